@@ -1,0 +1,1 @@
+"""Everything that decides: the kernel, agents, tools, models, runs and meetings."""

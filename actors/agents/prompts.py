@@ -1,0 +1,31 @@
+"""Filling the prompt files."""
+
+from collections.abc import Mapping
+from importlib import resources
+from string import Template
+
+from ...storage import trees
+from ...storage.store import Store
+from ...storage.text import clip
+from ..tools.finding import overview
+
+MAX_OVERVIEW = 2500
+MAX_GUIDE = 12_000
+
+
+def prompt(name: str, values: Mapping[str, str] | None = None) -> str:
+    text = (resources.files("folkmoot.configs") / "prompts" / f"{name}.md").read_text("utf-8")
+    return Template(text).safe_substitute(values or {}).strip()
+
+
+def workspace(store: Store, tree: str) -> str:
+    """The files, and the repository's guide for agents if it has one."""
+    text = f"Files in your workspace:\n{overview(store, tree, MAX_OVERVIEW)}"
+    top = trees.listing(store, tree)
+    for name, entry in top.items():
+        if name.lower() == b"agents.md":
+            file = top.get(trees.content(store, entry)) if entry.kind == "link" else entry
+            if file and file.kind in ("file", "exec"):
+                guide = trees.content(store, file).decode("utf-8-sig", errors="replace")
+                return f"{text}\n\nFollow the repository's AGENTS.md:\n{clip(guide, MAX_GUIDE)}"
+    return text

@@ -1,0 +1,152 @@
+"""An agent's two effects: a model call, and the use of a tool."""
+
+from pathlib import Path
+from typing import Any
+
+from ...storage import contexts
+from ...storage.contexts import Call, Message
+from ...storage.store import Store
+from ...storage.text import clip, shown
+from ...storage.workspaces import Workspaces
+from ..kernel.effects import Effect, Job
+from ..kernel.envelope import Body, Kind
+from ..models import calling
+from ..models.base import NoReply, Overflow, Request, ToolSpec, Usage
+from ..settings import Setup, setup_of
+from ..tools import process
+from ..tools.base import Arguments, Bench, description, parse, schema
+from ..tools.sandbox import Site
+from ..tools.toolbox import TOOLS, RunCommand, use
+from .prompts import prompt
+from .reports import CONTROLS
+
+KNOWN: dict[str, type[Arguments]] = {**TOOLS, **CONTROLS}
+MODEL_CALLS = 16
+COMMANDS = 8
+MAX_RAMBLE = 1000  # Characters kept of a reply that ran into the output limit.
+
+
+class Think(Body, frozen=True):
+    context: str
+    allowed: tuple[str, ...]
+    turn: int
+    compact: bool = False
+
+    def summary(self) -> str:
+        return "summarising its context" if self.compact else f"model call {self.turn + 1}"
+
+
+class Thought(Body, frozen=True):
+    KIND = Kind.RESPONSE
+    context: str
+    usage: Usage = Usage()
+    cut: bool = False
+    overflow: bool = False
+    no_reply: str = ""
+
+    def summary(self) -> str:
+        return f"{self.usage.input} in, {self.usage.cached} cached, {self.usage.output} out"
+
+
+class Act(Body, frozen=True):
+    """Make the first call in `context` that has no result."""
+
+    tool: str
+    context: str
+    tree: str
+
+    def summary(self) -> str:
+        return self.tool
+
+
+class Acted(Body, frozen=True):
+    KIND = Kind.RESPONSE
+    ok: bool
+    context: str
+    tree: str
+
+    def summary(self) -> str:
+        return "ok" if self.ok else "failed"
+
+
+class Steps:
+    """Runs in effects' threads."""
+
+    def __init__(self, store: Store, workspaces: Workspaces, home: Path) -> None:
+        self._store = store
+        self._workspaces = workspaces
+        self._home = home
+
+    def effects(self) -> list[Effect[Any]]:
+        return [
+            Effect(Think, self.think, lambda _: ("model", MODEL_CALLS)),
+            # A file tool starts again from the committed tree. A command may reach beyond it.
+            Effect(Act, self.act, lambda _: ("tool", COMMANDS), lambda a: a.tool != RunCommand.NAME),
+        ]
+
+    def think(self, think: Think, job: Job) -> Thought:
+        card, setup = job.owner.card, setup_of(self._store, job.owner.run)
+        model = card.model or setup.model
+        history = contexts.window(self._store, think.context)
+        try:
+            if think.compact:
+                return self._compact(think, model, setup, history, job)
+            tools = [ToolSpec(n, description(KNOWN[n]), schema(KNOWN[n])) for n in card.tools]
+            request = Request(card.prompt, history, tools, frozenset(think.allowed), turn=think.turn)
+            reply = calling.call(model, setup, request, job)
+        except Overflow:
+            return Thought(think.context, overflow=True)
+        except NoReply as error:
+            return Thought(think.context, no_reply=str(error))
+        # The ids are our own, and unique along any chain of forks.
+        calls = (
+            Call(f"call_{think.context[:16]}_{n}", call.name, call.arguments)
+            for n, call in enumerate(reply.calls)
+        )
+        text = clip(reply.text, MAX_RAMBLE) if reply.cut else reply.text
+        message = Message("assistant", text, tuple(calls), reasoning=reply.reasoning, model=model)
+        context = contexts.extend(self._store, think.context, message)
+        return Thought(context, reply.usage, reply.cut)
+
+    def _compact(
+        self, think: Think, model: str, setup: Setup, history: list[Message], job: Job
+    ) -> Thought:
+        """Replace the history with its first and last briefs and a summary of the rest."""
+        briefs = [m.text for m in contexts.since(self._store, think.context) if m.brief]
+        lines = [
+            f"{m.role}: {clip(m.text, 4000)} "
+            + " ".join(f"{call.name}({clip(call.arguments, 1000)})" for call in m.calls)
+            for m in history
+        ]
+        transcript = "\n".join(lines)
+        room = calling.room(model, setup)[0] // 2
+        room = room * len(transcript) // len(transcript.encode())
+        asking = Request(prompt("summarise"), [Message("user", clip(transcript, room))], turn=think.turn)
+        reply = calling.call(model, setup, asking, job)
+        values = {"first": briefs[0], "summary": reply.text}
+        values["last"] = briefs[-1] if len(briefs) > 1 else ""
+        summary = Message("user", prompt("summarised", values))
+        context = contexts.extend(self._store, think.context, summary, summary=True)
+        return Thought(context, reply.usage)
+
+    def act(self, act: Act, job: Job) -> Acted:
+        setup = setup_of(self._store, job.owner.run)
+        call = contexts.unanswered(self._store, act.context)[0]
+        tool = parse(TOOLS[call.name], call.arguments)
+        room = calling.room(job.owner.card.model or setup.model, setup)[0]
+        limit = min(process.MAX_OUTPUT, room // 6)
+        with self._workspaces.lease(act.tree, job.owner.address) as workspace:
+            site = Site(setup, workspace.path, self._home)
+            result = use(tool, Bench(self._store, site, job, lambda: act.tree, limit))
+            text, tree = result.output, act.tree
+            if result.exit_code is not None:
+                text += f"\n[exit code {result.exit_code}]"
+            if tool.RIGHT != "read":
+                saved = workspace.save({name.encode() for name in setup.lent})
+                tree = saved.tree
+                lost = [f"{skip.path} ({skip.why})" for skip in saved.skipped[:5]]
+                path = getattr(tool, "path", "").removeprefix("./") + "/"
+                lost += [f"{shown(p)} (ignored)" for p in saved.ignored if path.startswith(shown(p) + "/")]
+                text += f"\n[Not kept with your work: {', '.join(lost)}]" if lost else ""
+        message = Message("tool", text, answers=call.id, failed=not result.ok)
+        return Acted(result.ok, contexts.extend(self._store, act.context, message), tree)

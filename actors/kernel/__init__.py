@@ -1,0 +1,1 @@
+"""A durable actor library. It knows nothing of coding agents."""

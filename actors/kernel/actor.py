@@ -1,0 +1,116 @@
+"""An actor's behaviour, and the Pykka thread that takes its turns."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeVar
+
+import msgspec
+import pykka
+
+from ...storage.errors import explain
+from .envelope import ROUTER, Body, Envelope, Refusal, Refused, topic_of
+from .instructions import Instruction, answer
+from .records import Registration
+
+log = logging.getLogger(__name__)
+S = TypeVar("S")
+
+
+@dataclass(slots=True)
+class Turn:
+    state: bytes | None = None  # None leaves it as it was.
+    instructions: list[Instruction] = field(default_factory=list[Instruction])
+    resting: bool = False  # It expects nothing soon, so its thread can go.
+
+
+class Behaviour(Protocol):
+    def turn(self, me: Registration, state: bytes | None, envelope: Envelope) -> Turn:
+        """Decide. `state` is the committed one, so a turn that fails leaves nothing behind."""
+        ...
+
+
+Rule = Callable[[S, Any, Envelope], Iterable[Instruction]]
+
+
+class Machine(Generic[S]):
+    """A behaviour made of rules, one for each type of body.
+
+    A rule gets its own copy of the state, changes it, and yields instructions.
+    """
+
+    def __init__(
+        self,
+        state: type[S],
+        rules: Mapping[type[Body], Rule[S]],
+        resting: Callable[[S], bool],
+    ) -> None:
+        self._type = state
+        self._decoder = msgspec.msgpack.Decoder(state)
+        self._rules = {topic_of(body): (body, rule) for body, rule in rules.items()}
+        self._resting = resting
+
+    def turn(self, me: Registration, state: bytes | None, envelope: Envelope) -> Turn:
+        current = self._type() if state is None else self._decoder.decode(state)
+        if envelope.topic not in self._rules:
+            if envelope.answers or envelope.copy_of:
+                return Turn(resting=self._resting(current))
+            raise Refusal(
+                f"{me.address} does not understand {envelope.topic!r}.",
+                f"It takes: {', '.join(sorted(self._rules))}.",
+            )
+        body, rule = self._rules[envelope.topic]
+        instructions = list(rule(current, envelope.open(body), envelope))
+        instructions += self.after(current, envelope)
+        return Turn(msgspec.msgpack.encode(current), instructions, self._resting(current))
+
+    def after(self, state: S, envelope: Envelope) -> Iterable[Instruction]:
+        """What follows every rule."""
+        return ()
+
+
+@dataclass(slots=True)
+class Delivery:
+    me: Registration
+    state: bytes | None
+    envelope: Envelope
+    key: str
+
+
+@dataclass(slots=True)
+class Taken:
+    """A turn, or the crash that took its place, on its way to the router."""
+
+    delivery: Delivery
+    turn: Turn | None
+    error: str = ""
+
+
+class Shell(pykka.ThreadingActor):
+    """Runs in the actor's own thread. The router hands it one delivery at a time."""
+
+    use_daemon_thread = True
+
+    def __init__(self, make: Callable[[], Behaviour], report: Callable[[Taken], None]) -> None:
+        super().__init__()
+        self._make = make
+        self._report = report
+        self._behaviour: Behaviour | None = None
+
+    def on_receive(self, message: Delivery) -> None:
+        try:
+            taken = Taken(message, self._take(message))
+        except BaseException as error:  # Pykka would let a SystemExit stop every actor.
+            log.warning("%s crashed", message.me.address, exc_info=True)
+            taken = Taken(message, None, explain(error))
+        self._report(taken)
+
+    def _take(self, delivery: Delivery) -> Turn:
+        envelope = delivery.envelope
+        self._behaviour = self._behaviour or self._make()
+        try:
+            return self._behaviour.turn(delivery.me, delivery.state, envelope)
+        except Refusal as refusal:
+            if envelope.sender == ROUTER or envelope.holds(Refused):
+                raise
+            return Turn(None, [answer(envelope, Refused(refusal.message, refusal.hint))], True)

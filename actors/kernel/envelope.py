@@ -1,0 +1,130 @@
+"""What actors send each other."""
+
+import functools
+import re
+from enum import IntEnum, StrEnum
+from typing import ClassVar, TypeVar
+
+import msgspec
+
+from ...storage.errors import Error
+
+ROUTER = "router"
+EVERYONE = "*"
+MAX_BODY = 256 << 10
+
+
+class Kind(StrEnum):
+    QUERY = "query"
+    RESPONSE = "response"
+    NOTIFY = "notify"
+    DECISION = "decision"
+    MEETING_CALL = "meeting_call"
+    BROADCAST = "broadcast"
+    PERMISSION_REQUEST = "permission_request"
+
+
+class Priority(IntEnum):
+    LOW = 0
+    NORMAL = 1
+    HIGH = 2
+    CRITICAL = 3
+
+
+class Body(msgspec.Struct, frozen=True):
+    """The small typed part of an envelope. Its topic is its class name in snake case."""
+
+    KIND: ClassVar[Kind] = Kind.NOTIFY
+
+    def summary(self) -> str:
+        """One line for the audit trail, which holds no content."""
+        return ""
+
+
+@functools.cache
+def topic_of(body: type[Body]) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", body.__name__).lower()
+
+
+def encode(body: Body) -> bytes:
+    data = msgspec.json.encode(body)
+    if len(data) > MAX_BODY:
+        raise Error(f"A message body holds at most {MAX_BODY >> 10} KiB.", "Send a reference.")
+    return data
+
+
+B = TypeVar("B", bound=Body)
+
+
+class Refusal(Error):
+    """Raised in a turn, it changes nothing and tells the sender why."""
+
+
+class Envelope(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The router sets `time`, `sender` and, for an actor that belongs to one, `run`."""
+
+    id: str
+    time: float
+    sender: str
+    recipient: str  # An address, a `#group`, an `@role` or `*`.
+    kind: Kind
+    topic: str
+    body: bytes  # JSON.
+    ref: str = ""  # Content in the store, which the reader pulls under its own rights.
+    summary: str = ""
+    run: str = ""
+    branch: str = ""
+    priority: Priority = Priority.NORMAL
+    answers: str = ""
+    copy_of: str = ""
+    slot: str = ""  # For an effect's result or a timer, the name that its owner gave it.
+
+    def holds(self, body: type[Body]) -> bool:
+        return self.topic == topic_of(body)
+
+    def open(self, body: type[B]) -> B:
+        try:
+            return msgspec.json.decode(self.body, type=body)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise Refusal(f"That is not a valid {topic_of(body)}: {error}.") from error
+
+
+class Notice(Body, frozen=True):
+    """Something that people should hear of."""
+
+    text: str
+
+    def summary(self) -> str:
+        return self.text
+
+
+class Refused(Body, frozen=True):
+    """The answer to an envelope that was not delivered or not accepted. Never answered."""
+
+    KIND = Kind.RESPONSE
+    reason: str
+    hint: str = ""
+
+    def summary(self) -> str:
+        return self.reason
+
+
+class Failed(Body, frozen=True):
+    """An effect gave no result."""
+
+    KIND = Kind.RESPONSE
+    cause: str  # "error", "crash", "timeout", or "interrupted" with its outcome unknown.
+    error: str
+
+    def summary(self) -> str:
+        return f"{self.cause}: {self.error}"
+
+
+class Escalation(Body, frozen=True):
+    """To a supervisor: restarting its child has not helped."""
+
+    child: str
+    error: str
+
+    def summary(self) -> str:
+        return f"{self.child} keeps crashing: {self.error}"

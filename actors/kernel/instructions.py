@@ -1,0 +1,144 @@
+"""What a turn may ask for. All of a turn's instructions commit together or not at all.
+
+Each checks itself when it is made, in its actor's thread, so a bad one fails only its own turn.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from ...storage.database import Table
+from ...storage.errors import Error
+from ...storage.text import clean, headline
+from .cards import Card
+from .envelope import Body, Envelope, Kind, Priority, encode
+
+T = TypeVar("T")
+_NAME = re.compile(r"[A-Za-z0-9#@*][\w./:@-]{0,149}", re.ASCII)
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise Error(
+            f"{headline(clean(name), 60)!r} is not a valid name.",
+            "Use up to 150 letters, digits and any of . / : @ _ -",
+        )
+
+
+@dataclass(slots=True)
+class Send:
+    to: str
+    body: Body
+    ref: str = ""
+    answers: str = ""
+    priority: Priority = Priority.NORMAL
+    kind: Kind | None = None  # The body's own, unless set.
+    run: str = ""  # For a sender that belongs to no run.
+    id: str = ""
+    data: bytes = field(init=False, repr=False)
+    summary: str = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for name in filter(None, (self.ref, self.answers, self.run, self.id)):
+            check_name(name)
+        check_name(self.to)
+        self.data = encode(self.body)
+        self.summary = headline(clean(self.body.summary()), 200)
+
+
+def answer(envelope: Envelope, body: Body, ref: str = "") -> Send:
+    return Send(envelope.sender, body, ref, envelope.id, kind=Kind.RESPONSE, run=envelope.run)
+
+
+@dataclass(slots=True)
+class Start:
+    """Run an effect. It replaces whatever is in the slot, whose result is then dropped."""
+
+    slot: str
+    request: Body
+    data: bytes = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        check_name(self.slot)
+        self.data = encode(self.request)
+
+
+@dataclass(slots=True)
+class Remind:
+    """Get `body` back after `seconds`, across restarts. It too replaces what is in the slot."""
+
+    slot: str
+    seconds: float
+    body: Body
+    data: bytes = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        check_name(self.slot)
+        self.seconds = float(self.seconds)
+        self.data = encode(self.body)
+
+
+@dataclass(slots=True)
+class Cancel:
+    """Empty a slot of its effect or timer."""
+
+    slot: str
+
+    def __post_init__(self) -> None:
+        check_name(self.slot)
+
+
+@dataclass(slots=True)
+class Spawn:
+    """Register an actor, or give a registered one a new card. The spawner supervises it."""
+
+    address: str
+    behaviour: str
+    card: Card
+    run: str = ""
+    branch: str = ""
+
+    def __post_init__(self) -> None:
+        check_name(self.address)
+
+
+@dataclass(slots=True)
+class Join:
+    """Join or leave a group. Doing it for others takes the capability `convene`."""
+
+    group: str
+    member: str = ""
+    leave: bool = False
+
+    def __post_init__(self) -> None:
+        check_name(self.group)
+        check_name(self.member or self.group)
+
+
+@dataclass(slots=True)
+class Put(Generic[T]):
+    """Write a record for others to read."""
+
+    table: Table[T]
+    key: str
+    record: T
+    data: bytes = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.data = msgspec.msgpack.encode(self.record)
+
+
+@dataclass(slots=True)
+class Note:
+    """Add a line to the audit trail."""
+
+    outcome: str
+    topic: str
+    summary: str = ""
+    ref: str = ""
+    run: str = ""
+
+
+Instruction = Send | Start | Remind | Cancel | Spawn | Join | Put[Any] | Note

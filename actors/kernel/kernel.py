@@ -1,0 +1,160 @@
+"""The kernel as the world outside the actors sees it. Any thread but an actor's may call."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from ...storage.database import Txn
+from ...storage.errors import Error
+from ...storage.store import Store
+from . import records as r
+from .actor import Behaviour
+from .cards import Card
+from .effects import Effect
+from .envelope import Envelope, Refusal, Refused
+from .instructions import Instruction, Join, Send, check_name
+from .ledger import Ledger, new_id
+from .records import Audit, Registration
+from .router import Entry, Router
+from .routing import Policy, RuleTable
+from .supervision import Limits
+
+PEOPLE = "#people"
+T = TypeVar("T")
+
+
+class Stopped(Error):
+    def __init__(self) -> None:
+        super().__init__("The runtime is shutting down.")
+
+
+class Kernel:
+    """Nothing is delivered within a run until it is woken. The run "" holds all other actors."""
+
+    def __init__(
+        self,
+        store: Store,
+        behaviours: Mapping[str, Callable[[], Behaviour]],
+        effects: Iterable[Effect[Any]] = (),
+        policy: Policy | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        self.store = store
+        self._stopped = False
+        started = Router.start(store, behaviours, effects, policy or RuleTable(), limits or Limits())
+        self._router: Router = started.ask(lambda: None)
+
+    def stop(self, grace: float = 2) -> None:
+        """Effects are cancelled and stay pending, as after a crash."""
+        self._stopped = True
+        self._router.actor_ref.stop()
+        self._router.effects.stop(grace)
+        self._router.commits.announce()
+
+    def wake(self, run: str) -> None:
+        done: Future[None] = Future()
+
+        def wake() -> None:
+            self._router.wake(run)
+            done.set_result(None)
+
+        self._router.post(wake)
+        self._result(done)
+
+    def is_awake(self, run: str) -> bool:
+        return run in self._router.awake
+
+    def person(self, address: str, card: Card) -> Registration:
+        """Register a person, who then hears all that is sent to `PEOPLE`."""
+        check_name(address)
+        me = Registration(address, r.PERSON, card)
+        with self.store.read() as txn:
+            known = r.ACTORS.get(txn, address) == me
+
+        def write(ledger: Ledger) -> None:
+            ledger.register(me)
+            ledger.carry_out(me, [Join(PEOPLE)])
+
+        if not known:
+            self._write(write)
+        return me
+
+    def submit(self, me: Registration, instructions: list[Instruction], key: str = "") -> None:
+        """Commit a turn for someone outside. A repeat with the same `key` does nothing."""
+
+        def write(ledger: Ledger) -> None:
+            if not key or ledger.first_time(key):
+                ledger.carry_out(me, instructions)
+
+        self._write(write)
+
+    def ask(self, me: Registration, send: Send, timeout: float | None = None) -> Envelope:
+        """Send, and wait for the answer. A repeat with the same `send.id` only waits."""
+        send.id = id = send.id or new_id()
+        self.submit(me, [send], id)
+        reply = self.wait(lambda txn: r.REPLIES.get(txn, id), timeout)
+        if reply is None:
+            raise Error(f"{send.to} did not answer within {timeout:g} s.")
+        if reply.holds(Refused):
+            refused = reply.open(Refused)
+            raise Refusal(refused.reason, refused.hint)
+        return reply
+
+    def wait(self, look: Callable[[Txn], T | None], timeout: float | None = None) -> T | None:
+        """Look after each commit until something is found, or return None at the timeout."""
+        commits = self._router.commits
+        end = None if timeout is None else time.monotonic() + timeout
+        while True:
+            seen = commits.count
+            if self._stopped:
+                raise Stopped
+            with self.store.read() as txn:
+                if (found := look(txn)) is not None:
+                    return found
+            left = None if end is None else end - time.monotonic()
+            with commits.changed:
+                if commits.count == seen and not commits.changed.wait(left):
+                    return None
+                if commits.fault:
+                    raise commits.fault
+
+    def redeliver(self, run: str) -> None:
+        self._write(lambda ledger: ledger.redeliver(run))
+
+    def progress(self) -> dict[str, str]:
+        return self._router.effects.progress()
+
+    def threads(self) -> list[str]:
+        """The actors that hold a thread now."""
+        return sorted(self._router.shells)
+
+    def _write(self, write: Callable[[Ledger], None]) -> None:
+        done: Future[None] = Future()
+        self._router.post(Entry(write, done))
+        self._result(done)
+
+    def _result(self, done: Future[None]) -> None:
+        while True:
+            try:
+                return done.result(1)
+            except TimeoutError:
+                if self._stopped:
+                    raise Stopped from None
+
+
+def has_work(txn: Txn, run: str) -> bool:
+    """Whether any mail or effect of the run is outstanding."""
+    return any(r.EFFECTS.items(txn, f"{run}|")) or any(
+        any(r.MAIL.items(txn, f"{address}|")) for address in r.CAST.values(txn, f"{run}|")
+    )
+
+
+def trail(txn: Txn, run: str, after: int = 0, limit: int = 1000) -> list[Audit]:
+    audits: list[Audit] = []
+    for _, number in r.TRAIL.items(txn, f"{run}|", r.numbered(after + 1)):
+        if len(audits) == limit:
+            break
+        if audit := r.AUDIT.get(txn, r.numbered(number)):
+            audits.append(audit)
+    return audits

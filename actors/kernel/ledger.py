@@ -1,0 +1,297 @@
+"""Carrying out turns inside one transaction. Runs in the router's thread."""
+
+import secrets
+import time
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ...storage.database import Txn
+from ...storage.text import headline
+from . import records as r
+from .envelope import (
+    EVERYONE,
+    ROUTER,
+    Body,
+    Envelope,
+    Escalation,
+    Priority,
+    Refused,
+    encode,
+    topic_of,
+)
+from .instructions import Cancel, Instruction, Join, Note, Put, Remind, Send, Spawn, Start
+from .records import Audit, Pending, Registration, Timer
+from .routing import Policy, gate
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+class Ledger:
+    """Writes, and lists what the router must set going once the transaction has committed."""
+
+    def __init__(self, txn: Txn, policy: Policy, depths: dict[str, int], bound: int) -> None:
+        self._txn = txn
+        self._policy = policy
+        self._depths = depths
+        self._bound = bound
+        self._now = time.time()
+        self._number = r.COUNTERS.get(txn, "number") or 0
+        self._actors: dict[str, Registration | None] = {}
+        self.mailed: dict[str, Registration] = {}
+        self.emptied: list[str] = []
+        self.started: dict[str, tuple[Pending, Registration]] = {}
+        self.timers: dict[str, Timer] = {}
+        self.audits: list[Audit] = []
+
+    def close(self) -> None:
+        r.COUNTERS.put(self._txn, "number", self._number)
+
+    def actor(self, address: str) -> Registration | None:
+        if address not in self._actors:
+            self._actors[address] = r.ACTORS.get(self._txn, address)
+        return self._actors[address]
+
+    def register(self, actor: Registration) -> None:
+        r.ACTORS.put(self._txn, actor.address, actor)
+        r.CAST.put(self._txn, f"{actor.run}|{actor.address}", actor.address)
+        self._actors[actor.address] = actor
+
+    def first_time(self, key: str) -> bool:
+        """Whether an idempotency key is new. It is not afterwards."""
+        if r.REQUESTS.get(self._txn, key) is not None:
+            return False
+        r.REQUESTS.put(self._txn, key, self._now)
+        return True
+
+    def acknowledge(self, me: Registration, key: str, state: bytes | None) -> None:
+        if r.MAIL.delete(self._txn, key) and me.address in self._depths:
+            self._depths[me.address] -= 1
+        if state is not None:
+            r.STATES.put(self._txn, me.address, state)
+
+    def carry_out(self, me: Registration, instructions: Iterable[Instruction]) -> None:
+        for instruction in instructions:
+            match instruction:
+                case Send():
+                    self._send(me, instruction)
+                case Start():
+                    self._start(me, instruction)
+                case Remind(slot=slot):
+                    key = self._empty(me, slot)
+                    envelope = self._own(me, instruction.body, instruction.data, slot=slot)
+                    self.timers[key] = Timer(self._now + instruction.seconds, envelope)
+                    r.TIMERS.put(self._txn, key, self.timers[key])
+                case Cancel(slot=slot):
+                    self._empty(me, slot)
+                case Spawn():
+                    self._spawn(me, instruction)
+                case Join():
+                    self._join(me, instruction)
+                case Put():
+                    instruction.table.put_encoded(self._txn, instruction.key, instruction.data)
+                case Note(outcome, topic, summary, ref, run):
+                    self.note(me, outcome, topic, summary, ref, run)
+
+    def finish(self, pending: Pending, result: Body, data: bytes) -> None:
+        """Turn an effect's result into mail, unless it was cancelled or replaced meanwhile."""
+        current, owner = r.EFFECTS.get(self._txn, pending.key), self.actor(pending.owner)
+        if owner and current and current.id == pending.id:
+            r.EFFECTS.delete(self._txn, pending.key)
+            self._admit(owner, self._own(owner, result, data, pending.id, pending.slot))
+
+    def fire(self, key: str, id: str) -> None:
+        timer = r.TIMERS.get(self._txn, key)
+        if timer and timer.envelope.id == id and (owner := self.actor(timer.envelope.recipient)):
+            r.TIMERS.delete(self._txn, key)
+            self._admit(owner, replace(timer.envelope, time=self._now))
+
+    def bury(self, me: Registration, key: str, envelope: Envelope, error: str) -> None:
+        self.acknowledge(me, key, None)
+        r.DEAD.put(self._txn, f"{me.run}|{envelope.id}", r.DeadLetter(envelope, error))
+        self._audit(envelope, "dead", error)
+        self._tell_sender(envelope, Refused(f"It kept crashing {me.address}: {error}"))
+
+    def escalate(self, me: Registration, error: str) -> None:
+        if supervisor := self.actor(me.supervisor):
+            body = Escalation(me.address, headline(error, 500))
+            self._admit(supervisor, self._own(supervisor, body, encode(body)))
+
+    def redeliver(self, run: str) -> None:
+        """Give dead letters back to the actors that have no supervisor to make up for them."""
+        for key, letter in list(r.DEAD.items(self._txn, f"{run}|")):
+            if (actor := self.actor(letter.envelope.recipient)) and not actor.supervisor:
+                r.DEAD.delete(self._txn, key)
+                self._admit(actor, letter.envelope)
+
+    def note(
+        self, me: Registration, outcome: str, topic: str, summary: str, ref: str = "", run: str = ""
+    ) -> None:
+        self._record(
+            Audit(
+                time=self._now,
+                outcome=outcome,
+                sender=me.address,
+                recipient=ROUTER,
+                topic=topic,
+                summary=headline(summary, 200),
+                ref=ref,
+                run=me.run or run,
+                branch=me.branch,
+            )
+        )
+
+    def _send(self, me: Registration, send: Send) -> None:
+        envelope = Envelope(
+            id=send.id or new_id(),
+            time=self._now,
+            sender=me.address,
+            recipient=send.to,
+            kind=send.kind or send.body.KIND,
+            topic=topic_of(type(send.body)),
+            body=send.data,
+            ref=send.ref,
+            summary=send.summary,
+            run=me.run or send.run,
+            branch=me.branch,
+            priority=send.priority,
+            answers=send.answers,
+        )
+        address = self._policy(envelope)
+        if address == EVERYONE:
+            members = r.CAST.values(self._txn, f"{envelope.run}|")
+        elif address.startswith("#"):
+            members = r.GROUPS.values(self._txn, f"{address}|")
+        else:
+            self._pass(me, replace(envelope, recipient=address))
+            return
+        if not members:
+            self._refuse(envelope, Refused(f"Nobody is in {address}."))
+        for member in members:
+            if member != me.address:
+                copy = replace(envelope, id=new_id(), recipient=member, copy_of=envelope.id)
+                self._pass(me, copy)
+
+    def _pass(self, sender: Registration, envelope: Envelope) -> None:
+        recipient = self.actor(envelope.recipient)
+        if recipient is None:
+            self._refuse(envelope, Refused(f"There is no agent {envelope.recipient}."))
+        elif refusal := gate(sender, recipient, envelope):
+            self._refuse(envelope, refusal)
+        elif not envelope.answers and self._depth(recipient.address) >= self._bound:
+            full = f"The mailbox of {recipient.address} is full ({self._bound} envelopes)."
+            self._refuse(envelope, Refused(full, "Try again later."))
+        elif recipient.run and recipient.run != envelope.run:
+            self._admit(recipient, replace(envelope, run=recipient.run))
+        else:
+            self._admit(recipient, envelope)
+
+    def _refuse(self, envelope: Envelope, refusal: Refused) -> None:
+        self._audit(envelope, "refused", refusal.reason)
+        self._tell_sender(envelope, refusal)
+
+    def _tell_sender(self, envelope: Envelope, refusal: Refused) -> None:
+        if not envelope.holds(Refused) and (sender := self.actor(envelope.sender)):
+            answers = envelope.copy_of or envelope.id
+            self._admit(sender, self._own(sender, refusal, encode(refusal), answers))
+
+    def _admit(self, recipient: Registration, envelope: Envelope) -> None:
+        self._audit(envelope, "delivered", envelope.summary)
+        if recipient.behaviour == r.PERSON:
+            # A person follows the audit trail, and collects only the answers to requests.
+            if envelope.answers and r.REPLIES.get(self._txn, envelope.answers) is None:
+                r.REPLIES.put(self._txn, envelope.answers, envelope)
+            return
+        self._depths[recipient.address] = self._depth(recipient.address) + 1
+        urgency = Priority.CRITICAL - envelope.priority
+        r.MAIL.put(self._txn, f"{recipient.address}|{urgency}{r.numbered(self._number)}", envelope)
+        self.mailed[recipient.address] = recipient
+
+    def _depth(self, address: str) -> int:
+        if address not in self._depths:
+            self._depths[address] = sum(1 for _ in r.MAIL.items(self._txn, f"{address}|"))
+        return self._depths[address]
+
+    def _own(
+        self, to: Registration, body: Body, data: bytes, answers: str = "", slot: str = ""
+    ) -> Envelope:
+        """An envelope from the router itself."""
+        return Envelope(
+            id=new_id(),
+            time=self._now,
+            sender=ROUTER,
+            recipient=to.address,
+            kind=body.KIND,
+            topic=topic_of(type(body)),
+            body=data,
+            summary=headline(body.summary(), 200),
+            run=to.run,
+            branch=to.branch,
+            answers=answers,
+            slot=slot,
+        )
+
+    def _start(self, me: Registration, start: Start) -> None:
+        key, topic = self._empty(me, start.slot), topic_of(type(start.request))
+        pending = Pending(new_id(), me.address, me.run, start.slot, topic, start.data)
+        r.EFFECTS.put(self._txn, key, pending)
+        self.started[key] = (pending, me)
+        self.note(me, "started", topic, start.request.summary())
+
+    def _empty(self, me: Registration, slot: str) -> str:
+        key = r.slot_key(me.run, me.address, slot)
+        self.started.pop(key, None)
+        self.timers.pop(key, None)
+        if r.EFFECTS.delete(self._txn, key):
+            self.emptied.append(key)
+        elif not r.TIMERS.delete(self._txn, key):  # Its result may already be in the mailbox.
+            for mail_key, envelope in list(r.MAIL.items(self._txn, f"{me.address}|")):
+                if envelope.slot == slot:
+                    self.acknowledge(me, mail_key, None)
+        return key
+
+    def _spawn(self, me: Registration, spawn: Spawn) -> None:
+        run = me.run or spawn.run
+        present = self.actor(spawn.address)
+        if "spawn" not in me.card.capabilities or (present and present.run != run):
+            self.note(me, "refused", "spawn", f"{me.address} may not start {spawn.address}.")
+            return
+        supervisor = "" if me.behaviour == r.PERSON else me.address
+        fresh = Registration(spawn.address, spawn.behaviour, spawn.card, run, spawn.branch, supervisor)
+        self.register(replace(fresh, supervisor=present.supervisor) if present else fresh)
+
+    def _join(self, me: Registration, join: Join) -> None:
+        member = join.member or me.address
+        if member != me.address and "convene" not in me.card.capabilities:
+            self.note(me, "refused", "join", f"{me.address} may not move {member}.")
+        elif join.leave:
+            r.GROUPS.delete(self._txn, f"{join.group}|{member}")
+        else:
+            r.GROUPS.put(self._txn, f"{join.group}|{member}", member)
+
+    def _audit(self, envelope: Envelope, outcome: str, summary: str) -> None:
+        self._record(
+            Audit(
+                time=self._now,
+                outcome=outcome,
+                sender=envelope.sender,
+                recipient=envelope.recipient,
+                topic=envelope.topic,
+                kind=envelope.kind,
+                summary=summary[:300],
+                run=envelope.run,
+                branch=envelope.branch,
+                envelope=envelope.id,
+                ref=envelope.ref,
+            )
+        )
+
+    def _record(self, audit: Audit) -> None:
+        self._number += 1
+        audit, key = replace(audit, number=self._number), r.numbered(self._number)
+        r.AUDIT.put(self._txn, key, audit)
+        if audit.run:
+            r.TRAIL.put(self._txn, f"{audit.run}|{key}", audit.number)
+        self.audits.append(audit)

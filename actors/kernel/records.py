@@ -1,0 +1,85 @@
+"""What the kernel keeps in the store."""
+
+import msgspec
+
+from ...storage.database import Table
+from .cards import Card
+from .envelope import Envelope
+
+PERSON = "person"  # The behaviour of an actor with no thread and no mailbox.
+
+
+class Registration(msgspec.Struct, frozen=True):
+    """An actor exists once it is registered. It has a thread only while it has work."""
+
+    address: str
+    behaviour: str
+    card: Card
+    run: str = ""
+    branch: str = ""
+    supervisor: str = ""  # Empty for the router.
+
+
+class Pending(msgspec.Struct, frozen=True):
+    """An effect that was asked for and is not finished."""
+
+    id: str
+    owner: str
+    run: str
+    slot: str
+    topic: str
+    request: bytes
+
+    @property
+    def key(self) -> str:
+        return slot_key(self.run, self.owner, self.slot)
+
+
+class Timer(msgspec.Struct, frozen=True):
+    due: float
+    envelope: Envelope
+
+
+class DeadLetter(msgspec.Struct, frozen=True):
+    envelope: Envelope
+    error: str
+
+
+class Audit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Metadata only: who did what to whom, and how it ended."""
+
+    number: int = 0
+    time: float
+    outcome: str  # delivered, refused, read, started, restarted or dead.
+    sender: str
+    recipient: str
+    topic: str
+    kind: str = ""
+    summary: str = ""
+    run: str = ""
+    branch: str = ""
+    envelope: str = ""
+    ref: str = ""
+
+
+def slot_key(run: str, owner: str, slot: str) -> str:
+    return f"{run}|{owner}|{slot}"
+
+
+def numbered(number: int) -> str:
+    return f"{number:016d}"
+
+
+ACTORS = Table("actor", Registration)  # address
+CAST = Table("cast", str)  # run|address
+STATES = Table("state", bytes)  # address
+MAIL = Table("mail", Envelope)  # address|urgency number
+GROUPS = Table("group", str)  # group|address
+EFFECTS = Table("effect", Pending)  # run|owner|slot
+TIMERS = Table("timer", Timer)  # run|owner|slot
+DEAD = Table("dead", DeadLetter)  # run|envelope id
+REQUESTS = Table("request", float)  # idempotency key
+REPLIES = Table("reply", Envelope)  # id of a person's envelope
+AUDIT = Table("audit", Audit)  # number
+TRAIL = Table("trail", int)  # run|number
+COUNTERS = Table("counter", int)

@@ -1,0 +1,284 @@
+"""The router: commits turns in groups, delivers what they sent, and supervises every actor.
+
+All of it runs in the router's own thread, except where a docstring says otherwise.
+"""
+
+import functools
+import logging
+import queue
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, cast
+
+import pykka
+
+from ...storage.database import Txn
+from ...storage.errors import Error, StoreError, explain
+from ...storage.store import Store
+from . import records as r
+from .actor import Behaviour, Delivery, Shell, Taken
+from .clock import Clock
+from .effects import Effect, Effects
+from .envelope import Body
+from .ledger import Ledger
+from .records import Pending, Registration, Timer
+from .routing import Policy
+from .supervision import Health, Limits
+
+log = logging.getLogger(__name__)
+RETRY_COMMIT = 1.0
+
+
+@dataclass(slots=True)
+class Entry:
+    """Something to write in the next commit."""
+
+    write: Callable[[Ledger], None]
+    done: Future[None] | None = None  # For a caller outside, who hears of a failure.
+    taken: Taken | None = None
+
+
+class Commits:
+    """Lets other threads wait for the next commit."""
+
+    def __init__(self) -> None:
+        self.changed = threading.Condition()
+        self.count = 0
+        self.fault: Error | None = None  # Why the last one failed.
+
+    def announce(self, fault: Error | None = None) -> None:
+        with self.changed:
+            self.count += 1
+            self.fault = fault
+            self.changed.notify_all()
+
+
+class Router(pykka.ThreadingActor):
+    use_daemon_thread = True
+
+    def __init__(
+        self,
+        store: Store,
+        behaviours: Mapping[str, Callable[[], Behaviour]],
+        effects: Iterable[Effect[Any]],
+        policy: Policy,
+        limits: Limits,
+    ) -> None:
+        super().__init__()
+        self._store = store
+        self._behaviours = behaviours
+        self._policy = policy
+        self._limits = limits
+        self._clock = Clock()
+        self.effects = Effects(effects, self._clock, self._finished)
+        self.commits = Commits()
+        self.health: defaultdict[str, Health] = defaultdict(Health)
+        self.awake: set[str] = set()
+        self.shells: dict[str, pykka.ActorRef[Shell]] = {}
+        self._busy: dict[str, tuple[Delivery, float]] = {}
+        self._held: set[str] = set()
+        self._depths: dict[str, int] = {}
+        self._batch: list[Entry] = []
+        self._stalled: list[Entry] = []
+        self._alarms: dict[str, int] = {}
+        self._watching = False
+
+    def post(self, message: Entry | Taken | Callable[[], None]) -> None:
+        """From any thread."""
+        with suppress(pykka.ActorDeadError):
+            self.actor_ref.tell(message)
+
+    def on_receive(self, message: Entry | Taken | Callable[[], None]) -> "Router":
+        """Answers an `ask` with itself, which is how the kernel gets hold of it."""
+        try:
+            if isinstance(message, Taken):
+                self._taken(message)
+            elif isinstance(message, Entry):
+                self._batch.append(message)
+            else:
+                message()
+            inbox = cast("queue.Queue[object]", self.actor_inbox)
+            while self._batch and (inbox.empty() or len(self._batch) >= self._limits.batch):
+                self._commit()
+        except Exception as error:  # Nothing supervises the router, so it must outlive a fault.
+            log.exception("The router failed")
+            self.commits.announce(Error(f"The router failed: {explain(error)}"))
+        return self
+
+    def on_stop(self) -> None:
+        if self._batch:
+            self._commit()
+        self._clock.stop()
+        for address in list(self.shells):
+            self._dismiss(address)
+
+    def wake(self, run: str) -> None:
+        """Start delivering a run's mail, and take up the effects and timers that it left."""
+        if run in self.awake:
+            return
+        self.awake.add(run)
+        with self._store.read() as txn:
+            for pending in r.EFFECTS.values(txn, f"{run}|"):
+                if owner := r.ACTORS.get(txn, pending.owner):
+                    self.effects.start(pending, owner, recovered=True)
+            for key, timer in r.TIMERS.items(txn, f"{run}|"):
+                self._set_alarm(key, timer)
+            for address in r.CAST.values(txn, f"{run}|"):
+                self._dispatch(txn, address)
+
+    def _finished(self, pending: Pending, result: Body, data: bytes) -> None:
+        """From an effect's thread."""
+        self.post(Entry(lambda ledger: ledger.finish(pending, result, data)))
+
+    def _taken(self, taken: Taken) -> None:
+        delivery, turn = taken.delivery, taken.turn
+        address = delivery.me.address
+        if address not in self._busy or self._busy[address][0] is not delivery:
+            return  # It hung, and was replaced.
+        if turn is None:
+            self._crashed(delivery, taken.error)
+            return
+
+        def write(ledger: Ledger) -> None:
+            ledger.acknowledge(delivery.me, delivery.key, turn.state)
+            ledger.carry_out(delivery.me, turn.instructions)
+
+        self._busy[address] = (delivery, float("inf"))
+        self._batch.append(Entry(write, taken=taken))
+
+    def _commit(self) -> None:
+        batch, self._batch = self._batch, []
+        try:
+            with self._store.write() as txn:
+                ledger = Ledger(txn, self._policy, self._depths, self._limits.mailbox)
+                for entry in batch:
+                    entry.write(ledger)
+                ledger.close()
+        except Exception as error:
+            self._not_committed(batch, error)
+            return
+        for key in ledger.emptied:
+            self.effects.cancel(key)
+        for pending, owner in ledger.started.values():
+            if pending.run in self.awake:
+                self.effects.start(pending, owner)
+        for key, timer in ledger.timers.items():
+            self._set_alarm(key, timer)
+        turns = [entry.taken for entry in batch if entry.taken]
+        for taken in turns:
+            del self._busy[taken.delivery.me.address]
+        with self._store.read() as txn:
+            for address in ledger.mailed:
+                self._dispatch(txn, address)
+            for taken in turns:
+                self._dispatch(txn, address := taken.delivery.me.address)
+                if taken.turn and taken.turn.resting and address not in self._busy:
+                    self._dismiss(address)
+        self.commits.announce()
+        for entry in batch:
+            if entry.done:
+                entry.done.set_result(None)
+
+    def _not_committed(self, batch: list[Entry], error: Exception) -> None:
+        """Turns are taken again from committed state, and results are kept for another try."""
+        if not isinstance(error, StoreError):
+            log.exception("A commit failed")
+        fault = error if isinstance(error, Error) else Error(f"A commit failed: {explain(error)}")
+        self._depths.clear()
+        for entry in batch:
+            if entry.done:
+                entry.done.set_exception(fault)
+            elif entry.taken:
+                self._restart(entry.taken.delivery.me.address, RETRY_COMMIT)
+            else:
+                self._stalled.append(entry)
+        self._later(RETRY_COMMIT, self._retry_stalled)
+        self.commits.announce(fault)
+
+    def _retry_stalled(self) -> None:
+        self._batch, self._stalled = self._stalled + self._batch, []
+
+    def _dispatch(self, txn: Txn, address: str) -> None:
+        if address in self._busy or address in self._held:
+            return
+        mail = next(r.MAIL.items(txn, f"{address}|"), None)
+        me = r.ACTORS.get(txn, address) if mail else None
+        if mail is None or me is None or me.run not in self.awake:
+            return
+        if address not in self.shells:
+            self.shells[address] = Shell.start(functools.partial(self._make, me), self.post)
+        delivery = Delivery(me, r.STATES.get(txn, address), mail[1], mail[0])
+        self._busy[address] = (delivery, time.monotonic() + self._limits.turn_deadline)
+        self.shells[address].tell(delivery)
+        self._watch()
+
+    def _make(self, me: Registration) -> Behaviour:
+        """In the actor's thread."""
+        if me.behaviour not in self._behaviours:
+            raise Error(f"The behaviour {me.behaviour} is not installed.")
+        return self._behaviours[me.behaviour]()
+
+    def _dismiss(self, address: str) -> None:
+        if shell := self.shells.pop(address, None):
+            shell.stop(block=False)
+
+    def _crashed(self, delivery: Delivery, error: str) -> None:
+        me, error = delivery.me, error[:1000]
+        health = self.health[me.address]
+        remedy = health.crashed(delivery.envelope.id, error, time.monotonic(), self._limits)
+        self._dismiss(me.address)
+        self._busy.pop(me.address)
+        self._held.add(me.address)
+
+        def write(ledger: Ledger) -> None:
+            ledger.note(me, "restarted", delivery.envelope.topic, error)
+            if remedy.bury:
+                ledger.bury(me, delivery.key, delivery.envelope, error)
+            if remedy.escalate:
+                ledger.escalate(me, error)
+
+        self._batch.append(Entry(write))
+        self._commit()  # Before the restart, which must not meet a letter that is being buried.
+        self._restart(me.address, remedy.delay)
+
+    def _restart(self, address: str, delay: float) -> None:
+        self._dismiss(address)
+        self._busy.pop(address, None)
+        self._held.add(address)
+
+        def release() -> None:
+            self._held.discard(address)
+            with self._store.read() as txn:
+                self._dispatch(txn, address)
+
+        self._later(delay, release)
+
+    def _watch(self) -> None:
+        if self._busy and not self._watching:
+            self._watching = True
+            self._later(self._limits.turn_deadline / 4, self._fence)
+
+    def _fence(self) -> None:
+        """A thread cannot be killed, so one that hangs is left behind and replaced."""
+        self._watching = False
+        for address, (delivery, deadline) in list(self._busy.items()):
+            if deadline < time.monotonic() and address in self._busy:
+                self._crashed(delivery, f"Its turn took over {self._limits.turn_deadline:g} s.")
+        self._watch()
+
+    def _set_alarm(self, key: str, timer: Timer) -> None:
+        if key in self._alarms:
+            self._clock.cancel(self._alarms[key])
+
+        def ring() -> None:
+            self._batch.append(Entry(lambda ledger: ledger.fire(key, timer.envelope.id)))
+
+        self._alarms[key] = self._later(timer.due - time.time(), ring)
+
+    def _later(self, seconds: float, call: Callable[[], None]) -> int:
+        return self._clock.after(seconds, lambda: self.post(call))

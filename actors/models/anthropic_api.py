@@ -1,0 +1,140 @@
+"""Anthropic's Messages API, through its SDK."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, cast
+
+import anthropic
+import httpx2
+
+from ...storage.contexts import Call, Message
+from ..kernel.effects import Job
+from ..settings import Models
+from .base import NoReply, Reply, Request, Transient, Usage, parsed_arguments
+from .http import failure, key_from
+
+KEY = "ANTHROPIC_API_KEY"
+Block = dict[str, Any]
+
+
+class Anthropic:
+    def __init__(self, name: str, settings: Models) -> None:
+        self._name = name
+        self._client = anthropic.Anthropic(
+            api_key=key_from(KEY),
+            base_url=settings.base_url or None,
+            timeout=httpx2.Timeout(settings.idle_timeout, connect=10),
+            max_retries=0,
+        )
+
+    def complete(self, request: Request, job: Job) -> Reply:
+        cached = {"type": "ephemeral"}
+        options: dict[str, Any] = {
+            "system": [{"type": "text", "text": request.system, "cache_control": cached}],
+            "messages": _messages(request.messages),
+            "cache_control": cached,
+        }
+        if request.tools:
+            options["tools"] = [
+                {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+                for tool in request.tools
+            ]
+        if request.schema:
+            schema = anthropic.transform_schema(request.schema)
+            options["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+        try:
+            with self._client.messages.create(
+                model=self._name, max_tokens=request.max_output, stream=True, **options
+            ) as stream:
+                return _read((event.to_dict(warnings=False) for event in stream), job)
+        except anthropic.APIStatusError as error:
+            model, headers = f"anthropic:{self._name}", error.response.headers
+            raise failure(model, KEY, error.status_code, error.message, headers) from error
+        except (anthropic.APIError, httpx2.HTTPError, json.JSONDecodeError) as error:
+            raise Transient(f"{self._client.base_url}: {error.__cause__ or error}") from error
+
+
+def _messages(history: list[Message]) -> list[Block]:
+    messages: list[Block] = []
+    for message in history:
+        role = "assistant" if message.role == "assistant" else "user"
+        if not messages or messages[-1]["role"] != role:
+            messages.append({"role": role, "content": []})
+        messages[-1]["content"] += _blocks(message)
+    return messages
+
+
+def _blocks(message: Message) -> list[Block]:
+    if message.role == "tool":
+        result = {"tool_use_id": message.answers, "is_error": message.failed}
+        return [{"type": "tool_result", "content": message.text or "(empty)", **result}]
+    uses: list[Block] = [
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": parsed_arguments(call)}
+        for call in message.calls
+    ]
+    if message.reasoning:  # Signed blocks go back as they came, and in their places.
+        calls = iter(uses)
+        blocks: list[Block] = json.loads(message.reasoning)
+        placed = [next(calls, None) if b["type"] == "tool_use" else b for b in blocks]
+        return [block for block in placed if block]
+    text: list[Block] = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    return text + uses or [{"type": "text", "text": "(no reply)"}]
+
+
+def _read(events: Iterable[Block], job: Job) -> Reply:
+    blocks: list[Block] = []
+    parts: list[dict[str, list[str]]] = []
+    counts: dict[str, int] = {}
+    stop, size = "", 0
+    for event in events:
+        job.check()
+        match event["type"]:
+            case "content_block_start":
+                blocks.append(event["content_block"])
+                parts.append({})
+            case "content_block_delta" if parts:
+                for field, piece in cast(Block, event["delta"]).items():
+                    if field != "type" and isinstance(piece, str):
+                        parts[-1].setdefault(field, []).append(piece)
+                        size += len(piece)
+                job.progress = f"writing, {size} characters"
+            case "message_start" | "message_delta":
+                usage: Block = event.get("message", event).get("usage") or {}
+                counts |= {name: n for name, n in usage.items() if isinstance(n, int)}
+                stop = event.get("delta", {}).get("stop_reason") or stop
+            case _:
+                pass
+    if not stop:
+        raise Transient("the stream ended early")
+    if stop == "refusal":
+        raise NoReply("The model declined to go on.")
+    for block, pieces in zip(blocks, parts, strict=True):
+        block |= {field: (block.get(field) or "") + "".join(p) for field, p in pieces.items()}
+    return _reply(blocks, counts, cut=stop in ("max_tokens", "model_context_window_exceeded"))
+
+
+def _reply(blocks: list[Block], counts: dict[str, int], cut: bool) -> Reply:
+    calls: list[Call] = []
+    kept: list[Block] = []
+    for block in blocks:
+        if block["type"] == "tool_use":
+            whole = "" if cut and block is blocks[-1] else json.dumps(block.get("input") or {})
+            calls.append(Call("", block["name"], block.get("partial_json") or whole))
+            kept.append({"type": "tool_use"})
+        elif block["type"] == "text" and block["text"].strip():
+            kept.append({"type": "text", "text": block["text"].encode(errors="replace").decode()})
+        elif block["type"] == "redacted_thinking" or block.get("signature"):
+            kept.append(block)
+    written = counts.get("cache_creation_input_tokens", 0)
+    return Reply(
+        text="".join(block["text"] for block in kept if block["type"] == "text"),
+        calls=tuple(calls),
+        reasoning=json.dumps(kept) if any("thinking" in block["type"] for block in kept) else "",
+        cut=cut,
+        usage=Usage(
+            input=counts.get("input_tokens", 0) + written,
+            cached=counts.get("cache_read_input_tokens", 0),
+            cache_written=written,
+            output=counts.get("output_tokens", 0),
+        ),
+    )

@@ -1,0 +1,95 @@
+"""What every provider takes and gives."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import msgspec
+
+from ...storage.contexts import Call, Message
+from ...storage.errors import Error
+from ..kernel.effects import Job
+
+
+class Usage(msgspec.Struct, frozen=True):
+    calls: int = 0
+    input: int = 0  # Not read from a cache. Includes `cache_written`.
+    cached: int = 0
+    cache_written: int = 0
+    output: int = 0
+    cost: float = 0  # In US dollars, for the calls that have a known price.
+    unpriced: int = 0
+
+    @property
+    def tokens(self) -> int:
+        """What a budget counts."""
+        return self.input + self.output
+
+    def __add__(self, other: "Usage") -> "Usage":
+        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
+        return Usage(*(mine + theirs for mine, theirs in pairs))
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    system: str
+    messages: list[Message]
+    # All of the agent's tools, always, so that the prompt's prefix stays the same.
+    tools: list[ToolSpec] = field(default_factory=list[ToolSpec])
+    allowed: frozenset[str] = frozenset()  # Those that it may call now.
+    schema: dict[str, Any] | None = None  # What the reply's text must fit.
+    max_output: int = 4096
+    turn: int = 0  # How many calls this agent has made before.
+
+    def texts(self) -> list[str]:
+        texts = [self.system]
+        for message in self.messages:
+            texts += [message.text, *(call.arguments for call in message.calls)]
+        return texts
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    reasoning: str = ""
+    cut: bool = False  # It reached the output limit.
+    usage: Usage = field(default_factory=Usage)
+
+
+class Provider(Protocol):
+    def complete(self, request: Request, job: Job) -> Reply: ...
+
+
+class ModelError(Error):
+    """Only a person can put it right. The run stops, and can be resumed."""
+
+
+class Transient(Exception):
+    """Worth another try."""
+
+    def __init__(self, why: str, retry_after: float = 0) -> None:
+        super().__init__(why)
+        self.retry_after = retry_after
+
+
+class Overflow(Exception):
+    """The prompt does not fit the model's context."""
+
+
+class NoReply(Exception):
+    """This agent will get no more replies. The others go on."""
+
+
+def parsed_arguments(call: Call) -> dict[str, Any]:
+    """For the history: a provider refuses one that holds malformed arguments."""
+    try:
+        return msgspec.json.decode(call.arguments, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        return {}

@@ -1,0 +1,104 @@
+"""Model names, and what is known of each: its provider, its window and its price."""
+
+import functools
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ...storage.errors import Error
+from ..settings import Models
+from . import local
+from .base import Provider, Usage
+from .constrained import Constrained
+from .replay import Replay
+
+BY_KEY = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-5", "OPENAI_API_KEY": "openai:gpt-6.2-sol"}
+UNKNOWN_WINDOW = 32_768
+MAX_WINDOW = 200_000  # Past this, each step costs more than a summary would.
+WAYS = """Choose one:
+  set ANTHROPIC_API_KEY or OPENAI_API_KEY, or pass --model anthropic:NAME or openai:NAME
+  for Ollama, vLLM or llama.cpp, set OPENAI_BASE_URL and pass --model openai:NAME
+  for a model in this process, install the extra (pip install ".[local]") and pass --model local
+  to see a run with no model at all: folkmoot demo"""
+
+
+def default_model(environment: Mapping[str, str]) -> str:
+    """Empty if there is none."""
+    by_key = (model for key, model in BY_KEY.items() if environment.get(key))
+    return next(by_key, "local" if local.installed() else "")
+
+
+def normalise(model: str, folder: Path) -> str:
+    """`model` checked, with a path in it made absolute from `folder`."""
+    provider, _, name = model.strip().partition(":")
+    provider = provider.lower()
+    if provider not in ("anthropic", "openai", "local", "replay") or not (name or provider == "local"):
+        raise Error(f"{model!r} is not a model.", WAYS + "\n  to replay: --model replay:FILE")
+    path = folder / os.path.expanduser(name)
+    on_hub = not name or (name.count("/") >= 2 and name[0] not in "/.~" and not path.exists())
+    if provider == "replay" or (provider == "local" and not on_hub):
+        if not path.is_file():
+            raise Error(f"There is no file {path} for the model {model}.")
+        name = os.path.abspath(path)
+    return f"{provider}:{name}" if name else provider
+
+
+def provider_for(model: str, settings: Models) -> Provider:
+    kind, _, name = model.partition(":")
+    if kind == "replay":
+        return Replay(name)
+    if kind == "local":
+        return Constrained(_local(name, window(model, settings)))
+    hosted = _hosted(kind, name, settings)
+    return Constrained(hosted) if settings.calls == "json" else hosted
+
+
+@functools.lru_cache(maxsize=2)
+def _local(name: str, context: int) -> Provider:
+    return local.Local(name, context)
+
+
+@functools.lru_cache(maxsize=16)
+def _hosted(kind: str, name: str, settings: Models) -> Provider:
+    # Each SDK takes most of a second to import.
+    if kind == "anthropic":
+        from .anthropic_api import Anthropic
+
+        return Anthropic(name, settings)
+    from .openai_api import OpenAI
+
+    return OpenAI(name, settings)
+
+
+def window(model: str, settings: Models) -> int:
+    if settings.context:
+        return settings.context
+    if model.startswith(("local", "replay")):
+        return local.CONTEXT if model.startswith("local") else MAX_WINDOW
+    listed = _listed(model, Usage())
+    return min(listed[1], MAX_WINDOW) if listed and listed[1] else UNKNOWN_WINDOW
+
+
+def priced(model: str, usage: Usage) -> Usage:
+    """`usage` as one call, with its cost. Local and replayed calls cost nothing."""
+    listed = (0.0, 0) if model.startswith(("local", "replay")) else _listed(model, usage)
+    return replace(usage, calls=1, cost=listed[0] if listed else 0.0, unpriced=int(not listed))
+
+
+def _listed(model: str, usage: Usage) -> tuple[float, int] | None:
+    import genai_prices
+
+    provider, _, name = model.partition(":")
+    counts = genai_prices.Usage(
+        input_tokens=usage.input + usage.cached,
+        cache_read_tokens=usage.cached,
+        cache_write_tokens=usage.cache_written,
+        output_tokens=usage.output,
+    )
+    try:
+        price = genai_prices.calc_price(counts, name, provider_id=provider)
+    except (LookupError, ValueError):
+        return None
+    return float(price.total_price), price.model.context_window or 0

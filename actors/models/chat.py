@@ -1,0 +1,111 @@
+"""The chat-completions format, which OpenAI's API and llama.cpp both speak."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...storage.contexts import Call, Message
+from ..kernel.effects import Job
+from .base import Reply, Request, Transient, Usage, parsed_arguments
+
+Json = dict[str, Any]
+REASONING_TEXT = ("reasoning_content", "reasoning")
+
+
+def messages(request: Request) -> list[Json]:
+    return [{"role": "system", "content": request.system}, *map(_message, request.messages)]
+
+
+def _message(message: Message) -> Json:
+    wire: Json = {"role": message.role, "content": message.text}
+    if message.role == "tool":
+        wire["tool_call_id"] = message.answers
+    kept: Json = json.loads(message.reasoning or "{}")
+    extras: list[Json] = kept.pop("calls", None) or [{} for _ in message.calls]
+    for call, extra in zip(message.calls, extras, strict=False):
+        arguments = call.arguments if parsed_arguments(call) else "{}"
+        function = {"name": call.name, "arguments": arguments}
+        wire.setdefault("tool_calls", []).append(
+            {"id": call.id, "type": "function", "function": function, **extra}
+        )
+    return wire | kept
+
+
+@dataclass
+class _Partial:
+    index: int
+    id: str
+    name: str
+    arguments: list[str] = field(default_factory=list[str])
+    extra: Json = field(default_factory=Json)
+
+
+def read(chunks: Iterable[Json], job: Job) -> Reply:
+    texts: dict[str, list[str]] = {name: [] for name in ("content", *REASONING_TEXT)}
+    details: list[Json] = []
+    calls: list[_Partial] = []
+    counts: Json = {}
+    finish, size = "", 0
+    for chunk in chunks:
+        job.check()
+        counts = chunk.get("usage") or counts
+        choices: list[Json] = chunk.get("choices") or []
+        for choice in choices[:1]:
+            finish = choice.get("finish_reason") or finish
+            delta: Json = choice.get("delta") or {}
+            for name, pieces in texts.items():
+                pieces += [piece] if (piece := delta.get(name)) else []
+                size += len(piece or "")
+            details += delta.get("reasoning_details") or ()
+            for part in delta.get("tool_calls") or ():
+                size += _add(calls, part)
+        job.progress = f"writing, {size} characters"
+    if not finish:
+        raise Transient("the stream ended early")
+
+    kept: Json = {name: "".join(texts[name]) for name in REASONING_TEXT if texts[name]}
+    kept |= {"reasoning_details": details} if details else {}
+    kept |= {"calls": [call.extra for call in calls]} if any(c.extra for c in calls) else {}
+    prompt: Json = counts.get("prompt_tokens_details") or {}
+    cached: int = prompt.get("cached_tokens") or 0
+    blank = "" if finish == "length" else "{}"
+    return Reply(
+        text="".join(texts["content"]),
+        calls=tuple(Call("", call.name, "".join(call.arguments) or blank) for call in calls),
+        reasoning=json.dumps(kept) if kept else "",
+        cut=finish == "length",
+        usage=Usage(
+            input=(counts.get("prompt_tokens") or 0) - cached,
+            cached=cached,
+            output=counts.get("completion_tokens") or 0,
+        ),
+    )
+
+
+def _add(calls: list[_Partial], part: Json) -> int:
+    """Some servers give every call one index, or one id, or none. A name starts a new call,
+    unless it only repeats that of a call whose arguments are still coming."""
+    function: Json = part.get("function") or {}
+    index, id, name = part.get("index") or 0, part.get("id") or "", function.get("name") or ""
+    piece = function.get("arguments") or ""
+    piece = piece if isinstance(piece, str) else json.dumps(piece)
+    call = next((call for call in reversed(calls) if call.index == index), None)
+    if call and not call.name:
+        call.name = name
+    elif call is None or (name and (name != call.name or id not in ("", call.id) or _whole(call))):
+        calls.append(call := _Partial(index, id, name))
+    call.arguments.append(piece)
+    if extra := part.get("extra_content"):
+        call.extra = {"extra_content": extra}
+    return len(piece)
+
+
+def _whole(call: _Partial) -> bool:
+    if not call.arguments or not call.arguments[-1].rstrip().endswith("}"):
+        return False
+    try:
+        json.loads("".join(call.arguments))
+    except (ValueError, RecursionError):
+        return False
+    return True

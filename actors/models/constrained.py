@@ -1,0 +1,87 @@
+"""Tool calls as schema-constrained JSON, for models with no reliable calls of their own."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from ...storage.contexts import Call, Message
+from ..kernel.effects import Job
+from .base import Provider, Reply, Request, ToolSpec, parsed_arguments
+
+RULE = 'Reply with one JSON object: {"call": {"tool": NAME, "args": {...}}}. Tools:'
+
+
+class _Call(msgspec.Struct):
+    tool: str
+    args: dict[str, Any]
+
+
+class _Reply(msgspec.Struct):
+    call: _Call
+
+
+class Constrained:
+    def __init__(self, provider: Provider) -> None:
+        self._provider = provider
+
+    def complete(self, request: Request, job: Job) -> Reply:
+        if not request.tools:
+            return self._provider.complete(request, job)
+        lines = [f"- {t.name} {_outline(t.schema)}: {t.description}" for t in request.tools]
+        choices = [_choice(tool) for tool in request.tools if tool.name in request.allowed]
+        plain = replace(
+            request,
+            system="\n".join([request.system, RULE, *lines]),
+            messages=_plain(request.messages),
+            tools=[],
+            schema=_object(call={"anyOf": choices}),
+        )
+        reply = self._provider.complete(plain, job)
+        try:
+            call = msgspec.json.decode(reply.text, type=_Reply).call
+        except (msgspec.DecodeError, RecursionError, UnicodeError):
+            return replace(reply, calls=())
+        arguments = json.dumps(call.args, ensure_ascii=False)
+        return replace(reply, text="", calls=(Call("", call.tool, arguments),), reasoning="")
+
+
+def _object(**properties: Any) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _choice(tool: ToolSpec) -> dict[str, Any]:
+    return _object(tool={"type": "string", "enum": [tool.name]}, args=tool.schema)
+
+
+def _outline(schema: dict[str, Any]) -> str:
+    """The shape of the arguments, in far fewer tokens than their schema."""
+    if "properties" in schema:
+        required = schema.get("required", ())
+        fields = (
+            name + ("" if name in required else "?") + (shape and f": {shape}")
+            for name, inner in schema["properties"].items()
+            for shape in [_outline(inner)]
+        )
+        return "{" + ", ".join(fields) + "}"
+    if "items" in schema:
+        return f"[{_outline(schema['items'])}]"
+    return "|".join(schema.get("enum", ()))
+
+
+def _plain(history: list[Message]) -> list[Message]:
+    messages: list[Message] = []
+    for message in history:
+        role = "assistant" if message.role == "assistant" else "user"
+        calls = ({"call": {"tool": c.name, "args": parsed_arguments(c)}} for c in message.calls)
+        text = "\n".join(json.dumps(call, ensure_ascii=False) for call in calls) or message.text
+        if messages and messages[-1].role == role:
+            text = f"{messages.pop().text}\n\n{text}"
+        messages.append(Message(role, text))
+    return messages

@@ -1,0 +1,79 @@
+"""Recorded or scripted replies, one JSON object a line."""
+
+import json
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ...storage.contexts import Call
+from ...storage.errors import explain
+from ..kernel.effects import Job
+from .base import ModelError, NoReply, Reply, Request, Usage, parsed_arguments
+
+
+class ScriptedCall(msgspec.Struct, forbid_unknown_fields=True):
+    name: str
+    args: dict[str, Any] | str = {}  # Text stands for arguments exactly as a model wrote them.
+
+
+class Line(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    agent: str
+    branch: str = "main"
+    turn: int | None = None  # By default, the one after this agent's last.
+    text: str = ""
+    calls: list[ScriptedCall] = []
+    cut: bool = False
+    usage: Usage = Usage()
+
+
+def _speaker(job: Job) -> tuple[str, str]:
+    return job.owner.card.role, job.owner.branch or "main"
+
+
+class Replay:
+    """A reply is found by who asks and on which turn, so parallel agents and restarts agree."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._lines: dict[tuple[str, str, int], Line] = {}
+        turns: dict[tuple[str, str], int] = {}
+        number = 0
+        try:
+            with open(path, encoding="utf-8-sig") as file:
+                for number, text in enumerate(file, 1):  # noqa: B007
+                    if text.strip():
+                        line = msgspec.convert(json.loads(text), Line)
+                        who = line.agent.lower(), line.branch.lower()
+                        turns[who] = turns.get(who, -1) + 1 if line.turn is None else line.turn
+                        self._lines[*who, turns[who]] = line
+        except (OSError, UnicodeError) as error:
+            raise ModelError(f"The replies in {path} cannot be read: {explain(error)}") from error
+        except (ValueError, msgspec.ValidationError, RecursionError) as error:
+            raise ModelError(f"Line {number} of {path} is not a valid reply: {error}") from error
+
+    def complete(self, request: Request, job: Job) -> Reply:
+        role, branch = _speaker(job)
+        line = self._lines.get((role, branch, request.turn))
+        if line is None:
+            name = Path(self._path).name
+            raise NoReply(f"{name} has no reply {request.turn + 1} for the {role} on {branch}.")
+        calls = (
+            Call("", call.name, call.args if isinstance(call.args, str) else json.dumps(call.args))
+            for call in line.calls
+        )
+        return Reply(line.text, tuple(calls), cut=line.cut, usage=line.usage)
+
+
+_recording = threading.Lock()
+
+
+def record(path: str, request: Request, reply: Reply, job: Job) -> None:
+    calls = [ScriptedCall(c.name, parsed_arguments(c) or c.arguments) for c in reply.calls]
+    line = Line(*_speaker(job), request.turn, reply.text, calls, reply.cut, reply.usage)
+    with _recording, open(path, "ab") as file:
+        file.write(msgspec.json.encode(line) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,81 @@
+"""The settings that shape a run, and the record in which a run keeps them. Never a key."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from ..storage.database import Table
+from ..storage.store import Store
+
+Count = Annotated[int, Meta(ge=0, le=10**12)]
+Positive = Annotated[int, Meta(ge=1, le=10**12)]
+Seconds = Annotated[float, Meta(gt=0, le=10**7)]
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Models(Section, frozen=True):
+    calls: Literal["native", "json"] = "native"  # `local` always uses "json".
+    context: Count = 0  # In tokens. 0 takes the model's own.
+    max_output: Count = 0  # 0 takes a quarter of the context, up to 16,000.
+    idle_timeout: Seconds = 300
+    retries: Annotated[int, Meta(ge=0, le=20)] = 5
+    base_url: str = ""
+
+
+class Limits(Section, frozen=True):
+    width: Annotated[int, Meta(ge=0, le=16)] = 0  # 0 takes the coder's card's.
+    rounds: Annotated[int, Meta(ge=0, le=100)] = 0  # Likewise.
+    depth: Annotated[int, Meta(ge=0, le=8)] = 2
+    concurrency: Annotated[int, Meta(ge=1, le=64)] = 3
+    tokens: Positive = 500_000
+    remind_after: Seconds = 4 * 3600
+
+
+class Tests(Section, frozen=True):
+    baseline: bool = True
+    timeout: Annotated[int, Meta(ge=1, le=7200)] = 600
+    verify: tuple[str, ...] = ()
+    parallel: Annotated[int, Meta(ge=1, le=64)] = 4
+    env: dict[str, str] = {}
+    pass_env: tuple[str, ...] = ()
+    bind: tuple[str, ...] = ()
+    network: bool = False
+
+
+class Sandbox(Section, frozen=True):
+    enabled: bool = True
+    python: str = ""
+    read: tuple[str, ...] = ()
+    # Ignored files and folders with such names are lent, read-only, to every workspace.
+    dependencies: tuple[str, ...] = (
+        ".venv",
+        "venv",
+        "node_modules",
+        "*.egg-info",
+        "*.so",
+        "_version.py",
+    )
+
+
+class Setup(msgspec.Struct, frozen=True, kw_only=True):
+    repo: str
+    model: str = ""
+    record: str = ""
+    confirm: bool = False  # Whether a person sees the spec before coding starts.
+    models: Models = Models()
+    limits: Limits = Limits()
+    tests: Tests = Tests()
+    sandbox: Sandbox = Sandbox()
+    lent: tuple[str, ...] = ()  # The dependencies found in `repo`.
+
+
+SETUPS = Table("setup", Setup)
+
+
+def setup_of(store: Store, run: str) -> Setup:
+    with store.read() as txn:
+        return SETUPS.find(txn, run, "run")

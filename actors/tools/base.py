@@ -1,0 +1,87 @@
+"""What a tool is: a struct of arguments whose docstring a model reads."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar, cast
+
+import msgspec
+
+from ...storage.errors import Error
+from ...storage.store import Store
+from ..kernel.cards import Right
+from ..kernel.effects import Job
+from .sandbox import Site
+
+MAX_ARGUMENTS = 4 << 20
+
+
+class Arguments(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    NAME: ClassVar[str]
+    RIGHT: ClassVar[Right | None] = None
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Where a tool works."""
+
+    store: Store
+    site: Site
+    job: Job
+    tree: Callable[[], str]  # The workspace as it is now.
+    limit: int  # On the characters of a result.
+
+
+class Result(msgspec.Struct, frozen=True, omit_defaults=True):
+    ok: bool
+    output: str
+    exit_code: int | None = None
+
+
+class Tool(Arguments, frozen=True):
+    """Arguments that act on a workspace."""
+
+    def run(self, bench: Bench) -> Result:
+        raise NotImplementedError
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+def parse(kind: type[A], arguments: str) -> A:
+    """Strictly: arguments that are cut off or malformed are never repaired."""
+    if len(arguments) > MAX_ARGUMENTS:
+        raise Error(f"The arguments are larger than {MAX_ARGUMENTS >> 20} MiB.")
+    try:
+        return msgspec.json.decode(arguments, type=kind)
+    except msgspec.ValidationError as error:
+        names = ", ".join(kind.__struct_fields__)
+        raise Error(f"Not run: {error}.", f"{kind.NAME} takes: {names}.") from error
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise Error(
+            f"Not run: the arguments are cut off or are not valid JSON ({error}).",
+            "Send the call again, in smaller pieces if it was long.",
+        ) from error
+
+
+def description(kind: type[Arguments]) -> str:
+    return " ".join(inspect.cleandoc(kind.__doc__ or "").split())
+
+
+@functools.cache
+def schema(kind: type[Arguments]) -> dict[str, Any]:
+    """The JSON schema with its references written out, which tool definitions need."""
+    (root,), definitions = msgspec.json.schema_components([kind], ref_template="{name}")
+
+    def inline(node: dict[str, Any]) -> dict[str, Any]:
+        node = definitions.get(node.get("$ref", ""), node)
+        flat = {k: v for k, v in node.items() if k not in ("title", "description", "default")}
+        if "properties" in node:
+            properties = cast(dict[str, dict[str, Any]], node["properties"])
+            flat["properties"] = {name: inline(inner) for name, inner in properties.items()}
+        if "items" in node:
+            flat["items"] = inline(node["items"])
+        return flat | ({"type": "string"} if "enum" in node else {})
+
+    return inline(root)

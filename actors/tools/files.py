@@ -1,0 +1,145 @@
+"""Reading, writing and editing one file."""
+
+import difflib
+import os
+import re
+import stat
+from collections.abc import Generator
+from contextlib import contextmanager
+from typing import Annotated
+
+from msgspec import Meta
+
+from ...storage.beneath import beneath, replacing, status_of
+from ...storage.errors import Error
+from .base import Bench, Result, Tool
+
+MAX_FILE = 16 << 20
+BOM = b"\xef\xbb\xbf"
+
+
+@contextmanager
+def _located(bench: Bench, path: str, *, make: bool = False) -> Generator[tuple[int, bytes]]:
+    if not path.strip() or "\0" in path:
+        raise Error(f"{path!r} is not a path.")
+    if make and ".git" in path.lower().split("/"):
+        raise Error("Nothing may be written under .git.")
+    site = bench.site
+    with beneath(
+        site.folder, path.encode(), follow=True, make_parents=make, barred=site.home
+    ) as place:
+        status = status_of(*place)
+        if status and not stat.S_ISREG(status.st_mode):
+            raise Error(f"{path} is not a file.", "Use list_files for a folder.")
+        yield place
+
+
+def _read(folder: int, name: bytes, path: str) -> bytes:
+    with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as f:
+        data = f.read(MAX_FILE + 1)
+    if len(data) > MAX_FILE:
+        raise Error(f"{path} is larger than {MAX_FILE >> 20} MiB.", "Use a command on it.")
+    return data
+
+
+def _write(folder: int, name: bytes, data: bytes) -> None:
+    old = status_of(folder, name)
+    mode = 0o777 if old and old.st_mode & 0o100 else 0o666
+    with replacing(folder, name) as partial:
+        descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
+        with open(descriptor, "wb") as file:
+            file.write(data)
+
+
+def _with_endings(text: str, sample: bytes) -> bytes:
+    """`text` with the line endings that `sample` mostly has."""
+    data = text.encode()
+    if b"\n" not in sample:
+        return data
+    crlf = sample.count(b"\r\n") * 2 > sample.count(b"\n")
+    return re.sub(rb"\r?\n", b"\r\n" if crlf else b"\n", data)
+
+
+class ReadFile(Tool, frozen=True):
+    """Read a file, from `line` on."""
+
+    NAME = "read_file"
+    RIGHT = "read"
+    path: str
+    line: Annotated[int, Meta(ge=1)] = 1
+
+    def run(self, bench: Bench) -> Result:
+        with _located(bench, self.path) as (folder, name):
+            data = _read(folder, name, self.path)
+        if b"\0" in data[:8000]:
+            return Result(True, f"{self.path} is binary, {len(data)} bytes.")
+        lines = data.removeprefix(BOM).splitlines(keepends=True)
+        if self.line > max(len(lines), 1):
+            raise Error(f"{self.path} has only {len(lines)} lines.")
+        text = b"".join(lines[self.line - 1 :])
+        if len(text) > bench.limit:
+            text = text[: text.rfind(b"\n", 0, bench.limit) + 1 or bench.limit]
+            next_line = self.line + max(text.count(b"\n"), 1)
+            text += b"\n[Cut. It has %d lines; go on with line=%d.]" % (len(lines), next_line)
+        return Result(True, text.decode(errors="replace"))
+
+
+class WriteFile(Tool, frozen=True):
+    """Create a file, or replace all of one."""
+
+    NAME = "write_file"
+    RIGHT = "write"
+    path: str
+    content: str
+
+    def run(self, bench: Bench) -> Result:
+        with _located(bench, self.path, make=True) as (folder, name):
+            old = _read(folder, name, self.path) if status_of(folder, name) else b""
+            data = _with_endings(self.content, old) if b"\r\n" in old else self.content.encode()
+            mark = BOM if old.startswith(BOM) and not data.startswith(BOM) else b""
+            _write(folder, name, mark + data)
+        return Result(True, f"Wrote {self.path}.")
+
+
+class EditFile(Tool, frozen=True):
+    """Replace `old`, which must occur exactly once in the file, with `new`."""
+
+    NAME = "edit_file"
+    RIGHT = "write"
+    path: str
+    old: str
+    new: str
+
+    def run(self, bench: Bench) -> Result:
+        if not self.old:
+            raise Error("`old` is empty.", "Use write_file to create a file.")
+        with _located(bench, self.path) as (folder, name):
+            data = _read(folder, name, self.path)
+            start, end = self._match(data)
+            line_end = data.find(b"\n", end)
+            nearby = data[start : line_end + 1] if line_end >= 0 else data
+            _write(folder, name, data[:start] + _with_endings(self.new, nearby) + data[end:])
+        return Result(True, f"Edited {self.path}.")
+
+    def _match(self, data: bytes) -> tuple[int, int]:
+        """Where `old` is, whatever the line endings on either side."""
+        plain, old = data.replace(b"\r\n", b"\n"), self.old.encode().replace(b"\r\n", b"\n")
+        first = plain.find(old)
+        if first < 0:
+            lines = plain[: 1 << 20].decode(errors="replace").splitlines()
+            wanted = max(self.old.splitlines(), key=len)[:200]
+            near = difflib.get_close_matches(wanted, [line[:200] for line in lines[:5000]], 1)
+            hint = f"The nearest line is {near[0]!r}." if near else "Read the file again."
+            raise Error(f"`old` is nowhere in {self.path}.", hint)
+        if (second := plain.find(old, first + 1)) >= 0:
+            one, two = (plain.count(b"\n", 0, at) + 1 for at in (first, second))
+            raise Error(
+                f"`old` occurs more than once in {self.path}, on lines {one} and {two}.",
+                "Add the lines around it.",
+            )
+        start, end = first, first + len(old)
+        for found in re.finditer(rb"\r\n", data):
+            if found.start() >= end:
+                break
+            start, end = start + (found.start() < start), end + 1
+        return start, end

@@ -1,0 +1,98 @@
+"""Listing and searching a workspace. Both see what a snapshot would: nothing ignored."""
+
+import fnmatch
+import importlib
+import posixpath
+from typing import Any
+
+from ...storage import trees
+from ...storage.errors import Error
+from ...storage.store import Store
+from ...storage.text import shown
+from .base import Bench, Result, Tool
+
+MAX_SEARCHED = 4 << 20
+
+
+def overview(store: Store, tree: str, limit: int, folder: bytes = b"") -> str:
+    """The names under `folder`, breadth first, as deep as `limit` characters allow."""
+    names: list[bytes] = []
+    pending, used = [(folder, tree)], 0
+    for path, subtree in pending:
+        inside = {trees.join(path, n): e for n, e in trees.listing(store, subtree).items()}
+        size = sum(len(name) + 2 for name in inside)
+        if path != folder and (used + size > limit or not inside):
+            names.append(path + b"/")
+            continue
+        used += size
+        names += [name for name, entry in inside.items() if entry.kind != "dir"]
+        pending += [(name, entry.ref) for name, entry in inside.items() if entry.kind == "dir"]
+    return _bounded([shown(name) for name in sorted(names)], limit) or "(no files)"
+
+
+def _bounded(lines: list[str], limit: int) -> str:
+    used = 0
+    for count, line in enumerate(lines):
+        if (used := used + len(line) + 1) > limit:
+            return "\n".join([*lines[:count], "[Cut. Narrow it down.]"])
+    return "\n".join(lines)
+
+
+def _place(bench: Bench, path: str) -> tuple[bytes, trees.Entry]:
+    name = posixpath.normpath(path or ".")
+    if name.startswith("/") or name.split("/")[0] == "..":
+        raise Error(f"{path} leaves the workspace.", "Use a relative path inside it.")
+    if name == ".":
+        return b"", trees.Entry("dir", bench.tree())
+    if entry := trees.lookup(bench.store, bench.tree(), name.encode()):
+        return name.encode(), entry
+    raise Error(f"There is no {path}, or it is ignored.")
+
+
+class ListFiles(Tool, frozen=True):
+    """List the files under a folder."""
+
+    NAME = "list_files"
+    RIGHT = "read"
+    path: str = "."
+
+    def run(self, bench: Bench) -> Result:
+        path, entry = _place(bench, self.path)
+        if entry.kind != "dir":
+            return Result(True, shown(path))
+        return Result(True, overview(bench.store, entry.ref, bench.limit // 3, path))
+
+
+class SearchFiles(Tool, frozen=True):
+    """Find the lines that match a regular expression, under `path`, in names like `glob`."""
+
+    NAME = "search_files"
+    RIGHT = "read"
+    pattern: str
+    path: str = "."
+    glob: str = "*"
+
+    def run(self, bench: Bench) -> Result:
+        re2: Any = importlib.import_module("re2")  # It takes linear time on any pattern.
+        options = re2.Options()
+        options.log_errors = False
+        try:
+            pattern = re2.compile(b"(?m)" + self.pattern.encode(), options)
+        except re2.error as error:
+            raise Error(f"The pattern is not valid RE2: {shown(error.args[0])}") from error
+        folder, entry = _place(bench, self.path)
+        files = {b"": entry} if entry.kind != "dir" else trees.files(bench.store, entry.ref)
+        found: list[str] = []
+        for inner, file in files.items():
+            bench.job.check()
+            name = shown(trees.join(folder, inner) if inner else folder)
+            fits = any(fnmatch.fnmatch(name, g + self.glob.removeprefix("**/")) for g in ("", "*/"))
+            if not fits or file.kind == "link" or file.size > MAX_SEARCHED:
+                continue
+            data = trees.content(bench.store, file).replace(b"\r\n", b"\n")
+            if b"\0" in data[:8000] or not pattern.search(data):
+                continue
+            for number, line in enumerate(data.split(b"\n"), 1):
+                if len(found) < bench.limit // 8 and pattern.search(line):
+                    found.append(f"{name}:{number}: {line[:300].decode(errors='replace')}")
+        return Result(True, _bounded(found, bench.limit // 2) or "No matches.")

@@ -1,0 +1,1 @@
+"""Role cards, prompts and the demo: data only."""

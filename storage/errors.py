@@ -1,0 +1,30 @@
+"""The one kind of error that is meant for a reader."""
+
+
+class Error(Exception):
+    """Something a person or an agent can put right. It is shown without a traceback."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}".strip()
+
+
+class StoreError(Error):
+    """The store cannot be read or written."""
+
+
+def explain(error: BaseException) -> str:
+    """One line on any exception, fit to store."""
+    if isinstance(error, Error):
+        text = str(error)
+    elif isinstance(error, OSError) and error.strerror:
+        name = error.filename
+        name = name.decode(errors="replace") if isinstance(name, bytes) else name
+        text = f"{error.strerror}: {name}" if isinstance(name, str) else error.strerror
+    else:
+        text = f"{type(error).__name__}: {error}"
+    return text.encode(errors="replace").decode()

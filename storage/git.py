@@ -1,0 +1,129 @@
+"""What Folkmoot asks of git: tracked names, text merges, patches and new branches.
+
+Nothing here moves HEAD or touches the index or the working files.
+"""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from . import trees
+from .errors import Error
+from .store import Store
+from .trees import Change, Entry, Kind
+
+MODES: dict[Kind, bytes] = {"file": b"100644", "exec": b"100755", "link": b"120000"}
+FALLBACK_AUTHOR = b"Folkmoot <folkmoot@localhost>"
+
+
+def _git(folder: Path, *args: str | bytes, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    # A repository's settings must not start programs, and the caller's must not redirect us.
+    command = ["git", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}", *args]
+    located = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+    env = {name: value for name, value in os.environ.items() if name not in located}
+    return subprocess.run(command, cwd=folder, env=env, input=stdin, capture_output=True)
+
+
+def _output(folder: Path, *args: str | bytes, stdin: bytes = b"") -> bytes:
+    done = _git(folder, *args, stdin=stdin)
+    if done.returncode:
+        raise Error(f"git failed: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout
+
+
+def tracked(folder: Path) -> list[bytes]:
+    """Nothing, outside a repository."""
+    return _git(folder, "ls-files", "-z").stdout.split(b"\0")[:-1]
+
+
+def head(folder: Path) -> str:
+    """Empty outside a repository, and before its first commit."""
+    return _git(folder, "rev-parse", "--verify", "--quiet", "HEAD").stdout.decode().strip()
+
+
+def merge_text(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool] | None:
+    """The merged text and whether it holds conflict markers, or None for binary content."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, data in (("yours", ours), ("base", base), ("folkmoot", theirs)):
+            Path(folder, name).write_bytes(data)
+        done = _git(Path(folder), "merge-file", "--stdout", "yours", "base", "folkmoot")
+    return (done.stdout, done.returncode > 0) if 0 <= done.returncode <= 127 else None
+
+
+def patch(store: Store, changes: Sequence[Change], *, binary: bool = False) -> bytes:
+    """`changes` as a unified diff. With `binary`, `git apply` can make every one of them."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        _output(folder, "init", "--quiet", "--bare", "--template=")
+        script: list[bytes] = []
+        for ref, side in (
+            (b"old", [(change.path, change.old) for change in changes]),
+            (b"new", [(change.path, change.new) for change in changes]),
+        ):
+            script += _commit(store, ref, FALLBACK_AUTHOR, "", "", side)
+        _output(folder, "fast-import", "--quiet", "--date-format=now", stdin=b"".join(script))
+        options = ["--binary"] if binary else []
+        quoting = ("-c", "core.quotePath=false")
+        return _output(folder, *quoting, "diff-tree", "-r", "-p", *options, "old", "new")
+
+
+def committed(store: Store, folder: Path, commit: str, paths: Iterable[bytes]) -> trees.Listing:
+    """Those of `paths`, which are relative to `folder`, that are files in `commit`."""
+    wanted, kinds = set(paths), {mode: kind for kind, mode in MODES.items()}
+    found: trees.Listing = {}
+    for line in _output(folder, "ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
+        about, _, path = line.partition(b"\t")
+        mode, _, blob = about.split()
+        if path in wanted and (kind := kinds.get(mode)):
+            found[path] = trees.put_bytes(store, _output(folder, "cat-file", "blob", blob), kind)
+    return found
+
+
+def new_branch(
+    store: Store,
+    folder: Path,
+    name: str,
+    parent: str,
+    message: str,
+    edits: dict[bytes, Entry | None],
+) -> str:
+    """Commit `edits` on top of `parent` as the new branch `name`, and return the commit."""
+    ref = f"refs/heads/{name}"
+    if name.startswith("-") or name == "HEAD" or _git(folder, "check-ref-format", ref).returncode:
+        raise Error(f"{name!r} is not a valid name for a git branch.")
+    if not _git(folder, "rev-parse", "--verify", "--quiet", ref).returncode:
+        raise Error(f"The git branch {name} already exists.", "Choose another name.")
+    prefix = _output(folder, "rev-parse", "--show-prefix").removesuffix(b"\n")
+    author = _git(folder, "var", "GIT_COMMITTER_IDENT").stdout.rsplit(b" ", 2)[0]
+    placed = [(prefix + path, entry) for path, entry in edits.items()]
+    script = _commit(store, name.encode(), author or FALLBACK_AUTHOR, parent, message, placed)
+    _output(folder, "fast-import", "--quiet", "--date-format=now", stdin=b"".join(script))
+    return _output(folder, "rev-parse", ref).decode().strip()
+
+
+def _commit(
+    store: Store,
+    branch: bytes,
+    author: bytes,
+    parent: str,
+    message: str,
+    edits: Sequence[tuple[bytes, Entry | None]],
+) -> Iterator[bytes]:
+    """One commit in the language of `git fast-import`."""
+    yield b"commit refs/heads/%s\ncommitter %s now\n" % (branch, author)
+    yield _data(message.encode())
+    if parent:
+        yield b"from %s\n" % parent.encode()
+    for path, entry in sorted(edits, key=lambda edit: trees.leaf(edit[1]) is not None):
+        quoted = b'"' + b"".join(b"\\%03o" % byte for byte in path) + b'"'
+        if file := trees.leaf(entry):
+            yield b"M %s inline %s\n" % (MODES[file.kind], quoted)
+            yield _data(trees.content(store, file))
+        else:
+            yield b"D %s\n" % quoted
+
+
+def _data(data: bytes) -> bytes:
+    return b"data %d\n%s\n" % (len(data), data)

@@ -1,0 +1,66 @@
+"""Three-way merges of files and trees."""
+
+from typing import NamedTuple
+
+from . import git, trees
+from .store import Store
+from .trees import Entry
+
+
+class Merged(NamedTuple):
+    """On a conflict, `entry` is text with markers if there can be any, and otherwise ours."""
+
+    entry: Entry | None
+    conflict: bool = False
+
+
+def merge_entry(
+    store: Store, base: Entry | None, ours: Entry | None, theirs: Entry | None
+) -> Merged:
+    if theirs in (base, ours):
+        return Merged(ours)
+    if ours == base:
+        return Merged(theirs)
+    if not (ours and theirs and {ours.kind, theirs.kind} <= {"file", "exec"}):
+        return Merged(ours, conflict=True)
+    base = trees.leaf(base)
+    kind = theirs.kind if base and ours.kind == base.kind else ours.kind
+    for one, other in ((ours, theirs), (theirs, ours)):
+        if one.ref in (other.ref, base and base.ref):
+            return Merged(Entry(kind, other.ref, other.size))
+    text = git.merge_text(
+        trees.content(store, base) if base else b"",
+        trees.content(store, ours),
+        trees.content(store, theirs),
+    )
+    if text is None:
+        return Merged(ours, conflict=True)
+    return Merged(trees.put_bytes(store, text[0], kind), text[1])
+
+
+def merge_trees(store: Store, base: str, ours: str, theirs: str) -> tuple[str, list[bytes]]:
+    """The merged tree, and the paths in conflict."""
+    conflicts: list[bytes] = []
+
+    def folder(path: bytes, base: str, ours: str, theirs: str) -> str:
+        if theirs in (base, ours):
+            return ours
+        if ours == base:
+            return theirs
+        listings = [trees.listing(store, tree) for tree in (base, ours, theirs)]
+        merged: trees.Listing = {}
+        for name in sorted(listings[1].keys() | listings[2].keys()):
+            inner = trees.join(path, name)
+            was, mine, other = (listing.get(name) for listing in listings)
+            if trees.leaf(mine) or trees.leaf(other):
+                entry, conflict = merge_entry(store, was, mine, other)
+                conflicts.extend([inner] if conflict else [])
+            else:
+                held = folder(inner, *map(trees.subtree, (was, mine, other)))
+                deleted = trees.flat(was) == trees.FOLDER and not (mine and other)
+                entry = None if deleted and not held else Entry("dir", held)
+            if entry:
+                merged[name] = entry
+        return trees.put_listing(store, merged)
+
+    return folder(b"", base, ours, theirs), conflicts

@@ -1,0 +1,118 @@
+"""The store: a database with content-addressed objects in it."""
+
+import itertools
+import threading
+from collections.abc import Generator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import xxhash
+import zstandard
+
+from .database import Database, Txn
+from .errors import StoreError
+
+# Staged objects ride along with the next commit, so these bound how long they can hold it up.
+STAGED_OBJECTS = 500
+STAGED_BYTES = 4 << 20
+
+T = TypeVar("T")
+
+
+class Store:
+    """Objects are staged by `put` and are durable with the next `write`, whoever makes it.
+
+    So an object is never written later than a record that names it. Any thread may call.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._database = Database(path)
+        self._staged: dict[str, bytes] = {}
+        self._staged_bytes = 0
+        self._staging = threading.Lock()
+        self._writing = threading.Lock()
+        self._codecs = _Codecs()
+
+    def read(self) -> AbstractContextManager[Txn]:
+        return self._database.read()
+
+    @contextmanager
+    def write(self) -> Generator[Txn]:
+        with self._writing:
+            with self._database.write() as txn:
+                yield txn
+                with self._staging:
+                    written = list(self._staged.items())
+                for address, packed in written:
+                    txn.put(_key(address), packed)
+            with self._staging:
+                for address, packed in written:
+                    del self._staged[address]
+                    self._staged_bytes -= len(packed)
+
+    def flush(self) -> None:
+        with self.write():
+            pass
+
+    def put(self, data: bytes) -> str:
+        """The address of `data`. Colliding hashes are easy to craft, so a hit compares bytes."""
+        digest = xxhash.xxh3_128_hexdigest(data)
+        packed = self._codecs.compressor.compress(data)
+        address = digest
+        with self._staging:
+            for collisions in itertools.count(1):
+                present = self._packed(address)
+                if present is None:
+                    self._staged[address] = packed
+                    self._staged_bytes += len(packed)
+                    break
+                if present == packed or self._unpack(address, present) == data:
+                    return address
+                address = f"{digest}-{collisions}"
+        if len(self._staged) >= STAGED_OBJECTS or self._staged_bytes >= STAGED_BYTES:
+            self.flush()
+        return address
+
+    def get(self, address: str) -> bytes:
+        packed = self._packed(address)
+        if packed is None:
+            raise StoreError(f"Object {address} is missing from the store.")
+        return self._unpack(address, packed)
+
+    def has(self, address: str) -> bool:
+        return self._packed(address) is not None
+
+    def save(self, value: object) -> str:
+        return self.put(msgspec.msgpack.encode(value, order="deterministic"))
+
+    def load(self, address: str, kind: type[T]) -> T:
+        return msgspec.msgpack.decode(self.get(address), type=kind)
+
+    def close(self) -> None:
+        with self._writing:
+            self._database.close()
+
+    def _packed(self, address: str) -> bytes | None:
+        # Staged first: an object leaves the stage only after it is committed.
+        if (packed := self._staged.get(address)) is not None:
+            return packed
+        with self.read() as txn:
+            return txn.get(_key(address))
+
+    def _unpack(self, address: str, packed: bytes) -> bytes:
+        try:
+            return self._codecs.decompressor.decompress(packed)
+        except zstandard.ZstdError as error:
+            raise StoreError(f"Object {address} is damaged: {error}.") from error
+
+
+class _Codecs(threading.local):
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+def _key(address: str) -> bytes:
+    return b"object:" + address.encode()

@@ -1,0 +1,25 @@
+"""Text that is safe to store and small enough to pass on."""
+
+
+def clean(text: str) -> str:
+    """`text` with lone surrogates, which no encoder accepts, written as escapes."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def shown(path: bytes) -> str:
+    """A file name as text, whatever its encoding."""
+    return path.decode(errors="backslashreplace")
+
+
+def clip(text: str, limit: int) -> str:
+    """The head and tail of `text`, with a count of what was cut between them."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[... {len(text) - 2 * half} characters cut ...]\n{text[-half:]}"
+
+
+def headline(text: str, limit: int = 120) -> str:
+    """The start of `text` on one line."""
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"

@@ -1,0 +1,101 @@
+"""A pool of plain directories, re-pointed at trees by difference.
+
+A workspace is only a cache of a tree. Losing one loses nothing that was committed.
+"""
+
+import threading
+from collections.abc import Collection, Generator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import mkdtemp
+
+from .checkout import remove, repoint
+from .scan import Scan, scan
+from .statcache import StatCache
+from .store import Store
+
+SPARE = 8
+
+
+class Workspace:
+    def __init__(self, store: Store, path: Path) -> None:
+        self._store = store
+        self.path = path
+        self.cache = StatCache()
+        self.owner = ""
+        self.tree: str | None = None
+        self.leased = False
+        self.reserved = False
+
+    def save(self, leave_out: Collection[bytes] = ()) -> Scan:
+        """Read the directory back as a tree."""
+        result = scan(
+            self._store,
+            self.path,
+            self.tree or "",
+            cache=self.cache,
+            also_ignore=leave_out.__contains__,
+        )
+        self.tree = result.tree
+        return result
+
+
+class Workspaces:
+    """Any thread may call. A workspace is in one thread's hands while it is leased."""
+
+    def __init__(self, store: Store, root: Path) -> None:
+        self._store = store
+        self._root = root
+        self._all: list[Workspace] = []
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def lease(self, tree: str, owner: str = "") -> Generator[Workspace]:
+        """A directory that holds `tree`.
+
+        An `owner` gets the same one each time, with its ignored files, until it is released.
+        Otherwise nothing of the last user is left in it.
+        """
+        workspace = self._take(owner)
+        try:
+            if not (owner and workspace.owner == owner and workspace.tree == tree):
+                workspace.tree = None
+                workspace.path.mkdir(exist_ok=True, parents=True)
+                workspace.path.chmod(0o700)
+                repoint(self._store, tree, bytes(workspace.path), workspace.cache)
+                workspace.owner, workspace.tree = owner, tree
+            yield workspace
+        except BaseException:
+            workspace.tree = None
+            raise
+        finally:
+            with self._lock:
+                workspace.leased = False
+                spare = [w for w in self._all if not w.leased and not w.reserved][SPARE:]
+                self._all = [w for w in self._all if w not in spare]
+            for extra in spare:
+                remove(bytes(extra.path))
+
+    def release(self, owner: str) -> None:
+        with self._lock:
+            for workspace in self._all:
+                if workspace.owner == owner:
+                    workspace.reserved = False
+
+    def clear(self) -> None:
+        remove(bytes(self._root))
+
+    def _take(self, owner: str) -> Workspace:
+        with self._lock:
+            idle = [w for w in self._all if not w.leased]
+            usable = [w for w in idle if owner and w.owner == owner]
+            usable += sorted((w for w in idle if not w.reserved), key=lambda w: bool(w.owner))
+            if not usable:
+                self._root.mkdir(mode=0o700, exist_ok=True)
+                usable.append(Workspace(self._store, Path(mkdtemp(dir=self._root))))
+                self._all += usable
+            workspace = usable[0]
+            workspace.leased, workspace.reserved = True, bool(owner)
+            if not workspace.path.is_dir():
+                workspace.tree = None
+            return workspace
