@@ -70,6 +70,8 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     limits: Limits = Limits()
     tests: Tests = Tests()
     sandbox: Sandbox = Sandbox()
+    endpoints: dict[str, str] = {}  # Each provider's base URL, where the environment named one.
+    chosen: bytes = b"{}"  # The flags and variables behind all this, as JSON, for a resume.
     lent: tuple[str, ...] = ()  # The dependencies found in `repo`.
 
 

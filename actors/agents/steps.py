@@ -79,9 +79,9 @@ class Steps:
 
     def effects(self) -> list[Effect[Any]]:
         return [
-            Effect(Think, self.think, lambda _: ("model", MODEL_CALLS)),
+            Effect(Think, self.think, lambda _: ("model", MODEL_CALLS), costly=True),
             # A file tool starts again from the committed tree. A command may reach beyond it.
-            Effect(Act, self.act, lambda _: ("tool", COMMANDS), lambda a: a.tool != RunCommand.NAME),
+            Effect(Act, self.act, lambda _: ("tool", COMMANDS), lambda a: a.tool != RunCommand.NAME, costly=True),
         ]
 
     def think(self, think: Think, job: Job) -> Thought:

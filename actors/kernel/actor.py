@@ -60,9 +60,13 @@ class Machine(Generic[S]):
                 f"It takes: {', '.join(sorted(self._rules))}.",
             )
         body, rule = self._rules[envelope.topic]
+        self.before(current, envelope)
         instructions = list(rule(current, envelope.open(body), envelope))
         instructions += self.after(current, envelope)
         return Turn(msgspec.msgpack.encode(current), instructions, self._resting(current))
+
+    def before(self, state: S, envelope: Envelope) -> None:
+        """What precedes every rule."""
 
     def after(self, state: S, envelope: Envelope) -> Iterable[Instruction]:
         """What follows every rule."""

@@ -72,6 +72,7 @@ class Effect(Generic[R]):
     pool: Callable[[R], tuple[str, int]]  # Its name and size.
     # Whether it may run again after a crash. If not, its owner hears that it was interrupted.
     harmless: Callable[[R], bool] = lambda request: True
+    costly: bool = False  # Worth waiting for, when the runtime is about to stop.
     deadline: float = 6 * 3600
 
 
@@ -133,6 +134,11 @@ class Effects:
         """What each owner's running effect says of itself."""
         with self._lock:
             return {t.pending.owner: t.job.progress for t in self._tasks.values() if t.job.progress}
+
+    def costly(self) -> bool:
+        """Whether stopping now would lose something."""
+        with self._lock:
+            return any(task.effect.costly for task in self._tasks.values())
 
     def stop(self, grace: float) -> None:
         with self._lock:

@@ -52,6 +52,11 @@ class Kernel:
         self._router.effects.stop(grace)
         self._router.commits.announce()
 
+    def drain(self, timeout: float) -> None:
+        """Begin no more turns, and let costly effects finish. Only `stop` may follow."""
+        self._router.draining = True
+        self.wait(lambda _: self._router.drained() or None, timeout)
+
     def wake(self, run: str) -> None:
         done: Future[None] = Future()
 

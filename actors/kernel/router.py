@@ -79,6 +79,7 @@ class Router(pykka.ThreadingActor):
         self.commits = Commits()
         self.health: defaultdict[str, Health] = defaultdict(Health)
         self.awake: set[str] = set()
+        self.draining = False
         self.shells: dict[str, pykka.ActorRef[Shell]] = {}
         self._busy: dict[str, tuple[Delivery, float]] = {}
         self._held: set[str] = set()
@@ -130,6 +131,10 @@ class Router(pykka.ThreadingActor):
                 self._set_alarm(key, timer)
             for address in r.CAST.values(txn, f"{run}|"):
                 self._dispatch(txn, address)
+
+    def drained(self) -> bool:
+        """From any thread."""
+        return not self._busy and not self.effects.costly()
 
     def _finished(self, pending: Pending, result: Body, data: bytes) -> None:
         """From an effect's thread."""
@@ -204,7 +209,7 @@ class Router(pykka.ThreadingActor):
         self._batch, self._stalled = self._stalled + self._batch, []
 
     def _dispatch(self, txn: Txn, address: str) -> None:
-        if address in self._busy or address in self._held:
+        if address in self._busy or address in self._held or self.draining:
             return
         mail = next(r.MAIL.items(txn, f"{address}|"), None)
         me = r.ACTORS.get(txn, address) if mail else None

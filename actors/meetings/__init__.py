@@ -1,0 +1,1 @@
+"""Meetings: where a person decides."""

@@ -1,0 +1,80 @@
+"""A meeting, its decisions, and the messages that make one."""
+
+from typing import Literal
+
+import msgspec
+
+from ...storage.database import Table
+from ..kernel.envelope import Body, Kind
+
+Verb = Literal["accept", "resume", "abandon", "fork", "terminate"]
+
+
+class Decide(Body, frozen=True, kw_only=True):
+    KIND = Kind.DECISION
+    meeting: str
+    verb: Verb
+    target: str = ""  # A branch, `pm` or `tester`; for a fork, a snapshot will do too.
+    prompt: str = ""
+    into: str = "main"
+    replace: bool = False  # Take the target's files as they are, and merge nothing.
+    budget: int = 0  # The run's new budget in tokens.
+
+    def summary(self) -> str:
+        return f"{self.verb} {self.target}"
+
+
+class Decided(Body, frozen=True):
+    """A decision was carried out."""
+
+    KIND = Kind.RESPONSE
+    target: str
+    outcome: str
+    closes: bool
+
+    def summary(self) -> str:
+        return self.outcome
+
+
+class Decision(msgspec.Struct, frozen=True):
+    by: str
+    time: float
+    verb: Verb
+    target: str
+    prompt: str
+    outcome: str
+
+
+class Convene(Body, frozen=True):
+    """The envelope refers to the materials, which are frozen as they are."""
+
+    KIND = Kind.MEETING_CALL
+    meeting: str
+    reason: str
+    invited: list[str]
+    remind_after: float
+
+    def summary(self) -> str:
+        return self.reason
+
+
+class Opened(Body, frozen=True):
+    KIND = Kind.RESPONSE
+    meeting: str
+
+    def summary(self) -> str:
+        return self.meeting
+
+
+class Meeting(msgspec.Struct, kw_only=True):
+    id: str
+    run: str
+    reason: str
+    materials: str
+    invited: list[str]
+    opened: float
+    closed: float | None = None
+    decisions: list[Decision] = []
+
+
+MEETINGS = Table("meeting", Meeting)

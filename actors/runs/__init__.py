@@ -1,0 +1,1 @@
+"""Runs: one requirement, from its spec through its branches to a decision."""

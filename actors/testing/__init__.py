@@ -1,0 +1,1 @@
+"""Blind testing: what is run, over which files, and what each side may learn of it."""

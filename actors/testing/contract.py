@@ -1,0 +1,85 @@
+"""The interface contract: signatures with no logic, and the stubs made from them."""
+
+import ast
+import posixpath
+import textwrap
+
+from ...storage import trees
+from ...storage.errors import Error
+from ...storage.store import Store
+from ..agents.reports import Module
+from . import source
+
+
+def tidy(module: Module) -> Module:
+    """`module` with a plain path and with every function's body taken out."""
+    path = posixpath.normpath(module.path.strip())
+    if path.startswith("/") or {"..", ".git"} & set(path.split("/")) or not path.isprintable():
+        raise Error(f"The contract's path {module.path!r} must be relative to the repository.")
+    if not path.endswith((".py", ".pyi")) or max(map(len, path.encode().split(b"/"))) > 255:
+        raise Error(f"The contract's path {module.path!r} must name a .py file.")
+    try:
+        tree = source.parse(_completed(textwrap.dedent(module.signatures)))
+    except SyntaxError as error:
+        raise Error(
+            f"The contract for {path} is not Python ({error.msg}).",
+            "Write each signature like this: def name(argument: int) -> str: ...",
+        ) from error
+    if not source.bound(tree):
+        raise Error(
+            f"The contract for {path} defines nothing.",
+            "Write each signature like this: def name(argument: int) -> str: ...",
+        )
+    return Module(path, ast.unparse(_with_bodies(tree, "...")))
+
+
+def _completed(text: str) -> str:
+    """A lone signature means the same with or without its `: ...`."""
+    line = text.strip()
+    if "\n" in line or not line.startswith(("def ", "async def ")):
+        return text
+    for ending in ("", " ...", ": ..."):
+        if source.parsed((line + ending).encode()).body:
+            return line + ending
+    return text
+
+
+def _with_bodies(tree: ast.Module, body: str) -> ast.Module:
+    declaring = source.Function | ast.ClassDef | ast.Import | ast.ImportFrom | ast.Assign
+    tree.body = [node for node in tree.body if isinstance(node, declaring | ast.AnnAssign)]
+    for node in ast.walk(tree):
+        if isinstance(node, source.Function):
+            kept = node.body[:1] if ast.get_docstring(node) else []
+            node.body = kept + ast.parse(body).body
+    return tree
+
+
+def stubbed(store: Store, tree: str, contract: list[Module]) -> str:
+    """`tree` with a stub for each name that the contract adds. What exists stays as it is."""
+    for module in contract:
+        path = module.path.encode()
+        entry = trees.lookup(store, tree, path)
+        if entry and entry.kind in ("dir", "link"):
+            continue
+        present = trees.read(store, tree, path) or b""
+        known = source.bound(source.parsed(present))
+        stubs = _with_bodies(source.parse(module.signatures), "raise NotImplementedError")
+        stubs.body = [
+            node
+            for node in stubs.body
+            if source.bound(node) - known and getattr(node, "module", "") != "__future__"
+        ]
+        if stubs.body:
+            text = ast.unparse(_quoted(stubs)).encode()
+            joined = present + b"\n\n" + text if present else text
+            tree = trees.update(store, tree, {path: trees.put_bytes(store, joined + b"\n")})
+    return tree
+
+
+def _quoted(tree: ast.Module) -> ast.Module:
+    """A contract need not import the types that it names, so they must not be evaluated."""
+    for node in ast.walk(tree):
+        for field in ("annotation", "returns"):
+            if isinstance(annotation := getattr(node, field, None), ast.expr):
+                setattr(node, field, ast.Constant(ast.unparse(annotation)))
+    return tree

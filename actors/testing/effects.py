@@ -1,0 +1,166 @@
+"""The effects through which a run has its spec, its tests and its branches checked."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ...storage import trees
+from ...storage.store import Store
+from ...storage.text import clip
+from ...storage.workspaces import Workspaces
+from ..agents.reports import Spec, SubmitTests
+from ..kernel.documents import load, publish
+from ..kernel.effects import Effect, Job
+from ..kernel.envelope import Body, Kind
+from ..settings import setup_of
+from . import feedback, specs, vetting
+from .baseline import baseline
+from .judging import Judge
+from .records import Baseline, Suite, Verdict
+from .runner import Runner
+
+
+class Grounds(msgspec.Struct, frozen=True):
+    """What a run's branches are judged by. Each but `start`, a tree, refers to a document."""
+
+    start: str = ""
+    baseline: str = ""
+    spec: str = ""
+    suite: str = ""
+
+
+class Check(Body, frozen=True):
+    grounds: Grounds
+    parallel: int
+
+
+class Measure(Check, frozen=True):
+    """Run the baseline."""
+
+
+class Measured(Body, frozen=True):
+    KIND = Kind.RESPONSE
+    baseline: str
+    passed: int
+    others: int
+
+    def summary(self) -> str:
+        return f"{self.passed} passed, {self.others} did not"
+
+
+class CheckSpec(Check, frozen=True):
+    handed_in: str
+    kind: str
+    tester_sees_start: bool
+
+
+class CheckTests(Check, frozen=True):
+    handed_in: str
+    tree: str
+    tester_sees_start: bool
+
+
+class Rejected(Body, frozen=True):
+    KIND = Kind.RESPONSE
+    problems: str
+
+
+class SpecSettled(Body, frozen=True):
+    KIND = Kind.RESPONSE
+    spec: str
+    text: str
+    kind: str
+    criteria: int
+    tester_tree: str
+
+
+class SuiteSettled(Body, frozen=True):
+    KIND = Kind.RESPONSE
+    suite: str
+    tests: int
+
+
+class Examine(Check, frozen=True):
+    tree: str
+    last: str = ""  # The verdict before.
+
+
+class Tested(Body, frozen=True):
+    KIND = Kind.RESPONSE
+    tree: str
+    ok: bool
+    passed: int
+    failed: int
+    verdict: str
+    feedback: str
+
+    def summary(self) -> str:
+        return f"{self.passed} passed, {self.failed} failed"
+
+
+def pool(check: Check) -> tuple[str, int]:
+    """One pool for all runs, so that no two test runs share a FOLKMOOT_SLOT."""
+    return "tests", check.parallel
+
+
+class Checks:
+    """Runs in effects' threads."""
+
+    def __init__(self, store: Store, workspaces: Workspaces, home: Path) -> None:
+        self._store = store
+        self._workspaces = workspaces
+        self._home = home
+
+    def effects(self) -> list[Effect[Any]]:
+        return [
+            Effect(Measure, self.measure, pool),
+            Effect(CheckSpec, self.check_spec, lambda _: ("spec", 4)),
+            Effect(CheckTests, self.check_tests, pool),
+            Effect(Examine, self.examine, pool),
+        ]
+
+    def measure(self, check: Measure, job: Job) -> Measured:
+        job.progress = "running the repository's own tests"
+        found = baseline(self._runner(job), check.grounds.start)
+        ref = publish(self._store, job.owner.run, "start", found)
+        return Measured(ref, len(found.passed), len(found.others))
+
+    def check_spec(self, check: CheckSpec, job: Job) -> SpecSettled | Rejected:
+        store, run, start = self._store, job.owner.run, check.grounds.start
+        has_code = any(path.endswith(b".py") for path in trees.files(store, start))
+        found = load(store, check.grounds.baseline, Baseline)
+        spec, problems = specs.check(load(store, check.handed_in, Spec), check.kind, found, has_code)
+        if problems:
+            return _rejected(problems)
+        tree = vetting.desk(self._runner(job), start, spec, check.tester_sees_start)
+        ref, text = (publish(store, run, "spec", value) for value in (spec, specs.render(spec)))
+        return SpecSettled(ref, text, spec.kind, len(spec.criteria), tree)
+
+    def check_tests(self, check: CheckTests, job: Job) -> SuiteSettled | Rejected:
+        store, grounds = self._store, check.grounds
+        job.progress = "checking the blind tests against the stubs"
+        spec, found = load(store, grounds.spec, Spec), load(store, grounds.baseline, Baseline)
+        vetter = vetting.Vetting(self._runner(job), grounds.start, spec, found, check.tester_sees_start)
+        suite, problems = vetter.vet(check.tree, load(store, check.handed_in, SubmitTests))
+        if problems:
+            return _rejected(problems)
+        return SuiteSettled(publish(store, job.owner.run, "tests", suite), len(suite.tests))
+
+    def examine(self, check: Examine, job: Job) -> Tested:
+        store, run, grounds = self._store, job.owner.run, check.grounds
+        spec, found = load(store, grounds.spec, Spec), load(store, grounds.baseline, Baseline)
+        suite = load(store, grounds.suite, Suite) if grounds.suite else Suite()
+        judge = Judge(self._runner(job), grounds.start, spec, found, suite, check.tree)
+        verdict = judge.verdict(load(store, check.last, Verdict) if check.last else Verdict())
+        told = publish(store, run, "feedback", feedback.render(verdict, spec.criteria))
+        ref = publish(store, run, "evidence", verdict)
+        return Tested(check.tree, verdict.ok, verdict.passed, len(verdict.failures), ref, told)
+
+    def _runner(self, job: Job) -> Runner:
+        setup = setup_of(self._store, job.owner.run)
+        return Runner(self._store, self._workspaces, self._home, setup, job)
+
+
+def _rejected(problems: list[str]) -> Rejected:
+    return Rejected("\n".join(f"- {clip(problem, 1000)}" for problem in problems[:20]))

@@ -1,0 +1,99 @@
+"""What the coder is told of a test run. The blind tests' source stays out of it."""
+
+import ast
+import re
+from collections.abc import Collection, Mapping
+
+from ...storage.text import headline
+from . import junit, source
+from .junit import Case
+from .records import Failure, Verdict
+
+MAX_MESSAGE = 400
+MAX_FAILURES = 12
+MAX_FRAMES = 4
+_WORD = re.compile(r"\w+")
+# A name or a tag, as opposed to a word that any error message might use.
+_DISTINCT = re.compile(r"(?=.{5})(.*[^\W\d_].*[\d_]|.*[\d_].*[^\W\d_]|.+[A-Z]|.{14})")
+
+
+class Screen:
+    """A message carries values, and a test can put its own source in one."""
+
+    def __init__(self, hidden: Mapping[str, bytes], public: str, own: Collection[str]) -> None:
+        """`hidden` is the blind files, `public` what the coder has read, `own` its files."""
+        self._modules = {path: source.parsed(data) for path, data in hidden.items()}
+        self._own = own
+        text = "\n".join(data.decode(errors="replace") for data in hidden.values())
+        known = _squeezed(public)
+        lines = {_squeezed(line) for line in text.splitlines()}
+        lines |= {_squeezed(comment) for comment in re.findall(r"#(.*)", text)}
+        self._lines = {line for line in lines if len(line) >= 10 and line not in known}
+        self._words = {w for w in _WORD.findall(text) if _DISTINCT.match(w)}
+        self._words -= set(_WORD.findall(public))
+
+    def failure(self, test: str, case: Case, criterion: int) -> Failure:
+        frames = [f"{path}:{line}" for path, line in junit.frames(case) if path in self._own]
+        message = self._message(test, case)
+        return Failure(headline(test, 300), case.outcome, criterion, message, frames[-MAX_FRAMES:])
+
+    def _message(self, test: str, case: Case) -> str:
+        values = self._values(test)
+        exception = junit.exception_of(case)
+        said, given = _squeezed(case.message), _squeezed(values)
+        if any(line in said and not _only_values(line, given) for line in self._lines):
+            return f"{exception} (its message quotes the tests, and is withheld)".strip()
+        hidden = self._words - set(_WORD.findall(f"{values} {test} {exception}"))
+        # Pytest shortens long values in the middle, which can leave part of a word.
+        pieces = set(re.findall(r"\w{5,}(?=\.\.\.)|(?<=\.\.\.)\w{5,}", case.message))
+        hidden |= {piece for piece in pieces if any(piece in word for word in hidden)}
+        message = case.message.replace("\\n", "\\n\0")
+        message = _WORD.sub(lambda word: "…" if word[0] in hidden else word[0], message)
+        return headline(message.replace("\0", ""), MAX_MESSAGE)
+
+    def _values(self, test: str) -> str:
+        """The literals that a test works with: its own, and those of the tables that it names."""
+        path, _, name = junit.function_of(test).partition("::")
+        module = self._modules.get(path)
+        function = source.functions(module).get(name) if module else None
+        if not module or not function:
+            return ""
+        body = function.body[1:] if ast.get_docstring(function) else function.body
+        nodes = [node for part in (*function.decorator_list, *body) for node in ast.walk(part)]
+        named = {node.id for node in nodes if isinstance(node, ast.Name)}
+        for table in module.body:
+            if isinstance(table, ast.Assign | ast.AnnAssign) and source.bound(table) & named:
+                nodes += ast.walk(table)
+        literals = (node.value for node in nodes if isinstance(node, ast.Constant))
+        return " ".join(map(str, literals))
+
+
+def _squeezed(text: str) -> str:
+    return re.sub(r"\\[nt]|[\s\\'\"]", "", text)
+
+
+def _only_values(line: str, values: str) -> bool:
+    """Such as one row of an expected list, or `assert False`."""
+    return all(word in values for word in _WORD.findall(line.removeprefix("assert")))
+
+
+def render(verdict: Verdict, criteria: list[str]) -> str:
+    if verdict.ok:
+        return f"All {verdict.passed} tests passed."
+    lines = [f"Tests: {verdict.passed} passed, {len(verdict.failures)} did not.", verdict.problem]
+    told: set[object] = set()
+    for failure in verdict.failures[:MAX_FAILURES]:
+        lines.append(f"- {failure.test}: {failure.outcome}")
+        if failure.criterion:
+            text = "" if failure.criterion in told else f": {criteria[failure.criterion - 1]}"
+            lines.append(f"  criterion {failure.criterion}{text}")
+        if (said := (failure.message, *failure.frames)) not in told:
+            lines += [f"  {failure.message}", *(f"  at {frame}" for frame in failure.frames)]
+        elif failure.message:
+            lines.append("  the same error")
+        told |= {failure.criterion, said}
+    if (more := len(verdict.failures) - MAX_FAILURES) > 0:
+        lines.append(f"And {more} more.")
+    if verdict.touched:
+        lines.append(f"Your changes to these did not count: {', '.join(verdict.touched[:20])}")
+    return "\n".join(line for line in lines if line.strip())

@@ -1,0 +1,123 @@
+"""The verdict on one branch. A pass means that every expected test ran and passed."""
+
+import secrets
+from collections import Counter
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from ...storage import trees
+from ...storage.text import shown
+from ..agents.reports import Spec
+from . import junit, layout, specs
+from .feedback import Screen
+from .junit import Case
+from .records import Baseline, Failure, Suite, Verdict
+from .runner import Runner
+
+Failed = dict[str, Case]
+
+
+class Judge:
+    def __init__(
+        self, runner: Runner, start: str, spec: Spec, baseline: Baseline, suite: Suite, branch: str
+    ) -> None:
+        store = runner.store
+        self._runner, self._branch, self._suite = runner, branch, suite
+        blind = [change.path for change in suite.files if change.new]
+        sides = layout.Sides(
+            [*trees.files(store, start), *blind], map(junit.file_of, baseline.passed)
+        )
+        self._tree, self._touched = layout.lay(store, start, branch, suite.files, sides)
+        self._files = set(map(shown, trees.files(store, self._tree)))
+        superseded = set(spec.supersedes)
+        kept = [test for test in baseline.passed if junit.function_of(test) not in superseded]
+        self._expected = list(dict.fromkeys([*suite.tests, *kept]))
+        hidden = {shown(c.path): trees.content(store, c.new) for c in suite.files if c.new}
+        before = (trees.content(store, c.old) for c in suite.files if c.old)
+        public = "\n".join([specs.render(spec), *(data.decode(errors="replace") for data in before)])
+        own = {path for path in self._files if not sides.of_tests(path.encode())}
+        self._screen = Screen(hidden, public, own)
+        self._flaky: list[str] = []
+        self._problem = ""
+
+    def verdict(self, last: Verdict) -> Verdict:
+        """The blind tests and what failed `last` come first. Only a candidate runs everything."""
+        failed_last = {failure.test for failure in last.failures}
+        first = {junit.file_of(test) for test in (*self._suite.tests, *failed_last)}
+        tests = [test for test in self._expected if junit.file_of(test) in first]
+        failed = self._round(tests, failed_last)
+        if not failed and not self._problem and len(tests) < len(self._expected):
+            tests = self._expected
+            failed = self._round(tests, failed_last)
+        failures = [
+            self._screen.failure(test, case, self._suite.tests.get(test, 0))
+            for test, case in failed.items()
+        ]
+        if not failures and not self._problem:
+            failures = self._verify()
+        whole = len(tests) == len(self._expected)
+        flaky = sorted(set(self._flaky))
+        return Verdict(len(tests) - len(failed), failures, self._problem, flaky, self._touched, whole)
+
+    def _round(self, tests: list[str], known: Collection[str]) -> Failed:
+        """A new failure is tried once more. If it then passes it is flaky, and is named."""
+        failed = self._run(tests)
+        new = {test for test in failed if test not in known}
+        if new and not self._problem:
+            files = set(map(junit.file_of, new))
+            again = self._run([test for test in tests if junit.file_of(test) in files])
+            flaky = [] if self._problem else [test for test in new if test not in again]
+            self._flaky += flaky
+            return {test: case for test, case in failed.items() if test not in flaky}
+        return failed
+
+    def _run(self, tests: list[str]) -> Failed:
+        files = sorted(set(map(junit.file_of, tests)) & self._files)
+        if not files:
+            return dict.fromkeys(tests, Case("missing"))
+        self._runner.job.progress = f"running {len(tests)} tests"
+        tree, planted = self._plant(files[0])
+        report = self._runner.pytest(tree, [*files, junit.file_of(planted)])
+        if report.timed_out:
+            self._problem = f"The tests took more than {self._runner.setup.tests.timeout} s."
+        if report.cases is None:
+            self._problem = self._problem or "The test run ended without a report."
+            return dict.fromkeys(tests, replace(junit.from_output(report.output), outcome="missing"))
+        failed = _failures(tests, report.cases)
+        control = report.cases.get(planted, Case("missing")).outcome
+        if control == "passed" or (not failed and control not in ("failed", "error")):
+            self._problem = "A planted test that must fail did not, so the report cannot be trusted."
+            return {test: failed.get(test, Case("missing")) for test in tests}
+        return failed
+
+    def _plant(self, beside: str) -> tuple[str, str]:
+        name = f"test_{secrets.token_hex(6)}"
+        path = trees.join(beside.encode().rpartition(b"/")[0], f"{name}.py".encode())
+        entry = trees.put_bytes(self._runner.store, f"def {name}():\n    assert 0\n".encode())
+        return trees.update(self._runner.store, self._tree, {path: entry}), f"{shown(path)}::{name}"
+
+    def _verify(self) -> list[Failure]:
+        """On the branch alone, since a linter would quote the blind tests."""
+        failures: list[Failure] = []
+        for command in self._runner.setup.tests.verify:
+            self._runner.job.progress = f"running {command}"
+            if (done := self._runner.command(self._branch, command)).exit_code:
+                said = "It timed out." if done.timed_out else done.output.strip()
+                failures.append(Failure(f"$ {command}", "failed", message=said))
+        return failures
+
+
+def _failures(tests: list[str], cases: dict[str, Case]) -> Failed:
+    # The names of parameters can differ from run to run, so those cases are counted instead.
+    wanted = Counter(map(junit.function_of, tests))
+    passed = Counter(junit.function_of(n) for n, case in cases.items() if case.outcome == "passed")
+    failed: Failed = {}
+    for test in tests:
+        function = junit.function_of(test)
+        if test not in cases and passed[function] >= wanted[function]:
+            continue
+        case = cases.get(test) or cases.get(junit.file_of(test)) or Case("missing")
+        if case.outcome != "passed" or test not in cases:
+            failed[test] = case
+    return failed

@@ -1,0 +1,44 @@
+"""What testing produces, as it is stored."""
+
+import msgspec
+
+from ...storage.trees import Change
+from .junit import Outcome
+
+
+class Baseline(msgspec.Struct, frozen=True):
+    """The repository's own suite on the starting snapshot."""
+
+    ran: bool = False
+    passed: list[str] = []
+    others: list[str] = []  # Failed or skipped, and so not expected of any branch.
+
+
+class Suite(msgspec.Struct, frozen=True):
+    """The blind tests."""
+
+    files: list[Change] = []  # From the starting snapshot.
+    tests: dict[str, int] = {}  # Each with its criterion's number.
+
+
+class Failure(msgspec.Struct, frozen=True):
+    """Only what the coder may learn."""
+
+    test: str
+    outcome: Outcome
+    criterion: int = 0
+    message: str = ""
+    frames: list[str] = []
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    passed: int = 0
+    failures: list[Failure] = []
+    problem: str = ""  # Why there is no pass, whatever the tests said.
+    flaky: list[str] = []
+    touched: list[str] = []  # The branch's changes to tests and test settings.
+    whole: bool = False  # Whether the repository's whole suite was run.
+
+    @property
+    def ok(self) -> bool:
+        return self.whole and not self.failures and not self.problem

@@ -1,0 +1,62 @@
+"""Checking a spec that the pm handed in, and writing it out for those who work from it."""
+
+from msgspec.structs import replace
+
+from ...storage.errors import Error
+from ..agents.reports import Module, Spec
+from . import contract, junit
+from .layout import is_test_file
+from .records import Baseline
+
+MAX_SPEC = 100_000
+MAX_CRITERIA = 200
+
+
+def check(spec: Spec, kind: str, baseline: Baseline, has_code: bool) -> tuple[Spec, list[str]]:
+    """The spec in its settled form, and what is wrong with it. `kind` is the person's, if any."""
+    problems: list[str] = []
+    modules: list[Module] = []
+    for module in spec.contract:
+        try:
+            modules.append(contract.tidy(module))
+        except Error as error:
+            problems.append(str(error))
+    modules = [module for module in modules if not is_test_file(module.path.encode())]
+    spec = replace(spec, kind=kind or spec.kind, contract=modules)
+    if not kind and spec.kind == "docs" and modules:
+        problems.append("A spec with a contract changes code, so its kind is not docs.")
+    if not kind and spec.kind == "refactor" and not has_code:
+        problems.append("There is no code to refactor, so the kind is change.")
+    if spec.kind == "change" and not has_code and not modules and not problems:
+        problems.append("The contract is empty. Name the file and the signatures to be tested.")
+
+    existing = list(dict.fromkeys(map(junit.function_of, baseline.passed + baseline.others)))
+    supersedes: list[str] = []
+    # With no tests to supersede, whatever is named there is harmless.
+    for name in filter(None, map(str.strip, spec.supersedes)) if existing else ():
+        wanted = junit.function_of(name)
+        matches = [test for test in existing if f"::{wanted}::" in f"::{test}::"]
+        supersedes += matches
+        if not matches:
+            problems.append(f"supersedes names {name!r}, which is no test. Use path::function.")
+    if not baseline.ran:
+        supersedes = [name for name in spec.supersedes if "::" in name]
+    if supersedes and spec.kind != "change":
+        problems.append(f"A spec of the kind {spec.kind} supersedes no test.")
+    spec = replace(spec, supersedes=list(dict.fromkeys(supersedes)))
+    if len(spec.criteria) > MAX_CRITERIA or len(render(spec)) > MAX_SPEC:
+        problems.append(f"A spec has at most {MAX_CRITERIA} criteria and {MAX_SPEC:,} characters.")
+    return spec, problems
+
+
+def render(spec: Spec) -> str:
+    sections = {
+        f"Spec ({spec.kind})": [spec.description],
+        "Criteria": [f"{number}. {text}" for number, text in enumerate(spec.criteria, 1)],
+        "Boundary cases": [f"- {text}" for text in spec.boundaries],
+        "Known ambiguities": [f"- {text}" for text in spec.ambiguities],
+        "Contract": [f"# {module.path}\n{module.signatures}" for module in spec.contract],
+        "Superseded tests": [f"- {test}" for test in spec.supersedes],
+        "Design notes": [spec.design] if spec.design.strip() else [],
+    }
+    return "\n\n".join("\n".join([f"{title}:", *body]) for title, body in sections.items() if body)
