@@ -46,7 +46,9 @@ def beneath(
                 if len(folders) == 1:
                     raise refusal
                 os.close(folders.pop())
-            elif (status := status_of(folders[-1], name)) and stat.S_ISLNK(status.st_mode) and follow:
+            elif (
+                (status := status_of(folders[-1], name)) and stat.S_ISLNK(status.st_mode) and follow
+            ):
                 if (links := links + 1) > MAX_LINKS:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
                 target = os.readlink(name, dir_fd=folders[-1])

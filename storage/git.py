@@ -18,7 +18,9 @@ MODES: dict[Kind, bytes] = {"file": b"100644", "exec": b"100755", "link": b"1200
 FALLBACK_AUTHOR = b"Folkmoot <folkmoot@localhost>"
 
 
-def _git(folder: Path, *args: str | bytes, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+def _git(
+    folder: Path, *args: str | bytes, stdin: bytes = b""
+) -> subprocess.CompletedProcess[bytes]:
     # A repository's settings must not start programs, and the caller's must not redirect us.
     command = ["git", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}", *args]
     located = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
@@ -54,6 +56,19 @@ def merge_text(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool] | 
 
 def patch(store: Store, changes: Sequence[Change], *, binary: bool = False) -> bytes:
     """`changes` as a unified diff. With `binary`, `git apply` can make every one of them."""
+    return _compare(store, changes, "-p", *(["--binary"] if binary else []))
+
+
+def line_counts(store: Store, changes: Sequence[Change]) -> tuple[int, int]:
+    """How many lines `changes` add and remove."""
+    rows = [line.split(b"\t") for line in _compare(store, changes, "--numstat").splitlines()]
+    added, removed = (sum(int(row[n]) for row in rows if row[n].isdigit()) for n in (0, 1))
+    return added, removed
+
+
+def _compare(store: Store, changes: Sequence[Change], *options: str) -> bytes:
+    if not changes:
+        return b""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         _output(folder, "init", "--quiet", "--bare", "--template=")
@@ -64,14 +79,14 @@ def patch(store: Store, changes: Sequence[Change], *, binary: bool = False) -> b
         ):
             script += _commit(store, ref, FALLBACK_AUTHOR, "", "", side)
         _output(folder, "fast-import", "--quiet", "--date-format=now", stdin=b"".join(script))
-        options = ["--binary"] if binary else []
         quoting = ("-c", "core.quotePath=false")
-        return _output(folder, *quoting, "diff-tree", "-r", "-p", *options, "old", "new")
+        return _output(folder, *quoting, "diff-tree", "-r", *options, "old", "new")
 
 
 def committed(store: Store, folder: Path, commit: str, paths: Iterable[bytes]) -> trees.Listing:
     """Those of `paths`, which are relative to `folder`, that are files in `commit`."""
-    wanted, kinds = set(paths), {mode: kind for kind, mode in MODES.items()}
+    wanted = set(paths)
+    kinds: dict[bytes, Kind] = {mode: kind for kind, mode in MODES.items()}
     found: trees.Listing = {}
     for line in _output(folder, "ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
         about, _, path = line.partition(b"\t")

@@ -134,7 +134,7 @@ class Loop(Machine[State]):
             yield from self._next(state)
         elif failed.cause == "error":
             state.halted = True
-            yield Send("@manager", Halted(failed.error), priority=Priority.HIGH)
+            yield Send("@manager", Halted(failed.error, envelope.time), priority=Priority.HIGH)
         else:
             yield from self._stuck(state, f"A step failed: {failed.error}")
 
@@ -174,7 +174,9 @@ class Loop(Machine[State]):
         if state.idle and contexts.last(self._store, shown.context).role == "tool":
             self._say(state, Message("user", prompts.prompt("repeated")))
         shown.doing = "thinking"
-        yield Start(STEP, Think(shown.context, self._allowed(state), shown.usage.calls, state.compacting))
+        yield Start(
+            STEP, Think(shown.context, self._allowed(state), shown.usage.calls, state.compacting)
+        )
 
     def _allowed(self, state: State) -> tuple[str, ...]:
         assign, card = state.assignment, self._me.card
@@ -216,7 +218,10 @@ class Loop(Machine[State]):
             recorded = ACTIVITY.get(txn, f"{run}|{self._me.address}") or Activity()
             total = spent(txn, run).tokens - recorded.usage.tokens + used
         if total >= budget:
-            return f"The run used its budget of {budget:,} tokens.", "Resume with a larger --budget."
+            return (
+                f"The run used its budget of {budget:,} tokens.",
+                "Resume with a larger --budget.",
+            )
         return None
 
     def _report(self, state: State, report: Arguments) -> Steps:
@@ -227,7 +232,9 @@ class Loop(Machine[State]):
             return
         self._phase(state, "report")
         ref = documents.publish(self._store, self._me.run, state.assignment.area, report)
-        yield from self._end(state, Reported(report.NAME, state.shown.tree, state.shown.context), ref)
+        yield from self._end(
+            state, Reported(report.NAME, state.shown.tree, state.shown.context), ref
+        )
 
     def _stuck(self, state: State, reason: str, suggestion: str = "") -> Steps:
         self._close_calls(state, "Not run.")

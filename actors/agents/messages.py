@@ -53,6 +53,7 @@ class Halted(Body, frozen=True):
     """The sender waits for a person to mend something, and then for `CarryOn`."""
 
     error: str
+    since: float  # If a person has resumed the run since then, `CarryOn` is on its way.
 
     def summary(self) -> str:
         return self.error

@@ -81,7 +81,13 @@ class Steps:
         return [
             Effect(Think, self.think, lambda _: ("model", MODEL_CALLS), costly=True),
             # A file tool starts again from the committed tree. A command may reach beyond it.
-            Effect(Act, self.act, lambda _: ("tool", COMMANDS), lambda a: a.tool != RunCommand.NAME, costly=True),
+            Effect(
+                Act,
+                self.act,
+                lambda _: ("tool", COMMANDS),
+                lambda a: a.tool != RunCommand.NAME,
+                costly=True,
+            ),
         ]
 
     def think(self, think: Think, job: Job) -> Thought:
@@ -92,7 +98,9 @@ class Steps:
             if think.compact:
                 return self._compact(think, model, setup, history, job)
             tools = [ToolSpec(n, description(KNOWN[n]), schema(KNOWN[n])) for n in card.tools]
-            request = Request(card.prompt, history, tools, frozenset(think.allowed), turn=think.turn)
+            request = Request(
+                card.prompt, history, tools, frozenset(think.allowed), turn=think.turn
+            )
             reply = calling.call(model, setup, request, job)
         except Overflow:
             return Thought(think.context, overflow=True)
@@ -121,7 +129,9 @@ class Steps:
         transcript = "\n".join(lines)
         room = calling.room(model, setup)[0] // 2
         room = room * len(transcript) // len(transcript.encode())
-        asking = Request(prompt("summarise"), [Message("user", clip(transcript, room))], turn=think.turn)
+        asking = Request(
+            prompt("summarise"), [Message("user", clip(transcript, room))], turn=think.turn
+        )
         reply = calling.call(model, setup, asking, job)
         values = {"first": briefs[0], "summary": reply.text}
         values["last"] = briefs[-1] if len(briefs) > 1 else ""
@@ -146,7 +156,11 @@ class Steps:
                 tree = saved.tree
                 lost = [f"{skip.path} ({skip.why})" for skip in saved.skipped[:5]]
                 path = getattr(tool, "path", "").removeprefix("./") + "/"
-                lost += [f"{shown(p)} (ignored)" for p in saved.ignored if path.startswith(shown(p) + "/")]
+                lost += [
+                    f"{shown(p)} (ignored)"
+                    for p in saved.ignored
+                    if path.startswith(shown(p) + "/")
+                ]
                 text += f"\n[Not kept with your work: {', '.join(lost)}]" if lost else ""
         message = Message("tool", text, answers=call.id, failed=not result.ok)
         return Acted(result.ok, contexts.extend(self._store, act.context, message), tree)

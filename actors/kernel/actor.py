@@ -42,7 +42,7 @@ class Machine(Generic[S]):
     def __init__(
         self,
         state: type[S],
-        rules: Mapping[type[Body], Rule[S]],
+        rules: Mapping[Any, Rule[S]],  # By type of body.
         resting: Callable[[S], bool],
     ) -> None:
         self._type = state

@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import msgspec
 
@@ -111,7 +111,7 @@ class Effects:
     def start(self, pending: Pending, owner: Registration, *, recovered: bool = False) -> None:
         try:
             effect = self._effects[pending.topic]
-            request = msgspec.json.decode(pending.request, type=effect.request)
+            request = cast(Body, msgspec.json.decode(pending.request, type=effect.request))
         except (KeyError, msgspec.DecodeError) as error:
             self._fail(pending, Failed("crash", f"{pending.topic} cannot run: {explain(error)}"))
             return

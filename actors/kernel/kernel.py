@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ...storage.database import Txn
 from ...storage.errors import Error
@@ -42,8 +42,10 @@ class Kernel:
     ) -> None:
         self.store = store
         self._stopped = False
-        started = Router.start(store, behaviours, effects, policy or RuleTable(), limits or Limits())
-        self._router: Router = started.ask(lambda: None)
+        started = Router.start(
+            store, behaviours, effects, policy or RuleTable(), limits or Limits()
+        )
+        self._router = cast(Router, started.ask(lambda: None))
 
     def stop(self, grace: float = 2) -> None:
         """Effects are cancelled and stay pending, as after a crash."""
@@ -52,12 +54,14 @@ class Kernel:
         self._router.effects.stop(grace)
         self._router.commits.announce()
 
-    def drain(self, timeout: float) -> None:
-        """Begin no more turns, and let costly effects finish. Only `stop` may follow."""
+    def drain(self, timeout: float) -> bool:
+        """Begin no more turns, and say whether the costly effects finished in time."""
         self._router.draining = True
-        self.wait(lambda _: self._router.drained() or None, timeout)
+        return bool(self.wait(lambda _: self._router.drained() or None, timeout))
 
     def wake(self, run: str) -> None:
+        if self.is_awake(run):
+            return
         done: Future[None] = Future()
 
         def wake() -> None:
@@ -70,20 +74,23 @@ class Kernel:
     def is_awake(self, run: str) -> bool:
         return run in self._router.awake
 
-    def person(self, address: str, card: Card) -> Registration:
-        """Register a person, who then hears all that is sent to `PEOPLE`."""
-        check_name(address)
-        me = Registration(address, r.PERSON, card)
+    def install(self, me: Registration) -> Registration:
+        """Register a top-level actor, or bring its card up to date."""
+        check_name(me.address)
         with self.store.read() as txn:
-            known = r.ACTORS.get(txn, address) == me
+            known = r.ACTORS.get(txn, me.address) == me
 
         def write(ledger: Ledger) -> None:
             ledger.register(me)
-            ledger.carry_out(me, [Join(PEOPLE)])
+            ledger.carry_out(me, [Join(PEOPLE)] if me.behaviour == r.PERSON else [])
 
         if not known:
             self._write(write)
         return me
+
+    def person(self, address: str, card: Card) -> Registration:
+        """Register a person, who then hears all that is sent to `PEOPLE`."""
+        return self.install(Registration(address, r.PERSON, card))
 
     def submit(self, me: Registration, instructions: list[Instruction], key: str = "") -> None:
         """Commit a turn for someone outside. A repeat with the same `key` does nothing."""

@@ -259,7 +259,9 @@ class Ledger:
             self.note(me, "refused", "spawn", f"{me.address} may not start {spawn.address}.")
             return
         supervisor = "" if me.behaviour == r.PERSON else me.address
-        fresh = Registration(spawn.address, spawn.behaviour, spawn.card, run, spawn.branch, supervisor)
+        fresh = Registration(
+            spawn.address, spawn.behaviour, spawn.card, run, spawn.branch, supervisor
+        )
         self.register(replace(fresh, supervisor=present.supervisor) if present else fresh)
 
     def _join(self, me: Registration, join: Join) -> None:

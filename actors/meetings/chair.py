@@ -85,12 +85,16 @@ def _decided(state: State, decided: Decided, envelope: Envelope) -> Steps:
         raise Refusal("No decision is waiting for that answer.")
     decide = asked.open(Decide)
     meeting.decisions.append(
-        Decision(asked.sender, envelope.time, decide.verb, decided.target, decide.prompt, decided.outcome)
+        Decision(
+            asked.sender, envelope.time, decide.verb, decided.target, decide.prompt, decided.outcome
+        )
     )
     if decided.closes:
         meeting.closed = envelope.time
         yield Cancel(REMINDER)
-        yield from (Join(f"#meeting/{meeting.id}", member, leave=True) for member in meeting.invited)
+        yield from (
+            Join(f"#meeting/{meeting.id}", member, leave=True) for member in meeting.invited
+        )
     yield Put(MEETINGS, meeting.id, meeting)
     yield answer(asked, decided)
     yield from _next(state)

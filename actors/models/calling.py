@@ -35,8 +35,7 @@ def call(model: str, setup: Setup, request: Request, job: Job) -> Reply:
     # Reasoning is signed for the model that wrote it.
     history = [m if m.model == model else replace(m, reasoning="") for m in request.messages]
     request = dataclasses.replace(request, messages=history, max_output=output)
-    base_url = setup.models.base_url or setup.endpoints.get(model.partition(":")[0], "")
-    provider = catalog.provider_for(model, replace(setup.models, base_url=base_url))
+    provider = catalog.provider_for(model, setup)
     reply = _with_retries(model, provider, request, setup.models.retries, job)
 
     # No tokeniser packs much more than one word into a token.
@@ -60,7 +59,9 @@ def call(model: str, setup: Setup, request: Request, job: Job) -> Reply:
     return reply
 
 
-def _with_retries(model: str, provider: Provider, request: Request, retries: int, job: Job) -> Reply:
+def _with_retries(
+    model: str, provider: Provider, request: Request, retries: int, job: Job
+) -> Reply:
     attempt = 0
     while True:
         job.progress = "thinking"

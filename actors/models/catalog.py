@@ -8,13 +8,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...storage.errors import Error
-from ..settings import Models
+from ..settings import Models, Setup
 from . import local
 from .base import Provider, Usage
 from .constrained import Constrained
 from .replay import Replay
 
-BY_KEY = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-5", "OPENAI_API_KEY": "openai:gpt-6.2-sol"}
+BY_KEY = {
+    "ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-5",
+    "OPENAI_API_KEY": "openai:gpt-6.2-sol",
+}
 UNKNOWN_WINDOW = 32_768
 MAX_WINDOW = 200_000  # Past this, each step costs more than a summary would.
 WAYS = """Choose one:
@@ -34,7 +37,9 @@ def normalise(model: str, folder: Path) -> str:
     """`model` checked, with a path in it made absolute from `folder`."""
     provider, _, name = model.strip().partition(":")
     provider = provider.lower()
-    if provider not in ("anthropic", "openai", "local", "replay") or not (name or provider == "local"):
+    if provider not in ("anthropic", "openai", "local", "replay") or not (
+        name or provider == "local"
+    ):
         raise Error(f"{model!r} is not a model.", WAYS + "\n  to replay: --model replay:FILE")
     path = folder / os.path.expanduser(name)
     on_hub = not name or (name.count("/") >= 2 and name[0] not in "/.~" and not path.exists())
@@ -45,8 +50,11 @@ def normalise(model: str, folder: Path) -> str:
     return f"{provider}:{name}" if name else provider
 
 
-def provider_for(model: str, settings: Models) -> Provider:
+def provider_for(model: str, setup: Setup) -> Provider:
     kind, _, name = model.partition(":")
+    settings = replace(
+        setup.models, base_url=setup.models.base_url or setup.endpoints.get(kind, "")
+    )
     if kind == "replay":
         return Replay(name)
     if kind == "local":

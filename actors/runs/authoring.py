@@ -19,9 +19,7 @@ KINDS = (
 )
 
 
-def assign(
-    run: Run, role: str, task: str, values: dict[str, str], *, renew: bool = False
-) -> Steps:
+def assign(run: Run, role: str, task: str, values: dict[str, str], *, renew: bool = False) -> Steps:
     """An author with no context yet is given its workspace and its documents too."""
     author, (tool, area) = run.author(role), HANDS_IN[role]
     work = Assign(task=task, values=values, ends=(tool,), area=area, renew=renew)
@@ -62,9 +60,13 @@ def check(run: Run, role: str) -> Steps:
     sees_start = run.cards["tester"].may_read("start")
     author.stage = "checking"
     if role == "pm":
-        yield Start(role, CheckSpec(run.grounds, parallel, author.handed_in, run.asked_kind, sees_start))
+        yield Start(
+            role, CheckSpec(run.grounds, parallel, author.handed_in, run.asked_kind, sees_start)
+        )
     else:
-        yield Start(role, CheckTests(run.grounds, parallel, author.handed_in, author.tree, sees_start))
+        yield Start(
+            role, CheckTests(run.grounds, parallel, author.handed_in, author.tree, sees_start)
+        )
 
 
 def rejected(run: Run, rejection: Rejected, envelope: Envelope) -> Steps:

@@ -84,7 +84,9 @@ class BranchActor(Machine[State]):
 
     def _escalated(self, state: State, escalation: Escalation, envelope: Envelope) -> Steps:
         if state.round and not state.done:
-            yield from self._lost(state, envelope.run, f"Its coder keeps crashing: {escalation.error}")
+            yield from self._lost(
+                state, envelope.run, f"Its coder keeps crashing: {escalation.error}"
+            )
 
     def _lost(self, state: State, run: str, reason: str) -> Steps:
         """The coder cannot report, so its last finished step is read from the store."""
@@ -118,9 +120,11 @@ class BranchActor(Machine[State]):
     def _failed(self, state: State, failed: Failed, envelope: Envelope) -> Steps:
         if failed.cause == "error":
             state.halted = True
-            yield Send("@manager", Halted(failed.error), priority=Priority.HIGH)
+            yield Send("@manager", Halted(failed.error, envelope.time), priority=Priority.HIGH)
         elif state.done:
-            yield from self._end(state, replace(state.done, stuck=f"Testing failed: {failed.error}"))
+            yield from self._end(
+                state, replace(state.done, stuck=f"Testing failed: {failed.error}")
+            )
 
     def _carry_on(self, state: State, carry_on: CarryOnWith, envelope: Envelope) -> Steps:
         if state.halted and state.done:

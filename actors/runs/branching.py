@@ -27,7 +27,9 @@ def may_fork(run: Run, branch: Branch) -> bool:
     return allowed and branch.depth < run.setup.limits.depth
 
 
-def send_to_work(run: Run, branch: Branch, task: str, *, renew: bool = False, **values: str) -> None:
+def send_to_work(
+    run: Run, branch: Branch, task: str, *, renew: bool = False, **values: str
+) -> None:
     """A coder with no context yet starts from the spec."""
     documents = {"feedback": branch.inherited.feedback} if branch.inherited else {}
     values = {"feedback": "", "prompt": "", **values}
@@ -58,7 +60,9 @@ def schedule(run: Run) -> Steps:
             reason = "There are no blind tests to run it against."
             yield from suspend(run, branch, "technical", reason, "Resume the tester.")
             branch.wants = "test"
-        elif branch.wants == "fork" and any(b.passes and not b.abandoned for b in run.branches.values()):
+        elif branch.wants == "fork" and any(
+            b.passes and not b.abandoned for b in run.branches.values()
+        ):
             yield from _give_up(run, branch)
         else:
             yield from _start_round(run, branch)
@@ -156,7 +160,9 @@ def _fork(run: Run, parent: Branch, done: RoundOver) -> Steps:
 
 def sprout(run: Run, prefix: str, origin: Branch, direction: str) -> Branch:
     """A new branch with the files and the context of `origin`."""
-    name = next(n for i in range(1, len(run.branches) + 2) if (n := f"{prefix}{i}") not in run.branches)
+    name = next(
+        n for i in range(1, len(run.branches) + 2) if (n := f"{prefix}{i}") not in run.branches
+    )
     run.branches[name] = Branch(
         id=name,
         parent=origin.id,

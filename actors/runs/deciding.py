@@ -21,6 +21,7 @@ def decide(run: Run, decision: Decide, envelope: Envelope, origin: Snapshot | No
     if decision.meeting != run.meeting or run.accepting:
         raise Refusal(f"Meeting {decision.meeting} takes no decision now.")
     if decision.budget:
+        run.granted = decision.budget
         run.setup = replace(run.setup, limits=replace(run.setup.limits, tokens=decision.budget))
     match decision.verb:
         case "accept":
@@ -36,7 +37,9 @@ def decide(run: Run, decision: Decide, envelope: Envelope, origin: Snapshot | No
             branch.abandoned = True
             yield from _done(run, envelope.id, branch.id, f"{branch.id} is abandoned.", "meeting")
         case "terminate":
-            yield from _done(run, envelope.id, "", "The run is aborted. Its records stay.", "aborted")
+            yield from _done(
+                run, envelope.id, "", "The run is aborted. Its records stay.", "aborted"
+            )
 
 
 def _target(run: Run, decision: Decide, likely: Callable[[Branch], bool]) -> Branch:
@@ -50,7 +53,9 @@ def _target(run: Run, decision: Decide, likely: Callable[[Branch], bool]) -> Bra
         return run.branches[decision.target]
     candidates = [branch for branch in run.branches.values() if likely(branch)]
     if len(candidates) != 1:
-        raise Refusal(f"Say which branch to {decision.verb}.", f"Pass --target with one of: {names}.")
+        raise Refusal(
+            f"Say which branch to {decision.verb}.", f"Pass --target with one of: {names}."
+        )
     return candidates[0]
 
 
@@ -90,10 +95,14 @@ def _fork(run: Run, decision: Decide, envelope: Envelope, origin: Snapshot | Non
     else:
         held = run.branches[origin.branch or MAIN]
         tested = held.inherited if held.snapshot == origin.id else None
-        source = replace(held, snapshot=origin.id, tree=origin.tree, context=origin.context, inherited=tested)
+        source = replace(
+            held, snapshot=origin.id, tree=origin.tree, context=origin.context, inherited=tested
+        )
     branch = branching.sprout(run, "f", source, prompt)
     branching.send_to_work(run, branch, "resume", prompt=prompt)
-    yield from _done(run, envelope.id, branch.id, f"{branch.id} forks from {source.id}.", "executing")
+    yield from _done(
+        run, envelope.id, branch.id, f"{branch.id} forks from {source.id}.", "executing"
+    )
 
 
 def _accept(run: Run, decision: Decide, envelope: Envelope) -> Steps:
@@ -109,7 +118,9 @@ def _accept(run: Run, decision: Decide, envelope: Envelope) -> Steps:
     parallel = run.setup.tests.parallel
     yield Start(
         MERGE,
-        Merge(run.grounds, parallel, into.snapshot, source.snapshot, decision.replace, run.testable),
+        Merge(
+            run.grounds, parallel, into.snapshot, source.snapshot, decision.replace, run.testable
+        ),
     )
 
 
@@ -125,7 +136,9 @@ def merged(run: Run, result: Merged, envelope: Envelope) -> Steps:
     source.move("merged")
     into.move("suspended")
     into.tree, into.context, into.summary = result.tree, source.context, source.summary
-    into.tested = into.inherited = result.tested or (source.tested if result.tree == source.tree else None)
+    into.tested = into.inherited = result.tested or (
+        source.tested if result.tree == source.tree else None
+    )
     into.suspension = "review" if into.passes else "technical"
     into.reason, into.suggestion = f"Merged from {source.id}.", ""
     yield node(run, into, into.id, into.reason, into.suspension, merged=source.snapshot)
@@ -141,7 +154,9 @@ def not_merged(run: Run, why: str) -> Steps:
 def _accepted(run: Run, asked: str, source: Branch, into: Branch) -> Steps:
     source.abandoned = into.abandoned = False
     if into.id != MAIN:  # The materials have changed, so a new meeting follows.
-        yield from _done(run, asked, source.id, f"{source.id} is merged into {into.id}.", "executing")
+        yield from _done(
+            run, asked, source.id, f"{source.id} is merged into {into.id}.", "executing"
+        )
         return
     run.accepted = into.snapshot
     caveat = "" if into.passes else ", though it has not passed the tests"

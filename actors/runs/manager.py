@@ -153,22 +153,23 @@ def _measured(run: Run, measured: Measured, envelope: Envelope) -> Steps:
 def _spec_settled(run: Run, settled: SpecSettled, envelope: Envelope) -> Steps:
     yield from authoring.spec_settled(run, settled, envelope)
     if run.setup.confirm:
-        _pause(run, "")
+        _pause(run, "", envelope.time)
 
 
-def _pause(run: Run, error: str) -> None:
-    if run.state in WORKING and not run.convening:
+def _pause(run: Run, error: str, since: float) -> None:
+    """What went wrong before the last resume is tried again instead."""
+    if run.state in WORKING and not run.convening and not (error and since < run.resumed):
         run.paused_in, run.error = run.state, error
         run.move("checkpoint")
 
 
 def _halted(run: Run, halted: Halted, envelope: Envelope) -> Steps:
-    _pause(run, halted.error)
+    _pause(run, halted.error, halted.since)
     yield from ()
 
 
 def _proceed(run: Run, proceed: Proceed, envelope: Envelope) -> Steps:
-    run.setup, run.cards = proceed.setup, proceed.cards
+    run.setup, run.cards, run.resumed = proceed.setup, proceed.cards, envelope.time
     if run.state == "checkpoint":
         run.move(run.paused_in)
         run.error = ""
@@ -200,12 +201,14 @@ def _failed(run: Run, failed: Failed, envelope: Envelope) -> Steps:
         yield from deciding.not_merged(run, failed.error)
     elif envelope.slot == BASELINE:
         run.measuring = False
-        _pause(run, failed.error)
+        _pause(run, failed.error, envelope.time)
     elif failed.cause == "error":
         run.author(envelope.slot).stage = "handed_in"
-        _pause(run, failed.error)
+        _pause(run, failed.error, envelope.time)
     else:
-        yield from authoring.suspend(run, envelope.slot, f"Its work could not be checked: {failed.error}")
+        yield from authoring.suspend(
+            run, envelope.slot, f"Its work could not be checked: {failed.error}"
+        )
 
 
 def _refused(run: Run, refused: Refused, envelope: Envelope) -> Steps:

@@ -12,7 +12,9 @@ from ..testing.effects import Grounds, Tested
 
 MAIN = "main"
 
-RunState = Literal["created", "planning", "executing", "checkpoint", "meeting", "suspended", "aborted"]
+RunState = Literal[
+    "created", "planning", "executing", "checkpoint", "meeting", "suspended", "aborted"
+]
 BranchState = Literal["forked", "active", "suspended", "merged"]
 Suspension = Literal["review", "technical", "fork"]
 
@@ -122,6 +124,8 @@ class Run(msgspec.Struct, kw_only=True):
 
     paused_in: RunState = "created"
     error: str = ""  # Why it is paused. With none, it waits for its spec to be confirmed.
+    granted: int = 0  # A budget that a meeting set, which outlasts the settings.
+    resumed: float = 0
     convening: bool = False
     meeting: str = ""  # The open one.
     accepting: Acceptance | None = None

@@ -130,7 +130,9 @@ class Checks:
         store, run, start = self._store, job.owner.run, check.grounds.start
         has_code = any(path.endswith(b".py") for path in trees.files(store, start))
         found = load(store, check.grounds.baseline, Baseline)
-        spec, problems = specs.check(load(store, check.handed_in, Spec), check.kind, found, has_code)
+        spec, problems = specs.check(
+            load(store, check.handed_in, Spec), check.kind, found, has_code
+        )
         if problems:
             return _rejected(problems)
         tree = vetting.desk(self._runner(job), start, spec, check.tester_sees_start)
@@ -141,7 +143,9 @@ class Checks:
         store, grounds = self._store, check.grounds
         job.progress = "checking the blind tests against the stubs"
         spec, found = load(store, grounds.spec, Spec), load(store, grounds.baseline, Baseline)
-        vetter = vetting.Vetting(self._runner(job), grounds.start, spec, found, check.tester_sees_start)
+        vetter = vetting.Vetting(
+            self._runner(job), grounds.start, spec, found, check.tester_sees_start
+        )
         suite, problems = vetter.vet(check.tree, load(store, check.handed_in, SubmitTests))
         if problems:
             return _rejected(problems)

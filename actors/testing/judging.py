@@ -35,7 +35,9 @@ class Judge:
         self._expected = list(dict.fromkeys([*suite.tests, *kept]))
         hidden = {shown(c.path): trees.content(store, c.new) for c in suite.files if c.new}
         before = (trees.content(store, c.old) for c in suite.files if c.old)
-        public = "\n".join([specs.render(spec), *(data.decode(errors="replace") for data in before)])
+        public = "\n".join(
+            [specs.render(spec), *(data.decode(errors="replace") for data in before)]
+        )
         own = {path for path in self._files if not sides.of_tests(path.encode())}
         self._screen = Screen(hidden, public, own)
         self._flaky: list[str] = []
@@ -58,7 +60,9 @@ class Judge:
             failures = self._verify()
         whole = len(tests) == len(self._expected)
         flaky = sorted(set(self._flaky))
-        return Verdict(len(tests) - len(failed), failures, self._problem, flaky, self._touched, whole)
+        return Verdict(
+            len(tests) - len(failed), failures, self._problem, flaky, self._touched, whole
+        )
 
     def _round(self, tests: list[str], known: Collection[str]) -> Failed:
         """A new failure is tried once more. If it then passes it is flaky, and is named."""
@@ -83,11 +87,15 @@ class Judge:
             self._problem = f"The tests took more than {self._runner.setup.tests.timeout} s."
         if report.cases is None:
             self._problem = self._problem or "The test run ended without a report."
-            return dict.fromkeys(tests, replace(junit.from_output(report.output), outcome="missing"))
+            return dict.fromkeys(
+                tests, replace(junit.from_output(report.output), outcome="missing")
+            )
         failed = _failures(tests, report.cases)
         control = report.cases.get(planted, Case("missing")).outcome
         if control == "passed" or (not failed and control not in ("failed", "error")):
-            self._problem = "A planted test that must fail did not, so the report cannot be trusted."
+            self._problem = (
+                "A planted test that must fail did not, so the report cannot be trusted."
+            )
             return {test: failed.get(test, Case("missing")) for test in tests}
         return failed
 

@@ -62,12 +62,12 @@ def _case(results: list[Any]) -> Case:
     if not results:
         return Case("passed")
     first = results[0]
-    detail = clip(first.text or "", MAX_DETAIL)
+    message, detail = (clip(text or "", MAX_DETAIL) for text in (first.message, first.text))
     if isinstance(first, junitparser.Skipped):
-        return Case("skipped", clip(first.message or "", MAX_DETAIL))
+        return Case("skipped", message)
     if isinstance(first, junitparser.Failure):
-        return Case("failed", clip(first.message or "", MAX_DETAIL), detail)
-    return from_output(detail, first.message or "")
+        return Case("failed", message, detail)
+    return from_output(detail, message)
 
 
 def from_output(output: str, otherwise: str = "") -> Case:

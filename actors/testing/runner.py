@@ -1,12 +1,12 @@
 """One run of pytest, or of a command, over a tree in a throw-away workspace."""
 
+import inspect
 import json
 import os
 import stat
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 
 from ...storage import trees
@@ -47,7 +47,7 @@ class Runner:
     def pytest(self, tree: str, files: Sequence[str] = ()) -> Report:
         """With no `files`, pytest finds the tests as the repository's settings say."""
         setup, seconds = self.setup, self.setup.tests.timeout
-        source = (resources.files(__package__) / "launcher.py").read_text("utf-8")
+        source = inspect.getsource(launcher)
         interpreter = python.interpreter(setup)
         with tempfile.TemporaryDirectory() as name, self.workspaces.lease(tree) as workspace:
             scratch, site = Path(name), Site(setup, workspace.path, self.home)

@@ -19,7 +19,9 @@ MAX_PROBLEMS = 10
 
 def stage(runner: Runner, start: str, spec: Spec) -> str:
     """What the tests are checked against. A refactor's tests must pass on the code as it is."""
-    return start if spec.kind == "refactor" else contract.stubbed(runner.store, start, spec.contract)
+    return (
+        start if spec.kind == "refactor" else contract.stubbed(runner.store, start, spec.contract)
+    )
 
 
 def desk(runner: Runner, start: str, spec: Spec, sees_start: bool) -> str:
@@ -70,7 +72,9 @@ class Vetting:
             path = shown(change.path)
             old = _tests(source.parsed(change.old and trees.content(store, change.old)), path)
             try:
-                new = _tests(source.parse(trees.content(store, change.new)) if change.new else None, path)
+                new = _tests(
+                    source.parse(trees.content(store, change.new)) if change.new else None, path
+                )
             except SyntaxError as error:
                 problems.append(f"{path}:{error.lineno}: SyntaxError: {error.msg}")
                 return []
@@ -104,7 +108,9 @@ class Vetting:
             if f"::{test}".endswith(name)
         }
         if loose := [test.partition("::")[2] for test in written if test not in criteria]:
-            problems.append(f"Tie each of these to a criterion from 1 to {count}: {', '.join(loose)}")
+            problems.append(
+                f"Tie each of these to a criterion from 1 to {count}: {', '.join(loose)}"
+            )
         return criteria
 
     def _try(
@@ -131,7 +137,9 @@ class Vetting:
         if not problems and (unseen := set(criteria) - set(map(junit.function_of, tests))):
             problems.append(f"pytest did not run these: {', '.join(sorted(unseen))}")
         if not problems and kind == "change" and all(cases[t].outcome == "passed" for t in tests):
-            problems.append("All of them pass already. Some test must fail until the change is made.")
+            problems.append(
+                "All of them pass already. Some test must fail until the change is made."
+            )
         return tests
 
     def _describe(self, case: Case, own: set[str]) -> str:

@@ -101,11 +101,15 @@ class Site:
         try:
             if self.setup.sandbox.enabled:
                 argv = [*self._bubblewrap(shown, extras), "--", *argv]
-                return process.run(argv, self.folder, self._env("/tmp", extras), timeout, job, limit)
+                return process.run(
+                    argv, self.folder, self._env("/tmp", extras), timeout, job, limit
+                )
             for link in made:
                 link.symlink_to(repo / link.relative_to(self.folder))
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-                return process.run(argv, self.folder, self._env(scratch, extras), timeout, job, limit)
+                return process.run(
+                    argv, self.folder, self._env(scratch, extras), timeout, job, limit
+                )
         finally:  # Mount points and links are no part of the work.
             for path in filter(self._plain_parent, filter(os.path.lexists, made)):
                 if path.is_symlink() or not path.is_dir():
@@ -118,7 +122,9 @@ class Site:
         if not path.is_relative_to(self.setup.repo):
             return True
         place = self.folder / path.relative_to(self.setup.repo)
-        free = not os.path.lexists(place) or (not place.is_symlink() and place.is_dir() == path.is_dir())
+        free = not os.path.lexists(place) or (
+            not place.is_symlink() and place.is_dir() == path.is_dir()
+        )
         return self._plain_parent(place) and free
 
     def _plain_parent(self, place: Path) -> bool:

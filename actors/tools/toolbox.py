@@ -27,7 +27,9 @@ class RunCommand(Tool, frozen=True):
         if "\0" in self.command or len(self.command.encode()) > MAX_COMMAND:
             raise Error(f"A command has no NUL and at most {MAX_COMMAND:,} bytes.")
         shell = shutil.which("bash", path="/usr/bin:/bin") or "/bin/sh"
-        done = bench.site.run([shell, "-c", self.command], self.timeout, bench.job, None, bench.limit)
+        done = bench.site.run(
+            [shell, "-c", self.command], self.timeout, bench.job, None, bench.limit
+        )
         note = f"\n[Stopped: it timed out after {self.timeout:g} s.]" if done.timed_out else ""
         return Result(done.exit_code == 0, done.output + note, done.exit_code)
 

@@ -1,0 +1,1 @@
+"""The desk: what people ask of the store, the tools and their own directories."""

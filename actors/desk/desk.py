@@ -1,0 +1,103 @@
+"""The desk's actor, which runs each errand as an effect and answers with its result."""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from ...storage.checkout import checkout
+from ...storage.database import Table
+from ...storage.scan import scan
+from ...storage.snapshots import SNAPSHOTS, Snapshot, snapshot_id
+from ...storage.statcache import Known, StatCache
+from ...storage.store import Store
+from ..kernel import documents
+from ..kernel.actor import Machine
+from ..kernel.effects import Effect, Job
+from ..kernel.envelope import Envelope, Failed, Refused
+from ..kernel.instructions import Instruction, Send, Start
+from ..tools import process
+from ..tools.base import Bench, Result, parse
+from ..tools.sandbox import Site
+from ..tools.toolbox import TOOLS, use
+from .applying import deliver
+from .errands import CheckedOut, Checkout, Deliver, Errand, Finished, Take, Taken, UseTool
+
+BEHAVIOUR = ADDRESS = "desk"
+SEEN = Table("seen", Known)  # The address of a folder's path.
+E = TypeVar("E", bound=Errand)
+
+
+class State(msgspec.Struct):
+    askers: dict[str, tuple[str, str]] = {}  # By envelope id: its sender and run.
+
+
+def _errand(state: State, errand: Errand, envelope: Envelope) -> Iterator[Instruction]:
+    state.askers[envelope.id] = envelope.sender, envelope.run
+    yield Start(envelope.id, errand)
+
+
+def _ended(state: State, result: Finished | Failed, envelope: Envelope) -> Iterator[Instruction]:
+    sender, run = state.askers.pop(envelope.slot)
+    body = Refused(result.error) if isinstance(result, Failed) else result
+    yield Send(sender, body, answers=envelope.slot, run=run)
+
+
+def desk() -> Machine[State]:
+    rules = dict.fromkeys((Take, Checkout, UseTool, Deliver), _errand)
+    return Machine(State, {**rules, Finished: _ended, Failed: _ended}, lambda s: not s.askers)
+
+
+class Errands:
+    """Runs in effects' threads."""
+
+    def __init__(self, store: Store, home: Path) -> None:
+        self._store = store
+        self._home = home
+
+    def effects(self) -> list[Effect[Any]]:
+        return [
+            self._effect(Take, self._take, "scan", 2),
+            self._effect(Checkout, self._checkout, "scan", 2),
+            self._effect(UseTool, self._use, "person's tool", 8),
+            self._effect(Deliver, lambda errand, _: deliver(self._store, errand), "apply", 1),
+        ]
+
+    def _effect(
+        self, kind: type[E], do: Callable[[E, Job], object], pool: str, size: int
+    ) -> Effect[E]:
+        def run(errand: E, job: Job) -> Finished:
+            return Finished(documents.publish(self._store, "", "desk", do(errand, job)))
+
+        # Whoever asked may be gone, so nothing is begun again after a crash.
+        return Effect(kind, run, lambda _: (pool, size), lambda _: False, costly=True)
+
+    def _take(self, take: Take, job: Job) -> Taken:
+        store, key = self._store, self._store.put(take.folder.encode())
+        with store.read() as txn:
+            cache = StatCache(SEEN.get(txn, key))
+        found = scan(store, Path(take.folder), cache=cache, home=self._home, ask_git=True)
+        now = time.time()
+        id = snapshot_id(found.tree, take.folder, now)
+        snapshot = Snapshot(
+            id=id, kind="root", tree=found.tree, author=take.by, time=now, reason=take.folder
+        )
+        with store.write() as txn:
+            SNAPSHOTS.put(txn, id, snapshot)
+            SEEN.put(txn, key, cache.known)
+        return Taken(id, found.files, found.skipped)
+
+    def _checkout(self, errand: Checkout, job: Job) -> CheckedOut:
+        return CheckedOut(errand.folder, checkout(self._store, errand.tree, Path(errand.folder)))
+
+    def _use(self, errand: UseTool, job: Job) -> Result:
+        store, folder = self._store, Path(errand.setup.repo)
+        tool = parse(TOOLS[errand.tool], store.get(errand.arguments).decode())
+
+        def tree() -> str:
+            return scan(store, folder, home=self._home, ask_git=True).tree
+
+        site = Site(errand.setup, folder, self._home)
+        return use(tool, Bench(store, site, job, tree, process.MAX_OUTPUT))

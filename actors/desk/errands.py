@@ -1,0 +1,81 @@
+"""The requests that the desk takes, and their results."""
+
+from typing import Literal
+
+import msgspec
+
+from ...storage.scan import Skipped
+from ..kernel.envelope import Body, Kind
+from ..settings import Setup
+
+Form = Literal["files", "markers", "undo", "patch", "git-branch"]
+
+
+class Errand(Body, frozen=True):
+    KIND = Kind.QUERY
+
+
+class Take(Errand, frozen=True):
+    folder: str
+    by: str
+
+    def summary(self) -> str:
+        return self.folder
+
+
+class Taken(msgspec.Struct, frozen=True):
+    snapshot: str
+    files: int
+    skipped: list[Skipped]
+
+
+class Checkout(Errand, frozen=True):
+    tree: str
+    folder: str
+
+    def summary(self) -> str:
+        return self.folder
+
+
+class CheckedOut(msgspec.Struct, frozen=True):
+    folder: str
+    files: int
+
+
+class UseTool(Errand, frozen=True):
+    tool: str
+    arguments: str  # The address of their JSON.
+    setup: Setup
+
+    def summary(self) -> str:
+        return self.tool
+
+
+class Deliver(Errand, frozen=True):
+    run: str
+    form: Form
+    branch: str = ""
+    dry_run: bool = False
+
+    def summary(self) -> str:
+        return self.form
+
+
+class Delivered(msgspec.Struct, kw_only=True):
+    run: str
+    folder: str
+    written: bool = False
+    added: list[str] = []
+    modified: list[str] = []
+    removed: list[str] = []
+    conflicts: list[str] = []
+    flagged: list[str] = []  # Files that can run code later, outside any sandbox.
+    overlaps: list[str] = []  # For a git branch: files that had uncommitted work at the start.
+    commit: str = ""
+    patch: str = ""  # Where it is not UTF-8, only `patch_base64` is exact.
+    patch_base64: bytes = b""
+
+
+class Finished(Body, frozen=True):
+    KIND = Kind.RESPONSE
+    result: str  # A document.

@@ -1,0 +1,1 @@
+"""Shares out bills between housemates."""

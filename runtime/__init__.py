@@ -1,0 +1,1 @@
+"""Settings, assembly, the operations layer and the faces on it."""

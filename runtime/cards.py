@@ -1,0 +1,70 @@
+"""Loading role cards. A person's card changes only what it names of its role's shipped card."""
+
+import functools
+import os
+from importlib import resources
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ..actors.agents.reports import Spec, Submit, SubmitTests
+from ..actors.agents.steps import KNOWN
+from ..actors.kernel.cards import Card
+from ..actors.models import catalog
+from ..storage.errors import Error
+from . import toml
+
+CONFIGS = Path(str(resources.files("folkmoot.configs") / "cards")).parent
+HANDS_IN = {"pm": Spec.NAME, "coder": Submit.NAME, "tester": SubmitTests.NAME}
+MAX_PROMPT = 30_000
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in (CONFIGS / "cards").glob("*.toml"))
+
+
+@functools.cache
+def shipped(name: str) -> Card:
+    return _load(CONFIGS / "cards" / f"{name}.toml")
+
+
+def locate(name: str, folder: Path) -> str:
+    """The name of a shipped card, or else an absolute path."""
+    if name.lower() in shipped_names():
+        return name.lower()
+    path = Path(os.path.abspath(folder / os.path.expanduser(name)))
+    if not path.exists():
+        raise Error(
+            f"There is no card {name!r}.",
+            f"Name a TOML file or one of: {', '.join(shipped_names())}.",
+        )
+    return str(path)
+
+
+def load(located: str) -> Card:
+    return _load(Path(located)) if os.path.isabs(located) else shipped(located)
+
+
+def _load(path: Path) -> Card:
+    source = f"The card {path}"
+    values = toml.parse(toml.read_text(path), Card, source)
+    role = values["role"] = str(values.get("role", "")).lower()
+    if not role:
+        raise Error(f"{source} names no role.", 'Add one, such as role = "coder".')
+    base = CONFIGS / "cards" / f"{role}.toml"
+    if role in shipped_names() and base != path:
+        values = toml.overlaid(toml.parse(toml.read_text(base), Card, base), values)
+    card = toml.convert(values, Card, source)
+    if unknown := [tool for tool in card.tools if tool not in KNOWN]:
+        raise Error(f"{source} names no tool {unknown[0]!r}.", f"The tools: {', '.join(KNOWN)}.")
+    if role in HANDS_IN and HANDS_IN[role] not in card.tools:
+        raise Error(f"{source} lacks {HANDS_IN[role]}, the tool with which a {role} hands in.")
+    prompt = card.prompt
+    if prompt.lower().endswith(".md") and "\n" not in prompt and len(prompt) < 200:
+        beside = path.parent / prompt
+        packaged = CONFIGS / "prompts" / prompt
+        prompt = toml.read_text(packaged if packaged.exists() and not beside.exists() else beside)
+    if len(prompt) > MAX_PROMPT:
+        raise Error(f"{source} has a prompt of more than {MAX_PROMPT:,} characters.")
+    model = card.model and catalog.normalise(card.model, path.parent)
+    return replace(card, prompt=prompt.strip(), model=model)

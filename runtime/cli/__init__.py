@@ -1,0 +1,1 @@
+"""The terminal: the `folkmoot` command."""

@@ -1,0 +1,131 @@
+"""The commands that work on a person's own directory: `apply`, `tool`, `trust` and `doctor`."""
+
+import json
+import sys
+
+import click
+
+from ...actors.desk.errands import Delivered, Form
+from ...storage.errors import Error
+from ..operations.doctor import Doctor
+from ..operations.folders import Apply, RunTool, Trust
+from . import drawing
+from .options import choices_from, no_sandbox_option
+from .terminal import Terminal, absolute, command, plain
+
+
+@click.command()
+@click.argument("run")
+@click.option("--git-branch", metavar="NAME", help="Commit it to a new branch. No file changes.")
+@click.option("--patch", is_flag=True, help="Print it as a patch for `git apply`.")
+@click.option("--markers", is_flag=True, help="Write conflict markers instead of stopping.")
+@click.option("--undo", is_flag=True, help="Take the last apply back.")
+@click.option("--dry-run", is_flag=True, help="Only list what would change.")
+@command
+def apply(
+    terminal: Terminal,
+    run: str,
+    git_branch: str | None,
+    patch: bool,
+    markers: bool,
+    undo: bool,
+    dry_run: bool,
+) -> None:
+    """Merge a run's accepted work, and its blind tests, into your directory as it is now."""
+    asked: dict[Form, bool] = {"patch": patch, "markers": markers, "undo": undo}
+    asked["git-branch"] = git_branch is not None
+    forms: list[Form] = [form for form, given in asked.items() if given] or ["files"]
+    if len(forms) > 1:
+        raise click.UsageError("Give only one of --git-branch, --patch, --markers and --undo.")
+    deliver(terminal, run, forms[0], git_branch or "", dry_run)
+
+
+def deliver(
+    terminal: Terminal, run: str, form: Form = "files", branch: str = "", dry_run: bool = False
+) -> None:
+    if terminal.interactive and form in ("files", "markers") and not dry_run:
+        plan = terminal.call(Apply(run, form, dry_run=True))
+        if plan.flagged:
+            _warn(terminal, plan)
+            click.confirm("Apply it all the same?", abort=True)
+    done = terminal.call(Apply(run, form, branch, dry_run))
+    terminal.result(done)
+    if form == "patch":
+        if terminal.out.is_terminal:
+            terminal.show(drawing.diff(done.patch))
+        elif not terminal.as_json:
+            sys.stdout.buffer.write(done.patch_base64)
+        _warn(terminal, done)
+        return
+    if done.conflicts and not done.written:
+        ways = "Pass --markers, or use --git-branch NAME." if form != "undo" else ""
+        names = ", ".join(done.conflicts)
+        raise Error(f"Nothing was written. Your own changes conflict in: {names}", ways)
+    listed = drawing.files(done.added, done.modified, done.removed)
+    terminal.show(*listed)
+    _warn(terminal, done)
+    if done.commit:
+        terminal.show(plain(f"Committed {done.commit[:10]} to the new branch {branch}."))
+    elif not listed or dry_run:
+        terminal.show("Nothing was written." if listed else "There is nothing to change.")
+    elif form == "undo":
+        terminal.show(plain(f"Taken back from {done.folder}."))
+    else:
+        terminal.show(plain(f"Applied to {done.folder}. To undo: folkmoot apply {done.run} --undo"))
+
+
+def _warn(terminal: Terminal, done: Delivered) -> None:
+    warnings = {
+        "These can run code outside the sandbox, so read them": done.flagged,
+        "These had uncommitted work when the run began, so check the commit": done.overlaps,
+        "These are in conflict. Where there are no markers, yours was kept": done.conflicts,
+    }
+    for warning, paths in warnings.items():
+        if paths:
+            terminal.say(f"{warning}: {', '.join(paths)}", "yellow")
+
+
+@click.command()
+@click.argument("name")
+@click.option("--dir", "folder", default=".", help="The workspace.  [default: .]")
+@click.option("--args", default="{}", metavar="JSON", help="The tool's arguments.")
+@no_sandbox_option
+@command
+def tool(terminal: Terminal, name: str, folder: str, args: str, no_sandbox: bool) -> int:
+    """Use list_files, search_files, read_file, write_file, edit_file or run_command."""
+    result = terminal.call(
+        RunTool(name, absolute(folder), args, choices_from(no_sandbox=no_sandbox))
+    )
+    terminal.result(result, plain(result.output.removesuffix("\n")))
+    return 0 if result.ok else 1
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", required=False)
+@click.option("--repo", default=".", metavar="DIR", help="The repository.  [default: .]")
+@command
+def trust(terminal: Terminal, folder: str | None, repo: str) -> None:
+    """Approve a repository's folkmoot.toml, exactly as it is now."""
+    path = absolute(folder or repo)
+    found = terminal.call(Trust(path, dry_run=True))
+    terminal.show(*(plain(f"{key} = {json.dumps(value)}") for key, value in found.settings.items()))
+    if terminal.interactive and found.settings:
+        click.confirm("Trust these?", abort=True)
+    found = terminal.call(Trust(path, digest=found.digest))
+    terminal.result(found, plain(f"{found.file} is trusted until it changes."))
+
+
+@click.command()
+@click.option("--repo", default=".", metavar="DIR", help="The repository.  [default: .]")
+@click.option("--model", help="The model that a run would use.")
+@no_sandbox_option
+@command
+def doctor(terminal: Terminal, repo: str, model: str | None, no_sandbox: bool) -> int:
+    """Check that this machine can carry out a run. No model is called."""
+    found = terminal.call(Doctor(absolute(repo), choices_from(model, no_sandbox=no_sandbox)))
+    lines = (
+        plain(f"{'ok' if c.ok else 'NO':3} {c.name:9} {c.detail}", "" if c.ok else "red")
+        for c in found.checks
+    )
+    terminal.result(found, *lines)
+    return 0 if found.ok else 1

@@ -1,0 +1,84 @@
+"""The commands that only look: `status`, `tree` and `log`."""
+
+import click
+from rich.text import Text
+from rich.tree import Tree
+
+from ...storage.text import headline
+from ..operations.paging import Page
+from ..operations.runs import ListRuns, ReadLog, ShowRun
+from ..operations.snapshots import ShowTree
+from ..operations.views import RunView
+from . import drawing
+from .terminal import Terminal, command, plain
+
+
+@click.command()
+@click.argument("run", required=False)
+@command
+def status(terminal: Terminal, run: str | None) -> None:
+    """List the runs, or show one."""
+    if run is not None:
+        view = terminal.call(ShowRun(run))
+        terminal.result(view, drawing.run_panel(view), plain(_next_step(view)))
+        return
+    runs = list(terminal.pages(ListRuns()))
+    rows = (
+        (
+            v.run,
+            drawing.state(v),
+            v.meeting or "",
+            drawing.when(v.created),
+            f"{v.usage.tokens:,}",
+            v.title,
+        )
+        for v in runs
+    )
+    listed = drawing.table("Run", "State", "Meeting", "Started", "Tokens", "Requirement", rows=rows)
+    terminal.result(Page(runs), listed if runs else "No runs yet. Try: folkmoot demo")
+
+
+def _next_step(view: RunView) -> str:
+    if view.meeting:
+        return f"Next: folkmoot meeting show {view.meeting}"
+    if view.state == "checkpoint" or view.interrupted:
+        why = "Its spec awaits your confirmation." if view.awaits_confirmation else view.error
+        return f"{why}\nNext: folkmoot resume {view.run}".strip()
+    return f"Next: folkmoot apply {view.run}" if view.state == "suspended" else ""
+
+
+@click.command()
+@click.argument("run")
+@command
+def tree(terminal: Terminal, run: str) -> None:
+    """Draw a run's snapshot tree."""
+    found = terminal.call(ShowTree(run))
+    branches = {branch.id: branch for branch in found.branches}
+    drawn: dict[str, Tree] = {}
+    for node in found.nodes:
+        name = node.branch or (node.author.partition("/")[0] if node.parent else "root")
+        label = Text.assemble(plain(node.id[:10], "dim"), " ", plain(name, "bold"), "  ")
+        if (branch := branches.get(node.branch)) and branch.snapshot == node.id:
+            label += Text.assemble(drawing.standing(branch), ", ", drawing.tally(branch), "  ")
+            label += plain(headline(branch.direction or node.reason, 60))
+        else:
+            label += plain(headline(node.reason, 90))
+        drawn[node.id] = drawn[node.parent].add(label) if node.parent else Tree(label)
+    for branch in (branch for branch in found.branches if branch.state in ("forked", "active")):
+        label = Text.assemble(plain(branch.id, "bold"), "  ", drawing.standing(branch), "  ")
+        drawn[branch.snapshot].add(label + plain(headline(branch.direction, 60)))
+    terminal.result(found, drawn[found.nodes[0].id])
+
+
+@click.command()
+@click.argument("run")
+@command
+def log(terminal: Terminal, run: str) -> None:
+    """Show a run's audit trail: who sent what to whom. It holds no content."""
+    audits = list(terminal.pages(ReadLog(run=run, limit=1000)))
+    terminal.result(Page(audits))
+    for audit in audits:
+        route = f"{audit.sender} > {audit.recipient}".replace(f"/{audit.run}", "")
+        line = f"{drawing.when(audit.time, '%H:%M:%S')} {audit.outcome:9} {route:26} {audit.topic}"
+        trouble = audit.outcome in ("refused", "restarted", "dead")
+        terminal.show(plain(f"{line}  {audit.summary}".rstrip(), "red" if trouble else ""))

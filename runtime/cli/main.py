@@ -1,0 +1,41 @@
+"""The entry point. A command's module is imported only when it is used."""
+
+import importlib
+
+import click
+
+# Each command's module, and its line in the help.
+COMMANDS = {
+    "demo": ("running", "Watch a whole run on a bundled example. Needs no key."),
+    "run": ("running", "Take a requirement through blind tests to a meeting."),
+    "resume": ("running", "Carry on with a run that was paused or interrupted."),
+    "status": ("looking", "List the runs, or show one."),
+    "tree": ("looking", "Draw a run's snapshot tree."),
+    "log": ("looking", "Show a run's audit trail."),
+    "meeting": ("meeting", "See the evidence, and decide."),
+    "apply": ("folders", "Bring a run's accepted work home."),
+    "snapshot": ("snapshot", "Use the snapshot store, on any directory."),
+    "tool": ("folders", "Use an agent's tool yourself."),
+    "trust": ("folders", "Approve a repository's folkmoot.toml."),
+    "doctor": ("folders", "Check that this machine can carry out a run."),
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(importlib.import_module(f".{COMMANDS[cmd_name][0]}", __package__), cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in COMMANDS.items()])
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="folkmoot")
+def main() -> None:
+    """Coding agents that work blind to each other's tests, with you in charge."""

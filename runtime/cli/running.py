@@ -1,0 +1,111 @@
+"""The commands that set a run going: `demo`, `run` and `resume`."""
+
+import shlex
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from ...storage.errors import Error
+from .. import cards, toml
+from ..operations.starting import ResumeRun, Started, StartRun
+from ..settings import Choices
+from .drawing import REPLAYED
+from .following import attend
+from .options import choices_from, setting_options
+from .terminal import Terminal, absolute, command
+
+
+def _announce(terminal: Terminal, started: Started) -> None:
+    terminal.say(f"Run {started.run}, with {started.model or 'the models of its cards'}.", "bold")
+    if started.model.startswith("replay:"):
+        terminal.say(REPLAYED, "yellow")
+    if not started.sandboxed:
+        terminal.say("There is no sandbox: commands run with all your rights.", "yellow")
+    for skipped in started.skipped[:20]:
+        terminal.say(f"Left out: {skipped.path} ({skipped.why})")
+
+
+@click.command()
+@click.argument("text", required=False)
+@click.option("--file", help="Read the requirement from a file, or with - from standard input.")
+@click.option("--repo", default=".", metavar="DIR", help="The directory to work on.  [default: .]")
+@click.option("--kind", type=click.Choice(["change", "refactor", "docs"], case_sensitive=False))
+@click.option("--record", metavar="FILE", help="Save the model's replies, for replay:FILE.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask to confirm the spec.")
+@setting_options
+@command
+def run(
+    terminal: Terminal,
+    text: str | None,
+    file: str | None,
+    repo: str,
+    kind: Literal["change", "refactor", "docs"] | None,
+    record: str | None,
+    yes: bool,
+    **chosen: Any,
+) -> int:
+    """Take a requirement through blind tests to a meeting. Your files change only on `apply`."""
+    if (text is None) == (file is None):
+        raise click.UsageError("Give the requirement as TEXT or with --file.")
+    if file == "-":
+        text = sys.stdin.buffer.read(toml.MAX_FILE).decode("utf-8-sig", errors="replace")
+    elif file is not None:
+        text = toml.read_text(Path(file))
+    if record := record and absolute(record):
+        with open(record, "ab") as replies:
+            if replies.tell():
+                raise Error(f"{record} already holds a recording.", "Name a new file.")
+    confirm = terminal.interactive and not yes
+    start = StartRun(
+        text or "", absolute(repo), kind or "", confirm, record or "", choices_from(**chosen)
+    )
+    started = terminal.call(start)
+    _announce(terminal, started)
+    return attend(terminal, started.run, 0)
+
+
+@click.command()
+@click.argument("run")
+@setting_options
+@command
+def resume(terminal: Terminal, run: str, **chosen: Any) -> int:
+    """Carry on with a run that was paused or interrupted. The settings are read again."""
+    choices = choices_from(**chosen)
+    started = terminal.call(ResumeRun(run, confirm=terminal.interactive, choices=choices))
+    _announce(terminal, started)
+    return attend(terminal, started.run)
+
+
+@click.command()
+@click.option("--dir", "folder", help="Where to put the example, or where an edited one is.")
+@command
+def demo(terminal: Terminal, folder: str | None) -> int:
+    """Watch a whole run on a bundled example. Replies are replayed; all else is real."""
+    place = Path(absolute(folder or tempfile.mkdtemp(prefix="folkmoot-demo-")))
+    if not (place / "replies.jsonl").exists():
+        if place.exists() and any(place.iterdir()):
+            raise Error(f"{place} is not empty, and holds no example.")
+        ignore = shutil.ignore_patterns("__pycache__")
+        copy = shutil.copyfile
+        shutil.copytree(
+            cards.CONFIGS / "demo", place, ignore=ignore, copy_function=copy, dirs_exist_ok=True
+        )
+    flags = {"model": f"replay:{place / 'replies.jsonl'}", "sandbox": {"enabled": False}}
+    requirement = toml.read_text(place / "requirement.md")
+    start = StartRun(requirement, str(place / "repo"), choices=Choices(flags, files=False))
+    started = terminal.call(start)
+    terminal.say(f"{requirement.strip()}\n")
+    terminal.say(f"Run {started.run}, on the example in {place}.", "bold")
+    terminal.say(REPLAYED, "yellow")
+    status = attend(terminal, started.run, 0)
+    terminal.say(
+        f"\nEdit the example's code or replies, and see what changes: "
+        f"folkmoot demo --dir {shlex.quote(str(place))}\n"
+        "To use a real model, set ANTHROPIC_API_KEY or OPENAI_API_KEY (or pass --model), then: "
+        'folkmoot run "what you want" --repo DIR'
+    )
+    return status

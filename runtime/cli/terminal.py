@@ -1,0 +1,140 @@
+"""What every command shares: its link to the operations, its output, and its errors."""
+
+import functools
+import json
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import msgspec
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from ...storage.errors import Error, explain
+from ...storage.text import clean
+from .. import settings
+from ..operations.base import Operation
+from ..operations.paging import Paged
+from ..ownership import Link
+
+T = TypeVar("T")
+INTERRUPTED = 130
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Anyone's text as text: no markup, and control characters written out."""
+    said = clean(str(text)).replace("\r\n", "\n")
+    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], said), style)
+
+
+def absolute(path: str) -> str:
+    path = os.path.abspath(os.path.expanduser(path))
+    if clean(path) != path:
+        raise Error(f"The path {clean(path)} is not valid UTF-8.", "Rename the folder.")
+    return path
+
+
+class Terminal:
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+        self.interactive = not as_json and sys.stdin.isatty() and sys.stdout.isatty()
+        self.out, self.err = (_console(stderr) for stderr in (False, True))
+        self.link = Link(settings.home())
+        self.on_interrupt = "Interrupted."
+        self._answered = False
+
+    def call(self, operation: Operation[T]) -> T:
+        return self.link.call(operation)
+
+    def pages(self, operation: Paged[T]) -> Iterator[T]:
+        while True:
+            page = self.call(operation)
+            yield from page.items
+            if page.next is None:
+                return
+            operation = msgspec.structs.replace(operation, after=page.next)
+
+    def say(self, text: str, style: str = "") -> None:
+        """Progress, which is no part of the result."""
+        self.err.print(plain(text, style), soft_wrap=True)
+
+    def show(self, *parts: RenderableType) -> None:
+        for part in parts if not self.as_json else ():
+            self.out.print(part, soft_wrap=isinstance(part, Text))
+
+    def result(self, value: object, *parts: RenderableType) -> None:
+        """`value` for a program, or `parts` for a person."""
+        if self.as_json and not self._answered:
+            self._answered = True
+            click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
+        self.show(*parts)
+
+    def fail(self, message: str, hint: str = "") -> int:
+        self.result({"error": clean(message), "detail": clean(message), "hint": clean(hint)})
+        self.say(f"Error: {message}", "red")
+        if hint.strip():
+            self.say(hint.strip())
+        return 1
+
+
+def _console(stderr: bool) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() or "COLUMNS" in os.environ else 120
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def command(function: Callable[..., int | None]) -> Callable[..., None]:
+    """Gives a command `--json`, a `Terminal` as first argument, and errors with no traceback."""
+
+    @click.option("--json", "as_json", is_flag=True, help="Print one JSON document. Ask nothing.")
+    @functools.wraps(function)
+    def wrapper(as_json: bool, **arguments: Any) -> None:
+        terminal = Terminal(as_json)
+        try:
+            status = _guarded(terminal, lambda: function(terminal, **_cleaned(arguments)))
+            notice = "Letting the steps in flight finish. Ctrl-C leaves at once."
+            terminal.link.close(lambda: terminal.say(notice))
+        except (KeyboardInterrupt, click.Abort):
+            terminal.fail(terminal.on_interrupt) if as_json else terminal.say(terminal.on_interrupt)
+            status = INTERRUPTED
+        finally:
+            with suppress(KeyboardInterrupt):
+                terminal.link.close()
+        sys.exit(status)
+
+    return wrapper
+
+
+def _cleaned(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name: clean(v) if isinstance(v, str) else v for name, v in arguments.items()}
+
+
+def _guarded(terminal: Terminal, work: Callable[[], int | None]) -> int:
+    log = _log_to(terminal.link.home)
+    try:
+        return work() or 0
+    except Error as error:
+        return terminal.fail(error.message, error.hint)
+    except (click.ClickException, click.Abort, BrokenPipeError):
+        raise
+    except OSError as error:
+        return terminal.fail(f"{explain(error)}.")
+    except Exception as error:
+        logging.getLogger(__name__).exception("A command failed")
+        return terminal.fail(explain(error), f"This is a fault in Folkmoot. See {log}.")
+
+
+def _log_to(home: Path) -> Path:
+    path = home / "folkmoot.log"
+    handler = RotatingFileHandler(path, maxBytes=5 << 20, backupCount=1, delay=True)
+    logging.raiseExceptions = False
+    logging.basicConfig(handlers=[handler], format="%(asctime)s %(name)s %(message)s")
+    return path

@@ -1,0 +1,92 @@
+"""Checking that this machine can carry out a run."""
+
+import os
+import shutil
+from collections.abc import Callable
+
+import msgspec
+from msgspec.structs import replace
+
+from ...actors.kernel.effects import Job
+from ...actors.models import catalog, local
+from ...actors.settings import Setup
+from ...actors.testing.runner import Runner
+from ...actors.tools import python, sandbox
+from ...storage import trees
+from ...storage.database import FORMAT
+from ...storage.errors import Error, explain
+from ..settings import Choices
+from .base import Caller, Operation
+from .starting import configure, lent
+
+LOW_DISK = 200 << 20
+
+
+class Finding(msgspec.Struct, frozen=True):
+    name: str
+    ok: bool
+    detail: str
+
+
+class Diagnosis(msgspec.Struct, frozen=True):
+    ok: bool
+    checks: list[Finding]
+
+
+class Doctor(Operation[Diagnosis], frozen=True):
+    """Check the store, git, the settings, the sandbox, pytest and the model. No model is called."""
+
+    repo: str
+    choices: Choices = Choices()
+
+    def perform(self, caller: Caller) -> Diagnosis:
+        repo, home = caller.folder(self.repo), caller.runtime.home
+        setup = Setup(repo=str(repo), model=self.choices.default_model)
+
+        def settings() -> str:
+            nonlocal setup
+            setup = configure(caller, repo, self.choices)[0]
+            return "valid"
+
+        def store() -> str:
+            if (free := shutil.disk_usage(home).free) < LOW_DISK:
+                raise Error(f"Only {free >> 20} MiB is free in {home}.")
+            return f"{home}, format {FORMAT}, {free / 2**30:.1f} GiB free"
+
+        def boundary() -> str:
+            sandbox.require(setup)
+            return "bubblewrap works" if setup.sandbox.enabled else "off, by your settings"
+
+        def pytest() -> str:
+            own = replace(setup, lent=lent(setup, os.listdir(bytes(repo))))
+            runner = Runner(caller.store, caller.runtime.workspaces, home, own, Job(caller.me))
+            if (report := runner.pytest(trees.EMPTY)).cases is None:
+                raise Error(f"It does not start: {report.output.strip()[-300:]}")
+            return f"runs under {python.interpreter(own)}"
+
+        checks = {"store": store, "git": _git, "settings": settings, "sandbox": boundary}
+        checks |= {"pytest": pytest, "model": lambda: _model(setup)}
+        findings = [_finding(name, check) for name, check in checks.items()]
+        return Diagnosis(all(finding.ok for finding in findings), findings)
+
+
+def _finding(name: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(name, True, check())
+    except (Error, OSError) as error:
+        return Finding(name, False, explain(error))
+
+
+def _git() -> str:
+    if not (path := shutil.which("git")):
+        raise Error("git is not installed.")
+    return path
+
+
+def _model(setup: Setup) -> str:
+    if not setup.model:
+        raise Error("None is named, and no provider's key is set.", catalog.WAYS)
+    if setup.model.startswith("local") and not local.installed():
+        raise Error("Local models need an extra.", 'Run: pip install ".[local]"')
+    catalog.provider_for(setup.model, setup)
+    return f"{setup.model} (not called)"

@@ -1,0 +1,83 @@
+"""Operations on a person's own directory: applying, using a tool, and trusting its settings."""
+
+import os
+
+import msgspec
+from msgspec.structs import replace
+
+from ...actors.desk.errands import Deliver, Delivered, Form, UseTool
+from ...actors.kernel.instructions import Note, Put
+from ...actors.tools.base import Result, parse
+from ...actors.tools.toolbox import TOOLS, RunCommand
+from ...storage.errors import Error
+from ..settings import TRUSTED, Choices, SettingsFile
+from .base import Caller, Operation
+from .starting import configure, lent
+
+
+class Apply(Operation[Delivered], frozen=True):
+    """Bring a run's accepted work into its directory, onto a git branch, or out as a patch."""
+
+    run: str
+    form: Form = "files"
+    branch: str = ""
+    dry_run: bool = False
+
+    def perform(self, caller: Caller) -> Delivered:
+        run = caller.run(self.run).id
+        return caller.errand(Deliver(run, self.form, self.branch, self.dry_run), Delivered, run)
+
+
+class RunTool(Operation[Result], frozen=True):
+    """Use an agent's tool, with a folder as the workspace."""
+
+    name: str
+    dir: str
+    args: str = "{}"  # JSON.
+    choices: Choices = Choices()
+
+    def perform(self, caller: Caller) -> Result:
+        card, folder = caller.me.card, caller.folder(self.dir)
+        mine = [
+            name for name in card.tools if name in TOOLS and TOOLS[name].RIGHT in card.workspace
+        ]
+        if self.name not in mine:
+            raise Error(f"There is no tool {self.name!r} for you.", f"Yours: {', '.join(mine)}.")
+        try:
+            parse(TOOLS[self.name], self.args)
+        except Error as error:
+            return Result(False, str(error))
+        # Only a command depends on the settings, so a file tool can mend a broken folkmoot.toml.
+        choices = self.choices if self.name == RunCommand.NAME else Choices(files=False)
+        setup, _ = configure(caller, folder, choices)
+        setup = replace(setup, lent=lent(setup, os.listdir(bytes(folder))))
+        return caller.errand(
+            UseTool(self.name, caller.store.put(self.args.encode()), setup), Result
+        )
+
+
+class Trusted(msgspec.Struct, frozen=True):
+    file: str
+    settings: dict[str, object]  # Those that need trust.
+    digest: str
+    trusted: bool
+
+
+class Trust(Operation[Trusted], frozen=True):
+    """Approve the present content of a repository's folkmoot.toml."""
+
+    repo: str
+    dry_run: bool = False
+    digest: str = ""  # What was shown to the person. Anything else is refused.
+
+    def perform(self, caller: Caller) -> Trusted:
+        file = SettingsFile.read(caller.folder(self.repo))
+        if not file.path.exists():
+            raise Error(f"There is no {file.path}.")
+        digest = file.digest()
+        if self.digest not in ("", digest):
+            raise Error(f"{file.path} has changed since it was shown.", "Try again.")
+        if not self.dry_run:
+            note = Note("trusted", "settings", str(file.path))
+            caller.kernel.submit(caller.me, [Put(TRUSTED, digest, caller.me.address), note])
+        return Trusted(str(file.path), file.guarded(), digest, file.trusted(caller.store))

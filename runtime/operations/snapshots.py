@@ -1,0 +1,136 @@
+"""The snapshot store: taking, checking out, tracing and comparing."""
+
+import msgspec
+
+from ...actors.desk.errands import CheckedOut, Checkout, Take, Taken
+from ...storage import contexts, git, snapshots, trees
+from ...storage.contexts import Message
+from ...storage.database import Txn
+from ...storage.snapshots import SNAPSHOTS, Snapshot
+from ...storage.store import Store
+from .base import Caller, Operation
+from .views import BranchView, run_view
+
+
+def area_of(snapshot: Snapshot) -> str:
+    if not snapshot.run:
+        return "snapshots"
+    by_author = {"tester": "tests", "pm": "spec", "coder": "code"}
+    return by_author.get(snapshot.author.partition("/")[0], "start")
+
+
+def _open(caller: Caller, prefix: str) -> Snapshot:
+    with caller.store.read() as txn:
+        snapshot = SNAPSHOTS.find(txn, prefix, "snapshot")
+    caller.reads(area_of(snapshot), snapshot.run, snapshot.id)
+    return snapshot
+
+
+class TakeSnapshot(Operation[Taken], frozen=True):
+    """Take a snapshot of a folder."""
+
+    dir: str
+
+    def perform(self, caller: Caller) -> Taken:
+        return caller.errand(Take(str(caller.folder(self.dir)), caller.me.address), Taken)
+
+
+class CheckOut(Operation[CheckedOut], frozen=True):
+    """Write a snapshot's files into a new or empty folder."""
+
+    snapshot: str
+    dir: str
+
+    def perform(self, caller: Caller) -> CheckedOut:
+        snapshot, folder = _open(caller, self.snapshot), caller.folder(self.dir, exists=False)
+        return caller.errand(Checkout(snapshot.tree, str(folder)), CheckedOut, snapshot.run)
+
+
+class Step(msgspec.Struct, frozen=True):
+    """A node, and what was changed and thought on the way to it from the one before."""
+
+    snapshot: Snapshot
+    files: trees.Summary
+    messages: list[Message]
+
+
+def _steps(store: Store, txn: Txn, end: Snapshot, after: Snapshot | None = None) -> list[Step]:
+    shared = {node.id for node in snapshots.lineage(txn, after.id)} if after else set[str]()
+    steps: list[Step] = []
+    for node in (node for node in snapshots.lineage(txn, end.id) if node.id not in shared):
+        before = snapshots.get(txn, node.parent) if node.parent else node
+        said = contexts.since(store, node.context, before.context)
+        messages = [msgspec.structs.replace(message, reasoning="") for message in said]
+        steps.append(
+            Step(node, trees.summarise(trees.diff(store, before.tree, node.tree)), messages)
+        )
+    return steps
+
+
+class Trace(msgspec.Struct, frozen=True):
+    steps: list[Step]
+
+
+class TraceSnapshot(Operation[Trace], frozen=True):
+    """Show the chain of thought from the root to a snapshot."""
+
+    snapshot: str
+
+    def perform(self, caller: Caller) -> Trace:
+        snapshot = _open(caller, self.snapshot)
+        with caller.store.read() as txn:
+            return Trace(_steps(caller.store, txn, snapshot))
+
+
+class Difference(msgspec.Struct, frozen=True):
+    added: list[str]
+    modified: list[str]
+    removed: list[str]
+    ancestor: str | None
+    a: list[Step]  # Each side's path from the ancestor.
+    b: list[Step]
+    patch: str
+
+
+class DiffSnapshots(Operation[Difference], frozen=True):
+    """Compare two snapshots, in files and in reasoning."""
+
+    a: str
+    b: str
+    patch: bool = False
+
+    def perform(self, caller: Caller) -> Difference:
+        store, a, b = caller.store, _open(caller, self.a), _open(caller, self.b)
+        changes = list(trees.diff(store, a.tree, b.tree))
+        files = trees.summarise(changes)
+        patch = git.patch(store, changes).decode(errors="replace") if self.patch else ""
+        with caller.store.read() as txn:
+            base = snapshots.common_ancestor(txn, a.id, b.id)
+            one, other = (_steps(store, txn, end, base) if base else [] for end in (a, b))
+        return Difference(
+            files.added, files.modified, files.removed, base and base.id, one, other, patch
+        )
+
+
+class SnapshotTree(msgspec.Struct, frozen=True):
+    run: str
+    nodes: list[Snapshot]  # Oldest first.
+    branches: list[BranchView]
+
+
+class ShowTree(Operation[SnapshotTree], frozen=True):
+    """Show a run's snapshot tree."""
+
+    run: str
+
+    def perform(self, caller: Caller) -> SnapshotTree:
+        run = caller.run(self.run)
+        with caller.store.read() as txn:
+            tips = [
+                run.pm.snapshot,
+                run.tester.snapshot,
+                *(b.snapshot for b in run.branches.values()),
+            ]
+            nodes = {node.id: node for tip in tips for node in snapshots.lineage(txn, tip)}
+            branches = run_view(txn, caller.kernel, run).branches
+        return SnapshotTree(run.id, sorted(nodes.values(), key=lambda node: node.time), branches)

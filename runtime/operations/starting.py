@@ -1,0 +1,155 @@
+"""Starting a run, and taking one up again."""
+
+import fnmatch
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from ...actors.kernel import documents
+from ...actors.kernel.cards import Card
+from ...actors.kernel.envelope import Priority
+from ...actors.kernel.instructions import Instruction, Put, Send, Spawn
+from ...actors.meetings import chair
+from ...actors.models import catalog
+from ...actors.runs import manager
+from ...actors.runs.messages import Begin, Proceed
+from ...actors.settings import SETUPS, Setup
+from ...actors.tools import sandbox
+from ...storage import git
+from ...storage.errors import Error
+from ...storage.scan import Skipped, scan
+from ...storage.snapshots import snapshot_id
+from ...storage.text import headline, shown
+from .. import cards, settings
+from ..settings import Choices
+from .base import Caller, Operation
+
+MAX_REQUIREMENT = 200_000
+ROLES = ("pm", "coder", "tester")
+# Never part of the work, even where no .gitignore says so.
+CLUTTER = (b".venv", b"venv", b"node_modules", b"__pycache__", b".pytest_cache")
+
+
+class Started(msgspec.Struct, frozen=True):
+    run: str
+    model: str
+    sandboxed: bool
+    skipped: list[Skipped] = []
+
+
+def configure(caller: Caller, repo: Path, choices: Choices) -> tuple[Setup, dict[str, Card]]:
+    found, chosen = settings.load(caller.store, caller.runtime.home, repo, choices)
+    if strangers := chosen.keys() - set(ROLES):
+        raise Error(f"A run has no role {min(strangers)!r}.", f"Its roles: {', '.join(ROLES)}.")
+    setup = Setup(
+        repo=str(repo),
+        model=found.model,
+        models=found.models,
+        limits=found.limits,
+        tests=found.tests,
+        sandbox=found.sandbox,
+        endpoints=choices.endpoints,
+        chosen=msgspec.json.encode(choices),
+    )
+    return setup, {role: cards.shipped(role) for role in (*ROLES, "branch")} | chosen
+
+
+def _ready(setup: Setup, team: dict[str, Card]) -> None:
+    if not all(team[role].model or setup.model for role in ROLES):
+        raise Error("No model is named, and no provider's key is set.", catalog.WAYS)
+    sandbox.require(setup)
+
+
+def lent(setup: Setup, paths: list[bytes]) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name in map(shown, paths)
+        if any(fnmatch.fnmatch(name.rpartition("/")[2], p) for p in setup.sandbox.dependencies)
+    )
+
+
+class StartRun(Operation[Started], frozen=True):
+    """Start a run on a requirement."""
+
+    WAKES = True
+    requirement: str
+    repo: str
+    kind: Literal["", "change", "refactor", "docs"] = ""
+    confirm: bool = False
+    record: str = ""
+    choices: Choices = Choices()
+
+    def perform(self, caller: Caller) -> Started:
+        text = self.requirement.replace("\r\n", "\n").strip("\ufeff").strip()
+        if not text:
+            raise Error("The requirement is empty.", "Say what should be built.")
+        if len(text) > MAX_REQUIREMENT:
+            raise Error(f"A requirement has at most {MAX_REQUIREMENT:,} characters.")
+        store, repo = caller.store, caller.folder(self.repo)
+        setup, team = configure(caller, repo, self.choices)
+        _ready(setup, team)
+        found = scan(
+            store,
+            repo,
+            home=caller.runtime.home,
+            ask_git=True,
+            also_ignore=lambda path: path.rpartition(b"/")[2] in CLUTTER,
+        )
+        setup = replace(
+            setup, confirm=self.confirm, record=self.record, lent=lent(setup, found.ignored)
+        )
+        run = snapshot_id(caller.me.address, caller.key)[:10]
+        title = headline(text.lstrip("# ").partition("\n")[0], 72)
+        begin = Begin(
+            title=title,
+            tree=found.tree,
+            head=git.head(repo),
+            kind=self.kind,
+            setup=setup,
+            cards=team,
+        )
+        ref = documents.publish(store, run, "requirement", text)
+        send = Send("@manager", begin, ref, run=run, id=caller.key)
+        cast: list[Instruction] = [
+            Spawn(f"{role}/{run}", role, cards.shipped(role), run)
+            for role in (manager.BEHAVIOUR, chair.BEHAVIOUR)
+        ]
+        caller.kernel.submit(caller.me, [*cast, send], caller.key)
+        caller.kernel.wake(run)
+        caller.kernel.ask(caller.me, send)
+        return Started(run, setup.model, setup.sandbox.enabled, found.skipped)
+
+
+class ResumeRun(Operation[Started], frozen=True):
+    """Carry on after a pause or an interruption, with the settings as they are now."""
+
+    WAKES = True
+    run: str
+    objection: str = ""  # Sends a spec that awaits confirmation back to the pm.
+    confirm: bool = False  # Whether a person is still there to confirm one.
+    choices: Choices = Choices()
+
+    def perform(self, caller: Caller) -> Started:
+        run = caller.run(self.run)
+        was = run.setup
+        choices = self.choices.over(msgspec.json.decode(was.chosen, type=Choices))
+        setup, team = configure(caller, Path(was.repo), choices)
+        setup = replace(
+            setup,
+            model=setup.model or was.model,
+            confirm=was.confirm and self.confirm,
+            record=was.record,
+            lent=was.lent,
+            limits=replace(setup.limits, tokens=max(setup.limits.tokens, run.granted)),
+        )
+        _ready(setup, team)
+        proceed = Proceed(setup=setup, cards=team, objection=self.objection)
+        send = Send("@manager", proceed, priority=Priority.CRITICAL, run=run.id, id=caller.key)
+        # The settings go in first, for the steps that were cut off and start again on waking.
+        caller.kernel.submit(caller.me, [Put(SETUPS, run.id, setup), send], caller.key)
+        caller.kernel.redeliver(run.id)
+        caller.kernel.wake(run.id)
+        caller.kernel.ask(caller.me, send)
+        return Started(run.id, setup.model, setup.sandbox.enabled)

@@ -1,0 +1,120 @@
+"""A run as people see it."""
+
+import msgspec
+
+from ...actors.agents.messages import ACTIVITY, Activity
+from ...actors.agents.reports import Item
+from ...actors.kernel.kernel import Kernel
+from ...actors.models.base import Usage
+from ...actors.runs.records import WORKING, Branch, BranchState, Run, RunState, Suspension
+from ...storage.database import Txn
+
+
+class Tally(msgspec.Struct, frozen=True):
+    passed: int
+    failed: int
+
+
+class BranchView(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    state: BranchState
+    abandoned: bool
+    snapshot: str
+    tests: Tally | None
+    passes: bool
+    parent: str
+    direction: str
+    suspension: Suspension | None
+    reason: str
+    suggestion: str
+    rounds: int
+    usage: Usage
+
+
+class AgentView(msgspec.Struct, frozen=True, kw_only=True):
+    address: str
+    role: str
+    branch: str
+    working: bool
+    phase: str
+    doing: str
+    todo: list[Item]
+    usage: Usage
+
+
+class RunView(msgspec.Struct, frozen=True, kw_only=True):
+    run: str
+    state: RunState
+    meeting: str | None
+    branches: list[BranchView]
+    agents: list[AgentView]
+    title: str
+    repo: str
+    kind: str
+    created: float
+    model: str
+    replayed: bool
+    interrupted: bool  # It has work to do, and no process is doing it.
+    error: str  # Why it is paused.
+    awaits_confirmation: bool
+    accepted: str | None
+    usage: Usage
+    checks: list[str]  # What the runtime itself is doing.
+
+
+def branch_view(branch: Branch, activities: list[Activity]) -> BranchView:
+    own = (a.usage for a in activities if a.branch == branch.id)
+    return BranchView(
+        id=branch.id,
+        state=branch.state,
+        abandoned=branch.abandoned,
+        snapshot=branch.snapshot,
+        tests=branch.tested and Tally(branch.tested.passed, branch.tested.failed),
+        passes=branch.passes,
+        parent=branch.parent,
+        direction=branch.direction,
+        suspension=branch.suspension,
+        reason="" if branch.live else branch.reason,
+        suggestion="" if branch.live else branch.suggestion,
+        rounds=branch.rounds,
+        usage=sum(own, Usage()),
+    )
+
+
+def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
+    activities, progress = ACTIVITY.values(txn, f"{run.id}|"), kernel.progress()
+    agents = [
+        AgentView(
+            address=activity.address,
+            role=activity.role,
+            branch=activity.branch,
+            working=activity.working,
+            phase=activity.phase,
+            doing=progress.get(activity.address, activity.doing),
+            todo=activity.todo,
+            usage=activity.usage,
+        )
+        for activity in sorted(activities, key=lambda a: (a.role != "pm", a.role != "tester"))
+    ]
+    checkers = {run.address("branch", name): f"{name}: " for name in run.branches}
+    checkers[run.address("manager")] = ""
+    models = (run.cards[role].model or run.setup.model for role in ("pm", "coder", "tester"))
+    return RunView(
+        run=run.id,
+        state=run.state,
+        meeting=run.meeting or None,
+        branches=[branch_view(branch, activities) for branch in run.branches.values()],
+        agents=agents,
+        title=run.title,
+        repo=run.setup.repo,
+        kind=run.kind,
+        created=run.created,
+        model=run.setup.model,
+        replayed=any(model.startswith("replay:") for model in models),
+        interrupted=run.state in WORKING and not kernel.is_awake(run.id),
+        error=run.error,
+        awaits_confirmation=run.state == "checkpoint" and not run.error,
+        accepted=run.accepted or None,
+        usage=sum((activity.usage for activity in activities), Usage()),
+        checks=[label + progress[who] for who, label in checkers.items() if who in progress],
+    )

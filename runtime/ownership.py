@@ -1,0 +1,177 @@
+"""One process owns a home, by `flock`, and serves the operations on a private Unix socket."""
+
+import fcntl
+import getpass
+import logging
+import os
+import re
+import shutil
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from ..actors.kernel.ledger import new_id
+from ..storage.errors import Error, explain
+from . import cards
+from .assembly import Runtime
+from .operations.base import Caller, Operation
+from .operations.catalog import OPERATIONS
+
+log = logging.getLogger(__name__)
+MAX_SOCKET_PATH = 100
+DRAIN = 120  # Seconds that a leaving owner waits for model calls and commands.
+PASSING = 2  # Seconds within which a command that follows no run is taken to be gone.
+PATIENCE = 300
+T = TypeVar("T")
+
+
+class Call(msgspec.Struct):
+    operation: str
+    key: str
+    arguments: msgspec.Raw
+
+
+class Answer(msgspec.Struct):
+    result: msgspec.Raw = msgspec.Raw(b"null")
+    error: tuple[str, str] | None = None
+
+
+def local_person() -> str:
+    try:
+        name = getpass.getuser()
+    except (KeyError, OSError):
+        name = ""
+    return "human://" + (re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:40] or "owner")
+
+
+class Owner:
+    """Whoever can open the socket can open the store too, so all who call are its owner."""
+
+    def __init__(self, home: Path, lock: int) -> None:
+        self._lock = lock
+        os.ftruncate(lock, 0)
+        self.runtime = Runtime(home)
+        self.hosts_runs = False
+        self._since = time.monotonic()
+        self._leaving = threading.Event()
+        self._folder = home / "private"
+        if len(bytes(self._folder)) > MAX_SOCKET_PATH - len("/socket"):
+            self._folder = Path(tempfile.mkdtemp(prefix="folkmoot-"))
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        (path := self._folder / "socket").unlink(missing_ok=True)
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(bytes(path))
+        self._listener.listen(128)
+        os.pwrite(lock, bytes(path), 0)
+        threading.Thread(target=self._accept, name="folkmoot-socket", daemon=True).start()
+
+    def perform(self, operation: Operation[T], key: str) -> T:
+        me = self.runtime.kernel.person(local_person(), cards.shipped("owner"))
+        return Caller(self.runtime, me, key).perform(operation)
+
+    def leave(self, waiting: Callable[[], None] | None) -> None:
+        """With `waiting`, steps in flight finish first, and it is called if they take a while."""
+        self._leaving.set()
+        try:
+            with suppress(OSError):
+                self._listener.shutdown(socket.SHUT_RDWR)
+            self._listener.close()
+            with suppress(Error):
+                if waiting and not self.runtime.kernel.drain(1):
+                    waiting()
+                    self.runtime.kernel.drain(DRAIN)
+        finally:
+            self.runtime.close()
+            shutil.rmtree(self._folder, ignore_errors=True)
+            os.close(self._lock)
+
+    def _accept(self) -> None:
+        while not self._leaving.is_set():
+            try:
+                connection, _ = self._listener.accept()
+            except OSError:
+                self._leaving.wait(0.1)
+            else:
+                threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
+
+    def _serve(self, connection: socket.socket) -> None:
+        """With no answer, the caller repeats its call to the next owner."""
+        with suppress(OSError), connection, connection.makefile("rb") as stream:
+            try:
+                call = msgspec.json.decode(stream.readline(), type=Call)
+                operation = msgspec.json.decode(call.arguments, type=OPERATIONS[call.operation])
+                # A `status` must not take on paid work that it will drop a moment later.
+                passing = operation.WAKES and not self.hosts_runs
+                if self._leaving.wait(self._since + PASSING - time.monotonic() if passing else 0):
+                    return
+                answer = Answer(msgspec.Raw(msgspec.json.encode(self.perform(operation, call.key))))
+            except Exception as error:
+                if self._leaving.is_set():
+                    return
+                if not isinstance(error, Error | OSError):
+                    log.exception("An operation failed")
+                said = (
+                    (error.message, error.hint)
+                    if isinstance(error, Error)
+                    else (explain(error), "")
+                )
+                answer = Answer(error=said)
+            connection.sendall(msgspec.json.encode(answer) + b"\n")
+
+
+class Link:
+    """A command's way to the operations: through the home's owner, or by becoming it."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.owner: Owner | None = None
+
+    def call(self, operation: Operation[T]) -> T:
+        key, request = new_id(), msgspec.Raw(msgspec.json.encode(operation))
+        unanswered = 0.0
+        while unanswered < PATIENCE:
+            if owner := self.own():
+                owner.hosts_runs |= operation.WAKES
+                return owner.perform(operation, key)
+            if answer := self._ask(Call(type(operation).__name__, key, request)):
+                if answer.error:
+                    raise Error(*answer.error)
+                result: Any = operation.result_type()
+                return msgspec.json.decode(answer.result, type=result)
+            time.sleep(0.05)
+            unanswered += 0.05
+        raise Error(f"Another process holds {self.home} and does not answer.")
+
+    def own(self) -> Owner | None:
+        if not self.owner:
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = os.open(self.home / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                self.owner = Owner(self.home, lock)
+            except BlockingIOError:
+                pass
+            finally:
+                if not self.owner:
+                    os.close(lock)
+        return self.owner
+
+    def close(self, waiting: Callable[[], None] | None = None) -> None:
+        owner, self.owner = self.owner, None
+        if owner:
+            owner.leave(waiting)
+
+    def _ask(self, call: Call) -> Answer | None:
+        with suppress(OSError, msgspec.DecodeError), socket.socket(socket.AF_UNIX) as connection:
+            connection.connect((self.home / "lock").read_bytes())
+            connection.sendall(msgspec.json.encode(call) + b"\n")
+            with connection.makefile("rb") as stream:
+                return msgspec.json.decode(stream.readline(), type=Answer)
+        return None

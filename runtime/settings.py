@@ -1,0 +1,166 @@
+"""Settings: flags, then variables, the repository's file, the home's file and the defaults."""
+
+import hashlib
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import platformdirs
+from msgspec import inspect
+
+from ..actors.kernel.cards import Card
+from ..actors.models import catalog
+from ..actors.settings import Limits, Models, Sandbox, Section, Tests
+from ..storage.database import Table
+from ..storage.errors import Error
+from ..storage.store import Store
+from . import cards, toml
+from .toml import Values
+
+FILE = "folkmoot.toml"
+TRUSTED = Table("trusted", str)  # A digest of a repository's path and settings, and who approved.
+# What a repository's own file can use to reach beyond the sandbox or to redirect a key.
+GUARDED = {
+    "sandbox": Sandbox.__struct_fields__,
+    "tests": ("env", "pass_env", "bind", "network"),
+    "models": ("base_url",),
+}
+
+
+class Settings(Section, frozen=True):
+    model: str = ""
+    cards: tuple[str, ...] = ()
+    models: Models = Models()
+    limits: Limits = Limits()
+    tests: Tests = Tests()
+    sandbox: Sandbox = Sandbox()
+
+
+class Choices(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What the person who gives a command chose. The files are read where it is carried out."""
+
+    flags: Values = {}
+    variables: Values = {}
+    endpoints: dict[str, str] = {}
+    default_model: str = ""
+    files: bool = True  # Whether the settings files count.
+
+    def over(self, earlier: "Choices") -> "Choices":
+        return Choices(
+            toml.overlaid(earlier.flags, self.flags),
+            toml.overlaid(earlier.variables, self.variables) if earlier.files else {},
+            earlier.endpoints | self.endpoints,
+            earlier.default_model,
+            earlier.files,
+        )
+
+
+def home() -> Path:
+    named = os.environ.get("FOLKMOOT_HOME")
+    return (
+        Path(named).expanduser() if named else platformdirs.user_data_path("folkmoot")
+    ).resolve()
+
+
+def choose(flags: Values, environment: Mapping[str, str]) -> Choices:
+    """In the process of the person who gives the command."""
+    here = Path.cwd()
+    variables: Values = {}
+    for name, field in toml.fields_of(Settings).items():
+        inner = toml.section(field)
+        for key, kind in toml.fields_of(inner).items() if inner else [("", field)]:
+            variable = "_".join(filter(None, ("folkmoot", name, key))).upper()
+            if text := environment.get(variable, "").strip():
+                value = _from_text(text, kind, variable)
+                one = {name: {key: value} if key else value}
+                variables = toml.overlaid(variables, _checked(one, variable, here))
+    urls = {name: environment.get(f"{name.upper()}_BASE_URL") for name in ("anthropic", "openai")}
+    endpoints = {name: url for name, url in urls.items() if url}
+    flags = _checked(flags, "A flag", here)
+    return Choices(flags, variables, endpoints, catalog.default_model(environment))
+
+
+def _from_text(text: str, kind: inspect.Type, variable: str) -> object:
+    if isinstance(kind, inspect.VarTupleType | inspect.DictType):
+        try:
+            return msgspec.json.decode(text) if text[0] in "[{" else [text]
+        except msgspec.DecodeError as error:
+            raise Error(f"{variable} is not valid JSON: {error}.") from error
+    return text
+
+
+def _checked(values: Values, source: object, folder: Path) -> Values:
+    """One layer, with the files that it names made absolute from `folder`."""
+    values = toml.known(values, Settings, source)
+    layer = toml.convert(values, Settings, source)
+    try:
+        if layer.model:
+            values["model"] = catalog.normalise(layer.model, folder)
+        if layer.cards:
+            values["cards"] = [cards.locate(name, folder) for name in layer.cards]
+    except Error as error:
+        where = f"{source}: " if isinstance(source, Path) else ""
+        raise Error(where + error.message, error.hint) from error
+    return values
+
+
+@dataclass(frozen=True)
+class SettingsFile:
+    path: Path
+    text: str
+    values: Values
+
+    @classmethod
+    def read(cls, folder: Path) -> "SettingsFile":
+        path = folder / FILE
+        text = toml.read_text(path) if path.exists() else ""
+        return cls(path, text, _checked(toml.parse(text, Settings, path), path, folder))
+
+    def guarded(self) -> dict[str, object]:
+        """Its settings that need a person's trust."""
+        layer, plain = toml.convert(self.values, Settings, self.path), Settings()
+        found: dict[str, object] = {
+            f"{name}.{key}": value
+            for name, keys in GUARDED.items()
+            for key in keys
+            if (value := getattr(getattr(layer, name), key)) != getattr(getattr(plain, name), key)
+        }
+        if layer.model.startswith(("local:", "replay:")):
+            found["model"] = layer.model
+        if own := [name for name in layer.cards if os.path.isabs(name)]:
+            found["cards"] = own
+        return found
+
+    def digest(self) -> str:
+        """It covers the cards and prompts that the file names."""
+        named = [cards.load(name) for name in self.values.get("cards", ()) if os.path.isabs(name)]
+        return hashlib.sha256(msgspec.json.encode([str(self.path), self.text, named])).hexdigest()
+
+    def trusted(self, store: Store) -> bool:
+        with store.read() as txn:
+            return not self.guarded() or TRUSTED.get(txn, self.digest()) is not None
+
+
+def load(
+    store: Store, home: Path, repo: Path, choices: Choices
+) -> tuple[Settings, dict[str, Card]]:
+    """The settings, and the card of each role that they change."""
+    layers = [
+        _checked(values, "The settings", repo) for values in (choices.variables, choices.flags)
+    ]
+    if choices.files:
+        own = SettingsFile.read(repo)
+        if repo != home and not own.trusted(store):
+            raise Error(
+                f"{own.path} sets {', '.join(own.guarded())}, and this content is not trusted.",
+                f"Read it, then run: folkmoot trust --repo {shlex.quote(str(repo))}",
+            )
+        layers = [SettingsFile.read(home).values, own.values, *layers]
+    merged: Values = {"model": choices.default_model}
+    for layer in layers:
+        merged = toml.overlaid(merged, layer)
+    chosen = [cards.load(name) for layer in layers for name in layer.get("cards", ())]
+    return toml.convert(merged, Settings, "The settings"), {card.role: card for card in chosen}
