@@ -9,7 +9,7 @@ import msgspec
 import pykka
 
 from ...storage.errors import explain
-from .envelope import ROUTER, Body, Envelope, Refusal, Refused, topic_of
+from .envelope import ROUTER, Envelope, Refusal, Refused, topic_of
 from .instructions import Instruction, answer
 from .records import Registration
 

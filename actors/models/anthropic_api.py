@@ -11,7 +11,7 @@ from ...storage.contexts import Call, Message
 from ..kernel.effects import Job
 from ..settings import Models
 from .base import NoReply, Reply, Request, Transient, Usage, parsed_arguments
-from .http import failure, key_from
+from .http import cancellable, failure, key_from
 
 KEY = "ANTHROPIC_API_KEY"
 Block = dict[str, Any]
@@ -43,9 +43,12 @@ class Anthropic:
             schema = anthropic.transform_schema(request.schema)
             options["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         try:
-            with self._client.messages.create(
-                model=self._name, max_tokens=request.max_output, stream=True, **options
-            ) as stream:
+            with (
+                self._client.messages.create(
+                    model=self._name, max_tokens=request.max_output, stream=True, **options
+                ) as stream,
+                cancellable(stream.response, job),
+            ):
                 return _read((event.to_dict(warnings=False) for event in stream), job)
         except anthropic.APIStatusError as error:
             model, headers = f"anthropic:{self._name}", error.response.headers

@@ -68,6 +68,7 @@ def _with_retries(
         try:
             return provider.complete(request, job)
         except Transient as error:
+            job.check()
             if attempt == retries:
                 raise ModelError(
                     f"{model} gave no reply in {attempt + 1} tries. The last: {error}",

@@ -1,10 +1,15 @@
-"""What the two hosted providers share: keys, and the meaning of their failures."""
+"""What the two hosted providers share: keys, cancelling, and the meaning of their failures."""
 
 import os
 import re
-from collections.abc import Mapping
+import socket
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager, suppress
+
+import httpx2
 
 from ...storage.text import headline
+from ..kernel.effects import Job
 from .base import ModelError, Overflow, Transient
 
 _TOO_LONG = re.compile(
@@ -22,6 +27,20 @@ def key_from(variable: str, *, needed: bool = True) -> str:
     if not (key.isascii() and key.isprintable()):
         raise ModelError(f"{variable} holds characters that no key has.")
     return key
+
+
+@contextmanager
+def cancellable(response: httpx2.Response, job: Job) -> Generator[None]:
+    """Closing a response does not wake the thread that reads it. Shutting its socket does."""
+
+    def hang_up() -> None:
+        with suppress(OSError):
+            response.extensions["network_stream"].get_extra_info("socket").shutdown(
+                socket.SHUT_RDWR
+            )
+
+    with job.on_cancel(hang_up):
+        yield
 
 
 def failure(

@@ -11,7 +11,7 @@ from ..kernel.effects import Job
 from ..settings import Models
 from . import chat
 from .base import Reply, Request, Transient
-from .http import failure, key_from
+from .http import cancellable, failure, key_from
 
 KEY = "OPENAI_API_KEY"
 
@@ -54,9 +54,12 @@ class OpenAI:
             options["response_format"] = {"type": "json_schema", "json_schema": schema}
         model = f"openai:{self._name}"
         try:
-            with self._client.chat.completions.create(
-                model=self._name, stream=True, **options
-            ) as stream:
+            with (
+                self._client.chat.completions.create(
+                    model=self._name, stream=True, **options
+                ) as stream,
+                cancellable(stream.response, job),
+            ):
                 return chat.read((chunk.to_dict(warnings=False) for chunk in stream), job)
         except openai.APIStatusError as error:
             headers = error.response.headers

@@ -1,0 +1,77 @@
+import os
+
+from support.files import commit, git, picture, write
+from support.script import RIGHT, SUBMIT, TESTS, call, opening, put, shell
+
+LINES = "one\ntwo\nthree\nfour\nfive\n"
+
+
+def script(*calls):
+    edit = call("edit_file", path="notes.txt", old="five", new="FIVE")
+    return opening().say("main", put("calc.py", RIGHT), edit, *calls, SUBMIT)
+
+
+def git_state(repo):
+    return (
+        git(repo, "for-each-ref"),
+        git(repo, "rev-parse", "HEAD"),
+        (repo / ".git/index").read_bytes(),
+    )
+
+
+def test_apply_merges_with_what_the_user_did_meanwhile_and_can_be_undone(fm, repo):
+    write(
+        repo, {"notes.txt": LINES, "same": "x", "old": "x", "data/mine": "x", ".gitignore": "*.log"}
+    )
+    commit(repo)
+    os.mkfifo(repo / "pipe")
+    calls = put(".gitignore", "*.log\ndata/\n"), shell("rm old"), put(".github/workflows/x.yml", "")
+    run = fm.accepted(script(*calls))
+    write(repo, {"notes.txt": LINES.replace("one", "ONE"), "committed": "x"})
+    git(repo, "add", "committed")
+    git(repo, "commit", "-qm", "More")
+    write(repo, {"new": "x", "x.log": "x"})
+    before, state, same = picture(repo), git_state(repo), (repo / "same").stat()
+
+    assert not fm("apply", run, "--dry-run")["written"] and picture(repo) == before
+    done = fm("apply", run)
+    assert done["added"] == [".github/workflows/x.yml", "calc.py", "tests/test_calc.py"]
+    assert (done["modified"], done["removed"]) == ([".gitignore", "notes.txt"], ["old"])
+    assert done["flagged"] == [".github/workflows/x.yml"]
+    assert (repo / "notes.txt").read_text().split() == ["ONE", "two", "three", "four", "FIVE"]
+    assert (repo / "tests/test_calc.py").read_text() == TESTS
+    assert before.keys() - picture(repo).keys() == {"old"} and git_state(repo) == state
+    now = (repo / "same").stat()
+    assert (now.st_ino, now.st_mtime_ns) == (same.st_ino, same.st_mtime_ns)
+    assert "nothing to change" in fm.text("apply", run)[0]
+    fm("apply", run, "--undo")
+    assert picture(repo) == before
+
+
+def test_a_conflict_writes_nothing_unless_markers_are_asked_for(fm, repo):
+    run = fm.accepted(write(repo, {"notes.txt": LINES}) and script())
+    before = picture(write(repo, {"notes.txt": LINES.replace("five", "5")}))
+    assert "notes.txt" in fm.error("apply", run) and picture(repo) == before
+    assert fm("apply", run, "--markers")["conflicts"] == ["notes.txt"]
+    assert "<<<<<<< yours\n5\n=======\nFIVE\n" in (repo / "notes.txt").read_text()
+
+
+def test_a_git_branch_and_a_patch_hold_only_the_runs_own_change(fm, repo):
+    head = commit(write(repo, {"notes.txt": LINES}))
+    write(repo, {"notes.txt": LINES.replace("one", "ONE"), "draft": "x"})
+    run = fm.accepted(script(shell(r"printf '\0\377' > 'b i'; chmod +x 'b i'; ln -s calc.py link")))
+    before, state = picture(repo), git_state(repo)
+
+    assert fm("apply", run, "--git-branch", "work")["overlaps"] == ["notes.txt"]
+    assert git(repo, "rev-parse", "work^") == head
+    assert git(repo, "show", "work:notes.txt").split() == ["one", "two", "three", "four", "FIVE"]
+    assert "draft" not in git(repo, "ls-tree", "work")
+    assert picture(repo) == before and git_state(repo)[1:] == state[1:]
+    assert "already exists" in fm.error("apply", run, "--git-branch", "work")
+
+    patch = fm.text("apply", run, "--patch")[0]
+    fm("apply", run)
+    applied = picture(repo)
+    fm("apply", run, "--undo")
+    git(repo, "apply", stdin=patch.encode())
+    assert picture(repo) == applied and applied["b i"] == ("exec", b"\0\377")

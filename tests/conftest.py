@@ -1,0 +1,47 @@
+import os
+
+import pytest
+from folkmoot.actors.tools import sandbox
+from folkmoot.storage.store import Store
+from support.command import Folkmoot
+from support.provider import Provider
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sandbox: needs a working bubblewrap")
+    for name in list(os.environ):
+        if name.startswith(("FOLKMOOT_", "ANTHROPIC_", "OPENAI_", "GIT_")):
+            del os.environ[name]
+    os.environ |= {"NO_PROXY": "127.0.0.1,localhost", "no_proxy": "127.0.0.1,localhost"}
+    os.environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("sandbox") and (why := sandbox.unavailable()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+
+
+@pytest.fixture
+def store(tmp_path):
+    opened = Store(tmp_path / "store")
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def repo(tmp_path):
+    (tmp_path / "repo").mkdir()
+    return tmp_path / "repo"
+
+
+@pytest.fixture
+def fm(tmp_path, repo):
+    """The installed command, with a home of its own."""
+    with Folkmoot(tmp_path, repo) as command:
+        yield command
+
+
+@pytest.fixture
+def provider():
+    with Provider() as server:
+        yield server

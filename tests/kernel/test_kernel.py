@@ -1,0 +1,297 @@
+import random
+import sys
+import threading
+
+import msgspec
+import pytest
+from folkmoot.actors.kernel import documents, records
+from folkmoot.actors.kernel.actor import Machine
+from folkmoot.actors.kernel.cards import Card
+from folkmoot.actors.kernel.effects import Effect
+from folkmoot.actors.kernel.envelope import Body, Escalation, Failed, Priority, Refusal, Refused
+from folkmoot.actors.kernel.instructions import Cancel, Join, Remind, Send, Spawn, Start, answer
+from folkmoot.actors.kernel.kernel import Kernel, has_work
+from folkmoot.actors.kernel.records import Registration
+from folkmoot.actors.kernel.supervision import Limits
+from folkmoot.storage.errors import StoreError
+
+FREE = Card("free", sends={"*": ("*",)}, capabilities=("spawn", "convene"))
+
+
+class Say(Body, frozen=True):
+    text: str
+
+
+class Work(Body, frozen=True):
+    harmless: bool = True
+
+
+class State(msgspec.Struct):
+    heard: list[str] = []
+
+
+class World:
+    """Actors that keep what they hear, and do what `reactions` says of a text."""
+
+    def __init__(self, store):
+        self.store, self.reactions, self.kernel = store, {}, None
+        self.work = lambda request, job: Say("worked")
+
+    def boot(self, wake=True, **limits):
+        if self.kernel:
+            self.kernel.stop()
+
+        def said(state, say, envelope):
+            state.heard.append(say.text)
+            return self.reactions.get(say.text, lambda _: None)(envelope) or ()
+
+        def other(state, body, envelope):
+            state.heard.append(f"{envelope.topic}: {body.summary()}")
+            return ()
+
+        rules = {Say: said, Refused: other, Failed: other, Escalation: other}
+        effect = Effect(
+            Work,
+            lambda *a: self.work(*a),
+            lambda _: ("p", 2),
+            lambda w: w.harmless,
+            deadline=self.deadline,
+        )
+        behaviours = {"keeper": lambda: Machine(State, rules, lambda _: True)}
+        self.kernel = Kernel(
+            self.store, behaviours, [effect], limits=Limits(backoff=0.001, **limits)
+        )
+        self.me = self.kernel.person("human://me", FREE)
+        if wake:
+            self.kernel.wake("")
+        return self
+
+    deadline = 100
+
+    def add(self, *addresses, card=FREE, run=""):
+        for address in addresses:
+            self.kernel.install(Registration(address, "keeper", card, run))
+
+    def tell(self, to, *texts, **options):
+        self.kernel.submit(self.me, [Send(to, Say(text), **options) for text in texts])
+
+    def heard(self, address, count=0):
+        def look(txn):
+            state = records.STATES.get(txn, address)
+            heard = msgspec.msgpack.decode(state, type=State).heard if state else []
+            return heard if len(heard) >= count else None
+
+        return self.kernel.wait(look, 30)
+
+    def settle(self):
+        assert self.kernel.wait(lambda txn: not has_work(txn, "") or None, 60)
+
+    def outcomes(self):
+        with self.store.read() as txn:
+            return [audit.outcome for audit in records.AUDIT.values(txn)]
+
+
+@pytest.fixture
+def world(store):
+    made = World(store).boot()
+    made.add("a", "b")
+    yield made
+    made.kernel.stop()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_each_envelope_counts_once_and_in_order_through_restarts_and_crashes(world, seed):
+    dice, texts = random.Random(seed), [str(n) for n in range(120)]
+    fragile = set(dice.sample(texts, 8))
+
+    def forward(text):
+        def react(envelope):
+            if text in fragile:
+                fragile.discard(text)
+                raise RuntimeError("once")
+            return [Send("b", Say(text))] if envelope.recipient == "a" else []
+
+        return react
+
+    world.reactions = {text: forward(text) for text in texts}
+    for start in range(0, 120, 10):
+        world.tell("a", *texts[start : start + 10])
+        if dice.random() < 0.5:
+            world.boot()
+    world.settle()
+    assert world.heard("a") == world.heard("b") == texts
+
+
+def test_urgent_mail_comes_first(world):
+    world.boot(wake=False)
+    for priority in (Priority.LOW, Priority.NORMAL, Priority.CRITICAL, Priority.HIGH):
+        world.tell("a", priority.name, priority=priority)
+    world.kernel.wake("")
+    assert world.heard("a", 4) == ["CRITICAL", "HIGH", "NORMAL", "LOW"]
+
+
+def test_the_gate_denies_by_default_tells_the_sender_and_audits(world):
+    world.add("mute", card=Card("mute"))
+    world.reactions["go"] = lambda _: [Send("b", Say("psst")), Send("nobody", Say("hello"))]
+    world.tell("mute", "go")
+    _, denied, lost = world.heard("mute", 3)
+    assert "does not let it send say" in denied and "no agent nobody" in lost
+    assert world.heard("b") == [] and world.outcomes().count("refused") == 2
+
+
+def test_runs_cannot_reach_each_other(world):
+    world.add("one", run="r1")
+    world.add("two", run="r2")
+    world.kernel.wake("r1")
+    world.reactions["go"] = lambda _: [Send("two", Say("psst"))]
+    world.tell("one", "go")
+    assert "another run" in world.heard("one", 2)[1]
+
+
+def test_content_is_pulled_under_the_readers_rights(store):
+    ref = documents.publish(store, "r1", "tests", "secret")
+    reader = Card("reader", reads=("tests",))
+    assert documents.pull(store, Registration("x", "", reader, "r1"), ref, str)[0] == "secret"
+    for card, run in ((Card("blind"), "r1"), (reader, "r2")):
+        with pytest.raises(Refusal):
+            documents.pull(store, Registration("x", "", card, run), ref, str)
+
+
+def test_a_group_reaches_its_members_of_the_moment(world):
+    world.kernel.submit(world.me, [Join("#g", "a"), Join("#g", "b")])
+    world.tell("#g", "both")
+    world.kernel.submit(world.me, [Join("#g", "b", leave=True)])
+    world.tell("#g", "one")
+    world.settle()
+    assert (world.heard("a"), world.heard("b")) == (["both", "one"], ["both"])
+
+
+def test_a_full_mailbox_refuses_requests_and_admits_replies(world):
+    world.boot(wake=False, mailbox=2)
+    world.tell("a", "1", "2")
+    with pytest.raises(Refusal, match="is full"):
+        world.kernel.ask(world.me, Send("a", Say("3")))
+    world.tell("a", "reply", answers="earlier")
+    world.kernel.wake("")
+    assert world.heard("a", 3) == ["1", "2", "reply"]
+
+
+def test_a_repeated_request_is_carried_out_once(world):
+    world.reactions["ping"] = lambda envelope: [answer(envelope, Say("pong"))]
+    replies = [world.kernel.ask(world.me, Send("a", Say("ping"), id="key")) for _ in range(2)]
+    world.settle()
+    assert replies[0] == replies[1] and world.heard("a") == ["ping"]
+
+
+@pytest.mark.parametrize("poison", [lambda _: 1 / 0, lambda _: sys.exit(3)])
+def test_a_poison_envelope_is_buried_and_the_supervisor_hears(world, poison):
+    world.reactions = {"hire": lambda _: [Spawn("child", "keeper", FREE)], "poison": poison}
+    world.tell("a", "hire")
+    world.heard("a", 1)
+    world.tell("child", "poison", "next")
+    assert world.heard("child", 1) == ["next"]
+    assert "child keeps crashing" in world.heard("a", 2)[1]
+    assert (world.outcomes().count("restarted"), world.outcomes().count("dead")) == (3, 1)
+
+
+def test_an_actor_that_hangs_is_replaced_and_its_late_turn_discarded(world):
+    world.boot(turn_deadline=0.3)
+    release, tries = threading.Event(), []
+
+    def hang(envelope):
+        tries.append(threading.current_thread())
+        return [Send("b", Say("late"))] if len(tries) == 1 and release.wait(30) else []
+
+    world.reactions["hang"] = hang
+    world.tell("a", "hang", "next")
+    assert world.heard("a", 2) == ["hang", "next"]
+    release.set()
+    tries[0].join(30)
+    world.tell("b", "last")
+    assert world.heard("b", 1) == ["last"]
+
+
+def test_a_timer_outlives_a_restart_and_a_cancelled_one_never_fires(world):
+    world.reactions["set"] = lambda _: [
+        Remind("gone", 0, Say("never")),
+        Remind("kept", 0.3, Say("ring")),
+        Cancel("gone"),
+    ]
+    world.tell("a", "set")
+    world.heard("a", 1)
+    assert world.boot().heard("a", 2) == ["set", "ring"]
+
+
+@pytest.mark.parametrize(
+    ("harmless", "result"),
+    [(True, "worked"), (False, "failed: interrupted: Interrupted, outcome unknown.")],
+)
+def test_an_effect_that_was_cut_off_runs_again_only_if_harmless(world, harmless, result):
+    begun, finish = threading.Event(), world.work
+    world.work = lambda request, job: (begun.set(), job.check(30))
+    world.reactions["go"] = lambda _: [Start("slot", Work(harmless))]
+    world.tell("a", "go")
+    assert begun.wait(30)
+    world.work = finish
+    assert world.boot().heard("a", 2) == ["go", result]
+    world.boot().settle()
+    assert world.heard("a") == ["go", result]
+
+
+def test_the_late_result_of_a_replaced_effect_is_dropped(world):
+    begun, release, threads = threading.Event(), threading.Event(), []
+
+    def work(request, job):
+        if request.harmless:
+            return Say("new")
+        threads.append(threading.current_thread())
+        begun.set()
+        release.wait(30)
+        return Say("old")
+
+    world.work = work
+    world.reactions["first"] = lambda _: [Start("slot", Work(False))]
+    world.reactions["second"] = lambda _: [Start("slot", Work(True))]
+    world.tell("a", "first")
+    assert begun.wait(30)
+    world.tell("a", "second")
+    world.heard("a", 3)
+    release.set()
+    threads[0].join(30)
+    world.tell("a", "last")
+    assert world.heard("a", 4) == ["first", "second", "new", "last"]
+
+
+def test_an_effect_past_its_deadline_fails(world):
+    world.deadline, world.work = 0.05, lambda request, job: job.check(30)
+    world.boot().reactions["go"] = lambda _: [Start("slot", Work())]
+    world.tell("a", "go")
+    assert world.heard("a", 2)[1].startswith("failed: timeout")
+
+
+def test_a_failed_commit_loses_nothing_and_doubles_nothing(world, monkeypatch):
+    write, failed = world.store.write, threading.Event()
+
+    def once():
+        monkeypatch.setattr(world.store, "write", write)
+        failed.set()
+        raise StoreError("The disk is full.")
+
+    def react(envelope):
+        if not failed.is_set():
+            monkeypatch.setattr(world.store, "write", once)
+        return [Send("b", Say("passed on"))]
+
+    world.reactions["go"] = react
+    world.tell("a", "go")
+    assert failed.wait(30)
+    world.tell("a", "next")
+    world.settle()
+    assert (world.heard("a"), world.heard("b")) == (["go", "next"], ["passed on"])
+
+
+def test_an_actor_at_rest_holds_no_thread(world):
+    world.tell("a", "hello")
+    world.settle()
+    world.kernel.submit(world.me, [])
+    assert world.kernel.threads() == []

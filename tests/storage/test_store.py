@@ -1,0 +1,201 @@
+import os
+import random
+import subprocess
+import sys
+
+import pytest
+from folkmoot.storage import contexts, trees
+from folkmoot.storage.checkout import checkout
+from folkmoot.storage.contexts import Message
+from folkmoot.storage.errors import Error, StoreError
+from folkmoot.storage.merge import merge_trees
+from folkmoot.storage.scan import scan
+from folkmoot.storage.statcache import StatCache
+from folkmoot.storage.store import Store
+from folkmoot.storage.workspaces import Workspaces
+from support.files import commit, git, picture, write
+
+
+def tree_of(store, files):
+    return trees.update(
+        store,
+        trees.EMPTY,
+        {k.encode(): trees.put_bytes(store, v.encode()) for k, v in files.items()},
+    )
+
+
+def names(store, tree):
+    return sorted(path.decode() for path in trees.files(store, tree))
+
+
+def random_tree(store, dice, depth=0):
+    entries = {}
+    for name in dice.sample(
+        [b"a", b"b", b"c", b"\xff\xfe", "名".encode(), b"a b"], dice.randrange(5)
+    ):
+        kind = dice.choice(["file", "exec", "link", "dir" if depth < 2 else "file"])
+        if kind == "dir":
+            entries[name] = trees.Entry("dir", random_tree(store, dice, depth + 1))
+        else:
+            entries[name] = trees.put_bytes(store, dice.choice([b"a", b"one\n", b"../b"]), kind)
+    return trees.put_listing(store, entries)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_tree_survives_a_checkout_a_diff_and_a_repointing(store, tmp_path, seed):
+    dice, workspaces = random.Random(seed), Workspaces(store, tmp_path / "pool")
+    before = trees.EMPTY
+    for step in range(6):
+        tree = random_tree(store, dice)
+        checkout(store, tree, tmp_path / f"{step}")
+        assert scan(store, tmp_path / f"{step}").tree == tree
+        edits = {change.path: change.new for change in trees.diff(store, before, tree)}
+        assert trees.update(store, before, edits) == tree
+        with workspaces.lease(tree) as workspace:
+            assert picture(workspace.path) == picture(tmp_path / f"{step}")
+        before = tree
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_merge_keeps_a_lone_change_and_does_not_depend_on_sides(store, seed):
+    dice = random.Random(seed)
+    base, ours, theirs = (random_tree(store, dice) for _ in range(3))
+    assert merge_trees(store, base, base, theirs) == (theirs, [])
+    assert merge_trees(store, base, ours, base) == (ours, [])
+    one, other = merge_trees(store, base, ours, theirs), merge_trees(store, base, theirs, ours)
+    assert one[1] == other[1]
+    assert one[1] or one[0] == other[0]
+
+
+def test_a_merge_joins_lines_and_names_conflicts(store):
+    base = tree_of(store, {"f": "1\n2\n3\n4\n5\n", "g": "x\n", "gone": "x\n"})
+    ours = tree_of(store, {"f": "one\n2\n3\n4\n5\n", "g": "ours\n"})
+    theirs = tree_of(store, {"f": "1\n2\n3\n4\nfive\n", "g": "theirs\n", "gone": "changed\n"})
+    merged, conflicts = merge_trees(store, base, ours, theirs)
+    assert trees.read(store, merged, b"f") == b"one\n2\n3\n4\nfive\n"
+    assert conflicts == [b"g", b"gone"]
+
+
+@pytest.mark.parametrize(
+    "size", [0, trees.CHUNK - 1, trees.CHUNK, trees.CHUNK + 1, 2 * trees.CHUNK]
+)
+def test_a_file_comes_back_whole_at_the_edges_of_a_chunk(store, size):
+    data = random.Random(size).randbytes(size)
+    assert trees.content(store, trees.put_bytes(store, data)) == data
+
+
+def test_colliding_files_come_back_intact_and_a_diff_tells_them_apart(store):
+    def crafted(x, y):
+        return (
+            bytes.fromhex("b8fe6c39") + x + b"#" * 56 + bytes.fromhex("7c01812c") + y + b"#" * 440
+        )
+
+    one, other = crafted(b"AAAA", b"BBBB"), crafted(b"BBBB", b"AAAA")
+    entries = [trees.put_bytes(store, data) for data in (one, other)]
+    assert entries[1].ref == entries[0].ref + "-1"
+    store.flush()
+    assert [trees.content(store, entry) for entry in entries] == [one, other]
+    assert trees.put_bytes(store, other) == entries[1]
+    old, new = (trees.put_listing(store, {b"f": entry}) for entry in entries)
+    assert trees.summarise(trees.diff(store, old, new)).modified == ["f"]
+
+
+def test_a_newer_format_is_refused_untouched(tmp_path):
+    store = Store(tmp_path)
+    with store.write() as txn:
+        txn.put(b"format", b"99")
+    store.close()
+    before = (tmp_path / "data.mdb").read_bytes()
+    with pytest.raises(StoreError, match="format 99"):
+        Store(tmp_path)
+    assert (tmp_path / "data.mdb").read_bytes() == before
+    assert (tmp_path / "data.mdb").stat().st_mode & 0o077 == 0
+
+
+def test_forked_contexts_share_their_past_and_not_their_futures(store):
+    past = contexts.extend(store, "", Message("user", "past"))
+    one, other = (contexts.extend(store, past, Message("user", text)) for text in ("one", "other"))
+    assert [m.text for m in contexts.window(store, one)] == ["past", "one"]
+    assert [m.text for m in contexts.since(store, other, past)] == ["other"]
+
+
+def test_a_nested_repository_is_captured_and_no_git_folder_is_read_or_touched(store, repo):
+    write(repo, {"a": "1", "inner/b": "2"})
+    commit(repo / "inner")
+    git(repo, "init", "-q")
+    before = picture(repo / ".git"), picture(repo / "inner/.git")
+    assert names(store, scan(store, repo, ask_git=True).tree) == ["a", "inner/b"]
+    assert (picture(repo / ".git"), picture(repo / "inner/.git")) == before
+
+
+def test_a_kill_in_the_middle_of_a_scan_harms_neither_the_folder_nor_the_store(tmp_path, repo):
+    write(repo, {f"{n}": f"{n}" for n in range(1200)})
+    commit(repo)
+    before = picture(repo), picture(repo / ".git")
+    dying = (
+        "import os, sys, pathlib; from folkmoot.storage import scan, store\n"
+        "opened, seen = store.Store(pathlib.Path(sys.argv[1])), []\n"
+        "def late(path): seen.append(path); len(seen) > 900 and os.kill(os.getpid(), 9)\n"
+        "scan.scan(opened, pathlib.Path(sys.argv[2]), ask_git=False, also_ignore=late)"
+    )
+    assert subprocess.run([sys.executable, "-c", dying, tmp_path / "s", repo]).returncode == -9
+    store = Store(tmp_path / "s")
+    checkout(store, scan(store, repo).tree, tmp_path / "out")
+    assert (picture(tmp_path / "out"), picture(repo / ".git")) == before
+    store.close()
+
+
+def test_ignore_rules_nest_but_what_git_tracks_or_the_parent_holds_stays(store, repo):
+    write(repo, {"tracked.log": "", "build/tracked": ""})
+    commit(repo)
+    rules = {
+        ".gitignore": b"\xef\xbb\xbf*.log\r\nbuild/\r\n",
+        "sub/.gitignore": "!keep.log\n/own\n",
+    }
+    write(repo, rules | dict.fromkeys(["x.log", "build/x", "sub/keep.log", "sub/own", "own"], ""))
+    first = scan(store, repo, ask_git=True).tree
+    kept = [".gitignore", "build/tracked", "own", "sub/.gitignore", "sub/keep.log", "tracked.log"]
+    assert names(store, first) == kept
+    write(repo, {".gitignore": "*\n"})
+    assert names(store, scan(store, repo, first).tree) == kept
+
+
+def test_what_a_tree_cannot_hold_is_skipped_named_and_never_a_deletion(store, repo):
+    write(repo, {"huge": "small at first", "home/secret": ""})
+    first = scan(store, repo, home=repo / "home").tree
+    os.truncate(repo / "huge", 5 << 30)
+    os.mkfifo(repo / "pipe")
+    found = scan(store, repo, first, home=repo / "home")
+    assert sorted(skip.path for skip in found.skipped) == ["home", "huge", "pipe"]
+    assert found.tree == first
+
+
+def test_a_file_rewritten_within_one_clock_tick_is_seen(store, repo):
+    cache = StatCache()
+    for number in range(100):
+        write(repo, {"f": f"{number:03}"})
+        os.utime(repo / "f", (1, 1))
+        assert trees.read(store, scan(store, repo, cache=cache).tree, b"f") == b"%03d" % number
+
+
+def test_repointing_leaves_an_unchanged_file_alone(store, tmp_path):
+    workspaces = Workspaces(store, tmp_path / "pool")
+    seen = []
+    for text in ("one", "two"):
+        with workspaces.lease(tree_of(store, {"same": "x", "other": text})) as workspace:
+            status = (workspace.path / "same").stat()
+            seen.append((status.st_ino, status.st_mtime_ns))
+            assert picture(workspace.path) == {
+                "same": ("file", b"x"),
+                "other": ("file", text.encode()),
+            }
+            (workspace.path / "litter").touch()
+    assert seen[0] == seen[1]
+
+
+def test_a_missing_object_stops_a_checkout_before_any_write(store, tmp_path):
+    tree = trees.update(store, tree_of(store, {"a": "1"}), {b"z": trees.Entry("file", "0" * 32, 1)})
+    for broken in (tree, "1" * 32):
+        with pytest.raises(Error, match="missing"):
+            checkout(store, broken, tmp_path / "out")
+    assert not (tmp_path / "out").exists()

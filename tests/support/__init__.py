@@ -1,0 +1,1 @@
+"""What the tests share. Models' replies are scripted; everything else is real."""

@@ -1,0 +1,21 @@
+"""Using a tool with no runtime around it."""
+
+from folkmoot.actors.kernel.cards import Card
+from folkmoot.actors.kernel.effects import Job
+from folkmoot.actors.kernel.records import Registration
+from folkmoot.actors.settings import Sandbox, Setup
+from folkmoot.actors.tools.base import Bench, parse
+from folkmoot.actors.tools.sandbox import Site
+from folkmoot.actors.tools.toolbox import TOOLS, use
+from folkmoot.storage.scan import scan
+
+
+def new_job():
+    return Job(Registration("coder", "agent", Card("coder")))
+
+
+def use_tool(store, folder, name, arguments, sandboxed=True):
+    setup = Setup(repo=str(folder), sandbox=Sandbox(enabled=sandboxed))
+    site = Site(setup, folder, folder.parent / "home")
+    bench = Bench(store, site, new_job(), lambda: scan(store, folder).tree, 24_000)
+    return use(parse(TOOLS[name], arguments), bench)

@@ -1,0 +1,88 @@
+"""Running the installed `folkmoot`."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from folkmoot.actors.tools import sandbox
+
+PROGRAM = Path(sys.executable).with_name("folkmoot")
+
+
+class Folkmoot:
+    def __init__(self, folder, repo):
+        self.folder, self.repo, self.home = folder, repo, folder / "home"
+        self.env = {"FOLKMOOT_HOME": str(self.home)}
+        if sandbox.unavailable():  # The tests that are about the sandbox are marked.
+            self.env["FOLKMOOT_SANDBOX_ENABLED"] = "false"
+        self._started = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self._started:
+            process.kill()
+            process.communicate()
+
+    def start(self, *arguments, program=(PROGRAM,), **options):
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(
+            [*program, *map(str, arguments)],
+            cwd=self.folder,
+            env=os.environ | self.env,
+            **{"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, "text": True} | options,
+        )
+        self._started.append(process)
+        return process
+
+    def finish(self, process, status=0):
+        out, err = process.communicate()
+        assert "Traceback" not in err
+        assert process.returncode == status, f"{out}\n{err}"
+        return out, err
+
+    def text(self, *arguments, status=0):
+        """Standard output and standard error."""
+        return self.finish(self.start(*arguments), status)
+
+    def __call__(self, *arguments, status=0):
+        return json.loads(self.text(*arguments, "--json", status=status)[0])
+
+    def error(self, *arguments):
+        """What a command that fails tells a person."""
+        err = self.text(*arguments, status=1)[1]
+        assert err.count("Error: ") >= 1 and "fault in Folkmoot" not in err, err
+        return err
+
+    def settings(self, text):
+        self.home.mkdir(exist_ok=True)
+        (self.home / "folkmoot.toml").write_text(text)
+
+    def run_arguments(self, model):
+        model = model if isinstance(model, str) else model.save(self.folder / "replies.jsonl")
+        return "run", "Double a number.", "--repo", self.repo, "--model", model
+
+    def run(self, model, *flags, status=0):
+        """`model` is a name or a script."""
+        return self(*self.run_arguments(model), *flags, status=status)
+
+    def accepted(self, script):
+        run = self.run(script)
+        self("meeting", "decide", run["meeting"], "accept")
+        return run["run"]
+
+    def evidence(self, run):
+        return branches(self("meeting", "show", run["meeting"]))
+
+    def heard(self, snapshot):
+        """All that an agent was told on its way to a snapshot."""
+        steps = self("snapshot", "trace", snapshot)["steps"]
+        said = (m for step in steps for m in step["messages"] if m["role"] != "assistant")
+        return "\n".join(message.get("text", "") for message in said)
+
+
+def branches(view):
+    return {branch["id"]: branch for branch in view["branches"]}
