@@ -24,6 +24,8 @@ def merge_entry(
     if not (ours and theirs and {ours.kind, theirs.kind} <= {"file", "exec"}):
         return Merged(ours, conflict=True)
     base = trees.leaf(base)
+    if ours.kind != theirs.kind and not (base and base.kind in (ours.kind, theirs.kind)):
+        return Merged(ours, conflict=True)
     kind = theirs.kind if base and ours.kind == base.kind else ours.kind
     for one, other in ((ours, theirs), (theirs, ours)):
         if one.ref in (other.ref, base and base.ref):

@@ -16,6 +16,7 @@ def new_job():
 
 def use_tool(store, folder, name, arguments, sandboxed=True):
     setup = Setup(repo=str(folder), sandbox=Sandbox(enabled=sandboxed))
-    site = Site(setup, folder, folder.parent / "home")
+    (home := folder.parent / "home").mkdir(exist_ok=True)
+    site = Site(setup, folder, home)
     bench = Bench(store, site, new_job(), lambda: scan(store, folder).tree, 24_000)
     return use(parse(TOOLS[name], arguments), bench)
