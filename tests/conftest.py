@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from folkmoot.actors.tools import sandbox
@@ -9,6 +10,8 @@ from support.provider import Provider
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "sandbox: needs a working bubblewrap")
+    # A shell's background job ignores Ctrl-C, and its children would too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for name in list(os.environ):
         if name.startswith(("FOLKMOOT_", "ANTHROPIC_", "OPENAI_", "GIT_")):
             del os.environ[name]

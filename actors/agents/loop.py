@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import msgspec
 import xxhash
 
-from ...storage import contexts
+from ...storage import contexts, trees
 from ...storage.contexts import Call, Message
 from ...storage.errors import Error
 from ...storage.store import Store
@@ -20,6 +20,8 @@ from ..kernel.instructions import Cancel, Instruction, Put, Send, Start
 from ..kernel.records import Registration
 from ..settings import setup_of
 from ..tools.base import Arguments, Tool, parse
+from ..tools.files import EditFile, WriteFile
+from ..tools.toolbox import TOOLS
 from . import prompts
 from .messages import ACTIVITY, Activity, Assign, CarryOn, Halted, Reported, Stop, Stuck, spent
 from .reports import Fork, GiveUp, Report, Todo
@@ -40,6 +42,7 @@ class State(msgspec.Struct):
     recent: list[str] = []  # Fingerprints of calls, each with the tree that it was made on.
     idle: int = 0  # Replies in a row that did nothing new.
     slipped: bool = False  # A call of the current reply failed.
+    last: str = ""  # The tool of that reply's last call.
     compacting: bool = False
     compacted: bool = False  # Nothing has happened since the last summary.
     halted: bool = False
@@ -116,7 +119,7 @@ class Loop(Machine[State]):
         ]
         state.idle = 0 if set(marks) - set(state.recent) else state.idle + 1
         state.recent = (state.recent + marks)[-50:]
-        state.slipped = False
+        state.slipped, state.last = False, reply.calls[-1].name if reply.calls else ""
         if not reply.calls:
             values = {"ends": " or ".join(state.assignment.ends if state.assignment else ())}
             self._say(state, Message("user", prompts.prompt("cut" if cut else "no-call", values)))
@@ -175,8 +178,26 @@ class Loop(Machine[State]):
             self._say(state, Message("user", prompts.prompt("repeated")))
         shown.doing = "thinking"
         yield Start(
-            STEP, Think(shown.context, self._allowed(state), shown.usage.calls, state.compacting)
+            STEP, Think(shown.context, self._offered(state), shown.usage.calls, state.compacting)
         )
+
+    def _offered(self, state: State) -> tuple[str, ...]:
+        """What a schema-constrained reply may call: nothing that is sure to lead nowhere."""
+        assert state.assignment is not None
+        tree, pointless = state.shown.tree, set[str]()
+        if tree == state.assignment.untouched:
+            pointless.update(state.assignment.ends)
+        if tree == trees.EMPTY:
+            pointless.update(
+                n for n, tool in TOOLS.items() if tool.RIGHT == "read" or n == EditFile.NAME
+            )
+        if (state.idle or state.slipped) and state.last not in (
+            *state.assignment.ends,
+            WriteFile.NAME,
+        ):
+            pointless.add(state.last)
+        allowed = self._allowed(state)
+        return tuple(name for name in allowed if name not in pointless) or allowed
 
     def _allowed(self, state: State) -> tuple[str, ...]:
         assign, card = state.assignment, self._me.card
@@ -201,6 +222,9 @@ class Loop(Machine[State]):
             raise Error(f"A fork has at most {width} directions.")
         if isinstance(arguments, Report) and state.slipped:
             raise Error("Not handed in, because an earlier call of this reply failed.")
+        assign = state.assignment
+        if assign and call.name in assign.ends and state.shown.tree == assign.untouched:
+            raise Error("Not handed in: you have changed no file.", "Write your work first.")
         return arguments
 
     def _limit(self, state: State) -> tuple[str, str] | None:

@@ -20,6 +20,7 @@ class Assign(Body, frozen=True, kw_only=True):
     ends: tuple[str, ...]
     area: str  # Where its report is published.
     read_only: bool = False
+    untouched: str | None = None  # A tree that holds no work yet, and so cannot be handed in.
     width: int = 0  # The most directions that a fork may have.
     renew: bool = False  # A person sent it back to work, with a fresh allowance of tokens.
 

@@ -40,6 +40,8 @@ class Local:
             job.progress = "loading the model"
             llama = self._llama = self._llama or self._load()
             job.progress = "reading"
+            llama_cpp: Any = importlib.import_module("llama_cpp")
+            llama_cpp.llama_perf_context_reset(llama.ctx)
             if "enable_thinking" in llama.metadata.get("tokenizer.chat_template", ""):
                 request = replace(request, system=request.system + "\n/no_think")
             shape = request.schema and {"type": "json_object", "schema": request.schema}
@@ -59,8 +61,7 @@ class Local:
                 raise ModelError(f"local:{self._name} failed: {explain(error)}") from error
             output = len(llama.tokenize(reply.text.encode(errors="replace"), add_bos=False))
             prompt = max(llama.n_tokens - output, 0)
-            counts: Any = importlib.import_module("llama_cpp").llama_perf_context(llama.ctx)
-            read = min(counts.n_p_eval, prompt)
+            read = min(llama_cpp.llama_perf_context(llama.ctx).n_p_eval, prompt)
             return replace(reply, usage=Usage(input=read, cached=prompt - read, output=output))
 
     def _load(self) -> Any:

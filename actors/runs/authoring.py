@@ -34,6 +34,7 @@ def assign(run: Run, role: str, task: str, values: dict[str, str], *, renew: boo
             values={"kind": kind},
             tree=author.tree,
             context="",
+            untouched=None if is_pm else author.tree,
         )
     author.stage, author.ticket, author.reason = "working", run.ticket(), ""
     author.tries = 0 if renew else author.tries

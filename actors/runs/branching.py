@@ -37,7 +37,13 @@ def send_to_work(
         task, documents = "build", {"spec": run.spec_text}
     branch.wants, branch.stuck = "code", False
     branch.assign = Assign(
-        task=task, documents=documents, values=values, ends=(Submit.NAME,), area="code", renew=renew
+        task=task,
+        documents=documents,
+        values=values,
+        ends=(Submit.NAME,),
+        area="code",
+        renew=renew,
+        untouched=run.grounds.start if task == "build" else None,
     )
 
 

@@ -12,6 +12,10 @@ from .records import Failure, Verdict
 MAX_MESSAGE = 400
 MAX_FAILURES = 12
 MAX_FRAMES = 4
+# What pytest adds that tells the coder nothing.
+_NOISE = re.compile(
+    r"^ *\+ +(where|and) +<(built-in|function|bound).*|Use -v+ to .*| at 0x[0-9a-f]+", re.M
+)
 _WORD = re.compile(r"\w+")
 # A name or a tag, as opposed to a word that any error message might use.
 _DISTINCT = re.compile(r"(?=.{5})(.*[^\W\d_].*[\d_]|.*[\d_].*[^\W\d_]|.+[A-Z]|.{14})")
@@ -47,7 +51,7 @@ class Screen:
         # Pytest shortens long values in the middle, which can leave part of a word.
         pieces = set(re.findall(r"\w{5,}(?=\.\.\.)|(?<=\.\.\.)\w{5,}", case.message))
         hidden |= {piece for piece in pieces if any(piece in word for word in hidden)}
-        message = case.message.replace("\\n", "\\n\0")
+        message = _NOISE.sub("", case.message).replace("\\n", "\\n\0")
         message = _WORD.sub(lambda word: "…" if word[0] in hidden else word[0], message)
         return headline(message.replace("\0", ""), MAX_MESSAGE)
 

@@ -37,10 +37,14 @@ def attend(
     if terminal.interactive and view.meeting:
         view = terminal.call(ShowRun(run))
     else:
-        terminal.result(_document(view, extra), drawing.run_panel(view))
+        terminal.result(
+            _document(view, extra), *([] if view.meeting else [drawing.run_panel(view)])
+        )
         if view.meeting and not terminal.as_json:
             meeting = terminal.call(ShowMeeting(view.meeting))
-            terminal.show(*room.draw(meeting), room.next_steps(meeting))
+            terminal.show(
+                *room.draw(meeting), plain(drawing.spend(view.usage)), room.next_steps(meeting)
+            )
     if view.error:
         raise Error(view.error, f"The run is paused. When that is mended: folkmoot resume {run}")
     if view.state in WORKING:

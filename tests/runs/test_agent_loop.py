@@ -23,7 +23,7 @@ def why_suspended(fm, run):
 @pytest.mark.parametrize("model", MODELS)
 def test_bad_replies_are_never_run_and_the_history_stays_valid(fm, provider, model):
     cut = {"name": "write_file", "args": '{"path": "cut.py", "content": "x'}
-    script = opening().say("main", cut).say("main", cut, cut=True)
+    script = opening().say("main", SUBMIT).say("main", cut).say("main", cut, cut=True)
     script.say("main", text=json.dumps(SUBMIT) + " I am finished.")
     script.say("main", fork("b1"), call("no such tool"), text="nul \0 and lone \ud800")
     script.say("main", {"name": "write_file", "args": '{"path": "s.py", "content": "\\ud800"}'})
@@ -34,6 +34,7 @@ def test_bad_replies_are_never_run_and_the_history_stays_valid(fm, provider, mod
     assert fm.evidence(run)["main"]["files"]["added"] == ["calc.py"]
     last = provider.sent_for("coder")[-1]
     assert last.text.count("cut off or are not valid JSON") == 3
+    assert "you have changed no file" in last.text
     assert "No tool was called" in last.text and "a fork follows a failed test" in last.text
     blocks = [
         b for m in last.body["messages"] if isinstance(m["content"], list) for b in m["content"]
@@ -41,7 +42,7 @@ def test_bad_replies_are_never_run_and_the_history_stays_valid(fm, provider, mod
     parts = blocks + [p for m in last.body["messages"] for p in (m, *m.get("tool_calls", ()))]
     asked = [part["id"] for part in parts if "id" in part]
     answered = [id for p in parts if (id := p.get("tool_use_id") or p.get("tool_call_id"))]
-    assert asked == answered and len(set(asked)) == 9
+    assert asked == answered and len(set(asked)) == 10
 
 
 @pytest.mark.parametrize("model", MODELS)
