@@ -1,1 +1,6 @@
-"""Everything that decides: the kernel, agents, tools, models, runs and meetings."""
+"""Everything that decides. The names here are the public API for plugins; the rest is internal."""
+
+from .kernel.envelope import Envelope
+from .plugins.agent import Agent, Assignment, Result
+
+__all__ = ["Agent", "Assignment", "Envelope", "Result"]

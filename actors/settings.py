@@ -61,8 +61,22 @@ class Sandbox(Section, frozen=True):
     )
 
 
+class Hook(Section, frozen=True):
+    events: tuple[Annotated[str, Meta(pattern=r"^[a-z_.*]{1,60}$")], ...] = ("meeting.opened",)
+    url: Annotated[str, Meta(pattern=r"^(https?://.+)?$")] = ""
+    command: str = ""
+    call: str = ""  # FILE.py:FUNCTION or MODULE:FUNCTION.
+    secret_env: str = ""  # The variable that holds the key with which a webhook is signed.
+    retries: Annotated[int, Meta(ge=0, le=20)] = 5
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.url, self.command, self.call))) != 1:
+            raise ValueError("A hook needs exactly one of url, command and call")
+
+
 class Setup(msgspec.Struct, frozen=True, kw_only=True):
     repo: str
+    origin: str = ""  # The git URL that `repo` was fetched from.
     model: str = ""
     record: str = ""
     confirm: bool = False  # Whether a person sees the spec before coding starts.
@@ -70,14 +84,16 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     limits: Limits = Limits()
     tests: Tests = Tests()
     sandbox: Sandbox = Sandbox()
+    hooks: tuple[Hook, ...] = ()  # Those of one settings file: the repository's, or the home's.
     endpoints: dict[str, str] = {}  # Each provider's base URL, where the environment named one.
     chosen: bytes = b"{}"  # The flags and variables behind all this, as JSON, for a resume.
     lent: tuple[str, ...] = ()  # The dependencies found in `repo`.
 
 
 SETUPS = Table("setup", Setup)
+HOME = "home"  # The key of the setup for actors that belong to no run.
 
 
 def setup_of(store: Store, run: str) -> Setup:
     with store.read() as txn:
-        return SETUPS.find(txn, run, "run")
+        return SETUPS.find(txn, run or HOME, "run")

@@ -1,35 +1,54 @@
 """Putting the store, the kernel, the behaviours and the effects together."""
 
-from collections.abc import Callable
+import functools
+import os
+import threading
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from ..actors.agents import loop
+from ..actors.agents.messages import LOOP, PLUGIN
 from ..actors.agents.steps import Steps
 from ..actors.desk import desk
 from ..actors.kernel.actor import Behaviour
-from ..actors.kernel.kernel import Kernel
-from ..actors.kernel.records import Registration
+from ..actors.kernel.kernel import Kernel, trail
+from ..actors.kernel.records import CAST, TIMERS, Registration
+from ..actors.kernel.seats import has_work
 from ..actors.meetings import chair
+from ..actors.plugins import hooks
+from ..actors.plugins.host import Host
 from ..actors.runs import branch, manager, merging
 from ..actors.testing.effects import Checks
 from ..storage import delivery
 from ..storage.store import Store
 from ..storage.workspaces import Workspaces
-from . import cards
+from . import cards, settings
+from .roster import Roster
+from .settings import Choices, Settings
+
+# The operations layer lies above this one, and hands in how a plugin's `get` is answered.
+AnswerGet = Callable[["Runtime", Registration, str, Mapping[str, object]], Any]
 
 
 class Runtime:
     """Only the process that owns `home` may make one."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, answer_get: AnswerGet) -> None:
         self.home = home
+        self.url = ""  # Where it is served, if it is.
+        self.defaults = Choices()  # A service's own flags and variables, beneath each caller's.
+        self.managing = threading.RLock()  # Held while people or agents come and go.
+        self._hosting: Settings | None = None
         self.store = store = Store(home / "store")
         self.workspaces = workspaces = Workspaces(store, home / "workspaces")
         workspaces.clear()
         delivery.recover(store)
         checks = Checks(store, workspaces, home)
         self.behaviours: dict[str, Callable[[], Behaviour]] = {
-            loop.BEHAVIOUR: lambda: loop.Loop(store, workspaces.release),
+            PLUGIN: lambda: Host(store, functools.partial(answer_get, self), workspaces.release),
+            hooks.BEHAVIOUR: lambda: hooks.Hooks(store, home),
+            LOOP: lambda: loop.Loop(store, workspaces.release),
             branch.BEHAVIOUR: lambda: branch.BranchActor(store),
             manager.BEHAVIOUR: lambda: manager.Manager(store),
             chair.BEHAVIOUR: chair.chair,
@@ -39,11 +58,44 @@ class Runtime:
             *Steps(store, workspaces, home).effects(),
             *checks.effects(),
             merging.effect(store, checks),
+            hooks.effect(),
             *desk.Errands(store, home).effects(),
         ]
         self.kernel = Kernel(store, self.behaviours, effects)
         self.kernel.install(Registration(desk.ADDRESS, desk.BEHAVIOUR, cards.shipped("desk")))
-        self.kernel.wake("")
+        self.kernel.wake("", only=desk.ADDRESS)
+        self.roster = Roster(self.kernel)
+
+    def prepare(self) -> Settings:
+        """Bring the plugins and hooks into line with the home's settings, once in a process."""
+        with self.managing:
+            if not self._hosting:
+                own = self.defaults if self.url else settings.choose({}, os.environ)
+                found = settings.load(self.store, self.home, self.home, own)[0]
+                self.kernel.limit(
+                    runs=found.service.runs, turn_deadline=found.service.turn_deadline
+                )
+                self.roster.follow(found, own.endpoints)
+                self._hosting = found
+            return self._hosting
+
+    def host(self) -> None:
+        """Set the plugins and hooks going. A command that only looks does not."""
+        with self.managing:
+            if not self.kernel.is_awake(""):
+                self.prepare()
+                self.roster.rouse()
+                self.kernel.wake("")
+
+    def recover(self) -> int:
+        """Take up every run that has work or a timer left, oldest first, and count them."""
+        with self.store.read() as txn:
+            runs = {key.partition("|")[0] for key, _ in CAST.items(txn)} - {""}
+            due = [run for run in runs if has_work(txn, run) or any(TIMERS.items(txn, f"{run}|"))]
+            due.sort(key=lambda run: [audit.number for audit in trail(txn, run, limit=1)])
+        for run in due:
+            self.kernel.wake(run)
+        return len(due)
 
     def close(self) -> None:
         self.kernel.stop()

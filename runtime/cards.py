@@ -11,8 +11,10 @@ from ..actors.agents.reports import Spec, Submit, SubmitTests
 from ..actors.agents.steps import KNOWN
 from ..actors.kernel.cards import Card
 from ..actors.models import catalog
+from ..actors.plugins import loading
 from ..storage.errors import Error
 from . import toml
+from .toml import Values
 
 CONFIGS = Path(str(resources.files("folkmoot.configs") / "cards")).parent
 HANDS_IN = {"pm": Spec.NAME, "coder": Submit.NAME, "tester": SubmitTests.NAME}
@@ -33,7 +35,7 @@ def locate(name: str, folder: Path) -> str:
     if name.lower() in shipped_names():
         return name.lower()
     path = Path(os.path.abspath(folder / os.path.expanduser(name)))
-    if not path.exists():
+    if not os.path.exists(path):
         raise Error(
             f"There is no card {name!r}.",
             f"Name a TOML file or one of: {', '.join(shipped_names())}.",
@@ -47,7 +49,17 @@ def load(located: str) -> Card:
 
 def _load(path: Path) -> Card:
     source = f"The card {path}"
-    values = toml.parse(toml.read_text(path), Card, source)
+    return _card(toml.parse(toml.read_text(path), Card, source), source, path)
+
+
+def given(card: str | Values) -> Card:
+    """A shipped card's name, a path, or the card's own keys."""
+    if isinstance(card, str):
+        return load(locate(card, Path("/")))
+    return _card(toml.known(card, Card, "The card"), "The card", CONFIGS / "given.toml")
+
+
+def _card(values: Values, source: str, path: Path) -> Card:
     role = values["role"] = str(values.get("role", "")).lower()
     if not role:
         raise Error(f"{source} names no role.", 'Add one, such as role = "coder".')
@@ -67,4 +79,5 @@ def _load(path: Path) -> Card:
     if len(prompt) > MAX_PROMPT:
         raise Error(f"{source} has a prompt of more than {MAX_PROMPT:,} characters.")
     model = card.model and catalog.normalise(card.model, path.parent)
-    return replace(card, prompt=prompt.strip(), model=model)
+    plugin = card.plugin and loading.located(card.plugin, path.parent)
+    return replace(card, prompt=prompt.strip(), model=model, plugin=plugin)

@@ -1,10 +1,8 @@
 """One process owns a home, by `flock`, and serves the operations on a private Unix socket."""
 
 import fcntl
-import getpass
 import logging
 import os
-import re
 import shutil
 import socket
 import tempfile
@@ -18,11 +16,12 @@ from typing import Any, TypeVar
 import msgspec
 
 from ..actors.kernel.ledger import new_id
-from ..storage.errors import Error, explain
+from ..storage.errors import Error, coded, explain
 from . import cards
 from .assembly import Runtime
+from .identity import local_person
 from .operations.base import Caller, Operation
-from .operations.catalog import OPERATIONS
+from .operations.catalog import OPERATIONS, answer_get
 
 log = logging.getLogger(__name__)
 MAX_SOCKET_PATH = 100
@@ -40,15 +39,7 @@ class Call(msgspec.Struct):
 
 class Answer(msgspec.Struct):
     result: msgspec.Raw = msgspec.Raw(b"null")
-    error: tuple[str, str] | None = None
-
-
-def local_person() -> str:
-    try:
-        name = getpass.getuser()
-    except (KeyError, OSError):
-        name = ""
-    return "human://" + (re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:40] or "owner")
+    error: tuple[str, str, str] | None = None
 
 
 class Owner:
@@ -57,7 +48,7 @@ class Owner:
     def __init__(self, home: Path, lock: int) -> None:
         self._lock = lock
         os.ftruncate(lock, 0)
-        self.runtime = Runtime(home)
+        self.runtime = Runtime(home, answer_get)
         self.hosts_runs = False
         self._since = time.monotonic()
         self._leaving = threading.Event()
@@ -76,7 +67,7 @@ class Owner:
         me = self.runtime.kernel.person(local_person(), cards.shipped("owner"))
         return Caller(self.runtime, me, key).perform(operation)
 
-    def leave(self, waiting: Callable[[], None] | None) -> None:
+    def leave(self, waiting: Callable[[], None] | None, grace: float = DRAIN) -> None:
         """With `waiting`, steps in flight finish first, and it is called if they take a while."""
         self._leaving.set()
         try:
@@ -84,9 +75,11 @@ class Owner:
                 self._listener.shutdown(socket.SHUT_RDWR)
             self._listener.close()
             with suppress(Error):
+                if waiting and self.hosts_runs:  # Plugins and hooks get to hear the last event.
+                    self.runtime.kernel.settle(2)
                 if waiting and not self.runtime.kernel.drain(1):
                     waiting()
-                    self.runtime.kernel.drain(DRAIN)
+                    self.runtime.kernel.drain(grace)
         finally:
             self.runtime.close()
             shutil.rmtree(self._folder, ignore_errors=True)
@@ -117,12 +110,8 @@ class Owner:
                     return
                 if not isinstance(error, Error | OSError):
                     log.exception("An operation failed")
-                said = (
-                    (error.message, error.hint)
-                    if isinstance(error, Error)
-                    else (explain(error), "")
-                )
-                answer = Answer(error=said)
+                said = error if isinstance(error, Error) else Error(explain(error))
+                answer = Answer(error=(said.code, said.message, said.hint))
             connection.sendall(msgspec.json.encode(answer) + b"\n")
 
 
@@ -142,7 +131,7 @@ class Link:
                 return owner.perform(operation, key)
             if answer := self._ask(Call(type(operation).__name__, key, request)):
                 if answer.error:
-                    raise Error(*answer.error)
+                    raise coded(*answer.error)
                 result: Any = operation.result_type()
                 return msgspec.json.decode(answer.result, type=result)
             time.sleep(0.05)
@@ -163,10 +152,10 @@ class Link:
                     os.close(lock)
         return self.owner
 
-    def close(self, waiting: Callable[[], None] | None = None) -> None:
+    def close(self, waiting: Callable[[], None] | None = None, grace: float = DRAIN) -> None:
         owner, self.owner = self.owner, None
         if owner:
-            owner.leave(waiting)
+            owner.leave(waiting, grace)
 
     def _ask(self, call: Call) -> Answer | None:
         with suppress(OSError, msgspec.DecodeError), socket.socket(socket.AF_UNIX) as connection:

@@ -6,14 +6,16 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 import platformdirs
-from msgspec import inspect
+from msgspec import Meta, inspect
 
-from ..actors.kernel.cards import Card
+from ..actors.kernel.cards import Card, Name
 from ..actors.models import catalog
-from ..actors.settings import Limits, Models, Sandbox, Section, Tests
+from ..actors.plugins import loading
+from ..actors.settings import Hook, Limits, Models, Positive, Sandbox, Seconds, Section, Tests
 from ..storage.database import Table
 from ..storage.errors import Error
 from ..storage.store import Store
@@ -30,9 +32,30 @@ GUARDED = {
 }
 
 
+class Service(Section, frozen=True):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] = 8083
+    runs: Annotated[int, Meta(ge=1, le=1000)] = 8
+    rate: Positive = 100
+    heartbeat: Seconds = 15
+    turn_deadline: Seconds = 30
+    grace: Seconds = 20
+    metrics_token: bool = False
+
+
+class Plugin(Section, frozen=True):
+    id: Name
+    source: str
+    card: str = "plugin"
+
+
 class Settings(Section, frozen=True):
     model: str = ""
     cards: tuple[str, ...] = ()
+    allowed_hosts: tuple[str, ...] = ()
+    agents: tuple[Plugin, ...] = ()
+    hooks: tuple[Hook, ...] = ()
+    service: Service = Service()
     models: Models = Models()
     limits: Limits = Limits()
     tests: Tests = Tests()
@@ -51,10 +74,12 @@ class Choices(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def over(self, earlier: "Choices") -> "Choices":
         return Choices(
             toml.overlaid(earlier.flags, self.flags),
-            toml.overlaid(earlier.variables, self.variables) if earlier.files else {},
+            toml.overlaid(earlier.variables, self.variables)
+            if earlier.files and self.files
+            else {},
             earlier.endpoints | self.endpoints,
-            earlier.default_model,
-            earlier.files,
+            earlier.default_model or self.default_model,
+            earlier.files and self.files,
         )
 
 
@@ -85,6 +110,8 @@ def choose(flags: Values, environment: Mapping[str, str]) -> Choices:
 
 def _from_text(text: str, kind: inspect.Type, variable: str) -> object:
     if isinstance(kind, inspect.VarTupleType | inspect.DictType):
+        if variable.endswith("HOSTS") and '"' not in text:
+            return text.replace(",", " ").split()
         try:
             return msgspec.json.decode(text) if text[0] in "[{" else [text]
         except msgspec.DecodeError as error:
@@ -101,6 +128,11 @@ def _checked(values: Values, source: object, folder: Path) -> Values:
             values["model"] = catalog.normalise(layer.model, folder)
         if layer.cards:
             values["cards"] = [cards.locate(name, folder) for name in layer.cards]
+        for plugin, written in zip(layer.agents, values.get("agents", ()), strict=True):
+            written["source"] = loading.located(plugin.source, folder)
+            written["card"] = cards.locate(plugin.card, folder)
+        for hook, written in zip(layer.hooks, values.get("hooks", ()), strict=True):
+            written["call"] = hook.call and loading.located(hook.call, folder)
     except Error as error:
         where = f"{source}: " if isinstance(source, Path) else ""
         raise Error(where + error.message, error.hint) from error
@@ -119,9 +151,13 @@ class SettingsFile:
         text = toml.read_text(path) if path.exists() else ""
         return cls(path, text, _checked(toml.parse(text, Settings, path), path, folder))
 
+    @property
+    def layer(self) -> Settings:
+        return toml.convert(self.values, Settings, self.path)
+
     def guarded(self) -> dict[str, object]:
         """Its settings that need a person's trust."""
-        layer, plain = toml.convert(self.values, Settings, self.path), Settings()
+        layer, plain = self.layer, Settings()
         found: dict[str, object] = {
             f"{name}.{key}": value
             for name, keys in GUARDED.items()
@@ -132,12 +168,20 @@ class SettingsFile:
             found["model"] = layer.model
         if own := [name for name in layer.cards if os.path.isabs(name)]:
             found["cards"] = own
-        return found
+        return found | {
+            name: self.values[name] for name in ("agents", "hooks") if self.values.get(name)
+        }
 
     def digest(self) -> str:
-        """It covers the cards and prompts that the file names."""
-        named = [cards.load(name) for name in self.values.get("cards", ()) if os.path.isabs(name)]
-        return hashlib.sha256(msgspec.json.encode([str(self.path), self.text, named])).hexdigest()
+        """It covers the cards, prompts and Python files that the file names."""
+        layer = self.layer
+        names = (*layer.cards, *(plugin.card for plugin in layer.agents))
+        named = [cards.load(name) for name in names if os.path.isabs(name)]
+        sources = [card.plugin for card in named] + [plugin.source for plugin in layer.agents]
+        sources += [hook.call for hook in layer.hooks]
+        code = [file.read_bytes() for source in sources if (file := loading.file_of(source))]
+        content = msgspec.json.encode([str(self.path), self.text, named, code])
+        return hashlib.sha256(content).hexdigest()
 
     def trusted(self, store: Store) -> bool:
         with store.read() as txn:
@@ -145,9 +189,12 @@ class SettingsFile:
 
 
 def load(
-    store: Store, home: Path, repo: Path, choices: Choices
+    store: Store, home: Path, repo: Path, choices: Choices, origin: str = ""
 ) -> tuple[Settings, dict[str, Card]]:
-    """The settings, and the card of each role that they change."""
+    """The settings, and the card of each role that they change.
+
+    For a repository, `agents` and `hooks` are its file's alone: the home's are always at work.
+    """
     layers = [
         _checked(values, "The settings", repo) for values in (choices.variables, choices.flags)
     ]
@@ -156,9 +203,13 @@ def load(
         if repo != home and not own.trusted(store):
             raise Error(
                 f"{own.path} sets {', '.join(own.guarded())}, and this content is not trusted.",
-                f"Read it, then run: folkmoot trust --repo {shlex.quote(str(repo))}",
+                f"Read it, then run: folkmoot trust --repo {shlex.quote(origin or str(repo))}",
             )
         layers = [SettingsFile.read(home).values, own.values, *layers]
+        if repo != home:
+            layers.append({name: own.values.get(name, []) for name in ("agents", "hooks")})
+    else:
+        layers.append({"agents": [], "hooks": []})
     merged: Values = {"model": choices.default_model}
     for layer in layers:
         merged = toml.overlaid(merged, layer)

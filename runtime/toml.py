@@ -57,6 +57,14 @@ def known(values: Values, kind: type[msgspec.Struct], source: object, above: str
             raise Error(f"{source} gives {above + key!r} twice.")
         if (inner := section(fields[key])) and isinstance(value, dict):
             value = known(cast(Values, value), inner, source, f"{above}{key}.")
+        elif isinstance(field := fields[key], inspect.VarTupleType) and isinstance(value, list):
+            inner, items = section(field.item_type), cast(list[Any], value)
+            value = [
+                known(cast(Values, item), inner, source, f"{above}{key}.")
+                if inner and isinstance(item, dict)
+                else item
+                for item in items
+            ]
         result[key] = value
     return result
 

@@ -8,7 +8,7 @@ from typing import Generic, TypeAlias, TypeVar
 import lmdb
 import msgspec
 
-from .errors import Error, StoreError
+from .errors import Error, NotFound, StoreError
 
 FORMAT = 1
 # Resizing would invalidate open readers. The map is address space, not disk.
@@ -50,6 +50,9 @@ class Database:
         """A transaction that is on disk when the block ends, or not at all."""
         with self._explained(), self._env.begin(write=True) as txn:
             yield txn
+
+    def size(self) -> int:
+        return (self.path / "data.mdb").stat().st_size
 
     def close(self) -> None:
         self._env.close()
@@ -113,7 +116,7 @@ class Table(Generic[T]):
             if len(found) == 5:
                 break
         if not found:
-            raise Error(f"There is no {noun} {prefix!r}.")
+            raise NotFound(f"There is no {noun} {prefix!r}.")
         if len(found) > 1:
             names = ", ".join(key for key, _ in found)
             raise Error(f"More than one {noun} begins with {prefix!r}: {names}.")

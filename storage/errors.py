@@ -4,6 +4,8 @@
 class Error(Exception):
     """Something a person or an agent can put right. It is shown without a traceback."""
 
+    code = "invalid"
+
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message)
         self.message = message
@@ -13,8 +15,31 @@ class Error(Exception):
         return f"{self.message} {self.hint}".strip()
 
 
+class NotFound(Error):
+    code = "not_found"
+
+
+class Denied(Error):
+    code = "denied"
+
+
+class Conflict(Error):
+    """It might be right at another time, and is not now."""
+
+    code = "conflict"
+
+
 class StoreError(Error):
     """The store cannot be read or written."""
+
+    code = "store"
+
+
+def coded(code: str, message: str, hint: str = "") -> Error:
+    """An error that is known only by its code, having come from another process or actor."""
+    error = Error(message, hint)
+    error.code = code
+    return error
 
 
 def explain(error: BaseException) -> str:

@@ -1,9 +1,10 @@
-"""What Folkmoot asks of git: tracked names, text merges, patches and new branches.
+"""What Folkmoot asks of git: tracked names, fetches, text merges, patches and new branches.
 
-Nothing here moves HEAD or touches the index or the working files.
+Nothing here moves a person's HEAD or touches their index or working files.
 """
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,17 +16,21 @@ from .store import Store
 from .trees import Change, Entry, Kind
 
 MODES: dict[Kind, bytes] = {"file": b"100644", "exec": b"100755", "link": b"120000"}
+FETCH = 600
 FALLBACK_AUTHOR = b"Folkmoot <folkmoot@localhost>"
 
 
 def _git(
-    folder: Path, *args: str | bytes, stdin: bytes = b""
+    folder: Path, *args: str | bytes, stdin: bytes = b"", limit: int | None = None
 ) -> subprocess.CompletedProcess[bytes]:
     # A repository's settings must not start programs, and the caller's must not redirect us.
     command = ["git", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}", *args]
     located = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
     env = {name: value for name, value in os.environ.items() if name not in located}
-    return subprocess.run(command, cwd=folder, env=env, input=stdin, capture_output=True)
+    env["GIT_TERMINAL_PROMPT"] = "0"
+    return subprocess.run(
+        command, cwd=folder, env=env, input=stdin, capture_output=True, timeout=limit
+    )
 
 
 def _output(folder: Path, *args: str | bytes, stdin: bytes = b"") -> bytes:
@@ -43,6 +48,31 @@ def tracked(folder: Path) -> list[bytes]:
 def head(folder: Path) -> str:
     """Empty outside a repository, and before its first commit."""
     return _git(folder, "rev-parse", "--verify", "--quiet", "HEAD").stdout.decode().strip()
+
+
+def is_url(name: str) -> bool:
+    return bool(re.match(r"(https?|ssh|git|file)://|\w[\w.-]*@\w[\w.-]*:", name))
+
+
+def without_password(url: str) -> str:
+    return re.sub(r"(?<=://)[^/@]*@", "", url)
+
+
+def fetch(url: str, folder: Path) -> None:
+    """Make `folder`, which is Folkmoot's own, hold the newest commit of `URL` or `URL#REF`."""
+    place, _, ref = url.partition("#")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _output(folder, "init", "--quiet", "--template=")
+    try:
+        done = _git(
+            folder, "fetch", "--quiet", "--depth=1", "--", place, ref or "HEAD", limit=FETCH
+        )
+    except subprocess.TimeoutExpired:
+        raise Error(f"Fetching {without_password(url)} took more than {FETCH} s.") from None
+    if done.returncode:
+        said = without_password(done.stderr.decode(errors="replace").strip().partition("\n")[0])
+        raise Error(f"{without_password(url)} cannot be fetched: {said}")
+    _output(folder, "checkout", "--quiet", "--force", "--detach", "FETCH_HEAD")
 
 
 def merge_text(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool] | None:

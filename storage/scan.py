@@ -71,7 +71,8 @@ def scan(
     walk.home = home.stat() if home else None
     if walk.home and os.path.samestat(walk.home, root.stat()):
         raise Error(f"{root} is Folkmoot's own home.", "Name another folder.")
-    walk.result.tree = walk.folder(b"", parent, Rules(), False) or EMPTY
+    with store.timed("snapshot"):
+        walk.result.tree = walk.folder(b"", parent, Rules(), False) or EMPTY
     walk.cache.known = {path: seen for path, seen in walk.cache.known.items() if path in walk.seen}
     return walk.result
 

@@ -2,7 +2,8 @@
 
 import itertools
 import threading
-from collections.abc import Generator
+import time
+from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -34,6 +35,16 @@ class Store:
         self._staging = threading.Lock()
         self._writing = threading.Lock()
         self._codecs = _Codecs()
+        self.observe: Callable[[str, float], None] = lambda work, seconds: None
+
+    @contextmanager
+    def timed(self, work: str) -> Generator[None]:
+        began = time.perf_counter()
+        yield
+        self.observe(work, time.perf_counter() - began)
+
+    def size(self) -> int:
+        return self._database.size()
 
     def read(self) -> AbstractContextManager[Txn]:
         return self._database.read()

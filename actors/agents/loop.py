@@ -21,13 +21,12 @@ from ..kernel.records import Registration
 from ..settings import setup_of
 from ..tools.base import Arguments, Tool, parse
 from ..tools.files import EditFile, WriteFile
-from ..tools.toolbox import TOOLS
-from . import prompts
+from ..tools.toolbox import TOOLS, RunCommand
+from . import briefing, prompts
 from .messages import ACTIVITY, Activity, Assign, CarryOn, Halted, Reported, Stop, Stuck, spent
 from .reports import Fork, GiveUp, Report, Todo
-from .steps import KNOWN, Act, Acted, Think, Thought
+from .steps import KNOWN, Act, Acted, Think, Thought, announced
 
-BEHAVIOUR = "agent"
 STEP = "step"
 Steps = Iterator[Instruction]
 
@@ -77,15 +76,8 @@ class Loop(Machine[State]):
         yield Put(ACTIVITY, f"{me.run}|{me.address}", shown)
 
     def _assigned(self, state: State, assign: Assign, envelope: Envelope) -> Steps:
-        shown, values = state.shown, dict(assign.values)
-        for name, ref in assign.documents.items():
-            values[name], read = documents.pull(self._store, self._me, ref, str)
-            yield read
-        shown.tree = shown.tree if assign.tree is None else assign.tree
-        shown.context = shown.context if assign.context is None else assign.context
-        self._close_calls(state, "Interrupted, outcome unknown.")
-        values["workspace"] = "" if shown.context else prompts.workspace(self._store, shown.tree)
-        self._say(state, Message("user", prompts.prompt(assign.task, values), brief=True))
+        shown = state.shown
+        yield from briefing.take_up(self._store, self._me, assign, shown).reads
         state.assignment, state.boss, state.asked = assign, envelope.sender, envelope.id
         state.steps = state.idle = 0
         state.recent = []
@@ -99,6 +91,8 @@ class Loop(Machine[State]):
         shown = state.shown
         shown.context, shown.usage = thought.context, shown.usage + thought.usage
         state.steps += thought.usage.calls
+        if thought.usage.calls:
+            yield announced(thought, self._me.card.role)
         if thought.no_reply:
             yield from self._stuck(state, thought.no_reply)
             return
@@ -127,6 +121,7 @@ class Loop(Machine[State]):
     def _acted(self, state: State, acted: Acted, envelope: Envelope) -> Steps:
         state.shown.context, state.shown.tree = acted.context, acted.tree
         state.slipped |= not acted.ok
+        yield announced(acted, self._me.card.role)
         yield from self._next(state)
 
     def _failed(self, state: State, failed: Failed, envelope: Envelope) -> Steps:
@@ -186,7 +181,9 @@ class Loop(Machine[State]):
         assert state.assignment is not None
         tree, pointless = state.shown.tree, set[str]()
         if tree == state.assignment.untouched:
-            pointless.update(state.assignment.ends)
+            pointless.update((*state.assignment.ends, GiveUp.NAME, RunCommand.NAME))
+        if state.last == Todo.NAME:
+            pointless.add(Todo.NAME)
         if tree == trees.EMPTY:
             pointless.update(
                 n for n, tool in TOOLS.items() if tool.RIGHT == "read" or n == EditFile.NAME
@@ -282,6 +279,4 @@ class Loop(Machine[State]):
         self._say(state, Message("tool", text, answers=call.id, failed=failed))
 
     def _close_calls(self, state: State, text: str) -> None:
-        """A provider refuses a history in which a call has no result."""
-        for call in contexts.unanswered(self._store, state.shown.context):
-            self._result(state, call, text, failed=True)
+        state.shown.context = briefing.closed(self._store, state.shown.context, text)

@@ -3,9 +3,18 @@
 import msgspec
 
 from ...storage.database import Table, Txn
+from ..kernel.cards import Card
 from ..kernel.envelope import Body, Kind
+from ..kernel.instructions import Spawn
 from ..models.base import Usage
 from .reports import Item
+
+LOOP, PLUGIN = "agent", "plugin"
+
+
+def hire(address: str, card: Card, branch: str = "") -> Spawn:
+    """The built-in loop plays a role, unless its card names a plugin."""
+    return Spawn(address, PLUGIN if card.plugin else LOOP, card, branch=branch)
 
 
 class Assign(Body, frozen=True, kw_only=True):

@@ -1,15 +1,20 @@
 """An agent's two effects: a model call, and the use of a tool."""
 
+import time
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict, replace
+
 from ...storage import contexts
 from ...storage.contexts import Call, Message
+from ...storage.errors import Error
 from ...storage.store import Store
 from ...storage.text import clip, shown
 from ...storage.workspaces import Workspaces
 from ..kernel.effects import Effect, Job
-from ..kernel.envelope import Body, Kind
+from ..kernel.envelope import Body, Inner
+from ..kernel.instructions import Announce
 from ..models import calling
 from ..models.base import NoReply, Overflow, Request, ToolSpec, Usage
 from ..settings import Setup, setup_of
@@ -28,7 +33,7 @@ MAX_RAMBLE = 1000  # Characters kept of a reply that ran into the output limit.
 
 class Think(Body, frozen=True):
     context: str
-    allowed: tuple[str, ...]
+    allowed: tuple[str, ...]  # With none, it is asked for text.
     turn: int
     compact: bool = False
 
@@ -36,13 +41,14 @@ class Think(Body, frozen=True):
         return "summarising its context" if self.compact else f"model call {self.turn + 1}"
 
 
-class Thought(Body, frozen=True):
-    KIND = Kind.RESPONSE
+class Thought(Inner, frozen=True):
     context: str
     usage: Usage = Usage()
     cut: bool = False
     overflow: bool = False
     no_reply: str = ""
+    provider: str = ""
+    seconds: float = 0
 
     def summary(self) -> str:
         return f"{self.usage.input} in, {self.usage.cached} cached, {self.usage.output} out"
@@ -59,14 +65,22 @@ class Act(Body, frozen=True):
         return self.tool
 
 
-class Acted(Body, frozen=True):
-    KIND = Kind.RESPONSE
+class Acted(Inner, frozen=True):
+    tool: str
     ok: bool
     context: str
     tree: str
 
     def summary(self) -> str:
         return "ok" if self.ok else "failed"
+
+
+def announced(step: Thought | Acted, role: str) -> Announce:
+    if isinstance(step, Acted):
+        outcome = "ok" if step.ok else "failed"
+        return Announce("tool.called", step.tool, {"tool": step.tool, "outcome": outcome})
+    facts = {"role": role, "provider": step.provider, "seconds": round(step.seconds, 3)}
+    return Announce("model.called", step.summary(), facts | asdict(step.usage))
 
 
 class Steps:
@@ -91,13 +105,20 @@ class Steps:
         ]
 
     def think(self, think: Think, job: Job) -> Thought:
-        card, setup = job.owner.card, setup_of(self._store, job.owner.run)
-        model = card.model or setup.model
+        setup, began = setup_of(self._store, job.owner.run), time.monotonic()
+        if not (model := job.owner.card.model or setup.model):
+            raise Error("No model is named, and no provider's key is set.")
+        thought = self._think(think, model, setup, job)
+        return replace(thought, provider=model.partition(":")[0], seconds=time.monotonic() - began)
+
+    def _think(self, think: Think, model: str, setup: Setup, job: Job) -> Thought:
+        card = job.owner.card
         history = contexts.window(self._store, think.context)
         try:
             if think.compact:
                 return self._compact(think, model, setup, history, job)
-            tools = [ToolSpec(n, description(KNOWN[n]), schema(KNOWN[n])) for n in card.tools]
+            names = card.tools if think.allowed else ()
+            tools = [ToolSpec(n, description(KNOWN[n]), schema(KNOWN[n])) for n in names]
             request = Request(
                 card.prompt, history, tools, frozenset(think.allowed), turn=think.turn
             )
@@ -163,4 +184,4 @@ class Steps:
                 ]
                 text += f"\n[Not kept with your work: {', '.join(lost)}]" if lost else ""
         message = Message("tool", text, answers=call.id, failed=not result.ok)
-        return Acted(result.ok, contexts.extend(self._store, act.context, message), tree)
+        return Acted(act.tool, result.ok, contexts.extend(self._store, act.context, message), tree)

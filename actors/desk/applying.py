@@ -8,7 +8,7 @@ import msgspec
 
 from ...storage import delivery, git, snapshots, trees
 from ...storage.database import Table, Txn
-from ...storage.errors import Error
+from ...storage.errors import Conflict, Error
 from ...storage.merge import merge_entry
 from ...storage.store import Store
 from ...storage.text import shown
@@ -38,6 +38,11 @@ APPLIED = Table("applied", list[Applied])  # run
 def deliver(store: Store, request: Deliver) -> Delivered:
     with store.read() as txn:
         run, history = RUNS.find(txn, request.run, "run"), APPLIED.get(txn, request.run) or []
+    if run.setup.origin and request.form != "patch":
+        raise Error(
+            f"Run {run.id} started from a git URL, so it has no directory to apply to.",
+            f"In your own clone: folkmoot apply {run.id} --patch | git apply",
+        )
     if request.form == "undo":
         if not history:
             raise Error(f"Nothing of run {run.id} is applied.")
@@ -64,7 +69,7 @@ def deliver(store: Store, request: Deliver) -> Delivered:
 def _accepted(store: Store, run: Run) -> str:
     if not run.accepted:
         step = f"meeting decide {run.meeting} accept" if run.meeting else f"status {run.id}"
-        raise Error(f"Run {run.id} has no accepted work.", f"Try: folkmoot {step}")
+        raise Conflict(f"Run {run.id} has no accepted work.", f"Try: folkmoot {step}")
     with store.read() as txn:
         tree = snapshots.get(txn, run.accepted).tree
     suite = documents.load(store, run.grounds.suite, Suite) if run.grounds.suite else Suite()

@@ -23,7 +23,7 @@ from ..tools.base import Bench, Result, parse
 from ..tools.sandbox import Site
 from ..tools.toolbox import TOOLS, use
 from .applying import deliver
-from .errands import CheckedOut, Checkout, Deliver, Errand, Finished, Take, Taken, UseTool
+from .errands import CheckedOut, Checkout, Deliver, Errand, Export, Finished, Take, Taken, UseTool
 
 BEHAVIOUR = ADDRESS = "desk"
 SEEN = Table("seen", Known)  # The address of a folder's path.
@@ -46,7 +46,7 @@ def _ended(state: State, result: Finished | Failed, envelope: Envelope) -> Itera
 
 
 def desk() -> Machine[State]:
-    rules = dict.fromkeys((Take, Checkout, UseTool, Deliver), _errand)
+    rules = dict.fromkeys((Take, Checkout, UseTool, Deliver, Export), _errand)
     return Machine(State, {**rules, Finished: _ended, Failed: _ended}, lambda s: not s.askers)
 
 
@@ -63,6 +63,9 @@ class Errands:
             self._effect(Checkout, self._checkout, "scan", 2),
             self._effect(UseTool, self._use, "person's tool", 8),
             self._effect(Deliver, lambda errand, _: deliver(self._store, errand), "apply", 1),
+            self._effect(
+                Export, lambda e, _: deliver(self._store, Deliver(e.run, "patch")), "scan", 2
+            ),
         ]
 
     def _effect(

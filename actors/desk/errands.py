@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from ...storage.scan import Skipped
-from ..kernel.envelope import Body, Kind
+from ..kernel.envelope import Body, Inner, Kind
 from ..settings import Setup
 
 Form = Literal["files", "markers", "undo", "patch", "git-branch"]
@@ -61,6 +61,12 @@ class Deliver(Errand, frozen=True):
         return self.form
 
 
+class Export(Errand, frozen=True):
+    """The one delivery that writes nothing, so it takes fewer rights."""
+
+    run: str
+
+
 class Delivered(msgspec.Struct, kw_only=True):
     run: str
     folder: str
@@ -76,6 +82,5 @@ class Delivered(msgspec.Struct, kw_only=True):
     patch_base64: bytes = b""
 
 
-class Finished(Body, frozen=True):
-    KIND = Kind.RESPONSE
+class Finished(Inner, frozen=True):
     result: str  # A document.

@@ -1,6 +1,8 @@
 """An actor's behaviour, and the Pykka thread that takes its turns."""
 
+import ctypes
 import logging
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
@@ -9,7 +11,7 @@ import msgspec
 import pykka
 
 from ...storage.errors import explain
-from .envelope import ROUTER, Envelope, Refusal, Refused, topic_of
+from .envelope import ROUTER, Envelope, Inner, Refusal, Refused, topic_of
 from .instructions import Instruction, answer
 from .records import Registration
 
@@ -60,6 +62,11 @@ class Machine(Generic[S]):
                 f"It takes: {', '.join(sorted(self._rules))}.",
             )
         body, rule = self._rules[envelope.topic]
+        # The gate goes by kind, so a body must not pass under another's.
+        if envelope.kind != body.KIND or (issubclass(body, Inner) and envelope.sender != ROUTER):
+            raise Refusal(
+                f"{envelope.topic} cannot be sent as {envelope.kind} by {envelope.sender}."
+            )
         self.before(current, envelope)
         instructions = list(rule(current, envelope.open(body), envelope))
         instructions += self.after(current, envelope)
@@ -79,6 +86,13 @@ class Delivery:
     state: bytes | None
     envelope: Envelope
     key: str
+    thread: int = 0  # The one that is taking its turn now.
+
+    def interrupt(self) -> None:
+        """Ends a turn that spins in Python, and so would slow every other thread for good."""
+        if self.thread:
+            stop = ctypes.py_object(SystemExit)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.thread), stop)
 
 
 @dataclass(slots=True)
@@ -103,7 +117,11 @@ class Shell(pykka.ThreadingActor):
 
     def on_receive(self, message: Delivery) -> None:
         try:
-            taken = Taken(message, self._take(message))
+            try:
+                message.thread = threading.get_ident()
+                taken = Taken(message, self._take(message))
+            finally:
+                message.thread = 0
         except BaseException as error:  # Pykka would let a SystemExit stop every actor.
             log.warning("%s crashed", message.me.address, exc_info=True)
             taken = Taken(message, None, explain(error))
@@ -117,4 +135,6 @@ class Shell(pykka.ThreadingActor):
         except Refusal as refusal:
             if envelope.sender == ROUTER or envelope.holds(Refused):
                 raise
-            return Turn(None, [answer(envelope, Refused(refusal.message, refusal.hint))], True)
+            return Turn(
+                None, [answer(envelope, Refused(refusal.message, refusal.hint, refusal.code))], True
+            )

@@ -15,6 +15,7 @@ class Temperament(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     steps: Positive = 100  # Model calls for one assignment.
     tokens: Positive = 100_000  # Output and uncached input, on one branch.
     give_up_after: Positive = 5  # Replies in a row that do nothing new.
+    rate: Annotated[int, msgspec.Meta(ge=0)] = 0  # Turns and instructions a second. 0 is any.
 
 
 class Card(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -22,6 +23,7 @@ class Card(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     role: Name
     description: str = ""
+    plugin: str = ""  # A class that plays the role, as FILE.py:CLASS or MODULE:CLASS.
     model: str = ""
     prompt: str = ""
     tools: tuple[str, ...] = ()

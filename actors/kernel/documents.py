@@ -4,6 +4,7 @@ from typing import TypeVar
 
 import msgspec
 
+from ...storage.errors import Denied, NotFound
 from ...storage.store import Store
 from .envelope import Refusal
 from .instructions import Note
@@ -16,10 +17,11 @@ class Document(msgspec.Struct, frozen=True, tag="document"):
     run: str
     area: str
     content: bytes  # JSON.
+    readers: tuple[str, ...] = ()  # Who else may pull it.
 
 
-def publish(store: Store, run: str, area: str, value: object) -> str:
-    return store.save(Document(run, area, msgspec.json.encode(value)))
+def publish(store: Store, run: str, area: str, value: object, *readers: str) -> str:
+    return store.save(Document(run, area, msgspec.json.encode(value), readers))
 
 
 def load(store: Store, ref: str, kind: type[T]) -> T:
@@ -30,12 +32,26 @@ def load(store: Store, ref: str, kind: type[T]) -> T:
 def pull(store: Store, reader: Registration, ref: str, kind: type[T]) -> tuple[T, Note]:
     """The content, and the audit record that the reader must commit."""
     try:
-        document = store.load(ref, Document)
-    except msgspec.DecodeError as error:
-        raise Refusal(f"{ref} is not a document.") from error
-    if reader.run and reader.run != document.run:
-        raise Refusal(f"{ref} belongs to another run.")
-    if not reader.card.may_read(document.area):
-        raise Refusal(f"The card of {reader.address} does not let it read {document.area}.")
+        document = store.load(ref, Document) if len(ref) < 100 and store.has(ref) else None
+    except msgspec.DecodeError:
+        document = None
+    if document is None:
+        raise NotFound(f"There is no document {ref[:100]}.")
+    if reader.address not in document.readers:
+        admit(reader, document.run, document.area)
     note = Note("read", document.area, ref=ref, run=document.run)
     return msgspec.json.decode(document.content, type=kind), note
+
+
+class Withheld(Refusal):
+    code = Denied.code
+
+
+def admit(reader: Registration, run: str, area: str) -> None:
+    if reader.run and reader.run != run:
+        raise Withheld("That belongs to another run.")
+    if not reader.card.may_read(area):
+        raise Withheld(
+            f"The card of {reader.address} does not let it read {area}.",
+            f"It may read: {', '.join(reader.card.reads) or 'only what is shared with it'}.",
+        )

@@ -73,6 +73,7 @@ class Effect(Generic[R]):
     # Whether it may run again after a crash. If not, its owner hears that it was interrupted.
     harmless: Callable[[R], bool] = lambda request: True
     costly: bool = False  # Worth waiting for, when the runtime is about to stop.
+    awaited: bool = False  # A person waits for it, so it does not queue behind other runs.
     deadline: float = 6 * 3600
 
 
@@ -123,6 +124,10 @@ class Effects:
             task = self._tasks[pending.key] = _Task(pending, effect, request, Job(owner), size)
             self._pools[name].waiting.append(task)
             self._fill(name)
+
+    def queues(self, pending: Pending) -> bool:
+        effect = self._effects.get(pending.topic)
+        return bool(pending.run and effect and not effect.awaited)
 
     def cancel(self, key: str) -> None:
         with self._lock:

@@ -3,15 +3,17 @@
 import functools
 import re
 from enum import IntEnum, StrEnum
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
-from ...storage.errors import Error
+from ...storage.errors import Conflict, Error
 
 ROUTER = "router"
 EVERYONE = "*"
+TEXT = "text"  # The topic of a plain message.
 MAX_BODY = 256 << 10
+Facts = dict[str, str | int | float]
 
 
 class Kind(StrEnum):
@@ -41,13 +43,26 @@ class Body(msgspec.Struct, frozen=True):
         return ""
 
 
+class Inner(Body, frozen=True):
+    """Taken from the router alone, so that nobody can forge an effect's result or a timer."""
+
+    KIND = Kind.RESPONSE
+
+
+class Free(Body, frozen=True):
+    """A body from someone who has no class for it."""
+
+    topic: str
+    fields: dict[str, Any]
+
+
 @functools.cache
-def topic_of(body: type[Body]) -> str:
+def topic_of(body: type[object]) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", body.__name__).lower()
 
 
 def encode(body: Body) -> bytes:
-    data = msgspec.json.encode(body)
+    data = msgspec.json.encode(body.fields if isinstance(body, Free) else body)
     if len(data) > MAX_BODY:
         raise Error(f"A message body holds at most {MAX_BODY >> 10} KiB.", "Send a reference.")
     return data
@@ -56,7 +71,7 @@ def encode(body: Body) -> bytes:
 B = TypeVar("B", bound=Body)
 
 
-class Refusal(Error):
+class Refusal(Conflict):
     """Raised in a turn, it changes nothing and tells the sender why."""
 
 
@@ -79,6 +94,11 @@ class Envelope(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     copy_of: str = ""
     slot: str = ""  # For an effect's result or a timer, the name that its owner gave it.
 
+    @property
+    def data(self) -> dict[str, Any]:
+        """The body's fields."""
+        return msgspec.json.decode(self.body, type=dict[str, Any])
+
     def holds(self, body: type[Body]) -> bool:
         return self.topic == topic_of(body)
 
@@ -98,21 +118,38 @@ class Notice(Body, frozen=True):
         return self.text
 
 
+class Event(Inner, frozen=True):
+    """Something that happened, for those in a group `#events/PATTERN`."""
+
+    KIND = Kind.BROADCAST
+    id: int  # Its number in the audit trail.
+    type: str
+    time: float
+    run: str
+    branch: str
+    actor: str
+    text: str
+    data: Facts
+
+    def summary(self) -> str:
+        return self.type
+
+
 class Refused(Body, frozen=True):
     """The answer to an envelope that was not delivered or not accepted. Never answered."""
 
     KIND = Kind.RESPONSE
     reason: str
     hint: str = ""
+    code: str = Conflict.code
 
     def summary(self) -> str:
         return self.reason
 
 
-class Failed(Body, frozen=True):
+class Failed(Inner, frozen=True):
     """An effect gave no result."""
 
-    KIND = Kind.RESPONSE
     cause: str  # "error", "crash", "timeout", or "interrupted" with its outcome unknown.
     error: str
 
@@ -120,7 +157,7 @@ class Failed(Body, frozen=True):
         return f"{self.cause}: {self.error}"
 
 
-class Escalation(Body, frozen=True):
+class Escalation(Inner, frozen=True):
     """To a supervisor: restarting its child has not helped."""
 
     child: str

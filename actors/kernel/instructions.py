@@ -13,10 +13,11 @@ from ...storage.database import Table
 from ...storage.errors import Error
 from ...storage.text import clean, headline
 from .cards import Card
-from .envelope import Body, Envelope, Kind, Priority, encode
+from .envelope import Body, Envelope, Facts, Free, Kind, Priority, encode, topic_of
 
 T = TypeVar("T")
-_NAME = re.compile(r"[A-Za-z0-9#@*][\w./:@-]{0,149}", re.ASCII)
+MAX_REF = 2000
+_NAME = re.compile(r"[A-Za-z0-9#@*][\w./:@*-]{0,149}", re.ASCII)
 
 
 def check_name(name: str) -> None:
@@ -37,13 +38,16 @@ class Send:
     kind: Kind | None = None  # The body's own, unless set.
     run: str = ""  # For a sender that belongs to no run.
     id: str = ""
+    topic: str = field(init=False)
     data: bytes = field(init=False, repr=False)
     summary: str = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        for name in filter(None, (self.ref, self.answers, self.run, self.id)):
+        self.topic = self.body.topic if isinstance(self.body, Free) else topic_of(type(self.body))
+        for name in (self.to, self.topic, *filter(None, (self.answers, self.run, self.id))):
             check_name(name)
-        check_name(self.to)
+        if len(self.ref) > MAX_REF or clean(self.ref) != self.ref:
+            raise Error(f"A reference is text of at most {MAX_REF} characters.")
         self.data = encode(self.body)
         self.summary = headline(clean(self.body.summary()), 200)
 
@@ -105,6 +109,20 @@ class Spawn:
 
 
 @dataclass(slots=True)
+class Retire:
+    """Remove an actor with its mail, effects, timers and groups. Its state stays."""
+
+    address: str
+
+
+@dataclass(slots=True)
+class Acknowledge:
+    """For an outside actor: these envelopes need not be handed over again."""
+
+    ids: frozenset[str]
+
+
+@dataclass(slots=True)
 class Join:
     """Join or leave a group. Doing it for others takes the capability `convene`."""
 
@@ -131,6 +149,23 @@ class Put(Generic[T]):
 
 
 @dataclass(slots=True)
+class Delete:
+    table: Table[Any]
+    key: str
+
+
+@dataclass(slots=True)
+class Announce:
+    """Add an event to the audit trail, and pass it to those who subscribe to its type."""
+
+    type: str
+    text: str = ""
+    data: Facts = field(default_factory=Facts)
+    run: str = ""
+    branch: str = ""
+
+
+@dataclass(slots=True)
 class Note:
     """Add a line to the audit trail."""
 
@@ -141,4 +176,17 @@ class Note:
     run: str = ""
 
 
-Instruction = Send | Start | Remind | Cancel | Spawn | Join | Put[Any] | Note
+Instruction = (
+    Send
+    | Start
+    | Remind
+    | Cancel
+    | Spawn
+    | Retire
+    | Acknowledge
+    | Join
+    | Put[Any]
+    | Delete
+    | Announce
+    | Note
+)

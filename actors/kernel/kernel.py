@@ -1,30 +1,43 @@
 """The kernel as the world outside the actors sees it. Any thread but an actor's may call."""
 
+import dataclasses
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
-from typing import Any, TypeVar, cast
+from itertools import islice
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from ...storage.database import Txn
-from ...storage.errors import Error
+from ...storage.errors import Error, coded
 from ...storage.store import Store
 from . import records as r
 from .actor import Behaviour
 from .cards import Card
 from .effects import Effect
-from .envelope import Envelope, Refusal, Refused
+from .envelope import Envelope, Refused
 from .instructions import Instruction, Join, Send, check_name
 from .ledger import Ledger, new_id
 from .records import Audit, Registration
 from .router import Entry, Router
-from .routing import Policy, RuleTable
-from .supervision import Limits
+from .routing import PEOPLE, Policy, RuleTable
+from .supervision import Health, Limits
 
-PEOPLE = "#people"
 T = TypeVar("T")
 
 
+class Pulse(NamedTuple):
+    """How an actor has fared since this process began."""
+
+    state: Literal["idle", "working", "throttled", "failing"]
+    seconds: float  # For how long its present turn has run.
+    restarts: int
+    throttled: int
+    error: str
+
+
 class Stopped(Error):
+    code = "unavailable"
+
     def __init__(self) -> None:
         super().__init__("The runtime is shutting down.")
 
@@ -41,7 +54,7 @@ class Kernel:
         limits: Limits | None = None,
     ) -> None:
         self.store = store
-        self._stopped = False
+        self._stopped = self.hurried = False
         started = Router.start(
             store, behaviours, effects, policy or RuleTable(), limits or Limits()
         )
@@ -57,15 +70,32 @@ class Kernel:
     def drain(self, timeout: float) -> bool:
         """Begin no more turns, and say whether the costly effects finished in time."""
         self._router.draining = True
-        return bool(self.wait(lambda _: self._router.drained() or None, timeout))
+        self.settle(1)
+        return bool(self.wait(lambda _: not self._router.effects.costly() or None, timeout))
 
-    def wake(self, run: str) -> None:
-        if self.is_awake(run):
+    def settle(self, timeout: float) -> None:
+        """Wait until no actor is taking a turn."""
+        self.wait(lambda _: not self._router.busy or None, timeout)
+
+    def hurry(self) -> None:
+        """End every `poll`, now and from now on."""
+        self.hurried = True
+        self._router.commits.announce()
+
+    def limit(self, **changes: Any) -> None:
+        self._router.limits = dataclasses.replace(self._router.limits, **changes)
+
+    def observe(self, observer: Callable[[list[Audit]], None]) -> None:
+        """Have the router's thread call `observer` after each commit."""
+        self._router.commits.observers.append(observer)
+
+    def wake(self, run: str, only: str = "") -> None:
+        if self.is_awake(only or run):
             return
         done: Future[None] = Future()
 
         def wake() -> None:
-            self._router.wake(run)
+            self._router.wake(run, only)
             done.set_result(None)
 
         self._router.post(wake)
@@ -73,6 +103,14 @@ class Kernel:
 
     def is_awake(self, run: str) -> bool:
         return run in self._router.awake
+
+    @property
+    def fault(self) -> Error | None:
+        """Why the last commit failed, if it did."""
+        return self._router.commits.fault
+
+    def is_queued(self, run: str) -> bool:
+        return run in self._router.seats.waiting
 
     def install(self, me: Registration) -> Registration:
         """Register a top-level actor, or bring its card up to date."""
@@ -101,17 +139,21 @@ class Kernel:
 
         self._write(write)
 
-    def ask(self, me: Registration, send: Send, timeout: float | None = None) -> Envelope:
+    def ask(self, me: Registration, send: Send) -> Envelope:
         """Send, and wait for the answer. A repeat with the same `send.id` only waits."""
         send.id = id = send.id or new_id()
         self.submit(me, [send], id)
-        reply = self.wait(lambda txn: r.REPLIES.get(txn, id), timeout)
-        if reply is None:
-            raise Error(f"{send.to} did not answer within {timeout:g} s.")
-        if reply.holds(Refused):
-            refused = reply.open(Refused)
-            raise Refusal(refused.reason, refused.hint)
+        reply = self.wait(lambda txn: answer_to(txn, id))
+        assert reply is not None
         return reply
+
+    def poll(self, look: Callable[[Txn], T | None], seconds: float) -> T | None:
+        """Like `wait`, for a caller who will ask again."""
+
+        def looking(txn: Txn) -> list[T | None] | None:
+            return [found] if (found := look(txn)) is not None or self.hurried else None
+
+        return (self.wait(looking, seconds) or [None])[0]
 
     def wait(self, look: Callable[[Txn], T | None], timeout: float | None = None) -> T | None:
         """Look after each commit until something is found, or return None at the timeout."""
@@ -141,6 +183,18 @@ class Kernel:
         """The actors that hold a thread now."""
         return sorted(self._router.shells)
 
+    def pulse(self, address: str) -> Pulse:
+        router = self._router
+        health, turn = router.health.get(address) or Health(), router.busy.get(address)
+        state = "throttled" if address in router.held else "working" if turn else "idle"
+        seconds = max(time.monotonic() - turn[1] + router.limits.turn_deadline, 0) if turn else 0
+        state = "failing" if health.failing else state
+        return Pulse(state, seconds, health.restarts, health.throttled, health.error)
+
+    def depths(self) -> dict[str, int]:
+        """The mailboxes in use that hold something."""
+        return {address: n for address, n in self._router.depths.copy().items() if n}
+
     def _write(self, write: Callable[[Ledger], None]) -> None:
         done: Future[None] = Future()
         self._router.post(Entry(write, done))
@@ -155,14 +209,19 @@ class Kernel:
                     raise Stopped from None
 
 
-def has_work(txn: Txn, run: str) -> bool:
-    """Whether any mail or effect of the run is outstanding."""
-    return any(r.EFFECTS.items(txn, f"{run}|")) or any(
-        any(r.MAIL.items(txn, f"{address}|")) for address in r.CAST.values(txn, f"{run}|")
-    )
+def answer_to(txn: Txn, id: str) -> Envelope | None:
+    """For someone outside. A refusal is raised."""
+    reply = r.REPLIES.get(txn, id)
+    if reply and reply.holds(Refused):
+        refused = reply.open(Refused)
+        raise coded(refused.code, refused.reason, refused.hint)
+    return reply
 
 
 def trail(txn: Txn, run: str, after: int = 0, limit: int = 1000) -> list[Audit]:
+    """With no `run`, the whole audit trail."""
+    if not run:
+        return [a for _, a in islice(r.AUDIT.items(txn, "", r.numbered(after + 1)), limit)]
     audits: list[Audit] = []
     for _, number in r.TRAIL.items(txn, f"{run}|", r.numbered(after + 1)):
         if len(audits) == limit:

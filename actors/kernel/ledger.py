@@ -1,5 +1,6 @@
 """Carrying out turns inside one transaction. Runs in the router's thread."""
 
+import fnmatch
 import secrets
 import time
 from collections.abc import Iterable
@@ -7,22 +8,40 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from ...storage.database import Txn
-from ...storage.text import headline
+from ...storage.errors import NotFound
+from ...storage.text import clean, headline
 from . import records as r
 from .envelope import (
     EVERYONE,
     ROUTER,
+    TEXT,
     Body,
     Envelope,
     Escalation,
+    Facts,
+    Kind,
     Priority,
     Refused,
     encode,
     topic_of,
 )
-from .instructions import Cancel, Instruction, Join, Note, Put, Remind, Send, Spawn, Start
+from .instructions import (
+    Acknowledge,
+    Announce,
+    Cancel,
+    Delete,
+    Instruction,
+    Join,
+    Note,
+    Put,
+    Remind,
+    Retire,
+    Send,
+    Spawn,
+    Start,
+)
 from .records import Audit, Pending, Registration, Timer
-from .routing import Policy, gate
+from .routing import EVENTS, Policy, gate, why_not_join
 
 
 def new_id() -> str:
@@ -42,6 +61,7 @@ class Ledger:
         self._actors: dict[str, Registration | None] = {}
         self.mailed: dict[str, Registration] = {}
         self.emptied: list[str] = []
+        self.retired: list[str] = []
         self.started: dict[str, tuple[Pending, Registration]] = {}
         self.timers: dict[str, Timer] = {}
         self.audits: list[Audit] = []
@@ -88,6 +108,16 @@ class Ledger:
                     self._empty(me, slot)
                 case Spawn():
                     self._spawn(me, instruction)
+                case Retire(address):
+                    self._retire(address)
+                case Acknowledge(ids):
+                    for key, envelope in list(r.MAIL.items(self._txn, f"{me.address}|")):
+                        if envelope.id in ids:
+                            self.acknowledge(me, key, None)
+                case Delete(table, key):
+                    table.delete(self._txn, key)
+                case Announce():
+                    self._announce(me, instruction)
                 case Join():
                     self._join(me, instruction)
                 case Put():
@@ -111,7 +141,7 @@ class Ledger:
     def bury(self, me: Registration, key: str, envelope: Envelope, error: str) -> None:
         self.acknowledge(me, key, None)
         r.DEAD.put(self._txn, f"{me.run}|{envelope.id}", r.DeadLetter(envelope, error))
-        self._audit(envelope, "dead", error)
+        self._audit(envelope, "dead", error, {"role": me.card.role})
         self._tell_sender(envelope, Refused(f"It kept crashing {me.address}: {error}"))
 
     def escalate(self, me: Registration, error: str) -> None:
@@ -140,8 +170,35 @@ class Ledger:
                 ref=ref,
                 run=me.run or run,
                 branch=me.branch,
+                data={"role": me.card.role},
             )
         )
+
+    def _announce(self, me: Registration, said: Announce) -> None:
+        audit = Audit(
+            time=self._now,
+            outcome=r.EVENT,
+            sender=me.address,
+            recipient=EVERYONE,
+            topic=said.type,
+            summary=headline(clean(said.text), 300),
+            run=me.run or said.run,
+            branch=said.branch or me.branch,
+            data=said.data,
+        )
+        self._record(audit)
+        event = self.audits[-1].event()
+        subscribers = {
+            member
+            for key, member in r.GROUPS.items(self._txn, EVENTS)
+            if fnmatch.fnmatchcase(said.type, key[len(EVENTS) :].partition("|")[0])
+        }
+        for actor in filter(None, map(self.actor, sorted(subscribers - {me.address}))):
+            envelope = replace(self._own(actor, event, encode(event)), run=audit.run)
+            if self._depth(actor.address) >= self._bound:
+                self._audit(envelope, "refused", f"The mailbox of {actor.address} is full.")
+            elif actor.run in ("", audit.run):
+                self._admit(actor, envelope)
 
     def _send(self, me: Registration, send: Send) -> None:
         envelope = Envelope(
@@ -150,7 +207,7 @@ class Ledger:
             sender=me.address,
             recipient=send.to,
             kind=send.kind or send.body.KIND,
-            topic=topic_of(type(send.body)),
+            topic=send.topic,
             body=send.data,
             ref=send.ref,
             summary=send.summary,
@@ -168,7 +225,7 @@ class Ledger:
             self._pass(me, replace(envelope, recipient=address))
             return
         if not members:
-            self._refuse(envelope, Refused(f"Nobody is in {address}."))
+            self._refuse(envelope, Refused(f"Nobody is in {address}.", code=NotFound.code))
         for member in members:
             if member != me.address:
                 copy = replace(envelope, id=new_id(), recipient=member, copy_of=envelope.id)
@@ -177,7 +234,9 @@ class Ledger:
     def _pass(self, sender: Registration, envelope: Envelope) -> None:
         recipient = self.actor(envelope.recipient)
         if recipient is None:
-            self._refuse(envelope, Refused(f"There is no agent {envelope.recipient}."))
+            self._refuse(
+                envelope, Refused(f"There is no agent {envelope.recipient}.", code=NotFound.code)
+            )
         elif refusal := gate(sender, recipient, envelope):
             self._refuse(envelope, refusal)
         elif not envelope.answers and self._depth(recipient.address) >= self._bound:
@@ -190,20 +249,25 @@ class Ledger:
 
     def _refuse(self, envelope: Envelope, refusal: Refused) -> None:
         self._audit(envelope, "refused", refusal.reason)
-        self._tell_sender(envelope, refusal)
+        self._tell_sender(envelope, refusal, at_once=True)
 
-    def _tell_sender(self, envelope: Envelope, refusal: Refused) -> None:
+    def _tell_sender(self, envelope: Envelope, refusal: Refused, at_once: bool = False) -> None:
         if not envelope.holds(Refused) and (sender := self.actor(envelope.sender)):
+            # A group's sender outside hears of no single member that it could not reach.
+            if envelope.copy_of and sender.behaviour in (r.PERSON, r.OUTSIDE):
+                return
             answers = envelope.copy_of or envelope.id
-            self._admit(sender, self._own(sender, refusal, encode(refusal), answers))
+            self._admit(sender, self._own(sender, refusal, encode(refusal), answers), at_once)
 
-    def _admit(self, recipient: Registration, envelope: Envelope) -> None:
+    def _admit(self, recipient: Registration, envelope: Envelope, at_once: bool = False) -> None:
         self._audit(envelope, "delivered", envelope.summary)
-        if recipient.behaviour == r.PERSON:
-            # A person follows the audit trail, and collects only the answers to requests.
+        if recipient.behaviour in (r.PERSON, r.OUTSIDE):
             if envelope.answers and r.REPLIES.get(self._txn, envelope.answers) is None:
                 r.REPLIES.put(self._txn, envelope.answers, envelope)
-            return
+            # A caller has its refusal `at_once`. A person reads notices in the audit trail.
+            written = envelope.topic == TEXT and not envelope.answers
+            if at_once or (recipient.behaviour == r.PERSON and not written):
+                return
         self._depths[recipient.address] = self._depth(recipient.address) + 1
         urgency = Priority.CRITICAL - envelope.priority
         r.MAIL.put(self._txn, f"{recipient.address}|{urgency}{r.numbered(self._number)}", envelope)
@@ -264,16 +328,36 @@ class Ledger:
         )
         self.register(replace(fresh, supervisor=present.supervisor) if present else fresh)
 
+    def _retire(self, address: str) -> None:
+        if not (actor := self.actor(address)):
+            return
+        for table in (r.EFFECTS, r.TIMERS):
+            for key, _ in list(table.items(self._txn, r.slot_key(actor.run, address, ""))):
+                self._empty(actor, key.rpartition("|")[2])
+        for key, envelope in list(r.MAIL.items(self._txn, f"{address}|")):
+            self.acknowledge(actor, key, None)
+            if envelope.kind == Kind.QUERY:
+                self._tell_sender(envelope, Refused(f"{address} was detached."))
+        for key, member in list(r.GROUPS.items(self._txn)):
+            if member == address:
+                r.GROUPS.delete(self._txn, key)
+        r.ACTORS.delete(self._txn, address)
+        r.CAST.delete(self._txn, f"{actor.run}|{address}")
+        self._actors[address] = None
+        self.retired.append(address)
+
     def _join(self, me: Registration, join: Join) -> None:
         member = join.member or me.address
-        if member != me.address and "convene" not in me.card.capabilities:
-            self.note(me, "refused", "join", f"{me.address} may not move {member}.")
+        if why := why_not_join(me, join.group, member):
+            self.note(me, "refused", "join", why)
         elif join.leave:
             r.GROUPS.delete(self._txn, f"{join.group}|{member}")
         else:
             r.GROUPS.put(self._txn, f"{join.group}|{member}", member)
 
-    def _audit(self, envelope: Envelope, outcome: str, summary: str) -> None:
+    def _audit(
+        self, envelope: Envelope, outcome: str, summary: str, data: Facts | None = None
+    ) -> None:
         self._record(
             Audit(
                 time=self._now,
@@ -287,6 +371,7 @@ class Ledger:
                 branch=envelope.branch,
                 envelope=envelope.id,
                 ref=envelope.ref,
+                data=data or {},
             )
         )
 

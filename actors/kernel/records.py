@@ -4,9 +4,11 @@ import msgspec
 
 from ...storage.database import Table
 from .cards import Card
-from .envelope import Envelope
+from .envelope import Envelope, Event, Facts
 
-PERSON = "person"  # The behaviour of an actor with no thread and no mailbox.
+EVENT = "event"
+PERSON = "person"  # The behaviour of an actor with no thread, who is heard from outside.
+OUTSIDE = "outside"  # That of one in another process, which fetches its own mail.
 
 
 class Registration(msgspec.Struct, frozen=True):
@@ -50,7 +52,7 @@ class Audit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     number: int = 0
     time: float
-    outcome: str  # delivered, refused, read, started, restarted or dead.
+    outcome: str  # delivered, refused, read, started, restarted, throttled, dead or event.
     sender: str
     recipient: str
     topic: str
@@ -60,6 +62,17 @@ class Audit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     branch: str = ""
     envelope: str = ""
     ref: str = ""
+    data: Facts = {}
+
+    def event(self) -> Event:
+        """What was announced or, for any other record, what became of a message."""
+        kind, data = self.topic, self.data
+        if self.outcome != EVENT:
+            kind = f"audit.{self.outcome}"
+            data = data | {"to": self.recipient, "topic": self.topic, "kind": self.kind}
+        return Event(
+            self.number, kind, self.time, self.run, self.branch, self.sender, self.summary, data
+        )
 
 
 def slot_key(run: str, owner: str, slot: str) -> str:

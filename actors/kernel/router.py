@@ -26,8 +26,9 @@ from .clock import Clock
 from .effects import Effect, Effects
 from .envelope import Body
 from .ledger import Ledger
-from .records import Pending, Registration, Timer
+from .records import Audit, Pending, Registration, Timer
 from .routing import Policy
+from .seats import Seats
 from .supervision import Health, Limits
 
 log = logging.getLogger(__name__)
@@ -50,8 +51,11 @@ class Commits:
         self.changed = threading.Condition()
         self.count = 0
         self.fault: Error | None = None  # Why the last one failed.
+        self.observers: list[Callable[[list[Audit]], None]] = []  # They must be quick.
 
-    def announce(self, fault: Error | None = None) -> None:
+    def announce(self, fault: Error | None = None, audits: list[Audit] | None = None) -> None:
+        for observer in self.observers:
+            observer(audits or [])
         with self.changed:
             self.count += 1
             self.fault = fault
@@ -73,17 +77,18 @@ class Router(pykka.ThreadingActor):
         self._store = store
         self._behaviours = behaviours
         self._policy = policy
-        self._limits = limits
+        self.limits = limits
         self._clock = Clock()
         self.effects = Effects(effects, self._clock, self._finished)
         self.commits = Commits()
         self.health: defaultdict[str, Health] = defaultdict(Health)
-        self.awake: set[str] = set()
+        self.awake: set[str] = set()  # Runs, and single actors.
+        self.seats = Seats(self.effects)
         self.draining = False
         self.shells: dict[str, pykka.ActorRef[Shell]] = {}
-        self._busy: dict[str, tuple[Delivery, float]] = {}
-        self._held: set[str] = set()
-        self._depths: dict[str, int] = {}
+        self.busy: dict[str, tuple[Delivery, float]] = {}
+        self.held: set[str] = set()
+        self.depths: dict[str, int] = {}
         self._batch: list[Entry] = []
         self._stalled: list[Entry] = []
         self._alarms: dict[str, int] = {}
@@ -104,7 +109,7 @@ class Router(pykka.ThreadingActor):
             else:
                 message()
             inbox = cast("queue.Queue[object]", self.actor_inbox)
-            while self._batch and (inbox.empty() or len(self._batch) >= self._limits.batch):
+            while self._batch and (inbox.empty() or len(self._batch) >= self.limits.batch):
                 self._commit()
         except Exception as error:  # Nothing supervises the router, so it must outlive a fault.
             log.exception("The router failed")
@@ -118,23 +123,23 @@ class Router(pykka.ThreadingActor):
         for address in list(self.shells):
             self._dismiss(address)
 
-    def wake(self, run: str) -> None:
+    def wake(self, run: str, only: str = "") -> None:
         """Start delivering a run's mail, and take up the effects and timers that it left."""
-        if run in self.awake:
-            return
-        self.awake.add(run)
         with self._store.read() as txn:
-            for pending in r.EFFECTS.values(txn, f"{run}|"):
-                if owner := r.ACTORS.get(txn, pending.owner):
-                    self.effects.start(pending, owner, recovered=True)
-            for key, timer in r.TIMERS.items(txn, f"{run}|"):
-                self._set_alarm(key, timer)
-            for address in r.CAST.values(txn, f"{run}|"):
-                self._dispatch(txn, address)
+            cast = [only] if only else r.CAST.values(txn, f"{run}|")
+            asleep = [me for a in cast if (me := r.ACTORS.get(txn, a)) and not self._is_awake(me)]
+            self.awake.add(only or run)
+            for me in asleep:
+                slots = r.slot_key(run, me.address, "")
+                for pending in r.EFFECTS.values(txn, slots):
+                    self.seats.add(pending, me, recovered=True)
+                for key, timer in r.TIMERS.items(txn, slots):
+                    self._set_alarm(key, timer)
+                self._dispatch(txn, me.address)
+            self.seats.fill(txn, self.limits.runs)
 
-    def drained(self) -> bool:
-        """From any thread."""
-        return not self._busy and not self.effects.costly()
+    def _is_awake(self, me: Registration) -> bool:
+        return me.run in self.awake or me.address in self.awake
 
     def _finished(self, pending: Pending, result: Body, data: bytes) -> None:
         """From an effect's thread."""
@@ -143,24 +148,25 @@ class Router(pykka.ThreadingActor):
     def _taken(self, taken: Taken) -> None:
         delivery, turn = taken.delivery, taken.turn
         address = delivery.me.address
-        if address not in self._busy or self._busy[address][0] is not delivery:
+        if address not in self.busy or self.busy[address][0] is not delivery:
             return  # It hung, and was replaced.
         if turn is None:
             self._crashed(delivery, taken.error)
             return
 
         def write(ledger: Ledger) -> None:
-            ledger.acknowledge(delivery.me, delivery.key, turn.state)
-            ledger.carry_out(delivery.me, turn.instructions)
+            if address not in ledger.retired:
+                ledger.acknowledge(delivery.me, delivery.key, turn.state)
+                ledger.carry_out(delivery.me, turn.instructions)
 
-        self._busy[address] = (delivery, float("inf"))
+        self.busy[address] = (delivery, float("inf"))
         self._batch.append(Entry(write, taken=taken))
 
     def _commit(self) -> None:
         batch, self._batch = self._batch, []
         try:
-            with self._store.write() as txn:
-                ledger = Ledger(txn, self._policy, self._depths, self._limits.mailbox)
+            with self._store.timed("commit"), self._store.write() as txn:
+                ledger = Ledger(txn, self._policy, self.depths, self.limits.mailbox)
                 for entry in batch:
                     entry.write(ledger)
                 ledger.close()
@@ -170,31 +176,53 @@ class Router(pykka.ThreadingActor):
         for key in ledger.emptied:
             self.effects.cancel(key)
         for pending, owner in ledger.started.values():
-            if pending.run in self.awake:
-                self.effects.start(pending, owner)
+            if self._is_awake(owner):
+                self.seats.add(pending, owner)
         for key, timer in ledger.timers.items():
             self._set_alarm(key, timer)
         turns = [entry.taken for entry in batch if entry.taken]
         for taken in turns:
-            del self._busy[taken.delivery.me.address]
+            self.busy.pop(taken.delivery.me.address, None)
+            self._charge(taken)
+        for address in ledger.retired:
+            self._dismiss(address)
+            self.health.pop(address, None)
+            if turn := self.busy.pop(address, None):
+                turn[0].interrupt()
         with self._store.read() as txn:
+            self.seats.fill(txn, self.limits.runs)
             for address in ledger.mailed:
                 self._dispatch(txn, address)
             for taken in turns:
                 self._dispatch(txn, address := taken.delivery.me.address)
-                if taken.turn and taken.turn.resting and address not in self._busy:
+                if taken.turn and taken.turn.resting and address not in self.busy:
                     self._dismiss(address)
-        self.commits.announce()
+        self.commits.announce(None, ledger.audits)
         for entry in batch:
             if entry.done:
                 entry.done.set_result(None)
+
+    def _charge(self, taken: Taken) -> None:
+        """An actor that goes past the rate on its card waits until it is back within it."""
+        me = taken.delivery.me
+        if me.address in self.health:
+            self.health[me.address].failing = False
+        if taken.turn and (rate := me.card.temperament.rate):
+            health = self.health[me.address]
+            health.bucket.delay(rate, time.monotonic())
+            health.bucket.debt += 1 + len(taken.turn.instructions)
+            if delay := health.bucket.delay(rate, time.monotonic()):
+                health.throttled += 1
+                why = f"It is over its rate of {rate} a second."
+                self._batch.append(Entry(lambda ledger: ledger.note(me, "throttled", "rate", why)))
+                self._hold(me.address, delay + 1)
 
     def _not_committed(self, batch: list[Entry], error: Exception) -> None:
         """Turns are taken again from committed state, and results are kept for another try."""
         if not isinstance(error, StoreError):
             log.exception("A commit failed")
         fault = error if isinstance(error, Error) else Error(f"A commit failed: {explain(error)}")
-        self._depths.clear()
+        self.depths.clear()
         for entry in batch:
             if entry.done:
                 entry.done.set_exception(fault)
@@ -209,16 +237,22 @@ class Router(pykka.ThreadingActor):
         self._batch, self._stalled = self._stalled + self._batch, []
 
     def _dispatch(self, txn: Txn, address: str) -> None:
-        if address in self._busy or address in self._held or self.draining:
+        if address in self.busy or address in self.held or self.draining:
             return
         mail = next(r.MAIL.items(txn, f"{address}|"), None)
         me = r.ACTORS.get(txn, address) if mail else None
-        if mail is None or me is None or me.run not in self.awake:
+        if (
+            mail is None
+            or me is None
+            or me.behaviour in (r.OUTSIDE, r.PERSON)
+            or not self._is_awake(me)
+        ):
             return
+        self._store.observe("routing", max(time.time() - mail[1].time, 0))
         if address not in self.shells:
             self.shells[address] = Shell.start(functools.partial(self._make, me), self.post)
         delivery = Delivery(me, r.STATES.get(txn, address), mail[1], mail[0])
-        self._busy[address] = (delivery, time.monotonic() + self._limits.turn_deadline)
+        self.busy[address] = (delivery, time.monotonic() + self.limits.turn_deadline)
         self.shells[address].tell(delivery)
         self._watch()
 
@@ -235,10 +269,10 @@ class Router(pykka.ThreadingActor):
     def _crashed(self, delivery: Delivery, error: str) -> None:
         me, error = delivery.me, error[:1000]
         health = self.health[me.address]
-        remedy = health.crashed(delivery.envelope.id, error, time.monotonic(), self._limits)
+        remedy = health.crashed(delivery.envelope.id, error, time.monotonic(), self.limits)
         self._dismiss(me.address)
-        self._busy.pop(me.address)
-        self._held.add(me.address)
+        self.busy.pop(me.address)
+        self.held.add(me.address)
 
         def write(ledger: Ledger) -> None:
             ledger.note(me, "restarted", delivery.envelope.topic, error)
@@ -253,27 +287,31 @@ class Router(pykka.ThreadingActor):
 
     def _restart(self, address: str, delay: float) -> None:
         self._dismiss(address)
-        self._busy.pop(address, None)
-        self._held.add(address)
+        self.busy.pop(address, None)
+        self._hold(address, delay)
+
+    def _hold(self, address: str, delay: float) -> None:
+        self.held.add(address)
 
         def release() -> None:
-            self._held.discard(address)
+            self.held.discard(address)
             with self._store.read() as txn:
                 self._dispatch(txn, address)
 
         self._later(delay, release)
 
     def _watch(self) -> None:
-        if self._busy and not self._watching:
+        if self.busy and not self._watching:
             self._watching = True
-            self._later(self._limits.turn_deadline / 4, self._fence)
+            self._later(self.limits.turn_deadline / 4, self._fence)
 
     def _fence(self) -> None:
         """A thread cannot be killed, so one that hangs is left behind and replaced."""
         self._watching = False
-        for address, (delivery, deadline) in list(self._busy.items()):
-            if deadline < time.monotonic() and address in self._busy:
-                self._crashed(delivery, f"Its turn took over {self._limits.turn_deadline:g} s.")
+        for address, (delivery, deadline) in list(self.busy.items()):
+            if deadline < time.monotonic() and address in self.busy:
+                delivery.interrupt()
+                self._crashed(delivery, f"Its turn took over {self.limits.turn_deadline:g} s.")
         self._watch()
 
     def _set_alarm(self, key: str, timer: Timer) -> None:

@@ -3,10 +3,15 @@
 import fnmatch
 from collections.abc import Callable, Sequence
 
+from ...storage.errors import Denied
 from .envelope import Envelope, Refused
 from .records import Registration
 
 Policy = Callable[[Envelope], str]
+PEOPLE = "#people"
+EVENTS = "#events/"
+# What is said in these is for those with the capability `attend`.
+CLOSED_GROUPS = (PEOPLE, EVENTS, "#meeting/")
 
 
 class RuleTable:
@@ -29,7 +34,7 @@ class RuleTable:
 def gate(sender: Registration, recipient: Registration, envelope: Envelope) -> Refused | None:
     """Why `envelope` may not pass, unless the sender's card allows it."""
     if sender.run and recipient.run and sender.run != recipient.run:
-        return Refused(f"{recipient.address} belongs to another run.")
+        return Refused(f"{recipient.address} belongs to another run.", code=Denied.code)
     if envelope.holds(Refused) and envelope.answers:
         return None
     if sender.card.may_send(recipient.card.role, envelope.kind, envelope.topic):
@@ -39,4 +44,15 @@ def gate(sender: Registration, recipient: Registration, envelope: Envelope) -> R
         f"The card of {sender.address} does not let it send {envelope.topic} "
         f"({envelope.kind}) to the role {recipient.card.role}.",
         f"It may send: {allowed or 'nothing'}.",
+        Denied.code,
     )
+
+
+def why_not_join(me: Registration, group: str, member: str) -> str:
+    """Nothing, if `me` may put `member` in `group`."""
+    if not group.startswith("#"):
+        return f"A group's name starts with #, as in #{group}."
+    needed = "convene" if member != me.address else "attend" * group.startswith(CLOSED_GROUPS)
+    if needed and needed not in me.card.capabilities:
+        return f"Putting {member} in {group} takes the capability {needed}."
+    return ""

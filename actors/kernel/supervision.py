@@ -14,6 +14,21 @@ class Limits:
     turn_deadline: float = 30  # A longer turn counts as a hang.
     mailbox: int = 1000
     batch: int = 512  # Turns in one commit.
+    runs: int = 1_000_000  # With effects going at once. The others wait their turn.
+
+
+@dataclass
+class Bucket:
+    """Allows a rate, and a burst of a few seconds' worth."""
+
+    BURST = 5
+    debt: float = 0
+    at: float = 0
+
+    def delay(self, rate: float, now: float) -> float:
+        """How long until more may be spent."""
+        self.debt, self.at = max(self.debt - (now - self.at) * rate, 0), now
+        return max(self.debt / rate - self.BURST, 0)
 
 
 class Remedy(NamedTuple):
@@ -29,10 +44,13 @@ class Health:
     recent: list[float] = field(default_factory=list[float])
     envelope: str = ""
     attempts: int = 0
+    failing: bool = False  # Its last turn crashed.
+    throttled: int = 0
+    bucket: Bucket = field(default_factory=Bucket)
 
     def crashed(self, envelope: str, error: str, now: float, limits: Limits) -> Remedy:
         self.restarts += 1
-        self.error = error
+        self.error, self.failing = error, True
         self.recent = [*(at for at in self.recent if now - at < limits.window), now]
         self.attempts = self.attempts + 1 if envelope == self.envelope else 1
         self.envelope = envelope

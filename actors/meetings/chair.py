@@ -5,17 +5,30 @@ from collections.abc import Iterator
 import msgspec
 
 from ..kernel.actor import Machine
-from ..kernel.envelope import Body, Envelope, Notice, Priority, Refusal, Refused
-from ..kernel.instructions import Cancel, Instruction, Join, Put, Remind, Send, answer
-from ..kernel.kernel import PEOPLE
-from .records import MEETINGS, Convene, Decide, Decided, Decision, Meeting, Opened
+from ..kernel.envelope import Envelope, Inner, Notice, Priority, Refusal, Refused
+from ..kernel.instructions import Announce, Cancel, Instruction, Join, Put, Remind, Send, answer
+from ..kernel.records import numbered
+from ..kernel.routing import PEOPLE
+from .records import (
+    MEETINGS,
+    NOTES,
+    AddNote,
+    Convene,
+    Decide,
+    Decided,
+    Decision,
+    Meeting,
+    Opened,
+    Remark,
+)
 
 BEHAVIOUR = "chair"
 REMINDER = "reminder"
+MAX_NOTES = 1000
 Steps = Iterator[Instruction]
 
 
-class Overdue(Body, frozen=True):
+class Overdue(Inner, frozen=True):
     pass
 
 
@@ -23,6 +36,7 @@ class State(msgspec.Struct):
     meeting: Meeting | None = None
     # Decisions in the order that they came. The first is with the manager.
     waiting: list[Envelope] = []
+    notes: dict[str, int] = {}  # How many each of its meetings has.
 
 
 def _convene(state: State, call: Convene, envelope: Envelope) -> Steps:
@@ -38,13 +52,29 @@ def _convene(state: State, call: Convene, envelope: Envelope) -> Steps:
     yield Put(MEETINGS, meeting.id, meeting)
     yield Remind(REMINDER, call.remind_after, Overdue())
     yield Send(PEOPLE, Notice(f"Meeting {meeting.id} is open: {call.reason}"))
+    said = f"Meeting {meeting.id} is open: {call.reason}"
+    yield Announce("meeting.opened", said, {"meeting": meeting.id})
     yield answer(envelope, Opened(meeting.id))
+    state.notes[meeting.id] = 0
+
+
+def _note(state: State, note: AddNote, envelope: Envelope) -> Steps:
+    if (count := state.notes.get(note.meeting)) is None:
+        raise Refusal(f"This run has no meeting {note.meeting[:100]}.")
+    if count >= MAX_NOTES:
+        raise Refusal(f"A meeting takes at most {MAX_NOTES} notes.")
+    state.notes[note.meeting] += 1
+    remark = Remark(envelope.sender, envelope.time, note.text, note.branch, note.path, note.line)
+    yield Put(NOTES, f"{note.meeting}|{numbered(count)}", remark)
+    yield Announce("meeting.noted", f"{envelope.sender} left a note.", {"meeting": note.meeting})
+    yield answer(envelope, remark)
 
 
 def _overdue(state: State, _: Overdue, envelope: Envelope) -> Steps:
     if (meeting := state.meeting) and meeting.closed is None:
         text = f"Meeting {meeting.id} is still waiting for a decision."
         yield Send(PEOPLE, Notice(text), priority=Priority.HIGH)
+        yield Announce("meeting.overdue", text, {"meeting": meeting.id})
 
 
 def _decide(state: State, _: Decide, envelope: Envelope) -> Steps:
@@ -89,8 +119,12 @@ def _decided(state: State, decided: Decided, envelope: Envelope) -> Steps:
             asked.sender, envelope.time, decide.verb, decided.target, decide.prompt, decided.outcome
         )
     )
+    facts = {"meeting": meeting.id, "decision": decide.verb, "by": asked.sender}
+    yield Announce("meeting.decided", decided.outcome, {**facts, "target": decided.target})
     if decided.closes:
         meeting.closed = envelope.time
+        waited = round(meeting.closed - meeting.opened, 3)
+        yield Announce("meeting.closed", decided.outcome, {**facts, "seconds": waited})
         yield Cancel(REMINDER)
         yield from (
             Join(f"#meeting/{meeting.id}", member, leave=True) for member in meeting.invited
@@ -109,6 +143,7 @@ def _refused(state: State, refused: Refused, envelope: Envelope) -> Steps:
 def chair() -> Machine[State]:
     rules = {
         Convene: _convene,
+        AddNote: _note,
         Overdue: _overdue,
         Decide: _decide,
         Decided: _decided,

@@ -1,6 +1,6 @@
 """A meeting, its decisions, and the messages that make one."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -77,4 +77,26 @@ class Meeting(msgspec.Struct, kw_only=True):
     decisions: list[Decision] = []
 
 
+class AddNote(Body, frozen=True):
+    """A remark for the people in a meeting. No coder or tester is shown it."""
+
+    KIND = Kind.QUERY
+    meeting: str
+    text: Annotated[str, msgspec.Meta(pattern=r"\S", max_length=10_000)]
+    branch: Annotated[str, msgspec.Meta(max_length=100)] = ""
+    path: Annotated[str, msgspec.Meta(max_length=4096)] = ""
+    line: Annotated[int, msgspec.Meta(ge=0, le=10**9)] = 0
+
+
+class Remark(Body, frozen=True):
+    KIND = Kind.RESPONSE
+    by: str
+    time: float
+    text: str
+    branch: str
+    path: str
+    line: int
+
+
 MEETINGS = Table("meeting", Meeting)
+NOTES = Table("note", Remark)  # meeting|number

@@ -42,9 +42,11 @@ def normalise(model: str, folder: Path) -> str:
     ):
         raise Error(f"{model!r} is not a model.", WAYS + "\n  to replay: --model replay:FILE")
     path = folder / os.path.expanduser(name)
-    on_hub = not name or (name.count("/") >= 2 and name[0] not in "/.~" and not path.exists())
+    on_hub = not name or (
+        name.count("/") >= 2 and name[0] not in "/.~" and not os.path.exists(path)
+    )
     if provider == "replay" or (provider == "local" and not on_hub):
-        if not path.is_file():
+        if not os.path.isfile(path):
             raise Error(f"There is no file {path} for the model {model}.")
         name = os.path.abspath(path)
     return f"{provider}:{name}" if name else provider
@@ -83,7 +85,7 @@ def _hosted(kind: str, name: str, settings: Models) -> Provider:
 def window(model: str, settings: Models) -> int:
     if settings.context:
         return settings.context
-    if model.startswith(("local", "replay")):
+    if not model or model.startswith(("local", "replay")):
         return local.CONTEXT if model.startswith("local") else MAX_WINDOW
     listed = _listed(model, Usage())
     return min(listed[1], MAX_WINDOW) if listed and listed[1] else UNKNOWN_WINDOW

@@ -11,6 +11,7 @@ from ..kernel.effects import Job
 from .base import Provider, Reply, Request, ToolSpec, parsed_arguments
 
 RULE = 'Reply with one JSON object: {"call": {"tool": NAME, "args": {...}}}. Tools:'
+MAX_ITEMS = 8
 
 
 class _Call(msgspec.Struct):
@@ -57,7 +58,14 @@ def _object(**properties: Any) -> dict[str, Any]:
 
 
 def _choice(tool: ToolSpec) -> dict[str, Any]:
-    return _object(tool={"type": "string", "enum": [tool.name]}, args=tool.schema)
+    return _object(tool={"type": "string", "enum": [tool.name]}, args=_bounded(tool.schema))
+
+
+def _bounded(schema: dict[str, Any]) -> dict[str, Any]:
+    """A small model may add to a list until its reply is cut off."""
+    if "properties" in schema:
+        return schema | {"properties": {n: _bounded(s) for n, s in schema["properties"].items()}}
+    return schema | {"maxItems": MAX_ITEMS} if "items" in schema else schema
 
 
 def _outline(schema: dict[str, Any]) -> str:

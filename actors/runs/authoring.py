@@ -2,11 +2,10 @@
 
 from msgspec.structs import replace
 
-from ..agents import loop
-from ..agents.messages import Assign, Reported
+from ..agents.messages import Assign, Reported, hire
 from ..agents.reports import Spec, SubmitTests
 from ..kernel.envelope import Envelope
-from ..kernel.instructions import Send, Spawn, Start
+from ..kernel.instructions import Announce, Send, Start
 from ..testing.effects import CheckSpec, CheckTests, Rejected, SpecSettled, SuiteSettled
 from .common import Steps, node, tell
 from .records import Run
@@ -38,7 +37,7 @@ def assign(run: Run, role: str, task: str, values: dict[str, str], *, renew: boo
         )
     author.stage, author.ticket, author.reason = "working", run.ticket(), ""
     author.tries = 0 if renew else author.tries
-    yield Spawn(run.address(role), loop.BEHAVIOUR, run.cards[role])
+    yield hire(run.address(role), run.cards[role])
     yield Send(run.address(role), work, id=author.ticket)
 
 
@@ -87,6 +86,7 @@ def suspend(run: Run, role: str, reason: str) -> Steps:
     author.stage, author.reason = "stuck", reason
     yield node(run, author, role, reason, "technical")
     yield tell(f"The {role} is suspended: {reason}")
+    yield Announce("agent.suspended", reason, {"kind": "technical", "role": role})
 
 
 def spec_settled(run: Run, settled: SpecSettled, envelope: Envelope) -> Steps:

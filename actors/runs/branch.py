@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from ...storage.store import Store
 from ...storage.text import clip
-from ..agents import loop
-from ..agents.messages import ACTIVITY, CarryOn, Halted, Reported, Stop, Stuck
+from ..agents.messages import ACTIVITY, CarryOn, Halted, Reported, Stop, Stuck, hire
 from ..agents.reports import Fork, Submit
 from ..kernel import documents
 from ..kernel.actor import Machine
@@ -147,4 +146,4 @@ class BranchActor(Machine[State]):
 
 
 def _hire(state: State, card: Card) -> Spawn:
-    return Spawn(state.coder, loop.BEHAVIOUR, card, branch=state.coder.rpartition("/")[2])
+    return hire(state.coder, card, state.coder.rpartition("/")[2])

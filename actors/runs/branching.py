@@ -2,8 +2,8 @@
 
 from ..agents.messages import Assign, Stop
 from ..agents.reports import Fork, Submit
-from ..kernel.envelope import Envelope
-from ..kernel.instructions import Send, Spawn
+from ..kernel.envelope import Envelope, Facts
+from ..kernel.instructions import Announce, Send, Spawn
 from ..testing.effects import Examine
 from . import branch as actor
 from .common import Steps, node, tell
@@ -113,6 +113,9 @@ def round_over(run: Run, done: RoundOver, envelope: Envelope) -> Steps:
     branch.summary = done.said or branch.summary
     if done.tested:
         branch.tested = branch.inherited = done.tested
+        counts: Facts = {"passed": done.tested.passed, "failed": done.tested.failed}
+        counts["verdict"] = "pass" if done.tested.ok else "fail"
+        yield Announce("branch.tested", done.tested.summary(), counts, branch=branch.id)
         branch.rounds, branch.lap = branch.rounds + 1, branch.lap + 1
     elif did == "code" and (changed or not done.stuck):
         branch.tested, branch.wants = None, "test"
@@ -161,7 +164,8 @@ def _fork(run: Run, parent: Branch, done: RoundOver) -> Steps:
         child = sprout(run, "b" if parent.id == MAIN else f"{parent.id}.", parent, direction)
         send_to_work(run, child, "follow", direction=direction)
         names.append(child.id)
-    yield tell(f"{parent.id} forks into {', '.join(names)}.")
+    yield tell(said := f"{parent.id} forks into {', '.join(names)}.")
+    yield Announce("branch.suspended", said, {"kind": "fork"}, branch=parent.id)
 
 
 def sprout(run: Run, prefix: str, origin: Branch, direction: str) -> Branch:
@@ -189,6 +193,7 @@ def suspend(run: Run, branch: Branch, kind: Suspension, reason: str, suggestion:
     branch.suspension, branch.reason, branch.suggestion = kind, reason, suggestion
     yield node(run, branch, branch.id, reason, kind)
     yield tell(f"{branch.id} is suspended ({kind}): {reason} {suggestion}")
+    yield Announce("branch.suspended", reason, {"kind": kind}, branch=branch.id)
 
 
 def crashed(run: Run, branch: Branch, reason: str) -> Steps:

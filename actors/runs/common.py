@@ -6,7 +6,7 @@ from typing import Literal
 from ...storage.snapshots import SNAPSHOTS, Snapshot, snapshot_id
 from ..kernel.envelope import Notice
 from ..kernel.instructions import Instruction, Put, Send
-from ..kernel.kernel import PEOPLE
+from ..kernel.routing import PEOPLE
 from .records import Author, Branch, Run
 
 Steps = Iterator[Instruction]

@@ -7,19 +7,19 @@ from msgspec.structs import replace
 from ...storage import snapshots
 from ...storage.snapshots import SNAPSHOTS, Snapshot, snapshot_id
 from ...storage.store import Store
-from ..agents import loop
-from ..agents.messages import CarryOn, Halted, Reported, Stop, Stuck
+from ..agents.messages import CarryOn, Halted, Reported, Stop, Stuck, hire
 from ..kernel import documents
 from ..kernel.actor import Machine
+from ..kernel.cards import Card
 from ..kernel.envelope import Envelope, Escalation, Failed, Refusal, Refused
-from ..kernel.instructions import Put, Send, Spawn, Start, answer
+from ..kernel.instructions import Announce, Put, Send, Start, answer
 from ..meetings.records import Convene, Decide, Opened
 from ..settings import SETUPS
 from ..testing.effects import Grounds, Measure, Measured, Rejected, SpecSettled, SuiteSettled
 from . import authoring, branching, deciding
 from .common import Steps, tell
 from .merging import Merged
-from .messages import Begin, CallMeeting, CarryOnWith, Proceed, RoundOver, Understood
+from .messages import Begin, CallMeeting, CarryOnWith, Proceed, Recast, RoundOver, Understood
 from .records import MAIN, RUNS, WORKING, Branch, Run
 
 BEHAVIOUR = "manager"
@@ -33,6 +33,7 @@ class Manager(Machine[Run]):
         rules = {
             Begin: _begin,
             Proceed: _proceed,
+            Recast: _recast,
             CallMeeting: self._call_meeting,
             Measured: _measured,
             Reported: authoring.reported,
@@ -57,6 +58,9 @@ class Manager(Machine[Run]):
 
     def after(self, state: Run, envelope: Envelope) -> Steps:
         yield from advance(state, self._freeze)
+        if state.announced != state.state:
+            state.announced = state.state
+            yield Announce(f"run.{state.state}", state.error or state.title)
         yield Put(SETUPS, state.id, state.setup)
         yield Put(RUNS, state.id, state)
 
@@ -120,6 +124,7 @@ def _convene(run: Run, reason: str, freeze: Callable[[Run], str]) -> Steps:
 def _opened(run: Run, opened: Opened, envelope: Envelope) -> Steps:
     run.move("meeting")
     run.convening, run.meeting = False, opened.meeting
+    run.last_meeting = opened.meeting
     yield from ()
 
 
@@ -169,7 +174,11 @@ def _halted(run: Run, halted: Halted, envelope: Envelope) -> Steps:
 
 
 def _proceed(run: Run, proceed: Proceed, envelope: Envelope) -> Steps:
-    run.setup, run.cards, run.resumed = proceed.setup, proceed.cards, envelope.time
+    run.setup, run.resumed = proceed.setup, envelope.time
+    for role, card in proceed.cards.items():
+        if run.swapped.get(role) != card:
+            run.swapped.pop(role, None)
+            _take_card(run, card)
     if run.state == "checkpoint":
         run.move(run.paused_in)
         run.error = ""
@@ -178,14 +187,38 @@ def _proceed(run: Run, proceed: Proceed, envelope: Envelope) -> Steps:
             raise Refusal("No spec is waiting to be confirmed.")
         values = {"feedback": "", "prompt": proceed.objection}
         yield from authoring.assign(run, "pm", "resume", values, renew=True)
+    yield from _carry_on(run)
+    yield answer(envelope, Understood())
+
+
+def _recast(run: Run, recast: Recast, envelope: Envelope) -> Steps:
+    if (role := recast.card.role) not in (*authoring.ROLES, "coder"):
+        raise Refusal(f"A run has no role {role!r}.")
+    run.swapped.setdefault(role, run.cards[role])
+    _take_card(run, recast.card)
+    if run.state in WORKING:
+        yield from _carry_on(run)
+    yield answer(envelope, Understood())
+
+
+def _take_card(run: Run, card: Card) -> None:
+    role = card.role
+    busy = any(b.ticket for b in run.branches.values()) if role == "coder" else False
+    busy |= role in authoring.ROLES and run.author(role).stage == "working"
+    if busy and card.plugin != run.cards[role].plugin:
+        raise Refusal(f"The {role} is in mid-task, which another class cannot take over.")
+    run.cards[role] = card
+
+
+def _carry_on(run: Run) -> Steps:
+    """Those at work get their cards as they are now, and take up any step that had halted."""
     for role in authoring.ROLES:
         if run.author(role).stage == "working":
-            yield Spawn(run.address(role), loop.BEHAVIOUR, run.cards[role])
+            yield hire(run.address(role), run.cards[role])
             yield Send(run.address(role), CarryOn())
     for branch in run.branches.values():
         if branch.ticket:
             yield Send(run.address("branch", branch.id), CarryOnWith(run.cards["coder"]))
-    yield answer(envelope, Understood())
 
 
 def _stuck(run: Run, stuck: Stuck, envelope: Envelope) -> Steps:

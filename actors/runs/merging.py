@@ -6,7 +6,7 @@ from ...storage.merge import merge_trees
 from ...storage.store import Store
 from ...storage.text import shown
 from ..kernel.effects import Effect, Job
-from ..kernel.envelope import Body, Kind
+from ..kernel.envelope import Inner
 from ..testing.effects import Check, Checks, Examine, Tested, pool
 
 REPLACE = "Pass --replace to take the branch's files as they are."
@@ -19,8 +19,7 @@ class Merge(Check, frozen=True):
     testable: bool
 
 
-class Merged(Body, frozen=True):
-    KIND = Kind.RESPONSE
+class Merged(Inner, frozen=True):
     tree: str
     tested: Tested | None  # If the tree is not that of `theirs`.
 
@@ -40,4 +39,4 @@ def effect(store: Store, checks: Checks) -> Effect[Merge]:
             return Merged(tree, None)
         return Merged(tree, checks.examine(Examine(request.grounds, request.parallel, tree), job))
 
-    return Effect(Merge, merge, pool)
+    return Effect(Merge, merge, pool, awaited=True)

@@ -28,6 +28,16 @@ class Proceed(Body, frozen=True, kw_only=True):
     objection: str = ""
 
 
+class Recast(Body, frozen=True):
+    """Give a role a new card, from its next step on."""
+
+    KIND = Kind.QUERY
+    card: Card
+
+    def summary(self) -> str:
+        return self.card.role
+
+
 class CallMeeting(Body, frozen=True):
     KIND = Kind.MEETING_CALL
 

@@ -83,3 +83,15 @@ def _quoted(tree: ast.Module) -> ast.Module:
             if isinstance(annotation := getattr(node, field, None), ast.expr):
                 setattr(node, field, ast.Constant(ast.unparse(annotation)))
     return tree
+
+
+def imports(contract: list[Module]) -> list[str]:
+    """How a test would usually reach what the contract defines."""
+    lines: list[str] = []
+    for module in contract:
+        name = module.path.removeprefix("src/").rpartition(".")[0].removesuffix("/__init__")
+        body = source.parsed(module.signatures.encode()).body
+        names = [node.name for node in body if isinstance(node, source.Function | ast.ClassDef)]
+        if names and all(map(str.isidentifier, name.split("/"))):
+            lines.append(f"from {name.replace('/', '.')} import {', '.join(names)}")
+    return lines

@@ -12,7 +12,7 @@ from ...storage.workspaces import Workspaces
 from ..agents.reports import Spec, SubmitTests
 from ..kernel.documents import load, publish
 from ..kernel.effects import Effect, Job
-from ..kernel.envelope import Body, Kind
+from ..kernel.envelope import Body, Inner
 from ..settings import setup_of
 from . import feedback, specs, vetting
 from .baseline import baseline
@@ -39,8 +39,7 @@ class Measure(Check, frozen=True):
     """Run the baseline."""
 
 
-class Measured(Body, frozen=True):
-    KIND = Kind.RESPONSE
+class Measured(Inner, frozen=True):
     baseline: str
     passed: int
     others: int
@@ -61,13 +60,11 @@ class CheckTests(Check, frozen=True):
     tester_sees_start: bool
 
 
-class Rejected(Body, frozen=True):
-    KIND = Kind.RESPONSE
+class Rejected(Inner, frozen=True):
     problems: str
 
 
-class SpecSettled(Body, frozen=True):
-    KIND = Kind.RESPONSE
+class SpecSettled(Inner, frozen=True):
     spec: str
     text: str
     kind: str
@@ -75,8 +72,7 @@ class SpecSettled(Body, frozen=True):
     tester_tree: str
 
 
-class SuiteSettled(Body, frozen=True):
-    KIND = Kind.RESPONSE
+class SuiteSettled(Inner, frozen=True):
     suite: str
     tests: int
 
@@ -86,8 +82,7 @@ class Examine(Check, frozen=True):
     last: str = ""  # The verdict before.
 
 
-class Tested(Body, frozen=True):
-    KIND = Kind.RESPONSE
+class Tested(Inner, frozen=True):
     tree: str
     ok: bool
     passed: int

@@ -56,6 +56,7 @@ def render(spec: Spec) -> str:
         "Boundary cases": [f"- {text}" for text in spec.boundaries],
         "Known ambiguities": [f"- {text}" for text in spec.ambiguities],
         "Contract": [f"# {module.path}\n{module.signatures}" for module in spec.contract],
+        "Test files begin with": contract.imports(spec.contract),
         "Superseded tests": [f"- {test}" for test in spec.supersedes],
         "Design notes": [spec.design] if spec.design.strip() else [],
     }

@@ -130,6 +130,9 @@ class Vetting:
                 "::" not in name or (name in tests and (kind == "refactor" or _broken(case, own)))
             ):
                 problems.append(f"{name}: {self._describe(case, own)}")
+        if any("NameError" in problem for problem in problems):
+            lines = "; ".join(contract.imports(self.spec.contract))
+            problems.insert(0, f"Each test file must import what it uses. {lines}")
         if report.timed_out:
             problems.append(f"They took more than {runner.setup.tests.timeout} s.")
         if problems and kind == "refactor":

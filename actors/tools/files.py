@@ -113,6 +113,8 @@ class EditFile(Tool, frozen=True):
     def run(self, bench: Bench) -> Result:
         if not self.old:
             raise Error("`old` is empty.", "Use write_file to create a file.")
+        if self.old == self.new:
+            raise Error("`old` and `new` are the same, so nothing would change.")
         with _located(bench, self.path) as (folder, name):
             data = _read(folder, name, self.path)
             start, end = self._match(data)

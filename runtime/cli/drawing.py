@@ -53,7 +53,7 @@ def tally(branch: BranchView) -> Text:
 
 
 def state(view: RunView) -> str:
-    return f"{view.state} (interrupted)" if view.interrupted else view.state
+    return view.state + " (interrupted)" * view.interrupted + " (queued)" * view.queued
 
 
 def run_panel(view: RunView) -> RenderableType:

@@ -8,10 +8,10 @@ import click
 from ...actors.desk.errands import Delivered, Form
 from ...storage.errors import Error
 from ..operations.doctor import Doctor
-from ..operations.folders import Apply, RunTool, Trust
+from ..operations.folders import Apply, ExportPatch, RunTool, Trust
 from . import drawing
 from .options import choices_from, no_sandbox_option
-from .terminal import Terminal, absolute, command, plain
+from .terminal import Terminal, command, plain
 
 
 @click.command()
@@ -48,7 +48,7 @@ def deliver(
         if plan.flagged:
             _warn(terminal, plan)
             click.confirm("Apply it all the same?", abort=True)
-    done = terminal.call(Apply(run, form, branch, dry_run))
+    done = terminal.call(ExportPatch(run) if form == "patch" else Apply(run, form, branch, dry_run))
     terminal.result(done)
     if form == "patch":
         if terminal.out.is_terminal:
@@ -94,7 +94,7 @@ def _warn(terminal: Terminal, done: Delivered) -> None:
 def tool(terminal: Terminal, name: str, folder: str, args: str, no_sandbox: bool) -> int:
     """Use list_files, search_files, read_file, write_file, edit_file or run_command."""
     result = terminal.call(
-        RunTool(name, absolute(folder), args, choices_from(no_sandbox=no_sandbox))
+        RunTool(name, terminal.path(folder), args, choices_from(terminal, no_sandbox=no_sandbox))
     )
     terminal.result(result, plain(result.output.removesuffix("\n")))
     return 0 if result.ok else 1
@@ -106,7 +106,7 @@ def tool(terminal: Terminal, name: str, folder: str, args: str, no_sandbox: bool
 @command
 def trust(terminal: Terminal, folder: str | None, repo: str) -> None:
     """Approve a repository's folkmoot.toml, exactly as it is now."""
-    path = absolute(folder or repo)
+    path = terminal.repository(folder or repo)
     found = terminal.call(Trust(path, dry_run=True))
     terminal.show(*(plain(f"{key} = {json.dumps(value)}") for key, value in found.settings.items()))
     if terminal.interactive and found.settings:
@@ -122,7 +122,9 @@ def trust(terminal: Terminal, folder: str | None, repo: str) -> None:
 @command
 def doctor(terminal: Terminal, repo: str, model: str | None, no_sandbox: bool) -> int:
     """Check that this machine can carry out a run. No model is called."""
-    found = terminal.call(Doctor(absolute(repo), choices_from(model, no_sandbox=no_sandbox)))
+    found = terminal.call(
+        Doctor(terminal.path(repo), choices_from(terminal, model, no_sandbox=no_sandbox))
+    )
     lines = (
         plain(f"{'ok' if c.ok else 'NO':3} {c.name:9} {c.detail}", "" if c.ok else "red")
         for c in found.checks

@@ -24,12 +24,14 @@ ACTIONS = "diff [BRANCH|tests], accept, resume, fork or abandon [BRANCH], termin
 
 
 def attend(
-    terminal: Terminal, run: str, cursor: int = -1, extra: dict[str, object] | None = None
+    terminal: Terminal, run: str, cursor: int | None = None, extra: dict[str, object] | None = None
 ) -> int:
     """The exit status, once the run needs a person who is not there or has been decided on."""
-    terminal.on_interrupt = f"Interrupted. Nothing is lost: folkmoot resume {run}"
+    terminal.on_interrupt = (
+        terminal.on_interrupt or f"Interrupted. Nothing is lost: folkmoot resume {run}"
+    )
     while True:
-        view, cursor = _follow(terminal, run, cursor), -1
+        view, cursor = _follow(terminal, run, cursor), None
         if view.awaits_confirmation and terminal.interactive:
             _confirm(terminal, run)
         elif not (view.meeting and terminal.interactive and _hold(terminal, view.meeting)):
@@ -60,12 +62,14 @@ def _document(view: RunView, extra: dict[str, object] | None) -> dict[str, objec
     return {name: getattr(view, name) for name in view.__struct_fields__} | (extra or {})
 
 
-def _follow(terminal: Terminal, run: str, cursor: int) -> RunView:
+def _follow(terminal: Terminal, run: str, cursor: int | None) -> RunView:
     live = Live(console=terminal.err, transient=True, auto_refresh=False)
     drawn = terminal.err.is_terminal
     with live if drawn else nullcontext():
         while True:
-            progress = terminal.call(Follow(run, cursor, 0.25 if drawn else 5))
+            progress = terminal.call(
+                Follow(run, cursor, 0 if cursor is None else 0.25 if drawn else 5)
+            )
             cursor = progress.cursor
             for notice in progress.notices:
                 terminal.say(notice)

@@ -6,7 +6,7 @@ from rich.tree import Tree
 
 from ...storage.text import headline
 from ..operations.paging import Page
-from ..operations.runs import ListRuns, ReadLog, ShowRun
+from ..operations.runs import ListRuns, ReadAudit, ReadLog, ShowRun
 from ..operations.snapshots import ShowTree
 from ..operations.views import RunView
 from . import drawing
@@ -71,14 +71,14 @@ def tree(terminal: Terminal, run: str) -> None:
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", required=False)
 @command
-def log(terminal: Terminal, run: str) -> None:
-    """Show a run's audit trail: who sent what to whom. It holds no content."""
-    audits = list(terminal.pages(ReadLog(run=run, limit=1000)))
+def log(terminal: Terminal, run: str | None) -> None:
+    """Show a run's audit trail, or all of it: who sent what to whom. It holds no content."""
+    audits = list(terminal.pages(ReadLog(run=run, limit=1000) if run else ReadAudit(limit=1000)))
     terminal.result(Page(audits))
     for audit in audits:
-        route = f"{audit.sender} > {audit.recipient}".replace(f"/{audit.run}", "")
+        route = f"{audit.sender} > {audit.recipient}".replace(f"/{audit.run}" if run else "", "")
         line = f"{drawing.when(audit.time, '%H:%M:%S')} {audit.outcome:9} {route:26} {audit.topic}"
         trouble = audit.outcome in ("refused", "restarted", "dead")
         terminal.show(plain(f"{line}  {audit.summary}".rstrip(), "red" if trouble else ""))

@@ -16,6 +16,11 @@ COMMANDS = {
     "apply": ("folders", "Bring a run's accepted work home."),
     "snapshot": ("snapshot", "Use the snapshot store, on any directory."),
     "tool": ("folders", "Use an agent's tool yourself."),
+    "serve": ("serving", "Run the service: HTTP API, plugins, hooks and metrics."),
+    "agent": ("agents", "List, attach and detach agents, and swap their cards."),
+    "send": ("agents", "Send a message through the router."),
+    "inbox": ("agents", "Read the messages that were sent to you."),
+    "user": ("serving", "Manage people and their tokens."),
     "trust": ("folders", "Approve a repository's folkmoot.toml."),
     "doctor": ("folders", "Check that this machine can carry out a run."),
 }

@@ -7,7 +7,14 @@ import msgspec
 
 from ...actors.meetings.records import Verb
 from ..operations.evidence import MeetingView
-from ..operations.meetings import DecideMeeting, ListMeetings, OpenMeeting, ShowDiff, ShowMeeting
+from ..operations.meetings import (
+    DecideMeeting,
+    ListMeetings,
+    NoteInMeeting,
+    OpenMeeting,
+    ShowDiff,
+    ShowMeeting,
+)
 from ..operations.paging import Page
 from . import drawing, room
 from .following import attend
@@ -16,7 +23,7 @@ from .terminal import Terminal, command, plain
 
 @click.group()
 def meeting() -> None:
-    """See the evidence, and decide. A run's id stands for its open meeting."""
+    """See the evidence, and decide. A run's id stands for its latest meeting."""
 
 
 @meeting.command("list")
@@ -56,6 +63,18 @@ def show(terminal: Terminal, id: str, diff: str | None) -> None:
 def open_meeting(terminal: Terminal, run: str) -> None:
     """Open a meeting on a suspended or aborted run, to decide again."""
     _present(terminal, terminal.call(OpenMeeting(run)))
+
+
+@meeting.command()
+@click.argument("id")
+@click.argument("text")
+@click.option("--branch", default="", help="The branch that it is about, or `tests`.")
+@click.option("--path", default="", help="The file.")
+@click.option("--line", type=click.IntRange(0, 10**9), default=0)
+@command
+def note(terminal: Terminal, id: str, text: str, branch: str, path: str, line: int) -> None:
+    """Leave a note for the people in a meeting."""
+    terminal.result(terminal.call(NoteInMeeting(id, text, branch, path, line)), "Noted.")
 
 
 @meeting.command()

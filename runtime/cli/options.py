@@ -7,6 +7,7 @@ import click
 
 from .. import settings
 from ..settings import Choices
+from .terminal import Terminal
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 no_sandbox_option: Decorator = click.option(
@@ -29,6 +30,7 @@ def setting_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def choices_from(
+    terminal: Terminal,
     model: str | None = None,
     agents: tuple[str, ...] = (),
     budget: int | None = None,
@@ -40,4 +42,6 @@ def choices_from(
         "limits": budget and {"tokens": budget},
         "sandbox": no_sandbox and {"enabled": False},
     }
-    return settings.choose({name: value for name, value in flags.items() if value}, os.environ)
+    chosen = settings.choose({name: value for name, value in flags.items() if value}, os.environ)
+    # This machine's keys and endpoints mean nothing on another.
+    return Choices(chosen.flags, chosen.variables) if terminal.elsewhere else chosen

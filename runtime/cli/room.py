@@ -33,6 +33,11 @@ def draw(view: MeetingView) -> Iterator[RenderableType]:
     if view.supersedes or view.test_changes:
         yield plain(f"\nSuperseded tests: {', '.join(view.supersedes) or 'none'}", "bold")
         yield drawing.diff(view.test_changes)
+    if view.notes:
+        yield plain("\nNotes", "bold")
+    for note in view.notes:
+        place = " ".join(filter(None, (note.branch, note.path + f":{note.line}" * bool(note.line))))
+        yield plain(f"  {note.by}{place and f' on {place}'}: {note.text}")
     advice = f"Recommended: {view.recommended}. " if view.recommended else ""
     yield plain(f"\n{advice}{view.grounds}", "bold")
     for decision in view.decisions:

@@ -16,11 +16,15 @@ from ..settings import Choices
 from .drawing import REPLAYED
 from .following import attend
 from .options import choices_from, setting_options
-from .terminal import Terminal, absolute, command
+from .terminal import Terminal, command
 
 
 def _announce(terminal: Terminal, started: Started) -> None:
     terminal.say(f"Run {started.run}, with {started.model or 'the models of its cards'}.", "bold")
+    if started.served:
+        terminal.on_interrupt = (
+            f"The service carries on. To follow it: folkmoot resume {started.run}"
+        )
     if started.model.startswith("replay:"):
         terminal.say(REPLAYED, "yellow")
     if not started.sandboxed:
@@ -32,7 +36,7 @@ def _announce(terminal: Terminal, started: Started) -> None:
 @click.command()
 @click.argument("text", required=False)
 @click.option("--file", help="Read the requirement from a file, or with - from standard input.")
-@click.option("--repo", default=".", metavar="DIR", help="The directory to work on.  [default: .]")
+@click.option("--repo", default=".", metavar="DIR", help="A directory or a git URL.  [default: .]")
 @click.option("--kind", type=click.Choice(["change", "refactor", "docs"], case_sensitive=False))
 @click.option("--record", metavar="FILE", help="Save the model's replies, for replay:FILE.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask to confirm the spec.")
@@ -55,13 +59,19 @@ def run(
         text = sys.stdin.buffer.read(toml.MAX_FILE).decode("utf-8-sig", errors="replace")
     elif file is not None:
         text = toml.read_text(Path(file))
-    if record := record and absolute(record):
+    if record := record and terminal.path(record):
         with open(record, "ab") as replies:
             if replies.tell():
                 raise Error(f"{record} already holds a recording.", "Name a new file.")
     confirm = terminal.interactive and not yes
     start = StartRun(
-        text or "", absolute(repo), kind or "", confirm, record or "", choices_from(**chosen)
+        text or "",
+        terminal.repository(repo),
+        "",
+        kind or "",
+        confirm,
+        record or "",
+        choices_from(terminal, **chosen),
     )
     started = terminal.call(start)
     _announce(terminal, started)
@@ -74,7 +84,7 @@ def run(
 @command
 def resume(terminal: Terminal, run: str, **chosen: Any) -> int:
     """Carry on with a run that was paused or interrupted. The settings are read again."""
-    choices = choices_from(**chosen)
+    choices = choices_from(terminal, **chosen)
     started = terminal.call(ResumeRun(run, confirm=terminal.interactive, choices=choices))
     _announce(terminal, started)
     return attend(terminal, started.run)
@@ -85,7 +95,9 @@ def resume(terminal: Terminal, run: str, **chosen: Any) -> int:
 @command
 def demo(terminal: Terminal, folder: str | None) -> int:
     """Watch a whole run on a bundled example. Replies are replayed; all else is real."""
-    place = Path(absolute(folder or tempfile.mkdtemp(prefix="folkmoot-demo-")))
+    if terminal.elsewhere:  # The example is on this machine, so it runs here.
+        terminal.remote, terminal.elsewhere = None, False
+    place = Path(terminal.path(folder or tempfile.mkdtemp(prefix="folkmoot-demo-")))
     if not (place / "replies.jsonl").exists():
         if place.exists() and any(place.iterdir()):
             raise Error(f"{place} is not empty, and holds no example.")

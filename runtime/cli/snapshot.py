@@ -8,7 +8,7 @@ from rich.text import Text
 from ...storage.text import clip, headline
 from ..operations.snapshots import CheckOut, DiffSnapshots, Step, TakeSnapshot, TraceSnapshot
 from . import drawing
-from .terminal import Terminal, absolute, command, plain
+from .terminal import Terminal, command, plain
 
 
 @click.group()
@@ -21,7 +21,7 @@ def snapshot() -> None:
 @command
 def take(terminal: Terminal, folder: str) -> None:
     """Take a snapshot of a directory. It follows .gitignore and writes nothing there."""
-    taken = terminal.call(TakeSnapshot(absolute(folder)))
+    taken = terminal.call(TakeSnapshot(terminal.path(folder)))
     skipped = (plain(f"Skipped {skip.path}: {skip.why}", "yellow") for skip in taken.skipped)
     terminal.result(taken, plain(f"Snapshot {taken.snapshot}, {taken.files:,} files."), *skipped)
 
@@ -32,7 +32,7 @@ def take(terminal: Terminal, folder: str) -> None:
 @command
 def checkout(terminal: Terminal, id: str, folder: str) -> None:
     """Write a snapshot's files into a new or empty directory."""
-    done = terminal.call(CheckOut(id, absolute(folder)))
+    done = terminal.call(CheckOut(id, terminal.path(folder)))
     terminal.result(done, plain(f"Wrote {done.files:,} files to {done.folder}."))
 
 

@@ -5,24 +5,30 @@ import json
 import logging
 import os
 import re
+import socket
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 import msgspec
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from ...storage import git
 from ...storage.errors import Error, explain
 from ...storage.text import clean
 from .. import settings
 from ..operations.base import Operation
 from ..operations.paging import Paged
+from ..operations.people import WhoAmI
 from ..ownership import Link
+
+if TYPE_CHECKING:
+    from ..remote import Remote
 
 T = TypeVar("T")
 INTERRUPTED = 130
@@ -35,24 +41,43 @@ def plain(text: object, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], said), style)
 
 
-def absolute(path: str) -> str:
-    path = os.path.abspath(os.path.expanduser(path))
-    if clean(path) != path:
-        raise Error(f"The path {clean(path)} is not valid UTF-8.", "Rename the folder.")
-    return path
-
-
 class Terminal:
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
         self.interactive = not as_json and sys.stdin.isatty() and sys.stdout.isatty()
         self.out, self.err = (_console(stderr) for stderr in (False, True))
         self.link = Link(settings.home())
-        self.on_interrupt = "Interrupted."
+        self.on_interrupt = ""
         self._answered = False
 
     def call(self, operation: Operation[T]) -> T:
-        return self.link.call(operation)
+        return (self.remote or self.link).call(operation)
+
+    @functools.cached_property
+    def remote(self) -> "Remote | None":
+        if not os.environ.get("FOLKMOOT_URL"):
+            return None
+        from ..remote import Remote
+
+        return Remote()
+
+    @functools.cached_property
+    def elsewhere(self) -> bool:
+        """Whether the operations are carried out on another machine."""
+        return bool(self.remote) and self.call(WhoAmI()).machine != socket.gethostname()
+
+    def path(self, name: str) -> str:
+        """A path of this machine, as an operation takes it."""
+        if self.elsewhere:
+            raise Error(
+                f"The service runs on another machine, which cannot see {name}.",
+                "Start a run with --repo GIT-URL, and bring it home with apply --patch. "
+                "For anything else on this machine's files, unset FOLKMOOT_URL.",
+            )
+        return os.path.abspath(os.path.expanduser(name))
+
+    def repository(self, name: str) -> str:
+        return name if git.is_url(name) else self.path(name)
 
     def pages(self, operation: Paged[T]) -> Iterator[T]:
         while True:
@@ -77,8 +102,8 @@ class Terminal:
             click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
         self.show(*parts)
 
-    def fail(self, message: str, hint: str = "") -> int:
-        self.result({"error": clean(message), "detail": clean(message), "hint": clean(hint)})
+    def fail(self, message: str, hint: str = "", code: str = Error.code) -> int:
+        self.result({"error": code, "detail": clean(message), "hint": clean(hint)})
         self.say(f"Error: {message}", "red")
         if hint.strip():
             self.say(hint.strip())
@@ -103,7 +128,8 @@ def command(function: Callable[..., int | None]) -> Callable[..., None]:
             notice = "Letting the steps in flight finish. Ctrl-C leaves at once."
             terminal.link.close(lambda: terminal.say(notice))
         except (KeyboardInterrupt, click.Abort):
-            terminal.fail(terminal.on_interrupt) if as_json else terminal.say(terminal.on_interrupt)
+            said = terminal.on_interrupt or "Interrupted."
+            terminal.fail(said, code="interrupted") if as_json else terminal.say(said)
             status = INTERRUPTED
         finally:
             with suppress(KeyboardInterrupt):
@@ -122,14 +148,14 @@ def _guarded(terminal: Terminal, work: Callable[[], int | None]) -> int:
     try:
         return work() or 0
     except Error as error:
-        return terminal.fail(error.message, error.hint)
+        return terminal.fail(error.message, error.hint, error.code)
     except (click.ClickException, click.Abort, BrokenPipeError):
         raise
     except OSError as error:
         return terminal.fail(f"{explain(error)}.")
     except Exception as error:
         logging.getLogger(__name__).exception("A command failed")
-        return terminal.fail(explain(error), f"This is a fault in Folkmoot. See {log}.")
+        return terminal.fail(explain(error), f"This is a fault in Folkmoot. See {log}.", "fault")
 
 
 def _log_to(home: Path) -> Path:

@@ -1,10 +1,15 @@
 """What an operation is, and who carries it out for whom."""
 
 import functools
+import hashlib
+import os
+import threading
 import typing
+from collections.abc import Generator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import Annotated, ClassVar, Generic, Literal, NoReturn, TypeVar
 
 import msgspec
 
@@ -16,14 +21,22 @@ from ...actors.kernel.instructions import Note, Send
 from ...actors.kernel.kernel import Kernel
 from ...actors.kernel.records import Registration
 from ...actors.runs.records import RUNS, Run
-from ...storage.errors import Error
+from ...storage import git
+from ...storage.errors import Denied, Error
 from ...storage.store import Store
 from ..assembly import Runtime
 
 T = TypeVar("T")
+# A capability on the caller's card. "gate" leaves it to what the card may send and read.
+Need = Literal["view", "note", "decide", "manage", "gate"]
+Wait = Annotated[float, msgspec.Meta(ge=0, le=60, description="Seconds to wait, at most.")]
 
 
 class Operation(msgspec.Struct, Generic[T], frozen=True, forbid_unknown_fields=True):
+    """Its docstring is its description in the API."""
+
+    ROUTE: ClassVar[str]  # A method and a path, whose `{names}` are fields.
+    NEEDS: ClassVar[Need]
     WAKES: ClassVar[bool] = False  # It sets a run's paid work going.
 
     def perform(self, caller: "Caller") -> T:
@@ -50,7 +63,22 @@ class Caller:
         return self.runtime.kernel
 
     def perform(self, operation: Operation[T]) -> T:
+        self.require(operation.NEEDS, operation.ROUTE, getattr(operation, "run", ""))
+        if operation.WAKES:
+            self.runtime.host()
         return operation.perform(self)
+
+    def require(self, need: Need, what: str, run: str = "") -> None:
+        if need != "gate" and need not in (held := self.me.card.capabilities):
+            why = f"{what} takes the capability {need}, which {self.me.address} lacks."
+            self.refuse(Denied(why, f"It has: {', '.join(held) or 'none'}."), need, run)
+
+    def refuse(self, error: Error, topic: str, run: str = "") -> NoReturn:
+        """Leave a record of `error`, and raise it."""
+        with self.store.read() as txn:
+            run = run if RUNS.get(txn, run) else ""
+        self.kernel.submit(self.me, [Note("refused", topic, error.message, run=run)])
+        raise error
 
     def run(self, prefix: str) -> Run:
         with self.store.read() as txn:
@@ -66,15 +94,32 @@ class Caller:
 
     def reads(self, area: str, run: str, ref: str) -> None:
         """Pass the gate for content of `area`, and leave a record of it."""
-        allowed = self.me.card.may_read(area)
-        self.kernel.submit(self.me, [Note("read" if allowed else "refused", area, "", ref, run)])
-        if not allowed:
-            raise Error(f"The card of {self.me.address} does not let it read {area}.")
+        try:
+            documents.admit(self.me, run, area)
+        except Error as error:
+            self.refuse(error, area, run)
+        self.kernel.submit(self.me, [Note("read", area, "", ref, run)])
 
     def folder(self, name: str, *, exists: bool = True) -> Path:
-        path = Path(name).resolve()
-        if exists and not path.is_dir():
+        if not name.startswith("/") or "\0" in name:
+            raise Error(f"{name!r} is not an absolute path.")
+        path = Path(os.path.realpath(name))
+        if exists and not os.path.isdir(path):
             raise Error(f"There is no folder {name}.")
         if path.is_relative_to(self.runtime.home):
             raise Error(f"{name} is in Folkmoot's own home.", "Name another folder.")
         return path
+
+    @contextmanager
+    def repository(self, name: str) -> Generator[Path]:
+        """A folder, or the home's clone of a git URL, which stays as it is within the block."""
+        if not git.is_url(name) or "\0" in name:
+            yield self.folder(name)
+            return
+        digest = hashlib.sha256(git.without_password(name).encode()).hexdigest()[:16]
+        with _CLONES.setdefault(digest, threading.Lock()):
+            git.fetch(name, clone := self.runtime.home / "clones" / digest)
+            yield clone
+
+
+_CLONES: dict[str, threading.Lock] = {}

@@ -1,31 +1,60 @@
-"""Every operation, by name."""
+"""Every operation, by name and by route."""
 
-from typing import Any
+import re
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any, cast
 
-from . import doctor, folders, meetings, runs, snapshots, starting
-from .base import Operation
+import msgspec
 
-_ALL: list[type[Operation[Any]]] = [
-    starting.StartRun,
-    starting.ResumeRun,
-    runs.ListRuns,
-    runs.ShowRun,
-    runs.ShowSpec,
-    runs.ReadLog,
-    runs.Follow,
-    meetings.ListMeetings,
-    meetings.ShowMeeting,
-    meetings.ShowDiff,
-    meetings.OpenMeeting,
-    meetings.DecideMeeting,
-    snapshots.TakeSnapshot,
-    snapshots.CheckOut,
-    snapshots.TraceSnapshot,
-    snapshots.DiffSnapshots,
-    snapshots.ShowTree,
-    folders.Apply,
-    folders.RunTool,
-    folders.Trust,
-    doctor.Doctor,
-]
-OPERATIONS = {operation.__name__: operation for operation in _ALL}
+from ...actors.kernel.ledger import new_id
+from ...actors.kernel.records import Registration
+from ...storage.errors import Error, NotFound
+from ..assembly import Runtime
+from . import agents, doctor, folders, meetings, messages, people, runs, snapshots, starting
+from .base import Caller, Operation
+
+Kind = type[Operation[Any]]
+
+
+def _within(module: ModuleType) -> list[Kind]:
+    classes = (found for found in vars(module).values() if isinstance(found, type))
+    own = (kind for kind in classes if kind.__module__ == module.__name__)
+    return [cast(Kind, kind) for kind in own if issubclass(kind, Operation)]
+
+
+_MODULES = (starting, runs, meetings, snapshots, folders, doctor, agents, messages, people)
+OPERATIONS = {kind.__name__: kind for module in _MODULES for kind in _within(module)}
+
+
+def route_of(kind: Kind) -> tuple[str, str, list[str]]:
+    """Its method, its path, and the fields that the path holds."""
+    method, path = kind.ROUTE.split()
+    return method, path, re.findall(r"{(\w+)}", path)
+
+
+def build(kind: Kind, fields: Mapping[str, object], *, strict: bool) -> Operation[Any]:
+    """Unless `strict`, numbers and booleans may come as text, as in a query."""
+    try:
+        return msgspec.convert(fields, kind, strict=strict)
+    except msgspec.ValidationError as error:
+        named = route_of(kind)[2]
+        takes = (
+            field.name + "?" * (not field.required)
+            for field in msgspec.structs.fields(kind)
+            if field.name not in named
+        )
+        hint = f"{kind.ROUTE} takes: {', '.join(takes) or 'nothing more'}."
+        raise Error(f"{str(error)[:500].replace('`$.', '`')}.", hint) from error
+
+
+def answer_get(runtime: Runtime, me: Registration, path: str, query: Mapping[str, object]) -> Any:
+    """For a plugin, in its own thread."""
+    for kind in OPERATIONS.values():
+        method, template, _ = route_of(kind)
+        found = re.fullmatch(re.sub(r"{(\w+)}", r"(?P<\1>[^/]+)", template), path)
+        if found and method == "GET":
+            operation = build(kind, {**query, **found.groupdict()}, strict=False)
+            result = Caller(runtime, me, new_id()).perform(operation)
+            return msgspec.json.decode(msgspec.json.encode(result))
+    raise NotFound(f"There is no route GET {path}.", "Give a query as keyword arguments.")

@@ -36,6 +36,8 @@ class Diagnosis(msgspec.Struct, frozen=True):
 class Doctor(Operation[Diagnosis], frozen=True):
     """Check the store, git, the settings, the sandbox, pytest and the model. No model is called."""
 
+    ROUTE = "POST /api/doctor"
+    NEEDS = "manage"
     repo: str
     choices: Choices = Choices()
 
@@ -45,7 +47,7 @@ class Doctor(Operation[Diagnosis], frozen=True):
 
         def settings() -> str:
             nonlocal setup
-            setup = configure(caller, repo, self.choices)[0]
+            setup = configure(caller, repo, self.choices).setup
             return "valid"
 
         def store() -> str:

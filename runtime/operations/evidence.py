@@ -5,7 +5,7 @@ import msgspec
 from ...actors.agents.messages import ACTIVITY
 from ...actors.agents.reports import Spec
 from ...actors.kernel.documents import load
-from ...actors.meetings.records import Decision, Meeting
+from ...actors.meetings.records import NOTES, Decision, Meeting, Remark
 from ...actors.runs.records import RUNS, Branch, Run
 from ...actors.testing.records import Failure, Suite, Verdict
 from ...storage import git, trees
@@ -49,6 +49,7 @@ class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
     recommended: str | None
     grounds: str
     invited: list[str]
+    notes: list[Remark]
     decisions: list[Decision]
 
 
@@ -58,6 +59,7 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
     suite = load(store, run.grounds.suite, Suite) if run.grounds.suite else Suite()
     with store.read() as txn:
         activities = ACTIVITY.values(txn, f"{run.id}|")
+        notes = NOTES.values(txn, f"{meeting.id}|")
         now = RUNS.find(txn, run.id, "run")
     for branch in run.branches.values() if meeting.closed is None else ():
         branch.abandoned = now.branches[branch.id].abandoned
@@ -92,6 +94,7 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         recommended=recommended,
         grounds=grounds,
         invited=meeting.invited,
+        notes=notes,
         decisions=meeting.decisions,
     )
 

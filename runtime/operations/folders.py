@@ -1,11 +1,13 @@
 """Operations on a person's own directory: applying, using a tool, and trusting its settings."""
 
+import json
 import os
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from ...actors.desk.errands import Deliver, Delivered, Form, UseTool
+from ...actors.desk.errands import Deliver, Delivered, Export, Form, UseTool
 from ...actors.kernel.instructions import Note, Put
 from ...actors.tools.base import Result, parse
 from ...actors.tools.toolbox import TOOLS, RunCommand
@@ -18,6 +20,8 @@ from .starting import configure, lent
 class Apply(Operation[Delivered], frozen=True):
     """Bring a run's accepted work into its directory, onto a git branch, or out as a patch."""
 
+    ROUTE = "POST /api/runs/{run}/apply"
+    NEEDS = "manage"
     run: str
     form: Form = "files"
     branch: str = ""
@@ -28,12 +32,28 @@ class Apply(Operation[Delivered], frozen=True):
         return caller.errand(Deliver(run, self.form, self.branch, self.dry_run), Delivered, run)
 
 
+class ExportPatch(Operation[Delivered], frozen=True):
+    """Give a run's accepted work, with its blind tests, as a patch for `git apply`."""
+
+    ROUTE = "GET /api/runs/{run}/patch"
+    NEEDS = "view"
+    run: str
+
+    def perform(self, caller: Caller) -> Delivered:
+        run = caller.run(self.run)
+        for area in ("code", "tests"):
+            caller.reads(area, run.id, run.accepted)
+        return caller.errand(Export(run.id), Delivered, run.id)
+
+
 class RunTool(Operation[Result], frozen=True):
     """Use an agent's tool, with a folder as the workspace."""
 
+    ROUTE = "POST /api/tools/{name}"
+    NEEDS = "manage"
     name: str
     dir: str
-    args: str = "{}"  # JSON.
+    args: dict[str, Any] | str = {}  # Or their JSON.
     choices: Choices = Choices()
 
     def perform(self, caller: Caller) -> Result:
@@ -43,17 +63,16 @@ class RunTool(Operation[Result], frozen=True):
         ]
         if self.name not in mine:
             raise Error(f"There is no tool {self.name!r} for you.", f"Yours: {', '.join(mine)}.")
+        args = self.args if isinstance(self.args, str) else json.dumps(self.args)
         try:
-            parse(TOOLS[self.name], self.args)
+            parse(TOOLS[self.name], args)
         except Error as error:
             return Result(False, str(error))
         # Only a command depends on the settings, so a file tool can mend a broken folkmoot.toml.
         choices = self.choices if self.name == RunCommand.NAME else Choices(files=False)
-        setup, _ = configure(caller, folder, choices)
+        setup = configure(caller, folder, choices).setup
         setup = replace(setup, lent=lent(setup, os.listdir(bytes(folder))))
-        return caller.errand(
-            UseTool(self.name, caller.store.put(self.args.encode()), setup), Result
-        )
+        return caller.errand(UseTool(self.name, caller.store.put(args.encode()), setup), Result)
 
 
 class Trusted(msgspec.Struct, frozen=True):
@@ -66,12 +85,15 @@ class Trusted(msgspec.Struct, frozen=True):
 class Trust(Operation[Trusted], frozen=True):
     """Approve the present content of a repository's folkmoot.toml."""
 
+    ROUTE = "POST /api/trust"
+    NEEDS = "manage"
     repo: str
     dry_run: bool = False
     digest: str = ""  # What was shown to the person. Anything else is refused.
 
     def perform(self, caller: Caller) -> Trusted:
-        file = SettingsFile.read(caller.folder(self.repo))
+        with caller.repository(self.repo) as folder:
+            file = SettingsFile.read(folder)
         if not file.path.exists():
             raise Error(f"There is no {file.path}.")
         digest = file.digest()

@@ -5,13 +5,13 @@ from typing import Annotated
 import msgspec
 
 from ...actors.kernel import documents
-from ...actors.meetings.records import MEETINGS, Decide, Decided, Meeting, Verb
+from ...actors.meetings.records import MEETINGS, AddNote, Decide, Decided, Meeting, Remark, Verb
 from ...actors.runs.messages import CallMeeting
 from ...actors.runs.records import RUNS, Run
 from ...actors.testing.records import Suite
 from ...storage import git, trees
 from ...storage.database import Txn
-from ...storage.errors import Error
+from ...storage.errors import Conflict, Error
 from ...storage.snapshots import SNAPSHOTS
 from .base import Caller, Operation
 from .evidence import MeetingView, meeting_view
@@ -21,20 +21,22 @@ MAX_PROMPT = 20_000
 
 
 def find_meeting(caller: Caller, prefix: str) -> Meeting:
-    """A run's id stands for its open meeting."""
+    """A run's id stands for its latest meeting."""
     with caller.store.read() as txn:
         try:
             return MEETINGS.find(txn, prefix, "meeting")
         except Error:
             runs = RUNS.values(txn, prefix.lower()) if prefix else []
-            if len(runs) != 1 or not runs[0].meeting:
+            if len(runs) != 1 or not runs[0].last_meeting:
                 raise
-            return MEETINGS.find(txn, runs[0].meeting, "meeting")
+            return MEETINGS.find(txn, runs[0].last_meeting, "meeting")
 
 
 class ListMeetings(Paged[Meeting], frozen=True, kw_only=True):
     """List meetings, newest first."""
 
+    ROUTE = "GET /api/meetings"
+    NEEDS = "view"
     open: bool = False  # Only the open ones.
 
     def perform(self, caller: Caller) -> Page[Meeting]:
@@ -46,6 +48,8 @@ class ListMeetings(Paged[Meeting], frozen=True, kw_only=True):
 class ShowMeeting(Operation[MeetingView], frozen=True):
     """Show a meeting's evidence, as it was frozen, and its decisions."""
 
+    ROUTE = "GET /api/meetings/{meeting}"
+    NEEDS = "view"
     meeting: str
 
     def perform(self, caller: Caller) -> MeetingView:
@@ -62,6 +66,8 @@ class Patch(msgspec.Struct, frozen=True):
 class ShowDiff(Operation[Patch], frozen=True):
     """Show what a branch, or `tests`, changes in the starting snapshot."""
 
+    ROUTE = "GET /api/meetings/{meeting}/diff"
+    NEEDS = "view"
     meeting: str
     target: str
 
@@ -86,12 +92,14 @@ class ShowDiff(Operation[Patch], frozen=True):
 class OpenMeeting(Operation[MeetingView], frozen=True):
     """Open a meeting on a run that is suspended or aborted."""
 
+    ROUTE = "POST /api/meetings"
+    NEEDS = "decide"
     run: str
 
     def perform(self, caller: Caller) -> MeetingView:
         run = caller.run(self.run)
         if run.state not in ("suspended", "aborted", "meeting"):
-            raise Error(f"Run {run.id} is still at work.", "It opens a meeting when it stops.")
+            raise Conflict(f"Run {run.id} is still at work.", "It opens a meeting when it stops.")
         caller.ask("@manager", CallMeeting(), run.id)
 
         def opened(txn: Txn) -> str | None:
@@ -99,6 +107,28 @@ class OpenMeeting(Operation[MeetingView], frozen=True):
             return None if now.convening else now.meeting
 
         return ShowMeeting(caller.kernel.wait(opened) or "").perform(caller)
+
+
+class NoteInMeeting(Operation[Remark], frozen=True):
+    """Leave a note in a meeting, on a line of a branch's file if one is named."""
+
+    ROUTE = "POST /api/meetings/{meeting}/notes"
+    NEEDS = "note"
+    meeting: str
+    text: str
+    branch: str = ""
+    path: str = ""
+    line: Annotated[int, msgspec.Meta(ge=0, le=10**9)] = 0
+
+    def perform(self, caller: Caller) -> Remark:
+        meeting, branch = find_meeting(caller, self.meeting), self.branch.lower()
+        names = (*caller.run(meeting.run).branches, "tests")
+        if branch and branch not in names:
+            raise Error(f"There is no branch {branch!r}.", f"Name one of: {', '.join(names)}.")
+        if not self.text.strip():
+            raise Error("The note is empty.")
+        note = AddNote(meeting.id, self.text, branch, self.path, self.line)
+        return caller.ask("@chair", note, meeting.run).open(Remark)
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -113,6 +143,8 @@ class Outcome(msgspec.Struct, frozen=True):
 class DecideMeeting(Operation[Outcome], frozen=True):
     """Take a decision in a meeting."""
 
+    ROUTE = "POST /api/meetings/{meeting}/decisions"
+    NEEDS = "decide"
     WAKES = True
     meeting: str
     decision: Verb

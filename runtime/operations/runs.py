@@ -1,21 +1,27 @@
 """Looking at runs: their state, their audit trail, and what is happening now."""
 
+from typing import Annotated
+
 import msgspec
 
 from ...actors.kernel import documents
 from ...actors.kernel.envelope import Notice, topic_of
-from ...actors.kernel.kernel import has_work, trail
+from ...actors.kernel.kernel import trail
 from ...actors.kernel.records import Audit
+from ...actors.kernel.seats import has_work
 from ...actors.runs.records import RUNS, WORKING
 from ...storage.database import Txn
 from ...storage.errors import Error
-from .base import Caller, Operation
+from .base import Caller, Operation, Wait
 from .paging import Page, Paged, page
 from .views import RunView, run_view
 
 
 class ListRuns(Paged[RunView], frozen=True):
     """List the runs, newest first."""
+
+    ROUTE = "GET /api/runs"
+    NEEDS = "view"
 
     def perform(self, caller: Caller) -> Page[RunView]:
         with caller.store.read() as txn:
@@ -26,6 +32,8 @@ class ListRuns(Paged[RunView], frozen=True):
 class ShowRun(Operation[RunView], frozen=True):
     """Show a run's state, branches, agents and spend."""
 
+    ROUTE = "GET /api/runs/{run}"
+    NEEDS = "view"
     run: str
 
     def perform(self, caller: Caller) -> RunView:
@@ -40,6 +48,8 @@ class SpecText(msgspec.Struct, frozen=True):
 class ShowSpec(Operation[SpecText], frozen=True):
     """Show a run's spec."""
 
+    ROUTE = "GET /api/runs/{run}/spec"
+    NEEDS = "view"
     run: str
 
     def perform(self, caller: Caller) -> SpecText:
@@ -53,14 +63,29 @@ class ShowSpec(Operation[SpecText], frozen=True):
 class ReadLog(Paged[Audit], frozen=True, kw_only=True):
     """Read a run's audit trail, oldest first."""
 
+    ROUTE = "GET /api/runs/{run}/log"
+    NEEDS = "view"
     run: str
 
     def perform(self, caller: Caller) -> Page[Audit]:
-        run = caller.run(self.run)
-        with caller.store.read() as txn:
-            audits = trail(txn, run.id, int(self.start or 0), self.limit + 1)
-        more = len(audits) > self.limit
-        return Page(audits[: self.limit], str(audits[-2].number) if more else None)
+        return _log(caller, caller.run(self.run).id, self)
+
+
+class ReadAudit(Paged[Audit], frozen=True, kw_only=True):
+    """Read the whole audit trail, oldest first."""
+
+    ROUTE = "GET /api/log"
+    NEEDS = "view"
+
+    def perform(self, caller: Caller) -> Page[Audit]:
+        return _log(caller, "", self)
+
+
+def _log(caller: Caller, run: str, asked: Paged[Audit]) -> Page[Audit]:
+    with caller.store.read() as txn:
+        audits = trail(txn, run, max(int(asked.start or 0), 0), asked.limit + 1)
+    more = len(audits) > asked.limit
+    return Page(audits[: asked.limit], str(audits[-2].number) if more else None)
 
 
 class Progress(msgspec.Struct, frozen=True):
@@ -71,15 +96,17 @@ class Progress(msgspec.Struct, frozen=True):
 
 
 class Follow(Operation[Progress], frozen=True):
-    """Keep a run going, and wait up to `wait` seconds for news of it after `cursor`."""
+    """Wait for a run to need a person or, with a `cursor`, for any news after that."""
 
+    ROUTE = "GET /api/runs/{run}/follow"
+    NEEDS = "view"
     WAKES = True
     run: str
-    cursor: int = -1  # By default, from now.
-    wait: float = 5
+    cursor: Annotated[int, msgspec.Meta(ge=0, lt=10**15)] | None = None
+    wait: Wait = 30
 
     def perform(self, caller: Caller) -> Progress:
-        id, cursor, notices = caller.run(self.run).id, max(self.cursor, 0), list[str]()
+        id, cursor, notices = caller.run(self.run).id, self.cursor or 0, list[str]()
         caller.kernel.wake(id)
 
         def look(txn: Txn) -> bool:
@@ -90,8 +117,9 @@ class Follow(Operation[Progress], frozen=True):
                 notices.extend(a.summary for a in told if a.recipient == caller.me.address)
             return RUNS.find(txn, id, "run").state not in WORKING or not has_work(txn, id)
 
-        caller.kernel.wait(lambda txn: look(txn) or bool(notices) or None, self.wait)
+        news = self.cursor is not None
+        caller.kernel.poll(lambda txn: look(txn) or (news and bool(notices)) or None, self.wait)
         with caller.store.read() as txn:
             settled = look(txn)
             view = run_view(txn, caller.kernel, RUNS.find(txn, id, "run"))
-        return Progress(view, notices if self.cursor >= 0 else [], cursor, settled)
+        return Progress(view, notices if news else [], cursor, settled)

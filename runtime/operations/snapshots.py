@@ -8,7 +8,9 @@ from ...storage.contexts import Message
 from ...storage.database import Txn
 from ...storage.snapshots import SNAPSHOTS, Snapshot
 from ...storage.store import Store
+from ...storage.text import shown
 from .base import Caller, Operation
+from .paging import Page, Paged, page
 from .views import BranchView, run_view
 
 
@@ -19,7 +21,7 @@ def area_of(snapshot: Snapshot) -> str:
     return by_author.get(snapshot.author.partition("/")[0], "start")
 
 
-def _open(caller: Caller, prefix: str) -> Snapshot:
+def open_snapshot(caller: Caller, prefix: str) -> Snapshot:
     with caller.store.read() as txn:
         snapshot = SNAPSHOTS.find(txn, prefix, "snapshot")
     caller.reads(area_of(snapshot), snapshot.run, snapshot.id)
@@ -29,20 +31,56 @@ def _open(caller: Caller, prefix: str) -> Snapshot:
 class TakeSnapshot(Operation[Taken], frozen=True):
     """Take a snapshot of a folder."""
 
+    ROUTE = "POST /api/snapshots"
+    NEEDS = "manage"
     dir: str
 
     def perform(self, caller: Caller) -> Taken:
         return caller.errand(Take(str(caller.folder(self.dir)), caller.me.address), Taken)
 
 
+class ListSnapshots(Paged[Snapshot], frozen=True, kw_only=True):
+    """List snapshots, newest first."""
+
+    ROUTE = "GET /api/snapshots"
+    NEEDS = "view"
+
+    def perform(self, caller: Caller) -> Page[Snapshot]:
+        with caller.store.read() as txn:
+            found = (s for _, s in SNAPSHOTS.items(txn) if caller.me.card.may_read(area_of(s)))
+            return Page(*page(self, found, lambda snapshot: -snapshot.time))
+
+
+class Contents(msgspec.Struct, frozen=True):
+    snapshot: Snapshot
+    files: list[str]
+
+
+class ShowSnapshot(Operation[Contents], frozen=True):
+    """Show a snapshot and its paths. `/api/content` gives a file."""
+
+    ROUTE = "GET /api/snapshots/{snapshot}"
+    NEEDS = "view"
+    snapshot: str
+
+    def perform(self, caller: Caller) -> Contents:
+        snapshot = open_snapshot(caller, self.snapshot)
+        return Contents(snapshot, list(map(shown, trees.files(caller.store, snapshot.tree))))
+
+
 class CheckOut(Operation[CheckedOut], frozen=True):
     """Write a snapshot's files into a new or empty folder."""
 
+    ROUTE = "POST /api/snapshots/{snapshot}/checkout"
+    NEEDS = "manage"
     snapshot: str
     dir: str
 
     def perform(self, caller: Caller) -> CheckedOut:
-        snapshot, folder = _open(caller, self.snapshot), caller.folder(self.dir, exists=False)
+        snapshot, folder = (
+            open_snapshot(caller, self.snapshot),
+            caller.folder(self.dir, exists=False),
+        )
         return caller.errand(Checkout(snapshot.tree, str(folder)), CheckedOut, snapshot.run)
 
 
@@ -74,10 +112,12 @@ class Trace(msgspec.Struct, frozen=True):
 class TraceSnapshot(Operation[Trace], frozen=True):
     """Show the chain of thought from the root to a snapshot."""
 
+    ROUTE = "GET /api/snapshots/{snapshot}/trace"
+    NEEDS = "view"
     snapshot: str
 
     def perform(self, caller: Caller) -> Trace:
-        snapshot = _open(caller, self.snapshot)
+        snapshot = open_snapshot(caller, self.snapshot)
         with caller.store.read() as txn:
             return Trace(_steps(caller.store, txn, snapshot))
 
@@ -95,12 +135,18 @@ class Difference(msgspec.Struct, frozen=True):
 class DiffSnapshots(Operation[Difference], frozen=True):
     """Compare two snapshots, in files and in reasoning."""
 
-    a: str
-    b: str
+    ROUTE = "GET /api/snapshots/{snapshot}/diff/{other}"
+    NEEDS = "view"
+    snapshot: str
+    other: str
     patch: bool = False
 
     def perform(self, caller: Caller) -> Difference:
-        store, a, b = caller.store, _open(caller, self.a), _open(caller, self.b)
+        store, a, b = (
+            caller.store,
+            open_snapshot(caller, self.snapshot),
+            open_snapshot(caller, self.other),
+        )
         changes = list(trees.diff(store, a.tree, b.tree))
         files = trees.summarise(changes)
         patch = git.patch(store, changes).decode(errors="replace") if self.patch else ""
@@ -121,6 +167,8 @@ class SnapshotTree(msgspec.Struct, frozen=True):
 class ShowTree(Operation[SnapshotTree], frozen=True):
     """Show a run's snapshot tree."""
 
+    ROUTE = "GET /api/runs/{run}/tree"
+    NEEDS = "view"
     run: str
 
     def perform(self, caller: Caller) -> SnapshotTree:

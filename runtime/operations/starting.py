@@ -1,8 +1,9 @@
 """Starting a run, and taking one up again."""
 
 import fnmatch
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from ...actors.kernel.envelope import Priority
 from ...actors.kernel.instructions import Instruction, Put, Send, Spawn
 from ...actors.meetings import chair
 from ...actors.models import catalog
+from ...actors.plugins import loading
 from ...actors.runs import manager
 from ...actors.runs.messages import Begin, Proceed
 from ...actors.settings import SETUPS, Setup
@@ -23,8 +25,9 @@ from ...storage.scan import Skipped, scan
 from ...storage.snapshots import snapshot_id
 from ...storage.text import headline, shown
 from .. import cards, settings
-from ..settings import Choices
+from ..settings import Choices, Plugin
 from .base import Caller, Operation
+from .meetings import MAX_PROMPT
 
 MAX_REQUIREMENT = 200_000
 ROLES = ("pm", "coder", "tester")
@@ -36,15 +39,25 @@ class Started(msgspec.Struct, frozen=True):
     run: str
     model: str
     sandboxed: bool
+    served: bool  # A service carries it out, so it goes on without its caller.
     skipped: list[Skipped] = []
 
 
-def configure(caller: Caller, repo: Path, choices: Choices) -> tuple[Setup, dict[str, Card]]:
-    found, chosen = settings.load(caller.store, caller.runtime.home, repo, choices)
+class Configured(NamedTuple):
+    setup: Setup
+    team: dict[str, Card]
+    agents: tuple[Plugin, ...]
+
+
+def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Configured:
+    choices = own.over(caller.runtime.defaults)
+    found, chosen = settings.load(caller.store, caller.runtime.home, repo, choices, origin)
     if strangers := chosen.keys() - set(ROLES):
         raise Error(f"A run has no role {min(strangers)!r}.", f"Its roles: {', '.join(ROLES)}.")
     setup = Setup(
         repo=str(repo),
+        origin=origin,
+        hooks=found.hooks,
         model=found.model,
         models=found.models,
         limits=found.limits,
@@ -53,13 +66,18 @@ def configure(caller: Caller, repo: Path, choices: Choices) -> tuple[Setup, dict
         endpoints=choices.endpoints,
         chosen=msgspec.json.encode(choices),
     )
-    return setup, {role: cards.shipped(role) for role in (*ROLES, "branch")} | chosen
+    team = {role: cards.shipped(role) for role in (*ROLES, "branch")} | chosen
+    return Configured(setup, team, found.agents)
 
 
-def _ready(setup: Setup, team: dict[str, Card]) -> None:
-    if not all(team[role].model or setup.model for role in ROLES):
+def _ready(caller: Caller, setup: Setup, team: dict[str, Card], agents: Sequence[Plugin]) -> None:
+    if not all(team[role].model or team[role].plugin or setup.model for role in ROLES):
         raise Error("No model is named, and no provider's key is set.", catalog.WAYS)
     sandbox.require(setup)
+    for source in filter(None, (card.plugin for card in team.values())):
+        loading.agent_class(source)
+    with caller.runtime.managing:
+        caller.runtime.roster.welcome(agents, setup.hooks)
 
 
 def lent(setup: Setup, paths: list[bytes]) -> tuple[str, ...]:
@@ -73,9 +91,12 @@ def lent(setup: Setup, paths: list[bytes]) -> tuple[str, ...]:
 class StartRun(Operation[Started], frozen=True):
     """Start a run on a requirement."""
 
+    ROUTE = "POST /api/runs"
+    NEEDS = "manage"
     WAKES = True
     requirement: str
-    repo: str
+    repo: Annotated[str, msgspec.Meta(description="An absolute path, or a git URL[#REF].")]
+    model: str = ""
     kind: Literal["", "change", "refactor", "docs"] = ""
     confirm: bool = False
     record: str = ""
@@ -87,16 +108,21 @@ class StartRun(Operation[Started], frozen=True):
             raise Error("The requirement is empty.", "Say what should be built.")
         if len(text) > MAX_REQUIREMENT:
             raise Error(f"A requirement has at most {MAX_REQUIREMENT:,} characters.")
-        store, repo = caller.store, caller.folder(self.repo)
-        setup, team = configure(caller, repo, self.choices)
-        _ready(setup, team)
-        found = scan(
-            store,
-            repo,
-            home=caller.runtime.home,
-            ask_git=True,
-            also_ignore=lambda path: path.rpartition(b"/")[2] in CLUTTER,
-        )
+        if self.record and (not self.record.startswith("/") or "\0" in self.record):
+            raise Error(f"{self.record!r} is not an absolute path.")
+        store, origin = caller.store, git.without_password(self.repo) * git.is_url(self.repo)
+        choices = Choices({"model": self.model}).over(self.choices) if self.model else self.choices
+        with caller.repository(self.repo) as repo:
+            setup, team, agents = configure(caller, repo, choices, origin)
+            _ready(caller, setup, team, agents)
+            head = git.head(repo)
+            found = scan(
+                store,
+                repo,
+                home=caller.runtime.home,
+                ask_git=True,
+                also_ignore=lambda path: path.rpartition(b"/")[2] in CLUTTER,
+            )
         setup = replace(
             setup, confirm=self.confirm, record=self.record, lent=lent(setup, found.ignored)
         )
@@ -105,7 +131,7 @@ class StartRun(Operation[Started], frozen=True):
         begin = Begin(
             title=title,
             tree=found.tree,
-            head=git.head(repo),
+            head=head,
             kind=self.kind,
             setup=setup,
             cards=team,
@@ -119,12 +145,16 @@ class StartRun(Operation[Started], frozen=True):
         caller.kernel.submit(caller.me, [*cast, send], caller.key)
         caller.kernel.wake(run)
         caller.kernel.ask(caller.me, send)
-        return Started(run, setup.model, setup.sandbox.enabled, found.skipped)
+        return Started(
+            run, setup.model, setup.sandbox.enabled, bool(caller.runtime.url), found.skipped
+        )
 
 
 class ResumeRun(Operation[Started], frozen=True):
     """Carry on after a pause or an interruption, with the settings as they are now."""
 
+    ROUTE = "POST /api/runs/{run}/resume"
+    NEEDS = "manage"
     WAKES = True
     run: str
     objection: str = ""  # Sends a spec that awaits confirmation back to the pm.
@@ -132,10 +162,12 @@ class ResumeRun(Operation[Started], frozen=True):
     choices: Choices = Choices()
 
     def perform(self, caller: Caller) -> Started:
+        if len(self.objection) > MAX_PROMPT:
+            raise Error(f"An objection has at most {MAX_PROMPT:,} characters.")
         run = caller.run(self.run)
         was = run.setup
         choices = self.choices.over(msgspec.json.decode(was.chosen, type=Choices))
-        setup, team = configure(caller, Path(was.repo), choices)
+        setup, team, agents = configure(caller, Path(was.repo), choices, was.origin)
         setup = replace(
             setup,
             model=setup.model or was.model,
@@ -144,7 +176,7 @@ class ResumeRun(Operation[Started], frozen=True):
             lent=was.lent,
             limits=replace(setup.limits, tokens=max(setup.limits.tokens, run.granted)),
         )
-        _ready(setup, team)
+        _ready(caller, setup, team, agents)
         proceed = Proceed(setup=setup, cards=team, objection=self.objection)
         send = Send("@manager", proceed, priority=Priority.CRITICAL, run=run.id, id=caller.key)
         # The settings go in first, for the steps that were cut off and start again on waking.
@@ -152,4 +184,4 @@ class ResumeRun(Operation[Started], frozen=True):
         caller.kernel.redeliver(run.id)
         caller.kernel.wake(run.id)
         caller.kernel.ask(caller.me, send)
-        return Started(run.id, setup.model, setup.sandbox.enabled)
+        return Started(run.id, setup.model, setup.sandbox.enabled, bool(caller.runtime.url))

@@ -55,6 +55,7 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     model: str
     replayed: bool
     interrupted: bool  # It has work to do, and no process is doing it.
+    queued: bool  # It waits for other runs to make room.
     error: str  # Why it is paused.
     awaits_confirmation: bool
     accepted: str | None
@@ -106,12 +107,13 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
         branches=[branch_view(branch, activities) for branch in run.branches.values()],
         agents=agents,
         title=run.title,
-        repo=run.setup.repo,
+        repo=run.setup.origin or run.setup.repo,
         kind=run.kind,
         created=run.created,
         model=run.setup.model,
         replayed=any(model.startswith("replay:") for model in models),
         interrupted=run.state in WORKING and not kernel.is_awake(run.id),
+        queued=kernel.is_queued(run.id),
         error=run.error,
         awaits_confirmation=run.state == "checkpoint" and not run.error,
         accepted=run.accepted or None,

@@ -85,7 +85,7 @@ def test_markup_and_escapes_are_shown_as_text(fm):
     ],
 )
 def test_bad_input_is_one_error_that_names_its_cause(fm, arguments, cause):
-    assert cause in fm(*arguments, status=1)["error"]
+    assert cause in fm(*arguments, status=1)["detail"]
     assert fm("status")["items"] == []
 
 

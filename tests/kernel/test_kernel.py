@@ -10,10 +10,11 @@ from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.effects import Effect
 from folkmoot.actors.kernel.envelope import Body, Escalation, Failed, Priority, Refusal, Refused
 from folkmoot.actors.kernel.instructions import Cancel, Join, Remind, Send, Spawn, Start, answer
-from folkmoot.actors.kernel.kernel import Kernel, has_work
+from folkmoot.actors.kernel.kernel import Kernel
 from folkmoot.actors.kernel.records import Registration
+from folkmoot.actors.kernel.seats import has_work
 from folkmoot.actors.kernel.supervision import Limits
-from folkmoot.storage.errors import StoreError
+from folkmoot.storage.errors import Error, StoreError
 
 FREE = Card("free", sends={"*": ("*",)}, capabilities=("spawn", "convene"))
 
@@ -169,7 +170,7 @@ def test_a_group_reaches_its_members_of_the_moment(world):
 def test_a_full_mailbox_refuses_requests_and_admits_replies(world):
     world.boot(wake=False, mailbox=2)
     world.tell("a", "1", "2")
-    with pytest.raises(Refusal, match="is full"):
+    with pytest.raises(Error, match="is full"):
         world.kernel.ask(world.me, Send("a", Say("3")))
     world.tell("a", "reply", answers="earlier")
     world.kernel.wake("")

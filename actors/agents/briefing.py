@@ -1,0 +1,41 @@
+"""How any agent, built in or a plugin, takes up an assignment."""
+
+from typing import NamedTuple
+
+from ...storage import contexts
+from ...storage.contexts import Message
+from ...storage.store import Store
+from ..kernel import documents
+from ..kernel.instructions import Note
+from ..kernel.records import Registration
+from . import prompts
+from .messages import Activity, Assign
+
+
+class Brief(NamedTuple):
+    prompt: str
+    values: dict[str, str]
+    reads: list[Note]
+
+
+def take_up(store: Store, me: Registration, assign: Assign, shown: Activity) -> Brief:
+    """Move `shown` to the assignment's files and context, and add the task to that context."""
+    values, reads = dict(assign.values), list[Note]()
+    for name, ref in assign.documents.items():
+        values[name], read = documents.pull(store, me, ref, str)
+        reads.append(read)
+    shown.tree = shown.tree if assign.tree is None else assign.tree
+    context = shown.context if assign.context is None else assign.context
+    context = closed(store, context, "Interrupted, outcome unknown.")
+    workspace = "" if context else prompts.workspace(store, shown.tree)
+    prompt = prompts.prompt(assign.task, values | {"workspace": workspace})
+    shown.context = contexts.extend(store, context, Message("user", prompt, brief=True))
+    return Brief(prompt, values, reads)
+
+
+def closed(store: Store, context: str, result: str) -> str:
+    """A provider refuses a history in which a call has no result."""
+    for call in contexts.unanswered(store, context):
+        message = Message("tool", result, answers=call.id, failed=True)
+        context = contexts.extend(store, context, message)
+    return context

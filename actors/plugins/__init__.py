@@ -1,0 +1,1 @@
+"""Other people's code in the runtime: agents and hooks."""

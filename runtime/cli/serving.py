@@ -1,0 +1,138 @@
+"""`folkmoot serve` and `folkmoot user`."""
+
+import os
+import time
+from typing import Any, get_args
+
+import click
+
+from ...storage.errors import Conflict
+from .. import cards, identity, logs
+from ..identity import HUMAN, USERS, Level
+from ..logs import log
+from ..operations.paging import Page
+from ..operations.people import AddUser, Issued, ListUsers, RemoveUser, RenewToken, WhoAmI
+from ..ownership import Owner
+from ..settings import load
+from . import drawing
+from .options import choices_from, setting_options
+from .terminal import Terminal, command, plain
+
+SHORT_TOKEN = 20
+
+
+def _take_home(terminal: Terminal) -> Owner:
+    """A command that holds the home gives it up when it ends."""
+    told = False
+    while not (owner := terminal.link.own()):
+        if url := terminal.link.call(WhoAmI()).service:
+            raise Conflict(f"{terminal.link.home} is served already, at {url}.")
+        if not told:
+            log.info("Waiting for the command that holds the home to end")
+        told = True
+        time.sleep(0.2)
+    return owner
+
+
+@click.command()
+@click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
+@click.option("--port", type=click.IntRange(0, 65535), help="0 takes a free one.  [default: 8083]")
+@setting_options
+@command
+def serve(terminal: Terminal, host: str | None, port: int | None, **chosen: Any) -> None:
+    """Run the service until SIGTERM or Ctrl-C. It takes up every run that has work left."""
+    import prometheus_client
+
+    from ..http import server
+    from ..http.guard import Guard
+    from ..metrics import Metrics
+
+    terminal.remote = None
+    logs.to_standard_error()
+    defaults = choices_from(terminal, **chosen)
+    given = {"host": host, "port": port}
+    defaults.flags["service"] = {name: value for name, value in given.items() if value is not None}
+    owner = _take_home(terminal)
+    runtime = owner.runtime
+    settings = load(runtime.store, runtime.home, runtime.home, defaults)[0]
+    listener, url = server.listen(settings.service.host, settings.service.port)
+    runtime.url, runtime.defaults, owner.hosts_runs = url, defaults, True
+
+    me = runtime.kernel.person(identity.local_person(), cards.shipped("owner"))
+    token, made = os.environ.get("FOLKMOOT_TOKEN", "").strip(), None
+    with runtime.store.read() as txn:
+        known = USERS.get(txn, name := me.address.removeprefix(HUMAN))
+    if not token and not known:
+        made = terminal.call(AddUser(name, "owner")).token
+    if 0 < len(token) < SHORT_TOKEN:
+        log.warning("FOLKMOOT_TOKEN is short enough to guess")
+
+    prometheus_client.disable_created_metrics()
+    metrics = Metrics(runtime)
+    runtime.kernel.observe(logs.committed)
+    runtime.host()
+    recovered = runtime.recover()
+
+    def ready() -> None:
+        log.info("serving", extra={"facts": {"url": url, "recovered": recovered}})
+        lines = [f"Serving {runtime.home} at {url}"]
+        lines += [f"Your token, shown this once: {made}"] if made else []
+        terminal.result({"url": url, "token": made}, *map(plain, lines))
+
+    guard = Guard(runtime, settings, metrics, me, token)
+    server.serve(runtime, guard, metrics, settings.service.heartbeat, listener, ready)
+    terminal.link.close(
+        lambda: log.info("Letting the steps in flight finish"), settings.service.grace
+    )
+    log.info("stopped")
+
+
+@click.group()
+def user() -> None:
+    """Manage people and their tokens."""
+
+
+def _issued(terminal: Terminal, issued: Issued) -> None:
+    said = f"The token of {issued.name} ({issued.level}), shown this once:\n{issued.token}"
+    terminal.result(issued, plain(said))
+
+
+@user.command()
+@click.argument("name")
+@click.option(
+    "--level",
+    type=click.Choice(get_args(Level), case_sensitive=False),
+    default="viewer",
+    show_default=True,
+)
+@command
+def add(terminal: Terminal, name: str, level: Level) -> None:
+    """Add a person, and print their token."""
+    _issued(terminal, terminal.call(AddUser(name, level)))
+
+
+@user.command()
+@click.argument("name")
+@command
+def token(terminal: Terminal, name: str) -> None:
+    """Print a new token for a person, and revoke the old one."""
+    _issued(terminal, terminal.call(RenewToken(name)))
+
+
+@user.command("list")
+@command
+def list_users(terminal: Terminal) -> None:
+    """List the people."""
+    found = list(terminal.pages(ListUsers()))
+    rows = ((person.name, person.level, drawing.when(person.added)) for person in found)
+    listed = drawing.table("Name", "Level", "Added", rows=rows)
+    terminal.result(Page(found), listed if found else "Nobody has a token yet.")
+
+
+@user.command()
+@click.argument("name")
+@command
+def remove(terminal: Terminal, name: str) -> None:
+    """Remove a person, and revoke their token."""
+    gone = terminal.call(RemoveUser(name))
+    terminal.result(gone, plain(f"{gone.name} is removed."))

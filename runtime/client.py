@@ -1,0 +1,142 @@
+"""A client for the HTTP API, for agents in other processes. The names in `__all__` are public."""
+
+import os
+import secrets
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import msgspec
+
+from ..storage.errors import Error, coded
+
+__all__ = ["Client", "Error", "Message"]
+POLL = 30
+
+
+class Message(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    time: float
+    sender: str
+    kind: str
+    topic: str
+    text: str
+    data: dict[str, Any]
+    ref: str  # For `pull`.
+    run: str
+    answers: str  # The id of the message that it answers.
+
+
+class Client:
+    """`url` and `token` default to FOLKMOOT_URL and FOLKMOOT_TOKEN.
+
+    Once it has reached the service, it waits up to `patience` seconds for it to come back. A
+    refusal raises `Error`, which has a `code`, a `message` and a `hint`.
+    """
+
+    def __init__(self, url: str = "", token: str = "", *, patience: float = 120) -> None:
+        import httpx2  # Slow to import, and most commands need only `Message`.
+
+        self._url = (url or os.environ.get("FOLKMOOT_URL") or "http://127.0.0.1:8083").strip()
+        token = (token or os.environ.get("FOLKMOOT_TOKEN", "")).strip()
+        if not self._url.lower().startswith(("http://", "https://")):
+            raise Error(f"{self._url!r} is not a URL.", "Start it with http:// or https://")
+        if not (token and token.isascii() and token.isprintable()):
+            raise coded("unauthenticated", f"{self._url} needs a token.", "Set FOLKMOOT_TOKEN.")
+        self._http = httpx2.Client(
+            headers={"Authorization": f"Bearer {token}"}, timeout=httpx2.Timeout(None, connect=10)
+        )
+        self._patience = patience
+        self._reached = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def get(self, path: str, **query: Any) -> Any:
+        return self.request("GET", path, query)
+
+    def post(self, path: str, **fields: Any) -> Any:
+        return self.request("POST", path, fields)
+
+    def request(self, method: str, path: str, fields: Mapping[str, Any] | None = None) -> Any:
+        """Every POST has an idempotency key, so that it can be repeated."""
+        import httpx2
+
+        options: dict[str, Any] = {"params": fields}
+        if method == "POST":
+            options = {"json": fields or {}, "headers": {"Idempotency-Key": secrets.token_hex(16)}}
+        since = None
+        while True:
+            try:
+                response = self._http.request(method, self._url.rstrip("/") + path, **options)
+            except (httpx2.TransportError, httpx2.InvalidURL) as error:
+                trouble = f"{self._url} cannot be reached: {error}"
+            else:
+                if response.status_code not in (429, 502, 503):
+                    self._reached = True
+                    return self._read(response.status_code, response.content)
+                self._reached |= response.status_code == 429
+                trouble = f"{self._url} keeps answering {response.status_code}."
+            since = since or time.monotonic()
+            if not self._reached or time.monotonic() - since >= self._patience:
+                raise coded("unavailable", trouble, "Is `folkmoot serve` running there?")
+            time.sleep(0.5)
+
+    def _read(self, status: int, content: bytes) -> Any:
+        try:
+            body = msgspec.json.decode(content)
+            if status >= 300:
+                raise coded(body["error"], body["detail"], body["hint"])
+        except (msgspec.DecodeError, KeyError, TypeError) as error:
+            raise Error(f"{self._url} answered {status}, and not as Folkmoot does.") from error
+        return body
+
+    def receive(self, wait: float = POLL) -> list[Message]:
+        """The mail that is not yet answered or acknowledged, or nothing after `wait` seconds."""
+        return msgspec.convert(self.get("/api/inbox", wait=wait)["items"], list[Message])
+
+    def messages(self) -> Iterator[Message]:
+        """Mail without end. Each is acknowledged when the next is asked for: at least once."""
+        while True:
+            for message in self.receive():
+                yield message
+                self.acknowledge(message)
+
+    def acknowledge(self, *messages: Message) -> None:
+        self.post("/api/inbox/acknowledgements", ids=[message.id for message in messages])
+
+    def reply(self, message: Message, text: str = "", *, ref: str = "", **fields: Any) -> None:
+        self.post(f"/api/inbox/{message.id}/reply", text=text, ref=ref, data=fields)
+
+    def send(
+        self, to: str, text: str = "", *, topic: str = "text", ref: str = "", **fields: Any
+    ) -> str:
+        """Returns the id that a reply will answer."""
+        return self.post("/api/messages", to=to, text=text, topic=topic, ref=ref, data=fields)["id"]
+
+    def ask(self, to: str, text: str, *, wait: float = POLL) -> Message | None:
+        """The answer, or None if there is none within `wait` seconds, which is at most 60."""
+        found = self.post("/api/messages", to=to, text=text, wait=wait)["answer"]
+        if not (answer := msgspec.convert(found, Message) if found else None):
+            return None
+        self.acknowledge(answer)
+        return answer
+
+    def join(self, group: str) -> None:
+        self.post("/api/groups", group=group)
+
+    def leave(self, group: str) -> None:
+        self.post("/api/groups", group=group, leave=True)
+
+    def share(self, content: object, readers: Sequence[str] = ()) -> str:
+        """Store content that is too large for a message, and get a reference to send."""
+        return self.post("/api/content", content=content, readers=list(readers))["ref"]
+
+    def pull(self, ref: str) -> Any:
+        return self.get("/api/content", ref=ref)["content"]

@@ -1,0 +1,127 @@
+"""The routes: one for each operation, and the few that are not operations."""
+
+import functools
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Annotated, Any, cast
+
+import anyio
+import anyio.to_thread
+import msgspec
+import prometheus_client
+from litestar import Litestar, Request, Response, route
+from litestar.handlers import HTTPRouteHandler
+from litestar.response import Stream
+
+from ...storage.errors import Error
+from ..assembly import Runtime
+from ..metrics import Metrics
+from ..operations.base import Caller
+from ..operations.catalog import OPERATIONS, Kind, route_of
+from . import errors, openapi, reading
+from .errors import as_json
+from .guard import Guard
+from .reading import Incoming
+from .streams import Streams
+
+THREADS = 1000  # Long polls hold one each. The guard bounds how many one caller can have.
+Handle = Callable[[Incoming], Awaitable[Response[Any]]]
+
+
+class Filter(msgspec.Struct, forbid_unknown_fields=True):
+    after: Annotated[int, msgspec.Meta(ge=0, lt=10**15)] | None = None
+    run: str = ""
+    type: Annotated[str, msgspec.Meta(max_length=500)] = "*"
+
+
+class Api:
+    """Made in the event loop."""
+
+    def __init__(self, runtime: Runtime, guard: Guard, metrics: Metrics, heartbeat: float) -> None:
+        self._runtime = runtime
+        self._guard = guard
+        self._metrics = metrics
+        self._streams = Streams(runtime.kernel, heartbeat)
+        self._threads = anyio.CapacityLimiter(THREADS)
+        self._document = functools.cache(openapi.document)
+
+    def app(self) -> Litestar:
+        handlers = [
+            _handler(*route_of(kind)[:2], functools.partial(self._operation, kind))
+            for kind in OPERATIONS.values()
+        ]
+        others = {
+            "/healthz": self._health,
+            "/metrics": self._scrape,
+            "/openapi.json": self._describe,
+            "/api/events": self._events,
+            "/api/inbox/stream": self._inbox,
+        }
+        return Litestar(
+            handlers + [_handler("GET", path, handle) for path, handle in others.items()],
+            exception_handlers={Exception: _failed},
+            openapi_config=None,
+            logging_config=None,
+            request_max_body_size=2 * reading.MAX_BODY,
+        )
+
+    async def _in_thread(self, work: Callable[[], Any]) -> Any:
+        return await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=self._threads)
+
+    async def _operation(self, kind: Kind, request: Incoming) -> Response[Any]:
+        operation = await reading.operation_of(request, kind)
+        key = request.headers.get("idempotency-key", "") if request.method == "POST" else ""
+        runtime, me = self._runtime, request.user
+        return await self._in_thread(lambda: as_json(reading.perform(runtime, me, operation, key)))
+
+    async def _health(self, _: Incoming) -> Response[Any]:
+        if fault := self._runtime.kernel.fault:
+            return as_json(
+                errors.Problem(fault.code, "The last commit failed.", "See the log."), 503
+            )
+        return as_json({"ok": True})
+
+    async def _scrape(self, _: Incoming) -> Response[Any]:
+        text = await self._in_thread(
+            lambda: prometheus_client.generate_latest(self._metrics.registry)
+        )
+        return Response(text, media_type="text/plain; version=0.0.4")
+
+    async def _describe(self, _: Incoming) -> Response[Any]:
+        return as_json(await self._in_thread(self._document))
+
+    async def _events(self, request: Incoming) -> Response[Any]:
+        caller, query = Caller(self._runtime, request.user, ""), dict(request.query_params)
+        await self._in_thread(lambda: caller.require("view", "GET /api/events"))
+        if last := request.headers.get("last-event-id"):
+            query["after"] = last
+        try:
+            asked = msgspec.convert(query, Filter, strict=False)
+        except msgspec.ValidationError as error:
+            raise Error(f"{error}.", "It takes: after (or Last-Event-ID), run, type.") from error
+        run = asked.run and caller.run(asked.run).id
+        patterns = asked.type.replace(",", " ").split() or ["*"]
+        return _stream(self._streams.events(asked.after, run, patterns, self._still(request)))
+
+    async def _inbox(self, request: Incoming) -> Response[Any]:
+        return _stream(self._streams.inbox(request.user.address, self._still(request)))
+
+    def _still(self, request: Incoming) -> Callable[[], bool]:
+        """A stream ends when its token is revoked or its card changes."""
+        return lambda: self._guard.identify(request.headers["authorization"]) == request.user
+
+
+def _failed(_: Incoming, error: Exception) -> Response[Any]:
+    return errors.answer(error)
+
+
+def _stream(chunks: AsyncIterator[bytes]) -> Response[Any]:
+    return Stream(chunks, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+
+
+def _handler(method: str, path: str, handle: Handle) -> HTTPRouteHandler:
+    async def handler(request: Request[Any, Any, Any]) -> Response[Any]:
+        return await handle(request)
+
+    typed = re.sub(r"{(\w+)}", r"{\1:str}", path)
+    return route(typed, http_method=cast(Any, method), status_code=200)(handler)

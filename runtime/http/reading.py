@@ -1,0 +1,75 @@
+"""Turning a request into an operation, within the limits on size and nesting."""
+
+import hashlib
+from typing import Any, cast
+
+import msgspec
+from litestar import Request
+
+from ...actors.kernel.instructions import Put
+from ...actors.kernel.ledger import new_id
+from ...actors.kernel.records import Registration
+from ...storage.database import Table
+from ...storage.errors import Error, coded
+from ..assembly import Runtime
+from ..operations.base import Caller, Operation
+from ..operations.catalog import Kind, build
+
+MAX_BODY = 8 << 20
+MAX_NESTING = 32
+KEYS = Table("http-key", str)  # An idempotency key, and a digest of what it was first used for.
+Incoming = Request[Registration, Any, Any]
+
+
+async def operation_of(request: Incoming, kind: Kind) -> Operation[Any]:
+    if request.method != "POST":
+        return build(kind, {**request.query_params, **request.path_params}, strict=False)
+    if request.query_params:
+        raise Error("A POST takes its fields as a JSON body, and no query.")
+    body = await _body(request)
+    if (body or request.content_type[0]) and request.content_type[0] != "application/json":
+        raise coded("not_json", "A body must be JSON.", "Send `Content-Type: application/json`.")
+    return build(kind, _fields(body or b"{}") | request.path_params, strict=True)
+
+
+async def _body(request: Incoming) -> bytes:
+    too_large = coded("too_large", f"A body holds at most {MAX_BODY >> 20} MiB.")
+    if (request.content_length or 0) > MAX_BODY:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_BODY:
+            raise too_large
+    return bytes(body)
+
+
+def _fields(body: bytes) -> dict[str, Any]:
+    too_deep = Error(f"JSON may be nested at most {MAX_NESTING} deep.")
+    try:
+        fields = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Error(f"The body is not a JSON object: {error}.") from error
+    except RecursionError:
+        raise too_deep from None
+    level: list[Any] = [fields]
+    for _ in range(MAX_NESTING):
+        inner = (cast(Any, v).values() if isinstance(v, dict) else v for v in level)
+        level = [value for values in inner for value in values if isinstance(value, dict | list)]
+    if level:
+        raise too_deep
+    return fields
+
+
+def perform(runtime: Runtime, me: Registration, operation: Operation[Any], header: str) -> object:
+    """In a worker thread. `header` is the idempotency key, which is each caller's own."""
+    if not header:
+        return Caller(runtime, me, new_id()).perform(operation)
+    key = hashlib.sha256(f"{me.address} {header}".encode()).hexdigest()[:24]
+    asked = msgspec.json.encode([operation.ROUTE, operation], order="deterministic")
+    digest = hashlib.sha256(asked).hexdigest()[:24]
+    runtime.kernel.submit(me, [Put(KEYS, key, digest)], f"{key}:first")
+    with runtime.store.read() as txn:
+        if KEYS.get(txn, key) != digest:
+            raise coded("key_reused", "That Idempotency-Key was used for another request.")
+    return Caller(runtime, me, key).perform(operation)

@@ -1,0 +1,122 @@
+"""People and their tokens."""
+
+import importlib.metadata
+import re
+import socket
+import time
+
+import msgspec
+
+from ...actors.kernel.cards import Card
+from ...actors.kernel.instructions import Announce, Delete, Put, Retire
+from ...storage.errors import Conflict, Error, NotFound
+from .. import identity
+from ..identity import HUMAN, USERS, Level, User
+from .base import Caller, Operation
+from .paging import Page, Paged, page
+
+
+class Me(msgspec.Struct, frozen=True):
+    address: str
+    card: Card
+    version: str
+    machine: str
+    service: str  # Its URL. Empty if a command holds the home.
+
+
+class WhoAmI(Operation[Me], frozen=True):
+    """Show the caller's address and card, and where the runtime is."""
+
+    ROUTE = "GET /api/me"
+    NEEDS = "gate"
+
+    def perform(self, caller: Caller) -> Me:
+        version, me = importlib.metadata.version("folkmoot"), caller.me
+        return Me(me.address, me.card, version, socket.gethostname(), caller.runtime.url)
+
+
+class Issued(msgspec.Struct, frozen=True):
+    name: str
+    level: Level
+    token: str  # Shown this once.
+
+
+def _find(caller: Caller, name: str) -> User:
+    with caller.store.read() as txn:
+        if user := USERS.get(txn, name.strip().lower().removeprefix(HUMAN)):
+            return user
+    raise NotFound(f"There is no user {name!r}.")
+
+
+def enrol(caller: Caller, user: User) -> Issued:
+    me = user.registration()
+    with caller.store.read() as txn:
+        token, changes = identity.issue(txn, me.address, caller.key)
+    caller.kernel.install(me)
+    told = Announce("user.token", f"{user.name} has a new token.", {"level": user.level})
+    caller.kernel.submit(caller.me, [Put(USERS, user.name, user), *changes, told])
+    return Issued(user.name, user.level, token)
+
+
+class ListUsers(Paged[User], frozen=True):
+    """List the people, oldest first."""
+
+    ROUTE = "GET /api/users"
+    NEEDS = "view"
+
+    def perform(self, caller: Caller) -> Page[User]:
+        with caller.store.read() as txn:
+            return Page(*page(self, USERS.values(txn), lambda user: user.added))
+
+
+class AddUser(Operation[Issued], frozen=True):
+    """Add a person, and make their token."""
+
+    ROUTE = "POST /api/users"
+    NEEDS = "manage"
+    name: str
+    level: Level = "viewer"
+
+    def perform(self, caller: Caller) -> Issued:
+        name = self.name.strip().lower()
+        if not re.fullmatch(r"\w[\w.@-]{0,59}", name, re.ASCII):
+            raise Error(f"{name[:80]!r} cannot be a name.", "Use a-z, digits and . @ _ -")
+        if HUMAN + name == identity.local_person() and self.level != "owner":
+            raise Conflict(f"{name} is the account that holds the home, and so an owner.")
+        with caller.runtime.managing:
+            with caller.store.read() as txn:
+                if USERS.get(txn, name) and not identity.repeats(txn, HUMAN + name, caller.key):
+                    raise Conflict(
+                        f"There is a user {name} already.", "Renew their token, or remove them."
+                    )
+            return enrol(caller, User(name, self.level, time.time()))
+
+
+class RenewToken(Operation[Issued], frozen=True):
+    """Give a person a new token, and revoke the old one."""
+
+    ROUTE = "POST /api/users/{name}/token"
+    NEEDS = "manage"
+    name: str
+
+    def perform(self, caller: Caller) -> Issued:
+        with caller.runtime.managing:
+            return enrol(caller, _find(caller, self.name))
+
+
+class RemoveUser(Operation[User], frozen=True):
+    """Remove a person, and revoke their token."""
+
+    ROUTE = "DELETE /api/users/{name}"
+    NEEDS = "manage"
+    name: str
+
+    def perform(self, caller: Caller) -> User:
+        with caller.runtime.managing:
+            user = _find(caller, self.name)
+            with caller.store.read() as txn:
+                changes = identity.revoke(txn, address := HUMAN + user.name)
+            changes += [Delete(USERS, user.name), Announce("user.removed", user.name)]
+            changes += [] if address == identity.local_person() else [Retire(address)]
+            caller.kernel.submit(caller.me, changes)
+        return user
