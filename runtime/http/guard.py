@@ -109,7 +109,7 @@ class Guard:
         if origin is not None and origin.lower().partition("://")[2] != host.lower():
             raise Denied(f"Requests from the pages of {origin[:100]!r} are refused.")
         me = self.identify(headers.get("authorization", ""))
-        who = me.address if me else (scope.get("client") or ("",))[0]
+        who = me.address if me else (scope["client"] or ("",))[0]
         if len(self._buckets) > MAX_CALLERS:
             self._buckets.clear()
         public = scope["path"] in self._public
