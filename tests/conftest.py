@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 
 import pytest
@@ -10,6 +11,7 @@ from support.provider import Provider
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "sandbox: needs a working bubblewrap")
+    config.addinivalue_line("markers", "needs(*programs): needs these on the PATH")
     # A shell's background job ignores Ctrl-C, and its children would too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for name in list(os.environ):
@@ -21,7 +23,15 @@ def pytest_configure(config):
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("sandbox") and (why := sandbox.unavailable()):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+        missing(why)
+    for mark in item.iter_markers("needs"):
+        for program in mark.args:
+            if not shutil.which(program):
+                missing(f"{program} is not installed.")
+
+
+def missing(why):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
 
 
 @pytest.fixture
