@@ -15,6 +15,8 @@ class Folkmoot:
     def __init__(self, folder, repo):
         self.folder, self.repo, self.home = folder, repo, folder / "home"
         self.env = {"FOLKMOOT_HOME": str(self.home)}
+        # Runs are tested in this Python, whose pytest plugins take seconds to load.
+        self.env["FOLKMOOT_TESTS_ENV"] = '{"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}'
         if sandbox.unavailable():  # The tests that are about the sandbox are marked.
             self.env["FOLKMOOT_SANDBOX_ENABLED"] = "false"
         self._started = []
