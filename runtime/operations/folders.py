@@ -77,7 +77,7 @@ class RunTool(Operation[Result], frozen=True):
 
 class Trusted(msgspec.Struct, frozen=True):
     file: str
-    settings: dict[str, object]  # Those that need trust.
+    settings: dict[str, Any]  # Those that need trust.
     digest: str
     trusted: bool
 

@@ -16,7 +16,7 @@ from folkmoot.actors.kernel.seats import has_work
 from folkmoot.actors.kernel.supervision import Limits
 from folkmoot.storage.errors import Error, StoreError
 
-FREE = Card("free", sends={"*": ("*",)}, capabilities=("spawn", "convene"))
+FREE = Card("free", sends={"*": ("*",)}, capabilities=("spawn", "convene", "attend"))
 
 
 class Say(Body, frozen=True):

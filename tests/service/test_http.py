@@ -178,7 +178,7 @@ class Plugin(Agent):
         assert b"200" in lines.readline()
         for _ in range(100):
             assert service.api.ask("chatter", "")
-        with service.stream(type="user.added") as events:
+        with service.stream(type="user.token") as events:
             service.api.post("/api/users", name="last")
             last = next(events)["id"]
         ids = []

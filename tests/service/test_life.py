@@ -80,7 +80,7 @@ def test_another_machine_starts_from_a_git_url_and_brings_a_patch_home(service, 
         start = far.start
         elsewhere = ("bwrap", "--dev-bind", "/", "/", "--unshare-uts", "--hostname", "laptop")
         far.start = lambda *arguments: start(*arguments, program=(*elsewhere, PROGRAM))
-        assert "git URL" in far.error("run", "Double a number.", "--repo", repo, "--model", model)
+        assert "GIT-URL" in far.error("run", "Double a number.", "--repo", repo, "--model", model)
         run = far("run", "Double a number.", "--repo", repo.as_uri(), "--model", model)["run"]
         far("meeting", "decide", run, "accept")
         assert "--patch" in far.error("apply", run)

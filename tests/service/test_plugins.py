@@ -5,7 +5,7 @@ import pytest
 from folkmoot.runtime.client import Error
 from support.command import branches
 from support.files import write
-from support.script import RIGHT, TESTS, Script, hand_in, opening, passing, put
+from support.script import TESTS, Script, opening, passing, spec
 from support.service import SHOUTER, Service, eventually
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
@@ -148,8 +148,9 @@ def test_the_auditor_example_leaves_notes_on_the_diff(service):
 
 
 def test_the_ticket_example_takes_the_place_of_the_pm(service):
-    script = Script().say("tester", put("tests/test_calc.py", TESTS), hand_in("test_two"))
-    model = script.code("main", RIGHT).save(service.fm.folder / "no-pm.jsonl")
+    script = passing()
+    del script.lines[0]  # The pm's reply.
+    model = script.save(service.fm.folder / "no-pm.jsonl")
     flags = "--repo", service.fm.repo, "--model", model, "--agent", EXAMPLES / "ticket_pm.toml"
     run = service.fm("run", "--file", EXAMPLES / "ticket.md", *flags)
     view = service.api.get(f"/api/meetings/{run['meeting']}")
@@ -167,7 +168,8 @@ def test_plugins_play_the_tester_and_the_coder_through_a_fork(service):
     def on_assignment(self, job):
         if job.task == "write-tests":
             self.write("tests/test_calc.py", {TESTS!r})
-            self.hand_in("submit_tests", tests=[dict(test="test_five", criterion=1)])
+            names = "test_two", "test_five"
+            self.hand_in("submit_tests", tests=[dict(test=t, criterion=1) for t in names])
         elif "fork" in job.ends:
             assert "test_five" in job.inputs["feedback"]
             self.hand_in("fork", observed="7", tried="+", cause="+", directions=["*", "**"])
@@ -179,8 +181,9 @@ def test_plugins_play_the_tester_and_the_coder_through_a_fork(service):
     cards = {f"{r}.toml": f'role = "{r}"\nplugin = "team.py:Plugin"\n' for r in ("tester", "coder")}
     write(folder := service.fm.folder / "team", cards | {"team.py": source})
     flags = [f"--agent={folder / name}" for name in cards]
-    script = Script().say("pm", opening().lines[0]["calls"][0])
-    run = service.fm.run(script, *flags, "--depth=1", "--rounds=1")
+    script = Script().say("pm", spec())
+    write(folder, {"folkmoot.toml": "[limits]\ndepth = 1\nrounds = 1\n"})
+    run = service.fm.run(script, *flags, "--repo", folder)
     assert {id: b["passes"] for id, b in branches(run).items()} == {
         "main": False,
         "b1": True,
