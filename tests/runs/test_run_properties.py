@@ -40,7 +40,7 @@ def test_any_decisions_lead_to_a_truthful_meeting_and_lose_nothing(fm, seed):
     def settled():
         while not (step := service.api.get(f"/api/runs/{run}/follow"))["settled"]:
             pass
-        return step["view"]
+        return {key: step["view"][key] for key in ("state", "meeting", "branches", "accepted")}
 
     for _ in range(12):
         if settled()["state"] in ("suspended", "aborted"):
