@@ -11,6 +11,9 @@ from ..storage.store import Store
 Count = Annotated[int, Meta(ge=0, le=10**12)]
 Positive = Annotated[int, Meta(ge=1, le=10**12)]
 Seconds = Annotated[float, Meta(gt=0, le=10**7)]
+Dollars = Annotated[float, Meta(ge=0, le=10**9)]
+Power = Literal["technical", "risk", "life"]
+Action = Literal["off", "block", "pause", "escalate", "terminate"]  # Mildest first.
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,7 +34,9 @@ class Limits(Section, frozen=True):
     rounds: Annotated[int, Meta(ge=0, le=100)] = 0  # Likewise.
     depth: Annotated[int, Meta(ge=0, le=8)] = 2
     concurrency: Annotated[int, Meta(ge=1, le=64)] = 3
+    round: Literal["cycle", "call"] = "cycle"
     tokens: Positive = 500_000
+    dollars: Dollars = 0  # 0 is no limit.
     remind_after: Seconds = 4 * 3600
 
 
@@ -44,6 +49,42 @@ class Tests(Section, frozen=True):
     pass_env: tuple[str, ...] = ()
     bind: tuple[str, ...] = ()
     network: bool = False
+    hold_out: Annotated[float, Meta(ge=0, le=0.5)] = 0  # The share that gives no feedback.
+    faults: Annotated[int, Meta(ge=0, le=1000)] = 20
+    fault_seconds: Annotated[int, Meta(ge=1, le=7200)] = 60
+
+
+class Planning(Section, frozen=True):
+    align: bool = True
+    confirm: bool = True
+
+
+class Policy(Section, frozen=True):
+    technical: bool = True  # Whether an agent may give up.
+    cognitive: bool = False
+    tries: Annotated[int, Meta(ge=1, le=10)] = 3
+    powers: tuple[Power, ...] = ()
+    knowledge: tuple[str, ...] = ()
+
+
+class Approvals(Section, frozen=True):
+    unattended: Literal["deny", "allow-network", "wait"] = "deny"
+    timeout: Seconds = 3600
+
+
+class Guardrail(Section, frozen=True):
+    name: Annotated[str, Meta(min_length=1, max_length=60)]
+    action: Action = "pause"
+    task: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
+    unless: tuple[str, ...] = ()
+    output: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    removed: Count = 0
+    tokens: Count = 0
+    steps: Count = 0
+    repeats: Count = 0
+    failures: Count = 0
 
 
 class Sandbox(Section, frozen=True):
@@ -84,6 +125,11 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     limits: Limits = Limits()
     tests: Tests = Tests()
     sandbox: Sandbox = Sandbox()
+    attended: bool = False  # Whether a person can be expected to answer a request.
+    spec: Planning = Planning()
+    suspension: Policy = Policy()
+    approvals: Approvals = Approvals()
+    guardrails: tuple[Guardrail, ...] = ()
     hooks: tuple[Hook, ...] = ()  # Those of one settings file: the repository's, or the home's.
     endpoints: dict[str, str] = {}  # Each provider's base URL, where the environment named one.
     chosen: bytes = b"{}"  # The flags and variables behind all this, as JSON, for a resume.

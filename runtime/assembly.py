@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ..actors.agents import loop
+from ..actors.agents.acting import Acting
 from ..actors.agents.messages import LOOP, PLUGIN
-from ..actors.agents.steps import Steps
+from ..actors.agents.thinking import Thinking
 from ..actors.desk import desk
+from ..actors.evidence import appraisal
 from ..actors.kernel.actor import Behaviour
 from ..actors.kernel.kernel import Kernel, trail
 from ..actors.kernel.records import CAST, TIMERS, Registration
@@ -39,6 +41,7 @@ class Runtime:
         self.url = ""  # Where it is served, if it is.
         self.defaults = Choices()  # A service's own flags and variables, beneath each caller's.
         self.managing = threading.RLock()  # Held while people or agents come and go.
+        self.vault: dict[str, str] = {}  # Passwords, by request, until their one use.
         self._hosting: Settings | None = None
         self.store = store = Store(home / "store")
         self.workspaces = workspaces = Workspaces(store, home / "workspaces")
@@ -51,15 +54,17 @@ class Runtime:
             LOOP: lambda: loop.Loop(store, workspaces.release),
             branch.BEHAVIOUR: lambda: branch.BranchActor(store),
             manager.BEHAVIOUR: lambda: manager.Manager(store),
-            chair.BEHAVIOUR: chair.chair,
+            chair.BEHAVIOUR: lambda: chair.Chair(store),
             desk.BEHAVIOUR: desk.desk,
         }
         effects = [
-            *Steps(store, workspaces, home).effects(),
+            Thinking(store).effect(),
+            Acting(store, workspaces, home, self.vault).effect(),
+            appraisal.effect(store, checks),
             *checks.effects(),
             merging.effect(store, checks),
             hooks.effect(),
-            *desk.Errands(store, home).effects(),
+            *desk.Errands(store, workspaces, home).effects(),
         ]
         self.kernel = Kernel(store, self.behaviours, effects)
         self.kernel.install(Registration(desk.ADDRESS, desk.BEHAVIOUR, cards.shipped("desk")))

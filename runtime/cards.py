@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ..actors.agents.reports import Spec, Submit, SubmitTests
-from ..actors.agents.steps import KNOWN
+from ..actors.agents.thinking import KNOWN
 from ..actors.kernel.cards import Card
 from ..actors.models import catalog
 from ..actors.plugins import loading

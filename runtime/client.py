@@ -42,7 +42,9 @@ class Client:
         if not self._url.lower().startswith(("http://", "https://")):
             raise Error(f"{self._url!r} is not a URL.", "Start it with http:// or https://")
         if not (token and token.isascii() and token.isprintable()):
-            raise coded("unauthenticated", f"{self._url} needs a token.", "Set FOLKMOOT_TOKEN.")
+            raise coded(
+                "unauthenticated", f"{self._url} needs a valid token.", "Set FOLKMOOT_TOKEN."
+            )
         self._http = httpx2.Client(
             headers={"Authorization": f"Bearer {token}"}, timeout=httpx2.Timeout(None, connect=10)
         )

@@ -7,9 +7,11 @@ import secrets
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from ..actors.kernel.instructions import Delete, Instruction, Put
 from ..actors.kernel.records import ACTORS, PERSON, Registration
+from ..actors.meetings.records import Matter
 from ..storage.database import Table, Txn
 from . import cards
 
@@ -21,9 +23,14 @@ class User(msgspec.Struct, frozen=True):
     name: str
     level: Level
     added: float
+    decides: tuple[Matter, ...] | None = None  # For a reviewer, in the place of the card's.
 
     def registration(self) -> Registration:
-        return Registration(HUMAN + self.name, PERSON, cards.shipped(self.level))
+        card = cards.shipped(self.level)
+        if self.decides is not None:
+            kept = (held for held in card.capabilities if not held.startswith("decide:"))
+            card = replace(card, capabilities=(*kept, *(f"decide:{m}" for m in self.decides)))
+        return Registration(HUMAN + self.name, PERSON, card)
 
 
 class Credential(msgspec.Struct, frozen=True):

@@ -16,8 +16,11 @@ from prometheus_client.registry import Collector
 from ..actors.agents.messages import PLUGIN
 from ..actors.kernel.envelope import Kind
 from ..actors.kernel.records import ACTORS, EVENT, OUTSIDE, Audit
-from ..actors.meetings.records import MEETINGS
+from ..actors.meetings.records import MEETINGS, Verb
 from ..actors.runs.records import RUNS, BranchState, RunState, Suspension
+from ..actors.runs.supervising import POWERS
+from ..actors.safety.approvals import WAITING, Standing
+from ..actors.settings import Action
 from ..actors.tools.toolbox import TOOLS
 from . import cards
 from .assembly import Runtime
@@ -28,6 +31,26 @@ SLOW = (0.1, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
 HUMAN = (10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86_400, 3 * 86_400, 7 * 86_400)
 PROVIDERS = ("anthropic", "openai", "local", "replay")
 Labels = Iterable[str]
+# For each type of event: its counter, and the fact of the event that labels it.
+TALLIES: dict[str, tuple[str, str, str, Labels]] = {
+    "spec.aligned": (
+        "alignments",
+        "Comparisons of readings.",
+        "outcome",
+        ("agreed", "differed", "skipped"),
+    ),
+    "test.ruled": ("disputes", "Disputed tests.", "outcome", ("corrected", "upheld")),
+    "block.ended": (
+        "blocks",
+        "Agents' lacks of knowledge.",
+        "outcome",
+        ("solved", "unsolved", "refused"),
+    ),
+    "supervisor.ruled": ("rulings", "Uses of the supervisor's powers.", "decision", tuple(POWERS)),
+    "approval.answered": ("approvals", "Permission requests.", "outcome", get_args(Standing)[1:]),
+    "guardrail.tripped": ("guardrails", "Trips of guardrails.", "action", get_args(Action)[1:]),
+    "meeting.decided": ("decisions", "Meetings' decisions.", "decision", get_args(Verb)),
+}
 
 
 class Metrics:
@@ -44,7 +67,17 @@ class Metrics:
             "dead": count("dead_letters", "Envelopes that kept crashing an actor.", role=roles),
             "throttled": count("throttles", "Actors held back for flooding.", role=roles),
         }
-        self._suspensions = count("suspensions", "Suspensions.", kind=get_args(Suspension))
+        self._suspensions = count(
+            "suspensions", "Suspensions.", kind=(*get_args(Suspension), "spec")
+        )
+        self._faults = count("faults", "Faults planted in code.", outcome=("caught", "missed"))
+        self._tallies = {
+            event: (count(name, about, **{label: values}), label)
+            for event, (name, about, label, values) in TALLIES.items()
+        }
+        self._versions = count("spec_versions", "Versions of a spec that became active.")
+        self._steers = count("steers", "People's corrections of working agents.")
+        self._questions = count("questions", "Questions that agents answered in meetings.")
         self._test_runs = count("test_runs", "Verdicts on branches.", verdict=("pass", "fail"))
         self._tests = count("tests", "Tests run on branches.", outcome=("passed", "failed"))
         kinds = ("input", "cached", "output")
@@ -95,7 +128,18 @@ class Metrics:
 
     def _event(self, audit: Audit) -> None:
         data = audit.data
+        if tally := self._tallies.get(audit.topic):
+            tally[0].labels(data[tally[1]]).inc()
         match audit.topic.split("."):
+            case ["branch", "appraised"]:
+                for outcome in ("caught", "missed"):
+                    self._faults.labels(outcome).inc(float(data[outcome]))
+            case ["spec", "activated"]:
+                self._versions.inc()
+            case ["run", "steered"]:
+                self._steers.inc()
+            case ["meeting", "asked"]:
+                self._questions.inc()
             case [_, "suspended"] if "kind" in data:
                 self._suspensions.labels(data["kind"]).inc()
             case ["branch", "tested"]:
@@ -138,6 +182,7 @@ class _Gauges(Collector):
                 runs[run.state] += 1
                 branches.update(branch.state for branch in run.branches.values())
                 queued += kernel.is_queued(run.id)
+            requests = len(WAITING.values(txn))
             opened = [m.opened for _, m in MEETINGS.items(txn) if m.closed is None]
             for address, depth in kernel.depths().items():
                 role = actor.card.role if (actor := ACTORS.get(txn, address)) else ""
@@ -153,6 +198,7 @@ class _Gauges(Collector):
         oldest = time.time() - min(opened) if opened else 0
         for name, about, value in (
             ("agent_turn_seconds", "The longest turn that a plugin is taking now.", longest),
+            ("approvals_waiting", "Permission requests that wait for a person.", requests),
             ("runs_queued", "Runs that wait for a seat.", queued),
             ("meetings_open", "Meetings that wait for a decision.", len(opened)),
             ("meeting_oldest_seconds", "The age of the oldest open meeting.", oldest),

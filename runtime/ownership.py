@@ -140,6 +140,8 @@ class Link:
 
     def own(self) -> Owner | None:
         if not self.owner:
+            if self.home.is_file():
+                raise Error(f"{self.home} is a file.", "Set FOLKMOOT_HOME to a folder.")
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = os.open(self.home / "lock", os.O_RDWR | os.O_CREAT, 0o600)
             try:

@@ -15,7 +15,21 @@ from msgspec import Meta, inspect
 from ..actors.kernel.cards import Card, Name
 from ..actors.models import catalog
 from ..actors.plugins import loading
-from ..actors.settings import Hook, Limits, Models, Positive, Sandbox, Seconds, Section, Tests
+from ..actors.safety import guardrails
+from ..actors.settings import (
+    Approvals,
+    Guardrail,
+    Hook,
+    Limits,
+    Models,
+    Planning,
+    Policy,
+    Positive,
+    Sandbox,
+    Seconds,
+    Section,
+    Tests,
+)
 from ..storage.database import Table
 from ..storage.errors import Error
 from ..storage.store import Store
@@ -29,6 +43,8 @@ GUARDED = {
     "sandbox": Sandbox.__struct_fields__,
     "tests": ("env", "pass_env", "bind", "network"),
     "models": ("base_url",),
+    "suspension": ("powers", "knowledge"),
+    "approvals": ("unattended",),
 }
 
 
@@ -60,6 +76,10 @@ class Settings(Section, frozen=True):
     limits: Limits = Limits()
     tests: Tests = Tests()
     sandbox: Sandbox = Sandbox()
+    spec: Planning = Planning()
+    suspension: Policy = Policy()
+    approvals: Approvals = Approvals()
+    guardrails: tuple[Guardrail, ...] = ()
 
 
 class Choices(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -133,10 +153,31 @@ def _checked(values: Values, source: object, folder: Path) -> Values:
             written["card"] = cards.locate(plugin.card, folder)
         for hook, written in zip(layer.hooks, values.get("hooks", ()), strict=True):
             written["call"] = hook.call and loading.located(hook.call, folder)
+        if named := layer.suspension.knowledge:
+            values["suspension"]["knowledge"] = [_folder(name, folder) for name in named]
+        for rule in layer.guardrails:
+            for pattern in (*rule.task, *rule.commands, *rule.unless, *rule.output):
+                guardrails.compiled(pattern)
     except Error as error:
         where = f"{source}: " if isinstance(source, Path) else ""
         raise Error(where + error.message, error.hint) from error
     return values
+
+
+def _folder(name: str, base: Path) -> str:
+    if not os.path.isdir(path := os.path.abspath(base / os.path.expanduser(name))):
+        raise Error(f"There is no knowledge folder {path}.")
+    return path
+
+
+def _guardrails(layers: list[Values]) -> list[Values]:
+    """Each layer adds rules, and changes what it names of those below."""
+    shipped = cards.CONFIGS / "guardrails.toml"
+    rules: dict[str, Values] = {}
+    for layer in (toml.parse(toml.read_text(shipped), Settings, shipped), *layers):
+        for rule in layer.get("guardrails", ()):
+            rules[name] = rules.get(name := rule["name"].lower(), {}) | rule
+    return list(rules.values())
 
 
 @dataclass(frozen=True)
@@ -169,7 +210,9 @@ class SettingsFile:
         if own := [name for name in layer.cards if os.path.isabs(name)]:
             found["cards"] = own
         return found | {
-            name: self.values[name] for name in ("agents", "hooks") if self.values.get(name)
+            name: self.values[name]
+            for name in ("agents", "hooks", "guardrails")
+            if self.values.get(name)
         }
 
     def digest(self) -> str:
@@ -213,5 +256,6 @@ def load(
     merged: Values = {"model": choices.default_model}
     for layer in layers:
         merged = toml.overlaid(merged, layer)
+    merged["guardrails"] = _guardrails(layers)
     chosen = [cards.load(name) for layer in layers for name in layer.get("cards", ())]
     return toml.convert(merged, Settings, "The settings"), {card.role: card for card in chosen}

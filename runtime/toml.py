@@ -50,9 +50,10 @@ def known(values: Values, kind: type[msgspec.Struct], source: object, above: str
                 f"{n}.{i}" for n, t in fields.items() if (s := section(t)) for i in fields_of(s)
             ]
             near = max(valid, key=lambda name: _likeness(key, name.rpartition(".")[2]))
-            raise Error(
-                f"{source} has an unknown key {above + written!r}.", f"Did you mean {near!r}?"
-            )
+            hint = f"Did you mean {near!r}?"
+            if above and _likeness(key, near.rpartition(".")[2]) < 0.7:
+                hint += " A key that belongs to no section goes above them all."
+            raise Error(f"{source} has an unknown key {above + written!r}.", hint)
         if key in result:
             raise Error(f"{source} gives {above + key!r} twice.")
         if (inner := section(fields[key])) and isinstance(value, dict):

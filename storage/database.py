@@ -68,6 +68,11 @@ class Database:
             ) from error
 
 
+def numbered(number: int) -> str:
+    """As a key, which sorts as the number does."""
+    return f"{number:016d}"
+
+
 class Table(Generic[T]):
     """Records of one type under text keys, kept in key order."""
 

@@ -96,6 +96,12 @@ def line_counts(store: Store, changes: Sequence[Change]) -> tuple[int, int]:
     return added, removed
 
 
+def added_lines(store: Store, change: Change) -> set[int]:
+    """The numbers of the lines that are new in one file."""
+    hunks = re.findall(rb"(?m)^@@ \S+ \+(\d+)(?:,(\d+))?", _compare(store, [change], "-U0"))
+    return {int(first) + n for first, count in hunks for n in range(int(count or 1))}
+
+
 def _compare(store: Store, changes: Sequence[Change], *options: str) -> bytes:
     if not changes:
         return b""

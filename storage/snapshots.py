@@ -11,7 +11,7 @@ from .errors import StoreError
 
 class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
     id: str
-    kind: Literal["root", "fork", "suspend"]
+    kind: Literal["root", "fork", "suspend", "side"]
     tree: str
     context: str = ""
     parent: str = ""
@@ -26,6 +26,7 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
 
 
 SNAPSHOTS = Table("snapshot", Snapshot)
+SIDES = Table("side", str)  # author|the node that the work went on from|id
 
 
 def snapshot_id(*parts: object) -> str:
@@ -45,6 +46,16 @@ def lineage(txn: Txn, id: str) -> list[Snapshot]:
         path.append(get(txn, id))
         id = path[-1].parent
     return path[::-1]
+
+
+def side_chain(txn: Txn, node: Snapshot) -> list[Snapshot]:
+    """What happened on the way to `node`, newest first, back to a suspension that was resumed."""
+    ids = SIDES.values(txn, f"{node.author}|{node.parent}|")
+    chain = [side for id in ids if (side := get(txn, id)).time <= node.time and id != node.id]
+    before = SNAPSHOTS.get(txn, node.parent) if node.parent else None
+    if before and before.kind == "suspend" and before.author == node.author:
+        chain.append(before)
+    return sorted(chain, key=lambda side: -side.time)
 
 
 def common_ancestor(txn: Txn, one: str, other: str) -> Snapshot | None:

@@ -23,3 +23,7 @@ def headline(text: str, limit: int = 120) -> str:
     """The start of `text` on one line."""
     line = " ".join(text[: limit * 4].split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -7,6 +7,7 @@ from folkmoot.actors.tools import sandbox
 from folkmoot.storage.store import Store
 from support.command import Folkmoot
 from support.provider import Provider
+from support.service import Service
 
 
 def pytest_configure(config):
@@ -58,3 +59,12 @@ def fm(tmp_path, repo):
 def provider():
     with Provider() as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    """One for all the tests of a file, since it takes seconds to start."""
+    folder = tmp_path_factory.mktemp("service")
+    (folder / "repo").mkdir()
+    with Folkmoot(folder, folder / "repo") as fm:
+        yield Service(fm, "[service]\nrate = 10000\nheartbeat = 1\n")

@@ -26,9 +26,10 @@ def take_up(store: Store, me: Registration, assign: Assign, shown: Activity) -> 
         reads.append(read)
     shown.tree = shown.tree if assign.tree is None else assign.tree
     context = shown.context if assign.context is None else assign.context
-    context = closed(store, context, "Interrupted, outcome unknown.")
+    shown.aside = assign.aside
+    context = closed(store, context, "Stopped. Your files are as they were before this call.")
     workspace = "" if context else prompts.workspace(store, shown.tree)
-    prompt = prompts.prompt(assign.task, values | {"workspace": workspace})
+    prompt = prompts.prompt(assign.task, {"news": "", **values, "workspace": workspace})
     shown.context = contexts.extend(store, context, Message("user", prompt, brief=True))
     return Brief(prompt, values, reads)
 

@@ -1,15 +1,35 @@
 """What an agent is sent, what it sends back, and what it shows of itself."""
 
+from collections.abc import Iterator
+from typing import Literal
+
 import msgspec
 
-from ...storage.database import Table, Txn
+from ...storage.database import Table
+from ...storage.snapshots import SIDES, SNAPSHOTS, Snapshot
+from ...storage.store import Store
+from ...storage.text import clip
 from ..kernel.cards import Card
-from ..kernel.envelope import Body, Kind
-from ..kernel.instructions import Spawn
+from ..kernel.envelope import Body, Kind, Notice, Priority
+from ..kernel.instructions import Instruction, Put, Send, Spawn
+from ..kernel.records import Registration
+from ..kernel.routing import PEOPLE
 from ..models.base import Usage
+from ..settings import setup_of
 from .reports import Item
 
 LOOP, PLUGIN = "agent", "plugin"
+Block = Literal["technical", "cognitive", "risk"]
+
+
+def tell(text: str, priority: Priority = Priority.NORMAL) -> Send:
+    return Send(PEOPLE, Notice(clip(text, 4000)), priority=priority)
+
+
+def aside(snapshot: Snapshot) -> Iterator[Instruction]:
+    """Put a snapshot on the side chain of its author's next node."""
+    yield Put(SNAPSHOTS, snapshot.id, snapshot)
+    yield Put(SIDES, f"{snapshot.author}|{snapshot.parent}|{snapshot.id}", snapshot.id)
 
 
 def hire(address: str, card: Card, branch: str = "") -> Spawn:
@@ -30,8 +50,15 @@ class Assign(Body, frozen=True, kw_only=True):
     area: str  # Where its report is published.
     read_only: bool = False
     untouched: str | None = None  # A tree that holds no work yet, and so cannot be handed in.
-    width: int = 0  # The most directions that a fork may have.
+    width: int = 0  # The most directions of a fork, or the number of examples.
     renew: bool = False  # A person sent it back to work, with a fresh allowance of tokens.
+    permit: bool = False  # Carry on at the call that a guardrail held, and let that one through.
+    disputable: list[str] = []
+    paced: bool = False  # It asks the manager before each further model call.
+    aside: bool = False  # For a copy of an agent, whose context is thrown away afterwards.
+    at_once: bool = False  # Even while the run is paused.
+    node: str = ""  # The snapshot that the work goes on from.
+    version: int = 0  # Of the requirement.
 
     def summary(self) -> str:
         return self.task
@@ -57,6 +84,32 @@ class Stuck(Body, frozen=True):
     suggestion: str
     tree: str
     context: str
+    kind: Block = "technical"
+    action: str = ""  # That of a guardrail.
+
+
+class Blocked(Body, frozen=True):
+    """The sender lacks knowledge, and waits for `Advised`."""
+
+    KIND = Kind.QUERY
+    question: str
+    attempt: int
+
+
+class Advised(Body, frozen=True):
+    KIND = Kind.RESPONSE
+    text: str  # Nothing, if the supervisor found nothing.
+
+
+class Turned(Body, frozen=True):
+    """The sender has made so many model calls in this round, and waits to make the next."""
+
+    KIND = Kind.QUERY
+    calls: int
+
+
+class Understood(Body, frozen=True):
+    KIND = Kind.RESPONSE
 
 
 class Halted(Body, frozen=True):
@@ -82,6 +135,8 @@ class Activity(msgspec.Struct, kw_only=True):
     role: str = ""
     branch: str = ""
     working: bool = False
+    aside: bool = False
+    ticket: str = ""  # The id of its last assignment.
     phase: str = ""
     doing: str = ""
     todo: list[Item] = []
@@ -93,5 +148,32 @@ class Activity(msgspec.Struct, kw_only=True):
 ACTIVITY = Table("activity", Activity)  # run|address
 
 
-def spent(txn: Txn, run: str) -> Usage:
-    return sum((activity.usage for activity in ACTIVITY.values(txn, f"{run}|")), Usage())
+class Steer(msgspec.Struct, frozen=True):
+    number: int
+    to: str  # A role or a branch. With none, everyone.
+    text: str
+
+
+class Orders(msgspec.Struct, frozen=True):
+    """What every agent of a run looks up before a model call."""
+
+    paused: bool = False
+    steers: list[Steer] = []
+
+
+ORDERS = Table("orders", Orders)  # run
+
+
+def over_budget(store: Store, me: Registration, own: Usage) -> str:
+    """Why the run can pay for no more. `own` usage may be ahead of its record."""
+    limits = setup_of(store, me.run).limits
+    with store.read() as txn:
+        others = (a.usage for a in ACTIVITY.values(txn, f"{me.run}|") if a.address != me.address)
+        total = sum(others, own)
+    if total.tokens >= limits.tokens:
+        return f"The run used its budget of {limits.tokens:,} tokens."
+    if limits.dollars and total.unpriced:
+        return "The run has a budget in dollars, and its model's price is unknown."
+    if 0 < limits.dollars <= total.cost:
+        return f"The run used its budget of ${limits.dollars:,.2f}."
+    return ""

@@ -8,6 +8,7 @@ from msgspec import Meta
 from ..tools.base import Arguments
 
 Text = Annotated[str, Meta(min_length=1)]
+Brief = Annotated[str, Meta(min_length=1, max_length=2000)]
 RunKind = Literal["change", "refactor", "docs"]
 
 
@@ -43,7 +44,8 @@ class Module(Part, frozen=True):
 
 class Spec(Report, frozen=True):
     """Hand in the spec. `contract` holds the Python signatures, with `...` for bodies, that
-    each file gains or changes. `supersedes` names the existing tests that must change."""
+    each file gains or changes. `supersedes` names the existing tests that must change.
+    `examples` are up to 5 expressions, without their results, on which readers might differ."""
 
     NAME = "submit_spec"
     kind: RunKind
@@ -53,6 +55,7 @@ class Spec(Report, frozen=True):
     boundaries: list[str] = []
     ambiguities: list[str] = []
     supersedes: list[str] = []
+    examples: Annotated[list[Brief], Meta(max_length=5)] = []
     design: str = ""
 
 
@@ -62,17 +65,90 @@ class Covers(Part, frozen=True):
 
 
 class SubmitTests(Report, frozen=True):
-    """Hand in the tests that you wrote: each function's name, and its criterion's number."""
+    """Hand in the tests that you wrote: each function's name, and its criterion's number.
+    `questions` are for the people who will review the work."""
 
     NAME = "submit_tests"
     tests: Annotated[list[Covers], Meta(min_length=1)]
+    questions: Annotated[list[Brief], Meta(max_length=10)] = []
+
+
+class Duty(Part, frozen=True):
+    path: Brief
+    duty: Brief
 
 
 class Submit(Report, frozen=True):
-    """Hand in your work for testing, with a line on what you did."""
+    """Hand in your work for testing, with a line on what you did. In `modules`, tell the
+    reviewers what each file that you changed is for, and how you know that it works."""
 
     NAME = "submit"
     summary: str
+    modules: Annotated[list[Duty], Meta(max_length=200)] = []
+
+
+class Dispute(Report, frozen=True):
+    """Only if a failing test contradicts the spec: name it, cite the criterion's number, and
+    say what the spec demands. The tester reads this, so quote none of your code."""
+
+    NAME = "dispute"
+    test: Brief
+    criterion: int
+    argument: Brief
+
+    def among(self, tests: list[str]) -> str:
+        """The full name of the test, which may be given without its file or parameters."""
+        name = self.test.strip()
+        ends = (
+            t for t in tests if any(f"::{n}".endswith(f"::{name}") for n in (t, t.split("[")[0]))
+        )
+        return next(ends, "")
+
+
+class Uphold(Report, frozen=True):
+    """When a test is disputed and is right as it is: say why, from the spec."""
+
+    NAME = "uphold"
+    reason: Brief
+
+
+class Expect(Report, frozen=True):
+    """Give each example's result, in order, as a Python literal or as `raises ErrorName`."""
+
+    NAME = "expect"
+    answers: list[Brief]
+
+
+class Reply(Report, frozen=True):
+    """Answer the person's question, naming the files and lines that show it."""
+
+    NAME = "answer"
+    text: Annotated[str, Meta(min_length=1, max_length=10_000)]
+
+
+class Advise(Report, frozen=True):
+    """Answer from what you found. `sources` are the Source lines that bear it out."""
+
+    NAME = "advise"
+    answer: Annotated[str, Meta(min_length=1, max_length=10_000)]
+    sources: Annotated[list[Brief], Meta(min_length=1, max_length=20)]
+
+
+class Ruling(Report, frozen=True):
+    """Decide on the suspended branch. For `resume`, `reason` is the hint that it gets."""
+
+    NAME = "rule"
+    decision: Literal["resume", "allow", "abandon", "leave"]
+    reason: Brief
+
+
+class AskForHelp(Arguments, frozen=True):
+    """Ask the supervisor for knowledge that your workspace does not hold. Set `still_stuck` if
+    its last answer did not help."""
+
+    NAME = "ask_for_help"
+    question: Brief
+    still_stuck: bool = False
 
 
 class Fork(Report, frozen=True):
@@ -101,5 +177,5 @@ class GiveUp(Report, frozen=True):
 
 
 CONTROLS: dict[str, type[Arguments]] = {
-    tool.NAME: tool for tool in (Todo, Spec, SubmitTests, Submit, Fork, GiveUp)
+    tool.NAME: tool for tool in (Todo, AskForHelp, *Report.__subclasses__())
 }

@@ -72,7 +72,7 @@ def _accepted(store: Store, run: Run) -> str:
         raise Conflict(f"Run {run.id} has no accepted work.", f"Try: folkmoot {step}")
     with store.read() as txn:
         tree = snapshots.get(txn, run.accepted).tree
-    suite = documents.load(store, run.grounds.suite, Suite) if run.grounds.suite else Suite()
+    suite = documents.load(store, run.accepted_suite, Suite) if run.accepted_suite else Suite()
     return layout.with_tests(store, tree, suite.files)
 
 

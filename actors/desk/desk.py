@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from ...storage.scan import scan
 from ...storage.snapshots import SNAPSHOTS, Snapshot, snapshot_id
 from ...storage.statcache import Known, StatCache
 from ...storage.store import Store
+from ...storage.workspaces import Workspaces
 from ..kernel import documents
 from ..kernel.actor import Machine
 from ..kernel.effects import Effect, Job
@@ -20,10 +22,22 @@ from ..kernel.envelope import Envelope, Failed, Refused
 from ..kernel.instructions import Instruction, Send, Start
 from ..tools import process
 from ..tools.base import Bench, Result, parse
-from ..tools.sandbox import Site
+from ..tools.sandbox import Extras, Site
 from ..tools.toolbox import TOOLS, use
+from . import scratch
 from .applying import deliver
-from .errands import CheckedOut, Checkout, Deliver, Errand, Export, Finished, Take, Taken, UseTool
+from .errands import (
+    CheckedOut,
+    Checkout,
+    Deliver,
+    Errand,
+    Export,
+    Finished,
+    Take,
+    Taken,
+    TryOut,
+    UseTool,
+)
 
 BEHAVIOUR = ADDRESS = "desk"
 SEEN = Table("seen", Known)  # The address of a folder's path.
@@ -46,14 +60,15 @@ def _ended(state: State, result: Finished | Failed, envelope: Envelope) -> Itera
 
 
 def desk() -> Machine[State]:
-    rules = dict.fromkeys((Take, Checkout, UseTool, Deliver, Export), _errand)
+    rules = dict.fromkeys((Take, Checkout, UseTool, TryOut, Deliver, Export), _errand)
     return Machine(State, {**rules, Finished: _ended, Failed: _ended}, lambda s: not s.askers)
 
 
 class Errands:
     """Runs in effects' threads."""
 
-    def __init__(self, store: Store, home: Path) -> None:
+    def __init__(self, store: Store, workspaces: Workspaces, home: Path) -> None:
+        self._try_out = partial(scratch.try_out, store, workspaces, home)
         self._store = store
         self._home = home
 
@@ -62,6 +77,7 @@ class Errands:
             self._effect(Take, self._take, "scan", 2),
             self._effect(Checkout, self._checkout, "scan", 2),
             self._effect(UseTool, self._use, "person's tool", 8),
+            self._effect(TryOut, self._try_out, "scratch", 1),
             self._effect(Deliver, lambda errand, _: deliver(self._store, errand), "apply", 1),
             self._effect(
                 Export, lambda e, _: deliver(self._store, Deliver(e.run, "patch")), "scan", 2
@@ -103,4 +119,5 @@ class Errands:
             return scan(store, folder, home=self._home, ask_git=True).tree
 
         site = Site(errand.setup, folder, self._home)
-        return use(tool, Bench(store, site, job, tree, process.MAX_OUTPUT))
+        extras = Extras(network=getattr(tool, "network", False))  # The person's own say.
+        return use(tool, Bench(store, site, job, tree, process.MAX_OUTPUT, extras))

@@ -51,6 +51,18 @@ class UseTool(Errand, frozen=True):
         return self.tool
 
 
+class TryOut(Errand, frozen=True):
+    """Use a tool in a meeting's scratch workspace."""
+
+    meeting: str
+    branch: str
+    tool: str
+    arguments: str
+
+    def summary(self) -> str:
+        return self.tool
+
+
 class Deliver(Errand, frozen=True):
     run: str
     form: Form

@@ -149,6 +149,18 @@ class Put(Generic[T]):
 
 
 @dataclass(slots=True)
+class Append(Generic[T]):
+    """Write a record under the table's next number, so that a reader can keep its place."""
+
+    table: Table[T]
+    record: T
+    data: bytes = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.data = msgspec.msgpack.encode(self.record)
+
+
+@dataclass(slots=True)
 class Delete:
     table: Table[Any]
     key: str
@@ -186,6 +198,7 @@ Instruction = (
     | Acknowledge
     | Join
     | Put[Any]
+    | Append[Any]
     | Delete
     | Announce
     | Note

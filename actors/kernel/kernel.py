@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
-from ...storage.database import Txn
+from ...storage.database import Txn, numbered
 from ...storage.errors import Error, coded
 from ...storage.store import Store
 from . import records as r
@@ -221,11 +221,11 @@ def answer_to(txn: Txn, id: str) -> Envelope | None:
 def trail(txn: Txn, run: str, after: int = 0, limit: int = 1000) -> list[Audit]:
     """With no `run`, the whole audit trail."""
     if not run:
-        return [a for _, a in islice(r.AUDIT.items(txn, "", r.numbered(after + 1)), limit)]
+        return [a for _, a in islice(r.AUDIT.items(txn, "", numbered(after + 1)), limit)]
     audits: list[Audit] = []
-    for _, number in r.TRAIL.items(txn, f"{run}|", r.numbered(after + 1)):
+    for _, number in r.TRAIL.items(txn, f"{run}|", numbered(after + 1)):
         if len(audits) == limit:
             break
-        if audit := r.AUDIT.get(txn, r.numbered(number)):
+        if audit := r.AUDIT.get(txn, numbered(number)):
             audits.append(audit)
     return audits

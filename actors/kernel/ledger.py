@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from ...storage.database import Txn
+from ...storage.database import Txn, numbered
 from ...storage.errors import NotFound
 from ...storage.text import clean, headline
 from . import records as r
@@ -28,6 +28,7 @@ from .envelope import (
 from .instructions import (
     Acknowledge,
     Announce,
+    Append,
     Cancel,
     Delete,
     Instruction,
@@ -122,6 +123,11 @@ class Ledger:
                     self._join(me, instruction)
                 case Put():
                     instruction.table.put_encoded(self._txn, instruction.key, instruction.data)
+                case Append():
+                    table = instruction.table
+                    number = (r.COUNTERS.get(self._txn, table.name) or 0) + 1
+                    r.COUNTERS.put(self._txn, table.name, number)
+                    table.put_encoded(self._txn, numbered(number), instruction.data)
                 case Note(outcome, topic, summary, ref, run):
                     self.note(me, outcome, topic, summary, ref, run)
 
@@ -142,7 +148,7 @@ class Ledger:
         self.acknowledge(me, key, None)
         r.DEAD.put(self._txn, f"{me.run}|{envelope.id}", r.DeadLetter(envelope, error))
         self._audit(envelope, "dead", error, {"role": me.card.role})
-        self._tell_sender(envelope, Refused(f"It kept crashing {me.address}: {error}"))
+        self._tell_sender(envelope, Refused(f"{me.address} crashed on every try: {error}"))
 
     def escalate(self, me: Registration, error: str) -> None:
         if supervisor := self.actor(me.supervisor):
@@ -270,7 +276,7 @@ class Ledger:
                 return
         self._depths[recipient.address] = self._depth(recipient.address) + 1
         urgency = Priority.CRITICAL - envelope.priority
-        r.MAIL.put(self._txn, f"{recipient.address}|{urgency}{r.numbered(self._number)}", envelope)
+        r.MAIL.put(self._txn, f"{recipient.address}|{urgency}{numbered(self._number)}", envelope)
         self.mailed[recipient.address] = recipient
 
     def _depth(self, address: str) -> int:
@@ -377,7 +383,7 @@ class Ledger:
 
     def _record(self, audit: Audit) -> None:
         self._number += 1
-        audit, key = replace(audit, number=self._number), r.numbered(self._number)
+        audit, key = replace(audit, number=self._number), numbered(self._number)
         r.AUDIT.put(self._txn, key, audit)
         if audit.run:
             r.TRAIL.put(self._txn, f"{audit.run}|{key}", audit.number)

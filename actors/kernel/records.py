@@ -79,10 +79,6 @@ def slot_key(run: str, owner: str, slot: str) -> str:
     return f"{run}|{owner}|{slot}"
 
 
-def numbered(number: int) -> str:
-    return f"{number:016d}"
-
-
 ACTORS = Table("actor", Registration)  # address
 CAST = Table("cast", str)  # run|address
 STATES = Table("state", bytes)  # address

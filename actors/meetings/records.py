@@ -6,8 +6,20 @@ import msgspec
 
 from ...storage.database import Table
 from ..kernel.envelope import Body, Kind
+from .strategy import Strategy
 
-Verb = Literal["accept", "resume", "abandon", "fork", "terminate"]
+Verb = Literal[
+    "accept",
+    "resume",
+    "abandon",
+    "fork",
+    "adjust-requirement",
+    "adjust-strategy",
+    "escalate",
+    "terminate",
+]
+# What a person may be granted to decide on: a kind of suspension, the spec, or the whole run.
+Matter = Literal["review", "technical", "cognitive", "risk", "spec", "run"]
 
 
 class Decide(Body, frozen=True, kw_only=True):
@@ -18,7 +30,11 @@ class Decide(Body, frozen=True, kw_only=True):
     prompt: str = ""
     into: str = "main"
     replace: bool = False  # Take the target's files as they are, and merge nothing.
-    budget: int = 0  # The run's new budget in tokens.
+    allow: bool = False  # Let a held step run.
+    overrule: bool = False  # Reverse another person's decision of this meeting.
+    strategy: Strategy = Strategy()
+    by: str = ""  # The chair fills in this and `may`.
+    may: list[str] = []
 
     def summary(self) -> str:
         return f"{self.verb} {self.target}"
@@ -53,9 +69,15 @@ class Convene(Body, frozen=True):
     reason: str
     invited: list[str]
     remind_after: float
+    snapshot: str  # The one that led to it.
 
     def summary(self) -> str:
         return self.reason
+
+
+class Adjourn(Body, frozen=True):
+    KIND = Kind.MEETING_CALL
+    why: str
 
 
 class Opened(Body, frozen=True):
@@ -71,9 +93,11 @@ class Meeting(msgspec.Struct, kw_only=True):
     run: str
     reason: str
     materials: str
+    snapshot: str
     invited: list[str]
     opened: float
     closed: float | None = None
+    ending: str = ""
     decisions: list[Decision] = []
 
 
@@ -98,5 +122,22 @@ class Remark(Body, frozen=True):
     line: int
 
 
+class Ask(Body, frozen=True):
+    KIND = Kind.QUERY
+    meeting: str
+    agent: Annotated[str, msgspec.Meta(max_length=100)]
+    text: Annotated[str, msgspec.Meta(pattern=r"\S", max_length=10_000)]
+
+
+class Exchange(Body, frozen=True):
+    KIND = Kind.RESPONSE
+    by: str
+    to: str
+    time: float
+    question: str
+    answer: str
+
+
+QUESTIONS = Table("question", Exchange)  # meeting|number
 MEETINGS = Table("meeting", Meeting)
 NOTES = Table("note", Remark)  # meeting|number

@@ -16,8 +16,9 @@ from ...storage.store import Store
 from ...storage.text import headline
 from ..kernel.actor import Machine
 from ..kernel.effects import Effect, Job
-from ..kernel.envelope import Body, Envelope, Event, Failed, Inner
-from ..kernel.instructions import Announce, Instruction, Remind, Start
+from ..kernel.envelope import Body, Envelope, Event, Failed, Inner, Notice
+from ..kernel.instructions import Announce, Instruction, Remind, Send, Start
+from ..kernel.routing import PEOPLE
 from ..settings import Hook, setup_of
 from ..tools import process
 from . import loading
@@ -80,7 +81,8 @@ class Hooks(Machine[State]):
         key, address = state.out.pop(envelope.slot)
         fire = self._store.load(address, Fire)
         if fire.attempt >= fire.hook.retries:
-            yield _said(fire, "dropped", failed.error)
+            yield (said := _said(fire, "dropped", failed.error))
+            yield Send(PEOPLE, Notice(said.text), run=fire.event.run)
             return
         again = msgspec.structs.replace(fire, attempt=fire.attempt + 1)
         state.out[envelope.slot] = key, self._store.save(again)

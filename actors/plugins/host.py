@@ -10,13 +10,13 @@ from ...storage.errors import Error
 from ...storage.merge import merge_trees
 from ...storage.store import Store
 from ..agents import briefing
-from ..agents.messages import ACTIVITY, Assign, CarryOn, Stop, spent
-from ..agents.steps import Act, Acted, Think, Thought, announced
+from ..agents.acting import Act, Acted
+from ..agents.messages import ACTIVITY, Assign, CarryOn, Stop, over_budget
+from ..agents.thinking import Think, Thought
 from ..kernel.actor import Turn
 from ..kernel.envelope import ROUTER, Body, Envelope, Failed
 from ..kernel.instructions import Cancel, Put, Start
 from ..kernel.records import EFFECTS, MAIL, Registration, slot_key
-from ..settings import setup_of
 from . import loading
 from .agent import Agent, Assignment, Result
 from .turn import PluginTurn, Reader, Ring, State
@@ -88,6 +88,7 @@ class Host:
                 state.assignment, state.assigned = (assign := envelope.open(Assign)), envelope
                 brief = briefing.take_up(self._store, turn.me, assign, state.shown)
                 turn.instructions += brief.reads
+                state.shown.ticket = envelope.id
                 state.allowance_from = state.shown.usage.tokens
                 agent.on_assignment(
                     Assignment(assign.task, brief.prompt, brief.values, assign.ends)
@@ -102,11 +103,12 @@ class Host:
         if envelope.holds(Failed):
             return Result(False, envelope.open(Failed).error)
         step = envelope.open(Acted) if envelope.holds(Acted) else envelope.open(Thought)
-        turn.add(announced(step, turn.me.card.role))
         if isinstance(step, Acted):  # It may have written a file itself meanwhile.
+            turn.add(step.announced())
             began = turn.state.errands[0].tree or ""
             shown.tree = merge_trees(store, began, shown.tree, step.tree)[0]
             return Result(step.ok, contexts.last(store, step.context).text)
+        turn.add(step.announced(turn.me.card.role))
         shown.usage += step.usage
         if step.overflow or step.no_reply:
             return Result(False, step.no_reply or "The prompt does not fit the model's context.")
@@ -136,7 +138,4 @@ class Host:
             state.day, state.allowance_from = today, state.shown.usage.tokens
         if state.shown.usage.tokens - state.allowance_from >= me.card.temperament.tokens:
             return f"It used its budget of {me.card.temperament.tokens:,} tokens."
-        budget = setup_of(self._store, me.run).limits.tokens
-        with self._store.read() as txn:
-            over = me.run and spent(txn, me.run).tokens >= budget
-        return f"The run used its budget of {budget:,} tokens." if over else ""
+        return me.run and over_budget(self._store, me, state.shown.usage)

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import importlib.metadata
+import inspect
 import os
 import sys
 from pathlib import Path
@@ -61,6 +62,10 @@ def agent_class(source: str) -> type[Agent]:
     found = _given.get(source) or load(source)
     if not (isinstance(found, type) and issubclass(found, Agent)):
         raise Error(f"{source} is not a subclass of folkmoot.actors.Agent.")
+    for name in (name for name in vars(Agent) if name.startswith("on_")):
+        method = getattr(found, name)
+        if inspect.iscoroutinefunction(method) or inspect.isgeneratorfunction(method):
+            raise Error(f"{found.__name__}.{name} must be a plain function: no async, no yield.")
     return found
 
 

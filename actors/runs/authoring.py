@@ -1,44 +1,75 @@
-"""The rules for the pm and the tester: assign, check, and send back or settle."""
+"""The rules for the pm and the tester: assign, check, and send back."""
 
 from msgspec.structs import replace
 
-from ..agents.messages import Assign, Reported, hire
+from ..agents.messages import Assign, Block, hire, tell
 from ..agents.reports import Spec, SubmitTests
 from ..kernel.envelope import Envelope
 from ..kernel.instructions import Announce, Send, Start
-from ..testing.effects import CheckSpec, CheckTests, Rejected, SpecSettled, SuiteSettled
-from .common import Steps, node, tell
+from ..testing.effects import CheckSpec, CheckTests, Rejected
+from .common import AREAS, Steps, node
 from .records import Run
 
 ROLES = ("pm", "tester")
-HANDS_IN = {"pm": (Spec.NAME, "spec"), "tester": (SubmitTests.NAME, "tests")}
+HANDS_IN = {"pm": Spec.NAME, "tester": SubmitTests.NAME}
 KINDS = (
     "The kind is change if behaviour is added or changed, refactor if it must stay the same, "
     "and docs if no code is touched."
 )
 
 
-def assign(run: Run, role: str, task: str, values: dict[str, str], *, renew: bool = False) -> Steps:
-    """An author with no context yet is given its workspace and its documents too."""
-    author, (tool, area) = run.author(role), HANDS_IN[role]
-    work = Assign(task=task, values=values, ends=(tool,), area=area, renew=renew)
+def _kind(run: Run) -> str:
+    """A spec is always whole, so a run that has changed behaviour stays a change."""
+    return "change" if run.kind == "change" else "" if run.version else run.asked_kind
+
+
+def assign(
+    run: Run,
+    role: str,
+    task: str,
+    values: dict[str, str],
+    documents: dict[str, str] | None = None,
+    *,
+    renew: bool = False,
+    ends: tuple[str, ...] = (),
+) -> Steps:
+    """An author with no context starts from the requirement or the spec, whatever the task."""
+    author, is_pm = run.author(role), role == "pm"
+    kind = f"The kind is {_kind(run)}." if _kind(run) else KINDS
+    author.tree = run.grounds.start if is_pm else author.tree
+    work = Assign(
+        task=task,
+        values=values | {"kind": kind},
+        documents=documents or {},
+        ends=ends or (HANDS_IN[role],),
+        area=AREAS[role],
+        renew=renew,
+    )
     if not author.context:
-        is_pm = role == "pm"
-        kind = f"The kind is {run.asked_kind}." if run.asked_kind else KINDS
-        author.tree = run.grounds.start if is_pm else run.tester_tree
-        work = replace(
-            work,
-            task="write-spec" if is_pm else "write-tests",
-            documents={"requirement": run.requirement} if is_pm else {"spec": run.spec_text},
-            values={"kind": kind},
-            tree=author.tree,
-            context="",
-            untouched=None if is_pm else author.tree,
-        )
-    author.stage, author.ticket, author.reason = "working", run.ticket(), ""
-    author.tries = 0 if renew else author.tries
+        given = {"requirement": run.latest.requirement} if is_pm else {"spec": run.spec_text}
+        task = "write-spec" if is_pm else "write-tests"
+        work = replace(work, task=task, documents=given, untouched=None if is_pm else author.tree)
+    yield from _send(run, role, work)
+
+
+def _send(run: Run, role: str, work: Assign) -> Steps:
+    author = run.author(role)
+    author.stage, author.ticket, author.reason, author.last = "working", run.ticket(), "", work
+    author.tries = 0 if work.renew else author.tries
+    place = {"tree": author.tree, "context": author.context, "version": run.latest.number}
     yield hire(run.address(role), run.cards[role])
+    work = replace(work, **place, node=author.snapshot or run.root)
     yield Send(run.address(role), work, id=author.ticket)
+
+
+def resume(run: Run, role: str, prompt: str, *, allow: bool) -> Steps:
+    author = run.author(role)
+    if allow and author.last:
+        yield from _send(run, role, replace(author.last, permit=True))
+    else:
+        values = {"feedback": author.reason, "prompt": prompt}
+        ends = author.last.ends if author.last and author.stage == "stuck" else ()
+        yield from assign(run, role, "resume", values, renew=True, ends=ends)
 
 
 def role_of(run: Run, envelope: Envelope) -> str:
@@ -47,31 +78,19 @@ def role_of(run: Run, envelope: Envelope) -> str:
     return next((role for role in out if run.author(role).ticket == envelope.answers), "")
 
 
-def reported(run: Run, report: Reported, envelope: Envelope) -> Steps:
-    if role := role_of(run, envelope):
-        author = run.author(role)
-        author.stage, author.handed_in = "handed_in", envelope.ref
-        author.tree, author.context = report.tree, report.context
-    yield from ()
-
-
 def check(run: Run, role: str) -> Steps:
-    author, parallel = run.author(role), run.setup.tests.parallel
+    author, given = run.author(role), (run.grounds, run.setup.tests.parallel)
     sees_start = run.cards["tester"].may_read("start")
     author.stage = "checking"
     if role == "pm":
-        yield Start(
-            role, CheckSpec(run.grounds, parallel, author.handed_in, run.asked_kind, sees_start)
-        )
+        yield Start(role, CheckSpec(*given, author.handed_in, _kind(run), sees_start, run.tests))
     else:
-        yield Start(
-            role, CheckTests(run.grounds, parallel, author.handed_in, author.tree, sees_start)
-        )
+        yield Start(role, CheckTests(*given, author.handed_in, author.tree, sees_start))
 
 
 def rejected(run: Run, rejection: Rejected, envelope: Envelope) -> Steps:
     role = envelope.slot
-    author, work = run.author(role), HANDS_IN[role][1]
+    author, work = run.author(role), AREAS[role]
     author.tries += 1
     if author.tries >= run.cards[role].temperament.attempts:
         reason = f"It could not mend its {work} in {author.tries} tries:\n{rejection.problems}"
@@ -81,28 +100,9 @@ def rejected(run: Run, rejection: Rejected, envelope: Envelope) -> Steps:
         yield from assign(run, role, f"mend-{work}", {"problems": rejection.problems})
 
 
-def suspend(run: Run, role: str, reason: str) -> Steps:
+def suspend(run: Run, role: str, reason: str, kind: Block = "technical") -> Steps:
     author = run.author(role)
-    author.stage, author.reason = "stuck", reason
-    yield node(run, author, role, reason, "technical")
-    yield tell(f"The {role} is suspended: {reason}")
-    yield Announce("agent.suspended", reason, {"kind": "technical", "role": role})
-
-
-def spec_settled(run: Run, settled: SpecSettled, envelope: Envelope) -> Steps:
-    run.grounds = replace(run.grounds, spec=settled.spec)
-    run.spec_text, run.kind, run.tester_tree = settled.text, settled.kind, settled.tester_tree
-    run.pm.stage = "done"
-    yield node(run, run.pm, "pm", "The spec", "spec")
-    yield tell(f"The spec is written: a {settled.kind}, with {settled.criteria} criteria.")
-
-
-def suite_settled(run: Run, settled: SuiteSettled, envelope: Envelope) -> Steps:
-    run.grounds = replace(run.grounds, suite=settled.suite)
-    run.tester.stage = "done"
-    yield node(run, run.tester, "tester", "The blind tests", "tests")
-    yield tell(f"{settled.tests} blind tests are ready.")
-    for branch in run.branches.values():
-        if branch.state == "suspended" and branch.wants == "test" and not branch.abandoned:
-            branch.move("active")
-            branch.suspension = None
+    author.stage, author.reason, author.suspension = "stuck", reason, kind
+    yield from node(run, author, role, reason, kind)
+    yield tell(f"The {role} is suspended ({kind}): {reason}")
+    yield Announce("agent.suspended", reason, {"kind": kind, "role": role})

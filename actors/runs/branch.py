@@ -5,17 +5,21 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
+from ...storage import trees
 from ...storage.store import Store
 from ...storage.text import clip
 from ..agents.messages import ACTIVITY, CarryOn, Halted, Reported, Stop, Stuck, hire
-from ..agents.reports import Fork, Submit
+from ..agents.reports import Dispute, Fork, Spec, Submit
 from ..kernel import documents
 from ..kernel.actor import Machine
 from ..kernel.cards import Card
 from ..kernel.envelope import Envelope, Escalation, Failed, Priority, Refused
 from ..kernel.instructions import Cancel, Instruction, Send, Spawn, Start
+from ..testing import specs
 from ..testing.effects import Tested
+from ..testing.feedback import Screen
 from .messages import CarryOnWith, Round, RoundOver
+from .records import Disputed
 
 BEHAVIOUR = "branch"
 TEST = "test"
@@ -69,9 +73,28 @@ class BranchActor(Machine[State]):
             reason = "\n".join(f"{name}: {clip(text, MAX_SAID)}" for name, text in parts.items())
             directions = [clip(direction, MAX_SAID) for direction in fork.directions]
             yield from self._end(state, replace(done, said=reason, directions=directions))
+        elif reported.tool == Dispute.NAME:
+            dispute = self._dispute(state, documents.load(self._store, envelope.ref, Dispute), done)
+            stuck = None if dispute else Stuck("It disputed a test that it may not.", "", "", "")
+            yield from self._end(state, replace(done, dispute=dispute, stuck=stuck))
         else:
-            summary = documents.load(self._store, envelope.ref, Submit).summary
-            yield from self._test(state, replace(done, said=clip(summary, MAX_SAID)))
+            submit = documents.load(self._store, envelope.ref, Submit)
+            duties = {clip(module.path, 300): clip(module.duty, 500) for module in submit.modules}
+            said = clip(submit.summary, MAX_SAID)
+            yield from self._test(state, replace(done, said=said, duties=duties))
+
+    def _dispute(self, state: State, dispute: Dispute, done: RoundOver) -> Disputed | None:
+        """The tester gets the argument with whatever it quotes of the branch's code taken out."""
+        assert state.round and state.round.assign
+        store, grounds = self._store, state.round.grounds
+        if not (test := dispute.among(state.round.assign.disputable)):
+            return None
+        public = f"{test} {specs.render(documents.load(store, grounds.spec, Spec))}"
+        screen = Screen.over(store, trees.diff(store, grounds.start, done.tree), public, ())
+        said = dispute.argument
+        return Disputed(
+            test=test, criterion=dispute.criterion, argument=said, relayed=screen.prose(said)
+        )
 
     def _stuck(self, state: State, stuck: Stuck, envelope: Envelope) -> Steps:
         if self._awaited(state, envelope):
@@ -92,7 +115,7 @@ class BranchActor(Machine[State]):
         assert state.round is not None
         with self._store.read() as txn:
             last = ACTIVITY.get(txn, f"{run}|{state.coder}")
-        place = last if last and last.working else state.round
+        place = last if last and last.ticket == f"{state.ticket}:assign" else state.round
         yield Send(state.coder, Stop())
         stuck = Stuck(reason, "See the log, then resume it.", place.tree, place.context)
         yield from self._cut_short(state, stuck)
@@ -100,9 +123,7 @@ class BranchActor(Machine[State]):
     def _cut_short(self, state: State, stuck: Stuck) -> Steps:
         """Work that was never handed in is tested too, so the meeting has evidence on it."""
         assert state.round is not None
-        done = RoundOver(
-            tree=stuck.tree, context=stuck.context, stuck=stuck.reason, suggestion=stuck.suggestion
-        )
+        done = RoundOver(tree=stuck.tree, context=stuck.context, stuck=stuck)
         yield from (self._end if stuck.tree == state.round.tree else self._test)(state, done)
 
     def _test(self, state: State, done: RoundOver) -> Steps:
@@ -121,9 +142,8 @@ class BranchActor(Machine[State]):
             state.halted = True
             yield Send("@manager", Halted(failed.error, envelope.time), priority=Priority.HIGH)
         elif state.done:
-            yield from self._end(
-                state, replace(state.done, stuck=f"Testing failed: {failed.error}")
-            )
+            stuck = Stuck(f"Testing failed: {failed.error}", "", "", "")
+            yield from self._end(state, replace(state.done, stuck=state.done.stuck or stuck))
 
     def _carry_on(self, state: State, carry_on: CarryOnWith, envelope: Envelope) -> Steps:
         if state.halted and state.done:
@@ -134,6 +154,8 @@ class BranchActor(Machine[State]):
             yield Send(state.coder, CarryOn())
 
     def _stop(self, state: State, _: Stop, envelope: Envelope) -> Steps:
+        if state.round:
+            yield Send(state.coder, Stop())
         state.round, state.done, state.halted = None, None, False
         yield Cancel(TEST)
 

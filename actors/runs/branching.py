@@ -1,24 +1,27 @@
-"""The rules for branches: who works next, and what follows a round."""
+"""The rules for a branch: its rounds, repairs, forks and suspension."""
 
-from ..agents.messages import Assign, Stop
+from msgspec.structs import replace
+
+from ...storage.text import counted
+from ..agents import reports
+from ..agents.messages import Assign, Stop, aside, tell
 from ..agents.reports import Fork, Submit
-from ..kernel.envelope import Envelope, Facts
-from ..kernel.instructions import Announce, Send, Spawn
-from ..testing.effects import Examine
-from . import branch as actor
-from .common import Steps, node, tell
-from .messages import Round, RoundOver
+from ..kernel.envelope import Envelope, Facts, Priority
+from ..kernel.instructions import Announce, Cancel, Remind, Send
+from .common import Steps, frozen, node
+from .messages import RoundOver, Waited
 from .records import MAIN, Branch, Run, Suspension
 
 NEXT_STEP = "Resume it with a hint, or fork."
-
-
-def rounds(run: Run) -> int:
-    return run.setup.limits.rounds or run.cards["coder"].temperament.attempts
+MAX_DISPUTES = 10  # Tests, for each version of the spec.
 
 
 def width(run: Run) -> int:
     return run.setup.limits.width or run.cards["coder"].temperament.fork_width
+
+
+def rounds(run: Run) -> int:
+    return run.setup.limits.rounds or run.cards["coder"].temperament.attempts
 
 
 def may_fork(run: Run, branch: Branch) -> bool:
@@ -30,16 +33,17 @@ def may_fork(run: Run, branch: Branch) -> bool:
 def send_to_work(
     run: Run, branch: Branch, task: str, *, renew: bool = False, **values: str
 ) -> None:
-    """A coder with no context yet starts from the spec."""
+    """A coder with no context, or one that knows only an older spec, starts from the spec."""
+    if branch.stale:
+        task, branch.tested, branch.inherited = "revise", None, None
     documents = {"feedback": branch.inherited.feedback} if branch.inherited else {}
-    values = {"feedback": "", "prompt": "", **values}
-    if not branch.context:
-        task, documents = "build", {"spec": run.spec_text}
-    branch.wants, branch.stuck = "code", False
+    if branch.stale or not branch.context:
+        task, documents = task if branch.context else "build", {"spec": run.spec_text}
+    branch.wants, branch.stuck, branch.stale, branch.version = "code", None, False, run.version
     branch.assign = Assign(
         task=task,
         documents=documents,
-        values=values,
+        values={"feedback": "", "prompt": "", **values},
         ends=(Submit.NAME,),
         area="code",
         renew=renew,
@@ -47,50 +51,51 @@ def send_to_work(
     )
 
 
-def start_main(run: Run) -> None:
-    main = run.branches[MAIN]
-    # The main line forks at its first failure. It repairs only if it cannot fork.
-    main.allowance = 1 if may_fork(run, main) else 1 + rounds(run)
-    send_to_work(run, main, "build")
-
-
-def schedule(run: Run) -> Steps:
-    """Breadth first: no branch starts a round while another is a round or a level behind."""
-    while live := [branch for branch in run.branches.values() if branch.live]:
-        front = min((branch.depth, branch.lap) for branch in live)
-        waiting = (b for b in live if b.wants and not b.ticket and (b.depth, b.lap) == front)
-        branch = next((b for b in waiting if b.wants != "test" or not run.tester.busy), None)
-        if not branch or sum(bool(b.ticket) for b in live) >= run.setup.limits.concurrency:
-            return
-        if branch.wants == "test" and not run.testable:
-            reason = "There are no blind tests to run it against."
-            yield from suspend(run, branch, "technical", reason, "Resume the tester.")
-            branch.wants = "test"
-        elif branch.wants == "fork" and any(
-            b.passes and not b.abandoned for b in run.branches.values()
-        ):
-            yield from _give_up(run, branch)
-        else:
-            yield from _start_round(run, branch)
-
-
-def _start_round(run: Run, branch: Branch) -> Steps:
-    exam = None
-    if branch.wants != "fork" and run.testable:
-        last = branch.inherited.verdict if branch.inherited else ""
-        exam = Examine(run.grounds, run.setup.tests.parallel, branch.tree, last)
-    work = Round(
-        coder=run.cards["coder"],
-        tree=branch.tree,
-        context=branch.context,
-        assign=None if branch.wants == "test" else branch.assign,
-        exam=exam,
+def dressed(run: Run, branch: Branch, assign: Assign) -> Assign:
+    """The assignment as it goes out, with what may be disputed by then."""
+    heard = [dispute for dispute in run.disputes if dispute.version == run.version]
+    ruled = {
+        dispute.test
+        for dispute in heard
+        if dispute.outcome != "open" or dispute.branch == branch.id
+    }
+    told = branch.inherited
+    current = told and told.suite == run.grounds.suite and len(ruled) < MAX_DISPUTES
+    tests = [test for test in told.failing if test not in ruled] if told and current else []
+    may = bool(tests) and reports.Dispute.NAME in run.cards["coder"].tools
+    news, branch.news = branch.news, ""
+    return replace(
+        assign,
+        ends=(assign.ends[0], *[reports.Dispute.NAME] * may),
+        disputable=tests,
+        values=assign.values | {"news": news},
+        node=branch.snapshot,
+        version=branch.version,
     )
+
+
+def start_line(run: Run, branch: Branch) -> None:
+    """The first line of a version forks at its first failure. It repairs only if it cannot."""
+    branch.allowance = 1 if may_fork(run, branch) else 1 + rounds(run)
+    send_to_work(run, branch, "build", renew=True)
+
+
+def revive(run: Run, branch: Branch, task: str, prompt: str, *, allow: bool = False) -> None:
+    """With `allow`, it carries on at the step that a guardrail held."""
     branch.move("active")
-    branch.ticket = run.ticket()
-    address = run.address("branch", branch.id)
-    yield Spawn(address, actor.BEHAVIOUR, run.cards["branch"], branch=branch.id)
-    yield Send(address, work, id=branch.ticket)
+    branch.suspension, branch.abandoned, branch.rest = None, False, None
+    if allow and branch.last:
+        branch.wants = "fork" if Fork.NAME in branch.last.ends else "code"
+        branch.assign, branch.stuck = replace(branch.last, permit=True), None
+    else:
+        branch.lap, branch.allowance = 0, rounds(run)
+        send_to_work(run, branch, task, renew=task == "resume", prompt=prompt)
+
+
+def test_again(branch: Branch, *, only: bool) -> None:
+    """With `only`, it then goes back to the suspension that it had, unless its verdict turns."""
+    branch.move("active")
+    branch.rest, branch.suspension, branch.wants = branch.suspension if only else None, None, "test"
 
 
 def answered(run: Run, envelope: Envelope) -> Branch | None:
@@ -105,41 +110,62 @@ def round_over(run: Run, done: RoundOver, envelope: Envelope) -> Steps:
     did, changed = branch.wants, done.tree != branch.tree
     branch.ticket, branch.wants, branch.assign = "", "", None
     branch.tree, branch.context = done.tree, done.context
-    if done.stuck:
-        branch.stuck, branch.reason, branch.suggestion = True, done.stuck, done.suggestion
-    if done.directions:
+    if changed:
+        branch.tested = None
+    if stuck := done.stuck:
+        branch.stuck, branch.reason, branch.suggestion = stuck, stuck.reason, stuck.suggestion
+        run.heed(stuck)
+    if done.directions and branch.tested:
         yield from _fork(run, branch, done)
         return
-    branch.summary = done.said or branch.summary
-    if done.tested:
-        branch.tested = branch.inherited = done.tested
-        counts: Facts = {"passed": done.tested.passed, "failed": done.tested.failed}
-        counts["verdict"] = "pass" if done.tested.ok else "fail"
-        yield Announce("branch.tested", done.tested.summary(), counts, branch=branch.id)
-        branch.rounds, branch.lap = branch.rounds + 1, branch.lap + 1
-    elif did == "code" and (changed or not done.stuck):
-        branch.tested, branch.wants = None, "test"
+    if done.dispute:
+        run.disputes.append(replace(done.dispute, branch=branch.id, version=run.version))
+        yield tell(said := f"{branch.id} disputes {done.dispute.test}.")
+        yield Announce("test.disputed", said, branch=branch.id)
+    if not done.directions:
+        branch.summary, branch.duties = done.said or branch.summary, branch.duties | done.duties
+    tested = done.tested if done.tested and done.tested.suite == run.grounds.suite else None
+    if tested:
+        # Testing the same files again, after a dispute, costs no round.
+        counts = did == "code" or not branch.inherited or branch.inherited.tree != branch.tree
+        branch.tested = branch.inherited = tested
+        facts: Facts = {"passed": tested.passed, "failed": tested.failed}
+        facts["verdict"] = "pass" if tested.ok else "fail"
+        yield Announce("branch.tested", tested.summary(), facts, branch=branch.id)
+        branch.rounds, branch.lap = branch.rounds + counts, branch.lap + counts
+    elif done.tested or not stuck or (changed and did == "code"):
+        branch.wants = "test"
         return
-    yield from _weigh(run, branch, tested_now=bool(done.tested))
+    yield from _weigh(run, branch, tested_now=bool(tested))
 
 
 def _weigh(run: Run, branch: Branch, tested_now: bool) -> Steps:
-    if tested_now and branch.tested and branch.passes:
+    rest, branch.rest, stuck = branch.rest, None, branch.stuck
+    held = stuck and (stuck.kind != "technical" or stuck.action)
+    if rest and (rest in ("risk", "cognitive") or (rest == "review") == branch.passes):
+        branch.move("suspended")
+        branch.suspension = rest
+    elif tested_now and branch.tested and branch.passes and not held:
         count = branch.tested.passed
-        reason = f"All {count} tests pass." if count else "Nothing failed, but there are no tests."
+        reason = f"{counted(count, 'test')} passed, and none failed."
         yield from suspend(run, branch, "review", reason, "Review it in the meeting.")
-        return
-    if branch.stuck or not branch.tested:
-        yield from suspend(run, branch, "technical", branch.reason, branch.suggestion or NEXT_STEP)
-        return
-    yield tell(f"{branch.id}: {branch.tested.summary()}.")
+    elif stuck or not branch.tested:
+        kind = stuck.kind if stuck else "technical"
+        yield from suspend(run, branch, kind, branch.reason, branch.suggestion or NEXT_STEP)
+    else:
+        yield tell(f"{branch.id}: {branch.tested.summary()}.")
+        yield from _go_on(run, branch, branch.tested.feedback)
+
+
+def _go_on(run: Run, branch: Branch, feedback: str) -> Steps:
     if branch.lap < branch.allowance:
+        yield from aside(frozen(run, branch, branch.id, "side", "Before another repair.", "retry"))
         send_to_work(run, branch, "repair")
     elif may_fork(run, branch):
         branch.wants = "fork"
         branch.assign = Assign(
             task="propose",
-            documents={"feedback": branch.tested.feedback},
+            documents={"feedback": feedback},
             values={"width": str(width(run))},
             ends=(Fork.NAME,),
             area="code",
@@ -147,32 +173,34 @@ def _weigh(run: Run, branch: Branch, tested_now: bool) -> Steps:
             width=width(run),
         )
     else:
-        yield from _give_up(run, branch)
+        yield from give_up(run, branch)
 
 
-def _give_up(run: Run, branch: Branch) -> Steps:
-    reason = f"Its tests still fail after {branch.lap} round{'s' * (branch.lap != 1)}."
+def give_up(run: Run, branch: Branch) -> Steps:
+    reason = f"Its tests still fail after {counted(branch.lap, 'round')}."
     yield from suspend(run, branch, "technical", reason, NEXT_STEP)
 
 
 def _fork(run: Run, parent: Branch, done: RoundOver) -> Steps:
     parent.move("suspended")
     parent.suspension, parent.reason, parent.suggestion = "fork", done.said, ""
-    yield node(run, parent, parent.id, done.said, kind="fork")
+    yield from node(run, parent, parent.id, done.said, kind="fork")
     names: list[str] = []
     for direction in done.directions:
-        child = sprout(run, "b" if parent.id == MAIN else f"{parent.id}.", parent, direction)
-        send_to_work(run, child, "follow", direction=direction)
-        names.append(child.id)
+        name = free_name(run, "b" if parent.id == MAIN else f"{parent.id}.")
+        send_to_work(run, sprout(run, name, parent, direction), "follow", direction=direction)
+        names.append(name)
     yield tell(said := f"{parent.id} forks into {', '.join(names)}.")
     yield Announce("branch.suspended", said, {"kind": "fork"}, branch=parent.id)
 
 
-def sprout(run: Run, prefix: str, origin: Branch, direction: str) -> Branch:
+def free_name(run: Run, prefix: str) -> str:
+    names = (f"{prefix}{number}" for number in range(1, len(run.branches) + 2))
+    return next(name for name in names if name not in run.branches)
+
+
+def sprout(run: Run, name: str, origin: Branch, direction: str) -> Branch:
     """A new branch with the files and the context of `origin`."""
-    name = next(
-        n for i in range(1, len(run.branches) + 2) if (n := f"{prefix}{i}") not in run.branches
-    )
     run.branches[name] = Branch(
         id=name,
         parent=origin.id,
@@ -183,17 +211,35 @@ def sprout(run: Run, prefix: str, origin: Branch, direction: str) -> Branch:
         context=origin.context,
         inherited=origin.inherited,
         allowance=rounds(run),
+        duties=dict(origin.duties),
+        version=origin.version,
+        stale=origin.version != run.version,
     )
     return run.branches[name]
 
 
 def suspend(run: Run, branch: Branch, kind: Suspension, reason: str, suggestion: str) -> Steps:
     branch.move("suspended")
-    branch.ticket, branch.wants, branch.assign = "", "", None
+    branch.ticket, branch.wants, branch.assign, branch.rest = "", "", None, None
     branch.suspension, branch.reason, branch.suggestion = kind, reason, suggestion
-    yield node(run, branch, branch.id, reason, kind)
-    yield tell(f"{branch.id} is suspended ({kind}): {reason} {suggestion}")
+    branch.unruled = kind in ("technical", "risk")
+    yield from node(run, branch, branch.id, reason, kind)
+    yield tell(f"{branch.id} is suspended ({kind}): {reason} {suggestion}".strip())
     yield Announce("branch.suspended", reason, {"kind": kind}, branch=branch.id)
+    if suggestion:
+        yield Remind(f"overdue/{branch.id}", run.setup.limits.remind_after, Waited(branch.snapshot))
+    else:  # A person stopped it.
+        yield Cancel(f"overdue/{branch.id}")
+
+
+def overdue(run: Run, waited: Waited, envelope: Envelope) -> Steps:
+    """While its siblings go on. A meeting has its own reminder."""
+    branch = run.branches[envelope.slot.partition("/")[2]]
+    waits = branch.snapshot == waited.snapshot and not (branch.live or branch.abandoned)
+    if waits and run.state in ("executing", "checkpoint"):
+        said = f"{branch.id} is still suspended. To decide now: folkmoot meeting open {run.id}"
+        yield tell(said, Priority.HIGH)
+        yield Announce("branch.overdue", said, branch=branch.id)
 
 
 def crashed(run: Run, branch: Branch, reason: str) -> Steps:

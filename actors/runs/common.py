@@ -1,19 +1,69 @@
-"""What all of a run's rules do: tell people, and add nodes to the snapshot tree."""
+"""What all of a run's rules do: add nodes to the snapshot tree, and keep the archive."""
 
 from collections.abc import Iterator
 from typing import Literal
 
+from ...storage.archive import ARCHIVE, Entry, EntryKind
 from ...storage.snapshots import SNAPSHOTS, Snapshot, snapshot_id
-from ..kernel.envelope import Notice
-from ..kernel.instructions import Instruction, Put, Send
-from ..kernel.routing import PEOPLE
+from ..kernel.instructions import Append, Instruction, Put
 from .records import Author, Branch, Run
 
 Steps = Iterator[Instruction]
+AREAS = {"pm": "spec", "tester": "tests"}
 
 
-def tell(text: str) -> Send:
-    return Send(PEOPLE, Notice(text))
+def archive(
+    run: Run,
+    kind: EntryKind,
+    area: str,
+    by: str,
+    text: str,
+    branch: str = "",
+    snapshot: str = "",
+    *,
+    meeting: str = "",
+) -> Append[Entry]:
+    entry = Entry(
+        run=run.id,
+        branch=branch,
+        time=run.now,
+        kind=kind,
+        area=area,
+        by=by,
+        text=text,
+        snapshot=snapshot,
+        meeting=meeting,
+        message=run.cause,
+    )
+    return Append(ARCHIVE, entry)
+
+
+def frozen(
+    run: Run,
+    holder: Branch | Author,
+    name: str,
+    kind: Literal["fork", "suspend", "side"],
+    reason: str,
+    *tags: str,
+    merged: str = "",
+) -> Snapshot:
+    """The work of `holder`: a branch, or the author `name`."""
+    is_branch = isinstance(holder, Branch)
+    return Snapshot(
+        id=snapshot_id(run.ticket()),
+        kind=kind,
+        tree=holder.tree,
+        context=holder.context,
+        parent=holder.snapshot or run.root,
+        merged=merged,
+        run=run.id,
+        branch=name if is_branch else "",
+        version=holder.version if is_branch else run.latest.number,
+        author=run.address("coder", name) if is_branch else run.address(name),
+        time=run.now,
+        reason=reason,
+        tags=tags,
+    )
 
 
 def node(
@@ -24,23 +74,11 @@ def node(
     *tags: str,
     kind: Literal["fork", "suspend"] = "suspend",
     merged: str = "",
-) -> Put[Snapshot]:
-    """Freeze the work of `holder`, a branch or the author `name`, as its newest node."""
-    is_branch = isinstance(holder, Branch)
-    snapshot = Snapshot(
-        id=snapshot_id(run.ticket()),
-        kind=kind,
-        tree=holder.tree,
-        context=holder.context,
-        parent=holder.snapshot or run.root,
-        merged=merged,
-        run=run.id,
-        branch=name if is_branch else "",
-        version=1,
-        author=run.address("coder", name) if is_branch else run.address(name),
-        time=run.now,
-        reason=reason,
-        tags=tags,
+) -> Steps:
+    """Freeze the work of `holder` as its newest node."""
+    made = frozen(run, holder, name, kind, reason, *tags, merged=merged)
+    holder.snapshot = run.newest = made.id
+    yield Put(SNAPSHOTS, made.id, made)
+    yield archive(
+        run, "snapshot", AREAS.get(name, "code"), made.author, reason, made.branch, made.id
     )
-    holder.snapshot = snapshot.id
-    return Put(SNAPSHOTS, snapshot.id, snapshot)

@@ -1,163 +1,236 @@
-"""The rules for carrying out a meeting's decisions."""
+"""The rules for carrying out a meeting's decisions, and for who may take them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ...storage.snapshots import Snapshot
-from ..kernel.envelope import Envelope, Refusal, Refused
-from ..kernel.instructions import Send, Start
-from ..meetings.records import Decide, Decided
-from . import authoring, branching
-from .common import Steps, node, tell
-from .merging import REPLACE, Merge, Merged
-from .records import MAIN, Acceptance, Branch, Run, RunState
+from ...storage import snapshots
+from ...storage.errors import Denied
+from ...storage.store import Store
+from ..agents.messages import tell
+from ..kernel.envelope import Envelope, Priority, Refusal
+from ..kernel.instructions import Announce, Send
+from ..meetings.records import Adjourn, Decide
+from . import accepting, authoring, branching, pausing, planning
+from .common import Steps
+from .records import MAIN, Branch, Run, RunState
 
-MERGE = "merge"
+SPEC = "spec"
+ON_A_SPEC = "accept, resume, abandon, adjust-requirement, adjust-strategy, escalate, terminate"
 
 
-def decide(run: Run, decision: Decide, envelope: Envelope, origin: Snapshot | None) -> Steps:
-    """`origin` is the snapshot that the decision refers to, if any."""
-    if decision.meeting != run.meeting or run.accepting:
+class NotAllowed(Refusal):
+    code = Denied.code
+
+
+def adjourn(run: Run, why: str) -> Steps:
+    """Close the open meeting, which the run has moved on from without a decision."""
+    if run.meeting:
+        yield Send("@chair", Adjourn(why))
+    run.meeting, run.escalated = "", False
+
+
+def decide(store: Store, run: Run, decision: Decide, envelope: Envelope) -> Steps:
+    if decision.meeting != run.meeting or run.meeting != run.called or run.accepting:
         raise Refusal(f"Meeting {decision.meeting} takes no decision now.")
-    if decision.budget:
-        run.granted = decision.budget
-        run.setup = replace(run.setup, limits=replace(run.setup.limits, tokens=decision.budget))
-    match decision.verb:
-        case "accept":
-            yield from _accept(run, decision, envelope)
-        case "resume":
-            yield from _resume(run, decision, envelope)
-        case "fork":
-            yield from _fork(run, decision, envelope, origin)
-        case "abandon":
-            branch = _target(run, decision, lambda branch: not branch.abandoned)
-            if branch.abandoned:
-                raise Refusal(f"{branch.id} was abandoned already.")
-            branch.abandoned = True
-            yield from _done(run, envelope.id, branch.id, f"{branch.id} is abandoned.", "meeting")
-        case "terminate":
-            yield from _done(
-                run, envelope.id, "", "The run is aborted. Its records stay.", "aborted"
+    yield from _Deciding(store, run, decision, envelope).carry_out()
+
+
+@dataclass
+class _Deciding:
+    store: Store
+    run: Run
+    decision: Decide
+    envelope: Envelope
+
+    def carry_out(self) -> Steps:
+        run, decision, verb = self.run, self.decision, self.decision.verb
+        if run.escalated:
+            self._needs("escalated", "This meeting is escalated")
+        if decision.allow and verb != "resume":
+            raise Refusal("--allow goes with resume.")
+        if changes := decision.strategy.changes:
+            self._needs("run", "The strategy concerns the whole run")
+            run.strategy = replace(run.strategy, **changes)
+            run.setup = run.strategy.applied(run.setup)
+        target = decision.target or SPEC * (run.latest.state == "suspended")
+        stuck = [role for role in authoring.ROLES if run.author(role).stage == "stuck"]
+        if verb == "adjust-strategy":
+            yield from self._adjust_strategy()
+        elif verb == "adjust-requirement":
+            yield from self._adjust_requirement()
+        elif verb == "escalate":
+            yield from self._escalate()
+        elif verb == "terminate":
+            self._needs("run", "Ending the run concerns all of it")
+            yield from pausing.halt(run, self.store, "The run was terminated.")
+            yield from self._done("", "The run is aborted. Its records stay.", "aborted")
+        elif target == SPEC:
+            yield from self._on_spec()
+        elif verb == "resume" and (role := target or next(iter(stuck), "")) in authoring.ROLES:
+            yield from self._resume_author(role)
+        else:
+            rules = {"accept": self._accept, "resume": self._resume, "abandon": self._abandon}
+            yield from rules.get(verb, self._fork)()
+
+    def _needs(self, kind: str, what: str) -> None:
+        if kind not in (held := self.decision.may):
+            raise NotAllowed(
+                f"{what}, which {self.decision.by} may not decide on.",
+                f"They may decide on: {', '.join(held) or 'nothing'}. "
+                + ("It waits for an owner." if self.run.escalated else "They can also escalate."),
             )
 
+    def _done(self, target: str, outcome: str, state: RunState | None = None) -> Steps:
+        return accepting.decided(self.run, self.envelope.id, target, outcome, state)
 
-def _target(run: Run, decision: Decide, likely: Callable[[Branch], bool]) -> Branch:
-    """The branch that was named, or else the only likely one."""
-    names = ", ".join(run.branches)
-    if not run.spec_text:
-        raise Refusal("There is no spec yet, and so no code.", "Resume the pm, or terminate.")
-    if decision.target:
-        if decision.target not in run.branches:
-            raise Refusal(f"There is no branch {decision.target!r}.", f"The branches: {names}.")
-        return run.branches[decision.target]
-    candidates = [branch for branch in run.branches.values() if likely(branch)]
-    if len(candidates) != 1:
-        raise Refusal(
-            f"Say which branch to {decision.verb}.", f"Pass --target with one of: {names}."
+    def _prompt(self, needs: str) -> str:
+        if not (prompt := self.decision.prompt.strip()):
+            raise Refusal(f"{needs}.", "Give it with --prompt.")
+        return prompt
+
+    def _adjust_strategy(self) -> Steps:
+        if not (changes := self.decision.strategy.changes):
+            known = ", ".join(self.decision.strategy.__struct_fields__)
+            raise Refusal("Nothing is changed.", f"Pass --set KEY=VALUE, with any of: {known}.")
+        said = ", ".join(f"{name} = {value}" for name, value in changes.items())
+        yield from self._done("", f"The strategy is changed: {said}.")
+
+    def _escalate(self) -> Steps:
+        if "escalated" in self.decision.may:
+            raise Refusal("No level is above an owner's.", "Decide, or leave a note.")
+        self.run.escalated = True
+        said = f"{self.decision.by} hands meeting {self.run.meeting} over to an owner."
+        yield Announce("meeting.escalated", said, {"meeting": self.run.meeting})
+        yield tell(
+            f"Meeting {self.run.meeting} needs an owner. {self.decision.prompt}", Priority.HIGH
         )
-    return candidates[0]
+        yield from self._done("", said)
 
+    def _adjust_requirement(self) -> Steps:
+        self._needs(SPEC, "That changes the spec")
+        target = self.decision.target
+        source = self._branch(lambda _: True, moving=True).id if target not in ("", SPEC) else ""
+        yield from self._new_version(self._prompt("A new version needs the change"), source)
 
-def _done(run: Run, asked: str, target: str, outcome: str, state: RunState) -> Steps:
-    run.move(state)
-    run.meeting = run.meeting if state == "meeting" else ""
-    yield Send("@chair", Decided(target, outcome, closes=state != "meeting"), answers=asked)
-    yield tell(outcome)
+    def _new_version(self, change: str, source: str = "") -> Steps:
+        run = self.run
+        yield from planning.open_version(run, self.store, self.decision.by, change, source)
+        yield from self._done(SPEC, f"The pm writes version {run.latest.number}.", run.state)
 
+    def _on_spec(self) -> Steps:
+        run, verb, version = self.run, self.decision.verb, self.run.latest
+        self._needs(SPEC, "That is a decision on the spec")
+        if version.state != "suspended":
+            raise Refusal("The spec is not suspended.", "Use adjust-requirement to change it.")
+        if verb == "fork":
+            raise Refusal("A spec cannot be forked.", f"On a spec: {ON_A_SPEC}.")
+        if verb == "resume":
+            yield from self._new_version(self._prompt("The pm needs your clarification"))
+        elif verb == "abandon":
+            yield from self._new_version(self.decision.prompt.strip())
+            run.pm.context = ""
+        else:
+            yield from pausing.unpause(run)
+            version.state, version.reason = "active", ""
+            if version.number != run.version:
+                yield from planning.activate(run)
+            yield from self._done(SPEC, f"Version {version.number} is active.", "executing")
 
-def _resume(run: Run, decision: Decide, envelope: Envelope) -> Steps:
-    prompt = decision.prompt.strip() or "Carry on."
-    stuck = [role for role in authoring.ROLES if run.author(role).stage == "stuck"]
-    if (role := decision.target or next(iter(stuck), "")) in authoring.ROLES:
-        if role not in stuck:
-            raise Refusal(f"The {role} is not suspended.")
-        values = {"feedback": run.author(role).reason, "prompt": prompt}
-        yield from authoring.assign(run, role, "resume", values, renew=True)
+    def _resume_author(self, role: str) -> Steps:
+        run, author = self.run, self.run.author(role)
+        # Settled tests can be sent back too, as when a person sides with a coder's dispute.
+        if author.stage != "stuck" and not (role == "tester" and author.stage == "done"):
+            raise Refusal(f"The {role} is not suspended.", self._targets())
+        if role == "tester":
+            self._settled()
+        kind = author.suspension if author.stage == "stuck" else SPEC
+        self._needs(kind, f"The {role}'s suspension is {kind}")
+        self._allowable(role, kind)
+        yield from authoring.resume(run, role, self._hint(), allow=self.decision.allow)
         state = "planning" if role == "pm" else "executing"
-        yield from _done(run, envelope.id, role, f"The {role} is back at work.", state)
-        return
-    branch = _target(run, decision, lambda branch: branch.suspension != "fork")
-    branch.move("active")
-    branch.suspension, branch.abandoned = None, False
-    branch.lap, branch.allowance = 0, branching.rounds(run)
-    branching.send_to_work(run, branch, "resume", renew=True, prompt=prompt)
-    yield from _done(run, envelope.id, branch.id, f"{branch.id} is back at work.", "executing")
+        yield from self._done(role, f"The {role} is back at work.", state)
 
+    def _hint(self) -> str:
+        return self.decision.prompt.strip() or "Carry on."
 
-def _fork(run: Run, decision: Decide, envelope: Envelope, origin: Snapshot | None) -> Steps:
-    if not (prompt := decision.prompt.strip()):
-        raise Refusal("A fork needs a strategy.", "Give one with --prompt.")
-    if origin is None or not run.spec_text:
-        source = _target(run, decision, lambda branch: True)
-    elif origin.run != run.id or not (origin.branch or origin.id == run.root):
-        raise Refusal(f"Snapshot {origin.id} is not of this run's code.")
-    else:
-        held = run.branches[origin.branch or MAIN]
-        tested = held.inherited if held.snapshot == origin.id else None
-        source = replace(
-            held, snapshot=origin.id, tree=origin.tree, context=origin.context, inherited=tested
-        )
-    branch = branching.sprout(run, "f", source, prompt)
-    branching.send_to_work(run, branch, "resume", prompt=prompt)
-    yield from _done(
-        run, envelope.id, branch.id, f"{branch.id} forks from {source.id}.", "executing"
-    )
+    def _allowable(self, name: str, kind: str | None) -> None:
+        if self.decision.allow and kind != "risk":
+            raise Refusal(f"{name} holds no risky step.", "Resume it without --allow.")
 
+    def _settled(self) -> None:
+        if self.run.latest.state != "active":
+            raise Refusal(
+                "The newest spec is not settled, so no work can go on from it.",
+                "Decide on the spec, resume the pm, or terminate.",
+            )
 
-def _accept(run: Run, decision: Decide, envelope: Envelope) -> Steps:
-    source = _target(run, decision, lambda branch: branch.passes and not branch.abandoned)
-    if not (into := run.branches.get(decision.into)):
-        raise Refusal(f"There is no branch {decision.into!r} to merge into.")
-    if source is into and into.id != MAIN:
-        raise Refusal(f"{source.id} cannot be merged into itself.")
-    if source is into:
-        yield from _accepted(run, envelope.id, source, into)
-        return
-    run.accepting = Acceptance(envelope.id, source.id, into.id)
-    parallel = run.setup.tests.parallel
-    yield Start(
-        MERGE,
-        Merge(
-            run.grounds, parallel, into.snapshot, source.snapshot, decision.replace, run.testable
-        ),
-    )
+    def _targets(self) -> str:
+        run = self.run
+        stuck = [role for role in authoring.ROLES if run.author(role).stage == "stuck"]
+        names = [*run.branches] * bool(run.version) + stuck
+        return f"The targets: {', '.join(names + [SPEC] * (run.latest.state == 'suspended'))}."
 
+    def _branch(self, likely: Callable[[Branch], bool], *, moving: bool = False) -> Branch:
+        """The one that was named, or else the only likely one. It must be as the meeting saw it."""
+        run, target, verb = self.run, self.decision.target, self.decision.verb
+        if not run.version:
+            raise Refusal("There is no active spec yet, and so no code.", self._targets())
+        if target and target not in run.branches:
+            raise Refusal(f"There is no branch {target!r} to {verb}.", self._targets())
+        found = [b for b in run.branches.values() if (b.id == target if target else likely(b))]
+        if len(found) != 1:
+            raise Refusal(f"Say which branch to {verb}, with --target.", self._targets())
+        branch = found[0]
+        if not moving and (branch.live or run.frozen.get(branch.id) != branch.snapshot):
+            raise Refusal(
+                f"{branch.id} is at work, or has moved on from this meeting's materials.",
+                f"Steer it or, once it has stopped: folkmoot meeting open {run.id}",
+            )
+        kind = "technical" if branch.suspension in ("fork", None) else branch.suspension
+        self._needs(kind or "", f"{branch.id}'s suspension is {kind}")
+        return branch
 
-def merged(run: Run, result: Merged, envelope: Envelope) -> Steps:
-    assert run.accepting is not None
-    asked = run.accepting.asked
-    source, into = run.branches[run.accepting.source], run.branches[run.accepting.into]
-    if result.tested and not result.tested.ok and source.passes:
-        why = f"{source.id} passes alone, but not merged with {into.id}: {result.tested.summary()}."
-        yield from not_merged(run, f"{why} {REPLACE}")
-        return
-    run.accepting = None
-    source.move("merged")
-    into.move("suspended")
-    into.tree, into.context, into.summary = result.tree, source.context, source.summary
-    into.tested = into.inherited = result.tested or (
-        source.tested if result.tree == source.tree else None
-    )
-    into.suspension = "review" if into.passes else "technical"
-    into.reason, into.suggestion = f"Merged from {source.id}.", ""
-    yield node(run, into, into.id, into.reason, into.suspension, merged=source.snapshot)
-    yield from _accepted(run, asked, source, into)
+    def _accept(self) -> Steps:
+        source = self._branch(lambda branch: branch.passes and not branch.abandoned)
+        if self.decision.into != MAIN:
+            self._settled()
+        yield from accepting.accept(self.store, self.run, source, self.decision, self.envelope.id)
 
+    def _abandon(self) -> Steps:
+        branch = self._branch(lambda branch: not branch.abandoned)
+        if branch.abandoned:
+            raise Refusal(f"{branch.id} was abandoned already.", "Resume revives it.")
+        branch.abandoned = True
+        yield from self._done(branch.id, f"{branch.id} is abandoned.")
 
-def not_merged(run: Run, why: str) -> Steps:
-    assert run.accepting is not None
-    asked, run.accepting = run.accepting.asked, None
-    yield Send("@chair", Refused(why), answers=asked)
+    def _resume(self) -> Steps:
+        branch = self._branch(lambda b: b.suspension != "fork" and not b.stale)
+        self._settled()
+        self._allowable(branch.id, None if branch.stale else branch.suspension)
+        branching.revive(self.run, branch, "resume", self._hint(), allow=self.decision.allow)
+        yield from self._done(branch.id, f"{branch.id} is back at work.", "executing")
 
-
-def _accepted(run: Run, asked: str, source: Branch, into: Branch) -> Steps:
-    source.abandoned = into.abandoned = False
-    if into.id != MAIN:  # The materials have changed, so a new meeting follows.
-        yield from _done(
-            run, asked, source.id, f"{source.id} is merged into {into.id}.", "executing"
-        )
-        return
-    run.accepted = into.snapshot
-    caveat = "" if into.passes else ", though it has not passed the tests"
-    yield from _done(run, asked, source.id, f"{source.id} is accepted{caveat}.", "suspended")
+    def _fork(self) -> Steps:
+        run, prompt = self.run, self._prompt("A fork needs a strategy")
+        with self.store.read() as txn:
+            origin = snapshots.get(txn, self.envelope.ref) if self.envelope.ref else None
+        if origin is None or not run.version:
+            source = self._branch(lambda _: True, moving=True)
+            if source.live:  # Its files have moved on from its node, which is what is forked.
+                with self.store.read() as txn:
+                    origin = snapshots.get(txn, source.snapshot)
+        elif origin.run != run.id or not (origin.branch in run.branches or origin.id == run.root):
+            raise Refusal(f"Snapshot {origin.id} is not of this run's code.", self._targets())
+        else:
+            self._needs("technical", "A fork from a snapshot is technical")
+            source = run.branches[origin.branch or MAIN]
+        self._settled()
+        if origin:
+            told = source.inherited if source.inherited and source.tree == origin.tree else None
+            place = {"snapshot": origin.id, "tree": origin.tree, "context": origin.context}
+            source = replace(source, **place, inherited=told, version=origin.version)
+        branch = branching.sprout(run, branching.free_name(run, "f"), source, prompt)
+        branching.send_to_work(run, branch, "resume", prompt=prompt)
+        yield from self._done(branch.id, f"{branch.id} forks from {source.id}.", "executing")

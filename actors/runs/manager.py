@@ -1,87 +1,126 @@
 """The manager of a run. Rules record what happened, and `advance` starts what is then due."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
-from ...storage import snapshots
 from ...storage.snapshots import SNAPSHOTS, Snapshot, snapshot_id
 from ...storage.store import Store
-from ..agents.messages import CarryOn, Halted, Reported, Stop, Stuck, hire
+from ..agents.messages import (
+    ORDERS,
+    Blocked,
+    Halted,
+    Orders,
+    Reported,
+    Stop,
+    Stuck,
+    Turned,
+    Understood,
+    tell,
+)
+from ..agents.reports import Advise, Expect, Reply, Report, Ruling, Uphold
+from ..evidence.appraisal import Appraised
 from ..kernel import documents
 from ..kernel.actor import Machine
-from ..kernel.cards import Card
 from ..kernel.envelope import Envelope, Escalation, Failed, Refusal, Refused
 from ..kernel.instructions import Announce, Put, Send, Start, answer
-from ..meetings.records import Convene, Decide, Opened
+from ..meetings.records import Ask, Decide, Opened
+from ..meetings.strategy import Strategy
 from ..settings import SETUPS
 from ..testing.effects import Grounds, Measure, Measured, Rejected, SpecSettled, SuiteSettled
-from . import authoring, branching, deciding
-from .common import Steps, tell
+from . import (
+    accepting,
+    authoring,
+    branching,
+    consulting,
+    convening,
+    deciding,
+    disputes,
+    pausing,
+    planning,
+    scheduling,
+    supervising,
+)
+from .common import Steps, archive
 from .merging import Merged
-from .messages import Begin, CallMeeting, CarryOnWith, Proceed, Recast, RoundOver, Understood
-from .records import MAIN, RUNS, WORKING, Branch, Run
+from .messages import (
+    Begin,
+    CallMeeting,
+    Correct,
+    FollowUp,
+    Pause,
+    Proceed,
+    Recast,
+    RoundOver,
+    Waited,
+)
+from .pausing import BASELINE
+from .records import MAIN, RUNS, WORKING, Branch, Purpose, Run
 
 BEHAVIOUR = "manager"
-BASELINE = "baseline"
+# For each purpose, the report that ends a consult and the rule that takes it.
+CONSULTS: dict[Purpose, tuple[type[Report], Callable[[Run, Any, Any], Steps]]] = {
+    "align": (Expect, planning.expected),
+    "advice": (Advise, supervising.advised),
+    "ruling": (Ruling, supervising.ruled),
+    "question": (Reply, convening.replied),
+}
 
 
 class Manager(Machine[Run]):
-    """The shell around the rules. It alone touches the store."""
+    """Rules that need the store only read it, or add documents to it."""
 
     def __init__(self, store: Store) -> None:
         rules = {
-            Begin: _begin,
+            Begin: partial(_begin, store),
+            FollowUp: partial(_follow_up, store),
             Proceed: _proceed,
-            Recast: _recast,
-            CallMeeting: self._call_meeting,
+            Pause: pausing.asked_to_pause,
+            Correct: pausing.steer,
+            Recast: pausing.recast,
+            CallMeeting: partial(convening.called, store),
+            Ask: partial(convening.ask, store),
             Measured: _measured,
-            Reported: authoring.reported,
+            Reported: partial(_reported, store),
             Rejected: authoring.rejected,
-            SpecSettled: _spec_settled,
-            SuiteSettled: authoring.suite_settled,
+            SpecSettled: planning.settled,
+            SuiteSettled: disputes.suite_settled,
             Stuck: _stuck,
+            Blocked: supervising.blocked,
+            Turned: scheduling.turned,
             RoundOver: branching.round_over,
+            Appraised: scheduling.appraised,
+            Waited: branching.overdue,
             Halted: _halted,
             Failed: _failed,
             Refused: _refused,
             Escalation: _escalated,
-            Opened: _opened,
-            Decide: self._decide,
-            Merged: deciding.merged,
+            Opened: convening.opened,
+            Decide: partial(deciding.decide, store),
+            Merged: partial(accepting.merged, store),
         }
         super().__init__(Run, rules, lambda run: run.state not in WORKING)
         self._store = store
 
     def before(self, state: Run, envelope: Envelope) -> None:
-        state.now = envelope.time
+        state.now, state.cause = envelope.time, envelope.id
 
     def after(self, state: Run, envelope: Envelope) -> Steps:
-        yield from advance(state, self._freeze)
+        yield from advance(state, self._store)
         if state.announced != state.state:
             state.announced = state.state
             yield Announce(f"run.{state.state}", state.error or state.title)
+        yield Put(ORDERS, state.id, Orders(state.state == "checkpoint", state.steers))
         yield Put(SETUPS, state.id, state.setup)
         yield Put(RUNS, state.id, state)
 
-    def _freeze(self, run: Run) -> str:
-        return documents.publish(self._store, run.id, "evidence", run)
 
-    def _decide(self, run: Run, decision: Decide, envelope: Envelope) -> Steps:
-        with self._store.read() as txn:
-            origin = snapshots.get(txn, envelope.ref) if envelope.ref else None
-        yield from deciding.decide(run, decision, envelope, origin)
-
-    def _call_meeting(self, run: Run, _: CallMeeting, envelope: Envelope) -> Steps:
-        if run.state in ("suspended", "aborted") and not run.convening:
-            yield from _convene(run, f"{envelope.sender} called it.", self._freeze)
-        elif run.state != "meeting" and not run.convening:
-            raise Refusal(f"Run {run.id} is still at work.", "It opens a meeting when it stops.")
-        yield answer(envelope, Understood())
-
-
-def advance(run: Run, freeze: Callable[[Run], str]) -> Steps:
-    if run.state not in WORKING or run.convening:
+def advance(run: Run, store: Store) -> Steps:
+    if run.doomed:
+        yield from _terminate(run, store)
+    if run.state not in WORKING or run.convening or run.accepting:
         return
     if not run.grounds.baseline:
         if not run.measuring:
@@ -90,51 +129,40 @@ def advance(run: Run, freeze: Callable[[Run], str]) -> Steps:
         return
     if run.state == "created":
         run.move("planning")
-        yield from authoring.assign(run, "pm", "write-spec", {})
-    if run.state == "planning" and run.pm.stage == "done":
-        run.move("executing")
-        branching.start_main(run)
-        if run.kind != "docs":
-            yield from authoring.assign(run, "tester", "write-tests", {})
+    if run.state == "planning":
+        yield from planning.advance(run)
     for role in authoring.ROLES:
         if run.author(role).stage == "handed_in":
             yield from authoring.check(run, role)
     if run.state == "executing":
-        yield from branching.schedule(run)
-    coding = run.state == "executing" and any(branch.live for branch in run.branches.values())
-    if not (coding or run.pm.busy or run.tester.busy):
-        yield from _convene(run, _why_meet(run), freeze)
+        yield from disputes.advance(run)
+        yield from scheduling.schedule(run)
+        yield from supervising.advance(run)
+    coding = run.state == "executing" and any(b.live or b.appraising for b in run.branches.values())
+    busy = coding or run.pm.busy or run.tester.busy or consulting.out(run, "align", "ruling")
+    if run.state in WORKING and not busy:
+        yield from convening.convene(run, store, convening.why(run))
 
 
-def _why_meet(run: Run) -> str:
-    if stuck := [role for role in authoring.ROLES if run.author(role).stage == "stuck"]:
-        return f"the {stuck[0]} cannot go on."
-    passing = [branch.id for branch in run.branches.values() if branch.passes]
-    return f"{', '.join(passing)} passed." if passing else "no branch passed."
+def _terminate(run: Run, store: Store) -> Steps:
+    """For a guardrail. Only an owner can take the run up again."""
+    reason, run.doomed = run.doomed, ""
+    yield from pausing.halt(run, store, "A guardrail ended the run.")
+    run.move("aborted")
+    yield archive(run, "decision", "evidence", run.address("manager"), f"Aborted. {reason}")
+    yield tell(f"The run is aborted. {reason}")
+    if run.meeting:  # One that was called by hand gets the materials as they are now.
+        yield from convening.convene(run, store, "a guardrail ended the run.")
 
 
-def _convene(run: Run, reason: str, freeze: Callable[[Run], str]) -> Steps:
-    run.convening = True
-    invited = [run.by, *(run.address(r) for r in authoring.ROLES if run.author(r).stage != "idle")]
-    invited += [run.address("coder", b.id) for b in run.branches.values() if b.context]
-    call = Convene(snapshot_id(run.ticket())[:10], reason, invited, run.setup.limits.remind_after)
-    yield Send("@chair", call, freeze(run))
-
-
-def _opened(run: Run, opened: Opened, envelope: Envelope) -> Steps:
-    run.move("meeting")
-    run.convening, run.meeting = False, opened.meeting
-    run.last_meeting = opened.meeting
-    yield from ()
-
-
-def _begin(run: Run, begin: Begin, envelope: Envelope) -> Steps:
+def _begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
     if run.id:
         raise Refusal(f"Run {run.id} has begun already.")
     run.id, run.by, run.created = envelope.run, envelope.sender, envelope.time
-    run.title, run.requirement, run.asked_kind = begin.title, envelope.ref, begin.kind
+    run.title, run.asked_kind = begin.title, begin.kind
     run.setup, run.cards, run.head = begin.setup, begin.cards, begin.head
     run.grounds, run.root = Grounds(begin.tree), snapshot_id(run.ticket())
+    run.given = Strategy.of(run.setup)
     run.branches[MAIN] = Branch(id=MAIN, snapshot=run.root, tree=begin.tree)
     root = Snapshot(
         id=run.root,
@@ -146,6 +174,29 @@ def _begin(run: Run, begin: Begin, envelope: Envelope) -> Steps:
         reason="The starting point",
     )
     yield Put(SNAPSHOTS, root.id, root)
+    yield from planning.open_version(run, store, run.by, documents.load(store, envelope.ref, str))
+    yield answer(envelope, Understood())
+
+
+def _take_settings(run: Run, proceed: Proceed | FollowUp) -> None:
+    """What a meeting set outlasts the settings, until the setting itself changes."""
+    given = Strategy.of(proceed.setup)
+    run.strategy, run.given = run.strategy.where_same(run.given, given), given
+    run.setup = run.strategy.applied(proceed.setup)
+    for role, card in proceed.cards.items():
+        if run.swapped.get(role) != card:
+            run.swapped.pop(role, None)
+            pausing.take_card(run, card)
+
+
+def _follow_up(store: Store, run: Run, follow_up: FollowUp, envelope: Envelope) -> Steps:
+    if run.accepting or run.convening:
+        raise Refusal(f"Run {run.id} is between two steps.", "Try again in a moment.")
+    change = documents.load(store, envelope.ref, str)
+    yield from pausing.halt(run, store, planning.CHANGED)
+    _take_settings(run, follow_up)
+    yield from planning.open_version(run, store, envelope.sender, change)
+    yield from deciding.adjourn(run, f"{envelope.sender} followed the run up.")
     yield answer(envelope, Understood())
 
 
@@ -155,97 +206,81 @@ def _measured(run: Run, measured: Measured, envelope: Envelope) -> Steps:
         yield tell(f"The repository's own tests: {measured.summary()}.")
 
 
-def _spec_settled(run: Run, settled: SpecSettled, envelope: Envelope) -> Steps:
-    yield from authoring.spec_settled(run, settled, envelope)
-    if run.setup.confirm:
-        _pause(run, "", envelope.time)
-
-
-def _pause(run: Run, error: str, since: float) -> None:
-    """What went wrong before the last resume is tried again instead."""
-    if run.state in WORKING and not run.convening and not (error and since < run.resumed):
-        run.paused_in, run.error = run.state, error
-        run.move("checkpoint")
-
-
-def _halted(run: Run, halted: Halted, envelope: Envelope) -> Steps:
-    _pause(run, halted.error, halted.since)
-    yield from ()
-
-
 def _proceed(run: Run, proceed: Proceed, envelope: Envelope) -> Steps:
-    run.setup, run.resumed = proceed.setup, envelope.time
-    for role, card in proceed.cards.items():
-        if run.swapped.get(role) != card:
-            run.swapped.pop(role, None)
-            _take_card(run, card)
-    if run.state == "checkpoint":
-        run.move(run.paused_in)
-        run.error = ""
+    _take_settings(run, proceed)
+    if (proceed.objection or proceed.confirmed) and not run.confirming:
+        raise Refusal("No spec is waiting to be confirmed.")
+    if run.latest.state != "suspended":  # That waits for its meeting.
+        yield from pausing.unpause(run)
     if proceed.objection:
-        if run.state != "planning" or run.pm.stage != "done":
-            raise Refusal("No spec is waiting to be confirmed.")
-        values = {"feedback": "", "prompt": proceed.objection}
-        yield from authoring.assign(run, "pm", "resume", values, renew=True)
-    yield from _carry_on(run)
+        yield from planning.rewrite(run, "resume", {"feedback": "", "prompt": proceed.objection})
+    elif proceed.confirmed:
+        run.latest.step = "confirmed"
     yield answer(envelope, Understood())
 
 
-def _recast(run: Run, recast: Recast, envelope: Envelope) -> Steps:
-    if (role := recast.card.role) not in (*authoring.ROLES, "coder"):
-        raise Refusal(f"A run has no role {role!r}.")
-    run.swapped.setdefault(role, run.cards[role])
-    _take_card(run, recast.card)
-    if run.state in WORKING:
-        yield from _carry_on(run)
-    yield answer(envelope, Understood())
+def _consulted(run: Run, ticket: str, said: Report | str) -> Steps:
+    """`said` is text where there is no report, and says why."""
+    about = run.consults.pop(ticket)
+    yield from CONSULTS[about.purpose][1](run, about, said)
 
 
-def _take_card(run: Run, card: Card) -> None:
-    role = card.role
-    busy = any(b.ticket for b in run.branches.values()) if role == "coder" else False
-    busy |= role in authoring.ROLES and run.author(role).stage == "working"
-    if busy and card.plugin != run.cards[role].plugin:
-        raise Refusal(f"The {role} is in mid-task, which another class cannot take over.")
-    run.cards[role] = card
-
-
-def _carry_on(run: Run) -> Steps:
-    """Those at work get their cards as they are now, and take up any step that had halted."""
-    for role in authoring.ROLES:
-        if run.author(role).stage == "working":
-            yield hire(run.address(role), run.cards[role])
-            yield Send(run.address(role), CarryOn())
-    for branch in run.branches.values():
-        if branch.ticket:
-            yield Send(run.address("branch", branch.id), CarryOnWith(run.cards["coder"]))
+def _reported(store: Store, run: Run, report: Reported, envelope: Envelope) -> Steps:
+    if about := run.consults.get(envelope.answers):
+        said = documents.load(store, envelope.ref, CONSULTS[about.purpose][0])
+        yield from _consulted(run, envelope.answers, said)
+    elif role := authoring.role_of(run, envelope):
+        author = run.author(role)
+        author.stage, author.handed_in = "handed_in", envelope.ref
+        author.tree, author.context = report.tree, report.context
+        if report.tool == Uphold.NAME:
+            yield from disputes.upheld(run, documents.load(store, envelope.ref, Uphold).reason)
 
 
 def _stuck(run: Run, stuck: Stuck, envelope: Envelope) -> Steps:
-    if role := authoring.role_of(run, envelope):
+    if envelope.answers in run.consults:
+        yield from _consulted(run, envelope.answers, stuck.reason)
+    elif role := authoring.role_of(run, envelope):
         author = run.author(role)
         author.tree, author.context = stuck.tree, stuck.context
-        yield from authoring.suspend(run, role, stuck.reason)
+        run.heed(stuck)
+        yield from authoring.suspend(run, role, stuck.reason, stuck.kind)
+
+
+def _ticket_of(run: Run, address: str) -> str:
+    return next((ticket for ticket, about in run.consults.items() if about.address == address), "")
+
+
+def _halted(run: Run, halted: Halted, envelope: Envelope) -> Steps:
+    ticket = _ticket_of(run, envelope.sender)
+    if ticket and run.consults[ticket].purpose == "question":
+        yield Send(envelope.sender, Stop())
+        yield from _consulted(run, ticket, halted.error)
+    else:
+        pausing.pause(run, halted.error, halted.since)
 
 
 def _failed(run: Run, failed: Failed, envelope: Envelope) -> Steps:
     """One of the manager's own effects."""
-    if envelope.slot == deciding.MERGE:
-        yield from deciding.not_merged(run, failed.error)
-    elif envelope.slot == BASELINE:
+    slot = envelope.slot
+    if slot == accepting.MERGE:
+        yield from accepting.not_merged(run, failed.error)
+    elif slot.startswith("appraise/"):
+        yield from scheduling.not_appraised(run, slot, failed.error)
+    elif slot == BASELINE:
         run.measuring = False
-        _pause(run, failed.error, envelope.time)
+        pausing.pause(run, failed.error, envelope.time)
     elif failed.cause == "error":
-        run.author(envelope.slot).stage = "handed_in"
-        _pause(run, failed.error, envelope.time)
+        run.author(slot).stage = "handed_in"
+        pausing.pause(run, failed.error, envelope.time)
     else:
-        yield from authoring.suspend(
-            run, envelope.slot, f"Its work could not be checked: {failed.error}"
-        )
+        yield from authoring.suspend(run, slot, f"Its work could not be checked: {failed.error}")
 
 
 def _refused(run: Run, refused: Refused, envelope: Envelope) -> Steps:
-    if role := authoring.role_of(run, envelope):
+    if envelope.answers in run.consults:
+        yield from _consulted(run, envelope.answers, refused.reason)
+    elif role := authoring.role_of(run, envelope):
         yield from authoring.suspend(run, role, refused.reason)
     elif branch := branching.answered(run, envelope):
         yield from branching.crashed(run, branch, refused.reason)
@@ -253,6 +288,9 @@ def _refused(run: Run, refused: Refused, envelope: Envelope) -> Steps:
 
 def _escalated(run: Run, escalation: Escalation, envelope: Envelope) -> Steps:
     reason = f"It keeps crashing: {escalation.error}"
+    if ticket := _ticket_of(run, escalation.child):
+        yield Send(escalation.child, Stop())
+        yield from _consulted(run, ticket, reason)
     for role in authoring.ROLES:
         if escalation.child == run.address(role) and run.author(role).stage == "working":
             yield Send(escalation.child, Stop())

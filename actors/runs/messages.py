@@ -1,10 +1,17 @@
 """What people, the manager and the branches of a run send each other."""
 
-from ..agents.messages import Assign
+from typing import Annotated
+
+from msgspec import Meta
+
+from ..agents.messages import Assign, Stuck
 from ..kernel.cards import Card
-from ..kernel.envelope import Body, Kind
+from ..kernel.envelope import Body, Inner, Kind
 from ..settings import Setup
-from ..testing.effects import Examine, Tested
+from ..testing.effects import Examine, Grounds, Tested
+from .records import Disputed
+
+MAX_STEER = 5000
 
 
 class Begin(Body, frozen=True, kw_only=True):
@@ -26,6 +33,31 @@ class Proceed(Body, frozen=True, kw_only=True):
     setup: Setup
     cards: dict[str, Card]
     objection: str = ""
+    confirmed: bool = False
+
+
+class FollowUp(Body, frozen=True, kw_only=True):
+    """A new version. The envelope refers to what is added to the requirement."""
+
+    KIND = Kind.QUERY
+    setup: Setup
+    cards: dict[str, Card]
+
+
+class Pause(Body, frozen=True):
+    KIND = Kind.QUERY
+
+
+class Correct(Body, frozen=True):
+    """A steer."""
+
+    KIND = Kind.QUERY
+    text: Annotated[str, Meta(max_length=MAX_STEER)]
+    to: str = ""
+
+
+class Waited(Inner, frozen=True):
+    snapshot: str
 
 
 class Recast(Body, frozen=True):
@@ -40,10 +72,7 @@ class Recast(Body, frozen=True):
 
 class CallMeeting(Body, frozen=True):
     KIND = Kind.MEETING_CALL
-
-
-class Understood(Body, frozen=True):
-    KIND = Kind.RESPONSE
+    spec: bool = False  # Suspend the spec too, and so pause the run.
 
 
 class Round(Body, frozen=True, kw_only=True):
@@ -55,6 +84,7 @@ class Round(Body, frozen=True, kw_only=True):
     context: str
     assign: Assign | None
     exam: Examine | None
+    grounds: Grounds
 
     def summary(self) -> str:
         return self.assign.task if self.assign else "test"
@@ -72,8 +102,9 @@ class RoundOver(Body, frozen=True, kw_only=True):
     context: str
     said: str = ""  # The coder's summary, or its reason for a fork.
     directions: list[str] = []
-    stuck: str = ""
-    suggestion: str = ""
+    duties: dict[str, str] = {}
+    dispute: Disputed | None = None
+    stuck: Stuck | None = None
     tested: Tested | None = None
 
     def summary(self) -> str:

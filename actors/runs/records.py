@@ -5,10 +5,11 @@ from typing import Literal
 import msgspec
 
 from ...storage.database import Table
-from ..agents.messages import Assign
+from ..agents.messages import Assign, Block, Steer, Stuck
 from ..kernel.cards import Card
+from ..meetings.strategy import Strategy
 from ..settings import Setup
-from ..testing.effects import Grounds, Tested
+from ..testing.effects import Grounds, SpecSettled, Tested
 
 MAIN = "main"
 
@@ -16,17 +17,19 @@ RunState = Literal[
     "created", "planning", "executing", "checkpoint", "meeting", "suspended", "aborted"
 ]
 BranchState = Literal["forked", "active", "suspended", "merged"]
-Suspension = Literal["review", "technical", "fork"]
+Suspension = Literal["review", "technical", "cognitive", "risk", "fork"]
+Purpose = Literal["align", "advice", "ruling", "question"]
 
 WORKING: tuple[RunState, ...] = ("created", "planning", "executing")
+_STOPS: tuple[RunState, ...] = ("checkpoint", "meeting", "suspended", "aborted")
 RUN_MOVES: dict[RunState, tuple[RunState, ...]] = {
-    "created": ("planning", "checkpoint"),
-    "planning": ("executing", "checkpoint", "meeting"),
-    "executing": ("checkpoint", "meeting"),
-    "checkpoint": WORKING,
+    "created": ("planning", "checkpoint", "aborted"),
+    "planning": ("executing", *_STOPS),
+    "executing": ("planning", *_STOPS),
+    "checkpoint": (*WORKING, "suspended", "aborted"),
     "meeting": ("planning", "executing", "suspended", "aborted"),
-    "suspended": ("meeting",),
-    "aborted": ("meeting",),
+    "suspended": ("meeting", "planning"),
+    "aborted": ("meeting", "planning"),
 }
 BRANCH_MOVES: dict[BranchState, tuple[BranchState, ...]] = {
     "forked": ("active", "suspended"),
@@ -46,6 +49,9 @@ class Branch(msgspec.Struct, kw_only=True):
     tree: str
     context: str = ""
     summary: str = ""  # The coder's own word on its work, which is no evidence.
+    duties: dict[str, str] = {}  # Likewise, on each module.
+    version: int = 0  # Of the spec that it is built for.
+    stale: bool = False
     tested: Tested | None = None  # Of `tree`, whenever the branch is suspended.
     inherited: Tested | None = None  # What the coder was last told, perhaps on its parent.
 
@@ -57,7 +63,17 @@ class Branch(msgspec.Struct, kw_only=True):
     wants: Literal["", "code", "test", "fork"] = ""  # Its next round.
     assign: Assign | None = None
     ticket: str = ""  # The id of the round that is out.
-    stuck: bool = False
+    last: Assign | None = None  # The one that went out last.
+    news: str = ""  # For its next assignment.
+    stuck: Stuck | None = None
+    rest: Suspension | None = None  # What it goes back to, after it is tested again.
+    calls: int = 0  # In this round, where siblings keep pace.
+    gate: str = ""  # The id of its coder's request for the next.
+    unruled: bool = False  # The supervisor has not seen its suspension.
+    rulings: int = 0
+    appraising: bool = False
+    appraisal: str = ""
+    appraisal_of: Tested | None = None
     rounds: int = 0
     lap: int = 0  # Rounds since it was forked or resumed.
     allowance: int = 0
@@ -68,7 +84,12 @@ class Branch(msgspec.Struct, kw_only=True):
 
     @property
     def passes(self) -> bool:
-        return bool(self.tested and self.tested.ok and self.tested.tree == self.tree)
+        tested = self.tested
+        return bool(tested and tested.ok and tested.tree == self.tree and not self.stale)
+
+    @property
+    def appraised(self) -> bool:
+        return not self.appraising and self.appraisal_of == self.tested
 
     def move(self, state: BranchState) -> None:
         if state != self.state and state not in BRANCH_MOVES[self.state]:
@@ -87,10 +108,64 @@ class Author(msgspec.Struct, kw_only=True):
     context: str = ""
     snapshot: str = ""
     reason: str = ""
+    suspension: Block = "technical"
+    last: Assign | None = None
+    settled: str = ""  # The tree of what was last taken.
 
     @property
     def busy(self) -> bool:
         return self.stage in ("working", "handed_in", "checking")
+
+
+class Example(msgspec.Struct):
+    """What the coder and the tester each expect, before any code."""
+
+    question: str
+    answers: dict[str, str] = {}
+    agreed: bool = False
+
+    def __str__(self) -> str:
+        said = ", ".join(
+            f"the {role} expects {text}" for role, text in sorted(self.answers.items())
+        )
+        return f"{self.question}: {said}"
+
+
+class Version(msgspec.Struct, kw_only=True):
+    number: int
+    state: Literal["draft", "active", "superseded", "suspended"] = "draft"
+    step: Literal["new", "writing", "written", "aligning", "aligned", "confirmed"] = "new"
+    by: str
+    time: float
+    requirement: str  # The whole of it, with all that was added.
+    change: str
+    source: str = ""  # The branch to go on from, if a person named one.
+    spec: SpecSettled | None = None
+    snapshot: str = ""
+    examples: list[Example] = []
+    clarified: bool = False
+    reason: str = ""
+
+
+class Disputed(msgspec.Struct, kw_only=True):
+    test: str
+    criterion: int
+    argument: str
+    relayed: str  # What the tester is told of the argument.
+    branch: str = ""
+    version: int = 0
+    outcome: Literal["open", "corrected", "upheld"] = "open"
+    reply: str = ""
+
+
+class Consult(msgspec.Struct, frozen=True):
+    purpose: Purpose
+    about: str  # A role or a branch.
+    asker: str = ""
+    asked: str = ""
+    text: str = ""
+    meeting: str = ""
+    address: str = ""
 
 
 class Acceptance(msgspec.Struct, frozen=True):
@@ -111,11 +186,10 @@ class Run(msgspec.Struct, kw_only=True):
     cards: dict[str, Card] = {}
     head: str = ""  # The git commit that the directory was on.
     root: str = ""
-    requirement: str = ""
     asked_kind: str = ""
-    kind: str = ""
-    spec_text: str = ""
-    tester_tree: str = ""
+    versions: list[Version] = []
+    version: int = 0  # The number of the one that the code is built for.
+    tests: str = ""  # The last blind tests, of whatever version.
     grounds: Grounds = Grounds()
     measuring: bool = False
     pm: Author = msgspec.field(default_factory=Author)
@@ -123,18 +197,54 @@ class Run(msgspec.Struct, kw_only=True):
     branches: dict[str, Branch] = {}
 
     paused_in: RunState = "created"
-    error: str = ""  # Why it is paused. With none, it waits for its spec to be confirmed.
-    granted: int = 0  # A budget that a meeting set, which outlasts the settings.
+    error: str = ""  # Why it is paused, unless a person did that.
+    confirming: bool = False  # It is paused until its spec is confirmed.
+    steers: list[Steer] = []
+    disputes: list[Disputed] = []
+    hearing: str = ""  # The disputed test that the tester has in hand.
+    consults: dict[str, Consult] = {}  # By ticket.
+    questions: int = 0
+    strategy: Strategy = Strategy()  # What meetings have set.
+    given: Strategy = Strategy()  # What the settings say of the same.
+    escalated: bool = False  # Only an owner decides.
+    doomed: str = ""  # Why a guardrail ends it.
     resumed: float = 0
     convening: bool = False
+    called: str = ""  # The newest meeting, which may not be open yet.
+    frozen: dict[str, str] = {}  # The snapshot of each branch that had stopped by then.
+    newest: str = ""  # The last node that was made.
     meeting: str = ""  # The open one.
     last_meeting: str = ""
     announced: str = ""  # The state that was last made known.
     swapped: dict[str, Card] = {}  # By role, the settings' card that a person has replaced.
     accepting: Acceptance | None = None
     accepted: str = ""  # The snapshot that `apply` delivers.
+    accepted_suite: str = ""
+    accepted_version: int = 0
     now: float = 0  # The time of the envelope in hand.
+    cause: str = ""  # Its id.
     serial: int = 0
+
+    @property
+    def latest(self) -> Version:
+        return self.versions[-1]
+
+    @property
+    def spec(self) -> SpecSettled | None:
+        return self.versions[self.version - 1].spec if self.version else None
+
+    @property
+    def kind(self) -> str:
+        return self.spec.kind if self.spec else ""
+
+    @property
+    def spec_text(self) -> str:
+        return self.spec.text if self.spec else ""
+
+    def heed(self, stuck: Stuck) -> None:
+        """Take note of a guardrail's action."""
+        self.escalated |= stuck.action in ("escalate", "terminate")
+        self.doomed = stuck.reason if stuck.action == "terminate" else self.doomed
 
     @property
     def testable(self) -> bool:

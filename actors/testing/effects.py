@@ -14,7 +14,7 @@ from ..kernel.documents import load, publish
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, Inner
 from ..settings import setup_of
-from . import feedback, specs, vetting
+from . import feedback, layout, specs, vetting
 from .baseline import baseline
 from .judging import Judge
 from .records import Baseline, Suite, Verdict
@@ -28,6 +28,9 @@ class Grounds(msgspec.Struct, frozen=True):
     baseline: str = ""
     spec: str = ""
     suite: str = ""
+
+    def with_suite(self, suite: str) -> "Grounds":
+        return Grounds(self.start, self.baseline, self.spec, suite)
 
 
 class Check(Body, frozen=True):
@@ -52,6 +55,7 @@ class CheckSpec(Check, frozen=True):
     handed_in: str
     kind: str
     tester_sees_start: bool
+    tests: str  # Those of an earlier version, which the tester goes on from.
 
 
 class CheckTests(Check, frozen=True):
@@ -70,6 +74,8 @@ class SpecSettled(Inner, frozen=True):
     kind: str
     criteria: int
     tester_tree: str
+    examples: list[str]
+    gist: str  # For the archive.
 
 
 class SuiteSettled(Inner, frozen=True):
@@ -89,6 +95,8 @@ class Tested(Inner, frozen=True):
     failed: int
     verdict: str
     feedback: str
+    suite: str
+    failing: list[str]  # The first of the blind ones.
 
     def summary(self) -> str:
         return f"{self.passed} passed, {self.failed} failed"
@@ -128,11 +136,16 @@ class Checks:
         spec, problems = specs.check(
             load(store, check.handed_in, Spec), check.kind, found, has_code
         )
+        if check.tests and spec.kind == "docs":
+            problems.append("An earlier version changed code, so the kind is not docs.")
         if problems:
             return _rejected(problems)
         tree = vetting.desk(self._runner(job), start, spec, check.tester_sees_start)
+        if check.tests:
+            tree = layout.overlay(store, tree, load(store, check.tests, Suite).files)
         ref, text = (publish(store, run, "spec", value) for value in (spec, specs.render(spec)))
-        return SpecSettled(ref, text, spec.kind, len(spec.criteria), tree)
+        gist = clip("\n".join([spec.description, *spec.criteria]), 4000)
+        return SpecSettled(ref, text, spec.kind, len(spec.criteria), tree, spec.examples, gist)
 
     def check_tests(self, check: CheckTests, job: Job) -> SuiteSettled | Rejected:
         store, grounds = self._store, check.grounds
@@ -146,15 +159,23 @@ class Checks:
             return _rejected(problems)
         return SuiteSettled(publish(store, job.owner.run, "tests", suite), len(suite.tests))
 
-    def examine(self, check: Examine, job: Job) -> Tested:
-        store, run, grounds = self._store, job.owner.run, check.grounds
+    def judge(self, grounds: Grounds, tree: str, job: Job) -> Judge:
+        store = self._store
         spec, found = load(store, grounds.spec, Spec), load(store, grounds.baseline, Baseline)
         suite = load(store, grounds.suite, Suite) if grounds.suite else Suite()
-        judge = Judge(self._runner(job), grounds.start, spec, found, suite, check.tree)
-        verdict = judge.verdict(load(store, check.last, Verdict) if check.last else Verdict())
-        told = publish(store, run, "feedback", feedback.render(verdict, spec.criteria))
+        return Judge(self._runner(job), grounds.start, spec, found, suite, tree)
+
+    def examine(self, check: Examine, job: Job) -> Tested:
+        store, run, grounds = self._store, job.owner.run, check.grounds
+        last = load(store, check.last, Verdict) if check.last else Verdict()
+        verdict = self.judge(grounds, check.tree, job).verdict(last)
+        criteria, failures = load(store, grounds.spec, Spec).criteria, verdict.failures
+        told = publish(store, run, "feedback", feedback.render(verdict, criteria))
         ref = publish(store, run, "evidence", verdict)
-        return Tested(check.tree, verdict.ok, verdict.passed, len(verdict.failures), ref, told)
+        blind = [failure.test for failure in failures[: feedback.MAX_FAILURES] if failure.criterion]
+        return Tested(
+            check.tree, verdict.ok, verdict.passed, len(failures), ref, told, grounds.suite, blind
+        )
 
     def _runner(self, job: Job) -> Runner:
         setup = setup_of(self._store, job.owner.run)

@@ -2,9 +2,12 @@
 
 import ast
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
-from ...storage.text import headline
+from ...storage import trees
+from ...storage.store import Store
+from ...storage.text import headline, shown
+from ...storage.trees import Change
 from . import junit, source
 from .junit import Case
 from .records import Failure, Verdict
@@ -12,6 +15,7 @@ from .records import Failure, Verdict
 MAX_MESSAGE = 400
 MAX_FAILURES = 12
 MAX_FRAMES = 4
+MAX_SCREENED = 4 << 20
 # What pytest adds that tells the coder nothing.
 _NOISE = re.compile(
     r"^ *\+ +(where|and) +<(built-in|function|bound).*|Use -v+ to .*| at 0x[0-9a-f]+", re.M
@@ -35,6 +39,26 @@ class Screen:
         self._lines = {line for line in lines if len(line) >= 10 and line not in known}
         self._words = {w for w in _WORD.findall(text) if _DISTINCT.match(w)}
         self._words -= set(_WORD.findall(public))
+
+    @classmethod
+    def over(
+        cls, store: Store, changes: Iterable[Change], public: str, own: Collection[str]
+    ) -> "Screen":
+        """Hides what `changes` add. What they replace was there for both sides to read."""
+        hidden: dict[str, bytes] = {}
+        known = [public]
+        for path, old, new in ((c.path, trees.leaf(c.old), trees.leaf(c.new)) for c in changes):
+            if new and new.size <= MAX_SCREENED:
+                hidden[shown(path)] = trees.content(store, new)
+            if old and old.size <= MAX_SCREENED:
+                known.append(trees.content(store, old).decode(errors="replace"))
+        return cls(hidden, "\n".join(known), own)
+
+    def prose(self, text: str) -> str:
+        said = _squeezed(text)
+        if any(line in said for line in self._lines):
+            return "(It quotes the code, and is withheld.)"
+        return _WORD.sub(lambda word: "…" if word[0] in self._words else word[0], text)
 
     def failure(self, test: str, case: Case, criterion: int) -> Failure:
         frames = [f"{path}:{line}" for path, line in junit.frames(case) if path in self._own]

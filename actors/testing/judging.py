@@ -23,37 +23,34 @@ class Judge:
         self, runner: Runner, start: str, spec: Spec, baseline: Baseline, suite: Suite, branch: str
     ) -> None:
         store = runner.store
-        self._runner, self._branch, self._suite = runner, branch, suite
+        self.runner, self._branch, self.suite = runner, branch, suite
         blind = [change.path for change in suite.files if change.new]
-        sides = layout.Sides(
+        self.sides = sides = layout.Sides(
             [*trees.files(store, start), *blind], map(junit.file_of, baseline.passed)
         )
-        self._tree, self._touched = layout.lay(store, start, branch, suite.files, sides)
-        self._files = set(map(shown, trees.files(store, self._tree)))
+        self.tree, self._touched = layout.lay(store, start, branch, suite.files, sides)
+        self._files = set(map(shown, trees.files(store, self.tree)))
         superseded = set(spec.supersedes)
         kept = [test for test in baseline.passed if junit.function_of(test) not in superseded]
-        self._expected = list(dict.fromkeys([*suite.tests, *kept]))
-        hidden = {shown(c.path): trees.content(store, c.new) for c in suite.files if c.new}
-        before = (trees.content(store, c.old) for c in suite.files if c.old)
-        public = "\n".join(
-            [specs.render(spec), *(data.decode(errors="replace") for data in before)]
-        )
+        self._expected = [
+            t for t in dict.fromkeys([*suite.tests, *kept]) if t not in suite.held_out
+        ]
         own = {path for path in self._files if not sides.of_tests(path.encode())}
-        self._screen = Screen(hidden, public, own)
+        self._screen = Screen.over(store, suite.files, specs.render(spec), own)
         self._flaky: list[str] = []
         self._problem = ""
 
     def verdict(self, last: Verdict) -> Verdict:
         """The blind tests and what failed `last` come first. Only a candidate runs everything."""
         failed_last = {failure.test for failure in last.failures}
-        first = {junit.file_of(test) for test in (*self._suite.tests, *failed_last)}
+        first = {junit.file_of(test) for test in (*self.suite.tests, *failed_last)}
         tests = [test for test in self._expected if junit.file_of(test) in first]
         failed = self._round(tests, failed_last)
         if not failed and not self._problem and len(tests) < len(self._expected):
             tests = self._expected
             failed = self._round(tests, failed_last)
         failures = [
-            self._screen.failure(test, case, self._suite.tests.get(test, 0))
+            self._screen.failure(test, case, self.suite.tests.get(test, 0))
             for test, case in failed.items()
         ]
         if not failures and not self._problem:
@@ -80,11 +77,11 @@ class Judge:
         files = sorted(set(map(junit.file_of, tests)) & self._files)
         if not files:
             return dict.fromkeys(tests, Case("missing"))
-        self._runner.job.progress = f"running {len(tests)} tests"
+        self.runner.job.progress = f"running {len(tests)} tests"
         tree, planted = self._plant(files[0])
-        report = self._runner.pytest(tree, [*files, junit.file_of(planted)])
+        report = self.runner.pytest(tree, [*files, junit.file_of(planted)])
         if report.timed_out:
-            self._problem = f"The tests took more than {self._runner.setup.tests.timeout} s."
+            self._problem = f"The tests took more than {self.runner.setup.tests.timeout} s."
         if report.cases is None:
             self._problem = self._problem or "The test run ended without a report."
             return dict.fromkeys(
@@ -102,15 +99,15 @@ class Judge:
     def _plant(self, beside: str) -> tuple[str, str]:
         name = f"test_{secrets.token_hex(6)}"
         path = trees.join(beside.encode().rpartition(b"/")[0], f"{name}.py".encode())
-        entry = trees.put_bytes(self._runner.store, f"def {name}():\n    assert 0\n".encode())
-        return trees.update(self._runner.store, self._tree, {path: entry}), f"{shown(path)}::{name}"
+        entry = trees.put_bytes(self.runner.store, f"def {name}():\n    assert 0\n".encode())
+        return trees.update(self.runner.store, self.tree, {path: entry}), f"{shown(path)}::{name}"
 
     def _verify(self) -> list[Failure]:
         """On the branch alone, since a linter would quote the blind tests."""
         failures: list[Failure] = []
-        for command in self._runner.setup.tests.verify:
-            self._runner.job.progress = f"running {command}"
-            if (done := self._runner.command(self._branch, command)).exit_code:
+        for command in self.runner.setup.tests.verify:
+            self.runner.job.progress = f"running {command}"
+            if (done := self.runner.command(self._branch, command)).exit_code:
                 said = "It timed out." if done.timed_out else done.output.strip()
                 failures.append(Failure(f"$ {command}", "failed", message=said))
         return failures

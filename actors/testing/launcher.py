@@ -6,12 +6,40 @@ So it imports nothing of Folkmoot's and keeps to old syntax.
 import os
 import sys
 
+TYPE_CHECKING = False  # Importing `typing` now could find a file of the branch.
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
+
 # What `notes` may say of a run.
-NO_PYTEST, LATE, ORIGINAL = "no-pytest", "late", "original"
+NO_PYTEST, LATE, ORIGINAL, RAN = "no-pytest", "late", "original", "ran"
 
 
 def _within(path: str, folder: str) -> bool:
     return (os.path.realpath(path) + os.sep).startswith(os.path.realpath(folder) + os.sep)
+
+
+def _trace(paths: "list[str]") -> "dict[str, set[int]]":
+    """The lines of `paths` that run from now on. It needs no package in the repository's Python."""
+    import threading
+
+    ran: dict[str, set[int]] = {path: set() for path in paths}
+    wanted = {os.path.realpath(path): lines for path, lines in ran.items()}
+    seen: dict[str, set[int] | None] = {}
+
+    def follow(frame: "FrameType", event: str, _: object) -> "Any":
+        name = frame.f_code.co_filename
+        if name not in seen:
+            seen[name] = wanted.get(os.path.realpath(name))
+        lines = seen[name]
+        if lines is not None and event == "line":
+            lines.add(frame.f_lineno)
+        return None if lines is None else follow
+
+    if paths:
+        threading.settrace(follow)
+        sys.settrace(follow)
+    return ran
 
 
 def main(scratch: str, seconds: str, original: str) -> None:
@@ -63,7 +91,12 @@ def main(scratch: str, seconds: str, original: str) -> None:
     signal.signal(signal.SIGALRM, deadline.ring)
     signal.alarm(int(seconds))
     with open(os.path.join(scratch, "arguments")) as file:
-        code = pytest.main(json.load(file), plugins=[deadline])
+        arguments, traced = json.load(file)
+    ran = _trace(traced)
+    code = pytest.main(arguments, plugins=[deadline])
+    if traced:
+        sys.settrace(None)
+        note(RAN, json.dumps({path: sorted(lines) for path, lines in ran.items()}))
     signal.alarm(0)
     for module in list(sys.modules.values()):
         path = getattr(module, "__dict__", {"": ""}).get("__file__")

@@ -19,6 +19,8 @@ class Suite(msgspec.Struct, frozen=True):
 
     files: list[Change] = []  # From the starting snapshot.
     tests: dict[str, int] = {}  # Each with its criterion's number.
+    held_out: list[str] = []  # Those of them that give no feedback, and count only in the meeting.
+    questions: list[str] = []  # The tester's, for the meeting.
 
 
 class Failure(msgspec.Struct, frozen=True):

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from ...storage import trees
 from ...storage.errors import Error
 from ...storage.store import Store
@@ -34,6 +36,7 @@ class Report:
     cases: dict[str, Case] | None  # None if pytest wrote no report.
     output: str
     timed_out: bool
+    ran: dict[str, list[int]]  # The lines of each traced file.
 
 
 @dataclass(frozen=True)
@@ -44,15 +47,17 @@ class Runner:
     setup: Setup
     job: Job
 
-    def pytest(self, tree: str, files: Sequence[str] = ()) -> Report:
+    def pytest(
+        self, tree: str, files: Sequence[str] = (), seconds: int = 0, trace: Sequence[str] = ()
+    ) -> Report:
         """With no `files`, pytest finds the tests as the repository's settings say."""
-        setup, seconds = self.setup, self.setup.tests.timeout
+        setup, seconds = self.setup, seconds or self.setup.tests.timeout
         source = inspect.getsource(launcher)
         interpreter = python.interpreter(setup)
         with tempfile.TemporaryDirectory() as name, self.workspaces.lease(tree) as workspace:
             scratch, site = Path(name), Site(setup, workspace.path, self.home)
             arguments = [*OPTIONS, f"--junitxml={scratch / 'report'}", *(f"./{f}" for f in files)]
-            (scratch / "arguments").write_text(json.dumps(arguments))
+            (scratch / "arguments").write_text(json.dumps([arguments, trace]))
             original = "" if setup.sandbox.enabled else setup.repo
             argv = [str(interpreter), "-c", source, name, str(seconds), original]
             done = site.run(argv, seconds + GRACE, self.job, self._extras(scratch))
@@ -70,9 +75,14 @@ class Runner:
                 )
             prefix = f"{site.seen_as}/"
             report = _read(scratch / "report").replace(prefix.encode(), b"")
+            ran = _read(scratch / launcher.RAN)
         cases = junit.parse(report, map(shown, trees.files(self.store, tree)))
         late = done.timed_out or launcher.LATE in notes
-        return Report(cases, done.output.replace(prefix, ""), late)
+        try:
+            lines = msgspec.json.decode(ran, type=dict[str, list[int]])
+        except msgspec.DecodeError:
+            lines = {}
+        return Report(cases, done.output.replace(prefix, ""), late, lines)
 
     def command(self, tree: str, command: str) -> process.Outcome:
         with self.workspaces.lease(tree) as workspace:

@@ -1,6 +1,8 @@
 """Checking the tester's work against the stubs, before any branch is judged by it."""
 
 import ast
+import math
+import zlib
 from dataclasses import dataclass
 
 from ...storage import trees
@@ -50,7 +52,8 @@ class Vetting:
             problems.append("There is no new test function in a file named test_*.py.")
         criteria = self._criteria(written, handed_in, problems)
         tests = {} if problems else self._try(files, criteria, problems)
-        return Suite(files, tests), problems[:MAX_PROBLEMS]
+        held_out = _held_out(tests, self.runner.setup.tests.hold_out)
+        return Suite(files, tests, held_out, handed_in.questions), problems[:MAX_PROBLEMS]
 
     def _files(self, tree: str) -> list[Change]:
         """What the tester did to the tests. Whatever it did to the code is dropped."""
@@ -151,6 +154,16 @@ class Vetting:
         mine = [f"{path}:{line}" for path, line in frames if path in own]
         said = case.message if self.sees_start else junit.exception_of(case) or case.outcome
         return headline(said, 300) + (f" (at {mine[-1]})" if mine else "")
+
+
+def _held_out(tests: dict[str, int], share: float) -> list[str]:
+    """By a hash of the name, so a revision keeps most choices. Each criterion keeps a case."""
+    kept: set[int] = set()
+    spare: list[str] = []
+    for name in sorted(tests, key=lambda name: zlib.crc32(name.encode())):
+        spare += [name] if tests[name] in kept else []
+        kept.add(tests[name])
+    return sorted(spare[: math.ceil(share * len(tests))])
 
 
 def _tests(module: ast.Module | None, path: str) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar, cast
 
 import msgspec
@@ -12,7 +12,7 @@ from ...storage.errors import Error
 from ...storage.store import Store
 from ..kernel.cards import Right
 from ..kernel.effects import Job
-from .sandbox import Site
+from .sandbox import Extras, Site
 
 MAX_ARGUMENTS = 4 << 20
 
@@ -31,6 +31,7 @@ class Bench:
     job: Job
     tree: Callable[[], str]  # The workspace as it is now.
     limit: int  # On the characters of a result.
+    extras: Extras = field(default_factory=Extras)
 
 
 class Result(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -60,7 +60,7 @@ def require(setup: Setup) -> None:
 
 @dataclass(frozen=True)
 class Extras:
-    """What a test run gets beyond an agent's command."""
+    """What a test run or a grant adds to a plain command's view."""
 
     env: Mapping[str, str] = field(default_factory=dict[str, str])
     read: Sequence[Path] = ()
@@ -163,7 +163,9 @@ class Site:
             if path.exists() and not any(path.is_relative_to(other) for other in readable):
                 readable.append(path)
         mounts = [(path, ["--ro-bind", str(path), str(path)]) for path in readable]
-        mounts += [(path, ["--bind", str(path), str(path)]) for path in extras.write]
+        mounts += [
+            (path, ["--bind", str(path), str(path)]) for path in extras.write if path.exists()
+        ]
         mounts.append((repo, ["--bind", str(self.folder), str(repo)]))
         for outer in (*readable, *([repo] if self.folder == repo else [])):
             if home.is_relative_to(outer.resolve()):

@@ -16,19 +16,21 @@ MAX_COMMAND = 100_000
 
 
 class RunCommand(Tool, frozen=True):
-    """Run a shell command in the workspace, with no network and no input. `timeout` is seconds."""
+    """Run a shell command in the workspace, with no input. `timeout` is seconds. There is no
+    network unless you set `network`, which waits for a person's approval."""
 
     NAME = "run_command"
     RIGHT = "run"
     command: str
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 120
+    network: bool = False
 
     def run(self, bench: Bench) -> Result:
         if "\0" in self.command or len(self.command.encode()) > MAX_COMMAND:
             raise Error(f"A command has no NUL and at most {MAX_COMMAND:,} bytes.")
         shell = shutil.which("bash", path="/usr/bin:/bin") or "/bin/sh"
         done = bench.site.run(
-            [shell, "-c", self.command], self.timeout, bench.job, None, bench.limit
+            [shell, "-c", self.command], self.timeout, bench.job, bench.extras, bench.limit
         )
         note = f"\n[Stopped: it timed out after {self.timeout:g} s.]" if done.timed_out else ""
         return Result(done.exit_code == 0, done.output + note, done.exit_code)

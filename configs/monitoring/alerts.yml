@@ -14,6 +14,13 @@ groups:
         annotations:
           summary: A meeting has waited {{ $value | humanizeDuration }}. See `folkmoot meeting list`.
 
+      - alert: FolkmootApprovalWaits
+        expr: folkmoot_approvals_waiting > 0
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: An agent waits for permission. See `folkmoot approvals`.
+
       - alert: FolkmootDeadLetters
         expr: increase(folkmoot_dead_letters_total[15m]) > 0
         labels: {severity: warning}

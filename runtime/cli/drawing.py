@@ -10,10 +10,18 @@ from rich.text import Text
 
 from ...actors.models.base import Usage
 from ...storage.text import headline
+from ..operations import wording
 from ..operations.views import BranchView, RunView
 from .terminal import plain
 
-COLOURS = {"running": "green", "review": "blue", "technical": "red", "abandoned": "bright_black"}
+COLOURS = {
+    "active": "green",
+    "review": "blue",
+    "cognitive": "yellow",
+    "risk": "dark_orange",
+    "technical": "red",
+    "abandoned": "bright_black",
+}
 MARKS = {"TODO": "[ ]", "DOING": "[>]", "DONE": "[x]", "BLOCKED": "[!]"}
 REPLAYED = "The model's replies are replayed. Everything else is real."
 
@@ -38,11 +46,8 @@ def spend(usage: Usage) -> str:
 
 
 def standing(branch: BranchView) -> Text:
-    if branch.abandoned:
-        return plain("abandoned", COLOURS["abandoned"])
-    if branch.state != "suspended" or not branch.suspension:
-        return plain(branch.state, COLOURS["running"] if branch.state == "active" else "")
-    return plain(f"suspended ({branch.suspension})", COLOURS.get(branch.suspension, ""))
+    shade = "abandoned" if branch.abandoned or branch.stale else branch.suspension or branch.state
+    return plain(wording.standing(branch), COLOURS.get(shade, ""))
 
 
 def tally(branch: BranchView) -> Text:

@@ -1,12 +1,17 @@
-"""The commands that only look: `status`, `tree` and `log`."""
+"""The commands that only look: `status`, `spec`, `tree`, `log` and `search`."""
+
+from datetime import datetime
+from typing import Any, get_args
 
 import click
 from rich.text import Text
 from rich.tree import Tree
 
+from ...storage.archive import EntryKind
 from ...storage.text import headline
+from ..operations.archive import SearchArchive
 from ..operations.paging import Page
-from ..operations.runs import ListRuns, ReadAudit, ReadLog, ShowRun
+from ..operations.runs import ListRuns, ReadAudit, ReadLog, ShowRun, ShowSpec
 from ..operations.snapshots import ShowTree
 from ..operations.views import RunView
 from . import drawing
@@ -39,6 +44,8 @@ def status(terminal: Terminal, run: str | None) -> None:
 
 
 def _next_step(view: RunView) -> str:
+    if view.approvals:
+        return "Next: folkmoot approvals"
     if view.meeting:
         return f"Next: folkmoot meeting show {view.meeting}"
     if view.state == "checkpoint" or view.interrupted:
@@ -82,3 +89,58 @@ def log(terminal: Terminal, run: str | None) -> None:
         line = f"{drawing.when(audit.time, '%H:%M:%S')} {audit.outcome:9} {route:26} {audit.topic}"
         trouble = audit.outcome in ("refused", "restarted", "dead")
         terminal.show(plain(f"{line}  {audit.summary}".rstrip(), "red" if trouble else ""))
+
+
+@click.command()
+@click.argument("run")
+@click.option("--version", type=click.IntRange(1), help="By default the newest.")
+@command
+def spec(terminal: Terminal, run: str, version: int | None) -> None:
+    """Show a run's spec, and the chain of its versions."""
+    found = terminal.call(ShowSpec(run, version or 0))
+    rows = (
+        (v.number, v.state, v.by, drawing.when(v.time), headline(v.change)) for v in found.versions
+    )
+    chain = drawing.table("Version", "State", "By", "When", "Asked for", rows=rows)
+    examples = [plain(example) for example in found.versions[found.version - 1].examples]
+    terminal.result(
+        found, chain, plain(f"\nVersion {found.version}", "bold"), plain(found.spec), *examples
+    )
+
+
+@click.command()
+@click.argument("text", default="")
+@click.option("--run", default="")
+@click.option("--branch", default="")
+@click.option("--kind", type=click.Choice(get_args(EntryKind), case_sensitive=False))
+@click.option("--since", type=click.DateTime())
+@click.option("--until", type=click.DateTime(), help="A date alone means its first moment.")
+@click.option("--limit", type=click.IntRange(1, 1000), default=20, show_default=True)
+@command
+def search(
+    terminal: Terminal,
+    kind: EntryKind | None,
+    since: datetime | None,
+    until: datetime | None,
+    **given: Any,
+) -> None:
+    """Search the archive: specs, why each snapshot was made, meetings and decisions."""
+    first, last = (max(time.timestamp(), 1) if time else 0 for time in (since, until))
+    page = terminal.call(SearchArchive(kind=kind or "", since=first, until=last, **given))
+    rows = (
+        (
+            drawing.when(e.time),
+            f"{e.run} {e.branch}",
+            e.kind,
+            e.meeting or e.snapshot,
+            headline(e.text, 300),
+        )
+        for e in page.items
+    )
+    listed = drawing.table("When", "Run", "Kind", "Id", "Text", rows=rows)
+    more = ["There are more. Raise --limit."] if page.next else []
+    terminal.result(
+        {"results": page.items, "more": bool(more)},
+        listed if page.items else "Nothing fits.",
+        *more,
+    )

@@ -1,6 +1,7 @@
 """The entry point. A command's module is imported only when it is used."""
 
 import importlib
+import json
 
 import click
 
@@ -9,10 +10,15 @@ COMMANDS = {
     "demo": ("running", "Watch a whole run on a bundled example. Needs no key."),
     "run": ("running", "Take a requirement through blind tests to a meeting."),
     "resume": ("running", "Carry on with a run that was paused or interrupted."),
+    "pause": ("running", "Stop a run's spending."),
+    "steer": ("running", "Correct the working agents before their next model call."),
     "status": ("looking", "List the runs, or show one."),
+    "spec": ("looking", "Show a run's spec and its versions."),
     "tree": ("looking", "Draw a run's snapshot tree."),
     "log": ("looking", "Show a run's audit trail."),
     "meeting": ("meeting", "See the evidence, and decide."),
+    "approvals": ("approvals", "Answer permission requests, and manage grants."),
+    "search": ("looking", "Search the archive."),
     "apply": ("folders", "Bring a run's accepted work home."),
     "snapshot": ("snapshot", "Use the snapshot store, on any directory."),
     "tool": ("folders", "Use an agent's tool yourself."),
@@ -34,6 +40,16 @@ class Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         return getattr(importlib.import_module(f".{COMMANDS[cmd_name][0]}", __package__), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> object:
+        as_json = "--json" in ctx.args
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            if as_json:
+                said = {"error": "usage", "detail": error.format_message(), "hint": "See --help."}
+                click.echo(json.dumps(said, indent=2))
+            raise
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -1,22 +1,27 @@
 """`folkmoot meeting`."""
 
-from typing import get_args
+from typing import Any, get_args
 
 import click
 import msgspec
 
 from ...actors.meetings.records import Verb
+from ..operations.archive import ExportMeeting
 from ..operations.evidence import MeetingView
 from ..operations.meetings import (
+    AskInMeeting,
     DecideMeeting,
     ListMeetings,
     NoteInMeeting,
     OpenMeeting,
     ShowDiff,
+    ShowGraph,
     ShowMeeting,
+    UseScratch,
 )
 from ..operations.paging import Page
-from . import drawing, room
+from ..operations.runs import ShowRun
+from . import drawing, options, room
 from .following import attend
 from .terminal import Terminal, command, plain
 
@@ -46,11 +51,17 @@ def _present(terminal: Terminal, view: MeetingView) -> None:
 
 @meeting.command()
 @click.argument("id")
-@click.option("--diff", metavar="BRANCH", help="Show what a branch, or `tests`, changes.")
+@click.option(
+    "--diff", metavar="BRANCH", help="Show what a branch, `tests` or `scratch/BRANCH` changes."
+)
+@click.option("--graph", metavar="BRANCH", help="Show its modules, interfaces and imports.")
 @command
-def show(terminal: Terminal, id: str, diff: str | None) -> None:
-    """Compare the branches against the criteria, or show a diff."""
-    if diff:
+def show(terminal: Terminal, id: str, diff: str | None, graph: str | None) -> None:
+    """Compare the branches against the criteria, or show a diff or a module graph."""
+    if graph:
+        found = terminal.call(ShowGraph(id, graph))
+        terminal.result(found, *room.modules(found))
+    elif diff:
         patch = terminal.call(ShowDiff(id, diff))
         terminal.result(patch, drawing.diff(patch.patch))
     else:
@@ -59,10 +70,44 @@ def show(terminal: Terminal, id: str, diff: str | None) -> None:
 
 @meeting.command("open")
 @click.argument("run")
+@click.option("--spec", is_flag=True, help="Suspend the spec too, which pauses the run.")
 @command
-def open_meeting(terminal: Terminal, run: str) -> None:
-    """Open a meeting on a suspended or aborted run, to decide again."""
-    _present(terminal, terminal.call(OpenMeeting(run)))
+def open_meeting(terminal: Terminal, run: str, spec: bool) -> None:
+    """Open a meeting: to decide again, or while branches go on."""
+    _present(terminal, terminal.call(OpenMeeting(run, spec)))
+
+
+@meeting.command()
+@click.argument("id")
+@click.argument("agent")
+@click.argument("text")
+@command
+def ask(terminal: Terminal, id: str, agent: str, text: str) -> None:
+    """Ask the pm, the tester, or the coder of a branch: AGENT is pm, tester or the branch."""
+    said = terminal.call(AskInMeeting(id, agent, text))
+    terminal.result(said, plain(said.answer))
+
+
+@meeting.command()
+@click.argument("id")
+@click.argument("name")
+@click.option("--branch", default="main", help="The branch to work on a copy of.")
+@click.option("--args", default="{}", metavar="JSON", help="The tool's arguments.")
+@command
+def tool(terminal: Terminal, id: str, name: str, branch: str, args: str) -> int:
+    """Use a tool in the meeting's scratch workspace, which has the blind tests too."""
+    result = terminal.call(UseScratch(id, name, branch, args))
+    terminal.result(result, plain(result.output.removesuffix("\n")))
+    return 0 if result.ok else 1
+
+
+@meeting.command()
+@click.argument("id")
+@command
+def export(terminal: Terminal, id: str) -> None:
+    """Print a meeting's whole record as Markdown."""
+    record = terminal.call(ExportMeeting(id))
+    terminal.result(record, plain(record.markdown.rstrip()))
 
 
 @meeting.command()
@@ -80,28 +125,36 @@ def note(terminal: Terminal, id: str, text: str, branch: str, path: str, line: i
 @meeting.command()
 @click.argument("id")
 @click.argument("decision", type=click.Choice(get_args(Verb), case_sensitive=False))
-@click.option("--target", default="", help="A branch, pm or tester. A fork takes a snapshot too.")
-@click.option("--prompt", default="", help="The new idea, for resume and fork.")
+@click.option(
+    "--target", default="", help="A branch, pm, tester or spec. For fork, a snapshot too."
+)
+@click.option("--prompt", default="", help="The new idea, the clarification or the change.")
 @click.option("--into", default="main", metavar="BRANCH", help="Where accept merges to.")
 @click.option("--replace", is_flag=True, help="Accept the target's files as they are.")
-@click.option("--budget", type=click.IntRange(0, 10**12), default=0, help="The run's new tokens.")
+@click.option("--allow", is_flag=True, help="With resume: let the held step run.")
+@click.option("--overrule", is_flag=True, help="Reverse another person's decision.")
+@click.option("--budget", type=click.IntRange(1, 10**12), help="The run's new tokens.")
+@click.option("--dollars", type=click.FloatRange(0, 10**9), help="The run's new money.")
+@click.option("--set", "pairs", multiple=True, metavar="KEY=VALUE", help="Change the strategy.")
 @command
 def decide(
     terminal: Terminal,
     id: str,
     decision: Verb,
-    target: str,
-    prompt: str,
-    into: str,
-    replace: bool,
-    budget: int,
+    budget: int | None,
+    dollars: float | None,
+    pairs: tuple[str, ...],
+    **given: Any,
 ) -> int:
     """Take a decision. If the run goes back to work, follow it to its next meeting."""
-    done = terminal.call(DecideMeeting(id, decision, target, prompt, into, replace, budget))
-    if decision in ("resume", "fork") or (decision == "accept" and into.lower() != "main"):
+    money = [f"{k}={v}" for k, v in (("tokens", budget), ("dollars", dollars)) if v is not None]
+    strategy = options.strategy([*pairs, *money])
+    done = terminal.call(DecideMeeting(id, decision, strategy=strategy, **given))
+    state = terminal.call(ShowRun(done.run)).state if done.closed else ""
+    if state not in ("", "suspended", "aborted"):
         terminal.say(done.outcome)
         kept = {k: v for k, v in msgspec.structs.asdict(done).items() if k != "meeting"}
         return attend(terminal, done.run, extra=kept)
-    step = f" Next: folkmoot apply {done.run}" if decision == "accept" else ""
+    step = f" Next: folkmoot apply {done.run}" if state == "suspended" else ""
     terminal.result(done, plain(done.outcome + step))
     return 0

@@ -1,4 +1,4 @@
-"""The commands that set a run going: `demo`, `run` and `resume`."""
+"""The commands that set a run going: `demo`, `run`, `resume`, and `pause` and `steer`."""
 
 import shlex
 import shutil
@@ -11,12 +11,13 @@ import click
 
 from ...storage.errors import Error
 from .. import cards, toml
-from ..operations.starting import ResumeRun, Started, StartRun
+from ..operations.runs import PauseRun, SteerRun
+from ..operations.starting import ContinueRun, ResumeRun, Started, StartRun
 from ..settings import Choices
 from .drawing import REPLAYED
 from .following import attend
 from .options import choices_from, setting_options
-from .terminal import Terminal, command
+from .terminal import Terminal, command, plain
 
 
 def _announce(terminal: Terminal, started: Started) -> None:
@@ -39,6 +40,7 @@ def _announce(terminal: Terminal, started: Started) -> None:
 @click.option("--repo", default=".", metavar="DIR", help="A directory or a git URL.  [default: .]")
 @click.option("--kind", type=click.Choice(["change", "refactor", "docs"], case_sensitive=False))
 @click.option("--record", metavar="FILE", help="Save the model's replies, for replay:FILE.")
+@click.option("--continue", "earlier", metavar="RUN", help="Follow that run up, as a new version.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask to confirm the spec.")
 @setting_options
 @command
@@ -49,12 +51,15 @@ def run(
     repo: str,
     kind: Literal["change", "refactor", "docs"] | None,
     record: str | None,
+    earlier: str | None,
     yes: bool,
     **chosen: Any,
 ) -> int:
     """Take a requirement through blind tests to a meeting. Your files change only on `apply`."""
     if (text is None) == (file is None):
-        raise click.UsageError("Give the requirement as TEXT or with --file.")
+        raise click.UsageError("Give the requirement as TEXT or with --file, and not both.")
+    if earlier and (kind or record or repo != "."):
+        raise click.UsageError("A follow-up keeps its run's --repo, --kind and --record.")
     if file == "-":
         text = sys.stdin.buffer.read(toml.MAX_FILE).decode("utf-8-sig", errors="replace")
     elif file is not None:
@@ -63,15 +68,14 @@ def run(
         with open(record, "ab") as replies:
             if replies.tell():
                 raise Error(f"{record} already holds a recording.", "Name a new file.")
-    confirm = terminal.interactive and not yes
+    confirm, choices = terminal.interactive and not yes, choices_from(terminal, **chosen)
+    if earlier:
+        follow_up = ContinueRun(earlier, text or "", confirm, choices, terminal.interactive)
+        _announce(terminal, started := terminal.call(follow_up))
+        return attend(terminal, started.run)
+    place = terminal.repository(repo)
     start = StartRun(
-        text or "",
-        terminal.repository(repo),
-        "",
-        kind or "",
-        confirm,
-        record or "",
-        choices_from(terminal, **chosen),
+        text or "", place, "", kind or "", confirm, record or "", choices, terminal.interactive
     )
     started = terminal.call(start)
     _announce(terminal, started)
@@ -84,10 +88,31 @@ def run(
 @command
 def resume(terminal: Terminal, run: str, **chosen: Any) -> int:
     """Carry on with a run that was paused or interrupted. The settings are read again."""
-    choices = choices_from(terminal, **chosen)
-    started = terminal.call(ResumeRun(run, confirm=terminal.interactive, choices=choices))
+    choices, present = choices_from(terminal, **chosen), terminal.interactive
+    started = terminal.call(ResumeRun(run, confirm=present, choices=choices, attended=present))
     _announce(terminal, started)
     return attend(terminal, started.run)
+
+
+@click.command()
+@click.argument("run")
+@command
+def pause(terminal: Terminal, run: str) -> None:
+    """Stop a run's spending. Model calls in flight finish, and no other starts."""
+    view = terminal.call(PauseRun(run))
+    terminal.result(
+        view, plain(f"Run {view.run} is paused. To carry on: folkmoot resume {view.run}")
+    )
+
+
+@click.command()
+@click.argument("run")
+@click.argument("text")
+@click.option("--to", default="", help="Only pm, tester, coder or one branch.")
+@command
+def steer(terminal: Terminal, run: str, text: str, to: str) -> None:
+    """Correct the working agents before their next model call."""
+    terminal.result(terminal.call(SteerRun(run, text, to)), "They hear it before their next call.")
 
 
 @click.command()

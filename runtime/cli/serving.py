@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 import click
 
+from ...actors.meetings.records import Matter
 from ...storage.errors import Conflict
 from .. import cards, identity, logs
 from ..identity import HUMAN, USERS, Level
@@ -105,10 +106,16 @@ def _issued(terminal: Terminal, issued: Issued) -> None:
     default="viewer",
     show_default=True,
 )
+@click.option(
+    "--decides",
+    multiple=True,
+    type=click.Choice(get_args(Matter), case_sensitive=False),
+    help="What a reviewer may decide on. Repeat it.  [default: review, technical]",
+)
 @command
-def add(terminal: Terminal, name: str, level: Level) -> None:
+def add(terminal: Terminal, name: str, level: Level, decides: tuple[Matter, ...]) -> None:
     """Add a person, and print their token."""
-    _issued(terminal, terminal.call(AddUser(name, level)))
+    _issued(terminal, terminal.call(AddUser(name, level, decides or None)))
 
 
 @user.command()

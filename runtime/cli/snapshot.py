@@ -6,7 +6,14 @@ import click
 from rich.text import Text
 
 from ...storage.text import clip, headline
-from ..operations.snapshots import CheckOut, DiffSnapshots, Step, TakeSnapshot, TraceSnapshot
+from ..operations.snapshots import (
+    CheckOut,
+    DiffSnapshots,
+    SideChain,
+    Step,
+    TakeSnapshot,
+    TraceSnapshot,
+)
 from . import drawing
 from .terminal import Terminal, command, plain
 
@@ -80,3 +87,14 @@ def _story(steps: list[Step], *, brief: bool) -> Iterator[Text]:
         node = step.snapshot
         yield plain(f"{node.id} {node.kind} {node.branch}: {node.reason}", "bold")
         yield from drawing.files(step.files.added, step.files.modified, step.files.removed)
+
+
+@snapshot.command("side-chain")
+@click.argument("id")
+@command
+def side_chain(terminal: Terminal, id: str) -> None:
+    """List the backups, milestones and retries on the way to a snapshot."""
+    found = terminal.call(SideChain(id))
+    rows = ((s.id, drawing.when(s.time), " ".join(s.tags), headline(s.reason)) for s in found.items)
+    listed = drawing.table("Snapshot", "When", "Kind", "Why", rows=rows)
+    terminal.result(found, listed if found.items else "Nothing was put aside on the way.")

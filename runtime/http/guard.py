@@ -124,6 +124,10 @@ class Guard:
                 if "authorization" in headers
                 else "There is no token."
             )
-            raise coded("unauthenticated", said, "Send the header `Authorization: Bearer TOKEN`.")
+            raise coded(
+                "unauthenticated",
+                said,
+                "Send `Authorization: Bearer TOKEN`, or set FOLKMOOT_TOKEN.",
+            )
         scope["user"] = me
         return who

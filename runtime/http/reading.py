@@ -66,7 +66,8 @@ def perform(runtime: Runtime, me: Registration, operation: Operation[Any], heade
     if not header:
         return Caller(runtime, me, new_id()).perform(operation)
     key = hashlib.sha256(f"{me.address} {header}".encode()).hexdigest()[:24]
-    asked = msgspec.json.encode([operation.ROUTE, operation], order="deterministic")
+    public = msgspec.structs.replace(operation, **dict.fromkeys(operation.SECRETS, ""))
+    asked = msgspec.json.encode([operation.ROUTE, public], order="deterministic")
     digest = hashlib.sha256(asked).hexdigest()[:24]
     runtime.kernel.submit(me, [Put(KEYS, key, digest)], f"{key}:first")
     with runtime.store.read() as txn:

@@ -38,6 +38,7 @@ class Operation(msgspec.Struct, Generic[T], frozen=True, forbid_unknown_fields=T
     ROUTE: ClassVar[str]  # A method and a path, whose `{names}` are fields.
     NEEDS: ClassVar[Need]
     WAKES: ClassVar[bool] = False  # It sets a run's paid work going.
+    SECRETS: ClassVar[tuple[str, ...]] = ()  # Fields of which not even a digest is stored.
 
     def perform(self, caller: "Caller") -> T:
         raise NotImplementedError
@@ -71,7 +72,9 @@ class Caller:
     def require(self, need: Need, what: str, run: str = "") -> None:
         if need != "gate" and need not in (held := self.me.card.capabilities):
             why = f"{what} takes the capability {need}, which {self.me.address} lacks."
-            self.refuse(Denied(why, f"It has: {', '.join(held) or 'none'}."), need, run)
+            level = {"view": "a viewer", "manage": "an owner"}.get(need, "a reviewer")
+            hint = f"It has: {', '.join(held) or 'none'}. That is for {level}."
+            self.refuse(Denied(why, hint), need, run)
 
     def refuse(self, error: Error, topic: str, run: str = "") -> NoReturn:
         """Leave a record of `error`, and raise it."""

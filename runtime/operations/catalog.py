@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from types import ModuleType
-from typing import Any, cast
+from typing import Any, Literal, cast, get_args, get_origin
 
 import msgspec
 
@@ -11,7 +11,19 @@ from ...actors.kernel.ledger import new_id
 from ...actors.kernel.records import Registration
 from ...storage.errors import Error, NotFound
 from ..assembly import Runtime
-from . import agents, doctor, folders, meetings, messages, people, runs, snapshots, starting
+from . import (
+    agents,
+    approvals,
+    archive,
+    doctor,
+    folders,
+    meetings,
+    messages,
+    people,
+    runs,
+    snapshots,
+    starting,
+)
 from .base import Caller, Operation
 
 Kind = type[Operation[Any]]
@@ -23,7 +35,19 @@ def _within(module: ModuleType) -> list[Kind]:
     return [cast(Kind, kind) for kind in own if issubclass(kind, Operation)]
 
 
-_MODULES = (starting, runs, meetings, snapshots, folders, doctor, agents, messages, people)
+_MODULES = (
+    starting,
+    runs,
+    meetings,
+    approvals,
+    archive,
+    snapshots,
+    folders,
+    doctor,
+    agents,
+    messages,
+    people,
+)
 OPERATIONS = {kind.__name__: kind for module in _MODULES for kind in _within(module)}
 
 
@@ -45,6 +69,9 @@ def build(kind: Kind, fields: Mapping[str, object], *, strict: bool) -> Operatio
             if field.name not in named
         )
         hint = f"{kind.ROUTE} takes: {', '.join(takes) or 'nothing more'}."
+        for field in msgspec.structs.fields(kind):
+            if get_origin(field.type) is Literal and f"`$.{field.name}`" in str(error):
+                hint = f"It is one of: {', '.join(filter(None, get_args(field.type)))}."
         raise Error(f"{str(error)[:500].replace('`$.', '`')}.", hint) from error
 
 

@@ -1,16 +1,21 @@
 """What a meeting is shown. The runtime works it out from the frozen materials."""
 
+from collections.abc import Callable
+
 import msgspec
 
 from ...actors.agents.messages import ACTIVITY
 from ...actors.agents.reports import Spec
+from ...actors.evidence import graph
+from ...actors.evidence.appraisal import Appraisal
+from ...actors.evidence.graph import Module
 from ...actors.kernel.documents import load
-from ...actors.meetings.records import NOTES, Decision, Meeting, Remark
-from ...actors.runs.records import RUNS, Branch, Run
+from ...actors.meetings.records import NOTES, QUESTIONS, Decision, Exchange, Meeting, Remark
+from ...actors.runs.records import RUNS, Branch, Disputed, Run
 from ...actors.testing.records import Failure, Suite, Verdict
 from ...storage import git, trees
 from ...storage.store import Store
-from .views import BranchView, Tally, branch_view
+from .views import BranchView, Tally, VersionView, branch_view, version_view
 
 
 class Criterion(msgspec.Struct, frozen=True):
@@ -28,6 +33,9 @@ class Evidence(BranchView, frozen=True, kw_only=True):
     files: trees.Summary
     lines_added: int
     lines_removed: int
+    removed_names: list[str]
+    modules: list[Module]
+    appraisal: Appraisal | None  # For a branch that passes.
     summary: str  # The coder's own word.
 
 
@@ -36,35 +44,47 @@ class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
     run: str
     title: str
     open: bool
+    opened: float
     reason: str
+    snapshot: str
+    escalated: bool
     kind: str
     blind_tested: bool
     description: str
     criteria: list[Criterion]
     ambiguities: list[str]
     supersedes: list[str]
+    versions: list[VersionView]
+    spec: str  # The text of one that is suspended.
     test_changes: str  # The diff of the existing test files, old beside new.
-    suspended: dict[str, str]  # The pm or the tester, and why.
+    suspended: dict[str, str]  # The spec, the pm or the tester, and why.
     branches: list[Evidence]
+    suspect: list[str]
+    disputes: list[Disputed]
     recommended: str | None
+    ranking: list[str]
     grounds: str
     invited: list[str]
+    tester_questions: list[str]
+    questions: list[Exchange]
     notes: list[Remark]
     decisions: list[Decision]
 
 
 def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
-    run = load(store, meeting.materials, Run)
+    run, is_open = load(store, meeting.materials, Run), meeting.closed is None
     spec = load(store, run.grounds.spec, Spec) if run.grounds.spec else None
     suite = load(store, run.grounds.suite, Suite) if run.grounds.suite else Suite()
     with store.read() as txn:
         activities = ACTIVITY.values(txn, f"{run.id}|")
         notes = NOTES.values(txn, f"{meeting.id}|")
+        questions = QUESTIONS.values(txn, f"{meeting.id}|")
         now = RUNS.find(txn, run.id, "run")
-    for branch in run.branches.values() if meeting.closed is None else ():
+    for branch in run.branches.values() if is_open else ():
         branch.abandoned = now.branches[branch.id].abandoned
+    told = {test: number for test, number in suite.tests.items() if test not in suite.held_out}
     criteria = [
-        Criterion(number, text, [test for test, n in suite.tests.items() if n == number])
+        Criterion(number, text, [test for test, n in told.items() if n == number])
         for number, text in enumerate(spec.criteria if spec else (), 1)
     ]
     branches = [
@@ -73,27 +93,40 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         if spec
     ]
     rewritten = [change for change in suite.files if change.old]
-    recommended, grounds = _recommend(branches)
+    ranking, grounds = _rank(branches)
+    held = run.latest.spec if run.latest.state == "suspended" else None
+    suspended = {"spec": run.latest.reason} if held else {}
+    suspended |= {
+        r: run.author(r).reason for r in ("pm", "tester") if run.author(r).stage == "stuck"
+    }
     return MeetingView(
         meeting=meeting.id,
         run=run.id,
         title=run.title,
-        open=meeting.closed is None,
+        open=is_open,
+        opened=meeting.opened,
         reason=meeting.reason,
+        snapshot=meeting.snapshot,
+        escalated=is_open and now.escalated,
         kind=run.kind,
         blind_tested=bool(suite.tests or suite.files),
         description=spec.description if spec else "",
         criteria=criteria,
         ambiguities=spec.ambiguities if spec else [],
         supersedes=spec.supersedes if spec else [],
+        versions=[version_view(store, version) for version in run.versions],
+        spec=load(store, held.text, str) if held else "",
         test_changes=git.patch(store, rewritten).decode(errors="replace") if rewritten else "",
-        suspended={
-            r: run.author(r).reason for r in ("pm", "tester") if run.author(r).stage == "stuck"
-        },
+        suspended=suspended,
         branches=branches,
-        recommended=recommended,
+        suspect=_suspect(run, branches),
+        disputes=[dispute for dispute in run.disputes if dispute.version == run.version],
+        recommended=next(iter(ranking), None),
+        ranking=ranking,
         grounds=grounds,
         invited=meeting.invited,
+        tester_questions=suite.questions,
+        questions=questions,
         notes=notes,
         decisions=meeting.decisions,
     )
@@ -102,16 +135,19 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
 def _evidence(
     store: Store, run: Run, branch: Branch, view: BranchView, criteria: list[Criterion]
 ) -> Evidence:
-    verdict = load(store, branch.tested.verdict, Verdict) if branch.tested else Verdict()
+    tested = None if branch.stale else branch.tested
+    verdict = load(store, tested.verdict, Verdict) if tested else Verdict()
     failing = [failure.criterion for failure in verdict.failures]
     changes = list(trees.diff(store, run.grounds.start, branch.tree))
     added, removed = git.line_counts(store, changes)
+    modules = graph.changed(store, changes, branch.duties)
+    appraised = branch.passes and branch.appraised and branch.appraisal
     return Evidence(
         **msgspec.structs.asdict(view),
         criteria=[
             Tally(len(c.tests) - failing.count(c.number), failing.count(c.number))
             for c in criteria
-            if branch.tested
+            if tested
         ],
         failures=verdict.failures,
         problem=verdict.problem,
@@ -120,18 +156,48 @@ def _evidence(
         files=trees.summarise(changes),
         lines_added=added,
         lines_removed=removed,
+        removed_names=[f"{module.path}: {name}" for module in modules for name in module.removed],
+        modules=modules,
+        appraisal=load(store, branch.appraisal, Appraisal) if appraised else None,
         summary=branch.summary,
     )
 
 
-def _recommend(branches: list[Evidence]) -> tuple[str | None, str]:
-    passing = [branch for branch in branches if branch.passes and not branch.abandoned]
-    if not passing:
-        return None, "No branch passes."
-    best = min(
-        passing, key=lambda b: (len(b.touched), len(b.flaky), b.lines_added + b.lines_removed)
+def _suspect(run: Run, branches: list[Evidence]) -> list[str]:
+    """Blind tests that different code, on every branch, fails with the same value."""
+    tested = [branch for branch in branches if branch.criteria]
+    if len({run.branches[branch.id].tree for branch in tested}) < 2:
+        return []
+    each = (
+        {(f.test, f.message) for f in branch.failures if f.criterion and f.outcome == "failed"}
+        for branch in tested
     )
-    if len(passing) == 1:
-        return best.id, "It is the only branch that passes."
-    order = "fewest changes to existing tests, then fewest flaky tests, then smallest diff"
-    return best.id, f"It is first of the {len(passing)} that pass, by {order}."
+    return sorted(test for test, _ in set[tuple[str, str]].intersection(*each))
+
+
+def _found(branch: Evidence) -> Appraisal:
+    return branch.appraisal or Appraisal()
+
+
+# What ranks one passing branch above another, weightiest first. Less is better.
+ORDER: dict[str, Callable[[Evidence], float]] = {
+    "fails fewer held-out cases": lambda b: len(_found(b).held_out_failed),
+    "changes fewer existing tests": lambda b: len(b.touched),
+    "removes fewer public names": lambda b: len(b.removed_names),
+    "has more of its planted faults caught": lambda b: -round(_found(b).score, 1),
+    "has more of its changed statements run": lambda b: -round(_found(b).coverage, 1),
+    "has fewer flaky tests": lambda b: len(b.flaky),
+    "has the smaller diff": lambda b: b.lines_added + b.lines_removed,
+}
+
+
+def _rank(branches: list[Evidence]) -> tuple[list[str], str]:
+    passing = [branch for branch in branches if branch.passes and not branch.abandoned]
+    passing.sort(key=lambda branch: [measure(branch) for measure in ORDER.values()])
+    if len(passing) < 2:
+        grounds = "It is the only branch that passes." if passing else "No branch passes."
+    else:
+        best, second = passing[:2]
+        ahead = (why for why, measure in ORDER.items() if measure(best) != measure(second))
+        grounds = f"{len(passing)} pass. Beside {second.id}, it {next(ahead, 'measures the same')}."
+    return [branch.id for branch in passing], grounds

@@ -1,17 +1,34 @@
 """Taking part in meetings."""
 
-from typing import Annotated
+import json
+from typing import Annotated, Any
 
 import msgspec
 
+from ...actors.desk import scratch
+from ...actors.desk.errands import TryOut
+from ...actors.evidence.graph import Graph, graph
 from ...actors.kernel import documents
-from ...actors.meetings.records import MEETINGS, AddNote, Decide, Decided, Meeting, Remark, Verb
+from ...actors.meetings.records import (
+    MEETINGS,
+    AddNote,
+    Ask,
+    Decide,
+    Decided,
+    Exchange,
+    Meeting,
+    Opened,
+    Remark,
+    Verb,
+)
+from ...actors.meetings.strategy import Strategy
 from ...actors.runs.messages import CallMeeting
 from ...actors.runs.records import RUNS, Run
 from ...actors.testing.records import Suite
+from ...actors.tools.base import Result
 from ...storage import git, trees
 from ...storage.database import Txn
-from ...storage.errors import Conflict, Error
+from ...storage.errors import Error
 from ...storage.snapshots import SNAPSHOTS
 from .base import Caller, Operation
 from .evidence import MeetingView, meeting_view
@@ -64,7 +81,8 @@ class Patch(msgspec.Struct, frozen=True):
 
 
 class ShowDiff(Operation[Patch], frozen=True):
-    """Show what a branch, or `tests`, changes in the starting snapshot."""
+    """Show what a branch, or `tests`, changes in the starting snapshot, or what the meeting has
+    changed in `scratch/BRANCH`."""
 
     ROUTE = "GET /api/meetings/{meeting}/diff"
     NEEDS = "view"
@@ -79,6 +97,10 @@ class ShowDiff(Operation[Patch], frozen=True):
             changes = (
                 documents.load(store, run.grounds.suite, Suite).files if run.grounds.suite else []
             )
+        elif target.startswith("scratch/"):
+            ends = scratch.trees_of(store, meeting.id, run, target.removeprefix("scratch/"))
+            caller.reads("evidence", run.id, meeting.materials)
+            changes = list(trees.diff(store, *ends))
         elif branch := run.branches.get(target):
             caller.reads("code", run.id, branch.snapshot)
             changes = list(trees.diff(store, run.grounds.start, branch.tree))
@@ -89,24 +111,77 @@ class ShowDiff(Operation[Patch], frozen=True):
         return Patch(target, git.patch(store, changes).decode(errors="replace"))
 
 
+class ShowGraph(Operation[Graph], frozen=True):
+    """Show the modules that a branch changes, their interfaces, and the imports around them."""
+
+    ROUTE = "GET /api/meetings/{meeting}/graph"
+    NEEDS = "view"
+    meeting: str
+    target: str
+
+    def perform(self, caller: Caller) -> Graph:
+        run = documents.load(caller.store, find_meeting(caller, self.meeting).materials, Run)
+        if not (branch := run.branches.get(self.target.lower())):
+            raise Error(f"There is no branch {self.target!r}.", f"Name {', '.join(run.branches)}.")
+        caller.reads("code", run.id, branch.snapshot)
+        return graph(caller.store, run.grounds.start, branch.tree, branch.duties)
+
+
 class OpenMeeting(Operation[MeetingView], frozen=True):
-    """Open a meeting on a run that is suspended or aborted."""
+    """Open a meeting. Branches at work go on, unless `spec` suspends the spec too."""
 
     ROUTE = "POST /api/meetings"
     NEEDS = "decide"
+    WAKES = True
     run: str
+    spec: bool = False
 
     def perform(self, caller: Caller) -> MeetingView:
-        run = caller.run(self.run)
-        if run.state not in ("suspended", "aborted", "meeting"):
-            raise Conflict(f"Run {run.id} is still at work.", "It opens a meeting when it stops.")
-        caller.ask("@manager", CallMeeting(), run.id)
+        run = caller.run(self.run).id
+        id = caller.ask("@manager", CallMeeting(self.spec), run).open(Opened).meeting
 
-        def opened(txn: Txn) -> str | None:
-            now = RUNS.find(txn, run.id, "run")
-            return None if now.convening else now.meeting
+        def opened(txn: Txn) -> bool | None:
+            meeting = MEETINGS.get(txn, id)
+            passed = meeting and meeting.closed is not None
+            return passed or RUNS.find(txn, run, "run").meeting == id or None
 
-        return ShowMeeting(caller.kernel.wait(opened) or "").perform(caller)
+        caller.kernel.wait(opened)
+        return ShowMeeting(id).perform(caller)
+
+
+class AskInMeeting(Operation[Exchange], frozen=True):
+    """Ask the pm, the tester or a branch's coder, and wait for its answer."""
+
+    ROUTE = "POST /api/meetings/{meeting}/questions"
+    NEEDS = "decide"
+    WAKES = True
+    meeting: str
+    agent: str
+    text: str
+
+    def perform(self, caller: Caller) -> Exchange:
+        if not self.text.strip() or len(self.text) > 10_000:
+            raise Error("A question has from 1 to 10,000 characters.")
+        meeting = find_meeting(caller, self.meeting)
+        agent = self.agent.strip().lower().replace(f"/{meeting.run}", "")[:100]
+        return caller.ask("@manager", Ask(meeting.id, agent, self.text), meeting.run).open(Exchange)
+
+
+class UseScratch(Operation[Result], frozen=True):
+    """Use a tool on the meeting's own copy of a branch with its tests. No branch changes."""
+
+    ROUTE = "POST /api/meetings/{meeting}/tools/{name}"
+    NEEDS = "decide"
+    meeting: str
+    name: str
+    branch: str = "main"
+    args: dict[str, Any] | str = {}  # Or their JSON.
+
+    def perform(self, caller: Caller) -> Result:
+        meeting = find_meeting(caller, self.meeting)
+        args = self.args if isinstance(self.args, str) else json.dumps(self.args)
+        errand = TryOut(meeting.id, self.branch.lower(), self.name, args)
+        return caller.errand(errand, Result, meeting.run)
 
 
 class NoteInMeeting(Operation[Remark], frozen=True):
@@ -152,14 +227,16 @@ class DecideMeeting(Operation[Outcome], frozen=True):
     prompt: str = ""
     into: str = "main"
     replace: bool = False
-    budget: Annotated[int, msgspec.Meta(ge=0, le=10**12)] = 0
+    strategy: Strategy = Strategy()
+    allow: Annotated[bool, msgspec.Meta(description="With resume: let a held step run.")] = False
+    overrule: Annotated[bool, msgspec.Meta(description="Reverse another's decision.")] = False
 
     def perform(self, caller: Caller) -> Outcome:
         if len(self.prompt) > MAX_PROMPT:
             raise Error(f"A prompt has at most {MAX_PROMPT:,} characters.")
         meeting, target, ref = find_meeting(caller, self.meeting), self.target.strip().lower(), ""
         run = caller.run(meeting.run)
-        if target and target not in (*run.branches, "pm", "tester"):
+        if target and target not in (*run.branches, "pm", "tester", "spec"):
             with caller.store.read() as txn:
                 own = [s for s in SNAPSHOTS.values(txn, target) if s.run == run.id]
             if len(own) == 1 and self.decision == "fork":
@@ -175,7 +252,9 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             prompt=self.prompt,
             into=self.into.lower()[:200],
             replace=self.replace,
-            budget=self.budget,
+            strategy=self.strategy,
+            allow=self.allow,
+            overrule=self.overrule,
         )
         done = caller.ask("@chair", decide, run.id, ref).open(Decided)
         return Outcome(run.id, meeting.id, self.decision, done.target, done.outcome, done.closes)

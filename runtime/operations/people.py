@@ -9,6 +9,7 @@ import msgspec
 
 from ...actors.kernel.cards import Card
 from ...actors.kernel.instructions import Announce, Delete, Put, Retire
+from ...actors.meetings.records import Matter
 from ...storage.errors import Conflict, Error, NotFound
 from .. import identity
 from ..identity import HUMAN, USERS, Level, User
@@ -76,8 +77,11 @@ class AddUser(Operation[Issued], frozen=True):
     NEEDS = "manage"
     name: str
     level: Level = "viewer"
+    decides: tuple[Matter, ...] | None = None
 
     def perform(self, caller: Caller) -> Issued:
+        if self.decides is not None and self.level != "reviewer":
+            raise Error("Only a reviewer is granted some decisions and not others.")
         name = self.name.strip().lower()
         if not re.fullmatch(r"\w[\w.@-]{0,59}", name, re.ASCII):
             raise Error(f"{name[:80]!r} cannot be a name.", "Use a-z, digits and . @ _ -")
@@ -89,7 +93,7 @@ class AddUser(Operation[Issued], frozen=True):
                     raise Conflict(
                         f"There is a user {name} already.", "Renew their token, or remove them."
                     )
-            return enrol(caller, User(name, self.level, time.time()))
+            return enrol(caller, User(name, self.level, time.time(), self.decides))
 
 
 class RenewToken(Operation[Issued], frozen=True):

@@ -5,16 +5,19 @@ from typing import Annotated
 import msgspec
 
 from ...actors.kernel import documents
-from ...actors.kernel.envelope import Notice, topic_of
+from ...actors.kernel.envelope import Body, Notice, topic_of
+from ...actors.kernel.instructions import Send
 from ...actors.kernel.kernel import trail
 from ...actors.kernel.records import Audit
 from ...actors.kernel.seats import has_work
+from ...actors.runs.messages import MAX_STEER, Correct, Pause
 from ...actors.runs.records import RUNS, WORKING
+from ...actors.safety.approvals import waiting
 from ...storage.database import Txn
-from ...storage.errors import Error
+from ...storage.errors import Error, NotFound
 from .base import Caller, Operation, Wait
 from .paging import Page, Paged, page
-from .views import RunView, run_view
+from .views import RunView, VersionView, run_view, version_view
 
 
 class ListRuns(Paged[RunView], frozen=True):
@@ -43,21 +46,60 @@ class ShowRun(Operation[RunView], frozen=True):
 
 class SpecText(msgspec.Struct, frozen=True):
     spec: str
+    version: int
+    versions: list[VersionView]  # The whole chain.
 
 
 class ShowSpec(Operation[SpecText], frozen=True):
-    """Show a run's spec."""
+    """Show a version of a run's spec, by default the newest."""
 
     ROUTE = "GET /api/runs/{run}/spec"
     NEEDS = "view"
     run: str
+    version: Annotated[int, msgspec.Meta(ge=0)] = 0
 
     def perform(self, caller: Caller) -> SpecText:
         run = caller.run(self.run)
-        if not run.spec_text:
-            raise Error(f"Run {run.id} has no spec yet.")
-        caller.reads("spec", run.id, run.spec_text)
-        return SpecText(documents.load(caller.store, run.spec_text, str))
+        asked = [v for v in run.versions if v.spec and self.version in (0, v.number)]
+        if not asked or not (spec := asked[-1].spec):
+            raise NotFound(f"Run {run.id} has no such spec yet.")
+        caller.reads("spec", run.id, spec.text)
+        versions = [version_view(caller.store, version) for version in run.versions]
+        return SpecText(documents.load(caller.store, spec.text, str), asked[-1].number, versions)
+
+
+class PauseRun(Operation[RunView], frozen=True):
+    """Stop the spending. Model calls in flight finish, and no other starts until a resume."""
+
+    ROUTE = "POST /api/runs/{run}/pause"
+    NEEDS = "decide"
+    run: str
+
+    def perform(self, caller: Caller) -> RunView:
+        return _order(caller, self.run, Pause())
+
+
+class SteerRun(Operation[RunView], frozen=True):
+    """Correct the agents before their next model call: all, or one role or branch."""
+
+    ROUTE = "POST /api/runs/{run}/steer"
+    NEEDS = "manage"
+    run: str
+    text: str
+    to: str = ""
+
+    def perform(self, caller: Caller) -> RunView:
+        if not self.text.strip() or len(self.text) > MAX_STEER:
+            raise Error(f"A steer has from 1 to {MAX_STEER:,} characters.")
+        return _order(caller, self.run, Correct(self.text, self.to.strip().lower()[:100]))
+
+
+def _order(caller: Caller, prefix: str, body: Body) -> RunView:
+    """It wakes the manager alone, so that no paid work starts for a run that nobody carries out."""
+    run = caller.run(prefix)
+    caller.kernel.wake(run.id, only=run.address("manager"))
+    caller.kernel.ask(caller.me, Send("@manager", body, run=run.id, id=caller.key))
+    return ShowRun(run.id).perform(caller)
 
 
 class ReadLog(Paged[Audit], frozen=True, kw_only=True):
@@ -92,7 +134,7 @@ class Progress(msgspec.Struct, frozen=True):
     view: RunView
     notices: list[str]
     cursor: int
-    settled: bool  # Nothing more will happen until a person acts.
+    settled: bool  # Nothing more will happen until a person resumes it or decides.
 
 
 class Follow(Operation[Progress], frozen=True):
@@ -115,7 +157,8 @@ class Follow(Operation[Progress], frozen=True):
                 cursor = audits[-1].number
                 told = (a for a in audits if a.topic == topic_of(Notice))
                 notices.extend(a.summary for a in told if a.recipient == caller.me.address)
-            return RUNS.find(txn, id, "run").state not in WORKING or not has_work(txn, id)
+            working = RUNS.find(txn, id, "run").state in WORKING
+            return not working or not (has_work(txn, id) or waiting(txn, id))
 
         news = self.cursor is not None
         caller.kernel.poll(lambda txn: look(txn) or (news and bool(notices)) or None, self.wait)

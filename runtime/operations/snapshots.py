@@ -122,6 +122,19 @@ class TraceSnapshot(Operation[Trace], frozen=True):
             return Trace(_steps(caller.store, txn, snapshot))
 
 
+class SideChain(Operation[Page[Snapshot]], frozen=True):
+    """List what happened on the way to a node, newest first: backups, milestones and retries."""
+
+    ROUTE = "GET /api/snapshots/{snapshot}/side-chain"
+    NEEDS = "view"
+    snapshot: str
+
+    def perform(self, caller: Caller) -> Page[Snapshot]:
+        snapshot = open_snapshot(caller, self.snapshot)
+        with caller.store.read() as txn:
+            return Page(snapshots.side_chain(txn, snapshot))
+
+
 class Difference(msgspec.Struct, frozen=True):
     added: list[str]
     modified: list[str]

@@ -16,7 +16,9 @@ from ...actors.meetings import chair
 from ...actors.models import catalog
 from ...actors.plugins import loading
 from ...actors.runs import manager
-from ...actors.runs.messages import Begin, Proceed
+from ...actors.runs.messages import Begin, FollowUp, Proceed
+from ...actors.runs.records import Run
+from ...actors.safety import guardrails
 from ...actors.settings import SETUPS, Setup
 from ...actors.tools import sandbox
 from ...storage import git
@@ -30,6 +32,9 @@ from .base import Caller, Operation
 from .meetings import MAX_PROMPT
 
 MAX_REQUIREMENT = 200_000
+Attended = Annotated[
+    bool, msgspec.Meta(description="A person will answer requests. So in a service.")
+]
 ROLES = ("pm", "coder", "tester")
 # Never part of the work, even where no .gitignore says so.
 CLUTTER = (b".venv", b"venv", b"node_modules", b"__pycache__", b".pytest_cache")
@@ -52,8 +57,8 @@ class Configured(NamedTuple):
 def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Configured:
     choices = own.over(caller.runtime.defaults)
     found, chosen = settings.load(caller.store, caller.runtime.home, repo, choices, origin)
-    if strangers := chosen.keys() - set(ROLES):
-        raise Error(f"A run has no role {min(strangers)!r}.", f"Its roles: {', '.join(ROLES)}.")
+    if strangers := chosen.keys() - set(roles := (*ROLES, "supervisor")):
+        raise Error(f"A run has no role {min(strangers)!r}.", f"Its roles: {', '.join(roles)}.")
     setup = Setup(
         repo=str(repo),
         origin=origin,
@@ -63,10 +68,14 @@ def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Con
         limits=found.limits,
         tests=found.tests,
         sandbox=found.sandbox,
+        spec=found.spec,
+        suspension=found.suspension,
+        approvals=found.approvals,
+        guardrails=found.guardrails,
         endpoints=choices.endpoints,
         chosen=msgspec.json.encode(choices),
     )
-    team = {role: cards.shipped(role) for role in (*ROLES, "branch")} | chosen
+    team = {role: cards.shipped(role) for role in (*roles, "branch")} | chosen
     return Configured(setup, team, found.agents)
 
 
@@ -88,6 +97,33 @@ def lent(setup: Setup, paths: list[bytes]) -> tuple[str, ...]:
     )
 
 
+def _requirement(given: str) -> str:
+    if not (text := given.replace("\r\n", "\n").strip("\ufeff").strip()):
+        raise Error("The requirement is empty.", "Say what should be built.")
+    if len(text) > MAX_REQUIREMENT:
+        raise Error(f"A requirement has at most {MAX_REQUIREMENT:,} characters.")
+    return text
+
+
+def _reconfigure(
+    caller: Caller, run: Run, own: Choices, confirm: bool, attended: bool
+) -> Configured:
+    """The settings as they are now, over the flags that the run was last given."""
+    was = run.setup
+    choices = own.over(msgspec.json.decode(was.chosen, type=Choices))
+    setup, team, agents = configure(caller, Path(was.repo), choices, was.origin)
+    setup = replace(
+        setup,
+        model=setup.model or was.model,
+        confirm=confirm,
+        attended=attended or bool(caller.runtime.url),
+        record=was.record,
+        lent=was.lent,
+    )
+    _ready(caller, setup, team, agents)
+    return Configured(setup, team, agents)
+
+
 class StartRun(Operation[Started], frozen=True):
     """Start a run on a requirement."""
 
@@ -101,13 +137,10 @@ class StartRun(Operation[Started], frozen=True):
     confirm: bool = False
     record: str = ""
     choices: Choices = Choices()
+    attended: Attended = False
 
     def perform(self, caller: Caller) -> Started:
-        text = self.requirement.replace("\r\n", "\n").strip("\ufeff").strip()
-        if not text:
-            raise Error("The requirement is empty.", "Say what should be built.")
-        if len(text) > MAX_REQUIREMENT:
-            raise Error(f"A requirement has at most {MAX_REQUIREMENT:,} characters.")
+        text = _requirement(self.requirement)
         if self.record and (not self.record.startswith("/") or "\0" in self.record):
             raise Error(f"{self.record!r} is not an absolute path.")
         store, origin = caller.store, git.without_password(self.repo) * git.is_url(self.repo)
@@ -115,6 +148,7 @@ class StartRun(Operation[Started], frozen=True):
         with caller.repository(self.repo) as repo:
             setup, team, agents = configure(caller, repo, choices, origin)
             _ready(caller, setup, team, agents)
+            guardrails.admit_task(setup.guardrails, text)
             head = git.head(repo)
             found = scan(
                 store,
@@ -124,7 +158,11 @@ class StartRun(Operation[Started], frozen=True):
                 also_ignore=lambda path: path.rpartition(b"/")[2] in CLUTTER,
             )
         setup = replace(
-            setup, confirm=self.confirm, record=self.record, lent=lent(setup, found.ignored)
+            setup,
+            confirm=self.confirm,
+            attended=self.attended or bool(caller.runtime.url),
+            record=self.record,
+            lent=lent(setup, found.ignored),
         )
         run = snapshot_id(caller.me.address, caller.key)[:10]
         title = headline(text.lstrip("# ").partition("\n")[0], 72)
@@ -160,28 +198,44 @@ class ResumeRun(Operation[Started], frozen=True):
     objection: str = ""  # Sends a spec that awaits confirmation back to the pm.
     confirm: bool = False  # Whether a person is still there to confirm one.
     choices: Choices = Choices()
+    confirmed: bool = False  # That person confirms the spec that waits.
+    attended: Attended = False
 
     def perform(self, caller: Caller) -> Started:
         if len(self.objection) > MAX_PROMPT:
             raise Error(f"An objection has at most {MAX_PROMPT:,} characters.")
         run = caller.run(self.run)
-        was = run.setup
-        choices = self.choices.over(msgspec.json.decode(was.chosen, type=Choices))
-        setup, team, agents = configure(caller, Path(was.repo), choices, was.origin)
-        setup = replace(
-            setup,
-            model=setup.model or was.model,
-            confirm=was.confirm and self.confirm,
-            record=was.record,
-            lent=was.lent,
-            limits=replace(setup.limits, tokens=max(setup.limits.tokens, run.granted)),
+        confirm = run.setup.confirm and self.confirm
+        setup, team, _ = _reconfigure(caller, run, self.choices, confirm, self.attended)
+        proceed = Proceed(
+            setup=setup, cards=team, objection=self.objection, confirmed=self.confirmed
         )
-        _ready(caller, setup, team, agents)
-        proceed = Proceed(setup=setup, cards=team, objection=self.objection)
         send = Send("@manager", proceed, priority=Priority.CRITICAL, run=run.id, id=caller.key)
         # The settings go in first, for the steps that were cut off and start again on waking.
-        caller.kernel.submit(caller.me, [Put(SETUPS, run.id, setup), send], caller.key)
+        caller.kernel.submit(
+            caller.me, [Put(SETUPS, run.id, run.strategy.applied(setup)), send], caller.key
+        )
         caller.kernel.redeliver(run.id)
         caller.kernel.wake(run.id)
         caller.kernel.ask(caller.me, send)
+        return Started(run.id, setup.model, setup.sandbox.enabled, bool(caller.runtime.url))
+
+
+class ContinueRun(Operation[Started], frozen=True):
+    """Follow a run up, in whatever state: a new version, on the same context and tests."""
+
+    ROUTE = "POST /api/runs/{run}/versions"
+    NEEDS = "manage"
+    WAKES = True
+    run: str
+    requirement: Annotated[str, msgspec.Meta(description="What is added, or is to be different.")]
+    confirm: bool = False
+    choices: Choices = Choices()
+    attended: Attended = False
+
+    def perform(self, caller: Caller) -> Started:
+        text, run = _requirement(self.requirement), caller.run(self.run)
+        setup, team, _ = _reconfigure(caller, run, self.choices, self.confirm, self.attended)
+        ref = documents.publish(caller.store, run.id, "requirement", text)
+        caller.ask("@manager", FollowUp(setup=setup, cards=team), run.id, ref)
         return Started(run.id, setup.model, setup.sandbox.enabled, bool(caller.runtime.url))

@@ -1,13 +1,28 @@
 """A run as people see it."""
 
 import msgspec
+from msgspec.structs import replace
 
 from ...actors.agents.messages import ACTIVITY, Activity
 from ...actors.agents.reports import Item
+from ...actors.kernel.documents import load
 from ...actors.kernel.kernel import Kernel
+from ...actors.meetings.strategy import Strategy
 from ...actors.models.base import Usage
-from ...actors.runs.records import WORKING, Branch, BranchState, Run, RunState, Suspension
+from ...actors.runs.records import (
+    WORKING,
+    Branch,
+    BranchState,
+    Example,
+    Run,
+    RunState,
+    Suspension,
+    Version,
+)
+from ...actors.safety.approvals import Request, waiting
 from ...storage.database import Txn
+from ...storage.store import Store
+from ...storage.text import clip
 
 
 class Tally(msgspec.Struct, frozen=True):
@@ -19,6 +34,8 @@ class BranchView(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     state: BranchState
     abandoned: bool
+    stale: bool  # It was built for an older version of the spec.
+    version: int
     snapshot: str
     tests: Tally | None
     passes: bool
@@ -29,6 +46,22 @@ class BranchView(msgspec.Struct, frozen=True, kw_only=True):
     suggestion: str
     rounds: int
     usage: Usage
+
+
+class VersionView(msgspec.Struct, frozen=True, kw_only=True):
+    number: int
+    state: str
+    by: str
+    time: float
+    change: str  # What that person asked for.
+    snapshot: str  # The pm's.
+    examples: list[Example]
+    reason: str
+
+
+def version_view(store: Store, version: Version) -> VersionView:
+    fields = {name: getattr(version, name) for name in VersionView.__struct_fields__}
+    return replace(VersionView(**fields), change=clip(load(store, version.change, str), 2000))
 
 
 class AgentView(msgspec.Struct, frozen=True, kw_only=True):
@@ -51,6 +84,7 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     title: str
     repo: str
     kind: str
+    version: int
     created: float
     model: str
     replayed: bool
@@ -58,6 +92,8 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     queued: bool  # It waits for other runs to make room.
     error: str  # Why it is paused.
     awaits_confirmation: bool
+    approvals: list[Request]  # Those that wait.
+    strategy: Strategy
     accepted: str | None
     usage: Usage
     checks: list[str]  # What the runtime itself is doing.
@@ -69,6 +105,8 @@ def branch_view(branch: Branch, activities: list[Activity]) -> BranchView:
         id=branch.id,
         state=branch.state,
         abandoned=branch.abandoned,
+        stale=branch.stale,
+        version=branch.version,
         snapshot=branch.snapshot,
         tests=branch.tested and Tally(branch.tested.passed, branch.tested.failed),
         passes=branch.passes,
@@ -90,12 +128,13 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
             role=activity.role,
             branch=activity.branch,
             working=activity.working,
-            phase=activity.phase,
+            phase=activity.phase if activity.working else "",
             doing=progress.get(activity.address, activity.doing),
             todo=activity.todo,
             usage=activity.usage,
         )
         for activity in sorted(activities, key=lambda a: (a.role != "pm", a.role != "tester"))
+        if activity.working or not activity.aside
     ]
     checkers = {run.address("branch", name): f"{name}: " for name in run.branches}
     checkers[run.address("manager")] = ""
@@ -109,13 +148,16 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
         title=run.title,
         repo=run.setup.origin or run.setup.repo,
         kind=run.kind,
+        version=run.version,
         created=run.created,
         model=run.setup.model,
         replayed=any(model.startswith("replay:") for model in models),
         interrupted=run.state in WORKING and not kernel.is_awake(run.id),
         queued=kernel.is_queued(run.id),
         error=run.error,
-        awaits_confirmation=run.state == "checkpoint" and not run.error,
+        awaits_confirmation=run.confirming,
+        approvals=waiting(txn, run.id),
+        strategy=Strategy.of(run.setup),
         accepted=run.accepted or None,
         usage=sum((activity.usage for activity in activities), Usage()),
         checks=[label + progress[who] for who, label in checkers.items() if who in progress],

@@ -26,6 +26,7 @@ def test_apply_merges_with_what_the_user_did_meanwhile_and_can_be_undone(fm, rep
     commit(repo)
     os.mkfifo(repo / "pipe")
     calls = put(".gitignore", "*.log\ndata/\n"), shell("rm old"), put(".github/workflows/x.yml", "")
+    fm.settings('[[guardrails]]\nname = "configuration-change"\naction = "off"\n')
     run = fm.accepted(script(*calls))
     write(repo, {"notes.txt": LINES.replace("one", "ONE"), "committed": "x"})
     git(repo, "add", "committed")

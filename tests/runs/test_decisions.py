@@ -11,7 +11,7 @@ def decide(fm, run, *decision, status=0):
 def test_the_meeting_compares_the_branches_and_refuses_what_makes_no_sense(fm):
     run = fm.run(forking())
     shown = fm.text("meeting", "show", run["meeting"][:6])[0]
-    assert "FAIL 1/2" in shown and "ok 2/2" in shown and "Recommended: b1" in shown
+    assert "FAIL 1/2" in shown and "ok 2/2" in shown and "Recommended\n  b1" in shown
     assert "+    return n * 2" in fm.text("meeting", "show", run["run"], "--diff", "B1")[0]
     assert "no accepted work" in fm.error("apply", run["run"])
     assert "main, b1, b2" in fm.error(
@@ -66,10 +66,7 @@ def test_a_meeting_forks_from_any_snapshot_and_later_reverses_itself(fm, repo):
     )
     fm("apply", run["run"])
     again = fm("meeting", "open", run["run"])
-    assert "conflicts" in fm.error(
-        "meeting", "decide", again["meeting"], "accept", "--target", "f1"
-    )
-    decide(fm, again, "accept", "--target", "f1", "--replace")
+    decide(fm, again, "accept", "--target", "f1")
     fm("apply", run["run"])
     assert (repo / "calc.py").read_text() == other
 
@@ -93,3 +90,12 @@ def test_a_model_that_always_forks_gets_exactly_the_limits(fm):
     kinds = {name: branch["suspension"] for name, branch in branches(run).items()}
     leaves = dict.fromkeys(["b1.1", "b1.2", "b2.1", "b2.2"], "technical")
     assert kinds == dict.fromkeys(["main", "b1", "b2"], "fork") | leaves
+
+
+def test_a_merge_that_conflicts_is_refused_until_the_branch_replaces(fm):
+    script = forking()
+    script.lines.pop()
+    run = fm.run(script.code("b2", "def double(n):\n    return n + n\n"))
+    merge = "meeting", "decide", run["meeting"], "accept", "--target", "b1", "--into", "b2"
+    assert "conflicts with b2 in calc.py" in fm.error(*merge)
+    assert branches(fm(*merge, "--replace"))["b1"]["state"] == "merged"

@@ -7,7 +7,7 @@ import pytest
 from folkmoot.runtime.client import Error
 from support.command import branches
 from support.files import write
-from support.script import RIGHT, WRONG, opening
+from support.script import RIGHT, WRONG, hand_in, opening, spec
 from support.service import Service
 
 CODER = f"""import random
@@ -27,7 +27,7 @@ class Coder(Agent):
             self.write("calc.py", {RIGHT!r} if roll > 0.7 else {WRONG!r} + f"# {{roll}}")
             self.hand_in("submit", summary="It works.")
 """
-VERBS = ("accept", "accept", "resume", "fork", "abandon", "terminate")
+VERBS = ("accept", "accept", "resume", "fork", "abandon", "terminate", "adjust-requirement")
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -35,12 +35,14 @@ def test_any_decisions_lead_to_a_truthful_meeting_and_lose_nothing(fm, seed):
     card = 'role = "coder"\nplugin = "coder.py:Coder"\n'
     write(fm.home, {"coder.py": CODER.replace("SEED", str(seed)), "coder.toml": card})
     service = Service(fm, 'cards = ["coder.toml"]\n[limits]\nwidth = 2\nrounds = 1\ndepth = 1\n')
-    run, dice, kept = service.begin(opening()), random.Random(seed), set()
+    script = opening()
+    for _ in range(12):
+        script.say("pm", spec()).say("tester", hand_in("test_two", "test_five"))
+    run, dice, kept = service.begin(script), random.Random(seed), set()
 
     def settled():
-        while not (step := service.api.get(f"/api/runs/{run}/follow"))["settled"]:
-            pass
-        return {key: step["view"][key] for key in ("state", "meeting", "branches", "accepted")}
+        view = service.settled(run)
+        return {key: view[key] for key in ("state", "meeting", "branches", "accepted")}
 
     for _ in range(12):
         if settled()["state"] in ("suspended", "aborted"):
@@ -51,7 +53,8 @@ def test_any_decisions_lead_to_a_truthful_meeting_and_lose_nothing(fm, seed):
             assert branch["state"] in ("suspended", "merged")
             files = service.api.get(f"/api/meetings/{run}/diff", target=branch["id"])["patch"]
             # A fork that gave up before it changed anything was never tested.
-            assert branch["passes"] == bool(branch["tests"] and "n * 2" in files), branch
+            right = bool(branch["tests"] and "n * 2" in files and not branch["stale"])
+            assert branch["passes"] == right, branch
         nodes = {node["id"] for node in service.api.get(f"/api/runs/{run}/tree")["nodes"]}
         assert kept <= nodes and {b["snapshot"] for b in view["branches"]} <= nodes
         kept, names = nodes, [*branches(view), "", "tester"]

@@ -100,7 +100,7 @@ def test_a_flaky_test_is_named_and_does_not_fork(fm):
     with socket.create_server(("127.0.0.1", 0)) as server:
 
         def serve():
-            for mood in (b"n", b"y"):
+            for mood in (b"n", b"y", b"y"):  # The last is for tracing its lines.
                 with server.accept()[0] as link:
                     link.send(mood)
 

@@ -82,4 +82,4 @@ def test_prometheus_sees_a_run_and_the_dashboard_has_data(service, query):
 
 def test_promtool_accepts_the_config_and_its_rules():
     line = ["promtool", "check", "config", SHIPPED / "prometheus.yml"]
-    assert "10 rules found" in subprocess.check_output(line, text=True)
+    assert "11 rules found" in subprocess.check_output(line, text=True)

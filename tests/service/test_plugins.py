@@ -113,6 +113,7 @@ def test_attaching_again_reloads_the_code_and_keeps_the_state(service):
         ("import sys\nsys.exit(1)\n", "SystemExit"),
         ("class Plugin: pass\n", "Agent"),
         (SHOUTER, "Plugin"),
+        (f"{HEAD}    async def on_message(self, envelope): ...\n", "no async"),
     ],
 )
 def test_a_file_that_holds_no_plugin_is_refused(service, source, said):

@@ -17,6 +17,7 @@ class Folkmoot:
         self.env = {"FOLKMOOT_HOME": str(self.home)}
         # Runs are tested in this Python, whose pytest plugins take seconds to load.
         self.env["FOLKMOOT_TESTS_ENV"] = '{"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}'
+        self.env["FOLKMOOT_TESTS_FAULTS"] = "0"  # Each costs a test run.
         if sandbox.unavailable():  # The tests that are about the sandbox are marked.
             self.env["FOLKMOOT_SANDBOX_ENABLED"] = "false"
         self._started = []

@@ -15,6 +15,10 @@ def shell(command):
     return call("run_command", command=command)
 
 
+def online(command):
+    return call("run_command", command=command, network=True)
+
+
 SUBMIT = call("submit", summary="Done.")
 GIVE_UP = call("give_up", tried="Everything.", suggestion="Ask a person.")
 
@@ -56,8 +60,9 @@ class Script:
         self.lines = []
 
     def say(self, who, *calls, **fields):
-        """One reply. `who` is pm, tester, or a coder's branch."""
-        agent, branch = (who, "main") if who in ("pm", "tester") else ("coder", who)
+        """One reply. `who` is pm, tester, a coder's branch, or ROLE/NAME for a consulted copy."""
+        who = who if "/" in who else f"{who}/main" if who in ("pm", "tester") else f"coder/{who}"
+        agent, branch = who.split("/")
         self.lines.append({"agent": agent, "branch": branch, "calls": list(calls), **fields})
         return self
 

@@ -80,13 +80,31 @@ class Service:
         with self.stream(type=type, **{"after": 0} | query) as events:
             return next(filter(where, events))
 
-    def begin(self, script, **fields):
+    def begin(self, script, settings=None, **fields):
         model = script.save(self.fm.folder / f"replies-{time.monotonic_ns()}.jsonl")
+        if settings:
+            fields["choices"] = {"flags": settings}
         fields = {"requirement": "Double a number.", "repo": str(self.fm.repo)} | fields
         return self.api.post("/api/runs", model=model, **fields)["run"]
 
     def meeting(self, run):
         return self.event("meeting.opened", run=run)["data"]["meeting"]
+
+    def settled(self, run):
+        """The run, once it waits for a decision."""
+        while not (step := self.api.get(f"/api/runs/{run}/follow"))["settled"]:
+            pass
+        return step["view"]
+
+    def decide(self, run, decision, **fields):
+        return self.api.post(f"/api/meetings/{run}/decisions", decision=decision, **fields)
+
+    def request(self, run):
+        """The permission request that the run comes to wait on."""
+        return eventually(lambda: self.api.get(f"/api/runs/{run}")["approvals"])[0]
+
+    def answer(self, request, answer, **fields):
+        return self.api.post(f"/api/approvals/{request['id']}", answer=answer, **fields)
 
     def attach(self, id, source, name="Plugin", card="plugin"):
         (path := self.fm.folder / f"{id}.py").write_text(source)
@@ -102,6 +120,10 @@ class Service:
         with_all = self.api.get("/api/log", limit=1000, **query)
         assert not with_all["next"]
         return with_all["items"]
+
+    def heard(self, snapshot):
+        steps = self.api.get(f"/api/snapshots/{snapshot}/trace")["steps"]
+        return "\n".join(m.get("text", "") for step in steps for m in step["messages"])
 
     def metric(self, name, **labels):
         """The sum of its series that have these labels."""

@@ -1,8 +1,6 @@
-"""An agent's two effects: a model call, and the use of a tool."""
+"""The effect in which an agent calls its model."""
 
 import time
-from pathlib import Path
-from typing import Any
 
 from msgspec.structs import asdict, replace
 
@@ -10,24 +8,20 @@ from ...storage import contexts
 from ...storage.contexts import Call, Message
 from ...storage.errors import Error
 from ...storage.store import Store
-from ...storage.text import clip, shown
-from ...storage.workspaces import Workspaces
+from ...storage.text import clip
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, Inner
 from ..kernel.instructions import Announce
 from ..models import calling
 from ..models.base import NoReply, Overflow, Request, ToolSpec, Usage
 from ..settings import Setup, setup_of
-from ..tools import process
-from ..tools.base import Arguments, Bench, description, parse, schema
-from ..tools.sandbox import Site
-from ..tools.toolbox import TOOLS, RunCommand, use
+from ..tools.base import Arguments, description, schema
+from .acting import USABLE
 from .prompts import prompt
 from .reports import CONTROLS
 
-KNOWN: dict[str, type[Arguments]] = {**TOOLS, **CONTROLS}
+KNOWN: dict[str, type[Arguments]] = {**USABLE, **CONTROLS}
 MODEL_CALLS = 16
-COMMANDS = 8
 MAX_RAMBLE = 1000  # Characters kept of a reply that ran into the output limit.
 
 
@@ -53,56 +47,19 @@ class Thought(Inner, frozen=True):
     def summary(self) -> str:
         return f"{self.usage.input} in, {self.usage.cached} cached, {self.usage.output} out"
 
-
-class Act(Body, frozen=True):
-    """Make the first call in `context` that has no result."""
-
-    tool: str
-    context: str
-    tree: str
-
-    def summary(self) -> str:
-        return self.tool
+    def announced(self, role: str) -> Announce:
+        facts = {"role": role, "provider": self.provider, "seconds": round(self.seconds, 3)}
+        return Announce("model.called", self.summary(), facts | asdict(self.usage))
 
 
-class Acted(Inner, frozen=True):
-    tool: str
-    ok: bool
-    context: str
-    tree: str
-
-    def summary(self) -> str:
-        return "ok" if self.ok else "failed"
-
-
-def announced(step: Thought | Acted, role: str) -> Announce:
-    if isinstance(step, Acted):
-        outcome = "ok" if step.ok else "failed"
-        return Announce("tool.called", step.tool, {"tool": step.tool, "outcome": outcome})
-    facts = {"role": role, "provider": step.provider, "seconds": round(step.seconds, 3)}
-    return Announce("model.called", step.summary(), facts | asdict(step.usage))
-
-
-class Steps:
+class Thinking:
     """Runs in effects' threads."""
 
-    def __init__(self, store: Store, workspaces: Workspaces, home: Path) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._workspaces = workspaces
-        self._home = home
 
-    def effects(self) -> list[Effect[Any]]:
-        return [
-            Effect(Think, self.think, lambda _: ("model", MODEL_CALLS), costly=True),
-            # A file tool starts again from the committed tree. A command may reach beyond it.
-            Effect(
-                Act,
-                self.act,
-                lambda _: ("tool", COMMANDS),
-                lambda a: a.tool != RunCommand.NAME,
-                costly=True,
-            ),
-        ]
+    def effect(self) -> Effect[Think]:
+        return Effect(Think, self.think, lambda _: ("model", MODEL_CALLS), costly=True)
 
     def think(self, think: Think, job: Job) -> Thought:
         setup, began = setup_of(self._store, job.owner.run), time.monotonic()
@@ -159,29 +116,3 @@ class Steps:
         summary = Message("user", prompt("summarised", values))
         context = contexts.extend(self._store, think.context, summary, summary=True)
         return Thought(context, reply.usage)
-
-    def act(self, act: Act, job: Job) -> Acted:
-        setup = setup_of(self._store, job.owner.run)
-        call = contexts.unanswered(self._store, act.context)[0]
-        tool = parse(TOOLS[call.name], call.arguments)
-        room = calling.room(job.owner.card.model or setup.model, setup)[0]
-        limit = min(process.MAX_OUTPUT, room // 6)
-        with self._workspaces.lease(act.tree, job.owner.address) as workspace:
-            site = Site(setup, workspace.path, self._home)
-            result = use(tool, Bench(self._store, site, job, lambda: act.tree, limit))
-            text, tree = result.output, act.tree
-            if result.exit_code is not None:
-                text += f"\n[exit code {result.exit_code}]"
-            if tool.RIGHT != "read":
-                saved = workspace.save({name.encode() for name in setup.lent})
-                tree = saved.tree
-                lost = [f"{skip.path} ({skip.why})" for skip in saved.skipped[:5]]
-                path = getattr(tool, "path", "").removeprefix("./") + "/"
-                lost += [
-                    f"{shown(p)} (ignored)"
-                    for p in saved.ignored
-                    if path.startswith(shown(p) + "/")
-                ]
-                text += f"\n[Not kept with your work: {', '.join(lost)}]" if lost else ""
-        message = Message("tool", text, answers=call.id, failed=not result.ok)
-        return Acted(act.tool, result.ok, contexts.extend(self._store, act.context, message), tree)

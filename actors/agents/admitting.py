@@ -1,0 +1,77 @@
+"""Which calls an agent may make now."""
+
+from ...storage import contexts, trees
+from ...storage.contexts import Call
+from ...storage.errors import Error
+from ..tools.base import Arguments, parse
+from ..tools.files import EditFile, WriteFile
+from ..tools.toolbox import TOOLS, RunCommand
+from . import knowledge
+from .reports import Advise, AskForHelp, Dispute, Expect, Fork, GiveUp, Report, Todo
+from .state import Moment
+from .thinking import KNOWN
+
+
+def allowed(now: Moment) -> tuple[str, ...]:
+    assign, card, names = now.assign, now.me.card, list[str]()
+    for name in card.tools:
+        tool = KNOWN[name]
+        in_rights = tool.RIGHT is None or tool.RIGHT in card.workspace
+        in_turn = name in assign.ends or tool is GiveUp or not issubclass(tool, Report)
+        if in_rights and in_turn and not (assign.read_only and tool.RIGHT in ("write", "run")):
+            names.append(name)
+    return tuple(name for name in names if not (assign.aside and name == AskForHelp.NAME))
+
+
+def offered(now: Moment) -> tuple[str, ...]:
+    """What a schema-constrained reply may call: nothing that is sure to lead nowhere."""
+    state, assign, policy = now.state, now.assign, now.setup.suspension
+    tree, pointless = state.shown.tree, set[str]()
+    if tree == assign.untouched:
+        pointless.update((assign.ends[0], GiveUp.NAME, RunCommand.NAME))
+    if tree == assign.untouched and 2 * state.tally.steps >= now.me.card.temperament.steps:
+        pointless.update(name for name, tool in TOOLS.items() if tool.RIGHT == "read")
+    if state.last == Todo.NAME:
+        pointless.add(Todo.NAME)
+    if not policy.cognitive:
+        pointless.add(AskForHelp.NAME)
+    if not policy.technical and not assign.aside:
+        pointless.add(GiveUp.NAME)
+    if tree == trees.EMPTY:
+        pointless.update(n for n, t in TOOLS.items() if t.RIGHT == "read" or n == EditFile.NAME)
+    if (state.tally.idle or state.slipped) and state.last not in (*assign.ends, WriteFile.NAME):
+        pointless.add(state.last)
+    names = allowed(now)
+    return tuple(name for name in names if name not in pointless) or names
+
+
+def admit(now: Moment, call: Call) -> Arguments:
+    assign, names = now.assign, allowed(now)
+    if call.name not in names:
+        why = ": a fork follows a failed test, when asked for" if call.name == Fork.NAME else ""
+        raise Error(f"{call.name} is refused{why}.", f"You may call: {', '.join(names)}.")
+    arguments = parse(KNOWN[call.name], call.arguments)
+    if isinstance(arguments, Report) and now.state.slipped:
+        raise Error("Not handed in, because an earlier call of this reply failed.")
+    if call.name == assign.ends[0] and now.state.shown.tree == assign.untouched:
+        raise Error("Not handed in: you have changed no file.", "Write your work first.")
+    match arguments:
+        case Fork(directions=directions) if len(directions) > assign.width:
+            raise Error(f"A fork has at most {assign.width} directions.")
+        case Expect(answers=answers) if len(answers) != assign.width:
+            raise Error(f"Give {assign.width} answers, one for each example, in order.")
+        case Dispute() if not arguments.among(assign.disputable):
+            raise Error(
+                "That test cannot be disputed.", f"These can: {', '.join(assign.disputable)}"
+            )
+        case GiveUp() if not (now.setup.suspension.technical or assign.aside):
+            raise Error("This run's policy does not let you give up.", "Press on.")
+        case Advise(sources=sources) if unseen := set(sources) - _sources(now):
+            raise Error(f"No search gave the source {min(unseen)!r}.", "Copy its Source line.")
+        case _:
+            return arguments
+
+
+def _sources(now: Moment) -> set[str]:
+    results = (m for m in contexts.since(now.store, now.state.shown.context) if m.role == "tool")
+    return {source for result in results for source in knowledge.SOURCE.findall(result.text)}

@@ -1,0 +1,144 @@
+"""The loop's waits on others: a person's approval, and the supervisor's advice."""
+
+import json
+
+from ...storage import contexts
+from ...storage.archive import ARCHIVE, Entry
+from ...storage.text import headline
+from ..kernel.envelope import Inner, Priority, Refusal
+from ..kernel.instructions import Announce, Append, Cancel, Delete, Put, Remind, Send, Start
+from ..safety import approvals
+from ..safety.approvals import GRANTS, REQUESTS, WAITING, Answer, Request, Standing
+from ..tools.base import parse
+from .acting import Act, Acted
+from .messages import Advised, Blocked, tell
+from .reports import AskForHelp
+from .state import STEP, Moment, Steps, Trying
+
+LAPSE = "lapse"
+MAX_REQUESTS = 10  # For one call.
+POLICY = "policy"
+
+
+class Lapsed(Inner, frozen=True):
+    pass
+
+
+def request(now: Moment, denied: Acted) -> Steps:
+    """The failed try is set aside. A second one starts from the same files."""
+    assert denied.need is not None
+    me, trying = now.me, now.state.trying
+    asked = Request(
+        id=now.fresh_id()[:10],
+        run=me.run,
+        branch=me.branch,
+        agent=me.address,
+        command=json.loads(now.calls()[0].arguments)["command"],
+        need=denied.need,
+        said=denied.denial,
+        time=now.envelope.time,
+    )
+    trying.request, trying.denied, trying.asked = asked, denied, trying.asked + 1
+    text = f"The {me.card.role} needs {asked.need} for `{headline(asked.command, 80)}`."
+    yield Announce("approval.requested", text, {"approval": asked.id, "need": asked.need.kind})
+    yield from by_policy(now)
+    if trying.request:
+        now.state.shown.doing = f"waiting for approval {asked.id}"
+        yield Put(REQUESTS, asked.id, asked)
+        yield Put(WAITING, f"{me.run}|{asked.id}", asked.id)
+        yield Remind(LAPSE, now.setup.approvals.timeout, Lapsed())
+        yield tell(f"Approval {asked.id}: {text} See `folkmoot approvals`.", Priority.HIGH)
+
+
+def by_policy(now: Moment) -> Steps:
+    """Answer the request in hand, if nobody is there to."""
+    policy, asked = now.setup.approvals.unattended, now.state.trying.request
+    if asked and not now.setup.attended and policy != "wait":
+        allow = policy == "allow-network" and asked.need.kind == "network"
+        verdict = "allowed" if allow else "denied"
+        yield tell(f"`{headline(asked.command, 80)}` needs {asked.need}: {verdict}, unattended.")
+        yield from answered(now, Answer(request=asked.id, verdict=verdict), POLICY)
+
+
+def answered(now: Moment, answer: Answer, by: str) -> Steps:
+    """Make the call again or, after a no, give the agent its error."""
+    state, trying = now.state, now.state.trying
+    asked, denied, shown = trying.request, trying.denied, state.shown
+    if not asked or not denied or asked.id != answer.request:
+        with now.store.read() as txn:
+            past = REQUESTS.get(txn, answer.request)
+        outcome = f"was {past.state} by {past.by}" if past else "is not waiting"
+        raise Refusal(f"Request {answer.request[:40]} {outcome}.")
+    yield from close(now, answer.verdict, by)
+    if answer.verdict == "denied":
+        said = contexts.last(now.store, denied.context).text
+        now.result(now.calls()[0], f"{said}\n[It needs {asked.need}: denied.]", failed=True)
+        state.trying = Trying()
+        return
+    if answer.verdict == "allowed" and asked.need.kind != "password":
+        trying.allowed.append(asked.need)
+        if answer.scope != "once":
+            grant = approvals.grant_for(asked, answer, now.setup.repo, by, now.envelope.time)
+            yield Put(GRANTS, grant.id, grant)
+    shown.doing = headline(f"{denied.tool} {asked.command}", 80)
+    yield Start(STEP, Act(denied.tool, shown.context, shown.tree, trying.allowed, asked.id))
+
+
+def close(now: Moment, outcome: Standing, by: str) -> Steps:
+    if asked := now.state.trying.request:
+        now.state.trying.request, asked.state, asked.by = None, outcome, by
+        text = f"{asked.need} for `{headline(asked.command, 200)}`: {outcome} by {by}."
+        yield Cancel(LAPSE)
+        yield Put(REQUESTS, asked.id, asked)
+        yield Delete(WAITING, f"{asked.run}|{asked.id}")
+        yield Announce("approval.answered", text, {"approval": asked.id, "outcome": outcome})
+        entry = Entry(
+            run=asked.run,
+            branch=asked.branch,
+            time=now.envelope.time,
+            kind="approval",
+            area="evidence",
+            by=by,
+            text=text,
+            message=now.envelope.id,
+        )
+        yield Append(ARCHIVE, entry)
+
+
+def for_help(now: Moment, ask: AskForHelp) -> Steps:
+    """Refuse it, pass it to the supervisor, or suspend if that has had its tries."""
+    if not now.setup.suspension.cognitive:
+        said = "Refused: this run's policy gives no help. Press on with your best judgement."
+        now.result(now.calls()[0], said, failed=True)
+        yield Announce("block.ended", "", {"outcome": "refused"})
+        return
+    if not ask.still_stuck:
+        yield from unblocked(now)
+    yield from _try(now, ask)
+
+
+def _try(now: Moment, ask: AskForHelp) -> Steps:
+    state = now.state
+    if state.tally.tries >= now.setup.suspension.tries:
+        yield Announce("block.ended", "", {"outcome": "unsolved"})
+        reason = f"The supervisor could not answer in {state.tally.tries} tries: {ask.question}"
+        yield from now.stuck(reason, "Resume it with the answer.", "cognitive")
+        return
+    state.tally.tries += 1
+    state.awaits, state.shown.doing = now.fresh_id(), "waiting for the supervisor"
+    yield Send("@manager", Blocked(ask.question, state.tally.tries), id=state.awaits)
+
+
+def advised(now: Moment, advice: Advised) -> Steps:
+    call = now.calls()[0]
+    if advice.text:
+        now.result(call, advice.text)
+    else:
+        yield from _try(now, parse(AskForHelp, call.arguments))
+
+
+def unblocked(now: Moment) -> Steps:
+    """A block counts as solved when its agent hands in, or moves on to another."""
+    if now.state.tally.tries:
+        now.state.tally.tries = 0
+        yield Announce("block.ended", "", {"outcome": "solved"})

@@ -1,0 +1,74 @@
+"""The supervisor's retrieval, over what its card lets it read."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...storage import search, trees
+from ...storage.archive import Entry
+from ...storage.errors import Error
+from ...storage.text import clip, shown
+from ..tools.base import Bench, Result, Tool
+
+PROSE = re.compile(r"\.(md|markdown|mdx|rst|txt|adoc)$|(^|/)readme$", re.IGNORECASE)
+PASSAGE = 1200
+MAX_FILE = 4 << 20
+MAX_TEXT = 64 << 20
+FOUND = 6
+SOURCE = re.compile(r"^Source: (.+)$", re.MULTILINE)
+
+
+class SearchKnowledge(Tool, frozen=True):
+    """Find the passages that best fit some keywords, in the repository's docs, the team's
+    knowledge folders and the archive of earlier work."""
+
+    NAME = "search_knowledge"
+    RIGHT = "read"
+    query: str
+
+    def run(self, bench: Bench) -> Result:
+        passages, size = list[tuple[str, str]](), 0
+        for name, data in _documents(bench):
+            bench.job.check()
+            if (size := size + len(data)) > MAX_TEXT:
+                raise Error(f"The documents hold more than {MAX_TEXT >> 20} MiB of text.")
+            passages += _passages(name, data.decode("utf-8-sig", errors="replace"))
+        me = bench.job.owner
+
+        def readable(entry: Entry) -> bool:
+            return me.card.may_read(entry.area)
+
+        past = search.archived(
+            bench.store, bench.site.home, self.query, readable, FOUND, every=False
+        )
+        passages += [(f"archive, {e.kind} in run {e.run}", clip(e.text, PASSAGE)) for e in past]
+        best = search.rank([" ".join(passage) for passage in passages], self.query, FOUND)
+        found = "\n\n".join("Source: {}\n{}".format(*passages[place]) for place in best)
+        return Result(True, clip(found, bench.limit) or "Nothing fits. Try other words.")
+
+
+def _documents(bench: Bench) -> Iterator[tuple[str, bytes]]:
+    for path, entry in trees.files(bench.store, bench.tree()).items():
+        if PROSE.search(shown(path)) and entry.kind != "link" and entry.size <= MAX_FILE:
+            yield shown(path), trees.content(bench.store, entry)
+    for folder in map(Path, bench.site.setup.suspension.knowledge):
+        for parent, folders, names in os.walk(folder):
+            shut = bench.site.home  # It holds every agent's workspace.
+            folders[:] = [f for f in folders if f[0] != "." and Path(parent, f).resolve() != shut]
+            for file in (Path(parent, name) for name in names if PROSE.search(name)):
+                if file.is_file() and not file.is_symlink() and file.stat().st_size <= MAX_FILE:
+                    yield shown(bytes(file.relative_to(folder.parent))), file.read_bytes()
+
+
+def _passages(name: str, text: str) -> Iterator[tuple[str, str]]:
+    """Cut at headings, and at blank lines once a passage is long."""
+    held, first = "", 1
+    for number, line in enumerate([*text.splitlines(), "#"], 1):
+        room = PASSAGE if line.strip() else PASSAGE // 2
+        if line.startswith("#") or len(held) > room:
+            whole = held.strip()
+            for start in range(0, len(whole), 2 * PASSAGE):
+                yield f"{name}:{first}", whole[start : start + 2 * PASSAGE]
+            held, first = "", number
+        held += line + "\n"

@@ -1,0 +1,55 @@
+"""A meeting's scratch workspace: a copy of a frozen branch with its tests, where edits stay."""
+
+from pathlib import Path
+
+from ...storage.database import Table
+from ...storage.errors import Conflict, Denied, Error
+from ...storage.store import Store
+from ...storage.workspaces import Workspaces
+from ..kernel import documents
+from ..kernel.effects import Job
+from ..meetings.records import MEETINGS
+from ..runs.records import Run
+from ..settings import setup_of
+from ..testing import layout
+from ..testing.records import Suite
+from ..tools import process
+from ..tools.base import Bench, Result, parse
+from ..tools.sandbox import Site
+from ..tools.toolbox import TOOLS, use
+from .errands import TryOut
+
+SCRATCH = Table("scratch", str)  # meeting|branch
+
+
+def trees_of(store: Store, meeting: str, run: Run, branch: str) -> tuple[str, str]:
+    """As it was frozen, and as it is now."""
+    if branch not in run.branches:
+        raise Error(f"There is no branch {branch!r}.", f"Name one of: {', '.join(run.branches)}.")
+    suite = documents.load(store, run.tests, Suite) if run.tests else Suite()
+    frozen = layout.with_tests(store, run.branches[branch].tree, suite.files)
+    with store.read() as txn:
+        edited = SCRATCH.get(txn, f"{meeting}|{branch}")
+    return frozen, frozen if edited is None else edited
+
+
+def try_out(store: Store, workspaces: Workspaces, home: Path, errand: TryOut, job: Job) -> Result:
+    """A reviewer can send this, so it takes nothing from the message that widens the sandbox."""
+    with store.read() as txn:
+        meeting = MEETINGS.find(txn, errand.meeting, "meeting")
+    if meeting.closed is not None:
+        raise Conflict(f"Meeting {meeting.id} is closed.")
+    if errand.tool not in TOOLS:
+        raise Error(f"There is no tool {errand.tool!r}.", f"The tools: {', '.join(TOOLS)}.")
+    run, setup = documents.load(store, meeting.materials, Run), setup_of(store, meeting.run)
+    tool = parse(TOOLS[errand.tool], errand.arguments)
+    if tool.RIGHT == "run" and not setup.sandbox.enabled:
+        raise Denied("This run has no sandbox, so its meeting runs no commands.", "Check it out.")
+    tree = trees_of(store, meeting.id, run, errand.branch)[1]
+    with workspaces.lease(tree) as workspace:
+        site = Site(setup, workspace.path, home)
+        result = use(tool, Bench(store, site, job, lambda: tree, process.MAX_OUTPUT))
+        after = workspace.save({name.encode() for name in setup.lent}).tree
+    with store.write() as txn:
+        SCRATCH.put(txn, f"{meeting.id}|{errand.branch}", after)
+    return result

@@ -1,0 +1,1 @@
+"""Evidence that the runtime computes for a meeting, and no agent has a say in."""

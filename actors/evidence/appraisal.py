@@ -1,0 +1,131 @@
+"""How much a pass is worth: the changed lines that the blind tests ran, and the faults caught."""
+
+import ast
+import random
+import time
+from collections.abc import Iterator
+
+import msgspec
+
+from ...storage import git, trees
+from ...storage.store import Store
+from ...storage.text import shown
+from ..kernel.documents import publish
+from ..kernel.effects import Effect, Job
+from ..kernel.envelope import Inner
+from ..testing import junit, source
+from ..testing.effects import Check, Checks, pool
+from ..testing.judging import Judge
+from ..testing.runner import Report, Runner
+from . import faults
+from .faults import Fault
+
+MAX_FILES = 200
+MAX_SOURCE = 1 << 20
+MAX_LISTED = 50
+
+
+class Appraisal(msgspec.Struct, kw_only=True):
+    statements: int = 0  # Python statements on changed lines.
+    ran: int = 0
+    not_run: list[str] = []
+    possible: int = 0  # Faults that could be planted. Those tried are a seeded sample.
+    tried: int = 0
+    caught: int = 0
+    missed: list[str] = []
+    held_out: int = 0  # Cases that gave no feedback.
+    held_out_failed: list[str] = []
+    problem: str = ""
+
+    @property
+    def score(self) -> float:
+        return self.caught / self.tried if self.tried else 0
+
+    @property
+    def coverage(self) -> float:
+        return self.ran / self.statements if self.statements else 0
+
+
+class Appraise(Check, frozen=True):
+    tree: str
+
+
+class Appraised(Inner, frozen=True):
+    appraisal: str
+    caught: int
+    missed: int
+
+    def summary(self) -> str:
+        return f"{self.caught} faults caught, {self.missed} missed"
+
+
+def effect(store: Store, checks: Checks) -> Effect[Appraise]:
+    def run(request: Appraise, job: Job) -> Appraised:
+        found = _appraise(checks.judge(request.grounds, request.tree, job), request.grounds.start)
+        ref = publish(store, job.owner.run, "evidence", found)
+        return Appraised(ref, found.caught, found.tried - found.caught)
+
+    return Effect(Appraise, run, pool)
+
+
+def _changed(judge: Judge, start: str) -> Iterator[tuple[str, bytes, set[int]]]:
+    store = judge.runner.store
+    changes = [
+        (change, new)
+        for change in trees.diff(store, start, judge.tree)
+        if change.path.endswith(b".py") and not judge.sides.of_tests(change.path)
+        if (new := trees.leaf(change.new)) and new.kind != "link" and new.size <= MAX_SOURCE
+    ]
+    for change, new in changes[:MAX_FILES]:
+        data = trees.content(store, new).removeprefix(b"\xef\xbb\xbf")
+        yield shown(change.path), data, git.added_lines(store, change)
+
+
+def _appraise(judge: Judge, start: str) -> Appraisal:
+    runner, suite, began = judge.runner, judge.suite, time.monotonic()
+    runner.job.progress = "tracing the blind tests"
+    changed, files = list(_changed(judge, start)), sorted(set(map(junit.file_of, suite.tests)))
+    clean = runner.pytest(judge.tree, files, trace=[path for path, _, _ in changed])
+    took = time.monotonic() - began
+    if not (passing := _passed(clean) & suite.tests.keys()):
+        return Appraisal(problem="No blind test passed while its lines were traced.")
+    found = Appraisal(held_out=len(suite.held_out))
+    found.held_out_failed = [test for test in suite.held_out if test not in passing]
+    possible: list[tuple[str, bytes, Fault, bool]] = []
+    for path, data, lines in changed:
+        traced = set(clean.ran.get(path, ()))
+        for statement in faults.statements(source.parsed(data), lines):
+            ran = not traced.isdisjoint(faults.own_lines(statement))
+            found.statements, found.ran = found.statements + 1, found.ran + ran
+            found.not_run += [] if ran else [f"{path}:{statement.lineno}"]
+            possible += [(path, data, fault, ran) for fault in _faults(statement, lines)]
+    found.not_run, found.possible = found.not_run[:MAX_LISTED], len(possible)
+
+    tests, end = runner.setup.tests, time.monotonic() + runner.setup.tests.fault_seconds
+    random.Random(0).shuffle(possible)
+    for path, data, fault, ran in possible[: tests.faults]:
+        if time.monotonic() > end:
+            break
+        runner.job.progress = f"planting fault {found.tried + 1}"
+        tree = _with_file(runner, judge.tree, path, fault.planted(data))
+        # A fault that makes the tests run on and on is caught too.
+        caught = ran and not passing <= _passed(runner.pytest(tree, files, int(3 * took) + 5))
+        found.tried, found.caught = found.tried + 1, found.caught + caught
+        if not caught and len(found.missed) < MAX_LISTED:
+            found.missed.append(f"{path}:{fault.node.lineno}: {fault}")
+    return found
+
+
+def _faults(statement: ast.stmt, lines: set[int]) -> list[Fault]:
+    try:
+        return list(faults.faults(statement, lines))
+    except RecursionError:
+        return []
+
+
+def _with_file(runner: Runner, tree: str, path: str, data: bytes) -> str:
+    return trees.update(runner.store, tree, {path.encode(): trees.put_bytes(runner.store, data)})
+
+
+def _passed(report: Report) -> set[str]:
+    return {name for name, case in (report.cases or {}).items() if case.outcome == "passed"}

@@ -1,0 +1,145 @@
+"""The modules that a branch changes, their neighbours, and the real imports between them."""
+
+import functools
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+
+import msgspec
+
+from ...storage import trees
+from ...storage.store import Store
+from ...storage.text import shown
+from ...storage.trees import Change, Entry
+from .modules import SCRIPTS, SUFFIXES, Outline, outline
+
+MAX_SOURCE = 1 << 20
+MAX_MODULES = 500
+
+
+class Module(msgspec.Struct, frozen=True):
+    path: str
+    change: str  # added, modified, removed, or nothing.
+    interface: list[str]
+    removed: list[str]  # Public names that it no longer has.
+    duty: str  # The coder's own word.
+
+
+class Edge(msgspec.Struct, frozen=True):
+    source: str
+    target: str
+    names: list[str]
+    broken: list[str]  # Those that the target does not have.
+    new: bool
+
+
+class Graph(msgspec.Struct, frozen=True):
+    modules: list[Module]
+    edges: list[Edge]
+
+
+def _outline(store: Store, path: str, entry: Entry | None) -> Outline:
+    file = trees.leaf(entry)
+    if not file:
+        return Outline(names=set())
+    small = file.kind != "link" and file.size <= MAX_SOURCE
+    return outline(path, trees.content(store, file)) if small else Outline()
+
+
+def changed(store: Store, changes: Iterable[Change], duties: Mapping[str, str]) -> list[Module]:
+    found: list[Module] = []
+    for change in changes:
+        path, old, new = shown(change.path), trees.leaf(change.old), trees.leaf(change.new)
+        if path.endswith(SUFFIXES) and (old or new) and len(found) < MAX_MODULES:
+            before, now = _outline(store, path, old), _outline(store, path, new)
+            kept = now.public.keys() | {name for _, names in now.imports for name in names}
+            gone = [name for name in before.public if name not in kept]
+            how = "modified" if old and new else "added" if new else "removed"
+            found.append(Module(path, how, list(now.public.values()), gone, duties.get(path, "")))
+    return found
+
+
+def graph(store: Store, start: str, tree: str, duties: Mapping[str, str]) -> Graph:
+    modules = {m.path: m for m in changed(store, trees.diff(store, start, tree), duties)}
+    files = {
+        shown(p): e for p, e in trees.files(store, tree).items() if shown(p).endswith(SUFFIXES)
+    }
+    resolver = _Resolver({*files, *modules})
+    stems = {_stem(path).encode() for path in modules}
+
+    @functools.cache
+    def read(path: str) -> Outline:
+        return _outline(store, path, files.get(path))
+
+    def may_import_one(path: str, entry: Entry) -> bool:
+        """Spares most of a large repository from being parsed."""
+        data = trees.content(store, entry) if entry.size <= MAX_SOURCE else b""
+        return any(stem in data or stem in path.encode() for stem in stems)
+
+    edges: list[Edge] = []
+    for path in (p for p, entry in files.items() if p in modules or may_import_one(p, entry)):
+        now = resolver.targets(path, read(path))
+        was = trees.lookup(store, start, path.encode())
+        before = resolver.targets(path, _outline(store, path, was)) if path in modules else now
+        for target, names in now.items():
+            if path in modules or target in modules:
+                has = read(target).names
+                broken = [n for n in names if has is not None and n not in has and n != "*"]
+                broken = broken or ([] if target in files else ["*"])
+                edges.append(Edge(path, target, names, broken, target not in before))
+    for path in (end for edge in edges for end in (edge.source, edge.target)):
+        if path not in modules and len(modules) < MAX_MODULES:
+            modules[path] = Module(path, "", list(read(path).public.values()), [], "")
+    drawn = [edge for edge in edges if edge.source in modules and edge.target in modules]
+    return Graph(list(modules.values()), drawn)
+
+
+def _stem(path: str) -> str:
+    *folders, name = path.split("/")
+    stem = name.partition(".")[0]
+    return folders[-1] if folders and stem in ("__init__", "index") else stem
+
+
+class _Resolver:
+    def __init__(self, paths: set[str]) -> None:
+        self._paths = paths
+        # Where Python's absolute imports start: above each outermost package.
+        packages = {posixpath.dirname(p) for p in paths if p.endswith("/__init__.py")}
+        self._roots = sorted({"", "src", *map(posixpath.dirname, packages)} - packages)
+
+    def targets(self, path: str, found: Outline) -> dict[str, list[str]]:
+        """The repository's own files that `path` imports. Outside packages are left out."""
+        targets: dict[str, list[str]] = {}
+        for written, names in found.imports:
+            resolve = self._python if path.endswith(".py") else self._script
+            for target, taken in resolve(posixpath.dirname(path), written, names):
+                if target != path:
+                    targets[target] = sorted({*targets.get(target, ()), *taken})
+        return targets
+
+    def _first(self, candidates: Iterable[str]) -> str:
+        return next((p for p in map(posixpath.normpath, candidates) if p in self._paths), "")
+
+    def _python(self, here: str, written: str, names: list[str]) -> Iterator[tuple[str, list[str]]]:
+        dotted = written.lstrip(".")
+        if level := len(written) - len(dotted):
+            roots = [posixpath.join(here, *[".."] * (level - 1))]
+        else:
+            roots = self._roots + [here] * (f"{here}/__init__.py" not in self._paths)
+
+        def find(*parts: str) -> str:
+            bases = (posixpath.normpath(posixpath.join(root, *parts)) for root in roots)
+            return self._first(base + end for base in bases for end in ("/__init__.py", ".py"))
+
+        inner = {name: find(*dotted.split("."), name) for name in names}
+        yield from ((module, []) for module in inner.values() if module)
+        rest = [name for name in names if not inner[name]]
+        if (rest or not names) and (module := find(*dotted.split("."))):
+            yield module, rest
+
+    def _script(self, here: str, written: str, names: list[str]) -> Iterator[tuple[str, list[str]]]:
+        base = posixpath.join(here, written)
+        # TypeScript names its sources by the .js files that they become.
+        stems = (base, f"{base}/index", posixpath.splitext(base)[0])
+        candidates = [base, *(stem + suffix for stem in stems for suffix in SCRIPTS)]
+        if written.startswith(".") and (target := self._first(candidates)):
+            yield target, names

@@ -1,0 +1,134 @@
+"""What a Python, JavaScript or TypeScript file offers, and what it imports."""
+
+import ast
+import functools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import tree_sitter
+import tree_sitter_typescript
+from tree_sitter import Node
+
+from ...storage.text import headline
+from ..testing import source
+
+SCRIPTS = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
+SUFFIXES = (".py", *SCRIPTS)
+
+
+@dataclass
+class Outline:
+    public: dict[str, str] = field(default_factory=dict[str, str])  # Each name's signature.
+    # Each module as it is written, with the names that are taken from it.
+    imports: list[tuple[str, list[str]]] = field(default_factory=list[tuple[str, list[str]]])
+    names: set[str] | None = None  # All that can be imported from it, where that is known.
+
+
+def outline(path: str, data: bytes) -> Outline:
+    return _python(data) if path.endswith(".py") else _script(path, data)
+
+
+def _python(data: bytes) -> Outline:
+    module, found = source.parsed(data), Outline()
+    names = source.bound(module)
+    found.names = None if names & {"*", "__getattr__"} else names
+    for statement in module.body:
+        found.public |= _offered(statement)
+    for node in ast.walk(module):
+        if isinstance(node, ast.Import):
+            found.imports += [(alias.name, []) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            written = "." * node.level + (node.module or "")
+            found.imports.append((written, [alias.name for alias in node.names]))
+    return found
+
+
+def _offered(node: ast.stmt, prefix: str = "") -> dict[str, str]:
+    found: dict[str, str] = {}
+    if isinstance(node, source.Function):
+        result = f" -> {ast.unparse(node.returns)}" if node.returns else ""
+        found[node.name] = f"def {prefix}{node.name}({ast.unparse(node.args)}){result}"
+    elif isinstance(node, ast.ClassDef):
+        found[node.name] = f"class {prefix}{node.name}"
+        for inner in node.body:
+            members = _offered(inner, f"{prefix}{node.name}.")
+            found |= {name.removeprefix(prefix): text for name, text in members.items()}
+    elif isinstance(node, ast.Assign | ast.AnnAssign):
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        found = {name: prefix + name for target in targets for name in sorted(source.bound(target))}
+    return {prefix + n: headline(text, 200) for n, text in found.items() if not n.startswith("_")}
+
+
+@functools.cache
+def _language(typescript: bool) -> tree_sitter.Language:
+    """The TSX grammar reads JavaScript too. Only plain TypeScript has `<T>value` casts."""
+    grammars = tree_sitter_typescript
+    grammar = grammars.language_typescript if typescript else grammars.language_tsx
+    return tree_sitter.Language(grammar())
+
+
+def _text(node: Node | None) -> str:
+    return ((node and node.text) or b"").decode(errors="replace")
+
+
+def _field(node: Node, name: str) -> str:
+    return _text(node.child_by_field_name(name))
+
+
+def _walk(root: Node) -> Iterator[Node]:
+    pending = [root]
+    while pending:
+        yield (node := pending.pop())
+        pending += reversed(node.named_children)
+
+
+def _script(path: str, data: bytes) -> Outline:
+    parser = tree_sitter.Parser(_language(path.endswith((".ts", ".mts", ".cts"))))
+    root, found, known = parser.parse(data).root_node, Outline(), True
+    for node in _walk(root):
+        if origin := node.child_by_field_name("source"):
+            named = (n for n in _walk(node) if n.type in ("import_specifier", "export_specifier"))
+            taken = [_field(specifier, "name") for specifier in named]
+            found.imports.append((_text(origin)[1:-1], taken))
+            known &= node.type != "export_statement" or bool(taken)
+        elif node.type == "call_expression" and (loaded := _loaded(node)):
+            found.imports.append((loaded, []))
+        if node.type == "export_statement" and node.parent == root:
+            found.public |= _exported(node)
+        elif node.type == "assignment_expression" and (common := _common_js(node)) is not None:
+            found.public, known = found.public | common, False
+    found.names = set(found.public) if known and not root.has_error else None
+    return found
+
+
+def _loaded(call: Node) -> str:
+    if _field(call, "function") not in ("require", "import"):
+        return ""
+    quoted = re.fullmatch(r"""\(\s*["'](.+)["']\s*\)""", _field(call, "arguments"))
+    return quoted[1] if quoted else ""
+
+
+def _exported(node: Node) -> dict[str, str]:
+    declared = node.child_by_field_name("declaration")
+    head = headline(_text(declared or node).removesuffix(_field(declared or node, "body")), 200)
+    if any(child.type == "default" for child in node.children):
+        return {"default": head}
+    if declared is None:
+        named = (n for n in _walk(node) if n.type == "export_specifier")
+        return {_field(n, "alias") or _field(n, "name"): _text(n) for n in named}
+    if name := _field(declared, "name"):
+        return {name: head}
+    targets = filter(None, (n.child_by_field_name("name") for n in declared.named_children))
+    leaves = (leaf for target in targets for leaf in _walk(target) if "identifier" in leaf.type)
+    return {_text(leaf): _text(leaf) for leaf in leaves}
+
+
+def _common_js(node: Node) -> dict[str, str] | None:
+    if not (target := re.fullmatch(r"(?:module\.)?exports(?:\.(\w+))?", _field(node, "left"))):
+        return None
+    value = node.child_by_field_name("right")
+    if target[1] or not value or value.type != "object":
+        return {target[1] or "default": target[0]}
+    names = (_field(n, "key") or _field(n, "name") or _text(n) for n in value.named_children)
+    return {name: name for name in names if name.isidentifier()}

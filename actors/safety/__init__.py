@@ -1,0 +1,1 @@
+"""What stands between an agent and a dangerous step: guardrails, requests and grants."""

@@ -1,0 +1,145 @@
+"""Small suspensions: what a command was denied, the request to a person, and standing grants."""
+
+import fnmatch
+import glob
+import os
+import re
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from ...storage.database import Table, Txn
+from ..kernel.envelope import Body, Kind
+from ..settings import Setup
+from . import shell
+
+Scope = Literal["once", "run", "always"]
+Standing = Literal["waiting", "allowed", "retried", "denied", "withdrawn"]
+
+
+class Need(msgspec.Struct, frozen=True):
+    kind: Literal["network", "write", "password"]
+    path: str = ""
+
+    def __str__(self) -> str:
+        wants = {"network": "the network", "write": f"to write {self.path}"}
+        return wants.get(self.kind, "a password")
+
+
+class Request(msgspec.Struct, kw_only=True):
+    id: str
+    run: str
+    branch: str
+    agent: str
+    command: str
+    need: Need
+    said: str  # The line of its output that shows the denial.
+    time: float
+    state: Standing = "waiting"
+    by: str = ""
+
+
+class Grant(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    need: Need
+    command: str  # This very line is always covered.
+    patterns: list[str]  # Any other is, if each of its parts fits one.
+    run: str  # With none, it holds for every run on `repo`.
+    repo: str
+    by: str
+    time: float
+    expires: float | None
+
+
+class Answer(Body, frozen=True, kw_only=True):
+    """To the agent that waits. A password never travels in it."""
+
+    KIND = Kind.DECISION
+    request: str
+    verdict: Literal["allowed", "retried", "denied"]
+    scope: Scope = "once"
+    patterns: list[str] = []
+    seconds: Annotated[float, msgspec.Meta(ge=0)] = 0
+
+    def summary(self) -> str:
+        return self.verdict
+
+
+REQUESTS = Table("approval", Request)
+WAITING = Table("approval-waiting", str)  # run|id
+GRANTS = Table("grant", Grant)
+
+_NETWORK = re.compile(
+    r"network is unreachable|failure in name resolution|could not resolve host"
+    r"|name or service not known|\b(EAI_AGAIN|ENETUNREACH)\b",
+    re.IGNORECASE,
+)
+_PASSWORD = re.compile(
+    r"^(\[sudo\] |enter )?(\S+ )?pass(word|phrase)( for [^\n]{1,200}?)?: ?($|Traceback)"
+    r"|could not read password|a (password|terminal) is required",
+    re.IGNORECASE,
+)
+_READ_ONLY = re.compile(r"read-only file system|permission denied", re.IGNORECASE)
+_PATH = re.compile(r"""['"\u2018](/[^'"\u2019\0]+)['"\u2019]|(?<!\S)(/[^\s:'"\0]+)""")
+
+
+def waiting(txn: Txn, run: str = "") -> list[Request]:
+    """With no `run`, those of all."""
+    ids = WAITING.values(txn, run and f"{run}|")
+    return list(filter(None, (REQUESTS.get(txn, id) for id in ids)))
+
+
+def denial(output: str, setup: Setup, home: Path) -> tuple[Need, str] | None:
+    """What a failed command lacked, going by the last line of its output that says so."""
+    for line in reversed(output.splitlines()):
+        if _PASSWORD.search(line):
+            return Need("password"), line
+        if setup.sandbox.enabled and _NETWORK.search(line):
+            return Need("network"), line
+        if setup.sandbox.enabled and _READ_ONLY.search(line):
+            named = ["".join(found) for found in _PATH.findall(line)]
+            if named and (path := _grantable(named[-1], setup, home)):
+                return Need("write", path), line
+    return None
+
+
+def _grantable(name: str, setup: Setup, home: Path) -> str:
+    """Never the store or the user's own code: an agent words the output that names the path."""
+    path, repo = Path(os.path.realpath(name)), Path(setup.repo)
+    place = next(p for p in (path, *path.parents) if os.path.exists(p))
+    lent = any(place.is_relative_to(repo / folder) for folder in setup.lent)
+    overlaps = (place.is_relative_to(p) or p.is_relative_to(place) for p in (home, repo))
+    return str(place) if lent or not any(overlaps) else ""
+
+
+def grant_for(request: Request, answer: Answer, repo: str, by: str, now: float) -> Grant:
+    return Grant(
+        id=request.id,
+        need=request.need,
+        command=request.command,
+        patterns=answer.patterns or list(map(glob.escape, shell.parts(request.command) or ())),
+        run=request.run if answer.scope == "run" else "",
+        repo=repo,
+        by=by,
+        time=now,
+        expires=now + answer.seconds if answer.seconds else None,
+    )
+
+
+def in_force(txn: Txn) -> list[Grant]:
+    return [g for g in GRANTS.values(txn) if g.expires is None or g.expires > time.time()]
+
+
+def granted(txn: Txn, run: str, repo: str, line: str) -> set[Need]:
+    grants = [g for g in in_force(txn) if g.run == run or (not g.run and g.repo == repo)]
+    parts = shell.parts(line) if grants else None
+
+    def covered(need: Need) -> bool:
+        patterns = [pattern for grant in grants if grant.need == need for pattern in grant.patterns]
+        return bool(parts) and all(
+            any(fnmatch.fnmatchcase(part, pattern) for pattern in patterns) for part in parts or ()
+        )
+
+    return {grant.need for grant in grants if grant.command == line or covered(grant.need)}

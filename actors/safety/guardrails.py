@@ -1,0 +1,105 @@
+"""Matching guardrail rules against a task, a call, its result and an agent's counts."""
+
+import fnmatch
+import functools
+import importlib
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args
+
+import msgspec
+
+from ...storage.errors import Error
+from ...storage.text import headline, shown
+from ...storage.trees import Change, leaf
+from ..kernel.envelope import Refusal
+from ..kernel.instructions import Announce
+from ..settings import Action, Guardrail
+from . import shell
+
+Rules = Iterable[Guardrail]
+
+
+class Trip(msgspec.Struct, frozen=True):
+    rule: str
+    action: Action
+    cause: str
+
+    def __str__(self) -> str:
+        return f"The guardrail {self.rule} caught {self.cause}."
+
+    def announced(self) -> Announce:
+        return Announce("guardrail.tripped", str(self), {"rule": self.rule, "action": self.action})
+
+
+@functools.cache
+def compiled(pattern: str) -> Any:
+    re2: Any = importlib.import_module("re2")  # It takes linear time on any pattern.
+    options = re2.Options()
+    options.log_errors, options.case_sensitive = False, False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise Error(f"The pattern {pattern!r} is not valid RE2: {shown(error.args[0])}") from error
+
+
+def _fits(patterns: Iterable[str], text: str) -> bool:
+    return any(compiled(pattern).search(text) for pattern in patterns)
+
+
+def _strictest(found: Iterable[tuple[Guardrail, str]]) -> Trip | None:
+    trips = [Trip(rule.name, rule.action, cause) for rule, cause in found if rule.action != "off"]
+    return max(trips, key=lambda trip: get_args(Action).index(trip.action), default=None)
+
+
+def admit_task(rules: Rules, requirement: str) -> Trip | None:
+    """A trip that only pauses the run. A stricter one is raised."""
+    trip = _strictest((rule, "the requirement") for rule in rules if _fits(rule.task, requirement))
+    if trip and trip.action in ("block", "terminate"):
+        raise Refusal(str(trip), "Reword it, or change that guardrail.")
+    return trip
+
+
+def on_command(rules: Rules, line: str) -> Trip | None:
+    """A part that `unless` excuses does not excuse the others."""
+    parts = shell.parts(line) or [line]
+    return _strictest(
+        (rule, f"the command `{headline(part, 200)}`")
+        for rule in rules
+        for part in parts
+        if _fits(rule.commands, part) and not _fits(rule.unless, part)
+    )
+
+
+def on_output(rules: Rules, text: str, changes: Iterable[Change] = ()) -> Trip | None:
+    """The cause does not repeat the text, which may be a secret."""
+    files = [change for change in changes if leaf(change.old) or leaf(change.new)]
+    removed = sum(not leaf(change.new) for change in files)
+    found: list[tuple[Guardrail, str]] = []
+    for rule in rules:
+        if _fits(rule.output, text):
+            found.append((rule, "text in the step's output"))
+        if rule.removed and removed >= rule.removed:
+            found.append((rule, f"the removal of {removed} files"))
+        found += [
+            (rule, f"a change to {path}")
+            for path in (shown(change.path) for change in files)
+            if any(fnmatch.fnmatchcase(f"/{path}", f"*/{glob}") for glob in rule.paths)
+        ]
+    return _strictest(found)
+
+
+_COUNTED = {
+    "tokens": "tokens on one assignment",
+    "steps": "steps on one assignment",
+    "repeats": "repeats of one call",
+    "failures": "failed calls in a row",
+}
+
+
+def on_counts(rules: Rules, counts: Mapping[str, int]) -> Trip | None:
+    return _strictest(
+        (rule, f"{count:,} {_COUNTED[name]}")
+        for rule in rules
+        for name, count in counts.items()
+        if 0 < getattr(rule, name) <= count
+    )

@@ -1,0 +1,38 @@
+"""Taking a shell line apart, so that a pattern is matched against all that it would do."""
+
+import functools
+import re
+
+import tree_sitter
+import tree_sitter_bash
+
+# These only arrange other commands. Anything else is a part that must be matched itself.
+_ARRANGES = frozenset(
+    ("program", "list", "pipeline", "subshell", "compound_statement", "redirected_statement")
+)
+_NESTS = ("command_substitution", "process_substitution")
+_HARMLESS = re.compile(r"[\d&]?>>?\s*/dev/null|\d?>&\d|#.*")
+
+
+@functools.cache
+def _language() -> tree_sitter.Language:
+    return tree_sitter.Language(tree_sitter_bash.language())
+
+
+def parts(line: str) -> list[str] | None:
+    """Every command, redirection and assignment, nested ones too. None if it does not parse."""
+    root = tree_sitter.Parser(_language()).parse(line.encode()).root_node
+    if root.has_error:
+        return None
+    found: list[str] = []
+    pending, room = [(root, True)], 20 * len(line)
+    while pending:
+        node, stands = pending.pop()
+        opens = node.type in _NESTS or (stands and node.type in _ARRANGES)
+        if not opens and (stands or node.type == "command" or node.type.endswith("_redirect")):
+            words = node.children if node.type == "command" else [node]
+            found.append(" ".join((word.text or b"").decode(errors="replace") for word in words))
+            if (room := room - len(found[-1])) < 0:  # Nested past all reason.
+                return None
+        pending += [(child, opens) for child in reversed(node.named_children)]
+    return [part for part in found if not _HARMLESS.fullmatch(part)]

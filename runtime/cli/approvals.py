@@ -1,0 +1,120 @@
+"""`folkmoot approvals`."""
+
+import re
+import sys
+from typing import get_args
+
+import click
+
+from ...actors.safety.approvals import Scope
+from ...storage.text import headline
+from ..operations.approvals import AnswerApproval, ListApprovals, ListGrants, RevokeGrant
+from ..operations.paging import Page
+from . import drawing
+from .following import attend
+from .terminal import Terminal, command, plain
+
+UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+@click.group(invoke_without_command=True)
+@click.option("--all", "everything", is_flag=True, help="Those that were answered too.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@click.pass_context
+def approvals(context: click.Context, everything: bool, as_json: bool) -> None:
+    """List the permission requests that wait, and answer them."""
+    if not context.invoked_subcommand:
+        _list(as_json=as_json, everything=everything)
+
+
+@command
+def _list(terminal: Terminal, everything: bool) -> None:
+    found = list(terminal.pages(ListApprovals(all=everything)))
+    rows = ((r.id, f"{r.run} {r.branch}", r.need, r.command, r.said, r.state) for r in found)
+    listed = drawing.table("Request", "Run", "Needs", "Command", "It said", "State", rows=rows)
+    terminal.result(Page(found), listed if found else "No request is waiting.")
+
+
+def _answer(terminal: Terminal, answer: AnswerApproval) -> int:
+    """With no process carrying the run out, this one does."""
+    done = terminal.call(answer)
+    said = f"Request {done.request.id} is {done.request.state}."
+    if done.followed:
+        terminal.result(done, plain(said))
+        return 0
+    terminal.say(said)
+    return attend(terminal, done.request.run, extra={"request": done.request})
+
+
+def _seconds(text: str) -> float:
+    if not (found := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhd])", text.strip().lower())):
+        raise ValueError("Give a number and s, m, h or d, such as 2h.")
+    return float(found[1]) * UNITS[found[2]]
+
+
+@approvals.command()
+@click.argument("id")
+@click.option(
+    "--for", "scope", type=click.Choice(get_args(Scope), case_sensitive=False), default="once"
+)
+@click.option("--pattern", multiple=True, help="Commands that the grant covers: 'pip install *'.")
+@click.option("--expires", type=_seconds, metavar="TIME", help="Such as 30m, 2h or 7d.")
+@command
+def allow(
+    terminal: Terminal, id: str, scope: Scope, pattern: tuple[str, ...], expires: float | None
+) -> int:
+    """Allow a request. A password is asked for, or read from standard input."""
+    waiting = (r for r in terminal.pages(ListApprovals()) if r.id.startswith(id.lower()))
+    password = ""
+    if any(request.need.kind == "password" for request in waiting):
+        if sys.stdin.isatty():
+            password = click.prompt("Password", hide_input=True, err=True)
+        else:
+            password = sys.stdin.readline().rstrip("\r\n")
+    return _answer(
+        terminal, AnswerApproval(id, "allow", scope, list(pattern), expires or 0, password)
+    )
+
+
+@approvals.command()
+@click.argument("id")
+@command
+def deny(terminal: Terminal, id: str) -> int:
+    """Deny a request. The agent gets the error."""
+    return _answer(terminal, AnswerApproval(id, "deny"))
+
+
+@approvals.command()
+@click.argument("id")
+@command
+def retry(terminal: Terminal, id: str) -> int:
+    """Try the command again with no grant, once you have mended the cause."""
+    return _answer(terminal, AnswerApproval(id, "retry"))
+
+
+@approvals.command()
+@command
+def grants(terminal: Terminal) -> None:
+    """List the grants that are in force."""
+    found = list(terminal.pages(ListGrants()))
+    rows = (
+        (
+            grant.id,
+            grant.need,
+            headline("; ".join(grant.patterns) or grant.command, 200),
+            f"run {grant.run}" if grant.run else grant.repo,
+            drawing.when(grant.expires) if grant.expires else "",
+        )
+        for grant in found
+    )
+    listed = drawing.table("Grant", "Allows", "For", "In", "Expires", rows=rows)
+    terminal.result(Page(found), listed if found else "No grant is in force.")
+
+
+@approvals.command()
+@click.argument("id")
+@command
+def revoke(terminal: Terminal, id: str) -> None:
+    """Revoke a grant."""
+    gone = terminal.call(RevokeGrant(id))
+    terminal.result(gone, plain(f"Grant {gone.id} is revoked."))

@@ -1,0 +1,131 @@
+"""A meeting in words, the same for the terminal and for its exported record."""
+
+from collections.abc import Iterator
+
+from ...storage.text import headline
+from .evidence import Criterion, Evidence, MeetingView
+from .views import BranchView
+
+MAX_LISTED = 5
+
+
+def standing(branch: BranchView) -> str:
+    state = f"suspended ({branch.suspension})" if branch.state == "suspended" else branch.state
+    return ("abandoned" if branch.abandoned else state) + ", stale" * branch.stale
+
+
+def table(view: MeetingView, branches: list[Evidence]) -> list[list[str]]:
+    """With its heading as the first row."""
+    rows = [["Criterion", *(branch.id for branch in branches)]]
+    rows += [
+        [f"{c.number}. {headline(c.text, 160)}", *(_cell(c, branch) for branch in branches)]
+        for c in view.criteria
+    ]
+    facts = [_facts(branch) for branch in branches]
+    rows += [
+        [name, *(f[name] for f in facts)] for name in facts[0] if any(f[name] != "-" for f in facts)
+    ]
+    return rows
+
+
+def _cell(criterion: Criterion, branch: Evidence) -> str:
+    if not criterion.tests or not branch.criteria:
+        return "-" if criterion.tests else "no test"
+    tally = branch.criteria[criterion.number - 1]
+    return f"{'FAIL' if tally.failed else 'ok'} {tally.passed}/{len(criterion.tests)}"
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part}/{whole}" if whole else "-"
+
+
+def _facts(branch: Evidence) -> dict[str, str]:
+    tests, found, usage = branch.tests, branch.appraisal, branch.usage
+    return {
+        "Tests passed, of those run": _share(tests.passed, tests.passed + tests.failed)
+        if tests
+        else "-",
+        "Verdict": "stale" if branch.stale else "pass" if branch.passes else "no pass",
+        "Held-out cases passed": _share(found.held_out - len(found.held_out_failed), found.held_out)
+        if found
+        else "-",
+        "Changed statements that the blind tests ran": _share(found.ran, found.statements)
+        if found
+        else "-",
+        "Planted faults that they caught": _share(found.caught, found.tried) if found else "-",
+        "Lines": f"+{branch.lines_added} -{branch.lines_removed}",
+        "Tokens": f"{usage.tokens:,}",
+        "Cost": "?" if usage.unpriced else f"${usage.cost:.2f}",
+    }
+
+
+def _some(items: list[str], label: str = "") -> Iterator[str]:
+    yield from (f"{label}{item}" for item in items[:MAX_LISTED])
+    if (more := len(items) - MAX_LISTED) > 0:
+        yield f"and {more} more"
+
+
+def details(branch: Evidence) -> Iterator[str]:
+    found, files = branch.appraisal, branch.files
+    facts = {
+        "Direction": [branch.direction],
+        "Files": [*files.added, *files.modified, *files.removed],
+        "The coder says": [branch.summary],
+        "Problem": [branch.problem, found.problem if found else ""],
+        "Flaky": branch.flaky,
+        "Changed, and not counted": branch.touched,
+        "Removed public names": branch.removed_names,
+        "Held-out cases that fail": found.held_out_failed if found else [],
+        "Never run by a blind test": found.not_run if found else [],
+    }
+    for name, items in facts.items():
+        if text := ", ".join(filter(None, items)):
+            yield f"{name}: {headline(text, 400)}"
+    duties = [
+        f"{m.path}, says the coder: {headline(m.duty, 300)}" for m in branch.modules if m.duty
+    ]
+    yield from _some(duties)
+    yield from _some(found.missed if found else [], "Fault not caught at ")
+    yield from _some([f"{f.outcome} {f.test}: {headline(f.message, 200)}" for f in branch.failures])
+    if branch.suspension != "review":
+        yield from filter(None, [*branch.reason.splitlines(), branch.suggestion])
+
+
+def sections(view: MeetingView) -> dict[str, list[str]]:
+    """All that is not about one branch. Empty ones are left out."""
+    spec = view.spec
+    chain = [f"{v.number} ({v.state}), by {v.by}: {headline(v.change, 200)}" for v in view.versions]
+    advice = f"{view.recommended}. " if view.recommended else ""
+    found = {
+        "Suspended": [f"The {role}: {reason}" for role, reason in view.suspended.items()],
+        "Versions of the spec": chain if len(chain) > 1 else [],
+        "The suspended spec": spec.splitlines() if spec else [],
+        "Known ambiguities": view.ambiguities,
+        "Superseded tests": view.supersedes,
+        "Suspect tests, which every branch fails in the same way": view.suspect,
+        "Disputes": [
+            line
+            for d in view.disputes
+            for line in (
+                f"{d.test}: {d.outcome}",
+                f"The coder of {d.branch}, citing criterion {d.criterion}: {d.argument}",
+                *[f"The tester: {d.reply}"] * bool(d.reply),
+            )
+        ],
+        "Questions": [
+            *(f"The tester asks: {question}" for question in view.tester_questions),
+            *(
+                line
+                for q in view.questions
+                for line in (f"{q.by} asks {q.to}: {q.question}", f"{q.to} says: {q.answer}")
+            ),
+        ],
+        "Notes": [
+            f"{n.by} {n.branch} {n.path}{f':{n.line}' * bool(n.line)}".strip() + f": {n.text}"
+            for n in view.notes
+        ],
+        "Recommended": [advice + view.grounds] if view.branches else [],
+        "Escalated": ["Only an owner can decide."] * view.escalated,
+        "Decisions": [f"{d.by}: {d.verb}. {d.outcome} {d.prompt}".strip() for d in view.decisions],
+    }
+    return {title: lines for title, lines in found.items() if lines}

@@ -1,0 +1,27 @@
+"""The archive: why each snapshot was made, and what each meeting said and decided."""
+
+from typing import Literal
+
+import msgspec
+
+from .database import Table
+
+EntryKind = Literal[
+    "spec", "snapshot", "meeting", "decision", "note", "question", "dispute", "advice", "approval"
+]
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True):
+    run: str
+    branch: str = ""
+    time: float
+    kind: EntryKind
+    area: str  # Whose cards may read it, as for a document.
+    by: str
+    text: str
+    snapshot: str = ""
+    meeting: str = ""
+    message: str = ""  # The id of the envelope that led to it, in the audit trail.
+
+
+ARCHIVE = Table("archive", Entry)  # Appended to, so its keys are rising numbers.

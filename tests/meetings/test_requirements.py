@@ -1,0 +1,153 @@
+import pytest
+from folkmoot.runtime.client import Error
+from support.command import branches
+from support.script import RIGHT, SUBMIT, TESTS, Script, call, hand_in, online, opening, put, spec
+from support.service import eventually
+
+VAGUE = spec(examples=["double('ab')", "double({})"])
+SECOND = spec(criteria=["It doubles.", "Below zero it gives 0."])
+REVISED = TESTS + "\n\ndef test_negative():\n    assert double(-1) == 0\n"
+CLAMPED = "def double(n):\n    return max(n, 0) * 2\n"
+
+
+def reading(script, coder, tester):
+    script.say("coder/align", call("expect", answers=[coder, "raises TypeError"]))
+    return script.say("tester/align", call("expect", answers=[tester, "Raises TypeError('no')."]))
+
+
+def ambiguous():
+    script = Script().say("pm", VAGUE).say("pm", VAGUE)
+    reading(reading(script, "'abab'", "raises TypeError"), "'abab'", "raises TypeError")
+    script.lines += opening().lines[1:]
+    return script.code("main", RIGHT)
+
+
+def revised(script):
+    names = hand_in("test_two", "test_five", "test_negative")
+    script.say("pm", SECOND).say("tester", put("tests/test_calc.py", REVISED), names)
+    return script.code("v2", CLAMPED)
+
+
+def chain(service, run):
+    return [version["state"] for version in service.api.get(f"/api/runs/{run}/spec")["versions"]]
+
+
+def test_an_ambiguous_requirement_stops_before_any_code_and_goes_on_once_clarified(fm):
+    run = fm.run(reading(ambiguous().say("pm", VAGUE), "'abab'", '`"abab"`'), status=3)
+    assert [agent["role"] for agent in run["agents"]] == ["pm"]
+    shown = fm.text("meeting", "show", run["meeting"])[0]
+    assert "double('ab'): the coder expects 'abab', the tester expects raises TypeError" in shown
+    assert "double({})" not in shown
+    assert "adjust-requirement" in fm.error("meeting", "decide", run["run"], "fork", "--prompt=x")
+
+    after = fm("meeting", "decide", run["run"], "resume", "--prompt", "Text is repeated.")
+    assert branches(after)["main"]["passes"] and after["version"] == 2
+    versions = fm("spec", run["run"])["versions"]
+    assert [version["state"] for version in versions] == ["superseded", "active"]
+    assert "Text is repeated." in fm.heard(versions[1]["snapshot"])
+
+
+def test_a_suspended_spec_can_be_accepted_or_written_anew(service):
+    run = service.begin(ambiguous())
+    service.settled(run)
+    assert service.metric("suspensions_total", kind="spec") == 1
+    assert service.metric("alignments_total", outcome="differed") == 2
+    service.decide(run, "accept")
+    assert branches(service.settled(run))["main"]["passes"] and chain(service, run) == ["active"]
+
+    run = service.begin(ambiguous().say("pm", spec()))
+    service.settled(run)
+    service.decide(run, "abandon", prompt="Numbers only.")
+    assert branches(service.settled(run))["main"]["passes"]
+    heard = service.heard(service.api.get(f"/api/runs/{run}/spec")["versions"][1]["snapshot"])
+    assert "Double a number.\n\nLater: Numbers only." in heard
+
+
+@pytest.mark.sandbox
+def test_a_change_in_mid_run_leaves_a_line_of_versions_and_a_new_branch_that_passes(service):
+    run = service.begin(revised(opening().say("main", put("calc.py", RIGHT), online("true"))))
+    request = service.request(run)
+    eventually(
+        lambda: len(service.api.get(f"/api/runs/{run}/tree")["nodes"]) == 3
+    )  # With the tests.
+    assert service.api.post("/api/meetings", run=run)["open"]
+    assert service.api.get(f"/api/runs/{run}")["state"] == "executing"
+    with pytest.raises(Error, match="main is at work"):
+        service.decide(run, "accept", target="main")
+
+    service.decide(run, "adjust-requirement", prompt="Clamp at zero.")
+    found = branches(service.settled(run))
+    assert chain(service, run) == ["superseded", "active"]
+    assert found["main"]["stale"] and not found["main"]["passes"]
+    assert found["v2"]["passes"] and found["v2"]["tests"]["passed"] == 3
+    assert service.api.pull(f"{found['main']['snapshot']}#calc.py") == RIGHT
+    nodes = service.api.get(f"/api/runs/{run}/tree")["nodes"]
+    assert {n["branch"]: n["version"] for n in nodes if n["branch"]} == {"main": 1, "v2": 2}
+    with pytest.raises(Error, match="withdrawn"):
+        service.answer(request, "allow")
+    with pytest.raises(Error, match="stale"):
+        service.decide(run, "accept", target="main")
+    service.decide(run, "accept")
+    assert "test_negative" in service.api.get(f"/api/runs/{run}/patch")["patch"]
+
+
+def test_a_follow_up_to_an_applied_run_applies_again_on_the_same_lines(fm, repo):
+    run = fm.accepted(revised(opening().code("main", RIGHT)))
+    fm("apply", run)
+    (repo / "calc.py").write_text("# Mine.\n\n\n" + RIGHT)
+    after = fm("run", "--continue", run, "Clamp at zero.")
+    assert "Implement this" in fm.heard(branches(after)["v2"]["snapshot"])
+    assert "test_negative" not in fm("apply", run, "--patch")["patch"]  # Not accepted yet.
+    fm("meeting", "decide", run, "accept")
+    assert fm("apply", run)["conflicts"] == []
+    assert (repo / "calc.py").read_text() == "# Mine.\n\n\n" + CLAMPED
+    assert (repo / "tests/test_calc.py").read_text() == REVISED
+
+
+def test_a_follow_up_revives_an_aborted_run(service):
+    run = service.begin(revised(opening().code("main", RIGHT)))
+    service.settled(run)
+    service.decide(run, "terminate")
+    service.api.post(f"/api/runs/{run}/versions", requirement="Clamp at zero.")
+    assert branches(service.settled(run))["v2"]["passes"]
+
+
+def test_pause_stops_the_spending_and_a_steer_is_heard_before_the_next_call(fm, provider):
+    script = opening().say("main", put("calc.py", RIGHT)).say("main", SUBMIT)
+    reached, release = provider.hold(("coder", "main", 0))
+    process = fm.start(*fm.run_arguments(provider.serve(fm, script)))
+    assert reached.wait(120)
+    run = fm("status")["items"][0]["run"]
+    assert "pm, tester, coder, main" in fm.error("steer", run, "Hello.", "--to", "b9")
+    fm("steer", run, "Keep it to one line.", "--to", "coder")
+    assert fm("pause", run)["state"] == "checkpoint"
+    release.set()
+    fm.finish(process)
+    assert len(provider.sent_for("coder")) == 1
+
+    assert branches(fm("resume", run))["main"]["passes"]
+    first, second = provider.sent_for("coder")
+    assert "one line" not in first.text and second.text.count("Keep it to one line.") == 1
+    assert "nothing to pause" in fm.error("pause", run)
+
+
+def test_only_a_confirmation_confirms_a_spec(service):
+    run = service.begin(
+        opening().say("pm", spec(description="Twice.")).code("main", RIGHT), confirm=True
+    )
+    for fields in ({}, {"objection": "Say twice."}, {"confirmed": True}):
+        assert service.settled(run)["awaits_confirmation"]
+        service.api.post(f"/api/runs/{run}/resume", confirm=True, **fields)
+    assert service.api.get(f"/api/meetings/{service.meeting(run)}")["description"] == "Twice."
+
+
+@pytest.mark.sandbox
+def test_a_person_suspends_the_spec_and_the_work_waits(service):
+    run = service.begin(opening().say("main", online("true")).code("main", RIGHT))
+    request = service.request(run)
+    assert "spec" in service.api.post("/api/meetings", run=run, spec=True)["suspended"]
+    service.answer(request, "allow")
+    service.api.post(f"/api/runs/{run}/resume")
+    assert service.settled(run)["state"] == "checkpoint" and chain(service, run) == ["suspended"]
+    service.decide(run, "accept")
+    assert branches(service.settled(run))["main"]["passes"] and chain(service, run) == ["active"]
