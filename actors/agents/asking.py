@@ -121,7 +121,7 @@ def _try(now: Moment, ask: AskForHelp) -> Steps:
     state = now.state
     if state.tally.tries >= now.setup.suspension.tries:
         yield Announce("block.ended", "", {"outcome": "unsolved"})
-        reason = f"The supervisor could not answer in {state.tally.tries} tries: {ask.question}"
+        reason = f"The supervisor could not answer in {state.tally.tries} tries: “{ask.question}”"
         yield from now.stuck(reason, "Resume it with the answer.", "cognitive")
         return
     state.tally.tries += 1

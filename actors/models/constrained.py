@@ -62,10 +62,16 @@ def _choice(tool: ToolSpec) -> dict[str, Any]:
 
 
 def _bounded(schema: dict[str, Any]) -> dict[str, Any]:
-    """A small model may add to a list until its reply is cut off."""
+    """A small model may add to a list until its reply is cut off.
+
+    A text's length is left to the parser: llama.cpp spells it out in its grammar, and crashes.
+    """
     if "properties" in schema:
         return schema | {"properties": {n: _bounded(s) for n, s in schema["properties"].items()}}
-    return schema | {"maxItems": MAX_ITEMS} if "items" in schema else schema
+    if "items" in schema:
+        most = min(schema.get("maxItems", MAX_ITEMS), MAX_ITEMS)
+        return schema | {"items": _bounded(schema["items"]), "maxItems": most}
+    return {key: value for key, value in schema.items() if key != "maxLength"}
 
 
 def _outline(schema: dict[str, Any]) -> str:

@@ -19,7 +19,7 @@ def decided(run: Run, asked: str, target: str, outcome: str, state: RunState | N
         if state in ("planning", "executing"):
             yield from pausing.unpause(run)
         run.move(state)
-        run.meeting, run.escalated = "", False
+        run.close_meeting()
     yield Send("@chair", Decided(target, outcome, closes=bool(state)), answers=asked)
     yield tell(outcome)
 

@@ -55,6 +55,7 @@ def assign(
 def _send(run: Run, role: str, work: Assign) -> Steps:
     author = run.author(role)
     author.stage, author.ticket, author.reason, author.last = "working", run.ticket(), "", work
+    author.action = ""
     author.tries = 0 if work.renew else author.tries
     place = {"tree": author.tree, "context": author.context, "version": run.latest.number}
     yield hire(run.address(role), run.cards[role])

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ...storage.text import counted
 from ..agents import reports
-from ..agents.messages import Assign, Stop, aside, tell
+from ..agents.messages import Assign, Stop, Stuck, aside, tell
 from ..agents.reports import Fork, Submit
 from ..kernel.envelope import Envelope, Facts, Priority
 from ..kernel.instructions import Announce, Cancel, Remind, Send
@@ -134,6 +134,8 @@ def round_over(run: Run, done: RoundOver, envelope: Envelope) -> Steps:
         yield Announce("branch.tested", tested.summary(), facts, branch=branch.id)
         branch.rounds, branch.lap = branch.rounds + counts, branch.lap + counts
     elif done.tested or not stuck or (changed and did == "code"):
+        if branch.held and (run.tester.busy or not run.testable):
+            yield from hold(run, branch, branch.held)  # People hear of it now, before any test.
         branch.wants = "test"
         return
     yield from _weigh(run, branch, tested_now=bool(tested))
@@ -141,17 +143,19 @@ def round_over(run: Run, done: RoundOver, envelope: Envelope) -> Steps:
 
 def _weigh(run: Run, branch: Branch, tested_now: bool) -> Steps:
     rest, branch.rest, stuck = branch.rest, None, branch.stuck
-    held = stuck and (stuck.kind != "technical" or stuck.action)
-    if rest and (rest in ("risk", "cognitive") or (rest == "review") == branch.passes):
+    if rest and (branch.held or (rest == "review") == branch.passes):
         branch.move("suspended")
         branch.suspension = rest
-    elif tested_now and branch.tested and branch.passes and not held:
+    elif branch.held:
+        yield from hold(run, branch, branch.held)
+    elif tested_now and branch.tested and branch.passes:
         count = branch.tested.passed
         reason = f"{counted(count, 'test')} passed, and none failed."
         yield from suspend(run, branch, "review", reason, "Review it in the meeting.")
-    elif stuck or not branch.tested:
-        kind = stuck.kind if stuck else "technical"
-        yield from suspend(run, branch, kind, branch.reason, branch.suggestion or NEXT_STEP)
+    elif stuck:
+        yield from hold(run, branch, stuck)
+    elif not branch.tested:
+        yield from suspend(run, branch, "technical", branch.reason, NEXT_STEP)
     else:
         yield tell(f"{branch.id}: {branch.tested.summary()}.")
         yield from _go_on(run, branch, branch.tested.feedback)
@@ -174,6 +178,10 @@ def _go_on(run: Run, branch: Branch, feedback: str) -> Steps:
         )
     else:
         yield from give_up(run, branch)
+
+
+def hold(run: Run, branch: Branch, stuck: Stuck) -> Steps:
+    yield from suspend(run, branch, stuck.kind, stuck.reason, stuck.suggestion or NEXT_STEP)
 
 
 def give_up(run: Run, branch: Branch) -> Steps:

@@ -28,7 +28,7 @@ def adjourn(run: Run, why: str) -> Steps:
     """Close the open meeting, which the run has moved on from without a decision."""
     if run.meeting:
         yield Send("@chair", Adjourn(why))
-    run.meeting, run.escalated = "", False
+    run.close_meeting()
 
 
 def decide(store: Store, run: Run, decision: Decide, envelope: Envelope) -> Steps:
@@ -56,6 +56,9 @@ class _Deciding:
             run.setup = run.strategy.applied(run.setup)
         target = decision.target or SPEC * (run.latest.state == "suspended")
         stuck = [role for role in authoring.ROLES if run.author(role).stage == "stuck"]
+        if decision.allow and not target:
+            target = self._only_held()
+            self.decision = replace(decision, target=target)
         if verb == "adjust-strategy":
             yield from self._adjust_strategy()
         elif verb == "adjust-requirement":
@@ -73,6 +76,12 @@ class _Deciding:
         else:
             rules = {"accept": self._accept, "resume": self._resume, "abandon": self._abandon}
             yield from rules.get(verb, self._fork)()
+
+    def _only_held(self) -> str:
+        if len(held := self.run.holding) != 1:
+            names = ", ".join(held) or "nobody"
+            raise Refusal("Say whose step to allow, with --target.", f"A step is held by: {names}.")
+        return held[0]
 
     def _needs(self, kind: str, what: str) -> None:
         if kind not in (held := self.decision.may):
@@ -160,11 +169,17 @@ class _Deciding:
             raise Refusal(f"{name} holds no risky step.", "Resume it without --allow.")
 
     def _settled(self) -> None:
-        if self.run.latest.state != "active":
-            raise Refusal(
-                "The newest spec is not settled, so no work can go on from it.",
-                "Decide on the spec, resume the pm, or terminate.",
-            )
+        run = self.run
+        if run.latest.state == "active":
+            return
+        hint = "Use adjust-requirement to take it up again, or to go back."
+        if run.latest.state == "suspended":
+            hint = "Decide on it first, with --target spec."
+        elif run.pm.stage == "stuck":
+            hint = "Resume the pm first."
+        elif run.state == "checkpoint":
+            hint = f"Let it go on first: folkmoot resume {run.id}"
+        raise Refusal(f"Version {run.latest.number} of the spec is not settled.", hint)
 
     def _targets(self) -> str:
         run = self.run
@@ -194,8 +209,7 @@ class _Deciding:
 
     def _accept(self) -> Steps:
         source = self._branch(lambda branch: branch.passes and not branch.abandoned)
-        if self.decision.into != MAIN:
-            self._settled()
+        self._settled()
         yield from accepting.accept(self.store, self.run, source, self.decision, self.envelope.id)
 
     def _abandon(self) -> Steps:

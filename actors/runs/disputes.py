@@ -44,7 +44,7 @@ def suite_settled(run: Run, settled: SuiteSettled, envelope: Envelope) -> Steps:
             branch.tested = None
         if branch.state == "suspended" and not branch.abandoned:
             if outdated or branch.wants == "test":
-                branching.test_again(branch, only=outdated)
+                branching.test_again(branch, only=outdated or bool(branch.held))
         elif outdated and branch.live and not branch.ticket and branch.wants == "fork":
             branch.wants = "test"
 

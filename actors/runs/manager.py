@@ -151,8 +151,7 @@ def _terminate(run: Run, store: Store) -> Steps:
     run.move("aborted")
     yield archive(run, "decision", "evidence", run.address("manager"), f"Aborted. {reason}")
     yield tell(f"The run is aborted. {reason}")
-    if run.meeting:  # One that was called by hand gets the materials as they are now.
-        yield from convening.convene(run, store, "a guardrail ended the run.")
+    yield from deciding.adjourn(run, "A guardrail ended the run.")
 
 
 def _begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
@@ -242,7 +241,7 @@ def _stuck(run: Run, stuck: Stuck, envelope: Envelope) -> Steps:
         yield from _consulted(run, envelope.answers, stuck.reason)
     elif role := authoring.role_of(run, envelope):
         author = run.author(role)
-        author.tree, author.context = stuck.tree, stuck.context
+        author.tree, author.context, author.action = stuck.tree, stuck.context, stuck.action
         run.heed(stuck)
         yield from authoring.suspend(run, role, stuck.reason, stuck.kind)
 

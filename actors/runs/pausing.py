@@ -36,7 +36,7 @@ def require_work(run: Run, verb: str) -> None:
     if run.state not in (*WORKING, "checkpoint") or run.convening:
         raise Refusal(
             f"Nobody is at work in run {run.id}, so there is nothing to {verb}.",
-            "Decide in its meeting, or follow it up with `run --continue`.",
+            "Decide in a meeting, or follow it up with `run --continue`.",
         )
 
 
@@ -114,5 +114,8 @@ def halt(run: Run, store: Store, reason: str) -> Steps:
                 yield Send(run.address("branch", branch.id), Stop())
             if branch.tested and branch.tested.tree != branch.tree:
                 branch.tested = None
-            yield from branching.suspend(run, branch, "technical", reason, "")
+            if branch.held:
+                yield from branching.hold(run, branch, branch.held)
+            else:
+                yield from branching.suspend(run, branch, "technical", reason, "")
         branch.unruled = False

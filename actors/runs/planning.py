@@ -28,8 +28,10 @@ def open_version(run: Run, store: Store, by: str, change: str, source: str = "")
     """A new draft. `change` is what a person adds to the requirement, or at first all of it."""
     if len(run.versions) >= MAX_VERSIONS:
         raise Refusal(f"A run has at most {MAX_VERSIONS} versions.", "Start a new run.")
-    trip = guardrails.admit_task(run.setup.guardrails, change)
-    whole = change
+    whole = unread = change
+    if run.versions and run.latest.step == "new":  # The pm never heard that, held or not.
+        unread = f"{documents.load(store, run.latest.change, str)}\n\n{change}".strip()
+    trip = guardrails.admit_task(run.setup.guardrails, unread)
     if run.versions:
         yield from pausing.halt(run, store, CHANGED)
         whole = documents.load(store, run.latest.requirement, str)
@@ -38,7 +40,7 @@ def open_version(run: Run, store: Store, by: str, change: str, source: str = "")
             run.latest.state = "superseded"
         run.pm.stage = "idle"
         run.move("planning")
-    whole, added = (documents.publish(store, run.id, "requirement", t) for t in (whole, change))
+    whole, added = (documents.publish(store, run.id, "requirement", t) for t in (whole, unread))
     number = len(run.versions) + 1
     run.versions.append(
         Version(number=number, by=by, time=run.now, requirement=whole, change=added, source=source)

@@ -20,6 +20,7 @@ BranchState = Literal["forked", "active", "suspended", "merged"]
 Suspension = Literal["review", "technical", "cognitive", "risk", "fork"]
 Purpose = Literal["align", "advice", "ruling", "question"]
 
+ESCALATING = ("escalate", "terminate")
 WORKING: tuple[RunState, ...] = ("created", "planning", "executing")
 _STOPS: tuple[RunState, ...] = ("checkpoint", "meeting", "suspended", "aborted")
 RUN_MOVES: dict[RunState, tuple[RunState, ...]] = {
@@ -88,6 +89,12 @@ class Branch(msgspec.Struct, kw_only=True):
         return bool(tested and tested.ok and tested.tree == self.tree and not self.stale)
 
     @property
+    def held(self) -> Stuck | None:
+        """What stopped its coder, where that outweighs any verdict."""
+        stuck = self.stuck
+        return stuck if stuck and (stuck.kind != "technical" or stuck.action) else None
+
+    @property
     def appraised(self) -> bool:
         return not self.appraising and self.appraisal_of == self.tested
 
@@ -109,6 +116,7 @@ class Author(msgspec.Struct, kw_only=True):
     snapshot: str = ""
     reason: str = ""
     suspension: Block = "technical"
+    action: str = ""  # That of the guardrail that stopped it.
     last: Assign | None = None
     settled: str = ""  # The tree of what was last taken.
 
@@ -241,10 +249,28 @@ class Run(msgspec.Struct, kw_only=True):
     def spec_text(self) -> str:
         return self.spec.text if self.spec else ""
 
+    @property
+    def holding(self) -> list[str]:
+        """The authors and branches whose next step a guardrail holds."""
+        authors = {role: self.author(role) for role in ("pm", "tester")}
+        names = [
+            role for role, a in authors.items() if (a.stage, a.suspension) == ("stuck", "risk")
+        ]
+        return names + [
+            b.id for b in self.branches.values() if b.suspension == "risk" and not b.stale
+        ]
+
     def heed(self, stuck: Stuck) -> None:
         """Take note of a guardrail's action."""
-        self.escalated |= stuck.action in ("escalate", "terminate")
+        self.escalated |= stuck.action in ESCALATING
         self.doomed = stuck.reason if stuck.action == "terminate" else self.doomed
+
+    def close_meeting(self) -> None:
+        """The next is for an owner too, if what a guardrail escalated is still held."""
+        waiting = (b for b in self.branches.values() if not (b.abandoned or b.stale))
+        actions = {branch.stuck.action for branch in waiting if branch.stuck}
+        actions |= {author.action for author in (self.pm, self.tester) if author.stage == "stuck"}
+        self.meeting, self.escalated = "", not actions.isdisjoint(ESCALATING)
 
     @property
     def testable(self) -> bool:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ..agents.messages import Turned, Understood, tell
+from ..agents.messages import Stuck, Turned, Understood, tell
 from ..evidence.appraisal import Appraise, Appraised
 from ..kernel.envelope import Envelope
 from ..kernel.instructions import Announce, Send, Spawn, Start
@@ -35,7 +35,8 @@ def _start_rounds(run: Run) -> Steps:
             return
         if branch.wants == "test" and not run.testable:
             reason = "There are no blind tests to run it against."
-            yield from branching.suspend(run, branch, "technical", reason, "Resume the tester.")
+            stuck = branch.held or Stuck(reason, "Resume the tester.", "", "")
+            yield from branching.hold(run, branch, stuck)
             branch.wants, branch.unruled = "test", False
         elif branch.wants == "fork" and any(
             b.passes and not b.abandoned for b in run.branches.values()

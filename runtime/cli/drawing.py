@@ -111,3 +111,18 @@ def diff(patch: str) -> Text:
         for line in patch.rstrip("\n").split("\n")
     )
     return Text("\n").join(lines) if patch else plain("No changes.")
+
+
+def next_step(view: RunView) -> Text:
+    why, step = "", ""
+    if view.approvals:
+        step = "approvals"
+    elif view.meeting:
+        step = f"meeting show {view.meeting}"
+    elif view.state == "checkpoint" or view.interrupted:
+        why = "Its spec awaits your confirmation." if view.awaits_confirmation else view.error
+        step = f"resume {view.run}"
+    elif view.state in ("suspended", "aborted"):
+        why = "To take it up again, use `meeting open` or `run --continue`."
+        step = f"apply {view.run}" if view.state == "suspended" else ""
+    return plain(f"{why}\n{step and f'Next: folkmoot {step}'}".strip())

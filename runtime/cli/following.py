@@ -37,9 +37,9 @@ def attend(
     if terminal.interactive and view.meeting:
         view = terminal.call(ShowRun(run))
     else:
-        terminal.result(
-            _document(view, extra), *([] if view.meeting else [drawing.run_panel(view)])
-        )
+        terminal.result(_document(view, extra))
+        if not view.meeting:
+            terminal.show(drawing.run_panel(view), *[drawing.next_step(view)] * (not view.error))
         if view.meeting and not terminal.as_json:
             meeting = terminal.call(ShowMeeting(view.meeting))
             terminal.show(

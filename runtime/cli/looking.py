@@ -13,7 +13,6 @@ from ..operations.archive import SearchArchive
 from ..operations.paging import Page
 from ..operations.runs import ListRuns, ReadAudit, ReadLog, ShowRun, ShowSpec
 from ..operations.snapshots import ShowTree
-from ..operations.views import RunView
 from . import drawing
 from .terminal import Terminal, command, plain
 
@@ -25,7 +24,7 @@ def status(terminal: Terminal, run: str | None) -> None:
     """List the runs, or show one."""
     if run is not None:
         view = terminal.call(ShowRun(run))
-        terminal.result(view, drawing.run_panel(view), plain(_next_step(view)))
+        terminal.result(view, drawing.run_panel(view), drawing.next_step(view))
         return
     runs = list(terminal.pages(ListRuns()))
     rows = (
@@ -41,17 +40,6 @@ def status(terminal: Terminal, run: str | None) -> None:
     )
     listed = drawing.table("Run", "State", "Meeting", "Started", "Tokens", "Requirement", rows=rows)
     terminal.result(Page(runs), listed if runs else "No runs yet. Try: folkmoot demo")
-
-
-def _next_step(view: RunView) -> str:
-    if view.approvals:
-        return "Next: folkmoot approvals"
-    if view.meeting:
-        return f"Next: folkmoot meeting show {view.meeting}"
-    if view.state == "checkpoint" or view.interrupted:
-        why = "Its spec awaits your confirmation." if view.awaits_confirmation else view.error
-        return f"{why}\nNext: folkmoot resume {view.run}".strip()
-    return f"Next: folkmoot apply {view.run}" if view.state == "suspended" else ""
 
 
 @click.command()

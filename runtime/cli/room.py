@@ -58,10 +58,10 @@ def modules(graph: Graph) -> Iterator[RenderableType]:
 
 def next_steps(view: MeetingView) -> Text:
     id, live = view.meeting, [branch for branch in view.branches if not branch.stale]
-    decide, held = f"meeting decide {id}", [b.id for b in live if b.suspension == "risk"]
+    decide = f"meeting decide {id}"
     example = view.recommended or (live[-1].id if live else "")
     steps = [f"meeting show {id} --diff {example}"] if example else []
-    steps += [f"{decide} resume --target {name} --allow" for name in held]
+    steps += [f"{decide} resume --target {name} --allow" for name in view.holding]
     if "spec" in view.suspended:
         steps += [f'{decide} resume --prompt "what you mean"', f"{decide} accept"]
     elif view.recommended:

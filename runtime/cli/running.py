@@ -112,7 +112,10 @@ def pause(terminal: Terminal, run: str) -> None:
 @command
 def steer(terminal: Terminal, run: str, text: str, to: str) -> None:
     """Correct the working agents before their next model call."""
-    terminal.result(terminal.call(SteerRun(run, text, to)), "They hear it before their next call.")
+    terminal.result(
+        terminal.call(SteerRun(run, text, to)),
+        "Each hears it before its next model call, if it makes one.",
+    )
 
 
 @click.command()

@@ -58,6 +58,7 @@ class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
     spec: str  # The text of one that is suspended.
     test_changes: str  # The diff of the existing test files, old beside new.
     suspended: dict[str, str]  # The spec, the pm or the tester, and why.
+    holding: list[str]  # Those whose next step a guardrail holds.
     branches: list[Evidence]
     suspect: list[str]
     disputes: list[Disputed]
@@ -118,6 +119,7 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         spec=load(store, held.text, str) if held else "",
         test_changes=git.patch(store, rewritten).decode(errors="replace") if rewritten else "",
         suspended=suspended,
+        holding=run.holding,
         branches=branches,
         suspect=_suspect(run, branches),
         disputes=[dispute for dispute in run.disputes if dispute.version == run.version],

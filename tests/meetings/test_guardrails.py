@@ -4,7 +4,7 @@ from folkmoot.runtime import settings
 from folkmoot.runtime.client import Error
 from support.command import branches
 from support.files import picture, write
-from support.script import RIGHT, SUBMIT, WRONG, call, fork, opening, put, shell
+from support.script import RIGHT, SUBMIT, WRONG, Script, call, fork, opening, put, shell, spec
 
 
 def rule(action, **fields):
@@ -42,7 +42,7 @@ def test_a_change_to_configuration_is_held_however_it_is_made_and_can_be_refused
 
 @pytest.mark.parametrize("action", ["block", "pause", "escalate", "terminate"])
 def test_the_four_actions(service, action):
-    script = opening().say("main", shell("echo $((6 * 7))")).code("main", RIGHT)
+    script = opening().say("main", put("a", "a"), shell("echo $((6 * 7))")).code("main", RIGHT)
     run = service.begin(script, rule(action, output=["^42"]))
     view = service.settled(run)
     main = branches(view)["main"]
@@ -158,3 +158,33 @@ def test_a_file_changes_a_shipped_rule_and_a_repository_needs_trust_for_that(fm,
     assert branches(fm.run(script))["main"]["passes"]
     fm.settings('[[guardrails]]\nname = "x"\ncommands = ["("]\n')
     assert "RE2" in fm.error(*fm.run_arguments(script))
+
+
+def test_a_held_step_is_shown_even_with_no_tests_and_stays_escalated(service):
+    script = Script().say("pm", spec()).say("tester", shell("rm -r a"))
+    script.lines += opening().lines[1:]
+    run = service.begin(script.say("main", put("calc.py", RIGHT), shell("git push nowhere")))
+    service.settled(run)
+    with pytest.raises(Error, match="held by: tester, main"):
+        service.decide(run, "resume", allow=True)
+    assert "git push nowhere" in service.api.get(f"/api/meetings/{run}/record")["markdown"]
+    service.decide(run, "resume", target="tester", allow=True)
+    main = branches(service.settled(run))["main"]
+    assert main["passes"] and main["suspension"] == "risk" and "git push" in main["reason"]
+    assert service.api.get(f"/api/meetings/{run}")["escalated"]
+
+
+def test_a_follow_up_neither_frees_nor_drops_a_held_requirement(service):
+    script = opening().code("main", RIGHT).say("pm", spec())
+    run = service.begin(script, rule("pause", task=["danger"]))
+    service.settled(run)
+    for text in ("Add danger.", "Add care."):
+        service.api.post(f"/api/runs/{run}/versions", requirement=text)
+        assert "guardrail mine" in service.settled(run)["error"]
+    service.api.post("/api/meetings", run=run)
+    with pytest.raises(Error, match="folkmoot resume"):
+        service.decide(run, "accept")
+    service.api.post(f"/api/runs/{run}/resume")
+    service.settled(run)
+    newest = service.api.get(f"/api/runs/{run}/spec")["versions"][-1]
+    assert "Add danger.\n\nAdd care." in service.heard(newest["snapshot"])

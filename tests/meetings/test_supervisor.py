@@ -41,7 +41,7 @@ def test_a_block_reaches_a_person_after_three_failed_tries(service):
         script.say("supervisor/main", SEARCH, GIVE_UP)
     run = service.begin(script, ALLOWED)
     main = branches(service.settled(run))["main"]
-    assert main["suspension"] == "cognitive" and "3 tries: What factor" in main["reason"]
+    assert main["suspension"] == "cognitive" and "3 tries: “What factor" in main["reason"]
     assert sum(a["topic"] == "blocked" and a["run"] == run for a in service.audit()) == 3
     assert service.metric("blocks_total", outcome="unsolved") == 1
     service.decide(run, "resume", prompt="Two.")

@@ -131,3 +131,11 @@ def test_agents_are_given_the_repositorys_guide(fm, repo, provider):
     write(repo, {"AGENTS.md": "\ufeffUse tabs, always.\r\n"})
     fm.run(provider.serve(fm, Script()), status=1)
     assert "Use tabs, always." in provider.requests[0].text
+
+
+def test_a_constrained_schema_has_no_lengths_for_a_grammar_to_spell_out(fm, provider):
+    fm.settings('[models]\ncalls = "json"\n')
+    provider.answer = lambda request: {"text": "No call."}
+    fm.run(provider.serve(fm, None), status=3)
+    schema = str(provider.requests[0].body["response_format"])
+    assert "examples" in schema and "maxLength" not in schema
