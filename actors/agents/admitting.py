@@ -37,7 +37,7 @@ def offered(now: Moment) -> tuple[str, ...]:
         pointless.add(AskForHelp.NAME)
     if not policy.technical and not assign.aside:
         pointless.add(GiveUp.NAME)
-    if tree == trees.EMPTY:
+    if tree == trees.EMPTY or (assign.bare and tree == assign.untouched):
         pointless.update(n for n, t in TOOLS.items() if t.RIGHT == "read" or n == EditFile.NAME)
     if (state.tally.idle or state.slipped) and state.last not in (*assign.ends, WriteFile.NAME):
         pointless.add(state.last)

@@ -50,6 +50,7 @@ class Assign(Body, frozen=True, kw_only=True):
     area: str  # Where its report is published.
     read_only: bool = False
     untouched: str | None = None  # A tree that holds no work yet, and so cannot be handed in.
+    bare: bool = False  # That tree holds nothing that the task does not show.
     width: int = 0  # The most directions of a fork, or the number of examples.
     renew: bool = False  # A person sent it back to work, with a fresh allowance of tokens.
     permit: bool = False  # Carry on at the call that a guardrail held, and let that one through.

@@ -116,7 +116,7 @@ class Expect(Report, frozen=True):
     """Give each example's result, in order, as a Python literal or as `raises ErrorName`."""
 
     NAME = "expect"
-    answers: list[Brief]
+    answers: Annotated[list[Brief], Meta(min_length=1)]
 
 
 class Reply(Report, frozen=True):

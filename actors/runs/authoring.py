@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from ...storage import trees
 from ..agents.messages import Assign, Block, hire, tell
 from ..agents.reports import Spec, SubmitTests
 from ..kernel.envelope import Envelope
@@ -49,6 +50,7 @@ def assign(
         given = {"requirement": run.latest.requirement} if is_pm else {"spec": run.spec_text}
         task = "write-spec" if is_pm else "write-tests"
         work = replace(work, task=task, documents=given, untouched=None if is_pm else author.tree)
+    work = replace(work, bare=run.grounds.start == trees.EMPTY and not author.context)
     yield from _send(run, role, work)
 
 

@@ -49,7 +49,9 @@ class Vetting:
         problems: list[str] = []
         written = self._written(files, problems)
         if not written and not problems:
-            problems.append("There is no new test function in a file named test_*.py.")
+            problems.append(
+                "There is no new `def test_...():` in a file named test_*.py. Write it first."
+            )
         criteria = self._criteria(written, handed_in, problems)
         tests = {} if problems else self._try(files, criteria, problems)
         held_out = _held_out(tests, self.runner.setup.tests.hold_out)
@@ -79,7 +81,8 @@ class Vetting:
                     source.parse(trees.content(store, change.new)) if change.new else None, path
                 )
             except SyntaxError as error:
-                problems.append(f"{path}:{error.lineno}: SyntaxError: {error.msg}")
+                line = headline(error.text or "", 200)
+                problems.append(f"{path}:{error.lineno}: SyntaxError: {error.msg}, in: {line}")
                 return []
             changed = {name for name in old if new.get(name) != old[name]}
             stale -= changed
