@@ -56,18 +56,18 @@ def known(values: Values, kind: type[msgspec.Struct], source: object, above: str
             raise Error(f"{source} has an unknown key {above + written!r}.", hint)
         if key in result:
             raise Error(f"{source} gives {above + key!r} twice.")
-        if (inner := section(fields[key])) and isinstance(value, dict):
-            value = known(cast(Values, value), inner, source, f"{above}{key}.")
-        elif isinstance(field := fields[key], inspect.VarTupleType) and isinstance(value, list):
-            inner, items = section(field.item_type), cast(list[Any], value)
-            value = [
-                known(cast(Values, item), inner, source, f"{above}{key}.")
-                if inner and isinstance(item, dict)
-                else item
-                for item in items
-            ]
-        result[key] = value
+        result[key] = _settled(value, fields[key], source, f"{above}{key}.")
     return result
+
+
+def _settled(value: object, field: inspect.Type, source: object, above: str) -> object:
+    if (inner := section(field)) and isinstance(value, dict):
+        return known(cast(Values, value), inner, source, above)
+    if isinstance(field, inspect.VarTupleType) and isinstance(value, list):
+        return [_settled(item, field.item_type, source, above) for item in cast(list[Any], value)]
+    if isinstance(field, inspect.LiteralType) and isinstance(value, str):
+        return value.strip().lower()
+    return value
 
 
 def _likeness(one: str, other: str) -> float:

@@ -150,7 +150,7 @@ def test_the_shipped_rules_tell_danger_from_tidying(store, tmp_path, line, name)
 
 
 def test_a_file_changes_a_shipped_rule_and_a_repository_needs_trust_for_that(fm, repo):
-    off = '[[guardrails]]\nname = "Data-Deletion"\naction = "off"\n'
+    off = '[[guardrails]]\nname = "Data-Deletion"\naction = "Off"\n'
     script = opening().say("main", shell("rm -rf x")).code("main", RIGHT)
     write(repo, {"folkmoot.toml": off})
     assert "guardrails" in fm.error(*fm.run_arguments(script))
