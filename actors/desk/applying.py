@@ -13,10 +13,9 @@ from ...storage.merge import merge_entry
 from ...storage.store import Store
 from ...storage.text import shown
 from ...storage.trees import Change, Entry
-from ..kernel import documents
 from ..runs.records import RUNS, Run
 from ..testing import layout
-from ..testing.records import Suite
+from ..testing.records import load_suite
 from .errands import Deliver, Delivered
 
 _RUNS_LATER = re.compile(
@@ -72,7 +71,7 @@ def _accepted(store: Store, run: Run) -> str:
         raise Conflict(f"Run {run.id} has no accepted work.", f"Try: folkmoot {step}")
     with store.read() as txn:
         tree = snapshots.get(txn, run.accepted).tree
-    suite = documents.load(store, run.accepted_suite, Suite) if run.accepted_suite else Suite()
+    suite = load_suite(store, run.accepted_suite)
     return layout.with_tests(store, tree, suite.files)
 
 

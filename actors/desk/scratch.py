@@ -12,7 +12,7 @@ from ..meetings.records import MEETINGS
 from ..runs.records import Run
 from ..settings import setup_of
 from ..testing import layout
-from ..testing.records import Suite
+from ..testing.records import load_suite
 from ..tools import process
 from ..tools.base import Bench, Result, parse
 from ..tools.sandbox import Site
@@ -26,7 +26,7 @@ def trees_of(store: Store, meeting: str, run: Run, branch: str) -> tuple[str, st
     """As it was frozen, and as it is now."""
     if branch not in run.branches:
         raise Error(f"There is no branch {branch!r}.", f"Name one of: {', '.join(run.branches)}.")
-    suite = documents.load(store, run.tests, Suite) if run.tests else Suite()
+    suite = load_suite(store, run.tests)
     frozen = layout.with_tests(store, run.branches[branch].tree, suite.files)
     with store.read() as txn:
         edited = SCRATCH.get(txn, f"{meeting}|{branch}")

@@ -1,5 +1,9 @@
 """A coder disputes a blind test. The tester corrects it, or upholds it."""
 
+from typing import Literal
+
+from msgspec.structs import replace
+
 from ...storage.text import counted
 from ..agents.messages import tell
 from ..agents.reports import SubmitTests, Uphold
@@ -28,7 +32,7 @@ def upheld(run: Run, reason: str) -> Steps:
 
 def suite_settled(run: Run, settled: SuiteSettled, envelope: Envelope) -> Steps:
     earlier, tester = run.grounds.suite, run.tester
-    run.grounds = run.grounds.with_suite(settled.suite)
+    run.grounds = replace(run.grounds, suite=settled.suite)
     run.tests, tester.stage, tester.settled = settled.suite, "done", tester.tree
     if earlier == settled.suite:
         yield from _rule(run, "upheld", "It handed in the same tests.")
@@ -49,11 +53,11 @@ def suite_settled(run: Run, settled: SuiteSettled, envelope: Envelope) -> Steps:
             branch.wants = "test"
 
 
-def _rule(run: Run, outcome: str, reason: str) -> Steps:
+def _rule(run: Run, outcome: Literal["upheld", "corrected"], reason: str) -> Steps:
     """All who disputed the test in hand get the same answer, and never the tester's reasons."""
     test, run.hearing = run.hearing, ""
     for dispute in (d for d in run.disputes if d.outcome == "open" and d.test == test):
-        dispute.outcome, dispute.reply = "upheld" if outcome == "upheld" else "corrected", reason
+        dispute.outcome, dispute.reply = outcome, reason
         said = f"The tester {outcome} {test}, which {dispute.branch} disputed."
         run.branches[dispute.branch].news = f"The tester {outcome} the test that you disputed."
         yield tell(said)

@@ -2,18 +2,17 @@
 
 import fnmatch
 import functools
-import importlib
 from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
 import msgspec
 
-from ...storage.errors import Error
 from ...storage.text import headline, shown
 from ...storage.trees import Change, leaf
 from ..kernel.envelope import Refusal
 from ..kernel.instructions import Announce
 from ..settings import Action, Guardrail
+from ..tools.patterns import compile_pattern
 from . import shell
 
 Rules = Iterable[Guardrail]
@@ -33,13 +32,7 @@ class Trip(msgspec.Struct, frozen=True):
 
 @functools.cache
 def compiled(pattern: str) -> Any:
-    re2: Any = importlib.import_module("re2")  # It takes linear time on any pattern.
-    options = re2.Options()
-    options.log_errors, options.case_sensitive = False, False
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        raise Error(f"The pattern {pattern!r} is not valid RE2: {shown(error.args[0])}") from error
+    return compile_pattern(pattern, f"The pattern {pattern!r}", any_case=True)
 
 
 def _fits(patterns: Iterable[str], text: str) -> bool:

@@ -17,7 +17,7 @@ from ..settings import setup_of
 from . import feedback, layout, specs, vetting
 from .baseline import baseline
 from .judging import Judge
-from .records import Baseline, Suite, Verdict
+from .records import Baseline, Suite, Verdict, load_suite
 from .runner import Runner
 
 
@@ -28,9 +28,6 @@ class Grounds(msgspec.Struct, frozen=True):
     baseline: str = ""
     spec: str = ""
     suite: str = ""
-
-    def with_suite(self, suite: str) -> "Grounds":
-        return Grounds(self.start, self.baseline, self.spec, suite)
 
 
 class Check(Body, frozen=True):
@@ -162,14 +159,15 @@ class Checks:
     def judge(self, grounds: Grounds, tree: str, job: Job) -> Judge:
         store = self._store
         spec, found = load(store, grounds.spec, Spec), load(store, grounds.baseline, Baseline)
-        suite = load(store, grounds.suite, Suite) if grounds.suite else Suite()
+        suite = load_suite(store, grounds.suite)
         return Judge(self._runner(job), grounds.start, spec, found, suite, tree)
 
     def examine(self, check: Examine, job: Job) -> Tested:
         store, run, grounds = self._store, job.owner.run, check.grounds
         last = load(store, check.last, Verdict) if check.last else Verdict()
-        verdict = self.judge(grounds, check.tree, job).verdict(last)
-        criteria, failures = load(store, grounds.spec, Spec).criteria, verdict.failures
+        judge = self.judge(grounds, check.tree, job)
+        verdict = judge.verdict(last)
+        criteria, failures = judge.spec.criteria, verdict.failures
         told = publish(store, run, "feedback", feedback.render(verdict, criteria))
         ref = publish(store, run, "evidence", verdict)
         blind = [failure.test for failure in failures[: feedback.MAX_FAILURES] if failure.criterion]

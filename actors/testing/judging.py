@@ -23,18 +23,16 @@ class Judge:
         self, runner: Runner, start: str, spec: Spec, baseline: Baseline, suite: Suite, branch: str
     ) -> None:
         store = runner.store
-        self.runner, self._branch, self.suite = runner, branch, suite
+        self.runner, self._branch, self.suite, self.spec = runner, branch, suite, spec
         blind = [change.path for change in suite.files if change.new]
         self.sides = sides = layout.Sides(
             [*trees.files(store, start), *blind], map(junit.file_of, baseline.passed)
         )
         self.tree, self._touched = layout.lay(store, start, branch, suite.files, sides)
         self._files = set(map(shown, trees.files(store, self.tree)))
-        superseded = set(spec.supersedes)
+        superseded, held_out = set(spec.supersedes), set(suite.held_out)
         kept = [test for test in baseline.passed if junit.function_of(test) not in superseded]
-        self._expected = [
-            t for t in dict.fromkeys([*suite.tests, *kept]) if t not in suite.held_out
-        ]
+        self._expected = [t for t in dict.fromkeys([*suite.tests, *kept]) if t not in held_out]
         own = {path for path in self._files if not sides.of_tests(path.encode())}
         self._screen = Screen.over(store, suite.files, specs.render(spec), own)
         self._flaky: list[str] = []

@@ -2,7 +2,9 @@
 
 import msgspec
 
+from ...storage.store import Store
 from ...storage.trees import Change
+from ..kernel.documents import load
 from .junit import Outcome
 
 
@@ -21,6 +23,11 @@ class Suite(msgspec.Struct, frozen=True):
     tests: dict[str, int] = {}  # Each with its criterion's number.
     held_out: list[str] = []  # Those of them that give no feedback, and count only in the meeting.
     questions: list[str] = []  # The tester's, for the meeting.
+
+
+def load_suite(store: Store, ref: str) -> Suite:
+    """With no `ref`, one that has no tests."""
+    return load(store, ref, Suite) if ref else Suite()
 
 
 class Failure(msgspec.Struct, frozen=True):

@@ -1,15 +1,14 @@
 """Listing and searching a workspace. Both see what a snapshot would: nothing ignored."""
 
 import fnmatch
-import importlib
 import posixpath
-from typing import Any
 
 from ...storage import trees
 from ...storage.errors import Error
 from ...storage.store import Store
 from ...storage.text import shown
 from .base import Bench, Result, Tool
+from .patterns import compile_pattern
 
 MAX_SEARCHED = 4 << 20
 
@@ -73,13 +72,7 @@ class SearchFiles(Tool, frozen=True):
     glob: str = "*"
 
     def run(self, bench: Bench) -> Result:
-        re2: Any = importlib.import_module("re2")  # It takes linear time on any pattern.
-        options = re2.Options()
-        options.log_errors = False
-        try:
-            pattern = re2.compile(b"(?m)" + self.pattern.encode(), options)
-        except re2.error as error:
-            raise Error(f"The pattern is not valid RE2: {shown(error.args[0])}") from error
+        pattern = compile_pattern(b"(?m)" + self.pattern.encode())
         folder, entry = _place(bench, self.path)
         files = {b"": entry} if entry.kind != "dir" else trees.files(bench.store, entry.ref)
         found: list[str] = []

@@ -12,7 +12,7 @@ from ...actors.evidence.graph import Module
 from ...actors.kernel.documents import load
 from ...actors.meetings.records import NOTES, QUESTIONS, Decision, Exchange, Meeting, Remark
 from ...actors.runs.records import RUNS, Branch, Disputed, Run
-from ...actors.testing.records import Failure, Suite, Verdict
+from ...actors.testing.records import Failure, Verdict, load_suite
 from ...storage import git, trees
 from ...storage.store import Store
 from .views import BranchView, Tally, VersionView, branch_view, version_view
@@ -75,7 +75,7 @@ class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
 def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
     run, is_open = load(store, meeting.materials, Run), meeting.closed is None
     spec = load(store, run.grounds.spec, Spec) if run.grounds.spec else None
-    suite = load(store, run.grounds.suite, Suite) if run.grounds.suite else Suite()
+    suite = load_suite(store, run.grounds.suite)
     with store.read() as txn:
         activities = ACTIVITY.values(txn, f"{run.id}|")
         notes = NOTES.values(txn, f"{meeting.id}|")

@@ -24,7 +24,7 @@ from ...actors.meetings.records import (
 from ...actors.meetings.strategy import Strategy
 from ...actors.runs.messages import CallMeeting
 from ...actors.runs.records import RUNS, Run
-from ...actors.testing.records import Suite
+from ...actors.testing.records import load_suite
 from ...actors.tools.base import Result
 from ...storage import git, trees
 from ...storage.database import Txn
@@ -94,9 +94,7 @@ class ShowDiff(Operation[Patch], frozen=True):
         run, target = documents.load(store, meeting.materials, Run), self.target.lower()
         if target == "tests":
             caller.reads("tests", run.id, run.grounds.suite)
-            changes = (
-                documents.load(store, run.grounds.suite, Suite).files if run.grounds.suite else []
-            )
+            changes = load_suite(store, run.grounds.suite).files
         elif target.startswith("scratch/"):
             ends = scratch.trees_of(store, meeting.id, run, target.removeprefix("scratch/"))
             caller.reads("evidence", run.id, meeting.materials)
