@@ -106,7 +106,7 @@ def halt(run: Run, store: Store, reason: str) -> Steps:
         yield from authoring.suspend(run, role, reason)
     for branch in run.branches.values() if run.version else ():
         if branch.appraising:
-            branch.appraising = False
+            branch.appraising, branch.appraisal_of = False, None
             yield Cancel(f"appraise/{branch.id}")
         if branch.live:
             catch_up(branch, run.address("coder", branch.id), f"{branch.ticket}:assign")

@@ -15,7 +15,6 @@ from .records import Failure, Verdict
 MAX_MESSAGE = 400
 MAX_FAILURES = 12
 MAX_FRAMES = 4
-MAX_SCREENED = 4 << 20
 # What pytest adds that tells the coder nothing.
 _NOISE = re.compile(
     r"^ *\+ +(where|and) +<(built-in|function|bound).*|Use -v+ to .*| at 0x[0-9a-f]+", re.M
@@ -48,9 +47,9 @@ class Screen:
         hidden: dict[str, bytes] = {}
         known = [public]
         for path, old, new in ((c.path, trees.leaf(c.old), trees.leaf(c.new)) for c in changes):
-            if new and new.size <= MAX_SCREENED:
+            if new:
                 hidden[shown(path)] = trees.content(store, new)
-            if old and old.size <= MAX_SCREENED:
+            if old:
                 known.append(trees.content(store, old).decode(errors="replace"))
         return cls(hidden, "\n".join(known), own)
 
