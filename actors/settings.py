@@ -59,6 +59,11 @@ class Planning(Section, frozen=True):
     confirm: bool = True
 
 
+class Meetings(Section, frozen=True):
+    explain: bool = True
+    questions: bool = True
+
+
 class Policy(Section, frozen=True):
     technical: bool = True  # Whether an agent may give up.
     cognitive: bool = False
@@ -127,6 +132,7 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     sandbox: Sandbox = Sandbox()
     attended: bool = False  # Whether a person can be expected to answer a request.
     spec: Planning = Planning()
+    meetings: Meetings = Meetings()
     suspension: Policy = Policy()
     approvals: Approvals = Approvals()
     guardrails: tuple[Guardrail, ...] = ()

@@ -21,6 +21,7 @@ from ..actors.settings import (
     Guardrail,
     Hook,
     Limits,
+    Meetings,
     Models,
     Planning,
     Policy,
@@ -77,6 +78,7 @@ class Settings(Section, frozen=True):
     tests: Tests = Tests()
     sandbox: Sandbox = Sandbox()
     spec: Planning = Planning()
+    meetings: Meetings = Meetings()
     suspension: Policy = Policy()
     approvals: Approvals = Approvals()
     guardrails: tuple[Guardrail, ...] = ()

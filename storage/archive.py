@@ -7,7 +7,16 @@ import msgspec
 from .database import Table
 
 EntryKind = Literal[
-    "spec", "snapshot", "meeting", "decision", "note", "question", "dispute", "advice", "approval"
+    "spec",
+    "snapshot",
+    "meeting",
+    "decision",
+    "note",
+    "question",
+    "dispute",
+    "advice",
+    "approval",
+    "explanation",
 ]
 
 

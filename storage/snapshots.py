@@ -1,9 +1,11 @@
 """The snapshot tree: immutable nodes that pair a file tree with an agent's context."""
 
+from collections.abc import Collection
 from typing import Literal
 
 import msgspec
 import xxhash
+from msgspec.structs import replace
 
 from .database import Table, Txn
 from .errors import StoreError
@@ -48,14 +50,44 @@ def lineage(txn: Txn, id: str) -> list[Snapshot]:
     return path[::-1]
 
 
+def _resumes(node: Snapshot, before: Snapshot) -> bool:
+    """Whether `before` is a suspension that was sent back to work, which led to `node`."""
+    same_line = before.kind == "suspend" and before.author == node.author
+    return same_line and not (node.merged or before.merged or {"spec", "tests"} & {*before.tags})
+
+
 def side_chain(txn: Txn, node: Snapshot) -> list[Snapshot]:
-    """What happened on the way to `node`, newest first, back to a suspension that was resumed."""
-    ids = SIDES.values(txn, f"{node.author}|{node.parent}|")
-    chain = [side for id in ids if (side := get(txn, id)).time <= node.time and id != node.id]
-    before = SNAPSHOTS.get(txn, node.parent) if node.parent else None
-    if before and before.kind == "suspend" and before.author == node.author:
-        chain.append(before)
-    return sorted(chain, key=lambda side: -side.time)
+    """What happened on the way to `node`, newest first, with the suspensions that were resumed."""
+    chain: list[Snapshot] = []
+    while True:
+        ids = SIDES.values(txn, f"{node.author}|{node.parent}|")
+        chain += [side for id in ids if (side := get(txn, id)).time <= node.time and id != node.id]
+        if not node.parent or not _resumes(node, before := get(txn, node.parent)):
+            return sorted(chain, key=lambda side: -side.time)
+        chain.append(node := before)
+
+
+def tree(txn: Txn, tips: Collection[str]) -> list[Snapshot]:
+    """The nodes that lead to `tips`, oldest first, each with the nearest of them as its parent.
+
+    A suspension that was resumed is left to the side chain, unless something else grew from it.
+    """
+    nodes = _ancestors(txn, *tips)
+    kept = {*tips, *(node.id for node in nodes.values() if not node.parent)}
+    for node in (node for node in nodes.values() if node.parent):
+        kept.add(node.merged)
+        if not _resumes(node, nodes[node.parent]):
+            kept.add(node.parent)
+
+    def nearest(id: str) -> str:
+        while id and id not in kept:
+            id = nodes[id].parent
+        return id
+
+    shown = (
+        replace(node, parent=nearest(node.parent)) for node in nodes.values() if node.id in kept
+    )
+    return sorted(shown, key=lambda node: node.time)
 
 
 def common_ancestor(txn: Txn, one: str, other: str) -> Snapshot | None:
@@ -66,9 +98,9 @@ def common_ancestor(txn: Txn, one: str, other: str) -> Snapshot | None:
     return max((n for n in shared if n.id not in older), key=lambda n: n.time, default=None)
 
 
-def _ancestors(txn: Txn, id: str) -> dict[str, Snapshot]:
+def _ancestors(txn: Txn, *ids: str) -> dict[str, Snapshot]:
     found: dict[str, Snapshot] = {}
-    pending = [id]
+    pending = [*ids]
     while pending:
         if (id := pending.pop()) and id not in found:
             node = found[id] = get(txn, id)

@@ -7,7 +7,7 @@ from ..tools.base import Arguments, parse
 from ..tools.files import EditFile, WriteFile
 from ..tools.toolbox import TOOLS, RunCommand
 from . import knowledge
-from .reports import Advise, AskForHelp, Dispute, Expect, Fork, GiveUp, Report, Todo
+from .reports import Advise, AskForHelp, Dispute, Expect, Explain, Fork, GiveUp, Report, Todo
 from .state import Moment
 from .thinking import KNOWN
 
@@ -60,10 +60,10 @@ def admit(now: Moment, call: Call) -> Arguments:
             raise Error(f"A fork has at most {assign.width} directions.")
         case Expect(answers=answers) if len(answers) != assign.width:
             raise Error(f"Give {assign.width} answers, one for each example, in order.")
-        case Dispute() if not arguments.among(assign.disputable):
-            raise Error(
-                "That test cannot be disputed.", f"These can: {', '.join(assign.disputable)}"
-            )
+        case Dispute() if not arguments.among(assign.subjects):
+            raise Error("That test cannot be disputed.", f"These can: {', '.join(assign.subjects)}")
+        case Explain(modules=told) if left := set(assign.subjects) - {m.path for m in told}:
+            raise Error(f"Explain every module. These are missing: {', '.join(sorted(left))}")
         case GiveUp() if not (now.setup.suspension.technical or assign.aside):
             raise Error("This run's policy does not let you give up.", "Press on.")
         case Advise(sources=sources) if unseen := set(sources) - _sources(now):

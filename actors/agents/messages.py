@@ -54,7 +54,7 @@ class Assign(Body, frozen=True, kw_only=True):
     width: int = 0  # The most directions of a fork, or the number of examples.
     renew: bool = False  # A person sent it back to work, with a fresh allowance of tokens.
     permit: bool = False  # Carry on at the call that a guardrail held, and let that one through.
-    disputable: list[str] = []
+    subjects: list[str] = []  # The tests that may be disputed, or the modules to explain.
     paced: bool = False  # It asks the manager before each further model call.
     aside: bool = False  # For a copy of an agent, whose context is thrown away afterwards.
     at_once: bool = False  # Even while the run is paused.

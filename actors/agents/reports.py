@@ -66,25 +66,51 @@ class Covers(Part, frozen=True):
 
 class SubmitTests(Report, frozen=True):
     """Hand in the tests that you wrote: each function's name, and its criterion's number.
-    `questions` are for the people who will review the work."""
+    `questions` go to the coder, and the people who review the work read its answers."""
 
     NAME = "submit_tests"
     tests: Annotated[list[Covers], Meta(min_length=1)]
     questions: Annotated[list[Brief], Meta(max_length=10)] = []
 
 
-class Duty(Part, frozen=True):
-    path: Brief
-    duty: Brief
-
-
 class Submit(Report, frozen=True):
-    """Hand in your work for testing, with a line on what you did. In `modules`, tell the
-    reviewers what each file that you changed is for, and how you know that it works."""
+    """Hand in your work for testing, with a line on what you did."""
 
     NAME = "submit"
     summary: str
-    modules: Annotated[list[Duty], Meta(max_length=200)] = []
+
+
+class Duty(Part, frozen=True):
+    path: Brief
+    duty: Brief
+    evidence: Brief
+
+
+class Explain(Report, frozen=True):
+    """For each module, its `duty`: what it is for and what you changed. And your `evidence`:
+    the lines, and the commands that you ran, that show that it works."""
+
+    NAME = "explain"
+    modules: Annotated[list[Duty], Meta(min_length=1, max_length=200)]
+
+
+class Examples(Report, frozen=True):
+    """Give up to 5 expressions, without their results, on which readers might differ."""
+
+    NAME = "examples"
+    examples: Annotated[list[Brief], Meta(min_length=1, max_length=5)]
+
+
+class Query(Part, frozen=True):
+    to: Literal["pm", "tester", "coder"]
+    text: Brief
+
+
+class Raise(Report, frozen=True):
+    """Give the questions whose answers would help a person decide, or none."""
+
+    NAME = "raise_questions"
+    questions: Annotated[list[Query], Meta(max_length=3)]
 
 
 class Dispute(Report, frozen=True):
@@ -120,7 +146,7 @@ class Expect(Report, frozen=True):
 
 
 class Reply(Report, frozen=True):
-    """Answer the person's question, naming the files and lines that show it."""
+    """Answer the question, naming the files and lines that show it."""
 
     NAME = "answer"
     text: Annotated[str, Meta(min_length=1, max_length=10_000)]

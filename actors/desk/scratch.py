@@ -1,8 +1,7 @@
-"""A meeting's scratch workspace: a copy of a frozen branch with its tests, where edits stay."""
+"""Using a tool in a meeting's scratch workspace."""
 
 from pathlib import Path
 
-from ...storage.database import Table
 from ...storage.errors import Conflict, Denied, Error
 from ...storage.store import Store
 from ...storage.workspaces import Workspaces
@@ -10,27 +9,13 @@ from ..kernel import documents
 from ..kernel.effects import Job
 from ..meetings.records import MEETINGS
 from ..runs.records import Run
+from ..runs.scratch import SCRATCH, trees_of
 from ..settings import setup_of
-from ..testing import layout
-from ..testing.records import load_suite
 from ..tools import process
 from ..tools.base import Bench, Result, parse
 from ..tools.sandbox import Site
 from ..tools.toolbox import TOOLS, use
 from .errands import TryOut
-
-SCRATCH = Table("scratch", str)  # meeting|branch
-
-
-def trees_of(store: Store, meeting: str, run: Run, branch: str) -> tuple[str, str]:
-    """As it was frozen, and as it is now."""
-    if branch not in run.branches:
-        raise Error(f"There is no branch {branch!r}.", f"Name one of: {', '.join(run.branches)}.")
-    suite = load_suite(store, run.tests)
-    frozen = layout.with_tests(store, run.branches[branch].tree, suite.files)
-    with store.read() as txn:
-        edited = SCRATCH.get(txn, f"{meeting}|{branch}")
-    return frozen, frozen if edited is None else edited
 
 
 def try_out(store: Store, workspaces: Workspaces, home: Path, errand: TryOut, job: Job) -> Result:

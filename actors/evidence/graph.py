@@ -2,7 +2,7 @@
 
 import functools
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -10,6 +10,8 @@ from ...storage import trees
 from ...storage.store import Store
 from ...storage.text import shown
 from ...storage.trees import Change, Entry
+from ..agents.reports import Explain
+from ..kernel import documents
 from .modules import SCRIPTS, SUFFIXES, Outline, outline
 
 MAX_SOURCE = 1 << 20
@@ -21,7 +23,8 @@ class Module(msgspec.Struct, frozen=True):
     change: str  # added, modified, removed, or nothing.
     interface: list[str]
     removed: list[str]  # Public names that it no longer has.
-    duty: str  # The coder's own word.
+    duty: str = ""  # The coder's own word, as is `evidence`.
+    evidence: str = ""
 
 
 class Edge(msgspec.Struct, frozen=True):
@@ -45,7 +48,9 @@ def _outline(store: Store, path: str, entry: Entry | None) -> Outline:
     return outline(path, trees.content(store, file)) if small else Outline()
 
 
-def changed(store: Store, changes: Iterable[Change], duties: Mapping[str, str]) -> list[Module]:
+def changed(store: Store, changes: Iterable[Change], explanation: str = "") -> list[Module]:
+    told = documents.load(store, explanation, Explain).modules if explanation else ()
+    duties = {module.path: (module.duty, module.evidence) for module in told}
     found: list[Module] = []
     for change in changes:
         path, old, new = shown(change.path), trees.leaf(change.old), trees.leaf(change.new)
@@ -54,12 +59,12 @@ def changed(store: Store, changes: Iterable[Change], duties: Mapping[str, str]) 
             kept = now.public.keys() | {name for _, names in now.imports for name in names}
             gone = [name for name in before.public if name not in kept]
             how = "modified" if old and new else "added" if new else "removed"
-            found.append(Module(path, how, list(now.public.values()), gone, duties.get(path, "")))
+            found.append(Module(path, how, list(now.public.values()), gone, *duties.get(path, ())))
     return found
 
 
-def graph(store: Store, start: str, tree: str, duties: Mapping[str, str]) -> Graph:
-    modules = {m.path: m for m in changed(store, trees.diff(store, start, tree), duties)}
+def graph(store: Store, start: str, tree: str, explanation: str = "") -> Graph:
+    modules = {m.path: m for m in changed(store, trees.diff(store, start, tree), explanation)}
     files = {
         shown(p): e for p, e in trees.files(store, tree).items() if shown(p).endswith(SUFFIXES)
     }
@@ -88,7 +93,7 @@ def graph(store: Store, start: str, tree: str, duties: Mapping[str, str]) -> Gra
                 edges.append(Edge(path, target, names, broken, target not in before))
     for path in (end for edge in edges for end in (edge.source, edge.target)):
         if path not in modules and len(modules) < MAX_MODULES:
-            modules[path] = Module(path, "", list(read(path).public.values()), [], "")
+            modules[path] = Module(path, "", list(read(path).public.values()), [])
     drawn = [edge for edge in edges if edge.source in modules and edge.target in modules]
     return Graph(list(modules.values()), drawn)
 

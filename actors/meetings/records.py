@@ -18,8 +18,9 @@ Verb = Literal[
     "escalate",
     "terminate",
 ]
-# What a person may be granted to decide on: a kind of suspension, the spec, or the whole run.
-Matter = Literal["review", "technical", "cognitive", "risk", "spec", "run"]
+# What a person may be granted to decide on: a kind of suspension, the spec, the whole run, or
+# writing into a coder's workspace.
+Matter = Literal["review", "technical", "cognitive", "risk", "spec", "run", "edits"]
 
 
 class Decide(Body, frozen=True, kw_only=True):
@@ -31,6 +32,7 @@ class Decide(Body, frozen=True, kw_only=True):
     into: str = "main"
     replace: bool = False  # Take the target's files as they are, and merge nothing.
     allow: bool = False  # Let a held step run.
+    edits: bool = False  # Write the scratch edits into the coder's workspace.
     overrule: bool = False  # Reverse another person's decision of this meeting.
     strategy: Strategy = Strategy()
     by: str = ""  # The chair fills in this and `may`.

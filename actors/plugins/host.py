@@ -90,9 +90,14 @@ class Host:
                 turn.instructions += brief.reads
                 state.shown.ticket = envelope.id
                 state.allowance_from = state.shown.usage.tokens
-                agent.on_assignment(
-                    Assignment(assign.task, brief.prompt, brief.values, assign.ends)
-                )
+                try:
+                    agent.on_assignment(
+                        Assignment(assign.task, brief.prompt, brief.values, assign.ends)
+                    )
+                except Error as error:  # A class need not know the tasks that go to a copy.
+                    if not assign.aside:
+                        raise
+                    turn.give_up(str(error), "")
         elif envelope.answers:
             agent.on_reply(envelope)
         elif not (envelope.holds(Rouse) or envelope.holds(CarryOn)):

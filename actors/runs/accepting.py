@@ -67,7 +67,8 @@ def merged(store: Store, run: Run, result: Merged, envelope: Envelope) -> Steps:
     into.tested = into.inherited = result.tested or (
         source.tested if result.tree == source.tree else None
     )
-    into.version, into.stale, into.duties = source.version, False, into.duties | source.duties
+    into.version, into.stale = source.version, False
+    into.explanation, into.explained = source.explanation, into.tree
     into.appraisal, into.appraisal_of, into.stuck = source.appraisal, source.appraisal_of, None
     into.suspension = "review" if into.passes else "technical"
     into.reason, into.suggestion = f"Merged from {source.id}.", ""

@@ -78,16 +78,14 @@ class BranchActor(Machine[State]):
             stuck = None if dispute else Stuck("It disputed a test that it may not.", "", "", "")
             yield from self._end(state, replace(done, dispute=dispute, stuck=stuck))
         else:
-            submit = documents.load(self._store, envelope.ref, Submit)
-            duties = {clip(module.path, 300): clip(module.duty, 500) for module in submit.modules}
-            said = clip(submit.summary, MAX_SAID)
-            yield from self._test(state, replace(done, said=said, duties=duties))
+            said = clip(documents.load(self._store, envelope.ref, Submit).summary, MAX_SAID)
+            yield from self._test(state, replace(done, said=said))
 
     def _dispute(self, state: State, dispute: Dispute, done: RoundOver) -> Disputed | None:
         """The tester gets the argument with whatever it quotes of the branch's code taken out."""
         assert state.round and state.round.assign
         store, grounds = self._store, state.round.grounds
-        if not (test := dispute.among(state.round.assign.disputable)):
+        if not (test := dispute.among(state.round.assign.subjects)):
             return None
         public = f"{test} {specs.render(documents.load(store, grounds.spec, Spec))}"
         screen = Screen.over(store, trees.diff(store, grounds.start, done.tree), public, ())

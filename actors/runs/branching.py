@@ -67,7 +67,7 @@ def dressed(run: Run, branch: Branch, assign: Assign) -> Assign:
     return replace(
         assign,
         ends=(assign.ends[0], *[reports.Dispute.NAME] * may),
-        disputable=tests,
+        subjects=tests,
         values=assign.values | {"news": news},
         node=branch.snapshot,
         version=branch.version,
@@ -123,7 +123,7 @@ def round_over(run: Run, done: RoundOver, envelope: Envelope) -> Steps:
         yield tell(said := f"{branch.id} disputes {done.dispute.test}.")
         yield Announce("test.disputed", said, branch=branch.id)
     if not done.directions:
-        branch.summary, branch.duties = done.said or branch.summary, branch.duties | done.duties
+        branch.summary = done.said or branch.summary
     tested = done.tested if done.tested and done.tested.suite == run.grounds.suite else None
     if tested:
         # Testing the same files again, after a dispute, costs no round.
@@ -219,7 +219,6 @@ def sprout(run: Run, name: str, origin: Branch, direction: str) -> Branch:
         context=origin.context,
         inherited=origin.inherited,
         allowance=rounds(run),
-        duties=dict(origin.duties),
         version=origin.version,
         stale=origin.version != run.version,
     )

@@ -24,7 +24,8 @@ def out(run: Run, *purposes: Purpose) -> bool:
 
 
 def dismiss(run: Run, *purposes: Purpose, about: str = "") -> Steps:
+    """A person's question is always answered."""
     for ticket, held in list(run.consults.items()):
-        if held.purpose in purposes and about in ("", held.about):
+        if held.purpose in purposes and about in ("", held.about) and not held.meeting:
             del run.consults[ticket]
             yield Send(held.address, Stop())

@@ -1,20 +1,15 @@
-"""Calling a meeting, and putting its questions to the agents."""
+"""Calling a meeting."""
 
-from ...storage.database import numbered
 from ...storage.snapshots import snapshot_id
 from ...storage.store import Store
-from ..agents.messages import Assign
-from ..agents.reports import Reply
 from ..kernel import documents
-from ..kernel.envelope import Envelope, Refusal, Refused
-from ..kernel.instructions import Announce, Cancel, Put, Send, answer
-from ..meetings.records import MEETINGS, QUESTIONS, Ask, Convene, Exchange, Opened
+from ..kernel.envelope import Envelope, Refusal
+from ..kernel.instructions import Cancel, Send, answer
+from ..meetings.records import Convene, Opened
 from . import authoring, consulting, pausing, planning
-from .common import Steps, archive
+from .common import Steps
 from .messages import CallMeeting
-from .records import WORKING, Consult, Run
-
-MAX_QUESTIONS = 1000
+from .records import WORKING, Run
 
 
 def convene(run: Run, store: Store, reason: str, *, waits: bool = True) -> Steps:
@@ -58,59 +53,9 @@ def called(store: Store, run: Run, call: CallMeeting, envelope: Envelope) -> Ste
         if not run.latest.spec or run.latest.step == "writing":
             raise Refusal("The pm is still writing the spec.", "Steer it, or pause the run.")
         pausing.pause(run, "")
-        yield from consulting.dismiss(run, "align")
+        yield from consulting.dismiss(run, "examples", "align")
         yield from planning.suspend(run, f"{envelope.sender} suspended it.")
     going = run.state in (*WORKING, "checkpoint")
     if not run.convening and (run.state != "meeting" or call.spec):
         yield from convene(run, store, f"{envelope.sender} called it.", waits=not going)
     yield answer(envelope, Opened(run.called))
-
-
-def ask(store: Store, run: Run, question: Ask, envelope: Envelope) -> Steps:
-    """A copy answers, from its own frozen files and context, and hears no other exchange."""
-    with store.read() as txn:
-        meeting = MEETINGS.get(txn, question.meeting)
-    if not meeting or meeting.run != run.id:
-        raise Refusal(f"This run has no meeting {question.meeting[:40]}.")
-    if run.questions >= MAX_QUESTIONS:
-        raise Refusal(f"A run takes at most {MAX_QUESTIONS} questions.")
-    then = documents.load(store, meeting.materials, Run)
-    holders = {"pm": then.pm, "tester": then.tester, **then.branches}
-    holders = {name: holder for name, holder in holders.items() if holder.context}
-    name = question.agent.removeprefix("coder/")
-    coders = [id for id in holders if id in then.branches]
-    name = coders[0] if name == "coder" and len(coders) == 1 else name
-    if name not in holders:
-        known = ", ".join(holders) or "nobody, since no agent has reported yet"
-        raise Refusal(f"Nobody called {name!r} is in this meeting.", f"You can ask: {known}.")
-    run.questions += 1
-    assign = Assign(
-        task="question",
-        values={"question": question.text},
-        tree=holders[name].tree,
-        context=holders[name].context,
-        ends=(Reply.NAME,),
-        area="evidence",
-        at_once=True,
-    )
-    about = Consult("question", name, envelope.sender, envelope.id, question.text, meeting.id)
-    card = run.cards["coder" if name in coders else name]
-    yield from consulting.consult(run, card, f"ask-{run.questions}", assign, about)
-
-
-def replied(run: Run, about: Consult, said: Reply | str) -> Steps:
-    if isinstance(said, str):
-        yield Send(
-            about.asker, Refused(f"{about.about} did not answer. {said}"), answers=about.asked
-        )
-        return
-    exchange = Exchange(about.asker, about.about, run.now, about.text, said.text)
-    run.serial += 1
-    yield Put(QUESTIONS, f"{about.meeting}|{numbered(run.serial)}", exchange)
-    yield Announce(
-        "meeting.asked", f"{about.asker} asked {about.about}.", {"meeting": about.meeting}
-    )
-    branch = about.about if about.about in run.branches else ""
-    text = f"{about.text}\n{said.text}"
-    yield archive(run, "question", "evidence", about.asker, text, branch, meeting=about.meeting)
-    yield Send(about.asker, exchange, answers=about.asked)

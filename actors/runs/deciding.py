@@ -1,5 +1,6 @@
 """The rules for carrying out a meeting's decisions, and for who may take them."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,11 +9,13 @@ from msgspec.structs import replace
 from ...storage import snapshots
 from ...storage.errors import Denied
 from ...storage.store import Store
+from ...storage.text import headline, shown
 from ..agents.messages import tell
 from ..kernel.envelope import Envelope, Priority, Refusal
 from ..kernel.instructions import Announce, Send
 from ..meetings.records import Adjourn, Decide
-from . import accepting, authoring, branching, pausing, planning
+from ..testing import layout
+from . import accepting, authoring, branching, pausing, planning, scratch
 from .common import Steps
 from .records import MAIN, Branch, Run, RunState
 
@@ -43,6 +46,7 @@ class _Deciding:
     run: Run
     decision: Decide
     envelope: Envelope
+    wrote: str = ""
 
     def carry_out(self) -> Steps:
         run, decision, verb = self.run, self.decision, self.decision.verb
@@ -50,6 +54,8 @@ class _Deciding:
             self._needs("escalated", "This meeting is escalated")
         if decision.allow and verb != "resume":
             raise Refusal("--allow goes with resume.")
+        if decision.edits and (verb not in ("resume", "fork") or decision.allow):
+            raise Refusal("--edits goes with resuming or forking a branch, and not with --allow.")
         if changes := decision.strategy.changes:
             self._needs("run", "The strategy concerns the whole run")
             run.strategy = replace(run.strategy, **changes)
@@ -69,6 +75,8 @@ class _Deciding:
             self._needs("run", "Ending the run concerns all of it")
             yield from pausing.halt(run, self.store, "The run was terminated.")
             yield from self._done("", "The run is aborted. Its records stay.", "aborted")
+        elif decision.edits:
+            yield from self._resume() if verb == "resume" else self._fork()
         elif target == SPEC:
             yield from self._on_spec()
         elif verb == "resume" and (role := target or next(iter(stuck), "")) in authoring.ROLES:
@@ -92,7 +100,7 @@ class _Deciding:
             )
 
     def _done(self, target: str, outcome: str, state: RunState | None = None) -> Steps:
-        return accepting.decided(self.run, self.envelope.id, target, outcome, state)
+        return accepting.decided(self.run, self.envelope.id, target, outcome + self.wrote, state)
 
     def _prompt(self, needs: str) -> str:
         if not (prompt := self.decision.prompt.strip()):
@@ -103,7 +111,7 @@ class _Deciding:
         if not (changes := self.decision.strategy.changes):
             known = ", ".join(self.decision.strategy.__struct_fields__)
             raise Refusal("Nothing is changed.", f"Pass --set KEY=VALUE, with any of: {known}.")
-        said = ", ".join(f"{name} = {value}" for name, value in changes.items())
+        said = ", ".join(f"{name} = {json.dumps(value)}" for name, value in changes.items())
         yield from self._done("", f"The strategy is changed: {said}.")
 
     def _escalate(self) -> Steps:
@@ -223,8 +231,24 @@ class _Deciding:
         branch = self._branch(lambda b: b.suspension != "fork" and not b.stale)
         self._settled()
         self._allowable(branch.id, None if branch.stale else branch.suspension)
-        branching.revive(self.run, branch, "resume", self._hint(), allow=self.decision.allow)
+        hint = self._hint() + self._write_edits(branch, branch)
+        branching.revive(self.run, branch, "resume", hint, allow=self.decision.allow)
         yield from self._done(branch.id, f"{branch.id} is back at work.", "executing")
+
+    def _write_edits(self, copied: Branch, into: Branch) -> str:
+        """The one way for a person to write into a workspace. Returns what its coder is told."""
+        if not self.decision.edits:
+            return ""
+        self._needs("edits", "That writes into a coder's workspace")
+        if copied.live or self.run.frozen.get(copied.id) != into.snapshot:
+            raise Refusal(f"The scratch copy is of {copied.id} as this meeting froze it.")
+        changes = scratch.edits(self.store, self.decision.meeting, self.run, copied.id)
+        if not changes:
+            raise Refusal(f"The scratch copy of {copied.id} has no edits outside the blind tests.")
+        into.tree, into.tested = layout.overlay(self.store, into.tree, changes), None
+        names = headline(", ".join(shown(change.path) for change in changes), 2000)
+        self.wrote = f" {self.decision.by} edited {names}."
+        return f"\nA person has edited these files in your workspace: {names}"
 
     def _fork(self) -> Steps:
         run, prompt = self.run, self._prompt("A fork needs a strategy")
@@ -246,5 +270,6 @@ class _Deciding:
             place = {"snapshot": origin.id, "tree": origin.tree, "context": origin.context}
             source = replace(source, **place, inherited=told, version=origin.version)
         branch = branching.sprout(run, branching.free_name(run, "f"), source, prompt)
+        prompt += self._write_edits(run.branches[source.id], branch)
         branching.send_to_work(run, branch, "resume", prompt=prompt)
         yield from self._done(branch.id, f"{branch.id} forks from {source.id}.", "executing")

@@ -20,7 +20,7 @@ from ..agents.messages import (
     Understood,
     tell,
 )
-from ..agents.reports import Advise, Expect, Reply, Report, Ruling, Uphold
+from ..agents.reports import Advise, Examples, Expect, Explain, Raise, Reply, Report, Ruling, Uphold
 from ..evidence.appraisal import Appraised
 from ..kernel import documents
 from ..kernel.actor import Machine
@@ -40,6 +40,7 @@ from . import (
     disputes,
     pausing,
     planning,
+    questioning,
     scheduling,
     supervising,
 )
@@ -62,11 +63,16 @@ from .records import MAIN, RUNS, WORKING, Branch, Purpose, Run
 BEHAVIOUR = "manager"
 # For each purpose, the report that ends a consult and the rule that takes it.
 CONSULTS: dict[Purpose, tuple[type[Report], Callable[[Run, Any, Any], Steps]]] = {
+    "examples": (Examples, planning.exemplified),
     "align": (Expect, planning.expected),
     "advice": (Advise, supervising.advised),
     "ruling": (Ruling, supervising.ruled),
-    "question": (Reply, convening.replied),
+    "explain": (Explain, questioning.explained),
+    "inquiry": (Raise, questioning.raised),
+    "question": (Reply, questioning.replied),
 }
+# A provider's error ends these, and pauses the run for any other.
+DISPENSABLE: tuple[Purpose, ...] = ("examples", "explain", "inquiry", "question")
 
 
 class Manager(Machine[Run]):
@@ -81,7 +87,7 @@ class Manager(Machine[Run]):
             Correct: pausing.steer,
             Recast: pausing.recast,
             CallMeeting: partial(convening.called, store),
-            Ask: partial(convening.ask, store),
+            Ask: partial(questioning.ask, store),
             Measured: _measured,
             Reported: partial(_reported, store),
             Rejected: authoring.rejected,
@@ -138,10 +144,19 @@ def advance(run: Run, store: Store) -> Steps:
         yield from disputes.advance(run)
         yield from scheduling.schedule(run)
         yield from supervising.advance(run)
-    coding = run.state == "executing" and any(b.live or b.appraising for b in run.branches.values())
-    busy = coding or run.pm.busy or run.tester.busy or consulting.out(run, "align", "ruling")
-    if run.state in WORKING and not busy:
+        for branch in run.branches.values():
+            if branch.passes and not (branch.live or branch.abandoned):
+                yield from questioning.explain(run, store, branch)
+        if not _busy(run):
+            yield from questioning.prepare(run, store)
+    if run.state in WORKING and not _busy(run):
         yield from convening.convene(run, store, convening.why(run))
+
+
+def _busy(run: Run) -> bool:
+    coding = run.state == "executing" and any(b.live or b.appraising for b in run.branches.values())
+    asking = consulting.out(run, "examples", "align", "ruling") or questioning.preparing(run)
+    return coding or asking or run.pm.busy or run.tester.busy
 
 
 def _terminate(run: Run, store: Store) -> Steps:
@@ -227,6 +242,8 @@ def _consulted(run: Run, ticket: str, said: Report | str) -> Steps:
 def _reported(store: Store, run: Run, report: Reported, envelope: Envelope) -> Steps:
     if about := run.consults.get(envelope.answers):
         said = documents.load(store, envelope.ref, CONSULTS[about.purpose][0])
+        if isinstance(said, Explain):
+            run.branches[about.about].explanation = envelope.ref
         yield from _consulted(run, envelope.answers, said)
     elif role := authoring.role_of(run, envelope):
         author = run.author(role)
@@ -252,7 +269,7 @@ def _ticket_of(run: Run, address: str) -> str:
 
 def _halted(run: Run, halted: Halted, envelope: Envelope) -> Steps:
     ticket = _ticket_of(run, envelope.sender)
-    if ticket and run.consults[ticket].purpose == "question":
+    if ticket and run.consults[ticket].purpose in DISPENSABLE:
         yield Send(envelope.sender, Stop())
         yield from _consulted(run, ticket, halted.error)
     else:

@@ -102,7 +102,6 @@ class RoundOver(Body, frozen=True, kw_only=True):
     context: str
     said: str = ""  # The coder's summary, or its reason for a fork.
     directions: list[str] = []
-    duties: dict[str, str] = {}
     dispute: Disputed | None = None
     stuck: Stuck | None = None
     tested: Tested | None = None

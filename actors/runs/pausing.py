@@ -1,14 +1,16 @@
 """Pausing, steering and halting the work in hand, and taking it up again."""
 
+from typing import get_args
+
 from ...storage.store import Store
 from ..agents.messages import ACTIVITY, CarryOn, Steer, Stop, Understood, hire, tell
 from ..kernel.cards import Card
 from ..kernel.envelope import Envelope, Refusal
 from ..kernel.instructions import Announce, Cancel, Send, answer
-from . import authoring, branching, consulting
+from . import authoring, branching, consulting, questioning
 from .common import Steps
 from .messages import CarryOnWith, Correct, Pause, Recast
-from .records import WORKING, Author, Branch, Run
+from .records import WORKING, Author, Branch, Purpose, Run
 
 BASELINE = "baseline"
 MAX_STEERS = 100
@@ -97,7 +99,11 @@ def halt(run: Run, store: Store, reason: str) -> Steps:
 
     run.measuring, run.error, run.confirming = False, "", False
     yield Cancel(BASELINE)
-    yield from consulting.dismiss(run, "align", "advice", "ruling")
+    if questioning.preparing(run):
+        run.inquired = ""
+    for about in (about for about in run.consults.values() if about.purpose == "explain"):
+        run.branches[about.about].explained = None
+    yield from consulting.dismiss(run, *get_args(Purpose))
     if run.latest.step == "aligning":
         run.latest.step = "written"
     for role in (role for role in authoring.ROLES if run.author(role).busy):

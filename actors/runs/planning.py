@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ...storage.store import Store
 from ...storage.text import counted, headline
 from ..agents.messages import Assign, tell
-from ..agents.reports import Expect
+from ..agents.reports import Examples, Expect
 from ..kernel import documents
 from ..kernel.envelope import Envelope, Refusal
 from ..kernel.instructions import Announce
@@ -60,9 +60,9 @@ def advance(run: Run) -> Steps:
         draft.step = "writing"
         said = {"change": draft.change}
         yield from authoring.assign(run, "pm", "revise-spec", {}, said, renew=True)
-    if draft.step == "written" and run.setup.spec.align and draft.examples:
+    if draft.step == "written" and run.setup.spec.align and _has_code(draft):
         draft.step = "aligning"
-        yield from _align(run, draft)
+        yield from (_align if draft.examples else _ask_for_examples)(run, draft)
     elif draft.step in ("written", "aligned") and run.setup.confirm and run.setup.spec.confirm:
         pausing.pause(run, "")
         run.confirming = True
@@ -73,7 +73,8 @@ def advance(run: Run) -> Steps:
 def settled(run: Run, spec: SpecSettled, envelope: Envelope) -> Steps:
     draft, run.pm.stage = run.latest, "done"
     draft.step, draft.spec = "written", spec
-    draft.examples = [Example(question) for question in spec.examples]
+    asked = spec.examples or [example.question for example in draft.examples]
+    draft.examples = [Example(question) for question in asked]
     yield from node(run, run.pm, "pm", f"The spec, version {draft.number}", "spec")
     draft.snapshot = run.pm.snapshot
     criteria = counted(spec.criteria, "criterion", "criteria")
@@ -84,6 +85,37 @@ def rewrite(run: Run, task: str, values: dict[str, str]) -> Steps:
     """The same draft goes back to the pm."""
     run.latest.step = "writing"
     yield from authoring.assign(run, "pm", task, values, renew=True)
+
+
+def _has_code(draft: Version) -> bool:
+    return bool(draft.spec and draft.spec.kind != "docs")
+
+
+def _ask_for_examples(run: Run, draft: Version) -> Steps:
+    assign = Assign(
+        task="examples",
+        tree=run.pm.tree,
+        context=run.pm.context,
+        ends=(Examples.NAME,),
+        area="spec",
+    )
+    about = Consult("examples", "pm")
+    yield from consulting.consult(run, run.cards["pm"], "examples", assign, about)
+
+
+def exemplified(run: Run, about: Consult, said: Examples | str) -> Steps:
+    if isinstance(said, str):
+        yield from _unaligned(run, "the pm gave no examples.")
+    else:
+        run.latest.examples = [Example(question) for question in said.examples]
+        yield from _align(run, run.latest)
+
+
+def _unaligned(run: Run, why: str) -> Steps:
+    run.latest.step = "aligned"
+    yield from consulting.dismiss(run, "align")
+    yield tell(f"The spec is not aligned, since {why}")
+    yield Announce("spec.aligned", "", {"outcome": "skipped"})
 
 
 def _align(run: Run, draft: Version) -> Steps:
@@ -107,10 +139,7 @@ def expected(run: Run, about: Consult, said: Expect | str) -> Steps:
     """`said` is text if the reader could not answer, and says why."""
     draft = run.latest
     if isinstance(said, str) or len(said.answers) != len(draft.examples):
-        draft.step = "aligned"
-        yield from consulting.dismiss(run, "align")
-        yield tell(f"The spec is not aligned, since the {about.about} did not answer. {said}")
-        yield Announce("spec.aligned", "", {"outcome": "skipped"})
+        yield from _unaligned(run, f"the {about.about} did not answer. {said}")
         return
     for example, answer in zip(draft.examples, said.answers, strict=True):
         example.answers[about.about] = answer
@@ -187,6 +216,4 @@ def _best(run: Run, version: int) -> str:
     """What a new version goes on from: accepted work, or else the last version's furthest."""
     if run.accepted_version == version:
         return MAIN
-    own = (b for b in run.branches.values() if b.version == version and not b.abandoned)
-    best = max(own, key=lambda b: (b.passes, b.tested.passed if b.tested else -1), default=None)
-    return best.id if best else MAIN
+    return best.id if (best := run.furthest(version)) else MAIN

@@ -7,6 +7,7 @@ import msgspec
 from ...storage.database import Table
 from ..agents.messages import Assign, Block, Steer, Stuck
 from ..kernel.cards import Card
+from ..meetings.records import Exchange
 from ..meetings.strategy import Strategy
 from ..settings import Setup
 from ..testing.effects import Grounds, SpecSettled, Tested
@@ -18,7 +19,7 @@ RunState = Literal[
 ]
 BranchState = Literal["forked", "active", "suspended", "merged"]
 Suspension = Literal["review", "technical", "cognitive", "risk", "fork"]
-Purpose = Literal["align", "advice", "ruling", "question"]
+Purpose = Literal["examples", "align", "advice", "ruling", "explain", "inquiry", "question"]
 
 ESCALATING = ("escalate", "terminate")
 WORKING: tuple[RunState, ...] = ("created", "planning", "executing")
@@ -50,7 +51,8 @@ class Branch(msgspec.Struct, kw_only=True):
     tree: str
     context: str = ""
     summary: str = ""  # The coder's own word on its work, which is no evidence.
-    duties: dict[str, str] = {}  # Likewise, on each module.
+    explanation: str = ""  # Likewise, on each module.
+    explained: str | None = None  # The tree that it was last asked to explain.
     version: int = 0  # Of the spec that it is built for.
     stale: bool = False
     tested: Tested | None = None  # Of `tree`, whenever the branch is suspended.
@@ -93,6 +95,11 @@ class Branch(msgspec.Struct, kw_only=True):
         """What stopped its coder, where that outweighs any verdict."""
         stuck = self.stuck
         return stuck if stuck and (stuck.kind != "technical" or stuck.action) else None
+
+    @property
+    def explains(self) -> str:
+        """Its explanation, unless its files have changed since."""
+        return self.explanation if self.explained == self.tree else ""
 
     @property
     def appraised(self) -> bool:
@@ -212,6 +219,8 @@ class Run(msgspec.Struct, kw_only=True):
     hearing: str = ""  # The disputed test that the tester has in hand.
     consults: dict[str, Consult] = {}  # By ticket.
     questions: int = 0
+    inquired: str = ""  # The work that the agents last asked about.
+    exchanges: list[Exchange] = []  # What they asked, for the meeting.
     strategy: Strategy = Strategy()  # What meetings have set.
     given: Strategy = Strategy()  # What the settings say of the same.
     escalated: bool = False  # Only an owner decides.
@@ -271,6 +280,10 @@ class Run(msgspec.Struct, kw_only=True):
         actions = {branch.stuck.action for branch in waiting if branch.stuck}
         actions |= {author.action for author in (self.pm, self.tester) if author.stage == "stuck"}
         self.meeting, self.escalated = "", not actions.isdisjoint(ESCALATING)
+
+    def furthest(self, version: int) -> Branch | None:
+        own = (b for b in self.branches.values() if b.version == version and not b.abandoned)
+        return max(own, key=lambda b: (b.passes, b.tested.passed if b.tested else -1), default=None)
 
     @property
     def testable(self) -> bool:

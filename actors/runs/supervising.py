@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ...storage import trees
 from ..agents.messages import Advised, Assign, Blocked, tell
-from ..agents.reports import Advise, Ruling
+from ..agents.reports import Advise, Raise, Ruling
 from ..kernel.envelope import Envelope, Refusal
 from ..kernel.instructions import Announce, Send
 from . import branching, consulting
@@ -45,6 +45,25 @@ def advised(run: Run, about: Consult, said: Advise | str) -> Steps:
         area = {"tester": "tests", "pm": "spec"}.get(about.about, "feedback")
         branch = about.about if about.about in run.branches else ""
         yield archive(run, "advice", area, about.address, f"{about.text}\n{text}", branch)
+
+
+def inquire(run: Run, branch: Branch) -> Steps:
+    """It is told counts alone, since a failure's message could carry code to the tester."""
+    tested = (b for b in run.branches.values() if not b.stale)
+    lines = (
+        f"- {b.id}: {b.tested.passed} passed, {b.tested.failed} failed" for b in tested if b.tested
+    )
+    assign = Assign(
+        task="inquire",
+        documents={"spec": run.spec_text},
+        values={"branches": "\n".join(lines), "branch": branch.id},
+        tree=trees.EMPTY,
+        context="",
+        ends=(Raise.NAME,),
+        area="evidence",
+    )
+    card = replace(run.cards["supervisor"], reads=("requirement", "spec"))
+    yield from consulting.consult(run, card, "meeting", assign, Consult("inquiry", branch.id))
 
 
 def _choices(run: Run, branch: Branch) -> list[str]:

@@ -12,7 +12,7 @@ from ...storage.text import headline
 from ..operations.archive import SearchArchive
 from ..operations.paging import Page
 from ..operations.runs import ListRuns, ReadAudit, ReadLog, ShowRun, ShowSpec
-from ..operations.snapshots import ShowTree
+from ..operations.snapshots import ShowTree, ShowWork
 from . import drawing
 from .terminal import Terminal, command, plain
 
@@ -132,3 +132,13 @@ def search(
         listed if page.items else "Nothing fits.",
         *more,
     )
+
+
+@click.command()
+@click.argument("run")
+@click.argument("agent")
+@command
+def work(terminal: Terminal, run: str, agent: str) -> None:
+    """Show what an agent has changed so far. AGENT is pm, tester or coder/BRANCH."""
+    found = terminal.call(ShowWork(run, agent))
+    terminal.result(found, drawing.diff(found.patch))

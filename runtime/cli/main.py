@@ -15,6 +15,7 @@ COMMANDS = {
     "status": ("looking", "List the runs, or show one."),
     "spec": ("looking", "Show a run's spec and its versions."),
     "tree": ("looking", "Draw a run's snapshot tree."),
+    "work": ("looking", "Show what an agent has changed so far."),
     "log": ("looking", "Show a run's audit trail."),
     "meeting": ("meeting", "See the evidence, and decide."),
     "approvals": ("approvals", "Answer permission requests, and manage grants."),

@@ -44,7 +44,11 @@ def modules(graph: Graph) -> Iterator[RenderableType]:
     for module in graph.modules:
         yield plain(f"{module.path}  {module.change}".strip(), "bold" if module.change else "")
         if module.duty:
-            yield Padding(plain(f"The coder says: {module.duty}"), (0, 2), expand=False)
+            yield Padding(
+                plain(f"The coder says: {module.duty}\nIts evidence: {module.evidence}"),
+                (0, 2),
+                expand=False,
+            )
         yield from (plain(f"  {line}", "cyan") for line in module.interface if module.change)
         yield from (plain(f"  removed: {name}", "red") for name in module.removed)
         for edge in (edge for edge in graph.edges if edge.source == module.path):

@@ -66,8 +66,7 @@ class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
     ranking: list[str]
     grounds: str
     invited: list[str]
-    tester_questions: list[str]
-    questions: list[Exchange]
+    questions: list[Exchange]  # An agent's may have no answer.
     notes: list[Remark]
     decisions: list[Decision]
 
@@ -127,11 +126,19 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         ranking=ranking,
         grounds=grounds,
         invited=meeting.invited,
-        tester_questions=suite.questions,
-        questions=questions,
+        questions=[*_agents_questions(run, suite.questions), *questions],
         notes=notes,
         decisions=meeting.decisions,
     )
+
+
+def _agents_questions(run: Run, testers: list[str]) -> list[Exchange]:
+    exchanges = run.exchanges if run.inquired.endswith(f" {run.grounds.suite}") else []
+    put = {exchange.question for exchange in exchanges}
+    return [
+        *exchanges,
+        *(Exchange("tester", "coder", run.now, q, "") for q in testers if q not in put),
+    ]
 
 
 def _evidence(
@@ -142,7 +149,7 @@ def _evidence(
     failing = [failure.criterion for failure in verdict.failures]
     changes = list(trees.diff(store, run.grounds.start, branch.tree))
     added, removed = git.line_counts(store, changes)
-    modules = graph.changed(store, changes, branch.duties)
+    modules = graph.changed(store, changes, branch.explains)
     appraised = branch.passes and branch.appraised and branch.appraisal
     return Evidence(
         **msgspec.structs.asdict(view),

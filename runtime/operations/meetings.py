@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import msgspec
 
-from ...actors.desk import scratch
 from ...actors.desk.errands import TryOut
 from ...actors.evidence.graph import Graph, graph
 from ...actors.kernel import documents
@@ -22,6 +21,7 @@ from ...actors.meetings.records import (
     Verb,
 )
 from ...actors.meetings.strategy import Strategy
+from ...actors.runs import scratch
 from ...actors.runs.messages import CallMeeting
 from ...actors.runs.records import RUNS, Run
 from ...actors.testing.records import load_suite
@@ -122,7 +122,7 @@ class ShowGraph(Operation[Graph], frozen=True):
         if not (branch := run.branches.get(self.target.lower())):
             raise Error(f"There is no branch {self.target!r}.", f"Name {', '.join(run.branches)}.")
         caller.reads("code", run.id, branch.snapshot)
-        return graph(caller.store, run.grounds.start, branch.tree, branch.duties)
+        return graph(caller.store, run.grounds.start, branch.tree, branch.explains)
 
 
 class OpenMeeting(Operation[MeetingView], frozen=True):
@@ -228,6 +228,7 @@ class DecideMeeting(Operation[Outcome], frozen=True):
     strategy: Strategy = Strategy()
     allow: Annotated[bool, msgspec.Meta(description="With resume: let a held step run.")] = False
     overrule: Annotated[bool, msgspec.Meta(description="Reverse another's decision.")] = False
+    edits: Annotated[bool, msgspec.Meta(description="Give the coder the scratch edits.")] = False
 
     def perform(self, caller: Caller) -> Outcome:
         if len(self.prompt) > MAX_PROMPT:
@@ -253,6 +254,7 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             strategy=self.strategy,
             allow=self.allow,
             overrule=self.overrule,
+            edits=self.edits,
         )
         done = caller.ask("@chair", decide, run.id, ref).open(Decided)
         return Outcome(run.id, meeting.id, self.decision, done.target, done.outcome, done.closes)

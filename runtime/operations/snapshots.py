@@ -1,11 +1,15 @@
 """The snapshot store: taking, checking out, tracing and comparing."""
 
+from typing import Annotated
+
 import msgspec
 
+from ...actors.agents.messages import ACTIVITY
 from ...actors.desk.errands import CheckedOut, Checkout, Take, Taken
 from ...storage import contexts, git, snapshots, trees
 from ...storage.contexts import Message
 from ...storage.database import Txn
+from ...storage.errors import NotFound
 from ...storage.snapshots import SNAPSHOTS, Snapshot
 from ...storage.store import Store
 from ...storage.text import shown
@@ -92,13 +96,17 @@ class Step(msgspec.Struct, frozen=True):
     messages: list[Message]
 
 
+def _said(store: Store, context: str, earlier: str = "") -> list[Message]:
+    said = contexts.since(store, context, earlier)
+    return [msgspec.structs.replace(message, reasoning="") for message in said]
+
+
 def _steps(store: Store, txn: Txn, end: Snapshot, after: Snapshot | None = None) -> list[Step]:
     shared = {node.id for node in snapshots.lineage(txn, after.id)} if after else set[str]()
     steps: list[Step] = []
     for node in (node for node in snapshots.lineage(txn, end.id) if node.id not in shared):
         before = snapshots.get(txn, node.parent) if node.parent else node
-        said = contexts.since(store, node.context, before.context)
-        messages = [msgspec.structs.replace(message, reasoning="") for message in said]
+        messages = _said(store, node.context, before.context)
         steps.append(
             Step(node, trees.summarise(trees.diff(store, before.tree, node.tree)), messages)
         )
@@ -187,11 +195,34 @@ class ShowTree(Operation[SnapshotTree], frozen=True):
     def perform(self, caller: Caller) -> SnapshotTree:
         run = caller.run(self.run)
         with caller.store.read() as txn:
-            tips = [
-                run.pm.snapshot,
-                run.tester.snapshot,
-                *(b.snapshot for b in run.branches.values()),
-            ]
-            nodes = {node.id: node for tip in tips for node in snapshots.lineage(txn, tip)}
-            branches = run_view(txn, caller.kernel, run).branches
-        return SnapshotTree(run.id, sorted(nodes.values(), key=lambda node: node.time), branches)
+            holders = (run.pm, run.tester, *run.branches.values())
+            nodes = snapshots.tree(txn, {run.accepted, *(holder.snapshot for holder in holders)})
+            return SnapshotTree(run.id, nodes, run_view(txn, caller.kernel, run).branches)
+
+
+class Work(msgspec.Struct, frozen=True):
+    agent: str
+    files: trees.Summary  # From the starting snapshot.
+    patch: str
+    messages: list[Message]
+
+
+class ShowWork(Operation[Work], frozen=True):
+    """Show an agent's files and chain of thought as of its last finished step."""
+
+    ROUTE = "GET /api/runs/{run}/work"
+    NEEDS = "view"
+    run: str
+    agent: Annotated[str, msgspec.Meta(max_length=200, description="Such as pm or coder/b1.")]
+
+    def perform(self, caller: Caller) -> Work:
+        run, store = caller.run(self.run), caller.store
+        role, _, name = self.agent.lower().replace(f"/{run.id}", "").partition("/")
+        with store.read() as txn:
+            last = ACTIVITY.get(txn, f"{run.id}|{run.address(role, name)}")
+        if not last:
+            raise NotFound(f"No agent {self.agent!r} has worked in run {run.id}.")
+        caller.reads("evidence", run.id, last.context)
+        changes = list(trees.diff(store, run.grounds.start, last.tree))
+        patch = git.patch(store, changes).decode(errors="replace")
+        return Work(last.address, trees.summarise(changes), patch, _said(store, last.context))

@@ -69,6 +69,7 @@ def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Con
         tests=found.tests,
         sandbox=found.sandbox,
         spec=found.spec,
+        meetings=found.meetings,
         suspension=found.suspension,
         approvals=found.approvals,
         guardrails=found.guardrails,

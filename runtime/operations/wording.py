@@ -82,7 +82,9 @@ def details(branch: Evidence) -> Iterator[str]:
         if text := ", ".join(filter(None, items)):
             yield f"{name}: {headline(text, 400)}"
     duties = [
-        f"{m.path}, says the coder: {headline(m.duty, 300)}" for m in branch.modules if m.duty
+        f"{m.path}, says the coder: {headline(f'{m.duty} {m.evidence}', 400)}"
+        for m in branch.modules
+        if m.duty
     ]
     yield from _some(duties)
     yield from _some(found.missed if found else [], "Fault not caught at ")
@@ -113,12 +115,12 @@ def sections(view: MeetingView) -> dict[str, list[str]]:
             )
         ],
         "Questions": [
-            *(f"The tester asks: {question}" for question in view.tester_questions),
-            *(
-                line
-                for q in view.questions
-                for line in (f"{q.by} asks {q.to}: {q.question}", f"{q.to} says: {q.answer}")
-            ),
+            line
+            for q in view.questions
+            for line in (
+                f"{q.by} asks {q.to}: {q.question}",
+                f"{q.to} says: {q.answer}" if q.answer else "There is no answer.",
+            )
         ],
         "Notes": [
             f"{n.by} {n.branch} {n.path}{f':{n.line}' * bool(n.line)}".strip() + f": {n.text}"

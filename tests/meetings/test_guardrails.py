@@ -26,7 +26,8 @@ def test_a_destructive_command_is_backed_up_and_held_and_the_backup_restores(fm,
     assert after["suspension"] == "review"
     assert fm("snapshot", "diff", backup["id"], after["snapshot"])["removed"] == ["data/rows.csv"]
     assert [s["id"] for s in fm("snapshot", "side-chain", after["snapshot"])["items"]] == [
-        main["snapshot"]
+        main["snapshot"],
+        backup["id"],
     ]
     fm("snapshot", "checkout", backup["id"], tmp_path / "back")
     assert picture(tmp_path / "back") == picture(repo) | {"calc.py": ("file", RIGHT.encode())}

@@ -1,10 +1,25 @@
 import json
 import time
+from pathlib import Path
 
 import pytest
 from folkmoot.runtime.client import Client, Error
 from support.command import branches
-from support.script import RIGHT, WRONG, call, fork, forking, online, opening, passing, put, shell
+from support.script import (
+    RIGHT,
+    SUBMIT,
+    TESTS,
+    WRONG,
+    call,
+    fork,
+    forking,
+    hand_in,
+    online,
+    opening,
+    passing,
+    put,
+    shell,
+)
 from support.service import eventually
 
 
@@ -115,9 +130,11 @@ def test_the_scratch_workspace_has_the_tests_and_keeps_its_edits_to_itself(servi
 def test_the_agent_asked_answers_and_the_record_is_exported_as_text(service):
     script = opening()
     script.lines[-1]["calls"][-1]["args"]["questions"] = ["Are floats meant?"]
-    submit = call("submit", summary="Done.", modules=[{"path": "calc.py", "duty": "It doubles."}])
-    script.say("main", put("calc.py", RIGHT), submit).say("coder/ask-1", shell("rm calc.py"))
-    script.say("coder/ask-1", call("answer", text="<b>Line 2</b> | [here](x)\n# Done"))
+    told = {"duty": "It doubles.", "evidence": "Line 2."}
+    script.code("main", RIGHT).say("coder/ask-2", shell("rm calc.py"))
+    for path in ("other.py", "calc.py"):  # The first is sent back.
+        script.say("coder/main-why", call("explain", modules=[{"path": path, **told}]))
+    script.say("coder/ask-2", call("answer", text="<b>Line 2</b> | [here](x)\n# Done"))
     run = service.begin(script)
     before = service.settled(run)["branches"]
     assert "Line 2" in service.fm.text("meeting", "ask", run, "coder", "Where?")[0]
@@ -129,8 +146,8 @@ def test_the_agent_asked_answers_and_the_record_is_exported_as_text(service):
     record = service.fm.text("meeting", "export", run)[0]
     for line in (
         r"| 1\. It doubles. | ok 2/2 |",
-        "- calc.py, says the coder: It doubles.",
-        "- The tester asks: Are floats meant?",
+        "- calc.py, says the coder: It doubles. Line 2.",
+        "- tester asks main: Are floats meant?\n- There is no answer.",
         r"- main says: \<b\>Line 2\</b\> \| \[here\](x) # Done",
         "accept. main is accepted.",
     ):
@@ -164,3 +181,59 @@ def test_the_archive_is_filtered_and_searched_in_chinese_as_in_english(service):
     ]
     (service.fm.home / "search.db").unlink()
     assert found("缓存") == ["缓存失效导致测试失败"]
+
+
+def test_the_testers_and_the_supervisors_questions_are_answered_for_the_meeting_alone(service):
+    script = opening(TESTS + "# secret_marker_77\n")
+    asked = ["Are floats meant?", "Does `assert double(5) == 10` hold?"]
+    script.lines[-1]["calls"][-1]["args"]["questions"] = asked
+    raised = [{"to": "tester", "text": "Is zero tested?"}]
+    script.code("main", RIGHT).say("supervisor/meeting", call("raise_questions", questions=raised))
+    script.say("coder/ask-1", call("answer", text="Yes: `return n * 2`."))
+    script.say("coder/ask-2", call("answer", text="I cannot see that."))
+    script.say("tester/ask-3", call("answer", text="No, see secret_marker_77."))
+    script.say("tester", hand_in("test_two", "test_five"))
+    run = service.begin(script, {"suspension": {"cognitive": True}})
+    service.settled(run)
+    found = service.api.get(f"/api/meetings/{run}")["questions"]
+    assert sorted((q["by"], q["to"], q["question"], q["answer"][:3]) for q in found) == [
+        ("supervisor", "tester", "Is zero tested?", "No,"),
+        ("tester", "main", asked[0], "Yes"),
+        ("tester", "main", asked[1], "I c"),
+    ]
+    work = service.api.get(f"/api/runs/{run}/work", agent="coder/ask-2")
+    assert "is withheld" in work["messages"][-3]["text"] and "double(5)" not in str(work)
+
+    service.decide(run, "resume", target="tester", prompt="Look again.")
+    service.settled(run)
+    for agent, foreign in (("tester", "n * 2"), ("coder/main", "secret_marker")):
+        assert foreign not in str(service.api.get(f"/api/runs/{run}/work", agent=agent))
+
+
+@pytest.mark.sandbox
+def test_scratch_edits_reach_a_coder_only_by_a_grant_and_without_the_tests(service):
+    script = opening().code("main", WRONG).say("main", SUBMIT)
+    run = service.begin(script, {"limits": {"depth": 0, "rounds": 1}})
+    script.say("main", SUBMIT).save(Path(service.settled(run)["model"].partition(":")[2]))
+    with pytest.raises(Error, match="has no edits"):
+        service.decide(run, "resume", edits=True)
+    for line in (
+        "sed -i 's/+/*/' calc.py",
+        "echo '# x' >> tests/test_calc.py; python -m compileall .",
+    ):
+        service.api.post(f"/api/meetings/{run}/tools/run_command", args={"command": line})
+    with pytest.raises(Error, match="writes into a coder's workspace"):
+        decide(reviewer(service, "max"), run, "resume", edits=True)
+    ada = reviewer(service, "ada", decides=["technical", "edits"])
+    assert "human://ada edited calc.py." in decide(ada, run, "resume", edits=True)["outcome"]
+
+    (main,) = service.settled(run)["branches"]
+    assert main["passes"] and "A person has edited" in service.heard(main["snapshot"])
+    assert service.api.get(f"/api/snapshots/{main['snapshot']}")["files"] == ["calc.py"]
+    nodes = service.api.get(f"/api/runs/{run}/tree")["nodes"]
+    (only,) = (node for node in nodes if node["branch"] == "main")
+    side = service.api.get(f"/api/snapshots/{only['id']}/side-chain")["items"]
+    assert only["parent"] == nodes[0]["id"] and [s["tags"] for s in side] == [
+        ["technical"],
+        ["retry"],
+    ]

@@ -1,7 +1,19 @@
 import pytest
 from folkmoot.runtime.client import Error
 from support.command import branches
-from support.script import RIGHT, SUBMIT, TESTS, Script, call, hand_in, online, opening, put, spec
+from support.script import (
+    RIGHT,
+    SUBMIT,
+    TESTS,
+    Script,
+    call,
+    hand_in,
+    online,
+    opening,
+    passing,
+    put,
+    spec,
+)
 from support.service import eventually
 
 VAGUE = spec(examples=["double('ab')", "double({})"])
@@ -151,3 +163,13 @@ def test_a_person_suspends_the_spec_and_the_work_waits(service):
     assert service.settled(run)["state"] == "checkpoint" and chain(service, run) == ["suspended"]
     service.decide(run, "accept")
     assert branches(service.settled(run))["main"]["passes"] and chain(service, run) == ["active"]
+
+
+def test_a_spec_with_no_examples_gets_some_and_is_aligned_on_them(service):
+    script = passing().say("pm/examples", call("examples", examples=["double(-1)"]))
+    script.say("coder/align", call("expect", answers=["-2"]))
+    script.say("tester/align", call("expect", answers=["- 2"]))
+    run = service.begin(script)
+    assert service.event("spec.aligned", run=run)["data"]["outcome"] == "agreed"
+    run = service.begin(passing())
+    assert service.event("spec.aligned", run=run)["data"]["outcome"] == "skipped"

@@ -56,6 +56,8 @@ def test_any_decisions_lead_to_a_truthful_meeting_and_lose_nothing(fm, seed):
             right = bool(branch["tests"] and "n * 2" in files and not branch["stale"])
             assert branch["passes"] == right, branch
         nodes = {node["id"] for node in service.api.get(f"/api/runs/{run}/tree")["nodes"]}
+        chains = (service.api.get(f"/api/snapshots/{id}/side-chain")["items"] for id in [*nodes])
+        nodes |= {side["id"] for chain in chains for side in chain}
         assert kept <= nodes and {b["snapshot"] for b in view["branches"]} <= nodes
         kept, names = nodes, [*branches(view), "", "tester"]
         try:

@@ -127,7 +127,8 @@ class Provider:
 
     def serve(self, fm, script, model="openai:scripted"):
         self.script = script
-        fm.env |= self.env
+        # A request does not say whether it comes from an agent or from its copy.
+        fm.env |= self.env | {"FOLKMOOT_SPEC_ALIGN": "false", "FOLKMOOT_MEETINGS_EXPLAIN": "false"}
         return model
 
     def scripted(self, request):
