@@ -26,6 +26,8 @@ from ..storage import delivery
 from ..storage.store import Store
 from ..storage.workspaces import Workspaces
 from . import cards, settings
+from .identity import Passes
+from .presence import Presence
 from .roster import Roster
 from .settings import Choices, Settings
 
@@ -42,6 +44,8 @@ class Runtime:
         self.defaults = Choices()  # A service's own flags and variables, beneath each caller's.
         self.managing = threading.RLock()  # Held while people or agents come and go.
         self.vault: dict[str, str] = {}  # Passwords, by request, until their one use.
+        self.presence = Presence()
+        self.passes = Passes()
         self._hosting: Settings | None = None
         self.store = store = Store(home / "store")
         self.workspaces = workspaces = Workspaces(store, home / "workspaces")

@@ -4,6 +4,7 @@ import getpass
 import hashlib
 import re
 import secrets
+import time
 from typing import Literal
 
 import msgspec
@@ -16,6 +17,7 @@ from ..storage.database import Table, Txn
 from . import cards
 
 HUMAN = "human://"
+PASS = 300  # Seconds.
 Level = Literal["viewer", "reviewer", "owner"]
 
 
@@ -52,15 +54,15 @@ def local_person() -> str:
     return HUMAN + (re.sub(r"[^\w.-]", "_", name.lower(), flags=re.ASCII)[:40] or "owner")
 
 
-def _digest(token: str) -> str:
+def digest(token: str) -> str:
     # A token has 256 random bits, so it needs neither a salt nor a slow hash.
     return hashlib.sha256(token.encode()).hexdigest()
 
 
 def issue(txn: Txn, address: str, key: str) -> tuple[str, list[Instruction]]:
     """A token that takes the place of any earlier one, once the instructions commit."""
-    digest = _digest(token := "fm_" + secrets.token_urlsafe(32))
-    fresh = [Put(TOKENS, digest, address), Put(CREDENTIALS, address, Credential(digest, key))]
+    hashed = digest(token := "fm_" + secrets.token_urlsafe(32))
+    fresh = [Put(TOKENS, hashed, address), Put(CREDENTIALS, address, Credential(hashed, key))]
     return token, [*revoke(txn, address), *fresh]
 
 
@@ -75,9 +77,27 @@ def repeats(txn: Txn, address: str, key: str) -> bool:
 
 
 def holder(txn: Txn, token: str) -> Registration | None:
-    if (address := TOKENS.get(txn, _digest(token))) is None:
+    if (address := TOKENS.get(txn, digest(token))) is None:
         return None
     if address.startswith(HUMAN):
         user = USERS.get(txn, address.removeprefix(HUMAN))
         return user and user.registration()
     return ACTORS.get(txn, address)
+
+
+class Passes:
+    """Codes that sign a browser in, once and soon. They are held in memory alone."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, tuple[str, float]] = {}
+
+    def issue(self, address: str) -> str:
+        now, code = time.monotonic(), secrets.token_urlsafe(24)
+        for stale in [key for key, (_, until) in self._held.copy().items() if until < now]:
+            self._held.pop(stale, None)
+        self._held[digest(code)] = address, now + PASS
+        return code
+
+    def redeem(self, code: str) -> str | None:
+        address, until = self._held.pop(digest(code), (None, 0))
+        return address if time.monotonic() < until else None

@@ -191,7 +191,11 @@ class SettingsFile:
     @classmethod
     def read(cls, folder: Path) -> "SettingsFile":
         path = folder / FILE
-        text = toml.read_text(path) if path.exists() else ""
+        return cls.of(folder, toml.read_text(path) if path.exists() else "")
+
+    @classmethod
+    def of(cls, folder: Path, text: str) -> "SettingsFile":
+        path = folder / FILE
         return cls(path, text, _checked(toml.parse(text, Settings, path), path, folder))
 
     @property

@@ -110,6 +110,18 @@ class Table(Generic[T]):
                     return
                 yield key[len(self._prefix) :].decode(), self._decoder.decode(data)
 
+    def backwards(self, txn: Txn, prefix: str = "", before: str = "") -> Iterator[T]:
+        """The records whose keys begin with `prefix`, last first, from below `prefix + before`."""
+        wanted = self._key(prefix)
+        with txn.cursor() as cursor:
+            found = cursor.set_range(wanted + (before.encode() or b"\xff"))
+            for key, data in (
+                cursor.iterprev() if (cursor.prev() if found else cursor.last()) else ()
+            ):
+                if not key.startswith(wanted):
+                    return
+                yield self._decoder.decode(data)
+
     def values(self, txn: Txn, prefix: str = "") -> list[T]:
         return [record for _, record in self.items(txn, prefix)]
 

@@ -17,6 +17,7 @@ from .trees import Change, Entry, Kind
 
 MODES: dict[Kind, bytes] = {"file": b"100644", "exec": b"100755", "link": b"120000"}
 FETCH = 600
+_HUNK = rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))?"
 FALLBACK_AUTHOR = b"Folkmoot <folkmoot@localhost>"
 
 
@@ -89,6 +90,17 @@ def patch(store: Store, changes: Sequence[Change], *, binary: bool = False) -> b
     return _compare(store, changes, "-p", *(["--binary"] if binary else []))
 
 
+def hunks(store: Store, change: Change) -> list[tuple[range, range]]:
+    """The lines of one file that are replaced, and those that replace them, counted from 0."""
+
+    def lines(first: bytes, count: bytes) -> range:
+        start = int(first) - (count != b"0")
+        return range(start, start + int(count or 1))
+
+    heads = re.findall(_HUNK, _compare(store, [change], "-U0", "--text", "--histogram"))
+    return [(lines(*head[:2]), lines(*head[2:])) for head in heads]
+
+
 def line_counts(store: Store, changes: Sequence[Change]) -> tuple[int, int]:
     """How many lines `changes` add and remove."""
     rows = [line.split(b"\t") for line in _compare(store, changes, "--numstat").splitlines()]
@@ -98,8 +110,7 @@ def line_counts(store: Store, changes: Sequence[Change]) -> tuple[int, int]:
 
 def added_lines(store: Store, change: Change) -> set[int]:
     """The numbers of the lines that are new in one file."""
-    hunks = re.findall(rb"(?m)^@@ \S+ \+(\d+)(?:,(\d+))?", _compare(store, [change], "-U0"))
-    return {int(first) + n for first, count in hunks for n in range(int(count or 1))}
+    return {index + 1 for _, new in hunks(store, change) for index in new}
 
 
 def _compare(store: Store, changes: Sequence[Change], *options: str) -> bytes:

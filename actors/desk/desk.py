@@ -10,7 +10,7 @@ import msgspec
 
 from ...storage.checkout import checkout
 from ...storage.database import Table
-from ...storage.scan import scan
+from ...storage.scan import Scan, scan
 from ...storage.snapshots import SNAPSHOTS, Snapshot, snapshot_id
 from ...storage.statcache import Known, StatCache
 from ...storage.store import Store
@@ -64,6 +64,17 @@ def desk() -> Machine[State]:
     return Machine(State, {**rules, Finished: _ended, Failed: _ended}, lambda s: not s.askers)
 
 
+def look(store: Store, home: Path, folder: Path) -> Scan:
+    """A person's folder as a tree. Only what changed since the last look is read."""
+    key = store.put(bytes(folder))
+    with store.read() as txn:
+        cache = StatCache(SEEN.get(txn, key))
+    found = scan(store, folder, cache=cache, home=home, ask_git=True)
+    with store.write() as txn:
+        SEEN.put(txn, key, cache.known)
+    return found
+
+
 class Errands:
     """Runs in effects' threads."""
 
@@ -94,10 +105,7 @@ class Errands:
         return Effect(kind, run, lambda _: (pool, size), lambda _: False, costly=True)
 
     def _take(self, take: Take, job: Job) -> Taken:
-        store, key = self._store, self._store.put(take.folder.encode())
-        with store.read() as txn:
-            cache = StatCache(SEEN.get(txn, key))
-        found = scan(store, Path(take.folder), cache=cache, home=self._home, ask_git=True)
+        store, found = self._store, look(self._store, self._home, Path(take.folder))
         now = time.time()
         id = snapshot_id(found.tree, take.folder, now)
         snapshot = Snapshot(
@@ -105,7 +113,6 @@ class Errands:
         )
         with store.write() as txn:
             SNAPSHOTS.put(txn, id, snapshot)
-            SEEN.put(txn, key, cache.known)
         return Taken(id, found.files, found.skipped)
 
     def _checkout(self, errand: Checkout, job: Job) -> CheckedOut:
@@ -116,7 +123,7 @@ class Errands:
         tool = parse(TOOLS[errand.tool], store.get(errand.arguments).decode())
 
         def tree() -> str:
-            return scan(store, folder, home=self._home, ask_git=True).tree
+            return look(store, self._home, folder).tree
 
         site = Site(errand.setup, folder, self._home)
         extras = Extras(network=getattr(tool, "network", False))  # The person's own say.

@@ -48,6 +48,11 @@ def _outline(store: Store, path: str, entry: Entry | None) -> Outline:
     return outline(path, trees.content(store, file)) if small else Outline()
 
 
+def offered(store: Store, tree: str, path: str) -> dict[str, str]:
+    entry = trees.lookup(store, tree, path.encode()) if path.endswith(SUFFIXES) else None
+    return _outline(store, path, entry).public
+
+
 def changed(store: Store, changes: Iterable[Change], explanation: str = "") -> list[Module]:
     told = documents.load(store, explanation, Explain).modules if explanation else ()
     duties = {module.path: (module.duty, module.evidence) for module in told}

@@ -281,6 +281,12 @@ class Run(msgspec.Struct, kw_only=True):
         actions |= {author.action for author in (self.pm, self.tester) if author.stage == "stuck"}
         self.meeting, self.escalated = "", not actions.isdisjoint(ESCALATING)
 
+    @property
+    def tips(self) -> set[str]:
+        """The newest node of each line of work, and the accepted one."""
+        holders = (self.pm, self.tester, *self.branches.values())
+        return {self.accepted, *(holder.snapshot for holder in holders)}
+
     def furthest(self, version: int) -> Branch | None:
         own = (b for b in self.branches.values() if b.version == version and not b.abandoned)
         return max(own, key=lambda b: (b.passes, b.tested.passed if b.tested else -1), default=None)

@@ -15,9 +15,9 @@ from ..operations.meetings import (
     DecideMeeting,
     NoteInMeeting,
     ShowDiff,
-    ShowGraph,
     ShowMeeting,
 )
+from ..operations.modules import ShowGraph
 from ..operations.runs import ShowRun, ShowSpec
 from ..operations.starting import ResumeRun
 from . import drawing, options, room

@@ -15,10 +15,10 @@ from ..operations.meetings import (
     NoteInMeeting,
     OpenMeeting,
     ShowDiff,
-    ShowGraph,
     ShowMeeting,
     UseScratch,
 )
+from ..operations.modules import ShowGraph
 from ..operations.paging import Page
 from ..operations.runs import ShowRun
 from . import drawing, options, room

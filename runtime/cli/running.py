@@ -1,19 +1,16 @@
 """The commands that set a run going: `demo`, `run`, `resume`, and `pause` and `steer`."""
 
 import shlex
-import shutil
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any, Literal
 
 import click
 
 from ...storage.errors import Error
-from .. import cards, toml
+from .. import toml
 from ..operations.runs import PauseRun, SteerRun
-from ..operations.starting import ContinueRun, ResumeRun, Started, StartRun
-from ..settings import Choices
+from ..operations.starting import ContinueRun, ResumeRun, StartDemo, Started, StartRun
 from .drawing import REPLAYED
 from .following import attend
 from .options import choices_from, setting_options
@@ -125,26 +122,14 @@ def demo(terminal: Terminal, folder: str | None) -> int:
     """Watch a whole run on a bundled example. Replies are replayed; all else is real."""
     if terminal.elsewhere:  # The example is on this machine, so it runs here.
         terminal.remote, terminal.elsewhere = None, False
-    place = Path(terminal.path(folder or tempfile.mkdtemp(prefix="folkmoot-demo-")))
-    if not (place / "replies.jsonl").exists():
-        if place.exists() and any(place.iterdir()):
-            raise Error(f"{place} is not empty, and holds no example.")
-        ignore = shutil.ignore_patterns("__pycache__")
-        copy = shutil.copyfile
-        shutil.copytree(
-            cards.CONFIGS / "demo", place, ignore=ignore, copy_function=copy, dirs_exist_ok=True
-        )
-    flags = {"model": f"replay:{place / 'replies.jsonl'}", "sandbox": {"enabled": False}}
-    requirement = toml.read_text(place / "requirement.md")
-    start = StartRun(requirement, str(place / "repo"), choices=Choices(flags, files=False))
-    started = terminal.call(start)
-    terminal.say(f"{requirement.strip()}\n")
-    terminal.say(f"Run {started.run}, on the example in {place}.", "bold")
+    started = terminal.call(StartDemo(terminal.path(folder) if folder else ""))
+    terminal.say(f"{started.requirement.strip()}\n")
+    terminal.say(f"Run {started.run}, on the example in {started.dir}.", "bold")
     terminal.say(REPLAYED, "yellow")
     status = attend(terminal, started.run, 0)
     terminal.say(
         f"\nEdit the example's code or replies, and see what changes: "
-        f"folkmoot demo --dir {shlex.quote(str(place))}\n"
+        f"folkmoot demo --dir {shlex.quote(started.dir)}\n"
         "To use a real model, set ANTHROPIC_API_KEY or OPENAI_API_KEY (or pass --model), then: "
         'folkmoot run "what you want" --repo DIR'
     )

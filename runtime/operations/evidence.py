@@ -1,5 +1,6 @@
 """What a meeting is shown. The runtime works it out from the frozen materials."""
 
+import functools
 from collections.abc import Callable
 
 import msgspec
@@ -15,7 +16,7 @@ from ...actors.runs.records import RUNS, Branch, Disputed, Run
 from ...actors.testing.records import Failure, Verdict, load_suite
 from ...storage import git, trees
 from ...storage.store import Store
-from .views import BranchView, Tally, VersionView, branch_view, version_view
+from .views import BranchView, Tally, VersionView, branch_views, version_view
 
 
 class Criterion(msgspec.Struct, frozen=True):
@@ -88,8 +89,8 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         for number, text in enumerate(spec.criteria if spec else (), 1)
     ]
     branches = [
-        _evidence(store, run, branch, branch_view(branch, activities), criteria)
-        for branch in run.branches.values()
+        _evidence(store, run, run.branches[view.id], view, criteria)
+        for view in branch_views(run, activities)
         if spec
     ]
     rewritten = [change for change in suite.files if change.old]
@@ -141,15 +142,25 @@ def _agents_questions(run: Run, testers: list[str]) -> list[Exchange]:
     ]
 
 
+@functools.lru_cache(maxsize=256)
+def _measured(
+    store: Store, start: str, tree: str, explanation: str
+) -> tuple[trees.Summary, int, int, list[Module]]:
+    """An open page asks again at every event."""
+    changes = list(trees.diff(store, start, tree))
+    modules = graph.changed(store, changes, explanation)
+    return trees.summarise(changes), *git.line_counts(store, changes), modules
+
+
 def _evidence(
     store: Store, run: Run, branch: Branch, view: BranchView, criteria: list[Criterion]
 ) -> Evidence:
     tested = None if branch.stale else branch.tested
     verdict = load(store, tested.verdict, Verdict) if tested else Verdict()
     failing = [failure.criterion for failure in verdict.failures]
-    changes = list(trees.diff(store, run.grounds.start, branch.tree))
-    added, removed = git.line_counts(store, changes)
-    modules = graph.changed(store, changes, branch.explains)
+    files, added, removed, modules = _measured(
+        store, run.grounds.start, branch.tree, branch.explains
+    )
     appraised = branch.passes and branch.appraised and branch.appraisal
     return Evidence(
         **msgspec.structs.asdict(view),
@@ -162,7 +173,7 @@ def _evidence(
         problem=verdict.problem,
         flaky=verdict.flaky,
         touched=verdict.touched,
-        files=trees.summarise(changes),
+        files=files,
         lines_added=added,
         lines_removed=removed,
         removed_names=[f"{module.path}: {name}" for module in modules for name in module.removed],

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import msgspec
 
 from ...actors.desk.errands import TryOut
-from ...actors.evidence.graph import Graph, graph
 from ...actors.kernel import documents
+from ...actors.kernel.instructions import Announce
 from ...actors.meetings.records import (
     MEETINGS,
     AddNote,
@@ -21,32 +21,21 @@ from ...actors.meetings.records import (
     Verb,
 )
 from ...actors.meetings.strategy import Strategy
-from ...actors.runs import scratch
 from ...actors.runs.messages import CallMeeting
 from ...actors.runs.records import RUNS, Run
-from ...actors.testing.records import load_suite
 from ...actors.tools.base import Result
-from ...storage import git, trees
+from ...actors.tools.toolbox import TOOLS
+from ...storage import git
 from ...storage.database import Txn
 from ...storage.errors import Error
 from ...storage.snapshots import SNAPSHOTS
 from .base import Caller, Operation
+from .comparing import changes_of
 from .evidence import MeetingView, meeting_view
+from .finding import find_meeting, open_snapshot
 from .paging import Page, Paged, page
 
 MAX_PROMPT = 20_000
-
-
-def find_meeting(caller: Caller, prefix: str) -> Meeting:
-    """A run's id stands for its latest meeting."""
-    with caller.store.read() as txn:
-        try:
-            return MEETINGS.find(txn, prefix, "meeting")
-        except Error:
-            runs = RUNS.values(txn, prefix.lower()) if prefix else []
-            if len(runs) != 1 or not runs[0].last_meeting:
-                raise
-            return MEETINGS.find(txn, runs[0].last_meeting, "meeting")
 
 
 class ListMeetings(Paged[Meeting], frozen=True, kw_only=True):
@@ -55,10 +44,21 @@ class ListMeetings(Paged[Meeting], frozen=True, kw_only=True):
     ROUTE = "GET /api/meetings"
     NEEDS = "view"
     open: bool = False  # Only the open ones.
+    run: str = ""
+    snapshot: str = ""  # Only those that had it before them.
 
     def perform(self, caller: Caller) -> Page[Meeting]:
+        node = open_snapshot(caller, self.snapshot) if self.snapshot else None
+        run = node.run or "none" if node else self.run and caller.run(self.run).id
         with caller.store.read() as txn:
             meetings = [m for m in MEETINGS.values(txn) if not self.open or m.closed is None]
+        meetings = [meeting for meeting in meetings if run in ("", meeting.run)]
+        if node:
+            meetings = [
+                m
+                for m in meetings
+                if node.id in documents.load(caller.store, m.materials, Run).tips
+            ]
         return Page(*page(self, meetings, lambda meeting: -meeting.opened))
 
 
@@ -90,39 +90,9 @@ class ShowDiff(Operation[Patch], frozen=True):
     target: str
 
     def perform(self, caller: Caller) -> Patch:
-        store, meeting = caller.store, find_meeting(caller, self.meeting)
-        run, target = documents.load(store, meeting.materials, Run), self.target.lower()
-        if target == "tests":
-            caller.reads("tests", run.id, run.grounds.suite)
-            changes = load_suite(store, run.grounds.suite).files
-        elif target.startswith("scratch/"):
-            ends = scratch.trees_of(store, meeting.id, run, target.removeprefix("scratch/"))
-            caller.reads("evidence", run.id, meeting.materials)
-            changes = list(trees.diff(store, *ends))
-        elif branch := run.branches.get(target):
-            caller.reads("code", run.id, branch.snapshot)
-            changes = list(trees.diff(store, run.grounds.start, branch.tree))
-        else:
-            raise Error(
-                f"There is no branch {target!r}.", f"Name tests, {', '.join(run.branches)}."
-            )
-        return Patch(target, git.patch(store, changes).decode(errors="replace"))
-
-
-class ShowGraph(Operation[Graph], frozen=True):
-    """Show the modules that a branch changes, their interfaces, and the imports around them."""
-
-    ROUTE = "GET /api/meetings/{meeting}/graph"
-    NEEDS = "view"
-    meeting: str
-    target: str
-
-    def perform(self, caller: Caller) -> Graph:
-        run = documents.load(caller.store, find_meeting(caller, self.meeting).materials, Run)
-        if not (branch := run.branches.get(self.target.lower())):
-            raise Error(f"There is no branch {self.target!r}.", f"Name {', '.join(run.branches)}.")
-        caller.reads("code", run.id, branch.snapshot)
-        return graph(caller.store, run.grounds.start, branch.tree, branch.explains)
+        target, meeting = self.target.lower(), find_meeting(caller, self.meeting)
+        changes = changes_of(caller, f"meetings/{meeting.id}/{target}")
+        return Patch(target, git.patch(caller.store, changes).decode(errors="replace"))
 
 
 class OpenMeeting(Operation[MeetingView], frozen=True):
@@ -179,7 +149,45 @@ class UseScratch(Operation[Result], frozen=True):
         meeting = find_meeting(caller, self.meeting)
         args = self.args if isinstance(self.args, str) else json.dumps(self.args)
         errand = TryOut(meeting.id, self.branch.lower(), self.name, args)
-        return caller.errand(errand, Result, meeting.run)
+        result = caller.errand(errand, Result, meeting.run)
+        if TOOLS[self.name].RIGHT != "read":
+            told = Announce(
+                "meeting.edited", "", {"meeting": meeting.id}, meeting.run, branch=errand.branch
+            )
+            caller.kernel.submit(caller.me, [told], f"{caller.key}:told")
+        return result
+
+
+class Presence(msgspec.Struct, frozen=True):
+    present: list[str]
+
+
+class ListPresent(Operation[Presence], frozen=True):
+    """List the people who are in a meeting now."""
+
+    ROUTE = "GET /api/meetings/{meeting}/presence"
+    NEEDS = "view"
+    meeting: str
+
+    def perform(self, caller: Caller) -> Presence:
+        return Presence(caller.runtime.presence.within(find_meeting(caller, self.meeting).id))
+
+
+class Attend(Operation[Presence], frozen=True):
+    """Be shown as present in a meeting for the next 90 seconds, or `leave` it."""
+
+    ROUTE = "POST /api/meetings/{meeting}/presence"
+    NEEDS = "view"
+    meeting: str
+    leave: bool = False
+
+    def perform(self, caller: Caller) -> Presence:
+        meeting, presence = find_meeting(caller, self.meeting), caller.runtime.presence
+        if presence.mark(meeting.id, caller.me.address, here=not self.leave):
+            event = "meeting.left" if self.leave else "meeting.joined"
+            told = Announce(event, caller.me.address, {"meeting": meeting.id}, meeting.run)
+            caller.kernel.submit(caller.me, [told])
+        return Presence(presence.within(meeting.id))
 
 
 class NoteInMeeting(Operation[Remark], frozen=True):

@@ -19,8 +19,8 @@ from ...storage.database import Txn
 from ...storage.errors import Denied, Error, NotFound
 from ..client import Message
 from .base import Caller, Operation, Wait
+from .finding import open_snapshot
 from .paging import Page
-from .snapshots import open_snapshot
 
 MAX_CONTENT = 16 << 20
 MAX_GROUPS = 1000

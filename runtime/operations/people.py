@@ -10,7 +10,7 @@ import msgspec
 from ...actors.kernel.cards import Card
 from ...actors.kernel.instructions import Announce, Delete, Put, Retire
 from ...actors.meetings.records import Matter
-from ...storage.errors import Conflict, Error, NotFound
+from ...storage.errors import Conflict, Denied, Error, NotFound
 from .. import identity
 from ..identity import HUMAN, USERS, Level, User
 from .base import Caller, Operation
@@ -124,3 +124,19 @@ class RemoveUser(Operation[User], frozen=True):
             changes += [] if address == identity.local_person() else [Retire(address)]
             caller.kernel.submit(caller.me, changes)
         return user
+
+
+class SignInLink(msgspec.Struct, frozen=True):
+    path: str  # After the service's URL.
+
+
+class MakeSignInLink(Operation[SignInLink], frozen=True):
+    """Make a link that signs one browser in as you, within five minutes."""
+
+    ROUTE = "POST /api/me/link"
+    NEEDS = "view"
+
+    def perform(self, caller: Caller) -> SignInLink:
+        if not caller.me.address.startswith(HUMAN):
+            raise Denied("Only a person can sign in.")
+        return SignInLink(f"/sign-in#{caller.runtime.passes.issue(caller.me.address)}")

@@ -1,5 +1,6 @@
 """Looking at runs: their state, their audit trail, and what is happening now."""
 
+from itertools import islice
 from typing import Annotated
 
 import msgspec
@@ -8,12 +9,12 @@ from ...actors.kernel import documents
 from ...actors.kernel.envelope import Body, Notice, topic_of
 from ...actors.kernel.instructions import Send
 from ...actors.kernel.kernel import trail
-from ...actors.kernel.records import Audit
+from ...actors.kernel.records import AUDIT, TRAIL, Audit
 from ...actors.kernel.seats import has_work
 from ...actors.runs.messages import MAX_STEER, Correct, Pause
 from ...actors.runs.records import RUNS, WORKING
 from ...actors.safety.approvals import waiting
-from ...storage.database import Txn
+from ...storage.database import Txn, numbered
 from ...storage.errors import Error, NotFound
 from .base import Caller, Operation, Wait
 from .paging import Page, Paged, page
@@ -166,3 +167,26 @@ class Follow(Operation[Progress], frozen=True):
             settled = look(txn)
             view = run_view(txn, caller.kernel, RUNS.find(txn, id, "run"))
         return Progress(view, notices if news else [], cursor, settled)
+
+
+class ReadTrail(Paged[Audit], frozen=True, kw_only=True):
+    """Read a run's messages, refusals and events, newest first. Reads are left out."""
+
+    ROUTE = "GET /api/runs/{run}/trail"
+    NEEDS = "view"
+    run: str
+    branch: str = ""
+
+    def perform(self, caller: Caller) -> Page[Audit]:
+        run, branch = caller.run(self.run).id, self.branch.lower()
+        before = numbered(max(int(self.start), 0)) if self.start is not None else ""
+
+        def fits(audit: Audit) -> bool:
+            ends = (audit.sender, audit.recipient)
+            own = branch in ("", audit.branch) or any(e.endswith(f"/{run}/{branch}") for e in ends)
+            return own and audit.outcome != "read"
+
+        with caller.store.read() as txn:
+            audits = (AUDIT.get(txn, numbered(n)) for n in TRAIL.backwards(txn, f"{run}|", before))
+            found = list(islice((a for a in audits if a and fits(a)), self.limit + 1))
+        return Page(found[: self.limit], str(found[-2].number) if len(found) > self.limit else None)

@@ -4,32 +4,17 @@ from typing import Annotated
 
 import msgspec
 
-from ...actors.agents.messages import ACTIVITY
 from ...actors.desk.errands import CheckedOut, Checkout, Take, Taken
 from ...storage import contexts, git, snapshots, trees
 from ...storage.contexts import Message
 from ...storage.database import Txn
-from ...storage.errors import NotFound
 from ...storage.snapshots import SNAPSHOTS, Snapshot
 from ...storage.store import Store
 from ...storage.text import shown
 from .base import Caller, Operation
+from .finding import area_of, find_activity, open_snapshot
 from .paging import Page, Paged, page
 from .views import BranchView, run_view
-
-
-def area_of(snapshot: Snapshot) -> str:
-    if not snapshot.run:
-        return "snapshots"
-    by_author = {"tester": "tests", "pm": "spec", "coder": "code"}
-    return by_author.get(snapshot.author.partition("/")[0], "start")
-
-
-def open_snapshot(caller: Caller, prefix: str) -> Snapshot:
-    with caller.store.read() as txn:
-        snapshot = SNAPSHOTS.find(txn, prefix, "snapshot")
-    caller.reads(area_of(snapshot), snapshot.run, snapshot.id)
-    return snapshot
 
 
 class TakeSnapshot(Operation[Taken], frozen=True):
@@ -195,8 +180,7 @@ class ShowTree(Operation[SnapshotTree], frozen=True):
     def perform(self, caller: Caller) -> SnapshotTree:
         run = caller.run(self.run)
         with caller.store.read() as txn:
-            holders = (run.pm, run.tester, *run.branches.values())
-            nodes = snapshots.tree(txn, {run.accepted, *(holder.snapshot for holder in holders)})
+            nodes = snapshots.tree(txn, run.tips)
             return SnapshotTree(run.id, nodes, run_view(txn, caller.kernel, run).branches)
 
 
@@ -217,12 +201,7 @@ class ShowWork(Operation[Work], frozen=True):
 
     def perform(self, caller: Caller) -> Work:
         run, store = caller.run(self.run), caller.store
-        role, _, name = self.agent.lower().replace(f"/{run.id}", "").partition("/")
-        with store.read() as txn:
-            last = ACTIVITY.get(txn, f"{run.id}|{run.address(role, name)}")
-        if not last:
-            raise NotFound(f"No agent {self.agent!r} has worked in run {run.id}.")
-        caller.reads("evidence", run.id, last.context)
+        last = find_activity(caller, run.id, self.agent)
         changes = list(trees.diff(store, run.grounds.start, last.tree))
         patch = git.patch(store, changes).decode(errors="replace")
         return Work(last.address, trees.summarise(changes), patch, _said(store, last.context))

@@ -1,6 +1,8 @@
 """Starting a run, and taking one up again."""
 
 import fnmatch
+import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
@@ -26,7 +28,7 @@ from ...storage.errors import Error
 from ...storage.scan import Skipped, scan
 from ...storage.snapshots import snapshot_id
 from ...storage.text import headline, shown
-from .. import cards, settings
+from .. import cards, settings, toml
 from ..settings import Choices, Plugin
 from .base import Caller, Operation
 from .meetings import MAX_PROMPT
@@ -187,6 +189,40 @@ class StartRun(Operation[Started], frozen=True):
         return Started(
             run, setup.model, setup.sandbox.enabled, bool(caller.runtime.url), found.skipped
         )
+
+
+class Demo(msgspec.Struct, frozen=True):
+    run: str
+    dir: str
+    requirement: str
+
+
+class StartDemo(Operation[Demo], frozen=True):
+    """Start a run on the bundled example, with replayed replies."""
+
+    ROUTE = "POST /api/demo"
+    NEEDS = "manage"
+    WAKES = True
+    dir: Annotated[str, msgspec.Meta(description="Where to put it, or an edited one.")] = ""
+    sandbox: Annotated[bool, msgspec.Meta(description="Use one, if there is one.")] = False
+
+    def perform(self, caller: Caller) -> Demo:
+        place = caller.folder(self.dir or tempfile.mkdtemp(prefix="folkmoot-demo-"), exists=False)
+        if not (place / "replies.jsonl").exists():
+            if place.exists() and any(place.iterdir()):
+                raise Error(f"{place} is not empty, and holds no example.")
+            shutil.copytree(
+                cards.CONFIGS / "demo",
+                place,
+                ignore=shutil.ignore_patterns("__pycache__"),
+                copy_function=shutil.copyfile,
+                dirs_exist_ok=True,
+            )
+        enabled = self.sandbox and not sandbox.unavailable()
+        flags = {"model": f"replay:{place / 'replies.jsonl'}", "sandbox": {"enabled": enabled}}
+        requirement = toml.read_text(place / "requirement.md")
+        start = StartRun(requirement, str(place / "repo"), choices=Choices(flags, files=False))
+        return Demo(start.perform(caller).run, str(place), requirement)
 
 
 class ResumeRun(Operation[Started], frozen=True):

@@ -1,5 +1,7 @@
 """A run as people see it."""
 
+from collections import defaultdict
+
 import msgspec
 from msgspec.structs import replace
 
@@ -95,12 +97,19 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     approvals: list[Request]  # Those that wait.
     strategy: Strategy
     accepted: str | None
+    sandboxed: bool
     usage: Usage
     checks: list[str]  # What the runtime itself is doing.
 
 
-def branch_view(branch: Branch, activities: list[Activity]) -> BranchView:
-    own = (a.usage for a in activities if a.branch == branch.id)
+def branch_views(run: Run, activities: list[Activity]) -> list[BranchView]:
+    spent = defaultdict[str, Usage](Usage)
+    for activity in activities:
+        spent[activity.branch] += activity.usage
+    return [_branch_view(branch, spent[branch.id]) for branch in run.branches.values()]
+
+
+def _branch_view(branch: Branch, usage: Usage) -> BranchView:
     return BranchView(
         id=branch.id,
         state=branch.state,
@@ -116,7 +125,7 @@ def branch_view(branch: Branch, activities: list[Activity]) -> BranchView:
         reason="" if branch.live else branch.reason,
         suggestion="" if branch.live else branch.suggestion,
         rounds=branch.rounds,
-        usage=sum(own, Usage()),
+        usage=usage,
     )
 
 
@@ -143,7 +152,7 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
         run=run.id,
         state=run.state,
         meeting=run.meeting or None,
-        branches=[branch_view(branch, activities) for branch in run.branches.values()],
+        branches=branch_views(run, activities),
         agents=agents,
         title=run.title,
         repo=run.setup.origin or run.setup.repo,
@@ -159,6 +168,7 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
         approvals=waiting(txn, run.id),
         strategy=Strategy.of(run.setup),
         accepted=run.accepted or None,
+        sandboxed=run.setup.sandbox.enabled,
         usage=sum((activity.usage for activity in activities), Usage()),
         checks=[label + progress[who] for who, label in checkers.items() if who in progress],
     )

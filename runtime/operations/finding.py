@@ -1,0 +1,45 @@
+"""Finding what a caller names by a shortened id."""
+
+from ...actors.agents.messages import ACTIVITY, Activity
+from ...actors.meetings.records import MEETINGS, Meeting
+from ...actors.runs.records import RUNS
+from ...storage.errors import Error, NotFound
+from ...storage.snapshots import SNAPSHOTS, Snapshot
+from .base import Caller
+
+
+def find_meeting(caller: Caller, prefix: str) -> Meeting:
+    """A run's id stands for its latest meeting."""
+    with caller.store.read() as txn:
+        try:
+            return MEETINGS.find(txn, prefix, "meeting")
+        except Error:
+            runs = RUNS.values(txn, prefix.lower()) if prefix else []
+            if len(runs) != 1 or not runs[0].last_meeting:
+                raise
+            return MEETINGS.find(txn, runs[0].last_meeting, "meeting")
+
+
+def area_of(snapshot: Snapshot) -> str:
+    if not snapshot.run:
+        return "snapshots"
+    by_author = {"tester": "tests", "pm": "spec", "coder": "code"}
+    return by_author.get(snapshot.author.partition("/")[0], "start")
+
+
+def open_snapshot(caller: Caller, prefix: str) -> Snapshot:
+    with caller.store.read() as txn:
+        snapshot = SNAPSHOTS.find(txn, prefix, "snapshot")
+    caller.reads(area_of(snapshot), snapshot.run, snapshot.id)
+    return snapshot
+
+
+def find_activity(caller: Caller, prefix: str, agent: str) -> Activity:
+    run = caller.run(prefix)
+    role, _, name = agent.lower().replace(f"/{run.id}", "").partition("/")
+    with caller.store.read() as txn:
+        last = ACTIVITY.get(txn, f"{run.id}|{run.address(role, name)}")
+    if not last:
+        raise NotFound(f"No agent {agent!r} has worked in run {run.id}.")
+    caller.reads("evidence", run.id, last.context)
+    return last

@@ -1,0 +1,25 @@
+"""Who is looking at which meeting. It is held in memory alone, and lapses."""
+
+import threading
+import time
+
+STAY = 90  # A browser lets a tab in the background run its timers once a minute.
+
+
+class Presence:
+    def __init__(self) -> None:
+        self._until: dict[tuple[str, str], float] = {}
+        self._lock = threading.Lock()
+
+    def within(self, meeting: str) -> list[str]:
+        with self._lock:
+            now = time.monotonic()
+            self._until = {key: until for key, until in self._until.items() if until > now}
+            return sorted(person for place, person in self._until if place == meeting)
+
+    def mark(self, meeting: str, person: str, *, here: bool) -> bool:
+        """Whether that is news."""
+        was = person in self.within(meeting)
+        with self._lock:
+            self._until[meeting, person] = time.monotonic() + STAY if here else 0
+        return was != here
