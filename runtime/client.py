@@ -60,10 +60,10 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def get(self, path: str, **query: Any) -> Any:
+    def get(self, path: str, /, **query: Any) -> Any:
         return self.request("GET", path, query)
 
-    def post(self, path: str, **fields: Any) -> Any:
+    def post(self, path: str, /, **fields: Any) -> Any:
         return self.request("POST", path, fields)
 
     def request(self, method: str, path: str, fields: Mapping[str, Any] | None = None) -> Any:

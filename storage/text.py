@@ -1,9 +1,18 @@
 """Text that is safe to store and small enough to pass on."""
 
+import re
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
 
 def clean(text: str) -> str:
     """`text` with lone surrogates, which no encoder accepts, written as escapes."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def visible(text: str) -> str:
+    """With control characters written out, and those that reorder what a reader sees."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], clean(text).replace("\r\n", "\n"))
 
 
 def shown(path: bytes) -> str:

@@ -91,7 +91,7 @@ class Agent:
     def cancel(self, name: str) -> None:
         self._turn.remind(name, None)
 
-    def get(self, path: str, **query: str | int | bool) -> Any:
+    def get(self, path: str, /, **query: str | int | bool) -> Any:
         """What the HTTP API answers to `GET path`, under this agent's card."""
         return self._turn.get(path, query)
 

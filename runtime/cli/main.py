@@ -24,6 +24,7 @@ COMMANDS = {
     "snapshot": ("snapshot", "Use the snapshot store, on any directory."),
     "tool": ("folders", "Use an agent's tool yourself."),
     "serve": ("serving", "Run the service: HTTP API, plugins, hooks and metrics."),
+    "ui": ("ui", "Open the web page, signed in."),
     "agent": ("agents", "List, attach and detach agents, and swap their cards."),
     "send": ("agents", "Send a message through the router."),
     "inbox": ("agents", "Read the messages that were sent to you."),

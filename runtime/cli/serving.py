@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from typing import Any, get_args
 
 import click
@@ -42,14 +43,32 @@ def _take_home(terminal: Terminal) -> Owner:
 @command
 def serve(terminal: Terminal, host: str | None, port: int | None, **chosen: Any) -> None:
     """Run the service until SIGTERM or Ctrl-C. It takes up every run that has work left."""
+
+    def ready(url: str, token: str | None) -> None:
+        lines = [f"Serving {terminal.link.home} at {url}", "To open its page: folkmoot ui"]
+        lines += [f"Your token, shown this once: {token}"] if token else []
+        terminal.result({"url": url, "token": token}, *map(plain, lines))
+
+    logs.to_standard_error()
+    run_service(terminal, host, port, chosen, ready)
+
+
+def run_service(
+    terminal: Terminal,
+    host: str | None,
+    port: int | None,
+    chosen: dict[str, Any],
+    ready: Callable[[str, str | None], None],
+) -> None:
+    """`ready` gets the URL, and the owner's token if it is new."""
     import prometheus_client
 
     from ..http import server
     from ..http.guard import Guard
+    from ..http.sessions import Sessions
     from ..metrics import Metrics
 
     terminal.remote = None
-    logs.to_standard_error()
     defaults = choices_from(terminal, **chosen)
     given = {"host": host, "port": port}
     defaults.flags["service"] = {name: value for name, value in given.items() if value is not None}
@@ -74,14 +93,12 @@ def serve(terminal: Terminal, host: str | None, port: int | None, **chosen: Any)
     runtime.host()
     recovered = runtime.recover()
 
-    def ready() -> None:
+    def listening() -> None:
         log.info("serving", extra={"facts": {"url": url, "recovered": recovered}})
-        lines = [f"Serving {runtime.home} at {url}"]
-        lines += [f"Your token, shown this once: {made}"] if made else []
-        terminal.result({"url": url, "token": made}, *map(plain, lines))
+        ready(url, made)
 
-    guard = Guard(runtime, settings, metrics, me, token)
-    server.serve(runtime, guard, metrics, settings.service.heartbeat, listener, ready)
+    guard = Guard(Sessions(runtime, me, token), settings, metrics)
+    server.serve(runtime, guard, metrics, settings.service.heartbeat, listener, listening)
     terminal.link.close(
         lambda: log.info("Letting the steps in flight finish"), settings.service.grace
     )

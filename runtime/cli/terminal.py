@@ -4,7 +4,6 @@ import functools
 import json
 import logging
 import os
-import re
 import socket
 import sys
 from collections.abc import Callable, Iterator
@@ -20,7 +19,7 @@ from rich.text import Text
 
 from ...storage import git
 from ...storage.errors import Error, explain
-from ...storage.text import clean
+from ...storage.text import clean, visible
 from .. import settings
 from ..operations.base import Operation
 from ..operations.paging import Paged
@@ -32,13 +31,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 INTERRUPTED = 130
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def plain(text: object, style: str = "") -> Text:
     """Anyone's text as text: no markup, and control characters written out."""
-    said = clean(str(text)).replace("\r\n", "\n")
-    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], said), style)
+    return Text(visible(str(text)), style)
 
 
 class Terminal:

@@ -18,9 +18,10 @@ from ..assembly import Runtime
 from ..metrics import Metrics
 from ..operations.base import Caller
 from ..operations.catalog import OPERATIONS, Kind, route_of
-from . import errors, openapi, reading
+from ..web.visit import View
+from . import errors, openapi, pages, reading
 from .errors import as_json
-from .guard import Guard
+from .guard import SIGN_IN, Guard, wants_page
 from .reading import Incoming
 from .streams import Streams
 
@@ -56,7 +57,14 @@ class Api:
             "/openapi.json": self._describe,
             "/api/events": self._events,
             "/api/inbox/stream": self._inbox,
+            "/static/{digest}/{name}": self._asset,
+            SIGN_IN: self._sign_in_page,
         }
+        others |= {path: functools.partial(self._page, view) for path, view in pages.VIEWS.items()}
+        handlers += [
+            _handler("POST", SIGN_IN, self._sign_in),
+            _handler("POST", "/sign-out", self._sign_out),
+        ]
         return Litestar(
             handlers + [_handler("GET", path, handle) for path, handle in others.items()],
             exception_handlers={Exception: _failed},
@@ -73,6 +81,22 @@ class Api:
         key = request.headers.get("idempotency-key", "") if request.method == "POST" else ""
         runtime, me = self._runtime, request.user
         return await self._in_thread(lambda: as_json(reading.perform(runtime, me, operation, key)))
+
+    async def _page(self, view: View, request: Incoming) -> Response[Any]:
+        return await self._in_thread(lambda: pages.visited(self._runtime, view, request))
+
+    async def _asset(self, request: Incoming) -> Response[Any]:
+        return pages.asset(request)
+
+    async def _sign_in_page(self, _: Incoming) -> Response[Any]:
+        return await self._in_thread(pages.sign_in_page)
+
+    async def _sign_in(self, request: Incoming) -> Response[Any]:
+        fields = await reading.fields_of(request)
+        return await self._in_thread(lambda: pages.sign_in(self._guard.sessions, request, fields))
+
+    async def _sign_out(self, request: Incoming) -> Response[Any]:
+        return await self._in_thread(lambda: pages.sign_out(self._guard.sessions, request))
 
     async def _health(self, _: Incoming) -> Response[Any]:
         if fault := self._runtime.kernel.fault:
@@ -108,11 +132,11 @@ class Api:
 
     def _still(self, request: Incoming) -> Callable[[], bool]:
         """A stream ends when its token is revoked or its card changes."""
-        return lambda: self._guard.identify(request.headers["authorization"]) == request.user
+        return lambda: self._guard.sessions.identify(request.headers) == request.user
 
 
-def _failed(_: Incoming, error: Exception) -> Response[Any]:
-    return errors.answer(error)
+def _failed(request: Incoming, error: Exception) -> Response[Any]:
+    return pages.failed(error) if wants_page(request) else errors.answer(error)
 
 
 def _stream(chunks: AsyncIterator[bytes]) -> Response[Any]:

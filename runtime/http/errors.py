@@ -43,6 +43,10 @@ def as_json(
 
 
 def answer(error: Exception) -> Response[Any]:
+    return as_json(*described(error))
+
+
+def described(error: Exception) -> tuple[Problem, int, dict[str, str]]:
     headers: dict[str, str] = {}
     if isinstance(error, HTTPException) and error.status_code < 500:
         code = next((c for c, status in STATUSES.items() if status == error.status_code), "invalid")
@@ -54,4 +58,4 @@ def answer(error: Exception) -> Response[Any]:
         log.error("A request failed", exc_info=error)
         error = coded("fault", "This is a fault in Folkmoot.", "The service's log has the cause.")
     problem = Problem(error.code, clip(clean(error.message), 4000), clean(error.hint))
-    return as_json(problem, STATUSES.get(error.code, 400), headers | HEADERS.get(error.code, {}))
+    return problem, STATUSES.get(error.code, 400), headers | HEADERS.get(error.code, {})

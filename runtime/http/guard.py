@@ -1,30 +1,37 @@
-"""What every request passes before any route: Host, Origin, token and rate."""
+"""What every request passes before any route: Host, Origin, token or cookie, and rate."""
 
-import hmac
 import logging
 import re
 import time
 from collections import Counter
 from typing import Any, cast
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
-from litestar import Request
+from litestar import Request, Response
 from litestar.types import ASGIApp, HTTPScope, Message, Receive, Scope, Send
 
-from ...actors.kernel.records import Registration
 from ...actors.kernel.supervision import Bucket
 from ...storage.errors import Denied, Error, coded
-from .. import identity
-from ..assembly import Runtime
 from ..metrics import Metrics
 from ..settings import Settings
 from . import errors
+from .sessions import Sessions
 
 log = logging.getLogger(__name__)
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 AT_ONCE = 100  # Requests and streams that one caller may have open.
 MAX_CALLERS = 10_000
-ALWAYS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
+SIGN_IN = "/sign-in"
+# Unless an answer has its own.
+ALWAYS = {
+    b"x-content-type-options": b"nosniff",
+    b"cache-control": b"no-store",
+    b"referrer-policy": b"same-origin",
+    b"cross-origin-resource-policy": b"same-origin",
+    b"content-security-policy": b"default-src 'none'; script-src 'self'; style-src 'self'; "
+    b"img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    b"frame-ancestors 'none'",
+}
 
 
 def host_of(text: str) -> str:
@@ -37,37 +44,41 @@ def host_of(text: str) -> str:
         return ""
 
 
-class Guard:
-    """Runs in the event loop. `owner_token` is one from the environment, which is never stored."""
+def wants_page(request: Request[Any, Any, Any]) -> bool:
+    is_api = request.scope["path"].startswith("/api/")
+    return (
+        request.method == "GET" and not is_api and "text/html" in request.headers.get("accept", "")
+    )
 
-    def __init__(
-        self,
-        runtime: Runtime,
-        settings: Settings,
-        metrics: Metrics,
-        owner: Registration,
-        owner_token: str,
-    ) -> None:
-        self._store = runtime.store
+
+def _refusal(request: Request[Any, Any, Any], error: Error) -> Response[Any]:
+    if error.code != "unauthenticated" or not wants_page(request):
+        return errors.answer(error)
+    query = request.scope["query_string"].decode("latin-1")
+    back = quote(request.scope["path"] + f"?{query}" * bool(query))
+    return Response(b"", status_code=303, headers={"Location": f"{SIGN_IN}?next={back}"})
+
+
+def _check_own_page(scope: HTTPScope, headers: dict[str, str]) -> None:
+    """A browser sends the cookie from other pages too, such as those on another port."""
+    foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
+    by_link = headers.get("sec-fetch-dest") == "document" and not scope["path"].startswith("/api/")
+    if (foreign and not by_link) or (scope["method"] != "GET" and "origin" not in headers):
+        raise Denied("The cookie counts only from this service's own pages.", "Send a token.")
+
+
+class Guard:
+    """Runs in the event loop."""
+
+    def __init__(self, sessions: Sessions, settings: Settings, metrics: Metrics) -> None:
+        self.sessions = sessions
         self._metrics = metrics
-        self._owner, self._owner_token = owner, owner_token.encode()
         self._rate = settings.service.rate
-        self._public = {"/healthz"} if settings.service.metrics_token else {"/healthz", "/metrics"}
+        self._public = {"/healthz", SIGN_IN, *["/metrics"] * (not settings.service.metrics_token)}
         named = map(host_of, (settings.service.host, *settings.allowed_hosts))
         self._hosts = {*LOOPBACK, *named} - {""}
         self._buckets: dict[str, Bucket] = {}
         self._open = Counter[str]()
-
-    def identify(self, authorization: str) -> Registration | None:
-        scheme, _, token = authorization.partition(" ")
-        if scheme.lower() != "bearer" or not (token := token.strip()):
-            return None
-        if self._owner_token and hmac.compare_digest(token.encode(), self._owner_token):
-            return self._owner
-        with self._store.read() as txn:
-            found = identity.holder(txn, token)
-        replaced = self._owner_token and found and found.address == self._owner.address
-        return None if replaced else found
 
     def around(self, app: ASGIApp) -> ASGIApp:
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
@@ -76,13 +87,16 @@ class Guard:
             async def sending(message: Message) -> None:
                 nonlocal status
                 if message["type"] == "http.response.start":
-                    status, message["headers"] = message["status"], [*message["headers"], *ALWAYS]
+                    status, own = message["status"], [*message["headers"]]
+                    named = {name.lower() for name, _ in own}
+                    message["headers"] = own + [h for h in ALWAYS.items() if h[0] not in named]
                 await send(message)
 
             try:
                 who = self._admit(scope)
             except Error as error:
-                refusal = cast(Any, errors.answer(error)).to_asgi_response(None, Request(scope))
+                request = Request[Any, Any, Any](scope)
+                refusal = cast(Any, _refusal(request, error)).to_asgi_response(None, request)
                 await refusal(scope, receive, sending)
             else:
                 self._open[who] += 1
@@ -108,11 +122,13 @@ class Guard:
             raise Denied(f"This service is not {host[:100]!r}.", "Add that to allowed_hosts.")
         if origin is not None and origin.lower().partition("://")[2] != host.lower():
             raise Denied(f"Requests from the pages of {origin[:100]!r} are refused.")
-        me = self.identify(headers.get("authorization", ""))
+        me = self.sessions.identify(headers)
+        if me and "authorization" not in headers:
+            _check_own_page(cast(HTTPScope, scope), headers)
         who = me.address if me else (scope["client"] or ("",))[0]
         if len(self._buckets) > MAX_CALLERS:
             self._buckets.clear()
-        public = scope["path"] in self._public
+        public = scope["path"] in self._public or scope["path"].startswith("/static/")
         bucket = self._buckets.setdefault(f"{who} {public}", Bucket())
         if bucket.delay(self._rate, time.monotonic()) or self._open[who] >= AT_ONCE:
             limits = f"{self._rate} requests a second, and {AT_ONCE} at once"

@@ -24,12 +24,16 @@ Incoming = Request[Registration, Any, Any]
 async def operation_of(request: Incoming, kind: Kind) -> Operation[Any]:
     if request.method != "POST":
         return build(kind, {**request.query_params, **request.path_params}, strict=False)
+    return build(kind, await fields_of(request) | request.path_params, strict=True)
+
+
+async def fields_of(request: Incoming) -> dict[str, Any]:
     if request.query_params:
         raise Error("A POST takes its fields as a JSON body, and no query.")
     body = await _body(request)
     if (body or request.content_type[0]) and request.content_type[0] != "application/json":
         raise coded("not_json", "A body must be JSON.", "Send `Content-Type: application/json`.")
-    return build(kind, _fields(body or b"{}") | request.path_params, strict=True)
+    return _fields(body or b"{}")
 
 
 async def _body(request: Incoming) -> bytes:

@@ -25,11 +25,12 @@ class ListApprovals(Paged[Request], frozen=True, kw_only=True):
     ROUTE = "GET /api/approvals"
     NEEDS = "view"
     all: bool = False
+    newest: bool = False  # Newest first.
 
     def perform(self, caller: Caller) -> Page[Request]:
         with caller.store.read() as txn:
             found = REQUESTS.values(txn) if self.all else approvals.waiting(txn)
-        return Page(*page(self, found, lambda request: request.time))
+        return Page(*page(self, found, lambda r: -r.time if self.newest else r.time))
 
 
 class Answered(msgspec.Struct, frozen=True):

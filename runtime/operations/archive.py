@@ -31,6 +31,7 @@ class SearchArchive(Paged[Entry], frozen=True, kw_only=True):
     kind: EntryKind | Literal[""] = ""
     since: Time = 0
     until: Time = 0
+    newest: bool = False  # With no text, newest first.
 
     def perform(self, caller: Caller) -> Page[Entry]:
         run, start = self.run and caller.run(self.run).id, max(int(self.start or 0), 0)
@@ -51,7 +52,10 @@ class SearchArchive(Paged[Entry], frozen=True, kw_only=True):
             found = search.archived(caller.store, home, self.text, fits, end + 1, every=True)
         else:
             with caller.store.read() as txn:
-                found = list(islice((e for _, e in ARCHIVE.items(txn) if fits(e)), end + 1))
+                entries = (
+                    ARCHIVE.backwards(txn) if self.newest else (e for _, e in ARCHIVE.items(txn))
+                )
+                found = list(islice(filter(fits, entries), end + 1))
         return Page(found[start:end], str(end) if len(found) > end else None)
 
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import msgspec
 
-from ...actors.kernel import documents
+from ...actors.agents.reports import Spec
+from ...actors.kernel.documents import load
 from ...actors.kernel.envelope import Body, Notice, topic_of
 from ...actors.kernel.instructions import Send
 from ...actors.kernel.kernel import trail
@@ -21,15 +22,21 @@ from .paging import Page, Paged, page
 from .views import RunView, VersionView, run_view, version_view
 
 
-class ListRuns(Paged[RunView], frozen=True):
+class ListRuns(Paged[RunView], frozen=True, kw_only=True):
     """List the runs, newest first."""
 
     ROUTE = "GET /api/runs"
     NEEDS = "view"
+    waiting: bool = False  # Only those that have a meeting open, or are paused.
 
     def perform(self, caller: Caller) -> Page[RunView]:
         with caller.store.read() as txn:
-            runs, following = page(self, RUNS.values(txn), lambda run: -run.created)
+            found = (
+                r
+                for r in RUNS.values(txn)
+                if not self.waiting or r.meeting or r.state == "checkpoint"
+            )
+            runs, following = page(self, found, lambda run: -run.created)
             return Page([run_view(txn, caller.kernel, run) for run in runs], following)
 
 
@@ -49,6 +56,7 @@ class SpecText(msgspec.Struct, frozen=True):
     spec: str
     version: int
     versions: list[VersionView]  # The whole chain.
+    fields: Spec
 
 
 class ShowSpec(Operation[SpecText], frozen=True):
@@ -66,7 +74,8 @@ class ShowSpec(Operation[SpecText], frozen=True):
             raise NotFound(f"Run {run.id} has no such spec yet.")
         caller.reads("spec", run.id, spec.text)
         versions = [version_view(caller.store, version) for version in run.versions]
-        return SpecText(documents.load(caller.store, spec.text, str), asked[-1].number, versions)
+        text, fields = load(caller.store, spec.text, str), load(caller.store, spec.spec, Spec)
+        return SpecText(text, asked[-1].number, versions, fields)
 
 
 class PauseRun(Operation[RunView], frozen=True):
@@ -176,6 +185,7 @@ class ReadTrail(Paged[Audit], frozen=True, kw_only=True):
     NEEDS = "view"
     run: str
     branch: str = ""
+    until: Annotated[float, msgspec.Meta(ge=0, description="Seconds since 1970.")] = 0
 
     def perform(self, caller: Caller) -> Page[Audit]:
         run, branch = caller.run(self.run).id, self.branch.lower()
@@ -184,7 +194,7 @@ class ReadTrail(Paged[Audit], frozen=True, kw_only=True):
         def fits(audit: Audit) -> bool:
             ends = (audit.sender, audit.recipient)
             own = branch in ("", audit.branch) or any(e.endswith(f"/{run}/{branch}") for e in ends)
-            return own and audit.outcome != "read"
+            return own and audit.outcome != "read" and audit.time <= (self.until or audit.time)
 
         with caller.store.read() as txn:
             audits = (AUDIT.get(txn, numbered(n)) for n in TRAIL.backwards(txn, f"{run}|", before))

@@ -14,7 +14,7 @@ from ...storage.text import shown
 from .base import Caller, Operation
 from .finding import area_of, find_activity, open_snapshot
 from .paging import Page, Paged, page
-from .views import BranchView, run_view
+from .views import BranchView, RunView, VersionView, run_view, version_view
 
 
 class TakeSnapshot(Operation[Taken], frozen=True):
@@ -86,10 +86,12 @@ def _said(store: Store, context: str, earlier: str = "") -> list[Message]:
     return [msgspec.structs.replace(message, reasoning="") for message in said]
 
 
-def _steps(store: Store, txn: Txn, end: Snapshot, after: Snapshot | None = None) -> list[Step]:
+def _steps(
+    store: Store, txn: Txn, end: Snapshot, after: Snapshot | None = None, last: int = 0
+) -> list[Step]:
     shared = {node.id for node in snapshots.lineage(txn, after.id)} if after else set[str]()
     steps: list[Step] = []
-    for node in (node for node in snapshots.lineage(txn, end.id) if node.id not in shared):
+    for node in [node for node in snapshots.lineage(txn, end.id) if node.id not in shared][-last:]:
         before = snapshots.get(txn, node.parent) if node.parent else node
         messages = _said(store, node.context, before.context)
         steps.append(
@@ -108,11 +110,12 @@ class TraceSnapshot(Operation[Trace], frozen=True):
     ROUTE = "GET /api/snapshots/{snapshot}/trace"
     NEEDS = "view"
     snapshot: str
+    last: Annotated[int, msgspec.Meta(ge=0, le=10**9, description="Only so many steps.")] = 0
 
     def perform(self, caller: Caller) -> Trace:
         snapshot = open_snapshot(caller, self.snapshot)
         with caller.store.read() as txn:
-            return Trace(_steps(caller.store, txn, snapshot))
+            return Trace(_steps(caller.store, txn, snapshot, last=self.last))
 
 
 class SideChain(Operation[Page[Snapshot]], frozen=True):
@@ -168,6 +171,8 @@ class SnapshotTree(msgspec.Struct, frozen=True):
     run: str
     nodes: list[Snapshot]  # Oldest first.
     branches: list[BranchView]
+    versions: list[VersionView]
+    view: RunView
 
 
 class ShowTree(Operation[SnapshotTree], frozen=True):
@@ -181,12 +186,15 @@ class ShowTree(Operation[SnapshotTree], frozen=True):
         run = caller.run(self.run)
         with caller.store.read() as txn:
             nodes = snapshots.tree(txn, run.tips)
-            return SnapshotTree(run.id, nodes, run_view(txn, caller.kernel, run).branches)
+            view = run_view(txn, caller.kernel, run)
+        versions = [version_view(caller.store, version) for version in run.versions]
+        return SnapshotTree(run.id, nodes, view.branches, versions, view)
 
 
 class Work(msgspec.Struct, frozen=True):
     agent: str
     files: trees.Summary  # From the starting snapshot.
+    tree: str  # It changes whenever a file does.
     patch: str
     messages: list[Message]
 
@@ -204,4 +212,6 @@ class ShowWork(Operation[Work], frozen=True):
         last = find_activity(caller, run.id, self.agent)
         changes = list(trees.diff(store, run.grounds.start, last.tree))
         patch = git.patch(store, changes).decode(errors="replace")
-        return Work(last.address, trees.summarise(changes), patch, _said(store, last.context))
+        return Work(
+            last.address, trees.summarise(changes), last.tree, patch, _said(store, last.context)
+        )

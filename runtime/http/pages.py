@@ -1,0 +1,75 @@
+"""The workbench over HTTP: its pages, its static files, and signing in and out."""
+
+from pathlib import PurePath
+from typing import Any
+
+from litestar import Response
+
+from ...actors.kernel.ledger import new_id
+from ...storage.errors import Error, NotFound, coded
+from ..assembly import Runtime
+from ..operations.base import Caller
+from ..web import meetings, rendering, runs, service, snapshots
+from ..web.visit import VIEWS, View, Visit
+from . import errors, sessions
+from .errors import as_json
+from .reading import Incoming
+from .sessions import Sessions
+
+__all__ = ["VIEWS", "asset", "failed", "sign_in", "sign_in_page", "sign_out", "visited"]
+_REGISTERED = (meetings, runs, service, snapshots)
+# With no name given, a browser takes the last part of the path.
+DOWNLOAD = {"Content-Disposition": "attachment", "Content-Security-Policy": "sandbox"}
+
+
+def _html(text: str, status: int = 200) -> Response[Any]:
+    return Response(text.encode(errors="replace"), status_code=status, media_type="text/html")
+
+
+def visited(runtime: Runtime, view: View, request: Incoming) -> Response[Any]:
+    """In a worker thread."""
+    caller = Caller(runtime, request.user, new_id())
+    caller.require("view", "A page")
+    visit = Visit(caller, request.scope["path"], dict(request.query_params.items()))
+    if isinstance(content := view(visit, **request.path_params), bytes):
+        return Response(content, media_type="application/octet-stream", headers=DOWNLOAD)
+    return _html(content)
+
+
+def failed(error: Exception) -> Response[Any]:
+    problem, status, _ = errors.described(error)
+    return _html(rendering.render("error", problem=problem, status=status), status)
+
+
+def asset(request: Incoming) -> Response[Any]:
+    path = request.scope["path"]
+    if path not in rendering.assets():
+        raise NotFound("There is no such file.", "Load the page again.")
+    kept = {"Cache-Control": "max-age=31536000, immutable"}
+    media = rendering.MEDIA[PurePath(path).suffix]
+    return Response(rendering.assets()[path], media_type=media, headers=kept)
+
+
+def sign_in_page() -> Response[Any]:
+    return _html(rendering.render("sign-in"))
+
+
+def sign_in(held: Sessions, request: Incoming, fields: dict[str, Any]) -> Response[Any]:
+    if not isinstance(secret := fields.get("secret"), str):
+        raise Error("Give a token as `secret`.")
+    if not (cookie := held.begin(secret.strip())):
+        hint = "A link works once, for five minutes. `folkmoot ui` makes another."
+        raise coded("unauthenticated", "That token or link is wrong, used or revoked.", hint)
+    return _with_cookie(request, cookie, sessions.LASTS)
+
+
+def sign_out(held: Sessions, request: Incoming) -> Response[Any]:
+    held.end(request.user, sessions.cookie_of(request.headers))
+    return _with_cookie(request, "", 0)
+
+
+def _with_cookie(request: Incoming, value: str, seconds: int) -> Response[Any]:
+    response, secure = as_json({"ok": True}), request.headers.get("origin", "").startswith("https:")
+    name = sessions.cookie_name(request.headers)
+    response.set_cookie(name, value, max_age=seconds, httponly=True, samesite="lax", secure=secure)
+    return response

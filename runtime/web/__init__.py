@@ -1,0 +1,1 @@
+"""The workbench: pages that are drawn from the operations, and that write through the API."""

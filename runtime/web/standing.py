@@ -1,0 +1,75 @@
+"""The colour and the words for a state. A colour never comes without its words."""
+
+from typing import NamedTuple
+
+from ...storage.snapshots import Snapshot
+from ..operations.views import BranchView, RunView
+
+
+class Standing(NamedTuple):
+    tone: str
+    label: str
+
+
+SUSPENSIONS = {
+    "review": Standing("blue", "Ready for review"),
+    "technical": Standing("red", "Technical block"),
+    "cognitive": Standing("yellow", "Lacks knowledge"),
+    "risk": Standing("orange", "Risky step held"),
+    "fork": Standing("plain", "Forked"),
+    "spec": Standing("plain", "Spec"),
+    "tests": Standing("plain", "Blind tests"),
+    "backup": Standing("orange", "Backup"),
+    "milestone": Standing("plain", "Milestone"),
+    "retry": Standing("plain", "Retry"),
+    "root": Standing("plain", "Starting point"),
+}
+RUNNING = Standing("green", "Running")
+ACCEPTED = Standing("violet", "Accepted")
+VERSIONS = {
+    "draft": Standing("green", "Draft"),
+    "active": Standing("blue", "Active"),
+    "superseded": Standing("grey", "Superseded"),
+    "suspended": Standing("yellow", "Waiting for a meeting"),
+}
+AGENTS = {
+    "idle": Standing("plain", "Idle"),
+    "working": Standing("green", "Working"),
+    "throttled": Standing("yellow", "Throttled"),
+    "failing": Standing("red", "Failing"),
+}
+
+
+def of_snapshot(snapshot: Snapshot) -> Standing:
+    known = (SUSPENSIONS.get(name) for name in (*snapshot.tags, snapshot.kind))
+    return next(filter(None, known), Standing("plain", "Suspended"))
+
+
+def of_branch(branch: BranchView) -> Standing:
+    if branch.abandoned:
+        return Standing("grey", "Abandoned")
+    if branch.state in ("forked", "active"):
+        return RUNNING
+    if branch.stale:
+        return Standing("grey", "Stale")
+    if branch.state == "merged":
+        return Standing("violet", "Merged")
+    return SUSPENSIONS[branch.suspension or "technical"]
+
+
+def of_run(run: RunView) -> Standing:
+    if run.state == "meeting":
+        return Standing("blue", "In a meeting")
+    if run.state == "checkpoint":
+        if run.awaits_confirmation:
+            return Standing("blue", "Spec to confirm")
+        return Standing("red", "Stopped") if run.error else Standing("yellow", "Paused")
+    if run.state == "suspended":
+        return ACCEPTED
+    if run.state == "aborted":
+        return Standing("grey", "Aborted")
+    if run.queued or run.interrupted:
+        return Standing("yellow", "Queued" if run.queued else "Interrupted")
+    if run.approvals:
+        return Standing("orange", "Asks permission")
+    return Standing("green", "Executing" if run.state == "executing" else "Planning")

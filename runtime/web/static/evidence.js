@@ -1,0 +1,13 @@
+// On a narrow screen, bring the chosen branch into view among its siblings.
+
+import { all, updated } from "./dom.js";
+
+const seen = new WeakMap();
+
+updated(() => {
+  for (const chosen of all(".evidence thead .chosen, .choices > [aria-current]")) {
+    const strip = chosen.closest(".across, .choices");
+    if (seen.get(strip) !== chosen) strip.scrollLeft = chosen.offsetLeft + chosen.offsetWidth - strip.clientWidth;
+    seen.set(strip, chosen);
+  }
+});

@@ -1,0 +1,159 @@
+// Every form that writes is sent to the API as JSON.
+//
+//   data-api     "METHOD /path". A {name} in the path takes that field.
+//   data-go      Where to go afterwards. A {name} takes that part of the answer.
+//   data-done    What to say afterwards, likewise.
+//   data-output  The answer is a tool's result, and is shown.
+//
+// A dotted name nests. A field is left out if it is empty (unless data-even-empty), if it is
+// unchanged and has data-if-changed, or if its data-with names another button.
+
+import { all, make, on, one, toast } from "./dom.js";
+import { go, refresh } from "./page.js";
+
+function valueOf(control, submitter) {
+  const { dataset, type, value } = control;
+  if (dataset.with && dataset.with !== submitter?.value) return undefined;
+  if (type === "submit") return control === submitter ? value : undefined;
+  if (type === "radio") return control.checked ? value : undefined;
+  if (type === "checkbox" && !control.hasAttribute("value")) return control.checked;
+  if (type === "checkbox") return all(":checked", control.form).filter((box) => box.name === control.name).map((box) => box.value);
+  if ("ifChanged" in dataset) return value === control.defaultValue ? undefined : value;
+  if (value === "") return "evenEmpty" in dataset ? "" : undefined;
+  return type === "number" ? Number(value) : type === "text" ? value.trim() : value;
+}
+
+function fieldsOf(form, submitter) {
+  const fields = {};
+  for (const control of all("[name]", form)) {
+    const value = valueOf(control, submitter);
+    if (value === undefined) continue;
+    const path = control.name.split(".");
+    const name = path.pop();
+    path.reduce((inner, key) => (inner[key] ??= {}), fields)[name] = value;
+  }
+  return fields;
+}
+
+const filled = (text, value) => (text ?? "").replace(/\{(\w+)\}/g, (_, name) => value(name));
+
+// A request whose answer was lost keeps its key, so that sending it again does nothing twice.
+const keys = new Map();
+
+export async function send(method, path, fields) {
+  const body = method === "POST" ? JSON.stringify(fields) : undefined;
+  const same = `${path} ${body}`;
+  if (!keys.has(same)) keys.set(same, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  const headers = { "Content-Type": "application/json", "Idempotency-Key": keys.get(same) };
+  let response, answer;
+  try {
+    response = await fetch(path, { method, headers, body });
+    answer = await response.json();
+  } catch {
+    throw new Error("The service did not answer. Nothing you typed is lost: try again.");
+  }
+  keys.delete(same);
+  if (!response.ok) throw new Error(`${answer.detail} ${answer.hint}`);
+  return answer;
+}
+
+function complain(form, text) {
+  const problem = make("p", { className: "problem", role: "alert" }, text);
+  problem.dataset.own = "";
+  if (form.matches(".stack, .editor, .banner, .runner") && form.isConnected) form.append(problem);
+  else toast(text);
+  problem.scrollIntoView({ block: "nearest" });
+  for (const extra of all("[data-after]", form)) extra.hidden &&= !text.includes(extra.dataset.after);
+}
+
+function showOutput(form, result) {
+  const verdict = result ? (result.ok ? "✓ It passed" : `✗ It failed, with exit code ${result.exit_code ?? "none"}`) : "Running…";
+  const className = result ? (result.ok ? "good" : "bad") : "loading";
+  one("output", form).replaceChildren(make("strong", { className }, verdict), make("pre", {}, result?.output ?? ""));
+}
+
+function reset(form) {
+  delete form.dataset.dirty;
+  for (const problem of all(".problem[data-own]", form)) problem.remove();
+  form.reset();
+}
+
+function close(form) {
+  form.closest("dialog")?.close();
+  if ("once" in form.dataset) form.remove();
+}
+
+on("submit", "form[data-api]", async (form, event) => {
+  event.preventDefault();
+  if (form.getAttribute("aria-busy")) return;
+  const fields = fieldsOf(form, event.submitter);
+  const given = { ...fields };
+  const [method, template] = form.dataset.api.split(" ");
+  const path = filled(template, (name) => (delete fields[name], encodeURIComponent(given[name])));
+  for (const problem of all(".problem[data-own]", form)) problem.remove();
+  form.setAttribute("aria-busy", "true");
+  try {
+    if ("output" in form.dataset) showOutput(form, null);
+    const unchanged = fields.args?.old !== undefined && fields.args.old === fields.args.new;
+    const answer = unchanged ? {} : await send(method, path, fields);
+    if ("output" in form.dataset) {
+      showOutput(form, answer);
+    } else if (answer.ok === false) {
+      const stale = answer.output.startsWith("`old` is nowhere");
+      throw new Error(stale ? "Someone has changed this file since you opened it. Copy your text, and open it again." : answer.output);
+    } else {
+      reset(form);
+      close(form);
+    }
+    const said = (name) => answer[name] ?? given[name] ?? "";
+    if (answer.token) {
+      one("#token input").value = answer.token;
+      one("#token").showModal();
+    }
+    toast(filled(form.dataset.done, said));
+    if (form.dataset.go) go(filled(form.dataset.go, (name) => encodeURIComponent(said(name))));
+    else refresh();
+  } catch (error) {
+    one("output", form)?.replaceChildren();
+    complain(form, error.message);
+  } finally {
+    form.removeAttribute("aria-busy");
+  }
+});
+
+on("input", "form[data-api]", (form) => (form.dataset.dirty = ""));
+
+on("keydown", "textarea", (area, event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) area.form.requestSubmit();
+});
+
+/** Open a dialog, with the fields of `values` filled in. */
+export function openDialog(id, values = {}) {
+  const dialog = document.getElementById(id);
+  if (!dialog) return;
+  for (const problem of all(".problem[data-own]", dialog)) problem.remove();
+  for (const control of all("[name]", dialog)) {
+    const value = values[control.name];
+    if (control.name === "edits") control.checked = Boolean(value);
+    else if (value !== undefined) control.value = value;
+  }
+  dialog.showModal();
+}
+
+on("click", "[data-open]", (button) => {
+  const set = [...button.attributes].filter(({ name }) => name.startsWith("data-set-"));
+  button.closest("details.menu")?.removeAttribute("open");
+  openDialog(button.dataset.open, Object.fromEntries(set.map(({ name, value }) => [name.slice(9), value])));
+});
+
+on("click", "[data-close]", (button) => close(button.form));
+
+// An open dialog is left as it is, so it may be out of date by the time it closes.
+on("close", "dialog", (dialog) => (dialog.id === "token" ? one("form", dialog).reset() : refresh()), { capture: true });
+
+for (const type of ["click", "keydown"]) {
+  document.addEventListener(type, (event) => {
+    const leaves = (menu) => (type === "click" ? !menu.contains(event.target) : event.key === "Escape");
+    for (const menu of all("details.menu[open]").filter(leaves)) menu.open = false;
+  });
+}

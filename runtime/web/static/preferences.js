@@ -1,0 +1,41 @@
+// What is chosen for this browser alone: the theme, and notifications.
+
+import { all, on, toast, updated } from "./dom.js";
+
+const TITLES = {
+  "meeting.opened": "A meeting needs you",
+  "meeting.escalated": "A meeting needs an owner",
+  "meeting.overdue": "A meeting is still waiting",
+  "approval.requested": "An agent asks for permission",
+};
+
+const notifying = () => localStorage.getItem("notify") && globalThis.Notification?.permission === "granted";
+
+export async function notify(event) {
+  if (!(event.type in TITLES) || !notifying()) return;
+  const shown = new Notification(TITLES[event.type], { body: event.text, tag: `folkmoot-${event.id}` });
+  shown.onclick = () => open(event.data.meeting ? `/meetings/${event.data.meeting}` : `/runs/${event.run}`);
+}
+
+function show() {
+  document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
+  for (const control of all("[data-preference=theme]")) control.value = document.documentElement.dataset.theme;
+  for (const control of all("[data-preference=notify]")) control.checked = Boolean(notifying());
+}
+
+on("change", "[data-preference=theme]", (control) => {
+  localStorage.setItem("theme", control.value);
+  show();
+});
+
+on("change", "[data-preference=notify]", async (control) => {
+  const wanted = control.checked;
+  localStorage.setItem("notify", wanted ? "on" : "");
+  if (wanted && (await globalThis.Notification?.requestPermission()) !== "granted") {
+    toast("The browser does not allow notifications here. They need HTTPS or loopback, and your leave.");
+  }
+  show();
+});
+
+updated(show);
+addEventListener("storage", show);
