@@ -21,6 +21,8 @@ from .base import Caller, Operation, Wait
 from .paging import Page, Paged, page
 from .views import RunView, VersionView, run_view, version_view
 
+COMING_AND_GOING = ("meeting.joined", "meeting.left")
+
 
 class ListRuns(Paged[RunView], frozen=True, kw_only=True):
     """List the runs, newest first."""
@@ -179,7 +181,7 @@ class Follow(Operation[Progress], frozen=True):
 
 
 class ReadTrail(Paged[Audit], frozen=True, kw_only=True):
-    """Read a run's messages, refusals and events, newest first. Reads are left out."""
+    """Read a run's messages, refusals and events, newest first. Reads and visits are left out."""
 
     ROUTE = "GET /api/runs/{run}/trail"
     NEEDS = "view"
@@ -194,7 +196,12 @@ class ReadTrail(Paged[Audit], frozen=True, kw_only=True):
         def fits(audit: Audit) -> bool:
             ends = (audit.sender, audit.recipient)
             own = branch in ("", audit.branch) or any(e.endswith(f"/{run}/{branch}") for e in ends)
-            return own and audit.outcome != "read" and audit.time <= (self.until or audit.time)
+            return (
+                own
+                and audit.outcome != "read"
+                and audit.topic not in COMING_AND_GOING
+                and audit.time <= (self.until or audit.time)
+            )
 
         with caller.store.read() as txn:
             audits = (AUDIT.get(txn, numbered(n)) for n in TRAIL.backwards(txn, f"{run}|", before))

@@ -1,7 +1,9 @@
 """Highlighted source, and two versions of it side by side."""
 
 import functools
+import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -16,7 +18,7 @@ from ..operations.comparing import File, FileChange
 MAX_HIGHLIGHTED = 500_000  # Characters. A lexer is slow, and some are far slower on a long line.
 MAX_LINE = 2000
 CONTEXT = 3
-CHUNK = 250  # Rows that are sent at once.
+CHUNK = 150  # Rows that are sent at once.
 CLASSES = (
     (Comment, "c"),
     (String.Doc, "c"),
@@ -41,25 +43,42 @@ def _class(token: Any) -> str:
     return next((name for family, name in CLASSES if token in family), "")
 
 
+class Source:
+    """A file's lines. They are lexed only as far as someone reads, since that is slow."""
+
+    def __init__(self, path: str, text: str) -> None:
+        # Only a line feed ends a line, as for git.
+        raw = text.removesuffix("\n").split("\n") if text else []
+        self._plain = [
+            visible(clip(line.removesuffix("\r"), MAX_LINE).replace("\n", " ")) for line in raw
+        ]
+        self._lexed: list[Line] = [[]]
+        self._lock = threading.Lock()
+        self._tokens: Iterator[tuple[Any, str]] | None = None
+        if len(text) <= MAX_HIGHLIGHTED and all(len(line) <= MAX_LINE for line in raw):
+            with suppress(ClassNotFound):
+                lexer = get_lexer_for_filename(path, stripnl=False)
+                self._tokens = lexer.get_tokens("\n".join(self._plain) + "\n")
+
+    def __len__(self) -> int:
+        return len(self._plain)
+
+    def __getitem__(self, number: int) -> Line:
+        with self._lock:
+            while (
+                self._tokens
+                and len(self._lexed) <= number + 1
+                and (step := next(self._tokens, None))
+            ):
+                name, (first, *rest) = _class(step[0]), step[1].split("\n")
+                self._lexed[-1].append((name, first))
+                self._lexed += [[(name, piece)] for piece in rest]
+        return self._lexed[number] if number + 1 < len(self._lexed) else [("", self._plain[number])]
+
+
 @functools.lru_cache(maxsize=8)
-def lines(path: str, text: str) -> list[Line]:
-    """Only a line feed ends a line, as for git."""
-    plain = [
-        clip(line.removesuffix("\r"), MAX_LINE).replace("\n", " ") for line in text.split("\n")
-    ]
-    plain = list(map(visible, plain[:-1] if text[-1:] in "\n" else plain))
-    found: list[Line] = [[]]
-    try:
-        if len(text) > MAX_HIGHLIGHTED or max(map(len, plain), default=0) > MAX_LINE:
-            raise ClassNotFound
-        lexer = get_lexer_for_filename(path, stripnl=False)
-    except ClassNotFound:
-        return [[("", line)] for line in plain]
-    for token, value in lexer.get_tokens("\n".join(plain) + "\n"):
-        first, *rest = value.split("\n")
-        found[-1].append((_class(token), first))
-        found += [[(_class(token), piece)] for piece in rest]
-    return found[: len(plain)]
+def source(file: File | None) -> Source:
+    return Source(file.path, file.text or "") if file else Source("", "")
 
 
 def html(line: Line, changed: range = range(0)) -> Markup:
@@ -88,7 +107,7 @@ class Stretch(NamedTuple):
 
 class Sides:
     def __init__(self, change: FileChange) -> None:
-        self.old, self.new = (_lines(file) for file in (change.old, change.new))
+        self.old, self.new = source(change.old), source(change.new)
         self.added = sum(len(range(*hunk.new)) for hunk in change.hunks)
         self.removed = sum(len(range(*hunk.old)) for hunk in change.hunks)
         self.rows: list[Row] = []
@@ -134,7 +153,3 @@ class Sides:
 def _shared(a: str, b: str) -> int:
     pairs = enumerate(zip(a, b, strict=False))
     return next((n for n, (ours, theirs) in pairs if ours != theirs), min(len(a), len(b)))
-
-
-def _lines(file: File | None) -> list[Line]:
-    return lines(file.path, file.text) if file and file.text else []

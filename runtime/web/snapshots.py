@@ -34,11 +34,8 @@ def side_chain(visit: Visit, snapshot: str) -> str:
 
 def source(visit: Visit, found: Browsed) -> list[tuple[int, str]]:
     """One page of the file's lines, and the first of the next."""
-    lines = code.lines(found.file.path, found.file.text) if found.file and found.file.text else []
-    first = visit.number("from")
-    return [
-        (n, code.html(line)) for n, line in enumerate(lines[first : first + PAGE + 1], first + 1)
-    ]
+    lines, first = code.source(found.file), visit.number("from")
+    return [(n + 1, code.html(lines[n])) for n in range(len(lines))[first : first + PAGE + 1]]
 
 
 @view("/snapshots/{snapshot}")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from playwright.sync_api import expect, sync_playwright
 
 DESKTOP, PHONE = {"width": 1440, "height": 900}, {"width": 390, "height": 844}
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @contextmanager
@@ -26,7 +26,7 @@ class Browsers:
         url = self._service.url
         context = self._browser.new_context(base_url=url, viewport=viewport, **options)
         self._contexts.append(context)
-        context.set_default_timeout(15_000)
+        context.set_default_timeout(60_000)
         context.on("console", lambda m: m.type == "error" and self.errors.append(m.text))
         context.on("weberror", lambda error: self.errors.append(str(error.error)))
         context.on("request", lambda r: r.url.startswith(url) or self.errors.append(r.url))

@@ -63,7 +63,7 @@ def test_from_a_new_run_to_an_accepted_and_applied_branch(service, browsers):
     expect(page.locator("#reasoning section").first).to_contain_text("give_up")
     follow(page, "Snapshot tree")
 
-    follow(page, "Module graph")
+    follow(page, "Modules")
     page.get_by_label("app.py imports calc.py, which fails").press("Enter")
     expect(page.locator("#materials")).to_contain_text("It imports what is not there: triple")
     page.get_by_label("calc.py: modified").click()
@@ -104,7 +104,7 @@ def test_from_a_new_run_to_an_accepted_and_applied_branch(service, browsers):
     expect(page.locator("#apply")).to_contain_text("The folder has all of it")
     assert (repo / "calc.py").read_text() == RIGHT
 
-    follow(page, "Snapshot tree")
+    follow(page, "Tree")
     node(page, "b2").dblclick()
     dialog(page).get_by_label("Folder").fill(str(folder := service.fm.folder / "b2"))
     press(dialog(page), "Check out")

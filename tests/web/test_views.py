@@ -131,7 +131,7 @@ def test_a_diff_of_5000_lines_comes_in_pieces_and_a_line_has_an_address(service,
     room = f"/meetings/{with_diff(service, 5000)}/changes"
     page = browsers.open(f"{room}?file=table.py")
     expect(page.locator(".facts")).to_contain_text("+5,000")
-    assert page.locator(".line").count() == 250
+    assert page.locator(".line").count() == 150
     page.locator(".part.tall").last.scroll_into_view_if_needed()
     expect(page.locator('[data-line="5000"] ins')).to_contain_text("15000")
     assert page.locator(".line").count() <= 1000

@@ -51,7 +51,7 @@ function arrange() {
     // The node that was last used, or the root, stays where it is while the layout changes.
     const anchor = view.anchor?.isConnected ? view.anchor : one(".node", canvas);
     const centre = one("[data-centre]", canvas);
-    if (!view.moved) fit(canvas, READABLE);
+    if (!view.moved) fit(canvas, canvas.clientWidth < 500 ? 0.5 : READABLE);
     else if (anchor === view.anchor) pan(canvas, (view.at.e - origin(anchor).e) * view.scale, (view.at.f - origin(anchor).f) * view.scale);
     if (centre && (centre !== view.centre || !view.moved)) reveal(canvas, centre);
     hold(view, anchor);

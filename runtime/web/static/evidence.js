@@ -5,6 +5,7 @@ import { all, updated } from "./dom.js";
 const seen = new WeakMap();
 
 updated(() => {
+  for (const table of all(".evidence")) table.style.setProperty("--columns", table.rows[0].cells.length - 1);
   for (const chosen of all(".evidence thead .chosen, .choices > [aria-current]")) {
     const strip = chosen.closest(".across, .choices");
     if (seen.get(strip) !== chosen) strip.scrollLeft = chosen.offsetLeft + chosen.offsetWidth - strip.clientWidth;

@@ -93,7 +93,9 @@ async function fill(part) {
   try {
     const page = await load(src);
     if (part.dataset.loaded !== src) return;
-    morphChildren(part, page.body, false);
+    await new Promise((done) => setTimeout(done)); // Parsing it was long enough for one task.
+    if (one(":scope > .loading, :scope > .unfold", part)) part.replaceChildren(...page.body.childNodes);
+    else morphChildren(part, page.body, false);
   } catch (error) {
     const retry = make("button", { className: "button retry" }, "Try again");
     part.replaceChildren(make("p", { className: "problem" }, `This did not load. ${error.message} `, retry));

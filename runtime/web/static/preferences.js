@@ -1,4 +1,4 @@
-// What is chosen for this browser alone: the theme, and notifications.
+// What is chosen for this browser alone: the theme, the layout of diffs, and notifications.
 
 import { all, on, toast, updated } from "./dom.js";
 
@@ -17,14 +17,18 @@ export async function notify(event) {
   shown.onclick = () => open(event.data.meeting ? `/meetings/${event.data.meeting}` : `/runs/${event.run}`);
 }
 
+const CHOICES = ["theme", "diff"];
+
 function show() {
-  document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
-  for (const control of all("[data-preference=theme]")) control.value = document.documentElement.dataset.theme;
+  for (const name of CHOICES) {
+    const value = (document.documentElement.dataset[name] = localStorage.getItem(name) ?? "");
+    for (const control of all(`[data-preference=${name}]`)) control.value = value;
+  }
   for (const control of all("[data-preference=notify]")) control.checked = Boolean(notifying());
 }
 
-on("change", "[data-preference=theme]", (control) => {
-  localStorage.setItem("theme", control.value);
+on("change", "select[data-preference]", (control) => {
+  localStorage.setItem(control.dataset.preference, control.value);
   show();
 });
 
