@@ -26,6 +26,7 @@ class Models(Section, frozen=True):
     max_output: Count = 0  # 0 takes a quarter of the context, up to 16,000.
     idle_timeout: Seconds = 300
     retries: Annotated[int, Meta(ge=0, le=20)] = 5
+    cool_down: Seconds = 120  # After a 429 that names no time.
     base_url: str = ""
 
 
@@ -107,6 +108,23 @@ class Sandbox(Section, frozen=True):
     )
 
 
+class Board(Section, frozen=True):
+    workers: tuple[str, ...] = ("researcher", "writer", "critic")  # Cards.
+    at_work: Annotated[int, Meta(ge=1, le=1000)] = 5
+    depth: Annotated[int, Meta(ge=0, le=9)] = 3  # Of the subtasks that workers file.
+    handoffs: Positive = 20
+    rounds: Annotated[int, Meta(ge=1, le=100)] = 3
+    offer: Seconds = 300
+    claim: Seconds = 300
+    silence: Seconds = 1800
+    turn: Seconds = 600
+    continuations: Count = 3
+    check: Seconds = 60
+    long: Seconds = 7200
+    flood: Positive = 300  # Writes to one task in a minute.
+    free_mib: Count = 500
+
+
 class Hook(Section, frozen=True):
     events: tuple[Annotated[str, Meta(pattern=r"^[a-z_.*]{1,60}$")], ...] = ("meeting.opened",)
     url: Annotated[str, Meta(pattern=r"^(https?://.+)?$")] = ""
@@ -137,6 +155,7 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     approvals: Approvals = Approvals()
     guardrails: tuple[Guardrail, ...] = ()
     hooks: tuple[Hook, ...] = ()  # Those of one settings file: the repository's, or the home's.
+    board: Board = Board()
     endpoints: dict[str, str] = {}  # Each provider's base URL, where the environment named one.
     chosen: bytes = b"{}"  # The flags and variables behind all this, as JSON, for a resume.
     lent: tuple[str, ...] = ()  # The dependencies found in `repo`.

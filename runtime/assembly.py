@@ -11,15 +11,18 @@ from ..actors.agents import loop
 from ..actors.agents.acting import Acting
 from ..actors.agents.messages import LOOP, PLUGIN
 from ..actors.agents.thinking import Thinking
+from ..actors.board import actor as board
+from ..actors.board import landing
 from ..actors.desk import desk
 from ..actors.evidence import appraisal
 from ..actors.kernel.actor import Behaviour
+from ..actors.kernel.effects import Effect
 from ..actors.kernel.kernel import Kernel, trail
 from ..actors.kernel.records import CAST, TIMERS, Registration
 from ..actors.kernel.seats import has_work
 from ..actors.meetings import chair
 from ..actors.plugins import hooks
-from ..actors.plugins.host import Host
+from ..actors.plugins.host import Host, workspace_of
 from ..actors.runs import branch, manager, merging
 from ..actors.testing.effects import Checks
 from ..storage import delivery
@@ -31,16 +34,19 @@ from .presence import Presence
 from .roster import Roster
 from .settings import Choices, Settings
 
-# The operations layer lies above this one, and hands in how a plugin's `get` is answered.
+# The operations layer lies above this one, and hands in how a plugin's `get` is answered,
+# and the effects that need it.
+MoreEffects = Callable[["Runtime"], list[Effect[Any]]]
 AnswerGet = Callable[["Runtime", Registration, str, Mapping[str, object]], Any]
 
 
 class Runtime:
     """Only the process that owns `home` may make one."""
 
-    def __init__(self, home: Path, answer_get: AnswerGet) -> None:
+    def __init__(self, home: Path, answer_get: AnswerGet, more_effects: MoreEffects) -> None:
         self.home = home
         self.url = ""  # Where it is served, if it is.
+        self.service_id = ""  # New at each start of a service.
         self.defaults = Choices()  # A service's own flags and variables, beneath each caller's.
         self.managing = threading.RLock()  # Held while people or agents come and go.
         self.vault: dict[str, str] = {}  # Passwords, by request, until their one use.
@@ -60,6 +66,9 @@ class Runtime:
             manager.BEHAVIOUR: lambda: manager.Manager(store),
             chair.BEHAVIOUR: lambda: chair.Chair(store),
             desk.BEHAVIOUR: desk.desk,
+            board.BEHAVIOUR: lambda: board.Board(
+                store, lambda: self.service_id, functools.partial(workspace_of, store)
+            ),
         }
         effects = [
             Thinking(store).effect(),
@@ -68,6 +77,8 @@ class Runtime:
             *checks.effects(),
             merging.effect(store, checks),
             hooks.effect(),
+            landing.effect(store, workspaces, home),
+            *more_effects(self),
             *desk.Errands(store, workspaces, home).effects(),
         ]
         self.kernel = Kernel(store, self.behaviours, effects)
@@ -88,6 +99,12 @@ class Runtime:
                 self._hosting = found
             return self._hosting
 
+    def open_board(self) -> None:
+        """Without a service, the board keeps its records and starts nothing."""
+        if not self.kernel.is_awake(board.BEHAVIOUR):
+            self.prepare()
+            self.kernel.wake("", only=board.BEHAVIOUR)
+
     def host(self) -> None:
         """Set the plugins and hooks going. A command that only looks does not."""
         with self.managing:
@@ -104,6 +121,7 @@ class Runtime:
             due.sort(key=lambda run: [audit.number for audit in trail(txn, run, limit=1)])
         for run in due:
             self.kernel.wake(run)
+        self.kernel.wake_on_mail()
         return len(due)
 
     def close(self) -> None:

@@ -94,8 +94,8 @@ class Client:
         try:
             body = msgspec.json.decode(content)
             if status >= 300:
-                raise coded(body["error"], body["detail"], body["hint"])
-        except (msgspec.DecodeError, KeyError, TypeError) as error:
+                raise coded(body.pop("error"), body.pop("detail"), body.pop("hint"), body)
+        except (msgspec.DecodeError, KeyError, TypeError, AttributeError) as error:
             raise Error(f"{self._url} answered {status}, and not as Folkmoot does.") from error
         return body
 

@@ -14,6 +14,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from ..actors.agents.messages import PLUGIN
+from ..actors.board.records import PROJECTS
+from ..actors.board.states import MOVES
 from ..actors.kernel.envelope import Kind
 from ..actors.kernel.records import ACTORS, EVENT, OUTSIDE, Audit
 from ..actors.meetings.records import MEETINGS, Verb
@@ -50,6 +52,19 @@ TALLIES: dict[str, tuple[str, str, str, Labels]] = {
     "approval.answered": ("approvals", "Permission requests.", "outcome", get_args(Standing)[1:]),
     "guardrail.tripped": ("guardrails", "Trips of guardrails.", "action", get_args(Action)[1:]),
     "meeting.decided": ("decisions", "Meetings' decisions.", "decision", get_args(Verb)),
+    "health.found": (
+        "health_findings",
+        "What the board's health checks found.",
+        "finding",
+        (
+            "silent_agent",
+            "long_work",
+            "stuck_plan",
+            "missing_output",
+            "event_flood",
+            "filling_disk",
+        ),
+    ),
 }
 
 
@@ -75,6 +90,10 @@ class Metrics:
             event: (count(name, about, **{label: values}), label)
             for event, (name, about, label, values) in TALLIES.items()
         }
+        self._moves = count("task_moves", "Tasks' moves, by where to.", status=MOVES)
+        self._offers = count("task_offers", "Rounds of open offers.")
+        self._merges = count("line_merges", "Work for a main line.", outcome=("merged", "refused"))
+        self._mail = count("mail", "Mails sent.")
         self._versions = count("spec_versions", "Versions of a spec that became active.")
         self._steers = count("steers", "People's corrections of working agents.")
         self._questions = count("questions", "Questions that agents answered in meetings.")
@@ -134,6 +153,14 @@ class Metrics:
             case ["branch", "appraised"]:
                 for outcome in ("caught", "missed"):
                     self._faults.labels(outcome).inc(float(data[outcome]))
+            case ["task", status] if status in MOVES:
+                self._moves.labels(status).inc()
+            case ["task", "offered"]:
+                self._offers.inc()
+            case ["line", outcome]:
+                self._merges.labels(outcome).inc()
+            case ["mail", "sent"]:
+                self._mail.inc()
             case ["spec", "activated"]:
                 self._versions.inc()
             case ["run", "steered"]:
@@ -182,6 +209,7 @@ class _Gauges(Collector):
                 runs[run.state] += 1
                 branches.update(branch.state for branch in run.branches.values())
                 queued += kernel.is_queued(run.id)
+            tasks = sum((Tally(project.counts) for project in PROJECTS.values(txn)), Tally[str]())
             requests = len(WAITING.values(txn))
             opened = [m.opened for _, m in MEETINGS.items(txn) if m.closed is None]
             for address, depth in kernel.depths().items():
@@ -192,6 +220,7 @@ class _Gauges(Collector):
         states = ("idle", "working", "throttled", "failing")
         yield _by("runs", "Runs.", "state", get_args(RunState), runs)
         yield _by("branches", "Branches.", "state", get_args(BranchState), branches)
+        yield _by("tasks", "Tasks that are not archived.", "status", MOVES, tasks)
         yield _by("mailbox_depth", "Envelopes that wait.", "role", self._roles, depths)
         yield _by("agents", "Attached agents.", "state", states, Tally(p.state for p in pulses))
         longest = max((pulse.seconds for pulse in pulses if pulse.state == "working"), default=0)

@@ -20,6 +20,7 @@ from ..storage.errors import Error, coded, explain
 from . import cards
 from .assembly import Runtime
 from .identity import local_person
+from .operations import launching
 from .operations.base import Caller, Operation
 from .operations.catalog import OPERATIONS, answer_get
 
@@ -39,7 +40,7 @@ class Call(msgspec.Struct):
 
 class Answer(msgspec.Struct):
     result: msgspec.Raw = msgspec.Raw(b"null")
-    error: tuple[str, str, str] | None = None
+    error: tuple[str, str, str, dict[str, list[str]]] | None = None
 
 
 class Owner:
@@ -48,7 +49,7 @@ class Owner:
     def __init__(self, home: Path, lock: int) -> None:
         self._lock = lock
         os.ftruncate(lock, 0)
-        self.runtime = Runtime(home, answer_get)
+        self.runtime = Runtime(home, answer_get, launching.effects)
         self.hosts_runs = False
         self._since = time.monotonic()
         self._leaving = threading.Event()
@@ -111,7 +112,7 @@ class Owner:
                 if not isinstance(error, Error | OSError):
                     log.exception("An operation failed")
                 said = error if isinstance(error, Error) else Error(explain(error))
-                answer = Answer(error=(said.code, said.message, said.hint))
+                answer = Answer(error=(said.code, said.message, said.hint, said.facts))
             connection.sendall(msgspec.json.encode(answer) + b"\n")
 
 

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from ..actors.agents.messages import PLUGIN
+from ..actors.board import actor as board
+from ..actors.board.records import ADDRESS, CREW, RUNNER
 from ..actors.desk import desk
 from ..actors.kernel.cards import Card
 from ..actors.kernel.envelope import ROUTER, Priority
@@ -34,7 +37,7 @@ from .settings import Plugin, Settings
 
 Origin = Literal["attached", "outside", "settings", "package", "repository"]
 RUNTIME = "runtime"
-TAKEN = (ROUTER, RUNTIME, desk.ADDRESS, hooks.ADDRESS)
+TAKEN = (ROUTER, RUNTIME, desk.ADDRESS, hooks.ADDRESS, ADDRESS, RUNNER)
 NAME = r"[a-z][a-z0-9_-]{0,39}"
 WORKSPACE = "/workspace"  # Where such an agent's commands see its files.
 
@@ -96,6 +99,7 @@ class Roster:
             models=found.models,
             sandbox=found.sandbox,
             hooks=found.hooks,
+            board=found.board,
             endpoints=dict(endpoints),
         )
         wanted = {
@@ -104,7 +108,15 @@ class Roster:
             if re.fullmatch(NAME, name) and name not in TAKEN
         }
         wanted |= {plugin.id: _member(plugin, "settings") for plugin in found.agents}
-        changes: list[Instruction] = [Put(SETUPS, HOME, setup)]
+        crew = {checked(Path(name).stem): cards.load(name) for name in found.board.workers}
+        if odd := [name for name, card in crew.items() if card.role != "generalist" or card.plugin]:
+            raise Error(f'The worker {odd[0]} needs role = "generalist", and no plugin.')
+        changes: list[Instruction] = [
+            Put(SETUPS, HOME, setup),
+            Put(CREW, "", crew),
+            Spawn(ADDRESS, board.BEHAVIOUR, cards.shipped("board")),
+            *(Join(EVENTS + pattern, ADDRESS) for pattern in board.EVENTS),
+        ]
         for member in self.members().values():
             if member.origin in ("package", "settings") and member.id not in wanted:
                 changes += [

@@ -18,6 +18,7 @@ from ..actors.plugins import loading
 from ..actors.safety import guardrails
 from ..actors.settings import (
     Approvals,
+    Board,
     Guardrail,
     Hook,
     Limits,
@@ -73,6 +74,7 @@ class Settings(Section, frozen=True):
     agents: tuple[Plugin, ...] = ()
     hooks: tuple[Hook, ...] = ()
     service: Service = Service()
+    board: Board = Board()
     models: Models = Models()
     limits: Limits = Limits()
     tests: Tests = Tests()
@@ -150,6 +152,10 @@ def _checked(values: Values, source: object, folder: Path) -> Values:
             values["model"] = catalog.normalise(layer.model, folder)
         if layer.cards:
             values["cards"] = [cards.locate(name, folder) for name in layer.cards]
+        if "workers" in values.get("board", ()):
+            values["board"]["workers"] = [
+                cards.locate(name, folder) for name in layer.board.workers
+            ]
         for plugin, written in zip(layer.agents, values.get("agents", ()), strict=True):
             written["source"] = loading.located(plugin.source, folder)
             written["card"] = cards.locate(plugin.card, folder)

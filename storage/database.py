@@ -111,6 +111,9 @@ class Table(Generic[T]):
                 yield key[len(self._prefix) :].decode(), self._decoder.decode(data)
 
     def backwards(self, txn: Txn, prefix: str = "", before: str = "") -> Iterator[T]:
+        return (record for _, record in self.items_before(txn, prefix, before))
+
+    def items_before(self, txn: Txn, prefix: str, before: str) -> Iterator[tuple[str, T]]:
         """The records whose keys begin with `prefix`, last first, from below `prefix + before`."""
         wanted = self._key(prefix)
         with txn.cursor() as cursor:
@@ -120,13 +123,15 @@ class Table(Generic[T]):
             ):
                 if not key.startswith(wanted):
                     return
-                yield self._decoder.decode(data)
+                yield key[len(self._prefix) :].decode(), self._decoder.decode(data)
 
     def values(self, txn: Txn, prefix: str = "") -> list[T]:
         return [record for _, record in self.items(txn, prefix)]
 
     def find(self, txn: Txn, prefix: str, noun: str) -> T:
         """The one record that a shortened id names."""
+        if (exact := self.get(txn, prefix.strip().lower())) is not None:
+            return exact
         found: list[tuple[str, T]] = []
         for item in self.items(txn, prefix.strip().lower()) if prefix.strip() else ():
             found.append(item)

@@ -10,6 +10,7 @@ class Error(Exception):
         super().__init__(message)
         self.message = message
         self.hint = hint
+        self.facts: dict[str, list[str]] = {}  # For a program, beside the words.
 
     def __str__(self) -> str:
         return f"{self.message} {self.hint}".strip()
@@ -35,10 +36,12 @@ class StoreError(Error):
     code = "store"
 
 
-def coded(code: str, message: str, hint: str = "") -> Error:
+def coded(
+    code: str, message: str, hint: str = "", facts: dict[str, list[str]] | None = None
+) -> Error:
     """An error that is known only by its code, having come from another process or actor."""
     error = Error(message, hint)
-    error.code = code
+    error.code, error.facts = code, facts or {}
     return error
 
 

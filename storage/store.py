@@ -29,6 +29,7 @@ class Store:
     """
 
     def __init__(self, path: Path) -> None:
+        self.path = path
         self._database = Database(path)
         self._staged: dict[str, bytes] = {}
         self._staged_bytes = 0

@@ -6,6 +6,7 @@ Every step is a turn of its own, so every finished step survives a crash.
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 import xxhash
 
 from ...storage import contexts
@@ -32,12 +33,15 @@ from .messages import (
     Assign,
     CarryOn,
     Halted,
+    Heard,
     Orders,
+    Posted,
     Reported,
     Stop,
     Turned,
     Understood,
 )
+from .postings import Posting
 from .reports import AskForHelp, GiveUp, Todo
 from .state import STEP, Moment, State, Steps, Tally, Trying
 from .thinking import Think, Thought
@@ -55,6 +59,7 @@ class Loop(Machine[State]):
             Answer: _answered,
             Lapsed: _lapsed,
             Advised: _heard_back,
+            Heard: _heard_back,
             Understood: _heard_back,
             Refused: _heard_back,
         }
@@ -173,12 +178,17 @@ def _after_answer(now: Moment) -> Steps:
         yield from _next(now)
 
 
-def _heard_back(now: Moment, body: Advised | Understood | Refused) -> Steps:
+def _heard_back(now: Moment, body: Advised | Heard | Understood | Refused) -> Steps:
     state = now.state
     if not state.awaits or now.envelope.answers != state.awaits:
         return
     state.awaits = ""
-    if now.calls():
+    if (calls := now.calls()) and calls[0].name != AskForHelp.NAME:
+        refusal = f"{body.reason} {body.hint}".strip() if isinstance(body, Refused) else ""
+        now.result(
+            calls[0], body.text if isinstance(body, Heard) else refusal, failed=bool(refusal)
+        )
+    elif calls:
         yield from asking.advised(now, body if isinstance(body, Advised) else Advised(""))
     else:
         state.tally.cleared = state.tally.steps
@@ -193,7 +203,9 @@ def _failed(now: Moment, failed: Failed) -> Steps:
         yield from _next(now)
     elif failed.cause == "error":
         now.state.halted = True
-        yield Send("@manager", Halted(failed.error, now.envelope.time), priority=Priority.HIGH)
+        yield Send(
+            now.assign.overseer, Halted(failed.error, now.envelope.time), priority=Priority.HIGH
+        )
     else:
         yield from now.stuck(f"A step failed: {failed.error}")
 
@@ -229,6 +241,9 @@ def _next(now: Moment) -> Steps:
             return
         elif isinstance(arguments, AskForHelp):
             yield from asking.for_help(now, arguments)
+        elif isinstance(arguments, Posting):
+            state.awaits, said = now.fresh_id(), msgspec.json.encode(arguments).decode()
+            yield Send(state.boss, Posted(call.name, said, state.shown.tree), id=state.awaits)
         else:
             now.result(call, "Noted.")
             yield from (

@@ -58,6 +58,7 @@ class Assign(Body, frozen=True, kw_only=True):
     paced: bool = False  # It asks the manager before each further model call.
     aside: bool = False  # For a copy of an agent, whose context is thrown away afterwards.
     at_once: bool = False  # Even while the run is paused.
+    overseer: str = "@manager"  # Who hears that it has halted.
     node: str = ""  # The snapshot that the work goes on from.
     version: int = 0  # Of the requirement.
 
@@ -100,6 +101,23 @@ class Blocked(Body, frozen=True):
 class Advised(Body, frozen=True):
     KIND = Kind.RESPONSE
     text: str  # Nothing, if the supervisor found nothing.
+
+
+class Posted(Body, frozen=True):
+    """A call for whoever gave the assignment. The sender waits for `Heard`."""
+
+    KIND = Kind.QUERY
+    tool: str
+    arguments: str
+    tree: str
+
+    def summary(self) -> str:
+        return self.tool
+
+
+class Heard(Body, frozen=True):
+    KIND = Kind.RESPONSE
+    text: str
 
 
 class Turned(Body, frozen=True):

@@ -200,8 +200,3 @@ class GiveUp(Report, frozen=True):
     NAME = "give_up"
     tried: Text
     suggestion: Text
-
-
-CONTROLS: dict[str, type[Arguments]] = {
-    tool.NAME: tool for tool in (Todo, AskForHelp, *Report.__subclasses__())
-}

@@ -108,7 +108,7 @@ class Moment:
     def keep(self, tag: Literal["backup", "milestone"], reason: str) -> Steps:
         """Add the work as it is now to the side chain."""
         shown = self.state.shown
-        if not self.assign.aside:
+        if self.assign.node:
             yield from aside(
                 Snapshot(
                     id=self.fresh_id(),

@@ -17,8 +17,8 @@ from ..models.base import NoReply, Overflow, Request, ToolSpec, Usage
 from ..settings import Setup, setup_of
 from ..tools.base import Arguments, description, schema
 from .acting import USABLE
+from .postings import CONTROLS
 from .prompts import prompt
-from .reports import CONTROLS
 
 KNOWN: dict[str, type[Arguments]] = {**USABLE, **CONTROLS}
 MODEL_CALLS = 16

@@ -1,4 +1,4 @@
-"""`apply` in all its forms: bringing a run's accepted work home."""
+"""`apply` in all its forms: bringing accepted work home."""
 
 import re
 from collections.abc import Sequence
@@ -11,9 +11,10 @@ from ...storage.database import Table, Txn
 from ...storage.errors import Conflict, Error
 from ...storage.merge import merge_entry
 from ...storage.store import Store
-from ...storage.text import shown
+from ...storage.text import counted, shown
 from ...storage.trees import Change, Entry
-from ..runs.records import RUNS, Run
+from ..board.records import PROJECTS, MainLine, Project
+from ..runs.records import RUNS
 from ..testing import layout
 from ..testing.records import load_suite
 from .errands import Deliver, Delivered
@@ -34,53 +35,91 @@ class Applied(msgspec.Struct, frozen=True):
 APPLIED = Table("applied", list[Applied])  # run
 
 
-def deliver(store: Store, request: Deliver) -> Delivered:
-    with store.read() as txn:
-        run, history = RUNS.find(txn, request.run, "run"), APPLIED.get(txn, request.run) or []
+class Work(msgspec.Struct, frozen=True, kw_only=True):
+    """A run's accepted work, or a project's main line."""
+
+    id: str
+    key: str  # In `APPLIED`.
+    folder: str
+    start: str
+    tree: str | None
+    head: str
+    message: str
+    step: str  # What to try while there is none.
+
+
+def _of_run(store: Store, txn: Txn, request: Deliver) -> Work:
+    run, tree = RUNS.find(txn, request.run, "run"), None
     if run.setup.origin and request.form != "patch":
         raise Error(
             f"Run {run.id} started from a git URL, so it has no directory to apply to.",
             f"In your own clone: folkmoot apply {run.id} --patch | git apply",
         )
+    if run.accepted:
+        tests = load_suite(store, run.accepted_suite).files
+        tree = layout.with_tests(store, snapshots.get(txn, run.accepted).tree, tests)
+    return Work(
+        id=run.id,
+        key=run.id,
+        folder=run.setup.repo,
+        start=run.grounds.start,
+        tree=tree,
+        head=run.head,
+        message=f"{run.title}\n\nFolkmoot run {run.id}, snapshot {run.accepted}.\n",
+        step=f"meeting decide {run.meeting} accept" if run.meeting else f"status {run.id}",
+    )
+
+
+def _of_project(txn: Txn, request: Deliver) -> Work:
+    project = PROJECTS.get(txn, request.run) or Project(id=request.run)
+    line = project.line or MainLine("", "", 0)
+    return Work(
+        id=project.id,
+        key=project.applied_as,
+        folder=project.path,
+        start=line.origin,
+        tree=line.tree if line.tasks else None,
+        head=line.head,
+        message=f"Merge {counted(line.tasks, 'task')} of the project {project.id}\n",
+        step=f"task list --project {project.id}",
+    )
+
+
+def deliver(store: Store, request: Deliver) -> Delivered:
+    with store.read() as txn:
+        work = _of_project(txn, request) if request.line else _of_run(store, txn, request)
+        history = APPLIED.get(txn, work.key) or []
+    name = f"{'Project' if request.line else 'Run'} {work.id}"
     if request.form == "undo":
         if not history:
-            raise Error(f"Nothing of run {run.id} is applied.")
+            raise Error(f"Nothing of {name.lower()} is applied.")
         back = [Change(step.path, step.new, step.old) for step in history[-1].steps]
-        return _write(store, run, request, back, history[:-1], None)
-    tree = _accepted(store, run)
+        return _write(store, work, request, back, history[:-1], None)
+    if (tree := work.tree) is None:
+        raise Conflict(f"{name} has no accepted work.", f"Try: folkmoot {work.step}")
     if request.form in ("files", "markers"):
-        base = history[-1].tree if history else run.grounds.start
-        return _write(store, run, request, list(trees.diff(store, base, tree)), history, tree)
+        base = history[-1].tree if history else work.start
+        return _write(store, work, request, list(trees.diff(store, base, tree)), history, tree)
     changes = [
         Change(change.path, trees.leaf(change.old), trees.leaf(change.new))
-        for change in trees.diff(store, run.grounds.start, tree)
+        for change in trees.diff(store, work.start, tree)
         if trees.leaf(change.old) or trees.leaf(change.new)
     ]
-    result = _listed(run, changes)
+    result = _listed(work, changes)
     if request.form == "patch":
         result.patch_base64 = git.patch(store, changes, binary=True)
         result.patch = result.patch_base64.decode(errors="replace")
     else:
-        _branch(store, run, request, changes, result)
+        _branch(store, work, request, changes, result)
     return result
 
 
-def _accepted(store: Store, run: Run) -> str:
-    if not run.accepted:
-        step = f"meeting decide {run.meeting} accept" if run.meeting else f"status {run.id}"
-        raise Conflict(f"Run {run.id} has no accepted work.", f"Try: folkmoot {step}")
-    with store.read() as txn:
-        tree = snapshots.get(txn, run.accepted).tree
-    suite = load_suite(store, run.accepted_suite)
-    return layout.with_tests(store, tree, suite.files)
-
-
-def _listed(run: Run, changes: Sequence[Change]) -> Delivered:
+def _listed(work: Work, changes: Sequence[Change]) -> Delivered:
     summary = trees.summarise(changes)
     files = (change.path for change in changes if trees.leaf(change.old) or trees.leaf(change.new))
     return Delivered(
-        run=run.id,
-        folder=run.setup.repo,
+        run=work.id,
+        folder=work.folder,
         added=summary.added,
         modified=summary.modified,
         removed=summary.removed,
@@ -90,15 +129,15 @@ def _listed(run: Run, changes: Sequence[Change]) -> Delivered:
 
 def _write(
     store: Store,
-    run: Run,
+    work: Work,
     request: Deliver,
     changes: list[Change],
     history: list[Applied],
     tree: str | None,
 ) -> Delivered:
-    root = Path(run.setup.repo)
+    root = Path(work.folder)
     plan = delivery.plan(store, root, changes)
-    result = _listed(run, plan.steps)
+    result = _listed(work, plan.steps)
     result.conflicts = [shown(path) for path in plan.conflicts]
     if request.dry_run or (plan.conflicts and request.form != "markers"):
         return result
@@ -106,7 +145,7 @@ def _write(
         history = [*history, Applied(tree, plan.steps)]
 
     def record(txn: Txn) -> None:
-        APPLIED.put(txn, run.id, history)
+        APPLIED.put(txn, work.key, history)
 
     delivery.carry_out(store, root, plan.steps, record)
     result.written = True
@@ -114,13 +153,13 @@ def _write(
 
 
 def _branch(
-    store: Store, run: Run, request: Deliver, changes: list[Change], result: Delivered
+    store: Store, work: Work, request: Deliver, changes: list[Change], result: Delivered
 ) -> None:
     """Where the user had uncommitted work in a file, only the run's own lines are committed."""
-    root = Path(run.setup.repo)
-    if not run.head:
+    root = Path(work.folder)
+    if not work.head:
         raise Error(f"{root} had no git commit when the run began.", "Use apply, or apply --patch.")
-    committed = git.committed(store, root, run.head, (change.path for change in changes))
+    committed = git.committed(store, root, work.head, (change.path for change in changes))
     edits: dict[bytes, Entry | None] = {}
     for change in changes:
         if (ours := committed.get(change.path)) != change.old:
@@ -128,6 +167,5 @@ def _branch(
         merged = merge_entry(store, change.old, ours, change.new)
         edits[change.path] = change.new if merged.conflict else merged.entry
     if not request.dry_run:
-        message = f"{run.title}\n\nFolkmoot run {run.id}, snapshot {run.accepted}.\n"
-        result.commit = git.new_branch(store, root, request.branch, run.head, message, edits)
+        result.commit = git.new_branch(store, root, request.branch, work.head, work.message, edits)
         result.written = True

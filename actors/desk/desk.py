@@ -91,7 +91,10 @@ class Errands:
             self._effect(TryOut, self._try_out, "scratch", 1),
             self._effect(Deliver, lambda errand, _: deliver(self._store, errand), "apply", 1),
             self._effect(
-                Export, lambda e, _: deliver(self._store, Deliver(e.run, "patch")), "scan", 2
+                Export,
+                lambda e, _: deliver(self._store, Deliver(e.run, "patch", line=e.line)),
+                "scan",
+                2,
             ),
         ]
 

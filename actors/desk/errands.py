@@ -68,6 +68,7 @@ class Deliver(Errand, frozen=True):
     form: Form
     branch: str = ""
     dry_run: bool = False
+    line: bool = False  # `run` names a project, whose main line it is.
 
     def summary(self) -> str:
         return self.form
@@ -77,6 +78,7 @@ class Export(Errand, frozen=True):
     """The one delivery that writes nothing, so it takes fewer rights."""
 
     run: str
+    line: bool = False
 
 
 class Delivered(msgspec.Struct, kw_only=True):

@@ -99,7 +99,7 @@ def _appraise(judge: Judge, start: str) -> Appraisal:
             found.statements, found.ran = found.statements + 1, found.ran + ran
             found.not_run += [] if ran else [f"{path}:{statement.lineno}"]
             possible += [(path, data, fault, ran) for fault in _faults(statement, lines)]
-    found.not_run, found.possible = found.not_run[:MAX_LISTED], len(possible)
+    found.not_run, found.possible = [*dict.fromkeys(found.not_run)][:MAX_LISTED], len(possible)
 
     tests, end = runner.setup.tests, time.monotonic() + runner.setup.tests.fault_seconds
     random.Random(0).shuffle(possible)

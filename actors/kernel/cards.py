@@ -15,6 +15,8 @@ class Temperament(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     steps: Positive = 100  # Model calls for one assignment.
     tokens: Positive = 100_000  # Output and uncached input, on one branch.
     give_up_after: Positive = 5  # Replies in a row that do nothing new.
+    tasks: Positive = 3  # On the board at once.
+    priority: int = 0  # Breaks a tie for a task. Higher wins.
     rate: Annotated[int, msgspec.Meta(ge=0)] = 0  # Turns and instructions a second. 0 is any.
 
 
@@ -33,6 +35,7 @@ class Card(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # For each role, the kinds or topics of the envelopes that it may send to it.
     sends: dict[str, tuple[str, ...]] = {}
     capabilities: tuple[str, ...] = ()
+    handles: tuple[str, ...] = ()  # The types of task that it is good for.
     # Its names for the moments "start", "read", "write", "run" and "report".
     phases: dict[str, str] = {}
     temperament: Temperament = Temperament()

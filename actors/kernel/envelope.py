@@ -142,6 +142,7 @@ class Refused(Body, frozen=True):
     reason: str
     hint: str = ""
     code: str = Conflict.code
+    facts: dict[str, list[str]] = {}
 
     def summary(self) -> str:
         return self.reason

@@ -38,6 +38,7 @@ class Send:
     kind: Kind | None = None  # The body's own, unless set.
     run: str = ""  # For a sender that belongs to no run.
     id: str = ""
+    awaited: bool = False  # An answer that a caller outside waits for, and needs no copy of.
     topic: str = field(init=False)
     data: bytes = field(init=False, repr=False)
     summary: str = field(init=False, repr=False)
@@ -103,6 +104,7 @@ class Spawn:
     card: Card
     run: str = ""
     branch: str = ""
+    top: bool = False  # The router supervises it instead.
 
     def __post_init__(self) -> None:
         check_name(self.address)

@@ -101,6 +101,10 @@ class Kernel:
         self._router.post(wake)
         self._result(done)
 
+    def wake_on_mail(self) -> None:
+        """From now on, a run wakes when one of its actors is sent something."""
+        self._router.eager = True
+
     def is_awake(self, run: str) -> bool:
         return run in self._router.awake
 
@@ -214,7 +218,7 @@ def answer_to(txn: Txn, id: str) -> Envelope | None:
     reply = r.REPLIES.get(txn, id)
     if reply and reply.holds(Refused):
         refused = reply.open(Refused)
-        raise coded(refused.code, refused.reason, refused.hint)
+        raise coded(refused.code, refused.reason, refused.hint, refused.facts)
     return reply
 
 

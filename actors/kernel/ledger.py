@@ -228,7 +228,7 @@ class Ledger:
         elif address.startswith("#"):
             members = r.GROUPS.values(self._txn, f"{address}|")
         else:
-            self._pass(me, replace(envelope, recipient=address))
+            self._pass(me, replace(envelope, recipient=address), send.awaited)
             return
         if not members:
             self._refuse(envelope, Refused(f"Nobody is in {address}.", code=NotFound.code))
@@ -237,7 +237,7 @@ class Ledger:
                 copy = replace(envelope, id=new_id(), recipient=member, copy_of=envelope.id)
                 self._pass(me, copy)
 
-    def _pass(self, sender: Registration, envelope: Envelope) -> None:
+    def _pass(self, sender: Registration, envelope: Envelope, awaited: bool = False) -> None:
         recipient = self.actor(envelope.recipient)
         if recipient is None:
             self._refuse(
@@ -251,7 +251,7 @@ class Ledger:
         elif recipient.run and recipient.run != envelope.run:
             self._admit(recipient, replace(envelope, run=recipient.run))
         else:
-            self._admit(recipient, envelope)
+            self._admit(recipient, envelope, awaited)
 
     def _refuse(self, envelope: Envelope, refusal: Refused) -> None:
         self._audit(envelope, "refused", refusal.reason)
@@ -328,7 +328,7 @@ class Ledger:
         if "spawn" not in me.card.capabilities or (present and present.run != run):
             self.note(me, "refused", "spawn", f"{me.address} may not start {spawn.address}.")
             return
-        supervisor = "" if me.behaviour == r.PERSON else me.address
+        supervisor = "" if me.behaviour == r.PERSON or spawn.top else me.address
         fresh = Registration(
             spawn.address, spawn.behaviour, spawn.card, run, spawn.branch, supervisor
         )

@@ -85,6 +85,7 @@ class Router(pykka.ThreadingActor):
         self.awake: set[str] = set()  # Runs, and single actors.
         self.seats = Seats(self.effects)
         self.draining = False
+        self.eager = False  # Mail wakes its run.
         self.shells: dict[str, pykka.ActorRef[Shell]] = {}
         self.busy: dict[str, tuple[Delivery, float]] = {}
         self.held: set[str] = set()
@@ -189,6 +190,8 @@ class Router(pykka.ThreadingActor):
             self.health.pop(address, None)
             if turn := self.busy.pop(address, None):
                 turn[0].interrupt()
+        for run in {me.run for me in ledger.mailed.values()} - self.awake if self.eager else ():
+            self.wake(run)
         with self._store.read() as txn:
             self.seats.fill(txn, self.limits.runs)
             for address in ledger.mailed:

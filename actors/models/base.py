@@ -74,8 +74,9 @@ class ModelError(Error):
 class Transient(Exception):
     """Worth another try."""
 
-    def __init__(self, why: str, retry_after: float = 0) -> None:
+    def __init__(self, why: str, retry_after: float = 0, *, limited: bool = False) -> None:
         super().__init__(why)
+        self.limited = limited  # By the provider, which then holds for every caller.
         self.retry_after = retry_after
 
 

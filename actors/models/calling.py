@@ -4,6 +4,7 @@ import dataclasses
 import json
 import random
 import re
+import time
 
 from msgspec.structs import replace
 
@@ -16,7 +17,9 @@ from .base import ModelError, Overflow, Provider, Reply, Request, Transient
 
 BYTES_A_TOKEN = 3  # On the safe side for code and for Chinese.
 MAX_WAIT = 60
+MAX_COOLING = 3600
 MAX_CALLS = 64
+_COOLING: dict[tuple[str, str], float] = {}  # Until when, by provider and endpoint.
 
 
 def room(model: str, setup: Setup) -> tuple[int, int]:
@@ -36,7 +39,7 @@ def call(model: str, setup: Setup, request: Request, job: Job) -> Reply:
     history = [m if m.model == model else replace(m, reasoning="") for m in request.messages]
     request = dataclasses.replace(request, messages=history, max_output=output)
     provider = catalog.provider_for(model, setup)
-    reply = _with_retries(model, provider, request, setup.models.retries, job)
+    reply = _with_retries(model, provider, request, setup, job)
 
     # No tokeniser packs much more than one word into a token.
     words = sum(len(re.findall(r"\w+", text)) for text in texts)
@@ -60,15 +63,23 @@ def call(model: str, setup: Setup, request: Request, job: Job) -> Reply:
 
 
 def _with_retries(
-    model: str, provider: Provider, request: Request, retries: int, job: Job
+    model: str, provider: Provider, request: Request, setup: Setup, job: Job
 ) -> Reply:
-    attempt = 0
+    attempt, retries = 0, setup.models.retries
+    name = model.partition(":")[0]
+    place = name, setup.models.base_url or setup.endpoints.get(name, "")
     while True:
+        while (left := _COOLING.get(place, 0) - time.monotonic()) > 0:
+            job.progress = f"waiting {left:.0f} s for {name} to cool down"
+            job.check(left)
         job.progress = "thinking"
         try:
             return provider.complete(request, job)
         except Transient as error:
             job.check()
+            if error.limited:
+                cool = min(error.retry_after or setup.models.cool_down, MAX_COOLING)
+                _COOLING[place] = max(_COOLING.get(place, 0), time.monotonic() + cool)
             if attempt == retries:
                 raise ModelError(
                     f"{model} gave no reply in {attempt + 1} tries. The last: {error}",

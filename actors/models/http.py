@@ -60,5 +60,7 @@ def failure(
         )
     if (status in (200, 408, 409, 429) or status >= 500) and "insufficient_quota" not in said:
         wait = headers.get("retry-after", "")
-        return Transient(f"{status}: {said}", float(wait) if wait.isdecimal() else 0)
+        return Transient(
+            f"{status}: {said}", float(wait) if wait.isdecimal() else 0, limited=status == 429
+        )
     return ModelError(f"{model} refused the request ({status}): {said}")

@@ -11,12 +11,12 @@ from ...storage.merge import merge_trees
 from ...storage.store import Store
 from ..agents import briefing
 from ..agents.acting import Act, Acted
-from ..agents.messages import ACTIVITY, Assign, CarryOn, Stop, over_budget
+from ..agents.messages import ACTIVITY, PLUGIN, Assign, CarryOn, Stop, over_budget
 from ..agents.thinking import Think, Thought
 from ..kernel.actor import Turn
 from ..kernel.envelope import ROUTER, Body, Envelope, Failed
 from ..kernel.instructions import Cancel, Put, Start
-from ..kernel.records import EFFECTS, MAIL, Registration, slot_key
+from ..kernel.records import ACTORS, EFFECTS, MAIL, STATES, Registration, slot_key
 from . import loading
 from .agent import Agent, Assignment, Result
 from .turn import PluginTurn, Reader, Ring, State
@@ -28,6 +28,15 @@ DAY = 86_400
 
 class Rouse(Body, frozen=True):
     """Has a plugin start now, and not at its first message."""
+
+
+def workspace_of(store: Store, address: str) -> str | None:
+    """A plugin's files, as of its last turn."""
+    with store.read() as txn:
+        actor, state = ACTORS.get(txn, address), STATES.get(txn, address)
+    if not actor or actor.behaviour != PLUGIN:
+        return None
+    return msgspec.msgpack.decode(state, type=State).shown.tree if state else ""
 
 
 class Host:

@@ -14,7 +14,7 @@ from ...storage.errors import Denied, Error
 from ...storage.store import Store
 from ...storage.text import clean, clip, shown
 from ..agents.messages import Activity, Assign, Reported, Stuck
-from ..agents.reports import CONTROLS
+from ..agents.postings import CONTROLS
 from ..kernel import documents
 from ..kernel.cards import Right
 from ..kernel.envelope import ROUTER, Body, Envelope, Free, Inner, Kind

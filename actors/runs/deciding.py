@@ -55,7 +55,8 @@ class _Deciding:
         if decision.allow and verb != "resume":
             raise Refusal("--allow goes with resume.")
         if decision.edits and (verb not in ("resume", "fork") or decision.allow):
-            raise Refusal("--edits goes with resuming or forking a branch, and not with --allow.")
+            also = ", and not with --allow" * decision.allow
+            raise Refusal(f"--edits goes with resuming or forking a branch{also}.")
         if changes := decision.strategy.changes:
             self._needs("run", "The strategy concerns the whole run")
             run.strategy = replace(run.strategy, **changes)

@@ -47,10 +47,12 @@ from . import (
 from .common import Steps, archive
 from .merging import Merged
 from .messages import (
+    Abort,
     Begin,
     CallMeeting,
     Correct,
     FollowUp,
+    GoOn,
     Pause,
     Proceed,
     Recast,
@@ -84,6 +86,8 @@ class Manager(Machine[Run]):
             FollowUp: partial(_follow_up, store),
             Proceed: _proceed,
             Pause: pausing.asked_to_pause,
+            GoOn: _go_on,
+            Abort: _abort,
             Correct: pausing.steer,
             Recast: pausing.recast,
             CallMeeting: partial(convening.called, store),
@@ -124,7 +128,7 @@ class Manager(Machine[Run]):
 
 
 def advance(run: Run, store: Store) -> Steps:
-    if run.doomed:
+    if run.doomed and not (run.accepting or run.convening):
         yield from _terminate(run, store)
     if run.state not in WORKING or run.convening or run.accepting:
         return
@@ -160,13 +164,15 @@ def _busy(run: Run) -> bool:
 
 
 def _terminate(run: Run, store: Store) -> Steps:
-    """For a guardrail. Only an owner can take the run up again."""
+    """For a guardrail, or for the board."""
     reason, run.doomed = run.doomed, ""
-    yield from pausing.halt(run, store, "A guardrail ended the run.")
+    if run.state == "suspended":
+        return
+    yield from pausing.halt(run, store, reason)
     run.move("aborted")
     yield archive(run, "decision", "evidence", run.address("manager"), f"Aborted. {reason}")
     yield tell(f"The run is aborted. {reason}")
-    yield from deciding.adjourn(run, "A guardrail ended the run.")
+    yield from deciding.adjourn(run, reason)
 
 
 def _begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
@@ -231,6 +237,17 @@ def _proceed(run: Run, proceed: Proceed, envelope: Envelope) -> Steps:
     elif proceed.confirmed:
         run.latest.step = "confirmed"
     yield answer(envelope, Understood())
+
+
+def _go_on(run: Run, _: GoOn, envelope: Envelope) -> Steps:
+    if run.state == "checkpoint" and not run.confirming and run.latest.state != "suspended":
+        yield from pausing.unpause(run)
+    yield answer(envelope, Understood())
+
+
+def _abort(run: Run, abort: Abort, envelope: Envelope) -> Steps:
+    run.doomed = "" if run.state in ("suspended", "aborted") else abort.why
+    yield from ()
 
 
 def _consulted(run: Run, ticket: str, said: Report | str) -> Steps:

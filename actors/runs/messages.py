@@ -48,6 +48,16 @@ class Pause(Body, frozen=True):
     KIND = Kind.QUERY
 
 
+class GoOn(Body, frozen=True):
+    """Carry on after a pause, under the same settings."""
+
+    KIND = Kind.QUERY
+
+
+class Abort(Body, frozen=True):
+    why: str
+
+
 class Correct(Body, frozen=True):
     """A steer."""
 

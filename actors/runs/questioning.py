@@ -15,7 +15,7 @@ from ..kernel.envelope import Envelope, Refusal, Refused
 from ..kernel.instructions import Announce, Put, Send
 from ..meetings.records import MEETINGS, QUESTIONS, Ask, Exchange
 from ..testing import layout
-from ..testing.feedback import Screen
+from ..testing.feedback import WITHHELD, Screen
 from ..testing.records import load_suite
 from . import consulting, supervising
 from .common import Steps, archive
@@ -71,8 +71,9 @@ def prepare(run: Run, store: Store) -> Steps:
     if suite.questions:
         screen = Screen.over(store, suite.files, documents.load(store, run.spec_text, str), ())
         for text in suite.questions:
-            about = Consult("question", branch.id, run.address("tester"), text=text)
-            yield from _put(run, branch, about, screen.prose(text))
+            if (heard := screen.prose(text)) != WITHHELD:  # People see it, unanswered.
+                about = Consult("question", branch.id, run.address("tester"), text=text)
+                yield from _put(run, branch, about, heard)
     if run.setup.suspension.cognitive or run.setup.suspension.powers:
         yield from supervising.inquire(run, branch)
 

@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from ...storage.database import Table
+from ...storage.snapshots import snapshot_id
 from ..agents.messages import Assign, Block, Steer, Stuck
 from ..kernel.cards import Card
 from ..meetings.records import Exchange
@@ -312,3 +313,8 @@ class Run(msgspec.Struct, kw_only=True):
 
 
 RUNS = Table("run", Run)
+
+
+def run_id(by: str, key: str) -> str:
+    """From who starts it, and their idempotency key."""
+    return snapshot_id(by, key)[:10]

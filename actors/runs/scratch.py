@@ -25,10 +25,12 @@ def trees_of(store: Store, meeting: str, run: Run, branch: str) -> tuple[str, st
 
 
 def edits(store: Store, meeting: str, run: Run, branch: str) -> list[Change]:
-    """Those that a coder may see: none of a blind test's file, nor of a cache made from one."""
-    blind = {change.path for change in load_suite(store, run.tests).files}
+    """Those that a coder may see: no blind test's file, no copy of one, and no cache."""
+    files = load_suite(store, run.tests).files
+    blind, copies = {c.path for c in files}, {c.new.ref for c in files if c.new and c.new.size}
     return [
         change
         for change in trees.diff(store, *trees_of(store, meeting, run, branch))
         if change.path not in blind and CACHES.isdisjoint(change.path.split(b"/"))
+        if not (change.new and change.new.ref in copies)
     ]

@@ -20,12 +20,13 @@ Standing = Literal["waiting", "allowed", "retried", "denied", "withdrawn"]
 
 
 class Need(msgspec.Struct, frozen=True):
-    kind: Literal["network", "write", "password"]
+    kind: Literal["network", "write", "password", "question", "approval"]
     path: str = ""
 
     def __str__(self) -> str:
         wants = {"network": "the network", "write": f"to write {self.path}"}
-        return wants.get(self.kind, "a password")
+        wants |= {"password": "a password", "question": "an answer", "approval": "approval"}
+        return wants[self.kind]
 
 
 class Request(msgspec.Struct, kw_only=True):
@@ -39,6 +40,7 @@ class Request(msgspec.Struct, kw_only=True):
     time: float
     state: Standing = "waiting"
     by: str = ""
+    task: str = ""  # For a checkpoint, whose `command` is what it asks.
 
 
 class Grant(msgspec.Struct, frozen=True, kw_only=True):
@@ -62,6 +64,7 @@ class Answer(Body, frozen=True, kw_only=True):
     scope: Scope = "once"
     patterns: list[str] = []
     seconds: Annotated[float, msgspec.Meta(ge=0)] = 0
+    text: str = ""  # For a checkpoint.
 
     def summary(self) -> str:
         return self.verdict
@@ -95,7 +98,7 @@ def denial(output: str, setup: Setup, home: Path) -> tuple[Need, str] | None:
     """What a failed command lacked, going by the last line of its output that says so."""
     for line in reversed(output.splitlines()):
         if _PASSWORD.search(line):
-            return Need("password"), line
+            return Need("password"), line.partition("Traceback")[0]
         if setup.sandbox.enabled and _NETWORK.search(line):
             return Need("network"), line
         if setup.sandbox.enabled and _READ_ONLY.search(line):

@@ -15,6 +15,7 @@ from .records import Failure, Verdict
 MAX_MESSAGE = 400
 MAX_FAILURES = 12
 MAX_FRAMES = 4
+WITHHELD = "(It quotes the code, and is withheld.)"
 # What pytest adds that tells the coder nothing.
 _NOISE = re.compile(
     r"^ *\+ +(where|and) +<(built-in|function|bound).*|Use -v+ to .*| at 0x[0-9a-f]+", re.M
@@ -56,7 +57,7 @@ class Screen:
     def prose(self, text: str) -> str:
         said = _squeezed(text)
         if any(line in said for line in self._lines):
-            return "(It quotes the code, and is withheld.)"
+            return WITHHELD
         return _WORD.sub(lambda word: "…" if word[0] in self._words else word[0], text)
 
     def failure(self, test: str, case: Case, criterion: int) -> Failure:

@@ -111,13 +111,13 @@ class EditFile(Tool, frozen=True):
     new: str
 
     def run(self, bench: Bench) -> Result:
-        if not self.old:
-            raise Error("`old` is empty.", "Use write_file to create a file.")
         if self.old == self.new:
             raise Error("`old` and `new` are the same, so nothing would change.")
         with _located(bench, self.path) as (folder, name):
             data = _read(folder, name, self.path)
-            start, end = self._match(data)
+            if data and not self.old:
+                raise Error("`old` is empty, and the file is not.", "Use write_file to replace it.")
+            start, end = self._match(data) if data or self.old else (0, 0)
             line_end = data.find(b"\n", end)
             nearby = data[start : line_end + 1] if line_end >= 0 else data
             _write(folder, name, data[:start] + _with_endings(self.new, nearby) + data[end:])

@@ -59,9 +59,15 @@ def _seconds(text: str) -> float:
 )
 @click.option("--pattern", multiple=True, help="Commands that the grant covers: 'pip install *'.")
 @click.option("--expires", type=_seconds, metavar="TIME", help="Such as 30m, 2h or 7d.")
+@click.option("--text", default="", help="Your answer to a task's checkpoint.")
 @command
 def allow(
-    terminal: Terminal, id: str, scope: Scope, pattern: tuple[str, ...], expires: float | None
+    terminal: Terminal,
+    id: str,
+    scope: Scope,
+    pattern: tuple[str, ...],
+    expires: float | None,
+    text: str,
 ) -> int:
     """Allow a request. A password is asked for, or read from standard input."""
     waiting = (r for r in terminal.pages(ListApprovals()) if r.id.startswith(id.lower()))
@@ -72,16 +78,17 @@ def allow(
         else:
             password = sys.stdin.readline().rstrip("\r\n")
     return _answer(
-        terminal, AnswerApproval(id, "allow", scope, list(pattern), expires or 0, password)
+        terminal, AnswerApproval(id, "allow", scope, list(pattern), expires or 0, password, text)
     )
 
 
 @approvals.command()
 @click.argument("id")
+@click.option("--text", default="", help="Your reason, for a task's checkpoint.")
 @command
-def deny(terminal: Terminal, id: str) -> int:
+def deny(terminal: Terminal, id: str, text: str) -> int:
     """Deny a request. The agent gets the error."""
-    return _answer(terminal, AnswerApproval(id, "deny"))
+    return _answer(terminal, AnswerApproval(id, "deny", text=text))
 
 
 @approvals.command()

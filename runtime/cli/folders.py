@@ -9,13 +9,14 @@ from ...actors.desk.errands import Delivered, Form
 from ...storage.errors import Error
 from ..operations.doctor import Doctor
 from ..operations.folders import Apply, ExportPatch, RunTool, Trust
+from ..operations.projects import ApplyLine, ExportLine, ListProjects
 from . import drawing
 from .options import choices_from, no_sandbox_option
 from .terminal import Terminal, command, plain
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", metavar="RUN_OR_PROJECT")
 @click.option("--git-branch", metavar="NAME", help="Commit it to a new branch. No file changes.")
 @click.option("--patch", is_flag=True, help="Print it as a patch for `git apply`.")
 @click.option("--markers", is_flag=True, help="Write conflict markers instead of stopping.")
@@ -31,7 +32,7 @@ def apply(
     undo: bool,
     dry_run: bool,
 ) -> None:
-    """Merge a run's accepted work, and its blind tests, into your directory as it is now."""
+    """Merge a run's accepted work, or a project's main line, into your directory as it is now."""
     asked: dict[Form, bool] = {"patch": patch, "markers": markers, "undo": undo}
     asked["git-branch"] = git_branch is not None
     forms: list[Form] = [form for form, given in asked.items() if given] or ["files"]
@@ -43,12 +44,16 @@ def apply(
 def deliver(
     terminal: Terminal, run: str, form: Form = "files", branch: str = "", dry_run: bool = False
 ) -> None:
+    is_project = run.lower() in (p.id for p in terminal.pages(ListProjects(all=True)))
+    applying, exporting = (ApplyLine, ExportLine) if is_project else (Apply, ExportPatch)
     if terminal.interactive and form in ("files", "markers") and not dry_run:
-        plan = terminal.call(Apply(run, form, dry_run=True))
+        plan = terminal.call(applying(run, form, dry_run=True))
         if plan.flagged:
             _warn(terminal, plan)
             click.confirm("Apply it all the same?", abort=True)
-    done = terminal.call(ExportPatch(run) if form == "patch" else Apply(run, form, branch, dry_run))
+    done = terminal.call(
+        exporting(run) if form == "patch" else applying(run, form, branch, dry_run)
+    )
     terminal.result(done)
     if form == "patch":
         if terminal.out.is_terminal:

@@ -7,11 +7,14 @@ from typing import Any, get_args
 
 import click
 
+from ...actors.board.messages import Serve
+from ...actors.kernel.ledger import new_id
 from ...actors.meetings.records import Matter
 from ...storage.errors import Conflict
 from .. import cards, identity, logs
 from ..identity import HUMAN, USERS, Level
 from ..logs import log
+from ..operations.base import Caller
 from ..operations.paging import Page
 from ..operations.people import AddUser, Issued, ListUsers, RemoveUser, RenewToken, WhoAmI
 from ..ownership import Owner
@@ -66,6 +69,7 @@ def run_service(
     from ..http import server
     from ..http.guard import Guard
     from ..http.sessions import Sessions
+    from ..inbox import Inbox
     from ..metrics import Metrics
 
     terminal.remote = None
@@ -92,6 +96,9 @@ def run_service(
     runtime.kernel.observe(logs.committed)
     runtime.host()
     recovered = runtime.recover()
+    runtime.service_id = new_id()
+    Caller(runtime, me, runtime.service_id).propose(Serve())
+    inbox = Inbox(runtime, me)
 
     def listening() -> None:
         log.info("serving", extra={"facts": {"url": url, "recovered": recovered}})
@@ -99,6 +106,7 @@ def run_service(
 
     guard = Guard(Sessions(runtime, me, token), settings, metrics)
     server.serve(runtime, guard, metrics, settings.service.heartbeat, listener, listening)
+    inbox.stop()
     terminal.link.close(
         lambda: log.info("Letting the steps in flight finish"), settings.service.grace
     )

@@ -99,8 +99,8 @@ class Terminal:
             click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
         self.show(*parts)
 
-    def fail(self, message: str, hint: str = "", code: str = Error.code) -> int:
-        self.result({"error": code, "detail": clean(message), "hint": clean(hint)})
+    def fail(self, message: str, hint: str = "", code: str = Error.code, **facts: object) -> int:
+        self.result({"error": code, "detail": clean(message), "hint": clean(hint), **facts})
         self.say(f"Error: {message}", "red")
         if hint.strip():
             self.say(hint.strip())
@@ -145,7 +145,7 @@ def _guarded(terminal: Terminal, work: Callable[[], int | None]) -> int:
     try:
         return work() or 0
     except Error as error:
-        return terminal.fail(error.message, error.hint, error.code)
+        return terminal.fail(error.message, error.hint, error.code, **error.facts)
     except (click.ClickException, click.Abort, BrokenPipeError):
         raise
     except OSError as error:

@@ -29,10 +29,11 @@ STATUSES = {
 HEADERS = {"unauthenticated": {"WWW-Authenticate": "Bearer"}, "too_fast": {"Retry-After": "1"}}
 
 
-class Problem(msgspec.Struct, frozen=True):
+class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
     error: str  # A code, for programs.
     detail: str
     hint: str
+    valid_transitions: list[str] | None = None  # After an illegal move of a task.
 
 
 def as_json(
@@ -57,5 +58,7 @@ def described(error: Exception) -> tuple[Problem, int, dict[str, str]]:
     elif not isinstance(error, Error):
         log.error("A request failed", exc_info=error)
         error = coded("fault", "This is a fault in Folkmoot.", "The service's log has the cause.")
-    problem = Problem(error.code, clip(clean(error.message), 4000), clean(error.hint))
+    problem = Problem(
+        error.code, clip(clean(error.message), 4000), clean(error.hint), **error.facts
+    )
     return problem, STATUSES.get(error.code, 400), headers | HEADERS.get(error.code, {})

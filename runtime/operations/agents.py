@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...actors.agents.messages import LOOP, PLUGIN
+from ...actors.board.records import CREW
 from ...actors.kernel import records
 from ...actors.kernel.instructions import Announce, Spawn
 from ...actors.kernel.records import Registration
@@ -116,6 +117,8 @@ class AddAgent(Operation[Added], frozen=True):
         with caller.runtime.managing:
             with caller.store.read() as txn:
                 was = records.ACTORS.get(txn, id)
+                if id in (CREW.get(txn, "") or ()):
+                    raise Conflict(f"{id} is one of the board's own workers.", "Choose another id.")
                 # Attaching a plugin again reloads it.
                 if (
                     was

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from ...actors.kernel.instructions import Announce, Delete
+from ...actors.runs.records import RUNS
 from ...actors.safety import approvals
 from ...actors.safety.approvals import GRANTS, REQUESTS, Answer, Grant, Request, Scope
 from ...storage.errors import Error
@@ -51,6 +52,7 @@ class AnswerApproval(Operation[Answered], frozen=True):
     patterns: Annotated[list[Annotated[str, Meta(max_length=1000)]], Meta(max_length=50)] = []
     seconds: Annotated[float, Meta(ge=0, le=10**9, description="Until the grant expires.")] = 0
     password: Annotated[str, Meta(max_length=1000)] = ""
+    text: Annotated[str, Meta(max_length=10_000, description="For a task's checkpoint.")] = ""
 
     def perform(self, caller: Caller) -> Answered:
         with caller.store.read() as txn:
@@ -58,22 +60,27 @@ class AnswerApproval(Operation[Answered], frozen=True):
         secret = request.need.kind == "password" and self.answer == "allow"
         if secret != bool(self.password) or set(self.password) & {"\0", "\n"}:
             raise Error("A password, of one line, goes with allowing a request for one.")
-        if self.scope != "once" and (secret or self.answer != "allow"):
+        if self.scope != "once" and (secret or request.task or self.answer != "allow"):
             raise Error("Only the network or a path can be granted for more than once.")
         if self.scope == "once" and (self.patterns or self.seconds):
             raise Error("A pattern or an expiry needs a grant.", "Allow it for the run, or always.")
-        followed, vault = caller.kernel.is_awake(request.run), caller.runtime.vault
+        with caller.store.read() as txn:
+            of_task = RUNS.get(txn, request.run) is None
+        followed, vault = of_task or caller.kernel.is_awake(request.run), caller.runtime.vault
         answer = Answer(
             request=request.id,
             verdict=VERDICTS[self.answer],
             scope=self.scope,
             patterns=self.patterns,
             seconds=self.seconds,
+            text=self.text,
         )
         if secret and request.state == "waiting":
             vault.setdefault(request.id, self.password)
         try:
-            caller.ask(request.agent, answer, request.run)
+            caller.propose(answer) if request.task else caller.ask(
+                request.agent, answer, request.run
+            )
         finally:
             with caller.store.read() as txn:
                 request = REQUESTS.find(txn, request.id, "request")

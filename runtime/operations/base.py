@@ -7,12 +7,14 @@ import threading
 import typing
 from collections.abc import Generator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, ClassVar, Generic, Literal, NoReturn, TypeVar
 
 import msgspec
 
+from ...actors.board import records as board
+from ...actors.board.messages import Committed
 from ...actors.desk import desk
 from ...actors.desk.errands import Errand, Finished
 from ...actors.kernel import documents
@@ -23,12 +25,13 @@ from ...actors.kernel.records import Registration
 from ...actors.runs.records import RUNS, Run
 from ...storage import git
 from ...storage.errors import Denied, Error
+from ...storage.snapshots import snapshot_id
 from ...storage.store import Store
 from ..assembly import Runtime
 
 T = TypeVar("T")
 # A capability on the caller's card. "gate" leaves it to what the card may send and read.
-Need = Literal["view", "note", "decide", "manage", "gate"]
+Need = Literal["view", "note", "decide", "manage", "board", "gate"]
 Wait = Annotated[float, msgspec.Meta(ge=0, le=60, description="Seconds to wait, at most.")]
 
 
@@ -72,7 +75,9 @@ class Caller:
     def require(self, need: Need, what: str, run: str = "") -> None:
         if need != "gate" and need not in (held := self.me.card.capabilities):
             why = f"{what} takes the capability {need}, which {self.me.address} lacks."
-            level = {"view": "a viewer", "manage": "an owner"}.get(need, "a reviewer")
+            level = {"view": "a viewer", "board": "a viewer or a worker", "manage": "an owner"}.get(
+                need, "a reviewer"
+            )
             hint = f"It has: {', '.join(held) or 'none'}. That is for {level}."
             self.refuse(Denied(why, hint), need, run)
 
@@ -90,6 +95,15 @@ class Caller:
     def ask(self, to: str, body: Body, run: str = "", ref: str = "") -> Envelope:
         self.kernel.wake(run)
         return self.kernel.ask(self.me, Send(to, body, ref, run=run, id=self.key))
+
+    def again(self, part: object) -> "Caller":
+        """For one of several writes of one operation."""
+        return replace(self, key=snapshot_id(self.key, part))
+
+    def propose(self, proposal: Body, ref: str = "") -> Committed:
+        self.runtime.open_board()
+        send = Send(board.ADDRESS, proposal, ref, id=self.key)
+        return self.kernel.ask(self.me, send).open(Committed)
 
     def errand(self, errand: Errand, result: type[T], run: str = "") -> T:
         reply = self.kernel.ask(self.me, Send(desk.ADDRESS, errand, run=run, id=self.key))

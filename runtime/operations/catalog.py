@@ -20,13 +20,17 @@ from . import (
     configuring,
     doctor,
     folders,
+    mail,
     meetings,
     messages,
     modules,
     people,
+    projects,
     runs,
     snapshots,
     starting,
+    tasks,
+    threads,
 )
 from .base import Caller, Operation
 
@@ -36,7 +40,7 @@ Kind = type[Operation[Any]]
 def _within(module: ModuleType) -> list[Kind]:
     classes = (found for found in vars(module).values() if isinstance(found, type))
     own = (kind for kind in classes if kind.__module__ == module.__name__)
-    return [cast(Kind, kind) for kind in own if issubclass(kind, Operation)]
+    return [cast(Kind, kind) for kind in own if hasattr(kind, "ROUTE")]
 
 
 _MODULES = (
@@ -49,6 +53,10 @@ _MODULES = (
     comparing,
     snapshots,
     browsing,
+    projects,
+    tasks,
+    threads,
+    mail,
     configuring,
     folders,
     doctor,

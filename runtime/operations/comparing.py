@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from ...actors.board.records import PROJECTS, TASKS
 from ...actors.kernel import documents
 from ...actors.runs import scratch
 from ...actors.runs.records import Run
@@ -23,8 +24,8 @@ Of = Annotated[
     str,
     Meta(
         max_length=300,
-        description="snapshots/A/B, work/RUN/AGENT, or meetings/ID/ and then a branch, tests or "
-        "scratch/BRANCH.",
+        description="snapshots/A/B, work/RUN/AGENT, tasks/ID/files, projects/ID/line, or "
+        "meetings/ID/ and then a branch, tests or scratch/BRANCH.",
     ),
 ]
 
@@ -38,6 +39,16 @@ def changes_of(caller: Caller, of: str) -> list[Change]:
             ends = caller.run(run).grounds.start, find_activity(caller, run, agent).tree
         case ["meetings", meeting, target]:
             ends = _in_meeting(caller, meeting, target)
+        case ["tasks", id, "files"]:
+            with caller.store.read() as txn:
+                task = TASKS.find(txn, id, "task")
+            ends = task.base or "", task.tree or ""
+            caller.reads("code", "", ends[1])
+        case ["projects", id, "line"]:
+            with caller.store.read() as txn:
+                line = PROJECTS.find(txn, id, "project").line
+            ends = (line.origin, line.tree) if line else ("", "")
+            caller.reads("code", "", ends[1])
         case _:
             raise Error(f"{of!r} names nothing to compare.", "Name snapshots/A/B, for one.")
     return list(trees.diff(caller.store, *ends))

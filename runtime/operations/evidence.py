@@ -216,6 +216,8 @@ def _rank(branches: list[Evidence]) -> tuple[list[str], str]:
     passing.sort(key=lambda branch: [measure(branch) for measure in ORDER.values()])
     if len(passing) < 2:
         grounds = "It is the only branch that passes." if passing else "No branch passes."
+        if not passing and any(branch.passes for branch in branches):
+            grounds = "Every branch that passes is abandoned."
     else:
         best, second = passing[:2]
         ahead = (why for why, measure in ORDER.items() if measure(best) != measure(second))

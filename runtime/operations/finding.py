@@ -40,6 +40,8 @@ def find_activity(caller: Caller, prefix: str, agent: str) -> Activity:
     with caller.store.read() as txn:
         last = ACTIVITY.get(txn, f"{run.id}|{run.address(role, name)}")
     if not last:
-        raise NotFound(f"No agent {agent!r} has worked in run {run.id}.")
+        raise NotFound(
+            f"No agent {agent!r} has worked in run {run.id}.", "Name pm, tester or coder/BRANCH."
+        )
     caller.reads("evidence", run.id, last.context)
     return last

@@ -19,14 +19,13 @@ from ...actors.models import catalog
 from ...actors.plugins import loading
 from ...actors.runs import manager
 from ...actors.runs.messages import Begin, FollowUp, Proceed
-from ...actors.runs.records import Run
+from ...actors.runs.records import Run, run_id
 from ...actors.safety import guardrails
 from ...actors.settings import SETUPS, Setup
 from ...actors.tools import sandbox
 from ...storage import git
 from ...storage.errors import Error
-from ...storage.scan import Skipped, scan
-from ...storage.snapshots import snapshot_id
+from ...storage.scan import Scan, Skipped, scan
 from ...storage.text import headline, shown
 from .. import cards, settings, toml
 from ..settings import Choices, Plugin
@@ -82,7 +81,7 @@ def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Con
     return Configured(setup, team, found.agents)
 
 
-def _ready(caller: Caller, setup: Setup, team: dict[str, Card], agents: Sequence[Plugin]) -> None:
+def ready(caller: Caller, setup: Setup, team: dict[str, Card], agents: Sequence[Plugin]) -> None:
     if not all(team[role].model or team[role].plugin or setup.model for role in ROLES):
         raise Error("No model is named, and no provider's key is set.", catalog.WAYS)
     sandbox.require(setup)
@@ -90,6 +89,13 @@ def _ready(caller: Caller, setup: Setup, team: dict[str, Card], agents: Sequence
         loading.agent_class(source)
     with caller.runtime.managing:
         caller.runtime.roster.welcome(agents, setup.hooks)
+
+
+def starting_point(caller: Caller, repo: Path) -> Scan:
+    def clutter(path: bytes) -> bool:
+        return path.rpartition(b"/")[2] in CLUTTER
+
+    return scan(caller.store, repo, home=caller.runtime.home, ask_git=True, also_ignore=clutter)
 
 
 def lent(setup: Setup, paths: list[bytes]) -> tuple[str, ...]:
@@ -123,7 +129,7 @@ def _reconfigure(
         record=was.record,
         lent=was.lent,
     )
-    _ready(caller, setup, team, agents)
+    ready(caller, setup, team, agents)
     return Configured(setup, team, agents)
 
 
@@ -150,16 +156,10 @@ class StartRun(Operation[Started], frozen=True):
         choices = Choices({"model": self.model}).over(self.choices) if self.model else self.choices
         with caller.repository(self.repo) as repo:
             setup, team, agents = configure(caller, repo, choices, origin)
-            _ready(caller, setup, team, agents)
+            ready(caller, setup, team, agents)
             guardrails.admit_task(setup.guardrails, text)
             head = git.head(repo)
-            found = scan(
-                store,
-                repo,
-                home=caller.runtime.home,
-                ask_git=True,
-                also_ignore=lambda path: path.rpartition(b"/")[2] in CLUTTER,
-            )
+            found = starting_point(caller, repo)
         setup = replace(
             setup,
             confirm=self.confirm,
@@ -167,7 +167,7 @@ class StartRun(Operation[Started], frozen=True):
             record=self.record,
             lent=lent(setup, found.ignored),
         )
-        run = snapshot_id(caller.me.address, caller.key)[:10]
+        run = run_id(caller.me.address, caller.key)
         title = headline(text.lstrip("# ").partition("\n")[0], 72)
         begin = Begin(
             title=title,

@@ -82,7 +82,7 @@ def details(branch: Evidence) -> Iterator[str]:
         if text := ", ".join(filter(None, items)):
             yield f"{name}: {headline(text, 400)}"
     duties = [
-        f"{m.path}, says the coder: {headline(f'{m.duty} {m.evidence}', 400)}"
+        f"{m.path}, says the coder: {headline(f'{m.duty} Evidence: {m.evidence}', 400)}"
         for m in branch.modules
         if m.duty
     ]

@@ -31,11 +31,15 @@ def _chosen(visit: Visit, meeting: MeetingView) -> Evidence | None:
 
 
 def _room(visit: Visit, tab: str, meeting: MeetingView, **values: object) -> str:
+    def may(matter: str) -> bool:
+        return visit.can("manage") or (visit.can(f"decide:{matter}") and not meeting.escalated)
+
     return visit.page(
         f"meeting/{tab}",
         tab=tab,
         meeting=meeting,
         branch=_chosen(visit, meeting),
+        may=may,
         run=visit.do(ShowRun(meeting.run)),
         present=visit.do(ListPresent(meeting.meeting)).present,
         **values,

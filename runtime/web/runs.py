@@ -1,5 +1,6 @@
 """The home page, and a run's pages."""
 
+from ...actors.board.states import NEEDS_A_PERSON
 from ...actors.runs.records import WORKING
 from ...storage.errors import Error, NotFound
 from ..operations.configuring import ShowSettings
@@ -7,6 +8,7 @@ from ..operations.folders import Apply, ExportPatch
 from ..operations.meetings import ListMeetings
 from ..operations.runs import ListRuns, ReadTrail, ShowRun, ShowSpec
 from ..operations.snapshots import ShowTree, ShowWork
+from ..operations.tasks import ANY, ListTasks
 from ..operations.views import RunView
 from . import tree
 from .visit import Visit, view
@@ -22,7 +24,14 @@ def home(visit: Visit) -> str:
         model, trouble = visit.do(ShowSettings()).model, ""
     except Error as error:
         model, trouble = "", str(error)
-    return visit.page("home", runs=runs, waiting=waiting, model=model, trouble=trouble)
+    tasks = visit.do(ListTasks(project=ANY, status=",".join(NEEDS_A_PERSON), limit=30)).items
+    shown = {run.run for run in waiting}
+    tasks = [
+        t
+        for t in tasks
+        if t.status == t.own_status and t.run not in shown and not (t.checkpoint or t.merging)
+    ]
+    return visit.page("home", tasks=tasks, runs=runs, waiting=waiting, model=model, trouble=trouble)
 
 
 def _page(visit: Visit, template: str, run: RunView, **values: object) -> str:

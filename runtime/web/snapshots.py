@@ -75,6 +75,7 @@ def diff(visit: Visit) -> str:
 
 @view("/workspace")
 def workspace(visit: Visit) -> str:
+    visit.caller.require("manage", "The workspace")
     found = visit.ask(BrowseFolder, "dir", "path") if visit.get("dir") else None
     lines = source(visit, found) if found else []
     return visit.page("workspace", found=found, source=lines, page=PAGE)

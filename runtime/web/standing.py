@@ -32,6 +32,19 @@ VERSIONS = {
     "superseded": Standing("grey", "Superseded"),
     "suspended": Standing("yellow", "Waiting for a meeting"),
 }
+TASKS = {
+    "pending": Standing("plain", "Pending"),
+    "claimed": Standing("green", "Claimed"),
+    "working": Standing("green", "Working"),
+    "paused": Standing("yellow", "Paused"),
+    "review": Standing("blue", "In review"),
+    "blocked": Standing("grey", "Blocked"),
+    "failed": Standing("red", "Failed"),
+    "escalated": Standing("orange", "Escalated"),
+    "waiting_human": Standing("blue", "Waits for you"),
+    "done": Standing("violet", "Done"),
+    "cancelled": Standing("grey", "Cancelled"),
+}
 AGENTS = {
     "idle": Standing("plain", "Idle"),
     "working": Standing("green", "Working"),

@@ -11,6 +11,7 @@ from ...storage.errors import Error
 from ..operations.approvals import ListApprovals
 from ..operations.base import Caller, Operation
 from ..operations.catalog import build
+from ..operations.mail import ListNotices
 from ..operations.meetings import ListMeetings
 from .rendering import render
 
@@ -75,5 +76,6 @@ class Visit:
             template,
             approvals=self.do(ListApprovals(limit=20)).items,
             open_meetings=self.do(ListMeetings(open=True)).items,
+            notices=self.do(ListNotices(limit=20)),
             **values,
         )

@@ -146,7 +146,7 @@ def test_the_agent_asked_answers_and_the_record_is_exported_as_text(service):
     record = service.fm.text("meeting", "export", run)[0]
     for line in (
         r"| 1\. It doubles. | ok 2/2 |",
-        "- calc.py, says the coder: It doubles. Line 2.",
+        "- calc.py, says the coder: It doubles. Evidence: Line 2.",
         "- tester asks main: Are floats meant?\n- There is no answer.",
         r"- main says: \<b\>Line 2\</b\> \| \[here\](x) # Done",
         "accept. main is accepted.",
@@ -190,19 +190,17 @@ def test_the_testers_and_the_supervisors_questions_are_answered_for_the_meeting_
     raised = [{"to": "tester", "text": "Is zero tested?"}]
     script.code("main", RIGHT).say("supervisor/meeting", call("raise_questions", questions=raised))
     script.say("coder/ask-1", call("answer", text="Yes: `return n * 2`."))
-    script.say("coder/ask-2", call("answer", text="I cannot see that."))
-    script.say("tester/ask-3", call("answer", text="No, see secret_marker_77."))
+    script.say("tester/ask-2", call("answer", text="No, see secret_marker_77."))
     script.say("tester", hand_in("test_two", "test_five"))
     run = service.begin(script, {"suspension": {"cognitive": True}})
     service.settled(run)
     found = service.api.get(f"/api/meetings/{run}")["questions"]
     assert sorted((q["by"], q["to"], q["question"], q["answer"][:3]) for q in found) == [
         ("supervisor", "tester", "Is zero tested?", "No,"),
+        ("tester", "coder", asked[1], ""),
         ("tester", "main", asked[0], "Yes"),
-        ("tester", "main", asked[1], "I c"),
     ]
-    work = service.api.get(f"/api/runs/{run}/work", agent="coder/ask-2")
-    assert "is withheld" in work["messages"][-3]["text"] and "double(5)" not in str(work)
+    assert "double(5)" not in str(service.api.get(f"/api/runs/{run}/work", agent="coder/ask-1"))
 
     service.decide(run, "resume", target="tester", prompt="Look again.")
     service.settled(run)

@@ -86,6 +86,7 @@ def test_a_passing_trouble_is_tried_again_but_not_for_ever(ask, provider, model,
     begun = events(model, FINE)[:3]
     bad = {"dropped": Stream(begun), "silence": Stream(begun, "silence")}.get(trouble)
     bad, settings = bad or Failure(int(trouble)), {"retries": 1, "idle_timeout": 1}
+    settings["cool_down"] = 0.1
     assert len(ask(model, bad, FINE, **settings).calls) == 2
     with pytest.raises(ModelError, match="no reply in 2 tries"):
         ask(model, bad, bad, FINE, **settings)

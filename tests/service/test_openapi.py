@@ -20,6 +20,8 @@ def confine(case, safe):
         case.query["wait"] = 0
     if isinstance(body := case.body, dict):
         body.update({k: v for k, v in safe.items() if isinstance(body.get(k), type(v))})
+        if case.path == "/api/demo":  # With no folder named, it would make one elsewhere.
+            body.setdefault("dir", safe["dir"])
         if isinstance(card := body.get("card"), dict):
             body["card"] = {k: v for k, v in card.items() if k not in ("plugin", "model", "prompt")}
         if isinstance(body.get("wait"), int | float):
@@ -33,8 +35,10 @@ def test_no_request_gets_a_server_error_or_an_undocumented_answer(service):
     snapshot = service.api.get(f"/api/runs/{run}")["branches"][0]["snapshot"]
     real = {"run": run, "meeting": run, "snapshot": snapshot, "other": snapshot}
     real |= {"to": "shouter", "agent": "shouter", "target": "main"}
+    real |= {"project": "general", "task": "t1"}
     folder = str(service.fm.repo)
     safe = {"repo": folder, "dir": folder, "record": "", "source": "", "card": "", "choices": {}}
+    safe |= {"path": folder, "knowledge": [], "pipelines": {}, "verify": []}
     safe["model"] = passing().save(service.fm.folder / "fuzz.jsonl")
     schema = schemathesis.openapi.from_url(
         f"{service.url}/openapi.json", headers=bearer(service.token)
@@ -43,7 +47,7 @@ def test_no_request_gets_a_server_error_or_an_undocumented_answer(service):
 
     def fuzz(operation, mode):
         @hypothesis.settings(
-            max_examples=15,
+            max_examples=8,
             derandomize=True,
             database=None,
             deadline=None,

@@ -67,7 +67,7 @@ def test_from_a_new_run_to_an_accepted_and_applied_branch(service, browsers):
     page.get_by_label("app.py imports calc.py, which fails").press("Enter")
     expect(page.locator("#materials")).to_contain_text("It imports what is not there: triple")
     page.get_by_label("calc.py: modified").click()
-    expect(page.locator("#materials")).to_contain_text("It doubles. Line 2.")
+    expect(page.locator("#materials")).to_contain_text("Its evidence: Line 2.")
     page.get_by_label("Note on this module").fill("Where is triple?")
     page.keyboard.press("Enter")
     expect(page.get_by_label("calc.py: modified, discussed")).to_be_visible()

@@ -42,6 +42,10 @@ def test_two_people_see_each_others_notes_and_the_later_decision_is_told(service
     expect(owner.locator("#present")).not_to_contain_text("val")
 
     press(owner, "Accept b1")
+    dialog(owner).get_by_label("Target").select_option("b2")
+    press(dialog(owner), "Cancel")
+    expect(kim.get_by_text("Terminate the run")).to_have_count(0)
+    press(owner, "Accept b1")
     press(more(kim, "Abandon b1"), "Abandon")
     expect(owner.locator("#decided")).to_contain_text("b1 is abandoned")
     press(dialog(owner), "Accept")
@@ -89,8 +93,12 @@ def test_a_live_page_keeps_its_place_and_catches_up_after_a_restart(service, bro
     follow(page.locator("#tabs"), "Changes")
     expect(page.locator("ins").first).to_be_visible()
     expect(page.get_by_label("Note", exact=True)).to_have_value("Half-typ")
+    page.locator('[data-line="2"] > i.new').click()
+    page.keyboard.type("On a li")
     page.go_back()
     expect(page.locator("#evidence")).to_be_visible()
+    page.go_forward()
+    expect(page.get_by_label("Note on this line")).to_have_value("On a li")
 
     page.close()
     service.api.post(f"/api{path}/notes", text="With one tab left.")
@@ -98,8 +106,10 @@ def test_a_live_page_keeps_its_place_and_catches_up_after_a_restart(service, bro
     browsers.refusals()
 
 
-def test_a_save_does_not_overwrite_what_another_person_wrote(service, browsers):
+@pytest.mark.parametrize("was", ["", "was = 1\n"])
+def test_a_save_does_not_overwrite_what_another_person_wrote(service, browsers, was):
     path = room(service, passing())
+    service.api.post(f"/api{path}/tools/write_file", args={"path": "calc.py", "content": was})
     page = browsers.open(f"{path}/scratch?path=calc.py&edit=1")
     page.get_by_label("The content of calc.py").fill("mine = 1\n")
     theirs = {"path": "calc.py", "content": "theirs = 1\n"}

@@ -1,6 +1,7 @@
 // A diff: notes on its lines, going to one, and selecting one side.
 
 import { all, on, one, updated } from "./dom.js";
+import { drafts } from "./forms.js";
 
 let arrivedAt = null; // The line that a link named, once the reader has taken over from there.
 
@@ -23,15 +24,25 @@ updated(() => {
   if (wanted && wanted !== arrivedAt) wanted.scrollIntoView({ block: "center" });
 });
 
-on("click", ".file:not([data-branch='']) i.new", (number) => {
-  const row = number.closest(".line");
+const draftId = ({ branch, path }, line) => `line-note:${line}:${branch}:${path}`;
+
+function formOn(row) {
   const form = one("form", row) ?? one("#line-note")?.content.firstElementChild.cloneNode(true);
-  if (!form) return;
-  const place = { ...number.closest(".file").dataset, line: row.dataset.line };
+  if (!form || form.isConnected) return form;
+  const place = { ...row.closest(".file").dataset, line: row.dataset.line };
   for (const input of all("input", form)) input.value = place[input.name];
-  form.dataset.own = "";
-  row.append(form);
-  one("textarea", form).focus();
+  Object.assign(form, { id: draftId(place, place.line) }).dataset.own = "";
+  one("textarea", form).value = drafts.get(form.id)?.[0] ?? "";
+  return row.appendChild(form);
+}
+
+on("click", ".file:not([data-branch='']) i.new", (number) => formOn(number.closest(".line"))?.elements.text.focus());
+
+updated(() => {
+  for (const id of [...drafts.keys()].filter((key) => key.startsWith("line-note:"))) {
+    const line = id.split(":")[1];
+    all(`.file .line[data-line="${line}"]`).filter((row) => draftId(row.closest(".file").dataset, line) === id).forEach(formOn);
+  }
 });
 
 on("pointerdown", ".file", (file, event) => {

@@ -4,11 +4,13 @@
 //   data-go      Where to go afterwards. A {name} takes that part of the answer.
 //   data-done    What to say afterwards, likewise.
 //   data-output  The answer is a tool's result, and is shown.
+//   data-at-once It is sent as soon as it appears.
 //
 // A dotted name nests. A field is left out if it is empty (unless data-even-empty), if it is
-// unchanged and has data-if-changed, or if its data-with names another button.
+// unchanged and has data-if-changed, or if its data-with names another button. With data-split, a
+// pattern, it is a list.
 
-import { all, make, on, one, toast } from "./dom.js";
+import { all, make, on, one, toast, updated } from "./dom.js";
 import { go, refresh } from "./page.js";
 
 function valueOf(control, submitter) {
@@ -18,7 +20,9 @@ function valueOf(control, submitter) {
   if (type === "radio") return control.checked ? value : undefined;
   if (type === "checkbox" && !control.hasAttribute("value")) return control.checked;
   if (type === "checkbox") return all(":checked", control.form).filter((box) => box.name === control.name).map((box) => box.value);
-  if ("ifChanged" in dataset) return value === control.defaultValue ? undefined : value;
+  if ("ifChanged" in dataset && value === control.defaultValue) return undefined;
+  if (dataset.split) return value.split(new RegExp(dataset.split)).map((part) => part.trim()).filter(Boolean);
+  if ("ifChanged" in dataset) return value;
   if (value === "") return "evenEmpty" in dataset ? "" : undefined;
   return type === "number" ? Number(value) : type === "text" ? value.trim() : value;
 }
@@ -74,6 +78,7 @@ function showOutput(form, result) {
 
 function reset(form) {
   delete form.dataset.dirty;
+  drafts.delete(form.id);
   for (const problem of all(".problem[data-own]", form)) problem.remove();
   form.reset();
 }
@@ -99,8 +104,10 @@ on("submit", "form[data-api]", async (form, event) => {
     if ("output" in form.dataset) {
       showOutput(form, answer);
     } else if (answer.ok === false) {
-      const stale = answer.output.startsWith("`old` is nowhere");
+      const stale = /^`old` is (nowhere|empty)/.test(answer.output);
       throw new Error(stale ? "Someone has changed this file since you opened it. Copy your text, and open it again." : answer.output);
+    } else if (answer.conflicts?.length && !answer.written) {
+      throw new Error(`Nothing was written. Your own changes conflict in: ${answer.conflicts.join(", ")}`);
     } else {
       reset(form);
       close(form);
@@ -121,7 +128,25 @@ on("submit", "form[data-api]", async (form, event) => {
   }
 });
 
-on("input", "form[data-api]", (form) => (form.dataset.dirty = ""));
+// What is typed into a form with an id comes back with the form, after a visit to another view.
+export const drafts = new Map();
+const TYPED = "textarea[name], input[name]:not([type])";
+
+on("input", "form[data-api]", (form) => {
+  form.dataset.dirty = "";
+  if (form.id && !("unsaved" in form.dataset)) drafts.set(form.id, all(TYPED, form).map((control) => control.value));
+});
+
+updated(() => {
+  for (const form of all("form[id]:not([data-dirty])").filter(({ id }) => drafts.has(id))) {
+    form.dataset.dirty = "";
+    all(TYPED, form).forEach((control, n) => (control.value = drafts.get(form.id)[n] ?? control.value));
+  }
+  for (const form of all("form[data-at-once]:not([data-loaded])")) {
+    form.dataset.loaded = "";
+    form.requestSubmit();
+  }
+});
 
 on("keydown", "textarea", (area, event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) area.form.requestSubmit();
@@ -131,11 +156,10 @@ on("keydown", "textarea", (area, event) => {
 export function openDialog(id, values = {}) {
   const dialog = document.getElementById(id);
   if (!dialog) return;
-  for (const problem of all(".problem[data-own]", dialog)) problem.remove();
+  reset(one("form", dialog));
   for (const control of all("[name]", dialog)) {
     const value = values[control.name];
-    if (control.name === "edits") control.checked = Boolean(value);
-    else if (value !== undefined) control.value = value;
+    if (value !== undefined) control[control.type === "checkbox" ? "checked" : "value"] = value;
   }
   dialog.showModal();
 }
@@ -146,7 +170,15 @@ on("click", "[data-open]", (button) => {
   openDialog(button.dataset.open, Object.fromEntries(set.map(({ name, value }) => [name.slice(9), value])));
 });
 
-on("click", "[data-close]", (button) => close(button.form));
+on("click", "[data-close]", (button) => {
+  reset(button.form);
+  close(button.form);
+});
+
+// Escape does not throw away what was typed into a dialog. Its Cancel does.
+on("cancel", "dialog", (dialog, event) => {
+  if (all(TYPED, dialog).some((control) => control.value !== control.defaultValue && !control.readOnly)) event.preventDefault();
+}, { capture: true });
 
 // An open dialog is left as it is, so it may be out of date by the time it closes.
 on("close", "dialog", (dialog) => (dialog.id === "token" ? one("form", dialog).reset() : refresh()), { capture: true });

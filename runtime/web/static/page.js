@@ -9,6 +9,7 @@ let latest = 0;
 let navigating = false;
 let refreshing = null;
 let again = false;
+let shownAt = location.href;
 
 async function load(url) {
   const response = await fetch(url, { headers: { Accept: "text/html" } });
@@ -51,13 +52,17 @@ export async function go(target, remember = true) {
   const url = new URL(target, location.href);
   if (place(url) !== place(location) || !one("#top")) return location.assign(url);
   const editing = one("[data-unsaved][data-dirty]");
-  if (editing && !confirm("Leave without saving your edits?")) return;
+  if (editing && !confirm("Leave without saving your edits?")) {
+    if (!remember) history.pushState(null, "", shownAt); // The browser has gone back already.
+    return;
+  }
   if (editing) delete editing.dataset.dirty;
   navigating = true;
   document.documentElement.setAttribute("aria-busy", "true");
   try {
     if (!(await show(url, true))) return;
     if (remember && url.href !== location.href) history.pushState(null, "", url);
+    shownAt = location.href;
     settle();
     document.dispatchEvent(new Event("navigated"));
     if (url.hash) document.getElementById(url.hash.slice(1))?.scrollIntoView({ block: "nearest" });

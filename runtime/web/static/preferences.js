@@ -6,6 +6,7 @@ const TITLES = {
   "meeting.opened": "A meeting needs you",
   "meeting.escalated": "A meeting needs an owner",
   "meeting.overdue": "A meeting is still waiting",
+  "task.escalated": "A task is escalated to you",
   "approval.requested": "An agent asks for permission",
 };
 
@@ -14,7 +15,8 @@ const notifying = () => localStorage.getItem("notify") && globalThis.Notificatio
 export async function notify(event) {
   if (!(event.type in TITLES) || !notifying()) return;
   const shown = new Notification(TITLES[event.type], { body: event.text, tag: `folkmoot-${event.id}` });
-  shown.onclick = () => open(event.data.meeting ? `/meetings/${event.data.meeting}` : `/runs/${event.run}`);
+  const { meeting, task } = event.data;
+  shown.onclick = () => open(meeting ? `/meetings/${meeting}` : task ? `/tasks/${task}` : "/");
 }
 
 const CHOICES = ["theme", "diff"];

@@ -1,0 +1,96 @@
+"""What hangs on a task, and what people are told."""
+
+from typing import Annotated, Literal, cast
+
+import msgspec
+from msgspec import Meta
+
+from ...storage import trees
+from ...storage.database import Table
+from .states import Status
+
+Manner = Literal[
+    "general",
+    "handoff",
+    "observation",
+    "rebuttal",
+    "rebuttal_response",
+    "debate_argument",
+    "debate_rebuttal",
+    "debate_judgment",
+]
+Severity = Literal["info", "warning", "critical"]
+Judgement = Literal["approved", "needs_revision", "rejected"]
+Confidence = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Entry(msgspec.Struct, kw_only=True, tag_field="entry", tag=str.lower):
+    number: int = 0
+    by: str = ""
+    time: float = 0
+    text: str = ""
+
+
+class Comment(Entry, kw_only=True):
+    kind: Manner = "general"
+    mentions: list[str] = []
+
+
+class Output(Entry, kw_only=True):
+    title: str
+    name: str
+    file: trees.Entry
+
+
+class Decision(Entry, kw_only=True):
+    grounds: str
+    alternatives: list[str] = []
+
+
+class Observation(Entry, kw_only=True):
+    severity: Severity
+    resolved_by: str = ""
+
+
+class Review(Entry, kw_only=True):
+    verdict: Judgement
+    confidence: float
+    round: int
+
+
+class Attempt(Entry, kw_only=True):
+    """Its text gives the grounds for the choice of agent."""
+
+    agent: str
+    stage: str = ""
+    run: str = ""
+    ended: float = 0
+    outcome: str = ""
+
+
+class Checkpoint(Entry, kw_only=True):
+    request: str  # In the one queue.
+
+
+class Move(Entry, kw_only=True):
+    """With no `status`, another change."""
+
+    status: Status | None = None
+
+
+AnyEntry = Comment | Output | Decision | Observation | Review | Attempt | Checkpoint | Move
+ENTRIES = Table("task-entry", cast(type[AnyEntry], AnyEntry))  # task|number
+
+
+class Notice(msgspec.Struct, frozen=True):
+    number: int
+    time: float
+    kind: str
+    text: str
+    task: str = ""
+    mail: str = ""
+
+
+EVERYONE = "*"
+NOTICES = Table("notice", Notice)  # person|number
+SEEN = Table("notices-seen", int)  # person

@@ -1,0 +1,203 @@
+"""The workers that the runtime plays itself, on the one agent loop."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict
+
+from ...storage.errors import Error
+from ..agents import postings as tools
+from ..agents.messages import ACTIVITY, Assign, Posted, Reported, Stop, Stuck, hire
+from ..agents.postings import CONTROLS
+from ..kernel import documents
+from ..kernel.instructions import Cancel, Remind
+from ..kernel.records import ACTORS
+from ..safety.approvals import waiting
+from ..tools.base import parse
+from . import briefs, checkpoints, coding, filing, mail, thread, working
+from . import messages as m
+from .records import ADDRESS, REPLY, REVIEW, Task, Terms
+from .sheet import Sheet
+
+
+def address(task: Task, name: str) -> str:
+    return f"{name}/{task.scope}/{task.id}"
+
+
+def engage(sheet: Sheet, task: Task) -> None:
+    coding.launch(sheet, task)
+
+
+def assign(sheet: Sheet, task: Task) -> None:
+    worker = address(task, task.holder)
+    last = ACTIVITY.get(sheet.txn, f"{task.scope}|{worker}")
+    if task.terms.type == REPLY:
+        ends = (tools.Finish.NAME,)
+    elif task.wants == REVIEW:
+        ends = (tools.Verdict.NAME, tools.AskPerson.NAME)
+    else:
+        ends = (tools.Finish.NAME, tools.HandOver.NAME, tools.AskPerson.NAME)
+        ends += (tools.Delegate.NAME,) * (task.depth < sheet.limits.depth)
+    work = Assign(
+        task="task-again" if last else "task",
+        values={
+            "task": (briefs.news if last else briefs.whole)(sheet, task),
+            "id": task.id,
+            "ends": ends[0],
+        },
+        tree=task.tree,
+        context=last.context if last else "",
+        ends=ends,
+        area="board",
+        permit=task.permit and bool(last),
+        renew=not (task.failures or task.continued),
+        overseer=ADDRESS,
+    )
+    task.ticket, task.permit, task.news = f"{task.id}:{sheet.number('ticket')}", False, ""
+    spawn = hire(worker, sheet.crew[task.holder], thread.branch_of(task))
+    spawn.run = task.scope
+    sheet.out += [spawn, Remind(f"lapse/{task.id}", sheet.limits.turn, m.Due())]
+    sheet.send(worker, work, id=task.ticket)
+
+
+def _catch_up(sheet: Sheet, task: Task, name: str) -> None:
+    last = ACTIVITY.get(sheet.txn, f"{task.scope}|{address(task, name)}")
+    if last and task.ticket and last.ticket == task.ticket and task.tree is not None:
+        _keep(task, last.tree)
+
+
+def _keep(task: Task, tree: str) -> None:
+    """What a reviewer or a replier writes stays in its own workspace."""
+    task.tree = task.tree if task.wants in (REVIEW, REPLY) else tree
+
+
+def stop(sheet: Sheet, task: Task, name: str) -> None:
+    _catch_up(sheet, task, name)
+    sheet.out.append(Cancel(f"launch/{task.id}"))
+    if task.ticket:
+        sheet.send(address(task, name), Stop())
+    task.ticket = ""
+
+
+def cut_off(sheet: Sheet, task: Task) -> None:
+    """Time that is spent waiting for a person does not count."""
+    worker = address(task, task.holder)
+    if any(request.agent == worker for request in waiting(sheet.txn, task.scope)):
+        sheet.out.append(Remind(f"lapse/{task.id}", sheet.limits.turn, m.Due()))
+    elif task.continued >= sheet.limits.continuations:
+        working.fail(sheet, task, f"It ran out of time {task.continued + 1} times.")
+    else:
+        _catch_up(sheet, task, task.holder)
+        task.continued, task.news = task.continued + 1, "Your turn ran out of time. Carry on."
+        sheet.announce("task.continued", task)
+        assign(sheet, task)
+
+
+def task_of(sheet: Sheet, worker: str, ticket: str = "") -> Task | None:
+    """The task that `worker` is at work on. From here on, the turn's changes are by its name."""
+    actor = ACTORS.get(sheet.txn, worker)
+    if not actor or actor.supervisor != ADDRESS:
+        return None
+    task = sheet.task(worker.rpartition("/")[2])
+    current = task.status == "working" and worker == address(task, task.holder)
+    if not current or not task.ticket or ticket not in ("", task.ticket):
+        return None
+    sheet.actor = task.holder
+    return task
+
+
+def _as(kind: type[Any], task: Task, arguments: Any) -> Any:
+    try:
+        return msgspec.convert(msgspec.to_builtins(arguments) | {"task": task.id}, kind)
+    except msgspec.ValidationError as error:
+        raise Error(f"{error}.") from error
+
+
+def posted(sheet: Sheet, task: Task, post: Posted) -> str:
+    """A board tool, which does what the same call to the API would."""
+    arguments = parse(CONTROLS[post.tool], post.arguments)
+    rules: dict[type[Any], tuple[type[Any], Callable[[Sheet, Task, Any], object]]] = {
+        tools.Comment: (m.AddComment, thread.commented),
+        tools.RecordDecision: (m.AddDecision, thread.decided),
+        tools.Observe: (m.AddObservation, thread.observed),
+        tools.ReportProgress: (m.Progress, thread.progressed),
+    }
+    thread.heard(sheet, task)
+    match arguments:
+        case tools.ReadBoard(task=id) if id:
+            return briefs.whole(sheet, sheet.task(id))
+        case tools.ReadBoard():
+            others = (sheet.task(id) for id in sheet.newest(task.project, 50))
+            return "\n".join(f"{t.id} ({t.shown}): {t.terms.title}" for t in others)
+        case tools.AddOutput():
+            thread.output(sheet, task, _as(m.AddOutput, task, arguments), post.tree)
+        case tools.Mail():
+            mail.send(sheet, _as(m.SendMail, task, arguments))
+        case _:
+            kind, rule = rules[type(arguments)]
+            rule(sheet, task, _as(kind, task, arguments))
+    return "Noted."
+
+
+def reported(sheet: Sheet, task: Task, report: Reported) -> None:
+    _keep(task, report.tree)
+    task.ticket = ""
+    match said := documents.load(sheet.store, sheet.envelope.ref, CONTROLS[report.tool]):
+        case tools.Finish() if task.terms.type == REPLY:
+            _reply(sheet, task, said.summary)
+        case tools.Finish():
+            if not task.outputs or task.pipeline:
+                summary = m.AddOutput(
+                    task=task.id, title=task.stage or "Summary", content=said.summary
+                )
+                thread.output(sheet, task, summary, None)
+            working.hand_in(sheet, task, said.summary)
+        case tools.Verdict():
+            working.reviewed(sheet, task, _as(m.AddReview, task, said))
+        case tools.HandOver():
+            thread.handed_off(sheet, task, _as(m.HandOff, task, said))
+        case tools.AskPerson():
+            checkpoints.raised(sheet, task, _as(m.AddCheckpoint, task, said))
+        case tools.Delegate():
+            for part in said.subtasks:
+                filing.proposed(
+                    sheet, m.FileTask(terms=msgspec.convert(asdict(part), Terms), parent=task.id)
+                )
+            working.close_attempt(sheet, task, "delegated")
+            task.prefers, task.news = task.holder, "Your subtasks have ended."
+            sheet.move(task, "blocked", "It waits for its subtasks.", task.holder)
+            task.unblocks = True
+        case _:
+            raise Error(f"{report.tool} ends no task.")
+
+
+def _reply(sheet: Sheet, task: Task, text: str) -> None:
+    if task.mail:
+        mail.send(sheet, m.SendMail(text=text, in_reply_to=task.mail))
+    else:
+        thread.commented(
+            sheet, sheet.task(task.terms.about), m.AddComment(task="", text=f"@{task.by} {text}")
+        )
+    working.finish(sheet, task, "It has replied.", ADDRESS)
+    task.archived = True
+
+
+def refused(sheet: Sheet, task: Task, why: str) -> None:
+    """The board did not take what it handed in."""
+    task.ticket = ""
+    working.fail(sheet, task, f"What it handed in was refused: {why}")
+
+
+def stuck(sheet: Sheet, task: Task, said: Stuck) -> None:
+    _keep(task, said.tree)
+    task.ticket = ""
+    if said.kind == "risk" and said.action != "terminate":
+        checkpoints.raised(
+            sheet, task, m.AddCheckpoint(task=task.id, text=said.reason, kind="approval")
+        )
+        task.permit = True
+    elif said.action or said.kind == "cognitive":
+        sheet.move(task, "escalated", said.reason)
+    else:
+        working.fail(sheet, task, said.reason)

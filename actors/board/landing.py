@@ -1,0 +1,148 @@
+"""Accepted work going onto its project's main line: merged, and tested there."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ...storage import git, trees
+from ...storage.errors import Error
+from ...storage.merge import merge_trees
+from ...storage.store import Store
+from ...storage.text import clip, headline, shown
+from ...storage.workspaces import Workspaces
+from ..kernel.effects import Effect, Job
+from ..kernel.envelope import Body, Inner
+from ..kernel.instructions import Start
+from ..runs.messages import MAX_STEER
+from ..settings import SETUPS, setup_of
+from ..testing import layout
+from ..testing.baseline import baseline
+from ..testing.runner import Runner
+from . import working
+from .records import MainLine, Project
+from .sheet import Sheet
+
+
+class Land(Body, frozen=True, kw_only=True):
+    task: str
+    setup: str  # The run or the scope whose settings the tests run under.
+    parallel: int
+    line: MainLine
+    base: str
+    tree: str
+    tested: bool  # `tree` is as its meeting saw it.
+    verify: list[str]
+
+
+class Landed(Inner, frozen=True):
+    onto: MainLine
+    work: str
+    tree: str = ""
+    problem: str = ""
+    earlier: str = ""  # Its change to the code, for the coder who makes it again.
+
+
+def advance(sheet: Sheet) -> None:
+    """One at a time for each project, each after its dependencies."""
+    for task in sheet.found("landing|"):
+        project = sheet.project(task.project)
+        if task.landing and not project.merging and not sheet.unmet(task):
+            base, source = task.base or "", task.accepted or task.scope
+            project.merging, project.line = task.id, project.line or MainLine(base, base, 1)
+            setup = SETUPS.get(sheet.txn, source)
+            request = Land(
+                task=task.id,
+                setup=source,
+                parallel=setup.tests.parallel if setup else 1,
+                line=project.line,
+                base=base,
+                tree=task.tree or "",
+                tested=task.candidate == task.tree,
+                verify=task.terms.verify,
+            )
+            sheet.out.append(Start(f"land/{project.id}", request))
+
+
+def landed(sheet: Sheet, project: Project, result: Landed | str) -> None:
+    """`result` is text if it could not be tried, and says why."""
+    task, project.merging = sheet.task(project.merging), ""
+    if not task.landing or task.status != "review":
+        return
+    if isinstance(result, str):
+        sheet.move(task, "escalated", f"It could not be tested on the main line: {result}")
+    elif (project.line, task.tree) != (result.onto, result.work):
+        return  # It is tried again.
+    elif result.problem:
+        sheet.announce("line.refused", task, result.problem)
+        task.base, task.tree, task.provisional, task.earlier = None, None, {}, result.earlier
+        task.stage = next(iter(task.terms.stages), "")
+        working.fail(sheet, task, f"It was accepted, but {result.problem}")
+    else:
+        project.line = replace(result.onto, tree=result.tree, tasks=result.onto.tasks + 1)
+        sheet.announce("line.merged", task)
+        sheet.move(task, "done", "It is on the main line.")
+
+
+def set_apart(store: Store, base: str, ours: str, theirs: str, name: str) -> str:
+    """Two testers who never met may have given their files one name. Then `theirs` gets another."""
+    conflicts = merge_trees(store, base, ours, theirs)[1]
+    twins = [p for p in conflicts if layout.is_test_file(p) and not trees.lookup(store, base, p)]
+    for path in twins:
+        folder, _, file = path.rpartition(b"/")
+        apart = trees.join(
+            folder, b"test_%s_%s" % (name.replace("-", "_").encode(), file.removeprefix(b"test_"))
+        )
+        theirs = trees.update(store, theirs, {path: None, apart: trees.lookup(store, theirs, path)})
+    return theirs
+
+
+def effect(store: Store, workspaces: Workspaces, home: Path) -> Effect[Land]:
+    def land(request: Land, job: Job) -> Landed:
+        line, base, work = request.line, request.base, request.tree
+        request = replace(request, tree=set_apart(store, base, line.tree, work, request.task))
+        tree, conflicts = merge_trees(store, base, line.tree, request.tree)
+        if conflicts:
+            problem = f"it conflicts with the main line in {', '.join(map(shown, conflicts[:20]))}."
+        elif tree == work and request.tested:
+            problem = ""
+        else:
+            runner = Runner(store, workspaces, home, setup_of(store, request.setup), job)
+            problem = _test(runner, request, tree)
+        if not problem:
+            return Landed(line, work, tree)
+        code = [
+            c for c in trees.diff(store, base, work) if not layout.Sides([c.path]).of_tests(c.path)
+        ]
+        patch = clip(git.patch(store, code).decode(errors="replace"), MAX_STEER - 500)
+        return Landed(line, work, problem=problem, earlier=patch)
+
+    return Effect(Land, land, lambda request: ("tests", request.parallel))
+
+
+def _test(runner: Runner, request: Land, tree: str) -> str:
+    """What passes on either side must pass on the merge, unless the other side took it away."""
+
+    def passing(tree: str) -> set[str]:
+        if runner.setup.tests.baseline:
+            return set(baseline(runner, tree).passed)
+        changes = trees.diff(runner.store, request.line.origin, tree)
+        files = [
+            shown(c.path) for c in changes if trees.leaf(c.new) and layout.is_test_file(c.path)
+        ]
+        cases = runner.pytest(tree, files).cases if files else {}
+        return {name for name, case in (cases or {}).items() if case.outcome == "passed"}
+
+    before, ours = passing(request.base), passing(request.line.tree)
+    # Work that no meeting saw takes no test away.
+    theirs = passing(request.tree) if request.tested else before | passing(request.tree)
+    try:
+        after = passing(tree)
+    except Error as error:
+        return f"on the main line: {error.message}"
+    expected = (ours & theirs) | ((ours | theirs) - before)
+    if lost := sorted(expected - after):
+        return f"on the main line these tests do not pass: {headline(', '.join(lost), 1000)}."
+    for command in dict.fromkeys((*runner.setup.tests.verify, *request.verify)):
+        if (done := runner.command(tree, command)).exit_code:
+            return f"on the main line `{command}` fails: {clip(done.output.strip(), 1000)}"
+    return ""

@@ -1,0 +1,112 @@
+"""The rules for projects, and for the schedules that file their tasks."""
+
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import msgspec
+from cronsim import CronSim, CronSimError
+from msgspec.structs import asdict
+
+from ...storage.errors import Conflict, Error, NotFound
+from ..kernel.instructions import Announce, Cancel, Remind
+from . import filing
+from .messages import Committed, Due, FileTask, PutProject, PutSchedule
+from .records import GENERAL, PROJECTS, SCHEDULES, Project, Schedule
+from .sheet import Sheet
+from .states import CLOSED
+
+SETTABLE = {"path", "description", "state", "provisional", "model", "knowledge", "pipelines"}
+
+
+def put(sheet: Sheet, asked: PutProject) -> Committed:
+    sheet.require("manage", "Changing a project")
+    id = filing.checked(asked.id, "a project's id")
+    if asked.new:
+        if id == GENERAL or PROJECTS.get(sheet.txn, id):
+            gone = id != GENERAL and sheet.project(id).state == "deleted"
+            raise Conflict(f"There is a project {id} already.", "Restore it." if gone else "")
+        sheet.add_project(Project(id=id, created=sheet.now))
+    project = sheet.project(id)
+    try:
+        changes = {name: value for name, value in asked.changes.items() if name in SETTABLE}
+        wanted = msgspec.convert(msgspec.to_builtins(project) | changes, Project)
+    except msgspec.ValidationError as error:
+        raise Error(f"{error}.") from error
+    if id == GENERAL and (wanted.state != "active" or wanted.path):
+        raise Conflict("The general project has no directory, and stays active.")
+    twins = (p for p in PROJECTS.values(sheet.txn) if p.id != id and p.state != "deleted")
+    if (
+        wanted.path
+        and wanted.state != "deleted"
+        and (twin := next((p for p in twins if p.path == wanted.path), None))
+    ):
+        raise Conflict(f"{wanted.path} is the project {twin.id} already.")
+    if wanted.state != "active" and (
+        busy := [t.id for t in sheet.found("held|") if t.project == id]
+    ):
+        raise Conflict(
+            f"Tasks of {id} are at work: {', '.join(busy)}.", "Pause or cancel them first."
+        )
+    for name in changes:
+        setattr(project, name, getattr(wanted, name))
+    for task in sheet.found(f"blocked|{id}|") if "provisional" in changes else ():
+        sheet.stir(task)
+    sheet.out.append(Announce("project.changed", id, {"project": id, "state": project.state}))
+    return Committed(id)
+
+
+def _next(schedule: Schedule, now: float) -> float:
+    try:
+        return next(
+            CronSim(schedule.cron, datetime.fromtimestamp(now, ZoneInfo(schedule.zone)))
+        ).timestamp()
+    except (CronSimError, StopIteration) as error:
+        hint = "Give minute, hour, day, month and weekday, such as '0 9 * * mon'."
+        raise Error(
+            f"{schedule.cron!r} is not a schedule that comes round. {error}", hint
+        ) from error
+    except (KeyError, ValueError, OSError) as error:
+        raise Error(
+            f"There is no time zone {schedule.zone!r}.", "Name one such as Europe/Oslo."
+        ) from error
+
+
+def arm(sheet: Sheet, schedule: Schedule) -> None:
+    sheet.out.append(Remind(f"cron/{schedule.id}", schedule.due - sheet.now, Due()))
+
+
+def put_schedule(sheet: Sheet, asked: PutSchedule) -> Committed:
+    sheet.require("manage", "Changing a schedule")
+    id = filing.checked(asked.id, "a schedule's id")
+    if not asked.cron:
+        if not sheet.get(SCHEDULES, id):
+            raise NotFound(f"There is no schedule {id!r}.")
+        sheet.put(SCHEDULES, id, None)
+        sheet.out.append(Cancel(f"cron/{id}"))
+        return Committed(id)
+    project, terms = filing.open_project(sheet, asked.project), filing.tidied(sheet, asked.terms)
+    filing.require_directory(project, terms, asked.pipeline)
+    given: dict[str, Any] = asdict(asked) | {"id": id, "project": project.id, "terms": terms}
+    schedule = Schedule(**given, by=sheet.actor)
+    schedule.due = _next(schedule, sheet.now)
+    sheet.put(SCHEDULES, id, schedule)
+    arm(sheet, schedule)
+    return Committed(id)
+
+
+def due(sheet: Sheet, id: str) -> None:
+    """Times that were missed file one task, and none is filed while the last is still open."""
+    if not (schedule := sheet.get(SCHEDULES, id)):
+        return
+    if not schedule.last or sheet.task(schedule.last).status in CLOSED:
+        try:
+            asked = FileTask(
+                terms=schedule.terms, project=schedule.project, pipeline=schedule.pipeline
+            )
+            schedule.last = filing.file(sheet, asked, schedule.by).id
+        except Error as error:
+            sheet.notify("schedule", f"The schedule {id} filed nothing: {error}")
+    schedule.due = _next(schedule, max(sheet.now, schedule.due))
+    sheet.put(SCHEDULES, id, schedule)
+    arm(sheet, schedule)

@@ -1,0 +1,254 @@
+"""The rules for claiming a task, changing its status, and how an attempt ends."""
+
+from ...storage.database import numbered
+from ...storage.errors import Conflict, Denied, Error
+from . import pipelines
+from .entries import ENTRIES, Attempt, Observation, Review
+from .messages import AddReview, Claim, SetStatus
+from .records import ADDRESS, CODE, RECORDS, REVIEW, RUNNER, Record, Task
+from .sheet import HUMAN, Sheet, illegal
+from .states import CLOSED, HELD, WORKERS_MOVES, Status
+
+
+def load(sheet: Sheet, agent: str) -> int:
+    return sum(1 for _ in sheet.index(f"held|{agent}|"))
+
+
+def at_work(sheet: Sheet) -> list[Task]:
+    """A person's own tasks take no seat."""
+    return [
+        sheet.task(id) for key, id in sheet.index("held|") if not key.startswith(f"held|{HUMAN}")
+    ]
+
+
+def excluded(sheet: Sheet, task: Task) -> set[str]:
+    """Nobody reviews their own work."""
+    if task.wants != REVIEW:
+        return set()
+    return {*task.authors, *(sheet.task(task.terms.about).authors if task.terms.about else ())}
+
+
+def give(sheet: Sheet, task: Task, agent: str, grounds: str) -> None:
+    sheet.move(task, "claimed", grounds, agent if agent == sheet.actor else ADDRESS)
+    open_attempt(sheet, task, agent, grounds)
+    sheet.project(task.project).served = sheet.now
+    sheet.reindex(task)
+
+
+def open_attempt(sheet: Sheet, task: Task, agent: str, grounds: str) -> None:
+    close_attempt(sheet, task, "handed on")
+    task.holder, task.prefers, task.attempts, task.continued = agent, "", task.attempts + 1, 0
+    task.began, task.flagged, task.asked, task.round = sheet.now, False, None, 0
+    attempt = Attempt(text=grounds, agent=agent, stage=task.stage, run=task.run)
+    task.attempt = sheet.note(task, attempt, ADDRESS).number
+    if task.wants != REVIEW and agent not in task.authors:
+        task.authors.append(agent)
+
+
+def attempt_of(sheet: Sheet, task: Task) -> Attempt | None:
+    """The open one, to be changed in place."""
+    key = f"{task.id}|{numbered(task.attempt)}"
+    if isinstance(attempt := sheet.get(ENTRIES, key), Attempt):
+        sheet.put(ENTRIES, key, attempt)
+        return attempt
+    return None
+
+
+def close_attempt(sheet: Sheet, task: Task, outcome: str, *, well: bool | None = None) -> None:
+    if attempt := attempt_of(sheet, task):
+        attempt.ended, attempt.outcome, task.attempt = sheet.now, outcome, 0
+    if well is not None and task.holder:
+        record = sheet.get(RECORDS, task.holder) or Record()
+        sheet.put(RECORDS, task.holder, Record(record.done + well, record.failed + (not well)))
+
+
+def claimed(sheet: Sheet, task: Task, _: Claim) -> None:
+    sheet.require("claim", "Claiming a task")
+    me, card = sheet.actor, sheet.card
+    if task.status != "pending" or task.open_children:
+        held = f", by {task.holder}" * (task.status in HELD)
+        raise Conflict(
+            f"Task {task.id} is {task.shown}{held}.", "Only a pending one can be claimed."
+        )
+    if sheet.project(task.project).state != "active":
+        raise Conflict(f"Project {task.project} is not active.")
+    if not me.startswith(HUMAN):
+        if task.wants == CODE or task.pipeline or task.meant_for not in ("", me):
+            raise Conflict(f"Task {task.id} is not open to claims: the board assigns it.")
+        if me in excluded(sheet, task) or (
+            me in task.barred and sheet.attached.keys() - {*task.barred}
+        ):
+            raise Conflict(f"Task {task.id} is for someone other than {me}.")
+        if card and load(sheet, me) >= card.temperament.tasks:
+            raise Conflict(
+                f"{me} holds {card.temperament.tasks} tasks already.", "Finish one first."
+            )
+    give(sheet, task, me, f"{me} claimed it.")
+
+
+def require_holder(sheet: Sheet, task: Task) -> None:
+    if task.holder != sheet.actor or task.status not in HELD:
+        now = f"held by {task.holder}" if task.status in HELD else task.status
+        raise Conflict(
+            f"{sheet.actor} does not hold task {task.id}, which is {now}.", "Stop working on it."
+        )
+
+
+def set_status(sheet: Sheet, task: Task, wanted: SetStatus) -> None:
+    status, reason, me = wanted.status, wanted.reason.strip(), sheet.actor
+    by_person = sheet.may("decide")
+    if status not in task.moves:
+        raise illegal(task, status, task.moves)
+    if not by_person:
+        if not sheet.may("claim"):
+            raise Denied(f"{me} may not change a task's status.")
+        require_holder(sheet, task)
+        if status not in WORKERS_MOVES:
+            why = f"A task's own worker cannot make it {status}."
+            raise illegal(task, status, tuple(m for m in task.moves if m in WORKERS_MOVES), why)
+    if why := hindrance(sheet, task, status):
+        raise illegal(task, status, valid_moves(sheet, task), why)
+    if task.status == "paused" and status != "cancelled":
+        sheet.move(task, status, reason, me)
+    elif status == "claimed":
+        claimed(sheet, task, Claim(task=task.id))
+    elif status == "review" and task.status == "working":
+        hand_in(sheet, task, reason)
+    elif status == "failed" and not by_person:
+        fail(sheet, task, reason or "It failed.")
+    elif status == "done":
+        finish(sheet, task, reason, me)
+    elif status == "working" and task.status != "claimed":
+        send_back(sheet, task, reason)
+    else:
+        if status == "pending":
+            task.failures, task.barred = (
+                (0, []) if by_person else (task.failures, [*task.barred, me])
+            )
+            task.news = reason or task.news
+        sheet.move(task, status, reason, me)
+
+
+def hindrance(sheet: Sheet, task: Task, status: Status) -> str:
+    """Why a move that the table allows cannot be made now."""
+    if task.status == "paused" and status != "cancelled":
+        return f"Resume its parent, {task.parent}." if task.paused_with_parent else ""
+    if task.status == "cancelled" and task.parent and sheet.task(task.parent).status in CLOSED:
+        return f"Reopen its parent, {task.parent}, first."
+    if status in ("done", "review") and task.open_children:
+        return f"Task {task.id} has subtasks that are still open."
+    if status == "pending" and task.status == "blocked" and task.unblocks:
+        return f"Task {task.id} is blocked. {task.reason}"
+    if task.run and (
+        status in ("done", "review") or (status == "working" and task.run_state == "meeting")
+    ):
+        return f"That is decided in its run's meeting: folkmoot meeting open {task.run}"
+    if status == "review" and task.current and task.wants == REVIEW:
+        return "A review stage ends with a verdict: post one to its reviews."
+    if status == "working" and task.checkpoint:
+        return f"Answer its checkpoint: folkmoot approvals allow {task.checkpoint}"
+    if status == "working" and not task.holder:
+        return f"Nobody has held task {task.id}. Make it pending."
+    seated = task.status == "claimed" and not task.holder.startswith(HUMAN) and status == "working"
+    if seated and sum(t.status == "working" for t in at_work(sheet)) >= sheet.limits.at_work:
+        return f"{sheet.limits.at_work} tasks are at work already. Try again when one has ended."
+    return ""
+
+
+def valid_moves(sheet: Sheet, task: Task) -> tuple[Status, ...]:
+    return tuple(status for status in task.moves if not hindrance(sheet, task, status))
+
+
+def send_back(sheet: Sheet, task: Task, why: str) -> None:
+    """To the agent that had it, which goes on in the same context."""
+    task.news, task.landing, task.failures = why or task.news, False, 0
+    if task.run:
+        sheet.move(task, "working", why, sheet.actor)
+        return
+    if task.pipeline and task.status == "review":
+        task.stage = pipelines.last_making(task)
+    task.prefers = task.did.get(task.stage, "") if task.pipeline else task.holder
+    if (
+        task.pipeline
+        or task.holder == RUNNER
+        or task.holder not in (sheet.address_of(task.holder),)
+    ):
+        sheet.move(task, "pending", why, sheet.actor)
+    else:
+        sheet.move(task, "working", why, sheet.actor)
+        open_attempt(sheet, task, task.holder, f"{sheet.actor} sent it back.")
+
+
+def hand_in(sheet: Sheet, task: Task, said: str) -> None:
+    """The work of this stage is finished, as far as its worker can tell."""
+    close_attempt(sheet, task, "handed in", well=True)
+    if pipelines.go_on(sheet, task, said):
+        return
+    if not task.outputs and not task.lands:
+        missing = Observation(text="It was handed in with no output.", severity="warning")
+        sheet.note(task, missing, ADDRESS)
+        sheet.announce("health.found", task, missing.text, finding="missing_output")
+    task.progress = 100
+    sheet.bring(task, "review", said, task.holder)
+
+
+def finish(sheet: Sheet, task: Task, reason: str, by: str) -> None:
+    """Work on files is done only once it has gone onto the main line."""
+    close_attempt(sheet, task, "done")
+    task.landing, task.progress = task.lands, 100
+    if task.landing:
+        sheet.bring(task, "review", "It is accepted, and is going onto the main line.", by)
+        sheet.stir(task)
+    else:
+        sheet.bring(task, "done", reason, by)
+
+
+def fail(sheet: Sheet, task: Task, why: str, *, lapsed: bool = False) -> None:
+    """A retry goes to the same agent, unless that has gone silent."""
+    close_attempt(sheet, task, "lapsed" if lapsed else "failed", well=False)
+    task.failures, task.news = task.failures + 1, f"The last attempt failed: {why}"
+    task.prefers = "" if lapsed or task.holder == RUNNER else task.holder
+    task.barred += [task.holder] * (lapsed and task.holder not in task.barred)
+    if not lapsed:
+        sheet.bring(task, "failed", why)
+    if task.failures > task.terms.retries:
+        sheet.bring(task, "escalated", f"{why} It has had its {task.terms.retries} retries.")
+    else:
+        sheet.bring(task, "pending", why)
+
+
+def reviewed(sheet: Sheet, task: Task, review: AddReview) -> int:
+    """A stage's verdict moves its pipeline, and a person's moves the task. Any other is kept."""
+    me, text = sheet.actor, review.text.strip()
+    on_duty = task.holder == me and task.status in HELD and task.wants == REVIEW
+    if not on_duty and not (sheet.may("decide") or sheet.may("claim")):
+        raise Denied(f"{me} may not review a task.")
+    if not on_duty and task.status != "review":
+        raise Conflict(f"Task {task.id} is {task.status}, so there is nothing for {me} to review.")
+    if not on_duty and me in task.authors and not sheet.may("decide"):
+        raise Denied(f"{me} worked on task {task.id}, and so cannot review it.")
+    if review.verdict != "approved" and not text:
+        raise Error("Say what is wrong with it, as `text`.")
+    subject = sheet.task(task.terms.about) if on_duty and task.terms.about else task
+    subject.reviews += 1
+    entry = Review(
+        text=text, verdict=review.verdict, confidence=review.confidence, round=subject.reviews
+    )
+    sheet.note(subject, entry)
+    sheet.announce("task.reviewed", subject, verdict=review.verdict)
+    if on_duty:
+        task.outputs += 1
+        sheet.bring(task, "working", by=me)
+        if review.verdict == "approved" or not task.current:
+            hand_in(sheet, task, f"{review.verdict}. {text}")
+        else:
+            close_attempt(sheet, task, review.verdict, well=True)
+            pipelines.roll_back(sheet, task, text)
+    elif sheet.may("decide"):
+        goals: dict[str, Status] = {
+            "approved": "done",
+            "needs_revision": "working",
+            "rejected": "failed",
+        }
+        set_status(sheet, task, SetStatus(task=task.id, status=goals[review.verdict], reason=text))
+    return entry.number

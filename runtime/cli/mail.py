@@ -1,0 +1,76 @@
+"""`folkmoot mail`."""
+
+import click
+
+from ...storage.text import headline
+from ..operations.catalog import build
+from ..operations.mail import ListMail, Mailbox, Posted, ReadMail, SendMail, ShowMail
+from . import drawing
+from .terminal import Terminal, command, plain
+
+
+@click.group()
+def mail() -> None:
+    """Write to one person or agent, and read what they write to you."""
+
+
+def _send(terminal: Terminal, **fields: object) -> None:
+    sent: Posted = terminal.call(build(SendMail, fields, strict=True))
+    terminal.result(sent, plain(f"Mail {sent.id} is sent to {sent.to}, as a {sent.kind}."))
+
+
+@mail.command()
+@click.argument("to")
+@click.argument("text")
+@click.option("--title", default="")
+@click.option("--notice", is_flag=True, help="It needs no answer.")
+@command
+def send(terminal: Terminal, to: str, text: str, title: str, notice: bool) -> None:
+    """Start a thread."""
+    _send(terminal, to=to, text=text, title=title, kind="notice" if notice else None)
+
+
+@mail.command()
+@click.argument("id")
+@click.argument("text")
+@click.option("--request", is_flag=True, help="It needs an answer in turn.")
+@command
+def reply(terminal: Terminal, id: str, text: str, request: bool) -> None:
+    """Reply to a mail."""
+    _send(terminal, in_reply_to=id, text=text, kind="request" if request else None)
+
+
+@mail.command("list")
+@click.option("--unread", is_flag=True)
+@command
+def list_mail(terminal: Terminal, unread: bool) -> None:
+    """List your newest mail."""
+    box: Mailbox = terminal.call(build(ListMail, {"unread": unread}, strict=True))
+    rows = (
+        (
+            m.id,
+            drawing.when(m.time),
+            m.sender,
+            m.to,
+            "" if m.read else "unread",
+            headline(m.title, 60),
+        )
+        for m in box.items
+    )
+    listed = drawing.table("Mail", "When", "From", "To", "", "Title", rows=rows)
+    terminal.result(box, listed if box.items else "No mail.", f"{box.unread} unread by you.")
+
+
+@mail.command()
+@click.argument("id")
+@command
+def read(terminal: Terminal, id: str) -> None:
+    """Show a mail's thread, and mark it as read."""
+    thread = terminal.call(ShowMail(id))
+    terminal.call(ReadMail(thread.items[0].id))
+    terminal.result(thread, plain(thread.items[0].title, "bold"))
+    for said in thread.items:
+        terminal.show(
+            plain(f"\n{said.id}, {drawing.when(said.time)}, from {said.sender}", "dim"),
+            plain(said.text),
+        )

@@ -1,0 +1,107 @@
+"""The board's effects that need the settings or the evidence. They only read."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from ...actors.board.landing import set_apart
+from ...actors.board.messages import Launch, Launched, Prepared, Survey, Surveyed
+from ...actors.board.records import PROJECTS, MainLine, Project
+from ...actors.desk.applying import APPLIED
+from ...actors.kernel import documents
+from ...actors.kernel.effects import Effect, Job
+from ...actors.meetings.records import MEETINGS
+from ...actors.models import catalog
+from ...actors.runs.records import RUNS, Run
+from ...actors.safety import guardrails
+from ...actors.testing import layout
+from ...actors.testing.records import load_suite
+from ...actors.tools import sandbox
+from ...storage import git, trees
+from ...storage.errors import Error
+from ...storage.merge import merge_trees
+from ...storage.text import shown
+from .. import cards
+from ..assembly import Runtime
+from ..roster import WORKSPACE
+from ..settings import Choices
+from .base import Caller
+from .evidence import meeting_view
+from .starting import configure, lent, ready, starting_point
+
+
+def effects(runtime: Runtime) -> list[Effect[Any]]:
+    return [
+        Effect(
+            Launch,
+            lambda request, job: _launch(Caller(runtime, job.owner, ""), request),
+            lambda _: ("scan", 2),
+        ),
+        Effect(Survey, lambda request, job: _survey(runtime, request, job), lambda _: ("scan", 2)),
+    ]
+
+
+def _launch(caller: Caller, request: Launch) -> Launched:
+    store = caller.store
+    with store.read() as txn:
+        project = PROJECTS.get(txn, request.project) or Project(id=request.project)
+    if request.run and not project.path:
+        raise Error("A code task needs a project.", "Move it to one.")
+    repo = caller.folder(project.path) if project.path else caller.runtime.home
+    flags: dict[str, Any] = {"model": project.model} if project.model else {}
+    setup, team, agents = configure(caller, repo, Choices(flags))
+    if request.run:
+        ready(caller, setup, team, agents)
+    elif not (setup.model or request.own_model):
+        raise Error("No model is named, and no provider's key is set.", catalog.WAYS)
+    else:
+        sandbox.require(setup)
+    guardrails.admit_task(setup.guardrails, documents.load(store, request.requirement, str))
+    line, start = request.line, trees.EMPTY
+    if project.path:
+        found = starting_point(caller, repo)
+        line = _line(caller, replace(project, line=line), found.tree, repo)
+        setup, start = replace(setup, lent=lent(setup, found.ignored)), line.tree
+    else:
+        setup = replace(setup, repo=WORKSPACE, hooks=())
+    for name, base, tree in request.over:
+        start, conflicts = merge_trees(
+            store, base, start, set_apart(store, base, start, tree, name)
+        )
+        if conflicts:
+            return Launched(
+                start, request.line, request.line, "", ", ".join(map(shown, conflicts[:20]))
+            )
+    setup = replace(
+        setup,
+        attended=True,
+        tests=replace(setup.tests, verify=(*setup.tests.verify, *request.verify)),
+        suspension=replace(
+            setup.suspension, knowledge=(*setup.suspension.knowledge, *project.knowledge)
+        ),
+    )
+    team |= {role: cards.shipped(role) for role in ("manager", "chair")}
+    prepared = documents.publish(store, "", "desk", Prepared(setup, team))
+    return Launched(start if request.tree is None else request.tree, request.line, line, prepared)
+
+
+def _line(caller: Caller, project: Project, now: str, repo: Path) -> MainLine:
+    """Once the directory has all of the line, and has moved on, the line starts afresh from it."""
+    with caller.store.read() as txn:
+        history = APPLIED.get(txn, project.applied_as)
+    line = project.line
+    if line and (line.tree == now or line.tree != (history[-1].tree if history else line.origin)):
+        return line
+    return MainLine(now, now, line.epoch + 1 if line else 1, git.head(repo))
+
+
+def _survey(runtime: Runtime, request: Survey, _: Job) -> Surveyed:
+    store = runtime.store
+    with store.read() as txn:
+        meeting = MEETINGS.get(txn, RUNS.find(txn, request.run, "run").meeting)
+    if not meeting or not (best := meeting_view(store, meeting).recommended):
+        return Surveyed(None)
+    run = documents.load(store, meeting.materials, Run)
+    tests = load_suite(store, run.grounds.suite).files
+    return Surveyed(layout.with_tests(store, run.branches[best].tree, tests))

@@ -1,0 +1,102 @@
+"""A seeded walk over the board, against what must always hold."""
+
+import random
+from collections import Counter
+from itertools import pairwise
+
+import pytest
+from folkmoot.actors.board.states import MOVES
+from folkmoot.runtime.client import Error
+from support.board import Project
+from support.service import Service
+
+URGENCY = (
+    "escalated",
+    "waiting_human",
+    "review",
+    "working",
+    "claimed",
+    "pending",
+    "failed",
+    "blocked",
+)
+CLOSED, HELD = ("done", "cancelled"), ("claimed", "working")
+
+
+def act(board, dice, tasks, agents):
+    task, roll = dice.choice([*tasks.values()] or [None]), dice.random()
+    some = dice.sample(sorted(tasks), min(len(tasks), dice.choice((0, 0, 1, 2))))
+    if not task or (roll < 0.12 and len(tasks) < 14):
+        parent = task["id"] if task and dice.random() < 0.5 else ""
+        assignee = dice.choice(("", "", *agents))
+        return board.add(title="T", parent=parent, depends_on=some, assignee=assignee)
+    if roll < 0.17:
+        return board.post(task["id"], "", changes={"depends_on": some})
+    if roll < 0.3:
+        return board.post(
+            task["id"], dice.choice(("claim", "claim", "decline")), dice.choice([*agents.values()])
+        )
+    legal = [status for status in task["valid_transitions"] if status != "cancelled" or roll > 0.85]
+    status = dice.choice(legal if legal and roll < 0.97 else [*MOVES])
+    who = agents.get(task["assignee"]) if dice.random() < 0.4 else None
+    moved = board.move(task["id"], status, who)
+    assert not (who and status == "done")
+    return moved
+
+
+def check(tasks):
+    for task in tasks.values():
+        own, children = task["own_status"], [t for t in tasks.values() if t["parent"] == task["id"]]
+        shown = Counter(child["status"] for child in children)
+        assert task["children"] == shown
+        if own in ("pending", "blocked"):
+            assert task["status"] == next((s for s in URGENCY if shown[s]), own)
+        if own in CLOSED:
+            assert all(child["status"] in CLOSED for child in children)
+        if own == "paused":
+            assert not any(child["own_status"] in (*HELD, "pending") for child in children)
+        unmet = [id for id in task["depends_on"] if tasks[id]["own_status"] != "done"]
+        assert not (unmet and own == "pending")
+        if own == "blocked" and task["reason"].startswith("It waits for"):
+            assert unmet or shown.keys() - set(CLOSED)
+    order = set()
+    while ready := [
+        id
+        for id, t in tasks.items()
+        if id not in order
+        and order >= {*t["depends_on"], *(c["id"] for c in tasks.values() if c["parent"] == id)}
+    ]:
+        order.update(ready)
+    assert order == tasks.keys()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_writes_keep_parents_dependencies_and_pauses_right(fm, seed):
+    service = Service(fm, "[service]\nrate = 100000\n[board]\nflood = 100000\n")
+    dice, agents = random.Random(seed), {name: service.outsider(name) for name in ("a", "b")}
+    for _ in range(3):
+        board, tasks = Project(service), {}
+        for _ in range(120):
+            try:
+                act(board, dice, before := tasks, agents)
+                refused = False
+            except Error as error:
+                assert error.code in ("conflict", "denied", "invalid"), error
+                refused = True
+            tasks = {t["id"]: t for t in service.api.get(board.path)["items"]}
+            assert tasks == before or not refused
+            check(tasks)
+        counts = service.api.get(f"/api/projects/{board.id}")["counts"]
+        assert +Counter(counts) == Counter(task["status"] for task in tasks.values())
+        for id, task in tasks.items():
+            way = [
+                "pending",
+                *(e["status"] for e in board.entries(id, "events") if e.get("status")),
+            ]
+            assert way[-1] == task["own_status"]
+            for n, (was, now) in enumerate(pairwise(way)):
+                assert now in MOVES[was] or (was == "paused" and now == way[n - 1]), way
+            if task["own_status"] not in CLOSED and not task["parent"]:
+                board.move(id, "cancelled")
+                break
+    assert service.metric("restarts_total") == 0

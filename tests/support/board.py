@@ -1,0 +1,62 @@
+"""Filing tasks, and waiting for them."""
+
+import itertools
+
+from folkmoot.runtime.client import Client
+
+from .script import call
+
+_NUMBERS = itertools.count(1)
+
+
+def finish(summary="Done."):
+    return call("finish", summary=summary)
+
+
+def verdict(verdict, text="Because."):
+    return call("verdict", verdict=verdict, text=text)
+
+
+class Project:
+    """A new one, in a folder of its own. `who` is a client, by default the owner's."""
+
+    def __init__(self, service, script=None, **fields):
+        self.service, self.id = service, f"p{next(_NUMBERS)}"
+        (folder := service.fm.folder / self.id).mkdir()
+        self.folder, self.path = folder, f"/api/projects/{self.id}/tasks"
+        if script:
+            fields["model"] = script.save(service.fm.folder / f"{self.id}.jsonl")
+        service.api.post("/api/projects", id=self.id, path=str(folder), **fields)
+
+    def add(self, id="", who=None, **fields):
+        return (who or self.service.api).post(
+            self.path, **{"id": id, "title": f"Do {id}"} | fields
+        )["id"]
+
+    def get(self, id, rest="", **query):
+        return self.service.api.get(f"{self.path}/{id}{rest}", **query)
+
+    def post(self, id, action, who=None, **fields):
+        return (who or self.service.api).post(f"{self.path}/{id}/{action}".rstrip("/"), **fields)
+
+    def move(self, id, status, who=None, **fields):
+        return self.post(id, "status", who, status=status, **fields)
+
+    def entries(self, id, kind):
+        return self.get(id, f"/{kind}", limit=1000)["items"]
+
+    def until(self, id, status, **facts):
+        """The task, once it is so."""
+        with self.service.stream(type="task.*") as events:
+            while not {"status": status, **facts}.items() <= (task := self.get(id)).items():
+                trouble = task["status"] == "escalated" != status
+                assert not trouble, task["reason"]
+                next(events)
+        return task
+
+
+def offers(agent: Client):
+    """The tasks and rounds that it has been offered since it was last asked."""
+    found = agent.receive(0)
+    agent.acknowledge(*found)
+    return [(m.data["task"], m.data["round"]) for m in found if m.topic == "offer"]

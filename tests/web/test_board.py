@@ -1,0 +1,85 @@
+"""The board in a browser. The workers' replies are scripted."""
+
+import pytest
+from playwright.sync_api import expect
+from support.board import Project, finish
+from support.browser import PHONE, dialog, follow, press
+from support.script import Script, call, put
+
+pytestmark = [pytest.mark.needs("chromium"), pytest.mark.sandbox]
+MARKUP = "<img src=x class=planted>"
+
+
+def test_tasks_are_filed_followed_answered_and_accepted_live(service, browsers):
+    script = Script().say("generalist/t1-researcher", call("ask_person", text=f"Which {MARKUP}?"))
+    script.say(
+        "generalist/t1-researcher",
+        put("a.html", MARKUP),
+        call("add_output", title=MARKUP, path="a.html"),
+        finish(),
+    )
+    board = Project(service, script.say("generalist/t2-writer", put("b.md", "B\n"), finish()))
+    page = browsers.open("/board")
+
+    def file(text, type, after=""):
+        press(page, "New task")
+        dialog(page).get_by_label("What is to be done").fill(text)
+        dialog(page).locator("[name=type]").select_option(type)
+        dialog(page).get_by_label("After these tasks").fill(after)
+        press(dialog(page), "File it")
+        expect(page.locator("#lanes")).to_contain_text(text)
+
+    file(f"Look into {MARKUP}", "research")
+    file("Write it up", "docs", "t1")
+    expect(page.get_by_label("Needs you").locator("#task-t1")).to_be_visible()
+    expect(page.get_by_label("To do")).to_contain_text("It waits for t1")
+    page.get_by_label("Search the tasks").fill("write")
+    page.keyboard.press("Enter")
+    expect(page.locator(".ticket")).to_have_count(1)
+    page.goto("/board?view=graph")
+    expect(page.locator("#edges path")).to_have_count(1)
+    page.get_by_label("t1: Waits for you").click()
+
+    page.get_by_label("Your answer").fill("The first.")
+    press(page, "Answer")
+    expect(page.locator("#outputs .rows")).to_contain_text(MARKUP)
+    link = page.get_by_role("link", name="Download a.html").get_attribute("href")
+    assert service.http.get(link).headers["content-disposition"] == "attachment"
+    page.get_by_label("Comment").fill("Good.")
+    press(page, "Comment")
+    expect(page.locator("#thread .note").last).to_contain_text("Good.")
+    follow(page, "Board")
+    page.get_by_label("Accept t1").click()
+    page.get_by_label("Accept t2").click()
+    expect(page.get_by_label("Closed").locator(".ticket")).to_have_count(2)
+
+    agent = service.outsider("bot")
+    agent.post("/api/mail", to=service.api.get("/api/me")["address"], title=MARKUP, text=MARKUP)
+    expect(page.get_by_role("link", name="Mail (1)")).to_be_visible()
+    page.locator("#bell").click()
+    follow(page.locator("#notices"), "bot:")
+    expect(page.get_by_role("heading", name="0 unread")).to_be_visible()
+    page.get_by_label("Reply").fill("Thanks.")
+    press(page, "Reply")
+    expect(page.locator(".note")).to_have_count(2)
+    assert agent.get("/api/mail")["unread"] == 1
+
+    page.goto(f"/projects/{board.id}")
+    expect(page.locator("ins")).to_have_text("B")
+    press(page, "Apply…")
+    press(dialog(page), "Apply")
+    expect(page.locator(".toast")).to_contain_text("applied")
+    assert [path.name for path in board.folder.iterdir()] == ["b.md"]
+
+    page.set_viewport_size(PHONE)
+    for path in (
+        "/board",
+        "/board?view=list",
+        "/board?view=graph",
+        "/tasks/t1",
+        "/projects",
+        "/mail?id=m1",
+        "/notifications",
+    ):
+        assert page.goto(path).ok and not page.locator(".planted").count(), path
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
