@@ -141,6 +141,7 @@ class Hook(Section, frozen=True):
 class Setup(msgspec.Struct, frozen=True, kw_only=True):
     repo: str
     origin: str = ""  # The git URL that `repo` was fetched from.
+    project: str = ""  # That of the main line that it started from.
     model: str = ""
     record: str = ""
     confirm: bool = False  # Whether a person sees the spec before coding starts.

@@ -73,10 +73,10 @@ class Inbox:
             place = Place(edition=place.edition + 1)
         file.seek(place.offset)
         for line in _lines(file):
-            end = file.tell()
+            tail = _tail(file, end := file.tell())
             if line.removeprefix(b"\xef\xbb\xbf").strip():
                 self._take(line, place)
-            place = Place(end, place.line + line.endswith(b"\n"), _tail(file, end), place.edition)
+            place = Place(end, place.line + line.endswith(b"\n"), tail, place.edition)
             self._runtime.kernel.submit(self._owner, [Put(PLACE, "", stored := place)])
             if self._stop.is_set():
                 return

@@ -15,9 +15,9 @@ MAX_BRIEF = 60_000
 
 def _terms(task: Task) -> Iterator[str]:
     terms = task.terms
-    yield terms.title
-    if terms.description.strip() != terms.title:
-        yield terms.description.strip()
+    if not terms.description.strip().lstrip("# ").startswith(terms.title.removesuffix("…")):
+        yield terms.title
+    yield terms.description.strip()
     for name, text in (
         ("Goal", terms.goal),
         ("Intent", terms.intent),
@@ -62,6 +62,10 @@ def _others(sheet: Sheet, task: Task) -> Iterator[str]:
 
 def _joined(*parts: str) -> str:
     return clip("\n\n".join(filter(None, parts)), MAX_BRIEF)
+
+
+def asked(task: Task) -> str:
+    return _joined(*_terms(task))
 
 
 def requirement(sheet: Sheet, task: Task) -> str:

@@ -141,7 +141,8 @@ def _adopted(sheet: Sheet, run: Run) -> Task | None:
         p.id for p in PROJECTS.values(sheet.txn) if p.path == run.setup.repo and p.state == "active"
     )
     asked = clip(documents.load(sheet.store, run.latest.requirement, str), 19_000)
-    terms = Terms(title=run.title or "A run", description=asked, type=CODE)
+    title = run.title if landed is None else f"Follow-up: {run.title}"
+    terms = Terms(title=title or "A run", description=asked, type=CODE)
     task = filing.file(
         sheet, FileTask(terms=terms, project=next(homes, GENERAL)), run.by, running=True
     )

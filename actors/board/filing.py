@@ -7,16 +7,17 @@ from msgspec.structs import asdict, replace
 
 from ...storage.errors import Conflict, Denied, Error, NotFound
 from ...storage.text import headline
-from . import pipelines
+from . import briefs, pipelines
 from .entries import Move
 from .messages import ArchiveDone, ArchiveTask, ChangeTask, Committed, FileTask, MoveTask
-from .records import CODE, GENERAL, PRIORITIES, Pipeline, Project, Task, Terms
+from .records import CODE, GENERAL, PRIORITIES, RUNNER, Pipeline, Project, Task, Terms
 from .sheet import HUMAN, Sheet
 from .states import CLOSED, HELD
 
 MAX_DEPTH = 10
 MAX_CHILDREN = 1000
 BATCH = 500
+ASKED = {"description", "goal", "intent", "end_state", "constraints", "must_haves", "verify"}
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 
 
@@ -102,16 +103,20 @@ def require_directory(project: Project, terms: Terms, pipeline: Pipeline | None)
 def _room_under(parent: Task, project: Project) -> None:
     if parent.project != project.id:
         raise Conflict(f"A subtask is in its parent's project, which is {parent.project}.")
+    if parent.run or parent.landing or (parent.holder == RUNNER and parent.status in HELD):
+        raise Conflict(f"A run has taken task {parent.id} on.", "File one that depends on it.")
     if parent.status in CLOSED:
         raise Conflict(f"Task {parent.id} is {parent.status}, so it takes no subtask.")
     if parent.depth >= MAX_DEPTH or sum(parent.children.values()) >= MAX_CHILDREN:
         raise Conflict(f"A task has at most {MAX_CHILDREN:,} subtasks, at most {MAX_DEPTH} deep.")
 
 
+def _title_of(terms: Terms) -> str:
+    return headline(terms.description.strip().lstrip("# ").partition("\n")[0], 72)
+
+
 def tidied(sheet: Sheet, terms: Terms) -> Terms:
-    title = headline(terms.title, 300) or headline(
-        terms.description.strip().lstrip("# ").partition("\n")[0], 72
-    )
+    title = headline(terms.title, 300) or _title_of(terms)
     if not title:
         raise Error("A task needs a title or a description.")
     assignee = terms.assignee.strip() and sheet.address_of(terms.assignee)
@@ -145,7 +150,8 @@ def _no_cycle(sheet: Sheet, task: Task, wanted: list[str]) -> None:
             while came_from[way[-1]]:
                 way.append(came_from[way[-1]])
             loop = " → ".join([task.id, *reversed(way)][:30])
-            raise Conflict(f"That would make a cycle: {loop}.", "Leave one of these links out.")
+            hint = "Leave a link out. A parent waits for its subtasks too."
+            raise Conflict(f"That would make a cycle: {loop}.", hint)
         for onward in (
             *sheet.task(id).terms.depends_on,
             *(i for _, i in sheet.index(f"under|{id}|")),
@@ -169,13 +175,22 @@ def changed(sheet: Sheet, task: Task, change: ChangeTask) -> None:
             raise Denied(f"Only an owner or {task.by}, who filed it, changes task {task.id}.")
         if fixed := {*task.set_by_person, "type", "priority"} & change.changes.keys():
             raise Denied(f"Only a person changes the {min(fixed)} of task {task.id}.")
+    derived = "description" in change.changes and task.terms.title == _title_of(task.terms)
     try:
-        terms = tidied(sheet, msgspec.convert(asdict(task.terms) | change.changes, Terms))
+        fields = asdict(task.terms) | ({"title": ""} if derived else {}) | change.changes
+        terms = tidied(sheet, msgspec.convert(fields, Terms))
     except msgspec.ValidationError as error:
         raise Error(f"{error}.", f"It takes: {', '.join(Terms.__struct_fields__)}.") from error
     names = [name for name, value in asdict(terms).items() if value != getattr(task.terms, name)]
     if {"type", "stages"} & {*names} and (task.attempts or task.pipeline):
         raise Conflict("The type and stages are fixed once work has begun, and in a pipeline.")
+    if task.run and ASKED & {*names}:
+        raise Conflict(
+            f"Run {task.run} is carrying out task {task.id} as it was.",
+            "Follow that up with `run --continue`, or make the task pending first.",
+        )
+    if ASKED & {*names} and task.attempts:
+        task.news = f"The task has changed. It is now:\n{briefs.asked(replace(task, terms=terms))}"
     if "assignee" in names and task.status in HELD:
         raise Conflict(f"{task.holder} holds task {task.id}.", "Make it pending or pause it first.")
     if "type" in names:

@@ -78,7 +78,10 @@ def landed(sheet: Sheet, project: Project, result: Landed | str) -> None:
         task.stage = next(iter(task.terms.stages), "")
         working.fail(sheet, task, f"It was accepted, but {result.problem}")
     else:
-        project.line = replace(result.onto, tree=result.tree, tasks=result.onto.tasks + 1)
+        project.line = replace(
+            result.onto, tree=result.tree, tasks=result.onto.tasks + 1, run=task.accepted
+        )
+        task.merged = True
         sheet.announce("line.merged", task)
         sheet.move(task, "done", "It is on the main line.")
 
@@ -144,5 +147,5 @@ def _test(runner: Runner, request: Land, tree: str) -> str:
         return f"on the main line these tests do not pass: {headline(', '.join(lost), 1000)}."
     for command in dict.fromkeys((*runner.setup.tests.verify, *request.verify)):
         if (done := runner.command(tree, command)).exit_code:
-            return f"on the main line `{command}` fails: {clip(done.output.strip(), 1000)}"
+            return f"on the main line `{command}` fails. {clip(done.output.strip(), 1000)}".strip()
     return ""

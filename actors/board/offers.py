@@ -20,8 +20,12 @@ def begin(sheet: Sheet, task: Task) -> bool:
     if task.pipeline:
         sheet.move(task, "escalated", f"No agent, other than an author, handles {task.wants}.")
         return True
-    if len(sheet.found("offered|", MAX_OPEN)) == MAX_OPEN or not _invited(sheet, task):
+    if not _invited(sheet, task):
+        task.reason = f"No worker handles {task.wants}, and no attached agent can be offered it."
         return False
+    if len(sheet.found("offered|", MAX_OPEN)) == MAX_OPEN:
+        return False
+    task.reason = ""
     task.prefers, task.asked, task.round = "", {}, 0
     sheet.reindex(task)
     return True

@@ -144,6 +144,8 @@ class Task(msgspec.Struct, kw_only=True):
     wary: bool = False  # They did not merge, so it starts from none.
     earlier: str = ""  # For the coder, an accepted change that did not merge.
     landing: bool = False
+    merged: bool = False
+    own_work: bool = False  # A person wants it worked on, though it had subtasks.
 
     @property
     def moves(self) -> tuple[Status, ...]:
@@ -194,6 +196,7 @@ class Task(msgspec.Struct, kw_only=True):
             for name in (shelf, "all")[: 2 - self.archived]
         }
         keys |= {f"after|{id}|{n}" for id in terms.depends_on}
+        keys |= {f"upon|{id}|{n}" for id in self.provisional}
         keys |= {f"under|{self.parent}|{n}"} if self.parent else set()
         keys |= {f"held|{self.holder}|{n}"} if self.status in HELD else set()
         keys |= (
@@ -217,6 +220,7 @@ class MainLine(msgspec.Struct, frozen=True):
     epoch: int  # It starts afresh from the directory once all of it is applied.
     head: str = ""  # The git commit that the directory was on.
     tasks: int = 0
+    run: str = ""  # The last one's. A person may have applied that instead.
 
 
 class Project(msgspec.Struct, kw_only=True):
@@ -236,7 +240,7 @@ class Project(msgspec.Struct, kw_only=True):
 
     @property
     def applied_as(self) -> str:
-        return f"project/{self.id}/{self.line.epoch if self.line else 0}"
+        return f"project/{self.id}"
 
 
 class Record(msgspec.Struct):

@@ -32,6 +32,11 @@ def _dependencies(sheet: Sheet, task: Task) -> None:
         coding.let_go(sheet, task)
         if was_paused:
             sheet.move(task, "paused", task.reason)
+    for other in list(map(sheet.task, task.provisional)):
+        if other.status == "done":
+            del task.provisional[other.id]
+    if task.landing and (first := [other.id for other in sheet.unmet(task)]):
+        task.reason = f"It is accepted, and goes onto the main line after {', '.join(first)}."
     if task.status != "pending" and not task.unblocks:
         return
     hopeful = task.wants == CODE and sheet.project(task.project).provisional and not task.wary
@@ -59,9 +64,10 @@ def _subtasks(sheet: Sheet, task: Task) -> None:
         elif child.paused_with_parent and child.paused_from:
             sheet.move(child, child.paused_from)
     task.led = task.status
-    if task.status == "pending" and not (task.attempts or task.open_children):
-        done = task.children.get("done", 0)
-        sheet.move(task, "waiting_human", f"None of its subtasks is left: {done} are done.")
+    if task.status == "pending" and not (task.attempts or task.open_children or task.own_work):
+        done = f"{task.children.get('done', 0)} of {sum(task.children.values())} done"
+        said = f"Its subtasks have ended, {done}. Make it done, or pending to have it worked on."
+        sheet.move(task, "waiting_human", said)
     elif task.status == "waiting_human" and task.open_children and not task.attempts:
         sheet.move(task, "pending")
 
@@ -87,6 +93,8 @@ def _tidy(sheet: Sheet, task: Task) -> None:
     if status in (*AFRESH, "escalated") and not (task.run and status == "escalated"):
         working.close_attempt(sheet, task, status)
     if status in AFRESH:
+        if task.merged or task.tree == task.base:  # It starts from the line as that will be.
+            task.base, task.tree, task.provisional, task.merged = None, None, {}, False
         task.candidate = None
         coding.let_go(sheet, task)
     if status not in ("review", "paused"):
@@ -170,6 +178,8 @@ def _dependents(sheet: Sheet, task: Task) -> None:
     task.gives = gives
     waiting = [other for other in sheet.found(f"after|{task.id}|") if other.status not in CLOSED]
     for other in waiting:
+        sheet.stir(other)
+    for other in sheet.found(f"upon|{task.id}|"):
         sheet.stir(other)
     stuck = [other.id for other in waiting if not other.attempts]
     if stuck and task.status == "cancelled":

@@ -126,6 +126,9 @@ def set_status(sheet: Sheet, task: Task, wanted: SetStatus) -> None:
                 (0, []) if by_person else (task.failures, [*task.barred, me])
             )
             task.news = reason or task.news
+            task.own_work = task.status == "waiting_human" and not task.open_children
+        if status == "cancelled" and task.merged:
+            reason = f"{reason} Its work stays on the main line.".strip()
         sheet.move(task, status, reason, me)
 
 
@@ -212,7 +215,7 @@ def fail(sheet: Sheet, task: Task, why: str, *, lapsed: bool = False) -> None:
     if not lapsed:
         sheet.bring(task, "failed", why)
     if task.failures > task.terms.retries:
-        sheet.bring(task, "escalated", f"{why} It has had its {task.terms.retries} retries.")
+        sheet.bring(task, "escalated", f"{why} It has no retry left.")
     else:
         sheet.bring(task, "pending", why)
 

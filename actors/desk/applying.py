@@ -30,6 +30,7 @@ _RUNS_LATER = re.compile(
 class Applied(msgspec.Struct, frozen=True):
     tree: str  # The base of the next apply.
     steps: list[Change]
+    start: str | None = None  # What the work began on. A main line can start afresh.
 
 
 APPLIED = Table("applied", list[Applied])  # run
@@ -55,6 +56,11 @@ def _of_run(store: Store, txn: Txn, request: Deliver) -> Work:
             f"Run {run.id} started from a git URL, so it has no directory to apply to.",
             f"In your own clone: folkmoot apply {run.id} --patch | git apply",
         )
+    if (project := run.setup.project) and request.form != "patch":
+        raise Conflict(
+            f"Run {run.id} builds on the main line of {project}, so it is delivered with that.",
+            f"Use: folkmoot apply {project}",
+        )
     if run.accepted:
         tests = load_suite(store, run.accepted_suite).files
         tree = layout.with_tests(store, snapshots.get(txn, run.accepted).tree, tests)
@@ -67,6 +73,17 @@ def _of_run(store: Store, txn: Txn, request: Deliver) -> Work:
         head=run.head,
         message=f"{run.title}\n\nFolkmoot run {run.id}, snapshot {run.accepted}.\n",
         step=f"meeting decide {run.meeting} accept" if run.meeting else f"status {run.id}",
+    )
+
+
+def _base(history: list[Applied], start: str) -> str:
+    return history[-1].tree if history and history[-1].start in (None, start) else start
+
+
+def last_applied(txn: Txn, project: Project) -> str:
+    """What the project's directory last had of its main line."""
+    return _base(
+        APPLIED.get(txn, project.applied_as) or [], project.line.origin if project.line else ""
     )
 
 
@@ -98,7 +115,7 @@ def deliver(store: Store, request: Deliver) -> Delivered:
     if (tree := work.tree) is None:
         raise Conflict(f"{name} has no accepted work.", f"Try: folkmoot {work.step}")
     if request.form in ("files", "markers"):
-        base = history[-1].tree if history else work.start
+        base = _base(history, work.start)
         return _write(store, work, request, list(trees.diff(store, base, tree)), history, tree)
     changes = [
         Change(change.path, trees.leaf(change.old), trees.leaf(change.new))
@@ -142,7 +159,7 @@ def _write(
     if request.dry_run or (plan.conflicts and request.form != "markers"):
         return result
     if tree is not None and changes:
-        history = [*history, Applied(tree, plan.steps)]
+        history = [*history, Applied(tree, plan.steps, work.start)]
 
     def record(txn: Txn) -> None:
         APPLIED.put(txn, work.key, history)

@@ -124,5 +124,5 @@ def next_step(view: RunView) -> Text:
         step = f"resume {view.run}"
     elif view.state in ("suspended", "aborted"):
         why = "To take it up again, use `meeting open` or `run --continue`."
-        step = f"apply {view.run}" if view.state == "suspended" else ""
+        step = f"apply {view.project or view.run}" if view.state == "suspended" else ""
     return plain(f"{why}\n{step and f'Next: folkmoot {step}'}".strip())

@@ -91,7 +91,7 @@ def project_here(terminal: Terminal, named: str) -> str:
 
 
 def _filed(task: TaskView) -> str:
-    return f"{task.id} ({task.status}) in {task.project}: {task.title}"
+    return f"{task.id} ({task.status}) in {task.project}: {task.title}\n{task.reason}".strip()
 
 
 @click.command()

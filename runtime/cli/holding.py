@@ -112,7 +112,9 @@ def _accept(terminal: Terminal, view: MeetingView, target: str) -> None:
     if failing and not click.confirm(f"{target} has not passed the tests. Accept it all the same?"):
         return
     _decide(terminal, DecideMeeting(view.meeting, "accept", target))
-    if click.confirm("Apply it to your directory now?", default=not failing):
+    if view.project:
+        terminal.show(plain(f"It goes onto the main line. Then: folkmoot apply {view.project}"))
+    elif click.confirm("Apply it to your directory now?", default=not failing):
         deliver(terminal, view.run)
     else:
         terminal.show(plain(f"When you are ready: folkmoot apply {view.run}"))

@@ -153,11 +153,12 @@ def decide(
     money = [f"{k}={v}" for k, v in (("tokens", budget), ("dollars", dollars)) if v is not None]
     strategy = options.strategy([*pairs, *money])
     done = terminal.call(DecideMeeting(id, decision, strategy=strategy, **given))
-    state = terminal.call(ShowRun(done.run)).state if done.closed else ""
+    run = terminal.call(ShowRun(done.run))
+    state = run.state if done.closed else ""
     if state not in ("", "suspended", "aborted"):
         terminal.say(done.outcome)
         kept = {k: v for k, v in msgspec.structs.asdict(done).items() if k != "meeting"}
         return attend(terminal, done.run, extra=kept)
-    step = f" Next: folkmoot apply {done.run}" if state == "suspended" else ""
+    step = f" Next: folkmoot apply {run.project or run.run}" if state == "suspended" else ""
     terminal.result(done, plain(done.outcome + step))
     return 0

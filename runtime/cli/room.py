@@ -69,7 +69,10 @@ def next_steps(view: MeetingView) -> Text:
     if "spec" in view.suspended:
         steps += [f'{decide} resume --prompt "what you mean"', f"{decide} accept"]
     elif view.recommended:
-        steps += [f"{decide} accept --target {view.recommended}", f"apply {view.run}"]
+        steps += [
+            f"{decide} accept --target {view.recommended}",
+            f"apply {view.project or view.run}",
+        ]
     elif target := next(iter(view.suspended), example):
         steps.append(f'{decide} resume --target {target} --prompt "..."')
     else:

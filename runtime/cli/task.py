@@ -43,7 +43,10 @@ def _on(terminal: Terminal, kind: Kind, id: str, **fields: Any) -> Any:
 def _stands(terminal: Terminal, id: str) -> None:
     """With no service, it is this process that merges an accepted task."""
     found = terminal.call(ShowTask(ANY, id, 60))
-    terminal.result(found, plain(f"{found.id} is {found.status}. {found.reason}".strip()))
+    moves = terminal.call(threads.ReadThread(project=ANY, task=id, newest=True, limit=8)).items
+    back = (x.text for x in moves if isinstance(x, e.Move) and x.status == "failed")
+    reason = found.reason or (next(back, "") if found.status == "working" else "")
+    terminal.result(found, plain(f"{found.id} is {found.status}. {reason}".strip()))
 
 
 @task.command("list")
@@ -66,7 +69,7 @@ def list_tasks(terminal: Terminal, **filters: Any) -> None:
             t.id,
             t.project,
             plain(t.status, COLOURS.get(t.status, "")),
-            t.stage or t.type,
+            f"{t.type} {t.stage}",
             t.assignee,
             " ".join(t.depends_on),
             headline(t.title, 70),
@@ -146,6 +149,7 @@ def show(terminal: Terminal, id: str) -> None:
     step = f"approvals allow {t.checkpoint} --text '…'" if t.checkpoint else ""
     step = f"meeting show {t.run}" if t.status == "waiting_human" and t.run and not step else step
     step = f"task review {t.id} approved" if t.own_status == "review" and not t.merging else step
+    step = f"task status {t.id} pending" if t.own_status in ("escalated", "failed") else step
     terminal.result(
         {name: getattr(t, name) for name in t.__struct_fields__} | {"thread": thread},
         plain(f"{t.id} ({t.status}): {t.title}", "bold"),

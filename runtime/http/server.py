@@ -21,6 +21,8 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=1024)
+        # Connections inherit it. Asyncio sets it only on sockets that it made itself.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     except (OSError, TypeError) as error:
         why = str(getattr(error, "strerror", error)).partition(" (")[0]
         raise Error(

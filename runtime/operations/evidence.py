@@ -43,6 +43,7 @@ class Evidence(BranchView, frozen=True, kw_only=True):
 class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
     meeting: str
     run: str
+    project: str  # If the board started the run.
     title: str
     open: bool
     opened: float
@@ -103,6 +104,7 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
     return MeetingView(
         meeting=meeting.id,
         run=run.id,
+        project=run.setup.project,
         title=run.title,
         open=is_open,
         opened=meeting.opened,

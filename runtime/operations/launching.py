@@ -8,11 +8,10 @@ from msgspec.structs import replace
 from ...actors.board.landing import set_apart
 from ...actors.board.messages import Launch, Launched, Prepared, Survey, Surveyed
 from ...actors.board.records import PROJECTS, MainLine, Project
-from ...actors.desk.applying import APPLIED
+from ...actors.desk.applying import APPLIED, last_applied
 from ...actors.kernel import documents
 from ...actors.kernel.effects import Effect, Job
 from ...actors.meetings.records import MEETINGS
-from ...actors.models import catalog
 from ...actors.runs.records import RUNS, Run
 from ...actors.safety import guardrails
 from ...actors.testing import layout
@@ -28,7 +27,7 @@ from ..roster import WORKSPACE
 from ..settings import Choices
 from .base import Caller
 from .evidence import meeting_view
-from .starting import configure, lent, ready, starting_point
+from .starting import ROLES, configure, lent, ready, starting_point
 
 
 def effects(runtime: Runtime) -> list[Effect[Any]]:
@@ -50,11 +49,17 @@ def _launch(caller: Caller, request: Launch) -> Launched:
         raise Error("A code task needs a project.", "Move it to one.")
     repo = caller.folder(project.path) if project.path else caller.runtime.home
     flags: dict[str, Any] = {"model": project.model} if project.model else {}
+    own = configure(caller, repo, Choices(flags)).setup
+    # As flags, these hold when the run is resumed too.
+    flags["tests"] = {"verify": [*own.tests.verify, *request.verify]}
+    flags["suspension"] = {"knowledge": [*own.suspension.knowledge, *project.knowledge]}
     setup, team, agents = configure(caller, repo, Choices(flags))
+    playing = (team[role].model or team[role].plugin for role in ROLES)
+    if not (setup.model or (all(playing) if request.run else request.own_model)):
+        ways = "Give the service a key or --model, or use `folkmoot project set ID --model`."
+        raise Error("No model is named, and no provider's key is set.", ways)
     if request.run:
         ready(caller, setup, team, agents)
-    elif not (setup.model or request.own_model):
-        raise Error("No model is named, and no provider's key is set.", catalog.WAYS)
     else:
         sandbox.require(setup)
     guardrails.admit_task(setup.guardrails, documents.load(store, request.requirement, str))
@@ -73,14 +78,7 @@ def _launch(caller: Caller, request: Launch) -> Launched:
             return Launched(
                 start, request.line, request.line, "", ", ".join(map(shown, conflicts[:20]))
             )
-    setup = replace(
-        setup,
-        attended=True,
-        tests=replace(setup.tests, verify=(*setup.tests.verify, *request.verify)),
-        suspension=replace(
-            setup.suspension, knowledge=(*setup.suspension.knowledge, *project.knowledge)
-        ),
-    )
+    setup = replace(setup, attended=True, project=project.id)
     team |= {role: cards.shipped(role) for role in ("manager", "chair")}
     prepared = documents.publish(store, "", "desk", Prepared(setup, team))
     return Launched(start if request.tree is None else request.tree, request.line, line, prepared)
@@ -88,11 +86,16 @@ def _launch(caller: Caller, request: Launch) -> Launched:
 
 def _line(caller: Caller, project: Project, now: str, repo: Path) -> MainLine:
     """Once the directory has all of the line, and has moved on, the line starts afresh from it."""
-    with caller.store.read() as txn:
-        history = APPLIED.get(txn, project.applied_as)
-    line = project.line
-    if line and (line.tree == now or line.tree != (history[-1].tree if history else line.origin)):
-        return line
+    store, line = caller.store, project.line
+    if line:
+        with store.read() as txn:
+            bases = {
+                last_applied(txn, project),
+                *(a.tree for a in APPLIED.get(txn, line.run) or ()),
+            }
+        merges = (merge_trees(store, base, now, line.tree) for base in bases)
+        if line.tree == now or (now, []) not in merges:
+            return line
     return MainLine(now, now, line.epoch + 1 if line else 1, git.head(repo))
 
 

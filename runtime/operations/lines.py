@@ -1,5 +1,6 @@
 """A JSON line that files a task or reports on one, as the inbox and `task add --file` take it."""
 
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -35,6 +36,11 @@ def parse(line: bytes, defaults: dict[str, Any]) -> tuple[Operation[Any], str]:
     fields |= {
         key: fields[key].strip().lower() for key in CHOICES if isinstance(fields.get(key), str)
     }
+    if isinstance(deadline := fields.get("deadline"), str):
+        try:
+            fields["deadline"] = datetime.fromisoformat(deadline.strip()).timestamp()
+        except (ValueError, OverflowError) as error:
+            raise Error("Its deadline is not a date.", "Write one such as 2027-01-31.") from error
     event, agent = fields.pop("event", "task"), fields.pop("agent", "")
     if not isinstance(event, str) or event not in EVENTS or not isinstance(agent, str):
         raise Error("Its event or agent is not valid.", f"The events: {', '.join(EVENTS)}.")

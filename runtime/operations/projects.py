@@ -74,6 +74,7 @@ class ShowProject(Operation[Project], frozen=True):
     project: str
 
     def perform(self, caller: Caller) -> Project:
+        catch_up(caller)
         return project_of(caller, self.project)
 
 
@@ -161,17 +162,24 @@ class DiscoverProjects(Operation[Page[Project]], frozen=True):
         return Page(added)
 
 
+def catch_up(caller: Caller) -> None:
+    """With no service, the board may not have heard yet what the last command's run did."""
+
+    def read(txn: Txn) -> bool | None:
+        return not any(MAIL.items(txn, f"{ADDRESS}|")) or None
+
+    if not caller.runtime.url and not caller.kernel.poll(read, 0):
+        caller.runtime.open_board()
+        caller.kernel.poll(read, 10)
+
+
 def _settled(caller: Caller, id: str) -> Project:
     """Once all that was accepted has gone onto its line, or has been sent back."""
     caller.runtime.open_board()
+    catch_up(caller)
 
     def look(txn: Txn) -> Project | None:
-        project = find_project(txn, id)
-        return (
-            None
-            if project.merging or (not caller.runtime.url and any(MAIL.items(txn, f"{ADDRESS}|")))
-            else project
-        )
+        return None if (project := find_project(txn, id)).merging else project
 
     return caller.kernel.poll(look, 60) or project_of(caller, id)
 

@@ -126,6 +126,7 @@ def _reconfigure(
         model=setup.model or was.model,
         confirm=confirm,
         attended=attended or bool(caller.runtime.url),
+        project=was.project,
         record=was.record,
         lent=was.lent,
     )

@@ -18,7 +18,7 @@ from .. import recipes
 from ..identity import HUMAN
 from .base import Caller, Operation, Wait
 from .paging import Page, Paged
-from .projects import find_project, project_of
+from .projects import catch_up, find_project, project_of
 from .terms import Given
 
 T = TypeVar("T")
@@ -99,6 +99,7 @@ class ListTasks(Paged[TaskView], frozen=True, kw_only=True):
     newest: bool = False  # Newest first.
 
     def perform(self, caller: Caller) -> Page[TaskView]:
+        catch_up(caller)
         with caller.store.read() as txn:
             views = (task_view(task) for id in self._ids(txn) if (task := TASKS.get(txn, id)))
             found = list(islice(filter(self._fits, views), self.limit + 1))
@@ -159,6 +160,7 @@ class ShowTask(Operation[TaskView], frozen=True):
             task = find_task(txn, self.project, self.task)
             return not (task.landing and find_project(txn, task.project).merging) or None
 
+        catch_up(caller)
         caller.kernel.poll(look, self.wait)
         with caller.store.read() as txn:
             return task_view(find_task(txn, self.project, self.task))

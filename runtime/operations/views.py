@@ -98,6 +98,7 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     strategy: Strategy
     accepted: str | None
     sandboxed: bool
+    project: str  # If the board started it, its work is applied with that project's main line.
     usage: Usage
     checks: list[str]  # What the runtime itself is doing.
 
@@ -168,6 +169,7 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
         approvals=waiting(txn, run.id),
         strategy=Strategy.of(run.setup),
         accepted=run.accepted or None,
+        project=run.setup.project,
         sandboxed=run.setup.sandbox.enabled,
         usage=sum((activity.usage for activity in activities), Usage()),
         checks=[label + progress[who] for who, label in checkers.items() if who in progress],

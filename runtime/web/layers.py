@@ -10,7 +10,9 @@ from fast_sugiyama import from_edges
 WIDTH, HEIGHT = 204, 58
 ACROSS, DOWN, MARGIN = WIDTH + 28, HEIGHT + 64, 24
 LOOSE = 4  # Boxes with no edge, in a row.
+MAX_BENT = 400  # Past so many edges, leading them around the boxes takes too long.
 Point = tuple[float, float]
+Edge = tuple[str, str]
 
 
 @dataclass
@@ -21,29 +23,53 @@ class Layout:
     height: float
 
 
-def lay_out(names: Sequence[str], edges: Sequence[tuple[str, str]]) -> Layout:
-    number = {name: n for n, name in enumerate(names)}
-    pairs = [(number[source], number[target]) for source, target in edges]
-    boxes: dict[str, Point] = {}
-    lines: dict[tuple[str, str], str] = {}
+def _parts(edges: Sequence[Edge]) -> list[list[Edge]]:
+    """The edges of each connected part."""
+    leader: dict[str, str] = {}
+
+    def find(name: str) -> str:
+        while leader.setdefault(name, name) != name:
+            name = leader[name]
+        return name
+
+    for source, target in edges:
+        leader[find(source)] = find(target)
+    parts = defaultdict[str, list[Edge]](list)
+    for edge in edges:
+        parts[find(edge[0])].append(edge)
+    return list(parts.values())
+
+
+def _place(edges: list[Edge], left: float) -> Layout:
+    """One part at a time, since the library gives its bends the numbers of other parts' boxes."""
+    names = list(dict.fromkeys(name for edge in edges for name in edge))
+    number, bent = {name: n for n, name in enumerate(names)}, len(edges) <= MAX_BENT
+    ((positions, _, _, links),) = from_edges(
+        [(number[source], number[target]) for source, target in edges],
+        vertex_spacing=ACROSS,
+        dummy_vertices=bent,
+        transpose=False,
+        ranking_type="up",  # The default can loop for ever on cycles, and holds the GIL meanwhile.
+    )
+    west, top = min(x for _, (x, _) in positions), max(y for _, (_, y) in positions)
+    at = {int(n): (left + x - west, MARGIN + (top - y) / ACROSS * DOWN) for n, (x, y) in positions}
+    steps = [(int(a), int(b)) for a, b in links or ((number[a], number[b]) for a, b in edges)]
+    onward, lines = dict(steps), dict[Edge, str]()
+    for route in ([source, step] for source, step in steps if source < len(names)):
+        while route[-1] >= len(names):  # A bend, and no box.
+            route.append(onward[route[-1]])
+        lines[names[route[0]], names[route[-1]]] = _line([at[n] for n in route])
+    east, south = max(x for x, _ in at.values()), max(y for _, y in at.values())
+    return Layout({name: at[n] for n, name in enumerate(names)}, lines, east, south)
+
+
+def lay_out(names: Sequence[str], edges: Sequence[Edge]) -> Layout:
+    boxes, lines = dict[str, Point](), dict[Edge, str]()
     left, low = MARGIN + WIDTH / 2, float(MARGIN)
-    parts = from_edges(pairs, vertex_spacing=ACROSS, dummy_vertices=True, transpose=False)
-    for positions, _, _, links in parts:
-        west, top = min(x for _, (x, _) in positions), max(y for _, (_, y) in positions)
-        at = {
-            int(n): (left + x - west, MARGIN + (top - y) / ACROSS * DOWN) for n, (x, y) in positions
-        }
-        boxes |= {names[n]: point for n, point in at.items() if n < len(names)}
-        onward = defaultdict[int, list[int]](list)
-        for source, target in links or ():
-            onward[int(source)].append(int(target))
-        for source in (n for n in at if n < len(names)):
-            for route in ([source, step] for step in onward[source]):
-                while route[-1] >= len(names):  # A bend, and no box.
-                    route += onward[route[-1]]
-                lines[names[source], names[route[-1]]] = _line([at[n] for n in route])
-        left = max(x for x, _ in at.values()) + ACROSS
-        low = max(low, *(y + DOWN for _, y in at.values()))
+    for linked in _parts(edges):
+        part = _place(linked, left)
+        boxes, lines = boxes | part.boxes, lines | part.lines
+        left, low = part.width + ACROSS, max(low, part.height + DOWN)
     for n, name in enumerate([name for name in names if name not in boxes]):
         boxes[name] = MARGIN + WIDTH / 2 + n % LOOSE * ACROSS, low + n // LOOSE * (HEIGHT + 24)
     width = max((x for x, _ in boxes.values()), default=0) + WIDTH / 2 + MARGIN

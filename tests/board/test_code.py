@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from folkmoot.runtime.client import Error
 from support.board import Project, finish, verdict
 from support.command import Folkmoot
 from support.files import write
@@ -93,8 +94,16 @@ def test_a_diamond_of_five_ends_on_one_line_that_passes_all_their_tests(service)
         b"5 passed"
         in subprocess.run(command, cwd=board.folder, env=env, capture_output=True).stdout
     )
+    assert f"apply {board.id}" in service.fm.error("apply", board.get("e")["run"])
+
+    write(board.folder, {"extra.py": "X = 1\n"})
+    code(board, "later", "Set E to 11, so 11")
+    tree = service.api.get(f"/api/runs/{board.until('later', 'waiting_human')['run']}/tree")
+    assert "extra.py" in service.api.get(f"/api/snapshots/{tree['nodes'][0]['id']}")["files"]
+    with pytest.raises(Error, match="as it was"):
+        board.post("later", "", changes={"description": "Set E to 12, so 12"})
     service.fm("apply", board.id, "--undo")
-    assert [path.name for path in board.folder.iterdir()] == ["v.py"]
+    assert sorted(path.name for path in board.folder.iterdir()) == ["extra.py", "v.py"]
 
 
 def test_a_conflict_and_a_merge_that_breaks_a_test_go_back_to_work(service):

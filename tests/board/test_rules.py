@@ -161,7 +161,8 @@ def test_projects_files_templates_and_schedules_from_the_command(fm):
         ("Client", "blocked", "normal"),
     ]
     assert [error["line"] for error in filed["errors"]] == [2]
-    assert fm("task", "edit", "t2", "--after", "")["status"] == "pending"
+    edited = fm("task", "edit", "t2", "Server", "--after", "")
+    assert (edited["title"], edited["status"]) == ("Server", "pending")
     assert "claimed" in fm("task", "status", "api", "done", status=1)["valid_transitions"]
     fm("project", "delete", "my-app")
     assert "Restore it" in fm.error("task", "add", "More", "-p", "my-app")

@@ -44,7 +44,7 @@ def test_two_people_see_each_others_notes_and_the_later_decision_is_told(service
     press(owner, "Accept b1")
     dialog(owner).get_by_label("Target").select_option("b2")
     press(dialog(owner), "Cancel")
-    expect(kim.get_by_text("Terminate the run")).to_have_count(0)
+    expect(kim.locator("#bar").get_by_text("Terminate the run")).to_have_count(0)
     press(owner, "Accept b1")
     press(more(kim, "Abandon b1"), "Abandon")
     expect(owner.locator("#decided")).to_contain_text("b1 is abandoned")
