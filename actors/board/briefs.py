@@ -10,7 +10,7 @@ from .records import Task
 from .sheet import Sheet
 
 MAX_OUTPUT = 3000
-MAX_BRIEF = 60_000
+MAX_BRIEF = 40_000
 
 
 def _terms(task: Task) -> Iterator[str]:

@@ -84,7 +84,7 @@ def _wake(sheet: Sheet, task: Task, address: str, text: str) -> None:
 
 def ask(sheet: Sheet, worker: str, text: str, about: Task | None) -> Task | None:
     """A worker of ours answers in a small task. It answers no other such, or they could loop."""
-    if sheet.actor in sheet.crew:
+    if sheet.actor in sheet.crew or not (sheet.may("note") or sheet.may("claim")):
         return None
     title, project = f"Reply to {sheet.actor}", about.project if about else ""
     terms = Terms(

@@ -106,6 +106,14 @@ def set_status(sheet: Sheet, task: Task, wanted: SetStatus) -> None:
         if status not in WORKERS_MOVES:
             why = f"A task's own worker cannot make it {status}."
             raise illegal(task, status, tuple(m for m in task.moves if m in WORKERS_MOVES), why)
+    if task.run and status != "paused" and not sheet.may("manage"):
+        # No more than a meeting, or `resume`, would let them do.
+        stopped = status == "working" and task.run_state == "checkpoint"
+        ends = task.status != "paused" or status == "cancelled"
+        if stopped or (ends and not sheet.may("decide:run")):
+            raise Denied(
+                f"That would {'resume' if stopped else 'stop'} run {task.run}.", "An owner can."
+            )
     if why := hindrance(sheet, task, status):
         raise illegal(task, status, valid_moves(sheet, task), why)
     if task.status == "paused" and status != "cancelled":

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from folkmoot.runtime.client import Error
+from folkmoot.runtime.client import Client, Error
 from support.board import Project, finish, verdict
 from support.command import Folkmoot
 from support.files import write
@@ -159,6 +159,9 @@ def test_pausing_and_cancelling_a_task_reach_its_run(service):
     board.until("slow", "waiting_human")
     refused = service.http.post(f"{board.path}/slow/status", json={"status": "done"})
     assert refused.status_code == 409 and "meeting" in refused.json()["detail"]
+    kim = Client(service.url, service.api.post("/api/users", name="kim", level="reviewer")["token"])
+    with pytest.raises(Error, match="would stop run"):
+        board.move("slow", "cancelled", kim)
     board.move("slow", "cancelled")
     service.event("meeting.closed", run=run)
     assert service.settled(run)["state"] == "aborted"

@@ -4,7 +4,7 @@ import pytest
 from folkmoot.runtime.client import Error
 from support.board import Project, finish, verdict
 from support.provider import Failure
-from support.script import GIVE_UP, Script, call, put, shell
+from support.script import GIVE_UP, Script, call, online, put, shell
 from support.service import Service, eventually
 
 pytestmark = pytest.mark.sandbox
@@ -35,7 +35,7 @@ def test_a_worker_uses_the_board_asks_a_person_and_is_sent_back(service):
         first,
         call("ask_person", text="Which year?"),
         finish(),
-        [shell("rm -rf notes.md")],
+        [online("true"), shell("rm -rf notes.md")],
         finish(),
     ]
     board = Project(
@@ -54,6 +54,9 @@ def test_a_worker_uses_the_board_asks_a_person_and_is_sent_back(service):
     service.fm("approvals", "allow", task["checkpoint"], "--text", "2024")
     board.until("w1", "review")
     service.fm("task", "review", "w1", "needs_revision", "Tidy up.")
+    (asked,) = eventually(lambda: service.api.get("/api/approvals")["items"])
+    assert asked["need"]["kind"] == "network"
+    service.fm("approvals", "allow", asked["id"])
     (held,) = eventually(lambda: service.api.get("/api/approvals")["items"])
     assert "data-deletion" in held["command"]
     service.answer(held, "allow")
