@@ -1,14 +1,12 @@
 """Code tasks: starting their runs, and following them."""
 
-from ...storage import snapshots
 from ...storage.text import clip, headline
 from ..kernel import documents
 from ..kernel.envelope import Body
 from ..kernel.instructions import Cancel, Spawn, Start
+from ..runs.accepting import delivered
 from ..runs.messages import Abort, Begin, Correct, GoOn, Pause
 from ..runs.records import RUNS, WORKING, Run, run_id
-from ..testing import layout
-from ..testing.records import load_suite
 from . import briefs, filing, pipelines, working
 from .messages import FileTask, Launch, Launched, Prepared, Survey, Surveyed
 from .records import ADDRESS, BY_RUN, CODE, GENERAL, LANDED, PROJECTS, RUNNER, Task, Terms
@@ -112,11 +110,6 @@ def let_go(sheet: Sheet, task: Task) -> None:
         sheet.send(f"manager/{run}", Abort(f"Its task, {task.id}, is {task.status}. {task.reason}"))
 
 
-def _accepted(sheet: Sheet, run: Run) -> str:
-    files = load_suite(sheet.store, run.accepted_suite).files
-    return layout.with_tests(sheet.store, snapshots.get(sheet.txn, run.accepted).tree, files)
-
-
 def follow(sheet: Sheet, id: str) -> None:
     """Bring a run's task into line with it."""
     if not (run := RUNS.get(sheet.txn, id)):
@@ -134,7 +127,7 @@ def _adopted(sheet: Sheet, run: Run) -> Task | None:
     """A run that a person started, followed up or decided afresh gets a task too."""
     landed = sheet.get(LANDED, run.id)
     if run.state not in WORKING and not (
-        run.state == "suspended" and _accepted(sheet, run) != landed
+        run.state == "suspended" and delivered(sheet.store, sheet.txn, run) != landed
     ):
         return None
     homes = (
@@ -193,7 +186,7 @@ def surveyed(sheet: Sheet, task: Task, found: Surveyed) -> None:
 
 
 def _accept(sheet: Sheet, task: Task, run: Run) -> None:
-    task.tree, task.run, task.accepted = _accepted(sheet, run), "", run.id
+    task.tree, task.run, task.accepted = delivered(sheet.store, sheet.txn, run), "", run.id
     sheet.put(BY_RUN, run.id, None)
     sheet.put(LANDED, run.id, task.tree)
     working.close_attempt(sheet, task, "accepted")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from ...storage import delivery, git, snapshots, trees
+from ...storage import delivery, git, trees
 from ...storage.database import Table, Txn
 from ...storage.errors import Conflict, Error
 from ...storage.merge import merge_entry
@@ -14,9 +14,8 @@ from ...storage.store import Store
 from ...storage.text import counted, shown
 from ...storage.trees import Change, Entry
 from ..board.records import PROJECTS, MainLine, Project
+from ..runs.accepting import delivered
 from ..runs.records import RUNS
-from ..testing import layout
-from ..testing.records import load_suite
 from .errands import Deliver, Delivered
 
 _RUNS_LATER = re.compile(
@@ -50,7 +49,7 @@ class Work(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def _of_run(store: Store, txn: Txn, request: Deliver) -> Work:
-    run, tree = RUNS.find(txn, request.run, "run"), None
+    run = RUNS.find(txn, request.run, "run")
     if run.setup.origin and request.form != "patch":
         raise Error(
             f"Run {run.id} started from a git URL, so it has no directory to apply to.",
@@ -61,15 +60,12 @@ def _of_run(store: Store, txn: Txn, request: Deliver) -> Work:
             f"Run {run.id} builds on the main line of {project}, so it is delivered with that.",
             f"Use: folkmoot apply {project}",
         )
-    if run.accepted:
-        tests = load_suite(store, run.accepted_suite).files
-        tree = layout.with_tests(store, snapshots.get(txn, run.accepted).tree, tests)
     return Work(
         id=run.id,
         key=run.id,
         folder=run.setup.repo,
         start=run.grounds.start,
-        tree=tree,
+        tree=delivered(store, txn, run) if run.accepted else None,
         head=run.head,
         message=f"{run.title}\n\nFolkmoot run {run.id}, snapshot {run.accepted}.\n",
         step=f"meeting decide {run.meeting} accept" if run.meeting else f"status {run.id}",

@@ -1,7 +1,6 @@
 """Mail, and a person's notifications."""
 
 import heapq
-from itertools import islice
 from typing import Annotated, Literal
 
 import msgspec
@@ -12,10 +11,10 @@ from ...actors.board.entries import EVERYONE, NOTICES, SEEN, Notice
 from ...actors.board.mail import BOXES, MAILS, THREADS, UNREAD, Mail, of_party
 from ...actors.board.records import NUMBERS, Prose, Word
 from ...actors.kernel.instructions import Put
-from ...storage.database import Txn, numbered
+from ...storage.database import Txn
 from ..identity import HUMAN
 from .base import Caller, Operation
-from .paging import Page, Paged
+from .paging import Page, Paged, first
 
 
 class Posted(msgspec.Struct, frozen=True):
@@ -73,15 +72,11 @@ class ListMail(Paged[Mail], frozen=True, kw_only=True):
     unread: bool = False
 
     def perform(self, caller: Caller) -> Mailbox:
-        me, before = (
-            caller.me.address,
-            numbered(max(int(self.start), 0)) if self.start is not None else "",
-        )
+        me = caller.me.address
         with caller.store.read() as txn:
-            ids = (UNREAD if self.unread else BOXES).backwards(txn, f"{me}|", before)
-            found = [MAILS.find(txn, id, "mail") for id in list(islice(ids, self.limit + 1))]
-            following = str(found[-2].number) if len(found) > self.limit else None
-            return Mailbox(found[: self.limit], following, unread=_unread(txn, me))
+            ids = (UNREAD if self.unread else BOXES).backwards(txn, f"{me}|", self.before)
+            mails = (MAILS.find(txn, id, "mail") for id in ids)
+            return Mailbox(*first(self, mails), unread=_unread(txn, me))
 
 
 class ShowMail(Operation[Page[Mail]], frozen=True):
@@ -122,20 +117,11 @@ class ListNotices(Paged[Notice], frozen=True):
     NEEDS = "view"
 
     def perform(self, caller: Caller) -> Notices:
-        me, before = (
-            caller.me.address,
-            numbered(max(int(self.start), 0)) if self.start is not None else "",
-        )
+        me = caller.me.address
         with caller.store.read() as txn:
-            both = (NOTICES.backwards(txn, f"{who}|", before) for who in (me, EVERYONE))
-            found = list(islice(heapq.merge(*both, key=lambda n: -n.number), self.limit + 1))
-            following = str(found[-2].number) if len(found) > self.limit else None
-            return Notices(
-                found[: self.limit],
-                following,
-                seen=SEEN.get(txn, me) or 0,
-                unread_mail=_unread(txn, me),
-            )
+            both = (NOTICES.backwards(txn, f"{who}|", self.before) for who in (me, EVERYONE))
+            found = first(self, heapq.merge(*both, key=lambda notice: -notice.number))
+            return Notices(*found, seen=SEEN.get(txn, me) or 0, unread_mail=_unread(txn, me))
 
 
 class SeeNotices(Operation[m.Committed], frozen=True):

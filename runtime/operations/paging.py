@@ -1,10 +1,12 @@
 """Lists come a page at a time."""
 
 from collections.abc import Callable, Iterable
-from typing import Annotated, Generic, TypeVar
+from itertools import islice
+from typing import Annotated, Generic, Protocol, TypeVar
 
 import msgspec
 
+from ...storage.database import numbered
 from .base import Operation
 
 T = TypeVar("T")
@@ -23,6 +25,16 @@ class Paged(Operation[Page[T]], frozen=True, kw_only=True):
     def start(self) -> float | None:
         return float(self.after) if self.after else None
 
+    @property
+    def number(self) -> int:
+        """That of the last record of the page before, for records that are numbered."""
+        return max(int(self.start or 0), 0)
+
+    @property
+    def before(self) -> str:
+        """The same as a key, for reading backwards."""
+        return numbered(self.number) if self.after else ""
+
 
 R = TypeVar("R")
 
@@ -38,3 +50,17 @@ def page(
     last = rank(rest[asked.limit - 1])
     taken = [record for record in rest if rank(record) <= last]
     return taken, repr(last) if len(taken) < len(rest) else None
+
+
+class Numbered(Protocol):
+    @property
+    def number(self) -> int: ...
+
+
+N = TypeVar("N", bound=Numbered)
+
+
+def first(asked: Paged[T], records: Iterable[N]) -> tuple[list[N], str | None]:
+    """The page of `records`, which are in order and begin where it does."""
+    found = list(islice(records, asked.limit + 1))
+    return found[: asked.limit], str(found[-2].number) if len(found) > asked.limit else None

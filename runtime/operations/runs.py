@@ -1,6 +1,5 @@
 """Looking at runs: their state, their audit trail, and what is happening now."""
 
-from itertools import islice
 from typing import Annotated
 
 import msgspec
@@ -18,7 +17,7 @@ from ...actors.safety.approvals import waiting
 from ...storage.database import Txn, numbered
 from ...storage.errors import Error, NotFound
 from .base import Caller, Operation, Wait
-from .paging import Page, Paged, page
+from .paging import Page, Paged, first, page
 from .views import RunView, VersionView, run_view, version_view
 
 COMING_AND_GOING = ("meeting.joined", "meeting.left")
@@ -137,9 +136,7 @@ class ReadAudit(Paged[Audit], frozen=True, kw_only=True):
 
 def _log(caller: Caller, run: str, asked: Paged[Audit]) -> Page[Audit]:
     with caller.store.read() as txn:
-        audits = trail(txn, run, max(int(asked.start or 0), 0), asked.limit + 1)
-    more = len(audits) > asked.limit
-    return Page(audits[: asked.limit], str(audits[-2].number) if more else None)
+        return Page(*first(asked, trail(txn, run, asked.number, asked.limit + 1)))
 
 
 class Progress(msgspec.Struct, frozen=True):
@@ -191,7 +188,6 @@ class ReadTrail(Paged[Audit], frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Page[Audit]:
         run, branch = caller.run(self.run).id, self.branch.lower()
-        before = numbered(max(int(self.start), 0)) if self.start is not None else ""
 
         def fits(audit: Audit) -> bool:
             ends = (audit.sender, audit.recipient)
@@ -204,6 +200,6 @@ class ReadTrail(Paged[Audit], frozen=True, kw_only=True):
             )
 
         with caller.store.read() as txn:
-            audits = (AUDIT.get(txn, numbered(n)) for n in TRAIL.backwards(txn, f"{run}|", before))
-            found = list(islice((a for a in audits if a and fits(a)), self.limit + 1))
-        return Page(found[: self.limit], str(found[-2].number) if len(found) > self.limit else None)
+            numbers = TRAIL.backwards(txn, f"{run}|", self.before)
+            audits = (AUDIT.get(txn, numbered(number)) for number in numbers)
+            return Page(*first(self, (audit for audit in audits if audit and fits(audit))))

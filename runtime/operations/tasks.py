@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Iterator
-from itertools import islice
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
@@ -17,7 +16,7 @@ from ...storage.errors import Conflict, Error, NotFound
 from .. import recipes
 from ..identity import HUMAN
 from .base import Caller, Operation, Wait
-from .paging import Page, Paged
+from .paging import Page, Paged, first
 from .projects import catch_up, find_project, project_of
 from .terms import Given
 
@@ -102,8 +101,7 @@ class ListTasks(Paged[TaskView], frozen=True, kw_only=True):
         catch_up(caller)
         with caller.store.read() as txn:
             views = (task_view(task) for id in self._ids(txn) if (task := TASKS.get(txn, id)))
-            found = list(islice(filter(self._fits, views), self.limit + 1))
-        return Page(found[: self.limit], str(found[-2].number) if len(found) > self.limit else None)
+            return Page(*first(self, filter(self._fits, views)))
 
     @property
     def _statuses(self) -> list[str]:
@@ -118,14 +116,10 @@ class ListTasks(Paged[TaskView], frozen=True, kw_only=True):
         prefixes = [f"{shelf}|{where}|" for shelf in shelves]
         for name, other in (("under", self.parent), ("after", self.after_task)):
             prefixes = [f"{name}|{find_task(txn, ANY, other).id}|"] if other else prefixes
-        start = max(int(self.start), 0) if self.start is not None else None
         if self.newest:
-            runs = (
-                INDEX.items_before(txn, p, "" if start is None else numbered(start))
-                for p in prefixes
-            )
+            runs = (INDEX.items_before(txn, prefix, self.before) for prefix in prefixes)
         else:
-            runs = (INDEX.items(txn, p, numbered((start or 0) + 1)) for p in prefixes)
+            runs = (INDEX.items(txn, prefix, numbered(self.number + 1)) for prefix in prefixes)
         return (
             id for _, id in heapq.merge(*runs, key=lambda item: item[0][-16:], reverse=self.newest)
         )

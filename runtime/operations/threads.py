@@ -1,6 +1,5 @@
 """What hangs on a task: comments, handoffs, outputs, decisions, observations and reviews."""
 
-from itertools import islice
 from typing import Annotated, ClassVar, Literal
 
 import msgspec
@@ -17,7 +16,7 @@ from ...storage.errors import Error, NotFound
 from .base import Caller, Operation
 from .comparing import File, file_of
 from .messages import MAX_CONTENT
-from .paging import Page, Paged
+from .paging import Page, Paged, first
 from .tasks import OnTask, find_task
 
 TASK = "/api/projects/{project}/tasks/{task}"
@@ -131,15 +130,13 @@ class Reading(Paged[AnyEntry], frozen=True, kw_only=True):
     newest: bool = False  # Newest first.
 
     def perform(self, caller: Caller) -> Page[AnyEntry]:
-        start = max(int(self.start or 0), 0)
         with caller.store.read() as txn:
             prefix = f"{find_task(txn, self.project, self.task).id}|"
             if self.newest:
-                items = ENTRIES.items_before(txn, prefix, numbered(start) if self.after else "")
+                items = ENTRIES.items_before(txn, prefix, self.before)
             else:
-                items = ENTRIES.items(txn, prefix, numbered(start + 1))
-            found = list(islice((x for _, x in items if isinstance(x, self.KIND)), self.limit + 1))
-        return Page(found[: self.limit], str(found[-2].number) if len(found) > self.limit else None)
+                items = ENTRIES.items(txn, prefix, numbered(self.number + 1))
+            return Page(*first(self, (x for _, x in items if isinstance(x, self.KIND))))
 
 
 class ReadThread(Reading, frozen=True, kw_only=True):

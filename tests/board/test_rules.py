@@ -174,3 +174,16 @@ def test_projects_files_templates_and_schedules_from_the_command(fm):
     service.api.post(f"/api/projects/-/tasks/{first['data']['task']}/status", status="cancelled")
     assert service.event("task.filed", after=first["id"])["data"]["task"] == "t4"
     assert fm("task", "show", "api")["attempts"] == 0
+
+
+@pytest.mark.parametrize("newest", [False, True])
+def test_tasks_of_several_states_are_paged_in_order(service, newest):
+    board, seen, after = Project(service), [], ""
+    ids = [board.add(title="T") for _ in range(7)]
+    for id in ids[::2]:
+        board.move(id, "paused")
+    while after is not None:
+        query = {"status": "paused,pending", "limit": 3, "newest": newest, "after": after}
+        page = service.api.get(board.path, **query)
+        seen, after = seen + [task["id"] for task in page["items"]], page["next"]
+    assert seen == (ids[::-1] if newest else ids)
