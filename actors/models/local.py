@@ -1,5 +1,6 @@
 """A GGUF model in this process, through llama-cpp-python."""
 
+import atexit
 import importlib
 import importlib.util
 import os
@@ -83,4 +84,10 @@ class Local:
                 "Name a GGUF file as local:PATH or local:OWNER/REPO/FILE.",
             ) from error
         llama.set_cache(llama_cpp.LlamaRAMCache(STATE_CACHE_BYTES))
+        atexit.register(self._close)
         return llama
+
+    def _close(self) -> None:
+        """Left to the collector, it is freed after its library is, and prints a traceback."""
+        if self._lock.acquire(timeout=1):
+            self._llama.close()
