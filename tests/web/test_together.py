@@ -153,3 +153,18 @@ def test_a_meeting_raises_a_notification_and_every_decision_is_taken_on_a_phone(
     press(more(reviewer, "Escalate to an owner"), "Escalate")
     expect(page.get_by_text("For an owner")).to_be_visible()
     decided(more(page, "Terminate the run"), "Terminate", "aborted")
+
+
+def test_an_event_in_the_middle_of_a_change_of_view_does_not_end_the_updates(service, browsers):
+    path, held = room(service, passing()), []
+    page = browsers.open(path)
+    page.route("**/questions", lambda route: held.append(route), times=1)
+    follow(page.locator("#tabs"), "Questions")
+    script = page.locator("script[type=module]").get_attribute("src").replace("main", "page")
+    page.evaluate("script => import(script).then(page => { page.refresh(); })", script)
+    while not held:
+        page.wait_for_timeout(50)
+    held[0].continue_()
+    expect(page.locator("#exchanges")).to_be_visible()
+    service.api.post(f"/api{path}/notes", text="Still live.")
+    expect(page.locator("#notes")).to_contain_text("Still live.")

@@ -7,7 +7,7 @@ import { localise } from "./times.js";
 const PAUSE = 250; // Between two refreshes, in milliseconds, and no less than the last one took.
 let latest = 0;
 let navigating = false;
-let refreshing = null;
+let refreshing = false;
 let again = false;
 let shownAt = location.href;
 
@@ -31,9 +31,11 @@ async function show(url, leaving) {
   return true;
 }
 
-export function refresh() {
+export async function refresh() {
   again = true;
-  refreshing ??= (async () => {
+  if (refreshing) return;
+  refreshing = true;
+  try {
     while (again && !navigating) {
       again = false;
       const began = performance.now();
@@ -41,8 +43,9 @@ export function refresh() {
       if (await show(location.href, false).catch(() => false)) settle();
       await new Promise((done) => setTimeout(done, Math.max(PAUSE, performance.now() - began)));
     }
-    refreshing = null;
-  })();
+  } finally {
+    refreshing = false;
+  }
 }
 
 const place = (url) => url.pathname.split("/").slice(0, 3).join("/");
