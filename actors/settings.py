@@ -110,6 +110,8 @@ class Sandbox(Section, frozen=True):
 
 class Board(Section, frozen=True):
     workers: tuple[str, ...] = ("researcher", "writer", "critic")  # Cards.
+    officers: tuple[str, ...] = ("advocate", "challenger", "judge")  # Likewise.
+    verdicts: Annotated[int, Meta(ge=1, le=20)] = 3  # Adverse ones, until a meeting opens.
     at_work: Annotated[int, Meta(ge=1, le=1000)] = 5
     depth: Annotated[int, Meta(ge=0, le=9)] = 3  # Of the subtasks that workers file.
     handoffs: Positive = 20

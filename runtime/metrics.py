@@ -14,6 +14,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from ..actors.agents.messages import PLUGIN
+from ..actors.board.entries import Judgement
 from ..actors.board.records import PROJECTS
 from ..actors.board.states import MOVES
 from ..actors.kernel.envelope import Kind
@@ -52,6 +53,8 @@ TALLIES: dict[str, tuple[str, str, str, Labels]] = {
     "approval.answered": ("approvals", "Permission requests.", "outcome", get_args(Standing)[1:]),
     "guardrail.tripped": ("guardrails", "Trips of guardrails.", "action", get_args(Action)[1:]),
     "meeting.decided": ("decisions", "Meetings' decisions.", "decision", get_args(Verb)),
+    "task.checked": ("checks", "Work put to the gate's checks.", "outcome", ("passed", "failed")),
+    "task.reviewed": ("reviews", "Verdicts on tasks.", "verdict", get_args(Judgement)),
     "health.found": (
         "health_findings",
         "What the board's health checks found.",

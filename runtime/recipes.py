@@ -1,4 +1,4 @@
-"""Task templates and pipelines: shipped ones, then the home's, then a project's own."""
+"""Templates, pipelines and protocols: shipped ones, then the home's, then a project's own."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -6,7 +6,9 @@ from typing import TypeVar
 import msgspec
 
 from ..actors.board.records import Pipeline, Project, Terms
-from ..storage.errors import NotFound
+from ..actors.board.review import Protocol
+from ..actors.safety import guardrails
+from ..storage.errors import Error, NotFound
 from . import cards, toml
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -40,3 +42,15 @@ def pipeline_for(home: Path, project: Project, type: str) -> Pipeline | None:
         type, type if type in files(home, project.path, "pipelines") else ""
     )
     return pipeline(home, project.path, name) if name else None
+
+
+def protocol(home: Path, directory: str, type: str) -> tuple[str, Protocol]:
+    """That of a type of task, with its name."""
+    name = type if type in (known := files(home, directory, "protocols")) else "default"
+    found = _load(home, directory, "protocols", name, Protocol)
+    try:
+        for pattern in found.forbid:
+            guardrails.compiled(pattern)
+    except Error as error:
+        raise Error(f"{known[name]}: {error.message}", error.hint) from error
+    return name, found

@@ -108,12 +108,14 @@ class Roster:
             if re.fullmatch(NAME, name) and name not in TAKEN
         }
         wanted |= {plugin.id: _member(plugin, "settings") for plugin in found.agents}
-        crew = {checked(Path(name).stem): cards.load(name) for name in found.board.workers}
+        named = (*found.board.workers, *found.board.officers)
+        crew = {checked(Path(name).stem): cards.load(name) for name in named}
         if odd := [name for name, card in crew.items() if card.role != "generalist" or card.plugin]:
             raise Error(f'The worker {odd[0]} needs role = "generalist", and no plugin.')
         changes: list[Instruction] = [
             Put(SETUPS, HOME, setup),
             Put(CREW, "", crew),
+            Put(CREW, "chair", {"chair": cards.shipped("chair")}),
             Spawn(ADDRESS, board.BEHAVIOUR, cards.shipped("board")),
             *(Join(EVENTS + pattern, ADDRESS) for pattern in board.EVENTS),
         ]

@@ -152,10 +152,8 @@ def _checked(values: Values, source: object, folder: Path) -> Values:
             values["model"] = catalog.normalise(layer.model, folder)
         if layer.cards:
             values["cards"] = [cards.locate(name, folder) for name in layer.cards]
-        if "workers" in values.get("board", ()):
-            values["board"]["workers"] = [
-                cards.locate(name, folder) for name in layer.board.workers
-            ]
+        for key in {"workers", "officers"}.intersection(values.get("board", ())):
+            values["board"][key] = [cards.locate(n, folder) for n in getattr(layer.board, key)]
         for plugin, written in zip(layer.agents, values.get("agents", ()), strict=True):
             written["source"] = loading.located(plugin.source, folder)
             written["card"] = cards.locate(plugin.card, folder)

@@ -1,5 +1,7 @@
 """Which calls an agent may make now."""
 
+import posixpath
+
 from ...storage import contexts, trees
 from ...storage.contexts import Call
 from ...storage.errors import Error
@@ -7,6 +9,7 @@ from ..tools.base import Arguments, parse
 from ..tools.files import EditFile, WriteFile
 from ..tools.toolbox import TOOLS, RunCommand
 from . import knowledge
+from .postings import Finish
 from .reports import Advise, AskForHelp, Dispute, Expect, Explain, Fork, GiveUp, Report, Todo
 from .state import Moment
 from .thinking import KNOWN
@@ -64,12 +67,19 @@ def admit(now: Moment, call: Call) -> Arguments:
             raise Error("That test cannot be disputed.", f"These can: {', '.join(assign.subjects)}")
         case Explain(modules=told) if left := set(assign.subjects) - {m.path for m in told}:
             raise Error(f"Explain every module. These are missing: {', '.join(sorted(left))}")
+        case Finish(outputs=paths) if missing := [p for p in paths if not _exists(now, p)]:
+            raise Error(f"Not handed in: there is no file {missing[0]}.", "Write it first.")
         case GiveUp() if not (now.setup.suspension.technical or assign.aside):
             raise Error("This run's policy does not let you give up.", "Press on.")
         case Advise(sources=sources) if unseen := set(sources) - _sources(now):
             raise Error(f"No search gave the source {min(unseen)!r}.", "Copy its Source line.")
         case _:
             return arguments
+
+
+def _exists(now: Moment, path: str) -> bool:
+    found = trees.lookup(now.store, now.state.shown.tree, posixpath.normpath(path).encode())
+    return bool(trees.leaf(found))
 
 
 def _sources(now: Moment) -> set[str]:

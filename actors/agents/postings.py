@@ -9,6 +9,7 @@ from .reports import AskForHelp, Brief, Part, Report, Todo
 
 Said = Annotated[str, Meta(min_length=1, max_length=15_000)]
 Short = Annotated[str, Meta(min_length=1, max_length=100)]
+Confidence = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Posting(Arguments, frozen=True):
@@ -72,11 +73,31 @@ class Mail(Posting, frozen=True):
     text: Said
 
 
+class Proof(Part, frozen=True):
+    must_have: Annotated[int, Meta(ge=1, le=1000)]
+    quote: Brief
+
+
+Evidence = Annotated[list[Proof], Meta(max_length=100)]
+
+
 class Finish(Report, frozen=True):
-    """Hand the task in for review, with what you found or made."""
+    """Hand the task in for review. `summary` is what you found or made, and `outputs` are the
+    paths of files that you hand in. `evidence` gives, for each must-have's number, a line copied
+    from your work that meets it. `confidence` is from 0 to 1."""
 
     NAME = "finish"
     summary: Said
+    confidence: Confidence
+    outputs: Annotated[list[Brief], Meta(max_length=20)] = []
+    evidence: Evidence = []
+
+
+class Rebut(Report, frozen=True):
+    """Only if a reviewer is mistaken: say why your work is right as it is."""
+
+    NAME = "rebut"
+    text: Said
 
 
 class Verdict(Report, frozen=True):
@@ -85,7 +106,7 @@ class Verdict(Report, frozen=True):
     NAME = "verdict"
     verdict: Literal["approved", "needs_revision", "rejected"]
     text: Said
-    confidence: Annotated[float, Meta(ge=0, le=1)] = 1
+    confidence: Confidence
 
 
 class HandOver(Report, frozen=True):

@@ -10,13 +10,16 @@ from ..kernel.actor import Turn
 from ..kernel.envelope import ROUTER, Body, Envelope, Escalation, Event, Failed, Refused, topic_of
 from ..kernel.instructions import Remind, answer
 from ..kernel.records import Registration
+from ..meetings.records import Decide
 from ..safety.approvals import Answer
 from ..settings import SETUPS
 from . import (
     checkpoints,
     coding,
+    deadlocks,
     dispatch,
     filing,
+    gate,
     generalists,
     health,
     landing,
@@ -78,6 +81,7 @@ class Board:
             m.Alert: _alert,
             m.Serve: _serve,
             Answer: lambda sheet, given: m.Committed(checkpoints.answered(sheet, given).id),
+            Decide: deadlocks.decide,
             Posted: _posted,
             Reported: _reported,
             Stuck: _stuck,
@@ -88,7 +92,9 @@ class Board:
         inner: dict[type[Body], Callable[[Sheet, Any], None]] = {
             Event: _event,
             Escalation: _escalated,
-            **dict.fromkeys((m.Due, m.Launched, m.Surveyed, landing.Landed, Failed), _in_slot),
+            **dict.fromkeys(
+                (m.Due, m.Launched, m.Surveyed, m.Checked, landing.Landed, Failed), _in_slot
+            ),
         }
         self._rules = {topic_of(kind): (kind, rule) for kind, rule in (rules | inner).items()}
         self._inner = inner.keys()
@@ -108,7 +114,7 @@ class Board:
             _advance(sheet)
             if reply:
                 sheet.out.append(sent := answer(envelope, reply))
-                sent.awaited = True
+                sent.awaited = not envelope.holds(Decide)
             return Turn(state, sheet.instructions(), resting=not sheet.live)
 
     def _apply(self, sheet: Sheet) -> Body | None:
@@ -202,6 +208,10 @@ def _in_slot(sheet: Sheet, body: Body) -> None:
             )
         case "survey", m.Surveyed():
             coding.surveyed(sheet, sheet.task(id), body)
+        case "check", m.Checked():
+            gate.checked(sheet, sheet.task(id), body.problems)
+        case "check", Failed():
+            sheet.bring(sheet.task(id), "escalated", f"It could not be checked: {body.error}")
         case "launch", m.Launched():
             prepared = coding.launched(sheet, task := sheet.task(id), body)
             if prepared and task.holder == RUNNER:

@@ -30,13 +30,15 @@ def _terms(task: Task) -> Iterator[str]:
         yield f"This stage, {stage.name}: {stage.prompt}"
 
 
-def _said(sheet: Sheet, entry: AnyEntry) -> str:
+def said(sheet: Sheet, entry: AnyEntry) -> str:
     match entry:
         case Output():
             text = (
                 trees.content(sheet.store, entry.file) if entry.file.size < 1 << 20 else b"(large)"
             )
             return f"Output {entry.title!r}:\n{clip(text.decode(errors='replace'), MAX_OUTPUT)}"
+        case Comment() if entry.kind != "general":
+            return f"{entry.by}, {entry.kind.replace('_', ' ')}: {clip(entry.text, MAX_OUTPUT)}"
         case Comment() | Decision():
             return f"{entry.by}: {clip(entry.text, MAX_OUTPUT)}"
         case Review():
@@ -47,8 +49,8 @@ def _said(sheet: Sheet, entry: AnyEntry) -> str:
 
 def _thread(sheet: Sheet, task: Task, most: int, *, outputs_only: bool = False) -> list[str]:
     entries = islice(ENTRIES.backwards(sheet.txn, f"{task.id}|"), 200)
-    said = (_said(sheet, e) for e in entries if isinstance(e, Output) or not outputs_only)
-    return list(islice(filter(None, said), most))[::-1]
+    told = (said(sheet, e) for e in entries if isinstance(e, Output) or not outputs_only)
+    return list(islice(filter(None, told), most))[::-1]
 
 
 def _others(sheet: Sheet, task: Task) -> Iterator[str]:

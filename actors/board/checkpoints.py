@@ -1,7 +1,10 @@
 """A question or an approval for a person, in the one queue of requests."""
 
+from typing import Literal
+
 from ...storage.errors import Conflict, Error
 from ...storage.snapshots import snapshot_id
+from ...storage.text import clip
 from ..agents.messages import tell
 from ..kernel.envelope import Priority
 from ..kernel.instructions import Announce
@@ -17,13 +20,19 @@ def raised(sheet: Sheet, task: Task, asked: AddCheckpoint) -> int:
     working.require_holder(sheet, task)
     if not (text := asked.text.strip()):
         raise Error("There is no text.")
+    sheet.bring(task, "working", by=sheet.actor)
+    return put(sheet, task, asked.kind, text, sheet.actor)
+
+
+def put(sheet: Sheet, task: Task, kind: Literal["question", "approval"], text: str, by: str) -> int:
+    text = clip(text.strip(), 4000)
     request = Request(
-        id=snapshot_id(task.id, sheet.envelope.id)[:10],
+        id=snapshot_id(task.id, sheet.envelope.id, task.entries)[:10],
         run=task.scope,
         branch="",
-        agent=sheet.actor,
+        agent=by,
         command=text,
-        need=Need(asked.kind),
+        need=Need(kind),
         said=task.terms.title,
         time=sheet.now,
         task=task.id,
@@ -31,18 +40,17 @@ def raised(sheet: Sheet, task: Task, asked: AddCheckpoint) -> int:
     task.checkpoint = request.id
     sheet.put(REQUESTS, request.id, request)
     sheet.put(WAITING, f"{request.run}|{request.id}", request.id)
-    said = f"{sheet.actor} needs {request.need} on task {task.id}: {text}"
+    said = f"{by} needs {request.need} on task {task.id}: {text}"
     sheet.out.append(
         Announce(
             "approval.requested",
             said,
-            {"approval": request.id, "need": asked.kind, "task": task.id},
+            {"approval": request.id, "need": kind, "task": task.id},
         )
     )
     sheet.out.append(tell(said, Priority.HIGH))
-    entry = sheet.note(task, Checkpoint(text=text, request=request.id))
-    sheet.bring(task, "working", by=sheet.actor)
-    sheet.move(task, "waiting_human", text, sheet.actor)
+    entry = sheet.note(task, Checkpoint(text=text, request=request.id), by)
+    sheet.bring(task, "waiting_human", text, by)
     return entry.number
 
 
@@ -75,7 +83,11 @@ def answered(sheet: Sheet, answer: Answer) -> Task:
     word = "" if yes and request.need.kind == "question" else "Approved. " if yes else "Refused. "
     sheet.note(task, Comment(text=f"{word}{text}".strip()))
     task.news, task.permit = f"{sheet.actor} answers: {word}{text}".strip(), task.permit and yes
-    if task.status == "paused":
+    if task.gate.step == "approval":
+        if yes:
+            task.gate.passed.append("approval")
+        sheet.move(task, "pending" if yes else "cancelled", task.news, sheet.actor)
+    elif task.status == "paused":
         task.paused_from = "working"
     else:
         sheet.move(task, "working", task.news, sheet.actor)

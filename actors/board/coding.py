@@ -7,7 +7,7 @@ from ..kernel.instructions import Cancel, Spawn, Start
 from ..runs.accepting import delivered
 from ..runs.messages import Abort, Begin, Correct, GoOn, Pause
 from ..runs.records import RUNS, WORKING, Run, run_id
-from . import briefs, filing, pipelines, working
+from . import briefs, filing, pipelines, risks, working
 from .messages import FileTask, Launch, Launched, Prepared, Survey, Surveyed
 from .records import ADDRESS, BY_RUN, CODE, GENERAL, LANDED, PROJECTS, RUNNER, Task, Terms
 from .sheet import Sheet
@@ -193,4 +193,6 @@ def _accept(sheet: Sheet, task: Task, run: Run) -> None:
     said = f"Its work was accepted in run {run.id}."
     if not pipelines.go_on(sheet, task, said):
         _offer(sheet, task, task.tree)
-        working.finish(sheet, task, said, ADDRESS)
+        risks.submit(task.gate, met=True)
+        sheet.bring(task, "review", said)
+        sheet.stir(task)

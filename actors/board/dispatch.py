@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..kernel.cards import Card
 from . import offers, working
-from .records import CODE, PRIORITIES, RECORDS, REVIEW, RUNNER, Record, Task
+from .records import CODE, PRIORITIES, RECORDS, RUNNER, Record, Task
 from .sheet import HUMAN, Sheet
 
 LOOK_AHEAD = 4
@@ -59,15 +59,17 @@ def _route(sheet: Sheet, task: Task) -> tuple[str, dict[str, Card]]:
         return f"The stage {task.stage}", able or {
             n: c for n, c in team.items() if wants in c.handles
         }
-    if wants == REVIEW:
+    if task.judges:
         return "A review, by someone other than the author", able
+    if task.duty:
+        return f"It handles {wants}", able
     return "A worker of the runtime's takes the offer", {
         n: c for n, c in able.items() if n in sheet.crew
     }
 
 
 def _place(sheet: Sheet, task: Task) -> bool:
-    if task.meant_for.startswith(HUMAN):
+    if task.meant_for.startswith(HUMAN) and not task.duty:
         working.give(sheet, task, task.meant_for, "It is assigned.")
         return True
     if task.wants == CODE and task.meant_for in ("", RUNNER):

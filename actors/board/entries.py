@@ -1,9 +1,8 @@
 """What hangs on a task, and what people are told."""
 
-from typing import Annotated, Literal, cast
+from typing import Literal, cast
 
 import msgspec
-from msgspec import Meta
 
 from ...storage import trees
 from ...storage.database import Table
@@ -13,6 +12,7 @@ Manner = Literal[
     "general",
     "handoff",
     "observation",
+    "approach",
     "rebuttal",
     "rebuttal_response",
     "debate_argument",
@@ -21,7 +21,6 @@ Manner = Literal[
 ]
 Severity = Literal["info", "warning", "critical"]
 Judgement = Literal["approved", "needs_revision", "rejected"]
-Confidence = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Entry(msgspec.Struct, kw_only=True, tag_field="entry", tag=str.lower):
@@ -56,6 +55,7 @@ class Review(Entry, kw_only=True):
     verdict: Judgement
     confidence: float
     round: int
+    step: str = ""  # Of the gate, if that asked for it.
 
 
 class Attempt(Entry, kw_only=True):

@@ -7,10 +7,10 @@ from msgspec.structs import asdict, replace
 
 from ...storage.errors import Conflict, Denied, Error, NotFound
 from ...storage.text import headline
-from . import briefs, pipelines
+from . import briefs, pipelines, risks
 from .entries import Move
 from .messages import ArchiveDone, ArchiveTask, ChangeTask, Committed, FileTask, MoveTask
-from .records import CODE, GENERAL, PRIORITIES, RUNNER, Pipeline, Project, Task, Terms
+from .records import CODE, GENERAL, OWN_TYPES, PRIORITIES, RUNNER, Pipeline, Project, Task, Terms
 from .sheet import HUMAN, Sheet
 from .states import CLOSED, HELD
 
@@ -18,6 +18,7 @@ MAX_DEPTH = 10
 MAX_CHILDREN = 1000
 BATCH = 500
 ASKED = {"description", "goal", "intent", "end_state", "constraints", "must_haves", "verify"}
+FIXED = ("type", "priority", "risk", "must_haves", "verify")
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 
 
@@ -47,8 +48,11 @@ def proposed(sheet: Sheet, filing: FileTask) -> Committed:
             )
         if _has_code(filing.terms, filing.pipeline):
             raise Denied("Only an owner files code tasks, since each run has a budget of its own.")
-        if PRIORITIES.index(filing.terms.priority) < PRIORITIES.index(parent.terms.priority):
-            filing = replace(filing, terms=replace(filing.terms, priority=parent.terms.priority))
+        if parent.duty or filing.terms.verify or filing.terms.type.strip().lower() in OWN_TYPES:
+            raise Denied("Only an owner gives a task that type, or commands to verify it with.")
+        priority = max(filing.terms.priority, parent.terms.priority, key=PRIORITIES.index)
+        risk = risks.higher(filing.terms.risk, parent.terms.risk)
+        filing = replace(filing, terms=replace(filing.terms, priority=priority, risk=risk))
     return Committed(file(sheet, filing, sheet.actor).id)
 
 
@@ -105,8 +109,10 @@ def _room_under(parent: Task, project: Project) -> None:
         raise Conflict(f"A subtask is in its parent's project, which is {parent.project}.")
     if parent.run or parent.landing or (parent.holder == RUNNER and parent.status in HELD):
         raise Conflict(f"A run has taken task {parent.id} on.", "File one that depends on it.")
-    if parent.status in CLOSED:
-        raise Conflict(f"Task {parent.id} is {parent.status}, so it takes no subtask.")
+    if parent.status in CLOSED or parent.duty or parent.gate.handed:
+        raise Conflict(
+            f"Task {parent.id} is {parent.duty or parent.status}, so it takes no subtask."
+        )
     if parent.depth >= MAX_DEPTH or sum(parent.children.values()) >= MAX_CHILDREN:
         raise Conflict(f"A task has at most {MAX_CHILDREN:,} subtasks, at most {MAX_DEPTH} deep.")
 
@@ -170,10 +176,12 @@ def family(sheet: Sheet, task: Task) -> list[Task]:
 
 
 def changed(sheet: Sheet, task: Task, change: ChangeTask) -> None:
+    if task.duty:
+        raise Conflict(f"{task.id} is a duty. Change {task.terms.about}, which it is for.")
     if not sheet.may("manage"):
         if sheet.actor != task.by:
             raise Denied(f"Only an owner or {task.by}, who filed it, changes task {task.id}.")
-        if fixed := {*task.set_by_person, "type", "priority"} & change.changes.keys():
+        if fixed := {*task.set_by_person, *FIXED} & change.changes.keys():
             raise Denied(f"Only a person changes the {min(fixed)} of task {task.id}.")
     derived = "description" in change.changes and task.terms.title == _title_of(task.terms)
     try:
@@ -195,6 +203,9 @@ def changed(sheet: Sheet, task: Task, change: ChangeTask) -> None:
         raise Conflict(f"{task.holder} holds task {task.id}.", "Make it pending or pause it first.")
     if "type" in names:
         require_directory(sheet.project(task.project), terms, None)
+    if ASKED & {*names}:  # What it has passed, it passed as another task.
+        task.gate.passed, task.gate.accepted_by, task.gate.rebutting = [], "", False
+        task.gate.restart = True
     added = [id for id in terms.depends_on if id not in task.terms.depends_on]
     dropped = set(task.terms.depends_on) - set(terms.depends_on)
     task.terms = terms
@@ -216,8 +227,10 @@ def changed(sheet: Sheet, task: Task, change: ChangeTask) -> None:
 def moved(sheet: Sheet, task: Task, move: MoveTask) -> None:
     sheet.require("manage", "Moving a task")
     project = open_project(sheet, move.to)
-    if task.parent:
-        raise Conflict(f"Task {task.id} moves only with its parent, {task.parent}.")
+    if task.parent or task.duty:
+        raise Conflict(
+            f"Task {task.id} moves only with its parent, {task.parent or task.terms.about}."
+        )
     for member in family(sheet, task) if project.id != task.project else ():
         require_directory(project, member.terms, member.pipeline)
         if member.status in HELD or member.run or (member.lands and member.status != "done"):

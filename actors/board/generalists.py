@@ -10,35 +10,39 @@ from ...storage.errors import Error
 from ..agents import postings as tools
 from ..agents.messages import ACTIVITY, Assign, Posted, Reported, Stop, Stuck, hire
 from ..agents.postings import CONTROLS
+from ..agents.reports import Reply
 from ..kernel import documents
 from ..kernel.instructions import Cancel, Remind
 from ..kernel.records import ACTORS
 from ..safety.approvals import waiting
 from ..tools.base import parse
-from . import briefs, checkpoints, coding, filing, mail, thread, working
+from . import briefs, checkpoints, filing, mail, thread, working
 from . import messages as m
-from .records import ADDRESS, REPLY, REVIEW, Task, Terms
+from .records import ADDRESS, DOCS, GENERAL, REPLY, REVIEW, Task, Terms
 from .sheet import Sheet
+
+SUMMARY = "Summary"
 
 
 def address(task: Task, name: str) -> str:
     return f"{name}/{task.scope}/{task.id}"
 
 
-def engage(sheet: Sheet, task: Task) -> None:
-    coding.launch(sheet, task)
+def _ends(sheet: Sheet, task: Task) -> tuple[str, ...]:
+    """The tools that may end its turn. The first is the usual one."""
+    if task.judges:
+        return (tools.Verdict.NAME,) + (tools.AskPerson.NAME,) * (not task.duty)
+    if task.duty or task.terms.type == REPLY:
+        return (Reply.NAME,)
+    ends = (tools.Finish.NAME, tools.HandOver.NAME, tools.AskPerson.NAME)
+    ends += (tools.Delegate.NAME,) * (task.depth < sheet.limits.depth)
+    return ends + (tools.Rebut.NAME,) * bool(task.gate.objection and not task.pipeline)
 
 
 def assign(sheet: Sheet, task: Task) -> None:
     worker = address(task, task.holder)
     last = ACTIVITY.get(sheet.txn, f"{task.scope}|{worker}")
-    if task.terms.type == REPLY:
-        ends = (tools.Finish.NAME,)
-    elif task.wants == REVIEW:
-        ends = (tools.Verdict.NAME, tools.AskPerson.NAME)
-    else:
-        ends = (tools.Finish.NAME, tools.HandOver.NAME, tools.AskPerson.NAME)
-        ends += (tools.Delegate.NAME,) * (task.depth < sheet.limits.depth)
+    ends = _ends(sheet, task)
     work = Assign(
         task="task-again" if last else "task",
         values={
@@ -69,7 +73,7 @@ def _catch_up(sheet: Sheet, task: Task, name: str) -> None:
 
 def _keep(task: Task, tree: str) -> None:
     """What a reviewer or a replier writes stays in its own workspace."""
-    task.tree = task.tree if task.wants in (REVIEW, REPLY) else tree
+    task.tree = task.tree if task.duty or task.wants in (REVIEW, REPLY) else tree
 
 
 def stop(sheet: Sheet, task: Task, name: str) -> None:
@@ -144,15 +148,14 @@ def reported(sheet: Sheet, task: Task, report: Reported) -> None:
     _keep(task, report.tree)
     task.ticket = ""
     match said := documents.load(sheet.store, sheet.envelope.ref, CONTROLS[report.tool]):
-        case tools.Finish() if task.terms.type == REPLY:
-            _reply(sheet, task, said.summary)
+        case Reply() if task.duty:
+            working.hand_in(sheet, task, said.text)
+        case Reply():
+            _reply(sheet, task, said.text)
         case tools.Finish():
-            if not task.outputs or task.pipeline:
-                summary = m.AddOutput(
-                    task=task.id, title=task.stage or "Summary", content=said.summary
-                )
-                thread.output(sheet, task, summary, None)
-            working.hand_in(sheet, task, said.summary)
+            _finished(sheet, task, said, report.tree)
+        case tools.Rebut():
+            thread.commented(sheet, task, m.AddComment(task="", text=said.text, kind="rebuttal"))
         case tools.Verdict():
             working.reviewed(sheet, task, _as(m.AddReview, task, said))
         case tools.HandOver():
@@ -161,15 +164,29 @@ def reported(sheet: Sheet, task: Task, report: Reported) -> None:
             checkpoints.raised(sheet, task, _as(m.AddCheckpoint, task, said))
         case tools.Delegate():
             for part in said.subtasks:
-                filing.proposed(
-                    sheet, m.FileTask(terms=msgspec.convert(asdict(part), Terms), parent=task.id)
-                )
+                terms = msgspec.convert(asdict(part) | {"risk": task.terms.risk}, Terms)
+                filing.proposed(sheet, m.FileTask(terms=terms, parent=task.id))
             working.close_attempt(sheet, task, "delegated")
             task.prefers, task.news = task.holder, "Your subtasks have ended."
             sheet.move(task, "blocked", "It waits for its subtasks.", task.holder)
             task.unblocks = True
         case _:
             raise Error(f"{report.tool} ends no task.")
+
+
+def _finished(sheet: Sheet, task: Task, said: tools.Finish, tree: str) -> None:
+    """A summary stands in for outputs, except where files are what was asked for."""
+    for path in said.outputs:
+        thread.output(sheet, task, m.AddOutput(task="", title=path[-300:], path=path), tree)
+    owes_files = task.wants == DOCS and task.project != GENERAL
+    if task.pipeline or not (owes_files or task.outputs.keys() - {SUMMARY}):
+        summary = m.AddOutput(
+            task="", title=task.stage if task.pipeline else SUMMARY, content=said.summary
+        )
+        thread.output(sheet, task, summary, None)
+    else:
+        task.outputs.pop(SUMMARY, None)
+    working.hand_in(sheet, task, said.summary, said.confidence, said.evidence)
 
 
 def _reply(sheet: Sheet, task: Task, text: str) -> None:

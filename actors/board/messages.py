@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from ..agents.postings import Confidence, Evidence
 from ..kernel.cards import Card
 from ..kernel.envelope import Body, Inner, Kind
 from ..settings import Setup
-from .entries import Confidence, Judgement, Manner, Severity
+from .entries import Judgement, Manner, Severity
 from .records import Line, Lines, MainLine, Pipeline, Prose, Terms, Word
 from .states import Status
 
@@ -56,6 +57,8 @@ class Decline(OnTask, frozen=True, kw_only=True):
 class SetStatus(OnTask, frozen=True, kw_only=True):
     status: Status
     reason: Prose = ""
+    confidence: Confidence = 1
+    evidence: Evidence = []
 
 
 class Progress(OnTask, frozen=True, kw_only=True):
@@ -244,3 +247,14 @@ class Survey(Body, frozen=True):
 
 class Surveyed(Inner, frozen=True):
     tree: str | None
+
+
+class Check(Body, frozen=True):
+    """Put a task's work, as it is stored, to the gate's checks."""
+
+    task: str
+    version: int
+
+
+class Checked(Inner, frozen=True):
+    problems: list[str]

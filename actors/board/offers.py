@@ -16,8 +16,8 @@ def _invited(sheet: Sheet, task: Task) -> list[str]:
 
 
 def begin(sheet: Sheet, task: Task) -> bool:
-    """With an empty team it stays pending. A pipeline's stage is never offered."""
-    if task.pipeline:
+    """With an empty team it stays pending. A pipeline's stage is never offered, nor is a duty."""
+    if task.pipeline or task.duty:
         sheet.move(task, "escalated", f"No agent, other than an author, handles {task.wants}.")
         return True
     if not _invited(sheet, task):

@@ -8,13 +8,15 @@ from msgspec import Meta
 from ...storage.database import Table, Txn, numbered
 from ..kernel.cards import Card, Name
 from ..kernel.records import ACTORS, CAST, PERSON
+from .review import Gate, Result
 from .states import CLOSED, HELD, URGENCY, Status, moves_from
 
 ADDRESS = "board"
 GENERAL = (
     "general"  # The project of tasks that have none, and the type that no worker of ours takes.
 )
-CODE, REVIEW, DOCS, REPLY = "code", "review", "docs", "reply"
+CODE, REVIEW, DOCS, REPLY, JUDGE = "code", "review", "docs", "reply", "judge"
+OWN_TYPES = (REPLY,)  # The gate treats them apart, so no agent may ask for one.
 RUNNER = "run"  # The assignee of a task that a run carries out.
 
 Line = Annotated[str, Meta(max_length=2000)]
@@ -124,7 +126,7 @@ class Task(msgspec.Struct, kw_only=True):
     heard: float = 0
     writes: tuple[float, int] = (0, 0)  # Its holder's, since the start of a minute.
     flagged: bool = False  # As going on for long.
-    outputs: int = 0
+    outputs: dict[str, int] = {}  # The entry of the newest by each name.
     round: int = 0
     asked: dict[str, float] | None = None  # In this round, until when. 0 is once it is free.
     ticket: str = ""  # The id of its worker's assignment, or of an order to its run.
@@ -132,6 +134,10 @@ class Task(msgspec.Struct, kw_only=True):
     permit: bool = False
     checkpoint: str = ""
     mail: str = ""  # What a reply answers.
+    gate: Gate = msgspec.field(default_factory=Gate)
+    gated: bool = False  # Only the gate still blocks it.
+    duty: str = ""  # Its kind, if it is one. `terms.about` is then its subject.
+    result: Result | None = None
 
     run: str = ""
     run_state: str = ""
@@ -179,6 +185,11 @@ class Task(msgspec.Struct, kw_only=True):
         return self.prefers or ("" if self.needs or self.pipeline else self.terms.assignee)
 
     @property
+    def judges(self) -> bool:
+        """Whether its next agent ends with a verdict."""
+        return self.wants in (REVIEW, JUDGE)
+
+    @property
     def lands(self) -> bool:
         """Whether its files go onto its project's main line."""
         kinds = (
@@ -192,7 +203,7 @@ class Task(msgspec.Struct, kw_only=True):
         shelf = "archived" if self.archived else self.shown
         keys = {
             f"{name}|{where}|{n}"
-            for where in (self.project, "*")
+            for where in (self.project, "*") * (not self.duty)
             for name in (shelf, "all")[: 2 - self.archived]
         }
         keys |= {f"after|{id}|{n}" for id in terms.depends_on}
@@ -267,7 +278,8 @@ INDEX = Table("task-index", str)
 PROJECTS = Table("project", Project)
 RECORDS = Table("track-record", Record)  # agent
 SCHEDULES = Table("schedule", Schedule)
-CREW = Table("crew", dict[str, Card])  # Under one key: the workers that the runtime plays itself.
+# Under "", the workers that the runtime plays itself. Under "chair", the chair's card.
+CREW = Table("crew", dict[str, Card])
 BY_RUN = Table("run-task", str)  # The task that a run is, or last was, for.
 LANDED = Table("landed", str)  # run: the tree of it that went onto a main line.
 NUMBERS = Table("board-number", int)

@@ -4,7 +4,7 @@ Each step brings one thing into line with the task as it now is, so it can be re
 """
 
 from ..kernel.instructions import Cancel, Remind
-from . import checkpoints, coding, generalists, working
+from . import checkpoints, coding, gate, generalists, risks, working
 from .messages import Assigned, Claim, Due, Withdrawn
 from .records import CODE, RUNNER, Task
 from .sheet import HUMAN, Sheet
@@ -16,12 +16,13 @@ AFRESH: tuple[Status, ...] = ("pending", "blocked", "failed", "cancelled")
 def settle(sheet: Sheet) -> None:
     while sheet.stirred:
         task = sheet.stirred.pop(next(iter(sheet.stirred)))
-        for step in (_dependencies, _subtasks, _tidy, _work, _parent, _dependents):
+        for step in (_dependencies, _subtasks, _tidy, gate.advance, _work, _parent, _dependents):
             step(sheet, task)
         sheet.reindex(task)
 
 
 def _dependencies(sheet: Sheet, task: Task) -> None:
+    gate.leave(task)
     overtaken = [id for id, tree in task.provisional.items() if sheet.task(id).candidate != tree]
     if overtaken and task.status not in CLOSED:
         task.base, task.tree, task.provisional, task.news = None, None, {}, ""
@@ -46,7 +47,9 @@ def _dependencies(sheet: Sheet, task: Task) -> None:
         if not (hopeful and other.candidate is not None and other.project == task.project)
     ]
     waits += ["its subtasks"] * bool(task.attempts and task.open_children)
-    if waits:
+    task.gated = not (waits or task.duty) and bool(risks.due(task))
+    if waits or task.gated:
+        waits = waits or ["the review of its plan"]
         sheet.bring(task, "blocked", f"It waits for {', '.join(waits)}.")
         task.unblocks = True
     elif task.unblocks:
@@ -93,7 +96,9 @@ def _tidy(sheet: Sheet, task: Task) -> None:
     if status in (*AFRESH, "escalated") and not (task.run and status == "escalated"):
         working.close_attempt(sheet, task, status)
     if status in AFRESH:
-        if task.merged or task.tree == task.base:  # It starts from the line as that will be.
+        if not task.duty and (
+            task.merged or task.tree == task.base
+        ):  # It starts from the line as that will be.
             task.base, task.tree, task.provisional, task.merged = None, None, {}, False
         task.candidate = None
         coding.let_go(sheet, task)
@@ -120,7 +125,7 @@ def _work(sheet: Sheet, task: Task) -> None:
     if task.holder == RUNNER:
         coding.engage(sheet, task)
     elif ours:
-        generalists.engage(sheet, task)
+        coding.launch(sheet, task)
     elif task.holder.startswith(HUMAN):
         if sheet.actor != task.holder:
             sheet.notify("assigned", task.terms.title, task.id, task.holder)

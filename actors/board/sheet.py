@@ -16,12 +16,12 @@ from ...storage.errors import Conflict, Denied, NotFound
 from ...storage.store import Store
 from ...storage.text import clip, headline
 from ..kernel.cards import Card
-from ..kernel.envelope import Body, Envelope
+from ..kernel.envelope import Body, Envelope, Kind
 from ..kernel.instructions import Announce, Delete, Instruction, Put, Send
 from ..kernel.records import ACTORS
 from ..settings import HOME, SETUPS, Board
 from . import states
-from .entries import ENTRIES, EVERYONE, NOTICES, AnyEntry, Move, Notice
+from .entries import ENTRIES, EVERYONE, NOTICES, AnyEntry, Move, Notice, Output
 from .records import (
     ADDRESS,
     CREW,
@@ -34,7 +34,7 @@ from .records import (
     Task,
     attached,
 )
-from .states import NEEDS_A_PERSON, Status
+from .states import Status
 
 T = TypeVar("T")
 E = TypeVar("E", bound=AnyEntry)
@@ -85,6 +85,16 @@ class Sheet:
                 raise NotFound(f"There is no task {id[:100]!r}.", "See `folkmoot task list`.")
             self._tasks[id] = task, msgspec.msgpack.encode(task), task.index_keys()
         return self._tasks[id][0]
+
+    def thread(self, task: Task, most: int = 200) -> Iterator[AnyEntry]:
+        """Newest first."""
+        numbers = range(task.entries, max(task.entries - most, 0), -1)
+        return filter(None, (self.get(ENTRIES, f"{task.id}|{numbered(n)}") for n in numbers))
+
+    def outputs(self, task: Task) -> list[Output]:
+        """Those that no newer one has replaced."""
+        found = (self.get(ENTRIES, f"{task.id}|{numbered(n)}") for n in task.outputs.values())
+        return [entry for entry in found if isinstance(entry, Output)]
 
     def unmet(self, task: Task) -> list[Task]:
         return [other for other in map(self.task, task.terms.depends_on) if other.status != "done"]
@@ -152,6 +162,13 @@ class Sheet:
         """The sender's."""
         return actor.card if (actor := ACTORS.get(self.txn, self.sender)) else None
 
+    @classmethod
+    def to_read(cls, store: Store, txn: Txn) -> "Sheet":
+        nothing = Envelope(
+            id="", time=0, sender=ADDRESS, recipient="", kind=Kind.QUERY, topic="", body=b""
+        )
+        return cls(store, txn, nothing, live=False)
+
     def may(self, capability: str) -> bool:
         return bool(self.card and capability in self.card.capabilities)
 
@@ -173,6 +190,7 @@ class Sheet:
 
     def announce(self, type: str, task: Task, text: str = "", **facts: str | int | float) -> None:
         said = f"{task.id}: {text or task.terms.title}"
+        type = type.replace("task.", "duty.") if task.duty else type
         self.out.append(Announce(type, said, {"task": task.id, "project": task.project, **facts}))
 
     def note(self, task: Task, entry: E, by: str = "") -> E:
@@ -195,7 +213,8 @@ class Sheet:
         task.unblocks = task.paused_with_parent = task.archived = False
         self.note(task, Move(text=task.reason, status=status), by)
         self.announce(f"task.{status}", task, f"{task.terms.title}: {reason}".rstrip(": "))
-        if status in NEEDS_A_PERSON and not (by.startswith(HUMAN) or task.landing):
+        # The gate says when a review has come to a person.
+        if status in ("escalated", "waiting_human") and not (by.startswith(HUMAN) or task.duty):
             self.notify(status, f"{task.terms.title}. {reason}", task.id)
         self.stir(task)
 

@@ -12,11 +12,12 @@ from ..kernel.records import ACTORS
 from . import filing, working
 from . import messages as m
 from .entries import ENTRIES, Comment, Decision, Observation, Output
-from .records import CODE, REPLY, Task, Terms
+from .records import CODE, OWN_TYPES, REPLY, Task, Terms
 from .sheet import HUMAN, Sheet
 from .states import HELD
 
 MAX_ENTRIES = 10_000
+MAX_OUTPUTS = 200
 MAX_MENTIONS = 20
 MAX_STEERS = 100
 _MENTION = re.compile(r"(?<![\w@])@((?:human://)?\w(?:[\w.@-]{0,58}\w)?)", re.ASCII)
@@ -59,10 +60,18 @@ def _own_work(sheet: Sheet, task: Task) -> None:
 
 def commented(sheet: Sheet, task: Task, said: m.AddComment) -> int:
     text = _may_add(sheet, task, said.text)
+    if said.kind.startswith(("debate", "approach", "rebuttal")) and not sheet.may("decide"):
+        if said.kind != "rebuttal":
+            raise Denied(
+                f"The gate records a comment of the kind {said.kind}, when it asks for one."
+            )
+        working.require_holder(sheet, task)
     named = filter(None, map(sheet.address_of, _MENTION.findall(text)[:MAX_MENTIONS]))
     mentions = [address for address in dict.fromkeys(named) if address != sheet.actor]
     entry = sheet.note(task, Comment(text=text, kind=said.kind, mentions=mentions))
     sheet.announce("task.commented", task, f"{sheet.actor} commented.")
+    if said.kind == "rebuttal" and task.holder == sheet.actor:
+        working.rebut(sheet, task, text)
     for address in mentions:
         _wake(sheet, task, address, text)
     return entry.number
@@ -105,8 +114,8 @@ def handed_off(sheet: Sheet, task: Task, handoff: m.HandOff) -> int:
             f"The handoff lacks: {', '.join(missing)}.", "Give all four, if only as 'none'."
         )
     needs = filing.checked(handoff.needs or task.wants, "what is needed")
-    if needs == CODE and task.wants != CODE:
-        raise Denied("Only an owner files code tasks.", "Ask for one in a comment.")
+    if task.duty or (needs in (CODE, *OWN_TYPES) and task.wants != needs):
+        raise Denied(f"Only an owner files {needs} tasks.", "Ask for one in a comment.")
     if task.attempts > sheet.limits.handoffs:
         raise Conflict(f"Task {task.id} has changed hands {task.attempts - 1} times.", "Finish it.")
     text = "\n".join(
@@ -146,9 +155,13 @@ def output(sheet: Sheet, task: Task, added: m.AddOutput, workspace: str | None) 
                 f"There is no file {added.path} in the workspace of {sheet.actor}.", hint
             )
         name = posixpath.basename(path)
-    task.outputs += 1
+    if (key := title if content is not None else name) not in task.outputs and len(
+        task.outputs
+    ) >= MAX_OUTPUTS:
+        raise coded("too_large", f"A task takes at most {MAX_OUTPUTS} outputs of different names.")
     sheet.announce("task.output", task, title)
-    return sheet.note(task, Output(title=title, name=name, file=file)).number
+    task.outputs[key] = sheet.note(task, Output(title=title, name=name, file=file)).number
+    return task.outputs[key]
 
 
 def decided(sheet: Sheet, task: Task, said: m.AddDecision) -> int:

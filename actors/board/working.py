@@ -1,11 +1,17 @@
 """The rules for claiming a task, changing its status, and how an attempt ends."""
 
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
 from ...storage.database import numbered
 from ...storage.errors import Conflict, Denied, Error
-from . import pipelines
-from .entries import ENTRIES, Attempt, Observation, Review
+from ..agents.postings import Proof
+from . import pipelines, risks
+from .entries import ENTRIES, Attempt, Review
 from .messages import AddReview, Claim, SetStatus
-from .records import ADDRESS, CODE, RECORDS, REVIEW, RUNNER, Record, Task
+from .records import ADDRESS, CODE, RECORDS, RUNNER, Record, Task
+from .review import SURE, VERDICTS, Result
 from .sheet import HUMAN, Sheet, illegal
 from .states import CLOSED, HELD, WORKERS_MOVES, Status
 
@@ -22,10 +28,12 @@ def at_work(sheet: Sheet) -> list[Task]:
 
 
 def excluded(sheet: Sheet, task: Task) -> set[str]:
-    """Nobody reviews their own work."""
-    if task.wants != REVIEW:
+    """Nobody reviews their own work, argues over it, or judges a debate that they were in."""
+    if not (task.judges or task.duty in risks.DEBATE):
         return set()
-    return {*task.authors, *(sheet.task(task.terms.about).authors if task.terms.about else ())}
+    subject = sheet.task(task.terms.about) if task.terms.about else task
+    sides = subject.gate.argued if task.duty == "judgment" else ()
+    return {*task.authors * (not task.duty), *subject.authors, *sides}
 
 
 def give(sheet: Sheet, task: Task, agent: str, grounds: str) -> None:
@@ -41,7 +49,7 @@ def open_attempt(sheet: Sheet, task: Task, agent: str, grounds: str) -> None:
     task.began, task.flagged, task.asked, task.round = sheet.now, False, None, 0
     attempt = Attempt(text=grounds, agent=agent, stage=task.stage, run=task.run)
     task.attempt = sheet.note(task, attempt, ADDRESS).number
-    if task.wants != REVIEW and agent not in task.authors:
+    if not task.judges and agent not in task.authors:
         task.authors.append(agent)
 
 
@@ -73,7 +81,7 @@ def claimed(sheet: Sheet, task: Task, _: Claim) -> None:
     if sheet.project(task.project).state != "active":
         raise Conflict(f"Project {task.project} is not active.")
     if not me.startswith(HUMAN):
-        if task.wants == CODE or task.pipeline or task.meant_for not in ("", me):
+        if task.wants == CODE or task.pipeline or task.duty or task.meant_for not in ("", me):
             raise Conflict(f"Task {task.id} is not open to claims: the board assigns it.")
         if me in excluded(sheet, task) or (
             me in task.barred and sheet.attached.keys() - {*task.barred}
@@ -114,6 +122,8 @@ def set_status(sheet: Sheet, task: Task, wanted: SetStatus) -> None:
             raise Denied(
                 f"That would {'resume' if stopped else 'stop'} run {task.run}.", "An owner can."
             )
+    if task.gate.escalated and status != "paused" and not sheet.may("manage"):
+        raise Denied(f"The meeting on task {task.id} waits for an owner.")
     if why := hindrance(sheet, task, status):
         raise illegal(task, status, valid_moves(sheet, task), why)
     if task.status == "paused" and status != "cancelled":
@@ -121,19 +131,24 @@ def set_status(sheet: Sheet, task: Task, wanted: SetStatus) -> None:
     elif status == "claimed":
         claimed(sheet, task, Claim(task=task.id))
     elif status == "review" and task.status == "working":
-        hand_in(sheet, task, reason)
+        hand_in(sheet, task, reason, wanted.confidence, wanted.evidence)
     elif status == "failed" and not by_person:
         fail(sheet, task, reason or "It failed.")
+    elif status == "done" and risks.due(task) == "checks":
+        task.gate.accepted_by = me
+        task.reason = f"{me} has accepted it, on condition that it passes its checks."
     elif status == "done":
         finish(sheet, task, reason, me)
     elif status == "working" and task.status != "claimed":
-        send_back(sheet, task, reason)
+        task.failures, task.gate.adverse, task.gate.objection = 0, 0, ""
+        send_back(sheet, task, reason, me)
     else:
         if status == "pending":
             task.failures, task.barred = (
                 (0, []) if by_person else (task.failures, [*task.barred, me])
             )
             task.news = reason or task.news
+            task.gate.adverse *= not by_person
             task.own_work = task.status == "waiting_human" and not task.open_children
         if status == "cancelled" and task.merged:
             reason = f"{reason} Its work stays on the main line.".strip()
@@ -154,8 +169,12 @@ def hindrance(sheet: Sheet, task: Task, status: Status) -> str:
         status in ("done", "review") or (status == "working" and task.run_state == "meeting")
     ):
         return f"That is decided in its run's meeting: folkmoot meeting open {task.run}"
-    if status == "review" and task.current and task.wants == REVIEW:
-        return "A review stage ends with a verdict: post one to its reviews."
+    if status == "review" and (task.current or task.duty) and task.judges:
+        return "It ends with a verdict: post one to its reviews."
+    if status not in ("paused", "cancelled") and task.gate.step == "approval":
+        return f"It waits for approval: folkmoot approvals allow {task.checkpoint}"
+    if status not in ("paused", "cancelled") and task.gate.step == "meeting":
+        return f"That is decided in its meeting: folkmoot meeting show {task.gate.out}"
     if status == "working" and task.checkpoint:
         return f"Answer its checkpoint: folkmoot approvals allow {task.checkpoint}"
     if status == "working" and not task.holder:
@@ -170,43 +189,82 @@ def valid_moves(sheet: Sheet, task: Task) -> tuple[Status, ...]:
     return tuple(status for status in task.moves if not hindrance(sheet, task, status))
 
 
-def send_back(sheet: Sheet, task: Task, why: str) -> None:
-    """To the agent that had it, which goes on in the same context."""
-    task.news, task.landing, task.failures = why or task.news, False, 0
-    if task.run:
-        sheet.move(task, "working", why, sheet.actor)
-        return
-    if task.pipeline and task.status == "review":
+def _to_author(task: Task) -> None:
+    if task.pipeline and task.gate.handed:
         task.stage = pipelines.last_making(task)
+        task.holder = task.did.get(task.stage, task.holder)
+
+
+def send_back(sheet: Sheet, task: Task, why: str, by: str) -> None:
+    """To the agent that had it, which goes on in the same context."""
+    task.news, task.landing = why or task.news, False
+    if task.run:
+        sheet.move(task, "working", why, by)
+        return
+    _to_author(task)
     task.prefers = task.did.get(task.stage, "") if task.pipeline else task.holder
-    if (
-        task.pipeline
-        or task.holder == RUNNER
-        or task.holder not in (sheet.address_of(task.holder),)
-    ):
-        sheet.move(task, "pending", why, sheet.actor)
+    if task.pipeline or task.holder == RUNNER or task.holder != sheet.address_of(task.holder):
+        sheet.move(task, "pending", why, by)
     else:
-        sheet.move(task, "working", why, sheet.actor)
-        open_attempt(sheet, task, task.holder, f"{sheet.actor} sent it back.")
+        sheet.move(task, "working", why, by)
+        open_attempt(sheet, task, task.holder, f"{by} sent it back.")
 
 
-def hand_in(sheet: Sheet, task: Task, said: str) -> None:
+def reject(sheet: Sheet, task: Task, why: str) -> None:
+    """What was handed in will not do, which costs a retry."""
+    _to_author(task)
+    fail(sheet, task, why)
+
+
+def hand_in(
+    sheet: Sheet, task: Task, said: str, confidence: float = 1, evidence: Sequence[Proof] = ()
+) -> None:
     """The work of this stage is finished, as far as its worker can tell."""
+    if task.duty:
+        serve(sheet, task, Result(said))
+        return
     close_attempt(sheet, task, "handed in", well=True)
+    if task.pipeline and task.stage != task.terms.stages[0]:
+        confidence = min(confidence, task.gate.confidence)
+    task.gate.confidence, task.gate.evidence = confidence, [*evidence] or task.gate.evidence
     if pipelines.go_on(sheet, task, said):
         return
-    if not task.outputs and not task.lands:
-        missing = Observation(text="It was handed in with no output.", severity="warning")
-        sheet.note(task, missing, ADDRESS)
-        sheet.announce("health.found", task, missing.text, finding="missing_output")
-    task.progress = 100
+    if not (task.outputs or task.lands or task.judges):
+        sheet.announce("health.found", task, "It has no output.", finding="missing_output")
+    _submit(sheet, task, said)
+
+
+def _submit(sheet: Sheet, task: Task, said: str, *, rebutting: bool = False) -> None:
+    gate, task.progress = task.gate, 100
+    risks.submit(gate, rebutting=rebutting)
+    if gate.confidence < SURE:
+        gate.doubts.append(f"Its author's confidence is only {gate.confidence:g}.")
     sheet.bring(task, "review", said, task.holder)
+
+
+def rebut(sheet: Sheet, task: Task, text: str) -> None:
+    """The reviewer who objected thinks again. The checks are run again first."""
+    require_holder(sheet, task)
+    if not task.gate.objection or task.pipeline:
+        raise Conflict(f"Task {task.id} has no verdict to rebut.")
+    close_attempt(sheet, task, "rebutted")
+    _submit(sheet, task, text, rebutting=True)
+
+
+def serve(sheet: Sheet, duty: Task, result: Result) -> None:
+    if not result.text.strip() and not duty.judges:
+        raise Error("Give what you have to say as `reason`.")
+    close_attempt(sheet, duty, "done", well=True)
+    duty.result = result
+    sheet.bring(duty, "working", by=duty.holder)
+    sheet.move(duty, "done")
 
 
 def finish(sheet: Sheet, task: Task, reason: str, by: str) -> None:
     """Work on files is done only once it has gone onto the main line."""
     close_attempt(sheet, task, "done")
     task.landing, task.progress = task.lands, 100
+    task.gate.handed, task.gate.objection, task.gate.adverse = False, "", 0
     if task.landing:
         sheet.bring(task, "review", "It is accepted, and is going onto the main line.", by)
         sheet.stir(task)
@@ -229,9 +287,10 @@ def fail(sheet: Sheet, task: Task, why: str, *, lapsed: bool = False) -> None:
 
 
 def reviewed(sheet: Sheet, task: Task, review: AddReview) -> int:
-    """A stage's verdict moves its pipeline, and a person's moves the task. Any other is kept."""
+    """A verdict moves the task if it is a person's, or was asked for. Any other is only kept."""
     me, text = sheet.actor, review.text.strip()
-    on_duty = task.holder == me and task.status in HELD and task.wants == REVIEW
+    asked = sheet.task(task.gate.out) if task.gate.step in VERDICTS else task
+    on_duty = asked.holder == me and asked.status in HELD and asked.judges
     if not on_duty and not (sheet.may("decide") or sheet.may("claim")):
         raise Denied(f"{me} may not review a task.")
     if not on_duty and task.status != "review":
@@ -240,18 +299,22 @@ def reviewed(sheet: Sheet, task: Task, review: AddReview) -> int:
         raise Denied(f"{me} worked on task {task.id}, and so cannot review it.")
     if review.verdict != "approved" and not text:
         raise Error("Say what is wrong with it, as `text`.")
+    entry = Review(text=text, verdict=review.verdict, confidence=review.confidence, round=1)
+    if on_duty and asked.duty:  # The gate gives it to the subject.
+        serve(sheet, asked, Result(text, review.verdict, review.confidence))
+        return sheet.note(task, entry).number if task.duty else task.entries + 1
     subject = sheet.task(task.terms.about) if on_duty and task.terms.about else task
-    subject.reviews += 1
-    entry = Review(
-        text=text, verdict=review.verdict, confidence=review.confidence, round=subject.reviews
-    )
-    sheet.note(subject, entry)
+    entry.round = subject.reviews = subject.reviews + 1
+    number = sheet.note(subject, entry).number
+    if subject is not task:
+        number = sheet.note(task, replace(entry)).number
     sheet.announce("task.reviewed", subject, verdict=review.verdict)
     if on_duty:
-        task.outputs += 1
         sheet.bring(task, "working", by=me)
         if review.verdict == "approved" or not task.current:
-            hand_in(sheet, task, f"{review.verdict}. {text}")
+            hand_in(sheet, task, f"{review.verdict}. {text}", review.confidence)
+            if review.verdict != "approved" and subject is task:
+                task.gate.doubts.append(f"{me} did not approve it.")
         else:
             close_attempt(sheet, task, review.verdict, well=True)
             pipelines.roll_back(sheet, task, text)
@@ -262,4 +325,4 @@ def reviewed(sheet: Sheet, task: Task, review: AddReview) -> int:
             "rejected": "failed",
         }
         set_status(sheet, task, SetStatus(task=task.id, status=goals[review.verdict], reason=text))
-    return entry.number
+    return number

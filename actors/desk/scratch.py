@@ -21,7 +21,7 @@ from .errands import TryOut
 def try_out(store: Store, workspaces: Workspaces, home: Path, errand: TryOut, job: Job) -> Result:
     """A reviewer can send this, so it takes nothing from the message that widens the sandbox."""
     with store.read() as txn:
-        meeting = MEETINGS.find(txn, errand.meeting, "meeting")
+        meeting = MEETINGS.find(txn, errand.meeting, "meeting").on_a_run()
     if meeting.closed is not None:
         raise Conflict(f"Meeting {meeting.id} is closed.")
     if errand.tool not in TOOLS:

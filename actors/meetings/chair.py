@@ -1,4 +1,4 @@
-"""The chair: opens a run's meetings, takes decisions one at a time, and keeps the record."""
+"""The chair: opens meetings, takes decisions one at a time, and keeps the record."""
 
 from collections.abc import Iterator
 from typing import get_args
@@ -51,8 +51,9 @@ class Overdue(Inner, frozen=True):
 
 class State(msgspec.Struct):
     meeting: Meeting | None = None
-    # Decisions in the order that they came. The first is with the manager.
+    # Decisions in the order that they came. The first is with whoever called the meeting.
     waiting: list[Envelope] = []
+    convener: str = ""
     notes: dict[str, int] = {}  # How many each of its meetings has.
 
 
@@ -81,7 +82,7 @@ class Chair(Machine[State]):
             decide = envelope.open(Decide)
             if not (refusal := _too_late(state.meeting, decide, envelope.sender)):
                 vouched = replace(decide, by=envelope.sender, may=self._matters(envelope.sender))
-                yield Send("@manager", vouched, envelope.ref, id=f"{envelope.id}:passed")
+                yield Send(state.convener, vouched, envelope.ref, id=f"{envelope.id}:passed")
                 return
             yield answer(state.waiting.pop(0), refusal)
 
@@ -146,8 +147,9 @@ def _convene(state: State, call: Convene, envelope: Envelope) -> Steps:
         snapshot=call.snapshot,
         invited=call.invited,
         opened=envelope.time,
+        task=call.task,
     )
-    state.notes[meeting.id] = 0
+    state.notes[meeting.id], state.convener = 0, envelope.sender
     yield from (Join(f"#meeting/{meeting.id}", member) for member in meeting.invited)
     yield Put(MEETINGS, meeting.id, meeting)
     yield Remind(REMINDER, call.remind_after, Overdue())
@@ -201,7 +203,9 @@ def _too_late(meeting: Meeting | None, decide: Decide, by: str) -> Refused | Non
         )
         return Refused(
             f"Meeting {meeting.id} is closed: {who}{meeting.ending}",
-            f"To decide again: folkmoot meeting open {meeting.run}",
+            f"See `folkmoot task show {meeting.task}`."
+            if meeting.task
+            else f"To decide again: folkmoot meeting open {meeting.run}",
         )
     rivals = (d for d in meeting.decisions if d.target and d.target == decide.target and d.by != by)
     if not decide.overrule and (first := next(rivals, None)):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from ...storage.database import Table
+from ...storage.errors import Error
 from ..kernel.envelope import Body, Kind
 from .strategy import Strategy
 
@@ -72,6 +73,7 @@ class Convene(Body, frozen=True):
     invited: list[str]
     remind_after: float
     snapshot: str  # The one that led to it.
+    task: str = ""
 
     def summary(self) -> str:
         return self.reason
@@ -98,9 +100,16 @@ class Meeting(msgspec.Struct, kw_only=True):
     snapshot: str
     invited: list[str]
     opened: float
+    task: str = ""  # If it is on a task's deadlock, and not on a run.
     closed: float | None = None
     ending: str = ""
     decisions: list[Decision] = []
+
+    def on_a_run(self) -> "Meeting":
+        if self.task:
+            said = f"Meeting {self.id} is on a task, and has no branches."
+            raise Error(said, f"See `folkmoot task show {self.task}`.")
+        return self
 
 
 class AddNote(Body, frozen=True):

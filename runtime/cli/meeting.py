@@ -38,10 +38,10 @@ def list_meetings(terminal: Terminal, only_open: bool) -> None:
     """List the meetings, newest first."""
     found = list(terminal.pages(ListMeetings(open=only_open)))
     rows = (
-        (m.id, m.run, "closed" if m.closed else "open", drawing.when(m.opened), m.reason)
+        (m.id, m.task or m.run, "closed" if m.closed else "open", drawing.when(m.opened), m.reason)
         for m in found
     )
-    listed = drawing.table("Meeting", "Run", "State", "Opened", "Why", rows=rows)
+    listed = drawing.table("Meeting", "On", "State", "Opened", "Why", rows=rows)
     terminal.result(Page(found), listed if found else "No meetings.")
 
 
@@ -153,6 +153,9 @@ def decide(
     money = [f"{k}={v}" for k, v in (("tokens", budget), ("dollars", dollars)) if v is not None]
     strategy = options.strategy([*pairs, *money])
     done = terminal.call(DecideMeeting(id, decision, strategy=strategy, **given))
+    if done.task:
+        terminal.result(done, plain(done.outcome))
+        return 0
     run = terminal.call(ShowRun(done.run))
     state = run.state if done.closed else ""
     if state not in ("", "suspended", "aborted"):

@@ -22,7 +22,8 @@ def _styled(text: str) -> Text:
 
 def draw(view: MeetingView) -> Iterator[RenderableType]:
     state = "open" if view.open else "closed"
-    yield plain(f"\nMeeting {view.meeting} ({state}) on run {view.run}: {view.reason}", "bold")
+    on = f"task {view.task}" if view.task else f"run {view.run}"
+    yield plain(f"\nMeeting {view.meeting} ({state}) on {on}: {view.reason}", "bold")
     yield plain(view.description or view.title)
     if view.kind == "docs":
         yield plain("This work is not blind-tested.", "yellow")
@@ -66,7 +67,9 @@ def next_steps(view: MeetingView) -> Text:
     example = view.recommended or (live[-1].id if live else "")
     steps = [f"meeting show {id} --diff {example}"] if example else []
     steps += [f"{decide} resume --target {name} --allow" for name in view.holding]
-    if "spec" in view.suspended:
+    if view.task:
+        steps += [f"{decide} accept", f'{decide} resume --prompt "..."', f"{decide} abandon"]
+    elif "spec" in view.suspended:
         steps += [f'{decide} resume --prompt "what you mean"', f"{decide} accept"]
     elif view.recommended:
         steps += [

@@ -11,7 +11,7 @@ from ...actors.board.states import MOVES
 from ...storage.errors import Error
 from ...storage.text import headline
 from .. import toml
-from ..operations import tasks, threads
+from ..operations import tasks, threads, wording
 from ..operations.catalog import Kind, build
 from ..operations.paging import Page
 from ..operations.projects import ListTeam
@@ -46,6 +46,7 @@ def _stands(terminal: Terminal, id: str) -> None:
     moves = terminal.call(threads.ReadThread(project=ANY, task=id, newest=True, limit=8)).items
     back = (x.text for x in moves if isinstance(x, e.Move) and x.status == "failed")
     reason = found.reason or (next(back, "") if found.status == "working" else "")
+    reason = wording.AWAITS[found.awaits] if found.awaits and found.status == "review" else reason
     terminal.result(found, plain(f"{found.id} is {found.status}. {reason}".strip()))
 
 
@@ -92,7 +93,8 @@ def _said(entry: e.AnyEntry) -> str:
         case e.Attempt():
             return f"attempt by {entry.agent} {entry.run} ({entry.outcome or 'open'}). {entry.text}"
         case e.Review():
-            return f"review, {entry.verdict} ({entry.confidence:g}): {entry.text}"
+            what = (entry.step or "review").replace("_", " ")
+            return f"{what}, {entry.verdict} ({entry.confidence:g}). {entry.text}"
         case e.Observation():
             state = f", resolved by {entry.resolved_by}" * bool(entry.resolved_by)
             return f"observation {entry.number}, {entry.severity}{state}: {entry.text}"
@@ -101,7 +103,7 @@ def _said(entry: e.AnyEntry) -> str:
         case e.Checkpoint():
             return f"checkpoint {entry.request}: {entry.text}"
         case e.Comment():
-            return entry.text
+            return f"{entry.kind.replace('_', ' ')}: " * (entry.kind != "general") + entry.text
 
 
 @task.command()
@@ -142,13 +144,16 @@ def show(terminal: Terminal, id: str) -> None:
         "Constraints": "; ".join(t.constraints),
     }
     facts |= {
-        "Must have": "; ".join(t.must_haves),
+        "Must have": "; ".join(f"{n}. {text}" for n, text in enumerate(t.must_haves, 1)),
+        "Evidence": "; ".join(f"{proof.must_have}. {proof.quote}" for proof in t.evidence),
+        "Review": t.awaits and " ".join([wording.AWAITS[t.awaits], *t.doubts]),
         "Verify": "; ".join(t.verify),
         "Provisional on": ", ".join(t.provisional),
     }
     step = f"approvals allow {t.checkpoint} --text '…'" if t.checkpoint else ""
     step = f"meeting show {t.run}" if t.status == "waiting_human" and t.run and not step else step
-    step = f"task review {t.id} approved" if t.own_status == "review" and not t.merging else step
+    step = f"meeting show {t.meeting}" if t.meeting else step
+    step = f"task review {t.id} approved" if t.yours and t.own_status == "review" else step
     step = f"task status {t.id} pending" if t.own_status in ("escalated", "failed") else step
     terminal.result(
         {name: getattr(t, name) for name in t.__struct_fields__} | {"thread": thread},

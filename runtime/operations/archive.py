@@ -89,9 +89,9 @@ def _markdown(view: MeetingView) -> Iterator[str]:
     yield f"# Meeting {view.meeting}: {_text(view.title)}"
     yield _bullets(
         [
-            f"Run {view.run}, snapshot {view.snapshot}",
+            f"Task {view.task}" if view.task else f"Run {view.run}, snapshot {view.snapshot}",
             f"Opened {opened}: {view.reason}",
-            f"Invited: {', '.join(view.invited)}",
+            *[f"Invited: {', '.join(view.invited)}"] * bool(view.invited),
         ]
     )
     yield _text(view.description)

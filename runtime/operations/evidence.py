@@ -7,6 +7,8 @@ import msgspec
 
 from ...actors.agents.messages import ACTIVITY
 from ...actors.agents.reports import Spec
+from ...actors.board.deadlocks import Case
+from ...actors.board.records import TASKS
 from ...actors.evidence import graph
 from ...actors.evidence.appraisal import Appraisal
 from ...actors.evidence.graph import Module
@@ -48,32 +50,59 @@ class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
     open: bool
     opened: float
     reason: str
-    snapshot: str
     escalated: bool
-    kind: str
-    blind_tested: bool
     description: str
-    criteria: list[Criterion]
-    ambiguities: list[str]
-    supersedes: list[str]
-    versions: list[VersionView]
-    spec: str  # The text of one that is suspended.
-    test_changes: str  # The diff of the existing test files, old beside new.
-    suspended: dict[str, str]  # The spec, the pm or the tester, and why.
-    holding: list[str]  # Those whose next step a guardrail holds.
-    branches: list[Evidence]
-    suspect: list[str]
-    disputes: list[Disputed]
-    recommended: str | None
-    ranking: list[str]
-    grounds: str
-    invited: list[str]
-    questions: list[Exchange]  # An agent's may have no answer.
     notes: list[Remark]
     decisions: list[Decision]
+    # Of a meeting on a task's deadlock.
+    task: str = ""
+    positions: list[str] = []
+    # Of a meeting on a run.
+    snapshot: str = ""
+    kind: str = ""
+    blind_tested: bool = False
+    criteria: list[Criterion] = []
+    ambiguities: list[str] = []
+    supersedes: list[str] = []
+    versions: list[VersionView] = []
+    spec: str = ""  # The text of one that is suspended.
+    test_changes: str = ""  # The diff of the existing test files, old beside new.
+    suspended: dict[str, str] = {}  # The spec, the pm or the tester, and why.
+    holding: list[str] = []  # Those whose next step a guardrail holds.
+    branches: list[Evidence] = []
+    suspect: list[str] = []
+    disputes: list[Disputed] = []
+    recommended: str | None = None
+    ranking: list[str] = []
+    grounds: str = ""
+    invited: list[str] = []
+    questions: list[Exchange] = []  # An agent's may have no answer.
+
+
+def _deadlock_view(store: Store, meeting: Meeting) -> MeetingView:
+    case, is_open = load(store, meeting.materials, Case), meeting.closed is None
+    with store.read() as txn:
+        notes, task = NOTES.values(txn, f"{meeting.id}|"), TASKS.get(txn, meeting.task)
+    return MeetingView(
+        meeting=meeting.id,
+        run=meeting.run,
+        project=case.project,
+        title=case.title,
+        open=is_open,
+        opened=meeting.opened,
+        reason=meeting.reason,
+        escalated=bool(is_open and task and task.gate.escalated),
+        description=case.asked,
+        notes=notes,
+        decisions=meeting.decisions,
+        task=meeting.task,
+        positions=case.positions,
+    )
 
 
 def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
+    if meeting.task:
+        return _deadlock_view(store, meeting)
     run, is_open = load(store, meeting.materials, Run), meeting.closed is None
     spec = load(store, run.grounds.spec, Spec) if run.grounds.spec else None
     suite = load_suite(store, run.grounds.suite)

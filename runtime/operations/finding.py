@@ -1,6 +1,7 @@
 """Finding what a caller names by a shortened id."""
 
 from ...actors.agents.messages import ACTIVITY, Activity
+from ...actors.board.records import TASKS
 from ...actors.meetings.records import MEETINGS, Meeting
 from ...actors.runs.records import RUNS
 from ...storage.errors import Error, NotFound
@@ -8,9 +9,11 @@ from ...storage.snapshots import SNAPSHOTS, Snapshot
 from .base import Caller
 
 
-def find_meeting(caller: Caller, prefix: str) -> Meeting:
-    """A run's id stands for its latest meeting."""
+def any_meeting(caller: Caller, prefix: str) -> Meeting:
+    """A run's id stands for its latest meeting, and a task's for its open one."""
     with caller.store.read() as txn:
+        if (task := TASKS.get(txn, prefix.lower()[:200])) and task.gate.step == "meeting":
+            prefix = task.gate.out
         try:
             return MEETINGS.find(txn, prefix, "meeting")
         except Error:
@@ -18,6 +21,11 @@ def find_meeting(caller: Caller, prefix: str) -> Meeting:
             if len(runs) != 1 or not runs[0].last_meeting:
                 raise
             return MEETINGS.find(txn, runs[0].last_meeting, "meeting")
+
+
+def find_meeting(caller: Caller, prefix: str) -> Meeting:
+    """One on a run."""
+    return any_meeting(caller, prefix).on_a_run()
 
 
 def area_of(snapshot: Snapshot) -> str:

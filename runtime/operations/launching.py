@@ -1,13 +1,15 @@
-"""The board's effects that need the settings or the evidence. They only read."""
+"""The board's effects that need the settings or the evidence."""
 
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from ...actors.board import checks
 from ...actors.board.landing import set_apart
-from ...actors.board.messages import Launch, Launched, Prepared, Survey, Surveyed
+from ...actors.board.messages import Check, Checked, Launch, Launched, Prepared, Survey, Surveyed
 from ...actors.board.records import PROJECTS, MainLine, Project
+from ...actors.board.sheet import Sheet
 from ...actors.desk.applying import APPLIED, last_applied
 from ...actors.kernel import documents
 from ...actors.kernel.effects import Effect, Job
@@ -16,18 +18,19 @@ from ...actors.runs.records import RUNS, Run
 from ...actors.safety import guardrails
 from ...actors.testing import layout
 from ...actors.testing.records import load_suite
+from ...actors.testing.runner import Runner
 from ...actors.tools import sandbox
 from ...storage import git, trees
 from ...storage.errors import Error
 from ...storage.merge import merge_trees
 from ...storage.text import shown
-from .. import cards
+from .. import cards, recipes
 from ..assembly import Runtime
 from ..roster import WORKSPACE
 from ..settings import Choices
 from .base import Caller
 from .evidence import meeting_view
-from .starting import ROLES, configure, lent, ready, starting_point
+from .starting import ROLES, Configured, configure, lent, ready, starting_point
 
 
 def effects(runtime: Runtime) -> list[Effect[Any]]:
@@ -37,8 +40,41 @@ def effects(runtime: Runtime) -> list[Effect[Any]]:
             lambda request, job: _launch(Caller(runtime, job.owner, ""), request),
             lambda _: ("scan", 2),
         ),
+        Effect(Check, lambda request, job: _check(runtime, request, job), lambda _: ("checks", 4)),
         Effect(Survey, lambda request, job: _survey(runtime, request, job), lambda _: ("scan", 2)),
     ]
+
+
+def _configured(caller: Caller, project: Project, verify: list[str]) -> tuple[Path, Configured]:
+    repo = caller.folder(project.path) if project.path else caller.runtime.home
+    flags: dict[str, Any] = {"model": project.model} if project.model else {}
+    own = configure(caller, repo, Choices(flags)).setup
+    # As flags, these hold when the run is resumed too.
+    flags["tests"] = {"verify": [*own.tests.verify, *verify]}
+    flags["suspension"] = {"knowledge": [*own.suspension.knowledge, *project.knowledge]}
+    return repo, configure(caller, repo, Choices(flags))
+
+
+def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
+    """An agent in another process has no files here, so its commands run on the main line."""
+    caller, store = Caller(runtime, job.owner, ""), runtime.store
+    with store.read() as txn:
+        sheet = Sheet.to_read(store, txn)
+        task = sheet.task(request.task)
+        project, outputs = sheet.project(task.project), sheet.outputs(task)
+    repo, (setup, _, _) = _configured(caller, project, [])
+    protocol = recipes.protocol(runtime.home, project.path, task.terms.type)[1]
+    if not project.path:
+        setup = replace(setup, repo=WORKSPACE)
+    elif task.terms.verify or (task.tree is None and protocol.sources):
+        found = starting_point(caller, repo)
+        setup = replace(setup, lent=lent(setup, found.ignored))
+        if task.tree is None:
+            task.base = task.tree = _line(caller, project, found.tree, repo).tree
+    if task.terms.verify:
+        sandbox.require(setup)
+    runner = Runner(store, runtime.workspaces, runtime.home, setup, job)
+    return Checked(checks.problems(runner, task, outputs, protocol))
 
 
 def _launch(caller: Caller, request: Launch) -> Launched:
@@ -47,13 +83,7 @@ def _launch(caller: Caller, request: Launch) -> Launched:
         project = PROJECTS.get(txn, request.project) or Project(id=request.project)
     if request.run and not project.path:
         raise Error("A code task needs a project.", "Move it to one.")
-    repo = caller.folder(project.path) if project.path else caller.runtime.home
-    flags: dict[str, Any] = {"model": project.model} if project.model else {}
-    own = configure(caller, repo, Choices(flags)).setup
-    # As flags, these hold when the run is resumed too.
-    flags["tests"] = {"verify": [*own.tests.verify, *request.verify]}
-    flags["suspension"] = {"knowledge": [*own.suspension.knowledge, *project.knowledge]}
-    setup, team, agents = configure(caller, repo, Choices(flags))
+    repo, (setup, team, agents) = _configured(caller, project, request.verify)
     playing = (team[role].model or team[role].plugin for role in ROLES)
     if not (setup.model or (all(playing) if request.run else request.own_model)):
         ways = "Give the service a key or --model, or use `folkmoot project set ID --model`."

@@ -32,7 +32,7 @@ from ...storage.snapshots import SNAPSHOTS
 from .base import Caller, Operation
 from .comparing import changes_of
 from .evidence import MeetingView, meeting_view
-from .finding import find_meeting, open_snapshot
+from .finding import any_meeting, find_meeting, open_snapshot
 from .paging import Page, Paged, page
 
 MAX_PROMPT = 20_000
@@ -70,7 +70,7 @@ class ShowMeeting(Operation[MeetingView], frozen=True):
     meeting: str
 
     def perform(self, caller: Caller) -> MeetingView:
-        meeting = find_meeting(caller, self.meeting)
+        meeting = any_meeting(caller, self.meeting)
         caller.reads("evidence", meeting.run, meeting.materials)
         return meeting_view(caller.store, meeting)
 
@@ -170,7 +170,7 @@ class ListPresent(Operation[Presence], frozen=True):
     meeting: str
 
     def perform(self, caller: Caller) -> Presence:
-        return Presence(caller.runtime.presence.within(find_meeting(caller, self.meeting).id))
+        return Presence(caller.runtime.presence.within(any_meeting(caller, self.meeting).id))
 
 
 class Attend(Operation[Presence], frozen=True):
@@ -182,7 +182,7 @@ class Attend(Operation[Presence], frozen=True):
     leave: bool = False
 
     def perform(self, caller: Caller) -> Presence:
-        meeting, presence = find_meeting(caller, self.meeting), caller.runtime.presence
+        meeting, presence = any_meeting(caller, self.meeting), caller.runtime.presence
         if presence.mark(meeting.id, caller.me.address, here=not self.leave):
             event = "meeting.left" if self.leave else "meeting.joined"
             told = Announce(event, caller.me.address, {"meeting": meeting.id}, meeting.run)
@@ -202,10 +202,10 @@ class NoteInMeeting(Operation[Remark], frozen=True):
     line: Annotated[int, msgspec.Meta(ge=0, le=10**9)] = 0
 
     def perform(self, caller: Caller) -> Remark:
-        meeting, branch = find_meeting(caller, self.meeting), self.branch.lower()
-        names = (*caller.run(meeting.run).branches, "tests")
+        meeting, branch = any_meeting(caller, self.meeting), self.branch.lower()
+        names = () if meeting.task else (*caller.run(meeting.run).branches, "tests")
         if branch and branch not in names:
-            raise Error(f"There is no branch {branch!r}.", f"Name one of: {', '.join(names)}.")
+            raise Error(f"There is no branch {branch!r}.", f"It has: {', '.join(names) or 'none'}.")
         if not self.text.strip():
             raise Error("The note is empty.")
         note = AddNote(meeting.id, self.text, branch, self.path, self.line)
@@ -219,6 +219,7 @@ class Outcome(msgspec.Struct, frozen=True):
     target: str
     outcome: str
     closed: bool
+    task: str  # If the meeting is on one.
 
 
 class DecideMeeting(Operation[Outcome], frozen=True):
@@ -241,9 +242,9 @@ class DecideMeeting(Operation[Outcome], frozen=True):
     def perform(self, caller: Caller) -> Outcome:
         if len(self.prompt) > MAX_PROMPT:
             raise Error(f"A prompt has at most {MAX_PROMPT:,} characters.")
-        meeting, target, ref = find_meeting(caller, self.meeting), self.target.strip().lower(), ""
-        run = caller.run(meeting.run)
-        if target and target not in (*run.branches, "pm", "tester", "spec"):
+        meeting, target, ref = any_meeting(caller, self.meeting), self.target.strip().lower(), ""
+        run = None if meeting.task else caller.run(meeting.run)
+        if run and target and target not in (*run.branches, "pm", "tester", "spec"):
             with caller.store.read() as txn:
                 own = [s for s in SNAPSHOTS.values(txn, target) if s.run == run.id]
             if len(own) == 1 and self.decision == "fork":
@@ -264,5 +265,13 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             overrule=self.overrule,
             edits=self.edits,
         )
-        done = caller.ask("@chair", decide, run.id, ref).open(Decided)
-        return Outcome(run.id, meeting.id, self.decision, done.target, done.outcome, done.closes)
+        done = caller.ask("@chair", decide, meeting.run, ref).open(Decided)
+        return Outcome(
+            meeting.run,
+            meeting.id,
+            self.decision,
+            done.target,
+            done.outcome,
+            done.closes,
+            meeting.task,
+        )

@@ -8,9 +8,11 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import asdict, replace
 
+from ...actors.agents.postings import Confidence, Evidence, Proof
 from ...actors.board import messages as m
 from ...actors.board.records import INDEX, TASKS, Line, Prose, Task, Terms, Word
-from ...actors.board.states import MOVES, Status
+from ...actors.board.review import A_PERSONS, Step
+from ...actors.board.states import MOVES, NEEDS_A_PERSON, Status
 from ...storage.database import Txn, numbered
 from ...storage.errors import Conflict, Error, NotFound
 from .. import recipes
@@ -50,6 +52,12 @@ class TaskView(Terms, frozen=True, kw_only=True):
     run: str  # The one that is carrying it out, or whose work was accepted.
     checkpoint: str
     provisional: list[str]  # It builds on work of these that is not accepted yet.
+    awaits: Step | None  # The step of the review gate that it is at.
+    doubts: list[str]  # Why a person must look, whatever its risk.
+    meeting: str  # On a deadlock.
+    confidence: float  # Its author's.
+    evidence: list[Proof]
+    yours: bool  # It waits for a person.
     merging: bool
     changes: bool  # It has changed files.
 
@@ -68,6 +76,12 @@ def task_view(task: Task) -> TaskView:
         pipeline=bool(task.pipeline),
         run=task.run or task.accepted,
         provisional=list(task.provisional) if task.status != "done" else [],
+        awaits=task.gate.step,
+        doubts=task.gate.doubts,
+        meeting=task.gate.out * (task.gate.step == "meeting"),
+        confidence=task.gate.confidence,
+        evidence=task.gate.evidence,
+        yours=task.status in NEEDS_A_PERSON and not task.landing and task.gate.step in A_PERSONS,
         merging=task.landing,
         changes=task.tree != task.base,
     )
@@ -141,7 +155,7 @@ class ListTasks(Paged[TaskView], frozen=True, kw_only=True):
 
 
 class ShowTask(Operation[TaskView], frozen=True):
-    """Show a task. With `wait`, wait while it is going onto the main line."""
+    """Show a task. With `wait`, wait while it is being checked, or going onto the main line."""
 
     ROUTE = "GET /api/projects/{project}/tasks/{task}"
     NEEDS = "board"
@@ -152,9 +166,12 @@ class ShowTask(Operation[TaskView], frozen=True):
     def perform(self, caller: Caller) -> TaskView:
         def look(txn: Txn) -> bool | None:
             task = find_task(txn, self.project, self.task)
-            return not (task.landing and find_project(txn, task.project).merging) or None
+            merging = task.landing and find_project(txn, task.project).merging
+            return not (merging or task.gate.step == "checks") or None
 
         catch_up(caller)
+        if self.wait and not caller.kernel.poll(look, 0):
+            caller.runtime.open_board()
         caller.kernel.poll(look, self.wait)
         with caller.store.read() as txn:
             return task_view(find_task(txn, self.project, self.task))
@@ -245,6 +262,8 @@ class SetStatus(Changing, frozen=True, kw_only=True):
     PROPOSES = m.SetStatus
     status: Status
     reason: Prose = ""
+    confidence: Annotated[Confidence, Meta(description="In work that is handed in.")] = 1
+    evidence: Annotated[Evidence, Meta(description="A quote for each must-have.")] = []
 
 
 class ReportProgress(Changing, frozen=True, kw_only=True):

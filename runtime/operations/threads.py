@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal
 import msgspec
 from msgspec import Meta
 
+from ...actors.agents.postings import Confidence
 from ...actors.board import entries as e
 from ...actors.board import messages as m
 from ...actors.board.entries import ENTRIES, AnyEntry
@@ -110,7 +111,7 @@ class AddReview(Adding, frozen=True, kw_only=True):
     PROPOSES = m.AddReview
     verdict: e.Judgement
     text: Prose = ""
-    confidence: e.Confidence = 1
+    confidence: Confidence = 1
 
 
 class AddCheckpoint(Adding, frozen=True, kw_only=True):

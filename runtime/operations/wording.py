@@ -1,12 +1,27 @@
-"""A meeting in words, the same for the terminal and for its exported record."""
+"""Meetings and reviews in words, the same for the terminal, the page and an exported record."""
 
 from collections.abc import Iterator
 
+from ...actors.board.review import Step
 from ...storage.text import headline
 from .evidence import Criterion, Evidence, MeetingView
 from .views import BranchView
 
 MAX_LISTED = 5
+AWAITS: dict[Step, str] = {
+    "approach": "Its plan is being written.",
+    "plan_review": "Its plan is being reviewed.",
+    "approval": "It waits for approval to start.",
+    "checks": "It is being checked.",
+    "review": "Another agent reviews it.",
+    "for": "The case for it is being made.",
+    "against": "The case against it is being made.",
+    "counter": "The case against it is being answered.",
+    "judgment": "The debate is with the judge.",
+    "reconsider": "The reviewer weighs a rebuttal.",
+    "meeting": "A meeting must decide.",
+    "person": "It waits for a person's acceptance.",
+}
 
 
 def standing(branch: BranchView) -> str:
@@ -99,6 +114,7 @@ def sections(view: MeetingView) -> dict[str, list[str]]:
     chain = [f"{v.number} ({v.state}), by {v.by}: {headline(v.change, 200)}" for v in view.versions]
     advice = f"{view.recommended}. " if view.recommended else ""
     found = {
+        "What was said": view.positions,
         "Suspended": [f"The {role}: {reason}" for role, reason in view.suspended.items()],
         "Versions of the spec": chain if len(chain) > 1 else [],
         "The suspended spec": spec.splitlines() if spec else [],

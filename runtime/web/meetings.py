@@ -35,12 +35,12 @@ def _room(visit: Visit, tab: str, meeting: MeetingView, **values: object) -> str
         return visit.can("manage") or (visit.can(f"decide:{matter}") and not meeting.escalated)
 
     return visit.page(
-        f"meeting/{tab}",
+        "meeting/deadlock" if meeting.task else f"meeting/{tab}",
         tab=tab,
         meeting=meeting,
         branch=_chosen(visit, meeting),
         may=may,
-        run=visit.do(ShowRun(meeting.run)),
+        run=None if meeting.task else visit.do(ShowRun(meeting.run)),
         present=visit.do(ListPresent(meeting.meeting)).present,
         **values,
     )

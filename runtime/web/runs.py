@@ -24,13 +24,9 @@ def home(visit: Visit) -> str:
         model, trouble = visit.do(ShowSettings()).model, ""
     except Error as error:
         model, trouble = "", str(error)
-    tasks = visit.do(ListTasks(project=ANY, status=",".join(NEEDS_A_PERSON), limit=30)).items
+    tasks = visit.do(ListTasks(project=ANY, status=",".join(NEEDS_A_PERSON), limit=200)).items
     shown = {run.run for run in waiting}
-    tasks = [
-        t
-        for t in tasks
-        if t.status == t.own_status and t.run not in shown and not (t.checkpoint or t.merging)
-    ]
+    tasks = [t for t in tasks if t.yours and t.run not in shown and not t.checkpoint]
     return visit.page("home", tasks=tasks, runs=runs, waiting=waiting, model=model, trouble=trouble)
 
 

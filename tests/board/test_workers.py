@@ -2,7 +2,7 @@
 
 import pytest
 from folkmoot.runtime.client import Error
-from support.board import Project, finish, verdict
+from support.board import Project, answer, finish, saying, verdict
 from support.provider import Failure
 from support.script import GIVE_UP, Script, call, online, put, shell
 from support.service import Service, eventually
@@ -10,21 +10,10 @@ from support.service import Service, eventually
 pytestmark = pytest.mark.sandbox
 
 
-def saying(**by_worker):
-    script = Script()
-    for who, replies in by_worker.items():
-        for reply in replies:
-            script.say(
-                f"generalist/{who.replace('_', '-')}",
-                *(reply if isinstance(reply, list) else [reply]),
-            )
-    return script
-
-
 def test_a_worker_uses_the_board_asks_a_person_and_is_sent_back(service):
     first = [
         call("add_output", title="Notes", path="nowhere.md"),
-        put("notes.md", "Found it.\n"),
+        put("notes.md", "Source: a hunch\n"),
         call("add_output", title="Notes", path="notes.md"),
         call("record_decision", text="Use A.", grounds="It is small."),
         call("observe", text="B is gone.", severity="critical"),
@@ -41,15 +30,17 @@ def test_a_worker_uses_the_board_asks_a_person_and_is_sent_back(service):
     board = Project(
         service,
         saying(
-            w1_researcher=replies,
-            w2_writer=[call("read_board", task="w1"), put("a.md", "A"), finish()],
+            {
+                "w1-researcher": replies,
+                "w2-writer": [call("read_board", task="w1"), put("a.md", "A"), finish()],
+            }
         ),
     )
     board.add("w1", type="research")
     board.add("w2", type="docs", depends_on=["w1"])
     task = board.until("w1", "waiting_human")
     assert task["progress"] == 40 and len(board.entries("w1", "outputs")) == 1
-    assert service.fm.text("task", "output", "w1")[0] == "Found it.\n"
+    assert service.fm.text("task", "output", "w1")[0] == "Source: a hunch\n"
     assert "answer as text" in service.fm.error("approvals", "allow", task["checkpoint"])
     service.fm("approvals", "allow", task["checkpoint"], "--text", "2024")
     board.until("w1", "review")
@@ -71,9 +62,11 @@ def test_a_worker_uses_the_board_asks_a_person_and_is_sent_back(service):
 def test_a_pipeline_rolls_back_on_rejection_and_stops_at_its_loop_limit(service):
     rejections = [verdict("rejected", f"Wrong {n}.") for n in range(3)]
     script = saying(
-        r_researcher=[finish()],
-        r_writer=[finish()] * 4,
-        r_critic=[*rejections, verdict("approved")],
+        {
+            "r-researcher": [finish()],
+            "r-writer": [finish()] * 4,
+            "r-critic": [*rejections, verdict()],
+        }
     )
     board = Project(service, script)
     board.add("r", type="report")
@@ -116,7 +109,10 @@ def test_delegation_handoff_and_retries_find_the_right_worker(service):
     child = f"t{last[0]['number'] + 2 if last else 2}"
     part = {"title": "Count", "description": "Count.", "type": "data"}
     script = saying(
-        top_researcher=[call("delegate", subtasks=[part]), handoff], top_writer=[GIVE_UP, finish()]
+        {
+            "top-researcher": [call("delegate", subtasks=[part]), handoff],
+            "top-writer": [GIVE_UP, put("a.md", "Source: me"), finish()],
+        }
     )
     script.say(f"generalist/{child}-researcher", finish("42"))
     service.api.post(
@@ -136,7 +132,7 @@ def test_delegation_handoff_and_retries_find_the_right_worker(service):
 
 
 def test_a_mention_and_a_mail_wake_a_worker(fm):
-    script = saying(t2_critic=[finish("It looks fine.")], t3_writer=[finish("Tomorrow.")])
+    script = saying({"t2-critic": [answer("It looks fine.")], "t3-writer": [answer("Tomorrow.")]})
     service = Service(fm, f'model = "{script.save(fm.folder / "replies.jsonl")}"')
     board = Project(service)
     board.post(board.add("talk"), "comments", text="What say you, @Critic?")

@@ -4,17 +4,31 @@ import itertools
 
 from folkmoot.runtime.client import Client
 
-from .script import call
+from .script import Script, call
 
 _NUMBERS = itertools.count(1)
 
 
-def finish(summary="Done."):
-    return call("finish", summary=summary)
+def finish(summary="Done. Source: the task", confidence=0.9, **more):
+    return call("finish", summary=summary, confidence=confidence, **more)
 
 
-def verdict(verdict, text="Because."):
-    return call("verdict", verdict=verdict, text=text)
+def verdict(verdict="approved", text="Because.", confidence=0.9):
+    return call("verdict", verdict=verdict, text=text, confidence=confidence)
+
+
+def answer(text):
+    return call("answer", text=text)
+
+
+def saying(by_worker):
+    """Replies by `TASK-AGENT`. A list among them is one reply with several calls."""
+    script = Script()
+    for who, replies in by_worker.items():
+        role = "commander" if who.endswith("-commander") else "generalist"
+        for reply in replies:
+            script.say(f"{role}/{who}", *(reply if isinstance(reply, list) else [reply]))
+    return script
 
 
 class Project:

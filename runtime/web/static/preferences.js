@@ -7,6 +7,7 @@ const TITLES = {
   "meeting.escalated": "A meeting needs an owner",
   "meeting.overdue": "A meeting is still waiting",
   "task.escalated": "A task is escalated to you",
+  "task.ready": "A task waits for your acceptance",
   "approval.requested": "An agent asks for permission",
 };
 
