@@ -110,8 +110,18 @@ class Sandbox(Section, frozen=True):
 
 class Board(Section, frozen=True):
     workers: tuple[str, ...] = ("researcher", "writer", "critic")  # Cards.
-    officers: tuple[str, ...] = ("advocate", "challenger", "judge")  # Likewise.
+    officers: tuple[str, ...] = (
+        "commander",
+        "advocate",
+        "challenger",
+        "judge",
+        "scribe",
+    )  # Likewise.
     verdicts: Annotated[int, Meta(ge=1, le=20)] = 3  # Adverse ones, until a meeting opens.
+    questions: Annotated[int, Meta(ge=0, le=20)] = 3  # The commander's rounds of them.
+    plan: Annotated[int, Meta(ge=1, le=200)] = 20  # Open tasks of one goal.
+    context: Annotated[int, Meta(ge=500, le=50_000)] = 4096  # Tokens.
+    distil: Count = 10  # Tasks that end, between the scribe's turns. 0 is never.
     at_work: Annotated[int, Meta(ge=1, le=1000)] = 5
     depth: Annotated[int, Meta(ge=0, le=9)] = 3  # Of the subtasks that workers file.
     handoffs: Positive = 20
@@ -161,6 +171,9 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     board: Board = Board()
     endpoints: dict[str, str] = {}  # Each provider's base URL, where the environment named one.
     chosen: bytes = b"{}"  # The flags and variables behind all this, as JSON, for a resume.
+    skills: str = ""  # A tree, with a folder for each that is active.
+    experience: str = ""  # What a run's pm and coder are told of lessons and skills.
+    told: str = ""  # A document that says why.
     lent: tuple[str, ...] = ()  # The dependencies found in `repo`.
 
 

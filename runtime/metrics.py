@@ -15,6 +15,7 @@ from prometheus_client.registry import Collector
 
 from ..actors.agents.messages import PLUGIN
 from ..actors.board.entries import Judgement
+from ..actors.board.goals import PlanState
 from ..actors.board.records import PROJECTS
 from ..actors.board.states import MOVES
 from ..actors.kernel.envelope import Kind
@@ -55,6 +56,13 @@ TALLIES: dict[str, tuple[str, str, str, Labels]] = {
     "meeting.decided": ("decisions", "Meetings' decisions.", "decision", get_args(Verb)),
     "task.checked": ("checks", "Work put to the gate's checks.", "outcome", ("passed", "failed")),
     "task.reviewed": ("reviews", "Verdicts on tasks.", "verdict", get_args(Judgement)),
+    "goal.plan": ("plans", "Plans of goals, by what became of them.", "state", get_args(PlanState)),
+    "lesson.changed": (
+        "lessons",
+        "Changes to lessons.",
+        "outcome",
+        ("learned", "merged", "rated", "deprecated", "edited"),
+    ),
     "health.found": (
         "health_findings",
         "What the board's health checks found.",
@@ -64,6 +72,7 @@ TALLIES: dict[str, tuple[str, str, str, Labels]] = {
             "long_work",
             "stuck_plan",
             "missing_output",
+            "dropped_scope",
             "event_flood",
             "filling_disk",
         ),

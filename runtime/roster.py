@@ -110,7 +110,11 @@ class Roster:
         wanted |= {plugin.id: _member(plugin, "settings") for plugin in found.agents}
         named = (*found.board.workers, *found.board.officers)
         crew = {checked(Path(name).stem): cards.load(name) for name in named}
-        if odd := [name for name, card in crew.items() if card.role != "generalist" or card.plugin]:
+        if odd := [
+            name
+            for name, card in crew.items()
+            if card.role not in ("generalist", "commander") or card.plugin
+        ]:
             raise Error(f'The worker {odd[0]} needs role = "generalist", and no plugin.')
         changes: list[Instruction] = [
             Put(SETUPS, HOME, setup),

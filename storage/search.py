@@ -23,6 +23,16 @@ _ADD = "INSERT INTO texts(rowid, body) VALUES (?, ?)"
 _FIND = "SELECT rowid FROM texts WHERE texts MATCH ? ORDER BY rank, rowid DESC"
 _UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U000323af"
 _WORDS = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]+)")
+_COMMON = frozenset(
+    re.split(
+        " ",
+        "about add after all also an and any are as at be been before but by can could did do does "
+        "each every first for from get had has have how if in into is it its just made make may "
+        "more must new no not of on one only or other our out should so some such task than that "
+        "the their them then there these they this those to too up use used using very was we were "
+        "what when where which while who why will with work would write you your",
+    )
+)
 
 
 def _terms(text: str, *, asking: bool = False) -> Iterator[str]:
@@ -45,6 +55,20 @@ def rank(texts: Sequence[str], query: str, limit: int) -> list[int]:
         index.execute(_TABLE)
         index.executemany(_ADD, ((n, " ".join(_terms(text))) for n, text in enumerate(texts)))
         return list(islice(_find(index, query, "OR"), limit))
+
+
+def keywords(text: str) -> list[str]:
+    """The words that say what a text is about."""
+    return [w for w in _terms(text, asking=True) if len(w) > 1 and w.casefold() not in _COMMON]
+
+
+def stems(text: str) -> list[str]:
+    """Of its keywords."""
+    with closing(sqlite3.connect(":memory:")) as index:
+        index.execute(_TABLE)
+        index.execute(_ADD, (1, " ".join(keywords(text))))
+        index.execute("CREATE VIRTUAL TABLE words USING fts5vocab(texts, row)")
+        return [term for (term,) in index.execute("SELECT term FROM words")]
 
 
 _indexing = threading.Lock()

@@ -24,8 +24,9 @@ from ..tools.base import Bench, Result, Tool, parse
 from ..tools.sandbox import Extras, Site
 from ..tools.toolbox import TOOLS, RunCommand, use
 from .knowledge import SearchKnowledge
+from .skills import LoadSkill
 
-USABLE: dict[str, type[Tool]] = {**TOOLS, SearchKnowledge.NAME: SearchKnowledge}
+USABLE: dict[str, type[Tool]] = TOOLS | {t.NAME: t for t in (SearchKnowledge, LoadSkill)}
 COMMANDS = 8
 WHOLE = 4 << 20  # Output is searched for a password before it is cut.
 

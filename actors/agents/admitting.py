@@ -12,12 +12,12 @@ from . import knowledge
 from .postings import Finish
 from .reports import Advise, AskForHelp, Dispute, Expect, Explain, Fork, GiveUp, Report, Todo
 from .state import Moment
-from .thinking import KNOWN
+from .thinking import KNOWN, tools_of
 
 
 def allowed(now: Moment) -> tuple[str, ...]:
     assign, card, names = now.assign, now.me.card, list[str]()
-    for name in card.tools:
+    for name in tools_of(card, now.setup):
         tool = KNOWN[name]
         in_rights = tool.RIGHT is None or tool.RIGHT in card.workspace
         in_turn = name in assign.ends or tool is GiveUp or not issubclass(tool, Report)

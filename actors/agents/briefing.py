@@ -8,8 +8,11 @@ from ...storage.store import Store
 from ..kernel import documents
 from ..kernel.instructions import Note
 from ..kernel.records import Registration
+from ..settings import setup_of
 from . import prompts
 from .messages import Activity, Assign
+
+TASK = "task"  # The prompt of a task of the board's, which says all itself.
 
 
 class Brief(NamedTuple):
@@ -28,8 +31,9 @@ def take_up(store: Store, me: Registration, assign: Assign, shown: Activity) -> 
     context = shown.context if assign.context is None else assign.context
     shown.aside = assign.aside
     context = closed(store, context, "Stopped. Your files are as they were before this call.")
-    workspace = "" if context else prompts.workspace(store, shown.tree)
-    prompt = prompts.prompt(assign.task, {"news": "", **values, "workspace": workspace})
+    workspace = "" if context or assign.task == TASK else prompts.workspace(store, shown.tree)
+    given = {"workspace": workspace, "experience": setup_of(store, me.run).experience}
+    prompt = prompts.prompt(assign.task, {"news": "", **values, **given})
     shown.context = contexts.extend(store, context, Message("user", prompt, brief=True))
     return Brief(prompt, values, reads)
 

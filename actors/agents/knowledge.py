@@ -1,14 +1,16 @@
-"""The supervisor's retrieval, over what its card lets it read."""
+"""Retrieval from documents and the archive, over what an agent's card lets it read."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ...storage import search, trees
 from ...storage.archive import Entry
 from ...storage.errors import Error
+from ...storage.store import Store
 from ...storage.text import clip, shown
+from ..settings import Setup
 from ..tools.base import Bench, Result, Tool
 
 PROSE = re.compile(r"\.(md|markdown|mdx|rst|txt|adoc)$|(^|/)readme$", re.IGNORECASE)
@@ -28,12 +30,8 @@ class SearchKnowledge(Tool, frozen=True):
     query: str
 
     def run(self, bench: Bench) -> Result:
-        passages, size = list[tuple[str, str]](), 0
-        for name, data in _documents(bench):
-            bench.job.check()
-            if (size := size + len(data)) > MAX_TEXT:
-                raise Error(f"The documents hold more than {MAX_TEXT >> 20} MiB of text.")
-            passages += _passages(name, data.decode("utf-8-sig", errors="replace"))
+        site = bench.site
+        passages = written(bench.store, bench.tree(), site.setup, site.home, bench.job.check)
         me = bench.job.owner
 
         def readable(entry: Entry) -> bool:
@@ -48,14 +46,27 @@ class SearchKnowledge(Tool, frozen=True):
         return Result(True, clip(found, bench.limit) or "Nothing fits. Try other words.")
 
 
-def _documents(bench: Bench) -> Iterator[tuple[str, bytes]]:
-    for path, entry in trees.files(bench.store, bench.tree()).items():
+def written(
+    store: Store, tree: str, setup: Setup, home: Path, check: Callable[[], None]
+) -> list[tuple[str, str]]:
+    """The passages of the repository's docs and the knowledge folders, each with its source."""
+    passages, size = list[tuple[str, str]](), 0
+    for name, data in _documents(store, tree, setup, home):
+        check()
+        if (size := size + len(data)) > MAX_TEXT:
+            raise Error(f"The documents hold more than {MAX_TEXT >> 20} MiB of text.")
+        passages += _passages(name, data.decode("utf-8-sig", errors="replace"))
+    return passages
+
+
+def _documents(store: Store, tree: str, setup: Setup, home: Path) -> Iterator[tuple[str, bytes]]:
+    for path, entry in trees.files(store, tree).items():
         if PROSE.search(shown(path)) and entry.kind != "link" and entry.size <= MAX_FILE:
-            yield shown(path), trees.content(bench.store, entry)
-    for folder in map(Path, bench.site.setup.suspension.knowledge):
+            yield shown(path), trees.content(store, entry)
+    for folder in map(Path, setup.suspension.knowledge):
         for parent, folders, names in os.walk(folder):
-            shut = bench.site.home  # It holds every agent's workspace.
-            folders[:] = [f for f in folders if f[0] != "." and Path(parent, f).resolve() != shut]
+            # The home holds every agent's workspace.
+            folders[:] = [f for f in folders if f[0] != "." and Path(parent, f).resolve() != home]
             for file in (Path(parent, name) for name in names if PROSE.search(name)):
                 if file.is_file() and not file.is_symlink() and file.stat().st_size <= MAX_FILE:
                     yield shown(bytes(file.relative_to(folder.parent))), file.read_bytes()

@@ -28,6 +28,7 @@ from .acting import Act, Acted
 from .asking import Lapsed
 from .messages import (
     ACTIVITY,
+    GAVE_UP,
     ORDERS,
     Advised,
     Assign,
@@ -303,7 +304,7 @@ def _plan(now: Moment, todo: Todo) -> Steps:
 def _report(now: Moment, report: Arguments) -> Steps:
     now.close_calls("Not run: you had already handed in.")
     if isinstance(report, GiveUp):
-        yield from now.stuck(f"It gave up: {report.tried}", report.suggestion)
+        yield from now.stuck(f"{GAVE_UP} {report.tried}", report.suggestion)
         return
     yield from asking.unblocked(now)
     _phase(now, "report")

@@ -19,6 +19,7 @@ from ..settings import setup_of
 from .reports import Item
 
 LOOP, PLUGIN = "agent", "plugin"
+GAVE_UP = "It gave up:"
 Block = Literal["technical", "cognitive", "risk"]
 
 

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from ..tools.base import Arguments
-from .reports import AskForHelp, Brief, Part, Report, Todo
+from .reports import Brief, Part, Report
 
 Said = Annotated[str, Meta(min_length=1, max_length=15_000)]
 Short = Annotated[str, Meta(min_length=1, max_length=100)]
+Finding = Literal["pitfall", "best_practice", "environment", "pattern", "decision"]
 Confidence = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -48,11 +49,13 @@ class RecordDecision(Posting, frozen=True):
 
 
 class Observe(Posting, frozen=True):
-    """Share a finding, a constraint that you met, or a gap in your skill."""
+    """Share a finding, a constraint that you met, or a gap in your skill. With `lesson`, it is
+    kept for those who get a similar task later."""
 
     NAME = "observe"
     text: Brief
     severity: Literal["info", "warning", "critical"] = "info"
+    lesson: Literal["", Finding] = ""
 
 
 class ReportProgress(Posting, frozen=True):
@@ -140,10 +143,3 @@ class AskPerson(Report, frozen=True):
     NAME = "ask_person"
     text: Brief
     kind: Literal["question", "approval"] = "question"
-
-
-# Every tool that does not act on a workspace.
-CONTROLS: dict[str, type[Arguments]] = {
-    tool.NAME: tool
-    for tool in (Todo, AskForHelp, *Posting.__subclasses__(), *Report.__subclasses__())
-}

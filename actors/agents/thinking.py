@@ -9,6 +9,7 @@ from ...storage.contexts import Call, Message
 from ...storage.errors import Error
 from ...storage.store import Store
 from ...storage.text import clip
+from ..kernel.cards import Card
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, Inner
 from ..kernel.instructions import Announce
@@ -17,12 +18,17 @@ from ..models.base import NoReply, Overflow, Request, ToolSpec, Usage
 from ..settings import Setup, setup_of
 from ..tools.base import Arguments, description, schema
 from .acting import USABLE
-from .postings import CONTROLS
+from .controls import CONTROLS
 from .prompts import prompt
+from .skills import LoadSkill
 
 KNOWN: dict[str, type[Arguments]] = {**USABLE, **CONTROLS}
 MODEL_CALLS = 16
 MAX_RAMBLE = 1000  # Characters kept of a reply that ran into the output limit.
+
+
+def tools_of(card: Card, setup: Setup) -> tuple[str, ...]:
+    return tuple(name for name in card.tools if setup.skills or name != LoadSkill.NAME)
 
 
 class Think(Body, frozen=True):
@@ -74,7 +80,7 @@ class Thinking:
         try:
             if think.compact:
                 return self._compact(think, model, setup, history, job)
-            names = card.tools if think.allowed else ()
+            names = tools_of(card, setup) if think.allowed else ()
             tools = [ToolSpec(n, description(KNOWN[n]), schema(KNOWN[n])) for n in names]
             request = Request(
                 card.prompt, history, tools, frozenset(think.allowed), turn=think.turn

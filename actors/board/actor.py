@@ -16,6 +16,7 @@ from ..settings import SETUPS
 from . import (
     checkpoints,
     coding,
+    commander,
     deadlocks,
     dispatch,
     filing,
@@ -23,6 +24,7 @@ from . import (
     generalists,
     health,
     landing,
+    learning,
     mail,
     offers,
     projects,
@@ -51,6 +53,7 @@ ON_TASKS: dict[type[m.OnTask], Callable[[Sheet, Task, Any], int | None]] = {
     m.AddObservation: thread.observed,
     m.Resolve: thread.resolved,
     m.AddCheckpoint: checkpoints.raised,
+    m.Tell: commander.told,
 }
 
 
@@ -76,6 +79,7 @@ class Board:
             m.ArchiveDone: filing.archive_done,
             m.PutProject: projects.put,
             m.PutSchedule: projects.put_schedule,
+            m.PutLesson: learning.put,
             m.SendMail: mail.send,
             m.ReadMail: mail.read,
             m.Alert: _alert,

@@ -86,7 +86,10 @@ def answered(sheet: Sheet, answer: Answer) -> Task:
     if task.gate.step == "approval":
         if yes:
             task.gate.passed.append("approval")
-        sheet.move(task, "pending" if yes else "cancelled", task.news, sheet.actor)
+        elif task.command:
+            task.gate.objection = task.news
+        sheet.move(task, "pending" if yes or task.command else "cancelled", task.news, sheet.actor)
+        task.news *= not task.command
     elif task.status == "paused":
         task.paused_from = "working"
     else:

@@ -7,7 +7,8 @@ from ..kernel.instructions import Cancel, Spawn, Start
 from ..runs.accepting import delivered
 from ..runs.messages import Abort, Begin, Correct, GoOn, Pause
 from ..runs.records import RUNS, WORKING, Run, run_id
-from . import briefs, filing, pipelines, risks, working
+from ..settings import Setup
+from . import briefs, filing, layers, pipelines, risks, working
 from .messages import FileTask, Launch, Launched, Prepared, Survey, Surveyed
 from .records import ADDRESS, BY_RUN, CODE, GENERAL, LANDED, PROJECTS, RUNNER, Task, Terms
 from .sheet import Sheet
@@ -20,6 +21,7 @@ def launch(sheet: Sheet, task: Task) -> None:
     task.provisional |= {other.id: other.candidate or "" for other in over}
     card = sheet.crew.get(task.holder)
     request = Launch(
+        task=task.id,
         project=task.project,
         line=sheet.project(task.project).line,
         tree=task.tree,
@@ -27,7 +29,6 @@ def launch(sheet: Sheet, task: Task) -> None:
         run=not card,
         own_model=bool(card and card.model),
         requirement=documents.publish(sheet.store, "", "board", briefs.requirement(sheet, task)),
-        verify=task.terms.verify,
     )
     sheet.out.append(Start(f"launch/{task.id}", request))
 
@@ -51,7 +52,9 @@ def launched(sheet: Sheet, task: Task, result: Launched) -> Prepared | None:
         project.line = result.line
     if task.tree is None:
         task.base = task.tree = result.start
-    return documents.load(sheet.store, result.prepared, Prepared)
+    prepared = documents.load(sheet.store, result.prepared, Prepared)
+    task.background = prepared.background
+    return prepared
 
 
 def begin(sheet: Sheet, task: Task, prepared: Prepared) -> None:
@@ -75,6 +78,12 @@ def begin(sheet: Sheet, task: Task, prepared: Prepared) -> None:
         )
         sheet.send(f"manager/{run}", Correct(said, "coder"))
     task.run_state, task.earlier, task.news = "created", "", ""
+    _log(sheet, task, prepared.setup)
+
+
+def _log(sheet: Sheet, task: Task, setup: Setup) -> None:
+    if setup.told:
+        layers.log(sheet, task, documents.load(sheet.store, setup.told, layers.Told))
 
 
 def engage(sheet: Sheet, task: Task) -> None:
@@ -141,7 +150,10 @@ def _adopted(sheet: Sheet, run: Run) -> Task | None:
     )
     task.run, task.run_state = run.id, "created"
     task.base = task.tree = run.grounds.start if landed is None else landed
+    task.place = run.setup.repo * (task.project == GENERAL)
     sheet.put(BY_RUN, run.id, task.id)
+    if landed is None:
+        _log(sheet, task, run.setup)
     working.give(sheet, task, RUNNER, f"{run.by} started run {run.id}.")
     sheet.move(task, "working")
     return task

@@ -87,10 +87,11 @@ def decide(sheet: Sheet, decision: Decide) -> Decided:
             task.terms, description=clip(f"{task.terms.description}\n\n{text}", 19_000)
         )
     if text:
-        sheet.note(task, Comment(text=text))
+        sheet.note(task, Comment(text=text, kind="decision"))
     news = f"{gate.objection}\nA meeting has decided that the work goes on. {text}".strip()
     # The chair closes it, on this answer.
-    gate.step, gate.out, gate.deadlock, gate.escalated, gate.adverse = None, "", "", False, 0
+    gate.step, gate.out, gate.deadlock, gate.escalated = None, "", "", False
+    gate.adverse *= verb in ("abandon", "terminate")
     if verb in ("abandon", "terminate"):
         sheet.move(task, "cancelled", "Its meeting gave it up.", by)
     elif gate.handed and verb == "accept":

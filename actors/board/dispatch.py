@@ -21,7 +21,9 @@ def dispatch(sheet: Sheet) -> bool:
         rank = PRIORITIES.index(terms.priority)
         return busy[task.project], served, rank, terms.deadline or float("inf"), task.number
 
-    heads = list(_heads(sheet)) if free else []
+    # The commander needs no seat, or a full board could not be steered.
+    woken = (t for t in sheet.found("woken|", 50) if sheet.project(t.project).state == "active")
+    heads = [*woken, *(_heads(sheet) if free else ())]
     return any(_place(sheet, task) for task in sorted(heads, key=turn))
 
 
@@ -49,6 +51,8 @@ def _route(sheet: Sheet, task: Task) -> tuple[str, dict[str, Card]]:
     team = {name: card for name, card in team.items() if name not in working.excluded(sheet, task)}
     others = {name: card for name, card in team.items() if name not in task.barred}
     able = {name: card for name, card in others.items() if wants in card.handles}
+    if task.command or task.duty in ("triage", "distil"):  # Only the loop has the tools.
+        return f"It handles {wants}", {n: c for n, c in sheet.crew.items() if wants in c.handles}
     if task.prefers in team:
         return "It goes back to the same agent", {task.prefers: team[task.prefers]}
     if task.needs:

@@ -6,12 +6,15 @@ import msgspec
 
 from ...storage import trees
 from ...storage.database import Table
+from ..agents.postings import Finding
 from .states import Status
 
 Manner = Literal[
     "general",
     "handoff",
     "observation",
+    "briefing",
+    "decision",
     "approach",
     "rebuttal",
     "rebuttal_response",
@@ -49,6 +52,7 @@ class Decision(Entry, kw_only=True):
 class Observation(Entry, kw_only=True):
     severity: Severity
     resolved_by: str = ""
+    lesson: Literal["", Finding] = ""
 
 
 class Review(Entry, kw_only=True):
@@ -72,13 +76,24 @@ class Checkpoint(Entry, kw_only=True):
     request: str  # In the one queue.
 
 
+class Injection(Entry, kw_only=True):
+    """What an agent was told when it took the task up."""
+
+    agent: str
+    tokens: int
+    lessons: list[str]
+    context: str  # A document.
+
+
 class Move(Entry, kw_only=True):
     """With no `status`, another change."""
 
     status: Status | None = None
 
 
-AnyEntry = Comment | Output | Decision | Observation | Review | Attempt | Checkpoint | Move
+AnyEntry = (
+    Comment | Output | Decision | Observation | Review | Attempt | Checkpoint | Injection | Move
+)
 ENTRIES = Table("task-entry", cast(type[AnyEntry], AnyEntry))  # task|number
 
 

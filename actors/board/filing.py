@@ -8,14 +8,27 @@ from msgspec.structs import asdict, replace
 from ...storage.errors import Conflict, Denied, Error, NotFound
 from ...storage.text import headline
 from . import briefs, pipelines, risks
+from .command import Command
 from .entries import Move
 from .messages import ArchiveDone, ArchiveTask, ChangeTask, Committed, FileTask, MoveTask
-from .records import CODE, GENERAL, OWN_TYPES, PRIORITIES, RUNNER, Pipeline, Project, Task, Terms
+from .records import (
+    CODE,
+    GENERAL,
+    GOAL,
+    OWN_TYPES,
+    PRIORITIES,
+    RUNNER,
+    Pipeline,
+    Project,
+    Task,
+    Terms,
+)
 from .sheet import HUMAN, Sheet
 from .states import CLOSED, HELD
 
 MAX_DEPTH = 10
 MAX_CHILDREN = 1000
+GOAL_ID = 12  # Its tasks' ids begin with it.
 BATCH = 500
 ASKED = {"description", "goal", "intent", "end_state", "constraints", "must_haves", "verify"}
 FIXED = ("type", "priority", "risk", "must_haves", "verify")
@@ -61,8 +74,10 @@ def _has_code(terms: Terms, pipeline: Pipeline | None) -> bool:
     return CODE in needs
 
 
-def file(sheet: Sheet, filing: FileTask, by: str, *, running: bool = False) -> Task:
-    """If `running`, its run has started already."""
+def file(
+    sheet: Sheet, filing: FileTask, by: str, *, running: bool = False, planned: str = ""
+) -> Task:
+    """If `running`, its run has started already. `planned` is its id in a goal's plan."""
     parent = sheet.task(filing.parent) if filing.parent else None
     project = open_project(sheet, filing.project or (parent.project if parent else ""))
     terms, number = tidied(sheet, filing.terms), sheet.number("task")
@@ -74,7 +89,14 @@ def file(sheet: Sheet, filing: FileTask, by: str, *, running: bool = False) -> T
             terms, depends_on=[*dict.fromkeys(parent.terms.depends_on + terms.depends_on)]
         )
         _no_cycle(sheet, parent, terms.depends_on)
-    id = checked(filing.id, "a task's id") if filing.id else f"t{number}"
+    id = checked(filing.id, "a task's id") if filing.id else planned or f"t{number}"
+    if is_goal := terms.type == GOAL:
+        if parent or filing.pipeline or terms.assignee or len(filing.id) > GOAL_ID:
+            raise Error(
+                f"A goal has no parent, pipeline or assignee, and no id longer than {GOAL_ID}."
+            )
+        while not filing.id and sheet.has(id := f"g{sheet.number('goal')}"):
+            pass
     if filing.id and (sheet.has(id) or re.fullmatch(r"t\d+", id)):
         raise Conflict(f"The id {id} is taken.", "Choose another, or leave it out.")
     task = Task(
@@ -85,10 +107,11 @@ def file(sheet: Sheet, filing: FileTask, by: str, *, running: bool = False) -> T
         pipeline=filing.pipeline,
         parent=parent.id if parent else "",
         depth=parent.depth + 1 if parent else 0,
-        scope=parent.scope if parent and not by.startswith(HUMAN) else f"task-{id}",
+        scope=parent.scope if parent and not (planned or by.startswith(HUMAN)) else f"task-{id}",
         by=by,
         created=sheet.now,
         updated=sheet.now,
+        command=Command() if is_goal else None,
     )
     pipelines.begin(task)
     sheet.add(task)
@@ -189,7 +212,15 @@ def changed(sheet: Sheet, task: Task, change: ChangeTask) -> None:
         terms = tidied(sheet, msgspec.convert(fields, Terms))
     except msgspec.ValidationError as error:
         raise Error(f"{error}.", f"It takes: {', '.join(Terms.__struct_fields__)}.") from error
+    names = amend(sheet, task, terms)
+    task.set_by_person = sorted({*task.set_by_person, *names * sheet.may("manage")})
+
+
+def amend(sheet: Sheet, task: Task, terms: Terms) -> list[str]:
+    """The names of the terms that have changed."""
     names = [name for name, value in asdict(terms).items() if value != getattr(task.terms, name)]
+    if GOAL in (terms.type, task.terms.type) and {"type", "assignee"} & {*names}:
+        raise Conflict("A goal is a goal from the start, and is the commander's.")
     if {"type", "stages"} & {*names} and (task.attempts or task.pipeline):
         raise Conflict("The type and stages are fixed once work has begun, and in a pipeline.")
     if task.run and ASKED & {*names}:
@@ -219,14 +250,18 @@ def changed(sheet: Sheet, task: Task, change: ChangeTask) -> None:
         task.prefers, task.needs, task.asked, task.barred = "", "", None, []
     if names:
         task.version += 1
-        task.set_by_person = sorted({*task.set_by_person, *names * sheet.may("manage")})
         sheet.note(task, Move(text=f"Changed: {', '.join(names)}."))
         sheet.announce("task.changed", task)
+    if task.parent:
+        sheet.stir(sheet.task(task.parent))
+    return names
 
 
 def moved(sheet: Sheet, task: Task, move: MoveTask) -> None:
     sheet.require("manage", "Moving a task")
     project = open_project(sheet, move.to)
+    if task.command and task.attempts:
+        raise Conflict(f"The commander has read the project {task.project} for {task.id}.")
     if task.parent or task.duty:
         raise Conflict(
             f"Task {task.id} moves only with its parent, {task.parent or task.terms.about}."

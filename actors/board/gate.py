@@ -25,6 +25,7 @@ def advance(sheet: Sheet, task: Task) -> None:
     gate = task.gate
     if task.duty:
         if duties.ended(task):
+            duties.dismiss(sheet, task)
             sheet.stir(sheet.task(task.terms.about))
         return
     if gate.restart and gate.step != "meeting":
@@ -65,7 +66,8 @@ def _due(sheet: Sheet, task: Task) -> Step | None:
     if task.status == "waiting_human":
         # An approval is asked for again if the task was paused meanwhile.
         return step if step == "meeting" or (step == "approval" and task.gated) else None
-    there = task.status == "review" if gate.handed else task.unblocks and task.gated
+    waits = task.gated and (task.unblocks or task.status == "pending")
+    there = task.status == "review" if gate.handed else waits
     return step if there else None
 
 
@@ -79,8 +81,9 @@ def _begin(sheet: Sheet, task: Task, step: Step) -> None:
         sheet.announce("task.ready", task, said)
         sheet.notify("review", said, task.id)
     elif step == "approval":
-        why = " ".join(gate.doubts) or f"Its risk is {task.terms.risk}."
-        checkpoints.put(sheet, task, "approval", f"May work start? {why} {gate.approach}", ADDRESS)
+        why = task.command.approval if task.command else [f"Its risk is {task.terms.risk}."]
+        said = f"May this plan go ahead? {' '.join([*why, *gate.doubts])}\n{gate.approach}"
+        checkpoints.put(sheet, task, "approval", said, ADDRESS)
     elif step == "meeting":
         deadlocks.convene(sheet, task)
     else:

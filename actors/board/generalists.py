@@ -4,21 +4,34 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from ...storage.errors import Error
 from ..agents import postings as tools
+from ..agents.briefing import TASK
+from ..agents.controls import CONTROLS
 from ..agents.messages import ACTIVITY, Assign, Posted, Reported, Stop, Stuck, hire
-from ..agents.postings import CONTROLS
+from ..agents.officers import Distil, Reassign
 from ..agents.reports import Reply
 from ..kernel import documents
 from ..kernel.instructions import Cancel, Remind
 from ..kernel.records import ACTORS
 from ..safety.approvals import waiting
 from ..tools.base import parse
-from . import briefs, checkpoints, filing, mail, thread, working
+from . import (
+    briefs,
+    checkpoints,
+    commander,
+    context,
+    filing,
+    layers,
+    learning,
+    mail,
+    thread,
+    working,
+)
 from . import messages as m
-from .records import ADDRESS, DOCS, GENERAL, REPLY, REVIEW, Task, Terms
+from .records import ADDRESS, DOCS, GENERAL, OWN_TYPES, REPLY, REVIEW, Task, Terms
 from .sheet import Sheet
 
 SUMMARY = "Summary"
@@ -28,8 +41,12 @@ def address(task: Task, name: str) -> str:
     return f"{name}/{task.scope}/{task.id}"
 
 
-def _ends(sheet: Sheet, task: Task) -> tuple[str, ...]:
+def ends_of(sheet: Sheet, task: Task) -> tuple[str, ...]:
     """The tools that may end its turn. The first is the usual one."""
+    if task.command:
+        return commander.ends(task, task.command)
+    if task.duty == "distil":
+        return (Distil.NAME,)
     if task.judges:
         return (tools.Verdict.NAME,) + (tools.AskPerson.NAME,) * (not task.duty)
     if task.duty or task.terms.type == REPLY:
@@ -40,16 +57,20 @@ def _ends(sheet: Sheet, task: Task) -> tuple[str, ...]:
 
 
 def assign(sheet: Sheet, task: Task) -> None:
-    worker = address(task, task.holder)
+    """A worker goes on in its context. The commander gets a fresh one, except to try again."""
+    worker, card, ends = address(task, task.holder), sheet.crew[task.holder], ends_of(sheet, task)
     last = ACTIVITY.get(sheet.txn, f"{task.scope}|{worker}")
-    ends = _ends(sheet, task)
+    if task.command and not (task.failures or task.continued or task.permit):
+        last = None
+    background = documents.load(sheet.store, task.background, m.Background)
+    told = context.compose(sheet, task, task.holder, card, background, ends)
+    if not last:
+        layers.log(sheet, task, told)
+        if command := task.command:
+            command.reading = len(command.events), command.messages
     work = Assign(
-        task="task-again" if last else "task",
-        values={
-            "task": (briefs.news if last else briefs.whole)(sheet, task),
-            "id": task.id,
-            "ends": ends[0],
-        },
+        task=TASK,
+        values={"task": f"{briefs.news(sheet, task)}\n\n{told.closing}" if last else told.prompt},
         tree=task.tree,
         context=last.context if last else "",
         ends=ends,
@@ -59,7 +80,7 @@ def assign(sheet: Sheet, task: Task) -> None:
         overseer=ADDRESS,
     )
     task.ticket, task.permit, task.news = f"{task.id}:{sheet.number('ticket')}", False, ""
-    spawn = hire(worker, sheet.crew[task.holder], thread.branch_of(task))
+    spawn = hire(worker, replace(card, prompt=told.system), thread.branch_of(task))
     spawn.run = task.scope
     sheet.out += [spawn, Remind(f"lapse/{task.id}", sheet.limits.turn, m.Due())]
     sheet.send(worker, work, id=task.ticket)
@@ -73,7 +94,7 @@ def _catch_up(sheet: Sheet, task: Task, name: str) -> None:
 
 def _keep(task: Task, tree: str) -> None:
     """What a reviewer or a replier writes stays in its own workspace."""
-    task.tree = task.tree if task.duty or task.wants in (REVIEW, REPLY) else tree
+    task.tree = task.tree if task.duty or task.wants in (REVIEW, *OWN_TYPES) else tree
 
 
 def stop(sheet: Sheet, task: Task, name: str) -> None:
@@ -130,10 +151,12 @@ def posted(sheet: Sheet, task: Task, post: Posted) -> str:
     thread.heard(sheet, task)
     match arguments:
         case tools.ReadBoard(task=id) if id:
-            return briefs.whole(sheet, sheet.task(id))
+            return briefs.seen_from(sheet, task, sheet.task(id))
+        case Reassign():
+            commander.reassign(sheet, task, arguments)
         case tools.ReadBoard():
             others = (sheet.task(id) for id in sheet.newest(task.project, 50))
-            return "\n".join(f"{t.id} ({t.shown}): {t.terms.title}" for t in others)
+            return "\n".join(map(briefs.signal, others))
         case tools.AddOutput():
             thread.output(sheet, task, _as(m.AddOutput, task, arguments), post.tree)
         case tools.Mail():
@@ -148,6 +171,11 @@ def reported(sheet: Sheet, task: Task, report: Reported) -> None:
     _keep(task, report.tree)
     task.ticket = ""
     match said := documents.load(sheet.store, sheet.envelope.ref, CONTROLS[report.tool]):
+        case _ if task.command:
+            commander.reported(sheet, task, task.command, said)
+        case Distil():
+            learning.distilled(sheet, task, said)
+            working.hand_in(sheet, task, f"{len(said.lessons)} distilled.")
         case Reply() if task.duty:
             working.hand_in(sheet, task, said.text)
         case Reply():

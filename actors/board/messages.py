@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from ..agents.postings import Confidence, Evidence
+from ..agents.postings import Confidence, Evidence, Finding
 from ..kernel.cards import Card
 from ..kernel.envelope import Body, Inner, Kind
 from ..settings import Setup
 from .entries import Judgement, Manner, Severity
+from .lessons import Match
 from .records import Line, Lines, MainLine, Pipeline, Prose, Terms, Word
 from .states import Status
 
@@ -99,6 +100,7 @@ class AddDecision(OnTask, frozen=True, kw_only=True):
 class AddObservation(OnTask, frozen=True, kw_only=True):
     text: Prose
     severity: Severity = "info"
+    lesson: Literal["", Finding] = ""
 
 
 class Resolve(OnTask, frozen=True, kw_only=True):
@@ -114,6 +116,23 @@ class AddReview(OnTask, frozen=True, kw_only=True):
 class AddCheckpoint(OnTask, frozen=True, kw_only=True):
     text: Line
     kind: Literal["question", "approval"] = "question"
+
+
+class Tell(OnTask, frozen=True, kw_only=True):
+    """A person's word to the commander of a goal."""
+
+    text: Annotated[str, Meta(max_length=10_000)]
+
+
+class PutLesson(Proposal, frozen=True, kw_only=True):
+    """With no `id`, a new one."""
+
+    id: Word = ""
+    place: Annotated[str, Meta(max_length=4096)] = ""
+    text: Line | None = None
+    kind: Finding | None = None
+    state: Literal["active", "retired"] | None = None
+    skill: Word = ""
 
 
 class ArchiveTask(OnTask, frozen=True, kw_only=True):
@@ -216,6 +235,7 @@ class Due(Inner, frozen=True):
 class Launch(Body, frozen=True, kw_only=True):
     """Read the project's settings, and work out the tree that a run or a worker starts from."""
 
+    task: str
     project: str
     line: MainLine | None
     tree: str | None  # To go on from. With none, the line.
@@ -223,12 +243,25 @@ class Launch(Body, frozen=True, kw_only=True):
     run: bool
     own_model: bool
     requirement: str  # A document.
-    verify: list[str]
+
+
+class Background(msgspec.Struct, frozen=True, kw_only=True):
+    """What an agent may be told that is not on the board."""
+
+    guardrails: dict[str, str]  # Their actions.
+    lessons: list[Match]
+    skills: dict[str, str]  # Their descriptions.
+    skipped: list[str] = []  # What could not be read, and why.
+    protocol: tuple[str, str] = ("", "")  # Its name and its text.
+    workspace: str = ""
+    knowledge: list[tuple[str, str]] = []
+    pipelines: dict[str, Pipeline] = {}  # By type of task.
 
 
 class Prepared(msgspec.Struct, frozen=True):
     setup: Setup
     cards: dict[str, Card]
+    background: str  # A document, for a worker.
 
 
 class Launched(Inner, frozen=True):

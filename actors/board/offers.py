@@ -17,7 +17,7 @@ def _invited(sheet: Sheet, task: Task) -> list[str]:
 
 def begin(sheet: Sheet, task: Task) -> bool:
     """With an empty team it stays pending. A pipeline's stage is never offered, nor is a duty."""
-    if task.pipeline or task.duty:
+    if task.pipeline or task.duty or task.command:
         sheet.move(task, "escalated", f"No agent, other than an author, handles {task.wants}.")
         return True
     if not _invited(sheet, task):
@@ -45,6 +45,7 @@ def _advance(sheet: Sheet, task: Task, asked: dict[str, float]) -> None:
     if not asked:
         if task.round >= sheet.limits.rounds:
             sheet.move(task, "escalated", f"Nobody claimed it in {task.round} rounds.")
+            task.stranded = True
             return
         if not (invited := _invited(sheet, task)):
             task.asked = None

@@ -8,6 +8,7 @@ from msgspec import Meta
 from ...storage.database import Table, Txn, numbered
 from ..kernel.cards import Card, Name
 from ..kernel.records import ACTORS, CAST, PERSON
+from .command import Command
 from .review import Gate, Result
 from .states import CLOSED, HELD, URGENCY, Status, moves_from
 
@@ -15,8 +16,8 @@ ADDRESS = "board"
 GENERAL = (
     "general"  # The project of tasks that have none, and the type that no worker of ours takes.
 )
-CODE, REVIEW, DOCS, REPLY, JUDGE = "code", "review", "docs", "reply", "judge"
-OWN_TYPES = (REPLY,)  # The gate treats them apart, so no agent may ask for one.
+CODE, REVIEW, DOCS, REPLY, JUDGE, GOAL = "code", "review", "docs", "reply", "judge", "goal"
+OWN_TYPES = (REPLY, GOAL)  # The gate treats them apart, so no agent may ask for one.
 RUNNER = "run"  # The assignee of a task that a run carries out.
 
 Line = Annotated[str, Meta(max_length=2000)]
@@ -102,7 +103,7 @@ class Task(msgspec.Struct, kw_only=True):
     unblocks: bool = False  # It is blocked by other tasks, and not by anyone's word.
     children: dict[Status, int] = {}  # By what each shows.
     counted: Status | None = None  # What its parent has counted it as.
-    led: Status | None = None  # What its children last saw of it.
+    led: str = ""  # What its children last saw of it.
     gives: str = ""  # What its dependents last saw of it.
     stage: str = ""
     loops: dict[str, int] = {}
@@ -138,6 +139,15 @@ class Task(msgspec.Struct, kw_only=True):
     gated: bool = False  # Only the gate still blocks it.
     duty: str = ""  # Its kind, if it is one. `terms.about` is then its subject.
     result: Result | None = None
+    command: Command | None = None  # Of a goal.
+    dropped: bool = False  # By its goal's plan.
+    stranded: bool = False  # Nobody took it, or it has no retry left. The commander may step in.
+    rescues: int = 0
+    background: str = ""  # A document, for its agent's context.
+    place: str = ""  # Whose lessons it shares, if not its project's.
+    lessons: list[str] = []  # Those that it was told of.
+    rated: bool = False
+    learned: int = 0  # The last entry that was looked at for lessons.
 
     run: str = ""
     run_state: str = ""
@@ -190,6 +200,11 @@ class Task(msgspec.Struct, kw_only=True):
         return self.wants in (REVIEW, JUDGE)
 
     @property
+    def reviewable(self) -> bool:
+        """Whether a review protocol bears on it."""
+        return not self.command and self.terms.type not in (REPLY, "triage", "distil")
+
+    @property
     def lands(self) -> bool:
         """Whether its files go onto its project's main line."""
         kinds = (
@@ -213,7 +228,11 @@ class Task(msgspec.Struct, kw_only=True):
         keys |= (
             {f"landing|{self.project}|{n}"} if self.landing and self.status != "paused" else set()
         )
-        if self.status == "pending" and self.asked is not None:
+        if self.command:
+            keys |= {f"goal|{where}|{n}" for where in (self.project, "*") * (not self.archived)}
+            due = self.status == "pending" and self.command.due(self.open_children)
+            keys |= {f"woken|{n}"} if due else set()
+        elif self.status == "pending" and self.asked is not None:
             keys.add(f"offered|{n}")
         elif self.status == "pending" and not self.open_children:
             # A lane holds tasks that wait for the same, so one that must wait holds up no other.
@@ -248,6 +267,11 @@ class Project(msgspec.Struct, kw_only=True):
     served: float = 0  # When one was last dispatched.
     line: MainLine | None = None
     merging: str = ""  # The task that is going onto the line.
+
+    @property
+    def place(self) -> str:
+        """Lessons belong to a directory, so that a run there has them too."""
+        return self.path or GENERAL
 
     @property
     def applied_as(self) -> str:

@@ -25,6 +25,11 @@ def higher(*risks: Risk) -> Risk:
 
 
 def _before(task: Task) -> tuple[Step, ...]:
+    if command := task.command:  # A goal comes to the gate with each plan.
+        if not command.submitted or task.gate.objection:
+            return ()
+        review: tuple[Step, ...] = ("plan_review",) if command.reviewed else ()
+        return (*review, "approval") if command.approval or task.gate.doubts else review
     if task.children and not (task.attempts or task.own_work):
         return ()  # Nobody works on it. Each subtask has a risk of its own.
     steps = BEFORE[task.terms.risk]
@@ -33,7 +38,7 @@ def _before(task: Task) -> tuple[Step, ...]:
 
 def _after(task: Task) -> tuple[Step, ...]:
     gate, risk = task.gate, task.terms.risk
-    steps = AFTER[risk]
+    steps = AFTER[higher(risk, "standard") if task.command else risk]
     if gate.accepted_by:
         return ("checks",)
     if gate.met:  # The run tested it, and a person has accepted it. Its pm may have dropped scope.

@@ -4,7 +4,7 @@ Each step brings one thing into line with the task as it now is, so it can be re
 """
 
 from ..kernel.instructions import Cancel, Remind
-from . import checkpoints, coding, gate, generalists, risks, working
+from . import checkpoints, coding, commander, gate, generalists, goals, learning, risks, working
 from .messages import Assigned, Claim, Due, Withdrawn
 from .records import CODE, RUNNER, Task
 from .sheet import HUMAN, Sheet
@@ -16,7 +16,7 @@ AFRESH: tuple[Status, ...] = ("pending", "blocked", "failed", "cancelled")
 def settle(sheet: Sheet) -> None:
     while sheet.stirred:
         task = sheet.stirred.pop(next(iter(sheet.stirred)))
-        for step in (_dependencies, _subtasks, _tidy, gate.advance, _work, _parent, _dependents):
+        for step in _STEPS:
             step(sheet, task)
         sheet.reindex(task)
 
@@ -46,9 +46,9 @@ def _dependencies(sheet: Sheet, task: Task) -> None:
         for other in sheet.unmet(task)
         if not (hopeful and other.candidate is not None and other.project == task.project)
     ]
-    waits += ["its subtasks"] * bool(task.attempts and task.open_children)
+    waits += ["its subtasks"] * bool(task.attempts and task.open_children and not task.command)
     task.gated = not (waits or task.duty) and bool(risks.due(task))
-    if waits or task.gated:
+    if waits or (task.gated and not task.command):
         waits = waits or ["the review of its plan"]
         sheet.bring(task, "blocked", f"It waits for {', '.join(waits)}.")
         task.unblocks = True
@@ -59,14 +59,17 @@ def _dependencies(sheet: Sheet, task: Task) -> None:
 def _subtasks(sheet: Sheet, task: Task) -> None:
     if not task.children:
         return
-    for child in sheet.found(f"under|{task.id}|") if task.led != task.status else ():
+    leads = f"{task.status} {task.command.held if task.command else ''}"
+    for child in sheet.found(f"under|{task.id}|") if task.led != leads else ():
         if task.status == "cancelled" and child.status not in CLOSED:
             sheet.move(child, "cancelled", "Its parent is cancelled.")
-        elif task.status == "paused":
-            _pause_beneath(sheet, child)
+        elif why := _holds(task, child):
+            _pause_beneath(sheet, child, why)
         elif child.paused_with_parent and child.paused_from:
             sheet.move(child, child.paused_from)
-    task.led = task.status
+    task.led = leads
+    if task.command:
+        return
     if task.status == "pending" and not (task.attempts or task.open_children or task.own_work):
         done = f"{task.children.get('done', 0)} of {sum(task.children.values())} done"
         said = f"Its subtasks have ended, {done}. Make it done, or pending to have it worked on."
@@ -75,20 +78,22 @@ def _subtasks(sheet: Sheet, task: Task) -> None:
         sheet.move(task, "pending")
 
 
-def _pause_beneath(sheet: Sheet, child: Task) -> None:
+def _holds(parent: Task, child: Task) -> str:
+    if parent.command and child.id in parent.command.held:
+        return f"Plan {parent.command.proposal} of {parent.id} would change it, and is not decided."
+    return "Its parent is paused." * (parent.status == "paused")
+
+
+def _pause_beneath(sheet: Sheet, child: Task, why: str) -> None:
     if "paused" in child.moves:
-        sheet.move(child, "paused", "Its parent is paused.")
+        sheet.move(child, "paused", why)
         child.paused_with_parent = True
 
 
 def _tidy(sheet: Sheet, task: Task) -> None:
     status = task.status
-    if (
-        status not in ("paused", *CLOSED)
-        and task.parent
-        and sheet.task(task.parent).status == "paused"
-    ):
-        _pause_beneath(sheet, task)  # Such as one that was blocked when its parent was paused.
+    if task.parent and (why := _holds(sheet.task(task.parent), task)):
+        _pause_beneath(sheet, task, why)  # Such as one that was blocked when that began.
     if status != "pending" and task.round:
         sheet.out.append(Cancel(f"offer/{task.id}"))
     if status != "pending":
@@ -174,6 +179,9 @@ def _parent(sheet: Sheet, task: Task) -> None:
             counts[task.counted] -= 1
         counts[task.shown], task.counted = counts.get(task.shown, 0) + 1, task.shown
         sheet.stir(parent)
+        if parent.command and task.shown in (*CLOSED, "escalated") and not task.dropped:
+            why = task.reason * (task.status == "escalated")
+            goals.wake(sheet, parent, f"{task.id} is {task.shown}. {why}")
 
 
 def _dependents(sheet: Sheet, task: Task) -> None:
@@ -191,3 +199,9 @@ def _dependents(sheet: Sheet, task: Task) -> None:
         said = f"{', '.join(stuck[:10])} cannot start, since {task.id} is cancelled."
         sheet.notify("stuck", said, stuck[0])
         sheet.announce("health.found", task, said, finding="stuck_plan")
+
+
+_STEPS = (
+    *(_dependencies, _subtasks, _tidy, gate.advance, commander.advance),
+    *(_work, _parent, _dependents, learning.advance),
+)

@@ -91,6 +91,9 @@ class Sheet:
         numbers = range(task.entries, max(task.entries - most, 0), -1)
         return filter(None, (self.get(ENTRIES, f"{task.id}|{numbered(n)}") for n in numbers))
 
+    def place_of(self, task: Task) -> str:
+        return task.place or self.project(task.project).place
+
     def outputs(self, task: Task) -> list[Output]:
         """Those that no newer one has replaced."""
         found = (self.get(ENTRIES, f"{task.id}|{numbered(n)}") for n in task.outputs.values())
@@ -188,7 +191,9 @@ class Sheet:
     def send(self, to: str, body: Body, **options: Any) -> None:
         self.out.append(Send(to, body, **options))
 
-    def announce(self, type: str, task: Task, text: str = "", **facts: str | int | float) -> None:
+    def announce(
+        self, type: str, task: Task, text: str = "", /, **facts: str | int | float
+    ) -> None:
         said = f"{task.id}: {text or task.terms.title}"
         type = type.replace("task.", "duty.") if task.duty else type
         self.out.append(Announce(type, said, {"task": task.id, "project": task.project, **facts}))
@@ -210,7 +215,7 @@ class Sheet:
             raise illegal(task, status, task.moves)
         task.paused_from = task.status if status == "paused" else None
         task.status, task.reason, task.version = status, clip(reason, 2000), task.version + 1
-        task.unblocks = task.paused_with_parent = task.archived = False
+        task.unblocks = task.paused_with_parent = task.archived = task.stranded = False
         self.note(task, Move(text=task.reason, status=status), by)
         self.announce(f"task.{status}", task, f"{task.terms.title}: {reason}".rstrip(": "))
         # The gate says when a review has come to a person.

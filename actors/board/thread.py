@@ -9,7 +9,7 @@ from ...storage.errors import Conflict, Denied, Error, NotFound, coded
 from ..agents.messages import ORDERS, Orders, Steer
 from ..kernel import documents
 from ..kernel.records import ACTORS
-from . import filing, working
+from . import filing, goals, working
 from . import messages as m
 from .entries import ENTRIES, Comment, Decision, Observation, Output
 from .records import CODE, OWN_TYPES, REPLY, Task, Terms
@@ -43,7 +43,7 @@ def heard(sheet: Sheet, task: Task) -> None:
     task.heard = sheet.now if task.status == "working" else task.heard
 
 
-def _may_add(sheet: Sheet, task: Task, text: str) -> str:
+def may_add(sheet: Sheet, task: Task, text: str) -> str:
     if not (sheet.may("note") or sheet.may("claim") or sheet.actor in sheet.crew):
         raise Denied(f"{sheet.actor} may only look at a task.")
     if task.entries >= MAX_ENTRIES:
@@ -59,12 +59,12 @@ def _own_work(sheet: Sheet, task: Task) -> None:
 
 
 def commented(sheet: Sheet, task: Task, said: m.AddComment) -> int:
-    text = _may_add(sheet, task, said.text)
-    if said.kind.startswith(("debate", "approach", "rebuttal")) and not sheet.may("decide"):
+    text = may_add(sheet, task, said.text)
+    if said.kind.startswith(
+        ("debate", "approach", "rebuttal", "briefing", "decision")
+    ) and not sheet.may("decide"):
         if said.kind != "rebuttal":
-            raise Denied(
-                f"The gate records a comment of the kind {said.kind}, when it asks for one."
-            )
+            raise Denied(f"Only the board records a comment of the kind {said.kind}.")
         working.require_holder(sheet, task)
     named = filter(None, map(sheet.address_of, _MENTION.findall(text)[:MAX_MENTIONS]))
     mentions = [address for address in dict.fromkeys(named) if address != sheet.actor]
@@ -130,7 +130,7 @@ def handed_off(sheet: Sheet, task: Task, handoff: m.HandOff) -> int:
 
 def output(sheet: Sheet, task: Task, added: m.AddOutput, workspace: str | None) -> int:
     _own_work(sheet, task)
-    title, content = _may_add(sheet, task, added.title), added.content
+    title, content = may_add(sheet, task, added.title), added.content
     if sheet.envelope.holds(m.AddOutput) and sheet.envelope.ref:
         sender = ACTORS.get(sheet.txn, sheet.sender)
         assert sender is not None
@@ -166,7 +166,7 @@ def output(sheet: Sheet, task: Task, added: m.AddOutput, workspace: str | None) 
 
 def decided(sheet: Sheet, task: Task, said: m.AddDecision) -> int:
     _own_work(sheet, task)
-    text = _may_add(sheet, task, said.text)
+    text = may_add(sheet, task, said.text)
     sheet.announce("task.decided", task)
     return sheet.note(
         task, Decision(text=text, grounds=said.grounds, alternatives=said.alternatives)
@@ -174,11 +174,15 @@ def decided(sheet: Sheet, task: Task, said: m.AddDecision) -> int:
 
 
 def observed(sheet: Sheet, task: Task, said: m.AddObservation) -> int:
-    text = _may_add(sheet, task, said.text)
+    text = may_add(sheet, task, said.text)
     sheet.announce("task.observed", task, severity=said.severity)
     if said.severity == "critical":
         sheet.notify("critical", text, task.id)
-    return sheet.note(task, Observation(text=text, severity=said.severity)).number
+    goal = goals.goal_of(sheet, sheet.task(task.terms.about) if task.duty else task)
+    if goal and goal is not task and said.severity != "info":
+        goals.wake(sheet, goal, f"{sheet.actor} reports on {task.id} ({said.severity}): {text}")
+    entry = Observation(text=text, severity=said.severity, lesson=said.lesson)
+    return sheet.note(task, entry).number
 
 
 def resolved(sheet: Sheet, task: Task, said: m.Resolve) -> int:

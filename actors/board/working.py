@@ -73,6 +73,8 @@ def close_attempt(sheet: Sheet, task: Task, outcome: str, *, well: bool | None =
 def claimed(sheet: Sheet, task: Task, _: Claim) -> None:
     sheet.require("claim", "Claiming a task")
     me, card = sheet.actor, sheet.card
+    if task.command:
+        raise Conflict(f"{task.id} is a goal, which only the commander takes.")
     if task.status != "pending" or task.open_children:
         held = f", by {task.holder}" * (task.status in HELD)
         raise Conflict(
@@ -158,7 +160,7 @@ def set_status(sheet: Sheet, task: Task, wanted: SetStatus) -> None:
 def hindrance(sheet: Sheet, task: Task, status: Status) -> str:
     """Why a move that the table allows cannot be made now."""
     if task.status == "paused" and status != "cancelled":
-        return f"Resume its parent, {task.parent}." if task.paused_with_parent else ""
+        return f"{task.reason} See {task.parent}." if task.paused_with_parent else ""
     if task.status == "cancelled" and task.parent and sheet.task(task.parent).status in CLOSED:
         return f"Reopen its parent, {task.parent}, first."
     if status in ("done", "review") and task.open_children:
@@ -282,6 +284,7 @@ def fail(sheet: Sheet, task: Task, why: str, *, lapsed: bool = False) -> None:
         sheet.bring(task, "failed", why)
     if task.failures > task.terms.retries:
         sheet.bring(task, "escalated", f"{why} It has no retry left.")
+        task.stranded = True
     else:
         sheet.bring(task, "pending", why)
 

@@ -13,8 +13,8 @@ from ...storage.contexts import Call, Message
 from ...storage.errors import Denied, Error
 from ...storage.store import Store
 from ...storage.text import clean, clip, shown
+from ..agents.controls import CONTROLS
 from ..agents.messages import Activity, Assign, Reported, Stuck
-from ..agents.postings import CONTROLS
 from ..kernel import documents
 from ..kernel.cards import Right
 from ..kernel.envelope import ROUTER, Body, Envelope, Free, Inner, Kind

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ...storage.text import counted
 from ..agents import reports
-from ..agents.messages import Assign, Stop, Stuck, aside, tell
+from ..agents.messages import GAVE_UP, Assign, Stop, Stuck, aside, tell
 from ..agents.reports import Fork, Submit
 from ..kernel.envelope import Envelope, Facts, Priority
 from ..kernel.instructions import Announce, Cancel, Remind, Send
@@ -114,6 +114,7 @@ def round_over(run: Run, done: RoundOver, envelope: Envelope) -> Steps:
         branch.tested = None
     if stuck := done.stuck:
         branch.stuck, branch.reason, branch.suggestion = stuck, stuck.reason, stuck.suggestion
+        branch.finding = stuck.reason if stuck.reason.startswith(GAVE_UP) else branch.finding
         run.heed(stuck)
     if done.directions and branch.tested:
         yield from _fork(run, branch, done)
@@ -192,6 +193,7 @@ def give_up(run: Run, branch: Branch) -> Steps:
 def _fork(run: Run, parent: Branch, done: RoundOver) -> Steps:
     parent.move("suspended")
     parent.suspension, parent.reason, parent.suggestion = "fork", done.said, ""
+    parent.finding = done.said
     yield from node(run, parent, parent.id, done.said, kind="fork")
     names: list[str] = []
     for direction in done.directions:

@@ -38,7 +38,8 @@ def why(run: Run) -> str:
 
 
 def opened(run: Run, opened: Opened, envelope: Envelope) -> Steps:
-    run.meeting = run.last_meeting = opened.meeting
+    run.meeting = opened.meeting
+    run.meetings.append(opened.meeting)
     if run.convening and opened.meeting == run.called:
         run.move("meeting")
         run.convening = False

@@ -33,6 +33,7 @@ def upheld(run: Run, reason: str) -> Steps:
 def suite_settled(run: Run, settled: SuiteSettled, envelope: Envelope) -> Steps:
     earlier, tester = run.grounds.suite, run.tester
     run.grounds = replace(run.grounds, suite=settled.suite)
+    run.suites.append(settled.suite)
     run.tests, tester.stage, tester.settled = settled.suite, "done", tester.tree
     if earlier == settled.suite:
         yield from _rule(run, "upheld", "It handed in the same tests.")

@@ -63,6 +63,7 @@ class Branch(msgspec.Struct, kw_only=True):
     reason: str = ""
     suggestion: str = ""
     abandoned: bool = False
+    finding: str = ""  # Its coder's word on why it failed, for those who come later.
 
     wants: Literal["", "code", "test", "fork"] = ""  # Its next round.
     assign: Assign | None = None
@@ -206,6 +207,7 @@ class Run(msgspec.Struct, kw_only=True):
     versions: list[Version] = []
     version: int = 0  # The number of the one that the code is built for.
     tests: str = ""  # The last blind tests, of whatever version.
+    suites: list[str] = []  # All that there have been.
     grounds: Grounds = Grounds()
     measuring: bool = False
     pm: Author = msgspec.field(default_factory=Author)
@@ -232,7 +234,7 @@ class Run(msgspec.Struct, kw_only=True):
     frozen: dict[str, str] = {}  # The snapshot of each branch that had stopped by then.
     newest: str = ""  # The last node that was made.
     meeting: str = ""  # The open one.
-    last_meeting: str = ""
+    meetings: list[str] = []
     announced: str = ""  # The state that was last made known.
     swapped: dict[str, Card] = {}  # By role, the settings' card that a person has replaced.
     accepting: Acceptance | None = None
@@ -246,6 +248,10 @@ class Run(msgspec.Struct, kw_only=True):
     @property
     def latest(self) -> Version:
         return self.versions[-1]
+
+    @property
+    def last_meeting(self) -> str:
+        return self.meetings[-1] if self.meetings else ""
 
     @property
     def spec(self) -> SpecSettled | None:

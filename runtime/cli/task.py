@@ -13,6 +13,7 @@ from ...storage.text import headline
 from .. import toml
 from ..operations import tasks, threads, wording
 from ..operations.catalog import Kind, build
+from ..operations.context import Context, ShowContext
 from ..operations.paging import Page
 from ..operations.projects import ListTeam
 from ..operations.tasks import ANY, ListTasks, ShowTask, TaskView
@@ -100,6 +101,9 @@ def _said(entry: e.AnyEntry) -> str:
             return f"observation {entry.number}, {entry.severity}{state}: {entry.text}"
         case e.Decision():
             return f"decision: {entry.text} {entry.grounds}"
+        case e.Injection():
+            lessons = f", with the lessons {', '.join(entry.lessons)}" * bool(entry.lessons)
+            return f"context {entry.number}, for {entry.agent}: {entry.tokens:,} tokens{lessons}"
         case e.Checkpoint():
             return f"checkpoint {entry.request}: {entry.text}"
         case e.Comment():
@@ -165,11 +169,36 @@ def show(terminal: Terminal, id: str) -> None:
         *(
             plain(
                 f"{drawing.when(x.time, '%m-%d %H:%M')} {x.by}  {_said(x)}",
-                "dim" if isinstance(x, e.Move) else "",
+                "dim" if isinstance(x, e.Move | e.Injection) else "",
             )
             for x in thread
         ),
         *[plain(f"\nNext: folkmoot {step}")] * bool(step),
+    )
+
+
+@task.command()
+@click.argument("id")
+@click.option("--agent", default="", help="By default, the one that is likeliest to get it.")
+@click.option("--log", is_flag=True, help="What the last agent was told.")
+@click.option("--number", default=0, help="What one was told then. `task show` has the numbers.")
+@command
+def context(terminal: Terminal, id: str, agent: str, log: bool, number: int) -> None:
+    """Show just what an agent would be told, and why."""
+    if log:
+        if not (logged := _on(terminal, threads.ListInjections, id, newest=True, limit=1).items):
+            raise Error(f"No agent has been told anything of task {id} yet.")
+        number = logged[0].number
+    found: Context = _on(terminal, ShowContext, id, agent=agent, number=number)
+    rows = ((p.layer, p.name, p.tokens, p.kept, p.why) for p in found.pieces)
+    who = "Beside the requirement, the run's pm and coder" if found.agent == "run" else found.agent
+    tense = "got" if found.logged else "would get"
+    terminal.result(
+        found,
+        *(plain(f"{text}\n") for text in (found.system, found.prompt) if text),
+        plain(f"{who} {tense} about {found.tokens:,} tokens, of {found.budget:,}.", "bold"),
+        *[drawing.table("Layer", "Piece", "Tokens", "Kept", "Why", rows=rows)] * bool(found.pieces),
+        *(plain(f"Skipped. {problem}", "yellow") for problem in found.skipped),
     )
 
 

@@ -9,7 +9,7 @@ from ...actors.kernel.ledger import new_id
 from ...storage.errors import Error, NotFound, coded
 from ..assembly import Runtime
 from ..operations.base import Caller
-from ..web import board, meetings, rendering, runs, service, snapshots
+from ..web import board, goals, meetings, rendering, runs, service, snapshots
 from ..web.visit import VIEWS, View, Visit
 from . import errors, sessions
 from .errors import as_json
@@ -17,7 +17,7 @@ from .reading import Incoming
 from .sessions import Sessions
 
 __all__ = ["VIEWS", "asset", "failed", "sign_in", "sign_in_page", "sign_out", "visited"]
-_REGISTERED = (board, meetings, runs, service, snapshots)
+_REGISTERED = (board, goals, meetings, runs, service, snapshots)
 # With no name given, a browser takes the last part of the path.
 DOWNLOAD = {"Content-Disposition": "attachment", "Content-Security-Policy": "sandbox"}
 

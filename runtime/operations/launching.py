@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ...actors.board import checks
+from ...actors.board import briefs, checks
 from ...actors.board.landing import set_apart
 from ...actors.board.messages import Check, Checked, Launch, Launched, Prepared, Survey, Surveyed
-from ...actors.board.records import PROJECTS, MainLine, Project
+from ...actors.board.records import MainLine, Project
 from ...actors.board.sheet import Sheet
 from ...actors.desk.applying import APPLIED, last_applied
 from ...actors.kernel import documents
@@ -28,6 +28,7 @@ from .. import cards, recipes
 from ..assembly import Runtime
 from ..roster import WORKSPACE
 from ..settings import Choices
+from . import background
 from .base import Caller
 from .evidence import meeting_view
 from .starting import ROLES, Configured, configure, lent, ready, starting_point
@@ -45,7 +46,7 @@ def effects(runtime: Runtime) -> list[Effect[Any]]:
     ]
 
 
-def _configured(caller: Caller, project: Project, verify: list[str]) -> tuple[Path, Configured]:
+def configured(caller: Caller, project: Project, verify: list[str]) -> tuple[Path, Configured]:
     repo = caller.folder(project.path) if project.path else caller.runtime.home
     flags: dict[str, Any] = {"model": project.model} if project.model else {}
     own = configure(caller, repo, Choices(flags)).setup
@@ -62,7 +63,7 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
         sheet = Sheet.to_read(store, txn)
         task = sheet.task(request.task)
         project, outputs = sheet.project(task.project), sheet.outputs(task)
-    repo, (setup, _, _) = _configured(caller, project, [])
+    repo, (setup, _, _) = configured(caller, project, [])
     protocol = recipes.protocol(runtime.home, project.path, task.terms.type)[1]
     if not project.path:
         setup = replace(setup, repo=WORKSPACE)
@@ -70,7 +71,7 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
         found = starting_point(caller, repo)
         setup = replace(setup, lent=lent(setup, found.ignored))
         if task.tree is None:
-            task.base = task.tree = _line(caller, project, found.tree, repo).tree
+            task.base = task.tree = line_of(caller, project, found.tree, repo).tree
     if task.terms.verify:
         sandbox.require(setup)
     runner = Runner(store, runtime.workspaces, runtime.home, setup, job)
@@ -80,10 +81,11 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
 def _launch(caller: Caller, request: Launch) -> Launched:
     store = caller.store
     with store.read() as txn:
-        project = PROJECTS.get(txn, request.project) or Project(id=request.project)
+        sheet = Sheet.to_read(store, txn)
+        task, project = sheet.task(request.task), sheet.project(request.project)
     if request.run and not project.path:
         raise Error("A code task needs a project.", "Move it to one.")
-    repo, (setup, team, agents) = _configured(caller, project, request.verify)
+    repo, (setup, team, agents) = configured(caller, project, task.terms.verify)
     playing = (team[role].model or team[role].plugin for role in ROLES)
     if not (setup.model or (all(playing) if request.run else request.own_model)):
         ways = "Give the service a key or --model, or use `folkmoot project set ID --model`."
@@ -92,11 +94,12 @@ def _launch(caller: Caller, request: Launch) -> Launched:
         ready(caller, setup, team, agents)
     else:
         sandbox.require(setup)
-    guardrails.admit_task(setup.guardrails, documents.load(store, request.requirement, str))
+    if not task.duty:  # Its subject was admitted, or will be.
+        guardrails.admit_task(setup.guardrails, documents.load(store, request.requirement, str))
     line, start = request.line, trees.EMPTY
     if project.path:
         found = starting_point(caller, repo)
-        line = _line(caller, replace(project, line=line), found.tree, repo)
+        line = line_of(caller, replace(project, line=line), found.tree, repo)
         setup, start = replace(setup, lent=lent(setup, found.ignored)), line.tree
     else:
         setup = replace(setup, repo=WORKSPACE, hooks=())
@@ -110,11 +113,17 @@ def _launch(caller: Caller, request: Launch) -> Launched:
             )
     setup = replace(setup, attended=True, project=project.id)
     team |= {role: cards.shipped(role) for role in ("manager", "chair")}
-    prepared = documents.publish(store, "", "desk", Prepared(setup, team))
-    return Launched(start if request.tree is None else request.tree, request.line, line, prepared)
+    start, ref = start if request.tree is None else request.tree, ""
+    if request.run:
+        setup = background.for_a_run(caller, setup, briefs.gist(task))
+    else:
+        setup, found = background.for_a_worker(caller, setup, task, start)
+        ref = documents.publish(store, "", "board", found)
+    prepared = documents.publish(store, "", "desk", Prepared(setup, team, ref))
+    return Launched(start, request.line, line, prepared)
 
 
-def _line(caller: Caller, project: Project, now: str, repo: Path) -> MainLine:
+def line_of(caller: Caller, project: Project, now: str, repo: Path) -> MainLine:
     """Once the directory has all of the line, and has moved on, the line starts afresh from it."""
     store, line = caller.store, project.line
     if line:

@@ -29,8 +29,10 @@ from ...storage.scan import Scan, Skipped, scan
 from ...storage.text import headline, shown
 from .. import cards, settings, toml
 from ..settings import Choices, Plugin
+from . import background
 from .base import Caller, Operation
 from .meetings import MAX_PROMPT
+from .projects import catch_up
 
 MAX_REQUIREMENT = 200_000
 Attended = Annotated[
@@ -129,6 +131,9 @@ def _reconfigure(
         project=was.project,
         record=was.record,
         lent=was.lent,
+        skills=was.skills,
+        experience=was.experience,
+        told=was.told,
     )
     ready(caller, setup, team, agents)
     return Configured(setup, team, agents)
@@ -161,6 +166,8 @@ class StartRun(Operation[Started], frozen=True):
             guardrails.admit_task(setup.guardrails, text)
             head = git.head(repo)
             found = starting_point(caller, repo)
+            catch_up(caller)  # The last run may have taught something.
+            setup = background.for_a_run(caller, setup, text)
         setup = replace(
             setup,
             confirm=self.confirm,

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 import msgspec
 from msgspec import Meta
 
-from ...actors.agents.postings import Confidence
+from ...actors.agents.postings import Confidence, Finding
 from ...actors.board import entries as e
 from ...actors.board import messages as m
 from ...actors.board.entries import ENTRIES, AnyEntry
@@ -94,6 +94,7 @@ class AddObservation(Adding, frozen=True, kw_only=True):
     PROPOSES = m.AddObservation
     text: Prose
     severity: e.Severity = "info"
+    lesson: Annotated[Literal["", Finding], Meta(description="Keep it for similar tasks.")] = ""
 
 
 class ResolveObservation(Adding, frozen=True, kw_only=True):
@@ -186,6 +187,12 @@ class ListCheckpoints(Reading, frozen=True, kw_only=True):
     """List a task's checkpoints."""
 
     ROUTE, KIND = f"GET {TASK}/checkpoints", e.Checkpoint
+
+
+class ListInjections(Reading, frozen=True, kw_only=True):
+    """List what agents were told when they took a task up. Its `context` route gives each whole."""
+
+    ROUTE, KIND = f"GET {TASK}/injections", e.Injection
 
 
 class OutputContent(msgspec.Struct, frozen=True):

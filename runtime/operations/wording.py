@@ -1,7 +1,9 @@
-"""Meetings and reviews in words, the same for the terminal, the page and an exported record."""
+"""Meetings, reviews and plans in words, the same for the terminal, the page and a record."""
 
 from collections.abc import Iterator
+from typing import Literal
 
+from ...actors.board.goals import Plan
 from ...actors.board.review import Step
 from ...storage.text import headline
 from .evidence import Criterion, Evidence, MeetingView
@@ -147,3 +149,18 @@ def sections(view: MeetingView) -> dict[str, list[str]]:
         "Decisions": [f"{d.by}: {d.verb}. {d.outcome} {d.prompt}".strip() for d in view.decisions],
     }
     return {title: lines for title, lines in found.items() if lines}
+
+
+def change_to(plan: Plan, id: str) -> Literal["new", "changed", "dropped", ""]:
+    if id in plan.dropped:
+        return "dropped"
+    return "new" if id in plan.added else "changed" if id in plan.changed else ""
+
+
+def remarks_on(plan: Plan) -> list[str]:
+    return [
+        *(f"It adds the must-have: {text}" for text in plan.must_haves),
+        *(f"It gives up the must-have: {text}" for text in plan.waived),
+        *[f"Where it is weakest, says the commander: {plan.weaknesses}"] * bool(plan.weaknesses),
+        *filter(None, [plan.outcome.replace("human://", "")]),
+    ]

@@ -68,7 +68,7 @@ def board(visit: Visit) -> str:
     return visit.page("board/columns", columns=columns, **values)
 
 
-def _kind(entry: entries.Entry) -> str:
+def kind_of(entry: entries.Entry) -> str:
     return type(entry).__name__.lower()
 
 
@@ -91,7 +91,7 @@ def task(visit: Visit, id: str) -> str:
         projects=visit.do(ListProjects(limit=1000)).items,
         files=visit.do(ListChanges(of)) if found.changes else None,
         of=of,
-        kind=_kind,
+        kind=kind_of,
         **_filing(visit, found.project),
     )
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ...storage.snapshots import Snapshot
+from ..operations.goals import GoalView
 from ..operations.views import BranchView, RunView
 
 
@@ -45,6 +46,25 @@ TASKS = {
     "done": Standing("violet", "Done"),
     "cancelled": Standing("grey", "Cancelled"),
 }
+CHANGES = {
+    "new": Standing("green", "New"),
+    "changed": Standing("yellow", "Changed"),
+    "dropped": Standing("red", "Dropped"),
+    "": Standing("plain", "Unchanged"),
+}
+MUST_HAVES = {
+    "shown": Standing("violet", "Shown"),
+    "planned": Standing("plain", "Planned"),
+    "uncovered": Standing("orange", "No task yet"),
+    "waived": Standing("grey", "Given up"),
+}
+LIVES = {
+    "draft": Standing("yellow", "Draft"),
+    "active": Standing("green", "Active"),
+    "deprecated": Standing("grey", "Deprecated"),
+    "retired": Standing("grey", "Retired"),
+    "broken": Standing("red", "Broken"),
+}
 AGENTS = {
     "idle": Standing("plain", "Idle"),
     "working": Standing("green", "Working"),
@@ -86,3 +106,11 @@ def of_run(run: RunView) -> Standing:
     if run.approvals:
         return Standing("orange", "Asks permission")
     return Standing("green", "Executing" if run.state == "executing" else "Planning")
+
+
+def of_goal(goal: GoalView) -> Standing:
+    if goal.waits:
+        return Standing(
+            "orange" if goal.waits == "help" else "blue", f"Waits for your {goal.waits}"
+        )
+    return TASKS.get(goal.stage) or Standing("green", goal.stage.capitalize())

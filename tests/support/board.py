@@ -74,3 +74,35 @@ def offers(agent: Client):
     found = agent.receive(0)
     agent.acknowledge(*found)
     return [(m.data["task"], m.data["round"]) for m in found if m.topic == "offer"]
+
+
+def frame(*must_haves, confidence=0.9, questions=()):
+    return call(
+        "frame",
+        goal="Explain the shop.",
+        intent="Newcomers are lost.",
+        end_state="They are not.",
+        must_haves=must_haves or ["The prices."],
+        constraints=[],
+        ambiguity=0.7,
+        confidence=confidence,
+        questions=questions,
+    )
+
+
+def part(id, *covers, **fields):
+    usual = {"title": f"Do {id}", "description": f"Do {id} well.", "type": "data", "risk": "low"}
+    return {"id": id, "covers": covers} | usual | fields
+
+
+def plan(*tasks, reason="To begin with.", **fields):
+    return call("plan", reason=reason, tasks=tasks, **fields)
+
+
+def shown(text):
+    """Work that is its own evidence for its first must-have."""
+    return finish(text, evidence=[{"must_have": 1, "quote": text}])
+
+
+KEEP = call("keep_plan", weaknesses="It is short.")
+REPORT = call("report", text="All is there.", review="It is terse.", confidence=0.9)

@@ -3,7 +3,7 @@
 import json
 
 
-def call(name, **args):
+def call(name, /, **args):
     return {"name": name, "args": args}
 
 

@@ -8,7 +8,7 @@ import { notify } from "./preferences.js";
 
 // Not `audit.read` or `audit.delivered`, which showing a page causes.
 const TYPES = "[b-z]*,agent.*,approval.*,audit.refused,audit.restarted,audit.dead";
-const EVERYWHERE = /^(approval\.|mail\.|meeting\.(opened|closed)|task\.(ready|escalated|commented)$)/;
+const EVERYWHERE = /^(approval\.|mail\.|goal\.briefing|meeting\.(opened|closed)|task\.(ready|escalated|commented)$)/;
 const tabs = new BroadcastChannel("events");
 let last = Number(one("#top").dataset.cursor);
 let connected = true;

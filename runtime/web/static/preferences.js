@@ -8,6 +8,7 @@ const TITLES = {
   "meeting.overdue": "A meeting is still waiting",
   "task.escalated": "A task is escalated to you",
   "task.ready": "A task waits for your acceptance",
+  "goal.briefing": "A briefing from the commander",
   "approval.requested": "An agent asks for permission",
 };
 
@@ -17,7 +18,7 @@ export async function notify(event) {
   if (!(event.type in TITLES) || !notifying()) return;
   const shown = new Notification(TITLES[event.type], { body: event.text, tag: `folkmoot-${event.id}` });
   const { meeting, task } = event.data;
-  shown.onclick = () => open(meeting ? `/meetings/${meeting}` : task ? `/tasks/${task}` : "/");
+  shown.onclick = () => open(meeting ? `/meetings/${meeting}` : task ? `/${event.type.split(".")[0] === "goal" ? "goals" : "tasks"}/${task}` : "/");
 }
 
 const CHOICES = ["theme", "diff"];

@@ -1,0 +1,106 @@
+"""Skills: folders with a SKILL.md, in the Agent Skills format. A body is loaded on demand."""
+
+import posixpath
+import re
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+import yaml
+from msgspec import Meta
+
+from ...storage import trees
+from ...storage.errors import Error, NotFound
+from ...storage.text import clip, headline, shown
+from ..tools.base import Bench, Result, Tool
+
+FILE = "SKILL.md"
+MAX_SKILL = 200_000
+MAX_HEAD = 10_000
+NAME = re.compile(r"(?=.{1,64}$)[^\W_]+(-[^\W_]+)*")
+Life = Literal["draft", "active", "deprecated"]
+Form = Literal["principle", "template", "script"]
+_PARTS = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)(.*)", re.DOTALL)
+
+
+class _Head(msgspec.Struct):
+    name: str
+    description: Annotated[str, Meta(pattern=r"\S", max_length=1024)]
+    metadata: dict[str, Any] | None = None
+
+
+class Skill(msgspec.Struct, frozen=True):
+    name: str
+    description: str
+    status: Life
+    kind: str
+    body: str
+
+
+def _split(text: str) -> tuple[dict[str, Any], str]:
+    if len(text) > MAX_SKILL:
+        raise Error(f"It has more than {MAX_SKILL:,} characters.")
+    parts = _PARTS.match(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+    if not parts or len(parts[1]) > MAX_HEAD:
+        raise Error("It does not start with a short head between two lines of ---.")
+    try:
+        # With this loader every value is text, and none is run or converted.
+        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(parts[1])):  # pyright: ignore
+            raise Error("Its head has a YAML alias.")
+        head = msgspec.convert(yaml.load(parts[1], yaml.BaseLoader), dict[str, Any])
+    except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
+        said = f"Its head is not a YAML mapping: {headline(str(error), 200)}."
+        raise Error(said, "Put a value that has a colon in quotes.") from error
+    return {key.lower(): value for key, value in head.items()}, parts[2].strip()
+
+
+def parse(text: str, folder: str) -> Skill:
+    fields, body = _split(text)
+    try:
+        head = msgspec.convert(fields, _Head)
+    except msgspec.ValidationError as error:
+        raise Error(f"{str(error).replace('`$.', '`')}.") from error
+    if not NAME.fullmatch(name := head.name.strip().lower()) or name != folder.lower():
+        raise Error(f"Its name must be its folder's, {folder!r}: up to 64 letters, digits and -.")
+    noted = {
+        key.lower(): str(value).strip().lower() for key, value in (head.metadata or {}).items()
+    }
+    if (status := noted.get("status", "active")) not in get_args(Life):
+        raise Error(f"Its status is {status[:40]!r}.", f"Use one of: {', '.join(get_args(Life))}.")
+    life = msgspec.convert(status, Life)
+    return Skill(name, " ".join(head.description.split()), life, noted.get("kind", ""), body)
+
+
+def written(head: dict[str, Any], body: str) -> str:
+    fields = yaml.safe_dump(head, sort_keys=False, allow_unicode=True, width=2000)
+    return f"---\n{fields}---\n\n{body}\n"
+
+
+def with_status(text: str, status: Life) -> str:
+    head, body = _split(text)
+    noted: dict[str, Any] = head.get("metadata") or {}
+    kept = {key: value for key, value in noted.items() if key.lower() != "status"}
+    return written(head | {"metadata": kept | {"status": status}}, body)
+
+
+class LoadSkill(Tool, frozen=True):
+    """Read one of the skills that your task lists or, with `file`, another file of it."""
+
+    NAME = "load_skill"
+    RIGHT = "read"
+    name: str
+    file: str = ""
+
+    def run(self, bench: Bench) -> Result:
+        store, name = bench.store, self.name.strip().lower()
+        skills = trees.listing(store, bench.site.setup.skills)
+        if name.encode() not in skills:
+            raise NotFound(f"There is no such skill. There are: {', '.join(map(shown, skills))}.")
+        files = trees.files(store, skills[name.encode()].ref)
+        others = f"Its files: {headline(', '.join(map(shown, files)), 1000)}"
+        file = files.get(posixpath.normpath(self.file or FILE).encode())
+        if not file or file.kind == "link" or file.size > 4 * MAX_SKILL:
+            raise NotFound("That is no text file of this skill.", others)
+        text = trees.content(store, file).decode("utf-8-sig", errors="replace")
+        if not self.file:
+            text = parse(text, name).body + f"\n\n{others}" * (len(files) > 1)
+        return Result(True, clip(text, bench.limit))

@@ -1,0 +1,67 @@
+"""Goals with their chat and plans, what an agent is told, and what has been learned."""
+
+from typing import get_args
+
+from ...actors.agents.postings import Finding
+from ...storage.errors import NotFound
+from ..operations.context import ShowContext
+from ..operations.goals import ListGoals, ListPlans, ShowGoal
+from ..operations.learning import ListLessons, ListSkills, ShowSkill
+from ..operations.projects import ListProjects
+from ..operations.tasks import ANY
+from . import layers
+from .board import kind_of
+from .visit import Visit, view
+
+
+@view("/goals")
+def goals(visit: Visit) -> str:
+    projects = visit.do(ListProjects(limit=1000)).items
+    return visit.page(
+        "goals/list", found=visit.ask(ListGoals, "after", limit=50), projects=projects
+    )
+
+
+@view("/goals/{id}")
+def goal(visit: Visit, id: str) -> str:
+    found, plans = visit.do(ShowGoal(id)), visit.do(ListPlans(id)).items
+    number = visit.number("plan", found.proposal or found.active or len(plans))
+    if number > len(plans):
+        raise NotFound(f"Goal {found.id} has no plan {number}.")
+    plan = plans[number - 1] if number else None
+    nodes = plan.tasks | plan.dropped if plan else {}
+    edges = [
+        (other, id) for id, terms in nodes.items() for other in terms.depends_on if other in nodes
+    ]
+    return visit.page(
+        "goals/goal",
+        goal=found,
+        plans=plans,
+        plan=plan,
+        nodes=nodes,
+        tasks={task.id: task for task in found.tasks},
+        layout=layers.lay_out(list(nodes), edges),
+        layers=layers,
+        kind=kind_of,
+    )
+
+
+@view("/tasks/{id}/context")
+def context(visit: Visit, id: str) -> str:
+    return visit.page("board/context", told=visit.ask(ShowContext, "number", project=ANY, task=id))
+
+
+@view("/lessons")
+def lessons(visit: Visit) -> str:
+    return visit.page(
+        "learning/lessons",
+        found=visit.ask(ListLessons, "project", "state", "text", "after", limit=50),
+        skills=visit.ask(ListSkills, "project").items,
+        projects=visit.do(ListProjects(limit=1000)).items,
+        kinds=get_args(Finding),
+    )
+
+
+@view("/skills/{name}")
+def skill(visit: Visit, name: str) -> str:
+    return visit.page("learning/skill", skill=visit.ask(ShowSkill, "project", skill=name))
