@@ -28,7 +28,7 @@ def ends(goal: Task, command: Command) -> tuple[str, ...]:
     usual = (tools.Propose.NAME, AskPerson.NAME)
     if goal.open_children or command.proposal:
         return (tools.Briefing.NAME, *usual)
-    usual += (tools.Briefing.NAME,) * command.addressed + (Rebut.NAME,) * bool(goal.gate.objection)
+    usual += (tools.Briefing.NAME,) * command.addressed + (Rebut.NAME,) * goal.gate.rebuttable
     return (tools.Conclude.NAME, *usual) if command.active else usual
 
 
@@ -113,8 +113,9 @@ def told(sheet: Sheet, goal: Task, message: m.Tell) -> int:
     sheet.note(goal, Comment(text=thread.may_add(sheet, goal, text)))
     sheet.announce("task.commented", goal, f"{sheet.actor} wrote to the commander.")
     if goal.status in ("review", *CLOSED) or goal.gate.deadlock:
-        if goal.holder:
-            thread.ask(sheet, goal.holder, f"{sheet.actor} wrote to you:\n{text}", goal)
+        asked = f"{sheet.actor} wrote to you:\n{text}"
+        if goal.holder and (reply := thread.ask(sheet, goal.holder, asked, goal)):
+            command.reply = reply.id
         return number
     command.messages, command.unattended = command.messages + 1, 0
     command.steered = bool(command.active or command.proposal)
@@ -136,6 +137,7 @@ def advance(sheet: Sheet, task: Task) -> None:
     if command.proposal and task.gate.objection and not task.gate.deadlock:
         goals.wake(sheet, task, f"Plan {command.proposal} was refused. {task.gate.objection}")
         planning.withdraw(sheet, task, command, "refused", task.gate.objection)
+        command.refused = True
         task.gate.objection = ""
     elif command.submitted and task.status == "pending" and not risks.due(task):
         planning.land(sheet, task, command)
@@ -167,12 +169,12 @@ def reassign(sheet: Sheet, own: Task, said: tools.Reassign) -> None:
     waiting = task.status == "pending" and not task.command
     if not (task.stranded or waiting) or task.rescues > MAX_RESCUES - (not own.duty):
         raise Conflict(f"Task {task.id} is {task.status}, and is for a person to decide on.")
-    agent, team = sheet.address_of(said.assignee), sheet.crew | sheet.attached
+    agent, team = sheet.address_of(said.assignee), working.fit_for(sheet, task.wants)
     if said.assignee.strip():
         able = [name for name in team if name not in working.excluded(sheet, task)]
         if task.wants == CODE or "assignee" in task.set_by_person:
             raise Conflict(f"Task {task.id} takes no other assignee.")
-        if agent not in able or agent == own.holder:
+        if agent not in able:
             raise NotFound(f"{said.assignee!r} cannot take it.", f"The team: {', '.join(able)}.")
         task.terms, task.prefers = replace(task.terms, assignee=agent), agent
     task.rescues, task.failures, task.barred, task.asked = task.rescues + 1, 0, [], None

@@ -11,6 +11,8 @@ from .messages import Background
 from .records import REPLY, Task
 from .sheet import Sheet
 
+VITAL = ("news", "events", "chat")
+
 
 def _experience(background: Background) -> Iterator[Piece]:
     for match in background.lessons:
@@ -31,22 +33,21 @@ def for_a_run(background: Background, budget: int) -> Told:
 
 def _work(sheet: Sheet, task: Task, background: Background) -> Iterator[Piece]:
     def piece(name: str, why: str, text: str, heading: str = "") -> Piece:
-        return Piece("task", name, why, text and f"{heading}\n{text}".strip())
+        return Piece("task", name, why, text and f"{heading}\n{text}".strip(), vital=name in VITAL)
 
-    yield piece("terms", "What is asked for.", briefs.asked(task), f"Your task, {task.id}:")
+    whose = (
+        f"A person has given you this goal, {task.id}:"
+        if task.command
+        else f"Your task, {task.id}:"
+    )
+    yield piece("terms", "What is asked for.", briefs.asked(task), whose)
     if task.duty == "distil":
         return
     yield piece("news", "Why it is back.", task.news)
     if command := task.command:
-        able = ", ".join(planning.types(sheet, task, background.pipelines))
-        values = {"types": able, "most": str(sheet.limits.plan), "risk": task.terms.risk}
-        values["rounds"] = str(sheet.limits.questions - command.rounds)
-        yield piece(
-            "phase", f"The goal is to {command.phase}.", prompt(f"goal-{command.phase}", values)
-        )
         yield piece("events", "What woke it.", "\n".join(command.events), "Since your last turn:")
         yield piece("chat", "What people have said.", briefs.chat(sheet, task), "The chat:")
-        yield piece("plan", "The commander sees all.", briefs.standing(sheet, task))
+        yield piece("tasks", "The commander sees all.", briefs.standing(sheet, task))
     elif task.terms.about:
         subject = sheet.task(task.terms.about)
         yield piece("subject", "It is about that task.", briefs.full(sheet, subject))
@@ -72,6 +73,18 @@ def _work(sheet: Sheet, task: Task, background: Background) -> Iterator[Piece]:
         )
 
 
+def _phase(sheet: Sheet, goal: Task, background: Background) -> Iterator[Piece]:
+    """It comes last, apart from the person's words, which a small model would mistake it for."""
+    if command := goal.command:
+        values = {
+            "types": ", ".join(planning.types(sheet, goal, background.pipelines)),
+            "most": str(sheet.limits.plan),
+            "rounds": str(sheet.limits.questions - command.rounds),
+        }
+        text = prompt(f"goal-{command.phase}", values)
+        yield Piece("task", "phase", f"The commander is to {command.phase}.", text, vital=True)
+
+
 def compose(
     sheet: Sheet, task: Task, agent: str, card: Card, background: Background, ends: tuple[str, ...]
 ) -> Told:
@@ -87,6 +100,7 @@ def compose(
         Piece("role", agent, "From its card.", card.prompt),
         *_work(sheet, task, background),
         *(_skills(background) if "load_skill" in card.tools else ()),
+        *_phase(sheet, task, background),
     ]
     closing, budget = closing_for(task, ends), sheet.limits.context
     return Told(
@@ -95,7 +109,7 @@ def compose(
 
 
 def closing_for(task: Task, ends: tuple[str, ...]) -> str:
-    choice = task.command or task.gate.objection
+    choice = task.command or task.gate.rebuttable
     return f"End by calling {' or '.join(ends if choice else ends[:1])}." if ends else ""
 
 

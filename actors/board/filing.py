@@ -237,6 +237,7 @@ def amend(sheet: Sheet, task: Task, terms: Terms) -> list[str]:
     if ASKED & {*names}:  # What it has passed, it passed as another task.
         task.gate.passed, task.gate.accepted_by, task.gate.rebutting = [], "", False
         task.gate.restart = True
+        task.gate.evidence = [] if "must_haves" in names else task.gate.evidence
     added = [id for id in terms.depends_on if id not in task.terms.depends_on]
     dropped = set(task.terms.depends_on) - set(terms.depends_on)
     task.terms = terms

@@ -165,11 +165,12 @@ def _judged(sheet: Sheet, task: Task, step: Step, result: Result, by: str) -> No
     sheet.announce("task.reviewed", task, verdict=result.verdict)
     if result.verdict == "approved":
         gate.passed.append(step)
-        gate.objection = ""
+        gate.objection, gate.adverse = "", 0
         if result.confidence < SURE:
             gate.doubts.append(f"{by} approved it with a confidence of only {result.confidence:g}.")
         return
     gate.adverse, gate.objector = gate.adverse + 1, by
+    gate.objected = gate.objected if step == "reconsider" else step
     gate.objection = f"{by} says {result.verdict.replace('_', ' ')}: {text}"
     if gate.met or gate.adverse >= sheet.limits.verdicts:
         gate.deadlock = (

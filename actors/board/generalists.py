@@ -53,12 +53,15 @@ def ends_of(sheet: Sheet, task: Task) -> tuple[str, ...]:
         return (Reply.NAME,)
     ends = (tools.Finish.NAME, tools.HandOver.NAME, tools.AskPerson.NAME)
     ends += (tools.Delegate.NAME,) * (task.depth < sheet.limits.depth)
-    return ends + (tools.Rebut.NAME,) * bool(task.gate.objection and not task.pipeline)
+    return ends + (tools.Rebut.NAME,) * (task.gate.rebuttable and not task.pipeline)
 
 
 def assign(sheet: Sheet, task: Task) -> None:
     """A worker goes on in its context. The commander gets a fresh one, except to try again."""
     worker, card, ends = address(task, task.holder), sheet.crew[task.holder], ends_of(sheet, task)
+    if ends[0] not in card.tools:
+        sheet.move(task, "escalated", f"The card of {task.holder} lacks the tool {ends[0]}.")
+        return
     last = ACTIVITY.get(sheet.txn, f"{task.scope}|{worker}")
     if task.command and not (task.failures or task.continued or task.permit):
         last = None

@@ -11,7 +11,8 @@ from .records import ADDRESS, Task
 from .sheet import Sheet
 
 Layer = Literal["rules", "role", "task", "skills"]
-MIN_CUT = 100  # Tokens. A smaller part of a piece says nothing.
+FIXED: tuple[Layer, ...] = ("rules", "role")
+MIN_CUT = 80  # Tokens. A smaller part of a piece says nothing.
 
 
 class Piece(msgspec.Struct):
@@ -20,6 +21,7 @@ class Piece(msgspec.Struct):
     why: str
     text: str
     lesson: str = ""
+    vital: bool = False  # Without it, the agent would not know why it is at work.
     tokens: int = 0
     kept: Literal["whole", "cut", "left out"] = "whole"
 
@@ -56,18 +58,24 @@ def tokens_in(text: str) -> int:
     return (len(text.encode()) + 5) // 4 if text else 0
 
 
-def fitted(pieces: list[Piece], room: int) -> list[Piece]:
-    """The rules and the role are never cut. After a piece that is, nothing more goes in."""
-    for piece in (pieces := [piece for piece in pieces if piece.text]):
-        if (needs := tokens_in(piece.text)) > room and piece.layer in ("task", "skills"):
-            cut = room >= MIN_CUT and not piece.lesson
-            part = (room - 15) * 4 * len(piece.text) // len(piece.text.encode())
-            while (
-                cut and tokens_in(clip(piece.text, part)) > room
-            ):  # Its ends may be in wider letters.
-                part = part * 3 // 4
-            piece.text, piece.kept = (clip(piece.text, part), "cut") if cut else ("", "left out")
-        piece.tokens, room = tokens_in(piece.text), room - needs
+def _cut(text: str, tokens: int) -> str:
+    part = (tokens - 30) * 4 * len(text) // len(text.encode())
+    while tokens_in(cut := f"{clip(text, part)}\n(read_board gives more.)") > tokens:
+        part = part * 3 // 4  # Its ends may be in wider letters than its middle.
+    return cut
+
+
+def fitted(pieces: list[Piece], budget: int) -> list[Piece]:
+    """The rules and the role are never cut. A vital piece gets up to a fifth of the budget, ahead
+    of its turn. After any other that does not fit, nothing more goes in."""
+    pieces, room = [piece for piece in pieces if piece.text], budget
+    for piece in sorted(pieces, key=lambda p: (p.layer not in FIXED, not p.vital)):
+        needs, allowed = tokens_in(piece.text), min(room, budget // 5) if piece.vital else room
+        if needs > allowed and piece.layer not in FIXED:
+            cut = allowed >= MIN_CUT and not piece.lesson
+            piece.text, piece.kept = (_cut(piece.text, allowed), "cut") if cut else ("", "left out")
+        piece.tokens = tokens_in(piece.text)
+        room -= piece.tokens if piece.vital else needs
     return pieces
 
 

@@ -50,7 +50,11 @@ def advance(sheet: Sheet, task: Task) -> None:
             _keep(sheet, lesson, "deprecated" if lesson.state == "deprecated" else "rated")
     attempts = (entry for entry in sheet.thread(task, 1000) if isinstance(entry, Attempt))
     runs = [*filter(None, (RUNS.get(sheet.txn, id) for id in {a.run for a in attempts if a.run}))]
-    found = [*_in_thread(task, entries), *(f for run in runs * first for f in _in_run(sheet, run))]
+    fresh = {entry.run for entry in entries if isinstance(entry, Attempt)}
+    found = [
+        *_in_thread(task, entries),
+        *(f for r in runs if r.id in fresh for f in _in_run(sheet, r)),
+    ]
     screens = [screen for run in runs if found for screen in _screens(sheet, run)]
     for item in sorted(found, key=lambda item: -item.confidence)[:MAX_FROM_A_TASK]:
         text = item.text

@@ -13,7 +13,7 @@ from ..agents.officers import Planned, Propose
 from ..kernel import documents
 from ..safety import guardrails
 from ..settings import SETUPS
-from . import coding, duties, filing, goals, risks
+from . import coding, duties, filing, goals, risks, working
 from .command import CLEAR, Command
 from .goals import Plan, PlanState
 from .messages import Background, FileTask
@@ -153,17 +153,17 @@ def problems(sheet: Sheet, goal: Task, plan: Plan) -> Iterator[str]:
     covered = {text for id, t in staying.items() if id not in plan.dropped for text in t.must_haves}
     for number, text in enumerate([*goal.terms.must_haves, *plan.must_haves], 1):
         if text not in {*covered, *goal.command.waived, *plan.waived}:
-            yield f"No task covers must-have {number}: {text}"
+            yield f"No task covers must-have {number}. Put {number} in the `covers` of one: {text}"
 
 
 def _unfit(sheet: Sheet, goal: Task, terms: Terms) -> Iterator[str]:
     able, setup = types(sheet, goal, _pipelines(sheet, goal)), sheet.get(SETUPS, goal.scope)
     if terms.type not in able and not (terms.type == GENERAL and terms.assignee.startswith(HUMAN)):
         yield f"Nobody handles the type {terms.type!r}. The types: {', '.join(able)}."
-    if terms.assignee and not sheet.address_of(terms.assignee):
-        yield f"There is nobody called {terms.assignee!r}. Leave `assignee` out."
-    elif terms.assignee and terms.type == CODE:
-        yield "A run carries a code task out. Leave `assignee` out."
+    agents = [] if terms.type == CODE else working.fit_for(sheet, terms.type)
+    is_person = terms.assignee.startswith(HUMAN) and sheet.address_of(terms.assignee)
+    if terms.assignee and not (is_person or terms.assignee in agents):
+        yield f"{terms.assignee!r} cannot take it. Leave `assignee` out, and the board chooses."
     for command in terms.verify:
         if setup and (trip := guardrails.on_command(setup.guardrails, command)):
             yield str(trip)
@@ -188,6 +188,7 @@ def _needs_a_person(sheet: Sheet, goal: Task, command: Command, plan: Plan) -> l
     reasons = {
         "Not every task is of low risk.": any(terms.risk != "low" for terms in every),
         "It follows a person's steer.": command.steered,
+        "It follows a plan that was refused.": command.refused,
         "It gives a must-have up.": plan.waived,
         "The commander is unsure of the goal.": not command.active and command.confidence <= CLEAR,
         f"It is plan {UNATTENDED + 1} in a row with no person's say.": command.unattended
@@ -257,7 +258,8 @@ def land(sheet: Sheet, goal: Task, command: Command) -> None:
         goals.keep(sheet, goal, old)
     approved = "approval" in goal.gate.passed
     command.active, command.waived = plan.number, [*command.waived, *plan.waived]
-    command.steered, command.unattended = False, 0 if approved else command.unattended + 1
+    command.steered = command.refused = False
+    command.unattended = 0 if approved else command.unattended + 1
     why = f"{actor} approved it." if approved else "Every task is of low risk."
     withdraw(sheet, goal, command, "active", why)
     goal.gate.adverse, goal.gate.doubts = 0, []

@@ -32,11 +32,16 @@ class Gate(msgspec.Struct, kw_only=True):
     argued: list[str] = []  # They took a side in a debate, and so cannot judge it.
     objection: str = ""  # The last verdict, if that was adverse.
     objector: str = ""
+    objected: Step | None = None  # The step at which it came.
     adverse: int = 0  # Such verdicts, since a person last had a say.
     rebutting: bool = False
     deadlock: str = ""  # Why a meeting must decide.
     escalated: bool = False  # And only an owner.
     accepted_by: str = ""  # A person who did not wait for the checks.
+
+    @property
+    def rebuttable(self) -> bool:
+        return bool(self.objection) and self.objected in ("review", "judgment")
 
 
 class Result(msgspec.Struct, frozen=True):

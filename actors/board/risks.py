@@ -43,7 +43,7 @@ def _after(task: Task) -> tuple[Step, ...]:
         return ("checks",)
     if gate.met:  # The run tested it, and a person has accepted it. Its pm may have dropped scope.
         steps = steps[1:] if BEFORE[risk] else ("review",) if task.terms.must_haves else ()
-    elif gate.rebutting:
+    elif gate.rebutting and gate.objected in steps:
         steps = ("checks", "reconsider", "person")
     elif task.wants == REVIEW and not BEFORE[risk]:  # It is, or ended with, a review itself.
         steps = steps[:1] + steps[2:]

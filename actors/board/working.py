@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from ...storage.database import numbered
 from ...storage.errors import Conflict, Denied, Error
-from ..agents.postings import Proof
+from ..agents.postings import Finish, Proof, Verdict
 from . import pipelines, risks
 from .entries import ENTRIES, Attempt, Review
 from .messages import AddReview, Claim, SetStatus
-from .records import ADDRESS, CODE, RECORDS, RUNNER, Record, Task
+from .records import ADDRESS, CODE, RECORDS, REVIEW, RUNNER, Record, Task
 from .review import SURE, VERDICTS, Result
 from .sheet import HUMAN, Sheet, illegal
 from .states import CLOSED, HELD, WORKERS_MOVES, Status
@@ -247,7 +247,7 @@ def _submit(sheet: Sheet, task: Task, said: str, *, rebutting: bool = False) -> 
 def rebut(sheet: Sheet, task: Task, text: str) -> None:
     """The reviewer who objected thinks again. The checks are run again first."""
     require_holder(sheet, task)
-    if not task.gate.objection or task.pipeline:
+    if not task.gate.rebuttable or task.pipeline:
         raise Conflict(f"Task {task.id} has no verdict to rebut.")
     close_attempt(sheet, task, "rebutted")
     _submit(sheet, task, text, rebutting=True)
@@ -329,3 +329,9 @@ def reviewed(sheet: Sheet, task: Task, review: AddReview) -> int:
         }
         set_status(sheet, task, SetStatus(task=task.id, status=goals[review.verdict], reason=text))
     return number
+
+
+def fit_for(sheet: Sheet, type: str) -> list[str]:
+    """The agents that could be assigned such a task. An officer has no tool to hand work in."""
+    tool = Verdict.NAME if type == REVIEW else Finish.NAME
+    return [*(name for name, card in sheet.crew.items() if tool in card.tools), *sheet.attached]

@@ -111,15 +111,16 @@ def _attend(
         terminal.show(*(_line(entry) for entry in found.chat if entry.number > seen))
         seen = found.entries
         moving = found.thinking or bool(found.task.awaits and not found.waits)
-        yours = not moving and (answer or any(task.yours for task in found.tasks))
-        if detach or not found.served or found.stage in ("done", "cancelled"):
+        if detach or not found.served:
             break
-        if terminal.interactive and found.waits in ("answer", "approval", "acceptance"):
-            terminal.show(*[plain(found.report)] * (found.waits == "acceptance"))
-            found = terminal.call(_asked(found))
-            continue
-        if found.waits or yours:
-            break
+        if not moving:
+            if terminal.interactive and found.waits in ("answer", "approval", "acceptance"):
+                terminal.show(*[plain(found.report)] * (found.waits == "acceptance"))
+                found, seen = terminal.call(_asked(found)), seen + 1
+                continue
+            needed = found.waits or any(task.yours for task in found.tasks)
+            if answer or needed or found.stage in ("done", "cancelled"):
+                break
         found = terminal.call(ShowGoal(found.id, seen, wait=2))
     terminal.result(found, *_standing(found))
 

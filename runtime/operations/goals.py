@@ -70,12 +70,13 @@ def _view(txn: Txn, task: Task) -> GoalView:
     if task.status == "done" or task.status == "cancelled":
         stage = task.status
     due = task.status == "pending" and command.due(task.open_children)
+    replying = (reply := TASKS.get(txn, command.reply)) and reply.status in ("pending", "working")
     return GoalView(
         id=task.id,
         number=task.number,
         stage="reporting" if task.gate.handed else stage,
         waits=_waits(txn, task),
-        thinking=due or task.status == "working",
+        thinking=bool(due or replying) or task.status == "working",
         task=task_view(task),
         ambiguity=command.ambiguity,
         confidence=command.confidence,

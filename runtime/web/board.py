@@ -65,6 +65,9 @@ def board(visit: Visit) -> str:
         )
         for name, statuses in COLUMNS.items()
     }
+    waiting = columns["Needs you"][1].items  # What agents still review needs nobody yet.
+    columns["At work"][1].items.extend(t for t in waiting if t.awaits and not t.yours)
+    waiting[:] = [t for t in waiting if t.yours or not t.awaits]
     return visit.page("board/columns", columns=columns, **values)
 
 

@@ -77,7 +77,7 @@ def test_nobody_wants_it_and_it_is_escalated_after_three_rounds_with_one_agent_b
 
     assert (offers(free), offers(busy)) == ([("unwanted", 1)], [])
     assert board.post("unwanted", "decline", free)["round"] == 1
-    for status in ("working", "review"):
+    for status in ("working", "blocked"):
         board.move("other", status, busy)
     assert offers(busy) == [("unwanted", 1)]
     board.post("unwanted", "decline", busy)

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import pytest
 from folkmoot.actors.board.states import MOVES
@@ -29,7 +29,10 @@ def act(board, dice, tasks, agents):
     if not task or (roll < 0.12 and len(tasks) < 14):
         parent = task["id"] if task and dice.random() < 0.5 else ""
         assignee = dice.choice(("", "", *agents))
-        return board.add(title="T", parent=parent, depends_on=some, assignee=assignee)
+        risk = dice.choice(("low", "standard", "standard", "high", "extreme"))
+        return board.add(title="T", parent=parent, depends_on=some, assignee=assignee, risk=risk)
+    if task["checkpoint"] and roll < 0.8:
+        return board.service.answer({"id": task["checkpoint"]}, "allow" if roll < 0.7 else "deny")
     if roll < 0.17:
         return board.post(task["id"], "", changes={"depends_on": some})
     if roll < 0.3:
@@ -39,9 +42,29 @@ def act(board, dice, tasks, agents):
     legal = [status for status in task["valid_transitions"] if status != "cancelled" or roll > 0.85]
     status = dice.choice(legal if legal and roll < 0.97 else [*MOVES])
     who = agents.get(task["assignee"]) if dice.random() < 0.4 else None
+    if who and status == "review" and roll < 0.8:
+        board.post(task["id"], "outputs", who, title="Result", content="Here.")
     moved = board.move(task["id"], status, who)
     assert not (who and status == "done")
     return moved
+
+
+def settled(board):
+    """With nobody to review, the gate's only step that takes time is its checks."""
+    while True:
+        tasks = {t["id"]: t for t in board.service.api.get(board.path)["items"]}
+        if not (checked := [id for id, task in tasks.items() if task["awaits"] == "checks"]):
+            return tasks
+        board.get(checked[0], wait=30)
+
+
+def check_gate(task, entries):
+    """Past low risk only a person makes it done, and from high no agent starts unapproved."""
+    moves = [entry for entry in entries if entry.get("status")]
+    assert task["risk"] == "low" or all(m["by"] != "board" for m in moves if m["status"] == "done")
+    if task["risk"] in ("high", "extreme") and task["attempts"]:
+        before = takewhile(lambda entry: entry["entry"] != "attempt", entries)
+        assert any(entry["text"] == "Approved." for entry in before), entries
 
 
 def check(tasks):
@@ -72,7 +95,9 @@ def check(tasks):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_any_writes_keep_parents_dependencies_and_pauses_right(fm, seed):
-    service = Service(fm, "[service]\nrate = 100000\n[board]\nflood = 100000\n")
+    service = Service(
+        fm, "[service]\nrate = 100000\n[board]\nflood = 100000\nworkers = []\nofficers = []\n"
+    )
     dice, agents = random.Random(seed), {name: service.outsider(name) for name in ("a", "b")}
     for _ in range(3):
         board, tasks = Project(service), {}
@@ -83,12 +108,13 @@ def test_any_writes_keep_parents_dependencies_and_pauses_right(fm, seed):
             except Error as error:
                 assert error.code in ("conflict", "denied", "invalid"), error
                 refused = True
-            tasks = {t["id"]: t for t in service.api.get(board.path)["items"]}
+            tasks = settled(board)
             assert tasks == before or not refused
             check(tasks)
         counts = service.api.get(f"/api/projects/{board.id}")["counts"]
         assert +Counter(counts) == Counter(task["status"] for task in tasks.values())
         for id, task in tasks.items():
+            check_gate(task, board.entries(id, "events"))
             way = [
                 "pending",
                 *(e["status"] for e in board.entries(id, "events") if e.get("status")),

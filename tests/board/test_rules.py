@@ -68,6 +68,7 @@ def test_a_bad_write_says_what_is_valid_and_changes_nothing(service):
     with pytest.raises(Error, match="cannot review it"):
         board.post("first", "reviews", me, verdict="approved")
     board.move("first", "done")
+    board.until("first", "done")
     board.post("second", "move", to="general")
     assert service.api.get("/api/projects/general/tasks/part")["status"] == "pending"
     assert service.fm("task", "archive", "--done", board.id) == {"archived": 1}
@@ -79,7 +80,7 @@ def test_a_bad_write_says_what_is_valid_and_changes_nothing(service):
 def test_a_plugin_takes_an_offer_and_hands_in_a_file_of_its_own(fm):
     board = Project(service := Service(fm))
     service.attach("finder", PLUGIN, card={"role": "plugin", "capabilities": ["board", "claim"]})
-    board.until(board.add("find"), "review")
+    board.until(board.add("find"), "review", yours=True)
     assert fm.text("task", "output", "find")[0] == "It is 42."
 
 

@@ -43,7 +43,7 @@ def test_a_worker_uses_the_board_asks_a_person_and_is_sent_back(service):
     assert service.fm.text("task", "output", "w1")[0] == "Source: a hunch\n"
     assert "answer as text" in service.fm.error("approvals", "allow", task["checkpoint"])
     service.fm("approvals", "allow", task["checkpoint"], "--text", "2024")
-    board.until("w1", "review")
+    board.until("w1", "review", yours=True)
     service.fm("task", "review", "w1", "needs_revision", "Tidy up.")
     (asked,) = eventually(lambda: service.api.get("/api/approvals")["items"])
     assert asked["need"]["kind"] == "network"
@@ -51,7 +51,7 @@ def test_a_worker_uses_the_board_asks_a_person_and_is_sent_back(service):
     (held,) = eventually(lambda: service.api.get("/api/approvals")["items"])
     assert "data-deletion" in held["command"]
     service.answer(held, "allow")
-    board.until("w1", "review", changes=False)
+    board.until("w1", "review", changes=False, yours=True)
     assert board.move("w1", "done")["status"] == "done"
     board.until("w2", "review")
     board.move("w2", "done")
@@ -120,8 +120,9 @@ def test_delegation_handoff_and_retries_find_the_right_worker(service):
     )
     board.add("top", type="research")
     board.until("top", "review", own_status="blocked")
+    board.until(child, "review", yours=True)
     board.move(child, "done")
-    board.until("top", "review", own_status="review")
+    board.until("top", "review", yours=True)
     attempts = [(a["agent"], a["outcome"]) for a in board.entries("top", "attempts")]
     assert attempts == [
         ("researcher", "delegated"),

@@ -35,7 +35,9 @@ def test_no_request_gets_a_server_error_or_an_undocumented_answer(service):
     snapshot = service.api.get(f"/api/runs/{run}")["branches"][0]["snapshot"]
     real = {"run": run, "meeting": run, "snapshot": snapshot, "other": snapshot}
     real |= {"to": "shouter", "agent": "shouter", "target": "main"}
-    real |= {"project": "general", "task": "t1"}
+    service.api.post("/api/goals", text="A goal.")
+    service.api.post("/api/lessons", text="Sums come first.")
+    real |= {"project": "general", "task": "t1", "goal": "g1", "lesson": "l1"}
     folder = str(service.fm.repo)
     safe = {"repo": folder, "dir": folder, "record": "", "source": "", "card": "", "choices": {}}
     safe |= {"path": folder, "knowledge": [], "pipelines": {}, "verify": []}

@@ -2,7 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
-from support.board import Project, finish
+from support.board import KEEP, REPORT, Project, finish, frame, part, plan, saying, shown
 from support.browser import PHONE, dialog, follow, press
 from support.script import Script, call, put
 
@@ -14,7 +14,7 @@ def test_tasks_are_filed_followed_answered_and_accepted_live(service, browsers):
     script = Script().say("generalist/t1-researcher", call("ask_person", text=f"Which {MARKUP}?"))
     script.say(
         "generalist/t1-researcher",
-        put("a.html", MARKUP),
+        put("a.html", f"Source: {MARKUP}"),
         call("add_output", title=MARKUP, path="a.html"),
         finish(),
     )
@@ -81,5 +81,50 @@ def test_tasks_are_filed_followed_answered_and_accepted_live(service, browsers):
         "/mail?id=m1",
         "/notifications",
     ):
+        assert page.goto(path).ok and not page.locator(".planted").count(), path
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
+
+
+def test_a_goal_is_talked_through_in_the_chat_and_its_lesson_is_edited(service, browsers):
+    first = plan(part("a", 1, title=MARKUP, risk="standard"), part("b", after=["a"]), reason=MARKUP)
+    second = plan(part("a", 1, title=MARKUP), reason="Less.")
+    note = call("observe", text=f"Prices change weekly. {MARKUP}", lesson="environment")
+    commander = [frame(confidence=0.5, questions=[MARKUP]), frame(MARKUP), first, KEEP, second]
+    script = {
+        "g1-commander": [*commander, REPORT],
+        "g1.a-researcher": [[note, shown("Tea costs 3.")]],
+    }
+    board, page = Project(service, saying(script)), browsers.open("/goals")
+    page.get_by_label("What do you want?").fill("Explain the shop")
+    page.get_by_label("Project").select_option(board.id)
+    press(page, "Give it to the commander")
+    expect(page.locator("#messages")).to_contain_text(MARKUP)
+    page.get_by_label("Message").fill("Newcomers.")
+    press(page, "Send")
+    expect(page.locator("#edges path")).to_have_count(1)
+    press(page, "Send it back")
+    dialog(page).get_by_label("What is to be different").fill("One will do.")
+    press(dialog(page), "Send it back")
+    press(page, "Approve plan 2")
+    press(page, "Accept the report")
+    expect(page.locator("#heading")).to_contain_text("Done")
+    expect(page.locator("#terms")).to_contain_text("Tea costs 3.")
+    follow(page, "Plan 1")
+    expect(page.locator("#changes")).to_contain_text("One will do.")
+
+    page.goto(f"/lessons?project={board.id}")
+    page.get_by_role("button", name="Edit l").click()
+    dialog(page).get_by_label("Text").fill(f"Prices change daily. {MARKUP}")
+    press(dialog(page), "Save")
+    page.get_by_role("button", name="Retire l").click()
+    expect(page.locator("#lessons")).to_contain_text("Retired")
+    assert "daily" in service.api.get("/api/lessons", state="retired")["items"][0]["text"]
+    service.api.post("/api/skills/s", text=f"---\nname: s\ndescription: {MARKUP}\n---\n{MARKUP}")
+    page.goto("/skills/s")
+    press(page, "Deprecate")
+    expect(page.locator("#heading .badge")).to_have_text("Deprecated")
+
+    page.set_viewport_size(PHONE)
+    for path in ("/goals", "/goals/g1", "/tasks/g1/context", "/lessons", "/skills/s"):
         assert page.goto(path).ok and not page.locator(".planted").count(), path
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
