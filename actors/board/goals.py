@@ -34,6 +34,7 @@ class Plan(msgspec.Struct, kw_only=True):
         for id, terms in self.tasks.items():
             how = "new, " if id in self.added else "changed, " if id in self.changed else ""
             after = f", after {' '.join(terms.depends_on)}" * bool(terms.depends_on)
+            after += f", for {terms.assignee}" * bool(terms.assignee)
             lines.append(f"- {id} ({how}{terms.type}, {terms.risk} risk{after}): {terms.title}")
         lines += [f"- {id} is dropped: {terms.title}" for id, terms in self.dropped.items()]
         lines += [f"A new must-have: {text}" for text in self.must_haves]

@@ -158,11 +158,12 @@ def problems(sheet: Sheet, goal: Task, plan: Plan) -> Iterator[str]:
 
 def _unfit(sheet: Sheet, goal: Task, terms: Terms) -> Iterator[str]:
     able, setup = types(sheet, goal, _pipelines(sheet, goal)), sheet.get(SETUPS, goal.scope)
-    if terms.type not in able and not (terms.type == GENERAL and terms.assignee.startswith(HUMAN)):
+    is_person = terms.assignee.startswith(HUMAN) and sheet.address_of(terms.assignee)
+    by_hand = is_person and terms.type == GENERAL  # A person gets only what no worker could do.
+    if terms.type not in able and not by_hand:
         yield f"Nobody handles the type {terms.type!r}. The types: {', '.join(able)}."
     agents = [] if terms.type == CODE else working.fit_for(sheet, terms.type)
-    is_person = terms.assignee.startswith(HUMAN) and sheet.address_of(terms.assignee)
-    if terms.assignee and not (is_person or terms.assignee in agents):
+    if terms.assignee and not (by_hand or terms.assignee in agents):
         yield f"{terms.assignee!r} cannot take it. Leave `assignee` out, and the board chooses."
     for command in terms.verify:
         if setup and (trip := guardrails.on_command(setup.guardrails, command)):

@@ -12,7 +12,7 @@ from ...actors.agents.postings import Confidence, Evidence, Proof
 from ...actors.board import messages as m
 from ...actors.board.records import INDEX, TASKS, Line, Prose, Task, Terms, Word
 from ...actors.board.review import A_PERSONS, Step
-from ...actors.board.states import MOVES, NEEDS_A_PERSON, Status
+from ...actors.board.states import HELD, MOVES, NEEDS_A_PERSON, Status
 from ...storage.database import Txn, numbered
 from ...storage.errors import Conflict, Error, NotFound
 from .. import recipes
@@ -81,7 +81,8 @@ def task_view(task: Task) -> TaskView:
         meeting=task.gate.out * (task.gate.step == "meeting"),
         confidence=task.gate.confidence,
         evidence=task.gate.evidence,
-        yours=task.status in NEEDS_A_PERSON and not task.landing and task.gate.step in A_PERSONS,
+        yours=(task.status in HELD and task.holder.startswith(HUMAN))
+        or (task.status in NEEDS_A_PERSON and not task.landing and task.gate.step in A_PERSONS),
         merging=task.landing,
         changes=task.tree != task.base,
     )
