@@ -106,7 +106,7 @@ def _drafted(sheet: Sheet, goal: Task, command: Command, said: Propose) -> tuple
 
 def _order(sheet: Sheet, plan: Plan) -> list[str]:
     """Each task after all that it waits for, with the links that people have made too."""
-    waits, pending = dict[str, list[str]](), list(plan.tasks)
+    waits, pending = dict[str, list[str]](), [*plan.tasks][::-1]
     while pending:
         if (id := pending.pop()) not in waits:
             now = sheet.task(id).terms.depends_on if sheet.has(id) else []

@@ -127,7 +127,7 @@ def test_a_malformed_plan_goes_back_with_its_reasons_three_times_and_never_lands
     cycle, unknown, many = (
         e["text"] for e in board.entries("bad", "events") if e.get("status") == "failed"
     )
-    assert "cycle: bad.b → bad.a → bad.b" in cycle and "21 open tasks, and may have 20" in many
+    assert "cycle: bad.a → bad.b → bad.a" in cycle and "21 open tasks, and may have 20" in many
     for said in (
         "type 'magic'",
         "bad.z, which is not",
