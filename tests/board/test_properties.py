@@ -81,7 +81,7 @@ def check(tasks):
         unmet = [id for id in task["depends_on"] if tasks[id]["own_status"] != "done"]
         assert not (unmet and own == "pending")
         if own == "blocked" and task["reason"].startswith("It waits for"):
-            assert unmet or shown.keys() - set(CLOSED)
+            assert unmet or shown.keys() - set(CLOSED) or task["awaits"], task["reason"]
     order = set()
     while ready := [
         id

@@ -111,7 +111,7 @@ def test_delegation_handoff_and_retries_find_the_right_worker(service):
     script = saying(
         {
             "top-researcher": [call("delegate", subtasks=[part]), handoff],
-            "top-writer": [GIVE_UP, put("a.md", "Source: me"), finish()],
+            "top-writer": [GIVE_UP, put("a.md", "Source: me"), finish(outputs=["a.md"])],
         }
     )
     script.say(f"generalist/{child}-researcher", finish("42"))

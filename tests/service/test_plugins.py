@@ -131,10 +131,10 @@ def test_a_swapped_card_holds_from_the_next_turn(service):
             return self.reply(envelope, str(error))
         self.reply(envelope, "written")
 """
-    service.attach("scribe", source)
-    assert service.api.ask("scribe", "").text == "written"
-    service.api.post("/api/cards", agent="scribe", card={"role": "plugin", "workspace": ["read"]})
-    assert "lacks the right to write" in service.api.ask("scribe", "").text
+    service.attach("copyist", source)
+    assert service.api.ask("copyist", "").text == "written"
+    service.api.post("/api/cards", agent="copyist", card={"role": "plugin", "workspace": ["read"]})
+    assert "lacks the right to write" in service.api.ask("copyist", "").text
 
 
 def test_the_auditor_example_leaves_notes_on_the_diff(service):
