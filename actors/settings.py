@@ -42,6 +42,15 @@ class Limits(Section, frozen=True):
 
 
 class Tests(Section, frozen=True):
+    runner: Literal["", "pytest", "node", "vitest", "go", "cargo", "other"] = ""  # "" detects it.
+    # These change the runner's own.
+    command: str = ""
+    report: Annotated[str, Meta(pattern=r"^(?!/|(.*/)?\.\.(/|$))[^\x00]*$")] = ""
+    files: tuple[str, ...] = ()
+    folder: str = ""
+    canary: str = ""
+    manifests: tuple[str, ...] = ()
+    setup: str = ""  # Installs dependencies.
     baseline: bool = True
     timeout: Annotated[int, Meta(ge=1, le=7200)] = 600
     verify: tuple[str, ...] = ()
@@ -95,6 +104,7 @@ class Guardrail(Section, frozen=True):
 
 class Sandbox(Section, frozen=True):
     enabled: bool = True
+    kind: Literal["auto", "bubblewrap", "landlock"] = "auto"
     python: str = ""
     read: tuple[str, ...] = ()
     # Ignored files and folders with such names are lent, read-only, to every workspace.
@@ -150,6 +160,11 @@ class Hook(Section, frozen=True):
             raise ValueError("A hook needs exactly one of url, command and call")
 
 
+class Isolation(msgspec.Struct, frozen=True):
+    name: str  # "bubblewrap", "landlock" or "none".
+    gaps: tuple[str, ...]  # What it does not cover.
+
+
 class Setup(msgspec.Struct, frozen=True, kw_only=True):
     repo: str
     origin: str = ""  # The git URL that `repo` was fetched from.
@@ -161,6 +176,7 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     limits: Limits = Limits()
     tests: Tests = Tests()
     sandbox: Sandbox = Sandbox()
+    isolation: tuple[Isolation, ...] = ()  # Each that the run was started or resumed under.
     attended: bool = False  # Whether a person can be expected to answer a request.
     spec: Planning = Planning()
     meetings: Meetings = Meetings()

@@ -17,6 +17,11 @@ from .store import Store
 SPARE = 8
 
 
+def companion(workspace: Path) -> Path:
+    """A folder for what is built from a workspace, which goes when that does."""
+    return workspace.with_name(f"{workspace.name}.built")
+
+
 class Workspace:
     def __init__(self, store: Store, path: Path) -> None:
         self._store = store
@@ -75,6 +80,7 @@ class Workspaces:
                 self._all = [w for w in self._all if w not in spare]
             for extra in spare:
                 remove(bytes(extra.path))
+                remove(bytes(companion(extra.path)))
 
     def release(self, owner: str) -> None:
         with self._lock:

@@ -11,7 +11,7 @@ from support.service import Service
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "sandbox: needs a working bubblewrap")
+    config.addinivalue_line("markers", "sandbox(kind): needs that sandbox, or else bubblewrap")
     config.addinivalue_line("markers", "needs(*programs): needs these on the PATH")
     # A shell's background job ignores Ctrl-C, and its children would too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -23,7 +23,8 @@ def pytest_configure(config):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("sandbox") and (why := sandbox.unavailable()):
+    mark = item.get_closest_marker("sandbox")
+    if mark and (why := sandbox.KINDS[mark.args[0] if mark.args else "bubblewrap"].unavailable()):
         missing(why)
     for mark in item.iter_markers("needs"):
         for program in mark.args:
@@ -53,6 +54,13 @@ def fm(tmp_path, repo):
     """The installed command, with a home of its own."""
     with Folkmoot(tmp_path, repo) as command:
         yield command
+
+
+@pytest.fixture(params=[pytest.param(k, marks=pytest.mark.sandbox(k)) for k in sandbox.KINDS])
+def kind(request, fm):
+    """Each sandbox in turn."""
+    fm.env["FOLKMOOT_SANDBOX_KIND"] = request.param
+    return request.param
 
 
 @pytest.fixture

@@ -20,15 +20,27 @@ from ..safety.approvals import Need
 from ..safety.guardrails import Trip
 from ..settings import Setup, setup_of
 from ..tools import process
-from ..tools.base import Bench, Result, Tool, parse
+from ..tools.base import Arguments, Bench, Result, Tool, parse
+from ..tools.installing import InstallDependencies
 from ..tools.sandbox import Extras, Site
 from ..tools.toolbox import TOOLS, RunCommand, use
 from .knowledge import SearchKnowledge
 from .skills import LoadSkill
 
-USABLE: dict[str, type[Tool]] = TOOLS | {t.NAME: t for t in (SearchKnowledge, LoadSkill)}
+USABLE: dict[str, type[Tool]] = TOOLS | {
+    tool.NAME: tool for tool in (SearchKnowledge, LoadSkill, InstallDependencies)
+}
 COMMANDS = 8
 WHOLE = 4 << 20  # Output is searched for a password before it is cut.
+NETWORK = Need("network")
+NOT_GRANTED = Result(False, "Not run: the network is not granted."), (NETWORK, "")
+
+
+def command_of(tool: Arguments, setup: Setup) -> str:
+    """The line that guardrails, grants and people judge a call by."""
+    if isinstance(tool, InstallDependencies):
+        return setup.tests.setup
+    return tool.command if isinstance(tool, RunCommand) else ""
 
 
 class Act(Body, frozen=True):
@@ -51,6 +63,7 @@ class Acted(Inner, frozen=True):
     tree: str
     need: Need | None = None  # It failed for want of this, and may be made again.
     denial: str = ""
+    line: str = ""  # What a person is asked about.
     trip: Trip | None = None  # Its result stands only if a person allows that.
 
     def summary(self) -> str:
@@ -87,11 +100,16 @@ class Acting:
         tool = parse(USABLE[call.name], call.arguments)
         room = calling.room(job.owner.card.model or setup.model, setup)[0]
         limit, tree, denied = min(process.MAX_OUTPUT, room // 6), act.tree, None
+        line = command_of(tool, setup)
         with self._workspaces.lease(act.tree, job.owner.address) as workspace:
-            site = Site(setup, workspace.path, self._home)
+            site = Site(setup, workspace.path, self._home, job.owner.card.role)
             bench = Bench(store, site, job, lambda: act.tree, limit)
             if isinstance(tool, RunCommand):
                 result, denied = self._command(tool, act, bench, workspace)
+            elif isinstance(tool, InstallDependencies) and NETWORK not in self._held(
+                act, line, job
+            ):
+                result, denied = NOT_GRANTED
             else:
                 result = use(tool, bench)
             text = result.output
@@ -104,20 +122,21 @@ class Acting:
         context = contexts.extend(store, act.context, message)
         trip = guardrails.on_output(setup.guardrails, text, trees.diff(store, act.tree, tree))
         need, said = denied or (None, "")
-        return Acted(act.tool, result.ok, context, tree, need, headline(said, 300), trip)
+        return Acted(act.tool, result.ok, context, tree, need, headline(said, 300), line, trip)
+
+    def _held(self, act: Act, line: str, job: Job) -> set[Need]:
+        repo = setup_of(self._store, job.owner.run).repo
+        with self._store.read() as txn:
+            return {*act.allowed, *approvals.granted(txn, job.owner.run, repo, line)}
 
     def _command(
         self, tool: RunCommand, act: Act, bench: Bench, workspace: Workspace
     ) -> tuple[Result, tuple[Need, str] | None]:
         setup, password = bench.site.setup, self._vault.pop(act.password, "")
-        with self._store.read() as txn:
-            held = {
-                *act.allowed,
-                *approvals.granted(txn, bench.job.owner.run, setup.repo, tool.command),
-            }
-        network = Need("network") in held
+        held = self._held(act, tool.command, bench.job)
+        network = NETWORK in held
         if tool.network and setup.sandbox.enabled and not network:
-            return Result(False, "Not run: the network is not granted."), (Need("network"), "")
+            return NOT_GRANTED
         extras = Extras(write=[Path(need.path) for need in held if need.path], network=network)
         if password:
             result = _with_password(tool, replace(bench, extras=extras), password, workspace)

@@ -1,7 +1,5 @@
 """The loop's waits on others: a person's approval, and the supervisor's advice."""
 
-import json
-
 from ...storage import contexts
 from ...storage.archive import ARCHIVE, Entry
 from ...storage.text import headline
@@ -33,7 +31,7 @@ def request(now: Moment, denied: Acted) -> Steps:
         run=me.run,
         branch=me.branch,
         agent=me.address,
-        command=json.loads(now.calls()[0].arguments)["command"],
+        command=denied.line,
         need=denied.need,
         said=denied.denial,
         time=now.envelope.time,

@@ -22,9 +22,8 @@ from ..kernel.records import Registration
 from ..safety import guardrails
 from ..safety.approvals import Answer
 from ..tools.base import Arguments, Tool
-from ..tools.toolbox import RunCommand
 from . import admitting, asking, briefing, guarding, prompts
-from .acting import Act, Acted
+from .acting import Act, Acted, command_of
 from .asking import Lapsed
 from .messages import (
     ACTIVITY,
@@ -254,7 +253,7 @@ def _next(now: Moment) -> Steps:
 
 def _guard(now: Moment, call: Call, arguments: Arguments) -> guardrails.Trip | None:
     rules = now.setup.guardrails
-    line = arguments.command if isinstance(arguments, RunCommand) else ""
+    line = command_of(arguments, now.setup)
     return (line and guardrails.on_command(rules, line)) or guardrails.on_output(
         rules, call.arguments
     )

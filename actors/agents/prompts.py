@@ -7,6 +7,8 @@ from string import Template
 from ...storage import trees
 from ...storage.store import Store
 from ...storage.text import clip
+from .. import stacks
+from ..settings import Setup
 from ..tools.finding import overview
 
 MAX_OVERVIEW = 2500
@@ -16,6 +18,14 @@ MAX_GUIDE = 12_000
 def prompt(name: str, values: Mapping[str, str] | None = None) -> str:
     text = (resources.files("folkmoot.configs") / "prompts" / f"{name}.md").read_text("utf-8")
     return Template(text).safe_substitute(values or {}).strip()
+
+
+def for_stack(setup: Setup) -> dict[str, str]:
+    stack = stacks.of(setup.tests)
+    habit = "where the repository keeps its tests, or else in " * (not setup.tests.folder)
+    place = f"They go {habit or 'in '}{stack.folder or 'a folder of their own'}"
+    named = f", in files named {' or '.join(setup.tests.files)}" * bool(setup.tests.files)
+    return {"for_pm": stack.for_pm, "for_tester": f"{stack.for_tester}\n\n{place}{named}."}
 
 
 def workspace(store: Store, tree: str) -> str:

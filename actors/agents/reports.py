@@ -43,7 +43,7 @@ class Module(Part, frozen=True):
 
 
 class Spec(Report, frozen=True):
-    """Hand in the spec. `contract` holds the Python signatures, with `...` for bodies, that
+    """Hand in the spec. `contract` holds the signatures, with no logic, that
     each file gains or changes. `supersedes` names the existing tests that must change.
     `examples` are up to 5 expressions, without their results, on which readers might differ."""
 
@@ -65,7 +65,7 @@ class Covers(Part, frozen=True):
 
 
 class SubmitTests(Report, frozen=True):
-    """Hand in the tests that you wrote: each function's name, and its criterion's number.
+    """Hand in the tests that you wrote: each one's name, and its criterion's number.
     `questions` go to the coder, and the people who review the work read its answers."""
 
     NAME = "submit_tests"

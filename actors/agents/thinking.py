@@ -17,6 +17,7 @@ from ..models import calling
 from ..models.base import NoReply, Overflow, Request, ToolSpec, Usage
 from ..settings import Setup, setup_of
 from ..tools.base import Arguments, description, schema
+from ..tools.installing import InstallDependencies
 from .acting import USABLE
 from .controls import CONTROLS
 from .prompts import prompt
@@ -28,7 +29,8 @@ MAX_RAMBLE = 1000  # Characters kept of a reply that ran into the output limit.
 
 
 def tools_of(card: Card, setup: Setup) -> tuple[str, ...]:
-    return tuple(name for name in card.tools if setup.skills or name != LoadSkill.NAME)
+    useful = {LoadSkill.NAME: setup.skills, InstallDependencies.NAME: setup.tests.setup}
+    return tuple(name for name in card.tools if useful.get(name, True))
 
 
 class Think(Body, frozen=True):

@@ -116,7 +116,9 @@ def let_go(sheet: Sheet, task: Task) -> None:
     if task.run:
         run, task.run, task.ticket = task.run, "", ""
         sheet.out.append(Cancel(f"survey/{task.id}"))
-        sheet.send(f"manager/{run}", Abort(f"Its task, {task.id}, is {task.status}. {task.reason}"))
+        if task.run_state != "aborted":  # By the time that it heard, it might have a new meeting.
+            why = f"Its task, {task.id}, is {task.status}. {task.reason}"
+            sheet.send(f"manager/{run}", Abort(why))
 
 
 def follow(sheet: Sheet, id: str) -> None:

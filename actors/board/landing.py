@@ -15,6 +15,7 @@ from ..kernel.envelope import Body, Inner
 from ..kernel.instructions import Start
 from ..runs.messages import MAX_STEER
 from ..settings import SETUPS, setup_of
+from ..stacks import Stack
 from ..testing import layout
 from ..testing.baseline import baseline
 from ..testing.runner import Runner
@@ -86,15 +87,14 @@ def landed(sheet: Sheet, project: Project, result: Landed | str) -> None:
         sheet.move(task, "done", "It is on the main line.")
 
 
-def set_apart(store: Store, base: str, ours: str, theirs: str, name: str) -> str:
+def set_apart(store: Store, stack: Stack, base: str, ours: str, theirs: str, name: str) -> str:
     """Two testers who never met may have given their files one name. Then `theirs` gets another."""
     conflicts = merge_trees(store, base, ours, theirs)[1]
-    twins = [p for p in conflicts if layout.is_test_file(p) and not trees.lookup(store, base, p)]
+    twins = [p for p in conflicts if stack.is_test(p) and not trees.lookup(store, base, p)]
     for path in twins:
         folder, _, file = path.rpartition(b"/")
-        apart = trees.join(
-            folder, b"test_%s_%s" % (name.replace("-", "_").encode(), file.removeprefix(b"test_"))
-        )
+        mark, lead = name.replace("-", "_").encode(), b"test_" * file.endswith(b".py")
+        apart = trees.join(folder, b"%s%s_%s" % (lead, mark, file.removeprefix(lead)))
         theirs = trees.update(store, theirs, {path: None, apart: trees.lookup(store, theirs, path)})
     return theirs
 
@@ -102,19 +102,24 @@ def set_apart(store: Store, base: str, ours: str, theirs: str, name: str) -> str
 def effect(store: Store, workspaces: Workspaces, home: Path) -> Effect[Land]:
     def land(request: Land, job: Job) -> Landed:
         line, base, work = request.line, request.base, request.tree
-        request = replace(request, tree=set_apart(store, base, line.tree, work, request.task))
+        runner = Runner(store, workspaces, home, setup_of(store, request.setup), job)
+        stack = runner.stack
+        request = replace(
+            request, tree=set_apart(store, stack, base, line.tree, work, request.task)
+        )
         tree, conflicts = merge_trees(store, base, line.tree, request.tree)
         if conflicts:
             problem = f"it conflicts with the main line in {', '.join(map(shown, conflicts[:20]))}."
         elif tree == work and request.tested:
             problem = ""
         else:
-            runner = Runner(store, workspaces, home, setup_of(store, request.setup), job)
             problem = _test(runner, request, tree)
         if not problem:
             return Landed(line, work, tree)
         code = [
-            c for c in trees.diff(store, base, work) if not layout.Sides([c.path]).of_tests(c.path)
+            c
+            for c in trees.diff(store, base, work)
+            if not layout.Sides(stack, [c.path]).of_tests(c.path)
         ]
         patch = clip(git.patch(store, code).decode(errors="replace"), MAX_STEER - 500)
         return Landed(line, work, problem=problem, earlier=patch)
@@ -130,9 +135,9 @@ def _test(runner: Runner, request: Land, tree: str) -> str:
             return set(baseline(runner, tree).passed)
         changes = trees.diff(runner.store, request.line.origin, tree)
         files = [
-            shown(c.path) for c in changes if trees.leaf(c.new) and layout.is_test_file(c.path)
+            shown(c.path) for c in changes if trees.leaf(c.new) and runner.stack.is_test(c.path)
         ]
-        cases = runner.pytest(tree, files).cases if files else {}
+        cases = runner.run(tree, files).cases if files else {}
         return {name for name, case in (cases or {}).items() if case.outcome == "passed"}
 
     before, ours = passing(request.base), passing(request.line.tree)

@@ -13,7 +13,8 @@ from ...storage.text import shown
 from ..kernel.documents import publish
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Inner
-from ..testing import junit, source
+from ..testing import source
+from ..testing.cases import file_of
 from ..testing.effects import Check, Checks, pool
 from ..testing.judging import Judge
 from ..testing.runner import Report, Runner
@@ -70,6 +71,8 @@ def effect(store: Store, checks: Checks) -> Effect[Appraise]:
 
 def _changed(judge: Judge, start: str) -> Iterator[tuple[str, bytes, set[int]]]:
     store = judge.runner.store
+    if judge.runner.stack.format != "pytest":  # No other runner is traced.
+        return
     changes = [
         (change, new)
         for change in trees.diff(store, start, judge.tree)
@@ -84,8 +87,8 @@ def _changed(judge: Judge, start: str) -> Iterator[tuple[str, bytes, set[int]]]:
 def _appraise(judge: Judge, start: str) -> Appraisal:
     runner, suite, began = judge.runner, judge.suite, time.monotonic()
     runner.job.progress = "tracing the blind tests"
-    changed, files = list(_changed(judge, start)), sorted(set(map(junit.file_of, suite.tests)))
-    clean = runner.pytest(judge.tree, files, trace=[path for path, _, _ in changed])
+    changed, files = list(_changed(judge, start)), sorted(set(map(file_of, suite.tests)))
+    clean = runner.run(judge.tree, files, trace=[path for path, _, _ in changed])
     took = time.monotonic() - began
     if not (passing := _passed(clean) & suite.tests.keys()):
         return Appraisal(problem="No blind test passed while its lines were traced.")
@@ -109,7 +112,7 @@ def _appraise(judge: Judge, start: str) -> Appraisal:
         runner.job.progress = f"planting fault {found.tried + 1}"
         tree = _with_file(runner, judge.tree, path, fault.planted(data))
         # A fault that makes the tests run on and on is caught too.
-        caught = ran and not passing <= _passed(runner.pytest(tree, files, int(3 * took) + 5))
+        caught = ran and not passing <= _passed(runner.run(tree, files, int(3 * took) + 5))
         found.tried, found.caught = found.tried + 1, found.caught + caught
         if not caught and len(found.missed) < MAX_LISTED:
             found.missed.append(f"{path}:{fault.node.lineno}: {fault}")

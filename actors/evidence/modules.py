@@ -1,17 +1,13 @@
 """What a Python, JavaScript or TypeScript file offers, and what it imports."""
 
 import ast
-import functools
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import tree_sitter
-import tree_sitter_typescript
 from tree_sitter import Node
 
 from ...storage.text import headline
-from ..testing import source
+from ..testing import source, syntax
 
 SCRIPTS = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
 SUFFIXES = (".py", *SCRIPTS)
@@ -60,14 +56,6 @@ def _offered(node: ast.stmt, prefix: str = "") -> dict[str, str]:
     return {prefix + n: headline(text, 200) for n, text in found.items() if not n.startswith("_")}
 
 
-@functools.cache
-def _language(typescript: bool) -> tree_sitter.Language:
-    """The TSX grammar reads JavaScript too. Only plain TypeScript has `<T>value` casts."""
-    grammars = tree_sitter_typescript
-    grammar = grammars.language_typescript if typescript else grammars.language_tsx
-    return tree_sitter.Language(grammar())
-
-
 def _text(node: Node | None) -> str:
     return ((node and node.text) or b"").decode(errors="replace")
 
@@ -76,19 +64,15 @@ def _field(node: Node, name: str) -> str:
     return _text(node.child_by_field_name(name))
 
 
-def _walk(root: Node) -> Iterator[Node]:
-    pending = [root]
-    while pending:
-        yield (node := pending.pop())
-        pending += reversed(node.named_children)
-
-
 def _script(path: str, data: bytes) -> Outline:
-    parser = tree_sitter.Parser(_language(path.endswith((".ts", ".mts", ".cts"))))
-    root, found, known = parser.parse(data).root_node, Outline(), True
-    for node in _walk(root):
+    grammar = syntax.grammar_of(path)
+    assert grammar
+    root, found, known = syntax.parse(grammar, data), Outline(), True
+    for node in syntax.walk(root):
         if origin := node.child_by_field_name("source"):
-            named = (n for n in _walk(node) if n.type in ("import_specifier", "export_specifier"))
+            named = (
+                n for n in syntax.walk(node) if n.type in ("import_specifier", "export_specifier")
+            )
             taken = [_field(specifier, "name") for specifier in named]
             found.imports.append((_text(origin)[1:-1], taken))
             known &= node.type != "export_statement" or bool(taken)
@@ -115,12 +99,14 @@ def _exported(node: Node) -> dict[str, str]:
     if any(child.type == "default" for child in node.children):
         return {"default": head}
     if declared is None:
-        named = (n for n in _walk(node) if n.type == "export_specifier")
+        named = (n for n in syntax.walk(node) if n.type == "export_specifier")
         return {_field(n, "alias") or _field(n, "name"): _text(n) for n in named}
     if name := _field(declared, "name"):
         return {name: head}
     targets = filter(None, (n.child_by_field_name("name") for n in declared.named_children))
-    leaves = (leaf for target in targets for leaf in _walk(target) if "identifier" in leaf.type)
+    leaves = (
+        leaf for target in targets for leaf in syntax.walk(target) if "identifier" in leaf.type
+    )
     return {_text(leaf): _text(leaf) for leaf in leaves}
 
 

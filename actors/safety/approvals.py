@@ -4,6 +4,7 @@ import fnmatch
 import glob
 import os
 import re
+import tempfile
 import time
 from pathlib import Path
 from typing import Annotated, Literal
@@ -114,7 +115,8 @@ def _grantable(name: str, setup: Setup, home: Path) -> str:
     place = next(p for p in (path, *path.parents) if os.path.exists(p))
     lent = any(place.is_relative_to(repo / folder) for folder in setup.lent)
     overlaps = (place.is_relative_to(p) or p.is_relative_to(place) for p in (home, repo))
-    return str(place) if lent or not any(overlaps) else ""
+    shared = Path(tempfile.gettempdir()).resolve().is_relative_to(place)  # Test reports are there.
+    return str(place) if lent or not (shared or any(overlaps)) else ""
 
 
 def grant_for(request: Request, answer: Answer, repo: str, by: str, now: float) -> Grant:

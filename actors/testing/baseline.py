@@ -1,13 +1,13 @@
 """The repository's own suite on the starting snapshot."""
 
 import os
+from pathlib import Path
 
-from ...storage import trees
 from ...storage.database import Table
 from ...storage.errors import Error
 from ...storage.text import clip
 from ..tools import python
-from . import junit
+from .cases import from_output
 from .records import Baseline
 from .runner import Runner
 
@@ -33,6 +33,7 @@ def _key(runner: Runner, tree: str) -> str:
     setup = runner.setup
     interpreter = python.interpreter(setup)
     folders = sorted(interpreter.parent.parent.glob("lib/py*/site-packages"))
+    folders += filter(Path.is_dir, (Path(setup.repo, name) for name in runner.stack.installs))
     installed = [str(interpreter), *(folder.stat().st_mtime_ns for folder in folders)]
     passed = [name for name in setup.tests.pass_env if name in os.environ]
     return runner.store.save((tree, setup.tests, setup.sandbox, setup.lent, installed, passed))
@@ -40,9 +41,9 @@ def _key(runner: Runner, tree: str) -> str:
 
 def _measure(runner: Runner, tree: str) -> Baseline:
     if not runner.setup.tests.baseline:
-        runner.pytest(trees.EMPTY)  # The blind tests will need pytest all the same.
+        runner.probe()  # The blind tests will need the runner all the same.
         return Baseline()
-    report = runner.pytest(tree)
+    report = runner.run(tree)
     if report.timed_out:
         raise Error(
             f"The repository's own tests take more than {runner.setup.tests.timeout} s.",
@@ -52,7 +53,7 @@ def _measure(runner: Runner, tree: str) -> Baseline:
     passed = [name for name, case in cases.items() if case.outcome == "passed"]
     errors = [name for name, case in cases.items() if case.outcome == "error"]
     if report.cases is None or (errors and not passed):
-        first = cases[errors[0]] if errors else junit.from_output(report.output)
+        first = cases[errors[0]] if errors else from_output(report.output)
         why = f"{errors[0]}: {first.message}" if errors else first.message or report.output.strip()
         raise Error(
             f"The repository's own tests cannot run: {clip(why, 1000)}", f"\n{WAYS_OUT} to false."

@@ -8,16 +8,32 @@ from ...storage import trees
 from ...storage.errors import Error
 from ...storage.store import Store
 from ..agents.reports import Module
-from . import source
+from ..stacks import Stack
+from . import source, syntax
 
 
-def tidy(module: Module) -> Module:
+def tidy(module: Module, stack: Stack) -> Module:
     """`module` with a plain path and with every function's body taken out."""
     path = posixpath.normpath(module.path.strip())
     if path.startswith("/") or {"..", ".git"} & set(path.split("/")) or not path.isprintable():
         raise Error(f"The contract's path {module.path!r} must be relative to the repository.")
-    if not path.endswith((".py", ".pyi")) or max(map(len, path.encode().split(b"/"))) > 255:
-        raise Error(f"The contract's path {module.path!r} must name a .py file.")
+    endings = (*stack.sources, *[".pyi"] * (".py" in stack.sources))
+    if not path.endswith(endings) or max(map(len, path.encode().split(b"/"))) > 255:
+        kinds = " or ".join(stack.sources[:4])
+        raise Error(f"The contract's path {module.path!r} must name a {kinds} file.")
+    if grammar := syntax.grammar_of(path):
+        try:
+            return Module(path, syntax.without_logic(grammar, textwrap.dedent(module.signatures)))
+        except SyntaxError as error:
+            raise Error(f"The contract for {path} is wrong {error.msg}.", stack.for_pm) from error
+    return _tidy_python(path, module) if is_python(path) else Module(path, module.signatures)
+
+
+def is_python(path: str) -> bool:
+    return path.endswith((".py", ".pyi"))
+
+
+def _tidy_python(path: str, module: Module) -> Module:
     try:
         tree = source.parse(_completed(textwrap.dedent(module.signatures)))
     except SyntaxError as error:
@@ -62,18 +78,24 @@ def stubbed(store: Store, tree: str, contract: list[Module]) -> str:
         if entry and entry.kind in ("dir", "link"):
             continue
         present = trees.read(store, tree, path) or b""
-        known = source.bound(source.parsed(present))
-        stubs = _with_bodies(source.parse(module.signatures), "raise NotImplementedError")
-        stubs.body = [
-            node
-            for node in stubs.body
-            if source.bound(node) - known and getattr(node, "module", "") != "__future__"
-        ]
-        if stubs.body:
-            text = ast.unparse(_quoted(stubs)).encode()
-            joined = present + b"\n\n" + text if present else text
-            tree = trees.update(store, tree, {path: trees.put_bytes(store, joined + b"\n")})
+        if grammar := syntax.grammar_of(module.path):
+            joined = syntax.laid_over(grammar, present, module.signatures.encode())
+        else:
+            joined = _laid_over(present, module.signatures) if is_python(module.path) else present
+        if joined.strip() != present.strip():
+            tree = trees.update(store, tree, {path: trees.put_bytes(store, joined)})
     return tree
+
+
+def _laid_over(present: bytes, signatures: str) -> bytes:
+    known = source.bound(source.parsed(present))
+    stubs = _with_bodies(source.parse(signatures), "raise NotImplementedError")
+    stubs.body = [
+        node
+        for node in stubs.body
+        if source.bound(node) - known and getattr(node, "module", "") != "__future__"
+    ]
+    return b"\n\n".join(filter(None, [present, ast.unparse(_quoted(stubs)).encode()])) + b"\n"
 
 
 def _quoted(tree: ast.Module) -> ast.Module:
@@ -88,7 +110,7 @@ def _quoted(tree: ast.Module) -> ast.Module:
 def imports(contract: list[Module]) -> list[str]:
     """How a test would usually reach what the contract defines."""
     lines: list[str] = []
-    for module in contract:
+    for module in (module for module in contract if is_python(module.path)):
         name = module.path.removeprefix("src/").rpartition(".")[0].removesuffix("/__init__")
         body = source.parsed(module.signatures.encode()).body
         names = [node.name for node in body if isinstance(node, source.Function | ast.ClassDef)]

@@ -7,7 +7,7 @@ import msgspec
 
 from ...storage import trees
 from ...storage.store import Store
-from ...storage.text import clip
+from ...storage.text import clip, shown
 from ...storage.workspaces import Workspaces
 from ..agents.reports import Spec, SubmitTests
 from ..kernel.documents import load, publish
@@ -19,6 +19,8 @@ from .baseline import baseline
 from .judging import Judge
 from .records import Baseline, Suite, Verdict, load_suite
 from .runner import Runner
+from .vetting_python import PythonVetting
+from .vetting_reports import ReportVetting
 
 
 class Grounds(msgspec.Struct, frozen=True):
@@ -128,10 +130,11 @@ class Checks:
 
     def check_spec(self, check: CheckSpec, job: Job) -> SpecSettled | Rejected:
         store, run, start = self._store, job.owner.run, check.grounds.start
-        has_code = any(path.endswith(b".py") for path in trees.files(store, start))
+        stack = self._runner(job).stack
+        has_code = any(shown(path).endswith(stack.sources) for path in trees.files(store, start))
         found = load(store, check.grounds.baseline, Baseline)
         spec, problems = specs.check(
-            load(store, check.handed_in, Spec), check.kind, found, has_code
+            load(store, check.handed_in, Spec), check.kind, stack, found, has_code
         )
         if check.tests and spec.kind == "docs":
             problems.append("An earlier version changed code, so the kind is not docs.")
@@ -148,9 +151,9 @@ class Checks:
         store, grounds = self._store, check.grounds
         job.progress = "checking the blind tests against the stubs"
         spec, found = load(store, grounds.spec, Spec), load(store, grounds.baseline, Baseline)
-        vetter = vetting.Vetting(
-            self._runner(job), grounds.start, spec, found, check.tester_sees_start
-        )
+        runner = self._runner(job)
+        kind = PythonVetting if runner.stack.name == "pytest" else ReportVetting
+        vetter = kind(runner, grounds.start, spec, found, check.tester_sees_start)
         suite, problems = vetter.vet(check.tree, load(store, check.handed_in, SubmitTests))
         if problems:
             return _rejected(problems)

@@ -2,14 +2,17 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import takewhile
+
+from msgspec.structs import replace
 
 from ...storage import trees
 from ...storage.store import Store
 from ...storage.text import headline, shown
 from ...storage.trees import Change
-from . import junit, source
-from .junit import Case
+from . import source
+from .cases import Case, exception_of, frames_of, function_of
 from .records import Failure, Verdict
 
 MAX_MESSAGE = 400
@@ -20,6 +23,9 @@ WITHHELD = "(It quotes the code, and is withheld.)"
 _NOISE = re.compile(
     r"^ *\+ +(where|and) +<(built-in|function|bound).*|Use -v+ to .*| at 0x[0-9a-f]+", re.M
 )
+_LITERAL = re.compile(
+    r"""//.*|/\*[\s\S]*?(?:\*/|\Z)|"[^"\n]*"|'[^'\n]*'|`[^`]*`|\b(?:\d[\w.]*|true|false|null|nil)\b"""
+)
 _WORD = re.compile(r"\w+")
 # A name or a tag, as opposed to a word that any error message might use.
 _DISTINCT = re.compile(r"(?=.{5})(.*[^\W\d_].*[\d_]|.*[\d_].*[^\W\d_]|.+[A-Z]|.{14})")
@@ -28,21 +34,30 @@ _DISTINCT = re.compile(r"(?=.{5})(.*[^\W\d_].*[\d_]|.*[\d_].*[^\W\d_]|.+[A-Z]|.{
 class Screen:
     """A message carries values, and a test can put its own source in one."""
 
-    def __init__(self, hidden: Mapping[str, bytes], public: str, own: Collection[str]) -> None:
-        """`hidden` is the blind files, `public` what the coder has read, `own` its files."""
-        self._modules = {path: source.parsed(data) for path, data in hidden.items()}
+    def __init__(
+        self, hidden: Mapping[str, bytes], public: str, own: Collection[str], quotes: Sequence[str]
+    ) -> None:
+        """`hidden` is the blind files, `public` what the coder has read, `own` its files.
+        `quotes` find where the runner itself puts source in a message."""
+        self._modules = {p: source.parsed(data) for p, data in hidden.items() if p.endswith(".py")}
+        self._hidden, self._quotes = hidden, quotes
         self._own = own
         text = "\n".join(data.decode(errors="replace") for data in hidden.values())
         known = _squeezed(public)
         lines = {_squeezed(line) for line in text.splitlines()}
-        lines |= {_squeezed(comment) for comment in re.findall(r"#(.*)", text)}
+        lines |= {_squeezed(comment) for comment in re.findall(r"(?:#|//|/\*)(.*)", text)}
         self._lines = {line for line in lines if len(line) >= 10 and line not in known}
         self._words = {w for w in _WORD.findall(text) if _DISTINCT.match(w)}
         self._words -= set(_WORD.findall(public))
 
     @classmethod
     def over(
-        cls, store: Store, changes: Iterable[Change], public: str, own: Collection[str]
+        cls,
+        store: Store,
+        changes: Iterable[Change],
+        public: str,
+        own: Collection[str],
+        quotes: Sequence[str] = (),
     ) -> "Screen":
         """Hides what `changes` add. What they replace was there for both sides to read."""
         hidden: dict[str, bytes] = {}
@@ -52,7 +67,7 @@ class Screen:
                 hidden[shown(path)] = trees.content(store, new)
             if old:
                 known.append(trees.content(store, old).decode(errors="replace"))
-        return cls(hidden, "\n".join(known), own)
+        return cls(hidden, "\n".join(known), own, quotes)
 
     def prose(self, text: str) -> str:
         said = _squeezed(text)
@@ -61,13 +76,15 @@ class Screen:
         return _WORD.sub(lambda word: "…" if word[0] in self._words else word[0], text)
 
     def failure(self, test: str, case: Case, criterion: int) -> Failure:
-        frames = [f"{path}:{line}" for path, line in junit.frames(case) if path in self._own]
+        frames = [f"{path}:{line}" for path, line in frames_of(case) if path in self._own]
         message = self._message(test, case)
         return Failure(headline(test, 300), case.outcome, criterion, message, frames[-MAX_FRAMES:])
 
     def _message(self, test: str, case: Case) -> str:
+        for pattern in self._quotes:
+            case = replace(case, message=re.sub(pattern, "", case.message))
         values = self._values(test)
-        exception = junit.exception_of(case)
+        exception = exception_of(case)
         said, given = _squeezed(case.message), _squeezed(values)
         if any(line in said and not _only_values(line, given) for line in self._lines):
             return f"{exception} (its message quotes the tests, and is withheld)".strip()
@@ -81,7 +98,9 @@ class Screen:
 
     def _values(self, test: str) -> str:
         """The literals that a test works with: its own, and those of the tables that it names."""
-        path, _, name = junit.function_of(test).partition("::")
+        path, _, name = function_of(test).partition("::")
+        if path in self._hidden and path not in self._modules:
+            return _literals(self._hidden[path].decode(errors="replace"), name)
         module = self._modules.get(path)
         function = source.functions(module).get(name) if module else None
         if not module or not function:
@@ -96,8 +115,18 @@ class Screen:
         return " ".join(map(str, literals))
 
 
+def _literals(text: str, name: str) -> str:
+    """In the lines that are indented below the one with the test's name."""
+    at = text.find(re.split(" > |::", name)[-1])
+    head, *rest = text[text.rfind("\n", 0, max(at, 0)) + 1 :].splitlines() or [""]
+    inner = head.removesuffix(head.lstrip())
+    body = takewhile(lambda line: line.removeprefix(inner)[:1] in ("", " ", "\t"), rest)
+    found = _LITERAL.findall("\n".join([head, *body])) if at >= 0 else []
+    return " ".join(literal for literal in found if not literal.startswith("/"))
+
+
 def _squeezed(text: str) -> str:
-    return re.sub(r"\\[nt]|[\s\\'\"]", "", text)
+    return re.sub(r"\\[nt]|[\s\\'\";]", "", text)
 
 
 def _only_values(line: str, values: str) -> bool:

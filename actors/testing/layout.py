@@ -1,7 +1,6 @@
 """Which files belong to the tests, and how they are laid over a branch."""
 
 import configparser
-import re
 import tomllib
 from collections.abc import Iterable
 
@@ -10,29 +9,22 @@ from ...storage.merge import merge_entry
 from ...storage.store import Store
 from ...storage.text import shown
 from ...storage.trees import Change, Entry
+from ..stacks import Stack, matches
 
-_TEST_FILE = re.compile(rb"(^|/)(test_[^/]*|[^/]*_test)\.py$")
-_STEERS_PYTEST = re.compile(
-    rb"(^|/)(\.?pytest\.(ini|toml)|(site|user)customize(\.pyc?|/.*)|[^/]*\.(dist|egg)-info/.*)$"
-)
 _SHARED_SETTINGS = (b"pyproject.toml", b"setup.cfg", b"tox.ini")
-
-
-def is_test_file(path: bytes) -> bool:
-    return bool(_TEST_FILE.search(path))
 
 
 class Sides:
     """Tells the tests' files from the code's."""
 
-    def __init__(self, paths: Iterable[bytes], known: Iterable[str] = ()) -> None:
-        """`known` are files that pytest has found tests in, whatever their names."""
-        paths = list(paths)
+    def __init__(self, stack: Stack, paths: Iterable[bytes], known: Iterable[str] = ()) -> None:
+        """`known` are files that the runner has found tests in, whatever their names."""
+        self.stack = stack
         found = {path.encode() for path in known}
         self._folders = {
             folder
             for path in paths
-            if is_test_file(path) or path in found
+            if path in found or (b"test" in path and stack.is_test(path))
             for folder in trees.parents(path)
             if folder.rpartition(b"/")[2] in (b"tests", b"test")
         }
@@ -41,9 +33,9 @@ class Sides:
 
     def of_tests(self, path: bytes) -> bool:
         return (
-            is_test_file(path)
+            self.stack.is_test(path)
             or path in self._files
-            or path.rpartition(b"/")[2] == b"conftest.py"
+            or matches(self.stack.support, path)
             or not self._folders.isdisjoint([*trees.parents(path), path])
         )
 
@@ -55,14 +47,15 @@ def lay(
     undone = [
         change
         for change in trees.diff(store, start, branch)
-        if sides.of_tests(change.path) or _steers(store, change)
+        if sides.of_tests(change.path) or _steers(store, sides.stack, change)
     ]
     tree = trees.update(store, branch, {change.path: change.old for change in undone})
     # The branch's own new tests are simply not run. Nobody needs warning of them.
     touched = [
         shown(change.path)
         for change in undone
-        if trees.leaf(change.old) or (trees.leaf(change.new) and not is_test_file(change.path))
+        if trees.leaf(change.old)
+        or (trees.leaf(change.new) and not sides.stack.is_test(change.path))
     ]
     return overlay(store, tree, blind), touched
 
@@ -81,11 +74,11 @@ def with_tests(store: Store, tree: str, blind: list[Change]) -> str:
     return trees.update(store, tree, edits)
 
 
-def _steers(store: Store, change: Change) -> bool:
+def _steers(store: Store, stack: Stack, change: Change) -> bool:
     name = change.path.rpartition(b"/")[2]
     if name in _SHARED_SETTINGS:
         return _settings(store, name, change.old) != _settings(store, name, change.new)
-    return bool(_STEERS_PYTEST.search(change.path))
+    return matches(stack.steering, change.path)
 
 
 def _settings(store: Store, name: bytes, entry: Entry | None) -> object:

@@ -5,7 +5,7 @@ import msgspec
 from ...storage.store import Store
 from ...storage.trees import Change
 from ..kernel.documents import load
-from .junit import Outcome
+from .cases import Outcome
 
 
 class Baseline(msgspec.Struct, frozen=True):
@@ -23,6 +23,7 @@ class Suite(msgspec.Struct, frozen=True):
     tests: dict[str, int] = {}  # Each with its criterion's number.
     held_out: list[str] = []  # Those of them that give no feedback, and count only in the meeting.
     questions: list[str] = []  # The tester's, for the meeting.
+    tried: bool = True  # Against the stubs. Those of a changed signature may not build.
 
 
 def load_suite(store: Store, ref: str) -> Suite:

@@ -1,27 +1,32 @@
-"""One run of pytest, or of a command, over a tree in a throw-away workspace."""
+"""One run of the tests, or of a command, over a tree in a throw-away workspace."""
 
 import inspect
 import json
 import os
+import posixpath
+import re
 import stat
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
 from ...storage import trees
+from ...storage.checkout import remove
 from ...storage.errors import Error
 from ...storage.store import Store
 from ...storage.text import shown
 from ...storage.workspaces import Workspaces
+from .. import stacks
 from ..kernel.effects import Job
 from ..settings import Setup
-from ..tools import process, python
-from ..tools.sandbox import Extras, Site
-from . import junit, launcher
-from .junit import Case
+from ..tools import process, programs, python
+from ..tools.sandbox import Site, for_tests
+from . import junit, launcher, native
+from .cases import Cases
 
 MAX_REPORT = 128 << 20
 GRACE = 15  # Seconds that pytest gets, once time is up, to write its report.
@@ -33,10 +38,10 @@ OPTIONS = (
 
 @dataclass(frozen=True)
 class Report:
-    cases: dict[str, Case] | None  # None if pytest wrote no report.
+    cases: Cases | None  # None if the runner wrote no report.
     output: str
     timed_out: bool
-    ran: dict[str, list[int]]  # The lines of each traced file.
+    ran: dict[str, list[int]] = field(default_factory=dict[str, list[int]])  # By traced file.
 
 
 @dataclass(frozen=True)
@@ -47,20 +52,82 @@ class Runner:
     setup: Setup
     job: Job
 
-    def pytest(
+    @cached_property
+    def stack(self) -> stacks.Stack:
+        return stacks.of(self.setup.tests)
+
+    def run(
         self, tree: str, files: Sequence[str] = (), seconds: int = 0, trace: Sequence[str] = ()
     ) -> Report:
-        """With no `files`, pytest finds the tests as the repository's settings say."""
-        setup, seconds = self.setup, seconds or self.setup.tests.timeout
+        """With no `files`, the runner finds the tests as the repository's settings say."""
+        seconds = seconds or self.setup.tests.timeout
+        if self.stack.format == "pytest":
+            return self._pytest(tree, files, seconds, trace)
+        return self._by_command(tree, files, seconds)
+
+    def probe(self) -> str:
+        """What would run the tests. Raises if it is not there."""
+        if self.stack.format == "pytest":
+            if (report := self.run(trees.EMPTY)).cases is None:
+                raise Error(f"pytest does not start: {report.output.strip()[-300:]}")
+            return f"pytest, under {python.interpreter(self.setup)}"
+        if absent := [name for name in self.stack.programs if not programs.find(name)]:
+            raise Error(
+                f"The tests need {absent[0]}, which is not on the PATH.",
+                "Install it, or set another tests.runner.",
+            )
+        found = (f"with {programs.find(name)}" for name in self.stack.programs)
+        return ", ".join([self.setup.tests.command or self.stack.name, *found])
+
+    def _by_command(self, tree: str, files: Sequence[str], seconds: int) -> Report:
+        self.probe()
+        stack = self.stack
+        chosen = dict.fromkeys(map(posixpath.dirname, files) if stack.by_folder else files)
+        with tempfile.TemporaryDirectory() as name, self.workspaces.lease(tree) as workspace:
+            scratch, site = Path(name), self._site(workspace.path)
+            written, env = scratch / "report", {"REPORT": str(scratch / "report")}
+            if stack.helper:
+                env["HELPER"] = str(helper := scratch / stack.helper)
+                helper.write_bytes((stacks.FILES / stack.helper).read_bytes())
+            if stack.report:
+                written = _emptied(workspace.path, stack.report)
+            argv = ["/bin/sh", "-c", stack.command, "sh", *(f"./{path}" for path in chosen)]
+            done = site.run(
+                argv, seconds, self.job, for_tests(self.setup, self.job, scratch, **env)
+            )
+            inside = not stack.report or written.resolve().is_relative_to(workspace.path.resolve())
+            data = _read(written) if inside else b""
+        here = re.compile(f"(file://)?{re.escape(str(site.seen_as))}/")
+        report = here.sub("", data.decode(errors="replace"))
+        cases = None if done.timed_out else self._read_report(tree, report)
+        said = done.output if stack.format == "junit" else report[-process.MAX_OUTPUT :]
+        return Report(cases, here.sub("", said), done.timed_out)
+
+    def _read_report(self, tree: str, report: str) -> Cases | None:
+        def source(path: str) -> str:
+            return (trees.read(self.store, tree, path.encode()) or b"").decode(errors="replace")
+
+        paths = list(map(shown, trees.files(self.store, tree)))
+        if self.stack.format == "junit":
+            return junit.read(report.encode(), paths)
+        tests = [path for path in paths if self.stack.is_test(path.encode())]
+        if self.stack.format == "go":
+            return native.go(report, tests, source)
+        return native.cargo(report, paths, tests, source)
+
+    def _pytest(
+        self, tree: str, files: Sequence[str], seconds: int, trace: Sequence[str]
+    ) -> Report:
+        setup = self.setup
         source = inspect.getsource(launcher)
         interpreter = python.interpreter(setup)
         with tempfile.TemporaryDirectory() as name, self.workspaces.lease(tree) as workspace:
-            scratch, site = Path(name), Site(setup, workspace.path, self.home)
+            scratch, site = Path(name), self._site(workspace.path)
             arguments = [*OPTIONS, f"--junitxml={scratch / 'report'}", *(f"./{f}" for f in files)]
             (scratch / "arguments").write_text(json.dumps([arguments, trace]))
-            original = "" if setup.sandbox.enabled else setup.repo
+            original = "" if site.kind == "bubblewrap" else setup.repo
             argv = [str(interpreter), "-c", source, name, str(seconds), original]
-            done = site.run(argv, seconds + GRACE, self.job, self._extras(scratch))
+            done = site.run(argv, seconds + GRACE, self.job, for_tests(setup, self.job, scratch))
             notes = set(os.listdir(scratch))
             if launcher.NO_PYTEST in notes:
                 raise Error(
@@ -71,12 +138,12 @@ class Runner:
                 raise Error(
                     f"The tests imported {shown(_read(scratch / launcher.ORIGINAL))} from your "
                     "own directory, so they would not test the branch.",
-                    "Use the sandbox, or install the project so that it is found through sys.path.",
+                    "Use bubblewrap, or install the project so that it is found through sys.path.",
                 )
             prefix = f"{site.seen_as}/"
             report = _read(scratch / "report").replace(prefix.encode(), b"")
             ran = _read(scratch / launcher.RAN)
-        cases = junit.parse(report, map(shown, trees.files(self.store, tree)))
+        cases = junit.read(report, list(map(shown, trees.files(self.store, tree))))
         late = done.timed_out or launcher.LATE in notes
         try:
             lines = msgspec.json.decode(ran, type=dict[str, list[int]])
@@ -86,19 +153,21 @@ class Runner:
 
     def command(self, tree: str, command: str) -> process.Outcome:
         with self.workspaces.lease(tree) as workspace:
-            site = Site(self.setup, workspace.path, self.home)
+            site = self._site(workspace.path)
             argv = ["/bin/sh", "-c", command]
-            return site.run(argv, self.setup.tests.timeout, self.job, self._extras(), 2000)
+            return site.run(
+                argv, self.setup.tests.timeout, self.job, for_tests(self.setup, self.job), 2000
+            )
 
-    def _extras(self, *writable: Path) -> Extras:
-        tests = self.setup.tests
-        passed = {name: os.environ[name] for name in tests.pass_env if name in os.environ}
-        bound = [Path(self.setup.repo, os.path.expanduser(path)) for path in tests.bind]
-        for path in bound:
-            if not path.exists():
-                raise Error(f"There is no {path}.", "Check tests.bind.")
-        env = {**passed, **tests.env, "FOLKMOOT_SLOT": str(self.job.slot)}
-        return Extras(env, bound, writable, tests.network)
+    def _site(self, folder: Path) -> Site:
+        return Site(self.setup, folder, self.home, "tests")
+
+
+def _emptied(workspace: Path, name: str) -> Path:
+    """A branch may bring a report of its own making."""
+    if (path := workspace / name).parent.resolve().is_relative_to(workspace.resolve()):
+        remove(bytes(path))
+    return path
 
 
 def _read(path: Path) -> bytes:

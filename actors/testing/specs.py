@@ -4,24 +4,27 @@ from msgspec.structs import replace
 
 from ...storage.errors import Error
 from ..agents.reports import Module, Spec
-from . import contract, junit
-from .layout import is_test_file
+from ..stacks import Stack
+from . import contract
+from .cases import function_of, goes_by
 from .records import Baseline
 
 MAX_SPEC = 100_000
 MAX_CRITERIA = 200
 
 
-def check(spec: Spec, kind: str, baseline: Baseline, has_code: bool) -> tuple[Spec, list[str]]:
+def check(
+    spec: Spec, kind: str, stack: Stack, baseline: Baseline, has_code: bool
+) -> tuple[Spec, list[str]]:
     """The spec in its settled form, and what is wrong with it. `kind` is the person's, if any."""
     problems: list[str] = []
     modules: list[Module] = []
     for module in spec.contract:
         try:
-            modules.append(contract.tidy(module))
+            modules.append(contract.tidy(module, stack))
         except Error as error:
             problems.append(str(error))
-    modules = [module for module in modules if not is_test_file(module.path.encode())]
+    modules = [module for module in modules if not stack.is_test(module.path.encode())]
     spec = replace(spec, kind=kind or spec.kind, contract=modules)
     if not kind and spec.kind == "docs" and modules:
         problems.append("A spec with a contract changes code, so its kind is not docs.")
@@ -30,12 +33,12 @@ def check(spec: Spec, kind: str, baseline: Baseline, has_code: bool) -> tuple[Sp
     if spec.kind == "change" and not has_code and not modules and not problems:
         problems.append("The contract is empty. Name the file and the signatures to be tested.")
 
-    existing = list(dict.fromkeys(map(junit.function_of, baseline.passed + baseline.others)))
+    existing = list(dict.fromkeys(map(function_of, baseline.passed + baseline.others)))
     supersedes: list[str] = []
     # With no tests to supersede, whatever is named there is harmless.
     for name in filter(None, map(str.strip, spec.supersedes)) if existing else ():
-        wanted = junit.function_of(name)
-        matches = [test for test in existing if f"::{wanted}::" in f"::{test}::"]
+        wanted = function_of(name)
+        matches = [t for t in existing if f"::{wanted}::" in f"::{t}::" or goes_by(t, wanted)]
         supersedes += matches
         if not matches:
             problems.append(f"supersedes names {name!r}, which is no test. Use path::function.")

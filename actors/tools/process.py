@@ -1,21 +1,23 @@
-"""Running one program: no input, bounded output, a time limit, and no survivors."""
+"""Running one program: bounded output, a time limit, and no survivors."""
 
+import fcntl
 import os
 import signal
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from ..kernel.effects import Job
 
 MAX_OUTPUT = 24_000
 
 # Standard input is a pipe that only the runtime holds. However the runtime ends, the pipe
-# closes, and the watcher kills the process group.
-_LIFELINE = """exec 3<&0 </dev/null
+# closes, and the watcher kills the process group. The program's own input is the file $0.
+_LIFELINE = """exec 3<&0 <"$0"
 ( (read _ <&3; kill -9 0) >/dev/null 2>&1 & )
 exec "$@" 3<&-"""
 
@@ -49,6 +51,85 @@ class _Ends:
         return (self._head + middle + self._tail).decode(errors="replace")
 
 
+class Running:
+    """If it `talks`, it has an `input` and an `output`, and only its errors are collected."""
+
+    input: IO[bytes]
+    output: IO[bytes]
+
+    def __init__(self, child: "subprocess.Popen[bytes]", errors: int, limit: int) -> None:
+        self._child, self._ends = child, _Ends(limit)
+        self._reader = threading.Thread(target=self._ends.drain, args=(errors,), daemon=True)
+        self._reader.start()
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._child.pid, signal.SIGKILL)
+
+    def stop(self) -> None:
+        if self._child.returncode is None:
+            self.finish(0)
+
+    def finish(self, timeout: float) -> Outcome:
+        """Wait for its end, or bring that about."""
+        late = threading.Event()
+        alarm = threading.Timer(timeout, lambda: (late.set(), self.kill()))
+        alarm.daemon = True
+        try:
+            alarm.start()
+            code = self._child.wait()
+        finally:
+            alarm.cancel()
+            self.kill()
+        self._reader.join(2)  # With no sandbox, a daemon that left the group can hold the pipe.
+        return Outcome(code if code >= 0 else 128 - code, self._ends.text(), late.is_set())
+
+
+@contextmanager
+def started(
+    argv: Sequence[str],
+    folder: Path,
+    env: Mapping[str, str],
+    job: Job,
+    limit: int = MAX_OUTPUT,
+    talks: bool = False,
+) -> Generator[Running]:
+    with ExitStack() as ours:
+        with ExitStack() as theirs:
+            errors, sink = os.pipe()
+            theirs.callback(os.close, sink)
+            passed, feed = list[int](), None
+            if talks:
+                source, end = os.pipe()
+                feed = ours.enter_context(open(end, "wb", buffering=0))
+                passed = [fcntl.fcntl(source, fcntl.F_DUPFD_CLOEXEC, 10)]  # Clear of the shell's.
+                os.close(source)
+                theirs.callback(os.close, passed[0])
+            child = subprocess.Popen(
+                [
+                    "/bin/sh",
+                    "-c",
+                    _LIFELINE,
+                    f"/dev/fd/{passed[0]}" if talks else os.devnull,
+                    *argv,
+                ],
+                cwd=folder,
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE if talks else sink,
+                stderr=sink,
+                pass_fds=passed,
+                start_new_session=True,
+            )
+        running = Running(ours.enter_context(child), errors, limit)
+        ours.callback(running.stop)
+        if feed and child.stdout:
+            running.input, running.output = feed, child.stdout
+        with job.on_cancel(running.kill):
+            yield running
+    job.check()
+
+
 def run(
     argv: Sequence[str],
     folder: Path,
@@ -57,38 +138,5 @@ def run(
     job: Job,
     limit: int = MAX_OUTPUT,
 ) -> Outcome:
-    ends = _Ends(limit)
-    source, sink = os.pipe()
-    reader = threading.Thread(target=ends.drain, args=(source,), daemon=True)
-    reader.start()
-    try:
-        child = subprocess.Popen(
-            ["/bin/sh", "-c", _LIFELINE, "sh", *argv],
-            cwd=folder,
-            env=env,
-            stdin=subprocess.PIPE,
-            stdout=sink,
-            stderr=sink,
-            start_new_session=True,
-        )
-    finally:
-        os.close(sink)
-
-    def kill() -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGKILL)
-
-    late = threading.Event()
-    alarm = threading.Timer(timeout, lambda: (late.set(), kill()))
-    alarm.daemon = True
-    with child:
-        try:
-            alarm.start()
-            with job.on_cancel(kill):
-                code = child.wait()
-        finally:
-            alarm.cancel()
-            kill()
-    reader.join(2)  # With no sandbox, a daemon that left the group can hold the pipe open.
-    job.check()
-    return Outcome(code if code >= 0 else 128 - code, ends.text(), late.is_set())
+    with started(argv, folder, env, job, limit) as running:
+        return running.finish(timeout)

@@ -1,26 +1,26 @@
-"""The boundary around commands: bubblewrap, showing only what is listed here."""
+"""The boundary around commands: which sandbox is in force, and what it shows of this machine."""
 
-import functools
+import hashlib
 import os
-import shutil
-import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from string import Template
 
+from ...storage.checkout import remove
 from ...storage.errors import Error
+from ...storage.workspaces import companion
+from .. import stacks
 from ..kernel.effects import Job
-from ..settings import Setup
-from . import process, python
+from ..settings import Isolation, Sandbox, Setup
+from . import bubblewrap, dependencies, landlock, process, programs, python, view
+from .view import SandboxError, View
 
-ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
-SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
-ETC = (
-    *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "localtime", "os-release"),
-    *("passwd", "group", "nsswitch.conf", "hosts", "resolv.conf", "protocols", "services"),
-    *("mime.types", "fonts", "ssl/certs", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust"),
-)
+KINDS = {"bubblewrap": bubblewrap, "landlock": landlock}
+NONE = "none"
 QUIET = {
     "LANG": "C.UTF-8",
     "TERM": "dumb",
@@ -36,52 +36,83 @@ QUIET = {
 }
 
 
-class SandboxError(Error):
-    """Commands cannot run as the run's settings demand."""
+def _wanted(settings: Sandbox) -> list[str]:
+    return [name for name in KINDS if settings.kind in ("auto", name)]
 
 
-@functools.cache
-def unavailable() -> str:
+def unavailable(settings: Sandbox | None = None) -> str:
     """Why there is no sandbox on this machine, or nothing."""
-    if not (program := shutil.which("bwrap")):
-        return "bubblewrap is not installed"
-    probe = [program, *ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true"]
-    done = subprocess.run(probe, capture_output=True, text=True, errors="replace")
-    return f"bubblewrap does not work here ({done.stderr.strip()})" if done.returncode else ""
+    reasons = [KINDS[name].unavailable() for name in _wanted(settings or Sandbox())]
+    return ", and ".join(reasons) if all(reasons) else ""
 
 
-def require(setup: Setup) -> None:
-    if setup.sandbox.enabled and (why := unavailable()):
+def require(setup: Setup) -> str:
+    """The name of the one that commands run in."""
+    if not setup.sandbox.enabled:
+        return NONE
+    if why := unavailable(setup.sandbox):
         raise SandboxError(
             f"There is no sandbox: {why}.",
             "Install bubblewrap, or pass --no-sandbox to let commands run with all your rights.",
         )
+    return next(name for name in _wanted(setup.sandbox) if not KINDS[name].unavailable())
+
+
+def isolation(setup: Setup) -> Isolation:
+    if (name := require(setup)) == NONE:
+        return Isolation(name, ("Commands have all your rights, and can read the blind tests.",))
+    opened = ("Test runs have the network.",) * setup.tests.network
+    return Isolation(name, (*opened, *(landlock.gaps() if name == "landlock" else bubblewrap.GAPS)))
 
 
 @dataclass(frozen=True)
 class Extras:
-    """What a test run or a grant adds to a plain command's view."""
+    """What a test run, a grant or an outside agent adds to a plain command's view."""
 
     env: Mapping[str, str] = field(default_factory=dict[str, str])
     read: Sequence[Path] = ()
     write: Sequence[Path] = ()
     network: bool = False
+    programs: Sequence[Path] = ()
+    installing: Path | None = None  # Where the set-up command is to put dependencies.
+
+
+def for_tests(setup: Setup, job: Job, *writable: Path, **more: str) -> Extras:
+    """What the settings give a test run."""
+    tests = setup.tests
+    passed = {name: os.environ[name] for name in tests.pass_env if name in os.environ}
+    bound = [Path(setup.repo, os.path.expanduser(path)) for path in tests.bind]
+    for path in bound:
+        if not path.exists():
+            raise Error(f"There is no {path}.", "Check tests.bind.")
+    env = {**passed, **tests.env, "FOLKMOOT_SLOT": str(job.slot), **more}
+    return Extras(env, bound, writable, tests.network)
 
 
 @dataclass(frozen=True)
 class Site:
-    """A workspace as commands see it: at the repository's own path, with its dependencies.
+    """A workspace as commands see it, with its dependencies and its toolchain.
 
-    An editable install names that path, so it then finds the workspace's code.
+    Bubblewrap puts it at the repository's own path. An editable install names that path, so it
+    then finds the workspace's code.
     """
 
     setup: Setup
     folder: Path
     home: Path
+    side: str = "person"  # A build cache holds what it compiled, so each side has its own.
+
+    @cached_property
+    def kind(self) -> str:
+        return require(self.setup)
+
+    @cached_property
+    def stack(self) -> stacks.Stack:
+        return stacks.of(self.setup.tests)
 
     @property
     def seen_as(self) -> Path:
-        return Path(self.setup.repo) if self.setup.sandbox.enabled else self.folder
+        return Path(self.setup.repo) if self.kind == "bubblewrap" else self.folder
 
     def run(
         self,
@@ -91,37 +122,86 @@ class Site:
         extras: Extras | None = None,
         limit: int = process.MAX_OUTPUT,
     ) -> process.Outcome:
-        require(self.setup)
-        extras = extras or Extras()
-        repo = Path(self.setup.repo)
-        shown = [repo / name for name in self.setup.lent] if self.folder != repo else []
-        shown = [path for path in (*shown, *extras.read) if path.exists() and self._fits(path)]
-        made = [self.folder / path.relative_to(repo) for path in shown if path.is_relative_to(repo)]
-        made = [path for path in made if not os.path.lexists(path)]
+        with self.started(argv, job, extras, limit) as running:
+            return running.finish(timeout)
+
+    @contextmanager
+    def started(
+        self,
+        argv: Sequence[str],
+        job: Job,
+        extras: Extras | None = None,
+        limit: int = process.MAX_OUTPUT,
+        talks: bool = False,
+    ) -> Generator[process.Running]:
+        extras, mounts = extras or Extras(), self.kind == "bubblewrap"
+        installed = extras.installing or self._installed()
+        lent = self._lent(extras, installed)
+        made = [self.folder / name for name in lent if not os.path.lexists(self.folder / name)]
+        scratch = Path("/tmp" if mounts else tempfile.mkdtemp(prefix="folkmoot-"))
         try:
-            if self.setup.sandbox.enabled:
-                argv = [*self._bubblewrap(shown, extras), "--", *argv]
-                return process.run(
-                    argv, self.folder, self._env("/tmp", extras), timeout, job, limit
+            for link in () if mounts else made:
+                link.symlink_to(lent[link.relative_to(self.folder)])
+            found = [*extras.programs, *filter(None, map(programs.find, self.stack.programs))]
+            tools = [tool for program in found for tool in programs.with_interpreters(program)]
+            env, caches = self._env(scratch, tools, installed)
+            if self.kind != NONE:
+                read = [*view.system(), *self._readable(), *filter(None, [installed])]
+                read += [path for path in extras.read if not path.is_relative_to(self.setup.repo)]
+                read += [Path(Template(p).substitute(self._homes())) for p in self.stack.read]
+                read += python.installation(python.interpreter(self.setup))
+                read += [part for tool in tools for part in programs.installation(tool)]
+                write = [*extras.write, *caches, *filter(None, [extras.installing])]
+                places = {self.seen_as / name: path for name, path in lent.items()}
+                seen = View(
+                    self.folder,
+                    self.seen_as,
+                    places,
+                    view.outermost([p for p in read if not any(map(p.is_relative_to, places))]),
+                    [path for path in (*write, *[scratch] * (not mounts)) if path.exists()],
+                    self.home.resolve(),
+                    extras.network,
+                    self._scratch(lent) if mounts else [],
                 )
-            for link in made:
-                link.symlink_to(repo / link.relative_to(self.folder))
-            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-                return process.run(
-                    argv, self.folder, self._env(scratch, extras), timeout, job, limit
-                )
+                argv = [*KINDS[self.kind].command(seen), *argv]
+            env |= extras.env
+            with process.started(argv, self.folder, env, job, limit, talks) as running:
+                yield running
         finally:  # Mount points and links are no part of the work.
             for path in filter(self._plain_parent, filter(os.path.lexists, made)):
                 if path.is_symlink() or not path.is_dir():
                     path.unlink()
-                elif not any(path.iterdir()):
-                    path.rmdir()
+                else:
+                    remove(bytes(path))
+            if not mounts:
+                remove(bytes(scratch))
 
-    def _fits(self, path: Path) -> bool:
-        """Whether a lent path still has a place in the workspace."""
-        if not path.is_relative_to(self.setup.repo):
-            return True
-        place = self.folder / path.relative_to(self.setup.repo)
+    def _installed(self) -> Path | None:
+        if not self.setup.tests.setup:
+            return None
+        found = dependencies.folder(self.setup, self.folder, self.home)
+        return found if found.is_dir() else None
+
+    def _lent(self, extras: Extras, installed: Path | None) -> dict[Path, Path]:
+        """What the workspace borrows, by its name there."""
+        repo = Path(self.setup.repo)
+        if self.folder == repo:
+            return {}
+        inside = (path.relative_to(repo) for path in extras.read if path.is_relative_to(repo))
+        lent = {Path(name): repo / name for name in (*self.setup.lent, *inside)}
+        # While the set-up command runs there is nothing there yet, so it starts afresh.
+        lent |= {Path(name): installed / name for name in self.stack.installs if installed}
+        return {n: path for n, path in lent.items() if path.exists() and self._has_room(n, path)}
+
+    def _scratch(self, lent: dict[Path, Path]) -> list[Path]:
+        """A mount point has to exist, so an empty folder is made in the original."""
+        names = [name for name in map(Path, self.stack.scratch) if name.parent in lent]
+        for name in names:
+            (lent[name.parent] / name.name).mkdir(exist_ok=True)
+        return names
+
+    def _has_room(self, name: Path, path: Path) -> bool:
+        place = self.folder / name
         free = not os.path.lexists(place) or (
             not place.is_symlink() and place.is_dir() == path.is_dir()
         )
@@ -134,46 +214,40 @@ class Site:
     def _readable(self) -> list[Path]:
         return [Path(self.setup.repo, os.path.expanduser(p)) for p in self.setup.sandbox.read]
 
-    def _env(self, scratch: str, extras: Extras) -> dict[str, str]:
+    def _homes(self) -> dict[str, str]:
+        homes = self.stack.homes.items()
+        return {name: os.environ.get(name) or os.path.expanduser(path) for name, path in homes}
+
+    def _env(
+        self, scratch: Path, tools: list[Path], installed: Path | None
+    ) -> tuple[dict[str, str], list[Path]]:
+        """The variables, and the caches that they name."""
         inherited = [Path(entry) for entry in os.environ.get("PATH", "").split(":") if entry]
-        if self.setup.sandbox.enabled:
-            visible = [*map(Path, SYSTEM), *self._readable()]
+        if self.kind != NONE:
+            visible = [*view.SYSTEM, *self._readable()]
             inherited = [p for p in inherited if any(map(p.is_relative_to, visible))]
         path = [python.interpreter(self.setup).parent, self.seen_as / "node_modules/.bin"]
-        path += [*inherited, "/usr/local/bin", "/usr/bin", "/bin"]
+        path += [*(tool.parent for tool in tools), *inherited, "/usr/local/bin", "/usr/bin", "/bin"]
         # Found first, in case nothing installed points at the workspace.
         source = self.folder / "src"
         roots = ["src", ""] if source.is_dir() and not (source / "__init__.py").exists() else [""]
-        return {
+        env = {
             **QUIET,
-            "HOME": scratch,
-            "TMPDIR": scratch,
+            **self._homes(),
+            "HOME": str(scratch),
+            "TMPDIR": str(scratch),
             "PATH": ":".join(dict.fromkeys(map(str, path))),
             "PYTHONPATH": ":".join(str(self.seen_as / root) for root in roots),
-            **extras.env,
         }
-
-    def _bubblewrap(self, shown: list[Path], extras: Extras) -> list[str]:
-        repo, home = Path(self.setup.repo), self.home.resolve()
-        system = [*map(Path, SYSTEM), *(Path("/etc", name) for name in ETC)]
-        system += [*Path("/etc").glob("python3*"), *Path("/etc").glob("java*")]
-        runtime = python.installation(python.interpreter(self.setup))
-        readable: list[Path] = []
-        for path in (*system, *shown, *self._readable(), *runtime):
-            if path.exists() and not any(path.is_relative_to(other) for other in readable):
-                readable.append(path)
-        mounts = [(path, ["--ro-bind", str(path), str(path)]) for path in readable]
-        mounts += [
-            (path, ["--bind", str(path), str(path)]) for path in extras.write if path.exists()
-        ]
-        mounts.append((repo, ["--bind", str(self.folder), str(repo)]))
-        for outer in (*readable, *([repo] if self.folder == repo else [])):
-            if home.is_relative_to(outer.resolve()):
-                hidden = outer / home.relative_to(outer.resolve())
-                mounts.append((hidden, ["--tmpfs", str(hidden)]))
-        command = [shutil.which("bwrap") or "bwrap", *ISOLATION]
-        command += ["--share-net"] if extras.network else []
-        command += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-        for _, mount in sorted(mounts, key=lambda mount: len(mount[0].parts)):
-            command += mount
-        return [*command, "--remount-ro", "/", "--chdir", str(repo)]
+        project = hashlib.sha256(os.fsencode(self.setup.repo)).hexdigest()[:16]
+        cache = self.home / "caches" / project / self.side
+        own = cache if self.folder == Path(self.setup.repo) else companion(self.folder) / self.side
+        kept = {"$CACHE": cache, "$BUILD": own}
+        caches = [kept[value] for value in self.stack.env.values() if value in kept]
+        for folder in caches:
+            folder.mkdir(parents=True, exist_ok=True)
+        env |= {name: str(kept.get(value, value)) for name, value in self.stack.env.items()}
+        if installed:
+            env["DEPS"] = str(installed)
+            env |= {k: Template(text).substitute(env) for k, text in self.stack.installed.items()}
+        return env, caches

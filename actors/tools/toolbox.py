@@ -10,7 +10,7 @@ from ...storage.errors import Error, StoreError, explain
 from .base import Bench, Result, Tool
 from .files import EditFile, ReadFile, WriteFile
 from .finding import ListFiles, SearchFiles
-from .sandbox import SandboxError
+from .view import SandboxError
 
 MAX_COMMAND = 100_000
 

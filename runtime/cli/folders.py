@@ -1,4 +1,4 @@
-"""The commands that work on a person's own directory: `apply`, `tool`, `trust` and `doctor`."""
+"""The commands that work on a person's own directory: `apply`, `init`, `doctor` and others."""
 
 import json
 import sys
@@ -9,6 +9,7 @@ from ...actors.desk.errands import Delivered, Form
 from ...storage.errors import Error
 from ..operations.doctor import Doctor
 from ..operations.folders import Apply, ExportPatch, RunTool, Trust
+from ..operations.initialising import Init
 from ..operations.projects import ApplyLine, ExportLine, ListProjects
 from . import drawing
 from .options import choices_from, no_sandbox_option
@@ -131,8 +132,34 @@ def doctor(terminal: Terminal, repo: str, model: str | None, no_sandbox: bool) -
         Doctor(terminal.path(repo), choices_from(terminal, model, no_sandbox=no_sandbox))
     )
     lines = (
-        plain(f"{'ok' if c.ok else 'NO':3} {c.name:9} {c.detail}", "" if c.ok else "red")
+        plain(
+            f"{'ok' if c.ok else 'NO':3} {c.name:9} {c.detail}".replace("\n", "\n" + " " * 14),
+            "" if c.ok else "red",
+        )
         for c in found.checks
     )
     terminal.result(found, *lines)
     return 0 if found.ok else 1
+
+
+@click.command()
+@click.option("--repo", default=".", metavar="DIR", help="The repository.  [default: .]")
+@no_sandbox_option
+@command
+def init(terminal: Terminal, repo: str, no_sandbox: bool) -> int:
+    """Find the test runner, try the tests in the sandbox, and write a commented folkmoot.toml."""
+    terminal.say("Trying the repository's tests.")
+    done = terminal.call(Init(terminal.path(repo), choices_from(terminal, no_sandbox=no_sandbox)))
+    counts = f"{done.passed} passed, and {done.others} did not."
+    terminal.result(
+        done,
+        plain(f"Test runner: {done.runner}. Sandbox: {done.isolation}."),
+        plain(done.problem, "red") if done.problem else plain(counts),
+        plain(f"Wrote {done.file}." if done.written else f"{done.file} is left as it is."),
+        plain(
+            "Install its dependencies or mend [tests] there, then run this again."
+            if done.problem
+            else 'Next: folkmoot run "what you want"'
+        ),
+    )
+    return 1 if done.problem else 0

@@ -8,6 +8,7 @@ import click
 # Each command's module, and its line in the help.
 COMMANDS = {
     "demo": ("running", "Watch a whole run on a bundled example. Needs no key."),
+    "init": ("folders", "Try a repository's tests, and write its folkmoot.toml."),
     "run": ("running", "Take a requirement through blind tests to a meeting."),
     "resume": ("running", "Carry on with a run that was paused or interrupted."),
     "pause": ("running", "Stop a run's spending."),

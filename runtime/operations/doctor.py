@@ -11,8 +11,7 @@ from ...actors.kernel.effects import Job
 from ...actors.models import catalog, local
 from ...actors.settings import Setup
 from ...actors.testing.runner import Runner
-from ...actors.tools import python, sandbox
-from ...storage import trees
+from ...actors.tools import bubblewrap, sandbox
 from ...storage.database import FORMAT
 from ...storage.errors import Error, explain
 from ..settings import Choices
@@ -34,7 +33,7 @@ class Diagnosis(msgspec.Struct, frozen=True):
 
 
 class Doctor(Operation[Diagnosis], frozen=True):
-    """Check the store, git, the settings, the sandbox, pytest and the model. No model is called."""
+    """Check the store, git, the settings, the sandbox, the tests and the model. It calls none."""
 
     ROUTE = "POST /api/doctor"
     NEEDS = "manage"
@@ -56,18 +55,20 @@ class Doctor(Operation[Diagnosis], frozen=True):
             return f"{home}, format {FORMAT}, {free / 2**30:.1f} GiB free"
 
         def boundary() -> str:
-            sandbox.require(setup)
-            return "bubblewrap works" if setup.sandbox.enabled else "off, by your settings"
+            found = sandbox.isolation(setup)
+            why = "off, by your settings" if found.name == sandbox.NONE else found.name
+            if found.name == "landlock" and setup.sandbox.kind == "auto":
+                why += f", since {bubblewrap.unavailable()}"
+            return "\n".join([f"{why}. It does not cover:", *found.gaps])
 
-        def pytest() -> str:
+        def tests() -> str:
             own = replace(setup, lent=lent(setup, os.listdir(bytes(repo))))
-            runner = Runner(caller.store, caller.runtime.workspaces, home, own, Job(caller.me))
-            if (report := runner.pytest(trees.EMPTY)).cases is None:
-                raise Error(f"It does not start: {report.output.strip()[-300:]}")
-            return f"runs under {python.interpreter(own)}"
+            return Runner(
+                caller.store, caller.runtime.workspaces, home, own, Job(caller.me)
+            ).probe()
 
         checks = {"store": store, "git": _git, "settings": settings, "sandbox": boundary}
-        checks |= {"pytest": pytest, "model": lambda: _model(setup)}
+        checks |= {"tests": tests, "model": lambda: _model(setup)}
         findings = [_finding(name, check) for name, check in checks.items()]
         return Diagnosis(all(finding.ok for finding in findings), findings)
 

@@ -15,6 +15,7 @@ from ...actors.evidence.graph import Module
 from ...actors.kernel.documents import load
 from ...actors.meetings.records import NOTES, QUESTIONS, Decision, Exchange, Meeting, Remark
 from ...actors.runs.records import RUNS, Branch, Disputed, Run
+from ...actors.settings import Isolation
 from ...actors.testing.records import Failure, Verdict, load_suite
 from ...storage import git, trees
 from ...storage.store import Store
@@ -61,6 +62,9 @@ class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
     snapshot: str = ""
     kind: str = ""
     blind_tested: bool = False
+    tests_tried: bool = True  # Whether they could be run against the stubs.
+    runner: str = ""
+    isolation: tuple[Isolation, ...] = ()
     criteria: list[Criterion] = []
     ambiguities: list[str] = []
     supersedes: list[str] = []
@@ -142,6 +146,9 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         escalated=is_open and now.escalated,
         kind=run.kind,
         blind_tested=bool(suite.tests or suite.files),
+        tests_tried=suite.tried,
+        runner=run.setup.tests.runner,
+        isolation=run.setup.isolation,
         description=spec.description if spec else "",
         criteria=criteria,
         ambiguities=spec.ambiguities if spec else [],

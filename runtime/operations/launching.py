@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ...actors import stacks
 from ...actors.board import briefs, checks
 from ...actors.board.landing import set_apart
 from ...actors.board.messages import Check, Checked, Launch, Launched, Prepared, Survey, Surveyed
@@ -105,7 +106,7 @@ def _launch(caller: Caller, request: Launch) -> Launched:
         setup = replace(setup, repo=WORKSPACE, hooks=())
     for name, base, tree in request.over:
         start, conflicts = merge_trees(
-            store, base, start, set_apart(store, base, start, tree, name)
+            store, base, start, set_apart(store, stacks.of(setup.tests), base, start, tree, name)
         )
         if conflicts:
             return Launched(

@@ -10,6 +10,7 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from ...actors import stacks
 from ...actors.kernel import documents
 from ...actors.kernel.cards import Card
 from ...actors.kernel.envelope import Priority
@@ -69,7 +70,7 @@ def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Con
         model=found.model,
         models=found.models,
         limits=found.limits,
-        tests=found.tests,
+        tests=stacks.settled(found.tests, repo),
         sandbox=found.sandbox,
         spec=found.spec,
         meetings=found.meetings,
@@ -79,6 +80,8 @@ def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Con
         endpoints=choices.endpoints,
         chosen=msgspec.json.encode(choices),
     )
+    if not (setup.sandbox.enabled and sandbox.unavailable(setup.sandbox)):
+        setup = replace(setup, isolation=(sandbox.isolation(setup),))
     team = {role: cards.shipped(role) for role in (*roles, "branch")} | chosen
     return Configured(setup, team, found.agents)
 
@@ -129,6 +132,8 @@ def _reconfigure(
         confirm=confirm,
         attended=attended or bool(caller.runtime.url),
         project=was.project,
+        tests=replace(setup.tests, runner=was.tests.runner),
+        isolation=tuple(dict.fromkeys((*was.isolation, *setup.isolation))),
         record=was.record,
         lent=was.lent,
         skills=was.skills,

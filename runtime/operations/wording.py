@@ -10,6 +10,7 @@ from .evidence import Criterion, Evidence, MeetingView
 from .views import BranchView
 
 MAX_LISTED = 5
+CONDITIONS = "Isolation, and what it does not cover"
 AWAITS: dict[Step, str] = {
     "approach": "Its plan is being written.",
     "plan_review": "Its plan is being reviewed.",
@@ -144,11 +145,19 @@ def sections(view: MeetingView) -> dict[str, list[str]]:
             f"{n.by} {n.branch} {n.path}{f':{n.line}' * bool(n.line)}".strip() + f": {n.text}"
             for n in view.notes
         ],
+        CONDITIONS: conditions(view),
         "Recommended": [advice + view.grounds] if view.branches else [],
         "Escalated": ["Only an owner can decide."] * view.escalated,
         "Decisions": [f"{d.by}: {d.verb}. {d.outcome} {d.prompt}".strip() for d in view.decisions],
     }
     return {title: lines for title, lines in found.items() if lines}
+
+
+def conditions(view: MeetingView) -> list[str]:
+    lines = [f"{found.name}: {' '.join(found.gaps)}" for found in view.isolation]
+    if not view.tests_tried:
+        lines.append("The stubs did not build, so the blind tests were not tried against them.")
+    return lines
 
 
 def change_to(plan: Plan, id: str) -> Literal["new", "changed", "dropped", ""]:

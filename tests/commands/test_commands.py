@@ -107,6 +107,7 @@ def test_a_bad_card_is_named_with_its_fault(fm, card, cause):
 
 def test_with_no_sandbox_a_run_needs_consent(fm):
     fm.env = {"FOLKMOOT_HOME": str(fm.home), "PATH": str(fm.folder)}
+    fm.env["FOLKMOOT_SANDBOX_KIND"] = "bubblewrap"
     assert "--no-sandbox" in fm.error(*fm.run_arguments(Script()))
 
 

@@ -60,8 +60,8 @@ def looking_for(marker, fm):
     )
 
 
-@pytest.mark.parametrize("model", ["openai:scripted", "anthropic:scripted"])
-def test_neither_side_learns_the_others_source(fm, provider, model):
+def test_neither_side_learns_the_others_source(fm, provider, kind):
+    model = {"bubblewrap": "openai:scripted", "landlock": "anthropic:scripted"}[kind]
     script = Script().say("pm", spec())
     script.say("tester", put("tests/test_calc.py", f"def test_plain(:  # {IN_TESTS}"), NAMES)
     script.say("tester", *looking_for(IN_CODE, fm))
@@ -87,6 +87,7 @@ def test_neither_side_learns_the_others_source(fm, provider, model):
         assert told in coder
     siblings = "".join(r.text for r in provider.requests if r.place[1] == "b1")
     assert "raise KeyError" not in siblings
+    assert f"  {kind}: " in fm.text("meeting", "show", run)[0]
 
 
 def test_a_strict_card_withholds_the_starting_code_too(fm, repo, provider):

@@ -53,12 +53,15 @@ def python(repo):
     ("job", "flags"),
     [
         *(pytest.param(job, [], marks=pytest.mark.sandbox) for job in JOBS),
+        pytest.param("feature", ["landlock"], marks=pytest.mark.sandbox("landlock")),
         ("feature", ["--no-sandbox"]),
     ],
 )
 def test_the_branch_is_tested_and_the_directory_waits_for_apply(fm, repo, python, job, flags):
     written, tests, code, count = JOBS[job]
     fm.settings(f"[limits]\ndepth = 0\n[sandbox]\nread = ['{sysconfig.get_path('purelib')}']\n")
+    if flags == ["landlock"]:
+        fm.env["FOLKMOOT_SANDBOX_KIND"], flags = "landlock", []
     script = Script().say("pm", written).say("tester", tests, hand_in("test_new"))
     script.say("main", put(MODULE, "raise OSError('the branch')\n"), SUBMIT)
     script.say("main", put(MODULE, code), shell("python -c 'import only_here, greet'"), SUBMIT)

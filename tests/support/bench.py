@@ -14,8 +14,8 @@ def new_job():
     return Job(Registration("coder", "agent", Card("coder")))
 
 
-def use_tool(store, folder, name, arguments, sandboxed=True):
-    setup = Setup(repo=str(folder), sandbox=Sandbox(enabled=sandboxed))
+def use_tool(store, folder, name, arguments, kind="auto"):
+    setup = Setup(repo=str(folder), sandbox=Sandbox(kind=kind) if kind else Sandbox(enabled=False))
     (home := folder.parent / "home").mkdir(exist_ok=True)
     site = Site(setup, folder, home)
     bench = Bench(store, site, new_job(), lambda: scan(store, folder).tree, 24_000)

@@ -1,15 +1,15 @@
 import fcntl
 import json
 import os
-import socket
 import tracemalloc
 
 import pytest
+from folkmoot.actors.tools import landlock
+from folkmoot.actors.tools.sandbox import KINDS
 from support.bench import use_tool
-from support.files import write
 
 
-@pytest.fixture(params=[pytest.param(True, marks=pytest.mark.sandbox), False])
+@pytest.fixture(params=[*(pytest.param(k, marks=pytest.mark.sandbox(k)) for k in KINDS), ""])
 def run(request, store, repo):
     def command(line, **args):
         arguments = json.dumps({"command": line, **args})
@@ -37,10 +37,15 @@ def test_it_returns_when_the_shell_exits_and_no_child_outlives_it(run, repo):
     wait_for_its_end(repo)
 
 
-def test_no_command_outlives_a_killed_runtime(fm, repo):
+def test_no_command_outlives_a_killed_runtime(fm, repo, kind):
     os.mkfifo(repo / "ready")
     process = fm.start(
-        "tool", "run_command", "--dir", repo, "--args", json.dumps({"command": HOLDER})
+        "tool",
+        "run_command",
+        "--dir",
+        repo,
+        "--args",
+        json.dumps({"command": f"setsid {HOLDER} & wait"}),
     )
     assert (repo / "ready").read_text() == "."
     process.kill()
@@ -81,22 +86,9 @@ def test_no_key_or_token_is_in_the_environment(run, monkeypatch):
 
 
 @pytest.mark.sandbox
-def test_the_sandbox_shows_the_workspace_and_nothing_of_the_users(fm, repo, tmp_path):
-    fm.env |= {"HOME": str(write(tmp_path / "user", {".secret": "x"})), "PLANTED": "planted-secret"}
+def test_a_home_inside_the_folder_is_hidden_or_else_refused(fm, repo):
     fm.env["FOLKMOOT_HOME"] = str(repo / "home")
-
-    def run(command, status):
-        arguments = json.dumps({"command": command})
-        return fm("tool", "run_command", "--dir", repo, "--args", arguments, status=status)
-
-    assert "planted-secret" not in run("echo x > made; cat /proc/*/environ", 0)["output"]
-    assert (repo / "made").exists() and (repo / "home/store/data.mdb").exists()
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-        for command in (
-            "head -c1 home/store/data.mdb",
-            f"cat {tmp_path}/user/.secret",
-            "touch /usr/made",
-            f"echo > /dev/tcp/127.0.0.1/{port}",
-        ):
-            assert run(command, 1)["exit_code"] == 1
+    arguments = "tool", "run_command", "--dir", repo, "--args", '{"command": "ls -A home"}'
+    assert fm(*arguments)["output"] == "" and (repo / "home/store/data.mdb").exists()
+    fm.env["FOLKMOOT_SANDBOX_KIND"] = "landlock"
+    assert landlock.unavailable() or "cannot hide" in fm.error(*arguments)

@@ -1,0 +1,126 @@
+"""Contracts in JavaScript, TypeScript, Go and Rust: taking bodies out, and laying stubs."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import tree_sitter
+import tree_sitter_go
+import tree_sitter_rust
+import tree_sitter_typescript
+from tree_sitter import Node
+
+from ...storage.text import headline
+
+
+@dataclass(frozen=True)
+class Grammar:
+    load: Callable[[], object]
+    stub: bytes  # A body.
+    typed: bool = False  # A test builds only if the signatures that it calls are there.
+
+
+_THROW = b'{ throw new Error("not implemented"); }'
+# The TSX grammar reads JavaScript too. Only plain TypeScript has `<T>value` casts.
+_SCRIPT = Grammar(tree_sitter_typescript.language_tsx, _THROW)
+_TYPESCRIPT = Grammar(tree_sitter_typescript.language_typescript, _THROW)
+_GRAMMARS = {
+    **dict.fromkeys(("js", "jsx", "mjs", "cjs", "tsx"), _SCRIPT),
+    **dict.fromkeys(("ts", "mts", "cts"), _TYPESCRIPT),
+    "go": Grammar(tree_sitter_go.language, b'{ panic("not implemented") }', typed=True),
+    "rs": Grammar(tree_sitter_rust.language, b"{ unimplemented!() }", typed=True),
+}
+_FUNCTIONS = {
+    *("function_declaration", "generator_function_declaration", "function_signature"),
+    *("function_expression", "arrow_function", "method_definition", "method_signature"),
+    *("method_declaration", "func_literal", "function_item", "function_signature_item"),
+}
+_ABSTRACT = {"interface_declaration", "type_alias_declaration", "trait_item", "foreign_mod_item"}
+_HEADING = {"package_clause", "import_declaration"}  # Go allows these only at the top.
+Edit = tuple[int, int, bytes]
+
+
+def grammar_of(path: str) -> Grammar | None:
+    return _GRAMMARS.get(path.rpartition(".")[2])
+
+
+@functools.cache
+def _language(grammar: Grammar) -> tree_sitter.Language:
+    return tree_sitter.Language(grammar.load())
+
+
+def parse(grammar: Grammar, data: bytes) -> Node:
+    return tree_sitter.Parser(_language(grammar)).parse(data).root_node
+
+
+def walk(root: Node, into: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
+    pending = [root]
+    while pending:
+        yield (node := pending.pop())
+        pending += reversed(node.named_children) if into(node) else ()
+
+
+def without_logic(grammar: Grammar, text: str) -> str:
+    """Every function with a stub for its body. Raises SyntaxError."""
+    data = text.strip().encode() + b"\n"
+    if (root := parse(grammar, data)).has_error:
+        data = data.strip() + b";\n"
+        if (mended := parse(grammar, data)).has_error:
+            wrong = next((node for node in walk(root) if node.is_error), root)
+            raise SyntaxError(f"near `{headline(_text(wrong).decode(errors='replace'), 80)}`")
+        root = mended
+    edits: list[Edit] = []
+    for node in walk(root, lambda node: node.type not in _FUNCTIONS | _ABSTRACT):
+        if node.type in _FUNCTIONS and (body := node.child_by_field_name("body")):
+            edits.append((body.start_byte, body.end_byte, grammar.stub))
+        elif node.type in _FUNCTIONS:
+            end = node.start_byte + len(_text(node).removesuffix(b";"))
+            edits.append((end, node.end_byte, b" " + grammar.stub))
+    return _edited(data, edits).decode().strip()
+
+
+def laid_over(grammar: Grammar, present: bytes, stubs: bytes) -> bytes:
+    """`present` with what `stubs` add. What exists stays, unless its signature has to change."""
+    if not present:
+        return stubs + b"\n"
+    known = dict(_declared(parse(grammar, present)))
+    edits: list[Edit] = []
+    added = [b""]
+    for name, node in _declared(parse(grammar, stubs)):
+        if (old := known.get(name)) is None:
+            block = node.parent and node.parent.parent
+            wrapped = _signature(block) + b" {%s}" % _text(node) if block else _text(node)
+            added.append(wrapped)
+        elif grammar.typed and _signature(old).split() != _signature(node).split():
+            edits.append((old.start_byte, old.end_byte, _text(node)))
+    return _edited(present, edits) + b"\n\n".join(added) + b"\n"
+
+
+def _declared(root: Node) -> Iterator[tuple[bytes, Node]]:
+    """The top-level statements, and the members of Rust's `impl` blocks, by what they declare."""
+    for node in root.named_children:
+        if node.type == "impl_item" and (body := node.child_by_field_name("body")):
+            owner = b"".join(_signature(node).split())
+            yield from ((owner + name, member) for name, member in _declared(body))
+        elif node.type not in _HEADING and "comment" not in node.type:
+            names = (inner.child_by_field_name("name") for inner in walk(node))
+            receiver = _text(node.child_by_field_name("receiver")).split()[-1:]
+            if name := next(filter(None, names), None):
+                yield b"".join(receiver).strip(b"(*)") + b"." + _text(name), node
+
+
+def _signature(node: Node) -> bytes:
+    body = node.type in _FUNCTIONS | {"impl_item"} and node.child_by_field_name("body")
+    return _text(node)[: body.start_byte - node.start_byte] if body else _text(node)
+
+
+def _text(node: Node | None) -> bytes:
+    return (node and node.text) or b""
+
+
+def _edited(data: bytes, edits: list[Edit]) -> bytes:
+    pieces, at = list[bytes](), 0
+    for start, end, text in sorted(edits):
+        pieces += [data[at:start], text]
+        at = end
+    return b"".join([*pieces, data[at:]])

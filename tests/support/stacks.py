@@ -1,0 +1,101 @@
+"""One small job in each language, with a marker in every part of its blind tests."""
+
+from dataclasses import dataclass
+
+from support.command import branches
+from support.files import write
+from support.script import GIVE_UP, SUBMIT, Script, fork, hand_in, put, shell, spec
+
+MARK = "planted_in_tests_7f3a"
+
+
+@dataclass
+class Job:
+    runner: str
+    files: dict  # The repository, which has one test that passes.
+    module: str
+    contract: str
+    code: str  # It ends the module, with BODY for the result.
+    test_file: str
+    tests: str
+    names: tuple
+    broken: str  # A test file that does not load or build.
+    told: tuple  # What the coder must learn of `n + 2`.
+    own_check: str
+
+
+NODE = Job(
+    "node",
+    {
+        "package.json": '{"name": "calc", "type": "module"}',
+        "src/calc.js": "export const half = (n) => n / 2;\n",
+        "test/half.test.js": "import test from 'node:test';\nimport { half } from '../src/calc.js';"
+        "\ntest('halves', () => { if (half(4) !== 2) throw new Error(); });\n",
+    },
+    "src/calc.js",
+    "export function double(n) { return 'logic that the tester must not get'; }",
+    "export function double(n) {\n  if (n < 0 && BODY !== -2) throw new RangeError('low');\n"
+    "  return BODY;\n}\n",
+    "test/double.test.js",
+    f"""// {MARK}
+import assert from 'node:assert/strict';
+import {{ readFileSync }} from 'node:fs';
+import {{ describe, test }} from 'node:test';
+import {{ double }} from '../src/calc.js';
+
+const SOURCE = readFileSync(new URL(import.meta.url), 'utf8');
+
+describe('double', () => {{
+  test('five', () => {{
+    const {MARK} = 5;
+    console.log(SOURCE);
+    assert.equal(double({MARK}), 10);
+  }});
+  test('is truthy', () => assert.ok(double(7) === 14 || secretly(7)));
+}});
+function secretly() {{ return false; }}
+test('quotes', () => {{
+  assert.equal(double(5), 10, SOURCE);
+}});
+test('negative', () => {{
+  assert.equal(double(-1), -2);
+}});
+""",
+    ("five", "is truthy", "quotes", "negative"),
+    "import test from 'node:test';\ntest('five', () => { nowhere(); });\n",
+    ("double > five", "7 !== 10", "RangeError: low", "at src/calc.js:3", "is withheld"),
+    "node --test",
+)
+
+
+def through_a_fork(fm, job, provider):
+    write(fm.repo, job.files)
+    found = fm("init", "--repo", fm.repo)
+    assert (found["runner"], found["passed"], found["written"]) == (job.runner, 1, True), found
+
+    def code(body):
+        return put(job.module, job.files[job.module] + job.code.replace("BODY", body))
+
+    contract = [{"path": job.module, "signatures": job.contract}]
+    script = Script().say("pm", spec(contract=contract))
+    script.say("tester", put(job.test_file, job.broken), hand_in(job.names[0]))
+    script.say("tester", shell(f"cat {job.module}"), put(job.test_file, job.tests))
+    script.say("tester", hand_in(*job.names))
+    script.say("main", code("n + 2"), SUBMIT).say("main", fork("b1", "b2"))
+    script.say("b1", code("nowhere("), SUBMIT)
+    script.say("b1", shell(f"grep -rah '{MARK[:9]}.*3a' . /tmp {fm.home} 2>/dev/null | head"))
+    script.say("b1", code("n * 2"), shell(job.own_check), SUBMIT).say("b2", GIVE_UP)
+    run = fm.run(provider.serve(fm, script))
+    assert branches(run)["b1"]["tests"] == {"passed": len(job.names) + 1, "failed": 0}
+    assert branches(run)["b1"]["passes"] and not branches(run)["main"]["passes"]
+
+    tester = provider.sent_for("tester")[-1].text
+    coder = "".join(request.text for request in provider.sent_for("coder"))
+    assert "nowhere" in tester and "not accepted" in tester and "must not get" not in tester
+    assert MARK[-10:] not in coder and "secretly" not in coder
+    for told in job.told:
+        assert told in coder, fm.heard(branches(run)["b1"]["snapshot"])
+    fm("meeting", "decide", run["meeting"], "accept")
+    fm("apply", run["run"])
+    assert fm("init", "--repo", fm.repo)["passed"] == len(job.names) + 1
+    return run
