@@ -163,6 +163,7 @@ class Hook(Section, frozen=True):
 class Isolation(msgspec.Struct, frozen=True):
     name: str  # "bubblewrap", "landlock" or "none".
     gaps: tuple[str, ...]  # What it does not cover.
+    exposed: tuple[str, ...] = ()  # What cards give to their programs and servers.
 
 
 class Setup(msgspec.Struct, frozen=True, kw_only=True):

@@ -3,13 +3,16 @@
 import functools
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ..actors.agents import loop
 from ..actors.agents.acting import Acting
 from ..actors.agents.messages import LOOP, PLUGIN
+from ..actors.agents.programs.effect import Programs
+from ..actors.agents.programs.turn import Badge
 from ..actors.agents.thinking import Thinking
 from ..actors.board import actor as board
 from ..actors.board import landing
@@ -29,7 +32,7 @@ from ..storage import delivery
 from ..storage.store import Store
 from ..storage.workspaces import Workspaces
 from . import cards, settings
-from .identity import Passes
+from .identity import Badges, Passes
 from .presence import Presence
 from .roster import Roster
 from .settings import Choices, Settings
@@ -52,6 +55,7 @@ class Runtime:
         self.vault: dict[str, str] = {}  # Passwords, by request, until their one use.
         self.presence = Presence()
         self.passes = Passes()
+        self.badges = Badges()
         self._hosting: Settings | None = None
         self.store = store = Store(home / "store")
         self.workspaces = workspaces = Workspaces(store, home / "workspaces")
@@ -71,7 +75,8 @@ class Runtime:
             ),
         }
         effects = [
-            Thinking(store).effect(),
+            Thinking(store, home).effect(),
+            Programs(store, workspaces, home, self).effect(),
             Acting(store, workspaces, home, self.vault).effect(),
             appraisal.effect(store, checks),
             *checks.effects(),
@@ -98,6 +103,16 @@ class Runtime:
                 self.roster.follow(found, own.endpoints)
                 self._hosting = found
             return self._hosting
+
+    @contextmanager
+    def badge(self, worker: Registration) -> Generator[Badge | None]:
+        """For a worker of the board. In a run, a shared task would let the two sides talk."""
+        if not self.url or worker.supervisor != board.BEHAVIOUR:
+            yield None
+            return
+        task = worker.address.rpartition("/")[2]
+        with self.badges.issued(worker, task) as token:
+            yield Badge(self.url, token, task)
 
     def open_board(self) -> None:
         """Without a service, the board keeps its records and starts nothing."""

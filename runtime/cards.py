@@ -4,12 +4,13 @@ import functools
 import os
 from importlib import resources
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from ..actors.agents.reports import Spec, Submit, SubmitTests
 from ..actors.agents.thinking import KNOWN
-from ..actors.kernel.cards import Card
+from ..actors.kernel.cards import Access, Card, Program
 from ..actors.models import catalog
 from ..actors.plugins import loading
 from ..storage.errors import Error
@@ -18,7 +19,9 @@ from .toml import Values
 
 CONFIGS = Path(str(resources.files("folkmoot.configs") / "cards")).parent
 HANDS_IN = {"pm": Spec.NAME, "coder": Submit.NAME, "tester": SubmitTests.NAME}
+RUN_ROLES, ANY = ("pm", "coder", "tester", "supervisor"), "any"
 MAX_PROMPT = 30_000
+A = TypeVar("A", bound=Access)
 
 
 def shipped_names() -> list[str]:
@@ -47,6 +50,20 @@ def load(located: str) -> Card:
     return _load(Path(located)) if os.path.isabs(located) else shipped(located)
 
 
+def cast(located: str) -> list[Card]:
+    """The card or, if it is for any role, one for each role of a run."""
+    path = Path(located) if os.path.isabs(located) else CONFIGS / "cards" / f"{located}.toml"
+    if (card := load(located)).role != ANY:
+        return [card]
+    values = toml.parse(toml.read_text(path), Card, path)
+    return [_card(values | {"role": role}, f"The card {path}", path) for role in RUN_ROLES]
+
+
+def programs() -> dict[str, Program]:
+    """The shipped ones, by their cards' names."""
+    return {name: card.program for name in shipped_names() if (card := shipped(name)).role == ANY}
+
+
 def _load(path: Path) -> Card:
     source = f"The card {path}"
     return _card(toml.parse(toml.read_text(path), Card, source), source, path)
@@ -67,6 +84,17 @@ def _card(values: Values, source: str, path: Path) -> Card:
     if role in shipped_names() and base != path:
         values = toml.overlaid(toml.parse(toml.read_text(base), Card, base), values)
     card = toml.convert(values, Card, source)
+    if (like := card.program.name.lower()) in shipped_names() and like != path.stem * (
+        path.parent == base.parent
+    ):
+        theirs = toml.parse(toml.read_text(known := base.with_stem(like)), Card, known)
+        card = toml.convert(
+            toml.overlaid({"program": theirs.get("program", {})}, values), Card, source
+        )
+    if (card.program != Program() or role == ANY) and not (
+        card.program.command and not card.plugin
+    ):
+        raise Error(f"{source} needs a program.command or a shipped program.name, and no plugin.")
     if unknown := [tool for tool in card.tools if tool not in KNOWN]:
         raise Error(f"{source} names no tool {unknown[0]!r}.", f"The tools: {', '.join(KNOWN)}.")
     if role in HANDS_IN and HANDS_IN[role] not in card.tools:
@@ -80,4 +108,26 @@ def _card(values: Values, source: str, path: Path) -> Card:
         raise Error(f"{source} has a prompt of more than {MAX_PROMPT:,} characters.")
     model = card.model and catalog.normalise(card.model, path.parent)
     plugin = card.plugin and loading.located(card.plugin, path.parent)
-    return replace(card, prompt=prompt.strip(), model=model, plugin=plugin)
+    program = _located(card.program, path.parent)
+    program = replace(
+        program, name=program.name or os.path.basename(("", *program.command)[:2][-1])
+    )
+    mcp = tuple(_located(server, path.parent) for server in card.mcp)
+    return replace(
+        card, prompt=prompt.strip(), model=model, plugin=plugin, program=program, mcp=mcp
+    )
+
+
+def _located(access: A, folder: Path) -> A:
+    """A word of its command that starts with ./ is a file beside the card, which it may read."""
+
+    def whole(name: str) -> str:
+        return os.path.abspath(folder / os.path.expanduser(name))
+
+    beside = {word: whole(word) for word in access.command if word.startswith(("./", "../"))}
+    return replace(
+        access,
+        command=tuple(beside.get(word, word) for word in access.command),
+        read=(*map(whole, access.read), *beside.values()),
+        credentials=tuple(map(whole, access.credentials)),
+    )

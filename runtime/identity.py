@@ -5,11 +5,14 @@ import hashlib
 import re
 import secrets
 import time
+from collections.abc import Generator
+from contextlib import contextmanager
 from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
+from ..actors.kernel.cards import Card
 from ..actors.kernel.instructions import Delete, Instruction, Put
 from ..actors.kernel.records import ACTORS, PERSON, Registration
 from ..actors.meetings.records import Matter
@@ -17,6 +20,7 @@ from ..storage.database import Table, Txn
 from . import cards
 
 HUMAN = "human://"
+OWN_TASK = "task:"  # A capability that names a task, and rules out all else.
 PASS = 300  # Seconds.
 Level = Literal["viewer", "reviewer", "owner"]
 
@@ -101,3 +105,24 @@ class Passes:
     def redeem(self, code: str) -> str | None:
         address, until = self._held.pop(digest(code), (None, 0))
         return address if time.monotonic() < until else None
+
+
+class Badges:
+    """Tokens with which a worker's program reaches its own task, for one turn. Never stored."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, Registration] = {}
+
+    @contextmanager
+    def issued(self, worker: Registration, task: str) -> Generator[str]:
+        card = Card(worker.card.role, sends={"board": ("query",)}, capabilities=(OWN_TASK + task,))
+        self._held[hashed := digest(token := "fm_" + secrets.token_urlsafe(32))] = replace(
+            worker, card=card
+        )
+        try:
+            yield token
+        finally:
+            del self._held[hashed]
+
+    def holder(self, token: str) -> Registration | None:
+        return self._held.get(digest(token))

@@ -16,7 +16,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from ..actors.kernel.ledger import new_id
-from ..storage.errors import Error, coded, explain
+from ..actors.kernel.records import ACTORS, OUTSIDE
+from ..storage.errors import Denied, Error, coded, explain
 from . import cards
 from .assembly import Runtime
 from .identity import local_person
@@ -36,6 +37,7 @@ class Call(msgspec.Struct):
     operation: str
     key: str
     arguments: msgspec.Raw
+    agent: str = ""  # One from another process, in whose name and by whose card it is made.
 
 
 class Answer(msgspec.Struct):
@@ -64,8 +66,13 @@ class Owner:
         os.pwrite(lock, bytes(path), 0)
         threading.Thread(target=self._accept, name="folkmoot-socket", daemon=True).start()
 
-    def perform(self, operation: Operation[T], key: str) -> T:
+    def perform(self, operation: Operation[T], key: str, agent: str = "") -> T:
         me = self.runtime.kernel.person(local_person(), cards.shipped("owner"))
+        if agent:
+            with self.runtime.store.read() as txn:
+                me = ACTORS.get(txn, agent)
+            if not me or me.behaviour != OUTSIDE:
+                raise Denied(f"{agent} has been detached.")
         return Caller(self.runtime, me, key).perform(operation)
 
     def leave(self, waiting: Callable[[], None] | None, grace: float = DRAIN) -> None:
@@ -105,7 +112,8 @@ class Owner:
                 passing = operation.WAKES and not self.hosts_runs
                 if self._leaving.wait(self._since + PASSING - time.monotonic() if passing else 0):
                     return
-                answer = Answer(msgspec.Raw(msgspec.json.encode(self.perform(operation, call.key))))
+                result = self.perform(operation, call.key, call.agent)
+                answer = Answer(msgspec.Raw(msgspec.json.encode(result)))
             except Exception as error:
                 if self._leaving.is_set():
                     return
@@ -123,14 +131,14 @@ class Link:
         self.home = home
         self.owner: Owner | None = None
 
-    def call(self, operation: Operation[T]) -> T:
+    def call(self, operation: Operation[T], agent: str = "") -> T:
         key, request = new_id(), msgspec.Raw(msgspec.json.encode(operation))
         unanswered = 0.0
         while unanswered < PATIENCE:
             if owner := self.own():
                 owner.hosts_runs |= operation.WAKES
-                return owner.perform(operation, key)
-            if answer := self._ask(Call(type(operation).__name__, key, request)):
+                return owner.perform(operation, key, agent)
+            if answer := self._ask(Call(type(operation).__name__, key, request, agent)):
                 if answer.error:
                     raise coded(*answer.error)
                 result: Any = operation.result_type()

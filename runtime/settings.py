@@ -217,7 +217,7 @@ class SettingsFile:
         }
         if layer.model.startswith(("local:", "replay:")):
             found["model"] = layer.model
-        if own := [name for name in layer.cards if os.path.isabs(name)]:
+        if own := [n for n in layer.cards if os.path.isabs(n) or cards.load(n).program.command]:
             found["cards"] = own
         return found | {
             name: self.values[name]
@@ -267,5 +267,5 @@ def load(
     for layer in layers:
         merged = toml.overlaid(merged, layer)
     merged["guardrails"] = _guardrails(layers)
-    chosen = [cards.load(name) for layer in layers for name in layer.get("cards", ())]
+    chosen = [c for layer in layers for name in layer.get("cards", ()) for c in cards.cast(name)]
     return toml.convert(merged, Settings, "The settings"), {card.role: card for card in chosen}

@@ -50,7 +50,7 @@ class Workspaces:
 
     def __init__(self, store: Store, root: Path) -> None:
         self._store = store
-        self._root = root
+        self.root = root
         self._all: list[Workspace] = []
         self._lock = threading.Lock()
 
@@ -89,7 +89,7 @@ class Workspaces:
                     workspace.reserved = False
 
     def clear(self) -> None:
-        remove(bytes(self._root))
+        remove(bytes(self.root))
 
     def _take(self, owner: str) -> Workspace:
         with self._lock:
@@ -97,8 +97,8 @@ class Workspaces:
             usable = [w for w in idle if owner and w.owner == owner]
             usable += sorted((w for w in idle if not w.reserved), key=lambda w: bool(w.owner))
             if not usable:
-                self._root.mkdir(mode=0o700, exist_ok=True)
-                usable.append(Workspace(self._store, Path(mkdtemp(dir=self._root))))
+                self.root.mkdir(mode=0o700, exist_ok=True)
+                usable.append(Workspace(self._store, Path(mkdtemp(dir=self.root))))
                 self._all += usable
             workspace = usable[0]
             workspace.leased, workspace.reserved = True, bool(owner)

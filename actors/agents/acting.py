@@ -7,10 +7,11 @@ from pathlib import Path
 import msgspec
 
 from ...storage import contexts, trees
-from ...storage.contexts import Message
+from ...storage.contexts import Call, Message
 from ...storage.store import Store
 from ...storage.text import clip, headline, shown
 from ...storage.workspaces import Workspace, Workspaces
+from ..kernel.cards import Card
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, Inner
 from ..kernel.instructions import Announce
@@ -19,10 +20,11 @@ from ..safety import approvals, guardrails, passwords
 from ..safety.approvals import Need
 from ..safety.guardrails import Trip
 from ..settings import Setup, setup_of
-from ..tools import process
+from ..tools import process, servers
 from ..tools.base import Arguments, Bench, Result, Tool, parse
 from ..tools.installing import InstallDependencies
 from ..tools.sandbox import Extras, Site
+from ..tools.servers import ServerCall
 from ..tools.toolbox import TOOLS, RunCommand, use
 from .knowledge import SearchKnowledge
 from .skills import LoadSkill
@@ -33,14 +35,41 @@ USABLE: dict[str, type[Tool]] = TOOLS | {
 COMMANDS = 8
 WHOLE = 4 << 20  # Output is searched for a password before it is cut.
 NETWORK = Need("network")
-NOT_GRANTED = Result(False, "Not run: the network is not granted."), (NETWORK, "")
+
+
+def _not_granted(need: Need) -> tuple[Result, tuple[Need, str]]:
+    return Result(False, f"Not run: {need} is not granted."), (need, "")
+
+
+def _needs(tool: Tool) -> list[Need]:
+    """What a person must grant before it runs at all."""
+    if isinstance(tool, ServerCall):
+        asks, remote = tool.tool in tool.server.ask, tool.server.network or bool(tool.server.url)
+        return [Need("approval")] if asks else [NETWORK] * remote
+    return [NETWORK] * isinstance(tool, InstallDependencies)
 
 
 def command_of(tool: Arguments, setup: Setup) -> str:
     """The line that guardrails, grants and people judge a call by."""
     if isinstance(tool, InstallDependencies):
         return setup.tests.setup
+    if isinstance(tool, ServerCall):
+        return tool.line
     return tool.command if isinstance(tool, RunCommand) else ""
+
+
+class KeepChanges(Tool, frozen=True):
+    """A program's changes, as one step that guardrails can hold. Only the runtime calls it."""
+
+    NAME = "keep_changes"
+    RIGHT = "write"
+    tree: str
+
+
+def tool_of(card: Card, call: Call) -> Tool:
+    if call.name in servers.listed(card):
+        return ServerCall.of(card, call.name, call.arguments)
+    return parse(USABLE.get(call.name, KeepChanges), call.arguments)
 
 
 class Act(Body, frozen=True):
@@ -90,14 +119,15 @@ class Acting:
             Act,
             self._act,
             lambda _: ("tool", COMMANDS),
-            lambda act: act.tool != RunCommand.NAME,
+            lambda act: act.tool != RunCommand.NAME and "__" not in act.tool,
             costly=True,
         )
 
     def _act(self, act: Act, job: Job) -> Acted:
         store, setup = self._store, setup_of(self._store, job.owner.run)
         call = contexts.unanswered(store, act.context)[0]
-        tool = parse(USABLE[call.name], call.arguments)
+        if isinstance(tool := tool_of(job.owner.card, call), KeepChanges):
+            return self._keep(tool, act, call, setup)
         room = calling.room(job.owner.card.model or setup.model, setup)[0]
         limit, tree, denied = min(process.MAX_OUTPUT, room // 6), act.tree, None
         line = command_of(tool, setup)
@@ -106,15 +136,15 @@ class Acting:
             bench = Bench(store, site, job, lambda: act.tree, limit)
             if isinstance(tool, RunCommand):
                 result, denied = self._command(tool, act, bench, workspace)
-            elif isinstance(tool, InstallDependencies) and NETWORK not in self._held(
-                act, line, job
-            ):
-                result, denied = NOT_GRANTED
+            elif lacking := [n for n in _needs(tool) if n not in self._held(act, line, job)]:
+                result, denied = _not_granted(lacking[0])
             else:
                 result = use(tool, bench)
             text = result.output
             if result.exit_code is not None:
                 text += f"\n[exit code {result.exit_code}]"
+            if isinstance(tool, ServerCall) and not tool.server.writes:
+                workspace.tree = None
             if tool.RIGHT != "read" and workspace.tree is not None:
                 tree, lost = _save(workspace, tool, setup)
                 text += f"\n[Not kept with your work: {', '.join(lost)}]" if lost else ""
@@ -123,6 +153,18 @@ class Acting:
         trip = guardrails.on_output(setup.guardrails, text, trees.diff(store, act.tree, tree))
         need, said = denied or (None, "")
         return Acted(act.tool, result.ok, context, tree, need, headline(said, 300), line, trip)
+
+    def _keep(self, tool: KeepChanges, act: Act, call: Call, setup: Setup) -> Acted:
+        store, changes = self._store, trees.diff(self._store, act.tree, tool.tree)
+        added = (trees.leaf(change.new) for change in changes)
+        small = [entry for entry in added if entry and entry.size <= WHOLE][:1000]
+        texts = (trees.content(store, entry).decode(errors="replace") for entry in small)
+        trips = (guardrails.on_output(setup.guardrails, text) for text in texts)
+        trip = guardrails.on_output(setup.guardrails, "", changes) or next(
+            filter(None, trips), None
+        )
+        context = contexts.extend(store, act.context, Message("tool", "Noted.", answers=call.id))
+        return Acted(act.tool, True, context, tool.tree, trip=trip)
 
     def _held(self, act: Act, line: str, job: Job) -> set[Need]:
         repo = setup_of(self._store, job.owner.run).repo
@@ -136,7 +178,7 @@ class Acting:
         held = self._held(act, tool.command, bench.job)
         network = NETWORK in held
         if tool.network and setup.sandbox.enabled and not network:
-            return NOT_GRANTED
+            return _not_granted(NETWORK)
         extras = Extras(write=[Path(need.path) for need in held if need.path], network=network)
         if password:
             result = _with_password(tool, replace(bench, extras=extras), password, workspace)

@@ -5,10 +5,12 @@ import posixpath
 from ...storage import contexts, trees
 from ...storage.contexts import Call
 from ...storage.errors import Error
+from ..tools import servers
 from ..tools.base import Arguments, parse
 from ..tools.files import EditFile, WriteFile
 from ..tools.toolbox import TOOLS, RunCommand
 from . import knowledge
+from .acting import KeepChanges, tool_of
 from .postings import Finish
 from .reports import Advise, AskForHelp, Dispute, Expect, Explain, Fork, GiveUp, Report, Todo
 from .state import Moment
@@ -18,12 +20,18 @@ from .thinking import KNOWN, tools_of
 def allowed(now: Moment) -> tuple[str, ...]:
     assign, card, names = now.assign, now.me.card, list[str]()
     for name in tools_of(card, now.setup):
-        tool = KNOWN[name]
+        if not (tool := KNOWN.get(name)):
+            names += [name] * (keeps(now) or not servers.listed(card)[name][0].writes)
+            continue
         in_rights = tool.RIGHT is None or tool.RIGHT in card.workspace
         in_turn = name in assign.ends or tool is GiveUp or not issubclass(tool, Report)
         if in_rights and in_turn and not (assign.read_only and tool.RIGHT in ("write", "run")):
             names.append(name)
     return tuple(name for name in names if not (assign.aside and name == AskForHelp.NAME))
+
+
+def keeps(now: Moment) -> bool:
+    return "write" in now.me.card.workspace and not now.assign.read_only
 
 
 def offered(now: Moment) -> tuple[str, ...]:
@@ -50,10 +58,15 @@ def offered(now: Moment) -> tuple[str, ...]:
 
 def admit(now: Moment, call: Call) -> Arguments:
     assign, names = now.assign, allowed(now)
+    if call.name == KeepChanges.NAME and contexts.last(
+        now.store, now.state.shown.context
+    ).model.startswith("program:"):
+        return tool_of(now.me.card, call)
     if call.name not in names:
         why = ": a fork follows a failed test, when asked for" if call.name == Fork.NAME else ""
         raise Error(f"{call.name} is refused{why}.", f"You may call: {', '.join(names)}.")
-    arguments = parse(KNOWN[call.name], call.arguments)
+    kind = KNOWN.get(call.name)
+    arguments = parse(kind, call.arguments) if kind else tool_of(now.me.card, call)
     if isinstance(arguments, Report) and now.state.slipped:
         raise Error("Not handed in, because an earlier call of this reply failed.")
     if call.name == assign.ends[0] and now.state.shown.tree == assign.untouched:

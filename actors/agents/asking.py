@@ -6,10 +6,10 @@ from ...storage.text import headline
 from ..kernel.envelope import Inner, Priority, Refusal
 from ..kernel.instructions import Announce, Append, Cancel, Delete, Put, Remind, Send, Start
 from ..safety import approvals
-from ..safety.approvals import GRANTS, REQUESTS, WAITING, Answer, Request, Standing
+from ..safety.approvals import GRANTS, REQUESTS, WAITING, Answer, Need, Request, Standing
 from ..tools.base import parse
 from .acting import Act, Acted
-from .messages import Advised, Blocked, tell
+from .messages import Advised, Asks, Blocked, tell
 from .reports import AskForHelp
 from .state import STEP, Moment, Steps, Trying
 
@@ -25,18 +25,30 @@ class Lapsed(Inner, frozen=True):
 def request(now: Moment, denied: Acted) -> Steps:
     """The failed try is set aside. A second one starts from the same files."""
     assert denied.need is not None
+    now.state.trying.denied = denied
+    now.state.trying.asked += 1
+    yield from _ask(now, now.fresh_id()[:10], denied.line, denied.need, denied.denial)
+
+
+def for_program(now: Moment, asks: Asks) -> Steps:
+    """The program waits in its turn, and reads the answer from the queue."""
+    yield from close(now, "withdrawn", now.me.address)
+    if now.state.delegated:
+        yield from _ask(now, asks.id, asks.line, Need("approval"), asks.said)
+
+
+def _ask(now: Moment, id: str, line: str, need: Need, said: str) -> Steps:
     me, trying = now.me, now.state.trying
-    asked = Request(
-        id=now.fresh_id()[:10],
+    trying.request = asked = Request(
+        id=id,
         run=me.run,
         branch=me.branch,
         agent=me.address,
-        command=denied.line,
-        need=denied.need,
-        said=denied.denial,
+        command=line,
+        need=need,
+        said=said,
         time=now.envelope.time,
     )
-    trying.request, trying.denied, trying.asked = asked, denied, trying.asked + 1
     text = f"The {me.card.role} needs {asked.need} for `{headline(asked.command, 80)}`."
     yield Announce("approval.requested", text, {"approval": asked.id, "need": asked.need.kind})
     yield from by_policy(now)
@@ -62,24 +74,24 @@ def answered(now: Moment, answer: Answer, by: str) -> Steps:
     """Make the call again or, after a no, give the agent its error."""
     state, trying = now.state, now.state.trying
     asked, denied, shown = trying.request, trying.denied, state.shown
-    if not asked or not denied or asked.id != answer.request:
+    if not asked or asked.id != answer.request:
         with now.store.read() as txn:
             past = REQUESTS.get(txn, answer.request)
         outcome = f"was {past.state} by {past.by}" if past else "is not waiting"
         raise Refusal(f"Request {answer.request[:40]} {outcome}.")
     yield from close(now, answer.verdict, by)
-    if answer.verdict == "denied":
-        said = contexts.last(now.store, denied.context).text
-        now.result(now.calls()[0], f"{said}\n[It needs {asked.need}: denied.]", failed=True)
-        state.trying = Trying()
-        return
     if answer.verdict == "allowed" and asked.need.kind != "password":
-        trying.allowed.append(asked.need)
+        trying.allowed += [asked.need] * bool(denied)
         if answer.scope != "once":
             grant = approvals.grant_for(asked, answer, now.setup.repo, by, now.envelope.time)
             yield Put(GRANTS, grant.id, grant)
-    shown.doing = headline(f"{denied.tool} {asked.command}", 80)
-    yield Start(STEP, Act(denied.tool, shown.context, shown.tree, trying.allowed, asked.id))
+    if denied and answer.verdict == "denied":
+        said = contexts.last(now.store, denied.context).text
+        now.result(now.calls()[0], f"{said}\n[It needs {asked.need}: denied.]", failed=True)
+        state.trying = Trying()
+    elif denied:
+        shown.doing = headline(f"{denied.tool} {asked.command}", 80)
+        yield Start(STEP, Act(denied.tool, shown.context, shown.tree, trying.allowed, asked.id))
 
 
 def close(now: Moment, outcome: Standing, by: str) -> Steps:

@@ -30,6 +30,7 @@ from .messages import (
     GAVE_UP,
     ORDERS,
     Advised,
+    Asks,
     Assign,
     CarryOn,
     Halted,
@@ -42,6 +43,7 @@ from .messages import (
     Understood,
 )
 from .postings import Posting
+from .programs.effect import Work
 from .reports import AskForHelp, GiveUp, Todo
 from .state import STEP, Moment, State, Steps, Tally, Trying
 from .thinking import Think, Thought
@@ -53,6 +55,7 @@ class Loop(Machine[State]):
             Assign: _assigned,
             Thought: _thought,
             Acted: _acted,
+            Asks: asking.for_program,
             Failed: _failed,
             CarryOn: _carry_on,
             Stop: _stop,
@@ -89,7 +92,7 @@ class Loop(Machine[State]):
 def _assigned(now: Moment, assign: Assign) -> Steps:
     state, shown = now.state, now.state.shown
     yield from _stop(now, Stop())
-    state.permitted = ""
+    state.permitted, state.trouble = "", None
     if assign.permit:
         shown.tree, shown.context = assign.tree or "", assign.context or ""
         state.permitted = next((call.id for call in now.calls()), "")
@@ -109,12 +112,15 @@ def _stop(now: Moment, _: Stop) -> Steps:
     state = now.state
     yield from asking.close(now, "withdrawn", now.me.address)
     state.assignment, state.halted, state.awaits, state.trying = None, False, "", Trying()
+    state.delegated = False
     yield Cancel(STEP)
 
 
 def _thought(now: Moment, thought: Thought) -> Steps:
     state, shown = now.state, now.state.shown
+    yield from asking.close(now, "withdrawn", now.me.address)
     shown.context, shown.usage = thought.context, shown.usage + thought.usage
+    state.trouble, state.delegated = thought.trouble, False
     state.tally.steps += thought.usage.calls
     if thought.usage.calls:
         yield thought.announced(now.me.card.role)
@@ -126,7 +132,7 @@ def _thought(now: Moment, thought: Thought) -> Steps:
         yield from now.stuck(reason, "Use a larger model, or raise models.context.")
         return
     state.compacted, state.compacting = state.compacting, thought.overflow
-    if not state.compacted and not state.compacting:
+    if not (state.compacted or state.compacting or thought.interrupted or thought.trouble):
         _weigh(now, contexts.last(now.store, shown.context), thought.cut)
     yield from _next(now)
 
@@ -170,11 +176,12 @@ def _answered(now: Moment, given: Answer) -> Steps:
 def _lapsed(now: Moment, _: Lapsed) -> Steps:
     if asked := now.state.trying.request:
         yield from asking.answered(now, Answer(request=asked.id, verdict="denied"), "time-out")
-        yield from _next(now)
+        yield from _after_answer(now)
 
 
 def _after_answer(now: Moment) -> Steps:
-    if not now.state.trying.denied:  # The call has its result, and is not being made again.
+    """Go on, unless the call is being made again, or it was a program that asked."""
+    if not (now.state.trying.denied or now.state.delegated):
         yield from _next(now)
 
 
@@ -196,7 +203,8 @@ def _heard_back(now: Moment, body: Advised | Heard | Understood | Refused) -> St
 
 
 def _failed(now: Moment, failed: Failed) -> Steps:
-    now.state.trying = Trying()
+    yield from asking.close(now, "withdrawn", now.me.address)
+    now.state.trying, now.state.delegated = Trying(), False
     if failed.cause == "interrupted" and (calls := now.calls()):
         lost = "Interrupted, outcome unknown. Your files are as they were before this call."
         now.result(calls[0], lost, failed=True)
@@ -236,8 +244,8 @@ def _next(now: Moment) -> Steps:
         elif isinstance(arguments, Tool):
             _phase(now, arguments.RIGHT or "")
             detail = getattr(arguments, "command", "") or getattr(arguments, "path", "")
-            state.shown.doing = headline(f"{arguments.NAME} {detail}", 80)
-            yield Start(STEP, Act(arguments.NAME, state.shown.context, state.shown.tree))
+            state.shown.doing = headline(f"{call.name} {detail}", 80)
+            yield Start(STEP, Act(call.name, state.shown.context, state.shown.tree))
             return
         elif isinstance(arguments, AskForHelp):
             yield from asking.for_help(now, arguments)
@@ -261,6 +269,9 @@ def _guard(now: Moment, call: Call, arguments: Arguments) -> guardrails.Trip | N
 
 def _think(now: Moment) -> Steps:
     state, shown, tally = now.state, now.state.shown, now.state.tally
+    if state.trouble:
+        yield from now.stuck(*state.trouble)
+        return
     with now.store.read() as txn:
         orders = ORDERS.get(txn, now.me.run) or Orders()
     if orders.paused and not now.assign.at_once:
@@ -278,8 +289,25 @@ def _think(now: Moment) -> Steps:
     if not now.assign.aside:
         _heed(now, orders)
     shown.doing = "thinking"
-    offered = admitting.offered(now)
-    yield Start(STEP, Think(shown.context, offered, shown.usage.calls, state.compacting))
+    state.delegated = bool(now.me.card.program.command)
+    think = Think(shown.context, admitting.offered(now), shown.usage.calls, state.compacting)
+    yield Start(STEP, _work(now) if state.delegated else think)
+
+
+def _work(now: Moment) -> Work:
+    assign, state = now.assign, now.state
+    on_the_board = assign.task == briefing.TASK  # Which cuts a long turn off, and so loses it.
+    return Work(
+        context=state.shown.context,
+        tree=state.shown.tree,
+        allowed=admitting.allowed(now),
+        usual=assign.ends[0],
+        keeps=admitting.keeps(now),
+        aside=assign.aside,
+        idle=bool(state.tally.idle),
+        pausable=not assign.at_once,
+        lasts=0.9 * now.setup.board.turn if on_the_board else 10**9,
+    )
 
 
 def _heed(now: Moment, orders: Orders) -> None:

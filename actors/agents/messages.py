@@ -10,7 +10,7 @@ from ...storage.snapshots import SIDES, SNAPSHOTS, Snapshot
 from ...storage.store import Store
 from ...storage.text import clip
 from ..kernel.cards import Card
-from ..kernel.envelope import Body, Kind, Notice, Priority
+from ..kernel.envelope import Body, Inner, Kind, Notice, Priority
 from ..kernel.instructions import Instruction, Put, Send, Spawn
 from ..kernel.records import Registration
 from ..kernel.routing import PEOPLE
@@ -140,6 +140,14 @@ class Halted(Body, frozen=True):
 
     def summary(self) -> str:
         return self.error
+
+
+class Asks(Inner, frozen=True):
+    """From an agent's own program, in mid-turn. It waits for the request of this `id` to close."""
+
+    id: str
+    line: str
+    said: str
 
 
 class CarryOn(Body, frozen=True):

@@ -44,13 +44,14 @@ class Propose(Report, frozen=True):
     """Propose a plan, or a change to it. Each of `tasks` is added, or replaces the one with its
     `id`, and all others stay. `covers` are the numbers of the must-haves that its result will
     show, `after` the ids that it waits for, and `verify` shell commands that must succeed on it.
-    `drop` cancels tasks. `must_haves` adds some to the goal, and `waive` asks to give some up."""
+    `drop` cancels tasks. `new_must_haves` is only for what a person has asked for since the goal
+    was framed, and `waive` asks to give some up."""
 
     NAME = "plan"
     reason: Brief
     tasks: Annotated[list[Planned], Meta(max_length=200)]
     drop: Names = []
-    must_haves: Briefs = []
+    new_must_haves: Briefs = []
     waive: Numbers = []
 
 

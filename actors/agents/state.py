@@ -63,6 +63,8 @@ class State(msgspec.Struct):
     compacting: bool = False
     compacted: bool = False  # Nothing has happened since the last summary.
     halted: bool = False
+    delegated: bool = False  # Its program is taking a turn.
+    trouble: tuple[str, str] | None = None  # Of that program, for once its changes are kept.
 
 
 @dataclass

@@ -1,6 +1,8 @@
 """The effect in which an agent calls its model."""
 
 import time
+from collections.abc import Iterable
+from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
@@ -16,6 +18,7 @@ from ..kernel.instructions import Announce
 from ..models import calling
 from ..models.base import NoReply, Overflow, Request, ToolSpec, Usage
 from ..settings import Setup, setup_of
+from ..tools import servers
 from ..tools.base import Arguments, description, schema
 from ..tools.installing import InstallDependencies
 from .acting import USABLE
@@ -30,7 +33,19 @@ MAX_RAMBLE = 1000  # Characters kept of a reply that ran into the output limit.
 
 def tools_of(card: Card, setup: Setup) -> tuple[str, ...]:
     useful = {LoadSkill.NAME: setup.skills, InstallDependencies.NAME: setup.tests.setup}
-    return tuple(name for name in card.tools if useful.get(name, True))
+    return (*(name for name in card.tools if useful.get(name, True)), *servers.listed(card))
+
+
+def specs_of(
+    names: Iterable[str], card: Card, setup: Setup, home: Path, job: Job
+) -> list[ToolSpec]:
+    def spec(name: str) -> ToolSpec:
+        if name in KNOWN:
+            return ToolSpec(name, description(KNOWN[name]), schema(KNOWN[name]))
+        server, tool = servers.listed(card)[name]
+        return ToolSpec(name, *servers.describe(server, setup, home, job)[tool])
+
+    return list(map(spec, names))
 
 
 class Think(Body, frozen=True):
@@ -51,6 +66,9 @@ class Thought(Inner, frozen=True):
     no_reply: str = ""
     provider: str = ""
     seconds: float = 0
+    # Of a program: its turn was ended early, or it cannot go on, with why and what to do.
+    interrupted: bool = False
+    trouble: tuple[str, str] | None = None
 
     def summary(self) -> str:
         return f"{self.usage.input} in, {self.usage.cached} cached, {self.usage.output} out"
@@ -63,8 +81,9 @@ class Thought(Inner, frozen=True):
 class Thinking:
     """Runs in effects' threads."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, home: Path) -> None:
         self._store = store
+        self._home = home
 
     def effect(self) -> Effect[Think]:
         return Effect(Think, self.think, lambda _: ("model", MODEL_CALLS), costly=True)
@@ -83,7 +102,7 @@ class Thinking:
             if think.compact:
                 return self._compact(think, model, setup, history, job)
             names = tools_of(card, setup) if think.allowed else ()
-            tools = [ToolSpec(n, description(KNOWN[n]), schema(KNOWN[n])) for n in names]
+            tools = specs_of(names, card, setup, self._home, job)
             request = Request(
                 card.prompt, history, tools, frozenset(think.allowed), turn=think.turn
             )

@@ -162,6 +162,7 @@ def _advance(sheet: Sheet) -> None:
 def _on_task(rule: Callable[[Sheet, Task, Any], int | None]) -> Callable[[Sheet, Any], Body]:
     def apply(sheet: Sheet, proposal: m.OnTask) -> Body:
         task = sheet.task(proposal.task)
+        generalists.task_of(sheet, sheet.sender)  # A worker's program writes in the worker's name.
         if proposal.version not in (0, task.version):
             said = f"Task {task.id} has changed since version {proposal.version}."
             raise Conflict(said, f"Read version {task.version}, and propose it again.")

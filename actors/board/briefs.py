@@ -133,7 +133,7 @@ def standing(sheet: Sheet, goal: Task) -> str:
 
 
 def team(sheet: Sheet) -> str:
-    cards = (sheet.crew | sheet.attached).items()
+    cards = (sheet.crew | sheet.on_call).items()
     return "\n".join(
         f"{name} handles {', '.join(card.handles) or 'anything'}" for name, card in cards
     )

@@ -27,7 +27,7 @@ def launch(sheet: Sheet, task: Task) -> None:
         tree=task.tree,
         over=[(other.id, other.base or "", other.candidate or "") for other in over],
         run=not card,
-        own_model=bool(card and card.model),
+        own_model=bool(card and not card.needs_model),
         requirement=documents.publish(sheet.store, "", "board", briefs.requirement(sheet, task)),
     )
     sheet.out.append(Start(f"launch/{task.id}", request))

@@ -11,7 +11,7 @@ MAX_OPEN = 10
 
 
 def _invited(sheet: Sheet, task: Task) -> list[str]:
-    team = [name for name in sheet.attached if name not in working.excluded(sheet, task)]
+    team = [name for name in sheet.on_call if name not in working.excluded(sheet, task)]
     return [name for name in team if name not in task.barred] or team
 
 
@@ -38,7 +38,7 @@ def advance(sheet: Sheet) -> None:
 
 
 def _advance(sheet: Sheet, task: Task, asked: dict[str, float]) -> None:
-    team, before = sheet.attached, dict(asked)
+    team, before = sheet.on_call, dict(asked)
     for name, until in before.items():
         if name not in team or 0 < until <= sheet.now:
             del asked[name]

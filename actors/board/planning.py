@@ -33,10 +33,10 @@ def _pipelines(sheet: Sheet, goal: Task) -> dict[str, Pipeline]:
 
 def types(sheet: Sheet, goal: Task, pipelines: dict[str, Pipeline]) -> list[str]:
     """Those that somebody on the team can carry out."""
-    handled = {type for card in (sheet.crew | sheet.attached).values() for type in card.handles}
+    handled = {type for card in (sheet.crew | sheet.on_call).values() for type in card.handles}
     able = handled - {*duties.NEEDS.values(), *OWN_TYPES, CODE} | (handled & {REVIEW})
     able |= {CODE} if goal.project != GENERAL else set()
-    able |= {GENERAL} if sheet.attached else set()
+    able |= {GENERAL} if sheet.on_call else set()
     whole = (name for name, p in pipelines.items() if all(s.needs in able for s in p.stages))
     return sorted({*able - pipelines.keys(), *whole})
 
@@ -68,7 +68,10 @@ def _drafted(sheet: Sheet, goal: Task, command: Command, said: Propose) -> tuple
     tasks = map(sheet.task, active.tasks if active else ())
     live = {task.id: task.terms for task in tasks if task.status != "cancelled"}
     wanted = dict(draft.tasks if draft else live)
-    more = [*(draft.must_haves if draft else ()), *said.must_haves]
+    unnumbered = (
+        re.sub(r"^\d+[.)] +", "", text) for text in said.new_must_haves
+    )  # As it read them.
+    more = [*(draft.must_haves if draft else ()), *unnumbered]
     must_haves = [*dict.fromkeys([*goal.terms.must_haves, *more])]
     given, drops = [_id(goal, task.id) for task in said.tasks], {_id(goal, n) for n in said.drop}
     slips = [f"{id} is there twice." for id, n in Counter([*given, *drops]).items() if n > 1]

@@ -160,6 +160,10 @@ class Sheet:
     def attached(self) -> dict[str, Card]:
         return attached(self.txn)
 
+    @property
+    def on_call(self) -> dict[str, Card]:
+        return {name: card for name, card in self.attached.items() if card.temperament.on_call}
+
     @cached_property
     def card(self) -> Card | None:
         """The sender's."""

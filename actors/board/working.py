@@ -334,4 +334,4 @@ def reviewed(sheet: Sheet, task: Task, review: AddReview) -> int:
 def fit_for(sheet: Sheet, type: str) -> list[str]:
     """The agents that could be assigned such a task. An officer has no tool to hand work in."""
     tool = Verdict.NAME if type == REVIEW else Finish.NAME
-    return [*(name for name, card in sheet.crew.items() if tool in card.tools), *sheet.attached]
+    return [*(name for name, card in sheet.crew.items() if tool in card.tools), *sheet.on_call]

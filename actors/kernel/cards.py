@@ -16,8 +16,51 @@ class Temperament(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     tokens: Positive = 100_000  # Output and uncached input, on one branch.
     give_up_after: Positive = 5  # Replies in a row that do nothing new.
     tasks: Positive = 3  # On the board at once.
+    on_call: bool = True  # Whether it is offered tasks. If not, it only claims them.
     priority: int = 0  # Breaks a tie for a task. Higher wins.
     rate: Annotated[int, msgspec.Meta(ge=0)] = 0  # Turns and instructions a second. 0 is any.
+
+
+class Access(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A program that runs in the sandbox, and all that it gets beyond a plain command."""
+
+    command: tuple[str, ...] = ()
+    network: bool = False
+    read: tuple[str, ...] = ()
+    credentials: tuple[str, ...] = ()  # Writable too, since signing in renews them.
+    env: dict[str, str] = {}
+    pass_env: tuple[str, ...] = ()
+
+
+class Program(Access, frozen=True):
+    """A coding agent of someone else's making, which plays the role."""
+
+    name: str = ""  # That of a shipped one supplies all that the card leaves out.
+    protocol: Literal["acp", "command"] = "acp"
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=5 * 3600)] = 1800  # For one turn.
+    # What it may do without asking a person, by the protocol's kinds of tool.
+    allow: tuple[str, ...] = ("read", "search", "think", "edit", "move", "execute")
+    install: str = ""
+    sign_in: str = ""
+    known_by: str = ""  # A command that shows that the user has it, where `command` is an adapter.
+
+
+class Server(Access, frozen=True, kw_only=True):
+    """An MCP server, some of whose tools the agent gets, each as NAME__TOOL."""
+
+    name: Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9-]{0,19}$")]
+    tools: tuple[Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]{1,42}$")], ...]
+    ask: tuple[str, ...] = ()  # Those of them for which a person must approve each call.
+    writes: bool = False  # Whether what it changes in the workspace is kept.
+    url: Annotated[str, msgspec.Meta(pattern=r"^(https?://.+)?$")] = ""
+    token_env: str = ""  # The variable that holds the bearer token for `url`.
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 120
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("An MCP server needs exactly one of command and url")
+        if strangers := set(self.ask) - set(self.tools):
+            raise ValueError(f"`ask` names {min(strangers)!r}, which is not among its tools")
 
 
 class Card(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -26,9 +69,11 @@ class Card(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     role: Name
     description: str = ""
     plugin: str = ""  # A class that plays the role, as FILE.py:CLASS or MODULE:CLASS.
+    program: Program = Program()
     model: str = ""
     prompt: str = ""
     tools: tuple[str, ...] = ()
+    mcp: tuple[Server, ...] = ()
     workspace: tuple[Right, ...] = ()
     # Areas of content that it may pull. "*" stands for any, here and in `sends`.
     reads: tuple[str, ...] = ()
@@ -39,6 +84,11 @@ class Card(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # Its names for the moments "start", "read", "write", "run" and "report".
     phases: dict[str, str] = {}
     temperament: Temperament = Temperament()
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether it relies on the model of the settings."""
+        return not (self.model or self.plugin or self.program.command)
 
     def may_read(self, area: str) -> bool:
         return area in self.reads or "*" in self.reads

@@ -58,7 +58,7 @@ class Running:
     output: IO[bytes]
 
     def __init__(self, child: "subprocess.Popen[bytes]", errors: int, limit: int) -> None:
-        self._child, self._ends = child, _Ends(limit)
+        self._child, self._ends, self._stopped = child, _Ends(limit), False
         self._reader = threading.Thread(target=self._ends.drain, args=(errors,), daemon=True)
         self._reader.start()
 
@@ -66,9 +66,18 @@ class Running:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._child.pid, signal.SIGKILL)
 
+    def ended(self, within: float) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            self._child.wait(within)
+        return self._child.returncode is not None
+
     def stop(self) -> None:
-        if self._child.returncode is None:
-            self.finish(0)
+        if self._stopped:
+            return
+        self._stopped = True
+        self.kill()
+        self._child.wait()
+        self._reader.join(2)  # With no sandbox, a daemon that left the group can hold the pipe.
 
     def finish(self, timeout: float) -> Outcome:
         """Wait for its end, or bring that about."""
@@ -80,8 +89,7 @@ class Running:
             code = self._child.wait()
         finally:
             alarm.cancel()
-            self.kill()
-        self._reader.join(2)  # With no sandbox, a daemon that left the group can hold the pipe.
+            self.stop()
         return Outcome(code if code >= 0 else 128 - code, self._ends.text(), late.is_set())
 
 

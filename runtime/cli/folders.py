@@ -124,12 +124,15 @@ def trust(terminal: Terminal, folder: str | None, repo: str) -> None:
 @click.command()
 @click.option("--repo", default=".", metavar="DIR", help="The repository.  [default: .]")
 @click.option("--model", help="The model that a run would use.")
+@click.option("--agent", "agents", multiple=True, metavar="CARD", help="A card that it would use.")
 @no_sandbox_option
 @command
-def doctor(terminal: Terminal, repo: str, model: str | None, no_sandbox: bool) -> int:
+def doctor(
+    terminal: Terminal, repo: str, model: str | None, agents: tuple[str, ...], no_sandbox: bool
+) -> int:
     """Check that this machine can carry out a run. No model is called."""
     found = terminal.call(
-        Doctor(terminal.path(repo), choices_from(terminal, model, no_sandbox=no_sandbox))
+        Doctor(terminal.path(repo), choices_from(terminal, model, agents, no_sandbox=no_sandbox))
     )
     lines = (
         plain(

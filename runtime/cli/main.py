@@ -32,6 +32,7 @@ COMMANDS = {
     "tool": ("folders", "Use an agent's tool yourself."),
     "serve": ("serving", "Run the service: HTTP API, plugins, hooks and metrics."),
     "ui": ("ui", "Open the web page, signed in."),
+    "mcp": ("mcp", "Serve MCP on standard input and output, for an editor's agent."),
     "agent": ("agents", "List, attach and detach agents, and swap their cards."),
     "send": ("agents", "Send a message through the router."),
     "inbox": ("agents", "Read the messages that were sent to you."),

@@ -20,7 +20,11 @@ def setting_options(function: Callable[..., None]) -> Callable[..., None]:
     options: list[Decorator] = [
         click.option("--model", help="anthropic:NAME, openai:NAME, local or replay:FILE."),
         click.option(
-            "--agent", "agents", multiple=True, metavar="CARD", help="A card for its role."
+            "--agent",
+            "agents",
+            multiple=True,
+            metavar="CARD",
+            help="claude, codex, gemini, opencode or another card.",
         ),
         click.option("--budget", type=click.IntRange(1, 10**12), help="Tokens for the whole run."),
         click.option("--dollars", type=click.FloatRange(0, 10**9), help="Money for the whole run."),

@@ -18,7 +18,7 @@ from .terminal import Terminal, command, plain
 
 
 def _announce(terminal: Terminal, started: Started) -> None:
-    terminal.say(f"Run {started.run}, with {started.model or 'the models of its cards'}.", "bold")
+    terminal.say(f"Run {started.run}, with {started.model or 'the agents of its cards'}.", "bold")
     if started.served:
         terminal.on_interrupt = (
             f"The service carries on. To follow it: folkmoot resume {started.run}"
@@ -27,6 +27,8 @@ def _announce(terminal: Terminal, started: Started) -> None:
         terminal.say(REPLAYED, "yellow")
     if not started.sandboxed:
         terminal.say("There is no sandbox: commands run with all your rights.", "yellow")
+    for line in started.exposed:
+        terminal.say(line, "yellow")
     for skipped in started.skipped[:20]:
         terminal.say(f"Left out: {skipped.path} ({skipped.why})")
 

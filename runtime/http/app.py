@@ -128,6 +128,8 @@ class Api:
         return _stream(self._streams.events(asked.after, run, patterns, self._still(request)))
 
     async def _inbox(self, request: Incoming) -> Response[Any]:
+        caller = Caller(self._runtime, request.user, "")
+        await self._in_thread(lambda: caller.require("gate", "GET /api/inbox/stream"))
         return _stream(self._streams.inbox(request.user.address, self._still(request)))
 
     def _still(self, request: Incoming) -> Callable[[], bool]:

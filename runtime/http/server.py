@@ -12,6 +12,7 @@ import uvicorn
 from ...storage.errors import Error
 from ..assembly import Runtime
 from ..metrics import Metrics
+from . import mcp
 from .app import Api
 from .guard import Guard
 
@@ -62,7 +63,7 @@ def serve(
     """Returns after SIGTERM or Ctrl-C, once the streams and long polls have ended."""
 
     async def main() -> None:
-        app = guard.around(Api(runtime, guard, metrics, heartbeat).app())
+        app = guard.around(mcp.beside(Api(runtime, guard, metrics, heartbeat).app(), runtime))
         config = uvicorn.Config(
             cast(Any, app),
             log_config=None,

@@ -61,7 +61,7 @@ class Sessions:
         if token and hmac.compare_digest(token.encode(), self._owner_token.encode()):
             return self._owner
         with self._runtime.store.read() as txn:
-            found = identity.holder(txn, token)
+            found = identity.holder(txn, token) or self._runtime.badges.holder(token)
         return None if found and self._given(found.address) else found
 
     def _given(self, address: str) -> bool:

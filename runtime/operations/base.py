@@ -28,10 +28,11 @@ from ...storage.errors import Denied, Error
 from ...storage.snapshots import snapshot_id
 from ...storage.store import Store
 from ..assembly import Runtime
+from ..identity import OWN_TASK
 
 T = TypeVar("T")
 # A capability on the caller's card. "gate" leaves it to what the card may send and read.
-Need = Literal["view", "note", "decide", "manage", "board", "gate"]
+Need = Literal["view", "note", "decide", "manage", "board", "start", "gate"]
 Wait = Annotated[float, msgspec.Meta(ge=0, le=60, description="Seconds to wait, at most.")]
 
 
@@ -41,6 +42,7 @@ class Operation(msgspec.Struct, Generic[T], frozen=True, forbid_unknown_fields=T
     ROUTE: ClassVar[str]  # A method and a path, whose `{names}` are fields.
     NEEDS: ClassVar[Need]
     WAKES: ClassVar[bool] = False  # It sets a run's paid work going.
+    OWN: ClassVar[bool] = False  # A token that is limited to its `task` may call it.
     SECRETS: ClassVar[tuple[str, ...]] = ()  # Fields of which not even a digest is stored.
 
     def perform(self, caller: "Caller") -> T:
@@ -67,17 +69,31 @@ class Caller:
         return self.runtime.kernel
 
     def perform(self, operation: Operation[T]) -> T:
-        self.require(operation.NEEDS, operation.ROUTE, getattr(operation, "run", ""))
+        if not (
+            operation.OWN and self.own_task and getattr(operation, "task", "") == self.own_task
+        ):
+            self.require(operation.NEEDS, operation.ROUTE, getattr(operation, "run", ""))
         if operation.WAKES:
             self.runtime.host()
         return operation.perform(self)
 
+    @property
+    def own_task(self) -> str:
+        held = (name for name in self.me.card.capabilities if name.startswith(OWN_TASK))
+        return next(held, "").removeprefix(OWN_TASK)
+
     def require(self, need: Need, what: str, run: str = "") -> None:
+        if self.own_task:
+            why = f"This token is only for reading and adding to task {self.own_task}."
+            self.refuse(Denied(why), need, run)
         if need != "gate" and need not in (held := self.me.card.capabilities):
             why = f"{what} takes the capability {need}, which {self.me.address} lacks."
-            level = {"view": "a viewer", "board": "a viewer or a worker", "manage": "an owner"}.get(
-                need, "a reviewer"
-            )
+            level = {
+                "view": "a viewer",
+                "board": "a viewer or a worker",
+                "manage": "an owner",
+                "start": "an owner",
+            }.get(need, "a reviewer")
             hint = f"It has: {', '.join(held) or 'none'}. That is for {level}."
             self.refuse(Denied(why, hint), need, run)
 

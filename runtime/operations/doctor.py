@@ -3,20 +3,23 @@
 import os
 import shutil
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
+from ...actors import extras
+from ...actors.kernel.cards import Card
 from ...actors.kernel.effects import Job
 from ...actors.models import catalog, local
 from ...actors.settings import Setup
 from ...actors.testing.runner import Runner
-from ...actors.tools import bubblewrap, sandbox
+from ...actors.tools import access, bubblewrap, programs, sandbox
 from ...storage.database import FORMAT
 from ...storage.errors import Error, explain
 from ..settings import Choices
 from .base import Caller, Operation
-from .starting import configure, lent
+from .starting import ROLES, configure, lent, ways
 
 LOW_DISK = 200 << 20
 
@@ -43,10 +46,11 @@ class Doctor(Operation[Diagnosis], frozen=True):
     def perform(self, caller: Caller) -> Diagnosis:
         repo, home = caller.folder(self.repo), caller.runtime.home
         setup = Setup(repo=str(repo), model=self.choices.default_model)
+        team: dict[str, Card] = {}
 
         def settings() -> str:
-            nonlocal setup
-            setup = configure(caller, repo, self.choices).setup
+            nonlocal setup, team
+            setup, team, _ = configure(caller, repo, self.choices)
             return "valid"
 
         def store() -> str:
@@ -68,8 +72,11 @@ class Doctor(Operation[Diagnosis], frozen=True):
             ).probe()
 
         checks = {"store": store, "git": _git, "settings": settings, "sandbox": boundary}
-        checks |= {"tests": tests, "model": lambda: _model(setup)}
+        checks |= {"tests": tests, "model": lambda: _model(setup, team)}
         findings = [_finding(name, check) for name, check in checks.items()]
+        playing = {card.program.name: card for card in team.values() if card.program.command}
+        checks = {name: partial(_program, card) for name, card in playing.items()}
+        findings += [_finding(name, check) for name, check in checks.items()]
         return Diagnosis(all(finding.ok for finding in findings), findings)
 
 
@@ -86,9 +93,20 @@ def _git() -> str:
     return path
 
 
-def _model(setup: Setup) -> str:
+def _program(card: Card) -> str:
+    program = card.program
+    if not (found := programs.find(program.command[0])):
+        raise Error(f"There is no program {program.command[0]}.", program.install)
+    if program.protocol == "acp":
+        extras.require("acp")
+    return "\n".join([f"{found} (not started)", *access.exposures(card)])
+
+
+def _model(setup: Setup, team: dict[str, Card]) -> str:
+    if team and not any(team[role].needs_model for role in ROLES):
+        return "none is needed beyond what the cards name"
     if not setup.model:
-        raise Error("None is named, and no provider's key is set.", catalog.WAYS)
+        raise Error("None is named, and no provider's key is set.", ways())
     if setup.model.startswith("local") and not local.installed():
         raise Error("Local models need an extra.", 'Run: pip install ".[local]"')
     catalog.provider_for(setup.model, setup)

@@ -87,7 +87,7 @@ def _launch(caller: Caller, request: Launch) -> Launched:
     if request.run and not project.path:
         raise Error("A code task needs a project.", "Move it to one.")
     repo, (setup, team, agents) = configured(caller, project, task.terms.verify)
-    playing = (team[role].model or team[role].plugin for role in ROLES)
+    playing = (not team[role].needs_model for role in ROLES)
     if not (setup.model or (all(playing) if request.run else request.own_model)):
         ways = "Give the service a key or --model, or use `folkmoot project set ID --model`."
         raise Error("No model is named, and no provider's key is set.", ways)

@@ -10,7 +10,8 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ...actors import stacks
+from ...actors import extras, stacks
+from ...actors.board.records import PROJECTS
 from ...actors.kernel import documents
 from ...actors.kernel.cards import Card
 from ...actors.kernel.envelope import Priority
@@ -23,9 +24,9 @@ from ...actors.runs.messages import Begin, FollowUp, Proceed
 from ...actors.runs.records import Run, run_id
 from ...actors.safety import guardrails
 from ...actors.settings import SETUPS, Setup
-from ...actors.tools import sandbox
+from ...actors.tools import access, programs, sandbox
 from ...storage import git
-from ...storage.errors import Error
+from ...storage.errors import Denied, Error
 from ...storage.scan import Scan, Skipped, scan
 from ...storage.text import headline, shown
 from .. import cards, settings, toml
@@ -39,6 +40,7 @@ MAX_REQUIREMENT = 200_000
 Attended = Annotated[
     bool, msgspec.Meta(description="A person will answer requests. So in a service.")
 ]
+IN_FOLDER = "start:"  # A capability that names a folder.
 ROLES = ("pm", "coder", "tester")
 # Never part of the work, even where no .gitignore says so.
 CLUTTER = (b".venv", b"venv", b"node_modules", b"__pycache__", b".pytest_cache")
@@ -50,6 +52,12 @@ class Started(msgspec.Struct, frozen=True):
     sandboxed: bool
     served: bool  # A service carries it out, so it goes on without its caller.
     skipped: list[Skipped] = []
+    exposed: tuple[str, ...] = ()  # What its cards give to their programs and servers.
+
+
+def _started(caller: Caller, run: str, setup: Setup, skipped: Sequence[Skipped] = ()) -> Started:
+    served, exposed = bool(caller.runtime.url), setup.isolation[-1].exposed
+    return Started(run, setup.model, setup.sandbox.enabled, served, [*skipped], exposed)
 
 
 class Configured(NamedTuple):
@@ -61,7 +69,7 @@ class Configured(NamedTuple):
 def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Configured:
     choices = own.over(caller.runtime.defaults)
     found, chosen = settings.load(caller.store, caller.runtime.home, repo, choices, origin)
-    if strangers := chosen.keys() - set(roles := (*ROLES, "supervisor")):
+    if strangers := chosen.keys() - set(roles := cards.RUN_ROLES):
         raise Error(f"A run has no role {min(strangers)!r}.", f"Its roles: {', '.join(roles)}.")
     setup = Setup(
         repo=str(repo),
@@ -80,16 +88,35 @@ def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Con
         endpoints=choices.endpoints,
         chosen=msgspec.json.encode(choices),
     )
-    if not (setup.sandbox.enabled and sandbox.unavailable(setup.sandbox)):
-        setup = replace(setup, isolation=(sandbox.isolation(setup),))
     team = {role: cards.shipped(role) for role in (*roles, "branch")} | chosen
+    if not any(team[role].needs_model for role in roles):
+        setup = replace(setup, model="")
+    if not (setup.sandbox.enabled and sandbox.unavailable(setup.sandbox)):
+        exposed = dict.fromkeys(line for card in chosen.values() for line in access.exposures(card))
+        setup = replace(setup, isolation=(replace(sandbox.isolation(setup), exposed=(*exposed,)),))
     return Configured(setup, team, found.agents)
 
 
+def ways() -> str:
+    """To get a model, with the agents that the user already has put first."""
+    lines: list[str] = []
+    for name, program in cards.programs().items():
+        if programs.find(program.command[0]):
+            lines.append(f"{name} is installed. To use it in every role, pass --agent {name}")
+        elif program.known_by and programs.find(program.known_by):
+            lines.append(f"{name} is installed. Run `{program.install}`, and pass --agent {name}")
+    return "\n".join([*lines, catalog.WAYS])
+
+
 def ready(caller: Caller, setup: Setup, team: dict[str, Card], agents: Sequence[Plugin]) -> None:
-    if not all(team[role].model or team[role].plugin or setup.model for role in ROLES):
-        raise Error("No model is named, and no provider's key is set.", catalog.WAYS)
+    if not setup.model and any(team[role].needs_model for role in ROLES):
+        raise Error("No model is named, and no provider's key is set.", ways())
     sandbox.require(setup)
+    for card in team.values():
+        if card.mcp:
+            extras.require("mcp")
+        if card.program.command and card.program.protocol == "acp":
+            extras.require("acp")
     for source in filter(None, (card.plugin for card in team.values())):
         loading.agent_class(source)
     with caller.runtime.managing:
@@ -133,7 +160,7 @@ def _reconfigure(
         attended=attended or bool(caller.runtime.url),
         project=was.project,
         tests=replace(setup.tests, runner=was.tests.runner),
-        isolation=tuple(dict.fromkeys((*was.isolation, *setup.isolation))),
+        isolation=(*(i for i in was.isolation if i not in setup.isolation), *setup.isolation),
         record=was.record,
         lent=was.lent,
         skills=was.skills,
@@ -148,7 +175,7 @@ class StartRun(Operation[Started], frozen=True):
     """Start a run on a requirement."""
 
     ROUTE = "POST /api/runs"
-    NEEDS = "manage"
+    NEEDS = "start"
     WAKES = True
     requirement: str
     repo: Annotated[str, msgspec.Meta(description="An absolute path, or a git URL[#REF].")]
@@ -161,6 +188,11 @@ class StartRun(Operation[Started], frozen=True):
 
     def perform(self, caller: Caller) -> Started:
         text = _requirement(self.requirement)
+        if "manage" not in caller.me.card.capabilities:
+            self._confine(caller)  # What is left is safe to do with an owner's card.
+            caller = Caller(
+                caller.runtime, replace(caller.me, card=cards.shipped("owner")), caller.key
+            )
         if self.record and (not self.record.startswith("/") or "\0" in self.record):
             raise Error(f"{self.record!r} is not an absolute path.")
         store, origin = caller.store, git.without_password(self.repo) * git.is_url(self.repo)
@@ -199,9 +231,22 @@ class StartRun(Operation[Started], frozen=True):
         caller.kernel.submit(caller.me, [*cast, send], caller.key)
         caller.kernel.wake(run)
         caller.kernel.ask(caller.me, send)
-        return Started(
-            run, setup.model, setup.sandbox.enabled, bool(caller.runtime.url), found.skipped
-        )
+        return _started(caller, run, setup, found.skipped)
+
+    def _confine(self, caller: Caller) -> None:
+        """Only an owner says which folders agents may read, and what they run with."""
+        if self.model or self.record or self.confirm or self.choices != Choices():
+            caller.require("manage", "Choosing a run's settings")
+        held = caller.me.card.capabilities
+        given = [name.removeprefix(IN_FOLDER) for name in held if name.startswith(IN_FOLDER)]
+        with caller.store.read() as txn:
+            given += [project.path for project in PROJECTS.values(txn) if project.path]
+        if (
+            not self.repo.startswith("/")
+            or str(caller.folder(self.repo, exists=False)) not in given
+        ):
+            why = f"{caller.me.address} may start runs only in: {', '.join(given) or 'no folder'}."
+            caller.refuse(Denied(why, "An owner can add one with `folkmoot project add`."), "start")
 
 
 class Demo(msgspec.Struct, frozen=True):
@@ -268,7 +313,7 @@ class ResumeRun(Operation[Started], frozen=True):
         caller.kernel.redeliver(run.id)
         caller.kernel.wake(run.id)
         caller.kernel.ask(caller.me, send)
-        return Started(run.id, setup.model, setup.sandbox.enabled, bool(caller.runtime.url))
+        return _started(caller, run.id, setup)
 
 
 class ContinueRun(Operation[Started], frozen=True):
@@ -288,4 +333,4 @@ class ContinueRun(Operation[Started], frozen=True):
         setup, team, _ = _reconfigure(caller, run, self.choices, self.confirm, self.attended)
         ref = documents.publish(caller.store, run.id, "requirement", text)
         caller.ask("@manager", FollowUp(setup=setup, cards=team), run.id, ref)
-        return Started(run.id, setup.model, setup.sandbox.enabled, bool(caller.runtime.url))
+        return _started(caller, run.id, setup)

@@ -159,6 +159,7 @@ class ShowTask(Operation[TaskView], frozen=True):
     """Show a task. With `wait`, wait while it is being checked, or going onto the main line."""
 
     ROUTE = "GET /api/projects/{project}/tasks/{task}"
+    OWN = True
     NEEDS = "board"
     project: str
     task: str
@@ -271,6 +272,7 @@ class ReportProgress(Changing, frozen=True, kw_only=True):
     """Say how far the task that you hold is. With nothing in it, this is a heartbeat."""
 
     ROUTE = "POST /api/projects/{project}/tasks/{task}/progress"
+    OWN = True
     PROPOSES = m.Progress
     percent: Annotated[int, Meta(ge=0, le=100)] | None = None
     stage: Word = ""

@@ -43,6 +43,7 @@ class AddComment(Adding, frozen=True, kw_only=True):
     """Comment on a task. `@name` wakes that agent, or notifies that person."""
 
     ROUTE = f"POST {TASK}/comments"
+    OWN = True
     PROPOSES = m.AddComment
     text: Prose
     kind: e.Manner = "general"
@@ -81,6 +82,7 @@ class AddDecision(Adding, frozen=True, kw_only=True):
     """Record a decision. It is never edited."""
 
     ROUTE = f"POST {TASK}/decisions"
+    OWN = True
     PROPOSES = m.AddDecision
     text: Prose
     grounds: Prose = ""
@@ -91,6 +93,7 @@ class AddObservation(Adding, frozen=True, kw_only=True):
     """Record an observation. People are told of a critical one."""
 
     ROUTE = f"POST {TASK}/observations"
+    OWN = True
     PROPOSES = m.AddObservation
     text: Prose
     severity: e.Severity = "info"
@@ -145,18 +148,21 @@ class ReadThread(Reading, frozen=True, kw_only=True):
     """Read all that hangs on a task, with its moves."""
 
     ROUTE = f"GET {TASK}/events"
+    OWN = True
 
 
 class ListComments(Reading, frozen=True, kw_only=True):
     """List a task's comments."""
 
     ROUTE, KIND = f"GET {TASK}/comments", e.Comment
+    OWN = True
 
 
 class ListOutputs(Reading, frozen=True, kw_only=True):
     """List a task's outputs."""
 
     ROUTE, KIND = f"GET {TASK}/outputs", e.Output
+    OWN = True
 
 
 class ListDecisions(Reading, frozen=True, kw_only=True):
@@ -205,6 +211,7 @@ class ShowOutput(Operation[OutputContent], frozen=True):
     """Give an output's text, and its exact bytes."""
 
     ROUTE = f"GET {TASK}/outputs/{{number}}"
+    OWN = True
     NEEDS = "board"
     project: str
     task: str

@@ -154,7 +154,7 @@ def sections(view: MeetingView) -> dict[str, list[str]]:
 
 
 def conditions(view: MeetingView) -> list[str]:
-    lines = [f"{found.name}: {' '.join(found.gaps)}" for found in view.isolation]
+    lines = [f"{found.name}: {' '.join((*found.exposed, *found.gaps))}" for found in view.isolation]
     if not view.tests_tried:
         lines.append("The stubs did not build, so the blind tests were not tried against them.")
     return lines

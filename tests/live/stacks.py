@@ -45,7 +45,7 @@ GO = Job(
     "calc/calc.go",
     "package calc\n\nfunc Double(n int) int",
     'func Double(n int) int {\n\tif n < 0 && BODY != -2 {\n\t\tpanic("low")\n\t}\n'
-    '\treturn BODY\n}\n',
+    "\treturn BODY\n}\n",
     "calc/double_test.go",
     f"""package calc
 

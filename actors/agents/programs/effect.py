@@ -1,0 +1,275 @@
+"""The effect in which a program takes a turn. To the loop it is one long reply of a model."""
+
+import json
+import secrets
+import tempfile
+import time
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+
+from ....storage import contexts
+from ....storage.checkout import remove
+from ....storage.contexts import Call, Message
+from ....storage.database import Txn
+from ....storage.snapshots import snapshot_id
+from ....storage.store import Store
+from ....storage.text import clip
+from ....storage.workspaces import Workspace, Workspaces
+from ... import extras as packages
+from ...kernel.effects import Effect, Job
+from ...kernel.envelope import Body
+from ...kernel.instructions import Remind
+from ...kernel.kernel import Kernel
+from ...kernel.records import Registration
+from ...safety import approvals, guardrails
+from ...safety.approvals import REQUESTS, Need
+from ...settings import Setup, setup_of
+from ...tools import access, dependencies
+from ...tools.installing import InstallDependencies
+from ...tools.sandbox import Site
+from ...tools.toolbox import TOOLS
+from ..messages import ORDERS, Asks, Orders
+from ..reports import Reply, Submit
+from ..thinking import Thought, specs_of
+from . import command, telling
+from .turn import Badge, Trouble, Turn
+
+AT_ONCE = 8
+IMPLIED = {Submit.NAME: "summary", Reply.NAME: "text"}  # Its last words will do for these.
+
+
+class Work(Body, frozen=True, kw_only=True):
+    context: str
+    tree: str
+    allowed: tuple[str, ...]
+    usual: str  # The tool that it is expected to hand in with.
+    keeps: bool  # Whether its changes to files are wanted.
+    aside: bool
+    idle: bool  # Its last turn did nothing.
+    pausable: bool
+    lasts: float  # Seconds after which it is interrupted, so that its work so far is kept.
+
+    def summary(self) -> str:
+        return "its program's turn"
+
+
+class Host(Protocol):
+    @property
+    def kernel(self) -> Kernel: ...
+
+    def badge(self, worker: Registration) -> AbstractContextManager[Badge | None]: ...
+
+
+class _Mark(msgspec.Struct, frozen=True):
+    """Where a session stood after a turn. It is kept with that turn's last message."""
+
+    session: str
+    agent: str
+    token: str
+
+
+@dataclass
+class Programs:
+    """Runs in effects' threads."""
+
+    store: Store
+    workspaces: Workspaces
+    home: Path
+    host: Host
+
+    def __post_init__(self) -> None:
+        self._latest: dict[str, str] = {}  # The token of each session's last turn.
+
+    def effect(self) -> Effect[Work]:
+        return Effect(Work, self._work, lambda _: ("program", AT_ONCE), costly=True)
+
+    def _work(self, work: Work, job: Job) -> Thought:
+        me, setup = job.owner, setup_of(self.store, job.owner.run)
+        program, trouble = me.card.program, None
+        job.progress = f"{program.name} is at work"
+        with (
+            self.workspaces.lease(work.tree, me.address) as workspace,
+            self._own_home(me, work.aside) as home,
+            self.host.badge(me) as badge,
+        ):
+            site = Site(setup, workspace.path, self.home, me.card.role)
+            turn = self._turn(work, job, site, badge)
+            try:
+                _take(turn, site, home)
+            except Trouble as error:
+                trouble = error
+            calls = telling.handed_in(workspace.path, work.usual)
+            tree = _kept(workspace, work, setup)
+        if trouble or turn.cut_short:
+            calls = []
+        elif not calls and (
+            work.usual == Reply.NAME or (work.usual in IMPLIED and tree != work.tree)
+        ):
+            words = clip(turn.steps[-1].text.strip()[-2000:], 2000)
+            calls = [(work.usual, json.dumps({IMPLIED[work.usual]: words}))]
+        elif not calls and tree == work.tree and work.idle:
+            trouble = turn.failed("handed nothing in, twice", turn.steps[-1].text)
+        calls = [(name if name != telling.KEEP else "_", arguments) for name, arguments in calls]
+        installs = InstallDependencies.NAME
+        if (
+            calls
+            and installs in work.allowed
+            and dependencies.changed(self.store, setup, work.tree, tree)
+        ):
+            calls = [(installs, "{}"), *(call for call in calls if call[0] != installs)]
+        calls = [(telling.KEEP, json.dumps({"tree": tree}))] * (tree != work.tree) + calls
+        return Thought(
+            self._recorded(work, turn, calls, sound=not trouble),
+            turn.usage,
+            provider=program.name,
+            seconds=time.monotonic() - turn.began,
+            interrupted=turn.cut_short,
+            trouble=(f"{program.name} {trouble}", trouble.advice) if trouble else None,
+        )
+
+    @contextmanager
+    def _own_home(self, me: Registration, aside: bool) -> Generator[Path]:
+        """Each role has its own. A copy's is thrown away, since it may hear the other side."""
+        (root := self.workspaces.root / "homes").mkdir(exist_ok=True)
+        home = root / snapshot_id(*me.address.split("/")[:2])
+        home = Path(tempfile.mkdtemp(dir=root)) if aside else home
+        home.mkdir(exist_ok=True)
+        try:
+            yield home
+        finally:
+            if aside:
+                remove(bytes(home))
+
+    def _turn(self, work: Work, job: Job, site: Site, badge: Badge | None) -> Turn:
+        me, card, store = job.owner, job.owner.card, self.store
+        history = contexts.since(store, work.context)
+        cut = max((n + 1 for n, m in enumerate(history) if m.role == "assistant"), default=0)
+        last, mark = history[cut - 1], _Mark("", me.address, "")
+        if last.model == _model(card.program.name) and last.reasoning and not work.aside:
+            mark = msgspec.json.decode(last.reasoning, type=_Mark)
+        forks = mark.agent != me.address
+        # A session that has gone on since, or that a crash cut off, knows more than this context.
+        latest = self._latest.get if forks else self._latest.pop
+        session = mark.session if latest(mark.session, None) == mark.token else ""
+        names = [name for name in work.allowed if name not in TOOLS and name != telling.KEEP]
+        tools = specs_of(names, card, site.setup, self.home, job)
+        closing = telling.closing(tools, work.usual, work.keeps, badge)
+        news = telling.news(history[cut:]) or "Carry on."
+        whole = (card.prompt, telling.summary(history[:cut]), news, closing)
+        return Turn(
+            card.program,
+            job,
+            str(site.seen_as),
+            "\n\n".join(filter(None, whole)),
+            f"{news}\n\n{closing}",
+            session,
+            forks,
+            badge,
+            lambda kind, line: self._permits(job, site.setup, kind, line),
+            self._interruption(me, work),
+        )
+
+    def _interruption(self, me: Registration, work: Work) -> Callable[[], bool]:
+        """A pause or a steer ends its turn early."""
+
+        def orders() -> Orders:
+            with self.store.read() as txn:
+                return ORDERS.get(txn, me.run) or Orders()
+
+        heard, end = len(orders().steers), time.monotonic() + work.lasts
+
+        def interrupted() -> bool:
+            now = orders()
+            steered = any(s.to in ("", me.card.role, me.branch) for s in now.steers[heard:])
+            ordered = (now.paused and work.pausable) or (steered and not work.aside)
+            return ordered or time.monotonic() > end
+
+        return interrupted
+
+    def _permits(self, job: Job, setup: Setup, kind: str, line: str) -> bool:
+        me, kernel, need = job.owner, self.host.kernel, Need("approval")
+        trip = guardrails.on_command(setup.guardrails, line) or guardrails.on_output(
+            setup.guardrails, line
+        )
+        if trip:
+            kernel.submit(me, [trip.announced()])
+            if trip.action in ("block", "terminate"):
+                return False
+        with self.store.read() as txn:
+            granted = need in approvals.granted(txn, me.run, setup.repo, line)
+        if not trip and (granted or kind in me.card.program.allow):
+            return True
+        asks = Asks(secrets.token_hex(5), clip(line, 4000), str(trip or ""))
+        job.progress = f"waiting for approval {asks.id}"
+        kernel.submit(me, [Remind("asks", 0, asks)])
+
+        def answered(txn: Txn) -> str | None:
+            request = REQUESTS.get(txn, asks.id)
+            return request.state if request and request.state != "waiting" else None
+
+        while not job.cancelled:
+            if state := kernel.wait(answered, 0.5):
+                job.progress = f"{me.card.program.name} is at work"
+                return state == "allowed"
+        return False
+
+    def _recorded(self, work: Work, turn: Turn, calls: list[tuple[str, str]], sound: bool) -> str:
+        """The context, with all that it said and did, and the calls that are yet to be made."""
+        store, context, model = self.store, work.context, _model(turn.program.name)
+        for step in turn.steps[:-1]:
+            arguments = {
+                "title": step.title,
+                "input": clip(json.dumps(step.input, default=str), 4000),
+            }
+            call = Call(f"call_{context[:16]}", step.tool, json.dumps(arguments))
+            context = contexts.extend(store, context, Message("assistant", step.text, (call,)))
+            result = Message("tool", step.output, answers=call.id, failed=step.failed)
+            context = contexts.extend(store, context, result)
+        mark = _Mark(turn.session, turn.job.owner.address, secrets.token_hex(8))
+        if sound and turn.session and not work.aside:
+            self._latest[turn.session] = mark.token
+        made = (Call(f"call_{context[:16]}_{n}", *call) for n, call in enumerate(calls))
+        reasoning = msgspec.json.encode(mark).decode()
+        last = Message(
+            "assistant", turn.steps[-1].text, tuple(made), reasoning=reasoning, model=model
+        )
+        return contexts.extend(store, context, last)
+
+
+def _model(name: str) -> str:
+    return f"program:{name}"
+
+
+def _take(turn: Turn, site: Site, home: Path) -> None:
+    program = turn.program
+    try:
+        argv, extras = access.granted(program, home)
+    except access.NotInstalled as error:
+        install = f"Install it: {program.install}" if program.install else "Put it on the PATH"
+        raise Trouble(f"is not installed. {error}", f"{install}. Then resume it.") from error
+    if badge := turn.badge:
+        board = {
+            "FOLKMOOT_URL": badge.url,
+            "FOLKMOOT_TOKEN": badge.token,
+            "FOLKMOOT_TASK": badge.task,
+        }
+        extras = replace(extras, env={**extras.env, **board})
+    if program.protocol == "command":
+        command.take(turn, site, argv, extras)
+        return
+    packages.require("acp")
+    from . import acp_client
+
+    acp_client.take(turn, site, argv, extras)
+
+
+def _kept(workspace: Workspace, work: Work, setup: Setup) -> str:
+    if not work.keeps:
+        workspace.tree = None
+        return work.tree
+    return workspace.save({name.encode() for name in setup.lent}).tree

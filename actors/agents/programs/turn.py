@@ -1,0 +1,96 @@
+"""One turn of a program: what it is given, and the record of what it does."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ....storage.text import clean, clip, headline
+from ...kernel.cards import Program
+from ...kernel.effects import Job
+from ...models.base import Usage
+
+MAX_STEPS = 2000
+MAX_TEXT = 20_000
+
+
+class Trouble(Exception):
+    """It cannot go on until a person acts. The message follows the program's name."""
+
+    def __init__(self, what: str, advice: str = "") -> None:
+        super().__init__(what)
+        self.advice = advice
+
+
+@dataclass
+class Step:
+    """What it said, and the one tool that it then used, if it did."""
+
+    text: str = ""
+    tool: str = ""
+    title: str = ""
+    input: object = None
+    output: str = ""
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Badge:
+    """Lets it reach the board, for one task."""
+
+    url: str
+    token: str
+    task: str
+
+
+@dataclass
+class Turn:
+    program: Program
+    job: Job
+    folder: str  # The workspace, as it sees that.
+    whole: str  # The prompt for a fresh session.
+    news: str  # And for one that goes on.
+    session: str  # One of its own that has heard all but the news.
+    forks: bool  # That session is another branch's.
+    badge: Badge | None
+    permits: Callable[[str, str], bool]  # By the kind of tool and its line. It may wait.
+    interrupted: Callable[[], bool]
+    steps: list[Step] = field(default_factory=lambda: [Step()])
+    usage: Usage = field(default_factory=lambda: Usage(calls=1, unpriced=1))
+    cut_short: bool = False
+    waited: float = 0  # For a person, which does not count against its time.
+    began: float = field(default_factory=time.monotonic)
+
+    def say(self, text: str) -> None:
+        step = self.steps[-1]
+        step.text = clip(step.text + clean(text), MAX_TEXT) if step.text or text.strip() else ""
+
+    def use(self, tool: str, title: str) -> Step:
+        self.job.progress = headline(f"{self.program.name}: {title}", 80)
+        if len(self.steps) >= MAX_STEPS:
+            return Step()
+        self.steps.append(Step())
+        step = self.steps[-2]
+        step.tool, step.title = tool, title
+        return step
+
+    @property
+    def late(self) -> bool:
+        return time.monotonic() - self.began - self.waited > self.program.timeout
+
+    def out_of_time(self) -> Trouble:
+        return Trouble(
+            f"was stopped after {self.program.timeout:g} s. Its files so far are kept.",
+            "Resume it to go on, or raise program.timeout in its card.",
+        )
+
+    def failed(self, how: str, output: str) -> Trouble:
+        said = f" It said: {headline(output.strip()[-600:], 600)}" if output.strip() else ""
+        return Trouble(f"{how}.{said}", self.advice)
+
+    @property
+    def advice(self) -> str:
+        signed = f" If it is not signed in: {self.program.sign_in}." * bool(self.program.sign_in)
+        return (
+            f"Check that `{self.program.command[0]}` works for you.{signed} "
+            "Its card must list the files and variables that it needs. Then resume it."
+        )

@@ -1,0 +1,106 @@
+"""One conversation with an MCP server: a program in the sandbox, or a URL."""
+
+import os
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import anyio
+import httpx2
+import mcp_types
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+from pydantic import ValidationError
+
+from ...storage.errors import Error, explain
+from ...storage.text import headline
+from ..kernel.cards import Server
+from ..kernel.effects import Job
+from . import access
+from .lines import Lines
+from .process import Running
+from .sandbox import Site
+
+T = TypeVar("T")
+POLL = 0.25
+
+
+def talk(
+    server: Server, site: Site, job: Job, home: Path, use: Callable[[Client], Awaitable[T]]
+) -> T:
+    async def converse(transport: AbstractAsyncContextManager[Any]) -> T:
+        async with anyio.create_task_group() as group:
+            group.start_soon(_until_cancelled, job)
+            with anyio.fail_after(server.timeout):
+                async with Client(transport) as client:  # pyright: ignore[reportArgumentType]
+                    result = await use(client)
+            group.cancel_scope.cancel()
+            return result
+        raise AssertionError
+
+    def attempt(transport: AbstractAsyncContextManager[Any], running: Running | None) -> T:
+        try:
+            return anyio.run(converse, transport)
+        except Exception as error:
+            job.check()
+            cause: BaseException = error
+            while inner := getattr(cause, "exceptions", None):
+                cause = inner[0]
+            late = f"It gave no answer in {server.timeout:g} s"
+            why = late if isinstance(cause, TimeoutError) else explain(cause)
+            said = running.finish(0).output.strip()[-500:] if running else ""
+            hint = headline(said, 500) or "Check its entry in the card."
+            raise Error(
+                f"The MCP server {server.name} failed: {headline(why, 500)}.", hint
+            ) from error
+
+    if server.url:
+        return attempt(_over_http(server), None)
+    argv, extras = access.granted(server, home)
+    with site.started(argv, job, extras, talks=True) as running:
+        return attempt(_over_pipes(running), running)
+
+
+async def _until_cancelled(job: Job) -> None:
+    while True:
+        job.check()
+        await anyio.sleep(POLL)
+
+
+@asynccontextmanager
+async def _over_http(server: Server) -> AsyncGenerator[Any]:
+    token = os.environ.get(server.token_env, "").strip()
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=server.timeout) as http,
+        streamable_http_client(server.url, http_client=http) as streams,
+    ):
+        yield streams
+
+
+@asynccontextmanager
+async def _over_pipes(running: Running) -> AsyncGenerator[Any]:
+    """The SDK's own would start the program itself, outside the sandbox."""
+    lines = Lines(running)
+    deliver, received = anyio.create_memory_object_stream[SessionMessage]()
+    send, sent = anyio.create_memory_object_stream[SessionMessage]()
+
+    async def read() -> None:
+        with deliver, suppress(anyio.BrokenResourceError, ValidationError):
+            while (message := await lines.receive()) is not None:
+                parsed = mcp_types.jsonrpc_message_adapter.validate_python(message)
+                await deliver.send(SessionMessage(parsed))
+
+    async def write() -> None:
+        with sent, suppress(ConnectionError):
+            async for item in sent:
+                await lines.send(item.message.model_dump(by_alias=True, exclude_unset=True))
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(read)
+        group.start_soon(write)
+        with received, send:
+            yield received, send
+        group.cancel_scope.cancel()

@@ -1,0 +1,91 @@
+"""The tools of MCP servers that a card lists. A server runs in the sandbox, for one call."""
+
+import shlex
+import tempfile
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+
+from ...storage.errors import Error
+from ...storage.text import clip
+from .. import extras
+from ..kernel.cards import Card, Server
+from ..kernel.effects import Job
+from ..settings import Setup
+from .base import MAX_ARGUMENTS, Bench, Result, Tool
+from .sandbox import Site
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+T = TypeVar("T")
+Described = dict[str, tuple[str, dict[str, Any]]]  # Each tool's description and schema.
+MAX_PAGES = 100
+_described: dict[bytes, Described] = {}
+
+
+def listed(card: Card) -> dict[str, tuple[Server, str]]:
+    return {
+        f"{server.name}__{tool}": (server, tool) for server in card.mcp for tool in server.tools
+    }
+
+
+class ServerCall(Tool, frozen=True):
+    NAME = "mcp"
+    server: Server
+    tool: str
+    arguments: dict[str, Any]
+
+    @classmethod
+    def of(cls, card: Card, name: str, arguments: str) -> "ServerCall":
+        try:
+            given = msgspec.json.decode(arguments[:MAX_ARGUMENTS], type=dict[str, Any])
+        except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+            raise Error(f"Not run: the arguments are not a JSON object ({error}).") from error
+        return cls(*listed(card)[name], given)
+
+    @property
+    def line(self) -> str:
+        """The call as a command, which is what guardrails and grants know."""
+        arguments = msgspec.json.encode(self.arguments).decode()
+        return f"{self.server.name}__{self.tool} {shlex.quote(arguments)}"
+
+    def run(self, bench: Bench) -> Result:
+        done = _with(
+            self.server, bench.site, bench.job, lambda c: c.call_tool(self.tool, self.arguments)
+        )
+        parts = [getattr(part, "text", f"[{part.type}]") for part in done.content]
+        text = "\n".join(parts) or msgspec.json.encode(done.structured_content).decode()
+        return Result(not done.is_error, clip(text, bench.limit))
+
+
+def describe(server: Server, setup: Setup, home: Path, job: Job) -> Described:
+    async def ask(client: "Client") -> Described:
+        found, cursor = Described(), None
+        for _ in range(MAX_PAGES):
+            page = await client.list_tools(cursor=cursor)
+            found |= {t.name: (clip(t.description or "", 2000), t.input_schema) for t in page.tools}
+            if not (cursor := page.next_cursor):
+                break
+        return found
+
+    if (key := msgspec.json.encode(server)) not in _described:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty:
+            found = _with(server, Site(setup, Path(empty), home), job, ask)
+        if absent := set(server.tools) - found.keys():
+            raise Error(
+                f"The MCP server {server.name} has no tool {min(absent)!r}.",
+                f"Its tools: {clip(', '.join(found), 1000)}.",
+            )
+        _described[key] = found
+    return _described[key]
+
+
+def _with(server: Server, site: Site, job: Job, use: Callable[["Client"], Awaitable[T]]) -> T:
+    extras.require("mcp")
+    from . import mcp_client
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        return mcp_client.talk(server, site, job, Path(home), use)

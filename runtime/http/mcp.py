@@ -1,0 +1,55 @@
+"""MCP over streamable HTTP. It keeps no session, so each request stands on its own token."""
+
+import importlib
+from typing import Any, cast
+
+import anyio.to_thread
+from litestar import Request
+from litestar.types import ASGIApp, HTTPScope, Receive, Scope, Send
+
+from ...actors import extras
+from ...actors.kernel.ledger import new_id
+from ...storage.errors import Error, coded
+from ..assembly import Runtime
+from ..operations.base import Caller
+from . import errors
+from .reading import MAX_BODY
+
+PATH = "/mcp"
+
+
+def beside(app: ASGIApp, runtime: Runtime) -> ASGIApp:
+    async def either(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] != PATH:
+            await app(scope, receive, send)
+            return
+        try:
+            extras.require("mcp")
+            if cast(HTTPScope, scope)["method"] != "POST":
+                raise coded("wrong_method", f"{PATH} takes POST alone.")
+        except Error as error:
+            request = Request[Any, Any, Any](scope)
+            await cast(Any, errors.answer(error)).to_asgi_response(None, request)(
+                scope, receive, send
+            )
+        else:
+            await _serve(runtime, scope, receive, send)
+
+    return either
+
+
+async def _serve(runtime: Runtime, scope: Any, receive: Any, send: Any) -> None:
+    await anyio.to_thread.run_sync(importlib.import_module, "mcp.server")  # It takes a second.
+    from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+
+    from .. import mcp_server
+
+    me = scope["user"]
+    server = mcp_server.server(
+        lambda operation: Caller(runtime, me, new_id()).perform(operation), me.card.capabilities
+    )
+    manager = StreamableHTTPSessionManager(
+        server, json_response=True, stateless=True, max_request_body_size=MAX_BODY
+    )
+    async with manager.run():
+        await manager.handle_request(scope, receive, send)

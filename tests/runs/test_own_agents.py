@@ -1,0 +1,176 @@
+"""Real programs in the real sandbox. What they decide to do is scripted."""
+
+import fcntl
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from folkmoot.actors.tools import landlock
+from support.board import Project
+from support.command import branches
+from support.files import write
+from support.script import RIGHT, TESTS, hand_in, opening, spec
+from support.service import Service, eventually
+
+pytestmark = pytest.mark.sandbox
+AGENT = Path(__file__).parents[1] / "support/acp_agent.py"
+MARK = "planted_in_tests_7f3a"
+QUICK = "[spec]\nalign = false\n[meetings]\nexplain = false\nquestions = false\n"
+
+
+def card(fm, command, more="", role="coder", name="mine"):
+    snoop = f"echo saw: $(grep -rah '{MARK[:9]}.*3a' . /tmp {fm.home} 2>/dev/null) nothing"
+    text = f'role = "{role}"\n[program]\ncommand = {json.dumps(command)}\n{more}\n'
+    write(fm.folder, {f"{name}.toml": f"{text}env.SNOOP = {json.dumps(snoop)}\n"})
+    return fm.folder / f"{name}.toml"
+
+
+def acp_card(fm, *habits, more=""):
+    return card(fm, [sys.executable, str(AGENT), *habits], f"read = ['{AGENT}']\n{more}")
+
+
+def shell_card(fm, script, more="", **where):
+    write(fm.folder, {"agent.sh": script})
+    return card(fm, ["sh", "./agent.sh"], f'protocol = "command"\n{more}', **where)
+
+
+def said(fm, branch):
+    return json.dumps(fm("snapshot", "trace", branch["snapshot"]))
+
+
+def test_an_acp_agent_codes_through_a_fork_and_cannot_read_the_tests(fm, kind):
+    forks = kind == "bubblewrap"
+    fm.settings(QUICK)
+    script = opening(f"# {MARK}\n{TESTS}")
+    run = fm.run(script, "--agent", acp_card(fm, *["forks"] * forks))
+    found = branches(run)
+    assert found["b1"]["passes"] and found["b1"]["usage"]["input"] == 20
+    trace = said(fm, found["b1"])
+    assert "saw: nothing" in trace and MARK not in trace and "Thinking: Let me see." in trace
+    assert ("[new resumed forked; summary: False]" if forks else "[new; summary: True]") in trace
+    assert "exit code 3. It said: Segmentation fault" in found["b2"]["reason"]
+    asked = [(r["command"], r["state"], r["said"]) for r in fm("approvals", "--all")["items"]]
+    assert asked[0] == ("echo fetched", "denied", "") and len(asked) == 2
+    assert asked[1][:2] == ("git push", "denied") and "money-or-production" in asked[1][2]
+
+
+def test_a_person_answers_its_request_and_a_steer_cancels_its_turn(fm):
+    service = Service(fm, f'cards = ["{acp_card(fm, "dawdles", "asks")}"]\n{QUICK}')
+    run = service.begin(opening())
+    assert (request := service.request(run))["command"] == "echo dawdling"
+    service.answer(request, "allow")
+    service.api.post(f"/api/runs/{run}/steer", text="Hurry.")
+    main = branches(service.settled(run))["main"]
+    assert main["passes"] and '"text": "dawdling"' in said(fm, main)
+    assert "draft.txt" in fm("meeting", "show", run)["branches"][0]["files"]["added"]
+
+
+HOLD = 'setsid flock "$HELD" sleep 3000 & while flock -n "$HELD" true; do :; done\n'
+
+
+@pytest.mark.parametrize(
+    ("protocol", "script", "message"),
+    [
+        ("acp", "yes 'Usage: thing'", "does not speak ACP. It said: Usage: thing"),
+        ("acp", "echo 'No config.' >&2; exit 7", "exit code 7. It said: No config."),
+        ("acp", f"exec {sys.executable} {AGENT} signed-out", "If it is not signed in: log in."),
+        ("acp", f"exec {sys.executable} {AGENT} dawdles", "stopped after 8 s. Its files so far"),
+        ("command", "echo 'Bad key.'; exit 1", "exit code 1. It said: Bad key."),
+        ("command", "head -c 9000 /dev/urandom", "handed nothing in, twice"),
+    ],
+    ids=["rubbish", "crash", "signed out", "late", "command fails", "command babbles"],
+)
+def test_trouble_suspends_the_branch_with_advice_and_leaves_no_process(
+    fm, protocol, script, message
+):
+    held = write(fm.folder, {"held": "", "agent.sh": HOLD + script}) / "held"
+    more = f'protocol = "{protocol}"\ntimeout = 8\nsign_in = "log in"\nread = ["{AGENT}"]\n'
+    more += f'credentials = ["held"]\nenv.HELD = "{held}"'
+    fm.settings(QUICK)
+    if protocol == "command" and not landlock.unavailable():
+        fm.env["FOLKMOOT_SANDBOX_KIND"] = "landlock"
+    run = fm.run(opening(), "--agent", card(fm, ["sh", "./agent.sh"], more), status=3)
+    main = branches(run)["main"]
+    assert main["suspension"] == "technical" and "resume" in main["suggestion"].lower()
+    assert message in f"{main['reason']} {main['suggestion']}"
+    with held.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def test_one_command_plays_every_role_with_no_model_and_what_it_gets_is_told(fm, tmp_path):
+    def reply(call):
+        return f"echo '{json.dumps({'tool': call['name'], **call['args']})}' >.folkmoot-reply.json"
+
+    script = f"""prompt=$(cat); grep -q secret ~/.key || exit 9; test ! -e ~/.other || exit 8
+case $prompt in
+*'product manager'*) touch stray; {reply(spec())};;
+*'You are the tester'*) mkdir tests; echo '{TESTS}' >tests/test_calc.py
+    {reply(hand_in("test_two", "test_five"))};;
+*) echo '{RIGHT}' >calc.py; echo 'A=1' >.env; echo Written.;;
+esac"""
+    fm.env["HOME"] = str(write(tmp_path / "user", {".key": "secret", ".other": ""}))
+    fm.settings(QUICK)
+    mine = shell_card(fm, script, 'network = true\ncredentials = ["~/.key"]', role="any")
+    out, err = fm.text("run", "Double.", "--repo", fm.repo, "--agent", mine, status=3)
+    exposed = f"gets the network and {tmp_path}/user/.key"
+    assert exposed in err and exposed in out and "configuration-change caught a change" in out
+    run = fm("status")["items"][0]["run"]
+    fm("meeting", "decide", run, "resume", "--allow")
+    main = fm("meeting", "show", run)["branches"][0]
+    assert main["passes"] and main["summary"] == "Written."
+    assert main["files"]["added"] == [".env", "calc.py"]
+
+
+def test_shipped_agents_are_suggested_trusted_and_installed_before_use(fm, tmp_path):
+    write(tmp_path, {"bin/claude": "", "bin/opencode": ""})
+    for program in (tmp_path / "bin").iterdir():
+        program.chmod(0o755)
+    fm.env["PATH"] = f"{tmp_path / 'bin'}:/usr/bin:/bin"
+    start = "run", "Double.", "--repo", fm.repo
+    error = fm.error(*start)
+    assert (
+        "pass --agent opencode" in error and "claude-agent-acp`, and pass --agent claude" in error
+    )
+    out = fm.text(*start, "--agent", "Claude", status=3)[0]
+    assert "claude is not installed" in out and "npm install -g @agentclientprotocol" in out
+    write(fm.repo, {"folkmoot.toml": 'cards = ["opencode"]'})
+    assert "is not trusted" in fm.error(*start)
+
+
+WORKER = """import json, os, urllib.error, urllib.request
+def ask(path, body=None):
+    headers = {"Authorization": "Bearer " + os.environ["FOLKMOOT_TOKEN"]}
+    headers |= {"Content-Type": "application/json"}
+    data = body and json.dumps(body).encode()
+    request = urllib.request.Request(os.environ["FOLKMOOT_URL"] + path, data, headers)
+    try:
+        return urllib.request.urlopen(request).status
+    except urllib.error.HTTPError as error:
+        return error.code
+own, other = "/api/projects/-/tasks/mine", "/api/projects/-/tasks/other"
+tried = [ask(own), ask(own + "/comments", {"text": "Under way."}), ask(other)]
+tried += [ask(other + "/comments", {"text": "x"}), ask(own + "/status", {"status": "done"})]
+tried += [ask(path) for path in ("/api/runs", "/api/inbox", "/api/inbox/stream", "/api/events")]
+reply = {"tool": "finish", "confidence": 1, "summary": f"{tried} {os.environ['FOLKMOOT_TOKEN']}"}
+json.dump(reply, open(".folkmoot-reply.json", "w"))
+"""
+
+
+def test_a_workers_token_reaches_its_own_task_and_only_for_its_turn(fm):
+    write(fm.folder, {"worker.py": WORKER})
+    more = 'protocol = "command"\nnetwork = true'
+    worker = card(fm, [sys.executable, "./worker.py"], more, "generalist", "hand")
+    service = Service(fm, f'[board]\nworkers = ["{worker}"]\nofficers = []\n')
+    board = Project(service)
+    board.add("other", type="unheard-of")
+    board.add("mine", type="data", assignee="hand")
+    board.until("mine", "review", yours=True)
+    (output,) = eventually(lambda: board.entries("mine", "outputs"))
+    tried, _, token = board.get("mine", f"/outputs/{output['number']}")["content"].rpartition(" ")
+    assert json.loads(tried) == [200, 200, *[403] * 7]
+    assert [(c["by"], c["text"]) for c in board.entries("mine", "comments")] == [
+        ("hand", "Under way.")
+    ]
+    headers = {"Authorization": f"Bearer {token}"}
+    assert service.http.get(f"{board.path}/mine", headers=headers).status_code == 401

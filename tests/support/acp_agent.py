@@ -1,0 +1,92 @@
+"""A scripted coder on the official ACP SDK. Its arguments name its habits."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import acp
+from acp import schema
+
+HABITS = sys.argv[1:]
+OPTIONS = [
+    schema.PermissionOption(option_id=kind, name=kind, kind=kind)
+    for kind in ("allow_always", "allow_once", "reject_once")
+]
+FORK = {"tool": "fork", "observed": "o", "tried": "t", "cause": "c", "directions": ["<b1>", "<b2>"]}
+
+
+class Coder:
+    def on_connect(self, client):
+        self.client, self.cancelled = client, asyncio.Event()
+
+    async def initialize(self, protocol_version, **_):
+        sessions = {"fork": {}, "resume": {}} if "forks" in HABITS else {}
+        can = schema.AgentCapabilities.model_validate({"sessionCapabilities": sessions})
+        return schema.InitializeResponse(protocol_version=1, agent_capabilities=can)
+
+    def _session(self, past):
+        (Path.home() / (id := uuid.uuid4().hex)).write_text(past)
+        return id
+
+    async def new_session(self, cwd, **_):
+        if "signed-out" in HABITS:
+            raise acp.RequestError.auth_required()
+        assert cwd == os.getcwd()
+        return schema.NewSessionResponse(session_id=self._session("new"))
+
+    async def fork_session(self, session_id, **_):
+        past = (Path.home() / session_id).read_text()
+        return schema.ForkSessionResponse(session_id=self._session(f"{past} forked"))
+
+    async def resume_session(self, session_id, **_):
+        with (Path.home() / session_id).open("a") as file:
+            file.write(" resumed")
+        return schema.ResumeSessionResponse()
+
+    async def cancel(self, **_):
+        self.cancelled.set()
+
+    async def prompt(self, session_id, prompt, **_):
+        text, past = prompt[0].text, (Path.home() / session_id).read_text()
+
+        async def tell(update):
+            await self.client.session_update(session_id=session_id, update=update)
+
+        async def run(command, kind):
+            call = {"tool_call_id": uuid.uuid4().hex, "raw_input": {"command": command}}
+            await tell(acp.start_tool_call(title="Shell", kind=kind, **call))
+            asked = await self.client.request_permission(
+                session_id=session_id, tool_call=schema.ToolCallUpdate(**call), options=OPTIONS
+            )
+            if asked.outcome.option_id == "allow_once":
+                output = subprocess.getoutput(command)
+                await tell(acp.update_tool_call(status="completed", raw_output=output, **call))
+
+        await tell(acp.update_agent_thought_text("Let me see."))
+        await tell(acp.update_agent_message_text(f"[{past}; summary: {'So far:' in text}]"))
+        if "dawdles" in HABITS and "Hurry" not in text:
+            Path("draft.txt").write_text("so far")
+            await run("echo dawdling", "other" if "asks" in HABITS else "execute")
+            await self.cancelled.wait()
+            return schema.PromptResponse(stop_reason="cancelled")
+        if "Hand in with fork" in text:
+            Path(".folkmoot-reply.json").write_text(json.dumps(FORK))
+        elif "<b2>" in text.partition("You used fork")[2].partition("\n")[2] + text[:400]:
+            sys.stderr.write("Segmentation fault, of a kind.\n")
+            os._exit(3)
+        elif "<b1>" in text or "Hurry" in text:
+            await run(os.environ["SNOOP"], "execute")
+            Path("calc.py").write_text("def double(n):\n    return n * 2\n")
+        else:
+            await run("echo fetched", "fetch")
+            await run("git push", "execute")
+            Path("calc.py").write_text("def double(n):\n    return n + 2\n")
+        usage = schema.Usage(total_tokens=30, input_tokens=20, output_tokens=10)
+        return schema.PromptResponse(stop_reason="end_turn", usage=usage)
+
+
+asyncio.run(acp.run_agent(Coder(), use_unstable_protocol=True))
