@@ -109,9 +109,7 @@ def _card(values: Values, source: str, path: Path) -> Card:
     model = card.model and catalog.normalise(card.model, path.parent)
     plugin = card.plugin and loading.located(card.plugin, path.parent)
     program = _located(card.program, path.parent)
-    program = replace(
-        program, name=program.name or os.path.basename(("", *program.command)[:2][-1])
-    )
+    program = replace(program, name=program.name or path.stem * bool(program.command))
     mcp = tuple(_located(server, path.parent) for server in card.mcp)
     return replace(
         card, prompt=prompt.strip(), model=model, plugin=plugin, program=program, mcp=mcp

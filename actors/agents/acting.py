@@ -155,7 +155,7 @@ class Acting:
         return Acted(act.tool, result.ok, context, tree, need, headline(said, 300), line, trip)
 
     def _keep(self, tool: KeepChanges, act: Act, call: Call, setup: Setup) -> Acted:
-        store, changes = self._store, trees.diff(self._store, act.tree, tool.tree)
+        store, changes = self._store, list(trees.diff(self._store, act.tree, tool.tree))
         added = (trees.leaf(change.new) for change in changes)
         small = [entry for entry in added if entry and entry.size <= WHOLE][:1000]
         texts = (trees.content(store, entry).decode(errors="replace") for entry in small)

@@ -118,7 +118,7 @@ class Board:
             _advance(sheet)
             if reply:
                 sheet.out.append(sent := answer(envelope, reply))
-                sent.awaited = not envelope.holds(Decide)
+                sent.awaited = not (envelope.holds(Decide) or envelope.holds(Posted))
             return Turn(state, sheet.instructions(), resting=not sheet.live)
 
     def _apply(self, sheet: Sheet) -> Body | None:

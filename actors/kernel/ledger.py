@@ -267,9 +267,14 @@ class Ledger:
 
     def _admit(self, recipient: Registration, envelope: Envelope, at_once: bool = False) -> None:
         self._audit(envelope, "delivered", envelope.summary)
-        if recipient.behaviour in (r.PERSON, r.OUTSIDE):
-            if envelope.answers and r.REPLIES.get(self._txn, envelope.answers) is None:
-                r.REPLIES.put(self._txn, envelope.answers, envelope)
+        outside = recipient.behaviour in (r.PERSON, r.OUTSIDE)
+        if (
+            (outside or at_once)
+            and envelope.answers
+            and not r.REPLIES.get(self._txn, envelope.answers)
+        ):
+            r.REPLIES.put(self._txn, envelope.answers, envelope)
+        if outside:
             # A caller has its refusal `at_once`. A person reads notices in the audit trail.
             written = envelope.topic == TEXT and not envelope.answers
             if at_once or (recipient.behaviour == r.PERSON and not written):

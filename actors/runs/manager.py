@@ -277,7 +277,9 @@ def _stuck(run: Run, stuck: Stuck, envelope: Envelope) -> Steps:
         author = run.author(role)
         author.tree, author.context, author.action = stuck.tree, stuck.context, stuck.action
         run.heed(stuck)
-        yield from authoring.suspend(run, role, stuck.reason, stuck.kind)
+        yield from authoring.suspend(
+            run, role, f"{stuck.reason} {stuck.suggestion}".strip(), stuck.kind
+        )
 
 
 def _ticket_of(run: Run, address: str) -> str:

@@ -33,7 +33,7 @@ def with_interpreters(program: Path) -> list[Path]:
 def installation(program: Path) -> list[Path]:
     real, user = program.resolve(), Path.home()
     if of_python := python.installation(program):
-        return [*of_python, real]
+        return [*of_python, real, program]
     if packages := [folder for folder in real.parents if folder.name == "node_modules"]:
         return [packages[-1], program]
     prefix = real.parent.parent

@@ -1,6 +1,7 @@
 """Starting a run, and taking one up again."""
 
 import fnmatch
+import os
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -188,15 +189,16 @@ class StartRun(Operation[Started], frozen=True):
 
     def perform(self, caller: Caller) -> Started:
         text = _requirement(self.requirement)
+        choices = Choices({"model": self.model}).over(self.choices) if self.model else self.choices
         if "manage" not in caller.me.card.capabilities:
             self._confine(caller)  # What is left is safe to do with an owner's card.
             caller = Caller(
                 caller.runtime, replace(caller.me, card=cards.shipped("owner")), caller.key
             )
+            choices = choices if caller.runtime.url else settings.choose({}, os.environ)
         if self.record and (not self.record.startswith("/") or "\0" in self.record):
             raise Error(f"{self.record!r} is not an absolute path.")
         store, origin = caller.store, git.without_password(self.repo) * git.is_url(self.repo)
-        choices = Choices({"model": self.model}).over(self.choices) if self.model else self.choices
         with caller.repository(self.repo) as repo:
             setup, team, agents = configure(caller, repo, choices, origin)
             ready(caller, setup, team, agents)

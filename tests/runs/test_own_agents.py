@@ -1,5 +1,6 @@
 """Real programs in the real sandbox. What they decide to do is scripted."""
 
+import base64
 import fcntl
 import json
 import sys
@@ -58,7 +59,8 @@ def test_an_acp_agent_codes_through_a_fork_and_cannot_read_the_tests(fm, kind):
 def test_a_person_answers_its_request_and_a_steer_cancels_its_turn(fm):
     service = Service(fm, f'cards = ["{acp_card(fm, "dawdles", "asks")}"]\n{QUICK}')
     run = service.begin(opening())
-    assert (request := service.request(run))["command"] == "echo dawdling"
+    request = service.request(run)
+    assert request["command"] == "echo dawdling"
     service.answer(request, "allow")
     service.api.post(f"/api/runs/{run}/steer", text="Hurry.")
     main = branches(service.settled(run))["main"]
@@ -167,7 +169,8 @@ def test_a_workers_token_reaches_its_own_task_and_only_for_its_turn(fm):
     board.add("mine", type="data", assignee="hand")
     board.until("mine", "review", yours=True)
     (output,) = eventually(lambda: board.entries("mine", "outputs"))
-    tried, _, token = board.get("mine", f"/outputs/{output['number']}")["content"].rpartition(" ")
+    content = board.get("mine", f"/outputs/{output['number']}")["content"]
+    tried, _, token = base64.b64decode(content).decode().rpartition(" ")
     assert json.loads(tried) == [200, 200, *[403] * 7]
     assert [(c["by"], c["text"]) for c in board.entries("mine", "comments")] == [
         ("hand", "Under way.")

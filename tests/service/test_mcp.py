@@ -124,7 +124,7 @@ tools = ["look_up", "publish"]\nask = ["publish"]\nenv.STORE = "{fm.home}/store"
     assert looked == "double means times two. Home is visible: False"
     assert "guardrail x" in blocked and "approval: denied" in denied and "refused" in unlisted
     assert fm("approvals", "--all")["items"][0]["command"] == """notes__publish '{"text":"x"}'"""
-    assert "notes__look_up" in str(fm("log", run["run"], "--limit", 1000))
+    assert "notes__look_up" in str(fm("log", run["run"]))
     assert branches(run)["main"]["passes"] and fm.evidence(run)["main"]["files"]["added"] == [
         "calc.py"
     ]

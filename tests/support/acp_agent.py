@@ -19,6 +19,10 @@ OPTIONS = [
 FORK = {"tool": "fork", "observed": "o", "tried": "t", "cause": "c", "directions": ["<b1>", "<b2>"]}
 
 
+def words(text):
+    return {"content": schema.TextContentBlock(type="text", text=text)}
+
+
 class Coder:
     def on_connect(self, client):
         self.client, self.cancelled = client, asyncio.Event()
@@ -58,16 +62,28 @@ class Coder:
 
         async def run(command, kind):
             call = {"tool_call_id": uuid.uuid4().hex, "raw_input": {"command": command}}
-            await tell(acp.start_tool_call(title="Shell", kind=kind, **call))
+            await tell(
+                schema.ToolCallStart(session_update="tool_call", title="Shell", kind=kind, **call)
+            )
             asked = await self.client.request_permission(
                 session_id=session_id, tool_call=schema.ToolCallUpdate(**call), options=OPTIONS
             )
             if asked.outcome.option_id == "allow_once":
                 output = subprocess.getoutput(command)
-                await tell(acp.update_tool_call(status="completed", raw_output=output, **call))
+                await tell(
+                    schema.ToolCallProgress(
+                        session_update="tool_call_update",
+                        status="completed",
+                        raw_output=output,
+                        **call,
+                    )
+                )
 
-        await tell(acp.update_agent_thought_text("Let me see."))
-        await tell(acp.update_agent_message_text(f"[{past}; summary: {'So far:' in text}]"))
+        await tell(
+            schema.AgentThoughtChunk(session_update="agent_thought_chunk", **words("Let me see."))
+        )
+        heard = words(f"[{past}; summary: {'So far:' in text}]")
+        await tell(schema.AgentMessageChunk(session_update="agent_message_chunk", **heard))
         if "dawdles" in HABITS and "Hurry" not in text:
             Path("draft.txt").write_text("so far")
             await run("echo dawdling", "other" if "asks" in HABITS else "execute")

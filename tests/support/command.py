@@ -44,7 +44,7 @@ class Folkmoot:
     def finish(self, process, status=0):
         out, err = process.communicate()
         assert "Traceback" not in err
-        assert process.returncode == status, f"{out}\n{err}"
+        assert process.returncode == status, f"{out[-3000:]}\n{err}"
         return out, err
 
     def text(self, *arguments, status=0):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -72,6 +73,13 @@ def openai_events(line, request):
     ]
 
 
+def openai_whole(line):
+    functions = ({"name": c["name"], "arguments": _arguments(c)} for c in line.get("calls", ()))
+    calls = [{"id": secrets.token_hex(4), "type": "function", "function": f} for f in functions]
+    message = {"role": "assistant", "content": line.get("text", ""), "tool_calls": calls}
+    return {"id": "c", "choices": [{"index": 0, "message": message, "finish_reason": "stop"}]}
+
+
 def anthropic_events(line, request):
     blocks = []
     if "thinking" in line:
@@ -85,7 +93,7 @@ def anthropic_events(line, request):
     for call in line.get("calls", ()):
         text = _arguments(call)
         deltas = [{"type": "input_json_delta", "partial_json": p} for p in (text[:7], text[7:])]
-        blocks.append(({"type": "tool_use", "id": "t", "name": call["name"], "input": {}}, deltas))
+        blocks.append(({"type": "tool_use", "id": secrets.token_hex(4), "name": call["name"], "input": {}}, deltas))
     usage = {"input_tokens": 100, "cache_read_input_tokens": 10, "output_tokens": 1}
     events = [{"type": "message_start", "message": {"role": "assistant", "usage": usage}}]
     for index, (block, deltas) in enumerate(blocks):
@@ -93,6 +101,7 @@ def anthropic_events(line, request):
         events += [{"type": "content_block_delta", "index": index, "delta": d} for d in deltas]
         events.append({"type": "content_block_stop", "index": index})
     stop = {"stop_reason": "max_tokens" if line.get("cut") else "tool_use"}
+    stop = stop if line.get("cut") or line.get("calls") else {"stop_reason": "end_turn"}
     events.append({"type": "message_delta", "delta": stop, "usage": {"output_tokens": 20}})
     return [*events, {"type": "message_stop"}]
 
@@ -168,6 +177,10 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(answer, Failure):
             self._head(answer.status, "application/json")
             self.wfile.write(json.dumps({"error": {"message": answer.message}}).encode())
+            return
+        if not (isinstance(answer, Stream) or body.get("stream")):
+            self._head(200, "application/json")
+            self.wfile.write(json.dumps(openai_whole(answer)).encode())
             return
         if not isinstance(answer, Stream):
             answer = Stream((anthropic_events if anthropic else openai_events)(answer, request))

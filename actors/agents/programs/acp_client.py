@@ -105,7 +105,9 @@ class _Client:
     async def _prompt(self, agent: Any, text: str) -> None:
         turn = self._turn
         reply = asyncio.ensure_future(
-            agent.prompt(session_id=turn.session, prompt=[acp.text_block(text)])
+            agent.prompt(
+                session_id=turn.session, prompt=[schema.TextContentBlock(type="text", text=text)]
+            )
         )
         while not (reply.done() or turn.cut_short or (turn.late and not self._asking)):
             await asyncio.wait([reply], timeout=POLL)

@@ -1,0 +1,104 @@
+"""Real coding agents as the coder, through a fork to a meeting. Their model's replies are scripted.
+
+    unshare --net sh -c 'ip link set lo up && pytest tests/live/agents.py'
+
+Each needs its program on the PATH, so they are not part of CI. Left alone, these programs fetch
+catalogues and updates. That is switched off here, and the tests run only where loopback is all
+that exists.
+"""
+
+import json
+import re
+import socket
+
+import pytest
+from support.command import branches
+from support.files import write
+from support.script import RIGHT, TESTS, WRONG, call, opening
+
+MARK = "planted_in_tests_7f3a"
+FORK = {"tool": "fork", "observed": "o", "tried": "t", "cause": "c"}
+QUICK = "[spec]\nalign = false\n[meetings]\nexplain = false\nquestions = false\n"
+
+
+@pytest.fixture(autouse=True)
+def cut_off(fm):
+    assert [name for _, name in socket.if_nameindex() if name == "lo" or "eth" in name] == ["lo"]
+    fm.settings(QUICK)
+    fm.env["HOME"] = str(write(fm.folder / "user", {".profile": ""}))
+
+
+def opencode(fm, url):
+    options = {"baseURL": f"{url}/v1", "apiKey": "none"}
+    local = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": {}}}
+    config = {"provider": {"local": local}, "model": "local/scripted", "share": "disabled"}
+    config["enabled_providers"] = ["local"]
+    write(fm.folder, {"user/.config/opencode/opencode.json": json.dumps(config)})
+    off = ("MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+    return {f"OPENCODE_DISABLE_{name}": "1" for name in off} | {"npm_config_offline": "true"}
+
+
+def mini(fm, url):
+    lines = f"MSWEA_MODEL_NAME=openai/scripted\nOPENAI_BASE_URL={url}/v1\nOPENAI_API_KEY=none\n"
+    write(fm.folder, {"user/.config/mini-swe-agent/.env": lines})
+    return {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "MSWEA_COST_TRACKING": "ignore_errors"}
+
+
+def claude(fm, url):
+    fm.env |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "none"}
+    return {}
+
+
+def openclaw(fm, url):
+    local = {"baseUrl": f"{url}/v1", "apiKey": "none", "api": "openai-completions"}
+    local["models"] = [{"id": "scripted", "name": "scripted", "contextWindow": 200_000}]
+    config = {"models": {"providers": {"local": local}}, "update": {"checkOnStart": False}}
+    config["agents"] = {"defaults": {"model": {"primary": "local/scripted"}}}
+    write(fm.folder, {"user/.openclaw/openclaw.json": json.dumps(config)})
+    return {"OPENCLAW_OFFLINE": "1", "OPENCLAW_NO_AUTO_UPDATE": "1", "DO_NOT_TRACK": "1"}
+
+
+def model(fm):
+    """It runs one shell command for each thing that it is asked."""
+
+    def answer(request):
+        names = [tool.get("function", tool)["name"] for tool in request.body.get("tools", ())]
+        shell = next((name for name in names if name.lower() in ("bash", "exec")), None)
+        messages = [json.dumps(message) for message in request.body["messages"]]
+        asked = max((n for n, m in enumerate(messages) if "Hand in with" in m), default=0)
+        if not shell or any(re.search('"tool_use"|"tool_calls"', m) for m in messages[asked:]):
+            done = call(shell, command="echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
+            return {"calls": [done]} if "COMPLETE_TASK" in request.text else {"text": "Done."}
+        if "Hand in with fork" in messages[asked]:
+            reply = json.dumps(FORK | {"directions": ["Multiply.", "Shift."]})
+            command = f"echo '{reply}' >.folkmoot-reply.json"
+        elif re.search(r"Multiply\.|Shift\.", messages[asked]):
+            look = f"grep -rah '{MARK[:9]}[n]_tests' . ~ {fm.home} 2>/dev/null"
+            command = f"echo saw: $({look}) nothing; printf '{RIGHT}' >calc.py"
+        else:
+            command = f"printf '{WRONG}' >calc.py"
+        more = {"description": "Work"} if shell != "exec" else {}
+        return {"text": "On it.", "calls": [call(shell, command=command, **more)]}
+
+    return answer
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    ("name", "prepare"),
+    [
+        pytest.param("opencode", opencode, marks=pytest.mark.needs("opencode")),
+        pytest.param("mini-swe-agent", mini, marks=pytest.mark.needs("mini")),
+        pytest.param("claude", claude, marks=pytest.mark.needs("claude-agent-acp")),
+        pytest.param("openclaw", openclaw, marks=pytest.mark.needs("openclaw")),
+    ],
+)
+def test_it_codes_through_a_fork_to_a_meeting(fm, provider, kind, name, prepare):
+    env = "".join(f'env.{key} = "{value}"\n' for key, value in prepare(fm, provider.url).items())
+    write(fm.folder, {"card.toml": f'role = "coder"\n[program]\nname = "{name}"\n{env}'})
+    provider.answer = model(fm)
+    found = branches(fm.run(opening(f"# {MARK}\n{TESTS}"), "--agent", "card.toml"))
+    assert found["b1"]["passes"] and not found["main"]["passes"]
+    sent = "".join(request.text for request in provider.requests)
+    assert "saw: nothing" in sent and MARK not in sent
+    print(name, "got a summary" if "So far:" in sent else "forked its own session")
