@@ -40,6 +40,7 @@ class Program(Access, frozen=True):
     timeout: Annotated[float, msgspec.Meta(gt=0, le=5 * 3600)] = 1800  # For one turn.
     # What it may do without asking a person, by the protocol's kinds of tool.
     allow: tuple[str, ...] = ("read", "search", "think", "edit", "move", "execute")
+    mode: str = ""  # One of its own modes, for each session.
     install: str = ""
     sign_in: str = ""
     known_by: str = ""  # A command that shows that the user has it, where `command` is an adapter.

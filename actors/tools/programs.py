@@ -8,7 +8,10 @@ from . import python
 from .view import SYSTEM
 
 # Of a folder such as Go's, a Node version's or a conda environment.
-_PARTS = ("bin", "lib", "lib64", "libexec", "include", "go", "pkg", "src", "VERSION", "go.env")
+_PARTS = (
+    *("bin", "lib", "lib64", "libexec", "include", "ssl"),
+    *("go", "pkg", "src", "VERSION", "go.env"),
+)
 MAX_INTERPRETERS = 4
 
 

@@ -83,7 +83,7 @@ def model(fm):
     return answer
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(400)
 @pytest.mark.parametrize(
     ("name", "prepare"),
     [
@@ -94,11 +94,35 @@ def model(fm):
     ],
 )
 def test_it_codes_through_a_fork_to_a_meeting(fm, provider, kind, name, prepare):
+    if (name, kind) == ("openclaw", "landlock"):
+        pytest.skip("It writes to /tmp whatever TMPDIR says.")
     env = "".join(f'env.{key} = "{value}"\n' for key, value in prepare(fm, provider.url).items())
-    write(fm.folder, {"card.toml": f'role = "coder"\n[program]\nname = "{name}"\n{env}'})
+    write(
+        fm.folder, {"card.toml": f'role = "coder"\n[program]\nname = "{name}"\ntimeout = 90\n{env}'}
+    )
     provider.answer = model(fm)
     found = branches(fm.run(opening(f"# {MARK}\n{TESTS}"), "--agent", "card.toml"))
     assert found["b1"]["passes"] and not found["main"]["passes"]
     sent = "".join(request.text for request in provider.requests)
     assert "saw: nothing" in sent and MARK not in sent
     print(name, "got a summary" if "So far:" in sent else "forked its own session")
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("claude", marks=pytest.mark.needs("claude-agent-acp")),
+        pytest.param("codex", marks=pytest.mark.needs("codex-acp")),
+        pytest.param("gemini", marks=pytest.mark.needs("gemini")),
+    ],
+)
+def test_one_that_is_not_signed_in_says_so(fm, name):
+    config = "check_for_update_on_startup = false\n[analytics]\nenabled = false\n"
+    config += "[features]\nplugins = false\n"
+    private = (
+        '{"privacy": {"usageStatisticsEnabled": false}, "general": {"enableAutoUpdate": false}}'
+    )
+    write(fm.folder, {"user/.codex/config.toml": config, "user/.gemini/settings.json": private})
+    out = fm.text("run", "Double a number.", "--repo", fm.repo, "--agent", name, status=3)[0]
+    assert f"{name} is not signed in" in out

@@ -68,7 +68,7 @@ def openai_events(line, request):
     usage["prompt_tokens_details"] = {"cached_tokens": 10}
     return [
         *events,
-        chunk("length" if line.get("cut") else "stop"),
+        chunk("length" if line.get("cut") else "tool_calls" if line.get("calls") else "stop"),
         {"choices": [], "usage": usage},
     ]
 
@@ -93,7 +93,12 @@ def anthropic_events(line, request):
     for call in line.get("calls", ()):
         text = _arguments(call)
         deltas = [{"type": "input_json_delta", "partial_json": p} for p in (text[:7], text[7:])]
-        blocks.append(({"type": "tool_use", "id": secrets.token_hex(4), "name": call["name"], "input": {}}, deltas))
+        blocks.append(
+            (
+                {"type": "tool_use", "id": secrets.token_hex(4), "name": call["name"], "input": {}},
+                deltas,
+            )
+        )
     usage = {"input_tokens": 100, "cache_read_input_tokens": 10, "output_tokens": 1}
     events = [{"type": "message_start", "message": {"role": "assistant", "usage": usage}}]
     for index, (block, deltas) in enumerate(blocks):

@@ -73,6 +73,8 @@ class _Client:
             if hello.protocol_version != acp.PROTOCOL_VERSION:
                 raise turn.failed(f"speaks version {hello.protocol_version} of ACP, and not 1", "")
             text = await self._open(agent, hello.agent_capabilities or schema.AgentCapabilities())
+            if mode := turn.program.mode:
+                await self._soon(agent.set_session_mode(session_id=turn.session, mode_id=mode))
             self._listening = True
             await self._prompt(agent, text)
         finally:

@@ -71,6 +71,7 @@ class _Mark(msgspec.Struct, frozen=True):
     session: str
     agent: str
     token: str
+    folder: str  # Some agents go on working there, wherever they are told that they are.
 
 
 @dataclass
@@ -149,13 +150,14 @@ class Programs:
         me, card, store = job.owner, job.owner.card, self.store
         history = contexts.since(store, work.context)
         cut = max((n + 1 for n, m in enumerate(history) if m.role == "assistant"), default=0)
-        last, mark = history[cut - 1], _Mark("", me.address, "")
+        last, mark = history[cut - 1], _Mark("", me.address, "", "")
         if last.model == _model(card.program.name) and last.reasoning and not work.aside:
             mark = msgspec.json.decode(last.reasoning, type=_Mark)
         forks = mark.agent != me.address
         # A session that has gone on since, or that a crash cut off, knows more than this context.
         latest = self._latest.get if forks else self._latest.pop
-        session = mark.session if latest(mark.session, None) == mark.token else ""
+        usable = latest(mark.session, None) == mark.token and mark.folder == str(site.seen_as)
+        session = mark.session if usable else ""
         names = [name for name in work.allowed if name not in TOOLS and name != telling.KEEP]
         tools = specs_of(names, card, site.setup, self.home, job)
         closing = telling.closing(tools, work.usual, work.keeps, badge)
@@ -230,7 +232,7 @@ class Programs:
             context = contexts.extend(store, context, Message("assistant", step.text, (call,)))
             result = Message("tool", step.output, answers=call.id, failed=step.failed)
             context = contexts.extend(store, context, result)
-        mark = _Mark(turn.session, turn.job.owner.address, secrets.token_hex(8))
+        mark = _Mark(turn.session, turn.job.owner.address, secrets.token_hex(8), turn.folder)
         if sound and turn.session and not work.aside:
             self._latest[turn.session] = mark.token
         made = (Call(f"call_{context[:16]}_{n}", *call) for n, call in enumerate(calls))

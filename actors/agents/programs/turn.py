@@ -85,7 +85,7 @@ class Turn:
 
     def failed(self, how: str, output: str) -> Trouble:
         said = f" It said: {headline(output.strip()[-600:], 600)}" if output.strip() else ""
-        return Trouble(f"{how}.{said}", self.advice)
+        return Trouble(f"{how}.{said}".removesuffix(".") + ".", self.advice)
 
     @property
     def advice(self) -> str:
