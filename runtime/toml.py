@@ -16,18 +16,18 @@ Values = dict[str, Any]
 S = TypeVar("S", bound=msgspec.Struct)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_FILE) -> str:
     try:
         if path.exists() and not path.is_file():
             raise Error(f"{path} is not a file.")
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_FILE + 1)
+            text = file.read(limit + 1)
     except OSError as error:
         raise Error(f"{explain(error)}.") from error
     except UnicodeError as error:
         raise Error(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from error
-    if len(text) > MAX_FILE:
-        raise Error(f"{path} is larger than {MAX_FILE >> 20} MiB.")
+    if len(text) > limit:
+        raise Error(f"{path} is larger than {limit >> 20} MiB.")
     return text
 
 

@@ -38,6 +38,7 @@ COMMANDS = {
     "inbox": ("agents", "Read the messages that were sent to you."),
     "user": ("serving", "Manage people and their tokens."),
     "trust": ("folders", "Approve a repository's folkmoot.toml."),
+    "eval": ("evaluating", "Measure the full run against one agent alone, on graded tasks."),
     "doctor": ("folders", "Check that this machine can carry out a run."),
 }
 

@@ -1,0 +1,93 @@
+"""Grading a tree on cases that no agent saw. The expected results never enter the sandbox."""
+
+import json
+from typing import Annotated, Any, cast
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from ..testing.runner import Runner
+from ..tools import python
+from ..tools.sandbox import Site
+
+SECONDS = 5  # For the import, and for each case.
+MAX_OUTPUT = 16 << 20
+Dotted = Annotated[str, Meta(pattern=r"^[^\W\d]\w*(\.[^\W\d]\w*)*$", max_length=200)]
+# For the repository's Python. Whatever the code prints goes nowhere.
+_CALLER = """
+import importlib, json, os, signal, sys
+out = os.fdopen(os.dup(1), "w", buffering=1)
+for stream in (1, 2):
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+class Late(BaseException): pass
+def late(*_): raise Late
+signal.signal(signal.SIGALRM, late)
+with open(".arguments.json") as file:
+    module, name, seconds, calls = json.load(file)
+signal.alarm(seconds)
+function = getattr(importlib.import_module(module), name)
+for args in calls:
+    signal.alarm(seconds)
+    try:
+        result = function(*args)
+    except Exception as error:
+        line = json.dumps({"raises": [kind.__name__ for kind in type(error).__mro__]})
+    except BaseException:
+        line = "{}"
+    else:
+        try:
+            line = json.dumps({"returns": result})
+        except Exception:
+            line = "{}"
+    print(line, file=out)
+"""
+
+
+class Example(msgspec.Struct, frozen=True):
+    args: list[Any]
+    returns: Any | UnsetType = UNSET
+    raises: str | bool = False  # An exception's name, or true for any.
+
+    def __post_init__(self) -> None:
+        if (self.returns is UNSET) != bool(self.raises):
+            raise ValueError("A case needs exactly one of returns and raises")
+
+
+class Exercise(msgspec.Struct, frozen=True):
+    """Only the requirement reaches an agent."""
+
+    id: Annotated[str, Meta(pattern=r"^[^\x00-\x1f]{1,100}$")]
+    requirement: Annotated[str, Meta(pattern=r"\S", max_length=200_000)]
+    module: Dotted
+    function: Dotted
+    cases: Annotated[list[Example], Meta(min_length=1, max_length=10_000)]
+
+
+def grade(runner: Runner, tree: str, exercise: Exercise) -> int:
+    """How many of the cases it gets right."""
+    calls = [example.args for example in exercise.cases]
+    with runner.workspaces.lease(tree) as workspace:
+        (given := workspace.path / ".arguments.json").unlink(missing_ok=True)
+        given.write_text(json.dumps([exercise.module, exercise.function, SECONDS, calls]))
+        site = Site(runner.setup, workspace.path, runner.home, "tests")
+        argv = [str(python.interpreter(runner.setup)), "-c", _CALLER]
+        done = site.run(argv, runner.setup.tests.timeout, runner.job, limit=MAX_OUTPUT)
+    return sum(map(_right, exercise.cases, done.output.splitlines()))
+
+
+def _right(example: Example, line: str) -> bool:
+    try:
+        found = msgspec.json.decode(line, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    if example.raises:
+        return "raises" in found and example.raises in (True, *found["raises"])
+    return "returns" in found and _same(found["returns"], example.returns)
+
+
+def _same(one: Any, other: Any) -> bool:
+    """As Python compares, except that True is not 1."""
+    if isinstance(one, list) and isinstance(other, list):
+        ours, theirs = cast(list[Any], one), cast(list[Any], other)
+        return len(ours) == len(theirs) and all(map(_same, ours, theirs))
+    return one == other and isinstance(one, bool) == isinstance(other, bool)
