@@ -4,15 +4,12 @@ import importlib.util
 
 from ..storage.errors import Error
 
-_FOR = {"acp": "An agent that speaks ACP", "mcp": "MCP"}
-
-
-def installed(name: str) -> bool:
-    return importlib.util.find_spec(name) is not None
+_FOR = {"acp": "An agent that speaks ACP", "mcp": "MCP", "cluster": "A cluster"}
+_MODULES = {"cluster": "distributed"}
 
 
 def require(name: str) -> None:
-    if not installed(name):
+    if not importlib.util.find_spec(_MODULES.get(name, name)):
         raise Error(
             f"{_FOR[name]} needs an extra.", f'In the checkout, run: pip install ".[{name}]"'
         )

@@ -118,6 +118,19 @@ class Sandbox(Section, frozen=True):
     )
 
 
+class Cluster(Section, frozen=True):
+    scheduler: Annotated[str, Meta(pattern=r"^((tcp|tls)://.+)?$")] = ""
+    # Files for TLS. The key may be in the certificate's.
+    ca: str = ""
+    cert: str = ""
+    key: str = ""
+    wait: Seconds = 60  # For the scheduler, or for any worker.
+
+    def __post_init__(self) -> None:
+        if self.scheduler and self.scheduler.startswith("tls") != bool(self.ca and self.cert):
+            raise ValueError("A tls:// scheduler goes with cluster.ca and cluster.cert")
+
+
 class Board(Section, frozen=True):
     workers: tuple[str, ...] = ("researcher", "writer", "critic")  # Cards.
     officers: tuple[str, ...] = (
@@ -177,6 +190,8 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     limits: Limits = Limits()
     tests: Tests = Tests()
     sandbox: Sandbox = Sandbox()
+    cluster: Cluster = Cluster()
+    installed: str = ""  # On a worker of that, the dependencies that it has prepared.
     isolation: tuple[Isolation, ...] = ()  # Each that the run was started or resumed under.
     attended: bool = False  # Whether a person can be expected to answer a request.
     spec: Planning = Planning()

@@ -1,6 +1,7 @@
 """Test runners: how a kind of repository is known, tested and written for."""
 
 import functools
+import os
 import tomllib
 from importlib import resources
 from pathlib import Path
@@ -16,6 +17,7 @@ from .settings import Tests
 NAMES = ("pytest", "cargo", "go", "vitest", "node", "other")  # The first that fits is chosen.
 FILES = resources.files("folkmoot.configs") / "runners"
 MAX_MANIFEST = 1 << 20
+MAX_LOOKED = 10_000
 
 
 class Stack(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -78,7 +80,8 @@ def of(tests: Tests) -> Stack:
 
 def settled(tests: Tests, repo: Path) -> Tests:
     """With its runner named."""
-    tests = replace(tests, runner=tests.runner or ("other" if tests.command else detect(repo)))
+    if not tests.runner:
+        tests = replace(tests, runner="other" if tests.command else [*detect(repo), NAMES[0]][0])
     stack = of(tests)
     if not (stack.files and (stack.command or stack.format == "pytest")):
         raise Error(
@@ -94,12 +97,23 @@ def settled(tests: Tests, repo: Path) -> Tests:
     return tests
 
 
-def detect(repo: Path) -> str:
+def detect(repo: Path) -> list[str]:
+    """The runners that fit. One whose language has no file near the top comes last."""
+
     def holds(path: Path, text: str) -> bool:
         if not path.is_file():
             return False
         with path.open("rb") as file:
             return text.encode() in file.read(MAX_MANIFEST)
 
-    fitting = (n for n in NAMES if any(holds(repo / f, t) for f, t in shipped(n).detect.items()))
-    return next(fitting, NAMES[0])
+    fitting = [n for n in NAMES if any(holds(repo / f, t) for f, t in shipped(n).detect.items())]
+    if len(fitting) < 2:
+        return fitting
+    names: list[str] = []
+    for folder, folders, files in os.walk(repo):
+        deep = len(Path(folder).relative_to(repo).parts) >= 3 or len(names) > MAX_LOOKED
+        folders[:] = [
+            f for f in folders if not (deep or f.startswith((".", "node_modules", "venv")))
+        ]
+        names += files
+    return sorted(fitting, key=lambda n: not any(f.endswith(shipped(n).sources) for f in names))

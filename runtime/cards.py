@@ -94,7 +94,10 @@ def _card(values: Values, source: str, path: Path) -> Card:
     if (card.program != Program() or role == ANY) and not (
         card.program.command and not card.plugin
     ):
-        raise Error(f"{source} needs a program.command or a shipped program.name, and no plugin.")
+        raise Error(
+            f"{source} needs no plugin, and a program.command or a program.name that is shipped.",
+            f"It names {card.program.name!r}. These are: {', '.join(programs())}.",
+        )
     if unknown := [tool for tool in card.tools if tool not in KNOWN]:
         raise Error(f"{source} names no tool {unknown[0]!r}.", f"The tools: {', '.join(KNOWN)}.")
     if role in HANDS_IN and HANDS_IN[role] not in card.tools:

@@ -54,7 +54,12 @@ def server(perform: Perform, capabilities: Collection[str], repo: str = "") -> S
     def carry_out(name: str, arguments: dict[str, Any]) -> object:
         if not (kind := TOOLS.get(name)):
             raise NotFound(f"There is no tool {name[:60]!r}.")
-        return perform(build(kind, defaults_of(kind) | arguments, strict=False))
+        try:
+            operation = build(kind, defaults_of(kind) | arguments, strict=False)
+        except Error as error:
+            fields = (field for field in kind.__struct_fields__ if field not in _FOR_PEOPLE)
+            raise Error(error.message, f"{name} takes: {', '.join(fields)}.") from error
+        return perform(operation)
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:

@@ -19,6 +19,7 @@ from ..actors.safety import guardrails
 from ..actors.settings import (
     Approvals,
     Board,
+    Cluster,
     Guardrail,
     Hook,
     Limits,
@@ -43,6 +44,7 @@ TRUSTED = Table("trusted", str)  # A digest of a repository's path and settings,
 # What a repository's own file can use to reach beyond the sandbox or to redirect a key.
 GUARDED = {
     "sandbox": Sandbox.__struct_fields__,
+    "cluster": Cluster.__struct_fields__,
     "tests": ("env", "pass_env", "bind", "network"),
     "models": ("base_url",),
     "suspension": ("powers", "knowledge"),
@@ -79,6 +81,7 @@ class Settings(Section, frozen=True):
     limits: Limits = Limits()
     tests: Tests = Tests()
     sandbox: Sandbox = Sandbox()
+    cluster: Cluster = Cluster()
     spec: Planning = Planning()
     meetings: Meetings = Meetings()
     suspension: Policy = Policy()

@@ -1,31 +1,29 @@
 """The effect in which an agent uses a tool, with whatever a person has granted for it."""
 
-import time
-from dataclasses import replace
 from pathlib import Path
-
-import msgspec
 
 from ...storage import contexts, trees
 from ...storage.contexts import Call, Message
 from ...storage.store import Store
-from ...storage.text import clip, headline, shown
-from ...storage.workspaces import Workspace, Workspaces
+from ...storage.text import headline
+from ...storage.workspaces import Workspaces
 from ..kernel.cards import Card
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, Inner
 from ..kernel.instructions import Announce
 from ..models import calling
-from ..safety import approvals, guardrails, passwords
+from ..safety import approvals, guardrails
 from ..safety.approvals import Need
 from ..safety.guardrails import Trip
 from ..settings import Setup, setup_of
 from ..tools import process, servers
 from ..tools.base import Arguments, Bench, Result, Tool, parse
+from ..tools.executor import Place, execute
 from ..tools.installing import InstallDependencies
-from ..tools.sandbox import Extras, Site
+from ..tools.sandbox import Site
 from ..tools.servers import ServerCall
 from ..tools.toolbox import TOOLS, RunCommand, use
+from .commanding import Command, Used, saved
 from .knowledge import SearchKnowledge
 from .skills import LoadSkill
 
@@ -33,19 +31,17 @@ USABLE: dict[str, type[Tool]] = TOOLS | {
     tool.NAME: tool for tool in (SearchKnowledge, LoadSkill, InstallDependencies)
 }
 COMMANDS = 8
-WHOLE = 4 << 20  # Output is searched for a password before it is cut.
+MAX_SEARCHED = 4 << 20  # Of a file that a program changed.
 NETWORK = Need("network")
 
 
-def _not_granted(need: Need) -> tuple[Result, tuple[Need, str]]:
-    return Result(False, f"Not run: {need} is not granted."), (need, "")
-
-
-def _needs(tool: Tool) -> list[Need]:
+def _needs(tool: Tool, setup: Setup) -> list[Need]:
     """What a person must grant before it runs at all."""
     if isinstance(tool, ServerCall):
         asks, remote = tool.tool in tool.server.ask, tool.server.network or bool(tool.server.url)
         return [Need("approval")] if asks else [NETWORK] * remote
+    if isinstance(tool, RunCommand):
+        return [NETWORK] * (tool.network and setup.sandbox.enabled)
     return [NETWORK] * isinstance(tool, InstallDependencies)
 
 
@@ -129,25 +125,22 @@ class Acting:
         if isinstance(tool := tool_of(job.owner.card, call), KeepChanges):
             return self._keep(tool, act, call, setup)
         room = calling.room(job.owner.card.model or setup.model, setup)[0]
-        limit, tree, denied = min(process.MAX_OUTPUT, room // 6), act.tree, None
-        line = command_of(tool, setup)
-        with self._workspaces.lease(act.tree, job.owner.address) as workspace:
-            site = Site(setup, workspace.path, self._home, job.owner.card.role)
-            bench = Bench(store, site, job, lambda: act.tree, limit)
-            if isinstance(tool, RunCommand):
-                result, denied = self._command(tool, act, bench, workspace)
-            elif lacking := [n for n in _needs(tool) if n not in self._held(act, line, job)]:
-                result, denied = _not_granted(lacking[0])
-            else:
-                result = use(tool, bench)
-            text = result.output
-            if result.exit_code is not None:
-                text += f"\n[exit code {result.exit_code}]"
-            if isinstance(tool, ServerCall) and not tool.server.writes:
-                workspace.tree = None
-            if tool.RIGHT != "read" and workspace.tree is not None:
-                tree, lost = _save(workspace, tool, setup)
-                text += f"\n[Not kept with your work: {', '.join(lost)}]" if lost else ""
+        limit, line = min(process.MAX_OUTPUT, room // 6), command_of(tool, setup)
+        place = Place(store, self._workspaces, self._home, setup, job)
+        with store.read() as txn:
+            granted = approvals.granted(txn, job.owner.run, setup.repo, line) if line else ()
+        held, denied = {*act.allowed, *granted}, None
+        if lacking := next((need for need in _needs(tool, setup) if need not in held), None):
+            used = Used(Result(False, f"Not run: {lacking} is not granted."), act.tree)
+            denied = lacking, ""
+        elif isinstance(tool, RunCommand):
+            used, denied = self._command(tool, act, place, held, limit)
+        else:
+            used = _use(tool, act, place, limit)
+        result, tree, text = used.result, used.tree, used.result.output
+        if result.exit_code is not None:
+            text += f"\n[exit code {result.exit_code}]"
+        text += f"\n[Not kept with your work: {', '.join(used.lost)}]" if used.lost else ""
         message = Message("tool", text, answers=call.id, failed=not result.ok)
         context = contexts.extend(store, act.context, message)
         trip = guardrails.on_output(setup.guardrails, text, trees.diff(store, act.tree, tree))
@@ -157,7 +150,7 @@ class Acting:
     def _keep(self, tool: KeepChanges, act: Act, call: Call, setup: Setup) -> Acted:
         store, changes = self._store, list(trees.diff(self._store, act.tree, tool.tree))
         added = (trees.leaf(change.new) for change in changes)
-        small = [entry for entry in added if entry and entry.size <= WHOLE][:1000]
+        small = [entry for entry in added if entry and entry.size <= MAX_SEARCHED][:1000]
         texts = (trees.content(store, entry).decode(errors="replace") for entry in small)
         trips = (guardrails.on_output(setup.guardrails, text) for text in texts)
         trip = guardrails.on_output(setup.guardrails, "", changes) or next(
@@ -166,47 +159,27 @@ class Acting:
         context = contexts.extend(store, act.context, Message("tool", "Noted.", answers=call.id))
         return Acted(act.tool, True, context, tool.tree, trip=trip)
 
-    def _held(self, act: Act, line: str, job: Job) -> set[Need]:
-        repo = setup_of(self._store, job.owner.run).repo
-        with self._store.read() as txn:
-            return {*act.allowed, *approvals.granted(txn, job.owner.run, repo, line)}
-
     def _command(
-        self, tool: RunCommand, act: Act, bench: Bench, workspace: Workspace
-    ) -> tuple[Result, tuple[Need, str] | None]:
-        setup, password = bench.site.setup, self._vault.pop(act.password, "")
-        held = self._held(act, tool.command, bench.job)
-        network = NETWORK in held
-        if tool.network and setup.sandbox.enabled and not network:
-            return _not_granted(NETWORK)
-        extras = Extras(write=[Path(need.path) for need in held if need.path], network=network)
-        if password:
-            result = _with_password(tool, replace(bench, extras=extras), password, workspace)
-        else:
-            result = use(tool, replace(bench, extras=extras))
-        denied = None if result.ok else approvals.denial(result.output, setup, self._home)
+        self, tool: RunCommand, act: Act, place: Place, held: set[Need], limit: int
+    ) -> tuple[Used, tuple[Need, str] | None]:
+        me, password = place.job.owner, self._vault.pop(act.password, "")
+        write = [need.path for need in held if need.path]
+        order = Command(
+            act.tree, tool, me.address, me.card.role, limit, NETWORK in held, write, password
+        )
+        used = execute(place, order)
+        output = "" if used.result.ok else used.result.output
+        denied = approvals.denial(output, place.setup, self._home)
         if denied and (denied[0] in held or (password and denied[0].kind == "password")):
             denied = None
-        return result, denied
+        return used, denied
 
 
-def _with_password(tool: RunCommand, bench: Bench, password: str, workspace: Workspace) -> Result:
-    began = time.time()
-    with passwords.supplied(tool.command, bench.extras, password) as (line, extras):
-        piped = msgspec.structs.replace(tool, command=line)
-        result = use(piped, replace(bench, extras=extras, limit=WHOLE))
-    output = clip(result.output.replace(password, passwords.HIDDEN), bench.limit)
-    if passwords.left_in(workspace.path, password, began):
-        workspace.tree = None
-        self_made = "It wrote the password to a file, so none of its changes were kept."
-        return Result(False, f"{output}\n[{self_made}]", result.exit_code)
-    return Result(result.ok, output, result.exit_code)
-
-
-def _save(workspace: Workspace, tool: Tool, setup: Setup) -> tuple[str, list[str]]:
-    """The new tree, and what was left out of it."""
-    saved = workspace.save({name.encode() for name in setup.lent})
-    lost = [f"{skip.path} ({skip.why})" for skip in saved.skipped[:5]]
-    path = getattr(tool, "path", "").removeprefix("./") + "/"
-    lost += [f"{shown(p)} (ignored)" for p in saved.ignored if path.startswith(shown(p) + "/")]
-    return saved.tree, lost
+def _use(tool: Tool, act: Act, place: Place, limit: int) -> Used:
+    me = place.job.owner
+    with place.workspaces.lease(act.tree, me.address) as workspace:
+        site = Site(place.setup, workspace.path, place.home, me.card.role)
+        result = use(tool, Bench(place.store, site, place.job, lambda: act.tree, limit))
+        if isinstance(tool, ServerCall) and not tool.server.writes:
+            workspace.tree = None
+        return saved(workspace, tool, place.setup, Used(result, act.tree))

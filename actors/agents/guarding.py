@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from ...storage import contexts
+from ...storage.text import headline
 from ..kernel.instructions import Send
 from ..safety import guardrails
 from ..safety.guardrails import Trip
@@ -19,7 +21,9 @@ def before_thinking(now: Moment) -> Steps:
     if tally.steps >= card.steps:
         yield from now.stuck(f"It reached its limit of {card.steps} steps.", RESUME)
     elif tally.idle >= card.give_up_after:
-        yield from now.stuck(f"{tally.idle} replies in a row did nothing new.", RESUME)
+        last = contexts.last(now.store, state.shown.context)
+        told = f" The last was told: {headline(last.text, 300)}" * last.failed
+        yield from now.stuck(f"{tally.idle} replies in a row did nothing new.{told}", RESUME)
     elif used - state.allowance_from >= card.tokens:
         yield from now.stuck(f"It used its budget of {card.tokens:,} tokens.", RESUME)
     elif why := over_budget(now.store, now.me, state.shown.usage):

@@ -36,7 +36,9 @@ def _key(runner: Runner, tree: str) -> str:
     folders += filter(Path.is_dir, (Path(setup.repo, name) for name in runner.stack.installs))
     installed = [str(interpreter), *(folder.stat().st_mtime_ns for folder in folders)]
     passed = [name for name in setup.tests.pass_env if name in os.environ]
-    return runner.store.save((tree, setup.tests, setup.sandbox, setup.lent, installed, passed))
+    return runner.store.save(
+        (tree, setup.tests, setup.sandbox, setup.cluster, setup.lent, installed, passed)
+    )
 
 
 def _measure(runner: Runner, tree: str) -> Baseline:
@@ -55,6 +57,10 @@ def _measure(runner: Runner, tree: str) -> Baseline:
     if report.cases is None or (errors and not passed):
         first = cases[errors[0]] if errors else from_output(report.output)
         why = f"{errors[0]}: {first.message}" if errors else first.message or report.output.strip()
+        if report.cases is None and runner.setup.tests.command:
+            why = (
+                f"tests.command wrote no JUnit report to {runner.stack.report or '$REPORT'}. {why}"
+            )
         raise Error(
             f"The repository's own tests cannot run: {clip(why, 1000)}", f"\n{WAYS_OUT} to false."
         )

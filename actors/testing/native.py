@@ -79,14 +79,30 @@ def cargo(
     report: str, paths: Collection[str], tests: Collection[str], source: Source
 ) -> Cases | None:
     """`paths` are all the files, and `tests` those of integration tests."""
-    _, *parts = re.split(r"(?m)^ +(?:Running (?:unittests )?(\S+) \(.*|Doc-tests .*)$", report)
+    _, *parts = re.split(r"(?m)^ +(?:Running (?:unittests )?(\S+) \((.*)\)|Doc-tests .*)$", report)
     if not parts:
         unbuilt = _unbuilt(report, r"(?m)^(\S+: error.*|error(?!: could not compile).*)")
         return dict.fromkeys(tests, unbuilt) or None if report.strip() else None
-    cases = Cases()
-    for target, text in zip(parts[::2], parts[1::2], strict=True):
-        # Cargo names a file from its own crate's folder, so several may fit.
-        fitting = sorted((p for p in paths if f"/{p}".endswith(f"/{target}")), key=len)
+    cases, crate, taken = Cases(), "", set[str]()
+    for target, binary, text in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        # Cargo names a file from its own crate's folder, and runs a crate's targets together.
+        crates = [
+            p.removesuffix(target) for p in paths if target and f"/{p}".endswith(f"/{target}")
+        ]
+        crates = [c for c in crates if f"{c}Cargo.toml" in paths and c + target not in taken]
+        built = re.escape(posixpath.basename(binary or "").rpartition("-")[0]).replace("_", "[-_]")
+        named = (
+            c for c in crates if re.search(f'(?m)^name *= *"{built}"', source(f"{c}Cargo.toml"))
+        )
+        by_name = next(named, None) if target and target.startswith("src/") else None
+        crate = (
+            by_name
+            if by_name is not None
+            else crate
+            if crate in crates
+            else min(crates, default=crate)
+        )
+        taken.add(path := f"{crate}{target}")
         told = dict(re.findall(r"(?ms)^---- (.*?) stdout ----$(.*?)(?=^---- |^failures:$)", text))
         ended = re.findall(r"(?m)^test (.+?)(?: - should panic)? \.\.\. (ok|FAILED|ignored)", text)
         for name, end in ended:
@@ -94,8 +110,7 @@ def cargo(
             if example := re.fullmatch(r"(\S+) - (.*?) ?\((line \d+)\).*", name):
                 test = f"{example[1]}::doc {example[2]}[{example[3]}]"
             else:
-                own = (p for p in fitting if f"fn {name.rpartition('::')[2]}(" in source(p))
-                test = f"{next(own, next(iter(fitting), target))}::{name}"
+                test = f"{path}::{name}"
             said = re.split(r"panicked at .*", detail)[-1].partition("note: run with")[0]
             add(cases, test, Case(_CARGO_ENDS[end], said.strip(), detail))
     return cases

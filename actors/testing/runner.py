@@ -17,17 +17,15 @@ import msgspec
 from ...storage import trees
 from ...storage.checkout import remove
 from ...storage.errors import Error
-from ...storage.store import Store
 from ...storage.text import shown
-from ...storage.workspaces import Workspaces
 from .. import stacks
-from ..kernel.effects import Job
-from ..settings import Setup
 from ..tools import process, programs, python
+from ..tools.executor import Order, Place, execute
 from ..tools.sandbox import Site, for_tests
 from . import junit, launcher, native
 from .cases import Cases
 
+SIDE = "tests"
 MAX_REPORT = 128 << 20
 GRACE = 15  # Seconds that pytest gets, once time is up, to write its report.
 OPTIONS = (
@@ -44,13 +42,41 @@ class Report:
     ran: dict[str, list[int]] = field(default_factory=dict[str, list[int]])  # By traced file.
 
 
+class RunTests(Order[Report], frozen=True):
+    files: Sequence[str]
+    seconds: int
+    trace: Sequence[str]
+
+    def do(self, place: Place) -> Report:
+        runner = Runner.at(place)
+        if runner.stack.format == "pytest":
+            return runner.by_pytest(self.tree, self.files, self.seconds, self.trace)
+        return runner.by_command(self.tree, self.files, self.seconds)
+
+
+class Verify(Order[process.Outcome], frozen=True):
+    command: str
+
+    def do(self, place: Place) -> process.Outcome:
+        setup, job = place.setup, place.job
+        with place.workspaces.lease(self.tree) as workspace:
+            site, argv = (
+                Site(setup, workspace.path, place.home, SIDE),
+                ["/bin/sh", "-c", self.command],
+            )
+            return site.run(argv, setup.tests.timeout, job, for_tests(setup, job), 2000)
+
+
+class Probe(Order[str], frozen=True):
+    def do(self, place: Place) -> str:
+        return Runner.at(place).toolchain()
+
+
 @dataclass(frozen=True)
-class Runner:
-    store: Store
-    workspaces: Workspaces
-    home: Path
-    setup: Setup
-    job: Job
+class Runner(Place):
+    @classmethod
+    def at(cls, place: Place) -> "Runner":
+        return cls(place.store, place.workspaces, place.home, place.setup, place.job)
 
     @cached_property
     def stack(self) -> stacks.Stack:
@@ -60,13 +86,16 @@ class Runner:
         self, tree: str, files: Sequence[str] = (), seconds: int = 0, trace: Sequence[str] = ()
     ) -> Report:
         """With no `files`, the runner finds the tests as the repository's settings say."""
-        seconds = seconds or self.setup.tests.timeout
-        if self.stack.format == "pytest":
-            return self._pytest(tree, files, seconds, trace)
-        return self._by_command(tree, files, seconds)
+        return execute(self, RunTests(tree, files, seconds or self.setup.tests.timeout, trace))
+
+    def command(self, tree: str, command: str) -> process.Outcome:
+        return execute(self, Verify(tree, command))
 
     def probe(self) -> str:
         """What would run the tests. Raises if it is not there."""
+        return execute(self, Probe(trees.EMPTY))
+
+    def toolchain(self) -> str:
         if self.stack.format == "pytest":
             if (report := self.run(trees.EMPTY)).cases is None:
                 raise Error(f"pytest does not start: {report.output.strip()[-300:]}")
@@ -79,12 +108,12 @@ class Runner:
         found = (f"with {programs.find(name)}" for name in self.stack.programs)
         return ", ".join([self.setup.tests.command or self.stack.name, *found])
 
-    def _by_command(self, tree: str, files: Sequence[str], seconds: int) -> Report:
-        self.probe()
+    def by_command(self, tree: str, files: Sequence[str], seconds: int) -> Report:
+        self.toolchain()
         stack = self.stack
         chosen = dict.fromkeys(map(posixpath.dirname, files) if stack.by_folder else files)
         with tempfile.TemporaryDirectory() as name, self.workspaces.lease(tree) as workspace:
-            scratch, site = Path(name), self._site(workspace.path)
+            scratch, site = Path(name), Site(self.setup, workspace.path, self.home, SIDE)
             written, env = scratch / "report", {"REPORT": str(scratch / "report")}
             if stack.helper:
                 env["HELPER"] = str(helper := scratch / stack.helper)
@@ -113,16 +142,16 @@ class Runner:
         tests = [path for path in paths if self.stack.is_test(path.encode())]
         if self.stack.format == "go":
             return native.go(report, tests, source)
-        return native.cargo(report, paths, tests, source)
+        return native.cargo(report, set(paths), tests, source)
 
-    def _pytest(
+    def by_pytest(
         self, tree: str, files: Sequence[str], seconds: int, trace: Sequence[str]
     ) -> Report:
         setup = self.setup
         source = inspect.getsource(launcher)
         interpreter = python.interpreter(setup)
         with tempfile.TemporaryDirectory() as name, self.workspaces.lease(tree) as workspace:
-            scratch, site = Path(name), self._site(workspace.path)
+            scratch, site = Path(name), Site(self.setup, workspace.path, self.home, SIDE)
             arguments = [*OPTIONS, f"--junitxml={scratch / 'report'}", *(f"./{f}" for f in files)]
             (scratch / "arguments").write_text(json.dumps([arguments, trace]))
             original = "" if site.kind == "bubblewrap" else setup.repo
@@ -150,17 +179,6 @@ class Runner:
         except msgspec.DecodeError:
             lines = {}
         return Report(cases, done.output.replace(prefix, ""), late, lines)
-
-    def command(self, tree: str, command: str) -> process.Outcome:
-        with self.workspaces.lease(tree) as workspace:
-            site = self._site(workspace.path)
-            argv = ["/bin/sh", "-c", command]
-            return site.run(
-                argv, self.setup.tests.timeout, self.job, for_tests(self.setup, self.job), 2000
-            )
-
-    def _site(self, folder: Path) -> Site:
-        return Site(self.setup, folder, self.home, "tests")
 
 
 def _emptied(workspace: Path, name: str) -> Path:

@@ -17,10 +17,22 @@ def _paths(names: tuple[str, ...]) -> list[Path]:
     return [path for name in names if (path := Path(os.path.expanduser(name))).exists()]
 
 
+def located(access: Access) -> Path:
+    name = access.command[0]
+    if not (program := programs.find(name)):
+        there = os.sep in name and os.path.isfile(name)
+        raise NotInstalled(
+            f"{name} is not executable." if there else f"There is no program {name}."
+        )
+    with program.open("rb") as file:
+        if (line := file.readline(500)).startswith(b"#!") and line.endswith(b"\r\n"):
+            raise NotInstalled(f"{name} has Windows line endings, so its #! line names nothing.")
+    return program
+
+
 def granted(access: Access, home: Path) -> tuple[list[str], Extras]:
     """Its command, and its view. In `home`, its own, it finds the listed files of the user's."""
-    if not (program := programs.find(access.command[0])):
-        raise NotInstalled(f"There is no program {access.command[0]}.")
+    program = located(access)
     read, credentials = _paths(access.read), _paths(access.credentials)
     for path in (*read, *credentials):
         if path.parent.is_relative_to(Path.home()):

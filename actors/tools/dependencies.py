@@ -1,6 +1,7 @@
 """What the set-up command installed. It is kept by the manifests that it was run for."""
 
 import hashlib
+import os
 from pathlib import Path
 
 from ...storage import trees
@@ -8,16 +9,51 @@ from ...storage.store import Store
 from .. import stacks
 from ..settings import Setup
 
+MAX = 64 << 20  # For a manifest.
+
+
+def _named(setup: Setup, home: Path, manifests: dict[bytes, bytes]) -> Path:
+    digest = hashlib.sha256(
+        repr((setup.repo, setup.tests.setup, sorted(manifests.items()))).encode()
+    )
+    return home / "dependencies" / digest.hexdigest()[:32]
+
+
+def _in_folder(setup: Setup, folder: Path) -> dict[bytes, bytes]:
+    patterns = stacks.of(setup.tests).manifests
+    named = (path for path in folder.iterdir() if stacks.matches(patterns, os.fsencode(path.name)))
+    plain = (path for path in named if path.is_file() and not path.is_symlink())
+    return {
+        os.fsencode(path.name): path.read_bytes() for path in plain if path.stat().st_size <= MAX
+    }
+
+
+def _in_tree(store: Store, setup: Setup, tree: str) -> dict[bytes, bytes]:
+    patterns = stacks.of(setup.tests).manifests
+    return {
+        name: trees.content(store, entry)
+        for name, entry in trees.listing(store, tree).items()
+        if entry.kind in ("file", "exec") and entry.size <= MAX and stacks.matches(patterns, name)
+    }
+
 
 def folder(setup: Setup, workspace: Path, home: Path) -> Path:
     """Where the dependencies of the workspace, as it is now, are or would be."""
-    digest = hashlib.sha256(repr((setup.repo, setup.tests.setup)).encode())
-    patterns = stacks.of(setup.tests).manifests
-    for path in sorted(workspace.iterdir()):
-        if stacks.matches(patterns, bytes(path)) and path.is_file() and not path.is_symlink():
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-    return home / "dependencies" / digest.hexdigest()[:32]
+    return _named(setup, home, _in_folder(setup, workspace))
+
+
+def of_tree(store: Store, setup: Setup, tree: str, home: Path) -> Path:
+    return _named(setup, home, _in_tree(store, setup, tree))
+
+
+def approved(store: Store, setup: Setup, tree: str, home: Path) -> str:
+    """`tree` if a person let its dependencies be installed, or else with the repository's own."""
+    if not tree or of_tree(store, setup, tree, home).is_dir():
+        return tree
+    own = {
+        n: trees.put_bytes(store, data) for n, data in _in_folder(setup, Path(setup.repo)).items()
+    }
+    return trees.update(store, tree, dict.fromkeys(_in_tree(store, setup, tree)) | own)
 
 
 def changed(store: Store, setup: Setup, before: str, after: str) -> bool:

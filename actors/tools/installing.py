@@ -6,9 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...storage.checkout import remove
+from ..kernel.effects import Job
 from . import dependencies
 from .base import Bench, Result, Tool
-from .sandbox import for_tests
+from .process import Outcome
+from .sandbox import Site, for_tests
 
 
 class InstallDependencies(Tool, frozen=True):
@@ -19,21 +21,29 @@ class InstallDependencies(Tool, frozen=True):
     RIGHT = "run"
 
     def run(self, bench: Bench) -> Result:
-        site, setup = bench.site, bench.site.setup
-        (root := dependencies.folder(setup, site.folder, site.home).parent).mkdir(exist_ok=True)
-        staged = Path(tempfile.mkdtemp(prefix="staged-", dir=root))
-        try:
-            extras = replace(for_tests(setup, bench.job), network=True, installing=staged)
-            argv = ["/bin/sh", "-c", setup.tests.setup]
-            done = site.run(argv, setup.tests.timeout, bench.job, extras, bench.limit)
-            for name in site.stack.installs if not done.exit_code else ():
-                remove(bytes(staged / name))  # A link there would lend whatever it names.
-                if (made := site.folder / name).is_dir() and not made.is_symlink():
-                    made.rename(staged / name)
-            if not done.exit_code:
-                with suppress(OSError):  # Another branch has installed the same.
-                    staged.rename(dependencies.folder(setup, site.folder, site.home))
-        finally:
-            remove(bytes(staged))
+        done = install(bench.site, bench.job, bench.limit)
         note = "\n[Stopped: it timed out.]" * done.timed_out
         return Result(not done.exit_code, done.output + note, done.exit_code)
+
+
+def install(site: Site, job: Job, limit: int, target: Path | None = None) -> Outcome:
+    """With no `target`, it is kept by the manifests as the command leaves them."""
+    setup = site.setup
+    (root := site.home / "dependencies").mkdir(exist_ok=True)
+    staged = Path(tempfile.mkdtemp(prefix="staged-", dir=root))
+    try:
+        extras = replace(for_tests(setup, job), network=True, installing=staged)
+        done = site.run(
+            ["/bin/sh", "-c", setup.tests.setup], setup.tests.timeout, job, extras, limit
+        )
+        if done.exit_code:
+            return done
+        for name in site.stack.installs:
+            remove(bytes(staged / name))  # A link there would lend whatever it names.
+            if (made := site.folder / name).is_dir() and not made.is_symlink():
+                made.rename(staged / name)
+        with suppress(OSError):  # Another branch has installed the same.
+            staged.rename(target or dependencies.folder(setup, site.folder, site.home))
+        return done
+    finally:
+        remove(bytes(staged))

@@ -179,7 +179,9 @@ class Site:
     def _installed(self) -> Path | None:
         if not self.setup.tests.setup:
             return None
-        found = dependencies.folder(self.setup, self.folder, self.home)
+        found = Path(
+            self.setup.installed or dependencies.folder(self.setup, self.folder, self.home)
+        )
         return found if found.is_dir() else None
 
     def _lent(self, extras: Extras, installed: Path | None) -> dict[Path, Path]:

@@ -153,16 +153,13 @@ def init(terminal: Terminal, repo: str, no_sandbox: bool) -> int:
     """Find the test runner, try the tests in the sandbox, and write a commented folkmoot.toml."""
     terminal.say("Trying the repository's tests.")
     done = terminal.call(Init(terminal.path(repo), choices_from(terminal, no_sandbox=no_sandbox)))
-    counts = f"{done.passed} passed, and {done.others} did not."
+    counts = f"{done.passed} passed, and {done.others} failed or were skipped."
     terminal.result(
         done,
         plain(f"Test runner: {done.runner}. Sandbox: {done.isolation}."),
         plain(done.problem, "red") if done.problem else plain(counts),
         plain(f"Wrote {done.file}." if done.written else f"{done.file} is left as it is."),
-        plain(
-            "Install its dependencies or mend [tests] there, then run this again."
-            if done.problem
-            else 'Next: folkmoot run "what you want"'
-        ),
+        *[plain(done.advice, "yellow")] * bool(done.advice),
+        *[plain('Next: folkmoot run "what you want"')] * (not done.problem),
     )
     return 1 if done.problem else 0

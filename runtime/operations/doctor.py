@@ -9,12 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from ...actors import extras
-from ...actors.kernel.cards import Card
+from ...actors.kernel.cards import Card, Server
 from ...actors.kernel.effects import Job
 from ...actors.models import catalog, local
 from ...actors.settings import Setup
 from ...actors.testing.runner import Runner
-from ...actors.tools import access, bubblewrap, programs, sandbox
+from ...actors.tools import access, bubblewrap, sandbox, servers
 from ...storage.database import FORMAT
 from ...storage.errors import Error, explain
 from ..settings import Choices
@@ -71,11 +71,17 @@ class Doctor(Operation[Diagnosis], frozen=True):
                 caller.store, caller.runtime.workspaces, home, own, Job(caller.me)
             ).probe()
 
+        def server(found: Server) -> str:
+            tools = servers.describe(found, setup, home, Job(caller.me))
+            return f"an MCP server with {len(tools)} tools"
+
         checks = {"store": store, "git": _git, "settings": settings, "sandbox": boundary}
         checks |= {"tests": tests, "model": lambda: _model(setup, team)}
         findings = [_finding(name, check) for name, check in checks.items()]
         playing = {card.program.name: card for card in team.values() if card.program.command}
         checks = {name: partial(_program, card) for name, card in playing.items()}
+        listed = {server.name: server for card in team.values() for server in card.mcp}
+        checks |= {name: partial(server, found) for name, found in listed.items()}
         findings += [_finding(name, check) for name, check in checks.items()]
         return Diagnosis(all(finding.ok for finding in findings), findings)
 
@@ -95,15 +101,19 @@ def _git() -> str:
 
 def _program(card: Card) -> str:
     program = card.program
-    if not (found := programs.find(program.command[0])):
-        raise Error(f"There is no program {program.command[0]}.", program.install)
+    try:
+        found = access.located(program)
+    except access.NotInstalled as error:
+        raise Error(error.message, program.install) from error
     if program.protocol == "acp":
         extras.require("acp")
     return "\n".join([f"{found} (not started)", *access.exposures(card)])
 
 
 def _model(setup: Setup, team: dict[str, Card]) -> str:
-    if team and not any(team[role].needs_model for role in ROLES):
+    if not team:
+        return "not checked, until the settings are valid"
+    if not any(team[role].needs_model for role in ROLES):
         return "none is needed beyond what the cards name"
     if not setup.model:
         raise Error("None is named, and no provider's key is set.", ways())

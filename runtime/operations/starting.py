@@ -81,6 +81,7 @@ def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Con
         limits=found.limits,
         tests=stacks.settled(found.tests, repo),
         sandbox=found.sandbox,
+        cluster=found.cluster,
         spec=found.spec,
         meetings=found.meetings,
         suspension=found.suspension,
@@ -113,6 +114,8 @@ def ready(caller: Caller, setup: Setup, team: dict[str, Card], agents: Sequence[
     if not setup.model and any(team[role].needs_model for role in ROLES):
         raise Error("No model is named, and no provider's key is set.", ways())
     sandbox.require(setup)
+    if setup.cluster.scheduler:
+        extras.require("cluster")
     for card in team.values():
         if card.mcp:
             extras.require("mcp")
@@ -191,11 +194,13 @@ class StartRun(Operation[Started], frozen=True):
         text = _requirement(self.requirement)
         choices = Choices({"model": self.model}).over(self.choices) if self.model else self.choices
         if "manage" not in caller.me.card.capabilities:
-            self._confine(caller)  # What is left is safe to do with an owner's card.
+            model = self._confine(caller)  # What is left is safe to do with an owner's card.
             caller = Caller(
                 caller.runtime, replace(caller.me, card=cards.shipped("owner")), caller.key
             )
-            choices = choices if caller.runtime.url else settings.choose({}, os.environ)
+            choices = settings.choose(
+                {"model": model} if model else {}, {} if caller.runtime.url else os.environ
+            )
         if self.record and (not self.record.startswith("/") or "\0" in self.record):
             raise Error(f"{self.record!r} is not an absolute path.")
         store, origin = caller.store, git.without_password(self.repo) * git.is_url(self.repo)
@@ -235,20 +240,24 @@ class StartRun(Operation[Started], frozen=True):
         caller.kernel.ask(caller.me, send)
         return _started(caller, run, setup, found.skipped)
 
-    def _confine(self, caller: Caller) -> None:
-        """Only an owner says which folders agents may read, and what they run with."""
+    def _confine(self, caller: Caller) -> str:
+        """Only an owner says which folders agents may read. Returns the project's model."""
         if self.model or self.record or self.confirm or self.choices != Choices():
             caller.require("manage", "Choosing a run's settings")
         held = caller.me.card.capabilities
         given = [name.removeprefix(IN_FOLDER) for name in held if name.startswith(IN_FOLDER)]
         with caller.store.read() as txn:
-            given += [project.path for project in PROJECTS.values(txn) if project.path]
+            models = {
+                project.path: project.model for project in PROJECTS.values(txn) if project.path
+            }
+        given += models
         if (
             not self.repo.startswith("/")
             or str(caller.folder(self.repo, exists=False)) not in given
         ):
             why = f"{caller.me.address} may start runs only in: {', '.join(given) or 'no folder'}."
             caller.refuse(Denied(why, "An owner can add one with `folkmoot project add`."), "start")
+        return models.get(os.path.realpath(self.repo), "")
 
 
 class Demo(msgspec.Struct, frozen=True):

@@ -81,7 +81,7 @@ def test_init_says_why_tests_cannot_run_and_overwrites_nothing(fm):
     found = fm("init", "--repo", fm.repo, status=1)
     assert found["runner"] == "vitest" and "cannot run" in found["problem"]
     text = (fm.repo / "folkmoot.toml").read_text()
-    assert 'runner = "vitest"' in text and '# setup = "npm install"' in text
+    assert '# runner = "vitest"' in text and '# setup = "npm install"' in text
     write(fm.repo, {"folkmoot.toml": "[tests]\ncommand = 'make'\n"})
     assert "needs both tests.command and tests.files" in fm.error("init", "--repo", fm.repo)
 
@@ -143,7 +143,7 @@ FAIL	m/b [build failed]
 
 
 def test_cargo_output_is_read_across_a_workspace():
-    report = """     Running unittests src/lib.rs (target/debug/deps/b-1)
+    report = """     Running unittests src/lib.rs (target/debug/deps/my_b-1)
 test tests::inner ... ok
      Running tests/t.rs (target/debug/deps/t-2)
 test five ... FAILED
@@ -158,11 +158,18 @@ left: 7
 note: run with `RUST_BACKTRACE=1`
 
 failures:
+     Running unittests src/lib.rs (target/debug/deps/a-3)
+test tests::inner ... FAILED
+     Running tests/t.rs (target/debug/deps/t-4)
+test five ... ok
    Doc-tests b
 test b/src/lib.rs - half (line 3) ... ok
 """
-    files = {"a/src/lib.rs": "", "b/src/lib.rs": "fn inner()", "b/tests/t.rs": ""}
+    files = {f"{crate}/{file}": "" for crate in "ab" for file in ("src/lib.rs", "tests/t.rs")}
+    files |= {"a/Cargo.toml": 'name = "a"', "b/Cargo.toml": 'name = "my-b"'}
     assert outcomes(native.cargo(report, files, ["b/tests/t.rs"], files.get)) == {
+        "a/src/lib.rs::tests::inner": ("failed", ""),
+        "a/tests/t.rs::five": ("passed", ""),
         "b/src/lib.rs::tests::inner": ("passed", ""),
         "b/tests/t.rs::five": ("failed", "left: 7"),
         "b/tests/t.rs::slow": ("skipped", ""),

@@ -135,7 +135,10 @@ def test_shipped_agents_are_suggested_trusted_and_installed_before_use(fm, tmp_p
         "pass --agent opencode" in error and "claude-agent-acp`, and pass --agent claude" in error
     )
     out = fm.text(*start, "--agent", "Claude", status=3)[0]
-    assert "claude is not installed" in out and "npm install -g @agentclientprotocol" in out
+    assert (
+        "There is no program claude-agent-acp" in out
+        and "npm install -g @agentclientprotocol" in out
+    )
     write(fm.repo, {"folkmoot.toml": 'cards = ["opencode"]'})
     assert "is not trusted" in fm.error(*start)
 

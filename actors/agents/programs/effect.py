@@ -252,8 +252,8 @@ def _take(turn: Turn, site: Site, home: Path) -> None:
     try:
         argv, extras = access.granted(program, home)
     except access.NotInstalled as error:
-        install = f"Install it: {program.install}" if program.install else "Put it on the PATH"
-        raise Trouble(f"is not installed. {error}", f"{install}. Then resume it.") from error
+        install = f"Install it: {program.install}" if program.install else "Mend that"
+        raise Trouble(f"cannot start. {error}", f"{install}. Then resume it.") from error
     if badge := turn.badge:
         board = {
             "FOLKMOOT_URL": badge.url,

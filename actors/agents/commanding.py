@@ -1,0 +1,79 @@
+"""An agent's command, as an order that can be carried out here or on a worker."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from ...storage.text import clip, shown
+from ...storage.workspaces import Workspace
+from ..safety import passwords
+from ..settings import Setup
+from ..tools.base import Bench, Result, Tool
+from ..tools.executor import Order, Place
+from ..tools.sandbox import Extras, Site
+from ..tools.toolbox import RunCommand, use
+
+WHOLE = 4 << 20  # Output is searched for a password before it is cut.
+
+
+class Used(msgspec.Struct, frozen=True):
+    result: Result
+    tree: str
+    lost: list[str] = []  # What was left out of it.
+
+
+class Command(Order[Used], frozen=True):
+    tool: RunCommand
+    agent: str
+    role: str
+    limit: int
+    network: bool
+    write: list[str]
+    password: str
+
+    @property
+    def owned(self) -> str:
+        return self.agent
+
+    @property
+    def travels(self) -> bool:
+        """A granted path is of this machine, and a password does not leave it."""
+        return not (self.write or self.password)
+
+    def made(self, result: Used) -> str:
+        return result.tree
+
+    def do(self, place: Place) -> Used:
+        extras = Extras(write=list(map(Path, self.write)), network=self.network)
+        with place.workspaces.lease(self.tree, self.agent) as workspace:
+            site = Site(place.setup, workspace.path, place.home, self.role)
+            bench = Bench(place.store, site, place.job, lambda: self.tree, self.limit, extras)
+            result = (
+                self._with_password(bench, workspace) if self.password else use(self.tool, bench)
+            )
+            return saved(workspace, self.tool, place.setup, Used(result, self.tree))
+
+    def _with_password(self, bench: Bench, workspace: Workspace) -> Result:
+        began, password = time.time(), self.password
+        with passwords.supplied(self.tool.command, bench.extras, password) as (line, extras):
+            piped = msgspec.structs.replace(self.tool, command=line)
+            result = use(piped, replace(bench, extras=extras, limit=WHOLE))
+        output = clip(result.output.replace(password, passwords.HIDDEN), bench.limit)
+        if passwords.left_in(workspace.path, password, began):
+            workspace.tree = None
+            self_made = "It wrote the password to a file, so none of its changes were kept."
+            return Result(False, f"{output}\n[{self_made}]", result.exit_code)
+        return Result(result.ok, output, result.exit_code)
+
+
+def saved(workspace: Workspace, tool: Tool, setup: Setup, used: Used) -> Used:
+    """With the workspace as the tool left it, unless that has been given up."""
+    if tool.RIGHT == "read" or workspace.tree is None:
+        return used
+    found = workspace.save({name.encode() for name in setup.lent})
+    lost = [f"{skip.path} ({skip.why})" for skip in found.skipped[:5]]
+    path = getattr(tool, "path", "").removeprefix("./") + "/"
+    lost += [f"{shown(p)} (ignored)" for p in found.ignored if path.startswith(shown(p) + "/")]
+    return Used(used.result, found.tree, lost)

@@ -1,0 +1,96 @@
+"""Sending an order to a Dask worker, with the objects that it asks for."""
+
+import secrets
+import threading
+import time
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import distributed
+from msgspec.structs import replace
+
+from ...storage import transfer, trees
+from ...storage.errors import Error, coded, explain
+from ..settings import Cluster, Setup
+from . import dependencies, sandbox, worker
+from .executor import Order, Place
+from .worker import Answer, Parcel
+
+T = TypeVar("T")
+BATCH = 32 << 20
+POLL = 0.5
+_clients: dict[Cluster, Any] = {}
+_connecting = threading.Lock()
+_last: dict[str, str] = {}  # Where each agent's ignored files are.
+MAX_AGENTS = 1000
+
+
+def execute(place: Place, order: Order[T]) -> T:
+    store, setup, job = place.store, place.setup, place.job
+    needs = dependencies.approved(store, setup, order.tree, place.home) if setup.tests.setup else ""
+    parcel = Parcel(secrets.token_hex(8), order, _stripped(setup), job.slot, needs)
+    at, objects = _last.get(job.owner.address), transfer.Objects()
+    while (answer := _send(place, parcel, objects, at)).lacks:
+        at, objects = answer.worker, transfer.pack(store, answer.lacks, BATCH)
+    if answer.error:
+        raise coded(answer.error[0], f"On {answer.worker}: {answer.error[1]}", answer.error[2])
+    transfer.unpack(store, answer.objects)
+    if (made := order.made(answer.result)) != order.tree:
+        trees.require(store, ((c.path, c.new) for c in trees.diff(store, order.tree, made)))
+    if order.owned:
+        if len(_last) > MAX_AGENTS:
+            _last.clear()
+        _last[job.owner.address] = answer.worker
+    return answer.result
+
+
+def _stripped(setup: Setup) -> Setup:
+    """All that a worker is told. It uses the sandbox that the meeting will name."""
+    kind: Any = sandbox.require(setup)
+    same = setup.sandbox if kind == sandbox.NONE else replace(setup.sandbox, kind=kind)
+    return Setup(repo=setup.repo, tests=setup.tests, sandbox=same)
+
+
+def _send(place: Place, parcel: Parcel, objects: transfer.Objects, at: str | None) -> Answer:
+    """If a worker dies, the scheduler gives the same parcel to another."""
+    settings, job = place.setup.cluster, place.job
+    try:
+        client = _client(settings)
+        wish = {"workers": [at], "allow_other_workers": True} if at else {}
+        key = f"folkmoot-{secrets.token_hex(8)}"
+        future = client.submit(worker.receive, parcel.packed(objects), key=key, **wish)
+        staffed, done = time.monotonic(), threading.Event()
+        future.add_done_callback(lambda _: done.set())  # pyright: ignore[reportUnknownLambdaType]
+        while not job.cancelled:
+            if done.wait(POLL):
+                return cast(Answer, future.result())
+            staffed = time.monotonic() if client.nthreads() else staffed
+            if time.monotonic() - staffed > settings.wait:
+                future.cancel()
+                raise Error(f"{settings.scheduler} has no worker.", "Start one with `dask worker`.")
+        future.cancel()
+        client.run(worker.cancel, parcel.id, on_error="ignore")
+    except Error:
+        raise
+    except Exception as error:
+        job.check()
+        raise Error(
+            f"The cluster at {settings.scheduler} failed: {explain(error)}",
+            "Check that it runs, and that it has this version of Folkmoot everywhere.",
+        ) from error
+    job.check()
+    raise AssertionError
+
+
+def _client(settings: Cluster) -> Any:
+    with _connecting:
+        if (client := _clients.get(settings)) is None or client.status != "running":
+            files = {"tls_ca_file": settings.ca, "tls_client_cert": settings.cert}
+            files["tls_client_key"] = settings.key or settings.cert
+            given = {name: str(Path(path).expanduser()) for name, path in files.items()}
+            dask: Any = distributed
+            security = dask.Security(require_encryption=True, **given) if settings.ca else None
+            client = _clients[settings] = dask.Client(
+                settings.scheduler, timeout=settings.wait, security=security, set_as_default=False
+            )
+        return client

@@ -1,0 +1,113 @@
+"""What runs on a Dask worker. It has a cache of objects, and neither the store nor a model key."""
+
+import functools
+import importlib.metadata
+import pickle
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import distributed
+from msgspec.structs import replace
+
+from ...storage import transfer
+from ...storage.errors import Error, explain
+from ...storage.store import Store
+from ...storage.workspaces import Workspaces
+from ..kernel.cards import Card
+from ..kernel.effects import Cancelled, Job
+from ..kernel.records import Registration
+from ..settings import Setup
+from . import dependencies, installing
+from .executor import Order, Place
+from .sandbox import Site
+
+VERSION = importlib.metadata.version("folkmoot")
+TOPIC = "folkmoot"  # Of the scheduler's events.
+MAX_RETURNED = 1 << 30
+_jobs: dict[str, Job] = {}
+_opening, _installing = threading.Lock(), threading.Lock()
+
+
+@dataclass(frozen=True)
+class Parcel:
+    id: str
+    order: Order[Any]
+    setup: Setup
+    slot: int
+    needs: str  # A tree, on which to run the set-up command first.
+
+    def packed(self, objects: transfer.Objects) -> tuple[str, bytes]:
+        """So that the scheduler passes it on without looking into it."""
+        return VERSION, pickle.dumps((self, objects))
+
+
+@dataclass(frozen=True)
+class Answer:
+    worker: str
+    lacks: list[str] = field(default_factory=list[str])
+    result: Any = None
+    objects: transfer.Objects = field(default_factory=transfer.Objects)
+    error: tuple[str, str, str] | None = None
+
+
+@functools.cache
+def _cache(home: Path) -> tuple[Store, Workspaces, set[str]]:
+    home.mkdir(mode=0o700, exist_ok=True)
+    return (store := Store(home / "cache")), Workspaces(store, home / "workspaces"), set()
+
+
+def receive(packed: tuple[str, bytes]) -> Answer:
+    me: Any = distributed.get_worker()
+    try:
+        if packed[0] != VERSION:
+            raise Error(f"It has Folkmoot {VERSION}, and the runtime has {packed[0]}.")
+        return _carry_out(me, *pickle.loads(packed[1]))
+    except Error as error:
+        return Answer(me.address, error=(error.code, error.message, error.hint))
+    except (OSError, Cancelled) as error:
+        return Answer(me.address, error=(Error.code, explain(error), ""))
+
+
+def cancel(id: str) -> None:
+    if job := _jobs.get(id):
+        job.cancel()
+
+
+def _carry_out(me: Any, parcel: Parcel, objects: transfer.Objects) -> Answer:
+    home, order = Path(me.local_directory, "folkmoot"), parcel.order
+    with _opening:
+        store, workspaces, whole = _cache(home)
+    transfer.unpack(store, objects)
+    if objects:
+        me.log_event(TOPIC, {"objects": len(objects), "bytes": sum(map(len, objects.values()))})
+    if lacks := [a for t in {order.tree, parcel.needs} for a in transfer.lacking(store, t, whole)]:
+        return Answer(me.address, lacks)
+    job = _jobs[parcel.id] = Job(Registration("worker", "", Card("worker")))
+    job.slot = parcel.slot
+    me.log_event(TOPIC, {"order": type(order).__name__})
+    try:
+        place = Place(store, workspaces, home, parcel.setup, job)
+        if parcel.setup.tests.setup and parcel.needs:
+            setup = replace(parcel.setup, installed=str(_prepared(place, parcel.needs)))
+            place = Place(store, workspaces, home, setup, job)
+        result = order.do(place)
+    finally:
+        _jobs.pop(parcel.id, None)
+        workspaces.release(order.owned)
+    changed = set(transfer.added(store, order.tree, order.made(result)))
+    if len(objects := transfer.pack(store, changed, MAX_RETURNED)) < len(changed):
+        raise Error(f"A command may change at most {MAX_RETURNED >> 30} GiB of files.")
+    return Answer(me.address, result=result, objects=objects)
+
+
+def _prepared(place: Place, tree: str) -> Path:
+    target = dependencies.of_tree(place.store, place.setup, tree, place.home)
+    with _installing:
+        if not target.is_dir():
+            with place.workspaces.lease(tree) as workspace:
+                site = Site(place.setup, workspace.path, place.home, "tests")
+                if (done := installing.install(site, place.job, 2000, target)).exit_code:
+                    raise Error(f"`{place.setup.tests.setup}` failed: {done.output.strip()}")
+    return target
