@@ -11,6 +11,7 @@ from ..tools.files import EditFile, WriteFile
 from ..tools.toolbox import TOOLS, RunCommand
 from . import knowledge
 from .acting import KeepChanges, tool_of
+from .messages import BY_PROGRAM
 from .postings import Finish
 from .reports import Advise, AskForHelp, Dispute, Expect, Explain, Fork, GiveUp, Report, Todo
 from .state import Moment
@@ -58,9 +59,9 @@ def offered(now: Moment) -> tuple[str, ...]:
 
 def admit(now: Moment, call: Call) -> Arguments:
     assign, names = now.assign, allowed(now)
-    if call.name == KeepChanges.NAME and contexts.last(
-        now.store, now.state.shown.context
-    ).model.startswith("program:"):
+    reply = contexts.last(now.store, now.state.shown.context)
+    # It is the first call of a program's reply. Any later one follows a result, and is refused.
+    if call.name == KeepChanges.NAME and reply.model.startswith(BY_PROGRAM):
         return tool_of(now.me.card, call)
     if call.name not in names:
         why = ": a fork follows a failed test, when asked for" if call.name == Fork.NAME else ""

@@ -19,6 +19,7 @@ from ..settings import setup_of
 from .reports import Item
 
 LOOP, PLUGIN = "agent", "plugin"
+BY_PROGRAM = "program:"  # How the `model` of a coding agent's message begins.
 GAVE_UP = "It gave up:"
 Block = Literal["technical", "cognitive", "risk"]
 

@@ -109,6 +109,8 @@ def _evidence(task: Task, text: str) -> Iterator[str]:
         quotes = [_plain(proof.quote) for proof in task.gate.evidence if proof.must_have == number]
         if not any(q and (q in lines or (len(q) >= QUOTE and q in whole)) for q in quotes):
             lacks = (
-                "Its quote is not in the work, or is too short" if quotes else "It has no evidence"
+                "Its quote is not in the work, or is too short"
+                if quotes
+                else "It has no evidence: in `evidence`, give its number and a line of the work"
             )
             yield f"Must-have {number} is not shown: {headline(must_have, 200)} {lacks}."

@@ -70,6 +70,7 @@ class Protocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             *self.checklist,
             *[f"It has these headings: {', '.join(self.sections)}."] * bool(self.sections),
             *[f"It has {self.min_characters} characters or more."] * bool(self.min_characters),
+            *[f"No new line fits: {', '.join(self.forbid)}"] * bool(self.forbid),
             *["It names each source on a line `Source: PATH or URL`."] * self.sources,
         ]
         return "\n".join(f"- {rule}" for rule in rules)

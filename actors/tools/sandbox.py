@@ -146,23 +146,8 @@ class Site:
             tools = [tool for program in found for tool in programs.with_interpreters(program)]
             env, caches = self._env(scratch, tools, installed)
             if self.kind != NONE:
-                read = [*view.system(), *self._readable(), *filter(None, [installed])]
-                read += [path for path in extras.read if not path.is_relative_to(self.setup.repo)]
-                read += [Path(Template(p).substitute(self._homes())) for p in self.stack.read]
-                read += python.installation(python.interpreter(self.setup))
-                read += [part for tool in tools for part in programs.installation(tool)]
-                write = [*extras.write, *caches, *filter(None, [extras.installing])]
-                places = {self.seen_as / name: path for name, path in lent.items()}
-                seen = View(
-                    self.folder,
-                    self.seen_as,
-                    places,
-                    view.outermost([p for p in read if not any(map(p.is_relative_to, places))]),
-                    [path for path in (*write, *[scratch] * (not mounts)) if path.exists()],
-                    self.home.resolve(),
-                    extras.network,
-                    self._scratch(lent) if mounts else [],
-                )
+                write = [*caches, *[scratch] * (not mounts)]
+                seen = self._view(extras, lent, tools, installed, write)
                 argv = [*KINDS[self.kind].command(seen), *argv]
             env |= extras.env
             with process.started(argv, self.folder, env, job, limit, talks) as running:
@@ -175,6 +160,32 @@ class Site:
                     remove(bytes(path))
             if not mounts:
                 remove(bytes(scratch))
+
+    def _view(
+        self,
+        extras: Extras,
+        lent: dict[Path, Path],
+        tools: list[Path],
+        installed: Path | None,
+        write: list[Path],
+    ) -> View:
+        read = [*view.system(), *self._readable(), *filter(None, [installed])]
+        read += [path for path in extras.read if not path.is_relative_to(self.setup.repo)]
+        read += [Path(Template(path).substitute(self._homes())) for path in self.stack.read]
+        read += python.installation(python.interpreter(self.setup))
+        read += [part for tool in tools for part in programs.installation(tool)]
+        write = [*write, *extras.write, *filter(None, [extras.installing])]
+        places = {self.seen_as / name: path for name, path in lent.items()}
+        return View(
+            self.folder,
+            self.seen_as,
+            places,
+            view.outermost([path for path in read if not any(map(path.is_relative_to, places))]),
+            [path for path in write if path.exists()],
+            self.home.resolve(),
+            extras.network,
+            self._scratch(lent) if self.kind == "bubblewrap" else [],
+        )
 
     def _installed(self) -> Path | None:
         if not self.setup.tests.setup:

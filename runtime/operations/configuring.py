@@ -14,7 +14,7 @@ from ...actors.settings import Guardrail
 from .. import cards, settings
 from ..settings import Choices, SettingsFile
 from .base import Caller, Operation
-from .starting import configure
+from .preparing import configure
 
 
 class Defaults(msgspec.Struct, frozen=True):

@@ -17,7 +17,7 @@ from .. import cards
 from . import background
 from .base import Caller, Operation
 from .launching import configured, line_of
-from .starting import starting_point
+from .preparing import starting_point
 from .tasks import find_task
 
 

@@ -19,7 +19,7 @@ from ...storage.database import FORMAT
 from ...storage.errors import Error, explain
 from ..settings import Choices
 from .base import Caller, Operation
-from .starting import ROLES, configure, lent, ways
+from .preparing import ROLES, configure, lent, ways
 
 LOW_DISK = 200 << 20
 

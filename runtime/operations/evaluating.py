@@ -29,8 +29,9 @@ from ...storage.text import headline
 from ..settings import Choices
 from .base import Caller, Operation, Wait
 from .meetings import DecideMeeting, ShowMeeting
+from .preparing import ROLES, Configured, configure, ready
 from .runs import Follow
-from .starting import ROLES, Configured, ResumeRun, StartRun, configure, ready
+from .starting import ResumeRun, StartRun
 
 Strategy = Literal["full", "solo"]
 
@@ -89,7 +90,7 @@ class TryExercise(Operation[Trial], frozen=True):
         if not trial:
             ready(caller, setup, found.team, ())
             cases, folder = len(self.exercise.cases), tempfile.mkdtemp(prefix="folkmoot-trial-")
-            model = setup.model or found.team["coder"].model or found.team["coder"].program.name
+            model = found.team["coder"].program.name or found.team["coder"].model or setup.model
             trial = Trial(task=self.exercise.id, strategy=self.strategy, model=model, cases=cases)
             trial.folder = folder
             caller.kernel.submit(caller.me, [Put(TRIALS, key, trial)])

@@ -14,7 +14,7 @@ from ...actors.tools.toolbox import TOOLS, RunCommand
 from ...storage.errors import Error
 from ..settings import TRUSTED, Choices, SettingsFile
 from .base import Caller, Operation
-from .starting import configure, lent
+from .preparing import configure, lent
 
 
 class Apply(Operation[Delivered], frozen=True):

@@ -17,7 +17,7 @@ from ...storage.errors import Error
 from .. import cards, settings, toml
 from ..settings import Choices
 from .base import Caller, Operation
-from .starting import configure, lent, starting_point
+from .preparing import configure, lent, starting_point
 
 
 class Initialised(msgspec.Struct, frozen=True):

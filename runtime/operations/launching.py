@@ -32,7 +32,7 @@ from ..settings import Choices
 from . import background
 from .base import Caller
 from .evidence import meeting_view
-from .starting import ROLES, Configured, configure, lent, ready, starting_point
+from .preparing import ROLES, Configured, configure, lent, ready, starting_point
 
 
 def effects(runtime: Runtime) -> list[Effect[Any]]:

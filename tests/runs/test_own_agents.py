@@ -109,7 +109,8 @@ case $prompt in
 *'product manager'*) touch stray; {reply(spec())};;
 *'You are the tester'*) mkdir tests; echo '{TESTS}' >tests/test_calc.py
     {reply(hand_in("test_two", "test_five"))};;
-*) echo '{RIGHT}' >calc.py; echo 'A=1' >.env; echo Written.;;
+*) echo '{RIGHT}' >calc.py; echo 'A=1' >.env; echo Written.
+    echo '{{"tool": "keep_changes", "tree": ""}}' >.folkmoot-reply.json;;
 esac"""
     fm.env["HOME"] = str(write(tmp_path / "user", {".key": "secret", ".other": ""}))
     fm.settings(QUICK)

@@ -33,14 +33,14 @@ from ...tools import access, dependencies
 from ...tools.installing import InstallDependencies
 from ...tools.sandbox import Site
 from ...tools.toolbox import TOOLS
-from ..messages import ORDERS, Asks, Orders
+from ..acting import KeepChanges
+from ..messages import BY_PROGRAM, ORDERS, Asks, Orders
 from ..reports import Reply, Submit
 from ..thinking import Thought, specs_of
 from . import command, telling
 from .turn import Badge, Trouble, Turn
 
 AT_ONCE = 8
-IMPLIED = {Submit.NAME: "summary", Reply.NAME: "text"}  # Its last words will do for these.
 
 
 class Work(Body, frozen=True, kw_only=True):
@@ -108,14 +108,8 @@ class Programs:
             tree = _kept(workspace, work, setup)
         if trouble or turn.cut_short:
             calls = []
-        elif not calls and (
-            work.usual == Reply.NAME or (work.usual in IMPLIED and tree != work.tree)
-        ):
-            words = clip(turn.steps[-1].text.strip()[-2000:], 2000)
-            calls = [(work.usual, json.dumps({IMPLIED[work.usual]: words}))]
-        elif not calls and tree == work.tree and work.idle:
+        elif not (calls := calls or _implied(work, turn, tree)) and tree == work.tree and work.idle:
             trouble = turn.failed("handed nothing in, twice", turn.steps[-1].text)
-        calls = [(name if name != telling.KEEP else "_", arguments) for name, arguments in calls]
         installs = InstallDependencies.NAME
         if (
             calls
@@ -123,7 +117,7 @@ class Programs:
             and dependencies.changed(self.store, setup, work.tree, tree)
         ):
             calls = [(installs, "{}"), *(call for call in calls if call[0] != installs)]
-        calls = [(telling.KEEP, json.dumps({"tree": tree}))] * (tree != work.tree) + calls
+        calls = [(KeepChanges.NAME, json.dumps({"tree": tree}))] * (tree != work.tree) + calls
         return Thought(
             self._recorded(work, turn, calls, sound=not trouble),
             turn.usage,
@@ -158,7 +152,7 @@ class Programs:
         latest = self._latest.get if forks else self._latest.pop
         usable = latest(mark.session, None) == mark.token and mark.folder == str(site.seen_as)
         session = mark.session if usable else ""
-        names = [name for name in work.allowed if name not in TOOLS and name != telling.KEEP]
+        names = [name for name in work.allowed if name not in TOOLS]
         tools = specs_of(names, card, site.setup, self.home, job)
         closing = telling.closing(tools, work.usual, work.keeps, badge)
         news = telling.news(history[cut:]) or "Carry on."
@@ -243,8 +237,18 @@ class Programs:
         return contexts.extend(store, context, last)
 
 
+def _implied(work: Work, turn: Turn, tree: str) -> list[tuple[str, str]]:
+    """Its last words will do as an answer or, if it changed something, to submit with."""
+    words = turn.steps[-1].text.strip()[-2000:]
+    if work.usual == Reply.NAME and words:
+        return [(Reply.NAME, json.dumps({"text": words}))]
+    if work.usual == Submit.NAME and tree != work.tree:
+        return [(Submit.NAME, json.dumps({"summary": words}))]
+    return []
+
+
 def _model(name: str) -> str:
-    return f"program:{name}"
+    return BY_PROGRAM + name
 
 
 def _take(turn: Turn, site: Site, home: Path) -> None:

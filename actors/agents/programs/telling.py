@@ -12,13 +12,13 @@ from ....storage.contexts import Message
 from ....storage.text import clip, headline
 from ...models.base import ToolSpec
 from ...tools.base import MAX_ARGUMENTS
+from ..acting import KeepChanges
 from ..prompts import prompt
 from .turn import Badge
 
 REPLY = ".folkmoot-reply.json"
 MAX_CALLS = 32
 MAX_HISTORY = 30_000
-KEEP = "keep_changes"
 
 
 def closing(tools: Sequence[ToolSpec], usual: str, keeps: bool, badge: Badge | None) -> str:
@@ -52,7 +52,7 @@ def _gist(message: Message) -> Iterator[str]:
         yield f"That failed: {headline(message.text, 300)}"
     elif message.role == "assistant":
         yield from [f"You said: {headline(message.text[-1000:], 1000)}"] * bool(message.text)
-        used = (call for call in message.calls if call.name != KEEP)
+        used = (call for call in message.calls if call.name != KeepChanges.NAME)
         yield from (f"You used {call.name}: {headline(call.arguments, 300)}" for call in used)
 
 
@@ -70,4 +70,5 @@ def handed_in(workspace: Path, usual: str) -> list[tuple[str, str]]:
     except (msgspec.DecodeError, RecursionError):
         return [(usual, text)]  # The loop tells it what is wrong.
     calls = [found] if isinstance(found, dict) else found[:MAX_CALLS]
-    return [(str(call.pop("tool", usual))[:64], json.dumps(call)) for call in calls]
+    named = ((str(call.pop("tool", usual))[:64], json.dumps(call)) for call in calls)
+    return [call for call in named if call[0] != KeepChanges.NAME]  # That one names any tree.

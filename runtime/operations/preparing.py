@@ -1,0 +1,105 @@
+"""What any work on a repository begins with: its settings, its cards and its files."""
+
+import fnmatch
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from ...actors import extras, stacks
+from ...actors.kernel.cards import Card
+from ...actors.models import catalog
+from ...actors.plugins import loading
+from ...actors.settings import Setup
+from ...actors.tools import access, programs, sandbox
+from ...storage.errors import Error
+from ...storage.scan import Scan, scan
+from ...storage.text import shown
+from .. import cards, settings
+from ..settings import Choices, Plugin
+from .base import Caller
+
+ROLES = ("pm", "coder", "tester")
+# Never part of the work, even where no .gitignore says so.
+CLUTTER = (b".venv", b"venv", b"node_modules", b"__pycache__", b".pytest_cache")
+
+
+class Configured(NamedTuple):
+    setup: Setup
+    team: dict[str, Card]
+    agents: tuple[Plugin, ...]
+
+
+def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Configured:
+    choices = own.over(caller.runtime.defaults)
+    found, chosen = settings.load(caller.store, caller.runtime.home, repo, choices, origin)
+    if strangers := chosen.keys() - set(roles := cards.RUN_ROLES):
+        raise Error(f"A run has no role {min(strangers)!r}.", f"Its roles: {', '.join(roles)}.")
+    setup = Setup(
+        repo=str(repo),
+        origin=origin,
+        hooks=found.hooks,
+        model=found.model,
+        models=found.models,
+        limits=found.limits,
+        tests=stacks.settled(found.tests, repo),
+        sandbox=found.sandbox,
+        cluster=found.cluster,
+        spec=found.spec,
+        meetings=found.meetings,
+        suspension=found.suspension,
+        approvals=found.approvals,
+        guardrails=found.guardrails,
+        endpoints=choices.endpoints,
+        chosen=msgspec.json.encode(choices),
+    )
+    team = {role: cards.shipped(role) for role in (*roles, "branch")} | chosen
+    if not (setup.sandbox.enabled and sandbox.unavailable(setup.sandbox)):
+        exposed = dict.fromkeys(line for card in chosen.values() for line in access.exposures(card))
+        setup = replace(setup, isolation=(replace(sandbox.isolation(setup), exposed=(*exposed,)),))
+    return Configured(setup, team, found.agents)
+
+
+def ways() -> str:
+    """To get a model, with the agents that the user already has put first."""
+    lines: list[str] = []
+    for name, program in cards.programs().items():
+        if programs.find(program.command[0]):
+            lines.append(f"{name} is installed. To use it in every role, pass --agent {name}")
+        elif program.known_by and programs.find(program.known_by):
+            lines.append(f"{name} is installed. Run `{program.install}`, and pass --agent {name}")
+    return "\n".join([*lines, catalog.WAYS])
+
+
+def ready(caller: Caller, setup: Setup, team: dict[str, Card], agents: Sequence[Plugin]) -> None:
+    if not setup.model and any(team[role].needs_model for role in ROLES):
+        raise Error("No model is named, and no provider's key is set.", ways())
+    sandbox.require(setup)
+    if setup.cluster.scheduler:
+        extras.require("cluster")
+    for card in team.values():
+        if card.mcp:
+            extras.require("mcp")
+        if card.program.command and card.program.protocol == "acp":
+            extras.require("acp")
+    for source in filter(None, (card.plugin for card in team.values())):
+        loading.agent_class(source)
+    with caller.runtime.managing:
+        caller.runtime.roster.welcome(agents, setup.hooks)
+
+
+def starting_point(caller: Caller, repo: Path) -> Scan:
+    def clutter(path: bytes) -> bool:
+        return path.rpartition(b"/")[2] in CLUTTER
+
+    return scan(caller.store, repo, home=caller.runtime.home, ask_git=True, also_ignore=clutter)
+
+
+def lent(setup: Setup, paths: list[bytes]) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name in map(shown, paths)
+        if any(fnmatch.fnmatch(name.rpartition("/")[2], p) for p in setup.sandbox.dependencies)
+    )
