@@ -3,14 +3,16 @@
 A workspace is only a cache of a tree. Losing one loses nothing that was committed.
 """
 
+import os
 import threading
 from collections.abc import Collection, Generator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
 
+from . import trees
 from .checkout import remove, repoint
-from .scan import Scan, scan
+from .scan import Scan, capture, scan
 from .statcache import StatCache
 from .store import Store
 
@@ -43,6 +45,16 @@ class Workspace:
         )
         self.tree = result.tree
         return result
+
+    def save_file(self, path: bytes) -> str | None:
+        """The tree, if nothing has changed but `path`. None if only a scan can say what is kept."""
+        held = trees.lookup(self._store, self.tree or "", path)
+        if not held or held.kind not in ("file", "exec") or path.endswith(b".gitignore"):
+            return None
+        full = trees.join(bytes(self.path), path)
+        entry = capture(self._store, full, os.lstat(full))
+        self.tree = trees.update(self._store, self.tree or "", {path: entry})
+        return self.tree
 
 
 class Workspaces:

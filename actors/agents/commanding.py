@@ -12,6 +12,7 @@ from ..safety import passwords
 from ..settings import Setup
 from ..tools.base import Bench, Result, Tool
 from ..tools.executor import Order, Place
+from ..tools.files import EditFile, WriteFile
 from ..tools.sandbox import Extras, Site
 from ..tools.toolbox import RunCommand, use
 
@@ -72,6 +73,9 @@ def saved(workspace: Workspace, tool: Tool, setup: Setup, used: Used) -> Used:
     """With the workspace as the tool left it, unless that has been given up."""
     if tool.RIGHT == "read" or workspace.tree is None:
         return used
+    written = tool.path if isinstance(tool, WriteFile | EditFile) and used.result.ok else ""
+    if written and (tree := workspace.save_file(written.encode())):
+        return Used(used.result, tree)
     found = workspace.save({name.encode() for name in setup.lent})
     lost = [f"{skip.path} ({skip.why})" for skip in found.skipped[:5]]
     path = getattr(tool, "path", "").removeprefix("./") + "/"

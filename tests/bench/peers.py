@@ -1,0 +1,318 @@
+"""Folkmoot beside LangGraph, AutoGen core and git, in one run. Only the ratios mean anything.
+
+    pip install ".[bench]" && python tests/bench/peers.py [messages] [snapshots] [commands]
+
+It uses a service's own runtime, with the gate, the audit, metrics, ignore rules and disk sync on.
+The tree is Django's source package, which pip fetches.
+"""
+
+import asyncio
+import operator
+import os
+import shutil
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tarfile
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, TypedDict
+
+import autogen_core as autogen
+import msgspec
+from folkmoot.actors.agents.commanding import Used, saved
+from folkmoot.actors.desk.desk import look
+from folkmoot.actors.kernel.actor import Machine
+from folkmoot.actors.kernel.cards import Card
+from folkmoot.actors.kernel.effects import Job
+from folkmoot.actors.kernel.envelope import Body
+from folkmoot.actors.kernel.instructions import Send
+from folkmoot.actors.kernel.records import Registration
+from folkmoot.actors.settings import Setup
+from folkmoot.actors.tools.base import Bench
+from folkmoot.actors.tools.files import WriteFile
+from folkmoot.actors.tools.sandbox import Site
+from folkmoot.runtime import cards, logs
+from folkmoot.runtime.metrics import Metrics
+from folkmoot.runtime.ownership import Link
+from folkmoot.storage import trees
+from folkmoot.storage.snapshots import SNAPSHOTS, Snapshot
+from folkmoot.storage.workspaces import Workspaces
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import END, START, StateGraph
+
+TEXT = "x" * 300
+TRIES = 3  # Each figure is the median of so many.
+PROGRAM = Path(sys.executable).with_name("folkmoot")
+IGNORED = "__pycache__/ *.py[cod] *.so build/ dist/ *.egg-info/ .tox/ .venv/ .coverage *.log"
+
+
+def row(work, ours, peer, theirs, unit, ratio):
+    print(
+        f"{work:52} {ours:9,.2f} | {peer:16} {theirs:9,.2f} {unit:7} | {ratio:6.2f} x", flush=True
+    )
+
+
+def timed(work, *arguments):
+    began = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - began
+
+
+def median(measure):
+    return statistics.median(measure(n) for n in range(TRIES))
+
+
+def service(home):
+    runtime = Link(home).own().runtime
+    Metrics(runtime)
+    runtime.kernel.observe(logs.committed)
+    return runtime
+
+
+class Ball(Body, frozen=True):
+    to: str
+    left: int
+    text: str
+
+
+class Count(msgspec.Struct):
+    heard: int = 0
+
+
+class Players:
+    def __init__(self, runtime):
+        self.kernel, self.over, self.stamps = runtime.kernel, threading.Semaphore(0), []
+        runtime.behaviours["player"] = lambda: Machine(Count, {Ball: self._hit}, lambda _: False)
+        self.me = self.kernel.person("human://bench", cards.shipped("owner"))
+        card = Card("player", sends={"player": ("ball",)})
+        for name in (f"{side}{n}" for n in range(256) for side in "ab"):
+            self.kernel.install(Registration(name, "player", card))
+        self.kernel.wake("")
+
+    def _hit(self, state, ball, envelope):
+        state.heard += 1
+        if envelope.recipient == "a0":
+            self.stamps.append(time.perf_counter())
+        if ball.left:
+            yield Send(ball.to, Ball(envelope.recipient, ball.left - 1, ball.text))
+        else:
+            self.over.release()
+
+    def play(self, pairs, hops):
+        self.stamps = []
+        balls = [Send(f"a{n}", Ball(f"b{n}", hops - 1, TEXT)) for n in range(pairs)]
+        self.kernel.submit(self.me, balls)
+        for _ in range(pairs):
+            self.over.acquire()
+
+    def round_trips(self):
+        return sorted(1000 * (later - earlier) for earlier, later in pairwise(self.stamps))
+
+
+class Rally(TypedDict):
+    heard: Annotated[int, operator.add]
+    text: str
+
+
+def langgraph(file, pairs, hops):
+    graph = StateGraph(Rally)
+    for name in "ab":
+        graph.add_node(name, lambda _: {"heard": 1, "text": TEXT})
+    graph.add_edge(START, "a").add_edge("a", "b")
+    graph.add_conditional_edges("b", lambda state: END if state["heard"] >= hops else "a")
+    app = graph.compile(SqliteSaver(sqlite3.connect(file, check_same_thread=False)))
+
+    def converse(n):
+        config = {"configurable": {"thread_id": str(n)}, "recursion_limit": hops + 10}
+        assert app.invoke({"heard": 0}, config, durability="sync")["heard"] == hops
+
+    with ThreadPoolExecutor(pairs) as pool:
+        return timed(lambda: list(pool.map(converse, range(pairs))))
+
+
+@dataclass
+class Shuttle:
+    left: int
+    text: str
+
+
+async def with_autogen(pairs, hops):
+    ended = []
+
+    class Player(autogen.RoutedAgent):
+        @autogen.message_handler
+        async def hit(self, message: Shuttle, ctx: autogen.MessageContext) -> None:
+            if message.left:
+                other = autogen.TopicId("b" if self.id.type == "a" else "a", self.id.key)
+                await self.publish_message(Shuttle(message.left - 1, message.text), other)
+            else:
+                ended.append(self.id)
+
+    runtime = autogen.SingleThreadedAgentRuntime()
+    for name in "ab":
+        await Player.register(runtime, name, lambda: Player(""))
+        await runtime.add_subscription(autogen.TypeSubscription(name, name))
+    runtime.start()
+    began = time.perf_counter()
+    for n in range(pairs):
+        await runtime.publish_message(Shuttle(hops - 1, TEXT), autogen.TopicId("a", str(n)))
+    await runtime.stop_when_idle()
+    assert len(ended) == pairs
+    return time.perf_counter() - began
+
+
+def messages(work):
+    runtime = service(work / "messages")
+    players = Players(runtime)
+    players.play(256, 4)
+    ours = 16 * 600 / median(lambda _: timed(players.play, 16, 600))
+    theirs = 16 * 60 / median(lambda n: langgraph(work / f"many{n}.sqlite", 16, 60))
+    row("Durable hops, 16 conversations", ours, "LangGraph", theirs, "a second", ours / theirs)
+    ours = 256 * 40 / median(lambda _: timed(players.play, 256, 40))
+    theirs = 256 * 40 / median(lambda _: asyncio.run(with_autogen(256, 40)))
+    row("Durable hops, 256 conversations", ours, "AutoGen core", theirs, "a second", ours / theirs)
+    ours = median(lambda _: timed(players.play, 1, 2000))
+    theirs = 5 * median(lambda n: langgraph(work / f"one{n}.sqlite", 1, 400))
+    row("Durable round trip", ours, "LangGraph", theirs, "ms", theirs / ours)
+
+    idle, tree = players.round_trips(), django(work)
+    rally = threading.Thread(target=players.play, args=(1, 20_000))
+    rally.start()
+    look(runtime.store, runtime.home, tree)
+    busy = players.round_trips()
+    rally.join()
+    for name, share in (("p99", 0.99), ("maximum", 1)):
+        ours, theirs = (times[int(share * (len(times) - 1))] for times in (busy, idle))
+        row(f"Its {name} during a first snapshot", ours, "idle", theirs, "ms", ours / theirs)
+
+
+def django(work):
+    if not (found := list(work.glob("django-*/"))):
+        fetch = [
+            "download",
+            "-q",
+            "--no-deps",
+            "--no-binary",
+            "django",
+            "-d",
+            work,
+            "django==5.2.7",
+        ]
+        subprocess.run([sys.executable, "-m", "pip", *fetch], check=True, stderr=subprocess.DEVNULL)
+        with tarfile.open(next(work.glob("django-*.tar.gz"))) as archive:
+            archive.extractall(work, filter="data")
+        (tree,) = (path for path in work.glob("django-*") if path.is_dir())
+        (tree / ".gitignore").write_text("\n".join(IGNORED.split()))
+        os.sync()
+        return tree
+    return next(path for path in found if path.is_dir())
+
+
+def snapshots(work):
+    tree = django(work)
+
+    def git(*arguments):
+        own = ["--git-dir", work / "git", "--work-tree", tree, "-c", "gc.auto=0"]
+        own += ["-c", "user.name=bench", "-c", "user.email=bench@example.invalid"]
+        subprocess.run(["git", *own, *arguments], check=True, capture_output=True)
+
+    def commit():
+        git("add", "-A")
+        git("commit", "-qm", "A snapshot")
+
+    def compare(name, ours, theirs, peer="git"):
+        row(name, 1000 * ours, peer, 1000 * theirs, "ms", theirs / ours)
+
+    def first_commit(_):
+        shutil.rmtree(work / "git", ignore_errors=True)
+        git("init", "-q")
+        return timed(commit)
+
+    homes = [service(work / f"home{n}") for n in range(TRIES)]
+    ours = median(lambda n: timed(look, homes[n].store, homes[n].home, tree))
+    compare("First snapshot", ours, median(first_commit))
+
+    store, home, files = (
+        homes[0].store,
+        homes[0].home,
+        sorted(tree.glob("django/**/*.py"))[::80][:10],
+    )
+
+    def changed(snapshot):
+        for file in files:
+            file.write_text(f"{file.read_text()}# {time.time()}\n")
+        return timed(snapshot)
+
+    theirs = median(lambda _: changed(commit))
+    compare("Ten files changed", median(lambda _: changed(lambda: look(store, home, tree))), theirs)
+
+    root, pool, setup = look(store, home, tree).tree, homes[0].workspaces, Setup(repo=str(tree))
+    job = Job(Registration("coder", "agent", Card("coder")))
+
+    def by_tools(n):
+        """Ten tool calls, less the writing itself, and one commit."""
+        spent = 0
+        with pool.lease(root, "coder") as workspace:
+            bench = Bench(store, Site(setup, workspace.path, home), job, lambda: root, 1000)
+            for file in files:
+                tool = WriteFile(str(file.relative_to(tree)), f"{file.read_text()}# {n}\n")
+                spent += timed(saved, workspace, tool, setup, Used(tool.run(bench), workspace.tree))
+            return spent + timed(store.flush)
+
+    compare("Ten files changed, by the file tools", median(by_tools), theirs)
+    pool.release("coder")
+
+    def edited(n):
+        path = os.fsencode(files[n % 10].relative_to(tree))
+        data = trees.read(store, root, path) + b"# %d\n" % n
+        return trees.update(store, root, {path: trees.put_bytes(store, data)})
+
+    def fork(workspaces, n):
+        with workspaces.lease(edited(n)):
+            pass
+
+    theirs = median(lambda n: timed(git, "worktree", "add", "-q", "--detach", work / f"w{n}"))
+    ours = median(lambda n: timed(fork, Workspaces(store, work / f"cold{n}"), n))
+    compare("A fork, cold", ours, theirs, "git worktree")
+    compare("A fork, from the pool", median(lambda n: timed(fork, pool, n)), theirs, "git worktree")
+
+    before = store.size()
+    for n in range(1000):
+        node = Snapshot(id=str(n), kind="fork", tree=edited(n), author="bench", time=0, reason="")
+        with store.write() as txn:
+            SNAPSHOTS.put(txn, node.id, node)
+    print(f"1,000 forks of one line: {(store.size() - before) / 1e6:.1f} kB of store each")
+
+
+def commands(work):
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("FOLKMOOT_", "PYTHONDONT"))}
+    env["FOLKMOOT_HOME"] = str(work / "served")
+
+    def takes(*command):
+        run = (lambda: subprocess.run(command, env=env, check=True, capture_output=True),)
+        return 1000 * statistics.median(timed(*run) for _ in range(9))
+
+    serve = [PROGRAM, "serve", "--port", "0", "--json"]
+    with subprocess.Popen(
+        serve, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as served:
+        served.stdout.readline()
+        bare = takes(sys.executable, "-c", "pass")
+        for argument in ("--help", "status"):
+            ours = takes(PROGRAM, argument)
+            row(f"folkmoot {argument}", ours, "python -c pass", bare, "ms", ours / bare)
+        served.terminate()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        for part in (messages, snapshots, commands):
+            if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+                part(Path(folder))
