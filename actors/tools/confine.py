@@ -22,7 +22,7 @@ _RIGHTS = {3: 15, 5: 16, 9: 17}
 SCOPES, SOCKETS = 6, 9  # The versions that cover signals, and sockets that have a path.
 OLDEST = min(_RIGHTS)
 
-READ = EXECUTE | READ_FILE | READ_DIR
+READ = EXECUTE | READ_FILE | READ_DIR | CONNECT  # A socket that is shown can be used.
 WRITE = ~(MAKE_CHAR | MAKE_BLOCK)
 UNLISTED = READ_FILE | WRITE_FILE | MAKE_REG | REMOVE_FILE | TRUNCATE
 _OF_A_FILE = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL | CONNECT

@@ -136,6 +136,8 @@ def test_no_server_or_process_outside_can_be_reached(place, kind, oldest, monkey
         signals = kind == "landlock" and any("signal" in gap for gap in landlock.gaps())
         assert working(place, kind, lines) == lines[-1:] * signals
         assert working(place, kind, lines[:1], network=True) == lines[:1]
+        shown = working(place, kind, lines[2:3], read=[place / "user/socket"])
+        assert bool(shown) == (kind != "landlock" or landlock.version() >= confine.SOCKETS)
         assert set(lines) - set(working(place, "", lines)) <= {"assert 0"}
 
 
