@@ -37,7 +37,7 @@ def _places(paths: Collection[str]) -> dict[str, str]:
 
 
 def _name(group: str, name: str, file: str, places: dict[str, str]) -> str:
-    if name in places and group in ("", places[name]):  # The file itself did not load.
+    if name in places and (not group or group == name == places[name]):  # The file did not load.
         return places[name]
     parts = group.removeprefix("./").split(".")
     for end in range(len(parts), 0, -1):

@@ -181,3 +181,5 @@ def test_a_class_in_a_junit_report_is_traced_to_its_file():
     report = b'<testsuite><testcase classname="org.calc.CalcTest" name="five()"/></testsuite>'
     path = "src/test/java/org/calc/CalcTest.java"
     assert list(junit.read(report, [path])) == [f"{path}::five"]
+    namesake = b'<testsuite><testcase classname="test_a" name="test_a"/></testsuite>'
+    assert list(junit.read(namesake, ["test_a.py"])) == ["test_a.py::test_a"]

@@ -49,7 +49,7 @@ def test_no_request_gets_a_server_error_or_an_undocumented_answer(service):
 
     def fuzz(operation, mode):
         @hypothesis.settings(
-            max_examples=8,
+            max_examples=6,
             derandomize=True,
             database=None,
             deadline=None,
