@@ -82,7 +82,7 @@ class Judge:
         if report.cases is None:
             self._problem = self._problem or "The test run ended without a report."
             return dict.fromkeys(tests, replace(from_output(report.output), outcome="missing"))
-        failed = _failures(tests, report.cases)
+        failed = _failures(tests, report.cases, () if self.suite.tried else self.suite.tests)
         control = planted.outcome(report.cases)
         if planted.files and (control == "passed" or (not failed and control != "failed")):
             self._problem = (
@@ -102,7 +102,7 @@ class Judge:
         return failures
 
 
-def _failures(tests: list[str], cases: dict[str, Case]) -> Failed:
+def _failures(tests: list[str], cases: dict[str, Case], untried: Collection[str]) -> Failed:
     # The names of parameters can differ from run to run, so those cases are counted instead.
     wanted = Counter(map(function_of, tests))
     passed = Counter(function_of(n) for n, case in cases.items() if case.outcome == "passed")
@@ -111,7 +111,7 @@ def _failures(tests: list[str], cases: dict[str, Case]) -> Failed:
         function = function_of(test)
         if test not in cases and passed[function] >= wanted[function]:
             continue
-        case = cases.get(test) or _in_a_group(test, cases)
+        case = cases.get(test) or (_in_a_group(test, cases) if test in untried else None)
         if not case or case.outcome != "passed":
             unloaded = cases.get(file_of(test), Case("passed"))
             failed[test] = case or (Case("missing") if unloaded.outcome == "passed" else unloaded)
@@ -121,7 +121,5 @@ def _failures(tests: list[str], cases: dict[str, Case]) -> Failed:
 def _in_a_group(test: str, cases: dict[str, Case]) -> Case | None:
     """A test that could not be tried against the stubs is known only by its tester's word."""
     file, _, name = test.partition("::")
-    if file.endswith(".py"):
-        return None
     found = [case for n, case in cases.items() if file_of(n) == file and goes_by(n, name)]
     return found[0] if len(found) == 1 else None
