@@ -5,7 +5,7 @@ import hashlib
 import re
 import secrets
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from typing import Literal
 
@@ -105,6 +105,11 @@ class Passes:
     def redeem(self, code: str) -> str | None:
         address, until = self._held.pop(digest(code), (None, 0))
         return address if time.monotonic() < until else None
+
+
+def own_task(capabilities: Iterable[str]) -> str:
+    """The one task that they are limited to, if they are."""
+    return next((c.removeprefix(OWN_TASK) for c in capabilities if c.startswith(OWN_TASK)), "")
 
 
 class Badges:

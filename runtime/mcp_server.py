@@ -1,7 +1,6 @@
 """The operations as MCP tools. A caller is shown those that its card allows."""
 
 import importlib.metadata
-import inspect
 import logging
 import re
 from collections.abc import Callable, Collection
@@ -12,8 +11,9 @@ import mcp_types as types
 import msgspec
 from mcp.server import Server
 
+from ..actors.tools.base import description
 from ..storage.errors import Error, NotFound, explain
-from .identity import OWN_TASK
+from .identity import own_task
 from .operations.base import Operation
 from .operations.catalog import OPERATIONS, Kind, build, route_of
 from .operations.tasks import ANY
@@ -38,7 +38,7 @@ add_output, and set_status review."""
 
 def server(perform: Perform, capabilities: Collection[str], repo: str = "") -> Server[Any]:
     """`perform` runs in a worker thread, and checks the caller's rights itself."""
-    own = next((c.removeprefix(OWN_TASK) for c in capabilities if c.startswith(OWN_TASK)), "")
+    own = own_task(capabilities)
     defaults = {
         name: text for name, text in {"project": ANY, "task": own, "repo": repo}.items() if text
     }
@@ -96,7 +96,7 @@ def _tool(name: str, kind: Kind, defaults: dict[str, str]) -> types.Tool:
         schema["$defs"] = definitions
     return types.Tool(
         name=name,
-        description=" ".join(inspect.cleandoc(kind.__doc__ or "").split()),
+        description=description(kind),
         input_schema=schema,
         annotations=types.ToolAnnotations(read_only_hint=route_of(kind)[0] == "GET"),
     )

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from . import trees
 from .errors import StoreError
 from .store import Store
-from .trees import Entry
 
 Objects = dict[str, bytes]
 
@@ -21,7 +20,7 @@ def lacking(store: Store, tree: str, whole: set[str]) -> list[str]:
         if entry.kind == "dir":
             found += lacking(store, entry.ref, whole)
         elif store.has(entry.ref):
-            found += (ref for ref in _chunks(store, entry) if not store.has(ref))
+            found += (ref for ref in trees.chunk_refs(store, entry) if not store.has(ref))
         else:
             found.append(entry.ref)
     whole.update([] if found else [tree])
@@ -37,11 +36,7 @@ def added(store: Store, old: str, new: str) -> Iterator[str]:
             if entry.kind == "dir":
                 yield from added(store, trees.subtree(before.get(name)), entry.ref)
             elif entry != before.get(name):
-                yield from (entry.ref, *_chunks(store, entry))
-
-
-def _chunks(store: Store, entry: Entry) -> list[str]:
-    return store.load(entry.ref, list[str]) if entry.size > trees.CHUNK else []
+                yield from (entry.ref, *trees.chunk_refs(store, entry))
 
 
 def pack(store: Store, addresses: Iterable[str], limit: int) -> Objects:

@@ -72,12 +72,12 @@ def put_bytes(store: Store, data: bytes, kind: Kind = "file") -> Entry:
     return put_stream(store, io.BytesIO(data), kind)
 
 
-def _chunk_refs(store: Store, entry: Entry) -> list[str]:
+def chunk_refs(store: Store, entry: Entry) -> list[str]:
     return [entry.ref] if entry.size <= CHUNK else store.load(entry.ref, list[str])
 
 
 def chunks(store: Store, entry: Entry) -> Iterator[bytes]:
-    return map(store.get, _chunk_refs(store, entry))
+    return map(store.get, chunk_refs(store, entry))
 
 
 def content(store: Store, entry: Entry) -> bytes:
@@ -87,7 +87,7 @@ def content(store: Store, entry: Entry) -> bytes:
 def require(store: Store, entries: Iterable[tuple[bytes, Entry | None]]) -> None:
     """Fail now, before anything is written, if the content of one of `entries` is missing."""
     for path, entry in entries:
-        if (file := leaf(entry)) and not all(map(store.has, _chunk_refs(store, file))):
+        if (file := leaf(entry)) and not all(map(store.has, chunk_refs(store, file))):
             raise StoreError(f"The content of {shown(path)} is missing from the store.")
 
 

@@ -59,9 +59,8 @@ def offered(now: Moment) -> tuple[str, ...]:
 
 def admit(now: Moment, call: Call) -> Arguments:
     assign, names = now.assign, allowed(now)
-    reply = contexts.last(now.store, now.state.shown.context)
     # It is the first call of a program's reply. Any later one follows a result, and is refused.
-    if call.name == KeepChanges.NAME and reply.model.startswith(BY_PROGRAM):
+    if call.name == KeepChanges.NAME and _follows_a_program(now):
         return tool_of(now.me.card, call)
     if call.name not in names:
         why = ": a fork follows a failed test, when asked for" if call.name == Fork.NAME else ""
@@ -89,6 +88,10 @@ def admit(now: Moment, call: Call) -> Arguments:
             raise Error(f"No search gave the source {min(unseen)!r}.", "Copy its Source line.")
         case _:
             return arguments
+
+
+def _follows_a_program(now: Moment) -> bool:
+    return contexts.last(now.store, now.state.shown.context).model.startswith(BY_PROGRAM)
 
 
 def _exists(now: Moment, path: str) -> bool:

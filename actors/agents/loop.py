@@ -290,8 +290,11 @@ def _think(now: Moment) -> Steps:
         _heed(now, orders)
     shown.doing = "thinking"
     state.delegated = bool(now.me.card.program.command)
-    think = Think(shown.context, admitting.offered(now), shown.usage.calls, state.compacting)
-    yield Start(STEP, _work(now) if state.delegated else think)
+    if state.delegated:
+        yield Start(STEP, _work(now))
+    else:
+        offered = admitting.offered(now)
+        yield Start(STEP, Think(shown.context, offered, shown.usage.calls, state.compacting))
 
 
 def _work(now: Moment) -> Work:

@@ -66,7 +66,7 @@ def parse(kind: type[A], arguments: str) -> A:
         ) from error
 
 
-def description(kind: type[Arguments]) -> str:
+def description(kind: type) -> str:
     return " ".join(inspect.cleandoc(kind.__doc__ or "").split())
 
 

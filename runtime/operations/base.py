@@ -28,7 +28,7 @@ from ...storage.errors import Denied, Error
 from ...storage.snapshots import snapshot_id
 from ...storage.store import Store
 from ..assembly import Runtime
-from ..identity import OWN_TASK
+from ..identity import own_task
 
 T = TypeVar("T")
 # A capability on the caller's card. "gate" leaves it to what the card may send and read.
@@ -79,8 +79,7 @@ class Caller:
 
     @property
     def own_task(self) -> str:
-        held = (name for name in self.me.card.capabilities if name.startswith(OWN_TASK))
-        return next(held, "").removeprefix(OWN_TASK)
+        return own_task(self.me.card.capabilities)
 
     def require(self, need: Need, what: str, run: str = "") -> None:
         if self.own_task:
