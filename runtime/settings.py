@@ -63,6 +63,11 @@ class Service(Section, frozen=True):
     metrics_token: bool = False
 
 
+class Keeping(Section, frozen=True):
+    quota_gb: Annotated[float, Meta(gt=0, le=250)] = 50
+    keep_days: Annotated[float, Meta(ge=1, le=100_000)] = 90
+
+
 class Plugin(Section, frozen=True):
     id: Name
     source: str
@@ -76,6 +81,7 @@ class Settings(Section, frozen=True):
     agents: tuple[Plugin, ...] = ()
     hooks: tuple[Hook, ...] = ()
     service: Service = Service()
+    store: Keeping = Keeping()  # Like `service`, read from the home's file alone.
     board: Board = Board()
     models: Models = Models()
     limits: Limits = Limits()
