@@ -1,33 +1,20 @@
-"""Putting the store, the kernel, the behaviours and the effects together."""
+"""One home's store, kernel and attached agents, put together."""
 
-import functools
 import os
 import threading
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..actors.agents import loop
-from ..actors.agents.acting import Acting
-from ..actors.agents.messages import LOOP, PLUGIN
-from ..actors.agents.programs.effect import Programs
 from ..actors.agents.programs.turn import Badge
-from ..actors.agents.thinking import Thinking
-from ..actors.board import actor as board
-from ..actors.board import landing
-from ..actors.desk import desk
-from ..actors.evidence import appraisal
+from ..actors.board import records as board
+from ..actors.desk import errands as desk
 from ..actors.kernel.actor import Behaviour
 from ..actors.kernel.effects import Effect
 from ..actors.kernel.kernel import Kernel, trail
 from ..actors.kernel.records import CAST, TIMERS, Registration
 from ..actors.kernel.seats import has_work
-from ..actors.meetings import chair
-from ..actors.plugins import hooks
-from ..actors.plugins.host import Host, workspace_of
-from ..actors.runs import branch, manager, merging
-from ..actors.testing.effects import Checks
 from ..storage import delivery
 from ..storage.store import Store
 from ..storage.workspaces import Workspaces
@@ -37,16 +24,14 @@ from .presence import Presence
 from .roster import Roster
 from .settings import Choices, Settings
 
-# The operations layer lies above this one, and hands in how a plugin's `get` is answered,
-# and the effects that need it.
-MoreEffects = Callable[["Runtime"], list[Effect[Any]]]
-AnswerGet = Callable[["Runtime", Registration, str, Mapping[str, object]], Any]
+# Some behaviours and effects need the operations, which lie above this layer.
+Wire = Callable[["Runtime"], tuple[dict[str, Callable[[], Behaviour]], list[Effect[Any]]]]
 
 
 class Runtime:
     """Only the process that owns `home` may make one."""
 
-    def __init__(self, home: Path, answer_get: AnswerGet, more_effects: MoreEffects) -> None:
+    def __init__(self, home: Path, wire: Wire) -> None:
         self.home = home
         self.url = ""  # Where it is served, if it is.
         self.service_id = ""  # New at each start of a service.
@@ -61,33 +46,9 @@ class Runtime:
         self.workspaces = workspaces = Workspaces(store, home / "workspaces")
         workspaces.clear()
         delivery.recover(store)
-        checks = Checks(store, workspaces, home)
-        self.behaviours: dict[str, Callable[[], Behaviour]] = {
-            PLUGIN: lambda: Host(store, functools.partial(answer_get, self), workspaces.release),
-            hooks.BEHAVIOUR: lambda: hooks.Hooks(store, home),
-            LOOP: lambda: loop.Loop(store, workspaces.release),
-            branch.BEHAVIOUR: lambda: branch.BranchActor(store),
-            manager.BEHAVIOUR: lambda: manager.Manager(store),
-            chair.BEHAVIOUR: lambda: chair.Chair(store),
-            desk.BEHAVIOUR: desk.desk,
-            board.BEHAVIOUR: lambda: board.Board(
-                store, lambda: self.service_id, functools.partial(workspace_of, store)
-            ),
-        }
-        effects = [
-            Thinking(store, home).effect(),
-            Programs(store, workspaces, home, self).effect(),
-            Acting(store, workspaces, home, self.vault).effect(),
-            appraisal.effect(store, checks),
-            *checks.effects(),
-            merging.effect(store, checks),
-            hooks.effect(),
-            landing.effect(store, workspaces, home),
-            *more_effects(self),
-            *desk.Errands(store, workspaces, home).effects(),
-        ]
+        self.behaviours, effects = wire(self)
         self.kernel = Kernel(store, self.behaviours, effects)
-        self.kernel.install(Registration(desk.ADDRESS, desk.BEHAVIOUR, cards.shipped("desk")))
+        self.kernel.install(Registration(desk.ADDRESS, desk.ADDRESS, cards.shipped("desk")))
         self.kernel.wake("", only=desk.ADDRESS)
         self.roster = Roster(self.kernel)
 
@@ -107,7 +68,7 @@ class Runtime:
     @contextmanager
     def badge(self, worker: Registration) -> Generator[Badge | None]:
         """For a worker of the board. In a run, a shared task would let the two sides talk."""
-        if not self.url or worker.supervisor != board.BEHAVIOUR:
+        if not self.url or worker.supervisor != board.ADDRESS:
             yield None
             return
         task = worker.address.rpartition("/")[2]
@@ -116,9 +77,9 @@ class Runtime:
 
     def open_board(self) -> None:
         """Without a service, the board keeps its records and starts nothing."""
-        if not self.kernel.is_awake(board.BEHAVIOUR):
+        if not self.kernel.is_awake(board.ADDRESS):
             self.prepare()
-            self.kernel.wake("", only=board.BEHAVIOUR)
+            self.kernel.wake("", only=board.ADDRESS)
 
     def host(self) -> None:
         """Set the plugins and hooks going. A command that only looks does not."""

@@ -17,9 +17,9 @@ from ..storage.errors import Error
 from . import cards
 from .assembly import Runtime
 from .client import Message
+from .link import Link
 from .operations.agents import AddAgent
 from .operations.messages import AcknowledgeMail, AwaitReply, Receive, SendMessage
-from .ownership import Link
 
 __all__ = ["Harness"]
 ID = "plugin"

@@ -146,11 +146,11 @@ class Metrics:
         return made
 
     def _committed(self, audits: list[Audit]) -> None:
+        for labels, number in Tally((a.kind, a.outcome) for a in audits if a.kind).items():
+            self._messages.labels(*labels).inc(number)
         for audit in audits:
             if audit.outcome == EVENT:
                 self._event(audit)
-            if audit.kind:
-                self._messages.labels(audit.kind, audit.outcome).inc()
             if audit.outcome == "refused":
                 self._refusals.inc()
             if trouble := self._troubles.get(audit.outcome):

@@ -1,6 +1,5 @@
 """One process owns a home, by `flock`, and serves the operations on a private Unix socket."""
 
-import fcntl
 import logging
 import os
 import shutil
@@ -11,38 +10,24 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
-from ..actors.kernel.ledger import new_id
 from ..actors.kernel.records import ACTORS, OUTSIDE
-from ..storage.errors import Denied, Error, coded, explain
+from ..storage.errors import Denied, Error, explain
 from . import cards
 from .assembly import Runtime
 from .identity import local_person
-from .operations import launching
+from .link import DRAIN, Answer, Call
 from .operations.base import Caller, Operation
-from .operations.catalog import OPERATIONS, answer_get
+from .operations.catalog import OPERATIONS
+from .wiring import wire
 
 log = logging.getLogger(__name__)
 MAX_SOCKET_PATH = 100
-DRAIN = 120  # Seconds that a leaving owner waits for model calls and commands.
 PASSING = 2  # Seconds within which a command that follows no run is taken to be gone.
-PATIENCE = 300
 T = TypeVar("T")
-
-
-class Call(msgspec.Struct):
-    operation: str
-    key: str
-    arguments: msgspec.Raw
-    agent: str = ""  # One from another process, in whose name and by whose card it is made.
-
-
-class Answer(msgspec.Struct):
-    result: msgspec.Raw = msgspec.Raw(b"null")
-    error: tuple[str, str, str, dict[str, list[str]]] | None = None
 
 
 class Owner:
@@ -51,7 +36,7 @@ class Owner:
     def __init__(self, home: Path, lock: int) -> None:
         self._lock = lock
         os.ftruncate(lock, 0)
-        self.runtime = Runtime(home, answer_get, launching.effects)
+        self.runtime = Runtime(home, wire)
         self.hosts_runs = False
         self._since = time.monotonic()
         self._leaving = threading.Event()
@@ -122,56 +107,3 @@ class Owner:
                 said = error if isinstance(error, Error) else Error(explain(error))
                 answer = Answer(error=(said.code, said.message, said.hint, said.facts))
             connection.sendall(msgspec.json.encode(answer) + b"\n")
-
-
-class Link:
-    """A command's way to the operations: through the home's owner, or by becoming it."""
-
-    def __init__(self, home: Path) -> None:
-        self.home = home
-        self.owner: Owner | None = None
-
-    def call(self, operation: Operation[T], agent: str = "") -> T:
-        key, request = new_id(), msgspec.Raw(msgspec.json.encode(operation))
-        unanswered = 0.0
-        while unanswered < PATIENCE:
-            if owner := self.own():
-                owner.hosts_runs |= operation.WAKES
-                return owner.perform(operation, key, agent)
-            if answer := self._ask(Call(type(operation).__name__, key, request, agent)):
-                if answer.error:
-                    raise coded(*answer.error)
-                result: Any = operation.result_type()
-                return msgspec.json.decode(answer.result, type=result)
-            time.sleep(0.05)
-            unanswered += 0.05
-        raise Error(f"Another process holds {self.home} and does not answer.")
-
-    def own(self) -> Owner | None:
-        if not self.owner:
-            if self.home.is_file():
-                raise Error(f"{self.home} is a file.", "Set FOLKMOOT_HOME to a folder.")
-            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = os.open(self.home / "lock", os.O_RDWR | os.O_CREAT, 0o600)
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                self.owner = Owner(self.home, lock)
-            except BlockingIOError:
-                pass
-            finally:
-                if not self.owner:
-                    os.close(lock)
-        return self.owner
-
-    def close(self, waiting: Callable[[], None] | None = None, grace: float = DRAIN) -> None:
-        owner, self.owner = self.owner, None
-        if owner:
-            owner.leave(waiting, grace)
-
-    def _ask(self, call: Call) -> Answer | None:
-        with suppress(OSError, msgspec.DecodeError), socket.socket(socket.AF_UNIX) as connection:
-            connection.connect((self.home / "lock").read_bytes())
-            connection.sendall(msgspec.json.encode(call) + b"\n")
-            with connection.makefile("rb") as stream:
-                return msgspec.json.decode(stream.readline(), type=Answer)
-        return None

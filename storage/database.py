@@ -1,9 +1,13 @@
 """The LMDB environment, its format version, and typed tables over it."""
 
-from collections.abc import Generator, Iterator
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Generic, TypeAlias, TypeVar
+from types import TracebackType
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import lmdb
 import msgspec
@@ -14,6 +18,8 @@ FORMAT = 1
 # Resizing would invalidate open readers. The map is address space, not disk.
 MAP_SIZE = 1 << 38
 MAX_KEY = 511
+DATA = "data.mdb"
+_COMPACTING = "compacting-"
 
 T = TypeVar("T")
 Txn: TypeAlias = "lmdb.Transaction[bytes]"
@@ -26,7 +32,7 @@ class Database:
         self.path = path
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._explained():
-            self._env = lmdb.open(str(path), map_size=MAP_SIZE, max_readers=1024, mode=0o600)
+            self._env = _open(path)
             self._env.reader_check()
         with self.read() as txn:
             found = txn.get(b"format")
@@ -39,33 +45,119 @@ class Database:
                 f"The store in {path} has format {int(found)}, and this version reads {FORMAT}.",
                 "Upgrade Folkmoot. The store was not changed.",
             )
+        for left in path.glob(f"{_COMPACTING}*"):
+            shutil.rmtree(left)
 
-    @contextmanager
-    def read(self) -> Generator[Txn]:
-        with self._explained(), self._env.begin() as txn:
-            yield txn
+    def read(self) -> "_Open":
+        return _Open(self, write=False)
 
-    @contextmanager
-    def write(self) -> Generator[Txn]:
+    def write(self) -> "_Open":
         """A transaction that is on disk when the block ends, or not at all."""
-        with self._explained(), self._env.begin(write=True) as txn:
-            yield txn
+        return _Open(self, write=True)
+
+    def begin(self, write: bool) -> Txn:
+        try:
+            return self._env.begin(write=write)
+        except lmdb.Error as error:
+            raise self.failure(error) from error
+
+    def get(self, key: bytes) -> bytes | None:
+        try:
+            with self._env.begin() as txn:
+                return txn.get(key)
+        except lmdb.Error as error:
+            raise self.failure(error) from error
 
     def size(self) -> int:
-        return (self.path / "data.mdb").stat().st_size
+        return (self.path / DATA).stat().st_size
+
+    def used(self) -> int:
+        """The part of the file that holds something. The rest is used again before it grows."""
+        with self._explained():
+            pages = self._env.stat()
+        return pages["psize"] * (
+            pages["branch_pages"] + pages["leaf_pages"] + pages["overflow_pages"]
+        )
+
+    def copy(self, folder: Path) -> None:
+        """All that is committed now, without the free pages, into an empty folder."""
+        with self._explained():
+            self._env.copy(str(folder), compact=True)
+        (folder / DATA).chmod(0o600)
+        sync(folder / DATA)
+
+    def compact(self) -> None:
+        """Swap the file for a copy. Nobody may write meanwhile. Open readers keep the old one."""
+        with tempfile.TemporaryDirectory(prefix=_COMPACTING, dir=self.path) as name:
+            self.copy(folder := Path(name))
+            with self._explained():
+                fresh = _open(folder)
+            (folder / DATA).replace(self.path / DATA)
+            self._env = fresh
+            (folder / "lock.mdb").replace(self.path / "lock.mdb")
+            sync(self.path)
 
     def close(self) -> None:
         self._env.close()
+
+    def failure(self, error: lmdb.Error) -> StoreError:
+        hint = "If the disk is full, free some space. Nothing that was saved is lost."
+        if isinstance(error, lmdb.CorruptedError | lmdb.InvalidError | lmdb.PageNotFoundError):
+            hint = "Its file is damaged. Restore a backup into a new home."
+        return StoreError(f"The store in {self.path} failed: {error}.", hint)
 
     @contextmanager
     def _explained(self) -> Generator[None]:
         try:
             yield
         except lmdb.Error as error:
-            raise StoreError(
-                f"The store in {self.path} failed: {error}.",
-                "If the disk is full, free some space. Nothing that was saved is lost.",
-            ) from error
+            raise self.failure(error) from error
+
+
+class _Open:
+    """A transaction for one block. It is a class, since every message passes through a few."""
+
+    __slots__ = ("_database", "_txn", "_write")
+
+    def __init__(self, database: Database, write: bool) -> None:
+        self._database = database
+        self._write = write
+
+    def __enter__(self) -> Txn:
+        self._txn = self._database.begin(self._write)
+        return self._txn
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        try:
+            self._txn.abort() if kind else self._txn.commit()
+        except lmdb.Error as failed:
+            error = error or failed
+        if isinstance(error, lmdb.Error):
+            raise self._database.failure(error) from error
+
+
+def _open(path: Path) -> lmdb.Environment:
+    return lmdb.open(str(path), map_size=MAP_SIZE, max_readers=1024, mode=0o600)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def raw(txn: Txn, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+    """The keys that begin with `prefix`, from `prefix + start` on, with their values."""
+    with txn.cursor() as cursor:
+        if len(prefix + start) <= MAX_KEY and cursor.set_range(prefix + start):
+            for key, data in cursor.iternext():
+                if not key.startswith(prefix):
+                    return
+                yield key, data
 
 
 def numbered(number: int) -> str:
@@ -76,21 +168,27 @@ def numbered(number: int) -> str:
 class Table(Generic[T]):
     """Records of one type under text keys, kept in key order."""
 
+    ALL: ClassVar[dict[str, "Table[Any]"]] = {}  # Those of the modules imported so far.
+
     def __init__(self, name: str, record: type[T]) -> None:
         self.name = name
+        self.ALL[name] = self
         self._prefix = name.encode() + b":"
-        self._decoder = msgspec.msgpack.Decoder(record)
+        self.decode: Callable[[bytes], T] = msgspec.msgpack.Decoder(record).decode
 
     def _key(self, key: str) -> bytes:
-        return self._prefix + key.encode(errors="replace")
+        return self._prefix + key.encode("utf-8", "replace")
 
     def get(self, txn: Txn, key: str) -> T | None:
+        data = self.get_encoded(txn, key)
+        return None if data is None else self.decode(data)
+
+    def get_encoded(self, txn: Txn, key: str) -> bytes | None:
         full = self._key(key)
-        data = txn.get(full) if len(full) <= MAX_KEY else None
-        return None if data is None else self._decoder.decode(data)
+        return txn.get(full) if len(full) <= MAX_KEY else None
 
     def put(self, txn: Txn, key: str, record: T) -> None:
-        self.put_encoded(txn, key, msgspec.msgpack.encode(record))
+        txn.put(self._key(key), msgspec.msgpack.encode(record))
 
     def put_encoded(self, txn: Txn, key: str, data: bytes) -> None:
         txn.put(self._key(key), data)
@@ -100,15 +198,14 @@ class Table(Generic[T]):
 
     def items(self, txn: Txn, prefix: str = "", start: str = "") -> Iterator[tuple[str, T]]:
         """The records whose keys begin with `prefix`, from `prefix + start` on."""
-        wanted = self._key(prefix)
-        first = wanted + start.encode()
-        with txn.cursor() as cursor:
-            if len(first) > MAX_KEY or not cursor.set_range(first):
-                return
-            for key, data in cursor.iternext():
-                if not key.startswith(wanted):
-                    return
-                yield key[len(self._prefix) :].decode(), self._decoder.decode(data)
+        for key, data in raw(txn, self._key(prefix), start.encode()):
+            yield key[len(self._prefix) :].decode(), self.decode(data)
+
+    def first(self, txn: Txn, prefix: str) -> tuple[str, T] | None:
+        wanted, cursor = self._key(prefix), txn.cursor()
+        if cursor.set_range(wanted[:MAX_KEY]) and (key := cursor.key()).startswith(wanted):
+            return key[len(self._prefix) :].decode(), self.decode(cursor.value())
+        return None
 
     def backwards(self, txn: Txn, prefix: str = "", before: str = "") -> Iterator[T]:
         return (record for _, record in self.items_before(txn, prefix, before))
@@ -123,7 +220,7 @@ class Table(Generic[T]):
             ):
                 if not key.startswith(wanted):
                     return
-                yield key[len(self._prefix) :].decode(), self._decoder.decode(data)
+                yield key[len(self._prefix) :].decode(), self.decode(data)
 
     def values(self, txn: Txn, prefix: str = "") -> list[T]:
         return [record for _, record in self.items(txn, prefix)]

@@ -36,6 +36,12 @@ class StoreError(Error):
     code = "store"
 
 
+class Full(Error):
+    """The store is at its quota."""
+
+    code = "full"
+
+
 def coded(
     code: str, message: str, hint: str = "", facts: dict[str, list[str]] | None = None
 ) -> Error:

@@ -1,38 +1,41 @@
-"""What was last seen of each file, so that an unchanged one need not be read again."""
+"""What was last seen of a directory, so that what is unchanged need not be read again."""
 
 import os
-import time
+from collections.abc import Callable
+from operator import attrgetter
+
+import msgspec
 
 from .trees import Entry
 
-Signature = tuple[int, int, int, int]
-Known = dict[bytes, tuple[Signature, Entry]]
+Stamp = tuple[int, int, int, int]
+stamp: Callable[[os.stat_result], Stamp] = attrgetter(
+    "st_size", "st_ino", "st_mtime_ns", "st_ctime_ns"
+)
 
 # File times come from a coarse clock, so a file stamped this recently could change unseen.
 TICK_NS = 20_000_000
 WHOLE_SECONDS_TICK_NS = 2_000_000_000
 
 
-class StatCache:
-    def __init__(self, known: Known | None = None) -> None:
-        self.known: Known = known or {}
+class Seen(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """A file or a folder. While its stamp holds, so does a file's `entry` or a folder's names.
 
-    def get(self, path: bytes, status: os.stat_result) -> Entry | None:
-        signature, entry = self.known.get(path, (None, None))
-        return entry if signature == _signature(status) else None
+    A folder's `entry` is the listing of the entries of its `names`.
+    """
 
-    def put(self, path: bytes, status: os.stat_result, entry: Entry, read_at: int) -> None:
-        """Remember `entry`, read from `read_at` on, if any later write must change `status`."""
-        tick = TICK_NS if status.st_ctime_ns % 1_000_000_000 else WHOLE_SECONDS_TICK_NS
-        if max(status.st_mtime_ns, status.st_ctime_ns) < read_at - tick:
-            self.known[path] = (_signature(status), entry)
-        else:
-            self.known.pop(path, None)
-
-    @staticmethod
-    def now() -> int:
-        return time.time_ns()
+    entry: Entry | None = None  # None for what is left out of the tree.
+    stamp: Stamp | None = None
+    names: "dict[bytes, Seen] | None" = None
+    rules: int | None = None  # The key of the ignore rules that `ignored` comes from.
+    ignored: frozenset[bytes] = frozenset()
 
 
-def _signature(status: os.stat_result) -> Signature:
-    return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+UNSEEN = Seen()
+
+
+def settled(found: Stamp, read_at: int) -> Stamp | None:
+    """The stamp, if any write from `read_at` on must change it."""
+    _, _, modified, changed = found
+    tick = TICK_NS if changed % 1_000_000_000 else WHOLE_SECONDS_TICK_NS
+    return found if max(modified, changed) < read_at - tick else None

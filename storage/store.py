@@ -12,12 +12,15 @@ import msgspec
 import xxhash
 import zstandard
 
-from .database import Database, Txn
-from .errors import StoreError
+from .database import MAP_SIZE, Database, Txn
+from .errors import Full, StoreError
 
 # Staged objects ride along with the next commit, so these bound how long they can hold it up.
 STAGED_OBJECTS = 500
 STAGED_BYTES = 4 << 20
+OBJECT = b"object:"
+# Work under way may hold an address that no record names yet. No effect lasts longer than this.
+FRESH = 6 * 3600
 
 T = TypeVar("T")
 
@@ -36,6 +39,10 @@ class Store:
         self._staging = threading.Lock()
         self._writing = threading.Lock()
         self._codecs = _Codecs()
+        self._fresh: dict[str, float] = {}  # When each digest was last put.
+        self._aged = time.monotonic()
+        self.quota = MAP_SIZE
+        self.used = self._database.used()
         self.observe: Callable[[str, float], None] = lambda work, seconds: None
 
     @contextmanager
@@ -46,6 +53,13 @@ class Store:
 
     def size(self) -> int:
         return self._database.size()
+
+    def require_room(self) -> None:
+        if self.used >= self.quota:
+            raise Full(
+                f"The store has reached its quota of {self.quota / 1e9:g} GB.",
+                "Run `folkmoot gc`, or raise store.quota_gb in the home's folkmoot.toml.",
+            )
 
     def read(self) -> AbstractContextManager[Txn]:
         return self._database.read()
@@ -59,6 +73,7 @@ class Store:
                     written = list(self._staged.items())
                 for address, packed in written:
                     txn.put(_key(address), packed)
+            self.used = self._database.used()
             with self._staging:
                 for address, packed in written:
                     del self._staged[address]
@@ -74,6 +89,10 @@ class Store:
         packed = self._codecs.compressor.compress(data)
         address = digest
         with self._staging:
+            self._fresh[digest] = now = time.monotonic()
+            if now > self._aged + FRESH / 10:
+                self._aged = now
+                self._fresh = {d: at for d, at in self._fresh.items() if at > now - FRESH}
             for collisions in itertools.count(1):
                 present = self._packed(address)
                 if present is None:
@@ -102,6 +121,18 @@ class Store:
     def load(self, address: str, kind: type[T]) -> T:
         return msgspec.msgpack.decode(self.get(address), type=kind)
 
+    def fresh(self, since: float) -> list[str]:
+        """The digests that were put, as new or not, from that monotonic time on."""
+        with self._staging:
+            return [digest for digest, at in self._fresh.items() if at >= since]
+
+    def copy(self, folder: Path) -> None:
+        self._database.copy(folder)
+
+    def compact(self) -> None:
+        with self._writing:
+            self._database.compact()
+
     def close(self) -> None:
         with self._writing:
             self._database.close()
@@ -110,8 +141,7 @@ class Store:
         # Staged first: an object leaves the stage only after it is committed.
         if (packed := self._staged.get(address)) is not None:
             return packed
-        with self.read() as txn:
-            return txn.get(_key(address))
+        return self._database.get(_key(address))
 
     def _unpack(self, address: str, packed: bytes) -> bytes:
         try:
@@ -127,4 +157,4 @@ class _Codecs(threading.local):
 
 
 def _key(address: str) -> bytes:
-    return b"object:" + address.encode()
+    return OBJECT + address.encode()

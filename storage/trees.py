@@ -1,8 +1,8 @@
 """Merkle trees of files. Names are bytes, and a path joins them with `/`."""
 
 import io
-from collections.abc import Iterable, Iterator, Mapping
-from typing import IO, Literal
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Literal
 
 import msgspec
 
@@ -16,7 +16,7 @@ EMPTY = ""  # The address of the tree that holds nothing.
 Kind = Literal["file", "exec", "link", "dir"]
 
 
-class Entry(msgspec.Struct, frozen=True, array_like=True):
+class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A name's target. Past `CHUNK` bytes, a file's `ref` is the address of a list of chunks."""
 
     kind: Kind
@@ -27,6 +27,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
 # In a walk or a diff a folder stands for itself alone; what it holds is listed after it.
 FOLDER = Entry("dir")
 Listing = dict[bytes, Entry]
+LISTING = msgspec.msgpack.Decoder(list[tuple[bytes, Entry]])  # As it is stored, by name.
 
 
 class Change(msgspec.Struct, frozen=True, array_like=True):
@@ -57,19 +58,19 @@ def leaf(entry: Entry | None) -> Entry | None:
     return None if entry is None or entry.kind == "dir" else entry
 
 
-def put_stream(store: Store, stream: IO[bytes], kind: Kind = "file") -> Entry:
+def put_stream(store: Store, read: Callable[[int], bytes], kind: Kind = "file") -> Entry:
     refs: list[str] = []
-    size = 0
-    while (chunk := stream.read(CHUNK)) or not refs:
+    size, chunk = 0, read(CHUNK)
+    while chunk or not refs:
+        while (more := read(CHUNK - len(chunk) or CHUNK)) and len(chunk) < CHUNK:
+            chunk += more
         refs.append(store.put(chunk))
-        size += len(chunk)
-        if len(chunk) < CHUNK:
-            break
+        size, chunk = size + len(chunk), more
     return Entry(kind, refs[0] if size <= CHUNK else store.save(refs), size)
 
 
 def put_bytes(store: Store, data: bytes, kind: Kind = "file") -> Entry:
-    return put_stream(store, io.BytesIO(data), kind)
+    return put_stream(store, io.BytesIO(data).read, kind)
 
 
 def chunk_refs(store: Store, entry: Entry) -> list[str]:
@@ -92,7 +93,7 @@ def require(store: Store, entries: Iterable[tuple[bytes, Entry | None]]) -> None
 
 
 def listing(store: Store, tree: str) -> Listing:
-    return dict(store.load(tree, list[tuple[bytes, Entry]])) if tree else {}
+    return dict(LISTING.decode(store.get(tree))) if tree else {}
 
 
 def put_listing(store: Store, entries: Listing) -> str:

@@ -12,8 +12,8 @@ from tempfile import mkdtemp
 
 from . import trees
 from .checkout import remove, repoint
-from .scan import Scan, capture, scan
-from .statcache import StatCache
+from .scan import Scan, admits, capture, scan
+from .statcache import UNSEEN
 from .store import Store
 
 SPARE = 8
@@ -28,7 +28,7 @@ class Workspace:
     def __init__(self, store: Store, path: Path) -> None:
         self._store = store
         self.path = path
-        self.cache = StatCache()
+        self.seen = UNSEEN
         self.owner = ""
         self.tree: str | None = None
         self.leased = False
@@ -40,16 +40,21 @@ class Workspace:
             self._store,
             self.path,
             self.tree or "",
-            cache=self.cache,
+            seen=self.seen,
             also_ignore=leave_out.__contains__,
         )
-        self.tree = result.tree
+        self.tree, self.seen = result.tree, result.seen
         return result
 
-    def save_file(self, path: bytes) -> str | None:
+    def save_file(self, path: bytes, leave_out: Collection[bytes] = ()) -> str | None:
         """The tree, if nothing has changed but `path`. None if only a scan can say what is kept."""
         held = trees.lookup(self._store, self.tree or "", path)
-        if not held or held.kind not in ("file", "exec") or path.endswith(b".gitignore"):
+        plain = (
+            held.kind in ("file", "exec")
+            if held
+            else admits(self.path, path, leave_out.__contains__)
+        )
+        if not plain or path.endswith(b".gitignore"):
             return None
         full = trees.join(bytes(self.path), path)
         entry = capture(self._store, full, os.lstat(full))
@@ -79,7 +84,7 @@ class Workspaces:
                 workspace.tree = None
                 workspace.path.mkdir(exist_ok=True, parents=True)
                 workspace.path.chmod(0o700)
-                repoint(self._store, tree, bytes(workspace.path), workspace.cache)
+                workspace.seen = repoint(self._store, tree, bytes(workspace.path), workspace.seen)
                 workspace.owner, workspace.tree = owner, tree
             yield workspace
         except BaseException:
@@ -99,6 +104,11 @@ class Workspaces:
             for workspace in self._all:
                 if workspace.owner == owner:
                     workspace.reserved = False
+
+    def held(self) -> list[object]:
+        """All that they remember, which a later snapshot may be built from."""
+        with self._lock:
+            return [(workspace.tree, workspace.seen) for workspace in self._all]
 
     def clear(self) -> None:
         remove(bytes(self.root))

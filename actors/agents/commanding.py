@@ -74,9 +74,10 @@ def saved(workspace: Workspace, tool: Tool, setup: Setup, used: Used) -> Used:
     if tool.RIGHT == "read" or workspace.tree is None:
         return used
     written = tool.path if isinstance(tool, WriteFile | EditFile) and used.result.ok else ""
-    if written and (tree := workspace.save_file(written.encode())):
+    lent = {name.encode() for name in setup.lent}
+    if written and (tree := workspace.save_file(written.encode(), lent)):
         return Used(used.result, tree)
-    found = workspace.save({name.encode() for name in setup.lent})
+    found = workspace.save(lent)
     lost = [f"{skip.path} ({skip.why})" for skip in found.skipped[:5]]
     path = getattr(tool, "path", "").removeprefix("./") + "/"
     lost += [f"{shown(p)} (ignored)" for p in found.ignored if path.startswith(shown(p) + "/")]

@@ -9,10 +9,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from ...storage.checkout import checkout
-from ...storage.database import Table
-from ...storage.scan import Scan, scan
+from ...storage.looking import look
 from ...storage.snapshots import SNAPSHOTS, Snapshot, snapshot_id
-from ...storage.statcache import Known, StatCache
 from ...storage.store import Store
 from ...storage.workspaces import Workspaces
 from ..kernel import documents
@@ -27,6 +25,7 @@ from ..tools.toolbox import TOOLS, use
 from . import scratch
 from .applying import deliver
 from .errands import (
+    ADDRESS,
     CheckedOut,
     Checkout,
     Deliver,
@@ -39,8 +38,7 @@ from .errands import (
     UseTool,
 )
 
-BEHAVIOUR = ADDRESS = "desk"
-SEEN = Table("seen", Known)  # The address of a folder's path.
+BEHAVIOUR = ADDRESS
 E = TypeVar("E", bound=Errand)
 
 
@@ -62,17 +60,6 @@ def _ended(state: State, result: Finished | Failed, envelope: Envelope) -> Itera
 def desk() -> Machine[State]:
     rules = dict.fromkeys((Take, Checkout, UseTool, TryOut, Deliver, Export), _errand)
     return Machine(State, {**rules, Finished: _ended, Failed: _ended}, lambda s: not s.askers)
-
-
-def look(store: Store, home: Path, folder: Path) -> Scan:
-    """A person's folder as a tree. Only what changed since the last look is read."""
-    key = store.put(bytes(folder))
-    with store.read() as txn:
-        cache = StatCache(SEEN.get(txn, key))
-    found = scan(store, folder, cache=cache, home=home, ask_git=True)
-    with store.write() as txn:
-        SEEN.put(txn, key, cache.known)
-    return found
 
 
 class Errands:

@@ -8,6 +8,7 @@ from ...storage.scan import Skipped
 from ..kernel.envelope import Body, Inner, Kind
 from ..settings import Setup
 
+ADDRESS = "desk"
 Form = Literal["files", "markers", "undo", "patch", "git-branch"]
 
 

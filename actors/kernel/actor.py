@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import queue
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -104,10 +105,17 @@ class Taken:
     error: str = ""
 
 
-class Shell(pykka.ThreadingActor):
-    """Runs in the actor's own thread. The router hands it one delivery at a time."""
-
+class Threaded(pykka.ThreadingActor):
     use_daemon_thread = True
+
+    @staticmethod
+    def _create_actor_inbox() -> "queue.SimpleQueue[Any]":
+        """The queue that Pykka would use is written in Python, and slower."""
+        return queue.SimpleQueue()
+
+
+class Shell(Threaded):
+    """Runs in the actor's own thread. The router hands it one delivery at a time."""
 
     def __init__(self, make: Callable[[], Behaviour], report: Callable[[Taken], None]) -> None:
         super().__init__()

@@ -1,7 +1,7 @@
 """Carrying out turns inside one transaction. Runs in the router's thread."""
 
 import fnmatch
-import secrets
+import os
 import time
 from collections.abc import Iterable
 
@@ -46,7 +46,7 @@ from .routing import EVENTS, Policy, gate, why_not_join
 
 
 def new_id() -> str:
-    return secrets.token_hex(8)
+    return os.urandom(8).hex()
 
 
 class Ledger:
@@ -228,7 +228,8 @@ class Ledger:
         elif address.startswith("#"):
             members = r.GROUPS.values(self._txn, f"{address}|")
         else:
-            self._pass(me, replace(envelope, recipient=address), send.awaited)
+            routed = envelope if address == send.to else replace(envelope, recipient=address)
+            self._pass(me, routed, send.awaited)
             return
         if not members:
             self._refuse(envelope, Refused(f"Nobody is in {address}.", code=NotFound.code))

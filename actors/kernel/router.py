@@ -5,15 +5,13 @@ All of it runs in the router's own thread, except where a docstring says otherwi
 
 import functools
 import logging
-import queue
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import pykka
 
@@ -21,7 +19,7 @@ from ...storage.database import Txn
 from ...storage.errors import Error, StoreError, explain
 from ...storage.store import Store
 from . import records as r
-from .actor import Behaviour, Delivery, Shell, Taken
+from .actor import Behaviour, Delivery, Shell, Taken, Threaded
 from .clock import Clock
 from .effects import Effect, Effects
 from .envelope import Body
@@ -62,9 +60,7 @@ class Commits:
             self.changed.notify_all()
 
 
-class Router(pykka.ThreadingActor):
-    use_daemon_thread = True
-
+class Router(Threaded):
     def __init__(
         self,
         store: Store,
@@ -91,14 +87,17 @@ class Router(pykka.ThreadingActor):
         self.held: set[str] = set()
         self.depths: dict[str, int] = {}
         self._batch: list[Entry] = []
+        self._ready: deque[tuple[pykka.ActorRef[Shell], Delivery]] = deque()
         self._stalled: list[Entry] = []
         self._alarms: dict[str, int] = {}
         self._watching = False
 
     def post(self, message: Entry | Taken | Callable[[], None]) -> None:
         """From any thread."""
-        with suppress(pykka.ActorDeadError):
+        try:  # noqa: SIM105
             self.actor_ref.tell(message)
+        except pykka.ActorDeadError:
+            pass
 
     def on_receive(self, message: Entry | Taken | Callable[[], None]) -> "Router":
         """Answers an `ask` with itself, which is how the kernel gets hold of it."""
@@ -109,12 +108,17 @@ class Router(pykka.ThreadingActor):
                 self._batch.append(message)
             else:
                 message()
-            inbox = cast("queue.Queue[object]", self.actor_inbox)
+            inbox = self.actor_inbox
             while self._batch and (inbox.empty() or len(self._batch) >= self.limits.batch):
                 self._commit()
         except Exception as error:  # Nothing supervises the router, so it must outlive a fault.
             log.exception("The router failed")
             self.commits.announce(Error(f"The router failed: {explain(error)}"))
+        # Last, because a woken thread would take the interpreter at each read of the store.
+        while self._ready:
+            shell, delivery = self._ready.popleft()
+            if self.shells.get(delivery.me.address) is shell:
+                shell.tell(delivery)
         return self
 
     def on_stop(self) -> None:
@@ -195,9 +199,10 @@ class Router(pykka.ThreadingActor):
         with self._store.read() as txn:
             self.seats.fill(txn, self.limits.runs)
             for address in ledger.mailed:
-                self._dispatch(txn, address)
+                self._dispatch(txn, address, ledger.actor(address))
             for taken in turns:
-                self._dispatch(txn, address := taken.delivery.me.address)
+                if self.depths.get(address := taken.delivery.me.address) != 0:
+                    self._dispatch(txn, address)
                 if taken.turn and taken.turn.resting and address not in self.busy:
                     self._dismiss(address)
         self.commits.announce(None, ledger.audits)
@@ -239,11 +244,11 @@ class Router(pykka.ThreadingActor):
     def _retry_stalled(self) -> None:
         self._batch, self._stalled = self._stalled + self._batch, []
 
-    def _dispatch(self, txn: Txn, address: str) -> None:
+    def _dispatch(self, txn: Txn, address: str, me: Registration | None = None) -> None:
         if address in self.busy or address in self.held or self.draining:
             return
-        mail = next(r.MAIL.items(txn, f"{address}|"), None)
-        me = r.ACTORS.get(txn, address) if mail else None
+        mail = r.MAIL.first(txn, f"{address}|")
+        me = me or (r.ACTORS.get(txn, address) if mail else None)
         if (
             mail is None
             or me is None
@@ -256,7 +261,7 @@ class Router(pykka.ThreadingActor):
             self.shells[address] = Shell.start(functools.partial(self._make, me), self.post)
         delivery = Delivery(me, r.STATES.get(txn, address), mail[1], mail[0])
         self.busy[address] = (delivery, time.monotonic() + self.limits.turn_deadline)
-        self.shells[address].tell(delivery)
+        self._ready.append((self.shells[address], delivery))
         self._watch()
 
     def _make(self, me: Registration) -> Behaviour:

@@ -1,6 +1,7 @@
 """Where an envelope goes, and whether it may."""
 
 import fnmatch
+import re
 from collections.abc import Callable, Sequence
 
 from ...storage.errors import Denied
@@ -21,11 +22,11 @@ class RuleTable:
     """
 
     def __init__(self, rules: Sequence[tuple[str, str]] = (("@*", "{name}/{run}"),)) -> None:
-        self._rules = rules
+        self._rules = [(re.compile(fnmatch.translate(pattern)), to) for pattern, to in rules]
 
     def __call__(self, envelope: Envelope) -> str:
         for pattern, address in self._rules:
-            if fnmatch.fnmatchcase(envelope.recipient, pattern):
+            if pattern.match(envelope.recipient):
                 name = envelope.recipient.removeprefix("@")
                 return address.format(name=name, run=envelope.run, branch=envelope.branch)
         return envelope.recipient

@@ -1,4 +1,4 @@
-"""The commands that only look: `status`, `spec`, `tree`, `log` and `search`."""
+"""The commands that only look: `spec`, `tree`, `log` and `search`."""
 
 from datetime import datetime
 from typing import Any, get_args
@@ -11,35 +11,10 @@ from ...storage.archive import EntryKind
 from ...storage.text import headline
 from ..operations.archive import SearchArchive
 from ..operations.paging import Page
-from ..operations.runs import ListRuns, ReadAudit, ReadLog, ShowRun, ShowSpec
+from ..operations.runs import ReadAudit, ReadLog, ShowSpec
 from ..operations.snapshots import ShowTree, ShowWork
 from . import drawing
 from .terminal import Terminal, command, plain
-
-
-@click.command()
-@click.argument("run", required=False)
-@command
-def status(terminal: Terminal, run: str | None) -> None:
-    """List the runs, or show one."""
-    if run is not None:
-        view = terminal.call(ShowRun(run))
-        terminal.result(view, drawing.run_panel(view), drawing.next_step(view))
-        return
-    runs = list(terminal.pages(ListRuns()))
-    rows = (
-        (
-            v.run,
-            drawing.state(v),
-            v.meeting or "",
-            drawing.when(v.created),
-            f"{v.usage.tokens:,}",
-            v.title,
-        )
-        for v in runs
-    )
-    listed = drawing.table("Run", "State", "Meeting", "Started", "Tokens", "Requirement", rows=rows)
-    terminal.result(Page(runs), listed if runs else "No runs yet. Try: folkmoot demo")
 
 
 @click.command()

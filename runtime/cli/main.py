@@ -1,5 +1,6 @@
 """The entry point. A command's module is imported only when it is used."""
 
+import gc
 import importlib
 import json
 
@@ -13,7 +14,7 @@ COMMANDS = {
     "resume": ("running", "Carry on with a run that was paused or interrupted."),
     "pause": ("running", "Stop a run's spending."),
     "steer": ("running", "Correct the working agents before their next model call."),
-    "status": ("looking", "List the runs, or show one."),
+    "status": ("status", "List the runs, or show one."),
     "spec": ("looking", "Show a run's spec and its versions."),
     "tree": ("looking", "Draw a run's snapshot tree."),
     "work": ("looking", "Show what an agent has changed so far."),
@@ -50,7 +51,11 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        return getattr(importlib.import_module(f".{COMMANDS[cmd_name][0]}", __package__), cmd_name)
+        gc.disable()  # What is imported stays, so looking for garbage in it is wasted time.
+        module = importlib.import_module(f".{COMMANDS[cmd_name][0]}", __package__)
+        gc.freeze()
+        gc.enable()
+        return getattr(module, cmd_name)
 
     def invoke(self, ctx: click.Context) -> object:
         as_json = "--json" in ctx.args

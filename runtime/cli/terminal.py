@@ -21,10 +21,10 @@ from ...storage import git
 from ...storage.errors import Error, explain
 from ...storage.text import clean, visible
 from .. import settings
+from ..link import Link
 from ..operations.base import Operation
 from ..operations.paging import Paged
 from ..operations.people import WhoAmI
-from ..ownership import Link
 
 if TYPE_CHECKING:
     from ..remote import Remote

@@ -2,13 +2,13 @@
 
 import msgspec
 
-from ...actors.desk.desk import look
 from ...actors.kernel import documents
 from ...actors.kernel.instructions import Announce, Delete
 from ...actors.runs import scratch
 from ...actors.runs.records import Run
 from ...storage import trees
 from ...storage.errors import Conflict, Error, NotFound
+from ...storage.looking import look
 from ...storage.store import Store
 from ...storage.text import shown
 from ...storage.trees import Entry

@@ -20,11 +20,11 @@ from folkmoot.actors.kernel.instructions import Send, answer
 from folkmoot.actors.kernel.ledger import new_id
 from folkmoot.actors.kernel.records import ACTORS, Registration
 from folkmoot.runtime import cards
+from folkmoot.runtime.link import Link
 from folkmoot.runtime.operations.agents import AddAgent
 from folkmoot.runtime.operations.base import Caller
 from folkmoot.runtime.operations.messages import AcknowledgeMail, Receive
 from folkmoot.runtime.operations.tasks import AddTask, ClaimTask, ListTasks, SetStatus
-from folkmoot.runtime.ownership import Link
 
 SIZES, ROUNDS = (1000, 100_000), 100
 

@@ -27,7 +27,6 @@ from typing import Annotated, TypedDict
 import autogen_core as autogen
 import msgspec
 from folkmoot.actors.agents.commanding import Used, saved
-from folkmoot.actors.desk.desk import look
 from folkmoot.actors.kernel.actor import Machine
 from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.effects import Job
@@ -39,9 +38,10 @@ from folkmoot.actors.tools.base import Bench
 from folkmoot.actors.tools.files import WriteFile
 from folkmoot.actors.tools.sandbox import Site
 from folkmoot.runtime import cards, logs
+from folkmoot.runtime.link import Link
 from folkmoot.runtime.metrics import Metrics
-from folkmoot.runtime.ownership import Link
 from folkmoot.storage import trees
+from folkmoot.storage.looking import look
 from folkmoot.storage.snapshots import SNAPSHOTS, Snapshot
 from folkmoot.storage.workspaces import Workspaces
 from langgraph.checkpoint.sqlite import SqliteSaver

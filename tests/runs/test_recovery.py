@@ -11,10 +11,10 @@ import sys
 import pytest
 from folkmoot.actors.kernel.records import EFFECTS
 from folkmoot.runtime import settings
+from folkmoot.runtime.link import Link
 from folkmoot.runtime.operations.meetings import DecideMeeting
 from folkmoot.runtime.operations.runs import Follow
 from folkmoot.runtime.operations.starting import StartRun
-from folkmoot.runtime.ownership import Link
 from support.provider import Failure
 from support.script import RIGHT, SUBMIT, forking, opening, passing, put, shell
 

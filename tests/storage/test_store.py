@@ -2,15 +2,16 @@ import os
 import random
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
-from folkmoot.storage import contexts, trees
-from folkmoot.storage.checkout import checkout
+from folkmoot.storage import contexts, statcache, trees
+from folkmoot.storage.checkout import checkout, remove
 from folkmoot.storage.contexts import Message
 from folkmoot.storage.errors import Error, StoreError
 from folkmoot.storage.merge import merge_trees
 from folkmoot.storage.scan import scan
-from folkmoot.storage.statcache import StatCache
+from folkmoot.storage.statcache import UNSEEN
 from folkmoot.storage.store import Store
 from folkmoot.storage.workspaces import Workspaces
 from support.files import commit, git, picture, write
@@ -171,11 +172,53 @@ def test_what_a_tree_cannot_hold_is_skipped_named_and_never_a_deletion(store, re
 
 
 def test_a_file_rewritten_within_one_clock_tick_is_seen(store, repo):
-    cache = StatCache()
+    seen = UNSEEN
     for number in range(100):
         write(repo, {"f": f"{number:03}"})
         os.utime(repo / "f", (1, 1))
-        assert trees.read(store, scan(store, repo, cache=cache).tree, b"f") == b"%03d" % number
+        found = scan(store, repo, seen=seen)
+        assert trees.read(store, found.tree, b"f") == b"%03d" % number
+        seen = found.seen
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_what_a_workspace_remembers_never_changes_what_it_saves_or_holds(
+    store, tmp_path, seed, monkeypatch
+):
+    monkeypatch.setattr(statcache, "TICK_NS", 0)
+    dice, workspaces, history = random.Random(seed), Workspaces(store, tmp_path / "pool"), [""]
+
+    def tick():
+        """Until the file system's clock has moved on, as it has when a real tick is over."""
+        (clock := tmp_path / "clock").touch()
+        was = clock.stat().st_ctime_ns
+        while clock.stat().st_ctime_ns == was:
+            clock.touch()
+
+    for _ in range(30):
+        tree = dice.choice(history[-1:] * 5 + history)
+        with workspaces.lease(tree, dice.choice(["a", "a", "a", ""])) as workspace:
+            assert scan(store, workspace.path, tree).tree == tree
+            tick()
+            name = "/".join(dice.choices(["a", "b", "x.log"], k=dice.randint(1, 3)))
+            path, move = workspace.path / name, dice.choice("wwwrid.")
+            with suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                if move == "w":
+                    path.write_text(dice.choice("12"))
+                    if quick := workspace.save_file(name.encode()):
+                        assert quick == scan(store, workspace.path, tree).tree
+                elif move == "r":
+                    remove(bytes(path))
+                elif move == "i":
+                    path.with_name(".gitignore").write_text(dice.choice(["*.log", "b/", "!b", ""]))
+                elif move == "d":
+                    path.mkdir()
+            afresh, saved = scan(store, workspace.path, workspace.tree), workspace.save()
+            assert (saved.tree, saved.files) == (afresh.tree, afresh.files)
+            assert sorted(saved.ignored) == sorted(afresh.ignored)
+            history.append(saved.tree)
+        workspaces.release("a")
 
 
 def test_repointing_leaves_an_unchanged_file_alone(store, tmp_path):
