@@ -29,6 +29,7 @@ _OFFERED = (
     *("SendMail", "ListMail"),
 )
 TOOLS = {re.sub(r"\B([A-Z])", r"_\1", name).lower(): OPERATIONS[name] for name in _OFFERED}
+CODE = "folkmoot/error"  # In a failed call's `_meta`, the HTTP API's code for it.
 _FOR_PEOPLE = ("choices", "record", "confirm", "attended", "password")
 INSTRUCTIONS = """Folkmoot has a coder and a tester work on a requirement blind to each other, and \
 runs the tests itself. Call start_run, then follow until it is settled, then show_meeting for the \
@@ -70,7 +71,8 @@ def server(perform: Perform, capabilities: Collection[str], repo: str = "") -> S
             if not isinstance(error, Error | OSError):
                 log.exception("An operation failed")
             said = types.TextContent(type="text", text=explain(error))
-            return types.CallToolResult(content=[said], is_error=True)
+            code = error.code if isinstance(error, Error) else "fault"
+            return types.CallToolResult(content=[said], is_error=True, _meta={CODE: code})
         text = types.TextContent(type="text", text=msgspec.json.encode(found).decode())
         return types.CallToolResult(
             content=[text], structured_content=msgspec.json.decode(text.text)

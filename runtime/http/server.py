@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 import uvicorn
+from litestar.types import ASGIApp
 
 from ...storage.errors import Error
 from ..assembly import Runtime
@@ -52,6 +53,11 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
+def application(runtime: Runtime, guard: Guard, metrics: Metrics, heartbeat: float) -> ASGIApp:
+    """In the event loop."""
+    return guard.around(mcp.beside(Api(runtime, guard, metrics, heartbeat).app(), runtime))
+
+
 def serve(
     runtime: Runtime,
     guard: Guard,
@@ -63,9 +69,8 @@ def serve(
     """Returns after SIGTERM or Ctrl-C, once the streams and long polls have ended."""
 
     async def main() -> None:
-        app = guard.around(mcp.beside(Api(runtime, guard, metrics, heartbeat).app(), runtime))
         config = uvicorn.Config(
-            cast(Any, app),
+            cast(Any, application(runtime, guard, metrics, heartbeat)),
             log_config=None,
             access_log=False,
             lifespan="off",
