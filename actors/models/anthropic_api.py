@@ -10,11 +10,22 @@ import httpx2
 from ...storage.contexts import Call, Message
 from ..kernel.effects import Job
 from ..settings import Models
-from .base import NoReply, Reply, Request, Transient, Usage, parsed_arguments
+from .base import DECLINED, NoReply, Reply, Request, Transient, Usage, parsed_arguments
 from .http import cancellable, failure, key_from
 
 KEY = "ANTHROPIC_API_KEY"
 Block = dict[str, Any]
+# Thinking is signed for all that came before it, so a new card or a new tool makes it stale.
+STALE = "bound to a different conversation"
+DROP_STALE: Block = {
+    "extra_headers": {"anthropic-beta": "thinking-binding-controls-2026-08-01"},
+    "extra_body": {
+        "thinking": {
+            "type": "adaptive",
+            "block_binding": {"prefix_mismatch_behavior": "drop_block"},
+        }
+    },
+}
 
 
 class Anthropic:
@@ -26,14 +37,14 @@ class Anthropic:
             timeout=httpx2.Timeout(settings.idle_timeout, connect=10),
             max_retries=0,
         )
+        self._drops_stale = False  # Only a model that has refused some is known to take that.
 
     def complete(self, request: Request, job: Job) -> Reply:
-        cached = {"type": "ephemeral"}
-        options: dict[str, Any] = {
-            "system": [{"type": "text", "text": request.system, "cache_control": cached}],
-            "messages": _messages(request.messages),
-            "cache_control": cached,
-        }
+        cached, drops_stale = {"type": "ephemeral"}, self._drops_stale
+        options: Block = {"messages": _messages(request.messages), "cache_control": cached}
+        options |= DROP_STALE if drops_stale else {}
+        if request.system.strip():  # An empty block is refused.
+            options["system"] = [{"type": "text", "text": request.system, "cache_control": cached}]
         if request.tools:
             options["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
@@ -51,6 +62,9 @@ class Anthropic:
             ):
                 return _read((event.to_dict(warnings=False) for event in stream), job)
         except anthropic.APIStatusError as error:
+            if STALE in error.message and not drops_stale:
+                self._drops_stale = True
+                return self.complete(request, job)
             model, headers = f"anthropic:{self._name}", error.response.headers
             raise failure(model, KEY, error.status_code, error.message, headers) from error
         except (anthropic.APIError, httpx2.HTTPError, json.JSONDecodeError) as error:
@@ -59,17 +73,19 @@ class Anthropic:
 
 def _messages(history: list[Message]) -> list[Block]:
     messages: list[Block] = []
+    theirs: dict[str, str] = {}  # The ids that calls had among signed blocks, by our own.
     for message in history:
         role = "assistant" if message.role == "assistant" else "user"
         if not messages or messages[-1]["role"] != role:
             messages.append({"role": role, "content": []})
-        messages[-1]["content"] += _blocks(message)
+        messages[-1]["content"] += _blocks(message, theirs)
     return messages
 
 
-def _blocks(message: Message) -> list[Block]:
+def _blocks(message: Message, theirs: dict[str, str]) -> list[Block]:
     if message.role == "tool":
-        result = {"tool_use_id": message.answers, "is_error": message.failed}
+        result: Block = {"tool_use_id": theirs.get(message.answers, message.answers)}
+        result["is_error"] = message.failed
         return [{"type": "tool_result", "content": message.text or "(empty)", **result}]
     uses: list[Block] = [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": parsed_arguments(call)}
@@ -78,6 +94,9 @@ def _blocks(message: Message) -> list[Block]:
     if message.reasoning:  # Signed blocks go back as they came, and in their places.
         calls = iter(uses)
         blocks: list[Block] = json.loads(message.reasoning)
+        for use, kept in zip(uses, (b for b in blocks if b["type"] == "tool_use"), strict=False):
+            if (id := kept.get("id")) and id not in theirs.values():
+                theirs[use["id"]] = use["id"] = id
         placed = [next(calls, None) if b["type"] == "tool_use" else b for b in blocks]
         return [block for block in placed if block]
     text: list[Block] = [{"type": "text", "text": message.text}] if message.text.strip() else []
@@ -110,7 +129,9 @@ def _read(events: Iterable[Block], job: Job) -> Reply:
     if not stop:
         raise Transient("the stream ended early")
     if stop == "refusal":
-        raise NoReply("The model declined to go on.")
+        raise NoReply(DECLINED)
+    if stop == "schema_enforcement_failed":
+        raise Transient("the reply did not fit its schema")
     for block, pieces in zip(blocks, parts, strict=True):
         block |= {field: (block.get(field) or "") + "".join(p) for field, p in pieces.items()}
     return _reply(blocks, counts, cut=stop in ("max_tokens", "model_context_window_exceeded"))
@@ -123,7 +144,7 @@ def _reply(blocks: list[Block], counts: dict[str, int], cut: bool) -> Reply:
         if block["type"] == "tool_use":
             whole = "" if cut and block is blocks[-1] else json.dumps(block.get("input") or {})
             calls.append(Call("", block["name"], block.get("partial_json") or whole))
-            kept.append({"type": "tool_use"})
+            kept.append({"type": "tool_use", "id": block.get("id")})
         elif block["type"] == "text" and block["text"].strip():
             kept.append({"type": "text", "text": block["text"].encode(errors="replace").decode()})
         elif block["type"] == "redacted_thinking" or block.get("signature"):

@@ -9,6 +9,8 @@ from ...storage.contexts import Call, Message
 from ...storage.errors import Error
 from ..kernel.effects import Job
 
+DECLINED = "The model declined to go on."
+
 
 class Usage(msgspec.Struct, frozen=True):
     calls: int = 0

@@ -1,4 +1,4 @@
-"""The chat-completions format, which OpenAI's API and llama.cpp both speak."""
+"""The chat-completions format, which llama.cpp and most servers speak."""
 
 import json
 from collections.abc import Iterable
@@ -7,10 +7,33 @@ from typing import Any
 
 from ...storage.contexts import Call, Message
 from ..kernel.effects import Job
-from .base import Reply, Request, Transient, Usage, parsed_arguments
+from .base import DECLINED, NoReply, Reply, Request, Transient, Usage, parsed_arguments
 
 Json = dict[str, Any]
 REASONING_TEXT = ("reasoning_content", "reasoning")
+ITEMS = "items"  # Where a record of reasoning has what came in the Responses format.
+
+
+def options(request: Request) -> Json:
+    wire: Json = {
+        "messages": messages(request),
+        "max_tokens": request.max_output,  # Some servers ignore the newer name.
+        "stream_options": {"include_usage": True},
+    }
+    if request.tools:
+        functions = (
+            {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+            for tool in request.tools
+        )
+        wire["tools"] = [{"type": "function", "function": function} for function in functions]
+    if request.schema:
+        schema = {"name": "reply", "schema": request.schema}
+        wire["response_format"] = {"type": "json_schema", "json_schema": schema}
+    return wire
+
+
+def arguments_of(call: Call) -> str:
+    return call.arguments if parsed_arguments(call) else "{}"
 
 
 def messages(request: Request) -> list[Json]:
@@ -22,10 +45,10 @@ def _message(message: Message) -> Json:
     if message.role == "tool":
         wire["tool_call_id"] = message.answers
     kept: Json = json.loads(message.reasoning or "{}")
+    kept.pop(ITEMS, None)
     extras: list[Json] = kept.pop("calls", None) or [{} for _ in message.calls]
     for call, extra in zip(message.calls, extras, strict=False):
-        arguments = call.arguments if parsed_arguments(call) else "{}"
-        function = {"name": call.name, "arguments": arguments}
+        function = {"name": call.name, "arguments": arguments_of(call)}
         wire.setdefault("tool_calls", []).append(
             {"id": call.id, "type": "function", "function": function, **extra}
         )
@@ -54,6 +77,8 @@ def read(chunks: Iterable[Json], job: Job) -> Reply:
         for choice in choices[:1]:
             finish = choice.get("finish_reason") or finish
             delta: Json = choice.get("delta") or {}
+            if delta.get("refusal") or finish == "content_filter":
+                raise NoReply(DECLINED)
             for name, pieces in texts.items():
                 pieces += [piece] if (piece := delta.get(name)) else []
                 size += len(piece or "")
@@ -78,6 +103,7 @@ def read(chunks: Iterable[Json], job: Job) -> Reply:
         usage=Usage(
             input=(counts.get("prompt_tokens") or 0) - cached,
             cached=cached,
+            cache_written=prompt.get("cache_write_tokens") or 0,
             output=counts.get("completion_tokens") or 0,
         ),
     )

@@ -1,19 +1,20 @@
-"""OpenAI's chat completions, or any server that speaks them, through OpenAI's SDK."""
+"""OpenAI's Responses, or any server's chat completions, through OpenAI's SDK."""
 
 import json
 import os
-from typing import Any
 
 import httpx2
 import openai
 
 from ..kernel.effects import Job
 from ..settings import Models
-from . import chat
+from . import chat, responses
 from .base import Reply, Request, Transient
 from .http import cancellable, failure, key_from
 
 KEY = "OPENAI_API_KEY"
+# A gateway passes these on from one of OpenAI's reasoning models, which needs Responses.
+NOT_BY_CHAT = ("/v1/responses", "'max_completion_tokens' instead")
 
 
 class OpenAI:
@@ -26,45 +27,38 @@ class OpenAI:
             timeout=httpx2.Timeout(settings.idle_timeout, connect=10),
             max_retries=0,
         )
+        self._by_chat = not self._client.base_url.host.endswith(".openai.com")
 
     def complete(self, request: Request, job: Job) -> Reply:
-        # OpenAI's reasoning models refuse the old name, and some other servers ignore the new.
-        hosted = self._client.base_url.host.endswith((".openai.com", ".azure.com"))
-        options: dict[str, Any] = {
-            "messages": chat.messages(request),
-            "max_completion_tokens" if hosted else "max_tokens": request.max_output,
-            "stream_options": {"include_usage": True},
-        }
-        if hosted:
-            options["prompt_cache_key"] = f"{job.owner.card.role}/{job.owner.run}"
-        if request.tools:
-            options["tools"] = [
-                {
-                    "type": "function",
-                    "function": {
-                        "name": tool.name,
-                        "description": tool.description,
-                        "parameters": tool.schema,
-                    },
-                }
-                for tool in request.tools
-            ]
-        if request.schema:
-            schema = {"name": "reply", "schema": request.schema}
-            options["response_format"] = {"type": "json_schema", "json_schema": schema}
-        model = f"openai:{self._name}"
+        model, by_chat = f"openai:{self._name}", self._by_chat
         try:
-            with (
-                self._client.chat.completions.create(
-                    model=self._name, stream=True, **options
-                ) as stream,
-                cancellable(stream.response, job),
-            ):
-                return chat.read((chunk.to_dict(warnings=False) for chunk in stream), job)
+            return self._chat(request, job) if by_chat else self._respond(request, job)
         except openai.APIStatusError as error:
+            if by_chat and any(words in error.message for words in NOT_BY_CHAT):
+                self._by_chat = False
+                return self.complete(request, job)
             headers = error.response.headers
             raise failure(model, KEY, error.status_code, error.message, headers) from error
         except (openai.APIConnectionError, httpx2.HTTPError, json.JSONDecodeError) as error:
             raise Transient(f"{self._client.base_url}: {error.__cause__ or error}") from error
         except openai.APIError as error:
-            raise failure(model, KEY, 200, error.message, {}) from error
+            raise failure(model, KEY, 200, f"{error.message} ({error.code})", {}) from error
+        except responses.Failed as error:
+            raise failure(model, KEY, error.status, str(error), {}) from error
+
+    def _chat(self, request: Request, job: Job) -> Reply:
+        create, options = self._client.chat.completions.create, chat.options(request)
+        with (
+            create(model=self._name, stream=True, **options) as stream,
+            cancellable(stream.response, job),
+        ):
+            return chat.read((chunk.to_dict(warnings=False) for chunk in stream), job)
+
+    def _respond(self, request: Request, job: Job) -> Reply:
+        options = responses.options(request)
+        options["prompt_cache_key"] = f"{job.owner.card.role}/{job.owner.run}"[:64]
+        with (
+            self._client.responses.create(model=self._name, stream=True, **options) as stream,
+            cancellable(stream.response, job),
+        ):
+            return responses.read((event.to_dict(warnings=False) for event in stream), job)

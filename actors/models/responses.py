@@ -1,0 +1,118 @@
+"""OpenAI's Responses format, the only one in which its reasoning models can call tools."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from ...storage.contexts import Call, Message
+from ..kernel.effects import Job
+from .base import DECLINED, NoReply, Reply, Request, Transient, Usage
+from .chat import ITEMS, Json, arguments_of
+
+PASSING = ("server_error", "rate_limit_exceeded", None)
+
+
+class Failed(Exception):
+    """In the middle of a stream. `status` is what such an error has as an answer of its own."""
+
+    def __init__(self, error: Json) -> None:
+        super().__init__(f"{(code := error.get('code'))}: {error.get('message')}")
+        self.status = 429 if code == "rate_limit_exceeded" else 500 if code in PASSING else 400
+
+
+def options(request: Request) -> Json:
+    """Nothing is stored with the provider, so its reasoning comes encrypted, and goes back."""
+    wire: Json = {
+        "instructions": request.system,
+        "input": [item for message in request.messages for item in _items(message)],
+        "max_output_tokens": request.max_output,
+        "store": False,
+    }
+    if request.tools:
+        wire["tools"] = [
+            {
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.schema,
+                "strict": False,  # Or no argument could be left out.
+            }
+            for tool in request.tools
+        ]
+    if request.schema:
+        shape = {"name": "reply", "schema": request.schema, "strict": False}
+        wire["text"] = {"format": {"type": "json_schema", **shape}}
+    return wire
+
+
+def _items(message: Message) -> Iterator[Json]:
+    if message.role == "tool":
+        yield {"type": "function_call_output", "call_id": message.answers, "output": message.text}
+        return
+    calls = (
+        {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": arguments_of(c)}
+        for c in message.calls
+    )
+    kept: list[Json] = json.loads(message.reasoning or "{}").get(ITEMS, [])
+    for item in kept:
+        if item["type"] != "function_call":
+            yield item
+        elif call := next(calls, None):
+            yield item | call
+    if not kept and (message.text or not message.calls):
+        yield {"role": message.role, "content": message.text}
+    yield from calls
+
+
+def read(events: Iterable[Json], job: Job) -> Reply:
+    items: list[Json] = []
+    size = 0
+    for event in events:
+        job.check()
+        match event.get("type"):
+            case "response.output_item.done":
+                items.append(event["item"])
+            case "response.completed" | "response.incomplete":
+                return _reply(items or event["response"].get("output") or [], event["response"])
+            case "response.failed":
+                raise Failed(event["response"].get("error") or {})
+            case "error":
+                raise Failed(event)
+            case _:
+                size += len(event.get("delta") or "")
+                job.progress = f"writing, {size} characters" if size else job.progress
+    raise Transient("the stream ended early")
+
+
+def _reply(items: list[Json], response: Json) -> Reply:
+    parts: list[Json] = [p for item in items if item["type"] == "message" for p in item["content"]]
+    unfinished: Json = response.get("incomplete_details") or {}
+    if unfinished.get("reason") == "content_filter" or any(p["type"] == "refusal" for p in parts):
+        raise NoReply(DECLINED)
+    cut = response.get("status") == "incomplete"
+    # Reasoning is taken back only with the item that it led to.
+    whole = items and not cut and items[-1]["type"] != "reasoning"
+    counts: Json = response.get("usage") or {}
+    prompt: Json = counts.get("input_tokens_details") or {}
+    cached: int = prompt.get("cached_tokens") or 0
+    return Reply(
+        text="".join(part.get("text", "") for part in parts),
+        calls=tuple(
+            Call("", item["name"], item.get("arguments") or "{}" * (not cut))
+            for item in items
+            if item["type"] == "function_call"
+        ),
+        reasoning=json.dumps({ITEMS: [*filter(None, map(_kept, items))]}) if whole else "",
+        cut=cut,
+        usage=Usage(
+            input=(counts.get("input_tokens") or 0) - cached,
+            cached=cached,
+            cache_written=prompt.get("cache_write_tokens") or 0,
+            output=counts.get("output_tokens") or 0,
+        ),
+    )
+
+
+def _kept(item: Json) -> Json | None:
+    if item["type"] == "function_call":  # The rest is in the message's own calls.
+        return {key: item[key] for key in ("type", "id") if key in item}
+    return None if item["type"] == "reasoning" and not item.get("encrypted_content") else item
