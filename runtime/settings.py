@@ -1,5 +1,6 @@
 """Settings: flags, then variables, the repository's file, the home's file and the defaults."""
 
+import functools
 import hashlib
 import os
 import shlex
@@ -41,15 +42,23 @@ from .toml import Values
 
 FILE = "folkmoot.toml"
 TRUSTED = Table("trusted", str)  # A digest of a repository's path and settings, and who approved.
-# What a repository's own file can use to reach beyond the sandbox or to redirect a key.
-GUARDED = {
-    "sandbox": Sandbox.__struct_fields__,
-    "cluster": Cluster.__struct_fields__,
-    "tests": ("env", "pass_env", "bind", "network"),
-    "models": ("base_url",),
-    "suspension": ("powers", "knowledge"),
-    "approvals": ("unattended",),
+# What a repository's own file may set, since none of it reaches beyond the sandbox or redirects a
+# key. Any other setting needs a person's trust.
+SAFE = {
+    "limits": Limits.__struct_fields__,
+    "spec": Planning.__struct_fields__,
+    "meetings": Meetings.__struct_fields__,
+    "models": ("calls", "context", "max_output", "idle_timeout", "retries", "cool_down"),
+    "tests": (
+        *("runner", "command", "report", "files", "folder", "canary", "manifests", "setup"),
+        *("baseline", "timeout", "verify", "parallel", "hold_out", "faults", "fault_seconds"),
+    ),
+    "suspension": ("technical", "cognitive", "tries"),
+    "approvals": ("timeout",),
 }
+# Nor do these values need it, or an empty list. Another default could undo the home's choice.
+STRICTEST = {"sandbox.enabled": True, "tests.network": False, "approvals.unattended": "deny"}
+HOMES_ALONE = ("service", "store", "board")
 
 
 class Service(Section, frozen=True):
@@ -135,7 +144,7 @@ def choose(flags: Values, environment: Mapping[str, str]) -> Choices:
                 value = _from_text(text, kind, variable)
                 one = {name: {key: value} if key else value}
                 variables = toml.overlaid(variables, _checked(one, variable, here))
-    urls = {name: environment.get(f"{name.upper()}_BASE_URL") for name in ("anthropic", "openai")}
+    urls = {name: environment.get(f"{name.upper()}_BASE_URL") for name in catalog.HOSTED}
     endpoints = {name: url for name, url in urls.items() if url}
     flags = _checked(flags, "A flag", here)
     return Choices(flags, variables, endpoints, catalog.default_model(environment))
@@ -217,22 +226,28 @@ class SettingsFile:
 
     def guarded(self) -> dict[str, object]:
         """Its settings that need a person's trust."""
-        layer, plain = self.layer, Settings()
-        found: dict[str, object] = {
-            f"{name}.{key}": value
-            for name, keys in GUARDED.items()
-            for key in keys
-            if (value := getattr(getattr(layer, name), key)) != getattr(getattr(plain, name), key)
-        }
+        layer, found = self.layer, dict[str, object]()
+        for name in self.values.keys() - {"model", "cards", *HOMES_ALONE}:
+            if isinstance(section := getattr(layer, name), Section):
+                keys = self.values[name].keys() - SAFE.get(name, ())
+                found |= {f"{name}.{key}": getattr(section, key) for key in keys}
+            elif section:
+                found[name] = self.values[name]
         if layer.model.startswith(("local:", "replay:")):
             found["model"] = layer.model
         if own := [n for n in layer.cards if os.path.isabs(n) or cards.load(n).program.command]:
             found["cards"] = own
-        return found | {
-            name: self.values[name]
-            for name in ("agents", "hooks", "guardrails")
-            if self.values.get(name)
-        }
+        return {k: v for k, v in sorted(found.items()) if v not in ((), {}, STRICTEST.get(k))}
+
+    def guarded_among(self, others: Values, merged: Settings) -> list[str]:
+        """Those that are safe alone, but not with what the `others`, its fellow layers, open."""
+        was, now = (model.partition(":")[0] for model in (others["model"], merged.model))
+        found: list[str] = []
+        if merged.models.base_url and was and was != now and now in catalog.HOSTED:
+            found.append(f"model, so that the key for {now} would go to models.base_url")
+        if merged.cluster.scheduler and self.layer.tests.setup:
+            found.append("tests.setup, which the cluster runs with the network, unasked")
+        return found
 
     def digest(self) -> str:
         """It covers the cards, prompts and Python files that the file names."""
@@ -245,9 +260,12 @@ class SettingsFile:
         content = msgspec.json.encode([str(self.path), self.text, named, code])
         return hashlib.sha256(content).hexdigest()
 
-    def trusted(self, store: Store) -> bool:
+    def approved(self, store: Store) -> bool:
         with store.read() as txn:
-            return not self.guarded() or TRUSTED.get(txn, self.digest()) is not None
+            return TRUSTED.get(txn, self.digest()) is not None
+
+    def trusted(self, store: Store) -> bool:
+        return not self.guarded() or self.approved(store)
 
 
 def load(
@@ -257,24 +275,23 @@ def load(
 
     For a repository, `agents` and `hooks` are its file's alone: the home's are always at work.
     """
-    layers = [
+    given = [
         _checked(values, "The settings", repo) for values in (choices.variables, choices.flags)
     ]
-    if choices.files:
-        own = SettingsFile.read(repo)
-        if repo != home and not own.trusted(store):
-            raise Error(
-                f"{own.path} sets {', '.join(own.guarded())}, and this content is not trusted.",
-                f"Read it, then run: folkmoot trust --repo {shlex.quote(origin or str(repo))}",
-            )
-        layers = [SettingsFile.read(home).values, own.values, *layers]
-        if repo != home:
-            layers.append({name: own.values.get(name, []) for name in ("agents", "hooks")})
-    else:
-        layers.append({"agents": [], "hooks": []})
-    merged: Values = {"model": choices.default_model}
-    for layer in layers:
-        merged = toml.overlaid(merged, layer)
-    merged["guardrails"] = _guardrails(layers)
+    below: list[Values] = [{"model": choices.default_model}]
+    below += [SettingsFile.read(home).values] if choices.files else []
+    own = SettingsFile.read(repo) if choices.files and repo != home else SettingsFile.of(repo, "")
+    kept = {name: value for name, value in own.values.items() if name not in HOMES_ALONE}
+    layers = [*below, kept, *given]
+    if repo != home or not choices.files:
+        layers.append({name: kept.get(name, []) for name in ("agents", "hooks")})
+    merged = functools.reduce(toml.overlaid, layers) | {"guardrails": _guardrails(layers)}
+    found = toml.convert(merged, Settings, "The settings")
+    others = functools.reduce(toml.overlaid, [*below, *given])
+    if (guarded := [*own.guarded(), *own.guarded_among(others, found)]) and not own.approved(store):
+        raise Error(
+            f"{own.path} sets {', '.join(guarded)}, and this content is not trusted.",
+            f"Read it, then run: folkmoot trust --repo {shlex.quote(origin or str(repo))}",
+        )
     chosen = [c for layer in layers for name in layer.get("cards", ()) for c in cards.cast(name)]
-    return toml.convert(merged, Settings, "The settings"), {card.role: card for card in chosen}
+    return found, {card.role: card for card in chosen}

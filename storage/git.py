@@ -18,6 +18,10 @@ from .trees import Change, Entry, Kind
 MODES: dict[Kind, bytes] = {"file": b"100644", "exec": b"100755", "link": b"120000"}
 FETCH = 600
 _HUNK = rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))?"
+_MISLEADING = (
+    *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"),
+    "GIT_DIFF_OPTS",
+)
 FALLBACK_AUTHOR = b"Folkmoot <folkmoot@localhost>"
 
 
@@ -26,9 +30,10 @@ def _git(
 ) -> subprocess.CompletedProcess[bytes]:
     # A repository's settings must not start programs, and the caller's must not redirect us.
     command = ["git", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}", *args]
-    located = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
-    env = {name: value for name, value in os.environ.items() if name not in located}
+    env = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
     env["GIT_TERMINAL_PROMPT"] = "0"
+    if args[0] != "fetch":  # Git fetches an object that it lacks, by a command from the settings.
+        env["GIT_ALLOW_PROTOCOL"] = ""
     return subprocess.run(
         command, cwd=folder, env=env, input=stdin, capture_output=True, timeout=limit
     )
@@ -125,9 +130,11 @@ def _compare(store: Store, changes: Sequence[Change], *options: str) -> bytes:
             (b"new", [(change.path, change.new) for change in changes]),
         ):
             script += _commit(store, ref, FALLBACK_AUTHOR, "", "", side)
-        _output(folder, "fast-import", "--quiet", "--date-format=now", stdin=b"".join(script))
+        # A person's settings may forbid a bare repository that is not named, or hide a diff.
+        here = ("--git-dir=.", "-c", f"core.attributesFile={os.devnull}")
+        _import(folder, script, *here)
         quoting = ("-c", "core.quotePath=false")
-        return _output(folder, *quoting, "diff-tree", "-r", *options, "old", "new")
+        return _output(folder, *here, *quoting, "diff-tree", "-r", *options, "old", "new")
 
 
 def committed(store: Store, folder: Path, commit: str, paths: Iterable[bytes]) -> trees.Listing:
@@ -161,8 +168,24 @@ def new_branch(
     author = _git(folder, "var", "GIT_COMMITTER_IDENT").stdout.rsplit(b" ", 2)[0]
     placed = [(prefix + path, entry) for path, entry in edits.items()]
     script = _commit(store, name.encode(), author or FALLBACK_AUTHOR, parent, message, placed)
-    _output(folder, "fast-import", "--quiet", "--date-format=now", stdin=b"".join(script))
+    _import(folder, script, *_without_hooks(folder))
     return _output(folder, "rev-parse", ref).decode().strip()
+
+
+def _without_hooks(folder: Path) -> list[bytes]:
+    """A recent git takes hooks from its settings too, wherever `core.hooksPath` points.
+
+    Unlike `-c`, this option takes a name with any character. The variable that it names is 0.
+    """
+    keys = _git(folder, "config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$").stdout
+    return [
+        b"--config-env=%s.enabled=GIT_TERMINAL_PROMPT" % key.removesuffix(b".event")
+        for key in keys.split(b"\0")[:-1]
+    ]
+
+
+def _import(folder: Path, script: Iterable[bytes], *options: str | bytes) -> None:
+    _output(folder, *options, "fast-import", "--quiet", "--date-format=now", stdin=b"".join(script))
 
 
 def _commit(

@@ -18,6 +18,7 @@ BY_KEY = {
     "ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-5",
     "OPENAI_API_KEY": "openai:gpt-6.2-sol",
 }
+HOSTED = ("anthropic", "openai")
 UNKNOWN_WINDOW = 32_768
 MAX_WINDOW = 200_000  # Past this, each step costs more than a summary would.
 WAYS = """Choose one:
@@ -37,9 +38,7 @@ def normalise(model: str, folder: Path) -> str:
     """`model` checked, with a path in it made absolute from `folder`."""
     provider, _, name = model.strip().partition(":")
     provider = provider.lower()
-    if provider not in ("anthropic", "openai", "local", "replay") or not (
-        name or provider == "local"
-    ):
+    if provider not in (*HOSTED, "local", "replay") or not (name or provider == "local"):
         raise Error(f"{model!r} is not a model.", WAYS + "\n  to replay: --model replay:FILE")
     path = folder / os.path.expanduser(name)
     on_hub = not name or (

@@ -172,7 +172,7 @@ class Site:
         read = [*view.system(), *self._readable(), *filter(None, [installed])]
         read += [path for path in extras.read if not path.is_relative_to(self.setup.repo)]
         read += [Path(Template(path).substitute(self._homes())) for path in self.stack.read]
-        read += python.installation(python.interpreter(self.setup))
+        read += filter(self._is_in_place, python.installation(python.interpreter(self.setup)))
         read += [part for tool in tools for part in programs.installation(tool)]
         write = [*write, *extras.write, *filter(None, [extras.installing])]
         places = {self.seen_as / name: path for name, path in lent.items()}
@@ -201,10 +201,29 @@ class Site:
         if self.folder == repo:
             return {}
         inside = (path.relative_to(repo) for path in extras.read if path.is_relative_to(repo))
-        lent = {Path(name): repo / name for name in (*self.setup.lent, *inside)}
+        found = (name for name in self.setup.lent if self._is_dependency(repo / name))
+        lent = {Path(name): repo / name for name in (*found, *inside)}
         # While the set-up command runs there is nothing there yet, so it starts afresh.
         lent |= {Path(name): installed / name for name in self.stack.installs if installed}
         return {n: path for n, path in lent.items() if path.exists() and self._has_room(n, path)}
+
+    def _is_dependency(self, path: Path) -> bool:
+        """A repository chooses where its links point, so one is lent only if it finds its like."""
+        real = Path(os.path.realpath(path))
+        return (
+            real.name.startswith(path.name)
+            or (real / "pyvenv.cfg").is_file()
+            or any(real.is_relative_to(os.path.realpath(shown)) for shown in self._readable())
+        )
+
+    def _is_in_place(self, part: Path) -> bool:
+        """Likewise for the parts of a Python that is in the repository."""
+        prefix, real = part.parent.resolve(), part.resolve()
+        return (
+            not prefix.is_relative_to(os.path.realpath(self.setup.repo))
+            or real in (prefix / part.name, prefix / "lib")
+            or (real.is_file() and os.access(real, os.X_OK))
+        )
 
     def _scratch(self, lent: dict[Path, Path]) -> list[Path]:
         """A mount point has to exist, so an empty folder is made in the original."""

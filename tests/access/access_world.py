@@ -19,9 +19,9 @@ from folkmoot.runtime.http import server
 from folkmoot.runtime.http.app import Api
 from folkmoot.runtime.http.guard import Guard
 from folkmoot.runtime.http.sessions import Sessions
+from folkmoot.runtime.link import Link
 from folkmoot.runtime.metrics import Metrics
 from folkmoot.runtime.operations.catalog import OPERATIONS, build
-from folkmoot.runtime.ownership import Link
 from msgspec import inspect
 from support.files import write
 from support.script import Script
