@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +12,19 @@ from ..actors.board import records as board
 from ..actors.desk import errands as desk
 from ..actors.kernel.actor import Behaviour
 from ..actors.kernel.effects import Effect
+from ..actors.kernel.instructions import Announce
 from ..actors.kernel.kernel import Kernel, trail
-from ..actors.kernel.records import CAST, TIMERS, Registration
+from ..actors.kernel.records import CAST, TIMERS, Audit, Registration
 from ..actors.kernel.seats import has_work
 from ..storage import delivery
+from ..storage.errors import Error
 from ..storage.store import Store
 from ..storage.workspaces import Workspaces
 from . import cards, settings
 from .identity import Badges, Passes
 from .presence import Presence
 from .roster import Roster
-from .settings import Choices, Settings
+from .settings import Choices, Keeping, Settings
 
 # Some behaviours and effects need the operations, which lie above this layer.
 Wire = Callable[["Runtime"], tuple[dict[str, Callable[[], Behaviour]], list[Effect[Any]]]]
@@ -48,16 +50,37 @@ class Runtime:
         delivery.recover(store)
         self.behaviours, effects = wire(self)
         self.kernel = Kernel(store, self.behaviours, effects)
-        self.kernel.install(Registration(desk.ADDRESS, desk.ADDRESS, cards.shipped("desk")))
+        self._desk = Registration(desk.ADDRESS, desk.ADDRESS, cards.shipped("desk"))
+        self.kernel.install(self._desk)
         self.kernel.wake("", only=desk.ADDRESS)
         self.roster = Roster(self.kernel)
+        self._warned = False
+        with suppress(Error):  # Faulty settings are for the commands that need them to report.
+            self.keeping()
+        self.kernel.observe(self._mind_quota)
+
+    def _settings(self) -> tuple[Settings, Choices]:
+        own = self.defaults if self.url else settings.choose({}, os.environ)
+        return settings.load(self.store, self.home, self.home, own)[0], own
+
+    def keeping(self) -> Keeping:
+        """The store's settings as they are now, with its quota put in force."""
+        found = self._settings()[0].store
+        self.store.quota = int(found.quota_gb * 1e9)
+        return found
+
+    def _mind_quota(self, _: list[Audit]) -> None:
+        """In the router's thread, which cannot wait for a commit."""
+        warning = self.store.warning if self.url else ""
+        was, self._warned = self._warned, bool(warning)
+        if warning and not was:
+            self.kernel.post(self._desk, [Announce("store.filling", warning)])
 
     def prepare(self) -> Settings:
         """Bring the plugins and hooks into line with the home's settings, once in a process."""
         with self.managing:
             if not self._hosting:
-                own = self.defaults if self.url else settings.choose({}, os.environ)
-                found = settings.load(self.store, self.home, self.home, own)[0]
+                found, own = self._settings()
                 self.kernel.limit(
                     runs=found.service.runs, turn_deadline=found.service.turn_deadline
                 )

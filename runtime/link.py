@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from ..actors.kernel.ledger import new_id
-from ..storage.errors import Error, coded
+from ..storage.errors import Error, coded, explain
 from .operations.base import Operation
 
 if TYPE_CHECKING:
@@ -33,11 +33,13 @@ class Call(msgspec.Struct):
 class Answer(msgspec.Struct):
     result: msgspec.Raw = msgspec.Raw(b"null")
     error: tuple[str, str, str, dict[str, list[str]]] | None = None
+    warning: str = ""
 
 
 class Link:
     def __init__(self, home: Path) -> None:
         self.home = home
+        self.warning = ""  # What the person should hear, whatever they asked.
         self.owner: Owner | None = None
 
     def call(self, operation: Operation[T], agent: str = "") -> T:
@@ -46,10 +48,13 @@ class Link:
         while unanswered < PATIENCE:
             if owner := self.own():
                 owner.hosts_runs |= operation.WAKES
-                return owner.perform(operation, key, agent)
+                done = owner.perform(operation, key, agent)
+                self.warning = owner.runtime.store.warning
+                return done
             if answer := self._ask(Call(type(operation).__name__, key, request, agent)):
                 if answer.error:
                     raise coded(*answer.error)
+                self.warning = answer.warning
                 result: Any = operation.result_type()
                 return msgspec.json.decode(answer.result, type=result)
             time.sleep(0.05)
@@ -60,8 +65,12 @@ class Link:
         if not self.owner:
             if self.home.is_file():
                 raise Error(f"{self.home} is a file.", "Set FOLKMOOT_HOME to a folder.")
-            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = os.open(self.home / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+            try:
+                self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+                lock = os.open(self.home / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+            except OSError as error:
+                hint = "Folkmoot must be able to write to its home, which FOLKMOOT_HOME names."
+                raise Error(f"{explain(error)}.", hint) from error
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 from .ownership import Owner  # With all of the runtime, which takes a while.

@@ -244,6 +244,8 @@ class _Gauges(Collector):
             ("meetings_open", "Meetings that wait for a decision.", len(opened)),
             ("meeting_oldest_seconds", "The age of the oldest open meeting.", oldest),
             ("store_bytes", "The size of the store's file.", store.size()),
+            ("store_used_bytes", "The part of it that is in use.", store.used),
+            ("store_quota_bytes", "The use at which new work is refused.", store.quota),
         ):
             yield GaugeMetricFamily(f"folkmoot_{name}", about, value)
 

@@ -98,7 +98,8 @@ class Owner:
                 if self._leaving.wait(self._since + PASSING - time.monotonic() if passing else 0):
                     return
                 result = self.perform(operation, call.key, call.agent)
-                answer = Answer(msgspec.Raw(msgspec.json.encode(result)))
+                encoded = msgspec.Raw(msgspec.json.encode(result))
+                answer = Answer(encoded, warning=self.runtime.store.warning)
             except Exception as error:
                 if self._leaving.is_set():
                     return

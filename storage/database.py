@@ -34,6 +34,11 @@ class Database:
         with self._explained():
             self._env = _open(path)
             self._env.reader_check()
+            # LMDB may leave free pages at the end unwritten, but reading past the end of a file
+            # that was cut short would kill the process. Zeros are reported as damage instead.
+            whole = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
+            if self.size() < whole:
+                os.truncate(path / DATA, whole)
         with self.read() as txn:
             found = txn.get(b"format")
         if found is None:

@@ -1,28 +1,47 @@
 """A person's folder as a tree. Only what changed since an earlier look is read."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 
+import msgspec
+import xxhash
+
 from .database import Table
-from .scan import Scan, scan
+from .scan import NOTHING, Scan, scan
 from .statcache import UNSEEN, Seen
 from .store import Store
 
-SEEN = Table("folder", Seen)  # The address of a folder's path.
+
+class Look(msgspec.Struct, frozen=True):
+    folder: bytes
+    seen: str  # An address.
+    size: int  # Of that object.
+
+
+LOOKS = Table("look", Look)  # A digest of the folder's path.
 
 
 @functools.lru_cache(maxsize=1)
-def _decoded(stored: bytes) -> Seen:
-    return SEEN.decode(stored) if stored else UNSEEN
+def _load(store: Store, address: str) -> Seen:
+    return store.load(address, Seen)
 
 
-def look(store: Store, home: Path, folder: Path) -> Scan:
-    key = store.put(bytes(folder))
+def look(
+    store: Store, home: Path, folder: Path, also_ignore: Callable[[bytes], bool] = NOTHING
+) -> Scan:
+    store.require_room()
+    key, seen = xxhash.xxh3_64_hexdigest(bytes(folder)), UNSEEN
     with store.read() as txn:
-        stored = SEEN.get_encoded(txn, key) or b""
-    found = scan(store, folder, seen=_decoded(stored), home=home, ask_git=True)
+        if last := LOOKS.get(txn, key):
+            store.keep(last.seen)
+    if last:
+        seen = _load(store, last.seen)
+    found = scan(store, folder, seen=seen, home=home, ask_git=True, also_ignore=also_ignore)
+    # An older record is still true of what it covers, and a few files are quicker read again.
+    if not last or found.effort > last.size:
+        data = msgspec.msgpack.encode(found.seen)
+        last = Look(bytes(folder), store.put(data), len(data))
     with store.write() as txn:
-        # An older record is still true of what it covers, and a few files are quicker read again.
-        if found.effort > len(stored):
-            SEEN.put(txn, key, found.seen)
+        LOOKS.put(txn, key, last)
     return found

@@ -23,6 +23,7 @@ MAX_FILE = 256 << 20
 MAX_DEPTH = 100
 MAX_FILES = 1_000_000
 PAGE = 4096
+NOTHING = frozenset[bytes]().__contains__
 
 
 class Skipped(msgspec.Struct, frozen=True):
@@ -68,7 +69,7 @@ def scan(
     seen: Seen = UNSEEN,
     home: Path | None = None,
     ask_git: bool = False,
-    also_ignore: Callable[[bytes], bool] = frozenset[bytes]().__contains__,
+    also_ignore: Callable[[bytes], bool] = NOTHING,
 ) -> Scan:
     """Read `root`. What `parent` holds, or git tracks, stays in whatever the ignore rules say.
 
@@ -194,7 +195,7 @@ class _Walk:
         return self.folder(path, status, UNSEEN if old.names is None else old, rules, hidden)
 
     def _file(self, path: bytes, status: os.stat_result) -> Seen:
-        self.store.require_room()
+        self.store.require_room(finishing=True)
         entry = capture(self.store, self.root + path, status)
         self.result.effort += PAGE + entry.size
         return Seen(entry, settled(stamp(status), self.began))

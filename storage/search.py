@@ -14,6 +14,7 @@ from .database import numbered
 from .errors import Error
 from .store import Store
 
+FILE = "search.db"
 MAX_TERMS = 100
 _TABLE = (
     "CREATE VIRTUAL TABLE IF NOT EXISTS texts "
@@ -78,7 +79,7 @@ def archived(
     store: Store, home: Path, query: str, fits: Callable[[Entry], bool], limit: int, *, every: bool
 ) -> list[Entry]:
     """Entries with `every` word of the query, or any. The index is a cache, kept up here."""
-    path = home / "search.db"
+    path = home / FILE
     try:
         with _indexing, closing(sqlite3.connect(path)) as index, store.read() as txn:
             with index:
@@ -91,3 +92,19 @@ def archived(
             return list(islice(filter(fits, filter(None, entries)), limit))
     except sqlite3.Error as error:
         raise Error(f"The search index failed: {error}.", f"{path} can be deleted.") from error
+
+
+def fault(store: Store, home: Path) -> str:
+    """What is wrong with the index, if anything."""
+    if not (path := home / FILE).exists():
+        return ""
+    try:
+        with _indexing, closing(sqlite3.connect(path)) as index, store.read() as txn:
+            index.execute(_TABLE)
+            index.execute("INSERT INTO texts(texts) VALUES ('integrity-check')")
+            rows = index.execute("SELECT rowid FROM texts")
+            known = all(ARCHIVE.get_encoded(txn, numbered(row)) for (row,) in rows)
+        why = "" if known else "it holds entries that the archive lacks"
+    except sqlite3.Error as error:
+        why = str(error)
+    return why and f"It is unsound: {why}. Delete it, and the next search makes it again."

@@ -3,7 +3,7 @@
 import itertools
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -19,8 +19,10 @@ from .errors import Full, StoreError
 STAGED_OBJECTS = 500
 STAGED_BYTES = 4 << 20
 OBJECT = b"object:"
+DIGEST = 32  # Characters. After a collision, an address has a number too.
 # Work under way may hold an address that no record names yet. No effect lasts longer than this.
 FRESH = 6 * 3600
+MAKE_ROOM = "Raise store.quota_gb in the home's folkmoot.toml if need be, and run: folkmoot gc"
 
 T = TypeVar("T")
 
@@ -39,7 +41,7 @@ class Store:
         self._staging = threading.Lock()
         self._writing = threading.Lock()
         self._codecs = _Codecs()
-        self._fresh: dict[str, float] = {}  # When each digest was last put.
+        self._fresh: dict[str, float] = {}  # When each digest was last used.
         self._aged = time.monotonic()
         self.quota = MAP_SIZE
         self.used = self._database.used()
@@ -54,12 +56,17 @@ class Store:
     def size(self) -> int:
         return self._database.size()
 
-    def require_room(self) -> None:
-        if self.used >= self.quota:
-            raise Full(
-                f"The store has reached its quota of {self.quota / 1e9:g} GB.",
-                "Run `folkmoot gc`, or raise store.quota_gb in the home's folkmoot.toml.",
-            )
+    def require_room(self, *, finishing: bool = False) -> None:
+        """Work that is `finishing` may go a tenth past the quota."""
+        if self.used >= self.quota * (1.1 if finishing else 1):
+            raise Full(f"The store has reached its quota of {self.quota / 1e9:g} GB.", MAKE_ROOM)
+
+    @property
+    def warning(self) -> str:
+        if self.used < self.quota * 0.8:
+            return ""
+        share, quota = self.used / self.quota, self.quota / 1e9
+        return f"The store is at {share:.0%} of its quota of {quota:g} GB. {MAKE_ROOM}"
 
     def read(self) -> AbstractContextManager[Txn]:
         return self._database.read()
@@ -89,10 +96,7 @@ class Store:
         packed = self._codecs.compressor.compress(data)
         address = digest
         with self._staging:
-            self._fresh[digest] = now = time.monotonic()
-            if now > self._aged + FRESH / 10:
-                self._aged = now
-                self._fresh = {d: at for d, at in self._fresh.items() if at > now - FRESH}
+            self._use(digest)
             for collisions in itertools.count(1):
                 present = self._packed(address)
                 if present is None:
@@ -107,7 +111,17 @@ class Store:
         return address
 
     def get(self, address: str) -> bytes:
-        packed = self._packed(address)
+        self.keep(address)
+        return self.peek(address)
+
+    def keep(self, address: str) -> None:
+        """Count it as used, which keeps it and all that it names for `FRESH` seconds."""
+        with self._staging:
+            self._use(address[:DIGEST])
+
+    def peek(self, address: str, txn: "Txn | None" = None) -> bytes:
+        """Read it, as `txn` sees it if one is given, without counting that as a use."""
+        packed = txn.get(_key(address)) if txn else self._packed(address)
         if packed is None:
             raise StoreError(f"Object {address} is missing from the store.")
         return self._unpack(address, packed)
@@ -122,9 +136,17 @@ class Store:
         return msgspec.msgpack.decode(self.get(address), type=kind)
 
     def fresh(self, since: float) -> list[str]:
-        """The digests that were put, as new or not, from that monotonic time on."""
-        with self._staging:
-            return [digest for digest, at in self._fresh.items() if at >= since]
+        """The digests that were used from that monotonic time on."""
+        return [digest for digest, at in self._fresh.copy().items() if at >= since]
+
+    def drop(self, choose: Callable[[], Iterable[str]]) -> None:
+        """Delete the objects that `choose` names. From its call on, nobody else uses any."""
+        with self._writing, self._staging:
+            addresses = list(choose())
+            with self._database.write() as txn:
+                for address in addresses:
+                    txn.delete(_key(address))
+            self.used = self._database.used()
 
     def copy(self, folder: Path) -> None:
         self._database.copy(folder)
@@ -136,6 +158,12 @@ class Store:
     def close(self) -> None:
         with self._writing:
             self._database.close()
+
+    def _use(self, digest: str) -> None:
+        self._fresh[digest] = now = time.monotonic()
+        if now > self._aged + FRESH / 10:
+            self._aged = now
+            self._fresh = {kept: at for kept, at in self._fresh.items() if at > now - FRESH}
 
     def _packed(self, address: str) -> bytes | None:
         # Staged first: an object leaves the stage only after it is committed.

@@ -5,7 +5,7 @@ import signal
 import pytest
 from folkmoot.actors.tools import sandbox
 from folkmoot.storage.store import Store
-from support.command import Folkmoot
+from support.command import Folkmoot, clear_environment
 from support.provider import Provider
 from support.service import Service
 
@@ -15,11 +15,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "needs(*programs): needs these on the PATH")
     # A shell's background job ignores Ctrl-C, and its children would too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    for name in list(os.environ):
-        if name.startswith(("FOLKMOOT_", "ANTHROPIC_", "OPENAI_", "GIT_")):
-            del os.environ[name]
-    os.environ |= {"NO_PROXY": "127.0.0.1,localhost", "no_proxy": "127.0.0.1,localhost"}
-    os.environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
+    clear_environment()
 
 
 def pytest_runtest_setup(item):

@@ -90,6 +90,7 @@ class Thinking:
 
     def think(self, think: Think, job: Job) -> Thought:
         setup, began = setup_of(self._store, job.owner.run), time.monotonic()
+        self._store.require_room()  # The run pauses, as it does for any call that cannot be made.
         if not (model := job.owner.card.model or setup.model):
             raise Error("No model is named, and no provider's key is set.")
         thought = self._think(think, model, setup, job)

@@ -29,6 +29,8 @@ class Clock:
     def cancel(self, number: int) -> None:
         with self._changed:
             self._calls.pop(number, None)
+            if len(self._due) > 2 * len(self._calls) + 100:
+                self._due = sorted(due for due in self._due if due[1] in self._calls)
 
     def stop(self) -> None:
         with self._changed:

@@ -95,8 +95,10 @@ class Kernel:
         done: Future[None] = Future()
 
         def wake() -> None:
-            self._router.wake(run, only)
-            done.set_result(None)
+            try:
+                done.set_result(self._router.wake(run, only))
+            except Exception as error:
+                done.set_exception(error)
 
         self._router.post(wake)
         self._result(done)
@@ -142,6 +144,10 @@ class Kernel:
                 ledger.carry_out(me, instructions)
 
         self._write(write)
+
+    def post(self, me: Registration, instructions: list[Instruction]) -> None:
+        """Like `submit`, with no wait for the commit. Any thread may call."""
+        self._router.post(Entry(lambda ledger: ledger.carry_out(me, instructions)))
 
     def ask(self, me: Registration, send: Send) -> Envelope:
         """Send, and wait for the answer. A repeat with the same `send.id` only waits."""

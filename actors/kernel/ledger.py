@@ -320,9 +320,9 @@ class Ledger:
         key = r.slot_key(me.run, me.address, slot)
         self.started.pop(key, None)
         self.timers.pop(key, None)
-        if r.EFFECTS.delete(self._txn, key):
+        if r.EFFECTS.delete(self._txn, key) or r.TIMERS.delete(self._txn, key):
             self.emptied.append(key)
-        elif not r.TIMERS.delete(self._txn, key):  # Its result may already be in the mailbox.
+        else:  # Its result may already be in the mailbox.
             for mail_key, envelope in list(r.MAIL.items(self._txn, f"{me.address}|")):
                 if envelope.slot == slot:
                     self.acknowledge(me, mail_key, None)

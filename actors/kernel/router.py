@@ -180,6 +180,8 @@ class Router(Threaded):
             return
         for key in ledger.emptied:
             self.effects.cancel(key)
+            if key in self._alarms:
+                self._clock.cancel(self._alarms.pop(key))
         for pending, owner in ledger.started.values():
             if self._is_awake(owner):
                 self.seats.add(pending, owner)
@@ -273,6 +275,8 @@ class Router(Threaded):
     def _dismiss(self, address: str) -> None:
         if shell := self.shells.pop(address, None):
             shell.stop(block=False)
+        if not self.depths.get(address):
+            self.depths.pop(address, None)
 
     def _crashed(self, delivery: Delivery, error: str) -> None:
         me, error = delivery.me, error[:1000]
@@ -327,9 +331,11 @@ class Router(Threaded):
             self._clock.cancel(self._alarms[key])
 
         def ring() -> None:
+            if self._alarms.get(key) == alarm:
+                del self._alarms[key]
             self._batch.append(Entry(lambda ledger: ledger.fire(key, timer.envelope.id)))
 
-        self._alarms[key] = self._later(timer.due - time.time(), ring)
+        self._alarms[key] = alarm = self._later(timer.due - time.time(), ring)
 
     def _later(self, seconds: float, call: Callable[[], None]) -> int:
         return self._clock.after(seconds, lambda: self.post(call))

@@ -67,7 +67,7 @@ groups:
           summary: Requests fail. See the log.
 
       - alert: FolkmootStoreNearlyFull
-        expr: folkmoot_store_bytes > 200 * 2^30
+        expr: folkmoot_store_used_bytes / folkmoot_store_quota_bytes > 0.8
         labels: {severity: warning}
         annotations:
-          summary: The store holds {{ $value | humanize1024 }}B of at most 256 GiB.
+          summary: The store is at {{ $value | humanizePercentage }} of its quota.

@@ -41,6 +41,10 @@ COMMANDS = {
     "trust": ("folders", "Approve a repository's folkmoot.toml."),
     "eval": ("evaluating", "Measure the full run against one agent alone, on graded tasks."),
     "doctor": ("folders", "Check that this machine can carry out a run."),
+    "check": ("upkeep", "Verify the store, and name what is damaged."),
+    "gc": ("upkeep", "Free what nothing needs, and compact the store."),
+    "backup": ("upkeep", "Copy the home into a new folder, even while it is served."),
+    "restore": ("upkeep", "Make a new home from a backup."),
 }
 
 

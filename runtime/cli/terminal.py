@@ -122,6 +122,8 @@ def command(function: Callable[..., int | None]) -> Callable[..., None]:
         terminal = Terminal(as_json)
         try:
             status = _guarded(terminal, lambda: function(terminal, **_cleaned(arguments)))
+            if terminal.link.warning:
+                terminal.say(terminal.link.warning, "yellow")
             notice = "Letting the steps in flight finish. Ctrl-C leaves at once."
             terminal.link.close(lambda: terminal.say(notice))
         except (KeyboardInterrupt, click.Abort):
@@ -152,7 +154,8 @@ def _guarded(terminal: Terminal, work: Callable[[], int | None]) -> int:
         return terminal.fail(f"{explain(error)}.")
     except Exception as error:
         logging.getLogger(__name__).exception("A command failed")
-        return terminal.fail(explain(error), f"This is a fault in Folkmoot. See {log}.", "fault")
+        hint = f"This is a fault in Folkmoot, unless `folkmoot check` finds damage. See {log}."
+        return terminal.fail(explain(error), hint, "fault")
 
 
 def _log_to(home: Path) -> Path:

@@ -36,6 +36,7 @@ from . import (
     starting,
     tasks,
     threads,
+    upkeep,
 )
 from .base import Caller, Operation
 
@@ -73,6 +74,7 @@ _MODULES = (
     agents,
     messages,
     people,
+    upkeep,
 )
 OPERATIONS = {kind.__name__: kind for module in _MODULES for kind in _within(module)}
 

@@ -15,7 +15,8 @@ from ...actors.plugins import loading
 from ...actors.settings import Setup
 from ...actors.tools import access, programs, sandbox
 from ...storage.errors import Error
-from ...storage.scan import Scan, scan
+from ...storage.looking import look
+from ...storage.scan import Scan
 from ...storage.text import shown
 from .. import cards, settings
 from ..settings import Choices, Plugin
@@ -94,7 +95,7 @@ def starting_point(caller: Caller, repo: Path) -> Scan:
     def clutter(path: bytes) -> bool:
         return path.rpartition(b"/")[2] in CLUTTER
 
-    return scan(caller.store, repo, home=caller.runtime.home, ask_git=True, also_ignore=clutter)
+    return look(caller.store, caller.runtime.home, repo, clutter)
 
 
 def lent(setup: Setup, paths: list[bytes]) -> tuple[str, ...]:

@@ -222,6 +222,9 @@ _ROUTES = {
         POST /api/runs/{run}/steer
         POST /api/runs/{run}/apply
         POST /api/approvals/{id}
+        GET /api/store/check
+        POST /api/store/gc
+        POST /api/store/backups
         DELETE /api/grants/{id}
         POST /api/snapshots
         POST /api/snapshots/{snapshot}/checkout

@@ -4,11 +4,30 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 from folkmoot.actors.tools import sandbox
+from folkmoot.runtime import indexes
+from folkmoot.storage.checking import Inspection
+from folkmoot.storage.store import Store
 
 PROGRAM = Path(sys.executable).with_name("folkmoot")
+
+
+def clear_environment():
+    for name in list(os.environ):
+        if name.startswith(("FOLKMOOT_", "ANTHROPIC_", "OPENAI_", "GIT_")):
+            del os.environ[name]
+    os.environ.update({"NO_PROXY": "127.0.0.1,localhost", "no_proxy": "127.0.0.1,localhost"})
+    os.environ.update({"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull})
+
+
+def sound(home):
+    """Whatever a test has done, `check` finds no damage."""
+    with closing(Store(home / "store")) as store, store.read() as txn:
+        (found := Inspection(store, txn)).run()
+        assert not (damage := [*found.damage, *indexes.dangling(txn)]), damage
 
 
 class Folkmoot:
@@ -20,7 +39,7 @@ class Folkmoot:
         self.env["FOLKMOOT_TESTS_FAULTS"] = "0"  # Each costs a test run.
         if sandbox.unavailable():  # The tests that are about the sandbox are marked.
             self.env["FOLKMOOT_SANDBOX_ENABLED"] = "false"
-        self._started = []
+        self._started, self.program, self.damaged = [], (PROGRAM,), False
 
     def __enter__(self):
         return self
@@ -29,11 +48,13 @@ class Folkmoot:
         for process in self._started:
             process.kill()
             process.communicate()
+        if not self.damaged and (self.home / "store/data.mdb").exists():
+            sound(self.home)
 
-    def start(self, *arguments, program=(PROGRAM,), **options):
+    def start(self, *arguments, program=(), **options):
         pipe = subprocess.PIPE
         process = subprocess.Popen(
-            [*program, *map(str, arguments)],
+            [*(program or self.program), *map(str, arguments)],
             cwd=self.folder,
             env=os.environ | self.env,
             **{"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, "text": True} | options,

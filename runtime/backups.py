@@ -1,0 +1,86 @@
+"""A backup is a folder that holds what a home cannot make again."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Generator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..storage.checkout import remove
+from ..storage.database import DATA, sync
+from ..storage.delivery import JOURNALS
+from ..storage.errors import Conflict, Error
+from ..storage.store import Store
+
+MARK = "folkmoot-backup"
+_LEFT_OUT = (
+    "store",
+    "lock",
+    "private",
+    "workspaces",
+    "caches",
+    "search.db*",
+    "folkmoot.log*",
+    MARK,
+)
+
+
+def back_up(store: Store, home: Path, target: Path) -> None:
+    if not target.parent.is_dir():
+        raise Error(f"There is no folder {target.parent}.")
+    with _new_folder(target, "Name a new folder for each backup.") as folder:
+        # The store first, so that it has read no further in the inbox than the copy of that goes.
+        (folder / "store").mkdir(mode=0o700)
+        store.copy(folder / "store")
+        _copy_rest(home, folder)
+        (folder / MARK).write_text("To restore this into a new home: folkmoot restore FOLDER\n")
+
+
+@contextmanager
+def restoring(source: Path, home: Path) -> Generator[Store]:
+    """Gives the copy, which becomes `home` unless the block raises."""
+    if not (source / MARK).is_file() or not (source / "store" / DATA).is_file():
+        raise Error(f"{source} is not a backup.", "Name a folder that `folkmoot backup` made.")
+    home.parent.mkdir(parents=True, exist_ok=True)
+    hint = "Set FOLKMOOT_HOME to a new folder, or move this one away first."
+    with _new_folder(home, hint) as folder:
+        (folder / "store").mkdir(mode=0o700)
+        shutil.copy(source / "store" / DATA, folder / "store")
+        _copy_rest(source, folder)
+        store = Store(folder / "store")
+        try:
+            yield store
+            with store.write() as txn:  # An `apply` that was under way has ended long since.
+                for key, _ in list(JOURNALS.items(txn)):
+                    JOURNALS.delete(txn, key)
+        finally:
+            store.close()
+
+
+def _copy_rest(source: Path, target: Path) -> None:
+    for path in source.iterdir():
+        if any(path.match(pattern) for pattern in _LEFT_OUT):
+            continue
+        if path.is_dir() and not path.is_symlink():
+            shutil.copytree(path, target / path.name, symlinks=True)
+        elif path.is_file() or path.is_symlink():
+            shutil.copy2(path, target, follow_symlinks=False)
+
+
+@contextmanager
+def _new_folder(target: Path, hint: str) -> Generator[Path]:
+    """It appears whole or not at all, and never in the place of anything."""
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise Conflict(f"{target} is not empty, and nothing is overwritten.", hint)
+    partial = Path(tempfile.mkdtemp(prefix=f"{target.name}.partial-", dir=target.parent))
+    try:
+        yield partial
+        for folder, _, names in os.walk(partial):
+            for path in (Path(folder), *(Path(folder, name) for name in names)):
+                if not path.is_symlink():
+                    sync(path)
+        partial.rename(target)
+        sync(target.parent)
+    finally:
+        remove(bytes(partial))

@@ -1,0 +1,68 @@
+"""`check`, `gc`, `backup` and `restore`."""
+
+import os
+from pathlib import Path
+
+import click
+from rich.filesize import decimal
+
+from ...storage.errors import StoreError
+from ...storage.text import counted
+from .. import backups
+from ..operations.upkeep import BackUp, Checked, CheckStore, CollectGarbage, inspect
+from .terminal import Terminal, command, plain
+
+
+def _summary(found: Checked) -> str:
+    return f"{counted(found.objects, 'object')} and {counted(found.records, 'record')}"
+
+
+@click.command()
+@command
+def check(terminal: Terminal) -> int:
+    """Verify every object, tree, reference and index, and name what is damaged."""
+    found = terminal.call(CheckStore())
+    verdict = "Nothing is damaged." if found.ok else f"{counted(found.damaged, 'fault')} found."
+    terminal.result(
+        found,
+        *(plain(f"{damage.what}: {damage.why}", "red") for damage in found.damage),
+        plain(f"Checked {_summary(found)}. {verdict}"),
+        plain(f"The store holds {decimal(found.used)} of its quota of {decimal(found.quota)}."),
+    )
+    return 0 if found.ok else 1
+
+
+@click.command()
+@command
+def gc(terminal: Terminal) -> None:
+    """Free what nothing needs, and compact the store. Runs, meetings and tasks all stay."""
+    done = terminal.call(CollectGarbage())
+    said = f"Freed {counted(done.objects, 'object')} and {counted(done.records, 'old record')}."
+    sizes = f"The store's file took {decimal(done.before)}, and takes {decimal(done.after)}."
+    terminal.result(done, plain(f"{said} {sizes}"))
+
+
+@click.command()
+@click.argument("path")
+@command
+def backup(terminal: Terminal, path: str) -> None:
+    """Copy the home into the new folder PATH. A service can go on running."""
+    done = terminal.call(BackUp(path if terminal.elsewhere else terminal.path(path)))
+    terminal.result(done, plain(f"Backed up to {done.path}."))
+
+
+@click.command()
+@click.argument("path")
+@click.option("--damaged", is_flag=True, help="Restore it even if it fails the check.")
+@command
+def restore(terminal: Terminal, path: str, damaged: bool) -> None:
+    """Make the home, which must be new or empty, from the backup in PATH."""
+    home = terminal.link.home
+    with backups.restoring(Path(os.path.abspath(os.path.expanduser(path))), home) as store:
+        if not (found := inspect(store, [])).ok and not damaged:
+            first = found.damage[0]
+            raise StoreError(
+                f"The backup is damaged, first at {first.what}: {first.why}",
+                "Nothing was restored. Use another backup, or pass --damaged.",
+            )
+    terminal.result({"home": str(home)}, plain(f"Restored {_summary(found)} into {home}."))

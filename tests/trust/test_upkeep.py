@@ -1,0 +1,212 @@
+"""`check`, `gc`, `backup`, `restore` and the quota. The model's replies are scripted."""
+
+import os
+import random
+import shutil
+import threading
+import time
+from contextlib import closing
+
+import pytest
+import zstandard
+from folkmoot.actors.kernel.records import AUDIT
+from folkmoot.actors.meetings.records import MEETINGS
+from folkmoot.actors.runs.records import RUNS
+from folkmoot.runtime import retention
+from folkmoot.runtime.client import Error
+from folkmoot.runtime.operations.upkeep import inspect
+from folkmoot.storage import sweeping, trees
+from folkmoot.storage.database import Table
+from folkmoot.storage.snapshots import SNAPSHOTS
+from folkmoot.storage.store import Store
+from folkmoot.storage.sweeping import addresses, sweep
+from support.command import Folkmoot, branches
+from support.files import write
+from support.script import RIGHT, SUBMIT, forking, opening, put, shell
+from support.service import Service
+
+ROOTS = Table("test-root", str)
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """A home with a run that forked, and that run."""
+    folder = tmp_path_factory.mktemp("upkeep")
+    write(folder / "repo", {"docs/big": random.Random(0).randbytes(trees.CHUNK + 9)})
+    script = forking().say("b2", put("calc.py", RIGHT), SUBMIT)
+    with Folkmoot(folder, folder / "repo") as fm:
+        run = fm.run(script)
+    return fm.home, run
+
+
+@pytest.fixture
+def run(fm, original):
+    shutil.copytree(original[0], fm.home)
+    return original[1]
+
+
+def key(address):
+    return b"object:" + address.encode()
+
+
+def test_check_names_each_kind_of_damage_and_what_needs_it(fm, run):
+    with closing(Store(fm.home / "store")) as store:
+        with store.read() as txn:
+            record = RUNS.get(txn, run["run"])
+        b1 = record.branches["b1"]
+        code, big = (trees.lookup(store, b1.tree, name) for name in (b"calc.py", b"docs/big"))
+        chunk, folder = trees.chunk_refs(store, big)[1], trees.lookup(store, b1.tree, b"docs").ref
+        other, stray = zstandard.compress(b"other"), store.put(b"stray")
+        store.flush()
+        # Each is a key, what is put in its place, and what must be said.
+        for where, data, what, why in [
+            (key(code.ref), None, f"object {code.ref}", "missing"),
+            (key(code.ref), other, f"object {code.ref}", "for calc.py"),
+            (key(chunk), b"rubbish", f"object {chunk}", "for docs/big"),
+            (key(folder), None, f"object {folder}", "for docs"),
+            (key(b1.context), None, f"object {b1.context}", "missing"),
+            (key(record.latest.requirement), None, f"object {record.latest.requirement}", ""),
+            (key(stray), b"rubbish", f"object {stray}", "Nothing needs it"),
+            (f"snapshot:{record.root}".encode(), None, f"snapshot {record.root}", "needed by"),
+            (
+                f"run:{record.id}".encode(),
+                b"\x81\xa5state\x01",
+                f"run {record.id}",
+                "cannot be read",
+            ),
+            (f"meeting:{run['meeting']}".encode(), None, f"meeting {run['meeting']}", record.id),
+            (f"cast:{record.id}|pm/{record.id}".encode(), None, "cast ", "needed by actor"),
+        ]:
+            with store.write() as txn:
+                was = txn.get(where)
+                assert txn.delete(where) if data is None else txn.put(where, data)
+            found = inspect(store, []).damage
+            assert any(d.what.startswith(what) and why in d.why for d in found), (what, found)
+            with store.write() as txn:
+                txn.put(where, was)
+        assert inspect(store, []).ok
+        with store.write() as txn:
+            txn.put(key(b1.tree), b"rubbish")
+    (fm.home / "search.db").write_bytes(b"rubbish" * 1000)
+    assert {d["what"] for d in fm("check", status=1)["damage"]} == {
+        f"object {b1.tree}",
+        "search.db",
+    }
+    assert "folkmoot check" in fm.error("gc")
+    fm("backup", fm.folder / "copy")
+    fm.env["FOLKMOOT_HOME"] = str(fm.folder / "new")
+    assert "Nothing was restored" in fm.error("restore", fm.folder / "copy")
+    assert not list(fm.folder.glob("new*"))
+    fm.damaged = True
+
+
+@pytest.mark.parametrize("harm", ["cut", "head"])
+def test_a_file_that_is_cut_short_or_overwritten_is_one_error(fm, run, harm):
+    with (fm.home / "store/data.mdb").open("r+b") as file:
+        file.truncate(file.seek(0, os.SEEK_END) // 2) if harm == "cut" else file.write(b"x" * 8192)
+    fm.damaged = True
+    assert "Restore a backup" in fm.error("check")
+
+
+def test_gc_frees_and_compacts_and_the_run_can_still_be_revived(fm, run):
+    with closing(Store(fm.home / "store")) as store:
+        litter = trees.put_bytes(store, os.urandom(3 << 20))
+        store.flush()
+        with store.read() as txn:
+            kept = [table.values(txn) for table in (RUNS, MEETINGS, SNAPSHOTS)]
+            trail = [audit for audit in AUDIT.values(txn) if audit.run]
+        assert retention.prune(store, fm.home, time.time() - 3600) == 0
+        assert retention.prune(store, fm.home, time.time() + 1) > 0
+    done = fm("gc")
+    assert done["objects"] >= 4 and done["after"] < done["before"] - (3 << 20)
+    with closing(Store(fm.home / "store")) as store, store.read() as txn:
+        assert not store.has(litter.ref)
+        assert [table.values(txn) for table in (RUNS, MEETINGS, SNAPSHOTS)] == kept
+        assert [audit for audit in AUDIT.values(txn) if audit.run] == trail
+    fm("meeting", "decide", run["meeting"], "resume", "--target", "b2")
+    assert branches(fm("resume", run["run"]))["b2"]["passes"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sweep_beside_writers_frees_only_what_nothing_names(store, seed, monkeypatch):
+    monkeypatch.setattr(sweeping, "BATCH", 3)
+    # The writer commits within this, and keeps reusing content that has been given up.
+    monkeypatch.setattr(sweeping, "FRESH", 0)
+    dice, wanted, stop = random.Random(seed), {}, threading.Event()
+
+    def step():
+        files = {b"d%d/f" % dice.randrange(3): b"%d" % dice.randrange(40) for _ in range(3)}
+        tree = trees.update(store, "", {p: trees.put_bytes(store, d) for p, d in files.items()})
+        with store.write() as txn:
+            ROOTS.put(txn, name := str(dice.randrange(5)), tree)
+        wanted[name] = tree, files
+
+    def whole():
+        for tree, files in wanted.values():
+            assert {
+                p: trees.content(store, e) for p, e in trees.files(store, tree).items()
+            } == files
+
+    def upkeep():
+        while not stop.is_set():
+            freed.append(sweep(store))
+            store.compact()
+
+    freed = []
+    for _ in range(60):
+        step()
+    store._fresh.clear()
+    (thread := threading.Thread(target=upkeep)).start()
+    try:
+        for _ in range(100):
+            step()
+            whole()
+    finally:
+        stop.set()
+        thread.join()
+    store._fresh.clear()
+    assert sum(freed) + sweep(store) > 50
+    whole()
+    with store.read() as txn:
+        assert len(list(addresses(txn))) <= 5 * 7
+
+
+def test_what_is_used_in_the_midst_of_a_sweep_stays_with_all_that_it_names(store, monkeypatch):
+    tree = trees.update(store, "", {b"a/b": trees.put_bytes(store, b"given up, then wanted")})
+    lost, held = store.put(b"given up"), store.put(b"held by a workspace")
+    store._fresh.clear()
+    drop = store.drop
+    monkeypatch.setattr(store, "drop", lambda choose: (store.get(tree), drop(choose)))
+    assert sweep(store, [held]) == 1 and not store.has(lost)
+    assert trees.read(store, tree, b"a/b") == b"given up, then wanted"
+
+
+def test_a_backup_of_a_live_service_restores_into_a_new_home_only(fm, run):
+    service, copy = Service(fm, "[limits]\nwidth = 2\n"), fm.folder / "copy"
+    fm("meeting", "note", run["meeting"], "Before.")
+    fm("backup", copy)
+    fm("meeting", "note", run["meeting"], "After.")
+    assert copy.stat().st_mode & 0o077 == 0
+    assert "nothing is overwritten" in fm.error("backup", copy)
+    assert "nothing is overwritten" in fm.error("restore", copy)
+    assert "not a backup" in fm.error("restore", fm.repo)
+    service.stop()
+    fm.env["FOLKMOOT_HOME"] = str(home := fm.folder / "new/home")
+    fm("restore", copy)
+    assert [note["text"] for note in fm("meeting", "show", run["meeting"])["notes"]] == ["Before."]
+    assert (home / "folkmoot.toml").read_text() == "[limits]\nwidth = 2\n"
+
+
+def test_the_quota_warns_then_pauses_and_refuses_until_it_is_raised(fm):
+    service = Service(fm, "[store]\nquota_gb = 0.004\n")
+    write(fm.repo, {"big": os.urandom(3_300_000)})
+    assert "of its quota" in fm.text("snapshot", "take", fm.repo)[1]
+    assert "of its quota" in service.event("store.filling")["text"]
+    script = opening().say("main", shell("head -c 800000 /dev/urandom >more"))
+    run = service.begin(script.code("main", RIGHT))
+    assert "reached its quota" in service.settled(run)["error"]
+    with pytest.raises(Error, match="reached its quota"):
+        service.begin(forking())
+    fm.settings("[store]\nquota_gb = 1\n")
+    assert "quota" not in fm.text("gc")[1]
+    assert "more" in fm.evidence(fm("resume", run))["main"]["files"]["added"]
