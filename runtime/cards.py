@@ -91,6 +91,7 @@ def _card(values: Values, source: str, path: Path) -> Card:
         card = toml.convert(
             toml.overlaid({"program": theirs.get("program", {})}, values), Card, source
         )
+    card = _in_lower_case(card)
     if (card.program != Program() or role == ANY) and not (
         card.program.command and not card.plugin
     ):
@@ -106,7 +107,9 @@ def _card(values: Values, source: str, path: Path) -> Card:
     if prompt.lower().endswith(".md") and "\n" not in prompt and len(prompt) < 200:
         beside = path.parent / prompt
         packaged = CONFIGS / "prompts" / prompt
-        prompt = toml.read_text(packaged if packaged.exists() and not beside.exists() else beside)
+        prompt = toml.read_text(
+            packaged if os.path.exists(packaged) and not os.path.exists(beside) else beside
+        )
     if len(prompt) > MAX_PROMPT:
         raise Error(f"{source} has a prompt of more than {MAX_PROMPT:,} characters.")
     model = card.model and catalog.normalise(card.model, path.parent)
@@ -116,6 +119,24 @@ def _card(values: Values, source: str, path: Path) -> Card:
     mcp = tuple(_located(server, path.parent) for server in card.mcp)
     return replace(
         card, prompt=prompt.strip(), model=model, plugin=plugin, program=program, mcp=mcp
+    )
+
+
+def _in_lower_case(card: Card) -> Card:
+    """A person's keys come after the shipped card's, and so take their place."""
+
+    def words(written: tuple[str, ...]) -> tuple[str, ...]:
+        parts = (word.strip().partition(":") for word in written)  # After a colon comes a path.
+        return tuple(word.lower() + colon + path for word, colon, path in parts)
+
+    return replace(
+        card,
+        tools=words(card.tools),
+        reads=words(card.reads),
+        capabilities=words(card.capabilities),
+        handles=words(card.handles),
+        sends={role.lower(): words(topics) for role, topics in card.sends.items()},
+        phases={moment.lower(): name for moment, name in card.phases.items()},
     )
 
 

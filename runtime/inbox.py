@@ -33,6 +33,7 @@ class Place(msgspec.Struct, frozen=True):
         ""  # A digest of what lies just before the offset. If that changes, so has the file.
     )
     edition: int = 0
+    skipping: bool = False  # The rest of a line that was refused for its length.
 
 
 PLACE = Table("inbox", Place)
@@ -74,9 +75,11 @@ class Inbox:
         file.seek(place.offset)
         for line in _lines(file):
             tail = _tail(file, end := file.tell())
-            if line.removeprefix(b"\xef\xbb\xbf").strip():
+            ended, long = line.endswith(b"\n"), len(line) > lines.MAX_LINE
+            if not place.skipping and (long or not _blank(line)):
                 self._take(line, place)
-            place = Place(end, place.line + line.endswith(b"\n"), tail, place.edition)
+            skipping = (long or place.skipping) and not ended
+            place = Place(end, place.line + ended, tail, place.edition, skipping)
             self._runtime.kernel.submit(self._owner, [Put(PLACE, "", stored := place)])
             if self._stop.is_set():
                 return
@@ -110,6 +113,10 @@ class Inbox:
             )
 
 
+def _blank(line: bytes) -> bool:
+    return not line.removeprefix(b"\xef\xbb\xbf").strip()
+
+
 def _tail(file: BinaryIO, offset: int) -> str:
     file.seek(start := max(offset - TAIL, 0))
     return hashlib.sha256(file.read(offset - start)).hexdigest()
@@ -118,12 +125,9 @@ def _tail(file: BinaryIO, offset: int) -> str:
 def _lines(file: BinaryIO) -> Iterator[bytes]:
     """A last line with no line feed may be half written, so it counts only if it is whole JSON."""
     while line := file.readline(lines.MAX_LINE + 1):
-        end = line
-        while len(end) > lines.MAX_LINE and not end.endswith(b"\n"):
-            end = file.readline(lines.MAX_LINE + 1)
-        if not end.endswith(b"\n"):
+        if len(line) <= lines.MAX_LINE and not line.endswith(b"\n"):
             try:
                 msgspec.json.decode(line.removeprefix(b"\xef\xbb\xbf"), type=dict[str, object])
             except (msgspec.DecodeError, UnicodeError, RecursionError):
                 return
-        yield line if end is line else line + b"\n"
+        yield line

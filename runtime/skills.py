@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..actors.agents import skills
 from ..actors.agents.skills import FILE, Skill
 from ..storage.errors import Error
+from ..storage.text import folded
 from . import toml
 
 MAX_SKILLS = 500  # In one folder.
@@ -37,7 +38,7 @@ def found(home: Path, directory: str) -> dict[str, Found]:
         {Path(directory, ".agents/skills"): Path(directory)} if directory else {}
     )
     return {
-        folder.name.lower(): _read(folder, within)
+        folded(folder.name): _read(folder, within)
         for root, within in roots.items()
         for folder in sorted(root.glob("[!.]*/"))[:MAX_SKILLS]
         if folder.is_dir()

@@ -1,6 +1,7 @@
 """Text that is safe to store and small enough to pass on."""
 
 import re
+import unicodedata
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -18,6 +19,11 @@ def visible(text: str) -> str:
 def shown(path: bytes) -> str:
     """A file name as text, whatever its encoding."""
     return path.decode(errors="backslashreplace")
+
+
+def folded(name: str) -> str:
+    """One spelling, whatever its letter case and however its accents are composed."""
+    return unicodedata.normalize("NFC", name.strip().lower())
 
 
 def clip(text: str, limit: int) -> str:

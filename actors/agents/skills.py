@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from ...storage import trees
 from ...storage.errors import Error, NotFound
-from ...storage.text import clip, headline, shown
+from ...storage.text import clean, clip, folded, headline, shown
 from ..tools.base import Bench, Result, Tool
 
 FILE = "SKILL.md"
@@ -25,7 +25,7 @@ _PARTS = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)(.*)", re.DOTALL)
 class _Head(msgspec.Struct):
     name: str
     description: Annotated[str, Meta(pattern=r"\S", max_length=1024)]
-    metadata: dict[str, Any] | None = None
+    metadata: dict[str, Any] | Literal[""] = ""
 
 
 class Skill(msgspec.Struct, frozen=True):
@@ -47,7 +47,7 @@ def _split(text: str) -> tuple[dict[str, Any], str]:
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(parts[1])):  # pyright: ignore
             raise Error("Its head has a YAML alias.")
         head = msgspec.convert(yaml.load(parts[1], yaml.BaseLoader), dict[str, Any])
-    except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
         said = f"Its head is not a YAML mapping: {headline(str(error), 200)}."
         raise Error(said, "Put a value that has a colon in quotes.") from error
     return {key.lower(): value for key, value in head.items()}, parts[2].strip()
@@ -59,7 +59,7 @@ def parse(text: str, folder: str) -> Skill:
         head = msgspec.convert(fields, _Head)
     except msgspec.ValidationError as error:
         raise Error(f"{str(error).replace('`$.', '`')}.") from error
-    if not NAME.fullmatch(name := head.name.strip().lower()) or name != folder.lower():
+    if not NAME.fullmatch(name := folded(head.name)) or name != folded(folder):
         raise Error(f"Its name must be its folder's, {folder!r}: up to 64 letters, digits and -.")
     noted = {
         key.lower(): str(value).strip().lower() for key, value in (head.metadata or {}).items()
@@ -67,7 +67,8 @@ def parse(text: str, folder: str) -> Skill:
     if (status := noted.get("status", "active")) not in get_args(Life):
         raise Error(f"Its status is {status[:40]!r}.", f"Use one of: {', '.join(get_args(Life))}.")
     life = msgspec.convert(status, Life)
-    return Skill(name, " ".join(head.description.split()), life, noted.get("kind", ""), body)
+    description = clean(" ".join(head.description.split()))
+    return Skill(name, description, life, clean(noted.get("kind", "")), body)
 
 
 def written(head: dict[str, Any], body: str) -> str:
@@ -91,7 +92,7 @@ class LoadSkill(Tool, frozen=True):
     file: str = ""
 
     def run(self, bench: Bench) -> Result:
-        store, name = bench.store, self.name.strip().lower()
+        store, name = bench.store, folded(self.name)
         skills = trees.listing(store, bench.site.setup.skills)
         if name.encode() not in skills:
             raise NotFound(f"There is no such skill. There are: {', '.join(map(shown, skills))}.")

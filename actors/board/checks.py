@@ -1,14 +1,13 @@
 """What the runtime checks of work that is handed in: existence, format, content and commands."""
 
-import ast
-import json
+import os
 import re
-import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from ...storage import trees
-from ...storage.text import clip, headline, shown
+from ...storage.text import clip, folded, headline, shown
+from .. import formats
 from ..safety.guardrails import compiled
 from ..testing.runner import Runner
 from .entries import Output
@@ -20,12 +19,6 @@ MAX_FILE = 4 << 20  # A larger one is not read.
 MAX_TEXT = 64 << 20
 MAX_PROBLEMS = 20
 QUOTE = 12  # The least characters of evidence, unless it is a whole line.
-PARSERS: dict[str, Callable[[str], object]] = {
-    ".json": json.loads,
-    ".jsonl": lambda text: [json.loads(line) for line in text.split("\n") if line.strip()],
-    ".toml": tomllib.loads,
-    ".py": ast.parse,
-}
 _SOURCE = re.compile(
     r"\bsources?\W{0,3}:\W{0,12}?([\w./][^\n]{0,500})|(https?://\S)", re.IGNORECASE
 )
@@ -66,14 +59,14 @@ def problems(runner: Runner, task: Task, outputs: list[Output], protocol: Protoc
 def _malformed(name: str, text: str) -> list[str]:
     suffix = PurePosixPath(name).suffix.lower()
     try:
-        PARSERS.get(suffix, str)(text)
+        formats.BY_SUFFIX.get(suffix, str)(text)
     except (ValueError, SyntaxError, RecursionError, MemoryError) as error:
         return [f"{name} is not valid {suffix[1:]}: {headline(str(error), 200)}"]
     return []
 
 
 def _plain(text: str) -> str:
-    return " ".join(re.sub(r"[*`]", "", text).casefold().split())
+    return " ".join(folded(re.sub(r"[*`]", "", text)).casefold().split())
 
 
 def _content(protocol: Protocol, text: str, new: list[str]) -> Iterator[str]:
@@ -97,7 +90,7 @@ def _sources(runner: Runner, tree: str, text: str) -> Iterator[str]:
     for path in {found[0].removeprefix("./") for line in cited if (found := _FILE.match(line))}:
         here = trees.lookup(runner.store, tree, path.encode())
         if not here and (
-            ".." in path or not any((f / path.lstrip("/")).is_file() for f in folders)
+            ".." in path or not any(os.path.isfile(f / path.lstrip("/")) for f in folders)
         ):
             yield f"It cites {path}, which does not exist."
 

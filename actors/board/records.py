@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import force_setattr
 
 from ...storage.database import Table, Txn, numbered
 from ..kernel.cards import Card, Name
@@ -40,6 +41,12 @@ class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     skip_tags: tuple[str, ...] = ()
     back_to: str = ""  # The stage that a verdict other than approval rolls back to.
     loops: Annotated[int, Meta(ge=0, le=20)] = 2  # How often it may.
+
+    def __post_init__(self) -> None:
+        """In lower case, as a task's tags and a stage's name are."""
+        force_setattr(self, "back_to", self.back_to.strip().lower())
+        for field in ("tags", "skip_tags"):
+            force_setattr(self, field, tuple(tag.strip().lower() for tag in getattr(self, field)))
 
 
 class Pipeline(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -50,9 +50,11 @@ def from_output(output: str, otherwise: str = "") -> Case:
 
 def frames_of(case: Case) -> list[tuple[str, int]]:
     """The file and line of each frame, outermost first. Only Python prints them that way round."""
-    pattern = r'^(?:(\S[^\n:]*):(\d+): in \S+|(?:E +)? *File "([^"\n]+)", line (\d+))'
+    pattern = r'^(?:(\S[^\n:]*):(\d{1,9}): in \S+|(?:E +)? *File "([^"\n]+)", line (\d{1,9}))'
     found: list[tuple[str, str, str, str]] = re.findall(pattern, case.detail, re.MULTILINE)
-    others = re.findall(r"(?<![\w./@-])(?:\./)?([\w./@-]{1,300}\.(?!py:)\w+):(\d+)", case.detail)
+    others = re.findall(
+        r"(?<![\w./@-])(?:\./)?([\w./@-]{1,300}\.(?!py:)\w+):(\d{1,9})", case.detail
+    )
     python = [(a or c, int(b or d)) for a, b, c, d in found]
     return python or [(path, int(line)) for path, line in reversed(others)]
 

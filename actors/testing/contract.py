@@ -11,6 +11,8 @@ from ..agents.reports import Module
 from ..stacks import Stack
 from . import source, syntax
 
+MAX_DEPTH = 100  # Writing Python out is recursive.
+
 
 def tidy(module: Module, stack: Stack) -> Module:
     """`module` with a plain path and with every function's body taken out."""
@@ -46,7 +48,12 @@ def _tidy_python(path: str, module: Module) -> Module:
             f"The contract for {path} defines nothing.",
             "Write each signature like this: def name(argument: int) -> str: ...",
         )
-    return Module(path, ast.unparse(_with_bodies(tree, "...")))
+    if source.depth(tree := _with_bodies(tree, "...")) > MAX_DEPTH:
+        raise Error(f"The contract for {path} is nested more than {MAX_DEPTH} deep.")
+    try:
+        return Module(path, ast.unparse(tree))
+    except ValueError as error:
+        raise Error(f"The contract for {path} cannot be written out: {error}.") from error
 
 
 def _completed(text: str) -> str:

@@ -80,7 +80,7 @@ class Judge:
         if report.timed_out:
             self._problem = f"The tests took more than {self.runner.setup.tests.timeout} s."
         if report.cases is None:
-            self._problem = self._problem or "The test run ended without a report."
+            self._problem = self._problem or report.lack
             return dict.fromkeys(tests, replace(from_output(report.output), outcome="missing"))
         failed = _failures(tests, report.cases, () if self.suite.tried else self.suite.tests)
         control = planted.outcome(report.cases)

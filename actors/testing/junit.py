@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 from typing import Any, cast
-from xml.etree.ElementTree import ParseError
 
 import junitparser
 
+from ...storage.scan import MAX_DEPTH
 from ...storage.text import clip
 from .cases import MAX_DETAIL, Case, Cases, add, from_output
 
@@ -14,14 +14,14 @@ def read(report: bytes, paths: Collection[str]) -> Cases | None:
     """None if `report` is not one. `paths` are the files that the tests may be in."""
     try:
         suites = cast(Any, junitparser.JUnitXml).fromstring(report)
-    except (ParseError, SyntaxError, junitparser.JUnitXmlError):
+        tests = [(suite, test) for suite in suites for test in suite if test.name]
+    except (SyntaxError, LookupError, ValueError, RecursionError, junitparser.JUnitXmlError):
         return None
     places, cases = _places(paths), Cases()
-    for suite in suites:
-        for test in (test for test in suite if test.name):
-            file = (test._elem.get("file") or suite.name or "").removeprefix("./")
-            name = _name(test.classname or "", test.name.removesuffix("()"), file, places)
-            add(cases, name, _case(test.result))
+    for suite, test in tests:
+        file = (test._elem.get("file") or suite.name or "").removeprefix("./")
+        name = _name(test.classname or "", test.name.removesuffix("()"), file, places)
+        add(cases, name, _case(test.result))
     return cases
 
 
@@ -39,7 +39,7 @@ def _places(paths: Collection[str]) -> dict[str, str]:
 def _name(group: str, name: str, file: str, places: dict[str, str]) -> str:
     if name in places and (not group or group == name == places[name]):  # The file did not load.
         return places[name]
-    parts = group.removeprefix("./").split(".")
+    parts = group.removeprefix("./").split(".", MAX_DEPTH)
     for end in range(len(parts), 0, -1):
         if path := places.get(".".join(parts[:end])):
             return "::".join([path, *parts[end:], name])

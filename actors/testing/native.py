@@ -1,5 +1,6 @@
 """Reading what Go and Cargo print. Neither writes JUnit unless another tool is installed."""
 
+import io
 import posixpath
 import re
 from collections import defaultdict
@@ -28,10 +29,11 @@ def go(report: str, tests: Collection[str], source: Source) -> Cases | None:
     """`tests` are the test files. A subtest counts with its parent."""
     ends: dict[tuple[str, str], Outcome] = {}
     printed = defaultdict[tuple[str, str], list[str]](list)
-    for line in report.splitlines(keepends=True):
+    for line in io.StringIO(report):
         try:
             event = msgspec.json.decode(line, type=_Event)
-        except msgspec.DecodeError:  # Older versions print a failed build as plain text.
+        except (msgspec.DecodeError, RecursionError):
+            # Older versions print a failed build as plain text.
             broken = re.match(r"FAIL\s+(\S+) \[", line)
             event = _Event("fail", broken[1]) if broken else _Event(output=line)
         printed[event.package, event.test.partition("/")[0]].append(event.output)
@@ -61,7 +63,7 @@ def go(report: str, tests: Collection[str], source: Source) -> Cases | None:
 
 def _go_said(text: str) -> str:
     before, panic, after = text.partition("panic: ")
-    said = re.sub(r"(?m)^\s*((===|---) [A-Z]+.*|\S+_test\.go:\d+: )", "", before)
+    said = re.sub(r"(?m)^[ \t]*((===|---) [A-Z]+.*|\S+_test\.go:\d+: )", "", before)
     return (
         f"{said.strip()} {panic}{after.partition(' [recovered')[0].partition(chr(10))[0]}".strip()
     )
@@ -103,7 +105,9 @@ def cargo(
             else min(crates, default=crate)
         )
         taken.add(path := f"{crate}{target}")
-        told = dict(re.findall(r"(?ms)^---- (.*?) stdout ----$(.*?)(?=^---- |^failures:$)", text))
+        told = dict(
+            re.findall(r"(?ms)^---- ([^\n]*?) stdout ----$(.*?)(?=^---- |^failures:$)", text)
+        )
         ended = re.findall(r"(?m)^test (.+?)(?: - should panic)? \.\.\. (ok|FAILED|ignored)", text)
         for name, end in ended:
             detail = clip(told.get(name, ""), MAX_DETAIL)

@@ -40,6 +40,11 @@ class Report:
     output: str
     timed_out: bool
     ran: dict[str, list[int]] = field(default_factory=dict[str, list[int]])  # By traced file.
+    lack: str = "The test run ended without a report."  # Why there are no cases.
+
+
+_OVERSIZED = f"The tests wrote a report of more than {MAX_REPORT >> 20} MiB."
+_TOO_LARGE = Report(None, _OVERSIZED, False, lack=_OVERSIZED)
 
 
 class RunTests(Order[Report], frozen=True):
@@ -125,6 +130,8 @@ class Runner(Place):
                 argv, seconds, self.job, for_tests(self.setup, self.job, scratch, **env)
             )
             inside = not stack.report or written.resolve().is_relative_to(workspace.path.resolve())
+            if inside and _size(written) > MAX_REPORT:
+                return _TOO_LARGE
             data = _read(written) if inside else b""
         here = re.compile(f"(file://)?{re.escape(str(site.seen_as))}/")
         report = here.sub("", data.decode(errors="replace"))
@@ -169,6 +176,8 @@ class Runner(Place):
                     "own directory, so they would not test the branch.",
                     "Use bubblewrap, or install the project so that it is found through sys.path.",
                 )
+            if _size(scratch / "report") > MAX_REPORT:
+                return _TOO_LARGE
             prefix = f"{site.seen_as}/"
             report = _read(scratch / "report").replace(prefix.encode(), b"")
             ran = _read(scratch / launcher.RAN)
@@ -188,9 +197,14 @@ def _emptied(workspace: Path, name: str) -> Path:
     return path
 
 
-def _read(path: Path) -> bytes:
+def _size(path: Path) -> int:
     """Nothing, unless it is a plain file: the code under test can write where it is."""
-    if not os.path.lexists(path) or not stat.S_ISREG(path.lstat().st_mode):
+    status = path.lstat() if os.path.lexists(path) else None
+    return status.st_size if status and stat.S_ISREG(status.st_mode) else 0
+
+
+def _read(path: Path) -> bytes:
+    if not 0 < (size := _size(path)) <= MAX_REPORT:
         return b""
     with path.open("rb") as file:
-        return file.read(MAX_REPORT)
+        return file.read(size)

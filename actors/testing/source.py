@@ -36,10 +36,22 @@ def functions(node: ast.Module | ast.ClassDef, prefix: str = "") -> dict[str, Fu
 
 def bound(node: ast.AST) -> set[str]:
     """The names that a statement gives a meaning in its own scope."""
-    if isinstance(node, Function | ast.ClassDef):
-        return {node.name}
-    if isinstance(node, ast.alias):
-        return {(node.asname or node.name).partition(".")[0]}
-    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-        return {node.id}
-    return {name for child in ast.iter_child_nodes(node) for name in bound(child)}
+    names, pending = set[str](), [node]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Function | ast.ClassDef):
+            names.add(node.name)
+        elif isinstance(node, ast.alias):
+            names.add((node.asname or node.name).partition(".")[0])
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+        else:
+            pending += ast.iter_child_nodes(node)
+    return names
+
+
+def depth(root: ast.AST) -> int:
+    count, level = 0, [root]
+    while level := [child for node in level for child in ast.iter_child_nodes(node)]:
+        count += 1
+    return count

@@ -17,6 +17,9 @@ def check(
     spec: Spec, kind: str, stack: Stack, baseline: Baseline, has_code: bool
 ) -> tuple[Spec, list[str]]:
     """The spec in its settled form, and what is wrong with it. `kind` is the person's, if any."""
+    sources = sum(len(module.signatures) for module in spec.contract)
+    if len(spec.criteria) > MAX_CRITERIA or sources > MAX_SPEC or len(render(spec)) > MAX_SPEC:
+        return spec, [f"A spec has at most {MAX_CRITERIA} criteria and {MAX_SPEC:,} characters."]
     problems: list[str] = []
     modules: list[Module] = []
     for module in spec.contract:
@@ -47,8 +50,6 @@ def check(
     if supersedes and spec.kind != "change":
         problems.append(f"A spec of the kind {spec.kind} supersedes no test.")
     spec = replace(spec, supersedes=list(dict.fromkeys(supersedes)))
-    if len(spec.criteria) > MAX_CRITERIA or len(render(spec)) > MAX_SPEC:
-        problems.append(f"A spec has at most {MAX_CRITERIA} criteria and {MAX_SPEC:,} characters.")
     return spec, problems
 
 

@@ -1,6 +1,7 @@
 """Reading, writing and editing one file."""
 
 import difflib
+import io
 import os
 import re
 import stat
@@ -73,14 +74,17 @@ class ReadFile(Tool, frozen=True):
             data = _read(folder, name, self.path)
         if b"\0" in data[:8000]:
             return Result(True, f"{self.path} is binary, {len(data)} bytes.")
-        lines = data.removeprefix(BOM).splitlines(keepends=True)
-        if self.line > max(len(lines), 1):
-            raise Error(f"{self.path} has only {len(lines)} lines.")
-        text = b"".join(lines[self.line - 1 :])
+        stream = io.BytesIO(data := data.removeprefix(BOM))
+        count = data.count(b"\n") + (not data.endswith(b"\n"))
+        if self.line > count:
+            raise Error(f"{self.path} has only {count} lines.")
+        for _ in range(self.line - 1):
+            stream.readline()
+        text = stream.read(bench.limit + 1)
         if len(text) > bench.limit:
             text = text[: text.rfind(b"\n", 0, bench.limit) + 1 or bench.limit]
             next_line = self.line + max(text.count(b"\n"), 1)
-            text += b"\n[Cut. It has %d lines; go on with line=%d.]" % (len(lines), next_line)
+            text += b"\n[Cut. It has %d lines; go on with line=%d.]" % (count, next_line)
         return Result(True, text.decode(errors="replace"))
 
 

@@ -8,6 +8,7 @@ from ...storage.errors import Error
 from ...storage.store import Store
 from ...storage.text import shown
 from .base import Bench, Result, Tool
+from .files import BOM
 from .patterns import compile_pattern
 
 MAX_SEARCHED = 4 << 20
@@ -82,7 +83,7 @@ class SearchFiles(Tool, frozen=True):
             fits = any(fnmatch.fnmatch(name, g + self.glob.removeprefix("**/")) for g in ("", "*/"))
             if not fits or file.kind == "link" or file.size > MAX_SEARCHED:
                 continue
-            data = trees.content(bench.store, file).replace(b"\r\n", b"\n")
+            data = trees.content(bench.store, file).removeprefix(BOM).replace(b"\r\n", b"\n")
             if b"\0" in data[:8000] or not pattern.search(data):
                 continue
             for number, line in enumerate(data.split(b"\n"), 1):

@@ -17,7 +17,7 @@ from ...actors.kernel.instructions import Announce
 from ...storage import search
 from ...storage.database import Txn
 from ...storage.errors import Conflict, Error, NotFound
-from ...storage.text import headline
+from ...storage.text import folded, headline
 from .. import skills, toml
 from .base import Caller, Operation
 from .paging import Page, Paged, page
@@ -162,7 +162,7 @@ class ShowSkill(Operation[SkillView], frozen=True):
     project: Word = ""
 
     def perform(self, caller: Caller) -> SkillView:
-        if not (found := _skills(caller, self.project).get(name := self.skill.strip().lower())):
+        if not (found := _skills(caller, self.project).get(name := folded(self.skill))):
             raise NotFound(f"There is no skill {name!r}.", "See `folkmoot skill list`.")
         readable = found.skill or (found.at_home and (found.folder / FILE).is_file())
         text = toml.read_text(found.folder / FILE) if readable else ""
@@ -179,7 +179,7 @@ class PutSkill(Operation[SkillView], frozen=True):
     status: Life | None = None
 
     def perform(self, caller: Caller) -> SkillView:
-        name = self.skill.strip().lower()
+        name = folded(self.skill)
         with caller.runtime.managing:
             known = _skills(caller, "").get(name)
             if not (known or self.text):
@@ -215,7 +215,7 @@ class PromoteLesson(Operation[SkillView], frozen=True):
                 said, f"An active one is proven at {PROVEN}. Or write the skill yourself."
             )
         words = "-".join(search.keywords(lesson.text)[:4])[:64]
-        name = self.name.strip().lower() or re.sub("-$", "", words.lower())
+        name = folded(self.name) or re.sub("-$", "", words.lower())
         if name in _skills(caller, ""):
             raise Conflict(f"There is a skill {name} already.", "Give another name.")
         if not standard.NAME.fullmatch(name):
