@@ -40,8 +40,10 @@ def _split(text: str) -> tuple[dict[str, Any], str]:
     if len(text) > MAX_SKILL:
         raise Error(f"It has more than {MAX_SKILL:,} characters.")
     parts = _PARTS.match(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
-    if not parts or len(parts[1]) > MAX_HEAD:
-        raise Error("It does not start with a short head between two lines of ---.")
+    if not parts:
+        raise Error("It does not start with a head between two lines of ---.")
+    if len(parts[1]) > MAX_HEAD:
+        raise Error(f"Its head has more than {MAX_HEAD:,} characters.")
     try:
         # With this loader every value is text, and none is run or converted.
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(parts[1])):  # pyright: ignore
