@@ -13,9 +13,8 @@ from ..actors.desk import errands as desk
 from ..actors.kernel.actor import Behaviour
 from ..actors.kernel.effects import Effect
 from ..actors.kernel.instructions import Announce
-from ..actors.kernel.kernel import Kernel, trail
-from ..actors.kernel.records import CAST, TIMERS, Audit, Registration
-from ..actors.kernel.seats import has_work
+from ..actors.kernel.kernel import Kernel
+from ..actors.kernel.records import Audit, Registration
 from ..storage import delivery
 from ..storage.errors import Error
 from ..storage.store import Store
@@ -111,17 +110,6 @@ class Runtime:
                 self.prepare()
                 self.roster.rouse()
                 self.kernel.wake("")
-
-    def recover(self) -> int:
-        """Take up every run that has work or a timer left, oldest first, and count them."""
-        with self.store.read() as txn:
-            runs = {key.partition("|")[0] for key, _ in CAST.items(txn)} - {""}
-            due = [run for run in runs if has_work(txn, run) or any(TIMERS.items(txn, f"{run}|"))]
-            due.sort(key=lambda run: [audit.number for audit in trail(txn, run, limit=1)])
-        for run in due:
-            self.kernel.wake(run)
-        self.kernel.wake_on_mail()
-        return len(due)
 
     def close(self) -> None:
         self.kernel.stop()

@@ -90,22 +90,23 @@ class Kernel:
         self._router.commits.observers.append(observer)
 
     def wake(self, run: str, only: str = "") -> None:
-        if self.is_awake(only or run):
-            return
-        done: Future[None] = Future()
+        if not self.is_awake(only or run):
+            self._in_router(lambda: self._router.wake(run, only))
 
-        def wake() -> None:
-            try:
-                done.set_result(self._router.wake(run, only))
-            except Exception as error:
-                done.set_exception(error)
+    def recover(self) -> int:
+        """Wake every run that has work left, oldest first, and count them.
 
-        self._router.post(wake)
-        self._result(done)
-
-    def wake_on_mail(self) -> None:
-        """From now on, a run wakes when one of its actors is sent something."""
-        self._router.eager = True
+        From now on any other wakes when it is sent something, or when one of its timers rings.
+        """
+        self._in_router(self._router.stand_by)
+        with self.store.read() as txn:
+            mailed = {key.partition("|")[0] for key, _ in r.MAIL.items(txn)}
+            runs = {me.run for address in mailed if (me := r.ACTORS.get(txn, address))}
+            runs |= {pending.run for _, pending in r.EFFECTS.items(txn)}
+            due = sorted(runs - {""}, key=lambda run: [a.number for a in trail(txn, run, limit=1)])
+        for run in due:
+            self.wake(run)
+        return len(due)
 
     def is_awake(self, run: str) -> bool:
         return run in self._router.awake
@@ -204,6 +205,18 @@ class Kernel:
     def depths(self) -> dict[str, int]:
         """The mailboxes in use that hold something."""
         return {address: n for address, n in self._router.depths.copy().items() if n}
+
+    def _in_router(self, work: Callable[[], None]) -> None:
+        done: Future[None] = Future()
+
+        def call() -> None:
+            try:
+                done.set_result(work())
+            except Exception as error:
+                done.set_exception(error)
+
+        self._router.post(call)
+        self._result(done)
 
     def _write(self, write: Callable[[Ledger], None]) -> None:
         done: Future[None] = Future()

@@ -81,7 +81,7 @@ class Router(Threaded):
         self.awake: set[str] = set()  # Runs, and single actors.
         self.seats = Seats(self.effects)
         self.draining = False
-        self.eager = False  # Mail wakes its run.
+        self._eager = False  # Mail wakes its run.
         self.shells: dict[str, pykka.ActorRef[Shell]] = {}
         self.busy: dict[str, tuple[Delivery, float]] = {}
         self.held: set[str] = set()
@@ -143,6 +143,13 @@ class Router(Threaded):
                 self._dispatch(txn, me.address)
             self.seats.fill(txn, self.limits.runs)
 
+    def stand_by(self) -> None:
+        """Set every timer, and let mail wake its run."""
+        self._eager = True
+        with self._store.read() as txn:
+            for key, timer in r.TIMERS.items(txn):
+                self._set_alarm(key, timer)
+
     def _is_awake(self, me: Registration) -> bool:
         return me.run in self.awake or me.address in self.awake
 
@@ -196,7 +203,7 @@ class Router(Threaded):
             self.health.pop(address, None)
             if turn := self.busy.pop(address, None):
                 turn[0].interrupt()
-        for run in {me.run for me in ledger.mailed.values()} - self.awake if self.eager else ():
+        for run in {me.run for me in ledger.mailed.values()} - self.awake if self._eager else ():
             self.wake(run)
         with self._store.read() as txn:
             self.seats.fill(txn, self.limits.runs)

@@ -95,7 +95,7 @@ def run_service(
     metrics = Metrics(runtime)
     runtime.kernel.observe(logs.committed)
     runtime.host()
-    recovered = runtime.recover()
+    recovered = runtime.kernel.recover()
     runtime.service_id = new_id()
     Caller(runtime, me, runtime.service_id).propose(Serve())
     inbox = Inbox(runtime, me)

@@ -1,6 +1,6 @@
 """Folkmoot beside LangGraph, AutoGen core and git, in one run. Only the ratios mean anything.
 
-    pip install ".[bench]" && python tests/bench/peers.py [messages] [snapshots] [commands]
+    pip install ".[bench]" && python tests/bench/peers.py [messages] [snapshots] [commands] [growth]
 
 It uses a service's own runtime, with the gate, the audit, metrics, ignore rules and disk sync on.
 The tree is Django's source package, which pip fetches.
@@ -20,100 +20,39 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, TypedDict
 
 import autogen_core as autogen
-import msgspec
 from folkmoot.actors.agents.commanding import Used, saved
-from folkmoot.actors.kernel.actor import Machine
 from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.effects import Job
-from folkmoot.actors.kernel.envelope import Body
-from folkmoot.actors.kernel.instructions import Send
 from folkmoot.actors.kernel.records import Registration
 from folkmoot.actors.settings import Setup
 from folkmoot.actors.tools.base import Bench
 from folkmoot.actors.tools.files import WriteFile
 from folkmoot.actors.tools.sandbox import Site
-from folkmoot.runtime import cards, logs
-from folkmoot.runtime.link import Link
-from folkmoot.runtime.metrics import Metrics
 from folkmoot.storage import trees
 from folkmoot.storage.looking import look
 from folkmoot.storage.snapshots import SNAPSHOTS, Snapshot
 from folkmoot.storage.workspaces import Workspaces
+from growth import growth
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph
+from measuring import (
+    PROGRAM,
+    TEXT,
+    TRIES,
+    Players,
+    environment,
+    median,
+    row,
+    served,
+    service,
+    timed,
+)
 
-TEXT = "x" * 300
-TRIES = 3  # Each figure is the median of so many.
-PROGRAM = Path(sys.executable).with_name("folkmoot")
 IGNORED = "__pycache__/ *.py[cod] *.so build/ dist/ *.egg-info/ .tox/ .venv/ .coverage *.log"
-
-
-def row(work, ours, peer, theirs, unit, ratio):
-    print(
-        f"{work:52} {ours:9,.2f} | {peer:16} {theirs:9,.2f} {unit:7} | {ratio:6.2f} x", flush=True
-    )
-
-
-def timed(work, *arguments):
-    began = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - began
-
-
-def median(measure):
-    return statistics.median(measure(n) for n in range(TRIES))
-
-
-def service(home):
-    runtime = Link(home).own().runtime
-    Metrics(runtime)
-    runtime.kernel.observe(logs.committed)
-    return runtime
-
-
-class Ball(Body, frozen=True):
-    to: str
-    left: int
-    text: str
-
-
-class Count(msgspec.Struct):
-    heard: int = 0
-
-
-class Players:
-    def __init__(self, runtime):
-        self.kernel, self.over, self.stamps = runtime.kernel, threading.Semaphore(0), []
-        runtime.behaviours["player"] = lambda: Machine(Count, {Ball: self._hit}, lambda _: False)
-        self.me = self.kernel.person("human://bench", cards.shipped("owner"))
-        card = Card("player", sends={"player": ("ball",)})
-        for name in (f"{side}{n}" for n in range(256) for side in "ab"):
-            self.kernel.install(Registration(name, "player", card))
-        self.kernel.wake("")
-
-    def _hit(self, state, ball, envelope):
-        state.heard += 1
-        if envelope.recipient == "a0":
-            self.stamps.append(time.perf_counter())
-        if ball.left:
-            yield Send(ball.to, Ball(envelope.recipient, ball.left - 1, ball.text))
-        else:
-            self.over.release()
-
-    def play(self, pairs, hops):
-        self.stamps = []
-        balls = [Send(f"a{n}", Ball(f"b{n}", hops - 1, TEXT)) for n in range(pairs)]
-        self.kernel.submit(self.me, balls)
-        for _ in range(pairs):
-            self.over.acquire()
-
-    def round_trips(self):
-        return sorted(1000 * (later - earlier) for earlier, later in pairwise(self.stamps))
 
 
 class Rally(TypedDict):
@@ -210,6 +149,8 @@ def django(work):
             archive.extractall(work, filter="data")
         (tree,) = (path for path in work.glob("django-*") if path.is_dir())
         (tree / ".gitignore").write_text("\n".join(IGNORED.split()))
+        for package in sorted(tree.glob("django/**/__init__.py")):  # As a tree that is in use has.
+            (package.parent / "__pycache__").mkdir()
         os.sync()
         return tree
     return next(path for path in found if path.is_dir())
@@ -219,7 +160,7 @@ def snapshots(work):
     tree = django(work)
 
     def git(*arguments):
-        own = ["--git-dir", work / "git", "--work-tree", tree, "-c", "gc.auto=0"]
+        own = ["-C", tree, "-c", "gc.auto=0"]
         own += ["-c", "user.name=bench", "-c", "user.email=bench@example.invalid"]
         subprocess.run(["git", *own, *arguments], check=True, capture_output=True)
 
@@ -227,16 +168,21 @@ def snapshots(work):
         git("add", "-A")
         git("commit", "-qm", "A snapshot")
 
+    def apart(measure):
+        """So that neither side pays for what the other left to be written."""
+        return median(lambda n: (os.sync(), measure(n))[1])
+
     def compare(name, ours, theirs, peer="git"):
         row(name, 1000 * ours, peer, 1000 * theirs, "ms", theirs / ours)
 
     def first_commit(_):
-        shutil.rmtree(work / "git", ignore_errors=True)
+        shutil.rmtree(tree / ".git", ignore_errors=True)
         git("init", "-q")
+        os.sync()
         return timed(commit)
 
     homes = [service(work / f"home{n}") for n in range(TRIES)]
-    ours = median(lambda n: timed(look, homes[n].store, homes[n].home, tree))
+    ours = apart(lambda n: timed(look, homes[n].store, homes[n].home, tree))
     compare("First snapshot", ours, median(first_commit))
 
     store, home, files = (
@@ -254,16 +200,18 @@ def snapshots(work):
     compare("Ten files changed", median(lambda _: changed(lambda: look(store, home, tree))), theirs)
 
     root, pool, setup = look(store, home, tree).tree, homes[0].workspaces, Setup(repo=str(tree))
-    job = Job(Registration("coder", "agent", Card("coder")))
+    job, tip = Job(Registration("coder", "agent", Card("coder"))), [root]
 
     def by_tools(n):
-        """Ten tool calls, less the writing itself, and one commit."""
+        """Ten tool calls, five of which make a file, less the writing itself, and one commit."""
         spent = 0
-        with pool.lease(root, "coder") as workspace:
+        with pool.lease(tip[0], "coder") as workspace:
             bench = Bench(store, Site(setup, workspace.path, home), job, lambda: root, 1000)
             for file in files:
-                tool = WriteFile(str(file.relative_to(tree)), f"{file.read_text()}# {n}\n")
+                name = f"{file.relative_to(tree)}{'.new' * (file in files[5:]) * (n + 1)}"
+                tool = WriteFile(name, f"{file.read_text()}# {n}\n")
                 spent += timed(saved, workspace, tool, setup, Used(tool.run(bench), workspace.tree))
+            tip[0] = workspace.tree
             return spent + timed(store.flush)
 
     compare("Ten files changed, by the file tools", median(by_tools), theirs)
@@ -278,8 +226,8 @@ def snapshots(work):
         with workspaces.lease(edited(n)):
             pass
 
-    theirs = median(lambda n: timed(git, "worktree", "add", "-q", "--detach", work / f"w{n}"))
-    ours = median(lambda n: timed(fork, Workspaces(store, work / f"cold{n}"), n))
+    theirs = apart(lambda n: timed(git, "worktree", "add", "-q", "--detach", work / f"w{n}"))
+    ours = apart(lambda n: timed(fork, Workspaces(store, work / f"cold{n}"), n))
     compare("A fork, cold", ours, theirs, "git worktree")
     compare("A fork, from the pool", median(lambda n: timed(fork, pool, n)), theirs, "git worktree")
 
@@ -292,27 +240,21 @@ def snapshots(work):
 
 
 def commands(work):
-    env = {k: v for k, v in os.environ.items() if not k.startswith(("FOLKMOOT_", "PYTHONDONT"))}
-    env["FOLKMOOT_HOME"] = str(work / "served")
+    env = environment(work / "served")
 
     def takes(*command):
         run = (lambda: subprocess.run(command, env=env, check=True, capture_output=True),)
         return 1000 * statistics.median(timed(*run) for _ in range(9))
 
-    serve = [PROGRAM, "serve", "--port", "0", "--json"]
-    with subprocess.Popen(
-        serve, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as served:
-        served.stdout.readline()
+    with served(work / "served"):
         bare = takes(sys.executable, "-c", "pass")
         for argument in ("--help", "status"):
             ours = takes(PROGRAM, argument)
             row(f"folkmoot {argument}", ours, "python -c pass", bare, "ms", ours / bare)
-        served.terminate()
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for part in (messages, snapshots, commands):
+        for part in (messages, snapshots, commands, growth):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part(Path(folder))
