@@ -72,9 +72,20 @@ async def _until_cancelled(job: Job) -> None:
 @asynccontextmanager
 async def _over_http(server: Server) -> AsyncGenerator[Any]:
     token = os.environ.get(server.token_env, "").strip()
+    if not (token.isascii() and token.isprintable()):  # The client's own error would quote it.
+        raise Error(f"{server.token_env} holds characters that no token has")
+
+    async def admitted(response: httpx2.Response) -> None:
+        """The SDK's error does not tell this from any other status."""
+        if response.status_code in (401, 403) and response.request.method == "POST":
+            lacks = f"{server.token_env} is not set" if server.token_env else "it has no token_env"
+            why = f"it refuses {server.token_env}" if token else lacks
+            raise Error(f"It answered {response.status_code}, and {why}")
+
     headers = {"Authorization": f"Bearer {token}"} if token else {}
+    hooks = {"response": [admitted]}
     async with (
-        httpx2.AsyncClient(headers=headers, timeout=server.timeout) as http,
+        httpx2.AsyncClient(headers=headers, timeout=server.timeout, event_hooks=hooks) as http,
         streamable_http_client(server.url, http_client=http) as streams,
     ):
         yield streams

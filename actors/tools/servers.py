@@ -56,9 +56,17 @@ class ServerCall(Tool, frozen=True):
         done = _with(
             self.server, bench.site, bench.job, lambda c: c.call_tool(self.tool, self.arguments)
         )
-        parts = [getattr(part, "text", f"[{part.type}]") for part in done.content]
-        text = "\n".join(parts) or msgspec.json.encode(done.structured_content).decode()
+        text = (
+            "\n".join(map(_text, done.content))
+            or msgspec.json.encode(done.structured_content).decode()
+        )
         return Result(not done.is_error, clip(text, bench.limit))
+
+
+def _text(part: Any) -> str:
+    """A resource holds its text, or is a link. An image or a sound is only named."""
+    inner = getattr(part, "resource", part)
+    return getattr(inner, "text", f"[{part.type} {getattr(inner, 'uri', '')}".rstrip() + "]")
 
 
 def describe(server: Server, setup: Setup, home: Path, job: Job) -> Described:

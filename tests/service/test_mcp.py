@@ -1,14 +1,27 @@
 """The official client against Folkmoot's server, and Folkmoot's agents against a real server."""
 
 import os
+import socket
 import sys
+import threading
 from contextlib import asynccontextmanager
 
 import anyio
 import httpx2
 import pytest
+import uvicorn
+from folkmoot.actors.kernel.cards import Server
+from folkmoot.actors.settings import Setup
+from folkmoot.actors.tools import servers
+from folkmoot.actors.tools.base import Bench
+from folkmoot.actors.tools.sandbox import Site
+from folkmoot.storage.errors import Error
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+from mcp.server.mcpserver import MCPServer
+from mcp_types import EmbeddedResource, TextResourceContents
+from starlette.responses import Response
+from support.bench import new_job
 from support.board import Project
 from support.command import PROGRAM, branches
 from support.files import write
@@ -128,3 +141,44 @@ tools = ["look_up", "publish"]\nask = ["publish"]\nenv.STORE = "{fm.home}/store"
     assert branches(run)["main"]["passes"] and fm.evidence(run)["main"]["files"]["added"] == [
         "calc.py"
     ]
+
+
+@pytest.fixture
+def remote():
+    """The URL of a real server that wants a token."""
+    notes = MCPServer("notes", log_level="ERROR")
+
+    @notes.tool(structured_output=False)
+    def look_up(word: str):
+        page = TextResourceContents(uri="notes://page", text=f"{word} means times two.")
+        return EmbeddedResource(type="resource", resource=page)
+
+    inner = notes.streamable_http_app()
+
+    async def app(scope, receive, send):
+        known = scope["type"] != "http" or (b"authorization", b"Bearer right") in scope["headers"]
+        await (inner if known else Response(status_code=401))(scope, receive, send)
+
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (thread := threading.Thread(target=server.run, args=([listener],))).start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        server.should_exit = True
+        thread.join()
+
+
+def test_a_server_at_a_url_is_called_with_its_token(remote, tmp_path, monkeypatch):
+    server = Server(name="notes", tools=("look_up",), url=remote, token_env="NOTES_TOKEN")
+    setup, job = Setup(repo=str(tmp_path)), new_job()
+
+    def look_up(token):
+        monkeypatch.setenv("NOTES_TOKEN", token)
+        bench = Bench(None, Site(setup, tmp_path, tmp_path), job, str, 1000)
+        return servers.ServerCall(server, "look_up", {"word": "double"}).run(bench).output
+
+    assert look_up("right") == "double means times two."
+    assert servers.describe(server, setup, tmp_path, job)["look_up"][1]["required"] == ["word"]
+    for token, why in (("wrong", "401.*refuses NOTES"), ("", "not set"), ("se\ncret", "no token")):
+        with pytest.raises(Error, match=why) as error:
+            look_up(token)
+        assert "cret" not in str(error.value)
