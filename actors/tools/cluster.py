@@ -28,7 +28,7 @@ MAX_AGENTS = 1000
 def execute(place: Place, order: Order[T]) -> T:
     store, setup, job = place.store, place.setup, place.job
     needs = dependencies.approved(store, setup, order.tree, place.home) if setup.tests.setup else ""
-    parcel = Parcel(secrets.token_hex(8), order, _stripped(setup), job.slot, needs)
+    parcel = Parcel(order, _stripped(setup), job.slot, needs)
     at, objects = _last.get(job.owner.address), transfer.Objects()
     while (answer := _send(place, parcel, objects, at)).lacks:
         at, objects = answer.worker, transfer.pack(store, answer.lacks, BATCH)
@@ -69,7 +69,6 @@ def _send(place: Place, parcel: Parcel, objects: transfer.Objects, at: str | Non
                 future.cancel()
                 raise Error(f"{settings.scheduler} has no worker.", "Start one with `dask worker`.")
         future.cancel()
-        client.run(worker.cancel, parcel.id, on_error="ignore")
     except Error:
         raise
     except Exception as error:

@@ -4,6 +4,8 @@ import functools
 import importlib.metadata
 import pickle
 import threading
+from collections.abc import Generator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,13 +28,12 @@ from .sandbox import Site
 VERSION = importlib.metadata.version("folkmoot")
 TOPIC = "folkmoot"  # Of the scheduler's events.
 MAX_RETURNED = 1 << 30
-_jobs: dict[str, Job] = {}
+POLL = 0.5
 _opening, _installing = threading.Lock(), threading.Lock()
 
 
 @dataclass(frozen=True)
 class Parcel:
-    id: str
     order: Order[Any]
     setup: Setup
     slot: int
@@ -70,9 +71,23 @@ def receive(packed: tuple[str, bytes]) -> Answer:
         return Answer(me.address, error=(Error.code, explain(error), ""))
 
 
-def cancel(id: str) -> None:
-    if job := _jobs.get(id):
-        job.cancel()
+@contextmanager
+def _while_wanted(me: Any) -> Generator[Job]:
+    """Dask stops no task that has begun. It only marks one that is cancelled, or whose client has
+    gone, so this watches for that mark."""
+    job, over = Job(Registration("worker", "", Card("worker"))), threading.Event()
+    task = me.state.tasks[me.get_current_task()]
+
+    def watch() -> None:
+        while not over.wait(POLL):
+            if task.state == "cancelled":
+                job.cancel()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield job
+    finally:
+        over.set()
 
 
 def _carry_out(me: Any, parcel: Parcel, objects: transfer.Objects) -> Answer:
@@ -84,17 +99,16 @@ def _carry_out(me: Any, parcel: Parcel, objects: transfer.Objects) -> Answer:
         me.log_event(TOPIC, {"objects": len(objects), "bytes": sum(map(len, objects.values()))})
     if lacks := [a for t in {order.tree, parcel.needs} for a in transfer.lacking(store, t, whole)]:
         return Answer(me.address, lacks)
-    job = _jobs[parcel.id] = Job(Registration("worker", "", Card("worker")))
-    job.slot = parcel.slot
     me.log_event(TOPIC, {"order": type(order).__name__})
     try:
-        place = Place(store, workspaces, home, parcel.setup, job)
-        if parcel.setup.tests.setup and parcel.needs:
-            setup = replace(parcel.setup, installed=str(_prepared(place, parcel.needs)))
-            place = Place(store, workspaces, home, setup, job)
-        result = order.do(place)
+        with _while_wanted(me) as job:
+            job.slot = parcel.slot
+            place = Place(store, workspaces, home, parcel.setup, job)
+            if parcel.setup.tests.setup and parcel.needs:
+                setup = replace(parcel.setup, installed=str(_prepared(place, parcel.needs)))
+                place = Place(store, workspaces, home, setup, job)
+            result = order.do(place)
     finally:
-        _jobs.pop(parcel.id, None)
         workspaces.release(order.owned)
     changed = set(transfer.added(store, order.tree, order.made(result)))
     if len(objects := transfer.pack(store, changed, MAX_RETURNED)) < len(changed):

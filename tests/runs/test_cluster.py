@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from support.command import PROGRAM, branches
 from support.files import write
@@ -23,6 +24,31 @@ EVENTS = """import json, sys, distributed
 files = {"tls_ca_file": sys.argv[2], "tls_client_cert": sys.argv[2]}
 with distributed.Client(sys.argv[1], security=distributed.Security(**files)) as client:
     print(json.dumps([event for _, event in client.get_events("folkmoot")]))
+"""
+
+# Gives a worker a command that stalls, and cancels it on a line of input.
+STALLER = """import sys, threading
+from pathlib import Path
+from folkmoot.actors.agents.commanding import Command
+from folkmoot.actors.kernel.cards import Card
+from folkmoot.actors.kernel.effects import Cancelled, Job
+from folkmoot.actors.kernel.records import Registration
+from folkmoot.actors.settings import Cluster, Setup
+from folkmoot.actors.tools.executor import Place, execute
+from folkmoot.actors.tools.toolbox import RunCommand
+from folkmoot.storage.store import Store
+scheduler, pem, home, line = sys.argv[1:]
+setup = Setup(repo="/repo", cluster=Cluster(scheduler, pem, pem))
+while True:
+    job = Job(Registration("coder", "", Card("coder")))
+    threading.Thread(target=lambda: (input(), job.cancel())).start()
+    order = Command("", RunCommand(line, 3000), "coder", "coder", 100, False, [], "")
+    try:
+        execute(Place(store := Store(Path(home)), None, Path(home), setup, job), order)
+    except Cancelled:
+        store.close()
+        print("cancelled", flush=True)
+        input()
 """
 
 
@@ -146,6 +172,27 @@ setup = 'touch "$DEPS/$(cat requirements.txt).py"'\n"""
     events = hosts.events()
     assert {"RunTests", "Command"} <= {event.get("order") for event in events}
     assert len(ballast) < sum(event.get("bytes", 0) for event in events) < 2 * len(ballast) + 50_000
+    a_command_ends_when_it_is_cancelled_or_its_runtime_dies(fm, hosts)
+
+
+def a_command_ends_when_it_is_cancelled_or_its_runtime_dies(fm, hosts):
+    """On the cluster of the test above, since one takes seconds to start."""
+    stall = ["sleep", f"2999.{os.getpid()}"]
+
+    def stalling():
+        return any(p.info["cmdline"] == stall for p in psutil.process_iter(["cmdline"]))
+
+    arguments = SCHEDULER, hosts.pem, fm.folder / "staller", " ".join(stall)
+    program = *hosts.within(hosts.hub), sys.executable, "-c", STALLER
+    runtime = fm.start(*arguments, program=program, stdin=subprocess.PIPE)
+    eventually(stalling)
+    print(file=runtime.stdin, flush=True)
+    assert runtime.stdout.readline() == "cancelled\n"
+    eventually(lambda: not stalling())
+    print(file=runtime.stdin, flush=True)
+    eventually(stalling)
+    runtime.kill()
+    eventually(lambda: not stalling())
 
 
 def test_a_cluster_that_is_not_there_pauses_the_run(fm):
