@@ -125,7 +125,8 @@ class Guard:
         me = self.sessions.identify(headers)
         if me and "authorization" not in headers:
             _check_own_page(cast(HTTPScope, scope), headers)
-        who = me.address if me else (scope["client"] or ("",))[0]
+        # A stranger can give any text as X-Forwarded-For, but no actor's address has a space.
+        who = me.address if me else f"from {(scope['client'] or ('',))[0][:50]}"
         if len(self._buckets) > MAX_CALLERS:
             self._buckets.clear()
         public = scope["path"] in self._public or scope["path"].startswith("/static/")

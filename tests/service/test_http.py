@@ -193,8 +193,10 @@ def test_settings_for_rate_hosts_and_metrics_hold(fm):
     service = Service(fm, settings)
     assert service.http.get("/metrics", headers={"Host": "moot.example:443"}).status_code == 200
     refusal(service.http.get("/metrics", headers={"Authorization": ""}), 401)
-    other = service.outsider("other")
+    other = bearer(service.api.post("/api/agents", id="other")["token"])
     answers = (service.http.get("/api/me") for _ in range(200))
     refused = next(answer for answer in answers if answer.status_code != 200)
     assert "a second" in refusal(refused, 429) and refused.headers["Retry-After"]
-    assert other.receive(wait=0) == []
+    stranger = {"Authorization": "", "X-Forwarded-For": "other"}  # Uvicorn takes any text there.
+    assert any(service.http.get("/api/me", headers=stranger).status_code == 429 for _ in range(200))
+    assert service.http.get("/api/me", headers=other).status_code == 200
