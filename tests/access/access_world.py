@@ -80,7 +80,7 @@ class World(ExitStack):
         async def make():
             return server.application(*parts), Api(*parts).app().routes
 
-        self._app, self.routes = self._loop.run(make())
+        self._app, self.routes = self._loop.call(make)
         gc.freeze()  # Or thousands of requests would have the collector walk every import.
         self.callback(gc.unfreeze)
         return self
@@ -105,15 +105,15 @@ class World(ExitStack):
     def divided(self, who):
         """The callers that a rule refuses, and those that it allows.
 
-        Cards with the very same role and rights take turns to be among the first.
+        Those with the very same role and rights, and so the same outcome, take turns.
         """
         twins, self._turn = defaultdict(list), self._turn + 1
-        for caller in (caller for caller in self.callers if not caller.within(who)):
-            card = caller.name in rules.CARDS and cards.shipped(caller.name)
+        for caller in self.callers:
+            card = caller.rule in rules.CARDS and cards.shipped(caller.rule)
             rights = card and (card.role, card.capabilities, card.reads, card.sends)
-            twins[repr(rights or caller.name)].append(caller)
-        refused = [same[self._turn % len(same)] for same in twins.values()]
-        return refused, [caller for caller in self.callers if caller.within(who)]
+            twins[caller.within(who), repr(rights or caller.name)].append(caller)
+        asked = [same[self._turn % len(same)] for same in twins.values()]
+        return [c for c in asked if not c.within(who)], [c for c in asked if c.within(who)]
 
     def held_task(self):
         """A new one, which the holder has claimed, and which the badge is now for."""
@@ -130,7 +130,7 @@ class World(ExitStack):
         async def every():
             return await asyncio.gather(*(self._ask(c, method, path, fields(c)) for c in callers))
 
-        return self._loop.run(every())
+        return self._loop.call(every)
 
     async def _ask(self, caller, method, path, fields):
         posts, sent, over = method == "POST", [], asyncio.Event()
