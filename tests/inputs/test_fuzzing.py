@@ -1,6 +1,6 @@
 """Seeded damage to valid input. Only our own `Error` may come out of a parser.
 
-`FUZZ_CASES=20000 pytest tests/inputs/test_fuzzing.py` looks harder.
+`FUZZ_CASES=15000 pytest --timeout 0 tests/inputs/test_fuzzing.py` looks harder.
 """
 
 import json
@@ -109,7 +109,8 @@ suspension = { knowledge = ["."] }
 def test_the_files_that_people_write(tmp_path, name):
     def read(data):
         found = kind.of(tmp_path, data)
-        return found if name == "replay" else msgspec.msgpack.encode(found)  # It is stored.
+        stored = name not in ("replay", "eval")
+        return msgspec.msgpack.encode(found) if stored else found
 
     kind = KINDS[name]
     fuzz(read, kind.sample, WITH_PATHS.get(name, kind.sample))
