@@ -4,12 +4,17 @@ import importlib.util
 
 from ..storage.errors import Error
 
-_FOR = {"acp": "An agent that speaks ACP", "mcp": "MCP", "cluster": "A cluster"}
-_MODULES = {"cluster": "distributed"}
+# What each extra is for, and a module that it brings.
+_EXTRAS = {
+    "acp": ("An agent that speaks ACP", "acp"),
+    "cluster": ("A cluster", "distributed"),
+    "local": ("A local model", "llama_cpp"),
+    "mcp": ("MCP", "mcp"),
+}
 
 
 def require(name: str) -> None:
-    if not importlib.util.find_spec(_MODULES.get(name, name)):
-        raise Error(
-            f"{_FOR[name]} needs an extra.", f'In the checkout, run: pip install ".[{name}]"'
-        )
+    what, module = _EXTRAS[name]
+    if not importlib.util.find_spec(module):
+        ways = f'pip install ".[{name}]" in a checkout, or pip install "folkmoot[{name}] @ URL"'
+        raise Error(f"{what} needs an extra.", f"Install Folkmoot with it: {ways}")

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
-import pathspec
 from msgspec.structs import replace
 
 from ..storage.errors import Error
+from ..storage.ignore import Rules
 from .settings import Tests
 
 NAMES = ("pytest", "cargo", "go", "vitest", "node", "other")  # The first that fits is chosen.
@@ -55,12 +55,12 @@ class Stack(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
 
 
 def matches(patterns: tuple[str, ...], path: bytes) -> bool:
-    return _compiled(patterns).match_file(path.decode(errors="replace"))
+    return _compiled(patterns).ignores(path, is_folder=False)
 
 
 @functools.cache
-def _compiled(patterns: tuple[str, ...]) -> pathspec.GitIgnoreSpec:
-    return pathspec.GitIgnoreSpec.from_lines(patterns)
+def _compiled(patterns: tuple[str, ...]) -> Rules:
+    return Rules().within(b"", "\n".join(patterns).encode())
 
 
 @functools.cache

@@ -14,7 +14,6 @@ import msgspec
 
 from .errors import Error, NotFound, StoreError
 
-FORMAT = 1
 # Resizing would invalidate open readers. The map is address space, not disk.
 MAP_SIZE = 1 << 38
 MAX_KEY = 511
@@ -23,6 +22,9 @@ _COMPACTING = "compacting-"
 
 T = TypeVar("T")
 Txn: TypeAlias = "lmdb.Transaction[bytes]"
+# The first takes a store from format 1 to 2, and so on.
+MIGRATIONS: tuple[Callable[[Txn], None], ...] = ()
+FORMAT = 1 + len(MIGRATIONS)
 
 
 class Database:
@@ -39,19 +41,26 @@ class Database:
             whole = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
             if self.size() < whole:
                 os.truncate(path / DATA, whole)
-        with self.read() as txn:
-            found = txn.get(b"format")
-        if found is None:
-            with self.write() as txn:
-                txn.put(b"format", b"%d" % FORMAT)
-        elif int(found) > FORMAT:
+        try:
+            self._bring_up_to_date()
+        except BaseException:
             self.close()
-            raise StoreError(
-                f"The store in {path} has format {int(found)}, and this version reads {FORMAT}.",
-                "Upgrade Folkmoot. The store was not changed.",
-            )
+            raise
         for left in path.glob(f"{_COMPACTING}*"):
             shutil.rmtree(left)
+
+    def _bring_up_to_date(self) -> None:
+        found = self.get(b"format")
+        if found and int(found) > FORMAT:
+            raise StoreError(
+                f"The store in {self.path} has format {int(found)}. This version reads {FORMAT}.",
+                "Upgrade Folkmoot. The store was not changed.",
+            )
+        if not found or int(found) < FORMAT:
+            with self.write() as txn:
+                for migrate in MIGRATIONS[int(found or FORMAT) - 1 :]:
+                    migrate(txn)
+                txn.put(b"format", b"%d" % FORMAT)
 
     def read(self) -> "_Open":
         return _Open(self, write=False)

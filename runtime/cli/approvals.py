@@ -25,6 +25,8 @@ def approvals(context: click.Context, everything: bool, as_json: bool) -> None:
     """List the permission requests that wait, and answer them."""
     if not context.invoked_subcommand:
         _list(as_json=as_json, everything=everything)
+    elif as_json:
+        context.default_map = {context.invoked_subcommand: {"as_json": True}}
 
 
 @command
@@ -55,7 +57,11 @@ def _seconds(text: str) -> float:
 @approvals.command()
 @click.argument("id")
 @click.option(
-    "--for", "scope", type=click.Choice(get_args(Scope), case_sensitive=False), default="once"
+    "--for",
+    "scope",
+    type=click.Choice(get_args(Scope), case_sensitive=False),
+    default="once",
+    help="How long the answer holds.  [default: once]",
 )
 @click.option("--pattern", multiple=True, help="Commands that the grant covers: 'pip install *'.")
 @click.option("--expires", type=_seconds, metavar="TIME", help="Such as 30m, 2h or 7d.")

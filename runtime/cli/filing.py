@@ -43,23 +43,49 @@ def _terms(function: Callable[..., None]) -> Callable[..., None]:
                 metavar="TASK",
                 help="It depends on that task.",
             ),
-            click.option("--priority", type=click.Choice(PRIORITIES, case_sensitive=False)),
-            click.option("--risk", type=click.Choice(get_args(Risk), case_sensitive=False)),
+            click.option(
+                "--priority",
+                type=click.Choice(PRIORITIES, case_sensitive=False),
+                help="Higher ones are started first.",
+            ),
+            click.option(
+                "--risk",
+                type=click.Choice(get_args(Risk), case_sensitive=False),
+                help="The higher it is, the more review it needs.",
+            ),
             click.option("--assignee", help="An agent or a person."),
-            click.option("--goal"),
-            click.option("--intent"),
-            click.option("--end-state"),
-            click.option("--constraint", "constraints", multiple=True),
-            click.option("--must-have", "must_haves", multiple=True),
+            click.option("--goal", help="What it should achieve."),
+            click.option("--intent", help="Why that is wanted."),
+            click.option("--end-state", help="How things are once it is done."),
+            click.option(
+                "--constraint", "constraints", multiple=True, help="A limit on how. Repeat it."
+            ),
+            click.option(
+                "--must-have",
+                "must_haves",
+                multiple=True,
+                help="What its reviewers check for. Repeat it.",
+            ),
             click.option(
                 "--verify", multiple=True, metavar="COMMAND", help="It must succeed on the work."
             ),
-            click.option("--deadline", type=click.DateTime()),
-            click.option("--estimate", type=float, metavar="MINUTES"),
+            click.option(
+                "--deadline",
+                type=click.DateTime(),
+                help="Among equal priorities, the earliest goes first.",
+            ),
+            click.option(
+                "--estimate", type=float, metavar="MINUTES", help="How long it should take."
+            ),
             click.option("--about", metavar="TASK", help="The task that it reviews."),
-            click.option("--stage", "stages", multiple=True),
-            click.option("--tag", "tags", multiple=True),
-            click.option("--retries", type=int),
+            click.option(
+                "--stage",
+                "stages",
+                multiple=True,
+                help="A step that its agent is to take. Repeat it.",
+            ),
+            click.option("--tag", "tags", multiple=True, help="A word to find it by. Repeat it."),
+            click.option("--retries", type=int, help="More tries after a failure.  [default: 2]"),
         )
     ):
         function = option(function)
@@ -98,7 +124,7 @@ def _filed(task: TaskView) -> str:
 @click.argument("text", required=False)
 @click.option("--file", help="File many: one JSON object a line, or - for standard input.")
 @click.option("--id", default="", help="By default, t and a number.")
-@click.option("--parent", default="", metavar="TASK")
+@click.option("--parent", default="", metavar="TASK", help="File it as a subtask of that one.")
 @project_option
 @template_option
 @_terms

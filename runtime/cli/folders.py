@@ -1,6 +1,7 @@
 """The commands that work on a person's own directory: `apply`, `init`, `doctor` and others."""
 
 import json
+import shlex
 import sys
 
 import click
@@ -153,6 +154,7 @@ def init(terminal: Terminal, repo: str, no_sandbox: bool) -> int:
     """Find the test runner, try the tests in the sandbox, and write a commented folkmoot.toml."""
     terminal.say("Trying the repository's tests.")
     done = terminal.call(Init(terminal.path(repo), choices_from(terminal, no_sandbox=no_sandbox)))
+    where = f" --repo {shlex.quote(repo)}" * (repo != ".")
     counts = f"{done.passed} passed, and {done.others} failed or were skipped."
     terminal.result(
         done,
@@ -160,6 +162,6 @@ def init(terminal: Terminal, repo: str, no_sandbox: bool) -> int:
         plain(done.problem, "red") if done.problem else plain(counts),
         plain(f"Wrote {done.file}." if done.written else f"{done.file} is left as it is."),
         *[plain(done.advice, "yellow")] * bool(done.advice),
-        *[plain('Next: folkmoot run "what you want"')] * (not done.problem),
+        *[plain(f'Next: folkmoot run "what you want"{where}')] * (not done.problem),
     )
     return 1 if done.problem else 0

@@ -144,8 +144,10 @@ def _asked(found: Goal) -> TellCommander | DecideGoal:
     default="low",
     help="The least that its tasks have.",
 )
-@click.option("--must-have", "must_haves", multiple=True)
-@click.option("--constraint", "constraints", multiple=True)
+@click.option(
+    "--must-have", "must_haves", multiple=True, help="What there must be evidence for. Repeat it."
+)
+@click.option("--constraint", "constraints", multiple=True, help="A limit on how. Repeat it.")
 @click.option("--verify", multiple=True, metavar="COMMAND", help="It must succeed at the end.")
 @detach
 @command

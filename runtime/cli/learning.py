@@ -48,7 +48,7 @@ def _show(terminal: Terminal, found: LessonView) -> None:
 
 @lesson.command("list")
 @click.option("--project", "-p", default="", help="Those that hold in it. By default, all.")
-@click.option("--state", type=_among(LessonState))
+@click.option("--state", type=_among(LessonState), help="Only those in this state.")
 @click.option("--search", "text", default="", help="Words that it must have.")
 @command
 def list_lessons(terminal: Terminal, **filters: str | None) -> None:
@@ -73,7 +73,7 @@ def show_lesson(terminal: Terminal, id: str) -> None:
 
 @lesson.command()
 @click.argument("text")
-@click.option("--kind", type=_among(Finding))
+@click.option("--kind", type=_among(Finding), help="Its kind.")
 @click.option("--project", "-p", help="By default, it holds in all.")
 @command
 def add(terminal: Terminal, **fields: str | None) -> None:
@@ -84,7 +84,7 @@ def add(terminal: Terminal, **fields: str | None) -> None:
 @lesson.command()
 @click.argument("id")
 @click.argument("text", required=False)
-@click.option("--kind", type=_among(Finding))
+@click.option("--kind", type=_among(Finding), help="Its kind.")
 @command
 def edit(terminal: Terminal, id: str, text: str | None, kind: str | None) -> None:
     """Change a lesson's text or kind."""
@@ -106,7 +106,7 @@ def retire(terminal: Terminal, id: str, undo: bool) -> None:
 @lesson.command()
 @click.argument("id")
 @click.option("--name", help="By default, from its first words.")
-@click.option("--kind", type=_among(Form))
+@click.option("--kind", type=_among(Form), help="Its kind.")
 @command
 def promote(terminal: Terminal, id: str, **fields: str | None) -> None:
     """Make a proven lesson a skill, as a draft."""

@@ -73,12 +73,18 @@ def spec(terminal: Terminal, run: str, version: int | None) -> None:
 
 @click.command()
 @click.argument("text", default="")
-@click.option("--run", default="")
-@click.option("--branch", default="")
-@click.option("--kind", type=click.Choice(get_args(EntryKind), case_sensitive=False))
-@click.option("--since", type=click.DateTime())
+@click.option("--run", default="", help="Only in this run.")
+@click.option("--branch", default="", help="Only on this branch.")
+@click.option(
+    "--kind",
+    type=click.Choice(get_args(EntryKind), case_sensitive=False),
+    help="Only entries of this kind.",
+)
+@click.option("--since", type=click.DateTime(), help="Only from this time on.")
 @click.option("--until", type=click.DateTime(), help="A date alone means its first moment.")
-@click.option("--limit", type=click.IntRange(1, 1000), default=20, show_default=True)
+@click.option(
+    "--limit", type=click.IntRange(1, 1000), default=20, show_default=True, help="At most so many."
+)
 @command
 def search(
     terminal: Terminal,

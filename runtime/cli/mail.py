@@ -22,7 +22,7 @@ def _send(terminal: Terminal, **fields: object) -> None:
 @mail.command()
 @click.argument("to")
 @click.argument("text")
-@click.option("--title", default="")
+@click.option("--title", default="", help="Its subject line.")
 @click.option("--notice", is_flag=True, help="It needs no answer.")
 @command
 def send(terminal: Terminal, to: str, text: str, title: str, notice: bool) -> None:
@@ -41,7 +41,7 @@ def reply(terminal: Terminal, id: str, text: str, request: bool) -> None:
 
 
 @mail.command("list")
-@click.option("--unread", is_flag=True)
+@click.option("--unread", is_flag=True, help="Only what you have not read.")
 @command
 def list_mail(terminal: Terminal, unread: bool) -> None:
     """List your newest mail."""

@@ -115,7 +115,9 @@ def export(terminal: Terminal, id: str) -> None:
 @click.argument("text")
 @click.option("--branch", default="", help="The branch that it is about, or `tests`.")
 @click.option("--path", default="", help="The file.")
-@click.option("--line", type=click.IntRange(0, 10**9), default=0)
+@click.option(
+    "--line", type=click.IntRange(0, 10**9), default=0, help="The line of --path that it is about."
+)
 @command
 def note(terminal: Terminal, id: str, text: str, branch: str, path: str, line: int) -> None:
     """Leave a note for the people in a meeting."""

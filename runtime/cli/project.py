@@ -29,7 +29,7 @@ def project() -> None:
 
 def _options(function: Callable[..., None]) -> Callable[..., None]:
     for option in (
-        click.option("--description"),
+        click.option("--description", help="What it is for."),
         click.option("--model", help="For its tasks."),
         click.option(
             "--provisional/--no-provisional",

@@ -37,7 +37,11 @@ def _announce(terminal: Terminal, started: Started) -> None:
 @click.argument("text", required=False)
 @click.option("--file", help="Read the requirement from a file, or with - from standard input.")
 @click.option("--repo", default=".", metavar="DIR", help="A directory or a git URL.  [default: .]")
-@click.option("--kind", type=click.Choice(["change", "refactor", "docs"], case_sensitive=False))
+@click.option(
+    "--kind",
+    type=click.Choice(["change", "refactor", "docs"], case_sensitive=False),
+    help="By default, the pm proposes one.",
+)
 @click.option("--record", metavar="FILE", help="Save the model's replies, for replay:FILE.")
 @click.option("--continue", "earlier", metavar="RUN", help="Follow that run up, as a new version.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask to confirm the spec.")

@@ -130,6 +130,7 @@ def _issued(terminal: Terminal, issued: Issued) -> None:
     type=click.Choice(get_args(Level), case_sensitive=False),
     default="viewer",
     show_default=True,
+    help="What they may do.",
 )
 @click.option(
     "--decides",

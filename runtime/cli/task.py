@@ -54,13 +54,15 @@ def _stands(terminal: Terminal, id: str) -> None:
 @task.command("list")
 @click.option("--project", "-p", default=ANY, help="By default, all.")
 @click.option("--status", default="", help="One or more, with commas.")
-@click.option("--assignee", default="")
-@click.option("--type", default="")
-@click.option("--tag", default="")
-@click.option("--parent", default="", metavar="TASK")
+@click.option("--assignee", default="", help="Only those of this agent or person.")
+@click.option("--type", default="", help="Only those of this type.")
+@click.option("--tag", default="", help="Only those with this tag.")
+@click.option("--parent", default="", metavar="TASK", help="Only its subtasks.")
 @click.option("--search", "text", default="", help="Words that it must have.")
-@click.option("--archived", is_flag=True)
-@click.option("--limit", type=click.IntRange(1, 1000), default=200, show_default=True)
+@click.option("--archived", is_flag=True, help="Only archived ones.")
+@click.option(
+    "--limit", type=click.IntRange(1, 1000), default=200, show_default=True, help="At most so many."
+)
 @command
 def list_tasks(terminal: Terminal, **filters: Any) -> None:
     """List the newest tasks."""
@@ -239,7 +241,11 @@ def claim(terminal: Terminal, id: str) -> None:
 @click.argument("id")
 @click.argument("text")
 @click.option(
-    "--as", "kind", default="comment", type=click.Choice(["comment", "decision", "observation"])
+    "--as",
+    "kind",
+    default="comment",
+    type=click.Choice(["comment", "decision", "observation"]),
+    help="The kind of comment.",
 )
 @command
 def comment(terminal: Terminal, id: str, text: str, kind: str) -> None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ...actors import extras
 from ...actors.kernel.cards import Card, Server
 from ...actors.kernel.effects import Job
-from ...actors.models import catalog, local
+from ...actors.models import catalog
 from ...actors.settings import Setup
 from ...actors.testing.runner import Runner
 from ...actors.tools import access, bubblewrap, sandbox, servers
@@ -56,6 +56,8 @@ class Doctor(Operation[Diagnosis], frozen=True):
         def store() -> str:
             if (free := shutil.disk_usage(home).free) < LOW_DISK:
                 raise Error(f"Only {free >> 20} MiB is free in {home}.")
+            if warning := caller.store.warning:
+                raise Error(warning)
             return f"{home}, format {FORMAT}, {free / 2**30:.1f} GiB free"
 
         def boundary() -> str:
@@ -112,12 +114,12 @@ def _program(card: Card) -> str:
 
 def _model(setup: Setup, team: dict[str, Card]) -> str:
     if not team:
-        return "not checked, until the settings are valid"
+        raise Error("It cannot be checked until the settings are valid.")
     if not any(team[role].needs_model for role in ROLES):
         return "none is needed beyond what the cards name"
     if not setup.model:
         raise Error("None is named, and no provider's key is set.", ways())
-    if setup.model.startswith("local") and not local.installed():
-        raise Error("Local models need an extra.", 'Run: pip install ".[local]"')
+    if setup.model.startswith("local"):
+        extras.require("local")
     catalog.provider_for(setup.model, setup)
     return f"{setup.model} (not called)"
