@@ -32,7 +32,8 @@ def inside(repo):
 def meeting_on(link, repo, requirement, *calls, **said):
     script = Script().say("pm", spec(kind="docs", contract=[]), **said)
     model = script.say("main", *calls, SUBMIT, **said).save(repo.parent / "replies.jsonl")
-    flags = {"sandbox": {"enabled": False}, "tests": {"baseline": False}}
+    tests = {"baseline": False, "env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}}
+    flags = {"sandbox": {"enabled": False}, "tests": tests}
     record = str(repo.parent / "recorded.jsonl")
     run = link.call(StartRun(requirement, str(repo), model, record=record, choices=Choices(flags)))
     while not (step := link.call(Follow(run.run))).settled:
