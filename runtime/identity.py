@@ -47,6 +47,7 @@ class Credential(msgspec.Struct, frozen=True):
 USERS = Table("user", User)  # name
 TOKENS = Table("token", str)  # A digest, and its holder's address.
 CREDENTIALS = Table("credential", Credential)  # address
+KEYS = Table("http-key", str)  # A caller's idempotency key, and a digest of its first use.
 
 
 def local_person() -> str:

@@ -11,6 +11,7 @@ from ..storage.checkout import remove
 from ..storage.database import Table
 from ..storage.looking import LOOKS
 from ..storage.store import Store
+from .identity import KEYS
 
 BATCH = 2000
 T = TypeVar("T")
@@ -21,22 +22,28 @@ def prune(store: Store, home: Path, before: float) -> int:
     for cache in (home / "caches").glob("*"):
         if all(os.stat(folder).st_mtime < before for folder, _, _ in os.walk(cache)):
             remove(bytes(cache))
+
+    def forgotten(key: str, _: str) -> bool:
+        with store.read() as txn:
+            return REQUESTS.get(txn, f"{key}:first") is None
+
     return (
-        _prune(store, AUDIT, lambda audit: audit.time < before and not audit.run)
-        + _prune(store, REQUESTS, lambda time: time < before)
-        + _prune(store, REPLIES, lambda reply: reply.time < before)
-        + _prune(store, LOOKS, lambda look: not os.path.isdir(look.folder))
+        _prune(store, AUDIT, lambda _, audit: audit.time < before and not audit.run)
+        + _prune(store, REQUESTS, lambda _, time: time < before)
+        + _prune(store, KEYS, forgotten)
+        + _prune(store, REPLIES, lambda _, reply: reply.time < before)
+        + _prune(store, LOOKS, lambda _, look: not os.path.isdir(look.folder))
     )
 
 
-def _prune(store: Store, table: Table[T], goes: Callable[[T], bool]) -> int:
+def _prune(store: Store, table: Table[T], goes: Callable[[str, T], bool]) -> int:
     start, pruned = "", 0
     while True:
         with store.read() as txn:
             batch = list(islice(table.items(txn, "", start), BATCH))
         if not batch:
             return pruned
-        if going := [key for key, record in batch if goes(record)]:
+        if going := [key for key, record in batch if goes(key, record)]:
             with store.write() as txn:
                 pruned += sum(table.delete(txn, key) for key in going)
         start = batch[-1][0] + "\0"

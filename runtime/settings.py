@@ -1,5 +1,6 @@
 """Settings: flags, then variables, the repository's file, the home's file and the defaults."""
 
+import difflib
 import functools
 import hashlib
 import os
@@ -41,6 +42,8 @@ from . import cards, toml
 from .toml import Values
 
 FILE = "folkmoot.toml"
+PREFIX = "FOLKMOOT_"
+OWN_VARIABLES = ("HOME", "URL", "TOKEN", "TASK", "SLOT", "EVENT", "PASSWORD")
 TRUSTED = Table("trusted", str)  # A digest of a repository's path and settings, and who approved.
 # What a repository's own file may set, since none of it reaches beyond the sandbox or redirects a
 # key. Any other setting needs a person's trust.
@@ -136,14 +139,20 @@ def choose(flags: Values, environment: Mapping[str, str]) -> Choices:
     """In the process of the person who gives the command."""
     here = Path.cwd()
     variables: Values = {}
+    known = [*OWN_VARIABLES]
     for name, field in toml.fields_of(Settings).items():
         inner = toml.section(field)
         for key, kind in toml.fields_of(inner).items() if inner else [("", field)]:
             variable = "_".join(filter(None, ("folkmoot", name, key))).upper()
+            known.append(variable.removeprefix(PREFIX))
             if text := environment.get(variable, "").strip():
                 value = _from_text(text, kind, variable)
                 one = {name: {key: value} if key else value}
                 variables = toml.overlaid(variables, _checked(one, variable, here))
+    for given in (name.removeprefix(PREFIX) for name in environment if name.startswith(PREFIX)):
+        # Other programs set such names too, so only a near miss is taken for a mistake.
+        if given not in known and (near := difflib.get_close_matches(given.upper(), known, 1, 0.8)):
+            raise Error(f"{PREFIX}{given} is not a setting.", f"Did you mean {PREFIX}{near[0]}?")
     urls = {name: environment.get(f"{name.upper()}_BASE_URL") for name in catalog.HOSTED}
     endpoints = {name: url for name, url in urls.items() if url}
     flags = _checked(flags, "A flag", here)

@@ -52,7 +52,7 @@ class Audit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     number: int = 0
     time: float
-    outcome: str  # delivered, refused, read, started, restarted, throttled, dead or event.
+    outcome: str  # delivered, refused, read, shared, started, restarted, throttled, dead or event.
     sender: str
     recipient: str
     topic: str

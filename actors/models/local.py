@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ...storage.errors import explain
+from .. import extras
 from ..kernel.effects import Job
 from . import chat
 from .base import ModelError, Overflow, Reply, Request, Usage
@@ -27,8 +28,7 @@ def installed() -> bool:
 
 class Local:
     def __init__(self, name: str, context: int) -> None:
-        if not installed():
-            raise ModelError("Local models need an extra.", 'Run: pip install ".[local]"')
+        extras.require("local")
         self._name = name or DEFAULT
         self._context = context
         self._llama: Any = None

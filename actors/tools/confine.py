@@ -29,7 +29,7 @@ _OF_A_FILE = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL | CONNECT
 
 # For seccomp: each processor's mark, and its number for socket(), which socketpair() follows.
 MACHINES = {"x86_64": (0xC000003E, 41, 53), "aarch64": (0xC00000B7, 198, 199)}
-_IO_URING_SETUP, _CREATE, _ADD_RULE, _RESTRICT = 425, 444, 445, 446
+_IO_URING_SETUP, _PIDFD_OPEN, _CREATE, _ADD_RULE, _RESTRICT = 425, 434, 444, 445, 446
 _UNIX, _INET, _INET6, _NETLINK, _STREAM = 1, 2, 10, 16, 1
 _EACCES, _ENOSYS, _ENETUNREACH = 13, 38, 101
 _SET_SECCOMP, _SET_SUBREAPER, _NO_NEW_PRIVS = 22, 36, 38
@@ -130,7 +130,8 @@ def _supervise(plan: Plan, argv: list[str], lifeline: int) -> None:
     _call("prctl", _SET_SUBREAPER, 1, 0, 0, 0)
     if not (child := os.fork()):
         _become(plan, argv)
-    select.select([lifeline, os.pidfd_open(child)], [], [])
+    ended = _call("syscall", _PIDFD_OPEN, child, 0)  # Some builds of Python lack os.pidfd_open.
+    select.select([lifeline, ended], [], [])
     for kill in (os.killpg, os.kill):
         with suppress(ProcessLookupError):
             kill(child, signal.SIGKILL)

@@ -103,8 +103,9 @@ def started(
     talks: bool = False,
 ) -> Generator[Running]:
     with ExitStack() as ours:
-        with ExitStack() as theirs:
+        with ExitStack() as theirs, ExitStack() as unless_started:
             errors, sink = os.pipe()
+            unless_started.callback(os.close, errors)
             theirs.callback(os.close, sink)
             passed, feed = list[int](), None
             if talks:
@@ -129,6 +130,7 @@ def started(
                 pass_fds=passed,
                 start_new_session=True,
             )
+            unless_started.pop_all()
         running = Running(ours.enter_context(child), errors, limit)
         ours.callback(running.stop)
         if feed and child.stdout:

@@ -60,7 +60,11 @@ class ServerCall(Tool, frozen=True):
             "\n".join(map(_text, done.content))
             or msgspec.json.encode(done.structured_content).decode()
         )
-        return Result(not done.is_error, clip(text, bench.limit))
+        # So that a supervisor can cite it, as it does a search.
+        source = f"Source: {self.server.name}__{self.tool}\n" * (
+            "search_knowledge" in bench.job.owner.card.tools and not done.is_error
+        )
+        return Result(not done.is_error, source + clip(text, bench.limit))
 
 
 def _text(part: Any) -> str:

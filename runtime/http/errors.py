@@ -25,6 +25,7 @@ STATUSES = {
     "fault": 500,
     "unavailable": 503,
     "store": 507,
+    "full": 507,
 }
 HEADERS = {"unauthenticated": {"WWW-Authenticate": "Bearer"}, "too_fast": {"Retry-After": "1"}}
 

@@ -9,15 +9,15 @@ from litestar import Request
 from ...actors.kernel.instructions import Put
 from ...actors.kernel.ledger import new_id
 from ...actors.kernel.records import Registration
-from ...storage.database import Table
 from ...storage.errors import Error, coded
 from ..assembly import Runtime
+from ..identity import KEYS
 from ..operations.base import Caller, Operation
 from ..operations.catalog import Kind, build
 
 MAX_BODY = 8 << 20
 MAX_NESTING = 32
-KEYS = Table("http-key", str)  # An idempotency key, and a digest of what it was first used for.
+
 Incoming = Request[Registration, Any, Any]
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from ...actors.kernel.instructions import Note
 from ...storage import search
 from ...storage.archive import ARCHIVE, Entry, EntryKind
 from . import wording
@@ -48,6 +49,7 @@ class SearchArchive(Paged[Entry], frozen=True, kw_only=True):
             )
 
         if self.text.strip():
+            caller.kernel.submit(caller.me, [Note("read", "archive", "", run=run)])
             home = caller.runtime.home
             found = search.archived(caller.store, home, self.text, fits, end + 1, every=True)
         else:

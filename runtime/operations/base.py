@@ -15,8 +15,7 @@ import msgspec
 
 from ...actors.board import records as board
 from ...actors.board.messages import Committed
-from ...actors.desk import desk
-from ...actors.desk.errands import Errand, Finished
+from ...actors.desk.errands import ADDRESS, Errand, Finished
 from ...actors.kernel import documents
 from ...actors.kernel.envelope import Body, Envelope
 from ...actors.kernel.instructions import Note, Send
@@ -121,7 +120,7 @@ class Caller:
         return self.kernel.ask(self.me, send).open(Committed)
 
     def errand(self, errand: Errand, result: type[T], run: str = "") -> T:
-        reply = self.kernel.ask(self.me, Send(desk.ADDRESS, errand, run=run, id=self.key))
+        reply = self.kernel.ask(self.me, Send(ADDRESS, errand, run=run, id=self.key))
         return documents.load(self.store, reply.open(Finished).result, result)
 
     def reads(self, area: str, run: str, ref: str) -> None:

@@ -19,6 +19,7 @@ from ...storage.database import FORMAT
 from ...storage.errors import Error, explain
 from ..settings import Choices
 from .base import Caller, Operation
+from .folders import RunTool
 from .preparing import ROLES, configure, lent, ways
 
 LOW_DISK = 200 << 20
@@ -65,6 +66,10 @@ class Doctor(Operation[Diagnosis], frozen=True):
             why = "off, by your settings" if found.name == sandbox.NONE else found.name
             if found.name == "landlock" and setup.sandbox.kind == "auto":
                 why += f", since {bubblewrap.unavailable()}"
+            if team:
+                trial = RunTool("run_command", str(repo), '{"command": "true"}', self.choices)
+                if not (tried := trial.perform(caller)).ok:
+                    raise Error(f"A command does not run under {found.name}: {tried.output[-300:]}")
             return "\n".join([f"{why}. It does not cover:", *found.gaps])
 
         def tests() -> str:

@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from ...actors.kernel import documents
 from ...actors.kernel.envelope import TEXT, Envelope, Free, Kind, Priority
-from ...actors.kernel.instructions import Acknowledge, Instruction, Join, Send, answer
+from ...actors.kernel.instructions import Acknowledge, Instruction, Join, Note, Send, answer
 from ...actors.kernel.kernel import answer_to
 from ...actors.kernel.records import ACTORS, GROUPS, MAIL, REPLIES, REQUESTS
 from ...actors.kernel.routing import why_not_join
@@ -220,8 +220,9 @@ class ShareContent(Operation[Reference], frozen=True):
 
     def perform(self, caller: Caller) -> Reference:
         readers = (caller.me.address, *(reader.lower() for reader in self.readers))
+        caller.store.require_room()
         ref = documents.publish(caller.store, "", "shared", self.content, *readers)
-        caller.store.flush()
+        caller.kernel.submit(caller.me, [Note("shared", "shared", "", ref)])  # Which keeps it.
         return Reference(ref)
 
 

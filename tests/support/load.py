@@ -183,6 +183,6 @@ class Load:
             assert answer.text == str(self.heard), (answer, self.heard)
 
     def upkeep(self, name):
-        for _ in range(3):
-            self.api.post("/api/content", content=[name, next(self._numbers)])
+        ref = self.api.share([name])
         self.api.post("/api/store/gc")
+        assert self.api.pull(ref) == [name]

@@ -92,6 +92,7 @@ class Programs:
     def _work(self, work: Work, job: Job) -> Thought:
         me, setup = job.owner, setup_of(self.store, job.owner.run)
         program, trouble = me.card.program, None
+        self.store.require_room()
         job.progress = f"{program.name} is at work"
         with (
             self.workspaces.lease(work.tree, me.address) as workspace,

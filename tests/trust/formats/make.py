@@ -10,8 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parents[1]))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 from folkmoot.storage.database import DATA, FORMAT
 from support.board import Project, frame, saying
 from support.command import Folkmoot, clear_environment
@@ -20,6 +19,7 @@ from support.load import LISTENER
 from support.script import RIGHT, SUBMIT, forking, online, opening, put
 from support.service import Service
 
+HERE = Path(__file__).resolve().parent
 PLACE = Path("/srv")
 
 
