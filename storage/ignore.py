@@ -2,12 +2,32 @@
 
 import functools
 import re
+import warnings
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import xxhash
 
+from .errors import Error
+from .text import shown
+
 if TYPE_CHECKING:
     import pathspec
+
+    Specs = list[pathspec.GitIgnoreSpec]
+
+MAX_RULES = 1 << 20
+_CLASSES = {  # Git has them, and pathspec does not.
+    "alnum": "a-zA-Z0-9", "alpha": "a-zA-Z", "blank": " \t", "digit": "0-9",
+    "lower": "a-z", "space": " \t", "upper": "A-Z", "xdigit": "0-9a-fA-F",
+}
+
+
+def read(path: Path) -> bytes:
+    """Going on without its rules would store what they keep out."""
+    if path.stat().st_size > MAX_RULES:
+        raise Error(f"{shown(bytes(path))} is larger than {MAX_RULES >> 20} MiB.")
+    return path.read_bytes()
 
 
 class Rules:
@@ -25,25 +45,25 @@ class Rules:
     def ignores(self, path: bytes, is_folder: bool) -> bool:
         for skip, gitignore in self._layers:
             name = path[skip:].decode(errors="replace") + ("/" if is_folder else "")
-            if (verdict := _compile(gitignore).check_file(name).include) is not None:
-                return verdict
+            for spec in _compile(gitignore):
+                if (verdict := spec.check_file(name).include) is not None:
+                    return verdict
         return False
 
 
 @functools.lru_cache(maxsize=256)
-def _compile(gitignore: bytes) -> "pathspec.GitIgnoreSpec":
+def _compile(gitignore: bytes) -> "Specs":
+    text = gitignore.decode("utf-8-sig", errors="replace")
+    return _specs(re.sub(r"\[:(\w+):\]", lambda m: _CLASSES.get(m[1], m[0]), text).splitlines())
+
+
+def _specs(lines: list[str]) -> "Specs":
+    """The last first. Git passes over a pattern that it cannot read, and RE2 takes only so many."""
     import pathspec  # Slow to import, and most commands scan nothing.
 
-    lines = gitignore.decode("utf-8-sig", errors="replace").splitlines()
-    return pathspec.GitIgnoreSpec.from_lines(filter(_valid, lines))
-
-
-def _valid(line: str) -> bool:
-    """Git passes over a pattern that it cannot read, where pathspec raises."""
-    import pathspec
-
     try:
-        pathspec.GitIgnoreSpec.from_lines([line], backend="simple")
-    except (ValueError, re.error):
-        return False
-    return True
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            return [pathspec.GitIgnoreSpec.from_lines(lines)]
+    except Exception:  # pathspec, `re` and RE2 each raise their own.
+        half = len(lines) // 2
+        return _specs(lines[half:]) + _specs(lines[:half]) if half else []

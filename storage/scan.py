@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from . import git, trees
+from . import git, ignore, trees
 from .errors import Error
 from .ignore import Rules
 from .statcache import UNSEEN, Seen, settled, stamp
@@ -104,7 +104,7 @@ def _with_own(rules: Rules, root: bytes, folder: bytes) -> Rules:
     own = root + trees.join(folder, b".gitignore")
     with suppress(FileNotFoundError):
         if stat.S_ISREG(os.lstat(own).st_mode):
-            return rules.within(folder, Path(os.fsdecode(own)).read_bytes())
+            return rules.within(folder, ignore.read(Path(os.fsdecode(own))))
     return rules
 
 
@@ -210,7 +210,7 @@ class _Walk:
     def _repository(self, path: bytes, rules: Rules) -> Rules:
         self.repositories[path] = None
         exclude = Path(os.fsdecode(self.root + path)) / ".git/info/exclude"
-        return rules.within(path, exclude.read_bytes()) if exclude.is_file() else rules
+        return rules.within(path, ignore.read(exclude)) if exclude.is_file() else rules
 
     def _tracked(self, path: bytes) -> bool:
         """Whether git tracks it, or anything in it."""

@@ -13,6 +13,8 @@ from ...storage.errors import explain
 from ..kernel.effects import Job
 from .base import ModelError, NoReply, Reply, Request, Usage, parsed_arguments
 
+MAX_LINE = 32_000_000
+
 
 class ScriptedCall(msgspec.Struct, forbid_unknown_fields=True):
     name: str
@@ -43,7 +45,10 @@ class Replay:
         number = 0
         try:
             with open(path, encoding="utf-8-sig") as file:
-                for number, text in enumerate(file, 1):  # noqa: B007
+                while text := file.readline(MAX_LINE + 1):
+                    number += 1
+                    if len(text) > MAX_LINE:
+                        raise ValueError(f"it has more than {MAX_LINE:,} characters")
                     if text.strip():
                         line = msgspec.convert(json.loads(text), Line)
                         who = line.agent.lower(), line.branch.lower()

@@ -151,7 +151,7 @@ def add(
 def _add_many(terminal: Terminal, file: str, defaults: dict[str, Any]) -> bool:
     """The good lines around a bad one are kept."""
     text = (
-        sys.stdin.buffer.read(toml.MAX_FILE).decode("utf-8-sig", "replace")
+        toml.read_stream(sys.stdin.buffer, "Standard input")
         if file == "-"
         else toml.read_text(Path(file))
     )

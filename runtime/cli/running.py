@@ -64,7 +64,7 @@ def run(
     if earlier and (kind or record or repo != "."):
         raise click.UsageError("A follow-up keeps its run's --repo, --kind and --record.")
     if file == "-":
-        text = sys.stdin.buffer.read(toml.MAX_FILE).decode("utf-8-sig", errors="replace")
+        text = toml.read_stream(sys.stdin.buffer, "Standard input")
     elif file is not None:
         text = toml.read_text(Path(file))
     if record := record and terminal.path(record):

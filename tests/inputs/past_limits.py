@@ -252,6 +252,8 @@ PAST = {
         f"1 MiB ({kind})": lambda w, kind=kind: w.read_huge(kind)
         for kind in ("settings", "card", "requirement", "pipeline", "template", "protocol", "skill")
     },
+    "A `.gitignore`": {"1 MiB": lambda w: scan(w.store, w.sparse(".gitignore"))},
+    "A line of a replay file": {"32,000,000": lambda w: w.read_huge("replay")},
     "A key in TOML": {"32": lambda w: w.read("settings", "a." * 500_000 + "a = 1")},
     "A card's prompt": {"30,000": lambda w: w.read("card", f"role='pm'\nprompt='{x(30_001)}'")},
     "A spec": {

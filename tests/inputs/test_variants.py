@@ -74,6 +74,14 @@ def test_a_fault_in_toml_is_named(tmp_path, text, said):
         KINDS["template"].of(tmp_path, text)
 
 
+def test_standard_input_is_held_to_the_rules_of_a_file(fm):
+    for command in (["run"], ["task", "add"]):
+        given = write(fm.folder, {"in": "café".encode("cp1252")}) / "in"
+        with given.open("rb") as file:
+            _, said = fm.finish(fm.start(*command, "--file", "-", stdin=file), 1)
+        assert "Standard input is not UTF-8" in said
+
+
 def test_a_path_in_a_capability_keeps_its_case(tmp_path):
     card = KINDS["card"].of(tmp_path, 'role = "Editor"\ncapabilities = ["Start:/My/App"]')
     assert card.capabilities == ("start:/My/App",)
