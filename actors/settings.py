@@ -143,6 +143,8 @@ class Board(Section, frozen=True):
     verdicts: Annotated[int, Meta(ge=1, le=20)] = 3  # Adverse ones, until a meeting opens.
     questions: Annotated[int, Meta(ge=0, le=20)] = 3  # The commander's rounds of them.
     plan: Annotated[int, Meta(ge=1, le=200)] = 20  # Open tasks of one goal.
+    goal_tokens: Positive = 2_000_000  # For a goal's commander and all its tasks together.
+    goal_dollars: Dollars = 0
     context: Annotated[int, Meta(ge=500, le=50_000)] = 4096  # Tokens.
     distil: Count = 10  # Tasks that end, between the scribe's turns. 0 is never.
     at_work: Annotated[int, Meta(ge=1, le=1000)] = 5

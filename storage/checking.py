@@ -16,12 +16,13 @@ from .sweeping import addresses, records
 from .text import shown
 
 # The fields and tables whose texts are addresses. Any other may hold a person's own words.
-NAMING = frozenset(
-    re.split(
-        " ",
-        "tree context ref",
-    )
-)
+NAMING = {
+    *("tree", "base", "start", "origin", "candidate", "explained", "untouched", "tester_tree"),
+    *("settled", "landed", "scratch", "skills", "context", "seen", "arguments", "ref", "result"),
+    *("requirement", "change", "spec", "spec.text", "handed_in", "tests", "suite", "suites"),
+    *("accepted_suite", "baseline", "verdict", "feedback", "appraisal", "explanation"),
+    *("materials", "background", "told"),
+}
 _ADDRESS = re.compile(rf"[0-9a-f]{{{DIGEST}}}(-\d+)?")
 
 
@@ -112,11 +113,15 @@ def _named(value: object, field: str) -> Iterator[trees.Entry]:
             with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 codec = msgspec.json if value[:1] in b'{["' else msgspec.msgpack
                 yield from _named(codec.decode(value), field)
-        case {"area": "shared"}:  # An agent's own JSON.
+        # What people, plugins and outside agents keep and send can look like anything.
+        case {"area": "shared"}:
+            pass
+        case {"sender": str(sender)} if not re.fullmatch(r"router|board|desk|\w+/.+", sender):
             pass
         case dict():
             for name, inner in cast(dict[object, object], value).items():
-                yield from _named(inner, str(name))
+                if name != "kept":  # A plugin's state.
+                    yield from _named(inner, f"{field}.text" if name == "text" else str(name))
         case [str(kind), str(ref), int(size)] if kind in get_args(trees.Kind):
             yield trees.Entry(cast(trees.Kind, kind), ref, size)
         case [str(before), object(), bool()]:  # A link of a context.

@@ -239,18 +239,25 @@ class Table(Generic[T]):
     def values(self, txn: Txn, prefix: str = "") -> list[T]:
         return [record for _, record in self.items(txn, prefix)]
 
-    def find(self, txn: Txn, prefix: str, noun: str) -> T:
-        """The one record that a shortened id names."""
-        if (exact := self.get(txn, prefix.strip().lower())) is not None:
-            return exact
-        found: list[tuple[str, T]] = []
-        for item in self.items(txn, prefix.strip().lower()) if prefix.strip() else ():
-            found.append(item)
+    def completed(self, txn: Txn, start: str, noun: str) -> str:
+        """The key that a shortened id stands for or, if there is none, the id itself.
+
+        A key does not have to be told from those that continue it after a dot.
+        """
+        start, found = start.strip().lower(), list[str]()
+        if not start or self.get_encoded(txn, start) is not None:
+            return start
+        for whole, _ in raw(txn, self._key(start)):
+            key = whole[len(self._prefix) :].decode()
+            found += [] if key.startswith(tuple(f"{other}." for other in found)) else [key]
             if len(found) == 5:
                 break
-        if not found:
-            raise NotFound(f"There is no {noun} {prefix!r}.")
         if len(found) > 1:
-            names = ", ".join(key for key, _ in found)
-            raise Error(f"More than one {noun} begins with {prefix!r}: {names}.")
-        return found[0][1]
+            raise Error(f"More than one {noun} begins with {start!r}: {', '.join(found)}.")
+        return found[0] if found else start
+
+    def find(self, txn: Txn, start: str, noun: str) -> T:
+        """The one record that a shortened id names."""
+        if (found := self.get(txn, self.completed(txn, start, noun))) is None:
+            raise NotFound(f"There is no {noun} {start!r}.")
+        return found

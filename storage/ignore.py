@@ -18,8 +18,14 @@ if TYPE_CHECKING:
 
 MAX_RULES = 1 << 20
 _CLASSES = {  # Git has them, and pathspec does not.
-    "alnum": "a-zA-Z0-9", "alpha": "a-zA-Z", "blank": " \t", "digit": "0-9",
-    "lower": "a-z", "space": " \t", "upper": "A-Z", "xdigit": "0-9a-fA-F",
+    "alnum": "a-zA-Z0-9",
+    "alpha": "a-zA-Z",
+    "blank": " \t",
+    "digit": "0-9",
+    "lower": "a-z",
+    "space": " \t",
+    "upper": "A-Z",
+    "xdigit": "0-9a-fA-F",
 }
 
 

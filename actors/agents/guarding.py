@@ -8,7 +8,8 @@ from ..kernel.instructions import Send
 from ..safety import guardrails
 from ..safety.guardrails import Trip
 from . import prompts
-from .messages import over_budget, tell
+from .budgets import over_budget
+from .messages import tell
 from .state import Moment, Steps
 
 RESUME = "Resume it with a hint, or fork."
@@ -26,8 +27,8 @@ def before_thinking(now: Moment) -> Steps:
         yield from now.stuck(f"{tally.idle} replies in a row did nothing new.{told}", RESUME)
     elif used - state.allowance_from >= card.tokens:
         yield from now.stuck(f"It used its budget of {card.tokens:,} tokens.", RESUME)
-    elif why := over_budget(now.store, now.me, state.shown.usage):
-        yield from now.stuck(why, "Resume with a larger --budget or --dollars.")
+    elif over := over_budget(now.store, now.me, state.shown.usage):
+        yield from now.stuck(*over)
     else:
         counts = {"tokens": used - tally.tokens_from, "steps": tally.steps}
         counts["failures"] = tally.failures

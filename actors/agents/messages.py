@@ -7,15 +7,12 @@ import msgspec
 
 from ...storage.database import Table
 from ...storage.snapshots import SIDES, SNAPSHOTS, Snapshot
-from ...storage.store import Store
 from ...storage.text import clip
 from ..kernel.cards import Card
 from ..kernel.envelope import Body, Inner, Kind, Notice, Priority
 from ..kernel.instructions import Instruction, Put, Send, Spawn
-from ..kernel.records import Registration
 from ..kernel.routing import PEOPLE
 from ..models.base import Usage
-from ..settings import setup_of
 from .reports import Item
 
 LOOP, PLUGIN = "agent", "plugin"
@@ -191,18 +188,3 @@ class Orders(msgspec.Struct, frozen=True):
 
 
 ORDERS = Table("orders", Orders)  # run
-
-
-def over_budget(store: Store, me: Registration, own: Usage) -> str:
-    """Why the run can pay for no more. `own` usage may be ahead of its record."""
-    limits = setup_of(store, me.run).limits
-    with store.read() as txn:
-        others = (a.usage for a in ACTIVITY.values(txn, f"{me.run}|") if a.address != me.address)
-        total = sum(others, own)
-    if total.tokens >= limits.tokens:
-        return f"The run used its budget of {limits.tokens:,} tokens."
-    if limits.dollars and total.unpriced:
-        return "The run has a budget in dollars, and its model's price is unknown."
-    if 0 < limits.dollars <= total.cost:
-        return f"The run used its budget of ${limits.dollars:,.2f}."
-    return ""

@@ -1,6 +1,7 @@
 """Code tasks: starting their runs, and following them."""
 
 from ...storage.text import clip, headline
+from ..agents.budgets import CHARGED_TO
 from ..kernel import documents
 from ..kernel.envelope import Body
 from ..kernel.instructions import Cancel, Spawn, Start
@@ -62,6 +63,7 @@ def begin(sheet: Sheet, task: Task, prepared: Prepared) -> None:
     team, line = dict(prepared.cards), sheet.project(task.project).line
     sheet.out += [Spawn(f"{r}/{run}", r, team.pop(r), run, top=True) for r in ("manager", "chair")]
     sheet.put(BY_RUN, run, task.id)
+    sheet.charge(run, sheet.get(CHARGED_TO, task.scope))
     if attempt := working.attempt_of(sheet, task):
         attempt.run = run
     head, title = line.head if line else "", headline(task.terms.title, 72)

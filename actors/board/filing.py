@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 
 from ...storage.errors import Conflict, Denied, Error, NotFound
 from ...storage.text import headline
+from ..agents.budgets import BUDGETS, CHARGED_TO, Budget
 from . import briefs, pipelines, risks
 from .command import Command
 from .entries import Move
@@ -50,7 +51,7 @@ def open_project(sheet: Sheet, id: str) -> Project:
 def proposed(sheet: Sheet, filing: FileTask) -> Committed:
     """An agent files only subtasks of a task that it holds, and those spend that task's budget."""
     if not sheet.may("manage"):
-        parent = sheet.task(filing.parent) if filing.parent else None
+        parent = sheet.task(sheet.whole(filing.parent)) if filing.parent else None
         if not parent or parent.holder != sheet.actor or parent.status not in HELD:
             raise Denied(
                 "Only an owner files a task.", "A worker files subtasks of the one it holds."
@@ -78,7 +79,7 @@ def file(
     sheet: Sheet, filing: FileTask, by: str, *, running: bool = False, planned: str = ""
 ) -> Task:
     """If `running`, its run has started already. `planned` is its id in a goal's plan."""
-    parent = sheet.task(filing.parent) if filing.parent else None
+    parent = sheet.task(sheet.whole(filing.parent)) if filing.parent else None
     project = open_project(sheet, filing.project or (parent.project if parent else ""))
     terms, number = tidied(sheet, filing.terms), sheet.number("task")
     if not running:
@@ -115,6 +116,10 @@ def file(
     )
     pipelines.begin(task)
     sheet.add(task)
+    if is_goal:
+        usual = Budget(sheet.limits.goal_tokens, sheet.limits.goal_dollars)
+        sheet.put(BUDGETS, id, filing.budget or usual)
+    sheet.charge(task.scope, id if is_goal else parent and sheet.get(CHARGED_TO, parent.scope))
     sheet.announce("task.filed", task, kind=terms.type)
     if parent and parent.status == "paused":
         sheet.move(task, "paused", "Its parent is paused.")
@@ -152,8 +157,8 @@ def tidied(sheet: Sheet, terms: Terms) -> Terms:
     if assignee is None:
         team = ", ".join([*sheet.crew, *sheet.attached])
         raise NotFound(f"There is nobody called {terms.assignee!r}.", f"Name a person, or: {team}.")
-    for id in terms.depends_on:
-        if not sheet.has(id.strip().lower()):
+    for id in (after := [sheet.whole(id) for id in terms.depends_on]):
+        if not sheet.has(id):
             newest = ", ".join(sheet.newest())
             raise NotFound(
                 f"There is no task {id!r} to depend on.", f"The newest are: {newest or 'none'}."
@@ -163,8 +168,8 @@ def tidied(sheet: Sheet, terms: Terms) -> Terms:
         title=title,
         type=checked(terms.type or GENERAL, "a type"),
         assignee=assignee,
-        depends_on=[*dict.fromkeys(id.strip().lower() for id in terms.depends_on)],
-        about=terms.about and sheet.task(terms.about).id,
+        depends_on=[*dict.fromkeys(after)],
+        about=terms.about and sheet.task(sheet.whole(terms.about)).id,
         tags=[*dict.fromkeys(filter(None, (tag.strip().lower() for tag in terms.tags)))],
     )
 

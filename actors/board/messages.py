@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from ..agents.budgets import Budget
 from ..agents.postings import Confidence, Evidence, Finding
 from ..kernel.cards import Card
 from ..kernel.envelope import Body, Inner, Kind
@@ -41,6 +42,7 @@ class FileTask(Proposal, frozen=True, kw_only=True):
     project: Word = ""
     parent: Word = ""
     pipeline: Pipeline | None = None
+    budget: Budget | None = None  # For a goal.
 
 
 class ChangeTask(OnTask, frozen=True, kw_only=True):

@@ -15,6 +15,7 @@ from ...storage.database import Table, Txn, numbered
 from ...storage.errors import Conflict, Denied, NotFound
 from ...storage.store import Store
 from ...storage.text import clip, headline
+from ..agents.budgets import CHARGED_TO, CHARGES
 from ..kernel.cards import Card
 from ..kernel.envelope import Body, Envelope, Kind
 from ..kernel.instructions import Announce, Delete, Instruction, Put, Send
@@ -85,6 +86,16 @@ class Sheet:
                 raise NotFound(f"There is no task {id[:100]!r}.", "See `folkmoot task list`.")
             self._tasks[id] = task, msgspec.msgpack.encode(task), task.index_keys()
         return self._tasks[id][0]
+
+    def whole(self, id: str) -> str:
+        """The id of the task that someone has named, perhaps by its start."""
+        return id if self.has(id := id.strip().lower()) else TASKS.completed(self.txn, id, "task")
+
+    def charge(self, run: str, goal: str | None) -> None:
+        """What the run or the scope spends counts against the goal's budget too."""
+        if goal:
+            self.put(CHARGED_TO, run, goal)
+            self.put(CHARGES, f"{goal}|{run}", run)
 
     def thread(self, task: Task, most: int = 200) -> Iterator[AnyEntry]:
         """Newest first."""

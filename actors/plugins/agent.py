@@ -22,7 +22,7 @@ class Result:
 class Assignment:
     """Work for the pm, the coder or the tester. It ends with `hand_in` or `give_up`."""
 
-    task: str  # Such as "write-spec", "build" or "repair".
+    step: str  # Such as "write-spec", "build" or "repair".
     prompt: str  # What the built-in agent would be told.
     inputs: dict[str, str]  # The parts of that, such as "requirement", "spec" or "feedback".
     ends: tuple[str, ...]  # The tools that it may hand in with.

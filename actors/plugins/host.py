@@ -11,7 +11,8 @@ from ...storage.merge import merge_trees
 from ...storage.store import Store
 from ..agents import briefing
 from ..agents.acting import Act, Acted
-from ..agents.messages import ACTIVITY, PLUGIN, Assign, CarryOn, Stop, over_budget
+from ..agents.budgets import over_budget
+from ..agents.messages import ACTIVITY, PLUGIN, Assign, CarryOn, Stop
 from ..agents.thinking import Think, Thought
 from ..kernel.actor import Turn
 from ..kernel.envelope import ROUTER, Body, Envelope, Failed
@@ -152,4 +153,4 @@ class Host:
             state.day, state.allowance_from = today, state.shown.usage.tokens
         if state.shown.usage.tokens - state.allowance_from >= me.card.temperament.tokens:
             return f"It used its budget of {me.card.temperament.tokens:,} tokens."
-        return me.run and over_budget(self._store, me, state.shown.usage)
+        return " ".join((me.run and over_budget(self._store, me, state.shown.usage)) or ())

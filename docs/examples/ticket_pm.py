@@ -16,7 +16,7 @@ BULLET = re.compile(r"^\s*(?:[-*+]|\d+[.)])\s+(?:\[[ xX]\]\s+)?(.+)$", re.MULTIL
 
 class TicketPM(Agent):
     def on_assignment(self, assignment: Assignment) -> None:
-        if assignment.task != "write-spec":
+        if assignment.step != "write-spec":
             problems = assignment.inputs.get("problems", "I only copy tickets.")
             self.give_up(problems, "Correct the ticket, and start a new run.")
             return

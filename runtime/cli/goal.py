@@ -19,6 +19,7 @@ from ..operations.goals import (
     Goal,
     ListGoals,
     ListPlans,
+    SetGoalBudget,
     ShowGoal,
     StartGoal,
     TellCommander,
@@ -30,6 +31,16 @@ from .filing import project_here, project_option
 from .task import COLOURS
 from .terminal import Terminal, command, plain
 
+tokens = click.option(
+    "--budget",
+    "tokens",
+    type=click.IntRange(0, 10**12),
+    default=0,
+    help="Tokens, for all its tasks.",
+)
+dollars = click.option(
+    "--dollars", type=click.FloatRange(0, 10**9), help="Likewise. 0 is no limit."
+)
 NEXT: dict[Waits, tuple[str, ...]] = {
     "answer": ('goal say {} "your answer"',),
     "approval": ("goal plan {}", "goal approve {}", 'goal refuse {} "why"'),
@@ -70,6 +81,7 @@ def _line(entry: e.AnyEntry) -> RenderableType:
 def _standing(found: Goal) -> Iterator[RenderableType]:
     waits = f", and waits for your {found.waits}" * bool(found.waits)
     yield plain(f"\n{found.id} is {found.stage}{waits}: {found.task.title}", "bold")
+    yield plain(wording.spending(found.usage, found.budget), "dim")
     if found.waits == "help":
         yield plain(found.task.reason, "red")
     if found.waits == "acceptance":
@@ -149,12 +161,26 @@ def _asked(found: Goal) -> TellCommander | DecideGoal:
 )
 @click.option("--constraint", "constraints", multiple=True, help="A limit on how. Repeat it.")
 @click.option("--verify", multiple=True, metavar="COMMAND", help="It must succeed at the end.")
+@tokens
+@dollars
 @detach
 @command
 def start(terminal: Terminal, project: str, detach: bool, **fields: Any) -> None:
     """Give a goal, and follow it until it needs you. The word `start` can be left out."""
     fields["project"] = project_here(terminal, project) or GENERAL
     _attend(terminal, terminal.call(build(StartGoal, fields, strict=True)), 0, detach=detach)
+
+
+@goal.command()
+@click.argument("id")
+@tokens
+@dollars
+@command
+def budget(terminal: Terminal, id: str, tokens: int, dollars: float | None) -> None:
+    """Show or change what a goal and all its tasks may spend."""
+    changes = tokens or dollars is not None
+    found = terminal.call(SetGoalBudget(id, tokens, dollars) if changes else ShowGoal(id))
+    terminal.result(found, plain(wording.spending(found.usage, found.budget)))
 
 
 @goal.command()

@@ -13,7 +13,7 @@ from ..operations.runs import PauseRun, SteerRun
 from ..operations.starting import ContinueRun, ResumeRun, StartDemo, Started, StartRun
 from .drawing import REPLAYED
 from .following import attend
-from .options import choices_from, setting_options
+from .options import choices_from, no_sandbox_option, setting_options
 from .terminal import Terminal, command, plain
 
 
@@ -123,12 +123,13 @@ def steer(terminal: Terminal, run: str, text: str, to: str) -> None:
 
 @click.command()
 @click.option("--dir", "folder", help="Where to put the example, or where an edited one is.")
+@no_sandbox_option
 @command
-def demo(terminal: Terminal, folder: str | None) -> int:
+def demo(terminal: Terminal, folder: str | None, no_sandbox: bool) -> int:
     """Watch a whole run on a bundled example. Replies are replayed; all else is real."""
     if terminal.elsewhere:  # The example is on this machine, so it runs here.
         terminal.remote, terminal.elsewhere = None, False
-    started = terminal.call(StartDemo(terminal.path(folder) if folder else ""))
+    started = terminal.call(StartDemo(terminal.path(folder) if folder else "", no_sandbox))
     terminal.say(f"{started.requirement.strip()}\n")
     terminal.say(f"Run {started.run}, on the example in {started.dir}.", "bold")
     terminal.say(REPLAYED, "yellow")

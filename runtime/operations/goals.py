@@ -6,13 +6,17 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from ...actors.agents.budgets import BUDGETS, Budget, spent
 from ...actors.board import goals
 from ...actors.board import messages as m
 from ...actors.board.entries import ENTRIES, AnyEntry, Checkpoint, Comment, Output, Review
 from ...actors.board.goals import PLANS, MustHave, Plan
 from ...actors.board.records import GOAL, INDEX, TASKS, Lines, Prose, Risk, Task, Word
 from ...actors.board.sheet import Sheet
+from ...actors.kernel.instructions import Announce, Put
+from ...actors.models.base import Usage
 from ...actors.safety.approvals import REQUESTS, Answer
+from ...actors.settings import Count, Dollars
 from ...storage import trees
 from ...storage.database import Txn
 from ...storage.errors import Conflict, Error, NotFound
@@ -24,6 +28,7 @@ from .tasks import ANY, AddTask, TaskView, task_view
 Stage = Literal["exploring", "planning", "executing", "reporting", "done", "cancelled"]
 Waits = Literal["", "answer", "approval", "acceptance", "meeting", "help", "resumption"]
 MAX_CHAT = 200
+Tokens = Annotated[Count, Meta(description="For the goal and all its tasks. 0 changes nothing.")]
 
 
 class GoalView(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,6 +50,8 @@ class Goal(GoalView, frozen=True, kw_only=True):
     tasks: list[TaskView]
     chat: list[AnyEntry]
     report: str
+    usage: Usage  # Of the commander and of all its tasks.
+    budget: Budget | None
     entries: int
     served: bool  # A service is running, without which nothing moves.
 
@@ -87,7 +94,7 @@ def _view(txn: Txn, task: Task) -> GoalView:
 
 
 def _find(txn: Txn, id: str) -> Task:
-    if not (task := TASKS.get(txn, id.strip().lower())) or not task.command:
+    if not (task := TASKS.get(txn, TASKS.completed(txn, id, "goal"))) or not task.command:
         raise NotFound(f"There is no goal {id[:100]!r}.", "See `folkmoot goal list`.")
     return task
 
@@ -134,6 +141,8 @@ class ShowGoal(Operation[Goal], frozen=True):
                 tasks=[task_view(child) for child in sheet.found(f"under|{task.id}|")],
                 chat=list[AnyEntry](islice(chat, MAX_CHAT))[::-1],
                 report=next(reports, b"").decode(errors="replace"),
+                usage=spent(txn, task.id),
+                budget=BUDGETS.get(txn, task.id),
                 entries=task.entries,
                 served=bool(caller.runtime.url),
             )
@@ -151,6 +160,8 @@ class StartGoal(Operation[Goal], frozen=True):
     must_haves: Lines = []
     constraints: Lines = []
     verify: Lines = []
+    tokens: Tokens = 0
+    dollars: Dollars | None = None
 
     def perform(self, caller: Caller) -> Goal:
         if not self.text.strip():
@@ -158,7 +169,31 @@ class StartGoal(Operation[Goal], frozen=True):
         same = ("id", "risk", "must_haves", "constraints", "verify")
         terms = {name: getattr(self, name) for name in same}
         added = AddTask(project=self.project or ANY, description=self.text, type=GOAL, **terms)
-        return ShowGoal(added.perform(caller).id).perform(caller)
+        usual = caller.runtime.prepare().board
+        budget = _changed(Budget(usual.goal_tokens, usual.goal_dollars), self.tokens, self.dollars)
+        return ShowGoal(added.file(caller, budget).id).perform(caller)
+
+
+def _changed(budget: Budget, tokens: int, dollars: float | None) -> Budget:
+    return Budget(tokens or budget.tokens, budget.dollars if dollars is None else dollars)
+
+
+class SetGoalBudget(Operation[Goal], frozen=True):
+    """Change what a goal and all its tasks may spend. For dollars, 0 is no limit."""
+
+    ROUTE = "POST /api/goals/{goal}/budget"
+    NEEDS = "manage"
+    goal: Word
+    tokens: Tokens = 0
+    dollars: Dollars | None = None
+
+    def perform(self, caller: Caller) -> Goal:
+        with caller.store.read() as txn:
+            id = _find(txn, self.goal).id
+            budget = _changed(BUDGETS.find(txn, id, "budget"), self.tokens, self.dollars)
+        said = Announce("goal.budget", id, {"task": id, **msgspec.structs.asdict(budget)})
+        caller.kernel.submit(caller.me, [Put(BUDGETS, id, budget), said], caller.key)
+        return ShowGoal(id).perform(caller)
 
 
 class TellCommander(Operation[Goal], frozen=True):

@@ -40,7 +40,7 @@ def find_project(txn: Txn, id: str) -> Project:
     """A deleted one is found too, so that it can be restored."""
     if (id := id.strip().lower()) == GENERAL:
         return PROJECTS.get(txn, id) or Project(id=id)
-    if not (project := PROJECTS.get(txn, id)):
+    if not (project := PROJECTS.get(txn, PROJECTS.completed(txn, id, "project"))):
         known = [GENERAL, *(p.id for p in PROJECTS.values(txn) if p.state == "active" and p.path)]
         raise NotFound(f"There is no project {id[:100]!r}.", f"There are: {', '.join(known[:30])}.")
     return project

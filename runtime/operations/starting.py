@@ -186,11 +186,11 @@ class StartDemo(Operation[Demo], frozen=True):
     NEEDS = "manage"
     WAKES = True
     dir: Annotated[str, msgspec.Meta(description="Where to put it, or an edited one.")] = ""
-    sandbox: Annotated[bool, msgspec.Meta(description="Use one, if there is one.")] = False
+    no_sandbox: Annotated[bool, msgspec.Meta(description="Consent to running without one.")] = False
 
     def perform(self, caller: Caller) -> Demo:
         place = caller.folder(self.dir or tempfile.mkdtemp(prefix="folkmoot-demo-"), exists=False)
-        if not (place / "replies.jsonl").exists():
+        if as_shipped := not (place / "replies.jsonl").exists():
             if place.exists() and any(place.iterdir()):
                 raise Error(f"{place} is not empty, and holds no example.")
             shutil.copytree(
@@ -200,7 +200,8 @@ class StartDemo(Operation[Demo], frozen=True):
                 copy_function=shutil.copyfile,
                 dirs_exist_ok=True,
             )
-        enabled = self.sandbox and not sandbox.unavailable()
+        # Code that ships with Folkmoot needs no sandbox. A copy that may have been edited does.
+        enabled = not (self.no_sandbox or (as_shipped and sandbox.unavailable()))
         flags = {"model": f"replay:{place / 'replies.jsonl'}", "sandbox": {"enabled": enabled}}
         requirement = toml.read_text(place / "requirement.md")
         start = StartRun(requirement, str(place / "repo"), choices=Choices(flags, files=False))

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import asdict, replace
 
+from ...actors.agents.budgets import Budget
 from ...actors.agents.postings import Confidence, Evidence, Proof
 from ...actors.board import messages as m
 from ...actors.board.records import INDEX, TASKS, Line, Prose, Task, Terms, Word
@@ -89,7 +90,7 @@ def task_view(task: Task) -> TaskView:
 
 
 def find_task(txn: Txn, project: str, id: str) -> Task:
-    task = TASKS.get(txn, id.strip().lower())
+    task = TASKS.get(txn, TASKS.completed(txn, id, "task"))
     if not task or (project != ANY and find_project(txn, project).id != task.project):
         moved = f"It is in the project {task.project}." if task else "See `folkmoot task list`."
         raise NotFound(f"There is no task {id[:100]!r} here.", moved)
@@ -190,12 +191,20 @@ class AddTask(Operation[TaskView], Given, frozen=True, kw_only=True):
     template: Word = ""
 
     def perform(self, caller: Caller) -> TaskView:
+        return self.file(caller)
+
+    def file(self, caller: Caller, budget: Budget | None = None) -> TaskView:
         with caller.store.read() as txn:
             above = find_task(txn, ANY, self.parent).project if self.parent else "general"
             project = find_project(txn, above if self.project == ANY else self.project)
         terms, pipeline = self.resolved(caller, project, self.template)
         filing = m.FileTask(
-            terms=terms, id=self.id, project=project.id, parent=self.parent, pipeline=pipeline
+            terms=terms,
+            id=self.id,
+            project=project.id,
+            parent=self.parent,
+            pipeline=pipeline,
+            budget=budget,
         )
         return ShowTask(ANY, caller.propose(filing).id).perform(caller)
 

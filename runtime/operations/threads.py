@@ -11,6 +11,7 @@ from ...actors.board import messages as m
 from ...actors.board.entries import ENTRIES, AnyEntry
 from ...actors.board.records import Line, Lines, Prose, Word
 from ...actors.kernel import documents
+from ...actors.kernel.instructions import Note
 from ...storage import trees
 from ...storage.database import numbered
 from ...storage.errors import Error, NotFound
@@ -223,6 +224,7 @@ class ShowOutput(Operation[OutputContent], frozen=True):
         if output.file.size > MAX_CONTENT:
             raise Error(f"That output is larger than {MAX_CONTENT >> 20} MiB.")
         store = caller.store
+        caller.kernel.submit(caller.me, [Note("read", "board", self.task, output.file.ref)])
         return OutputContent(
             output, file_of(store, output.name, output.file), trees.content(store, output.file)
         )

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from ...actors.agents.budgets import Budget
 from ...actors.board.goals import Plan
 from ...actors.board.review import Step
+from ...actors.models.base import Usage
 from ...storage.text import headline
 from .evidence import Criterion, Evidence, MeetingView
 from .views import BranchView
@@ -173,3 +175,10 @@ def remarks_on(plan: Plan) -> list[str]:
         *[f"Where it is weakest, says the commander: {plan.weaknesses}"] * bool(plan.weaknesses),
         *filter(None, [plan.outcome.replace("human://", "")]),
     ]
+
+
+def spending(usage: Usage, budget: Budget | None) -> str:
+    if not budget:
+        return f"{usage.tokens:,} tokens used"
+    money = f", and ${usage.cost:,.2f} of ${budget.dollars:,.2f}" * bool(budget.dollars)
+    return f"{usage.tokens:,} of {budget.tokens:,} tokens used{money}"

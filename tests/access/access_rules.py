@@ -238,6 +238,7 @@ _ROUTES = {
         DELETE /api/schedules/{id}
         POST /api/goals
         POST /api/goals/{goal}/messages
+        POST /api/goals/{goal}/budget
         POST /api/lessons
         POST /api/lessons/{lesson}
         POST /api/lessons/{lesson}/skill

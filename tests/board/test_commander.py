@@ -65,7 +65,8 @@ def test_a_vague_goal_is_questioned_planned_replanned_steered_and_reported_on(fm
         board.move(id, "working", me)
 
     # Work goes on, time passes and the service is killed, and none of it is the commander's affair.
-    idle = service.event("health.found", lambda event: event["data"]["finding"] == "long_work")
+    idle = service.event("health.found", lambda event: event["data"].get("task") == "g1.prices")
+    assert idle["data"]["finding"] == "long_work"
     service.restart(signal.SIGKILL)
     board.post("g1.prices", "comments", me, text="Counting.")
     board.post("g1.prices", "observations", me, text="There are many.")
@@ -200,3 +201,26 @@ def test_the_commander_gets_a_task_that_nobody_claims(fm):
     service.event("task.done")
     assert "escalated" in [entry.get("status") for entry in board.entries("odd", "events")]
     assert board.get("odd")["assignee"] == "researcher"
+
+
+def test_one_budget_covers_a_goal_and_all_its_tasks_until_a_person_raises_it(service):
+    parts = plan(part("a", 1), part("b", 1, after=["a"]))
+    replies = {
+        "thrift-commander": [frame(), parts, KEEP, *[WAIT] * 3],
+        "thrift.a-researcher": [shown("Tea costs 3 coins.")],
+        "thrift.b-researcher": [shown("So does coffee.")],
+    }
+    script = saying(replies)
+    for line in script.lines:
+        line["usage"] = {"output": 100, "calls": 1}
+    board = Project(service, script)
+    service.fm("goal", "Explain it", "-p", board.id, "--id", "thrift", "--budget", 400, "--detach")
+    service.event("task.escalated", lambda event: event["data"]["task"] == "thrift.b")
+    goal = until(service, "thrift", waits="help")
+    assert (
+        goal["usage"]["output"] == 400 and "folkmoot goal budget thrift" in goal["task"]["reason"]
+    )
+    assert [task["status"] for task in goal["tasks"]] == ["done", "escalated"]
+    assert "400 of 9,000 tokens" in service.fm.text("goal", "budget", "thr", "--budget", 9000)[0]
+    board.move("thrift.b", "pending")
+    board.until("thrift.b", "done")

@@ -61,3 +61,9 @@ def test_trust_covers_exactly_the_content_that_was_approved(fm, repo):
     assert fm("trust", repo)["trusted"] and fm(*command)["ok"]
     write(repo, {"c.toml": "role = 'coder'\nprompt = 'Another.'"})
     assert "not trusted" in fm.error(*command)
+
+
+def test_a_misspelt_variable_is_named_and_another_programs_is_left_alone():
+    with pytest.raises(Error, match="Did you mean FOLKMOOT_LIMITS_WIDTH"):
+        settings.choose({}, {"FOLKMOOT_LIMITS_WIDHT": "2"})
+    assert settings.choose({}, {"FOLKMOOT_HOOK_SECRET": "x", "FOLKMOOT_TOKEN": "x"}).variables == {}

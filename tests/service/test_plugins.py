@@ -167,7 +167,7 @@ def test_the_ticket_example_takes_the_place_of_the_pm(service):
 def test_plugins_play_the_tester_and_the_coder_through_a_fork(service):
     source = f"""{HEAD}
     def on_assignment(self, job):
-        if job.task == "write-tests":
+        if job.step == "write-tests":
             self.write("tests/test_calc.py", {TESTS!r})
             names = "test_two", "test_five"
             self.hand_in("submit_tests", tests=[dict(test=t, criterion=1) for t in names])

@@ -41,11 +41,14 @@ class Service:
         fm.settings(settings)
         self.start()
 
-    def start(self, port=0):
+    def launch(self, port):
         self.fm.env["FOLKMOOT_TOKEN"] = self._given
         with self._log.open("a") as log:
             self.process = self.fm.start("serve", "--port", port, "--json", stderr=log)
         del self.fm.env["FOLKMOOT_TOKEN"]
+
+    def start(self, port=0):
+        self.launch(port)
         said = ""
         while not said.rstrip().endswith("}"):
             line = self.process.stdout.readline()

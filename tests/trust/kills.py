@@ -59,7 +59,7 @@ def one_home(folder, kills, dice, tally):
         load.start()
         for kill in range(kills):
             if service.process.poll() is not None and kill % 5 == 4:  # In the midst of recovery.
-                service.process = fm.start("serve", "--port", port)
+                service.launch(port)
                 eventually(lambda: str(service.process.pid) in Path("/proc/locks").read_text())
                 time.sleep(dice.uniform(0, 0.7))
             else:

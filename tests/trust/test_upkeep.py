@@ -185,6 +185,7 @@ def test_a_backup_of_a_live_service_restores_into_a_new_home_only(fm, run):
     service, copy = Service(fm, "[limits]\nwidth = 2\n"), fm.folder / "copy"
     fm("meeting", "note", run["meeting"], "Before.")
     fm("backup", copy)
+    service.outsider("odd").send("odd", ref="0" * 32, tree="1" * 32)
     fm("meeting", "note", run["meeting"], "After.")
     assert copy.stat().st_mode & 0o077 == 0
     assert "nothing is overwritten" in fm.error("backup", copy)
