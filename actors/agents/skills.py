@@ -5,7 +5,6 @@ import re
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
-import yaml
 from msgspec import Meta
 
 from ...storage import trees
@@ -37,6 +36,8 @@ class Skill(msgspec.Struct, frozen=True):
 
 
 def _split(text: str) -> tuple[dict[str, Any], str]:
+    import yaml  # Slow to import, and most commands do without it.
+
     if len(text) > MAX_SKILL:
         raise Error(f"It has more than {MAX_SKILL:,} characters.")
     parts = _PARTS.match(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
@@ -74,6 +75,8 @@ def parse(text: str, folder: str) -> Skill:
 
 
 def written(head: dict[str, Any], body: str) -> str:
+    import yaml
+
     fields = yaml.safe_dump(head, sort_keys=False, allow_unicode=True, width=2000)
     return f"---\n{fields}---\n\n{body}\n"
 

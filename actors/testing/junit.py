@@ -3,8 +3,6 @@
 from collections.abc import Collection
 from typing import Any, cast
 
-import junitparser
-
 from ...storage.scan import MAX_DEPTH
 from ...storage.text import clip
 from .cases import MAX_DETAIL, Case, Cases, add, from_output
@@ -12,6 +10,8 @@ from .cases import MAX_DETAIL, Case, Cases, add, from_output
 
 def read(report: bytes, paths: Collection[str]) -> Cases | None:
     """None if `report` is not one. `paths` are the files that the tests may be in."""
+    import junitparser  # Slow to import, and most commands do without it.
+
     try:
         suites = cast(Any, junitparser.JUnitXml).fromstring(report)
         tests = [(suite, test) for suite in suites for test in suite if test.name]
@@ -47,6 +47,8 @@ def _name(group: str, name: str, file: str, places: dict[str, str]) -> str:
 
 
 def _case(results: list[Any]) -> Case:
+    import junitparser
+
     if not results:
         return Case("passed")
     first = results[0]

@@ -9,7 +9,7 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, ClassVar, Generic, Literal, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Annotated, ClassVar, Generic, Literal, NoReturn, TypeVar
 
 import msgspec
 
@@ -19,15 +19,17 @@ from ...actors.desk.errands import ADDRESS, Errand, Finished
 from ...actors.kernel import documents
 from ...actors.kernel.envelope import Body, Envelope
 from ...actors.kernel.instructions import Note, Send
-from ...actors.kernel.kernel import Kernel
 from ...actors.kernel.records import Registration
 from ...actors.runs.records import RUNS, Run
 from ...storage import git
 from ...storage.errors import Denied, Error
 from ...storage.snapshots import snapshot_id
 from ...storage.store import Store
-from ..assembly import Runtime
 from ..identity import own_task
+
+if TYPE_CHECKING:  # A command that only asks a service has no use for all that these import.
+    from ...actors.kernel.kernel import Kernel
+    from ..assembly import Runtime
 
 T = TypeVar("T")
 # A capability on the caller's card. "gate" leaves it to what the card may send and read.
@@ -55,7 +57,7 @@ class Operation(msgspec.Struct, Generic[T], frozen=True, forbid_unknown_fields=T
 
 @dataclass(frozen=True)
 class Caller:
-    runtime: Runtime
+    runtime: "Runtime"
     me: Registration
     key: str  # A repeat of a call with the same key changes nothing more.
 
@@ -64,7 +66,7 @@ class Caller:
         return self.runtime.store
 
     @property
-    def kernel(self) -> Kernel:
+    def kernel(self) -> "Kernel":
         return self.runtime.kernel
 
     def perform(self, operation: Operation[T]) -> T:

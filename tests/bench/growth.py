@@ -14,14 +14,14 @@ from folkmoot.storage.looking import look
 from folkmoot.storage.store import Store
 from folkmoot.storage.sweeping import records
 from folkmoot.storage.workspaces import Workspaces
-from measuring import PROGRAM, TEXT, Players, environment, median, row, served, service, timed
+from measuring import PROGRAM, TEXT, Players, by_turns, environment, row, served, service, timed
 from msgspec.structs import replace
 
 BRANCHES = 10_000
 
 
 def tenfold(work, measure, small):
-    large, little = (1000 * median(lambda n, k=k: measure(k, n)) for k in (10 * small, small))
+    large, little = by_turns(*(lambda n, k=k: 1000 * measure(k, n) for k in (10 * small, small)))
     row(f"{work}: {10 * small:,}", large, f"{small:,}", little, "ms", large / little)
 
 
@@ -42,7 +42,7 @@ def files(work):
                 return time.perf_counter() - began
 
     (work / "home").mkdir(exist_ok=True)
-    tenfold("Files, snapshot and fork", snapshot_and_fork, 5000)
+    tenfold("Files, snapshot and fork", snapshot_and_fork, 2000)
 
 
 def history(work):
@@ -66,12 +66,12 @@ def history(work):
                 assert len(snapshots.tree(txn, [parent])) == len(contexts.since(store, context))
             return time.perf_counter() - began
 
-    tenfold("History, written and traced", write_and_trace, 1000)
+    tenfold("History, written and traced", write_and_trace, 500)
 
 
 def messages(work):
     players = Players(service(work / "tenfold"))
-    tenfold("Messages", lambda count, _: timed(players.play, 16, count // 16), 3200)
+    tenfold("Messages", lambda count, _: timed(players.play, 16, count // 16), 1600)
 
 
 def file_size(work):

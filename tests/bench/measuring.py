@@ -21,7 +21,7 @@ from folkmoot.runtime.link import Link
 from folkmoot.runtime.metrics import Metrics
 
 TEXT = "x" * 300
-TRIES = 3  # Each figure is the median of so many.
+TRIES = 5  # Each figure is the median of so many.
 PROGRAM = Path(sys.executable).with_name("folkmoot")
 
 
@@ -37,8 +37,10 @@ def timed(work, *arguments):
     return time.perf_counter() - began
 
 
-def median(measure):
-    return statistics.median(measure(n) for n in range(TRIES))
+def by_turns(*measures):
+    """The medians of each. They take turns, so that a slow spell of the machine is shared."""
+    rounds = [[(os.sync(), measure(n))[1] for measure in measures] for n in range(TRIES)]
+    return map(statistics.median, zip(*rounds, strict=True))
 
 
 def service(home):

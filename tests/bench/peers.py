@@ -11,7 +11,6 @@ import operator
 import os
 import shutil
 import sqlite3
-import statistics
 import subprocess
 import sys
 import tarfile
@@ -44,8 +43,8 @@ from measuring import (
     TEXT,
     TRIES,
     Players,
+    by_turns,
     environment,
-    median,
     row,
     served,
     service,
@@ -111,14 +110,21 @@ def messages(work):
     runtime = service(work / "messages")
     players = Players(runtime)
     players.play(256, 4)
-    ours = 16 * 600 / median(lambda _: timed(players.play, 16, 600))
-    theirs = 16 * 60 / median(lambda n: langgraph(work / f"many{n}.sqlite", 16, 60))
+    times = by_turns(
+        lambda _: timed(players.play, 16, 400) / 400,
+        lambda n: langgraph(work / f"many{n}.sqlite", 16, 40) / 40,
+    )
+    ours, theirs = (16 / each for each in times)
     row("Durable hops, 16 conversations", ours, "LangGraph", theirs, "a second", ours / theirs)
-    ours = 256 * 40 / median(lambda _: timed(players.play, 256, 40))
-    theirs = 256 * 40 / median(lambda _: asyncio.run(with_autogen(256, 40)))
+    times = by_turns(
+        lambda _: timed(players.play, 256, 40), lambda _: asyncio.run(with_autogen(256, 40))
+    )
+    ours, theirs = (256 * 40 / each for each in times)
     row("Durable hops, 256 conversations", ours, "AutoGen core", theirs, "a second", ours / theirs)
-    ours = median(lambda _: timed(players.play, 1, 2000))
-    theirs = 5 * median(lambda n: langgraph(work / f"one{n}.sqlite", 1, 400))
+    ours, theirs = by_turns(
+        lambda _: timed(players.play, 1, 2000),
+        lambda n: 5 * langgraph(work / f"one{n}.sqlite", 1, 400),
+    )
     row("Durable round trip", ours, "LangGraph", theirs, "ms", theirs / ours)
 
     idle, tree = players.round_trips(), django(work)
@@ -168,22 +174,17 @@ def snapshots(work):
         git("add", "-A")
         git("commit", "-qm", "A snapshot")
 
-    def apart(measure):
-        """So that neither side pays for what the other left to be written."""
-        return median(lambda n: (os.sync(), measure(n))[1])
-
     def compare(name, ours, theirs, peer="git"):
         row(name, 1000 * ours, peer, 1000 * theirs, "ms", theirs / ours)
 
     def first_commit(_):
         shutil.rmtree(tree / ".git", ignore_errors=True)
         git("init", "-q")
-        os.sync()
         return timed(commit)
 
     homes = [service(work / f"home{n}") for n in range(TRIES)]
-    ours = apart(lambda n: timed(look, homes[n].store, homes[n].home, tree))
-    compare("First snapshot", ours, median(first_commit))
+    first = by_turns(lambda n: timed(look, homes[n].store, homes[n].home, tree), first_commit)
+    compare("First snapshot", *first)
 
     store, home, files = (
         homes[0].store,
@@ -195,9 +196,6 @@ def snapshots(work):
         for file in files:
             file.write_text(f"{file.read_text()}# {time.time()}\n")
         return timed(snapshot)
-
-    theirs = median(lambda _: changed(commit))
-    compare("Ten files changed", median(lambda _: changed(lambda: look(store, home, tree))), theirs)
 
     root, pool, setup = look(store, home, tree).tree, homes[0].workspaces, Setup(repo=str(tree))
     job, tip = Job(Registration("coder", "agent", Card("coder"))), [root]
@@ -214,7 +212,11 @@ def snapshots(work):
             tip[0] = workspace.tree
             return spent + timed(store.flush)
 
-    compare("Ten files changed, by the file tools", median(by_tools), theirs)
+    theirs, ours, tools = by_turns(
+        lambda _: changed(commit), lambda _: changed(lambda: look(store, home, tree)), by_tools
+    )
+    compare("Ten files changed", ours, theirs)
+    compare("Ten files changed, by the file tools", tools, theirs)
     pool.release("coder")
 
     def edited(n):
@@ -226,10 +228,13 @@ def snapshots(work):
         with workspaces.lease(edited(n)):
             pass
 
-    theirs = apart(lambda n: timed(git, "worktree", "add", "-q", "--detach", work / f"w{n}"))
-    ours = apart(lambda n: timed(fork, Workspaces(store, work / f"cold{n}"), n))
-    compare("A fork, cold", ours, theirs, "git worktree")
-    compare("A fork, from the pool", median(lambda n: timed(fork, pool, n)), theirs, "git worktree")
+    theirs, cold, pooled = by_turns(
+        lambda n: timed(git, "worktree", "add", "-q", "--detach", work / f"w{n}"),
+        lambda n: timed(fork, Workspaces(store, work / f"cold{n}"), n),
+        lambda n: timed(fork, pool, n),
+    )
+    compare("A fork, cold", cold, theirs, "git worktree")
+    compare("A fork, from the pool", pooled, theirs, "git worktree")
 
     before = store.size()
     for n in range(1000):
@@ -243,14 +248,16 @@ def commands(work):
     env = environment(work / "served")
 
     def takes(*command):
-        run = (lambda: subprocess.run(command, env=env, check=True, capture_output=True),)
-        return 1000 * statistics.median(timed(*run) for _ in range(9))
+        return lambda _: (
+            1000 * timed(lambda: subprocess.run(command, env=env, check=True, capture_output=True))
+        )
 
     with served(work / "served"):
-        bare = takes(sys.executable, "-c", "pass")
-        for argument in ("--help", "status"):
-            ours = takes(PROGRAM, argument)
-            row(f"folkmoot {argument}", ours, "python -c pass", bare, "ms", ours / bare)
+        bare, *others = by_turns(
+            takes(sys.executable, "-c", "pass"), takes(PROGRAM, "--help"), takes(PROGRAM, "status")
+        )
+    for argument, ours in zip(("--help", "status"), others, strict=True):
+        row(f"folkmoot {argument}", ours, "python -c pass", bare, "ms", ours / bare)
 
 
 if __name__ == "__main__":
