@@ -8,18 +8,19 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from ..actors.agents.reports import Spec, Submit, SubmitTests
+from ..actors.agents.reports import HANDS_IN
 from ..actors.agents.thinking import KNOWN
 from ..actors.kernel.cards import Access, Card, Program
+from ..actors.kernel.records import PERSON
 from ..actors.models import catalog
 from ..actors.plugins import loading
+from ..actors.runs.records import ROLES
 from ..storage.errors import Error
 from . import toml
 from .toml import Values
 
 CONFIGS = Path(str(resources.files("folkmoot.configs") / "cards")).parent
-HANDS_IN = {"pm": Spec.NAME, "coder": Submit.NAME, "tester": SubmitTests.NAME}
-RUN_ROLES, ANY = ("pm", "coder", "tester", "supervisor"), "any"
+ANY, GENERALIST = "any", "generalist"
 MAX_PROMPT = 30_000
 A = TypeVar("A", bound=Access)
 
@@ -50,13 +51,24 @@ def load(located: str) -> Card:
     return _load(Path(located)) if os.path.isabs(located) else shipped(located)
 
 
+def for_the_crew(located: str) -> Card:
+    """A role of a new name starts from the generalist's card."""
+    card = load(located)
+    if card.plugin or card.role in {*shipped_names(), PERSON, ANY} - {GENERALIST, "commander"}:
+        raise Error(
+            f"The card {located} cannot work for the board.",
+            f'It needs role = "{GENERALIST}" or a role of a new name, and no plugin.',
+        )
+    return card if card.role in shipped_names() else _load(Path(located), GENERALIST)
+
+
 def cast(located: str) -> list[Card]:
     """The card or, if it is for any role, one for each role of a run."""
     path = Path(located) if os.path.isabs(located) else CONFIGS / "cards" / f"{located}.toml"
     if (card := load(located)).role != ANY:
         return [card]
     values = toml.parse(toml.read_text(path), Card, path)
-    return [_card(values | {"role": role}, f"The card {path}", path) for role in RUN_ROLES]
+    return [_card(values | {"role": role}, f"The card {path}", path) for role in ROLES]
 
 
 def programs() -> dict[str, Program]:
@@ -64,9 +76,9 @@ def programs() -> dict[str, Program]:
     return {name: card.program for name in shipped_names() if (card := shipped(name)).role == ANY}
 
 
-def _load(path: Path) -> Card:
+def _load(path: Path, like: str = "") -> Card:
     source = f"The card {path}"
-    return _card(toml.parse(toml.read_text(path), Card, source), source, path)
+    return _card(toml.parse(toml.read_text(path), Card, source), source, path, like)
 
 
 def given(card: str | Values) -> Card:
@@ -76,18 +88,18 @@ def given(card: str | Values) -> Card:
     return _card(toml.known(card, Card, "The card"), "The card", CONFIGS / "given.toml")
 
 
-def _card(values: Values, source: str, path: Path) -> Card:
+def _card(values: Values, source: str, path: Path, like: str = "") -> Card:
     role = values["role"] = str(values.get("role", "")).lower()
     if not role:
         raise Error(f"{source} names no role.", 'Add one, such as role = "coder".')
-    base = CONFIGS / "cards" / f"{role}.toml"
-    if role in shipped_names() and base != path:
+    base = CONFIGS / "cards" / f"{like or role}.toml"
+    if base.stem in shipped_names() and base != path:
         values = toml.overlaid(toml.parse(toml.read_text(base), Card, base), values)
     card = toml.convert(values, Card, source)
-    if (like := card.program.name.lower()) in shipped_names() and like != path.stem * (
+    if (agent := card.program.name.lower()) in shipped_names() and agent != path.stem * (
         path.parent == base.parent
     ):
-        theirs = toml.parse(toml.read_text(known := base.with_stem(like)), Card, known)
+        theirs = toml.parse(toml.read_text(known := base.with_stem(agent)), Card, known)
         card = toml.convert(
             toml.overlaid({"program": theirs.get("program", {})}, values), Card, source
         )

@@ -14,12 +14,11 @@ from msgspec.structs import replace
 
 from ..actors.kernel.cards import Card
 from ..actors.kernel.instructions import Delete, Instruction, Put
-from ..actors.kernel.records import ACTORS, PERSON, Registration
+from ..actors.kernel.records import ACTORS, HUMAN, PERSON, Registration
 from ..actors.meetings.records import Matter
 from ..storage.database import Table, Txn
 from . import cards
 
-HUMAN = "human://"
 OWN_TASK = "task:"  # A capability that names a task, and rules out all else.
 PASS = 300  # Seconds.
 Level = Literal["viewer", "reviewer", "owner"]

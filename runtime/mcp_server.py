@@ -26,7 +26,7 @@ _OFFERED = (
     *("ListApprovals", "AnswerApproval", "ListProjects", "ListTasks", "ShowTask", "AddTask"),
     *("ClaimTask", "SetStatus", "ReportProgress", "ReadThread", "AddComment", "AddOutput"),
     *("ListOutputs", "ShowOutput", "AddDecision", "AddObservation", "AddReview", "HandOff"),
-    *("SendMail", "ListMail"),
+    *("SendMail", "ListMail", "ShowBrief"),
 )
 TOOLS = {re.sub(r"\B([A-Z])", r"_\1", name).lower(): OPERATIONS[name] for name in _OFFERED}
 CODE = "folkmoot/error"  # In a failed call's `_meta`, the HTTP API's code for it.

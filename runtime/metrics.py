@@ -32,7 +32,7 @@ from .roster import MEMBERS
 
 QUICK = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 SLOW = (0.1, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
-HUMAN = (10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86_400, 3 * 86_400, 7 * 86_400)
+WAITS = (10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86_400, 3 * 86_400, 7 * 86_400)
 PROVIDERS = ("anthropic", "openai", "local", "replay")
 Labels = Iterable[str]
 # For each type of event: its counter, and the fact of the event that labels it.
@@ -120,7 +120,7 @@ class Metrics:
         self._hooks = count("hooks", "Tries of hooks.", outcome=("delivered", "failed", "dropped"))
         self.requests = count("http_requests", "HTTP requests.", status=("2xx", "4xx", "5xx"))
         self._model = times("model", "Model calls, with their retries.", SLOW, provider=PROVIDERS)
-        self._wait = times("meeting_wait", "From a meeting's opening to its close.", HUMAN)
+        self._wait = times("meeting_wait", "From a meeting's opening to its close.", WAITS)
         timers = {
             "routing": times("routing", "From an envelope's sending to its actor's turn.", QUICK),
             "commit": times("commit", "Group commits, with their disk sync.", QUICK),

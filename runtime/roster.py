@@ -109,18 +109,14 @@ class Roster:
         }
         wanted |= {plugin.id: _member(plugin, "settings") for plugin in found.agents}
         named = (*found.board.workers, *found.board.officers)
-        crew = {checked(Path(name).stem): cards.load(name) for name in named}
-        if odd := [
-            name
-            for name, card in crew.items()
-            if card.role not in ("generalist", "commander") or card.plugin
-        ]:
-            raise Error(f'The worker {odd[0]} needs role = "generalist", and no plugin.')
+        crew = {checked(Path(name).stem): cards.for_the_crew(name) for name in named}
+        own = cards.shipped("board")
+        orders = {card.role: own.sends[cards.GENERALIST] for card in crew.values()}
         changes: list[Instruction] = [
             Put(SETUPS, HOME, setup),
             Put(CREW, "", crew),
             Put(CREW, "chair", {"chair": cards.shipped("chair")}),
-            Spawn(ADDRESS, board.BEHAVIOUR, cards.shipped("board")),
+            Spawn(ADDRESS, board.BEHAVIOUR, replace(own, sends=orders | own.sends)),
             *(Join(EVENTS + pattern, ADDRESS) for pattern in board.EVENTS),
         ]
         for member in self.members().values():

@@ -42,3 +42,8 @@ def headline(text: str, limit: int = 120) -> str:
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def title_of(text: str) -> str:
+    """Its first line, which may be a heading."""
+    return headline(text.strip().lstrip("# ").partition("\n")[0], 72)

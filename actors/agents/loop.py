@@ -104,7 +104,7 @@ def _assigned(now: Moment, assign: Assign) -> Steps:
     state.compacting = state.compacted = state.slipped = False
     if assign.renew:
         state.allowance_from = shown.usage.tokens
-    _phase(now, "start")
+    _phase(now, assign.task, "start")
     yield from _next(now)
 
 
@@ -242,7 +242,7 @@ def _next(now: Moment) -> Steps:
         if call.id != state.permitted and (trip := _guard(now, call, arguments)):
             yield from guarding.tripped(now, trip)
         elif isinstance(arguments, Tool):
-            _phase(now, arguments.RIGHT or "")
+            _phase(now, call.name, arguments.RIGHT or "")
             detail = getattr(arguments, "command", "") or getattr(arguments, "path", "")
             state.shown.doing = headline(f"{call.name} {detail}", 80)
             yield Start(STEP, Act(call.name, state.shown.context, state.shown.tree))
@@ -342,5 +342,7 @@ def _report(now: Moment, report: Arguments) -> Steps:
     yield from now.end(Reported(report.NAME, shown.tree, shown.context), ref)
 
 
-def _phase(now: Moment, moment: str) -> None:
-    now.state.shown.phase = now.me.card.phases.get(moment, now.state.shown.phase)
+def _phase(now: Moment, *moments: str) -> None:
+    """The first of them that its card has a name for."""
+    named = (now.me.card.phases.get(moment) for moment in moments)
+    now.state.shown.phase = next(filter(None, named), now.state.shown.phase)

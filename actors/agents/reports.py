@@ -200,3 +200,6 @@ class GiveUp(Report, frozen=True):
     NAME = "give_up"
     tried: Text
     suggestion: Text
+
+
+HANDS_IN = {"pm": Spec.NAME, "coder": Submit.NAME, "tester": SubmitTests.NAME}

@@ -6,7 +6,7 @@ from typing import Any
 from ...storage.errors import Conflict, Error, StoreError
 from ...storage.store import Store
 from ..agents.messages import Halted, Heard, Posted, Reported, Stuck, Understood
-from ..kernel.actor import Turn
+from ..kernel.actor import Turn, check_kind
 from ..kernel.envelope import ROUTER, Body, Envelope, Escalation, Event, Failed, Refused, topic_of
 from ..kernel.instructions import Remind, answer
 from ..kernel.records import Registration
@@ -132,8 +132,7 @@ class Board:
                 f"The board does not understand {envelope.topic!r}.",
                 f"It takes: {', '.join(known)}.",
             )
-        if envelope.kind != kind.KIND or (kind in self._inner and envelope.sender != ROUTER):
-            raise Error(f"{envelope.topic} cannot be sent as {envelope.kind} by {envelope.sender}.")
+        check_kind(envelope, kind, kind in self._inner)
         return rule(sheet, envelope.open(kind))
 
 

@@ -147,15 +147,17 @@ def related(sheet: Sheet, task: Task) -> list[tuple[str, Task]]:
     return others[:20]
 
 
-def seen_from(sheet: Sheet, own: Task, other: Task) -> str:
-    """At the fidelity that the agent on `own` is due."""
-    subject = sheet.task(own.terms.about) if own.terms.about else own
-    if other in (own, subject) or subject.command or own.duty == "triage":
-        return full(sheet, other)
-    near = {subject.parent, *subject.terms.depends_on} - {""}
-    if other.id in near or other.parent in {subject.id, subject.parent} - {""}:
-        return summary(sheet, other)
-    return summary(sheet, other) if subject.id in other.terms.depends_on else signal(other)
+def seen_from(sheet: Sheet, held: list[Task], other: Task) -> str:
+    """At the fidelity that an agent is due, for the tasks that it holds."""
+    near = False
+    for own in held:
+        subject = sheet.task(own.terms.about) if own.terms.about else own
+        if other in (own, subject) or subject.command or own.duty == "triage":
+            return full(sheet, other)
+        near |= other.id in (subject.parent, *subject.terms.depends_on)
+        near |= other.parent in {subject.id, subject.parent} - {""}
+        near |= subject.id in other.terms.depends_on
+    return summary(sheet, other) if near else signal(other)
 
 
 def requirement(sheet: Sheet, task: Task) -> str:

@@ -8,12 +8,12 @@ from pathlib import Path, PurePosixPath
 from ...storage import trees
 from ...storage.text import clip, folded, headline, shown
 from .. import formats
+from ..kernel.records import HUMAN
 from ..safety.guardrails import compiled
 from ..testing.runner import Runner
 from .entries import Output
 from .records import REVIEW, Task
 from .review import Protocol
-from .sheet import HUMAN
 
 MAX_FILE = 4 << 20  # A larger one is not read.
 MAX_TEXT = 64 << 20

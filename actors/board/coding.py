@@ -5,7 +5,7 @@ from ..agents.budgets import CHARGED_TO
 from ..kernel import documents
 from ..kernel.envelope import Body
 from ..kernel.instructions import Cancel, Spawn, Start
-from ..runs.accepting import delivered
+from ..runs.merging import delivered
 from ..runs.messages import Abort, Begin, Correct, GoOn, Pause
 from ..runs.records import RUNS, WORKING, Run, run_id
 from ..settings import Setup

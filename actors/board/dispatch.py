@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ..kernel.cards import Card
+from ..kernel.records import HUMAN
 from . import offers, working
 from .records import CODE, PRIORITIES, RECORDS, RUNNER, Record, Task
-from .sheet import HUMAN, Sheet
+from .sheet import Sheet
 
 LOOK_AHEAD = 4
 

@@ -6,8 +6,9 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from ...storage.errors import Conflict, Denied, Error, NotFound
-from ...storage.text import headline
+from ...storage.text import headline, title_of
 from ..agents.budgets import BUDGETS, CHARGED_TO, Budget
+from ..kernel.records import HUMAN
 from . import briefs, pipelines, risks
 from .command import Command
 from .entries import Move
@@ -24,7 +25,7 @@ from .records import (
     Task,
     Terms,
 )
-from .sheet import HUMAN, Sheet
+from .sheet import Sheet
 from .states import CLOSED, HELD
 
 MAX_DEPTH = 10
@@ -145,12 +146,8 @@ def _room_under(parent: Task, project: Project) -> None:
         raise Conflict(f"A task has at most {MAX_CHILDREN:,} subtasks, at most {MAX_DEPTH} deep.")
 
 
-def _title_of(terms: Terms) -> str:
-    return headline(terms.description.strip().lstrip("# ").partition("\n")[0], 72)
-
-
 def tidied(sheet: Sheet, terms: Terms) -> Terms:
-    title = headline(terms.title, 300) or _title_of(terms)
+    title = headline(terms.title, 300) or title_of(terms.description)
     if not title:
         raise Error("A task needs a title or a description.")
     assignee = terms.assignee.strip() and sheet.address_of(terms.assignee)
@@ -211,7 +208,9 @@ def changed(sheet: Sheet, task: Task, change: ChangeTask) -> None:
             raise Denied(f"Only an owner or {task.by}, who filed it, changes task {task.id}.")
         if fixed := {*task.set_by_person, *FIXED} & change.changes.keys():
             raise Denied(f"Only a person changes the {min(fixed)} of task {task.id}.")
-    derived = "description" in change.changes and task.terms.title == _title_of(task.terms)
+    derived = "description" in change.changes and task.terms.title == title_of(
+        task.terms.description
+    )
     try:
         fields = asdict(task.terms) | ({"title": ""} if derived else {}) | change.changes
         terms = tidied(sheet, msgspec.convert(fields, Terms))

@@ -154,7 +154,7 @@ def posted(sheet: Sheet, task: Task, post: Posted) -> str:
     thread.heard(sheet, task)
     match arguments:
         case tools.ReadBoard(task=id) if id:
-            return briefs.seen_from(sheet, task, sheet.task(id))
+            return briefs.seen_from(sheet, [task], sheet.task(id))
         case Reassign():
             commander.reassign(sheet, task, arguments)
         case tools.ReadBoard():

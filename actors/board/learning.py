@@ -12,6 +12,7 @@ from ..agents.postings import Finding
 from ..agents.prompts import prompt
 from ..kernel import documents
 from ..kernel.instructions import Announce
+from ..kernel.records import HUMAN
 from ..meetings.records import MEETINGS
 from ..runs.records import RUNS, Run
 from ..testing.feedback import WITHHELD, Screen
@@ -21,7 +22,7 @@ from .entries import AnyEntry, Attempt, Comment, Decision, Observation, Review
 from .lessons import LESSONS, Lesson
 from .messages import Committed, PutLesson
 from .records import ADDRESS, INDEX, NUMBERS, REPLY, Task
-from .sheet import HUMAN, Sheet
+from .sheet import Sheet
 
 MAX_KEPT = 1000  # In one place.
 MAX_FROM_A_TASK = 10

@@ -8,9 +8,10 @@ from ...storage.database import Table, numbered
 from ...storage.errors import Denied, Error, NotFound
 from ...storage.text import headline
 from ..kernel.instructions import Announce
+from ..kernel.records import HUMAN
 from . import thread
 from .messages import Committed, Letter, ReadMail, SendMail
-from .sheet import HUMAN, Sheet
+from .sheet import Sheet
 
 MAX_THREAD = 1000
 

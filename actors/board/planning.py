@@ -11,6 +11,7 @@ from ...storage.errors import Error
 from ...storage.text import headline
 from ..agents.officers import Planned, Propose
 from ..kernel import documents
+from ..kernel.records import HUMAN
 from ..safety import guardrails
 from ..settings import SETUPS
 from . import coding, duties, filing, goals, risks, working
@@ -18,7 +19,7 @@ from .command import CLEAR, Command
 from .goals import Plan, PlanState
 from .messages import Background, FileTask
 from .records import ADDRESS, CODE, GENERAL, OWN_TYPES, REVIEW, Pipeline, Task, Terms
-from .sheet import HUMAN, Sheet
+from .sheet import Sheet
 from .states import CLOSED
 
 MAX_VERSIONS = 100

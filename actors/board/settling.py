@@ -4,10 +4,11 @@ Each step brings one thing into line with the task as it now is, so it can be re
 """
 
 from ..kernel.instructions import Cancel, Remind
+from ..kernel.records import HUMAN
 from . import checkpoints, coding, commander, gate, generalists, goals, learning, risks, working
 from .messages import Assigned, Claim, Due, Withdrawn
 from .records import CODE, RUNNER, Task
-from .sheet import HUMAN, Sheet
+from .sheet import Sheet
 from .states import CLOSED, HELD, Status
 
 AFRESH: tuple[Status, ...] = ("pending", "blocked", "failed", "cancelled")

@@ -19,7 +19,7 @@ from ..agents.budgets import CHARGED_TO, CHARGES
 from ..kernel.cards import Card
 from ..kernel.envelope import Body, Envelope, Kind
 from ..kernel.instructions import Announce, Delete, Instruction, Put, Send
-from ..kernel.records import ACTORS
+from ..kernel.records import ACTORS, HUMAN
 from ..settings import HOME, SETUPS, Board
 from . import states
 from .entries import ENTRIES, EVERYONE, NOTICES, AnyEntry, Move, Notice, Output
@@ -39,7 +39,6 @@ from .states import Status
 
 T = TypeVar("T")
 E = TypeVar("E", bound=AnyEntry)
-HUMAN = "human://"
 
 
 class Sheet:

@@ -8,12 +8,12 @@ from ...storage.database import numbered
 from ...storage.errors import Conflict, Denied, Error, NotFound, coded
 from ..agents.messages import ORDERS, Orders, Steer
 from ..kernel import documents
-from ..kernel.records import ACTORS
+from ..kernel.records import ACTORS, HUMAN
 from . import filing, goals, working
 from . import messages as m
 from .entries import ENTRIES, Comment, Decision, Observation, Output
 from .records import CODE, OWN_TYPES, REPLY, Task, Terms
-from .sheet import HUMAN, Sheet
+from .sheet import Sheet
 from .states import HELD
 
 MAX_ENTRIES = 10_000

@@ -7,12 +7,13 @@ from msgspec.structs import replace
 from ...storage.database import numbered
 from ...storage.errors import Conflict, Denied, Error
 from ..agents.postings import Finish, Proof, Verdict
+from ..kernel.records import HUMAN
 from . import pipelines, risks
 from .entries import ENTRIES, Attempt, Review
 from .messages import AddReview, Claim, SetStatus
 from .records import ADDRESS, CODE, RECORDS, REVIEW, RUNNER, Record, Task
 from .review import SURE, VERDICTS, Result
-from .sheet import HUMAN, Sheet, illegal
+from .sheet import Sheet, illegal
 from .states import CLOSED, HELD, WORKERS_MOVES, Status
 
 

@@ -14,7 +14,7 @@ from ...storage.store import Store
 from ...storage.text import counted, shown
 from ...storage.trees import Change, Entry
 from ..board.records import PROJECTS, MainLine, Project
-from ..runs.accepting import delivered
+from ..runs.merging import delivered
 from ..runs.records import RUNS
 from .errands import Deliver, Delivered
 

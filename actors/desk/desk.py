@@ -13,6 +13,7 @@ from ...storage.looking import look
 from ...storage.snapshots import SNAPSHOTS, Snapshot, snapshot_id
 from ...storage.store import Store
 from ...storage.workspaces import Workspaces
+from ..agents.acting import USABLE
 from ..kernel import documents
 from ..kernel.actor import Machine
 from ..kernel.effects import Effect, Job
@@ -21,7 +22,7 @@ from ..kernel.instructions import Instruction, Send, Start
 from ..tools import process
 from ..tools.base import Bench, Result, parse
 from ..tools.sandbox import Extras, Site
-from ..tools.toolbox import TOOLS, use
+from ..tools.toolbox import use
 from . import scratch
 from .applying import deliver
 from .errands import (
@@ -110,7 +111,7 @@ class Errands:
 
     def _use(self, errand: UseTool, job: Job) -> Result:
         store, folder = self._store, Path(errand.setup.repo)
-        tool = parse(TOOLS[errand.tool], store.get(errand.arguments).decode())
+        tool = parse(USABLE[errand.tool], store.get(errand.arguments).decode())
 
         def tree() -> str:
             return look(store, self._home, folder).tree

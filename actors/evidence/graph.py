@@ -2,7 +2,7 @@
 
 import functools
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import msgspec
 
@@ -12,7 +12,9 @@ from ...storage.text import shown
 from ...storage.trees import Change, Entry
 from ..agents.reports import Explain
 from ..kernel import documents
-from .modules import SCRIPTS, SUFFIXES, Outline, outline
+from . import go, rust
+from .modules import SCRIPTS, SUFFIXES, outline
+from .outlines import Outline, Targets
 
 MAX_SOURCE = 1 << 20
 MAX_MODULES = 500
@@ -70,22 +72,26 @@ def changed(store: Store, changes: Iterable[Change], explanation: str = "") -> l
 
 def graph(store: Store, start: str, tree: str, explanation: str = "") -> Graph:
     modules = {m.path: m for m in changed(store, trees.diff(store, start, tree), explanation)}
-    files = {
-        shown(p): e for p, e in trees.files(store, tree).items() if shown(p).endswith(SUFFIXES)
-    }
-    resolver = _Resolver({*files, *modules})
+    every = {shown(path): entry for path, entry in trees.files(store, tree).items()}
+    files = {path: entry for path, entry in every.items() if path.endswith(SUFFIXES)}
     stems = {_stem(path).encode() for path in modules}
 
     @functools.cache
     def read(path: str) -> Outline:
         return _outline(store, path, files.get(path))
 
+    def manifests(name: str) -> dict[str, str]:
+        """Their texts, by their folders."""
+        found = ((*posixpath.split(path), entry) for path, entry in every.items())
+        small = ((folder, e) for folder, file, e in found if file == name and e.size <= MAX_SOURCE)
+        return {folder: trees.content(store, e).decode(errors="replace") for folder, e in small}
+
     def may_import_one(path: str, entry: Entry) -> bool:
         """Spares most of a large repository from being parsed."""
         data = trees.content(store, entry) if entry.size <= MAX_SOURCE else b""
         return any(stem in data or stem in path.encode() for stem in stems)
 
-    edges: list[Edge] = []
+    resolver, edges = _Resolver({*files, *modules}, manifests, read), list[Edge]()
     for path in (p for p, entry in files.items() if p in modules or may_import_one(p, entry)):
         now = resolver.targets(path, read(path))
         was = trees.lookup(store, start, path.encode())
@@ -104,14 +110,27 @@ def graph(store: Store, start: str, tree: str, explanation: str = "") -> Graph:
 
 
 def _stem(path: str) -> str:
+    """A word that any import of it holds."""
     *folders, name = path.split("/")
     stem = name.partition(".")[0]
+    if name.endswith((".go", ".rs")):  # A manifest, `crate` or `super` may name it.
+        return ""
     return folders[-1] if folders and stem in ("__init__", "index") else stem
 
 
 class _Resolver:
-    def __init__(self, paths: set[str]) -> None:
+    def __init__(
+        self,
+        paths: set[str],
+        manifests: Callable[[str], dict[str, str]],
+        read: Callable[[str], Outline],
+    ) -> None:
         self._paths = paths
+        self._languages: dict[str, Callable[[str, str, list[str]], Targets]] = {
+            "py": self._python,
+            "go": go.Packages(paths, manifests(go.MANIFEST), read).targets,
+            "rs": rust.Crates(paths, manifests(rust.MANIFEST)).targets,
+        }
         # Where Python's absolute imports start: above each outermost package.
         packages = {posixpath.dirname(p) for p in paths if p.endswith("/__init__.py")}
         self._roots = sorted({"", "src", *map(posixpath.dirname, packages)} - packages)
@@ -119,9 +138,9 @@ class _Resolver:
     def targets(self, path: str, found: Outline) -> dict[str, list[str]]:
         """The repository's own files that `path` imports. Outside packages are left out."""
         targets: dict[str, list[str]] = {}
+        resolve = self._languages.get(path.rpartition(".")[2], self._script)
         for written, names in found.imports:
-            resolve = self._python if path.endswith(".py") else self._script
-            for target, taken in resolve(posixpath.dirname(path), written, names):
+            for target, taken in resolve(path, written, names):
                 if target != path:
                     targets[target] = sorted({*targets.get(target, ()), *taken})
         return targets
@@ -129,8 +148,8 @@ class _Resolver:
     def _first(self, candidates: Iterable[str]) -> str:
         return next((p for p in map(posixpath.normpath, candidates) if p in self._paths), "")
 
-    def _python(self, here: str, written: str, names: list[str]) -> Iterator[tuple[str, list[str]]]:
-        dotted = written.lstrip(".")
+    def _python(self, path: str, written: str, names: list[str]) -> Targets:
+        here, dotted = posixpath.dirname(path), written.lstrip(".")
         if level := len(written) - len(dotted):
             roots = [posixpath.join(here, *[".."] * (level - 1))]
         else:
@@ -146,8 +165,8 @@ class _Resolver:
         if (rest or not names) and (module := find(*dotted.split("."))):
             yield module, rest
 
-    def _script(self, here: str, written: str, names: list[str]) -> Iterator[tuple[str, list[str]]]:
-        base = posixpath.join(here, written)
+    def _script(self, path: str, written: str, names: list[str]) -> Targets:
+        base = posixpath.join(posixpath.dirname(path), written)
         # TypeScript names its sources by the .js files that they become.
         stems = (base, f"{base}/index", posixpath.splitext(base)[0])
         candidates = [base, *(stem + suffix for stem in stems for suffix in SCRIPTS)]

@@ -1,28 +1,27 @@
-"""What a Python, JavaScript or TypeScript file offers, and what it imports."""
+"""A file's outline, by its language. Python, JavaScript and TypeScript are read here."""
 
 import ast
 import re
-from dataclasses import dataclass, field
 
 from tree_sitter import Node
 
 from ...storage.text import headline
 from ..testing import source, syntax
+from . import go, rust
+from .outlines import Outline, field_of, head_of, text_of
 
 SCRIPTS = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
-SUFFIXES = (".py", *SCRIPTS)
-
-
-@dataclass
-class Outline:
-    public: dict[str, str] = field(default_factory=dict[str, str])  # Each name's signature.
-    # Each module as it is written, with the names that are taken from it.
-    imports: list[tuple[str, list[str]]] = field(default_factory=list[tuple[str, list[str]]])
-    names: set[str] | None = None  # All that can be imported from it, where that is known.
+SUFFIXES = (".py", ".go", ".rs", *SCRIPTS)
 
 
 def outline(path: str, data: bytes) -> Outline:
-    return _python(data) if path.endswith(".py") else _script(path, data)
+    if not (grammar := syntax.grammar_of(path)):
+        return _python(data)
+    read = {"go": go.outline, "rs": rust.outline}.get(path.rpartition(".")[2], _script)
+    root = syntax.parse(grammar, data)
+    found = read(root)
+    found.names = None if root.has_error else found.names
+    return found
 
 
 def _python(data: bytes) -> Outline:
@@ -56,25 +55,15 @@ def _offered(node: ast.stmt, prefix: str = "") -> dict[str, str]:
     return {prefix + n: headline(text, 200) for n, text in found.items() if not n.startswith("_")}
 
 
-def _text(node: Node | None) -> str:
-    return ((node and node.text) or b"").decode(errors="replace")
-
-
-def _field(node: Node, name: str) -> str:
-    return _text(node.child_by_field_name(name))
-
-
-def _script(path: str, data: bytes) -> Outline:
-    grammar = syntax.grammar_of(path)
-    assert grammar
-    root, found, known = syntax.parse(grammar, data), Outline(), True
+def _script(root: Node) -> Outline:
+    found, known = Outline(), True
     for node in syntax.walk(root):
         if origin := node.child_by_field_name("source"):
             named = (
                 n for n in syntax.walk(node) if n.type in ("import_specifier", "export_specifier")
             )
-            taken = [_field(specifier, "name") for specifier in named]
-            found.imports.append((_text(origin)[1:-1], taken))
+            taken = [field_of(specifier, "name") for specifier in named]
+            found.imports.append((text_of(origin)[1:-1], taken))
             known &= node.type != "export_statement" or bool(taken)
         elif node.type == "call_expression" and (loaded := _loaded(node)):
             found.imports.append((loaded, []))
@@ -82,39 +71,39 @@ def _script(path: str, data: bytes) -> Outline:
             found.public |= _exported(node)
         elif node.type == "assignment_expression" and (common := _common_js(node)) is not None:
             found.public, known = found.public | common, False
-    found.names = set(found.public) if known and not root.has_error else None
+    found.names = set(found.public) if known else None
     return found
 
 
 def _loaded(call: Node) -> str:
-    if _field(call, "function") not in ("require", "import"):
+    if field_of(call, "function") not in ("require", "import"):
         return ""
-    quoted = re.fullmatch(r"""\(\s*["'](.+)["']\s*\)""", _field(call, "arguments"))
+    quoted = re.fullmatch(r"""\(\s*["'](.+)["']\s*\)""", field_of(call, "arguments"))
     return quoted[1] if quoted else ""
 
 
 def _exported(node: Node) -> dict[str, str]:
     declared = node.child_by_field_name("declaration")
-    head = headline(_text(declared or node).removesuffix(_field(declared or node, "body")), 200)
+    head = head_of(declared or node)
     if any(child.type == "default" for child in node.children):
         return {"default": head}
     if declared is None:
         named = (n for n in syntax.walk(node) if n.type == "export_specifier")
-        return {_field(n, "alias") or _field(n, "name"): _text(n) for n in named}
-    if name := _field(declared, "name"):
+        return {field_of(n, "alias") or field_of(n, "name"): text_of(n) for n in named}
+    if name := field_of(declared, "name"):
         return {name: head}
     targets = filter(None, (n.child_by_field_name("name") for n in declared.named_children))
     leaves = (
         leaf for target in targets for leaf in syntax.walk(target) if "identifier" in leaf.type
     )
-    return {_text(leaf): _text(leaf) for leaf in leaves}
+    return {text_of(leaf): text_of(leaf) for leaf in leaves}
 
 
 def _common_js(node: Node) -> dict[str, str] | None:
-    if not (target := re.fullmatch(r"(?:module\.)?exports(?:\.(\w+))?", _field(node, "left"))):
+    if not (target := re.fullmatch(r"(?:module\.)?exports(?:\.(\w+))?", field_of(node, "left"))):
         return None
     value = node.child_by_field_name("right")
     if target[1] or not value or value.type != "object":
         return {target[1] or "default": target[0]}
-    names = (_field(n, "key") or _field(n, "name") or _text(n) for n in value.named_children)
+    names = (field_of(n, "key") or field_of(n, "name") or text_of(n) for n in value.named_children)
     return {name: name for name in names if name.isidentifier()}

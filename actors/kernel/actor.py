@@ -12,7 +12,7 @@ import msgspec
 import pykka
 
 from ...storage.errors import explain
-from .envelope import ROUTER, Envelope, Inner, Refusal, Refused, topic_of
+from .envelope import ROUTER, Body, Envelope, Inner, Refusal, Refused, topic_of
 from .instructions import Instruction, answer
 from .records import Registration
 
@@ -63,11 +63,7 @@ class Machine(Generic[S]):
                 f"It takes: {', '.join(sorted(self._rules))}.",
             )
         body, rule = self._rules[envelope.topic]
-        # The gate goes by kind, so a body must not pass under another's.
-        if envelope.kind != body.KIND or (issubclass(body, Inner) and envelope.sender != ROUTER):
-            raise Refusal(
-                f"{envelope.topic} cannot be sent as {envelope.kind} by {envelope.sender}."
-            )
+        check_kind(envelope, body, issubclass(body, Inner))
         self.before(current, envelope)
         instructions = list(rule(current, envelope.open(body), envelope))
         instructions += self.after(current, envelope)
@@ -146,3 +142,9 @@ class Shell(Threaded):
             return Turn(
                 None, [answer(envelope, Refused(refusal.message, refusal.hint, refusal.code))], True
             )
+
+
+def check_kind(envelope: Envelope, body: type[Body], inner: bool) -> None:
+    """The gate goes by kind, so a body must not pass under another's."""
+    if envelope.kind != body.KIND or (inner and envelope.sender != ROUTER):
+        raise Refusal(f"{envelope.topic} cannot be sent as {envelope.kind} by {envelope.sender}.")

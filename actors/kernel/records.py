@@ -7,6 +7,7 @@ from .cards import Card
 from .envelope import Envelope, Event, Facts
 
 EVENT = "event"
+HUMAN = "human://"  # How a person's address begins.
 PERSON = "person"  # The behaviour of an actor with no thread, who is heard from outside.
 OUTSIDE = "outside"  # That of one in another process, which fetches its own mail.
 

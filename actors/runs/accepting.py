@@ -1,37 +1,16 @@
 """The rules for `accept`: merging a branch into another, or into the main line."""
 
-from ...storage import snapshots
-from ...storage.database import Txn
 from ...storage.store import Store
-from ..agents.messages import tell
 from ..kernel.envelope import Envelope, Refusal, Refused
 from ..kernel.instructions import Send, Start
-from ..meetings.records import Decide, Decided
-from ..testing import layout
-from ..testing.records import load_suite
+from ..meetings.records import Decide
 from . import pausing
 from .common import Steps, node
+from .convening import decided
 from .merging import REPLACE, Merge, Merged
-from .records import MAIN, Acceptance, Branch, Run, RunState
+from .records import MAIN, Acceptance, Branch, Run
 
 MERGE = "merge"
-
-
-def delivered(store: Store, txn: Txn, run: Run) -> str:
-    """The accepted files, with their blind tests."""
-    tests = load_suite(store, run.accepted_suite).files
-    return layout.with_tests(store, snapshots.get(txn, run.accepted).tree, tests)
-
-
-def decided(run: Run, asked: str, target: str, outcome: str, state: RunState | None) -> Steps:
-    """With no `state` the meeting stays open."""
-    if state:
-        if state in ("planning", "executing"):
-            yield from pausing.unpause(run)
-        run.move(state)
-        run.close_meeting()
-    yield Send("@chair", Decided(target, outcome, closes=bool(state)), answers=asked)
-    yield tell(outcome)
 
 
 def accept(store: Store, run: Run, source: Branch, decision: Decide, asked: str) -> Steps:

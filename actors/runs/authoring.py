@@ -4,15 +4,13 @@ from msgspec.structs import replace
 
 from ...storage import trees
 from ..agents.messages import Assign, Block, hire, tell
-from ..agents.reports import Spec, SubmitTests
+from ..agents.reports import HANDS_IN
 from ..kernel.envelope import Envelope
 from ..kernel.instructions import Announce, Send, Start
 from ..testing.effects import CheckSpec, CheckTests, Rejected
 from .common import AREAS, Steps, node
-from .records import Run
+from .records import AUTHORS, Run
 
-ROLES = ("pm", "tester")
-HANDS_IN = {"pm": Spec.NAME, "tester": SubmitTests.NAME}
 KINDS = (
     "The kind is change if behaviour is added or changed, refactor if it must stay the same, "
     "and docs if no code is touched."
@@ -77,7 +75,7 @@ def resume(run: Run, role: str, prompt: str, *, allow: bool) -> Steps:
 
 def role_of(run: Run, envelope: Envelope) -> str:
     """The author whose assignment `envelope` answers, if it is still out."""
-    out = (r for r in ROLES if run.author(r).stage == "working")
+    out = (r for r in AUTHORS if run.author(r).stage == "working")
     return next((role for role in out if run.author(role).ticket == envelope.answers), "")
 
 

@@ -2,14 +2,15 @@
 
 from ...storage.snapshots import snapshot_id
 from ...storage.store import Store
+from ..agents.messages import tell
 from ..kernel import documents
 from ..kernel.envelope import Envelope, Refusal
 from ..kernel.instructions import Cancel, Send, answer
-from ..meetings.records import Convene, Opened
-from . import authoring, consulting, pausing, planning
+from ..meetings.records import Convene, Decided, Opened
+from . import consulting, pausing, planning
 from .common import Steps
 from .messages import CallMeeting
-from .records import WORKING, Run
+from .records import AUTHORS, WORKING, Run, RunState
 
 
 def convene(run: Run, store: Store, reason: str, *, waits: bool = True) -> Steps:
@@ -17,7 +18,7 @@ def convene(run: Run, store: Store, reason: str, *, waits: bool = True) -> Steps
     id = run.called = snapshot_id(run.ticket())[:10]
     run.convening = waits
     run.frozen = {b.id: b.snapshot for b in run.branches.values() if not b.live}
-    invited = [run.by, *(run.address(r) for r in authoring.ROLES if run.author(r).context)]
+    invited = [run.by, *(run.address(r) for r in AUTHORS if run.author(r).context)]
     invited += [run.address("coder", b.id) for b in run.branches.values() if b.context]
     call = Convene(id, reason, invited, run.setup.limits.remind_after, run.newest or run.root)
     yield from (Cancel(f"overdue/{name}") for name in run.branches if waits)
@@ -60,3 +61,14 @@ def called(store: Store, run: Run, call: CallMeeting, envelope: Envelope) -> Ste
     if not run.convening and (run.state != "meeting" or call.spec):
         yield from convene(run, store, f"{envelope.sender} called it.", waits=not going)
     yield answer(envelope, Opened(run.called))
+
+
+def decided(run: Run, asked: str, target: str, outcome: str, state: RunState | None) -> Steps:
+    """With no `state` the meeting stays open."""
+    if state:
+        if state in ("planning", "executing"):
+            yield from pausing.unpause(run)
+        run.move(state)
+        run.close_meeting()
+    yield Send("@chair", Decided(target, outcome, closes=bool(state)), answers=asked)
+    yield tell(outcome)

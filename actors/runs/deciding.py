@@ -15,9 +15,9 @@ from ..kernel.envelope import Envelope, Priority, Refusal
 from ..kernel.instructions import Announce, Send
 from ..meetings.records import Adjourn, Decide
 from ..testing import layout
-from . import accepting, authoring, branching, pausing, planning, scratch
+from . import accepting, authoring, branching, convening, pausing, planning, scratch
 from .common import Steps
-from .records import MAIN, Branch, Run, RunState
+from .records import AUTHORS, MAIN, Branch, Run, RunState
 
 SPEC = "spec"
 ON_A_SPEC = "accept, resume, abandon, adjust-requirement, adjust-strategy, escalate, terminate"
@@ -62,7 +62,7 @@ class _Deciding:
             run.strategy = replace(run.strategy, **changes)
             run.setup = run.strategy.applied(run.setup)
         target = decision.target or SPEC * (run.latest.state == "suspended")
-        stuck = [role for role in authoring.ROLES if run.author(role).stage == "stuck"]
+        stuck = [role for role in AUTHORS if run.author(role).stage == "stuck"]
         if decision.allow and not target:
             target = self._only_held()
             self.decision = replace(decision, target=target)
@@ -80,7 +80,7 @@ class _Deciding:
             yield from self._resume() if verb == "resume" else self._fork()
         elif target == SPEC:
             yield from self._on_spec()
-        elif verb == "resume" and (role := target or next(iter(stuck), "")) in authoring.ROLES:
+        elif verb == "resume" and (role := target or next(iter(stuck), "")) in AUTHORS:
             yield from self._resume_author(role)
         else:
             rules = {"accept": self._accept, "resume": self._resume, "abandon": self._abandon}
@@ -101,7 +101,7 @@ class _Deciding:
             )
 
     def _done(self, target: str, outcome: str, state: RunState | None = None) -> Steps:
-        return accepting.decided(self.run, self.envelope.id, target, outcome + self.wrote, state)
+        return convening.decided(self.run, self.envelope.id, target, outcome + self.wrote, state)
 
     def _prompt(self, needs: str) -> str:
         if not (prompt := self.decision.prompt.strip()):
@@ -192,7 +192,7 @@ class _Deciding:
 
     def _targets(self) -> str:
         run = self.run
-        stuck = [role for role in authoring.ROLES if run.author(role).stage == "stuck"]
+        stuck = [role for role in AUTHORS if run.author(role).stage == "stuck"]
         names = [*run.branches] * bool(run.version) + stuck
         return f"The targets: {', '.join(names + [SPEC] * (run.latest.state == 'suspended'))}."
 

@@ -60,7 +60,7 @@ from .messages import (
     Waited,
 )
 from .pausing import BASELINE
-from .records import MAIN, RUNS, WORKING, Branch, Purpose, Run
+from .records import AUTHORS, MAIN, RUNS, WORKING, Branch, Purpose, Run
 
 BEHAVIOUR = "manager"
 # For each purpose, the report that ends a consult and the rule that takes it.
@@ -141,7 +141,7 @@ def advance(run: Run, store: Store) -> Steps:
         run.move("planning")
     if run.state == "planning":
         yield from planning.advance(run)
-    for role in authoring.ROLES:
+    for role in AUTHORS:
         if run.author(role).stage == "handed_in":
             yield from authoring.check(run, role)
     if run.state == "executing":
@@ -326,7 +326,7 @@ def _escalated(run: Run, escalation: Escalation, envelope: Envelope) -> Steps:
     if ticket := _ticket_of(run, escalation.child):
         yield Send(escalation.child, Stop())
         yield from _consulted(run, ticket, reason)
-    for role in authoring.ROLES:
+    for role in AUTHORS:
         if escalation.child == run.address(role) and run.author(role).stage == "working":
             yield Send(escalation.child, Stop())
             yield from authoring.suspend(run, role, reason)

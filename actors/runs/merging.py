@@ -1,13 +1,17 @@
-"""The effect behind `accept`: a three-way merge of two branches, tested if it is new."""
+"""The files behind `accept`: a three-way merge of two branches, tested if it is new."""
 
 from ...storage import snapshots
+from ...storage.database import Txn
 from ...storage.errors import Error
 from ...storage.merge import merge_trees
 from ...storage.store import Store
 from ...storage.text import shown
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Inner
+from ..testing import layout
 from ..testing.effects import Check, Checks, Examine, Tested, pool
+from ..testing.records import load_suite
+from .records import Run
 
 REPLACE = "Pass --replace to take the branch's files as they are."
 
@@ -40,3 +44,9 @@ def effect(store: Store, checks: Checks) -> Effect[Merge]:
         return Merged(tree, checks.examine(Examine(request.grounds, request.parallel, tree), job))
 
     return Effect(Merge, merge, pool, awaited=True)
+
+
+def delivered(store: Store, txn: Txn, run: Run) -> str:
+    """The accepted files, with their blind tests."""
+    tests = load_suite(store, run.accepted_suite).files
+    return layout.with_tests(store, snapshots.get(txn, run.accepted).tree, tests)

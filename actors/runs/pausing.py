@@ -10,7 +10,7 @@ from ..kernel.instructions import Announce, Cancel, Send, answer
 from . import authoring, branching, consulting, questioning
 from .common import Steps
 from .messages import CarryOnWith, Correct, Pause, Recast
-from .records import WORKING, Author, Branch, Purpose, Run
+from .records import AUTHORS, MAKERS, ROLES, WORKING, Author, Branch, Purpose, Run
 
 BASELINE = "baseline"
 MAX_STEERS = 100
@@ -44,7 +44,7 @@ def require_work(run: Run, verb: str) -> None:
 
 def steer(run: Run, correct: Correct, envelope: Envelope) -> Steps:
     require_work(run, "steer")
-    names = (*authoring.ROLES, "coder", *run.branches)
+    names = (*MAKERS, *run.branches)
     if correct.to and correct.to not in names:
         raise Refusal(f"There is no {correct.to!r} to steer.", f"Name one of: {', '.join(names)}.")
     if len(run.steers) >= MAX_STEERS:
@@ -59,7 +59,7 @@ def unpause(run: Run) -> Steps:
     if run.state == "checkpoint":
         run.move(run.paused_in)
     run.error, run.confirming, run.resumed = "", False, run.now
-    for role in authoring.ROLES:
+    for role in AUTHORS:
         if run.author(role).stage == "working":
             yield hire(run.address(role), run.cards[role])
             yield Send(run.address(role), CarryOn())
@@ -70,7 +70,7 @@ def unpause(run: Run) -> Steps:
 
 
 def recast(run: Run, recast: Recast, envelope: Envelope) -> Steps:
-    if (role := recast.card.role) not in (*authoring.ROLES, "coder", "supervisor"):
+    if (role := recast.card.role) not in ROLES:
         raise Refusal(f"A run has no role {role!r}.")
     run.swapped.setdefault(role, run.cards[role])
     take_card(run, recast.card)
@@ -82,7 +82,7 @@ def recast(run: Run, recast: Recast, envelope: Envelope) -> Steps:
 def take_card(run: Run, card: Card) -> None:
     role = card.role
     busy = any(b.ticket for b in run.branches.values()) if role == "coder" else False
-    busy |= role in authoring.ROLES and run.author(role).stage == "working"
+    busy |= role in AUTHORS and run.author(role).stage == "working"
     if busy and card.plugin != run.cards[role].plugin:
         raise Refusal(f"The {role} is in mid-task, which another class cannot take over.")
     run.cards[role] = card
@@ -106,7 +106,7 @@ def halt(run: Run, store: Store, reason: str) -> Steps:
     yield from consulting.dismiss(run, *get_args(Purpose))
     if run.latest.step == "aligning":
         run.latest.step = "written"
-    for role in (role for role in authoring.ROLES if run.author(role).busy):
+    for role in (role for role in AUTHORS if run.author(role).busy):
         catch_up(author := run.author(role), run.address(role), author.ticket)
         yield from (Send(run.address(role), Stop()), Cancel(role))
         yield from authoring.suspend(run, role, reason)

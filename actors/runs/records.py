@@ -14,6 +14,9 @@ from ..settings import Setup
 from ..testing.effects import Grounds, SpecSettled, Tested
 
 MAIN = "main"
+AUTHORS = ("pm", "tester")
+MAKERS = ("pm", "coder", "tester")
+ROLES = (*MAKERS, "supervisor")
 
 RunState = Literal[
     "created", "planning", "executing", "checkpoint", "meeting", "suspended", "aborted"

@@ -9,7 +9,7 @@ from ..kernel.envelope import Envelope, Refusal
 from ..kernel.instructions import Announce, Send
 from . import branching, consulting
 from .common import Steps, archive
-from .records import Branch, Consult, Run
+from .records import MAKERS, Branch, Consult, Run
 
 POWERS = {"resume": "technical", "allow": "risk", "abandon": "life"}
 
@@ -23,7 +23,7 @@ def _consult(run: Run, role: str, name: str, assign: Assign, about: Consult) -> 
 
 def blocked(run: Run, block: Blocked, envelope: Envelope) -> Steps:
     role = envelope.sender.partition("/")[0]
-    if role not in ("pm", "coder", "tester") or not run.setup.suspension.cognitive:
+    if role not in MAKERS or not run.setup.suspension.cognitive:
         raise Refusal("The supervisor is not taking questions.")
     name = envelope.branch or role
     assign = Assign(

@@ -16,7 +16,8 @@ from ..operations import lines
 from ..operations.catalog import build
 from ..operations.paging import Page
 from ..operations.people import WhoAmI
-from ..operations.projects import AddSchedule, ListProjects, ListSchedules, RemoveSchedule
+from ..operations.projects import ListProjects
+from ..operations.schedules import AddSchedule, ListSchedules, RemoveSchedule
 from ..operations.tasks import ANY, AddTask, ChangeTask, TaskView
 from . import drawing
 from .terminal import Terminal, command, plain
@@ -215,7 +216,7 @@ def add_schedule(terminal: Terminal, text: str, project: str, **options: Any) ->
 @command
 def list_schedules(terminal: Terminal) -> None:
     """List the schedules."""
-    found = terminal.call(ListSchedules()).items
+    found = list(terminal.pages(ListSchedules()))
     rows = (
         (s.id, s.project, f"{s.cron} {s.zone}", drawing.when(s.due), s.terms.title) for s in found
     )

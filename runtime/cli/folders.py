@@ -8,10 +8,11 @@ import click
 
 from ...actors.desk.errands import Delivered, Form
 from ...storage.errors import Error
+from ..operations.delivering import Apply, ApplyLine, ExportLine, ExportPatch
 from ..operations.doctor import Doctor
-from ..operations.folders import Apply, ExportPatch, RunTool, Trust
+from ..operations.folders import RunTool, Trust
 from ..operations.initialising import Init
-from ..operations.projects import ApplyLine, ExportLine, ListProjects
+from ..operations.projects import ListProjects
 from . import drawing
 from .options import choices_from, no_sandbox_option
 from .terminal import Terminal, command, plain

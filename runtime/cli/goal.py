@@ -9,9 +9,9 @@ from rich.console import RenderableType
 from ...actors.board import entries as e
 from ...actors.board.goals import Plan
 from ...actors.board.records import GENERAL, Risk
+from ...actors.kernel.records import HUMAN
 from ...storage.errors import NotFound
 from ...storage.text import headline
-from ..identity import HUMAN
 from ..operations import wording
 from ..operations.catalog import build
 from ..operations.goals import (
@@ -277,7 +277,7 @@ def _drawn(plan: Plan) -> Iterator[RenderableType]:
 @command
 def plan(terminal: Terminal, id: str, version: int | None) -> None:
     """Show a plan with its changes: by default, the newest."""
-    plans = terminal.call(ListPlans(id)).items
+    plans = list(terminal.pages(ListPlans(goal=id)))
     if not 0 < (number := len(plans) if version is None else version) <= len(plans):
         raise NotFound(f"Goal {id} has {f'plans 1 to {len(plans)}' if plans else 'no plan yet'}.")
     others = [

@@ -125,7 +125,7 @@ def skill() -> None:
 @command
 def list_skills(terminal: Terminal, project: str) -> None:
     """List the home's skills, and a project's."""
-    found = terminal.call(learning.ListSkills(project_here(terminal, project)))
+    found = Page(list(terminal.pages(learning.ListSkills(project=project_here(terminal, project)))))
     rows = (
         (s.name, s.status, "home" if s.at_home else "repository", s.problem or s.description)
         for s in found.items

@@ -9,13 +9,13 @@ import click
 
 from ...actors.board.records import Project
 from ...actors.models import catalog
+from ..operations.delivering import ShowLine
 from ..operations.paging import Page
 from ..operations.projects import (
     AddProject,
     ChangeProject,
     DiscoverProjects,
     ListProjects,
-    ShowLine,
     ShowProject,
 )
 from . import drawing

@@ -9,10 +9,11 @@ import click
 
 from ...actors.board.messages import Serve
 from ...actors.kernel.ledger import new_id
+from ...actors.kernel.records import HUMAN
 from ...actors.meetings.records import Matter
 from ...storage.errors import Conflict
 from .. import cards, identity, logs
-from ..identity import HUMAN, USERS, Level
+from ..identity import USERS, Level
 from ..logs import log
 from ..operations.base import Caller
 from ..operations.paging import Page

@@ -6,6 +6,7 @@ import click
 from rich.text import Text
 
 from ...storage.text import clip, headline
+from ..operations.paging import Page
 from ..operations.snapshots import (
     CheckOut,
     DiffSnapshots,
@@ -94,7 +95,7 @@ def _story(steps: list[Step], *, brief: bool) -> Iterator[Text]:
 @command
 def side_chain(terminal: Terminal, id: str) -> None:
     """List the backups, milestones and retries on the way to a snapshot."""
-    found = terminal.call(SideChain(id))
+    found = Page(list(terminal.pages(SideChain(snapshot=id))))
     rows = ((s.id, drawing.when(s.time), " ".join(s.tags), headline(s.reason)) for s in found.items)
     listed = drawing.table("Snapshot", "When", "Kind", "Why", rows=rows)
     terminal.result(found, listed if found.items else "Nothing was put aside on the way.")

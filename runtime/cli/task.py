@@ -15,8 +15,8 @@ from ..operations import tasks, threads, wording
 from ..operations.catalog import Kind, build
 from ..operations.context import Context, ShowContext
 from ..operations.paging import Page
-from ..operations.projects import ListTeam
 from ..operations.tasks import ANY, ListTasks, ShowTask, TaskView
+from ..operations.team import ListTeam
 from . import drawing, filing
 from .terminal import Terminal, command, plain
 
@@ -315,7 +315,7 @@ def archive(terminal: Terminal, id: str | None, project: str | None, undo: bool)
 @command
 def team(terminal: Terminal) -> None:
     """List the agents that take tasks."""
-    found = terminal.call(ListTeam())
+    found = Page(list(terminal.pages(ListTeam())))
     rows = (
         (
             a.id,

@@ -23,7 +23,7 @@ from ...storage.text import clean, visible
 from .. import settings
 from ..link import Link
 from ..operations.base import Operation
-from ..operations.paging import Paged
+from ..operations.paging import Paged, every
 from ..operations.people import WhoAmI
 
 if TYPE_CHECKING:
@@ -77,12 +77,7 @@ class Terminal:
         return name if git.is_url(name) else self.path(name)
 
     def pages(self, operation: Paged[T]) -> Iterator[T]:
-        while True:
-            page = self.call(operation)
-            yield from page.items
-            if page.next is None:
-                return
-            operation = msgspec.structs.replace(operation, after=page.next)
+        return every(self.call, operation)
 
     def say(self, text: str, style: str = "") -> None:
         """Progress, which is no part of the result."""

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 import msgspec
 
 from ...actors.kernel.instructions import Announce, Delete, Put
-from ...actors.kernel.records import Registration
+from ...actors.kernel.records import HUMAN, Registration
 from ...storage.database import Table, Txn
 from .. import identity
 from ..assembly import Runtime
-from ..identity import CREDENTIALS, HUMAN, USERS, digest
+from ..identity import CREDENTIALS, USERS, digest
 
 LASTS = 30 * 86_400
 MAX_SESSIONS = 50  # For one person. Past that, the oldest ends.

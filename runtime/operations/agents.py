@@ -19,7 +19,7 @@ from .. import cards, identity, roster
 from ..roster import MEMBERS, Member
 from ..toml import Values
 from .base import Caller, Operation
-from .paging import Page, Paged
+from .paging import Page, Paged, sliced
 
 CardGiven = Annotated[
     str | Values, msgspec.Meta(description="A shipped card's name, a path, or a card's keys.")
@@ -83,12 +83,11 @@ class ListAgents(Paged[AgentInfo], frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Page[AgentInfo]:
         caller.runtime.prepare()
-        run, start = self.run and caller.run(self.run).id, max(int(self.start or 0), 0)
+        run = self.run and caller.run(self.run).id
         with caller.store.read() as txn:
             cast = (records.ACTORS.get(txn, a) for a in records.CAST.values(txn, f"{run}|"))
-            agents = [actor for actor in cast if actor and _is_agent(actor)]
-            shown = [_info(caller, txn, actor) for actor in agents[start : start + self.limit]]
-        return Page(shown, str(end) if (end := start + self.limit) < len(agents) else None)
+            found, following = sliced(self, (a for a in cast if a and _is_agent(a)))
+            return Page([_info(caller, txn, actor) for actor in found], following)
 
 
 class Added(msgspec.Struct, frozen=True):

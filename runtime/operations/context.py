@@ -11,6 +11,7 @@ from ...actors.board.layers import Piece, Told
 from ...actors.board.records import CODE, Task
 from ...actors.board.sheet import Sheet
 from ...actors.kernel import documents
+from ...actors.kernel.records import HUMAN
 from ...storage.database import numbered
 from ...storage.errors import NotFound
 from .. import cards
@@ -84,3 +85,26 @@ def _preview(caller: Caller, task: Task, agent: str) -> Told:
         ends = generalists.ends_of(sheet, task) if name in sheet.crew else ()
         card = team.get(name) or cards.shipped("worker")
         return context.compose(sheet, task, name or "an attached agent", card, found, ends)
+
+
+class Brief(msgspec.Struct, frozen=True):
+    task: str
+    text: str
+
+
+class ShowBrief(Operation[Brief], frozen=True):
+    """Read a task in words: in full if it is yours, in summary if it is near one of yours, and
+    otherwise as one line. A person reads it in full."""
+
+    ROUTE = "GET /api/projects/{project}/tasks/{task}/brief"
+    NEEDS = "board"
+    project: str
+    task: str
+
+    def perform(self, caller: Caller) -> Brief:
+        with caller.store.read() as txn:
+            task, sheet = find_task(txn, self.project, self.task), Sheet.to_read(caller.store, txn)
+            if caller.me.address.startswith(HUMAN):
+                return Brief(task.id, briefs.full(sheet, task))
+            own = sheet.found(f"held|{caller.me.address}|")
+            return Brief(task.id, briefs.seen_from(sheet, own, task))

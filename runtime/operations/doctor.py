@@ -12,6 +12,7 @@ from ...actors import extras
 from ...actors.kernel.cards import Card, Server
 from ...actors.kernel.effects import Job
 from ...actors.models import catalog
+from ...actors.runs.records import MAKERS
 from ...actors.settings import Setup
 from ...actors.testing.runner import Runner
 from ...actors.tools import access, bubblewrap, sandbox, servers
@@ -20,7 +21,7 @@ from ...storage.errors import Error, explain
 from ..settings import Choices
 from .base import Caller, Operation
 from .folders import RunTool
-from .preparing import ROLES, configure, lent, ways
+from .preparing import configure, lent, ways
 
 LOW_DISK = 200 << 20
 
@@ -120,7 +121,7 @@ def _program(card: Card) -> str:
 def _model(setup: Setup, team: dict[str, Card]) -> str:
     if not team:
         raise Error("It cannot be checked until the settings are valid.")
-    if not any(team[role].needs_model for role in ROLES):
+    if not any(team[role].needs_model for role in MAKERS):
         return "none is needed beyond what the cards name"
     if not setup.model:
         raise Error("None is named, and no provider's key is set.", ways())

@@ -18,7 +18,7 @@ from ...actors.kernel.instructions import Put, Send
 from ...actors.kernel.kernel import answer_to, trail
 from ...actors.kernel.seats import has_work
 from ...actors.models.base import Usage
-from ...actors.runs.records import RUNS, WORKING
+from ...actors.runs.records import MAKERS, RUNS, WORKING
 from ...actors.settings import SETUPS, setup_of
 from ...actors.testing.runner import Runner
 from ...storage import trees
@@ -29,7 +29,7 @@ from ...storage.text import headline
 from ..settings import Choices
 from .base import Caller, Operation, Wait
 from .meetings import DecideMeeting, ShowMeeting
-from .preparing import ROLES, Configured, configure, ready
+from .preparing import Configured, configure, ready
 from .runs import Follow
 from .starting import ResumeRun, StartRun
 
@@ -146,7 +146,7 @@ class TryExercise(Operation[Trial], frozen=True):
         kernel, me, (setup, team, _) = caller.kernel, caller.me, found
         trial.run = run = f"solo-{caller.key[:10]}"
         coder, address = team["coder"], f"solo/{run}"
-        steps = sum(team[role].temperament.steps for role in ROLES)
+        steps = sum(team[role].temperament.steps for role in MAKERS)
         card = replace(
             coder,
             role="solo",

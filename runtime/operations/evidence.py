@@ -1,7 +1,6 @@
 """What a meeting is shown. The runtime works it out from the frozen materials."""
 
 import functools
-from collections.abc import Callable
 
 import msgspec
 
@@ -9,7 +8,7 @@ from ...actors.agents.messages import ACTIVITY
 from ...actors.agents.reports import Spec
 from ...actors.board.deadlocks import Case
 from ...actors.board.records import TASKS
-from ...actors.evidence import graph
+from ...actors.evidence import graph, ranking
 from ...actors.evidence.appraisal import Appraisal
 from ...actors.evidence.graph import Module
 from ...actors.kernel.documents import load
@@ -128,7 +127,9 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         if spec
     ]
     rewritten = [change for change in suite.files if change.old]
-    ranking, grounds = _rank(branches)
+    passing = {b.id: _measures(b) for b in branches if b.passes}
+    order, grounds = ranking.rank(passing, [b.id for b in branches if b.abandoned])
+    tested = [(run.branches[b.id].tree, b.failures) for b in branches if b.criteria]
     held = run.latest.spec if run.latest.state == "suspended" else None
     suspended = {"spec": run.latest.reason} if held else {}
     suspended |= {
@@ -159,10 +160,10 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         suspended=suspended,
         holding=run.holding,
         branches=branches,
-        suspect=_suspect(run, branches),
+        suspect=ranking.suspect(tested),
         disputes=[dispute for dispute in run.disputes if dispute.version == run.version],
-        recommended=next(iter(ranking), None),
-        ranking=ranking,
+        recommended=next(iter(order), None),
+        ranking=order,
         grounds=grounds,
         invited=meeting.invited,
         questions=[*_agents_questions(run, suite.questions), *questions],
@@ -221,43 +222,11 @@ def _evidence(
     )
 
 
-def _suspect(run: Run, branches: list[Evidence]) -> list[str]:
-    """Blind tests that different code, on every branch, fails with the same value."""
-    tested = [branch for branch in branches if branch.criteria]
-    if len({run.branches[branch.id].tree for branch in tested}) < 2:
-        return []
-    each = (
-        {(f.test, f.message) for f in branch.failures if f.criterion and f.outcome == "failed"}
-        for branch in tested
+def _measures(b: Evidence) -> ranking.Measures:
+    return ranking.measures(
+        b.appraisal or Appraisal(),
+        touched=len(b.touched),
+        removed=len(b.removed_names),
+        flaky=len(b.flaky),
+        lines=b.lines_added + b.lines_removed,
     )
-    return sorted(test for test, _ in set[tuple[str, str]].intersection(*each))
-
-
-def _found(branch: Evidence) -> Appraisal:
-    return branch.appraisal or Appraisal()
-
-
-# What ranks one passing branch above another, weightiest first. Less is better.
-ORDER: dict[str, Callable[[Evidence], float]] = {
-    "fails fewer held-out cases": lambda b: len(_found(b).held_out_failed),
-    "changes fewer existing tests": lambda b: len(b.touched),
-    "removes fewer public names": lambda b: len(b.removed_names),
-    "has more of its planted faults caught": lambda b: -round(_found(b).score, 1),
-    "has more of its changed statements run": lambda b: -round(_found(b).coverage, 1),
-    "has fewer flaky tests": lambda b: len(b.flaky),
-    "has the smaller diff": lambda b: b.lines_added + b.lines_removed,
-}
-
-
-def _rank(branches: list[Evidence]) -> tuple[list[str], str]:
-    passing = [branch for branch in branches if branch.passes and not branch.abandoned]
-    passing.sort(key=lambda branch: [measure(branch) for measure in ORDER.values()])
-    if len(passing) < 2:
-        grounds = "It is the only branch that passes." if passing else "No branch passes."
-        if not passing and any(branch.passes for branch in branches):
-            grounds = "Every branch that passes is abandoned."
-    else:
-        best, second = passing[:2]
-        ahead = (why for why, measure in ORDER.items() if measure(best) != measure(second))
-        grounds = f"{len(passing)} pass. Beside {second.id}, it {next(ahead, 'measures the same')}."
-    return [branch.id for branch in passing], grounds

@@ -1,4 +1,4 @@
-"""Operations on a person's own directory: applying, using a tool, and trusting its settings."""
+"""Operations on a person's own directory: using a tool, and trusting its settings."""
 
 import json
 import os
@@ -7,7 +7,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ...actors.desk.errands import Deliver, Delivered, Export, Form, UseTool
+from ...actors.agents.acting import USABLE
+from ...actors.agents.knowledge import SearchKnowledge
+from ...actors.desk.errands import UseTool
 from ...actors.kernel.instructions import Note, Put
 from ...actors.tools.base import Result, parse
 from ...actors.tools.toolbox import TOOLS, RunCommand
@@ -15,35 +17,6 @@ from ...storage.errors import Error
 from ..settings import TRUSTED, Choices, SettingsFile
 from .base import Caller, Operation
 from .preparing import configure, lent
-
-
-class Apply(Operation[Delivered], frozen=True):
-    """Bring a run's accepted work into its directory, onto a git branch, or out as a patch."""
-
-    ROUTE = "POST /api/runs/{run}/apply"
-    NEEDS = "manage"
-    run: str
-    form: Form = "files"
-    branch: str = ""
-    dry_run: bool = False
-
-    def perform(self, caller: Caller) -> Delivered:
-        run = caller.run(self.run).id
-        return caller.errand(Deliver(run, self.form, self.branch, self.dry_run), Delivered, run)
-
-
-class ExportPatch(Operation[Delivered], frozen=True):
-    """Give a run's accepted work, with its blind tests, as a patch for `git apply`."""
-
-    ROUTE = "GET /api/runs/{run}/patch"
-    NEEDS = "view"
-    run: str
-
-    def perform(self, caller: Caller) -> Delivered:
-        run = caller.run(self.run)
-        for area in ("code", "tests"):
-            caller.reads(area, run.id, run.accepted)
-        return caller.errand(Export(run.id), Delivered, run.id)
 
 
 class RunTool(Operation[Result], frozen=True):
@@ -59,17 +32,20 @@ class RunTool(Operation[Result], frozen=True):
     def perform(self, caller: Caller) -> Result:
         card, folder = caller.me.card, caller.folder(self.dir)
         mine = [
-            name for name in card.tools if name in TOOLS and TOOLS[name].RIGHT in card.workspace
+            name for name in card.tools if name in USABLE and USABLE[name].RIGHT in card.workspace
         ]
+        if self.name == SearchKnowledge.NAME:  # It searches every run's archive.
+            caller.require("view", "A search")
         if self.name not in mine:
             raise Error(f"There is no tool {self.name!r} for you.", f"Yours: {', '.join(mine)}.")
         args = self.args if isinstance(self.args, str) else json.dumps(self.args)
         try:
-            parse(TOOLS[self.name], args)
+            parse(USABLE[self.name], args)
         except Error as error:
             return Result(False, str(error))
-        # Only a command depends on the settings, so a file tool can mend a broken folkmoot.toml.
-        choices = self.choices if self.name == RunCommand.NAME else Choices(files=False)
+        # A file tool reads no settings, so it can mend a broken folkmoot.toml.
+        on_files = self.name in TOOLS and self.name != RunCommand.NAME
+        choices = Choices(files=False) if on_files else self.choices
         setup = configure(caller, folder, choices).setup
         setup = replace(setup, lent=lent(setup, os.listdir(bytes(folder))))
         return caller.errand(UseTool(self.name, caller.store.put(args.encode()), setup), Result)

@@ -21,7 +21,7 @@ from ...storage import trees
 from ...storage.database import Txn
 from ...storage.errors import Conflict, Error, NotFound
 from .base import Caller, Operation, Wait
-from .paging import Page, Paged, first
+from .paging import Page, Paged, first, sliced
 from .projects import catch_up, find_project
 from .tasks import ANY, AddTask, TaskView, task_view
 
@@ -246,7 +246,7 @@ class DecideGoal(Operation[Goal], frozen=True):
         return ShowGoal(view.id).perform(caller)
 
 
-class ListPlans(Operation[Page[Plan]], frozen=True):
+class ListPlans(Paged[Plan], frozen=True, kw_only=True):
     """List the versions of a goal's plan, each with its reason and its changes."""
 
     ROUTE = "GET /api/goals/{goal}/plans"
@@ -255,4 +255,4 @@ class ListPlans(Operation[Page[Plan]], frozen=True):
 
     def perform(self, caller: Caller) -> Page[Plan]:
         with caller.store.read() as txn:
-            return Page(PLANS.values(txn, f"{_find(txn, self.goal).id}|"))
+            return Page(*sliced(self, PLANS.values(txn, f"{_find(txn, self.goal).id}|")))

@@ -15,7 +15,7 @@ from ...actors.desk.applying import APPLIED, last_applied
 from ...actors.kernel import documents
 from ...actors.kernel.effects import Effect, Job
 from ...actors.meetings.records import MEETINGS
-from ...actors.runs.records import RUNS, Run
+from ...actors.runs.records import MAKERS, RUNS, Run
 from ...actors.safety import guardrails
 from ...actors.testing import layout
 from ...actors.testing.records import load_suite
@@ -32,7 +32,7 @@ from ..settings import Choices
 from . import background
 from .base import Caller
 from .evidence import meeting_view
-from .preparing import ROLES, Configured, configure, lent, ready, starting_point
+from .preparing import Configured, configure, lent, ready, starting_point
 
 
 def effects(runtime: Runtime) -> list[Effect[Any]]:
@@ -87,7 +87,7 @@ def _launch(caller: Caller, request: Launch) -> Launched:
     if request.run and not project.path:
         raise Error("A code task needs a project.", "Move it to one.")
     repo, (setup, team, agents) = configured(caller, project, task.terms.verify)
-    playing = (not team[role].needs_model for role in ROLES)
+    playing = (not team[role].needs_model for role in MAKERS)
     if not (setup.model or (all(playing) if request.run else request.own_model)):
         ways = "Give the service a key or --model, or use `folkmoot project set ID --model`."
         raise Error("No model is named, and no provider's key is set.", ways)

@@ -20,7 +20,7 @@ from ...storage.errors import Conflict, Error, NotFound
 from ...storage.text import folded, headline
 from .. import skills, toml
 from .base import Caller, Operation
-from .paging import Page, Paged, page
+from .paging import Page, Paged, page, sliced
 from .projects import catch_up, find_project, project_of
 
 
@@ -142,7 +142,7 @@ def _skills(caller: Caller, project: str) -> dict[str, skills.Found]:
     return skills.found(caller.runtime.home, project and project_of(caller, project).path)
 
 
-class ListSkills(Operation[Page[SkillView]], frozen=True):
+class ListSkills(Paged[SkillView], frozen=True, kw_only=True):
     """List the home's skills and, given a project, those of its repository too."""
 
     ROUTE = "GET /api/skills"
@@ -150,7 +150,8 @@ class ListSkills(Operation[Page[SkillView]], frozen=True):
     project: Word = ""
 
     def perform(self, caller: Caller) -> Page[SkillView]:
-        return Page([_skill(*item) for item in _skills(caller, self.project).items()])
+        found = _skills(caller, self.project).items()
+        return Page(*sliced(self, (_skill(*item) for item in found)))
 
 
 class ShowSkill(Operation[SkillView], frozen=True):

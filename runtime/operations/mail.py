@@ -11,8 +11,8 @@ from ...actors.board.entries import EVERYONE, NOTICES, SEEN, Notice
 from ...actors.board.mail import BOXES, MAILS, THREADS, UNREAD, Mail, of_party
 from ...actors.board.records import NUMBERS, Prose, Word
 from ...actors.kernel.instructions import Put
+from ...actors.kernel.records import HUMAN
 from ...storage.database import Txn
-from ..identity import HUMAN
 from .base import Caller, Operation
 from .paging import Page, Paged, first
 

@@ -20,7 +20,7 @@ from ...storage.errors import Denied, Error, NotFound
 from ..client import Message
 from .base import Caller, Operation, Wait
 from .finding import open_snapshot
-from .paging import Page
+from .paging import Page, Paged, sliced
 
 MAX_CONTENT = 16 << 20
 MAX_GROUPS = 1000
@@ -170,7 +170,7 @@ def _groups(caller: Caller) -> list[Group]:
     return [Group(name, held) for name, held in members.items()]
 
 
-class ListGroups(Operation[Page[Group]], frozen=True):
+class ListGroups(Paged[Group], frozen=True):
     """List the groups: all of them with the capability `view`, and otherwise your own."""
 
     ROUTE = "GET /api/groups"
@@ -178,7 +178,8 @@ class ListGroups(Operation[Page[Group]], frozen=True):
 
     def perform(self, caller: Caller) -> Page[Group]:
         sees_all = "view" in caller.me.card.capabilities
-        return Page([g for g in _groups(caller) if sees_all or caller.me.address in g.members])
+        seen = (g for g in _groups(caller) if sees_all or caller.me.address in g.members)
+        return Page(*sliced(self, seen))
 
 
 class JoinGroup(Operation[Done], frozen=True):

@@ -1,6 +1,6 @@
 """Lists come a page at a time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Annotated, Generic, Protocol, TypeVar
 
@@ -64,3 +64,17 @@ def first(asked: Paged[T], records: Iterable[N]) -> tuple[list[N], str | None]:
     """The page of `records`, which are in order and begin where it does."""
     found = list(islice(records, asked.limit + 1))
     return found[: asked.limit], str(found[-2].number) if len(found) > asked.limit else None
+
+
+def sliced(asked: Paged[T], records: Iterable[R]) -> tuple[list[R], str | None]:
+    """The page of `records` by position, for those that have no number or time of their own."""
+    end = asked.number + asked.limit
+    found = list(islice(records, asked.number, end + 1))
+    return found[: asked.limit], str(end) if len(found) > asked.limit else None
+
+
+def every(call: Callable[[Paged[T]], Page[T]], asked: Paged[T]) -> Iterator[T]:
+    """The items of all its pages."""
+    yield from (found := call(asked)).items
+    while found.next is not None:
+        yield from (found := call(msgspec.structs.replace(asked, after=found.next))).items

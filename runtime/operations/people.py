@@ -9,10 +9,11 @@ import msgspec
 
 from ...actors.kernel.cards import Card
 from ...actors.kernel.instructions import Announce, Delete, Put, Retire
+from ...actors.kernel.records import HUMAN
 from ...actors.meetings.records import Matter
 from ...storage.errors import Conflict, Denied, Error, NotFound
 from .. import identity
-from ..identity import HUMAN, USERS, Level, User
+from ..identity import USERS, Level, User
 from .base import Caller, Operation
 from .paging import Page, Paged, page
 

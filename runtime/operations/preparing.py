@@ -12,6 +12,7 @@ from ...actors import extras, stacks
 from ...actors.kernel.cards import Card
 from ...actors.models import catalog
 from ...actors.plugins import loading
+from ...actors.runs.records import MAKERS, ROLES
 from ...actors.settings import Setup
 from ...actors.tools import access, programs, sandbox
 from ...storage.errors import Error
@@ -22,7 +23,6 @@ from .. import cards, settings
 from ..settings import Choices, Plugin
 from .base import Caller
 
-ROLES = ("pm", "coder", "tester")
 # Never part of the work, even where no .gitignore says so.
 CLUTTER = (b".venv", b"venv", b"node_modules", b"__pycache__", b".pytest_cache")
 
@@ -36,8 +36,8 @@ class Configured(NamedTuple):
 def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Configured:
     choices = own.over(caller.runtime.defaults)
     found, chosen = settings.load(caller.store, caller.runtime.home, repo, choices, origin)
-    if strangers := chosen.keys() - set(roles := cards.RUN_ROLES):
-        raise Error(f"A run has no role {min(strangers)!r}.", f"Its roles: {', '.join(roles)}.")
+    if strangers := chosen.keys() - set(ROLES):
+        raise Error(f"A run has no role {min(strangers)!r}.", f"Its roles: {', '.join(ROLES)}.")
     setup = Setup(
         repo=str(repo),
         origin=origin,
@@ -56,7 +56,7 @@ def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Con
         endpoints=choices.endpoints,
         chosen=msgspec.json.encode(choices),
     )
-    team = {role: cards.shipped(role) for role in (*roles, "branch")} | chosen
+    team = {role: cards.shipped(role) for role in (*ROLES, "branch")} | chosen
     if not (setup.sandbox.enabled and sandbox.unavailable(setup.sandbox)):
         exposed = dict.fromkeys(line for card in chosen.values() for line in access.exposures(card))
         setup = replace(setup, isolation=(replace(sandbox.isolation(setup), exposed=(*exposed,)),))
@@ -75,7 +75,7 @@ def ways() -> str:
 
 
 def ready(caller: Caller, setup: Setup, team: dict[str, Card], agents: Sequence[Plugin]) -> None:
-    if not setup.model and any(team[role].needs_model for role in ROLES):
+    if not setup.model and any(team[role].needs_model for role in MAKERS):
         raise Error("No model is named, and no provider's key is set.", ways())
     sandbox.require(setup)
     if setup.cluster.scheduler:

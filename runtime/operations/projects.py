@@ -1,4 +1,4 @@
-"""Projects, their main lines and their schedules."""
+"""Projects: finding, adding and changing them."""
 
 import os
 import re
@@ -10,28 +10,18 @@ from msgspec import Meta
 from ...actors.board import messages as m
 from ...actors.board.records import (
     ADDRESS,
-    CREW,
     GENERAL,
-    INDEX,
     PROJECTS,
-    RECORDS,
-    SCHEDULES,
     Project,
-    Record,
-    Schedule,
     Word,
-    attached,
 )
-from ...actors.desk.errands import Deliver, Delivered, Export, Form
 from ...actors.kernel.records import MAIL
 from ...actors.models import catalog
-from ...storage import trees
 from ...storage.database import Txn
 from ...storage.errors import NotFound
 from .. import recipes
 from .base import Caller, Operation
 from .paging import Page, Paged, page
-from .terms import Given
 
 MAX_FOUND = 1000
 
@@ -173,106 +163,6 @@ def catch_up(caller: Caller) -> None:
         caller.kernel.poll(read, 10)
 
 
-def _settled(caller: Caller, id: str) -> Project:
-    """Once all that was accepted has gone onto its line, or has been sent back."""
-    caller.runtime.open_board()
-    catch_up(caller)
-
-    def look(txn: Txn) -> Project | None:
-        return None if (project := find_project(txn, id)).merging else project
-
-    return caller.kernel.poll(look, 60) or project_of(caller, id)
-
-
-class ShowLine(Operation[trees.Summary], frozen=True):
-    """List the files that a project's main line changes."""
-
-    ROUTE = "GET /api/projects/{project}/line"
-    NEEDS = "view"
-    project: str
-
-    def perform(self, caller: Caller) -> trees.Summary:
-        line = project_of(caller, self.project).line
-        return trees.summarise(trees.diff(caller.store, line.origin, line.tree) if line else ())
-
-
-class ApplyLine(Operation[Delivered], frozen=True):
-    """Bring a project's main line into its directory, onto a git branch, or out as a patch."""
-
-    ROUTE = "POST /api/projects/{project}/apply"
-    NEEDS = "manage"
-    project: str
-    form: Form = "files"
-    branch: str = ""
-    dry_run: bool = False
-
-    def perform(self, caller: Caller) -> Delivered:
-        id = _settled(caller, self.project).id
-        return caller.errand(Deliver(id, self.form, self.branch, self.dry_run, True), Delivered)
-
-
-class ExportLine(Operation[Delivered], frozen=True):
-    """Give a project's main line as a patch for `git apply`."""
-
-    ROUTE = "GET /api/projects/{project}/patch"
-    NEEDS = "view"
-    project: str
-
-    def perform(self, caller: Caller) -> Delivered:
-        project = _settled(caller, self.project)
-        caller.reads("code", "", project.line.tree if project.line else "")
-        return caller.errand(Export(project.id, True), Delivered)
-
-
-class ListSchedules(Operation[Page[Schedule]], frozen=True):
-    """List the schedules that file tasks."""
-
-    ROUTE = "GET /api/schedules"
-    NEEDS = "view"
-
-    def perform(self, caller: Caller) -> Page[Schedule]:
-        with caller.store.read() as txn:
-            return Page(SCHEDULES.values(txn))
-
-
-class AddSchedule(Operation[Schedule], Given, frozen=True, kw_only=True):
-    """File a task on a cron schedule. It replaces one with the same id."""
-
-    ROUTE = "POST /api/schedules"
-    NEEDS = "manage"
-    id: Word
-    cron: Annotated[str, Meta(min_length=1, max_length=100)]
-    zone: Word = "UTC"
-    project: Word = GENERAL
-    template: Word = ""
-
-    def perform(self, caller: Caller) -> Schedule:
-        project = project_of(caller, self.project)
-        terms, pipeline = self.resolved(caller, project, self.template)
-        put = m.PutSchedule(
-            id=self.id,
-            project=project.id,
-            cron=self.cron,
-            zone=self.zone,
-            terms=terms,
-            pipeline=pipeline,
-        )
-        id = caller.propose(put).id
-        with caller.store.read() as txn:
-            return SCHEDULES.find(txn, id, "schedule")
-
-
-class RemoveSchedule(Operation[m.Committed], frozen=True):
-    """Remove a schedule."""
-
-    ROUTE = "DELETE /api/schedules/{id}"
-    NEEDS = "manage"
-    id: Word
-
-    def perform(self, caller: Caller) -> m.Committed:
-        return caller.propose(m.PutSchedule(id=self.id))
-
-
 class Recipes(msgspec.Struct, frozen=True):
     templates: list[str]
     pipelines: list[str]
@@ -290,37 +180,3 @@ class ListRecipes(Operation[Recipes], frozen=True):
         return Recipes(
             *(sorted(recipes.files(home, path, kind)) for kind in ("templates", "pipelines"))
         )
-
-
-class Teammate(msgspec.Struct, frozen=True):
-    id: str
-    own: bool  # The runtime plays it.
-    handles: tuple[str, ...]
-    holds: list[str]
-    limit: int
-    record: Record
-
-
-class ListTeam(Operation[Page[Teammate]], frozen=True):
-    """List the agents that take tasks, with what they hold and their track record."""
-
-    ROUTE = "GET /api/team"
-    NEEDS = "board"
-
-    def perform(self, caller: Caller) -> Page[Teammate]:
-        caller.runtime.prepare()
-        with caller.store.read() as txn:
-            crew = CREW.get(txn, "") or {}
-            return Page(
-                [
-                    Teammate(
-                        name,
-                        name in crew,
-                        card.handles,
-                        INDEX.values(txn, f"held|{name}|"),
-                        card.temperament.tasks,
-                        RECORDS.get(txn, name) or Record(),
-                    )
-                    for name, card in (crew | attached(txn)).items()
-                ]
-            )

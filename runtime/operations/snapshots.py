@@ -13,7 +13,7 @@ from ...storage.store import Store
 from ...storage.text import shown
 from .base import Caller, Operation
 from .finding import area_of, find_activity, open_snapshot
-from .paging import Page, Paged, page
+from .paging import Page, Paged, page, sliced
 from .views import BranchView, RunView, VersionView, run_view, version_view
 
 
@@ -118,7 +118,7 @@ class TraceSnapshot(Operation[Trace], frozen=True):
             return Trace(_steps(caller.store, txn, snapshot, last=self.last))
 
 
-class SideChain(Operation[Page[Snapshot]], frozen=True):
+class SideChain(Paged[Snapshot], frozen=True, kw_only=True):
     """List what happened on the way to a node, newest first: backups, milestones and retries."""
 
     ROUTE = "GET /api/snapshots/{snapshot}/side-chain"
@@ -128,7 +128,7 @@ class SideChain(Operation[Page[Snapshot]], frozen=True):
     def perform(self, caller: Caller) -> Page[Snapshot]:
         snapshot = open_snapshot(caller, self.snapshot)
         with caller.store.read() as txn:
-            return Page(snapshots.side_chain(txn, snapshot))
+            return Page(*sliced(self, snapshots.side_chain(txn, snapshot)))
 
 
 class Difference(msgspec.Struct, frozen=True):

@@ -17,14 +17,14 @@ from ...actors.kernel.instructions import Instruction, Put, Send, Spawn
 from ...actors.meetings import chair
 from ...actors.runs import manager
 from ...actors.runs.messages import Begin, FollowUp, Proceed
-from ...actors.runs.records import Run, run_id
+from ...actors.runs.records import ROLES, Run, run_id
 from ...actors.safety import guardrails
 from ...actors.settings import SETUPS, Setup
 from ...actors.tools import sandbox
 from ...storage import git
 from ...storage.errors import Denied, Error
 from ...storage.scan import Skipped
-from ...storage.text import headline
+from ...storage.text import title_of
 from .. import cards, settings, toml
 from ..settings import Choices
 from . import background
@@ -126,16 +126,15 @@ class StartRun(Operation[Started], frozen=True):
             setup = background.for_a_run(caller, setup, text)
         setup = replace(
             setup,
-            model=setup.model * any(team[role].needs_model for role in cards.RUN_ROLES),
+            model=setup.model * any(team[role].needs_model for role in ROLES),
             confirm=self.confirm,
             attended=self.attended or bool(caller.runtime.url),
             record=self.record,
             lent=lent(setup, found.ignored),
         )
         run = run_id(caller.me.address, caller.key)
-        title = headline(text.lstrip("# ").partition("\n")[0], 72)
         begin = Begin(
-            title=title,
+            title=title_of(text),
             tree=found.tree,
             head=head,
             kind=self.kind,

@@ -14,10 +14,10 @@ from ...actors.board import messages as m
 from ...actors.board.records import INDEX, TASKS, Line, Prose, Task, Terms, Word
 from ...actors.board.review import A_PERSONS, Step
 from ...actors.board.states import HELD, MOVES, NEEDS_A_PERSON, Status
+from ...actors.kernel.records import HUMAN
 from ...storage.database import Txn, numbered
 from ...storage.errors import Conflict, Error, NotFound
 from .. import recipes
-from ..identity import HUMAN
 from .base import Caller, Operation, Wait
 from .paging import Page, Paged, first
 from .projects import catch_up, find_project, project_of

@@ -6,6 +6,7 @@ from typing import Literal
 from ...actors.agents.budgets import Budget
 from ...actors.board.goals import Plan
 from ...actors.board.review import Step
+from ...actors.kernel.records import HUMAN
 from ...actors.models.base import Usage
 from ...storage.text import headline
 from .evidence import Criterion, Evidence, MeetingView
@@ -173,7 +174,7 @@ def remarks_on(plan: Plan) -> list[str]:
         *(f"It adds the must-have: {text}" for text in plan.must_haves),
         *(f"It gives up the must-have: {text}" for text in plan.waived),
         *[f"Where it is weakest, says the commander: {plan.weaknesses}"] * bool(plan.weaknesses),
-        *filter(None, [plan.outcome.replace("human://", "")]),
+        *filter(None, [plan.outcome.replace(HUMAN, "")]),
     ]
 
 

@@ -5,17 +5,13 @@ from ...actors.board.records import PRIORITIES
 from ...actors.board.states import Status
 from ...storage.errors import NotFound
 from ..operations.comparing import ListChanges
+from ..operations.delivering import ShowLine
 from ..operations.mail import ListMail, ListNotices, ShowMail
 from ..operations.paging import Page
-from ..operations.projects import (
-    ListProjects,
-    ListRecipes,
-    ListSchedules,
-    ListTeam,
-    ShowLine,
-    ShowProject,
-)
+from ..operations.projects import ListProjects, ListRecipes, ShowProject
+from ..operations.schedules import ListSchedules
 from ..operations.tasks import ANY, ListTasks, ShowTask, TaskView
+from ..operations.team import ListTeam
 from ..operations.threads import ListOutputs, ReadThread, ShowOutput
 from . import code, layers
 from .visit import Visit, view
@@ -33,7 +29,7 @@ IN_A_COLUMN, IN_THE_GRAPH, PREVIEW = 40, 150, 300
 def _filing(visit: Visit, project: str) -> dict[str, object]:
     """What the form for a task offers."""
     recipes = visit.do(ListRecipes(project or "general"))
-    return {"recipes": recipes, "team": visit.do(ListTeam()).items, "priorities": PRIORITIES}
+    return {"recipes": recipes, "team": visit.pages(ListTeam()), "priorities": PRIORITIES}
 
 
 @view("/board")
@@ -115,7 +111,7 @@ def download(visit: Visit, id: str, name: str) -> bytes:
 @view("/projects")
 def projects(visit: Visit) -> str:
     found = visit.do(ListProjects(all=True, limit=1000)).items
-    return visit.page("board/projects", projects=found, schedules=visit.do(ListSchedules()).items)
+    return visit.page("board/projects", projects=found, schedules=visit.pages(ListSchedules()))
 
 
 @view("/projects/{id}")
@@ -130,7 +126,7 @@ def project(visit: Visit, id: str) -> str:
 def mail(visit: Visit) -> str:
     thread = visit.do(ShowMail(visit.get("id"))).items if visit.get("id") else None
     box = visit.ask(ListMail, "after", limit=100)
-    return visit.page("board/mail", box=box, thread=thread, team=visit.do(ListTeam()).items)
+    return visit.page("board/mail", box=box, thread=thread, team=visit.pages(ListTeam()))
 
 
 @view("/notifications")

@@ -24,7 +24,7 @@ def goals(visit: Visit) -> str:
 
 @view("/goals/{id}")
 def goal(visit: Visit, id: str) -> str:
-    found, plans = visit.do(ShowGoal(id)), visit.do(ListPlans(id)).items
+    found, plans = visit.do(ShowGoal(id)), visit.pages(ListPlans(goal=id))
     number = visit.number("plan", found.proposal or found.active or len(plans))
     if number > len(plans):
         raise NotFound(f"Goal {found.id} has no plan {number}.")
@@ -56,7 +56,7 @@ def lessons(visit: Visit) -> str:
     return visit.page(
         "learning/lessons",
         found=visit.ask(ListLessons, "project", "state", "text", "after", limit=50),
-        skills=visit.ask(ListSkills, "project").items,
+        skills=visit.pages(ListSkills(project=visit.get("project"))),
         projects=visit.do(ListProjects(limit=1000)).items,
         kinds=get_args(Finding),
     )

@@ -11,10 +11,10 @@ import jinja2
 from markupsafe import Markup, escape
 from rich.text import Text
 
+from ...actors.kernel.records import HUMAN
 from ...actors.models.base import Usage, parsed_arguments
 from ...storage.contexts import Call
 from ...storage.text import clip, counted, headline, visible
-from ..identity import HUMAN
 from ..operations import wording
 from . import standing
 

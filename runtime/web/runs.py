@@ -4,7 +4,7 @@ from ...actors.board.states import NEEDS_A_PERSON
 from ...actors.runs.records import WORKING
 from ...storage.errors import Error, NotFound
 from ..operations.configuring import ShowSettings
-from ..operations.folders import Apply, ExportPatch
+from ..operations.delivering import Apply, ExportPatch
 from ..operations.meetings import ListMeetings
 from ..operations.runs import ListRuns, ReadTrail, ShowRun, ShowSpec
 from ..operations.snapshots import ShowTree, ShowWork

@@ -29,7 +29,9 @@ def node_panel(visit: Visit, snapshot: str) -> str:
 
 @view("/parts/side-chain/{snapshot}")
 def side_chain(visit: Visit, snapshot: str) -> str:
-    return visit.part("parts/side-chain", node=snapshot, chain=visit.do(SideChain(snapshot)).items)
+    return visit.part(
+        "parts/side-chain", node=snapshot, chain=visit.pages(SideChain(snapshot=snapshot))
+    )
 
 
 def source(visit: Visit, found: Browsed) -> list[tuple[int, str]]:

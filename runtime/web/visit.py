@@ -13,6 +13,7 @@ from ..operations.base import Caller, Operation
 from ..operations.catalog import build
 from ..operations.mail import ListNotices
 from ..operations.meetings import ListMeetings
+from ..operations.paging import Paged, every
 from .rendering import render
 
 T = TypeVar("T")
@@ -53,6 +54,9 @@ class Visit:
         """With the query's `names` as fields, checked as the API checks them."""
         given = {name: self.query[name] for name in names if self.query.get(name)}
         return self.do(build(kind, given | fields, strict=False))
+
+    def pages(self, operation: Paged[T]) -> list[T]:
+        return list(every(self.do, operation))
 
     def get(self, name: str) -> str:
         return self.query.get(name, "")

@@ -77,6 +77,7 @@ _ROUTES = {
         GET {TASK}/attempts
         GET {TASK}/checkpoints
         GET {TASK}/injections
+        GET {TASK}/brief
         GET /api/team
         GET /api/mail
         POST /api/mail
@@ -287,6 +288,7 @@ TOOLS = {
     "claim_task": f"POST {TASK}/claim",
     "set_status": f"POST {TASK}/status",
     "report_progress": f"POST {TASK}/progress",
+    "show_brief": f"GET {TASK}/brief",
     "read_thread": f"GET {TASK}/events",
     "add_comment": f"POST {TASK}/comments",
     "add_output": f"POST {TASK}/outputs",

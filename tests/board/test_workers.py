@@ -167,3 +167,42 @@ def test_a_turn_that_times_out_continues_three_times_and_a_429_cools_all_down(fm
     assert len(provider.requests) == asked + 1
     with pytest.raises(Error, match="cannot become"):
         board.move("second", "claimed")
+
+
+def test_a_role_of_a_new_name_needs_only_a_card(fm):
+    card = fm.folder / "lexicon.toml"
+    card.write_text('role = "Translator"\nprompt = "Translate."\nhandles = ["translation"]\n')
+    service = Service(fm, f'[board]\nworkers = ["{card}"]\n')
+    script = Script().say("translator/fr-lexicon", put("fr.md", "Bonjour"))
+    board = Project(service, script.say("translator/fr-lexicon", finish()))
+    board.add("fr", type="translation", risk="low")
+    board.until("fr", "done")
+    assert "Translate." in board.get("fr", "/context", agent="lexicon")["system"]
+    service.stop()
+    card.write_text('role = "coder"\n')
+    assert "cannot work for the board" in fm.error("serve", "--port", "0")
+
+
+def test_an_outside_agent_reads_tasks_at_three_fidelities(service):
+    board, agent = Project(service), service.outsider("reader")
+    for id in ("brief-near", "brief-far"):
+        board.add(id, description=f"Terms of {id}.", type="chore")
+        board.post(id, "outputs", title="Notes", content=f"Result of {id}.")
+    board.add("brief-own", description="My own terms.", type="chore", parent="brief-near")
+    board.post("brief-own", "claim", agent)
+    own, near, far = (agent.get(f"{board.path}/brief-{id}/brief")["text"] for id in "onf")
+    assert "My own terms." in own and far == "brief-far (pending): Do brief-far"
+    assert "Result of brief-near." in near and "Terms of" not in near
+    assert "Terms of brief-far." in board.get("brief-far", "/brief")["text"]
+
+
+def test_short_lists_come_in_pages_too(service):
+    for route in ("/api/team", "/api/agents"):
+        for n in range(3):
+            service.outsider(f"{route[5:]}-{n}")
+        page, names = {"next": ""}, []
+        while page["next"] is not None:
+            page = service.api.get(route, limit=2, after=page["next"])
+            assert len(page["items"]) <= 2
+            names += [item.get("id") or item["name"] for item in page["items"]]
+        assert len(set(names)) == len(names) == len(service.api.get(route)["items"]) > 2

@@ -53,6 +53,8 @@ def test_a_person_uses_the_agents_tools(fm, repo):
     }
     assert "takes: path, line" in tool("read_file", 1, file="a")["output"]
     assert "run_command" in fm.error("tool", "submit")
+    tool("write_file", path="docs/sheep.md", content="Black sheep graze north.")
+    assert "Source: docs/sheep.md:1" in tool("search_knowledge", query="sheep")["output"]
 
 
 def test_markup_and_escapes_are_shown_as_text(fm):

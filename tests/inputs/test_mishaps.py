@@ -8,7 +8,7 @@ from folkmoot.actors.models.base import ModelError, Request, Transient
 from folkmoot.actors.settings import Models, Setup
 from folkmoot.runtime.link import Link
 from folkmoot.runtime.operations.archive import SearchArchive
-from folkmoot.runtime.operations.folders import Apply
+from folkmoot.runtime.operations.delivering import Apply
 from folkmoot.runtime.operations.meetings import DecideMeeting, NoteInMeeting
 from folkmoot.runtime.operations.runs import Follow
 from folkmoot.runtime.operations.starting import StartRun

@@ -22,6 +22,7 @@ def test_a_denied_write_waits_through_a_restart_and_after_a_grant_never_asks_aga
     request = service.request(run)
     assert request["need"] == {"kind": "write", "path": str(cache)}
     assert "Read-only file system" in request["said"]
+    assert any(a["kind"] == "permission_request" for a in service.audit() if "kind" in a)
 
     service.restart(signal.SIGKILL)
     view = service.api.get(f"/api/runs/{run}")

@@ -125,6 +125,66 @@ def test_the_graph_follows_javascript_and_typescript(store):
     assert modules["legacy.cjs"].interface == ["one", "two"]
 
 
+def test_the_graph_follows_gos_packages_to_the_file_that_declares_a_name(store):
+    before = {
+        "go.mod": "module example.test/shop\n",
+        "cart/cart.go": "package cart\nfunc Old() {}\n",
+        "errors/errors.go": "package errors\nfunc New() {}\n",
+        "money/coin.go": "package money\ntype Coin int\n",
+        "money/sum.go": "package money\nfunc Sum() {}\n",
+        "main.go": 'package main\nimport c "example.test/shop/cart"\nfunc main() { c.Old() }\n',
+    }
+    cart = """package cart
+import ("errors"; "example.test/shop/money")
+const Most, least = 9, 1
+type Cart struct { coins []money.Coin }
+func (c *Cart) Add(n int) error { var Local int; money.Sum(); return errors.New("full") }
+func (c *Cart) drop() {}
+"""
+    modules, found = edges(store, before, {"cart/cart.go": cart})
+    assert found == {
+        ("main.go", "cart/cart.go"): (["Old"], ["Old"], False),
+        ("cart/cart.go", "money/coin.go"): (["Coin"], [], True),
+        ("cart/cart.go", "money/sum.go"): (["Sum"], [], True),
+    }
+    assert modules["cart/cart.go"].interface == [
+        "const Most, least = 9, 1",
+        "type Cart struct",
+        "func (c *Cart) Add(n int) error",
+    ]
+    assert modules["cart/cart.go"].removed == ["Old"]
+
+
+def test_the_graph_follows_rusts_modules(store):
+    before = {
+        "Cargo.toml": '[package]\nname = "my-shop"\n',
+        "src/lib.rs": "pub mod cart;\nmod money;\n",
+        "src/cart/mod.rs": "pub fn old() {}\nmod line;\n",
+        "src/cart/line.rs": "use super::Cart;\n",
+        "src/money.rs": "pub struct Coin;\n",
+        "tests/it.rs": "use my_shop::cart::{self, old as o};\n",
+    }
+    cart = """use std::fmt;
+use crate::{money::{Coin, Note}};
+mod line;
+pub struct Cart { coins: Vec<Coin> }
+impl Cart { pub fn add(&mut self, n: u8) {} fn drop(&self) {} }
+"""
+    modules, found = edges(store, before, {"src/cart/mod.rs": cart})
+    assert found == {
+        ("src/lib.rs", "src/cart/mod.rs"): ([], [], False),
+        ("src/cart/line.rs", "src/cart/mod.rs"): (["Cart"], [], False),
+        ("tests/it.rs", "src/cart/mod.rs"): (["old"], ["old"], False),
+        ("src/cart/mod.rs", "src/cart/line.rs"): ([], [], False),
+        ("src/cart/mod.rs", "src/money.rs"): (["Coin", "Note"], ["Note"], True),
+    }
+    assert modules["src/cart/mod.rs"].interface == [
+        "pub struct Cart",
+        "pub fn add(&mut self, n: u8)",
+    ]
+    assert modules["src/cart/mod.rs"].removed == ["old"]
+
+
 def test_every_fault_in_real_code_parses_and_differs():
     """A fault that broke the syntax would count as caught, and flatter the tests."""
     dice, count = random.Random(1), 0
