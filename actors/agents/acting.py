@@ -45,6 +45,18 @@ def _needs(tool: Tool, setup: Setup) -> list[Need]:
     return [NETWORK] * isinstance(tool, InstallDependencies)
 
 
+def _held(store: Store, run: str, setup: Setup, tool: Tool, allowed: list[Need]) -> set[Need]:
+    line = command_of(tool, setup)
+    with store.read() as txn:
+        return {*allowed, *(approvals.granted(txn, run, setup.repo, line) if line else ())}
+
+
+def lacking(store: Store, run: str, setup: Setup, tool: Tool, allowed: list[Need]) -> Need | None:
+    needs = _needs(tool, setup)
+    held = _held(store, run, setup, tool, allowed) if needs else ()
+    return next((need for need in needs if need not in held), None)
+
+
 def command_of(tool: Arguments, setup: Setup) -> str:
     """The line that guardrails, grants and people judge a call by."""
     if isinstance(tool, InstallDependencies):
@@ -76,6 +88,7 @@ class Act(Body, frozen=True):
     tree: str
     allowed: list[Need] = []  # For this call alone.
     password: str = ""  # The id of the request that one was given for.
+    lacks: Need | None = None  # Then nothing runs, so a crash leaves no outcome unknown.
 
     def summary(self) -> str:
         return self.tool
@@ -115,7 +128,7 @@ class Acting:
             Act,
             self._act,
             lambda _: ("tool", COMMANDS),
-            lambda act: act.tool != RunCommand.NAME and "__" not in act.tool,
+            lambda act: bool(act.lacks) or (act.tool != RunCommand.NAME and "__" not in act.tool),
             costly=True,
         )
 
@@ -127,13 +140,12 @@ class Acting:
         room = calling.room(job.owner.card.model or setup.model, setup)[0]
         limit, line = min(process.MAX_OUTPUT, room // 6), command_of(tool, setup)
         place = Place(store, self._workspaces, self._home, setup, job)
-        with store.read() as txn:
-            granted = approvals.granted(txn, job.owner.run, setup.repo, line) if line else ()
-        held, denied = {*act.allowed, *granted}, None
-        if lacking := next((need for need in _needs(tool, setup) if need not in held), None):
-            used = Used(Result(False, f"Not run: {lacking} is not granted."), act.tree)
-            denied = lacking, ""
+        run, denied = job.owner.run, None
+        if need := act.lacks or lacking(store, run, setup, tool, act.allowed):
+            used = Used(Result(False, f"Not run: {need} is not granted."), act.tree)
+            denied = need, ""
         elif isinstance(tool, RunCommand):
+            held = _held(store, run, setup, tool, act.allowed)
             used, denied = self._command(tool, act, place, held, limit)
         else:
             used = _use(tool, act, place, limit)

@@ -23,7 +23,7 @@ from ..safety import guardrails
 from ..safety.approvals import Answer
 from ..tools.base import Arguments, Tool
 from . import admitting, asking, briefing, guarding, prompts
-from .acting import Act, Acted, command_of
+from .acting import Act, Acted, command_of, lacking
 from .asking import Lapsed
 from .messages import (
     ACTIVITY,
@@ -245,7 +245,8 @@ def _next(now: Moment) -> Steps:
             _phase(now, call.name, arguments.RIGHT or "")
             detail = getattr(arguments, "command", "") or getattr(arguments, "path", "")
             state.shown.doing = headline(f"{call.name} {detail}", 80)
-            yield Start(STEP, Act(call.name, state.shown.context, state.shown.tree))
+            lacks = lacking(now.store, now.me.run, now.setup, arguments, [])
+            yield Start(STEP, Act(call.name, state.shown.context, state.shown.tree, lacks=lacks))
             return
         elif isinstance(arguments, AskForHelp):
             yield from asking.for_help(now, arguments)

@@ -2,6 +2,7 @@ import json
 import os
 
 import pytest
+from folkmoot.actors.tools import sandbox
 from support.command import branches
 from support.files import picture, write
 from support.script import RIGHT, SUBMIT, Script, opening, passing, put
@@ -14,7 +15,13 @@ def test_the_demo_forks_and_follows_its_example(fm):
     assert "replayed" in err and "real model" in err
     replies = fm.folder / "demo/replies.jsonl"
     replies.write_text(replies.read_text().replace("-(cents * weights", "(cents * weights"))
-    assert not any(b["passes"] for b in fm("demo", "--dir", "demo", status=3)["branches"])
+    edited = fm("demo", "--dir", "demo", "--no-sandbox", status=3)
+    assert not any(b["passes"] for b in edited["branches"])
+    first, second = (
+        fm("meeting", "show", run["meeting"])["isolation"][0]["name"]
+        for run in (json.loads(out), edited)
+    )
+    assert second == "none" and (first != "none" or sandbox.unavailable())
 
 
 def test_snapshots_of_any_directory_round_trip_and_differ(fm, repo):

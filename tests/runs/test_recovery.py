@@ -16,7 +16,7 @@ from folkmoot.runtime.operations.meetings import DecideMeeting
 from folkmoot.runtime.operations.runs import Follow
 from folkmoot.runtime.operations.starting import StartRun
 from support.provider import Failure
-from support.script import RIGHT, SUBMIT, forking, opening, passing, put, shell
+from support.script import RIGHT, SUBMIT, forking, online, opening, passing, put, shell
 
 # The real command, which kills itself straight after the commit of a chosen audit record.
 DYING = """
@@ -92,6 +92,14 @@ def test_a_kill_between_a_command_and_its_result_is_an_unknown_outcome(fm):
     main = fm.evidence(fm("resume", only_run(fm)["run"]))["main"]
     assert "Interrupted, outcome unknown" in fm.heard(main["snapshot"])
     assert main["files"]["added"] == ["calc.py"]
+
+
+def test_a_command_that_is_killed_before_it_asks_still_asks(fm):
+    script = opening().say("main", online("true")).code("main", RIGHT)
+    dying = (sys.executable, "-c", DYING, "act", "coder")
+    assert fm.start(*fm.run_arguments(script), program=dying).wait() == -signal.SIGKILL
+    main = fm.evidence(fm("resume", only_run(fm)["run"]))["main"]
+    assert "It needs the network: denied." in fm.heard(main["snapshot"])
 
 
 def test_ctrl_c_loses_nothing_and_status_restarts_no_paid_work(fm, provider):

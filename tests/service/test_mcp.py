@@ -143,6 +143,18 @@ tools = ["look_up", "publish"]\nask = ["publish"]\nenv.STORE = "{fm.home}/store"
     ]
 
 
+def test_the_supervisor_cites_a_servers_tool(fm):
+    card = f"""role = "supervisor"\n[[mcp]]\nname = "notes"\ntools = ["look_up"]
+command = ["{sys.executable}", "./notes.py"]\nenv.STORE = "none"\n"""
+    write(fm.folder, {"notes.py": SERVER, "supervisor.toml": card})
+    fm.settings("[suspension]\ncognitive = true\n")
+    script = opening().say("main", call("ask_for_help", question="What?")).code("main", RIGHT)
+    script.say("supervisor/main", call("notes__look_up", word="double"))
+    script.say("supervisor/main", call("advise", answer="Twice.", sources=["notes__look_up"]))
+    main = branches(fm.run(script, "--agent", "supervisor.toml"))["main"]
+    assert "Twice.\nSources: notes__look_up" in fm.heard(main["snapshot"])
+
+
 @pytest.fixture
 def remote():
     """The URL of a real server that wants a token."""

@@ -150,3 +150,7 @@ def test_doctor_names_the_sandbox_and_its_gaps_where_bubblewrap_is_forbidden(fm,
     said = fm.text("doctor", "--repo", fm.repo, "--model", "local", status=1)[0]
     assert "ok  sandbox   landlock, since bubblewrap does not work here (setting up uid" in said
     assert "denied, not absent" in said and "ok  tests     pytest" in said
+    # One that passes the probe, and fails at a real command.
+    (tmp_path / "bin/bwrap").write_text('#!/bin/sh\ncase "$*" in *--chdir*) exit 1;; esac')
+    said = fm.text("doctor", "--repo", fm.repo, "--model", "local", status=1)[0]
+    assert "A command does not run under bubblewrap" in said
