@@ -130,7 +130,7 @@ def test_pause_stops_the_spending_and_a_steer_is_heard_before_the_next_call(fm, 
     process = fm.start(*fm.run_arguments(provider.serve(fm, script)))
     assert reached.wait(120)
     run = fm("status")["items"][0]["run"]
-    assert "pm, tester, coder, main" in fm.error("steer", run, "Hello.", "--to", "b9")
+    assert "pm, coder, tester, main" in fm.error("steer", run, "Hello.", "--to", "b9")
     fm("steer", run, "Keep it to one line.", "--to", "coder")
     assert fm("pause", run)["state"] == "checkpoint"
     release.set()
