@@ -20,8 +20,8 @@ from ..tools import process, servers
 from ..tools.base import Arguments, Bench, Result, Tool, parse
 from ..tools.executor import Place, execute
 from ..tools.installing import InstallDependencies
-from ..tools.sandbox import Site
 from ..tools.servers import ServerCall
+from ..tools.sites import Site
 from ..tools.toolbox import TOOLS, RunCommand, use
 from .commanding import Command, Used, saved
 from .knowledge import SearchKnowledge

@@ -13,7 +13,7 @@ from ..settings import Setup
 from ..tools.base import Bench, Result, Tool
 from ..tools.executor import Order, Place
 from ..tools.files import EditFile, WriteFile
-from ..tools.sandbox import Extras, Site
+from ..tools.sites import Extras, Site
 from ..tools.toolbox import RunCommand, use
 
 WHOLE = 4 << 20  # Output is searched for a password before it is cut.

@@ -21,7 +21,7 @@ from ..kernel.envelope import Envelope, Failed, Refused
 from ..kernel.instructions import Instruction, Send, Start
 from ..tools import process
 from ..tools.base import Bench, Result, parse
-from ..tools.sandbox import Extras, Site
+from ..tools.sites import Extras, Site
 from ..tools.toolbox import use
 from . import scratch
 from .applying import deliver

@@ -13,7 +13,7 @@ from ..runs.scratch import SCRATCH, trees_of
 from ..settings import setup_of
 from ..tools import process
 from ..tools.base import Bench, Result, parse
-from ..tools.sandbox import Site
+from ..tools.sites import Site
 from ..tools.toolbox import TOOLS, use
 from .errands import TryOut
 

@@ -8,7 +8,7 @@ from msgspec import UNSET, Meta, UnsetType
 
 from ..testing.runner import Runner
 from ..tools import python
-from ..tools.sandbox import Site
+from ..tools.sites import Site
 
 SECONDS = 5  # For the import, and for each case.
 MAX_OUTPUT = 16 << 20

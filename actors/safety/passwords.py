@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ..tools.sandbox import Extras
+from ..tools.sites import Extras
 
 HIDDEN = "[password]"
 

@@ -21,7 +21,7 @@ from ...storage.text import shown
 from .. import stacks
 from ..tools import process, programs, python
 from ..tools.executor import Order, Place, execute
-from ..tools.sandbox import Site, for_tests
+from ..tools.sites import Site, for_tests
 from . import junit, launcher, native
 from .cases import Cases
 

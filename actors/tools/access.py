@@ -6,7 +6,7 @@ from pathlib import Path
 from ...storage.errors import Error
 from ..kernel.cards import Access, Card
 from . import programs
-from .sandbox import Extras
+from .sites import Extras
 
 
 class NotInstalled(Error):

@@ -12,7 +12,7 @@ from ...storage.errors import Error
 from ...storage.store import Store
 from ..kernel.cards import Right
 from ..kernel.effects import Job
-from .sandbox import Extras, Site
+from .sites import Extras, Site
 
 MAX_ARGUMENTS = 4 << 20
 

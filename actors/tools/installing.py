@@ -10,7 +10,7 @@ from ..kernel.effects import Job
 from . import dependencies
 from .base import Bench, Result, Tool
 from .process import Outcome
-from .sandbox import Site, for_tests
+from .sites import Site, for_tests
 
 
 class InstallDependencies(Tool, frozen=True):

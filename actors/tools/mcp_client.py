@@ -21,7 +21,7 @@ from ..kernel.effects import Job
 from . import access
 from .lines import Lines
 from .process import Running
-from .sandbox import Site
+from .sites import Site
 
 T = TypeVar("T")
 POLL = 0.25

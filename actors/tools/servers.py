@@ -15,7 +15,7 @@ from ..kernel.cards import Card, Server
 from ..kernel.effects import Job
 from ..settings import Setup
 from .base import MAX_ARGUMENTS, Bench, Result, Tool
-from .sandbox import Site
+from .sites import Site
 
 if TYPE_CHECKING:
     from mcp import Client

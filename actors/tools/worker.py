@@ -23,7 +23,7 @@ from ..kernel.records import Registration
 from ..settings import Setup
 from . import dependencies, installing
 from .executor import Order, Place
-from .sandbox import Site
+from .sites import Site
 
 VERSION = importlib.metadata.version("folkmoot")
 TOPIC = "folkmoot"  # Of the scheduler's events.

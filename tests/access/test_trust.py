@@ -8,7 +8,8 @@ import pytest
 from folkmoot.actors.board.records import Pipeline, Stage, Terms
 from folkmoot.actors.board.review import Protocol
 from folkmoot.actors.settings import Sandbox, Setup
-from folkmoot.actors.tools.sandbox import KINDS, Site
+from folkmoot.actors.tools.sandbox import KINDS
+from folkmoot.actors.tools.sites import Site
 from folkmoot.runtime import cards, recipes, settings, skills, toml
 from folkmoot.storage import git as folkmoot_git
 from folkmoot.storage import trees

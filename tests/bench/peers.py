@@ -30,7 +30,7 @@ from folkmoot.actors.kernel.records import Registration
 from folkmoot.actors.settings import Setup
 from folkmoot.actors.tools.base import Bench
 from folkmoot.actors.tools.files import WriteFile
-from folkmoot.actors.tools.sandbox import Site
+from folkmoot.actors.tools.sites import Site
 from folkmoot.storage import trees
 from folkmoot.storage.looking import look
 from folkmoot.storage.snapshots import SNAPSHOTS, Snapshot

@@ -14,7 +14,7 @@ from folkmoot.actors.kernel.cards import Server
 from folkmoot.actors.settings import Setup
 from folkmoot.actors.tools import servers
 from folkmoot.actors.tools.base import Bench
-from folkmoot.actors.tools.sandbox import Site
+from folkmoot.actors.tools.sites import Site
 from folkmoot.storage.errors import Error
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client

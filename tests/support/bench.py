@@ -5,7 +5,7 @@ from folkmoot.actors.kernel.effects import Job
 from folkmoot.actors.kernel.records import Registration
 from folkmoot.actors.settings import Sandbox, Setup
 from folkmoot.actors.tools.base import Bench, parse
-from folkmoot.actors.tools.sandbox import Site
+from folkmoot.actors.tools.sites import Site
 from folkmoot.actors.tools.toolbox import TOOLS, use
 from folkmoot.storage.scan import scan
 

@@ -95,6 +95,8 @@ def through_a_fork(fm, job, provider):
     assert MARK[-10:] not in coder and "secretly" not in coder
     for told in job.told:
         assert told in coder, fm.heard(branches(run)["b1"]["snapshot"])
+    (module,) = fm.evidence(run)["b1"]["modules"]
+    assert module["path"] == job.module and "double" in str(module["interface"]).lower()
     fm("meeting", "decide", run["meeting"], "accept")
     fm("apply", run["run"])
     assert fm("init", "--repo", fm.repo)["passed"] == len(job.names) + 1

@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 from folkmoot.actors.settings import Sandbox, Setup
 from folkmoot.actors.tools import confine, landlock
-from folkmoot.actors.tools.sandbox import KINDS, Extras, Site
+from folkmoot.actors.tools.sandbox import KINDS
+from folkmoot.actors.tools.sites import Extras, Site
 from support.bench import new_job
 from support.files import write
 

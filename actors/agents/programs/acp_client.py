@@ -20,7 +20,7 @@ from pydantic import ValidationError
 from ....storage.text import clean, clip, headline
 from ...tools.lines import Lines
 from ...tools.process import Running
-from ...tools.sandbox import Extras, Site
+from ...tools.sites import Extras, Site
 from .turn import Step, Trouble, Turn
 
 T = TypeVar("T")

@@ -31,7 +31,7 @@ from ...safety.approvals import REQUESTS, Need
 from ...settings import Setup, setup_of
 from ...tools import access, dependencies
 from ...tools.installing import InstallDependencies
-from ...tools.sandbox import Site
+from ...tools.sites import Site
 from ...tools.toolbox import TOOLS
 from ..acting import KeepChanges
 from ..messages import BY_PROGRAM, ORDERS, Asks, Orders

@@ -1,0 +1,255 @@
+"""What a command in the sandbox is shown of this machine."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from string import Template
+
+from ...storage.checkout import remove
+from ...storage.errors import Error
+from ...storage.workspaces import companion
+from .. import stacks
+from ..kernel.effects import Job
+from ..settings import Setup
+from . import dependencies, process, programs, python, view
+from .sandbox import KINDS, NONE, require
+from .view import View
+
+QUIET = {
+    "LANG": "C.UTF-8",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "EDITOR": "false",
+    "VISUAL": "false",
+    "GIT_EDITOR": "false",
+    "GIT_TERMINAL_PROMPT": "0",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTEST_ADDOPTS": "-o cache_dir=$TMPDIR/pytest-cache",
+}
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a test run, a grant or an outside agent adds to a plain command's view."""
+
+    env: Mapping[str, str] = field(default_factory=dict[str, str])
+    read: Sequence[Path] = ()
+    write: Sequence[Path] = ()
+    network: bool = False
+    programs: Sequence[Path] = ()
+    installing: Path | None = None  # Where the set-up command is to put dependencies.
+
+
+def for_tests(setup: Setup, job: Job, *writable: Path, **more: str) -> Extras:
+    """What the settings give a test run."""
+    tests = setup.tests
+    passed = {name: os.environ[name] for name in tests.pass_env if name in os.environ}
+    bound = [Path(setup.repo, os.path.expanduser(path)) for path in tests.bind]
+    for path in bound:
+        if not path.exists():
+            raise Error(f"There is no {path}.", "Check tests.bind.")
+    env = {**passed, **tests.env, "FOLKMOOT_SLOT": str(job.slot), **more}
+    return Extras(env, bound, writable, tests.network)
+
+
+@dataclass(frozen=True)
+class Site:
+    """A workspace as commands see it, with its dependencies and its toolchain.
+
+    Bubblewrap puts it at the repository's own path. An editable install names that path, so it
+    then finds the workspace's code.
+    """
+
+    setup: Setup
+    folder: Path
+    home: Path
+    side: str = "person"  # A build cache holds what it compiled, so each side has its own.
+
+    @cached_property
+    def kind(self) -> str:
+        return require(self.setup)
+
+    @cached_property
+    def stack(self) -> stacks.Stack:
+        return stacks.of(self.setup.tests)
+
+    @property
+    def seen_as(self) -> Path:
+        return Path(self.setup.repo) if self.kind == "bubblewrap" else self.folder
+
+    def run(
+        self,
+        argv: Sequence[str],
+        timeout: float,
+        job: Job,
+        extras: Extras | None = None,
+        limit: int = process.MAX_OUTPUT,
+    ) -> process.Outcome:
+        with self.started(argv, job, extras, limit) as running:
+            return running.finish(timeout)
+
+    @contextmanager
+    def started(
+        self,
+        argv: Sequence[str],
+        job: Job,
+        extras: Extras | None = None,
+        limit: int = process.MAX_OUTPUT,
+        talks: bool = False,
+    ) -> Generator[process.Running]:
+        extras, mounts = extras or Extras(), self.kind == "bubblewrap"
+        installed = extras.installing or self._installed()
+        lent = self._lent(extras, installed)
+        made = [self.folder / name for name in lent if not os.path.lexists(self.folder / name)]
+        scratch = Path("/tmp" if mounts else tempfile.mkdtemp(prefix="folkmoot-"))
+        try:
+            for link in () if mounts else made:
+                link.symlink_to(lent[link.relative_to(self.folder)])
+            found = [*extras.programs, *filter(None, map(programs.find, self.stack.programs))]
+            tools = [tool for program in found for tool in programs.with_interpreters(program)]
+            env, caches = self._env(scratch, tools, installed)
+            if self.kind != NONE:
+                write = [*caches, *[scratch] * (not mounts)]
+                seen = self._view(extras, lent, tools, installed, write)
+                argv = [*KINDS[self.kind].command(seen), *argv]
+            env |= extras.env
+            with process.started(argv, self.folder, env, job, limit, talks) as running:
+                yield running
+        finally:  # Mount points and links are no part of the work.
+            for path in filter(self._plain_parent, filter(os.path.lexists, made)):
+                if path.is_symlink() or not path.is_dir():
+                    path.unlink()
+                else:
+                    remove(bytes(path))
+            if not mounts:
+                remove(bytes(scratch))
+
+    def _view(
+        self,
+        extras: Extras,
+        lent: dict[Path, Path],
+        tools: list[Path],
+        installed: Path | None,
+        write: list[Path],
+    ) -> View:
+        read = [*view.system(), *self._readable(), *filter(None, [installed])]
+        read += [path for path in extras.read if not path.is_relative_to(self.setup.repo)]
+        read += [Path(Template(path).substitute(self._homes())) for path in self.stack.read]
+        read += filter(self._is_in_place, python.installation(python.interpreter(self.setup)))
+        read += [part for tool in tools for part in programs.installation(tool)]
+        write = [*write, *extras.write, *filter(None, [extras.installing])]
+        places = {self.seen_as / name: path for name, path in lent.items()}
+        return View(
+            self.folder,
+            self.seen_as,
+            places,
+            view.outermost([path for path in read if not any(map(path.is_relative_to, places))]),
+            [path for path in write if path.exists()],
+            self.home.resolve(),
+            extras.network,
+            self._scratch(lent) if self.kind == "bubblewrap" else [],
+        )
+
+    def _installed(self) -> Path | None:
+        if not self.setup.tests.setup:
+            return None
+        found = Path(
+            self.setup.installed or dependencies.folder(self.setup, self.folder, self.home)
+        )
+        return found if found.is_dir() else None
+
+    def _lent(self, extras: Extras, installed: Path | None) -> dict[Path, Path]:
+        """What the workspace borrows, by its name there."""
+        repo = Path(self.setup.repo)
+        if self.folder == repo:
+            return {}
+        inside = (path.relative_to(repo) for path in extras.read if path.is_relative_to(repo))
+        found = (name for name in self.setup.lent if self._is_dependency(repo / name))
+        lent = {Path(name): repo / name for name in (*found, *inside)}
+        # While the set-up command runs there is nothing there yet, so it starts afresh.
+        lent |= {Path(name): installed / name for name in self.stack.installs if installed}
+        return {n: path for n, path in lent.items() if path.exists() and self._has_room(n, path)}
+
+    def _is_dependency(self, path: Path) -> bool:
+        """A repository chooses where its links point, so one is lent only if it finds its like."""
+        real = Path(os.path.realpath(path))
+        return (
+            real.name.startswith(path.name)
+            or (real / "pyvenv.cfg").is_file()
+            or any(real.is_relative_to(os.path.realpath(shown)) for shown in self._readable())
+        )
+
+    def _is_in_place(self, part: Path) -> bool:
+        """Likewise for the parts of a Python that is in the repository."""
+        prefix, real = part.parent.resolve(), part.resolve()
+        return (
+            not prefix.is_relative_to(os.path.realpath(self.setup.repo))
+            or real in (prefix / part.name, prefix / "lib")
+            or (real.is_file() and os.access(real, os.X_OK))
+        )
+
+    def _scratch(self, lent: dict[Path, Path]) -> list[Path]:
+        """A mount point has to exist, so an empty folder is made in the original."""
+        names = [name for name in map(Path, self.stack.scratch) if name.parent in lent]
+        for name in names:
+            (lent[name.parent] / name.name).mkdir(exist_ok=True)
+        return names
+
+    def _has_room(self, name: Path, path: Path) -> bool:
+        place = self.folder / name
+        free = not os.path.lexists(place) or (
+            not place.is_symlink() and place.is_dir() == path.is_dir()
+        )
+        return self._plain_parent(place) and free
+
+    def _plain_parent(self, place: Path) -> bool:
+        inside = self.folder.resolve() / place.parent.relative_to(self.folder)
+        return place.parent.is_dir() and place.parent.resolve() == inside
+
+    def _readable(self) -> list[Path]:
+        return [Path(self.setup.repo, os.path.expanduser(p)) for p in self.setup.sandbox.read]
+
+    def _homes(self) -> dict[str, str]:
+        homes = self.stack.homes.items()
+        return {name: os.environ.get(name) or os.path.expanduser(path) for name, path in homes}
+
+    def _env(
+        self, scratch: Path, tools: list[Path], installed: Path | None
+    ) -> tuple[dict[str, str], list[Path]]:
+        """The variables, and the caches that they name."""
+        inherited = [Path(entry) for entry in os.environ.get("PATH", "").split(":") if entry]
+        if self.kind != NONE:
+            visible = [*view.SYSTEM, *self._readable()]
+            inherited = [p for p in inherited if any(map(p.is_relative_to, visible))]
+        path = [python.interpreter(self.setup).parent, self.seen_as / "node_modules/.bin"]
+        path += [*(tool.parent for tool in tools), *inherited, "/usr/local/bin", "/usr/bin", "/bin"]
+        # Found first, in case nothing installed points at the workspace.
+        source = self.folder / "src"
+        roots = ["src", ""] if source.is_dir() and not (source / "__init__.py").exists() else [""]
+        env = {
+            **QUIET,
+            **self._homes(),
+            "HOME": str(scratch),
+            "TMPDIR": str(scratch),
+            "PATH": ":".join(dict.fromkeys(map(str, path))),
+            "PYTHONPATH": ":".join(str(self.seen_as / root) for root in roots),
+        }
+        project = hashlib.sha256(os.fsencode(self.setup.repo)).hexdigest()[:16]
+        cache = self.home / "caches" / project / self.side
+        own = cache if self.folder == Path(self.setup.repo) else companion(self.folder) / self.side
+        kept = {"$CACHE": cache, "$BUILD": own}
+        caches = [kept[value] for value in self.stack.env.values() if value in kept]
+        for folder in caches:
+            folder.mkdir(parents=True, exist_ok=True)
+        env |= {name: str(kept.get(value, value)) for name, value in self.stack.env.items()}
+        if installed:
+            env["DEPS"] = str(installed)
+            env |= {k: Template(text).substitute(env) for k, text in self.stack.installed.items()}
+        return env, caches
