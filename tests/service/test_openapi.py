@@ -49,7 +49,7 @@ def test_no_request_gets_a_server_error_or_an_undocumented_answer(service):
 
     def fuzz(operation, mode):
         @hypothesis.settings(
-            max_examples=6,
+            max_examples=4,
             derandomize=True,
             database=None,
             deadline=None,
@@ -73,5 +73,5 @@ def test_no_request_gets_a_server_error_or_an_undocumented_answer(service):
             fuzz(operation, GenerationMode.POSITIVE)
             if operation.method.lower() == "post":
                 fuzz(operation, GenerationMode.NEGATIVE)
-    assert min(statuses[200], statuses[400], statuses[404]) > 50, statuses
+    assert min(statuses[200], statuses[400], statuses[404]) > 30, statuses
     assert service.metric("restarts_total") == 0

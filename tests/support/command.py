@@ -13,6 +13,12 @@ from folkmoot.storage.checking import Inspection
 from folkmoot.storage.store import Store
 
 PROGRAM = Path(sys.executable).with_name("folkmoot")
+# Runs are tested in this Python, whose pytest plugins take seconds to load.
+UNUSED = ("cacheprovider", "debugging", "pastebin", "threadexception", "unraisableexception")
+LEAN = {
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    "PYTEST_ADDOPTS": " ".join(f"-p no:{plugin}" for plugin in UNUSED),
+}
 
 
 def clear_environment():
@@ -34,8 +40,7 @@ class Folkmoot:
     def __init__(self, folder, repo):
         self.folder, self.repo, self.home = folder, repo, folder / "home"
         self.env = {"FOLKMOOT_HOME": str(self.home)}
-        # Runs are tested in this Python, whose pytest plugins take seconds to load.
-        self.env["FOLKMOOT_TESTS_ENV"] = '{"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}'
+        self.env["FOLKMOOT_TESTS_ENV"] = json.dumps(LEAN)
         self.env["FOLKMOOT_TESTS_FAULTS"] = "0"  # Each costs a test run.
         if sandbox.unavailable():  # The tests that are about the sandbox are marked.
             self.env["FOLKMOOT_SANDBOX_ENABLED"] = "false"
