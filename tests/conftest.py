@@ -13,6 +13,7 @@ from support.service import Service
 def pytest_configure(config):
     config.addinivalue_line("markers", "sandbox(kind): needs that sandbox, or else bubblewrap")
     config.addinivalue_line("markers", "needs(*programs): needs these on the PATH")
+    config.addinivalue_line("markers", "heavy: a trial of size, or a further variant of a test")
     # A shell's background job ignores Ctrl-C, and its children would too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     clear_environment()

@@ -41,6 +41,7 @@ def serve(fm, board=""):
     return Service(fm, f"[service]\nrate = 10000\n[board]\n{board}")
 
 
+@pytest.mark.heavy
 def test_twenty_processes_race_for_200_tasks_across_a_kill(fm):
     service = serve(fm)
     board = Project(service)

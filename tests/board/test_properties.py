@@ -8,6 +8,7 @@ import pytest
 from folkmoot.actors.board.states import MOVES
 from folkmoot.runtime.client import Error
 from support.board import Project
+from support.marks import heavy
 from support.service import Service
 
 URGENCY = (
@@ -93,7 +94,7 @@ def check(tasks):
     assert order == tasks.keys()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *heavy(1, 2)])
 def test_any_writes_keep_parents_dependencies_and_pauses_right(fm, seed):
     service = Service(
         fm, "[service]\nrate = 100000\n[board]\nflood = 100000\nworkers = []\nofficers = []\n"

@@ -52,9 +52,11 @@ def python(repo):
 @pytest.mark.parametrize(
     ("job", "flags"),
     [
-        *(pytest.param(job, [], marks=pytest.mark.sandbox) for job in JOBS),
+        pytest.param("supersedes", [], marks=pytest.mark.sandbox),
+        pytest.param("feature", [], marks=[pytest.mark.sandbox, pytest.mark.heavy]),
+        pytest.param("refactor", [], marks=[pytest.mark.sandbox, pytest.mark.heavy]),
         pytest.param("feature", ["landlock"], marks=pytest.mark.sandbox("landlock")),
-        ("feature", ["--no-sandbox"]),
+        pytest.param("feature", ["--no-sandbox"], marks=pytest.mark.heavy),
     ],
 )
 def test_the_branch_is_tested_and_the_directory_waits_for_apply(fm, repo, python, job, flags):

@@ -15,6 +15,7 @@ from folkmoot.runtime.link import Link
 from folkmoot.runtime.operations.meetings import DecideMeeting
 from folkmoot.runtime.operations.runs import Follow
 from folkmoot.runtime.operations.starting import StartRun
+from support.marks import heavy
 from support.provider import Failure
 from support.script import RIGHT, SUBMIT, forking, online, opening, passing, put, shell
 
@@ -43,6 +44,7 @@ PHASES = {
     "a suspension": ("stuck", "coder"),
     "the call to the meeting": ("convene", "manager"),
 }
+USUAL = ("the pm's call", "a test run")
 OUTCOME = {
     "main": ("suspended", "fork", {"passed": 1, "failed": 1}),
     "b1": ("suspended", "review", {"passed": 2, "failed": 0}),
@@ -67,7 +69,7 @@ def finished_calls(fm, run):
     }
 
 
-@pytest.mark.parametrize("phase", PHASES)
+@pytest.mark.parametrize("phase", [*USUAL, *heavy(*sorted(PHASES.keys() - USUAL))])
 def test_a_kill_in_any_phase_resumes_to_the_same_meeting(fm, provider, phase):
     arguments = fm.run_arguments(provider.serve(fm, forking()))
     process = fm.start(*PHASES[phase], *arguments, program=(sys.executable, "-c", DYING))

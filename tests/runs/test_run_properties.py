@@ -7,6 +7,7 @@ import pytest
 from folkmoot.runtime.client import Error
 from support.command import branches
 from support.files import write
+from support.marks import heavy
 from support.script import RIGHT, WRONG, hand_in, opening, spec
 from support.service import Service
 
@@ -30,7 +31,7 @@ class Coder(Agent):
 VERBS = ("accept", "accept", "resume", "fork", "abandon", "terminate", "adjust-requirement")
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *heavy(1, 2)])
 def test_any_decisions_lead_to_a_truthful_meeting_and_lose_nothing(fm, seed):
     card = 'role = "coder"\nplugin = "coder.py:Coder"\n'
     write(fm.home, {"coder.py": CODER.replace("SEED", str(seed)), "coder.toml": card})

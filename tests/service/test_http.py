@@ -158,6 +158,7 @@ def test_events_resume_after_the_last_one_seen(service):
         assert [next(lines), next(lines)] == [": heartbeat"] * 2
 
 
+@pytest.mark.heavy
 def test_a_reader_that_stops_reading_holds_up_nobody_and_misses_nothing(service):
     source = """from folkmoot.actors import Agent
 class Plugin(Agent):

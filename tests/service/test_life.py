@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.command import PROGRAM, Folkmoot, branches
 from support.files import commit, git, write
+from support.marks import heavy
 from support.script import RIGHT, forking, passing
 from support.service import Service
 
@@ -42,11 +43,12 @@ def test_a_start_takes_up_every_run_unasked(fm, how):
 
 
 @pytest.mark.timeout(600)
-def test_fifty_replayed_runs_at_once_all_reach_their_meetings(fm):
+@pytest.mark.parametrize("count", [5, *heavy(50)])
+def test_many_replayed_runs_at_once_all_reach_their_meetings(fm, count):
     service = Service(fm, "[service]\nruns = 50\nrate = 1000\n")
     with service.stream(type="meeting.opened") as opened, ThreadPoolExecutor(50) as pool:
-        runs = set(pool.map(service.begin, [passing()] * 50))
-        assert {next(opened)["run"] for _ in range(50)} == runs
+        runs = set(pool.map(service.begin, [passing()] * count))
+        assert {next(opened)["run"] for _ in range(count)} == runs
     for run in runs:
         assert branches(service.api.get(f"/api/runs/{run}"))["main"]["passes"]
     assert service.metric("restarts_total") == 0

@@ -3,13 +3,15 @@
 from collections import Counter
 
 import hypothesis
+import pytest
 import schemathesis
 from hypothesis import strategies
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance
+from support.marks import heavy
 from support.script import passing
-from support.service import SHOUTER, bearer
+from support.service import SHOUTER, Service, bearer
 
 ENDLESS = ("/api/events", "/api/inbox/stream")
 
@@ -28,7 +30,9 @@ def confine(case, safe):
             body["wait"] = 0
 
 
-def test_no_request_gets_a_server_error_or_an_undocumented_answer(service):
+@pytest.mark.parametrize("examples", [2, *heavy(8)])
+def test_no_request_gets_a_server_error_or_an_undocumented_answer(fm, examples):
+    service = Service(fm, "[service]\nrate = 10000\n")
     run = service.begin(passing())
     service.meeting(run)
     service.attach("shouter", SHOUTER, "Shouter")
@@ -49,7 +53,7 @@ def test_no_request_gets_a_server_error_or_an_undocumented_answer(service):
 
     def fuzz(operation, mode):
         @hypothesis.settings(
-            max_examples=4,
+            max_examples=examples,
             derandomize=True,
             database=None,
             deadline=None,
@@ -73,5 +77,5 @@ def test_no_request_gets_a_server_error_or_an_undocumented_answer(service):
             fuzz(operation, GenerationMode.POSITIVE)
             if operation.method.lower() == "post":
                 fuzz(operation, GenerationMode.NEGATIVE)
-    assert min(statuses[200], statuses[400], statuses[404]) > 30, statuses
+    assert min(statuses[200], statuses[400], statuses[404]) > 5 * examples, statuses
     assert service.metric("restarts_total") == 0

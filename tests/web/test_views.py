@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from support.browser import DESKTOP, PHONE, dialog, follow, node, press
 from support.large import with_diff, with_trees
+from support.marks import heavy
 from support.script import RIGHT, SUBMIT, WRONG, Script, call, hand_in, put, spec
 
 pytestmark = pytest.mark.needs("chromium")
@@ -37,7 +38,8 @@ def marked():
     return script.say("coder/ask-1", call("answer", text=MARKUP))
 
 
-def test_markup_stays_text_and_no_view_is_wider_than_its_screen(service, browsers):
+@pytest.mark.parametrize("viewport", [PHONE, *heavy(DESKTOP)])
+def test_markup_stays_text_and_no_view_is_wider_than_its_screen(service, browsers, viewport):
     run = service.begin(marked(), requirement=MARKUP)
     found = service.settled(run)
     main, b1, _ = (branch["snapshot"] for branch in found["branches"])
@@ -61,16 +63,15 @@ def test_markup_stays_text_and_no_view_is_wider_than_its_screen(service, browser
         "/archive?text=planted",
     ]
     others = [f"/agents?run={run}", "/agents", "/cards", "/permissions", "/settings", "/workspace"]
-    for viewport in (DESKTOP, PHONE):
-        page = browsers.open(viewport=viewport)
-        for path in with_markup + others:
-            assert page.goto(path).ok, path
-            page.evaluate("document.querySelectorAll('.part').forEach(p => p.scrollIntoView())")
-            expect(page.locator("p.loading")).to_have_count(0)
-            assert not page.locator(".planted").count(), path
-            assert "<img src=x" in page.text_content("main") or path in others, path
-            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
-            assert not page.evaluate(UNLABELLED), path
+    page = browsers.open(viewport=viewport)
+    for path in with_markup + others:
+        assert page.goto(path).ok, path
+        page.evaluate("document.querySelectorAll('.part').forEach(p => p.scrollIntoView())")
+        expect(page.locator("p.loading")).to_have_count(0)
+        assert not page.locator(".planted").count(), path
+        assert "<img src=x" in page.text_content("main") or path in others, path
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
+        assert not page.evaluate(UNLABELLED), path
 
     page.goto(f"{room}?branch=main")
     expect(page.locator(".failure")).to_contain_text("<img src=x")
@@ -86,6 +87,7 @@ def test_markup_stays_text_and_no_view_is_wider_than_its_screen(service, browser
     assert len(browsers.refusals()) == 1
 
 
+@pytest.mark.heavy
 def test_a_tree_of_2000_snapshots_is_folded_searched_panned_and_zoomed_by_keys(service, browsers):
     (run,) = with_trees(service, 2000)
     page = browsers.open(f"/runs/{run}")
@@ -127,6 +129,7 @@ def test_a_tree_of_2000_snapshots_is_folded_searched_panned_and_zoomed_by_keys(s
     assert drawing.bounding_box()["width"] == pytest.approx(before["width"] * 1.25, abs=1)
 
 
+@pytest.mark.heavy
 def test_a_diff_of_5000_lines_comes_in_pieces_and_a_line_has_an_address(service, browsers):
     room = f"/meetings/{with_diff(service, 5000)}/changes"
     page = browsers.open(f"{room}?file=table.py")
