@@ -64,7 +64,7 @@ class _Marks:
                     address = f"{digest}-{(collisions := collisions + 1)}"
 
     def _named_by(self, data: bytes) -> set[str]:
-        with suppress(msgspec.DecodeError):
+        with suppress(msgspec.DecodeError, RecursionError):
             entries = [entry for _, entry in trees.LISTING.decode(data)]
             self.kept.update(entry.ref[:DIGEST] for entry in entries)
             return {e.ref[:DIGEST] for e in entries if e.kind == "dir" or e.size > trees.CHUNK}

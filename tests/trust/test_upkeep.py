@@ -211,3 +211,8 @@ def test_the_quota_warns_then_pauses_and_refuses_until_it_is_raised(fm):
     fm.settings("[store]\nquota_gb = 1\n")
     assert "quota" not in fm.text("gc")[1]
     assert "more" in fm.evidence(fm("resume", run))["main"]["files"]["added"]
+
+
+def test_a_file_that_looks_like_a_tree_nested_too_deep_does_not_stop_a_sweep(store):
+    address = store.put(b"\x91\x92\xc4\x01a\x94\xa4file\xa1a\x01" + b"\x91" * 100_000)
+    assert sweep(store) == 0 and store.has(address)
