@@ -51,10 +51,14 @@ def _held(store: Store, run: str, setup: Setup, tool: Tool, allowed: list[Need])
         return {*allowed, *(approvals.granted(txn, run, setup.repo, line) if line else ())}
 
 
-def lacking(store: Store, run: str, setup: Setup, tool: Tool, allowed: list[Need]) -> Need | None:
-    needs = _needs(tool, setup)
-    held = _held(store, run, setup, tool, allowed) if needs else ()
+def _missing(needs: list[Need], held: set[Need]) -> Need | None:
     return next((need for need in needs if need not in held), None)
+
+
+def lacking(store: Store, run: str, setup: Setup, tool: Tool) -> Need | None:
+    """For an actor's turn, so the grants are read only if it needs one."""
+    needs = _needs(tool, setup)
+    return _missing(needs, _held(store, run, setup, tool, [])) if needs else None
 
 
 def command_of(tool: Arguments, setup: Setup) -> str:
@@ -140,12 +144,11 @@ class Acting:
         room = calling.room(job.owner.card.model or setup.model, setup)[0]
         limit, line = min(process.MAX_OUTPUT, room // 6), command_of(tool, setup)
         place = Place(store, self._workspaces, self._home, setup, job)
-        run, denied = job.owner.run, None
-        if need := act.lacks or lacking(store, run, setup, tool, act.allowed):
+        held, denied = _held(store, job.owner.run, setup, tool, act.allowed), None
+        if need := act.lacks or _missing(_needs(tool, setup), held):
             used = Used(Result(False, f"Not run: {need} is not granted."), act.tree)
             denied = need, ""
         elif isinstance(tool, RunCommand):
-            held = _held(store, run, setup, tool, act.allowed)
             used, denied = self._command(tool, act, place, held, limit)
         else:
             used = _use(tool, act, place, limit)

@@ -3,13 +3,13 @@
 from ...storage import contexts
 from ...storage.archive import ARCHIVE, Entry
 from ...storage.text import headline
-from ..kernel.envelope import Inner, Kind, Notice, Priority, Refusal
+from ..kernel.envelope import Inner, Kind, Priority, Refusal
 from ..kernel.instructions import Announce, Append, Cancel, Delete, Put, Remind, Send, Start
 from ..safety import approvals
 from ..safety.approvals import GRANTS, REQUESTS, WAITING, Answer, Need, Request, Standing
 from ..tools.base import parse
 from .acting import Act, Acted
-from .messages import PEOPLE, Advised, Asks, Blocked, tell
+from .messages import Advised, Asks, Blocked, tell
 from .reports import AskForHelp
 from .state import STEP, Moment, Steps, Trying
 
@@ -57,8 +57,8 @@ def _ask(now: Moment, id: str, line: str, need: Need, said: str) -> Steps:
         yield Put(REQUESTS, asked.id, asked)
         yield Put(WAITING, f"{me.run}|{asked.id}", asked.id)
         yield Remind(LAPSE, now.setup.approvals.timeout, Lapsed())
-        notice = Notice(f"Approval {asked.id}: {text} See `folkmoot approvals`.")
-        yield Send(PEOPLE, notice, priority=Priority.HIGH, kind=Kind.PERMISSION_REQUEST)
+        notice = f"Approval {asked.id}: {text} See `folkmoot approvals`."
+        yield tell(notice, Priority.HIGH, Kind.PERMISSION_REQUEST)
 
 
 def by_policy(now: Moment) -> Steps:

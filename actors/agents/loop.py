@@ -245,7 +245,7 @@ def _next(now: Moment) -> Steps:
             _phase(now, call.name, arguments.RIGHT or "")
             detail = getattr(arguments, "command", "") or getattr(arguments, "path", "")
             state.shown.doing = headline(f"{call.name} {detail}", 80)
-            lacks = lacking(now.store, now.me.run, now.setup, arguments, [])
+            lacks = lacking(now.store, now.me.run, now.setup, arguments)
             yield Start(STEP, Act(call.name, state.shown.context, state.shown.tree, lacks=lacks))
             return
         elif isinstance(arguments, AskForHelp):

@@ -21,8 +21,8 @@ GAVE_UP = "It gave up:"
 Block = Literal["technical", "cognitive", "risk"]
 
 
-def tell(text: str, priority: Priority = Priority.NORMAL) -> Send:
-    return Send(PEOPLE, Notice(clip(text, 4000)), priority=priority)
+def tell(text: str, priority: Priority = Priority.NORMAL, kind: Kind | None = None) -> Send:
+    return Send(PEOPLE, Notice(clip(text, 4000)), priority=priority, kind=kind)
 
 
 def aside(snapshot: Snapshot) -> Iterator[Instruction]:

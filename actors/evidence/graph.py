@@ -74,7 +74,9 @@ def graph(store: Store, start: str, tree: str, explanation: str = "") -> Graph:
     modules = {m.path: m for m in changed(store, trees.diff(store, start, tree), explanation)}
     every = {shown(path): entry for path, entry in trees.files(store, tree).items()}
     files = {path: entry for path, entry in every.items() if path.endswith(SUFFIXES)}
-    stems = {_stem(path).encode() for path in modules}
+    # A manifest, `crate` or `super` may name these, so any file in their language may import one.
+    unnamed = tuple(end for end in (".go", ".rs") if any(p.endswith(end) for p in modules))
+    stems = {_stem(path).encode() for path in modules if not path.endswith(unnamed)}
 
     @functools.cache
     def read(path: str) -> Outline:
@@ -88,6 +90,8 @@ def graph(store: Store, start: str, tree: str, explanation: str = "") -> Graph:
 
     def may_import_one(path: str, entry: Entry) -> bool:
         """Spares most of a large repository from being parsed."""
+        if path.endswith(unnamed):
+            return True
         data = trees.content(store, entry) if entry.size <= MAX_SOURCE else b""
         return any(stem in data or stem in path.encode() for stem in stems)
 
@@ -113,8 +117,6 @@ def _stem(path: str) -> str:
     """A word that any import of it holds."""
     *folders, name = path.split("/")
     stem = name.partition(".")[0]
-    if name.endswith((".go", ".rs")):  # A manifest, `crate` or `super` may name it.
-        return ""
     return folders[-1] if folders and stem in ("__init__", "index") else stem
 
 
