@@ -14,14 +14,13 @@ import zstandard
 
 from .database import MAP_SIZE, Database, Txn
 from .errors import Full, StoreError
+from .uses import Uses
 
 # Staged objects ride along with the next commit, so these bound how long they can hold it up.
 STAGED_OBJECTS = 500
 STAGED_BYTES = 4 << 20
 OBJECT = b"object:"
 DIGEST = 32  # Characters. After a collision, an address has a number too.
-# Work under way may hold an address that no record names yet. No effect lasts longer than this.
-FRESH = 6 * 3600
 MAKE_ROOM = "Raise store.quota_gb in the home's folkmoot.toml if need be, and run: folkmoot gc"
 
 T = TypeVar("T")
@@ -41,8 +40,7 @@ class Store:
         self._staging = threading.Lock()
         self._writing = threading.Lock()
         self._codecs = _Codecs()
-        self._fresh: dict[str, float] = {}  # When each digest was last used.
-        self._aged = time.monotonic()
+        self.uses = Uses()
         self.quota = MAP_SIZE
         self.used = self._database.used()
         self.observe: Callable[[str, float], None] = lambda work, seconds: None
@@ -96,11 +94,12 @@ class Store:
         packed = self._codecs.compressor.compress(data)
         address = digest
         with self._staging:
-            self._use(digest)
+            self.uses.add(digest)
             for collisions in itertools.count(1):
                 present = self._packed(address)
                 if present is None:
-                    self._staged[address] = packed
+                    # A copy, since zstandard's result keeps all the room that it might have needed.
+                    self._staged[address] = bytes(memoryview(packed))
                     self._staged_bytes += len(packed)
                     break
                 if present == packed or self._unpack(address, present) == data:
@@ -115,9 +114,9 @@ class Store:
         return self.peek(address)
 
     def keep(self, address: str) -> None:
-        """Count it as used, which keeps it and all that it names for `FRESH` seconds."""
+        """Count it as used, which keeps it and all that it names for some hours."""
         with self._staging:
-            self._use(address[:DIGEST])
+            self.uses.add(address[:DIGEST])
 
     def peek(self, address: str, txn: "Txn | None" = None) -> bytes:
         """Read it, as `txn` sees it if one is given, without counting that as a use."""
@@ -134,10 +133,6 @@ class Store:
 
     def load(self, address: str, kind: type[T]) -> T:
         return msgspec.msgpack.decode(self.get(address), type=kind)
-
-    def fresh(self, since: float) -> list[str]:
-        """The digests that were used from that monotonic time on."""
-        return [digest for digest, at in self._fresh.copy().items() if at >= since]
 
     def drop(self, choose: Callable[[], Iterable[str]]) -> None:
         """Delete the objects that `choose` names. From its call on, nobody else uses any."""
@@ -158,12 +153,7 @@ class Store:
     def close(self) -> None:
         with self._writing:
             self._database.close()
-
-    def _use(self, digest: str) -> None:
-        self._fresh[digest] = now = time.monotonic()
-        if now > self._aged + FRESH / 10:
-            self._aged = now
-            self._fresh = {kept: at for kept, at in self._fresh.items() if at > now - FRESH}
+            self.uses.forget()
 
     def _packed(self, address: str) -> bytes | None:
         # Staged first: an object leaves the stage only after it is committed.

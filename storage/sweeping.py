@@ -5,15 +5,19 @@ content. So a new kind of record, or a plugin's own state, needs no code here to
 """
 
 import re
+import sqlite3
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
+from itertools import islice
 
 import msgspec
 
 from . import trees
 from .database import Txn
-from .store import DIGEST, FRESH, OBJECT, Store
+from .errors import StoreError
+from .store import DIGEST, OBJECT, Store
+from .uses import FRESH, on_disk
 
 BATCH = 2000
 _HEX = re.compile(rb"[0-9a-f]{%d,}" % DIGEST)
@@ -29,9 +33,10 @@ def records(txn: Txn) -> Iterator[tuple[bytes, bytes]]:
         yield from cursor.iternext() if cursor.set_range(OBJECT + b"\xff") else ()
 
 
-def addresses(txn: Txn) -> Iterator[str]:
+def addresses(txn: Txn, after: str = "") -> Iterator[str]:
     with txn.cursor() as cursor:
-        for key in cursor.iternext(values=False) if cursor.set_range(OBJECT) else ():
+        found = cursor.set_range(OBJECT + after.encode() + b"\0")
+        for key in cursor.iternext(values=False) if found else ():
             if not key.startswith(OBJECT):
                 return
             yield key[len(OBJECT) :].decode()
@@ -45,10 +50,18 @@ def _digests(data: bytes) -> Iterator[str]:
 
 
 class _Marks:
-    def __init__(self, store: Store) -> None:
+    """By digest, so that objects which collide stay together. The value is 1 once it is opened."""
+
+    def __init__(self, store: Store, table: sqlite3.Connection) -> None:
         self._store = store
-        self._opened: set[str] = set()
-        self.kept: set[str] = set()  # Digests, so that those which collide stay together.
+        self._table = table
+
+    def _mark(self, digest: str) -> float | None:
+        row = self._table.execute("SELECT value FROM digests WHERE digest = ?", [digest]).fetchone()
+        return row and row[0]
+
+    def unmarked(self, addresses: Iterable[str]) -> list[str]:
+        return [address for address in addresses if self._mark(address[:DIGEST]) is None]
 
     def follow(self, digests: Iterable[str]) -> None:
         """A damaged object raises: what it names is unknown, so nothing is safe to free."""
@@ -57,44 +70,55 @@ class _Marks:
             while pending:
                 digest = address = pending.pop()
                 collisions = 0
-                while (collisions or digest not in self._opened) and self._store.has(address):
-                    self._opened.add(digest)
-                    self.kept.add(digest)
+                while (collisions or not self._mark(digest)) and self._store.has(address):
+                    self._table.execute("REPLACE INTO digests VALUES (?, 1)", [digest])
                     pending += self._named_by(self._store.peek(address))
                     address = f"{digest}-{(collisions := collisions + 1)}"
 
     def _named_by(self, data: bytes) -> set[str]:
         with suppress(msgspec.DecodeError, RecursionError):
             entries = [entry for _, entry in trees.LISTING.decode(data)]
-            self.kept.update(entry.ref[:DIGEST] for entry in entries)
+            kept = ([entry.ref[:DIGEST]] for entry in entries)
+            self._table.executemany("INSERT OR IGNORE INTO digests VALUES (?, 0)", kept)
             return {e.ref[:DIGEST] for e in entries if e.kind == "dir" or e.size > trees.CHUNK}
         return set(_digests(data))
 
 
 def sweep(store: Store, held: object = ()) -> int:
     """Returns how many objects it freed. Addresses within `held` are kept too."""
-    marks, since = _Marks(store), time.monotonic() - FRESH
+    try:
+        with closing(on_disk()) as table:
+            return _sweep(store, _Marks(store, table), held)
+    except sqlite3.OperationalError as error:
+        hint = "It needs a little room in the folder for temporary files."
+        raise StoreError(f"The sweep failed: {error}.", hint) from error
+
+
+def _sweep(store: Store, marks: _Marks, held: object) -> int:
+    since = time.monotonic() - FRESH
     marks.follow(_digests(msgspec.msgpack.encode(held)))
     store.flush()
     with store.read() as txn:
         for key, data in records(txn):
             marks.follow(_digests(key + b" " + data))
-        unnamed = [address for address in addresses(txn) if address[:DIGEST] not in marks.kept]
 
     def catch_up() -> None:
         nonlocal since
         was, since = since, time.monotonic()
-        marks.follow(store.fresh(was - 1))  # A use is timed just before it is listed.
+        marks.follow(store.uses.since(was - 1))  # A use is timed just before it is listed.
 
     def choose() -> list[str]:
         catch_up()
-        batch[:] = [address for address in batch if address[:DIGEST] not in marks.kept]
+        batch[:] = marks.unmarked(batch)
         return batch
 
-    freed = 0
-    for start in range(0, len(unnamed), BATCH):
-        batch = unnamed[start : start + BATCH]
-        catch_up()  # Most of it before `drop`, which holds everyone else up.
-        store.drop(choose)
-        freed += len(batch)
-    return freed
+    freed, last = 0, ""
+    while True:
+        with store.read() as txn:
+            page = list(islice(addresses(txn, last), BATCH))
+        if not page:
+            return freed
+        if batch := marks.unmarked(page):
+            catch_up()  # Most of it before `drop`, which holds everyone else up.
+            store.drop(choose)
+        freed, last = freed + len(batch), page[-1]

@@ -78,7 +78,8 @@ def chunk_refs(store: Store, entry: Entry) -> list[str]:
 
 
 def chunks(store: Store, entry: Entry) -> Iterator[bytes]:
-    return map(store.get, chunk_refs(store, entry))
+    """This counts as no use of them, since whatever gave the `entry` keeps them from `gc`."""
+    return map(store.peek, chunk_refs(store, entry))
 
 
 def content(store: Store, entry: Entry) -> bytes:

@@ -5,6 +5,7 @@ import random
 import shutil
 import threading
 import time
+import tracemalloc
 from contextlib import closing
 
 import pytest
@@ -15,7 +16,7 @@ from folkmoot.actors.runs.records import RUNS
 from folkmoot.runtime import retention
 from folkmoot.runtime.client import Error
 from folkmoot.runtime.operations.upkeep import inspect
-from folkmoot.storage import sweeping, trees
+from folkmoot.storage import sweeping, trees, uses
 from folkmoot.storage.database import Table
 from folkmoot.storage.snapshots import SNAPSHOTS
 from folkmoot.storage.store import Store
@@ -130,6 +131,7 @@ def test_gc_frees_and_compacts_and_the_run_can_still_be_revived(fm, run):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_sweep_beside_writers_frees_only_what_nothing_names(store, seed, monkeypatch):
     monkeypatch.setattr(sweeping, "BATCH", 3)
+    monkeypatch.setattr(uses, "HELD", 5)
     # The writer commits within this, and keeps reusing content that has been given up.
     monkeypatch.setattr(sweeping, "FRESH", 0)
     dice, wanted, stop = random.Random(seed), {}, threading.Event()
@@ -155,7 +157,7 @@ def test_a_sweep_beside_writers_frees_only_what_nothing_names(store, seed, monke
     freed = []
     for _ in range(60):
         step()
-    store._fresh.clear()
+    store.uses.forget()
     (thread := threading.Thread(target=upkeep)).start()
     try:
         for _ in range(100):
@@ -164,7 +166,7 @@ def test_a_sweep_beside_writers_frees_only_what_nothing_names(store, seed, monke
     finally:
         stop.set()
         thread.join()
-    store._fresh.clear()
+    store.uses.forget()
     assert sum(freed) + sweep(store) > 50
     whole()
     with store.read() as txn:
@@ -174,11 +176,22 @@ def test_a_sweep_beside_writers_frees_only_what_nothing_names(store, seed, monke
 def test_what_is_used_in_the_midst_of_a_sweep_stays_with_all_that_it_names(store, monkeypatch):
     tree = trees.update(store, "", {b"a/b": trees.put_bytes(store, b"given up, then wanted")})
     lost, held = store.put(b"given up"), store.put(b"held by a workspace")
-    store._fresh.clear()
+    store.uses.forget()
     drop = store.drop
     monkeypatch.setattr(store, "drop", lambda choose: (store.get(tree), drop(choose)))
     assert sweep(store, [held]) == 1 and not store.has(lost)
     assert trees.read(store, tree, b"a/b") == b"given up, then wanted"
+
+
+def test_objects_in_use_are_kept_without_being_held_in_memory(store):
+    tracemalloc.start()
+    for n in range(20_000):
+        store.put(b"%d" % n)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 500_000 and sweep(store) == 0
+    store.uses.forget()
+    assert sweep(store) == 20_000
 
 
 def test_a_backup_of_a_live_service_restores_into_a_new_home_only(fm, run):
