@@ -9,7 +9,7 @@ from ..runs.records import RUNS, WORKING
 from ..safety.approvals import waiting
 from . import coding, working
 from .entries import Observation
-from .messages import Due
+from .messages import Due, Mentioned
 from .records import ADDRESS, NUMBERS, RUNNER, Task
 from .sheet import Sheet
 
@@ -53,16 +53,28 @@ def flooded(sheet: Sheet, task: Task) -> None:
 
 def check(sheet: Sheet) -> None:
     for task in working.at_work(sheet):
-        if sheet.now - task.began > sheet.limits.long and not task.flagged:
-            task.flagged, said = (
-                True,
-                f"It has been at work for over {sheet.limits.long / 60:g} minutes.",
-            )
-            _found(sheet, task, "long_work", said)
-            sheet.notify("long", f"{task.terms.title}. {said}", task.id)
+        if sheet.now - task.began > sheet.limits.long:
+            _check_long(sheet, task)
         if task.holder == RUNNER:
             _check_run(sheet, task)
     gone(sheet)
+
+
+def _check_long(sheet: Sheet, task: Task) -> None:
+    """A run and a worker of ours have budgets. An attached agent could send heartbeats for ever."""
+    limits, attached = sheet.limits, task.holder in sheet.attached
+    if not task.flagged:
+        task.flagged, task.gained = True, sheet.now
+        said = f"It has been at work for over {limits.long / 60:g} minutes."
+        _found(sheet, task, "long_work", said)
+        sheet.notify("long", f"{task.terms.title}. {said}", task.id)
+        if attached:
+            owed = f"Add an output or raise its progress every {limits.silence:g} s, or it lapses."
+            sheet.send(task.holder, Mentioned(task.id, task.project, ADDRESS, f"{said} {owed}"))
+    elif attached and sheet.now - task.gained > limits.silence:
+        said = f"{task.holder} has worked long, and got no further for {limits.silence:g} s."
+        _found(sheet, task, "long_work", said)
+        working.fail(sheet, task, said, lapsed=True)
 
 
 def _check_run(sheet: Sheet, task: Task) -> None:

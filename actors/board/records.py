@@ -134,6 +134,7 @@ class Task(msgspec.Struct, kw_only=True):
     heard: float = 0
     writes: tuple[float, int] = (0, 0)  # Its holder's, since the start of a minute.
     flagged: bool = False  # As going on for long.
+    gained: float = 0  # When it was flagged, or last got an output or further progress.
     outputs: dict[str, int] = {}  # The entry of the newest by each name.
     round: int = 0
     asked: dict[str, float] | None = None  # In this round, until when. 0 is once it is free.

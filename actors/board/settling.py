@@ -200,6 +200,8 @@ def _dependents(sheet: Sheet, task: Task) -> None:
         said = f"{', '.join(stuck[:10])} cannot start, since {task.id} is cancelled."
         sheet.notify("stuck", said, stuck[0])
         sheet.announce("health.found", task, said, finding="stuck_plan")
+        for goal in filter(None, (goals.goal_of(sheet, other) for other in waiting)):
+            sheet.stir(goal)
 
 
 _STEPS = (

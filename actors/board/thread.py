@@ -160,6 +160,7 @@ def output(sheet: Sheet, task: Task, added: m.AddOutput, workspace: str | None) 
     ) >= MAX_OUTPUTS:
         raise coded("too_large", f"A task takes at most {MAX_OUTPUTS} outputs of different names.")
     sheet.announce("task.output", task, title)
+    task.gained = sheet.now
     task.outputs[key] = sheet.note(task, Output(title=title, name=name, file=file)).number
     return task.outputs[key]
 
@@ -199,6 +200,8 @@ def resolved(sheet: Sheet, task: Task, said: m.Resolve) -> int:
 
 def progressed(sheet: Sheet, task: Task, said: m.Progress) -> None:
     _own_work(sheet, task)
+    if (said.percent or 0) > task.progress or said.stage not in ("", task.stage):
+        task.gained = sheet.now
     if said.stage and said.stage != task.stage:
         if task.pipeline or said.stage not in task.terms.stages:
             own = (

@@ -84,7 +84,8 @@ def claimed(sheet: Sheet, task: Task, _: Claim) -> None:
     if sheet.project(task.project).state != "active":
         raise Conflict(f"Project {task.project} is not active.")
     if not me.startswith(HUMAN):
-        if task.wants == CODE or task.pipeline or task.duty or task.meant_for not in ("", me):
+        reserved = task.meant_for not in ("", me, *task.barred) and task.asked is None
+        if task.wants == CODE or task.pipeline or task.duty or reserved:
             raise Conflict(f"Task {task.id} is not open to claims: the board assigns it.")
         if me in excluded(sheet, task) or (
             me in task.barred and sheet.attached.keys() - {*task.barred}

@@ -117,6 +117,20 @@ def test_a_vague_goal_is_questioned_planned_replanned_steered_and_reported_on(fm
     assert service.metric("restarts_total") == 0
 
 
+def test_a_stuck_plan_wakes_the_commander_and_then_a_person(service):
+    me, mine = service.outsider("stuck"), {"type": "general", "assignee": "stuck"}
+    first = plan(part("a", 1, **mine), part("b", after=["a"], **mine))
+    mend = plan(part("c", 1, **mine), drop=["a", "b"], reason="Another way.")
+    board = start(service, "jam", {"jam-commander": [frame(), first, KEEP, mend, WAIT, WAIT]})
+    for id in ("jam.a", "jam.c"):
+        service.event("task.claimed", lambda event, id=id: event["data"]["task"] == id)
+        board.move(id, "working", me)
+        board.move(id, "blocked", me, reason="The shop is shut.")
+    assert "jam.c: The shop is shut." in until(service, "jam", waits="help")["task"]["reason"]
+    assert "The plan is stuck" in service.fm("task", "context", "jam", "--log")["prompt"]
+    service.api.request("DELETE", "/api/agents/stuck")
+
+
 def test_a_malformed_plan_goes_back_with_its_reasons_three_times_and_never_lands(service):
     bad = [
         plan(part("a", 1, after=["b"]), part("b", after=["a"]), part("fine")),

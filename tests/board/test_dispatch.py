@@ -136,6 +136,21 @@ def test_a_claim_that_is_never_started_goes_to_another(fm):
     assert board.post("job", "claim", other)["assignee"] == "other"
 
 
+def test_long_work_stays_while_it_gets_further_and_goes_to_another_on_heartbeats_alone(fm):
+    board = Project(service := serve(fm, "long = 0.1\nsilence = 3\ncheck = 0.1\nflood = 99999\n"))
+    slow, other = service.outsider("slow"), service.outsider("other")
+    board.move(board.add("job", assignee="slow"), "working", slow)
+    assert "Add an output" in next(m for m in slow.messages() if m.topic == "mentioned").text
+    warned, percent = board.get("job")["updated"], 0
+    while board.post("job", "progress", slow, percent=percent)["updated"] < warned + 4:
+        percent = int(10 * (board.get("job")["updated"] - warned))
+    with pytest.raises(Error, match="slow does not hold task job"):
+        while board.post("job", "progress", slow, percent=percent):
+            pass
+    assert "got no further" in board.entries("job", "observations")[-1]["text"]
+    assert board.post("job", "claim", other)["assignee"] == "other"
+
+
 def test_limits_fairness_floods_and_long_work(fm):
     service = serve(fm, "at_work = 2\nflood = 5\nlong = 0.1\ncheck = 0.2\n")
     big, small, agent = Project(service), Project(service), service.outsider("agent")
