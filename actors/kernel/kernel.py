@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from concurrent.futures import Future
 from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeVar, cast
@@ -93,17 +93,19 @@ class Kernel:
         if not self.is_awake(only or run):
             self._in_router(lambda: self._router.wake(run, only))
 
-    def recover(self) -> int:
+    def recover(self, leave: Set[str] = frozenset()) -> int:
         """Wake every run that has work left, oldest first, and count them.
 
         From now on any other wakes when it is sent something, or when one of its timers rings.
+        Those that are named in `leave` wait for `wake`.
         """
-        self._in_router(self._router.stand_by)
+        self._in_router(lambda: self._router.stand_by(leave))
         with self.store.read() as txn:
             mailed = {key.partition("|")[0] for key, _ in r.MAIL.items(txn)}
             runs = {me.run for address in mailed if (me := r.ACTORS.get(txn, address))}
             runs |= {pending.run for _, pending in r.EFFECTS.items(txn)}
-            due = sorted(runs - {""}, key=lambda run: [a.number for a in trail(txn, run, limit=1)])
+            runs -= {"", *leave}
+            due = sorted(runs, key=lambda run: [a.number for a in trail(txn, run, limit=1)])
         for run in due:
             self.wake(run)
         return len(due)

@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
@@ -81,7 +81,7 @@ class Router(Threaded):
         self.awake: set[str] = set()  # Runs, and single actors.
         self.seats = Seats(self.effects)
         self.draining = False
-        self._eager = False  # Mail wakes its run.
+        self._left: Container[str] | None = None  # Mail wakes any run but these.
         self.shells: dict[str, pykka.ActorRef[Shell]] = {}
         self.busy: dict[str, tuple[Delivery, float]] = {}
         self.held: set[str] = set()
@@ -143,9 +143,9 @@ class Router(Threaded):
                 self._dispatch(txn, me.address)
             self.seats.fill(txn, self.limits.runs)
 
-    def stand_by(self) -> None:
+    def stand_by(self, leave: Container[str]) -> None:
         """Set every timer, and let mail wake its run."""
-        self._eager = True
+        self._left = leave
         with self._store.read() as txn:
             for key, timer in r.TIMERS.items(txn):
                 self._set_alarm(key, timer)
@@ -203,8 +203,9 @@ class Router(Threaded):
             self.health.pop(address, None)
             if turn := self.busy.pop(address, None):
                 turn[0].interrupt()
-        for run in {me.run for me in ledger.mailed.values()} - self.awake if self._eager else ():
-            self.wake(run)
+        for me in ledger.mailed.values():
+            if self._left is not None and me.run not in self._left and me.run not in self.awake:
+                self.wake(me.run)
         with self._store.read() as txn:
             self.seats.fill(txn, self.limits.runs)
             for address in ledger.mailed:

@@ -1,6 +1,7 @@
 """`folkmoot serve` and `folkmoot user`."""
 
 import os
+import platform
 import time
 from collections.abc import Callable
 from typing import Any, get_args
@@ -11,6 +12,7 @@ from ...actors.board.messages import Serve
 from ...actors.kernel.ledger import new_id
 from ...actors.kernel.records import HUMAN
 from ...actors.meetings.records import Matter
+from ...actors.runs.records import RUNS, WORKING
 from ...storage.errors import Conflict
 from .. import cards, identity, logs
 from ..identity import USERS, Level
@@ -25,6 +27,16 @@ from .options import choices_from, setting_options
 from .terminal import Terminal, command, plain
 
 SHORT_TOKEN = 20
+M_ARENA_MAX = -8
+
+
+def _one_heap() -> None:
+    """glibc gives threads heaps of their own, which fragment as the threads come and go. With
+    one interpreter lock they gain nothing by that."""
+    if platform.libc_ver()[0] == "glibc":
+        import ctypes
+
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
 def _take_home(terminal: Terminal) -> Owner:
@@ -63,6 +75,8 @@ def run_service(
     port: int | None,
     chosen: dict[str, Any],
     ready: Callable[[str, str | None], None],
+    *,
+    resumes: bool = True,
 ) -> None:
     """`ready` gets the URL, and the owner's token if it is new."""
     import prometheus_client
@@ -73,6 +87,7 @@ def run_service(
     from ..inbox import Inbox
     from ..metrics import Metrics
 
+    _one_heap()
     terminal.remote = None
     defaults = choices_from(terminal, **chosen)
     given = {"host": host, "port": port}
@@ -87,6 +102,7 @@ def run_service(
     token, made = os.environ.get("FOLKMOOT_TOKEN", "").strip(), None
     with runtime.store.read() as txn:
         known = USERS.get(txn, name := me.address.removeprefix(HUMAN))
+        left = {id for id, run in (() if resumes else RUNS.items(txn)) if run.state in WORKING}
     if not token and not known:
         made = terminal.call(AddUser(name, "owner")).token
     if 0 < len(token) < SHORT_TOKEN:
@@ -96,7 +112,7 @@ def run_service(
     metrics = Metrics(runtime)
     runtime.kernel.observe(logs.committed)
     runtime.host()
-    recovered = runtime.kernel.recover()
+    recovered = runtime.kernel.recover(left)
     runtime.service_id = new_id()
     Caller(runtime, me, runtime.service_id).propose(Serve())
     inbox = Inbox(runtime, me)

@@ -42,5 +42,5 @@ def ui(terminal: Terminal, run: str | None, no_open: bool, port: int | None, **c
             terminal.say("The service is running already, and keeps its own port and settings.")
         show(running)
     else:
-        terminal.say("Starting a service, which takes up any unfinished work. Ctrl-C stops it.")
-        run_service(terminal, None, port, chosen, show)
+        terminal.say("Starting a service, which resumes no run unasked. Ctrl-C stops it.")
+        run_service(terminal, None, port, chosen, show, resumes=False)

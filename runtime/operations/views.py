@@ -132,12 +132,14 @@ def _branch_view(branch: Branch, usage: Usage) -> BranchView:
 
 def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
     activities, progress = ACTIVITY.values(txn, f"{run.id}|"), kernel.progress()
+    interrupted = run.state in WORKING and not kernel.is_awake(run.id)
+    halted = interrupted or run.state == "checkpoint"
     agents = [
         AgentView(
             address=activity.address,
             role=activity.role,
             branch=activity.branch,
-            working=activity.working,
+            working=activity.working and (not halted or activity.address in progress),
             phase=activity.phase if activity.working else "",
             doing=progress.get(activity.address, activity.doing),
             todo=activity.todo,
@@ -162,7 +164,7 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
         created=run.created,
         model=run.setup.model,
         replayed=any(model.startswith("replay:") for model in models),
-        interrupted=run.state in WORKING and not kernel.is_awake(run.id),
+        interrupted=interrupted,
         queued=kernel.is_queued(run.id),
         error=run.error,
         awaits_confirmation=run.confirming,

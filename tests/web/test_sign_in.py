@@ -1,6 +1,9 @@
 import json
+import signal
 
 import httpx2
+import pytest
+from support.script import RIGHT, online, opening
 from support.service import Service
 
 
@@ -44,11 +47,22 @@ def test_a_session_outlasts_a_restart_and_ends_with_its_token(fm):
     assert dana.get("/").status_code == 401
 
 
-def test_ui_runs_a_service_if_there_is_none(fm):
-    process, said = fm.start("ui", "--port", 0, "--json"), ""
+@pytest.mark.sandbox
+def test_ui_runs_a_service_if_there_is_none_and_resumes_no_run_unasked(fm):
+    service = Service(fm)
+    run = service.begin(opening().say("main", online("true")).code("main", RIGHT))
+    request = service.request(run)
+    service.stop(signal.SIGKILL)
+
+    fm.env["FOLKMOOT_TOKEN"] = service.token
+    process, said = fm.start("ui", "--port", service.url.rpartition(":")[2], "--json"), ""
     while not said.rstrip().endswith("}"):
         said += process.stdout.readline() or process.stderr.read() + "}"
     url, _, code = json.loads(said)["url"].partition("#")
     assert httpx2.post(url, json={"secret": code}).status_code == 200
+    assert service.api.post(f"/api/runs/{run}/steer", text="Be brief.")["interrupted"]
+    service.api.post(f"/api/runs/{run}/resume")
+    service.answer(request, "allow")
+    assert service.settled(run)["branches"][0]["passes"]
     process.terminate()
     fm.finish(process)
