@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 MAX_KEY_PARTS = 32
+MAX_PYTHON = 1 << 20  # A longer one is not parsed, since its tree takes 200 times the room.
 _PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _LONG_KEY = re.compile(rf"(?:\.{_PART}){{{MAX_KEY_PARTS}}}")
 
@@ -23,5 +24,5 @@ BY_SUFFIX: dict[str, Callable[[str], object]] = {
     ".json": json.loads,
     ".jsonl": lambda text: [json.loads(line) for line in text.split("\n") if line.strip()],
     ".toml": from_toml,
-    ".py": ast.parse,
+    ".py": lambda text: len(text) > MAX_PYTHON or ast.parse(text),
 }

@@ -22,6 +22,7 @@ from .trees import EMPTY, Entry, Listing
 MAX_FILE = 256 << 20
 MAX_DEPTH = 100
 MAX_FILES = 1_000_000
+COUNT_AFTER = 20_000  # Files read. Then all are counted, so that too many are refused early.
 PAGE = 4096
 NOTHING = frozenset[bytes]().__contains__
 
@@ -108,6 +109,11 @@ def _with_own(rules: Rules, root: bytes, folder: bytes) -> Rules:
     return rules
 
 
+def _allow(files: int) -> None:
+    if files > MAX_FILES:
+        raise Error(f"The folder holds more than {MAX_FILES:,} files.", "Ignore some of them.")
+
+
 @dataclass
 class _Walk:
     store: Store
@@ -118,6 +124,7 @@ class _Walk:
     home: os.stat_result | None = None
     began: int = field(default_factory=time.time_ns)
     result: Scan = field(default_factory=Scan)
+    read: int = 0
     # Both are read only where a path would be left out.
     listings: dict[bytes, Listing] = field(default_factory=dict[bytes, Listing])
     repositories: dict[bytes, list[bytes] | None] = field(
@@ -133,7 +140,7 @@ class _Walk:
         found = None if now == old.stamp else self._list(path)
         names = before if found is None else found
         if self.ask_git and (b".git" in names or not path):
-            rules = self._repository(path, rules)
+            self.repositories[path], rules = None, self._excluding(path, rules)
         if b".gitignore" in names:
             rules = _with_own(rules, self.root, path)
         ignored = old.ignored
@@ -167,8 +174,7 @@ class _Walk:
                 why = error.message if isinstance(error, Unreadable) else error.strerror
                 result.skipped.append(Skipped(shown(inner), why or "unreadable"))
                 after[name] = Seen(self._held(inner))  # A skipped path is never a deletion.
-        if result.files > MAX_FILES:
-            raise Error(f"The folder holds more than {MAX_FILES:,} files.", "Ignore some of them.")
+        _allow(result.files)
 
         if trees.subtree(entry := old.entry) and after == before:
             if found is None:
@@ -188,13 +194,37 @@ class _Walk:
     def _subfolder(
         self, path: bytes, status: os.stat_result, old: Seen, rules: Rules, hidden: bool
     ) -> Seen:
-        if self.home and status.st_ino == self.home.st_ino and status.st_dev == self.home.st_dev:
+        if self._is_home(status):
             raise Unreadable("Folkmoot's own home")
         if path.count(b"/") >= MAX_DEPTH:
             raise Unreadable(f"more than {MAX_DEPTH} folders deep")
         return self.folder(path, status, UNSEEN if old.names is None else old, rules, hidden)
 
+    def _is_home(self, status: os.stat_result) -> bool:
+        return bool(self.home and os.path.samestat(status, self.home))
+
+    def _count(self) -> None:
+        """By their names alone. Those that are kept despite the rules are not counted here."""
+        files, pending = 0, [(b"", Rules())]
+        while pending:
+            path, rules = pending.pop()
+            with suppress(OSError), os.scandir(self.root + path) as children:
+                if path.count(b"/") >= MAX_DEPTH or self._is_home(os.stat(self.root + path)):
+                    continue
+                rules = _with_own(self._excluding(path, rules), self.root, path)
+                for child in children:
+                    inner = trees.join(path, child.name)
+                    folder = child.is_dir(follow_symlinks=False)
+                    if child.name == b".git" or self.also_ignore(inner):
+                        continue
+                    if not rules.ignores(inner, folder):
+                        pending += [(inner, rules)] * folder
+                        _allow(files := files + (not folder))
+
     def _file(self, path: bytes, status: os.stat_result) -> Seen:
+        self.read += 1
+        if self.read == COUNT_AFTER:
+            self._count()
         self.store.require_room(finishing=True)
         entry = capture(self.store, self.root + path, status)
         self.result.effort += PAGE + entry.size
@@ -207,10 +237,10 @@ class _Walk:
             self.listings[folder] = trees.listing(self.store, tree)
         return self.listings[folder].get(name)
 
-    def _repository(self, path: bytes, rules: Rules) -> Rules:
-        self.repositories[path] = None
+    def _excluding(self, path: bytes, rules: Rules) -> Rules:
         exclude = Path(os.fsdecode(self.root + path)) / ".git/info/exclude"
-        return rules.within(path, ignore.read(exclude)) if exclude.is_file() else rules
+        counts = self.ask_git and exclude.is_file()
+        return rules.within(path, ignore.read(exclude)) if counts else rules
 
     def _tracked(self, path: bytes) -> bool:
         """Whether git tracks it, or anything in it."""

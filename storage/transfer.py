@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from . import trees
-from .errors import StoreError
+from .errors import Error, StoreError
 from .store import Store
 
+MAX_MADE = 1 << 30
 Objects = dict[str, bytes]
 
 
@@ -37,6 +38,14 @@ def added(store: Store, old: str, new: str) -> Iterator[str]:
                 yield from added(store, trees.subtree(before.get(name)), entry.ref)
             elif entry != before.get(name):
                 yield from (entry.ref, *trees.chunk_refs(store, entry))
+
+
+def made(store: Store, old: str, new: str) -> Objects:
+    """All that a worker sends back. It is measured before any of it is read."""
+    files = (trees.leaf(change.new) for change in trees.diff(store, old, new))
+    if sum(file.size for file in files if file) > MAX_MADE:
+        raise Error(f"A command may change at most {MAX_MADE >> 30} GiB of files.")
+    return {address: store.get(address) for address in added(store, old, new)}
 
 
 def pack(store: Store, addresses: Iterable[str], limit: int) -> Objects:

@@ -48,7 +48,7 @@ def problems(runner: Runner, task: Task, outputs: list[Output], protocol: Protoc
             whole = "\n".join(texts)
             found += _content(protocol, whole, new)
             found += _sources(runner, tree, whole) if protocol.sources else []
-        found += _evidence(task, "\n".join(texts))
+        found += _evidence(task, "\n".join(texts)) if task.terms.must_haves else []
     tree = trees.update(store, tree, {f"outputs/{o.name}".encode(): o.file for o in outputs})
     for command in () if found else task.terms.verify:
         if (done := runner.command(tree, command)).exit_code:

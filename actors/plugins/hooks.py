@@ -119,6 +119,8 @@ def _fire(fire: Fire, job: Job) -> Fired:
             hook.command,
         ]
         done = process.run(piped, Path(fire.folder), env, SECONDS, job, 1000)
+        if done.timed_out:
+            raise Error(f"It took more than {SECONDS} s.")
         if done.exit_code:
             raise Error(f"It exited with {done.exit_code}: {headline(done.output, 200)}")
     else:

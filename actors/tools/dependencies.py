@@ -13,9 +13,8 @@ MAX = 64 << 20  # For a manifest.
 
 
 def _named(setup: Setup, home: Path, manifests: dict[bytes, bytes]) -> Path:
-    digest = hashlib.sha256(
-        repr((setup.repo, setup.tests.setup, sorted(manifests.items()))).encode()
-    )
+    parts = [(name, hashlib.sha256(data).digest()) for name, data in sorted(manifests.items())]
+    digest = hashlib.sha256(repr((setup.repo, setup.tests.setup, parts)).encode())
     return home / "dependencies" / digest.hexdigest()[:32]
 
 

@@ -27,7 +27,6 @@ from .sites import Site
 
 VERSION = importlib.metadata.version("folkmoot")
 TOPIC = "folkmoot"  # Of the scheduler's events.
-MAX_RETURNED = 1 << 30
 POLL = 0.5
 _opening, _installing = threading.Lock(), threading.Lock()
 
@@ -110,9 +109,7 @@ def _carry_out(me: Any, parcel: Parcel, objects: transfer.Objects) -> Answer:
             result = order.do(place)
     finally:
         workspaces.release(order.owned)
-    changed = set(transfer.added(store, order.tree, order.made(result)))
-    if len(objects := transfer.pack(store, changed, MAX_RETURNED)) < len(changed):
-        raise Error(f"A command may change at most {MAX_RETURNED >> 30} GiB of files.")
+    objects = transfer.made(store, order.tree, order.made(result))
     return Answer(me.address, result=result, objects=objects)
 
 

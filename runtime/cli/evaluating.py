@@ -1,6 +1,7 @@
 """`folkmoot eval`: the full run beside one agent that writes its own tests."""
 
 import math
+import re
 from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
@@ -123,14 +124,12 @@ def _finish(
 
 def _read(path: Path, ids: tuple[str, ...]) -> list[Exercise]:
     exercises: list[Exercise] = []
-    for number, line in enumerate(toml.read_text(path, MAX_FILE).split("\n"), 1):
+    for line in re.finditer(r"\S.*", text := toml.read_text(path, MAX_FILE)):
         try:
-            if line.strip():
-                fields = msgspec.json.decode(line, type=dict[str, Any])
-                exercises.append(
-                    msgspec.convert({k.lower(): v for k, v in fields.items()}, Exercise)
-                )
+            fields = msgspec.json.decode(line[0], type=dict[str, Any])
+            exercises.append(msgspec.convert({k.lower(): v for k, v in fields.items()}, Exercise))
         except (msgspec.DecodeError, msgspec.ValidationError, RecursionError) as error:
+            number = text.count("\n", 0, line.start()) + 1
             raise Error(
                 f"{path}, line {number}: {str(error).replace('`$.', '`')}.",
                 "Each line is a JSON object with id, requirement, module, function and cases.",

@@ -1,0 +1,339 @@
+"""Going past each limit at which the work goes on without the rest."""
+
+import sys
+
+from folkmoot.actors.agents import loop, prompts, state
+from folkmoot.actors.agents.acting import Acted
+from folkmoot.actors.agents.messages import Assign
+from folkmoot.actors.agents.programs import command, telling
+from folkmoot.actors.agents.programs.turn import Turn
+from folkmoot.actors.agents.reports import Spec
+from folkmoot.actors.board import checks, learning, lessons
+from folkmoot.actors.board.entries import ENTRIES, Comment, Output
+from folkmoot.actors.board.records import INDEX, TASKS
+from folkmoot.actors.board.review import Protocol
+from folkmoot.actors.board.sheet import Sheet
+from folkmoot.actors.evidence import appraisal, grading, graph
+from folkmoot.actors.kernel.cards import Program, Server
+from folkmoot.actors.kernel.envelope import Event, Free
+from folkmoot.actors.kernel.instructions import Put
+from folkmoot.actors.models import calling, catalog, constrained
+from folkmoot.actors.models.base import Request, ToolSpec
+from folkmoot.actors.plugins import hooks
+from folkmoot.actors.runs import branching, questioning
+from folkmoot.actors.runs.records import Branch, Disputed, Run
+from folkmoot.actors.safety.approvals import Need
+from folkmoot.actors.settings import SETUPS, Hook, Models, Setup
+from folkmoot.actors.testing import feedback, junit
+from folkmoot.actors.testing.cases import Case
+from folkmoot.actors.testing.effects import Tested
+from folkmoot.actors.testing.judging import Judge
+from folkmoot.actors.testing.records import Baseline, Suite, Verdict
+from folkmoot.actors.tools import dependencies, servers
+from folkmoot.actors.tools.sites import Extras, Site
+from folkmoot.runtime import cards, skills
+from folkmoot.runtime.http.sessions import Sessions
+from folkmoot.runtime.operations import comparing
+from folkmoot.storage import search, trees
+from folkmoot.storage.database import numbered
+from folkmoot.storage.scan import scan
+from limits_world import WORDS, envelope_of, x
+from msgspec.structs import replace
+from support.bench import new_job
+from support.script import SUBMIT, Script
+
+
+def many_browsers(w):
+    sessions = Sessions(w.runtime, w.me, "token")
+    cookies = [sessions.begin("token") for _ in range(55)]
+    return sum(bool(sessions.identify({"cookie": f"folkmoot={cookie}"})) for cookie in cookies)
+
+
+def many_calls(w):
+    model = Script().say("main", *[SUBMIT] * 1000).save(w.folder() / "replies.jsonl")
+    return len(calling.call(model, Setup(repo=""), Request("", []), new_job()).calls)
+
+
+def long_guide(w):
+    tree = scan(w.store, w.folder({"AGENTS.md": "§" * 100_000})).tree
+    return prompts.workspace(w.store, tree).count("§")
+
+
+def many_mentions(w):
+    for n in range(22):
+        w.op("AddAgent", id=f"a{n}")
+    return len(w.on_task("AddComment", {}, text=" ".join(f"@a{n}" for n in range(22))).mentions)
+
+
+def long_failure(w):
+    report = (
+        f'<testsuite><testcase name="a"><failure>{"§" * 10**6}</failure></testcase></testsuite>'
+    )
+    return junit.read(report.encode(), [])["a"].detail.count("§")
+
+
+def largest_read(w, reads):
+    """In MiB, of files of each size."""
+    return max(n for n in range(1, 6) if reads(w.folder({"f.md": b"x" * (n << 20)})))
+
+
+def shown_whole(w, folder):
+    return comparing.file_of(w.store, "", trees.files(w.store, scan(w.store, folder).tree)[b"f.md"])
+
+
+def longest_list(w):
+    """What a server that keeps to the schema is told."""
+    tool = ToolSpec("a", "", {"properties": {"list": {"items": {}, "maxItems": 99}}})
+    schema = constrained._choice(tool)["properties"]["args"]
+    return schema["properties"]["list"]["maxItems"]
+
+
+def program_turn(w, prompt=""):
+    program = Program(command=("sh",), name="sh")
+    return Turn(program, new_job(), "", prompt, "", "", False, None, None, lambda: False)
+
+
+def long_turn(w):
+    turn = program_turn(w)
+    for _ in range(100_000):
+        turn.use("read", "a")
+    return len(turn.steps)
+
+
+def long_step(w):
+    turn = program_turn(w)
+    for _ in range(1000):
+        turn.say(x(1 << 20))
+    return kept(turn.steps[0].text)
+
+
+def kept(text):
+    """To the nearest thousand, since a cut is marked."""
+    return round(len(text), -3)
+
+
+def long_argument(w):
+    turn, runner = program_turn(w, "é" * 10**6), w.runner()
+    site = Site(runner.setup, w.folder(), runner.home)
+    command.take(turn, site, ["sh", "-c", 'printf %s "$0" | wc -c', "{prompt}"], Extras())
+    return round(int(turn.steps[0].text), -3)
+
+
+ENDLESS_SERVER = """import json, sys
+for page, line in enumerate(line for line in sys.stdin if "id" in json.loads(line)):
+    asked = json.loads(line)
+    tools = [{"name": f"t{page}", "inputSchema": {"type": "object"}}]
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}
+    hello["serverInfo"] = {"name": "endless", "version": "1"}
+    known = {"initialize": hello, "tools/list": {"tools": tools, "nextCursor": f"{page}"}}
+    unknown = {"error": {"code": -32601, "message": "No such method."}}
+    said = {"result": known[asked["method"]]} if asked["method"] in known else unknown
+    print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **said}), flush=True)
+"""
+
+
+def endless_tools(w):
+    server = Server(name="endless", tools=(), command=(sys.executable, "-c", ENDLESS_SERVER))
+    return len(servers.describe(server, w.runner().setup, w.runtime.home, new_job()))
+
+
+def many_requests(w):
+    """A command that wants one more folder at each try."""
+    w.commit(Put(SETUPS, "asking", Setup(repo="", attended=True)))
+    me, held = replace(w.me, run="asking"), state.State()
+    now = state.Moment(w.store, me, held, envelope_of(Free("text", {})))
+    for asked in range(99):
+        need = Need("write", f"/{asked}")
+        if len([*loop._acted(now, Acted("run_command", False, "", "", need))]) == 1:
+            return asked
+    return None
+
+
+def largest_manifest(w):
+    """In MiB, of those that dependencies are kept by."""
+    setup, home = w.runner(runner="node").setup, w.runtime.home
+    without = dependencies.folder(setup, w.folder(), home)
+    folders = {n: w.sparse("package.json", n << 20) for n in (64, 65, 5000)}
+    return max(n for n in folders if dependencies.folder(setup, folders[n], home) != without)
+
+
+def told(count):
+    screen, frames = feedback.Screen({}, "", {"a.py"}, ()), "a.py:1: in f\n" * 1000
+    cases = {f"t.py::t{n}": Case("failed", f"{n} " + "§" * 10_000, frames) for n in range(count)}
+    failures = [screen.failure(test, case, 0) for test, case in cases.items()]
+    return feedback.render(Verdict(0, failures), [])
+
+
+def many_disputes(w):
+    """How many tests may be disputed, one after the other."""
+    tests = [f"t{n}" for n in range(99)]
+    failed = Tested("", False, 0, 99, "", "", "", tests)
+    branch = Branch(id="main", snapshot="", tree="", inherited=failed)
+    run = Run(cards={"coder": cards.shipped("coder")})
+    assign = Assign(task="", ends=("a",), area="")
+    while open_to := branching.dressed(run, branch, assign).subjects:
+        ruled = Disputed(test=open_to[0], criterion=1, argument="", relayed="", outcome="upheld")
+        run.disputes.append(ruled)
+    return len(run.disputes)
+
+
+def modules(w, count):
+    return w.tree({f"m{n}.py": b"a = %d\n" % n for n in range(count)})
+
+
+def many_explained(w):
+    branch = Branch(id="main", snapshot="", tree=modules(w, 99), context="a")
+    run = Run(id="r", cards={"coder": cards.shipped("coder")})
+    run.setup = w.runner(runner="pytest").setup
+    return len([*questioning.explain(run, w.store, branch)][-1].body.subjects)
+
+
+def appraised(w, tree):
+    spec = Spec("change", "Do.", ["It does."], [])
+    judge = Judge(w.runner(runner="pytest"), "", spec, Baseline(), Suite(), tree)
+    return [*appraisal._changed(judge, "")]
+
+
+def drawn(w, tree):
+    return [m for m in graph.changed(w.store, trees.diff(w.store, "", tree)) if m.interface]
+
+
+def largest_module(w, reads):
+    sized = (n for n in (1, 2, 99) if reads(w, w.tree({"a.py": b"a = 1 #".ljust(n << 20)})))
+    return f"{max(sized)} MiB"
+
+
+def slow_case(w):
+    """The first case never ends. The second notes how long it has been given."""
+    noted = w.folder() / "seconds"
+    source = f"""import signal
+def f(hang):
+    return signal.pause() if hang else open({str(noted)!r}, "w").write(str(signal.alarm(0)))
+"""
+    cases = [grading.Example([hang], returns=1) for hang in (True, False)]
+    exercise = grading.Exercise("a", "a", "a", "f", cases)
+    assert grading.grade(w.runner(), w.tree({"a.py": source.encode()}), exercise) == 1
+    return noted.read_text()
+
+
+def malformed(w, name, sizes):
+    """How many outputs of these sizes the checks find to be invalid."""
+    id = w.task()
+    with w.store.read() as txn:
+        task = TASKS.get(txn, id)
+    files = (trees.put_bytes(w.store, b"}".ljust(size)) for size in sizes)
+    outputs = [Output(title="a", name=f"{n}{name}", file=file) for n, file in enumerate(files)]
+    return sum(
+        "not valid" in said for said in checks.problems(w.runner(), task, outputs, Protocol())
+    )
+
+
+def largest_checked(w, name):
+    return f"{max(n for n in (1, 2, 4, 5) if malformed(w, name, [n << 20]))} MiB"
+
+
+def long_chat(w):
+    id = w.op("StartGoal", text="Do.").id
+    w.commit(*(Put(ENTRIES, f"{id}|{numbered(n)}", Comment(text="a")) for n in range(9, 5000)))
+    return len(w.op("ShowGoal", goal=id).chat)
+
+
+def lessons_of_a_task(w):
+    id = w.task()
+    for n in range(30):
+        w.op("AddObservation", project="-", task=id, text=f"a{n}x b{n}x c{n}x", lesson="pitfall")
+    for status in ("waiting_human", "done"):
+        w.op("SetStatus", project="-", task=id, status=status)
+    return len(w.op("ListLessons").items)
+
+
+def many_lessons(w):
+    with w.store.read() as txn:
+        sheet = Sheet.to_read(w.store, txn)
+        first = learning._learn(sheet, "/a", learning.Found("pitfall", "Mind tabs.", "me"), [])
+        for n in range(1001, 2000):
+            sheet.put(lessons.LESSONS, f"l{n}", replace(first, id=f"l{n}", number=n))
+            sheet.put(INDEX, lessons.shelf("/a") + numbered(n), f"l{n}")
+        for n in range(10):
+            learning._learn(sheet, "/a", learning.Found("pitfall", f"a{n}x b{n}x", "me"), [])
+        return len(learning._known(sheet, "/a"))
+
+
+def many_folders(w):
+    """The number of the last project that is found."""
+    folder = w.folder({f"{n:04}/{'.git' if n > 998 else 'f'}": "" for n in range(1, 1010)})
+    return int(w.op("DiscoverProjects", dir=str(folder)).items[-1].id)
+
+
+def slow_hook(w):
+    event = Event(1, "meeting.opened", 0, "", "", "", "", {})
+    hooks.effect().run(hooks.Fire(Hook(command="sleep 99"), event, "/"), new_job())
+
+
+def many_events(w):
+    w.commit(Put(SETUPS, "hooked", Setup(repo="", hooks=(Hook(command="true"),))))
+    machine, waiting = hooks.Hooks(w.store, w.runtime.home), hooks.State()
+    for n in range(999):
+        [*machine._event(waiting, Event(n, "meeting.opened", 0, "hooked", "", "", "", {}), None)]
+    return len(waiting.out)
+
+
+# By the manual's row and its figure. What comes back must give that figure.
+PAST = {
+    "A file in a snapshot": {
+        "256 MiB": lambda w: scan(w.store, w.sparse()).skipped,
+        "100": lambda w: scan(w.store, w.folder({"d/" * 101 + "f": ""})).skipped,
+    },
+    "A tool's result": {
+        "24,000": lambda w: w.tool("run_command", command="head -c 99M /dev/zero").count("\0")
+    },
+    "A file for `search_files`, the supervisor or the guardrails on output": {
+        "4": lambda w: largest_read(w, lambda f: "f.md" in w.tool("search_files", f, pattern="x"))
+    },
+    "Words of a search": {"100": lambda w: len(search.rank(WORDS, " ".join(WORDS), 1000))},
+    "Tool calls in one reply": {"64": many_calls},
+    "The repository's `AGENTS.md`": {"12,000": long_guide},
+    "A coding agent's turn": {
+        "32": lambda w: len(telling.handed_in(w.folder({telling.REPLY: str([{}] * 99)}), "submit")),
+        "2,000": long_turn,
+        "20,000": long_step,
+    },
+    "A failed test's output": {"20,000": long_failure},
+    "Mentions in a comment": {"20": many_mentions},
+    "Skills": {
+        "500": lambda w: len(skills.found(w.folder({f"skills/{n}/f": "" for n in range(501)}), ""))
+    },
+    "A file in the workbench": {"2": lambda w: largest_read(w, lambda f: shown_whole(w, f).text)},
+    "Browsers signed in as one person": {"50": many_browsers},
+    "Items of a list in a schema-constrained reply": {"8": longest_list},
+    "A model's context, unless `models.context` is set": {
+        "200,000": lambda w: catalog.window("openai:gpt-4.1", Models())  # Which takes a million.
+    },
+    "A coding agent's prompt, as an argument": {"120,000": long_argument},
+    "An MCP server's list of tools": {"100": endless_tools},
+    "Permission requests for one command": {"10": many_requests},
+    "A manifest of dependencies": {"64": largest_manifest},
+    "Feedback to a coder": {
+        "12": lambda w: told(99).count("t.py::"),
+        "400": lambda w: max(len(line.strip()) for line in told(1).splitlines()),
+        "4": lambda w: told(1).count("at a.py"),
+    },
+    "Disputed tests": {"10": many_disputes},
+    "Modules that a coder explains": {"30": many_explained},
+    "Evidence": {
+        "200": lambda w: len(appraised(w, modules(w, 210))),
+        "500": lambda w: len(drawn(w, modules(w, 510))),
+        "1 MiB (faults)": lambda w: largest_module(w, appraised),
+        "1 MiB (graph)": lambda w: largest_module(w, drawn),
+    },
+    "A case of `eval`": {"5": slow_case},
+    "The checks of a task's work": {
+        "4 MiB": lambda w: largest_checked(w, ".json"),
+        "64 MiB": lambda w: f"{4 * malformed(w, '.json', [4 << 20] * 19)} MiB",
+        "1 MiB": lambda w: largest_checked(w, ".py"),
+    },
+    "A goal's chat, as it is shown": {"200": long_chat},
+    "Lessons": {"10": lessons_of_a_task, "1,000": many_lessons},
+    "Folders that a discovery of projects looks at": {"1,000": many_folders},
+    "A hook": {"10": slow_hook, "500": many_events},
+}
