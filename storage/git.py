@@ -115,6 +115,9 @@ def line_counts(store: Store, changes: Sequence[Change]) -> tuple[int, int]:
 
 def added_lines(store: Store, change: Change) -> set[int]:
     """The numbers of the lines that are new in one file."""
+    if not trees.leaf(change.old) and change.new:
+        data = trees.content(store, change.new)
+        return set(range(1, data.count(b"\n", 0, -1) + 2)) if data else set()
     return {index + 1 for _, new in hunks(store, change) for index in new}
 
 
@@ -170,6 +173,15 @@ def new_branch(
     script = _commit(store, name.encode(), author or FALLBACK_AUTHOR, parent, message, placed)
     _import(folder, script, *_without_hooks(folder))
     return _output(folder, "rev-parse", ref).decode().strip()
+
+
+def start(folder: Path, message: str) -> None:
+    """Make a folder of Folkmoot's own a repository, with all its files as the first commit."""
+    _output(folder, "init", "--quiet", "--template=")
+    _output(folder, "add", "--all")
+    name, address = FALLBACK_AUTHOR.rstrip(b">").split(b" <")
+    as_ours = ("-c", b"user.name=" + name, "-c", b"user.email=" + address)
+    _output(folder, *as_ours, "commit", "--quiet", "--no-gpg-sign", "--message", message)
 
 
 def _without_hooks(folder: Path) -> list[bytes]:

@@ -87,7 +87,19 @@ def landed(sheet: Sheet, project: Project, result: Landed | str) -> None:
         sheet.move(task, "done", "It is on the main line.")
 
 
-def set_apart(store: Store, stack: Stack, base: str, ours: str, theirs: str, name: str) -> str:
+def built_on(
+    store: Store, stack: Stack, tree: str, over: list[tuple[str, str, str]]
+) -> tuple[str, str]:
+    """`tree` with each task's provisional work merged in, and the first conflicts, if any."""
+    for name, base, work in over:
+        work = _set_apart(store, stack, base, tree, work, name)
+        tree, conflicts = merge_trees(store, base, tree, work)
+        if conflicts:
+            return tree, ", ".join(map(shown, conflicts[:20]))
+    return tree, ""
+
+
+def _set_apart(store: Store, stack: Stack, base: str, ours: str, theirs: str, name: str) -> str:
     """Two testers who never met may have given their files one name. Then `theirs` gets another."""
     conflicts = merge_trees(store, base, ours, theirs)[1]
     twins = [p for p in conflicts if stack.is_test(p) and not trees.lookup(store, base, p)]
@@ -105,7 +117,7 @@ def effect(store: Store, workspaces: Workspaces, home: Path) -> Effect[Land]:
         runner = Runner(store, workspaces, home, setup_of(store, request.setup), job)
         stack = runner.stack
         request = replace(
-            request, tree=set_apart(store, stack, base, line.tree, work, request.task)
+            request, tree=_set_apart(store, stack, base, line.tree, work, request.task)
         )
         tree, conflicts = merge_trees(store, base, line.tree, request.tree)
         if conflicts:

@@ -9,7 +9,7 @@ import msgspec
 from ...storage import delivery, git, trees
 from ...storage.database import Table, Txn
 from ...storage.errors import Conflict, Error
-from ...storage.merge import merge_entry
+from ...storage.merge import merge_entry, merge_trees
 from ...storage.store import Store
 from ...storage.text import counted, shown
 from ...storage.trees import Change, Entry
@@ -76,11 +76,25 @@ def _base(history: list[Applied], start: str) -> str:
     return history[-1].tree if history and history[-1].start in (None, start) else start
 
 
-def last_applied(txn: Txn, project: Project) -> str:
+def _last_applied(txn: Txn, project: Project) -> str:
     """What the project's directory last had of its main line."""
     return _base(
         APPLIED.get(txn, project.applied_as) or [], project.line.origin if project.line else ""
     )
+
+
+def line_of(store: Store, project: Project, now: str) -> MainLine:
+    """Once the directory has all of the line, and has moved on, the line starts afresh from it."""
+    if line := project.line:
+        with store.read() as txn:
+            bases = {
+                _last_applied(txn, project),
+                *(a.tree for a in APPLIED.get(txn, line.run) or ()),
+            }
+        merges = (merge_trees(store, base, now, line.tree) for base in bases)
+        if line.tree == now or (now, []) not in merges:
+            return line
+    return MainLine(now, now, line.epoch + 1 if line else 1, git.head(Path(project.path)))
 
 
 def _of_project(txn: Txn, request: Deliver) -> Work:

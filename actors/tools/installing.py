@@ -1,11 +1,13 @@
 """The tool that runs the set-up command, and keeps what it installs for every later command."""
 
+import shutil
 import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from ...storage.checkout import remove
+from ...storage.errors import Error
 from ..kernel.effects import Job
 from . import dependencies
 from .base import Bench, Result, Tool
@@ -21,6 +23,8 @@ class InstallDependencies(Tool, frozen=True):
     RIGHT = "run"
 
     def run(self, bench: Bench) -> Result:
+        if not bench.site.setup.tests.setup:
+            raise Error("There is no set-up command.", "Set tests.setup in folkmoot.toml.")
         done = install(bench.site, bench.job, bench.limit)
         note = "\n[Stopped: it timed out.]" * done.timed_out
         return Result(not done.exit_code, done.output + note, done.exit_code)
@@ -41,7 +45,10 @@ def install(site: Site, job: Job, limit: int, target: Path | None = None) -> Out
         for name in site.stack.installs:
             remove(bytes(staged / name))  # A link there would lend whatever it names.
             if (made := site.folder / name).is_dir() and not made.is_symlink():
-                made.rename(staged / name)
+                if site.folder == Path(setup.repo):  # A person's own folder keeps it too.
+                    shutil.copytree(made, staged / name, symlinks=True)
+                else:
+                    made.rename(staged / name)
         with suppress(OSError):  # Another branch has installed the same.
             staged.rename(target or dependencies.folder(setup, site.folder, site.home))
         return done

@@ -100,7 +100,11 @@ def _warn(terminal: Terminal, done: Delivered) -> None:
 @no_sandbox_option
 @command
 def tool(terminal: Terminal, name: str, folder: str, args: str, no_sandbox: bool) -> int:
-    """Use list_files, search_files, read_file, write_file, edit_file or run_command."""
+    """Use an agent's tool yourself.
+
+    NAME is list_files, search_files, read_file, write_file, edit_file, run_command,
+    install_dependencies, search_knowledge or load_skill.
+    """
     result = terminal.call(
         RunTool(name, terminal.path(folder), args, choices_from(terminal, no_sandbox=no_sandbox))
     )

@@ -18,6 +18,7 @@ STATUSES = {
     "not_found": 404,
     "wrong_method": 405,
     "conflict": 409,
+    "full": 409,
     "too_large": 413,
     "not_json": 415,
     "key_reused": 422,
@@ -25,7 +26,6 @@ STATUSES = {
     "fault": 500,
     "unavailable": 503,
     "store": 507,
-    "full": 507,
 }
 HEADERS = {"unauthenticated": {"WWW-Authenticate": "Bearer"}, "too_fast": {"Retry-After": "1"}}
 

@@ -10,6 +10,7 @@ from ...actors.board.entries import ENTRIES, Injection
 from ...actors.board.layers import Piece, Told
 from ...actors.board.records import CODE, Task
 from ...actors.board.sheet import Sheet
+from ...actors.desk.applying import line_of
 from ...actors.kernel import documents
 from ...actors.kernel.records import HUMAN
 from ...storage.database import numbered
@@ -17,7 +18,7 @@ from ...storage.errors import NotFound
 from .. import cards
 from . import background
 from .base import Caller, Operation
-from .launching import configured, line_of
+from .launching import configured
 from .preparing import starting_point
 from .tasks import find_task
 
@@ -73,9 +74,7 @@ def _preview(caller: Caller, task: Task, agent: str) -> Told:
         told = background.for_a_run(caller, setup, briefs.gist(task)).told
         return documents.load(store, told, Told)
     if task.tree is None and project.path:
-        task.base = task.tree = line_of(
-            caller, project, starting_point(caller, repo).tree, repo
-        ).tree
+        task.base = task.tree = line_of(store, project, starting_point(caller, repo).tree).tree
     found = background.for_a_worker(caller, setup, task, task.tree or "")[1]
     able = (name for name, card in team.items() if task.wants in card.handles)
     holder = task.holder * (task.status != "pending")

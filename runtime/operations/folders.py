@@ -9,12 +9,14 @@ from msgspec.structs import replace
 
 from ...actors.agents.acting import USABLE
 from ...actors.agents.knowledge import SearchKnowledge
+from ...actors.agents.skills import LoadSkill
 from ...actors.desk.errands import UseTool
 from ...actors.kernel.instructions import Note, Put
 from ...actors.tools.base import Result, parse
 from ...actors.tools.toolbox import TOOLS, RunCommand
 from ...storage.errors import Error
 from ..settings import TRUSTED, Choices, SettingsFile
+from . import background
 from .base import Caller, Operation
 from .preparing import configure, lent
 
@@ -48,6 +50,8 @@ class RunTool(Operation[Result], frozen=True):
         choices = Choices(files=False) if on_files else self.choices
         setup = configure(caller, folder, choices).setup
         setup = replace(setup, lent=lent(setup, os.listdir(bytes(folder))))
+        if self.name == LoadSkill.NAME:
+            setup = background.gather(caller, setup, setup.repo, setup.repo, "")[0]
         return caller.errand(UseTool(self.name, caller.store.put(args.encode()), setup), Result)
 
 

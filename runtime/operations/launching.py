@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from ...actors import stacks
 from ...actors.board import briefs, checks
-from ...actors.board.landing import set_apart
+from ...actors.board.landing import built_on
 from ...actors.board.messages import Check, Checked, Launch, Launched, Prepared, Survey, Surveyed
-from ...actors.board.records import MainLine, Project
+from ...actors.board.records import Project
 from ...actors.board.sheet import Sheet
-from ...actors.desk.applying import APPLIED, last_applied
+from ...actors.desk.applying import line_of
 from ...actors.kernel import documents
 from ...actors.kernel.effects import Effect, Job
 from ...actors.meetings.records import MEETINGS
@@ -21,10 +21,8 @@ from ...actors.testing import layout
 from ...actors.testing.records import load_suite
 from ...actors.testing.runner import Runner
 from ...actors.tools import sandbox
-from ...storage import git, trees
+from ...storage import trees
 from ...storage.errors import Error
-from ...storage.merge import merge_trees
-from ...storage.text import shown
 from .. import cards, recipes
 from ..assembly import Runtime
 from ..roster import WORKSPACE
@@ -72,7 +70,7 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
         found = starting_point(caller, repo)
         setup = replace(setup, lent=lent(setup, found.ignored))
         if task.tree is None:
-            task.base = task.tree = line_of(caller, project, found.tree, repo).tree
+            task.base = task.tree = line_of(store, project, found.tree).tree
     if task.terms.verify:
         sandbox.require(setup)
     runner = Runner(store, runtime.workspaces, runtime.home, setup, job)
@@ -100,18 +98,13 @@ def _launch(caller: Caller, request: Launch) -> Launched:
     line, start = request.line, trees.EMPTY
     if project.path:
         found = starting_point(caller, repo)
-        line = line_of(caller, replace(project, line=line), found.tree, repo)
+        line = line_of(store, replace(project, line=line), found.tree)
         setup, start = replace(setup, lent=lent(setup, found.ignored)), line.tree
     else:
         setup = replace(setup, repo=WORKSPACE, hooks=())
-    for name, base, tree in request.over:
-        start, conflicts = merge_trees(
-            store, base, start, set_apart(store, stacks.of(setup.tests), base, start, tree, name)
-        )
-        if conflicts:
-            return Launched(
-                start, request.line, request.line, "", ", ".join(map(shown, conflicts[:20]))
-            )
+    start, conflicts = built_on(store, stacks.of(setup.tests), start, request.over)
+    if conflicts:
+        return Launched(start, request.line, request.line, "", conflicts)
     setup = replace(setup, attended=True, project=project.id)
     team |= {role: cards.shipped(role) for role in ("manager", "chair")}
     start, ref = start if request.tree is None else request.tree, ""
@@ -122,21 +115,6 @@ def _launch(caller: Caller, request: Launch) -> Launched:
         ref = documents.publish(store, "", "board", found)
     prepared = documents.publish(store, "", "desk", Prepared(setup, team, ref))
     return Launched(start, request.line, line, prepared)
-
-
-def line_of(caller: Caller, project: Project, now: str, repo: Path) -> MainLine:
-    """Once the directory has all of the line, and has moved on, the line starts afresh from it."""
-    store, line = caller.store, project.line
-    if line:
-        with store.read() as txn:
-            bases = {
-                last_applied(txn, project),
-                *(a.tree for a in APPLIED.get(txn, line.run) or ()),
-            }
-        merges = (merge_trees(store, base, now, line.tree) for base in bases)
-        if line.tree == now or (now, []) not in merges:
-            return line
-    return MainLine(now, now, line.epoch + 1 if line else 1, git.head(repo))
 
 
 def _survey(runtime: Runtime, request: Survey, _: Job) -> Surveyed:

@@ -199,6 +199,7 @@ class StartDemo(Operation[Demo], frozen=True):
                 copy_function=shutil.copyfile,
                 dirs_exist_ok=True,
             )
+            git.start(place / "repo", "Split bills evenly")
         # Code that ships with Folkmoot needs no sandbox. A copy that may have been edited does.
         enabled = not (self.no_sandbox or (as_shipped and sandbox.unavailable()))
         flags = {"model": f"replay:{place / 'replies.jsonl'}", "sandbox": {"enabled": enabled}}

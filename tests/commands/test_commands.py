@@ -13,6 +13,8 @@ def test_the_demo_forks_and_follows_its_example(fm):
     passes = {name: branch["passes"] for name, branch in branches(json.loads(out)).items()}
     assert passes == {"main": False, "b1": False, "b2": True, "b3": False}
     assert "replayed" in err and "real model" in err
+    fm("meeting", "decide", json.loads(out)["meeting"], "accept", "--target", "b2")
+    assert fm("apply", json.loads(out)["run"], "--git-branch", "weights")["commit"]
     replies = fm.folder / "demo/replies.jsonl"
     replies.write_text(replies.read_text().replace("-(cents * weights", "(cents * weights"))
     edited = fm("demo", "--dir", "demo", "--no-sandbox", status=3)
@@ -22,6 +24,19 @@ def test_the_demo_forks_and_follows_its_example(fm):
         for run in (json.loads(out), edited)
     )
     assert second == "none" and (first != "none" or sandbox.unavailable())
+
+
+def test_a_person_has_the_tools_for_skills_and_dependencies_too(fm, repo):
+    def tool(name, status=0, /, **args):
+        return fm("tool", name, "--dir", repo, "--args", json.dumps(args), status=status)["output"]
+
+    write(repo, {".agents/skills/brew/SKILL.md": "---\nname: brew\ndescription: Tea.\n---\nBoil."})
+    assert tool("load_skill", name="brew") == "Boil."
+    assert "Set tests.setup" in tool("install_dependencies", 1)
+    fm.settings("[tests]\nrunner = 'node'\nsetup = 'mkdir node_modules && touch node_modules/a'")
+    tool("install_dependencies")
+    assert (repo / "node_modules/a").exists()
+    assert list(fm.home.glob("dependencies/*/node_modules/a"))
 
 
 def test_snapshots_of_any_directory_round_trip_and_differ(fm, repo):
