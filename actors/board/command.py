@@ -32,7 +32,7 @@ class Command(msgspec.Struct, kw_only=True):
     unattended: int = 0  # Plans that have landed since a person last had a say.
     waived: list[str] = []
     lost: list[str] = []  # Must-haves that no task covers any longer.
-    stuck: bool = False  # It has been told that none of its tasks can move.
+    jam: Literal["", "told", "escalated"] = ""  # How far it has gone, while no task can move.
 
     @property
     def phase(self) -> Phase:

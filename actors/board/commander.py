@@ -8,7 +8,7 @@ from ..agents import officers as tools
 from ..agents.postings import AskPerson, Proof, Rebut
 from ..agents.prompts import prompt
 from ..safety.approvals import REQUESTS, Answer
-from . import checkpoints, duties, goals, planning, risks, thread, working
+from . import checkpoints, duties, goals, jams, planning, risks, thread, working
 from . import messages as m
 from .command import CLEAR, Command
 from .entries import Comment, Observation
@@ -143,35 +143,7 @@ def advance(sheet: Sheet, task: Task) -> None:
         planning.land(sheet, task, command)
     if command.active:
         _flag_lost_scope(sheet, task, command)
-        _revive_stuck_plan(sheet, task, command)
-
-
-def _revive_stuck_plan(sheet: Sheet, goal: Task, command: Command) -> None:
-    """Nothing else would wake the commander. If it lets the plan be, a person is called."""
-    if goal.status != "pending" or command.proposal or command.due(goal.open_children):
-        return
-    blocked = goal.children.get("blocked", 0) == goal.open_children
-    under = sheet.found(f"under|{goal.id}|") if blocked else []
-    tasks = [task for task in under if task.status not in CLOSED]
-    if not tasks or any(_will_move(sheet, task, tasks) for task in tasks):
-        command.stuck = False
-        return
-    why = " ".join(f"{task.id}: {headline(task.reason, 150)}" for task in tasks[:5])
-    said, command.stuck = f"The plan is stuck, since no task can move. {why}", not command.stuck
-    sheet.announce("health.found", goal, said, finding="stuck_plan")
-    if command.stuck:
-        goals.wake(sheet, goal, said)
-    else:
-        sheet.move(goal, "escalated", said)
-
-
-def _will_move(sheet: Sheet, task: Task, plan: list[Task]) -> bool:
-    """Whether it waits for something other than the rest of the plan, which can still happen."""
-    if task.status != "blocked" or task.gated or task.id in sheet.stirred:
-        return True
-    unmet = sheet.unmet(task)
-    outside = any(other not in plan for other in unmet)
-    return task.unblocks and outside and all(other.status != "cancelled" for other in unmet)
+        jams.advance(sheet, task, command)
 
 
 def _flag_lost_scope(sheet: Sheet, goal: Task, command: Command) -> None:

@@ -18,7 +18,7 @@ from ..assembly import Runtime
 from ..metrics import Metrics
 from ..operations.base import Caller
 from ..operations.catalog import OPERATIONS, Kind, route_of
-from ..web.visit import View
+from ..web.visit import VIEWS, View
 from . import errors, openapi, pages, reading
 from .errors import as_json
 from .guard import SIGN_IN, Guard, wants_page
@@ -60,7 +60,7 @@ class Api:
             "/static/{digest}/{name}": self._asset,
             SIGN_IN: self._sign_in_page,
         }
-        others |= {path: functools.partial(self._page, view) for path, view in pages.VIEWS.items()}
+        others |= {path: functools.partial(self._page, view) for path, view in VIEWS.items()}
         handlers += [
             _handler("POST", SIGN_IN, self._sign_in),
             _handler("POST", "/sign-out", self._sign_out),

@@ -10,13 +10,12 @@ from ...storage.errors import Error, NotFound, coded
 from ..assembly import Runtime
 from ..operations.base import Caller
 from ..web import board, goals, meetings, rendering, runs, service, snapshots
-from ..web.visit import VIEWS, View, Visit
+from ..web.visit import View, Visit
 from . import errors, sessions
 from .errors import as_json
 from .reading import Incoming
 from .sessions import Sessions
 
-__all__ = ["VIEWS", "asset", "failed", "sign_in", "sign_in_page", "sign_out", "visited"]
 _REGISTERED = (board, goals, meetings, runs, service, snapshots)
 # With no name given, a browser takes the last part of the path.
 DOWNLOAD = {"Content-Disposition": "attachment", "Content-Security-Policy": "sandbox"}

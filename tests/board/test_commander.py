@@ -128,6 +128,9 @@ def test_a_stuck_plan_wakes_the_commander_and_then_a_person(service):
         board.move(id, "blocked", me, reason="The shop is shut.")
     assert "jam.c: The shop is shut." in until(service, "jam", waits="help")["task"]["reason"]
     assert "The plan is stuck" in service.fm("task", "context", "jam", "--log")["prompt"]
+    board.move("jam.c", "pending")
+    assert board.get("jam")["own_status"] == "pending"
+    board.move("jam", "cancelled")
     service.api.request("DELETE", "/api/agents/stuck")
 
 

@@ -136,6 +136,7 @@ def test_pause_stops_the_spending_and_a_steer_is_heard_before_the_next_call(fm, 
     release.set()
     fm.finish(process)
     assert len(provider.sent_for("coder")) == 1
+    assert not any(agent["working"] for agent in fm("status", run)["agents"])
 
     assert branches(fm("resume", run))["main"]["passes"]
     first, second = provider.sent_for("coder")

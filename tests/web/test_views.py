@@ -72,6 +72,9 @@ def test_markup_stays_text_and_no_view_is_wider_than_its_screen(service, browser
         assert "<img src=x" in page.text_content("main") or path in others, path
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
         assert not page.evaluate(UNLABELLED), path
+        for tab in page.locator(".tabs > [aria-current]:visible").all():
+            box = tab.bounding_box()
+            assert -1 <= box["x"] <= page.viewport_size["width"] - box["width"] + 1, path
 
     page.goto(f"{room}?branch=main")
     expect(page.locator(".failure")).to_contain_text("<img src=x")
