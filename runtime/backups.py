@@ -4,13 +4,13 @@ import os
 import shutil
 import tempfile
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..storage.checkout import remove
-from ..storage.database import DATA, sync
+from ..storage.database import DATA, RESTORE, sync
 from ..storage.delivery import JOURNALS
-from ..storage.errors import Conflict, Error
+from ..storage.errors import Conflict, Error, StoreError
 from ..storage.store import Store
 
 MARK = "folkmoot-backup"
@@ -48,14 +48,15 @@ def restoring(source: Path, home: Path) -> Generator[Store]:
         (folder / "store").mkdir(mode=0o700)
         shutil.copy(source / "store" / DATA, folder / "store")
         _copy_rest(source, folder)
-        store = Store(folder / "store")
         try:
-            yield store
-            with store.write() as txn:  # An `apply` that was under way has ended long since.
-                for key, _ in list(JOURNALS.items(txn)):
-                    JOURNALS.delete(txn, key)
-        finally:
-            store.close()
+            with closing(Store(folder / "store")) as store:
+                yield store
+                with store.write() as txn:  # An `apply` that was under way has ended long since.
+                    for key, _ in list(JOURNALS.items(txn)):
+                        JOURNALS.delete(txn, key)
+        except StoreError as error:
+            hint = "It is damaged. Use another backup." if error.hint == RESTORE else error.hint
+            raise StoreError(error.message.replace(str(folder), str(source)), hint) from error
 
 
 def _copy_rest(source: Path, target: Path) -> None:

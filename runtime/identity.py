@@ -14,9 +14,10 @@ from msgspec.structs import replace
 
 from ..actors.kernel.cards import Card
 from ..actors.kernel.instructions import Delete, Instruction, Put
-from ..actors.kernel.records import ACTORS, HUMAN, PERSON, Registration
+from ..actors.kernel.records import ACTORS, HUMAN, PERSON, REQUESTS, Registration
 from ..actors.meetings.records import Matter
 from ..storage.database import Table, Txn
+from ..storage.errors import Conflict
 from . import cards
 
 OWN_TASK = "task:"  # A capability that names a task, and rules out all else.
@@ -65,9 +66,11 @@ def digest(token: str) -> str:
 
 def issue(txn: Txn, address: str, key: str) -> tuple[str, list[Instruction]]:
     """A token that takes the place of any earlier one, once the instructions commit."""
+    if REQUESTS.get(txn, key) is not None and not repeats(txn, address, key):
+        raise Conflict("This request was carried out before, and its token has been revoked since.")
     hashed = digest(token := "fm_" + secrets.token_urlsafe(32))
     fresh = [Put(TOKENS, hashed, address), Put(CREDENTIALS, address, Credential(hashed, key))]
-    return token, [*revoke(txn, address), *fresh]
+    return token, [*revoke(txn, address), *fresh, Put(REQUESTS, key, time.time())]
 
 
 def revoke(txn: Txn, address: str) -> list[Instruction]:

@@ -30,7 +30,7 @@ from ..actors.kernel.routing import EVENTS
 from ..actors.plugins import hooks, loading
 from ..actors.plugins.host import Rouse
 from ..actors.settings import HOME, SETUPS, Hook, Setup
-from ..storage.database import Table
+from ..storage.database import Table, Txn
 from ..storage.errors import Error
 from . import cards
 from .settings import Plugin, Settings
@@ -50,6 +50,12 @@ class Member(msgspec.Struct, frozen=True):
 
 
 MEMBERS = Table("member", Member)
+
+
+def completed(txn: Txn, start: str) -> str:
+    """The address that a person has named, perhaps by the start of an attached agent's id."""
+    name = start.strip().lower()
+    return name if ACTORS.get(txn, name) else MEMBERS.completed(txn, name, "agent")
 
 
 def checked(name: str) -> str:

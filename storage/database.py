@@ -19,6 +19,7 @@ MAP_SIZE = 1 << 38
 MAX_KEY = 511
 DATA = "data.mdb"
 _COMPACTING = "compacting-"
+RESTORE = "Its file is damaged. Restore a backup into a new home."
 
 T = TypeVar("T")
 Txn: TypeAlias = "lmdb.Transaction[bytes]"
@@ -117,7 +118,7 @@ class Database:
     def failure(self, error: lmdb.Error) -> StoreError:
         hint = "If the disk is full, free some space. Nothing that was saved is lost."
         if isinstance(error, lmdb.CorruptedError | lmdb.InvalidError | lmdb.PageNotFoundError):
-            hint = "Its file is damaged. Restore a backup into a new home."
+            hint = RESTORE
         return StoreError(f"The store in {self.path} failed: {error}.", hint)
 
     @contextmanager

@@ -65,7 +65,7 @@ def _check_long(sheet: Sheet, task: Task) -> None:
     limits, attached = sheet.limits, task.holder in sheet.attached
     if not task.flagged:
         task.flagged, task.gained = True, sheet.now
-        said = f"It has been at work for over {limits.long / 60:g} minutes."
+        said = f"It has been at work for over {limits.long / 60:,.0f} minutes."
         _found(sheet, task, "long_work", said)
         sheet.notify("long", f"{task.terms.title}. {said}", task.id)
         if attached:

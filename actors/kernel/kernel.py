@@ -113,6 +113,10 @@ class Kernel:
     def is_awake(self, run: str) -> bool:
         return run in self._router.awake
 
+    def is_left(self, run: str) -> bool:
+        """Whether `recover` left it, and nobody has woken it since."""
+        return run in (self._router.left or ()) and not self.is_awake(run)
+
     @property
     def fault(self) -> Error | None:
         """Why the last commit failed, if it did."""

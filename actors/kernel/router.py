@@ -81,7 +81,7 @@ class Router(Threaded):
         self.awake: set[str] = set()  # Runs, and single actors.
         self.seats = Seats(self.effects)
         self.draining = False
-        self._left: Container[str] | None = None  # Mail wakes any run but these.
+        self.left: Container[str] | None = None  # Mail wakes any run but these.
         self.shells: dict[str, pykka.ActorRef[Shell]] = {}
         self.busy: dict[str, tuple[Delivery, float]] = {}
         self.held: set[str] = set()
@@ -145,7 +145,7 @@ class Router(Threaded):
 
     def stand_by(self, leave: Container[str]) -> None:
         """Set every timer, and let mail wake its run."""
-        self._left = leave
+        self.left = leave
         with self._store.read() as txn:
             for key, timer in r.TIMERS.items(txn):
                 self._set_alarm(key, timer)
@@ -204,7 +204,7 @@ class Router(Threaded):
             if turn := self.busy.pop(address, None):
                 turn[0].interrupt()
         for me in ledger.mailed.values():
-            if self._left is not None and me.run not in self._left and me.run not in self.awake:
+            if self.left is not None and me.run not in self.left and me.run not in self.awake:
                 self.wake(me.run)
         with self._store.read() as txn:
             self.seats.fill(txn, self.limits.runs)

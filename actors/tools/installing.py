@@ -23,16 +23,16 @@ class InstallDependencies(Tool, frozen=True):
     RIGHT = "run"
 
     def run(self, bench: Bench) -> Result:
-        if not bench.site.setup.tests.setup:
+        if not (command := bench.site.setup.tests.setup):
             raise Error("There is no set-up command.", "Set tests.setup in folkmoot.toml.")
         done = install(bench.site, bench.job, bench.limit)
         note = "\n[Stopped: it timed out.]" * done.timed_out
-        return Result(not done.exit_code, done.output + note, done.exit_code)
+        return Result(not done.exit_code, f"$ {command}\n{done.output}{note}", done.exit_code)
 
 
 def install(site: Site, job: Job, limit: int, target: Path | None = None) -> Outcome:
     """With no `target`, it is kept by the manifests as the command leaves them."""
-    setup = site.setup
+    setup, own = site.setup, site.folder == Path(site.setup.repo)
     (root := site.home / "dependencies").mkdir(exist_ok=True)
     staged = Path(tempfile.mkdtemp(prefix="staged-", dir=root))
     try:
@@ -45,12 +45,15 @@ def install(site: Site, job: Job, limit: int, target: Path | None = None) -> Out
         for name in site.stack.installs:
             remove(bytes(staged / name))  # A link there would lend whatever it names.
             if (made := site.folder / name).is_dir() and not made.is_symlink():
-                if site.folder == Path(setup.repo):  # A person's own folder keeps it too.
+                if own:  # A person's own folder keeps it too.
                     shutil.copytree(made, staged / name, symlinks=True)
                 else:
                     made.rename(staged / name)
+        kept = target or dependencies.folder(setup, site.folder, site.home)
+        if own:  # A person installs again to replace what is there.
+            remove(bytes(kept))
         with suppress(OSError):  # Another branch has installed the same.
-            staged.rename(target or dependencies.folder(setup, site.folder, site.home))
+            staged.rename(kept)
         return done
     finally:
         remove(bytes(staged))

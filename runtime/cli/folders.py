@@ -103,7 +103,8 @@ def tool(terminal: Terminal, name: str, folder: str, args: str, no_sandbox: bool
     """Use an agent's tool yourself.
 
     NAME is list_files, search_files, read_file, write_file, edit_file, run_command,
-    install_dependencies, search_knowledge or load_skill.
+    install_dependencies, search_knowledge or load_skill. install_dependencies runs the
+    repository's tests.setup with the network, and your calling it is the approval.
     """
     result = terminal.call(
         RunTool(name, terminal.path(folder), args, choices_from(terminal, no_sandbox=no_sandbox))

@@ -47,6 +47,8 @@ def attend(
             )
     if view.error:
         raise Error(view.error, f"The run is paused. When that is mended: folkmoot resume {run}")
+    if view.interrupted:
+        raise Error(f"Run {run} was interrupted.", f"Nothing is lost: folkmoot resume {run}")
     if view.state in WORKING:
         raise Error(f"Run {run} cannot move.", f"See `folkmoot log {run}`, then resume it.")
     if view.state == "checkpoint":

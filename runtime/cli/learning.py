@@ -131,7 +131,8 @@ def list_skills(terminal: Terminal, project: str) -> None:
         for s in found.items
     )
     listed = drawing.table("Skill", "Status", "From", "Description", rows=rows)
-    terminal.result(found, listed if found.items else "No skills.")
+    none = "No skills. Each is a folder with a SKILL.md, in the home's `skills`."
+    terminal.result(found, listed if found.items else none)
 
 
 @skill.command("show")

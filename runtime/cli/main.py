@@ -61,6 +61,12 @@ class Commands(click.Group):
         gc.enable()
         return getattr(module, cmd_name)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args[:1] == ["--json"] and len(args) > 1:  # People also put it before the command.
+            end = args.index("--") if "--" in args else len(args)
+            args = [*args[1:end], "--json", *args[end:]]
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> object:
         as_json = "--json" in ctx.args
         try:

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 from rich.filesize import decimal
 
-from ...storage.errors import StoreError
+from ...storage.database import DATA
+from ...storage.errors import NotFound, StoreError
 from ...storage.text import counted
 from .. import backups
 from ..operations.upkeep import BackUp, Checked, CheckStore, CollectGarbage, inspect
@@ -17,11 +18,18 @@ def _summary(found: Checked) -> str:
     return f"{counted(found.objects, 'object')} and {counted(found.records, 'record')}"
 
 
+def _of_a_home(terminal: Terminal) -> Terminal:
+    """A mistyped home in a cron job must not pass for a sound one."""
+    if not terminal.remote and not (terminal.link.home / "store" / DATA).exists():
+        raise NotFound(f"There is no store in {terminal.link.home}.", "Check FOLKMOOT_HOME.")
+    return terminal
+
+
 @click.command()
 @command
 def check(terminal: Terminal) -> int:
     """Verify every object, tree, reference and index, and name what is damaged."""
-    found = terminal.call(CheckStore())
+    found = _of_a_home(terminal).call(CheckStore())
     verdict = "Nothing is damaged." if found.ok else f"{counted(found.damaged, 'fault')} found."
     terminal.result(
         found,
@@ -36,7 +44,7 @@ def check(terminal: Terminal) -> int:
 @command
 def gc(terminal: Terminal) -> None:
     """Free what nothing needs, and compact the store. Runs, meetings and tasks all stay."""
-    done = terminal.call(CollectGarbage())
+    done = _of_a_home(terminal).call(CollectGarbage())
     said = f"Freed {counted(done.objects, 'object')} and {counted(done.records, 'old record')}."
     sizes = f"The store's file took {decimal(done.before)}, and takes {decimal(done.after)}."
     terminal.result(done, plain(f"{said} {sizes}"))
@@ -47,7 +55,7 @@ def gc(terminal: Terminal) -> None:
 @command
 def backup(terminal: Terminal, path: str) -> None:
     """Copy the home into the new folder PATH. A service can go on running."""
-    done = terminal.call(BackUp(path if terminal.elsewhere else terminal.path(path)))
+    done = _of_a_home(terminal).call(BackUp(path if terminal.elsewhere else terminal.path(path)))
     terminal.result(done, plain(f"Backed up to {done.path}."))
 
 

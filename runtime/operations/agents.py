@@ -69,7 +69,7 @@ def _is_agent(actor: Registration) -> bool:
 def _actor(caller: Caller, id: str) -> Registration:
     caller.runtime.prepare()
     with caller.store.read() as txn:
-        if (actor := records.ACTORS.get(txn, id.strip().lower())) and _is_agent(actor):
+        if (actor := records.ACTORS.get(txn, roster.completed(txn, id))) and _is_agent(actor):
             return actor
     raise NotFound(f"There is no agent {id!r}.", "See `folkmoot agent list`.")
 
@@ -90,7 +90,7 @@ class ListAgents(Paged[AgentInfo], frozen=True, kw_only=True):
             return Page([_info(caller, txn, actor) for actor in found], following)
 
 
-class Added(msgspec.Struct, frozen=True):
+class Added(msgspec.Struct, frozen=True, omit_defaults=True):
     id: str
     token: str | None  # For an agent in another process, shown this once.
     error: str = ""  # Why a plugin failed to start.
@@ -127,7 +127,9 @@ class AddAgent(Operation[Added], frozen=True):
                     raise Conflict(f"There is an agent {id} already.", "Detach it first.")
                 token, changes = (None, []) if source else identity.issue(txn, id, caller.key)
             crashes = kernel.pulse(id).restarts
-            kernel.submit(caller.me, [*roster.arrival(member), *changes])
+            kernel.submit(
+                caller.me, [*roster.arrival(member), *changes], "" if token else caller.key
+            )
 
         def started(txn: Txn) -> bool | None:
             waiting = any(mail.topic == "rouse" for _, mail in records.MAIL.items(txn, f"{id}|"))
@@ -179,7 +181,9 @@ class SwapCard(Operation[AgentInfo], frozen=True):
             told = Announce("agent.card", actor.address, {"agent": actor.address}, actor.run)
             card = card if actor.run else replace(card, plugin=card.plugin or actor.card.plugin)
             if not actor.run:
-                caller.kernel.submit(caller.me, [Spawn(actor.address, actor.behaviour, card), told])
+                caller.kernel.submit(
+                    caller.me, [Spawn(actor.address, actor.behaviour, card), told], caller.key
+                )
         if actor.run:
             caller.ask("@manager", Recast(card), actor.run)
             caller.kernel.submit(caller.me, [told])

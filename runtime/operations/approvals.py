@@ -78,9 +78,10 @@ class AnswerApproval(Operation[Answered], frozen=True):
         if secret and request.state == "waiting":
             vault.setdefault(request.id, self.password)
         try:
-            caller.propose(answer) if request.task else caller.ask(
-                request.agent, answer, request.run
-            )
+            if request.task:
+                caller.propose(answer)
+            else:
+                caller.ask(request.agent, answer, request.run, resumes=True)
         finally:
             with caller.store.read() as txn:
                 request = REQUESTS.find(txn, request.id, "request")

@@ -19,8 +19,8 @@ from ...actors.desk.errands import ADDRESS, Errand, Finished
 from ...actors.kernel import documents
 from ...actors.kernel.envelope import Body, Envelope
 from ...actors.kernel.instructions import Note, Send
-from ...actors.kernel.records import Registration
-from ...actors.runs.records import RUNS, Run
+from ...actors.kernel.records import REQUESTS, Registration
+from ...actors.runs.records import RUNS, WORKING, Run
 from ...storage import git
 from ...storage.errors import Denied, Error
 from ...storage.snapshots import snapshot_id
@@ -108,8 +108,23 @@ class Caller:
         with self.store.read() as txn:
             return RUNS.find(txn, prefix, "run")
 
-    def ask(self, to: str, body: Body, run: str = "", ref: str = "") -> Envelope:
-        self.kernel.wake(run)
+    @property
+    def repeated(self) -> bool:
+        """Whether a write with this call's key has been committed."""
+        with self.store.read() as txn:
+            return REQUESTS.get(txn, self.key) is not None
+
+    def ask(
+        self, to: str, body: Body, run: str = "", ref: str = "", *, resumes: bool = False
+    ) -> Envelope:
+        """Unless it `resumes`, no paid work starts for a run that nobody is carrying out."""
+        with self.store.read() as txn:
+            found = None if resumes else RUNS.get(txn, run)
+        if found and found.state in (*WORKING, "checkpoint"):
+            for role in ("manager", "chair"):
+                self.kernel.wake(run, only=found.address(role))
+        else:
+            self.kernel.wake(run)
         return self.kernel.ask(self.me, Send(to, body, ref, run=run, id=self.key))
 
     def again(self, part: object) -> "Caller":

@@ -64,6 +64,8 @@ class ChangeSettings(Operation[Defaults], frozen=True):
     def perform(self, caller: Caller) -> Defaults:
         import tomlkit
 
+        if caller.repeated:
+            return ShowSettings().perform(caller)
         with caller.runtime.managing:
             file = SettingsFile.read(home := caller.runtime.home)
             document = tomlkit.parse(file.text)
@@ -75,7 +77,7 @@ class ChangeSettings(Operation[Defaults], frozen=True):
                 table[_as_written(table, key)] = value
             SettingsFile.of(home, text := document.as_string())
             _rewrite(file.path.resolve(), text)
-        caller.kernel.submit(caller.me, [Announce("settings.changed", str(file.path))])
+        caller.kernel.submit(caller.me, [Announce("settings.changed", str(file.path))], caller.key)
         return ShowSettings().perform(caller)
 
 

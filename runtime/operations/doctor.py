@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...actors import extras
+from ...actors.board.sheet import Sheet
 from ...actors.kernel.cards import Card, Server
 from ...actors.kernel.effects import Job
 from ...actors.models import catalog
@@ -22,8 +23,6 @@ from ..settings import Choices
 from .base import Caller, Operation
 from .folders import RunTool
 from .preparing import configure, lent, ways
-
-LOW_DISK = 200 << 20
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -56,8 +55,10 @@ class Doctor(Operation[Diagnosis], frozen=True):
             return "valid"
 
         def store() -> str:
-            if (free := shutil.disk_usage(home).free) < LOW_DISK:
-                raise Error(f"Only {free >> 20} MiB is free in {home}.")
+            with caller.store.read() as txn:
+                least = Sheet.to_read(caller.store, txn).limits.free_mib
+            if (free := shutil.disk_usage(home).free) < least << 20:
+                raise Error(f"Only {free >> 20:,} MiB is free in {home}, so no task is started.")
             if warning := caller.store.warning:
                 raise Error(warning)
             return f"{home}, format {FORMAT}, {free / 2**30:.1f} GiB free"

@@ -81,5 +81,7 @@ class Trust(Operation[Trusted], frozen=True):
             raise Error(f"{file.path} has changed since it was shown.", "Try again.")
         if not self.dry_run:
             note = Note("trusted", "settings", str(file.path))
-            caller.kernel.submit(caller.me, [Put(TRUSTED, digest, caller.me.address), note])
+            caller.kernel.submit(
+                caller.me, [Put(TRUSTED, digest, caller.me.address), note], caller.key
+            )
         return Trusted(str(file.path), file.guarded(), digest, file.trusted(caller.store))

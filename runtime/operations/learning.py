@@ -181,6 +181,8 @@ class PutSkill(Operation[SkillView], frozen=True):
 
     def perform(self, caller: Caller) -> SkillView:
         name = folded(self.skill)
+        if caller.repeated:
+            return ShowSkill(name).perform(caller)
         with caller.runtime.managing:
             known = _skills(caller, "").get(name)
             if not (known or self.text):
@@ -195,7 +197,9 @@ class PutSkill(Operation[SkillView], frozen=True):
                 standard.with_status(text, self.status) if self.status else text, "utf-8"
             )
             new.replace(folder / FILE)
-        caller.kernel.submit(caller.me, [Announce("skill.changed", name, {"skill": name})])
+        caller.kernel.submit(
+            caller.me, [Announce("skill.changed", name, {"skill": name})], caller.key
+        )
         return ShowSkill(name).perform(caller)
 
 

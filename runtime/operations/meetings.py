@@ -132,7 +132,8 @@ class AskInMeeting(Operation[Exchange], frozen=True):
             raise Error("A question has from 1 to 10,000 characters.")
         meeting = find_meeting(caller, self.meeting)
         agent = self.agent.strip().lower().replace(f"/{meeting.run}", "")[:100]
-        return caller.ask("@manager", Ask(meeting.id, agent, self.text), meeting.run).open(Exchange)
+        asked = Ask(meeting.id, agent, self.text)
+        return caller.ask("@manager", asked, meeting.run, resumes=True).open(Exchange)
 
 
 class UseScratch(Operation[Result], frozen=True):
@@ -265,7 +266,8 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             overrule=self.overrule,
             edits=self.edits,
         )
-        done = caller.ask("@chair", decide, meeting.run, ref).open(Decided)
+        resumes = self.decision not in ("abandon", "escalate", "terminate")
+        done = caller.ask("@chair", decide, meeting.run, ref, resumes=resumes).open(Decided)
         return Outcome(
             meeting.run,
             meeting.id,

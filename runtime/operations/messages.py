@@ -12,11 +12,12 @@ from ...actors.kernel import documents
 from ...actors.kernel.envelope import TEXT, Envelope, Free, Kind, Priority
 from ...actors.kernel.instructions import Acknowledge, Instruction, Join, Note, Send, answer
 from ...actors.kernel.kernel import answer_to
-from ...actors.kernel.records import ACTORS, GROUPS, MAIL, REPLIES, REQUESTS
+from ...actors.kernel.records import ACTORS, GROUPS, HUMAN, MAIL, REPLIES, REQUESTS
 from ...actors.kernel.routing import why_not_join
 from ...storage import trees
 from ...storage.database import Txn
 from ...storage.errors import Denied, Error, NotFound
+from .. import roster
 from ..client import Message
 from .base import Caller, Operation, Wait
 from .finding import open_snapshot
@@ -71,6 +72,9 @@ class SendMessage(Operation[Sent], frozen=True):
 
     def perform(self, caller: Caller) -> Sent:
         to, fields = self.to.strip().lower(), self.data | ({"text": self.text} if self.text else {})
+        if caller.me.address.startswith(HUMAN):
+            with caller.store.read() as txn:
+                to = roster.completed(txn, to)
         body, urgency = Free(self.topic, fields), Priority[self.priority.upper()]
         send = Send(to, body, self.ref, priority=urgency, kind=Kind(self.kind), id=caller.key)
         caller.kernel.submit(caller.me, [send], caller.key)

@@ -7,7 +7,6 @@ import msgspec
 from ...actors.agents.reports import Spec
 from ...actors.kernel.documents import load
 from ...actors.kernel.envelope import Body, Notice, topic_of
-from ...actors.kernel.instructions import Send
 from ...actors.kernel.kernel import trail
 from ...actors.kernel.records import AUDIT, TRAIL, Audit
 from ...actors.kernel.seats import has_work
@@ -106,10 +105,7 @@ class SteerRun(Operation[RunView], frozen=True):
 
 
 def _order(caller: Caller, prefix: str, body: Body) -> RunView:
-    """It wakes the manager alone, so that no paid work starts for a run that nobody carries out."""
-    run = caller.run(prefix)
-    caller.kernel.wake(run.id, only=run.address("manager"))
-    caller.kernel.ask(caller.me, Send("@manager", body, run=run.id, id=caller.key))
+    caller.ask("@manager", body, (run := caller.run(prefix)).id)
     return ShowRun(run.id).perform(caller)
 
 
@@ -158,7 +154,8 @@ class Follow(Operation[Progress], frozen=True):
 
     def perform(self, caller: Caller) -> Progress:
         id, cursor, notices = caller.run(self.run).id, self.cursor or 0, list[str]()
-        caller.kernel.wake(id)
+        if not (left := caller.kernel.is_left(id)):  # Its follower may have become the owner.
+            caller.kernel.wake(id)
 
         def look(txn: Txn) -> bool:
             nonlocal cursor
@@ -167,7 +164,7 @@ class Follow(Operation[Progress], frozen=True):
                 told = (a for a in audits if a.topic == topic_of(Notice))
                 notices.extend(a.summary for a in told if a.recipient == caller.me.address)
             working = RUNS.find(txn, id, "run").state in WORKING
-            return not working or not (has_work(txn, id) or waiting(txn, id))
+            return left or not working or not (has_work(txn, id) or waiting(txn, id))
 
         news = self.cursor is not None
         caller.kernel.poll(lambda txn: look(txn) or (news and bool(notices)) or None, self.wait)

@@ -257,5 +257,5 @@ class ContinueRun(Operation[Started], frozen=True):
         text, run = _requirement(self.requirement), caller.run(self.run)
         setup, team, _ = _reconfigure(caller, run, self.choices, self.confirm, self.attended)
         ref = documents.publish(caller.store, run.id, "requirement", text)
-        caller.ask("@manager", FollowUp(setup=setup, cards=team), run.id, ref)
+        caller.ask("@manager", FollowUp(setup=setup, cards=team), run.id, ref, resumes=True)
         return _started(caller, run.id, setup)

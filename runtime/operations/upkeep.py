@@ -92,6 +92,7 @@ class BackUp(Operation[BackedUp], frozen=True):
 
     def perform(self, caller: Caller) -> BackedUp:
         target = caller.folder(self.path, exists=False)
-        backups.back_up(caller.store, caller.runtime.home, target)
-        caller.kernel.submit(caller.me, [Announce("store.backed_up", str(target))])
+        if not caller.repeated:
+            backups.back_up(caller.store, caller.runtime.home, target)
+            caller.kernel.submit(caller.me, [Announce("store.backed_up", str(target))], caller.key)
         return BackedUp(str(target))

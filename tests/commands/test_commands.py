@@ -38,6 +38,16 @@ def test_a_person_has_the_tools_for_skills_and_dependencies_too(fm, repo):
     assert (repo / "node_modules/a").exists()
     assert list(fm.home.glob("dependencies/*/node_modules/a"))
 
+    fm.settings("[tests]\nrunner = 'node'\nsetup = 'cp version node_modules/b'")
+    for version in "12":
+        write(repo, {"version": version})
+        assert tool("install_dependencies").startswith("$ cp version")
+        assert [kept.read_text() for kept in fm.home.glob("dependencies/*/*/b")] == [version]
+
+
+def test_json_can_be_asked_for_before_the_command(fm):
+    assert json.loads(fm.text("--json", "project", "list")[0]) == fm("project", "list")
+
 
 def test_snapshots_of_any_directory_round_trip_and_differ(fm, repo):
     write(repo, {"名前": "x", os.fsdecode(b"\xff"): "x", "run": "x", "thing": "x"})

@@ -117,7 +117,7 @@ def test_a_post_with_a_key_happens_once(service):
     model = passing().save(service.fm.folder / "once.jsonl")
     fields = {"requirement": "Once.", "repo": str(service.fm.repo), "model": model}
 
-    def post(path, key, **fields):
+    def post(path, key, /, **fields):
         return service.http.post(path, json=fields, headers={"Idempotency-Key": key})
 
     before = len(service.api.get("/api/runs")["items"])
@@ -130,6 +130,19 @@ def test_a_post_with_a_key_happens_once(service):
     first, second = (post(decide, "b", decision="accept") for _ in range(2))
     assert first.status_code == 200 and first.json() == second.json()
     refusal(post(decide, "c", decision="accept"), 409)
+
+    for _ in range(2):
+        assert (
+            post("/api/store/backups", "d", path=str(service.fm.folder / "once")).status_code == 200
+        )
+    assert post("/api/users", "e", name="passing").status_code == 200
+    service.api.delete("/api/users/passing")
+    assert "revoked" in refusal(post("/api/users", "e", name="passing"), 409)
+
+    skill = "---\nname: brew\ndescription: Tea.\n---\nBoil."
+    post("/api/skills/brew", "f", text=skill, status="draft")
+    post("/api/skills/brew", "g", status="active")
+    assert post("/api/skills/brew", "f", text=skill, status="draft").json()["status"] == "active"
 
 
 def test_paging_gives_each_item_once(service):

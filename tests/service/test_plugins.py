@@ -24,6 +24,7 @@ def test_the_shouter_answers_from_the_command_line_and_after_restarts(fm):
     (fm.folder / "shouter.py").write_text(SHOUTER)
     fm("agent", "attach", "shouter.py:Shouter", "--id", "shouter")
     assert fm("send", "shouter", "hello", "--wait")["reply"] == "HELLO"
+    assert fm("send", "shou", "short", "--wait")["reply"] == "SHORT"
     service.attach("counter", COUNTER)
     assert service.api.ask("counter", "").text == "1"
 
@@ -68,7 +69,7 @@ def test_plugins_that_misbehave_stop_nobody_and_are_shown(fm):
     }
     service.attach("shouter", SHOUTER, "Shouter")
     for id, method in bad.items():
-        assert bool(service.attach(id, f"{HEAD}    {method}\n")["error"]) == (id == "stillborn")
+        assert ("error" in service.attach(id, f"{HEAD}    {method}\n")) == (id == "stillborn")
         service.api.send(id, "go")
 
     assert service.api.ask("shouter", "still here").text == "STILL HERE"

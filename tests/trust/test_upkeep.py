@@ -229,3 +229,19 @@ def test_the_quota_warns_then_pauses_and_refuses_until_it_is_raised(fm):
 def test_a_file_that_looks_like_a_tree_nested_too_deep_does_not_stop_a_sweep(store):
     address = store.put(b"\x91\x92\xc4\x01a\x94\xa4file\xa1a\x01" + b"\x91" * 100_000)
     assert sweep(store) == 0 and store.has(address)
+
+
+def test_upkeep_of_a_mistyped_home_fails_and_makes_no_store(fm):
+    for command in (["check"], ["gc"], ["backup", fm.folder / "copy"]):
+        assert "There is no store in" in fm.error(*command)
+    assert not (fm.home / "store").exists() and not (fm.folder / "copy").exists()
+
+
+def test_restoring_a_ruined_backup_names_the_backup(fm, repo):
+    fm("snapshot", "take", repo)
+    fm("backup", backup := fm.folder / "copy")
+    (backup / "store/data.mdb").write_bytes(b"ruined" * 9999)
+    shutil.rmtree(fm.home)
+    said = fm.error("restore", backup)
+    assert str(backup) in said and "Use another backup" in said
+    assert not fm.home.exists()

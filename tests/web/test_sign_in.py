@@ -60,7 +60,10 @@ def test_ui_runs_a_service_if_there_is_none_and_resumes_no_run_unasked(fm):
         said += process.stdout.readline() or process.stderr.read() + "}"
     url, _, code = json.loads(said)["url"].partition("#")
     assert httpx2.post(url, json={"secret": code}).status_code == 200
-    assert service.api.post(f"/api/runs/{run}/steer", text="Be brief.")["interrupted"]
+    service.api.post(f"/api/runs/{run}/steer", text="Be brief.")
+    meeting = service.api.post("/api/meetings", run=run)["meeting"]
+    service.api.post(f"/api/meetings/{meeting}/notes", text="It was cut off.")
+    assert service.settled(run)["interrupted"]
     service.api.post(f"/api/runs/{run}/resume")
     service.answer(request, "allow")
     assert service.settled(run)["branches"][0]["passes"]
