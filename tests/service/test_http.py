@@ -136,7 +136,7 @@ def test_a_post_with_a_key_happens_once(service):
             post("/api/store/backups", "d", path=str(service.fm.folder / "once")).status_code == 200
         )
     assert post("/api/users", "e", name="passing").status_code == 200
-    service.api.delete("/api/users/passing")
+    service.http.delete("/api/users/passing").raise_for_status()
     assert "revoked" in refusal(post("/api/users", "e", name="passing"), 409)
 
     skill = "---\nname: brew\ndescription: Tea.\n---\nBoil."
