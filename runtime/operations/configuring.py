@@ -14,6 +14,7 @@ from ...actors.settings import Guardrail
 from .. import cards, settings
 from ..settings import Choices, SettingsFile
 from .base import Caller, Operation
+from .paging import Page, Paged, sliced
 from .preparing import configure
 
 
@@ -94,20 +95,22 @@ def _rewrite(path: Path, text: str) -> None:
     partial.replace(path)
 
 
-class Cards(msgspec.Struct, frozen=True):
-    cards: dict[str, Card]
-    changed: list[str]  # Those that differ from the shipped ones.
+class CardView(msgspec.Struct, frozen=True):
+    name: str
+    card: Card
+    changed: bool  # Whether it differs from the shipped one.
 
 
-class ListCards(Operation[Cards], frozen=True):
+class ListCards(Paged[CardView], frozen=True, kw_only=True):
     """List the role cards, with the changes that the home's settings or a `run` make to them."""
 
     ROUTE = "GET /api/cards"
     NEEDS = "view"
     run: str = ""
 
-    def perform(self, caller: Caller) -> Cards:
+    def perform(self, caller: Caller) -> Page[CardView]:
         home = caller.runtime.home
         team = caller.run(self.run).cards if self.run else configure(caller, home, Choices()).team
         shipped = {name: cards.shipped(name) for name in cards.shipped_names()}
-        return Cards(shipped | team, [name for name, card in team.items() if card != shipped[name]])
+        every = (CardView(n, card, card != shipped[n]) for n, card in (shipped | team).items())
+        return Page(*sliced(self, every))

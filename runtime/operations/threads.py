@@ -128,6 +128,10 @@ class AddCheckpoint(Adding, frozen=True, kw_only=True):
     kind: Literal["question", "approval"] = "question"
 
 
+class Thread(Page[AnyEntry], frozen=True):
+    """A page of what hangs on a task."""
+
+
 class Reading(Paged[AnyEntry], frozen=True, kw_only=True):
     KIND: ClassVar[type[e.Entry]] = e.Entry
     NEEDS = "board"
@@ -135,14 +139,14 @@ class Reading(Paged[AnyEntry], frozen=True, kw_only=True):
     task: Word
     newest: bool = False  # Newest first.
 
-    def perform(self, caller: Caller) -> Page[AnyEntry]:
+    def perform(self, caller: Caller) -> Thread:
         with caller.store.read() as txn:
             prefix = f"{find_task(txn, self.project, self.task).id}|"
             if self.newest:
                 items = ENTRIES.items_before(txn, prefix, self.before)
             else:
                 items = ENTRIES.items(txn, prefix, numbered(self.number + 1))
-            return Page(*first(self, (x for _, x in items if isinstance(x, self.KIND))))
+            return Thread(*first(self, (x for _, x in items if isinstance(x, self.KIND))))
 
 
 class ReadThread(Reading, frozen=True, kw_only=True):

@@ -20,7 +20,7 @@ def agents(visit: Visit) -> str:
 
 @view("/cards")
 def cards(visit: Visit) -> str:
-    return visit.page("cards", found=visit.ask(ListCards, "run"))
+    return visit.page("cards", cards=visit.pages(ListCards(run=visit.get("run"))))
 
 
 @view("/permissions")

@@ -148,7 +148,7 @@ def test_a_post_with_a_key_happens_once(service):
 def test_paging_gives_each_item_once(service):
     for number in range(5):
         service.api.post("/api/users", name=f"paged{number}")
-    for path in ("/api/users", "/api/log"):
+    for path in ("/api/users", "/api/log", "/api/cards"):
         whole, seen, after = service.api.get(path, limit=1000)["items"], [], {}
         while len(seen) < len(whole):
             page = service.api.get(path, limit=2, **after)
