@@ -221,7 +221,8 @@ class PromoteLesson(Operation[SkillView], frozen=True):
             )
         words = "-".join(search.keywords(lesson.text)[:4])[:64]
         name = folded(self.name) or re.sub("-$", "", words.lower())
-        if name in _skills(caller, ""):
+        writer = caller.again("skill")
+        if name in _skills(caller, "") and not writer.repeated:
             raise Conflict(f"There is a skill {name} already.", "Give another name.")
         if not standard.NAME.fullmatch(name):
             raise Error(
@@ -230,6 +231,6 @@ class PromoteLesson(Operation[SkillView], frozen=True):
         noted = {"status": "draft", "kind": self.kind, "lesson": lesson.id}
         head = {"name": name, "description": headline(lesson.text, 200), "metadata": noted}
         body = f"{lesson.text}\n\nLearned from {'; '.join(lesson.origins)}."
-        made = PutSkill(name, standard.written(head, body)).perform(caller)
+        made = PutSkill(name, standard.written(head, body)).perform(writer)
         caller.propose(m.PutLesson(id=lesson.id, skill=name))
         return made

@@ -49,6 +49,9 @@ def test_a_pitfall_reaches_similar_tasks_and_rises_and_falls_with_them(service):
     service.fm("skill", "status", "invoices", "active")
     assert "invoices: The invoice" in board.get("next", "/context", agent="writer")["prompt"]
     service.api.post("/api/skills/invoices", status="deprecated")
+    path, key = f"/api/lessons/{lesson['id']}/skill", {"Idempotency-Key": "promote"}
+    twice = [service.http.post(path, json={"name": "bills"}, headers=key) for _ in range(2)]
+    assert [answer.json()["name"] for answer in twice] == ["bills", "bills"]
 
     states = [carry_out(f"bad{n}", end="escalated")["state"] for n in range(5)]
     assert states == ["active"] * 3 + ["deprecated"] * 2
