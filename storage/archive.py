@@ -20,7 +20,7 @@ EntryKind = Literal[
 ]
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True):
+class ArchiveEntry(msgspec.Struct, frozen=True, kw_only=True):
     run: str
     branch: str = ""
     time: float
@@ -33,4 +33,4 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     message: str = ""  # The id of the envelope that led to it, in the audit trail.
 
 
-ARCHIVE = Table("archive", Entry)  # Appended to, so its keys are rising numbers.
+ARCHIVE = Table("archive", ArchiveEntry)  # Appended to, so its keys are rising numbers.

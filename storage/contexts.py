@@ -16,7 +16,7 @@ class Call(msgspec.Struct, frozen=True):
     arguments: str
 
 
-class Message(msgspec.Struct, frozen=True, omit_defaults=True):
+class ChatMessage(msgspec.Struct, frozen=True, omit_defaults=True):
     role: Literal["user", "assistant", "tool"]
     text: str = ""
     calls: tuple[Call, ...] = ()
@@ -30,12 +30,12 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class Link(msgspec.Struct, frozen=True, array_like=True):
     before: str
-    message: Message
+    message: ChatMessage
     # A summary stands in for all before it. The model reads from here; a trace reads everything.
     summary: bool = False
 
 
-def extend(store: Store, context: str, message: Message, *, summary: bool = False) -> str:
+def extend(store: Store, context: str, message: ChatMessage, *, summary: bool = False) -> str:
     return store.save(Link(context, message, summary))
 
 
@@ -46,7 +46,7 @@ def _backwards(store: Store, context: str, stop: str = "") -> Iterator[Link]:
         context = link.before
 
 
-def last(store: Store, context: str) -> Message:
+def last(store: Store, context: str) -> ChatMessage:
     return store.load(context, Link).message
 
 
@@ -60,9 +60,9 @@ def unanswered(store: Store, context: str) -> list[Call]:
     return []
 
 
-def window(store: Store, context: str) -> list[Message]:
+def window(store: Store, context: str) -> list[ChatMessage]:
     """The messages that a model is sent."""
-    messages: list[Message] = []
+    messages: list[ChatMessage] = []
     for link in _backwards(store, context):
         messages.append(link.message)
         if link.summary:
@@ -70,6 +70,6 @@ def window(store: Store, context: str) -> list[Message]:
     return messages[::-1]
 
 
-def since(store: Store, context: str, earlier: str = "") -> list[Message]:
+def since(store: Store, context: str, earlier: str = "") -> list[ChatMessage]:
     """All that was added after `earlier`."""
     return [link.message for link in _backwards(store, context, earlier)][::-1]

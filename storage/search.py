@@ -9,7 +9,7 @@ from contextlib import closing
 from itertools import islice, pairwise
 from pathlib import Path
 
-from .archive import ARCHIVE, Entry
+from .archive import ARCHIVE, ArchiveEntry
 from .database import numbered
 from .errors import Error
 from .store import Store
@@ -76,8 +76,14 @@ _indexing = threading.Lock()
 
 
 def archived(
-    store: Store, home: Path, query: str, fits: Callable[[Entry], bool], limit: int, *, every: bool
-) -> list[Entry]:
+    store: Store,
+    home: Path,
+    query: str,
+    fits: Callable[[ArchiveEntry], bool],
+    limit: int,
+    *,
+    every: bool,
+) -> list[ArchiveEntry]:
     """Entries with `every` word of the query, or any. The index is a cache, kept up here."""
     path = home / FILE
     try:

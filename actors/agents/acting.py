@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ...storage import contexts, trees
-from ...storage.contexts import Call, Message
+from ...storage.contexts import Call, ChatMessage
 from ...storage.store import Store
 from ...storage.text import headline
 from ...storage.workspaces import Workspaces
@@ -156,7 +156,7 @@ class Acting:
         if result.exit_code is not None:
             text += f"\n[exit code {result.exit_code}]"
         text += f"\n[Not kept with your work: {', '.join(used.lost)}]" if used.lost else ""
-        message = Message("tool", text, answers=call.id, failed=not result.ok)
+        message = ChatMessage("tool", text, answers=call.id, failed=not result.ok)
         context = contexts.extend(store, act.context, message)
         trip = guardrails.on_output(setup.guardrails, text, trees.diff(store, act.tree, tree))
         need, said = denied or (None, "")
@@ -171,7 +171,9 @@ class Acting:
         trip = guardrails.on_output(setup.guardrails, "", changes) or next(
             filter(None, trips), None
         )
-        context = contexts.extend(store, act.context, Message("tool", "Noted.", answers=call.id))
+        context = contexts.extend(
+            store, act.context, ChatMessage("tool", "Noted.", answers=call.id)
+        )
         return Acted(act.tool, True, context, tool.tree, trip=trip)
 
     def _command(

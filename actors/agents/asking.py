@@ -1,7 +1,7 @@
 """The loop's waits on others: a person's approval, and the supervisor's advice."""
 
 from ...storage import contexts
-from ...storage.archive import ARCHIVE, Entry
+from ...storage.archive import ARCHIVE, ArchiveEntry
 from ...storage.text import headline
 from ..kernel.envelope import Inner, Kind, Priority, Refusal
 from ..kernel.instructions import Announce, Append, Cancel, Delete, Put, Remind, Send, Start
@@ -103,7 +103,7 @@ def close(now: Moment, outcome: Standing, by: str) -> Steps:
         yield Put(REQUESTS, asked.id, asked)
         yield Delete(WAITING, f"{asked.run}|{asked.id}")
         yield Announce("approval.answered", text, {"approval": asked.id, "outcome": outcome})
-        entry = Entry(
+        entry = ArchiveEntry(
             run=asked.run,
             branch=asked.branch,
             time=now.envelope.time,

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ...storage import contexts
-from ...storage.contexts import Message
+from ...storage.contexts import ChatMessage
 from ...storage.store import Store
 from ..kernel import documents
 from ..kernel.instructions import Note
@@ -35,13 +35,13 @@ def take_up(store: Store, me: Registration, assign: Assign, shown: Activity) -> 
     setup = setup_of(store, me.run)
     given = {"workspace": workspace, "experience": setup.experience, **prompts.for_stack(setup)}
     prompt = prompts.prompt(assign.task, {"news": "", **values, **given})
-    shown.context = contexts.extend(store, context, Message("user", prompt, brief=True))
+    shown.context = contexts.extend(store, context, ChatMessage("user", prompt, brief=True))
     return Brief(prompt, values, reads)
 
 
 def closed(store: Store, context: str, result: str) -> str:
     """A provider refuses a history in which a call has no result."""
     for call in contexts.unanswered(store, context):
-        message = Message("tool", result, answers=call.id, failed=True)
+        message = ChatMessage("tool", result, answers=call.id, failed=True)
         context = contexts.extend(store, context, message)
     return context

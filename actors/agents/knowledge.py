@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ...storage import search, trees
-from ...storage.archive import Entry
+from ...storage.archive import ArchiveEntry
 from ...storage.errors import Error
 from ...storage.store import Store
 from ...storage.text import clip, shown
@@ -34,7 +34,7 @@ class SearchKnowledge(Tool, frozen=True):
         passages = written(bench.store, bench.tree(), site.setup, site.home, bench.job.check)
         me = bench.job.owner
 
-        def readable(entry: Entry) -> bool:
+        def readable(entry: ArchiveEntry) -> bool:
             return me.card.may_read(entry.area)
 
         past = search.archived(

@@ -10,7 +10,7 @@ import msgspec
 import xxhash
 
 from ...storage import contexts
-from ...storage.contexts import Call, Message
+from ...storage.contexts import Call, ChatMessage
 from ...storage.errors import Error
 from ...storage.store import Store
 from ...storage.text import headline
@@ -137,7 +137,7 @@ def _thought(now: Moment, thought: Thought) -> Steps:
     yield from _next(now)
 
 
-def _weigh(now: Moment, reply: Message, cut: bool) -> None:
+def _weigh(now: Moment, reply: ChatMessage, cut: bool) -> None:
     """Count a reply that does nothing new. Text alone never ends an assignment."""
     state, tally = now.state, now.state.tally
     marks = dict.fromkeys(

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from ...storage import contexts
-from ...storage.contexts import Call, Message
+from ...storage.contexts import Call, ChatMessage
 from ...storage.snapshots import Snapshot, snapshot_id
 from ...storage.store import Store
 from ...storage.text import clip
@@ -93,11 +93,11 @@ class Moment:
 
     def say(self, text: str) -> None:
         shown = self.state.shown
-        shown.context = contexts.extend(self.store, shown.context, Message("user", text))
+        shown.context = contexts.extend(self.store, shown.context, ChatMessage("user", text))
 
     def result(self, call: Call, text: str, *, failed: bool = False) -> None:
         self.count(ok=not failed)
-        message, shown = Message("tool", text, answers=call.id, failed=failed), self.state.shown
+        message, shown = ChatMessage("tool", text, answers=call.id, failed=failed), self.state.shown
         shown.context = contexts.extend(self.store, shown.context, message)
 
     def count(self, *, ok: bool) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from ...storage import contexts
-from ...storage.contexts import Call, Message
+from ...storage.contexts import Call, ChatMessage
 from ...storage.errors import Error
 from ...storage.store import Store
 from ...storage.text import clip
@@ -118,12 +118,14 @@ class Thinking:
             for n, call in enumerate(reply.calls)
         )
         text = clip(reply.text, MAX_RAMBLE) if reply.cut else reply.text
-        message = Message("assistant", text, tuple(calls), reasoning=reply.reasoning, model=model)
+        message = ChatMessage(
+            "assistant", text, tuple(calls), reasoning=reply.reasoning, model=model
+        )
         context = contexts.extend(self._store, think.context, message)
         return Thought(context, reply.usage, reply.cut)
 
     def _compact(
-        self, think: Think, model: str, setup: Setup, history: list[Message], job: Job
+        self, think: Think, model: str, setup: Setup, history: list[ChatMessage], job: Job
     ) -> Thought:
         """Replace the history with its first and last briefs and a summary of the rest."""
         briefs = [m.text for m in contexts.since(self._store, think.context) if m.brief]
@@ -136,11 +138,11 @@ class Thinking:
         room = calling.room(model, setup)[0] // 2
         room = room * len(transcript) // len(transcript.encode())
         asking = Request(
-            prompt("summarise"), [Message("user", clip(transcript, room))], turn=think.turn
+            prompt("summarise"), [ChatMessage("user", clip(transcript, room))], turn=think.turn
         )
         reply = calling.call(model, setup, asking, job)
         values = {"first": briefs[0], "summary": reply.text}
         values["last"] = briefs[-1] if len(briefs) > 1 else ""
-        summary = Message("user", prompt("summarised", values))
+        summary = ChatMessage("user", prompt("summarised", values))
         context = contexts.extend(self._store, think.context, summary, summary=True)
         return Thought(context, reply.usage)

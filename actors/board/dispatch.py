@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..kernel.cards import Card
 from ..kernel.records import HUMAN
 from . import offers, working
-from .records import CODE, PRIORITIES, RECORDS, RUNNER, Record, Task
+from .records import CODE, PRIORITIES, RECORDS, RUNNER, Task, TrackRecord
 from .sheet import Sheet
 
 LOOK_AHEAD = 4
@@ -38,7 +38,7 @@ def _heads(sheet: Sheet) -> Iterator[Task]:
 
 
 def score(sheet: Sheet, name: str, card: Card, wants: str) -> tuple[float, str]:
-    record = sheet.get(RECORDS, name) or Record()
+    record = sheet.get(RECORDS, name) or TrackRecord()
     match = 1.0 if wants in card.handles else 0.5 * (not card.handles)
     track = (record.done + 1) / (record.done + record.failed + 2)
     free = 1 - working.load(sheet, name) / card.temperament.tasks

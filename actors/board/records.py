@@ -286,7 +286,7 @@ class Project(msgspec.Struct, kw_only=True):
         return f"project/{self.id}"
 
 
-class Record(msgspec.Struct):
+class TrackRecord(msgspec.Struct):
     """An agent's track record."""
 
     done: int = 0
@@ -308,7 +308,7 @@ class Schedule(msgspec.Struct, kw_only=True):
 TASKS = Table("task", Task)
 INDEX = Table("task-index", str)
 PROJECTS = Table("project", Project)
-RECORDS = Table("track-record", Record)  # agent
+RECORDS = Table("track-record", TrackRecord)  # agent
 SCHEDULES = Table("schedule", Schedule)
 # Under "", the workers that the runtime plays itself. Under "chair", the chair's card.
 CREW = Table("crew", dict[str, Card])

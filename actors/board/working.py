@@ -11,7 +11,7 @@ from ..kernel.records import HUMAN
 from . import pipelines, risks
 from .entries import ENTRIES, Attempt, Review
 from .messages import AddReview, Claim, SetStatus
-from .records import ADDRESS, CODE, RECORDS, REVIEW, RUNNER, Record, Task
+from .records import ADDRESS, CODE, RECORDS, REVIEW, RUNNER, Task, TrackRecord
 from .review import SURE, VERDICTS, Result
 from .sheet import Sheet, illegal
 from .states import CLOSED, HELD, WORKERS_MOVES, Status
@@ -67,8 +67,8 @@ def close_attempt(sheet: Sheet, task: Task, outcome: str, *, well: bool | None =
     if attempt := attempt_of(sheet, task):
         attempt.ended, attempt.outcome, task.attempt = sheet.now, outcome, 0
     if well is not None and task.holder:
-        record = sheet.get(RECORDS, task.holder) or Record()
-        sheet.put(RECORDS, task.holder, Record(record.done + well, record.failed + (not well)))
+        record = sheet.get(RECORDS, task.holder) or TrackRecord()
+        sheet.put(RECORDS, task.holder, TrackRecord(record.done + well, record.failed + (not well)))
 
 
 def claimed(sheet: Sheet, task: Task, _: Claim) -> None:

@@ -20,7 +20,7 @@ MAX_SOURCE = 1 << 20
 MAX_MODULES = 500
 
 
-class Module(msgspec.Struct, frozen=True):
+class GraphModule(msgspec.Struct, frozen=True):
     path: str
     change: str  # added, modified, removed, or nothing.
     interface: list[str]
@@ -38,7 +38,7 @@ class Edge(msgspec.Struct, frozen=True):
 
 
 class Graph(msgspec.Struct, frozen=True):
-    modules: list[Module]
+    modules: list[GraphModule]
     edges: list[Edge]
 
 
@@ -55,10 +55,10 @@ def offered(store: Store, tree: str, path: str) -> dict[str, str]:
     return _outline(store, path, entry).public
 
 
-def changed(store: Store, changes: Iterable[Change], explanation: str = "") -> list[Module]:
+def changed(store: Store, changes: Iterable[Change], explanation: str = "") -> list[GraphModule]:
     told = documents.load(store, explanation, Explain).modules if explanation else ()
     duties = {module.path: (module.duty, module.evidence) for module in told}
-    found: list[Module] = []
+    found: list[GraphModule] = []
     for change in changes:
         path, old, new = shown(change.path), trees.leaf(change.old), trees.leaf(change.new)
         if path.endswith(SUFFIXES) and (old or new) and len(found) < MAX_MODULES:
@@ -66,7 +66,9 @@ def changed(store: Store, changes: Iterable[Change], explanation: str = "") -> l
             kept = now.public.keys() | {name for _, names in now.imports for name in names}
             gone = [name for name in before.public if name not in kept]
             how = "modified" if old and new else "added" if new else "removed"
-            found.append(Module(path, how, list(now.public.values()), gone, *duties.get(path, ())))
+            found.append(
+                GraphModule(path, how, list(now.public.values()), gone, *duties.get(path, ()))
+            )
     return found
 
 
@@ -108,7 +110,7 @@ def graph(store: Store, start: str, tree: str, explanation: str = "") -> Graph:
                 edges.append(Edge(path, target, names, broken, target not in before))
     for path in (end for edge in edges for end in (edge.source, edge.target)):
         if path not in modules and len(modules) < MAX_MODULES:
-            modules[path] = Module(path, "", list(read(path).public.values()), [])
+            modules[path] = GraphModule(path, "", list(read(path).public.values()), [])
     drawn = [edge for edge in edges if edge.source in modules and edge.target in modules]
     return Graph(list(modules.values()), drawn)
 

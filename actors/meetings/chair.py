@@ -6,7 +6,7 @@ from typing import get_args
 import msgspec
 from msgspec.structs import replace
 
-from ...storage.archive import ARCHIVE, Entry, EntryKind
+from ...storage.archive import ARCHIVE, ArchiveEntry, EntryKind
 from ...storage.database import numbered
 from ...storage.store import Store
 from ..agents.messages import tell
@@ -32,9 +32,9 @@ from .records import (
     Convene,
     Decide,
     Decided,
-    Decision,
     Matter,
     Meeting,
+    MeetingDecision,
     Opened,
     Remark,
 )
@@ -100,7 +100,7 @@ class Chair(Machine[State]):
             raise Refusal("No decision is waiting for that answer.")
         decide, by, target = asked.open(Decide), asked.sender, decided.target
         meeting.decisions.append(
-            Decision(by, envelope.time, decide.verb, target, decide.prompt, decided.outcome)
+            MeetingDecision(by, envelope.time, decide.verb, target, decide.prompt, decided.outcome)
         )
         facts: Facts = {"meeting": meeting.id, "decision": decide.verb, "by": by}
         yield Announce("meeting.decided", decided.outcome, {**facts, "target": target})
@@ -121,8 +121,8 @@ class Chair(Machine[State]):
 
 def _archived(
     cause: Envelope, kind: EntryKind, meeting: str, text: str, branch: str, snapshot: str = ""
-) -> Append[Entry]:
-    entry = Entry(
+) -> Append[ArchiveEntry]:
+    entry = ArchiveEntry(
         run=cause.run,
         branch=branch,
         time=cause.time,

@@ -55,7 +55,7 @@ class Decided(Body, frozen=True):
         return self.outcome
 
 
-class Decision(msgspec.Struct, frozen=True):
+class MeetingDecision(msgspec.Struct, frozen=True):
     by: str
     time: float
     verb: Verb
@@ -103,7 +103,7 @@ class Meeting(msgspec.Struct, kw_only=True):
     task: str = ""  # If it is on a task's deadlock, and not on a run.
     closed: float | None = None
     ending: str = ""
-    decisions: list[Decision] = []
+    decisions: list[MeetingDecision] = []
 
     def on_a_run(self) -> "Meeting":
         if self.task:

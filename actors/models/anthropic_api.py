@@ -7,7 +7,7 @@ from typing import Any, cast
 import anthropic
 import httpx2
 
-from ...storage.contexts import Call, Message
+from ...storage.contexts import Call, ChatMessage
 from ..kernel.effects import Job
 from ..settings import Models
 from .base import DECLINED, NoReply, Reply, Request, Transient, Usage, parsed_arguments
@@ -71,7 +71,7 @@ class Anthropic:
             raise Transient(f"{self._client.base_url}: {error.__cause__ or error}") from error
 
 
-def _messages(history: list[Message]) -> list[Block]:
+def _messages(history: list[ChatMessage]) -> list[Block]:
     messages: list[Block] = []
     theirs: dict[str, str] = {}  # The ids that calls had among signed blocks, by our own.
     for message in history:
@@ -82,7 +82,7 @@ def _messages(history: list[Message]) -> list[Block]:
     return messages
 
 
-def _blocks(message: Message, theirs: dict[str, str]) -> list[Block]:
+def _blocks(message: ChatMessage, theirs: dict[str, str]) -> list[Block]:
     if message.role == "tool":
         result: Block = {"tool_use_id": theirs.get(message.answers, message.answers)}
         result["is_error"] = message.failed

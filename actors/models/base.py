@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from ...storage.contexts import Call, Message
+from ...storage.contexts import Call, ChatMessage
 from ...storage.errors import Error
 from ..kernel.effects import Job
 
@@ -41,7 +41,7 @@ class ToolSpec:
 @dataclass(frozen=True)
 class Request:
     system: str
-    messages: list[Message]
+    messages: list[ChatMessage]
     # All of the agent's tools, always, so that the prompt's prefix stays the same.
     tools: list[ToolSpec] = field(default_factory=list[ToolSpec])
     allowed: frozenset[str] = frozenset()  # Those that it may call now.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...storage.contexts import Call, Message
+from ...storage.contexts import Call, ChatMessage
 from ..kernel.effects import Job
 from .base import DECLINED, NoReply, Reply, Request, Transient, Usage, parsed_arguments
 
@@ -40,7 +40,7 @@ def messages(request: Request) -> list[Json]:
     return [{"role": "system", "content": request.system}, *map(_message, request.messages)]
 
 
-def _message(message: Message) -> Json:
+def _message(message: ChatMessage) -> Json:
     wire: Json = {"role": message.role, "content": message.text}
     if message.role == "tool":
         wire["tool_call_id"] = message.answers

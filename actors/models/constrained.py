@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ...storage.contexts import Call, Message
+from ...storage.contexts import Call, ChatMessage
 from ..kernel.effects import Job
 from .base import Provider, Reply, Request, ToolSpec, parsed_arguments
 
@@ -89,13 +89,13 @@ def _outline(schema: dict[str, Any]) -> str:
     return "|".join(schema.get("enum", ()))
 
 
-def _plain(history: list[Message]) -> list[Message]:
-    messages: list[Message] = []
+def _plain(history: list[ChatMessage]) -> list[ChatMessage]:
+    messages: list[ChatMessage] = []
     for message in history:
         role = "assistant" if message.role == "assistant" else "user"
         calls = ({"call": {"tool": c.name, "args": parsed_arguments(c)}} for c in message.calls)
         text = "\n".join(json.dumps(call, ensure_ascii=False) for call in calls) or message.text
         if messages and messages[-1].role == role:
             text = f"{messages.pop().text}\n\n{text}"
-        messages.append(Message(role, text))
+        messages.append(ChatMessage(role, text))
     return messages

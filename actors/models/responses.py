@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from ...storage.contexts import Call, Message
+from ...storage.contexts import Call, ChatMessage
 from ..kernel.effects import Job
 from .base import DECLINED, NoReply, Reply, Request, Transient, Usage
 from .chat import ITEMS, Json, arguments_of
@@ -44,7 +44,7 @@ def options(request: Request) -> Json:
     return wire
 
 
-def _items(message: Message) -> Iterator[Json]:
+def _items(message: ChatMessage) -> Iterator[Json]:
     if message.role == "tool":
         yield {"type": "function_call_output", "call_id": message.answers, "output": message.text}
         return

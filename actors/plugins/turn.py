@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from ...storage import contexts, trees
-from ...storage.contexts import Call, Message
+from ...storage.contexts import Call, ChatMessage
 from ...storage.errors import Denied, Error
 from ...storage.store import Store
 from ...storage.text import clean, clip, shown
@@ -121,12 +121,12 @@ class PluginTurn:
         if len(self.state.errands) >= MAX_ERRANDS:
             raise Error(f"At most {MAX_ERRANDS} tool and model calls can wait at once.")
         if not tool:
-            message = Message("user", clean(args["prompt"]), brief=True)
+            message = ChatMessage("user", clean(args["prompt"]), brief=True)
         elif tool not in self.me.card.tools or tool not in TOOLS:
             raise Denied(f"The card of {self.me.address} has no tool {tool!r}.")
         else:
             self._needs(parse(TOOLS[tool], json.dumps(args)).RIGHT or "read")
-            message = Message("assistant", calls=(Call("call", tool, json.dumps(args)),))
+            message = ChatMessage("assistant", calls=(Call("call", tool, json.dumps(args)),))
         context = contexts.extend(self.store, "", message)
         self.state.errands.append(Errand(tool, context, then, self.cause))
 
@@ -138,8 +138,8 @@ class PluginTurn:
         report = parse(CONTROLS[tool], arguments := json.dumps(args))
         call = Call(f"call_{shown.context[:16]}", tool, arguments)
         for said in (
-            Message("assistant", calls=(call,)),
-            Message("tool", "Noted.", answers=call.id),
+            ChatMessage("assistant", calls=(call,)),
+            ChatMessage("tool", "Noted.", answers=call.id),
         ):
             shown.context = contexts.extend(self.store, shown.context, said)
         ref = documents.publish(self.store, self.me.run, assign.area, report)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from ...storage.archive import ARCHIVE, Entry, EntryKind
+from ...storage.archive import ARCHIVE, ArchiveEntry, EntryKind
 from ...storage.snapshots import SNAPSHOTS, Snapshot, snapshot_id
 from ..kernel.instructions import Append, Instruction, Put
 from .records import Author, Branch, Run
@@ -22,8 +22,8 @@ def archive(
     snapshot: str = "",
     *,
     meeting: str = "",
-) -> Append[Entry]:
-    entry = Entry(
+) -> Append[ArchiveEntry]:
+    entry = ArchiveEntry(
         run=run.id,
         branch=branch,
         time=run.now,

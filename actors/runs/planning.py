@@ -17,7 +17,7 @@ from ..testing import source
 from ..testing.effects import SpecSettled
 from . import authoring, branching, consulting, pausing
 from .common import Steps, archive, node
-from .records import MAIN, Consult, Example, Run, Version
+from .records import MAIN, Consult, Expectation, Run, Version
 
 MAX_VERSIONS = 200
 CHANGED = "The requirement changed."
@@ -74,7 +74,7 @@ def settled(run: Run, spec: SpecSettled, envelope: Envelope) -> Steps:
     draft, run.pm.stage = run.latest, "done"
     draft.step, draft.spec = "written", spec
     asked = spec.examples or [example.question for example in draft.examples]
-    draft.examples = [Example(question) for question in asked]
+    draft.examples = [Expectation(question) for question in asked]
     yield from node(run, run.pm, "pm", f"The spec, version {draft.number}", "spec")
     draft.snapshot = run.pm.snapshot
     criteria = counted(spec.criteria, "criterion", "criteria")
@@ -107,7 +107,7 @@ def exemplified(run: Run, about: Consult, said: Examples | str) -> Steps:
     if isinstance(said, str):
         yield from _unaligned(run, "the pm gave no examples.")
     else:
-        run.latest.examples = [Example(question) for question in said.examples]
+        run.latest.examples = [Expectation(question) for question in said.examples]
         yield from _align(run, run.latest)
 
 

@@ -137,7 +137,7 @@ class Author(msgspec.Struct, kw_only=True):
         return self.stage in ("working", "handed_in", "checking")
 
 
-class Example(msgspec.Struct):
+class Expectation(msgspec.Struct):
     """What the coder and the tester each expect, before any code."""
 
     question: str
@@ -162,7 +162,7 @@ class Version(msgspec.Struct, kw_only=True):
     source: str = ""  # The branch to go on from, if a person named one.
     spec: SpecSettled | None = None
     snapshot: str = ""
-    examples: list[Example] = []
+    examples: list[Expectation] = []
     clarified: bool = False
     reason: str = ""
 

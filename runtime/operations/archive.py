@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from ...actors.kernel.instructions import Note
 from ...storage import search
-from ...storage.archive import ARCHIVE, Entry, EntryKind
+from ...storage.archive import ARCHIVE, ArchiveEntry, EntryKind
 from . import wording
 from .base import Caller, Operation
 from .evidence import MeetingView
@@ -21,7 +21,7 @@ from .paging import Page, Paged
 Time = Annotated[float, Meta(ge=0, description="Seconds since 1970.")]
 
 
-class SearchArchive(Paged[Entry], frozen=True, kw_only=True):
+class SearchArchive(Paged[ArchiveEntry], frozen=True, kw_only=True):
     """Find the entries with all the words of `text`, best first. With no text, oldest first."""
 
     ROUTE = "GET /api/archive"
@@ -34,14 +34,14 @@ class SearchArchive(Paged[Entry], frozen=True, kw_only=True):
     until: Time = 0
     newest: bool = False  # With no text, newest first.
 
-    def perform(self, caller: Caller) -> Page[Entry]:
+    def perform(self, caller: Caller) -> Page[ArchiveEntry]:
         run, start = self.run and caller.run(self.run).id, max(int(self.start or 0), 0)
         wanted, end = (
             {"run": run, "branch": self.branch.lower(), "kind": self.kind},
             start + self.limit,
         )
 
-        def fits(entry: Entry) -> bool:
+        def fits(entry: ArchiveEntry) -> bool:
             return (
                 all(value in ("", getattr(entry, name)) for name, value in wanted.items())
                 and self.since <= entry.time <= (self.until or entry.time)
@@ -61,19 +61,19 @@ class SearchArchive(Paged[Entry], frozen=True, kw_only=True):
         return Page(found[start:end], str(end) if len(found) > end else None)
 
 
-class Record(msgspec.Struct, frozen=True):
+class Minutes(msgspec.Struct, frozen=True):
     markdown: str
 
 
-class ExportMeeting(Operation[Record], frozen=True):
+class ExportMeeting(Operation[Minutes], frozen=True):
     """Give a meeting's whole record as Markdown."""
 
     ROUTE = "GET /api/meetings/{meeting}/record"
     NEEDS = "view"
     meeting: str
 
-    def perform(self, caller: Caller) -> Record:
-        return Record("\n\n".join(_markdown(ShowMeeting(self.meeting).perform(caller))) + "\n")
+    def perform(self, caller: Caller) -> Minutes:
+        return Minutes("\n\n".join(_markdown(ShowMeeting(self.meeting).perform(caller))) + "\n")
 
 
 def _text(said: object) -> str:

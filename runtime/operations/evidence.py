@@ -10,9 +10,9 @@ from ...actors.board.deadlocks import Case
 from ...actors.board.records import TASKS
 from ...actors.evidence import graph, ranking
 from ...actors.evidence.appraisal import Appraisal
-from ...actors.evidence.graph import Module
+from ...actors.evidence.graph import GraphModule
 from ...actors.kernel.documents import load
-from ...actors.meetings.records import NOTES, QUESTIONS, Decision, Exchange, Meeting, Remark
+from ...actors.meetings.records import NOTES, QUESTIONS, Exchange, Meeting, MeetingDecision, Remark
 from ...actors.runs.records import RUNS, Branch, Disputed, Run
 from ...actors.settings import Isolation
 from ...actors.testing.records import Failure, Verdict, load_suite
@@ -37,7 +37,7 @@ class Evidence(BranchView, frozen=True, kw_only=True):
     lines_added: int
     lines_removed: int
     removed_names: list[str]
-    modules: list[Module]
+    modules: list[GraphModule]
     appraisal: Appraisal | None  # For a branch that passes.
     summary: str  # The coder's own word.
 
@@ -53,7 +53,7 @@ class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
     escalated: bool
     description: str
     notes: list[Remark]
-    decisions: list[Decision]
+    decisions: list[MeetingDecision]
     # Of a meeting on a task's deadlock.
     task: str = ""
     positions: list[str] = []
@@ -184,7 +184,7 @@ def _agents_questions(run: Run, testers: list[str]) -> list[Exchange]:
 @functools.lru_cache(maxsize=256)
 def _measured(
     store: Store, start: str, tree: str, explanation: str
-) -> tuple[trees.Summary, int, int, list[Module]]:
+) -> tuple[trees.Summary, int, int, list[GraphModule]]:
     """An open page asks again at every event."""
     changes = list(trees.diff(store, start, tree))
     modules = graph.changed(store, changes, explanation)

@@ -6,7 +6,7 @@ import msgspec
 
 from ...actors.desk.errands import CheckedOut, Checkout, Take, Taken
 from ...storage import contexts, git, snapshots, trees
-from ...storage.contexts import Message
+from ...storage.contexts import ChatMessage
 from ...storage.database import Txn
 from ...storage.snapshots import SNAPSHOTS, Snapshot
 from ...storage.store import Store
@@ -78,10 +78,10 @@ class Step(msgspec.Struct, frozen=True):
 
     snapshot: Snapshot
     files: trees.Summary
-    messages: list[Message]
+    messages: list[ChatMessage]
 
 
-def _said(store: Store, context: str, earlier: str = "") -> list[Message]:
+def _said(store: Store, context: str, earlier: str = "") -> list[ChatMessage]:
     said = contexts.since(store, context, earlier)
     return [msgspec.structs.replace(message, reasoning="") for message in said]
 
@@ -196,7 +196,7 @@ class Work(msgspec.Struct, frozen=True):
     files: trees.Summary  # From the starting snapshot.
     tree: str  # It changes whenever a file does.
     patch: str
-    messages: list[Message]
+    messages: list[ChatMessage]
 
 
 class ShowWork(Operation[Work], frozen=True):

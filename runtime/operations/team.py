@@ -6,7 +6,7 @@ from ...actors.board.records import (
     CREW,
     INDEX,
     RECORDS,
-    Record,
+    TrackRecord,
     attached,
 )
 from .base import Caller
@@ -19,7 +19,7 @@ class Teammate(msgspec.Struct, frozen=True):
     handles: tuple[str, ...]
     holds: list[str]
     limit: int
-    record: Record
+    record: TrackRecord
 
 
 class ListTeam(Paged[Teammate], frozen=True):
@@ -41,7 +41,7 @@ class ListTeam(Paged[Teammate], frozen=True):
                         card.handles,
                         INDEX.values(txn, f"held|{name}|"),
                         card.temperament.tasks,
-                        RECORDS.get(txn, name) or Record(),
+                        RECORDS.get(txn, name) or TrackRecord(),
                     )
                     for name, card in found
                 ],

@@ -15,7 +15,7 @@ from ...actors.runs.records import (
     WORKING,
     Branch,
     BranchState,
-    Example,
+    Expectation,
     Run,
     RunState,
     Suspension,
@@ -57,7 +57,7 @@ class VersionView(msgspec.Struct, frozen=True, kw_only=True):
     time: float
     change: str  # What that person asked for.
     snapshot: str  # The pm's.
-    examples: list[Example]
+    examples: list[Expectation]
     reason: str
 
 

@@ -50,7 +50,7 @@ def history(work):
         with closing(Store(work / f"history{count}-{n}")) as store:
             began, context, parent = time.perf_counter(), "", ""
             for step in range(count):
-                context = contexts.extend(store, context, contexts.Message("user", TEXT))
+                context = contexts.extend(store, context, contexts.ChatMessage("user", TEXT))
                 node = snapshots.Snapshot(
                     id=f"{step}",
                     kind="fork",

@@ -12,13 +12,13 @@ from folkmoot.actors.models.anthropic_api import Anthropic
 from folkmoot.actors.models.base import ModelError, NoReply, Overflow, Request, ToolSpec, Transient
 from folkmoot.actors.models.openai_api import OpenAI
 from folkmoot.actors.settings import Models
-from folkmoot.storage.contexts import Call, Message
+from folkmoot.storage.contexts import Call, ChatMessage
 from support.bench import new_job
 from support.provider import Failure, Stream, anthropic_events, chunk
 from support.script import call
 
 READ = ToolSpec("read_file", "Read.", {"type": "object", "properties": {}})
-ASKED = Message("user", "Go.")
+ASKED = ChatMessage("user", "Go.")
 NO_TOOLS_BY_CHAT = Failure(
     400,
     "Function tools with reasoning_effort are not supported for gpt-6-sol in "
@@ -51,8 +51,8 @@ def talk(provider, monkeypatch):
 def answered(reply):
     """The reply as the loop keeps it, with an id of our own, and the call's result."""
     calls = tuple(Call("ours", made.name, made.arguments) for made in reply.calls)
-    said = Message("assistant", reply.text, calls, reasoning=reply.reasoning)
-    return said, Message("tool", "Text.", answers="ours")
+    said = ChatMessage("assistant", reply.text, calls, reasoning=reply.reasoning)
+    return said, ChatMessage("tool", "Text.", answers="ours")
 
 
 def response(*items, status="completed", **fields):

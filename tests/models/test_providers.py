@@ -9,7 +9,7 @@ from folkmoot.actors.kernel.effects import Cancelled
 from folkmoot.actors.models import calling
 from folkmoot.actors.models.base import ModelError, Overflow, Request, ToolSpec
 from folkmoot.actors.settings import Models, Setup
-from folkmoot.storage.contexts import Message
+from folkmoot.storage.contexts import ChatMessage
 from support.bench import new_job
 from support.provider import Failure, Stream, anthropic_events, chunk, openai_events
 from support.script import call
@@ -32,7 +32,7 @@ def ask(provider, monkeypatch):
         provider.answer = lambda request: next(pending)
         url = provider.env[model.partition(":")[0].upper() + "_BASE_URL"]
         setup = Setup(repo="", models=Models(**{"base_url": url} | settings))
-        request = Request("System.", [Message("user", text)], [READ], frozenset(["read_file"]))
+        request = Request("System.", [ChatMessage("user", text)], [READ], frozenset(["read_file"]))
         return calling.call(model, setup, request, job or new_job())
 
     return asking

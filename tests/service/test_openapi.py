@@ -49,6 +49,8 @@ def test_no_request_gets_a_server_error_or_an_undocumented_answer(fm, examples):
     schema = schemathesis.openapi.from_url(
         f"{service.url}/openapi.json", headers=bearer(service.token)
     )
+    # Two types of one name would be told apart by their modules, which are not public.
+    assert not [name for name in schema.raw_schema["components"]["schemas"] if "." in name]
     statuses = Counter()
 
     def fuzz(operation, mode):

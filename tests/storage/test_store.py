@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 from folkmoot.storage import contexts, statcache, trees
 from folkmoot.storage.checkout import checkout, remove
-from folkmoot.storage.contexts import Message
+from folkmoot.storage.contexts import ChatMessage
 from folkmoot.storage.errors import Error, StoreError
 from folkmoot.storage.merge import merge_trees
 from folkmoot.storage.scan import scan
@@ -114,8 +114,10 @@ def test_a_newer_format_is_refused_untouched(tmp_path):
 
 
 def test_forked_contexts_share_their_past_and_not_their_futures(store):
-    past = contexts.extend(store, "", Message("user", "past"))
-    one, other = (contexts.extend(store, past, Message("user", text)) for text in ("one", "other"))
+    past = contexts.extend(store, "", ChatMessage("user", "past"))
+    one, other = (
+        contexts.extend(store, past, ChatMessage("user", text)) for text in ("one", "other")
+    )
     assert [m.text for m in contexts.window(store, one)] == ["past", "one"]
     assert [m.text for m in contexts.since(store, other, past)] == ["other"]
 

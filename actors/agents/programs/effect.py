@@ -14,7 +14,7 @@ import msgspec
 
 from ....storage import contexts
 from ....storage.checkout import remove
-from ....storage.contexts import Call, Message
+from ....storage.contexts import Call, ChatMessage
 from ....storage.database import Txn
 from ....storage.snapshots import snapshot_id
 from ....storage.store import Store
@@ -224,15 +224,15 @@ class Programs:
                 "input": clip(json.dumps(step.input, default=str), 4000),
             }
             call = Call(f"call_{context[:16]}", step.tool, json.dumps(arguments))
-            context = contexts.extend(store, context, Message("assistant", step.text, (call,)))
-            result = Message("tool", step.output, answers=call.id, failed=step.failed)
+            context = contexts.extend(store, context, ChatMessage("assistant", step.text, (call,)))
+            result = ChatMessage("tool", step.output, answers=call.id, failed=step.failed)
             context = contexts.extend(store, context, result)
         mark = _Mark(turn.session, turn.job.owner.address, secrets.token_hex(8), turn.folder)
         if sound and turn.session and not work.aside:
             self._latest[turn.session] = mark.token
         made = (Call(f"call_{context[:16]}_{n}", *call) for n, call in enumerate(calls))
         reasoning = msgspec.json.encode(mark).decode()
-        last = Message(
+        last = ChatMessage(
             "assistant", turn.steps[-1].text, tuple(made), reasoning=reasoning, model=model
         )
         return contexts.extend(store, context, last)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ....storage.checkout import remove
-from ....storage.contexts import Message
+from ....storage.contexts import ChatMessage
 from ....storage.text import clip, headline
 from ...models.base import ToolSpec
 from ...tools.base import MAX_ARGUMENTS
@@ -31,13 +31,13 @@ def closing(tools: Sequence[ToolSpec], usual: str, keeps: bool, badge: Badge | N
     return text + (f"\n\n{prompt('program-board', {'task': badge.task})}" if badge else "")
 
 
-def news(messages: Sequence[Message]) -> str:
+def news(messages: Sequence[ChatMessage]) -> str:
     """What has been said to it since its last turn."""
     said = (m for m in messages if m.role == "user" or m.failed or m.text != "Noted.")
     return "\n\n".join(m.text for m in said if m.role != "assistant" and m.text)
 
 
-def summary(messages: Sequence[Message]) -> str:
+def summary(messages: Sequence[ChatMessage]) -> str:
     """The first task in full, and then the gist of all that followed. No model is needed."""
     if len(messages) < 2:
         return news(messages)
@@ -45,7 +45,7 @@ def summary(messages: Sequence[Message]) -> str:
     return prompt("program-summary", {"first": messages[0].text, "lines": clip(lines, MAX_HISTORY)})
 
 
-def _gist(message: Message) -> Iterator[str]:
+def _gist(message: ChatMessage) -> Iterator[str]:
     if message.role == "user":
         yield f"You were told: {clip(message.text, 6000)}"
     elif message.role == "tool" and message.failed:
