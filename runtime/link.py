@@ -73,6 +73,12 @@ class Link:
                 raise Error(f"{explain(error)}.", hint) from error
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if os.geteuid() == 0 and (account := os.fstat(lock).st_uid):
+                    raise Error(
+                        f"{self.home} is the home of the account with the id {account}, which "
+                        "could not use the files that root would write there.",
+                        f"Run this as that account: sudo -u '#{account}' …",
+                    )
                 from .ownership import Owner  # With all of the runtime, which takes a while.
 
                 self.owner = Owner(self.home, lock)

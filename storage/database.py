@@ -20,6 +20,7 @@ MAX_KEY = 511
 DATA = "data.mdb"
 _COMPACTING = "compacting-"
 RESTORE = "Its file is damaged. Restore a backup into a new home."
+ACCOUNT = "Run Folkmoot as the account that owns its home, and give that account all that is in it."
 
 T = TypeVar("T")
 Txn: TypeAlias = "lmdb.Transaction[bytes]"
@@ -119,6 +120,8 @@ class Database:
         hint = "If the disk is full, free some space. Nothing that was saved is lost."
         if isinstance(error, lmdb.CorruptedError | lmdb.InvalidError | lmdb.PageNotFoundError):
             hint = RESTORE
+        elif isinstance(error, lmdb.ReadonlyError):
+            hint = ACCOUNT
         return StoreError(f"The store in {self.path} failed: {error}.", hint)
 
     @contextmanager
@@ -151,6 +154,11 @@ class _Open:
             error = error or failed
         if isinstance(error, lmdb.Error):
             raise self._database.failure(error) from error
+
+
+def holds_store(home: Path) -> bool:
+    """An empty file is what a failed copy leaves, and LMDB would take it for a new store."""
+    return os.path.isfile(file := home / "store" / DATA) and file.stat().st_size > 0
 
 
 def _open(path: Path) -> lmdb.Environment:

@@ -122,6 +122,7 @@ class Acknowledge:
     """For an outside actor: these envelopes need not be handed over again."""
 
     ids: frozenset[str]
+    answer: str = ""  # They stay if this envelope, sent in the same turn, was refused.
 
 
 @dataclass(slots=True)

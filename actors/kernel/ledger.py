@@ -60,6 +60,9 @@ class Ledger:
         self._now = time.time()
         self._number = r.COUNTERS.get(txn, "number") or 0
         self._actors: dict[str, Registration | None] = {}
+        self._barred: set[str] = (
+            set()
+        )  # Envelopes that were refused, though their recipient exists.
         self.mailed: dict[str, Registration] = {}
         self.emptied: list[str] = []
         self.retired: list[str] = []
@@ -111,6 +114,8 @@ class Ledger:
                     self._spawn(me, instruction)
                 case Retire(address):
                     self._retire(address)
+                case Acknowledge(answer=answer) if answer in self._barred:
+                    pass
                 case Acknowledge(ids):
                     for key, envelope in list(r.MAIL.items(self._txn, f"{me.address}|")):
                         if envelope.id in ids:
@@ -255,6 +260,8 @@ class Ledger:
             self._admit(recipient, envelope, awaited)
 
     def _refuse(self, envelope: Envelope, refusal: Refused) -> None:
+        if refusal.code != NotFound.code:
+            self._barred.add(envelope.id)
         self._audit(envelope, "refused", refusal.reason)
         self._tell_sender(envelope, refusal, at_once=True)
 

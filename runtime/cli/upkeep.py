@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 from rich.filesize import decimal
 
-from ...storage.database import DATA
+from ...storage.database import holds_store
 from ...storage.errors import NotFound, StoreError
 from ...storage.text import counted
 from .. import backups
@@ -20,8 +20,9 @@ def _summary(found: Checked) -> str:
 
 def _of_a_home(terminal: Terminal) -> Terminal:
     """A mistyped home in a cron job must not pass for a sound one."""
-    if not terminal.remote and not (terminal.link.home / "store" / DATA).exists():
-        raise NotFound(f"There is no store in {terminal.link.home}.", "Check FOLKMOOT_HOME.")
+    if not terminal.remote and not holds_store(terminal.link.home):
+        hint = "Check FOLKMOOT_HOME, and that this account owns it. Or restore a backup."
+        raise NotFound(f"There is no store in {terminal.link.home}.", hint)
     return terminal
 
 

@@ -154,7 +154,7 @@ class ReplyToMessage(Operation[Sent], frozen=True):
         if asked:
             send = answer(asked, Free(TEXT, self.data | {"text": self.text}), self.ref)
             send.id = caller.key
-            changes: list[Instruction] = [send, Acknowledge(frozenset([asked.id]))]
+            changes: list[Instruction] = [send, Acknowledge(frozenset([asked.id]), send.id)]
             caller.kernel.submit(caller.me, changes, caller.key)
         elif not repeat:
             raise NotFound(f"There is no message {self.id!r} in your inbox.")

@@ -129,11 +129,8 @@ class DiscoverProjects(Operation[Page[Project]], frozen=True):
     def perform(self, caller: Caller) -> Page[Project]:
         with caller.store.read() as txn:
             known = PROJECTS.values(txn)
-        taken, paths, added = (
-            {GENERAL, *(p.id for p in known)},
-            {p.path for p in known},
-            list[Project](),
-        )
+        taken, paths = {GENERAL, *(p.id for p in known)}, {p.path for p in known}
+        added = [p for p in known if caller.again(p.id).repeated]
         for folder in sorted(caller.folder(self.dir).iterdir())[:MAX_FOUND]:
             marked = any(os.path.exists(folder / name) for name in (".git", "folkmoot.toml"))
             if (

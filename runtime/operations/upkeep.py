@@ -15,7 +15,7 @@ from .. import backups, indexes, retention
 from .base import Caller, Operation
 
 MAX_DAMAGE = 1000  # That is listed.
-_collecting = threading.Lock()
+_collecting, _copying = threading.Lock(), threading.Lock()
 
 
 class Checked(msgspec.Struct, frozen=True):
@@ -92,7 +92,9 @@ class BackUp(Operation[BackedUp], frozen=True):
 
     def perform(self, caller: Caller) -> BackedUp:
         target = caller.folder(self.path, exists=False)
-        if not caller.repeated:
-            backups.back_up(caller.store, caller.runtime.home, target)
-            caller.kernel.submit(caller.me, [Announce("store.backed_up", str(target))], caller.key)
+        with _copying:
+            if not caller.repeated:
+                backups.back_up(caller.store, caller.runtime.home, target)
+                said = Announce("store.backed_up", str(target))
+                caller.kernel.submit(caller.me, [said], caller.key)
         return BackedUp(str(target))

@@ -91,7 +91,12 @@ def test_a_vague_goal_is_questioned_planned_replanned_steered_and_reported_on(fm
     assert "g1.hours (changed: description)" in drawn and "g1.guide (dropped)" in drawn
     with pytest.raises(Error, match="no longer waits"):
         service.api.post("/api/goals/g1/decisions", decision="approve", plan=3)
-    service.api.post("/api/goals/g1/decisions", decision="approve", plan=4)
+    for _ in range(2):
+        service.http.post(
+            "/api/goals/g1/decisions",
+            json={"decision": "approve", "plan": 4},
+            headers={"Idempotency-Key": "twice"},
+        ).raise_for_status()
     assert board.until("g1.hours", "claimed")["description"] == "On Sundays."
     assert board.get("g1.proof")["status"] == "cancelled"
 

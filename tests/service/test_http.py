@@ -139,6 +139,14 @@ def test_a_post_with_a_key_happens_once(service):
     service.http.delete("/api/users/passing").raise_for_status()
     assert "revoked" in refusal(post("/api/users", "e", name="passing"), 409)
 
+    (service.fm.folder / "code/found/.git").mkdir(parents=True)
+    task = service.api.post("/api/projects/general/tasks", title="Moves")["id"]
+    for _ in range(2):
+        found = post("/api/discoveries", "h", dir=str(service.fm.folder / "code")).json()
+        assert [project["id"] for project in found["items"]] == ["found"]
+        moved = post(f"/api/projects/general/tasks/{task}/move", "i", to="found").json()
+        assert moved["project"] == "found"
+
     skill = "---\nname: brew\ndescription: Tea.\n---\nBoil."
     post("/api/skills/brew", "f", text=skill, status="draft")
     post("/api/skills/brew", "g", status="active")

@@ -73,3 +73,19 @@ def test_what_its_card_forbids_is_refused_and_audited(service):
         assert len(mine) == number
     assert service.metric("refusals_total") >= len(forbidden)
     assert service.api.get(f"/api/meetings/{meeting}")["open"]
+
+
+def test_a_refused_reply_leaves_the_message_unless_its_sender_is_gone(service):
+    yan, zed = service.outsider("yan"), service.outsider("zed")
+    service.api.post("/api/mail", to="yan", title="Hello", text="Hello.")
+    (letter,) = yan.receive()
+    with pytest.raises(Error, match="does not let it send"):
+        yan.reply(letter, "To the board.")
+    assert yan.receive(wait=0) == [letter]
+    yan.acknowledge(letter)
+
+    zed.send("yan", "Farewell.")
+    service.http.delete("/api/agents/zed").raise_for_status()
+    with pytest.raises(Error, match="no agent zed"):
+        yan.reply(*yan.receive(), "Wait.")
+    assert yan.receive(wait=0) == []

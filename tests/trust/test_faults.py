@@ -73,6 +73,19 @@ def test_a_read_only_home_is_one_error_and_stays_as_it_was(fm):
         assert "FOLKMOOT_HOME" in said
 
 
+def test_a_backup_restores_into_a_volume_whose_parent_cannot_be_written(fm):
+    taken = fm("snapshot", "take", fm.repo)["snapshot"]
+    (copy := fm.folder / "copy").mkdir()
+    fm("backup", copy)
+    (home := fm.folder / "lib/folkmoot").mkdir(parents=True)
+    (home / "lost+found").mkdir()
+    fm.env["FOLKMOOT_HOME"] = str(home)
+    fm.program = mounted("--ro-bind", home.parent, home.parent, "--bind", home, home)
+    fm("restore", copy)
+    assert not list(home.glob(".partial-*")) and home.stat().st_mode & 0o077 == 0
+    assert fm("snapshot", "diff", taken, taken)["added"] == []
+
+
 def test_jumps_of_the_clock_change_no_outcome(fm):
     def jump(seconds):
         (fm.folder / "next").symlink_to(str(seconds))

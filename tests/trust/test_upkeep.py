@@ -244,4 +244,22 @@ def test_restoring_a_ruined_backup_names_the_backup(fm, repo):
     shutil.rmtree(fm.home)
     said = fm.error("restore", backup)
     assert str(backup) in said and "Use another backup" in said
+    (backup / "store/data.mdb").write_bytes(b"")
+    assert "missing or empty" in fm.error("restore", backup)
     assert not fm.home.exists()
+
+
+def test_a_store_that_was_emptied_does_not_pass_its_check(fm, repo):
+    fm("snapshot", "take", repo)
+    (fm.home / "store/data.mdb").write_bytes(b"")
+    assert "There is no store in" in fm.error("check")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="Only root can write to another account's home.")
+def test_root_leaves_the_home_of_another_account_alone(fm, repo):
+    fm("snapshot", "take", repo)
+    for path in (files := [fm.home, *fm.home.rglob("*")]):
+        os.chown(path, 4321, 4321)
+    assert "sudo -u '#4321'" in fm.error("gc")
+    assert [fm.home, *fm.home.rglob("*")] == files
+    assert {path.stat().st_uid for path in files} == {4321}
