@@ -103,6 +103,7 @@ def run_service(
     with runtime.store.read() as txn:
         known = USERS.get(txn, name := me.address.removeprefix(HUMAN))
         left = {id for id, run in (() if resumes else RUNS.items(txn)) if run.state in WORKING}
+    del txn  # Even ended, it would keep on disk a file of the store that `gc` has replaced.
     if not token and not known:
         made = terminal.call(AddUser(name, "owner")).token
     if 0 < len(token) < SHORT_TOKEN:

@@ -18,7 +18,7 @@ from support.service import Service
 
 PARTS = 6
 # By how much the last part's median may exceed the second's. The first is the warming up.
-ALLOWED = {"threads": 5, "descriptors": 5, "memory in MiB": 15, "workspaces": 4}
+ALLOWED = {"threads": 5, "descriptors": 5, "memory in MiB": 5, "workspaces": 4}
 
 
 def sample(service):

@@ -7,6 +7,7 @@ import threading
 import time
 import tracemalloc
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import zstandard
@@ -24,7 +25,7 @@ from folkmoot.storage.sweeping import addresses, sweep
 from support.command import Folkmoot, branches
 from support.files import write
 from support.script import RIGHT, SUBMIT, forking, opening, put, shell
-from support.service import Service
+from support.service import Service, eventually
 
 ROOTS = Table("test-root", str)
 
@@ -126,6 +127,18 @@ def test_gc_frees_and_compacts_and_the_run_can_still_be_revived(fm, run):
         assert [audit for audit in AUDIT.values(txn) if audit.run] == trail
     fm("meeting", "decide", run["meeting"], "resume", "--target", "b2")
     assert branches(fm("resume", run["run"]))["b2"]["passes"]
+
+
+def test_a_service_gives_back_the_disk_that_gc_frees(fm, run):
+    with closing(Store(fm.home / "store")) as store:
+        trees.put_bytes(store, os.urandom(3 << 20))
+        store.flush()
+    service = Service(fm)
+    with service.stream():
+        done = fm("gc")
+        assert done["after"] < done["before"] - (3 << 20)
+        mapped = Path(f"/proc/{service.process.pid}/maps")
+        eventually(lambda: "data.mdb (deleted)" not in mapped.read_text(), 20)
 
 
 @pytest.mark.parametrize("seed", range(4))
