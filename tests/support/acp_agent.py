@@ -23,11 +23,16 @@ def words(text):
     return {"content": schema.TextContentBlock(type="text", text=text)}
 
 
+class OlderResponse(schema.PromptResponse):
+    usage: schema.Usage
+
+
 class Coder:
     def on_connect(self, client):
         self.client, self.cancelled = client, asyncio.Event()
 
-    async def initialize(self, protocol_version, **_):
+    async def initialize(self, protocol_version, client_capabilities, **_):
+        self.counts = client_capabilities.session.token_usage is not None
         sessions = {"fork": {}, "resume": {}} if "forks" in HABITS else {}
         can = schema.AgentCapabilities.model_validate({"sessionCapabilities": sessions})
         return schema.InitializeResponse(protocol_version=1, agent_capabilities=can)
@@ -101,8 +106,13 @@ class Coder:
             await run("echo fetched", "fetch")
             await run("git push", "execute")
             Path("calc.py").write_text("def double(n):\n    return n + 2\n")
-        usage = schema.Usage(total_tokens=30, input_tokens=20, output_tokens=10)
-        return schema.PromptResponse(stop_reason="end_turn", usage=usage)
+        if self.counts and "forks" in HABITS:
+            call = {"input_tokens": 14, "cached_read_tokens": 4, "output_tokens": 5}
+            for _ in range(2):
+                usage = schema.Usage(total_tokens=19, **call)
+                await tell(schema.SessionUpdateTokenUsage(usage=usage))
+        whole = {"input_tokens": 20, "cached_read_tokens": 8, "output_tokens": 10}
+        return OlderResponse(stop_reason="end_turn", usage=schema.Usage(total_tokens=38, **whole))
 
 
 asyncio.run(acp.run_agent(Coder(), use_unstable_protocol=True))

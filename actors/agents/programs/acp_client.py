@@ -14,10 +14,11 @@ from typing import Any, TypeVar, cast
 
 import acp
 from acp import schema
-from msgspec.structs import replace
+from acp.connection import StreamEvent
 from pydantic import ValidationError
 
 from ....storage.text import clean, clip, headline
+from ...models.base import Usage
 from ...tools.lines import Lines
 from ...tools.process import Running
 from ...tools.sites import Extras, Site
@@ -59,17 +60,21 @@ class _Client:
         self._turn, self.lines = turn, Lines(running)
         self._calls: dict[str, Step] = {}
         self._listening = False  # A session that is loaded first tells its whole past.
-        self._thinking = self._asking = False
+        self._thinking = self._asking = self._per_call = False
         self._one_at_a_time = asyncio.Lock()
 
     async def converse(self) -> None:
         turn = self._turn
-        agent = acp.connect_to_agent(cast(acp.Client, self), self.lines, use_unstable_protocol=True)
+        agent = acp.connect_to_agent(
+            cast(acp.Client, self), self.lines, use_unstable_protocol=True, observers=[self._count]
+        )
         try:
             me = schema.Implementation(
                 name="folkmoot", version=importlib.metadata.version("folkmoot")
             )
-            hello = await self._soon(agent.initialize(acp.PROTOCOL_VERSION, client_info=me))
+            counts = schema.ClientSessionCapabilities(token_usage=schema.TokenUsageCapabilities())
+            can = schema.ClientCapabilities(session=counts)
+            hello = await self._soon(agent.initialize(acp.PROTOCOL_VERSION, can, me))
             if hello.protocol_version != acp.PROTOCOL_VERSION:
                 raise turn.failed(f"speaks version {hello.protocol_version} of ACP, and not 1", "")
             text = await self._open(agent, hello.agent_capabilities or schema.AgentCapabilities())
@@ -118,23 +123,33 @@ class _Client:
             with suppress(ConnectionError, TimeoutError, acp.RequestError):
                 async with asyncio.timeout(GRACE):
                     await agent.cancel(session_id=turn.session)
-                    self._count(await reply)
+                    await reply
             if not turn.cut_short:
                 raise turn.out_of_time()
             return
-        self._count(ended := reply.result())
-        if ended.stop_reason == "refusal":
+        if reply.result().stop_reason == "refusal":
             raise Trouble("refused the task.", "Reword the requirement, or resume it with a hint.")
 
-    def _count(self, ended: schema.PromptResponse) -> None:
-        if used := ended.usage:
-            written = used.cached_write_tokens or 0
-            self._turn.usage = replace(
-                self._turn.usage,
-                input=max(used.input_tokens + written, 0),
-                cached=max(used.cached_read_tokens or 0, 0),
-                output=max(used.output_tokens, 0),
-            )
+    def _count(self, event: StreamEvent) -> None:
+        """Newer agents report the tokens of each model call, and older ones those of the turn.
+
+        The SDK drops the latter, so both are read off the wire.
+        """
+        match event.message if self._listening else None:
+            case {"params": {"update": {"sessionUpdate": "token_usage", "usage": said}}}:
+                self._per_call = True
+            case {"result": {"stopReason": _, "usage": said}} if not self._per_call:
+                pass
+            case _:
+                return
+        with suppress(ValidationError):
+            used = schema.Usage.model_validate(said)
+            cached, output = used.cached_read_tokens or 0, used.output_tokens or 0
+            # Only the newer count has what the cache read or wrote within its input.
+            fresh = (used.input_tokens or 0) + (used.cached_write_tokens or 0)
+            if self._per_call:
+                fresh = max(used.total_tokens - output - cached, 0)
+            self._turn.usage += Usage(input=fresh, cached=cached, output=output)
 
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
         turn = self._turn
