@@ -122,7 +122,8 @@ class Acknowledge:
     """For an outside actor: these envelopes need not be handed over again."""
 
     ids: frozenset[str]
-    answer: str = ""  # They stay if this envelope, sent in the same turn, was refused.
+    # They stay if this envelope was refused, unless nobody is left to hear it.
+    answer: str = ""
 
 
 @dataclass(slots=True)

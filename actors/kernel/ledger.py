@@ -60,9 +60,6 @@ class Ledger:
         self._now = time.time()
         self._number = r.COUNTERS.get(txn, "number") or 0
         self._actors: dict[str, Registration | None] = {}
-        self._barred: set[str] = (
-            set()
-        )  # Envelopes that were refused, though their recipient exists.
         self.mailed: dict[str, Registration] = {}
         self.emptied: list[str] = []
         self.retired: list[str] = []
@@ -114,12 +111,8 @@ class Ledger:
                     self._spawn(me, instruction)
                 case Retire(address):
                     self._retire(address)
-                case Acknowledge(answer=answer) if answer in self._barred:
-                    pass
-                case Acknowledge(ids):
-                    for key, envelope in list(r.MAIL.items(self._txn, f"{me.address}|")):
-                        if envelope.id in ids:
-                            self.acknowledge(me, key, None)
+                case Acknowledge():
+                    self._take_out(me, instruction)
                 case Delete(table, key):
                     table.delete(self._txn, key)
                 case Announce():
@@ -184,6 +177,14 @@ class Ledger:
                 data={"role": me.card.role},
             )
         )
+
+    def _take_out(self, me: Registration, done: Acknowledge) -> None:
+        said = r.REPLIES.get(self._txn, done.answer) if done.answer else None
+        if said and said.holds(Refused) and said.open(Refused).code != NotFound.code:
+            return
+        for key, envelope in list(r.MAIL.items(self._txn, f"{me.address}|")):
+            if envelope.id in done.ids:
+                self.acknowledge(me, key, None)
 
     def _announce(self, me: Registration, said: Announce) -> None:
         audit = Audit(
@@ -260,8 +261,6 @@ class Ledger:
             self._admit(recipient, envelope, awaited)
 
     def _refuse(self, envelope: Envelope, refusal: Refused) -> None:
-        if refusal.code != NotFound.code:
-            self._barred.add(envelope.id)
         self._audit(envelope, "refused", refusal.reason)
         self._tell_sender(envelope, refusal, at_once=True)
 
