@@ -160,6 +160,10 @@ class Kernel:
         """Send, and wait for the answer. A repeat with the same `send.id` only waits."""
         send.id = id = send.id or new_id()
         self.submit(me, [send], id)
+        return self.answer(id)
+
+    def answer(self, id: str) -> Envelope:
+        """Wait for the answer to what was sent with this id. A refusal is raised."""
         reply = self.wait(lambda txn: answer_to(txn, id))
         assert reply is not None
         return reply

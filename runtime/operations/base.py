@@ -136,6 +136,13 @@ class Caller:
         send = Send(board.ADDRESS, proposal, ref, id=self.key)
         return self.kernel.ask(self.me, send).open(Committed)
 
+    def proposed(self) -> Committed | None:
+        """For a repeat, what came of the first call's proposal, whatever has changed since."""
+        if not self.repeated:
+            return None
+        self.runtime.open_board()
+        return self.kernel.answer(self.key).open(Committed)
+
     def errand(self, errand: Errand, result: type[T], run: str = "") -> T:
         reply = self.kernel.ask(self.me, Send(ADDRESS, errand, run=run, id=self.key))
         return documents.load(self.store, reply.open(Finished).result, result)

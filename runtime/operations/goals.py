@@ -228,9 +228,10 @@ class DecideGoal(Operation[Goal], frozen=True):
     def perform(self, caller: Caller) -> Goal:
         with caller.store.read() as txn:
             view = _view(txn, _find(txn, self.goal))
+        if caller.proposed():
+            return ShowGoal(view.id).perform(caller)
         yes = self.decision == "approve"
-        again = caller.repeated  # Then a proposal of either kind only fetches the first's answer.
-        if not again and self.plan not in (0, view.proposal):
+        if self.plan not in (0, view.proposal):
             raise Conflict(
                 f"Plan {self.plan} no longer waits.", f"See `folkmoot goal plan {view.id}`."
             )
@@ -239,7 +240,7 @@ class DecideGoal(Operation[Goal], frozen=True):
         if view.waits == "approval":
             verdict = "allowed" if yes else "denied"
             caller.propose(Answer(request=view.task.checkpoint, verdict=verdict, text=self.text))
-        elif again or view.task.own_status == "review":
+        elif view.task.own_status == "review":
             verdict = "approved" if yes else "needs_revision"
             caller.propose(m.AddReview(task=view.id, verdict=verdict, text=self.text))
         else:

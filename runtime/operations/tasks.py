@@ -221,9 +221,10 @@ class OnTask(Operation[T], frozen=True, kw_only=True):
     ] = 0
 
     def propose(self, caller: Caller, ref: str = "", **own: Any) -> m.Committed:
-        if not caller.repeated:  # Or the task may have moved since.
-            with caller.store.read() as txn:
-                find_task(txn, self.project, self.task)
+        if earlier := caller.proposed():
+            return earlier
+        with caller.store.read() as txn:
+            find_task(txn, self.project, self.task)
         names = (name for name in self.PROPOSES.__struct_fields__ if name not in own)
         return caller.propose(
             self.PROPOSES(**{name: getattr(self, name) for name in names}, **own), ref
