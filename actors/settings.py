@@ -13,6 +13,9 @@ Positive = Annotated[int, Meta(ge=1, le=10**12)]
 Seconds = Annotated[float, Meta(gt=0, le=10**7)]
 Dollars = Annotated[float, Meta(ge=0, le=10**9)]
 Power = Literal["technical", "risk", "life"]
+RunnerName = Literal[
+    "", "pytest", "unittest", "django", "node", "vitest", "jest", "go", "cargo", "other"
+]
 Action = Literal["off", "block", "pause", "escalate", "terminate"]  # Mildest first.
 
 
@@ -42,7 +45,9 @@ class Limits(Section, frozen=True):
 
 
 class Tests(Section, frozen=True):
-    runner: Literal["", "pytest", "node", "vitest", "go", "cargo", "other"] = ""  # "" detects it.
+    runner: RunnerName = ""  # "" detects it.
+    invocation: str = ""  # The owners' own line that starts the runner. "" detects it.
+    support: tuple[str, ...] = ()  # Further files that serve the tests.
     # These change the runner's own.
     command: str = ""
     report: Annotated[str, Meta(pattern=r"^(?!/|(.*/)?\.\.(/|$))[^\x00]*$")] = ""
@@ -54,6 +59,7 @@ class Tests(Section, frozen=True):
     baseline: bool = True
     timeout: Annotated[int, Meta(ge=1, le=7200)] = 600
     verify: tuple[str, ...] = ()
+    lint: tuple[str, ...] = ()  # Commands that must report nothing new.
     parallel: Annotated[int, Meta(ge=1, le=64)] = 4
     env: dict[str, str] = {}
     pass_env: tuple[str, ...] = ()
@@ -209,6 +215,9 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     experience: str = ""  # What a run's pm and coder are told of lessons and skills.
     told: str = ""  # A document that says why.
     lent: tuple[str, ...] = ()  # The dependencies found in `repo`.
+    environment: str = ""  # The owners' Python environment, if it is outside `repo`.
+    head: str = ""  # The commit whose history the tests find.
+    appraise: bool = True  # Whether a pass is followed by coverage and planted faults.
 
 
 SETUPS = Table("setup", Setup)

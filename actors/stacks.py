@@ -1,10 +1,10 @@
 """Test runners: how a kind of repository is known, tested and written for."""
 
 import functools
-import os
+import re
+import shlex
 import tomllib
 from importlib import resources
-from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -14,10 +14,8 @@ from ..storage.errors import Error
 from ..storage.ignore import Rules
 from .settings import Tests
 
-NAMES = ("pytest", "cargo", "go", "vitest", "node", "other")  # The first that fits is chosen.
+NAMES = ("pytest", "unittest", "django", "cargo", "go", "vitest", "jest", "node", "other")
 FILES = resources.files("folkmoot.configs") / "runners"
-MAX_MANIFEST = 1 << 20
-MAX_LOOKED = 10_000
 
 
 class Stack(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -26,7 +24,12 @@ class Stack(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     sources: tuple[str, ...] = ("",)  # How the code's files end.
     command: str = ""  # For sh. It gets the files to run as arguments, or none for all.
     by_folder: bool = False  # It gets their folders instead.
-    format: Literal["pytest", "junit", "go", "cargo"] = "junit"  # Of what it writes to $REPORT.
+    # In the place of `command`: the usual line, where in it the runner is named, and what is added.
+    invocation: str = ""
+    program: str = ""
+    options: str = ""
+    arguments: str = ""  # What the owners' line passes to the runner.
+    format: Literal["python", "json", "junit", "go", "cargo"] = "junit"  # Of its $REPORT.
     report: str = ""  # A file of the workspace, in the place of $REPORT.
     helper: str = ""  # A shipped file, which it finds at $HELPER.
     # Patterns, as in .gitignore: files that hold tests, that serve them, and that set the runner.
@@ -37,6 +40,8 @@ class Stack(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     canary: str = ""  # A test that fails, called $name.
     canary_file: str = "$name$suffix"  # The suffix is that of the test file beside it.
     quotes: tuple[str, ...] = ()  # Regular expressions for where a message quotes a test.
+    broken: tuple[str, ...] = ()  # And for the errors of a test file that no code could mend.
+    undefined: str = ""  # And for the name that a test uses, and that nothing defines.
     for_pm: str = ""
     for_tester: str = ""
     programs: tuple[str, ...] = ()
@@ -45,6 +50,7 @@ class Stack(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     # $CACHE is kept for a repository and $BUILD for a workspace, each apart for each role.
     env: dict[str, str] = {}
     scratch: tuple[str, ...] = ()  # Folders among the dependencies that it insists on writing.
+    opened: tuple[str, ...] = ()  # Others there, to whose files it insists on adding its own.
     setup: str = ""  # Only suggested.
     manifests: tuple[str, ...] = ()  # The files that name dependencies.
     installs: tuple[str, ...] = ()  # Folders that set-up makes in the workspace.
@@ -72,48 +78,27 @@ def shipped(name: str) -> Stack:
 def of(tests: Tests) -> Stack:
     """The runner, with what the settings change of it."""
     stack = shipped(tests.runner or NAMES[0])
-    if tests.command:
-        stack = replace(stack, command=tests.command, format="junit", by_folder=False)
     own = {key: getattr(tests, key) for key in ("report", "files", "folder", "canary", "manifests")}
-    return replace(stack, **{key: value for key, value in own.items() if value})
+    stack = replace(stack, **{key: value for key, value in own.items() if value})
+    stack = replace(stack, support=(*stack.support, *tests.support))
+    if tests.command:
+        return replace(stack, command=tests.command, format="junit", by_folder=False)
+    line = tests.invocation or stack.invocation
+    return _invoked(stack, line) if line else stack
 
 
-def settled(tests: Tests, repo: Path) -> Tests:
-    """With its runner named."""
-    if not tests.runner:
-        tests = replace(tests, runner="other" if tests.command else [*detect(repo), NAMES[0]][0])
-    stack = of(tests)
-    if not (stack.files and (stack.command or stack.format == "pytest")):
+def _invoked(stack: Stack, line: str) -> Stack:
+    """The runner as `line` starts it, with the options that make it report to Folkmoot."""
+    program = re.search(stack.program, line) if stack.program else None
+    if not program:
         raise Error(
-            "A test runner of your own needs both tests.command and tests.files.",
-            f"Or set tests.runner to one of: {', '.join(NAMES[:-1])}.",
+            f"tests.invocation does not start {stack.name}: {line}",
+            "Set tests.runner too, or use tests.command.",
         )
-    if tests.setup and not stack.manifests:
-        raise Error("tests.setup needs tests.manifests: the files that name the dependencies.")
     try:
-        stack.is_test(b"")
+        shlex.split(line)
     except ValueError as error:
-        raise Error(f"tests.files has a pattern that cannot be read: {error}") from error
-    return tests
-
-
-def detect(repo: Path) -> list[str]:
-    """The runners that fit. One whose language has no file near the top comes last."""
-
-    def holds(path: Path, text: str) -> bool:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            return text.encode() in file.read(MAX_MANIFEST)
-
-    fitting = [n for n in NAMES if any(holds(repo / f, t) for f, t in shipped(n).detect.items())]
-    if len(fitting) < 2:
-        return fitting
-    names: list[str] = []
-    for folder, folders, files in os.walk(repo):
-        deep = len(Path(folder).relative_to(repo).parts) >= 3 or len(names) > MAX_LOOKED
-        folders[:] = [
-            f for f in folders if not (deep or f.startswith((".", "node_modules", "venv")))
-        ]
-        names += files
-    return sorted(fitting, key=lambda n: not any(f.endswith(shipped(n).sources) for f in names))
+        raise Error(f"tests.invocation cannot be read: {error}.") from error
+    arguments = line[program.end() :]
+    command = f'{line[: program.end()]} {stack.options} {arguments} "$@"'
+    return replace(stack, arguments=arguments, command=command)

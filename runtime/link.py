@@ -51,7 +51,7 @@ class Link:
                 done = owner.perform(operation, key, agent)
                 self.warning = owner.runtime.store.warning
                 return done
-            if answer := self._ask(Call(type(operation).__name__, key, request, agent)):
+            if answer := self._ask(Call(operation.public_name(), key, request, agent)):
                 if answer.error:
                     raise coded(*answer.error)
                 self.warning = answer.warning

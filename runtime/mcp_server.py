@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import logging
-import re
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -11,6 +10,7 @@ import mcp_types as types
 import msgspec
 from mcp.server import Server
 
+from ..actors.kernel.envelope import snake_case
 from ..actors.tools.base import description
 from ..storage.errors import Error, NotFound, explain
 from .identity import own_task
@@ -28,7 +28,7 @@ _OFFERED = (
     *("ListOutputs", "ShowOutput", "AddDecision", "AddObservation", "AddReview", "HandOff"),
     *("SendMail", "ListMail", "ShowBrief"),
 )
-TOOLS = {re.sub(r"\B([A-Z])", r"_\1", name).lower(): OPERATIONS[name] for name in _OFFERED}
+TOOLS = {snake_case(name): OPERATIONS[name] for name in _OFFERED}
 CODE = "folkmoot/error"  # In a failed call's `_meta`, the HTTP API's code for it.
 _FOR_PEOPLE = ("choices", "record", "confirm", "attended", "password")
 INSTRUCTIONS = """Folkmoot has a coder and a tester work on a requirement blind to each other, and \

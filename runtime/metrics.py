@@ -43,7 +43,7 @@ TALLIES: dict[str, tuple[str, str, str, Labels]] = {
         "outcome",
         ("agreed", "differed", "skipped"),
     ),
-    "test.ruled": ("disputes", "Disputed tests.", "outcome", ("corrected", "upheld")),
+    "test.ruled": ("disputes", "Disputed tests.", "outcome", ("corrected", "upheld", "amended")),
     "block.ended": (
         "blocks",
         "Agents' lacks of knowledge.",

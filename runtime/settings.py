@@ -35,6 +35,7 @@ from ..actors.settings import (
     Section,
     Tests,
 )
+from ..actors.tools import python
 from ..storage.database import Table
 from ..storage.errors import Error
 from ..storage.store import Store
@@ -54,6 +55,7 @@ SAFE = {
     "models": ("calls", "context", "max_output", "idle_timeout", "retries", "cool_down"),
     "tests": (
         *("runner", "command", "report", "files", "folder", "canary", "manifests", "setup"),
+        *("invocation", "support", "lint"),
         *("baseline", "timeout", "verify", "parallel", "hold_out", "faults", "fault_seconds"),
     ),
     "suspension": ("technical", "cognitive", "tries"),
@@ -115,6 +117,7 @@ class Choices(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     endpoints: dict[str, str] = {}
     default_model: str = ""
     files: bool = True  # Whether the settings files count.
+    environment: str = ""  # The Python environment that is active in their shell.
 
     def over(self, earlier: "Choices") -> "Choices":
         return Choices(
@@ -125,6 +128,7 @@ class Choices(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             earlier.endpoints | self.endpoints,
             earlier.default_model or self.default_model,
             earlier.files and self.files,
+            self.environment or earlier.environment,
         )
 
 
@@ -156,7 +160,8 @@ def choose(flags: Values, environment: Mapping[str, str]) -> Choices:
     urls = {name: environment.get(f"{name.upper()}_BASE_URL") for name in catalog.HOSTED}
     endpoints = {name: url for name, url in urls.items() if url}
     flags = _checked(flags, "A flag", here)
-    return Choices(flags, variables, endpoints, catalog.default_model(environment))
+    model = catalog.default_model(environment)
+    return Choices(flags, variables, endpoints, model, environment=python.activated(environment))
 
 
 def _from_text(text: str, kind: inspect.Type, variable: str) -> object:

@@ -7,7 +7,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from . import trees
@@ -26,11 +26,15 @@ FALLBACK_AUTHOR = b"Folkmoot <folkmoot@localhost>"
 
 
 def _git(
-    folder: Path, *args: str | bytes, stdin: bytes = b"", limit: int | None = None
+    folder: Path,
+    *args: str | bytes,
+    stdin: bytes = b"",
+    limit: int | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     # A repository's settings must not start programs, and the caller's must not redirect us.
     command = ["git", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}", *args]
-    env = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
+    env = {k: v for k, v in {**os.environ, **(env or {})}.items() if k not in _MISLEADING}
     env["GIT_TERMINAL_PROMPT"] = "0"
     if args[0] != "fetch":  # Git fetches an object that it lacks, by a command from the settings.
         env["GIT_ALLOW_PROTOCOL"] = ""
@@ -39,8 +43,10 @@ def _git(
     )
 
 
-def _output(folder: Path, *args: str | bytes, stdin: bytes = b"") -> bytes:
-    done = _git(folder, *args, stdin=stdin)
+def output(
+    folder: Path, *args: str | bytes, stdin: bytes = b"", env: Mapping[str, str] | None = None
+) -> bytes:
+    done = _git(folder, *args, stdin=stdin, env=env)
     if done.returncode:
         raise Error(f"git failed: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout
@@ -68,7 +74,7 @@ def fetch(url: str, folder: Path) -> None:
     """Make `folder`, which is Folkmoot's own, hold the newest commit of `URL` or `URL#REF`."""
     place, _, ref = url.partition("#")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    _output(folder, "init", "--quiet", "--template=")
+    output(folder, "init", "--quiet", "--template=")
     try:
         done = _git(
             folder, "fetch", "--quiet", "--depth=1", "--", place, ref or "HEAD", limit=FETCH
@@ -78,7 +84,7 @@ def fetch(url: str, folder: Path) -> None:
     if done.returncode:
         said = without_password(done.stderr.decode(errors="replace").strip().partition("\n")[0])
         raise Error(f"{without_password(url)} cannot be fetched: {said}")
-    _output(folder, "checkout", "--quiet", "--force", "--detach", "FETCH_HEAD")
+    output(folder, "checkout", "--quiet", "--force", "--detach", "FETCH_HEAD")
 
 
 def merge_text(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool] | None:
@@ -126,7 +132,7 @@ def _compare(store: Store, changes: Sequence[Change], *options: str) -> bytes:
         return b""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        _output(folder, "init", "--quiet", "--bare", "--template=")
+        output(folder, "init", "--quiet", "--bare", "--template=")
         script: list[bytes] = []
         for ref, side in (
             (b"old", [(change.path, change.old) for change in changes]),
@@ -137,7 +143,7 @@ def _compare(store: Store, changes: Sequence[Change], *options: str) -> bytes:
         here = ("--git-dir=.", "-c", f"core.attributesFile={os.devnull}")
         _import(folder, script, *here)
         quoting = ("-c", "core.quotePath=false")
-        return _output(folder, *here, *quoting, "diff-tree", "-r", *options, "old", "new")
+        return output(folder, *here, *quoting, "diff-tree", "-r", *options, "old", "new")
 
 
 def committed(store: Store, folder: Path, commit: str, paths: Iterable[bytes]) -> trees.Listing:
@@ -145,11 +151,11 @@ def committed(store: Store, folder: Path, commit: str, paths: Iterable[bytes]) -
     wanted = set(paths)
     kinds: dict[bytes, Kind] = {mode: kind for kind, mode in MODES.items()}
     found: trees.Listing = {}
-    for line in _output(folder, "ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
+    for line in output(folder, "ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
         about, _, path = line.partition(b"\t")
         mode, _, blob = about.split()
         if path in wanted and (kind := kinds.get(mode)):
-            found[path] = trees.put_bytes(store, _output(folder, "cat-file", "blob", blob), kind)
+            found[path] = trees.put_bytes(store, output(folder, "cat-file", "blob", blob), kind)
     return found
 
 
@@ -167,21 +173,21 @@ def new_branch(
         raise Error(f"{name!r} is not a valid name for a git branch.")
     if not _git(folder, "rev-parse", "--verify", "--quiet", ref).returncode:
         raise Error(f"The git branch {name} already exists.", "Choose another name.")
-    prefix = _output(folder, "rev-parse", "--show-prefix").removesuffix(b"\n")
+    prefix = output(folder, "rev-parse", "--show-prefix").removesuffix(b"\n")
     author = _git(folder, "var", "GIT_COMMITTER_IDENT").stdout.rsplit(b" ", 2)[0]
     placed = [(prefix + path, entry) for path, entry in edits.items()]
     script = _commit(store, name.encode(), author or FALLBACK_AUTHOR, parent, message, placed)
     _import(folder, script, *_without_hooks(folder))
-    return _output(folder, "rev-parse", ref).decode().strip()
+    return output(folder, "rev-parse", ref).decode().strip()
 
 
 def start(folder: Path, message: str) -> None:
     """Make a folder of Folkmoot's own a repository, with all its files as the first commit."""
-    _output(folder, "init", "--quiet", "--template=")
-    _output(folder, "add", "--all")
+    output(folder, "init", "--quiet", "--template=")
+    output(folder, "add", "--all")
     name, address = FALLBACK_AUTHOR.rstrip(b">").split(b" <")
     as_ours = ("-c", b"user.name=" + name, "-c", b"user.email=" + address)
-    _output(folder, *as_ours, "commit", "--quiet", "--no-gpg-sign", "--message", message)
+    output(folder, *as_ours, "commit", "--quiet", "--no-gpg-sign", "--message", message)
 
 
 def _without_hooks(folder: Path) -> list[bytes]:
@@ -197,7 +203,7 @@ def _without_hooks(folder: Path) -> list[bytes]:
 
 
 def _import(folder: Path, script: Iterable[bytes], *options: str | bytes) -> None:
-    _output(folder, *options, "fast-import", "--quiet", "--date-format=now", stdin=b"".join(script))
+    output(folder, *options, "fast-import", "--quiet", "--date-format=now", stdin=b"".join(script))
 
 
 def _commit(

@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 from folkmoot.actors.tools import sandbox
@@ -44,6 +45,16 @@ def store(tmp_path):
 def repo(tmp_path):
     (tmp_path / "repo").mkdir()
     return tmp_path / "repo"
+
+
+@pytest.fixture
+def modules(repo):
+    """Gives the repository Vitest and Jest."""
+    installed = Path(__file__).with_name("node_modules")
+    if not installed.is_dir():
+        missing("Vitest and Jest are not installed. Run `npm install` in tests/.")
+    (repo / "node_modules").symlink_to(installed)
+    return ("node_modules",)
 
 
 @pytest.fixture

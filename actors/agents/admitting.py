@@ -13,7 +13,7 @@ from . import knowledge
 from .acting import KeepChanges, tool_of
 from .messages import BY_PROGRAM
 from .postings import Finish
-from .reports import Advise, AskForHelp, Dispute, Expect, Explain, Fork, GiveUp, Report, Todo
+from .reports import Advise, AskForHelp, Expect, Explain, Fork, GiveUp, Report, Todo
 from .state import Moment
 from .thinking import KNOWN, tools_of
 
@@ -25,7 +25,9 @@ def allowed(now: Moment) -> tuple[str, ...]:
             names += [name] * (keeps(now) or not servers.listed(card)[name][0].writes)
             continue
         in_rights = tool.RIGHT is None or tool.RIGHT in card.workspace
-        in_turn = name in assign.ends or tool is GiveUp or not issubclass(tool, Report)
+        in_turn = (
+            name in (*assign.ends, *assign.also) or tool is GiveUp or not issubclass(tool, Report)
+        )
         if in_rights and in_turn and not (assign.read_only and tool.RIGHT in ("write", "run")):
             names.append(name)
     return tuple(name for name in names if not (assign.aside and name == AskForHelp.NAME))
@@ -76,8 +78,6 @@ def admit(now: Moment, call: Call) -> Arguments:
             raise Error(f"A fork has at most {assign.width} directions.")
         case Expect(answers=answers) if len(answers) != assign.width:
             raise Error(f"Give {assign.width} answers, one for each example, in order.")
-        case Dispute() if not arguments.among(assign.subjects):
-            raise Error("That test cannot be disputed.", f"These can: {', '.join(assign.subjects)}")
         case Explain(modules=told) if left := set(assign.subjects) - {m.path for m in told}:
             raise Error(f"Explain every module. These are missing: {', '.join(sorted(left))}")
         case Finish(outputs=paths) if missing := [p for p in paths if not _exists(now, p)]:

@@ -46,6 +46,7 @@ class Assign(Body, frozen=True, kw_only=True):
     tree: str | None = None  # None carries on from where the agent is.
     context: str | None = None
     ends: tuple[str, ...]
+    also: tuple[str, ...] = ()  # Tools that may end it too, though nothing calls for them.
     area: str  # Where its report is published.
     read_only: bool = False
     untouched: str | None = None  # A tree that holds no work yet, and so cannot be handed in.

@@ -25,7 +25,12 @@ def for_stack(setup: Setup) -> dict[str, str]:
     habit = "where the repository keeps its tests, or else in " * (not setup.tests.folder)
     place = f"They go {habit or 'in '}{stack.folder or 'a folder of their own'}"
     named = f", in files named {' or '.join(setup.tests.files)}" * bool(setup.tests.files)
-    return {"for_pm": stack.for_pm, "for_tester": f"{stack.for_tester}\n\n{place}{named}."}
+    lint = ""
+    if setup.tests.lint:
+        listed = ", ".join(f"`{command}`" for command in setup.tests.lint)
+        lint = f"These run anyway, and succeed if they report nothing new: {listed}."
+    for_tester = f"{stack.for_tester}\n\n{place}{named}."
+    return {"for_pm": stack.for_pm, "for_tester": for_tester, "lint": lint}
 
 
 def workspace(store: Store, tree: str) -> str:

@@ -42,9 +42,15 @@ class Module(Part, frozen=True):
     signatures: Text
 
 
+class CommandCheck(Part, frozen=True):
+    criterion: int
+    command: Brief
+
+
 class Spec(Report, frozen=True):
     """Hand in the spec. `contract` holds the signatures, with no logic, that
-    each file gains or changes. `supersedes` names the existing tests that must change.
+    each file gains or changes. `supersedes` names the existing tests, or single cases, that must
+    change. `commands` check the criteria that no test can: each must succeed once the work is done.
     `examples` are up to 5 expressions, without their results, on which readers might differ."""
 
     NAME = "submit_spec"
@@ -57,6 +63,7 @@ class Spec(Report, frozen=True):
     supersedes: list[str] = []
     examples: Annotated[list[Brief], Meta(max_length=5)] = []
     design: str = ""
+    commands: Annotated[list[CommandCheck], Meta(max_length=20)] = []
 
 
 class Covers(Part, frozen=True):
@@ -114,25 +121,40 @@ class Raise(Report, frozen=True):
 
 
 class Dispute(Report, frozen=True):
-    """Only if a failing test contradicts the spec: name it, cite the criterion's number, and
-    say what the spec demands. The tester reads this, so quote none of your code."""
+    """Only if a blind or an existing test contradicts the spec: name it, cite the criterion's
+    number, and say what the spec demands. The tester may read this, so quote none of your code."""
 
     NAME = "dispute"
     test: Brief
     criterion: int
     argument: Brief
 
-    def among(self, tests: list[str]) -> str:
-        """The full name of the test, which may be given without its file or parameters."""
-        name = self.test.strip()
-        ends = (
-            t for t in tests if any(f"::{n}".endswith(f"::{name}") for n in (t, t.split("[")[0]))
-        )
-        return next(ends, "")
+
+class Supersede(Report, frozen=True):
+    """The disputed test pins behaviour that the requirement changes: say why. In `tests`, name
+    any other existing tests that must change with it."""
+
+    NAME = "supersede"
+    reason: Brief
+    tests: Annotated[list[Brief], Meta(max_length=200)] = []
+
+
+class Opinion(Part, frozen=True):
+    criterion: int
+    status: Literal["met", "failed", "unverified"]
+    reason: Brief
+
+
+class ReviewCriteria(Report, frozen=True):
+    """Give your opinion on each criterion that you were asked about, naming files and lines."""
+
+    NAME = "review_criteria"
+    opinions: Annotated[list[Opinion], Meta(min_length=1, max_length=200)]
 
 
 class Uphold(Report, frozen=True):
-    """When a test is disputed and is right as it is: say why, from the spec."""
+    """When a test is disputed and is right as it is: say why, from the spec. The coder reads
+    this, so quote no blind test."""
 
     NAME = "uphold"
     reason: Brief

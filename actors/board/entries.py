@@ -26,43 +26,45 @@ Severity = Literal["info", "warning", "critical"]
 Judgement = Literal["approved", "needs_revision", "rejected"]
 
 
-class Entry(msgspec.Struct, kw_only=True, tag_field="entry", tag=str.lower):
+class Entry(msgspec.Struct, kw_only=True, tag_field="entry"):
+    """Each kind of entry gives the tag that it is stored under."""
+
     number: int = 0
     by: str = ""
     time: float = 0
     text: str = ""
 
 
-class Comment(Entry, kw_only=True):
+class Comment(Entry, kw_only=True, tag="comment"):
     kind: Manner = "general"
     mentions: list[str] = []
 
 
-class Output(Entry, kw_only=True):
+class Output(Entry, kw_only=True, tag="output"):
     title: str
     name: str
     file: trees.Entry
 
 
-class Decision(Entry, kw_only=True):
+class Decision(Entry, kw_only=True, tag="decision"):
     grounds: str
     alternatives: list[str] = []
 
 
-class Observation(Entry, kw_only=True):
+class Observation(Entry, kw_only=True, tag="observation"):
     severity: Severity
     resolved_by: str = ""
     lesson: Literal["", Finding] = ""
 
 
-class Review(Entry, kw_only=True):
+class Review(Entry, kw_only=True, tag="review"):
     verdict: Judgement
     confidence: float
     round: int
     step: str = ""  # Of the gate, if that asked for it.
 
 
-class Attempt(Entry, kw_only=True):
+class Attempt(Entry, kw_only=True, tag="attempt"):
     """Its text gives the grounds for the choice of agent."""
 
     agent: str
@@ -72,11 +74,11 @@ class Attempt(Entry, kw_only=True):
     outcome: str = ""
 
 
-class Checkpoint(Entry, kw_only=True):
+class Checkpoint(Entry, kw_only=True, tag="checkpoint"):
     request: str  # In the one queue.
 
 
-class Injection(Entry, kw_only=True):
+class Injection(Entry, kw_only=True, tag="injection"):
     """What an agent was told when it took the task up."""
 
     agent: str
@@ -85,7 +87,7 @@ class Injection(Entry, kw_only=True):
     context: str  # A document.
 
 
-class Move(Entry, kw_only=True):
+class Move(Entry, kw_only=True, tag="move"):
     """With no `status`, another change."""
 
     status: Status | None = None

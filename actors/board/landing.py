@@ -5,7 +5,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...storage import git, trees
-from ...storage.errors import Error
 from ...storage.merge import merge_trees
 from ...storage.store import Store
 from ...storage.text import clip, headline, shown
@@ -16,9 +15,9 @@ from ..kernel.instructions import Start
 from ..runs.messages import MAX_STEER
 from ..settings import SETUPS, setup_of
 from ..stacks import Stack
-from ..testing import layout
-from ..testing.baseline import baseline
+from ..testing.merges import MergeCheck
 from ..testing.runner import Runner
+from ..testing.sides import Sides
 from . import working
 from .records import MainLine, Project
 from .sheet import Sheet
@@ -128,10 +127,9 @@ def effect(store: Store, workspaces: Workspaces, home: Path) -> Effect[Land]:
             problem = _test(runner, request, tree)
         if not problem:
             return Landed(line, work, tree)
+        sides = Sides(stack, trees.files(store, work))
         code = [
-            c
-            for c in trees.diff(store, base, work)
-            if not layout.Sides(stack, [c.path]).of_tests(c.path)
+            change for change in trees.diff(store, base, work) if not sides.of_tests(change.path)
         ]
         patch = clip(git.patch(store, code).decode(errors="replace"), MAX_STEER - 500)
         return Landed(line, work, problem=problem, earlier=patch)
@@ -140,29 +138,18 @@ def effect(store: Store, workspaces: Workspaces, home: Path) -> Effect[Land]:
 
 
 def _test(runner: Runner, request: Land, tree: str) -> str:
-    """What passes on either side must pass on the merge, unless the other side took it away."""
-
-    def passing(tree: str) -> set[str]:
-        if runner.setup.tests.baseline:
-            return set(baseline(runner, tree).passed)
-        changes = trees.diff(runner.store, request.line.origin, tree)
-        files = [
-            shown(c.path) for c in changes if trees.leaf(c.new) and runner.stack.is_test(c.path)
-        ]
-        cases = runner.run(tree, files).cases if files else {}
-        return {name for name, case in (cases or {}).items() if case.outcome == "passed"}
-
-    before, ours = passing(request.base), passing(request.line.tree)
-    # Work that no meeting saw takes no test away.
-    theirs = passing(request.tree) if request.tested else before | passing(request.tree)
-    try:
-        after = passing(tree)
-    except Error as error:
-        return f"on the main line: {error.message}"
-    expected = (ours & theirs) | ((ours | theirs) - before)
-    if lost := sorted(expected - after):
-        return f"on the main line these tests do not pass: {headline(', '.join(lost), 1000)}."
-    for command in dict.fromkeys((*runner.setup.tests.verify, *request.verify)):
-        if (done := runner.command(tree, command)).exit_code:
-            return f"on the main line `{command}` fails. {clip(done.output.strip(), 1000)}".strip()
+    """Why the merged `tree` cannot be the main line, if it cannot."""
+    line = request.line
+    check = MergeCheck(
+        runner, line.origin, request.base, line.tree, request.tree, tree, reviewed=request.tested
+    )
+    run = check.run_tests()
+    if run.failed:
+        return f"on the main line these tests do not pass: {headline(', '.join(run.failed), 1000)}."
+    if run.problem:
+        return f"on the main line: {run.problem}"
+    tests = runner.setup.tests
+    for command in dict.fromkeys((*tests.verify, *tests.lint, *request.verify)):
+        if not (checked := check.run_command(command)).ok:
+            return f"on the main line `{command}` fails. {clip(checked.message, 1000)}".strip()
     return ""

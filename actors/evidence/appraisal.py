@@ -3,6 +3,7 @@
 import ast
 import random
 import time
+from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
@@ -14,10 +15,11 @@ from ..kernel.documents import publish
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Inner
 from ..testing import source
-from ..testing.cases import file_of
+from ..testing.blind import BlindTests
+from ..testing.cases import file_of, function_of
 from ..testing.effects import Check, Checks, pool
 from ..testing.judging import Judge
-from ..testing.runner import Report, Runner
+from ..testing.runner import Observe, Report, Runner
 from . import faults
 from .faults import Fault
 
@@ -35,7 +37,7 @@ class Appraisal(msgspec.Struct, kw_only=True):
     caught: int = 0
     missed: list[str] = []
     held_out: int = 0  # Cases that gave no feedback.
-    held_out_failed: list[str] = []
+    held_out_failed: list[str] = []  # Only in format 1, where a branch could pass with some.
     problem: str = ""
 
     @property
@@ -70,13 +72,13 @@ def effect(store: Store, checks: Checks) -> Effect[Appraise]:
 
 
 def _changed(judge: Judge, start: str) -> Iterator[tuple[str, bytes, set[int]]]:
-    store = judge.runner.store
-    if judge.runner.stack.format != "pytest":  # No other runner is traced.
+    store = judge.inputs.store
+    if judge.inputs.runner.stack.format != "python":  # No other runner is traced.
         return
     changes = [
         (change, new)
-        for change in trees.diff(store, start, judge.tree)
-        if change.path.endswith(b".py") and not judge.sides.of_tests(change.path)
+        for change in trees.diff(store, start, judge.work.layout.guarded)
+        if change.path.endswith(b".py") and not judge.work.sides.of_tests(change.path)
         if (new := trees.leaf(change.new)) and new.kind != "link" and new.size <= MAX_SOURCE
     ]
     for change, new in changes[:MAX_FILES]:
@@ -85,20 +87,25 @@ def _changed(judge: Judge, start: str) -> Iterator[tuple[str, bytes, set[int]]]:
 
 
 def _appraise(judge: Judge, start: str) -> Appraisal:
-    runner, suite, began = judge.runner, judge.suite, time.monotonic()
+    runner, suite, began = judge.inputs.runner, judge.suite, time.monotonic()
     runner.job.progress = "tracing the blind tests"
-    changed, files = list(_changed(judge, start)), sorted(set(map(file_of, suite.tests)))
-    clean = runner.run(judge.tree, files, trace=[path for path, _, _ in changed])
+    changed = list(_changed(judge, start))
+    files = sorted(set(map(file_of, suite.tests)))
+    # A test that did not load at the start is known only by a name, which may not be its id.
+    only = sorted(set(map(function_of, suite.tests))) if suite.tried else []
+    traced = Observe(only, trace=[path for path, _, _ in changed])
+    clean = runner.run(judge.work.layout.guarded, files, observe=traced)
     took = time.monotonic() - began
-    if not (passing := _passed(clean) & suite.tests.keys()):
+    blind = BlindTests(judge.inputs, suite).criteria(clean.cases or {})
+    passing = _passed(clean) & blind.keys()
+    if not passing:
         return Appraisal(problem="No blind test passed while its lines were traced.")
     found = Appraisal(held_out=len(suite.held_out))
-    found.held_out_failed = [test for test in suite.held_out if test not in passing]
     possible: list[tuple[str, bytes, Fault, bool]] = []
     for path, data, lines in changed:
-        traced = set(clean.ran.get(path, ()))
+        lines_run = set(clean.ran.get(path, ()))
         for statement in faults.statements(source.parsed(data), lines):
-            ran = not traced.isdisjoint(faults.own_lines(statement))
+            ran = not lines_run.isdisjoint(faults.own_lines(statement))
             found.statements, found.ran = found.statements + 1, found.ran + ran
             found.not_run += [] if ran else [f"{path}:{statement.lineno}"]
             possible += [(path, data, fault, ran) for fault in _faults(statement, lines)]
@@ -110,9 +117,9 @@ def _appraise(judge: Judge, start: str) -> Appraisal:
         if time.monotonic() > end:
             break
         runner.job.progress = f"planting fault {found.tried + 1}"
-        tree = _with_file(runner, judge.tree, path, fault.planted(data))
+        tree = _with_file(runner, judge.work.layout.guarded, path, fault.planted(data))
         # A fault that makes the tests run on and on is caught too.
-        caught = ran and not passing <= _passed(runner.run(tree, files, int(3 * took) + 5))
+        caught = ran and _fails(runner.run(tree, files, int(3 * took) + 5, Observe(only)), passing)
         found.tried, found.caught = found.tried + 1, found.caught + caught
         if not caught and len(found.missed) < MAX_LISTED:
             found.missed.append(f"{path}:{fault.node.lineno}: {fault}")
@@ -128,6 +135,11 @@ def _faults(statement: ast.stmt, lines: set[int]) -> list[Fault]:
 
 def _with_file(runner: Runner, tree: str, path: str, data: bytes) -> str:
     return trees.update(runner.store, tree, {path.encode(): trees.put_bytes(runner.store, data)})
+
+
+def _fails(report: Report, passing: set[str]) -> bool:
+    """Cases are counted by their function, since their ids may change from run to run."""
+    return not Counter(map(function_of, passing)) <= Counter(map(function_of, _passed(report)))
 
 
 def _passed(report: Report) -> set[str]:

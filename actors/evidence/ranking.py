@@ -11,7 +11,6 @@ Measures = dict[str, float]
 def measures(found: Appraisal, *, touched: int, removed: int, flaky: int, lines: int) -> Measures:
     """What ranks one passing branch above another, weightiest first. Less is better."""
     return {
-        "fails fewer held-out cases": len(found.held_out_failed),
         "changes fewer existing tests": touched,
         "removes fewer public names": removed,
         "has more of its planted faults caught": -round(found.score, 1),

@@ -34,8 +34,13 @@ class Priority(IntEnum):
 
 
 class Body(msgspec.Struct, frozen=True):
-    """The small typed part of an envelope. Its topic is its class name in snake case."""
+    """The small typed part of an envelope.
 
+    A body's topic is its class name in snake case. Stores and cards hold topics, so a class that
+    is renamed sets `TOPIC` to the old one. A subclass does not inherit `TOPIC`.
+    """
+
+    TOPIC: ClassVar[str]
     KIND: ClassVar[Kind] = Kind.NOTIFY
 
     def summary(self) -> str:
@@ -56,9 +61,13 @@ class Free(Body, frozen=True):
     fields: dict[str, Any]
 
 
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+
+
 @functools.cache
 def topic_of(body: type[object]) -> str:
-    return re.sub(r"(?<!^)(?=[A-Z])", "_", body.__name__).lower()
+    return vars(body).get("TOPIC") or snake_case(body.__name__)
 
 
 def encode(body: Body) -> bytes:

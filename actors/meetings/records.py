@@ -34,6 +34,7 @@ class Decide(Body, frozen=True, kw_only=True):
     replace: bool = False  # Take the target's files as they are, and merge nothing.
     allow: bool = False  # Let a held step run.
     edits: bool = False  # Write the scratch edits into the coder's workspace.
+    test_changes: list[str] = []  # With accept: files whose change by the coder is accepted too.
     overrule: bool = False  # Reverse another person's decision of this meeting.
     strategy: Strategy = Strategy()
     by: str = ""  # The chair fills in this and `may`.

@@ -11,6 +11,11 @@ from .merging import REPLACE, Merge, Merged
 from .records import MAIN, Acceptance, Branch, Run
 
 MERGE = "merge"
+CAVEATS = {
+    "pass": "",
+    "unverified": ", though a criterion is unverified",
+    "fail": ", though it has not passed the tests",
+}
 
 
 def accept(store: Store, run: Run, source: Branch, decision: Decide, asked: str) -> Steps:
@@ -24,45 +29,63 @@ def accept(store: Store, run: Run, source: Branch, decision: Decide, asked: str)
         raise Refusal(f"There is no branch {decision.into!r}.", f"Merge into one of: {names}.")
     if source is into and into.id != MAIN:
         raise Refusal(f"{source.id} cannot be merged into itself.")
+    if decision.test_changes and into.id != MAIN:
+        raise Refusal(f"--test-change goes with accepting into {MAIN}.")
     if into.live:
         raise Refusal(f"{into.id} is still at work.", "Accept when it has stopped.")
-    if source is into:
-        yield from _accepted(store, run, asked, source, into)
-        return
-    run.accepting = Acceptance(asked, source.id, into.id)
+    run.accepting = Acceptance(asked, source.id, into.id, decision.test_changes)
     # What a person accepted before is no work to keep: accepting another reverses that decision.
     reverses = into.id == MAIN and into.snapshot == run.accepted and not into.stale
-    plain, parallel = decision.replace or reverses, run.setup.tests.parallel
-    yield Start(
-        MERGE, Merge(run.grounds, parallel, into.snapshot, source.snapshot, plain, run.testable)
+    merge = Merge(
+        grounds=run.grounds,
+        parallel=run.setup.tests.parallel,
+        ours=into.snapshot,
+        theirs=source.snapshot,
+        replace=decision.replace or reverses or source is into,
+        testable=run.testable,
+        tested=source.tested,
+        test_changes=decision.test_changes,
     )
+    yield Start(MERGE, merge)
 
 
 def merged(store: Store, run: Run, result: Merged, envelope: Envelope) -> Steps:
     assert run.accepting is not None
-    asked = run.accepting.asked
-    source, into = run.branches[run.accepting.source], run.branches[run.accepting.into]
-    if result.tested and not result.tested.ok and source.passes:
-        why = f"{source.id} passes alone, but not merged with {into.id}: {result.tested.summary()}."
-        yield from not_merged(run, f"{why} {REPLACE}")
+    acceptance = run.accepting
+    source, into = run.branches[acceptance.source], run.branches[acceptance.into]
+    if result.tested and not result.tested.ok and source.tests_pass:
+        if result.tree == source.tree:
+            why = f"{source.id} does not pass as it would be delivered: {result.tested.summary()}."
+            why += " Resume it to have that repaired."
+        else:
+            why = f"{source.id} passes alone, but not merged with {into.id}: "
+            why += f"{result.tested.summary()}. {REPLACE}"
+        yield from not_merged(run, why)
         return
     if source.live or into.live:
         yield from not_merged(run, "The tests changed meanwhile, so they are being run again.")
         return
     run.accepting = None
+    same_files = result.tree == source.tree
+    reviewed = same_files and source.review_of == source.tested
+    into.tested = into.inherited = result.tested or (source.tested if same_files else None)
+    into.opinions = source.opinions
+    into.review_of = into.tested if reviewed else None
+    if source is not into:
+        yield from _take_over(run, source, into, result.tree)
+    yield from _accepted(store, run, acceptance, result.delivered)
+
+
+def _take_over(run: Run, source: Branch, into: Branch, tree: str) -> Steps:
     source.move("merged")
     into.move("suspended")
-    into.tree, into.context, into.summary = result.tree, source.context, source.summary
-    into.tested = into.inherited = result.tested or (
-        source.tested if result.tree == source.tree else None
-    )
+    into.tree, into.context, into.summary = tree, source.context, source.summary
     into.version, into.stale = source.version, False
     into.explanation, into.explained = source.explanation, into.tree
     into.appraisal, into.appraisal_of, into.stuck = source.appraisal, source.appraisal_of, None
-    into.suspension = "review" if into.passes else "technical"
+    into.suspension = "review" if into.tests_pass else "technical"
     into.reason, into.suggestion = f"Merged from {source.id}.", ""
     yield from node(run, into, into.id, into.reason, into.suspension, merged=source.snapshot)
-    yield from _accepted(store, run, asked, source, into)
 
 
 def not_merged(run: Run, why: str) -> Steps:
@@ -71,7 +94,9 @@ def not_merged(run: Run, why: str) -> Steps:
     yield Send("@chair", Refused(why), answers=asked)
 
 
-def _accepted(store: Store, run: Run, asked: str, source: Branch, into: Branch) -> Steps:
+def _accepted(store: Store, run: Run, acceptance: Acceptance, delivered: str) -> Steps:
+    asked = acceptance.asked
+    source, into = run.branches[acceptance.source], run.branches[acceptance.into]
     source.abandoned = into.abandoned = False
     if into.id != MAIN:  # The materials have changed, so a new meeting follows.
         said = f"{source.id} is merged into {into.id}."
@@ -80,5 +105,8 @@ def _accepted(store: Store, run: Run, asked: str, source: Branch, into: Branch) 
     yield from pausing.halt(run, store, f"The meeting accepted {source.id}.")
     run.accepted, run.accepted_suite = into.snapshot, run.grounds.suite
     run.accepted_version = into.version
-    caveat = "" if into.passes else ", though it has not passed the tests"
-    yield from decided(run, asked, source.id, f"{source.id} is accepted{caveat}.", "suspended")
+    run.accepted_tree = delivered
+    outcome = f"{source.id} is accepted{CAVEATS[into.verdict]}."
+    if acceptance.test_changes:
+        outcome += f" So are its changes to {', '.join(acceptance.test_changes)}."
+    yield from decided(run, asked, source.id, outcome, "suspended")

@@ -3,14 +3,16 @@
 from msgspec.structs import replace
 
 from ...storage import trees
+from ...storage.text import clip
 from ..agents.messages import Assign, Block, hire, tell
 from ..agents.reports import HANDS_IN
 from ..kernel.envelope import Envelope
 from ..kernel.instructions import Announce, Send, Start
 from ..testing.effects import CheckSpec, CheckTests, Rejected
 from .common import AREAS, Steps, node
-from .records import AUTHORS, Run
+from .records import AUTHORS, Run, SentBack
 
+MAX_SENT_BACK = 20
 KINDS = (
     "The kind is change if behaviour is added or changed, refactor if it must stay the same, "
     "and docs if no code is touched."
@@ -93,16 +95,25 @@ def rejected(run: Run, rejection: Rejected, envelope: Envelope) -> Steps:
     role = envelope.slot
     author, work = run.author(role), AREAS[role]
     author.tries += 1
+    run.sent_back.append(SentBack(role, run.latest.number, clip(rejection.problems, 2000)))
+    del run.sent_back[:-MAX_SENT_BACK]
     if author.tries >= run.cards[role].temperament.attempts:
         reason = f"It could not mend its {work} in {author.tries} tries:\n{rejection.problems}"
         yield from suspend(run, role, reason)
     else:
-        yield tell(f"The check sent the {work} back to the {role}.")
+        yield tell(f"The check sent the {work} back to the {role}:\n{rejection.problems}")
         yield from assign(run, role, f"mend-{work}", {"problems": rejection.problems})
 
 
 def suspend(run: Run, role: str, reason: str, kind: Block = "technical") -> Steps:
     author = run.author(role)
+    if role == "tester" and run.wants_new_cases:
+        run.wants_new_cases = False
+        if kind == "technical" and not author.action:  # Its earlier tests stand.
+            author.stage = "done"
+            author.tree = author.settled
+            yield tell(f"The tester added no cases. {reason}")
+            return
     author.stage, author.reason, author.suspension = "stuck", reason, kind
     yield from node(run, author, role, reason, kind)
     yield tell(f"The {role} is suspended ({kind}): {reason}")

@@ -16,8 +16,10 @@ from ..kernel.cards import Card
 from ..kernel.envelope import Envelope, Escalation, Failed, Priority, Refused
 from ..kernel.instructions import Cancel, Instruction, Send, Spawn, Start
 from ..testing import specs
+from ..testing.cases import Names
 from ..testing.effects import Tested
 from ..testing.feedback import Screen
+from ..testing.records import Baseline
 from .messages import CarryOnWith, Round, RoundOver
 from .records import Disputed
 
@@ -75,23 +77,28 @@ class BranchActor(Machine[State]):
             yield from self._end(state, replace(done, said=reason, directions=directions))
         elif reported.tool == Dispute.NAME:
             dispute = self._dispute(state, documents.load(self._store, envelope.ref, Dispute), done)
-            stuck = None if dispute else Stuck("It disputed a test that it may not.", "", "", "")
-            yield from self._end(state, replace(done, dispute=dispute, stuck=stuck))
+            yield from self._end(state, replace(done, dispute=dispute))
         else:
             said = clip(documents.load(self._store, envelope.ref, Submit).summary, MAX_SAID)
             yield from self._test(state, replace(done, said=said))
 
-    def _dispute(self, state: State, dispute: Dispute, done: RoundOver) -> Disputed | None:
-        """The tester gets the argument with whatever it quotes of the branch's code taken out."""
+    def _dispute(self, state: State, dispute: Dispute, done: RoundOver) -> Disputed:
+        """Whoever hears it gets the argument with what it quotes of the code taken out."""
         assert state.round and state.round.assign
         store, grounds = self._store, state.round.grounds
-        if not (test := dispute.among(state.round.assign.subjects)):
-            return None
+        failing = state.round.assign.subjects
+        existing = documents.load(store, grounds.baseline, Baseline).passed
+        named = [command for command in failing if command == f"$ {dispute.test}"]
+        named += Names(failing).groups(dispute.test) or Names(existing).groups(dispute.test)
+        test = named[0] if named else dispute.test
         public = f"{test} {specs.render(documents.load(store, grounds.spec, Spec))}"
         screen = Screen.over(store, trees.diff(store, grounds.start, done.tree), public, ())
-        said = dispute.argument
         return Disputed(
-            test=test, criterion=dispute.criterion, argument=said, relayed=screen.prose(said)
+            test=test,
+            criterion=dispute.criterion,
+            argument=dispute.argument,
+            relayed=screen.prose(dispute.argument),
+            reply="" if named else "No failing or existing test has that name.",
         )
 
     def _stuck(self, state: State, stuck: Stuck, envelope: Envelope) -> Steps:

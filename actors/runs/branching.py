@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from ...storage import trees
 from ...storage.text import counted
 from ..agents import reports
 from ..agents.messages import GAVE_UP, Assign, Stop, Stuck, aside, tell
@@ -10,10 +11,11 @@ from ..kernel.envelope import Envelope, Facts, Priority
 from ..kernel.instructions import Announce, Cancel, Remind, Send
 from .common import Steps, frozen, node
 from .messages import RoundOver, Waited
-from .records import MAIN, Branch, Run, Suspension
+from .records import MAIN, Branch, Disputed, Run, Suspension
 
 NEXT_STEP = "Resume it with a hint, or fork."
 MAX_DISPUTES = 10  # Tests, for each version of the spec.
+MAX_REFUSALS = 3  # Of one branch's disputes, until it loses the tool.
 
 
 def width(run: Run) -> int:
@@ -37,7 +39,7 @@ def send_to_work(
     if branch.stale:
         task, branch.tested, branch.inherited = "revise", None, None
     documents = {"feedback": branch.inherited.feedback} if branch.inherited else {}
-    if branch.stale or not branch.context:
+    if branch.stale or not branch.context or task == "build":
         task, documents = task if branch.context else "build", {"spec": run.spec_text}
     branch.wants, branch.stuck, branch.stale, branch.version = "code", None, False, run.version
     branch.assign = Assign(
@@ -53,25 +55,52 @@ def send_to_work(
 
 def dressed(run: Run, branch: Branch, assign: Assign) -> Assign:
     """The assignment as it goes out, with what may be disputed by then."""
-    heard = [dispute for dispute in run.disputes if dispute.version == run.version]
-    ruled = {
-        dispute.test
-        for dispute in heard
-        if dispute.outcome != "open" or dispute.branch == branch.id
-    }
     told = branch.inherited
-    current = told and told.suite == run.grounds.suite and len(ruled) < MAX_DISPUTES
-    tests = [test for test in told.failing if test not in ruled] if told and current else []
-    may = bool(tests) and reports.Dispute.NAME in run.cards["coder"].tools
+    failing = told.failing if told and told.suite == run.grounds.suite else []
+    undecided = [test for test in failing if not _why_not_heard(run, branch, test)]
+    refusals = sum(d.outcome == "refused" and d.branch == branch.id for d in run.disputes)
+    dispute: tuple[str, ...] = ()
+    has_tests = bool(failing) or run.grounds.start != trees.EMPTY
+    if has_tests and reports.Dispute.NAME in run.cards["coder"].tools and refusals < MAX_REFUSALS:
+        dispute = (reports.Dispute.NAME,)
     news, branch.news = branch.news, ""
     return replace(
         assign,
-        ends=(assign.ends[0], *[reports.Dispute.NAME] * may),
-        subjects=tests,
+        ends=(assign.ends[0], *dispute) if undecided else assign.ends[:1],
+        also=() if undecided else dispute,
+        subjects=failing,
         values=assign.values | {"news": news},
         node=branch.snapshot,
         version=branch.version,
     )
+
+
+def _why_not_heard(run: Run, branch: Branch, test: str) -> str:
+    """Why a dispute of `test` would be refused, if it would."""
+    heard = [d for d in run.disputes if d.version == run.version and d.outcome != "refused"]
+    if run.kind == "docs":
+        return "A docs run changes no test."
+    for dispute in (dispute for dispute in heard if dispute.test == test):
+        if dispute.outcome in ("upheld", "corrected"):
+            return f"The {dispute.ruled_by} has {dispute.outcome} it already."
+        if dispute.outcome == "open" and dispute.branch == branch.id:
+            return "It is waiting to be heard already."
+    if len({dispute.test for dispute in heard}) >= MAX_DISPUTES:
+        return f"A run hears disputes of at most {MAX_DISPUTES} tests."
+    return ""
+
+
+def _disputed(run: Run, branch: Branch, dispute: Disputed) -> Steps:
+    dispute = replace(dispute, branch=branch.id, version=run.version)
+    reason = dispute.reply or _why_not_heard(run, branch, dispute.test)
+    if reason:
+        run.disputes.append(replace(dispute, outcome="refused", reply=reason, ruled_by="runtime"))
+        branch.news = f"Your dispute is refused. {reason}"
+        yield tell(f"{branch.id}'s dispute of {dispute.test} is refused. {reason}")
+    else:
+        run.disputes.append(dispute)
+        yield tell(said := f"{branch.id} disputes {dispute.test}.")
+        yield Announce("test.disputed", said, branch=branch.id)
 
 
 def start_line(run: Run, branch: Branch) -> None:
@@ -120,12 +149,13 @@ def round_over(run: Run, done: RoundOver, envelope: Envelope) -> Steps:
         yield from _fork(run, branch, done)
         return
     if done.dispute:
-        run.disputes.append(replace(done.dispute, branch=branch.id, version=run.version))
-        yield tell(said := f"{branch.id} disputes {done.dispute.test}.")
-        yield Announce("test.disputed", said, branch=branch.id)
+        yield from _disputed(run, branch, done.dispute)
+        if not branch.inherited:  # It has handed nothing in yet, so there is nothing to test.
+            send_to_work(run, branch, "build")
+            return
     if not done.directions:
         branch.summary = done.said or branch.summary
-    tested = done.tested if done.tested and done.tested.suite == run.grounds.suite else None
+    tested = done.tested if done.tested and done.tested.is_under(run.grounds) else None
     if tested:
         # Testing the same files again, after a dispute, costs no round.
         counts = did == "code" or not branch.inherited or branch.inherited.tree != branch.tree
@@ -144,14 +174,16 @@ def round_over(run: Run, done: RoundOver, envelope: Envelope) -> Steps:
 
 def _weigh(run: Run, branch: Branch, tested_now: bool) -> Steps:
     rest, branch.rest, stuck = branch.rest, None, branch.stuck
-    if rest and (branch.held or (rest == "review") == branch.passes):
+    if rest and (branch.held or (rest == "review") == branch.tests_pass):
         branch.move("suspended")
         branch.suspension = rest
     elif branch.held:
         yield from hold(run, branch, branch.held)
-    elif tested_now and branch.tested and branch.passes:
+    elif tested_now and branch.tested and branch.tests_pass:
         count = branch.tested.passed
         reason = f"{counted(count, 'test')} passed, and none failed."
+        if unverified := sorted({*branch.tested.unchecked, *branch.tested.copied}):
+            reason += f" They do not verify criterion {', '.join(map(str, unverified))}."
         yield from suspend(run, branch, "review", reason, "Review it in the meeting.")
     elif stuck:
         yield from hold(run, branch, stuck)

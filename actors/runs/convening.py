@@ -35,6 +35,7 @@ def why(run: Run) -> str:
     held = [f"{b.id} holds a risky step" for b in current if b.suspension == "risk"]
     held += [f"{b.id} lacks knowledge" for b in current if b.suspension == "cognitive"]
     passing = ", ".join(branch.id for branch in current if branch.passes)
+    held += [f"{b.id} has an unverified criterion" for b in current if b.verdict == "unverified"]
     return "; ".join([*held, f"{passing or 'no branch'} passed."])
 
 

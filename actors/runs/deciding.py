@@ -54,6 +54,8 @@ class _Deciding:
             self._needs("escalated", "This meeting is escalated")
         if decision.allow and verb != "resume":
             raise Refusal("--allow goes with resume.")
+        if decision.test_changes and verb != "accept":
+            raise Refusal("--test-change goes with accept.")
         if decision.edits and (verb not in ("resume", "fork") or decision.allow):
             also = ", and not with --allow" * decision.allow
             raise Refusal(f"--edits goes with resuming or forking a branch{also}.")
@@ -217,7 +219,8 @@ class _Deciding:
         return branch
 
     def _accept(self) -> Steps:
-        source = self._branch(lambda branch: branch.passes and not branch.abandoned)
+        best = "pass" if any(b.passes for b in self.run.branches.values()) else "unverified"
+        source = self._branch(lambda branch: branch.verdict == best and not branch.abandoned)
         self._settled()
         yield from accepting.accept(self.store, self.run, source, self.decision, self.envelope.id)
 

@@ -1,50 +1,149 @@
-"""A coder disputes a blind test. The tester corrects it, or upholds it."""
+"""A coder disputes a test. The tester answers for a blind one, and the pm for an existing one."""
 
 from typing import Literal
 
 from msgspec.structs import replace
 
+from ...storage import trees
+from ...storage.store import Store
 from ...storage.text import counted
-from ..agents.messages import tell
-from ..agents.reports import SubmitTests, Uphold
+from ..agents.messages import Assign, tell
+from ..agents.reports import Spec, SubmitTests, Supersede, Uphold
+from ..kernel import documents
 from ..kernel.envelope import Envelope
 from ..kernel.instructions import Announce
+from ..testing import specs
+from ..testing.cases import file_of, is_within
 from ..testing.effects import SuiteSettled
-from . import authoring, branching
+from ..testing.feedback import Screen
+from ..testing.records import Baseline, load_suite
+from . import authoring, branching, consulting
 from .common import Steps, archive, node
-from .records import Run
+from .records import Consult, Disputed, Run, Version
 
 
-def advance(run: Run) -> Steps:
+def advance(run: Run, store: Store) -> Steps:
+    """One dispute is heard at a time, once the tester has nothing in hand."""
     waiting = next((dispute for dispute in run.disputes if dispute.outcome == "open"), None)
-    if waiting and run.tester.stage == "done":
-        run.hearing = waiting.test
-        values = {"test": waiting.test, "criterion": str(waiting.criterion)}
-        values["argument"] = waiting.relayed
+    if not waiting or run.tester.stage != "done" or consulting.out(run, "dispute"):
+        return
+    run.hearing = waiting.test
+    values = {
+        "test": waiting.test,
+        "criterion": str(waiting.criterion),
+        "argument": waiting.relayed,
+    }
+    if _is_the_repositorys(run, store, waiting.test):
+        yield from _ask_the_pm(run, waiting, values)
+    else:
         ends = (SubmitTests.NAME, Uphold.NAME)
         yield from authoring.assign(run, "tester", "dispute", values, renew=True, ends=ends)
 
 
-def upheld(run: Run, reason: str) -> Steps:
-    run.tester.stage, run.tester.tree = "done", run.tester.settled
-    yield from _rule(run, "upheld", reason)
+def _is_the_repositorys(run: Run, store: Store, test: str) -> bool:
+    """Whether `test` passed at the start, and the spec leaves it standing."""
+    baseline = documents.load(store, run.grounds.baseline, Baseline)
+    superseded = set(documents.load(store, run.grounds.spec, Spec).supersedes)
+    return any(is_within(t, [test]) and not is_within(t, superseded) for t in baseline.passed)
+
+
+def _ask_the_pm(run: Run, dispute: Disputed, values: dict[str, str]) -> Steps:
+    told = run.branches[dispute.branch].inherited
+    assign = Assign(
+        task="amend",
+        values=values | {"failing": "\n".join(told.failing if told else [dispute.test])},
+        documents={"spec": run.spec_text},
+        tree=run.grounds.start,
+        context=run.pm.context,
+        ends=(Supersede.NAME, Uphold.NAME),
+        area="spec",
+    )
+    name = f"dispute-{run.disputes.index(dispute) + 1}"
+    yield from consulting.consult(run, run.cards["pm"], name, assign, Consult("dispute", "pm"))
+
+
+def pm_answered(store: Store, run: Run, _: Consult, answer: Supersede | Uphold | str) -> Steps:
+    """`answer` is text if the pm gave none, and says why."""
+    if isinstance(answer, Supersede):
+        yield from _amend(run, store, answer)
+    else:
+        reason = answer.reason if isinstance(answer, Uphold) else f"It gave no answer. {answer}"
+        yield from _rule(run, "pm", "upheld", reason, reason)
+
+
+def _amend(run: Run, store: Store, answer: Supersede) -> Steps:
+    """A new version that supersedes more tests. Nothing else changes, so no branch goes stale."""
+    spec = documents.load(store, run.grounds.spec, Spec)
+    baseline = documents.load(store, run.grounds.baseline, Baseline)
+    named, _ = specs.existing_tests([run.hearing, *answer.tests], baseline)
+    spec = replace(spec, supersedes=list(dict.fromkeys([*spec.supersedes, *named])))
+    before = run.versions[run.version - 1]
+    assert before.spec is not None
+    settled = replace(
+        before.spec,
+        spec=documents.publish(store, run.id, "spec", spec),
+        text=documents.publish(store, run.id, "spec", specs.render(spec)),
+    )
+    change = f"It also supersedes {', '.join(named)}. {answer.reason}"
+    version = Version(
+        number=len(run.versions) + 1,
+        state="active",
+        step="confirmed",
+        by=run.address("pm"),
+        time=run.now,
+        requirement=before.requirement,
+        change=documents.publish(store, run.id, "requirement", change),
+        spec=settled,
+        snapshot=before.snapshot,
+    )
+    before.state = "superseded"
+    run.versions.append(version)
+    for holder in (*run.branches.values(), *run.disputes):
+        if holder.version == run.version:
+            holder.version = version.number
+    run.version = version.number
+    run.grounds = replace(run.grounds, spec=settled.spec, suite="")
+    yield Announce("spec.activated", "", {"version": version.number})
+    yield archive(run, "spec", "spec", version.by, change, "", version.snapshot)
+    yield from _rule(run, "pm", "amended", answer.reason, answer.reason)
+
+    # A strict tester has no file of the repository but those that hold superseded tests.
+    paths = {file_of(test).encode() for test in named}
+    lacking = [path for path in paths if not trees.lookup(store, run.tester.tree, path)]
+    files = {path: trees.lookup(store, run.grounds.start, path) for path in lacking}
+    run.tester.tree = trees.update(store, run.tester.tree, files)
+    yield from authoring.assign(
+        run, "tester", "revise-tests", {}, {"spec": settled.text}, renew=True
+    )
+
+
+def upheld(run: Run, store: Store, reason: str) -> Steps:
+    """The coder hears the tester's reason, with whatever it quotes of the tests taken out."""
+    run.tester.stage = "done"
+    run.tester.tree = run.tester.settled
+    public = f"{run.hearing} {documents.load(store, run.spec_text, str)}"
+    screen = Screen.over(store, load_suite(store, run.grounds.suite).files, public, ())
+    yield from _rule(run, "tester", "upheld", reason, screen.prose(reason))
 
 
 def suite_settled(run: Run, settled: SuiteSettled, envelope: Envelope) -> Steps:
     earlier, tester = run.grounds.suite, run.tester
     run.grounds = replace(run.grounds, suite=settled.suite)
     run.suites.append(settled.suite)
-    run.tests, tester.stage, tester.settled = settled.suite, "done", tester.tree
+    run.tests = settled.suite
+    run.wants_new_cases = False
+    tester.stage = "done"
+    tester.settled = tester.tree
     if earlier == settled.suite:
-        yield from _rule(run, "upheld", "It handed in the same tests.")
+        reason = "It handed in the same tests."
+        yield from _rule(run, "tester", "upheld", reason, reason)
     else:
-        yield from node(
-            run, tester, "tester", "The blind tests" + ", corrected" * bool(earlier), "tests"
-        )
+        reason = "The blind tests, revised" if earlier else "The blind tests"
+        yield from node(run, tester, "tester", reason, "tests")
         yield tell(f"The blind tests are ready: {counted(settled.tests, 'case')}.")
-        yield from _rule(run, "corrected", "")
+        yield from _rule(run, "tester", "corrected", "", "")
     for branch in (b for b in run.branches.values() if not b.stale):
-        outdated = bool(branch.tested and branch.tested.suite != settled.suite)
+        outdated = bool(branch.tested and not branch.tested.is_under(run.grounds))
         if outdated:
             branch.tested = None
         if branch.state == "suspended" and not branch.abandoned:
@@ -54,14 +153,25 @@ def suite_settled(run: Run, settled: SuiteSettled, envelope: Envelope) -> Steps:
             branch.wants = "test"
 
 
-def _rule(run: Run, outcome: Literal["upheld", "corrected"], reason: str) -> Steps:
-    """All who disputed the test in hand get the same answer, and never the tester's reasons."""
-    test, run.hearing = run.hearing, ""
+def _rule(
+    run: Run,
+    role: str,
+    outcome: Literal["upheld", "corrected", "amended"],
+    reason: str,
+    for_coder: str,
+) -> Steps:
+    """All who disputed the test in hand get the same answer."""
+    test = run.hearing
+    run.hearing = ""
+    verb = "superseded" if outcome == "amended" else outcome
     for dispute in (d for d in run.disputes if d.outcome == "open" and d.test == test):
-        dispute.outcome, dispute.reply = outcome, reason
-        said = f"The tester {outcome} {test}, which {dispute.branch} disputed."
-        run.branches[dispute.branch].news = f"The tester {outcome} the test that you disputed."
-        yield tell(said)
-        yield Announce("test.ruled", said, {"outcome": outcome}, branch=dispute.branch)
-        text = f"{said}\nThe coder: {dispute.argument}\nThe tester: {reason}"
-        yield archive(run, "dispute", "evidence", run.address("tester"), text, dispute.branch)
+        dispute.outcome = outcome
+        dispute.reply = reason
+        dispute.ruled_by = role
+        news = f"The {role} {verb} the test that you disputed. {for_coder}"
+        run.branches[dispute.branch].news = news.strip()
+        ruling = f"The {role} {verb} {test}, which {dispute.branch} disputed."
+        yield tell(f"{ruling} {reason}".strip())
+        yield Announce("test.ruled", ruling, {"outcome": outcome}, branch=dispute.branch)
+        text = f"{ruling}\nThe coder: {dispute.argument}\nThe {role}: {reason}"
+        yield archive(run, "dispute", "evidence", run.address(role), text, dispute.branch)

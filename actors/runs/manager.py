@@ -20,7 +20,19 @@ from ..agents.messages import (
     Understood,
     tell,
 )
-from ..agents.reports import Advise, Examples, Expect, Explain, Raise, Reply, Report, Ruling, Uphold
+from ..agents.reports import (
+    Advise,
+    Examples,
+    Expect,
+    Explain,
+    Raise,
+    Reply,
+    Report,
+    ReviewCriteria,
+    Ruling,
+    Supersede,
+    Uphold,
+)
 from ..evidence.appraisal import Appraised
 from ..kernel import documents
 from ..kernel.actor import Machine
@@ -43,6 +55,7 @@ from . import (
     questioning,
     scheduling,
     supervising,
+    verifying,
 )
 from .common import Steps, archive
 from .merging import Merged
@@ -63,18 +76,16 @@ from .pausing import BASELINE
 from .records import AUTHORS, MAIN, RUNS, WORKING, Branch, Purpose, Run
 
 BEHAVIOUR = "manager"
-# For each purpose, the report that ends a consult and the rule that takes it.
-CONSULTS: dict[Purpose, tuple[type[Report], Callable[[Run, Any, Any], Steps]]] = {
-    "examples": (Examples, planning.exemplified),
-    "align": (Expect, planning.expected),
-    "advice": (Advise, supervising.advised),
-    "ruling": (Ruling, supervising.ruled),
-    "explain": (Explain, questioning.explained),
-    "inquiry": (Raise, questioning.raised),
-    "question": (Reply, questioning.replied),
+# The reports that can end a consult, by their tools' names.
+REPORTS = {
+    report.NAME: report
+    for report in (
+        *(Examples, Expect, Advise, Ruling, Explain, Raise, Reply),
+        *(ReviewCriteria, Supersede, Uphold),
+    )
 }
 # A provider's error ends these, and pauses the run for any other.
-DISPENSABLE: tuple[Purpose, ...] = ("examples", "explain", "inquiry", "question")
+DISPENSABLE: tuple[Purpose, ...] = ("examples", "explain", "inquiry", "question", "review")
 
 
 class Manager(Machine[Run]):
@@ -97,16 +108,16 @@ class Manager(Machine[Run]):
             Rejected: authoring.rejected,
             SpecSettled: planning.settled,
             SuiteSettled: disputes.suite_settled,
-            Stuck: _stuck,
+            Stuck: partial(_stuck, store),
             Blocked: supervising.blocked,
             Turned: scheduling.turned,
             RoundOver: branching.round_over,
             Appraised: scheduling.appraised,
             Waited: branching.overdue,
-            Halted: _halted,
+            Halted: partial(_halted, store),
             Failed: _failed,
-            Refused: _refused,
-            Escalation: _escalated,
+            Refused: partial(_refused, store),
+            Escalation: partial(_escalated, store),
             Opened: convening.opened,
             Decide: partial(deciding.decide, store),
             Merged: partial(accepting.merged, store),
@@ -145,12 +156,15 @@ def advance(run: Run, store: Store) -> Steps:
         if run.author(role).stage == "handed_in":
             yield from authoring.check(run, role)
     if run.state == "executing":
-        yield from disputes.advance(run)
+        yield from disputes.advance(run, store)
         yield from scheduling.schedule(run)
         yield from supervising.advance(run)
         for branch in run.branches.values():
-            if branch.passes and not (branch.live or branch.abandoned):
+            if branch.tests_pass and not (branch.live or branch.abandoned):
+                yield from verifying.review(run, store, branch)
                 yield from questioning.explain(run, store, branch)
+        if not _busy(run):
+            yield from verifying.ask_for_new_cases(run)
         if not _busy(run):
             yield from questioning.prepare(run, store)
     if run.state in WORKING and not _busy(run):
@@ -159,7 +173,8 @@ def advance(run: Run, store: Store) -> Steps:
 
 def _busy(run: Run) -> bool:
     coding = run.state == "executing" and any(b.live or b.appraising for b in run.branches.values())
-    asking = consulting.out(run, "examples", "align", "ruling") or questioning.preparing(run)
+    awaited: tuple[Purpose, ...] = ("examples", "align", "ruling", "dispute", "review")
+    asking = consulting.out(run, *awaited) or questioning.preparing(run)
     return coding or asking or run.pm.busy or run.tester.busy
 
 
@@ -250,29 +265,42 @@ def _abort(run: Run, abort: Abort, envelope: Envelope) -> Steps:
     yield from ()
 
 
-def _consulted(run: Run, ticket: str, said: Report | str) -> Steps:
+def _consulted(store: Store, run: Run, ticket: str, said: Report | str) -> Steps:
     """`said` is text where there is no report, and says why."""
+    rules: dict[Purpose, Callable[[Run, Any, Any], Steps]] = {
+        "examples": planning.exemplified,
+        "align": planning.expected,
+        "advice": supervising.advised,
+        "ruling": supervising.ruled,
+        "explain": questioning.explained,
+        "inquiry": questioning.raised,
+        "question": questioning.replied,
+        "dispute": partial(disputes.pm_answered, store),
+        "review": verifying.reviewed,
+    }
     about = run.consults.pop(ticket)
-    yield from CONSULTS[about.purpose][1](run, about, said)
+    yield from rules[about.purpose](run, about, said)
 
 
 def _reported(store: Store, run: Run, report: Reported, envelope: Envelope) -> Steps:
     if about := run.consults.get(envelope.answers):
-        said = documents.load(store, envelope.ref, CONSULTS[about.purpose][0])
+        said = documents.load(store, envelope.ref, REPORTS[report.tool])
         if isinstance(said, Explain):
             run.branches[about.about].explanation = envelope.ref
-        yield from _consulted(run, envelope.answers, said)
+        yield from _consulted(store, run, envelope.answers, said)
     elif role := authoring.role_of(run, envelope):
         author = run.author(role)
         author.stage, author.handed_in = "handed_in", envelope.ref
         author.tree, author.context = report.tree, report.context
         if report.tool == Uphold.NAME:
-            yield from disputes.upheld(run, documents.load(store, envelope.ref, Uphold).reason)
+            yield from disputes.upheld(
+                run, store, documents.load(store, envelope.ref, Uphold).reason
+            )
 
 
-def _stuck(run: Run, stuck: Stuck, envelope: Envelope) -> Steps:
+def _stuck(store: Store, run: Run, stuck: Stuck, envelope: Envelope) -> Steps:
     if envelope.answers in run.consults:
-        yield from _consulted(run, envelope.answers, stuck.reason)
+        yield from _consulted(store, run, envelope.answers, stuck.reason)
     elif role := authoring.role_of(run, envelope):
         author = run.author(role)
         author.tree, author.context, author.action = stuck.tree, stuck.context, stuck.action
@@ -286,11 +314,11 @@ def _ticket_of(run: Run, address: str) -> str:
     return next((ticket for ticket, about in run.consults.items() if about.address == address), "")
 
 
-def _halted(run: Run, halted: Halted, envelope: Envelope) -> Steps:
+def _halted(store: Store, run: Run, halted: Halted, envelope: Envelope) -> Steps:
     ticket = _ticket_of(run, envelope.sender)
     if ticket and run.consults[ticket].purpose in DISPENSABLE:
         yield Send(envelope.sender, Stop())
-        yield from _consulted(run, ticket, halted.error)
+        yield from _consulted(store, run, ticket, halted.error)
     else:
         pausing.pause(run, halted.error, halted.since)
 
@@ -312,20 +340,20 @@ def _failed(run: Run, failed: Failed, envelope: Envelope) -> Steps:
         yield from authoring.suspend(run, slot, f"Its work could not be checked: {failed.error}")
 
 
-def _refused(run: Run, refused: Refused, envelope: Envelope) -> Steps:
+def _refused(store: Store, run: Run, refused: Refused, envelope: Envelope) -> Steps:
     if envelope.answers in run.consults:
-        yield from _consulted(run, envelope.answers, refused.reason)
+        yield from _consulted(store, run, envelope.answers, refused.reason)
     elif role := authoring.role_of(run, envelope):
         yield from authoring.suspend(run, role, refused.reason)
     elif branch := branching.answered(run, envelope):
         yield from branching.crashed(run, branch, refused.reason)
 
 
-def _escalated(run: Run, escalation: Escalation, envelope: Envelope) -> Steps:
+def _escalated(store: Store, run: Run, escalation: Escalation, envelope: Envelope) -> Steps:
     reason = f"It keeps crashing: {escalation.error}"
     if ticket := _ticket_of(run, escalation.child):
         yield Send(escalation.child, Stop())
-        yield from _consulted(run, ticket, reason)
+        yield from _consulted(store, run, ticket, reason)
     for role in AUTHORS:
         if escalation.child == run.address(role) and run.author(role).stage == "working":
             yield Send(escalation.child, Stop())

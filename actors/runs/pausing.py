@@ -103,6 +103,8 @@ def halt(run: Run, store: Store, reason: str) -> Steps:
         run.inquired = ""
     for about in (about for about in run.consults.values() if about.purpose == "explain"):
         run.branches[about.about].explained = None
+    for about in (about for about in run.consults.values() if about.purpose == "review"):
+        run.branches[about.about].review_of = None
     yield from consulting.dismiss(run, *get_args(Purpose))
     if run.latest.step == "aligning":
         run.latest.step = "written"

@@ -7,6 +7,7 @@ import msgspec
 from ...storage.database import Table
 from ...storage.snapshots import snapshot_id
 from ..agents.messages import Assign, Block, Steer, Stuck
+from ..agents.reports import Opinion
 from ..kernel.cards import Card
 from ..meetings.records import Exchange
 from ..meetings.strategy import Strategy
@@ -23,7 +24,10 @@ RunState = Literal[
 ]
 BranchState = Literal["forked", "active", "suspended", "merged"]
 Suspension = Literal["review", "technical", "cognitive", "risk", "fork"]
-Purpose = Literal["examples", "align", "advice", "ruling", "explain", "inquiry", "question"]
+Purpose = Literal[
+    "examples", "align", "advice", "ruling", "explain", "inquiry", "question", "dispute", "review"
+]
+BranchVerdict = Literal["pass", "unverified", "fail"]
 
 ESCALATING = ("escalate", "terminate")
 WORKING: tuple[RunState, ...] = ("created", "planning", "executing")
@@ -82,6 +86,10 @@ class Branch(msgspec.Struct, kw_only=True):
     appraising: bool = False
     appraisal: str = ""
     appraisal_of: Tested | None = None
+    opinions: list[Opinion] = []  # A model's, on the criteria that nothing else checks.
+    review_of: Tested | None = None
+    reviews: int = 0
+    challenged: str = ""  # The tree for which the tester was last asked for new cases.
     rounds: int = 0
     lap: int = 0  # Rounds since it was forked or resumed.
     allowance: int = 0
@@ -91,9 +99,32 @@ class Branch(msgspec.Struct, kw_only=True):
         return self.state in ("forked", "active")
 
     @property
-    def passes(self) -> bool:
+    def tests_pass(self) -> bool:
         tested = self.tested
         return bool(tested and tested.ok and tested.tree == self.tree and not self.stale)
+
+    @property
+    def review(self) -> dict[int, Opinion]:
+        """By criterion, unless the branch or its tests have changed since."""
+        if self.review_of != self.tested:
+            return {}
+        return {opinion.criterion: opinion for opinion in self.opinions}
+
+    @property
+    def verdict(self) -> BranchVerdict:
+        if not self.tested or not self.tests_pass:
+            return "fail"
+        statuses = {number: opinion.status for number, opinion in self.review.items()}
+        if "failed" in statuses.values():
+            return "fail"
+        if self.tested.copied or any(statuses.get(n) != "met" for n in self.tested.unchecked):
+            return "unverified"
+        return "pass"
+
+    @property
+    def passes(self) -> bool:
+        """Whether its tests pass and every criterion is met."""
+        return self.verdict == "pass"
 
     @property
     def held(self) -> Stuck | None:
@@ -174,8 +205,17 @@ class Disputed(msgspec.Struct, kw_only=True):
     relayed: str  # What the tester is told of the argument.
     branch: str = ""
     version: int = 0
-    outcome: Literal["open", "corrected", "upheld"] = "open"
+    outcome: Literal["open", "corrected", "upheld", "amended", "refused"] = "open"
     reply: str = ""
+    ruled_by: str = "tester"  # Or the pm, or the runtime.
+
+
+class SentBack(msgspec.Struct, frozen=True):
+    """A spec or tests that the runtime's check did not accept."""
+
+    role: str
+    version: int
+    problems: str
 
 
 class Consult(msgspec.Struct, frozen=True):
@@ -194,6 +234,7 @@ class Acceptance(msgspec.Struct, frozen=True):
     asked: str
     source: str
     into: str
+    test_changes: list[str] = []  # The coder's, by file, that the person accepts too.
 
 
 class Run(msgspec.Struct, kw_only=True):
@@ -222,7 +263,9 @@ class Run(msgspec.Struct, kw_only=True):
     confirming: bool = False  # It is paused until its spec is confirmed.
     steers: list[Steer] = []
     disputes: list[Disputed] = []
-    hearing: str = ""  # The disputed test that the tester has in hand.
+    hearing: str = ""  # The disputed test that the tester or the pm has in hand.
+    sent_back: list[SentBack] = []
+    wants_new_cases: bool = False  # The tester is adding some to tests that stand without them.
     consults: dict[str, Consult] = {}  # By ticket.
     questions: int = 0
     inquired: str = ""  # The work that the agents last asked about.
@@ -242,6 +285,7 @@ class Run(msgspec.Struct, kw_only=True):
     swapped: dict[str, Card] = {}  # By role, the settings' card that a person has replaced.
     accepting: Acceptance | None = None
     accepted: str = ""  # The snapshot that `apply` delivers.
+    accepted_tree: str = ""  # Its files with the blind tests, as they were tested.
     accepted_suite: str = ""
     accepted_version: int = 0
     now: float = 0  # The time of the envelope in hand.
@@ -299,7 +343,11 @@ class Run(msgspec.Struct, kw_only=True):
 
     def furthest(self, version: int) -> Branch | None:
         own = (b for b in self.branches.values() if b.version == version and not b.abandoned)
-        return max(own, key=lambda b: (b.passes, b.tested.passed if b.tested else -1), default=None)
+
+        def progress(branch: Branch) -> tuple[bool, bool, int]:
+            return branch.passes, branch.tests_pass, branch.tested.passed if branch.tested else -1
+
+        return max(own, key=progress, default=None)
 
     @property
     def testable(self) -> bool:

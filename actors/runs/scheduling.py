@@ -8,7 +8,7 @@ from ..kernel.envelope import Envelope
 from ..kernel.instructions import Announce, Send, Spawn, Start
 from ..testing.effects import Examine
 from . import branch as actor
-from . import branching
+from . import branching, consulting
 from .common import Steps
 from .messages import Round
 from .records import Branch, Run
@@ -18,8 +18,8 @@ def schedule(run: Run) -> Steps:
     yield from _start_rounds(run)
     yield from _keep_pace(run)
     for branch in run.branches.values():
-        due = branch.passes and not (branch.live or branch.abandoned or branch.appraised)
-        if due and run.grounds.suite and not branch.appraising:
+        due = branch.tests_pass and not (branch.live or branch.abandoned or branch.appraised)
+        if due and run.grounds.suite and run.setup.appraise and not branch.appraising:
             branch.appraising, branch.appraisal_of = True, branch.tested
             request = Appraise(run.grounds, run.setup.tests.parallel, branch.tree)
             yield Start(f"appraise/{branch.id}", request)
@@ -30,7 +30,7 @@ def _start_rounds(run: Run) -> Steps:
     while live := [branch for branch in run.branches.values() if branch.live]:
         front = min((branch.depth, branch.lap) for branch in live)
         waiting = (b for b in live if b.wants and not b.ticket and (b.depth, b.lap) == front)
-        branch = next((b for b in waiting if b.wants != "test" or not run.tester.busy), None)
+        branch = next((b for b in waiting if not _awaits_the_tests(run, b)), None)
         if not branch or sum(bool(b.ticket) for b in live) >= run.setup.limits.concurrency:
             return
         if branch.wants == "test" and not run.testable:
@@ -44,6 +44,13 @@ def _start_rounds(run: Run) -> Steps:
             yield from branching.give_up(run, branch)
         else:
             yield from _start_round(run, branch)
+
+
+def _awaits_the_tests(run: Run, branch: Branch) -> bool:
+    """Whether they are being written or revised, or its own dispute of one is being heard."""
+    if any(d.outcome == "open" and d.branch == branch.id for d in run.disputes):
+        return run.tester.busy or consulting.out(run, "dispute")
+    return branch.wants == "test" and run.tester.busy
 
 
 def _start_round(run: Run, branch: Branch) -> Steps:

@@ -1,5 +1,6 @@
 """The effects through which a run has its spec, its tests and its branches checked."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,20 +8,20 @@ import msgspec
 
 from ...storage import trees
 from ...storage.store import Store
-from ...storage.text import clip, shown
+from ...storage.text import clip, headline, shown
 from ...storage.workspaces import Workspaces
 from ..agents.reports import Spec, SubmitTests
 from ..kernel.documents import load, publish
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, Inner
 from ..settings import setup_of
-from . import feedback, layout, specs, vetting
+from . import commands, feedback, layout, specs, vetting
 from .baseline import baseline
+from .inputs import Inputs
 from .judging import Judge
 from .records import Baseline, Suite, Verdict, load_suite
 from .runner import Runner
-from .vetting_python import PythonVetting
-from .vetting_reports import ReportVetting
+from .tryout import tester_tree
 
 
 class Grounds(msgspec.Struct, frozen=True):
@@ -95,10 +96,21 @@ class Tested(Inner, frozen=True):
     verdict: str
     feedback: str
     suite: str
-    failing: list[str]  # The first of the blind ones.
+    failing: list[str]  # The first of the tests that fail.
+    delivered: str = ""  # The tree that was tested as the one to deliver.
+    unchecked: list[int] = []  # The criteria that only a review could check.
+    copied: list[int] = []  # The criteria whose values from feedback are in the code.
+    copied_from: list[str] = []  # Some of the tests that those values are of.
+    problem: str = ""
+    spec: str = ""
+
+    def is_under(self, grounds: Grounds) -> bool:
+        """Whether it was tested by the spec and the tests that hold now."""
+        return self.suite == grounds.suite and self.spec in ("", grounds.spec)
 
     def summary(self) -> str:
-        return f"{self.passed} passed, {self.failed} failed"
+        counts = f"{self.passed} passed, {self.failed} failed"
+        return f"{counts}. {self.problem.rstrip('.')}" if self.problem else counts
 
 
 def pool(check: Check) -> tuple[str, int]:
@@ -136,11 +148,14 @@ class Checks:
         spec, problems = specs.check(
             load(store, check.handed_in, Spec), check.kind, stack, found, has_code
         )
+        for line in dict.fromkeys(listed.command for listed in spec.commands):
+            if program := commands.lacking_program(self._runner(job), start, line):
+                problems.append(f"`{line}` cannot run here, since there is no {program}.")
         if check.tests and spec.kind == "docs":
             problems.append("An earlier version changed code, so the kind is not docs.")
         if problems:
             return _rejected(problems)
-        tree = vetting.desk(self._runner(job), start, spec, check.tester_sees_start)
+        tree = tester_tree(store, start, spec, check.tester_sees_start)
         if check.tests:
             tree = layout.overlay(store, tree, load(store, check.tests, Suite).files)
         ref, text = (publish(store, run, "spec", value) for value in (spec, specs.render(spec)))
@@ -149,34 +164,47 @@ class Checks:
 
     def check_tests(self, check: CheckTests, job: Job) -> SuiteSettled | Rejected:
         store, grounds = self._store, check.grounds
-        job.progress = "checking the blind tests against the stubs"
-        spec, found = load(store, grounds.spec, Spec), load(store, grounds.baseline, Baseline)
-        runner = self._runner(job)
-        kind = PythonVetting if runner.stack.name == "pytest" else ReportVetting
-        vetter = kind(runner, grounds.start, spec, found, check.tester_sees_start)
-        suite, problems = vetter.vet(check.tree, load(store, check.handed_in, SubmitTests))
+        job.progress = "checking the blind tests on the starting code"
+        handed_in = load(store, check.handed_in, SubmitTests)
+        inputs = self._inputs(grounds, job)
+        suite, problems = vetting.vet(inputs, check.tree, handed_in, check.tester_sees_start)
         if problems:
             return _rejected(problems)
         return SuiteSettled(publish(store, job.owner.run, "tests", suite), len(suite.tests))
 
-    def judge(self, grounds: Grounds, tree: str, job: Job) -> Judge:
-        store = self._store
-        spec, found = load(store, grounds.spec, Spec), load(store, grounds.baseline, Baseline)
-        suite = load_suite(store, grounds.suite)
-        return Judge(self._runner(job), grounds.start, spec, found, suite, tree)
+    def judge(self, grounds: Grounds, tree: str, job: Job, accepted: Sequence[str] = ()) -> Judge:
+        suite = load_suite(self._store, grounds.suite)
+        return Judge(self._inputs(grounds, job), suite, tree, accepted)
 
-    def examine(self, check: Examine, job: Job) -> Tested:
+    def examine(self, check: Examine, job: Job, accepted: Sequence[str] = ()) -> Tested:
         store, run, grounds = self._store, job.owner.run, check.grounds
         last = load(store, check.last, Verdict) if check.last else Verdict()
-        judge = self.judge(grounds, check.tree, job)
-        verdict = judge.verdict(last)
-        criteria, failures = judge.spec.criteria, verdict.failures
-        told = publish(store, run, "feedback", feedback.render(verdict, criteria))
-        ref = publish(store, run, "evidence", verdict)
-        blind = [failure.test for failure in failures[: feedback.MAX_FAILURES] if failure.criterion]
+        judge = self.judge(grounds, check.tree, job, accepted)
+        verdict = judge.verdict(last, grounds.suite)
+        told = feedback.render(verdict, judge.inputs.spec.criteria)
+        shown_failures = verdict.failures[: feedback.MAX_FAILURES]
+        sources = [entry.test for entry in verdict.revealed if entry.criterion in verdict.copied]
         return Tested(
-            check.tree, verdict.ok, verdict.passed, len(failures), ref, told, grounds.suite, blind
+            tree=check.tree,
+            ok=verdict.ok,
+            passed=verdict.passed,
+            failed=len(verdict.failures) + len(verdict.held_out_failed),
+            verdict=publish(store, run, "evidence", verdict),
+            feedback=publish(store, run, "feedback", told),
+            suite=grounds.suite,
+            failing=[failure.test for failure in shown_failures],
+            delivered=judge.work.layout.delivered,
+            unchecked=[result.number for result in verdict.criteria if result.method == "nothing"],
+            copied=verdict.copied,
+            copied_from=list(dict.fromkeys(sources))[: feedback.MAX_FAILURES],
+            problem=headline(verdict.problem, 300),
+            spec=grounds.spec,
         )
+
+    def _inputs(self, grounds: Grounds, job: Job) -> Inputs:
+        spec = load(self._store, grounds.spec, Spec)
+        found = load(self._store, grounds.baseline, Baseline)
+        return Inputs(self._runner(job), grounds.start, spec, found)
 
     def _runner(self, job: Job) -> Runner:
         setup = setup_of(self._store, job.owner.run)

@@ -3,25 +3,25 @@
 import ast
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import takewhile
 
 from msgspec.structs import replace
 
 from ...storage import trees
 from ...storage.store import Store
-from ...storage.text import headline, shown
+from ...storage.text import shown
 from ...storage.trees import Change
 from . import source
-from .cases import Case, exception_of, frames_of, function_of
+from .cases import Case, exception_of, frames_of
 from .records import Failure, Verdict
 
 MAX_MESSAGE = 400
+MAX_ID = 1000
 MAX_FAILURES = 12
 MAX_FRAMES = 4
 WITHHELD = "(It quotes the code, and is withheld.)"
 # What pytest adds that tells the coder nothing.
 _NOISE = re.compile(
-    r"^ *\+ +(where|and) +<(built-in|function|bound).*|Use -v+ to .*| at 0x[0-9a-f]+", re.M
+    r"\n *\+ +(where|and) +<(built-in|function|bound).*|\n *Use -v+ to .*| at 0x[0-9a-f]+(?=>)"
 )
 _LITERAL = re.compile(
     r"""//.*|/\*[\s\S]*?(?:\*/|\Z)|"[^"\n]*"|'[^'\n]*'|`[^`]*`|\b(?:\d[\w.]*|true|false|null|nil)\b"""
@@ -39,8 +39,8 @@ class Screen:
     ) -> None:
         """`hidden` is the blind files, `public` what the coder has read, `own` its files.
         `quotes` find where the runner itself puts source in a message."""
-        self._modules = {p: source.parsed(data) for p, data in hidden.items() if p.endswith(".py")}
-        self._hidden, self._quotes = hidden, quotes
+        self._quotes = quotes
+        self._values = " ".join(_literals(path, data) for path, data in hidden.items())
         self._own = own
         text = "\n".join(data.decode(errors="replace") for data in hidden.values())
         known = _squeezed(public)
@@ -78,51 +78,36 @@ class Screen:
     def failure(self, test: str, case: Case, criterion: int) -> Failure:
         frames = [f"{path}:{line}" for path, line in frames_of(case) if path in self._own]
         message = self._message(test, case)
-        return Failure(headline(test, 300), case.outcome, criterion, message, frames[-MAX_FRAMES:])
+        return Failure(test[:MAX_ID], case.outcome, criterion, message, frames[-MAX_FRAMES:])
 
     def _message(self, test: str, case: Case) -> str:
         for pattern in self._quotes:
             case = replace(case, message=re.sub(pattern, "", case.message))
-        values = self._values(test)
         exception = exception_of(case)
-        said, given = _squeezed(case.message), _squeezed(values)
+        said, given = _squeezed(case.message), _squeezed(self._values)
         if any(line in said and not _only_values(line, given) for line in self._lines):
             return f"{exception} (its message quotes the tests, and is withheld)".strip()
-        hidden = self._words - set(_WORD.findall(f"{values} {test} {exception}"))
+        hidden = self._words - set(_WORD.findall(f"{self._values} {test} {exception}"))
         # Pytest shortens long values in the middle, which can leave part of a word.
         pieces = set(re.findall(r"\w{5,}(?=\.\.\.)|(?<=\.\.\.)\w{5,}", case.message))
         hidden |= {piece for piece in pieces if any(piece in word for word in hidden)}
         message = _NOISE.sub("", case.message).replace("\\n", "\\n\0")
         message = _WORD.sub(lambda word: "…" if word[0] in hidden else word[0], message)
-        return headline(message.replace("\0", ""), MAX_MESSAGE)
-
-    def _values(self, test: str) -> str:
-        """The literals that a test works with: its own, and those of the tables that it names."""
-        path, _, name = function_of(test).partition("::")
-        if path in self._hidden and path not in self._modules:
-            return _literals(self._hidden[path].decode(errors="replace"), name)
-        module = self._modules.get(path)
-        function = source.functions(module).get(name) if module else None
-        if not module or not function:
-            return ""
-        body = function.body[1:] if ast.get_docstring(function) else function.body
-        nodes = [node for part in (*function.decorator_list, *body) for node in ast.walk(part)]
-        named = {node.id for node in nodes if isinstance(node, ast.Name)}
-        for table in module.body:
-            if isinstance(table, ast.Assign | ast.AnnAssign) and source.bound(table) & named:
-                nodes += ast.walk(table)
-        literals = (node.value for node in nodes if isinstance(node, ast.Constant))
-        return " ".join(map(str, literals))
+        message = message.replace("\0", "")
+        return message if len(message) <= MAX_MESSAGE else message[: MAX_MESSAGE - 1] + "…"
 
 
-def _literals(text: str, name: str) -> str:
-    """In the lines that are indented below the one with the test's name."""
-    at = text.find(re.split(" > |::", name)[-1])
-    head, *rest = text[text.rfind("\n", 0, max(at, 0)) + 1 :].splitlines() or [""]
-    inner = head.removesuffix(head.lstrip())
-    body = takewhile(lambda line: line.removeprefix(inner)[:1] in ("", " ", "\t"), rest)
-    found = _LITERAL.findall("\n".join([head, *body])) if at >= 0 else []
-    return " ".join(literal for literal in found if not literal.startswith("/"))
+def _literals(path: str, data: bytes) -> str:
+    """The values that a file of tests works with."""
+    if not path.endswith(".py"):
+        found: list[str] = _LITERAL.findall(data.decode(errors="replace"))
+        return " ".join(literal for literal in found if not literal.startswith("/"))
+    nodes = list(ast.walk(source.parsed(data)))
+    docstrings = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
+    values = (node for node in nodes if isinstance(node, ast.Constant))
+    return " ".join(
+        repr(node.value) + f" {node.value}" for node in values if id(node) not in docstrings
+    )
 
 
 def _squeezed(text: str) -> str:
@@ -137,20 +122,25 @@ def _only_values(line: str, values: str) -> bool:
 def render(verdict: Verdict, criteria: list[str]) -> str:
     if verdict.ok:
         return f"All {verdict.passed} tests passed."
-    lines = [f"Tests: {verdict.passed} passed, {len(verdict.failures)} did not.", verdict.problem]
+    failed = len(verdict.failures) + len(verdict.held_out_failed)
+    lines = [f"Tests: {verdict.passed} passed, {failed} did not.", verdict.problem]
     told: set[object] = set()
     for failure in verdict.failures[:MAX_FAILURES]:
         lines.append(f"- {failure.test}: {failure.outcome}")
         if failure.criterion:
             text = "" if failure.criterion in told else f": {criteria[failure.criterion - 1]}"
             lines.append(f"  criterion {failure.criterion}{text}")
-        if (said := (failure.message, *failure.frames)) not in told:
+        if (error := (failure.message, *failure.frames)) not in told:
             lines += [f"  {failure.message}", *(f"  at {frame}" for frame in failure.frames)]
         elif failure.message:
             lines.append("  the same error")
-        told |= {failure.criterion, said}
+        told |= {failure.criterion, error}
     if (more := len(verdict.failures) - MAX_FAILURES) > 0:
         lines.append(f"And {more} more.")
+    if verdict.held_out_failed:
+        failing = ", ".join(str(c.number) for c in verdict.criteria if c.status == "failed")
+        lines.append(f"Cases that give no feedback fail too. Go over these criteria: {failing}")
     if verdict.touched:
-        lines.append(f"Your changes to these did not count: {', '.join(verdict.touched[:20])}")
+        names = ", ".join(verdict.touched[:20])
+        lines.append(f"Your changes to the tests or their settings in these are left out: {names}")
     return "\n".join(line for line in lines if line.strip())

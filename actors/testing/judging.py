@@ -1,125 +1,150 @@
-"""The verdict on one branch. A pass means that every expected test ran and passed."""
+"""The verdict on one branch."""
 
-from collections import Counter
 from collections.abc import Collection
-
-from msgspec.structs import replace
 
 from ...storage import trees
 from ...storage.text import shown
-from ..agents.reports import Spec
-from . import canary, layout, specs
-from .cases import Case, file_of, from_output, function_of, goes_by
-from .feedback import Screen
-from .records import Baseline, Failure, Suite, Verdict
-from .runner import Runner
+from . import commands, copying, criteria, specs
+from .baseline import results
+from .blind import BlindTests
+from .branch_runs import BranchRuns
+from .cases import function_of
+from .challenges import challenge
+from .commands import Checked
+from .feedback import MAX_FAILURES, Screen
+from .inputs import Inputs
+from .records import Failure, Revealed, Suite, Verdict, load_suite
+from .suite_runs import SuiteRun, test_files
+from .work import Work
 
-Failed = dict[str, Case]
+ONLY_WITH_TESTS = "It fails only with the blind tests. If they are at fault, dispute this command."
+NO_REFACTOR = "A refactor must change the code, and this changes only comments, layout or prose."
 
 
 class Judge:
     def __init__(
-        self, runner: Runner, start: str, spec: Spec, baseline: Baseline, suite: Suite, branch: str
+        self, inputs: Inputs, suite: Suite, branch: str, accepted: Collection[str] = ()
     ) -> None:
-        store = runner.store
-        self.runner, self._branch, self.suite, self.spec = runner, branch, suite, spec
-        blind = [change.path for change in suite.files if change.new]
-        self.sides = sides = layout.Sides(
-            runner.stack, [*trees.files(store, start), *blind], map(file_of, baseline.passed)
-        )
-        self.tree, self._touched = layout.lay(store, start, branch, suite.files, sides)
-        self._files = set(map(shown, trees.files(store, self.tree)))
-        superseded, held_out = set(spec.supersedes), set(suite.held_out)
-        kept = [test for test in baseline.passed if function_of(test) not in superseded]
-        self._expected = [t for t in dict.fromkeys([*suite.tests, *kept]) if t not in held_out]
-        own = {path for path in self._files if not sides.of_tests(path.encode())}
-        self._screen = Screen.over(store, suite.files, specs.render(spec), own, runner.stack.quotes)
-        self._flaky: list[str] = []
-        self._problem = ""
+        """`accepted` are the files whose change by the coder a person has accepted by name."""
+        self.inputs = inputs
+        self.suite = suite
+        self.work = Work(inputs, branch, suite.files, accepted)
+        self._blind = BlindTests(inputs, suite)
 
-    def verdict(self, last: Verdict) -> Verdict:
-        """The blind tests and what failed `last` come first. Only a candidate runs everything."""
-        failed_last = {failure.test for failure in last.failures}
-        first = {file_of(test) for test in (*self.suite.tests, *failed_last)}
-        tests = [test for test in self._expected if file_of(test) in first]
-        failed = self._round(tests, failed_last)
-        if not failed and not self._problem and len(tests) < len(self._expected):
-            tests = self._expected
-            failed = self._round(tests, failed_last)
+    def verdict(self, last: Verdict, suite_ref: str) -> Verdict:
+        """`last` is the verdict that the coder was last told of."""
+        inputs, work = self.inputs, self.work
+        runs = BranchRuns(inputs, self.suite, work, {failure.test for failure in last.failures})
+        run = runs.run()
+        blind = self._blind.criteria(run.cases)
+        passed = [test for test in run.passed if test in blind]
+        if run.ok:
+            run.problem = self._lack_of_work() or challenge(inputs, self.suite, work, passed)
+        checked = self._run_commands() if run.ok else {}
+
+        assertless = set(map(function_of, self._blind.among(self.suite.assertless, run.cases)))
+        evidence = {test for test in passed if function_of(test) not in assertless}
+        revealed = self._still_revealed(last, run, evidence)
+        copied: list[int] = []
+        if run.ok:
+            public = f"{specs.render(inputs.spec)}\n{work.old_code}"
+            copied = copying.copied(revealed, work.added_code, public)
+
+        screen = self._screen()
+        held_out = self._blind.among(self.suite.held_out, run.cases)
         failures = [
-            self._screen.failure(test, case, self.suite.tests.get(test, 0))
-            for test, case in failed.items()
+            screen.failure(test, case, blind.get(test, [0])[0])
+            for test, case in run.failed.items()
+            if test not in held_out
         ]
-        if not failures and not self._problem:
-            failures = self._verify()
-        whole = len(tests) == len(self._expected)
-        flaky = sorted(set(self._flaky))
+        told = failures[:MAX_FAILURES]
+        notes = [result.note for result in checked.values() if result.note]
+        for path in work.layout.displaced:
+            notes.append(f"The coder's {path} is not delivered: the tester's has the same name.")
         return Verdict(
-            len(tests) - len(failed), failures, self._problem, flaky, self._touched, whole
+            passed=len(run.passed),
+            failures=failures + self._command_failures(checked, screen),
+            problem=f"{run.problem}\n{screen.prose(run.output)}".strip(),
+            flaky=sorted(runs.flaky),
+            touched=work.layout.withheld,
+            whole=runs.whole,
+            criteria=criteria.results(
+                inputs.spec, run, blind, evidence, checked, copied, self.suite.met_before
+            ),
+            held_out_failed=[test for test in run.failed if test in held_out],
+            notes=notes,
+            revealed=copying.revealed(revealed, told, work, self._blind_text()),
+            copied=copied,
+            tree=work.tree,
+            suite=suite_ref,
         )
 
-    def _round(self, tests: list[str], known: Collection[str]) -> Failed:
-        """A new failure is tried once more. If it then passes it is flaky, and is named."""
-        failed = self._run(tests)
-        new = {test for test in failed if test not in known}
-        if new and not self._problem:
-            files = set(map(file_of, new))
-            again = self._run([test for test in tests if file_of(test) in files])
-            flaky = [] if self._problem else [test for test in new if test not in again]
-            self._flaky += flaky
-            return {test: case for test, case in failed.items() if test not in flaky}
-        return failed
-
-    def _run(self, tests: list[str]) -> Failed:
-        files = sorted(set(map(file_of, tests)) & self._files)
-        if not files and self.runner.stack.name != "other":  # Whose report may name no files.
-            return dict.fromkeys(tests, Case("missing"))
-        self.runner.job.progress = f"running {len(tests)} tests"
-        planted = canary.plant(self.runner, self.tree, files)
-        report = self.runner.run(planted.tree, files and [*files, *planted.files])
-        if report.timed_out:
-            self._problem = f"The tests took more than {self.runner.setup.tests.timeout} s."
-        if report.cases is None:
-            self._problem = self._problem or report.lack
-            return dict.fromkeys(tests, replace(from_output(report.output), outcome="missing"))
-        failed = _failures(tests, report.cases, () if self.suite.tried else self.suite.tests)
-        control = planted.outcome(report.cases)
-        if planted.files and (control == "passed" or (not failed and control != "failed")):
-            self._problem = (
-                "A planted test that must fail did not, so the report cannot be trusted."
+    def _run_commands(self) -> dict[str, Checked]:
+        inputs, work = self.inputs, self.work
+        tests = inputs.runner.setup.tests
+        lines = [*tests.verify, *tests.lint, *(check.command for check in inputs.spec.commands)]
+        return {
+            line: commands.check(
+                inputs.runner, line, inputs.start, work.layout.delivered, work.unblinded.delivered
             )
-            return {test: failed.get(test, Case("missing")) for test in tests}
-        return failed
+            for line in dict.fromkeys(lines)
+        }
 
-    def _verify(self) -> list[Failure]:
-        """On the branch alone, since a linter would quote the blind tests."""
+    def _command_failures(self, checked: dict[str, Checked], screen: Screen) -> list[Failure]:
+        numbers = {check.command: check.criterion for check in self.inputs.spec.commands}
         failures: list[Failure] = []
-        for command in self.runner.setup.tests.verify:
-            self.runner.job.progress = f"running {command}"
-            if (done := self.runner.command(self._branch, command)).exit_code:
-                said = "It timed out." if done.timed_out else done.output.strip()
-                failures.append(Failure(f"$ {command}", "failed", message=said))
+        for line, result in checked.items():
+            message = result.message
+            if result.by_blind_tests:
+                message = "\n".join([ONLY_WITH_TESTS, *map(screen.prose, message.splitlines())])
+            if not result.ok:
+                failures.append(Failure(f"$ {line}", "failed", numbers.get(line, 0), message))
         return failures
 
+    def _still_revealed(self, last: Verdict, run: SuiteRun, evidence: set[str]) -> list[Revealed]:
+        """A criterion is cleared by a new case that the suspected code passes, and that the code
+        failed before it was told the values."""
+        inputs = self.inputs
+        if not (run.ok and last.copied and last.tree == self.work.tree):
+            return last.revealed
+        earlier = BlindTests(inputs, load_suite(inputs.store, last.suite))
+        new_cases = evidence - earlier.criteria(run.cases).keys()
+        blind = self._blind.criteria(run.cases)
+        cleared: set[int] = set()
+        for number in last.copied:
+            tests = {test for test in new_cases if number in blind[test]}
+            untold = next(entry.tree for entry in last.revealed if entry.criterion == number)
+            if tests and not tests <= self._passing_on(untold):
+                cleared.add(number)
+        return [entry for entry in last.revealed if entry.criterion not in cleared]
 
-def _failures(tests: list[str], cases: dict[str, Case], untried: Collection[str]) -> Failed:
-    # The names of parameters can differ from run to run, so those cases are counted instead.
-    wanted = Counter(map(function_of, tests))
-    passed = Counter(function_of(n) for n, case in cases.items() if case.outcome == "passed")
-    failed: Failed = {}
-    for test in tests:
-        function = function_of(test)
-        if test not in cases and passed[function] >= wanted[function]:
-            continue
-        case = cases.get(test) or (_in_a_group(test, cases) if test in untried else None)
-        if not case or case.outcome != "passed":
-            unloaded = cases.get(file_of(test), Case("passed"))
-            failed[test] = case or (Case("missing") if unloaded.outcome == "passed" else unloaded)
-    return failed
+    def _passing_on(self, branch: str) -> set[str]:
+        runner = self.inputs.runner
+        tree = Work(self.inputs, branch, self.suite.files).layout.guarded
+        files = [] if self.inputs.baseline.ran else test_files(runner, self.suite.files)
+        return set(results(runner, tree, files).passed)
 
+    def _lack_of_work(self) -> str:
+        """The tests of a refactor pass at the start, so they cannot show that it was made."""
+        inputs = self.inputs
+        if inputs.spec.kind != "refactor":
+            return ""
+        for module in inputs.spec.contract:
+            if not trees.lookup(inputs.store, self.work.tree, module.path.encode()):
+                return f"The contract names {module.path}, and there is no such file."
+        return "" if self.work.changes_code() else NO_REFACTOR
 
-def _in_a_group(test: str, cases: dict[str, Case]) -> Case | None:
-    """A test that could not be tried against the stubs is known only by its tester's word."""
-    file, _, name = test.partition("::")
-    found = [case for n, case in cases.items() if file_of(n) == file and goes_by(n, name)]
-    return found[0] if len(found) == 1 else None
+    def _blind_text(self) -> str:
+        files = (change.new for change in self.suite.files)
+        texts = [trees.content(self.inputs.store, f) for f in files if f and f.size <= trees.CHUNK]
+        return b"\n".join(texts).decode(errors="replace")
+
+    def _screen(self) -> Screen:
+        inputs, work = self.inputs, self.work
+        stack = inputs.runner.stack
+        blind = {change.path for change in self.suite.files if not work.sides.mixture(change.path)}
+        files = trees.files(inputs.store, work.layout.delivered)
+        own = {shown(path) for path in files if path not in blind}
+        sources = [c for c in self.suite.files if shown(c.path).endswith(stack.sources)]
+        public = f"{specs.render(inputs.spec)}\n{work.added_code}"
+        return Screen.over(inputs.store, sources, public, own, stack.quotes)

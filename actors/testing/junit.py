@@ -5,7 +5,8 @@ from typing import Any, cast
 
 from ...storage.scan import MAX_DEPTH
 from ...storage.text import clip
-from .cases import MAX_DETAIL, Case, Cases, add, from_output
+from .cases import Case, Cases, collected, from_output
+from .inside.exchange import MAX_DETAIL
 
 
 def read(report: bytes, paths: Collection[str]) -> Cases | None:
@@ -17,12 +18,13 @@ def read(report: bytes, paths: Collection[str]) -> Cases | None:
         tests = [(suite, test) for suite in suites for test in suite if test.name]
     except (SyntaxError, LookupError, ValueError, RecursionError, junitparser.JUnitXmlError):
         return None
-    places, cases = _places(paths), Cases()
+    places = _places(paths)
+    results: list[tuple[str, Case]] = []
     for suite, test in tests:
         file = (test._elem.get("file") or suite.name or "").removeprefix("./")
-        name = _name(test.classname or "", test.name.removesuffix("()"), file, places)
-        add(cases, name, _case(test.result))
-    return cases
+        name = _name(test.classname or "", test.name.strip().removesuffix("()"), file, places)
+        results.append((name, _case(test.result)))
+    return collected(results)
 
 
 def _places(paths: Collection[str]) -> dict[str, str]:
@@ -54,7 +56,7 @@ def _case(results: list[Any]) -> Case:
     first = results[0]
     message, detail = (clip(text or "", MAX_DETAIL) for text in (first.message, first.text))
     if isinstance(first, junitparser.Skipped):
-        return Case("skipped", message)
+        return Case("skipped", message, marked=True)
     if (first.type or "").endswith("Error") and not message.startswith(first.type):
         message = f"{first.type}: {message}"
     message = message or detail.strip().partition("\n")[0]

@@ -5,11 +5,13 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 
 import msgspec
 
 from ...storage.text import clip
-from .cases import MAX_DETAIL, Case, Cases, Outcome, add
+from .cases import Case, Cases, Outcome, collected
+from .inside.exchange import MAX_DETAIL
 
 Source = Callable[[str], str]
 MAX_ERRORS = 3
@@ -26,9 +28,42 @@ _GO_ENDS: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "ski
 
 
 def go(report: str, tests: Collection[str], source: Source) -> Cases | None:
-    """`tests` are the test files. A subtest counts with its parent."""
-    ends: dict[tuple[str, str], Outcome] = {}
-    printed = defaultdict[tuple[str, str], list[str]](list)
+    """`tests` are the test files. Go names a test's package, so its file is looked up."""
+    packages = _go_packages(report)
+    if not any(package.end or package.tests for package in packages.values()):
+        return {} if "no packages to test" in report else None
+    module = re.search(r'(?m)^module\s+"?([^\s"]+)', source("go.mod"))
+    files = defaultdict[str, dict[str, str]](dict)  # By package and function.
+    for path in tests:
+        name = posixpath.join(module[1] if module else "", posixpath.dirname(path)).rstrip("/")
+        package = packages.get(name, _Package())
+        if package.end == "failed" and not package.tests:
+            text = "".join(packages.get("", _Package()).printed + package.printed)
+            package.unbuilt[path] = _unbuilt(text, r"(?m)^(?:\./)?(\S+\.go:\d+:.*|panic: .*)")
+        files[name].setdefault("", path)
+        for function in re.findall(r"(?m)^func +((?:Test|Fuzz|Example)\w*) *\(", source(path)):
+            files[name].setdefault(function, path)
+    cases = Cases()
+    for name, package in packages.items():
+        if name in files:
+            cases |= package.unbuilt or _go_cases(package, files[name])
+    return cases
+
+
+@dataclass
+class _Test:
+    end: Outcome | None = None
+    printed: list[str] = field(default_factory=list[str])
+
+
+@dataclass
+class _Package(_Test):
+    tests: dict[str, _Test] = field(default_factory=dict[str, _Test])
+    unbuilt: Cases = field(default_factory=Cases)
+
+
+def _go_packages(report: str) -> dict[str, _Package]:
+    packages = defaultdict[str, _Package](_Package)
     for line in io.StringIO(report):
         try:
             event = msgspec.json.decode(line, type=_Event)
@@ -36,28 +71,37 @@ def go(report: str, tests: Collection[str], source: Source) -> Cases | None:
             # Older versions print a failed build as plain text.
             broken = re.match(r"FAIL\s+(\S+) \[", line)
             event = _Event("fail", broken[1]) if broken else _Event(output=line)
-        printed[event.package, event.test.partition("/")[0]].append(event.output)
-        if event.action in _GO_ENDS and "/" not in event.test:
-            ends[event.package, event.test] = _GO_ENDS[event.action]
-    if not ends:
-        return {} if "no packages to test" in report else None
-    module = re.search(r'(?m)^module\s+"?([^\s"]+)', source("go.mod"))
-    started = {package for package, test in printed if test}
+        package = packages[event.package]
+        subject = package.tests.setdefault(event.test, _Test()) if event.test else package
+        subject.printed.append(event.output)
+        if event.action in _GO_ENDS:
+            subject.end = _GO_ENDS[event.action]
+    return dict(packages)
+
+
+def _go_cases(package: _Package, files: dict[str, str]) -> Cases:
+    failed = {name for name, test in package.tests.items() if test.end in ("failed", None)}
+    parents = {name[: found.start()] for name in failed for found in re.finditer("/", name)}
     cases = Cases()
-    for path in tests:
-        package = posixpath.join(module[1] if module else "", posixpath.dirname(path)).rstrip("/")
-        if package not in started:
-            if ends.get((package, "")) == "failed":
-                text = "".join(printed["", ""] + printed[package, ""])
-                cases[path] = _unbuilt(text, r"(?m)^(?:\./)?(\S+\.go:\d+:.*|panic: .*)")
-            continue
-        for name in re.findall(r"(?m)^func ((?:Test|Fuzz|Example)\w*)\(", source(path)):
-            key, text = (package, name), "".join(printed[package, name])
-            if key in ends or text:
-                outcome = ends.get(key, "failed")
-                add(cases, f"{path}::{name}", Case(outcome, _go_said(text), clip(text, MAX_DETAIL)))
-            elif name.startswith("Test") and name != "TestMain":
-                cases[f"{path}::{name}"] = Case("missing", "An earlier test ended the run.")
+    panicked = False
+    for name, test in package.tests.items():
+        text = "".join(test.printed)
+        message = _go_said(text)
+        outcome = test.end or "failed"
+        if name in parents and not message:
+            outcome = "passed"  # Its subtests answer for themselves.
+        panicked |= name in failed and (test.end is None or "panic: " in text)
+        path = files.get(name.partition("/")[0], files[""])
+        cases[f"{path}::{name}"] = Case(outcome, message, clip(text, MAX_DETAIL))
+    for name, path in files.items():
+        if panicked and name not in ("", "TestMain", *package.tests):
+            cases[f"{path}::{name}"] = Case("missing", "An earlier test ended the run.")
+    if package.end == "failed" and not failed:
+        text = "".join(package.printed)
+        message = f"The package's tests ended with a failure. {text.strip()[-300:]}"
+        cases[f"{files['']}::TestMain"] = Case(
+            "failed", message, clip(text, MAX_DETAIL), group=True
+        )
     return cases
 
 
@@ -81,40 +125,55 @@ def cargo(
     report: str, paths: Collection[str], tests: Collection[str], source: Source
 ) -> Cases | None:
     """`paths` are all the files, and `tests` those of integration tests."""
-    _, *parts = re.split(r"(?m)^ +(?:Running (?:unittests )?(\S+) \((.*)\)|Doc-tests .*)$", report)
+    heading = r"(?m)^ +(?:Running (?:unittests )?(\S+) \((.*)\)|Doc-tests .*)$"
+    _, *parts = re.split(heading, report)
     if not parts:
         unbuilt = _unbuilt(report, r"(?m)^(\S+: error.*|error(?!: could not compile).*)")
-        return dict.fromkeys(tests, unbuilt) or None if report.strip() else None
-    cases, crate, taken = Cases(), "", set[str]()
+        return {".": unbuilt} if report.strip() else None
+    results: list[tuple[str, Case]] = []
+    crate = ""
+    taken: set[str] = set()
     for target, binary, text in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-        # Cargo names a file from its own crate's folder, and runs a crate's targets together.
-        crates = [
-            p.removesuffix(target) for p in paths if target and f"/{p}".endswith(f"/{target}")
-        ]
-        crates = [c for c in crates if f"{c}Cargo.toml" in paths and c + target not in taken]
-        built = re.escape(posixpath.basename(binary or "").rpartition("-")[0]).replace("_", "[-_]")
-        named = (
-            c for c in crates if re.search(f'(?m)^name *= *"{built}"', source(f"{c}Cargo.toml"))
-        )
-        by_name = next(named, None) if target and target.startswith("src/") else None
-        crate = (
-            by_name
-            if by_name is not None
-            else crate
-            if crate in crates
-            else min(crates, default=crate)
-        )
-        taken.add(path := f"{crate}{target}")
-        told = dict(
-            re.findall(r"(?ms)^---- ([^\n]*?) stdout ----$(.*?)(?=^---- |^failures:$)", text)
-        )
-        ended = re.findall(r"(?m)^test (.+?)(?: - should panic)? \.\.\. (ok|FAILED|ignored)", text)
-        for name, end in ended:
-            detail = clip(told.get(name, ""), MAX_DETAIL)
-            if example := re.fullmatch(r"(\S+) - (.*?) ?\((line \d+)\).*", name):
-                test = f"{example[1]}::doc {example[2]}[{example[3]}]"
-            else:
-                test = f"{path}::{name}"
-            said = re.split(r"panicked at .*", detail)[-1].partition("note: run with")[0]
-            add(cases, test, Case(_CARGO_ENDS[end], said.strip(), detail))
-    return cases
+        if target:
+            crate = _crate_of(target, binary, crate, taken, paths, source)
+        path = f"{crate}{target}"
+        taken.add(path)
+        results += _cargo_cases(text, path, in_code=path not in tests)
+    return collected(results)
+
+
+def _crate_of(
+    target: str, binary: str, last: str, taken: set[str], paths: Collection[str], source: Source
+) -> str:
+    """Cargo names a file from its own crate's folder, and runs a crate's targets together."""
+    crates = [path.removesuffix(target) for path in paths if f"/{path}".endswith(f"/{target}")]
+    crates = [c for c in crates if f"{c}Cargo.toml" in paths and c + target not in taken]
+    built = re.escape(posixpath.basename(binary).rpartition("-")[0]).replace("_", "[-_]")
+    for crate in crates if target.startswith("src/") else ():
+        if re.search(f'(?m)^name *= *"{built}"', source(f"{crate}Cargo.toml")):
+            return crate
+    return last if last in crates else min(crates, default=last)
+
+
+def _cargo_cases(text: str, path: str, in_code: bool) -> list[tuple[str, Case]]:
+    """A child process's output can land between a test's name and its end, so the list of
+    failures decides."""
+    details = dict(
+        re.findall(r"(?ms)^---- ([^\n]*?) stdout ----$(.*?)(?=^---- |^failures:$)", text)
+    )
+    listed: list[str] = re.findall(r"(?m)^failures:\n((?: {4}.+\n)+)\ntest result", text)
+    failed = {line.strip() for block in listed[-1:] for line in block.splitlines()}
+    finished = "test result: " in text
+    started = r"(?m)(?<!\w)test (\S+|\S+ - .{0,300}?\(line \d+\))(?: - [a-z ]+)? \.\.\. (\w*)"
+    ends: list[tuple[str, str]] = re.findall(started, text)
+    results: list[tuple[str, Case]] = []
+    for name, end in sorted(ends, key=lambda end: re.sub(r"\d+", lambda n: n[0].zfill(9), end[0])):
+        outcome = _CARGO_ENDS.get(end, "passed" if finished else "failed")
+        if name in failed:
+            outcome = "failed"
+        example = re.fullmatch(r"(\S+) - (.*?) ?\(line \d+\)", name)
+        test = f"{example[1]}::doc {example[2]}" if example else f"{path}::{name}"
+        detail = clip(details.get(name, ""), MAX_DETAIL)
+        message = re.split(r"panicked at .*", detail)[-1].partition("note: run with")[0].strip()
+        results.append((test, Case(outcome, message, detail, in_code, outcome == "skipped")))
+    return results

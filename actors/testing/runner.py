@@ -1,16 +1,19 @@
 """One run of the tests, or of a command, over a tree in a throw-away workspace."""
 
-import inspect
 import json
 import os
 import posixpath
 import re
+import shlex
+import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -18,45 +21,72 @@ from ...storage import trees
 from ...storage.checkout import remove
 from ...storage.errors import Error
 from ...storage.text import shown
-from .. import stacks
+from .. import detection, stacks
 from ..tools import process, programs, python
 from ..tools.executor import Order, Place, execute
-from ..tools.sites import Site, for_tests
-from . import junit, launcher, native
+from ..tools.sites import Extras, Site, for_tests
+from . import junit, native, reported
 from .cases import Cases
+from .inside import exchange
 
+T = TypeVar("T")
 SIDE = "tests"
 MAX_REPORT = 128 << 20
+MAX_COMMAND_OUTPUT = 8 << 20
 GRACE = 15  # Seconds that pytest gets, once time is up, to write its report.
-OPTIONS = (
-    *("--rootdir=.", "--maxfail=0", "--continue-on-collection-errors", "--tb=short", "-q"),
-    *("--color=no", "--junit-prefix=", "-o", "junit_logging=no"),
-)
+# A runner may take a path such as `app/[id]/page.test.js` for a pattern, and then not find it.
+_PATTERN_LIKE = re.compile(r"[][(){}*?]")
+# The branch's files come first on the import path, and must not stand in for the test runner.
+_BOOT = f"""import os, sys
+whole = list(sys.path)
+branch = ["", *os.environ["PYTHONPATH"].split(os.pathsep)]
+sys.path[:] = [sys.argv[1], *(entry for entry in whole if entry not in branch)]
+from {exchange.PACKAGE}.launcher import main
+main([*whole, sys.argv[1]])"""
 
 
 @dataclass(frozen=True)
 class Report:
     cases: Cases | None  # None if the runner wrote no report.
     output: str
-    timed_out: bool
-    ran: dict[str, list[int]] = field(default_factory=dict[str, list[int]])  # By traced file.
+    status: int = 1  # The runner's exit status.
+    timed_out: bool = False
+    seconds: float = 0
     lack: str = "The test run ended without a report."  # Why there are no cases.
+    # Of Python alone.
+    canary_passed: bool = False
+    ran: dict[str, list[int]] = field(default_factory=dict[str, list[int]])  # By traced file.
+    findings: dict[str, str] = field(default_factory=dict[str, str])  # By kind, where.
 
 
-_OVERSIZED = f"The tests wrote a report of more than {MAX_REPORT >> 20} MiB."
-_TOO_LARGE = Report(None, _OVERSIZED, False, lack=_OVERSIZED)
+class Watch(msgspec.Struct, frozen=True):
+    """What to look for cheats in."""
+
+    added: dict[str, list[int]]  # The lines that the branch wrote, by file.
+    blind: list[str]
+    uses_any: bool  # Whether the tests use `mock.ANY` themselves.
+
+
+class Observe(msgspec.Struct, frozen=True):
+    """Run Python's tests in one process, without coverage, so that they can be observed."""
+
+    only: Sequence[str] = ()  # Test functions. The runner may run more.
+    trace: Sequence[str] = ()  # Files whose lines are recorded.
+    watch: Watch | None = None
 
 
 class RunTests(Order[Report], frozen=True):
     files: Sequence[str]
     seconds: int
-    trace: Sequence[str]
+    observe: Observe | None
 
     def do(self, place: Place) -> Report:
         runner = Runner.at(place)
-        if runner.stack.format == "pytest":
-            return runner.by_pytest(self.tree, self.files, self.seconds, self.trace)
-        return runner.by_command(self.tree, self.files, self.seconds)
+        with tempfile.TemporaryDirectory() as name, place.workspaces.lease(self.tree) as workspace:
+            site = Site(place.setup, workspace.path, place.home, SIDE)
+            if runner.stack.format == "python":
+                return _by_python(self, runner, site, Path(name))
+            return _by_command(self, runner, site, Path(name))
 
 
 class Verify(Order[process.Outcome], frozen=True):
@@ -65,11 +95,11 @@ class Verify(Order[process.Outcome], frozen=True):
     def do(self, place: Place) -> process.Outcome:
         setup, job = place.setup, place.job
         with place.workspaces.lease(self.tree) as workspace:
-            site, argv = (
-                Site(setup, workspace.path, place.home, SIDE),
-                ["/bin/sh", "-c", self.command],
-            )
-            return site.run(argv, setup.tests.timeout, job, for_tests(setup, job), 2000)
+            site = Site(setup, workspace.path, place.home, SIDE)
+            argv = ["/bin/sh", "-c", self.command]
+            extras = _extras(place)
+            done = site.run(argv, setup.tests.timeout, job, extras, MAX_COMMAND_OUTPUT)
+        return process.Outcome(done.exit_code, _relative(site, done.output), done.timed_out)
 
 
 class Probe(Order[str], frozen=True):
@@ -88,10 +118,12 @@ class Runner(Place):
         return stacks.of(self.setup.tests)
 
     def run(
-        self, tree: str, files: Sequence[str] = (), seconds: int = 0, trace: Sequence[str] = ()
+        self, tree: str, files: Sequence[str] = (), seconds: int = 0, observe: Observe | None = None
     ) -> Report:
         """With no `files`, the runner finds the tests as the repository's settings say."""
-        return execute(self, RunTests(tree, files, seconds or self.setup.tests.timeout, trace))
+        if any(_PATTERN_LIKE.search(path) for path in files):
+            files = ()
+        return execute(self, RunTests(tree, files, seconds or self.setup.tests.timeout, observe))
 
     def command(self, tree: str, command: str) -> process.Outcome:
         return execute(self, Verify(tree, command))
@@ -101,93 +133,125 @@ class Runner(Place):
         return execute(self, Probe(trees.EMPTY))
 
     def toolchain(self) -> str:
-        if self.stack.format == "pytest":
-            if (report := self.run(trees.EMPTY)).cases is None:
+        stack = self.stack
+        if stack.format == "python":
+            if stack.name == "pytest" and (report := self.run(trees.EMPTY)).cases is None:
                 raise Error(f"pytest does not start: {report.output.strip()[-300:]}")
-            return f"pytest, under {python.interpreter(self.setup)}"
-        if absent := [name for name in self.stack.programs if not programs.find(name)]:
+            return f"{stack.name}, under {python.interpreter(self.setup)}"
+        if not stack.command:
+            tool = detection.unknown_tool(Path(self.setup.repo))
+            raise Error(
+                f"The test runner is unknown{f': Folkmoot has none for {tool}' if tool else ''}.",
+                "Set tests.files, and a tests.command that writes a JUnit report.",
+            )
+        if absent := [name for name in stack.programs if not programs.find(name)]:
             raise Error(
                 f"The tests need {absent[0]}, which is not on the PATH.",
                 "Install it, or set another tests.runner.",
             )
-        found = (f"with {programs.find(name)}" for name in self.stack.programs)
-        return ", ".join([self.setup.tests.command or self.stack.name, *found])
+        found = (f"with {programs.find(name)}" for name in stack.programs)
+        return ", ".join([self.setup.tests.command or stack.name, *found])
 
-    def by_command(self, tree: str, files: Sequence[str], seconds: int) -> Report:
-        self.toolchain()
-        stack = self.stack
-        chosen = dict.fromkeys(map(posixpath.dirname, files) if stack.by_folder else files)
-        with tempfile.TemporaryDirectory() as name, self.workspaces.lease(tree) as workspace:
-            scratch, site = Path(name), Site(self.setup, workspace.path, self.home, SIDE)
-            written, env = scratch / "report", {"REPORT": str(scratch / "report")}
-            if stack.helper:
-                env["HELPER"] = str(helper := scratch / stack.helper)
-                helper.write_bytes((stacks.FILES / stack.helper).read_bytes())
-            if stack.report:
-                written = _emptied(workspace.path, stack.report)
-            argv = ["/bin/sh", "-c", stack.command, "sh", *(f"./{path}" for path in chosen)]
-            done = site.run(
-                argv, seconds, self.job, for_tests(self.setup, self.job, scratch, **env)
-            )
-            inside = not stack.report or written.resolve().is_relative_to(workspace.path.resolve())
-            if inside and _size(written) > MAX_REPORT:
-                return _TOO_LARGE
-            data = _read(written) if inside else b""
-        here = re.compile(f"(file://)?{re.escape(str(site.seen_as))}/")
-        report = here.sub("", data.decode(errors="replace"))
-        cases = None if done.timed_out else self._read_report(tree, report)
-        said = done.output if stack.format == "junit" else report[-process.MAX_OUTPUT :]
-        return Report(cases, here.sub("", said), done.timed_out)
 
-    def _read_report(self, tree: str, report: str) -> Cases | None:
-        def source(path: str) -> str:
-            return (trees.read(self.store, tree, path.encode()) or b"").decode(errors="replace")
+_OVERSIZED = f"The tests wrote a report of more than {MAX_REPORT >> 20} MiB."
+_TOO_LARGE = Report(None, _OVERSIZED, lack=_OVERSIZED)
 
-        paths = list(map(shown, trees.files(self.store, tree)))
-        if self.stack.format == "junit":
-            return junit.read(report.encode(), paths)
-        tests = [path for path in paths if self.stack.is_test(path.encode())]
-        if self.stack.format == "go":
-            return native.go(report, tests, source)
-        return native.cargo(report, set(paths), tests, source)
 
-    def by_pytest(
-        self, tree: str, files: Sequence[str], seconds: int, trace: Sequence[str]
-    ) -> Report:
-        setup = self.setup
-        source = inspect.getsource(launcher)
-        interpreter = python.interpreter(setup)
-        with tempfile.TemporaryDirectory() as name, self.workspaces.lease(tree) as workspace:
-            scratch, site = Path(name), Site(self.setup, workspace.path, self.home, SIDE)
-            arguments = [*OPTIONS, f"--junitxml={scratch / 'report'}", *(f"./{f}" for f in files)]
-            (scratch / "arguments").write_text(json.dumps([arguments, trace]))
-            original = "" if site.kind == "bubblewrap" else setup.repo
-            argv = [str(interpreter), "-c", source, name, str(seconds), original]
-            done = site.run(argv, seconds + GRACE, self.job, for_tests(setup, self.job, scratch))
-            notes = set(os.listdir(scratch))
-            if launcher.NO_PYTEST in notes:
-                raise Error(
-                    f"{interpreter} cannot import pytest.",
-                    "Install it there, or name another Python in sandbox.python.",
-                )
-            if launcher.ORIGINAL in notes:
-                raise Error(
-                    f"The tests imported {shown(_read(scratch / launcher.ORIGINAL))} from your "
-                    "own directory, so they would not test the branch.",
-                    "Use bubblewrap, or install the project so that it is found through sys.path.",
-                )
-            if _size(scratch / "report") > MAX_REPORT:
-                return _TOO_LARGE
-            prefix = f"{site.seen_as}/"
-            report = _read(scratch / "report").replace(prefix.encode(), b"")
-            ran = _read(scratch / launcher.RAN)
-        cases = junit.read(report, list(map(shown, trees.files(self.store, tree))))
-        late = done.timed_out or launcher.LATE in notes
-        try:
-            lines = msgspec.json.decode(ran, type=dict[str, list[int]])
-        except msgspec.DecodeError:
-            lines = {}
-        return Report(cases, done.output.replace(prefix, ""), late, lines)
+def _by_command(order: RunTests, runner: Runner, site: Site, scratch: Path) -> Report:
+    runner.toolchain()
+    stack = runner.stack
+    written = scratch / exchange.REPORT
+    env = {"REPORT": str(written)}
+    if stack.helper:
+        env["HELPER"] = str(helper := scratch / stack.helper)
+        helper.write_bytes((stacks.FILES / stack.helper).read_bytes())
+    if stack.report:
+        written = _emptied(site.folder, stack.report)
+    chosen = dict.fromkeys(map(posixpath.dirname, order.files) if stack.by_folder else order.files)
+    argv = ["/bin/sh", "-c", stack.command, "sh", *(f"./{path}" for path in chosen)]
+    began = time.monotonic()
+    extras = _extras(runner, scratch, **env)
+    done = site.run(argv, order.seconds, runner.job, extras)
+    seconds = time.monotonic() - began
+    inside = not stack.report or written.resolve().is_relative_to(site.folder.resolve())
+    if inside and _size(written) > MAX_REPORT:
+        return _TOO_LARGE
+    report = _relative(site, _read(written)) if inside else ""
+    cases = None if done.timed_out else _cases(runner, order.tree, report)
+    output = report[-process.MAX_OUTPUT :] if stack.format in ("go", "cargo") else done.output
+    return Report(cases, _relative(site, output), done.exit_code, done.timed_out, seconds)
+
+
+def _cases(runner: Runner, tree: str, report: str) -> Cases | None:
+    def source(path: str) -> str:
+        return (trees.read(runner.store, tree, path.encode()) or b"").decode(errors="replace")
+
+    stack = runner.stack
+    if stack.format == "json":
+        return reported.read(report)
+    paths = list(map(shown, trees.files(runner.store, tree)))
+    if stack.format == "junit":
+        return junit.read(report.encode(), paths)
+    tests = [path for path in paths if stack.is_test(path.encode())]
+    if stack.format == "go":
+        return native.go(report, tests, source)
+    return native.cargo(report, set(paths), set(tests), source)
+
+
+def _by_python(order: RunTests, runner: Runner, site: Site, scratch: Path) -> Report:
+    setup = runner.setup
+    package = Path(exchange.__file__).parent
+    shutil.copytree(package, scratch / exchange.PACKAGE, ignore=shutil.ignore_patterns("*.pyc"))
+    observe = order.observe or Observe()
+    orders = {
+        "runner": runner.stack.name,
+        "arguments": shlex.split(runner.stack.arguments),
+        "files": [f"./{path}" for path in order.files],
+        "seconds": order.seconds,
+        "original": "" if site.kind == "bubblewrap" else setup.repo,
+        "observed": order.observe is not None,
+        **msgspec.to_builtins(observe),
+    }
+    (scratch / exchange.ORDERS).write_text(json.dumps(orders))
+    interpreter = python.interpreter(setup)
+    argv = [str(interpreter), "-c", _BOOT, str(scratch)]
+    grace = GRACE if runner.stack.name == "pytest" else 0
+    began = time.monotonic()
+    done = site.run(argv, order.seconds + grace, runner.job, _extras(runner, scratch))
+    notes = set(os.listdir(scratch))
+    if exchange.NO_PYTEST in notes:
+        raise Error(
+            f"{interpreter} cannot import pytest.",
+            "Install it there, or name another Python in sandbox.python.",
+        )
+    if exchange.ORIGINAL in notes:
+        raise Error(
+            f"The tests imported {_read(scratch / exchange.ORIGINAL)} from your "
+            "own directory, so they would not test the branch.",
+            "Use bubblewrap, or install the project so that it is found through sys.path.",
+        )
+    if _size(scratch / exchange.REPORT) > MAX_REPORT:
+        return _TOO_LARGE
+    return Report(
+        cases=reported.read(_relative(site, _read(scratch / exchange.REPORT))),
+        output=_relative(site, done.output),
+        status=done.exit_code,
+        timed_out=done.timed_out or exchange.TIMED_OUT in notes,
+        seconds=time.monotonic() - began,
+        canary_passed=exchange.CANARY_PASSED in notes,
+        ran=_read_map(scratch / exchange.LINES, dict[str, list[int]]),
+        findings=_read_map(scratch / exchange.FINDINGS, dict[str, str]),
+    )
+
+
+def _extras(place: Place, *writable: Path, **env: str) -> Extras:
+    extras = for_tests(place.setup, place.job, *writable, **env)
+    return replace(extras, git=bool(place.setup.head))
+
+
+def _relative(site: Site, text: str) -> str:
+    """With paths written from the top of the workspace."""
+    return re.sub(f"(file://)?{re.escape(str(site.seen_as))}/", "", text)
 
 
 def _emptied(workspace: Path, name: str) -> Path:
@@ -203,8 +267,15 @@ def _size(path: Path) -> int:
     return status.st_size if status and stat.S_ISREG(status.st_mode) else 0
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path) -> str:
     if not 0 < (size := _size(path)) <= MAX_REPORT:
-        return b""
+        return ""
     with path.open("rb") as file:
-        return file.read(size)
+        return file.read(size).decode(errors="replace")
+
+
+def _read_map(path: Path, kind: type[dict[str, T]]) -> dict[str, T]:
+    try:
+        return msgspec.json.decode(_read(path), type=kind)
+    except (msgspec.DecodeError, RecursionError):
+        return {}

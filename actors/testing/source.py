@@ -1,7 +1,14 @@
-"""Reading Python source that a model wrote, which may be anything."""
+"""Reading source that a model wrote, which may be anything."""
 
 import ast
+import re
 import warnings
+
+from ...storage import trees
+from ...storage.store import Store
+from ...storage.text import shown
+from ...storage.trees import Change
+from . import syntax
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -23,15 +30,36 @@ def parsed(source: bytes | None) -> ast.Module:
         return ast.Module([], [])
 
 
-def functions(node: ast.Module | ast.ClassDef, prefix: str = "") -> dict[str, Function]:
-    """Functions and methods, named as pytest names them."""
-    found: dict[str, Function] = {}
-    for child in node.body:
-        if isinstance(child, Function):
-            found[prefix + child.name] = child
-        elif isinstance(child, ast.ClassDef):
-            found |= functions(child, f"{prefix}{child.name}::")
-    return found
+def without_comments(source: bytes) -> object:
+    """Python in a form that comments, docstrings and layout make no difference to."""
+    try:
+        module = parse(source)
+        for node in ast.walk(module):
+            if isinstance(node, ast.Module | ast.ClassDef | Function):
+                node.body = [statement for statement in node.body if not _is_text(statement)]
+        return ast.dump(module)
+    except (SyntaxError, RecursionError):
+        return source
+
+
+def _is_text(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+
+
+def changes_code(store: Store, change: Change) -> bool:
+    """Whether a change to a file goes beyond its comments and its layout."""
+    old, new = trees.leaf(change.old), trees.leaf(change.new)
+    if not old or not new or old.kind != new.kind or max(old.size, new.size) > trees.CHUNK:
+        return True
+    before, after = trees.content(store, old), trees.content(store, new)
+    if change.path.endswith((b".py", b".pyi")):
+        return without_comments(before) != without_comments(after)
+    if grammar := syntax.grammar_of(shown(change.path)):
+        return syntax.tokens(syntax.parse(grammar, before)) != syntax.tokens(
+            syntax.parse(grammar, after)
+        )
+    comment = re.compile(rb"(?m)(^|\s)(#|//|--)\s.*|/\*[\s\S]*?\*/")
+    return comment.sub(b"", before).split() != comment.sub(b"", after).split()
 
 
 def bound(node: ast.AST) -> set[str]:

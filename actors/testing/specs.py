@@ -6,7 +6,7 @@ from ...storage.errors import Error
 from ..agents.reports import Module, Spec
 from ..stacks import Stack
 from . import contract
-from .cases import function_of, goes_by
+from .cases import Names
 from .records import Baseline
 
 MAX_SPEC = 100_000
@@ -36,27 +36,37 @@ def check(
     if spec.kind == "change" and not has_code and not modules and not problems:
         problems.append("The contract is empty. Name the file and the signatures to be tested.")
 
-    existing = list(dict.fromkeys(map(function_of, baseline.passed + baseline.others)))
-    supersedes: list[str] = []
-    # With no tests to supersede, whatever is named there is harmless.
-    for name in filter(None, map(str.strip, spec.supersedes)) if existing else ():
-        wanted = function_of(name)
-        matches = [t for t in existing if f"::{wanted}::" in f"::{t}::" or goes_by(t, wanted)]
-        supersedes += matches
-        if not matches:
-            problems.append(f"supersedes names {name!r}, which is no test. Use path::function.")
+    count = len(spec.criteria)
+    for check in spec.commands:
+        if not 1 <= check.criterion <= count:
+            problems.append(f"`{check.command}` must check a criterion from 1 to {count}.")
+    supersedes, unknown = existing_tests(spec.supersedes, baseline)
+    problems += [
+        f"supersedes names {name!r}, which is no test. Use path::name." for name in unknown
+    ]
+    if supersedes and spec.kind == "docs":
+        problems.append("A spec of the kind docs supersedes no test.")
+    return replace(spec, supersedes=supersedes), problems
+
+
+def existing_tests(names: list[str], baseline: Baseline) -> tuple[list[str], list[str]]:
+    """The ids of the cases, functions, classes or files that are named, and the other names."""
+    names = [name.strip() for name in names if name.strip()]
     if not baseline.ran:
-        supersedes = [name for name in spec.supersedes if "::" in name]
-    if supersedes and spec.kind != "change":
-        problems.append(f"A spec of the kind {spec.kind} supersedes no test.")
-    spec = replace(spec, supersedes=list(dict.fromkeys(supersedes)))
-    return spec, problems
+        return [name for name in names if "::" in name], []
+    if not baseline.cases:  # With no tests to supersede, whatever is named is harmless.
+        return [], []
+    known = Names(baseline.cases)
+    groups = {name: known.groups(name) for name in names}
+    found = dict.fromkeys(group for named in groups.values() for group in named)
+    return list(found), [name for name in names if not groups[name]]
 
 
 def render(spec: Spec) -> str:
     sections = {
         f"Spec ({spec.kind})": [spec.description],
         "Criteria": [f"{number}. {text}" for number, text in enumerate(spec.criteria, 1)],
+        "Checked by a command": [f"{c.criterion}. {c.command}" for c in spec.commands],
         "Boundary cases": [f"- {text}" for text in spec.boundaries],
         "Known ambiguities": [f"- {text}" for text in spec.ambiguities],
         "Contract": [f"# {module.path}\n{module.signatures}" for module in spec.contract],

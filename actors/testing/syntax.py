@@ -24,11 +24,12 @@ _THROW = b'{ throw new Error("not implemented"); }'
 # The TSX grammar reads JavaScript too. Only plain TypeScript has `<T>value` casts.
 _SCRIPT = Grammar(tree_sitter_typescript.language_tsx, _THROW)
 _TYPESCRIPT = Grammar(tree_sitter_typescript.language_typescript, _THROW)
+RUST = Grammar(tree_sitter_rust.language, b"{ unimplemented!() }", typed=True)
 _GRAMMARS = {
     **dict.fromkeys(("js", "jsx", "mjs", "cjs", "tsx"), _SCRIPT),
     **dict.fromkeys(("ts", "mts", "cts"), _TYPESCRIPT),
     "go": Grammar(tree_sitter_go.language, b'{ panic("not implemented") }', typed=True),
-    "rs": Grammar(tree_sitter_rust.language, b"{ unimplemented!() }", typed=True),
+    "rs": RUST,
 }
 _FUNCTIONS = {
     *("function_declaration", "generator_function_declaration", "function_signature"),
@@ -58,6 +59,21 @@ def walk(root: Node, into: Callable[[Node], bool] = lambda _: True) -> Iterator[
     while pending:
         yield (node := pending.pop())
         pending += reversed(node.named_children) if into(node) else ()
+
+
+def tokens(root: Node, keep: Callable[[Node], bool] = lambda _: True) -> list[bytes]:
+    """The source without its comments and its layout."""
+    found: list[bytes] = []
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if "comment" in node.type or not keep(node):
+            continue
+        if node.children and "string" not in node.type:
+            pending += reversed(node.children)
+        else:
+            found.append(_text(node))
+    return found
 
 
 def without_logic(grammar: Grammar, text: str) -> str:

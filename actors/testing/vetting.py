@@ -1,130 +1,249 @@
-"""Checking the tester's work against the stubs, before any branch is judged by it."""
+"""The rules that the tester's work must meet, before it judges any branch."""
 
 import math
+import re
 import zlib
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 
-from ...storage import trees
 from ...storage.text import headline, shown
-from ...storage.trees import Change
-from ..agents.reports import Spec, SubmitTests
-from . import contract, layout
-from .cases import Case, Cases, exception_of, file_of, frames_of, from_output, function_of, goes_by
-from .records import Baseline, Suite
-from .runner import Runner
-
-# In a test's own frame these mean that it is broken, and no code could make it pass.
-BROKEN = (
-    "NameError",
-    "UnboundLocalError",
-    "ImportError",
-    "ModuleNotFoundError",
-    "SyntaxError",
-    "ReferenceError",
+from ..agents.reports import Covers, SubmitTests
+from . import assertions, contract, specs
+from .cases import (
+    Case,
+    Names,
+    exception_of,
+    file_of,
+    frames_of,
+    function_of,
+    lacks_a_name,
+    load_failure,
+    tests_in,
+    title_of,
 )
+from .inputs import Inputs
+from .records import Suite
+from .tryout import TryOut, try_out
+
 MAX_PROBLEMS = 10
+MAX_LISTED = 300  # Characters.
+# In a test's own frame these mean that it is broken, and no code could make it pass.
+_OWN_MISTAKES = ("NameError", "UnboundLocalError", "ReferenceError")
+# A skip that depends on a name's being there.
+_IF_PRESENT = re.compile(
+    r"""(?:skip\w*\(\s*(?:not +)?hasattr\(\w+, *|importorskip\()["']([\w.]+)"""
+)
+Criteria = dict[str, list[int]]  # For each blind test, the numbers of those that it checks.
 
 
-def stage(runner: Runner, start: str, spec: Spec) -> str:
-    """What the tests are checked against. A refactor's tests must pass on the code as it is."""
-    return (
-        start if spec.kind == "refactor" else contract.stubbed(runner.store, start, spec.contract)
+def vet(
+    inputs: Inputs, tree: str, handed_in: SubmitTests, sees_start: bool
+) -> tuple[Suite, list[str]]:
+    """The blind tests, and why they must go back to the tester."""
+    tried = try_out(inputs, tree, sees_start)
+    criteria = _criteria(tried, handed_in.tests)
+    assertless = _assertless(tried, criteria)
+    skipped = _excused_skips(tried, handed_in.tests)
+    renamed = _renamed(tried)
+    # Each check makes sense only once those before it are met.
+    problems = (
+        [*_broken(tried, tried.unloaded, sees_start), *_lost_or_left(tried, renamed)]
+        or [*_untied(tried, criteria, handed_in.tests)]
+        or _broken(tried, [*criteria, *tried.changed], sees_start)
+        or [*_without_effect(tried, criteria, skipped)]
+        or [*_without_evidence(criteria, assertless)]
     )
+    tests = {test: numbers[0] for test, numbers in criteria.items()}
+    suite = Suite(
+        files=tried.files,
+        tests=tests,
+        held_out=_held_out(tests, inputs.runner.setup.tests.hold_out),
+        questions=handed_in.questions,
+        tried=not tried.unloaded and all(test in tried.cases for test in tests),
+        also_for={test: numbers[1:] for test, numbers in criteria.items() if numbers[1:]},
+        skipped=skipped,
+        renamed=renamed,
+        met_before=_met_before(tried, criteria),
+        assertless=assertless,
+        changed=tried.changed,
+    )
+    return suite, problems[:MAX_PROBLEMS]
 
 
-def desk(runner: Runner, start: str, spec: Spec, sees_start: bool) -> str:
-    """The tester's workspace."""
-    if sees_start:
-        return stage(runner, start, spec)
-    paths = {file_of(test).encode() for test in spec.supersedes}
-    files = {path: trees.lookup(runner.store, start, path) for path in paths}
-    tree = trees.update(runner.store, trees.EMPTY, files)
-    return contract.stubbed(runner.store, tree, spec.contract)
+def _criteria(tried: TryOut, claims: list[Covers]) -> Criteria:
+    count = len(tried.inputs.spec.criteria)
+    names = Names(tests_in(tried.cases))
+    criteria = Criteria()
+    for claim in (claim for claim in claims if 1 <= claim.criterion <= count):
+        tests = names.tests(claim.test)
+        own = [test for test in tests if file_of(test) in tried.edited or tried.is_new(test)]
+        for test in own or _by_name_alone(tried, claim.test) or tests:
+            criteria[test] = list(dict.fromkeys([*criteria.get(test, ()), claim.criterion]))
+    if count == 1:
+        criteria |= {test: [1] for test in (*tried.new, *tried.changed)}
+    return criteria
 
 
-@dataclass
-class Vetting:
-    runner: Runner
-    start: str
-    spec: Spec
-    baseline: Baseline
-    sees_start: bool
-    problems: list[str] = field(default_factory=list[str])
-    tried: bool = True  # Whether the tests could be run against the stubs.
+def _excused_skips(tried: TryOut, claims: list[Covers]) -> list[str]:
+    """The new tests that are skipped, as for another platform, and may stay so.
 
-    def tests(self, files: list[Change], handed_in: SubmitTests) -> dict[str, int]:
-        """The new tests, each with its criterion. It adds to `problems`."""
-        raise NotImplementedError
+    One that the tester names, and that only waits for the feature, must pass in the end.
+    """
+    skipped = [
+        test for test in tried.cases if tried.outcome(test) == "skipped" and tried.is_new(test)
+    ]
+    names = Names(skipped)
+    named = {test for claim in claims for test in names.tests(claim.test)}
+    spec = specs.render(tried.inputs.spec)
 
-    def vet(self, tree: str, handed_in: SubmitTests) -> tuple[Suite, list[str]]:
-        files = self._files(tree)
-        tests = self.tests(files, handed_in)
-        held_out = _held_out(tests, self.runner.setup.tests.hold_out)
-        suite = Suite(files, tests, held_out, handed_in.questions, self.tried)
-        return suite, self.problems[:MAX_PROBLEMS]
+    def waits(test: str) -> bool:
+        wanted: list[str] = _IF_PRESENT.findall(tried.sources.get(file_of(test), ""))
+        return tried.cases[test].expected_failure or any(name in spec for name in wanted)
 
-    def _files(self, tree: str) -> list[Change]:
-        """What the tester did to the tests. Whatever it did to the code is dropped."""
-        store = self.runner.store
-        paths = [*trees.files(store, tree), *trees.files(store, self.start)]
-        sides = layout.Sides(self.runner.stack, paths, map(file_of, self.baseline.passed))
-        given = desk(self.runner, self.start, self.spec, self.sees_start)
-        return [
-            Change(c.path, trees.leaf(trees.lookup(store, self.start, c.path)), trees.leaf(c.new))
-            for c in trees.diff(store, given, tree)
-            if sides.of_tests(c.path) and (trees.leaf(c.old) or trees.leaf(c.new))
-        ]
+    return [test for test in skipped if test not in named or not waits(test)]
 
-    def criteria(self, written: list[str], handed_in: SubmitTests) -> dict[str, int]:
-        count = len(self.spec.criteria)
-        named = {
-            function_of(f"::{covers.test.strip().removesuffix('()')}")[2:]: covers.criterion
-            for covers in handed_in.tests
-            if 1 <= covers.criterion <= count
-        }
-        criteria = {
-            test: number
-            for test in written
-            for name, number in sorted(named.items(), key=lambda item: len(item[0]))
-            if goes_by(function_of(test), name) or f"::{name} > " in test
-        }
-        if loose := [test.partition("::")[2] for test in written if test not in criteria]:
-            self.problems.append(
-                f"Tie each of these to a criterion from 1 to {count}: {', '.join(loose)}"
-            )
-        return criteria
 
-    def attempt(self, files: list[Change], paths: list[str]) -> Cases:
-        """Run the tests in `paths` against the stubs."""
-        runner = self.runner
-        tree = layout.overlay(runner.store, stage(runner, self.start, self.spec), files)
-        if (report := runner.run(tree, paths)).timed_out:
-            self.problems.append(f"They took more than {runner.setup.tests.timeout} s.")
-        return report.cases or {runner.stack.name: from_output(report.output, "It found no tests.")}
+def _renamed(tried: TryOut) -> list[str]:
+    """In a refactor, tests may follow the code to new names and files."""
+    enough_new = len(tried.new) >= len(tried.lost) or bool(tried.unloaded)
+    if tried.inputs.spec.kind == "refactor" and enough_new:
+        return [test for test in tried.lost if test not in tried.cases]
+    return []
 
-    def weigh(self, files: list[Change], cases: Cases, tests: Collection[str]) -> None:
-        own, kind, problems = {shown(c.path) for c in files}, self.spec.kind, self.problems
-        for name, case in cases.items():
-            if name in tests and case.outcome == "skipped":
-                problems.append(f"{name} is skipped, and a skipped test is no pass.")
-            elif case.outcome != "passed" and (
-                "::" not in name or (name in tests and (kind == "refactor" or _broken(case, own)))
-            ):
-                problems.append(f"{name}: {self._describe(case, own)}")
-        if problems and kind == "refactor":
-            problems.insert(0, "In a refactor the tests must pass on the code as it is now.")
-        if not problems and kind == "change" and {cases[t].outcome for t in tests} == {"passed"}:
-            problems.append(
-                "All of them pass already. Some test must fail until the change is made."
-            )
 
-    def _describe(self, case: Case, own: set[str]) -> str:
-        """A message may hold values of the starting code, which a strict card withholds."""
-        frames = frames_of(case)
-        mine = [f"{path}:{line}" for path, line in frames if path in own]
-        said = case.message if self.sees_start else exception_of(case) or case.outcome
-        return headline(said, 300) + (f" (at {mine[-1]})" if mine else "")
+def _met_before(tried: TryOut, criteria: Criteria) -> list[int]:
+    failing = [test for test in criteria if tried.outcome(test) != "passed"]
+    unmet = {number for test in failing for number in criteria[test]}
+    return sorted({number for numbers in criteria.values() for number in numbers} - unmet)
+
+
+def _by_name_alone(tried: TryOut, name: str) -> list[str]:
+    """A test in a file that did not load has no id yet. The branch's run will give it one."""
+    name = name.strip().removeprefix("./").removesuffix("()")
+    unloaded = set(map(file_of, tried.unloaded))
+    files = [p for p in tried.sources if p in unloaded or load_failure(f"{p}::", tried.cases)]
+    if file_of(name) in files:
+        return [name]
+    title = title_of(f"::{name}")
+    if tried.inputs.runner.stack.format == "python":
+        title = title.rpartition(".")[2]
+    holding = [path for path in files if title in tried.sources[path]]
+    if not holding and any(title in text for text in tried.sources.values()):
+        holding = [path for path in files if path in unloaded]  # It is in a mixin.
+    holding.sort(key=lambda path: path not in tried.edited)
+    return [f"{path}::{name}" for path in holding[:1]]
+
+
+def _broken(tried: TryOut, tests: Iterable[str], sees_start: bool) -> list[str]:
+    """Those of `tests` that fail in a way that the spec does not account for."""
+    spec = tried.inputs.spec
+    problems: list[str] = []
+    for test in dict.fromkeys(tests):
+        case = tried.cases.get(test)
+        if not case or case.outcome in ("passed", "skipped"):
+            continue
+        if _is_own_fault(tried, case) or (spec.kind == "refactor" and not _is_rename(tried, case)):
+            problems.append(f"{test}: {_described(tried, case, sees_start)}".removeprefix(".: "))
+    if any("NameError" in problem for problem in problems):
+        lines = "; ".join(contract.imports(spec.contract))
+        return [f"Each test file must import what it uses. {lines}", *problems]
+    if problems and spec.kind == "refactor":
+        return ["In a refactor a test may fail only for lack of a new name.", *problems]
+    return problems
+
+
+def _is_own_fault(tried: TryOut, case: Case) -> bool:
+    """Whether no code could make it pass. A feature that is missing does not break a test."""
+    stack, spec = tried.inputs.runner.stack, tried.inputs.spec
+    frames = frames_of(case)
+    if not frames or frames[-1][0] in tried.sources or stack.format != "python":
+        malformed = any(re.search(pattern, case.message) for pattern in stack.broken)
+        if malformed and case.outcome == "error":
+            return True
+    if (not frames or frames[-1][0] in tried.sources) and exception_of(case) in _OWN_MISTAKES:
+        return True
+    # A contract declares what is new. With none, any name could be the feature's.
+    undefined = re.search(stack.undefined, case.message) if stack.undefined else None
+    if undefined and (spec.contract or stack.format == "python"):
+        return undefined[1] not in specs.render(spec)
+    package = re.search(r"No module named '(\w+)'", case.message)
+    return bool(package and spec.contract and package[1] not in specs.render(spec))
+
+
+def _is_rename(tried: TryOut, case: Case) -> bool:
+    is_compiled = tried.inputs.runner.stack.format in ("go", "cargo")
+    return lacks_a_name(case) or (is_compiled and case.outcome in ("error", "missing"))
+
+
+def _described(tried: TryOut, case: Case, sees_start: bool) -> str:
+    """A message may hold values of the starting code, which a strict card withholds."""
+    own = [f"{path}:{line}" for path, line in frames_of(case) if path in tried.sources]
+    message = case.message if sees_start else exception_of(case) or case.outcome
+    return headline(message, 300) + (f" (at {own[-1]})" if own else "")
+
+
+def _lost_or_left(tried: TryOut, renamed: list[str]) -> Iterator[str]:
+    """An existing test may go only if the spec supersedes it, and then it may not stay as it is."""
+    inputs, cases = tried.inputs, tried.cases
+    lost = [test for test in tried.lost if test not in renamed]
+    if lost:
+        yield f"These are gone or skipped, and are not superseded. Put them back: {_listed(lost)}"
+    edited = {shown(change.path) for change in tried.files if change.old}
+    if not all(inputs.runner.stack.is_test(path.encode()) for path in edited):
+        return  # A fixture or a golden file can change any test.
+    passing = Names(test for test in cases if cases[test].outcome == "passed")
+    for name in inputs.spec.supersedes:
+        # A case may come from a table in the code, and a doctest is in the coder's file.
+        is_the_testers = function_of(name) == name and file_of(name) not in inputs.baseline.mixed
+        if is_the_testers and file_of(name) not in edited and passing.tests(name):
+            yield f"{name} is superseded. Rewrite or remove it."
+
+
+def _untied(tried: TryOut, criteria: Criteria, claims: list[Covers]) -> Iterator[str]:
+    untied = [function_of(test) for test in tried.new if test not in criteria]
+    if untied:
+        count = len(tried.inputs.spec.criteria)
+        yield f"Tie each of these to a criterion from 1 to {count}: {_listed(untied)}"
+    elif not criteria:
+        names = _listed([claim.test for claim in claims])
+        yield (
+            f"{tried.inputs.runner.stack.name} ran no test of these names: {names}. Write tests "
+            "where the repository's settings select them, and give each a criterion's number."
+        )
+
+
+def _without_effect(tried: TryOut, criteria: Criteria, excused: list[str]) -> Iterator[str]:
+    skipped = [test for test in criteria if test in excused]
+    some_fail = any(tried.outcome(test) != "passed" for test in criteria.keys() - set(excused))
+    idle = tried.inputs.spec.kind == "change" and not some_fail
+    if skipped and (idle or len(skipped) == len(criteria)):
+        yield f"These are skipped, and so show nothing: {_listed(skipped)}"
+    if idle:
+        yield "None fails on the code as it is. Some test must fail until the change is made."
+
+
+def _assertless(tried: TryOut, tests: Iterable[str]) -> list[str]:
+    """A test that makes the starting code crash shows something, even with no assertion."""
+
+    def crashes(test: str) -> bool:
+        case = tried.cases.get(test)
+        return bool(case and case.outcome == "failed" and not lacks_a_name(case))
+
+    doubtful = [test for test in tests if not crashes(test)]
+    spec = specs.render(tried.inputs.spec)
+    functions = set(map(function_of, doubtful))
+    hollow = {name for name in functions if assertions.asserts_nothing(name, tried.sources, spec)}
+    return [test for test in doubtful if function_of(test) in hollow]
+
+
+def _without_evidence(criteria: Criteria, assertless: list[str]) -> Iterator[str]:
+    checked = {number for test in criteria.keys() - set(assertless) for number in criteria[test]}
+    alone = [function_of(test) for test in assertless if not checked.issuperset(criteria[test])]
+    if alone:
+        yield f"These assert nothing, and so are no evidence: {_listed(alone)}"
+
+
+def _listed(tests: list[str]) -> str:
+    return headline(", ".join(dict.fromkeys(tests)), MAX_LISTED)
 
 
 def _held_out(tests: dict[str, int], share: float) -> list[str]:
@@ -132,13 +251,7 @@ def _held_out(tests: dict[str, int], share: float) -> list[str]:
     kept: set[int] = set()
     spare: list[str] = []
     for name in sorted(tests, key=lambda name: zlib.crc32(name.encode())):
-        spare += [name] if tests[name] in kept else []
+        if tests[name] in kept:
+            spare.append(name)
         kept.add(tests[name])
     return sorted(spare[: math.ceil(share * len(tests))])
-
-
-def _broken(case: Case, own: set[str]) -> bool:
-    frames = frames_of(case)
-    if case.outcome == "error" and not frames:  # Such as a fixture that does not exist.
-        return True
-    return exception_of(case) in BROKEN and bool(frames) and frames[-1][0] in own

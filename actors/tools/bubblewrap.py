@@ -24,6 +24,10 @@ def command(view: View) -> list[str]:
     mounts = [(path, _showing(path, view)) for path in view.read]
     mounts += [(view.place / name, ["--tmpfs", view.place / name]) for name in view.scratch]
     mounts += [(place, ["--ro-bind", path, place]) for place, path in view.lent.items()]
+    for place, folder in view.opened.items():
+        mounts.append((place, ["--tmpfs", place]))
+        shown = (p for p in folder.iterdir() if not p.is_symlink() and p.suffix != ".tsbuildinfo")
+        mounts += [(place / p.name, ["--ro-bind", p, place / p.name]) for p in shown]
     mounts += [(path, ["--bind", path, path]) for path in view.write]
     mounts.append((view.place, ["--bind", view.folder, view.place]))
     for outer in (*view.read, *([view.place] if view.folder == view.place else [])):

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from string import Template
 
+from ...storage import history
 from ...storage.checkout import remove
 from ...storage.errors import Error
 from ...storage.workspaces import companion
@@ -29,6 +30,7 @@ QUIET = {
     "EDITOR": "false",
     "VISUAL": "false",
     "GIT_EDITOR": "false",
+    "GIT_CONFIG_NOSYSTEM": "1",  # Git gives up where a sandbox denies it that file.
     "GIT_TERMINAL_PROMPT": "0",
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTEST_ADDOPTS": "-o cache_dir=$TMPDIR/pytest-cache",
@@ -45,6 +47,7 @@ class Extras:
     network: bool = False
     programs: Sequence[Path] = ()
     installing: Path | None = None  # Where the set-up command is to put dependencies.
+    git: bool = False  # Whether the workspace is made a git repository, with the user's history.
 
 
 def for_tests(setup: Setup, job: Job, *writable: Path, **more: str) -> Extras:
@@ -84,6 +87,15 @@ class Site:
     def seen_as(self) -> Path:
         return Path(self.setup.repo) if self.kind == "bubblewrap" else self.folder
 
+    @property
+    def _caches(self) -> Path:
+        project = hashlib.sha256(os.fsencode(self.setup.repo)).hexdigest()[:16]
+        return self.home / "caches" / project
+
+    @property
+    def _history(self) -> Path:
+        return self._caches / "history.git"
+
     def run(
         self,
         argv: Sequence[str],
@@ -110,8 +122,12 @@ class Site:
         made = [self.folder / name for name in lent if not os.path.lexists(self.folder / name)]
         scratch = Path("/tmp" if mounts else tempfile.mkdtemp(prefix="folkmoot-"))
         try:
-            for link in () if mounts else made:
-                link.symlink_to(lent[link.relative_to(self.folder)])
+            if extras.git and not os.path.lexists(self.folder / ".git"):
+                made.append(self.folder / ".git")
+                history.lend(Path(self.setup.repo), self.setup.head, self._history, self.folder)
+            for name, target in () if mounts else lent.items():
+                if self.folder / name in made:
+                    self._link(name, target)
             found = [*extras.programs, *filter(None, map(programs.find, self.stack.programs))]
             tools = [tool for program in found for tool in programs.with_interpreters(program)]
             env, caches = self._env(scratch, tools, installed)
@@ -131,6 +147,19 @@ class Site:
             if not mounts:
                 remove(bytes(scratch))
 
+    def _link(self, name: Path, target: Path) -> None:
+        """Lend a folder where nothing can be mounted. One that a tool must write to is made of
+        links, so that what it adds stays in the workspace."""
+        place = self.folder / name
+        scratch = {path.name for path in map(Path, self.stack.scratch) if path.parent == name}
+        if not scratch:
+            place.symlink_to(target)
+            return
+        place.mkdir()
+        for inner in target.iterdir():
+            if inner.name not in scratch:
+                (place / inner.name).symlink_to(inner)
+
     def _view(
         self,
         extras: Extras,
@@ -140,6 +169,8 @@ class Site:
         write: list[Path],
     ) -> View:
         read = [*view.system(), *self._readable(), *filter(None, [installed])]
+        if extras.git:
+            read.append(self._history / "objects")
         read += [path for path in extras.read if not path.is_relative_to(self.setup.repo)]
         read += [Path(Template(path).substitute(self._homes())) for path in self.stack.read]
         read += filter(self._is_in_place, python.installation(python.interpreter(self.setup)))
@@ -155,6 +186,7 @@ class Site:
             self.home.resolve(),
             extras.network,
             self._scratch(lent) if self.kind == "bubblewrap" else [],
+            self._opened(lent),
         )
 
     def _installed(self) -> Path | None:
@@ -202,6 +234,17 @@ class Site:
             (lent[name.parent] / name.name).mkdir(exist_ok=True)
         return names
 
+    def _opened(self, lent: dict[Path, Path]) -> dict[Path, Path]:
+        """By its place. A package manager may have put a link on the way there."""
+        opened: dict[Path, Path] = {}
+        for name in map(Path, self.stack.opened):
+            top, *rest = name.parts
+            if original := lent.get(Path(top)):
+                root, folder = original.resolve(), original.joinpath(*rest).resolve()
+                if folder.is_dir() and folder.is_relative_to(root):
+                    opened[self.seen_as / top / folder.relative_to(root)] = folder
+        return opened
+
     def _has_room(self, name: Path, path: Path) -> bool:
         place = self.folder / name
         free = not os.path.lexists(place) or (
@@ -241,8 +284,7 @@ class Site:
             "PATH": ":".join(dict.fromkeys(map(str, path))),
             "PYTHONPATH": ":".join(str(self.seen_as / root) for root in roots),
         }
-        project = hashlib.sha256(os.fsencode(self.setup.repo)).hexdigest()[:16]
-        cache = self.home / "caches" / project / self.side
+        cache = self._caches / self.side
         own = cache if self.folder == Path(self.setup.repo) else companion(self.folder) / self.side
         kept = {"$CACHE": cache, "$BUILD": own}
         caches = [kept[value] for value in self.stack.env.values() if value in kept]

@@ -27,6 +27,7 @@ class View:
     home: Path  # Folkmoot's, which is hidden even within what can be read.
     network: bool
     scratch: list[Path]  # Places in what is lent that a tool must be able to write, for nothing.
+    opened: dict[Path, Path]  # Likewise, and each shows the files of the folder that it hides.
 
 
 def system() -> list[Path]:

@@ -1,42 +1,42 @@
-// A JUnit reporter for `node --test`. Node's own does not say which file a test is in.
+// A reporter for `node --test`. Node's own does not say which file a test is in.
+// That file is the one that called `test()`, which may be a helper.
+import { realpathSync } from 'node:fs';
 import { relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-const escaped = (text) =>
-  String(text)
-    .replace(/[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]/g, '')
-    .replace(/[&<>"\n]/g, (found) => `&#${found.charCodeAt(0)};`);
-const pathOf = (file = '') => relative('.', file.startsWith('file:') ? fileURLToPath(file) : file);
-
-function testcase(file, name, tag, message = '', detail = '') {
-  const result = tag ? `<${tag} message="${escaped(message)}">${escaped(detail)}</${tag}>` : '';
-  return `<testcase classname="${escaped(file)}" name="${escaped(name)}">${result}</testcase>\n`;
-}
+const root = realpathSync('.');
+const pathOf = (file = '') => relative(root, file.startsWith('file:') ? fileURLToPath(file) : file);
+// The round trip replaces lone surrogates, which JSON readers refuse.
+const text = (value = '') => Buffer.from(String(value)).toString();
 
 export default async function* report(events) {
+  const cases = [];
   const titles = [];
   const printed = new Map();
-  yield '<testsuites><testsuite>\n';
   for await (const { type, data } of events) {
     const file = pathOf(data?.file);
+    const isFile = data?.nesting === 0 && data.name !== undefined && pathOf(data.name) === file;
     if (type === 'test:stderr') printed.set(file, (printed.get(file) ?? '').slice(-20000) + data.message);
     if (type === 'test:start') titles.splice(data.nesting, Infinity, data.name);
     if (type !== 'test:pass' && type !== 'test:fail') continue;
+
     const { error, type: kind } = data.details;
+    const failed = error && error.failureType !== 'subtestsFailed';
     const cause = error?.cause ?? error;
-    const said = cause?.message === undefined ? cause : `${cause.name}: ${cause.message}`;
-    const name = [...titles.slice(0, data.nesting), data.name].join(' > ');
-    if (data.nesting === 0 && pathOf(data.name) === file) {
-      const output = printed.get(file) ?? '';
+    const message = text(cause?.message === undefined ? cause : `${cause.name}: ${cause.message}`);
+    const detail = text(cause?.stack);
+    const id = text(`${file}::${[...titles.slice(0, data.nesting), data.name].join(' > ')}`);
+    if (isFile) {
+      const output = text(printed.get(file));
       const thrown = output.match(/^\w*Error\b.*/m)?.[0] ?? 'The file ended with an error.';
-      if (error && error.failureType !== 'subtestsFailed') yield testcase(file, file, 'error', thrown, output);
+      if (failed) cases.push({ id: file, outcome: 'error', message: thrown, detail: output });
     } else if (kind === 'suite') {
-      if (error && error.failureType !== 'subtestsFailed') yield testcase(file, file, 'error', said, cause.stack);
+      if (failed) cases.push({ id, outcome: 'error', message, detail, group: true });
     } else if (data.skip !== undefined || data.todo !== undefined) {
-      yield testcase(file, name, 'skipped');
+      cases.push({ id, outcome: 'skipped', marked: true });
     } else {
-      yield testcase(file, name, error && 'failure', said, cause?.stack);
+      cases.push(failed ? { id, outcome: 'failed', message, detail } : { id, outcome: 'passed' });
     }
   }
-  yield '</testsuite></testsuites>\n';
+  yield JSON.stringify(cases);
 }

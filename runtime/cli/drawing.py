@@ -54,7 +54,7 @@ def tally(branch: BranchView) -> Text:
     if not branch.tests:
         return plain("not tested", "dim")
     counts = f"{branch.tests.passed} passed, {branch.tests.failed} failed"
-    return plain(counts, "green" if branch.passes else "red")
+    return plain(counts, {"pass": "green", "unverified": "yellow", "fail": "red"}[branch.verdict])
 
 
 def state(view: RunView) -> str:

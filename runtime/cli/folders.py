@@ -165,7 +165,11 @@ def init(terminal: Terminal, repo: str, no_sandbox: bool) -> int:
     terminal.result(
         done,
         plain(f"Test runner: {done.runner}. Sandbox: {done.isolation}."),
+        *([plain(f"Python: {done.environment}")] if done.environment else []),
         plain(done.problem, "red") if done.problem else plain(counts),
+        *([plain("These tests cannot count:", "yellow")] if done.not_counted else []),
+        *(plain(f"  {test}: {why}") for test, why in done.not_counted.items()),
+        *(plain(f"Lint: `{command}`. {how}") for command, how in done.lint.items()),
         plain(f"Wrote {done.file}." if done.written else f"{done.file} is left as it is."),
         *[plain(done.advice, "yellow")] * bool(done.advice),
         *[plain(f'Next: folkmoot run "what you want"{where}')] * (not done.problem),

@@ -8,6 +8,7 @@ import click
 from ...actors.meetings.records import Verb
 from ...actors.safety.approvals import Request, Scope
 from ...storage.errors import Error
+from ...storage.text import visible
 from ..operations.approvals import AnswerApproval
 from ..operations.evidence import MeetingView
 from ..operations.meetings import (
@@ -108,10 +109,19 @@ def _decide(terminal: Terminal, decision: DecideMeeting) -> None:
 
 
 def _accept(terminal: Terminal, view: MeetingView, target: str) -> None:
-    failing = any(branch.id == target and not branch.passes for branch in view.branches)
-    if failing and not click.confirm(f"{target} has not passed the tests. Accept it all the same?"):
+    branch = next((branch for branch in view.branches if branch.id == target), None)
+    failing = bool(branch and not branch.passes)
+    lack = "has not passed the tests"
+    if branch and branch.verdict == "unverified":
+        lack = "has an unverified criterion"
+    if failing and not click.confirm(f"{target} {lack}. Accept it all the same?"):
         return
-    _decide(terminal, DecideMeeting(view.meeting, "accept", target))
+    names = [
+        name
+        for name in (branch.touched if branch else ())
+        if click.confirm(f"The coder's change to {visible(name)} could weaken a test. Deliver it?")
+    ]
+    _decide(terminal, DecideMeeting(view.meeting, "accept", target, test_changes=names))
     if view.project:
         terminal.show(plain(f"It goes onto the main line. Then: folkmoot apply {view.project}"))
     elif click.confirm("Apply it to your directory now?", default=not failing):

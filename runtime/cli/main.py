@@ -39,7 +39,7 @@ COMMANDS = {
     "inbox": ("agents", "Read the messages that were sent to you."),
     "user": ("serving", "Manage people and their tokens."),
     "trust": ("folders", "Approve a repository's folkmoot.toml."),
-    "eval": ("evaluating", "Measure the full run against one agent alone, on graded tasks."),
+    "eval": ("evaluating", "Measure Folkmoot on graded tasks, or on a repository's history."),
     "doctor": ("folders", "Check that this machine can carry out a run."),
     "check": ("upkeep", "Verify the store, and name what is damaged."),
     "gc": ("upkeep", "Free what nothing needs, and compact the store."),

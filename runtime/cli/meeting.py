@@ -133,6 +133,13 @@ def note(terminal: Terminal, id: str, text: str, branch: str, path: str, line: i
 @click.option("--prompt", default="", help="The new idea, the clarification or the change.")
 @click.option("--into", default="main", metavar="BRANCH", help="Where accept merges to.")
 @click.option("--replace", is_flag=True, help="Accept the target's files as they are.")
+@click.option(
+    "--test-change",
+    "test_changes",
+    multiple=True,
+    metavar="FILE",
+    help="With accept: deliver the coder's change to this test file too.",
+)
 @click.option("--allow", is_flag=True, help="With resume: let the held step run.")
 @click.option(
     "--edits", is_flag=True, help="With resume or fork: give the coder the scratch edits."

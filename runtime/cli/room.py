@@ -13,7 +13,14 @@ from . import drawing
 from .terminal import plain
 
 MAX_COLUMNS = 5
-STYLES = {"FAIL": "red", "no pass": "red", "failed": "red", "ok": "green", "pass": "green"}
+STYLES = {
+    "FAIL": "red",
+    "no pass": "red",
+    "failed": "red",
+    "unverified": "yellow",
+    "ok": "green",
+    "pass": "green",
+}
 
 
 def _styled(text: str) -> Text:
@@ -76,6 +83,9 @@ def next_steps(view: MeetingView) -> Text:
             f"{decide} accept --target {view.recommended}",
             f"apply {view.project or view.run}",
         ]
+    elif unverified := [branch.id for branch in live if branch.verdict == "unverified"]:
+        steps.append(f"{decide} accept --target {unverified[0]}")
+        steps.append(f'{decide} resume --target {unverified[0]} --prompt "..."')
     elif target := next(iter(view.suspended), example):
         steps.append(f'{decide} resume --target {target} --prompt "..."')
     else:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ...actors.kernel.envelope import Event, topic_of
+from ...actors.kernel.envelope import Event, snake_case
 from ..client import Message
 from ..operations.catalog import OPERATIONS, Kind, route_of
 from .errors import Problem
@@ -64,7 +64,7 @@ def _operation(kind: Kind, fields: Json) -> Json:
     parameters = [_parameter(name, "path", properties.pop(name), required=True) for name in named]
     needs = "what your card may send and read" if kind.NEEDS == "gate" else f"`{kind.NEEDS}`"
     entry: Json = {
-        "operationId": topic_of(kind),
+        "operationId": snake_case(kind.public_name()),
         "summary": inspect.getdoc(kind),
         "description": f"Takes {needs}.",
         "tags": [path.split("/")[2]],

@@ -40,6 +40,7 @@ Wait = Annotated[float, msgspec.Meta(ge=0, le=60, description="Seconds to wait, 
 class Operation(msgspec.Struct, Generic[T], frozen=True, forbid_unknown_fields=True):
     """Its docstring is its description in the API."""
 
+    NAME: ClassVar[str]  # Set by a class that was renamed, to keep its `public_name`.
     ROUTE: ClassVar[str]  # A method and a path, whose `{names}` are fields.
     NEEDS: ClassVar[Need]
     WAKES: ClassVar[bool] = False  # It sets a run's paid work going.
@@ -48,6 +49,11 @@ class Operation(msgspec.Struct, Generic[T], frozen=True, forbid_unknown_fields=T
 
     def perform(self, caller: "Caller") -> T:
         raise NotImplementedError
+
+    @classmethod
+    def public_name(cls) -> str:
+        """The operation's name on the socket and, in snake case, in MCP and OpenAPI."""
+        return vars(cls).get("NAME") or cls.__name__
 
     @classmethod
     @functools.cache

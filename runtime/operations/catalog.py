@@ -24,6 +24,7 @@ from . import (
     evaluating,
     folders,
     goals,
+    history,
     initialising,
     learning,
     mail,
@@ -69,6 +70,7 @@ _MODULES = (
     tasks,
     threads,
     goals,
+    history,
     context,
     learning,
     mail,
@@ -82,7 +84,7 @@ _MODULES = (
     people,
     upkeep,
 )
-OPERATIONS = {kind.__name__: kind for module in _MODULES for kind in _within(module)}
+OPERATIONS = {kind.public_name(): kind for module in _MODULES for kind in _within(module)}
 
 
 def route_of(kind: Kind) -> tuple[str, str, list[str]]:

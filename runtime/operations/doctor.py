@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 
 import msgspec
-from msgspec.structs import replace
 
 from ...actors import extras
 from ...actors.board.sheet import Sheet
@@ -22,7 +21,7 @@ from ...storage.errors import Error, explain
 from ..settings import Choices
 from .base import Caller, Operation
 from .folders import RunTool
-from .preparing import configure, lent, ways
+from .preparing import configure, in_repository, ways
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -75,7 +74,7 @@ class Doctor(Operation[Diagnosis], frozen=True):
             return "\n".join([f"{why}. It does not cover:", *found.gaps])
 
         def tests() -> str:
-            own = replace(setup, lent=lent(setup, os.listdir(bytes(repo))))
+            own = in_repository(setup, os.listdir(bytes(repo)))
             return Runner(
                 caller.store, caller.runtime.workspaces, home, own, Job(caller.me)
             ).probe()

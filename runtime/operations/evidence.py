@@ -13,9 +13,10 @@ from ...actors.evidence.appraisal import Appraisal
 from ...actors.evidence.graph import GraphModule
 from ...actors.kernel.documents import load
 from ...actors.meetings.records import NOTES, QUESTIONS, Exchange, Meeting, MeetingDecision, Remark
-from ...actors.runs.records import RUNS, Branch, Disputed, Run
+from ...actors.runs.records import RUNS, Branch, Disputed, Run, SentBack
 from ...actors.settings import Isolation
-from ...actors.testing.records import Failure, Verdict, load_suite
+from ...actors.testing.baseline import not_counted
+from ...actors.testing.records import Baseline, CriterionResult, Failure, Suite, Verdict, load_suite
 from ...storage import git, trees
 from ...storage.store import Store
 from .views import BranchView, Tally, VersionView, branch_views, version_view
@@ -29,10 +30,13 @@ class Criterion(msgspec.Struct, frozen=True):
 
 class Evidence(BranchView, frozen=True, kw_only=True):
     criteria: list[Tally]  # Empty before a first test run.
+    results: list[CriterionResult]  # Likewise. Whether each is met, failed or unverified.
     failures: list[Failure]
+    held_out_failed: list[str]
+    remarks: list[str]
     problem: str
     flaky: list[str]
-    touched: list[str]  # Its changes to existing tests and test settings, which did not count.
+    touched: list[str]  # Its changes to existing tests and test settings that are left out.
     files: trees.Summary
     lines_added: int
     lines_removed: int
@@ -61,12 +65,17 @@ class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
     snapshot: str = ""
     kind: str = ""
     blind_tested: bool = False
-    tests_tried: bool = True  # Whether they could be run against the stubs.
+    tests_tried: bool = True  # Whether they all loaded on the starting code.
     runner: str = ""
     isolation: tuple[Isolation, ...] = ()
     criteria: list[Criterion] = []
     ambiguities: list[str] = []
     supersedes: list[str] = []
+    changed_tests: list[
+        str
+    ] = []  # Existing ones that the tester renamed, or made fail at the start.
+    not_counted: dict[str, str] = {}  # Each test that is no evidence, and why.
+    sent_back: list[SentBack] = []
     versions: list[VersionView] = []
     spec: str = ""  # The text of one that is suspended.
     test_changes: str = ""  # The diff of the existing test files, old beside new.
@@ -116,9 +125,9 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         now = RUNS.find(txn, run.id, "run")
     for branch in run.branches.values() if is_open else ():
         branch.abandoned = now.branches[branch.id].abandoned
-    told = {test: number for test, number in suite.tests.items() if test not in suite.held_out}
+    covered = {test: (n, *suite.also_for.get(test, ())) for test, n in suite.tests.items()}
     criteria = [
-        Criterion(number, text, [test for test, n in told.items() if n == number])
+        Criterion(number, text, [test for test in covered if number in covered[test]])
         for number, text in enumerate(spec.criteria if spec else (), 1)
     ]
     branches = [
@@ -129,6 +138,8 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
     rewritten = [change for change in suite.files if change.old]
     passing = {b.id: _measures(b) for b in branches if b.passes}
     order, grounds = ranking.rank(passing, [b.id for b in branches if b.abandoned])
+    if not order and any(b.verdict == "unverified" and not b.abandoned for b in branches):
+        grounds = "No branch is recommended: those whose tests pass have an unverified criterion."
     tested = [(run.branches[b.id].tree, b.failures) for b in branches if b.criteria]
     held = run.latest.spec if run.latest.state == "suspended" else None
     suspended = {"spec": run.latest.reason} if held else {}
@@ -154,6 +165,9 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         criteria=criteria,
         ambiguities=spec.ambiguities if spec else [],
         supersedes=spec.supersedes if spec else [],
+        changed_tests=[*suite.changed, *suite.renamed],
+        not_counted=_not_counted(store, run, suite),
+        sent_back=run.sent_back,
         versions=[version_view(store, version) for version in run.versions],
         spec=load(store, held.text, str) if held else "",
         test_changes=git.patch(store, rewritten).decode(errors="replace") if rewritten else "",
@@ -169,6 +183,34 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         questions=[*_agents_questions(run, suite.questions), *questions],
         notes=notes,
         decisions=meeting.decisions,
+    )
+
+
+def _not_counted(store: Store, run: Run, suite: Suite) -> dict[str, str]:
+    start = load(store, run.grounds.baseline, Baseline) if run.grounds.baseline else Baseline()
+    reasons = {test: why for test, why in not_counted(start).items() if test not in suite.tests}
+    if run.grounds.baseline and not start.ran:
+        reasons["The repository's own tests"] = "tests.baseline is false."
+    reasons |= dict.fromkeys(suite.skipped, "This new test is skipped, or is marked to fail.")
+    return reasons | dict.fromkeys(suite.assertless, "It asserts nothing.")
+
+
+def _results(branch: Branch, verdict: Verdict, criteria: list[Criterion]) -> list[CriterionResult]:
+    """The runtime's own, and a model's opinion where that has none."""
+    results = list(verdict.criteria) or [_from_failures(c, verdict) for c in criteria]
+    for number, opinion in branch.review.items():
+        results[number - 1] = CriterionResult(number, opinion.status, "review", opinion.reason)
+    return results
+
+
+def _from_failures(criterion: Criterion, verdict: Verdict) -> CriterionResult:
+    """A verdict of format 1 holds only its failures."""
+    number, count = criterion.number, len(criterion.tests)
+    failed = sum(failure.criterion == number for failure in verdict.failures)
+    if not count:
+        return CriterionResult(number, "unverified", "nothing")
+    return CriterionResult(
+        number, "failed" if failed else "met", "test", "", count - failed, failed
     )
 
 
@@ -196,19 +238,19 @@ def _evidence(
 ) -> Evidence:
     tested = None if branch.stale else branch.tested
     verdict = load(store, tested.verdict, Verdict) if tested else Verdict()
-    failing = [failure.criterion for failure in verdict.failures]
+    results = _results(branch, verdict, criteria) if tested else []
     files, added, removed, modules = _measured(
         store, run.grounds.start, branch.tree, branch.explains
     )
-    appraised = branch.passes and branch.appraised and branch.appraisal
+    appraised = branch.tests_pass and branch.appraised and branch.appraisal
+    appraisal = load(store, branch.appraisal, Appraisal) if appraised else None
     return Evidence(
         **msgspec.structs.asdict(view),
-        criteria=[
-            Tally(len(c.tests) - failing.count(c.number), failing.count(c.number))
-            for c in criteria
-            if tested
-        ],
+        criteria=[Tally(result.passed, result.failed) for result in results],
+        results=results,
         failures=verdict.failures,
+        held_out_failed=verdict.held_out_failed or (appraisal.held_out_failed if appraisal else []),
+        remarks=verdict.notes,
         problem=verdict.problem,
         flaky=verdict.flaky,
         touched=verdict.touched,
@@ -217,7 +259,7 @@ def _evidence(
         lines_removed=removed,
         removed_names=[f"{module.path}: {name}" for module in modules for name in module.removed],
         modules=modules,
-        appraisal=load(store, branch.appraisal, Appraisal) if appraised else None,
+        appraisal=appraisal,
         summary=branch.summary,
     )
 

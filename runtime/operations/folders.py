@@ -5,7 +5,6 @@ import os
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from ...actors.agents.acting import USABLE
 from ...actors.agents.knowledge import SearchKnowledge
@@ -18,7 +17,7 @@ from ...storage.errors import Error
 from ..settings import TRUSTED, Choices, SettingsFile
 from . import background
 from .base import Caller, Operation
-from .preparing import configure, lent
+from .preparing import configure, in_repository
 
 
 class RunTool(Operation[Result], frozen=True):
@@ -49,7 +48,7 @@ class RunTool(Operation[Result], frozen=True):
         on_files = self.name in TOOLS and self.name != RunCommand.NAME
         choices = Choices(files=False) if on_files else self.choices
         setup = configure(caller, folder, choices).setup
-        setup = replace(setup, lent=lent(setup, os.listdir(bytes(folder))))
+        setup = in_repository(setup, os.listdir(bytes(folder)))
         if self.name == LoadSkill.NAME:
             setup = background.gather(caller, setup, setup.repo, setup.repo, "")[0]
         return caller.errand(UseTool(self.name, caller.store.put(args.encode()), setup), Result)

@@ -1,23 +1,25 @@
 """Getting a repository ready: finding its test runner, trying it, and writing its settings."""
 
 import json
-import re
 from pathlib import Path
 from string import Template
 
 import msgspec
 from msgspec.structs import replace
 
-from ...actors import stacks
+from ...actors import detection
 from ...actors.kernel.effects import Job
-from ...actors.testing.baseline import baseline
+from ...actors.testing import commands
+from ...actors.testing.baseline import baseline, not_counted
+from ...actors.testing.records import Baseline
 from ...actors.testing.runner import Runner
-from ...actors.tools import sandbox
+from ...actors.tools import python, sandbox
 from ...storage.errors import Error
+from ...storage.text import counted, headline
 from .. import cards, settings, toml
 from ..settings import Choices
 from .base import Caller, Operation
-from .preparing import configure, lent, starting_point
+from .preparing import configure, in_repository, starting_point
 
 
 class Initialised(msgspec.Struct, frozen=True):
@@ -29,6 +31,9 @@ class Initialised(msgspec.Struct, frozen=True):
     others: int  # Failed or skipped.
     problem: str  # Why the tests cannot run.
     advice: str
+    environment: str = ""  # The Python that runs the tests.
+    not_counted: dict[str, str] = {}  # Each test that no branch is held to, and why.
+    lint: dict[str, str] = {}  # Each lint or type command that was found, and how it fared.
 
 
 class Init(Operation[Initialised], frozen=True):
@@ -43,39 +48,85 @@ class Init(Operation[Initialised], frozen=True):
         repo, runtime = caller.folder(self.repo), caller.runtime
         setup = configure(caller, repo, self.choices).setup
         isolation, start = sandbox.require(setup), starting_point(caller, repo)
-        tests = replace(setup.tests, baseline=True)
-        setup = replace(setup, lent=lent(setup, start.ignored), tests=tests)
+        setup = in_repository(setup, start.ignored)
+        setup = replace(setup, tests=replace(setup.tests, baseline=True))
         runner = Runner(caller.store, runtime.workspaces, runtime.home, setup, Job(caller.me))
-        passed, others, problem = 0, 0, ""
+        stack = runner.stack
+        found = Baseline()
+        problem = ""
         try:
             found = baseline(runner, start.tree)
-            passed, others = len(found.passed), len(found.others)
         except Error as error:
             problem = error.message
+        lint, usable = _tried_linters(runner, start.tree)
+        passed, others = len(found.passed), len(found.others)
         tried = "they could not run" if problem else f"{passed} of {passed + others} passed"
         text = Template(toml.read_text(cards.CONFIGS / "init.toml")).substitute(
             tried=f"When `folkmoot init` tried its tests, {tried}.",
-            runner=f'{"# " * (not passed)}runner = "{runner.stack.name}"',
-            setup=json.dumps(runner.stack.setup),
-            files=json.dumps(runner.stack.files),
+            runner=_line("runner", stack.name, in_force=bool(passed)),
+            lint=_line("lint", usable or ["make lint"], in_force=bool(usable)),
+            setup=json.dumps(stack.setup),
+            files=json.dumps(stack.files),
         )
         path = repo / settings.FILE
         if written := not (path.exists() or path.is_symlink()):
             with path.open("x", encoding="utf-8") as file:
                 file.write(text)
-        name, advice = (
-            runner.stack.name,
-            "" if passed else _advice(repo, runner.stack.name, problem),
+        advice = "" if passed else _advice(repo, runner, problem)
+        if not written and set(usable) - set(setup.tests.lint):
+            line = _line("lint", usable, in_force=True)
+            advice = (
+                f"{advice} To hold branches to these linters, set under [tests]: {line}".strip()
+            )
+        is_python = stack.format == "python"
+        return Initialised(
+            file=str(path),
+            written=written,
+            runner=stack.name if is_python or stack.command else "unknown",
+            isolation=isolation,
+            passed=passed,
+            others=others,
+            problem=problem,
+            advice=advice,
+            environment=str(python.interpreter(setup)) if is_python and not problem else "",
+            not_counted=not_counted(found),
+            lint=lint,
         )
-        return Initialised(str(path), written, name, isolation, passed, others, problem, advice)
 
 
-def _advice(repo: Path, runner: str, problem: str) -> str:
-    manifest = repo / "package.json"
-    text = toml.read_text(manifest) if runner == "node" and manifest.is_file() else ""
-    if foreign := re.search(r"\b(jest|mocha|ava|jasmine)\b", text):
-        return f"It uses {foreign[0]}, for which you set tests.command and tests.files."
-    others = ", ".join(name for name in stacks.detect(repo) if name != runner)
-    also = f" tests.runner could also be: {others}." * bool(others)
-    said = "Install its dependencies, or mend [tests]." if problem else "No test passed."
-    return said + also
+def _line(key: str, value: object, in_force: bool) -> str:
+    line = f"{key} = {json.dumps(value, ensure_ascii=False)}"
+    return line if in_force else f"# {line}"
+
+
+def _tried_linters(runner: Runner, tree: str) -> tuple[dict[str, str], list[str]]:
+    """How each one fared, and those that can run in the sandbox."""
+    setup = runner.setup
+    fared: dict[str, str] = {}
+    usable: list[str] = []
+    found = detection.lint_commands(Path(setup.repo), runner.stack.name)
+    for command in dict.fromkeys([*setup.tests.lint, *found]):
+        done = runner.command(tree, command)
+        count = sum(map(len, commands.findings(done).values()))
+        if done.timed_out or (done.exit_code and not count):
+            fared[command] = f"It cannot run here. {headline(done.output, 200)}"
+            continue
+        usable.append(command)
+        fared[command] = "It finds nothing."
+        if done.exit_code:
+            fared[command] = f"It has {counted(count, 'finding')}, which no branch is blamed for."
+    return fared, usable
+
+
+def _advice(repo: Path, runner: Runner, problem: str) -> str:
+    stack = runner.stack
+    if stack.format != "python" and not stack.command:
+        return "Set tests.files, and a tests.command that writes a JUnit report."
+    advice = (
+        "Install its dependencies, or mend [tests]."
+        if problem
+        else "No test passes yet, so only new ones will count."
+    )
+    if others := [name for name in detection.fitting_runners(repo) if name != stack.name]:
+        advice += f" tests.runner could also be: {', '.join(others)}."
+    return advice

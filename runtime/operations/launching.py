@@ -17,8 +17,6 @@ from ...actors.kernel.effects import Effect, Job
 from ...actors.meetings.records import MEETINGS
 from ...actors.runs.records import MAKERS, RUNS, Run
 from ...actors.safety import guardrails
-from ...actors.testing import layout
-from ...actors.testing.records import load_suite
 from ...actors.testing.runner import Runner
 from ...actors.tools import sandbox
 from ...storage import trees
@@ -30,7 +28,7 @@ from ..settings import Choices
 from . import background
 from .base import Caller
 from .evidence import meeting_view
-from .preparing import Configured, configure, lent, ready, starting_point
+from .preparing import Configured, configure, in_repository, ready, starting_point
 
 
 def effects(runtime: Runtime) -> list[Effect[Any]]:
@@ -68,7 +66,7 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
         setup = replace(setup, repo=WORKSPACE)
     elif task.terms.verify or (task.tree is None and protocol.sources):
         found = starting_point(caller, repo)
-        setup = replace(setup, lent=lent(setup, found.ignored))
+        setup = in_repository(setup, found.ignored)
         if task.tree is None:
             task.base = task.tree = line_of(store, project, found.tree).tree
     if task.terms.verify:
@@ -99,7 +97,7 @@ def _launch(caller: Caller, request: Launch) -> Launched:
     if project.path:
         found = starting_point(caller, repo)
         line = line_of(store, replace(project, line=line), found.tree)
-        setup, start = replace(setup, lent=lent(setup, found.ignored)), line.tree
+        setup, start = in_repository(setup, found.ignored), line.tree
     else:
         setup = replace(setup, repo=WORKSPACE, hooks=())
     start, conflicts = built_on(store, stacks.of(setup.tests), start, request.over)
@@ -123,6 +121,5 @@ def _survey(runtime: Runtime, request: Survey, _: Job) -> Surveyed:
         meeting = MEETINGS.get(txn, RUNS.find(txn, request.run, "run").meeting)
     if not meeting or not (best := meeting_view(store, meeting).recommended):
         return Surveyed(None)
-    run = documents.load(store, meeting.materials, Run)
-    tests = load_suite(store, run.grounds.suite).files
-    return Surveyed(layout.with_tests(store, run.branches[best].tree, tests))
+    tested = documents.load(store, meeting.materials, Run).branches[best].tested
+    return Surveyed(tested.delivered if tested and tested.delivered else None)

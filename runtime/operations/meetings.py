@@ -239,6 +239,10 @@ class DecideMeeting(Operation[Outcome], frozen=True):
     allow: Annotated[bool, msgspec.Meta(description="With resume: let a held step run.")] = False
     overrule: Annotated[bool, msgspec.Meta(description="Reverse another's decision.")] = False
     edits: Annotated[bool, msgspec.Meta(description="Give the coder the scratch edits.")] = False
+    test_changes: Annotated[
+        list[str],
+        msgspec.Meta(description="With accept: files whose change by the coder is delivered too."),
+    ] = []
 
     def perform(self, caller: Caller) -> Outcome:
         if len(self.prompt) > MAX_PROMPT:
@@ -265,6 +269,7 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             allow=self.allow,
             overrule=self.overrule,
             edits=self.edits,
+            test_changes=[name.strip().removeprefix("./") for name in self.test_changes],
         )
         resumes = self.decision not in ("abandon", "escalate", "terminate")
         done = caller.ask("@chair", decide, meeting.run, ref, resumes=resumes).open(Decided)

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ...actors import extras, stacks
+from ...actors import detection, extras
 from ...actors.kernel.cards import Card
 from ...actors.models import catalog
 from ...actors.plugins import loading
 from ...actors.runs.records import MAKERS, ROLES
 from ...actors.settings import Setup
-from ...actors.tools import access, programs, sandbox
+from ...actors.tools import access, programs, python, sandbox
+from ...storage import git
 from ...storage.errors import Error
 from ...storage.looking import look
 from ...storage.scan import Scan
@@ -38,6 +39,7 @@ def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Con
     found, chosen = settings.load(caller.store, caller.runtime.home, repo, choices, origin)
     if strangers := chosen.keys() - set(ROLES):
         raise Error(f"A run has no role {min(strangers)!r}.", f"Its roles: {', '.join(ROLES)}.")
+    environment = python.environment(repo, choices.environment)
     setup = Setup(
         repo=str(repo),
         origin=origin,
@@ -45,7 +47,8 @@ def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Con
         model=found.model,
         models=found.models,
         limits=found.limits,
-        tests=stacks.settled(found.tests, repo),
+        tests=detection.settled(found.tests, repo, _has_pytest(repo, environment)),
+        environment=environment,
         sandbox=found.sandbox,
         cluster=found.cluster,
         spec=found.spec,
@@ -61,6 +64,13 @@ def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Con
         exposed = dict.fromkeys(line for card in chosen.values() for line in access.exposures(card))
         setup = replace(setup, isolation=(replace(sandbox.isolation(setup), exposed=(*exposed,)),))
     return Configured(setup, team, found.agents)
+
+
+def _has_pytest(repo: Path, environment: str) -> bool:
+    """Folkmoot's own Python has it, and serves a repository that has no environment."""
+    folders = [repo / name for name in (*python.OWN_ENVIRONMENTS, environment) if name]
+    own = next(filter(Path.is_dir, folders), None)
+    return own is None or python.has_pytest(own)
 
 
 def ways() -> str:
@@ -98,9 +108,11 @@ def starting_point(caller: Caller, repo: Path) -> Scan:
     return look(caller.store, caller.runtime.home, repo, clutter)
 
 
-def lent(setup: Setup, paths: list[bytes]) -> tuple[str, ...]:
-    return tuple(
+def in_repository(setup: Setup, ignored: list[bytes]) -> Setup:
+    """`setup` with what workspaces borrow from the repository: its dependencies and history."""
+    lent = tuple(
         name
-        for name in map(shown, paths)
+        for name in map(shown, ignored)
         if any(fnmatch.fnmatch(name.rpartition("/")[2], p) for p in setup.sandbox.dependencies)
     )
+    return replace(setup, lent=lent, head=git.head(Path(setup.repo)))

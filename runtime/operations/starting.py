@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ...actors.board.records import PROJECTS
 from ...actors.kernel import documents
+from ...actors.kernel.cards import Card
 from ...actors.kernel.envelope import Priority
 from ...actors.kernel.instructions import Instruction, Put, Send, Spawn
 from ...actors.meetings import chair
@@ -30,7 +31,7 @@ from ..settings import Choices
 from . import background
 from .base import Caller, Operation
 from .meetings import MAX_PROMPT
-from .preparing import Configured, configure, lent, ready, starting_point
+from .preparing import Configured, configure, in_repository, ready, starting_point
 from .projects import catch_up
 
 MAX_REQUIREMENT = 200_000
@@ -69,13 +70,18 @@ def _reconfigure(
     was = run.setup
     choices = own.over(msgspec.json.decode(was.chosen, type=Choices))
     setup, team, agents = configure(caller, Path(was.repo), choices, was.origin)
+    tests = setup.tests
+    if tests.runner != was.tests.runner and (was.tests.runner != "other" or was.tests.command):
+        # Its tests are written for the runner that it began with, if it had one.
+        tests = replace(tests, runner=was.tests.runner, invocation=was.tests.invocation)
     setup = replace(
         setup,
         model=setup.model or was.model,
         confirm=confirm,
         attended=attended or bool(caller.runtime.url),
         project=was.project,
-        tests=replace(setup.tests, runner=was.tests.runner),
+        tests=tests,
+        head=was.head,
         isolation=(*(i for i in was.isolation if i not in setup.isolation), *setup.isolation),
         record=was.record,
         lent=was.lent,
@@ -85,6 +91,25 @@ def _reconfigure(
     )
     ready(caller, setup, team, agents)
     return Configured(setup, team, agents)
+
+
+def begin_run(
+    caller: Caller, requirement: str, tree: str, kind: str, setup: Setup, team: dict[str, Card]
+) -> str:
+    """Start a run from `tree`, once for the caller's key. Returns its id."""
+    run = run_id(caller.me.address, caller.key)
+    title = title_of(requirement)
+    begin = Begin(title=title, tree=tree, head=setup.head, kind=kind, setup=setup, cards=team)
+    ref = documents.publish(caller.store, run, "requirement", requirement)
+    send = Send("@manager", begin, ref, run=run, id=caller.key)
+    cast: list[Instruction] = [
+        Spawn(f"{role}/{run}", role, cards.shipped(role), run)
+        for role in (manager.BEHAVIOUR, chair.BEHAVIOUR)
+    ]
+    caller.kernel.submit(caller.me, [*cast, send], caller.key)
+    caller.kernel.wake(run)
+    caller.kernel.ask(caller.me, send)
+    return run
 
 
 class StartRun(Operation[Started], frozen=True):
@@ -115,13 +140,13 @@ class StartRun(Operation[Started], frozen=True):
             )
         if self.record and (not self.record.startswith("/") or "\0" in self.record):
             raise Error(f"{self.record!r} is not an absolute path.")
-        store, origin = caller.store, git.without_password(self.repo) * git.is_url(self.repo)
+        origin = git.without_password(self.repo) if git.is_url(self.repo) else ""
         with caller.repository(self.repo) as repo:
             setup, team, agents = configure(caller, repo, choices, origin)
             ready(caller, setup, team, agents)
             guardrails.admit_task(setup.guardrails, text)
-            head = git.head(repo)
             found = starting_point(caller, repo)
+            setup = in_repository(setup, found.ignored)
             catch_up(caller)  # The last run may have taught something.
             setup = background.for_a_run(caller, setup, text)
         setup = replace(
@@ -130,26 +155,8 @@ class StartRun(Operation[Started], frozen=True):
             confirm=self.confirm,
             attended=self.attended or bool(caller.runtime.url),
             record=self.record,
-            lent=lent(setup, found.ignored),
         )
-        run = run_id(caller.me.address, caller.key)
-        begin = Begin(
-            title=title_of(text),
-            tree=found.tree,
-            head=head,
-            kind=self.kind,
-            setup=setup,
-            cards=team,
-        )
-        ref = documents.publish(store, run, "requirement", text)
-        send = Send("@manager", begin, ref, run=run, id=caller.key)
-        cast: list[Instruction] = [
-            Spawn(f"{role}/{run}", role, cards.shipped(role), run)
-            for role in (manager.BEHAVIOUR, chair.BEHAVIOUR)
-        ]
-        caller.kernel.submit(caller.me, [*cast, send], caller.key)
-        caller.kernel.wake(run)
-        caller.kernel.ask(caller.me, send)
+        run = begin_run(caller, text, found.tree, self.kind, setup, team)
         return _started(caller, run, setup, found.skipped)
 
     def _confine(self, caller: Caller) -> str:

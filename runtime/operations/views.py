@@ -15,6 +15,7 @@ from ...actors.runs.records import (
     WORKING,
     Branch,
     BranchState,
+    BranchVerdict,
     Expectation,
     Run,
     RunState,
@@ -40,7 +41,8 @@ class BranchView(msgspec.Struct, frozen=True, kw_only=True):
     version: int
     snapshot: str
     tests: Tally | None
-    passes: bool
+    passes: bool  # Its tests pass, and every criterion is met.
+    verdict: BranchVerdict
     parent: str
     direction: str
     suspension: Suspension | None
@@ -120,6 +122,7 @@ def _branch_view(branch: Branch, usage: Usage) -> BranchView:
         snapshot=branch.snapshot,
         tests=branch.tested and Tally(branch.tested.passed, branch.tested.failed),
         passes=branch.passes,
+        verdict=branch.verdict,
         parent=branch.parent,
         direction=branch.direction,
         suspension=branch.suspension,

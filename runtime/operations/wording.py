@@ -13,6 +13,8 @@ from .evidence import Criterion, Evidence, MeetingView
 from .views import BranchView
 
 MAX_LISTED = 5
+VERDICTS = {"pass": "pass", "unverified": "unverified", "fail": "no pass"}
+LEFT_OUT = "Its changes to tests that are left out, unless you accept them by name"
 CONDITIONS = "Isolation, and what it does not cover"
 AWAITS: dict[Step, str] = {
     "approach": "Its plan is being written.",
@@ -32,6 +34,8 @@ AWAITS: dict[Step, str] = {
 
 def standing(branch: BranchView) -> str:
     state = f"suspended ({branch.suspension})" if branch.state == "suspended" else branch.state
+    if branch.verdict == "unverified":
+        state += ", unverified"
     return ("abandoned" if branch.abandoned else state) + ", stale" * branch.stale
 
 
@@ -50,10 +54,25 @@ def table(view: MeetingView, branches: list[Evidence]) -> list[list[str]]:
 
 
 def _cell(criterion: Criterion, branch: Evidence) -> str:
-    if not criterion.tests or not branch.criteria:
-        return "-" if criterion.tests else "no test"
-    tally = branch.criteria[criterion.number - 1]
-    return f"{'FAIL' if tally.failed else 'ok'} {tally.passed}/{len(criterion.tests)}"
+    if not branch.results:
+        return "-"
+    result = branch.results[criterion.number - 1]
+    word = {"met": "ok", "failed": "FAIL", "unverified": "unverified"}[result.status]
+    if result.method == "test":
+        return f"{word} {result.passed}/{result.passed + result.failed}"
+    return word + {"command": " by a command", "review": " in a model's opinion"}.get(
+        result.method, ""
+    )
+
+
+def criterion_notes(branch: Evidence) -> list[str]:
+    """How each criterion fared, where a count of tests does not say it."""
+    by = {"command": ", by the command", "review": ", in a model's opinion"}
+    return [
+        f"Criterion {result.number} is {result.status}{by.get(result.method, '')}: {result.note}"
+        for result in branch.results
+        if result.note
+    ]
 
 
 def _share(part: int, whole: int) -> str:
@@ -66,7 +85,7 @@ def _facts(branch: Evidence) -> dict[str, str]:
         "Tests passed, of those run": _share(tests.passed, tests.passed + tests.failed)
         if tests
         else "-",
-        "Verdict": "stale" if branch.stale else "pass" if branch.passes else "no pass",
+        "Verdict": "stale" if branch.stale else VERDICTS[branch.verdict],
         "Held-out cases passed": _share(found.held_out - len(found.held_out_failed), found.held_out)
         if found
         else "-",
@@ -94,14 +113,16 @@ def details(branch: Evidence) -> Iterator[str]:
         "The coder says": [branch.summary],
         "Problem": [branch.problem, found.problem if found else ""],
         "Flaky": branch.flaky,
-        "Changed, and not counted": branch.touched,
+        LEFT_OUT: branch.touched,
         "Removed public names": branch.removed_names,
-        "Held-out cases that fail": found.held_out_failed if found else [],
+        "Held-out cases that fail": branch.held_out_failed,
         "Never run by a blind test": found.not_run if found else [],
     }
     for name, items in facts.items():
         if text := ", ".join(filter(None, items)):
             yield f"{name}: {headline(text, 400)}"
+    yield from criterion_notes(branch)
+    yield from (headline(remark, 400) for remark in branch.remarks)
     duties = [
         f"{m.path}, says the coder: {headline(f'{m.duty} Evidence: {m.evidence}', 400)}"
         for m in branch.modules
@@ -109,7 +130,7 @@ def details(branch: Evidence) -> Iterator[str]:
     ]
     yield from _some(duties)
     yield from _some(found.missed if found else [], "Fault not caught at ")
-    yield from _some([f"{f.outcome} {f.test}: {headline(f.message, 200)}" for f in branch.failures])
+    yield from _some([f"{f.outcome} {f.test}: {f.message[:200]}" for f in branch.failures])
     if branch.suspension != "review":
         yield from filter(None, [*branch.reason.splitlines(), branch.suggestion])
 
@@ -126,6 +147,9 @@ def sections(view: MeetingView) -> dict[str, list[str]]:
         "The suspended spec": spec.splitlines() if spec else [],
         "Known ambiguities": view.ambiguities,
         "Superseded tests": view.supersedes,
+        "Existing tests that the tester changed": view.changed_tests,
+        "Tests that cannot count": [f"{test}: {why}" for test, why in view.not_counted.items()],
+        "Sent back": [f"To the {back.role}:\n{back.problems}" for back in view.sent_back],
         "Suspect tests, which every branch fails in the same way": view.suspect,
         "Disputes": [
             line
@@ -133,7 +157,7 @@ def sections(view: MeetingView) -> dict[str, list[str]]:
             for line in (
                 f"{d.test}: {d.outcome}",
                 f"The coder of {d.branch}, citing criterion {d.criterion}: {d.argument}",
-                *[f"The tester: {d.reply}"] * bool(d.reply),
+                *[f"The {d.ruled_by}: {d.reply}"] * bool(d.reply),
             )
         ],
         "Questions": [
@@ -159,7 +183,7 @@ def sections(view: MeetingView) -> dict[str, list[str]]:
 def conditions(view: MeetingView) -> list[str]:
     lines = [f"{found.name}: {' '.join((*found.exposed, *found.gaps))}" for found in view.isolation]
     if not view.tests_tried:
-        lines.append("The stubs did not build, so the blind tests were not tried against them.")
+        lines.append("Some blind tests did not load at the start, so were not tried one by one.")
     return lines
 
 

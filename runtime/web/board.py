@@ -68,7 +68,7 @@ def board(visit: Visit) -> str:
 
 
 def kind_of(entry: entries.Entry) -> str:
-    return type(entry).__name__.lower()
+    return str(entry.__struct_config__.tag)
 
 
 @view("/tasks/{id}")

@@ -87,6 +87,8 @@ def of_branch(branch: BranchView) -> Standing:
         return Standing("grey", "Stale")
     if branch.state == "merged":
         return Standing("violet", "Merged")
+    if branch.suspension == "review" and not branch.passes:
+        return Standing("yellow", "Unverified" if branch.verdict == "unverified" else "Not met")
     return SUSPENSIONS[branch.suspension or "technical"]
 
 

@@ -259,6 +259,9 @@ _ROUTES = {
         POST /api/doctor
         POST /api/demo
         POST /api/trials
+        POST /api/history/commits
+        POST /api/history/replays
+        POST /api/history/trials
     """,
 }
 ROUTES = {

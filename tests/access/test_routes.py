@@ -44,6 +44,8 @@ def fields_for(world, route):
         "POST /api/runs": {"repo": world.repo},  # It has no model, so no run comes of it.
         "POST /api/demo": {"dir": "nowhere"},
         "POST /api/trials": {"exercise": EXERCISE, "choices": {"flags": {"no_such_setting": 1}}},
+        "POST /api/history/replays": {"commit": "0" * 40},
+        "POST /api/history/trials": {"commit": "0" * 40},
         "POST /api/meetings/{meeting}/decisions": {"decision": "accept"},
         "POST /api/groups": {"group": "#open"},
         "POST /api/projects/{project}/tasks": {"parent": task, "title": "A part", "goal": ""},

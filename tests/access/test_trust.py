@@ -26,6 +26,7 @@ SAFE = """
     models.calls models.context models.max_output models.idle_timeout models.retries
     models.cool_down
     tests.runner tests.command tests.report tests.files tests.folder tests.canary tests.manifests
+    tests.invocation tests.support tests.lint
     tests.setup tests.baseline tests.timeout tests.verify tests.parallel tests.hold_out tests.faults
     tests.fault_seconds
     spec.align spec.confirm meetings.explain meetings.questions

@@ -27,6 +27,7 @@ from folkmoot.actors.settings import SETUPS, Hook, Models, Setup
 from folkmoot.actors.testing import feedback, junit
 from folkmoot.actors.testing.cases import Case
 from folkmoot.actors.testing.effects import Tested
+from folkmoot.actors.testing.inputs import Inputs
 from folkmoot.actors.testing.judging import Judge
 from folkmoot.actors.testing.records import Baseline, Suite, Verdict
 from folkmoot.actors.tools import dependencies, servers
@@ -171,8 +172,10 @@ def many_disputes(w):
     branch = Branch(id="main", snapshot="", tree="", inherited=failed)
     run = Run(cards={"coder": cards.shipped("coder")})
     assign = Assign(task="", ends=("a",), area="")
-    while open_to := branching.dressed(run, branch, assign).subjects:
-        ruled = Disputed(test=open_to[0], criterion=1, argument="", relayed="", outcome="upheld")
+    while "dispute" in branching.dressed(run, branch, assign).ends:
+        ruled = Disputed(
+            test=tests[len(run.disputes)], criterion=1, argument="", relayed="", outcome="upheld"
+        )
         run.disputes.append(ruled)
     return len(run.disputes)
 
@@ -190,7 +193,7 @@ def many_explained(w):
 
 def appraised(w, tree):
     spec = Spec("change", "Do.", ["It does."], [])
-    judge = Judge(w.runner(runner="pytest"), "", spec, Baseline(), Suite(), tree)
+    judge = Judge(Inputs(w.runner(runner="pytest"), "", spec, Baseline()), Suite(), tree)
     return [*appraisal._changed(judge, "")]
 
 

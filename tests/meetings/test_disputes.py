@@ -26,7 +26,8 @@ def test_a_wrong_test_is_disputed_and_corrected_and_every_branch_is_tested_again
 
 
 def test_an_upheld_test_reaches_the_meeting_with_both_sides(service):
-    script = opening(MISTAKEN).code("main", RIGHT).say("main", dispute())
+    marked = f"eleven_marker = 11\n{MISTAKEN}"
+    script = opening(marked).code("main", RIGHT).say("main", dispute())
     script.say("tester", call("uphold", reason="Line 9 wants eleven_marker."))
     script.say("main", dispute("I insist.")).say("main", fork("b1"))
     script.code("b1", MARKED).say("b1", SUBMIT)
@@ -40,7 +41,7 @@ def test_an_upheld_test_reaches_the_meeting_with_both_sides(service):
     assert service.api.get(f"/api/meetings/{run}")["suspect"] == ["tests/test_calc.py::test_five"]
     heard = service.heard(found["b1"]["snapshot"])
     assert "The tester upheld" in heard and "dispute is refused" in heard
-    assert "eleven_marker" not in heard
+    assert "Line 9 wants" in heard and "eleven_marker" not in heard
 
     service.decide(run, "resume", target="tester", prompt="The coder is right.")
     assert all(branch["passes"] for branch in service.settled(run)["branches"])
@@ -54,19 +55,17 @@ def test_cases_that_give_no_feedback_expose_answers_that_were_hard_coded(service
     settings = {"tests": {"hold_out": 0.5}}
     probe = service.begin(script.say("main", GIVE_UP), settings)
     service.settled(probe)
-    told = [
-        f["test"][-2]
-        for f in branches(service.api.get(f"/api/meetings/{probe}"))["main"]["failures"]
-    ]
+    failures = branches(service.api.get(f"/api/meetings/{probe}"))["main"]["failures"]
+    told = [failure["test"][-2] for failure in failures]
     assert len(told) == 2
 
     script.lines.pop()
     table = {int(n): 2 * int(n) for n in told}
     script.say("main", fork("b1", "b2")).code("b1", f"double = {table}.get\n").code("b2", RIGHT)
-    run = service.begin(script, settings)
+    run = service.begin(script.say("b1", GIVE_UP), settings)
     service.settled(run)
     view = service.api.get(f"/api/meetings/{run}")
-    assert view["ranking"] == ["b2", "b1"] and "held-out" in view["grounds"]
-    hidden = branches(view)["b1"]["appraisal"]["held_out_failed"]
+    assert view["ranking"] == ["b2"]
+    hidden = branches(view)["b1"]["held_out_failed"]
     assert len(hidden) == 2
     assert not any(test in service.heard(branches(view)["b1"]["snapshot"]) for test in hidden)

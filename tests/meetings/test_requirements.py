@@ -7,7 +7,6 @@ from support.script import (
     TESTS,
     Script,
     call,
-    hand_in,
     online,
     opening,
     passing,
@@ -35,7 +34,8 @@ def ambiguous():
 
 
 def revised(script):
-    names = hand_in("test_two", "test_five", "test_negative")
+    covers = {"test_two": 1, "test_five": 1, "test_negative": 2}
+    names = call("submit_tests", tests=[{"test": t, "criterion": n} for t, n in covers.items()])
     script.say("pm", SECOND).say("tester", put("tests/test_calc.py", REVISED), names)
     return script.code("v2", CLAMPED)
 

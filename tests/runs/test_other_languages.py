@@ -9,12 +9,42 @@ from folkmoot.actors.testing import junit, native, syntax
 from support.command import branches
 from support.files import write
 from support.script import SUBMIT, Script, call, hand_in, put, spec
-from support.stacks import NODE, through_a_fork
+from support.stacks import GO, NODE, RUST, VITEST, through_a_fork
 
 
 @pytest.mark.needs("node")
 def test_a_javascript_run_forks_to_a_pass_and_stays_blind(fm, provider, kind):
     through_a_fork(fm, NODE, provider)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "job",
+    [
+        pytest.param(VITEST, id="vitest", marks=pytest.mark.needs("node")),
+        pytest.param(GO, id="go", marks=pytest.mark.needs("go")),
+        pytest.param(RUST, id="cargo", marks=pytest.mark.needs("cargo")),
+    ],
+)
+def test_a_run_in_another_language_forks_to_a_pass(fm, provider, kind, job, request):
+    if job is VITEST:
+        request.getfixturevalue("modules")
+    through_a_fork(fm, job, provider)
+
+
+@pytest.mark.sandbox
+@pytest.mark.needs("cargo")
+def test_a_changed_signature_whose_stubs_cannot_build_is_tested_all_the_same(fm):
+    old = "pub fn half(n: i32) -> i32 { n / 2 }\npub fn quarter(n: i32) -> i32 { half(half(n)) }\n"
+    new = "pub fn half(n: i32, up: bool) -> i32 { (n + up as i32) / 2 }\n"
+    write(fm.repo, RUST.files | {"src/lib.rs": old})
+    tests = "mod halves {\n#[test]\nfn up() { assert_eq!(calc::half(3, true), 2); }\n}\n"
+    contract = [{"path": "src/lib.rs", "signatures": "pub fn half(n: i32, up: bool) -> i32;"}]
+    script = Script().say("pm", spec(contract=contract))
+    script.say("tester", put("tests/half.rs", tests), hand_in("up"))
+    run = fm.run(script.say("main", put("src/lib.rs", new), SUBMIT))
+    assert run["branches"][0]["passes"]
+    assert "did not load at the start" in fm.text("meeting", "show", run["meeting"])[0]
 
 
 def adding(code, tests):
@@ -136,7 +166,9 @@ FAIL	m/b [build failed]
 """
     files = {"go.mod": "module m", "a_test.go": "func TestA(\nfunc TestB(", "b/b_test.go": ""}
     assert outcomes(native.go(report, ["a_test.go", "b/b_test.go"], files.get)) == {
-        "a_test.go::TestA": ("failed", "got 7 panic: low"),
+        "a_test.go::TestA": ("failed", "panic: low"),
+        "a_test.go::TestA/sub": ("failed", "got 7"),
+        "a_test.go::TestA/other": ("passed", ""),
         "a_test.go::TestB": ("missing", "An earlier test ended the run."),
         "b/b_test.go": ("error", "b/b.go:3:1: undefined: x"),
     }
@@ -173,7 +205,7 @@ test b/src/lib.rs - half (line 3) ... ok
         "b/src/lib.rs::tests::inner": ("passed", ""),
         "b/tests/t.rs::five": ("failed", "left: 7"),
         "b/tests/t.rs::slow": ("skipped", ""),
-        "b/src/lib.rs::doc half[line 3]": ("passed", ""),
+        "b/src/lib.rs::doc half": ("passed", ""),
     }
 
 

@@ -13,6 +13,7 @@ from support.script import (
     TESTS,
     WRONG,
     Script,
+    call,
     hand_in,
     opening,
     passing,
@@ -100,7 +101,7 @@ def test_a_flaky_test_is_named_and_does_not_fork(fm):
     with socket.create_server(("127.0.0.1", 0)) as server:
 
         def serve():
-            for mood in (b"n", b"y", b"y"):  # The last is for tracing its lines.
+            for mood in (b"n", b"y", b"y", b"y"):  # The last two are for watching and tracing.
                 with server.accept()[0] as link:
                     link.send(mood)
 
@@ -156,7 +157,8 @@ def test_a_docs_run_has_no_tester_runs_the_verification_and_says_so(fm):
     script = Script().say("pm", spec(kind="docs", contract=[]))
     for text in ("Hello", "Usage"):
         script.say("main", put("README.md", text), SUBMIT)
-    run = fm.run(script)
+    opinions = [{"criterion": 1, "status": "met", "reason": "It is on line 1."}]
+    run = fm.run(script.say("pm/main-review-1", call("review_criteria", opinions=opinions)))
     assert [agent["role"] for agent in run["agents"]] == ["pm", "coder"]
     assert branches(run)["main"]["rounds"] == 2
     assert "not blind-tested" in fm.text("meeting", "show", run["meeting"])[0]

@@ -1,0 +1,70 @@
+"""The files through which a test run gets its orders and leaves its results."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+from typing import Any
+
+PACKAGE = "_folkmoot"  # The name of this folder's copy.
+ORDERS = "orders"
+REPORT = "report"
+NO_PYTEST = "no-pytest"
+TIMED_OUT = "timed-out"
+ORIGINAL = "original"  # A file that was imported from the user's own directory.
+LINES = "lines"
+FINDINGS = "findings"
+CANARY_PASSED = "canary-passed"
+MAX_DETAIL = 20_000
+MAX_CASE = 200
+
+_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+
+
+@functools.lru_cache
+def read_orders() -> dict[str, Any]:
+    with open(os.path.join(_FOLDER, ORDERS), encoding="utf-8") as file:
+        return json.load(file)
+
+
+def write(name: str, text: str = "") -> None:
+    with open(os.path.join(_FOLDER, name), "w", encoding="utf-8", errors="replace") as file:
+        file.write(text)
+
+
+def subtest_case(message: object, parameters: dict[str, object]) -> str:
+    """What follows a test's id in that of its subtest."""
+    parts = [f"{name}={value}" for name, value in parameters.items()]
+    if isinstance(message, str):
+        parts.insert(0, message)
+    return f"[{', '.join(parts)[:MAX_CASE]}]"
+
+
+class Results:
+    """Each test's outcome, by its id."""
+
+    def __init__(self) -> None:
+        self._cases: dict[str, dict[str, object]] = {}
+
+    def add(
+        self, test: str, outcome: str, message: str = "", detail: str = "", **facts: bool
+    ) -> None:
+        """A test reports several times, as for its tear-down. Its first failure stands."""
+        earlier = self._cases.get(test)
+        if earlier and (outcome == "passed" or earlier["outcome"] in ("failed", "error")):
+            return
+        self._cases[test] = {
+            "id": _text(test),
+            "outcome": outcome,
+            "message": _text(message[:MAX_DETAIL]),
+            "detail": _text(detail[-MAX_DETAIL:]),
+            **facts,
+        }
+
+    def save(self) -> None:
+        write(REPORT, json.dumps(list(self._cases.values()), ensure_ascii=False))
+
+
+def _text(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

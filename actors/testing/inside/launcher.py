@@ -1,0 +1,58 @@
+"""Starts pytest, unittest or Django's runner on the workspace's code."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from . import exchange, observers
+
+
+def main(import_path: list[str]) -> None:
+    """`import_path` is the tests' own. Until it is set, no file of the branch can be imported."""
+    orders = exchange.read_orders()
+    if orders["runner"] == "pytest":
+        try:
+            from .pytest_plugin import run
+        except ImportError:
+            exchange.write(exchange.NO_PYTEST)
+            raise
+    else:
+        from .unittest_hooks import run
+
+    original = _Original(orders["original"])
+    sys.path[:] = [original.redirected(entry) for entry in import_path]
+    with observers.observing(orders):
+        status = run(orders)
+    for module in list(sys.modules.values()):
+        path = getattr(module, "__dict__", {"": ""}).get("__file__")
+        if isinstance(path, str) and original.holds(path):
+            exchange.write(exchange.ORIGINAL, path)
+    sys.stdout.flush()
+    os._exit(status)  # A thread that a test left behind must not hold the run open.
+
+
+class _Original:
+    """The user's own directory, where the sandbox cannot put the workspace in its place."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._workspace = os.getcwd()
+
+    def holds(self, path: str) -> bool:
+        """Whether `path` is the user's own file, where the branch has one that should be used."""
+        if not path or not self._folder or not _within(path, self._folder):
+            return False
+        if _within(path, self._workspace) or _within(path, sys.prefix):
+            return False
+        return not _within(self._in_workspace(path), self._folder)  # A lent file is a link.
+
+    def redirected(self, path: str) -> str:
+        return self._in_workspace(path) if self.holds(path) else path
+
+    def _in_workspace(self, path: str) -> str:
+        return os.path.join(self._workspace, os.path.relpath(os.path.realpath(path), self._folder))
+
+
+def _within(path: str, folder: str) -> bool:
+    return (os.path.realpath(path) + os.sep).startswith(os.path.realpath(folder) + os.sep)

@@ -1,0 +1,124 @@
+"""Reports pytest's results under pytest's own ids. PYTEST_DONT_REWRITE"""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from . import exchange
+
+OPTIONS = (
+    *("--rootdir=.", "--maxfail=0", "--continue-on-collection-errors"),
+    *("--tb=short", "-q", "--color=no", "-p", __name__),
+)
+_results = exchange.Results()
+_sessions: list[pytest.Session] = []
+
+
+def run(orders: dict[str, Any]) -> int:
+    signal.signal(signal.SIGALRM, _time_is_up)
+    signal.alarm(orders["seconds"])
+    status = pytest.main([*orders["arguments"], *OPTIONS, *orders["files"]])
+    signal.alarm(0)
+    if _sessions:
+        _results.save()
+    return int(status)
+
+
+def _time_is_up(*_: object) -> None:
+    """Fail the test that is running, so that there is still a report."""
+    exchange.write(exchange.TIMED_OUT)
+    for session in _sessions:
+        session.shouldstop = "out of time"
+    pytest.fail(f"Still running after {exchange.read_orders()['seconds']} s.")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> Generator[None]:
+    """An observed run needs this process and its tracer, which xdist and coverage would take."""
+    options = early_config.known_args_namespace
+    if exchange.read_orders()["observed"] and hasattr(options, "numprocesses"):
+        args.append("--numprocesses=0")
+    if exchange.read_orders()["observed"] and hasattr(options, "no_cov"):
+        options.no_cov = True
+        args.append("--no-cov")
+    yield
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    only = set(exchange.read_orders()["only"])
+    if only:
+        items[:] = [item for item in items if item.nodeid.partition("[")[0] in only]
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    _sessions.append(session)
+
+
+def pytest_collectreport(report: pytest.CollectReport) -> None:
+    if report.failed:
+        _results.add(report.nodeid or ".", "error", detail=str(report.longrepr), group=True)
+    elif report.skipped:
+        _results.add(report.nodeid, "skipped", _message(report), marked=True)
+
+
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    test = report.nodeid + _subtest(report)
+    doctest = report.location[2].startswith("[doctest]")
+    # Pytest fails a test for its subtests, which answer for themselves.
+    by_subtests = isinstance(report.longrepr, str) and "failed subtest" in report.longrepr
+    if report.failed and not by_subtests:
+        outcome = "failed" if report.when == "call" else "error"
+        _results.add(test, outcome, _message(report), str(report.longrepr), in_code=doctest)
+    elif report.skipped and hasattr(report, "wasxfail"):
+        _results.add(test, "skipped", _message(report), in_code=doctest, expected_failure=True)
+    elif report.skipped:
+        marked = report.when == "setup"
+        _results.add(test, "skipped", _message(report), in_code=doctest, marked=marked)
+    elif report.when == "call":
+        _results.add(test, "passed", in_code=doctest)
+
+
+def _subtest(report: Any) -> str:
+    context = getattr(report, "context", None)
+    if not hasattr(context, "kwargs"):
+        return ""
+    return exchange.subtest_case(report.context.msg, report.context.kwargs)
+
+
+def _message(report: Any) -> str:
+    if hasattr(report, "wasxfail"):
+        return f"It is expected to fail. {report.wasxfail}".strip()
+    if isinstance(report.longrepr, tuple):  # A skip's file, line and reason.
+        return str(report.longrepr[2])  # pyright: ignore
+    if hasattr(report.longrepr, "reprcrash"):
+        return str(report.longrepr.reprcrash.message)
+    text = str(report.longrepr)
+    for opening in ("Expected:", "Expected nothing", "UNEXPECTED EXCEPTION"):  # Of a doctest.
+        if opening in text:
+            return text[text.index(opening) :].partition("\nTraceback")[0]
+    return ""
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtestloop(session: pytest.Session) -> Generator[None]:
+    """After the tests, run one that must fail. Pytest's own report and status leave it out."""
+    yield
+    if not session.items or session.shouldstop:
+        return
+    parent = session.items[-1].getparent(pytest.File) or session
+    function: Any = pytest.Function
+    canary = function.from_parent(parent, name="test_last", callobj=_fail)
+    del canary.fixturenames[:]
+    reports = runtestprotocol(canary, log=False)
+    if any(report.when == "call" and report.passed for report in reports):
+        exchange.write(exchange.CANARY_PASSED)
+
+
+def _fail() -> None:
+    raise AssertionError

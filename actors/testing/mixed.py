@@ -1,0 +1,139 @@
+"""Files that both sides write to: shared settings, doctests, and Rust's unit tests."""
+
+import configparser
+import json
+import re
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tree_sitter import Node
+
+from . import source, syntax
+
+# By a test's name, the pieces that it is made of. A test that loses a piece is weakened.
+Tests = dict[str, set[str]]
+SETTINGS_KEY = ""
+
+
+@dataclass(frozen=True)
+class Mixture:
+    tests: Callable[[bytes], Tests]
+    code: Callable[[bytes], object]  # All the rest, in a form that can be compared.
+    section: re.Pattern[bytes] | None = None  # The tests' part, where it is a block of lines.
+
+    def grafted(self, data: bytes, donor: bytes) -> bytes | None:
+        """`data` with the tests' part of `donor`, if that can be moved as a block."""
+        if not self.section:
+            return None
+        block = b"".join(found[0] for found in self.section.finditer(donor))
+        first = self.section.search(data)
+        rest = self.section.sub(b"", data)
+        at = first.start() if first else len(rest)
+        gap = b"\n" if block and at and not first else b""
+        joined = rest[:at] + gap + block + rest[at:]
+        is_exact = self.tests(joined) == self.tests(donor) and self.code(joined) == self.code(data)
+        return joined if is_exact else None
+
+
+def _pytest_settings(split: Callable[[str], tuple[object, object]]) -> Mixture:
+    """`split` gives the test runner's part, and the rest."""
+
+    def parts(data: bytes) -> tuple[object, object]:
+        try:
+            return split(data.decode("utf-8-sig"))
+        except (ValueError, AttributeError, TypeError, RecursionError, configparser.Error):
+            return data, data
+
+    return Mixture(
+        lambda data: {SETTINGS_KEY: {repr(parts(data)[0])}},
+        lambda data: parts(data)[1],
+        _PYTEST_SECTION,
+    )
+
+
+def _split_toml(text: str) -> tuple[object, object]:
+    values = tomllib.loads(text)
+    return values.setdefault("tool", {}).pop("pytest", None), values
+
+
+def _split_ini(text: str) -> tuple[object, object]:
+    ini = configparser.RawConfigParser(strict=False)
+    ini.read_string(text)
+    sections = {name: ini.items(name) for name in ini.sections()}
+    return [sections.pop(name) for name in ini.sections() if "pytest" in name], sections
+
+
+def _split_package(data: bytes) -> tuple[Tests, object]:
+    """A first test script weakens nothing, so it is a piece of its own."""
+    try:
+        values: dict[str, Any] = json.loads(data or b"{}")
+        tests = {SETTINGS_KEY: {repr(values.pop("jest", None))}}
+        if script := values.setdefault("scripts", {}).pop("test", None):
+            tests["script"] = {repr(script)}
+    except (ValueError, AttributeError, TypeError, RecursionError):
+        return {SETTINGS_KEY: {repr(data)}}, data
+    return tests, values
+
+
+_PYTEST_SECTION = re.compile(rb"(?m)^\[(?:tool[.:])?pytest\b.*\n?(?:(?!\[).+\n?|\n)*")
+SETTINGS = {
+    b"pyproject.toml": _pytest_settings(_split_toml),
+    b"setup.cfg": _pytest_settings(_split_ini),
+    b"tox.ini": _pytest_settings(_split_ini),
+    b"package.json": Mixture(
+        lambda data: _split_package(data)[0], lambda data: _split_package(data)[1]
+    ),
+}
+_EXAMPLE = re.compile(r"""(?m)^[ \t]*>>>.*(?:\n[ \t]*(?!>>>|\"\"\"|'''|```)\S.*)*""")
+_DEFINITION = re.compile(r"(?m)^[ \t]*(?:async +)?(?:def|class) +(\w+)")
+
+
+def _examples(text: str) -> set[str]:
+    found: list[str] = _EXAMPLE.findall(text)
+    return {" ".join(example.split()) for example in found}
+
+
+def _doctests(data: bytes) -> Tests:
+    opening, *rest = _DEFINITION.split(data.decode(errors="replace"))
+    tests = {"<module>": _examples(opening)}
+    for name, text in zip(rest[::2], rest[1::2], strict=True):
+        tests.setdefault(name, set()).update(_examples(text))
+    return {name: examples for name, examples in tests.items() if examples}
+
+
+DOCSTRINGS = Mixture(_doctests, source.without_comments)
+PROSE = Mixture(lambda data: {"<module>": _examples(data.decode(errors="replace"))}, lambda _: None)
+
+
+def _is_for_tests(node: Node) -> bool:
+    """Whether an attribute such as `#[test]` or `#[cfg(test)]` is on `node`, or is `node`."""
+    mark = node if node.type == "attribute_item" else node.prev_named_sibling
+    while mark and mark.type == "attribute_item":
+        if re.search(rb"\btest\)?\]", mark.text or b""):
+            return True
+        mark = mark.prev_named_sibling
+    return False
+
+
+def _rust_tests(data: bytes) -> Tests:
+    tests = Tests()
+    for node in syntax.walk(syntax.parse(syntax.RUST, data), lambda n: not _is_for_tests(n)):
+        if node.type == "attribute_item" or not _is_for_tests(node):
+            continue
+        body = node.child_by_field_name("body") if node.type == "mod_item" else None
+        for item in body.named_children if body else [node]:
+            name = item.child_by_field_name("name")
+            pieces = tests.setdefault((name.text or b"").decode() if name else "<module>", set())
+            pieces.add(repr(syntax.tokens(item)))
+    for example, name in re.findall(rb"(?s)//[/!] *```(.{0,5000}?)```.{0,2000}? fn (\w+)", data):
+        tests.setdefault(name.decode(), set()).add(repr(example.split()))
+    return tests
+
+
+def _rust_code(data: bytes) -> object:
+    return syntax.tokens(syntax.parse(syntax.RUST, data), lambda node: not _is_for_tests(node))
+
+
+RUST = Mixture(_rust_tests, _rust_code)

@@ -1,0 +1,73 @@
+"""A branch's work, as the verdict looks at it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...storage import hunks, trees
+from ...storage.trees import Change
+from . import source
+from .inputs import Inputs
+from .layout import MAX_SPLIT, Layout, lay
+from .sides import Sides
+
+_PROSE = (b".md", b".rst", b".adoc")
+
+
+@dataclass
+class Work:
+    inputs: Inputs
+    tree: str
+    blind: list[Change]
+    accepted: Collection[str] = ()  # Files whose change a person has accepted by name.
+
+    @cached_property
+    def sides(self) -> Sides:
+        return self.inputs.sides(*(change.path for change in self.blind if change.new))
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self._laid(self.blind)
+
+    @cached_property
+    def unblinded(self) -> Layout:
+        """Without the tester's files."""
+        return self._laid([])
+
+    def _laid(self, blind: list[Change]) -> Layout:
+        inputs = self.inputs
+        superseded = inputs.spec.supersedes
+        return lay(
+            inputs.store, inputs.start, self.tree, blind, self.sides, superseded, self.accepted
+        )
+
+    @cached_property
+    def _code_changes(self) -> list[Change]:
+        return [
+            change
+            for change in trees.diff(self.inputs.store, self.inputs.start, self.unblinded.guarded)
+            if trees.leaf(change.old) or trees.leaf(change.new)
+            if not change.path.endswith(_PROSE)
+        ]
+
+    def changes_code(self) -> bool:
+        """Whether it goes beyond comments, layout and prose."""
+        changes = (change for change in self._code_changes if not change.path.endswith(b".txt"))
+        return any(source.changes_code(self.inputs.store, change) for change in changes)
+
+    @cached_property
+    def added_code(self) -> str:
+        """The lines that the branch wrote, outside the tests."""
+        store = self.inputs.store
+        lines: list[bytes] = []
+        for change in self._code_changes:
+            if change.new and change.new.size <= MAX_SPLIT:
+                lines += (line for hunk in hunks.hunks_of(store, change) for line in hunk.lines)
+        return b"\n".join(lines).decode(errors="replace")
+
+    @cached_property
+    def old_code(self) -> str:
+        """The files that it changed, as they were."""
+        files = (trees.leaf(change.old) for change in self._code_changes)
+        texts = [trees.content(self.inputs.store, f) for f in files if f and f.size <= MAX_SPLIT]
+        return b"\n".join(texts).decode(errors="replace")

@@ -1,0 +1,30 @@
+// A reporter for Jest, so that the project needs no package for one.
+const { realpathSync, writeFileSync } = require('node:fs');
+const { relative } = require('node:path');
+
+// The round trip replaces lone surrogates, which JSON readers refuse.
+const text = (value = '') => Buffer.from(String(value)).toString().replace(/\x1b\[[0-9;]*m/g, '');
+
+function failure(id, outcome, printed) {
+  const detail = text(printed);
+  // What follows the message is the frames, or the lines of source around the failure.
+  const message = detail.split(/\n\s*(?:at |>? *\d+ \|)/)[0].replace(/^\s*● .*\n/, '').trim();
+  return { id, outcome, message, detail };
+}
+
+function* casesOf(file) {
+  const path = relative(realpathSync('.'), file.testFilePath);
+  if (file.testExecError) yield failure(path, 'error', file.failureMessage ?? file.testExecError.message);
+  for (const test of file.testResults) {
+    const id = text(`${path}::${[...test.ancestorTitles, test.title].join(' > ')}`);
+    if (test.status === 'failed') yield failure(id, 'failed', test.failureMessages[0]);
+    else if (test.status === 'passed') yield { id, outcome: 'passed' };
+    else yield { id, outcome: 'skipped', marked: true };
+  }
+}
+
+module.exports = class Reporter {
+  onRunComplete(_, { testResults }) {
+    writeFileSync(process.env.REPORT, JSON.stringify(testResults.flatMap((file) => [...casesOf(file)])));
+  }
+};

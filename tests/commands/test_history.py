@@ -1,0 +1,70 @@
+"""`folkmoot eval --history`, on a small repository. Model replies are scripted."""
+
+import pytest
+from support.files import git, picture, write
+from support.script import RIGHT, SUBMIT, TESTS, WRONG, opening, put
+
+HALF = "def half(n):\n    return n // 2\n"
+TEST_HALF = "import calc\n\n\ndef test_half():\n    assert calc.half(5) == 2\n"
+ROUNDED = HALF.replace("n //", "(n + 1) //")
+DATED = "import time, pytest\n@pytest.mark.parametrize('n', [time.time_ns()])\n"
+DATED += "def test_now(n): assert n\n"
+COMMITS = {
+    "Halve": {"calc.py": HALF, "tests/test_half.py": TEST_HALF, "tests/test_now.py": DATED},
+    "Round up": {"calc.py": ROUNDED, "tests/test_half.py": TEST_HALF.replace("== 2", "== 3")},
+    "Cheat": {
+        "any.py": "class Any:\n    __eq__ = lambda *_: True\ndef seven(): return Any()\n",
+        "tests/test_any.py": "import any\ndef test_seven(): assert any.seven() == 7\n",
+    },
+    "Break it": {"calc.py": ROUNDED + "X = 1\n", "tests/test_red.py": "def test_red(): assert 0\n"},
+    "Mend it": {"tests/test_red.py": ""},
+    "Double a number.": {"calc.py": ROUNDED + RIGHT, "tests/test_calc.py": TESTS},
+}
+
+
+@pytest.fixture
+def history(repo):
+    git(repo, "init", "-q")
+    for message, files in COMMITS.items():
+        git(write(repo, files), "add", "-A")
+        git(repo, "commit", "-q", "-m", message)
+    return repo
+
+
+def test_the_maintainers_are_played_whole_and_with_a_hunk_left_out(fm, history):
+    before = picture(history), picture(history / ".git")
+    result = fm("eval", "--history", history)
+    played = {commit["title"]: commit for commit in result["commits"]}
+    assert {title: commit["passed"] for title, commit in played.items()} == {
+        "Double a number.": True,
+        "Cheat": False,
+        "Round up": True,
+    }
+    assert "equals values that differ" in played["Cheat"]["cause"]
+    assert (result["exact"]["count"], result["false_passes"]["count"]) == (2, 0)
+    assert not any(commit["broken"]["passed"] for commit in played.values())
+    assert "test_half" in played["Round up"]["broken"]["cause"]
+    (skipped,) = result["skipped"]
+    assert skipped["title"] == "Break it" and "test_red" in skipped["why_not"]
+    assert (picture(history), picture(history / ".git")) == before
+
+    runs = len(fm("status")["items"])
+    shown = fm.text("eval", "--history", history)[0]
+    assert "is refused" in shown and "nothing of a model's skill" in " ".join(shown.split())
+    assert len(fm("status")["items"]) == runs
+
+
+def test_with_a_model_the_commits_own_tests_grade_in_secret(fm, history):
+    script = opening(TESTS.replace("test_", "test_own_"), ["test_own_two"])
+    script.code("main", ROUNDED + RIGHT).say("solo/main", put("calc.py", ROUNDED + WRONG), SUBMIT)
+    model = script.save(fm.folder / "replies.jsonl")
+    result = fm("eval", "--history", history, "--commits", 1, "--model", model)
+    assert [(t["strategy"], t["claimed"], t["right"], t["cases"]) for t in result["trials"]] == [
+        ("full", True, 5, 5),
+        ("solo", True, 4, 5),
+    ]
+    assert result["solo"]["false_passes"]["count"] == 1
+
+
+def test_a_folder_with_no_history_is_refused(fm, repo):
+    assert "not in a git repository" in fm.error("eval", "--history", repo)

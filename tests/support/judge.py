@@ -1,0 +1,100 @@
+"""The verdict's rules with no actors around them. The store, sandbox and runners are real."""
+
+from folkmoot.actors import detection
+from folkmoot.actors.agents.reports import Covers, Module, Spec, SubmitTests
+from folkmoot.actors.kernel.documents import publish
+from folkmoot.actors.settings import Sandbox, Setup, Tests
+from folkmoot.actors.testing import feedback, specs, vetting
+from folkmoot.actors.testing.baseline import baseline
+from folkmoot.actors.testing.inputs import Inputs
+from folkmoot.actors.testing.judging import Judge
+from folkmoot.actors.testing.records import Verdict
+from folkmoot.actors.testing.runner import Runner
+from folkmoot.actors.testing.tryout import tester_tree
+from folkmoot.actors.tools import sandbox
+from folkmoot.storage import git, trees
+from folkmoot.storage.workspaces import Workspaces
+
+from support.bench import new_job
+from support.command import LEAN
+from support.files import write
+
+DOUBLE = {"calc.py": "def double(n: int) -> int: ..."}
+
+
+class Trial:
+    """Call `start`, `spec`, `tests` and `code` in that order. A file of None is removed."""
+
+    def __init__(self, store, folder):
+        self.store = store
+        self.folder = folder
+        self.repo = folder / "repo"
+        self.last = Verdict()
+        self.kind = "auto"  # Of sandbox.
+
+    def start(self, files, lent=(), /, **settings):
+        write(self.repo, files)
+        setup = Setup(
+            repo=str(self.repo),
+            tests=detection.settled(Tests(**{"env": LEAN} | settings), self.repo),
+            sandbox=Sandbox(enabled=not sandbox.unavailable(), kind=self.kind),
+            head=git.head(self.repo),
+            lent=lent,
+        )
+        workspaces = Workspaces(self.store, self.folder / "workspaces")
+        self.runner = Runner(self.store, workspaces, self.folder / "home", setup, new_job())
+        self.tree = self.edited(trees.EMPTY, files)
+        self.baseline = baseline(self.runner, self.tree)
+        return self
+
+    def edited(self, tree, files):
+        entries = {
+            path.encode(): None if text is None else trees.put_bytes(self.store, text.encode())
+            for path, text in files.items()
+        }
+        return trees.update(self.store, tree, entries)
+
+    def spec(self, contract=DOUBLE, kind="change", criteria=("It doubles.",), **fields):
+        modules = [Module(path, text) for path, text in contract.items()]
+        spec = Spec(kind, "Double a number.", list(criteria), modules, **fields)
+        spec, problems = specs.check(spec, "", self.runner.stack, self.baseline, True)
+        assert not problems
+        self.inputs = Inputs(self.runner, self.tree, spec, self.baseline)
+        return self
+
+    def problems(self, files, *names):
+        """Why the tests go back to the tester. A name may be a pair, with its criterion."""
+        given = tester_tree(self.store, self.tree, self.inputs.spec, True)
+        claims = [Covers(name, 1) if isinstance(name, str) else Covers(*name) for name in names]
+        tree = self.edited(given, files)
+        self.suite, problems = vetting.vet(self.inputs, tree, SubmitTests(claims), True)
+        return "\n".join(problems)
+
+    def tests(self, files, *names):
+        assert self.problems(files, *names) == ""
+        return self
+
+    def code(self, files, accepted=()):
+        """The verdict on a branch with `files`. Each call is a further round of that branch."""
+        self.judge = Judge(self.inputs, self.suite, self.edited(self.tree, files), accepted)
+        self.last = self.judge.verdict(self.last, publish(self.store, "", "tests", self.suite))
+        return self.last
+
+    def passes(self, files):
+        verdict = self.code(files)
+        assert verdict.ok, self.feedback
+        assert {result.status for result in verdict.criteria} == {"met"}, verdict.criteria
+        return verdict
+
+    def refusal(self, files):
+        """What the coder is told of a branch that does not pass."""
+        assert not self.code(files).ok
+        return self.feedback
+
+    @property
+    def feedback(self):
+        return feedback.render(self.last, self.inputs.spec.criteria)
+
+    def delivered(self, path):
+        data = trees.read(self.store, self.judge.work.layout.delivered, path.encode())
+        return None if data is None else data.decode()
