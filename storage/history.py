@@ -1,64 +1,134 @@
-"""A git repository of its own for a workspace, with the history of the user's.
+"""A throw-away git repository around a workspace, with the history of the user's.
 
 It borrows objects from a copy in Folkmoot's home. That copy holds only what led up to the commits
 that runs started from: no other branch, no stash, and nothing that was delivered.
 """
 
 import os
+import re
 import shutil
 import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+from .checkout import remove
 from .errors import Error
 from .git import output
 
+KEEP_CHECKOUTS = 7 * 24 * 3600  # Seconds after their last use.
+_COMMITTER = ("-c", "user.name=Folkmoot", "-c", "user.email=folkmoot@localhost")
 _copying = threading.Lock()
 
 
-def lend(repo: Path, head: str, copy: Path, workspace: Path) -> None:
-    """Make `workspace` a repository that is on `head`, and that tracks the files that it has."""
-    own = workspace / ".git"
-    hashes = ("--object-format=sha256",) if len(head) == 64 else ()
-    output(workspace, "init", "--quiet", "--template=", "--initial-branch=main", *hashes)
+@dataclass(frozen=True)
+class History:
+    """What led up to the commit `head`, as it lies in the folder `copy`."""
+
+    copy: Path
+    head: str
+    prefix: Path  # The run's folder, from the top of the repository.
+
+    @property
+    def objects(self) -> Path:
+        return self.copy / "objects"
+
+    @property
+    def refs(self) -> Path:
+        return self.copy / "heads" / self.head
+
+    @property
+    def checkout(self) -> Path:
+        """The files of `head` that are outside the run's folder."""
+        return self.copy / "checkouts" / self.head
+
+
+def copy_of(repo: Path, head: str, copy: Path) -> History | None:
+    """Copy what `copy` lacks. None if the user's repository is gone, or is on another machine."""
+    prefix_file = copy / "heads" / head / "prefix"
     try:
         with _copying:
-            facts = _copied(repo, head, copy, hashes)
-    except (Error, OSError):  # The user's repository is gone, or is on another machine.
-        _plainly(workspace, "add", "--all")
+            if not prefix_file.exists():
+                _copy_commits(repo, head, copy)
+                prefix = output(repo, "rev-parse", "--show-prefix").removesuffix(b"\n")
+                prefix_file.write_bytes(prefix)
+            history = History(copy, head, Path(os.fsdecode(prefix_file.read_bytes())))
+            if history.prefix.parts:
+                _check_out_the_rest(history)
+    except (Error, OSError):
+        return None
+    return history
+
+
+def make_repository(
+    history: History | None, top: Path, index: Path, borrowed: Iterable[Path]
+) -> None:
+    """Make `top` a repository in which the files of the run's folder are committed.
+
+    `index` keeps git's index between calls, so that only the files that changed are read.
+    `borrowed` are paths within `top` that are no part of the work.
+    """
+    own = top / ".git"
+    hashes = _object_format(history.head) if history else ()
+    output(top, "init", "--quiet", "--template=", "--initial-branch=main", *hashes)
+    (own / "info").mkdir()
+    (own / "info/exclude").write_bytes(b"".join(map(_ignore_rule, borrowed)))
+    if not history:
+        _commit(top, Path(), "--message=The files under test")
         return
-    (own / "objects/info/alternates").write_bytes(bytes(copy / "objects") + b"\n")
+    (own / "objects/info/alternates").write_bytes(bytes(history.objects) + b"\n")
     for name in ("packed-refs", "shallow"):
-        if (facts / name).exists():
-            shutil.copyfile(facts / name, own / name)
-    try:
-        _plainly(workspace, "read-tree", head.encode() + b":" + (facts / "prefix").read_bytes())
-    except Error:  # The folder is not in that commit.
-        _plainly(workspace, "read-tree", "--empty")
-    paths = _plainly(workspace, "ls-files", "-z", "--others", "--deleted", "--exclude-standard")
-    _plainly(
-        workspace, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=paths
-    )
+        if (history.refs / name).exists():
+            shutil.copyfile(history.refs / name, own / name)
+    if index.exists():
+        shutil.copy2(index, own / "index")
+    _git(top, "read-tree", "--reset", "HEAD")
+    if history.prefix.parts:  # The other folders are links, which git must not take for changes.
+        others = _paths_outside(top, history.prefix)
+        _git(top, "update-index", "--assume-unchanged", "-z", "--stdin", stdin=others)
+    # A project may test its commits' messages and authors, so the new commit has those of the last.
+    _commit(top, history.prefix, "--reuse-message=HEAD")
+    shutil.copy2(own / "index", index)
 
 
-def _plainly(workspace: Path, *arguments: str | bytes, stdin: bytes = b"") -> bytes:
+def _commit(top: Path, folder: Path, message: str) -> None:
+    with suppress(Error):  # A file whose name git refuses stays untracked.
+        _git(top, "add", "--all", "--ignore-errors", "--", b":(literal)" + bytes(folder))
+    with suppress(Error):  # Nothing has changed.
+        options = ("--quiet", "--allow-empty-message", message)
+        _git(top, *_COMMITTER, "-c", "maintenance.auto=false", "commit", *options)
+
+
+def _ignore_rule(path: Path) -> bytes:
+    return b"/" + re.sub(rb"[][*?\\ ]", rb"\\\g<0>", bytes(path)) + b"\n"
+
+
+def _paths_outside(top: Path, prefix: Path, *options: str | bytes) -> bytes:
+    return _git(top, *options, "ls-files", "-z", "--", b":(exclude,literal)" + bytes(prefix))
+
+
+def _git(folder: Path, *arguments: str | bytes, stdin: bytes = b"") -> bytes:
     """Without the user's settings, whose filters a branch's attributes could start."""
     unset = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
-    return output(workspace, *arguments, stdin=stdin, env=unset | {"GIT_CONFIG_COUNT": "0"})
+    return output(folder, *arguments, stdin=stdin, env=unset | {"GIT_CONFIG_COUNT": "0"})
 
 
-def _copied(repo: Path, head: str, copy: Path, hashes: tuple[str, ...]) -> Path:
-    """Copy what `copy` lacks. Returns a folder with the refs and other facts of `head`."""
-    facts = copy / "heads" / head
-    if (facts / "prefix").exists():
-        return facts
-    facts.mkdir(mode=0o700, parents=True, exist_ok=True)
-    output(copy, "init", "--quiet", "--bare", "--template=", *hashes)
+def _object_format(head: str) -> tuple[str, ...]:
+    return ("--object-format=sha256",) if len(head) == 64 else ()
+
+
+def _copy_commits(repo: Path, head: str, copy: Path) -> None:
+    refs = copy / "heads" / head
+    refs.mkdir(mode=0o700, parents=True, exist_ok=True)
+    output(copy, "init", "--quiet", "--bare", "--template=", *_object_format(head))
     form = "--format=%(objectname) %(refname)"
     tags = output(repo, "for-each-ref", form, f"--merged={head}", "refs/tags")
     wanted = [head.encode(), *(line.split()[0] for line in tags.splitlines())]
     shallow = _in_git_folder(repo, "shallow")
     if shallow.is_file():
-        shutil.copyfile(shallow, facts / "shallow")
+        shutil.copyfile(shallow, refs / "shallow")
         wanted += [b"--shallow " + commit for commit in shallow.read_bytes().split()]
     earlier = (path.parent for path in copy.glob("heads/*/prefix"))
     wanted += [f"^{done.name}".encode() for done in earlier if not (done / "shallow").exists()]
@@ -71,9 +141,25 @@ def _copied(repo: Path, head: str, copy: Path, hashes: tuple[str, ...]) -> Path:
         stdin=b"\n".join(wanted) + b"\n",
         env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{objects}"'},
     )
-    (facts / "packed-refs").write_bytes(f"{head} refs/heads/main\n".encode() + tags)
-    (facts / "prefix").write_bytes(output(repo, "rev-parse", "--show-prefix").removesuffix(b"\n"))
-    return facts
+    (refs / "packed-refs").write_bytes(f"{head} refs/heads/main\n".encode() + tags)
+
+
+def _check_out_the_rest(history: History) -> None:
+    if history.checkout.exists():
+        history.checkout.touch()
+        return
+    for earlier in history.checkout.parent.glob("*"):
+        if earlier.stat().st_mtime < time.time() - KEEP_CHECKOUTS:
+            remove(bytes(earlier))
+    partial = history.checkout.with_name("partial")
+    remove(bytes(partial))
+    partial.mkdir(parents=True)
+    places = (b"--git-dir=" + bytes(history.copy), "--work-tree=.")
+    _git(partial, *places, "read-tree", history.head)
+    paths = _paths_outside(partial, history.prefix, *places)
+    with suppress(Error):  # A sparse clone lacks some files, and git writes the others.
+        _git(partial, *places, "checkout-index", "-z", "--stdin", stdin=paths)
+    partial.rename(history.checkout)
 
 
 def _in_git_folder(repo: Path, name: str) -> Path:

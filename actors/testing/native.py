@@ -138,7 +138,7 @@ def cargo(
             crate = _crate_of(target, binary, crate, taken, paths, source)
         path = f"{crate}{target}"
         taken.add(path)
-        results += _cargo_cases(text, path, in_code=path not in tests)
+        results += _cargo_cases(text, path, path not in tests, paths)
     return collected(results)
 
 
@@ -155,7 +155,9 @@ def _crate_of(
     return last if last in crates else min(crates, default=last)
 
 
-def _cargo_cases(text: str, path: str, in_code: bool) -> list[tuple[str, Case]]:
+def _cargo_cases(
+    text: str, path: str, in_code: bool, paths: Collection[str]
+) -> list[tuple[str, Case]]:
     """A child process's output can land between a test's name and its end, so the list of
     failures decides."""
     details = dict(
@@ -172,8 +174,15 @@ def _cargo_cases(text: str, path: str, in_code: bool) -> list[tuple[str, Case]]:
         if name in failed:
             outcome = "failed"
         example = re.fullmatch(r"(\S+) - (.*?) ?\(line \d+\)", name)
-        test = f"{example[1]}::doc {example[2]}" if example else f"{path}::{name}"
+        test = f"{_among(paths, example[1])}::doc {example[2]}" if example else f"{path}::{name}"
         detail = clip(details.get(name, ""), MAX_DETAIL)
         message = re.split(r"panicked at .*", detail)[-1].partition("note: run with")[0].strip()
         results.append((test, Case(outcome, message, detail, in_code, outcome == "skipped")))
     return results
+
+
+def _among(paths: Collection[str], path: str) -> str:
+    """A doctest's file is named from the top of the Cargo workspace, which may be above ours."""
+    parts = path.split("/")
+    endings = ("/".join(parts[start:]) for start in range(len(parts)))
+    return next((ending for ending in endings if ending in paths), path)

@@ -10,7 +10,7 @@ import stat
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -24,7 +24,7 @@ from ...storage.text import shown
 from .. import detection, stacks
 from ..tools import process, programs, python
 from ..tools.executor import Order, Place, execute
-from ..tools.sites import Extras, Site, for_tests
+from ..tools.sites import Site, for_tests
 from . import junit, native, reported
 from .cases import Cases
 from .inside import exchange
@@ -83,7 +83,7 @@ class RunTests(Order[Report], frozen=True):
     def do(self, place: Place) -> Report:
         runner = Runner.at(place)
         with tempfile.TemporaryDirectory() as name, place.workspaces.lease(self.tree) as workspace:
-            site = Site(place.setup, workspace.path, place.home, SIDE)
+            site = _site(place, workspace.path)
             if runner.stack.format == "python":
                 return _by_python(self, runner, site, Path(name))
             return _by_command(self, runner, site, Path(name))
@@ -95,9 +95,9 @@ class Verify(Order[process.Outcome], frozen=True):
     def do(self, place: Place) -> process.Outcome:
         setup, job = place.setup, place.job
         with place.workspaces.lease(self.tree) as workspace:
-            site = Site(setup, workspace.path, place.home, SIDE)
+            site = _site(place, workspace.path)
             argv = ["/bin/sh", "-c", self.command]
-            extras = _extras(place)
+            extras = for_tests(setup, job)
             done = site.run(argv, setup.tests.timeout, job, extras, MAX_COMMAND_OUTPUT)
         return process.Outcome(done.exit_code, _relative(site, done.output), done.timed_out)
 
@@ -170,7 +170,7 @@ def _by_command(order: RunTests, runner: Runner, site: Site, scratch: Path) -> R
     chosen = dict.fromkeys(map(posixpath.dirname, order.files) if stack.by_folder else order.files)
     argv = ["/bin/sh", "-c", stack.command, "sh", *(f"./{path}" for path in chosen)]
     began = time.monotonic()
-    extras = _extras(runner, scratch, **env)
+    extras = for_tests(runner.setup, runner.job, scratch, **env)
     done = site.run(argv, order.seconds, runner.job, extras)
     seconds = time.monotonic() - began
     inside = not stack.report or written.resolve().is_relative_to(site.folder.resolve())
@@ -217,7 +217,7 @@ def _by_python(order: RunTests, runner: Runner, site: Site, scratch: Path) -> Re
     argv = [str(interpreter), "-c", _BOOT, str(scratch)]
     grace = GRACE if runner.stack.name == "pytest" else 0
     began = time.monotonic()
-    done = site.run(argv, order.seconds + grace, runner.job, _extras(runner, scratch))
+    done = site.run(argv, order.seconds + grace, runner.job, for_tests(setup, runner.job, scratch))
     notes = set(os.listdir(scratch))
     if exchange.NO_PYTEST in notes:
         raise Error(
@@ -244,9 +244,8 @@ def _by_python(order: RunTests, runner: Runner, site: Site, scratch: Path) -> Re
     )
 
 
-def _extras(place: Place, *writable: Path, **env: str) -> Extras:
-    extras = for_tests(place.setup, place.job, *writable, **env)
-    return replace(extras, git=bool(place.setup.head))
+def _site(place: Place, workspace: Path) -> Site:
+    return Site(place.setup, workspace, place.home, SIDE, git=bool(place.setup.head))
 
 
 def _relative(site: Site, text: str) -> str:

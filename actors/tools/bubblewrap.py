@@ -29,7 +29,9 @@ def command(view: View) -> list[str]:
         shown = (p for p in folder.iterdir() if not p.is_symlink() and p.suffix != ".tsbuildinfo")
         mounts += [(place / p.name, ["--ro-bind", p, place / p.name]) for p in shown]
     mounts += [(path, ["--bind", path, path]) for path in view.write]
-    mounts.append((view.place, ["--bind", view.folder, view.place]))
+    mounts.append((view.place, ["--bind", view.folder / view.prefix, view.place]))
+    if view.prefix.parts:
+        mounts.append((view.top, ["--bind", view.folder, view.top]))
     for outer in (*view.read, *([view.place] if view.folder == view.place else [])):
         if view.home.is_relative_to(outer.resolve()):
             hidden = outer / view.home.relative_to(outer.resolve())

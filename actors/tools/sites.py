@@ -4,13 +4,13 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Generator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from string import Template
 
-from ...storage import history
+from ...storage import enclosing, history
 from ...storage.checkout import remove
 from ...storage.errors import Error
 from ...storage.workspaces import companion
@@ -47,7 +47,6 @@ class Extras:
     network: bool = False
     programs: Sequence[Path] = ()
     installing: Path | None = None  # Where the set-up command is to put dependencies.
-    git: bool = False  # Whether the workspace is made a git repository, with the user's history.
 
 
 def for_tests(setup: Setup, job: Job, *writable: Path, **more: str) -> Extras:
@@ -74,6 +73,7 @@ class Site:
     folder: Path
     home: Path
     side: str = "person"  # A build cache holds what it compiled, so each side has its own.
+    git: bool = False  # Whether a command finds a git repository, with the user's history.
 
     @cached_property
     def kind(self) -> str:
@@ -85,16 +85,31 @@ class Site:
 
     @property
     def seen_as(self) -> Path:
-        return Path(self.setup.repo) if self.kind == "bubblewrap" else self.folder
+        return Path(self.setup.repo) if self.kind == "bubblewrap" else self._moved
+
+    @property
+    def _moved(self) -> Path:
+        """Where the workspace is while a command runs."""
+        return self._top / self._prefix
+
+    @property
+    def _top(self) -> Path:
+        return enclosing.top_of(self.folder, self._history)
+
+    @property
+    def _prefix(self) -> Path:
+        return self._history.prefix if self._history else Path()
 
     @property
     def _caches(self) -> Path:
         project = hashlib.sha256(os.fsencode(self.setup.repo)).hexdigest()[:16]
         return self.home / "caches" / project
 
-    @property
-    def _history(self) -> Path:
-        return self._caches / "history.git"
+    @cached_property
+    def _history(self) -> history.History | None:
+        if not self.git:
+            return None
+        return history.copy_of(Path(self.setup.repo), self.setup.head, self._caches / "history.git")
 
     def run(
         self,
@@ -122,22 +137,26 @@ class Site:
         made = [self.folder / name for name in lent if not os.path.lexists(self.folder / name)]
         scratch = Path("/tmp" if mounts else tempfile.mkdtemp(prefix="folkmoot-"))
         try:
-            if extras.git and not os.path.lexists(self.folder / ".git"):
-                made.append(self.folder / ".git")
-                history.lend(Path(self.setup.repo), self.setup.head, self._history, self.folder)
             for name, target in () if mounts else lent.items():
                 if self.folder / name in made:
                     self._link(name, target)
             found = [*extras.programs, *filter(None, map(programs.find, self.stack.programs))]
             tools = [tool for program in found for tool in programs.with_interpreters(program)]
             env, caches = self._env(scratch, tools, installed)
+            mount_points: list[Path] = []
             if self.kind != NONE:
                 write = [*caches, *[scratch] * (not mounts)]
                 seen = self._view(extras, lent, tools, installed, write)
                 argv = [*KINDS[self.kind].command(seen), *argv]
+                mount_points = seen.mount_points if mounts else []
             env |= extras.env
-            with process.started(argv, self.folder, env, job, limit, talks) as running:
-                yield running
+            with ExitStack() as stack:
+                if self.git:
+                    enclosed = enclosing.enclosed(self.folder, self._history, lent, mount_points)
+                    stack.enter_context(enclosed)
+                yield stack.enter_context(
+                    process.started(argv, self._moved, env, job, limit, talks)
+                )
         finally:  # Mount points and links are no part of the work.
             for path in filter(self._plain_parent, filter(os.path.lexists, made)):
                 if path.is_symlink() or not path.is_dir():
@@ -169,8 +188,8 @@ class Site:
         write: list[Path],
     ) -> View:
         read = [*view.system(), *self._readable(), *filter(None, [installed])]
-        if extras.git:
-            read.append(self._history / "objects")
+        if self._history:
+            read += [self._history.objects, self._history.checkout]
         read += [path for path in extras.read if not path.is_relative_to(self.setup.repo)]
         read += [Path(Template(path).substitute(self._homes())) for path in self.stack.read]
         read += filter(self._is_in_place, python.installation(python.interpreter(self.setup)))
@@ -178,10 +197,11 @@ class Site:
         write = [*write, *extras.write, *filter(None, [extras.installing])]
         places = {self.seen_as / name: path for name, path in lent.items()}
         return View(
-            self.folder,
+            self._top,
+            self._prefix,
             self.seen_as,
             places,
-            view.outermost([path for path in read if not any(map(path.is_relative_to, places))]),
+            [path for path in read if not any(map(path.is_relative_to, places))],
             [path for path in write if path.exists()],
             self.home.resolve(),
             extras.network,

@@ -1,6 +1,8 @@
 """What a command may see and change, in terms that either sandbox can enforce."""
 
+import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ...storage.errors import Error
@@ -19,15 +21,50 @@ class SandboxError(Error):
 
 @dataclass(frozen=True)
 class View:
-    folder: Path  # The workspace.
-    place: Path  # Where the command finds it.
+    folder: Path  # The workspace, or the git repository that encloses it.
+    prefix: Path  # The workspace, from the top of that repository.
+    place: Path  # Where the command finds the workspace.
     lent: dict[Path, Path]  # Read-only, by their places in the workspace.
-    read: list[Path]  # None is within another.
+    readable: list[Path]
     write: list[Path]
     home: Path  # Folkmoot's, which is hidden even within what can be read.
     network: bool
     scratch: list[Path]  # Places in what is lent that a tool must be able to write, for nothing.
     opened: dict[Path, Path]  # Likewise, and each shows the files of the folder that it hides.
+
+    @property
+    def top(self) -> Path:
+        """Where the command finds `folder`."""
+        return [self.place, *self.place.parents][len(self.prefix.parts)]
+
+    @cached_property
+    def read(self) -> list[Path]:
+        """What to show of `readable`. The enclosing repository hides what is shown above it, so
+        the paths within it are listed by themselves."""
+        if not self.prefix.parts:
+            return outermost(self.readable)
+        paths = [Path(os.path.normpath(path)) for path in self.readable]
+        inside = [path for path in paths if self.top in path.parents]
+        outside = [path for path in paths if not path.is_relative_to(self.top)]
+        if any(self.top.is_relative_to(path) and path not in SYSTEM for path in paths):
+            inside += _beside(self.top, self.prefix)
+        return [*outermost(outside), *outermost(inside)]
+
+    @property
+    def mount_points(self) -> list[Path]:
+        """What is shown in the enclosing repository and outside the workspace, from its top."""
+        return [
+            path.relative_to(self.top)
+            for path in (*self.read, *self.write)
+            if path.is_relative_to(self.top) and not path.is_relative_to(self.place)
+        ]
+
+
+def _beside(top: Path, prefix: Path) -> list[Path]:
+    """All that `top` holds apart from git's folder, `prefix` and the folders that lead there."""
+    way = [top / prefix, *(top / folder for folder in prefix.parents)]
+    paths = (path for folder in way[1:] for path in folder.glob("*"))
+    return [path for path in paths if path not in way and path != top / ".git"]
 
 
 def system() -> list[Path]:

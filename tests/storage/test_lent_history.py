@@ -1,9 +1,10 @@
 """The git repository that a test run finds."""
 
 import shutil
+from pathlib import Path
 
 import pytest
-from folkmoot.storage import history
+from folkmoot.storage import enclosing, history
 from support.files import commit, git, picture, write
 
 
@@ -11,14 +12,20 @@ from support.files import commit, git, picture, write
 def origin(tmp_path):
     folder = tmp_path / "a: folder"
     for number in range(3):
-        commit(write(folder, {"pkg/a.py": f"A = {number}\n", "pkg/gone.py": "", "README": ""}))
+        files = {
+            "pkg/a.py": f"A = {number}\n",
+            "pkg/gone.py": "",
+            "lib [1]/b.py": "B",
+            "README": "",
+        }
+        commit(write(folder, files))
     return folder
 
 
 @pytest.mark.parametrize(
     ("layout", "commits"), [("plain", 3), ("sub-folder", 3), ("shallow", 2), ("worktree", 3)]
 )
-def test_it_has_the_history_and_tracks_the_files_under_test(tmp_path, origin, layout, commits):
+def test_it_has_the_history_with_the_files_under_test_on_top(tmp_path, origin, layout, commits):
     repo = {"plain": origin, "sub-folder": origin / "pkg"}.get(layout, tmp_path / layout)
     if layout == "shallow":
         git(tmp_path, "clone", "-q", "--depth=2", origin.as_uri(), repo)
@@ -27,9 +34,28 @@ def test_it_has_the_history_and_tracks_the_files_under_test(tmp_path, origin, la
     prefix = "" if layout == "sub-folder" else "pkg/"
     before = picture(origin / ".git")
     for revision, count in (("HEAD~", commits - 1), ("HEAD", commits)):
-        workspace = write(tmp_path / "workspace", {f"{prefix}a.py": "", f"{prefix}new.py": ""})
-        history.lend(repo, git(repo, "rev-parse", revision), tmp_path / "copy", workspace)
-        assert git(workspace, "ls-files").split() == [f"{prefix}a.py", f"{prefix}new.py"]
-        assert git(workspace, "log", "-p").count("\nAuthor: ") == count
+        files = {f"{prefix}a.py": revision, f"{prefix}new.py": "", "borrowed/c.py": ""}
+        workspace = write(tmp_path / "workspace", files)
+        given = picture(workspace)
+        copy = history.copy_of(repo, git(repo, "rev-parse", revision), tmp_path / "copy")
+        top = enclosing.top_of(workspace, copy)
+        with enclosing.enclosed(workspace, copy, [Path("borrowed")]):
+            assert git(top, "ls-files", "pkg").split() == ["pkg/a.py", "pkg/new.py"]
+            assert git(top, "show", "HEAD:pkg/a.py") == revision
+            assert git(top, "log", "-p").count("\nAuthor: ") == count + 1
+            assert git(top, "status", "--porcelain") == ""
+            assert (top / "lib [1]/b.py").exists() == (layout == "sub-folder")
+        assert picture(workspace) == given
         shutil.rmtree(workspace)
     assert picture(origin / ".git") == before
+
+
+def test_a_command_that_swaps_the_workspace_for_a_link_moves_nothing_else(tmp_path, origin):
+    workspace = write(tmp_path / "workspace", {"a.py": ""})
+    copy = history.copy_of(origin / "pkg", git(origin, "rev-parse", "HEAD"), tmp_path / "copy")
+    top = enclosing.top_of(workspace, copy)
+    with enclosing.enclosed(workspace, copy):
+        shutil.rmtree(top)
+        top.symlink_to(origin)
+    assert (origin / "pkg/a.py").exists()
+    assert list(workspace.iterdir()) == []

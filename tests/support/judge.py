@@ -31,13 +31,14 @@ class Trial:
         self.repo = folder / "repo"
         self.last = Verdict()
         self.kind = "auto"  # Of sandbox.
+        self.read = ()  # What else it shows.
 
     def start(self, files, lent=(), /, **settings):
         write(self.repo, files)
         setup = Setup(
             repo=str(self.repo),
             tests=detection.settled(Tests(**{"env": LEAN} | settings), self.repo),
-            sandbox=Sandbox(enabled=not sandbox.unavailable(), kind=self.kind),
+            sandbox=Sandbox(enabled=not sandbox.unavailable(), kind=self.kind, read=self.read),
             head=git.head(self.repo),
             lent=lent,
         )

@@ -234,7 +234,8 @@ def test_the_runners_own_exit_status_counts(trial):
 TEST_GIT = """import subprocess
 def git(line): return subprocess.getoutput("git " + line)
 def test_no_capitals(): assert git("ls-files").islower()
-def test_history(): assert git("log --format=%s") == "Work" and git("describe --tags") == "v1"
+def test_history(): assert git("log -1 --format=%s v1") == "Work"
+def test_tag(): assert git("describe --tags --abbrev=0") == "v1"
 def test_no_other_work(): assert git("cat-file -t OTHER").startswith("fatal")
 def test_writes(): assert git("tag made") == "" and git("branch made") == ""
 def test_broken(): assert 0, "since long"

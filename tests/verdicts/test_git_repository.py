@@ -1,0 +1,81 @@
+"""Tests that call git, or that look above the run's folder."""
+
+import pytest
+from folkmoot.actors.testing.baseline import not_counted
+from support.files import commit, write
+
+BLIND = (
+    {"tests/test_double.py": "import calc\ndef test_it(): assert calc.double(4) == 8\n"},
+    "test_it",
+)
+RIGHT = "def double(n): return n * 2\n"
+GIT = """import pathlib, subprocess, calc
+def git(line): return subprocess.getoutput("git " + line)
+"""
+FROM_THE_TOP = """TOP = pathlib.Path(git("rev-parse --show-toplevel"))
+def test_version(): assert calc.VERSION == (TOP / "VERSION").read_text()
+def test_table(): assert calc.UNIT == pathlib.Path("../../shared/unit.txt").read_text()
+def test_own_file(): assert (TOP / "packages/calc/calc.py").samefile("calc.py")
+def test_clean(): assert git("status --porcelain") == ""
+def test_no_secret(): assert not (TOP / ".env").exists()
+"""
+CALC = "VERSION = '1'\nUNIT = 'm'\n"
+
+
+def in_sub_folder(trial, above, files):
+    top = trial.repo
+    trial.repo = top / "packages/calc"
+    write(trial.repo, files)
+    commit(write(top, above | {".gitignore": ".env\n", ".env": "KEY=1"}))
+    return trial.start(files)
+
+
+def test_a_run_in_a_sub_folder_finds_the_rest_of_the_repository(trial, kind):
+    trial.kind = kind
+    files = {"calc.py": CALC, "tests/test_top.py": GIT + FROM_THE_TOP}
+    in_sub_folder(trial, {"VERSION": "1", "shared/unit.txt": "m"}, files)
+    assert not_counted(trial.baseline) == {}
+    trial.spec().tests(*BLIND)
+    refusal = trial.refusal({"calc.py": "VERSION = '2'\nUNIT = 'km'\n" + RIGHT})
+    assert "test_version: failed" in refusal
+    assert "test_table: failed" in refusal
+    assert trial.passes({"calc.py": CALC + RIGHT}).passed == 6
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("shown", ["../..", "../../shared/built"])
+def test_what_the_settings_show_of_the_rest_is_still_there(trial, shown):
+    test = "def test_it(): assert open('../../shared/built/table') and open('../../shared/a')"
+    trial.read = (shown,)
+    above = {"shared/.gitignore": "built", "shared/built/table": "1", "shared/a": "1"}
+    in_sub_folder(trial, above, {"test_table.py": test})
+    assert trial.baseline.passed == ["test_table.py::test_it"]
+
+
+def test_a_test_that_demands_a_clean_tree_holds_for_right_work(trial):
+    test = """def test_generated():
+    pathlib.Path("names.txt").write_text(" ".join(n for n in dir(calc) if n[0] != "_"))
+    assert git("diff") == git("status --porcelain") == ""
+"""
+    files = {"calc.py": "", "names.txt": "", "tests/test_clean.py": GIT + test}
+    commit(write(trial.repo, files))
+    trial.start(files).spec().tests(*BLIND)
+    assert "test_generated: failed" in trial.refusal({"calc.py": RIGHT})
+    trial.passes({"calc.py": RIGHT, "names.txt": "double"})
+
+
+@pytest.mark.needs("cargo")
+def test_a_member_of_a_cargo_workspace_is_tested_alone(trial):
+    package = '[package]\nname = "{}"\nversion = "0.1.0"\nedition.workspace = true\n'
+    above = {
+        "Cargo.toml": '[workspace]\nmembers = ["packages/*"]\npackage.edition = "2021"\n',
+        "packages/base/Cargo.toml": package.format("base"),
+        "packages/base/src/lib.rs": "pub const TWO: i32 = 2;\n#[test]\nfn other() {}\n",
+    }
+    files = {
+        "Cargo.toml": package.format("calc") + '[dependencies]\nbase.path = "../base"\n',
+        "src/lib.rs": "/// ```\n/// assert_eq!(calc::two(), 2);\n/// ```\n"
+        "pub fn two() -> i32 { base::TWO }\n",
+    }
+    in_sub_folder(trial, above, files)
+    assert trial.baseline.passed == ["src/lib.rs::doc two"]
