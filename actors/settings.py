@@ -26,7 +26,7 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Models(Section, frozen=True):
     calls: Literal["native", "json"] = "native"  # `local` always uses "json".
     context: Count = 0  # In tokens. 0 takes the model's own.
-    max_output: Count = 0  # 0 takes a quarter of the context, up to 16,000.
+    max_output: Count = 0  # 0 takes a quarter of the context, up to 32,000.
     idle_timeout: Seconds = 300
     retries: Annotated[int, Meta(ge=0, le=20)] = 5
     cool_down: Seconds = 120  # After a 429 that names no time.

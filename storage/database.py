@@ -1,6 +1,7 @@
 """The LMDB environment, its format version, and typed tables over it."""
 
 import os
+import resource
 import shutil
 import tempfile
 from collections.abc import Callable, Generator, Iterator
@@ -16,11 +17,13 @@ from .errors import Error, NotFound, StoreError
 
 # Resizing would invalidate open readers. The map is address space, not disk.
 MAP_SIZE = 1 << 38
+MIB = 1 << 20
 MAX_KEY = 511
 DATA = "data.mdb"
 _COMPACTING = "compacting-"
 RESTORE = "Its file is damaged. Restore a backup into a new home."
 ACCOUNT = "Run Folkmoot as the account that owns its home, and give that account all that is in it."
+ADDRESS_SPACE = "It needs more address space. Raise `ulimit -v`. Nothing that was saved is lost."
 
 T = TypeVar("T")
 Txn: TypeAlias = "lmdb.Transaction[bytes]"
@@ -122,6 +125,8 @@ class Database:
             hint = RESTORE
         elif isinstance(error, lmdb.ReadonlyError):
             hint = ACCOUNT
+        elif isinstance(error, lmdb.MapFullError | lmdb.MemoryError) and _address_space():
+            hint = ADDRESS_SPACE
         return StoreError(f"The store in {self.path} failed: {error}.", hint)
 
     @contextmanager
@@ -162,7 +167,23 @@ def holds_store(home: Path) -> bool:
 
 
 def _open(path: Path) -> lmdb.Environment:
-    return lmdb.open(str(path), map_size=MAP_SIZE, max_readers=1024, mode=0o600)
+    return lmdb.open(str(path), map_size=_map_size(path), max_readers=1024, mode=0o600)
+
+
+def _map_size(path: Path) -> int:
+    """Under `ulimit -v` the store may grow by an eighth of the limit until it is next opened.
+
+    The rest is for the threads, and for the second map that compacting takes.
+    """
+    if not (limit := _address_space()):
+        return MAP_SIZE
+    size = (path / DATA).stat().st_size if (path / DATA).exists() else 0
+    return min(MAP_SIZE, (size + limit // 8) // MIB * MIB + MIB)
+
+
+def _address_space() -> int | None:
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return None if limit == resource.RLIM_INFINITY else limit
 
 
 def sync(path: Path) -> None:

@@ -16,7 +16,7 @@ from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, Inner
 from ..kernel.instructions import Announce
 from ..models import calling
-from ..models.base import NoReply, Overflow, Request, ToolSpec, Usage
+from ..models.base import NoReply, Overflow, Reply, Request, ToolSpec, Usage
 from ..settings import Setup, setup_of
 from ..tools import servers
 from ..tools.base import Arguments, description, schema
@@ -28,6 +28,7 @@ from .skills import LoadSkill
 
 KNOWN: dict[str, type[Arguments]] = {**USABLE, **CONTROLS}
 MODEL_CALLS = 16
+SUMMARY_TRIES = 4
 MAX_RAMBLE = 1000  # Characters kept of a reply that ran into the output limit.
 
 
@@ -112,6 +113,8 @@ class Thinking:
             return Thought(think.context, overflow=True)
         except NoReply as error:
             return Thought(think.context, no_reply=str(error))
+        if reply.refusal:
+            return Thought(think.context, reply.usage, no_reply=reply.refusal)
         # The ids are our own, and unique along any chain of forks.
         calls = (
             Call(f"call_{think.context[:16]}_{n}", call.name, call.arguments)
@@ -134,15 +137,28 @@ class Thinking:
             + " ".join(f"{call.name}({clip(call.arguments, 1000)})" for call in m.calls)
             for m in history
         ]
-        transcript = "\n".join(lines)
-        room = calling.room(model, setup)[0] // 2
-        room = room * len(transcript) // len(transcript.encode())
-        asking = Request(
-            prompt("summarise"), [ChatMessage("user", clip(transcript, room))], turn=think.turn
-        )
-        reply = calling.call(model, setup, asking, job)
+        reply = _summarised("\n".join(lines), model, setup, think.turn, job)
+        if reply.refusal:
+            return Thought(think.context, reply.usage, no_reply=reply.refusal)
         values = {"first": briefs[0], "summary": reply.text}
         values["last"] = briefs[-1] if len(briefs) > 1 else ""
         summary = ChatMessage("user", prompt("summarised", values))
         context = contexts.extend(self._store, think.context, summary, summary=True)
         return Thought(context, reply.usage)
+
+
+def _summarised(transcript: str, model: str, setup: Setup, turn: int, job: Job) -> Reply:
+    """The server may take less than the model is listed for, so each try sends half as much."""
+
+    def ask(characters: int) -> Reply:
+        message = ChatMessage("user", clip(transcript, characters))
+        return calling.call(model, setup, Request(prompt("summarise"), [message], turn=turn), job)
+
+    room = calling.room(model, setup)[0] // 2
+    characters = min(room * len(transcript) // len(transcript.encode()), len(transcript))
+    for _ in range(SUMMARY_TRIES - 1):
+        try:
+            return ask(characters)
+        except Overflow:
+            characters //= 2
+    return ask(characters)

@@ -41,6 +41,8 @@ class Program(Access, frozen=True):
     # What it may do without asking a person, by the protocol's kinds of tool.
     allow: tuple[str, ...] = ("read", "search", "think", "edit", "move", "execute")
     mode: str = ""  # One of its own modes, for each session.
+    auth_method: str = ""  # One of its own, which is tried if it says that it is not signed in.
+    node: Annotated[str, msgspec.Meta(pattern=r"^([0-9]{1,4}(\.[0-9]{1,4}){0,2})?$")] = ""
     install: str = ""
     sign_in: str = ""
     known_by: str = ""  # A command that shows that the user has it, where `command` is an adapter.
@@ -50,7 +52,7 @@ class Server(Access, frozen=True, kw_only=True):
     """An MCP server, some of whose tools the agent gets, each as NAME__TOOL."""
 
     name: Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9-]{0,19}$")]
-    tools: tuple[Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]{1,42}$")], ...]
+    tools: tuple[Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_./-]{1,128}$")], ...]
     ask: tuple[str, ...] = ()  # Those of them for which a person must approve each call.
     writes: bool = False  # Whether what it changes in the workspace is kept.
     url: Annotated[str, msgspec.Meta(pattern=r"^(https?://.+)?$")] = ""

@@ -10,8 +10,9 @@ import httpx2
 from ...storage.contexts import Call, ChatMessage
 from ..kernel.effects import Job
 from ..settings import Models
-from .base import DECLINED, NoReply, Reply, Request, Transient, Usage, parsed_arguments
-from .http import cancellable, failure, key_from
+from .base import Reply, Request, Transient, Usage, declined, parsed_arguments
+from .failures import Fault, failure
+from .http import cancellable, key_from
 
 KEY = "ANTHROPIC_API_KEY"
 Block = dict[str, Any]
@@ -62,11 +63,11 @@ class Anthropic:
             ):
                 return _read((event.to_dict(warnings=False) for event in stream), job)
         except anthropic.APIStatusError as error:
-            if STALE in error.message and not drops_stale:
+            if STALE in Fault.of(error.body).message and not drops_stale:
                 self._drops_stale = True
                 return self.complete(request, job)
             model, headers = f"anthropic:{self._name}", error.response.headers
-            raise failure(model, KEY, error.status_code, error.message, headers) from error
+            raise failure(model, KEY, error.status_code, error.body, headers) from error
         except (anthropic.APIError, httpx2.HTTPError, json.JSONDecodeError) as error:
             raise Transient(f"{self._client.base_url}: {error.__cause__ or error}") from error
 
@@ -108,6 +109,7 @@ def _read(events: Iterable[Block], job: Job) -> Reply:
     parts: list[dict[str, list[str]]] = []
     counts: dict[str, int] = {}
     stop, size = "", 0
+    details: Block = {}
     for event in events:
         job.check()
         match event["type"]:
@@ -124,12 +126,14 @@ def _read(events: Iterable[Block], job: Job) -> Reply:
                 usage: Block = event.get("message", event).get("usage") or {}
                 counts |= {name: n for name, n in usage.items() if isinstance(n, int)}
                 stop = event.get("delta", {}).get("stop_reason") or stop
+                details = event.get("delta", {}).get("stop_details") or details
             case _:
                 pass
     if not stop:
         raise Transient("the stream ended early")
     if stop == "refusal":
-        raise NoReply(DECLINED)
+        reason = ". ".join(filter(None, (details.get("category"), details.get("explanation"))))
+        return Reply(usage=_usage(counts), refusal=declined(reason))
     if stop == "schema_enforcement_failed":
         raise Transient("the reply did not fit its schema")
     for block, pieces in zip(blocks, parts, strict=True):
@@ -149,16 +153,20 @@ def _reply(blocks: list[Block], counts: dict[str, int], cut: bool) -> Reply:
             kept.append({"type": "text", "text": block["text"].encode(errors="replace").decode()})
         elif block["type"] == "redacted_thinking" or block.get("signature"):
             kept.append(block)
-    written = counts.get("cache_creation_input_tokens", 0)
     return Reply(
         text="".join(block["text"] for block in kept if block["type"] == "text"),
         calls=tuple(calls),
         reasoning=json.dumps(kept) if any("thinking" in block["type"] for block in kept) else "",
         cut=cut,
-        usage=Usage(
-            input=counts.get("input_tokens", 0) + written,
-            cached=counts.get("cache_read_input_tokens", 0),
-            cache_written=written,
-            output=counts.get("output_tokens", 0),
-        ),
+        usage=_usage(counts),
+    )
+
+
+def _usage(counts: dict[str, int]) -> Usage:
+    written = counts.get("cache_creation_input_tokens", 0)
+    return Usage(
+        input=counts.get("input_tokens", 0) + written,
+        cached=counts.get("cache_read_input_tokens", 0),
+        cache_written=written,
+        output=counts.get("output_tokens", 0),
     )

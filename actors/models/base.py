@@ -7,9 +7,8 @@ import msgspec
 
 from ...storage.contexts import Call, ChatMessage
 from ...storage.errors import Error
+from ...storage.text import clean, headline
 from ..kernel.effects import Job
-
-DECLINED = "The model declined to go on."
 
 
 class Usage(msgspec.Struct, frozen=True):
@@ -63,6 +62,7 @@ class Reply:
     reasoning: str = ""
     cut: bool = False  # It reached the output limit.
     usage: Usage = field(default_factory=Usage)
+    refusal: str = ""  # Why the model declined, or was filtered. Nothing else of it is then used.
 
 
 class Provider(Protocol):
@@ -83,11 +83,28 @@ class Transient(Exception):
 
 
 class Overflow(Exception):
-    """The prompt does not fit the model's context."""
+    """The prompt does not fit the model's context, or the account's tokens a minute."""
+
+    def __init__(self, limit: int = 0) -> None:
+        super().__init__()
+        self.limit = limit  # In tokens, if the server stated it.
+
+
+class OutputLimit(ModelError):
+    """The model cannot write as many tokens as the request allowed."""
+
+    def __init__(self, limit: int, message: str) -> None:
+        super().__init__(message, "Lower models.max_output.")
+        self.limit = limit
 
 
 class NoReply(Exception):
     """This agent will get no more replies. The others go on."""
+
+
+def declined(reason: str) -> str:
+    reason = headline(clean(reason), 300) or "It gave no reason."
+    return f"The model declined to go on: {reason}"
 
 
 def parsed_arguments(call: Call) -> dict[str, Any]:

@@ -13,33 +13,39 @@ from ...storage.text import clean
 from ..kernel.effects import Job
 from ..settings import Setup
 from . import catalog, replay
-from .base import ModelError, Overflow, Provider, Reply, Request, Transient
+from .base import ModelError, OutputLimit, Overflow, Reply, Request, Transient
 
 BYTES_A_TOKEN = 3  # On the safe side for code and for Chinese.
+USUAL_OUTPUT = 32_000  # Thinking counts as output, and OpenAI advises 25,000 or more for it.
 MAX_WAIT = 60
 MAX_COOLING = 3600
 MAX_CALLS = 64
 _COOLING: dict[tuple[str, str], float] = {}  # Until when, by provider and endpoint.
+# What servers have stated when they refused a request, in tokens, by model and endpoint.
+_STATED_WINDOW: dict[tuple[str, str], int] = {}
+_STATED_OUTPUT: dict[tuple[str, str], int] = {}
+
+
+def _endpoint(model: str, setup: Setup) -> str:
+    return setup.models.base_url or setup.endpoints.get(model.partition(":")[0], "")
 
 
 def room(model: str, setup: Setup) -> tuple[int, int]:
     """How many bytes a prompt may have, and how many tokens a reply."""
+    served = model, _endpoint(model, setup)
     window = catalog.window(model, setup.models)
-    output = min(setup.models.max_output or min(window // 4, 16_000), window // 2)
+    window = min(window, _STATED_WINDOW.get(served, window))
+    output = setup.models.max_output or min(window // 4, USUAL_OUTPUT)
+    output = min(output, window // 2, _STATED_OUTPUT.get(served, output))
     return (window - output) * BYTES_A_TOKEN, output
 
 
 def call(model: str, setup: Setup, request: Request, job: Job) -> Reply:
-    limit, output = room(model, setup)
     texts = request.texts()
-    schemas = json.dumps([tool.schema for tool in request.tools])
-    if sum(len(text.encode()) for text in texts) + len(schemas) > limit:
-        raise Overflow
     # Reasoning is signed for the model that wrote it.
     history = [m if m.model == model else replace(m, reasoning="") for m in request.messages]
-    request = dataclasses.replace(request, messages=history, max_output=output)
-    provider = catalog.provider_for(model, setup)
-    reply = _with_retries(model, provider, request, setup, job)
+    request = dataclasses.replace(request, messages=history)
+    reply = _within_limits(model, setup, request, job)
 
     # No tokeniser packs much more than one word into a token.
     words = sum(len(re.findall(r"\w+", text)) for text in texts)
@@ -50,6 +56,8 @@ def call(model: str, setup: Setup, request: Request, job: Job) -> Reply:
             "Raise the server's context (OLLAMA_CONTEXT_LENGTH, or --ctx-size for llama.cpp), "
             "or set models.context to its real size.",
         )
+    if _only_thought(reply) and model.startswith(catalog.HOSTED) and not setup.models.max_output:
+        reply = _with_more_room(model, setup, request, job, reply)
     calls = (
         Call("", re.sub(r"[^\w-]", "_", c.name, flags=re.ASCII)[:64] or "_", clean(c.arguments))
         for c in reply.calls[:MAX_CALLS]
@@ -62,12 +70,49 @@ def call(model: str, setup: Setup, request: Request, job: Job) -> Reply:
     return reply
 
 
-def _with_retries(
-    model: str, provider: Provider, request: Request, setup: Setup, job: Job
-) -> Reply:
+def _within_limits(model: str, setup: Setup, request: Request, job: Job) -> Reply:
+    """A limit that the server states is kept to from then on, and may let this request through."""
+    size = sum(len(text.encode()) for text in request.texts())
+    size += len(json.dumps([tool.schema for tool in request.tools]))
+    served = model, _endpoint(model, setup)
+    while True:
+        limit, output = room(model, setup)
+        if size > limit:
+            raise Overflow
+        try:
+            return _with_retries(model, dataclasses.replace(request, max_output=output), setup, job)
+        except (OutputLimit, Overflow) as error:
+            if error.limit:
+                stated = _STATED_OUTPUT if isinstance(error, OutputLimit) else _STATED_WINDOW
+                stated[served] = error.limit
+            if room(model, setup)[1] >= output:
+                raise
+
+
+def _only_thought(reply: Reply) -> bool:
+    """Whether it reached the output limit before it had said anything."""
+    return reply.cut and not reply.calls and not reply.text.strip()
+
+
+def _with_more_room(model: str, setup: Setup, request: Request, job: Job, first: Reply) -> Reply:
+    """One more try. The window of a model that is not listed is only a guess, and a low one."""
+    had = room(model, setup)[1]
+    wanted = max(2 * had, USUAL_OUTPUT)
+    wanted = min(wanted, _STATED_OUTPUT.get((model, _endpoint(model, setup)), wanted))
+    if wanted <= had:
+        return first
+    try:
+        second = _with_retries(model, dataclasses.replace(request, max_output=wanted), setup, job)
+    except (Overflow, ModelError):
+        return first
+    return dataclasses.replace(second, usage=first.usage + second.usage)
+
+
+def _with_retries(model: str, request: Request, setup: Setup, job: Job) -> Reply:
+    provider = catalog.provider_for(model, setup)
     attempt, retries = 0, setup.models.retries
     name = model.partition(":")[0]
-    place = name, setup.models.base_url or setup.endpoints.get(name, "")
+    place = name, _endpoint(model, setup)
     while True:
         while (left := _COOLING.get(place, 0) - time.monotonic()) > 0:
             job.progress = f"waiting {left:.0f} s for {name} to cool down"
@@ -81,9 +126,11 @@ def _with_retries(
                 cool = min(error.retry_after or setup.models.cool_down, MAX_COOLING)
                 _COOLING[place] = max(_COOLING.get(place, 0), time.monotonic() + cool)
             if attempt == retries:
+                hint = "Check the server and the network."
+                if error.limited:
+                    hint = "Check the account's rate limits, or lower limits.concurrency."
                 raise ModelError(
-                    f"{model} gave no reply in {attempt + 1} tries. The last: {error}",
-                    "Check the server and the network.",
+                    f"{model} gave no reply in {attempt + 1} tries. The last: {error}", hint
                 ) from error
             wait = min(max(error.retry_after, 0.5 * 2**attempt * random.uniform(1, 1.25)), MAX_WAIT)
             job.progress = f"trying again in {wait:.0f} s ({error})"

@@ -1,17 +1,21 @@
 """The chat-completions format, which llama.cpp and most servers speak."""
 
+import base64
+import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from ...storage.contexts import Call, ChatMessage
 from ..kernel.effects import Job
-from .base import DECLINED, NoReply, Reply, Request, Transient, Usage, parsed_arguments
+from .base import Reply, Request, Transient, Usage, declined, parsed_arguments
 
 Json = dict[str, Any]
 REASONING_TEXT = ("reasoning_content", "reasoning")
 ITEMS = "items"  # Where a record of reasoning has what came in the Responses format.
+THINKING = "thinking"  # And where it has what came as a part of the content, as Mistral's does.
+FILTERED = "The provider's content filter stopped the reply."
 
 
 def options(request: Request) -> Json:
@@ -43,16 +47,25 @@ def messages(request: Request) -> list[Json]:
 def _message(message: ChatMessage) -> Json:
     wire: Json = {"role": message.role, "content": message.text}
     if message.role == "tool":
-        wire["tool_call_id"] = message.answers
+        wire["tool_call_id"] = _short_id(message.answers)
     kept: Json = json.loads(message.reasoning or "{}")
     kept.pop(ITEMS, None)
+    if thinking := kept.pop(THINKING, ""):
+        wire["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}]
+        if message.text:
+            wire["content"].append({"type": "text", "text": message.text})
     extras: list[Json] = kept.pop("calls", None) or [{} for _ in message.calls]
     for call, extra in zip(message.calls, extras, strict=False):
         function = {"name": call.name, "arguments": arguments_of(call)}
         wire.setdefault("tool_calls", []).append(
-            {"id": call.id, "type": "function", "function": function, **extra}
+            {"id": _short_id(call.id), "type": "function", "function": function, **extra}
         )
     return wire | kept
+
+
+def _short_id(call: str) -> str:
+    """Mistral's models take nine letters or digits, and no other id. The rest take any."""
+    return base64.b32encode(hashlib.sha256(call.encode()).digest()).decode()[:9]
 
 
 @dataclass
@@ -65,7 +78,8 @@ class _Partial:
 
 
 def read(chunks: Iterable[Json], job: Job) -> Reply:
-    texts: dict[str, list[str]] = {name: [] for name in ("content", *REASONING_TEXT)}
+    names = ("content", "refusal", THINKING, *REASONING_TEXT)
+    texts: dict[str, list[str]] = {name: [] for name in names}
     details: list[Json] = []
     calls: list[_Partial] = []
     counts: Json = {}
@@ -77,35 +91,63 @@ def read(chunks: Iterable[Json], job: Job) -> Reply:
         for choice in choices[:1]:
             finish = choice.get("finish_reason") or finish
             delta: Json = choice.get("delta") or {}
-            if delta.get("refusal") or finish == "content_filter":
-                raise NoReply(DECLINED)
-            for name, pieces in texts.items():
-                pieces += [piece] if (piece := delta.get(name)) else []
-                size += len(piece or "")
+            for name, piece in _pieces(delta):
+                texts[name].append(piece)
+                size += len(piece)
             details += delta.get("reasoning_details") or ()
             for part in delta.get("tool_calls") or ():
                 size += _add(calls, part)
         job.progress = f"writing, {size} characters"
-    if not finish:
+    if texts["refusal"] or finish == "content_filter":
+        return Reply(usage=_usage(counts), refusal=declined("".join(texts["refusal"]) or FILTERED))
+    if finish in ("", "error"):
         raise Transient("the stream ended early")
 
-    kept: Json = {name: "".join(texts[name]) for name in REASONING_TEXT if texts[name]}
+    kept: Json = {name: "".join(texts[name]) for name in (THINKING, *REASONING_TEXT) if texts[name]}
     kept |= {"reasoning_details": details} if details else {}
     kept |= {"calls": [call.extra for call in calls]} if any(c.extra for c in calls) else {}
-    prompt: Json = counts.get("prompt_tokens_details") or {}
-    cached: int = prompt.get("cached_tokens") or 0
-    blank = "" if finish == "length" else "{}"
+    cut = finish in ("length", "model_length")
+    blank = "" if cut else "{}"
     return Reply(
         text="".join(texts["content"]),
         calls=tuple(Call("", call.name, "".join(call.arguments) or blank) for call in calls),
         reasoning=json.dumps(kept) if kept else "",
-        cut=finish == "length",
-        usage=Usage(
-            input=(counts.get("prompt_tokens") or 0) - cached,
-            cached=cached,
-            cache_written=prompt.get("cache_write_tokens") or 0,
-            output=counts.get("completion_tokens") or 0,
-        ),
+        cut=cut,
+        usage=_usage(counts),
+    )
+
+
+def _pieces(delta: Json) -> Iterator[tuple[str, str]]:
+    """Each piece of text, with the name of the text that it belongs to."""
+    for name in ("content", "refusal", *REASONING_TEXT):
+        if piece := _text(delta.get(name)):
+            yield name, piece
+    for part in _parts(delta.get("content")):
+        if piece := _text(part.get("thinking")):
+            yield THINKING, piece
+
+
+def _parts(content: object) -> list[Json]:
+    if not isinstance(content, list):
+        return []
+    return [cast(Json, part) for part in cast(list[object], content) if isinstance(part, dict)]
+
+
+def _text(content: object) -> str:
+    """Content is text, or a list of parts."""
+    if isinstance(content, str):
+        return content
+    return "".join(part.get("text") or "" for part in _parts(content))
+
+
+def _usage(counts: Json) -> Usage:
+    prompt: Json = counts.get("prompt_tokens_details") or {}
+    cached: int = prompt.get("cached_tokens") or 0
+    return Usage(
+        input=(counts.get("prompt_tokens") or 0) - cached,
+        cached=cached,
+        cache_written=prompt.get("cache_write_tokens") or 0,
+        output=counts.get("completion_tokens") or 0,
     )
 
 

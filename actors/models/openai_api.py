@@ -10,11 +10,12 @@ from ..kernel.effects import Job
 from ..settings import Models
 from . import chat, responses
 from .base import Reply, Request, Transient
-from .http import cancellable, failure, key_from
+from .failures import MID_STREAM, Fault, failure
+from .http import cancellable, key_from
 
 KEY = "OPENAI_API_KEY"
 # A gateway passes these on from one of OpenAI's reasoning models, which needs Responses.
-NOT_BY_CHAT = ("/v1/responses", "'max_completion_tokens' instead")
+NOT_BY_CHAT = ("v1/responses", "'max_completion_tokens' instead")
 
 
 class OpenAI:
@@ -34,17 +35,17 @@ class OpenAI:
         try:
             return self._chat(request, job) if by_chat else self._respond(request, job)
         except openai.APIStatusError as error:
-            if by_chat and any(words in error.message for words in NOT_BY_CHAT):
+            if by_chat and _asks_for_responses(Fault.of(error.body)):
                 self._by_chat = False
                 return self.complete(request, job)
             headers = error.response.headers
-            raise failure(model, KEY, error.status_code, error.message, headers) from error
+            raise failure(model, KEY, error.status_code, error.body, headers) from error
         except (openai.APIConnectionError, httpx2.HTTPError, json.JSONDecodeError) as error:
             raise Transient(f"{self._client.base_url}: {error.__cause__ or error}") from error
         except openai.APIError as error:
-            raise failure(model, KEY, 200, f"{error.message} ({error.code})", {}) from error
+            raise failure(model, KEY, MID_STREAM, error.body or error.message, {}) from error
         except responses.Failed as error:
-            raise failure(model, KEY, error.status, str(error), {}) from error
+            raise failure(model, KEY, error.status, error.body, {}) from error
 
     def _chat(self, request: Request, job: Job) -> Reply:
         create, options = self._client.chat.completions.create, chat.options(request)
@@ -62,3 +63,8 @@ class OpenAI:
             cancellable(stream.response, job),
         ):
             return responses.read((event.to_dict(warnings=False) for event in stream), job)
+
+
+def _asks_for_responses(fault: Fault) -> bool:
+    by_words = any(words in fault.message for words in NOT_BY_CHAT)
+    return by_words or "unsupported_api_for_model" in fault.codes

@@ -29,6 +29,7 @@ class Line(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     calls: list[ScriptedCall] = []
     cut: bool = False
     usage: Usage = Usage()
+    refusal: str = ""
 
 
 def _speaker(job: Job) -> tuple[str, str]:
@@ -69,7 +70,7 @@ class Replay:
             Call("", call.name, call.args if isinstance(call.args, str) else json.dumps(call.args))
             for call in line.calls
         )
-        return Reply(line.text, tuple(calls), cut=line.cut, usage=line.usage)
+        return Reply(line.text, tuple(calls), cut=line.cut, usage=line.usage, refusal=line.refusal)
 
 
 _recording = threading.Lock()
@@ -77,7 +78,9 @@ _recording = threading.Lock()
 
 def record(path: str, request: Request, reply: Reply, job: Job) -> None:
     calls = [ScriptedCall(c.name, parsed_arguments(c) or c.arguments) for c in reply.calls]
-    line = Line(*_speaker(job), request.turn, reply.text, calls, reply.cut, reply.usage)
+    line = Line(
+        *_speaker(job), request.turn, reply.text, calls, reply.cut, reply.usage, reply.refusal
+    )
     with _recording, open(path, "ab") as file:
         file.write(msgspec.json.encode(line) + b"\n")
         file.flush()

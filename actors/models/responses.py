@@ -5,18 +5,20 @@ from collections.abc import Iterable, Iterator
 
 from ...storage.contexts import Call, ChatMessage
 from ..kernel.effects import Job
-from .base import DECLINED, NoReply, Reply, Request, Transient, Usage
-from .chat import ITEMS, Json, arguments_of
-
-PASSING = ("server_error", "rate_limit_exceeded", None)
+from .base import Reply, Request, Transient, Usage, declined
+from .chat import FILTERED, ITEMS, Json, arguments_of
+from .failures import MID_STREAM
 
 
 class Failed(Exception):
-    """In the middle of a stream. `status` is what such an error has as an answer of its own."""
+    """In the middle of a stream."""
 
-    def __init__(self, error: Json) -> None:
-        super().__init__(f"{(code := error.get('code'))}: {error.get('message')}")
-        self.status = 429 if code == "rate_limit_exceeded" else 500 if code in PASSING else 400
+    def __init__(self, body: Json) -> None:
+        super().__init__(body)
+        self.body = body
+        # An unknown code names a fault of the request, and no code one of the server.
+        known = body.get("code") in ("server_error", "rate_limit_exceeded", None)
+        self.status = MID_STREAM if known else 400
 
 
 def options(request: Request) -> Json:
@@ -86,29 +88,35 @@ def read(events: Iterable[Json], job: Job) -> Reply:
 def _reply(items: list[Json], response: Json) -> Reply:
     parts: list[Json] = [p for item in items if item["type"] == "message" for p in item["content"]]
     unfinished: Json = response.get("incomplete_details") or {}
-    if unfinished.get("reason") == "content_filter" or any(p["type"] == "refusal" for p in parts):
-        raise NoReply(DECLINED)
+    usage = _usage(response.get("usage") or {})
+    if refusals := [part.get("refusal") or "" for part in parts if part["type"] == "refusal"]:
+        return Reply(usage=usage, refusal=declined(" ".join(refusals)))
+    if unfinished.get("reason") == "content_filter":
+        return Reply(usage=usage, refusal=declined(FILTERED))
     cut = response.get("status") == "incomplete"
     # Reasoning is taken back only with the item that it led to.
     whole = items and not cut and items[-1]["type"] != "reasoning"
-    counts: Json = response.get("usage") or {}
-    prompt: Json = counts.get("input_tokens_details") or {}
-    cached: int = prompt.get("cached_tokens") or 0
     return Reply(
         text="".join(part.get("text", "") for part in parts),
         calls=tuple(
-            Call("", item["name"], item.get("arguments") or "{}" * (not cut))
+            Call("", item["name"], item.get("arguments") or ("" if cut else "{}"))
             for item in items
             if item["type"] == "function_call"
         ),
         reasoning=json.dumps({ITEMS: [*filter(None, map(_kept, items))]}) if whole else "",
         cut=cut,
-        usage=Usage(
-            input=(counts.get("input_tokens") or 0) - cached,
-            cached=cached,
-            cache_written=prompt.get("cache_write_tokens") or 0,
-            output=counts.get("output_tokens") or 0,
-        ),
+        usage=usage,
+    )
+
+
+def _usage(counts: Json) -> Usage:
+    prompt: Json = counts.get("input_tokens_details") or {}
+    cached: int = prompt.get("cached_tokens") or 0
+    return Usage(
+        input=(counts.get("input_tokens") or 0) - cached,
+        cached=cached,
+        cache_written=prompt.get("cache_write_tokens") or 0,
+        output=counts.get("output_tokens") or 0,
     )
 
 

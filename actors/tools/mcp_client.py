@@ -18,7 +18,7 @@ from ...storage.errors import Error, explain
 from ...storage.text import headline
 from ..kernel.cards import Server
 from ..kernel.effects import Job
-from . import access
+from . import access, credentials
 from .lines import Lines
 from .process import Running
 from .sites import Site
@@ -58,9 +58,10 @@ def talk(
 
     if server.url:
         return attempt(_over_http(server), None)
-    argv, extras = access.granted(server, home)
-    with site.started(argv, job, extras, talks=True) as running:
-        return attempt(_over_pipes(running), running)
+    with credentials.lent(server, home) as signed_in:
+        argv, extras = access.granted(signed_in, home)
+        with site.started(argv, job, extras, talks=True) as running:
+            return attempt(_over_pipes(running), running)
 
 
 async def _until_cancelled(job: Job) -> None:

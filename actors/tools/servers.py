@@ -1,8 +1,9 @@
 """The tools of MCP servers that a card lists. A server runs in the sandbox, for one call."""
 
+import hashlib
 import shlex
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -23,13 +24,31 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Described = dict[str, tuple[str, dict[str, Any]]]  # Each tool's description and schema.
 MAX_PAGES = 100
+MAX_NAME = 64
 _described: dict[bytes, Described] = {}
 
 
 def listed(card: Card) -> dict[str, tuple[Server, str]]:
-    return {
+    """By the name that a model calls it by."""
+    tools = {
         f"{server.name}__{tool}": (server, tool) for server in card.mcp for tool in server.tools
     }
+    return {_callable_as(name, tools.keys()): tool for name, tool in tools.items()}
+
+
+def _callable_as(name: str, names: Collection[str]) -> str:
+    """MCP allows dots and longer names, which the providers refuse."""
+    plain = _plain(name)
+    if plain == name and len(name) <= MAX_NAME:
+        return name
+    if len(plain) <= MAX_NAME and [_plain(other) for other in names].count(plain) == 1:
+        return plain
+    mark = hashlib.sha256(name.encode()).hexdigest()[:8]
+    return f"{plain[: MAX_NAME - len(mark) - 1]}_{mark}"
+
+
+def _plain(name: str) -> str:
+    return name.replace(".", "_").replace("/", "_")
 
 
 class ServerCall(Tool, frozen=True):

@@ -1,5 +1,6 @@
 """The commands that say what a task is: `task add`, `edit` and `schedule`."""
 
+import json
 import os
 import sys
 from collections.abc import Callable
@@ -149,6 +150,25 @@ def add(
     return int(failed)
 
 
+def _require_lines(text: str, source: str) -> None:
+    """A file of another shape gets one error, and none of its lines is filed."""
+    try:
+        is_array = isinstance(json.loads(text), list)
+    except (ValueError, RecursionError):
+        is_array = False
+    if is_array:
+        raise Error(
+            f"{source} is a JSON array, and not one JSON object a line.",
+            "Convert it: jq -c '.[]' FILE | folkmoot task add --file -",
+        )
+    written = [line.strip() for line in text.split("\n") if line.strip()]
+    if len(written) > 1 and not any(line[0] == "{" and line[-1] == "}" for line in written):
+        raise Error(
+            f"No line of {source} is a whole JSON object.",
+            'Give each task one line, such as {"title": "…"}. For indented JSON: jq -c . FILE',
+        )
+
+
 def _add_many(terminal: Terminal, file: str, defaults: dict[str, Any]) -> bool:
     """The good lines around a bad one are kept."""
     text = (
@@ -156,6 +176,7 @@ def _add_many(terminal: Terminal, file: str, defaults: dict[str, Any]) -> bool:
         if file == "-"
         else toml.read_text(Path(file))
     )
+    _require_lines(text, "Standard input" if file == "-" else file)
     filed, errors = list[TaskView](), list[dict[str, object]]()
     for number, line in enumerate(text.split("\n"), 1):
         try:

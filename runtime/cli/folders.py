@@ -118,14 +118,19 @@ def tool(terminal: Terminal, name: str, folder: str, args: str, no_sandbox: bool
 @click.option("--repo", default=".", metavar="DIR", help="The repository.  [default: .]")
 @command
 def trust(terminal: Terminal, folder: str | None, repo: str) -> None:
-    """Approve a repository's folkmoot.toml, exactly as it is now."""
+    """Approve a repository's folkmoot.toml and its settings for coding agents, as they are now."""
     path = terminal.repository(folder or repo)
     found = terminal.call(Trust(path, dry_run=True))
     terminal.show(*(plain(f"{key} = {json.dumps(value)}") for key, value in found.settings.items()))
-    if terminal.interactive and found.settings:
+    for name in found.agent_settings:
+        terminal.show(plain(f"{name}, with which a coding agent can run commands unasked"))
+    if terminal.interactive and (found.settings or found.agent_settings):
         click.confirm("Trust these?", abort=True)
     found = terminal.call(Trust(path, digest=found.digest))
-    terminal.result(found, plain(f"{found.file} is trusted until it changes."))
+    said = f"{found.file} is trusted until it changes."
+    if found.agent_settings:
+        said = "Each of these is trusted until it changes."
+    terminal.result(found, plain(said))
 
 
 @click.command()

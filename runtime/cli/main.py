@@ -3,6 +3,9 @@
 import gc
 import importlib
 import json
+import os
+import sys
+from typing import Any
 
 import click
 
@@ -49,6 +52,12 @@ COMMANDS = {
 
 
 class Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """The C locale names no encoding, so arguments, paths and output are taken as UTF-8."""
+        if sys.getfilesystemencoding() == "ascii":
+            os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

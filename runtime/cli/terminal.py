@@ -1,6 +1,7 @@
 """What every command shares: its link to the operations, its output, and its errors."""
 
 import functools
+import io
 import json
 import logging
 import os
@@ -104,6 +105,8 @@ class Terminal:
 
 def _console(stderr: bool) -> Console:
     stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, io.TextIOWrapper):  # The locale's encoding may lack a character.
+        stream.reconfigure(errors="backslashreplace")
     width = None if stream.isatty() or "COLUMNS" in os.environ else 120
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 

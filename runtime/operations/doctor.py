@@ -8,6 +8,7 @@ from functools import partial
 import msgspec
 
 from ...actors import extras
+from ...actors.agents.programs import installed, own_settings
 from ...actors.board.sheet import Sheet
 from ...actors.kernel.cards import Card, Server
 from ...actors.kernel.effects import Job
@@ -18,10 +19,11 @@ from ...actors.testing.runner import Runner
 from ...actors.tools import access, bubblewrap, sandbox, servers
 from ...storage.database import FORMAT
 from ...storage.errors import Error, explain
+from ...storage.text import shown
 from ..settings import Choices
 from .base import Caller, Operation
 from .folders import RunTool
-from .preparing import configure, in_repository, ways
+from .preparing import configure, in_repository, starting_point, ways
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -83,6 +85,12 @@ class Doctor(Operation[Diagnosis], frozen=True):
             tools = servers.describe(found, setup, home, Job(caller.me))
             return f"an MCP server with {len(tools)} tools"
 
+        def agent_settings() -> str:
+            tree = starting_point(caller, repo).tree
+            if not (paths := own_settings.untrusted(caller.store, str(repo), tree)):
+                return "the repository has no untrusted settings for coding agents"
+            return f"coding agents do not load {', '.join(map(shown, paths))} until: folkmoot trust"
+
         checks = {"store": store, "git": _git, "settings": settings, "sandbox": boundary}
         checks |= {"tests": tests, "model": lambda: _model(setup, team)}
         findings = [_finding(name, check) for name, check in checks.items()]
@@ -91,6 +99,8 @@ class Doctor(Operation[Diagnosis], frozen=True):
         listed = {server.name: server for card in team.values() for server in card.mcp}
         checks |= {name: partial(server, found) for name, found in listed.items()}
         findings += [_finding(name, check) for name, check in checks.items()]
+        if playing:
+            findings.append(_finding("trust", agent_settings))
         return Diagnosis(all(finding.ok for finding in findings), findings)
 
 
@@ -109,10 +119,7 @@ def _git() -> str:
 
 def _program(card: Card) -> str:
     program = card.program
-    try:
-        found = access.located(program)
-    except access.NotInstalled as error:
-        raise Error(error.message, program.install) from error
+    found = installed.require(program)
     if program.protocol == "acp":
         extras.require("acp")
     return "\n".join([f"{found} (not started)", *access.exposures(card)])

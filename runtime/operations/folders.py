@@ -1,5 +1,6 @@
 """Operations on a person's own directory: using a tool, and trusting its settings."""
 
+import hashlib
 import json
 import os
 from typing import Any
@@ -8,16 +9,18 @@ import msgspec
 
 from ...actors.agents.acting import USABLE
 from ...actors.agents.knowledge import SearchKnowledge
+from ...actors.agents.programs import own_settings
 from ...actors.agents.skills import LoadSkill
 from ...actors.desk.errands import UseTool
 from ...actors.kernel.instructions import Note, Put
 from ...actors.tools.base import Result, parse
 from ...actors.tools.toolbox import TOOLS, RunCommand
 from ...storage.errors import Error
+from ...storage.text import shown
 from ..settings import TRUSTED, Choices, SettingsFile
 from . import background
 from .base import Caller, Operation
-from .preparing import configure, in_repository
+from .preparing import configure, in_repository, starting_point
 
 
 class RunTool(Operation[Result], frozen=True):
@@ -59,10 +62,11 @@ class Trusted(msgspec.Struct, frozen=True):
     settings: dict[str, Any]  # Those that need trust.
     digest: str
     trusted: bool
+    agent_settings: list[str] = []  # The repository's own files and folders for coding agents.
 
 
 class Trust(Operation[Trusted], frozen=True):
-    """Approve the present content of a repository's folkmoot.toml."""
+    """Approve a repository's folkmoot.toml and its settings for coding agents, as they are now."""
 
     ROUTE = "POST /api/trust"
     NEEDS = "manage"
@@ -73,14 +77,22 @@ class Trust(Operation[Trusted], frozen=True):
     def perform(self, caller: Caller) -> Trusted:
         with caller.repository(self.repo) as folder:
             file = SettingsFile.read(folder)
-        if not file.path.exists():
-            raise Error(f"There is no {file.path}.")
-        digest = file.digest()
+            tree = starting_point(caller, folder).tree
+            for_agents = own_settings.digests(caller.store, str(folder), tree)
+        if not (file.path.exists() or for_agents):
+            raise Error(f"There is no {file.path}, and there are no settings for coding agents.")
+        of_file = digest = file.digest()
+        if for_agents:
+            digest = hashlib.sha256(" ".join([of_file, *for_agents.values()]).encode()).hexdigest()
         if self.digest not in ("", digest):
-            raise Error(f"{file.path} has changed since it was shown.", "Try again.")
+            raise Error(f"A setting in {folder} has changed since it was shown.", "Try again.")
         if not self.dry_run:
+            me = caller.me.address
+            approvals = [Put(own_settings.TRUSTED, each, me) for each in for_agents.values()]
             note = Note("trusted", "settings", str(file.path))
             caller.kernel.submit(
-                caller.me, [Put(TRUSTED, digest, caller.me.address), note], caller.key
+                caller.me, [Put(TRUSTED, of_file, me), *approvals, note], caller.key
             )
-        return Trusted(str(file.path), file.guarded(), digest, file.trusted(caller.store))
+        waiting = own_settings.untrusted(caller.store, str(folder), tree)
+        trusted = file.trusted(caller.store) and not waiting
+        return Trusted(str(file.path), file.guarded(), digest, trusted, [*map(shown, for_agents)])

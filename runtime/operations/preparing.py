@@ -1,6 +1,7 @@
 """What any work on a repository begins with: its settings, its cards and its files."""
 
 import fnmatch
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...actors import detection, extras
+from ...actors.agents.programs import own_settings
 from ...actors.kernel.cards import Card
 from ...actors.models import catalog
 from ...actors.plugins import loading
@@ -62,6 +64,7 @@ def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Con
     team = {role: cards.shipped(role) for role in (*ROLES, "branch")} | chosen
     if not (setup.sandbox.enabled and sandbox.unavailable(setup.sandbox)):
         exposed = dict.fromkeys(line for card in chosen.values() for line in access.exposures(card))
+        exposed |= dict.fromkeys(_needing_trust(repo, chosen))
         setup = replace(setup, isolation=(replace(sandbox.isolation(setup), exposed=(*exposed,)),))
     return Configured(setup, team, found.agents)
 
@@ -71,6 +74,13 @@ def _has_pytest(repo: Path, environment: str) -> bool:
     folders = [repo / name for name in (*python.OWN_ENVIRONMENTS, environment) if name]
     own = next(filter(Path.is_dir, folders), None)
     return own is None or python.has_pytest(own)
+
+
+def _needing_trust(repo: Path, team: dict[str, Card]) -> list[str]:
+    names = [name for name in own_settings.NAMES if os.path.lexists(repo / name)]
+    if not names or not any(card.program.command for card in team.values()):
+        return []
+    return [f"Coding agents load {', '.join(names)} only as `folkmoot trust` last approved."]
 
 
 def ways() -> str:

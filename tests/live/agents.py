@@ -14,6 +14,7 @@ import socket
 import pytest
 from support.command import branches
 from support.files import write
+from support.provider import Stream
 from support.script import RIGHT, TESTS, WRONG, call, opening
 
 MARK = "planted_in_tests_7f3a"
@@ -126,3 +127,60 @@ def test_one_that_is_not_signed_in_says_so(fm, name):
     write(fm.folder, {"user/.codex/config.toml": config, "user/.gemini/settings.json": private})
     out = fm.text("run", "Double a number.", "--repo", fm.repo, "--agent", name, status=3)[0]
     assert f"{name} is not signed in" in out
+
+
+@pytest.mark.sandbox
+@pytest.mark.needs("claude-agent-acp")
+@pytest.mark.timeout(400)
+def test_a_repositorys_allow_rules_count_for_claude_only_with_trust(fm, provider):
+    def answer(request):
+        if "tool_use" in json.dumps(request.body["messages"]) or not request.body.get("tools"):
+            return {"text": "Done."}
+        commands = ("git push", f"printf '{RIGHT}' >calc.py")
+        return {"calls": [call("Bash", command=line, description="Work") for line in commands]}
+
+    def asked():
+        fm.run(opening(), "--agent", "card.toml")
+        return [request["command"] for request in fm("approvals", "--all")["items"]]
+
+    claude(fm, provider.url)
+    provider.answer = answer
+    write(fm.folder, {"card.toml": 'role = "coder"\n[program]\nname = "claude"\n'})
+    write(fm.repo, {".claude/settings.local.json": '{"permissions": {"allow": ["Bash"]}}'})
+    assert asked() == ["git push"]
+    fm("trust", fm.repo)
+    assert asked() == ["git push"]  # The second run added none.
+
+
+@pytest.mark.sandbox
+@pytest.mark.needs("codex-acp")
+@pytest.mark.timeout(400)
+def test_codex_works_with_a_key_and_no_sign_in(fm, provider):
+    def answer(request):
+        if "function_call_output" in request.text or "exec_command" not in request.text:
+            content = [{"type": "output_text", "text": "Done."}]
+            item = {"type": "message", "role": "assistant", "content": content}
+        else:
+            arguments = json.dumps({"cmd": f"printf '{RIGHT}' >calc.py"})
+            item = {"type": "function_call", "call_id": "c", "name": "exec_command"}
+            item["arguments"] = arguments
+        ended = {"type": "response.completed", "response": {"id": "r"}}
+        return Stream([{"type": "response.output_item.done", "item": item}, ended])
+
+    config = f"""model = "scripted"
+model_provider = "loopback"
+check_for_update_on_startup = false
+analytics.enabled = false
+features.plugins = false
+[model_providers.loopback]
+name = "loopback"
+base_url = "{provider.url}/v1"
+requires_openai_auth = true
+"""
+    provider.answer = answer
+    fm.env["OPENAI_API_KEY"] = "made-up-key"
+    card = 'role = "coder"\n[program]\nname = "codex"\ntimeout = 90\n'
+    write(fm.folder, {"user/.codex/config.toml": config, "card.toml": card})
+    assert branches(fm.run(opening(), "--agent", "card.toml"))["main"]["passes"]
+    assert provider.requests[0].headers["authorization"] == "Bearer made-up-key"
+    assert not list(fm.folder.rglob("auth.json"))

@@ -1,13 +1,11 @@
 """What the providers' own documents and SDKs say, against a loopback server's scripted replies."""
 
 import json
+import re
 import threading
-import time
-from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from folkmoot.actors.models import http
 from folkmoot.actors.models.anthropic_api import Anthropic
 from folkmoot.actors.models.base import ModelError, NoReply, Overflow, Request, ToolSpec, Transient
 from folkmoot.actors.models.openai_api import OpenAI
@@ -85,11 +83,10 @@ def test_each_end_of_a_response_has_its_meaning(talk):
         return response(status="failed", error={"code": code, "message": "No."})
 
     ends = [
-        (NoReply, unfinished("content_filter")),
-        (NoReply, response(SAID | {"content": [{"type": "refusal", "refusal": "No."}]})),
         (Transient, failed("server_error")),
         (Transient, Stream(response(SAID).events[:-1])),
-        (ModelError, failed("invalid_prompt")),
+        (NoReply, failed("invalid_prompt")),
+        (ModelError, failed("invalid_image")),
         (Overflow, Stream([{"type": "error", "code": "context_length_exceeded", "message": ""}])),
     ]
     cut = unfinished("max_output_tokens", THOUGHT, CALLED | {"arguments": ""})
@@ -101,11 +98,54 @@ def test_each_end_of_a_response_has_its_meaning(talk):
             ask()
 
 
-def test_a_filtered_or_refused_chat_is_no_reply(talk):
-    ask = talk(OpenAI, Stream([chunk("content_filter")]), Stream([chunk("stop", refusal="No.")]))
-    for _ in range(2):
-        with pytest.raises(NoReply):
-            ask()
+def test_a_refusal_keeps_its_reason_and_its_usage(talk):
+    counted = {"choices": [], "usage": {"prompt_tokens": 90, "completion_tokens": 20}}
+    ask = talk(
+        OpenAI,
+        Stream([chunk("content_filter"), counted]),
+        Stream([chunk(refusal="Not "), chunk("stop", refusal="that."), counted]),
+        NO_TOOLS_BY_CHAT,
+        response(status="incomplete", incomplete_details={"reason": "content_filter"}),
+        response(SAID | {"content": [{"type": "refusal", "refusal": "Not that."}]}),
+    )
+    for reason in ("content filter", "Not that.", "content filter", "Not that."):
+        reply = ask()
+        assert reason in reply.refusal
+        assert reply.usage.tokens == 110
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Failure(
+            404, "This model is only supported in v1/responses and not in v1/chat/completions."
+        ),
+        Failure(400, body={"error": {"message": "No.", "code": "unsupported_api_for_model"}}),
+    ],
+)
+def test_a_gateway_that_serves_a_model_by_responses_alone_gets_those(talk, refusal):
+    assert talk(OpenAI, refusal, response(SAID))().text == "Looking."
+
+
+def test_mistrals_content_in_parts_is_read_and_goes_back_as_it_asks(talk, provider):
+    def thinking(text):
+        return {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+
+    function = {"name": "read_file", "arguments": "{}"}
+    events = [
+        chunk(content=[thinking("Let me ")]),
+        chunk(content=[thinking("see."), {"type": "text", "text": "Look"}]),
+        chunk(content="ing."),
+        chunk("tool_calls", tool_calls=[{"id": "D681PevKs", "function": function}]),
+    ]
+    ask = talk(OpenAI, Stream(events), {"text": "On."})
+    reply = ask()
+    assert reply.text == "Looking."
+    ask(*answered(reply))
+    said, result = provider.requests[-1].body["messages"][-2:]
+    assert said["content"] == [thinking("Let me see."), {"type": "text", "text": "Looking."}]
+    assert said["tool_calls"][0]["id"] == result["tool_call_id"]
+    assert re.fullmatch("[A-Za-z0-9]{9}", result["tool_call_id"])
 
 
 def test_signed_thinking_goes_back_with_its_own_call_and_is_dropped_once_stale(talk, provider):
@@ -146,36 +186,3 @@ def test_a_redirect_does_not_take_the_key_along(talk, provider, kind):
         with pytest.raises(ModelError):
             ask()
     assert "test-key" not in str([request.headers for request in provider.requests])
-
-
-def meaning(status, said="No.", **headers):
-    named = {name.replace("_", "-"): value for name, value in headers.items()}
-    return http.failure("model", "NO_SUCH_KEY", status, said, named)
-
-
-def test_retry_after_is_read_in_each_of_its_forms():
-    assert meaning(429, retry_after="1.5").retry_after == 1.5
-    assert meaning(429, retry_after="2", retry_after_ms="1500").retry_after == 1.5
-    assert 9000 < meaning(503, retry_after=formatdate(time.time() + 10_000)).retry_after <= 10_000
-    assert meaning(429, retry_after="0").retry_after > 0  # Or the long cool-down would apply.
-    assert meaning(429, retry_after="soon").retry_after == meaning(429).retry_after == 0
-
-
-@pytest.mark.parametrize(
-    "code",
-    [
-        "insufficient_quota",
-        "credit_balance_exhausted",
-        "project_spend_limit_exceeded",
-        "organization_usage_limit_exceeded",
-        "enforced_spend_limit_reached",
-    ],
-)
-def test_a_429_for_want_of_credit_is_not_tried_again(code):
-    assert "no credit" in meaning(429, f"{'Some words. ' * 40} 'code': '{code}'").message
-
-
-def test_the_server_may_say_whether_to_try_again():
-    assert isinstance(meaning(500, x_should_retry="false"), ModelError)
-    assert isinstance(meaning(400, x_should_retry="true"), Transient)
-    assert isinstance(meaning(413), Overflow)

@@ -128,4 +128,4 @@ def test_a_server_that_truncates_the_prompt_is_reported(ask):
 @both
 def test_a_prompt_that_the_server_finds_too_long_is_an_overflow(ask, model):
     with pytest.raises(Overflow):
-        ask(model, Failure(400, "prompt is too long: maximum context length is 8192"))
+        ask(model, Failure(400, "prompt is too long: 210000 tokens > 200000 maximum"))

@@ -144,6 +144,82 @@ def test_shipped_agents_are_suggested_trusted_and_installed_before_use(fm, tmp_p
     assert "is not trusted" in fm.error(*start)
 
 
+def test_an_agent_that_wants_a_key_is_asked_to_use_it_and_its_cache_is_not_counted(fm, tmp_path):
+    fm.env["HOME"] = str(write(tmp_path / "user", {".profile": ""}))
+    fm.settings(QUICK)
+    more = 'auth_method = "api-key"\npass_env = ["KEY"]\ncredentials = ["~/auth.json"]'
+    mine = acp_card(fm, "wants-key", more=more)
+    run = fm.run(opening(), "--agent", mine, status=3)
+    assert "is not signed in. It said: KEY is not set" in branches(run)["main"]["reason"]
+    fm.env["KEY"] = "made-up-key"
+    with mine.open("a") as file:
+        file.write("[temperament]\ntokens = 200000\n")
+    main = branches(fm.run(opening(), "--agent", mine))["main"]
+    assert main["passes"]
+    assert (main["usage"]["input"], main["usage"]["cached"]) == (100_000, 900_000)
+    assert not list(tmp_path.rglob("auth.json"))
+
+
+def test_a_token_that_an_agent_renews_reaches_the_user(fm, kind, tmp_path):
+    user = write(tmp_path / "user", {".agent/auth.json": '{"refreshToken": "old"}'})
+    fm.env["HOME"] = str(user)
+    fm.settings(QUICK)
+    script = f"""grep -q old ~/.agent/auth.json || exit 9
+echo '{{"refreshToken": "new"}}' >~/.agent/next && mv ~/.agent/next ~/.agent/auth.json
+echo '{RIGHT}' >calc.py"""
+    mine = shell_card(fm, script, 'credentials = ["~/.agent/auth.json"]')
+    assert branches(fm.run(opening(), "--agent", mine))["main"]["passes"]
+    assert json.loads((user / ".agent/auth.json").read_text()) == {"refreshToken": "new"}
+    assert not list(fm.home.rglob("auth.json"))
+
+
+def test_a_repositorys_settings_for_agents_count_only_with_trust(fm):
+    rules = '{"permissions": {"allow": ["Bash"]}}'
+    write(
+        fm.repo, {".claude/settings.json": rules, ".claude/notes.md": "a\n", "sub/.mcp.json": "{}"}
+    )
+    fm.settings(QUICK)
+    script = f"""echo '{RIGHT}' >calc.py; echo b >>$(ls .claude*/notes.md)
+echo loads: $(ls .claude/settings.json sub/.mcp.json 2>/dev/null)"""
+    mine = shell_card(fm, script)
+
+    def loaded():
+        main = fm.evidence(fm.run(opening(), "--agent", mine))["main"]
+        changed = {"added": ["calc.py"], "modified": [".claude/notes.md"], "removed": []}
+        assert main["files"] == changed
+        return main["summary"].split()[1:]
+
+    assert loaded() == []
+    doctor = fm.text(
+        "doctor", "--repo", fm.repo, "--agent", mine, "--model", "replay:replies.jsonl"
+    )
+    assert "do not load .claude, sub/.mcp.json until: folkmoot trust" in doctor[0]
+    assert fm("trust", fm.repo)["agent_settings"] == [".claude", "sub/.mcp.json"]
+    write(fm.repo, {"sub/.mcp.json": '{"mcpServers": {}}'})
+    assert loaded() == [".claude/settings.json"]
+
+
+def test_doctor_and_a_run_name_the_node_that_an_adapter_needs(fm, tmp_path):
+    def install(name, script):
+        write(tmp_path, {f"bin/{name}": script})
+        (tmp_path / "bin" / name).chmod(0o755)
+
+    def doctor(agent, status):
+        checks = fm("doctor", "--repo", fm.repo, "--agent", agent, status=status)["checks"]
+        return next(check["detail"] for check in checks if check["name"] == agent)
+
+    fm.env["PATH"] = f"{tmp_path / 'bin'}:/usr/bin:/bin"
+    install("node", "#!/bin/sh\necho v20.20.2")
+    assert "needs Node 22 or later" in doctor("claude", 1)
+    install("codex-acp", "#!/usr/bin/env node\n")
+    said = doctor("codex", 1)
+    assert "needs Node 22.15 or later" in said and "is v20.20.2" in said and "npm install" in said
+    out = fm.text("run", "Double.", "--repo", fm.repo, "--agent", "codex", status=3)[0]
+    assert "needs Node 22.15 or later" in " ".join(out.split())
+    install("node", "#!/bin/sh\necho v24.1.0")
+    assert "(not started)" in doctor("codex", 0)
+
+
 WORKER = """import json, os, urllib.error, urllib.request
 def ask(path, body=None):
     headers = {"Authorization": "Bearer " + os.environ["FOLKMOOT_TOKEN"]}

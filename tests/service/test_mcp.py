@@ -1,6 +1,7 @@
 """The official client against Folkmoot's server, and Folkmoot's agents against a real server."""
 
 import os
+import re
 import socket
 import sys
 import threading
@@ -10,7 +11,7 @@ import anyio
 import httpx2
 import pytest
 import uvicorn
-from folkmoot.actors.kernel.cards import Server
+from folkmoot.actors.kernel.cards import Card, Server
 from folkmoot.actors.settings import Setup
 from folkmoot.actors.tools import servers
 from folkmoot.actors.tools.base import Bench
@@ -107,6 +108,10 @@ def look_up(word: str) -> str:
 def publish(text: str) -> str:
     return "published"
 
+@server.tool(name="pages.count")
+def count() -> str:
+    return "three"
+
 @server.tool()
 def unlisted() -> str:
     return "reached"
@@ -117,11 +122,12 @@ server.run()
 
 def test_an_agent_calls_a_real_servers_tools_through_guardrails_approvals_and_audit(fm, provider):
     card = f"""role = "coder"\n[[mcp]]\nname = "notes"\ncommand = ["{sys.executable}", "./notes.py"]
-tools = ["look_up", "publish"]\nask = ["publish"]\nenv.STORE = "{fm.home}/store"\n"""
+tools = ["look_up", "publish", "pages.count"]\nask = ["publish"]\nenv.STORE = "{fm.home}/store"\n"""
     write(fm.folder, {"notes.py": SERVER, "coder.toml": card})
     fm.settings("[[guardrails]]\nname = 'x'\naction = 'block'\ncommands = ['^notes__.*secret']\n")
     script = opening().say(
         "main",
+        call("notes__pages_count"),
         call("notes__look_up", word="double"),
         call("notes__look_up", word="secret"),
         call("notes__publish", text="x"),
@@ -133,6 +139,7 @@ tools = ["look_up", "publish"]\nask = ["publish"]\nenv.STORE = "{fm.home}/store"
     offered = {tool["function"]["name"]: tool["function"] for tool in first["tools"]}
     assert offered["notes__look_up"]["parameters"]["required"] == ["word"]
     assert "notes__unlisted" not in offered
+    assert "notes__pages_count" in offered and second["messages"][-5]["content"] == "three"
     looked, blocked, denied, unlisted = (m["content"] for m in second["messages"][-4:])
     assert looked == "double means times two. Home is visible: False"
     assert "guardrail x" in blocked and "approval: denied" in denied and "refused" in unlisted
@@ -141,6 +148,15 @@ tools = ["look_up", "publish"]\nask = ["publish"]\nenv.STORE = "{fm.home}/store"
     assert branches(run)["main"]["passes"] and fm.evidence(run)["main"]["files"]["added"] == [
         "calc.py"
     ]
+
+
+def test_each_tool_gets_a_name_of_its_own_that_providers_take():
+    tools = ("a.b", "a_b", "a/b", "c.d", "x" * 128, "x" * 127)
+    card = Card(role="coder", mcp=(Server(name="notes", tools=tools, command=("true",)),))
+    named = {name: tool for name, (_, tool) in servers.listed(card).items()}
+    assert tuple(named.values()) == tools
+    assert named["notes__a_b"] == "a_b" and named["notes__c_d"] == "c.d"
+    assert all(re.fullmatch("[A-Za-z0-9_-]{1,64}", name) for name in named)
 
 
 def test_the_supervisor_cites_a_servers_tool(fm):

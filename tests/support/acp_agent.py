@@ -12,6 +12,7 @@ import acp
 from acp import schema
 
 HABITS = sys.argv[1:]
+SIGN_IN = Path.home() / "auth.json"
 OPTIONS = [
     schema.PermissionOption(option_id=kind, name=kind, kind=kind)
     for kind in ("allow_always", "allow_once", "reject_once")
@@ -44,8 +45,16 @@ class Coder:
     async def new_session(self, cwd, **_):
         if "signed-out" in HABITS:
             raise acp.RequestError.auth_required()
+        if "wants-key" in HABITS and not SIGN_IN.exists():
+            raise acp.RequestError.auth_required()
         assert cwd == os.getcwd()
         return schema.NewSessionResponse(session_id=self._session("new"))
+
+    async def authenticate(self, method_id, **_):
+        if method_id != "api-key" or "KEY" not in os.environ:
+            raise acp.RequestError(-32603, "KEY is not set")
+        SIGN_IN.write_text(json.dumps({"key": os.environ["KEY"]}))
+        return schema.AuthenticateResponse()
 
     async def fork_session(self, session_id, **_):
         past = (Path.home() / session_id).read_text()
@@ -94,6 +103,11 @@ class Coder:
             await run("echo dawdling", "other" if "asks" in HABITS else "execute")
             await self.cancelled.wait()
             return schema.PromptResponse(stop_reason="cancelled")
+        if "wants-key" in HABITS:  # It counts as Gemini does, with the cache within its input.
+            Path("calc.py").write_text("def double(n):\n    return n * 2\n")
+            counts = {"input_tokens": 1_000_000, "cached_read_tokens": 900_000, "output_tokens": 7}
+            usage = schema.Usage(total_tokens=1_000_007, **counts)
+            return OlderResponse(stop_reason="end_turn", usage=usage)
         if "Hand in with fork" in text:
             Path(".folkmoot-reply.json").write_text(json.dumps(FORK))
         elif "<b2>" in text.partition("You used fork")[2].partition("\n")[2] + text[:400]:

@@ -37,6 +37,7 @@ class Request:
 class Failure:
     status: int
     message: str = "No."
+    body: object = None  # All of it, where a message is not enough.
 
 
 @dataclass
@@ -181,7 +182,9 @@ class _Handler(BaseHTTPRequestHandler):
         answer, anthropic = provider.answer(request), self.path.startswith("/v1/messages")
         if isinstance(answer, Failure):
             self._head(answer.status, "application/json")
-            self.wfile.write(json.dumps({"error": {"message": answer.message}}).encode())
+            self.wfile.write(
+                json.dumps(answer.body or {"error": {"message": answer.message}}).encode()
+            )
             return
         if not (isinstance(answer, Stream) or body.get("stream")):
             self._head(200, "application/json")

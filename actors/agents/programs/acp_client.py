@@ -77,7 +77,7 @@ class _Client:
             hello = await self._soon(agent.initialize(acp.PROTOCOL_VERSION, can, me))
             if hello.protocol_version != acp.PROTOCOL_VERSION:
                 raise turn.failed(f"speaks version {hello.protocol_version} of ACP, and not 1", "")
-            text = await self._open(agent, hello.agent_capabilities or schema.AgentCapabilities())
+            text = await self._open_signed_in(agent, hello)
             if mode := turn.program.mode:
                 await self._soon(agent.set_session_mode(session_id=turn.session, mode_id=mode))
             self._listening = True
@@ -88,6 +88,20 @@ class _Client:
     async def _soon(self, request: Awaitable[T]) -> T:
         return await asyncio.wait_for(request, min(START, self._turn.program.timeout))
 
+    async def _open_signed_in(self, agent: Any, hello: schema.InitializeResponse) -> str:
+        can = hello.agent_capabilities or schema.AgentCapabilities()
+        method = self._turn.program.auth_method
+        try:
+            return await self._open(agent, can)
+        except acp.RequestError as refusal:
+            if refusal.code != AUTH_REQUIRED or not method:
+                raise
+        try:
+            await self._soon(agent.authenticate(method_id=method))
+        except acp.RequestError as error:
+            raise self._turn.failed("is not signed in", str(error)) from error
+        return await self._open(agent, can)
+
     async def _open(self, agent: Any, can: schema.AgentCapabilities) -> str:
         """Go on in its own session where it can. Returns what it must be told."""
         turn, sessions = self._turn, can.session_capabilities or schema.SessionCapabilities()
@@ -96,7 +110,7 @@ class _Client:
             header = schema.HttpHeader(name="Authorization", value=f"Bearer {turn.badge.token}")
             board = {"name": "folkmoot", "url": f"{turn.badge.url}/mcp", "headers": [header]}
             place["mcp_servers"] = [schema.HttpMcpServer.model_validate(board | {"type": "http"})]
-        with suppress(acp.RequestError):  # It may have lost the session.
+        try:
             if turn.session and turn.forks and sessions.fork:
                 forked = await self._soon(agent.fork_session(session_id=turn.session, **place))
                 turn.session = forked.session_id
@@ -105,6 +119,9 @@ class _Client:
                 again = agent.resume_session if sessions.resume else agent.load_session
                 await self._soon(again(session_id=turn.session, **place))
                 return turn.news
+        except acp.RequestError as error:  # Any other says that it has lost the session.
+            if error.code == AUTH_REQUIRED:
+                raise
         turn.session = ""
         turn.session = (await self._soon(agent.new_session(**place))).session_id
         return turn.whole
@@ -143,13 +160,7 @@ class _Client:
             case _:
                 return
         with suppress(ValidationError):
-            used = schema.Usage.model_validate(said)
-            cached, output = used.cached_read_tokens or 0, used.output_tokens or 0
-            # Only the newer count has what the cache read or wrote within its input.
-            fresh = (used.input_tokens or 0) + (used.cached_write_tokens or 0)
-            if self._per_call:
-                fresh = max(used.total_tokens - output - cached, 0)
-            self._turn.usage += Usage(input=fresh, cached=cached, output=output)
+            self._turn.usage += _usage(schema.Usage.model_validate(said))
 
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
         turn = self._turn
@@ -203,3 +214,16 @@ class _Client:
         if option := next((option for option in options if option.kind == wanted), None):
             outcome = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
         return schema.RequestPermissionResponse(outcome=outcome)
+
+
+def _usage(used: schema.Usage) -> Usage:
+    """Gemini counts cached tokens within its input, and Claude and Codex beside it.
+
+    All have them in the total, so what is left of that is the input that a budget counts.
+    """
+    cached = used.cached_read_tokens or 0
+    output = used.output_tokens or 0
+    fresh = used.total_tokens - output - cached
+    if fresh < 0:  # This total leaves the cache out.
+        fresh = (used.input_tokens or 0) + (used.cached_write_tokens or 0)
+    return Usage(input=fresh, cached=cached, output=output)

@@ -29,15 +29,16 @@ from ...kernel.records import Registration
 from ...safety import approvals, guardrails
 from ...safety.approvals import REQUESTS, Need
 from ...settings import Setup, setup_of
-from ...tools import access, dependencies
+from ...tools import access, credentials, dependencies
 from ...tools.installing import InstallDependencies
-from ...tools.sites import Site
+from ...tools.sites import Extras, Site
 from ...tools.toolbox import TOOLS
 from ..acting import KeepChanges
 from ..messages import BY_PROGRAM, ORDERS, Asks, Orders
 from ..reports import Reply, Submit
 from ..thinking import Thought, specs_of
-from . import command, telling
+from . import command, installed, telling
+from .own_settings import Renamed
 from .turn import Badge, Trouble, Turn
 
 AT_ONCE = 8
@@ -94,19 +95,20 @@ class Programs:
         program, trouble = me.card.program, None
         self.store.require_room()
         job.progress = f"{program.name} is at work"
+        renamed = Renamed.of(self.store, setup.repo, work.tree)
         with (
-            self.workspaces.lease(work.tree, me.address) as workspace,
+            self.workspaces.lease(renamed.tree, me.address) as workspace,
             self._own_home(me, work.aside) as home,
             self.host.badge(me) as badge,
         ):
             site = Site(setup, workspace.path, self.home, me.card.role)
-            turn = self._turn(work, job, site, badge)
+            turn = self._turn(work, job, site, badge, renamed)
             try:
                 _take(turn, site, home)
             except Trouble as error:
                 trouble = error
             calls = telling.handed_in(workspace.path, work.usual)
-            tree = _kept(workspace, work, setup)
+            tree = self._kept(workspace, work, setup, renamed)
         if trouble or turn.cut_short:
             calls = []
         elif not (calls := calls or _implied(work, turn, tree)) and tree == work.tree and work.idle:
@@ -128,6 +130,13 @@ class Programs:
             trouble=(f"{program.name} {trouble}", trouble.advice) if trouble else None,
         )
 
+    def _kept(self, workspace: Workspace, work: Work, setup: Setup, renamed: Renamed) -> str:
+        if not work.keeps:
+            workspace.tree = None
+            return work.tree
+        left = workspace.save({name.encode() for name in setup.lent}).tree
+        return renamed.restored(self.store, left)
+
     @contextmanager
     def _own_home(self, me: Registration, aside: bool) -> Generator[Path]:
         """Each role has its own. A copy's is thrown away, since it may hear the other side."""
@@ -141,7 +150,9 @@ class Programs:
             if aside:
                 remove(bytes(home))
 
-    def _turn(self, work: Work, job: Job, site: Site, badge: Badge | None) -> Turn:
+    def _turn(
+        self, work: Work, job: Job, site: Site, badge: Badge | None, renamed: Renamed
+    ) -> Turn:
         me, card, store = job.owner, job.owner.card, self.store
         history = contexts.since(store, work.context)
         cut = max((n + 1 for n, m in enumerate(history) if m.role == "assistant"), default=0)
@@ -155,7 +166,7 @@ class Programs:
         session = mark.session if usable else ""
         names = [name for name in work.allowed if name not in TOOLS]
         tools = specs_of(names, card, site.setup, self.home, job)
-        closing = telling.closing(tools, work.usual, work.keeps, badge)
+        closing = telling.closing(tools, work.usual, work.keeps, badge, renamed.names)
         news = telling.news(history[cut:]) or "Carry on."
         whole = (card.prompt, telling.summary(history[:cut]), news, closing)
         return Turn(
@@ -253,12 +264,16 @@ def _model(name: str) -> str:
 
 
 def _take(turn: Turn, site: Site, home: Path) -> None:
-    program = turn.program
     try:
-        argv, extras = access.granted(program, home)
+        installed.require(turn.program)
     except access.NotInstalled as error:
-        install = f"Install it: {program.install}" if program.install else "Mend that"
-        raise Trouble(f"cannot start. {error}", f"{install}. Then resume it.") from error
+        advice = f"{error.hint or 'Mend that'}. Then resume it."
+        raise Trouble(f"cannot start. {error.message}", advice) from error
+    with credentials.lent(turn.program, home) as program:
+        _start(turn, site, *access.granted(program, home))
+
+
+def _start(turn: Turn, site: Site, argv: list[str], extras: Extras) -> None:
     if badge := turn.badge:
         board = {
             "FOLKMOOT_URL": badge.url,
@@ -266,17 +281,10 @@ def _take(turn: Turn, site: Site, home: Path) -> None:
             "FOLKMOOT_TASK": badge.task,
         }
         extras = replace(extras, env={**extras.env, **board})
-    if program.protocol == "command":
+    if turn.program.protocol == "command":
         command.take(turn, site, argv, extras)
         return
     packages.require("acp")
     from . import acp_client
 
     acp_client.take(turn, site, argv, extras)
-
-
-def _kept(workspace: Workspace, work: Work, setup: Setup) -> str:
-    if not work.keeps:
-        workspace.tree = None
-        return work.tree
-    return workspace.save({name.encode() for name in setup.lent}).tree

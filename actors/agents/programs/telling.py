@@ -1,7 +1,7 @@
 """What a program is told, and how it hands in. It has none of the loop's tools, only a file."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import msgspec
 
 from ....storage.checkout import remove
 from ....storage.contexts import ChatMessage
-from ....storage.text import clip, headline
+from ....storage.text import clip, headline, shown
 from ...models.base import ToolSpec
 from ...tools.base import MAX_ARGUMENTS
 from ..acting import KeepChanges
@@ -21,13 +21,22 @@ MAX_CALLS = 32
 MAX_HISTORY = 30_000
 
 
-def closing(tools: Sequence[ToolSpec], usual: str, keeps: bool, badge: Badge | None) -> str:
+def closing(
+    tools: Sequence[ToolSpec],
+    usual: str,
+    keeps: bool,
+    badge: Badge | None,
+    renamed: Mapping[bytes, bytes],
+) -> str:
     listed = (
         f"- {tool.name}: {tool.description}\n  {json.dumps(tool.schema.get('properties', {}))}"
         for tool in tools
     )
     text = prompt("program", {"file": REPLY, "usual": usual, "tools": "\n".join(listed)})
     text += "" if keeps else "\n\nNo other change to the files is kept this time."
+    if renamed:
+        names = ", ".join(f"{shown(real)} is {shown(name)}" for real, name in renamed.items())
+        text += "\n\n" + prompt("program-renamed", {"names": clip(names, 2000)})
     return text + (f"\n\n{prompt('program-board', {'task': badge.task})}" if badge else "")
 
 

@@ -1,0 +1,168 @@
+"""Lending a program the user's sign-in, so that both stay signed in.
+
+A program that renews a token spends the old one, and saves the new one by renaming a file over
+its own. A link would be replaced, and the user left with the spent token. So the program gets a
+copy, and while it runs a change on either side is carried to the other.
+"""
+
+import json
+import logging
+import os
+import re
+import stat
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar, cast
+
+from msgspec.structs import replace
+
+from ...storage.beneath import beneath, replacing
+from ...storage.errors import Error
+from ..kernel.cards import Access
+
+A = TypeVar("A", bound=Access)
+POLL = 0.05
+MAX_SIZE = 1 << 20
+_SECRET_KEY = re.compile(r"(?!id_token$).*(token|key)|access|refresh")
+
+
+@dataclass
+class _Loan:
+    """One file in one home, which the branches of a run share."""
+
+    original: Path
+    home: Path
+    name: bytes  # Within `home`.
+    agreed: bytes | None = None  # What both held when they were last brought in step.
+    borrowers: int = 0
+
+    def bring_in_step(self) -> None:
+        real = Path(os.path.realpath(self.original))
+        theirs = _read(real.parent, os.fsencode(real.name))
+        if theirs != self.agreed:  # The user's side wins, a sign-out included.
+            self.agreed = theirs
+            self.put(theirs)
+            return
+        copy = _read(self.home, self.name)
+        if theirs and copy and copy != theirs and _renews(theirs, copy):
+            _write(real.parent, os.fsencode(real.name), copy)
+            self.agreed = copy
+
+    def put(self, content: bytes | None) -> None:
+        with suppress(OSError, Error):  # The program can put anything in the way, in its own home.
+            if content is not None:
+                _write(self.home, self.name, content)
+                return
+            with beneath(self.home, self.name) as (folder, name):
+                os.unlink(name, dir_fd=folder)
+
+
+_loans: dict[tuple[Path, Path], _Loan] = {}
+_lock = threading.Lock()
+
+
+@contextmanager
+def lent(access: A, home: Path) -> Generator[A]:
+    """Copy its credential files into `home`. What is yielded may only read their originals."""
+    files = [name for name in access.credentials if _is_copied(name, access)]
+    with ExitStack() as stack:
+        for name in files:
+            stack.enter_context(_borrowed(Path(os.path.expanduser(name)), home))
+        others = tuple(name for name in access.credentials if name not in files)
+        yield replace(access, credentials=others, read=(*access.read, *files))
+
+
+def _is_copied(name: str, access: Access) -> bool:
+    """A folder can be linked, since a rename within it reaches the user's."""
+    path = Path(os.path.expanduser(name))
+    listed = {Path(os.path.expanduser(other)) for other in (*access.read, *access.credentials)}
+    return (
+        path.parent.is_relative_to(Path.home())
+        and listed.isdisjoint(path.parents)
+        and (not path.exists() or (path.is_file() and path.stat().st_size <= MAX_SIZE))
+    )
+
+
+@contextmanager
+def _borrowed(original: Path, home: Path) -> Generator[None]:
+    returned = threading.Event()
+    name = bytes(original.relative_to(Path.home()))
+
+    def watch() -> None:
+        while not returned.wait(POLL):
+            # A failure is tried again, and the last try reports it.
+            with _lock, suppress(OSError):
+                loan.bring_in_step()
+
+    with _lock:
+        loan = _loans.setdefault((original, home), _Loan(original, home, name))
+        loan.bring_in_step()
+        loan.borrowers += 1
+    watcher = threading.Thread(target=watch, name="credentials", daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        returned.set()
+        watcher.join()
+        _give_back(loan)
+
+
+def _give_back(loan: _Loan) -> None:
+    with _lock:
+        loan.borrowers -= 1
+        try:
+            loan.bring_in_step()
+        except OSError as error:  # The copy stays, and the next turn goes on with it.
+            logging.getLogger(__name__).error("A renewed sign-in was not saved: %s", error)
+            return
+        if not loan.borrowers:
+            del _loans[loan.original, loan.home]
+            loan.put(None)  # Also one that the program made from a key, which is never stored.
+
+
+def _renews(old: bytes, new: bytes) -> bool:
+    """Whether `new` is still a sign-in of the same kind: not half written, blanked or swapped."""
+    try:
+        before = json.loads(old)
+    except (ValueError, RecursionError):
+        return bool(new.strip())
+    try:
+        return set(_secrets(before)) <= set(_secrets(json.loads(new)))
+    except (ValueError, RecursionError):
+        return False
+
+
+def _secrets(value: object, place: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """The places that hold a lasting secret. An id token is not always issued again."""
+    if isinstance(value, dict):
+        for key, inner in cast(dict[str, object], value).items():
+            yield from _secrets(inner, (*place, key.lower()))
+    elif place and isinstance(value, str) and value and _SECRET_KEY.fullmatch(place[-1]):
+        yield place
+
+
+def _read(root: Path, path: bytes) -> bytes | None:
+    """None for anything but a plain file of a fit size. No link is followed."""
+    try:
+        with beneath(root, path) as (folder, name):
+            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    except (OSError, Error):
+        return None
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_SIZE:
+            return None
+        return os.read(descriptor, MAX_SIZE)
+    finally:
+        os.close(descriptor)
+
+
+def _write(root: Path, path: bytes, content: bytes) -> None:
+    with beneath(root, path, make_parents=True) as (folder, name), replacing(folder, name) as new:
+        descriptor = os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+        with open(descriptor, "wb") as file:
+            file.write(content)
