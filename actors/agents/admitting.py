@@ -13,7 +13,7 @@ from . import knowledge
 from .acting import KeepChanges, tool_of
 from .messages import BY_PROGRAM
 from .postings import Finish
-from .reports import Advise, AskForHelp, Expect, Explain, Fork, GiveUp, Report, Todo
+from .reports import Advise, AskForHelp, Dispute, Expect, Explain, Fork, GiveUp, Report, Todo
 from .state import Moment
 from .thinking import KNOWN, tools_of
 
@@ -45,6 +45,8 @@ def offered(now: Moment) -> tuple[str, ...]:
         pointless.update((assign.ends[0], GiveUp.NAME, RunCommand.NAME))
     if tree == assign.untouched and 2 * state.tally.steps >= now.me.card.temperament.steps:
         pointless.update(name for name, tool in TOOLS.items() if tool.RIGHT == "read")
+    if assign.untouched == trees.EMPTY:  # There is no test yet.
+        pointless.add(Dispute.NAME)
     if state.last == Todo.NAME:
         pointless.add(Todo.NAME)
     if not policy.cognitive:

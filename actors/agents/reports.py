@@ -121,7 +121,7 @@ class Raise(Report, frozen=True):
 
 
 class Dispute(Report, frozen=True):
-    """Only if a blind or an existing test contradicts the spec: name it, cite the criterion's
+    """Only if a test or a command contradicts the spec: name it, cite the criterion's
     number, and say what the spec demands. The tester may read this, so quote none of your code."""
 
     NAME = "dispute"
@@ -132,11 +132,13 @@ class Dispute(Report, frozen=True):
 
 class Supersede(Report, frozen=True):
     """The disputed test pins behaviour that the requirement changes: say why. In `tests`, name
-    any other existing tests that must change with it."""
+    any other existing tests that must change with it. For a disputed command, give the right one
+    in `command`, or none to have its criterion checked in another way."""
 
     NAME = "supersede"
     reason: Brief
     tests: Annotated[list[Brief], Meta(max_length=200)] = []
+    command: Annotated[str, Meta(max_length=2000)] = ""
 
 
 class Opinion(Part, frozen=True):

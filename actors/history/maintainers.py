@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from ...storage.store import Store
 from ...storage.trees import Change
-from ..agents.reports import Spec, SubmitTests
+from ..agents.reports import ReviewCriteria, Spec, SubmitTests
 from ..kernel import documents
 from ..kernel.cards import Card
 from ..plugins.agent import Agent, Assignment
@@ -33,6 +33,9 @@ class Maintainer(Agent):
         elif assignment.step == "build":
             self._make(play.code)
             self.hand_in("submit", summary="The commit's code.")
+        elif assignment.step == "review-criteria":  # It objects to nothing, so only tests can.
+            opinion = {"criterion": 1, "status": "met", "reason": "The maintainers took it."}
+            self.hand_in(ReviewCriteria.NAME, opinions=[opinion])
         else:
             self.give_up("The commit holds nothing more.")
 

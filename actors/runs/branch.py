@@ -17,6 +17,7 @@ from ..kernel.envelope import Envelope, Escalation, Failed, Priority, Refused
 from ..kernel.instructions import Cancel, Instruction, Send, Spawn, Start
 from ..testing import specs
 from ..testing.cases import Names
+from ..testing.commands import PROMPT
 from ..testing.effects import Tested
 from ..testing.feedback import Screen
 from ..testing.records import Baseline
@@ -88,7 +89,7 @@ class BranchActor(Machine[State]):
         store, grounds = self._store, state.round.grounds
         failing = state.round.assign.subjects
         existing = documents.load(store, grounds.baseline, Baseline).passed
-        named = [command for command in failing if command == f"$ {dispute.test}"]
+        named = [command for command in failing if command == PROMPT + dispute.test]
         named += Names(failing).groups(dispute.test) or Names(existing).groups(dispute.test)
         test = named[0] if named else dispute.test
         public = f"{test} {specs.render(documents.load(store, grounds.spec, Spec))}"

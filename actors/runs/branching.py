@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from ...storage import trees
 from ...storage.text import counted
 from ..agents import reports
 from ..agents.messages import GAVE_UP, Assign, Stop, Stuck, aside, tell
 from ..agents.reports import Fork, Submit
 from ..kernel.envelope import Envelope, Facts, Priority
 from ..kernel.instructions import Announce, Cancel, Remind, Send
+from ..testing.commands import PROMPT
 from .common import Steps, frozen, node
 from .messages import RoundOver, Waited
 from .records import MAIN, Branch, Disputed, Run, Suspension
@@ -58,10 +58,8 @@ def dressed(run: Run, branch: Branch, assign: Assign) -> Assign:
     told = branch.inherited
     failing = told.failing if told and told.suite == run.grounds.suite else []
     undecided = [test for test in failing if not _why_not_heard(run, branch, test)]
-    refusals = sum(d.outcome == "refused" and d.branch == branch.id for d in run.disputes)
     dispute: tuple[str, ...] = ()
-    has_tests = bool(failing) or run.grounds.start != trees.EMPTY
-    if has_tests and reports.Dispute.NAME in run.cards["coder"].tools and refusals < MAX_REFUSALS:
+    if reports.Dispute.NAME in run.cards["coder"].tools and _refusals(run, branch) < MAX_REFUSALS:
         dispute = (reports.Dispute.NAME,)
     news, branch.news = branch.news, ""
     return replace(
@@ -75,10 +73,14 @@ def dressed(run: Run, branch: Branch, assign: Assign) -> Assign:
     )
 
 
+def _refusals(run: Run, branch: Branch) -> int:
+    return sum(d.outcome == "refused" and d.branch == branch.id for d in run.disputes)
+
+
 def _why_not_heard(run: Run, branch: Branch, test: str) -> str:
     """Why a dispute of `test` would be refused, if it would."""
     heard = [d for d in run.disputes if d.version == run.version and d.outcome != "refused"]
-    if run.kind == "docs":
+    if run.kind == "docs" and not test.startswith(PROMPT):
         return "A docs run changes no test."
     for dispute in (dispute for dispute in heard if dispute.test == test):
         if dispute.outcome in ("upheld", "corrected"):
@@ -93,6 +95,8 @@ def _why_not_heard(run: Run, branch: Branch, test: str) -> str:
 def _disputed(run: Run, branch: Branch, dispute: Disputed) -> Steps:
     dispute = replace(dispute, branch=branch.id, version=run.version)
     reason = dispute.reply or _why_not_heard(run, branch, dispute.test)
+    if reason and _refusals(run, branch) + 1 == MAX_REFUSALS:
+        reason += f" After {MAX_REFUSALS} refusals, this branch can dispute nothing more."
     if reason:
         run.disputes.append(replace(dispute, outcome="refused", reply=reason, ruled_by="runtime"))
         branch.news = f"Your dispute is refused. {reason}"

@@ -141,6 +141,7 @@ def _summary(runner: Runner, tree: str, report: Report) -> Baseline:
         others=list(reasons),
         reasons=reasons,
         status=report.status,
+        other_status=report.other_status,
         seconds=report.seconds,
         mixed=sorted({file_of(test) for test, case in cases.items() if case.in_code}),
         uncollected=_uncollected(runner, tree, set(map(file_of, cases))),

@@ -49,6 +49,10 @@ def tests_in(cases: Cases) -> list[str]:
     return [test for test, case in cases.items() if "::" in test and not case.group]
 
 
+def has_failures(cases: Cases) -> bool:
+    return any(case.outcome in ("failed", "error") for case in cases.values())
+
+
 def file_of(test: str) -> str:
     return test.partition("::")[0]
 

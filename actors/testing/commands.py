@@ -8,6 +8,7 @@ from ..tools.process import Outcome
 from .runner import Runner
 
 MAX_OUTPUT = 2000
+PROMPT = "$ "  # Begins the id of a command among failed tests.
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # A finding has a position, after its file or, as ESLint prints it, below its file.
 _POSITION = re.compile(r"(?<=\w)(:\d+)+(?=\W|$)|(?<=\w)\(\d+,\d+\)|^\s+\d+:\d+")

@@ -8,6 +8,9 @@ from .records import CriterionResult
 from .suite_runs import SuiteRun
 
 COPIED = "The code holds values that feedback showed, and has passed no new case since."
+REFACTOR = (
+    "Its tests pass, which shows that behaviour has stayed, and not that the code is as asked."
+)
 
 
 def results(
@@ -36,13 +39,16 @@ def results(
             return CriterionResult(number, "unverified", "test", "The run is in doubt.", passed)
         if number in copied:
             return CriterionResult(number, "unverified", "test", COPIED, passed)
-        if passed:
+        has_command = bool(lines) and not any(commands[line].void for line in lines)
+        if passed and spec.kind == "refactor" and not has_command:
+            return CriterionResult(number, "unverified", "nothing", REFACTOR, passed)
+        if passed and spec.kind != "refactor":
             note = "Its tests pass on the starting code too." if number in met_before else ""
             return CriterionResult(number, "met", "test", note, passed)
-        if any(commands[line].void for line in lines):
-            return CriterionResult(number, "unverified", "nothing", "Its command cannot run.")
+        if has_command:
+            return CriterionResult(number, "met", "command", "; ".join(lines), passed)
         if lines:
-            return CriterionResult(number, "met", "command", "; ".join(lines))
+            return CriterionResult(number, "unverified", "nothing", "Its command cannot run.")
         return CriterionResult(number, "unverified", "nothing", "No test or command checks it.")
 
     return [result(number) for number in range(1, len(spec.criteria) + 1)]

@@ -47,17 +47,6 @@ class Expectations:
         return test in self.may_fail or file_of(test) in self.may_fail
 
 
-def is_status_explained(status: int, cases: Cases, start: Baseline) -> bool:
-    """Whether the exit status says no more than the report, or than it did at the start."""
-    if status == 0 or (start.ran and status == start.status and not _has_failures(start.cases)):
-        return True
-    return _has_failures(cases) and (start.status in (0, status) or not _has_failures(start.cases))
-
-
-def _has_failures(cases: Cases) -> bool:
-    return any(case.outcome in ("failed", "error") for case in cases.values())
-
-
 def under_earlier_ids(
     cases: Cases, earlier: Iterable[str], is_unstable: Callable[[str], bool]
 ) -> Cases:

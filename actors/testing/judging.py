@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from ...storage import trees
 from ...storage.text import shown
 from . import commands, copying, criteria, specs
@@ -98,7 +100,10 @@ class Judge:
             if result.by_blind_tests:
                 message = "\n".join([ONLY_WITH_TESTS, *map(screen.prose, message.splitlines())])
             if not result.ok:
-                failures.append(Failure(f"$ {line}", "failed", numbers.get(line, 0), message))
+                failure = Failure(
+                    f"{commands.PROMPT}{line}", "failed", numbers.get(line, 0), message
+                )
+                failures.append(replace(failure, by_blind_tests=result.by_blind_tests))
         return failures
 
     def _still_revealed(self, last: Verdict, run: SuiteRun, evidence: set[str]) -> list[Revealed]:

@@ -4,13 +4,13 @@ import io
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 import msgspec
 
 from ...storage.text import clip
-from .cases import Case, Cases, Outcome, collected
+from .cases import Case, Cases, Outcome, collected, file_of, function_of, title_of
 from .inside.exchange import MAX_DETAIL
 
 Source = Callable[[str], str]
@@ -48,6 +48,27 @@ def go(report: str, tests: Collection[str], source: Source) -> Cases | None:
         if name in files:
             cases |= package.unbuilt or _go_cases(package, files[name])
     return cases
+
+
+def go_reruns(cases: Cases, tests: Iterable[str], source: Source) -> list[list[str]]:
+    """For each package with a `TestMain` and a failed test, the arguments that run the others."""
+    failed = {function_of(test) for test, case in cases.items() if _is_a_failed_test(case)}
+    folders = {posixpath.dirname(file_of(test)) for test in failed}
+    reruns: list[list[str]] = []
+    for path in tests:
+        folder = posixpath.dirname(path)
+        if folder in folders and re.search(r"(?m)^func +TestMain *\(", source(path)):
+            others = {
+                title_of(test)
+                for test in cases
+                if posixpath.dirname(file_of(test)) == folder and function_of(test) not in failed
+            }
+            reruns.append([f"./{folder}", f"-run=^({'|'.join(sorted(others))})$"])
+    return reruns
+
+
+def _is_a_failed_test(case: Case) -> bool:
+    return case.outcome in ("failed", "missing") and not case.group
 
 
 @dataclass
@@ -178,6 +199,11 @@ def _cargo_cases(
         detail = clip(details.get(name, ""), MAX_DETAIL)
         message = re.split(r"panicked at .*", detail)[-1].partition("note: run with")[0].strip()
         results.append((test, Case(outcome, message, detail, in_code, outcome == "skipped")))
+    if "error: test failed, to rerun" in text and not any(
+        c.outcome == "failed" for _, c in results
+    ):
+        message = f"The program of these tests ended with a failure. {text.strip()[-300:]}"
+        results.append((f"{path}::main", Case("failed", message, group=True)))
     return results
 
 

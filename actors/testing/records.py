@@ -21,6 +21,7 @@ class Baseline(msgspec.Struct, frozen=True):
     others: list[str] = []  # Failed or skipped, and so not expected of any branch.
     reasons: Cases = {}  # Of the others.
     status: int = 0  # The runner's exit status.
+    other_status: int = 0  # What it would be if no test had failed, as far as that is known.
     seconds: float = 0
     mixed: list[str] = []  # The files whose tests are written among code or prose.
     uncollected: list[str] = []  # Files that are named like tests, and that gave none.
@@ -61,6 +62,7 @@ class Failure(msgspec.Struct, frozen=True):
     criterion: int = 0
     message: str = ""
     frames: list[str] = []
+    by_blind_tests: bool = False  # It is a command that fails only with those in place.
 
 
 class CriterionResult(msgspec.Struct, frozen=True):

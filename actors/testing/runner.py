@@ -26,7 +26,7 @@ from ..tools import process, programs, python
 from ..tools.executor import Order, Place, execute
 from ..tools.sites import Site, for_tests
 from . import junit, native, reported
-from .cases import Cases
+from .cases import Cases, has_failures
 from .inside import exchange
 
 T = TypeVar("T")
@@ -49,7 +49,9 @@ main([*whole, sys.argv[1]])"""
 class Report:
     cases: Cases | None  # None if the runner wrote no report.
     output: str
-    status: int = 1  # The runner's exit status.
+    exit_code: int = 1
+    # Whether the reporter kept failed tests out of that code, so that they hide no other cause.
+    discounted: bool = False
     timed_out: bool = False
     seconds: float = 0
     lack: str = "The test run ended without a report."  # Why there are no cases.
@@ -57,6 +59,16 @@ class Report:
     canary_passed: bool = False
     ran: dict[str, list[int]] = field(default_factory=dict[str, list[int]])  # By traced file.
     findings: dict[str, str] = field(default_factory=dict[str, str])  # By kind, where.
+
+    @property
+    def status(self) -> int:
+        """The exit status that the project's owners would see."""
+        return 1 if self.discounted and has_failures(self.cases or {}) else self.exit_code
+
+    @property
+    def other_status(self) -> int:
+        """What that would be if no test had failed, as far as that is known."""
+        return 0 if not self.discounted and has_failures(self.cases or {}) else self.exit_code
 
 
 class Watch(msgspec.Struct, frozen=True):
@@ -86,7 +98,10 @@ class RunTests(Order[Report], frozen=True):
             site = _site(place, workspace.path)
             if runner.stack.format == "python":
                 return _by_python(self, runner, site, Path(name))
-            return _by_command(self, runner, site, Path(name))
+            report = _by_command(self, runner, site, Path(name), _chosen(self, runner.stack))
+            if runner.stack.format == "go" and report.cases:
+                report.cases.update(_ends_of_packages(self, runner, site, Path(name), report.cases))
+            return report
 
 
 class Verify(Order[process.Outcome], frozen=True):
@@ -157,7 +172,28 @@ _OVERSIZED = f"The tests wrote a report of more than {MAX_REPORT >> 20} MiB."
 _TOO_LARGE = Report(None, _OVERSIZED, lack=_OVERSIZED)
 
 
-def _by_command(order: RunTests, runner: Runner, site: Site, scratch: Path) -> Report:
+def _chosen(order: RunTests, stack: stacks.Stack) -> list[str]:
+    paths = map(posixpath.dirname, order.files) if stack.by_folder else order.files
+    return [f"./{path}" for path in dict.fromkeys(paths)]
+
+
+def _ends_of_packages(
+    order: RunTests, runner: Runner, site: Site, scratch: Path, cases: Cases
+) -> Cases:
+    """A failed test hides the failure of its Go package's `TestMain`, so the others run again."""
+    ends = Cases()
+    if not has_failures(cases):
+        return ends
+    files = filter(runner.stack.is_test, trees.files(runner.store, order.tree))
+    for arguments in native.go_reruns(cases, map(shown, files), _source(runner, order.tree)):
+        again = _by_command(order, runner, site, scratch, arguments).cases or {}
+        ends |= {test: case for test, case in again.items() if case.group}
+    return ends
+
+
+def _by_command(
+    order: RunTests, runner: Runner, site: Site, scratch: Path, arguments: list[str]
+) -> Report:
     runner.toolchain()
     stack = runner.stack
     written = scratch / exchange.REPORT
@@ -167,8 +203,7 @@ def _by_command(order: RunTests, runner: Runner, site: Site, scratch: Path) -> R
         helper.write_bytes((stacks.FILES / stack.helper).read_bytes())
     if stack.report:
         written = _emptied(site.folder, stack.report)
-    chosen = dict.fromkeys(map(posixpath.dirname, order.files) if stack.by_folder else order.files)
-    argv = ["/bin/sh", "-c", stack.command, "sh", *(f"./{path}" for path in chosen)]
+    argv = ["/bin/sh", "-c", stack.command, "sh", *arguments]
     began = time.monotonic()
     extras = for_tests(runner.setup, runner.job, scratch, **env)
     done = site.run(argv, order.seconds, runner.job, extras)
@@ -179,13 +214,25 @@ def _by_command(order: RunTests, runner: Runner, site: Site, scratch: Path) -> R
     report = _relative(site, _read(written)) if inside else ""
     cases = None if done.timed_out else _cases(runner, order.tree, report)
     output = report[-process.MAX_OUTPUT :] if stack.format in ("go", "cargo") else done.output
-    return Report(cases, _relative(site, output), done.exit_code, done.timed_out, seconds)
+    return Report(
+        cases=cases,
+        output=_relative(site, output),
+        exit_code=done.exit_code,
+        discounted=stack.format == "json",
+        timed_out=done.timed_out,
+        seconds=seconds,
+    )
+
+
+def _source(runner: Runner, tree: str) -> native.Source:
+    def read(path: str) -> str:
+        return (trees.read(runner.store, tree, path.encode()) or b"").decode(errors="replace")
+
+    return read
 
 
 def _cases(runner: Runner, tree: str, report: str) -> Cases | None:
-    def source(path: str) -> str:
-        return (trees.read(runner.store, tree, path.encode()) or b"").decode(errors="replace")
-
+    source = _source(runner, tree)
     stack = runner.stack
     if stack.format == "json":
         return reported.read(report)
@@ -209,6 +256,7 @@ def _by_python(order: RunTests, runner: Runner, site: Site, scratch: Path) -> Re
         "files": [f"./{path}" for path in order.files],
         "seconds": order.seconds,
         "original": "" if site.kind == "bubblewrap" else setup.repo,
+        "original_top": str(site.original_top),
         "observed": order.observe is not None,
         **msgspec.to_builtins(observe),
     }
@@ -235,7 +283,8 @@ def _by_python(order: RunTests, runner: Runner, site: Site, scratch: Path) -> Re
     return Report(
         cases=reported.read(_relative(site, _read(scratch / exchange.REPORT))),
         output=_relative(site, done.output),
-        status=done.exit_code,
+        exit_code=done.exit_code,
+        discounted=True,
         timed_out=done.timed_out or exchange.TIMED_OUT in notes,
         seconds=time.monotonic() - began,
         canary_passed=exchange.CANARY_PASSED in notes,

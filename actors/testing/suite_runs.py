@@ -9,9 +9,9 @@ from ...storage import trees
 from ...storage.text import clip, shown
 from ...storage.trees import Change
 from .cases import Case, Cases, from_output
-from .expectations import Expectations, is_status_explained
+from .expectations import Expectations
 from .records import Baseline
-from .runner import Runner
+from .runner import Report, Runner
 
 UNTRUSTED = "A planted test that must fail did not, so the report cannot be trusted."
 # Reads a report: its cases under the ids that are expected, and what is expected of them.
@@ -79,7 +79,14 @@ def _once(
     elif report.canary_passed:
         run.problem = UNTRUSTED
         run.failed = dict.fromkeys(expected.required, Case("missing"))
-    elif run.ok and not is_status_explained(report.status, cases, start):
-        run.problem = f"No test failed, but the runner ended with status {report.status}."
+    elif run.ok and (status := _new_status(report, start)):
+        run.problem = f"The runner ended with status {status}, and no failed test explains that."
         run.output = clip(report.output.strip(), 1000)
     return run
+
+
+def _new_status(report: Report, start: Baseline) -> int:
+    """The exit status, if it says more than the report does, and more than it did at the start."""
+    if report.other_status:
+        return 0 if report.other_status == start.other_status else report.other_status
+    return 0 if report.status == start.status else report.status

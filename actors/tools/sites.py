@@ -88,6 +88,12 @@ class Site:
         return Path(self.setup.repo) if self.kind == "bubblewrap" else self._moved
 
     @property
+    def original_top(self) -> Path:
+        """The top of the user's git repository, or else their folder."""
+        repo = Path(self.setup.repo)
+        return [repo, *repo.parents][len(self._prefix.parts)]
+
+    @property
     def _moved(self) -> Path:
         """Where the workspace is while a command runs."""
         return self._top / self._prefix

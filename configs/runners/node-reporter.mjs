@@ -18,6 +18,11 @@ export default async function* report(events) {
     const isFile = data?.nesting === 0 && data.name !== undefined && pathOf(data.name) === file;
     if (type === 'test:stderr') printed.set(file, (printed.get(file) ?? '').slice(-20000) + data.message);
     if (type === 'test:start') titles.splice(data.nesting, Infinity, data.name);
+    if (type === 'test:diagnostic' && data.message.includes('asynchronous activity after the test ended')) {
+      // Named by its message, so that one that was there at the start excuses no other.
+      const gist = data.message.match(/created the error "(.{0,80})/)?.[1].split('"')[0].replace(/\d+/g, 'N');
+      cases.push({ id: text(`Unhandled error: ${gist}`), outcome: 'error', message: text(data.message) });
+    }
     if (type !== 'test:pass' && type !== 'test:fail') continue;
 
     const { error, type: kind } = data.details;
@@ -38,5 +43,7 @@ export default async function* report(events) {
       cases.push(failed ? { id, outcome: 'failed', message, detail } : { id, outcome: 'passed' });
     }
   }
+  // Keep failures out of the exit status, which then shows whether anything else is wrong.
+  if (cases.some(({ outcome }) => outcome === 'failed' || outcome === 'error')) process.exitCode = 0;
   yield JSON.stringify(cases);
 }

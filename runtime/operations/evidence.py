@@ -199,7 +199,10 @@ def _results(branch: Branch, verdict: Verdict, criteria: list[Criterion]) -> lis
     """The runtime's own, and a model's opinion where that has none."""
     results = list(verdict.criteria) or [_from_failures(c, verdict) for c in criteria]
     for number, opinion in branch.review.items():
-        results[number - 1] = CriterionResult(number, opinion.status, "review", opinion.reason)
+        passed = results[number - 1].passed
+        results[number - 1] = CriterionResult(
+            number, opinion.status, "review", opinion.reason, passed
+        )
     return results
 
 

@@ -7,7 +7,7 @@ import sysconfig
 import pytest
 from support.command import branches
 from support.files import commit, picture, write
-from support.script import SUBMIT, Script, hand_in, put, shell, spec
+from support.script import SUBMIT, Script, call, hand_in, put, shell, spec
 
 MODULE = "src/greet/__init__.py"
 HELLO = "def hello(name):\n    return 'Hello ' + name\n"
@@ -67,6 +67,8 @@ def test_the_branch_is_tested_and_the_directory_waits_for_apply(fm, repo, python
     script = Script().say("pm", written).say("tester", tests, hand_in("test_new"))
     script.say("main", put(MODULE, "raise OSError('the branch')\n"), SUBMIT)
     script.say("main", put(MODULE, code), shell("python -c 'import only_here, greet'"), SUBMIT)
+    met = {"criterion": 1, "status": "met", "reason": "It is as asked."}
+    script.say("pm/main-review-1", call("review_criteria", opinions=[met]))  # Of the refactor.
     before = picture(repo)
     run = fm.run(script, *flags)
     main = branches(run)["main"]

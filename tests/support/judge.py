@@ -4,7 +4,7 @@ from folkmoot.actors import detection
 from folkmoot.actors.agents.reports import Covers, Module, Spec, SubmitTests
 from folkmoot.actors.kernel.documents import publish
 from folkmoot.actors.settings import Sandbox, Setup, Tests
-from folkmoot.actors.testing import feedback, specs, vetting
+from folkmoot.actors.testing import criteria, feedback, specs, vetting
 from folkmoot.actors.testing.baseline import baseline
 from folkmoot.actors.testing.inputs import Inputs
 from folkmoot.actors.testing.judging import Judge
@@ -84,7 +84,8 @@ class Trial:
     def passes(self, files):
         verdict = self.code(files)
         assert verdict.ok, self.feedback
-        assert {result.status for result in verdict.criteria} == {"met"}, verdict.criteria
+        for result in verdict.criteria:  # A refactor's still need a review.
+            assert result.status == "met" or result.note == criteria.REFACTOR, result
         return verdict
 
     def refusal(self, files):

@@ -2,6 +2,7 @@
 
 import pytest
 from folkmoot.actors.testing.baseline import not_counted
+from support.command import LEAN
 from support.files import commit, write
 
 BLIND = (
@@ -22,12 +23,12 @@ def test_no_secret(): assert not (TOP / ".env").exists()
 CALC = "VERSION = '1'\nUNIT = 'm'\n"
 
 
-def in_sub_folder(trial, above, files):
+def in_sub_folder(trial, above, files, **settings):
     top = trial.repo
     trial.repo = top / "packages/calc"
     write(trial.repo, files)
     commit(write(top, above | {".gitignore": ".env\n", ".env": "KEY=1"}))
-    return trial.start(files)
+    return trial.start(files, **settings)
 
 
 def test_a_run_in_a_sub_folder_finds_the_rest_of_the_repository(trial, kind):
@@ -40,6 +41,14 @@ def test_a_run_in_a_sub_folder_finds_the_rest_of_the_repository(trial, kind):
     assert "test_version: failed" in refusal
     assert "test_table: failed" in refusal
     assert trial.passes({"calc.py": CALC + RIGHT}).passed == 6
+
+
+def test_a_package_beside_it_that_is_installed_by_its_path_is_found(trial, kind):
+    trial.kind = kind
+    path = {"PYTHONPATH": f"{trial.repo}/packages/base"}
+    files = {"test_base.py": "import base\ndef test_it(): assert base.TWO == 2\n"}
+    in_sub_folder(trial, {"packages/base/base.py": "TWO = 2\n"}, files, env=LEAN | path)
+    assert trial.baseline.passed == ["test_base.py::test_it"]
 
 
 @pytest.mark.sandbox

@@ -85,9 +85,66 @@ def test_every_reason_reaches_the_agent_the_terminal_and_the_meeting(fm, repo):
             assert reason in " ".join(place.split())
 
 
-def opinion(status):
+def test_a_branch_that_has_lost_the_right_to_dispute_is_told_so_and_so_are_people(fm):
+    fm.settings(NO_FORKS)
+    script = opening()
+    for number in range(3):
+        script.say("main", call("dispute", test=f"test_{number}", criterion=1, argument="Wrong."))
+    terminal = fm.text(*fm.run_arguments(script.code("main", RIGHT)))[1]
+    run = fm("status")["items"][0]
+    meeting = fm.text("meeting", "show", run["meeting"])[0]
+    for place in (terminal, meeting, fm.heard(run["branches"][0]["snapshot"])):
+        assert "this branch can dispute nothing more" in " ".join(place.split())
+
+
+@pytest.mark.parametrize("kind", ["change", "docs"])
+def test_a_wrong_command_in_the_spec_is_disputed_and_replaced(fm, repo, kind):
+    fm.settings(NO_FORKS)
+    write(repo, {"README.md": "Sums.\n"})
+    wrong, right = "grep -q doubles README.rst", "grep -q doubles README.md"
+    fields = {"commands": [{"criterion": 1, "command": wrong}]}
+    script = Script().say("main", put("README.md", "It doubles.\n"))
+    if kind == "docs":
+        script.say("pm", spec(kind="docs", contract=[], **fields)).say("main", SUBMIT)
+    else:
+        script.say("pm", spec(**fields)).code("main", RIGHT)
+        script.say("tester", put("tests/test_calc.py", TESTS), hand_in("test_two", "test_five"))
+    script.say("main", call("dispute", test=wrong, criterion=1, argument="It is README.md."))
+    script.say("pm/dispute-1", call("supersede", reason="So it is.", command=right))
+    run = fm.run(script)
+    meeting = fm("meeting", "show", run["meeting"])
+    assert meeting["recommended"] == "main"
+    assert [(d["outcome"], d["reply"]) for d in meeting["disputes"]] == [
+        ("amended", f"`{right}` replaces `{wrong}`. So it is.")
+    ]
+
+
+def test_no_agent_can_set_aside_a_command_of_the_settings(fm):
+    fm.settings(NO_FORKS + '[tests]\nverify = ["test -f NOTES"]\n')
+    script = opening().code("main", RIGHT)
+    script.say("main", call("dispute", test="test -f NOTES", criterion=1, argument="Needless."))
+    run = fm.run(script.say("main", put("NOTES", "None."), SUBMIT))
+    assert "which only a person can change" in fm.heard(run["branches"][0]["snapshot"])
+
+
+def test_a_refactor_that_copies_what_it_should_move_is_sent_back(fm, repo):
+    write(repo, {"calc.py": RIGHT})
+    moved = {"path": "maths.py", "signatures": "def double(n): ..."}
+    criteria = ["double is moved from calc.py to maths.py."]
+    script = Script().say("pm", spec(kind="refactor", criteria=criteria, contract=[moved]))
+    tests = put("tests/test_maths.py", TESTS.replace("calc", "maths"))
+    script.say("tester", tests, hand_in("test_two", "test_five"))
+    script.say("main", put("maths.py", RIGHT), SUBMIT)
+    script.say("pm/main-review-1", opinion("failed", 1))
+    script.say("main", put("calc.py", "from maths import double\n"), SUBMIT)
+    run = fm.run(script.say("pm/main-review-2", opinion("met", 1)))
+    assert "criterion 1 not met" in fm.heard(run["branches"][0]["snapshot"])
+
+
+def opinion(status, criterion=2):
     return call(
-        "review_criteria", opinions=[{"criterion": 2, "status": status, "reason": "See README."}]
+        "review_criteria",
+        opinions=[{"criterion": criterion, "status": status, "reason": "See README."}],
     )
 
 

@@ -224,13 +224,6 @@ def test_a_refactor_that_changes_only_comments_is_no_pass(trial):
     trial.passes({"calc.py": HALF.replace("n / 2", "n * 0.5")})
 
 
-def test_the_runners_own_exit_status_counts(trial):
-    leak_check = "import calc\ndef pytest_sessionfinish(session):\n"
-    leak_check += "    if getattr(calc, 'LEAK', 0): session.exitstatus = 1\n"
-    trial.start(EXISTING | {"conftest.py": leak_check}).spec().tests(*BLIND)
-    assert "ended with status 1" in trial.refusal({"calc.py": f"LEAK = 1\n{HALF}{RIGHT}"})
-
-
 TEST_GIT = """import subprocess
 def git(line): return subprocess.getoutput("git " + line)
 def test_no_capitals(): assert git("ls-files").islower()

@@ -20,7 +20,7 @@ def main(import_path: list[str]) -> None:
     else:
         from .unittest_hooks import run
 
-    original = _Original(orders["original"])
+    original = _Original(orders["original"], orders["original_top"])
     sys.path[:] = [original.redirected(entry) for entry in import_path]
     with observers.observing(orders):
         status = run(orders)
@@ -35,8 +35,10 @@ def main(import_path: list[str]) -> None:
 class _Original:
     """The user's own directory, where the sandbox cannot put the workspace in its place."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, top: str) -> None:
+        """`top` is that of the git repository which holds `folder`."""
         self._folder = folder
+        self._top = top
         self._workspace = os.getcwd()
 
     def holds(self, path: str) -> bool:
@@ -48,10 +50,19 @@ class _Original:
         return not _within(self._in_workspace(path), self._folder)  # A lent file is a link.
 
     def redirected(self, path: str) -> str:
-        return self._in_workspace(path) if self.holds(path) else path
+        return self._in_workspace(path) if self.holds(path) or self._is_beside(path) else path
+
+    def _is_beside(self, path: str) -> bool:
+        """Whether `path` is elsewhere in the repository, and has a copy around the workspace."""
+        if not path or not self._folder or not _within(path, self._top):
+            return False
+        if _within(path, self._workspace) or _within(path, self._folder):
+            return False
+        return os.path.exists(self._in_workspace(path))
 
     def _in_workspace(self, path: str) -> str:
-        return os.path.join(self._workspace, os.path.relpath(os.path.realpath(path), self._folder))
+        relative = os.path.relpath(os.path.realpath(path), self._folder)
+        return os.path.normpath(os.path.join(self._workspace, relative))
 
 
 def _within(path: str, folder: str) -> bool:

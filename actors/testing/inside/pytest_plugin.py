@@ -60,14 +60,25 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     _sessions.append(session)
 
 
-def pytest_collectreport(report: pytest.CollectReport) -> None:
+def _discounted() -> Generator[None]:
+    """Keep a failure out of the exit status, which then shows whether anything else is wrong."""
+    failed = _sessions[-1].testsfailed
+    yield
+    _sessions[-1].testsfailed = failed
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_collectreport(report: pytest.CollectReport) -> Generator[None]:
+    yield from _discounted()
     if report.failed:
         _results.add(report.nodeid or ".", "error", detail=str(report.longrepr), group=True)
     elif report.skipped:
         _results.add(report.nodeid, "skipped", _message(report), marked=True)
 
 
-def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_logreport(report: pytest.TestReport) -> Generator[None]:
+    yield from _discounted()
     test = report.nodeid + _subtest(report)
     doctest = report.location[2].startswith("[doctest]")
     # Pytest fails a test for its subtests, which answer for themselves.

@@ -74,7 +74,15 @@ def _listen() -> None:
     after("addSkip", _skipped)
     after("addExpectedFailure", _failed_as_expected)
     after("addUnexpectedSuccess", _passed_unexpectedly)
-    after("stopTestRun", _finished.append)
+    after("stopTestRun", _finish)
+
+
+def _finish(result: unittest.TestResult) -> None:
+    """Keep failures out of the exit status, which then shows whether anything else is wrong."""
+    _finished.append(result)
+    result.failures.clear()
+    result.errors.clear()
+    result.unexpectedSuccesses.clear()
 
 
 def _add(test: Any, outcome: str, message: str = "", detail: str = "", **facts: bool) -> None:
