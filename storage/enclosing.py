@@ -45,7 +45,7 @@ def enclosed(
             workspace.rename(top / prefix)
             undo.callback(_move_back, top / prefix, workspace)
         undo.callback(remove, bytes(top / ".git"))
-        make_repository(history, top, companion(workspace) / "index", untracked)
+        make_repository(history, top, companion(workspace), untracked)
         yield
 
 

@@ -4,6 +4,7 @@ It borrows objects from a copy in Folkmoot's home. That copy holds only what led
 that runs started from: no other branch, no stash, and nothing that was delivered.
 """
 
+import hashlib
 import os
 import re
 import shutil
@@ -63,11 +64,11 @@ def copy_of(repo: Path, head: str, copy: Path) -> History | None:
 
 
 def make_repository(
-    history: History | None, top: Path, index: Path, borrowed: Iterable[Path]
+    history: History | None, top: Path, cache: Path, borrowed: Iterable[Path]
 ) -> None:
     """Make `top` a repository in which the files of the run's folder are committed.
 
-    `index` keeps git's index between calls, so that only the files that changed are read.
+    The folder `cache` keeps git's index between calls, so that only the files that changed are read.
     `borrowed` are paths within `top` that are no part of the work.
     """
     own = top / ".git"
@@ -82,6 +83,7 @@ def make_repository(
     for name in ("packed-refs", "shallow"):
         if (history.refs / name).exists():
             shutil.copyfile(history.refs / name, own / name)
+    index = cache / f"index-{hashlib.sha256(bytes(history.copy)).hexdigest()[:16]}"
     if index.exists():
         shutil.copy2(index, own / "index")
     _git(top, "read-tree", "--reset", "HEAD")
