@@ -67,11 +67,12 @@ def checked(name: str) -> str:
     return name
 
 
-def arrival(member: Member) -> list[Instruction]:
+def arrival(member: Member, card: Card) -> list[Instruction]:
+    """`card` is the one in force, which a swap has made other than the member's."""
     outside = member.origin == "outside"
     return [
         Put(MEMBERS, member.id, member),
-        Spawn(member.id, OUTSIDE if outside else PLUGIN, member.card),
+        Spawn(member.id, OUTSIDE if outside else PLUGIN, card),
         Announce("agent.attached", member.id, {"agent": member.id}),
         *([] if outside else [Send(member.id, Rouse(), priority=Priority.CRITICAL)]),
     ]
@@ -152,7 +153,7 @@ class Roster:
             was = present.get(member.id)
             by_hand = was and was.origin in ("attached", "outside") and not was.detached
             if not by_hand and (not was or was.card != member.card):
-                changes += arrival(member)
+                changes += arrival(member, member.card)
                 self._fresh.add(member.id)
         if patterns := {pattern for hook in subscribed for pattern in hook.events}:
             changes.append(Spawn(hooks.ADDRESS, hooks.BEHAVIOUR, cards.shipped("hooks")))

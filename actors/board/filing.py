@@ -223,24 +223,28 @@ def changed(sheet: Sheet, task: Task, change: ChangeTask) -> None:
 def amend(sheet: Sheet, task: Task, terms: Terms) -> list[str]:
     """The names of the terms that have changed."""
     names = [name for name, value in asdict(terms).items() if value != getattr(task.terms, name)]
+    # With no description, the title is what is asked for.
+    asks_anew = bool(ASKED & {*names}) or ("title" in names and not terms.description)
     if GOAL in (terms.type, task.terms.type) and {"type", "assignee"} & {*names}:
         raise Conflict("A goal is a goal from the start, and is the commander's.")
     if {"type", "stages"} & {*names} and (task.attempts or task.pipeline):
         raise Conflict("The type and stages are fixed once work has begun, and in a pipeline.")
-    if task.run and ASKED & {*names}:
+    if task.run and asks_anew:
         raise Conflict(
             f"Run {task.run} is carrying out task {task.id} as it was.",
             "Follow that up with `run --continue`, or make the task pending first.",
         )
-    if ASKED & {*names} and task.attempts:
+    if asks_anew and task.attempts:
         task.news = f"The task has changed. It is now:\n{briefs.asked(replace(task, terms=terms))}"
     if "assignee" in names and task.status in HELD:
         raise Conflict(f"{task.holder} holds task {task.id}.", "Make it pending or pause it first.")
     if "type" in names:
         require_directory(sheet.project(task.project), terms, None)
-    if ASKED & {*names}:  # What it has passed, it passed as another task.
+    if asks_anew:  # What it has passed, it passed as another task.
         task.gate.passed, task.gate.accepted_by, task.gate.rebutting = [], "", False
         task.gate.restart = True
+        if task.command and task.command.submitted:  # The commander makes another plan.
+            task.gate.objection = "The goal has changed since it was made."
         task.gate.evidence = [] if "must_haves" in names else task.gate.evidence
     added = [id for id in terms.depends_on if id not in task.terms.depends_on]
     dropped = set(task.terms.depends_on) - set(terms.depends_on)
@@ -249,6 +253,8 @@ def amend(sheet: Sheet, task: Task, terms: Terms) -> list[str]:
         _no_cycle(sheet, member, added)
         kept = [id for id in member.terms.depends_on if id not in dropped]
         member.terms = replace(member.terms, depends_on=[*dict.fromkeys(kept + added)])
+        if member is not task:
+            member.version += 1
         sheet.reindex(member)
         sheet.stir(member)
     if "assignee" in names:

@@ -41,6 +41,8 @@ def advance(sheet: Sheet, task: Task) -> None:
         gate.step = step
         if step:
             _begin(sheet, task, step)
+    if task.status == "waiting_human" and task.gated and not (step or task.checkpoint):
+        sheet.move(task, "pending", "It has changed while its plan waited for approval.")
     if gate.handed and task.status == "review" and not step:
         gate.handed = False
         by = gate.accepted_by or ADDRESS

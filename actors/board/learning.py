@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...storage import search
 from ...storage.database import numbered
-from ...storage.errors import Error, NotFound, coded
+from ...storage.errors import Conflict, Error, NotFound, coded
 from ...storage.text import headline
 from ..agents.officers import Distil
 from ..agents.postings import Finding
@@ -124,20 +124,28 @@ def _known(sheet: Sheet, place: str) -> list[Lesson]:
     return [*filter(None, (sheet.get(LESSONS, id) for _, id in sheet.index(lessons.shelf(place))))]
 
 
-def _learn(sheet: Sheet, place: str, found: Found, topic: list[str]) -> Lesson | None:
-    """One that was retired or deprecated takes its like in, and stays so."""
+def _learn(sheet: Sheet, place: str, found: Found, topic: list[str]) -> None:
+    """A lesson takes in a finding that repeats it. One that was retired or deprecated takes in a
+    rewording too, and stays so."""
     text = headline(found.text, MAX_TEXT)
     if len(words := search.stems(text)) < 2:
-        return None
-    known, said = _known(sheet, place), set(words)
-    if twin := next((lesson for lesson in known if lesson.says(said)), None):
-        if found.origin not in twin.origins:
-            twin.origins = [*twin.origins, found.origin][:10]
-            twin.topic = [*dict.fromkeys(twin.topic + topic)][:30]
-            twin.confidence = max(twin.confidence, found.confidence * (not twin.failed))
-            _keep(sheet, twin, "merged")
-        return twin
-    if len(known) >= MAX_KEPT:
+        return
+    known = _known(sheet, place)
+    twins = [lesson for lesson in known if lesson.says(text)]
+    twins += [old for old in known if old.state != "active" and old.is_like(text, set(words))]
+    if not twins:
+        _add(sheet, place, found, topic)
+    elif found.origin not in (twin := twins[0]).origins:
+        twin.origins = [*twin.origins, found.origin][:10]
+        twin.topic = [*dict.fromkeys(twin.topic + topic)][:30]
+        if not twin.failed:
+            twin.confidence = max(twin.confidence, found.confidence)
+        _keep(sheet, twin, "merged")
+
+
+def _add(sheet: Sheet, place: str, found: Found, topic: list[str]) -> Lesson:
+    text = headline(found.text, MAX_TEXT)
+    if len(known := _known(sheet, place)) >= MAX_KEPT:
         worst = min(known, key=lambda k: (k.state != "deprecated", k.confidence, k.updated))
         sheet.put(INDEX, lessons.shelf(place) + numbered(worst.number), None)
         sheet.put(LESSONS, worst.id, None)
@@ -151,7 +159,7 @@ def _learn(sheet: Sheet, place: str, found: Found, topic: list[str]) -> Lesson |
         origins=[found.origin],
         confidence=found.confidence,
         updated=sheet.now,
-        words=words,
+        words=search.stems(text),
         topic=topic,
     )
     sheet.put(INDEX, lessons.shelf(place) + numbered(number), lesson.id)
@@ -185,6 +193,16 @@ def distilled(sheet: Sheet, duty: Task, said: Distil) -> None:
         _learn(sheet, duty.place, Found(item.kind, item.text, origin, trust), [])
 
 
+def _added_by_hand(sheet: Sheet, asked: PutLesson) -> Lesson:
+    if not asked.text:
+        raise Error("A new lesson needs its text.")
+    for lesson in _known(sheet, asked.place):
+        if lesson.state == "active" and lesson.says(asked.text):
+            raise Conflict(f"Lesson {lesson.id} says that already.", "Edit it, if you like.")
+    found = Found(asked.kind or "best_practice", asked.text, sheet.actor.removeprefix(HUMAN), 0.7)
+    return _add(sheet, asked.place, found, [])
+
+
 def put(sheet: Sheet, asked: PutLesson) -> Committed:
     sheet.require("manage", "Changing what agents are told")
     if asked.text is not None and len(asked.text) > MAX_TEXT:
@@ -192,17 +210,12 @@ def put(sheet: Sheet, asked: PutLesson) -> Committed:
     if asked.text is not None and len(search.stems(asked.text)) < 2:
         raise Error("That says too little for any task to fit it.")
     if not asked.id:
-        found = Found(
-            asked.kind or "best_practice", asked.text or "", sheet.actor.removeprefix(HUMAN), 0.7
-        )
-        lesson = _learn(sheet, asked.place, found, [])
-    else:
-        lesson = sheet.get(LESSONS, asked.id.strip().lower())
-    if not lesson:
+        return Committed(_added_by_hand(sheet, asked).id)
+    if not (lesson := sheet.get(LESSONS, asked.id.strip().lower())):
         raise NotFound(f"There is no lesson {asked.id!r}.", "See `folkmoot lesson list`.")
     if asked.text is not None:
         lesson.text, lesson.words = headline(asked.text, MAX_TEXT), search.stems(asked.text)
-    state = asked.state or (lesson.state if asked.id else "active")
+    state = asked.state or lesson.state
     if state == "active" != lesson.state:  # A fresh start, or its next failure would end it.
         lesson.confidence, lesson.failed = max(lesson.confidence, 0.5), 0
     lesson.kind, lesson.state, lesson.skill = (

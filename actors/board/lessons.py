@@ -1,5 +1,6 @@
 """Lessons: what earlier work has taught, which of them fit a task, and how they earn trust."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -8,13 +9,16 @@ import xxhash
 
 from ...storage import search
 from ...storage.database import Table, Txn
+from ...storage.text import folded
 from ..agents.postings import Finding
 from .records import INDEX
 
 EVERYWHERE = ""  # The place of a lesson that holds in all.
 MAX_TOLD = 5
 PROVEN = 0.8
-SAME = 0.6  # The share of their stems that two lessons have in common, if they are one.
+ALIKE = 0.6  # The share of their stems that a rewording has in common with a lesson.
+ARTICLES = ("a", "an", "the")
+NEGATION = re.compile(r"\b(?:not?|never|nor|none|cannot|without|avoid|\w+n['\u2019]t)\b", re.I)
 LessonState = Literal["active", "deprecated", "retired"]
 
 
@@ -41,8 +45,19 @@ class Lesson(msgspec.Struct, kw_only=True):
         if self.state == "active" and self.confidence < 0.3 and self.failed >= 3:
             self.state = "deprecated"
 
-    def says(self, words: set[str]) -> bool:
-        return len(words.intersection(self.words)) >= SAME * len(words.union(self.words)) > 0
+    def says(self, text: str) -> bool:
+        """Word for word, since one word can make it another lesson, or its opposite."""
+        return _wording(text) == _wording(self.text)
+
+    def is_like(self, text: str, stems: set[str]) -> bool:
+        if len(NEGATION.findall(text)) != len(NEGATION.findall(self.text)):
+            return False
+        return len(stems.intersection(self.words)) >= ALIKE * len(stems.union(self.words))
+
+
+def _wording(text: str) -> list[str]:
+    words = (word.rstrip(".,;:!") for word in folded(text).split())
+    return [word for word in words if word not in ARTICLES]
 
 
 LESSONS = Table("lesson", Lesson)

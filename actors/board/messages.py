@@ -62,6 +62,7 @@ class SetStatus(OnTask, frozen=True, kw_only=True):
     reason: Prose = ""
     confidence: Confidence = 1
     evidence: Evidence = []
+    without_work: bool = False
 
 
 class Progress(OnTask, frozen=True, kw_only=True):
@@ -113,6 +114,7 @@ class AddReview(OnTask, frozen=True, kw_only=True):
     verdict: Judgement
     text: Prose = ""
     confidence: Confidence = 1
+    without_work: bool = False
 
 
 class AddCheckpoint(OnTask, frozen=True, kw_only=True):

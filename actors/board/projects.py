@@ -33,6 +33,7 @@ def put(sheet: Sheet, asked: PutProject) -> Committed:
         wanted = msgspec.convert(msgspec.to_builtins(project) | changes, Project)
     except msgspec.ValidationError as error:
         raise Error(f"{error}.") from error
+    wanted.pipelines = project.pipelines | wanted.pipelines
     if id == GENERAL and (wanted.state != "active" or wanted.path):
         raise Conflict("The general project has no directory, and stays active.")
     twins = (p for p in PROJECTS.values(sheet.txn) if p.id != id and p.state != "deleted")
@@ -85,6 +86,8 @@ def put_schedule(sheet: Sheet, asked: PutSchedule) -> Committed:
         sheet.put(SCHEDULES, id, None)
         sheet.out.append(Cancel(f"cron/{id}"))
         return Committed(id)
+    if sheet.get(SCHEDULES, id):
+        raise Conflict(f"There is a schedule {id} already.", "Choose another id, or remove it.")
     project, terms = filing.open_project(sheet, asked.project), filing.tidied(sheet, asked.terms)
     filing.require_directory(project, terms, asked.pipeline)
     given: dict[str, Any] = asdict(asked) | {"id": id, "project": project.id, "terms": terms}

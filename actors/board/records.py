@@ -8,7 +8,7 @@ from msgspec.structs import force_setattr
 
 from ...storage.database import Table, Txn, numbered
 from ..kernel.cards import Card, Name
-from ..kernel.records import ACTORS, CAST, PERSON
+from ..kernel.records import ACTORS, CAST, HUMAN, PERSON
 from .command import Command
 from .review import Gate, Result
 from .states import CLOSED, HELD, URGENCY, Status, moves_from
@@ -206,6 +206,16 @@ class Task(msgspec.Struct, kw_only=True):
     def judges(self) -> bool:
         """Whether its next agent ends with a verdict."""
         return self.wants in (REVIEW, JUDGE)
+
+    @property
+    def has_work(self) -> bool:
+        """Whether there is anything to accept. A person's own work need not be on the board."""
+        if self.outputs or self.tree != self.base or self.children.get("done"):
+            return True
+        by_person = self.holder.startswith(HUMAN)
+        if self.gate.handed:  # An agent that has nothing to show has only said so.
+            return by_person or self.judges or self.gate.met or bool(self.command)
+        return by_person and self.status == "working"
 
     @property
     def reviewable(self) -> bool:

@@ -24,6 +24,8 @@ def settle(sheet: Sheet) -> None:
 
 def _dependencies(sheet: Sheet, task: Task) -> None:
     gate.leave(task)
+    if task.status in HELD:
+        task.gated = False
     overtaken = [id for id, tree in task.provisional.items() if sheet.task(id).candidate != tree]
     if overtaken and task.status not in CLOSED:
         task.base, task.tree, task.provisional, task.news = None, None, {}, ""

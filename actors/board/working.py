@@ -130,6 +130,9 @@ def set_status(sheet: Sheet, task: Task, wanted: SetStatus) -> None:
         raise Denied(f"The meeting on task {task.id} waits for an owner.")
     if why := hindrance(sheet, task, status):
         raise illegal(task, status, valid_moves(sheet, task), why)
+    if status == "done" and not task.has_work:
+        _require_knowing(sheet, task, wanted)
+        reason = f"It is done without work. {reason}".strip()
     if task.status == "paused" and status != "cancelled":
         sheet.move(task, status, reason, me)
     elif status == "claimed":
@@ -138,7 +141,7 @@ def set_status(sheet: Sheet, task: Task, wanted: SetStatus) -> None:
         hand_in(sheet, task, reason, wanted.confidence, wanted.evidence)
     elif status == "failed" and not by_person:
         fail(sheet, task, reason or "It failed.")
-    elif status == "done" and risks.due(task) == "checks":
+    elif status == "done" and risks.due(task) == "checks" and task.has_work:
         task.gate.accepted_by = me
         task.reason = f"{me} has accepted it, on condition that it passes its checks."
     elif status == "done":
@@ -157,6 +160,14 @@ def set_status(sheet: Sheet, task: Task, wanted: SetStatus) -> None:
         if status == "cancelled" and task.merged:
             reason = f"{reason} Its work stays on the main line.".strip()
         sheet.move(task, status, reason, me)
+
+
+def _require_knowing(sheet: Sheet, task: Task, wanted: SetStatus) -> None:
+    said = f"No work has been done on task {task.id}."
+    if not sheet.actor.startswith(HUMAN):
+        raise Conflict(said, "Only a person can make it done all the same.")
+    if not wanted.without_work:
+        raise Conflict(said, "To make it done and start what waits for it, add --without-work.")
 
 
 def hindrance(sheet: Sheet, task: Task, status: Status) -> str:
@@ -329,7 +340,13 @@ def reviewed(sheet: Sheet, task: Task, review: AddReview) -> int:
             "needs_revision": "working",
             "rejected": "failed",
         }
-        set_status(sheet, task, SetStatus(task=task.id, status=goals[review.verdict], reason=text))
+        move = SetStatus(
+            task=task.id,
+            status=goals[review.verdict],
+            reason=text,
+            without_work=review.without_work,
+        )
+        set_status(sheet, task, move)
     return number
 
 

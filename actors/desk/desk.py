@@ -21,6 +21,7 @@ from ..kernel.envelope import Envelope, Failed, Refused
 from ..kernel.instructions import Instruction, Send, Start
 from ..tools import process
 from ..tools.base import Bench, Result, parse
+from ..tools.files import Save
 from ..tools.sites import Extras, Site
 from ..tools.toolbox import use
 from . import scratch
@@ -111,7 +112,8 @@ class Errands:
 
     def _use(self, errand: UseTool, job: Job) -> Result:
         store, folder = self._store, Path(errand.setup.repo)
-        tool = parse(USABLE[errand.tool], store.get(errand.arguments).decode())
+        kind = Save if errand.tool == Save.NAME else USABLE[errand.tool]
+        tool = parse(kind, store.get(errand.arguments).decode())
 
         def tree() -> str:
             return look(store, self._home, folder).tree

@@ -13,6 +13,7 @@ from ..runs.scratch import SCRATCH, trees_of
 from ..settings import setup_of
 from ..tools import process
 from ..tools.base import Bench, Result, parse
+from ..tools.files import Save
 from ..tools.sites import Site
 from ..tools.toolbox import TOOLS, use
 from .errands import TryOut
@@ -24,10 +25,11 @@ def try_out(store: Store, workspaces: Workspaces, home: Path, errand: TryOut, jo
         meeting = MEETINGS.find(txn, errand.meeting, "meeting").on_a_run()
     if meeting.closed is not None:
         raise Conflict(f"Meeting {meeting.id} is closed.")
-    if errand.tool not in TOOLS:
+    kind = Save if errand.tool == Save.NAME else TOOLS.get(errand.tool)
+    if not kind:
         raise Error(f"There is no tool {errand.tool!r}.", f"The tools: {', '.join(TOOLS)}.")
     run, setup = documents.load(store, meeting.materials, Run), setup_of(store, meeting.run)
-    tool = parse(TOOLS[errand.tool], errand.arguments)
+    tool = parse(kind, errand.arguments)
     if tool.RIGHT == "run" and not setup.sandbox.enabled:
         raise Denied("This run has no sandbox, so its meeting runs no commands.", "Check it out.")
     tree = trees_of(store, meeting.id, run, errand.branch)[1]
@@ -35,6 +37,8 @@ def try_out(store: Store, workspaces: Workspaces, home: Path, errand: TryOut, jo
         site = Site(setup, workspace.path, home)
         result = use(tool, Bench(store, site, job, lambda: tree, process.MAX_OUTPUT))
         after = workspace.save({name.encode() for name in setup.lent}).tree
+    if isinstance(tool, Save) and result.ok and not tool.version and after == tree:
+        raise Conflict(f"{tool.path} is ignored, so the scratch copy cannot keep it.")
     with store.write() as txn:
         SCRATCH.put(txn, f"{meeting.id}|{errand.branch}", after)
     return result

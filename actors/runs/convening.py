@@ -7,7 +7,7 @@ from ..kernel import documents
 from ..kernel.envelope import Envelope, Refusal
 from ..kernel.instructions import Cancel, Send, answer
 from ..meetings.records import Convene, Decided, Opened
-from . import consulting, pausing, planning
+from . import consulting, pausing, planning, scratch
 from .common import Steps
 from .messages import CallMeeting
 from .records import AUTHORS, WORKING, Run, RunState
@@ -22,6 +22,7 @@ def convene(run: Run, store: Store, reason: str, *, waits: bool = True) -> Steps
     invited += [run.address("coder", b.id) for b in run.branches.values() if b.context]
     call = Convene(id, reason, invited, run.setup.limits.remind_after, run.newest or run.root)
     yield from (Cancel(f"overdue/{name}") for name in run.branches if waits)
+    yield from scratch.carry_over(store, run, id)
     yield Send("@chair", call, documents.publish(store, run.id, "evidence", run))
 
 

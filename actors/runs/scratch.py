@@ -5,8 +5,12 @@ from ...storage.database import Table
 from ...storage.errors import Error
 from ...storage.store import Store
 from ...storage.trees import Change
+from ..kernel import documents
+from ..kernel.instructions import Put
+from ..meetings.records import MEETINGS
 from ..testing import layout
 from ..testing.records import load_suite
+from .common import Steps
 from .records import Run
 
 SCRATCH = Table("scratch", str)  # meeting|branch
@@ -24,13 +28,33 @@ def trees_of(store: Store, meeting: str, run: Run, branch: str) -> tuple[str, st
     return frozen, frozen if edited is None else edited
 
 
+def all_edits(store: Store, meeting: str, run: Run, branch: str) -> list[Change]:
+    """Without the caches that running the tests leaves."""
+    changes = trees.diff(store, *trees_of(store, meeting, run, branch))
+    return [change for change in changes if CACHES.isdisjoint(change.path.split(b"/"))]
+
+
 def edits(store: Store, meeting: str, run: Run, branch: str) -> list[Change]:
-    """Those that a coder may see: no blind test's file, no copy of one, and no cache."""
+    """Those that a coder may see: no blind test's file, and no copy of one."""
     files = load_suite(store, run.tests).files
     blind, copies = {c.path for c in files}, {c.new.ref for c in files if c.new and c.new.size}
     return [
         change
-        for change in trees.diff(store, *trees_of(store, meeting, run, branch))
-        if change.path not in blind and CACHES.isdisjoint(change.path.split(b"/"))
+        for change in all_edits(store, meeting, run, branch)
+        if change.path not in blind
         if not (change.new and change.new.ref in copies)
     ]
+
+
+def carry_over(store: Store, run: Run, successor: str) -> Steps:
+    """A meeting that takes the open one's place gets its copies of the branches that are as they
+    were."""
+    with store.read() as txn:
+        meeting = MEETINGS.get(txn, run.meeting) if run.meeting else None
+    if not meeting:
+        return
+    before = documents.load(store, meeting.materials, Run)
+    for branch in before.branches:
+        frozen, edited = trees_of(store, meeting.id, before, branch)
+        if edited != frozen and trees_of(store, successor, run, branch)[0] == frozen:
+            yield Put(SCRATCH, f"{successor}|{branch}", edited)

@@ -1,10 +1,12 @@
 """Reading, writing and editing one file."""
 
 import difflib
+import hashlib
 import io
 import os
 import re
 import stat
+import threading
 from collections.abc import Generator
 from contextlib import contextmanager
 from typing import Annotated
@@ -17,6 +19,7 @@ from .base import Bench, Result, Tool
 
 MAX_FILE = 16 << 20
 BOM = b"\xef\xbb\xbf"
+_saving = threading.Lock()
 
 
 @contextmanager
@@ -61,6 +64,18 @@ def _with_endings(text: str, sample: bytes) -> bytes:
     return re.sub(rb"\r?\n", b"\r\n" if crlf else b"\n", data)
 
 
+def _in_place_of(old: bytes, text: str) -> bytes:
+    """`text` with the line endings and the byte order mark that the file had."""
+    data = _with_endings(text, old) if b"\r\n" in old else text.encode()
+    if old.startswith(BOM) and not data.startswith(BOM):
+        return BOM + data
+    return data
+
+
+def version_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
 class ReadFile(Tool, frozen=True):
     """Read a file, from `line` on."""
 
@@ -99,10 +114,36 @@ class WriteFile(Tool, frozen=True):
     def run(self, bench: Bench) -> Result:
         with _located(bench, self.path, make=True) as (folder, name):
             old = _read(folder, name, self.path) if status_of(folder, name) else b""
-            data = _with_endings(self.content, old) if b"\r\n" in old else self.content.encode()
-            mark = BOM if old.startswith(BOM) and not data.startswith(BOM) else b""
-            _write(folder, name, mark + data)
+            _write(folder, name, _in_place_of(old, self.content))
         return Result(True, f"Wrote {self.path}.")
+
+
+class Save(Tool, frozen=True):
+    """A person's save from an editor. It replaces only the `version` that they saw, and with none
+    it only creates. Its output is the new version."""
+
+    NAME = "save"
+    RIGHT = "write"
+    path: str
+    text: str
+    version: str
+
+    def run(self, bench: Bench) -> Result:
+        with _saving, _located(bench, self.path, make=True) as (folder, name):
+            exists = status_of(folder, name) is not None
+            if exists and not self.version:
+                raise Error(f"There is a file {self.path} already.", "Choose another name.")
+            if self.version and not exists:
+                raise Error(f"Someone has removed {self.path} since you read it.")
+            old = _read(folder, name, self.path) if exists else b""
+            if exists and version_of(old) != self.version:
+                raise Error(
+                    f"Someone has changed {self.path} since you read it.",
+                    "Nothing was written. Read it again.",
+                )
+            data = _in_place_of(old, self.text)
+            _write(folder, name, data)
+        return Result(True, version_of(data))
 
 
 class EditFile(Tool, frozen=True):

@@ -65,6 +65,8 @@ def attach(terminal: Terminal, source: str, id: str, card: str) -> None:
         source = f"{terminal.path(str(file))}:{source.rpartition(':')[2]}"
     added = terminal.call(AddAgent(id or source.rpartition(":")[2], _card(card), source))
     terminal.result(added, plain(f"{added.id} is attached."))
+    if added.swapped:
+        terminal.say("It keeps the card that it was swapped to.")
     if added.error:
         terminal.say(f"But it failed to start: {added.error}", "red")
 

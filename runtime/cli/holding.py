@@ -4,6 +4,7 @@ import shlex
 from typing import cast, get_args
 
 import click
+from msgspec.structs import replace
 
 from ...actors.meetings.records import Verb
 from ...actors.safety.approvals import Request, Scope
@@ -105,7 +106,16 @@ def _act(terminal: Terminal, view: MeetingView, verb: str, rest: list[str]) -> N
 
 
 def _decide(terminal: Terminal, decision: DecideMeeting) -> None:
-    terminal.show(plain(terminal.call(decision).outcome, "bold"))
+    try:
+        done = terminal.call(decision)
+    except Error as error:
+        if "--drop-edits" not in error.hint:
+            raise
+        terminal.show(plain(error.message, "yellow"))
+        if not click.confirm("Go on all the same?"):
+            raise Error("Nothing is decided.", error.hint) from error
+        done = terminal.call(replace(decision, drop_edits=True))
+    terminal.show(plain(done.outcome, "bold"))
 
 
 def _accept(terminal: Terminal, view: MeetingView, target: str) -> None:

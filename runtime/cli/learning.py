@@ -8,7 +8,7 @@ import click
 from ...actors.agents.postings import Finding
 from ...actors.agents.skills import Form, Life
 from ...actors.board.lessons import LessonState
-from ...storage.text import headline
+from ...storage.text import folded, headline
 from .. import toml
 from ..operations import learning
 from ..operations.catalog import Kind, build
@@ -149,11 +149,15 @@ def show_skill(terminal: Terminal, name: str, project: str) -> None:
 @skill.command()
 @click.argument("name")
 @click.argument("file", type=click.Path(path_type=Path))
+@click.option("--replace", is_flag=True, help="Replace the skill of that name.")
 @command
-def put(terminal: Terminal, name: str, file: Path) -> None:
-    """Make FILE the SKILL.md of a skill in the home, once it is found valid."""
+def put(terminal: Terminal, name: str, file: Path, replace: bool) -> None:
+    """Add a skill to the home, with FILE as its SKILL.md, once that is found valid."""
+    seen = {}
+    if replace and folded(name) in {found.name for found in terminal.pages(learning.ListSkills())}:
+        seen = {"version": terminal.call(learning.ShowSkill(name)).version}
     made: SkillView = _call(
-        terminal, learning.PutSkill, skill=name, text=toml.read_text(file) or " "
+        terminal, learning.PutSkill, skill=name, text=toml.read_text(file) or " ", seen=seen
     )
     terminal.result(made, plain(f"{made.name} is {made.status}."))
 

@@ -32,6 +32,11 @@ COLOURS = {
 }
 
 
+without_work_option = click.option(
+    "--without-work", is_flag=True, help="Make it done though nobody has done any work."
+)
+
+
 @click.group(commands=[filing.add, filing.edit, filing.schedule])
 def task() -> None:
     """File the board's tasks, follow them, and decide on them."""
@@ -208,13 +213,14 @@ def context(terminal: Terminal, id: str, agent: str, log: bool, number: int) -> 
 @click.argument("id")
 @click.argument("status", type=click.Choice([*MOVES, "resume"], case_sensitive=False))
 @click.option("--reason", default="", help="Whoever works on it next is told this.")
+@without_work_option
 @command
-def status(terminal: Terminal, id: str, status: str, reason: str) -> None:
+def status(terminal: Terminal, id: str, status: str, reason: str, without_work: bool) -> None:
     """Move a task. `resume` takes a paused one back to where it was."""
     if status == "resume":
         found = terminal.call(ShowTask(ANY, id))
         status = found.valid_transitions[0] if found.own_status == "paused" else "pending"
-    _on(terminal, tasks.SetStatus, id, status=status, reason=reason)
+    _on(terminal, tasks.SetStatus, id, status=status, reason=reason, without_work=without_work)
     _stands(terminal, id)
 
 
@@ -222,10 +228,11 @@ def status(terminal: Terminal, id: str, status: str, reason: str) -> None:
 @click.argument("id")
 @click.argument("verdict", type=click.Choice(get_args(e.Judgement), case_sensitive=False))
 @click.argument("text", default="")
+@without_work_option
 @command
-def review(terminal: Terminal, id: str, verdict: str, text: str) -> None:
+def review(terminal: Terminal, id: str, verdict: str, text: str, without_work: bool) -> None:
     """Accept a task that is in review, send it back with TEXT, or reject it."""
-    _on(terminal, threads.AddReview, id, verdict=verdict, text=text)
+    _on(terminal, threads.AddReview, id, verdict=verdict, text=text, without_work=without_work)
     _stands(terminal, id)
 
 

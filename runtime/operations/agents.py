@@ -9,16 +9,19 @@ from msgspec.structs import replace
 from ...actors.agents.messages import LOOP, PLUGIN
 from ...actors.board.records import CREW
 from ...actors.kernel import records
+from ...actors.kernel.cards import Card
 from ...actors.kernel.instructions import Announce, Spawn
 from ...actors.kernel.records import Registration
 from ...actors.plugins import loading
 from ...actors.runs.messages import Recast
+from ...actors.tools.files import version_of
 from ...storage.database import Txn
 from ...storage.errors import Conflict, Error, NotFound
 from .. import cards, identity, roster
 from ..roster import MEMBERS, Member
 from ..toml import Values
 from .base import Caller, Operation
+from .edits import Seen, unchanged
 from .paging import Page, Paged, sliced
 
 CardGiven = Annotated[
@@ -39,6 +42,7 @@ class AgentInfo(msgspec.Struct, frozen=True):
     throttled: int
     dead_letters: int
     error: str  # Its last.
+    version: str  # Of its card.
 
 
 def _info(caller: Caller, txn: Txn, actor: Registration) -> AgentInfo:
@@ -59,6 +63,7 @@ def _info(caller: Caller, txn: Txn, actor: Registration) -> AgentInfo:
         throttled=pulse.throttled,
         dead_letters=len(dead),
         error=pulse.error or (last.error if last else ""),
+        version=version_of(msgspec.json.encode(actor.card, order="deterministic")),
     )
 
 
@@ -94,6 +99,7 @@ class Added(msgspec.Struct, frozen=True, omit_defaults=True):
     id: str
     token: str | None  # For an agent in another process, shown this once.
     error: str = ""  # Why a plugin failed to start.
+    swapped: bool = False  # It keeps the card that it was given by a swap.
 
 
 class AddAgent(Operation[Added], frozen=True):
@@ -112,23 +118,22 @@ class AddAgent(Operation[Added], frozen=True):
         if source := self.source or card.plugin:
             source = loading.offered().get(source.lower()) or loading.located(source, Path("/"))
             loading.agent_class(source)
-        member = Member(id, "attached" if source else "outside", replace(card, plugin=source))
+        card = replace(card, plugin=source)
+        member = Member(id, "attached" if source else "outside", card)
         with caller.runtime.managing:
             with caller.store.read() as txn:
                 was = records.ACTORS.get(txn, id)
                 if id in (CREW.get(txn, "") or ()):
                     raise Conflict(f"{id} is one of the board's own workers.", "Choose another id.")
-                # Attaching a plugin again reloads it.
-                if (
-                    was
-                    and not (source and was.card.plugin)
-                    and not identity.repeats(txn, id, caller.key)
-                ):
+                known = MEMBERS.get(txn, id)
+                if was and known and source and source in (known.card.plugin, was.card.plugin):
+                    member, card = self._reloaded(known, was.card, card)
+                elif was and not identity.repeats(txn, id, caller.key):
                     raise Conflict(f"There is an agent {id} already.", "Detach it first.")
                 token, changes = (None, []) if source else identity.issue(txn, id, caller.key)
             crashes = kernel.pulse(id).restarts
             kernel.submit(
-                caller.me, [*roster.arrival(member), *changes], "" if token else caller.key
+                caller.me, [*roster.arrival(member, card), *changes], "" if token else caller.key
             )
 
         def started(txn: Txn) -> bool | None:
@@ -137,7 +142,20 @@ class AddAgent(Operation[Added], frozen=True):
 
         kernel.poll(started, START)
         pulse = kernel.pulse(id)
-        return Added(id, token, pulse.error if pulse.restarts > crashes else "")
+        error = pulse.error if pulse.restarts > crashes else ""
+        return Added(id, token, error, swapped=card != member.card)
+
+    def _reloaded(self, known: Member, in_force: Card, given: Card) -> tuple[Member, Card]:
+        """The member and its card, for a plugin that is attached again. A swap stays in force."""
+        if not self.card or given == known.card:
+            member = Member(known.id, "attached", known.card)
+            return member, replace(in_force, plugin=given.plugin)
+        if in_force not in (known.card, given):
+            raise Conflict(
+                f"The card of {known.id} has been swapped since it was attached.",
+                "Attach it with no card to keep that one, or swap it again.",
+            )
+        return Member(known.id, "attached", given), given
 
 
 class DetachAgent(Operation[AgentInfo], frozen=True):
@@ -167,11 +185,22 @@ class SwapCard(Operation[AgentInfo], frozen=True):
     WAKES = True
     agent: str
     card: CardGiven
+    seen: Seen = {}
 
     def perform(self, caller: Caller) -> AgentInfo:
         card = cards.given(self.card)
         if card.plugin:
             loading.agent_class(card.plugin)
+        address = _actor(caller, self.agent).address
+        with unchanged(caller, f"the card of {address}", self.seen, self._read):
+            return self._swap(caller, card)
+
+    def _read(self, caller: Caller) -> AgentInfo:
+        actor = _actor(caller, self.agent)
+        with caller.store.read() as txn:
+            return _info(caller, txn, actor)
+
+    def _swap(self, caller: Caller, card: Card) -> AgentInfo:
         with caller.runtime.managing:
             actor = _actor(caller, self.agent)
             if actor.run and card.role != actor.card.role:

@@ -1,5 +1,7 @@
 """Reading the files of a snapshot, a meeting's scratch copy or a person's folder."""
 
+from typing import Annotated
+
 import msgspec
 
 from ...actors.kernel import documents
@@ -14,6 +16,7 @@ from ...storage.text import shown
 from ...storage.trees import Entry
 from .base import Caller, Operation
 from .comparing import File, file_of
+from .edits import unchanged
 from .finding import find_meeting, open_snapshot
 from .messages import MAX_CONTENT, Done
 
@@ -101,6 +104,7 @@ class ResetScratch(Operation[Done], frozen=True):
     NEEDS = "decide"
     meeting: str
     branch: str
+    tree: Annotated[str, msgspec.Meta(description="Refuse it unless the copy is still this.")] = ""
 
     def perform(self, caller: Caller) -> Done:
         meeting, branch = find_meeting(caller, self.meeting), self.branch.lower()
@@ -109,7 +113,11 @@ class ResetScratch(Operation[Done], frozen=True):
         if branch not in caller.run(meeting.run).branches:
             raise NotFound(f"There is no branch {branch!r}.")
         told = Announce("meeting.edited", "", {"meeting": meeting.id}, meeting.run, branch=branch)
-        caller.kernel.submit(caller.me, [Delete(scratch.SCRATCH, f"{meeting.id}|{branch}"), told])
+        discard = Delete(scratch.SCRATCH, f"{meeting.id}|{branch}")
+        seen = {"tree": self.tree} if self.tree else {}
+        copy = BrowseScratch(meeting.id, branch)
+        with unchanged(caller, f"the scratch copy of {branch}", seen, copy.perform):
+            caller.kernel.submit(caller.me, [discard, told])
         return Done()
 
 

@@ -11,6 +11,7 @@ from ...actors.runs import scratch
 from ...actors.runs.records import Run
 from ...actors.testing import layout
 from ...actors.testing.records import load_suite
+from ...actors.tools.files import version_of
 from ...storage import git, trees
 from ...storage.errors import Error, NotFound
 from ...storage.store import Store
@@ -76,6 +77,7 @@ class File(msgspec.Struct, frozen=True):
     size: int
     text: str | None  # None if it is binary or too large.
     exact: bool  # It is UTF-8, so `text` can be written back.
+    version: str = ""  # Of its content, for saving it.
 
 
 def file_of(store: Store, path: str, entry: Entry) -> File:
@@ -83,7 +85,7 @@ def file_of(store: Store, path: str, entry: Entry) -> File:
     if b"\0" in data:
         return File(path, entry.kind, entry.size, None, False)
     text = data.decode(errors="replace")
-    return File(path, entry.kind, entry.size, text, text.encode() == data)
+    return File(path, entry.kind, entry.size, text, text.encode() == data, version_of(data))
 
 
 class ListChanges(Operation[trees.Summary], frozen=True):

@@ -14,6 +14,7 @@ from ...actors.settings import Guardrail
 from .. import cards, settings
 from ..settings import Choices, SettingsFile
 from .base import Caller, Operation
+from .edits import Seen, unchanged
 from .paging import Page, Paged, sliced
 from .preparing import configure
 
@@ -61,13 +62,14 @@ class ChangeSettings(Operation[Defaults], frozen=True):
     NEEDS = "manage"
     model: Annotated[str, msgspec.Meta(max_length=1000)] | None = None
     strategy: Strategy = Strategy()
+    seen: Seen = {}  # Of the model and of the strategy's fields.
 
     def perform(self, caller: Caller) -> Defaults:
         import tomlkit
 
         if caller.repeated:
             return ShowSettings().perform(caller)
-        with caller.runtime.managing:
+        with unchanged(caller, "the settings", self.seen, _editable):
             file = SettingsFile.read(home := caller.runtime.home)
             document = tomlkit.parse(file.text)
             if self.model is not None:
@@ -80,6 +82,11 @@ class ChangeSettings(Operation[Defaults], frozen=True):
             _rewrite(file.path.resolve(), text)
         caller.kernel.submit(caller.me, [Announce("settings.changed", str(file.path))], caller.key)
         return ShowSettings().perform(caller)
+
+
+def _editable(caller: Caller) -> dict[str, Any]:
+    found = ShowSettings().perform(caller)
+    return {"model": found.model, **found.strategy.changes}
 
 
 def _as_written(table: Mapping[str, Any], key: str) -> str:

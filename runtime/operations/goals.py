@@ -21,6 +21,7 @@ from ...storage import trees
 from ...storage.database import Txn
 from ...storage.errors import Conflict, Error, NotFound
 from .base import Caller, Operation, Wait
+from .edits import Seen, require_unchanged, unchanged
 from .paging import Page, Paged, first, sliced
 from .projects import catch_up, find_project
 from .tasks import ANY, AddTask, TaskView, task_view
@@ -186,13 +187,20 @@ class SetGoalBudget(Operation[Goal], frozen=True):
     goal: Word
     tokens: Tokens = 0
     dollars: Dollars | None = None
+    seen: Seen = {}  # Of its budget.
 
     def perform(self, caller: Caller) -> Goal:
         with caller.store.read() as txn:
             id = _find(txn, self.goal).id
-            budget = _changed(BUDGETS.find(txn, id, "budget"), self.tokens, self.dollars)
-        said = Announce("goal.budget", id, {"task": id, **msgspec.structs.asdict(budget)})
-        caller.kernel.submit(caller.me, [Put(BUDGETS, id, budget), said], caller.key)
+
+        def read(caller: Caller) -> Budget:
+            with caller.store.read() as txn:
+                return BUDGETS.find(txn, id, "budget")
+
+        with unchanged(caller, f"the budget of goal {id}", self.seen, read):
+            budget = _changed(read(caller), self.tokens, self.dollars)
+            said = Announce("goal.budget", id, {"task": id, **msgspec.structs.asdict(budget)})
+            caller.kernel.submit(caller.me, [Put(BUDGETS, id, budget), said], caller.key)
         return ShowGoal(id).perform(caller)
 
 
@@ -224,12 +232,14 @@ class DecideGoal(Operation[Goal], frozen=True):
     plan: Annotated[
         int, Meta(ge=0, le=10**9, description="Only if it is this plan that waits.")
     ] = 0
+    seen: Seen = {}  # Of its `task`.
 
     def perform(self, caller: Caller) -> Goal:
         with caller.store.read() as txn:
             view = _view(txn, _find(txn, self.goal))
         if caller.proposed():
             return ShowGoal(view.id).perform(caller)
+        require_unchanged(f"goal {view.id}", self.seen, view.task)
         yes = self.decision == "approve"
         if self.plan not in (0, view.proposal):
             raise Conflict(
@@ -242,7 +252,11 @@ class DecideGoal(Operation[Goal], frozen=True):
             caller.propose(Answer(request=view.task.checkpoint, verdict=verdict, text=self.text))
         elif view.task.own_status == "review":
             verdict = "approved" if yes else "needs_revision"
-            caller.propose(m.AddReview(task=view.id, verdict=verdict, text=self.text))
+            caller.propose(
+                m.AddReview(
+                    task=view.id, version=view.task.version, verdict=verdict, text=self.text
+                )
+            )
         else:
             raise Conflict(f"Goal {view.id} has no plan or report that waits for you.")
         return ShowGoal(view.id).perform(caller)

@@ -14,12 +14,14 @@ from ...actors.board import messages as m
 from ...actors.board.lessons import LESSONS, PROVEN, Lesson, LessonState
 from ...actors.board.records import PROJECTS, Line, Word
 from ...actors.kernel.instructions import Announce
+from ...actors.tools.files import version_of
 from ...storage import search
 from ...storage.database import Txn
 from ...storage.errors import Conflict, Error, NotFound
 from ...storage.text import folded, headline
 from .. import skills, toml
 from .base import Caller, Operation
+from .edits import Seen, unchanged
 from .paging import Page, Paged, page, sliced
 from .projects import catch_up, find_project, project_of
 
@@ -90,7 +92,7 @@ class ShowLesson(Operation[LessonView], frozen=True):
 
 
 class AddLesson(Operation[LessonView], frozen=True):
-    """Add a lesson, for a project or for everywhere. It replaces one that says the same."""
+    """Add a lesson, for a project or for everywhere."""
 
     ROUTE = "POST /api/lessons"
     NEEDS = "manage"
@@ -113,10 +115,12 @@ class ChangeLesson(Operation[LessonView], frozen=True):
     text: Line | None = None
     kind: Finding | None = None
     state: Literal["active", "retired"] | None = None
+    seen: Seen = {}
 
     def perform(self, caller: Caller) -> LessonView:
         id = ShowLesson(self.lesson).perform(caller).id
-        caller.propose(m.PutLesson(id=id, text=self.text, kind=self.kind, state=self.state))
+        with unchanged(caller, f"lesson {id}", self.seen, ShowLesson(id).perform):
+            caller.propose(m.PutLesson(id=id, text=self.text, kind=self.kind, state=self.state))
         return ShowLesson(id).perform(caller)
 
 
@@ -129,6 +133,7 @@ class SkillView(msgspec.Struct, frozen=True):
     at_home: bool  # A repository's own is changed there.
     problem: str
     text: str = ""
+    version: str = ""  # Of that text.
 
 
 def _skill(name: str, found: skills.Found) -> SkillView:
@@ -167,30 +172,40 @@ class ShowSkill(Operation[SkillView], frozen=True):
             raise NotFound(f"There is no skill {name!r}.", "See `folkmoot skill list`.")
         readable = found.skill or (found.at_home and (found.folder / FILE).is_file())
         text = toml.read_text(found.folder / FILE) if readable else ""
-        return msgspec.structs.replace(_skill(name, found), text=text)
+        return msgspec.structs.replace(
+            _skill(name, found), text=text, version=version_of(text.encode())
+        )
 
 
 class PutSkill(Operation[SkillView], frozen=True):
-    """Write the SKILL.md of one of the home's skills, or change only its status."""
+    """Add a skill to the home, or change the status of one. Given the `version` that was seen, it
+    replaces the text of one."""
 
     ROUTE = "POST /api/skills/{skill}"
     NEEDS = "manage"
     skill: Word
     text: Annotated[str, Meta(max_length=standard.MAX_SKILL)] = ""
     status: Life | None = None
+    seen: Seen = {}
 
     def perform(self, caller: Caller) -> SkillView:
         name = folded(self.skill)
         if caller.repeated:
             return ShowSkill(name).perform(caller)
-        with caller.runtime.managing:
+        with unchanged(caller, f"the skill {name}", self.seen, ShowSkill(name).perform):
             known = _skills(caller, "").get(name)
             if not (known or self.text):
                 raise NotFound(
                     f"The home has no skill {name!r}.", "A repository's own is changed there."
                 )
-            text = self.text or ShowSkill(name).perform(caller).text
+            was = ShowSkill(name).perform(caller).text if known else ""
+            text = self.text or was
             standard.parse(text, name)
+            if was not in ("", text) and "version" not in self.seen:
+                raise Conflict(
+                    f"There is a skill {name} already.",
+                    "To replace it, add --replace, or give its `version` in `seen`.",
+                )
             folder = known.folder if known else caller.runtime.home / "skills" / name
             folder.mkdir(parents=True, exist_ok=True)
             (new := folder / f".{FILE}").write_text(

@@ -1,6 +1,7 @@
 """Taking part in meetings."""
 
 import json
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 import msgspec
@@ -21,21 +22,25 @@ from ...actors.meetings.records import (
     Verb,
 )
 from ...actors.meetings.strategy import Strategy
+from ...actors.runs import scratch
 from ...actors.runs.messages import CallMeeting
 from ...actors.runs.records import RUNS, Run
 from ...actors.tools.base import Result
 from ...actors.tools.toolbox import TOOLS
 from ...storage import git
 from ...storage.database import Txn
-from ...storage.errors import Error
+from ...storage.errors import Conflict, Error
 from ...storage.snapshots import SNAPSHOTS
+from ...storage.text import headline, shown
 from .base import Caller, Operation
 from .comparing import changes_of
+from .edits import Seen, unchanged
 from .evidence import MeetingView, meeting_view
 from .finding import any_meeting, find_meeting, open_snapshot
 from .paging import Page, Paged, page
 
 MAX_PROMPT = 20_000
+CLOSING: tuple[Verb, ...] = ("accept", "resume", "fork", "adjust-requirement", "terminate")
 
 
 class ListMeetings(Paged[Meeting], frozen=True, kw_only=True):
@@ -148,15 +153,19 @@ class UseScratch(Operation[Result], frozen=True):
 
     def perform(self, caller: Caller) -> Result:
         meeting = find_meeting(caller, self.meeting)
+        if self.name not in TOOLS:
+            raise Error(f"There is no tool {self.name!r}.", f"The tools: {', '.join(TOOLS)}.")
         args = self.args if isinstance(self.args, str) else json.dumps(self.args)
         errand = TryOut(meeting.id, self.branch.lower(), self.name, args)
         result = caller.errand(errand, Result, meeting.run)
         if TOOLS[self.name].RIGHT != "read":
-            told = Announce(
-                "meeting.edited", "", {"meeting": meeting.id}, meeting.run, branch=errand.branch
-            )
-            caller.kernel.submit(caller.me, [told], f"{caller.key}:told")
+            announce_edit(caller, meeting, errand.branch)
         return result
+
+
+def announce_edit(caller: Caller, meeting: Meeting, branch: str) -> None:
+    told = Announce("meeting.edited", "", {"meeting": meeting.id}, meeting.run, branch=branch)
+    caller.kernel.submit(caller.me, [told], f"{caller.key}:told")
 
 
 class Presence(msgspec.Struct, frozen=True):
@@ -223,6 +232,15 @@ class Outcome(msgspec.Struct, frozen=True):
     task: str  # If the meeting is on one.
 
 
+def scratch_edits(caller: Caller, meeting: Meeting) -> dict[str, list[str]]:
+    """The files that were edited, for each branch whose scratch copy has any."""
+    run = documents.load(caller.store, meeting.materials, Run)
+    with caller.store.read() as txn:
+        used = [name for name in run.branches if scratch.SCRATCH.get(txn, f"{meeting.id}|{name}")]
+    found = {name: scratch.all_edits(caller.store, meeting.id, run, name) for name in used}
+    return {name: [shown(c.path) for c in changes] for name, changes in found.items() if changes}
+
+
 class DecideMeeting(Operation[Outcome], frozen=True):
     """Take a decision in a meeting."""
 
@@ -243,6 +261,10 @@ class DecideMeeting(Operation[Outcome], frozen=True):
         list[str],
         msgspec.Meta(description="With accept: files whose change by the coder is delivered too."),
     ] = []
+    drop_edits: Annotated[
+        bool, msgspec.Meta(description="Close the meeting though its scratch copies have edits.")
+    ] = False
+    seen: Seen = {}  # Of the run's strategy.
 
     def perform(self, caller: Caller) -> Outcome:
         if len(self.prompt) > MAX_PROMPT:
@@ -272,7 +294,18 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             test_changes=[name.strip().removeprefix("./") for name in self.test_changes],
         )
         resumes = self.decision not in ("abandon", "escalate", "terminate")
-        done = caller.ask("@chair", decide, meeting.run, ref, resumes=resumes).open(Decided)
+        if run and meeting.closed is None and not (self.drop_edits or caller.repeated):
+            _require_no_edits_left(caller, meeting, run, decide, ref)
+        guard = nullcontext()
+        if run and (self.strategy.changes or self.seen):
+            guard = unchanged(
+                caller,
+                f"the strategy of run {run.id}",
+                self.seen,
+                lambda caller: Strategy.of(caller.run(meeting.run).setup),
+            )
+        with guard:
+            done = caller.ask("@chair", decide, meeting.run, ref, resumes=resumes).open(Decided)
         return Outcome(
             meeting.run,
             meeting.id,
@@ -281,4 +314,25 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             done.outcome,
             done.closes,
             meeting.task,
+        )
+
+
+def _require_no_edits_left(
+    caller: Caller, meeting: Meeting, run: Run, decide: Decide, origin: str
+) -> None:
+    """Scratch copies end with their meeting. `origin` is the snapshot that a fork starts from."""
+    on_spec = decide.target in ("", "spec") and run.latest.state == "suspended"
+    if decide.verb not in CLOSING and not (decide.verb == "abandon" and on_spec):
+        return
+    left = scratch_edits(caller, meeting)
+    if decide.edits and not decide.target and len(left) == 1:
+        return  # They go to that branch's coder, or the decision is refused.
+    if decide.edits:
+        forked = (name for name, snapshot in run.frozen.items() if snapshot == origin)
+        left.pop(next(forked, decide.target), None)
+    if left:
+        places = "; ".join(f"{name}: {', '.join(paths)}" for name, paths in left.items())
+        raise Conflict(
+            f"That would drop the edits in the scratch copy of {headline(places, 500)}.",
+            "To keep them, resume or fork that branch with --edits. To go on, add --drop-edits.",
         )

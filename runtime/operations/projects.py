@@ -21,6 +21,7 @@ from ...storage.database import Txn
 from ...storage.errors import NotFound
 from .. import recipes
 from .base import Caller, Operation
+from .edits import Seen, unchanged
 from .paging import Page, Paged, page
 
 MAX_FOUND = 1000
@@ -73,7 +74,13 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     provisional: bool | None = None
     model: Annotated[str, Meta(max_length=1000)] | None = None
     knowledge: Annotated[list[str], Meta(max_length=50)] | None = None
-    pipelines: Annotated[dict[str, str], Meta(max_length=50)] | None = None
+    pipelines: (
+        Annotated[
+            dict[str, str],
+            Meta(max_length=50, description="By type of task. Other types keep theirs."),
+        ]
+        | None
+    ) = None
 
     def changes(self, caller: Caller, path: str) -> dict[str, object]:
         given = {name: getattr(self, name) for name in Options.__struct_fields__}
@@ -111,12 +118,19 @@ class ChangeProject(Operation[Project], Options, frozen=True, kw_only=True):
     project: str
     path: str = ""
     state: Literal["active", "archived", "deleted"] | None = None
+    seen: Seen = {}
 
     def perform(self, caller: Caller) -> Project:
         project = project_of(caller, self.project)
         path = str(caller.folder(self.path)) if self.path else project.path
-        changes = self.changes(caller, path) | {"path": path, "state": self.state or project.state}
-        return project_of(caller, caller.propose(m.PutProject(id=project.id, changes=changes)).id)
+        changes = self.changes(caller, path)
+        if self.path:
+            changes["path"] = path
+        if self.state:
+            changes["state"] = self.state
+        with unchanged(caller, f"project {project.id}", self.seen, ShowProject(project.id).perform):
+            caller.propose(m.PutProject(id=project.id, changes=changes))
+        return project_of(caller, project.id)
 
 
 class DiscoverProjects(Operation[Page[Project]], frozen=True):

@@ -29,7 +29,7 @@ class ListSchedules(Paged[Schedule], frozen=True):
 
 
 class AddSchedule(Operation[Schedule], Given, frozen=True, kw_only=True):
-    """File a task on a cron schedule. It replaces one with the same id."""
+    """File a task on a cron schedule."""
 
     ROUTE = "POST /api/schedules"
     NEEDS = "manage"

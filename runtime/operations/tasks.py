@@ -19,12 +19,14 @@ from ...storage.database import Txn, numbered
 from ...storage.errors import Conflict, Error, NotFound
 from .. import recipes
 from .base import Caller, Operation, Wait
+from .edits import Seen, require_unchanged
 from .paging import Page, Paged, first
 from .projects import catch_up, find_project, project_of
 from .terms import Given
 
 T = TypeVar("T")
 ANY = "-"  # In the place of a project, it stands for all.
+WithoutWork = Annotated[bool, Meta(description="Make it done though nobody has done any work.")]
 
 
 class TaskView(Terms, frozen=True, kw_only=True):
@@ -61,6 +63,7 @@ class TaskView(Terms, frozen=True, kw_only=True):
     yours: bool  # It waits for a person.
     merging: bool
     changes: bool  # It has changed files.
+    has_work: bool  # Without any, it is made done only with `without_work`.
 
 
 def task_view(task: Task) -> TaskView:
@@ -86,6 +89,7 @@ def task_view(task: Task) -> TaskView:
         or (task.status in NEEDS_A_PERSON and not task.landing and task.gate.step in A_PERSONS),
         merging=task.landing,
         changes=task.tree != task.base,
+        has_work=task.has_work,
     )
 
 
@@ -219,12 +223,16 @@ class OnTask(Operation[T], frozen=True, kw_only=True):
     version: Annotated[
         int, Meta(ge=0, le=10**12, description="Refuse it if the task has changed.")
     ] = 0
+    seen: Seen = {}
 
     def propose(self, caller: Caller, ref: str = "", **own: Any) -> m.Committed:
         if earlier := caller.proposed():
             return earlier
         with caller.store.read() as txn:
-            find_task(txn, self.project, self.task)
+            task = find_task(txn, self.project, self.task)
+        if self.seen:
+            require_unchanged(f"task {task.id}", self.seen, task_view(task))
+            own["version"] = self.version or task.version  # The board refuses a change in between.
         names = (name for name in self.PROPOSES.__struct_fields__ if name not in own)
         return caller.propose(
             self.PROPOSES(**{name: getattr(self, name) for name in names}, **own), ref
@@ -277,6 +285,7 @@ class SetStatus(Changing, frozen=True, kw_only=True):
     reason: Prose = ""
     confidence: Annotated[Confidence, Meta(description="In work that is handed in.")] = 1
     evidence: Annotated[Evidence, Meta(description="A quote for each must-have.")] = []
+    without_work: WithoutWork = False
 
 
 class ReportProgress(Changing, frozen=True, kw_only=True):

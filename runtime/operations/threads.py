@@ -19,7 +19,7 @@ from .base import Caller, Operation
 from .comparing import File, file_of
 from .messages import MAX_CONTENT
 from .paging import Page, Paged, first
-from .tasks import OnTask, find_task
+from .tasks import OnTask, WithoutWork, find_task
 
 TASK = "/api/projects/{project}/tasks/{task}"
 Number = Annotated[int, Meta(ge=1, le=10**9)]
@@ -117,6 +117,7 @@ class AddReview(Adding, frozen=True, kw_only=True):
     verdict: e.Judgement
     text: Prose = ""
     confidence: Confidence = 1
+    without_work: WithoutWork = False
 
 
 class AddCheckpoint(Adding, frozen=True, kw_only=True):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import jinja2
+import msgspec
 from markupsafe import Markup, escape
 from rich.text import Text
 
@@ -71,6 +72,11 @@ def _arguments(call: Call) -> list[tuple[str, str]]:
     ]
 
 
+def _seen(thing: object, *names: str) -> dict[str, object]:
+    """These fields as the API shows them, for a form's `data-seen`."""
+    return {name: msgspec.to_builtins(getattr(thing, name)) for name in names}
+
+
 @functools.cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -85,6 +91,7 @@ def _environment() -> jinja2.Environment:
     cast(dict[str, Any], environment.filters).update(
         when=_when,
         cost=_cost,
+        seen=_seen,
         who=_who,
         arguments=_arguments,
         clip=clip,

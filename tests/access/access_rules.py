@@ -212,6 +212,7 @@ _ROUTES = {
         POST /api/meetings/{{meeting}}/questions
         POST /api/meetings/{{meeting}}/tools/{{name}}
         POST /api/meetings/{{meeting}}/decisions
+        POST /api/meetings/{{meeting}}/scratch/{{branch}}
         DELETE /api/meetings/{{meeting}}/scratch/{{branch}}
         POST /api/projects/{{project}}/archive
         POST {TASK}/archive
@@ -252,6 +253,7 @@ _ROUTES = {
         DELETE /api/users/{name}
         GET /workspace
         GET /api/folders
+        POST /api/folders
         POST /api/tools/{name}
         POST /api/settings
         POST /api/trust

@@ -74,7 +74,7 @@ class Board:
         return result
 
     def move(self, task, status):
-        return self.do(SetStatus(project="-", task=task, status=status))
+        return self.do(SetStatus(project="-", task=task, status=status, without_work=True))
 
     def round(self):
         ping = Send("echo", Free("text", {}), kind=Kind.QUERY)

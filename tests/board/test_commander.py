@@ -246,3 +246,14 @@ def test_one_budget_covers_a_goal_and_all_its_tasks_until_a_person_raises_it(ser
     assert "400 of 9,000 tokens" in service.fm.text("goal", "budget", "thr", "--budget", 9000)[0]
     board.move("thrift.b", "pending")
     board.until("thrift.b", "done")
+
+
+def test_a_goal_that_changes_while_its_plan_waits_gets_a_new_plan(service):
+    first, second = (plan(part(id, 1, risk="standard")) for id in "ab")
+    board = start(service, "moved", {"moved-commander": [frame(), first, KEEP, second, KEEP]})
+    was = until(service, "moved", waits="approval")["proposal"]
+    service.fm("task", "edit", "moved", "Explain the prices alone.")
+    goal = until(service, "moved", waits="approval")
+    assert goal["proposal"] > was and not goal["tasks"]
+    assert "Explain the prices alone." in board.get("moved", "/context")["prompt"]
+    assert [task["id"] for task in service.fm("goal", "approve", "moved")["tasks"]] == ["moved.b"]

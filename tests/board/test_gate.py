@@ -194,3 +194,49 @@ def test_a_must_have_that_a_run_dropped_comes_to_a_meeting(service):
     eventually(lambda: service.http.get(f"/api/meetings/{meeting}").is_success)
     service.decide(meeting, "accept")
     assert "main line" in board.until("c", "done")["reason"]
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_a_task_that_changes_while_its_plan_waits_is_planned_again(service, paused):
+    id = f"dire{paused:d}"
+    script = {f"{id}.approach.{n}-researcher": [answer(f"Plan {n}.")] for n in (1, 2, 3)}
+    script |= {f"{id}.plan_review.{n}-critic": [verdict()] for n in (1, 2, 3)}
+    board = Project(service, saying(script | {f"{id}-researcher": [finish()]}))
+    board.add(id, type="data", risk="extreme")
+    follower = board.add(depends_on=[id])
+    first = board.until(id, "waiting_human", awaits="approval")["checkpoint"]
+    assert service.fm("task", "edit", id, "--priority", "high")["checkpoint"] == first
+
+    for number, change in ((2, ("--title", "Drop it all")), (3, ("Drop the rest too.",))):
+        if paused:
+            board.move(id, "paused")
+        service.fm("task", "edit", id, *change)
+        if paused:
+            board.move(id, "waiting_human")
+        task = board.until(id, "waiting_human", awaits="approval")
+        assert f"Plan {number}." in task["reason"] and task["checkpoint"] != first
+    with pytest.raises(Error, match="withdrawn"):
+        service.answer({"id": first}, "allow")
+    assert not task["attempts"] and board.get(follower)["status"] == "blocked"
+
+    board.post(id, "", changes={"risk": "low"})
+    assert board.until(id, "done")["attempts"] == 1
+
+
+def test_a_task_without_work_is_done_only_when_a_person_says_so_knowingly(service):
+    fm, board = service.fm, Project(service)
+    agent = service.outsider("decider", "reviewer")
+    follower = board.add(depends_on=[board.add("idle")])
+    board.move("idle", "waiting_human")
+    assert "--without-work" in fm.error("task", "status", "idle", "done")
+    with pytest.raises(Error, match="Only a person"):
+        board.move("idle", "done", agent, without_work=True)
+    board.move("idle", "review")
+    assert "--without-work" in fm.error("task", "review", "idle", "approved")
+    assert board.get(follower)["status"] == "blocked" and not board.entries("idle", "reviews")
+    done = fm("task", "review", "idle", "approved", "--without-work")
+    assert (done["status"], done["reason"]) == ("done", "It is done without work.")
+
+    board.move(board.add(parent=board.add("hollow")), "cancelled")
+    assert "--without-work" in fm.error("task", "status", "hollow", "done")
+    assert fm("task", "status", "hollow", "done", "--without-work")["status"] == "done"

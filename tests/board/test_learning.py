@@ -17,7 +17,7 @@ def told(board, id):
 
 def test_a_pitfall_reaches_similar_tasks_and_rises_and_falls_with_them(service):
     note = call("observe", text=PITFALL, lesson="pitfall")
-    again = call("observe", text=PITFALL.replace("reads", "sees"), lesson="pitfall")
+    again = call("observe", text=PITFALL.upper().rstrip("."), lesson="pitfall")
     script = {"first-researcher": [[note, finish()]], "far-researcher": [finish()]}
     script |= {f"good{n}-researcher": [[again, finish()]] for n in range(4)}
     board = Project(service, saying(script | {f"bad{n}-researcher": [GIVE_UP] for n in range(5)}))
@@ -154,3 +154,44 @@ def test_the_scribe_distils_across_tasks(fm):
         board.until(board.add(id, type="data", risk="low"), "done")
     service.event("lesson.changed", lambda event: event["data"]["lesson"] == "l3")
     assert service.api.get("/api/lessons/l3")["origins"] == ["scribe, out of l1, l2"]
+
+
+GERMANY = "Exports for Germany use semicolons."
+OTHERS = (
+    "Exports for France use semicolons.",
+    "Exports for Germany do not use semicolons.",
+    "Semicolons for Germany use exports.",
+)
+
+
+def test_a_lesson_that_a_person_adds_changes_no_other(service):
+    board = Project(service)
+
+    def add(text):
+        return service.fm("lesson", "add", text, "-p", board.id)
+
+    added = [add(text) for text in (GERMANY, *OTHERS)]
+    assert "says that already" in service.fm.error("lesson", "add", GERMANY.lower(), "-p", board.id)
+    added[0] = service.fm("lesson", "retire", added[0]["id"])
+    added.append(add("Our exports for Germany use semicolons."))
+    assert service.api.get("/api/lessons", project=board.id)["items"] == added[::-1]
+
+
+def test_a_finding_is_merged_only_if_it_repeats_a_lesson_or_rewords_a_retired_one(service):
+    board = Project(service)
+
+    def learn(*texts):
+        id = board.add()
+        for text in texts:
+            board.post(id, "observations", text=text, lesson="pitfall")
+        board.move(id, "cancelled")
+        return service.api.get("/api/lessons", project=board.id)["items"][::-1]
+
+    found = learn(GERMANY, *OTHERS, "exports for  germany use the semicolons")
+    assert [lesson["text"] for lesson in found] == [GERMANY, *OTHERS]
+    (*_, wrong) = learn("Invoices always round the totals down.")
+    service.api.post(f"/api/lessons/{wrong['id']}", state="retired")
+    found = learn(
+        "Our invoices round totals down.", opposite := "Invoices don't round totals down."
+    )
+    assert [lesson["text"] for lesson in found[4:]] == [wrong["text"], opposite]

@@ -34,6 +34,8 @@ def act(board, dice, tasks, agents):
         return board.add(title="T", parent=parent, depends_on=some, assignee=assignee, risk=risk)
     if task["checkpoint"] and roll < 0.8:
         return board.service.answer({"id": task["checkpoint"]}, "allow" if roll < 0.7 else "deny")
+    if roll < 0.14 or task["checkpoint"]:
+        return board.post(task["id"], "", changes={"description": f"Now {roll}."})
     if roll < 0.17:
         return board.post(task["id"], "", changes={"depends_on": some})
     if roll < 0.3:
@@ -45,7 +47,9 @@ def act(board, dice, tasks, agents):
     who = agents.get(task["assignee"]) if dice.random() < 0.4 else None
     if who and status == "review" and roll < 0.8:
         board.post(task["id"], "outputs", who, title="Result", content="Here.")
-    moved = board.move(task["id"], status, who)
+    knowing = dice.random() < 0.7
+    moved = board.move(task["id"], status, who, without_work=knowing)
+    assert status != "done" or knowing or task["has_work"]
     assert not (who and status == "done")
     return moved
 
@@ -79,6 +83,8 @@ def check(tasks):
             assert all(child["status"] in CLOSED for child in children)
         if own == "paused":
             assert not any(child["own_status"] in (*HELD, "pending") for child in children)
+        if own == "waiting_human" and task["reason"].startswith("May this plan go ahead?"):
+            assert task["checkpoint"]
         unmet = [id for id in task["depends_on"] if tasks[id]["own_status"] != "done"]
         assert not (unmet and own == "pending")
         if own == "blocked" and task["reason"].startswith("It waits for"):

@@ -245,15 +245,14 @@ def lessons_of_a_task(w):
     id = w.task()
     for n in range(30):
         w.op("AddObservation", project="-", task=id, text=f"a{n}x b{n}x c{n}x", lesson="pitfall")
-    for status in ("waiting_human", "done"):
-        w.op("SetStatus", project="-", task=id, status=status)
+    w.op("SetStatus", project="-", task=id, status="cancelled")
     return len(w.op("ListLessons").items)
 
 
 def many_lessons(w):
     with w.store.read() as txn:
         sheet = Sheet.to_read(w.store, txn)
-        first = learning._learn(sheet, "/a", learning.Found("pitfall", "Mind tabs.", "me"), [])
+        first = learning._add(sheet, "/a", learning.Found("pitfall", "Mind tabs.", "me"), [])
         for n in range(1001, 2000):
             sheet.put(lessons.LESSONS, f"l{n}", replace(first, id=f"l{n}", number=n))
             sheet.put(INDEX, lessons.shelf("/a") + numbered(n), f"l{n}")

@@ -123,7 +123,10 @@ def test_the_scratch_workspace_has_the_tests_and_keeps_its_edits_to_itself(servi
         "+    return n * 3"
         in service.api.get(f"/api/meetings/{run}/diff", target="scratch/main")["patch"]
     )
-    service.decide(run, "accept")
+    service.decide(run, "accept", drop_edits=True)
+    assert (
+        "+    return n * 3" in service.fm("meeting", "show", run, "--diff", "scratch/main")["patch"]
+    )
     assert "n * 3" not in service.api.get(f"/api/runs/{run}/patch")["patch"]
 
 

@@ -116,8 +116,9 @@ def test_a_save_does_not_overwrite_what_another_person_wrote(service, browsers, 
     service.api.post(f"/api{path}/tools/write_file", args=theirs)
     expect(page.locator("#edits")).to_contain_text("theirs")
     press(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("Someone has changed this file")
+    expect(page.get_by_role("alert")).to_contain_text("Someone has changed calc.py")
     expect(page.get_by_label("The content of calc.py")).to_have_value("mine = 1\n")
+    assert len(browsers.refusals()) == 1
 
 
 def test_a_meeting_raises_a_notification_and_every_decision_is_taken_on_a_phone(service, browsers):

@@ -5,10 +5,13 @@
 //   data-done    What to say afterwards, likewise.
 //   data-output  The answer is a tool's result, and is shown.
 //   data-at-once It is sent as soon as it appears.
+//   data-seen    It edits a thing, and these are that thing's fields as the page showed them.
 //
-// A dotted name nests. A field is left out if it is empty (unless data-even-empty), if it is
-// unchanged and has data-if-changed, or if its data-with names another button. With data-split, a
-// pattern, it is a list.
+// A dotted name nests. A field is left out if it is empty, or if its data-with names another
+// button. With data-split, a pattern, it is a list.
+//
+// A field that data-seen names is sent only if it was changed, and then even if it is empty. What
+// was seen goes with it, so that the service can refuse to overwrite another person's change.
 
 import { all, make, on, one, toast, updated } from "./dom.js";
 import { go, refresh } from "./page.js";
@@ -20,22 +23,37 @@ function valueOf(control, submitter) {
   if (type === "radio") return control.checked ? value : undefined;
   if (type === "checkbox" && !control.hasAttribute("value")) return control.checked;
   if (type === "checkbox") return all(":checked", control.form).filter((box) => box.name === control.name).map((box) => box.value);
-  if ("ifChanged" in dataset && value === control.defaultValue) return undefined;
   if (dataset.split) return value.split(new RegExp(dataset.split)).map((part) => part.trim()).filter(Boolean);
-  if ("ifChanged" in dataset) return value;
-  if (value === "") return "evenEmpty" in dataset ? "" : undefined;
+  if (value === "") return "";
   return type === "number" ? Number(value) : type === "text" ? value.trim() : value;
 }
 
+/** Null if it is an edit that changes nothing. */
 function fieldsOf(form, submitter) {
   const fields = {};
-  for (const control of all("[name]", form)) {
+  const seen = JSON.parse(form.dataset.seen ?? "{}");
+  const untouched = form.cloneNode(true);
+  untouched.reset();
+  const originals = all("[name]", untouched);
+  const edited = new Set();
+  const unedited = new Set();
+  for (const [number, control] of all("[name]", form).entries()) {
     const value = valueOf(control, submitter);
     if (value === undefined) continue;
     const path = control.name.split(".");
     const name = path.pop();
+    if (name in seen && control !== submitter) {
+      const same = JSON.stringify(value) === JSON.stringify(valueOf(originals[number]));
+      (same ? unedited : edited).add(name);
+      if (same) continue;
+    } else if (value.length === 0) {
+      continue;
+    }
     path.reduce((inner, key) => (inner[key] ??= {}), fields)[name] = value;
   }
+  if (unedited.size && !edited.size) return null;
+  for (const name of unedited) delete seen[name];
+  if (form.dataset.seen) fields.seen = seen;
   return fields;
 }
 
@@ -64,6 +82,11 @@ export async function send(method, path, fields) {
 function complain(form, text) {
   const problem = make("p", { className: "problem", role: "alert" }, text);
   problem.dataset.own = "";
+  if (form.matches("[data-seen][data-dirty]") && text.includes("since you read it")) {
+    const button = make("button", { type: "button", className: "button" }, "Discard my edits");
+    button.dataset.close = "";
+    problem.append(" ", button);
+  }
   if (form.matches(".stack, .editor, .banner, .runner") && form.isConnected) form.append(problem);
   else toast(text);
   problem.scrollIntoView({ block: "nearest" });
@@ -80,6 +103,7 @@ function reset(form) {
   delete form.dataset.dirty;
   drafts.delete(form.id);
   for (const problem of all(".problem[data-own]", form)) problem.remove();
+  for (const extra of all("[data-after]", form)) extra.hidden = true;
   form.reset();
 }
 
@@ -88,10 +112,17 @@ function close(form) {
   if ("once" in form.dataset) form.remove();
 }
 
+function discard(form) {
+  reset(form);
+  close(form);
+  refresh();
+}
+
 on("submit", "form[data-api]", async (form, event) => {
   event.preventDefault();
   if (form.getAttribute("aria-busy")) return;
   const fields = fieldsOf(form, event.submitter);
+  if (!fields) return discard(form);
   const given = { ...fields };
   const [method, template] = form.dataset.api.split(" ");
   const path = filled(template, (name) => (delete fields[name], encodeURIComponent(given[name])));
@@ -99,13 +130,9 @@ on("submit", "form[data-api]", async (form, event) => {
   form.setAttribute("aria-busy", "true");
   try {
     if ("output" in form.dataset) showOutput(form, null);
-    const unchanged = fields.args?.old !== undefined && fields.args.old === fields.args.new;
-    const answer = unchanged ? {} : await send(method, path, fields);
+    const answer = await send(method, path, fields);
     if ("output" in form.dataset) {
       showOutput(form, answer);
-    } else if (answer.ok === false) {
-      const stale = /^`old` is (nowhere|empty)/.test(answer.output);
-      throw new Error(stale ? "Someone has changed this file since you opened it. Copy your text, and open it again." : answer.output);
     } else if (answer.conflicts?.length && !answer.written) {
       throw new Error(`Nothing was written. Your own changes conflict in: ${answer.conflicts.join(", ")}`);
     } else {
@@ -134,7 +161,7 @@ const TYPED = "textarea[name], input[name]:not([type])";
 
 on("input", "form[data-api]", (form) => {
   form.dataset.dirty = "";
-  if (form.id && !("unsaved" in form.dataset)) drafts.set(form.id, all(TYPED, form).map((control) => control.value));
+  if (form.id && !form.dataset.seen) drafts.set(form.id, all(TYPED, form).map((control) => control.value));
 });
 
 updated(() => {
@@ -168,12 +195,11 @@ on("click", "[data-open]", (button) => {
   const set = [...button.attributes].filter(({ name }) => name.startsWith("data-set-"));
   button.closest("details.menu")?.removeAttribute("open");
   openDialog(button.dataset.open, Object.fromEntries(set.map(({ name, value }) => [name.slice(9), value])));
+  // One dialog can serve every row of a list.
+  if (button.dataset.seen) one("dialog[open] form").dataset.seen = button.dataset.seen;
 });
 
-on("click", "[data-close]", (button) => {
-  reset(button.form);
-  close(button.form);
-});
+on("click", "[data-close]", (button) => discard(button.form));
 
 // Escape does not throw away what was typed into a dialog. Its Cancel does.
 on("cancel", "dialog", (dialog, event) => {
@@ -181,7 +207,11 @@ on("cancel", "dialog", (dialog, event) => {
 }, { capture: true });
 
 // An open dialog is left as it is, so it may be out of date by the time it closes.
-on("close", "dialog", (dialog) => (dialog.id === "token" ? one("form", dialog).reset() : refresh()), { capture: true });
+on("close", "dialog", (dialog) => {
+  if (dialog.open) return;
+  reset(one("form", dialog));
+  if (dialog.id !== "token") refresh();
+}, { capture: true });
 
 for (const type of ["click", "keydown"]) {
   document.addEventListener(type, (event) => {

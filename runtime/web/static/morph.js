@@ -7,10 +7,10 @@
 const isElement = (node) => node.nodeType === Node.ELEMENT_NODE;
 const is = (node, selector) => isElement(node) && node.matches(selector);
 const OWN = "[data-own]";
-const PRECIOUS = "dialog[open], [data-unsaved][data-dirty]";
+const PRECIOUS = "dialog[open], [data-seen][data-dirty]";
 const LOCAL = ["style", "open", "data-dirty", "data-loaded", "data-picked", "aria-busy"];
 
-/** Unless `leaving`, an open dialog or an unsaved file stays even if the server has dropped it. */
+/** Unless `leaving`, an open dialog or an unsaved edit stays even if the server has dropped it. */
 export function morphChildren(ours, theirs, leaving) {
   const named = new Map();
   const unnamed = new Map();
