@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..storage.errors import Error
-from ..storage.ignore import Rules
+from ..storage.patterns import matches
 from .settings import Tests
 
 NAMES = ("pytest", "unittest", "django", "cargo", "go", "vitest", "jest", "node", "other")
@@ -58,15 +58,6 @@ class Stack(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
 
     def is_test(self, path: bytes) -> bool:
         return matches(self.files, path)
-
-
-def matches(patterns: tuple[str, ...], path: bytes) -> bool:
-    return _compiled(patterns).ignores(path, is_folder=False)
-
-
-@functools.cache
-def _compiled(patterns: tuple[str, ...]) -> Rules:
-    return Rules().within(b"", "\n".join(patterns).encode())
 
 
 @functools.cache

@@ -5,7 +5,7 @@ import os
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -36,6 +36,32 @@ class Answer(msgspec.Struct):
     warning: str = ""
 
 
+def take_lock(home: Path) -> int | None:
+    """A descriptor that holds the home until it is closed, unless another process does."""
+    if home.is_file():
+        raise Error(f"{home} is a file.", "Set FOLKMOOT_HOME to a folder.")
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = os.open(home / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        hint = "Folkmoot must be able to write to its home, which FOLKMOOT_HOME names."
+        raise Error(f"{explain(error)}.", hint) from error
+    with ExitStack() as failing:
+        failing.callback(os.close, lock)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return None
+        if os.geteuid() == 0 and (account := os.fstat(lock).st_uid):
+            raise Error(
+                f"{home} is the home of the account with the id {account}, which "
+                "could not use the files that root would write there.",
+                f"Run this as that account: sudo -u '#{account}' …",
+            )
+        failing.pop_all()
+    return lock
+
+
 class Link:
     def __init__(self, home: Path) -> None:
         self.home = home
@@ -62,28 +88,11 @@ class Link:
         raise Error(f"Another process holds {self.home} and does not answer.")
 
     def own(self) -> "Owner | None":
-        if not self.owner:
-            if self.home.is_file():
-                raise Error(f"{self.home} is a file.", "Set FOLKMOOT_HOME to a folder.")
+        if not self.owner and (lock := take_lock(self.home)) is not None:
             try:
-                self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-                lock = os.open(self.home / "lock", os.O_RDWR | os.O_CREAT, 0o600)
-            except OSError as error:
-                hint = "Folkmoot must be able to write to its home, which FOLKMOOT_HOME names."
-                raise Error(f"{explain(error)}.", hint) from error
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if os.geteuid() == 0 and (account := os.fstat(lock).st_uid):
-                    raise Error(
-                        f"{self.home} is the home of the account with the id {account}, which "
-                        "could not use the files that root would write there.",
-                        f"Run this as that account: sudo -u '#{account}' …",
-                    )
                 from .ownership import Owner  # With all of the runtime, which takes a while.
 
                 self.owner = Owner(self.home, lock)
-            except BlockingIOError:
-                pass
             finally:
                 if not self.owner:
                     os.close(lock)

@@ -41,13 +41,12 @@ def changed_paths(repo: Path, commit: Commit) -> list[bytes]:
 
 def tree_of(store: Store, repo: Path, id: str) -> str:
     """The files of `repo` in a commit, as git holds them. Submodules are left out."""
-    kinds: dict[bytes, trees.Kind] = {mode: kind for kind, mode in git.MODES.items()}
     blobs: list[tuple[bytes, trees.Kind, bytes, int]] = []
     for line in git.output(repo, "ls-tree", "-r", "-z", "--long", id).split(b"\0")[:-1]:
         about, _, path = line.partition(b"\t")
         mode, _, blob, size = about.split()
-        if mode in kinds and size.isdigit() and not {b"..", b".git"} & set(path.split(b"/")):
-            blobs.append((path, kinds[mode], blob, int(size)))
+        if mode in git.KINDS and size.isdigit() and not {b"..", b".git"} & set(path.split(b"/")):
+            blobs.append((path, git.KINDS[mode], blob, int(size)))
     if sum(size for *_, size in blobs) > MAX_TREE:
         raise Error(f"Commit {id[:10]} holds more than {MAX_TREE >> 30} GiB of files.")
     wanted = b"".join(blob + b"\n" for _, _, blob, _ in blobs)

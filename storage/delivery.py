@@ -37,7 +37,7 @@ class Plan(NamedTuple):
     conflicts: list[bytes]
 
 
-def _current(store: Store, root: Path, path: bytes) -> Entry | None:
+def current(store: Store, root: Path, path: bytes) -> Entry | None:
     """What is at `path` now. Nothing is, behind a link or a file."""
     with suppress(FileNotFoundError, NotADirectoryError), beneath(root, path) as (folder, name):
         if status := status_of(folder, name):
@@ -57,7 +57,7 @@ def plan(store: Store, root: Path, changes: Iterable[Change]) -> Plan:
     for change in changes:
         trees.require(store, [(change.path, change.old), (change.path, change.new)])
         try:
-            now = _current(store, root, change.path)
+            now = current(store, root, change.path)
         except Unreadable:
             conflicts.add(change.path)
             continue
@@ -79,7 +79,7 @@ def plan(store: Store, root: Path, changes: Iterable[Change]) -> Plan:
     for path in sorted(steps):  # A new path needs real folders above it.
         for parent in trees.parents(path) if steps[path].new else ():
             try:
-                above = steps[parent].new if parent in steps else _current(store, root, parent)
+                above = steps[parent].new if parent in steps else current(store, root, parent)
             except Unreadable:
                 above = Entry("file")
             if above is None:
@@ -101,7 +101,7 @@ def carry_out(
         JOURNALS.put(txn, key, journal)
     try:
         for step in _ordered(steps):
-            if _current(store, root, step.path) != step.old:
+            if current(store, root, step.path) != step.old:
                 raise Error(
                     f"{shown(step.path)} changed while it was being applied.",
                     "Everything was put back. Try again.",
@@ -155,7 +155,7 @@ def _roll_back(store: Store, key: str, journal: Journal) -> None:
         try:
             with beneath(root, step.path) as (folder, _):
                 discard_partial(folder)
-            if _current(store, root, step.path) == step.new:
+            if current(store, root, step.path) == step.new:
                 _make(store, root, Change(step.path, step.new, step.old))
         except (Unreadable, FileNotFoundError, NotADirectoryError):
             continue

@@ -1,4 +1,4 @@
-"""What Folkmoot asks of git: tracked names, fetches, text merges, patches and new branches.
+"""What Folkmoot asks of git: facts of a repository, fetches, text merges and comparisons.
 
 Nothing here moves a person's HEAD or touches their index or working files.
 """
@@ -7,8 +7,10 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from . import trees
 from .errors import Error
@@ -16,50 +18,126 @@ from .store import Store
 from .trees import Change, Entry, Kind
 
 MODES: dict[Kind, bytes] = {"file": b"100644", "exec": b"100755", "link": b"120000"}
+KINDS: dict[bytes, Kind] = {mode: kind for kind, mode in MODES.items()}
 FETCH = 600
 _HUNK = rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))?"
+# Variables that would point git at another repository, or change what it makes of our arguments.
 _MISLEADING = (
     *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"),
-    "GIT_DIFF_OPTS",
+    *("GIT_LITERAL_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS"),
+    *("GIT_DIFF_OPTS", "GIT_FLUSH", "GIT_CONFIG", "GIT_ATTR_SOURCE"),
 )
-FALLBACK_AUTHOR = b"Folkmoot <folkmoot@localhost>"
+# A repository's settings must not start programs.
+COMMAND = ("git", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
+AS_FOLKMOOT = ("-c", "user.name=Folkmoot", "-c", "user.email=folkmoot@localhost")
 
 
-def _git(
+def environment(*, online: bool = False) -> dict[str, str]:
+    env = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
+    env["GIT_TERMINAL_PROMPT"] = "0"
+    if not online:  # Git fetches an object that it lacks, by a command from the settings.
+        env["GIT_ALLOW_PROTOCOL"] = ""
+    return env
+
+
+def run(
     folder: Path,
     *args: str | bytes,
     stdin: bytes = b"",
-    limit: int | None = None,
+    limit: float | None = None,
     env: Mapping[str, str] | None = None,
+    online: bool = False,
 ) -> subprocess.CompletedProcess[bytes]:
-    # A repository's settings must not start programs, and the caller's must not redirect us.
-    command = ["git", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}", *args]
-    env = {k: v for k, v in {**os.environ, **(env or {})}.items() if k not in _MISLEADING}
-    env["GIT_TERMINAL_PROMPT"] = "0"
-    if args[0] != "fetch":  # Git fetches an object that it lacks, by a command from the settings.
-        env["GIT_ALLOW_PROTOCOL"] = ""
     return subprocess.run(
-        command, cwd=folder, env=env, input=stdin, capture_output=True, timeout=limit
+        [*COMMAND, *args],
+        cwd=folder,
+        env={**environment(online=online), **(env or {})},
+        input=stdin,
+        capture_output=True,
+        timeout=limit,
     )
 
 
 def output(
     folder: Path, *args: str | bytes, stdin: bytes = b"", env: Mapping[str, str] | None = None
 ) -> bytes:
-    done = _git(folder, *args, stdin=stdin, env=env)
+    done = run(folder, *args, stdin=stdin, env=env)
     if done.returncode:
         raise Error(f"git failed: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout
 
 
+class Repository(NamedTuple):
+    top: Path  # Of its work tree.
+    prefix: bytes  # From there to the folder that was asked about, with a closing slash.
+
+
+class Inaccessible(Error):
+    """A repository that git will not read."""
+
+
+def repository(folder: Path) -> Repository | None:
+    """The repository whose work tree holds `folder`."""
+    done = run(folder, "rev-parse", "--is-inside-work-tree", "--show-prefix", env={"LC_ALL": "C"})
+    if done.returncode and not re.search(rb"not a git repository|invalid gitfile", done.stderr):
+        said = " ".join(done.stderr.decode(errors="replace").removeprefix("fatal:").split())
+        raise Inaccessible(f"Git cannot read the repository of {folder}: {said}")
+    inside, _, prefix = done.stdout.removesuffix(b"\n").partition(b"\n")
+    if inside != b"true":
+        return None
+    folder = folder.resolve()
+    return Repository([folder, *folder.parents][prefix.count(b"/")], prefix)
+
+
+def path_in_git_folder(folder: Path, name: str) -> Path:
+    """Where the repository keeps `name`, which a linked worktree may share with the main one."""
+    found = output(folder, "rev-parse", "--git-path", name).removesuffix(b"\n")
+    return folder / os.fsdecode(found)
+
+
+class Setting(NamedTuple):
+    scope: str  # "system", "global", "local", "worktree" or "command".
+    key: str
+    value: str
+
+
+def settings(folder: Path, pattern: str, *options: str) -> list[Setting]:
+    """Those whose keys match. A later one overrides an earlier one."""
+    listed = run(folder, "config", "-z", "--show-scope", *options, "--get-regexp", pattern).stdout
+    fields = os.fsdecode(listed).split("\0")[:-1]
+    found: list[Setting] = []
+    for scope, setting in zip(fields[::2], fields[1::2], strict=True):
+        key, _, value = setting.partition("\n")
+        found.append(Setting(scope, key, value))
+    return found
+
+
+def overriding(values: Mapping[str, str]) -> dict[str, str]:
+    """Variables that set these. Unlike `-c`, they take any key, and show in no process list."""
+    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    env = {"GIT_CONFIG_COUNT": str(first + len(values))}
+    for number, (key, value) in enumerate(values.items(), first):
+        env[f"GIT_CONFIG_KEY_{number}"] = key
+        env[f"GIT_CONFIG_VALUE_{number}"] = value
+    return env
+
+
 def tracked(folder: Path) -> list[bytes]:
-    """Nothing, outside a repository."""
-    return _git(folder, "ls-files", "-z").stdout.split(b"\0")[:-1]
+    """The paths beneath `folder` that are in the index, in order."""
+    return output(folder, "ls-files", "-z").split(b"\0")[:-1]
 
 
 def head(folder: Path) -> str:
     """Empty outside a repository, and before its first commit."""
-    return _git(folder, "rev-parse", "--verify", "--quiet", "HEAD").stdout.decode().strip()
+    return run(folder, "rev-parse", "--verify", "--quiet", "HEAD").stdout.decode().strip()
+
+
+def has_commit(folder: Path, commit: str) -> bool:
+    return bool(commit) and run(folder, "cat-file", "-e", f"{commit}^{{commit}}").returncode == 0
+
+
+def quoted(path: bytes) -> bytes:
+    return b'"' + b"".join(b"\\%03o" % byte for byte in path) + b'"'
 
 
 def is_url(name: str) -> bool:
@@ -71,20 +149,45 @@ def without_password(url: str) -> str:
 
 
 def fetch(url: str, folder: Path) -> None:
-    """Make `folder`, which is Folkmoot's own, hold the newest commit of `URL` or `URL#REF`."""
+    """Make `folder`, which is Folkmoot's own, hold the newest commit of `URL` or `URL#REF`.
+
+    Its submodules come with it.
+    """
     place, _, ref = url.partition("#")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     output(folder, "init", "--quiet", "--template=")
-    try:
-        done = _git(
-            folder, "fetch", "--quiet", "--depth=1", "--", place, ref or "HEAD", limit=FETCH
-        )
-    except subprocess.TimeoutExpired:
-        raise Error(f"Fetching {without_password(url)} took more than {FETCH} s.") from None
-    if done.returncode:
-        said = without_password(done.stderr.decode(errors="replace").strip().partition("\n")[0])
-        raise Error(f"{without_password(url)} cannot be fetched: {said}")
-    output(folder, "checkout", "--quiet", "--force", "--detach", "FETCH_HEAD")
+    # A submodule's URL can be relative to this one. Git stores it, so it gets no password.
+    values = {"remote.origin.url": without_password(place)}
+    if host := re.match(r"\w+://[^/@]*@[^/]*/", place):
+        values[f"url.{host[0]}.insteadOf"] = without_password(host[0])
+    if place.startswith("file://") and not settings(folder, r"^protocol\.(file\.)?allow$"):
+        values["protocol.file.allow"] = "always"
+    deadline = time.monotonic() + FETCH
+
+    def step(what: str, *args: str) -> None:
+        limit = deadline - time.monotonic()
+        try:
+            done = run(folder, *args, limit=limit, env=overriding(values), online=True)
+        except subprocess.TimeoutExpired:
+            raise Error(f"Fetching {without_password(url)} took more than {FETCH} s.") from None
+        if done.returncode:
+            said = done.stderr.decode(errors="replace").strip()
+            first = re.search(r"(?m)^(fatal|error): .*", said)
+            why = first[0] if first else said.partition("\n")[0]
+            raise Error(without_password(f"{what} cannot be fetched: {why}"))
+
+    step(
+        url, "fetch", "--quiet", "--depth=1", "--no-recurse-submodules", "--", place, ref or "HEAD"
+    )
+    step(url, "checkout", "--quiet", "--force", "--detach", "--no-recurse-submodules", "FETCH_HEAD")
+    tidying = ("clean", "--quiet", "-ffdx")  # Git leaves the files of a submodule that is gone.
+    step(url, *tidying)
+    if (folder / ".gitmodules").exists():
+        what = f"A submodule of {url}"
+        options = ("--init", "--recursive", "--depth=1", "--checkout", "--force")
+        step(what, "submodule", "--quiet", "sync", "--recursive")
+        step(what, "submodule", "--quiet", "update", *options)
+        step(what, "submodule", "--quiet", "foreach", "--recursive", "git", *tidying)
 
 
 def merge_text(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool] | None:
@@ -92,7 +195,7 @@ def merge_text(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool] | 
     with tempfile.TemporaryDirectory() as folder:
         for name, data in (("yours", ours), ("base", base), ("folkmoot", theirs)):
             Path(folder, name).write_bytes(data)
-        done = _git(Path(folder), "merge-file", "--stdout", "yours", "base", "folkmoot")
+        done = run(Path(folder), "merge-file", "--stdout", "yours", "base", "folkmoot")
     return (done.stdout, done.returncode > 0) if 0 <= done.returncode <= 127 else None
 
 
@@ -127,6 +230,20 @@ def added_lines(store: Store, change: Change) -> set[int]:
     return {index + 1 for _, new in hunks(store, change) for index in new}
 
 
+def renames(store: Store, gone: trees.Listing, added: trees.Listing) -> dict[bytes, bytes]:
+    """The new path of each file that git takes to be renamed. Empty files are all alike."""
+    sizes = [file.size for file in gone.values() if file.size]
+    # Git pairs no files of which one is over twice as long as the other.
+    fitting = range((min(sizes) + 1) // 2, 2 * max(sizes) + 1) if sizes else range(0)
+    changes = [Change(path, None, file) for path, file in added.items() if file.size in fitting]
+    if not changes:
+        return {}
+    changes += [Change(path, file, None) for path, file in gone.items() if file.size]
+    options = ("--find-renames", "--diff-filter=R", "--name-status", "-z")
+    fields = _compare(store, changes, *options).split(b"\0")
+    return dict(zip(fields[1::3], fields[2::3], strict=True))
+
+
 def _compare(store: Store, changes: Sequence[Change], *options: str) -> bytes:
     if not changes:
         return b""
@@ -138,94 +255,32 @@ def _compare(store: Store, changes: Sequence[Change], *options: str) -> bytes:
             (b"old", [(change.path, change.old) for change in changes]),
             (b"new", [(change.path, change.new) for change in changes]),
         ):
-            script += _commit(store, ref, FALLBACK_AUTHOR, "", "", side)
+            script += _commit(store, ref, side)
         # A person's settings may forbid a bare repository that is not named, or hide a diff.
         here = ("--git-dir=.", "-c", f"core.attributesFile={os.devnull}")
-        _import(folder, script, *here)
+        importing = ("fast-import", "--quiet", "--date-format=now")
+        output(folder, *here, *importing, stdin=b"".join(script))
         quoting = ("-c", "core.quotePath=false")
         return output(folder, *here, *quoting, "diff-tree", "-r", *options, "old", "new")
-
-
-def committed(store: Store, folder: Path, commit: str, paths: Iterable[bytes]) -> trees.Listing:
-    """Those of `paths`, which are relative to `folder`, that are files in `commit`."""
-    wanted = set(paths)
-    kinds: dict[bytes, Kind] = {mode: kind for kind, mode in MODES.items()}
-    found: trees.Listing = {}
-    for line in output(folder, "ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
-        about, _, path = line.partition(b"\t")
-        mode, _, blob = about.split()
-        if path in wanted and (kind := kinds.get(mode)):
-            found[path] = trees.put_bytes(store, output(folder, "cat-file", "blob", blob), kind)
-    return found
-
-
-def new_branch(
-    store: Store,
-    folder: Path,
-    name: str,
-    parent: str,
-    message: str,
-    edits: dict[bytes, Entry | None],
-) -> str:
-    """Commit `edits` on top of `parent` as the new branch `name`, and return the commit."""
-    ref = f"refs/heads/{name}"
-    if name.startswith("-") or name == "HEAD" or _git(folder, "check-ref-format", ref).returncode:
-        raise Error(f"{name!r} is not a valid name for a git branch.")
-    if not _git(folder, "rev-parse", "--verify", "--quiet", ref).returncode:
-        raise Error(f"The git branch {name} already exists.", "Choose another name.")
-    prefix = output(folder, "rev-parse", "--show-prefix").removesuffix(b"\n")
-    author = _git(folder, "var", "GIT_COMMITTER_IDENT").stdout.rsplit(b" ", 2)[0]
-    placed = [(prefix + path, entry) for path, entry in edits.items()]
-    script = _commit(store, name.encode(), author or FALLBACK_AUTHOR, parent, message, placed)
-    _import(folder, script, *_without_hooks(folder))
-    return output(folder, "rev-parse", ref).decode().strip()
 
 
 def start(folder: Path, message: str) -> None:
     """Make a folder of Folkmoot's own a repository, with all its files as the first commit."""
     output(folder, "init", "--quiet", "--template=")
     output(folder, "add", "--all")
-    name, address = FALLBACK_AUTHOR.rstrip(b">").split(b" <")
-    as_ours = ("-c", b"user.name=" + name, "-c", b"user.email=" + address)
-    output(folder, *as_ours, "commit", "--quiet", "--no-gpg-sign", "--message", message)
-
-
-def _without_hooks(folder: Path) -> list[bytes]:
-    """A recent git takes hooks from its settings too, wherever `core.hooksPath` points.
-
-    Unlike `-c`, this option takes a name with any character. The variable that it names is 0.
-    """
-    keys = _git(folder, "config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$").stdout
-    return [
-        b"--config-env=%s.enabled=GIT_TERMINAL_PROMPT" % key.removesuffix(b".event")
-        for key in keys.split(b"\0")[:-1]
-    ]
-
-
-def _import(folder: Path, script: Iterable[bytes], *options: str | bytes) -> None:
-    output(folder, *options, "fast-import", "--quiet", "--date-format=now", stdin=b"".join(script))
+    output(folder, *AS_FOLKMOOT, "commit", "--quiet", "--no-gpg-sign", "--message", message)
 
 
 def _commit(
-    store: Store,
-    branch: bytes,
-    author: bytes,
-    parent: str,
-    message: str,
-    edits: Sequence[tuple[bytes, Entry | None]],
+    store: Store, branch: bytes, files: Sequence[tuple[bytes, Entry | None]]
 ) -> Iterator[bytes]:
     """One commit in the language of `git fast-import`."""
-    yield b"commit refs/heads/%s\ncommitter %s now\n" % (branch, author)
-    yield _data(message.encode())
-    if parent:
-        yield b"from %s\n" % parent.encode()
-    for path, entry in sorted(edits, key=lambda edit: trees.leaf(edit[1]) is not None):
-        quoted = b'"' + b"".join(b"\\%03o" % byte for byte in path) + b'"'
+    yield b"commit refs/heads/%s\ncommitter <> now\n" % branch
+    yield _data(b"")
+    for path, entry in files:
         if file := trees.leaf(entry):
-            yield b"M %s inline %s\n" % (MODES[file.kind], quoted)
+            yield b"M %s inline %s\n" % (MODES[file.kind], quoted(path))
             yield _data(trees.content(store, file))
-        else:
-            yield b"D %s\n" % quoted
 
 
 def _data(data: bytes) -> bytes:

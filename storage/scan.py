@@ -1,20 +1,20 @@
 """Reading a directory into a tree. A scan never writes to what it reads."""
 
-import bisect
 import os
 import stat
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
-from . import git, ignore, trees
+from . import git, secret_files, trees
 from .errors import Error
-from .ignore import Rules
-from .statcache import UNSEEN, Seen, settled, stamp
+from .ignore import NO_RULES, Checker, OuterRules, Rules, outer_rules
+from .statcache import UNSEEN, Seen, Stamp, settled, stamp
 from .store import Store
 from .text import shown
 from .trees import EMPTY, Entry, Listing
@@ -22,9 +22,9 @@ from .trees import EMPTY, Entry, Listing
 MAX_FILE = 256 << 20
 MAX_DEPTH = 100
 MAX_FILES = 1_000_000
-COUNT_AFTER = 20_000  # Files read. Then all are counted, so that too many are refused early.
 PAGE = 4096
 NOTHING = frozenset[bytes]().__contains__
+SECRET = "it may hold a secret. To let it in, `git add` it, or put !{name} in .gitignore"
 
 
 class Skipped(msgspec.Struct, frozen=True):
@@ -46,8 +46,17 @@ class Scan:
     effort: int = 0  # Bytes read, and a page for each file or folder that was opened.
 
 
-def capture(store: Store, name: bytes, status: os.stat_result, at: int | None = None) -> Entry:
-    """Store the file or link `name`, which is relative to the open folder `at` if one is given."""
+def capture(
+    store: Store,
+    name: bytes,
+    status: os.stat_result,
+    at: int | None = None,
+    screen: Callable[[bytes], None] | None = None,
+) -> Entry:
+    """Store the file or link `name`, which is relative to the open folder `at` if one is given.
+
+    `screen` sees the start of a file before any of it is stored, and may raise.
+    """
     if stat.S_ISLNK(status.st_mode):
         return trees.put_bytes(store, os.readlink(name, dir_fd=at), "link")
     if not stat.S_ISREG(status.st_mode):
@@ -56,6 +65,8 @@ def capture(store: Store, name: bytes, status: os.stat_result, at: int | None = 
         raise Unreadable(f"larger than {MAX_FILE >> 20} MiB")
     descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=at)
     try:
+        if screen:
+            screen(os.pread(descriptor, secret_files.HEAD, 0))
         kind = "exec" if status.st_mode & 0o100 else "file"
         return trees.put_stream(store, lambda size: os.read(descriptor, size), kind)
     finally:
@@ -70,11 +81,13 @@ def scan(
     seen: Seen = UNSEEN,
     home: Path | None = None,
     ask_git: bool = False,
+    outer: OuterRules = NO_RULES,
     also_ignore: Callable[[bytes], bool] = NOTHING,
 ) -> Scan:
     """Read `root`. What `parent` holds, or git tracks, stays in whatever the ignore rules say.
 
-    `ask_git` is for a person's directory: in an agent's, git would read the agent's settings.
+    `ask_git` is for a person's directory. Its repositories give the rules, and secret files stay
+    out. In an agent's, git would read the agent's settings, so `outer` stands in for a repository.
     """
     if not root.is_dir():
         raise Error(f"There is no folder {shown(bytes(root))}.")
@@ -83,35 +96,42 @@ def scan(
     if walk.home and os.path.samestat(walk.home, root.stat()):
         raise Error(f"{root} is Folkmoot's own home.", "Name another folder.")
     with store.timed("snapshot"):
-        walk.result.seen = walk.folder(b"", root.stat(), seen, Rules(), False)
+        outer = outer_rules(root) if ask_git else outer
+        with Checker(walk.root, b"", outer, in_place=ask_git) as checker:
+            walk.result.seen = walk.folder(b"", root.stat(), seen, checker.rules(), False)
     walk.result.tree = trees.subtree(walk.result.seen.entry)
     return walk.result
 
 
-def admits(root: Path, path: bytes, also_ignore: Callable[[bytes], bool]) -> bool:
+def admits(
+    root: Path, path: bytes, also_ignore: Callable[[bytes], bool], outer: OuterRules = NO_RULES
+) -> bool:
     """Whether a scan would come upon a new file at `path`, by that very name, and keep it."""
-    names, rules, base = path.split(b"/"), Rules(), bytes(root) + b"/"
+    names = path.split(b"/")
+    base = bytes(root) + b"/"
     if len(names) > MAX_DEPTH or {b"", b".", b"..", b".git"}.intersection(names):
         return False
-    for folder in (b"", *trees.parents(path)):
-        rules, inner = _with_own(rules, base, folder), trees.join(folder, names.pop(0))
-        is_link = stat.S_ISLNK(os.lstat(base + inner).st_mode)
-        if is_link or also_ignore(inner) or rules.ignores(inner, bool(names)):
+    for inner in (*trees.parents(path), path):
+        if stat.S_ISLNK(os.lstat(base + inner).st_mode) or also_ignore(inner):
             return False
-    return True
-
-
-def _with_own(rules: Rules, root: bytes, folder: bytes) -> Rules:
-    own = root + trees.join(folder, b".gitignore")
-    with suppress(FileNotFoundError):
-        if stat.S_ISREG(os.lstat(own).st_mode):
-            return rules.within(folder, ignore.read(Path(os.fsdecode(own))))
-    return rules
+    with Checker(base, b"", outer, in_place=False) as checker:
+        rules = checker.rules()
+        for folder in (b"", *trees.parents(path)):
+            rules = rules.within(base, folder)
+        return not checker.ignored({path: False}, rules.gitignores)
 
 
 def _allow(files: int) -> None:
     if files > MAX_FILES:
         raise Error(f"The folder holds more than {MAX_FILES:,} files.", "Ignore some of them.")
+
+
+class _Listed(NamedTuple):
+    """A folder that was read before the walk came to it."""
+
+    names: dict[bytes, bool]
+    rules: int  # The key of those that `ignored` comes from.
+    ignored: frozenset[bytes]
 
 
 @dataclass
@@ -124,29 +144,59 @@ class _Walk:
     home: os.stat_result | None = None
     began: int = field(default_factory=time.time_ns)
     result: Scan = field(default_factory=Scan)
-    read: int = 0
-    # Both are read only where a path would be left out.
-    listings: dict[bytes, Listing] = field(default_factory=dict[bytes, Listing])
-    repositories: dict[bytes, list[bytes] | None] = field(
-        default_factory=dict[bytes, list[bytes] | None]
-    )
+    ahead: dict[bytes, _Listed] = field(default_factory=dict[bytes, _Listed])
+    files_ahead: int = 0
+    listings: dict[bytes, Listing] = field(default_factory=dict[bytes, Listing])  # Of `parent`.
 
     def folder(
         self, path: bytes, status: os.stat_result, old: Seen, rules: Rules, hidden: bool
     ) -> Seen:
         """It has no entry if all that it holds is ignored."""
-        prefix, now = path and path + b"/", stamp(status)
-        before = old.names or {}
+        now = stamp(status)
         found = None if now == old.stamp else self._list(path)
+        if path and b".git" in (found or old.names or ()):
+            with self._nested_repository(path, rules) as own:
+                if own:
+                    return self._contents(path, now, found, old, own, False)
+        return self._contents(path, now, found, old, rules, hidden)
+
+    @contextmanager
+    def _nested_repository(self, path: bytes, rules: Rules) -> Generator[Rules | None]:
+        """A submodule, or any other repository inside this one, has rules of its own."""
+        outer = NO_RULES
+        if self.ask_git and not rules.checker.tracks_inside(path):
+            try:
+                outer = outer_rules(Path(os.fsdecode(self.root + path)))
+            except git.Inaccessible as error:
+                raise Unreadable(error.message) from error
+        if outer.repository and not outer.repository.prefix:
+            with Checker(self.root, path, outer, in_place=True) as checker:
+                yield checker.rules()
+        else:
+            yield None
+
+    def _contents(
+        self,
+        path: bytes,
+        now: Stamp,
+        found: dict[bytes, bool] | None,
+        old: Seen,
+        rules: Rules,
+        hidden: bool,
+    ) -> Seen:
+        """`found` is None if the folder has the names that it had."""
+        prefix = path and path + b"/"
+        before = old.names or {}
         names = before if found is None else found
-        if self.ask_git and (b".git" in names or not path):
-            self.repositories[path], rules = None, self._excluding(path, rules)
         if b".gitignore" in names:
-            rules = _with_own(rules, self.root, path)
+            rules = rules.within(self.root, path)
         ignored = old.ignored
         if found is not None or rules.key != old.rules:
             names = found = self._list(path) if found is None else found
-            ignored = frozenset(n for n in found if rules.ignores(prefix + n, found[n]))
+            if path not in self.ahead or self.ahead[path].rules != rules.key:
+                self._read_ahead(path, names, old, rules)
+            ignored = self.ahead[path].ignored
+        self.ahead.pop(path, None)
 
         result, root, also_ignore = self.result, self.root, self.also_ignore
         after: dict[bytes, Seen] = {}
@@ -154,9 +204,12 @@ class _Walk:
         for name in names:
             inner, was = prefix + name, before.get(name, UNSEEN)
             hide = hidden or name in ignored or also_ignore(inner)
-            if name == b".git" or (hide and not (self._held(inner) or self._tracked(inner))):
+            if name == b".git":
                 after[name] = UNSEEN
-                result.ignored += [inner] * (name != b".git")
+                continue
+            if hide and not (self._held(inner) or rules.checker.tracks(inner)):
+                after[name] = UNSEEN
+                result.ignored.append(inner)
                 continue
             try:
                 status = os.lstat(root + inner)
@@ -166,7 +219,7 @@ class _Walk:
                 elif stat.S_ISDIR(status.st_mode):
                     after[name] = self._subfolder(inner, status, was, rules, hide)
                 else:
-                    after[name] = self._file(inner, status)
+                    after[name] = self._file(inner, status, rules)
                     result.files += 1
             except FileNotFoundError:
                 continue
@@ -187,6 +240,8 @@ class _Walk:
 
     def _list(self, path: bytes) -> dict[bytes, bool]:
         """Each name, and whether it is a folder."""
+        if path in self.ahead:
+            return self.ahead[path].names
         self.result.effort += PAGE
         with os.scandir(self.root + path) as found:
             return {child.name: child.is_dir(follow_symlinks=False) for child in found}
@@ -203,54 +258,71 @@ class _Walk:
     def _is_home(self, status: os.stat_result) -> bool:
         return bool(self.home and os.path.samestat(status, self.home))
 
-    def _count(self) -> None:
-        """By their names alone. Those that are kept despite the rules are not counted here."""
-        files, pending = 0, [(b"", Rules())]
-        while pending:
-            path, rules = pending.pop()
-            with suppress(OSError), os.scandir(self.root + path) as children:
-                if path.count(b"/") >= MAX_DEPTH or self._is_home(os.stat(self.root + path)):
-                    continue
-                rules = _with_own(self._excluding(path, rules), self.root, path)
-                for child in children:
-                    inner = trees.join(path, child.name)
-                    folder = child.is_dir(follow_symlinks=False)
-                    if child.name == b".git" or self.also_ignore(inner):
-                        continue
-                    if not rules.ignores(inner, folder):
-                        pending += [(inner, rules)] * folder
-                        _allow(files := files + (not folder))
+    def _read_ahead(self, path: bytes, names: dict[bytes, bool], old: Seen, rules: Rules) -> None:
+        """List this folder and those beneath it whose rules are new.
 
-    def _file(self, path: bytes, status: os.stat_result) -> Seen:
-        self.read += 1
-        if self.read == COUNT_AFTER:
-            self._count()
+        So git is asked once for each level and not for each folder, and too many files are refused
+        before any is read.
+        """
+        level = [(path, names, old, rules)]
+        while level:
+            new = {
+                trees.join(folder, name): is_folder
+                for folder, names, _, _ in level
+                for name, is_folder in names.items()
+                if name != b".git" and name not in self._held_in(folder)
+            }
+            gitignores = {layer for *_, rules in level for layer in rules.gitignores}
+            excluded = rules.checker.ignored(new, gitignores)
+            below: list[tuple[bytes, dict[bytes, bool], Seen, Rules]] = []
+            for folder, names, old, rules in level:
+                ignored = frozenset(name for name in names if trees.join(folder, name) in excluded)
+                self.ahead[folder] = _Listed(names, rules.key, ignored)
+                for name in names.keys() - ignored - {b".git"}:
+                    inner = trees.join(folder, name)
+                    if not names[name]:
+                        self.files_ahead += 1
+                    elif rules.key != old.rules and (listed := self._list_ahead(inner, rules)):
+                        below.append(
+                            (inner, listed[0], (old.names or {}).get(name, UNSEEN), listed[1])
+                        )
+                _allow(self.files_ahead)
+            level = below
+
+    def _list_ahead(self, path: bytes, rules: Rules) -> tuple[dict[bytes, bool], Rules] | None:
+        """Its names and rules, unless it is one that only the walk can deal with."""
+        with suppress(OSError):
+            too_deep = path.count(b"/") >= MAX_DEPTH
+            if too_deep or self.also_ignore(path) or self._is_home(os.lstat(self.root + path)):
+                return None
+            names = self._list(path)
+            if b".git" not in names:
+                return names, rules.within(self.root, path) if b".gitignore" in names else rules
+        return None
+
+    def _file(self, path: bytes, status: os.stat_result, rules: Rules) -> Seen:
         self.store.require_room(finishing=True)
-        entry = capture(self.store, self.root + path, status)
+        remembered = settled(stamp(status), self.began)
+
+        def screen(start: bytes) -> None:
+            nonlocal remembered
+            if secret_files.is_secret(path, start):
+                remembered = None  # What lets it in can change while the file does not.
+                if not (rules.checker.tracks(path) or rules.keeps_by_name(path)):
+                    raise Unreadable(SECRET.format(name=shown(os.path.basename(path))))
+
+        entry = capture(
+            self.store, self.root + path, status, None, screen if self.ask_git else None
+        )
         self.result.effort += PAGE + entry.size
-        return Seen(entry, settled(stamp(status), self.began))
+        return Seen(entry, remembered)
 
     def _held(self, path: bytes) -> Entry | None:
         folder, _, name = path.rpartition(b"/")
+        return self._held_in(folder).get(name)
+
+    def _held_in(self, folder: bytes) -> Listing:
         if folder not in self.listings:
             tree = trees.subtree(self._held(folder)) if folder else self.parent
             self.listings[folder] = trees.listing(self.store, tree)
-        return self.listings[folder].get(name)
-
-    def _excluding(self, path: bytes, rules: Rules) -> Rules:
-        exclude = Path(os.fsdecode(self.root + path)) / ".git/info/exclude"
-        counts = self.ask_git and exclude.is_file()
-        return rules.within(path, ignore.read(exclude)) if counts else rules
-
-    def _tracked(self, path: bytes) -> bool:
-        """Whether git tracks it, or anything in it."""
-        for top in (top for top in (b"", *trees.parents(path)) if top in self.repositories):
-            if (names := self.repositories[top]) is None:
-                names = sorted(git.tracked(Path(os.fsdecode(self.root + top))))
-                self.repositories[top] = names
-            name = path[len(top) + 1 if top else 0 :]
-            for start in (name, name + b"/"):
-                at = bisect.bisect_left(names, start)
-                if at < len(names) and (names[at] + b"/").startswith(name + b"/"):
-                    return True
-        return False
+        return self.listings[folder]

@@ -42,7 +42,7 @@ def addresses(txn: Txn, after: str = "") -> Iterator[str]:
             yield key[len(OBJECT) :].decode()
 
 
-def _digests(data: bytes) -> Iterator[str]:
+def digests(data: bytes) -> Iterator[str]:
     """The byte that gives a text's length can look like a part of it, so every place counts."""
     for found in _HEX.finditer(data):
         run = found[0].decode()
@@ -81,7 +81,7 @@ class _Marks:
             kept = ([entry.ref[:DIGEST]] for entry in entries)
             self._table.executemany("INSERT OR IGNORE INTO digests VALUES (?, 0)", kept)
             return {e.ref[:DIGEST] for e in entries if e.kind == "dir" or e.size > trees.CHUNK}
-        return set(_digests(data))
+        return set(digests(data))
 
 
 def sweep(store: Store, held: object = ()) -> int:
@@ -96,11 +96,11 @@ def sweep(store: Store, held: object = ()) -> int:
 
 def _sweep(store: Store, marks: _Marks, held: object) -> int:
     since = time.monotonic() - FRESH
-    marks.follow(_digests(msgspec.msgpack.encode(held)))
+    marks.follow(digests(msgspec.msgpack.encode(held)))
     store.flush()
     with store.read() as txn:
         for key, data in records(txn):
-            marks.follow(_digests(key + b" " + data))
+            marks.follow(digests(key + b" " + data))
 
     def catch_up() -> None:
         nonlocal since

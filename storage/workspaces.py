@@ -7,11 +7,13 @@ import os
 import threading
 from collections.abc import Collection, Generator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
 
 from . import trees
 from .checkout import remove, repoint
+from .ignore import NO_RULES, OuterRules, outer_rules, read
 from .scan import Scan, admits, capture, scan
 from .statcache import UNSEEN
 from .store import Store
@@ -33,26 +35,41 @@ class Workspace:
         self.tree: str | None = None
         self.leased = False
         self.reserved = False
+        self.outer: OuterRules | None = None  # They are read once after each re-pointing.
 
-    def save(self, leave_out: Collection[bytes] = ()) -> Scan:
-        """Read the directory back as a tree."""
+    def _outer_rules(self, source: Path | None) -> OuterRules:
+        if self.outer is None:
+            self.outer = outer_rules(source) if source else NO_RULES
+            if source and not trees.lookup(self._store, self.tree or "", b".gitignore"):
+                # A `.gitignore` that ignores itself is in no snapshot.
+                self.outer = replace(self.outer, own=read(bytes(source / ".gitignore")))
+        return self.outer
+
+    def save(self, leave_out: Collection[bytes] = (), source: Path | None = None) -> Scan:
+        """Read the directory back as a tree.
+
+        `source` is the person's folder that it stands for. What git would ignore there stays out.
+        """
         result = scan(
             self._store,
             self.path,
             self.tree or "",
             seen=self.seen,
+            outer=self._outer_rules(source),
             also_ignore=leave_out.__contains__,
         )
         self.tree, self.seen = result.tree, result.seen
         return result
 
-    def save_file(self, path: bytes, leave_out: Collection[bytes] = ()) -> str | None:
+    def save_file(
+        self, path: bytes, leave_out: Collection[bytes] = (), source: Path | None = None
+    ) -> str | None:
         """The tree, if nothing has changed but `path`. None if only a scan can say what is kept."""
         held = trees.lookup(self._store, self.tree or "", path)
         plain = (
             held.kind in ("file", "exec")
             if held
-            else admits(self.path, path, leave_out.__contains__)
+            else admits(self.path, path, leave_out.__contains__, self._outer_rules(source))
         )
         if not plain or path.endswith(b".gitignore"):
             return None
@@ -82,6 +99,7 @@ class Workspaces:
         try:
             if not (owner and workspace.owner == owner and workspace.tree == tree):
                 workspace.tree = None
+                workspace.outer = None
                 workspace.path.mkdir(exist_ok=True, parents=True)
                 workspace.path.chmod(0o700)
                 workspace.seen = repoint(self._store, tree, bytes(workspace.path), workspace.seen)

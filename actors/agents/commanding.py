@@ -75,9 +75,10 @@ def saved(workspace: Workspace, tool: Tool, setup: Setup, used: Used) -> Used:
         return used
     written = tool.path if isinstance(tool, WriteFile | EditFile) and used.result.ok else ""
     lent = {name.encode() for name in setup.lent}
-    if written and (tree := workspace.save_file(written.encode(), lent)):
+    source = Path(setup.repo)
+    if written and (tree := workspace.save_file(written.encode(), lent, source)):
         return Used(used.result, tree)
-    found = workspace.save(lent)
+    found = workspace.save(lent, source)
     lost = [f"{skip.path} ({skip.why})" for skip in found.skipped[:5]]
     path = getattr(tool, "path", "").removeprefix("./") + "/"
     lost += [f"{shown(p)} (ignored)" for p in found.ignored if path.startswith(shown(p) + "/")]

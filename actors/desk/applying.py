@@ -1,22 +1,26 @@
 """`apply` in all its forms: bringing accepted work home."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
-from ...storage import delivery, git, trees
+from ...storage import delivery, exporting, git, reconciling, trees
 from ...storage.database import Table, Txn
 from ...storage.errors import Conflict, Error
-from ...storage.merge import merge_entry, merge_trees
+from ...storage.looking import is_clutter, look
+from ...storage.merge import merge_trees
 from ...storage.store import Store
 from ...storage.text import counted, shown
-from ...storage.trees import Change, Entry
+from ...storage.trees import Change
 from ..board.records import PROJECTS, MainLine, Project
 from ..runs.merging import delivered
 from ..runs.records import RUNS
+from ..settings import Setup
 from .errands import Deliver, Delivered
+from .retesting import test_command
 
 _RUNS_LATER = re.compile(
     rb"(^|/)(\.(github|gitlab|circleci|buildkite|ci|husky|githooks|vscode|devcontainer)/|hooks/"
@@ -27,7 +31,7 @@ _RUNS_LATER = re.compile(
 
 
 class Applied(msgspec.Struct, frozen=True):
-    tree: str  # The base of the next apply.
+    tree: str
     steps: list[Change]
     start: str | None = None  # What the work began on. A main line can start afresh.
 
@@ -46,6 +50,7 @@ class Work(msgspec.Struct, frozen=True, kw_only=True):
     head: str
     message: str
     step: str  # What to try while there is none.
+    setup: Setup | None  # That it was tested with.
 
 
 def _of_run(store: Store, txn: Txn, request: Deliver) -> Work:
@@ -69,28 +74,27 @@ def _of_run(store: Store, txn: Txn, request: Deliver) -> Work:
         head=run.head,
         message=f"{run.title}\n\nFolkmoot run {run.id}, snapshot {run.accepted}.\n",
         step=f"meeting decide {run.meeting} accept" if run.meeting else f"status {run.id}",
+        setup=run.setup,
     )
 
 
-def _base(history: list[Applied], start: str) -> str:
-    return history[-1].tree if history and history[-1].start in (None, start) else start
-
-
-def _last_applied(txn: Txn, project: Project) -> str:
-    """What the project's directory last had of its main line."""
-    return _base(
-        APPLIED.get(txn, project.applied_as) or [], project.line.origin if project.line else ""
-    )
+def _earlier(history: list[Applied], start: str) -> list[str]:
+    """The tree that the work began on, and then each that was delivered of it."""
+    return [start, *(applied.tree for applied in history if applied.start in (None, start))]
 
 
 def line_of(store: Store, project: Project, now: str) -> MainLine:
     """Once the directory has all of the line, and has moved on, the line starts afresh from it."""
     if line := project.line:
         with store.read() as txn:
-            bases = {
-                _last_applied(txn, project),
-                *(a.tree for a in APPLIED.get(txn, line.run) or ()),
-            }
+            delivered = [
+                _earlier(APPLIED.get(txn, project.applied_as) or [], line.origin)[-1],
+                *(applied.tree for applied in APPLIED.get(txn, line.run) or ()),
+            ]
+        bases = {
+            line.origin if reconciling.is_taken_back(store, line.origin, tree, now) else tree
+            for tree in delivered
+        }
         merges = (merge_trees(store, base, now, line.tree) for base in bases)
         if line.tree == now or (now, []) not in merges:
             return line
@@ -100,6 +104,7 @@ def line_of(store: Store, project: Project, now: str) -> MainLine:
 def _of_project(txn: Txn, request: Deliver) -> Work:
     project = PROJECTS.get(txn, request.run) or Project(id=request.run)
     line = project.line or MainLine("", "", 0)
+    last_run = RUNS.get(txn, line.run)
     return Work(
         id=project.id,
         key=project.applied_as,
@@ -109,10 +114,11 @@ def _of_project(txn: Txn, request: Deliver) -> Work:
         head=line.head,
         message=f"Merge {counted(line.tasks, 'task')} of the project {project.id}\n",
         step=f"task list --project {project.id}",
+        setup=last_run.setup if last_run else None,
     )
 
 
-def deliver(store: Store, request: Deliver) -> Delivered:
+def deliver(store: Store, home: Path, request: Deliver) -> Delivered:
     with store.read() as txn:
         work = _of_project(txn, request) if request.line else _of_run(store, txn, request)
         history = APPLIED.get(txn, work.key) or []
@@ -120,24 +126,23 @@ def deliver(store: Store, request: Deliver) -> Delivered:
     if request.form == "undo":
         if not history:
             raise Error(f"Nothing of {name.lower()} is applied.")
-        back = [Change(step.path, step.new, step.old) for step in history[-1].steps]
-        return _write(store, work, request, back, history[:-1], None)
+        return _undo(store, work, request, history)
     if (tree := work.tree) is None:
         raise Conflict(f"{name} has no accepted work.", f"Try: folkmoot {work.step}")
     if request.form in ("files", "markers"):
-        base = _base(history, work.start)
-        return _write(store, work, request, list(trees.diff(store, base, tree)), history, tree)
-    changes = [
-        Change(change.path, trees.leaf(change.old), trees.leaf(change.new))
-        for change in trees.diff(store, work.start, tree)
-        if trees.leaf(change.old) or trees.leaf(change.new)
-    ]
-    result = _listed(work, changes)
+        return _apply(store, home, work, tree, request, history)
+    export = exporting.Work(Path(work.folder), work.head, work.start, tree)
+    result = _listed(work, exporting.file_changes(store, export))
     if request.form == "patch":
-        result.patch_base64 = git.patch(store, changes, binary=True)
+        result.patch_base64 = exporting.patch(store, export)
         result.patch = result.patch_base64.decode(errors="replace")
     else:
-        _branch(store, work, request, changes, result)
+        done = exporting.new_branch(
+            store, export, request.branch, work.message, dry_run=request.dry_run
+        )
+        result.commit = done.commit
+        result.overlaps = [shown(path) for path in done.overlaps]
+        result.written = not request.dry_run
     return result
 
 
@@ -154,45 +159,64 @@ def _listed(work: Work, changes: Sequence[Change]) -> Delivered:
     )
 
 
-def _write(
-    store: Store,
-    work: Work,
-    request: Deliver,
-    changes: list[Change],
-    history: list[Applied],
-    tree: str | None,
-) -> Delivered:
-    root = Path(work.folder)
-    plan = delivery.plan(store, root, changes)
+def _undo(store: Store, work: Work, request: Deliver, history: list[Applied]) -> Delivered:
+    back = [Change(step.path, step.new, step.old) for step in history[-1].steps]
+    plan = delivery.plan(store, Path(work.folder), back)
     result = _listed(work, plan.steps)
     result.conflicts = [shown(path) for path in plan.conflicts]
-    if request.dry_run or (plan.conflicts and request.form != "markers"):
+    if not request.dry_run and not plan.conflicts:
+        _write(store, work, plan.steps, history[:-1])
+        result.written = True
+    return result
+
+
+def _apply(
+    store: Store, home: Path, work: Work, tree: str, request: Deliver, history: list[Applied]
+) -> Delivered:
+    root = Path(work.folder)
+    folder = None
+    unchecked = ""
+    try:
+        folder = look(store, home, root, is_clutter).tree
+    except Error as error:  # The store may be full, and `apply` must work all the same.
+        unchecked = error.message
+    earlier = _earlier(history, work.start)
+    due = reconciling.due(store, root, earlier, tree, folder)
+    plan = delivery.plan(store, root, due.changes)
+    written = {step.path for step in plan.steps}
+    unmarkable = {*due.conflicts, *(path for path in plan.conflicts if path not in written)}
+
+    result = _listed(work, plan.steps)
+    result.conflicts = [shown(path) for path in sorted({*plan.conflicts, *unmarkable})]
+    result.unmarkable = [shown(path) for path in sorted(unmarkable)]
+    result.renamed = {shown(old): shown(new) for old, new in due.renamed.items()}
+    result.unchecked = unchecked
+    if folder is not None:
+        result.untested = _untested(store, root, tree, folder, plan.steps)
+    if work.setup and (result.untested or unchecked):
+        result.test_command = test_command(work.setup)
+
+    if request.dry_run or unmarkable or (plan.conflicts and request.form != "markers"):
         return result
-    if tree is not None and changes:
-        history = [*history, Applied(tree, plan.steps, work.start)]
-
-    def record(txn: Txn) -> None:
-        APPLIED.put(txn, work.key, history)
-
-    delivery.carry_out(store, root, plan.steps, record)
+    if plan.steps or earlier[-1] != tree:
+        _write(store, work, plan.steps, [*history, Applied(tree, plan.steps, work.start)])
     result.written = True
     return result
 
 
-def _branch(
-    store: Store, work: Work, request: Deliver, changes: list[Change], result: Delivered
-) -> None:
-    """Where the user had uncommitted work in a file, only the run's own lines are committed."""
-    root = Path(work.folder)
-    if not work.head:
-        raise Error(f"{root} had no git commit when the run began.", "Use apply, or apply --patch.")
-    committed = git.committed(store, root, work.head, (change.path for change in changes))
-    edits: dict[bytes, Entry | None] = {}
-    for change in changes:
-        if (ours := committed.get(change.path)) != change.old:
-            result.overlaps.append(shown(change.path))
-        merged = merge_entry(store, change.old, ours, change.new)
-        edits[change.path] = change.new if merged.conflict else merged.entry
-    if not request.dry_run:
-        result.commit = git.new_branch(store, root, request.branch, work.head, work.message, edits)
-        result.written = True
+def _untested(store: Store, root: Path, tested: str, folder: str, steps: list[Change]) -> list[str]:
+    """The files in which `folder`, after `steps`, differs from `tested`."""
+    merged = trees.update(store, folder, {step.path: step.new for step in steps})
+    paths: list[str] = []
+    for change in trees.diff(store, tested, merged):
+        left_out = not change.new and os.path.lexists(trees.join(bytes(root), change.path))
+        if (trees.leaf(change.old) or trees.leaf(change.new)) and not left_out:
+            paths.append(shown(change.path))
+    return paths
+
+
+def _write(store: Store, work: Work, steps: list[Change], history: list[Applied]) -> None:
+    def record(txn: Txn) -> None:
+        APPLIED.put(txn, work.key, history)
+
+    delivery.carry_out(store, Path(work.folder), steps, record)

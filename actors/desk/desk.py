@@ -69,6 +69,7 @@ class Errands:
 
     def __init__(self, store: Store, workspaces: Workspaces, home: Path) -> None:
         self._try_out = partial(scratch.try_out, store, workspaces, home)
+        self._deliver = partial(deliver, store, home)
         self._store = store
         self._home = home
 
@@ -78,10 +79,10 @@ class Errands:
             self._effect(Checkout, self._checkout, "scan", 2),
             self._effect(UseTool, self._use, "person's tool", 8),
             self._effect(TryOut, self._try_out, "scratch", 1),
-            self._effect(Deliver, lambda errand, _: deliver(self._store, errand), "apply", 1),
+            self._effect(Deliver, lambda errand, _: self._deliver(errand), "apply", 1),
             self._effect(
                 Export,
-                lambda e, _: deliver(self._store, Deliver(e.run, "patch", line=e.line)),
+                lambda e, _: self._deliver(Deliver(e.run, "patch", line=e.line)),
                 "scan",
                 2,
             ),

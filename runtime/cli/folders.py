@@ -17,6 +17,8 @@ from . import drawing
 from .options import choices_from, no_sandbox_option
 from .terminal import Terminal, command, plain
 
+MAX_NAMED = 10
+
 
 @click.command()
 @click.argument("run", metavar="RUN_OR_PROJECT")
@@ -66,27 +68,56 @@ def deliver(
         _warn(terminal, done)
         return
     if done.conflicts and not done.written:
-        ways = "Pass --markers, or use --git-branch NAME." if form != "undo" else ""
         names = ", ".join(done.conflicts)
-        raise Error(f"Nothing was written. Your own changes conflict in: {names}", ways)
+        raise Error(
+            f"Nothing was written. Your own changes conflict in: {names}", _ways(done, form)
+        )
     listed = drawing.files(done.added, done.modified, done.removed)
     terminal.show(*listed)
+    for old, new in done.renamed.items():
+        terminal.show(plain(f"You renamed {old}, so its changes go to {new}."))
     _warn(terminal, done)
     if done.commit:
         terminal.show(plain(f"Committed {done.commit[:10]} to the new branch {branch}."))
-    elif not listed or dry_run:
-        terminal.show("Nothing was written." if listed else "There is nothing to change.")
+    elif not listed:
+        terminal.show("There is nothing to change.")
+    elif dry_run:
+        terminal.show("Nothing was written.")
     elif form == "undo":
         terminal.show(plain(f"Taken back from {done.folder}."))
     else:
         terminal.show(plain(f"Applied to {done.folder}. To undo: folkmoot apply {done.run} --undo"))
+    _compare_with_tested(terminal, done)
+
+
+def _ways(done: Delivered, form: Form) -> str:
+    if form == "undo":
+        return ""
+    if done.unmarkable:
+        return (
+            f"Markers cannot show it in {', '.join(done.unmarkable)}: a file is gone, is not text, "
+            "or has markers already. Put that right, or use --git-branch NAME."
+        )
+    return "Pass --markers, or use --git-branch NAME."
+
+
+def _compare_with_tested(terminal: Terminal, done: Delivered) -> None:
+    if done.unchecked:
+        terminal.say(f"The folder may differ from what was tested. {done.unchecked}", "yellow")
+    if done.untested:
+        names = ", ".join(done.untested[:MAX_NAMED])
+        if len(done.untested) > MAX_NAMED:
+            names += f" and {len(done.untested) - MAX_NAMED:,} more"
+        terminal.say(f"With your edits, this differs from what was tested, in: {names}", "yellow")
+    if done.test_command:
+        terminal.say(f"To test it: {done.test_command}")
 
 
 def _warn(terminal: Terminal, done: Delivered) -> None:
     warnings = {
         "These can run code outside the sandbox, so read them": done.flagged,
         "These had uncommitted work when the run began, so check the commit": done.overlaps,
-        "These are in conflict. Where there are no markers, yours was kept": done.conflicts,
+        "These are in conflict": done.conflicts,
     }
     for warning, paths in warnings.items():
         if paths:
@@ -118,17 +149,18 @@ def tool(terminal: Terminal, name: str, folder: str, args: str, no_sandbox: bool
 @click.option("--repo", default=".", metavar="DIR", help="The repository.  [default: .]")
 @command
 def trust(terminal: Terminal, folder: str | None, repo: str) -> None:
-    """Approve a repository's folkmoot.toml and its settings for coding agents, as they are now."""
+    """Approve a repository's folkmoot.toml, agents' settings and git filters, as they are now."""
     path = terminal.repository(folder or repo)
     found = terminal.call(Trust(path, dry_run=True))
-    terminal.show(*(plain(f"{key} = {json.dumps(value)}") for key, value in found.settings.items()))
+    settings = found.settings | found.git_filters
+    terminal.show(*(plain(f"{key} = {json.dumps(value)}") for key, value in settings.items()))
     for name in found.agent_settings:
         terminal.show(plain(f"{name}, with which a coding agent can run commands unasked"))
-    if terminal.interactive and (found.settings or found.agent_settings):
+    if terminal.interactive and (settings or found.agent_settings):
         click.confirm("Trust these?", abort=True)
     found = terminal.call(Trust(path, digest=found.digest))
     said = f"{found.file} is trusted until it changes."
-    if found.agent_settings:
+    if found.agent_settings or found.git_filters:
         said = "Each of these is trusted until it changes."
     terminal.result(found, plain(said))
 

@@ -28,7 +28,7 @@ def snapshot() -> None:
 @click.argument("folder", metavar="DIR")
 @command
 def take(terminal: Terminal, folder: str) -> None:
-    """Take a snapshot of a directory. It follows .gitignore and writes nothing there."""
+    """Take a snapshot of a directory. What git ignores stays out, and so do secret files."""
     taken = terminal.call(TakeSnapshot(terminal.path(folder)))
     skipped = (plain(f"Skipped {skip.path}: {skip.why}", "yellow") for skip in taken.skipped)
     terminal.result(taken, plain(f"Snapshot {taken.snapshot}, {taken.files:,} files."), *skipped)

@@ -1,15 +1,20 @@
 """`check`, `gc`, `backup` and `restore`."""
 
 import os
+from collections.abc import Generator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import click
 from rich.filesize import decimal
 
 from ...storage.database import holds_store
-from ...storage.errors import NotFound, StoreError
+from ...storage.errors import Conflict, Error, NotFound, StoreError
+from ...storage.store import Store
 from ...storage.text import counted
 from .. import backups
+from ..leftovers import Leftover, Leftovers
+from ..link import take_lock
 from ..operations.upkeep import BackUp, Checked, CheckStore, CollectGarbage, inspect
 from .terminal import Terminal, command, plain
 
@@ -26,10 +31,46 @@ def _of_a_home(terminal: Terminal) -> Terminal:
     return terminal
 
 
+@contextmanager
+def _alone_with_the_store(terminal: Terminal) -> Generator[Store]:
+    if terminal.remote:
+        raise Error(
+            "--secrets works on the home itself.", "Stop the service, and unset FOLKMOOT_URL."
+        )
+    home = _of_a_home(terminal).link.home
+    if (lock := take_lock(home)) is None:
+        raise Conflict(
+            f"Another process holds {home}.", "Stop the service, or let the command end."
+        )
+    try:
+        with closing(Store(home / "store")) as store:
+            yield store
+    finally:
+        os.close(lock)
+
+
+def _report(terminal: Terminal, files: list[Leftover], ending: str) -> None:
+    reasons = {"secret": "a secret file", "ignored": "git ignores it"}
+    lines: list[str] = []
+    for file in files:
+        copy = ". The same content stays under another name" if file.has_copy else ""
+        lines.append(f"{os.path.join(file.folder, file.path)}: {reasons[file.why]}{copy}")
+    lines.append(ending if files else "The store holds no secret or ignored file.")
+    terminal.result({"files": files}, *map(plain, lines))
+
+
 @click.command()
+@click.option(
+    "--secrets", is_flag=True, help="Instead, list stored files that are secret or ignored."
+)
 @command
-def check(terminal: Terminal) -> int:
+def check(terminal: Terminal, secrets: bool) -> int:
     """Verify every object, tree, reference and index, and name what is damaged."""
+    if secrets:
+        with _alone_with_the_store(terminal) as store:
+            files = Leftovers(store).listed()
+        _report(terminal, files, "To remove these from the store: folkmoot gc --secrets")
+        return 1 if files else 0
     found = _of_a_home(terminal).call(CheckStore())
     verdict = "Nothing is damaged." if found.ok else f"{counted(found.damaged, 'fault')} found."
     terminal.result(
@@ -42,9 +83,19 @@ def check(terminal: Terminal) -> int:
 
 
 @click.command()
+@click.option("--secrets", is_flag=True, help="Instead, remove what `check --secrets` lists.")
 @command
-def gc(terminal: Terminal) -> None:
+def gc(terminal: Terminal, secrets: bool) -> None:
     """Free what nothing needs, and compact the store. Runs, meetings and tasks all stay."""
+    if secrets:
+        with _alone_with_the_store(terminal) as store:
+            files = Leftovers(store).remove(terminal.link.home)
+        ending = (
+            "These are removed from the store. Replace the secrets in them all the same: "
+            "a model or a viewer may have read them, and older backups hold them."
+        )
+        _report(terminal, files, ending)
+        return
     done = _of_a_home(terminal).call(CollectGarbage())
     said = f"Freed {counted(done.objects, 'object')} and {counted(done.records, 'old record')}."
     sizes = f"The store's file took {decimal(done.before)}, and takes {decimal(done.after)}."

@@ -28,19 +28,19 @@ def gather(
     active = {
         n: (f.folder, f.skill) for n, f in found.items() if f.skill and f.skill.status == "active"
     }
-    folders = {
-        name.encode(): trees.Entry(
-            "dir", scan(store, folder.resolve(), home=caller.runtime.home).tree
-        )
-        for name, (folder, _) in active.items()
-    }
+    skipped = [f"The skill {name}: {f.problem}" for name, f in found.items() if f.problem]
+    folders: trees.Listing = {}
+    for name, (folder, _) in active.items():
+        scanned = scan(store, folder.resolve(), home=caller.runtime.home, ask_git=True)
+        folders[name.encode()] = trees.Entry("dir", scanned.tree)
+        skipped += [f"{file.path} of the skill {name}: {file.why}" for file in scanned.skipped]
     with store.read() as txn:
         matches = lessons.matching(txn, place, text)
     background = Background(
         guardrails={rule.name: rule.action for rule in setup.guardrails if rule.action != "off"},
         lessons=matches,
         skills={name: skill.description for name, (_, skill) in active.items()},
-        skipped=[f"The skill {name}: {f.problem}" for name, f in found.items() if f.problem],
+        skipped=skipped,
     )
     return replace(setup, skills=trees.put_listing(store, folders)), background
 

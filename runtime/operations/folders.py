@@ -15,8 +15,9 @@ from ...actors.desk.errands import UseTool
 from ...actors.kernel.instructions import Note, Put
 from ...actors.tools.base import Result, parse
 from ...actors.tools.toolbox import TOOLS, RunCommand
+from ...storage import filters, git
 from ...storage.errors import Error
-from ...storage.text import shown
+from ...storage.text import clean, shown
 from ..settings import TRUSTED, Choices, SettingsFile
 from . import background
 from .base import Caller, Operation
@@ -63,10 +64,11 @@ class Trusted(msgspec.Struct, frozen=True):
     digest: str
     trusted: bool
     agent_settings: list[str] = []  # The repository's own files and folders for coding agents.
+    git_filters: dict[str, str] = {}  # The commands in its own git configuration, by key.
 
 
 class Trust(Operation[Trusted], frozen=True):
-    """Approve a repository's folkmoot.toml and its settings for coding agents, as they are now."""
+    """Approve a repository's folkmoot.toml, agents' settings and git filters, as they are now."""
 
     ROUTE = "POST /api/trust"
     NEEDS = "manage"
@@ -79,20 +81,29 @@ class Trust(Operation[Trusted], frozen=True):
             file = SettingsFile.read(folder)
             tree = starting_point(caller, folder).tree
             for_agents = own_settings.digests(caller.store, str(folder), tree)
-        if not (file.path.exists() or for_agents):
-            raise Error(f"There is no {file.path}, and there are no settings for coding agents.")
+            repository = git.repository(folder)
+            for_git = filters.Filters(repository.top if repository else folder)
+        git_filters = {clean(key): clean(command) for key, command in for_git.guarded().items()}
+        if not (file.path.exists() or for_agents or git_filters):
+            raise Error(f"There is no {file.path}, and nothing else there needs trust.")
         of_file = digest = file.digest()
-        if for_agents:
-            digest = hashlib.sha256(" ".join([of_file, *for_agents.values()]).encode()).hexdigest()
+        others = [(own_settings.TRUSTED, each) for each in for_agents.values()]
+        if git_filters:
+            others.append((filters.TRUSTED, for_git.digest()))
+        if others:
+            together = " ".join([of_file, *(each for _, each in others)])
+            digest = hashlib.sha256(together.encode()).hexdigest()
         if self.digest not in ("", digest):
             raise Error(f"A setting in {folder} has changed since it was shown.", "Try again.")
         if not self.dry_run:
             me = caller.me.address
-            approvals = [Put(own_settings.TRUSTED, each, me) for each in for_agents.values()]
+            approvals = [Put(table, each, me) for table, each in others]
             note = Note("trusted", "settings", str(file.path))
             caller.kernel.submit(
                 caller.me, [Put(TRUSTED, of_file, me), *approvals, note], caller.key
             )
         waiting = own_settings.untrusted(caller.store, str(folder), tree)
-        trusted = file.trusted(caller.store) and not waiting
-        return Trusted(str(file.path), file.guarded(), digest, trusted, [*map(shown, for_agents)])
+        trusted = file.trusted(caller.store) and for_git.trusted(caller.store) and not waiting
+        return Trusted(
+            str(file.path), file.guarded(), digest, trusted, [*map(shown, for_agents)], git_filters
+        )

@@ -19,15 +19,12 @@ from ...actors.settings import Setup
 from ...actors.tools import access, programs, python, sandbox
 from ...storage import git
 from ...storage.errors import Error
-from ...storage.looking import look
+from ...storage.looking import is_clutter, look
 from ...storage.scan import Scan
 from ...storage.text import shown
 from .. import cards, settings
 from ..settings import Choices, Plugin
 from .base import Caller
-
-# Never part of the work, even where no .gitignore says so.
-CLUTTER = (b".venv", b"venv", b"node_modules", b"__pycache__", b".pytest_cache")
 
 
 class Configured(NamedTuple):
@@ -112,10 +109,7 @@ def ready(caller: Caller, setup: Setup, team: dict[str, Card], agents: Sequence[
 
 
 def starting_point(caller: Caller, repo: Path) -> Scan:
-    def clutter(path: bytes) -> bool:
-        return path.rpartition(b"/")[2] in CLUTTER
-
-    return look(caller.store, caller.runtime.home, repo, clutter)
+    return look(caller.store, caller.runtime.home, repo, is_clutter)
 
 
 def in_repository(setup: Setup, ignored: list[bytes]) -> Setup:

@@ -11,8 +11,8 @@ from folkmoot.actors.settings import Sandbox, Setup
 from folkmoot.actors.tools.sandbox import KINDS
 from folkmoot.actors.tools.sites import Site
 from folkmoot.runtime import cards, recipes, settings, skills, toml
+from folkmoot.storage import exporting, trees
 from folkmoot.storage import git as folkmoot_git
-from folkmoot.storage import trees
 from folkmoot.storage.errors import Error
 from folkmoot.storage.scan import scan
 from support.bench import new_job
@@ -178,8 +178,10 @@ def test_a_link_among_the_dependencies_shows_no_folder_of_yours(tmp_path, repo, 
 
 def test_a_repositorys_git_configuration_starts_no_program(store, tmp_path, repo):
     """A clone has none, but an archive can bring one, and so can a folder within a clone."""
-    write(repo, {"a.txt": "A\n", "gone.txt": "Gone\n", ".gitattributes": "* filter=x diff=x\n"})
-    head, blob = commit(repo), git(repo, "rev-parse", "HEAD:gone.txt")
+    attributes = "* diff=x\n*.txt filter=x\n"
+    write(repo, {"a.txt": "A\n", "gone.md": "Gone\n", ".gitattributes": attributes})
+    head, blob = commit(repo), git(repo, "rev-parse", "HEAD:gone.md")
+    write(repo, {"gone.md": "Not committed, so a merge needs the blob\n"})
     (repo / ".git/objects" / blob[:2] / blob[2:]).unlink()  # So git wants to fetch it.
     write(tmp_path, {"ran/.keep": ""})
     for hook in ("reference-transaction", "post-index-change", "post-checkout"):
@@ -196,11 +198,18 @@ def test_a_repositorys_git_configuration_starts_no_program(store, tmp_path, repo
         git(repo, "config", key, value)
 
     assert scan(store, repo, ask_git=True).files == 3 and folkmoot_git.head(repo) == head
-    assert folkmoot_git.committed(store, repo, head, [b"a.txt"]).keys() == {b"a.txt"}
+    start = scan(store, repo, ask_git=True).tree
+
+    def work(name):
+        changed = trees.update(store, start, {name: trees.put_bytes(store, b"B\n")})
+        return exporting.Work(repo, head, start, changed)
+
+    with pytest.raises(Error, match="not trusted"):
+        exporting.new_branch(store, work(b"a.txt"), "work", "Work")
     with pytest.raises(Error, match="git failed"):
-        folkmoot_git.committed(store, repo, head, [b"gone.txt"])
-    edits = {b"a.txt": trees.put_bytes(store, b"B\n")}
-    folkmoot_git.new_branch(store, repo, "work", head, "Work", edits)
+        exporting.new_branch(store, work(b"gone.md"), "work", "Work")
+    assert b"+B" in exporting.patch(store, work(b"b.md"))
+    exporting.new_branch(store, work(b"b.md"), "work", "Work")
     assert os.listdir(tmp_path / "ran") == [".keep"]
 
 

@@ -1,5 +1,7 @@
 import os
+import subprocess
 
+from support.command import LEAN
 from support.files import commit, git, picture, write
 from support.script import RIGHT, SUBMIT, TESTS, call, opening, put, shell
 
@@ -76,3 +78,63 @@ def test_a_git_branch_and_a_patch_hold_only_the_runs_own_change(fm, repo):
     fm("apply", run, "--undo")
     git(repo, "apply", stdin=patch.encode())
     assert picture(repo) == applied and applied["b i"] == ("exec", b"\0\377")
+
+
+def test_apply_writes_the_work_again_once_it_has_left_the_folder(fm, repo):
+    commit(write(repo, {"notes.txt": LINES}))
+    run = fm.accepted(script())
+    done = fm("apply", run)
+    assert (done["untested"], done["test_command"]) == ([], "")
+    applied = picture(repo)
+
+    git(repo, "stash", "-u")
+    assert fm("apply", run)["modified"] == ["notes.txt"] and picture(repo) == applied
+    git(repo, "switch", "-c", "side")
+    commit(repo)
+    git(repo, "switch", "trunk")
+    write(repo, {"notes.txt": LINES.replace("five", "5")})
+    assert "conflict in: notes.txt" in fm.error("apply", run)
+    git(repo, "restore", ".")
+    assert "Applied to" in fm.text("apply", run)[0] and picture(repo) == applied
+
+
+def test_apply_follows_a_rename_or_writes_nothing_and_says_what_is_untested(fm, repo):
+    tests = "def test_mine():\n    assert False\n"
+    run = fm.accepted(write(repo, {"notes.txt": LINES}) and script())
+    (repo / "notes.txt").unlink()
+    before = picture(write(repo, {"unlike.txt": "Something else\n"}))
+    assert "Markers cannot show it in notes.txt" in fm.error("apply", run, "--markers")
+    assert picture(repo) == before
+
+    write(repo, {"docs/moved.txt": LINES, "tests/test_mine.py": tests})
+    out, err = fm.text("apply", run, "--markers")
+    assert "You renamed notes.txt, so its changes go to docs/moved.txt." in out
+    assert (repo / "docs/moved.txt").read_text() == LINES.replace("five", "FIVE")
+    assert "what was tested, in: docs/moved.txt, notes.txt, tests/test_mine.py, unlike.txt" in err
+    command = err.partition("To test it: ")[2]
+    tried = subprocess.run(command, shell=True, env=os.environ | LEAN, capture_output=True)
+    assert b"1 failed, 2 passed" in tried.stdout
+
+
+def test_a_run_in_a_sub_package_obeys_the_repository_around_it(fm, tmp_path, repo):
+    write(repo, {".gitignore": "local.cfg\ndist/\n", "pkg/notes.txt": LINES})
+    write(repo, {".gitattributes": "notes.txt eol=crlf filter=mark\n"})
+    git(repo, "init", "-q", "-b", "trunk")
+    git(repo, "config", "filter.mark.clean", "sed s/^/:/")
+    git(repo, "config", "filter.mark.smudge", "sed s/^://")
+    commit(repo)
+    git(repo, "worktree", "add", "-q", tmp_path / "linked")
+    fm.repo = folder = write(tmp_path / "linked/pkg", {"local.cfg": "hush", ".env": "hush"})
+    work = script(shell("cat local.cfg .env; mkdir dist; touch dist/built"))
+    run = fm.run(work)
+    assert "hush" not in fm.heard(fm.evidence(run)["main"]["snapshot"])
+    fm("meeting", "decide", run["meeting"], "accept")
+
+    assert "folkmoot trust" in fm.error("apply", run["run"], "--git-branch", "work")
+    assert 'filter.mark.clean = "sed s/^/:/"' in fm.text("trust", folder)[0]
+    fm("apply", run["run"], "--git-branch", "work")
+    changed = git(repo, "diff", "--numstat", "trunk", "work").splitlines()
+    assert changed == ["2\t0\tpkg/calc.py", "1\t1\tpkg/notes.txt", "9\t0\tpkg/tests/test_calc.py"]
+    assert git(repo, "show", "work:pkg/notes.txt").endswith(":four\n:FIVE")
+    git(folder, "apply", stdin=fm.text("apply", run["run"], "--patch")[0].encode())
+    assert (folder / "notes.txt").read_bytes().endswith(b"four\r\nFIVE\r\n")

@@ -27,8 +27,8 @@ from folkmoot.runtime.operations.messages import PullContent, ShareContent
 from folkmoot.runtime.operations.snapshots import TakeSnapshot
 from folkmoot.storage import trees
 from folkmoot.storage.errors import Error
-from folkmoot.storage.ignore import Rules
 from folkmoot.storage.merge import merge_trees
+from folkmoot.storage.patterns import matches
 from kinds import KINDS
 from support.bench import new_job, use_tool
 from support.files import write
@@ -136,19 +136,18 @@ def test_a_skill_keeps_all_else_when_its_status_changes():
     fuzz(read, KINDS["skill"].sample, '---\nname: "café"\ndescription: "a"\nmetadata:\n---\n')
 
 
-def test_ignore_rules():
+def test_patterns():
     def read(data):
-        rules = Rules().within(b"", data).within(b"s", data[::-1])
-        return [rules.ignores(b"s/" + name, end) for name in (b"a.log", data) for end in (0, 1)]
+        patterns = tuple(data.decode(errors="replace").splitlines())
+        return [matches(patterns, b"s/" + name) for name in (b"a.log", data)]
 
     fuzz(read, "*.log\n!keep.log\n/build/\n**/a/**\n[a-c]?\\ \n\\#x\n")
 
 
-def test_ignore_rules_with_classes_or_by_the_thousand():
-    many = b"".join(b"*f%d*.log\n" % n for n in range(5000))
-    rules = Rules().within(b"", b"*.[[:digit:]]\n[[:x:]]\n" + many + b"!f1.log")
+def test_patterns_with_classes_or_by_the_thousand():
+    patterns = ("*.[[:digit:]]", "[[:x:]]", *(f"*f{n}*.log" for n in range(5000)), "!f1.log")
     names = b"a.1", b"a.b", b"f2.log", b"f1.log"
-    assert [rules.ignores(name, False) for name in names] == [True, False, True, False]
+    assert [matches(patterns, name) for name in names] == [True, False, True, False]
 
 
 def test_shell_lines(store, tmp_path):

@@ -248,10 +248,9 @@ def test_a_missing_object_stops_a_checkout_before_any_write(store, tmp_path):
 
 def test_a_scan_refuses_too_many_files_before_it_has_read_them(store, repo, monkeypatch):
     monkeypatch.setattr("folkmoot.storage.scan.MAX_FILES", 50)
-    monkeypatch.setattr("folkmoot.storage.scan.COUNT_AFTER", 5)
     write(repo, {f"{name}/{n}": f"{name}{n}" for name in "ab" for n in range(40)})
     with pytest.raises(Error, match="more than 50 files"):
         scan(store, repo)
-    assert len([*store.uses.since(0)]) == 4
+    assert not list(store.uses.since(0))
     write(repo, {"b/.gitignore": "*"})
     assert scan(store, repo).files == 40

@@ -1,5 +1,6 @@
 """`check`, `gc`, `backup`, `restore` and the quota. The model's replies are scripted."""
 
+import fcntl
 import os
 import random
 import shutil
@@ -23,7 +24,7 @@ from folkmoot.storage.snapshots import SNAPSHOTS
 from folkmoot.storage.store import Store
 from folkmoot.storage.sweeping import addresses, sweep
 from support.command import Folkmoot, branches
-from support.files import write
+from support.files import commit, git, picture, write
 from support.script import RIGHT, SUBMIT, forking, opening, put, shell
 from support.service import Service, eventually
 
@@ -276,3 +277,37 @@ def test_root_leaves_the_home_of_another_account_alone(fm, repo):
     assert "sudo -u '#4321'" in fm.error("gc")
     assert [fm.home, *fm.home.rglob("*")] == files
     assert {path.stat().st_uid for path in files} == {4321}
+
+
+def test_secret_and_ignored_files_are_found_in_a_store_and_removed(fm, repo):
+    secret = "API_TOKEN=hush-4f9c1e"
+    commit(write(repo, {"pkg/__init__.py": "", "fixture.key": "Committed, and later deleted"}))
+    write(repo, {".env": f"{secret}\n", "local/notes": "hush-notes", "local/__init__.py": ""})
+    git(repo, "add", ".env")  # So it is stored, as an earlier release stored it unasked.
+    fm.settings('[[guardrails]]\nname = "configuration-change"\naction = "off"\n')
+    work = shell("cat .env; echo MORE=hush-more-than-before >> .env"), put("made.key", "An agent's")
+    run = fm.run(opening().say("main", *work, put("calc.py", RIGHT), SUBMIT))
+    snapshot = fm.evidence(run)["main"]["snapshot"]
+    assert secret in fm.heard(snapshot) and fm("check", "--secrets") == {"files": []}
+
+    git(repo, "rm", "--cached", ".env")
+    git(repo, "rm", "fixture.key")
+    write(repo, {".git/info/exclude": "local/"})
+    found = {file["path"]: file["why"] for file in fm("check", "--secrets", status=1)["files"]}
+    assert found == {".env": "secret", "local/__init__.py": "ignored", "local/notes": "ignored"}
+    with open(fm.home / "lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "Stop the service" in fm.error("gc", "--secrets")
+    assert f"{repo}/.env: a secret file\n" in fm.text("gc", "--secrets")[0]
+
+    assert fm("check", "--secrets") == {"files": []} and "[removed]" in fm.heard(snapshot)
+    with closing(Store(fm.home / "store")) as store, store.read() as txn:
+        held = [store.peek(address) for address in addresses(txn)]
+    held += [path.read_bytes() for path in fm.home.rglob("*") if path.is_file()]
+    assert not [data[:200] for data in held if b"hush-4f9c1e" in data or b"hush-notes" in data]
+    fm("snapshot", "checkout", snapshot, fm.folder / "out")
+    assert {"fixture.key", "made.key", "pkg/__init__.py"} <= picture(fm.folder / "out").keys()
+    fm("meeting", "decide", run["meeting"], "accept")
+    done = fm("apply", run["run"])
+    assert (done["modified"], done["removed"]) == ([], [])
+    assert done["added"] == ["calc.py", "made.key", "tests/test_calc.py"]

@@ -1,0 +1,43 @@
+"""The command with which a person tests their own folder."""
+
+import shlex
+from contextlib import suppress
+
+from ...storage.errors import Error
+from .. import stacks
+from ..settings import Setup
+from ..tools import python
+
+_USUAL = {
+    "pytest": "pytest",
+    "unittest": "unittest",
+    "django": "manage.py test",
+    "go": "go test ./...",
+    "cargo": "cargo test --workspace",
+}
+
+
+def test_command(setup: Setup) -> str:
+    """For a shell. It runs the tests and `tests.verify`, and is empty if there are neither."""
+    commands = [command for command in (_tests(setup), *setup.tests.verify) if command]
+    if not commands:
+        return ""
+    steps = [f"({command})" if {*";|&\n"} & {*command} else command for command in commands]
+    return " && ".join([f"cd {shlex.quote(setup.repo)}", *steps])
+
+
+def _tests(setup: Setup) -> str:
+    tests = setup.tests
+    if tests.command:
+        return f"REPORT=$(mktemp) sh -c {shlex.quote(tests.command)}"
+    stack = stacks.of(tests)
+    line = tests.invocation or stack.invocation or _USUAL.get(stack.name, "")
+    if stack.format == "json":
+        return f'PATH="$PWD/node_modules/.bin:$PATH" {line}'
+    if stack.format == "python":
+        interpreter = "python"
+        with suppress(Error):  # The one that the run had may be gone.
+            interpreter = shlex.quote(str(python.interpreter(setup)))
+        module = "" if stack.name == "django" else "-m "
+        return f"{interpreter} {module}{_USUAL[stack.name]} {stack.arguments.strip()}".strip()
+    return line

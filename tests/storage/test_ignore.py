@@ -1,0 +1,208 @@
+"""What a scan keeps is what git keeps. The property test asks another git command than we do."""
+
+import random
+import shutil
+
+import pytest
+from folkmoot.storage import ignore, statcache, trees
+from folkmoot.storage.errors import Error
+from folkmoot.storage.looking import look
+from folkmoot.storage.scan import scan
+from folkmoot.storage.workspaces import Workspaces
+from support.files import commit, git, write
+from support.marks import heavy
+from test_store import names
+
+FOLDERS = ("a", "b", "logs", "Build", "sp ace", "[x]")
+FILES = ("x.py", "y.log", "Z.LOG", "keep.txt", "#n", "!n", ":(top)", "*", "é.py", "t ", "b\\c", "1")
+PATTERNS = (
+    *("*", "*/", "*.py", "*.log", "logs/**", "logs/", "logs/*", "logs/keep.txt", "keep.txt", "/a"),
+    *("a/b", "**/b", "a/**/x.py", "/*.py", "build", "b/", "?.py", "[a-c]", "[!a]*", "[[:digit:]]"),
+    *(
+        "\\#n",
+        "#n",
+        "\\!n",
+        "t\\ ",
+        "x.py  ",
+        "\\[x]",
+        "\\*",
+        "sp ace/",
+        "pkg/sub/a",
+        "/pkg/*/x.py",
+    ),
+)
+KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\nb3BlbnNzaA==\n-----END OPENSSH PRIVATE KEY-----\n"
+
+
+def random_rules(dice):
+    lines = [dice.choice(["", "", "!"]) + dice.choice(PATTERNS) for _ in range(dice.randint(0, 4))]
+    if dice.random() < 0.15:
+        lines = ["*", "!*/", *("!" + line for line in lines)]
+    return dice.choice(["", "", "\ufeff"]) + dice.choice(["\n", "\r\n"]).join(lines)
+
+
+def random_files(dice, count):
+    def path():
+        return "/".join([*dice.choices(FOLDERS, k=dice.randint(0, 3)), dice.choice(FILES)])
+
+    return {path(): "x" for _ in range(count)}
+
+
+def kept_by_git(folder):
+    listed = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "-t")
+    kept = set()
+    for name in (line[2:] for line in listed.split("\0") if line):
+        if (folder / name).is_dir():
+            kept |= {f"{name.rstrip('/')}/{inner}" for inner in kept_by_git(folder / name)}
+        else:
+            kept.add(name)
+    return kept
+
+
+@pytest.fixture
+def personal(tmp_path, monkeypatch):
+    """The global ignore file, in its usual place."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    return write(tmp_path, {"config/git/ignore": ""}) / "config/git/ignore"
+
+
+def random_layout(dice, tmp_path, repo):
+    """The top of a work tree, and the folder in it that is scanned."""
+    prefix = dice.choice(["", "pkg/sub"])
+    write(repo / prefix, random_files(dice, 5))
+    commit(repo)
+    git(repo, "config", "core.ignoreCase", dice.choice(["false", "false", "true"]))
+    top = repo
+    if dice.random() < 0.4:
+        git(repo, "worktree", "add", "-q", top := tmp_path / "linked")
+    return top, top / prefix
+
+
+def change_rules(dice, repo, top, folder, personal):
+    files = [personal, repo / ".git/info/exclude", top / ".gitignore", folder / ".gitignore"]
+    files += [folder / name / ".gitignore" for name in ("a", "logs", "a/b")]
+    files += [top / "pkg/.gitignore"]
+    for file in dice.sample(files, 3):
+        write(file.parent, {file.name: random_rules(dice)})
+
+
+@pytest.mark.parametrize("seed", [*range(12), *heavy(*range(12, 50))])
+def test_a_look_keeps_what_git_keeps(store, tmp_path, repo, personal, monkeypatch, seed):
+    monkeypatch.setattr(statcache, "TICK_NS", 0)  # So that the second look relies on the first.
+    dice = random.Random(seed)
+    top, folder = random_layout(dice, tmp_path, repo)
+    for name in dice.sample(["module", "clone"], dice.randint(0, 2)):
+        commit(write(folder / name, random_files(dice, 3)))
+        write(folder / name, random_files(dice, 8) | {".gitignore": random_rules(dice)})
+        write(folder / name, {".git/info/exclude": random_rules(dice)})
+        if name == "module":
+            git(folder, "add", name)
+    write(folder, random_files(dice, 25))
+    for _ in range(3):
+        change_rules(dice, repo, top, folder, personal)
+        found = look(store, tmp_path, folder)
+        assert set(names(store, found.tree)) == kept_by_git(folder)
+
+
+@pytest.mark.parametrize("seed", [*range(12), *heavy(*range(12, 50))])
+def test_a_workspace_keeps_the_new_files_that_git_would(store, tmp_path, repo, personal, seed):
+    dice = random.Random(seed)
+    top, folder = random_layout(dice, tmp_path, repo)
+    for _ in range(2):
+        change_rules(dice, repo, top, folder, personal)
+    # The rules that a workspace has are those of its snapshot, and those around it.
+    for inner in folder.glob("*/**/.gitignore"):
+        git(folder, "add", "--force", inner)
+    new = random_files(dice, 25)
+    with Workspaces(store, tmp_path / "pool").lease(look(store, tmp_path, folder).tree) as space:
+        expected = kept_by_git(write(folder, new))
+        for name in list(new)[:3]:
+            write(space.path, {name: "x"})
+            assert bool(space.save_file(name.encode(), (), folder)) == (name in expected)
+        write(space.path, new)
+        assert set(names(store, space.save((), folder).tree)) == expected
+
+
+def test_the_ignore_file_that_the_settings_name_counts_outside_a_repository_too(
+    store, tmp_path, repo, monkeypatch
+):
+    write(tmp_path, {"config": "[core]\nexcludesFile = ~/rules\n", "rules": "notes.txt\n"})
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    write(repo, {"notes.txt": "", "a.py": "", "s/b.log": "", "s/.gitignore": "*.log"})
+    assert names(store, look(store, tmp_path, repo).tree) == ["a.py", "s/.gitignore"]
+
+
+def test_a_folder_that_its_repository_ignores_as_a_whole_can_be_chosen(store, tmp_path, repo):
+    commit(write(repo, {".gitignore": "*", "scratch/a.py": "", "scratch/.env": ""}))
+    assert names(store, look(store, tmp_path, repo / "scratch").tree) == ["a.py"]
+
+
+def test_a_repository_that_git_cannot_read_is_not_taken_for_a_plain_folder(store, tmp_path, repo):
+    commit(write(repo, {"a": "", "inner/b": ""}))
+    commit(write(repo / "broken", {"c": ""}))
+    write(repo, {"broken/.git/config": "[", "inner/.git": "gitdir: gone"})
+    found = look(store, tmp_path, repo)
+    assert names(store, found.tree) == ["a", "inner/b"]
+    assert [skipped.path for skipped in found.skipped] == ["broken"]
+    with pytest.raises(Error, match=r"Git cannot read the repository of .*bad config"):
+        look(store, tmp_path, repo / "broken")
+
+
+@pytest.mark.parametrize(
+    ("stand_in", "said"), [("exec sleep 100", "took over"), ("echo Broken >&2", "Broken")]
+)
+def test_without_an_answer_from_git_nothing_is_stored(store, repo, monkeypatch, stand_in, said):
+    monkeypatch.setattr(ignore, "PATIENCE", 0.1 if "sleep" in stand_in else 60)
+    monkeypatch.setattr(ignore.git, "COMMAND", ("sh", "-c", stand_in))
+    with pytest.raises(Error, match=said):
+        scan(store, write(repo, {".gitignore": "a", "a": ""}))
+    assert not list(store.uses.since(0))
+
+
+def test_a_workspace_does_not_obey_a_repository_that_an_agent_made(store, repo):
+    commit(write(repo, {"a": "", "b": ""}))
+    write(repo, {".git/info/exclude": "new", "new": "", ".env": "The agent's own"})
+    assert names(store, scan(store, repo).tree) == [".env", "a", "b", "new"]
+
+
+SECRETS = {
+    **dict.fromkeys([".env", "api/.env.local", "prod.env", ".ENV", ".aws/credentials"], "hush"),
+    **dict.fromkeys(["id_rsa", "tls.key", ".npmrc", ".ssh/config", "terraform.tfstate"], "hush"),
+    "deploy": KEY + "hush",
+    "both.pem": "-----BEGIN CERTIFICATE-----\nhush\n-----END CERTIFICATE-----\r\n" + KEY,
+    "robot.json": '{\n "type": "hush",\n "private_key": "-----BEGIN PRIVATE KEY-----"}',
+}
+HARMLESS = {
+    **dict.fromkeys([".env.example", "env.py", "id_rsa.pub", "keys.py", "credentials.py"], ""),
+    "cert.pem": "-----BEGIN CERTIFICATE-----\n",
+    "test_parser.py": f"KEY = '''{KEY}'''",
+}
+
+
+@pytest.mark.parametrize("in_repository", [False, True])
+def test_secret_files_are_named_and_never_stored(store, tmp_path, repo, in_repository):
+    if in_repository:
+        commit(repo)
+    found = look(store, tmp_path, write(repo, SECRETS | HARMLESS))
+    assert names(store, found.tree) == sorted(HARMLESS)
+    assert sorted(skipped.path for skipped in found.skipped) == sorted(SECRETS)
+    assert not any(b"hush" in store.peek(address) for address in store.uses.since(0))
+
+
+def test_a_secret_file_is_in_while_it_is_tracked_or_named(store, tmp_path, repo, monkeypatch):
+    monkeypatch.setattr(statcache, "TICK_NS", 0)
+
+    def kept():
+        return [name for name in names(store, look(store, tmp_path, repo).tree) if name in SECRETS]
+
+    commit(write(repo, {"deploy": KEY}))
+    write(repo, {".env": "hush", "tls.key": "hush", ".gitignore": "!.env\n!*.key\n"})
+    assert kept() == [".env", "deploy"]
+    git(repo, "rm", "--cached", "deploy")
+    assert kept() == [".env"]
+    shutil.rmtree(repo / ".git")
+    assert kept() == [".env"]
+    assert trees.read(store, look(store, tmp_path, repo).tree, b".env") == b"hush"
+    write(repo, {".gitignore": ""})
+    assert kept() == []
