@@ -94,14 +94,29 @@ def _is_ignored_whole(repository: git.Repository) -> bool:
 
 
 class Checker(ExitStack):
-    """One `git check-ignore`, which starts with the first question and ends with the block."""
+    """One `git check-ignore`, which starts with the first question and ends when this is closed.
 
-    def __init__(self, root: bytes, folder: bytes, outer: OuterRules, *, in_place: bool) -> None:
-        """`outer` is of `folder`. That and every path are relative to `root`."""
+    It reads each `.gitignore` once.
+    """
+
+    def __init__(
+        self,
+        root: bytes,
+        folder: bytes,
+        outer: OuterRules,
+        *,
+        in_place: bool,
+        scratch: Path | None = None,
+    ) -> None:
+        """`outer` is of `folder`. That and every path are relative to `root`.
+
+        The copy goes into `scratch`, or else among the temporary files.
+        """
         super().__init__()
         self._folder = Path(os.fsdecode(root + folder))
         self._skip = len(folder) + 1 if folder else 0
         self._outer = outer
+        self._place = scratch
         self._in_place = in_place and outer.repository is not None
         self._copied: set[bytes] = set()
 
@@ -192,6 +207,7 @@ class Checker(ExitStack):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._complaints,
+            start_new_session=True,  # Ctrl-C must let a step finish. Git ends when its input does.
         )
         self.enter_context(process)
         self.callback(process.kill)
@@ -200,7 +216,9 @@ class Checker(ExitStack):
     @cached_property
     def _scratch(self) -> bytes:
         """An empty repository with the outer rules. It has a closing slash."""
-        scratch = os.fsencode(self.enter_context(tempfile.TemporaryDirectory())) + b"/"
+        scratch = (
+            os.fsencode(self.enter_context(tempfile.TemporaryDirectory(dir=self._place))) + b"/"
+        )
         for folder in (b"git", b"git/objects", b"git/refs", b"git/info"):
             os.mkdir(scratch + folder)
         _write(scratch + b"git/HEAD", b"ref: refs/heads/main\n")

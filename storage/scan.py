@@ -65,10 +65,8 @@ def capture(
         raise Unreadable(f"larger than {MAX_FILE >> 20} MiB")
     descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=at)
     try:
-        if screen:
-            screen(os.pread(descriptor, secret_files.HEAD, 0))
         kind = "exec" if status.st_mode & 0o100 else "file"
-        return trees.put_stream(store, lambda size: os.read(descriptor, size), kind)
+        return trees.put_stream(store, lambda size: os.read(descriptor, size), kind, screen)
     finally:
         os.close(descriptor)
 
@@ -103,9 +101,7 @@ def scan(
     return walk.result
 
 
-def admits(
-    root: Path, path: bytes, also_ignore: Callable[[bytes], bool], outer: OuterRules = NO_RULES
-) -> bool:
+def admits(root: Path, path: bytes, also_ignore: Callable[[bytes], bool], checker: Checker) -> bool:
     """Whether a scan would come upon a new file at `path`, by that very name, and keep it."""
     names = path.split(b"/")
     base = bytes(root) + b"/"
@@ -114,11 +110,10 @@ def admits(
     for inner in (*trees.parents(path), path):
         if stat.S_ISLNK(os.lstat(base + inner).st_mode) or also_ignore(inner):
             return False
-    with Checker(base, b"", outer, in_place=False) as checker:
-        rules = checker.rules()
-        for folder in (b"", *trees.parents(path)):
-            rules = rules.within(base, folder)
-        return not checker.ignored({path: False}, rules.gitignores)
+    rules = checker.rules()
+    for folder in (b"", *trees.parents(path)):
+        rules = rules.within(base, folder)
+    return not checker.ignored({path: False}, rules.gitignores)
 
 
 def _allow(files: int) -> None:

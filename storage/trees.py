@@ -58,9 +58,17 @@ def leaf(entry: Entry | None) -> Entry | None:
     return None if entry is None or entry.kind == "dir" else entry
 
 
-def put_stream(store: Store, read: Callable[[int], bytes], kind: Kind = "file") -> Entry:
+def put_stream(
+    store: Store,
+    read: Callable[[int], bytes],
+    kind: Kind = "file",
+    screen: Callable[[bytes], None] | None = None,
+) -> Entry:
+    """`screen` sees the start of the content before any of it is stored, and may raise."""
     refs: list[str] = []
     size, chunk = 0, read(CHUNK)
+    if screen:
+        screen(chunk)
     while chunk or not refs:
         while (more := read(CHUNK - len(chunk) or CHUNK)) and len(chunk) < CHUNK:
             chunk += more

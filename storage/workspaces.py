@@ -13,7 +13,7 @@ from tempfile import mkdtemp
 
 from . import trees
 from .checkout import remove, repoint
-from .ignore import NO_RULES, OuterRules, outer_rules, read
+from .ignore import NO_RULES, Checker, OuterRules, outer_rules, read
 from .scan import Scan, admits, capture, scan
 from .statcache import UNSEEN
 from .store import Store
@@ -36,6 +36,19 @@ class Workspace:
         self.leased = False
         self.reserved = False
         self.outer: OuterRules | None = None  # They are read once after each re-pointing.
+        self._checker: Checker | None = None  # It serves a series of calls of `save_file`.
+
+    def stop_git(self) -> None:
+        checker, self._checker = self._checker, None
+        if checker is not None:
+            checker.close()
+
+    def _running_checker(self, source: Path | None) -> Checker:
+        if self._checker is None:
+            root = bytes(self.path) + b"/"
+            outer = self._outer_rules(source)
+            self._checker = Checker(root, b"", outer, in_place=False, scratch=self.path.parent)
+        return self._checker
 
     def _outer_rules(self, source: Path | None) -> OuterRules:
         if self.outer is None:
@@ -50,6 +63,7 @@ class Workspace:
 
         `source` is the person's folder that it stands for. What git would ignore there stays out.
         """
+        self.stop_git()  # A `.gitignore` may have changed.
         result = scan(
             self._store,
             self.path,
@@ -69,7 +83,7 @@ class Workspace:
         plain = (
             held.kind in ("file", "exec")
             if held
-            else admits(self.path, path, leave_out.__contains__, self._outer_rules(source))
+            else admits(self.path, path, leave_out.__contains__, self._running_checker(source))
         )
         if not plain or path.endswith(b".gitignore"):
             return None
@@ -100,6 +114,7 @@ class Workspaces:
             if not (owner and workspace.owner == owner and workspace.tree == tree):
                 workspace.tree = None
                 workspace.outer = None
+                workspace.stop_git()
                 workspace.path.mkdir(exist_ok=True, parents=True)
                 workspace.path.chmod(0o700)
                 workspace.seen = repoint(self._store, tree, bytes(workspace.path), workspace.seen)
@@ -110,6 +125,8 @@ class Workspaces:
             raise
         finally:
             with self._lock:
+                if not workspace.reserved:
+                    workspace.stop_git()
                 workspace.leased = False
                 spare = [w for w in self._all if not w.leased and not w.reserved][SPARE:]
                 self._all = [w for w in self._all if w not in spare]
@@ -122,6 +139,8 @@ class Workspaces:
             for workspace in self._all:
                 if workspace.owner == owner:
                     workspace.reserved = False
+                    if not workspace.leased:
+                        workspace.stop_git()
 
     def held(self) -> list[object]:
         """All that they remember, which a later snapshot may be built from."""
@@ -129,6 +148,10 @@ class Workspaces:
             return [(workspace.tree, workspace.seen) for workspace in self._all]
 
     def clear(self) -> None:
+        with self._lock:
+            for workspace in self._all:
+                if not workspace.leased:
+                    workspace.stop_git()
         remove(bytes(self.root))
 
     def _take(self, owner: str) -> Workspace:

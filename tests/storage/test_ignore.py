@@ -11,7 +11,7 @@ from folkmoot.storage.scan import scan
 from folkmoot.storage.workspaces import Workspaces
 from support.files import commit, git, write
 from support.marks import heavy
-from test_store import names
+from test_store import names, tree_of
 
 FOLDERS = ("a", "b", "logs", "Build", "sp ace", "[x]")
 FILES = ("x.py", "y.log", "Z.LOG", "keep.txt", "#n", "!n", ":(top)", "*", "é.py", "t ", "b\\c", "1")
@@ -158,6 +158,19 @@ def test_without_an_answer_from_git_nothing_is_stored(store, repo, monkeypatch, 
     with pytest.raises(Error, match=said):
         scan(store, write(repo, {".gitignore": "a", "a": ""}))
     assert not list(store.uses.since(0))
+
+
+def test_a_file_tool_meets_the_rules_of_the_moment_and_leaves_nothing_behind(store, tmp_path):
+    workspaces = Workspaces(store, tmp_path / "pool")
+    with workspaces.lease(tree_of(store, {".gitignore": "a"}), "coder") as space:
+        write(space.path, {"b": ""})
+        assert space.save_file(b"b")
+        write(space.path, {".gitignore": "c"})
+        space.save()
+        write(space.path, {"a": "", "c": ""})
+        assert space.save_file(b"a") and not space.save_file(b"c")
+    workspaces.release("coder")
+    assert list(workspaces.root.iterdir()) == [space.path]
 
 
 def test_a_workspace_does_not_obey_a_repository_that_an_agent_made(store, repo):
