@@ -1,16 +1,21 @@
 """Files in the store that a snapshot would leave out today: secret ones, and what git ignores."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from ..actors.board.records import PROJECTS, TASKS
+from ..actors.kernel.documents import Document
 from ..actors.runs.records import RUNS
+from ..actors.tools.base import Result
 from ..storage import git, rewriting, secret_files, trees
 from ..storage.checkout import remove
+from ..storage.contexts import Link
 from ..storage.ignore import Checker, Rules, outer_rules
 from ..storage.rewriting import File
 from ..storage.snapshots import SNAPSHOTS
@@ -19,7 +24,8 @@ from ..storage.text import shown
 from ..storage.trees import Entry
 
 Why = Literal["secret", "ignored"]
-SHORTEST_LINE = 8  # A shorter line of a secret file is not looked for in what agents were told.
+SHORTEST_LINE = 8  # A shorter line of a secret file is not looked for elsewhere.
+REMOVED = "[removed]"
 
 
 class Leftover(msgspec.Struct, frozen=True, order=True):
@@ -65,15 +71,15 @@ class Leftovers:
             if len(line.strip()) >= SHORTEST_LINE
         }
         remove(bytes(home / "workspaces"))
-        rewriting.remove_files(store, {(path, entry.ref) for _, path, entry in self._found}, lines)
+        files = {(path, entry.ref) for _, path, entry in self._found}
+        rewriting.remove_files(store, files, partial(_masked, sorted(lines, key=len, reverse=True)))
         copied = {
             (folder, shown(path))
             for folder, path, entry in self._found
             if entry.size and store.has(entry.ref)
         }
         return [
-            msgspec.structs.replace(found, has_copy=(found.folder, found.path) in copied)
-            for found in self.listed()
+            replace(found, has_copy=(found.folder, found.path) in copied) for found in self.listed()
         ]
 
     def _search(self, folder: str, own: list[_Start], later: dict[_Start, set[str]]) -> set[File]:
@@ -101,6 +107,27 @@ class Leftovers:
                         if version := trees.leaf(trees.lookup(store, tree, path)):
                             self._found[folder, path, version] = why
         return kept
+
+
+def _masked(lines: list[str], data: bytes) -> bytes:
+    """An object without `lines`, if it is an agent's message or the result of a person's tool."""
+
+    def without(text: str) -> str:
+        for line in lines:
+            text = text.replace(line, REMOVED)
+        return text
+
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        link = msgspec.msgpack.decode(data, type=Link)
+        if (text := without(link.message.text)) != link.message.text:
+            return msgspec.msgpack.encode(replace(link, message=replace(link.message, text=text)))
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        document = msgspec.msgpack.decode(data, type=Document)
+        result = msgspec.json.decode(document.content, type=Result)
+        if document.area == "desk" and (output := without(result.output)) != result.output:
+            content = msgspec.json.encode(replace(result, output=output))
+            return msgspec.msgpack.encode(replace(document, content=content))
+    return data
 
 
 def _starts(store: Store) -> dict[_Start, set[str]]:

@@ -1,5 +1,6 @@
 """Work as a patch, or as a commit on a new branch. Git makes every blob."""
 
+import hashlib
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +26,7 @@ class Work(NamedTuple):
 class Committed(NamedTuple):
     commit: str  # Empty for a dry run.
     overlaps: list[bytes]  # Changed files that differed from the commit when the work began.
+    untested: list[bytes]  # Files in which the commit differs from the work's own tree.
 
 
 def file_changes(store: Store, work: Work) -> list[Change]:
@@ -66,12 +68,50 @@ def new_branch(
         at_start, at_end = _attributes(store, work, prefix, paths, present)
         _refuse_lost_filters(stage, new, at_end, [at_start, present])
         before = stage.add(old, at_start)
-        edits: dict[bytes, Blob | None] = dict.fromkeys(old) | stage.add(new, at_end)
+        after = stage.add(new, at_end)
+        edits: dict[bytes, Blob | None] = dict.fromkeys(old) | after
         overlaps = sorted(path for path in paths if committed.get(path) != before.get(path))
         for path in overlaps:
             edits[path] = _merged(store, stage, before.get(path), committed.get(path), edits[path])
+        untested = [path for path in overlaps if edits[path] != after.get(path)]
+        untested += _uncommitted(store, work, repository, committed, paths)
         commit = "" if dry_run else _commit(stage, work, name, message, edits)
-    return Committed(commit, [path.removeprefix(prefix) for path in overlaps])
+    return Committed(
+        commit,
+        overlaps=[path.removeprefix(prefix) for path in overlaps],
+        untested=sorted(path.removeprefix(prefix) for path in untested),
+    )
+
+
+def _uncommitted(
+    store: Store, work: Work, repository: git.Repository, committed: Blobs, changed: set[bytes]
+) -> list[bytes]:
+    """The other files in which the folder differed from its commit when the work began.
+
+    The content of one with a filter is not compared, since that could start the filter on all of
+    LFS. What lies in a submodule is not compared either.
+    """
+    prefix = repository.prefix
+    submodules = {path for path, blob in committed.items() if blob.mode == SUBMODULE}
+    files = {prefix + path: file for path, file in trees.files(store, work.old).items()}
+    in_commit = {path for path in committed.keys() - submodules if path.startswith(prefix)}
+    in_folder = {path for path in files if submodules.isdisjoint(trees.parents(path))}
+    algorithm = "sha256" if len(work.head) == 64 else "sha1"
+
+    def is_plainly_same(path: bytes) -> bool:
+        digest = hashlib.new(algorithm, b"blob %d\0" % files[path].size, usedforsecurity=False)
+        for chunk in trees.chunks(store, files[path]):
+            digest.update(chunk)
+        return digest.hexdigest().encode() == committed[path].id
+
+    shared = (in_commit & in_folder) - changed
+    with staging(store, repository.top, work.head) as stage:
+        attributes = _attributes(store, work, prefix, shared, stage.present_attributes(shared))[0]
+        unfiltered = shared - stage.filters_of(shared, attributes).keys()
+        doubtful = {path: files[path] for path in unfiltered if not is_plainly_same(path)}
+        blobs = stage.add(doubtful, attributes)
+    edited = [path for path in doubtful if blobs[path].id != committed[path].id]
+    return [*edited, *((in_commit ^ in_folder) - changed)]
 
 
 def _sides(prefix: bytes, changes: list[Change]) -> tuple[Listing, Listing]:

@@ -1,31 +1,29 @@
-"""Taking files out of every tree in a store, and their lines out of what agents were told.
+"""Taking files out of every tree in a store.
 
 An object's address is that of its content, so all that leads to one which changes is written anew.
 As in a sweep, whatever looks like an address counts as one. Nobody else may have the store open.
 """
 
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from . import trees
-from .contexts import Link
 from .looking import LOOKS
 from .store import Store
 from .sweeping import digests, records, sweep
 
-REMOVED = "[removed]"
+Edit = Callable[[bytes], bytes]
 File = tuple[bytes, str]  # A path, and the address of a content that it has.
 
 
-def remove_files(store: Store, files: Collection[File], lines: Collection[str]) -> None:
+def remove_files(store: Store, files: Collection[File], edit: Edit) -> None:
+    """`edit` may change each object that is neither a tree nor plainly a file's content."""
     with store.write() as txn:
         for key, _ in list(LOOKS.items(txn)):  # They are caches, which name files too.
             LOOKS.delete(txn, key)
-    rewriter = _Rewriter(store, files, lines)
+    rewriter = _Rewriter(store, files, edit)
     changed: list[tuple[bytes, bytes, bytes]] = []
     with store.read() as txn:
         for key, data in records(txn):
@@ -43,11 +41,11 @@ def remove_files(store: Store, files: Collection[File], lines: Collection[str]) 
 
 
 class _Rewriter:
-    def __init__(self, store: Store, files: Collection[File], lines: Collection[str]) -> None:
+    def __init__(self, store: Store, files: Collection[File], edit: Edit) -> None:
         self._store = store
         self._files = set(files)
         self._folders = {folder for path, _ in files for folder in trees.parents(path)}
-        self._lines = sorted(lines, key=len, reverse=True)
+        self._edit = edit
         self._new: dict[str, str] = {}  # Each object's address afterwards.
 
     def renamed(self, data: bytes) -> bytes:
@@ -76,7 +74,7 @@ class _Rewriter:
             elif waiting := [inner for inner in self._named(data) if inner not in self._new]:
                 pending += waiting
             else:
-                new = self._masked(self.renamed(data))
+                new = self._edit(self.renamed(data))
                 self._new[address] = address if new == data else self._store.put(new)
 
     def _tree(self, tree: str, folder: bytes) -> str:
@@ -90,17 +88,6 @@ class _Rewriter:
             elif (path, entry.ref) not in self._files:
                 after[name] = entry
         return tree if after == before else trees.put_listing(self._store, after)
-
-    def _masked(self, data: bytes) -> bytes:
-        with suppress(msgspec.DecodeError, UnicodeDecodeError):
-            link = msgspec.msgpack.decode(data, type=Link)
-            text = link.message.text
-            for line in self._lines:
-                text = text.replace(line, REMOVED)
-            if text != link.message.text:
-                link = replace(link, message=replace(link.message, text=text))
-                return msgspec.msgpack.encode(link, order="deterministic")
-        return data
 
 
 _ANYTHING = msgspec.msgpack.Decoder(msgspec.Raw)

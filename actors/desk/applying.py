@@ -142,6 +142,9 @@ def deliver(store: Store, home: Path, request: Deliver) -> Delivered:
         )
         result.commit = done.commit
         result.overlaps = [shown(path) for path in done.overlaps]
+        result.untested = [shown(path) for path in done.untested]
+        if work.setup and done.untested:
+            result.test_command = test_command(work.setup, request.branch)
         result.written = not request.dry_run
     return result
 

@@ -17,12 +17,17 @@ _USUAL = {
 }
 
 
-def test_command(setup: Setup) -> str:
-    """For a shell. It runs the tests and `tests.verify`, and is empty if there are neither."""
+def test_command(setup: Setup, branch: str = "") -> str:
+    """For a shell. It runs the tests and `tests.verify`, and is empty if there are neither.
+
+    With `branch`, it first puts the person's uncommitted work aside and checks that out.
+    """
     commands = [command for command in (_tests(setup), *setup.tests.verify) if command]
     if not commands:
         return ""
     steps = [f"({command})" if {*";|&\n"} & {*command} else command for command in commands]
+    if branch:
+        steps = ["git stash --include-untracked", f"git switch {shlex.quote(branch)}", *steps]
     return " && ".join([f"cd {shlex.quote(setup.repo)}", *steps])
 
 

@@ -36,7 +36,7 @@ def try_out(store: Store, workspaces: Workspaces, home: Path, errand: TryOut, jo
     with workspaces.lease(tree) as workspace:
         site = Site(setup, workspace.path, home)
         result = use(tool, Bench(store, site, job, lambda: tree, process.MAX_OUTPUT))
-        after = workspace.save({name.encode() for name in setup.lent}).tree
+        after = workspace.save({name.encode() for name in setup.lent}, Path(setup.repo)).tree
     if isinstance(tool, Save) and result.ok and not tool.version and after == tree:
         raise Conflict(f"{tool.path} is ignored, so the scratch copy cannot keep it.")
     with store.write() as txn:

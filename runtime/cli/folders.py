@@ -87,7 +87,7 @@ def deliver(
         terminal.show(plain(f"Taken back from {done.folder}."))
     else:
         terminal.show(plain(f"Applied to {done.folder}. To undo: folkmoot apply {done.run} --undo"))
-    _compare_with_tested(terminal, done)
+    _compare_with_tested(terminal, done, form)
 
 
 def _ways(done: Delivered, form: Form) -> str:
@@ -101,14 +101,15 @@ def _ways(done: Delivered, form: Form) -> str:
     return "Pass --markers, or use --git-branch NAME."
 
 
-def _compare_with_tested(terminal: Terminal, done: Delivered) -> None:
+def _compare_with_tested(terminal: Terminal, done: Delivered, form: Form) -> None:
     if done.unchecked:
         terminal.say(f"The folder may differ from what was tested. {done.unchecked}", "yellow")
     if done.untested:
         names = ", ".join(done.untested[:MAX_NAMED])
         if len(done.untested) > MAX_NAMED:
             names += f" and {len(done.untested) - MAX_NAMED:,} more"
-        terminal.say(f"With your edits, this differs from what was tested, in: {names}", "yellow")
+        cause = "Without your uncommitted work" if form == "git-branch" else "With your edits"
+        terminal.say(f"{cause}, this differs from what was tested, in: {names}", "yellow")
     if done.test_command:
         terminal.say(f"To test it: {done.test_command}")
 

@@ -240,6 +240,16 @@ def test_an_edit_in_a_submodule_is_refused_by_name_and_goes_into_a_patch(store, 
         exporting.new_branch(store, work(repo, {"lib/new": ""}), "work", "Work")
 
 
+def test_a_branch_names_the_uncommitted_work_that_it_lacks(store, repo, work):
+    commit(write(repo / "pkg/lib", {"m": ""}))
+    files = {"same": "a\r\n", "edited": "a\r\n", "deleted": "", ".gitattributes": "* text"}
+    commit(write(write(repo / "pkg", files).parent, {"outside": ""}))
+    (repo / "pkg/deleted").unlink()
+    folder = write(repo / "pkg", {"edited": "b\r\n", "draft": ""})
+    done = exporting.new_branch(store, work(folder, {"new": ""}), "work", "Work")
+    assert done.untested == [b"deleted", b"draft", b"edited"]
+
+
 def test_files_and_folders_change_places(store, tmp_path, repo):
     commit(write(repo, {"a/b": "1", "c": "2"}))
     after = write(tmp_path / "after", {"a": "3", "c/d": "4"})

@@ -290,6 +290,7 @@ def test_secret_and_ignored_files_are_found_in_a_store_and_removed(fm, repo):
     snapshot = fm.evidence(run)["main"]["snapshot"]
     assert secret in fm.heard(snapshot) and fm("check", "--secrets") == {"files": []}
 
+    assert secret in fm("tool", "read_file", "--dir", repo, "--args", '{"path": ".env"}')["output"]
     git(repo, "rm", "--cached", ".env")
     git(repo, "rm", "fixture.key")
     write(repo, {".git/info/exclude": "local/"})
