@@ -243,6 +243,8 @@ def amend(sheet: Sheet, task: Task, terms: Terms) -> list[str]:
     if asks_anew:  # What it has passed, it passed as another task.
         task.gate.passed, task.gate.accepted_by, task.gate.rebutting = [], "", False
         task.gate.restart = True
+        if not task.gate.handed:
+            task.gate.doubts = []
         if task.command and task.command.submitted:  # The commander makes another plan.
             task.gate.objection = "The goal has changed since it was made."
         task.gate.evidence = [] if "must_haves" in names else task.gate.evidence

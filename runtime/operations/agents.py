@@ -42,7 +42,7 @@ class AgentInfo(msgspec.Struct, frozen=True):
     throttled: int
     dead_letters: int
     error: str  # Its last.
-    version: str  # Of its card.
+    version: str  # Of its card. Only owners get it, since a secret could be guessed from it.
 
 
 def _info(caller: Caller, txn: Txn, actor: Registration) -> AgentInfo:
@@ -51,6 +51,7 @@ def _info(caller: Caller, txn: Txn, actor: Registration) -> AgentInfo:
     dead = [letter for letter in letters if letter.envelope.recipient == actor.address]
     last = max(dead, key=lambda letter: letter.envelope.time, default=None)
     busy = any(records.EFFECTS.items(txn, records.slot_key(actor.run, actor.address, "")))
+    card = msgspec.json.encode(actor.card, order="deterministic")
     return AgentInfo(
         id=actor.address,
         origin=member.origin if member else "run",
@@ -63,7 +64,7 @@ def _info(caller: Caller, txn: Txn, actor: Registration) -> AgentInfo:
         throttled=pulse.throttled,
         dead_letters=len(dead),
         error=pulse.error or (last.error if last else ""),
-        version=version_of(msgspec.json.encode(actor.card, order="deterministic")),
+        version=version_of(card) if "manage" in caller.me.card.capabilities else "",
     )
 
 

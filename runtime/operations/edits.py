@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from typing import Annotated, Any
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -23,7 +24,8 @@ Seen = Annotated[
     ),
 ]
 OPAQUE = ("version", "tree")  # Their values mean nothing to a reader.
-_LOCKS: dict[str, threading.RLock] = {}
+_locks = WeakValueDictionary[str, "threading.RLock"]()  # For the things that are being edited.
+_finding = threading.Lock()
 
 
 def require_unchanged(what: str, seen: Seen, current: object) -> None:
@@ -49,7 +51,9 @@ def unchanged(
     caller: Caller, what: str, seen: Seen, read: Callable[[Caller], object]
 ) -> Generator[None]:
     """Make the edit within this block, which no other edit of `what` enters meanwhile."""
-    with _LOCKS.setdefault(what, threading.RLock()):
+    with _finding:
+        lock = _locks.setdefault(what, threading.RLock())
+    with lock:
         if seen and not caller.repeated:
             require_unchanged(what, seen, read(caller))
         yield

@@ -19,7 +19,7 @@ from ...storage.database import Txn, numbered
 from ...storage.errors import Conflict, Error, NotFound
 from .. import recipes
 from .base import Caller, Operation, Wait
-from .edits import Seen, require_unchanged
+from .edits import Seen, unchanged
 from .paging import Page, Paged, first
 from .projects import catch_up, find_project, project_of
 from .terms import Given
@@ -230,13 +230,11 @@ class OnTask(Operation[T], frozen=True, kw_only=True):
             return earlier
         with caller.store.read() as txn:
             task = find_task(txn, self.project, self.task)
-        if self.seen:
-            require_unchanged(f"task {task.id}", self.seen, task_view(task))
-            own["version"] = self.version or task.version  # The board refuses a change in between.
-        names = (name for name in self.PROPOSES.__struct_fields__ if name not in own)
-        return caller.propose(
-            self.PROPOSES(**{name: getattr(self, name) for name in names}, **own), ref
-        )
+        fields = {name: getattr(self, name) for name in self.PROPOSES.__struct_fields__} | own
+        with unchanged(caller, f"task {task.id}", self.seen, ShowTask(ANY, task.id).perform):
+            if "version" in self.seen:  # The board moves tasks by itself too, so it looks again.
+                fields["version"] = self.version or task.version
+            return caller.propose(self.PROPOSES(**fields), ref)
 
 
 class Changing(OnTask[TaskView], frozen=True, kw_only=True):

@@ -340,6 +340,22 @@ def test_of_many_who_save_at_once_just_one_succeeds(service, make):
         assert sorted(pool.map(save, [edit.first, edit.second] * 4)) == [200] + [409] * 7
 
 
+def test_an_edit_is_not_refused_because_its_task_moves_meanwhile(service):
+    board = Project(service)
+    id = board.add(title="0")
+
+    def move():
+        for status in ("paused", "pending") * 15:
+            board.move(id, status)
+
+    with ThreadPoolExecutor(1) as pool:
+        moving = pool.submit(move)
+        for n in range(30):
+            board.post(id, "", changes={"title": str(n + 1)}, seen={"title": str(n)})
+        moving.result()
+    assert board.get(id)["title"] == "30"
+
+
 @pytest.mark.parametrize("was", [b"", b"a\r\nb\r\n", b"\xef\xbb\xbfa\nb\n"])
 def test_a_save_keeps_the_form_of_a_file_and_sees_what_another_program_did(service, was):
     (path := Project(service).folder / "a.txt").write_bytes(was)
@@ -364,6 +380,12 @@ def test_a_plugin_that_is_attached_again_keeps_the_card_that_it_was_swapped_to(s
     assert "has been swapped" in fm.error(*attach, "--card", "editor")
     assert service.agents()["loud"]["role"] == "plugin"
     assert fm("send", "loud", "hello", "--wait")["reply"] == "HELLO"
+
+
+def test_only_an_owner_gets_the_version_of_a_card(service):
+    viewer = service.outsider(id := name(), "viewer")
+    assert service.agents()[id]["version"]
+    assert {agent["version"] for agent in viewer.get("/api/agents")["items"]} == {""}
 
 
 def test_commands_replace_a_schedule_a_skill_or_a_pipeline_only_when_told_to(service):
