@@ -23,6 +23,7 @@ from . import cards, settings
 from .identity import Badges, Passes
 from .presence import Presence
 from .roster import Roster
+from .secret_values import Secrets
 from .settings import Choices, Keeping, Settings
 
 # Some behaviours and effects need the operations, which lie above this layer.
@@ -44,6 +45,7 @@ class Runtime:
         self.badges = Badges()
         self._hosting: Settings | None = None
         self.store = store = Store(home / "store")
+        self.secrets = Secrets(store)
         self.workspaces = workspaces = Workspaces(store, home / "workspaces")
         workspaces.clear()
         delivery.recover(store)

@@ -2,12 +2,13 @@
 
 import getpass
 import hashlib
+import os
 import re
 import secrets
 import time
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -59,6 +60,11 @@ def local_person() -> str:
     return HUMAN + (re.sub(r"[^\w.-]", "_", name.lower(), flags=re.ASCII)[:40] or "owner")
 
 
+def given_token() -> str:
+    """The token of `local_person`, if the environment gives one. No other then works."""
+    return os.environ.get("FOLKMOOT_TOKEN", "").strip()
+
+
 def digest(token: str) -> str:
     # A token has 256 random bits, so it needs neither a salt nor a slow hash.
     return hashlib.sha256(token.encode()).hexdigest()
@@ -92,22 +98,39 @@ def holder(txn: Txn, token: str) -> Registration | None:
     return ACTORS.get(txn, address)
 
 
+def token_digest(txn: Txn, address: str) -> str:
+    """Empty for someone who has no token."""
+    held = CREDENTIALS.get(txn, address)
+    return held.digest if held else ""
+
+
+class Pass(NamedTuple):
+    address: str
+    token: str  # The digest of the token that its holder had.
+    until: float
+
+
 class Passes:
-    """Codes that sign a browser in, once and soon. They are held in memory alone."""
+    """Codes that sign a browser in, once and soon, while their maker's token lasts.
+
+    They are held in memory alone.
+    """
 
     def __init__(self) -> None:
-        self._held: dict[str, tuple[str, float]] = {}
+        self._held: dict[str, Pass] = {}
 
-    def issue(self, address: str) -> str:
+    def issue(self, txn: Txn, address: str) -> str:
         now, code = time.monotonic(), secrets.token_urlsafe(24)
-        for stale in [key for key, (_, until) in self._held.copy().items() if until < now]:
+        for stale in [key for key, held in self._held.copy().items() if held.until < now]:
             self._held.pop(stale, None)
-        self._held[digest(code)] = address, now + PASS
+        self._held[digest(code)] = Pass(address, token_digest(txn, address), now + PASS)
         return code
 
-    def redeem(self, code: str) -> str | None:
-        address, until = self._held.pop(digest(code), (None, 0))
-        return address if time.monotonic() < until else None
+    def redeem(self, txn: Txn, code: str) -> str | None:
+        held = self._held.pop(digest(code), None)
+        if not held or held.until < time.monotonic():
+            return None
+        return held.address if held.token == token_digest(txn, held.address) else None
 
 
 def own_task(capabilities: Iterable[str]) -> str:

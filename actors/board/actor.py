@@ -82,6 +82,7 @@ class Board:
             m.PutLesson: learning.put,
             m.SendMail: mail.send,
             m.ReadMail: mail.read,
+            m.ForgetPerson: mail.forget,
             m.Alert: _alert,
             m.Serve: _serve,
             Answer: lambda sheet, given: m.Committed(checkpoints.answered(sheet, given).id),
@@ -181,6 +182,7 @@ def _alert(sheet: Sheet, alert: m.Alert) -> Body:
 
 def _serve(sheet: Sheet, _: m.Serve) -> Body:
     sheet.require("manage", "Starting the board")
+    mail.clear_from_tasks(sheet)
     health.gone(sheet)
     for task in sheet.found("held|"):
         task.heard = sheet.now

@@ -9,7 +9,7 @@ from ..runs.merging import delivered
 from ..runs.messages import Abort, Begin, Correct, GoOn, Pause
 from ..runs.records import RUNS, WORKING, Run, run_id
 from ..settings import Setup
-from . import briefs, filing, layers, pipelines, risks, working
+from . import briefs, filing, layers, mail, pipelines, risks, working
 from .messages import FileTask, Launch, Launched, Prepared, Survey, Surveyed
 from .records import ADDRESS, BY_RUN, CODE, GENERAL, LANDED, PROJECTS, RUNNER, Task, Terms
 from .sheet import Sheet
@@ -21,6 +21,9 @@ def launch(sheet: Sheet, task: Task) -> None:
     over = _provisional(sheet, task) if task.tree is None else []
     task.provisional |= {other.id: other.candidate or "" for other in over}
     card = sheet.crew.get(task.holder)
+    asked = briefs.requirement(sheet, task)
+    if letter := mail.for_its_worker(sheet, task):  # Guardrails screen it as they do a task.
+        asked = f"{asked}\n\n{letter}"
     request = Launch(
         task=task.id,
         project=task.project,
@@ -29,7 +32,7 @@ def launch(sheet: Sheet, task: Task) -> None:
         over=[(other.id, other.base or "", other.candidate or "") for other in over],
         run=not card,
         own_model=bool(card and not card.needs_model),
-        requirement=documents.publish(sheet.store, "", "board", briefs.requirement(sheet, task)),
+        requirement=documents.publish(sheet.store, "", "board", asked),
     )
     sheet.out.append(Start(f"launch/{task.id}", request))
 

@@ -35,6 +35,14 @@ from .records import ADDRESS, DOCS, GENERAL, OWN_TYPES, REPLY, REVIEW, Task, Ter
 from .sheet import Sheet
 
 SUMMARY = "Summary"
+# What these write hangs on the task, for all to see.
+PUBLIC_TOOLS = (
+    tools.AddOutput.NAME,
+    tools.Comment.NAME,
+    tools.Observe.NAME,
+    tools.RecordDecision.NAME,
+    tools.ReportProgress.NAME,
+)
 
 
 def address(task: Task, name: str) -> str:
@@ -71,9 +79,13 @@ def assign(sheet: Sheet, task: Task) -> None:
         layers.log(sheet, task, told)
         if command := task.command:
             command.reading = len(command.events), command.messages
+    text = f"{briefs.news(sheet, task)}\n\n{told.closing}" if last else told.prompt
+    if letter := mail.for_its_worker(sheet, task):  # Beside what is logged.
+        card = replace(card, tools=tuple(name for name in card.tools if name not in PUBLIC_TOOLS))
+        text = text if last else f"{letter}\n\n{text}"
     work = Assign(
         task=TASK,
-        values={"task": f"{briefs.news(sheet, task)}\n\n{told.closing}" if last else told.prompt},
+        values={"task": text},
         tree=task.tree,
         context=last.context if last else "",
         ends=ends,
@@ -222,7 +234,7 @@ def _finished(sheet: Sheet, task: Task, said: tools.Finish, tree: str) -> None:
 
 def _reply(sheet: Sheet, task: Task, text: str) -> None:
     if task.mail:
-        mail.send(sheet, m.SendMail(text=text, in_reply_to=task.mail))
+        mail.answer(sheet, task, text)
     else:
         thread.commented(
             sheet, sheet.task(task.terms.about), m.AddComment(task="", text=f"@{task.by} {text}")
@@ -245,6 +257,9 @@ def stuck(sheet: Sheet, task: Task, said: Stuck) -> None:
             sheet, task, m.AddCheckpoint(task=task.id, text=said.reason, kind="approval")
         )
         task.permit = True
+    elif mail.for_its_worker(sheet, task):  # The reason may be in its own words.
+        mail.answer(sheet, task, f"No answer could be given. {said.reason} {said.suggestion}")
+        sheet.move(task, "escalated", "It gave no answer, and has mailed the sender why.")
     elif said.action or said.kind == "cognitive":
         sheet.move(task, "escalated", said.reason)
     else:

@@ -1,4 +1,7 @@
-"""Mail: one to one, in threads."""
+"""Mail: one to one, in threads.
+
+Everyone can see a task, so the one in which a worker answers a mail holds only that mail's id.
+"""
 
 from typing import Literal
 
@@ -7,13 +10,19 @@ import msgspec
 from ...storage.database import Table, numbered
 from ...storage.errors import Denied, Error, NotFound
 from ...storage.text import headline
+from ..agents.prompts import prompt
 from ..kernel.instructions import Announce
 from ..kernel.records import HUMAN
 from . import thread
-from .messages import Committed, Letter, ReadMail, SendMail
+from .entries import ENTRIES, NOTICES, SEEN, Injection, Move
+from .messages import Committed, ForgetPerson, Letter, ReadMail, SendMail
+from .records import NUMBERS, TASKS, Task
 from .sheet import Sheet
 
 MAX_THREAD = 1000
+PRIVATE = "It answers a private mail."
+REMOVED = " (removed)"  # After an address. No name has a space, so nobody can have that one.
+_CLEARED = "mail-cleared-from-tasks"
 
 
 class Mail(msgspec.Struct, kw_only=True):
@@ -84,10 +93,22 @@ def _deliver(sheet: Sheet, mail: Mail) -> None:
         sheet.notify("mail", f"{mail.sender}: {mail.title}", to=mail.to, mail=mail.id)
     elif mail.to not in sheet.crew:
         sheet.send(mail.to, Letter(mail.id, mail.sender, mail.kind, mail.title, mail.text))
-    elif mail.kind == "request" and (
-        task := thread.ask(sheet, mail.to, f"{mail.title}\n{mail.text}", None)
-    ):
+    elif mail.kind == "request" and (task := thread.ask(sheet, mail.to, PRIVATE, None)):
         task.mail = mail.id
+
+
+def for_its_worker(sheet: Sheet, task: Task) -> str:
+    """The mail that `task` answers, if it is to the task's holder."""
+    mail = sheet.get(MAILS, task.mail) if task.mail else None
+    if not mail or mail.to != task.holder:
+        return ""
+    return prompt("mail", {"sender": mail.sender, "title": mail.title, "text": mail.text})
+
+
+def answer(sheet: Sheet, task: Task, text: str) -> None:
+    """As its worker. Nothing goes to someone who was removed meanwhile."""
+    if not _find(sheet, task.mail).sender.endswith(REMOVED):
+        send(sheet, SendMail(text=text, in_reply_to=task.mail))
 
 
 def _find(sheet: Sheet, id: str) -> Mail:
@@ -114,3 +135,39 @@ def read(sheet: Sheet, asked: ReadMail) -> Committed:
     for mail in unread:
         _mark(sheet, mail)
     return Committed(asked.id, len(unread))
+
+
+def forget(sheet: Sheet, asked: ForgetPerson) -> Committed:
+    """Whoever gets the name next finds nothing. The other party of a thread keeps it."""
+    sheet.require("manage", "Removing a person")
+    person, prefix = asked.address, f"{asked.address}|"
+    for id in BOXES.values(sheet.txn, prefix):
+        mail = MAILS.find(sheet.txn, id, "mail")
+        if mail.sender == person:
+            mail.sender += REMOVED
+        else:
+            mail.to += REMOVED
+        sheet.put(MAILS, id, mail)
+    for table in (BOXES, UNREAD):
+        for key, _ in table.items(sheet.txn, prefix):
+            sheet.put(table, key, None)
+    for key, _ in NOTICES.items(sheet.txn, prefix):
+        sheet.put(NOTICES, key, None)
+    sheet.put(SEEN, person, None)
+    return Committed(person)
+
+
+def clear_from_tasks(sheet: Sheet) -> None:
+    """Once for a store: the first release copied a mail into its task, and logged that prompt."""
+    if sheet.get(NUMBERS, _CLEARED):
+        return
+    sheet.put(NUMBERS, _CLEARED, 1)
+    for id in [id for id, task in TASKS.items(sheet.txn) if task.mail]:
+        task = sheet.task(id)
+        if task.terms.description == PRIVATE:
+            continue
+        task.terms = msgspec.structs.replace(task.terms, description=PRIVATE)
+        for key, entry in ENTRIES.items(sheet.txn, f"{id}|"):
+            if isinstance(entry, Injection):
+                blank = Move(number=entry.number, by=entry.by, time=entry.time, text=PRIVATE)
+                sheet.put(ENTRIES, key, blank)

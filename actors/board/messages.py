@@ -182,6 +182,12 @@ class ReadMail(Proposal, frozen=True, kw_only=True):
     id: Word
 
 
+class ForgetPerson(Proposal, frozen=True, kw_only=True):
+    """Take the mail and the notifications of someone who is removed away from their name."""
+
+    address: Word
+
+
 class Alert(Proposal, frozen=True, kw_only=True):
     """From the runtime, for the people."""
 

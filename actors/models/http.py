@@ -23,6 +23,11 @@ def key_from(variable: str, *, needed: bool = True) -> str:
     return key
 
 
+def origin(url: httpx2.URL) -> str:
+    """For a message. The rest of a URL may hold a secret."""
+    return f"{url.scheme}://{url.netloc.decode()}"
+
+
 @contextmanager
 def cancellable(response: httpx2.Response, job: Job) -> Generator[None]:
     """Closing a response does not wake the thread that reads it. Shutting its socket does."""

@@ -11,7 +11,7 @@ from ..settings import Models
 from . import chat, responses
 from .base import Reply, Request, Transient
 from .failures import MID_STREAM, Fault, failure
-from .http import cancellable, key_from
+from .http import cancellable, key_from, origin
 
 KEY = "OPENAI_API_KEY"
 # A gateway passes these on from one of OpenAI's reasoning models, which needs Responses.
@@ -41,7 +41,9 @@ class OpenAI:
             headers = error.response.headers
             raise failure(model, KEY, error.status_code, error.body, headers) from error
         except (openai.APIConnectionError, httpx2.HTTPError, json.JSONDecodeError) as error:
-            raise Transient(f"{self._client.base_url}: {error.__cause__ or error}") from error
+            raise Transient(
+                f"{origin(self._client.base_url)}: {error.__cause__ or error}"
+            ) from error
         except openai.APIError as error:
             raise failure(model, KEY, MID_STREAM, error.body or error.message, {}) from error
         except responses.Failed as error:

@@ -1,6 +1,5 @@
 """`folkmoot serve` and `folkmoot user`."""
 
-import os
 import platform
 import time
 from collections.abc import Callable
@@ -99,7 +98,7 @@ def run_service(
     runtime.url, runtime.defaults, owner.hosts_runs = url, defaults, True
 
     me = runtime.kernel.person(identity.local_person(), cards.shipped("owner"))
-    token, made = os.environ.get("FOLKMOOT_TOKEN", "").strip(), None
+    token, made = identity.given_token(), None
     with runtime.store.read() as txn:
         known = USERS.get(txn, name := me.address.removeprefix(HUMAN))
         left = {id for id, run in (() if resumes else RUNS.items(txn)) if run.state in WORKING}

@@ -125,12 +125,14 @@ class Api:
             raise Error(f"{error}.", "It takes: after (or Last-Event-ID), run, type.") from error
         run = asked.run and caller.run(asked.run).id
         patterns = asked.type.replace(",", " ").split() or ["*"]
-        return _stream(self._streams.events(asked.after, run, patterns, self._still(request)))
+        return _stream(
+            self._streams.events(caller, asked.after, run, patterns, self._still(request))
+        )
 
     async def _inbox(self, request: Incoming) -> Response[Any]:
         caller = Caller(self._runtime, request.user, "")
         await self._in_thread(lambda: caller.require("gate", "GET /api/inbox/stream"))
-        return _stream(self._streams.inbox(request.user.address, self._still(request)))
+        return _stream(self._streams.inbox(caller, self._still(request)))
 
     def _still(self, request: Incoming) -> Callable[[], bool]:
         """A stream ends when its token is revoked or its card changes."""

@@ -1,4 +1,4 @@
-"""What every request passes before any route: Host, Origin, token or cookie, and rate."""
+"""What every request passes before any route: Host, Origin, token or session, and rate."""
 
 import logging
 import re
@@ -14,8 +14,8 @@ from ...actors.kernel.supervision import Bucket
 from ...storage.errors import Denied, Error, coded
 from ..metrics import Metrics
 from ..settings import Settings
-from . import errors
-from .sessions import Sessions
+from . import errors, pages
+from .sessions import KEY_HEADER, Sessions, cookie_of
 
 log = logging.getLogger(__name__)
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -54,17 +54,11 @@ def wants_page(request: Request[Any, Any, Any]) -> bool:
 def _refusal(request: Request[Any, Any, Any], error: Error) -> Response[Any]:
     if error.code != "unauthenticated" or not wants_page(request):
         return errors.answer(error)
+    if cookie_of(request.headers) and KEY_HEADER not in request.headers:
+        return pages.opening_page()
     query = request.scope["query_string"].decode("latin-1")
     back = quote(request.scope["path"] + f"?{query}" * bool(query))
     return Response(b"", status_code=303, headers={"Location": f"{SIGN_IN}?next={back}"})
-
-
-def _check_own_page(scope: HTTPScope, headers: dict[str, str]) -> None:
-    """A browser sends the cookie from other pages too, such as those on another port."""
-    foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
-    by_link = headers.get("sec-fetch-dest") == "document" and not scope["path"].startswith("/api/")
-    if (foreign and not by_link) or (scope["method"] != "GET" and "origin" not in headers):
-        raise Denied("The cookie counts only from this service's own pages.", "Send a token.")
 
 
 class Guard:
@@ -123,8 +117,6 @@ class Guard:
         if origin is not None and origin.lower().partition("://")[2] != host.lower():
             raise Denied(f"Requests from the pages of {origin[:100]!r} are refused.")
         me = self.sessions.identify(headers)
-        if me and "authorization" not in headers:
-            _check_own_page(cast(HTTPScope, scope), headers)
         # A stranger can give any text as X-Forwarded-For, but no actor's address has a space.
         who = me.address if me else f"from {(scope['client'] or ('',))[0][:50]}"
         if len(self._buckets) > MAX_CALLERS:

@@ -53,13 +53,18 @@ def sign_in_page() -> Response[Any]:
     return _html(rendering.render("sign-in"))
 
 
+def opening_page() -> Response[Any]:
+    """Following a link sends no header, so this asks for the page again with the session's key."""
+    return _html(rendering.render("opening"))
+
+
 def sign_in(held: Sessions, request: Incoming, fields: dict[str, Any]) -> Response[Any]:
     if not isinstance(secret := fields.get("secret"), str):
         raise Error("Give a token as `secret`.")
-    if not (cookie := held.begin(secret.strip())):
+    if not (session := held.begin(secret.strip())):
         hint = "A link works once, for five minutes. `folkmoot ui` makes another."
         raise coded("unauthenticated", "That token or link is wrong, used or revoked.", hint)
-    return _with_cookie(request, cookie, sessions.LASTS)
+    return _with_cookie(request, session.cookie, sessions.LASTS, session_key=session.key)
 
 
 def sign_out(held: Sessions, request: Incoming) -> Response[Any]:
@@ -67,8 +72,9 @@ def sign_out(held: Sessions, request: Incoming) -> Response[Any]:
     return _with_cookie(request, "", 0)
 
 
-def _with_cookie(request: Incoming, value: str, seconds: int) -> Response[Any]:
-    response, secure = as_json({"ok": True}), request.headers.get("origin", "").startswith("https:")
+def _with_cookie(request: Incoming, value: str, seconds: int, **fields: str) -> Response[Any]:
+    response = as_json({"ok": True, **fields})
+    secure = request.headers.get("origin", "").startswith("https:")
     name = sessions.cookie_name(request.headers)
     response.set_cookie(name, value, max_age=seconds, httponly=True, samesite="lax", secure=secure)
     return response

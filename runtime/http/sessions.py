@@ -1,9 +1,15 @@
-"""Who a request comes from: by its token, or by the cookie of a browser that has signed in."""
+"""Who a request comes from: by its token, or by the session of a browser that has signed in.
+
+A browser sends a cookie to every port of a host, so the cookie is only half of a session. The
+other half is a key that the page keeps in its local storage, which is its own port's alone, and
+sends in a header.
+"""
 
 import hmac
 import secrets
 import time
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,16 +18,22 @@ from ...actors.kernel.records import HUMAN, Registration
 from ...storage.database import Table, Txn
 from .. import identity
 from ..assembly import Runtime
-from ..identity import CREDENTIALS, USERS, digest
+from ..identity import USERS, digest
 
 LASTS = 30 * 86_400
 MAX_SESSIONS = 50  # For one person. Past that, the oldest ends.
+KEY_HEADER = "folkmoot-session-key"
 Headers = Mapping[str, str]
+
+
+class Halves(NamedTuple):
+    cookie: str
+    key: str
 
 
 class Session(msgspec.Struct, frozen=True):
     address: str
-    seal: str  # A digest of the cookie and its holder's token, so it ends with that token.
+    seal: str  # A digest of both halves and its holder's token, so it ends with that token.
     until: float
 
 
@@ -50,11 +62,12 @@ class Sessions:
         if "authorization" in headers:
             scheme, _, token = headers["authorization"].partition(" ")
             return self._holder(token.strip()) if scheme.lower() == "bearer" else None
+        halves = Halves(cookie_of(headers), headers.get(KEY_HEADER, ""))
         with self._runtime.store.read() as txn:
-            session = SESSIONS.get(txn, digest(cookie := cookie_of(headers)))
+            session = SESSIONS.get(txn, digest(halves.cookie))
             if not session or session.until < time.time():
                 return None
-            sealed = session.seal == self._seal(txn, cookie, session.address)
+            sealed = session.seal == self._seal(txn, halves, session.address)
             return self._person(txn, session.address) if sealed else None
 
     def _holder(self, token: str) -> Registration | None:
@@ -73,25 +86,25 @@ class Sessions:
         user = USERS.get(txn, address.removeprefix(HUMAN)) if address.startswith(HUMAN) else None
         return user and user.registration()
 
-    def _seal(self, txn: Txn, cookie: str, address: str) -> str:
-        held = CREDENTIALS.get(txn, address)
-        token = self._owner_token if self._given(address) else held.digest if held else ""
-        return digest(f"{cookie} {token}")
+    def _seal(self, txn: Txn, halves: Halves, address: str) -> str:
+        token = self._owner_token if self._given(address) else identity.token_digest(txn, address)
+        return digest(f"{halves.cookie} {digest(halves.key)} {token}")
 
-    def begin(self, secret: str) -> str | None:
-        """The cookie for a person's token or link."""
-        holder, cookie, now = self._holder(secret), secrets.token_urlsafe(32), time.time()
-        address = holder.address if holder else self._runtime.passes.redeem(secret)
+    def begin(self, secret: str) -> Halves | None:
+        """The session for a person's token or link."""
+        holder, now = self._holder(secret), time.time()
+        halves = Halves(secrets.token_urlsafe(32), secrets.token_urlsafe(32))
         with self._runtime.store.read() as txn:
+            address = holder.address if holder else self._runtime.passes.redeem(txn, secret)
             if not address or not (me := self._person(txn, address)):
                 return None
-            session = Session(address, self._seal(txn, cookie, address), now + LASTS)
+            session = Session(address, self._seal(txn, halves, address), now + LASTS)
             held = sorted(SESSIONS.items(txn), key=lambda item: -item[1].until)
         ended = [key for key, old in held if old.address == address][MAX_SESSIONS - 1 :]
         ended += [key for key, old in held if old.until < now]
-        fresh = [Put(SESSIONS, digest(cookie), session), Announce("user.signed_in", address)]
+        fresh = [Put(SESSIONS, digest(halves.cookie), session), Announce("user.signed_in", address)]
         self._runtime.kernel.submit(me, [*(Delete(SESSIONS, key) for key in ended), *fresh])
-        return cookie
+        return halves
 
     def end(self, me: Registration, cookie: str) -> None:
         self._runtime.kernel.submit(me, [Delete(SESSIONS, digest(cookie))])

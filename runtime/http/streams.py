@@ -10,6 +10,7 @@ import msgspec
 
 from ...actors.kernel.kernel import Kernel, trail
 from ...actors.kernel.records import COUNTERS, Audit
+from ..operations.base import Caller
 from ..operations.messages import mail, message_of
 
 BATCH = 200
@@ -54,7 +55,12 @@ class Streams:
             await asyncio.sleep(0)  # A long replay lets other requests in.
 
     def events(
-        self, after: int | None, run: str, patterns: list[str], allowed: Callable[[], bool]
+        self,
+        caller: Caller,
+        after: int | None,
+        run: str,
+        patterns: list[str],
+        allowed: Callable[[], bool],
     ) -> AsyncIterator[bytes]:
         with self._kernel.store.read() as txn:
             newest = COUNTERS.get(txn, "number") or 0
@@ -68,22 +74,25 @@ class Streams:
             cursor = audits[-1].number
             return b"".join(
                 b"id: %d\ndata: %s\n\n" % (event.id, msgspec.json.encode(event))
-                for event in (audit.event() for audit in audits)
+                for event in (audit.event() for audit in caller.shown(audits))
                 if any(fnmatch.fnmatchcase(event.type, pattern) for pattern in patterns)
             )
 
         return self._follow(fresh, allowed)
 
-    def inbox(self, address: str, allowed: Callable[[], bool]) -> AsyncIterator[bytes]:
+    def inbox(self, caller: Caller, allowed: Callable[[], bool]) -> AsyncIterator[bytes]:
         """Each message once on one connection, and again on the next until it is acknowledged."""
         sent: set[str] = set()
 
         def fresh() -> bytes | None:
             nonlocal sent
             with self._kernel.store.read() as txn:
-                waiting = mail(txn, address)
+                waiting = mail(txn, caller.me.address)
             new = [message_of(envelope) for envelope in waiting if envelope.id not in sent]
             sent = {envelope.id for envelope in waiting}
-            return b"".join(b"data: %s\n\n" % msgspec.json.encode(m) for m in new) or None
+            return (
+                b"".join(b"data: %s\n\n" % msgspec.json.encode(m) for m in caller.shown(new))
+                or None
+            )
 
         return self._follow(fresh, allowed)

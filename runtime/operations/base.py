@@ -25,6 +25,7 @@ from ...storage import git
 from ...storage.errors import Denied, Error
 from ...storage.snapshots import snapshot_id
 from ...storage.store import Store
+from .. import masking
 from ..identity import own_task
 
 if TYPE_CHECKING:  # A command that only asks a service has no use for all that these import.
@@ -82,7 +83,22 @@ class Caller:
             self.require(operation.NEEDS, operation.ROUTE, getattr(operation, "run", ""))
         if operation.WAKES:
             self.runtime.host()
-        return operation.perform(self)
+        if operation.NEEDS in ("decide", "manage") and operation.ROUTE.startswith("POST"):
+            masking.require_unmasked(operation)
+        try:
+            return self.shown(operation.perform(self))
+        except Error as error:
+            error.message = self.shown(error.message)
+            error.hint = self.shown(error.hint)
+            raise
+
+    @property
+    def sees_secrets(self) -> bool:
+        return "manage" in self.me.card.capabilities
+
+    def shown(self, value: T) -> T:
+        """`value`, with secrets masked unless the caller is an owner."""
+        return value if self.sees_secrets else self.runtime.secrets.hidden_in(value)
 
     @property
     def own_task(self) -> str:

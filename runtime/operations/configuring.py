@@ -12,6 +12,7 @@ from ...actors.kernel.instructions import Announce
 from ...actors.meetings.strategy import LIMITS, Strategy
 from ...actors.settings import Guardrail
 from .. import cards, settings
+from ..secret_values import masked_card
 from ..settings import Choices, SettingsFile
 from .base import Caller, Operation
 from .edits import Seen, unchanged
@@ -120,4 +121,6 @@ class ListCards(Paged[CardView], frozen=True, kw_only=True):
         team = caller.run(self.run).cards if self.run else configure(caller, home, Choices()).team
         shipped = {name: cards.shipped(name) for name in cards.shipped_names()}
         every = (CardView(n, card, card != shipped[n]) for n, card in (shipped | team).items())
+        if not caller.sees_secrets:
+            every = (CardView(v.name, masked_card(v.card), v.changed) for v in every)
         return Page(*sliced(self, every))

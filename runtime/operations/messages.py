@@ -3,11 +3,13 @@
 import re
 from collections import defaultdict
 from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import msgspec
 from msgspec import Meta
 
+from ...actors.board.mail import MAILS, of_party
+from ...actors.board.records import TASKS
 from ...actors.kernel import documents
 from ...actors.kernel.envelope import TEXT, Envelope, Free, Kind, Priority
 from ...actors.kernel.instructions import Acknowledge, Instruction, Join, Note, Send, answer
@@ -19,12 +21,14 @@ from ...storage.database import Txn
 from ...storage.errors import Denied, Error, NotFound
 from .. import roster
 from ..client import Message
+from ..masking import MASK
 from .base import Caller, Operation, Wait
 from .finding import open_snapshot
 from .paging import Page, Paged, sliced
 
 MAX_CONTENT = 16 << 20
 MAX_GROUPS = 1000
+SETTINGS_FIELDS = {"setup", "cards", "team"}  # Where the runtime's own documents hold a run's.
 
 
 def message_of(envelope: Envelope) -> Message:
@@ -253,5 +257,17 @@ class PullContent(Operation[Content], frozen=True):
             content, read = documents.pull(caller.store, caller.me, self.ref, object)
         except documents.Withheld as error:
             caller.refuse(error, "content")
+        _require_party(caller, read.run)
         caller.kernel.submit(caller.me, [read])
+        if not caller.sees_secrets and read.topic != "shared" and isinstance(content, dict):
+            fields = cast(dict[str, Any], content)
+            content = fields | dict.fromkeys(fields.keys() & SETTINGS_FIELDS, MASK)
         return Content(self.ref, content)
+
+
+def _require_party(caller: Caller, scope: str) -> None:
+    """What a worker hands in while it answers a mail is for that mail's two parties."""
+    with caller.store.read() as txn:
+        task = TASKS.get(txn, scope.removeprefix("task-")) if scope.startswith("task-") else None
+        if task and task.mail:
+            of_party(MAILS.get(txn, task.mail), task.mail, caller.me.address)

@@ -7,9 +7,12 @@ import time
 
 import msgspec
 
+from ...actors.board.entries import NOTICES
+from ...actors.board.mail import BOXES
+from ...actors.board.messages import ForgetPerson
 from ...actors.kernel.cards import Card
 from ...actors.kernel.instructions import Announce, Delete, Put, Retire
-from ...actors.kernel.records import HUMAN
+from ...actors.kernel.records import HUMAN, REPLIES
 from ...actors.meetings.records import Matter
 from ...storage.errors import Conflict, Denied, Error, NotFound
 from .. import identity
@@ -48,6 +51,34 @@ def _find(caller: Caller, name: str) -> User:
         if user := USERS.get(txn, name.strip().lower().removeprefix(HUMAN)):
             return user
     raise NotFound(f"There is no user {name!r}.")
+
+
+def _require_own_token(name: str) -> None:
+    """Refuse to revoke a token that would go on working."""
+    if (
+        identity.given_token()
+        and HUMAN + name.strip().lower().removeprefix(HUMAN) == identity.local_person()
+    ):
+        raise Conflict(
+            f"The token of {name} is FOLKMOOT_TOKEN, in the process that holds the home.",
+            "Change or unset that variable, and start the service again.",
+        )
+
+
+def _forget(caller: Caller, address: str) -> None:
+    """Leave nothing that only this person could read under their name.
+
+    The account that holds the home stays the same person, with or without a token.
+    """
+    if address == identity.local_person():
+        return
+    with caller.store.read() as txn:
+        answers = [key for key, reply in REPLIES.items(txn) if reply.recipient == address]
+        on_the_board = BOXES.first(txn, f"{address}|") or NOTICES.first(txn, f"{address}|")
+    if answers:
+        caller.kernel.submit(caller.me, [Delete(REPLIES, key) for key in answers])
+    if on_the_board:
+        caller.again("forget").propose(ForgetPerson(address=address))
 
 
 def enrol(caller: Caller, user: User) -> Issued:
@@ -90,10 +121,13 @@ class AddUser(Operation[Issued], frozen=True):
             raise Conflict(f"{name} is the account that holds the home, and so an owner.")
         with caller.runtime.managing:
             with caller.store.read() as txn:
-                if USERS.get(txn, name) and not identity.repeats(txn, HUMAN + name, caller.key):
+                known = USERS.get(txn, name)
+                if known and not identity.repeats(txn, HUMAN + name, caller.key):
                     raise Conflict(
                         f"There is a user {name} already.", "Renew their token, or remove them."
                     )
+            if not known:  # A removal may have been cut off.
+                _forget(caller, HUMAN + name)
             return enrol(caller, User(name, self.level, time.time(), self.decides))
 
 
@@ -105,6 +139,7 @@ class RenewToken(Operation[Issued], frozen=True):
     name: str
 
     def perform(self, caller: Caller) -> Issued:
+        _require_own_token(self.name)
         with caller.runtime.managing:
             return enrol(caller, _find(caller, self.name))
 
@@ -117,6 +152,7 @@ class RemoveUser(Operation[User], frozen=True):
     name: str
 
     def perform(self, caller: Caller) -> User:
+        _require_own_token(self.name)
         with caller.runtime.managing:
             user = _find(caller, self.name)
             with caller.store.read() as txn:
@@ -124,6 +160,8 @@ class RemoveUser(Operation[User], frozen=True):
             changes += [Delete(USERS, user.name), Announce("user.removed", user.name)]
             changes += [] if address == identity.local_person() else [Retire(address)]
             caller.kernel.submit(caller.me, changes)
+            if address != caller.me.address:  # Or the next to get the name has this done.
+                _forget(caller, address)
         return user
 
 
@@ -140,4 +178,5 @@ class MakeSignInLink(Operation[SignInLink], frozen=True):
     def perform(self, caller: Caller) -> SignInLink:
         if not caller.me.address.startswith(HUMAN):
             raise Denied("Only a person can sign in.")
-        return SignInLink(f"/sign-in#{caller.runtime.passes.issue(caller.me.address)}")
+        with caller.store.read() as txn:
+            return SignInLink(f"/sign-in#{caller.runtime.passes.issue(txn, caller.me.address)}")

@@ -328,7 +328,9 @@ PROPOSALS = {
     "archive_done": DECIDERS,
     "send_mail": BOARD,
     "read_mail": BOARD,
-    **dict.fromkeys(names("tell put_lesson put_project put_schedule alert serve"), OWNER),
+    **dict.fromkeys(
+        names("tell put_lesson put_project put_schedule alert serve forget_person"), OWNER
+    ),
 }
 
 # For each role that the runtime plays, the topics that it takes, and from whom besides an owner.

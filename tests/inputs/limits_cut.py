@@ -46,8 +46,9 @@ from support.script import SUBMIT, Script
 
 def many_browsers(w):
     sessions = Sessions(w.runtime, w.me, "token")
-    cookies = [sessions.begin("token") for _ in range(55)]
-    return sum(bool(sessions.identify({"cookie": f"folkmoot={cookie}"})) for cookie in cookies)
+    begun = [sessions.begin("token") for _ in range(55)]
+    sent = [{"cookie": f"folkmoot={s.cookie}", "folkmoot-session-key": s.key} for s in begun]
+    return sum(bool(sessions.identify(headers)) for headers in sent)
 
 
 def many_calls(w):

@@ -55,6 +55,13 @@ class Browsers:
             context.close()
 
 
+def status_of(page, path):
+    """Go there. A link's own answer only asks for the page, with the session's key."""
+    with page.expect_response(lambda response: response.request.resource_type == "xhr") as asked:
+        page.goto(path)
+    return asked.value.status
+
+
 def press(within, name):
     within.get_by_role("button", name=name, exact=True).click()
 

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 from support.board import KEEP, REPORT, Project, finish, frame, part, plan, saying, shown
-from support.browser import PHONE, dialog, follow, press
+from support.browser import PHONE, dialog, follow, press, status_of
 from support.script import Script, call, put
 
 pytestmark = [pytest.mark.needs("chromium"), pytest.mark.sandbox]
@@ -81,7 +81,7 @@ def test_tasks_are_filed_followed_answered_and_accepted_live(service, browsers):
         "/mail?id=m1",
         "/notifications",
     ):
-        assert page.goto(path).ok and not page.locator(".planted").count(), path
+        assert status_of(page, path) == 200 and not page.locator(".planted").count(), path
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
 
 
@@ -126,5 +126,5 @@ def test_a_goal_is_talked_through_in_the_chat_and_its_lesson_is_edited(service, 
 
     page.set_viewport_size(PHONE)
     for path in ("/goals", "/goals/g1", "/tasks/g1/context", "/lessons", "/skills/s"):
-        assert page.goto(path).ok and not page.locator(".planted").count(), path
+        assert status_of(page, path) == 200 and not page.locator(".planted").count(), path
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path

@@ -6,7 +6,7 @@ import pytest
 from folkmoot.runtime.operations.catalog import OPERATIONS
 from playwright.sync_api import expect
 from support.board import Project
-from support.browser import dialog, press
+from support.browser import dialog, press, status_of
 from support.script import passing
 
 pytestmark = pytest.mark.needs("chromium")
@@ -48,7 +48,7 @@ def test_each_form_of_a_route_that_takes_seen_sends_it(service, browsers):
         f"/meetings/{meeting}/scratch?path=calc.py&edit=1",
         f"/workspace?dir={board.folder}&path=a.txt&edit=1",
     ):
-        assert page.goto(path).ok
+        assert status_of(page, path) == 200
         for form in page.locator("form[data-api]").evaluate_all(describe):
             adds = form["id"] in ("new-file", "comment")
             edits_nothing = "decision" in form["names"] and "strategy.tries" not in form["names"]

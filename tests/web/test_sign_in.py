@@ -1,39 +1,107 @@
 import json
 import signal
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx2
 import pytest
+from folkmoot.runtime.client import Client
+from playwright.sync_api import expect
 from support.script import RIGHT, online, opening
 from support.service import Service
+
+KEY = "Folkmoot-Session-Key"
 
 
 def signed_in(service, token):
     browser = httpx2.Client(base_url=service.url)
-    cookie = browser.post("/sign-in", json={"secret": token}).headers["set-cookie"]
+    answer = browser.post("/sign-in", json={"secret": token})
+    cookie = answer.headers["set-cookie"]
     assert "HttpOnly" in cookie and token not in cookie
+    browser.headers[KEY] = answer.json()["session_key"]
     return browser
 
 
-def test_the_cookie_counts_only_from_the_services_own_pages(service):
-    browser, own = signed_in(service, service.token), {"Origin": service.url}
+def test_a_session_takes_its_cookie_and_its_key_and_only_from_the_services_own_pages(service):
+    browser, other = signed_in(service, service.token), signed_in(service, service.token)
     assert "script-src 'self';" in browser.get("/").headers["content-security-policy"]
-    link = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
     for method, path, headers, status in (
-        ("POST", "/api/me/link", own, 200),
-        ("POST", "/api/me/link", {}, 403),
+        ("POST", "/api/me/link", {"Origin": service.url}, 200),
         ("POST", "/api/me/link", {"Origin": "http://127.0.0.1:1"}, 403),
         ("POST", "/sign-in", {"Origin": "https://example.com"}, 403),
-        ("GET", "/api/runs", {"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "script"}, 403),
-        ("GET", "/api/runs", link, 403),
-        ("GET", "/settings", link, 200),
+        ("GET", "/api/runs", {KEY: ""}, 401),
+        ("GET", "/api/runs", {KEY: other.headers[KEY]}, 401),
         ("GET", "/static/0/../../pyproject.toml", {}, 404),
     ):
         assert browser.request(method, path, headers=headers).status_code == status, (path, headers)
-    stolen = dict(browser.cookies)
-    browser.post("/sign-out", headers=own)
-    assert httpx2.get(f"{service.url}/api/me", cookies=stolen).status_code == 401
+    cookies, key = dict(browser.cookies), {KEY: browser.headers[KEY]}
+    assert httpx2.get(f"{service.url}/api/me", headers=key).status_code == 401
+    browser.post("/sign-out")
+    assert httpx2.get(f"{service.url}/api/me", cookies=cookies, headers=key).status_code == 401
     page = httpx2.get(f"{service.url}/runs/1?q=a", headers={"Accept": "text/html"})
     assert page.headers["location"] == "/sign-in?next=/runs/1%3Fq%3Da"
+
+
+@pytest.mark.needs("chromium")
+def test_what_a_browser_gives_another_port_opens_nothing(service, browsers):
+    received = []
+
+    class Neighbour(BaseHTTPRequestHandler):
+        def do_GET(self):
+            received.append(self.headers["cookie"])
+            self.send_response(200)
+            self.send_header("content-type", "text/html")
+            self.end_headers()
+            self.wfile.write(f'<a href="{service.url}/settings">Back</a>'.encode())
+
+        def log_message(self, *_):
+            pass
+
+    service.api.post("/api/users", name="only-for-members")
+    page = browsers.open("/settings")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Neighbour) as neighbour:
+        threading.Thread(target=neighbour.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{neighbour.server_port}/"
+        page.goto(url)
+        assert page.evaluate("localStorage.length") == 0
+        page.get_by_role("link", name="Back").click()
+        expect(page.locator("main")).to_contain_text("only-for-members")
+        neighbour.shutdown()
+    browsers.errors[:] = [error for error in browsers.errors if not error.startswith(url)]
+
+    headers = {"Cookie": received[0], "Origin": service.url, "Sec-Fetch-Site": "same-origin"}
+    assert "folkmoot-" in received[0]
+    with httpx2.Client(base_url=service.url, headers=headers) as replay:
+        for method, path in (
+            ("GET", "/api/users"),
+            ("GET", "/api/events"),
+            ("POST", "/api/me/link"),
+        ):
+            assert replay.request(method, path).status_code == 401
+        assert (
+            "only-for-members" not in replay.get("/settings", headers={"Accept": "text/html"}).text
+        )
+
+    page.evaluate("localStorage.clear()")
+    page.evaluate("location.reload()")
+    page.wait_for_url("**/sign-in?next=/settings")
+    browsers.refusals()
+
+
+def test_a_link_ends_with_the_token_of_whoever_made_it(service):
+    def link_of(token):
+        return Client(service.url, token).post("/api/me/link")["path"].partition("#")[2]
+
+    def works(link):
+        return httpx2.post(f"{service.url}/sign-in", json={"secret": link}).is_success
+
+    link = link_of(service.api.post("/api/users", name="lee")["token"])
+    token = service.api.post("/api/users/lee/token")["token"]
+    assert not works(link) and works(link_of(token))
+    link = link_of(token)
+    service.api.request("DELETE", "/api/users/lee")
+    service.api.post("/api/users", name="lee", level="owner")
+    assert not works(link)
 
 
 def test_a_session_outlasts_a_restart_and_ends_with_its_token(fm):

@@ -36,7 +36,9 @@ def test_two_people_see_each_others_notes_and_the_later_decision_is_told(service
 
     expect(viewer.locator("#bar button, #new-note, #dialogs dialog")).to_have_count(0)
     attempt = """path => fetch(path, {method: "POST", body: '{"decision": "accept"}',
-        headers: {"Content-Type": "application/json"}}).then(answer => answer.status)"""
+        headers: {"Content-Type": "application/json",
+            "Folkmoot-Session-Key": localStorage.getItem("session-key")}})
+        .then(answer => answer.status)"""
     assert viewer.evaluate(attempt, f"/api{path}/decisions") == 403
     viewer.goto("/")
     expect(owner.locator("#present")).not_to_contain_text("val")

@@ -5,7 +5,7 @@ from urllib.parse import quote
 import httpx2
 import pytest
 from playwright.sync_api import expect
-from support.browser import DESKTOP, PHONE, dialog, follow, node, press
+from support.browser import DESKTOP, PHONE, dialog, follow, node, press, status_of
 from support.large import with_diff, with_trees
 from support.marks import heavy
 from support.script import RIGHT, SUBMIT, WRONG, Script, call, hand_in, put, spec
@@ -65,7 +65,7 @@ def test_markup_stays_text_and_no_view_is_wider_than_its_screen(service, browser
     others = [f"/agents?run={run}", "/agents", "/cards", "/permissions", "/settings", "/workspace"]
     page = browsers.open(viewport=viewport)
     for path in with_markup + others:
-        assert page.goto(path).ok, path
+        assert status_of(page, path) == 200, path
         page.evaluate("document.querySelectorAll('.part').forEach(p => p.scrollIntoView())")
         expect(page.locator("p.loading")).to_have_count(0)
         assert not page.locator(".planted").count(), path
@@ -80,12 +80,19 @@ def test_markup_stays_text_and_no_view_is_wider_than_its_screen(service, browser
     expect(page.locator(".failure")).to_contain_text("<img src=x")
     page.goto(f"/snapshots/{b1}?path={file}")
     expect(page.locator(".source")).to_contain_text("\\u202e")
-    raw = service.http.get(page.get_by_role("link", name="Download").get_attribute("href"))
+    link = page.get_by_role("link", name="Download")
+    raw = service.http.get(link.get_attribute("href"))
     assert (
         raw.text.startswith("# </textarea>") and raw.headers["content-disposition"] == "attachment"
     )
     assert raw.headers["content-type"] == "application/octet-stream"
-    assert page.goto(f"/runs/{file}").status == 404
+    for fetch in (link.click, lambda: page.goto(str(raw.url))):
+        with page.expect_download() as saved:
+            fetch()
+        assert saved.value.path().read_bytes() == raw.content
+        assert saved.value.suggested_filename.endswith(".py")
+    expect(page.locator("body")).to_have_text("The file is in your downloads.")
+    assert status_of(page, f"/runs/{file}") == 404
     expect(page.locator("#problem")).to_contain_text("<img src=x")
     assert len(browsers.refusals()) == 1
 

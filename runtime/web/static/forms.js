@@ -15,6 +15,7 @@
 
 import { all, make, on, one, toast, updated } from "./dom.js";
 import { go, refresh } from "./page.js";
+import { keepKey, request } from "./session.js";
 
 function valueOf(control, submitter) {
   const { dataset, type, value } = control;
@@ -69,7 +70,7 @@ export async function send(method, path, fields) {
   const headers = { "Content-Type": "application/json", "Idempotency-Key": keys.get(same) };
   let response, answer;
   try {
-    response = await fetch(path, { method, headers, body });
+    response = await request(path, { method, headers, body });
     answer = await response.json();
   } catch {
     throw new Error("The service did not answer. Nothing you typed is lost: try again.");
@@ -140,6 +141,7 @@ on("submit", "form[data-api]", async (form, event) => {
       close(form);
     }
     const said = (name) => answer[name] ?? given[name] ?? "";
+    if (answer.session_key) keepKey(answer.session_key);
     if (answer.token) {
       one("#token input").value = answer.token;
       one("#token").showModal();

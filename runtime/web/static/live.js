@@ -5,6 +5,7 @@
 import { one } from "./dom.js";
 import { refresh } from "./page.js";
 import { notify } from "./preferences.js";
+import { request } from "./session.js";
 
 // Not `audit.read` or `audit.delivered`, which showing a page causes.
 const TYPES = "[b-z]*,agent.*,approval.*,audit.refused,audit.restarted,audit.dead";
@@ -38,22 +39,35 @@ function tell(news) {
   hear(news);
 }
 
-function follow() {
+/** An EventSource can send no header, so the stream is read here. */
+async function* events(body) {
+  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const lines = (rest + chunk.value).split("\n");
+    rest = lines.pop();
+    for (const line of lines) if (line.startsWith("data: ")) yield JSON.parse(line.slice(6));
+  }
+}
+
+async function follow() {
   leading = true;
-  const stream = new EventSource(`/api/events?type=${encodeURIComponent(TYPES)}&after=${last}`);
-  stream.onopen = () => tell({ connected: true });
-  stream.onmessage = ({ data }) => {
-    const event = JSON.parse(data);
-    tell({ event });
-    notify(event);
-  };
-  stream.onerror = () => {
-    const refused = stream.readyState === EventSource.CLOSED;
-    stream.close();
-    tell({ connected: false });
-    if (refused) refresh(); // That leads to the sign-in page, if the session has ended.
-    setTimeout(follow, 1500);
-  };
+  try {
+    const response = await request(`/api/events?type=${encodeURIComponent(TYPES)}&after=${last}`);
+    if (response.ok) {
+      tell({ connected: true });
+      for await (const event of events(response.body)) {
+        tell({ event });
+        notify(event);
+      }
+    } else {
+      refresh(); // That leads to the sign-in page, if the session has ended.
+    }
+  } catch {
+    // The connection was lost, which is shown and mended like its end.
+  }
+  tell({ connected: false });
+  setTimeout(follow, 1500);
 }
 
 tabs.onmessage = ({ data }) => {

@@ -2,6 +2,7 @@
 
 import { all, make, on, one, toast } from "./dom.js";
 import { morphChildren } from "./morph.js";
+import { request } from "./session.js";
 import { localise } from "./times.js";
 
 const PAUSE = 250; // Between two refreshes, in milliseconds, and no less than the last one took.
@@ -12,7 +13,7 @@ let again = false;
 let shownAt = location.href;
 
 async function load(url) {
-  const response = await fetch(url, { headers: { Accept: "text/html" } });
+  const response = await request(url, { headers: { Accept: "text/html" } });
   if (response.redirected) location.assign(`/sign-in?next=${encodeURIComponent(location.pathname + location.search)}`);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!response.ok || response.redirected) throw new Error(one("#problem", page)?.textContent ?? "The service did not answer.");

@@ -1,12 +1,13 @@
 // Tell a meeting that this person is in it, until the page is left.
 
 import { one } from "./dom.js";
+import { request } from "./session.js";
 
 const path = one("[data-presence]")?.dataset.presence;
 
 function say(leave) {
-  const request = { method: "POST", headers: { "Content-Type": "application/json" }, keepalive: true };
-  fetch(path, { ...request, body: JSON.stringify({ leave }) }).catch(() => {});
+  const options = { method: "POST", headers: { "Content-Type": "application/json" }, keepalive: true };
+  request(path, { ...options, body: JSON.stringify({ leave }) }).catch(() => {});
 }
 
 if (path) {
