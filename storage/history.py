@@ -68,7 +68,7 @@ def make_repository(
 ) -> None:
     """Make `top` a repository in which the files of the run's folder are committed.
 
-    The folder `cache` keeps git's index between calls, so that only the files that changed are read.
+    The folder `cache` keeps git's index between calls, so only changed files are read.
     `borrowed` are paths within `top` that are no part of the work.
     """
     own = top / ".git"

@@ -29,7 +29,7 @@ def attend(
         if view.state in WORKING and view.approvals:
             holding.approve(terminal, view.approvals[0])
         elif view.awaits_confirmation and not view.meeting:
-            holding.confirm(terminal, run)
+            holding.confirm(terminal, run, view.spec_digest)
         elif view.meeting and holding.hold(terminal, view.meeting):
             cursor = None
         else:

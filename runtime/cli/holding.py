@@ -34,13 +34,16 @@ PROMPTS = {"resume": "What it should do", "fork": "What it should try"}
 PROMPTS["adjust-requirement"] = "The change"
 
 
-def confirm(terminal: Terminal, run: str) -> None:
+def confirm(terminal: Terminal, run: str, spec_digest: str) -> None:
     terminal.show("", plain(terminal.call(ShowSpec(run)).spec), "")
     objection = ""
     while not objection and not click.confirm("Build this?", default=True):
         asked = "What the pm should change (nothing goes back)"
         objection = str(click.prompt(asked, default="", show_default=False)).strip()
-    terminal.call(ResumeRun(run, objection, confirm=True, confirmed=not objection, attended=True))
+    seen = {"spec_digest": spec_digest}
+    terminal.call(
+        ResumeRun(run, objection, confirm=True, confirmed=not objection, attended=True, seen=seen)
+    )
 
 
 def approve(terminal: Terminal, request: Request) -> None:

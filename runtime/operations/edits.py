@@ -23,7 +23,7 @@ Seen = Annotated[
         description="Fields as you last read them. If one is different now, nothing is written.",
     ),
 ]
-OPAQUE = ("version", "tree")  # Their values mean nothing to a reader.
+OPAQUE = ("version", "tree", "spec_digest")  # Their values mean nothing to a reader.
 _locks = WeakValueDictionary[str, "threading.RLock"]()  # For the things that are being edited.
 _finding = threading.Lock()
 

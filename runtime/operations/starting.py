@@ -30,9 +30,11 @@ from .. import cards, settings, toml
 from ..settings import Choices
 from . import background
 from .base import Caller, Operation
+from .edits import Seen, unchanged
 from .meetings import MAX_PROMPT
 from .preparing import Configured, configure, in_repository, ready, starting_point
 from .projects import catch_up
+from .views import spec_digest
 
 MAX_REQUIREMENT = 200_000
 Attended = Annotated[
@@ -227,10 +229,20 @@ class ResumeRun(Operation[Started], frozen=True):
     choices: Choices = Choices()
     confirmed: bool = False  # That person confirms the spec that waits.
     attended: Attended = False
+    seen: Seen = {}
 
     def perform(self, caller: Caller) -> Started:
         if len(self.objection) > MAX_PROMPT:
             raise Error(f"An objection has at most {MAX_PROMPT:,} characters.")
+        with unchanged(
+            caller, f"the spec of run {caller.run(self.run).id}", self.seen, self._waiting_spec
+        ):
+            return self._resume(caller)
+
+    def _waiting_spec(self, caller: Caller) -> dict[str, str]:
+        return {"spec_digest": spec_digest(caller.run(self.run))}
+
+    def _resume(self, caller: Caller) -> Started:
         run = caller.run(self.run)
         confirm = run.setup.confirm and self.confirm
         setup, team, _ = _reconfigure(caller, run, self.choices, confirm, self.attended)

@@ -96,6 +96,7 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     queued: bool  # It waits for other runs to make room.
     error: str  # Why it is paused.
     awaits_confirmation: bool
+    spec_digest: str  # Of the spec that awaits it.
     approvals: list[Request]  # Those that wait.
     strategy: Strategy
     accepted: str | None
@@ -103,6 +104,10 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     project: str  # If the board started it, its work is applied with that project's main line.
     usage: Usage
     checks: list[str]  # What the runtime itself is doing.
+
+
+def spec_digest(run: Run) -> str:
+    return run.latest.spec.text if run.confirming and run.latest.spec else ""
 
 
 def branch_views(run: Run, activities: list[Activity]) -> list[BranchView]:
@@ -171,6 +176,7 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
         queued=kernel.is_queued(run.id),
         error=run.error,
         awaits_confirmation=run.confirming,
+        spec_digest=spec_digest(run),
         approvals=waiting(txn, run.id),
         strategy=Strategy.of(run.setup),
         accepted=run.accepted or None,

@@ -69,14 +69,15 @@ def test_a_nul_or_a_surrogate_from_anyone_is_stored_and_the_run_goes_on(inside, 
     assert (repo / "README.md").read_text() == "\0" and (repo / os.fsdecode(b"\xff")).exists()
 
 
-def test_each_retry_waits_longer_up_to_a_minute():
+def test_each_retry_waits_longer_up_to_a_minute(monkeypatch):
     class Scripted:
         def complete(self, request, job):
             raise Transient("It is busy.")
 
+    monkeypatch.setattr(calling.catalog, "provider_for", lambda *_: Scripted())
     job, waits = new_job(), []
     job.check = lambda wait=0: wait and waits.append(wait)
     setup = Setup(repo="", models=Models(retries=9))
     with pytest.raises(ModelError, match="10 tries"):
-        calling._with_retries("scripted:busy", Scripted(), Request("", []), setup, job)
+        calling._with_retries("scripted:busy", Request("", []), setup, job)
     assert waits == sorted(waits) and waits[0] < 1 and waits[-2:] == [60, 60]

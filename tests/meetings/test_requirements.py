@@ -144,13 +144,19 @@ def test_pause_stops_the_spending_and_a_steer_is_heard_before_the_next_call(fm, 
     assert "nothing to pause" in fm.error("pause", run)
 
 
-def test_only_a_confirmation_confirms_a_spec(service):
+def test_only_a_confirmation_confirms_a_spec_and_only_the_one_that_was_read(service):
     run = service.begin(
         opening().say("pm", spec(description="Twice.")).code("main", RIGHT), confirm=True
     )
-    for fields in ({}, {"objection": "Say twice."}, {"confirmed": True}):
+    path = f"/api/runs/{run}/resume"
+    first = {"spec_digest": service.settled(run)["spec_digest"]}
+    for fields in ({}, {"objection": "Say twice."}):
+        service.api.post(path, confirm=True, seen=first, **fields)
         assert service.settled(run)["awaits_confirmation"]
-        service.api.post(f"/api/runs/{run}/resume", confirm=True, **fields)
+    refusal = service.http.post(path, json={"confirmed": True, "seen": first})
+    assert refusal.status_code == 409
+    second = {"spec_digest": service.settled(run)["spec_digest"]}
+    service.api.post(path, confirm=True, confirmed=True, seen=second)
     assert service.api.get(f"/api/meetings/{service.meeting(run)}")["description"] == "Twice."
 
 
