@@ -48,9 +48,7 @@ def patch(store: Store, work: Work) -> bytes:
     old, new = _sides(repository.prefix, changes)
     with staging(store, repository.top, head) as stage:
         attributes = stage.present_attributes(old.keys() | new.keys())  # As `git apply` finds them.
-        sides = [stage.tree("", stage.add(files, attributes)) for files in (old, new)]
-        options = ("-r", "-p", "--binary", "--no-ext-diff", "--no-textconv")
-        return stage.git("-c", "core.quotePath=false", "diff-tree", *options, *sides)
+        return stage.patch(stage.add(old, attributes), stage.add(new, attributes))
 
 
 def new_branch(

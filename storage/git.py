@@ -29,6 +29,11 @@ _MISLEADING = (
 )
 # A repository's settings must not start programs.
 COMMAND = ("git", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
+# In a bare repository. A person's settings may forbid one that is not named, or hide a diff.
+PLAIN_DIFF = (
+    *("--git-dir=.", "-c", f"core.attributesFile={os.devnull}", "-c", "core.quotePath=false"),
+    *("diff-tree", "-r"),
+)
 AS_FOLKMOOT = ("-c", "user.name=Folkmoot", "-c", "user.email=folkmoot@localhost")
 
 
@@ -256,12 +261,9 @@ def _compare(store: Store, changes: Sequence[Change], *options: str) -> bytes:
             (b"new", [(change.path, change.new) for change in changes]),
         ):
             script += _commit(store, ref, side)
-        # A person's settings may forbid a bare repository that is not named, or hide a diff.
-        here = ("--git-dir=.", "-c", f"core.attributesFile={os.devnull}")
         importing = ("fast-import", "--quiet", "--date-format=now")
-        output(folder, *here, *importing, stdin=b"".join(script))
-        quoting = ("-c", "core.quotePath=false")
-        return output(folder, *here, *quoting, "diff-tree", "-r", *options, "old", "new")
+        output(folder, "--git-dir=.", *importing, stdin=b"".join(script))
+        return output(folder, *PLAIN_DIFF, *options, "old", "new")
 
 
 def start(folder: Path, message: str) -> None:

@@ -55,6 +55,7 @@ class Stage:
         self._store = store
         self._top = top
         self._head = head
+        self._scratch = scratch
         self._work = scratch / "work"
         self._work.mkdir()
         self._filters = Filters(top)
@@ -129,6 +130,16 @@ class Stage:
         lines = [b"%s %s\t%s" % (*blob, path) for path, blob in edits.items() if blob]
         self.git("update-index", "-z", "--index-info", stdin=_joined(lines))
         return self.git("write-tree", "--missing-ok").decode().strip()
+
+    def patch(self, old: Blobs, new: Blobs) -> bytes:
+        """It is made in an empty repository, where no attribute can turn text into binary data."""
+        sides = [self.tree("", blobs) for blobs in (old, new)]
+        hashes = b"--object-format=" + self.git("rev-parse", "--show-object-format").strip()
+        objects = self.git("rev-parse", "--git-path", "objects").removesuffix(b"\n")
+        git.output(self._scratch, "init", "--quiet", "--bare", "--template=", hashes, "empty")
+        comparing = (*git.PLAIN_DIFF, "-p", "--binary", *sides)
+        env = {"GIT_OBJECT_DIRECTORY": os.fsdecode(objects)}
+        return git.output(self._scratch / "empty", *comparing, env=env)
 
     def _lay_out(self, files: Listing) -> None:
         self._start_from(self._head)
