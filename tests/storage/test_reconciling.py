@@ -1,6 +1,8 @@
 """What is delivered depends on what the folder holds, whatever was delivered before."""
 
 import pytest
+from folkmoot.actors.board.records import MainLine, Project
+from folkmoot.actors.desk.applying import APPLIED, Applied, line_of
 from folkmoot.storage import delivery, reconciling
 from folkmoot.storage.scan import scan
 from support.files import picture, write
@@ -111,6 +113,11 @@ def test_a_new_file_follows_its_folder(deliver, folder, expected):
     ("folder", "taken_back"),
     [(START, True), (START | {"new": NEW}, True), ({"a": FIRST["a"]}, False), (SECOND, False)],
 )
-def test_a_stash_is_told_from_an_edit(store, folder, taken_back):
-    given = [tree_of(store, files) for files in (START, FIRST, folder)]
-    assert reconciling.is_taken_back(store, *given) == taken_back
+def test_a_main_line_starts_afresh_after_an_edit_but_not_after_a_stash(
+    store, repo, folder, taken_back
+):
+    start, work, now = (tree_of(store, files) for files in (START, FIRST, folder))
+    project = Project(id="app", path=str(repo), line=MainLine(start, work, 1, tasks=1))
+    with store.write() as txn:
+        APPLIED.put(txn, project.applied_as, [Applied(work, [], start)])
+    assert line_of(store, project, now).tree == (work if taken_back else now)
