@@ -70,6 +70,10 @@ def test_tasks_are_filed_followed_answered_and_accepted_live(service, browsers):
     press(dialog(page), "Apply")
     expect(page.locator(".toast")).to_contain_text("applied")
     assert [path.name for path in board.folder.iterdir()] == ["b.md"]
+    (board.folder / "mine.md").touch()
+    press(page, "Apply…")
+    press(dialog(page), "Apply")
+    expect(dialog(page)).to_contain_text("differs from what was tested, as in: mine.md.")
 
     page.set_viewport_size(PHONE)
     for path in (

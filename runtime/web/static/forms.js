@@ -136,6 +136,9 @@ on("submit", "form[data-api]", async (form, event) => {
       showOutput(form, answer);
     } else if (answer.conflicts?.length && !answer.written) {
       throw new Error(`Nothing was written. Your own changes conflict in: ${answer.conflicts.join(", ")}`);
+    } else if (answer.untested?.length) {
+      const testing = answer.test_command && ` To test it: ${answer.test_command}`;
+      complain(form, `It is done, but differs from what was tested, as in: ${answer.untested.slice(0, 10).join(", ")}.${testing}`);
     } else {
       reset(form);
       close(form);
