@@ -64,7 +64,9 @@ class Tests(Section, frozen=True):
     env: dict[str, str] = {}
     pass_env: tuple[str, ...] = ()
     bind: tuple[str, ...] = ()
-    network: bool = False
+    hosts: tuple[str, ...] = ()
+    network: bool = False  # Any public host, and those of the URLs in its variables.
+    registries: tuple[str, ...] = ()  # Further hosts for `setup`.
     hold_out: Annotated[float, Meta(ge=0, le=0.5)] = 0  # The share that gives no feedback.
     faults: Annotated[int, Meta(ge=0, le=1000)] = 20
     fault_seconds: Annotated[int, Meta(ge=1, le=7200)] = 60
@@ -113,6 +115,10 @@ class Sandbox(Section, frozen=True):
     kind: Literal["auto", "bubblewrap", "landlock"] = "auto"
     python: str = ""
     read: tuple[str, ...] = ()
+    # For one command, with all that it starts.
+    memory_mib: Count = 0  # 0 takes a quarter of the machine's.
+    processes: Annotated[int, Meta(ge=16, le=10**6)] = 4096  # Each thread counts as one.
+    disk_mib: Positive = 20_480
     # Ignored files and folders with such names are lent, read-only, to every workspace.
     dependencies: tuple[str, ...] = (
         ".venv",

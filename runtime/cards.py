@@ -15,6 +15,7 @@ from ..actors.kernel.records import PERSON
 from ..actors.models import catalog
 from ..actors.plugins import loading
 from ..actors.runs.records import ROLES
+from ..actors.tools import hosts
 from ..storage.errors import Error
 from . import toml
 from .toml import Values
@@ -162,6 +163,7 @@ def _located(access: A, folder: Path) -> A:
     return replace(
         access,
         command=tuple(beside.get(word, word) for word in access.command),
+        hosts=hosts.parse_all(access.hosts),
         read=(*map(whole, access.read), *beside.values()),
         credentials=tuple(map(whole, access.credentials)),
     )

@@ -35,7 +35,7 @@ from ..actors.settings import (
     Section,
     Tests,
 )
-from ..actors.tools import python
+from ..actors.tools import hosts, python
 from ..storage.database import Table
 from ..storage.errors import Error
 from ..storage.store import Store
@@ -63,6 +63,11 @@ SAFE = {
 }
 # Nor do these values need it, or an empty list. Another default could undo the home's choice.
 STRICTEST = {"sandbox.enabled": True, "tests.network": False, "approvals.unattended": "deny"}
+# In the home's file, these give a repository's code something of the user's.
+OPENING = (
+    *("tests.env", "tests.pass_env", "tests.bind", "tests.hosts", "tests.network"),
+    *("tests.registries", "sandbox.read", "approvals.unattended"),
+)
 HOMES_ALONE = ("service", "store", "board")
 
 
@@ -193,6 +198,8 @@ def _checked(values: Values, source: object, folder: Path) -> Values:
             written["call"] = hook.call and loading.located(hook.call, folder)
         if named := layer.suspension.knowledge:
             values["suspension"]["knowledge"] = [_folder(name, folder) for name in named]
+        hosts.parse_all(layer.tests.hosts)
+        hosts.parse_all(layer.tests.registries)
         for rule in layer.guardrails:
             for pattern in (*rule.task, *rule.commands, *rule.unless, *rule.output):
                 guardrails.compiled(pattern)
@@ -260,7 +267,7 @@ class SettingsFile:
         if merged.models.base_url and was and was != now and now in catalog.HOSTED:
             found.append(f"model, so that the key for {now} would go to models.base_url")
         if merged.cluster.scheduler and self.layer.tests.setup:
-            found.append("tests.setup, which the cluster runs with the network, unasked")
+            found.append("tests.setup, which the cluster runs with the registries, unasked")
         return found
 
     def digest(self) -> str:
@@ -280,6 +287,12 @@ class SettingsFile:
 
     def trusted(self, store: Store) -> bool:
         return not self.guarded() or self.approved(store)
+
+
+def opened_by_home(home: Path) -> dict[str, object]:
+    """A repository that was fetched from a URL, and so may be anyone's, gets these with trust."""
+    guarded = SettingsFile.read(home).guarded()
+    return {name: value for name, value in guarded.items() if name in OPENING and value != "wait"}
 
 
 def load(
@@ -306,6 +319,11 @@ def load(
         raise Error(
             f"{own.path} sets {', '.join(guarded)}, and this content is not trusted.",
             f"Read it, then run: folkmoot trust --repo {shlex.quote(origin or str(repo))}",
+        )
+    if origin and choices.files and (opened := opened_by_home(home)) and not own.approved(store):
+        raise Error(
+            f"{home / FILE} sets {', '.join(opened)}, and {origin} is not trusted with that.",
+            f"If you trust its code, run: folkmoot trust --repo {shlex.quote(origin)}",
         )
     chosen = [c for layer in layers for name in layer.get("cards", ()) for c in cards.cast(name)]
     return found, {card.role: card for card in chosen}

@@ -1,6 +1,9 @@
 """The effect in which an agent uses a tool, with whatever a person has granted for it."""
 
+from dataclasses import replace
 from pathlib import Path
+
+import msgspec
 
 from ...storage import contexts, trees
 from ...storage.contexts import Call, ChatMessage
@@ -16,13 +19,15 @@ from ..safety import approvals, guardrails
 from ..safety.approvals import Need
 from ..safety.guardrails import Trip
 from ..settings import Setup, setup_of
-from ..tools import process, servers
+from ..tools import hosts, process, sandbox, servers
 from ..tools.base import Arguments, Bench, Result, Tool, parse
 from ..tools.executor import Place, execute
+from ..tools.hosts import Network, Refusals
 from ..tools.installing import InstallDependencies
 from ..tools.servers import ServerCall
-from ..tools.sites import Site
+from ..tools.sites import Extras, Site
 from ..tools.toolbox import TOOLS, RunCommand, use
+from . import reaching
 from .commanding import Command, Used, saved
 from .knowledge import SearchKnowledge
 from .skills import LoadSkill
@@ -32,17 +37,8 @@ USABLE: dict[str, type[Tool]] = TOOLS | {
 }
 COMMANDS = 8
 MAX_SEARCHED = 4 << 20  # Of a file that a program changed.
-NETWORK = Need("network")
-
-
-def _needs(tool: Tool, setup: Setup) -> list[Need]:
-    """What a person must grant before it runs at all."""
-    if isinstance(tool, ServerCall):
-        asks, remote = tool.tool in tool.server.ask, tool.server.network or bool(tool.server.url)
-        return [Need("approval")] if asks else [NETWORK] * remote
-    if isinstance(tool, RunCommand):
-        return [NETWORK] * (tool.network and setup.sandbox.enabled)
-    return [NETWORK] * isinstance(tool, InstallDependencies)
+APPROVAL = Need("approval")
+Denial = tuple[Need, str]  # With the line that shows it.
 
 
 def _held(store: Store, run: str, setup: Setup, tool: Tool, allowed: list[Need]) -> set[Need]:
@@ -51,14 +47,24 @@ def _held(store: Store, run: str, setup: Setup, tool: Tool, allowed: list[Need])
         return {*allowed, *(approvals.granted(txn, run, setup.repo, line) if line else ())}
 
 
-def _missing(needs: list[Need], held: set[Need]) -> Need | None:
-    return next((need for need in needs if need not in held), None)
+def _missing(tool: Tool, setup: Setup, held: set[Need]) -> Need | None:
+    """What a person must grant before it runs at all."""
+    if isinstance(tool, ServerCall) and tool.tool in tool.server.ask:
+        return None if APPROVAL in held else APPROVAL
+    wanted = reaching.wanted(tool, setup)
+    if not wanted:
+        return None
+    is_remote = isinstance(tool, ServerCall) and tool.server.url
+    if not is_remote and setup.sandbox.enabled and not sandbox.filters_hosts(setup):
+        wanted = (hosts.UNFILTERED,)  # The sandbox can open nothing less.
+    return reaching.missing(wanted, held)
 
 
 def lacking(store: Store, run: str, setup: Setup, tool: Tool) -> Need | None:
     """For an actor's turn, so the grants are read only if it needs one."""
-    needs = _needs(tool, setup)
-    return _missing(needs, _held(store, run, setup, tool, [])) if needs else None
+    if not _missing(tool, setup, set()):
+        return None
+    return _missing(tool, setup, _held(store, run, setup, tool, []))
 
 
 def command_of(tool: Arguments, setup: Setup) -> str:
@@ -145,13 +151,14 @@ class Acting:
         limit, line = min(process.MAX_OUTPUT, room // 6), command_of(tool, setup)
         place = Place(store, self._workspaces, self._home, setup, job)
         held, denied = _held(store, job.owner.run, setup, tool, act.allowed), None
-        if need := act.lacks or _missing(_needs(tool, setup), held):
-            used = Used(Result(False, f"Not run: {need} is not granted."), act.tree)
+        if need := act.lacks or _missing(tool, setup, held):
+            used = Used(Result(False, "Not run."), act.tree)
             denied = need, ""
         elif isinstance(tool, RunCommand):
             used, denied = self._command(tool, act, place, held, limit)
         else:
-            used = _use(tool, act, place, limit)
+            used = _use(tool, act, place, held, limit)
+            denied = _refusal(used, line, held, setup)
         result, tree, text = used.result, used.tree, used.result.output
         if result.exit_code is not None:
             text += f"\n[exit code {result.exit_code}]"
@@ -178,25 +185,57 @@ class Acting:
 
     def _command(
         self, tool: RunCommand, act: Act, place: Place, held: set[Need], limit: int
-    ) -> tuple[Used, tuple[Need, str] | None]:
-        me, password = place.job.owner, self._vault.pop(act.password, "")
+    ) -> tuple[Used, Denial | None]:
+        me = place.job.owner
+        setup = place.setup
+        password = self._vault.pop(act.password, "")
         write = [need.path for need in held if need.path]
-        order = Command(
-            act.tree, tool, me.address, me.card.role, limit, NETWORK in held, write, password
-        )
-        used = execute(place, order)
+
+        def run(network: Network | None) -> Used:
+            order = Command(
+                act.tree, tool, me.address, me.card.role, limit, network, write, password
+            )
+            return execute(place, order)
+
+        network = reaching.network(held, tool.command, setup)
+        used = run(network)
+        if refusal := _refusal(used, tool.command, held, setup):
+            return used, refusal
         output = "" if used.result.ok else used.result.output
-        denied = approvals.denial(output, place.setup, self._home)
-        if denied and (denied[0] in held or (password and denied[0].kind == "password")):
-            denied = None
-        return used, denied
+        denied = approvals.denial(output, setup, self._home)
+        if not denied or denied[0] in held or (password and denied[0].kind == "password"):
+            return used, None
+        if denied[0].kind != "network":
+            return used, denied
+        if network and network.unfiltered:
+            return used, None
+        if not sandbox.filters_hosts(setup):
+            return used, (Need("network", hosts=(hosts.UNFILTERED,)), denied[1])
+        # A proxy that refuses every host learns which ones the command wants.
+        if not network and (refusal := _refusal(run(Network()), tool.command, held, setup)):
+            return used, (refusal[0], denied[1])
+        result = used.result.noted(reaching.IGNORED_THE_PROXY)
+        return msgspec.structs.replace(used, result=result), None
 
 
-def _use(tool: Tool, act: Act, place: Place, limit: int) -> Used:
+def _refusal(used: Used, line: str, held: set[Need], setup: Setup) -> Denial | None:
+    if used.result.ok or not used.refused:
+        return None
+    need = reaching.after_refusal(used.refused, line, held, setup)
+    return need, f"The sandbox refused it {hosts.described(used.refused)}."
+
+
+def _use(tool: Tool, act: Act, place: Place, held: set[Need], limit: int) -> Used:
     me = place.job.owner
+    refusals = Refusals()
+    network = reaching.network(held, command_of(tool, place.setup), place.setup)
+    if not network and isinstance(tool, InstallDependencies):
+        network = Network()  # It knows no registry. The proxy learns which hosts to ask for.
+    extras = Extras(network=network and replace(network, ask=refusals.note))
     with place.workspaces.lease(act.tree, me.address) as workspace:
         site = Site(place.setup, workspace.path, place.home, me.card.role)
-        result = use(tool, Bench(place.store, site, place.job, lambda: act.tree, limit))
-        if isinstance(tool, ServerCall) and not tool.server.writes:
+        result = use(tool, Bench(place.store, site, place.job, lambda: act.tree, limit, extras))
+        if result.exceeded == "disk" or (isinstance(tool, ServerCall) and not tool.server.writes):
             workspace.tree = None
-        return saved(workspace, tool, place.setup, Used(result, act.tree))
+        used = saved(workspace, tool, place.setup, Used(result, act.tree))
+    return msgspec.structs.replace(used, refused=list(refusals.hosts))

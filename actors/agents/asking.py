@@ -8,6 +8,7 @@ from ..kernel.instructions import Announce, Append, Cancel, Delete, Put, Remind,
 from ..safety import approvals
 from ..safety.approvals import GRANTS, REQUESTS, WAITING, Answer, Need, Request, Standing
 from ..tools.base import parse
+from . import reaching
 from .acting import Act, Acted
 from .messages import Advised, Asks, Blocked, tell
 from .reports import AskForHelp
@@ -34,7 +35,7 @@ def for_program(now: Moment, asks: Asks) -> Steps:
     """The program waits in its turn, and reads the answer from the queue."""
     yield from close(now, "withdrawn", now.me.address)
     if now.state.delegated:
-        yield from _ask(now, asks.id, asks.line, Need("approval"), asks.said)
+        yield from _ask(now, asks.id, asks.line, asks.need, asks.said)
 
 
 def _ask(now: Moment, id: str, line: str, need: Need, said: str) -> Steps:
@@ -65,10 +66,17 @@ def by_policy(now: Moment) -> Steps:
     """Answer the request in hand, if nobody is there to."""
     policy, asked = now.setup.approvals.unattended, now.state.trying.request
     if asked and not now.setup.attended and policy != "wait":
-        allow = policy == "allow-network" and asked.need.kind == "network"
-        verdict = "allowed" if allow else "denied"
+        verdict = "allowed" if policy == "allow-network" and _is_routine(now, asked) else "denied"
         yield tell(f"`{headline(asked.command, 80)}` needs {asked.need}: {verdict}, unattended.")
         yield from answered(now, Answer(request=asked.id, verdict=verdict), POLICY)
+
+
+def _is_routine(now: Moment, asked: Request) -> bool:
+    """A coding agent's request never is, since its commands can read its credentials."""
+    denied = now.state.trying.denied
+    if not denied:
+        return False
+    return reaching.is_routine(asked.need, denied.tool, asked.command, now.me.card, now.setup)
 
 
 def answered(now: Moment, answer: Answer, by: str) -> Steps:

@@ -13,6 +13,7 @@ from ..settings import Setup
 from ..tools.base import Bench, Result, Tool
 from ..tools.executor import Order, Place
 from ..tools.files import EditFile, WriteFile
+from ..tools.hosts import Network, Refusals
 from ..tools.sites import Extras, Site
 from ..tools.toolbox import RunCommand, use
 
@@ -23,6 +24,7 @@ class Used(msgspec.Struct, frozen=True):
     result: Result
     tree: str
     lost: list[str] = []  # What was left out of it.
+    refused: list[str] = []  # The hosts that it tried, and had no grant for.
 
 
 class Command(Order[Used], frozen=True):
@@ -30,7 +32,7 @@ class Command(Order[Used], frozen=True):
     agent: str
     role: str
     limit: int
-    network: bool
+    network: Network | None
     write: list[str]
     password: str
 
@@ -47,14 +49,21 @@ class Command(Order[Used], frozen=True):
         return result.tree
 
     def do(self, place: Place) -> Used:
-        extras = Extras(write=list(map(Path, self.write)), network=self.network)
+        refusals = Refusals()
+        network = self.network and replace(self.network, ask=refusals.note)
+        extras = Extras(write=list(map(Path, self.write)), network=network)
         with place.workspaces.lease(self.tree, self.agent) as workspace:
             site = Site(place.setup, workspace.path, place.home, self.role)
             bench = Bench(place.store, site, place.job, lambda: self.tree, self.limit, extras)
             result = (
                 self._with_password(bench, workspace) if self.password else use(self.tool, bench)
             )
-            return saved(workspace, self.tool, place.setup, Used(result, self.tree))
+            if result.exceeded != "disk":
+                used = saved(workspace, self.tool, place.setup, Used(result, self.tree))
+                return msgspec.structs.replace(used, refused=list(refusals.hosts))
+            workspace.tree = None
+        with place.workspaces.lease(self.tree, self.agent):  # Which frees the space.
+            return Used(result.noted("None of its changes were kept."), self.tree)
 
     def _with_password(self, bench: Bench, workspace: Workspace) -> Result:
         began, password = time.time(), self.password
@@ -66,7 +75,7 @@ class Command(Order[Used], frozen=True):
             workspace.tree = None
             self_made = "It wrote the password to a file, so none of its changes were kept."
             return Result(False, f"{output}\n[{self_made}]", result.exit_code)
-        return Result(result.ok, output, result.exit_code)
+        return msgspec.structs.replace(result, output=output)
 
 
 def saved(workspace: Workspace, tool: Tool, setup: Setup, used: Used) -> Used:

@@ -13,6 +13,7 @@ from ..kernel.envelope import Body, Inner, Kind, Notice, Priority
 from ..kernel.instructions import Instruction, Put, Send, Spawn
 from ..kernel.routing import PEOPLE
 from ..models.base import Usage
+from ..safety.approvals import Need
 from .reports import Item
 
 LOOP, PLUGIN = "agent", "plugin"
@@ -147,6 +148,7 @@ class Asks(Inner, frozen=True):
     id: str
     line: str
     said: str
+    need: Need = Need("approval")
 
 
 class CarryOn(Body, frozen=True):

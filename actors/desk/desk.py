@@ -23,7 +23,7 @@ from ..tools import process
 from ..tools.base import Bench, Result, parse
 from ..tools.files import Save
 from ..tools.sites import Extras, Site
-from ..tools.toolbox import use
+from ..tools.toolbox import RunCommand, use
 from . import scratch
 from .applying import deliver
 from .errands import (
@@ -120,5 +120,7 @@ class Errands:
             return look(store, self._home, folder).tree
 
         site = Site(errand.setup, folder, self._home)
-        extras = Extras(network=getattr(tool, "network", False))  # The person's own say.
+        extras = Extras(
+            network=tool.for_person(errand.setup) if isinstance(tool, RunCommand) else None
+        )
         return use(tool, Bench(store, site, job, tree, process.MAX_OUTPUT, extras))

@@ -25,7 +25,8 @@ class Access(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A program that runs in the sandbox, and all that it gets beyond a plain command."""
 
     command: tuple[str, ...] = ()
-    network: bool = False
+    hosts: tuple[str, ...] = ()
+    network: bool = False  # Whether a program may ask for other hosts.
     read: tuple[str, ...] = ()
     credentials: tuple[str, ...] = ()  # Writable too, since signing in renews them.
     env: dict[str, str] = {}

@@ -14,6 +14,7 @@ import msgspec
 from ...storage.database import Table, Txn
 from ..kernel.envelope import Body, Kind
 from ..settings import Setup
+from ..tools.hosts import ANY_PUBLIC, described
 from . import shell
 
 Scope = Literal["once", "run", "always"]
@@ -23,9 +24,17 @@ Standing = Literal["waiting", "allowed", "retried", "denied", "withdrawn"]
 class Need(msgspec.Struct, frozen=True):
     kind: Literal["network", "write", "password", "question", "approval"]
     path: str = ""
+    hosts: tuple[str, ...] = ()
+
+    @property
+    def granted_hosts(self) -> tuple[str, ...]:
+        """A stored grant of the network may name none."""
+        return self.hosts or (ANY_PUBLIC,)
 
     def __str__(self) -> str:
-        wants = {"network": "the network", "write": f"to write {self.path}"}
+        if self.kind == "network":
+            return f"to reach {described(self.granted_hosts)}"
+        wants = {"write": f"to write {self.path}"}
         wants |= {"password": "a password", "question": "an answer", "approval": "approval"}
         return wants[self.kind]
 
@@ -77,7 +86,8 @@ GRANTS = Table("grant", Grant)
 
 _NETWORK = re.compile(
     r"network is unreachable|failure in name resolution|could not resolve host"
-    r"|name or service not known|\b(EAI_AGAIN|ENETUNREACH)\b",
+    r"|name or service not known|\b(EAI_AGAIN|ENETUNREACH|UnknownHostException)\b"
+    r"|dial tcp: lookup |couldn't resolve host",
     re.IGNORECASE,
 )
 _PASSWORD = re.compile(
@@ -96,7 +106,8 @@ def waiting(txn: Txn, run: str = "") -> list[Request]:
 
 
 def denial(output: str, setup: Setup, home: Path) -> tuple[Need, str] | None:
-    """What a failed command lacked, going by the last line of its output that says so."""
+    """What a failed command lacked, going by the last line of its output that says so. That
+    line does not say which host, so a need of the network names none."""
     for line in reversed(output.splitlines()):
         if _PASSWORD.search(line):
             return Need("password"), line.partition("Traceback")[0]

@@ -24,6 +24,7 @@ from ...storage.text import shown
 from .. import detection, stacks
 from ..tools import process, programs, python
 from ..tools.executor import Order, Place, execute
+from ..tools.limits import Exceeded
 from ..tools.sites import Site, for_tests
 from . import junit, native, reported
 from .cases import Cases, has_failures
@@ -172,6 +173,11 @@ _OVERSIZED = f"The tests wrote a report of more than {MAX_REPORT >> 20} MiB."
 _TOO_LARGE = Report(None, _OVERSIZED, lack=_OVERSIZED)
 
 
+def _stopped(exceeded: Exceeded) -> Report:
+    said = f"The test run was stopped: {exceeded.reason}."
+    return Report(None, said, lack=said)
+
+
 def _chosen(order: RunTests, stack: stacks.Stack) -> list[str]:
     paths = map(posixpath.dirname, order.files) if stack.by_folder else order.files
     return [f"./{path}" for path in dict.fromkeys(paths)]
@@ -207,6 +213,8 @@ def _by_command(
     began = time.monotonic()
     extras = for_tests(runner.setup, runner.job, scratch, **env)
     done = site.run(argv, order.seconds, runner.job, extras)
+    if done.exceeded:
+        return _stopped(done.exceeded)
     seconds = time.monotonic() - began
     inside = not stack.report or written.resolve().is_relative_to(site.folder.resolve())
     if inside and _size(written) > MAX_REPORT:
@@ -266,6 +274,8 @@ def _by_python(order: RunTests, runner: Runner, site: Site, scratch: Path) -> Re
     grace = GRACE if runner.stack.name == "pytest" else 0
     began = time.monotonic()
     done = site.run(argv, order.seconds + grace, runner.job, for_tests(setup, runner.job, scratch))
+    if done.exceeded:
+        return _stopped(done.exceeded)
     notes = set(os.listdir(scratch))
     if exchange.NO_PYTEST in notes:
         raise Error(

@@ -1,12 +1,19 @@
 """Giving a program what its card lists, and telling a person what that exposes."""
 
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 
 from ...storage.errors import Error
-from ..kernel.cards import Access, Card
-from . import programs
+from ..kernel.cards import Access, Card, Program
+from . import hosts, programs
+from .hosts import Network
 from .sites import Extras
+
+_ENDPOINT_VARIABLE = re.compile(r"_(URL|BASE|ENDPOINT)$")
+_ENDPOINT_SETTING = re.compile(r"""(?i)(?:base_?url|api_base)["']?\s*[:=]\s*["']?([^\s"']+)""")
+MAX_SETTINGS = 1 << 20
 
 
 class NotInstalled(Error):
@@ -30,6 +37,31 @@ def located(access: Access) -> Path:
     return program
 
 
+def hosts_of(access: Access) -> tuple[str, ...]:
+    """Those that its card names, and the endpoints that the user has set it up for."""
+    if not (access.network or access.hosts):
+        return ()
+    named = hosts.parse_all(access.hosts)
+    if not named and not isinstance(access, Program):  # A server cannot ask while it works.
+        named = (hosts.ANY_PUBLIC,)
+    variables = {name: os.environ.get(name, "") for name in access.pass_env} | access.env
+    urls = [value for name, value in variables.items() if _ENDPOINT_VARIABLE.search(name)]
+    for path in filter(Path.is_file, _paths(access.read)):
+        if path.suffix in (".json", ".jsonc", ".toml", ".yaml", ".yml") or path.name == ".env":
+            with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
+                urls += _endpoints(file.read(MAX_SETTINGS))
+    return tuple(dict.fromkeys((*named, *hosts.of_urls(urls))))
+
+
+def _endpoints(settings: str) -> list[str]:
+    lines = (line for line in settings.splitlines() if not line.lstrip().startswith(("#", "//")))
+    return [url for line in lines for url in _ENDPOINT_SETTING.findall(line)]
+
+
+def _network(access: Access) -> Network | None:
+    return Network(configured=hosts_of(access)) if access.network or access.hosts else None
+
+
 def granted(access: Access, home: Path) -> tuple[list[str], Extras]:
     """Its command, and its view. In `home`, its own, it finds the listed files of the user's."""
     program = located(access)
@@ -39,7 +71,7 @@ def granted(access: Access, home: Path) -> tuple[list[str], Extras]:
             _link(home, path.relative_to(Path.home()), path)
     passed = {name: os.environ[name] for name in access.pass_env if name in os.environ}
     env = {"HOME": str(home), **passed, **access.env}
-    extras = Extras(env, read, [home, *credentials], access.network, [program])
+    extras = Extras(env, read, [home, *credentials], _network(access), [program])
     return [str(program), *access.command[1:]], extras
 
 
@@ -69,12 +101,14 @@ def exposures(card: Card) -> list[str]:
     for name, access in named + [(f"The MCP server {server.name}", server) for server in card.mcp]:
         held = [*map(str, _paths((*access.credentials, *access.read)))]
         held += [f"${variable}" for variable in access.pass_env if variable in os.environ]
-        if access.command and access.network:
-            gets = f"the network and {', '.join(held)}" if held else "the network"
-            lines.append(
-                f"{name} gets {gets}. Any command that it runs can send your code"
-                f"{' and those' * bool(held)} anywhere, and reach this machine's own services."
-            )
-        elif access.command and held:
-            lines.append(f"{name} gets {', '.join(held)}, and no network.")
+        if access.command and (held or access.network or access.hosts):
+            gets = f"gets {', '.join(held)}, and " if held else ""
+            lines.append(f"{name} {gets}{_reach(access)}.")
     return lines
+
+
+def _reach(access: Access) -> str:
+    named = hosts.described(hosts_of(access))
+    if access.network and isinstance(access, Program):
+        return f"can reach {named}. It asks for any other host" if named else "asks for each host"
+    return f"can reach {named}" if named else "has no network"

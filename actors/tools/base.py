@@ -12,6 +12,8 @@ from ...storage.errors import Error
 from ...storage.store import Store
 from ..kernel.cards import Right
 from ..kernel.effects import Job
+from .limits import Resource
+from .process import Outcome
 from .sites import Extras, Site
 
 MAX_ARGUMENTS = 4 << 20
@@ -38,6 +40,18 @@ class Result(msgspec.Struct, frozen=True, omit_defaults=True):
     ok: bool
     output: str
     exit_code: int | None = None
+    exceeded: Resource | None = None  # The limit at which its command was stopped.
+
+    @classmethod
+    def of(cls, done: Outcome, timeout: float, heading: str = "") -> "Result":
+        output = heading + done.output
+        if done.timed_out:
+            output += f"\n[Stopped: it timed out after {timeout:g} s.]"
+        exceeded = done.exceeded.resource if done.exceeded else None
+        return cls(done.exit_code == 0, output, done.exit_code, exceeded)
+
+    def noted(self, note: str) -> "Result":
+        return msgspec.structs.replace(self, output=f"{self.output}\n[{note}]")
 
 
 class Tool(Arguments, frozen=True):

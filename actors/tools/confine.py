@@ -1,6 +1,7 @@
 """Runs one program under Landlock, and ends all that it started. Its first argument is a `Plan`.
 
-It is started as a script, once for each command, so it imports little and nothing of Folkmoot's.
+It has a Python of its own for each command, so it imports little, and nothing of Folkmoot's but
+`loopback`, which is beside it on the import path.
 """
 
 import ctypes
@@ -8,6 +9,7 @@ import json
 import os
 import select
 import signal
+import socket
 import stat
 import struct
 import sys
@@ -20,6 +22,7 @@ EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, REMOVE_FILE = 1, 2, 4, 8, 32
 MAKE_CHAR, MAKE_REG, MAKE_BLOCK, TRUNCATE, IOCTL, CONNECT = (1 << n for n in (6, 8, 11, 14, 15, 16))
 _RIGHTS = {3: 15, 5: 16, 9: 17}
 SCOPES, SOCKETS = 6, 9  # The versions that cover signals, and sockets that have a path.
+TCP = 4  # The version that covers TCP.
 OLDEST = min(_RIGHTS)
 
 READ = EXECUTE | READ_FILE | READ_DIR | CONNECT  # A socket that is shown can be used.
@@ -27,14 +30,46 @@ WRITE = ~(MAKE_CHAR | MAKE_BLOCK)
 UNLISTED = READ_FILE | WRITE_FILE | MAKE_REG | REMOVE_FILE | TRUNCATE
 _OF_A_FILE = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL | CONNECT
 
-# For seccomp: each processor's mark, and its number for socket(), which socketpair() follows.
-MACHINES = {"x86_64": (0xC000003E, 41, 53), "aarch64": (0xC00000B7, 198, 199)}
+# For seccomp: each processor's mark, and its numbers for the calls.
+MACHINES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
+_CALLS = {
+    "x86_64": {
+        "socket": 41,
+        "socketpair": 53,
+        "connect": 42,
+        "bind": 49,
+        "listen": 50,
+        "sendto": 44,
+        "sendmsg": 46,
+        "sendmmsg": 307,
+        "prctl": 157,
+        "seccomp": 317,
+    },
+    "aarch64": {
+        "socket": 198,
+        "socketpair": 199,
+        "connect": 203,
+        "bind": 200,
+        "listen": 201,
+        "sendto": 206,
+        "sendmsg": 211,
+        "sendmmsg": 269,
+        "prctl": 167,
+        "seccomp": 277,
+    },
+}
 _IO_URING_SETUP, _PIDFD_OPEN, _CREATE, _ADD_RULE, _RESTRICT = 425, 434, 444, 445, 446
-_UNIX, _INET, _INET6, _NETLINK, _STREAM = 1, 2, 10, 16, 1
-_EACCES, _ENOSYS, _ENETUNREACH = 13, 38, 101
-_SET_SECCOMP, _SET_SUBREAPER, _NO_NEW_PRIVS = 22, 36, 38
+_EACCES, _ENOSYS, _EOPNOTSUPP, _ENETUNREACH = 13, 38, 95, 101
+_SET_DUMPABLE, _SET_SUBREAPER, _NO_NEW_PRIVS = 4, 36, 38
+_CONNECT_TCP = 2
+_SET_FILTER = 1
+_WITH_NOTICES = 8 | 32  # Once a notice has been read, only a fatal signal ends the call's wait.
+_ALLOW = 0x7FFF0000
+_NOTIFY = 0x7FC00000
+_FAIL = 0x50000
 
-Plan = tuple[int, bool, list[tuple[str, int]]]  # The version to use, the network, and the grants.
+# The version to use, the ports of loopback that are open (None for the whole network), and grants.
+Plan = tuple[int, list[int] | None, list[tuple[str, int]]]
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -50,9 +85,11 @@ def version() -> int:
     return _call("syscall", _CREATE, 0, 0, 1)
 
 
-def _restrict_files(abi: int, grants: list[tuple[str, int]]) -> None:
+def _restrict_files(plan: Plan) -> None:
+    abi, ports, grants = plan
     handled = (1 << max(count for since, count in _RIGHTS.items() if since <= abi)) - 1
-    wanted = struct.pack("QQQ", handled, 0, 0b11 if abi >= SCOPES else 0)
+    connections = _CONNECT_TCP if abi >= TCP and ports is not None else 0
+    wanted = struct.pack("QQQ", handled, connections, 0b11 if abi >= SCOPES else 0)
     ruleset = _call("syscall", _CREATE, wanted, len(wanted), 0)
     for path, rights in grants:
         with suppress(FileNotFoundError, PermissionError):
@@ -62,44 +99,81 @@ def _restrict_files(abi: int, grants: list[tuple[str, int]]) -> None:
     _call("syscall", _RESTRICT, ruleset, 0)
 
 
-def _restrict_sockets(abi: int, network: bool) -> None:
+def _step(code: int, value: int, if_so: int = 0, if_not: int = 0) -> list[bytes]:
+    return [struct.pack("HBBI", code, if_so, if_not, value)]
+
+
+def _load(offset: int) -> list[bytes]:
+    return _step(0x20, offset)
+
+
+def _argument(index: int) -> list[bytes]:
+    return _load(16 + 8 * index)
+
+
+def _give(verdict: int) -> list[bytes]:
+    return _step(0x06, verdict)
+
+
+def _when(value: int, steps: list[bytes], test: int = 0x15) -> list[bytes]:
+    """The test is for equality, unless it is 0x35 (at least) or 0x45 (any of these bits)."""
+    return _step(test, value, 0, len(steps)) + steps
+
+
+def _socket_filter(abi: int, unfiltered: bool) -> list[bytes]:
     """Landlock's own rules for the network leave out UDP, and in old versions, Unix sockets."""
-    machine, socket, socketpair = MACHINES[os.uname().machine]
-    allow, fail = 0x7FFF0000, 0x50000
+    calls = _CALLS[os.uname().machine]
+    kind = _argument(1) + _step(0x54, 0xF)  # Without its flags.
+    unix = _give(_ALLOW if abi >= SOCKETS else _FAIL | _EACCES)
+    unreachable = _give(_FAIL | _ENETUNREACH)
+    if_tcp = _argument(2) + _when(0, _give(_NOTIFY)) + _when(socket.IPPROTO_TCP, _give(_NOTIFY))
+    internet = (
+        _give(_ALLOW) if unfiltered else kind + _when(socket.SOCK_STREAM, if_tcp) + unreachable
+    )
+    by_family = _argument(0) + _when(socket.AF_UNIX, unix) + _when(socket.AF_NETLINK, _give(_ALLOW))
+    by_family += _when(socket.AF_INET, internet) + _when(socket.AF_INET6, internet)
 
-    def step(code: int, value: int, if_so: int = 0, if_not: int = 0) -> list[bytes]:
-        return [struct.pack("HBBI", code, if_so, if_not, value)]
+    steps = _load(4) + _step(0x15, MACHINES[os.uname().machine], 1) + _give(_FAIL | _ENOSYS)
+    steps += _load(0)
+    steps += _when(0x40000000, _give(_FAIL | _ENOSYS), 0x35)  # The same calls, by other numbers.
+    steps += _when(_IO_URING_SETUP, _give(_FAIL | _ENOSYS))
+    steps += _when(calls["socket"], by_family + _give(_FAIL | _EACCES))
+    # A pair of another kind can name a peer.
+    steps += _when(calls["socketpair"], kind + _when(socket.SOCK_STREAM, _give(_ALLOW)) + unix)
+    if unfiltered:
+        return steps + _give(_ALLOW)
+    for name in ("connect", "bind", "listen"):
+        steps += _when(calls[name], _give(_NOTIFY))
+    # With this flag, sending connects.
+    fast_open = _when(socket.MSG_FASTOPEN, _give(_FAIL | _EOPNOTSUPP), 0x45) + _give(_ALLOW)
+    for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
+        steps += _when(calls[name], _argument(flags) + fast_open)
+    # This would hide its addresses from the supervisor, so it succeeds and does nothing.
+    dumpable = _argument(0) + _when(_SET_DUMPABLE, _give(_FAIL | 0)) + _give(_ALLOW)
+    return steps + _when(calls["prctl"], dumpable) + _give(_ALLOW)
 
-    def load(offset: int) -> list[bytes]:
-        return step(0x20, offset)
 
-    def give(verdict: int) -> list[bytes]:
-        return step(0x06, verdict)
-
-    def when(value: int, steps: list[bytes], test: int = 0x15) -> list[bytes]:
-        return step(test, value, 0, len(steps)) + steps
-
-    local = allow if abi >= SOCKETS else fail | _EACCES
-    remote = allow if network else fail | _ENETUNREACH
-    families = {_UNIX: local, _INET: remote, _INET6: remote, _NETLINK: allow}
-    by_family = [s for family, verdict in families.items() for s in when(family, give(verdict))]
-    by_type = load(24) + step(0x54, 0xF) + when(_STREAM, give(allow))  # Others can name a peer.
-    steps = load(4) + step(0x15, machine, 1) + give(fail | _ENOSYS) + load(0)
-    steps += when(0x40000000, give(fail | _ENOSYS), 0x35)  # The same calls, by other numbers.
-    steps += when(_IO_URING_SETUP, give(fail | _ENOSYS))
-    steps += when(socket, load(16) + by_family + give(fail | _EACCES))
-    steps += when(socketpair, by_type + give(local)) + give(allow)
+def _restrict_sockets(plan: Plan, supervisor: socket.socket) -> None:
+    abi, ports, _ = plan
+    steps = _socket_filter(abi, unfiltered=ports is None)
     code = ctypes.create_string_buffer(b"".join(steps))
-    _call("prctl", _SET_SECCOMP, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0)
+    program = struct.pack("HP", len(steps), ctypes.addressof(code))
+    seccomp = _CALLS[os.uname().machine]["seccomp"]
+    try:
+        notices = _call("syscall", seccomp, _SET_FILTER, _WITH_NOTICES, program)
+    except OSError:  # An outer sandbox takes the notices. Calls that need an answer then fail.
+        _call("syscall", seccomp, _SET_FILTER, 0, program)
+    else:
+        passed = socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", notices)
+        supervisor.sendmsg([b"."], [passed])
 
 
-def _become(plan: Plan, argv: list[str]) -> None:
-    abi, network, grants = plan
+def _become(plan: Plan, argv: list[str], supervisor: socket.socket) -> None:
     try:
         _call("prctl", _NO_NEW_PRIVS, 1, 0, 0, 0)
-        _restrict_files(abi, grants)
+        _restrict_files(plan)
         _call("capset", struct.pack("Ii", 0x20080522, 0), bytes(24))
-        _restrict_sockets(abi, network)
+        _restrict_sockets(plan, supervisor)
         os.setpgid(0, 0)
         for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # By Python, and so by what it starts.
             signal.signal(ignored, signal.SIG_DFL)
@@ -124,14 +198,42 @@ def _exit_as(status: int) -> None:
     os._exit(code if code >= 0 else 128 - code)
 
 
+def _answer_until(ends: list[int], plan: Plan, notices: list[int]) -> None:
+    """Answer the command's socket calls until one of `ends` is readable."""
+    abi, ports, _ = plan
+    poll = select.poll()
+    for descriptor in (*ends, *notices):
+        poll.register(descriptor, select.POLLIN)
+    network = None
+    while True:
+        ready = dict(poll.poll())
+        if not ready.keys().isdisjoint(ends):
+            return
+        if not ready[notices[0]] & select.POLLIN:  # The last of its processes is ending.
+            poll.unregister(notices[0])
+            continue
+        if not network:
+            calls = {number: name for name, number in _CALLS[os.uname().machine].items()}
+            network = __import__("loopback").Loopback(notices[0], calls, ports, abi >= SOCKETS)
+        network.answer_one()
+
+
 def _supervise(plan: Plan, argv: list[str], lifeline: int) -> None:
     """Outside the group that the runtime kills. Orphans become its children, wherever they hid."""
     os.setsid()
     _call("prctl", _SET_SUBREAPER, 1, 0, 0, 0)
+    ours, theirs = socket.socketpair()
     if not (child := os.fork()):
-        _become(plan, argv)
+        _become(plan, argv, theirs)
+    theirs.close()
     ended = _call("syscall", _PIDFD_OPEN, child, 0)  # Some builds of Python lack os.pidfd_open.
-    select.select([lifeline, ended], [], [])
+    try:
+        _answer_until([lifeline, ended], plan, notices=socket.recv_fds(ours, 1, 1)[1])
+    finally:
+        _end(child)
+
+
+def _end(child: int) -> None:
     for kill in (os.killpg, os.kill):
         with suppress(ProcessLookupError):
             kill(child, signal.SIGKILL)
@@ -150,7 +252,3 @@ def main(plan: str, *argv: str) -> None:
         os.close(held)
         _supervise(json.loads(plan), list(argv), lifeline)
     _exit_as(os.waitpid(supervisor, 0)[1])
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -9,15 +9,17 @@ from pathlib import Path
 from ...storage.checkout import remove
 from ...storage.errors import Error
 from ..kernel.effects import Job
-from . import dependencies
+from ..settings import Setup
+from . import dependencies, hosts, registries
 from .base import Bench, Result, Tool
+from .hosts import Network, Refusals
 from .process import Outcome
 from .sites import Site, for_tests
 
 
 class InstallDependencies(Tool, frozen=True):
     """After you change the repository's dependencies, install them for your commands and for the
-    tests. It needs the network, so it waits for a person's approval."""
+    tests. It needs the package registries, so it waits for a person's approval."""
 
     NAME = "install_dependencies"
     RIGHT = "run"
@@ -25,21 +27,36 @@ class InstallDependencies(Tool, frozen=True):
     def run(self, bench: Bench) -> Result:
         if not (command := bench.site.setup.tests.setup):
             raise Error("There is no set-up command.", "Set tests.setup in folkmoot.toml.")
-        done = install(bench.site, bench.job, bench.limit)
-        note = "\n[Stopped: it timed out.]" * done.timed_out
-        return Result(not done.exit_code, f"$ {command}\n{done.output}{note}", done.exit_code)
+        done = install(bench.site, bench.job, bench.limit, network=bench.extras.network)
+        return Result.of(done, bench.site.setup.tests.timeout, f"$ {command}\n")
 
 
-def install(site: Site, job: Job, limit: int, target: Path | None = None) -> Outcome:
-    """With no `target`, it is kept by the manifests as the command leaves them."""
+def hosts_for(setup: Setup) -> tuple[str, ...]:
+    """Those that the user's own settings give the set-up command."""
+    found = registries.of(setup, setup.tests.setup).hosts
+    return tuple(dict.fromkeys((*found, *hosts.parse_all(setup.tests.registries))))
+
+
+def install(
+    site: Site, job: Job, limit: int, target: Path | None = None, network: Network | None = None
+) -> Outcome:
+    """With no `target`, it is kept by the manifests as the command leaves them. `network` is what
+    a person has granted, beyond the registries."""
     setup, own = site.setup, site.folder == Path(site.setup.repo)
     (root := site.home / "dependencies").mkdir(exist_ok=True)
     staged = Path(tempfile.mkdtemp(prefix="staged-", dir=root))
+    refusals = Refusals()
+    network = replace(network or Network(ask=refusals.note), configured=hosts_for(setup))
     try:
-        extras = replace(for_tests(setup, job), network=True, installing=staged)
+        extras = for_tests(setup, job)
+        env = {**registries.of(setup, setup.tests.setup).write(staged), **extras.env}
+        extras = replace(extras, env=env, network=network, installing=staged)
         done = site.run(
             ["/bin/sh", "-c", setup.tests.setup], setup.tests.timeout, job, extras, limit
         )
+        if done.exit_code and refusals.hosts:
+            advice = f"{refusals} To allow that, add it to tests.registries."
+            return replace(done, output=f"{done.output}\n[{advice}]")
         if done.exit_code:
             return done
         for name in site.stack.installs:

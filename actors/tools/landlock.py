@@ -3,14 +3,21 @@
 import functools
 import json
 import os
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import bubblewrap, confine
+from . import confine
+from .usage import SHARED_MEMORY
 from .view import SandboxError, View
 
 DEVICES = ("null", "zero", "full", "random", "urandom")
+# Imported, since a script would be compiled anew for each command.
+_START = "import sys; sys.path.append(sys.argv[1]); import confine; confine.main(*sys.argv[2:])"
+_PROBE = """import socket
+server = socket.create_server(("127.0.0.1", 0))
+socket.create_connection(server.getsockname())"""
 
 
 @functools.cache
@@ -31,18 +38,31 @@ def unavailable() -> str:
     return "" if machine in confine.MACHINES else f"Landlock is not supported on {machine}"
 
 
+@functools.cache
+def filters_hosts() -> bool:
+    """Not inside another sandbox of this kind, nor where a parent may not read a child's memory."""
+    plan: confine.Plan = version(), [], [("/", confine.READ)]
+    probe = [*_confined(plan), sys.executable, "-I", "-S", "-c", _PROBE]
+    return subprocess.run(probe, capture_output=True).returncode == 0
+
+
+def in_memory(view: View) -> list[Path]:
+    """Where what a command writes takes memory."""
+    return [SHARED_MEMORY]
+
+
 def gaps() -> tuple[str, ...]:
     found = [
         "A hidden path is denied, not absent: its name, size and times can be learned.",
         "A command can change the mode and times of your files, though not their content.",
         "The command lines of all processes can be read, and /dev/shm is shared.",
-        "Without the network there is no loopback either.",
+        "A command's own servers use ports of this machine's loopback, and it has no UDP.",
     ]
     if version() < confine.SCOPES:
         found.append("On this kernel a command can signal your processes, and so escape its end.")
     if version() < confine.SOCKETS:
         found.append("On this kernel a command can open no Unix socket, not even its own.")
-    return (*found, *bubblewrap.GAPS)
+    return tuple(found)
 
 
 def command(view: View) -> list[str]:
@@ -59,8 +79,13 @@ def command(view: View) -> list[str]:
         for path in paths
         for part in _without(view.home, path.resolve())
     ]
-    plan: confine.Plan = version(), view.network, [*grants, ("/dev/shm", confine.UNLISTED)]
-    return [sys.executable, "-I", "-S", confine.__file__, json.dumps(plan)]
+    ports = None if view.ports.unfiltered else view.ports.numbers
+    return _confined((version(), ports, [*grants, (str(SHARED_MEMORY), confine.UNLISTED)]))
+
+
+def _confined(plan: confine.Plan) -> list[str]:
+    folder = os.path.dirname(confine.__file__)
+    return [sys.executable, "-I", "-S", "-c", _START, folder, json.dumps(plan)]
 
 
 def _without(hidden: Path, path: Path) -> Iterator[Path]:

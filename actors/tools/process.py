@@ -1,4 +1,4 @@
-"""Running one program: bounded output, a time limit, and no survivors."""
+"""Running one program: bounded output, limits, and no survivors."""
 
 import fcntl
 import os
@@ -12,12 +12,15 @@ from pathlib import Path
 from typing import IO
 
 from ..kernel.effects import Job
+from .limits import Exceeded, Limits, Watch
 
 MAX_OUTPUT = 24_000
 
 # Standard input is a pipe that only the runtime holds. However the runtime ends, the pipe
 # closes, and the watcher kills the process group. The program's own input is the file $0.
-_LIFELINE = """exec 3<&0 <"$0"
+# It starts at the pipe's first line, which comes once its limits are set.
+_LIFELINE = """read _ || exit
+exec 3<&0 <"$0"
 ( (read _ <&3; kill -9 0) >/dev/null 2>&1 & )
 exec "$@" 3<&-"""
 
@@ -27,6 +30,7 @@ class Outcome:
     exit_code: int
     output: str
     timed_out: bool = False
+    exceeded: Exceeded | None = None  # The output's last line says so too.
 
 
 class _Ends:
@@ -57,10 +61,18 @@ class Running:
     input: IO[bytes]
     output: IO[bytes]
 
-    def __init__(self, child: "subprocess.Popen[bytes]", errors: int, limit: int) -> None:
-        self._child, self._ends, self._stopped = child, _Ends(limit), False
+    def __init__(
+        self, child: "subprocess.Popen[bytes]", errors: int, limit: int, limits: Limits | None
+    ) -> None:
+        self._child = child
+        self._ends = _Ends(limit)
+        self._stopped = False
         self._reader = threading.Thread(target=self._ends.drain, args=(errors,), daemon=True)
         self._reader.start()
+        self._watch = Watch(child.pid, limits, self.kill) if limits else None
+        assert child.stdin
+        with suppress(BrokenPipeError):
+            os.write(child.stdin.fileno(), b"\n")
 
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -78,6 +90,8 @@ class Running:
         self.kill()
         self._child.wait()
         self._reader.join(2)  # With no sandbox, a daemon that left the group can hold the pipe.
+        if self._watch:
+            self._watch.close()
 
     def finish(self, timeout: float) -> Outcome:
         """Wait for its end, or bring that about."""
@@ -90,7 +104,11 @@ class Running:
         finally:
             alarm.cancel()
             self.stop()
-        return Outcome(code if code >= 0 else 128 - code, self._ends.text(), late.is_set())
+        output = self._ends.text()
+        if self._watch and (exceeded := self._watch.exceeded):
+            output += f"\n[Stopped: {exceeded.reason}.]"
+            return Outcome(128 + signal.SIGKILL, output, exceeded=exceeded)
+        return Outcome(code if code >= 0 else 128 - code, output, late.is_set())
 
 
 @contextmanager
@@ -101,7 +119,10 @@ def started(
     job: Job,
     limit: int = MAX_OUTPUT,
     talks: bool = False,
+    limits: Limits | None = None,
+    inherited: Sequence[int] = (),
 ) -> Generator[Running]:
+    """`limit` is on its output. The `inherited` descriptors must be 10 or above."""
     with ExitStack() as ours:
         with ExitStack() as theirs, ExitStack() as unless_started:
             errors, sink = os.pipe()
@@ -127,11 +148,11 @@ def started(
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE if talks else sink,
                 stderr=sink,
-                pass_fds=passed,
+                pass_fds=[*passed, *inherited],
                 start_new_session=True,
             )
             unless_started.pop_all()
-        running = Running(ours.enter_context(child), errors, limit)
+        running = Running(ours.enter_context(child), errors, limit, limits)
         ours.callback(running.stop)
         if feed and child.stdout:
             running.input, running.output = feed, child.stdout

@@ -1,7 +1,10 @@
 """The boundary around commands: which sandbox is in force, and what it does not cover."""
 
-from ..settings import Isolation, Sandbox, Setup
-from . import bubblewrap, landlock
+import os
+
+from ..settings import Isolation, Sandbox, Setup, Tests
+from . import bubblewrap, hosts, landlock
+from .hosts import Network
 from .view import SandboxError
 
 KINDS = {"bubblewrap": bubblewrap, "landlock": landlock}
@@ -30,8 +33,28 @@ def require(setup: Setup) -> str:
     return next(name for name in _wanted(setup.sandbox) if not KINDS[name].unavailable())
 
 
+def filters_hosts(setup: Setup) -> bool:
+    """Whether a command can be given some hosts and not the rest."""
+    name = require(setup)
+    return name != NONE and KINDS[name].filters_hosts()
+
+
+def tests_network(tests: Tests) -> Network | None:
+    named = hosts.parse_all(tests.hosts)
+    if not tests.network:
+        return Network(configured=named) if named else None
+    passed = (os.environ.get(name, "") for name in tests.pass_env)
+    in_variables = hosts.of_urls([*tests.env.values(), *passed])
+    return Network(granted=(hosts.ANY_PUBLIC,), configured=(*named, *in_variables))
+
+
 def isolation(setup: Setup) -> Isolation:
     if (name := require(setup)) == NONE:
         return Isolation(name, ("Commands have all your rights, and can read the blind tests.",))
-    opened = ("Test runs have the network.",) * setup.tests.network
-    return Isolation(name, (*opened, *(landlock.gaps() if name == "landlock" else bubblewrap.GAPS)))
+    gaps = (
+        "Commands share this machine's kernel.",
+        *(landlock.gaps() if name == "landlock" else ()),
+    )
+    if network := tests_network(setup.tests):
+        gaps = (f"Test runs can reach {hosts.described(network.hosts)}.", *gaps)
+    return Isolation(name, gaps)

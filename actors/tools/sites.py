@@ -17,9 +17,11 @@ from ...storage.workspaces import companion
 from .. import stacks
 from ..kernel.effects import Job
 from ..settings import Setup
-from . import dependencies, process, programs, python, view
-from .sandbox import KINDS, NONE, require
-from .view import View
+from . import bubblewrap, dependencies, gateway, hosts, process, programs, python, registries, view
+from .hosts import Network
+from .limits import Limits, heap_sizes
+from .sandbox import KINDS, NONE, filters_hosts, require, tests_network
+from .view import Ports, SandboxError, View
 
 QUIET = {
     "LANG": "C.UTF-8",
@@ -44,7 +46,7 @@ class Extras:
     env: Mapping[str, str] = field(default_factory=dict[str, str])
     read: Sequence[Path] = ()
     write: Sequence[Path] = ()
-    network: bool = False
+    network: Network | None = None
     programs: Sequence[Path] = ()
     installing: Path | None = None  # Where the set-up command is to put dependencies.
 
@@ -58,7 +60,7 @@ def for_tests(setup: Setup, job: Job, *writable: Path, **more: str) -> Extras:
         if not path.exists():
             raise Error(f"There is no {path}.", "Check tests.bind.")
     env = {**passed, **tests.env, "FOLKMOOT_SLOT": str(job.slot), **more}
-    return Extras(env, bound, writable, tests.network)
+    return Extras(env, bound, writable, tests_network(tests))
 
 
 @dataclass(frozen=True)
@@ -149,19 +151,29 @@ class Site:
             found = [*extras.programs, *filter(None, map(programs.find, self.stack.programs))]
             tools = [tool for program in found for tool in programs.with_interpreters(program)]
             env, caches = self._env(scratch, tools, installed)
-            mount_points: list[Path] = []
-            if self.kind != NONE:
-                write = [*caches, *[scratch] * (not mounts)]
-                seen = self._view(extras, lent, tools, installed, write)
-                argv = [*KINDS[self.kind].command(seen), *argv]
-                mount_points = seen.mount_points if mounts else []
-            env |= extras.env
+            write = [*caches, *extras.write, *filter(None, [extras.installing])]
+            if not mounts:
+                write.append(scratch)
+            network = self._enforceable(extras.network)
             with ExitStack() as stack:
+                ports = stack.enter_context(gateway.opened(network, own_loopback=mounts))
+                mount_points: list[Path] = []
+                in_memory: list[Path] = []
+                if self.kind != NONE:
+                    seen = self._view(extras, lent, tools, installed, write, ports)
+                    argv = [*KINDS[self.kind].command(seen), *argv]
+                    mount_points = seen.mount_points if mounts else []
+                    in_memory = KINDS[self.kind].in_memory(seen)
+                if extras.network:
+                    env |= registries.certificates()
+                env = gateway.with_proxy(env | dict(extras.env), network, ports)
                 if self.git:
                     enclosed = enclosing.enclosed(self.folder, self._history, lent, mount_points)
                     stack.enter_context(enclosed)
+                limits = Limits.of(self.setup.sandbox, [self._top, *write], in_memory)
+                inherited = [] if ports.channel is None else [ports.channel]
                 yield stack.enter_context(
-                    process.started(argv, self._moved, env, job, limit, talks)
+                    process.started(argv, self._moved, env, job, limit, talks, limits, inherited)
                 )
         finally:  # Mount points and links are no part of the work.
             for path in filter(self._plain_parent, filter(os.path.lexists, made)):
@@ -171,6 +183,17 @@ class Site:
                     remove(bytes(path))
             if not mounts:
                 remove(bytes(scratch))
+
+    def _enforceable(self, network: Network | None) -> Network | None:
+        """With no sandbox there is nothing to enforce."""
+        if network is None or self.kind == NONE:
+            return None
+        if not (network.unfiltered or filters_hosts(self.setup)):
+            raise SandboxError(
+                f"Here Landlock cannot hold a command to {hosts.described(network.hosts)}.",
+                f'Install bubblewrap, or open the whole network: name "{hosts.UNFILTERED}".',
+            )
+        return network
 
     def _link(self, name: Path, target: Path) -> None:
         """Lend a folder where nothing can be mounted. One that a tool must write to is made of
@@ -192,6 +215,7 @@ class Site:
         tools: list[Path],
         installed: Path | None,
         write: list[Path],
+        ports: Ports,
     ) -> View:
         read = [*view.system(), *self._readable(), *filter(None, [installed])]
         if self._history:
@@ -200,7 +224,10 @@ class Site:
         read += [Path(Template(path).substitute(self._homes())) for path in self.stack.read]
         read += filter(self._is_in_place, python.installation(python.interpreter(self.setup)))
         read += [part for tool in tools for part in programs.installation(tool)]
-        write = [*write, *extras.write, *filter(None, [extras.installing])]
+        if ports.channel is not None:
+            read += bubblewrap.needed_for_ports()
+        if extras.network:
+            read += map(Path, registries.certificates().values())
         places = {self.seen_as / name: path for name, path in lent.items()}
         return View(
             self._top,
@@ -210,7 +237,7 @@ class Site:
             [path for path in read if not any(map(path.is_relative_to, places))],
             [path for path in write if path.exists()],
             self.home.resolve(),
-            extras.network,
+            ports,
             self._scratch(lent) if self.kind == "bubblewrap" else [],
             self._opened(lent),
         )
@@ -304,6 +331,7 @@ class Site:
         roots = ["src", ""] if source.is_dir() and not (source / "__init__.py").exists() else [""]
         env = {
             **QUIET,
+            **heap_sizes(self.setup.sandbox),
             **self._homes(),
             "HOME": str(scratch),
             "TMPDIR": str(scratch),

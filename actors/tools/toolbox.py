@@ -2,14 +2,18 @@
 
 import errno
 import shutil
+from dataclasses import replace
 from typing import Annotated
 
 from msgspec import Meta
 
 from ...storage.errors import Error, StoreError, explain
+from ..settings import Setup
+from . import hosts, registries
 from .base import Bench, Result, Tool
 from .files import EditFile, ReadFile, WriteFile
 from .finding import ListFiles, SearchFiles
+from .hosts import Network
 from .view import SandboxError
 
 MAX_COMMAND = 100_000
@@ -17,23 +21,45 @@ MAX_COMMAND = 100_000
 
 class RunCommand(Tool, frozen=True):
     """Run a shell command in the workspace, with no input. `timeout` is seconds. There is no
-    network unless you set `network`, which waits for a person's approval."""
+    network unless you name `hosts`, such as example.com or localhost:5432, or set `network` for
+    the package registries and the command's own URLs. Either waits for a person's approval."""
 
     NAME = "run_command"
     RIGHT = "run"
     command: str
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 120
     network: bool = False
+    hosts: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        hosts.parse_all(self.hosts)
+
+    def wanted_hosts(self, setup: Setup) -> tuple[str, ...]:
+        named = hosts.parse_all(self.hosts)
+        if not self.network:
+            return named
+        named += hosts.of_urls([self.command])
+        if not named or registries.is_used_by(self.command):
+            named += registries.of(setup, self.command).hosts
+        return tuple(dict.fromkeys(named))
+
+    def for_person(self, setup: Setup) -> Network | None:
+        """A person's own call is their approval."""
+        named = self.wanted_hosts(setup)
+        granted = (hosts.ANY_PUBLIC,) if self.network else ()
+        return Network(granted, configured=named) if named or granted else None
 
     def run(self, bench: Bench) -> Result:
         if "\0" in self.command or len(self.command.encode()) > MAX_COMMAND:
             raise Error(f"A command has no NUL and at most {MAX_COMMAND:,} bytes.")
         shell = shutil.which("bash", path="/usr/bin:/bin") or "/bin/sh"
-        done = bench.site.run(
-            [shell, "-c", self.command], self.timeout, bench.job, bench.extras, bench.limit
-        )
-        note = f"\n[Stopped: it timed out after {self.timeout:g} s.]" if done.timed_out else ""
-        return Result(done.exit_code == 0, done.output + note, done.exit_code)
+        extras = bench.extras
+        if extras.network:
+            found = registries.of(bench.site.setup, self.command)
+            extras = replace(extras, env={**found.env, **extras.env})
+        argv = [shell, "-c", self.command]
+        done = bench.site.run(argv, self.timeout, bench.job, extras, bench.limit)
+        return Result.of(done, self.timeout)
 
 
 TOOLS: dict[str, type[Tool]] = {

@@ -1,6 +1,7 @@
 """What a command may see and change, in terms that either sandbox can enforce."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +13,26 @@ _ETC = (
     *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "localtime", "os-release"),
     *("passwd", "group", "nsswitch.conf", "hosts", "resolv.conf", "protocols", "services"),
     *("mime.types", "fonts", "ssl/certs", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust"),
+    *("ssl/cert.pem", "ca-certificates", "debian_version"),  # pip fails if it is denied the last.
 )
 
 
 class SandboxError(Error):
     """Commands cannot run as the run's settings demand."""
+
+
+@dataclass(frozen=True)
+class Ports:
+    """What a command can connect to on loopback, besides its own servers."""
+
+    unfiltered: bool = False  # It has the machine's whole network instead.
+    proxy: int = 0
+    local: Sequence[int] = ()  # The machine's own services.
+    channel: int | None = None  # Where a sandbox with its own loopback sends its listeners.
+
+    @property
+    def numbers(self) -> list[int]:
+        return [self.proxy, *self.local] if self.proxy else []
 
 
 @dataclass(frozen=True)
@@ -28,7 +44,7 @@ class View:
     readable: list[Path]
     write: list[Path]
     home: Path  # Folkmoot's, which is hidden even within what can be read.
-    network: bool
+    ports: Ports
     scratch: list[Path]  # Places in what is lent that a tool must be able to write, for nothing.
     opened: dict[Path, Path]  # Likewise, and each shows the files of the folder that it hides.
 

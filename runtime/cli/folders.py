@@ -136,7 +136,7 @@ def tool(terminal: Terminal, name: str, folder: str, args: str, no_sandbox: bool
 
     NAME is list_files, search_files, read_file, write_file, edit_file, run_command,
     install_dependencies, search_knowledge or load_skill. install_dependencies runs the
-    repository's tests.setup with the network, and your calling it is the approval.
+    repository's tests.setup with your package registries, and your calling it is the approval.
     """
     result = terminal.call(
         RunTool(name, terminal.path(folder), args, choices_from(terminal, no_sandbox=no_sandbox))

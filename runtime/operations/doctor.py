@@ -17,6 +17,7 @@ from ...actors.runs.records import MAKERS
 from ...actors.settings import Setup
 from ...actors.testing.runner import Runner
 from ...actors.tools import access, bubblewrap, sandbox, servers
+from ...actors.tools.limits import Limits
 from ...storage.database import FORMAT
 from ...storage.errors import Error, explain
 from ...storage.text import shown
@@ -73,7 +74,8 @@ class Doctor(Operation[Diagnosis], frozen=True):
                 trial = RunTool("run_command", str(repo), '{"command": "true"}', self.choices)
                 if not (tried := trial.perform(caller)).ok:
                     raise Error(f"A command does not run under {found.name}: {tried.output[-300:]}")
-            return "\n".join([f"{why}. It does not cover:", *found.gaps])
+            limits = f"A command may use {Limits.of(setup.sandbox)}."
+            return "\n".join([f"{why}. It does not cover:", *found.gaps, limits])
 
         def tests() -> str:
             own = in_repository(setup, os.listdir(bytes(repo)))

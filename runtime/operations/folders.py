@@ -18,7 +18,7 @@ from ...actors.tools.toolbox import TOOLS, RunCommand
 from ...storage import filters, git
 from ...storage.errors import Error
 from ...storage.text import clean, shown
-from ..settings import TRUSTED, Choices, SettingsFile
+from ..settings import TRUSTED, Choices, SettingsFile, opened_by_home
 from . import background
 from .base import Caller, Operation
 from .preparing import configure, in_repository, starting_point
@@ -84,7 +84,8 @@ class Trust(Operation[Trusted], frozen=True):
             repository = git.repository(folder)
             for_git = filters.Filters(repository.top if repository else folder)
         git_filters = {clean(key): clean(command) for key, command in for_git.guarded().items()}
-        if not (file.path.exists() or for_agents or git_filters):
+        opened = opened_by_home(caller.runtime.home) if git.is_url(self.repo) else {}
+        if not (file.path.exists() or for_agents or git_filters or opened):
             raise Error(f"There is no {file.path}, and nothing else there needs trust.")
         of_file = digest = file.digest()
         others = [(own_settings.TRUSTED, each) for each in for_agents.values()]
@@ -104,6 +105,9 @@ class Trust(Operation[Trusted], frozen=True):
             )
         waiting = own_settings.untrusted(caller.store, str(folder), tree)
         trusted = file.trusted(caller.store) and for_git.trusted(caller.store) and not waiting
+        if opened and not file.approved(caller.store):
+            trusted = False
+        guarded = opened | file.guarded()
         return Trusted(
-            str(file.path), file.guarded(), digest, trusted, [*map(shown, for_agents)], git_filters
+            str(file.path), guarded, digest, trusted, [*map(shown, for_agents)], git_filters
         )

@@ -264,6 +264,9 @@ PAST = {
     "A tool's arguments": {
         "4 MiB": lambda w: w.tool("write_file", path="f", content=x(4 << 20)),
     },
+    "A list of hosts": {
+        "100": lambda w: w.tool("run_command", command="true", hosts=[f"h{n}" for n in range(101)]),
+    },
     "A command": {
         "100,000": lambda w: (
             shell.parts(line := "a;" * 2**20) or w.tool("run_command", command=line)

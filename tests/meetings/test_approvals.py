@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 
@@ -7,7 +8,7 @@ from folkmoot.actors.settings import Setup
 from folkmoot.runtime.client import Error
 from folkmoot.storage.store import Store
 from support.command import branches
-from support.script import RIGHT, SUBMIT, online, opening, put, shell
+from support.script import RIGHT, SUBMIT, call, online, opening, put, shell
 from support.service import Service
 
 pytestmark = pytest.mark.sandbox
@@ -20,7 +21,7 @@ def test_a_denied_write_waits_through_a_restart_and_after_a_grant_never_asks_aga
     line = shell(f"echo try >> local.txt && echo entry >> {cache}/log")
     run = service.begin(opening().say("main", line).say("main", line).code("main", RIGHT))
     request = service.request(run)
-    assert request["need"] == {"kind": "write", "path": str(cache)}
+    assert request["need"] == {"kind": "write", "path": str(cache), "hosts": []}
     assert "Read-only file system" in request["said"]
     assert any(a["kind"] == "permission_request" for a in service.audit() if "kind" in a)
 
@@ -47,7 +48,7 @@ def test_one_reply_with_two_requests_appends_once_and_runs_only_what_is_allowed(
     snapshot = branches(service.settled(run))["main"]["snapshot"]
     assert service.api.get(f"/api/snapshots/{snapshot}")["files"] == ["calc.py", "log", "yes"]
     assert service.api.pull(f"{snapshot}#log") == "line\n"
-    assert "It needs the network: denied." in service.heard(snapshot)
+    assert re.search(r"It needs to reach \S+.*: denied\.", service.heard(snapshot))
 
 
 def test_a_grant_covers_a_line_only_if_it_covers_every_part(service):
@@ -62,14 +63,13 @@ def test_a_grant_covers_a_line_only_if_it_covers_every_part(service):
     assert branches(service.settled(run))["main"]["passes"]
 
 
-def test_the_network_opens_on_a_grant_which_expires_or_is_revoked(service):
+def test_a_host_opens_on_a_grant_which_expires_or_is_revoked(service):
     port = service.url.rpartition(":")[2]
     probe = f"python -c 'import socket; socket.create_connection((\"127.0.0.1\", {port}))'"
 
     def begin(line):
-        return service.begin(
-            opening().say("main", shell(f"{probe} #"), online(line)).code("main", RIGHT)
-        )
+        named = call("run_command", command=line, hosts=[f"127.0.0.1:{port}"])
+        return service.begin(opening().say("main", shell(f"{probe} #"), named).code("main", RIGHT))
 
     def exits(run):
         heard = service.heard(branches(service.settled(run))["main"]["snapshot"])

@@ -42,7 +42,7 @@ setup = Setup(repo="/repo", cluster=Cluster(scheduler, pem, pem))
 while True:
     job = Job(Registration("coder", "", Card("coder")))
     threading.Thread(target=lambda: (input(), job.cancel())).start()
-    order = Command("", RunCommand(line, 3000), "coder", "coder", 100, False, [], "")
+    order = Command("", RunCommand(line, 3000), "coder", "coder", 100, None, [], "")
     try:
         execute(Place(store := Store(Path(home)), None, Path(home), setup, job), order)
     except Cancelled:

@@ -70,14 +70,15 @@ def test_a_dependency_that_a_branch_adds_is_installed_once_a_person_allows_it(fm
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        setup = f"npm install --no-audit --no-fund --no-update-notifier --registry {url}"
+        setup = "npm install --no-audit --no-fund --no-update-notifier"
+        fm.env["npm_config_registry"] = url
         write(fm.repo, NODE.files | {"folkmoot.toml": f"[tests]\nsetup = '{setup}'\n"})
         script, code = adding("import twice from 'twice';\nexport const double = twice;\n", FIVE)
         manifest = f'{{"type": "module", "dependencies": {{"twice": "{url}/twice.tgz"}}}}'
         script.say("main", code, put("package.json", manifest), call("install_dependencies"))
         fm.settings("[limits]\ndepth = 0\nrounds = 1\n")
         denied = branches(fm.run(script.say("main", SUBMIT), status=3))["main"]
-        assert "needs the network: denied" in fm.heard(denied["snapshot"])
+        assert f"to reach localhost:{server.server_port}: denied" in fm.heard(denied["snapshot"])
         fm.settings("[approvals]\nunattended = 'allow-network'\n")
         main = fm.evidence(fm.run(script))["main"]
         server.shutdown()

@@ -116,7 +116,7 @@ esac"""
     fm.settings(QUICK)
     mine = shell_card(fm, script, 'network = true\ncredentials = ["~/.key"]', role="any")
     out, err = fm.text("run", "Double.", "--repo", fm.repo, "--agent", mine, status=3)
-    exposed = f"gets the network and {tmp_path}/user/.key"
+    exposed = f"gets {tmp_path}/user/.key, {tmp_path}/agent.sh, and asks for each host"
     assert exposed in err and exposed in out and "configuration-change caught a change" in out
     run = fm("status")["items"][0]["run"]
     fm("meeting", "decide", run, "resume", "--allow")

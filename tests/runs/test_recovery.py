@@ -3,6 +3,7 @@
 import collections
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -101,7 +102,7 @@ def test_a_command_that_is_killed_before_it_asks_still_asks(fm):
     dying = (sys.executable, "-c", DYING, "act", "coder")
     assert fm.start(*fm.run_arguments(script), program=dying).wait() == -signal.SIGKILL
     main = fm.evidence(fm("resume", only_run(fm)["run"]))["main"]
-    assert "It needs the network: denied." in fm.heard(main["snapshot"])
+    assert re.search(r"It needs to reach .*: denied", fm.heard(main["snapshot"]))
 
 
 def test_ctrl_c_loses_nothing_and_status_restarts_no_paid_work(fm, provider):

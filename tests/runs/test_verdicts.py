@@ -106,7 +106,8 @@ def test_a_flaky_test_is_named_and_does_not_fork(fm):
                     link.send(mood)
 
         threading.Thread(target=serve, daemon=True).start()
-        fm.settings(f"[tests]\nnetwork = true\nenv = {{ PORT = '{server.getsockname()[1]}' }}\n")
+        port = server.getsockname()[1]
+        fm.settings(f"[tests]\nhosts = ['localhost:{port}']\nenv = {{ PORT = '{port}' }}\n")
         run = fm.run(opening(flaky, ["test_two", "test_five", "test_moody"]).code("main", RIGHT))
     assert [b["flaky"] for b in fm.evidence(run).values()] == [["tests/test_calc.py::test_moody"]]
 

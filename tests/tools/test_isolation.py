@@ -2,22 +2,19 @@
 
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 from folkmoot.actors.settings import Sandbox, Setup
 from folkmoot.actors.tools import confine, landlock
-from folkmoot.actors.tools.sandbox import KINDS
+from folkmoot.actors.tools.hosts import Network
 from folkmoot.actors.tools.sites import Extras, Site
 from support.bench import new_job
 from support.files import write
+from support.sandboxes import EACH, USERS, folder_of
 
-NOBODY = 65534
 SECRET = "planted-secret"
 # Each is a line of Python. It runs in the sandbox, and either works or raises.
 PROBE = """
@@ -33,43 +30,21 @@ print(json.dumps([line for line in sys.argv[1:] if attempt(line)]))
 """
 
 
-@pytest.fixture(params=[pytest.param(k, marks=pytest.mark.sandbox(k)) for k in KINDS])
+@pytest.fixture(params=EACH)
 def kind(request):
     return request.param
 
 
-@pytest.fixture(params=["this user", "an ordinary user"])
+@pytest.fixture(params=USERS)
 def place(request, monkeypatch):
-    """A folder that belongs wholly to the user who runs the command."""
-    other = request.param == "an ordinary user"
-    if other and os.geteuid():
-        pytest.skip("Only root can become another user, and this one is ordinary.")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+    with folder_of(request.param, monkeypatch) as folder:
         files = {"user/.secret": SECRET, "home/store/data": SECRET, "repo/own.py": SECRET}
         write(folder, files | {"home/w/ours/a": "", "home/w/theirs/test_a.py": SECRET})
         write(folder, {"repo/node_modules/lent": "lent", "shared/open": ""})
-        if other:
-            shutil.copy(confine.__file__, folder)
-            monkeypatch.setattr(confine, "__file__", str(folder / "confine.py"))
-            monkeypatch.setattr(sys, "executable", "/usr/bin/python3")  # Root's may be private.
-            become_nobody(monkeypatch, folder)
         yield folder
 
 
-def become_nobody(monkeypatch, folder):
-    popen = subprocess.Popen
-
-    def as_nobody(argv, **options):
-        for owned in (folder, options.get("env", {}).get("TMPDIR", "/tmp")):
-            for path in () if owned == "/tmp" else (owned, *Path(owned).rglob("*")):
-                os.lchown(path, NOBODY, NOBODY)
-        return popen(argv, **options, user=NOBODY, group=NOBODY, extra_groups=[])
-
-    monkeypatch.setattr(subprocess, "Popen", as_nobody)
-
-
-def working(place, kind, lines, read=(), network=False):
+def working(place, kind, lines, read=(), network=None):
     sandbox = Sandbox(kind=kind, read=tuple(map(str, read))) if kind else Sandbox(enabled=False)
     setup = Setup(repo=str(place / "repo"), sandbox=sandbox, lent=("node_modules",))
     site = Site(setup, place / "home/w/ours", place / "home")
@@ -136,7 +111,7 @@ def test_no_server_or_process_outside_can_be_reached(place, kind, oldest, monkey
         ]
         signals = kind == "landlock" and any("signal" in gap for gap in landlock.gaps())
         assert working(place, kind, lines) == lines[-1:] * signals
-        assert working(place, kind, lines[:1], network=True) == lines[:1]
+        assert working(place, kind, lines[:1], network=Network(("unfiltered",))) == lines[:1]
         shown = working(place, kind, lines[2:3], read=[place / "user/socket"])
         assert bool(shown) == (kind != "landlock" or landlock.version() >= confine.SOCKETS)
         assert set(lines) - set(working(place, "", lines)) <= {"assert 0"}

@@ -5,7 +5,7 @@ import secrets
 import tempfile
 import time
 from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -15,7 +15,6 @@ import msgspec
 from ....storage import contexts
 from ....storage.checkout import remove
 from ....storage.contexts import Call, ChatMessage
-from ....storage.database import Txn
 from ....storage.snapshots import snapshot_id
 from ....storage.store import Store
 from ....storage.text import clip
@@ -23,22 +22,20 @@ from ....storage.workspaces import Workspace, Workspaces
 from ... import extras as packages
 from ...kernel.effects import Effect, Job
 from ...kernel.envelope import Body
-from ...kernel.instructions import Remind
 from ...kernel.kernel import Kernel
 from ...kernel.records import Registration
-from ...safety import approvals, guardrails
-from ...safety.approvals import REQUESTS, Need
 from ...settings import Setup, setup_of
 from ...tools import access, credentials, dependencies
 from ...tools.installing import InstallDependencies
 from ...tools.sites import Extras, Site
 from ...tools.toolbox import TOOLS
 from ..acting import KeepChanges
-from ..messages import BY_PROGRAM, ORDERS, Asks, Orders
+from ..messages import BY_PROGRAM, ORDERS, Orders
 from ..reports import Reply, Submit
 from ..thinking import Thought, specs_of
 from . import command, installed, telling
 from .own_settings import Renamed
+from .permissions import Permissions
 from .turn import Badge, Trouble, Turn
 
 AT_ONCE = 8
@@ -100,11 +97,12 @@ class Programs:
             self.workspaces.lease(renamed.tree, me.address) as workspace,
             self._own_home(me, work.aside) as home,
             self.host.badge(me) as badge,
+            closing(Permissions(self.host.kernel, job, setup)) as permissions,
         ):
             site = Site(setup, workspace.path, self.home, me.card.role)
-            turn = self._turn(work, job, site, badge, renamed)
+            turn = self._turn(work, job, site, badge, renamed, permissions)
             try:
-                _take(turn, site, home)
+                _take(turn, site, home, permissions)
             except Trouble as error:
                 trouble = error
             calls = telling.handed_in(workspace.path, work.usual)
@@ -151,7 +149,13 @@ class Programs:
                 remove(bytes(home))
 
     def _turn(
-        self, work: Work, job: Job, site: Site, badge: Badge | None, renamed: Renamed
+        self,
+        work: Work,
+        job: Job,
+        site: Site,
+        badge: Badge | None,
+        renamed: Renamed,
+        permissions: Permissions,
     ) -> Turn:
         me, card, store = job.owner, job.owner.card, self.store
         history = contexts.since(store, work.context)
@@ -166,19 +170,19 @@ class Programs:
         session = mark.session if usable else ""
         names = [name for name in work.allowed if name not in TOOLS]
         tools = specs_of(names, card, site.setup, self.home, job)
-        closing = telling.closing(tools, work.usual, work.keeps, badge, renamed.names)
+        ending = telling.closing(tools, work.usual, work.keeps, badge, renamed.names)
         news = telling.news(history[cut:]) or "Carry on."
-        whole = (card.prompt, telling.summary(history[:cut]), news, closing)
+        whole = (card.prompt, telling.summary(history[:cut]), news, ending)
         return Turn(
             card.program,
             job,
             str(site.seen_as),
             "\n\n".join(filter(None, whole)),
-            f"{news}\n\n{closing}",
+            f"{news}\n\n{ending}",
             session,
             forks,
             badge,
-            lambda kind, line: self._permits(job, site.setup, kind, line),
+            permissions.for_tool,
             self._interruption(me, work),
         )
 
@@ -198,33 +202,6 @@ class Programs:
             return ordered or time.monotonic() > end
 
         return interrupted
-
-    def _permits(self, job: Job, setup: Setup, kind: str, line: str) -> bool:
-        me, kernel, need = job.owner, self.host.kernel, Need("approval")
-        trip = guardrails.on_command(setup.guardrails, line) or guardrails.on_output(
-            setup.guardrails, line
-        )
-        if trip:
-            kernel.submit(me, [trip.announced()])
-            if trip.action in ("block", "terminate"):
-                return False
-        with self.store.read() as txn:
-            granted = need in approvals.granted(txn, me.run, setup.repo, line)
-        if not trip and (granted or kind in me.card.program.allow):
-            return True
-        asks = Asks(secrets.token_hex(5), clip(line, 4000), str(trip or ""))
-        job.progress = f"waiting for approval {asks.id}"
-        kernel.submit(me, [Remind("asks", 0, asks)])
-
-        def answered(txn: Txn) -> str | None:
-            request = REQUESTS.get(txn, asks.id)
-            return request.state if request and request.state != "waiting" else None
-
-        while not job.cancelled:
-            if state := kernel.wait(answered, 0.5):
-                job.progress = f"{me.card.program.name} is at work"
-                return state == "allowed"
-        return False
 
     def _recorded(self, work: Work, turn: Turn, calls: list[tuple[str, str]], sound: bool) -> str:
         """The context, with all that it said and did, and the calls that are yet to be made."""
@@ -263,14 +240,17 @@ def _model(name: str) -> str:
     return BY_PROGRAM + name
 
 
-def _take(turn: Turn, site: Site, home: Path) -> None:
+def _take(turn: Turn, site: Site, home: Path, permissions: Permissions) -> None:
     try:
         installed.require(turn.program)
     except access.NotInstalled as error:
         advice = f"{error.hint or 'Mend that'}. Then resume it."
         raise Trouble(f"cannot start. {error.message}", advice) from error
     with credentials.lent(turn.program, home) as program:
-        _start(turn, site, *access.granted(program, home))
+        argv, extras = access.granted(program, home)
+        if extras.network:
+            extras = replace(extras, network=permissions.network(turn, extras.network))
+        _start(turn, site, argv, extras)
 
 
 def _start(turn: Turn, site: Site, argv: list[str], extras: Extras) -> None:

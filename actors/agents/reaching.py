@@ -1,0 +1,69 @@
+"""Which hosts a tool call must be granted, and the network that it then gets."""
+
+from collections.abc import Collection, Iterable
+
+from ..kernel.cards import Card
+from ..safety.approvals import Need
+from ..settings import Setup
+from ..tools import access, hosts, installing, registries, servers
+from ..tools.base import Tool
+from ..tools.hosts import Network
+from ..tools.installing import InstallDependencies
+from ..tools.servers import ServerCall
+from ..tools.toolbox import RunCommand
+
+IGNORED_THE_PROXY = (
+    "It found no network. Hosts are reached through the proxy in HTTPS_PROXY, and this machine's "
+    "own ports directly, once you name them in `hosts`. A program that ignores the proxy, such "
+    f'as ssh, needs the host "{hosts.UNFILTERED}".'
+)
+
+
+def wanted(tool: Tool, setup: Setup) -> tuple[str, ...]:
+    if isinstance(tool, ServerCall):
+        return hosts.of_urls([tool.server.url]) or access.hosts_of(tool.server)
+    if isinstance(tool, InstallDependencies):
+        return installing.hosts_for(setup)
+    if isinstance(tool, RunCommand) and setup.sandbox.enabled:
+        return tool.wanted_hosts(setup)
+    return ()
+
+
+def held_hosts(held: Iterable[Need]) -> tuple[str, ...]:
+    found = (host for need in held if need.kind == "network" for host in need.granted_hosts)
+    return tuple(sorted(set(found)))
+
+
+def missing(named: Iterable[str], held: Collection[Need]) -> Need | None:
+    granted = held_hosts(held)
+    lacking = tuple(host for host in named if not hosts.covers(granted, host))
+    return Need("network", hosts=lacking) if lacking else None
+
+
+def after_refusal(
+    refused: Collection[str], line: str, held: Collection[Need], setup: Setup
+) -> Need:
+    """A registry is asked for with its other hosts, which the command would want next."""
+    registry = registries.of(setup, line).hosts
+    others = missing(registry, held) if set(refused) & set(registry) else None
+    named = (*refused, *(others.hosts if others else ()))
+    return Need("network", hosts=tuple(dict.fromkeys(named)))
+
+
+def network(held: Collection[Need], line: str, setup: Setup) -> Network | None:
+    if not (granted := held_hosts(held)):
+        return None
+    registry = [host for host in registries.of(setup, line).hosts if hosts.covers(granted, host)]
+    return Network(granted, configured=tuple(registry))
+
+
+def is_routine(need: Need, tool: str, line: str, card: Card, setup: Setup) -> bool:
+    """Whether `allow-network` may grant it: public hosts, and those of the user's own settings."""
+    if need.kind != "network" or hosts.UNFILTERED in need.hosts:
+        return False
+    if tool in servers.listed(card):
+        return True
+    own = registries.of(setup, line).hosts
+    if tool == InstallDependencies.NAME:
+        own = installing.hosts_for(setup)
+    return all(host in own or not hosts.is_private(host) for host in need.hosts)

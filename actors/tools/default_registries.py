@@ -1,0 +1,47 @@
+"""The registry that a tool uses when nothing is set, as that tool itself gives it.
+
+Where a tool is missing or cannot say, there is none, and a person is asked about each host.
+"""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+
+TIMEOUT = 30
+_ASK_PIP = (
+    "from pip._internal.models.index import PyPI; print(PyPI.simple_url, PyPI.file_storage_domain)"
+)
+
+
+def of_pip() -> tuple[str, ...]:
+    """The index, and then the host of its files."""
+    for python in (sys.executable, f"{sys.base_prefix}/bin/python3"):
+        if urls := _urls_from(python, "-I", "-c", _ASK_PIP):
+            return urls
+    return ()
+
+
+def of_npm() -> tuple[str, ...]:
+    return _urls_from("npm", "config", "get", "registry")
+
+
+def of_go(variable: str) -> tuple[str, ...]:
+    return _urls_from("go", "env", variable)
+
+
+@functools.cache
+def _urls_from(program: str, *arguments: str) -> tuple[str, ...]:
+    """It runs outside every repository, and without the person's variables and home."""
+    if not (path := shutil.which(program)):
+        return ()
+    env = {"PATH": os.environ.get("PATH", ""), "HOME": os.devnull, "GOTOOLCHAIN": "local"}
+    with suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(
+            [path, *arguments], cwd="/", env=env, capture_output=True, timeout=TIMEOUT, check=True
+        )
+        words = done.stdout.decode(errors="replace").split()
+        return tuple(word if "://" in word else f"https://{word}" for word in words)
+    return ()

@@ -1,0 +1,151 @@
+"""Stopping a command that takes too much memory, too many processes or too much disk.
+
+What it really uses is measured while it runs. A cgroup needs rights that an ordinary user may lack,
+and a limit on address space breaks Node, Go and the JVM, which reserve far more than they use.
+"""
+
+import resource
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ..settings import Sandbox
+from .usage import MIB, DiskUse, ProcessTree, available_memory, machine_memory
+
+INTERVAL = 0.1  # Seconds between measurements.
+SPARE_TASKS = 2048  # For the user's other programs, which the kernel's own limit counts too.
+LOW_MEMORY = 0.05  # The share of the machine's that must stay available.
+HEAP_SHARE = 0.7  # Of the limit on memory.
+NODE_HEAP = 4096 * MIB  # The most that Node takes by default.
+
+Resource = Literal["memory", "processes", "disk"]
+_memory_in_use: dict["Watch", int] = {}  # By each command that is running.
+
+
+@dataclass(frozen=True)
+class Exceeded:
+    resource: Resource
+    reason: str
+
+
+@dataclass(frozen=True)
+class Limits:
+    """For a command and all that it starts."""
+
+    memory: int  # Bytes.
+    processes: int  # Each thread counts as one.
+    disk: int  # Bytes that it writes.
+    folders: Sequence[Path] = ()  # Where it can write.
+    in_memory: Sequence[Path] = ()  # File systems in memory, as it sees them.
+
+    @classmethod
+    def of(
+        cls, settings: Sandbox, folders: Sequence[Path] = (), in_memory: Sequence[Path] = ()
+    ) -> "Limits":
+        memory = memory_limit(settings)
+        return cls(memory, settings.processes, settings.disk_mib * MIB, folders, in_memory)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.memory // MIB:,} MiB of memory, {self.processes:,} processes and threads, "
+            f"and {self.disk // MIB:,} MiB of disk"
+        )
+
+
+def memory_limit(settings: Sandbox) -> int:
+    return settings.memory_mib * MIB or machine_memory() // 4
+
+
+def heap_sizes(settings: Sandbox) -> dict[str, str]:
+    """Variables that make Go, the JVM and Node collect their garbage before they meet the limit.
+    Each would otherwise size its heap by the whole machine."""
+    heap = int(memory_limit(settings) * HEAP_SHARE)
+    found = {"GOMEMLIMIT": str(heap)}
+    # Those two are never given more than they would take by themselves.
+    if heap < machine_memory() / 4:
+        found["JAVA_TOOL_OPTIONS"] = f"-XX:MaxRAMPercentage={100 * heap / machine_memory():.4f}"
+    if heap < min(machine_memory() / 4, NODE_HEAP):
+        found["NODE_OPTIONS"] = f"--max-old-space-size={heap // MIB}"
+    return found
+
+
+class Watch:
+    """Holds one command to its limits. Make it before the command has started anything."""
+
+    def __init__(self, pid: int, limits: Limits, kill: Callable[[], None]) -> None:
+        self.exceeded: Exceeded | None = None
+        self._limits = limits
+        self._kill = kill
+        self._tree = ProcessTree(pid, limits.in_memory)
+        self._disk = DiskUse(limits.folders, limits.disk)
+        self._over = threading.Event()
+        _involve_the_kernel(pid, limits)
+        self._thread = threading.Thread(target=self._watch, name="folkmoot-limits", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        """Once the command has ended. It may have filled the disk since it was last measured."""
+        self._over.set()
+        self._thread.join()
+        self.exceeded = self.exceeded or self._check_disk([])
+
+    def _watch(self) -> None:
+        pause = INTERVAL
+        while not self.exceeded and not self._over.wait(pause):
+            began = time.thread_time()
+            self._tree.refresh()
+            self.exceeded = self._check_processes() or self._check_memory()
+            # A large command is slow to measure, and that must not take a core.
+            pause = max(INTERVAL, 4 * (time.thread_time() - began))
+            self.exceeded = self.exceeded or self._check_disk(self._tree.pids)
+        _memory_in_use.pop(self, None)
+        if self.exceeded:
+            self._kill()
+
+    def _check_processes(self) -> Exceeded | None:
+        limit = self._limits.processes
+        if self._tree.threads <= limit:
+            return None
+        reason = f"it ran more than {limit:,} processes and threads (sandbox.processes)"
+        return Exceeded("processes", reason)
+
+    def _check_memory(self) -> Exceeded | None:
+        limit = self._limits.memory
+        used = _memory_in_use[self] = self._tree.memory(exact_above=limit)
+        if used > limit:
+            reason = f"it used more than {limit // MIB:,} MiB of memory (sandbox.memory_mib)"
+            return Exceeded("memory", reason)
+        # Parallel branches can each stay within the limit, and take the machine together.
+        everyone = list(_memory_in_use.values())
+        is_largest = used == max(everyone) and sum(everyone) > limit
+        if is_largest and available_memory() < LOW_MEMORY * machine_memory():
+            reason = f"the machine was running out of memory, and it used {used // MIB:,} MiB"
+            return Exceeded("memory", reason)
+        return None
+
+    def _check_disk(self, pids: Sequence[int]) -> Exceeded | None:
+        limit = self._limits.disk
+        self._disk.refresh(pids)
+        if self._disk.total > limit:
+            reason = f"it wrote more than {limit // MIB:,} MiB to disk (sandbox.disk_mib)"
+            return Exceeded("disk", reason)
+        if self._disk.took_half:
+            return Exceeded("disk", "it filled more than half of the disk's free space")
+        return None
+
+
+def _involve_the_kernel(pid: int, limits: Limits) -> None:
+    """For a command that outruns the measurements: it is the first to be killed for want of
+    memory, and it cannot fork without end."""
+    with suppress(OSError):
+        Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
+    with suppress(OSError):
+        tasks = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
+        wanted = tasks + limits.processes + SPARE_TASKS
+        present = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+        if present == resource.RLIM_INFINITY or wanted < present:
+            resource.prlimit(pid, resource.RLIMIT_NPROC, (wanted, wanted))

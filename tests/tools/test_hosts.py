@@ -1,0 +1,163 @@
+"""The rule for hosts, and finding the user's registries. Nothing here opens a connection."""
+
+import os
+
+import pytest
+from folkmoot.actors.kernel.cards import Program, Server
+from folkmoot.actors.settings import Setup
+from folkmoot.actors.settings import Tests as Settings
+from folkmoot.actors.tools import access, hosts, registries, sandbox
+from folkmoot.actors.tools.hosts import Network
+from folkmoot.storage.errors import Error
+from support.files import write
+
+PUBLIC = "93.184.216.34"
+
+
+@pytest.mark.parametrize(
+    ("text", "host"),
+    [
+        (" Example.COM. ", "example.com"),
+        ("https://kim:secret@example.com/simple/", "example.com"),
+        ("example.com:443", "example.com"),
+        ("example.com:8443", "example.com:8443"),
+        ("*.example.com", "*.example.com"),
+        ("bücher.example", "xn--bcher-kva.example"),
+        ("postgresql+psycopg://127.0.0.1/test", "localhost:5432"),
+        ("[::1]:80", "localhost:80"),
+        ("[::ffff:10.0.0.5]:80", "10.0.0.5:80"),
+        ("[FD00::1]:81", "[fd00::1]:81"),
+    ],
+)
+def test_a_host_has_one_spelling(text, host):
+    assert hosts.parse(text) == host == hosts.parse(host)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", "a b", "a:x", "a:99999", "10.0.0.0/8", "a*.com", "*:80", "a\x1b[0m", "[::1", "a." * 200],
+)
+def test_what_is_no_host_is_refused(text):
+    with pytest.raises(Error, match="is not a host"):
+        hosts.parse(text)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        *("127.0.0.1", "127.9.9.9", "0.0.0.0", "10.1.2.3", "172.16.0.1", "192.168.1.1"),
+        *("169.254.169.254", "100.100.100.200", "168.63.129.16", "224.0.0.1", "240.0.0.1"),
+        *("::1", "::", "fd00:ec2::254", "fe80::1%eth0", "fec0::1", "ff02::1", "::10.0.0.1"),
+        *("::ffff:10.0.0.1", "64:ff9b::10.0.0.1", "2002:a00:1::"),
+    ],
+)
+def test_a_granted_name_counts_at_a_private_address_only_if_that_is_named_too(address):
+    for granted in ("example.com", "*.com", "*"):
+        assert Network((granted,)).allows_address("example.com", 443, PUBLIC)
+        assert not Network((granted,)).allows_address("example.com", 443, address)
+    both = Network(("example.com", hosts.written(address, 443)))
+    assert both.allows_address("example.com", 443, address)
+    assert not both.allows_address("example.com", 80, address)
+    assert Network(configured=("example.com",)).allows_address("example.com", 443, address)
+    assert not Network(configured=("*",)).allows_address("example.com", 443, address)
+
+
+def test_a_name_is_matched_whole_and_with_its_port():
+    network = Network(("example.com", "*.example.org", "db.example:5432"))
+    allowed = ["example.com:80", "EXAMPLE.com.:443", "a.b.example.org:443", "db.example:5432"]
+    refused = ["example.com:22", "a.example.com:443", "badexample.org:443", "example.org:443"]
+    refused += ["example.com.evil.example:443", "db.example:443"]
+    split = {host: host.rpartition(":") for host in allowed + refused}
+    assert [
+        h for h, (name, _, port) in split.items() if network.allows_name(name, int(port))
+    ] == allowed
+
+
+def test_any_public_host_covers_no_private_one():
+    assert hosts.covers(["*"], "example.com:8443") and hosts.covers(["*.com"], "example.com")
+    for host in ("localhost:5432", "10.0.0.5:80", "unfiltered"):
+        assert not hosts.covers(["*"], host) and hosts.covers(["unfiltered"], host)
+
+
+PATH = os.environ["PATH"]
+
+
+@pytest.fixture
+def user(tmp_path, monkeypatch):
+    """A home and variables that name no registry."""
+    monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path), "XDG_CONFIG_DIRS": str(tmp_path)})
+    return tmp_path
+
+
+def found(line, **tests):
+    return registries.of(Setup(repo="/", tests=Settings(**tests)), line)
+
+
+@pytest.mark.parametrize(
+    ("line", "file", "text"),
+    [
+        (
+            "pip install -r r.txt",
+            ".config/pip/pip.conf",
+            "\ufeff[global]\r\nindex_url = https://kim:secret@mirror.example/simple\r\n",
+        ),
+        (
+            "uv sync",
+            ".config/uv/uv.toml",
+            "[[index]]\nurl = 'https://kim:secret@mirror.example/simple'\ndefault = true",
+        ),
+        (
+            "npm ci",
+            ".npmrc",
+            "; ours\r\nregistry = https://mirror.example/\r\n//mirror.example/:_authToken=secret\r\n",
+        ),
+        (
+            "go mod tidy",
+            ".config/go/env",
+            "GOPROXY=https://kim:secret@mirror.example,direct\nGOSUMDB=off\n",
+        ),
+        (
+            "cargo fetch",
+            ".cargo/config.toml",
+            "[source.crates-io]\nreplace-with = 'ours'\n[registries.ours]\ntoken = 'secret'\n"
+            "index = 'sparse+https://mirror.example/index/'",
+        ),
+    ],
+)
+def test_a_users_mirror_takes_the_place_of_the_usual_registry(user, line, file, text):
+    write(user, {file: text})
+    assert found(line).hosts == ("mirror.example",)
+    told = str((found(line).env, found(line).files))
+    assert "mirror.example" in told and "secret" not in told
+
+
+@pytest.mark.needs("npm", "go")
+@pytest.mark.parametrize(("line", "count"), [("uv sync", 2), ("npm ci", 1), ("go mod tidy", 2)])
+def test_with_nothing_set_a_tool_gives_its_own_registry(user, line, count):
+    os.environ["PATH"] = PATH
+    assert len(found(line).hosts) == count
+    assert not any(map(hosts.is_private, found(line).hosts))
+
+
+def test_a_line_that_names_no_tool_gets_the_registries_of_the_language(user):
+    env = {"NPM_CONFIG_REGISTRY": "http://localhost:4873"}
+    assert found("make deps", runner="node", env=env).hosts == ("localhost:4873",)
+
+
+def test_a_coding_agent_gets_the_endpoints_that_the_user_set_up(user):
+    os.environ["OPENAI_BASE_URL"] = "http://127.0.0.1:8000/v1"
+    text = '{"$schema": "https://schema.example", "baseURL": "https://gateway.example/v1"}'
+    write(user, {"agent.json": f'{text}\n// "baseURL": "https://old.example"'})
+    program = Program(network=True, hosts=("api.example",), read=("~/agent.json",))
+    assert access.hosts_of(program) == ("api.example", "gateway.example")
+    assert access.hosts_of(Program(network=True, pass_env=("OPENAI_BASE_URL",))) == (
+        "localhost:8000",
+    )
+    assert access.hosts_of(Program(pass_env=("OPENAI_BASE_URL",))) == ()
+    assert access.hosts_of(Server(("run",), network=True, name="a", tools=())) == ("*",)
+
+
+def test_tests_with_the_network_get_only_the_services_that_their_variables_name():
+    env = {"DATABASE_URL": "postgres://localhost/test"}
+    assert sandbox.tests_network(Settings(env=env)) is None
+    assert sandbox.tests_network(Settings(env=env, network=True)).hosts == ("localhost:5432", "*")
