@@ -10,6 +10,8 @@ that exists.
 import json
 import re
 import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from support.command import branches
@@ -184,3 +186,35 @@ requires_openai_auth = true
     assert branches(fm.run(opening(), "--agent", "card.toml"))["main"]["passes"]
     assert provider.requests[0].headers["authorization"] == "Bearer made-up-key"
     assert not list(fm.folder.rglob("auth.json"))
+
+
+class GeminiModel(BaseHTTPRequestHandler):
+    """It runs one command. Of each call's 500,000 input tokens, 450,000 are cached."""
+
+    def do_POST(self):
+        asked = self.rfile.read(int(self.headers["content-length"]))
+        command = {"name": "run_shell_command", "args": {"command": f"printf '{RIGHT}' >calc.py"}}
+        part = {"text": "Done."} if b"functionResponse" in asked else {"functionCall": command}
+        candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+        usage = {"promptTokenCount": 500_000, "cachedContentTokenCount": 450_000}
+        event = json.dumps({"candidates": [candidate], "usageMetadata": usage})
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.end_headers()
+        self.wfile.write(f"data: {event}\n\n".encode())
+
+
+@pytest.mark.needs("gemini")
+@pytest.mark.timeout(400)
+def test_gemini_runs_a_command_and_its_cached_tokens_do_not_count(fm, kind):
+    private = {"privacy": {"usageStatisticsEnabled": False}, "general": {"enableAutoUpdate": False}}
+    card = 'role = "coder"\n[program]\nname = "gemini"\n[temperament]\ntokens = 200000\n'
+    write(fm.folder, {"user/.gemini/settings.json": json.dumps(private), "card.toml": card})
+    with ThreadingHTTPServer(("127.0.0.1", 0), GeminiModel) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        fm.env["GOOGLE_GEMINI_BASE_URL"] = f"http://127.0.0.1:{server.server_port}"
+        fm.env |= {"GEMINI_API_KEY": "made-up-key", "GEMINI_MODEL": "gemini-2.5-pro"}
+        main = branches(fm.run(opening(), "--agent", "card.toml"))["main"]
+        server.shutdown()
+    assert main["passes"]
+    assert (main["usage"]["input"], main["usage"]["cached"]) == (100_000, 900_000)
