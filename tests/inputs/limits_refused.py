@@ -227,7 +227,9 @@ PAST = {
         f"1 MiB ({kind})": lambda w, kind=kind: w.read_huge(kind)
         for kind in ("settings", "card", "requirement", "pipeline", "template", "protocol", "skill")
     },
-    "A `.gitignore`": {"1 MiB": lambda w: scan(w.store, w.sparse(".gitignore"))},
+    "A `.gitignore`, or another file of ignore rules": {
+        "1 MiB": lambda w: scan(w.store, w.sparse(".gitignore"))
+    },
     "A line of a replay file": {"32,000,000": lambda w: w.read_huge("replay")},
     "A key in TOML": {"32": lambda w: w.read("settings", "a." * 500_000 + "a = 1")},
     "A card's prompt": {"30,000": lambda w: w.read("card", f"role='pm'\nprompt='{x(30_001)}'")},
@@ -347,7 +349,7 @@ PAST = {
     "A page of a list": {"1,000": lambda w: w.op("ListTasks", project="-", limit=1001)},
     "A snapshot": {"1,000,000": many_files},
     "What a command changes on a worker of the cluster": {"1 GiB": large_change},
-    "A fetch from a git URL": {"600": endless_fetch},
+    "A fetch from a git URL, with its submodules": {"600": endless_fetch},
     "A goal's plans": {"100": many_plans},
     "One caller's requests": {
         "100": lambda w: admitted(w, rate=10_000, at_once=True),

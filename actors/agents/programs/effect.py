@@ -132,7 +132,7 @@ class Programs:
         if not work.keeps:
             workspace.tree = None
             return work.tree
-        left = workspace.save({name.encode() for name in setup.lent}).tree
+        left = workspace.save({name.encode() for name in setup.lent}, Path(setup.repo)).tree
         return renamed.restored(self.store, left)
 
     @contextmanager
