@@ -5,6 +5,7 @@ It has a Python of its own for each command, so it imports little, and nothing o
 """
 
 import ctypes
+import errno
 import json
 import os
 import select
@@ -59,11 +60,12 @@ _CALLS = {
     },
 }
 _IO_URING_SETUP, _PIDFD_OPEN, _CREATE, _ADD_RULE, _RESTRICT = 425, 434, 444, 445, 446
-_EACCES, _ENOSYS, _EOPNOTSUPP, _ENETUNREACH = 13, 38, 95, 101
 _SET_DUMPABLE, _SET_SUBREAPER, _NO_NEW_PRIVS = 4, 36, 38
 _CONNECT_TCP = 2
 _SET_FILTER = 1
-_WITH_NOTICES = 8 | 32  # Once a notice has been read, only a fatal signal ends the call's wait.
+_NEW_LISTENER = 8
+_WITH_NOTICES = _NEW_LISTENER | 32  # Once a notice is read, only a fatal signal ends the wait.
+_FAST_OPEN = 0x20000000  # Some builds of Python lack socket.MSG_FASTOPEN.
 _ALLOW = 0x7FFF0000
 _NOTIFY = 0x7FC00000
 _FAIL = 0x50000
@@ -124,8 +126,8 @@ def _socket_filter(abi: int, unfiltered: bool) -> list[bytes]:
     """Landlock's own rules for the network leave out UDP, and in old versions, Unix sockets."""
     calls = _CALLS[os.uname().machine]
     kind = _argument(1) + _step(0x54, 0xF)  # Without its flags.
-    unix = _give(_ALLOW if abi >= SOCKETS else _FAIL | _EACCES)
-    unreachable = _give(_FAIL | _ENETUNREACH)
+    unix = _give(_ALLOW if abi >= SOCKETS else _FAIL | errno.EACCES)
+    unreachable = _give(_FAIL | errno.ENETUNREACH)
     if_tcp = _argument(2) + _when(0, _give(_NOTIFY)) + _when(socket.IPPROTO_TCP, _give(_NOTIFY))
     internet = (
         _give(_ALLOW) if unfiltered else kind + _when(socket.SOCK_STREAM, if_tcp) + unreachable
@@ -133,11 +135,13 @@ def _socket_filter(abi: int, unfiltered: bool) -> list[bytes]:
     by_family = _argument(0) + _when(socket.AF_UNIX, unix) + _when(socket.AF_NETLINK, _give(_ALLOW))
     by_family += _when(socket.AF_INET, internet) + _when(socket.AF_INET6, internet)
 
-    steps = _load(4) + _step(0x15, MACHINES[os.uname().machine], 1) + _give(_FAIL | _ENOSYS)
+    steps = _load(4) + _step(0x15, MACHINES[os.uname().machine], 1) + _give(_FAIL | errno.ENOSYS)
     steps += _load(0)
-    steps += _when(0x40000000, _give(_FAIL | _ENOSYS), 0x35)  # The same calls, by other numbers.
-    steps += _when(_IO_URING_SETUP, _give(_FAIL | _ENOSYS))
-    steps += _when(calls["socket"], by_family + _give(_FAIL | _EACCES))
+    steps += _when(
+        0x40000000, _give(_FAIL | errno.ENOSYS), 0x35
+    )  # The same calls, by other numbers.
+    steps += _when(_IO_URING_SETUP, _give(_FAIL | errno.ENOSYS))
+    steps += _when(calls["socket"], by_family + _give(_FAIL | errno.EACCES))
     # A pair of another kind can name a peer.
     steps += _when(calls["socketpair"], kind + _when(socket.SOCK_STREAM, _give(_ALLOW)) + unix)
     if unfiltered:
@@ -145,9 +149,12 @@ def _socket_filter(abi: int, unfiltered: bool) -> list[bytes]:
     for name in ("connect", "bind", "listen"):
         steps += _when(calls[name], _give(_NOTIFY))
     # With this flag, sending connects.
-    fast_open = _when(socket.MSG_FASTOPEN, _give(_FAIL | _EOPNOTSUPP), 0x45) + _give(_ALLOW)
+    fast_open = _when(_FAST_OPEN, _give(_FAIL | errno.EOPNOTSUPP), 0x45) + _give(_ALLOW)
     for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
         steps += _when(calls[name], _argument(flags) + fast_open)
+    # Were the supervisor gone, a command could otherwise take its place and answer itself.
+    listener = _when(_NEW_LISTENER, _give(_FAIL | errno.EBUSY), 0x45) + _give(_ALLOW)
+    steps += _when(calls["seccomp"], _argument(1) + listener)
     # This would hide its addresses from the supervisor, so it succeeds and does nothing.
     dumpable = _argument(0) + _when(_SET_DUMPABLE, _give(_FAIL | 0)) + _give(_ALLOW)
     return steps + _when(calls["prctl"], dumpable) + _give(_ALLOW)

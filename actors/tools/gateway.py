@@ -65,6 +65,7 @@ def with_proxy(env: dict[str, str], network: Network | None, ports: Ports) -> di
 
 def _serve(source: socket.socket, ports: Ports, network: Network, stop: socket.socket) -> None:
     with ExitStack() as stack:
+        stack.enter_context(source)  # If this thread fails, clients are refused and do not wait.
         listeners = {source: 0}
         if ports.channel is not None:
             if not _wait([source], stop):

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import subprocess
 import sys
 
 import pytest
@@ -121,6 +122,14 @@ def test_under_landlock_a_commands_server_stays_on_loopback_and_frees_its_port(f
     free = "socket.create_server(('127.0.0.1', 0)).getsockname()"
     again = f"bool(socket.create_server({free}))"
     assert values(folder, "landlock", None, device, untie, again) == ["lo\0", None, True]
+
+
+@pytest.mark.sandbox("landlock")
+def test_landlock_within_landlock_knows_that_it_cannot_hold_a_command_to_hosts():
+    assert landlock.filters_hosts()
+    outer = landlock._confined((landlock.version(), [], [("/", confine.READ)]))
+    ask = "from folkmoot.actors.tools import landlock; print(landlock.filters_hosts())"
+    assert subprocess.check_output([*outer, sys.executable, "-c", ask]) == b"False\n"
 
 
 def test_a_granted_name_that_leads_to_a_private_address_is_asked_about_again(tmp_path, kind):

@@ -108,6 +108,16 @@ def test_an_agent_is_told_the_limit_and_a_full_disk_is_freed(fm, kind):
     assert fm.evidence(run)["main"]["files"]["added"] == ["calc.py"]
 
 
+@pytest.mark.sandbox
+def test_a_coding_agent_that_meets_a_limit_is_suspended_with_its_name(fm):
+    command = json.dumps(["sh", "-c", HOG.format(250)])
+    card = f'role = "coder"\n[program]\nprotocol = "command"\ncommand = {command}'
+    write(fm.folder, {"card.toml": card})
+    fm.settings("[sandbox]\nmemory_mib = 200\n")
+    run = fm.run(opening(), "--agent", "card.toml", status=3)
+    assert "200 MiB of memory (sandbox.memory_mib)" in branches(run)["main"]["reason"]
+
+
 def test_a_persons_own_folder_keeps_what_a_stopped_command_wrote(fm, kind):
     fm.env["FOLKMOOT_SANDBOX_DISK_MIB"] = "30"
     arguments = json.dumps({"command": FILL.format(">$n")})
