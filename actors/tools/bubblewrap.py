@@ -60,7 +60,9 @@ def needed_for_ports() -> list[Path]:
 
 def in_memory(view: View) -> list[Path]:
     """Where what a command writes takes memory."""
-    return [Path("/tmp"), Path("/dev"), *(view.place / name for name in view.scratch), *view.opened]
+    made = [Path("/tmp"), Path("/dev"), *(view.place / name for name in view.scratch), *view.opened]
+    covering = {view.top, view.place, *view.read, *view.write}  # Such as a /tmp in sandbox.read.
+    return [path for path in made if path not in covering]
 
 
 def command(view: View) -> list[str]:

@@ -55,6 +55,13 @@ def test_files_in_bubblewraps_tmp_count_as_memory(user, monkeypatch):
         assert run_in(folder, "bubblewrap", ["sh", "-c", line], **LOW).exceeded.resource == "memory"
 
 
+@pytest.mark.sandbox
+def test_the_machines_tmp_is_not_taken_for_the_sandboxs_own(tmp_path):
+    (tmp_path / "home").mkdir()
+    done = run_in(tmp_path, "bubblewrap", ["sleep", "0.5"], read=("/tmp",), **LOW)
+    assert (done.exit_code, done.output) == (0, "")
+
+
 def test_the_limits_hold_with_no_sandbox(tmp_path):
     done = run_in(tmp_path, "", ["sh", "-c", f"({HOG.format(150)} &){WAIT}"], **LOW)
     assert done.exceeded.resource == "memory"
