@@ -40,6 +40,10 @@ def for_program(now: Moment, asks: Asks) -> Steps:
 
 def _ask(now: Moment, id: str, line: str, need: Need, said: str) -> Steps:
     me, trying = now.me, now.state.trying
+    if now.assign.private:  # Everyone can read a request, so it says nothing, and is denied.
+        line = "a private mail"
+        need = Need("approval")
+        said = ""
     trying.request = asked = Request(
         id=id,
         run=me.run,
@@ -52,6 +56,8 @@ def _ask(now: Moment, id: str, line: str, need: Need, said: str) -> Steps:
     )
     text = f"The {me.card.role} needs {asked.need} for `{headline(asked.command, 80)}`."
     yield Announce("approval.requested", text, {"approval": asked.id, "need": asked.need.kind})
+    if now.assign.private:
+        yield from answered(now, Answer(request=asked.id, verdict="denied"), POLICY)
     yield from by_policy(now)
     if trying.request:
         now.state.shown.doing = f"waiting for approval {asked.id}"

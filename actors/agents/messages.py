@@ -59,6 +59,7 @@ class Assign(Body, frozen=True, kw_only=True):
     paced: bool = False  # It asks the manager before each further model call.
     aside: bool = False  # For a copy of an agent, whose context is thrown away afterwards.
     at_once: bool = False  # Even while the run is paused.
+    private: bool = False  # Nothing that the agent writes may reach anyone but whoever asked.
     overseer: str = "@manager"  # Who hears that it has halted.
     node: str = ""  # The snapshot that the work goes on from.
     version: int = 0  # Of the requirement.

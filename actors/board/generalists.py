@@ -92,6 +92,7 @@ def assign(sheet: Sheet, task: Task) -> None:
         area="board",
         permit=task.permit and bool(last),
         renew=not (task.failures or task.continued),
+        private=bool(letter),
         overseer=ADDRESS,
     )
     task.ticket, task.permit, task.news = f"{task.id}:{sheet.number('ticket')}", False, ""

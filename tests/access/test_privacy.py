@@ -27,7 +27,7 @@ from support.command import LEAN, Folkmoot
 from support.files import write
 from support.marks import heavy
 from support.provider import Provider
-from support.script import GIVE_UP, RIGHT, TESTS, WRONG, call, opening
+from support.script import GIVE_UP, RIGHT, TESTS, WRONG, call, online, opening
 from support.service import Service, eventually
 
 SECRETS = {
@@ -45,6 +45,7 @@ MAIL = {
     "AnswerOfAWorker": {"ann"},
     "WhyItGaveUp": {"ann"},
     "MailToAnOutsider": {"ann", "worker"},
+    "MailThatNeedsTheNetwork": {"ann"},
     "MailToDana": {"ann"},
     "MailFromDana": {"ann"},
     "MessageToDana": set(),
@@ -82,6 +83,9 @@ tools = ["look"]
 
 
 def worker_model(request):
+    if "MailThatNeedsTheNetwork" in request.text:
+        first = request.place[2] == 0
+        return {"calls": [online("echo MailThatNeedsTheNetwork") if first else answer("No.")]}
     if "MailToAWorker" in request.text:
         return (
             {"calls": [call("comment", text="MailToAWorker")]}
@@ -121,7 +125,8 @@ def plant_mail(service, tokens):
     ann, dana, worker = (Client(service.url, tokens[name]) for name in ("ann", "dana", "worker"))
     ann.post("/api/mail", to="writer", title="MailToAWorker", text="MailToAWorker")
     ann.post("/api/mail", to="researcher", text="Something too hard.")
-    eventually(lambda: ann.get("/api/mail")["unread"] == 2)
+    ann.post("/api/mail", to="researcher", text="MailThatNeedsTheNetwork")
+    eventually(lambda: ann.get("/api/mail")["unread"] == 3)
     ann.post("/api/mail", to="worker", text="MailToAnOutsider")
     ann.post("/api/mail", to="dana", text="MailToDana")
     dana.post("/api/mail", to="ann", text="MailFromDana")
@@ -173,7 +178,7 @@ def planted(tmp_path_factory):
             "project": ["general"],
             "task": ["t1", "t2", "own"],
             "number": [1, 2, 3, 4],
-            "mail": [f"m{number}" for number in range(1, 8)],
+            "mail": [f"m{number}" for number in range(1, 10)],
             "message": [message],
             "text": ["Mail", "double"],
         }
@@ -226,6 +231,12 @@ def test_a_masked_secret_is_never_saved_over_the_real_one(planted):
     card = next(view["card"] for view in cards if view["name"] == "supervisor")
     with pytest.raises(Error, match="stands for a secret"):
         planted.service.api.post("/api/cards", agent="worker", card=card)
+
+
+@pytest.mark.sandbox
+def test_a_worker_that_answers_mail_is_denied_a_permission_without_a_word_of_it(planted):
+    (request,) = planted.service.api.get("/api/approvals", all=True)["items"]
+    assert (request["command"], request["state"]) == ("a private mail", "denied")
 
 
 def test_the_other_party_keeps_a_removed_persons_thread_and_cannot_reach_the_next(planted):
