@@ -1,10 +1,10 @@
-"""Files that are known to hold secrets, by their names or by how they begin."""
+"""Files that are known to hold secrets, by their names or by their content."""
 
 import re
 
 _NAMES = re.compile(
     rb"""(^|/)(
-        [^/]*\.env | \.env[._-][^/]* | \.envrc | \.dev\.vars
+        [^/]*\.env | \.env(rc)?([._-][^/]*)? | \.flaskenv | \.dev\.vars | \.secrets(/.*)?
       | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | [^/]*\.(key|p12|pfx|jks|keystore|ppk|kdbx)
       | [._]netrc | \.(npmrc|pypirc|pgpass|htpasswd|git-credentials|s3cfg|vault-token)
       | \.?(credentials|secrets)\.(json|toml|ya?ml) | client_secret[^/]*\.json
@@ -14,16 +14,23 @@ _NAMES = re.compile(
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
 _EXAMPLES = re.compile(rb"(^|[._-])(example|sample|template|dist|defaults)([._-]|$)", re.IGNORECASE)
-_PEM = re.compile(rb"(\xef\xbb\xbf)?\s*(-----BEGIN |Bag Attributes)")
-_PRIVATE = re.compile(rb"-----BEGIN [A-Z0-9 ]*PRIVATE KEY")
-_SERVICE_ACCOUNT = re.compile(rb'\s*\{[^{]*?"private_key"\s*:\s*"-----BEGIN ')
+# What an editor or a person adds to the name of a copy.
+_COPY = re.compile(
+    rb"(~|\#|\.(bak|backup|old|orig|save|tmp|sw[a-p]|~?\d+)|[ _-]+copy( \d+)?| \(\d+\))+\Z",
+    re.IGNORECASE,
+)
+_PRIVATE_KEY = re.compile(
+    rb'(^(\xef\xbb\xbf)?[ \t]*|"private_key"\s*:\s*")-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY',
+    re.MULTILINE,
+)
 HEAD = 32 << 10  # Bytes. A key may follow a chain of certificates.
 
 
 def is_secret(path: bytes, content: bytes) -> bool:
     """The first `HEAD` bytes of the content are enough."""
-    if _NAMES.search(path) and not _EXAMPLES.search(path.rpartition(b"/")[2]):
+    folder, slash, name = path.rpartition(b"/")
+    original = _COPY.sub(b"", name).removeprefix(b"#")
+    if _NAMES.search(folder + slash + original) and not _EXAMPLES.search(original):
         return True
-    if _PEM.match(content, 0, HEAD):
-        return bool(_PRIVATE.search(content, 0, HEAD))
-    return bool(_SERVICE_ACCOUNT.match(content, 0, HEAD))
+    is_possible = content.find(b"PRIVATE KEY", 0, HEAD) >= 0  # Much quicker than the pattern.
+    return is_possible and bool(_PRIVATE_KEY.search(content, 0, HEAD))

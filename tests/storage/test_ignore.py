@@ -182,7 +182,11 @@ def test_a_workspace_does_not_obey_a_repository_that_an_agent_made(store, repo):
 SECRETS = {
     **dict.fromkeys([".env", "api/.env.local", "prod.env", ".ENV", ".aws/credentials"], "hush"),
     **dict.fromkeys(["id_rsa", "tls.key", ".npmrc", ".ssh/config", "terraform.tfstate"], "hush"),
+    **dict.fromkeys([".env~", "#.env#", ".env copy", ".envrc.local", ".flaskenv"], "hush"),
+    **dict.fromkeys(["id_rsa.bak", "server.key.old~", ".netrc (2)", ".secrets/db"], "hush"),
     "deploy": KEY + "hush",
+    "described.pem": "Certificate:\n" + "    hush\n" * 1500 + KEY,
+    "values.yaml": "hush: |\n  " + KEY,
     "both.pem": "-----BEGIN CERTIFICATE-----\nhush\n-----END CERTIFICATE-----\r\n" + KEY,
     "robot.json": '{\n "type": "hush",\n "private_key": "-----BEGIN PRIVATE KEY-----"}',
 }
