@@ -51,7 +51,7 @@ def plan(store: Store, root: Path, changes: Iterable[Change]) -> Plan:
     A path in conflict has a step only where markers can show the conflict.
     """
     if not root.is_dir():
-        raise Error(f"There is no folder {root}.")
+        raise Error(f"There is no folder {root}.", "If you moved it, put a link to it there.")
     steps: dict[bytes, Change] = {}
     conflicts: set[bytes] = set()
     for change in changes:

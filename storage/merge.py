@@ -6,6 +6,8 @@ from . import git, trees
 from .store import Store
 from .trees import Entry
 
+_FILES = {"file", "exec"}
+
 
 class Merged(NamedTuple):
     """On a conflict, `entry` is text with markers if there can be any, and otherwise ours."""
@@ -21,7 +23,9 @@ def merge_entry(
         return Merged(ours)
     if ours == base:
         return Merged(theirs)
-    if not (ours and theirs and {ours.kind, theirs.kind} <= {"file", "exec"}):
+    if converted := _with_our_line_endings(store, base, ours, theirs):
+        return merge_entry(store, converted[0], ours, converted[1])
+    if not (ours and theirs and {ours.kind, theirs.kind} <= _FILES):
         return Merged(ours, conflict=True)
     base = trees.leaf(base)
     if ours.kind != theirs.kind and not (base and base.kind in (ours.kind, theirs.kind)):
@@ -38,6 +42,44 @@ def merge_entry(
     if text is None:
         return Merged(ours, conflict=True)
     return Merged(trees.put_bytes(store, text[0], kind), text[1])
+
+
+def _with_our_line_endings(
+    store: Store, base: Entry | None, ours: Entry | None, theirs: Entry | None
+) -> tuple[Entry | None, Entry | None] | None:
+    """`base` and `theirs`, if all of our line endings have changed, as in a git checkout."""
+    earlier = base or theirs
+    if not (ours and earlier and all(e.kind in _FILES for e in (ours, earlier, theirs) if e)):
+        return None
+    our_text = trees.content(store, ours)
+    earlier_text = trees.content(store, earlier)
+    ending = _line_ending(our_text)
+    if not ending or b"\0" in our_text + earlier_text:
+        return None
+    converted = _converted(earlier_text, ending)
+    had_the_other = bool(base) and _line_ending(earlier_text) not in (b"", ending)
+    if b"\r\r\n" in earlier_text or converted == earlier_text:
+        return None
+    if not (had_the_other or converted == our_text):
+        return None
+
+    def convert(entry: Entry | None) -> Entry | None:
+        if not entry or b"\0" in (text := trees.content(store, entry)):
+            return entry
+        return trees.put_bytes(store, _converted(text, ending), entry.kind)
+
+    return convert(base), convert(theirs)
+
+
+def _line_ending(text: bytes) -> bytes:
+    """Empty if there is none, or there are both."""
+    if b"\r\n" not in text:
+        return b"\n" if b"\n" in text else b""
+    return b"\r\n" if text.count(b"\r\n") == text.count(b"\n") else b""
+
+
+def _converted(text: bytes, ending: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\n", ending)
 
 
 def merge_trees(store: Store, base: str, ours: str, theirs: str) -> tuple[str, list[bytes]]:

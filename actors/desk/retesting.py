@@ -27,7 +27,8 @@ def test_command(setup: Setup, branch: str = "") -> str:
         return ""
     steps = [f"({command})" if {*";|&\n"} & {*command} else command for command in commands]
     if branch:
-        steps = ["git stash --include-untracked", f"git switch {shlex.quote(branch)}", *steps]
+        switch = f"git switch --no-overwrite-ignore {shlex.quote(branch)}"
+        steps = ["git stash --include-untracked", switch, *steps]
     return " && ".join([f"cd {shlex.quote(setup.repo)}", *steps])
 
 

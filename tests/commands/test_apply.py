@@ -67,7 +67,7 @@ def test_a_git_branch_and_a_patch_hold_only_the_runs_own_change(fm, repo):
 
     done = fm("apply", run, "--git-branch", "work")
     assert (done["overlaps"], done["untested"]) == (["notes.txt"], ["draft", "notes.txt"])
-    assert "git switch work && " in done["test_command"]
+    assert "git switch --no-overwrite-ignore work && " in done["test_command"]
     assert git(repo, "rev-parse", "work^") == head
     assert git(repo, "show", "work:notes.txt").split() == ["one", "two", "three", "four", "FIVE"]
     assert "draft" not in git(repo, "ls-tree", "work")

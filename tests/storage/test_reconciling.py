@@ -39,6 +39,30 @@ def deliver(store, repo):
     return do
 
 
+def crlf(files):
+    return {name: content.replace("\n", "\r\n") for name, content in files.items()}
+
+
+@pytest.mark.parametrize(
+    ("folder", "versions", "expected"),
+    [
+        (crlf(START), (START, FIRST), crlf(FIRST) | {"new": NEW}),
+        (START, (crlf(START), crlf(FIRST)), FIRST | crlf({"new": NEW})),
+        (crlf(FIRST), (START, FIRST, FIRST), crlf(FIRST)),
+        (crlf(FIRST), (START, FIRST, SECOND), crlf(SECOND)),
+        (crlf(FIRST), (FIRST, START), crlf(START)),
+        (
+            crlf({"a": text(l5="mine")}),
+            (START, {"a": text(l1="first")}),
+            crlf({"a": text(l1="first", l5="mine")}),
+        ),
+        (crlf({"a": text(l1="mine")}), (START, FIRST), ["a"]),
+    ],
+)
+def test_line_endings_that_a_checkout_changed_are_no_conflict(deliver, folder, versions, expected):
+    assert deliver(folder, *versions) == expected
+
+
 @pytest.mark.parametrize(
     ("folder", "expected"),
     [
