@@ -3,6 +3,7 @@
 import os
 import stat
 import time
+from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ MAX_FILE = 256 << 20
 MAX_DEPTH = 100
 MAX_FILES = 1_000_000
 PAGE = 4096
+BATCH = 20_000  # Names that are listed before git is asked about them.
 NOTHING = frozenset[bytes]().__contains__
 SECRET = "it may hold a secret. To let it in, `git add` it, or put !{name} in .gitignore"
 
@@ -121,6 +123,13 @@ def _allow(files: int) -> None:
         raise Error(f"The folder holds more than {MAX_FILES:,} files.", "Ignore some of them.")
 
 
+class _Folder(NamedTuple):
+    path: bytes
+    names: dict[bytes, bool]  # Each, and whether it is a folder.
+    old: Seen
+    rules: Rules
+
+
 class _Listed(NamedTuple):
     """A folder that was read before the walk came to it."""
 
@@ -189,7 +198,7 @@ class _Walk:
         if found is not None or rules.key != old.rules:
             names = found = self._list(path) if found is None else found
             if path not in self.ahead or self.ahead[path].rules != rules.key:
-                self._read_ahead(path, names, old, rules)
+                self._read_ahead(_Folder(path, names, old, rules))
             ignored = self.ahead[path].ignored
         self.ahead.pop(path, None)
 
@@ -253,46 +262,58 @@ class _Walk:
     def _is_home(self, status: os.stat_result) -> bool:
         return bool(self.home and os.path.samestat(status, self.home))
 
-    def _read_ahead(self, path: bytes, names: dict[bytes, bool], old: Seen, rules: Rules) -> None:
+    def _read_ahead(self, first: _Folder) -> None:
         """List this folder and those beneath it whose rules are new.
 
-        So git is asked once for each level and not for each folder, and too many files are refused
-        before any is read.
+        So git is asked about many folders at once, and too many files are refused before any is
+        read.
         """
-        level = [(path, names, old, rules)]
-        while level:
-            new = {
-                trees.join(folder, name): is_folder
-                for folder, names, _, _ in level
-                for name, is_folder in names.items()
-                if name != b".git" and name not in self._held_in(folder)
-            }
-            gitignores = {layer for *_, rules in level for layer in rules.gitignores}
-            excluded = rules.checker.ignored(new, gitignores)
-            below: list[tuple[bytes, dict[bytes, bool], Seen, Rules]] = []
-            for folder, names, old, rules in level:
-                ignored = frozenset(name for name in names if trees.join(folder, name) in excluded)
-                self.ahead[folder] = _Listed(names, rules.key, ignored)
-                for name in names.keys() - ignored - {b".git"}:
-                    inner = trees.join(folder, name)
-                    if not names[name]:
-                        self.files_ahead += 1
-                    elif rules.key != old.rules and (listed := self._list_ahead(inner, rules)):
-                        below.append(
-                            (inner, listed[0], (old.names or {}).get(name, UNSEEN), listed[1])
-                        )
-                _allow(self.files_ahead)
-            level = below
+        waiting = deque(self._sort_out([first]))
+        while waiting:
+            batch: list[_Folder] = []
+            size = 0
+            while waiting and size < BATCH:
+                if folder := self._list_ahead(*waiting.popleft()):
+                    batch.append(folder)
+                    size += len(folder.names)
+            waiting += self._sort_out(batch) if batch else []
 
-    def _list_ahead(self, path: bytes, rules: Rules) -> tuple[dict[bytes, bool], Rules] | None:
-        """Its names and rules, unless it is one that only the walk can deal with."""
+    def _sort_out(self, folders: list[_Folder]) -> list[tuple[_Folder, bytes]]:
+        """Note what is ignored in each. Returns the sub-folders to list, by parent and name."""
+        new = {
+            trees.join(folder.path, name): is_folder
+            for folder in folders
+            for name, is_folder in folder.names.items()
+            if name != b".git" and name not in self._held_in(folder.path)
+        }
+        gitignores = {each for folder in folders for each in folder.rules.gitignores}
+        excluded = folders[0].rules.checker.ignored(new, gitignores)
+        below: list[tuple[_Folder, bytes]] = []
+        for folder in folders:
+            path, names, old, rules = folder
+            ignored = frozenset(name for name in names if trees.join(path, name) in excluded)
+            self.ahead[path] = _Listed(names, rules.key, ignored)
+            for name in names.keys() - ignored - {b".git"}:
+                if not names[name]:
+                    self.files_ahead += 1
+                elif rules.key != old.rules:
+                    below.append((folder, name))
+        _allow(self.files_ahead)
+        return below
+
+    def _list_ahead(self, parent: _Folder, name: bytes) -> _Folder | None:
+        """None for a folder that only the walk can deal with."""
+        path = trees.join(parent.path, name)
+        if path.count(b"/") >= MAX_DEPTH or self.also_ignore(path):
+            return None
         with suppress(OSError):
-            too_deep = path.count(b"/") >= MAX_DEPTH
-            if too_deep or self.also_ignore(path) or self._is_home(os.lstat(self.root + path)):
+            if self._is_home(os.lstat(self.root + path)):
                 return None
             names = self._list(path)
-            if b".git" not in names:
-                return names, rules.within(self.root, path) if b".gitignore" in names else rules
+            if b".git" in names:
+                return None
+            rules = parent.rules.within(self.root, path) if b".gitignore" in names else parent.rules
+            return _Folder(path, names, (parent.old.names or {}).get(name, UNSEEN), rules)
         return None
 
     def _file(self, path: bytes, status: os.stat_result, rules: Rules) -> Seen:
