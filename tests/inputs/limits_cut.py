@@ -143,6 +143,7 @@ def many_requests(w):
     """A command that wants one more folder at each try."""
     w.commit(Put(SETUPS, "asking", Setup(repo="", attended=True)))
     me, held = replace(w.me, run="asking"), state.State()
+    held.assignment = Assign(task="build", ends=("submit",), area="code")
     now = state.Moment(w.store, me, held, envelope_of(Free("text", {})))
     for asked in range(99):
         need = Need("write", f"/{asked}")
