@@ -1,6 +1,7 @@
 """Taking part in meetings."""
 
 import json
+import re
 from contextlib import nullcontext
 from typing import Annotated, Any
 
@@ -241,6 +242,11 @@ def scratch_edits(caller: Caller, meeting: Meeting) -> dict[str, list[str]]:
     return {name: [shown(c.path) for c in changes] for name, changes in found.items() if changes}
 
 
+def may_be_a_snapshot(target: str) -> bool:
+    """A mistyped branch, such as b9, must not be taken for the start of a snapshot's id."""
+    return bool(re.fullmatch(r"[0-9a-f]+", target)) and not re.fullmatch(r"b\d{1,2}", target)
+
+
 class DecideMeeting(Operation[Outcome], frozen=True):
     """Take a decision in a meeting."""
 
@@ -271,7 +277,7 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             raise Error(f"A prompt has at most {MAX_PROMPT:,} characters.")
         meeting, target, ref = any_meeting(caller, self.meeting), self.target.strip().lower(), ""
         run = None if meeting.task else caller.run(meeting.run)
-        if run and target and target not in (*run.branches, "pm", "tester", "spec"):
+        if run and may_be_a_snapshot(target) and target not in run.branches:
             with caller.store.read() as txn:
                 own = [s for s in SNAPSHOTS.values(txn, target) if s.run == run.id]
             if len(own) == 1 and self.decision == "fork":

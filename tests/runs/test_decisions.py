@@ -1,5 +1,6 @@
 import json
 
+from folkmoot.runtime.operations.meetings import may_be_a_snapshot
 from support.command import branches
 from support.script import GIVE_UP, RIGHT, SUBMIT, WRONG, fork, forking, opening, put
 
@@ -24,6 +25,11 @@ def test_the_meeting_compares_the_branches_and_refuses_what_makes_no_sense(fm):
     diff = fm("snapshot", "diff", one, other)
     assert (diff["modified"], diff["ancestor"]) == (["calc.py"], branches(run)["main"]["snapshot"])
     assert "give_up" in json.dumps(diff["b"]) and "give_up" not in json.dumps(diff["a"])
+
+
+def test_a_branchs_name_is_never_the_start_of_a_snapshots_id():
+    targets = ("", "b9", "b12", "spec", "b9f", "b123", "7")
+    assert list(filter(may_be_a_snapshot, targets)) == ["b9f", "b123", "7"]
 
 
 def test_two_who_decide_at_once_get_one_outcome(fm):
