@@ -147,7 +147,8 @@ def many_requests(w):
     now = state.Moment(w.store, me, held, envelope_of(Free("text", {})))
     for asked in range(99):
         need = Need("write", f"/{asked}")
-        if len([*loop._acted(now, Acted("run_command", False, "", "", need))]) == 1:
+        list(loop._acted(now, Acted("run_command", False, "", "", need)))
+        if not held.trying.request:
             return asked
     return None
 
