@@ -17,10 +17,9 @@ from pathlib import Path
 
 from .checkout import remove
 from .errors import Error
-from .git import output
+from .git import AS_FOLKMOOT, output, path_in_git_folder, quoted
 
 KEEP_CHECKOUTS = 7 * 24 * 3600  # Seconds after their last use.
-_COMMITTER = ("-c", "user.name=Folkmoot", "-c", "user.email=folkmoot@localhost")
 _copying = threading.Lock()
 
 
@@ -100,7 +99,7 @@ def _commit(top: Path, folder: Path, message: str) -> None:
         _git(top, "add", "--all", "--ignore-errors", "--", b":(literal)" + bytes(folder))
     with suppress(Error):  # Nothing has changed.
         options = ("--quiet", "--allow-empty-message", message)
-        _git(top, *_COMMITTER, "-c", "maintenance.auto=false", "commit", *options)
+        _git(top, *AS_FOLKMOOT, "-c", "maintenance.auto=false", "commit", *options)
 
 
 def _ignore_rule(path: Path) -> bytes:
@@ -128,20 +127,20 @@ def _copy_commits(repo: Path, head: str, copy: Path) -> None:
     form = "--format=%(objectname) %(refname)"
     tags = output(repo, "for-each-ref", form, f"--merged={head}", "refs/tags")
     wanted = [head.encode(), *(line.split()[0] for line in tags.splitlines())]
-    shallow = _in_git_folder(repo, "shallow")
+    shallow = path_in_git_folder(repo, "shallow")
     if shallow.is_file():
         shutil.copyfile(shallow, refs / "shallow")
         wanted += [b"--shallow " + commit for commit in shallow.read_bytes().split()]
     earlier = (path.parent for path in copy.glob("heads/*/prefix"))
     wanted += [f"^{done.name}".encode() for done in earlier if not (done / "shallow").exists()]
     # Git works in the copy and only reads the user's objects, so it leaves no file among them.
-    objects = "".join(f"\\{byte:03o}" for byte in bytes(_in_git_folder(repo, "objects")))
+    objects = quoted(bytes(path_in_git_folder(repo, "objects"))).decode()
     output(
         copy,
         *("--git-dir=.", "pack-objects", "--revs", "--quiet", "--missing=allow-any"),
         "objects/pack/pack",
         stdin=b"\n".join(wanted) + b"\n",
-        env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{objects}"'},
+        env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": objects},
     )
     (refs / "packed-refs").write_bytes(f"{head} refs/heads/main\n".encode() + tags)
 
@@ -162,7 +161,3 @@ def _check_out_the_rest(history: History) -> None:
     with suppress(Error):  # A sparse clone lacks some files, and git writes the others.
         _git(partial, *places, "checkout-index", "-z", "--stdin", stdin=paths)
     partial.rename(history.checkout)
-
-
-def _in_git_folder(repo: Path, name: str) -> Path:
-    return repo / os.fsdecode(output(repo, "rev-parse", "--git-path", name).removesuffix(b"\n"))
