@@ -223,6 +223,7 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     lent: tuple[str, ...] = ()  # The dependencies found in `repo`.
     environment: str = ""  # The owners' Python environment, if it is outside `repo`.
     head: str = ""  # The commit whose history the tests find.
+    surroundings: str = ""  # A tree: the rest of the repository, if `repo` is a sub-folder.
     appraise: bool = True  # Whether a pass is followed by coverage and planted faults.
 
 

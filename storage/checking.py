@@ -21,7 +21,7 @@ NAMING = {
     *("settled", "landed", "scratch", "skills", "context", "seen", "arguments", "ref", "result"),
     *("requirement", "change", "spec", "spec.text", "handed_in", "tests", "suite", "suites"),
     *("accepted_suite", "baseline", "verdict", "feedback", "appraisal", "explanation"),
-    *("materials", "background", "told", "delivered", "accepted_tree"),
+    *("materials", "background", "told", "delivered", "accepted_tree", "surroundings"),
 }
 _ADDRESS = re.compile(rf"[0-9a-f]{{{DIGEST}}}(-\d+)?")
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from .checkout import remove
-from .history import History, make_repository
+from .history import GitState, History, make_repository
 from .workspaces import companion
 
 
@@ -21,11 +21,12 @@ def top_of(workspace: Path, history: History | None) -> Path:
 def enclosed(
     workspace: Path,
     history: History | None,
+    state: GitState,
     borrowed: Collection[Path] = (),
     mount_points: Collection[Path] = (),
 ) -> Generator[None]:
     """Where the run's folder is not the repository's top, the workspace is moved to its place
-    among the rest of the starting commit.
+    among the rest of the repository.
 
     `borrowed` are paths in the workspace that are no part of the work. `mount_points` are paths
     from the top that a sandbox will mount something on.
@@ -45,7 +46,7 @@ def enclosed(
             workspace.rename(top / prefix)
             undo.callback(_move_back, top / prefix, workspace)
         undo.callback(remove, bytes(top / ".git"))
-        make_repository(history, top, companion(workspace), untracked)
+        make_repository(history, top, state, companion(workspace), untracked)
         yield
 
 

@@ -14,12 +14,17 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from .checkout import remove
+from .checkout import checkout, remove
 from .errors import Error
 from .git import AS_FOLKMOOT, output, path_in_git_folder, quoted
+from .store import Store
 
-KEEP_CHECKOUTS = 7 * 24 * 3600  # Seconds after their last use.
+# How the work stands in the repository: as `apply` leaves it, as a commit, or as a commit from
+# which the files differ in nothing but their modes.
+GitState = Literal["uncommitted", "committed", "modes differ"]
+KEEP_CHECKOUTS = 24 * 3600  # Seconds after their last use.
 _copying = threading.Lock()
 
 
@@ -30,6 +35,7 @@ class History:
     copy: Path
     head: str
     prefix: Path  # The run's folder, from the top of the repository.
+    surroundings: str  # The tree of the files outside that folder.
 
     @property
     def objects(self) -> Path:
@@ -41,31 +47,31 @@ class History:
 
     @property
     def checkout(self) -> Path:
-        """The files of `head` that are outside the run's folder."""
-        return self.copy / "checkouts" / self.head
+        """Where `surroundings` is written out."""
+        return self.copy / "checkouts" / (self.surroundings or "empty")
 
 
-def copy_of(repo: Path, head: str, copy: Path) -> History | None:
+def copy_of(store: Store, repo: Path, head: str, surroundings: str, copy: Path) -> History | None:
     """Copy what `copy` lacks. None if the user's repository is gone, or is on another machine."""
     prefix_file = copy / "heads" / head / "prefix"
-    try:
-        with _copying:
-            if not prefix_file.exists():
+    with _copying:
+        if not prefix_file.exists():
+            try:
                 _copy_commits(repo, head, copy)
                 prefix = output(repo, "rev-parse", "--show-prefix").removesuffix(b"\n")
-                prefix_file.write_bytes(prefix)
-            history = History(copy, head, Path(os.fsdecode(prefix_file.read_bytes())))
-            if history.prefix.parts:
-                _check_out_the_rest(history)
-    except (Error, OSError):
-        return None
+            except (Error, OSError):
+                return None
+            prefix_file.write_bytes(prefix)
+        history = History(copy, head, Path(os.fsdecode(prefix_file.read_bytes())), surroundings)
+        if history.prefix.parts:
+            _check_out_surroundings(store, history)
     return history
 
 
 def make_repository(
-    history: History | None, top: Path, cache: Path, borrowed: Iterable[Path]
+    history: History | None, top: Path, state: GitState, cache: Path, borrowed: Iterable[Path]
 ) -> None:
-    """Make `top` a repository in which the files of the run's folder are committed.
+    """Make `top` a repository, in which the files of the run's folder are in that `state`.
 
     The folder `cache` keeps git's index between calls, so only changed files are read.
     `borrowed` are paths within `top` that are no part of the work.
@@ -76,7 +82,7 @@ def make_repository(
     (own / "info").mkdir()
     (own / "info/exclude").write_bytes(b"".join(map(_ignore_rule, borrowed)))
     if not history:
-        _commit(top, Path(), "--message=The files under test")
+        _add(top, Path(), state, "--message=The files under test")
         return
     (own / "objects/info/alternates").write_bytes(bytes(history.objects) + b"\n")
     for name in ("packed-refs", "shallow"):
@@ -87,27 +93,28 @@ def make_repository(
         shutil.copy2(index, own / "index")
     _git(top, "read-tree", "--reset", "HEAD")
     if history.prefix.parts:  # The other folders are links, which git must not take for changes.
-        others = _paths_outside(top, history.prefix)
+        others = _git(top, "ls-files", "-z", "--", b":(exclude,literal)" + bytes(history.prefix))
         _git(top, "update-index", "--assume-unchanged", "-z", "--stdin", stdin=others)
-    # A project may test its commits' messages and authors, so the new commit has those of the last.
-    _commit(top, history.prefix, "--reuse-message=HEAD")
+    _git(top, "update-index", "-q", "--refresh")
     shutil.copy2(own / "index", index)
+    # A project may test its commits' messages and authors, so a new commit has those of the last.
+    _add(top, history.prefix, state, "--reuse-message=HEAD")
 
 
-def _commit(top: Path, folder: Path, message: str) -> None:
-    with suppress(Error):  # A file whose name git refuses stays untracked.
-        _git(top, "add", "--all", "--ignore-errors", "--", b":(literal)" + bytes(folder))
-    with suppress(Error):  # Nothing has changed.
-        options = ("--quiet", "--allow-empty-message", message)
-        _git(top, *AS_FOLKMOOT, "-c", "maintenance.auto=false", "commit", *options)
+def _add(top: Path, folder: Path, state: GitState, message: str) -> None:
+    """Even uncommitted, new files are listed by git, as they will be once the user adds them."""
+    options = {"uncommitted": ["--intent-to-add"], "committed": [], "modes differ": ["--chmod=+x"]}
+    pathspec = b":(literal)" + bytes(folder)
+    with suppress(Error):  # Git refuses some names, and has no mode for a link. It adds the rest.
+        _git(top, "add", "--all", "--ignore-errors", *options[state], "--", pathspec)
+    if state != "uncommitted":
+        with suppress(Error):  # Nothing has changed.
+            commit = ("commit", "--quiet", "--allow-empty-message", message)
+            _git(top, *AS_FOLKMOOT, "-c", "maintenance.auto=false", *commit)
 
 
 def _ignore_rule(path: Path) -> bytes:
     return b"/" + re.sub(rb"[][*?\\ ]", rb"\\\g<0>", bytes(path)) + b"\n"
-
-
-def _paths_outside(top: Path, prefix: Path, *options: str | bytes) -> bytes:
-    return _git(top, *options, "ls-files", "-z", "--", b":(exclude,literal)" + bytes(prefix))
 
 
 def _git(folder: Path, *arguments: str | bytes, stdin: bytes = b"") -> bytes:
@@ -145,7 +152,7 @@ def _copy_commits(repo: Path, head: str, copy: Path) -> None:
     (refs / "packed-refs").write_bytes(f"{head} refs/heads/main\n".encode() + tags)
 
 
-def _check_out_the_rest(history: History) -> None:
+def _check_out_surroundings(store: Store, history: History) -> None:
     if history.checkout.exists():
         history.checkout.touch()
         return
@@ -154,10 +161,5 @@ def _check_out_the_rest(history: History) -> None:
             remove(bytes(earlier))
     partial = history.checkout.with_name("partial")
     remove(bytes(partial))
-    partial.mkdir(parents=True)
-    places = (b"--git-dir=" + bytes(history.copy), "--work-tree=.")
-    _git(partial, *places, "read-tree", history.head)
-    paths = _paths_outside(partial, history.prefix, *places)
-    with suppress(Error):  # A sparse clone lacks some files, and git writes the others.
-        _git(partial, *places, "checkout-index", "-z", "--stdin", stdin=paths)
+    checkout(store, history.surroundings, partial)
     partial.rename(history.checkout)

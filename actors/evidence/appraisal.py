@@ -19,7 +19,8 @@ from ..testing.blind import BlindTests
 from ..testing.cases import file_of, function_of
 from ..testing.effects import Check, Checks, pool
 from ..testing.judging import Judge
-from ..testing.runner import Observe, Report, Runner
+from ..testing.report import Report
+from ..testing.runner import Observe, Runner
 from . import faults
 from .faults import Fault
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...storage import commits, hunks, trees
+from ...storage import commits, hunks, surroundings, trees
 from ...storage.errors import Error
 from ...storage.text import clip, headline, shown, title_of
 from ...storage.trees import Change
@@ -29,7 +29,17 @@ class Study:
         self._store = runner.store
         self.commit = commits.read(self._repo, id)
         self.requirement = clip(self.commit.message, MAX_MESSAGE) or f"Commit {id[:10]}"
-        self.runner = changed(runner, setup=replace(runner.setup, head=self.commit.parent))
+        self._today = runner
+
+    @cached_property
+    def runner(self) -> Runner:
+        return self._runner_at(self.commit.parent)
+
+    def _runner_at(self, commit: str) -> Runner:
+        rest = surroundings.of_commit(self._store, self._repo, commit)
+        return changed(
+            self._today, setup=replace(self._today.setup, head=commit, surroundings=rest)
+        )
 
     @cached_property
     def start(self) -> str:
@@ -45,7 +55,7 @@ class Study:
 
     @cached_property
     def _on_commit(self) -> Runner:
-        return changed(self.runner, setup=replace(self.runner.setup, head=self.commit.id))
+        return self._runner_at(self.commit.id)
 
     @cached_property
     def after(self) -> Baseline:
@@ -100,7 +110,7 @@ class Study:
 
     def may_change_both(self) -> bool:
         """Whether it may change code and tests, to go by its files' names. No test is run."""
-        stack = self.runner.stack
+        stack = self._today.stack
         paths = commits.changed_paths(self._repo, self.commit)
         by_name = Sides(stack, paths)
         of_tests = [p for p in paths if by_name.of_tests(p) or b"test" in p or p.endswith(b".rs")]

@@ -20,7 +20,8 @@ from ..tools import python
 from .cases import Case, Cases, file_of, from_output
 from .expectations import under_earlier_ids
 from .records import Baseline
-from .runner import Report, Runner
+from .report import Report
+from .runner import Runner
 
 BASELINES = Table("baseline", str)
 WAYS_OUT = (
@@ -207,5 +208,5 @@ def _key(runner: Runner, tree: str) -> str:
     folders += filter(Path.is_dir, (Path(setup.repo, name) for name in runner.stack.installs))
     installed = [str(interpreter), *(folder.stat().st_mtime_ns for folder in folders)]
     passed = [name for name in setup.tests.pass_env if name in os.environ]
-    settings = (setup.tests, setup.sandbox, setup.cluster, setup.lent, setup.head)
-    return runner.store.save((tree, *settings, installed, passed))
+    settings = (setup.tests, setup.sandbox, setup.cluster, setup.lent)
+    return runner.store.save((tree, setup.head, setup.surroundings, *settings, installed, passed))

@@ -10,30 +10,33 @@ import stat
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from ...storage import trees
+from ...storage import history, trees
 from ...storage.checkout import remove
 from ...storage.errors import Error
+from ...storage.history import GitState
 from ...storage.text import shown
 from .. import detection, stacks
 from ..tools import process, programs, python
 from ..tools.executor import Order, Place, execute
 from ..tools.limits import Exceeded
-from ..tools.sites import Site, for_tests
-from . import junit, native, reported
+from ..tools.sites import Extras, Site, caches_of, for_tests
+from . import clean_tree, junit, native, reported
 from .cases import Cases, has_failures
 from .inside import exchange
+from .report import Report
 
 T = TypeVar("T")
 SIDE = "tests"
 MAX_REPORT = 128 << 20
 MAX_COMMAND_OUTPUT = 8 << 20
+GIT_TRACE = "git-trace"  # A file in which git lists its commands.
 GRACE = 15  # Seconds that pytest gets, once time is up, to write its report.
 # A runner may take a path such as `app/[id]/page.test.js` for a pattern, and then not find it.
 _PATTERN_LIKE = re.compile(r"[][(){}*?]")
@@ -44,32 +47,6 @@ branch = ["", *os.environ["PYTHONPATH"].split(os.pathsep)]
 sys.path[:] = [sys.argv[1], *(entry for entry in whole if entry not in branch)]
 from {exchange.PACKAGE}.launcher import main
 main([*whole, sys.argv[1]])"""
-
-
-@dataclass(frozen=True)
-class Report:
-    cases: Cases | None  # None if the runner wrote no report.
-    output: str
-    exit_code: int = 1
-    # Whether the reporter kept failed tests out of that code, so that they hide no other cause.
-    discounted: bool = False
-    timed_out: bool = False
-    seconds: float = 0
-    lack: str = "The test run ended without a report."  # Why there are no cases.
-    # Of Python alone.
-    canary_passed: bool = False
-    ran: dict[str, list[int]] = field(default_factory=dict[str, list[int]])  # By traced file.
-    findings: dict[str, str] = field(default_factory=dict[str, str])  # By kind, where.
-
-    @property
-    def status(self) -> int:
-        """The exit status that the project's owners would see."""
-        return 1 if self.discounted and has_failures(self.cases or {}) else self.exit_code
-
-    @property
-    def other_status(self) -> int:
-        """What that would be if no test had failed, as far as that is known."""
-        return 0 if not self.discounted and has_failures(self.cases or {}) else self.exit_code
 
 
 class Watch(msgspec.Struct, frozen=True):
@@ -95,27 +72,44 @@ class RunTests(Order[Report], frozen=True):
 
     def do(self, place: Place) -> Report:
         runner = Runner.at(place)
-        with tempfile.TemporaryDirectory() as name, place.workspaces.lease(self.tree) as workspace:
-            site = _site(place, workspace.path)
-            if runner.stack.format == "python":
-                return _by_python(self, runner, site, Path(name))
-            report = _by_command(self, runner, site, Path(name), _chosen(self, runner.stack))
-            if runner.stack.format == "go" and report.cases:
-                report.cases.update(_ends_of_packages(self, runner, site, Path(name), report.cases))
+        report, git_trace = self._once(runner, "uncommitted")
+        if not clean_tree.asks_for_changes(git_trace):
             return report
+        return clean_tree.judged_tests(report, lambda state: self._once(runner, state)[0])
+
+    def _once(self, runner: "Runner", state: GitState) -> tuple[Report, str]:
+        """The report, and git's trace."""
+        with tempfile.TemporaryDirectory() as name, runner.workspaces.lease(self.tree) as workspace:
+            scratch = Path(name)
+            site = _site(runner, workspace.path, state)
+            if runner.stack.format == "python":
+                report = _by_python(self, runner, site, scratch)
+            else:
+                report = _by_command(self, runner, site, scratch, _chosen(self, runner.stack))
+            if runner.stack.format == "go" and report.cases:
+                report.cases.update(_ends_of_packages(self, runner, site, scratch, report.cases))
+            return report, _read(scratch / GIT_TRACE)
 
 
 class Verify(Order[process.Outcome], frozen=True):
     command: str
 
     def do(self, place: Place) -> process.Outcome:
-        setup, job = place.setup, place.job
-        with place.workspaces.lease(self.tree) as workspace:
-            site = _site(place, workspace.path)
+        done, git_trace = self._once(place, "uncommitted")
+        if not clean_tree.asks_for_changes(git_trace):
+            return done
+        return clean_tree.judged_command(done, lambda state: self._once(place, state)[0])
+
+    def _once(self, place: Place, state: GitState) -> tuple[process.Outcome, str]:
+        """The outcome, and git's trace."""
+        with tempfile.TemporaryDirectory() as name, place.workspaces.lease(self.tree) as workspace:
+            scratch = Path(name)
+            site = _site(place, workspace.path, state)
             argv = ["/bin/sh", "-c", self.command]
-            extras = for_tests(setup, job)
-            done = site.run(argv, setup.tests.timeout, job, extras, MAX_COMMAND_OUTPUT)
-        return process.Outcome(done.exit_code, _relative(site, done.output), done.timed_out)
+            extras = _extras(place, scratch)
+            done = site.run(argv, place.setup.tests.timeout, place.job, extras, MAX_COMMAND_OUTPUT)
+            outcome = process.Outcome(done.exit_code, _relative(site, done.output), done.timed_out)
+            return outcome, _read(scratch / GIT_TRACE)
 
 
 class Probe(Order[str], frozen=True):
@@ -211,7 +205,7 @@ def _by_command(
         written = _emptied(site.folder, stack.report)
     argv = ["/bin/sh", "-c", stack.command, "sh", *arguments]
     began = time.monotonic()
-    extras = for_tests(runner.setup, runner.job, scratch, **env)
+    extras = _extras(runner, scratch, **env)
     done = site.run(argv, order.seconds, runner.job, extras)
     if done.exceeded:
         return _stopped(done.exceeded)
@@ -273,7 +267,7 @@ def _by_python(order: RunTests, runner: Runner, site: Site, scratch: Path) -> Re
     argv = [str(interpreter), "-c", _BOOT, str(scratch)]
     grace = GRACE if runner.stack.name == "pytest" else 0
     began = time.monotonic()
-    done = site.run(argv, order.seconds + grace, runner.job, for_tests(setup, runner.job, scratch))
+    done = site.run(argv, order.seconds + grace, runner.job, _extras(runner, scratch))
     if done.exceeded:
         return _stopped(done.exceeded)
     notes = set(os.listdir(scratch))
@@ -303,8 +297,17 @@ def _by_python(order: RunTests, runner: Runner, site: Site, scratch: Path) -> Re
     )
 
 
-def _site(place: Place, workspace: Path) -> Site:
-    return Site(place.setup, workspace, place.home, SIDE, git=bool(place.setup.head))
+def _site(place: Place, workspace: Path, state: GitState) -> Site:
+    setup = place.setup
+    if not setup.head:
+        return Site(setup, workspace, place.home, SIDE)
+    copy = caches_of(setup, place.home) / "history.git"
+    found = history.copy_of(place.store, Path(setup.repo), setup.head, setup.surroundings, copy)
+    return Site(setup, workspace, place.home, SIDE, state, found)
+
+
+def _extras(place: Place, scratch: Path, **env: str) -> Extras:
+    return for_tests(place.setup, place.job, scratch, GIT_TRACE=str(scratch / GIT_TRACE), **env)
 
 
 def _relative(site: Site, text: str) -> str:

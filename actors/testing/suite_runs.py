@@ -11,7 +11,8 @@ from ...storage.trees import Change
 from .cases import Case, Cases, from_output
 from .expectations import Expectations
 from .records import Baseline
-from .runner import Report, Runner
+from .report import Report
+from .runner import Runner
 
 UNTRUSTED = "A planted test that must fail did not, so the report cannot be trusted."
 # Reads a report: its cases under the ids that are expected, and what is expected of them.

@@ -48,7 +48,13 @@ def _stripped(setup: Setup) -> Setup:
     """All that a worker is told. It uses the sandbox that the meeting will name."""
     kind: Any = sandbox.require(setup)
     same = setup.sandbox if kind == sandbox.NONE else replace(setup.sandbox, kind=kind)
-    return Setup(repo=setup.repo, tests=setup.tests, sandbox=same, head=setup.head)
+    return Setup(
+        repo=setup.repo,
+        tests=setup.tests,
+        sandbox=same,
+        head=setup.head,
+        surroundings=setup.surroundings,
+    )
 
 
 def _send(place: Place, parcel: Parcel, objects: transfer.Objects, at: str | None) -> Answer:

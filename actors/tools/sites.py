@@ -10,9 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from string import Template
 
-from ...storage import enclosing, history
+from ...storage import enclosing
 from ...storage.checkout import remove
 from ...storage.errors import Error
+from ...storage.history import GitState, History
 from ...storage.workspaces import companion
 from .. import stacks
 from ..kernel.effects import Job
@@ -63,6 +64,12 @@ def for_tests(setup: Setup, job: Job, *writable: Path, **more: str) -> Extras:
     return Extras(env, bound, writable, tests_network(tests))
 
 
+def caches_of(setup: Setup, home: Path) -> Path:
+    """The folder for what is kept between the runs on one repository."""
+    project = hashlib.sha256(os.fsencode(setup.repo)).hexdigest()[:16]
+    return home / "caches" / project
+
+
 @dataclass(frozen=True)
 class Site:
     """A workspace as commands see it, with its dependencies and its toolchain.
@@ -75,7 +82,8 @@ class Site:
     folder: Path
     home: Path
     side: str = "person"  # A build cache holds what it compiled, so each side has its own.
-    git: bool = False  # Whether a command finds a git repository, with the user's history.
+    git: GitState | None = None  # If a command finds a git repository, the work's state in it.
+    history: History | None = None  # The user's, for that repository.
 
     @cached_property
     def kind(self) -> str:
@@ -102,22 +110,11 @@ class Site:
 
     @property
     def _top(self) -> Path:
-        return enclosing.top_of(self.folder, self._history)
+        return enclosing.top_of(self.folder, self.history)
 
     @property
     def _prefix(self) -> Path:
-        return self._history.prefix if self._history else Path()
-
-    @property
-    def _caches(self) -> Path:
-        project = hashlib.sha256(os.fsencode(self.setup.repo)).hexdigest()[:16]
-        return self.home / "caches" / project
-
-    @cached_property
-    def _history(self) -> history.History | None:
-        if not self.git:
-            return None
-        return history.copy_of(Path(self.setup.repo), self.setup.head, self._caches / "history.git")
+        return self.history.prefix if self.history else Path()
 
     def run(
         self,
@@ -168,7 +165,9 @@ class Site:
                     env |= registries.certificates()
                 env = gateway.with_proxy(env | dict(extras.env), network, ports)
                 if self.git:
-                    enclosed = enclosing.enclosed(self.folder, self._history, lent, mount_points)
+                    enclosed = enclosing.enclosed(
+                        self.folder, self.history, self.git, lent, mount_points
+                    )
                     stack.enter_context(enclosed)
                 limits = Limits.of(self.setup.sandbox, [self._top, *write], in_memory)
                 inherited = [] if ports.channel is None else [ports.channel]
@@ -218,8 +217,8 @@ class Site:
         ports: Ports,
     ) -> View:
         read = [*view.system(), *self._readable(), *filter(None, [installed])]
-        if self._history:
-            read += [self._history.objects, self._history.checkout]
+        if self.history:
+            read += [self.history.objects, self.history.checkout]
         read += [path for path in extras.read if not path.is_relative_to(self.setup.repo)]
         read += [Path(Template(path).substitute(self._homes())) for path in self.stack.read]
         read += filter(self._is_in_place, python.installation(python.interpreter(self.setup)))
@@ -338,7 +337,7 @@ class Site:
             "PATH": ":".join(dict.fromkeys(map(str, path))),
             "PYTHONPATH": ":".join(str(self.seen_as / root) for root in roots),
         }
-        cache = self._caches / self.side
+        cache = caches_of(self.setup, self.home) / self.side
         own = cache if self.folder == Path(self.setup.repo) else companion(self.folder) / self.side
         kept = {"$CACHE": cache, "$BUILD": own}
         caches = [kept[value] for value in self.stack.env.values() if value in kept]

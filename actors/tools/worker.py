@@ -96,7 +96,8 @@ def _carry_out(me: Any, parcel: Parcel, objects: transfer.Objects) -> Answer:
     transfer.unpack(store, objects)
     if objects:
         me.log_event(TOPIC, {"objects": len(objects), "bytes": sum(map(len, objects.values()))})
-    if lacks := [a for t in {order.tree, parcel.needs} for a in transfer.lacking(store, t, whole)]:
+    needed = {order.tree, parcel.needs, parcel.setup.surroundings}
+    if lacks := [address for tree in needed for address in transfer.lacking(store, tree, whole)]:
         return Answer(me.address, lacks)
     me.log_event(TOPIC, {"order": type(order).__name__})
     try:

@@ -24,7 +24,7 @@ from ...storage.text import shown
 from ..settings import Choices
 from .base import Caller, Operation
 from .folders import RunTool
-from .preparing import configure, in_repository, starting_point, ways
+from .preparing import configure, starting_point, ways, with_dependencies
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -78,7 +78,7 @@ class Doctor(Operation[Diagnosis], frozen=True):
             return "\n".join([f"{why}. It does not cover:", *found.gaps, limits])
 
         def tests() -> str:
-            own = in_repository(setup, os.listdir(bytes(repo)))
+            own = with_dependencies(setup, os.listdir(bytes(repo)))
             return Runner(
                 caller.store, caller.runtime.workspaces, home, own, Job(caller.me)
             ).probe()

@@ -21,7 +21,7 @@ from ...storage.text import clean, shown
 from ..settings import TRUSTED, Choices, SettingsFile, opened_by_home
 from . import background
 from .base import Caller, Operation
-from .preparing import configure, in_repository, starting_point
+from .preparing import configure, starting_point, with_dependencies
 
 
 class RunTool(Operation[Result], frozen=True):
@@ -52,7 +52,7 @@ class RunTool(Operation[Result], frozen=True):
         on_files = self.name in TOOLS and self.name != RunCommand.NAME
         choices = Choices(files=False) if on_files else self.choices
         setup = configure(caller, folder, choices).setup
-        setup = in_repository(setup, os.listdir(bytes(folder)))
+        setup = with_dependencies(setup, os.listdir(bytes(folder)))
         if self.name == LoadSkill.NAME:
             setup = background.gather(caller, setup, setup.repo, setup.repo, "")[0]
         return caller.errand(UseTool(self.name, caller.store.put(args.encode()), setup), Result)

@@ -24,7 +24,7 @@ from ..settings import Choices
 from .base import Caller, Operation, Wait
 from .evidence import MeetingView
 from .meetings import DecideMeeting, ShowMeeting
-from .preparing import Configured, configure, in_repository, ready, starting_point
+from .preparing import Configured, configure, ready, starting_point, with_dependencies
 from .runs import Follow
 from .starting import begin_run
 from .trials import TRIALS, TRY_AGAIN, Attempt, Strategy, Trial, key_of, model_of
@@ -38,7 +38,7 @@ def _configured(caller: Caller, folder: str, choices: Choices) -> Configured:
     repo = caller.folder(folder)
     found = configure(caller, repo, choices)
     sandbox.require(found.setup)
-    setup = in_repository(found.setup, starting_point(caller, repo).ignored)
+    setup = with_dependencies(found.setup, starting_point(caller, repo).ignored)
     # A commit is chosen by its tests alone, so it is judged by them alone.
     tests = replace(setup.tests, baseline=True, lint=(), verify=())
     return found._replace(setup=replace(setup, tests=tests, hooks=()))

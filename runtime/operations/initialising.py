@@ -48,7 +48,7 @@ class Init(Operation[Initialised], frozen=True):
         repo, runtime = caller.folder(self.repo), caller.runtime
         setup = configure(caller, repo, self.choices).setup
         isolation, start = sandbox.require(setup), starting_point(caller, repo)
-        setup = in_repository(setup, start.ignored)
+        setup = in_repository(caller, setup, start)
         setup = replace(setup, tests=replace(setup.tests, baseline=True))
         runner = Runner(caller.store, runtime.workspaces, runtime.home, setup, Job(caller.me))
         stack = runner.stack

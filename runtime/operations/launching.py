@@ -66,7 +66,7 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
         setup = replace(setup, repo=WORKSPACE)
     elif task.terms.verify or (task.tree is None and protocol.sources):
         found = starting_point(caller, repo)
-        setup = in_repository(setup, found.ignored)
+        setup = in_repository(caller, setup, found)
         if task.tree is None:
             task.base = task.tree = line_of(store, project, found.tree).tree
     if task.terms.verify:
@@ -97,7 +97,7 @@ def _launch(caller: Caller, request: Launch) -> Launched:
     if project.path:
         found = starting_point(caller, repo)
         line = line_of(store, replace(project, line=line), found.tree)
-        setup, start = in_repository(setup, found.ignored), line.tree
+        setup, start = in_repository(caller, setup, found), line.tree
     else:
         setup = replace(setup, repo=WORKSPACE, hooks=())
     start, conflicts = built_on(store, stacks.of(setup.tests), start, request.over)

@@ -17,7 +17,7 @@ from ...actors.plugins import loading
 from ...actors.runs.records import MAKERS, ROLES
 from ...actors.settings import Setup
 from ...actors.tools import access, programs, python, sandbox
-from ...storage import git
+from ...storage import git, surroundings
 from ...storage.errors import Error
 from ...storage.looking import is_clutter, look
 from ...storage.scan import Scan
@@ -112,11 +112,21 @@ def starting_point(caller: Caller, repo: Path) -> Scan:
     return look(caller.store, caller.runtime.home, repo, is_clutter)
 
 
-def in_repository(setup: Setup, ignored: list[bytes]) -> Setup:
-    """`setup` with what workspaces borrow from the repository: its dependencies and history."""
+def with_dependencies(setup: Setup, ignored: list[bytes]) -> Setup:
+    """`setup` with the folders of dependencies that workspaces borrow from the repository."""
     lent = tuple(
         name
         for name in map(shown, ignored)
         if any(fnmatch.fnmatch(name.rpartition("/")[2], p) for p in setup.sandbox.dependencies)
     )
-    return replace(setup, lent=lent, head=git.head(Path(setup.repo)))
+    return replace(setup, lent=lent)
+
+
+def in_repository(caller: Caller, setup: Setup, start: Scan) -> Setup:
+    """`setup` with all that tests find besides the snapshot `start`."""
+    repo = Path(setup.repo)
+    return replace(
+        with_dependencies(setup, start.ignored),
+        head=git.head(repo),
+        surroundings=surroundings.of_folder(caller.store, caller.runtime.home, repo),
+    )

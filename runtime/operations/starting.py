@@ -84,6 +84,7 @@ def _reconfigure(
         project=was.project,
         tests=tests,
         head=was.head,
+        surroundings=was.surroundings,
         isolation=(*(i for i in was.isolation if i not in setup.isolation), *setup.isolation),
         record=was.record,
         lent=was.lent,
@@ -148,7 +149,7 @@ class StartRun(Operation[Started], frozen=True):
             ready(caller, setup, team, agents)
             guardrails.admit_task(setup.guardrails, text)
             found = starting_point(caller, repo)
-            setup = in_repository(setup, found.ignored)
+            setup = in_repository(caller, setup, found)
             catch_up(caller)  # The last run may have taught something.
             setup = background.for_a_run(caller, setup, text)
         setup = replace(

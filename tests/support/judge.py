@@ -12,7 +12,7 @@ from folkmoot.actors.testing.records import Verdict
 from folkmoot.actors.testing.runner import Runner
 from folkmoot.actors.testing.tryout import tester_tree
 from folkmoot.actors.tools import sandbox
-from folkmoot.storage import git, trees
+from folkmoot.storage import git, surroundings, trees
 from folkmoot.storage.workspaces import Workspaces
 
 from support.bench import new_job
@@ -40,6 +40,7 @@ class Trial:
             tests=detection.settled(Tests(**{"env": LEAN} | settings), self.repo),
             sandbox=Sandbox(enabled=not sandbox.unavailable(), kind=self.kind, read=self.read),
             head=git.head(self.repo),
+            surroundings=surroundings.of_folder(self.store, self.folder, self.repo),
             lent=lent,
         )
         workspaces = Workspaces(self.store, self.folder / "workspaces")

@@ -61,16 +61,64 @@ def test_what_the_settings_show_of_the_rest_is_still_there(trial, shown):
     assert trial.baseline.passed == ["test_table.py::test_it"]
 
 
-def test_a_test_that_demands_a_clean_tree_holds_for_right_work(trial):
-    test = """def test_generated():
-    pathlib.Path("names.txt").write_text(" ".join(n for n in dir(calc) if n[0] != "_"))
-    assert git("diff") == git("status --porcelain") == ""
+def test_the_rest_of_the_repository_is_as_it_is_in_the_folder(trial):
+    test = """import calc, glob
+def test_names(): assert not {open(p).read() for p in glob.glob("../../banned/*")} & {*dir(calc)}
+def test_no_secret(): assert not glob.glob("../../*.pem")
 """
-    files = {"calc.py": "", "names.txt": "", "tests/test_clean.py": GIT + test}
+    top = trial.repo
+    files = {"calc.py": "", "tests/test_names.py": test}
+    in_sub_folder(trial, {"banned/a": "removed", "banned/b": "old"}, files)
+    (top / "banned/a").unlink()
+    key = "-----BEGIN PRIVATE KEY-----\n" + "A" * 64
+    write(top, {"banned/b": "edited", "banned/c": "untracked", "key.pem": key})
+    trial.start(files).spec().tests(*BLIND)
+    assert not_counted(trial.baseline) == {}
+    for name in ("edited", "untracked"):
+        assert "test_names: failed" in trial.refusal({"calc.py": f"{RIGHT}{name} = 1\n"})
+    trial.passes({"calc.py": f"{RIGHT}removed = old = 1\n"})
+
+
+GENERATED = """def test_generated():
+    pathlib.Path("names.txt").write_text(" ".join(n for n in dir(calc) if n[0] != "_"))
+    assert git("{}") == ""
+"""
+AGAINST_HEAD = """def test_api(): assert open("api.txt").read().startswith(git("show HEAD:api.txt"))
+def test_spaces(): assert git("diff --check") == ""
+"""
+
+
+@pytest.mark.parametrize("question", ["status --porcelain", "diff HEAD", "diff -- names.txt"])
+def test_a_test_that_demands_a_clean_tree_holds_for_right_work(trial, question):
+    test = GIT + GENERATED.format(question)
+    files = {"calc.py": "", "names.txt": "", "tests/test_clean.py": test}
+    (trial.repo / "a link").symlink_to("calc.py")
     commit(write(trial.repo, files))
     trial.start(files).spec().tests(*BLIND)
     assert "test_generated: failed" in trial.refusal({"calc.py": RIGHT})
     trial.passes({"calc.py": RIGHT, "names.txt": "double"})
+
+
+def test_a_test_that_compares_with_head_sees_the_change(trial):
+    test = GIT + AGAINST_HEAD + GENERATED.format("status --porcelain")
+    files = {"calc.py": "", "names.txt": "", "api.txt": "half\n", "tests/test_git.py": test}
+    commit(write(trial.repo, files))
+    trial.start(files).spec().tests(*BLIND)
+    right = {"calc.py": RIGHT, "names.txt": "double", "api.txt": "half\ndouble\n"}
+    assert "test_api: failed" in trial.refusal(right | {"api.txt": "double\n"})
+    assert "test_spaces: failed" in trial.refusal(right | {"new.txt": "A space. \n"})
+    trial.passes(right)
+
+
+def test_commands_are_judged_the_same_way(trial):
+    files = {"calc.py": "", "copy.txt": ""}
+    commit(write(trial.repo, files))
+    verify = ("cp calc.py copy.txt && git diff --exit-code", "git diff --check")
+    trial.start(files, verify=verify).spec().tests(*BLIND)
+    right = {"calc.py": RIGHT, "copy.txt": RIGHT}
+    assert "--exit-code: failed" in trial.refusal({"calc.py": RIGHT})
+    assert "--check: failed" in trial.refusal(right | {"new.txt": "A space. \n"})
+    trial.passes(right)
 
 
 @pytest.mark.needs("cargo")

@@ -1,0 +1,31 @@
+"""What one run of the tests gave."""
+
+from dataclasses import dataclass, field
+
+from .cases import Cases, has_failures
+
+
+@dataclass(frozen=True)
+class Report:
+    cases: Cases | None  # None if the runner wrote no report.
+    output: str
+    exit_code: int = 1
+    # Whether the reporter kept failed tests out of that code, so that they hide no other cause.
+    discounted: bool = False
+    timed_out: bool = False
+    seconds: float = 0
+    lack: str = "The test run ended without a report."  # Why there are no cases.
+    # Of Python alone.
+    canary_passed: bool = False
+    ran: dict[str, list[int]] = field(default_factory=dict[str, list[int]])  # By traced file.
+    findings: dict[str, str] = field(default_factory=dict[str, str])  # By kind, where.
+
+    @property
+    def status(self) -> int:
+        """The exit status that the project's owners would see."""
+        return 1 if self.discounted and has_failures(self.cases or {}) else self.exit_code
+
+    @property
+    def other_status(self) -> int:
+        """What that would be if no test had failed, as far as that is known."""
+        return 0 if not self.discounted and has_failures(self.cases or {}) else self.exit_code
