@@ -37,6 +37,21 @@ def test_a_cause_that_was_there_at_the_start_is_not_held_against_a_branch(trial,
     trial.start(files).spec().tests(BLIND, "test_it").passes({"calc.py": f"LEAK = 1\n{RIGHT}"})
 
 
+UNITTEST = """import unittest, calc
+class {0}(unittest.TestCase):
+    def test_{0}(self): self.assertEqual({1})
+"""
+
+
+def test_a_program_that_unittest_leaves_with_a_failing_status(trial, red):
+    old = UNITTEST.format("Old", "calc.__name__, 'calc'") + UNITTEST.format("Known", f"0, {red}")
+    trial.start({"calc.py": "", "test_old.py": old}, runner="unittest").spec()
+    trial.tests({"test_new.py": UNITTEST.format("New", "calc.double(4), 8")}, "test_New")
+    leak = "import atexit, os\natexit.register(os._exit, 1)\n"
+    assert "ended with status 1" in trial.refusal({"calc.py": leak + RIGHT})
+    trial.passes({"calc.py": RIGHT})
+
+
 def javascript(imports, red):
     """The old tests, and the blind ones."""
     head = f"{imports}\nconst assert = require('node:assert');\nconst calc = require('./calc');\n"
@@ -67,6 +82,17 @@ def test_jests_coverage_limit(trial, modules, red):
     files["package.json"] = f'{{"scripts": {{"test": "jest"}}, "jest": {settings}}}'
     trial.start(files, modules).spec({}).tests(blind, "five")
     assert "status 1" in trial.refusal({"calc.js": module("", "return n * 2;" + " n++;" * 20)})
+    trial.passes({"calc.js": module("", "return n * 2;")})
+
+
+@pytest.mark.sandbox
+@pytest.mark.needs("node")
+def test_an_unhandled_rejection_in_vitest(trial, modules, red):
+    files, blind = javascript("import { test } from 'vitest';", red)
+    files["package.json"] = '{"scripts": {"test": "vitest run"}}'
+    trial.start(files, modules).spec({}).tests(blind, "five")
+    rejection = "Promise.reject(new Error('unheard'));"
+    assert "status 1" in trial.refusal({"calc.js": module(rejection, "return n * 2;")})
     trial.passes({"calc.js": module("", "return n * 2;")})
 
 

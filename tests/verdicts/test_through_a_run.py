@@ -7,7 +7,7 @@ import sysconfig
 import pytest
 from folkmoot.actors.tools import python
 from support.command import branches
-from support.files import write
+from support.files import commit, write
 from support.script import (
     GIVE_UP,
     RIGHT,
@@ -254,3 +254,28 @@ def test_condas_environment_is_found_by_the_name_that_the_project_gives(
     assert python.environment(repo, str(tmp_path / "conda")) == ""
     write(repo, {"environment.yml": "\ufeffname: shop\r\n"})
     assert python.environment(repo, str(tmp_path / "conda")) == str(tmp_path / "conda/envs/shop")
+
+
+def test_a_comparison_with_head_gets_the_answer_that_the_user_would(fm, repo):
+    test = """import subprocess
+def test_api():
+    assert open("api.txt").read().startswith(subprocess.getoutput("git show HEAD:api.txt"))
+"""
+    commit(write(repo, {"api.txt": "half\n", "tests/test_api.py": test}))
+    script = opening().say("main", put("api.txt", "double\n")).code("main", RIGHT)
+    fm.settings(NO_FORKS)
+    assert failed_tests(fm, script) == ["tests/test_api.py::test_api"]
+
+
+def test_an_uncommitted_edit_above_the_folder_counts(fm, repo):
+    test = "import calc\ndef test_names(): assert open('../banned.txt').read() not in dir(calc)\n"
+    commit(write(repo, {"banned.txt": "x", "pkg/calc.py": "", "pkg/tests/test_names.py": test}))
+    write(repo, {"banned.txt": "double"})
+    fm.repo = repo / "pkg"
+    fm.settings(NO_FORKS)
+    assert failed_tests(fm, passing()) == ["tests/test_names.py::test_names"]
+
+
+def failed_tests(fm, script):
+    main = fm.evidence(fm.run(script, status=3))["main"]
+    return [failure["test"] for failure in main["failures"]]
