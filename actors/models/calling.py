@@ -24,6 +24,7 @@ _COOLING: dict[tuple[str, str], float] = {}  # Until when, by provider and endpo
 # What servers have stated when they refused a request, in tokens, by model and endpoint.
 _STATED_WINDOW: dict[tuple[str, str], int] = {}
 _STATED_OUTPUT: dict[tuple[str, str], int] = {}
+_LONG_THINKERS: set[tuple[str, str]] = set()  # Those that have needed more room, and were given it.
 
 
 def _endpoint(model: str, setup: Setup) -> str:
@@ -56,8 +57,6 @@ def call(model: str, setup: Setup, request: Request, job: Job) -> Reply:
             "Raise the server's context (OLLAMA_CONTEXT_LENGTH, or --ctx-size for llama.cpp), "
             "or set models.context to its real size.",
         )
-    if _only_thought(reply) and model.startswith(catalog.HOSTED) and not setup.models.max_output:
-        reply = _with_more_room(model, setup, request, job, reply)
     calls = (
         Call("", re.sub(r"[^\w-]", "_", c.name, flags=re.ASCII)[:64] or "_", clean(c.arguments))
         for c in reply.calls[:MAX_CALLS]
@@ -80,7 +79,8 @@ def _within_limits(model: str, setup: Setup, request: Request, job: Job) -> Repl
         if size > limit:
             raise Overflow
         try:
-            return _with_retries(model, dataclasses.replace(request, max_output=output), setup, job)
+            usual = dataclasses.replace(request, max_output=output)
+            return _with_room_to_think(model, usual, setup, job)
         except (OutputLimit, Overflow) as error:
             if error.limit:
                 stated = _STATED_OUTPUT if isinstance(error, OutputLimit) else _STATED_WINDOW
@@ -89,28 +89,41 @@ def _within_limits(model: str, setup: Setup, request: Request, job: Job) -> Repl
                 raise
 
 
-def _only_thought(reply: Reply) -> bool:
-    """Whether it reached the output limit before it had said anything."""
-    return reply.cut and not reply.calls and not reply.text.strip()
+def _with_room_to_think(model: str, request: Request, setup: Setup, job: Job) -> Reply:
+    """A model whose thinking fills a reply gets more room, at once and from then on. The window
+    of a model that is not listed is only a guess, and a low one."""
+    served = model, _endpoint(model, setup)
+    more = max(2 * request.max_output, USUAL_OUTPUT)
+    more = min(more, _STATED_OUTPUT.get(served, more))
+    is_fixed = setup.models.max_output or not model.startswith(catalog.HOSTED)
+    if is_fixed or more <= request.max_output:
+        return _with_retries(model, request, setup, job)
 
-
-def _with_more_room(model: str, setup: Setup, request: Request, job: Job, first: Reply) -> Reply:
-    """One more try. The window of a model that is not listed is only a guess, and a low one."""
-    had = room(model, setup)[1]
-    wanted = max(2 * had, USUAL_OUTPUT)
-    wanted = min(wanted, _STATED_OUTPUT.get((model, _endpoint(model, setup)), wanted))
-    if wanted <= had:
-        return first
+    first = None
+    if served not in _LONG_THINKERS:
+        first = _with_retries(model, request, setup, job)
+        if not _was_cut_by_thinking(first, request.max_output):
+            return first
     try:
-        second = _with_retries(model, dataclasses.replace(request, max_output=wanted), setup, job)
+        reply = _with_retries(model, dataclasses.replace(request, max_output=more), setup, job)
     except (Overflow, ModelError):
-        return first
-    return dataclasses.replace(second, usage=first.usage + second.usage)
+        _LONG_THINKERS.discard(served)
+        return first or _with_retries(model, request, setup, job)
+    _LONG_THINKERS.add(served)
+    if first:
+        return dataclasses.replace(reply, usage=first.usage + reply.usage)
+    return reply
+
+
+def _was_cut_by_thinking(reply: Reply, max_output: int) -> bool:
+    """Whether it reached the limit, though its text and calls took under half of that."""
+    said = reply.text + "".join(call.arguments for call in reply.calls)
+    return reply.cut and len(said.encode()) / BYTES_A_TOKEN < max_output / 2
 
 
 def _with_retries(model: str, request: Request, setup: Setup, job: Job) -> Reply:
     provider = catalog.provider_for(model, setup)
-    attempt, retries = 0, setup.models.retries
+    attempt = 0
     name = model.partition(":")[0]
     place = name, _endpoint(model, setup)
     while True:
@@ -125,7 +138,7 @@ def _with_retries(model: str, request: Request, setup: Setup, job: Job) -> Reply
             if error.limited:
                 cool = min(error.retry_after or setup.models.cool_down, MAX_COOLING)
                 _COOLING[place] = max(_COOLING.get(place, 0), time.monotonic() + cool)
-            if attempt == retries:
+            if attempt == setup.models.retries:
                 hint = "Check the server and the network."
                 if error.limited:
                     hint = "Check the account's rate limits, or lower limits.concurrency."

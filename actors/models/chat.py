@@ -83,7 +83,8 @@ def read(chunks: Iterable[Json], job: Job) -> Reply:
     details: list[Json] = []
     calls: list[_Partial] = []
     counts: Json = {}
-    finish, size = "", 0
+    finish = ""
+    size = 0
     for chunk in chunks:
         job.check()
         counts = chunk.get("usage") or counts
@@ -98,14 +99,17 @@ def read(chunks: Iterable[Json], job: Job) -> Reply:
             for part in delta.get("tool_calls") or ():
                 size += _add(calls, part)
         job.progress = f"writing, {size} characters"
+    usage = usage_of(counts, "prompt_tokens", "completion_tokens")
     if texts["refusal"] or finish == "content_filter":
-        return Reply(usage=_usage(counts), refusal=declined("".join(texts["refusal"]) or FILTERED))
+        return Reply(usage=usage, refusal=declined("".join(texts["refusal"]) or FILTERED))
     if finish in ("", "error"):
         raise Transient("the stream ended early")
 
     kept: Json = {name: "".join(texts[name]) for name in (THINKING, *REASONING_TEXT) if texts[name]}
-    kept |= {"reasoning_details": details} if details else {}
-    kept |= {"calls": [call.extra for call in calls]} if any(c.extra for c in calls) else {}
+    if details:
+        kept["reasoning_details"] = details
+    if any(call.extra for call in calls):
+        kept["calls"] = [call.extra for call in calls]
     cut = finish in ("length", "model_length")
     blank = "" if cut else "{}"
     return Reply(
@@ -113,7 +117,7 @@ def read(chunks: Iterable[Json], job: Job) -> Reply:
         calls=tuple(Call("", call.name, "".join(call.arguments) or blank) for call in calls),
         reasoning=json.dumps(kept) if kept else "",
         cut=cut,
-        usage=_usage(counts),
+        usage=usage,
     )
 
 
@@ -140,14 +144,15 @@ def _text(content: object) -> str:
     return "".join(part.get("text") or "" for part in _parts(content))
 
 
-def _usage(counts: Json) -> Usage:
-    prompt: Json = counts.get("prompt_tokens_details") or {}
-    cached: int = prompt.get("cached_tokens") or 0
+def usage_of(counts: Json, prompt: str, output: str) -> Usage:
+    """Both of OpenAI's formats count alike. `prompt` and `output` are the names of their fields."""
+    details: Json = counts.get(f"{prompt}_details") or {}
+    cached: int = details.get("cached_tokens") or 0
     return Usage(
-        input=(counts.get("prompt_tokens") or 0) - cached,
+        input=(counts.get(prompt) or 0) - cached,
         cached=cached,
-        cache_written=prompt.get("cache_write_tokens") or 0,
-        output=counts.get("completion_tokens") or 0,
+        cache_written=details.get("cache_write_tokens") or 0,
+        output=counts.get(output) or 0,
     )
 
 
@@ -155,7 +160,9 @@ def _add(calls: list[_Partial], part: Json) -> int:
     """Some servers give every call one index, or one id, or none. A name starts a new call,
     unless it only repeats that of a call whose arguments are still coming."""
     function: Json = part.get("function") or {}
-    index, id, name = part.get("index") or 0, part.get("id") or "", function.get("name") or ""
+    index = part.get("index") or 0
+    id = part.get("id") or ""
+    name = function.get("name") or ""
     piece = function.get("arguments") or ""
     piece = piece if isinstance(piece, str) else json.dumps(piece)
     call = next((call for call in reversed(calls) if call.index == index), None)

@@ -31,20 +31,21 @@ class OpenAI:
         self._by_chat = not self._client.base_url.host.endswith(".openai.com")
 
     def complete(self, request: Request, job: Job) -> Reply:
-        model, by_chat = f"openai:{self._name}", self._by_chat
+        model = f"openai:{self._name}"
+        by_chat = self._by_chat  # Another thread may change it meanwhile.
         try:
             return self._chat(request, job) if by_chat else self._respond(request, job)
-        except openai.APIStatusError as error:
-            if by_chat and _asks_for_responses(Fault.of(error.body)):
-                self._by_chat = False
-                return self.complete(request, job)
-            headers = error.response.headers
-            raise failure(model, KEY, error.status_code, error.body, headers) from error
         except (openai.APIConnectionError, httpx2.HTTPError, json.JSONDecodeError) as error:
             raise Transient(
                 f"{origin(self._client.base_url)}: {error.__cause__ or error}"
             ) from error
         except openai.APIError as error:
+            if by_chat and _asks_for_responses(Fault.of(error.body)):
+                self._by_chat = False
+                return self.complete(request, job)
+            if isinstance(error, openai.APIStatusError):
+                headers = error.response.headers
+                raise failure(model, KEY, error.status_code, error.body, headers) from error
             raise failure(model, KEY, MID_STREAM, error.body or error.message, {}) from error
         except responses.Failed as error:
             raise failure(model, KEY, error.status, error.body, {}) from error

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from ...storage.contexts import Call, ChatMessage
 from ..kernel.effects import Job
-from .base import Reply, Request, Transient, Usage, declined
-from .chat import FILTERED, ITEMS, Json, arguments_of
+from .base import Reply, Request, Transient, declined
+from .chat import FILTERED, ITEMS, Json, arguments_of, usage_of
 from .failures import MID_STREAM
 
 
@@ -88,7 +88,7 @@ def read(events: Iterable[Json], job: Job) -> Reply:
 def _reply(items: list[Json], response: Json) -> Reply:
     parts: list[Json] = [p for item in items if item["type"] == "message" for p in item["content"]]
     unfinished: Json = response.get("incomplete_details") or {}
-    usage = _usage(response.get("usage") or {})
+    usage = usage_of(response.get("usage") or {}, "input_tokens", "output_tokens")
     if refusals := [part.get("refusal") or "" for part in parts if part["type"] == "refusal"]:
         return Reply(usage=usage, refusal=declined(" ".join(refusals)))
     if unfinished.get("reason") == "content_filter":
@@ -106,17 +106,6 @@ def _reply(items: list[Json], response: Json) -> Reply:
         reasoning=json.dumps({ITEMS: [*filter(None, map(_kept, items))]}) if whole else "",
         cut=cut,
         usage=usage,
-    )
-
-
-def _usage(counts: Json) -> Usage:
-    prompt: Json = counts.get("input_tokens_details") or {}
-    cached: int = prompt.get("cached_tokens") or 0
-    return Usage(
-        input=(counts.get("input_tokens") or 0) - cached,
-        cached=cached,
-        cache_written=prompt.get("cache_write_tokens") or 0,
-        output=counts.get("output_tokens") or 0,
     )
 
 

@@ -81,6 +81,7 @@ def ask(provider, monkeypatch):
         monkeypatch.setenv(name, value)
     for stated in ("_STATED_WINDOW", "_STATED_OUTPUT"):  # A port can be used again.
         monkeypatch.setattr(calling, stated, {})
+    monkeypatch.setattr(calling, "_LONG_THINKERS", set())
 
     def asking(model, *answers, text="Go.", **settings):
         pending = iter(answers)
@@ -162,14 +163,33 @@ def test_a_model_gets_room_to_think_as_far_as_it_takes_it(ask, provider, model, 
     assert caps(provider) == [32_000, 8192, 8192]
 
 
-def test_a_reply_that_was_all_thinking_gets_one_more_try_with_more_room(ask, provider):
+def cut_off(**delta):
     counted = {"choices": [], "usage": {"prompt_tokens": 5, "completion_tokens": 8192}}
-    thought = Stream([chunk("length", reasoning_content="Hm."), counted])
-    reply = ask("openai:unlisted", thought, FINE)
+    return Stream([chunk(reasoning_content="Hm."), chunk("length", **delta), counted])
+
+
+BEGUN = {"index": 0, "id": "c", "function": {"name": "write_file", "arguments": '{"pa'}}
+
+
+@pytest.mark.parametrize("said", [{}, {"content": "So I"}, {"tool_calls": [BEGUN]}])
+def test_a_model_whose_thinking_fills_a_reply_gets_more_room_from_then_on(ask, provider, said):
+    reply = ask("openai:unlisted", cut_off(**said), FINE)
     assert reply.text == "Fine." and reply.usage.output == 8192 + 20
-    assert ask("openai:unlisted", thought, TOO_LONG).cut
-    assert ask("openai:unlisted", thought, max_output=100).cut
-    assert caps(provider) == [8192, 32_000, 8192, 32_000, 100]
+    ask("openai:unlisted", FINE)
+    assert caps(provider) == [8192, 32_000, 32_000]
+
+
+def test_more_room_is_not_given_to_a_rambler_or_past_a_limit(ask, provider):
+    assert ask("openai:unlisted", cut_off(content="and so on " * 3000)).cut
+    assert ask("openai:unlisted", cut_off(), max_output=100).cut
+    assert ask("openai:unlisted", cut_off(), TOO_LONG).cut
+    assert caps(provider) == [8192, 100, 8192, 32_000]
+
+
+def test_a_prompt_that_leaves_no_more_room_gets_the_usual(ask, provider):
+    ask("openai:unlisted", cut_off(), FINE)
+    assert ask("openai:unlisted", TOO_LONG, FINE).text == "Fine."
+    assert caps(provider) == [8192, 32_000, 32_000, 8192]
 
 
 def meaning(status, **headers):

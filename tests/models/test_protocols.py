@@ -121,6 +121,7 @@ def test_a_refusal_keeps_its_reason_and_its_usage(talk):
             404, "This model is only supported in v1/responses and not in v1/chat/completions."
         ),
         Failure(400, body={"error": {"message": "No.", "code": "unsupported_api_for_model"}}),
+        Stream([{"error": {"message": "It is only supported in v1/responses.", "code": 404}}]),
     ],
 )
 def test_a_gateway_that_serves_a_model_by_responses_alone_gets_those(talk, refusal):
