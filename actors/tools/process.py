@@ -74,6 +74,11 @@ class Running:
         with suppress(BrokenPipeError):
             os.write(child.stdin.fileno(), b"\n")
 
+    @property
+    def exceeded(self) -> Exceeded | None:
+        """The limit that it went past, if any. This is final once it has been stopped."""
+        return self._watch.exceeded if self._watch else None
+
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._child.pid, signal.SIGKILL)
@@ -105,7 +110,7 @@ class Running:
             alarm.cancel()
             self.stop()
         output = self._ends.text()
-        if self._watch and (exceeded := self._watch.exceeded):
+        if exceeded := self.exceeded:
             output += f"\n[Stopped: {exceeded.reason}.]"
             return Outcome(128 + signal.SIGKILL, output, exceeded=exceeded)
         return Outcome(code if code >= 0 else 128 - code, output, late.is_set())
@@ -128,7 +133,8 @@ def started(
             errors, sink = os.pipe()
             unless_started.callback(os.close, errors)
             theirs.callback(os.close, sink)
-            passed, feed = list[int](), None
+            passed: list[int] = []
+            feed = None
             if talks:
                 source, end = os.pipe()
                 feed = ours.enter_context(open(end, "wb", buffering=0))
@@ -155,7 +161,8 @@ def started(
         running = Running(ours.enter_context(child), errors, limit, limits)
         ours.callback(running.stop)
         if feed and child.stdout:
-            running.input, running.output = feed, child.stdout
+            running.input = feed
+            running.output = child.stdout
         with job.on_cancel(running.kill):
             yield running
     job.check()

@@ -154,10 +154,9 @@ def test_a_repositorys_allow_rules_count_for_claude_only_with_trust(fm, provider
     assert asked() == ["git push"]  # The second run added none.
 
 
-@pytest.mark.sandbox
 @pytest.mark.needs("codex-acp")
 @pytest.mark.timeout(400)
-def test_codex_works_with_a_key_and_no_sign_in(fm, provider):
+def test_codex_works_with_a_key_and_no_sign_in(fm, provider, kind):
     def answer(request):
         if "function_call_output" in request.text or "exec_command" not in request.text:
             content = [{"type": "output_text", "text": "Done."}]

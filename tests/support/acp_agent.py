@@ -103,6 +103,9 @@ class Coder:
             await run("echo dawdling", "other" if "asks" in HABITS else "execute")
             await self.cancelled.wait()
             return schema.PromptResponse(stop_reason="cancelled")
+        if "runs" in HABITS:
+            await run(os.environ["LINE"], "execute")
+            return schema.PromptResponse(stop_reason="end_turn")
         if "wants-key" in HABITS:  # It counts as Gemini does, with the cache within its input.
             Path("calc.py").write_text("def double(n):\n    return n * 2\n")
             counts = {"input_tokens": 1_000_000, "cached_read_tokens": 900_000, "output_tokens": 7}

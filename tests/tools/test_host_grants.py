@@ -9,7 +9,7 @@ import pytest
 from folkmoot.actors.agents import acting
 from folkmoot.actors.safety.approvals import Need
 from folkmoot.actors.settings import Sandbox, Setup
-from folkmoot.actors.tools import default_registries, hosts, landlock
+from folkmoot.actors.tools import confine, default_registries, hosts, landlock
 from folkmoot.actors.tools.toolbox import RunCommand
 from support.command import branches
 from support.files import commit, git, write
@@ -162,6 +162,21 @@ def test_a_coding_agent_reaches_its_provider_and_asks_for_other_hosts(fm, kind):
     # Both answers held for its next turn, in which it explained its work.
     assert len(docs.requests) == 2 * len(provider.requests) > 2 and not thief.requests
     assert len(fm("approvals", "--all")["items"]) == 2
+
+
+@pytest.mark.sandbox("landlock")
+def test_inside_another_sandbox_a_coding_agent_asks_for_the_whole_network(fm):
+    outer = landlock._confined((landlock.version(), None, [("/", confine.WRITE)]))
+    fm.program = (*outer, *fm.program)
+    fm.env["FOLKMOOT_SANDBOX_KIND"] = "landlock"
+    with Server() as provider:
+        card = agent(fm, f"python fetch.py {provider.url}", f"hosts = ['{provider.host}']")
+        service = Service(fm, f"cards = ['{card}']\n")
+        run = service.begin(opening())
+        request = service.request(run)
+        assert request["need"]["hosts"] == ["unfiltered"] and not provider.requests
+        service.answer(request, "allow", scope="run")
+        assert branches(service.settled(run))["main"]["passes"] and provider.requests
 
 
 def test_no_policy_lets_a_coding_agent_reach_another_host(fm, kind):

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from folkmoot.actors.settings import Sandbox
@@ -122,7 +123,31 @@ def test_a_coding_agent_that_meets_a_limit_is_suspended_with_its_name(fm):
     write(fm.folder, {"card.toml": card})
     fm.settings("[sandbox]\nmemory_mib = 200\n")
     run = fm.run(opening(), "--agent", "card.toml", status=3)
-    assert "200 MiB of memory (sandbox.memory_mib)" in branches(run)["main"]["reason"]
+    reason = branches(run)["main"]["reason"]
+    assert "200 MiB of memory (sandbox.memory_mib). Its files so far are kept." in reason
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("protocol", ["command", "acp"])
+def test_a_coding_agent_that_fills_the_disk_keeps_nothing_of_that_turn(fm, protocol):
+    line = FILL.format(">big-$n")
+    agent = Path(__file__).parents[1] / "support/acp_agent.py"
+    command = [sys.executable, str(agent), "runs"] if protocol == "acp" else ["sh", "-c", line]
+    card = f"""role = "coder"
+[program]
+protocol = "{protocol}"
+command = {json.dumps(command)}
+read = ["{agent}"]
+env.LINE = {json.dumps(line)}"""
+    write(fm.folder, {"card.toml": card})
+    fm.settings("[sandbox]\ndisk_mib = 30\n")
+    run = fm.run(opening(), "--agent", "card.toml", status=3)
+    main = branches(run)["main"]
+    told = "(sandbox.disk_mib). None of this turn's changes were kept."
+    assert told in main["reason"]
+    assert told in json.dumps(fm("snapshot", "trace", main["snapshot"]))
+    assert not fm.evidence(run)["main"]["files"].get("added")
+    assert (fm.home / "store/data.mdb").stat().st_blocks * 512 < 5_000_000
 
 
 def test_a_persons_own_folder_keeps_what_a_stopped_command_wrote(fm, kind):

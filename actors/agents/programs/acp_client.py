@@ -33,7 +33,7 @@ MAX_OUTPUT = 4000
 
 
 def take(turn: Turn, site: Site, argv: list[str], extras: Extras) -> None:
-    with site.started(argv, turn.job, extras, talks=True) as running:
+    with turn.running(site, argv, extras) as running:
         client = _Client(turn, running)
         try:
             asyncio.run(client.converse())
@@ -44,7 +44,8 @@ def take(turn: Turn, site: Site, argv: list[str], extras: Extras) -> None:
             raise turn.failed("answered with an error", said) from error
         except (ConnectionError, TimeoutError, ValidationError) as error:
             turn.job.check()
-            done, stray = running.finish(1), client.lines.stray
+            done = running.finish(1)
+            stray = client.lines.stray
             if isinstance(error, ValidationError) or (stray and not done.output):
                 raise turn.failed(
                     "does not speak ACP", "\n".join(stray[:3]) or str(error)
@@ -57,10 +58,13 @@ def take(turn: Turn, site: Site, argv: list[str], extras: Extras) -> None:
 
 class _Client:
     def __init__(self, turn: Turn, running: Running) -> None:
-        self._turn, self.lines = turn, Lines(running)
+        self._turn = turn
+        self.lines = Lines(running)
         self._calls: dict[str, Step] = {}
         self._listening = False  # A session that is loaded first tells its whole past.
-        self._thinking = self._asking = self._per_call = False
+        self._thinking = False  # Its last words were thoughts.
+        self._asking = False  # It waits for a permission.
+        self._per_call = False  # It reports the tokens of each model call.
         self._one_at_a_time = asyncio.Lock()
 
     async def converse(self) -> None:
@@ -104,7 +108,8 @@ class _Client:
 
     async def _open(self, agent: Any, can: schema.AgentCapabilities) -> str:
         """Go on in its own session where it can. Returns what it must be told."""
-        turn, sessions = self._turn, can.session_capabilities or schema.SessionCapabilities()
+        turn = self._turn
+        sessions = can.session_capabilities or schema.SessionCapabilities()
         place: dict[str, Any] = {"cwd": turn.folder, "mcp_servers": []}
         if turn.badge and can.mcp_capabilities and can.mcp_capabilities.http:
             header = schema.HttpHeader(name="Authorization", value=f"Bearer {turn.badge.token}")
@@ -185,7 +190,8 @@ class _Client:
             self._thinking = False
             if step.tool:
                 self._calls[call.tool_call_id] = step
-        step.tool, step.title = call.kind or step.tool, clean(call.title or step.title)
+        step.tool = call.kind or step.tool
+        step.title = clean(call.title or step.title)
         step.input = call.raw_input or step.input
         step.failed = step.failed or call.status == "failed"
         parts = (getattr(getattr(p, "content", 0), "text", "") for p in call.content or ())
@@ -196,18 +202,22 @@ class _Client:
     async def request_permission(
         self, session_id: str, tool_call: Any, options: list[schema.PermissionOption], **_: Any
     ) -> schema.RequestPermissionResponse:
-        turn, step = self._turn, self._note(tool_call)
+        turn = self._turn
+        step = self._note(tool_call)
         given = cast(dict[str, Any], step.input if isinstance(step.input, dict) else {})  # pyright: ignore[reportUnknownMemberType]
         command: Any = given.get("command") or step.title
         line = command if isinstance(command, str) else shlex.join(map(str, command))
         async with self._one_at_a_time:
-            self._asking, began = True, time.monotonic()
+            self._asking = True
+            began = time.monotonic()
             try:
                 allowed = await asyncio.to_thread(turn.permits, step.tool, clean(line))
             finally:
-                self._asking, turn.waited = False, turn.waited + time.monotonic() - began
+                self._asking = False
+                turn.waited += time.monotonic() - began
         if not allowed:
-            step.output, step.failed = f"Permission was denied for: {headline(line, 200)}", True
+            step.output = f"Permission was denied for: {headline(line, 200)}"
+            step.failed = True
         # Never "always": the agent would keep that to itself, beyond a person's reach.
         wanted = "allow_once" if allowed else "reject_once"
         outcome = schema.DeniedOutcome(outcome="cancelled")

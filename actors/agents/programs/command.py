@@ -21,7 +21,7 @@ def take(turn: Turn, site: Site, argv: list[str], extras: Extras) -> None:
         if given.keys().isdisjoint(argv):
             argv = ["/bin/sh", "-c", 'exec "$@" <"$0"', str(file), *argv]
         extras = replace(extras, read=[*extras.read, file])
-        with site.started([given.get(word, word) for word in argv], turn.job, extras) as running:
+        with turn.running(site, [given.get(word, word) for word in argv], extras) as running:
             while not (running.ended(POLL) or turn.late or turn.cut_short):
                 turn.cut_short = turn.interrupted()
             late = not running.ended(0) and turn.late

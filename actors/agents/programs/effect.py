@@ -88,8 +88,9 @@ class Programs:
         return Effect(Work, self._work, lambda _: ("program", AT_ONCE), costly=True)
 
     def _work(self, work: Work, job: Job) -> Thought:
-        me, setup = job.owner, setup_of(self.store, job.owner.run)
-        program, trouble = me.card.program, None
+        me = job.owner
+        setup = setup_of(self.store, me.run)
+        program = me.card.program
         self.store.require_room()
         job.progress = f"{program.name} is at work"
         renamed = Renamed.of(self.store, setup.repo, work.tree)
@@ -101,16 +102,23 @@ class Programs:
         ):
             site = Site(setup, workspace.path, self.home, me.card.role)
             turn = self._turn(work, job, site, badge, renamed, permissions)
-            try:
-                _take(turn, site, home, permissions)
-            except Trouble as error:
-                trouble = error
+            trouble = _take(turn, site, home, permissions)
             calls = telling.handed_in(workspace.path, work.usual)
-            tree = self._kept(workspace, work, setup, renamed)
+            if work.keeps and not turn.filled_the_disk:
+                tree = self._saved(workspace, setup, renamed)
+            else:
+                workspace.tree = None
+                tree = work.tree
+        if turn.filled_the_disk:
+            with self.workspaces.lease(renamed.tree, me.address):
+                pass  # That empties the workspace of what it wrote.
+
         if trouble or turn.cut_short:
             calls = []
-        elif not (calls := calls or _implied(work, turn, tree)) and tree == work.tree and work.idle:
-            trouble = turn.failed("handed nothing in, twice", turn.steps[-1].text)
+        else:
+            calls = calls or _implied(work, turn, tree)
+            if not calls and tree == work.tree and work.idle:
+                trouble = turn.failed("handed nothing in, twice", turn.steps[-1].text)
         installs = InstallDependencies.NAME
         if (
             calls
@@ -118,7 +126,8 @@ class Programs:
             and dependencies.changed(self.store, setup, work.tree, tree)
         ):
             calls = [(installs, "{}"), *(call for call in calls if call[0] != installs)]
-        calls = [(KeepChanges.NAME, json.dumps({"tree": tree}))] * (tree != work.tree) + calls
+        if tree != work.tree:
+            calls.insert(0, (KeepChanges.NAME, json.dumps({"tree": tree})))
         return Thought(
             self._recorded(work, turn, calls, sound=not trouble),
             turn.usage,
@@ -128,10 +137,7 @@ class Programs:
             trouble=(f"{program.name} {trouble}", trouble.advice) if trouble else None,
         )
 
-    def _kept(self, workspace: Workspace, work: Work, setup: Setup, renamed: Renamed) -> str:
-        if not work.keeps:
-            workspace.tree = None
-            return work.tree
+    def _saved(self, workspace: Workspace, setup: Setup, renamed: Renamed) -> str:
         left = workspace.save({name.encode() for name in setup.lent}, Path(setup.repo)).tree
         return renamed.restored(self.store, left)
 
@@ -157,10 +163,12 @@ class Programs:
         renamed: Renamed,
         permissions: Permissions,
     ) -> Turn:
-        me, card, store = job.owner, job.owner.card, self.store
-        history = contexts.since(store, work.context)
+        me = job.owner
+        card = me.card
+        history = contexts.since(self.store, work.context)
         cut = max((n + 1 for n, m in enumerate(history) if m.role == "assistant"), default=0)
-        last, mark = history[cut - 1], _Mark("", me.address, "", "")
+        last = history[cut - 1]
+        mark = _Mark(session="", agent=me.address, token="", folder="")
         if last.model == _model(card.program.name) and last.reasoning and not work.aside:
             mark = msgspec.json.decode(last.reasoning, type=_Mark)
         forks = mark.agent != me.address
@@ -193,7 +201,8 @@ class Programs:
             with self.store.read() as txn:
                 return ORDERS.get(txn, me.run) or Orders()
 
-        heard, end = len(orders().steers), time.monotonic() + work.lasts
+        heard = len(orders().steers)
+        end = time.monotonic() + work.lasts
 
         def interrupted() -> bool:
             now = orders()
@@ -205,7 +214,9 @@ class Programs:
 
     def _recorded(self, work: Work, turn: Turn, calls: list[tuple[str, str]], sound: bool) -> str:
         """The context, with all that it said and did, and the calls that are yet to be made."""
-        store, context, model = self.store, work.context, _model(turn.program.name)
+        store = self.store
+        context = work.context
+        model = _model(turn.program.name)
         for step in turn.steps[:-1]:
             arguments = {
                 "title": step.title,
@@ -240,7 +251,17 @@ def _model(name: str) -> str:
     return BY_PROGRAM + name
 
 
-def _take(turn: Turn, site: Site, home: Path, permissions: Permissions) -> None:
+def _take(turn: Turn, site: Site, home: Path, permissions: Permissions) -> Trouble | None:
+    """What went wrong, if anything. A limit that it met is the cause of whatever else did."""
+    trouble = None
+    try:
+        _run(turn, site, home, permissions)
+    except Trouble as error:
+        trouble = error
+    return turn.over_limit(turn.exceeded) if turn.exceeded else trouble
+
+
+def _run(turn: Turn, site: Site, home: Path, permissions: Permissions) -> None:
     try:
         installed.require(turn.program)
     except access.NotInstalled as error:

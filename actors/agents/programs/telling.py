@@ -33,7 +33,8 @@ def closing(
         for tool in tools
     )
     text = prompt("program", {"file": REPLY, "usual": usual, "tools": "\n".join(listed)})
-    text += "" if keeps else "\n\nNo other change to the files is kept this time."
+    if not keeps:
+        text += "\n\nNo other change to the files is kept this time."
     if renamed:
         names = ", ".join(f"{shown(real)} is {shown(name)}" for real, name in renamed.items())
         text += "\n\n" + prompt("program-renamed", {"names": clip(names, 2000)})
@@ -60,14 +61,16 @@ def _gist(message: ChatMessage) -> Iterator[str]:
     elif message.role == "tool" and message.failed:
         yield f"That failed: {headline(message.text, 300)}"
     elif message.role == "assistant":
-        yield from [f"You said: {headline(message.text[-1000:], 1000)}"] * bool(message.text)
+        if message.text:
+            yield f"You said: {headline(message.text[-1000:], 1000)}"
         used = (call for call in message.calls if call.name != KeepChanges.NAME)
         yield from (f"You used {call.name}: {headline(call.arguments, 300)}" for call in used)
 
 
 def handed_in(workspace: Path, usual: str) -> list[tuple[str, str]]:
     """Each tool's name and arguments. The file is no part of the work, so it is taken away."""
-    path, data = workspace / REPLY, b""
+    path = workspace / REPLY
+    data = b""
     if path.is_file() and not path.is_symlink():
         with path.open("rb") as file:
             data = file.read(MAX_ARGUMENTS + 1)

@@ -1,13 +1,17 @@
 """One turn of a program: what it is given, and the record of what it does."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ....storage.text import clean, clip, headline
 from ...kernel.cards import Program
 from ...kernel.effects import Job
 from ...models.base import Usage
+from ...tools.limits import Exceeded
+from ...tools.process import Running
+from ...tools.sites import Extras, Site
 
 MAX_STEPS = 2000
 MAX_TEXT = 20_000
@@ -57,8 +61,24 @@ class Turn:
     steps: list[Step] = field(default_factory=lambda: [Step()])
     usage: Usage = field(default_factory=lambda: Usage(calls=1, unpriced=1))
     cut_short: bool = False
+    exceeded: Exceeded | None = None  # The limit at which it was stopped.
     waited: float = 0  # For a person, which does not count against its time.
     began: float = field(default_factory=time.monotonic)
+
+    @contextmanager
+    def running(self, site: Site, argv: list[str], extras: Extras) -> Generator[Running]:
+        """Start its program. However that ends, a limit that it met is noted."""
+        talks = self.program.protocol != "command"
+        with site.started(argv, self.job, extras, talks=talks) as running:
+            try:
+                yield running
+            finally:
+                running.stop()
+                self.exceeded = running.exceeded
+
+    @property
+    def filled_the_disk(self) -> bool:
+        return self.exceeded is not None and self.exceeded.resource == "disk"
 
     def say(self, text: str) -> None:
         step = self.steps[-1]
@@ -70,7 +90,8 @@ class Turn:
             return Step()
         self.steps.append(Step())
         step = self.steps[-2]
-        step.tool, step.title = tool, title
+        step.tool = tool
+        step.title = title
         return step
 
     @property
@@ -83,13 +104,23 @@ class Turn:
             "Resume it to go on, or raise program.timeout in its card.",
         )
 
+    def over_limit(self, exceeded: Exceeded) -> Trouble:
+        """The program is told too, at its next turn."""
+        files = "Its files so far are kept."
+        if self.filled_the_disk:
+            files = "None of this turn's changes were kept."
+        what = f"was stopped: {exceeded.reason}. {files}"
+        self.say(f"\n[{self.program.name} {what}]")
+        return Trouble(what, "Resume it with a hint, or raise that limit in the settings.")
+
     def failed(self, how: str, output: str) -> Trouble:
         said = f" It said: {headline(output.strip()[-600:], 600)}" if output.strip() else ""
         return Trouble(f"{how}.{said}".removesuffix(".") + ".", self.advice)
 
     @property
     def advice(self) -> str:
-        signed = f" If it is not signed in: {self.program.sign_in}." * bool(self.program.sign_in)
+        sign_in = self.program.sign_in
+        signed = f" If it is not signed in: {sign_in}." if sign_in else ""
         return (
             f"Check that `{self.program.command[0]}` works for you.{signed} "
             "Its card must list the files and variables that it needs. Then resume it."
