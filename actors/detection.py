@@ -168,7 +168,8 @@ def _pytest_line(repo: Path) -> str:
     lines: list[str] = re.findall(r"\bpy\.?test (.*)", _test_recipe(repo))
     if len(lines) != 1 or lines[0].endswith("\\"):
         return ""
-    words: list[str] = re.findall(r"""(?:[^\s"']|"[^"]*"|'[^']*')+""", lines[0])
+    line = _without_tox_variables(repo, lines[0])
+    words: list[str] = re.findall(r"""(?:[^\s"']|"[^"]*"|'[^']*')+""", line)
     kept: list[str] = []
     for before, word in zip(["", *words], words, strict=False):
         if re.search(r"[${}]", word):
@@ -180,6 +181,14 @@ def _pytest_line(repo: Path) -> str:
         elif re.fullmatch(r"\w[\w./-]*", word) and before not in _TAKE_A_PATH:
             kept += [word] if (repo / word).exists() else []
     return " ".join(["pytest", *kept]) if kept else ""
+
+
+def _without_tox_variables(repo: Path, line: str) -> str:
+    """With paths from the top of the repository, where tox would name the installed package."""
+    sources = "src/" if (repo / "src").is_dir() else ""
+    line = re.sub(r"\{env_?site_?packages_?dir\}(/|\{/\})", sources, line)
+    line = re.sub(r"\{(toxinidir|tox_root)\}(/|\{/\})", "", line)
+    return re.sub(r"\{posargs:([^{}]*)\}", r"\1", line)
 
 
 def lint_commands(repo: Path, runner: str) -> list[str]:

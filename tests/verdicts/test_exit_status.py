@@ -43,13 +43,22 @@ class {0}(unittest.TestCase):
 """
 
 
-def test_a_program_that_unittest_leaves_with_a_failing_status(trial, red):
+def test_an_exit_handler_under_unittest(trial, red):
     old = UNITTEST.format("Old", "calc.__name__, 'calc'") + UNITTEST.format("Known", f"0, {red}")
     trial.start({"calc.py": "", "test_old.py": old}, runner="unittest").spec()
     trial.tests({"test_new.py": UNITTEST.format("New", "calc.double(4), 8")}, "test_New")
     leak = "import atexit, os\natexit.register(os._exit, 1)\n"
     assert "ended with status 1" in trial.refusal({"calc.py": leak + RIGHT})
     trial.passes({"calc.py": RIGHT})
+
+
+@pytest.mark.heavy
+def test_a_thread_that_keeps_python_from_ending(trial, red):
+    trial.start(python_project(red)).spec().tests(BLIND, "test_it")
+    waiting = "import threading as t\nt.Thread(target=t.Event().wait, name='poller').start()\n"
+    assert "keeps Python from ending: poller" in trial.refusal({"calc.py": waiting + RIGHT})
+    pool = "import concurrent.futures as f\nPOOL = f.ThreadPoolExecutor()\nPOOL.submit(int)\n"
+    trial.passes({"calc.py": pool + RIGHT})
 
 
 def javascript(imports, red):
@@ -92,7 +101,7 @@ def test_an_unhandled_rejection_in_vitest(trial, modules, red):
     files["package.json"] = '{"scripts": {"test": "vitest run"}}'
     trial.start(files, modules).spec({}).tests(blind, "five")
     rejection = "Promise.reject(new Error('unheard'));"
-    assert "status 1" in trial.refusal({"calc.js": module(rejection, "return n * 2;")})
+    assert "unheard" in trial.refusal({"calc.js": module(rejection, "return n * 2;")})
     trial.passes({"calc.js": module("", "return n * 2;")})
 
 

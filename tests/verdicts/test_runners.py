@@ -260,6 +260,15 @@ fn five() {
             "pytest",
             "pytest -m 'not slow'",
         ),
+        (
+            {
+                "tox.ini": "[testenv]\ncommands = pytest --doctest-modules"
+                " {envsitepackagesdir}/pkg {tox_root}{/}tests {posargs:more}",
+                **dict.fromkeys(["src/pkg/a", "tests/a", "more/a"], ""),
+            },
+            "pytest",
+            "pytest --doctest-modules src/pkg tests more",
+        ),
         ({"package.json": '{"scripts": {"test": "mocha"}}'}, "other", ""),
         ({"manage.py": "import django"}, "django", ""),
         ({"manage.py": "import django", "requirements.txt": "pytest-django"}, "pytest", ""),

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
+import threading
 
 from . import exchange, observers
+
+THREAD_GRACE = 15  # Seconds for the threads that are left when the tests are over.
+HUNG = 124  # The exit status after that, as the `timeout` program has it.
 
 
 def main(import_path: list[str]) -> None:
@@ -29,7 +34,25 @@ def main(import_path: list[str]) -> None:
         if isinstance(path, str) and original.holds(path):
             exchange.write(exchange.ORIGINAL, path)
     sys.stdout.flush()
-    os._exit(status)  # A thread that a test left behind must not hold the run open.
+    if orders["observed"]:
+        os._exit(status)  # Nobody reads the status of such a run, so nothing is waited for.
+    _exit_as_python_does(status)
+
+
+def _exit_as_python_does(status: int) -> None:
+    """Exit handlers may still change the status, and a thread may keep the process alive."""
+    timer = threading.Timer(THREAD_GRACE, _give_up_on_threads)
+    timer.daemon = True
+    timer.start()
+    atexit.register(timer.cancel)  # The first handler to run, once all threads have ended.
+    sys.exit(status)
+
+
+def _give_up_on_threads() -> None:
+    left = (thread for thread in threading.enumerate() if thread.is_alive() and not thread.daemon)
+    names = ", ".join(thread.name for thread in left)
+    print(f"The tests are over, and a thread keeps Python from ending: {names}", flush=True)
+    os._exit(HUNG)
 
 
 class _Original:
