@@ -8,9 +8,11 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 
 TIMEOUT = 30
+_NO_DOWNLOADS = {"GOTOOLCHAIN": "local", "COREPACK_ENABLE_NETWORK": "0"}  # Of the tool itself.
 _ASK_PIP = (
     "from pip._internal.models.index import PyPI; print(PyPI.simple_url, PyPI.file_storage_domain)"
 )
@@ -28,6 +30,10 @@ def of_npm() -> tuple[str, ...]:
     return _urls_from("npm", "config", "get", "registry")
 
 
+def of_yarn() -> tuple[str, ...]:
+    return _urls_from("yarn", "config", "get", "registry")
+
+
 def of_go(variable: str) -> tuple[str, ...]:
     return _urls_from("go", "env", variable)
 
@@ -37,8 +43,11 @@ def _urls_from(program: str, *arguments: str) -> tuple[str, ...]:
     """It runs outside every repository, and without the person's variables and home."""
     if not (path := shutil.which(program)):
         return ()
-    env = {"PATH": os.environ.get("PATH", ""), "HOME": os.devnull, "GOTOOLCHAIN": "local"}
-    with suppress(OSError, subprocess.SubprocessError):
+    with (
+        suppress(OSError, subprocess.SubprocessError),
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home,
+    ):
+        env = {"PATH": os.environ.get("PATH", ""), "HOME": home, **_NO_DOWNLOADS}
         done = subprocess.run(
             [path, *arguments], cwd="/", env=env, capture_output=True, timeout=TIMEOUT, check=True
         )

@@ -42,14 +42,16 @@ def install(
 ) -> Outcome:
     """With no `target`, it is kept by the manifests as the command leaves them. `network` is what
     a person has granted, beyond the registries."""
-    setup, own = site.setup, site.folder == Path(site.setup.repo)
+    setup = site.setup
+    own = site.folder == Path(setup.repo)
     (root := site.home / "dependencies").mkdir(exist_ok=True)
     staged = Path(tempfile.mkdtemp(prefix="staged-", dir=root))
     refusals = Refusals()
     network = replace(network or Network(ask=refusals.note), configured=hosts_for(setup))
     try:
         extras = for_tests(setup, job)
-        env = {**registries.of(setup, setup.tests.setup).write(staged), **extras.env}
+        found = registries.of(setup, setup.tests.setup, given=extras.env)
+        env = {**found.write(staged), **extras.env}
         extras = replace(extras, env=env, network=network, installing=staged)
         done = site.run(
             ["/bin/sh", "-c", setup.tests.setup], setup.tests.timeout, job, extras, limit

@@ -1,8 +1,8 @@
 """The package registries that the user's own tools are set up for.
 
-A command has a home of its own, so it is told of them by variables. Passwords and tokens are left
-out: those reach a command only through `tests.env` and `tests.pass_env`. A repository's own files
-are not read, since a stranger may have written them.
+A command has a home of its own, so it is told of them by variables and small files. Passwords and
+tokens are left out: those reach a command only through `tests.env` and `tests.pass_env`. A
+repository's own files are not read, since a stranger may have written them.
 """
 
 import configparser
@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,13 +18,15 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
+import yaml
 
 from .. import stacks
 from ..settings import Setup
-from . import default_registries, hosts
+from . import default_registries, hosts, maven
 
 Variables = Mapping[str, str]
 _PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
+_REFERENCE = re.compile(r"\$\{(\w+)\}")  # To a variable, in the files of npm and Yarn.
 _CERTIFICATES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"),
     *("NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "GIT_SSL_CAINFO"),
@@ -33,42 +35,56 @@ _CERTIFICATES = (
 
 @dataclass
 class Registries:
-    urls: list[str] = field(default_factory=list[str])
+    given: Collection[str] = ()  # The names of the user's variables that the command gets.
+    urls: list[str] = field(default_factory=list[str])  # Texts that hold URLs.
     env: dict[str, str] = field(default_factory=dict[str, str])
     files: dict[str, str] = field(default_factory=dict[str, str])  # What no variable can say.
 
     @property
     def hosts(self) -> tuple[str, ...]:
-        return hosts.of_urls(self.urls)
+        plain = (_PASSWORD.sub("", text).replace("sparse+", "") for text in self.urls)
+        return hosts.of_urls(plain)
 
-    def write(self, dependencies: Path) -> dict[str, str]:
-        """Put its files in the set-up command's $DEPS, which is Cargo's home. Returns variables."""
+    def write(self, folder: Path) -> dict[str, str]:
+        """Put its files in a folder that the command can write. Returns the command's variables.
+
+        Cargo finds its file only in the set-up command's $DEPS, which is its home.
+        """
         for name, text in self.files.items():
-            (dependencies / name).write_text(text, "utf-8")
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(_PASSWORD.sub("", text), "utf-8", errors="replace")
+        env = self.env | maven.variables(folder)
         if "npmrc" in self.files:
-            return self.env | {"npm_config_userconfig": str(dependencies / "npmrc")}
-        return self.env
+            env["npm_config_userconfig"] = str(folder / "npmrc")
+        return env
 
     def use(self, variable: str, value: str, default: Callable[[], Sequence[str]] = tuple) -> None:
-        """`value` holds the URLs that the user chose, if any."""
+        """`value` holds the URLs that the user chose. With none, the tool has its `default`."""
         if value:
             self.env[variable] = _PASSWORD.sub("", value)
-        self.urls += [self.env[variable]] if value else default()
+            self.urls.append(self.env[variable])
+        else:
+            self.urls += default()
 
 
-def of(setup: Setup, line: str) -> Registries:
+Reader = Callable[[Registries, Variables], None]  # Adds those of one tool.
+
+
+def of(setup: Setup, line: str, given: Collection[str] = ()) -> Registries:
     """Those of the tools that `line` names, or else of the repository's language, or else all."""
-    lines = (line, stacks.of(setup.tests).setup)
-    named = ([add for words, add in _TOOLS.items() if re.search(words, text)] for text in lines)
-    found = Registries()
-    for add in next(filter(None, named), _TOOLS.values()):
+    found = Registries(given)
+    for read in _readers(line) or _readers(stacks.of(setup.tests).setup) or _TOOLS.values():
         with suppress(TypeError, AttributeError):  # A file that its own tool would refuse too.
-            add(found, os.environ | setup.tests.env)
+            read(found, os.environ | setup.tests.env)
     return found
 
 
+def _readers(line: str) -> list[Reader]:
+    return [read for names, read in _TOOLS.items() if re.search(names, line)]
+
+
 def is_used_by(line: str) -> bool:
-    return any(re.search(words, line) for words in _TOOLS)
+    return bool(_readers(line))
 
 
 def certificates() -> dict[str, str]:
@@ -93,8 +109,13 @@ def _toml(path: Path) -> dict[str, Any]:
 
 
 def _assignments(text: str) -> dict[str, str]:
-    pairs = (line.partition("=") for line in text.splitlines())
-    return {name.strip(): value.strip().strip("\"'") for name, _, value in pairs}
+    """Lines of NAME=VALUE, with no quotes, and no comment at the end."""
+    pairs = (re.sub(r"\s[;#].*", "", line).partition("=") for line in text.splitlines())
+    return {name.strip().strip("\"'"): value.strip().strip("\"'") for name, _, value in pairs}
+
+
+def _expanded(text: str, variables: Variables) -> str:
+    return _REFERENCE.sub(lambda name: variables.get(name[1], name[0]), text)
 
 
 def _user_config(variables: Variables) -> Path:
@@ -160,23 +181,46 @@ def _npm_options(variables: Variables) -> dict[str, str]:
 
 def _npm(found: Registries, variables: Variables) -> None:
     options = _npm_options(variables)
-    found.use("npm_config_registry", options.get("registry", ""), default_registries.of_npm)
-    scopes = [name for name in options if re.fullmatch(r"@[\w.-]+:registry", name)]
-    if scopes:
-        found.files["npmrc"] = _PASSWORD.sub("", "".join(f"{s}={options[s]}\n" for s in scopes))
-        found.urls.append(found.files["npmrc"])
+    mirror = _expanded(options.get("registry", ""), variables)
+    found.use("npm_config_registry", mirror, default_registries.of_npm)
+    _add_npmrc(found, options, variables)
+
+
+def _add_npmrc(found: Registries, options: dict[str, str], variables: Variables) -> None:
+    """Each scope's registry, and each sign-in that only names a variable that the command gets."""
+    lines: list[str] = []
+    for name, value in options.items():
+        reference = _REFERENCE.fullmatch(value)
+        if re.fullmatch(r"@[\w.-]+:registry", name):
+            url = _expanded(value, variables)
+            found.urls.append(url)
+            lines.append(f"{name}={url}\n")
+        elif name.startswith("//") and reference and reference[1] in found.given:
+            lines.append(f"{name}={value}\n")
+    if lines:
+        found.files["npmrc"] = "".join(lines)
 
 
 def _yarn(found: Registries, variables: Variables) -> None:
-    variable = "YARN_NPM_REGISTRY_SERVER"
-    found.use(variable, variables.get(variable, ""))
+    """Yarn 1 reads `.yarnrc` and npm's files. Later versions read `.yarnrc.yml` alone."""
+    pairs = re.sub(r"(?m)^(\S+)[ \t]+", r"\1=", _text(Path.home() / ".yarnrc"))
+    options = _npm_options(variables) | _assignments(pairs)
+    old = variables.get("YARN_REGISTRY") or options.get("registry", "")
+    new = variables.get("YARN_NPM_REGISTRY_SERVER", "")
+    with suppress(yaml.YAMLError):
+        config: dict[str, str] = yaml.safe_load(_text(Path.home() / ".yarnrc.yml")) or {}
+        new = new or config.get("npmRegistryServer", "")
+    found.use("YARN_REGISTRY", _expanded(old, variables))
+    found.use("YARN_NPM_REGISTRY_SERVER", _expanded(new, variables))
+    if not (old or new):  # Its own registry names npm's as the place of the files.
+        found.urls += [*default_registries.of_yarn(), *default_registries.of_npm()]
+    _add_npmrc(found, options, variables)
 
 
 def _go(found: Registries, variables: Variables) -> None:
     file = variables.get("GOENV") or _user_config(variables) / "go/env"
-    options = _assignments(_text(file)) | {
-        name: value for name, value in variables.items() if value
-    }
+    options = _assignments(_text(file))
+    options |= {name: value for name, value in variables.items() if value}
     for name in ("GOPROXY", "GOSUMDB"):
         found.use(name, options.get(name, ""), partial(default_registries.of_go, name))
     for name in ("GOPRIVATE", "GONOPROXY", "GONOSUMDB"):
@@ -185,7 +229,11 @@ def _go(found: Registries, variables: Variables) -> None:
 
 def _cargo(found: Registries, variables: Variables) -> None:
     """No variable can replace Cargo's own registry, so that part of the user's file is copied."""
-    config = _toml(Path(variables.get("CARGO_HOME") or Path.home() / ".cargo", "config.toml"))
+    home = Path(variables.get("CARGO_HOME") or Path.home() / ".cargo")
+    config = _toml(home / "config") or _toml(home / "config.toml")  # Cargo prefers the older name.
+    for name, value in variables.items():
+        if re.fullmatch(r"CARGO_REGISTRIES_\w+_INDEX", name):
+            found.use(name, value)
     kept = {
         table: {
             name: {key: entry[key] for key in ("registry", "index", "replace-with") if key in entry}
@@ -195,20 +243,29 @@ def _cargo(found: Registries, variables: Variables) -> None:
         if table in config
     }
     if kept:
-        found.files["config.toml"] = _PASSWORD.sub("", tomlkit.dumps(kept))  # pyright: ignore[reportUnknownMemberType]
-        found.urls.append(found.files["config.toml"].replace("sparse+", ""))
+        found.files["config.toml"] = tomlkit.dumps(kept)  # pyright: ignore[reportUnknownMemberType]
+        found.urls.append(found.files["config.toml"])
 
 
 def _maven(found: Registries, variables: Variables) -> None:
-    """Its settings are not read, so a person is asked about each host."""
+    settings = maven.settings(variables)
+    found.urls += maven.urls(settings)
+    found.files |= maven.files(settings)
 
 
-_TOOLS: dict[str, Callable[[Registries, Variables], None]] = {
+def _gradle(found: Registries, variables: Variables) -> None:
+    """It has none: it has no default, and its mirrors are set by scripts, which would have to be
+    run. It is listed so that it does not get the other tools'."""
+
+
+# By the names of their programs.
+_TOOLS: dict[str, Reader] = {
     r"\b(pip[3x]?|poetry|pdm)\b": _pip,
     r"\buvx?\b": _uv,
-    r"\b(npm|npx|pnpm|yarn|bun)\b": _npm,
+    r"\b(npm|npx|pnpm|bun)\b": _npm,
     r"\byarn\b": _yarn,
     r"\bgo\b": _go,
     r"\bcargo\b": _cargo,
-    r"\b(mvnw?|gradlew?)\b": _maven,
+    r"\bmvnw?\b": _maven,
+    r"\bgradlew?\b": _gradle,
 }

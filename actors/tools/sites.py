@@ -18,7 +18,18 @@ from ...storage.workspaces import companion
 from .. import stacks
 from ..kernel.effects import Job
 from ..settings import Setup
-from . import bubblewrap, dependencies, gateway, hosts, process, programs, python, registries, view
+from . import (
+    bubblewrap,
+    dependencies,
+    gateway,
+    hosts,
+    maven,
+    process,
+    programs,
+    python,
+    registries,
+    view,
+)
 from .hosts import Network
 from .limits import Limits, heap_sizes
 from .sandbox import KINDS, NONE, filters_hosts, require, tests_network
@@ -152,18 +163,17 @@ class Site:
             if not mounts:
                 write.append(scratch)
             network = self._enforceable(extras.network)
+            certificates = registries.certificates() if extras.network else {}
             with ExitStack() as stack:
                 ports = stack.enter_context(gateway.opened(network, own_loopback=mounts))
                 mount_points: list[Path] = []
                 in_memory: list[Path] = []
                 if self.kind != NONE:
-                    seen = self._view(extras, lent, tools, installed, write, ports)
+                    seen = self._view(extras, lent, tools, installed, write, ports, certificates)
                     argv = [*KINDS[self.kind].command(seen), *argv]
                     mount_points = seen.mount_points if mounts else []
                     in_memory = KINDS[self.kind].in_memory(seen)
-                if extras.network:
-                    env |= registries.certificates()
-                env = gateway.with_proxy(env | dict(extras.env), network, ports)
+                env = gateway.with_proxy(env | certificates | dict(extras.env), network, ports)
                 if self.git:
                     enclosed = enclosing.enclosed(
                         self.folder, self.history, self.git, lent, mount_points
@@ -215,6 +225,7 @@ class Site:
         installed: Path | None,
         write: list[Path],
         ports: Ports,
+        certificates: dict[str, str],
     ) -> View:
         read = [*view.system(), *self._readable(), *filter(None, [installed])]
         if self.history:
@@ -225,8 +236,7 @@ class Site:
         read += [part for tool in tools for part in programs.installation(tool)]
         if ports.channel is not None:
             read += bubblewrap.needed_for_ports()
-        if extras.network:
-            read += map(Path, registries.certificates().values())
+        read += map(Path, certificates.values())
         places = {self.seen_as / name: path for name, path in lent.items()}
         return View(
             self._top,
@@ -346,5 +356,6 @@ class Site:
         env |= {name: str(kept.get(value, value)) for name, value in self.stack.env.items()}
         if installed:
             env["DEPS"] = str(installed)
+            env |= maven.variables(installed)
             env |= {k: Template(text).substitute(env) for k, text in self.stack.installed.items()}
         return env, caches

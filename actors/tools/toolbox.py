@@ -2,11 +2,16 @@
 
 import errno
 import shutil
+import tempfile
+from collections.abc import Generator
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
 
+from ...storage.checkout import remove
 from ...storage.errors import Error, StoreError, explain
 from ..settings import Setup
 from . import hosts, registries
@@ -14,6 +19,7 @@ from .base import Bench, Result, Tool
 from .files import EditFile, ReadFile, WriteFile
 from .finding import ListFiles, SearchFiles
 from .hosts import Network
+from .sites import Extras
 from .view import SandboxError
 
 MAX_COMMAND = 100_000
@@ -53,13 +59,24 @@ class RunCommand(Tool, frozen=True):
         if "\0" in self.command or len(self.command.encode()) > MAX_COMMAND:
             raise Error(f"A command has no NUL and at most {MAX_COMMAND:,} bytes.")
         shell = shutil.which("bash", path="/usr/bin:/bin") or "/bin/sh"
-        extras = bench.extras
-        if extras.network:
-            found = registries.of(bench.site.setup, self.command)
-            extras = replace(extras, env={**found.env, **extras.env})
         argv = [shell, "-c", self.command]
-        done = bench.site.run(argv, self.timeout, bench.job, extras, bench.limit)
+        with _with_registries(bench.extras, bench.site.setup, self.command) as extras:
+            done = bench.site.run(argv, self.timeout, bench.job, extras, bench.limit)
         return Result.of(done, self.timeout)
+
+
+@contextmanager
+def _with_registries(extras: Extras, setup: Setup, command: str) -> Generator[Extras]:
+    """A command that has the proxy is told of the user's registries."""
+    if not extras.network:
+        yield extras
+        return
+    folder = Path(tempfile.mkdtemp(prefix="folkmoot-"))
+    try:
+        env = {**registries.of(setup, command).write(folder), **extras.env}
+        yield replace(extras, env=env, write=[*extras.write, folder])
+    finally:
+        remove(bytes(folder))
 
 
 TOOLS: dict[str, type[Tool]] = {

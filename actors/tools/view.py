@@ -13,6 +13,7 @@ _ETC = (
     *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "localtime", "os-release"),
     *("passwd", "group", "nsswitch.conf", "hosts", "resolv.conf", "protocols", "services"),
     *("mime.types", "fonts", "ssl/certs", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust"),
+    *("maven/m2.conf", "maven/logging"),  # Its settings, beside these, may hold passwords.
     *("ssl/cert.pem", "ca-certificates", "debian_version"),  # pip fails if it is denied the last.
 )
 

@@ -112,6 +112,37 @@ def test_installing_gets_the_users_registry_and_no_other_host(fm, kind, tmp_path
         assert "hello" in fm(*install)["output"]
 
 
+@pytest.mark.heavy
+@pytest.mark.needs("mvn")
+def test_maven_installs_from_the_users_mirror_and_then_works_offline(fm, kind):
+    names = "<groupId>g</groupId><artifactId>parent</artifactId><version>1</version>"
+    pom = "<project><modelVersion>4.0.0</modelVersion>{}<packaging>pom</packaging></project>"
+    files = {"/g/parent/1/parent-1.pom": pom.format(names).encode()}
+    with Server("127.0.0.1", files) as server:
+        mirror = f"<mirror><id>m</id><mirrorOf>*</mirrorOf><url>{server.url}</url></mirror>"
+        settings = f"<settings><mirrors>{mirror}</mirrors></settings>"
+        fm.env["HOME"] = str(write(fm.folder / "user", {".m2/settings.xml": settings}))
+        write(
+            fm.repo, {"pom.xml": pom.format(f"<parent>{names}</parent><artifactId>a</artifactId>")}
+        )
+        fm.settings("[tests]\nsetup = 'mvn validate'\nmanifests = ['pom.xml']\n")
+        assert "BUILD SUCCESS" in fm("tool", "install_dependencies", "--dir", fm.repo)["output"]
+    offline = json.dumps({"command": "mvn --offline validate"})
+    assert fm("tool", "run_command", "--dir", fm.repo, "--args", offline)["ok"]
+
+
+@pytest.mark.sandbox
+@pytest.mark.needs("npm")
+def test_a_command_asks_a_scopes_own_registry_for_its_packages(fm):
+    with Server("127.0.0.1", {}) as usual, Server("127.0.0.1", {}) as ours:
+        npmrc = f"registry={usual.url}\n@ours:registry={ours.url}\n"
+        fm.env |= {"HOME": str(write(fm.folder / "user", {".npmrc": npmrc}))}
+        fm.env |= {"npm_config_registry": usual.url, "NPM_CONFIG_REGISTRY": usual.url}
+        line = json.dumps({"command": "npm view --no-update-notifier @ours/x", "network": True})
+        fm("tool", "run_command", "--dir", fm.repo, "--args", line, status=1)
+    assert [request.path for request in ours.requests] == ["/@ours%2fx"] and not usual.requests
+
+
 def test_tests_reach_the_services_that_the_settings_name_and_no_others(fm, kind):
     with Server("127.0.0.1") as named, Server("127.0.0.1") as by_url, Server("127.0.0.1") as other:
         tests = f"""{TESTS}

@@ -79,18 +79,43 @@ def test_any_public_host_covers_no_private_one():
         assert not hosts.covers(["*"], host) and hosts.covers(["unfiltered"], host)
 
 
-PATH = os.environ["PATH"]
-
-
 @pytest.fixture
 def user(tmp_path, monkeypatch):
     """A home and variables that name no registry."""
-    monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path), "XDG_CONFIG_DIRS": str(tmp_path)})
+    kept = {"HOME": str(tmp_path), "XDG_CONFIG_DIRS": str(tmp_path), "PATH": os.environ["PATH"]}
+    monkeypatch.setattr(os, "environ", kept)
     return tmp_path
 
 
 def found(line, **tests):
     return registries.of(Setup(repo="/", tests=Settings(**tests)), line)
+
+
+def told(found, folder):
+    """All that a command can read of them."""
+    env = found.write(folder)
+    files = [path.read_text() for path in folder.rglob("*") if path.is_file()]
+    return "\n".join([*env.values(), *files]).replace(str(folder), "")
+
+
+MAVEN = """<?xml version="1.0" encoding="UTF-8"?>
+<settings xmlns="http://maven.apache.org/SETTINGS/1.0.0">
+  <mirrors>
+    <!-- <mirror><url>https://old.example</url></mirror> -->
+    <mirror>
+      <id>ours</id>
+      <mirrorOf>{of}</mirrorOf>
+      <url>
+        https://kim:secret@${{env.MIRROR}}/maven
+      </url>
+    </mirror>
+  </mirrors>
+  <servers>
+    <server><id>ours</id><username>kim</username><password>secret</password></server>
+    <server><id>theirs</id><username>kim</username><password>${{env.GIVEN}}</password></server>
+  </servers>
+  <profiles><profile><id>sign</id><properties><key>secret</key></properties></profile></profiles>
+</settings>"""
 
 
 @pytest.mark.parametrize(
@@ -122,19 +147,43 @@ def found(line, **tests):
             "[source.crates-io]\nreplace-with = 'ours'\n[registries.ours]\ntoken = 'secret'\n"
             "index = 'sparse+https://mirror.example/index/'",
         ),
+        ("npm ci", ".npmrc", 'registry = "https://${MIRROR}/" ; was https://old.example/'),
+        ("yarn", ".yarnrc", '# ours\r\nregistry "https://kim:secret@mirror.example"\r\n'),
+        ("yarn", ".yarnrc.yml", "npmRegistryServer: https://mirror.example\nnpmAuthToken: secret"),
+        ("cargo fetch", ".cargo/config", "[source.ours]\nregistry = 'https://mirror.example/'"),
+        ("./mvnw verify", ".m2/settings.xml", MAVEN.format(of="*")),
+        ("mvn verify", ".m2/settings.xml", "\ufeff" + MAVEN.format(of="a, central")),
     ],
 )
 def test_a_users_mirror_takes_the_place_of_the_usual_registry(user, line, file, text):
     write(user, {file: text})
+    os.environ["MIRROR"] = "mirror.example"
     assert found(line).hosts == ("mirror.example",)
-    told = str((found(line).env, found(line).files))
-    assert "mirror.example" in told and "secret" not in told
+    said = told(found(line), user / "told")
+    assert "mirror.example" in said and "secret" not in said and "old.example" not in said
+
+
+def test_a_sign_in_that_only_names_a_variable_is_passed_on(user):
+    npmrc = "//a.example/:_authToken=${GIVEN}\n//b.example/:_authToken=${OTHER}\n"
+    write(user, {".npmrc": npmrc, ".m2/settings.xml": MAVEN.format(of="*")})
+    os.environ |= {"GIVEN": "secret", "OTHER": "secret"}
+    said = told(registries.of(Setup(repo="/"), "npm ci && mvn", given=["GIVEN"]), user / "told")
+    assert "_authToken=${GIVEN}" in said and "<password>${env.GIVEN}" in said
+    assert "OTHER" not in said and "secret" not in said
+
+
+@pytest.mark.needs("mvn")
+def test_mavens_own_registry_stays_beside_a_mirror_of_others(user):
+    os.environ["MIRROR"] = "mirror.example"
+    (usual,) = found("mvn verify").hosts
+    write(user, {".m2/settings.xml": MAVEN.format(of="*,!central")})
+    assert found("mvn verify").hosts == ("mirror.example", usual)
+    assert not found("./gradlew build").hosts
 
 
 @pytest.mark.needs("npm", "go")
 @pytest.mark.parametrize(("line", "count"), [("uv sync", 2), ("npm ci", 1), ("go mod tidy", 2)])
 def test_with_nothing_set_a_tool_gives_its_own_registry(user, line, count):
-    os.environ["PATH"] = PATH
     assert len(found(line).hosts) == count
     assert not any(map(hosts.is_private, found(line).hosts))
 

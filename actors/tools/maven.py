@@ -1,0 +1,112 @@
+"""Maven's settings: where it gets artifacts, and a copy of that part for a command to use."""
+
+import os
+import re
+import shutil
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+SETTINGS = ".m2/settings.xml"
+LOGGING = "logging/simplelogger.properties"
+SUPER_POM = "org/apache/maven/model/pom-4.0.0.xml"
+CENTRAL = "central"  # The id of its default repository.
+_VARIABLE = re.compile(r"\$\{env\.(\w+)\}")
+# What is kept of an entry, by the list that holds it. The rest may be secret.
+_KEPT = {
+    "mirrors": ("id", "mirrorOf", "url", "blocked"),
+    "profiles": ("id", "activation", "repositories", "pluginRepositories"),
+    "servers": ("id", "username", "password"),
+}
+
+
+def settings(variables: Mapping[str, str]) -> Element:
+    """The user's settings and then the installation's, with only what says where to download."""
+    files = [Path.home() / SETTINGS, *(home / "conf/settings.xml" for home in _installation())]
+    sources = [_read(file) for file in files]
+    merged = Element("settings")
+    for name, fields in _KEPT.items():
+        entries = ElementTree.SubElement(merged, name)
+        for entry in (entry for source in sources for entry in source.iterfind(f"{name}/*")):
+            is_new = entry.findtext("id") not in [kept.findtext("id") for kept in entries]
+            if is_new and not _holds_a_password(entry):
+                kept = ElementTree.SubElement(entries, entry.tag)
+                kept.extend(field for field in entry if field.tag in fields)
+    active = ElementTree.SubElement(merged, "activeProfiles")
+    active.extend(name for source in sources for name in source.iterfind("activeProfiles/*"))
+    for url in merged.iter("url"):
+        url.text = _VARIABLE.sub(lambda name: variables.get(name[1], name[0]), url.text or "")
+    return merged
+
+
+def urls(settings: Element) -> list[str]:
+    """Those of its mirrors and repositories, and Maven's default unless one of them replaces it."""
+    mirrors = [m for m in settings.iterfind("mirrors/*") if m.findtext("blocked") != "true"]
+    repositories = settings.findall("profiles/*/*/*[url]")
+    found = [entry.findtext("url", "") for entry in (*mirrors, *repositories)]
+    is_redefined = any(entry.findtext("id") == CENTRAL for entry in repositories)
+    if is_redefined or any(map(_mirrors_central, mirrors)):
+        return found
+    return [*found, *_default_urls()]
+
+
+def files(settings: Element) -> dict[str, str]:
+    """For the folder that `variables` names. Maven does not start without its logging folder."""
+    logging = ""
+    for home in _installation():
+        with suppress(OSError):
+            logging = (home / "conf" / LOGGING).read_text("utf-8", errors="replace")
+    return {SETTINGS: ElementTree.tostring(settings, "unicode"), f".m2/{LOGGING}": logging}
+
+
+def variables(folder: Path) -> dict[str, str]:
+    """If `folder` holds Maven's files, these make it use them, and keep its downloads there."""
+    if not (folder / SETTINGS).is_file():
+        return {}
+    options = [f"-Duser.home={folder}", f"-Dmaven.conf={folder}/.m2"]
+    options.append("-Daether.connector.http.useSystemProperties=true")  # For the proxy, since 3.9.
+    return {"MAVEN_OPTS": " ".join(options)}
+
+
+def _installation() -> Iterator[Path]:
+    if program := shutil.which("mvn"):
+        yield Path(os.path.realpath(program)).parent.parent
+
+
+def _default_urls() -> list[str]:
+    for jar in (jar for home in _installation() for jar in home.glob("lib/maven-model-builder*")):
+        with suppress(OSError, KeyError, zipfile.BadZipFile), zipfile.ZipFile(jar) as archive:
+            return [url.text or "" for url in _parsed(archive.read(SUPER_POM)).iter("url")]
+    return []
+
+
+def _read(file: Path) -> Element:
+    with suppress(OSError):
+        return _parsed(file.read_bytes())
+    return Element("settings")
+
+
+def _parsed(data: bytes) -> Element:
+    """Without namespaces, or white space around values. Empty, if it is not XML."""
+    try:
+        root = ElementTree.fromstring(data)
+    except (ElementTree.ParseError, LookupError, ValueError):  # The last two are for encodings.
+        return Element("settings")
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+        element.text = (element.text or "").strip()
+        element.tail = None
+    return root
+
+
+def _holds_a_password(entry: Element) -> bool:
+    """A server is kept only if it names a variable in the place of its password."""
+    return entry.tag == "server" and not _VARIABLE.fullmatch(entry.findtext("password", ""))
+
+
+def _mirrors_central(mirror: Element) -> bool:
+    names = {name.strip() for name in mirror.findtext("mirrorOf", "").split(",")}
+    return f"!{CENTRAL}" not in names and not names.isdisjoint((CENTRAL, "*", "external:*"))
