@@ -10,6 +10,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from ...storage.errors import Error
+
 SETTINGS = ".m2/settings.xml"
 LOGGING = "logging/simplelogger.properties"
 SUPER_POM = "org/apache/maven/model/pom-4.0.0.xml"
@@ -84,17 +86,17 @@ def _default_urls() -> list[str]:
 
 
 def _read(file: Path) -> Element:
-    with suppress(OSError):
+    try:
         return _parsed(file.read_bytes())
-    return Element("settings")
+    except OSError:
+        return Element("settings")
+    except (ElementTree.ParseError, LookupError, ValueError) as error:  # Or a bad encoding.
+        raise Error(f"{file} is malformed: {error}.") from error
 
 
 def _parsed(data: bytes) -> Element:
-    """Without namespaces, or white space around values. Empty, if it is not XML."""
-    try:
-        root = ElementTree.fromstring(data)
-    except (ElementTree.ParseError, LookupError, ValueError):  # The last two are for encodings.
-        return Element("settings")
+    """Without namespaces, or white space around values."""
+    root = ElementTree.fromstring(data)
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
         element.text = (element.text or "").strip()

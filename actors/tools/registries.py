@@ -20,6 +20,7 @@ from typing import Any
 import tomlkit
 import yaml
 
+from ...storage.errors import Error
 from .. import stacks
 from ..settings import Setup
 from . import default_registries, hosts, maven
@@ -39,6 +40,7 @@ class Registries:
     urls: list[str] = field(default_factory=list[str])  # Texts that hold URLs.
     env: dict[str, str] = field(default_factory=dict[str, str])
     files: dict[str, str] = field(default_factory=dict[str, str])  # What no variable can say.
+    unreadable: str = ""  # Why the settings of a tool that the command names could not be read.
 
     @property
     def hosts(self) -> tuple[str, ...]:
@@ -50,6 +52,8 @@ class Registries:
 
         Cargo finds its file only in the set-up command's $DEPS, which is its home.
         """
+        if self.unreadable:  # Its tool would turn to the public registry, in place of a mirror.
+            raise Error(f"Not run: {self.unreadable}", "The user has to mend those settings.")
         for name, text in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(_PASSWORD.sub("", text), "utf-8", errors="replace")
@@ -73,9 +77,18 @@ Reader = Callable[[Registries, Variables], None]  # Adds those of one tool.
 def of(setup: Setup, line: str, given: Collection[str] = ()) -> Registries:
     """Those of the tools that `line` names, or else of the repository's language, or else all."""
     found = Registries(given)
-    for read in _readers(line) or _readers(stacks.of(setup.tests).setup) or _TOOLS.values():
-        with suppress(TypeError, AttributeError):  # A file that its own tool would refuse too.
+    named = _readers(line)
+    for read in named or _readers(stacks.of(setup.tests).setup) or _TOOLS.values():
+        try:
             read(found, os.environ | setup.tests.env)
+        except Error as error:
+            problem = error.message
+        except (TypeError, AttributeError):
+            problem = "a setting for its registries has a value of the wrong kind."
+        else:
+            continue
+        if named:
+            found.unreadable = problem
     return found
 
 
@@ -90,7 +103,8 @@ def is_used_by(line: str) -> bool:
 def certificates() -> dict[str, str]:
     """Variables that name the authorities that the user trusts, as a mirror often needs."""
     found = {name: os.environ.get(name, "") for name in _CERTIFICATES}
-    found["PIP_CERT"] = found["PIP_CERT"] or _pip_options(os.environ).get("cert", "")
+    with suppress(Error):  # A command that names pip is told.
+        found["PIP_CERT"] = found["PIP_CERT"] or _pip_options(os.environ).get("cert", "")
     found["npm_config_cafile"] = _npm_options(os.environ).get("cafile", "")
     paths = {name: os.path.expanduser(path) for name, path in found.items()}
     return {name: path for name, path in paths.items() if os.path.isabs(path)}
@@ -102,10 +116,16 @@ def _text(path: Path | str) -> str:
     return ""
 
 
+def _parsed(path: Path | str, parse: Callable[[str], Any]) -> Any:
+    try:
+        return parse(_text(path))
+    except (tomllib.TOMLDecodeError, configparser.Error, yaml.YAMLError) as error:
+        # Its own message may quote a line that holds a password.
+        raise Error(f"{path} is malformed.") from error
+
+
 def _toml(path: Path) -> dict[str, Any]:
-    with suppress(tomllib.TOMLDecodeError):
-        return tomllib.loads(_text(path))
-    return {}
+    return _parsed(path, tomllib.loads)
 
 
 def _assignments(text: str) -> dict[str, str]:
@@ -128,8 +148,7 @@ def _pip_options(variables: Variables) -> dict[str, str]:
     files += [Path.home() / ".pip/pip.conf", _user_config(variables) / "pip/pip.conf"]
     parser = configparser.RawConfigParser(strict=False)
     for file in (*files, variables.get("PIP_CONFIG_FILE", "")):
-        with suppress(configparser.Error):
-            parser.read_string(_text(file))
+        _parsed(file, parser.read_string)
     sections = (parser[name] for name in ("global", "install") if name in parser)
     return {key.replace("_", "-"): value for part in sections for key, value in part.items()}
 
@@ -206,10 +225,8 @@ def _yarn(found: Registries, variables: Variables) -> None:
     pairs = re.sub(r"(?m)^(\S+)[ \t]+", r"\1=", _text(Path.home() / ".yarnrc"))
     options = _npm_options(variables) | _assignments(pairs)
     old = variables.get("YARN_REGISTRY") or options.get("registry", "")
-    new = variables.get("YARN_NPM_REGISTRY_SERVER", "")
-    with suppress(yaml.YAMLError):
-        config: dict[str, str] = yaml.safe_load(_text(Path.home() / ".yarnrc.yml")) or {}
-        new = new or config.get("npmRegistryServer", "")
+    config: dict[str, str] = _parsed(Path.home() / ".yarnrc.yml", yaml.safe_load) or {}
+    new = variables.get("YARN_NPM_REGISTRY_SERVER") or config.get("npmRegistryServer", "")
     found.use("YARN_REGISTRY", _expanded(old, variables))
     found.use("YARN_NPM_REGISTRY_SERVER", _expanded(new, variables))
     if not (old or new):  # Its own registry names npm's as the place of the files.

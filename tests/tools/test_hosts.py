@@ -163,6 +163,26 @@ def test_a_users_mirror_takes_the_place_of_the_usual_registry(user, line, file, 
     assert "mirror.example" in said and "secret" not in said and "old.example" not in said
 
 
+@pytest.mark.parametrize(
+    ("line", "file", "text"),
+    [
+        ("pip install a", ".config/pip/pip.conf", "index-url = https://kim:secret@mirror.example"),
+        ("uv sync", ".config/uv/uv.toml", "index = 'https://mirror.example'"),
+        ("cargo fetch", ".cargo/config.toml", "[source.crates-io"),
+        ("yarn", ".yarnrc.yml", "npmRegistryServer: ["),
+        ("mvn verify", ".m2/settings.xml", "<settings><mirrors></settings>"),
+    ],
+)
+def test_settings_that_cannot_be_read_stop_their_own_tool_and_no_other(user, line, file, text):
+    write(user, {file: text})
+    with pytest.raises(Error, match=f"{file} is malformed|of the wrong kind") as refusal:
+        told(found(line), user / "told")
+    assert "secret" not in str(refusal.value)
+    assert "secret" not in told(found("curl example.com"), user / "told")
+    os.environ["SSL_CERT_FILE"] = "/ours.pem"
+    assert registries.certificates()["SSL_CERT_FILE"] == "/ours.pem"
+
+
 def test_a_sign_in_that_only_names_a_variable_is_passed_on(user):
     npmrc = "//a.example/:_authToken=${GIVEN}\n//b.example/:_authToken=${OTHER}\n"
     write(user, {".npmrc": npmrc, ".m2/settings.xml": MAVEN.format(of="*")})
