@@ -37,6 +37,11 @@ class Plan(NamedTuple):
     conflicts: list[bytes]
 
 
+def require_folder(root: Path) -> None:
+    if not root.is_dir():
+        raise Error(f"There is no folder {root}.", "If you moved it, put a link to it there.")
+
+
 def current(store: Store, root: Path, path: bytes) -> Entry | None:
     """What is at `path` now. Nothing is, behind a link or a file."""
     with suppress(FileNotFoundError, NotADirectoryError), beneath(root, path) as (folder, name):
@@ -50,8 +55,7 @@ def plan(store: Store, root: Path, changes: Iterable[Change]) -> Plan:
 
     A path in conflict has a step only where markers can show the conflict.
     """
-    if not root.is_dir():
-        raise Error(f"There is no folder {root}.", "If you moved it, put a link to it there.")
+    require_folder(root)
     steps: dict[bytes, Change] = {}
     conflicts: set[bytes] = set()
     for change in changes:

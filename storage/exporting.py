@@ -2,13 +2,18 @@
 
 import hashlib
 import os
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from . import git, trees
+from .checkout import checkout
+from .delivery import require_folder
 from .errors import Error
 from .merge import merge_entry
-from .staging import SUBMODULE, Blob, Blobs, Stage, attribute_files, staging
+from .partial import NotCheckedOut
+from .staging import Blob, Blobs, Stage, attribute_files, staging
 from .store import Store
 from .text import shown
 from .trees import Change, Entry, Listing
@@ -21,10 +26,12 @@ class Work(NamedTuple):
     head: str  # The commit that the folder was on.
     old: str  # A tree, as is `new`.
     new: str
+    from_url: bool = False  # Then `folder` is Folkmoot's own clone.
 
 
 class Committed(NamedTuple):
     commit: str  # Empty for a dry run.
+    changed: list[bytes]  # Git may see no change in a file, as when only its line endings differ.
     overlaps: list[bytes]  # Changed files that differed from the commit when the work began.
     untested: list[bytes]  # Files in which the commit differs from the work's own tree.
 
@@ -40,45 +47,96 @@ def file_changes(store: Store, work: Work) -> list[Change]:
 
 def patch(store: Store, work: Work) -> bytes:
     """What `git apply` takes, in the folder or anywhere above it in its repository."""
-    changes = file_changes(store, work)
-    repository = git.repository(work.folder) if work.folder.is_dir() else None
-    if not repository:
-        return git.patch(store, changes, binary=True)
-    head = work.head if git.has_commit(work.folder, work.head) else git.head(work.folder)
-    old, new = _sides(repository.prefix, changes)
-    with staging(store, repository.top, head) as stage:
+    if work.from_url and not _is_in_place(work):
+        return _patch_without_clone(store, work)
+    if work.head:
+        return _patch_in(store, work, _repository_of(work))
+    if work.folder.is_dir() and (repository := git.repository(work.folder)):
+        return _patch_in(store, work._replace(head=git.head(work.folder)), repository)
+    return git.patch(store, file_changes(store, work), binary=True)
+
+
+def _patch_in(store: Store, work: Work, repository: git.Repository) -> bytes:
+    old, new = _sides(repository.prefix, file_changes(store, work))
+    with staging(store, repository.top, work.head) as stage:
         attributes = stage.present_attributes(old.keys() | new.keys())  # As `git apply` finds them.
-        return stage.patch(stage.add(old, attributes), stage.add(new, attributes))
+        before = stage.add(old, attributes)
+        after = _with_modes(stage.add(new, attributes), old, new)
+        if work.from_url:  # An LFS pointer would lead to content that only Folkmoot's clone has.
+            for path, name in stage.filters_of(new, attributes).items():
+                if name == "lfs":
+                    after[path] = stage.add_unfiltered(new[path])
+        return stage.patch(before, after)
+
+
+def _patch_without_clone(store: Store, work: Work) -> bytes:
+    """A backup has no clones. All that a patch needs of one is its `.gitattributes` files."""
+    paths = attribute_files([change.path for change in file_changes(store, work)])
+    attributes = {path: trees.leaf(trees.lookup(store, work.old, path)) for path in paths}
+    present = {path: file for path, file in attributes.items() if file}
+    with tempfile.TemporaryDirectory() as name:
+        top = Path(name)
+        checkout(store, trees.update(store, trees.EMPTY, present), top)
+        git.output(top, "init", "--quiet", "--template=")
+        return _patch_in(store, work._replace(head=""), git.Repository(top, b""))
 
 
 def new_branch(
     store: Store, work: Work, name: str, message: str, *, dry_run: bool = False
 ) -> Committed:
     """Where the person had uncommitted work in a file, only the work's own lines are committed."""
-    repository = _repository_for(work, name)
+    if not work.head:
+        raise Error(
+            f"{work.folder} had no git commit when the run began.", "Use apply, or apply --patch."
+        )
+    repository = _repository_of(work)
+    _require_free_name(work.folder, name)
     prefix = repository.prefix
     old, new = _sides(prefix, file_changes(store, work))
     paths = old.keys() | new.keys()
+    absent = NotCheckedOut(repository.top)
     with staging(store, repository.top, work.head, keep_objects=not dry_run) as stage:
         committed = stage.committed()
         _refuse_submodules(repository.top, committed, paths)
+        absent.refuse(new.keys() - old.keys())  # It would replace a file that it never saw.
         present = stage.present_attributes(paths)
         at_start, at_end = _attributes(store, work, prefix, paths, present)
         _refuse_lost_filters(stage, new, at_end, [at_start, present])
         before = stage.add(old, at_start)
-        after = stage.add(new, at_end)
+        after = _with_modes(stage.add(new, at_end), old, new)
         edits: dict[bytes, Blob | None] = dict.fromkeys(old) | after
-        overlaps = sorted(path for path in paths if committed.get(path) != before.get(path))
+        overlaps = [path for path in paths if committed.get(path) != before.get(path)]
         for path in overlaps:
             edits[path] = _merged(store, stage, before.get(path), committed.get(path), edits[path])
         untested = [path for path in overlaps if edits[path] != after.get(path)]
-        untested += _uncommitted(store, work, repository, committed, paths)
+        uncommitted = _uncommitted(store, work, repository, committed, paths)
+        untested += [path for path in uncommitted if path not in absent]
         commit = "" if dry_run else _commit(stage, work, name, message, edits)
+
+    def in_folder(paths: Iterable[bytes]) -> list[bytes]:
+        return sorted(path.removeprefix(prefix) for path in paths)
+
     return Committed(
         commit,
-        overlaps=[path.removeprefix(prefix) for path in overlaps],
-        untested=sorted(path.removeprefix(prefix) for path in untested),
+        changed=in_folder(path for path in paths if edits[path] != committed.get(path)),
+        overlaps=in_folder(overlaps),
+        untested=in_folder(untested),
     )
+
+
+def _with_modes(blobs: Blobs, old: Listing, new: Listing) -> Blobs:
+    """With each executable bit that the work has set or cleared.
+
+    Under `core.fileMode=false` git takes no mode from a file, as a person's may mean nothing.
+    What the work did to one is meant, and was tested.
+    """
+    result = dict(blobs)
+    for path, blob in blobs.items():
+        kind = new[path].kind
+        is_set_by_work = path not in old or old[path].kind != kind
+        if is_set_by_work and blob.mode != git.MODES["link"]:
+            result[path] = Blob(git.MODES[kind], blob.id)
+    return result
 
 
 def _uncommitted(
@@ -90,7 +148,7 @@ def _uncommitted(
     LFS. What lies in a submodule is not compared either.
     """
     prefix = repository.prefix
-    submodules = {path for path, blob in committed.items() if blob.mode == SUBMODULE}
+    submodules = {path for path, blob in committed.items() if blob.mode == git.SUBMODULE}
     files = {prefix + path: file for path, file in trees.files(store, work.old).items()}
     in_commit = {path for path in committed.keys() - submodules if path.startswith(prefix)}
     in_folder = {path for path in files if submodules.isdisjoint(trees.parents(path))}
@@ -118,29 +176,35 @@ def _sides(prefix: bytes, changes: list[Change]) -> tuple[Listing, Listing]:
     return old, new
 
 
-def _repository_for(work: Work, branch: str) -> git.Repository:
-    folder = work.folder
-    ways = "Use apply, or apply --patch."
-    if not work.head:
-        raise Error(f"{folder} had no git commit when the run began.", ways)
-    repository = git.repository(folder) if folder.is_dir() else None
-    if not repository or not git.has_commit(folder, work.head):
+def _is_in_place(work: Work) -> bool:
+    return work.folder.is_dir() and git.has_commit(work.folder, work.head)
+
+
+def _repository_of(work: Work) -> git.Repository:
+    """No other will do. It has the filters, and says where in it the folder lies."""
+    require_folder(work.folder)
+    repository = git.repository(work.folder)
+    if not repository or not _is_in_place(work):
         raise Error(
-            f"{folder} no longer has the commit {work.head[:10]} that the run began on.", ways
+            f"{work.folder} no longer has the commit {work.head[:10]} that the run began on.",
+            "Fetch that commit, or use plain `folkmoot apply`.",
         )
+    return repository
+
+
+def _require_free_name(folder: Path, branch: str) -> None:
     ref = f"refs/heads/{branch}"
     unusable = branch.startswith("-") or branch == "HEAD" or "\0" in branch
     if unusable or git.run(folder, "check-ref-format", ref).returncode:
         raise Error(f"{branch!r} is not a valid name for a git branch.")
     if not git.run(folder, "rev-parse", "--verify", "--quiet", ref).returncode:
         raise Error(f"The git branch {branch} already exists.", "Choose another name.")
-    return repository
 
 
 def _refuse_submodules(top: Path, committed: Blobs, paths: set[bytes]) -> None:
     for path in sorted(paths):
         for folder in (*trees.parents(path), path):
-            is_submodule = folder in committed and committed[folder].mode == SUBMODULE
+            is_submodule = folder in committed and committed[folder].mode == git.SUBMODULE
             is_repository = os.path.lexists(b"%s/%s/.git" % (bytes(top), folder))
             if is_submodule or (is_repository and path not in committed):
                 raise Error(
@@ -195,11 +259,7 @@ def _merged(
     merged = merge_entry(store, entry(base), entry(ours), entry(theirs))
     if merged.conflict:
         return theirs
-    if not merged.entry:
-        return None
-    content = trees.content(store, merged.entry)
-    id = stage.git("hash-object", "-w", "--no-filters", "--stdin", stdin=content).strip()
-    return Blob(git.MODES[merged.entry.kind], id)
+    return stage.add_unfiltered(merged.entry) if merged.entry else None
 
 
 def _commit(

@@ -3,6 +3,7 @@
 Nothing here moves a person's HEAD or touches their index or working files.
 """
 
+import functools
 import os
 import re
 import subprocess
@@ -19,6 +20,8 @@ from .trees import Change, Entry, Kind
 
 MODES: dict[Kind, bytes] = {"file": b"100644", "exec": b"100755", "link": b"120000"}
 KINDS: dict[bytes, Kind] = {mode: kind for kind, mode in MODES.items()}
+SUBMODULE = b"160000"  # Its mode.
+OLDEST = (2, 33)  # An older git ignores the variables that keep filters from running.
 FETCH = 600
 _HUNK = rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))?"
 # Variables that would point git at another repository, or change what it makes of our arguments.
@@ -27,8 +30,8 @@ _MISLEADING = (
     *("GIT_LITERAL_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS"),
     *("GIT_DIFF_OPTS", "GIT_FLUSH", "GIT_CONFIG", "GIT_ATTR_SOURCE"),
 )
-# A repository's settings must not start programs.
-COMMAND = ("git", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
+# A repository's settings must not start programs. Before 2.36, "false" would name one.
+COMMAND = ("git", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
 # In a bare repository. A person's settings may forbid one that is not named, or hide a diff.
 PLAIN_DIFF = (
     *("--git-dir=.", "-c", f"core.attributesFile={os.devnull}", "-c", "core.quotePath=false"),
@@ -37,7 +40,26 @@ PLAIN_DIFF = (
 AS_FOLKMOOT = ("-c", "user.name=Folkmoot", "-c", "user.email=folkmoot@localhost")
 
 
+@functools.cache
+def require() -> str:
+    """The version of git, if it will do."""
+    oldest = ".".join(map(str, OLDEST))
+    advice = f"Install git {oldest} or later."
+    try:
+        said = subprocess.run(["git", "version"], capture_output=True, stdin=subprocess.DEVNULL)
+    except FileNotFoundError:
+        raise Error("Git is not installed.", advice) from None
+    found = re.match(r"git version ((\d+)\.(\d+)\S*)", said.stdout.decode(errors="replace"))
+    if not found:
+        raise Error(f"`git version` failed: {said.stderr.decode(errors='replace').strip()}", advice)
+    if (int(found[2]), int(found[3])) < OLDEST:
+        raise Error(f"Git {found[1]} is too old.", advice)
+    return found[1]
+
+
 def environment(*, online: bool = False) -> dict[str, str]:
+    """For every git that Folkmoot starts."""
+    require()
     env = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
     env["GIT_TERMINAL_PROMPT"] = "0"
     if not online:  # Git fetches an object that it lacks, by a command from the settings.

@@ -19,10 +19,9 @@ from .filters import Filters
 from .scan import capture
 from .store import Store
 from .text import shown
-from .trees import Listing
+from .trees import Entry, Listing
 
 ATTRIBUTES = b".gitattributes"
-SUBMODULE = b"160000"
 _PLAIN_INDEX = {
     "core.splitIndex": "false",  # It would write beside the person's index.
     "core.sparseCheckout": "false",
@@ -105,6 +104,11 @@ class Stage:
         blobs = self._add({path: files[path] for path in files.keys() - rules.keys()}, applying)
         return blobs | self._add(rules, applying)  # Apart, or they would displace `attributes`.
 
+    def add_unfiltered(self, file: Entry) -> Blob:
+        content = trees.content(self._store, file)
+        id = self.git("hash-object", "-w", "--no-filters", "--stdin", stdin=content).strip()
+        return Blob(git.MODES[file.kind], id)
+
     def _add(self, files: Listing, attributes: Listing) -> Blobs:
         if not files:
             return {}
@@ -146,9 +150,8 @@ class Stage:
         repoint(self._store, trees.update(self._store, trees.EMPTY, files), bytes(self._work))
 
     def _filtered(self, paths: Collection[bytes]) -> dict[bytes, str]:
-        fields = self.git("check-attr", "-z", "--stdin", "filter", stdin=_joined(paths)).split(
-            b"\0"
-        )
+        answers = self.git("check-attr", "-z", "--stdin", "filter", stdin=_joined(paths))
+        fields = answers.split(b"\0")  # Three for each: the path, "filter" and its name.
         named = zip(fields[:-1:3], map(os.fsdecode, fields[2::3]), strict=True)
         defined = self._filters.names()
         return {path: name for path, name in named if name in defined}

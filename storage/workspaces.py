@@ -36,6 +36,7 @@ class Workspace:
         self.leased = False
         self.reserved = False
         self.outer: OuterRules | None = None  # They are read once after each re-pointing.
+        self.reported: set[bytes] = set()  # The ignored paths that its owner has been told of.
         self._checker: Checker | None = None  # It serves a series of calls of `save_file`.
 
     def stop_git(self) -> None:
@@ -72,7 +73,8 @@ class Workspace:
             outer=self._outer_rules(source),
             also_ignore=leave_out.__contains__,
         )
-        self.tree, self.seen = result.tree, result.seen
+        self.tree = result.tree
+        self.seen = result.seen
         return result
 
     def save_file(
@@ -114,6 +116,7 @@ class Workspaces:
             if not (owner and workspace.owner == owner and workspace.tree == tree):
                 workspace.tree = None
                 workspace.outer = None
+                workspace.reported = set()
                 workspace.stop_git()
                 workspace.path.mkdir(exist_ok=True, parents=True)
                 workspace.path.chmod(0o700)

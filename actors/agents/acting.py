@@ -28,7 +28,7 @@ from ..tools.servers import ServerCall
 from ..tools.sites import Extras, Site
 from ..tools.toolbox import TOOLS, RunCommand, use
 from . import reaching
-from .commanding import Command, Used, saved
+from .commanding import Command, Used, not_kept_note, saved
 from .knowledge import SearchKnowledge
 from .skills import LoadSkill
 
@@ -82,6 +82,7 @@ class KeepChanges(Tool, frozen=True):
     NAME = "keep_changes"
     RIGHT = "write"
     tree: str
+    lost: list[str] = []  # What was left out of it.
 
 
 def tool_of(card: Card, call: Call) -> Tool:
@@ -162,7 +163,8 @@ class Acting:
         result, tree, text = used.result, used.tree, used.result.output
         if result.exit_code is not None:
             text += f"\n[exit code {result.exit_code}]"
-        text += f"\n[Not kept with your work: {', '.join(used.lost)}]" if used.lost else ""
+        if used.lost:
+            text += f"\n{not_kept_note(used.lost)}"
         message = ChatMessage("tool", text, answers=call.id, failed=not result.ok)
         context = contexts.extend(store, act.context, message)
         trip = guardrails.on_output(setup.guardrails, text, trees.diff(store, act.tree, tree))
@@ -178,9 +180,8 @@ class Acting:
         trip = guardrails.on_output(setup.guardrails, "", changes) or next(
             filter(None, trips), None
         )
-        context = contexts.extend(
-            store, act.context, ChatMessage("tool", "Noted.", answers=call.id)
-        )
+        text = not_kept_note(tool.lost) if tool.lost else "Noted."
+        context = contexts.extend(store, act.context, ChatMessage("tool", text, answers=call.id))
         return Acted(act.tool, True, context, tool.tree, trip=trip)
 
     def _command(

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import msgspec
 
+from ...storage.looking import is_clutter
+from ...storage.scan import Scan
 from ...storage.text import clip, shown
 from ...storage.workspaces import Workspace
 from ..safety import passwords
@@ -18,6 +20,7 @@ from ..tools.sites import Extras, Site
 from ..tools.toolbox import RunCommand, use
 
 WHOLE = 4 << 20  # Output is searched for a password before it is cut.
+MAX_NAMED = 20
 
 
 class Used(msgspec.Struct, frozen=True):
@@ -88,7 +91,26 @@ def saved(workspace: Workspace, tool: Tool, setup: Setup, used: Used) -> Used:
     if written and (tree := workspace.save_file(written.encode(), lent, source)):
         return Used(used.result, tree)
     found = workspace.save(lent, source)
-    lost = [f"{skip.path} ({skip.why})" for skip in found.skipped[:5]]
-    path = getattr(tool, "path", "").removeprefix("./") + "/"
-    lost += [f"{shown(p)} (ignored)" for p in found.ignored if path.startswith(shown(p) + "/")]
-    return Used(used.result, found.tree, lost)
+    return Used(used.result, found.tree, not_kept(workspace, found, setup, written))
+
+
+def not_kept(workspace: Workspace, found: Scan, setup: Setup, written: str = "") -> list[str]:
+    """What the agent is told that `found` has left out, each with the cause.
+
+    An ignored path is named when it appears, and whenever a file tool has `written` there.
+    """
+    target = written.removeprefix("./") + "/"
+    lost = [f"{skip.path} ({skip.why})" for skip in found.skipped]
+    for path in sorted(found.ignored):
+        name = shown(path)
+        is_expected = path in workspace.reported or name in setup.lent or is_clutter(path)
+        if not is_expected or target.startswith(name + "/"):
+            lost.append(f"{name} (ignored)")
+    workspace.reported = set(found.ignored)
+    if len(lost) > MAX_NAMED:
+        return [*lost[:MAX_NAMED], f"and {len(lost) - MAX_NAMED:,} more"]
+    return lost
+
+
+def not_kept_note(lost: list[str]) -> str:
+    return f"[Not kept with your work: {', '.join(lost)}]"

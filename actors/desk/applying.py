@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -12,6 +12,7 @@ from ...storage.database import Table, Txn
 from ...storage.errors import Conflict, Error
 from ...storage.looking import is_clutter, look
 from ...storage.merge import merge_trees
+from ...storage.partial import NotCheckedOut
 from ...storage.store import Store
 from ...storage.text import counted, shown
 from ...storage.trees import Change
@@ -51,6 +52,7 @@ class Work(msgspec.Struct, frozen=True, kw_only=True):
     message: str
     step: str  # What to try while there is none.
     setup: Setup | None  # That it was tested with.
+    from_url: bool = False
 
 
 def _of_run(store: Store, txn: Txn, request: Deliver) -> Work:
@@ -75,6 +77,7 @@ def _of_run(store: Store, txn: Txn, request: Deliver) -> Work:
         message=f"{run.title}\n\nFolkmoot run {run.id}, snapshot {run.accepted}.\n",
         step=f"meeting decide {run.meeting} accept" if run.meeting else f"status {run.id}",
         setup=run.setup,
+        from_url=bool(run.setup.origin),
     )
 
 
@@ -131,39 +134,54 @@ def deliver(store: Store, home: Path, request: Deliver) -> Delivered:
         raise Conflict(f"{name} has no accepted work.", f"Try: folkmoot {work.step}")
     if request.form in ("files", "markers"):
         return _apply(store, home, work, tree, request, history)
-    export = exporting.Work(Path(work.folder), work.head, work.start, tree)
-    result = _listed(work, exporting.file_changes(store, export))
+    export = exporting.Work(Path(work.folder), work.head, work.start, tree, work.from_url)
     if request.form == "patch":
-        result.patch_base64 = exporting.patch(store, export)
-        result.patch = result.patch_base64.decode(errors="replace")
-    else:
-        done = exporting.new_branch(
-            store, export, request.branch, work.message, dry_run=request.dry_run
-        )
-        result.commit = done.commit
-        result.overlaps = [shown(path) for path in done.overlaps]
-        result.untested = [shown(path) for path in done.untested]
-        if work.setup and done.untested:
-            result.test_command = test_command(work.setup, request.branch)
-        result.written = not request.dry_run
+        return _patch(store, work, export)
+    return _branch(store, work, export, request)
+
+
+def _patch(store: Store, work: Work, export: exporting.Work) -> Delivered:
+    result = _listed(work, exporting.file_changes(store, export))
+    result.patch_base64 = exporting.patch(store, export)
+    result.patch = result.patch_base64.decode(errors="replace")
     return result
+
+
+def _branch(store: Store, work: Work, export: exporting.Work, request: Deliver) -> Delivered:
+    done = exporting.new_branch(
+        store, export, request.branch, work.message, dry_run=request.dry_run
+    )
+    changed = set(done.changed)
+    changes = [change for change in exporting.file_changes(store, export) if change.path in changed]
+    result = _listed(work, changes)
+    result.commit = done.commit
+    result.overlaps = [shown(path) for path in done.overlaps]
+    result.untested = [shown(path) for path in done.untested]
+    if work.setup and done.untested:
+        result.test_command = test_command(work.setup, request.branch)
+    result.written = not request.dry_run
+    return result
+
+
+def _files_in(changes: Iterable[Change]) -> list[bytes]:
+    return [change.path for change in changes if trees.leaf(change.old) or trees.leaf(change.new)]
 
 
 def _listed(work: Work, changes: Sequence[Change]) -> Delivered:
     summary = trees.summarise(changes)
-    files = (change.path for change in changes if trees.leaf(change.old) or trees.leaf(change.new))
     return Delivered(
         run=work.id,
         folder=work.folder,
         added=summary.added,
         modified=summary.modified,
         removed=summary.removed,
-        flagged=[shown(path) for path in files if _RUNS_LATER.search(path)],
+        flagged=[shown(path) for path in _files_in(changes) if _RUNS_LATER.search(path)],
     )
 
 
 def _undo(store: Store, work: Work, request: Deliver, history: list[Applied]) -> Delivered:
     back = [Change(step.path, step.new, step.old) for step in history[-1].steps]
+    NotCheckedOut(Path(work.folder)).refuse(_files_in(back))
     plan = delivery.plan(store, Path(work.folder), back)
     result = _listed(work, plan.steps)
     result.conflicts = [shown(path) for path in plan.conflicts]
@@ -185,6 +203,9 @@ def _apply(
         unchecked = error.message
     earlier = _earlier(history, work.start)
     due = reconciling.due(store, root, earlier, tree, folder)
+    absent = NotCheckedOut(root)
+    undelivered = trees.diff(store, earlier[-1], tree)
+    absent.refuse([*_files_in([*undelivered, *due.changes]), *due.renamed, *due.conflicts])
     plan = delivery.plan(store, root, due.changes)
     written = {step.path for step in plan.steps}
     unmarkable = {*due.conflicts, *(path for path in plan.conflicts if path not in written)}
@@ -195,7 +216,8 @@ def _apply(
     result.renamed = {shown(old): shown(new) for old, new in due.renamed.items()}
     result.unchecked = unchecked
     if folder is not None:
-        result.untested = _untested(store, root, tree, folder, plan.steps)
+        differing = _untested(store, root, tree, folder, plan.steps)
+        result.untested = [shown(path) for path in differing if path not in absent]
     if work.setup and (result.untested or unchecked):
         result.test_command = test_command(work.setup)
 
@@ -207,14 +229,16 @@ def _apply(
     return result
 
 
-def _untested(store: Store, root: Path, tested: str, folder: str, steps: list[Change]) -> list[str]:
+def _untested(
+    store: Store, root: Path, tested: str, folder: str, steps: list[Change]
+) -> list[bytes]:
     """The files in which `folder`, after `steps`, differs from `tested`."""
     merged = trees.update(store, folder, {step.path: step.new for step in steps})
-    paths: list[str] = []
+    paths: list[bytes] = []
     for change in trees.diff(store, tested, merged):
         left_out = not change.new and os.path.lexists(trees.join(bytes(root), change.path))
         if (trees.leaf(change.old) or trees.leaf(change.new)) and not left_out:
-            paths.append(shown(change.path))
+            paths.append(change.path)
     return paths
 
 

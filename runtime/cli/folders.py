@@ -108,8 +108,8 @@ def _compare_with_tested(terminal: Terminal, done: Delivered, form: Form) -> Non
         names = ", ".join(done.untested[:MAX_NAMED])
         if len(done.untested) > MAX_NAMED:
             names += f" and {len(done.untested) - MAX_NAMED:,} more"
-        cause = "Without your uncommitted work" if form == "git-branch" else "With your edits"
-        terminal.say(f"{cause}, this differs from what was tested, in: {names}", "yellow")
+        what = "The branch" if form == "git-branch" else "With this work, the folder"
+        terminal.say(f"{what} differs from what was tested, in: {names}", "yellow")
     if done.test_command:
         terminal.say(f"To test it: {done.test_command}")
 
@@ -117,7 +117,7 @@ def _compare_with_tested(terminal: Terminal, done: Delivered, form: Form) -> Non
 def _warn(terminal: Terminal, done: Delivered) -> None:
     warnings = {
         "These can run code outside the sandbox, so read them": done.flagged,
-        "These had uncommitted work when the run began, so check the commit": done.overlaps,
+        "These were not as in HEAD when the run began, so check the commit": done.overlaps,
         "These are in conflict": done.conflicts,
     }
     for warning, paths in warnings.items():

@@ -18,6 +18,7 @@ from ...actors.settings import Setup
 from ...actors.testing.runner import Runner
 from ...actors.tools import access, bubblewrap, sandbox, servers
 from ...actors.tools.limits import Limits
+from ...storage import git
 from ...storage.database import FORMAT
 from ...storage.errors import Error, explain
 from ...storage.text import shown
@@ -114,9 +115,7 @@ def _finding(name: str, check: Callable[[], str]) -> Finding:
 
 
 def _git() -> str:
-    if not (path := shutil.which("git")):
-        raise Error("git is not installed.")
-    return path
+    return f"Version {git.require()}, at {shutil.which('git')}"
 
 
 def _program(card: Card) -> str:

@@ -30,6 +30,7 @@ from ...tools.installing import InstallDependencies
 from ...tools.sites import Extras, Site
 from ...tools.toolbox import TOOLS
 from ..acting import KeepChanges
+from ..commanding import not_kept
 from ..messages import BY_PROGRAM, ORDERS, Orders
 from ..reports import Reply, Submit
 from ..thinking import Thought, specs_of
@@ -105,10 +106,11 @@ class Programs:
             trouble = _take(turn, site, home, permissions)
             calls = telling.handed_in(workspace.path, work.usual)
             if work.keeps and not turn.filled_the_disk:
-                tree = self._saved(workspace, setup, renamed)
+                tree, lost = self._saved(workspace, setup, renamed)
             else:
                 workspace.tree = None
                 tree = work.tree
+                lost = []
         if turn.filled_the_disk:
             with self.workspaces.lease(renamed.tree, me.address):
                 pass  # That empties the workspace of what it wrote.
@@ -126,8 +128,8 @@ class Programs:
             and dependencies.changed(self.store, setup, work.tree, tree)
         ):
             calls = [(installs, "{}"), *(call for call in calls if call[0] != installs)]
-        if tree != work.tree:
-            calls.insert(0, (KeepChanges.NAME, json.dumps({"tree": tree})))
+        if tree != work.tree or lost:
+            calls.insert(0, (KeepChanges.NAME, json.dumps({"tree": tree, "lost": lost})))
         return Thought(
             self._recorded(work, turn, calls, sound=not trouble),
             turn.usage,
@@ -137,9 +139,10 @@ class Programs:
             trouble=(f"{program.name} {trouble}", trouble.advice) if trouble else None,
         )
 
-    def _saved(self, workspace: Workspace, setup: Setup, renamed: Renamed) -> str:
-        left = workspace.save({name.encode() for name in setup.lent}, Path(setup.repo)).tree
-        return renamed.restored(self.store, left)
+    def _saved(self, workspace: Workspace, setup: Setup, renamed: Renamed) -> tuple[str, list[str]]:
+        """The tree that the turn leaves, and what is left out of it."""
+        found = workspace.save({name.encode() for name in setup.lent}, Path(setup.repo))
+        return renamed.restored(self.store, found.tree), not_kept(workspace, found, setup)
 
     @contextmanager
     def _own_home(self, me: Registration, aside: bool) -> Generator[Path]:

@@ -1,0 +1,37 @@
+"""An agent is told which of its files are not kept."""
+
+import json
+
+import pytest
+from support.files import commit, write
+from support.script import RIGHT, SUBMIT, opening, put, shell
+
+RULES = {".gitignore": "*.cfg\ndata/\n__pycache__/\n"}
+MAKING = "mkdir data __pycache__; touch data/a app.cfg __pycache__/a"
+NOTE = "[Not kept with your work: app.cfg (ignored), data (ignored)]"
+
+
+def notes(fm, run):
+    heard = fm.heard(fm.evidence(run)["main"]["snapshot"])
+    return [line for line in heard.splitlines() if "Not kept" in line]
+
+
+def test_a_command_names_an_ignored_file_once_and_a_file_tool_each_time(fm, repo):
+    commit(write(repo, RULES))
+    calls = shell(MAKING), shell("touch late.cfg"), shell("true"), put("data/b", "")
+    run = fm.run(opening().say("main", *calls, put("calc.py", RIGHT), SUBMIT))
+    assert notes(fm, run) == [
+        NOTE,
+        "[Not kept with your work: late.cfg (ignored)]",
+        "[Not kept with your work: data (ignored)]",
+    ]
+
+
+@pytest.mark.sandbox
+def test_a_coding_agent_is_told_after_its_turn(fm, repo):
+    commit(write(repo, RULES))
+    command = json.dumps(["sh", "-c", f"{MAKING}; echo '{RIGHT}' > calc.py"])
+    card = f'role = "coder"\n[program]\nprotocol = "command"\ncommand = {command}\n'
+    write(fm.folder, {"mine.toml": card})
+    fm.settings("[spec]\nalign = false\n[meetings]\nexplain = false\nquestions = false\n")
+    assert notes(fm, fm.run(opening(), "--agent", fm.folder / "mine.toml")) == [NOTE]
