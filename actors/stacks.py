@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..storage.errors import Error
-from ..storage.patterns import matches
+from ..storage.files.patterns import matches
 from .settings import Tests
 
 NAMES = ("pytest", "unittest", "django", "cargo", "go", "vitest", "jest", "node", "other")

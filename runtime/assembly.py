@@ -15,10 +15,10 @@ from ..actors.kernel.effects import Effect
 from ..actors.kernel.instructions import Announce
 from ..actors.kernel.kernel import Kernel
 from ..actors.kernel.records import Audit, Registration
-from ..storage import delivery
+from ..storage.db.store import Store
+from ..storage.delivering import delivery
 from ..storage.errors import Error
-from ..storage.store import Store
-from ..storage.workspaces import Workspaces
+from ..storage.files.workspaces import Workspaces
 from . import cards, settings
 from .identity import Badges, Passes
 from .presence import Presence

@@ -7,11 +7,11 @@ from collections.abc import Generator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from ..storage.checkout import remove
-from ..storage.database import DATA, RESTORE, holds_store, sync
-from ..storage.delivery import JOURNALS
+from ..storage.db.database import DATA, RESTORE, holds_store, sync
+from ..storage.db.store import Store
+from ..storage.delivering.delivery import JOURNALS
 from ..storage.errors import Conflict, Error, StoreError
-from ..storage.store import Store
+from ..storage.files.checkout import remove
 
 MARK = "folkmoot-backup"
 _PARTIAL = ".partial-"

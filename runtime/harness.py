@@ -12,7 +12,7 @@ from ..actors.kernel import records
 from ..actors.models import catalog
 from ..actors.plugins import loading
 from ..actors.plugins.turn import State
-from ..storage.database import Txn
+from ..storage.db.database import Txn
 from ..storage.errors import Error
 from . import cards
 from .assembly import Runtime

@@ -17,7 +17,7 @@ from ..actors.kernel.cards import Card
 from ..actors.kernel.instructions import Delete, Instruction, Put
 from ..actors.kernel.records import ACTORS, HUMAN, PERSON, REQUESTS, Registration
 from ..actors.meetings.records import Matter
-from ..storage.database import Table, Txn
+from ..storage.db.database import Table, Txn
 from ..storage.errors import Conflict
 from . import cards
 

@@ -14,7 +14,7 @@ from ..actors.board.messages import Alert
 from ..actors.kernel.instructions import Put
 from ..actors.kernel.kernel import Stopped
 from ..actors.kernel.records import ACTORS, Registration
-from ..storage.database import Table
+from ..storage.db.database import Table
 from ..storage.errors import Error, NotFound, StoreError
 from ..storage.text import clip
 from .assembly import Runtime

@@ -15,10 +15,10 @@ from ..actors.meetings.records import MEETINGS, NOTES, QUESTIONS
 from ..actors.runs.records import RUNS
 from ..actors.safety import approvals
 from ..actors.settings import SETUPS
-from ..storage.archive import ARCHIVE
-from ..storage.checking import Damage
-from ..storage.database import Table, Txn, numbered, raw
-from ..storage.snapshots import SIDES, SNAPSHOTS
+from ..storage.content.archive import ARCHIVE
+from ..storage.content.snapshots import SIDES, SNAPSHOTS
+from ..storage.db.database import Table, Txn, numbered, raw
+from ..storage.upkeep.checking import Damage
 from .identity import CREDENTIALS, TOKENS
 
 T = TypeVar("T")

@@ -13,15 +13,17 @@ from ..actors.board.records import PROJECTS, TASKS
 from ..actors.kernel.documents import Document
 from ..actors.runs.records import RUNS
 from ..actors.tools.base import Result
-from ..storage import git, rewriting, secret_files, trees
-from ..storage.checkout import remove
-from ..storage.contexts import Link
-from ..storage.ignore import Checker, Rules, outer_rules
-from ..storage.rewriting import File
-from ..storage.snapshots import SNAPSHOTS
-from ..storage.store import Store
+from ..storage.content import trees
+from ..storage.content.contexts import Link
+from ..storage.content.snapshots import SNAPSHOTS
+from ..storage.content.trees import Entry
+from ..storage.db.store import Store
+from ..storage.files import git, secret_files
+from ..storage.files.checkout import remove
+from ..storage.files.ignore import Checker, Rules, outer_rules
 from ..storage.text import shown
-from ..storage.trees import Entry
+from ..storage.upkeep import rewriting
+from ..storage.upkeep.rewriting import File
 
 Why = Literal["secret", "ignored"]
 SHORTEST_LINE = 8  # A shorter line of a secret file is not looked for elsewhere.

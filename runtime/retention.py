@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..actors.kernel.records import AUDIT, REPLIES, REQUESTS
-from ..storage.checkout import remove
-from ..storage.database import Table
-from ..storage.looking import LOOKS
-from ..storage.store import Store
+from ..storage.db.database import Table
+from ..storage.db.store import Store
+from ..storage.files.checkout import remove
+from ..storage.files.user_folders import LOOKS
 from .identity import KEYS
 
 BATCH = 2000

@@ -30,7 +30,7 @@ from ..actors.kernel.routing import EVENTS
 from ..actors.plugins import hooks, loading
 from ..actors.plugins.host import Rouse
 from ..actors.settings import HOME, SETUPS, Hook, Setup
-from ..storage.database import Table, Txn
+from ..storage.db.database import Table, Txn
 from ..storage.errors import Error
 from . import cards
 from .settings import Plugin, Settings

@@ -17,8 +17,8 @@ from ..actors.kernel.records import ACTORS, CAST, COUNTERS
 from ..actors.models import catalog
 from ..actors.runs.records import RUNS
 from ..actors.settings import HOME, SETUPS
-from ..storage.database import Txn
-from ..storage.store import Store
+from ..storage.db.database import Txn
+from ..storage.db.store import Store
 from .masking import MASK, hide
 
 T = TypeVar("T")

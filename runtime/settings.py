@@ -36,9 +36,9 @@ from ..actors.settings import (
     Tests,
 )
 from ..actors.tools import hosts, python
-from ..storage.database import Table
+from ..storage.db.database import Table
+from ..storage.db.store import Store
 from ..storage.errors import Error
-from ..storage.store import Store
 from . import cards, toml
 from .toml import Values
 

@@ -7,8 +7,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from . import git, trees
+from .content import trees
 from .errors import Error
+from .files import git
 from .text import shown
 
 _SPARSE = ("your sparse checkout leaves it out", "git sparse-checkout add")

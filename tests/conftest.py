@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from folkmoot.actors.tools import sandbox
-from folkmoot.storage.store import Store
+from folkmoot.storage.db.store import Store
 from support.command import Folkmoot, clear_environment
 from support.provider import Provider
 from support.service import Service

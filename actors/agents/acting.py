@@ -5,11 +5,11 @@ from pathlib import Path
 
 import msgspec
 
-from ...storage import contexts, trees
-from ...storage.contexts import Call, ChatMessage
-from ...storage.store import Store
+from ...storage.content import contexts, trees
+from ...storage.content.contexts import Call, ChatMessage
+from ...storage.db.store import Store
+from ...storage.files.workspaces import Workspaces
 from ...storage.text import headline
-from ...storage.workspaces import Workspaces
 from ..kernel.cards import Card
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, Inner

@@ -2,8 +2,8 @@
 
 import posixpath
 
-from ...storage import contexts, trees
-from ...storage.contexts import Call
+from ...storage.content import contexts, trees
+from ...storage.content.contexts import Call
 from ...storage.errors import Error
 from ..tools import servers
 from ..tools.base import Arguments, parse

@@ -1,7 +1,7 @@
 """The loop's waits on others: a person's approval, and the supervisor's advice."""
 
-from ...storage import contexts
-from ...storage.archive import ARCHIVE, ArchiveEntry
+from ...storage.content import contexts
+from ...storage.content.archive import ARCHIVE, ArchiveEntry
 from ...storage.text import headline
 from ..kernel.envelope import Inner, Kind, Priority, Refusal
 from ..kernel.instructions import Announce, Append, Cancel, Delete, Put, Remind, Send, Start

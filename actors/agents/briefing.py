@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ...storage import contexts
-from ...storage.contexts import ChatMessage
-from ...storage.store import Store
+from ...storage.content import contexts
+from ...storage.content.contexts import ChatMessage
+from ...storage.db.store import Store
 from ..kernel import documents
 from ..kernel.instructions import Note
 from ..kernel.records import Registration

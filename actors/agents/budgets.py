@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import msgspec
 
-from ...storage.database import Table, Txn
-from ...storage.store import Store
+from ...storage.db.database import Table, Txn
+from ...storage.db.store import Store
 from ..kernel.records import Registration
 from ..models.base import Usage
 from ..settings import Dollars, Positive, setup_of

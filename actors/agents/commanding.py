@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from ...storage.looking import is_clutter
-from ...storage.scan import Scan
+from ...storage.files.scan import Scan
+from ...storage.files.user_folders import is_clutter
+from ...storage.files.workspaces import Workspace
 from ...storage.text import clip, shown
-from ...storage.workspaces import Workspace
 from ..safety import passwords
 from ..settings import Setup
 from ..tools.base import Bench, Result, Tool

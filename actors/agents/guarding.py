@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ...storage import contexts
+from ...storage.content import contexts
 from ...storage.text import headline
 from ..kernel.instructions import Send
 from ..safety import guardrails

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ...storage import search, trees
-from ...storage.archive import ArchiveEntry
+from ...storage.content import search, trees
+from ...storage.content.archive import ArchiveEntry
+from ...storage.db.store import Store
 from ...storage.errors import Error
-from ...storage.store import Store
 from ...storage.text import clip, shown
 from ..settings import Setup
 from ..tools.base import Bench, Result, Tool

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 import xxhash
 
-from ...storage import contexts
-from ...storage.contexts import Call, ChatMessage
+from ...storage.content import contexts
+from ...storage.content.contexts import Call, ChatMessage
+from ...storage.db.store import Store
 from ...storage.errors import Error
-from ...storage.store import Store
 from ...storage.text import headline
 from ..kernel import documents
 from ..kernel.actor import Machine, Rule, Turn

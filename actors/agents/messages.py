@@ -5,8 +5,8 @@ from typing import Literal
 
 import msgspec
 
-from ...storage.database import Table
-from ...storage.snapshots import SIDES, SNAPSHOTS, Snapshot
+from ...storage.content.snapshots import SIDES, SNAPSHOTS, Snapshot
+from ...storage.db.database import Table
 from ...storage.text import clip
 from ..kernel.cards import Card
 from ..kernel.envelope import Body, Inner, Kind, Notice, Priority

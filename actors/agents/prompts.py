@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from importlib import resources
 from string import Template
 
-from ...storage import trees
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.db.store import Store
 from ...storage.text import clip
 from .. import stacks
 from ..settings import Setup

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 from msgspec import Meta
 
-from ...storage import trees
+from ...storage.content import trees
 from ...storage.errors import Error, NotFound
 from ...storage.text import clean, clip, folded, headline, shown
 from ..tools.base import Bench, Result, Tool

@@ -7,10 +7,10 @@ from typing import Literal
 
 import msgspec
 
-from ...storage import contexts
-from ...storage.contexts import Call, ChatMessage
-from ...storage.snapshots import Snapshot, snapshot_id
-from ...storage.store import Store
+from ...storage.content import contexts
+from ...storage.content.contexts import Call, ChatMessage
+from ...storage.content.snapshots import Snapshot, snapshot_id
+from ...storage.db.store import Store
 from ...storage.text import clip
 from ..kernel.envelope import Body, Envelope
 from ..kernel.instructions import Cancel, Instruction, Send

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from ...storage import contexts
-from ...storage.contexts import Call, ChatMessage
+from ...storage.content import contexts
+from ...storage.content.contexts import Call, ChatMessage
+from ...storage.db.store import Store
 from ...storage.errors import Error
-from ...storage.store import Store
 from ...storage.text import clip
 from ..kernel.cards import Card
 from ..kernel.effects import Effect, Job

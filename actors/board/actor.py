@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from ...storage.db.store import Store
 from ...storage.errors import Conflict, Error, StoreError
-from ...storage.store import Store
 from ..agents.messages import Halted, Heard, Posted, Reported, Stuck, Understood
 from ..kernel.actor import Turn, check_kind
 from ..kernel.envelope import ROUTER, Body, Envelope, Escalation, Event, Failed, Refused, topic_of

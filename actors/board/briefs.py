@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from ...storage import trees
+from ...storage.content import trees
 from ...storage.text import clip, headline, shown
 from . import goals
 from .entries import AnyEntry, Checkpoint, Comment, Decision, Observation, Output, Review

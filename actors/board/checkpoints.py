@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from ...storage.content.snapshots import snapshot_id
 from ...storage.errors import Conflict, Error
-from ...storage.snapshots import snapshot_id
 from ...storage.text import clip
 from ..agents.messages import tell
 from ..kernel.envelope import Priority

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from ...storage import trees
+from ...storage.content import trees
 from ...storage.text import clip, folded, headline, shown
 from .. import formats
 from ..kernel.records import HUMAN

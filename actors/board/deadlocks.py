@@ -5,8 +5,8 @@ from itertools import islice
 import msgspec
 from msgspec.structs import replace
 
+from ...storage.content.snapshots import snapshot_id
 from ...storage.errors import Conflict, Denied, Error
-from ...storage.snapshots import snapshot_id
 from ...storage.text import clip
 from ..kernel import documents
 from ..kernel.instructions import Announce, Spawn

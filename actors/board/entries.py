@@ -4,8 +4,8 @@ from typing import Literal, cast
 
 import msgspec
 
-from ...storage import trees
-from ...storage.database import Table
+from ...storage.content import trees
+from ...storage.db.database import Table
 from ..agents.postings import Finding
 from .states import Status
 

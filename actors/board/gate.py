@@ -1,6 +1,6 @@
 """The review gate. It takes a task through the steps that its risk needs, one at a time."""
 
-from ...storage import trees
+from ...storage.content import trees
 from ...storage.text import clip, headline
 from ..agents.prompts import prompt
 from ..kernel.instructions import Cancel, Start

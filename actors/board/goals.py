@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from ...storage.database import Table, numbered
+from ...storage.db.database import Table, numbered
 from ...storage.text import headline
 from .entries import Comment
 from .records import Task, Terms

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...storage import git, trees
-from ...storage.merge import merge_trees
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.db.store import Store
+from ...storage.files import git
+from ...storage.files.merge import merge_trees
+from ...storage.files.workspaces import Workspaces
 from ...storage.text import clip, headline, shown
-from ...storage.workspaces import Workspaces
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, Inner
 from ..kernel.instructions import Start

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...storage import search
-from ...storage.database import numbered
+from ...storage.content import search
+from ...storage.db.database import numbered
 from ...storage.errors import Conflict, Error, NotFound, coded
 from ...storage.text import headline
 from ..agents.officers import Distil

@@ -7,8 +7,8 @@ from typing import Literal
 import msgspec
 import xxhash
 
-from ...storage import search
-from ...storage.database import Table, Txn
+from ...storage.content import search
+from ...storage.db.database import Table, Txn
 from ...storage.text import folded
 from ..agents.postings import Finding
 from .records import INDEX

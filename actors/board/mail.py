@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from ...storage.database import Table, numbered
+from ...storage.db.database import Table, numbered
 from ...storage.errors import Denied, Error, NotFound
 from ...storage.text import headline
 from ..agents.prompts import prompt

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import force_setattr
 
-from ...storage.database import Table, Txn, numbered
+from ...storage.db.database import Table, Txn, numbered
 from ..kernel.cards import Card, Name
 from ..kernel.records import ACTORS, CAST, HUMAN, PERSON
 from .command import Command

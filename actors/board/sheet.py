@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ...storage.database import Table, Txn, numbered
+from ...storage.db.database import Table, Txn, numbered
+from ...storage.db.store import Store
 from ...storage.errors import Conflict, Denied, NotFound
-from ...storage.store import Store
 from ...storage.text import clip, headline
 from ..agents.budgets import CHARGED_TO, CHARGES
 from ..kernel.cards import Card

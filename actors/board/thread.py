@@ -3,8 +3,8 @@
 import posixpath
 import re
 
-from ...storage import trees
-from ...storage.database import numbered
+from ...storage.content import trees
+from ...storage.db.database import numbered
 from ...storage.errors import Conflict, Denied, Error, NotFound, coded
 from ..agents.messages import ORDERS, Orders, Steer
 from ..kernel import documents

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ...storage.database import numbered
+from ...storage.db.database import numbered
 from ...storage.errors import Conflict, Denied, Error
 from ..agents.postings import Finish, Proof, Verdict
 from ..kernel.records import HUMAN

@@ -7,15 +7,17 @@ from pathlib import Path
 
 import msgspec
 
-from ...storage import delivery, exporting, git, reconciling, trees
-from ...storage.database import Table, Txn
+from ...storage.content import trees
+from ...storage.content.trees import Change
+from ...storage.db.database import Table, Txn
+from ...storage.db.store import Store
+from ...storage.delivering import delivery, exporting, reconciling
 from ...storage.errors import Conflict, Error
-from ...storage.looking import is_clutter, look
-from ...storage.merge import merge_trees
+from ...storage.files import git
+from ...storage.files.merge import merge_trees
+from ...storage.files.user_folders import is_clutter, look
 from ...storage.partial import NotCheckedOut
-from ...storage.store import Store
 from ...storage.text import counted, shown
-from ...storage.trees import Change
 from ..board.records import PROJECTS, MainLine, Project
 from ..runs.merging import delivered
 from ..runs.records import RUNS

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ...storage.checkout import checkout
-from ...storage.looking import look
-from ...storage.snapshots import SNAPSHOTS, Snapshot, snapshot_id
-from ...storage.store import Store
-from ...storage.workspaces import Workspaces
+from ...storage.content.snapshots import SNAPSHOTS, Snapshot, snapshot_id
+from ...storage.db.store import Store
+from ...storage.files.checkout import checkout
+from ...storage.files.user_folders import look
+from ...storage.files.workspaces import Workspaces
 from ..agents.acting import USABLE
 from ..kernel import documents
 from ..kernel.actor import Machine

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from ...storage.scan import Skipped
+from ...storage.files.scan import Skipped
 from ..kernel.envelope import Body, Inner, Kind
 from ..settings import Setup
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from ...storage.db.store import Store
 from ...storage.errors import Conflict, Denied, Error
-from ...storage.store import Store
-from ...storage.workspaces import Workspaces
+from ...storage.files.workspaces import Workspaces
 from ..kernel import documents
 from ..kernel.effects import Job
 from ..meetings.records import MEETINGS

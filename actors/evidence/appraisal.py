@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ...storage import git, trees
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.db.store import Store
+from ...storage.files import git
 from ...storage.text import shown
 from ..kernel.documents import publish
 from ..kernel.effects import Effect, Job

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
-from ...storage import trees
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.content.trees import Change, Entry
+from ...storage.db.store import Store
 from ...storage.text import shown
-from ...storage.trees import Change, Entry
 from ..agents.reports import Explain
 from ..kernel import documents
 from . import go, rust

@@ -3,8 +3,8 @@
 import msgspec
 from msgspec.structs import replace
 
-from ...storage.store import Store
-from ...storage.trees import Change
+from ...storage.content.trees import Change
+from ...storage.db.store import Store
 from ..agents.reports import ReviewCriteria, Spec, SubmitTests
 from ..kernel import documents
 from ..kernel.cards import Card

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...storage import commits, hunks, surroundings, trees
+from ...storage.content import trees
+from ...storage.content.trees import Change
 from ...storage.errors import Error
+from ...storage.files import commits, hunks
+from ...storage.test_repository import surroundings
 from ...storage.text import clip, headline, shown, title_of
-from ...storage.trees import Change
 from ..agents.reports import Covers, Spec, SubmitTests
 from ..testing import layout, source
 from ..testing.baseline import UnstableIds, baseline, patience, results

@@ -4,8 +4,8 @@ from typing import TypeVar
 
 import msgspec
 
+from ...storage.db.store import Store
 from ...storage.errors import Denied, NotFound
-from ...storage.store import Store
 from .envelope import Refusal
 from .instructions import Note
 from .records import Registration

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from ...storage.database import Table
+from ...storage.db.database import Table
 from ...storage.errors import Error
 from ...storage.text import clean, headline
 from .cards import Card

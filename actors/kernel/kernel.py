@@ -7,9 +7,9 @@ from concurrent.futures import Future
 from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
-from ...storage.database import Txn, numbered
+from ...storage.db.database import Txn, numbered
+from ...storage.db.store import Store
 from ...storage.errors import Error, coded
-from ...storage.store import Store
 from . import records as r
 from .actor import Behaviour
 from .cards import Card

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from ...storage.database import Txn, numbered
+from ...storage.db.database import Txn, numbered
 from ...storage.errors import NotFound
 from ...storage.text import clean, headline
 from . import records as r

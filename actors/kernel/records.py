@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ...storage.database import Table
+from ...storage.db.database import Table
 from .cards import Card
 from .envelope import Envelope, Event, Facts
 

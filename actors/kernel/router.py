@@ -15,9 +15,9 @@ from typing import Any
 
 import pykka
 
-from ...storage.database import Txn
+from ...storage.db.database import Txn
+from ...storage.db.store import Store
 from ...storage.errors import Error, StoreError, explain
-from ...storage.store import Store
 from . import records as r
 from .actor import Behaviour, Delivery, Shell, Taken, Threaded
 from .clock import Clock

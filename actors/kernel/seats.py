@@ -1,6 +1,6 @@
 """How many runs may have effects going at once. Runs in the router's thread."""
 
-from ...storage.database import Txn
+from ...storage.db.database import Txn
 from . import records as r
 from .effects import Effects
 from .records import Pending, Registration

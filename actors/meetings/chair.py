@@ -6,9 +6,9 @@ from typing import get_args
 import msgspec
 from msgspec.structs import replace
 
-from ...storage.archive import ARCHIVE, ArchiveEntry, EntryKind
-from ...storage.database import numbered
-from ...storage.store import Store
+from ...storage.content.archive import ARCHIVE, ArchiveEntry, EntryKind
+from ...storage.db.database import numbered
+from ...storage.db.store import Store
 from ..agents.messages import tell
 from ..kernel.actor import Machine
 from ..kernel.envelope import Envelope, Facts, Inner, Priority, Refusal, Refused

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from ...storage.database import Table
+from ...storage.db.database import Table
 from ...storage.errors import Error
 from ..kernel.envelope import Body, Kind
 from .strategy import Strategy

@@ -7,7 +7,7 @@ from typing import Any, cast
 import anthropic
 import httpx2
 
-from ...storage.contexts import Call, ChatMessage
+from ...storage.content.contexts import Call, ChatMessage
 from ..kernel.effects import Job
 from ..settings import Models
 from .base import Reply, Request, Transient, Usage, declined, parsed_arguments

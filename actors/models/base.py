@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from ...storage.contexts import Call, ChatMessage
+from ...storage.content.contexts import Call, ChatMessage
 from ...storage.errors import Error
 from ...storage.text import clean, headline
 from ..kernel.effects import Job

@@ -8,7 +8,7 @@ import time
 
 from msgspec.structs import replace
 
-from ...storage.contexts import Call
+from ...storage.content.contexts import Call
 from ...storage.text import clean
 from ..kernel.effects import Job
 from ..settings import Setup

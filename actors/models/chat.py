@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from ...storage.contexts import Call, ChatMessage
+from ...storage.content.contexts import Call, ChatMessage
 from ..kernel.effects import Job
 from .base import Reply, Request, Transient, Usage, declined, parsed_arguments
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ...storage.contexts import Call, ChatMessage
+from ...storage.content.contexts import Call, ChatMessage
 from ..kernel.effects import Job
 from .base import Provider, Reply, Request, ToolSpec, parsed_arguments
 

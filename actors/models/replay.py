@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ...storage.contexts import Call
+from ...storage.content.contexts import Call
 from ...storage.errors import explain
 from ..kernel.effects import Job
 from .base import ModelError, NoReply, Reply, Request, Usage, parsed_arguments

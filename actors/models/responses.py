@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from ...storage.contexts import Call, ChatMessage
+from ...storage.content.contexts import Call, ChatMessage
 from ..kernel.effects import Job
 from .base import Reply, Request, Transient, declined
 from .chat import FILTERED, ITEMS, Json, arguments_of, usage_of

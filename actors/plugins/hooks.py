@@ -11,8 +11,8 @@ from typing import Any, cast
 
 import msgspec
 
+from ...storage.db.store import Store
 from ...storage.errors import Error, explain
-from ...storage.store import Store
 from ...storage.text import headline
 from ..kernel.actor import Machine
 from ..kernel.effects import Effect, Job

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import msgspec
 
-from ...storage import contexts
+from ...storage.content import contexts
+from ...storage.db.store import Store
 from ...storage.errors import Error
-from ...storage.merge import merge_trees
-from ...storage.store import Store
+from ...storage.files.merge import merge_trees
 from ..agents import briefing
 from ..agents.acting import Act, Acted
 from ..agents.budgets import over_budget

@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from ...storage import contexts, trees
-from ...storage.contexts import Call, ChatMessage
+from ...storage.content import contexts, trees
+from ...storage.content.contexts import Call, ChatMessage
+from ...storage.db.store import Store
 from ...storage.errors import Denied, Error
-from ...storage.store import Store
 from ...storage.text import clean, clip, shown
 from ..agents.controls import CONTROLS
 from ..agents.messages import Activity, Assign, Reported, Stuck

@@ -1,6 +1,6 @@
 """The rules for `accept`: merging a branch into another, or into the main line."""
 
-from ...storage.store import Store
+from ...storage.db.store import Store
 from ..kernel.envelope import Envelope, Refusal, Refused
 from ..kernel.instructions import Send, Start
 from ..meetings.records import Decide

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ...storage import trees
+from ...storage.content import trees
 from ...storage.text import clip
 from ..agents.messages import Assign, Block, hire, tell
 from ..agents.reports import HANDS_IN

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
-from ...storage import trees
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.db.store import Store
 from ...storage.text import clip
 from ..agents.messages import ACTIVITY, CarryOn, Halted, Reported, Stop, Stuck, hire
 from ..agents.reports import Dispute, Fork, Spec, Submit

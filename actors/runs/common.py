@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from ...storage.archive import ARCHIVE, ArchiveEntry, EntryKind
-from ...storage.snapshots import SNAPSHOTS, Snapshot, snapshot_id
+from ...storage.content.archive import ARCHIVE, ArchiveEntry, EntryKind
+from ...storage.content.snapshots import SNAPSHOTS, Snapshot, snapshot_id
 from ..kernel.instructions import Append, Instruction, Put
 from .records import Author, Branch, Run
 

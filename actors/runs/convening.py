@@ -1,7 +1,7 @@
 """Calling a meeting."""
 
-from ...storage.snapshots import snapshot_id
-from ...storage.store import Store
+from ...storage.content.snapshots import snapshot_id
+from ...storage.db.store import Store
 from ..agents.messages import tell
 from ..kernel import documents
 from ..kernel.envelope import Envelope, Refusal

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ...storage import snapshots
+from ...storage.content import snapshots
+from ...storage.db.store import Store
 from ...storage.errors import Denied
-from ...storage.store import Store
 from ...storage.text import headline, shown
 from ..agents.messages import tell
 from ..kernel.envelope import Envelope, Priority, Refusal

@@ -7,8 +7,8 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from ...storage import trees
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.db.store import Store
 from ...storage.text import counted
 from ..agents.messages import Assign, tell
 from ..agents.reports import Spec, SubmitTests, Supersede, Uphold

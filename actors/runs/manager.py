@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ...storage.snapshots import SNAPSHOTS, Snapshot, snapshot_id
-from ...storage.store import Store
+from ...storage.content.snapshots import SNAPSHOTS, Snapshot, snapshot_id
+from ...storage.db.store import Store
 from ..agents.messages import (
     ORDERS,
     Blocked,

@@ -1,10 +1,10 @@
 """The files behind `accept`: a three-way merge of two branches, tested if it is new."""
 
-from ...storage import snapshots
-from ...storage.database import Txn
+from ...storage.content import snapshots
+from ...storage.db.database import Txn
+from ...storage.db.store import Store
 from ...storage.errors import Error
-from ...storage.merge import merge_trees
-from ...storage.store import Store
+from ...storage.files.merge import merge_trees
 from ...storage.text import shown
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Inner

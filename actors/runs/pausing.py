@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from ...storage.store import Store
+from ...storage.db.store import Store
 from ..agents.messages import ACTIVITY, CarryOn, Steer, Stop, Understood, hire, tell
 from ..kernel.cards import Card
 from ..kernel.envelope import Envelope, Refusal

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ...storage.store import Store
+from ...storage.db.store import Store
 from ...storage.text import counted, headline
 from ..agents.messages import Assign, tell
 from ..agents.reports import Examples, Expect

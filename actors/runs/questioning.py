@@ -3,9 +3,9 @@
 Each comes from a copy that is thrown away, and is filed where no coder or tester can read it.
 """
 
-from ...storage import trees
-from ...storage.database import numbered
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.db.database import numbered
+from ...storage.db.store import Store
 from ...storage.text import clip, shown
 from .. import stacks
 from ..agents.messages import Assign

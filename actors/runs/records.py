@@ -4,8 +4,8 @@ from typing import Literal
 
 import msgspec
 
-from ...storage.database import Table
-from ...storage.snapshots import snapshot_id
+from ...storage.content.snapshots import snapshot_id
+from ...storage.db.database import Table
 from ..agents.messages import Assign, Block, Steer, Stuck
 from ..agents.reports import Opinion
 from ..kernel.cards import Card

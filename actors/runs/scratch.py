@@ -1,10 +1,10 @@
 """A meeting's scratch copy of a frozen branch with its tests, and the edits made in it."""
 
-from ...storage import trees
-from ...storage.database import Table
+from ...storage.content import trees
+from ...storage.content.trees import Change
+from ...storage.db.database import Table
+from ...storage.db.store import Store
 from ...storage.errors import Error
-from ...storage.store import Store
-from ...storage.trees import Change
 from ..kernel import documents
 from ..kernel.instructions import Put
 from ..meetings.records import MEETINGS

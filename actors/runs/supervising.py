@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ...storage import trees
+from ...storage.content import trees
 from ..agents.messages import Advised, Assign, Blocked, tell
 from ..agents.reports import Advise, Raise, Ruling
 from ..kernel.envelope import Envelope, Refusal

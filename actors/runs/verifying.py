@@ -1,7 +1,8 @@
 """Criteria that a branch's passing tests leave unverified: a review, or cases never heard of."""
 
-from ...storage import git, trees
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.db.store import Store
+from ...storage.files import git
 from ...storage.text import clip
 from ..agents.messages import Assign, tell
 from ..agents.reports import ReviewCriteria

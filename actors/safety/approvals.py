@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from ...storage.database import Table, Txn
+from ...storage.db.database import Table, Txn
 from ..kernel.envelope import Body, Kind
 from ..settings import Setup
 from ..tools.hosts import ANY_PUBLIC, described

@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 import msgspec
 
+from ...storage.content.trees import Change, leaf
 from ...storage.text import headline, shown
-from ...storage.trees import Change, leaf
 from ..kernel.envelope import Refusal
 from ..kernel.instructions import Announce
 from ..settings import Action, Guardrail

@@ -6,7 +6,7 @@ It goes by indentation, so that it works for every language. In doubt it says no
 import re
 from collections.abc import Collection, Sequence
 
-from ...storage.hunks import Hunk
+from ...storage.files.hunks import Hunk
 
 _IMPORT = re.compile(rb"\s*(import|from|use|(const|let|var) .*require\()\b")
 # What may hold a new test. Anything else that encloses an addition is an existing test or helper.

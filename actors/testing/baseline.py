@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from ...storage import trees
-from ...storage.database import Table
+from ...storage.content import trees
+from ...storage.db.database import Table
 from ...storage.errors import Error
 from ...storage.text import clip, headline, shown
 from ..settings import Setup

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ...storage import trees
+from ...storage.content import trees
 from ...storage.text import shown
 from . import layout
 from .blind import BlindTests

@@ -9,7 +9,8 @@ import secrets
 from collections.abc import Collection
 from string import Template
 
-from ...storage import git, trees
+from ...storage.content import trees
+from ...storage.files import git
 from ...storage.text import shown
 from . import assertions, specs
 from .cases import Cases, file_of, function_of, title_of

@@ -4,9 +4,9 @@ import ast
 import posixpath
 import textwrap
 
-from ...storage import trees
+from ...storage.content import trees
+from ...storage.db.store import Store
 from ...storage.errors import Error
-from ...storage.store import Store
 from ..agents.reports import Module
 from ..stacks import Stack
 from . import source, syntax

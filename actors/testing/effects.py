@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from ...storage import trees
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.db.store import Store
+from ...storage.files.workspaces import Workspaces
 from ...storage.text import clip, headline, shown
-from ...storage.workspaces import Workspaces
 from ..agents.reports import Spec, SubmitTests
 from ..kernel.documents import load, publish
 from ..kernel.effects import Effect, Job

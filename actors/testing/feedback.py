@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from ...storage import trees
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.content.trees import Change
+from ...storage.db.store import Store
 from ...storage.text import shown
-from ...storage.trees import Change
 from . import source
 from .cases import Case, exception_of, frames_of
 from .records import Failure, Verdict

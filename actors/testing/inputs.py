@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...storage import trees
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.db.store import Store
 from ..agents.reports import Spec
 from .baseline import UnstableIds, patience
 from .cases import Cases, is_within

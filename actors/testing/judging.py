@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from ...storage import trees
+from ...storage.content import trees
 from ...storage.text import shown
 from . import commands, copying, criteria, specs
 from .baseline import results

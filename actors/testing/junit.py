@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, cast
 
-from ...storage.scan import MAX_DEPTH
+from ...storage.files.scan import MAX_DEPTH
 from ...storage.text import clip
 from .cases import Case, Cases, collected, from_output
 from .inside.exchange import MAX_DETAIL

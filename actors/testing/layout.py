@@ -4,12 +4,13 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ...storage import hunks, trees
-from ...storage.hunks import Hunk
-from ...storage.merge import merge_entry
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.content.trees import Change, Entry
+from ...storage.db.store import Store
+from ...storage.files import hunks
+from ...storage.files.hunks import Hunk
+from ...storage.files.merge import merge_entry
 from ...storage.text import shown
-from ...storage.trees import Change, Entry
 from .additions import hunks_only_add
 from .cases import file_of, title_of
 from .mixed import SETTINGS_KEY, Mixture

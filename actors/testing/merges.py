@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...storage import trees
+from ...storage.content import trees
 from . import commands
 from .baseline import UnstableIds, baseline, results
 from .cases import Cases

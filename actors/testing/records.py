@@ -4,8 +4,8 @@ from typing import Literal
 
 import msgspec
 
-from ...storage.store import Store
-from ...storage.trees import Change
+from ...storage.content.trees import Change
+from ...storage.db.store import Store
 from ..kernel.documents import load
 from .cases import Case, Cases, Outcome
 

@@ -17,10 +17,11 @@ from typing import TypeVar
 
 import msgspec
 
-from ...storage import history, trees
-from ...storage.checkout import remove
+from ...storage.content import trees
 from ...storage.errors import Error
-from ...storage.history import GitState
+from ...storage.files.checkout import remove
+from ...storage.test_repository import history
+from ...storage.test_repository.history import GitState
 from ...storage.text import shown
 from .. import detection, stacks
 from ..tools import process, programs, python

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable
 
-from ...storage import trees
+from ...storage.content import trees
 from ..stacks import Stack, matches
 from . import mixed
 from .cases import file_of

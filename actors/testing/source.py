@@ -4,10 +4,10 @@ import ast
 import re
 import warnings
 
-from ...storage import trees
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.content.trees import Change
+from ...storage.db.store import Store
 from ...storage.text import shown
-from ...storage.trees import Change
 from . import syntax
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef

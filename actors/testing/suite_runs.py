@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ...storage import trees
+from ...storage.content import trees
+from ...storage.content.trees import Change
 from ...storage.text import clip, shown
-from ...storage.trees import Change
 from .cases import Case, Cases, from_output
 from .expectations import Expectations
 from .records import Baseline

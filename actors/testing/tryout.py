@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...storage import trees
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.content.trees import Change
+from ...storage.db.store import Store
 from ...storage.text import shown
-from ...storage.trees import Change
 from ..agents.reports import Module, Spec
 from . import contract, layout
 from .baseline import results

@@ -4,8 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...storage import hunks, trees
-from ...storage.trees import Change
+from ...storage.content import trees
+from ...storage.content.trees import Change
+from ...storage.files import hunks
 from . import source
 from .inputs import Inputs
 from .layout import MAX_SPLIT, Layout, lay

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, TypeVar, cast
 
 import msgspec
 
+from ...storage.db.store import Store
 from ...storage.errors import Error
-from ...storage.store import Store
 from ..kernel.cards import Right
 from ..kernel.effects import Job
 from .limits import Resource

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import distributed
 from msgspec.structs import replace
 
-from ...storage import transfer, trees
+from ...storage.content import transfer, trees
 from ...storage.errors import Error, coded, explain
 from ..settings import Cluster, Setup
 from . import dependencies, sandbox, worker

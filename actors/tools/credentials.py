@@ -19,8 +19,8 @@ from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
-from ...storage.beneath import beneath, replacing
 from ...storage.errors import Error
+from ...storage.files.beneath import beneath, replacing
 from ..kernel.cards import Access
 
 A = TypeVar("A", bound=Access)

@@ -4,8 +4,8 @@ import hashlib
 import os
 from pathlib import Path
 
-from ...storage import trees
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.db.store import Store
 from .. import stacks
 from ..settings import Setup
 

@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from ...storage.store import Store
-from ...storage.workspaces import Workspaces
+from ...storage.db.store import Store
+from ...storage.files.workspaces import Workspaces
 from .. import extras
 from ..kernel.effects import Job
 from ..settings import Setup

@@ -13,8 +13,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from ...storage.beneath import beneath, replacing, status_of
 from ...storage.errors import Error
+from ...storage.files.beneath import beneath, replacing, status_of
 from .base import Bench, Result, Tool
 
 MAX_FILE = 16 << 20

@@ -3,9 +3,9 @@
 import fnmatch
 import posixpath
 
-from ...storage import trees
+from ...storage.content import trees
+from ...storage.db.store import Store
 from ...storage.errors import Error
-from ...storage.store import Store
 from ...storage.text import shown
 from .base import Bench, Result, Tool
 from .files import BOM

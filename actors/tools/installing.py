@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ...storage.checkout import remove
 from ...storage.errors import Error
+from ...storage.files.checkout import remove
 from ..kernel.effects import Job
 from ..settings import Setup
 from . import dependencies, hosts, registries

@@ -10,11 +10,11 @@ from functools import cached_property
 from pathlib import Path
 from string import Template
 
-from ...storage import enclosing
-from ...storage.checkout import remove
 from ...storage.errors import Error
-from ...storage.history import GitState, History
-from ...storage.workspaces import companion
+from ...storage.files.checkout import remove
+from ...storage.files.workspaces import companion
+from ...storage.test_repository import enclosing
+from ...storage.test_repository.history import GitState, History
 from .. import stacks
 from ..kernel.effects import Job
 from ..settings import Setup

@@ -11,8 +11,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from ...storage.checkout import remove
 from ...storage.errors import Error, StoreError, explain
+from ...storage.files.checkout import remove
 from ..settings import Setup
 from . import hosts, registries
 from .base import Bench, Result, Tool

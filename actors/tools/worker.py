@@ -13,10 +13,10 @@ from typing import Any
 import distributed
 from msgspec.structs import replace
 
-from ...storage import transfer
+from ...storage.content import transfer
+from ...storage.db.store import Store
 from ...storage.errors import Error, explain
-from ...storage.store import Store
-from ...storage.workspaces import Workspaces
+from ...storage.files.workspaces import Workspaces
 from ..kernel.cards import Card
 from ..kernel.effects import Cancelled, Job
 from ..kernel.records import Registration

@@ -7,7 +7,7 @@ import click
 from rich.text import Text
 from rich.tree import Tree
 
-from ...storage.archive import EntryKind
+from ...storage.content.archive import EntryKind
 from ...storage.text import headline
 from ..operations.archive import SearchArchive
 from ..operations.paging import Page

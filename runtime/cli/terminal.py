@@ -18,8 +18,8 @@ import msgspec
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from ...storage import git
 from ...storage.errors import Error, explain
+from ...storage.files import git
 from ...storage.text import clean, visible
 from .. import settings
 from ..link import Link

@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 from rich.filesize import decimal
 
-from ...storage.database import holds_store
+from ...storage.db.database import holds_store
+from ...storage.db.store import Store
 from ...storage.errors import Conflict, Error, NotFound, StoreError
-from ...storage.store import Store
 from ...storage.text import counted
 from .. import backups
 from ..leftovers import Leftover, Leftovers

@@ -15,7 +15,7 @@ import msgspec
 
 from ...actors.kernel.instructions import Announce, Delete, Put
 from ...actors.kernel.records import HUMAN, Registration
-from ...storage.database import Table, Txn
+from ...storage.db.database import Table, Txn
 from .. import identity
 from ..assembly import Runtime
 from ..identity import USERS, digest

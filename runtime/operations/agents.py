@@ -15,7 +15,7 @@ from ...actors.kernel.records import Registration
 from ...actors.plugins import loading
 from ...actors.runs.messages import Recast
 from ...actors.tools.files import version_of
-from ...storage.database import Txn
+from ...storage.db.database import Txn
 from ...storage.errors import Conflict, Error, NotFound
 from .. import cards, identity, roster
 from ..roster import MEMBERS, Member

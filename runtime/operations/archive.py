@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Meta
 
 from ...actors.kernel.instructions import Note
-from ...storage import search
-from ...storage.archive import ARCHIVE, ArchiveEntry, EntryKind
+from ...storage.content import search
+from ...storage.content.archive import ARCHIVE, ArchiveEntry, EntryKind
 from . import wording
 from .base import Caller, Operation
 from .evidence import MeetingView

@@ -9,9 +9,9 @@ from ...actors.board.records import Pipeline, Project, Task
 from ...actors.board.sheet import Sheet
 from ...actors.kernel import documents
 from ...actors.settings import Setup
-from ...storage import search, trees
+from ...storage.content import search, trees
 from ...storage.errors import Error
-from ...storage.scan import scan
+from ...storage.files.scan import scan
 from ...storage.text import clip
 from .. import recipes, skills
 from .base import Caller

@@ -21,10 +21,10 @@ from ...actors.kernel.envelope import Body, Envelope
 from ...actors.kernel.instructions import Note, Send
 from ...actors.kernel.records import REQUESTS, Registration
 from ...actors.runs.records import RUNS, WORKING, Run
-from ...storage import git
+from ...storage.content.snapshots import snapshot_id
+from ...storage.db.store import Store
 from ...storage.errors import Denied, Error
-from ...storage.snapshots import snapshot_id
-from ...storage.store import Store
+from ...storage.files import git
 from .. import masking
 from ..identity import own_task
 

@@ -8,12 +8,12 @@ from ...actors.kernel import documents
 from ...actors.kernel.instructions import Announce, Delete
 from ...actors.runs import scratch
 from ...actors.runs.records import Run
-from ...storage import trees
+from ...storage.content import trees
+from ...storage.content.trees import Entry
+from ...storage.db.store import Store
 from ...storage.errors import Conflict, Error, NotFound
-from ...storage.looking import look
-from ...storage.store import Store
+from ...storage.files.user_folders import look
 from ...storage.text import shown
-from ...storage.trees import Entry
 from .base import Caller, Operation
 from .comparing import File, file_of
 from .edits import unchanged

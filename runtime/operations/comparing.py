@@ -12,11 +12,12 @@ from ...actors.runs.records import Run
 from ...actors.testing import layout
 from ...actors.testing.records import load_suite
 from ...actors.tools.files import version_of
-from ...storage import git, trees
+from ...storage.content import trees
+from ...storage.content.trees import Change, Entry
+from ...storage.db.store import Store
 from ...storage.errors import Error, NotFound
-from ...storage.store import Store
+from ...storage.files import git
 from ...storage.text import shown
-from ...storage.trees import Change, Entry
 from .base import Caller, Operation
 from .finding import find_activity, find_meeting, open_snapshot
 

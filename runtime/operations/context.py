@@ -13,7 +13,7 @@ from ...actors.board.sheet import Sheet
 from ...actors.desk.applying import line_of
 from ...actors.kernel import documents
 from ...actors.kernel.records import HUMAN
-from ...storage.database import numbered
+from ...storage.db.database import numbered
 from ...storage.errors import NotFound
 from .. import cards
 from . import background

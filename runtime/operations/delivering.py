@@ -4,8 +4,8 @@ from ...actors.board.records import (
     Project,
 )
 from ...actors.desk.errands import Deliver, Delivered, Export, Form
-from ...storage import trees
-from ...storage.database import Txn
+from ...storage.content import trees
+from ...storage.db.database import Txn
 from .base import Caller, Operation
 from .projects import catch_up, find_project, project_of
 

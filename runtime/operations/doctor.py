@@ -18,9 +18,9 @@ from ...actors.settings import Setup
 from ...actors.testing.runner import Runner
 from ...actors.tools import access, bubblewrap, sandbox, servers
 from ...actors.tools.limits import Limits
-from ...storage import git
-from ...storage.database import FORMAT
+from ...storage.db.database import FORMAT
 from ...storage.errors import Error, explain
+from ...storage.files import git
 from ...storage.text import shown
 from ..settings import Choices
 from .base import Caller, Operation

@@ -11,7 +11,7 @@ from ...actors.evidence.grading import Exercise, grade
 from ...actors.kernel.effects import Job
 from ...actors.settings import setup_of
 from ...actors.testing.runner import Runner
-from ...storage.checkout import remove
+from ...storage.files.checkout import remove
 from ..settings import Choices
 from .base import Caller, Operation, Wait
 from .preparing import configure, ready

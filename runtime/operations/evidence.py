@@ -17,8 +17,9 @@ from ...actors.runs.records import RUNS, Branch, Disputed, Run, SentBack
 from ...actors.settings import Isolation
 from ...actors.testing.baseline import not_counted
 from ...actors.testing.records import Baseline, CriterionResult, Failure, Suite, Verdict, load_suite
-from ...storage import git, trees
-from ...storage.store import Store
+from ...storage.content import trees
+from ...storage.db.store import Store
+from ...storage.files import git
 from .views import BranchView, Tally, VersionView, branch_views, version_view
 
 

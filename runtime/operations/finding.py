@@ -4,8 +4,8 @@ from ...actors.agents.messages import ACTIVITY, Activity
 from ...actors.board.records import TASKS
 from ...actors.meetings.records import MEETINGS, Meeting
 from ...actors.runs.records import RUNS
+from ...storage.content.snapshots import SNAPSHOTS, Snapshot
 from ...storage.errors import Error, NotFound
-from ...storage.snapshots import SNAPSHOTS, Snapshot
 from .base import Caller
 
 

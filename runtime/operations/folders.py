@@ -15,8 +15,9 @@ from ...actors.desk.errands import UseTool
 from ...actors.kernel.instructions import Note, Put
 from ...actors.tools.base import Result, parse
 from ...actors.tools.toolbox import TOOLS, RunCommand
-from ...storage import filters, git
+from ...storage.delivering import filters
 from ...storage.errors import Error
+from ...storage.files import git
 from ...storage.text import clean, shown
 from ..settings import TRUSTED, Choices, SettingsFile, opened_by_home
 from . import background

@@ -17,8 +17,8 @@ from ...actors.kernel.instructions import Announce, Put
 from ...actors.models.base import Usage
 from ...actors.safety.approvals import REQUESTS, Answer
 from ...actors.settings import Count, Dollars
-from ...storage import trees
-from ...storage.database import Txn
+from ...storage.content import trees
+from ...storage.db.database import Txn
 from ...storage.errors import Conflict, Error, NotFound
 from .base import Caller, Operation, Wait
 from .edits import Seen, require_unchanged, unchanged

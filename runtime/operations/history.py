@@ -15,9 +15,10 @@ from ...actors.runs.records import MAIN, ROLES, WORKING
 from ...actors.settings import Meetings, Planning, Setup
 from ...actors.testing.runner import Runner
 from ...actors.tools import sandbox
-from ...storage import commits, trees
-from ...storage.database import Table
+from ...storage.content import trees
+from ...storage.db.database import Table
 from ...storage.errors import Error
+from ...storage.files import commits
 from ...storage.text import headline, shown, title_of
 from .. import cards
 from ..settings import Choices

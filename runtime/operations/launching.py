@@ -19,7 +19,7 @@ from ...actors.runs.records import MAKERS, RUNS, Run
 from ...actors.safety import guardrails
 from ...actors.testing.runner import Runner
 from ...actors.tools import sandbox
-from ...storage import trees
+from ...storage.content import trees
 from ...storage.errors import Error
 from .. import cards, recipes
 from ..assembly import Runtime

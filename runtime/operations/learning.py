@@ -15,8 +15,8 @@ from ...actors.board.lessons import LESSONS, PROVEN, Lesson, LessonState
 from ...actors.board.records import PROJECTS, Line, Word
 from ...actors.kernel.instructions import Announce
 from ...actors.tools.files import version_of
-from ...storage import search
-from ...storage.database import Txn
+from ...storage.content import search
+from ...storage.db.database import Txn
 from ...storage.errors import Conflict, Error, NotFound
 from ...storage.text import folded, headline
 from .. import skills, toml

@@ -12,7 +12,7 @@ from ...actors.board.mail import BOXES, MAILS, THREADS, UNREAD, Mail, of_party
 from ...actors.board.records import NUMBERS, Prose, Word
 from ...actors.kernel.instructions import Put
 from ...actors.kernel.records import HUMAN
-from ...storage.database import Txn
+from ...storage.db.database import Txn
 from .base import Caller, Operation
 from .paging import Page, Paged, first
 

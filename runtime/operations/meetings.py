@@ -28,10 +28,10 @@ from ...actors.runs.messages import CallMeeting
 from ...actors.runs.records import RUNS, Run
 from ...actors.tools.base import Result
 from ...actors.tools.toolbox import TOOLS
-from ...storage import git
-from ...storage.database import Txn
+from ...storage.content.snapshots import SNAPSHOTS
+from ...storage.db.database import Txn
 from ...storage.errors import Conflict, Error
-from ...storage.snapshots import SNAPSHOTS
+from ...storage.files import git
 from ...storage.text import headline, shown
 from .base import Caller, Operation
 from .comparing import changes_of

@@ -16,8 +16,8 @@ from ...actors.kernel.instructions import Acknowledge, Instruction, Join, Note, 
 from ...actors.kernel.kernel import answer_to
 from ...actors.kernel.records import ACTORS, GROUPS, HUMAN, MAIL, REPLIES, REQUESTS
 from ...actors.kernel.routing import why_not_join
-from ...storage import trees
-from ...storage.database import Txn
+from ...storage.content import trees
+from ...storage.db.database import Txn
 from ...storage.errors import Denied, Error, NotFound
 from .. import roster
 from ..client import Message

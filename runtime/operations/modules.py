@@ -7,9 +7,9 @@ from ...actors.evidence import graph
 from ...actors.evidence.graph import Graph
 from ...actors.kernel.documents import load
 from ...actors.runs.records import Branch, Run
-from ...storage import snapshots
+from ...storage.content import snapshots
+from ...storage.content.snapshots import Snapshot
 from ...storage.errors import Error
-from ...storage.snapshots import Snapshot
 from .base import Caller, Operation
 from .finding import find_meeting
 

@@ -6,7 +6,7 @@ from typing import Annotated, Generic, Protocol, TypeVar
 
 import msgspec
 
-from ...storage.database import numbered
+from ...storage.db.database import numbered
 from .base import Operation
 
 T = TypeVar("T")

@@ -17,10 +17,11 @@ from ...actors.plugins import loading
 from ...actors.runs.records import MAKERS, ROLES
 from ...actors.settings import Setup
 from ...actors.tools import access, programs, python, sandbox
-from ...storage import git, surroundings
 from ...storage.errors import Error
-from ...storage.looking import is_clutter, look
-from ...storage.scan import Scan
+from ...storage.files import git
+from ...storage.files.scan import Scan
+from ...storage.files.user_folders import is_clutter, look
+from ...storage.test_repository import surroundings
 from ...storage.text import shown
 from .. import cards, settings
 from ..settings import Choices, Plugin

@@ -17,7 +17,7 @@ from ...actors.board.records import (
 )
 from ...actors.kernel.records import MAIL
 from ...actors.models import catalog
-from ...storage.database import Txn
+from ...storage.db.database import Txn
 from ...storage.errors import NotFound
 from .. import recipes
 from .base import Caller, Operation

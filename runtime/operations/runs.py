@@ -13,7 +13,7 @@ from ...actors.kernel.seats import has_work
 from ...actors.runs.messages import MAX_STEER, Correct, Pause
 from ...actors.runs.records import RUNS, WORKING
 from ...actors.safety.approvals import waiting
-from ...storage.database import Txn, numbered
+from ...storage.db.database import Txn, numbered
 from ...storage.errors import Error, NotFound
 from .base import Caller, Operation, Wait
 from .paging import Page, Paged, first, page

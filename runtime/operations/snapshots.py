@@ -5,11 +5,12 @@ from typing import Annotated
 import msgspec
 
 from ...actors.desk.errands import CheckedOut, Checkout, Take, Taken
-from ...storage import contexts, git, snapshots, trees
-from ...storage.contexts import ChatMessage
-from ...storage.database import Txn
-from ...storage.snapshots import SNAPSHOTS, Snapshot
-from ...storage.store import Store
+from ...storage.content import contexts, snapshots, trees
+from ...storage.content.contexts import ChatMessage
+from ...storage.content.snapshots import SNAPSHOTS, Snapshot
+from ...storage.db.database import Txn
+from ...storage.db.store import Store
+from ...storage.files import git
 from ...storage.text import shown
 from .base import Caller, Operation
 from .finding import area_of, find_activity, open_snapshot

@@ -22,9 +22,9 @@ from ...actors.runs.records import ROLES, Run, run_id
 from ...actors.safety import guardrails
 from ...actors.settings import SETUPS, Setup
 from ...actors.tools import sandbox
-from ...storage import git
 from ...storage.errors import Denied, Error
-from ...storage.scan import Skipped
+from ...storage.files import git
+from ...storage.files.scan import Skipped
 from ...storage.text import title_of
 from .. import cards, settings, toml
 from ..settings import Choices

@@ -15,7 +15,7 @@ from ...actors.board.records import INDEX, TASKS, Line, Prose, Task, Terms, Word
 from ...actors.board.review import A_PERSONS, Step
 from ...actors.board.states import HELD, MOVES, NEEDS_A_PERSON, Status
 from ...actors.kernel.records import HUMAN
-from ...storage.database import Txn, numbered
+from ...storage.db.database import Txn, numbered
 from ...storage.errors import Conflict, Error, NotFound
 from .. import recipes
 from .base import Caller, Operation, Wait

@@ -12,8 +12,8 @@ from ...actors.board.entries import ENTRIES, AnyEntry
 from ...actors.board.records import Line, Lines, Prose, Word
 from ...actors.kernel import documents
 from ...actors.kernel.instructions import Note
-from ...storage import trees
-from ...storage.database import numbered
+from ...storage.content import trees
+from ...storage.db.database import numbered
 from ...storage.errors import Error, NotFound
 from .base import Caller, Operation
 from .comparing import File, file_of

@@ -18,8 +18,8 @@ from ...actors.kernel.seats import has_work
 from ...actors.models.base import Usage
 from ...actors.runs.records import MAKERS, WORKING
 from ...actors.settings import SETUPS
-from ...storage import trees
-from ...storage.database import Table
+from ...storage.content import trees
+from ...storage.db.database import Table
 from ...storage.errors import Error
 from ...storage.text import headline
 from ..settings import Choices

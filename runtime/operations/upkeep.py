@@ -6,11 +6,11 @@ import time
 import msgspec
 
 from ...actors.kernel.instructions import Announce
-from ...storage import search
-from ...storage.checking import Damage, Inspection
+from ...storage.content import search
+from ...storage.db.store import Store
 from ...storage.errors import StoreError
-from ...storage.store import Store
-from ...storage.sweeping import sweep
+from ...storage.upkeep.checking import Damage, Inspection
+from ...storage.upkeep.sweeping import sweep
 from .. import backups, indexes, retention
 from .base import Caller, Operation
 

@@ -23,8 +23,8 @@ from ...actors.runs.records import (
     Version,
 )
 from ...actors.safety.approvals import Request, waiting
-from ...storage.database import Txn
-from ...storage.store import Store
+from ...storage.db.database import Txn
+from ...storage.db.store import Store
 from ...storage.text import clip
 
 

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from ...actors.kernel.records import HUMAN
 from ...actors.models.base import Usage, parsed_arguments
-from ...storage.contexts import Call
+from ...storage.content.contexts import Call
 from ...storage.text import clip, counted, headline, visible
 from ..operations import wording
 from . import standing

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import get_args
 
-from ...storage.archive import EntryKind
+from ...storage.content.archive import EntryKind
 from ...storage.errors import Error
 from ..operations.agents import ListAgents
 from ..operations.approvals import ListApprovals, ListGrants

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...storage.snapshots import Snapshot
+from ...storage.content.snapshots import Snapshot
 from ..operations.goals import GoalView
 from ..operations.views import BranchView, RunView
 

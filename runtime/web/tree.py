@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...storage.snapshots import Snapshot
+from ...storage.content.snapshots import Snapshot
 from ..operations.views import BranchView, RunView
 from . import standing
 from .standing import Standing

@@ -19,8 +19,8 @@ from folkmoot.runtime import identity
 from folkmoot.runtime.client import Client
 from folkmoot.runtime.masking import MASK, hide
 from folkmoot.runtime.secret_values import secrets_in
+from folkmoot.storage.db.store import Store
 from folkmoot.storage.errors import Error
-from folkmoot.storage.store import Store
 from msgspec.structs import replace
 from support.board import answer
 from support.command import LEAN, Folkmoot

@@ -11,10 +11,11 @@ from folkmoot.actors.settings import Sandbox, Setup
 from folkmoot.actors.tools.sandbox import KINDS
 from folkmoot.actors.tools.sites import Site
 from folkmoot.runtime import cards, recipes, settings, skills, toml
-from folkmoot.storage import exporting, trees
-from folkmoot.storage import git as folkmoot_git
+from folkmoot.storage.content import trees
+from folkmoot.storage.delivering import exporting
 from folkmoot.storage.errors import Error
-from folkmoot.storage.scan import scan
+from folkmoot.storage.files import git as folkmoot_git
+from folkmoot.storage.files.scan import scan
 from support.bench import new_job
 from support.files import commit, git, write
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from folkmoot.actors.board.records import BY_RUN, INDEX, TASKS
 from folkmoot.actors.runs.records import RUNS
-from folkmoot.storage import contexts, snapshots
-from folkmoot.storage.looking import look
-from folkmoot.storage.store import Store
-from folkmoot.storage.sweeping import records
-from folkmoot.storage.workspaces import Workspaces
+from folkmoot.storage.content import contexts, snapshots
+from folkmoot.storage.db.store import Store
+from folkmoot.storage.files.user_folders import look
+from folkmoot.storage.files.workspaces import Workspaces
+from folkmoot.storage.upkeep.sweeping import records
 from measuring import PROGRAM, TEXT, Players, by_turns, environment, row, served, service, timed
 from msgspec.structs import replace
 

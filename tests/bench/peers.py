@@ -31,10 +31,10 @@ from folkmoot.actors.settings import Setup
 from folkmoot.actors.tools.base import Bench
 from folkmoot.actors.tools.files import WriteFile
 from folkmoot.actors.tools.sites import Site
-from folkmoot.storage import trees
-from folkmoot.storage.looking import look
-from folkmoot.storage.snapshots import SNAPSHOTS, Snapshot
-from folkmoot.storage.workspaces import Workspaces
+from folkmoot.storage.content import trees
+from folkmoot.storage.content.snapshots import SNAPSHOTS, Snapshot
+from folkmoot.storage.files.user_folders import look
+from folkmoot.storage.files.workspaces import Workspaces
 from growth import growth
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph

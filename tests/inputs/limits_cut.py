@@ -35,9 +35,9 @@ from folkmoot.actors.tools.sites import Extras, Site
 from folkmoot.runtime import cards, skills
 from folkmoot.runtime.http.sessions import Sessions
 from folkmoot.runtime.operations import comparing
-from folkmoot.storage import search, trees
-from folkmoot.storage.database import numbered
-from folkmoot.storage.scan import scan
+from folkmoot.storage.content import search, trees
+from folkmoot.storage.db.database import numbered
+from folkmoot.storage.files.scan import scan
 from limits_world import WORDS, envelope_of, x
 from msgspec.structs import replace
 from support.bench import new_job

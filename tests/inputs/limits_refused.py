@@ -39,8 +39,9 @@ from folkmoot.runtime.http.sessions import Sessions
 from folkmoot.runtime.metrics import Metrics
 from folkmoot.runtime.operations import lines as inbox_lines
 from folkmoot.runtime.settings import Service, Settings
-from folkmoot.storage import git, transfer, trees
-from folkmoot.storage.scan import scan
+from folkmoot.storage.content import transfer, trees
+from folkmoot.storage.files import git
+from folkmoot.storage.files.scan import scan
 from kinds import KINDS
 from limits_world import WORDS, envelope_of, x
 from litestar import Request as HttpRequest

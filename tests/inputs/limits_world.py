@@ -16,7 +16,7 @@ from folkmoot.actors.testing.runner import Runner
 from folkmoot.runtime import cards
 from folkmoot.runtime.link import Link
 from folkmoot.runtime.operations.catalog import OPERATIONS, build
-from folkmoot.storage import trees
+from folkmoot.storage.content import trees
 from kinds import KINDS
 from msgspec.structs import replace
 from support.bench import new_job, use_tool

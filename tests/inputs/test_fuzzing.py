@@ -25,10 +25,10 @@ from folkmoot.runtime import settings
 from folkmoot.runtime.operations import lines
 from folkmoot.runtime.operations.messages import PullContent, ShareContent
 from folkmoot.runtime.operations.snapshots import TakeSnapshot
-from folkmoot.storage import trees
+from folkmoot.storage.content import trees
 from folkmoot.storage.errors import Error
-from folkmoot.storage.merge import merge_trees
-from folkmoot.storage.patterns import matches
+from folkmoot.storage.files.merge import merge_trees
+from folkmoot.storage.files.patterns import matches
 from kinds import KINDS
 from support.bench import new_job, use_tool
 from support.files import write

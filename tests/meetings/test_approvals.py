@@ -6,7 +6,7 @@ import pytest
 from folkmoot.actors.safety import approvals
 from folkmoot.actors.settings import Setup
 from folkmoot.runtime.client import Error
-from folkmoot.storage.store import Store
+from folkmoot.storage.db.store import Store
 from support.command import branches
 from support.script import RIGHT, SUBMIT, call, online, opening, put, shell
 from support.service import Service

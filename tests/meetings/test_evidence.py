@@ -4,7 +4,7 @@ from pathlib import Path
 
 from folkmoot.actors.evidence import faults
 from folkmoot.actors.evidence.graph import graph
-from folkmoot.storage import trees
+from folkmoot.storage.content import trees
 from support.command import branches
 from support.files import write
 from support.script import RIGHT, SUBMIT, WRONG, fork, opening, put

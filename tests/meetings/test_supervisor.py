@@ -1,6 +1,6 @@
 from folkmoot.actors.agents.messages import ACTIVITY
-from folkmoot.storage import contexts
-from folkmoot.storage.store import Store
+from folkmoot.storage.content import contexts
+from folkmoot.storage.db.store import Store
 from support.command import branches
 from support.files import write
 from support.script import GIVE_UP, RIGHT, TESTS, Script, call, hand_in, opening, put, shell, spec

@@ -7,7 +7,7 @@ import pytest
 from folkmoot.actors.models import calling, failures
 from folkmoot.actors.models.base import ModelError, NoReply, Overflow, Request, Transient
 from folkmoot.actors.settings import Models, Setup
-from folkmoot.storage.contexts import ChatMessage
+from folkmoot.storage.content.contexts import ChatMessage
 from support.bench import new_job
 from support.command import branches
 from support.provider import Failure, Stream, anthropic_events, chunk

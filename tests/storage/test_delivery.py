@@ -2,10 +2,11 @@ import os
 import random
 
 import pytest
-from folkmoot.storage import delivery, trees
-from folkmoot.storage.checkout import checkout
+from folkmoot.storage.content import trees
+from folkmoot.storage.delivering import delivery
 from folkmoot.storage.errors import Error
-from folkmoot.storage.scan import scan
+from folkmoot.storage.files.checkout import checkout
+from folkmoot.storage.files.scan import scan
 from support.files import picture, write
 from test_store import random_tree, tree_of
 

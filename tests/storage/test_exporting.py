@@ -4,12 +4,13 @@ import random
 import shutil
 
 import pytest
-from folkmoot.storage import exporting, trees
-from folkmoot.storage import git as folkmoot_git
-from folkmoot.storage.checkout import remove
+from folkmoot.storage.content import trees
+from folkmoot.storage.delivering import exporting
+from folkmoot.storage.delivering.filters import TRUSTED, Filters
 from folkmoot.storage.errors import Denied, Error
-from folkmoot.storage.filters import TRUSTED, Filters
-from folkmoot.storage.looking import look
+from folkmoot.storage.files import git as folkmoot_git
+from folkmoot.storage.files.checkout import remove
+from folkmoot.storage.files.user_folders import look
 from support.files import commit, git, picture, write
 from support.marks import heavy
 from test_store import names

@@ -4,11 +4,12 @@ import random
 import shutil
 
 import pytest
-from folkmoot.storage import ignore, statcache, trees
+from folkmoot.storage.content import trees
 from folkmoot.storage.errors import Error
-from folkmoot.storage.looking import look
-from folkmoot.storage.scan import scan
-from folkmoot.storage.workspaces import Workspaces
+from folkmoot.storage.files import ignore, statcache
+from folkmoot.storage.files.scan import scan
+from folkmoot.storage.files.user_folders import look
+from folkmoot.storage.files.workspaces import Workspaces
 from support.files import commit, git, write
 from support.marks import heavy
 from test_store import names, tree_of

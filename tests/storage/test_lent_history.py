@@ -4,7 +4,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from folkmoot.storage import enclosing, history, surroundings, trees
+from folkmoot.storage.content import trees
+from folkmoot.storage.test_repository import enclosing, history, surroundings
 from support.files import commit, git, picture, write
 
 

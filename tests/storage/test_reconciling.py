@@ -3,8 +3,8 @@
 import pytest
 from folkmoot.actors.board.records import MainLine, Project
 from folkmoot.actors.desk.applying import APPLIED, Applied, line_of
-from folkmoot.storage import delivery, reconciling
-from folkmoot.storage.scan import scan
+from folkmoot.storage.delivering import delivery, reconciling
+from folkmoot.storage.files.scan import scan
 from support.files import picture, write
 from test_store import tree_of
 

@@ -5,15 +5,16 @@ import sys
 from contextlib import suppress
 
 import pytest
-from folkmoot.storage import contexts, statcache, trees
-from folkmoot.storage.checkout import checkout, remove
-from folkmoot.storage.contexts import ChatMessage
+from folkmoot.storage.content import contexts, trees
+from folkmoot.storage.content.contexts import ChatMessage
+from folkmoot.storage.db.store import Store
 from folkmoot.storage.errors import Error, StoreError
-from folkmoot.storage.merge import merge_trees
-from folkmoot.storage.scan import scan
-from folkmoot.storage.statcache import UNSEEN
-from folkmoot.storage.store import Store
-from folkmoot.storage.workspaces import Workspaces
+from folkmoot.storage.files import statcache
+from folkmoot.storage.files.checkout import checkout, remove
+from folkmoot.storage.files.merge import merge_trees
+from folkmoot.storage.files.scan import scan
+from folkmoot.storage.files.statcache import UNSEEN
+from folkmoot.storage.files.workspaces import Workspaces
 from support.files import commit, git, picture, write
 
 
@@ -136,7 +137,8 @@ def test_a_kill_in_the_middle_of_a_scan_harms_neither_the_folder_nor_the_store(t
     commit(repo)
     before = picture(repo), picture(repo / ".git")
     dying = (
-        "import os, sys, pathlib; from folkmoot.storage import scan, store\n"
+        "import os, sys, pathlib; from folkmoot.storage.db import store\n"
+        "from folkmoot.storage.files import scan\n"
         "opened, seen = store.Store(pathlib.Path(sys.argv[1])), []\n"
         "def late(path): seen.append(path); len(seen) > 900 and os.kill(os.getpid(), 9)\n"
         "scan.scan(opened, pathlib.Path(sys.argv[2]), ask_git=False, also_ignore=late)"
@@ -247,7 +249,7 @@ def test_a_missing_object_stops_a_checkout_before_any_write(store, tmp_path):
 
 
 def test_a_scan_refuses_too_many_files_before_it_has_read_them(store, repo, monkeypatch):
-    monkeypatch.setattr("folkmoot.storage.scan.MAX_FILES", 50)
+    monkeypatch.setattr("folkmoot.storage.files.scan.MAX_FILES", 50)
     write(repo, {f"{name}/{n}": f"{name}{n}" for name in "ab" for n in range(40)})
     with pytest.raises(Error, match="more than 50 files"):
         scan(store, repo)

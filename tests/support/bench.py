@@ -7,7 +7,7 @@ from folkmoot.actors.settings import Sandbox, Setup
 from folkmoot.actors.tools.base import Bench, parse
 from folkmoot.actors.tools.sites import Site
 from folkmoot.actors.tools.toolbox import TOOLS, use
-from folkmoot.storage.scan import scan
+from folkmoot.storage.files.scan import scan
 
 
 def new_job():

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from folkmoot.actors.tools import sandbox
 from folkmoot.runtime import indexes
-from folkmoot.storage.checking import Inspection
-from folkmoot.storage.store import Store
+from folkmoot.storage.db.store import Store
+from folkmoot.storage.upkeep.checking import Inspection
 
 PROGRAM = Path(sys.executable).with_name("folkmoot")
 # Runs are tested in this Python, whose pytest plugins take seconds to load.

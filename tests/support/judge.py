@@ -12,8 +12,10 @@ from folkmoot.actors.testing.records import Verdict
 from folkmoot.actors.testing.runner import Runner
 from folkmoot.actors.testing.tryout import tester_tree
 from folkmoot.actors.tools import sandbox
-from folkmoot.storage import git, surroundings, trees
-from folkmoot.storage.workspaces import Workspaces
+from folkmoot.storage.content import trees
+from folkmoot.storage.files import git
+from folkmoot.storage.files.workspaces import Workspaces
+from folkmoot.storage.test_repository import surroundings
 
 from support.bench import new_job
 from support.command import LEAN

@@ -3,8 +3,8 @@
 import random
 
 from folkmoot.actors.runs.records import RUNS
-from folkmoot.storage.snapshots import SNAPSHOTS, snapshot_id
-from folkmoot.storage.store import Store
+from folkmoot.storage.content.snapshots import SNAPSHOTS, snapshot_id
+from folkmoot.storage.db.store import Store
 from msgspec.structs import replace
 
 from .script import RIGHT, SUBMIT, forking, opening, put

@@ -45,9 +45,10 @@ from folkmoot.runtime.assembly import Runtime
 from folkmoot.runtime.operations.catalog import OPERATIONS
 from folkmoot.runtime.settings import Choices
 from folkmoot.runtime.wiring import wire
-from folkmoot.storage import database, trees
-from folkmoot.storage.contexts import Link
-from folkmoot.storage.statcache import Seen
+from folkmoot.storage.content import trees
+from folkmoot.storage.content.contexts import Link
+from folkmoot.storage.db import database
+from folkmoot.storage.files.statcache import Seen
 from msgspec import inspect
 
 LISTING = Path(__file__).resolve().parents[1] / "trust/formats/schema.json"

@@ -19,8 +19,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from folkmoot.runtime.operations.upkeep import inspect
-from folkmoot.storage.database import raw
-from folkmoot.storage.store import Store
+from folkmoot.storage.db.database import raw
+from folkmoot.storage.db.store import Store
 from support.command import Folkmoot, clear_environment
 from support.load import SETTINGS, Load
 from support.service import Service, eventually

@@ -11,11 +11,12 @@ from folkmoot.actors.kernel import records as kernel
 from folkmoot.actors.kernel.documents import Document
 from folkmoot.actors.kernel.envelope import TEXT
 from folkmoot.actors.testing.baseline import BASELINES
-from folkmoot.storage import database, sweeping
-from folkmoot.storage.database import DATA, FORMAT, Database
-from folkmoot.storage.looking import LOOKS
-from folkmoot.storage.snapshots import SNAPSHOTS
-from folkmoot.storage.store import Store
+from folkmoot.storage.content.snapshots import SNAPSHOTS
+from folkmoot.storage.db import database
+from folkmoot.storage.db.database import DATA, FORMAT, Database
+from folkmoot.storage.db.store import Store
+from folkmoot.storage.files.user_folders import LOOKS
+from folkmoot.storage.upkeep import sweeping
 from support import schema
 from support.command import branches
 

@@ -9,7 +9,7 @@ import pytest
 from folkmoot.actors.kernel import documents
 from folkmoot.actors.kernel.envelope import Body, topic_of
 from folkmoot.runtime.operations.base import Operation
-from folkmoot.storage import database
+from folkmoot.storage.db import database
 from support import schema
 
 # The calls whose type is only known when they run. Each type comes from `CONTROLS` or from a

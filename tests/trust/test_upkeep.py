@@ -18,11 +18,13 @@ from folkmoot.actors.runs.records import RUNS
 from folkmoot.runtime import retention
 from folkmoot.runtime.client import Error
 from folkmoot.runtime.operations.upkeep import inspect
-from folkmoot.storage import sweeping, trees, uses
-from folkmoot.storage.database import Table
-from folkmoot.storage.snapshots import SNAPSHOTS
-from folkmoot.storage.store import Store
-from folkmoot.storage.sweeping import addresses, sweep
+from folkmoot.storage.content import trees
+from folkmoot.storage.content.snapshots import SNAPSHOTS
+from folkmoot.storage.db import uses
+from folkmoot.storage.db.database import Table
+from folkmoot.storage.db.store import Store
+from folkmoot.storage.upkeep import sweeping
+from folkmoot.storage.upkeep.sweeping import addresses, sweep
 from support.command import Folkmoot, branches
 from support.files import commit, git, picture, write
 from support.script import RIGHT, SUBMIT, forking, opening, put, shell

@@ -4,7 +4,7 @@ import pytest
 from folkmoot.actors import stacks
 from folkmoot.actors.testing import assertions, layout
 from folkmoot.actors.testing.sides import Sides
-from folkmoot.storage import trees
+from folkmoot.storage.content import trees
 
 PYTHON = """from calc import half
 

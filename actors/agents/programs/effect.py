@@ -12,13 +12,13 @@ from typing import Protocol
 
 import msgspec
 
-from ....storage import contexts
-from ....storage.checkout import remove
-from ....storage.contexts import Call, ChatMessage
-from ....storage.snapshots import snapshot_id
-from ....storage.store import Store
+from ....storage.content import contexts
+from ....storage.content.contexts import Call, ChatMessage
+from ....storage.content.snapshots import snapshot_id
+from ....storage.db.store import Store
+from ....storage.files.checkout import remove
+from ....storage.files.workspaces import Workspace, Workspaces
 from ....storage.text import clip
-from ....storage.workspaces import Workspace, Workspaces
 from ... import extras as packages
 from ...kernel.effects import Effect, Job
 from ...kernel.envelope import Body

@@ -8,10 +8,10 @@ import hashlib
 import os
 from dataclasses import dataclass
 
-from ....storage import trees
-from ....storage.database import Table
-from ....storage.store import Store
-from ....storage.trees import Entry
+from ....storage.content import trees
+from ....storage.content.trees import Entry
+from ....storage.db.database import Table
+from ....storage.db.store import Store
 
 NAMES = (
     ".claude",

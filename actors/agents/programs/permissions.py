@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from ....storage.database import Txn
+from ....storage.db.database import Txn
 from ....storage.text import clip
 from ...kernel.effects import Job
 from ...kernel.instructions import Remind

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from ....storage.checkout import remove
-from ....storage.contexts import ChatMessage
+from ....storage.content.contexts import ChatMessage
+from ....storage.files.checkout import remove
 from ....storage.text import clip, headline, shown
 from ...models.base import ToolSpec
 from ...tools.base import MAX_ARGUMENTS

@@ -15,9 +15,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
-from folkmoot.storage import delivery, trees
-from folkmoot.storage.database import DATA, FORMAT, raw
-from folkmoot.storage.store import Store
+from folkmoot.storage.content import trees
+from folkmoot.storage.db.database import DATA, FORMAT, raw
+from folkmoot.storage.db.store import Store
+from folkmoot.storage.delivering import delivery
 from support import schema
 from support.board import KEEP, Project, finish, frame, part, plan, saying
 from support.command import Folkmoot, clear_environment

@@ -1,0 +1,75 @@
+"""An agent's context: a chain of messages in which a fork shares all that came before it."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+
+from ..db.store import Store
+
+
+class Call(msgspec.Struct, frozen=True):
+    """A tool call. `arguments` is JSON as the model wrote it, and may be malformed."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+class ChatMessage(msgspec.Struct, frozen=True, omit_defaults=True):
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    answers: str = ""  # For a tool's result, the id of the call.
+    failed: bool = False
+    brief: bool = False  # It sets a task, and so outlives a summary.
+    # The provider's own record of its reasoning, as JSON, and the model that must get it back.
+    reasoning: str = ""
+    model: str = ""
+
+
+class Link(msgspec.Struct, frozen=True, array_like=True):
+    before: str
+    message: ChatMessage
+    # A summary stands in for all before it. The model reads from here; a trace reads everything.
+    summary: bool = False
+
+
+def extend(store: Store, context: str, message: ChatMessage, *, summary: bool = False) -> str:
+    return store.save(Link(context, message, summary))
+
+
+def _backwards(store: Store, context: str, stop: str = "") -> Iterator[Link]:
+    while context and context != stop:
+        link = store.load(context, Link)
+        yield link
+        context = link.before
+
+
+def last(store: Store, context: str) -> ChatMessage:
+    return store.load(context, Link).message
+
+
+def unanswered(store: Store, context: str) -> list[Call]:
+    """The calls of the last reply that have no result yet."""
+    answered: set[str] = set()
+    for link in _backwards(store, context):
+        if link.message.role != "tool":
+            return [call for call in link.message.calls if call.id not in answered]
+        answered.add(link.message.answers)
+    return []
+
+
+def window(store: Store, context: str) -> list[ChatMessage]:
+    """The messages that a model is sent."""
+    messages: list[ChatMessage] = []
+    for link in _backwards(store, context):
+        messages.append(link.message)
+        if link.summary:
+            break
+    return messages[::-1]
+
+
+def since(store: Store, context: str, earlier: str = "") -> list[ChatMessage]:
+    """All that was added after `earlier`."""
+    return [link.message for link in _backwards(store, context, earlier)][::-1]

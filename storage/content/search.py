@@ -1,0 +1,116 @@
+"""Ranked full-text search on SQLite's FTS5, in scripts with and without spaces."""
+
+import re
+import sqlite3
+import threading
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice, pairwise
+from pathlib import Path
+
+from ..db.database import numbered
+from ..db.store import Store
+from ..errors import Error
+from .archive import ARCHIVE, ArchiveEntry
+
+FILE = "search.db"
+MAX_TERMS = 100
+_TABLE = (
+    "CREATE VIRTUAL TABLE IF NOT EXISTS texts "
+    "USING fts5(body, content='', tokenize='porter unicode61 remove_diacritics 2')"
+)
+_ADD = "INSERT INTO texts(rowid, body) VALUES (?, ?)"
+_FIND = "SELECT rowid FROM texts WHERE texts MATCH ? ORDER BY rank, rowid DESC"
+_UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U000323af"
+_WORDS = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]+)")
+_COMMON = frozenset(
+    re.split(
+        " ",
+        "about add after all also an and any are as at be been before but by can could did do does "
+        "each every first for from get had has have how if in into is it its just made make may "
+        "more must new no not of on one only or other our out should so some such task than that "
+        "the their them then there these they this those to too up use used using very was we were "
+        "what when where which while who why will with work would write you your",
+    )
+)
+
+
+def _terms(text: str, *, asking: bool = False) -> Iterator[str]:
+    """Chinese, Japanese and Korean are cut into overlapping pairs, which needs no dictionary."""
+    for run, word in _WORDS.findall(unicodedata.normalize("NFKC", text)):
+        yield from map("".join, pairwise(run))
+        if word or not asking or len(run) == 1:
+            yield from run or [word]
+
+
+def _find(index: sqlite3.Connection, query: str, joiner: str) -> Iterator[int]:
+    terms = islice(dict.fromkeys(_terms(query, asking=True)), MAX_TERMS)
+    if match := f" {joiner} ".join(f'"{term}"' for term in terms):
+        yield from (row for (row,) in index.execute(_FIND, [match]))
+
+
+def rank(texts: Sequence[str], query: str, limit: int) -> list[int]:
+    """The places of the texts that share most with `query`, best first, by BM25."""
+    with closing(sqlite3.connect(":memory:")) as index:
+        index.execute(_TABLE)
+        index.executemany(_ADD, ((n, " ".join(_terms(text))) for n, text in enumerate(texts)))
+        return list(islice(_find(index, query, "OR"), limit))
+
+
+def keywords(text: str) -> list[str]:
+    """The words that say what a text is about."""
+    return [w for w in _terms(text, asking=True) if len(w) > 1 and w.casefold() not in _COMMON]
+
+
+def stems(text: str) -> list[str]:
+    """Of its keywords."""
+    with closing(sqlite3.connect(":memory:")) as index:
+        index.execute(_TABLE)
+        index.execute(_ADD, (1, " ".join(keywords(text))))
+        index.execute("CREATE VIRTUAL TABLE words USING fts5vocab(texts, row)")
+        return [term for (term,) in index.execute("SELECT term FROM words")]
+
+
+_indexing = threading.Lock()
+
+
+def archived(
+    store: Store,
+    home: Path,
+    query: str,
+    fits: Callable[[ArchiveEntry], bool],
+    limit: int,
+    *,
+    every: bool,
+) -> list[ArchiveEntry]:
+    """Entries with `every` word of the query, or any. The index is a cache, kept up here."""
+    path = home / FILE
+    try:
+        with _indexing, closing(sqlite3.connect(path)) as index, store.read() as txn:
+            with index:
+                index.execute(_TABLE)
+                last = index.execute("SELECT max(rowid) FROM texts").fetchone()[0] or 0
+                new = ARCHIVE.items(txn, "", numbered(last + 1))
+                index.executemany(_ADD, ((int(key), " ".join(_terms(e.text))) for key, e in new))
+            rows = _find(index, query, "AND" if every else "OR")
+            entries = (ARCHIVE.get(txn, numbered(row)) for row in rows)
+            return list(islice(filter(fits, filter(None, entries)), limit))
+    except sqlite3.Error as error:
+        raise Error(f"The search index failed: {error}.", f"{path} can be deleted.") from error
+
+
+def fault(store: Store, home: Path) -> str:
+    """What is wrong with the index, if anything."""
+    if not (path := home / FILE).exists():
+        return ""
+    try:
+        with _indexing, closing(sqlite3.connect(path)) as index, store.read() as txn:
+            index.execute(_TABLE)
+            index.execute("INSERT INTO texts(texts) VALUES ('integrity-check')")
+            rows = index.execute("SELECT rowid FROM texts")
+            known = all(ARCHIVE.get_encoded(txn, numbered(row)) for (row,) in rows)
+        why = "" if known else "it holds entries that the archive lacks"
+    except sqlite3.Error as error:
+        why = str(error)
+    return why and f"It is unsound: {why}. Delete it, and the next search makes it again."

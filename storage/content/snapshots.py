@@ -1,0 +1,108 @@
+"""The snapshot tree: immutable nodes that pair a file tree with an agent's context."""
+
+from collections.abc import Collection
+from typing import Literal
+
+import msgspec
+import xxhash
+from msgspec.structs import replace
+
+from ..db.database import Table, Txn
+from ..errors import StoreError
+
+
+class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    kind: Literal["root", "fork", "suspend", "side"]
+    tree: str
+    context: str = ""
+    parent: str = ""
+    merged: str = ""  # For the result of a merge, its second source.
+    run: str = ""
+    branch: str = ""
+    version: int = 0  # Of the requirement.
+    author: str
+    time: float
+    reason: str = ""
+    tags: tuple[str, ...] = ()
+
+
+SNAPSHOTS = Table("snapshot", Snapshot)
+SIDES = Table("side", str)  # author|the node that the work went on from|id
+
+
+def snapshot_id(*parts: object) -> str:
+    return xxhash.xxh3_64_hexdigest(repr(parts).encode())
+
+
+def get(txn: Txn, id: str) -> Snapshot:
+    if snapshot := SNAPSHOTS.get(txn, id):
+        return snapshot
+    raise StoreError(f"Snapshot {id} is missing from the store.")
+
+
+def lineage(txn: Txn, id: str) -> list[Snapshot]:
+    """The path from the root to `id`."""
+    path: list[Snapshot] = []
+    while id:
+        path.append(get(txn, id))
+        id = path[-1].parent
+    return path[::-1]
+
+
+def _resumes(node: Snapshot, before: Snapshot) -> bool:
+    """Whether `before` is a suspension that was sent back to work, which led to `node`."""
+    same_line = before.kind == "suspend" and before.author == node.author
+    return same_line and not (node.merged or before.merged or {"spec", "tests"} & {*before.tags})
+
+
+def side_chain(txn: Txn, node: Snapshot) -> list[Snapshot]:
+    """What happened on the way to `node`, newest first, with the suspensions that were resumed."""
+    chain: list[Snapshot] = []
+    while True:
+        ids = SIDES.values(txn, f"{node.author}|{node.parent}|")
+        chain += [side for id in ids if (side := get(txn, id)).time <= node.time and id != node.id]
+        if not node.parent or not _resumes(node, before := get(txn, node.parent)):
+            return sorted(chain, key=lambda side: -side.time)
+        chain.append(node := before)
+
+
+def tree(txn: Txn, tips: Collection[str]) -> list[Snapshot]:
+    """The nodes that lead to `tips`, oldest first, each with the nearest of them as its parent.
+
+    A suspension that was resumed is left to the side chain, unless something else grew from it.
+    """
+    nodes = _ancestors(txn, *tips)
+    kept = {*tips, *(node.id for node in nodes.values() if not node.parent)}
+    for node in (node for node in nodes.values() if node.parent):
+        kept.add(node.merged)
+        if not _resumes(node, nodes[node.parent]):
+            kept.add(node.parent)
+
+    def nearest(id: str) -> str:
+        while id and id not in kept:
+            id = nodes[id].parent
+        return id
+
+    shown = (
+        replace(node, parent=nearest(node.parent)) for node in nodes.values() if node.id in kept
+    )
+    return sorted(shown, key=lambda node: node.time)
+
+
+def common_ancestor(txn: Txn, one: str, other: str) -> Snapshot | None:
+    """The newest node that both descend from, counting both sources of a merge."""
+    ours, theirs = _ancestors(txn, one), _ancestors(txn, other)
+    shared = [node for id, node in ours.items() if id in theirs]
+    older = {source for node in shared for source in (node.parent, node.merged)}
+    return max((n for n in shared if n.id not in older), key=lambda n: n.time, default=None)
+
+
+def _ancestors(txn: Txn, *ids: str) -> dict[str, Snapshot]:
+    found: dict[str, Snapshot] = {}
+    pending = [*ids]
+    while pending:
+        if (id := pending.pop()) and id not in found:
+            node = found[id] = get(txn, id)
+            pending += [node.parent, node.merged]
+    return found

@@ -1,0 +1,1 @@
+"""The LMDB database, and the content-addressed objects in it."""

@@ -1,0 +1,178 @@
+"""The store: a database with content-addressed objects in it."""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import xxhash
+import zstandard
+
+from ..errors import Full, StoreError
+from .database import MAP_SIZE, Database, Txn
+from .uses import Uses
+
+# Staged objects ride along with the next commit, so these bound how long they can hold it up.
+STAGED_OBJECTS = 500
+STAGED_BYTES = 4 << 20
+OBJECT = b"object:"
+DIGEST = 32  # Characters. After a collision, an address has a number too.
+MAKE_ROOM = "Raise store.quota_gb in the home's folkmoot.toml if need be, and run: folkmoot gc"
+
+T = TypeVar("T")
+
+
+class Store:
+    """Objects are staged by `put` and are durable with the next `write`, whoever makes it.
+
+    So an object is never written later than a record that names it. Any thread may call.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._database = Database(path)
+        self._staged: dict[str, bytes] = {}
+        self._staged_bytes = 0
+        self._staging = threading.Lock()
+        self._writing = threading.Lock()
+        self._codecs = _Codecs()
+        self.uses = Uses()
+        self.quota = MAP_SIZE
+        self.used = self._database.used()
+        self.observe: Callable[[str, float], None] = lambda work, seconds: None
+
+    @contextmanager
+    def timed(self, work: str) -> Generator[None]:
+        began = time.perf_counter()
+        yield
+        self.observe(work, time.perf_counter() - began)
+
+    def size(self) -> int:
+        return self._database.size()
+
+    def require_room(self, *, finishing: bool = False) -> None:
+        """Work that is `finishing` may go a tenth past the quota."""
+        if self.used >= self.quota * (1.1 if finishing else 1):
+            raise Full(f"The store has reached its quota of {self.quota / 1e9:g} GB.", MAKE_ROOM)
+
+    @property
+    def warning(self) -> str:
+        if self.used < self.quota * 0.8:
+            return ""
+        share, quota = self.used / self.quota, self.quota / 1e9
+        return f"The store is at {share:.0%} of its quota of {quota:g} GB. {MAKE_ROOM}"
+
+    def read(self) -> AbstractContextManager[Txn]:
+        return self._database.read()
+
+    @contextmanager
+    def write(self) -> Generator[Txn]:
+        with self._writing:
+            with self._database.write() as txn:
+                yield txn
+                with self._staging:
+                    written = list(self._staged.items())
+                for address, packed in written:
+                    txn.put(_key(address), packed)
+            self.used = self._database.used()
+            with self._staging:
+                for address, packed in written:
+                    del self._staged[address]
+                    self._staged_bytes -= len(packed)
+
+    def flush(self) -> None:
+        with self.write():
+            pass
+
+    def put(self, data: bytes) -> str:
+        """The address of `data`. Colliding hashes are easy to craft, so a hit compares bytes."""
+        digest = xxhash.xxh3_128_hexdigest(data)
+        packed = self._codecs.compressor.compress(data)
+        address = digest
+        with self._staging:
+            self.uses.add(digest)
+            for collisions in itertools.count(1):
+                present = self._packed(address)
+                if present is None:
+                    # A copy, since zstandard's result keeps all the room that it might have needed.
+                    self._staged[address] = bytes(memoryview(packed))
+                    self._staged_bytes += len(packed)
+                    break
+                if present == packed or self._unpack(address, present) == data:
+                    return address
+                address = f"{digest}-{collisions}"
+        if len(self._staged) >= STAGED_OBJECTS or self._staged_bytes >= STAGED_BYTES:
+            self.flush()
+        return address
+
+    def get(self, address: str) -> bytes:
+        self.keep(address)
+        return self.peek(address)
+
+    def keep(self, address: str) -> None:
+        """Count it as used, which keeps it and all that it names for some hours."""
+        with self._staging:
+            self.uses.add(address[:DIGEST])
+
+    def peek(self, address: str, txn: "Txn | None" = None) -> bytes:
+        """Read it, as `txn` sees it if one is given, without counting that as a use."""
+        packed = txn.get(_key(address)) if txn else self._packed(address)
+        if packed is None:
+            raise StoreError(f"Object {address} is missing from the store.")
+        return self._unpack(address, packed)
+
+    def has(self, address: str) -> bool:
+        return self._packed(address) is not None
+
+    def save(self, value: object) -> str:
+        return self.put(msgspec.msgpack.encode(value, order="deterministic"))
+
+    def load(self, address: str, kind: type[T]) -> T:
+        return msgspec.msgpack.decode(self.get(address), type=kind)
+
+    def drop(self, choose: Callable[[], Iterable[str]]) -> None:
+        """Delete the objects that `choose` names. From its call on, nobody else uses any."""
+        with self._writing, self._staging:
+            addresses = list(choose())
+            with self._database.write() as txn:
+                for address in addresses:
+                    txn.delete(_key(address))
+            self.used = self._database.used()
+
+    def copy(self, folder: Path) -> None:
+        self._database.copy(folder)
+
+    def compact(self) -> None:
+        with self._writing:
+            self._database.compact()
+
+    def close(self) -> None:
+        with self._writing:
+            self._database.close()
+            self.uses.forget()
+
+    def _packed(self, address: str) -> bytes | None:
+        # Staged first: an object leaves the stage only after it is committed.
+        if (packed := self._staged.get(address)) is not None:
+            return packed
+        return self._database.get(_key(address))
+
+    def _unpack(self, address: str, packed: bytes) -> bytes:
+        try:
+            return self._codecs.decompressor.decompress(packed)
+        except zstandard.ZstdError as error:
+            raise StoreError(f"Object {address} is damaged: {error}.") from error
+
+
+class _Codecs(threading.local):
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+def _key(address: str) -> bytes:
+    return OBJECT + address.encode()

@@ -1,0 +1,1 @@
+"""Writing accepted work to the user's folder, to a patch or to a git branch."""

@@ -1,0 +1,170 @@
+"""Bringing changes into a person's directory: planned first, journalled, and reversible."""
+
+import errno
+import os
+import stat
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from ..content import trees
+from ..content.trees import FOLDER, Change, Entry
+from ..db.database import Table, Txn
+from ..db.store import Store
+from ..errors import Error
+from ..files.beneath import beneath, discard_partial, replacing, status_of
+from ..files.checkout import create
+from ..files.merge import Merged, merge_entry
+from ..files.scan import Unreadable, capture
+from ..text import shown
+
+
+class Journal(msgspec.Struct, frozen=True):
+    """A delivery under way. The `old` side of each step is its backup."""
+
+    folder: bytes
+    steps: list[Change]
+
+
+JOURNALS = Table("journal", Journal)
+
+
+class Plan(NamedTuple):
+    steps: list[Change]
+    conflicts: list[bytes]
+
+
+def require_folder(root: Path) -> None:
+    if not root.is_dir():
+        raise Error(f"There is no folder {root}.", "If you moved it, put a link to it there.")
+
+
+def current(store: Store, root: Path, path: bytes) -> Entry | None:
+    """What is at `path` now. Nothing is, behind a link or a file."""
+    with suppress(FileNotFoundError, NotADirectoryError), beneath(root, path) as (folder, name):
+        if status := status_of(folder, name):
+            return FOLDER if stat.S_ISDIR(status.st_mode) else capture(store, name, status, folder)
+    return None
+
+
+def plan(store: Store, root: Path, changes: Iterable[Change]) -> Plan:
+    """Merge `changes` with the directory as it is now. Only the paths in them are read.
+
+    A path in conflict has a step only where markers can show the conflict.
+    """
+    require_folder(root)
+    steps: dict[bytes, Change] = {}
+    conflicts: set[bytes] = set()
+    for change in changes:
+        trees.require(store, [(change.path, change.old), (change.path, change.new)])
+        try:
+            now = current(store, root, change.path)
+        except Unreadable:
+            conflicts.add(change.path)
+            continue
+        merged = merge_entry(store, change.old, now, change.new)
+        if change.old == FOLDER and change.new is None and now != FOLDER:
+            merged = Merged(now)
+        if merged.conflict:
+            conflicts.add(change.path)
+        if merged.entry != now:
+            steps[change.path] = Change(change.path, now, merged.entry)
+
+    for path in sorted(steps, reverse=True):  # A folder goes only if all in it does.
+        step = steps[path]
+        if step.old == FOLDER:
+            inner = (trees.join(path, name) for name in os.listdir(bytes(root) + b"/" + path))
+            if any(name not in steps or steps[name].new for name in inner):
+                del steps[path]
+                conflicts.update([path] if step.new else [])
+    for path in sorted(steps):  # A new path needs real folders above it.
+        for parent in trees.parents(path) if steps[path].new else ():
+            try:
+                above = steps[parent].new if parent in steps else current(store, root, parent)
+            except Unreadable:
+                above = Entry("file")
+            if above is None:
+                steps[parent] = Change(parent, None, FOLDER)
+            elif above != FOLDER:
+                conflicts.add(path)
+                del steps[path]
+                break
+    return Plan([steps[path] for path in sorted(steps)], sorted(conflicts))
+
+
+def carry_out(
+    store: Store, root: Path, steps: Sequence[Change], record: Callable[[Txn], None]
+) -> None:
+    """Make all of `steps` and commit `record`, or do neither."""
+    journal = Journal(bytes(root), list(steps))
+    key = store.put(journal.folder)
+    with store.write() as txn:
+        JOURNALS.put(txn, key, journal)
+    try:
+        for step in _ordered(steps):
+            if current(store, root, step.path) != step.old:
+                raise Error(
+                    f"{shown(step.path)} changed while it was being applied.",
+                    "Everything was put back. Try again.",
+                )
+            _make(store, root, step)
+        with store.write() as txn:
+            record(txn)
+            JOURNALS.delete(txn, key)
+    except Exception:
+        _roll_back(store, key, journal)
+        raise
+
+
+def recover(store: Store) -> None:
+    """Roll back every delivery that a crash cut short."""
+    with store.read() as txn:
+        unfinished = list(JOURNALS.items(txn))
+    for key, journal in unfinished:
+        _roll_back(store, key, journal)
+
+
+def _ordered(steps: Sequence[Change]) -> list[Change]:
+    """Removals from the inside out, then the rest from the outside in."""
+    removals: list[Change] = []
+    writes: list[Change] = []
+    for step in sorted(steps, key=lambda step: step.path):
+        if trees.leaf(step.old) and trees.leaf(step.new):
+            writes.append(step)
+            continue
+        removals += [Change(step.path, step.old, None)] if step.old else []
+        writes += [Change(step.path, None, step.new)] if step.new else []
+    return removals[::-1] + writes
+
+
+def _make(store: Store, root: Path, step: Change) -> None:
+    with beneath(root, step.path) as (folder, name):
+        if step.new is None:
+            (os.rmdir if step.old == FOLDER else os.unlink)(name, dir_fd=folder)
+        elif step.new == FOLDER:
+            create(store, name, FOLDER, folder)
+        else:
+            with replacing(folder, name) as partial:
+                create(store, partial, step.new, folder)
+        os.fsync(folder)
+
+
+def _roll_back(store: Store, key: str, journal: Journal) -> None:
+    """Undo the steps that were made. What someone has changed since is left alone."""
+    root = Path(os.fsdecode(journal.folder))
+    for step in reversed(_ordered(journal.steps)):
+        try:
+            with beneath(root, step.path) as (folder, _):
+                discard_partial(folder)
+            if current(store, root, step.path) == step.new:
+                _make(store, root, Change(step.path, step.new, step.old))
+        except (Unreadable, FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            if error.errno != errno.ENOTEMPTY:
+                raise
+    with store.write() as txn:
+        JOURNALS.delete(txn, key)

@@ -1,0 +1,274 @@
+"""Work as a patch, or as a commit on a new branch. Git makes every blob."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from ..content import trees
+from ..content.trees import Change, Entry, Listing
+from ..db.store import Store
+from ..errors import Error
+from ..files import git
+from ..files.checkout import checkout
+from ..files.merge import merge_entry
+from ..partial import NotCheckedOut
+from ..text import shown
+from .delivery import require_folder
+from .staging import Blob, Blobs, Stage, attribute_files, staging
+
+BY_HAND = "Use `folkmoot apply` without --git-branch, and commit it yourself."
+
+
+class Work(NamedTuple):
+    folder: Path
+    head: str  # The commit that the folder was on.
+    old: str  # A tree, as is `new`.
+    new: str
+    from_url: bool = False  # Then `folder` is Folkmoot's own clone.
+
+
+class Committed(NamedTuple):
+    commit: str  # Empty for a dry run.
+    changed: list[bytes]  # Git may see no change in a file, as when only its line endings differ.
+    overlaps: list[bytes]  # Changed files that differed from the commit when the work began.
+    untested: list[bytes]  # Files in which the commit differs from the work's own tree.
+
+
+def file_changes(store: Store, work: Work) -> list[Change]:
+    """Git has no folders of their own."""
+    return [
+        Change(change.path, trees.leaf(change.old), trees.leaf(change.new))
+        for change in trees.diff(store, work.old, work.new)
+        if trees.leaf(change.old) or trees.leaf(change.new)
+    ]
+
+
+def patch(store: Store, work: Work) -> bytes:
+    """What `git apply` takes, in the folder or anywhere above it in its repository."""
+    if work.from_url and not _is_in_place(work):
+        return _patch_without_clone(store, work)
+    if work.head:
+        return _patch_in(store, work, _repository_of(work))
+    if work.folder.is_dir() and (repository := git.repository(work.folder)):
+        return _patch_in(store, work._replace(head=git.head(work.folder)), repository)
+    return git.patch(store, file_changes(store, work), binary=True)
+
+
+def _patch_in(store: Store, work: Work, repository: git.Repository) -> bytes:
+    old, new = _sides(repository.prefix, file_changes(store, work))
+    with staging(store, repository.top, work.head) as stage:
+        attributes = stage.present_attributes(old.keys() | new.keys())  # As `git apply` finds them.
+        before = stage.add(old, attributes)
+        after = _with_modes(stage.add(new, attributes), old, new)
+        if work.from_url:  # An LFS pointer would lead to content that only Folkmoot's clone has.
+            for path, name in stage.filters_of(new, attributes).items():
+                if name == "lfs":
+                    after[path] = stage.add_unfiltered(new[path])
+        return stage.patch(before, after)
+
+
+def _patch_without_clone(store: Store, work: Work) -> bytes:
+    """A backup has no clones. All that a patch needs of one is its `.gitattributes` files."""
+    paths = attribute_files([change.path for change in file_changes(store, work)])
+    attributes = {path: trees.leaf(trees.lookup(store, work.old, path)) for path in paths}
+    present = {path: file for path, file in attributes.items() if file}
+    with tempfile.TemporaryDirectory() as name:
+        top = Path(name)
+        checkout(store, trees.update(store, trees.EMPTY, present), top)
+        git.output(top, "init", "--quiet", "--template=")
+        return _patch_in(store, work._replace(head=""), git.Repository(top, b""))
+
+
+def new_branch(
+    store: Store, work: Work, name: str, message: str, *, dry_run: bool = False
+) -> Committed:
+    """Where the person had uncommitted work in a file, only the work's own lines are committed."""
+    if not work.head:
+        raise Error(
+            f"{work.folder} had no git commit when the run began.", "Use apply, or apply --patch."
+        )
+    repository = _repository_of(work)
+    _require_free_name(work.folder, name)
+    prefix = repository.prefix
+    old, new = _sides(prefix, file_changes(store, work))
+    paths = old.keys() | new.keys()
+    absent = NotCheckedOut(repository.top)
+    with staging(store, repository.top, work.head, keep_objects=not dry_run) as stage:
+        committed = stage.committed()
+        _refuse_submodules(repository.top, committed, paths)
+        absent.refuse(new.keys() - old.keys())  # It would replace a file that it never saw.
+        present = stage.present_attributes(paths)
+        at_start, at_end = _attributes(store, work, prefix, paths, present)
+        _refuse_lost_filters(stage, new, at_end, [at_start, present])
+        before = stage.add(old, at_start)
+        after = _with_modes(stage.add(new, at_end), old, new)
+        edits: dict[bytes, Blob | None] = dict.fromkeys(old) | after
+        overlaps = [path for path in paths if committed.get(path) != before.get(path)]
+        for path in overlaps:
+            edits[path] = _merged(store, stage, before.get(path), committed.get(path), edits[path])
+        untested = [path for path in overlaps if edits[path] != after.get(path)]
+        uncommitted = _uncommitted(store, work, repository, committed, paths)
+        untested += [path for path in uncommitted if path not in absent]
+        commit = "" if dry_run else _commit(stage, work, name, message, edits)
+
+    def in_folder(paths: Iterable[bytes]) -> list[bytes]:
+        return sorted(path.removeprefix(prefix) for path in paths)
+
+    return Committed(
+        commit,
+        changed=in_folder(path for path in paths if edits[path] != committed.get(path)),
+        overlaps=in_folder(overlaps),
+        untested=in_folder(untested),
+    )
+
+
+def _with_modes(blobs: Blobs, old: Listing, new: Listing) -> Blobs:
+    """With each executable bit that the work has set or cleared.
+
+    Under `core.fileMode=false` git takes no mode from a file, as a person's may mean nothing.
+    What the work did to one is meant, and was tested.
+    """
+    result = dict(blobs)
+    for path, blob in blobs.items():
+        kind = new[path].kind
+        is_set_by_work = path not in old or old[path].kind != kind
+        if is_set_by_work and blob.mode != git.MODES["link"]:
+            result[path] = Blob(git.MODES[kind], blob.id)
+    return result
+
+
+def _uncommitted(
+    store: Store, work: Work, repository: git.Repository, committed: Blobs, changed: set[bytes]
+) -> list[bytes]:
+    """The other files in which the folder differed from its commit when the work began.
+
+    The content of one with a filter is not compared, since that could start the filter on all of
+    LFS. What lies in a submodule is not compared either.
+    """
+    prefix = repository.prefix
+    submodules = {path for path, blob in committed.items() if blob.mode == git.SUBMODULE}
+    files = {prefix + path: file for path, file in trees.files(store, work.old).items()}
+    in_commit = {path for path in committed.keys() - submodules if path.startswith(prefix)}
+    in_folder = {path for path in files if submodules.isdisjoint(trees.parents(path))}
+    algorithm = "sha256" if len(work.head) == 64 else "sha1"
+
+    def is_plainly_same(path: bytes) -> bool:
+        digest = hashlib.new(algorithm, b"blob %d\0" % files[path].size, usedforsecurity=False)
+        for chunk in trees.chunks(store, files[path]):
+            digest.update(chunk)
+        return digest.hexdigest().encode() == committed[path].id
+
+    shared = (in_commit & in_folder) - changed
+    with staging(store, repository.top, work.head) as stage:
+        attributes = _attributes(store, work, prefix, shared, stage.present_attributes(shared))[0]
+        unfiltered = shared - stage.filters_of(shared, attributes).keys()
+        doubtful = {path: files[path] for path in unfiltered if not is_plainly_same(path)}
+        blobs = stage.add(doubtful, attributes)
+    edited = [path for path in doubtful if blobs[path].id != committed[path].id]
+    return [*edited, *((in_commit ^ in_folder) - changed)]
+
+
+def _sides(prefix: bytes, changes: list[Change]) -> tuple[Listing, Listing]:
+    old = {prefix + change.path: change.old for change in changes if change.old}
+    new = {prefix + change.path: change.new for change in changes if change.new}
+    return old, new
+
+
+def _is_in_place(work: Work) -> bool:
+    return work.folder.is_dir() and git.has_commit(work.folder, work.head)
+
+
+def _repository_of(work: Work) -> git.Repository:
+    """No other will do. It has the filters, and says where in it the folder lies."""
+    require_folder(work.folder)
+    repository = git.repository(work.folder)
+    if not repository or not _is_in_place(work):
+        raise Error(
+            f"{work.folder} no longer has the commit {work.head[:10]} that the run began on.",
+            "Fetch that commit, or use plain `folkmoot apply`.",
+        )
+    return repository
+
+
+def _require_free_name(folder: Path, branch: str) -> None:
+    ref = f"refs/heads/{branch}"
+    unusable = branch.startswith("-") or branch == "HEAD" or "\0" in branch
+    if unusable or git.run(folder, "check-ref-format", ref).returncode:
+        raise Error(f"{branch!r} is not a valid name for a git branch.")
+    if not git.run(folder, "rev-parse", "--verify", "--quiet", ref).returncode:
+        raise Error(f"The git branch {branch} already exists.", "Choose another name.")
+
+
+def _refuse_submodules(top: Path, committed: Blobs, paths: set[bytes]) -> None:
+    for path in sorted(paths):
+        for folder in (*trees.parents(path), path):
+            is_submodule = folder in committed and committed[folder].mode == git.SUBMODULE
+            is_repository = os.path.lexists(b"%s/%s/.git" % (bytes(top), folder))
+            if is_submodule or (is_repository and path not in committed):
+                raise Error(
+                    f"{shown(path)} belongs to {shown(folder)}, which is a repository of its own,"
+                    " so no commit of this one can hold it.",
+                    BY_HAND,
+                )
+
+
+def _attributes(
+    store: Store, work: Work, prefix: bytes, paths: set[bytes], present: Listing
+) -> tuple[Listing, Listing]:
+    """The `.gitattributes` files before and after the work. Those that it never saw are as now."""
+    before = dict(present)
+    after = dict(present)
+    absent = trees.put_bytes(store, b"")
+    for path in attribute_files(paths):
+        if path.startswith(prefix):
+            old = trees.leaf(trees.lookup(store, work.old, path.removeprefix(prefix)))
+            new = trees.leaf(trees.lookup(store, work.new, path.removeprefix(prefix)))
+            if old or new:
+                before[path] = old or absent
+                after[path] = new or absent
+    return before, after
+
+
+def _refuse_lost_filters(
+    stage: Stage, files: Listing, attributes: Listing, others: list[Listing]
+) -> None:
+    """A filter may be all that keeps a secret out of the history."""
+    kept = stage.filters_of(files, attributes)
+    for other in others:
+        for path, name in stage.filters_of(files, other).items():
+            if kept.get(path) != name:
+                raise Error(
+                    f"{shown(path)} would be committed without its git filter {name}, which the"
+                    " work's .gitattributes does not give it.",
+                    BY_HAND,
+                )
+
+
+def _merged(
+    store: Store, stage: Stage, base: Blob | None, ours: Blob | None, theirs: Blob | None
+) -> Blob | None:
+    """`theirs`, where they conflict."""
+
+    def entry(blob: Blob | None) -> Entry | None:
+        if not blob:
+            return None
+        return trees.put_bytes(store, stage.git("cat-file", "blob", blob.id), git.KINDS[blob.mode])
+
+    merged = merge_entry(store, entry(base), entry(ours), entry(theirs))
+    if merged.conflict:
+        return theirs
+    return stage.add_unfiltered(merged.entry) if merged.entry else None
+
+
+def _commit(
+    stage: Stage, work: Work, branch: str, message: str, edits: dict[bytes, Blob | None]
+) -> str:
+    known = git.run(work.folder, "var", "GIT_COMMITTER_IDENT").returncode == 0
+    identity = () if known else git.AS_FOLKMOOT
+    options = ("--no-gpg-sign", "-p", work.head, stage.tree(work.head, edits))
+    commit = stage.git(*identity, "commit-tree", *options, stdin=message.encode()).decode().strip()
+    stage.git("update-ref", f"refs/heads/{branch}", commit, "")  # It must not exist.
+    return commit

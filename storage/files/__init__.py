@@ -1,0 +1,1 @@
+"""Between trees and folders on disk: scans, checkouts, workspaces, merges and git."""

@@ -1,0 +1,60 @@
+"""Reading a repository's commits into the store."""
+
+import io
+from pathlib import Path
+from typing import NamedTuple
+
+from ..content import trees
+from ..db.store import Store
+from ..errors import Error
+from . import git
+
+MAX_TREE = 1 << 30  # Bytes in one commit's files.
+
+
+class Commit(NamedTuple):
+    id: str
+    parent: str  # The first. A merge counts as one change to the branch that it went into.
+    message: str
+
+
+def newest(repo: Path, count: int) -> list[str]:
+    """The ids of the current branch's commits that change something in `repo`, newest first."""
+    if not git.head(repo):
+        raise Error(f"{repo} is not in a git repository that has commits.")
+    options = ("--first-parent", "--min-parents=1", f"--max-count={count}")
+    return git.output(repo, "rev-list", *options, "HEAD", "--", ".").decode().split()
+
+
+def read(repo: Path, id: str) -> Commit:
+    """`id` is a commit's whole id."""
+    headers, _, message = git.output(repo, "cat-file", "commit", id).partition(b"\n\n")
+    parents = [line[7:] for line in headers.split(b"\n") if line.startswith(b"parent ")]
+    if not parents:
+        raise Error(f"Commit {id[:10]} has no parent.")
+    return Commit(id, parents[0].decode(), message.decode(errors="replace").strip())
+
+
+def changed_paths(repo: Path, commit: Commit) -> list[bytes]:
+    options = ("-r", "-z", "--name-only", "--relative", "--no-renames")
+    return git.output(repo, "diff-tree", *options, commit.parent, commit.id).split(b"\0")[:-1]
+
+
+def tree_of(store: Store, repo: Path, id: str) -> str:
+    """The files of `repo` in a commit, as git holds them. Submodules are left out."""
+    blobs: list[tuple[bytes, trees.Kind, bytes, int]] = []
+    for line in git.output(repo, "ls-tree", "-r", "-z", "--long", id).split(b"\0")[:-1]:
+        about, _, path = line.partition(b"\t")
+        mode, _, blob, size = about.split()
+        if mode in git.KINDS and size.isdigit() and not {b"..", b".git"} & set(path.split(b"/")):
+            blobs.append((path, git.KINDS[mode], blob, int(size)))
+    if sum(size for *_, size in blobs) > MAX_TREE:
+        raise Error(f"Commit {id[:10]} holds more than {MAX_TREE >> 30} GiB of files.")
+    wanted = b"".join(blob + b"\n" for _, _, blob, _ in blobs)
+    contents = io.BytesIO(git.output(repo, "cat-file", "--batch", stdin=wanted))
+    files: trees.Listing = {}
+    for path, kind, _, size in blobs:
+        contents.readline()
+        files[path] = trees.put_bytes(store, contents.read(size), kind)
+        contents.readline()
+    return trees.update(store, trees.EMPTY, files)

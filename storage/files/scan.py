@@ -1,0 +1,345 @@
+"""Reading a directory into a tree. A scan never writes to what it reads."""
+
+import os
+import stat
+import time
+from collections import deque
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from ..content import trees
+from ..content.trees import EMPTY, Entry, Listing
+from ..db.store import Store
+from ..errors import Error
+from ..text import shown
+from . import git, secret_files
+from .ignore import NO_RULES, Checker, OuterRules, Rules, outer_rules
+from .statcache import UNSEEN, Seen, Stamp, settled, stamp
+
+MAX_FILE = 256 << 20
+MAX_DEPTH = 100
+MAX_FILES = 1_000_000
+PAGE = 4096
+BATCH = 20_000  # Names that are listed before git is asked about them.
+NOTHING = frozenset[bytes]().__contains__
+SECRET = "it may hold a secret. To let it in, `git add` it, or put !{name} in .gitignore"
+
+
+class Skipped(msgspec.Struct, frozen=True):
+    path: str
+    why: str
+
+
+class Unreadable(Error):
+    """A path that a tree cannot hold."""
+
+
+@dataclass
+class Scan:
+    tree: str = EMPTY
+    files: int = 0
+    skipped: list[Skipped] = field(default_factory=list[Skipped])
+    ignored: list[bytes] = field(default_factory=list[bytes])
+    seen: Seen = UNSEEN  # For the next scan of the same folder.
+    effort: int = 0  # Bytes read, and a page for each file or folder that was opened.
+
+
+def capture(
+    store: Store,
+    name: bytes,
+    status: os.stat_result,
+    at: int | None = None,
+    screen: Callable[[bytes], None] | None = None,
+) -> Entry:
+    """Store the file or link `name`, which is relative to the open folder `at` if one is given.
+
+    `screen` sees the start of a file before any of it is stored, and may raise.
+    """
+    if stat.S_ISLNK(status.st_mode):
+        return trees.put_bytes(store, os.readlink(name, dir_fd=at), "link")
+    if not stat.S_ISREG(status.st_mode):
+        raise Unreadable("not a regular file, a folder or a link")
+    if status.st_size > MAX_FILE:
+        raise Unreadable(f"larger than {MAX_FILE >> 20} MiB")
+    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=at)
+    try:
+        kind = "exec" if status.st_mode & 0o100 else "file"
+        return trees.put_stream(store, lambda size: os.read(descriptor, size), kind, screen)
+    finally:
+        os.close(descriptor)
+
+
+def scan(
+    store: Store,
+    root: Path,
+    parent: str = EMPTY,
+    *,
+    seen: Seen = UNSEEN,
+    home: Path | None = None,
+    ask_git: bool = False,
+    outer: OuterRules = NO_RULES,
+    also_ignore: Callable[[bytes], bool] = NOTHING,
+) -> Scan:
+    """Read `root`. What `parent` holds, or git tracks, stays in whatever the ignore rules say.
+
+    `ask_git` is for a person's directory. Its repositories give the rules, and secret files stay
+    out. In an agent's, git would read the agent's settings, so `outer` stands in for a repository.
+    """
+    if not root.is_dir():
+        raise Error(f"There is no folder {shown(bytes(root))}.")
+    walk = _Walk(store, bytes(root) + b"/", parent, ask_git, also_ignore)
+    walk.home = home.stat() if home else None
+    if walk.home and os.path.samestat(walk.home, root.stat()):
+        raise Error(f"{root} is Folkmoot's own home.", "Name another folder.")
+    with store.timed("snapshot"):
+        outer = outer_rules(root) if ask_git else outer
+        with Checker(walk.root, b"", outer, in_place=ask_git) as checker:
+            walk.result.seen = walk.folder(b"", root.stat(), seen, checker.rules(), False)
+    walk.result.tree = trees.subtree(walk.result.seen.entry)
+    return walk.result
+
+
+def admits(root: Path, path: bytes, also_ignore: Callable[[bytes], bool], checker: Checker) -> bool:
+    """Whether a scan would come upon a new file at `path`, by that very name, and keep it."""
+    names = path.split(b"/")
+    base = bytes(root) + b"/"
+    if len(names) > MAX_DEPTH or {b"", b".", b"..", b".git"}.intersection(names):
+        return False
+    for inner in (*trees.parents(path), path):
+        if stat.S_ISLNK(os.lstat(base + inner).st_mode) or also_ignore(inner):
+            return False
+    rules = checker.rules()
+    for folder in (b"", *trees.parents(path)):
+        rules = rules.within(base, folder)
+    return not checker.ignored({path: False}, rules.gitignores)
+
+
+def _allow(files: int) -> None:
+    if files > MAX_FILES:
+        raise Error(f"The folder holds more than {MAX_FILES:,} files.", "Ignore some of them.")
+
+
+class _Folder(NamedTuple):
+    path: bytes
+    names: dict[bytes, bool]  # Each, and whether it is a folder.
+    old: Seen
+    rules: Rules
+
+
+class _Listed(NamedTuple):
+    """A folder that was read before the walk came to it."""
+
+    names: dict[bytes, bool]
+    rules: int  # The key of those that `ignored` comes from.
+    ignored: frozenset[bytes]
+
+
+@dataclass
+class _Walk:
+    store: Store
+    root: bytes  # With its closing slash.
+    parent: str
+    ask_git: bool
+    also_ignore: Callable[[bytes], bool]
+    home: os.stat_result | None = None
+    began: int = field(default_factory=time.time_ns)
+    result: Scan = field(default_factory=Scan)
+    ahead: dict[bytes, _Listed] = field(default_factory=dict[bytes, _Listed])
+    files_ahead: int = 0
+    listings: dict[bytes, Listing] = field(default_factory=dict[bytes, Listing])  # Of `parent`.
+
+    def folder(
+        self, path: bytes, status: os.stat_result, old: Seen, rules: Rules, hidden: bool
+    ) -> Seen:
+        """It has no entry if all that it holds is ignored."""
+        now = stamp(status)
+        found = None if now == old.stamp else self._list(path)
+        if path and b".git" in (found or old.names or ()):
+            with self._nested_repository(path, rules) as own:
+                if own:
+                    return self._contents(path, now, found, old, own, False)
+        return self._contents(path, now, found, old, rules, hidden)
+
+    @contextmanager
+    def _nested_repository(self, path: bytes, rules: Rules) -> Generator[Rules | None]:
+        """A submodule, or any other repository inside this one, has rules of its own."""
+        outer = NO_RULES
+        if self.ask_git and not rules.checker.tracks_inside(path):
+            try:
+                outer = outer_rules(Path(os.fsdecode(self.root + path)))
+            except git.Inaccessible as error:
+                raise Unreadable(error.message) from error
+        if outer.repository and not outer.repository.prefix:
+            with Checker(self.root, path, outer, in_place=True) as checker:
+                yield checker.rules()
+        else:
+            yield None
+
+    def _contents(
+        self,
+        path: bytes,
+        now: Stamp,
+        found: dict[bytes, bool] | None,
+        old: Seen,
+        rules: Rules,
+        hidden: bool,
+    ) -> Seen:
+        """`found` is None if the folder has the names that it had."""
+        prefix = path and path + b"/"
+        before = old.names or {}
+        names = before if found is None else found
+        if b".gitignore" in names:
+            rules = rules.within(self.root, path)
+        ignored = old.ignored
+        if found is not None or rules.key != old.rules:
+            names = found = self._list(path) if found is None else found
+            if path not in self.ahead or self.ahead[path].rules != rules.key:
+                self._read_ahead(_Folder(path, names, old, rules))
+            ignored = self.ahead[path].ignored
+        self.ahead.pop(path, None)
+
+        result, root, also_ignore = self.result, self.root, self.also_ignore
+        after: dict[bytes, Seen] = {}
+        left_out = len(result.ignored)
+        for name in names:
+            inner, was = prefix + name, before.get(name, UNSEEN)
+            hide = hidden or name in ignored or also_ignore(inner)
+            if name == b".git":
+                after[name] = UNSEEN
+                continue
+            if hide and not (self._held(inner) or rules.checker.tracks(inner)):
+                after[name] = UNSEEN
+                result.ignored.append(inner)
+                continue
+            try:
+                status = os.lstat(root + inner)
+                if was.names is None and stamp(status) == was.stamp:
+                    after[name] = was
+                    result.files += 1
+                elif stat.S_ISDIR(status.st_mode):
+                    after[name] = self._subfolder(inner, status, was, rules, hide)
+                else:
+                    after[name] = self._file(inner, status, rules)
+                    result.files += 1
+            except FileNotFoundError:
+                continue
+            except (Unreadable, OSError) as error:
+                why = error.message if isinstance(error, Unreadable) else error.strerror
+                result.skipped.append(Skipped(shown(inner), why or "unreadable"))
+                after[name] = Seen(self._held(inner))  # A skipped path is never a deletion.
+        _allow(result.files)
+
+        if trees.subtree(entry := old.entry) and after == before:
+            if found is None:
+                return old
+        elif entries := {name: seen.entry for name, seen in after.items() if seen.entry}:
+            entry = Entry("dir", trees.put_listing(self.store, entries))
+        else:
+            entry = trees.FOLDER if len(result.ignored) == left_out or self._held(path) else None
+        return Seen(entry, settled(now, self.began), after, rules.key, ignored)
+
+    def _list(self, path: bytes) -> dict[bytes, bool]:
+        """Each name, and whether it is a folder."""
+        if path in self.ahead:
+            return self.ahead[path].names
+        self.result.effort += PAGE
+        with os.scandir(self.root + path) as found:
+            return {child.name: child.is_dir(follow_symlinks=False) for child in found}
+
+    def _subfolder(
+        self, path: bytes, status: os.stat_result, old: Seen, rules: Rules, hidden: bool
+    ) -> Seen:
+        if self._is_home(status):
+            raise Unreadable("Folkmoot's own home")
+        if path.count(b"/") >= MAX_DEPTH:
+            raise Unreadable(f"more than {MAX_DEPTH} folders deep")
+        return self.folder(path, status, UNSEEN if old.names is None else old, rules, hidden)
+
+    def _is_home(self, status: os.stat_result) -> bool:
+        return bool(self.home and os.path.samestat(status, self.home))
+
+    def _read_ahead(self, first: _Folder) -> None:
+        """List this folder and those beneath it whose rules are new.
+
+        So git is asked about many folders at once, and too many files are refused before any is
+        read.
+        """
+        waiting = deque(self._sort_out([first]))
+        while waiting:
+            batch: list[_Folder] = []
+            size = 0
+            while waiting and size < BATCH:
+                if folder := self._list_ahead(*waiting.popleft()):
+                    batch.append(folder)
+                    size += len(folder.names)
+            waiting += self._sort_out(batch) if batch else []
+
+    def _sort_out(self, folders: list[_Folder]) -> list[tuple[_Folder, bytes]]:
+        """Note what is ignored in each. Returns the sub-folders to list, by parent and name."""
+        new = {
+            trees.join(folder.path, name): is_folder
+            for folder in folders
+            for name, is_folder in folder.names.items()
+            if name != b".git" and name not in self._held_in(folder.path)
+        }
+        gitignores = {each for folder in folders for each in folder.rules.gitignores}
+        excluded = folders[0].rules.checker.ignored(new, gitignores)
+        below: list[tuple[_Folder, bytes]] = []
+        for folder in folders:
+            path, names, old, rules = folder
+            ignored = frozenset(name for name in names if trees.join(path, name) in excluded)
+            self.ahead[path] = _Listed(names, rules.key, ignored)
+            for name in names.keys() - ignored - {b".git"}:
+                if not names[name]:
+                    self.files_ahead += 1
+                elif rules.key != old.rules:
+                    below.append((folder, name))
+        _allow(self.files_ahead)
+        return below
+
+    def _list_ahead(self, parent: _Folder, name: bytes) -> _Folder | None:
+        """None for a folder that only the walk can deal with."""
+        path = trees.join(parent.path, name)
+        if path.count(b"/") >= MAX_DEPTH or self.also_ignore(path):
+            return None
+        with suppress(OSError):
+            if self._is_home(os.lstat(self.root + path)):
+                return None
+            names = self._list(path)
+            if b".git" in names:
+                return None
+            rules = parent.rules.within(self.root, path) if b".gitignore" in names else parent.rules
+            return _Folder(path, names, (parent.old.names or {}).get(name, UNSEEN), rules)
+        return None
+
+    def _file(self, path: bytes, status: os.stat_result, rules: Rules) -> Seen:
+        self.store.require_room(finishing=True)
+        remembered = settled(stamp(status), self.began)
+
+        def screen(start: bytes) -> None:
+            nonlocal remembered
+            if secret_files.is_secret(path, start):
+                remembered = None  # What lets it in can change while the file does not.
+                if not (rules.checker.tracks(path) or rules.keeps_by_name(path)):
+                    raise Unreadable(SECRET.format(name=shown(os.path.basename(path))))
+
+        entry = capture(
+            self.store, self.root + path, status, None, screen if self.ask_git else None
+        )
+        self.result.effort += PAGE + entry.size
+        return Seen(entry, remembered)
+
+    def _held(self, path: bytes) -> Entry | None:
+        folder, _, name = path.rpartition(b"/")
+        return self._held_in(folder).get(name)
+
+    def _held_in(self, folder: bytes) -> Listing:
+        if folder not in self.listings:
+            tree = trees.subtree(self._held(folder)) if folder else self.parent
+            self.listings[folder] = trees.listing(self.store, tree)
+        return self.listings[folder]

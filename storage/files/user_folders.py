@@ -1,0 +1,58 @@
+"""A person's folder as a tree. Only what changed since an earlier look is read."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import xxhash
+
+from ..db.database import Table
+from ..db.store import Store
+from .scan import NOTHING, Scan, scan
+from .statcache import UNSEEN, Seen
+
+# Never part of the work, even where no .gitignore says so.
+CLUTTER = (b".venv", b"venv", b"node_modules", b"__pycache__", b".pytest_cache")
+
+
+def is_clutter(path: bytes) -> bool:
+    return path.rpartition(b"/")[2] in CLUTTER
+
+
+class Look(msgspec.Struct, frozen=True):
+    folder: bytes
+    seen: str  # An address.
+    size: int  # Of that object.
+    screened: bool = False  # For secret files. An older look may hold some, and is not used.
+
+
+LOOKS = Table("look", Look)  # A digest of the folder's path.
+
+
+@functools.lru_cache(maxsize=1)
+def _load(store: Store, address: str) -> Seen:
+    return store.load(address, Seen)
+
+
+def look(
+    store: Store, home: Path, folder: Path, also_ignore: Callable[[bytes], bool] = NOTHING
+) -> Scan:
+    store.require_room()
+    key, seen = xxhash.xxh3_64_hexdigest(bytes(folder)), UNSEEN
+    with store.read() as txn:
+        last = LOOKS.get(txn, key)
+        if last and last.screened:
+            store.keep(last.seen)
+        else:
+            last = None
+    if last:
+        seen = _load(store, last.seen)
+    found = scan(store, folder, seen=seen, home=home, ask_git=True, also_ignore=also_ignore)
+    # An older record is still true of what it covers, and a few files are quicker read again.
+    if not last or found.effort > last.size:
+        data = msgspec.msgpack.encode(found.seen)
+        last = Look(bytes(folder), store.put(data), len(data), screened=True)
+    with store.write() as txn:
+        LOOKS.put(txn, key, last)
+    return found

@@ -1,0 +1,173 @@
+"""A pool of plain directories, re-pointed at trees by difference.
+
+A workspace is only a cache of a tree. Losing one loses nothing that was committed.
+"""
+
+import os
+import threading
+from collections.abc import Collection, Generator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import mkdtemp
+
+from ..content import trees
+from ..db.store import Store
+from .checkout import remove, repoint
+from .ignore import NO_RULES, Checker, OuterRules, outer_rules, read
+from .scan import Scan, admits, capture, scan
+from .statcache import UNSEEN
+
+SPARE = 8
+
+
+def companion(workspace: Path) -> Path:
+    """A folder for what is built from a workspace, which goes when that does."""
+    return workspace.with_name(f"{workspace.name}.built")
+
+
+class Workspace:
+    def __init__(self, store: Store, path: Path) -> None:
+        self._store = store
+        self.path = path
+        self.seen = UNSEEN
+        self.owner = ""
+        self.tree: str | None = None
+        self.leased = False
+        self.reserved = False
+        self.outer: OuterRules | None = None  # They are read once after each re-pointing.
+        self.reported: set[bytes] = set()  # The ignored paths that its owner has been told of.
+        self._checker: Checker | None = None  # It serves a series of calls of `save_file`.
+
+    def stop_git(self) -> None:
+        checker, self._checker = self._checker, None
+        if checker is not None:
+            checker.close()
+
+    def _running_checker(self, source: Path | None) -> Checker:
+        if self._checker is None:
+            root = bytes(self.path) + b"/"
+            outer = self._outer_rules(source)
+            self._checker = Checker(root, b"", outer, in_place=False, scratch=self.path.parent)
+        return self._checker
+
+    def _outer_rules(self, source: Path | None) -> OuterRules:
+        if self.outer is None:
+            self.outer = outer_rules(source) if source else NO_RULES
+            if source and not trees.lookup(self._store, self.tree or "", b".gitignore"):
+                # A `.gitignore` that ignores itself is in no snapshot.
+                self.outer = replace(self.outer, own=read(bytes(source / ".gitignore")))
+        return self.outer
+
+    def save(self, leave_out: Collection[bytes] = (), source: Path | None = None) -> Scan:
+        """Read the directory back as a tree.
+
+        `source` is the person's folder that it stands for. What git would ignore there stays out.
+        """
+        self.stop_git()  # A `.gitignore` may have changed.
+        result = scan(
+            self._store,
+            self.path,
+            self.tree or "",
+            seen=self.seen,
+            outer=self._outer_rules(source),
+            also_ignore=leave_out.__contains__,
+        )
+        self.tree = result.tree
+        self.seen = result.seen
+        return result
+
+    def save_file(
+        self, path: bytes, leave_out: Collection[bytes] = (), source: Path | None = None
+    ) -> str | None:
+        """The tree, if nothing has changed but `path`. None if only a scan can say what is kept."""
+        held = trees.lookup(self._store, self.tree or "", path)
+        plain = (
+            held.kind in ("file", "exec")
+            if held
+            else admits(self.path, path, leave_out.__contains__, self._running_checker(source))
+        )
+        if not plain or path.endswith(b".gitignore"):
+            return None
+        full = trees.join(bytes(self.path), path)
+        entry = capture(self._store, full, os.lstat(full))
+        self.tree = trees.update(self._store, self.tree or "", {path: entry})
+        return self.tree
+
+
+class Workspaces:
+    """Any thread may call. A workspace is in one thread's hands while it is leased."""
+
+    def __init__(self, store: Store, root: Path) -> None:
+        self._store = store
+        self.root = root
+        self._all: list[Workspace] = []
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def lease(self, tree: str, owner: str = "") -> Generator[Workspace]:
+        """A directory that holds `tree`.
+
+        An `owner` gets the same one each time, with its ignored files, until it is released.
+        Otherwise nothing of the last user is left in it.
+        """
+        workspace = self._take(owner)
+        try:
+            if not (owner and workspace.owner == owner and workspace.tree == tree):
+                workspace.tree = None
+                workspace.outer = None
+                workspace.reported = set()
+                workspace.stop_git()
+                workspace.path.mkdir(exist_ok=True, parents=True)
+                workspace.path.chmod(0o700)
+                workspace.seen = repoint(self._store, tree, bytes(workspace.path), workspace.seen)
+                workspace.owner, workspace.tree = owner, tree
+            yield workspace
+        except BaseException:
+            workspace.tree = None
+            raise
+        finally:
+            with self._lock:
+                if not workspace.reserved:
+                    workspace.stop_git()
+                workspace.leased = False
+                spare = [w for w in self._all if not w.leased and not w.reserved][SPARE:]
+                self._all = [w for w in self._all if w not in spare]
+            for extra in spare:
+                remove(bytes(extra.path))
+                remove(bytes(companion(extra.path)))
+
+    def release(self, owner: str) -> None:
+        with self._lock:
+            for workspace in self._all:
+                if workspace.owner == owner:
+                    workspace.reserved = False
+                    if not workspace.leased:
+                        workspace.stop_git()
+
+    def held(self) -> list[object]:
+        """All that they remember, which a later snapshot may be built from."""
+        with self._lock:
+            return [(workspace.tree, workspace.seen) for workspace in self._all]
+
+    def clear(self) -> None:
+        with self._lock:
+            for workspace in self._all:
+                if not workspace.leased:
+                    workspace.stop_git()
+        remove(bytes(self.root))
+
+    def _take(self, owner: str) -> Workspace:
+        with self._lock:
+            idle = [w for w in self._all if not w.leased]
+            usable = [w for w in idle if owner and w.owner == owner]
+            usable += sorted((w for w in idle if not w.reserved), key=lambda w: bool(w.owner))
+            if not usable:
+                self.root.mkdir(mode=0o700, exist_ok=True)
+                usable.append(Workspace(self._store, Path(mkdtemp(dir=self.root))))
+                self._all += usable
+            workspace = usable[0]
+            workspace.leased, workspace.reserved = True, bool(owner)
+            if not workspace.path.is_dir():
+                workspace.tree = None
+            return workspace

@@ -1,0 +1,1 @@
+"""The throw-away git repository that tests find around a workspace."""

@@ -1,0 +1,83 @@
+"""Putting a workspace into a git repository for the length of one command."""
+
+import shutil
+from collections.abc import Collection, Generator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from ..files.checkout import remove
+from ..files.workspaces import companion
+from .history import GitState, History, make_repository
+
+
+def top_of(workspace: Path, history: History | None) -> Path:
+    """The top of the repository that encloses `workspace`."""
+    if history and history.prefix.parts:
+        return companion(workspace) / "top"
+    return workspace
+
+
+@contextmanager
+def enclosed(
+    workspace: Path,
+    history: History | None,
+    state: GitState,
+    borrowed: Collection[Path] = (),
+    mount_points: Collection[Path] = (),
+) -> Generator[None]:
+    """Where the run's folder is not the repository's top, the workspace is moved to its place
+    among the rest of the repository.
+
+    `borrowed` are paths in the workspace that are no part of the work. `mount_points` are paths
+    from the top that a sandbox will mount something on.
+    """
+    top = top_of(workspace, history)
+    prefix = history.prefix if history else Path()
+    untracked = [prefix / path for path in borrowed]
+    companion(workspace).mkdir(exist_ok=True)
+    remove(bytes(workspace / ".git"))  # Git would obey settings that it found there.
+    with ExitStack() as undo:
+        if history and prefix.parts:
+            remove(bytes(top))
+            undo.callback(remove, bytes(top))
+            untracked += _mirror(history.checkout, top, Path(), {prefix, *mount_points})
+            untracked += mount_points
+            (top / prefix).parent.mkdir(parents=True, exist_ok=True)
+            workspace.rename(top / prefix)
+            undo.callback(_move_back, top / prefix, workspace)
+        undo.callback(remove, bytes(top / ".git"))
+        make_repository(history, top, state, companion(workspace), untracked)
+        yield
+
+
+def _mirror(checkout: Path, top: Path, folder: Path, free: set[Path]) -> list[Path]:
+    """Fill one folder of `top` from `checkout`, apart from the `free` paths.
+
+    Files are copied. Folders become links, so that a large repository costs no more than a small
+    one. Returns the links.
+    """
+    (top / folder).mkdir()
+    links: list[Path] = []
+    for source in (checkout / folder).iterdir():
+        path = folder / source.name
+        is_folder = source.is_dir() and not source.is_symlink()
+        if path in free:
+            continue
+        if any(other.is_relative_to(path) for other in free):
+            if is_folder:
+                links += _mirror(checkout, top, path, free)
+        elif is_folder:
+            (top / path).symlink_to(source)
+            links.append(path)
+        else:
+            shutil.copy2(source, top / path, follow_symlinks=False)
+    return links
+
+
+def _move_back(moved: Path, workspace: Path) -> None:
+    """The command may have put a link in its place, or on the way there."""
+    top = companion(workspace)
+    if moved.is_dir() and moved.resolve() == top.resolve() / moved.relative_to(top):
+        moved.rename(workspace)
+    else:
+        workspace.mkdir()

@@ -1,0 +1,44 @@
+"""The rest of the repository, for a run in one of its sub-folders.
+
+Tests may read it, as a package's tests read the packages beside it. No agent can change it.
+"""
+
+from pathlib import Path
+
+from ..content import trees
+from ..db.store import Store
+from ..files import commits, git
+from ..files.user_folders import is_clutter, look
+
+
+def of_folder(store: Store, home: Path, folder: Path) -> str:
+    """The files outside `folder` as they are now, by the rules of any snapshot."""
+    repository = git.repository(folder)
+    if not repository or not repository.prefix:
+        return trees.EMPTY
+    # In a repository of dotfiles, what git does not track is everything that the user owns.
+    holds_user_home = Path.home().resolve().is_relative_to(repository.top)
+    also_ignore = _everything if holds_user_home else is_clutter
+    whole = look(store, home, repository.top, also_ignore).tree
+    return _without(store, whole, repository.prefix)
+
+
+def of_commit(store: Store, folder: Path, commit: str) -> str:
+    """The files outside `folder` as that commit has them."""
+    repository = git.repository(folder)
+    if not repository or not repository.prefix:
+        return trees.EMPTY
+    return _without(store, commits.tree_of(store, repository.top, commit), repository.prefix)
+
+
+def _everything(path: bytes) -> bool:
+    return True
+
+
+def _without(store: Store, tree: str, prefix: bytes) -> str:
+    name, _, rest = prefix.partition(b"/")
+    entries = trees.listing(store, tree)
+    inner = trees.subtree(entries.pop(name, None))
+    if rest:
+        entries[name] = trees.Entry("dir", _without(store, inner, rest))
+    return trees.put_listing(store, entries)

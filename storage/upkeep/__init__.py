@@ -1,0 +1,1 @@
+"""Checking the store, freeing what is unused, and removing files from it."""
