@@ -13,9 +13,9 @@ from ..actors.agents.thinking import KNOWN
 from ..actors.kernel.cards import Access, Card, Program
 from ..actors.kernel.records import PERSON
 from ..actors.models import catalog
+from ..actors.network import hosts
 from ..actors.plugins import loading
 from ..actors.runs.records import ROLES
-from ..actors.tools import hosts
 from ..storage.errors import Error
 from . import toml
 from .toml import Values

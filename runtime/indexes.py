@@ -14,7 +14,7 @@ from ..actors.kernel import records as kernel
 from ..actors.meetings.records import MEETINGS, NOTES, QUESTIONS
 from ..actors.runs.records import RUNS
 from ..actors.safety import approvals
-from ..actors.settings import SETUPS
+from ..actors.settings.run import SETUPS
 from ..storage.content.archive import ARCHIVE
 from ..storage.content.snapshots import SIDES, SNAPSHOTS
 from ..storage.db.database import Table, Txn, numbered, raw

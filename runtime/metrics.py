@@ -24,7 +24,7 @@ from ..actors.meetings.records import MEETINGS, Verb
 from ..actors.runs.records import RUNS, BranchState, RunState, Suspension
 from ..actors.runs.supervising import POWERS
 from ..actors.safety.approvals import WAITING, Standing
-from ..actors.settings import Action
+from ..actors.settings.run import Action
 from ..actors.tools.toolbox import TOOLS
 from . import cards
 from .assembly import Runtime

@@ -29,7 +29,7 @@ from ..actors.kernel.records import ACTORS, OUTSIDE, PERSON, Registration
 from ..actors.kernel.routing import EVENTS
 from ..actors.plugins import hooks, loading
 from ..actors.plugins.host import Rouse
-from ..actors.settings import HOME, SETUPS, Hook, Setup
+from ..actors.settings.run import HOME, SETUPS, Hook, Setup
 from ..storage.db.database import Table, Txn
 from ..storage.errors import Error
 from . import cards

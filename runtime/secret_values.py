@@ -16,7 +16,7 @@ from ..actors.kernel.kernel import trail
 from ..actors.kernel.records import ACTORS, CAST, COUNTERS
 from ..actors.models import catalog
 from ..actors.runs.records import RUNS
-from ..actors.settings import HOME, SETUPS
+from ..actors.settings.run import HOME, SETUPS
 from ..storage.db.database import Txn
 from ..storage.db.store import Store
 from .masking import MASK, hide

@@ -16,9 +16,11 @@ from msgspec import Meta, inspect
 
 from ..actors.kernel.cards import Card, Name
 from ..actors.models import catalog
+from ..actors.network import hosts
 from ..actors.plugins import loading
 from ..actors.safety import guardrails
-from ..actors.settings import (
+from ..actors.sandbox import python
+from ..actors.settings.run import (
     Approvals,
     Board,
     Cluster,
@@ -35,7 +37,6 @@ from ..actors.settings import (
     Section,
     Tests,
 )
-from ..actors.tools import hosts, python
 from ..storage.db.database import Table
 from ..storage.db.store import Store
 from ..storage.errors import Error

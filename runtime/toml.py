@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, TypeVar, cast
 import msgspec
 from msgspec import inspect
 
-from ..actors.formats import from_toml
+from ..actors.settings.parsers import from_toml
 from ..storage.errors import Error, explain
 
 MAX_FILE = 1 << 20

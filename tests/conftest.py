@@ -4,7 +4,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from folkmoot.actors.tools import sandbox
+from folkmoot.actors.sandbox import sandboxes
 from folkmoot.storage.db.store import Store
 from support.command import Folkmoot, clear_environment
 from support.provider import Provider
@@ -22,7 +22,7 @@ def pytest_configure(config):
 
 def pytest_runtest_setup(item):
     mark = item.get_closest_marker("sandbox")
-    if mark and (why := sandbox.KINDS[mark.args[0] if mark.args else "bubblewrap"].unavailable()):
+    if mark and (why := sandboxes.KINDS[mark.args[0] if mark.args else "bubblewrap"].unavailable()):
         missing(why)
     for mark in item.iter_markers("needs"):
         for program in mark.args:
@@ -64,7 +64,7 @@ def fm(tmp_path, repo):
         yield command
 
 
-@pytest.fixture(params=[pytest.param(k, marks=pytest.mark.sandbox(k)) for k in sandbox.KINDS])
+@pytest.fixture(params=[pytest.param(k, marks=pytest.mark.sandbox(k)) for k in sandboxes.KINDS])
 def kind(request, fm):
     """Each sandbox in turn."""
     fm.env["FOLKMOOT_SANDBOX_KIND"] = request.param

@@ -15,17 +15,19 @@ from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, Inner
 from ..kernel.instructions import Announce
 from ..models import calling
+from ..network import hosts
+from ..network.hosts import Network, Refusals
 from ..safety import approvals, guardrails
 from ..safety.approvals import Need
 from ..safety.guardrails import Trip
-from ..settings import Setup, setup_of
-from ..tools import hosts, process, sandbox, servers
+from ..sandbox import process, sandboxes
+from ..sandbox.workspace import Extras, Site
+from ..settings.run import Setup, setup_of
+from ..tools import mcp_servers
 from ..tools.base import Arguments, Bench, Result, Tool, parse
 from ..tools.executor import Place, execute
-from ..tools.hosts import Network, Refusals
-from ..tools.installing import InstallDependencies
-from ..tools.servers import ServerCall
-from ..tools.sites import Extras, Site
+from ..tools.install import InstallDependencies
+from ..tools.mcp_servers import ServerCall
 from ..tools.toolbox import TOOLS, RunCommand, use
 from . import reaching
 from .commanding import Command, Used, not_kept_note, saved
@@ -55,7 +57,7 @@ def _missing(tool: Tool, setup: Setup, held: set[Need]) -> Need | None:
     if not wanted:
         return None
     is_remote = isinstance(tool, ServerCall) and tool.server.url
-    if not is_remote and setup.sandbox.enabled and not sandbox.filters_hosts(setup):
+    if not is_remote and setup.sandbox.enabled and not sandboxes.filters_hosts(setup):
         wanted = (hosts.UNFILTERED,)  # The sandbox can open nothing less.
     return reaching.missing(wanted, held)
 
@@ -86,7 +88,7 @@ class KeepChanges(Tool, frozen=True):
 
 
 def tool_of(card: Card, call: Call) -> Tool:
-    if call.name in servers.listed(card):
+    if call.name in mcp_servers.listed(card):
         return ServerCall.of(card, call.name, call.arguments)
     return parse(USABLE.get(call.name, KeepChanges), call.arguments)
 
@@ -210,7 +212,7 @@ class Acting:
             return used, denied
         if network and network.unfiltered:
             return used, None
-        if not sandbox.filters_hosts(setup):
+        if not sandboxes.filters_hosts(setup):
             return used, (Need("network", hosts=(hosts.UNFILTERED,)), denied[1])
         # A proxy that refuses every host learns which ones the command wants.
         if not network and (refusal := _refusal(run(Network()), tool.command, held, setup)):

@@ -5,7 +5,7 @@ import posixpath
 from ...storage.content import contexts, trees
 from ...storage.content.contexts import Call
 from ...storage.errors import Error
-from ..tools import servers
+from ..tools import mcp_servers
 from ..tools.base import Arguments, parse
 from ..tools.files import EditFile, WriteFile
 from ..tools.toolbox import TOOLS, RunCommand
@@ -22,7 +22,7 @@ def allowed(now: Moment) -> tuple[str, ...]:
     assign, card, names = now.assign, now.me.card, list[str]()
     for name in tools_of(card, now.setup):
         if not (tool := KNOWN.get(name)):
-            names += [name] * (keeps(now) or not servers.listed(card)[name][0].writes)
+            names += [name] * (keeps(now) or not mcp_servers.listed(card)[name][0].writes)
             continue
         in_rights = tool.RIGHT is None or tool.RIGHT in card.workspace
         in_turn = (

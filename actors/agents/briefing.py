@@ -8,7 +8,7 @@ from ...storage.db.store import Store
 from ..kernel import documents
 from ..kernel.instructions import Note
 from ..kernel.records import Registration
-from ..settings import setup_of
+from ..settings.run import setup_of
 from . import prompts
 from .messages import Activity, Assign
 

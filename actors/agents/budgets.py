@@ -8,7 +8,7 @@ from ...storage.db.database import Table, Txn
 from ...storage.db.store import Store
 from ..kernel.records import Registration
 from ..models.base import Usage
-from ..settings import Dollars, Positive, setup_of
+from ..settings.run import Dollars, Positive, setup_of
 from .messages import ACTIVITY
 
 

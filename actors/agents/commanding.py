@@ -10,13 +10,13 @@ from ...storage.files.scan import Scan
 from ...storage.files.user_folders import is_clutter
 from ...storage.files.workspaces import Workspace
 from ...storage.text import clip, shown
+from ..network.hosts import Network, Refusals
 from ..safety import passwords
-from ..settings import Setup
+from ..sandbox.workspace import Extras, Site
+from ..settings.run import Setup
 from ..tools.base import Bench, Result, Tool
 from ..tools.executor import Order, Place
 from ..tools.files import EditFile, WriteFile
-from ..tools.hosts import Network, Refusals
-from ..tools.sites import Extras, Site
 from ..tools.toolbox import RunCommand, use
 
 WHOLE = 4 << 20  # Output is searched for a password before it is cut.

@@ -10,7 +10,7 @@ from ...storage.content.archive import ArchiveEntry
 from ...storage.db.store import Store
 from ...storage.errors import Error
 from ...storage.text import clip, shown
-from ..settings import Setup
+from ..settings.run import Setup
 from ..tools.base import Bench, Result, Tool
 
 PROSE = re.compile(r"\.(md|markdown|mdx|rst|txt|adoc)$|(^|/)readme$", re.IGNORECASE)

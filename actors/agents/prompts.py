@@ -7,9 +7,9 @@ from string import Template
 from ...storage.content import trees
 from ...storage.db.store import Store
 from ...storage.text import clip
-from .. import stacks
-from ..settings import Setup
-from ..tools.finding import overview
+from ..settings import runner_profiles
+from ..settings.run import Setup
+from ..tools.file_search import overview
 
 MAX_OVERVIEW = 2500
 MAX_GUIDE = 12_000
@@ -21,7 +21,7 @@ def prompt(name: str, values: Mapping[str, str] | None = None) -> str:
 
 
 def for_stack(setup: Setup) -> dict[str, str]:
-    stack = stacks.of(setup.tests)
+    stack = runner_profiles.of(setup.tests)
     habit = "where the repository keeps its tests, or else in " * (not setup.tests.folder)
     place = f"They go {habit or 'in '}{stack.folder or 'a folder of their own'}"
     named = f", in files named {' or '.join(setup.tests.files)}" * bool(setup.tests.files)

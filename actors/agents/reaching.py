@@ -3,13 +3,15 @@
 from collections.abc import Collection, Iterable
 
 from ..kernel.cards import Card
+from ..network import hosts
+from ..network.hosts import Network
 from ..safety.approvals import Need
-from ..settings import Setup
-from ..tools import access, hosts, installing, registries, servers
+from ..sandbox import access, registries
+from ..settings.run import Setup
+from ..tools import install, mcp_servers
 from ..tools.base import Tool
-from ..tools.hosts import Network
-from ..tools.installing import InstallDependencies
-from ..tools.servers import ServerCall
+from ..tools.install import InstallDependencies
+from ..tools.mcp_servers import ServerCall
 from ..tools.toolbox import RunCommand
 
 IGNORED_THE_PROXY = (
@@ -23,7 +25,7 @@ def wanted(tool: Tool, setup: Setup) -> tuple[str, ...]:
     if isinstance(tool, ServerCall):
         return hosts.of_urls([tool.server.url]) or access.hosts_of(tool.server)
     if isinstance(tool, InstallDependencies):
-        return installing.hosts_for(setup)
+        return install.hosts_for(setup)
     if isinstance(tool, RunCommand) and setup.sandbox.enabled:
         return tool.wanted_hosts(setup)
     return ()
@@ -61,9 +63,9 @@ def is_routine(need: Need, tool: str, line: str, card: Card, setup: Setup) -> bo
     """Whether `allow-network` may grant it: public hosts, and those of the user's own settings."""
     if need.kind != "network" or hosts.UNFILTERED in need.hosts:
         return False
-    if tool in servers.listed(card):
+    if tool in mcp_servers.listed(card):
         return True
     own = registries.of(setup, line).hosts
     if tool == InstallDependencies.NAME:
-        own = installing.hosts_for(setup)
+        own = install.hosts_for(setup)
     return all(host in own or not hosts.is_private(host) for host in need.hosts)

@@ -16,7 +16,7 @@ from ..kernel.envelope import Body, Envelope
 from ..kernel.instructions import Cancel, Instruction, Send
 from ..kernel.records import Registration
 from ..safety.approvals import Need, Request
-from ..settings import Setup, setup_of
+from ..settings.run import Setup, setup_of
 from . import briefing
 from .acting import Acted
 from .messages import Activity, Assign, Block, Stuck, aside

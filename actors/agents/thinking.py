@@ -17,10 +17,10 @@ from ..kernel.envelope import Body, Inner
 from ..kernel.instructions import Announce
 from ..models import calling
 from ..models.base import NoReply, Overflow, Reply, Request, ToolSpec, Usage
-from ..settings import Setup, setup_of
-from ..tools import servers
+from ..settings.run import Setup, setup_of
+from ..tools import mcp_servers
 from ..tools.base import Arguments, description, schema
-from ..tools.installing import InstallDependencies
+from ..tools.install import InstallDependencies
 from .acting import USABLE
 from .controls import CONTROLS
 from .prompts import prompt
@@ -34,7 +34,7 @@ MAX_RAMBLE = 1000  # Characters kept of a reply that ran into the output limit.
 
 def tools_of(card: Card, setup: Setup) -> tuple[str, ...]:
     useful = {LoadSkill.NAME: setup.skills, InstallDependencies.NAME: setup.tests.setup}
-    return (*(name for name in card.tools if useful.get(name, True)), *servers.listed(card))
+    return (*(name for name in card.tools if useful.get(name, True)), *mcp_servers.listed(card))
 
 
 def specs_of(
@@ -43,8 +43,8 @@ def specs_of(
     def spec(name: str) -> ToolSpec:
         if name in KNOWN:
             return ToolSpec(name, description(KNOWN[name]), schema(KNOWN[name]))
-        server, tool = servers.listed(card)[name]
-        return ToolSpec(name, *servers.describe(server, setup, home, job)[tool])
+        server, tool = mcp_servers.listed(card)[name]
+        return ToolSpec(name, *mcp_servers.describe(server, setup, home, job)[tool])
 
     return list(map(spec, names))
 

@@ -12,7 +12,7 @@ from ..kernel.instructions import Remind, answer
 from ..kernel.records import Registration
 from ..meetings.records import Decide
 from ..safety.approvals import Answer
-from ..settings import SETUPS
+from ..settings.run import SETUPS
 from . import (
     checkpoints,
     coding,

@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 
 from ...storage.content import trees
 from ...storage.text import clip, folded, headline, shown
-from .. import formats
 from ..kernel.records import HUMAN
 from ..safety.guardrails import compiled
+from ..settings import parsers
 from ..testing.runner import Runner
 from .entries import Output
 from .records import REVIEW, Task
@@ -59,7 +59,7 @@ def problems(runner: Runner, task: Task, outputs: list[Output], protocol: Protoc
 def _malformed(name: str, text: str) -> list[str]:
     suffix = PurePosixPath(name).suffix.lower()
     try:
-        formats.BY_SUFFIX.get(suffix, str)(text)
+        parsers.BY_SUFFIX.get(suffix, str)(text)
     except (ValueError, SyntaxError, RecursionError, MemoryError) as error:
         return [f"{name} is not valid {suffix[1:]}: {headline(str(error), 200)}"]
     return []

@@ -8,7 +8,7 @@ from ..kernel.instructions import Cancel, Spawn, Start
 from ..runs.merging import delivered
 from ..runs.messages import Abort, Begin, Correct, GoOn, Pause
 from ..runs.records import RUNS, WORKING, Run, run_id
-from ..settings import Setup
+from ..settings.run import Setup
 from . import briefs, filing, layers, mail, pipelines, risks, working
 from .messages import FileTask, Launch, Launched, Prepared, Survey, Surveyed
 from .records import ADDRESS, BY_RUN, CODE, GENERAL, LANDED, PROJECTS, RUNNER, Task, Terms

@@ -12,7 +12,7 @@ from ..kernel import documents
 from ..kernel.instructions import Announce, Spawn
 from ..meetings import chair
 from ..meetings.records import Adjourn, Convene, Decide, Decided
-from ..settings import HOME, SETUPS
+from ..settings.run import HOME, SETUPS
 from . import briefs, working
 from .entries import Comment, Review
 from .records import CREW, Task

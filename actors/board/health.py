@@ -4,7 +4,7 @@ import shutil
 
 from ..kernel.instructions import Announce, Remind
 from ..kernel.records import TIMERS, slot_key
-from ..kernel.seats import has_work
+from ..kernel.run_slots import has_work
 from ..runs.records import RUNS, WORKING
 from ..safety.approvals import waiting
 from . import coding, working

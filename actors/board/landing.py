@@ -14,8 +14,8 @@ from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, Inner
 from ..kernel.instructions import Start
 from ..runs.messages import MAX_STEER
-from ..settings import SETUPS, setup_of
-from ..stacks import Stack
+from ..settings.run import SETUPS, setup_of
+from ..settings.runner_profiles import Stack
 from ..testing.merges import MergeCheck
 from ..testing.runner import Runner
 from ..testing.sides import Sides

@@ -9,7 +9,7 @@ from ..agents.budgets import Budget
 from ..agents.postings import Confidence, Evidence, Finding
 from ..kernel.cards import Card
 from ..kernel.envelope import Body, Inner, Kind
-from ..settings import Setup
+from ..settings.run import Setup
 from .entries import Judgement, Manner, Severity
 from .lessons import Match
 from .records import Line, Lines, MainLine, Pipeline, Prose, Terms, Word

@@ -13,7 +13,7 @@ from ..agents.officers import Planned, Propose
 from ..kernel import documents
 from ..kernel.records import HUMAN
 from ..safety import guardrails
-from ..settings import SETUPS
+from ..settings.run import SETUPS
 from . import coding, duties, filing, goals, risks, working
 from .command import CLEAR, Command
 from .goals import Plan, PlanState

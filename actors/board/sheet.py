@@ -20,7 +20,7 @@ from ..kernel.cards import Card
 from ..kernel.envelope import Body, Envelope, Kind
 from ..kernel.instructions import Announce, Delete, Instruction, Put, Send
 from ..kernel.records import ACTORS, HUMAN
-from ..settings import HOME, SETUPS, Board
+from ..settings.run import HOME, SETUPS, Board
 from . import states
 from .entries import ENTRIES, EVERYONE, NOTICES, AnyEntry, Move, Notice, Output
 from .records import (

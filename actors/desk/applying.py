@@ -21,7 +21,7 @@ from ...storage.text import counted, shown
 from ..board.records import PROJECTS, MainLine, Project
 from ..runs.merging import delivered
 from ..runs.records import RUNS
-from ..settings import Setup
+from ..settings.run import Setup
 from .errands import Deliver, Delivered
 from .retesting import test_command
 

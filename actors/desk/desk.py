@@ -19,10 +19,10 @@ from ..kernel.actor import Machine
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Envelope, Failed, Refused
 from ..kernel.instructions import Instruction, Send, Start
-from ..tools import process
+from ..sandbox import process
+from ..sandbox.workspace import Extras, Site
 from ..tools.base import Bench, Result, parse
 from ..tools.files import Save
-from ..tools.sites import Extras, Site
 from ..tools.toolbox import RunCommand, use
 from . import scratch
 from .applying import deliver

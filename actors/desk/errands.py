@@ -6,7 +6,7 @@ import msgspec
 
 from ...storage.files.scan import Skipped
 from ..kernel.envelope import Body, Inner, Kind
-from ..settings import Setup
+from ..settings.run import Setup
 
 ADDRESS = "desk"
 Form = Literal["files", "markers", "undo", "patch", "git-branch"]

@@ -4,9 +4,9 @@ import shlex
 from contextlib import suppress
 
 from ...storage.errors import Error
-from .. import stacks
-from ..settings import Setup
-from ..tools import python
+from ..sandbox import python
+from ..settings import runner_profiles
+from ..settings.run import Setup
 
 _USUAL = {
     "pytest": "pytest",
@@ -36,7 +36,7 @@ def _tests(setup: Setup) -> str:
     tests = setup.tests
     if tests.command:
         return f"REPORT=$(mktemp) sh -c {shlex.quote(tests.command)}"
-    stack = stacks.of(tests)
+    stack = runner_profiles.of(tests)
     line = tests.invocation or stack.invocation or _USUAL.get(stack.name, "")
     if stack.format == "json":
         return f'PATH="$PWD/node_modules/.bin:$PATH" {line}'

@@ -10,11 +10,11 @@ from ..kernel.effects import Job
 from ..meetings.records import MEETINGS
 from ..runs.records import Run
 from ..runs.scratch import SCRATCH, trees_of
-from ..settings import setup_of
-from ..tools import process
+from ..sandbox import process
+from ..sandbox.workspace import Site
+from ..settings.run import setup_of
 from ..tools.base import Bench, Result, parse
 from ..tools.files import Save
-from ..tools.sites import Site
 from ..tools.toolbox import TOOLS, use
 from .errands import TryOut
 

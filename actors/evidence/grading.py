@@ -6,9 +6,9 @@ from typing import Annotated, Any, cast
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from ..sandbox import python
+from ..sandbox.workspace import Site
 from ..testing.runner import Runner
-from ..tools import python
-from ..tools.sites import Site
 
 SECONDS = 5  # For the import, and for each case.
 MAX_OUTPUT = 16 << 20

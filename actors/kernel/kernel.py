@@ -16,11 +16,11 @@ from .cards import Card
 from .effects import Effect
 from .envelope import Envelope, Refused
 from .instructions import Instruction, Join, Send, check_name
-from .ledger import Ledger, new_id
 from .records import Audit, Registration
 from .router import Entry, Router
 from .routing import PEOPLE, Policy, RuleTable
 from .supervision import Health, Limits
+from .turn_writer import Ledger, new_id
 
 T = TypeVar("T")
 

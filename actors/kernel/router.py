@@ -23,11 +23,11 @@ from .actor import Behaviour, Delivery, Shell, Taken, Threaded
 from .clock import Clock
 from .effects import Effect, Effects
 from .envelope import Body
-from .ledger import Ledger
 from .records import Audit, Pending, Registration, Timer
 from .routing import Policy
-from .seats import Seats
+from .run_slots import Seats
 from .supervision import Health, Limits
+from .turn_writer import Ledger
 
 log = logging.getLogger(__name__)
 RETRY_COMMIT = 1.0

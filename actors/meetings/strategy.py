@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from ..settings import Dollars, Positive, Power, Setup
+from ..settings.run import Dollars, Positive, Power, Setup
 
 LIMITS = ("tokens", "dollars")
 

@@ -9,7 +9,7 @@ import httpx2
 
 from ...storage.content.contexts import Call, ChatMessage
 from ..kernel.effects import Job
-from ..settings import Models
+from ..settings.run import Models
 from .base import Reply, Request, Transient, Usage, declined, parsed_arguments
 from .failures import Fault, failure
 from .http import cancellable, key_from, origin

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ...storage.content.contexts import Call
 from ...storage.text import clean
 from ..kernel.effects import Job
-from ..settings import Setup
+from ..settings.run import Setup
 from . import catalog, replay
 from .base import ModelError, OutputLimit, Overflow, Reply, Request, Transient
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...storage.errors import Error
-from ..settings import Models, Setup
+from ..settings.run import Models, Setup
 from . import local
 from .base import Provider, Usage
 from .constrained import Constrained

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ...storage.errors import explain
-from .. import extras
 from ..kernel.effects import Job
+from ..settings import extras
 from . import chat
 from .base import ModelError, Overflow, Reply, Request, Usage
 

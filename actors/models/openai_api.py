@@ -7,7 +7,7 @@ import httpx2
 import openai
 
 from ..kernel.effects import Job
-from ..settings import Models
+from ..settings.run import Models
 from . import chat, responses
 from .base import Reply, Request, Transient
 from .failures import MID_STREAM, Fault, failure

@@ -19,8 +19,8 @@ from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, Envelope, Event, Failed, Inner, Notice
 from ..kernel.instructions import Announce, Instruction, Remind, Send, Start
 from ..kernel.routing import PEOPLE
-from ..settings import Hook, setup_of
-from ..tools import process
+from ..sandbox import process
+from ..settings.run import Hook, setup_of
 from . import loading
 
 BEHAVIOUR = ADDRESS = "hooks"

@@ -19,9 +19,9 @@ from ..kernel import documents
 from ..kernel.cards import Right
 from ..kernel.envelope import ROUTER, Body, Envelope, Free, Inner, Kind
 from ..kernel.instructions import Cancel, Instruction, Join, Remind, Send, answer
-from ..kernel.ledger import new_id
 from ..kernel.records import Registration
 from ..kernel.routing import why_not_join
+from ..kernel.turn_writer import new_id
 from ..meetings.records import MEETINGS, AddNote
 from ..tools.base import parse
 from ..tools.toolbox import TOOLS

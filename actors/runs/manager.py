@@ -40,7 +40,7 @@ from ..kernel.envelope import Envelope, Escalation, Failed, Refusal, Refused
 from ..kernel.instructions import Announce, Put, Send, Start, answer
 from ..meetings.records import Ask, Decide, Opened
 from ..meetings.strategy import Strategy
-from ..settings import SETUPS
+from ..settings.run import SETUPS
 from ..testing.effects import Grounds, Measure, Measured, Rejected, SpecSettled, SuiteSettled
 from . import (
     accepting,

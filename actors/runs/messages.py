@@ -7,7 +7,7 @@ from msgspec import Meta
 from ..agents.messages import Assign, Stuck
 from ..kernel.cards import Card
 from ..kernel.envelope import Body, Inner, Kind
-from ..settings import Setup
+from ..settings.run import Setup
 from ..testing.effects import Examine, Grounds, Tested
 from .records import Disputed
 

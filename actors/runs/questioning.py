@@ -7,7 +7,6 @@ from ...storage.content import trees
 from ...storage.db.database import numbered
 from ...storage.db.store import Store
 from ...storage.text import clip, shown
-from .. import stacks
 from ..agents.messages import Assign
 from ..agents.reports import Explain, Raise, Reply
 from ..evidence.modules import SUFFIXES
@@ -15,6 +14,7 @@ from ..kernel import documents
 from ..kernel.envelope import Envelope, Refusal, Refused
 from ..kernel.instructions import Announce, Put, Send
 from ..meetings.records import MEETINGS, QUESTIONS, Ask, Exchange
+from ..settings import runner_profiles
 from ..testing.feedback import WITHHELD, Screen
 from ..testing.records import load_suite
 from . import consulting, supervising
@@ -32,7 +32,7 @@ def explain(run: Run, store: Store, branch: Branch) -> Steps:
     branch.explained, branch.explanation = branch.tree, ""
     yield from consulting.dismiss(run, "explain", about=branch.id)
     changes = trees.diff(store, run.grounds.start, branch.tree)
-    stack = stacks.of(run.setup.tests)
+    stack = runner_profiles.of(run.setup.tests)
     paths = (shown(c.path) for c in changes if trees.leaf(c.new) and not stack.is_test(c.path))
     if modules := [path for path in paths if path.endswith(SUFFIXES)][:MAX_EXPLAINED]:
         assign = Assign(

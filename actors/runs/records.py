@@ -11,7 +11,7 @@ from ..agents.reports import Opinion
 from ..kernel.cards import Card
 from ..meetings.records import Exchange
 from ..meetings.strategy import Strategy
-from ..settings import Setup
+from ..settings.run import Setup
 from ..testing.effects import Grounds, SpecSettled, Tested
 
 MAIN = "main"

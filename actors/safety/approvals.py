@@ -13,8 +13,8 @@ import msgspec
 
 from ...storage.db.database import Table, Txn
 from ..kernel.envelope import Body, Kind
-from ..settings import Setup
-from ..tools.hosts import ANY_PUBLIC, described
+from ..network.hosts import ANY_PUBLIC, described
+from ..settings.run import Setup
 from . import shell
 
 Scope = Literal["once", "run", "always"]

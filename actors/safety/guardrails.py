@@ -11,7 +11,7 @@ from ...storage.content.trees import Change, leaf
 from ...storage.text import headline, shown
 from ..kernel.envelope import Refusal
 from ..kernel.instructions import Announce
-from ..settings import Action, Guardrail
+from ..settings.run import Action, Guardrail
 from ..tools.patterns import compile_pattern
 from . import shell
 

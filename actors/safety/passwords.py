@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ..tools.sites import Extras
+from ..sandbox.workspace import Extras
 
 HIDDEN = "[password]"
 

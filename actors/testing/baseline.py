@@ -14,9 +14,9 @@ from ...storage.content import trees
 from ...storage.db.database import Table
 from ...storage.errors import Error
 from ...storage.text import clip, headline, shown
-from ..settings import Setup
-from ..stacks import matches
-from ..tools import python
+from ..sandbox import python
+from ..settings.run import Setup
+from ..settings.runner_profiles import matches
 from .cases import Case, Cases, file_of, from_output
 from .expectations import under_earlier_ids
 from .records import Baseline

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ...storage.test_repository.history import GitState
-from ..tools.process import Outcome
+from ..sandbox.process import Outcome
 from .cases import Cases, has_failures
 from .report import Report
 

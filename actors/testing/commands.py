@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ...storage.text import clip, counted
-from ..tools.process import Outcome
+from ..sandbox.process import Outcome
 from .runner import Runner
 
 MAX_OUTPUT = 2000

@@ -8,7 +8,7 @@ from ...storage.content import trees
 from ...storage.db.store import Store
 from ...storage.errors import Error
 from ..agents.reports import Module
-from ..stacks import Stack
+from ..settings.runner_profiles import Stack
 from . import source, syntax
 
 MAX_DEPTH = 100  # Writing Python out is recursive.

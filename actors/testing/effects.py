@@ -14,7 +14,7 @@ from ..agents.reports import Spec, SubmitTests
 from ..kernel.documents import load, publish
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, Inner
-from ..settings import setup_of
+from ..settings.run import setup_of
 from . import commands, feedback, layout, specs, vetting
 from .baseline import baseline
 from .inputs import Inputs

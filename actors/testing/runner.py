@@ -23,11 +23,11 @@ from ...storage.files.checkout import remove
 from ...storage.test_repository import history
 from ...storage.test_repository.history import GitState
 from ...storage.text import shown
-from .. import detection, stacks
-from ..tools import process, programs, python
+from ..sandbox import process, programs, python
+from ..sandbox.limits import Exceeded
+from ..sandbox.workspace import Extras, Site, caches_of, for_tests
+from ..settings import detection, runner_profiles
 from ..tools.executor import Order, Place, execute
-from ..tools.limits import Exceeded
-from ..tools.sites import Extras, Site, caches_of, for_tests
 from . import clean_tree, junit, native, reported
 from .cases import Cases, has_failures
 from .inside import exchange
@@ -125,8 +125,8 @@ class Runner(Place):
         return cls(place.store, place.workspaces, place.home, place.setup, place.job)
 
     @cached_property
-    def stack(self) -> stacks.Stack:
-        return stacks.of(self.setup.tests)
+    def stack(self) -> runner_profiles.Stack:
+        return runner_profiles.of(self.setup.tests)
 
     def run(
         self, tree: str, files: Sequence[str] = (), seconds: int = 0, observe: Observe | None = None
@@ -173,7 +173,7 @@ def _stopped(exceeded: Exceeded) -> Report:
     return Report(None, said, lack=said)
 
 
-def _chosen(order: RunTests, stack: stacks.Stack) -> list[str]:
+def _chosen(order: RunTests, stack: runner_profiles.Stack) -> list[str]:
     paths = map(posixpath.dirname, order.files) if stack.by_folder else order.files
     return [f"./{path}" for path in dict.fromkeys(paths)]
 
@@ -201,7 +201,7 @@ def _by_command(
     env = {"REPORT": str(written)}
     if stack.helper:
         env["HELPER"] = str(helper := scratch / stack.helper)
-        helper.write_bytes((stacks.FILES / stack.helper).read_bytes())
+        helper.write_bytes((runner_profiles.FILES / stack.helper).read_bytes())
     if stack.report:
         written = _emptied(site.folder, stack.report)
     argv = ["/bin/sh", "-c", stack.command, "sh", *arguments]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from ...storage.content import trees
-from ..stacks import Stack, matches
+from ..settings.runner_profiles import Stack, matches
 from . import mixed
 from .cases import file_of
 from .records import Baseline

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ...storage.errors import Error
 from ..agents.reports import Module, Spec
-from ..stacks import Stack
+from ..settings.runner_profiles import Stack
 from . import contract
 from .cases import Names
 from .records import Baseline

@@ -12,9 +12,9 @@ from ...storage.db.store import Store
 from ...storage.errors import Error
 from ..kernel.cards import Right
 from ..kernel.effects import Job
-from .limits import Resource
-from .process import Outcome
-from .sites import Extras, Site
+from ..sandbox.limits import Resource
+from ..sandbox.process import Outcome
+from ..sandbox.workspace import Extras, Site
 
 MAX_ARGUMENTS = 4 << 20
 

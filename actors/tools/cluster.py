@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from ...storage.content import transfer, trees
 from ...storage.errors import Error, coded, explain
-from ..settings import Cluster, Setup
-from . import dependencies, sandbox, worker
+from ..sandbox import dependencies, sandboxes
+from ..settings.run import Cluster, Setup
+from . import worker
 from .executor import Order, Place
 from .worker import Answer, Parcel
 
@@ -46,8 +47,8 @@ def execute(place: Place, order: Order[T]) -> T:
 
 def _stripped(setup: Setup) -> Setup:
     """All that a worker is told. It uses the sandbox that the meeting will name."""
-    kind: Any = sandbox.require(setup)
-    same = setup.sandbox if kind == sandbox.NONE else replace(setup.sandbox, kind=kind)
+    kind: Any = sandboxes.require(setup)
+    same = setup.sandbox if kind == sandboxes.NONE else replace(setup.sandbox, kind=kind)
     return Setup(
         repo=setup.repo,
         tests=setup.tests,

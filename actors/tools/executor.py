@@ -8,9 +8,9 @@ import msgspec
 
 from ...storage.db.store import Store
 from ...storage.files.workspaces import Workspaces
-from .. import extras
 from ..kernel.effects import Job
-from ..settings import Setup
+from ..settings import extras
+from ..settings.run import Setup
 
 T = TypeVar("T")
 

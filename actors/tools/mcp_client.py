@@ -18,10 +18,10 @@ from ...storage.errors import Error, explain
 from ...storage.text import headline
 from ..kernel.cards import Server
 from ..kernel.effects import Job
-from . import access, credentials
-from .lines import Lines
-from .process import Running
-from .sites import Site
+from ..sandbox import access, credentials
+from ..sandbox.json_lines import Lines
+from ..sandbox.process import Running
+from ..sandbox.workspace import Site
 
 T = TypeVar("T")
 POLL = 0.25

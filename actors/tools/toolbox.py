@@ -13,14 +13,15 @@ from msgspec import Meta
 
 from ...storage.errors import Error, StoreError, explain
 from ...storage.files.checkout import remove
-from ..settings import Setup
-from . import hosts, registries
+from ..network import hosts
+from ..network.hosts import Network
+from ..sandbox import registries
+from ..sandbox.view import SandboxError
+from ..sandbox.workspace import Extras
+from ..settings.run import Setup
 from .base import Bench, Result, Tool
+from .file_search import ListFiles, SearchFiles
 from .files import EditFile, ReadFile, WriteFile
-from .finding import ListFiles, SearchFiles
-from .hosts import Network
-from .sites import Extras
-from .view import SandboxError
 
 MAX_COMMAND = 100_000
 

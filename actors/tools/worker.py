@@ -20,10 +20,11 @@ from ...storage.files.workspaces import Workspaces
 from ..kernel.cards import Card
 from ..kernel.effects import Cancelled, Job
 from ..kernel.records import Registration
-from ..settings import Setup
-from . import dependencies, installing
+from ..sandbox import dependencies
+from ..sandbox.workspace import Site
+from ..settings.run import Setup
+from . import install
 from .executor import Order, Place
-from .sites import Site
 
 VERSION = importlib.metadata.version("folkmoot")
 TOPIC = "folkmoot"  # Of the scheduler's events.
@@ -120,6 +121,6 @@ def _prepared(place: Place, tree: str) -> Path:
         if not target.is_dir():
             with place.workspaces.lease(tree) as workspace:
                 site = Site(place.setup, workspace.path, place.home, "tests")
-                if (done := installing.install(site, place.job, 2000, target)).exit_code:
+                if (done := install.install(site, place.job, 2000, target)).exit_code:
                     raise Error(f"`{place.setup.tests.setup}` failed: {done.output.strip()}")
     return target

@@ -10,7 +10,7 @@ import anyio
 import click
 import msgspec
 
-from ...actors import extras
+from ...actors.settings import extras
 from ...storage.errors import Conflict, Error
 from .. import cards
 from ..operations.agents import AddAgent, ListAgents, SwapCard

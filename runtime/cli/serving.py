@@ -8,8 +8,8 @@ from typing import Any, get_args
 import click
 
 from ...actors.board.messages import Serve
-from ...actors.kernel.ledger import new_id
 from ...actors.kernel.records import HUMAN
+from ...actors.kernel.turn_writer import new_id
 from ...actors.meetings.records import Matter
 from ...actors.runs.records import RUNS, WORKING
 from ...storage.errors import Conflict

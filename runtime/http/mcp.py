@@ -7,8 +7,8 @@ import anyio.to_thread
 from litestar import Request
 from litestar.types import ASGIApp, HTTPScope, Receive, Scope, Send
 
-from ...actors import extras
-from ...actors.kernel.ledger import new_id
+from ...actors.kernel.turn_writer import new_id
+from ...actors.settings import extras
 from ...storage.errors import Error, coded
 from ..assembly import Runtime
 from ..operations.base import Caller

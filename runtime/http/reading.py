@@ -7,8 +7,8 @@ import msgspec
 from litestar import Request
 
 from ...actors.kernel.instructions import Put
-from ...actors.kernel.ledger import new_id
 from ...actors.kernel.records import Registration
+from ...actors.kernel.turn_writer import new_id
 from ...storage.errors import Error, coded
 from ..assembly import Runtime
 from ..identity import KEYS

@@ -8,7 +8,7 @@ from ...actors.board.messages import Background
 from ...actors.board.records import Pipeline, Project, Task
 from ...actors.board.sheet import Sheet
 from ...actors.kernel import documents
-from ...actors.settings import Setup
+from ...actors.settings.run import Setup
 from ...storage.content import search, trees
 from ...storage.errors import Error
 from ...storage.files.scan import scan

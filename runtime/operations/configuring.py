@@ -10,7 +10,7 @@ import msgspec
 from ...actors.kernel.cards import Card
 from ...actors.kernel.instructions import Announce
 from ...actors.meetings.strategy import LIMITS, Strategy
-from ...actors.settings import Guardrail
+from ...actors.settings.run import Guardrail
 from .. import cards, settings
 from ..secret_values import masked_card
 from ..settings import Choices, SettingsFile

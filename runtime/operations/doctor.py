@@ -7,17 +7,18 @@ from functools import partial
 
 import msgspec
 
-from ...actors import extras
 from ...actors.agents.programs import installed, own_settings
 from ...actors.board.sheet import Sheet
 from ...actors.kernel.cards import Card, Server
 from ...actors.kernel.effects import Job
 from ...actors.models import catalog
 from ...actors.runs.records import MAKERS
-from ...actors.settings import Setup
+from ...actors.sandbox import access, bubblewrap, sandboxes
+from ...actors.sandbox.limits import Limits
+from ...actors.settings import extras
+from ...actors.settings.run import Setup
 from ...actors.testing.runner import Runner
-from ...actors.tools import access, bubblewrap, sandbox, servers
-from ...actors.tools.limits import Limits
+from ...actors.tools import mcp_servers
 from ...storage.db.database import FORMAT
 from ...storage.errors import Error, explain
 from ...storage.files import git
@@ -67,8 +68,8 @@ class Doctor(Operation[Diagnosis], frozen=True):
             return f"{home}, format {FORMAT}, {free / 2**30:.1f} GiB free"
 
         def boundary() -> str:
-            found = sandbox.isolation(setup)
-            why = "off, by your settings" if found.name == sandbox.NONE else found.name
+            found = sandboxes.isolation(setup)
+            why = "off, by your settings" if found.name == sandboxes.NONE else found.name
             if found.name == "landlock" and setup.sandbox.kind == "auto":
                 why += f", since {bubblewrap.unavailable()}"
             if team:
@@ -85,7 +86,7 @@ class Doctor(Operation[Diagnosis], frozen=True):
             ).probe()
 
         def server(found: Server) -> str:
-            tools = servers.describe(found, setup, home, Job(caller.me))
+            tools = mcp_servers.describe(found, setup, home, Job(caller.me))
             return f"an MCP server with {len(tools)} tools"
 
         def agent_settings() -> str:

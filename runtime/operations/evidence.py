@@ -14,7 +14,7 @@ from ...actors.evidence.graph import GraphModule
 from ...actors.kernel.documents import load
 from ...actors.meetings.records import NOTES, QUESTIONS, Exchange, Meeting, MeetingDecision, Remark
 from ...actors.runs.records import RUNS, Branch, Disputed, Run, SentBack
-from ...actors.settings import Isolation
+from ...actors.settings.run import Isolation
 from ...actors.testing.baseline import not_counted
 from ...actors.testing.records import Baseline, CriterionResult, Failure, Suite, Verdict, load_suite
 from ...storage.content import trees

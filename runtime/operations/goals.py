@@ -16,7 +16,7 @@ from ...actors.board.sheet import Sheet
 from ...actors.kernel.instructions import Announce, Put
 from ...actors.models.base import Usage
 from ...actors.safety.approvals import REQUESTS, Answer
-from ...actors.settings import Count, Dollars
+from ...actors.settings.run import Count, Dollars
 from ...storage.content import trees
 from ...storage.db.database import Txn
 from ...storage.errors import Conflict, Error, NotFound

@@ -12,9 +12,9 @@ from ...actors.kernel.effects import Job
 from ...actors.kernel.instructions import Put
 from ...actors.runs.merging import delivered
 from ...actors.runs.records import MAIN, ROLES, WORKING
-from ...actors.settings import Meetings, Planning, Setup
+from ...actors.sandbox import sandboxes
+from ...actors.settings.run import Meetings, Planning, Setup
 from ...actors.testing.runner import Runner
-from ...actors.tools import sandbox
 from ...storage.content import trees
 from ...storage.db.database import Table
 from ...storage.errors import Error
@@ -38,7 +38,7 @@ Name = Annotated[str, Meta(description="Another name starts afresh.")]
 def _configured(caller: Caller, folder: str, choices: Choices) -> Configured:
     repo = caller.folder(folder)
     found = configure(caller, repo, choices)
-    sandbox.require(found.setup)
+    sandboxes.require(found.setup)
     setup = with_dependencies(found.setup, starting_point(caller, repo).ignored)
     # A commit is chosen by its tests alone, so it is judged by them alone.
     tests = replace(setup.tests, baseline=True, lint=(), verify=())

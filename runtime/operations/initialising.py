@@ -7,13 +7,13 @@ from string import Template
 import msgspec
 from msgspec.structs import replace
 
-from ...actors import detection
 from ...actors.kernel.effects import Job
+from ...actors.sandbox import python, sandboxes
+from ...actors.settings import detection
 from ...actors.testing import commands
 from ...actors.testing.baseline import baseline, not_counted
 from ...actors.testing.records import Baseline
 from ...actors.testing.runner import Runner
-from ...actors.tools import python, sandbox
 from ...storage.errors import Error
 from ...storage.text import counted, headline
 from .. import cards, settings, toml
@@ -47,7 +47,7 @@ class Init(Operation[Initialised], frozen=True):
     def perform(self, caller: Caller) -> Initialised:
         repo, runtime = caller.folder(self.repo), caller.runtime
         setup = configure(caller, repo, self.choices).setup
-        isolation, start = sandbox.require(setup), starting_point(caller, repo)
+        isolation, start = sandboxes.require(setup), starting_point(caller, repo)
         setup = in_repository(caller, setup, start)
         setup = replace(setup, tests=replace(setup.tests, baseline=True))
         runner = Runner(caller.store, runtime.workspaces, runtime.home, setup, Job(caller.me))

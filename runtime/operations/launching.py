@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ...actors import stacks
 from ...actors.board import briefs, checks
 from ...actors.board.landing import built_on
 from ...actors.board.messages import Check, Checked, Launch, Launched, Prepared, Survey, Surveyed
@@ -17,8 +16,9 @@ from ...actors.kernel.effects import Effect, Job
 from ...actors.meetings.records import MEETINGS
 from ...actors.runs.records import MAKERS, RUNS, Run
 from ...actors.safety import guardrails
+from ...actors.sandbox import sandboxes
+from ...actors.settings import runner_profiles
 from ...actors.testing.runner import Runner
-from ...actors.tools import sandbox
 from ...storage.content import trees
 from ...storage.errors import Error
 from .. import cards, recipes
@@ -70,7 +70,7 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
         if task.tree is None:
             task.base = task.tree = line_of(store, project, found.tree).tree
     if task.terms.verify:
-        sandbox.require(setup)
+        sandboxes.require(setup)
     runner = Runner(store, runtime.workspaces, runtime.home, setup, job)
     return Checked(checks.problems(runner, task, outputs, protocol))
 
@@ -90,7 +90,7 @@ def _launch(caller: Caller, request: Launch) -> Launched:
     if request.run:
         ready(caller, setup, team, agents)
     else:
-        sandbox.require(setup)
+        sandboxes.require(setup)
     if not task.duty:  # Its subject was admitted, or will be.
         guardrails.admit_task(setup.guardrails, documents.load(store, request.requirement, str))
     line, start = request.line, trees.EMPTY
@@ -100,7 +100,7 @@ def _launch(caller: Caller, request: Launch) -> Launched:
         setup, start = in_repository(caller, setup, found), line.tree
     else:
         setup = replace(setup, repo=WORKSPACE, hooks=())
-    start, conflicts = built_on(store, stacks.of(setup.tests), start, request.over)
+    start, conflicts = built_on(store, runner_profiles.of(setup.tests), start, request.over)
     if conflicts:
         return Launched(start, request.line, request.line, "", conflicts)
     setup = replace(setup, attended=True, project=project.id)

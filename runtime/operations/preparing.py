@@ -9,14 +9,14 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ...actors import detection, extras
 from ...actors.agents.programs import own_settings
 from ...actors.kernel.cards import Card
 from ...actors.models import catalog
 from ...actors.plugins import loading
 from ...actors.runs.records import MAKERS, ROLES
-from ...actors.settings import Setup
-from ...actors.tools import access, programs, python, sandbox
+from ...actors.sandbox import access, programs, python, sandboxes
+from ...actors.settings import detection, extras
+from ...actors.settings.run import Setup
 from ...storage.errors import Error
 from ...storage.files import git
 from ...storage.files.scan import Scan
@@ -60,10 +60,12 @@ def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Con
         chosen=msgspec.json.encode(choices),
     )
     team = {role: cards.shipped(role) for role in (*ROLES, "branch")} | chosen
-    if not (setup.sandbox.enabled and sandbox.unavailable(setup.sandbox)):
+    if not (setup.sandbox.enabled and sandboxes.unavailable(setup.sandbox)):
         exposed = dict.fromkeys(line for card in chosen.values() for line in access.exposures(card))
         exposed |= dict.fromkeys(_needing_trust(repo, chosen))
-        setup = replace(setup, isolation=(replace(sandbox.isolation(setup), exposed=(*exposed,)),))
+        setup = replace(
+            setup, isolation=(replace(sandboxes.isolation(setup), exposed=(*exposed,)),)
+        )
     return Configured(setup, team, found.agents)
 
 
@@ -95,7 +97,7 @@ def ways() -> str:
 def ready(caller: Caller, setup: Setup, team: dict[str, Card], agents: Sequence[Plugin]) -> None:
     if not setup.model and any(team[role].needs_model for role in MAKERS):
         raise Error("No model is named, and no provider's key is set.", ways())
-    sandbox.require(setup)
+    sandboxes.require(setup)
     if setup.cluster.scheduler:
         extras.require("cluster")
     for card in team.values():

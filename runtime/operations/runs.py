@@ -9,7 +9,7 @@ from ...actors.kernel.documents import load
 from ...actors.kernel.envelope import Body, Notice, topic_of
 from ...actors.kernel.kernel import trail
 from ...actors.kernel.records import AUDIT, TRAIL, Audit
-from ...actors.kernel.seats import has_work
+from ...actors.kernel.run_slots import has_work
 from ...actors.runs.messages import MAX_STEER, Correct, Pause
 from ...actors.runs.records import RUNS, WORKING
 from ...actors.safety.approvals import waiting

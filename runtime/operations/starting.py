@@ -20,8 +20,8 @@ from ...actors.runs import manager
 from ...actors.runs.messages import Begin, FollowUp, Proceed
 from ...actors.runs.records import ROLES, Run, run_id
 from ...actors.safety import guardrails
-from ...actors.settings import SETUPS, Setup
-from ...actors.tools import sandbox
+from ...actors.sandbox import sandboxes
+from ...actors.settings.run import SETUPS, Setup
 from ...storage.errors import Denied, Error
 from ...storage.files import git
 from ...storage.files.scan import Skipped
@@ -211,7 +211,7 @@ class StartDemo(Operation[Demo], frozen=True):
             )
             git.start(place / "repo", "Split bills evenly")
         # Code that ships with Folkmoot needs no sandbox. A copy that may have been edited does.
-        enabled = not (self.no_sandbox or (as_shipped and sandbox.unavailable()))
+        enabled = not (self.no_sandbox or (as_shipped and sandboxes.unavailable()))
         flags = {"model": f"replay:{place / 'replies.jsonl'}", "sandbox": {"enabled": enabled}}
         requirement = toml.read_text(place / "requirement.md")
         start = StartRun(requirement, str(place / "repo"), choices=Choices(flags, files=False))

@@ -14,10 +14,10 @@ from ...actors.agents.messages import ACTIVITY, Assign, CarryOn, Reported, Stuck
 from ...actors.agents.reports import Submit
 from ...actors.kernel.instructions import Put, Send
 from ...actors.kernel.kernel import answer_to, trail
-from ...actors.kernel.seats import has_work
+from ...actors.kernel.run_slots import has_work
 from ...actors.models.base import Usage
 from ...actors.runs.records import MAKERS, WORKING
-from ...actors.settings import SETUPS
+from ...actors.settings.run import SETUPS
 from ...storage.content import trees
 from ...storage.db.database import Table
 from ...storage.errors import Error

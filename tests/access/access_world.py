@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from urllib.parse import urlencode
 
 import access_rules as rules
-from folkmoot.actors.kernel.ledger import new_id
 from folkmoot.actors.kernel.records import ACTORS
+from folkmoot.actors.kernel.turn_writer import new_id
 from folkmoot.runtime import cards, settings
 from folkmoot.runtime.http import server
 from folkmoot.runtime.http.app import Api

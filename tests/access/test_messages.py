@@ -14,9 +14,9 @@ from access_world import refuses, sample
 from folkmoot.actors.agents.messages import LOOP
 from folkmoot.actors.kernel.envelope import TEXT, Body, Envelope, Free, Inner, Kind, topic_of
 from folkmoot.actors.kernel.instructions import Send
-from folkmoot.actors.kernel.ledger import new_id
 from folkmoot.actors.kernel.records import Registration
 from folkmoot.actors.kernel.routing import gate
+from folkmoot.actors.kernel.turn_writer import new_id
 from folkmoot.runtime import cards
 from folkmoot.storage.errors import Error
 

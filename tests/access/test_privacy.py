@@ -13,8 +13,8 @@ from folkmoot.actors.board.entries import ENTRIES, Injection
 from folkmoot.actors.board.records import NUMBERS, TASKS
 from folkmoot.actors.kernel import documents
 from folkmoot.actors.kernel.cards import Card, Server
-from folkmoot.actors.settings import Hook, Models, Setup
-from folkmoot.actors.settings import Tests as Settings
+from folkmoot.actors.settings.run import Hook, Models, Setup
+from folkmoot.actors.settings.run import Tests as Settings
 from folkmoot.runtime import identity
 from folkmoot.runtime.client import Client
 from folkmoot.runtime.masking import MASK, hide

@@ -7,9 +7,9 @@ import sys
 import pytest
 from folkmoot.actors.board.records import Pipeline, Stage, Terms
 from folkmoot.actors.board.review import Protocol
-from folkmoot.actors.settings import Sandbox, Setup
-from folkmoot.actors.tools.sandbox import KINDS
-from folkmoot.actors.tools.sites import Site
+from folkmoot.actors.sandbox.sandboxes import KINDS
+from folkmoot.actors.sandbox.workspace import Site
+from folkmoot.actors.settings.run import Sandbox, Setup
 from folkmoot.runtime import cards, recipes, settings, skills, toml
 from folkmoot.storage.content import trees
 from folkmoot.storage.delivering import exporting

@@ -17,8 +17,8 @@ from folkmoot.actors.kernel.actor import Turn
 from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.envelope import Envelope, Free, Kind
 from folkmoot.actors.kernel.instructions import Send, answer
-from folkmoot.actors.kernel.ledger import new_id
 from folkmoot.actors.kernel.records import ACTORS, Registration
+from folkmoot.actors.kernel.turn_writer import new_id
 from folkmoot.runtime import cards
 from folkmoot.runtime.link import Link
 from folkmoot.runtime.operations.agents import AddAgent

@@ -27,10 +27,10 @@ from folkmoot.actors.agents.commanding import Used, saved
 from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.effects import Job
 from folkmoot.actors.kernel.records import Registration
-from folkmoot.actors.settings import Setup
+from folkmoot.actors.sandbox.workspace import Site
+from folkmoot.actors.settings.run import Setup
 from folkmoot.actors.tools.base import Bench
 from folkmoot.actors.tools.files import WriteFile
-from folkmoot.actors.tools.sites import Site
 from folkmoot.storage.content import trees
 from folkmoot.storage.content.snapshots import SNAPSHOTS, Snapshot
 from folkmoot.storage.files.user_folders import look

@@ -2,7 +2,7 @@ import json
 import os
 
 import pytest
-from folkmoot.actors.tools import sandbox
+from folkmoot.actors.sandbox import sandboxes
 from support.command import branches
 from support.files import picture, write
 from support.script import RIGHT, SUBMIT, Script, opening, passing, put
@@ -23,7 +23,7 @@ def test_the_demo_forks_and_follows_its_example(fm):
         fm("meeting", "show", run["meeting"])["isolation"][0]["name"]
         for run in (json.loads(out), edited)
     )
-    assert second == "none" and (first != "none" or sandbox.unavailable())
+    assert second == "none" and (first != "none" or sandboxes.unavailable())
 
 
 def test_a_person_has_the_tools_for_skills_and_dependencies_too(fm, repo):

@@ -23,15 +23,16 @@ from folkmoot.actors.plugins import hooks
 from folkmoot.actors.runs import branching, questioning
 from folkmoot.actors.runs.records import Branch, Disputed, Run
 from folkmoot.actors.safety.approvals import Need
-from folkmoot.actors.settings import SETUPS, Hook, Models, Setup
+from folkmoot.actors.sandbox import dependencies
+from folkmoot.actors.sandbox.workspace import Extras, Site
+from folkmoot.actors.settings.run import SETUPS, Hook, Models, Setup
 from folkmoot.actors.testing import feedback, junit
 from folkmoot.actors.testing.cases import Case
 from folkmoot.actors.testing.effects import Tested
 from folkmoot.actors.testing.inputs import Inputs
 from folkmoot.actors.testing.judging import Judge
 from folkmoot.actors.testing.records import Baseline, Suite, Verdict
-from folkmoot.actors.tools import dependencies, servers
-from folkmoot.actors.tools.sites import Extras, Site
+from folkmoot.actors.tools import mcp_servers
 from folkmoot.runtime import cards, skills
 from folkmoot.runtime.http.sessions import Sessions
 from folkmoot.runtime.operations import comparing
@@ -136,7 +137,7 @@ for page, line in enumerate(line for line in sys.stdin if "id" in json.loads(lin
 
 def endless_tools(w):
     server = Server(name="endless", tools=(), command=(sys.executable, "-c", ENDLESS_SERVER))
-    return len(servers.describe(server, w.runner().setup, w.runtime.home, new_job()))
+    return len(mcp_servers.describe(server, w.runner().setup, w.runtime.home, new_job()))
 
 
 def many_requests(w):

@@ -28,9 +28,9 @@ from folkmoot.actors.runs import pausing, planning, questioning
 from folkmoot.actors.runs.messages import Correct
 from folkmoot.actors.runs.records import WORKING, Run
 from folkmoot.actors.safety import shell
-from folkmoot.actors.settings import Setup
-from folkmoot.actors.tools import process
-from folkmoot.actors.tools.lines import Lines
+from folkmoot.actors.sandbox import process
+from folkmoot.actors.sandbox.json_lines import Lines
+from folkmoot.actors.settings.run import Setup
 from folkmoot.runtime import inbox
 from folkmoot.runtime.harness import Harness
 from folkmoot.runtime.http import reading

@@ -4,12 +4,12 @@ import itertools
 import json
 import os
 
-from folkmoot.actors import stacks
 from folkmoot.actors.agents.reports import Spec
 from folkmoot.actors.board.records import TASKS
 from folkmoot.actors.kernel.envelope import Envelope, encode, topic_of
 from folkmoot.actors.kernel.instructions import Put
-from folkmoot.actors.settings import Sandbox, Setup, Tests
+from folkmoot.actors.settings import runner_profiles
+from folkmoot.actors.settings.run import Sandbox, Setup, Tests
 from folkmoot.actors.testing import specs
 from folkmoot.actors.testing.records import Baseline
 from folkmoot.actors.testing.runner import Runner
@@ -73,7 +73,7 @@ class World:
 
     def spec(self, **fields):
         spec = replace(Spec("change", "Do.", ["It does."], []), **fields)
-        return specs.check(spec, "", stacks.shipped("pytest"), Baseline(), True)[1]
+        return specs.check(spec, "", runner_profiles.shipped("pytest"), Baseline(), True)[1]
 
     def task(self, **fields):
         return self.op("AddTask", **{"project": "-", "title": "Do"} | fields).id

@@ -10,7 +10,6 @@ from contextlib import suppress
 
 import msgspec
 import pytest
-from folkmoot.actors import formats, stacks
 from folkmoot.actors.agents import skills
 from folkmoot.actors.agents.programs import telling
 from folkmoot.actors.agents.reports import Module, Spec
@@ -18,6 +17,7 @@ from folkmoot.actors.board import checks
 from folkmoot.actors.models.base import Reply, Request, ToolSpec
 from folkmoot.actors.models.constrained import Constrained
 from folkmoot.actors.safety import guardrails, shell
+from folkmoot.actors.settings import parsers, runner_profiles
 from folkmoot.actors.testing import cases, contract, junit, native, specs
 from folkmoot.actors.testing.records import Baseline
 from folkmoot.actors.tools.base import parse
@@ -175,7 +175,7 @@ def test_shell_lines(store, tmp_path):
 )
 def test_contracts(store, runner, path, signatures):
     def read(data):
-        module = contract.tidy(Module(path, text(data)), stacks.shipped(runner))
+        module = contract.tidy(Module(path, text(data)), runner_profiles.shipped(runner))
         present = trees.put_listing(store, {path.encode(): trees.put_bytes(store, data[::2])})
         contract.imports([module])
         return [contract.stubbed(store, tree, [module]) for tree in (trees.EMPTY, present)]
@@ -187,7 +187,7 @@ def test_specs():
     def read(data):
         baseline = Baseline(True, ["t.py::test_a[1]"])
         checked, _ = specs.check(
-            parse(Spec, text(data)), "", stacks.shipped("pytest"), baseline, True
+            parse(Spec, text(data)), "", runner_profiles.shipped("pytest"), baseline, True
         )
         return specs.render(checked).encode()
 
@@ -284,7 +284,7 @@ def test_what_a_coding_agent_hands_in(repo):
     fuzz(read, '[{"tool": "todo", "items": [{"text": "a"}]}, {"summary": "Done."}]')
 
 
-@pytest.mark.parametrize("suffix", formats.BY_SUFFIX)
+@pytest.mark.parametrize("suffix", parsers.BY_SUFFIX)
 def test_the_check_of_an_outputs_format(suffix):
     fuzz(lambda data: [checks._malformed(f"a{suffix}", text(data))], 'a = "b"', '{"a": ["b"]}')
 

@@ -5,7 +5,7 @@ import os
 import pytest
 from folkmoot.actors.models import calling
 from folkmoot.actors.models.base import ModelError, Request, Transient
-from folkmoot.actors.settings import Models, Setup
+from folkmoot.actors.settings.run import Models, Setup
 from folkmoot.runtime.link import Link
 from folkmoot.runtime.operations.archive import SearchArchive
 from folkmoot.runtime.operations.delivering import Apply

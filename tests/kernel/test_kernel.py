@@ -12,7 +12,7 @@ from folkmoot.actors.kernel.envelope import Body, Escalation, Failed, Priority, 
 from folkmoot.actors.kernel.instructions import Cancel, Join, Remind, Send, Spawn, Start, answer
 from folkmoot.actors.kernel.kernel import Kernel
 from folkmoot.actors.kernel.records import Registration
-from folkmoot.actors.kernel.seats import has_work
+from folkmoot.actors.kernel.run_slots import has_work
 from folkmoot.actors.kernel.supervision import Limits
 from folkmoot.storage.errors import Error, StoreError
 

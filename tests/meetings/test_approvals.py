@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from folkmoot.actors.safety import approvals
-from folkmoot.actors.settings import Setup
+from folkmoot.actors.settings.run import Setup
 from folkmoot.runtime.client import Error
 from folkmoot.storage.db.store import Store
 from support.command import branches

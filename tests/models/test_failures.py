@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 from folkmoot.actors.models import calling, failures
 from folkmoot.actors.models.base import ModelError, NoReply, Overflow, Request, Transient
-from folkmoot.actors.settings import Models, Setup
+from folkmoot.actors.settings.run import Models, Setup
 from folkmoot.storage.content.contexts import ChatMessage
 from support.bench import new_job
 from support.command import branches

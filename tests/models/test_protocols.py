@@ -9,7 +9,7 @@ import pytest
 from folkmoot.actors.models.anthropic_api import Anthropic
 from folkmoot.actors.models.base import ModelError, NoReply, Overflow, Request, ToolSpec, Transient
 from folkmoot.actors.models.openai_api import OpenAI
-from folkmoot.actors.settings import Models
+from folkmoot.actors.settings.run import Models
 from folkmoot.storage.content.contexts import Call, ChatMessage
 from support.bench import new_job
 from support.provider import Failure, Stream, anthropic_events, chunk

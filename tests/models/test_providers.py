@@ -8,7 +8,7 @@ import pytest
 from folkmoot.actors.kernel.effects import Cancelled
 from folkmoot.actors.models import calling
 from folkmoot.actors.models.base import ModelError, Overflow, Request, ToolSpec
-from folkmoot.actors.settings import Models, Setup
+from folkmoot.actors.settings.run import Models, Setup
 from folkmoot.storage.content.contexts import ChatMessage
 from support.bench import new_job
 from support.provider import Failure, Stream, anthropic_events, chunk, openai_events

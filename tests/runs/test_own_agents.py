@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from folkmoot.actors.tools import landlock
+from folkmoot.actors.sandbox import landlock
 from support.board import Project
 from support.command import branches
 from support.files import write

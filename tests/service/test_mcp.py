@@ -12,10 +12,10 @@ import httpx2
 import pytest
 import uvicorn
 from folkmoot.actors.kernel.cards import Card, Server
-from folkmoot.actors.settings import Setup
-from folkmoot.actors.tools import servers
+from folkmoot.actors.sandbox.workspace import Site
+from folkmoot.actors.settings.run import Setup
+from folkmoot.actors.tools import mcp_servers
 from folkmoot.actors.tools.base import Bench
-from folkmoot.actors.tools.sites import Site
 from folkmoot.storage.errors import Error
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
@@ -153,7 +153,7 @@ tools = ["look_up", "publish", "pages.count"]\nask = ["publish"]\nenv.STORE = "{
 def test_each_tool_gets_a_name_of_its_own_that_providers_take():
     tools = ("a.b", "a_b", "a/b", "c.d", "x" * 128, "x" * 127)
     card = Card(role="coder", mcp=(Server(name="notes", tools=tools, command=("true",)),))
-    named = {name: tool for name, (_, tool) in servers.listed(card).items()}
+    named = {name: tool for name, (_, tool) in mcp_servers.listed(card).items()}
     assert tuple(named.values()) == tools
     assert named["notes__a_b"] == "a_b" and named["notes__c_d"] == "c.d"
     assert all(re.fullmatch("[A-Za-z0-9_-]{1,64}", name) for name in named)
@@ -202,10 +202,10 @@ def test_a_server_at_a_url_is_called_with_its_token(remote, tmp_path, monkeypatc
     def look_up(token):
         monkeypatch.setenv("NOTES_TOKEN", token)
         bench = Bench(None, Site(setup, tmp_path, tmp_path), job, str, 1000)
-        return servers.ServerCall(server, "look_up", {"word": "double"}).run(bench).output
+        return mcp_servers.ServerCall(server, "look_up", {"word": "double"}).run(bench).output
 
     assert look_up("right") == "double means times two."
-    assert servers.describe(server, setup, tmp_path, job)["look_up"][1]["required"] == ["word"]
+    assert mcp_servers.describe(server, setup, tmp_path, job)["look_up"][1]["required"] == ["word"]
     for token, why in (("wrong", "401.*refuses NOTES"), ("", "not set"), ("se\ncret", "no token")):
         with pytest.raises(Error, match=why) as error:
             look_up(token)

@@ -3,9 +3,9 @@
 from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.effects import Job
 from folkmoot.actors.kernel.records import Registration
-from folkmoot.actors.settings import Sandbox, Setup
+from folkmoot.actors.sandbox.workspace import Site
+from folkmoot.actors.settings.run import Sandbox, Setup
 from folkmoot.actors.tools.base import Bench, parse
-from folkmoot.actors.tools.sites import Site
 from folkmoot.actors.tools.toolbox import TOOLS, use
 from folkmoot.storage.files.scan import scan
 

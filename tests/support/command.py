@@ -7,7 +7,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from folkmoot.actors.tools import sandbox
+from folkmoot.actors.sandbox import sandboxes
 from folkmoot.runtime import indexes
 from folkmoot.storage.db.store import Store
 from folkmoot.storage.upkeep.checking import Inspection
@@ -42,7 +42,7 @@ class Folkmoot:
         self.env = {"FOLKMOOT_HOME": str(self.home)}
         self.env["FOLKMOOT_TESTS_ENV"] = json.dumps(LEAN)
         self.env["FOLKMOOT_TESTS_FAULTS"] = "0"  # Each costs a test run.
-        if sandbox.unavailable():  # The tests that are about the sandbox are marked.
+        if sandboxes.unavailable():  # The tests that are about the sandbox are marked.
             self.env["FOLKMOOT_SANDBOX_ENABLED"] = "false"
         self._started, self.program, self.damaged = [], (PROGRAM,), False
 

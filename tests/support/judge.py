@@ -1,9 +1,10 @@
 """The verdict's rules with no actors around them. The store, sandbox and runners are real."""
 
-from folkmoot.actors import detection
 from folkmoot.actors.agents.reports import Covers, Module, Spec, SubmitTests
 from folkmoot.actors.kernel.documents import publish
-from folkmoot.actors.settings import Sandbox, Setup, Tests
+from folkmoot.actors.sandbox import sandboxes
+from folkmoot.actors.settings import detection
+from folkmoot.actors.settings.run import Sandbox, Setup, Tests
 from folkmoot.actors.testing import criteria, feedback, specs, vetting
 from folkmoot.actors.testing.baseline import baseline
 from folkmoot.actors.testing.inputs import Inputs
@@ -11,7 +12,6 @@ from folkmoot.actors.testing.judging import Judge
 from folkmoot.actors.testing.records import Verdict
 from folkmoot.actors.testing.runner import Runner
 from folkmoot.actors.testing.tryout import tester_tree
-from folkmoot.actors.tools import sandbox
 from folkmoot.storage.content import trees
 from folkmoot.storage.files import git
 from folkmoot.storage.files.workspaces import Workspaces
@@ -40,7 +40,7 @@ class Trial:
         setup = Setup(
             repo=str(self.repo),
             tests=detection.settled(Tests(**{"env": LEAN} | settings), self.repo),
-            sandbox=Sandbox(enabled=not sandbox.unavailable(), kind=self.kind, read=self.read),
+            sandbox=Sandbox(enabled=not sandboxes.unavailable(), kind=self.kind, read=self.read),
             head=git.head(self.repo),
             surroundings=surroundings.of_folder(self.store, self.folder, self.repo),
             lent=lent,

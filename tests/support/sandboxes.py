@@ -12,10 +12,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from folkmoot.actors.settings import Sandbox, Setup
-from folkmoot.actors.tools import confine, loopback
-from folkmoot.actors.tools.sandbox import KINDS
-from folkmoot.actors.tools.sites import Extras, Site
+from folkmoot.actors.sandbox import confine, loopback
+from folkmoot.actors.sandbox.sandboxes import KINDS
+from folkmoot.actors.sandbox.workspace import Extras, Site
+from folkmoot.actors.settings.run import Sandbox, Setup
 
 from .bench import new_job
 

@@ -37,7 +37,7 @@ from folkmoot.actors.kernel.envelope import Body, Envelope, Free, topic_of
 from folkmoot.actors.plugins.hooks import Fire
 from folkmoot.actors.plugins.turn import State as PluginState
 from folkmoot.actors.runs.records import Run
-from folkmoot.actors.settings import Setup
+from folkmoot.actors.settings.run import Setup
 from folkmoot.actors.testing.records import Baseline, Suite, Verdict
 from folkmoot.actors.tools.base import Result
 from folkmoot.runtime import mcp_server

@@ -7,9 +7,10 @@ import zipfile
 
 import pytest
 from folkmoot.actors.agents import acting
+from folkmoot.actors.network import hosts
 from folkmoot.actors.safety.approvals import Need
-from folkmoot.actors.settings import Sandbox, Setup
-from folkmoot.actors.tools import confine, default_registries, hosts, landlock
+from folkmoot.actors.sandbox import confine, default_registries, landlock
+from folkmoot.actors.settings.run import Sandbox, Setup
 from folkmoot.actors.tools.toolbox import RunCommand
 from support.command import branches
 from support.files import commit, git, write

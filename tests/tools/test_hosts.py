@@ -4,10 +4,11 @@ import os
 
 import pytest
 from folkmoot.actors.kernel.cards import Program, Server
-from folkmoot.actors.settings import Setup
-from folkmoot.actors.settings import Tests as Settings
-from folkmoot.actors.tools import access, hosts, registries, sandbox
-from folkmoot.actors.tools.hosts import Network
+from folkmoot.actors.network import hosts
+from folkmoot.actors.network.hosts import Network
+from folkmoot.actors.sandbox import access, registries, sandboxes
+from folkmoot.actors.settings.run import Setup
+from folkmoot.actors.settings.run import Tests as Settings
 from folkmoot.storage.errors import Error
 from support.files import write
 
@@ -228,5 +229,5 @@ def test_a_coding_agent_gets_the_endpoints_that_the_user_set_up(user):
 
 def test_tests_with_the_network_get_only_the_services_that_their_variables_name():
     env = {"DATABASE_URL": "postgres://localhost/test"}
-    assert sandbox.tests_network(Settings(env=env)) is None
-    assert sandbox.tests_network(Settings(env=env, network=True)).hosts == ("localhost:5432", "*")
+    assert sandboxes.tests_network(Settings(env=env)) is None
+    assert sandboxes.tests_network(Settings(env=env, network=True)).hosts == ("localhost:5432", "*")

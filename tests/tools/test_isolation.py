@@ -7,10 +7,10 @@ import subprocess
 import sys
 
 import pytest
-from folkmoot.actors.settings import Sandbox, Setup
-from folkmoot.actors.tools import confine, landlock
-from folkmoot.actors.tools.hosts import Network
-from folkmoot.actors.tools.sites import Extras, Site
+from folkmoot.actors.network.hosts import Network
+from folkmoot.actors.sandbox import confine, landlock
+from folkmoot.actors.sandbox.workspace import Extras, Site
+from folkmoot.actors.settings.run import Sandbox, Setup
 from support.bench import new_job
 from support.files import write
 from support.sandboxes import EACH, USERS, folder_of

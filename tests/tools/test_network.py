@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from folkmoot.actors.tools import confine, landlock
-from folkmoot.actors.tools.hosts import Network, Refusals
-from folkmoot.actors.tools.view import SandboxError
+from folkmoot.actors.network.hosts import Network, Refusals
+from folkmoot.actors.sandbox import confine, landlock
+from folkmoot.actors.sandbox.view import SandboxError
 from support.marks import heavy
 from support.sandboxes import EACH, USERS, Server, folder_of, run_in
 
@@ -128,7 +128,7 @@ def test_under_landlock_a_commands_server_stays_on_loopback_and_frees_its_port(f
 def test_landlock_within_landlock_knows_that_it_cannot_hold_a_command_to_hosts():
     assert landlock.filters_hosts()
     outer = landlock._confined((landlock.version(), [], [("/", confine.READ)]))
-    ask = "from folkmoot.actors.tools import landlock; print(landlock.filters_hosts())"
+    ask = "from folkmoot.actors.sandbox import landlock; print(landlock.filters_hosts())"
     assert subprocess.check_output([*outer, sys.executable, "-c", ask]) == b"False\n"
 
 

@@ -4,8 +4,8 @@ import os
 import tracemalloc
 
 import pytest
-from folkmoot.actors.tools import landlock
-from folkmoot.actors.tools.sandbox import KINDS
+from folkmoot.actors.sandbox import landlock
+from folkmoot.actors.sandbox.sandboxes import KINDS
 from support.bench import use_tool
 
 

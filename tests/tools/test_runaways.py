@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from folkmoot.actors.settings import Sandbox
-from folkmoot.actors.tools import limits, usage
+from folkmoot.actors.sandbox import limits, usage
+from folkmoot.actors.settings.run import Sandbox
 from support.command import branches
 from support.files import write
 from support.sandboxes import EACH, USERS, folder_of, run_in

@@ -1,7 +1,7 @@
 """Which of a coder's edits to a test file only add to it."""
 
 import pytest
-from folkmoot.actors import stacks
+from folkmoot.actors.settings import runner_profiles
 from folkmoot.actors.testing import assertions, layout
 from folkmoot.actors.testing.sides import Sides
 from folkmoot.storage.content import trees
@@ -33,7 +33,9 @@ END = "== 3\n"
 def adds_only(store, path, runner, old, new):
     entries = (trees.put_bytes(store, text.encode()) for text in (old, new))
     change = trees.Change(path.encode(), *entries)
-    return layout.adds_only(store, change, Sides(stacks.shipped(runner), [change.path]), "")
+    return layout.adds_only(
+        store, change, Sides(runner_profiles.shipped(runner), [change.path]), ""
+    )
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import pytest
-from folkmoot.actors import detection
-from folkmoot.actors.settings import Tests as Settings
+from folkmoot.actors.settings import detection
+from folkmoot.actors.settings.run import Tests as Settings
 from support.files import write
 from support.stacks import GO, NODE, RUST
 

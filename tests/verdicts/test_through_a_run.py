@@ -5,7 +5,7 @@ import sys
 import sysconfig
 
 import pytest
-from folkmoot.actors.tools import python
+from folkmoot.actors.sandbox import python
 from support.command import branches
 from support.files import commit, write
 from support.script import (

@@ -19,9 +19,9 @@ from pydantic import ValidationError
 
 from ....storage.text import clean, clip, headline
 from ...models.base import Usage
-from ...tools.lines import Lines
-from ...tools.process import Running
-from ...tools.sites import Extras, Site
+from ...sandbox.json_lines import Lines
+from ...sandbox.process import Running
+from ...sandbox.workspace import Extras, Site
 from .turn import Step, Trouble, Turn
 
 T = TypeVar("T")

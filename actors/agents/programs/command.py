@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ....storage.text import clip
-from ...tools.sites import Extras, Site
+from ...sandbox.workspace import Extras, Site
 from .turn import Turn
 
 MAX_ARGUMENT = 120_000  # Bytes, which is about Linux's limit.

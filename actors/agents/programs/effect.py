@@ -19,15 +19,15 @@ from ....storage.db.store import Store
 from ....storage.files.checkout import remove
 from ....storage.files.workspaces import Workspace, Workspaces
 from ....storage.text import clip
-from ... import extras as packages
 from ...kernel.effects import Effect, Job
 from ...kernel.envelope import Body
 from ...kernel.kernel import Kernel
 from ...kernel.records import Registration
-from ...settings import Setup, setup_of
-from ...tools import access, credentials, dependencies
-from ...tools.installing import InstallDependencies
-from ...tools.sites import Extras, Site
+from ...sandbox import access, credentials, dependencies
+from ...sandbox.workspace import Extras, Site
+from ...settings import extras as packages
+from ...settings.run import Setup, setup_of
+from ...tools.install import InstallDependencies
 from ...tools.toolbox import TOOLS
 from ..acting import KeepChanges
 from ..commanding import not_kept

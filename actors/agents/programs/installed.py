@@ -5,8 +5,8 @@ import subprocess
 from pathlib import Path
 
 from ...kernel.cards import Program
-from ...tools import access, programs
-from ...tools.access import NotInstalled
+from ...sandbox import access, programs
+from ...sandbox.access import NotInstalled
 
 TIMEOUT = 20
 

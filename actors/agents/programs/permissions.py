@@ -11,11 +11,12 @@ from ....storage.text import clip
 from ...kernel.effects import Job
 from ...kernel.instructions import Remind
 from ...kernel.kernel import Kernel
+from ...network import hosts
+from ...network.hosts import Network
 from ...safety import approvals, guardrails
 from ...safety.approvals import REQUESTS, Need
-from ...settings import Setup
-from ...tools import hosts, sandbox
-from ...tools.hosts import Network
+from ...sandbox import sandboxes
+from ...settings.run import Setup
 from .. import reaching
 from ..messages import Asks
 from .turn import Trouble, Turn
@@ -56,7 +57,7 @@ class Permissions:
         network = Network(granted, configured=(*from_card.configured, *board))
         if network.unfiltered or not self._setup.sandbox.enabled:
             return network
-        if not sandbox.filters_hosts(self._setup):
+        if not sandboxes.filters_hosts(self._setup):
             if self._for_host(turn, hosts.UNFILTERED):
                 return Network((hosts.UNFILTERED,))
             raise Trouble(

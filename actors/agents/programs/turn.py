@@ -9,9 +9,9 @@ from ....storage.text import clean, clip, headline
 from ...kernel.cards import Program
 from ...kernel.effects import Job
 from ...models.base import Usage
-from ...tools.limits import Exceeded
-from ...tools.process import Running
-from ...tools.sites import Extras, Site
+from ...sandbox.limits import Exceeded
+from ...sandbox.process import Running
+from ...sandbox.workspace import Extras, Site
 
 MAX_STEPS = 2000
 MAX_TEXT = 20_000

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Generator
 from contextlib import ExitStack, contextmanager
 
-from .hosts import Network
+from ..network.hosts import Network
 from .view import Ports
 
 OWN_PROXY_PORT = 31_280  # In a sandbox that has its own loopback, where every port is free.
@@ -77,7 +77,7 @@ def _serve(source: socket.socket, ports: Ports, network: Network, stop: socket.s
                 listener: port if port in ports.local else 0 for listener, port in bound.items()
             }
         if _wait(list(listeners), stop):
-            from . import proxy  # Slow to import, and many commands never connect.
+            from ..network import proxy  # Slow to import, and many commands never connect.
 
             proxy.serve(listeners, network, stop)
 

@@ -10,9 +10,9 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from ..storage.errors import Error
-from ..storage.files.patterns import matches
-from .settings import Tests
+from ...storage.errors import Error
+from ...storage.files.patterns import matches
+from .run import Tests
 
 NAMES = ("pytest", "unittest", "django", "cargo", "go", "vitest", "jest", "node", "other")
 FILES = resources.files("folkmoot.configs") / "runners"

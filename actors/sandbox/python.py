@@ -11,7 +11,7 @@ from pathlib import Path
 import platformdirs
 
 from ...storage.errors import Error
-from ..settings import Setup
+from ..settings.run import Setup
 
 OWN_ENVIRONMENTS = (".venv", "venv")
 

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ..storage.errors import Error
-from . import stacks
-from .settings import Tests
+from ...storage.errors import Error
+from . import runner_profiles
+from .run import Tests
 
 MAX_MANIFEST = 1 << 20
 MAX_LOOKED = 10_000
@@ -51,20 +51,20 @@ def settled(tests: Tests, repo: Path, has_pytest: bool = True) -> Tests:
         runner = "other" if tests.command else _runner(repo, has_pytest)
         tests = replace(tests, runner=runner)
     if not tests.invocation and not tests.command:
-        invocation, checks = _owners_way(repo, stacks.shipped(tests.runner))
+        invocation, checks = _owners_way(repo, runner_profiles.shipped(tests.runner))
         lint = tuple(dict.fromkeys((*tests.lint, *checks)))
         tests = replace(tests, invocation=invocation, lint=lint)
-    stack = stacks.of(tests)
+    stack = runner_profiles.of(tests)
     if tests.command and not stack.files:
         raise Error(
             "A test runner of your own needs both tests.command and tests.files.",
-            f"Or set tests.runner to one of: {', '.join(stacks.NAMES[:-1])}.",
+            f"Or set tests.runner to one of: {', '.join(runner_profiles.NAMES[:-1])}.",
         )
     if tests.setup and not stack.manifests:
         raise Error("tests.setup needs tests.manifests: the files that name the dependencies.")
     for key, patterns in (("files", stack.files), ("support", stack.support)):
         try:
-            stacks.matches(patterns, b"")
+            runner_profiles.matches(patterns, b"")
         except ValueError as error:
             raise Error(f"tests.{key} has a pattern that cannot be read: {error}") from error
     return tests
@@ -88,7 +88,7 @@ def _runner(repo: Path, has_pytest: bool) -> str:
 
 def fitting_runners(repo: Path) -> list[str]:
     """The runners whose manifests are there. One whose language is not near the top comes last."""
-    fitting = [name for name in stacks.NAMES if _fits(repo, stacks.shipped(name))]
+    fitting = [name for name in runner_profiles.NAMES if _fits(repo, runner_profiles.shipped(name))]
     if len(fitting) < 2:
         return fitting
     names: list[str] = []
@@ -99,12 +99,12 @@ def fitting_runners(repo: Path) -> list[str]:
         names += files
 
     def lacks_sources(runner: str) -> bool:
-        return not any(name.endswith(stacks.shipped(runner).sources) for name in names)
+        return not any(name.endswith(runner_profiles.shipped(runner).sources) for name in names)
 
     return sorted(fitting, key=lacks_sources)
 
 
-def _fits(repo: Path, stack: stacks.Stack) -> bool:
+def _fits(repo: Path, stack: runner_profiles.Stack) -> bool:
     return any(
         (repo / file).is_file() and text in _text(repo, file) for file, text in stack.detect.items()
     )
@@ -120,7 +120,7 @@ def unknown_tool(repo: Path) -> str:
     return next((tool for pattern, tool in _UNKNOWN.items() if any(repo.glob(pattern))), "")
 
 
-def _owners_way(repo: Path, stack: stacks.Stack) -> tuple[str, list[str]]:
+def _owners_way(repo: Path, stack: runner_profiles.Stack) -> tuple[str, list[str]]:
     """The line with which they start the runner, and the other steps of their test command."""
     if stack.name == "pytest":
         return _pytest_line(repo), []
@@ -198,7 +198,7 @@ def lint_commands(repo: Path, runner: str) -> list[str]:
     if runner == "cargo":
         uses_clippy = "clippy" in _text(repo, "Cargo.toml", *_RECIPES)
         return ["cargo clippy --offline --message-format short"] if uses_clippy else []
-    if stacks.shipped(runner).format == "python":
+    if runner_profiles.shipped(runner).format == "python":
         return _python_linters(repo)
     scripts = _scripts(repo)
     commands = [step for name in _LINT_SCRIPTS for step in _steps(scripts, name)]

@@ -11,12 +11,12 @@ import msgspec
 
 from ...storage.errors import Error
 from ...storage.text import clip
-from .. import extras
 from ..kernel.cards import Card, Server
 from ..kernel.effects import Job
-from ..settings import Setup
+from ..sandbox.workspace import Site
+from ..settings import extras
+from ..settings.run import Setup
 from .base import MAX_ARGUMENTS, Bench, Result, Tool
-from .sites import Site
 
 if TYPE_CHECKING:
     from mcp import Client

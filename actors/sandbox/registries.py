@@ -21,9 +21,10 @@ import tomlkit
 import yaml
 
 from ...storage.errors import Error
-from .. import stacks
-from ..settings import Setup
-from . import default_registries, hosts, maven
+from ..network import hosts
+from ..settings import runner_profiles
+from ..settings.run import Setup
+from . import default_registries, maven
 
 Variables = Mapping[str, str]
 _PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
@@ -78,7 +79,7 @@ def of(setup: Setup, line: str, given: Collection[str] = ()) -> Registries:
     """Those of the tools that `line` names, or else of the repository's language, or else all."""
     found = Registries(given)
     named = _readers(line)
-    for read in named or _readers(stacks.of(setup.tests).setup) or _TOOLS.values():
+    for read in named or _readers(runner_profiles.of(setup.tests).setup) or _TOOLS.values():
         try:
             read(found, os.environ | setup.tests.env)
         except Error as error:

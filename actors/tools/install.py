@@ -9,12 +9,13 @@ from pathlib import Path
 from ...storage.errors import Error
 from ...storage.files.checkout import remove
 from ..kernel.effects import Job
-from ..settings import Setup
-from . import dependencies, hosts, registries
+from ..network import hosts
+from ..network.hosts import Network, Refusals
+from ..sandbox import dependencies, registries
+from ..sandbox.process import Outcome
+from ..sandbox.workspace import Site, for_tests
+from ..settings.run import Setup
 from .base import Bench, Result, Tool
-from .hosts import Network, Refusals
-from .process import Outcome
-from .sites import Site, for_tests
 
 
 class InstallDependencies(Tool, frozen=True):

@@ -2,7 +2,7 @@
 
 import importlib.util
 
-from ..storage.errors import Error
+from ...storage.errors import Error
 
 # What each extra is for, and a module that it brings.
 _EXTRAS = {

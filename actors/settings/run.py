@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from ..storage.db.database import Table
-from ..storage.db.store import Store
+from ...storage.db.database import Table
+from ...storage.db.store import Store
 
 Count = Annotated[int, Meta(ge=0, le=10**12)]
 Positive = Annotated[int, Meta(ge=1, le=10**12)]

@@ -15,24 +15,14 @@ from ...storage.files.checkout import remove
 from ...storage.files.workspaces import companion
 from ...storage.test_repository import enclosing
 from ...storage.test_repository.history import GitState, History
-from .. import stacks
 from ..kernel.effects import Job
-from ..settings import Setup
-from . import (
-    bubblewrap,
-    dependencies,
-    gateway,
-    hosts,
-    maven,
-    process,
-    programs,
-    python,
-    registries,
-    view,
-)
-from .hosts import Network
+from ..network import hosts
+from ..network.hosts import Network
+from ..settings import runner_profiles
+from ..settings.run import Setup
+from . import bubblewrap, dependencies, gateway, maven, process, programs, python, registries, view
 from .limits import Limits, heap_sizes
-from .sandbox import KINDS, NONE, filters_hosts, require, tests_network
+from .sandboxes import KINDS, NONE, filters_hosts, require, tests_network
 from .view import Ports, SandboxError, View
 
 QUIET = {
@@ -101,8 +91,8 @@ class Site:
         return require(self.setup)
 
     @cached_property
-    def stack(self) -> stacks.Stack:
-        return stacks.of(self.setup.tests)
+    def stack(self) -> runner_profiles.Stack:
+        return runner_profiles.of(self.setup.tests)
 
     @property
     def seen_as(self) -> Path:

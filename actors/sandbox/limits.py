@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..settings import Sandbox
+from ..settings.run import Sandbox
 from .usage import MIB, DiskUse, ProcessTree, available_memory, machine_memory
 
 INTERVAL = 0.1  # Seconds between measurements.

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ...storage.content import trees
 from ...storage.db.store import Store
-from .. import stacks
-from ..settings import Setup
+from ..settings import runner_profiles
+from ..settings.run import Setup
 
 MAX = 64 << 20  # For a manifest.
 
@@ -19,8 +19,12 @@ def _named(setup: Setup, home: Path, manifests: dict[bytes, bytes]) -> Path:
 
 
 def _in_folder(setup: Setup, folder: Path) -> dict[bytes, bytes]:
-    patterns = stacks.of(setup.tests).manifests
-    named = (path for path in folder.iterdir() if stacks.matches(patterns, os.fsencode(path.name)))
+    patterns = runner_profiles.of(setup.tests).manifests
+    named = (
+        path
+        for path in folder.iterdir()
+        if runner_profiles.matches(patterns, os.fsencode(path.name))
+    )
     plain = (path for path in named if path.is_file() and not path.is_symlink())
     return {
         os.fsencode(path.name): path.read_bytes() for path in plain if path.stat().st_size <= MAX
@@ -28,11 +32,13 @@ def _in_folder(setup: Setup, folder: Path) -> dict[bytes, bytes]:
 
 
 def _in_tree(store: Store, setup: Setup, tree: str) -> dict[bytes, bytes]:
-    patterns = stacks.of(setup.tests).manifests
+    patterns = runner_profiles.of(setup.tests).manifests
     return {
         name: trees.content(store, entry)
         for name, entry in trees.listing(store, tree).items()
-        if entry.kind in ("file", "exec") and entry.size <= MAX and stacks.matches(patterns, name)
+        if entry.kind in ("file", "exec")
+        and entry.size <= MAX
+        and runner_profiles.matches(patterns, name)
     }
 
 
@@ -57,6 +63,8 @@ def approved(store: Store, setup: Setup, tree: str, home: Path) -> str:
 
 def changed(store: Store, setup: Setup, before: str, after: str) -> bool:
     """Whether there is something for the set-up command to do."""
-    patterns = stacks.of(setup.tests).manifests if setup.tests.setup else ()
+    patterns = runner_profiles.of(setup.tests).manifests if setup.tests.setup else ()
     old, new = trees.listing(store, before), trees.listing(store, after)
-    return any(stacks.matches(patterns, name) and new[name] != old.get(name) for name in new)
+    return any(
+        runner_profiles.matches(patterns, name) and new[name] != old.get(name) for name in new
+    )

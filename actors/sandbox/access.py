@@ -7,9 +7,10 @@ from pathlib import Path
 
 from ...storage.errors import Error
 from ..kernel.cards import Access, Card, Program
-from . import hosts, programs
-from .hosts import Network
-from .sites import Extras
+from ..network import hosts
+from ..network.hosts import Network
+from . import programs
+from .workspace import Extras
 
 _ENDPOINT_VARIABLE = re.compile(r"_(URL|BASE|ENDPOINT)$")
 _ENDPOINT_SETTING = re.compile(r"""(?i)(?:base_?url|api_base)["']?\s*[:=]\s*["']?([^\s"']+)""")

@@ -2,9 +2,10 @@
 
 import os
 
-from ..settings import Isolation, Sandbox, Setup, Tests
-from . import bubblewrap, hosts, landlock
-from .hosts import Network
+from ..network import hosts
+from ..network.hosts import Network
+from ..settings.run import Isolation, Sandbox, Setup, Tests
+from . import bubblewrap, landlock
 from .view import SandboxError
 
 KINDS = {"bubblewrap": bubblewrap, "landlock": landlock}

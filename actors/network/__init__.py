@@ -1,0 +1,1 @@
+"""The hosts that a command may reach, and the proxy that holds it to them."""

@@ -1,0 +1,1 @@
+"""Running a command within limits, where it sees only its workspace and its toolchain."""
