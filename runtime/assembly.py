@@ -7,14 +7,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..actors.agents.programs.turn import Badge
+from ..actors.agents.external.turn import Badge
 from ..actors.board import records as board
-from ..actors.desk import errands as desk
 from ..actors.kernel.actor import Behaviour
 from ..actors.kernel.effects import Effect
 from ..actors.kernel.instructions import Announce
 from ..actors.kernel.kernel import Kernel
 from ..actors.kernel.records import Audit, Registration
+from ..actors.user_files import requests as desk
 from ..storage.db.store import Store
 from ..storage.delivering import delivery
 from ..storage.errors import Error

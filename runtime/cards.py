@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from ..actors.agents.reports import HANDS_IN
-from ..actors.agents.thinking import KNOWN
+from ..actors.agents.control_tools.reports import HANDS_IN
+from ..actors.agents.model_call import KNOWN
 from ..actors.kernel.cards import Access, Card, Program
 from ..actors.kernel.records import PERSON
 from ..actors.models import catalog

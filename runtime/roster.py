@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from ..actors.agents.messages import PLUGIN
 from ..actors.board import actor as board
 from ..actors.board.records import ADDRESS, CREW, RUNNER
-from ..actors.desk import desk
 from ..actors.kernel.cards import Card
 from ..actors.kernel.envelope import ROUTER, Priority
 from ..actors.kernel.instructions import (
@@ -30,6 +29,7 @@ from ..actors.kernel.routing import EVENTS
 from ..actors.plugins import hooks, loading
 from ..actors.plugins.host import Rouse
 from ..actors.settings.run import HOME, SETUPS, Hook, Setup
+from ..actors.user_files import actor
 from ..storage.db.database import Table, Txn
 from ..storage.errors import Error
 from . import cards
@@ -37,7 +37,7 @@ from .settings import Plugin, Settings
 
 Origin = Literal["attached", "outside", "settings", "package", "repository"]
 RUNTIME = "runtime"
-TAKEN = (ROUTER, RUNTIME, desk.ADDRESS, hooks.ADDRESS, ADDRESS, RUNNER)
+TAKEN = (ROUTER, RUNTIME, actor.ADDRESS, hooks.ADDRESS, ADDRESS, RUNNER)
 NAME = r"[a-z][a-z0-9_-]{0,39}"
 WORKSPACE = "/workspace"  # Where such an agent's commands see its files.
 

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ..actors.agents import loop
-from ..actors.agents.acting import Acting
+from ..actors.agents.external.effect import Programs
 from ..actors.agents.messages import LOOP, PLUGIN
-from ..actors.agents.programs.effect import Programs
-from ..actors.agents.thinking import Thinking
+from ..actors.agents.model_call import Thinking
+from ..actors.agents.tool_call import Acting
 from ..actors.board import actor as board
 from ..actors.board import landing
-from ..actors.desk import desk
 from ..actors.evidence import appraisal
 from ..actors.kernel.actor import Behaviour
 from ..actors.kernel.effects import Effect
@@ -19,7 +18,8 @@ from ..actors.meetings import chair
 from ..actors.plugins import hooks
 from ..actors.plugins.host import Host, workspace_of
 from ..actors.runs import branch, manager, merging
-from ..actors.testing.effects import Checks
+from ..actors.user_files import actor
+from ..actors.verdicts.effects import Checks
 from .assembly import Runtime
 from .operations import launching
 from .operations.catalog import answer_get
@@ -35,7 +35,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Eff
         branch.BEHAVIOUR: lambda: branch.BranchActor(store),
         manager.BEHAVIOUR: lambda: manager.Manager(store),
         chair.BEHAVIOUR: lambda: chair.Chair(store),
-        desk.BEHAVIOUR: desk.desk,
+        actor.BEHAVIOUR: actor.desk,
         board.BEHAVIOUR: lambda: board.Board(
             store, lambda: runtime.service_id, functools.partial(workspace_of, store)
         ),
@@ -50,6 +50,6 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Eff
         hooks.effect(),
         landing.effect(store, workspaces, home),
         *launching.effects(runtime),
-        *desk.Errands(store, workspaces, home).effects(),
+        *actor.Errands(store, workspaces, home).effects(),
     ]
     return behaviours, effects

@@ -22,9 +22,10 @@ from ..kernel.records import Registration
 from ..safety import guardrails
 from ..safety.approvals import Answer
 from ..tools.base import Arguments, Tool
-from . import admitting, asking, briefing, guarding, prompts
-from .acting import Act, Acted, command_of, lacking
-from .asking import Lapsed
+from . import allowed_calls, assignments, guards, prompts, waits
+from .control_tools.board_tools import Posting
+from .control_tools.reports import AskForHelp, GiveUp, Todo
+from .external.effect import Work
 from .messages import (
     ACTIVITY,
     GAVE_UP,
@@ -42,11 +43,10 @@ from .messages import (
     Turned,
     Understood,
 )
-from .postings import Posting
-from .programs.effect import Work
-from .reports import AskForHelp, GiveUp, Todo
+from .model_call import Think, Thought
 from .state import STEP, Moment, State, Steps, Tally, Trying
-from .thinking import Think, Thought
+from .tool_call import Act, Acted, command_of, lacking
+from .waits import Lapsed
 
 
 class Loop(Machine[State]):
@@ -55,7 +55,7 @@ class Loop(Machine[State]):
             Assign: _assigned,
             Thought: _thought,
             Acted: _acted,
-            Asks: asking.for_program,
+            Asks: waits.for_program,
             Failed: _failed,
             CarryOn: _carry_on,
             Stop: _stop,
@@ -97,7 +97,7 @@ def _assigned(now: Moment, assign: Assign) -> Steps:
         shown.tree, shown.context = assign.tree or "", assign.context or ""
         state.permitted = next((call.id for call in now.calls()), "")
     else:
-        yield from briefing.take_up(now.store, now.me, assign, shown).reads
+        yield from assignments.take_up(now.store, now.me, assign, shown).reads
     state.assignment, state.boss, state.asked = assign, now.envelope.sender, now.envelope.id
     shown.ticket = state.asked
     state.tally = Tally(tokens_from=shown.usage.tokens)
@@ -110,7 +110,7 @@ def _assigned(now: Moment, assign: Assign) -> Steps:
 
 def _stop(now: Moment, _: Stop) -> Steps:
     state = now.state
-    yield from asking.close(now, "withdrawn", now.me.address)
+    yield from waits.close(now, "withdrawn", now.me.address)
     state.assignment, state.halted, state.awaits, state.trying = None, False, "", Trying()
     state.delegated = False
     yield Cancel(STEP)
@@ -118,7 +118,7 @@ def _stop(now: Moment, _: Stop) -> Steps:
 
 def _thought(now: Moment, thought: Thought) -> Steps:
     state, shown = now.state, now.state.shown
-    yield from asking.close(now, "withdrawn", now.me.address)
+    yield from waits.close(now, "withdrawn", now.me.address)
     shown.context, shown.usage = thought.context, shown.usage + thought.usage
     state.trouble, state.delegated = thought.trouble, False
     state.tally.steps += thought.usage.calls
@@ -154,13 +154,13 @@ def _weigh(now: Moment, reply: ChatMessage, cut: bool) -> None:
 def _acted(now: Moment, acted: Acted) -> Steps:
     state = now.state
     yield acted.announced()
-    if acted.need and state.trying.asked < asking.MAX_REQUESTS:
-        yield from asking.request(now, acted)
+    if acted.need and state.trying.asked < waits.MAX_REQUESTS:
+        yield from waits.request(now, acted)
         yield from _after_answer(now)
         return
     state.trying = Trying()
     if acted.trip and now.calls()[0].id != state.permitted:
-        yield from guarding.tripped(now, acted.trip)
+        yield from guards.tripped(now, acted.trip)
     else:
         state.shown.context, state.shown.tree = acted.context, acted.tree
         now.count(ok=acted.ok)
@@ -168,14 +168,14 @@ def _acted(now: Moment, acted: Acted) -> Steps:
 
 
 def _answered(now: Moment, given: Answer) -> Steps:
-    yield from asking.answered(now, given, now.envelope.sender)
+    yield from waits.answered(now, given, now.envelope.sender)
     yield answer(now.envelope, Understood())
     yield from _after_answer(now)
 
 
 def _lapsed(now: Moment, _: Lapsed) -> Steps:
     if asked := now.state.trying.request:
-        yield from asking.answered(now, Answer(request=asked.id, verdict="denied"), "time-out")
+        yield from waits.answered(now, Answer(request=asked.id, verdict="denied"), "time-out")
         yield from _after_answer(now)
 
 
@@ -196,14 +196,14 @@ def _heard_back(now: Moment, body: Advised | Heard | Understood | Refused) -> St
             calls[0], body.text if isinstance(body, Heard) else refusal, failed=bool(refusal)
         )
     elif calls:
-        yield from asking.advised(now, body if isinstance(body, Advised) else Advised(""))
+        yield from waits.advised(now, body if isinstance(body, Advised) else Advised(""))
     else:
         state.tally.cleared = state.tally.steps
     yield from _next(now)
 
 
 def _failed(now: Moment, failed: Failed) -> Steps:
-    yield from asking.close(now, "withdrawn", now.me.address)
+    yield from waits.close(now, "withdrawn", now.me.address)
     now.state.trying, now.state.delegated = Trying(), False
     if failed.cause == "interrupted" and (calls := now.calls()):
         lost = "Interrupted, outcome unknown. Your files are as they were before this call."
@@ -223,7 +223,7 @@ def _carry_on(now: Moment, _: CarryOn) -> Steps:
         now.state.halted = False
         yield from _next(now)
     elif now.state.trying.request:
-        yield from asking.by_policy(now)
+        yield from waits.by_policy(now)
         yield from _after_answer(now)
 
 
@@ -235,12 +235,12 @@ def _next(now: Moment) -> Steps:
             yield from _think(now)
             return
         try:
-            arguments = admitting.admit(now, call := calls[0])
+            arguments = allowed_calls.admit(now, call := calls[0])
         except Error as error:
             now.result(calls[0], str(error), failed=True)
             continue
         if call.id != state.permitted and (trip := _guard(now, call, arguments)):
-            yield from guarding.tripped(now, trip)
+            yield from guards.tripped(now, trip)
         elif isinstance(arguments, Tool):
             _phase(now, call.name, arguments.RIGHT or "")
             detail = getattr(arguments, "command", "") or getattr(arguments, "path", "")
@@ -249,7 +249,7 @@ def _next(now: Moment) -> Steps:
             yield Start(STEP, Act(call.name, state.shown.context, state.shown.tree, lacks=lacks))
             return
         elif isinstance(arguments, AskForHelp):
-            yield from asking.for_help(now, arguments)
+            yield from waits.for_help(now, arguments)
         elif isinstance(arguments, Posting):
             state.awaits, said = now.fresh_id(), msgspec.json.encode(arguments).decode()
             yield Send(state.boss, Posted(call.name, said, state.shown.tree), id=state.awaits)
@@ -278,7 +278,7 @@ def _think(now: Moment) -> Steps:
     if orders.paused and not now.assign.at_once:
         state.halted = True
         return
-    yield from guarding.before_thinking(now)
+    yield from guards.before_thinking(now)
     if not state.assignment:
         return
     if now.assign.paced and tally.cleared < tally.steps:
@@ -294,19 +294,19 @@ def _think(now: Moment) -> Steps:
     if state.delegated:
         yield Start(STEP, _work(now))
     else:
-        offered = admitting.offered(now)
+        offered = allowed_calls.offered(now)
         yield Start(STEP, Think(shown.context, offered, shown.usage.calls, state.compacting))
 
 
 def _work(now: Moment) -> Work:
     assign, state = now.assign, now.state
-    on_the_board = assign.task == briefing.TASK  # Which cuts a long turn off, and so loses it.
+    on_the_board = assign.task == assignments.TASK  # Which cuts a long turn off, and so loses it.
     return Work(
         context=state.shown.context,
         tree=state.shown.tree,
-        allowed=admitting.allowed(now),
+        allowed=allowed_calls.allowed(now),
         usual=assign.ends[0],
-        keeps=admitting.keeps(now),
+        keeps=allowed_calls.keeps(now),
         aside=assign.aside,
         idle=bool(state.tally.idle),
         pausable=not assign.at_once,
@@ -337,7 +337,7 @@ def _report(now: Moment, report: Arguments) -> Steps:
     if isinstance(report, GiveUp):
         yield from now.stuck(f"{GAVE_UP} {report.tried}", report.suggestion)
         return
-    yield from asking.unblocked(now)
+    yield from waits.unblocked(now)
     _phase(now, "report")
     shown, ref = now.state.shown, documents.publish(now.store, now.me.run, now.assign.area, report)
     yield from now.end(Reported(report.NAME, shown.tree, shown.context), ref)

@@ -14,7 +14,7 @@ from ..kernel.instructions import Instruction, Put, Send, Spawn
 from ..kernel.routing import PEOPLE
 from ..models.base import Usage
 from ..safety.approvals import Need
-from .reports import Item
+from .control_tools.reports import Item
 
 LOOP, PLUGIN = "agent", "plugin"
 BY_PROGRAM = "program:"  # How the `model` of a coding agent's message begins.

@@ -17,9 +17,9 @@ from ..kernel.instructions import Cancel, Instruction, Send
 from ..kernel.records import Registration
 from ..safety.approvals import Need, Request
 from ..settings.run import Setup, setup_of
-from . import briefing
-from .acting import Acted
+from . import assignments
 from .messages import Activity, Assign, Block, Stuck, aside
+from .tool_call import Acted
 
 STEP = "step"
 Steps = Iterator[Instruction]
@@ -105,7 +105,7 @@ class Moment:
         self.state.tally.failures = 0 if ok else self.state.tally.failures + 1
 
     def close_calls(self, text: str) -> None:
-        self.state.shown.context = briefing.closed(self.store, self.state.shown.context, text)
+        self.state.shown.context = assignments.closed(self.store, self.state.shown.context, text)
 
     def keep(self, tag: Literal["backup", "milestone"], reason: str) -> Steps:
         """Add the work as it is now to the side chain."""

@@ -10,7 +10,7 @@ from ...storage.text import clip, folded, headline, shown
 from ..kernel.records import HUMAN
 from ..safety.guardrails import compiled
 from ..settings import parsers
-from ..testing.runner import Runner
+from ..verdicts.runners.runner import Runner
 from .entries import Output
 from .records import REVIEW, Task
 from .review import Protocol

@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from ...storage.errors import Conflict, Denied, Error, NotFound
 from ...storage.text import clip, headline
-from ..agents import officers as tools
-from ..agents.postings import AskPerson, Proof, Rebut
+from ..agents.control_tools import commander_tools as tools
+from ..agents.control_tools.board_tools import AskPerson, Proof, Rebut
 from ..agents.prompts import prompt
 from ..safety.approvals import REQUESTS, Answer
 from . import checkpoints, duties, goals, jams, planning, risks, thread, working

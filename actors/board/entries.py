@@ -6,7 +6,7 @@ import msgspec
 
 from ...storage.content import trees
 from ...storage.db.database import Table
-from ..agents.postings import Finding
+from ..agents.control_tools.board_tools import Finding
 from .states import Status
 
 Manner = Literal[

@@ -7,12 +7,12 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from ...storage.errors import Error
-from ..agents import postings as tools
-from ..agents.briefing import TASK
-from ..agents.controls import CONTROLS
+from ..agents.assignments import TASK
+from ..agents.control_tools import board_tools as tools
+from ..agents.control_tools.by_name import CONTROLS
+from ..agents.control_tools.commander_tools import Distil, Reassign
+from ..agents.control_tools.reports import Reply
 from ..agents.messages import ACTIVITY, Assign, Posted, Reported, Stop, Stuck, hire
-from ..agents.officers import Distil, Reassign
-from ..agents.reports import Reply
 from ..kernel import documents
 from ..kernel.instructions import Cancel, Remind
 from ..kernel.records import ACTORS

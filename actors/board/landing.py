@@ -16,9 +16,9 @@ from ..kernel.instructions import Start
 from ..runs.messages import MAX_STEER
 from ..settings.run import SETUPS, setup_of
 from ..settings.runner_profiles import Stack
-from ..testing.merges import MergeCheck
-from ..testing.runner import Runner
-from ..testing.sides import Sides
+from ..verdicts.merges import MergeCheck
+from ..verdicts.runners.runner import Runner
+from ..verdicts.sides import Sides
 from . import working
 from .records import MainLine, Project
 from .sheet import Sheet

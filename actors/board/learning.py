@@ -7,16 +7,16 @@ from ...storage.content import search
 from ...storage.db.database import numbered
 from ...storage.errors import Conflict, Error, NotFound, coded
 from ...storage.text import headline
-from ..agents.officers import Distil
-from ..agents.postings import Finding
+from ..agents.control_tools.board_tools import Finding
+from ..agents.control_tools.commander_tools import Distil
 from ..agents.prompts import prompt
 from ..kernel import documents
 from ..kernel.instructions import Announce
 from ..kernel.records import HUMAN
 from ..meetings.records import MEETINGS
 from ..runs.records import RUNS, Run
-from ..testing.feedback import WITHHELD, Screen
-from ..testing.records import load_suite
+from ..verdicts.feedback import WITHHELD, Screen
+from ..verdicts.records import load_suite
 from . import duties, lessons
 from .entries import AnyEntry, Attempt, Comment, Decision, Observation, Review
 from .lessons import LESSONS, Lesson

@@ -10,7 +10,7 @@ import xxhash
 from ...storage.content import search
 from ...storage.db.database import Table, Txn
 from ...storage.text import folded
-from ..agents.postings import Finding
+from ..agents.control_tools.board_tools import Finding
 from .records import INDEX
 
 EVERYWHERE = ""  # The place of a lesson that holds in all.

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from ..agents.budgets import Budget
-from ..agents.postings import Confidence, Evidence, Finding
+from ..agents.control_tools.board_tools import Confidence, Evidence, Finding
 from ..kernel.cards import Card
 from ..kernel.envelope import Body, Inner, Kind
 from ..settings.run import Setup

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...storage.errors import Error
 from ...storage.text import headline
-from ..agents.officers import Planned, Propose
+from ..agents.control_tools.commander_tools import Planned, Propose
 from ..kernel import documents
 from ..kernel.records import HUMAN
 from ..safety import guardrails

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from ..agents.postings import Proof
+from ..agents.control_tools.board_tools import Proof
 from .entries import Judgement
 
 # What the gate asks of an agent other than the author. Each is a task of its own.

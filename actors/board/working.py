@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ...storage.db.database import numbered
 from ...storage.errors import Conflict, Denied, Error
-from ..agents.postings import Finish, Proof, Verdict
+from ..agents.control_tools.board_tools import Finish, Proof, Verdict
 from ..kernel.records import HUMAN
 from . import pipelines, risks
 from .entries import ENTRIES, Attempt, Review

@@ -15,13 +15,13 @@ from ...storage.text import shown
 from ..kernel.documents import publish
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Inner
-from ..testing import source
-from ..testing.blind import BlindTests
-from ..testing.cases import file_of, function_of
-from ..testing.effects import Check, Checks, pool
-from ..testing.judging import Judge
-from ..testing.report import Report
-from ..testing.runner import Observe, Runner
+from ..verdicts import source
+from ..verdicts.blind import BlindTests
+from ..verdicts.effects import Check, Checks, pool
+from ..verdicts.judging import Judge
+from ..verdicts.runners.cases import file_of, function_of
+from ..verdicts.runners.report import Report
+from ..verdicts.runners.runner import Observe, Runner
 from . import faults
 from .faults import Fault
 

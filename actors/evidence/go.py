@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from tree_sitter import Node
 
 from ...storage.text import headline
-from ..testing import syntax
+from ..verdicts import syntax
 from .outlines import Outline, Targets, field_of, head_of, text_of
 
 MANIFEST = "go.mod"

@@ -8,7 +8,7 @@ from msgspec import UNSET, Meta, UnsetType
 
 from ..sandbox import python
 from ..sandbox.workspace import Site
-from ..testing.runner import Runner
+from ..verdicts.runners.runner import Runner
 
 SECONDS = 5  # For the import, and for each case.
 MAX_OUTPUT = 16 << 20

@@ -10,7 +10,7 @@ from ...storage.content import trees
 from ...storage.content.trees import Change, Entry
 from ...storage.db.store import Store
 from ...storage.text import shown
-from ..agents.reports import Explain
+from ..agents.control_tools.reports import Explain
 from ..kernel import documents
 from . import go, rust
 from .modules import SCRIPTS, SUFFIXES, outline

@@ -6,7 +6,7 @@ import re
 from tree_sitter import Node
 
 from ...storage.text import headline
-from ..testing import source, syntax
+from ..verdicts import source, syntax
 from . import go, rust
 from .outlines import Outline, field_of, head_of, text_of
 

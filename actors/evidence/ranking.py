@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from ..testing.records import Failure
+from ..verdicts.records import Failure
 from .appraisal import Appraisal
 
 Measures = dict[str, float]

@@ -9,11 +9,11 @@ from ...storage.content import contexts
 from ...storage.db.store import Store
 from ...storage.errors import Error
 from ...storage.files.merge import merge_trees
-from ..agents import briefing
-from ..agents.acting import Act, Acted
+from ..agents import assignments
 from ..agents.budgets import over_budget
 from ..agents.messages import ACTIVITY, PLUGIN, Assign, CarryOn, Stop
-from ..agents.thinking import Think, Thought
+from ..agents.model_call import Think, Thought
+from ..agents.tool_call import Act, Acted
 from ..kernel.actor import Turn
 from ..kernel.envelope import ROUTER, Body, Envelope, Failed
 from ..kernel.instructions import Cancel, Put, Start
@@ -96,7 +96,7 @@ class Host:
             turn.add(Cancel(STEP))
             if envelope.holds(Assign):
                 state.assignment, state.assigned = (assign := envelope.open(Assign)), envelope
-                brief = briefing.take_up(self._store, turn.me, assign, state.shown)
+                brief = assignments.take_up(self._store, turn.me, assign, state.shown)
                 turn.instructions += brief.reads
                 state.shown.ticket = envelope.id
                 state.allowance_from = state.shown.usage.tokens

@@ -13,7 +13,7 @@ from ...storage.content.contexts import Call, ChatMessage
 from ...storage.db.store import Store
 from ...storage.errors import Denied, Error
 from ...storage.text import clean, clip, shown
-from ..agents.controls import CONTROLS
+from ..agents.control_tools.by_name import CONTROLS
 from ..agents.messages import Activity, Assign, Reported, Stuck
 from ..kernel import documents
 from ..kernel.cards import Right

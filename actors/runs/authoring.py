@@ -4,11 +4,11 @@ from msgspec.structs import replace
 
 from ...storage.content import trees
 from ...storage.text import clip
+from ..agents.control_tools.reports import HANDS_IN
 from ..agents.messages import Assign, Block, hire, tell
-from ..agents.reports import HANDS_IN
 from ..kernel.envelope import Envelope
 from ..kernel.instructions import Announce, Send, Start
-from ..testing.effects import CheckSpec, CheckTests, Rejected
+from ..verdicts.effects import CheckSpec, CheckTests, Rejected
 from .common import AREAS, Steps, node
 from .records import AUTHORS, Run, SentBack
 

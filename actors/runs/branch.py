@@ -8,19 +8,19 @@ from msgspec.structs import replace
 from ...storage.content import trees
 from ...storage.db.store import Store
 from ...storage.text import clip
+from ..agents.control_tools.reports import Dispute, Fork, Spec, Submit
 from ..agents.messages import ACTIVITY, CarryOn, Halted, Reported, Stop, Stuck, hire
-from ..agents.reports import Dispute, Fork, Spec, Submit
 from ..kernel import documents
 from ..kernel.actor import Machine
 from ..kernel.cards import Card
 from ..kernel.envelope import Envelope, Escalation, Failed, Priority, Refused
 from ..kernel.instructions import Cancel, Instruction, Send, Spawn, Start
-from ..testing import specs
-from ..testing.cases import Names
-from ..testing.commands import PROMPT
-from ..testing.effects import Tested
-from ..testing.feedback import Screen
-from ..testing.records import Baseline
+from ..verdicts import specs
+from ..verdicts.commands import PROMPT
+from ..verdicts.effects import Tested
+from ..verdicts.feedback import Screen
+from ..verdicts.records import Baseline
+from ..verdicts.runners.cases import Names
 from .messages import CarryOnWith, Round, RoundOver
 from .records import Disputed
 

@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from ...storage.text import counted
-from ..agents import reports
+from ..agents.control_tools import reports
+from ..agents.control_tools.reports import Fork, Submit
 from ..agents.messages import GAVE_UP, Assign, Stop, Stuck, aside, tell
-from ..agents.reports import Fork, Submit
 from ..kernel.envelope import Envelope, Facts, Priority
 from ..kernel.instructions import Announce, Cancel, Remind, Send
-from ..testing.commands import PROMPT
+from ..verdicts.commands import PROMPT
 from .common import Steps, frozen, node
 from .messages import RoundOver, Waited
 from .records import MAIN, Branch, Disputed, Run, Suspension

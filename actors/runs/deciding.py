@@ -14,7 +14,7 @@ from ..agents.messages import tell
 from ..kernel.envelope import Envelope, Priority, Refusal
 from ..kernel.instructions import Announce, Send
 from ..meetings.records import Adjourn, Decide
-from ..testing import layout
+from ..verdicts import layout
 from . import accepting, authoring, branching, convening, pausing, planning, scratch
 from .common import Steps
 from .records import AUTHORS, MAIN, Branch, Run, RunState

@@ -10,17 +10,17 @@ from msgspec.structs import replace
 from ...storage.content import trees
 from ...storage.db.store import Store
 from ...storage.text import counted
+from ..agents.control_tools.reports import Spec, SubmitTests, Supersede, Uphold
 from ..agents.messages import Assign, tell
-from ..agents.reports import Spec, SubmitTests, Supersede, Uphold
 from ..kernel import documents
 from ..kernel.envelope import Envelope
 from ..kernel.instructions import Announce
-from ..testing import specs
-from ..testing.cases import file_of, is_within
-from ..testing.commands import PROMPT
-from ..testing.effects import SuiteSettled
-from ..testing.feedback import Screen
-from ..testing.records import Baseline, Verdict, load_suite
+from ..verdicts import specs
+from ..verdicts.commands import PROMPT
+from ..verdicts.effects import SuiteSettled
+from ..verdicts.feedback import Screen
+from ..verdicts.records import Baseline, Verdict, load_suite
+from ..verdicts.runners.cases import file_of, is_within
 from . import authoring, branching, consulting
 from .common import Steps, archive, node
 from .records import Consult, Disputed, Run, Version

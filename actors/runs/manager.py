@@ -8,19 +8,7 @@ from msgspec.structs import replace
 
 from ...storage.content.snapshots import SNAPSHOTS, Snapshot, snapshot_id
 from ...storage.db.store import Store
-from ..agents.messages import (
-    ORDERS,
-    Blocked,
-    Halted,
-    Orders,
-    Reported,
-    Stop,
-    Stuck,
-    Turned,
-    Understood,
-    tell,
-)
-from ..agents.reports import (
+from ..agents.control_tools.reports import (
     Advise,
     Examples,
     Expect,
@@ -33,6 +21,18 @@ from ..agents.reports import (
     Supersede,
     Uphold,
 )
+from ..agents.messages import (
+    ORDERS,
+    Blocked,
+    Halted,
+    Orders,
+    Reported,
+    Stop,
+    Stuck,
+    Turned,
+    Understood,
+    tell,
+)
 from ..evidence.appraisal import Appraised
 from ..kernel import documents
 from ..kernel.actor import Machine
@@ -41,7 +41,7 @@ from ..kernel.instructions import Announce, Put, Send, Start, answer
 from ..meetings.records import Ask, Decide, Opened
 from ..meetings.strategy import Strategy
 from ..settings.run import SETUPS
-from ..testing.effects import Grounds, Measure, Measured, Rejected, SpecSettled, SuiteSettled
+from ..verdicts.effects import Grounds, Measure, Measured, Rejected, SpecSettled, SuiteSettled
 from . import (
     accepting,
     authoring,

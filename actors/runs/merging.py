@@ -8,9 +8,9 @@ from ...storage.files.merge import merge_trees
 from ...storage.text import shown
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Inner
-from ..testing import layout
-from ..testing.effects import Check, Checks, Examine, Tested, pool
-from ..testing.records import load_suite
+from ..verdicts import layout
+from ..verdicts.effects import Check, Checks, Examine, Tested, pool
+from ..verdicts.records import load_suite
 from .records import Run
 
 REPLACE = "Pass --replace to take the branch's files as they are."

@@ -8,7 +8,7 @@ from ..agents.messages import Assign, Stuck
 from ..kernel.cards import Card
 from ..kernel.envelope import Body, Inner, Kind
 from ..settings.run import Setup
-from ..testing.effects import Examine, Grounds, Tested
+from ..verdicts.effects import Examine, Grounds, Tested
 from .records import Disputed
 
 MAX_STEER = 5000

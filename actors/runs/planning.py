@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from ...storage.db.store import Store
 from ...storage.text import counted, headline
+from ..agents.control_tools.reports import Examples, Expect
 from ..agents.messages import Assign, tell
-from ..agents.reports import Examples, Expect
 from ..kernel import documents
 from ..kernel.envelope import Envelope, Refusal
 from ..kernel.instructions import Announce
 from ..safety import guardrails
-from ..testing import source
-from ..testing.effects import SpecSettled
+from ..verdicts import source
+from ..verdicts.effects import SpecSettled
 from . import authoring, branching, consulting, pausing
 from .common import Steps, archive, node
 from .records import MAIN, Consult, Expectation, Run, Version

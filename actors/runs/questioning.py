@@ -7,16 +7,16 @@ from ...storage.content import trees
 from ...storage.db.database import numbered
 from ...storage.db.store import Store
 from ...storage.text import clip, shown
+from ..agents.control_tools.reports import Explain, Raise, Reply
 from ..agents.messages import Assign
-from ..agents.reports import Explain, Raise, Reply
 from ..evidence.modules import SUFFIXES
 from ..kernel import documents
 from ..kernel.envelope import Envelope, Refusal, Refused
 from ..kernel.instructions import Announce, Put, Send
 from ..meetings.records import MEETINGS, QUESTIONS, Ask, Exchange
 from ..settings import runner_profiles
-from ..testing.feedback import WITHHELD, Screen
-from ..testing.records import load_suite
+from ..verdicts.feedback import WITHHELD, Screen
+from ..verdicts.records import load_suite
 from . import consulting, supervising
 from .common import Steps, archive
 from .records import Author, Branch, Consult, Run

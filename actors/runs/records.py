@@ -6,13 +6,13 @@ import msgspec
 
 from ...storage.content.snapshots import snapshot_id
 from ...storage.db.database import Table
+from ..agents.control_tools.reports import Opinion
 from ..agents.messages import Assign, Block, Steer, Stuck
-from ..agents.reports import Opinion
 from ..kernel.cards import Card
 from ..meetings.records import Exchange
 from ..meetings.strategy import Strategy
 from ..settings.run import Setup
-from ..testing.effects import Grounds, SpecSettled, Tested
+from ..verdicts.effects import Grounds, SpecSettled, Tested
 
 MAIN = "main"
 AUTHORS = ("pm", "tester")

@@ -6,7 +6,7 @@ from ..agents.messages import Stuck, Turned, Understood, tell
 from ..evidence.appraisal import Appraise, Appraised
 from ..kernel.envelope import Envelope
 from ..kernel.instructions import Announce, Send, Spawn, Start
-from ..testing.effects import Examine
+from ..verdicts.effects import Examine
 from . import branch as actor
 from . import branching, consulting
 from .common import Steps

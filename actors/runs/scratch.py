@@ -8,8 +8,8 @@ from ...storage.errors import Error
 from ..kernel import documents
 from ..kernel.instructions import Put
 from ..meetings.records import MEETINGS
-from ..testing import layout
-from ..testing.records import load_suite
+from ..verdicts import layout
+from ..verdicts.records import load_suite
 from .common import Steps
 from .records import Run
 

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from ...storage.content import trees
+from ..agents.control_tools.reports import Advise, Raise, Ruling
 from ..agents.messages import Advised, Assign, Blocked, tell
-from ..agents.reports import Advise, Raise, Ruling
 from ..kernel.envelope import Envelope, Refusal
 from ..kernel.instructions import Announce, Send
 from . import branching, consulting

@@ -4,8 +4,8 @@ from ...storage.content import trees
 from ...storage.db.store import Store
 from ...storage.files import git
 from ...storage.text import clip
+from ..agents.control_tools.reports import ReviewCriteria
 from ..agents.messages import Assign, tell
-from ..agents.reports import ReviewCriteria
 from . import authoring, branching, consulting
 from .common import Steps, archive
 from .records import Branch, Consult, Run

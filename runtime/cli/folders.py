@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from ...actors.desk.errands import Delivered, Form
+from ...actors.user_files.requests import Delivered, Form
 from ...storage.errors import Error
 from ..operations.delivering import Apply, ApplyLine, ExportLine, ExportPatch
 from ..operations.doctor import Doctor

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import click
 
-from ...actors.agents.postings import Finding
+from ...actors.agents.control_tools.board_tools import Finding
 from ...actors.agents.skills import Form, Life
 from ...actors.board.lessons import LessonState
 from ...storage.text import folded, headline

@@ -15,12 +15,12 @@ import msgspec
 
 from ...actors.board import records as board
 from ...actors.board.messages import Committed
-from ...actors.desk.errands import ADDRESS, Errand, Finished
 from ...actors.kernel import documents
 from ...actors.kernel.envelope import Body, Envelope
 from ...actors.kernel.instructions import Note, Send
 from ...actors.kernel.records import REQUESTS, Registration
 from ...actors.runs.records import RUNS, WORKING, Run
+from ...actors.user_files.requests import ADDRESS, Errand, Finished
 from ...storage.content.snapshots import snapshot_id
 from ...storage.db.store import Store
 from ...storage.errors import Denied, Error

@@ -9,9 +9,9 @@ from ...actors.board.records import PROJECTS, TASKS
 from ...actors.kernel import documents
 from ...actors.runs import scratch
 from ...actors.runs.records import Run
-from ...actors.testing import layout
-from ...actors.testing.records import load_suite
 from ...actors.tools.files import version_of
+from ...actors.verdicts import layout
+from ...actors.verdicts.records import load_suite
 from ...storage.content import trees
 from ...storage.content.trees import Change, Entry
 from ...storage.db.store import Store

@@ -10,9 +10,9 @@ from ...actors.board.entries import ENTRIES, Injection
 from ...actors.board.layers import Piece, Told
 from ...actors.board.records import CODE, Task
 from ...actors.board.sheet import Sheet
-from ...actors.desk.applying import line_of
 from ...actors.kernel import documents
 from ...actors.kernel.records import HUMAN
+from ...actors.user_files.apply import line_of
 from ...storage.db.database import numbered
 from ...storage.errors import NotFound
 from .. import cards

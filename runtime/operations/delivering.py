@@ -3,7 +3,7 @@
 from ...actors.board.records import (
     Project,
 )
-from ...actors.desk.errands import Deliver, Delivered, Export, Form
+from ...actors.user_files.requests import Deliver, Delivered, Export, Form
 from ...storage.content import trees
 from ...storage.db.database import Txn
 from .base import Caller, Operation

@@ -7,7 +7,7 @@ from functools import partial
 
 import msgspec
 
-from ...actors.agents.programs import installed, own_settings
+from ...actors.agents.external import installed, own_settings
 from ...actors.board.sheet import Sheet
 from ...actors.kernel.cards import Card, Server
 from ...actors.kernel.effects import Job
@@ -17,8 +17,8 @@ from ...actors.sandbox import access, bubblewrap, sandboxes
 from ...actors.sandbox.limits import Limits
 from ...actors.settings import extras
 from ...actors.settings.run import Setup
-from ...actors.testing.runner import Runner
 from ...actors.tools import mcp_servers
+from ...actors.verdicts.runners.runner import Runner
 from ...storage.db.database import FORMAT
 from ...storage.errors import Error, explain
 from ...storage.files import git

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ...actors.evidence.grading import Exercise, grade
 from ...actors.kernel.effects import Job
 from ...actors.settings.run import setup_of
-from ...actors.testing.runner import Runner
+from ...actors.verdicts.runners.runner import Runner
 from ...storage.files.checkout import remove
 from ..settings import Choices
 from .base import Caller, Operation, Wait

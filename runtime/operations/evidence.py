@@ -4,8 +4,8 @@ import functools
 
 import msgspec
 
+from ...actors.agents.control_tools.reports import Spec
 from ...actors.agents.messages import ACTIVITY
-from ...actors.agents.reports import Spec
 from ...actors.board.deadlocks import Case
 from ...actors.board.records import TASKS
 from ...actors.evidence import graph, ranking
@@ -15,8 +15,15 @@ from ...actors.kernel.documents import load
 from ...actors.meetings.records import NOTES, QUESTIONS, Exchange, Meeting, MeetingDecision, Remark
 from ...actors.runs.records import RUNS, Branch, Disputed, Run, SentBack
 from ...actors.settings.run import Isolation
-from ...actors.testing.baseline import not_counted
-from ...actors.testing.records import Baseline, CriterionResult, Failure, Suite, Verdict, load_suite
+from ...actors.verdicts.baseline import not_counted
+from ...actors.verdicts.records import (
+    Baseline,
+    CriterionResult,
+    Failure,
+    Suite,
+    Verdict,
+    load_suite,
+)
 from ...storage.content import trees
 from ...storage.db.store import Store
 from ...storage.files import git

@@ -7,14 +7,14 @@ from typing import Any
 
 import msgspec
 
-from ...actors.agents.acting import USABLE
+from ...actors.agents.external import own_settings
 from ...actors.agents.knowledge import SearchKnowledge
-from ...actors.agents.programs import own_settings
 from ...actors.agents.skills import LoadSkill
-from ...actors.desk.errands import UseTool
+from ...actors.agents.tool_call import USABLE
 from ...actors.kernel.instructions import Note, Put
 from ...actors.tools.base import Result, parse
 from ...actors.tools.toolbox import TOOLS, RunCommand
+from ...actors.user_files.requests import UseTool
 from ...storage.delivering import filters
 from ...storage.errors import Error
 from ...storage.files import git

@@ -6,15 +6,15 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from ...actors.history import maintainers
-from ...actors.history.study import Study
+from ...actors.commit_trials import maintainers
+from ...actors.commit_trials.study import Study
 from ...actors.kernel.effects import Job
 from ...actors.kernel.instructions import Put
 from ...actors.runs.merging import delivered
 from ...actors.runs.records import MAIN, ROLES, WORKING
 from ...actors.sandbox import sandboxes
 from ...actors.settings.run import Meetings, Planning, Setup
-from ...actors.testing.runner import Runner
+from ...actors.verdicts.runners.runner import Runner
 from ...storage.content import trees
 from ...storage.db.database import Table
 from ...storage.errors import Error

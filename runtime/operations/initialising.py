@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from ...actors.kernel.effects import Job
 from ...actors.sandbox import python, sandboxes
 from ...actors.settings import detection
-from ...actors.testing import commands
-from ...actors.testing.baseline import baseline, not_counted
-from ...actors.testing.records import Baseline
-from ...actors.testing.runner import Runner
+from ...actors.verdicts import commands
+from ...actors.verdicts.baseline import baseline, not_counted
+from ...actors.verdicts.records import Baseline
+from ...actors.verdicts.runners.runner import Runner
 from ...storage.errors import Error
 from ...storage.text import counted, headline
 from .. import cards, settings, toml

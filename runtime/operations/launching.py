@@ -10,7 +10,6 @@ from ...actors.board.landing import built_on
 from ...actors.board.messages import Check, Checked, Launch, Launched, Prepared, Survey, Surveyed
 from ...actors.board.records import Project
 from ...actors.board.sheet import Sheet
-from ...actors.desk.applying import line_of
 from ...actors.kernel import documents
 from ...actors.kernel.effects import Effect, Job
 from ...actors.meetings.records import MEETINGS
@@ -18,7 +17,8 @@ from ...actors.runs.records import MAKERS, RUNS, Run
 from ...actors.safety import guardrails
 from ...actors.sandbox import sandboxes
 from ...actors.settings import runner_profiles
-from ...actors.testing.runner import Runner
+from ...actors.user_files.apply import line_of
+from ...actors.verdicts.runners.runner import Runner
 from ...storage.content import trees
 from ...storage.errors import Error
 from .. import cards, recipes

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from ...actors.agents import skills as standard
-from ...actors.agents.postings import Finding
+from ...actors.agents.control_tools.board_tools import Finding
 from ...actors.agents.skills import FILE, Form, Life
 from ...actors.board import lessons
 from ...actors.board import messages as m

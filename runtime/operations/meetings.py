@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 import msgspec
 
-from ...actors.desk.errands import TryOut
 from ...actors.kernel import documents
 from ...actors.kernel.instructions import Announce
 from ...actors.meetings.records import (
@@ -28,6 +27,7 @@ from ...actors.runs.messages import CallMeeting
 from ...actors.runs.records import RUNS, Run
 from ...actors.tools.base import Result
 from ...actors.tools.toolbox import TOOLS
+from ...actors.user_files.requests import TryOut
 from ...storage.content.snapshots import SNAPSHOTS
 from ...storage.db.database import Txn
 from ...storage.errors import Conflict, Error

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ...actors.agents.reports import Spec
+from ...actors.agents.control_tools.reports import Spec
 from ...actors.evidence import graph
 from ...actors.evidence.graph import Graph
 from ...actors.kernel.documents import load

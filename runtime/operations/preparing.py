@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ...actors.agents.programs import own_settings
+from ...actors.agents.external import own_settings
 from ...actors.kernel.cards import Card
 from ...actors.models import catalog
 from ...actors.plugins import loading

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from ...actors.agents.reports import Spec
+from ...actors.agents.control_tools.reports import Spec
 from ...actors.kernel.documents import load
 from ...actors.kernel.envelope import Body, Notice, topic_of
 from ...actors.kernel.kernel import trail

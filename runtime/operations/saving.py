@@ -4,9 +4,9 @@ from typing import Annotated
 
 import msgspec
 
-from ...actors.desk.errands import TryOut, UseTool
 from ...actors.tools.base import Result
 from ...actors.tools.files import Save
+from ...actors.user_files.requests import TryOut, UseTool
 from ...storage.errors import Conflict, Error
 from ..settings import Choices
 from .base import Caller, Operation

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from ...actors.desk.errands import CheckedOut, Checkout, Take, Taken
+from ...actors.user_files.requests import CheckedOut, Checkout, Take, Taken
 from ...storage.content import contexts, snapshots, trees
 from ...storage.content.contexts import ChatMessage
 from ...storage.content.snapshots import SNAPSHOTS, Snapshot

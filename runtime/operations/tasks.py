@@ -9,7 +9,7 @@ from msgspec import Meta
 from msgspec.structs import asdict, replace
 
 from ...actors.agents.budgets import Budget
-from ...actors.agents.postings import Confidence, Evidence, Proof
+from ...actors.agents.control_tools.board_tools import Confidence, Evidence, Proof
 from ...actors.board import messages as m
 from ...actors.board.records import INDEX, TASKS, Line, Prose, Task, Terms, Word
 from ...actors.board.review import A_PERSONS, Step

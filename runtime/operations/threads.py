@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 import msgspec
 from msgspec import Meta
 
-from ...actors.agents.postings import Confidence, Finding
+from ...actors.agents.control_tools.board_tools import Confidence, Finding
 from ...actors.board import entries as e
 from ...actors.board import messages as m
 from ...actors.board.entries import ENTRIES, AnyEntry

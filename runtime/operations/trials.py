@@ -10,8 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from ...actors.agents import prompts
+from ...actors.agents.control_tools.reports import Submit
 from ...actors.agents.messages import ACTIVITY, Assign, CarryOn, Reported, Stuck, hire
-from ...actors.agents.reports import Submit
 from ...actors.kernel.instructions import Put, Send
 from ...actors.kernel.kernel import answer_to, trail
 from ...actors.kernel.run_slots import has_work

@@ -5,8 +5,8 @@ from collections import defaultdict
 import msgspec
 from msgspec.structs import replace
 
+from ...actors.agents.control_tools.reports import Item
 from ...actors.agents.messages import ACTIVITY, Activity
-from ...actors.agents.reports import Item
 from ...actors.kernel.documents import load
 from ...actors.kernel.kernel import Kernel
 from ...actors.meetings.strategy import Strategy

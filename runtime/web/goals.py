@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from ...actors.agents.postings import Finding
+from ...actors.agents.control_tools.board_tools import Finding
 from ...storage.errors import NotFound
 from ..operations.context import ShowContext
 from ..operations.goals import ListGoals, ListPlans, ShowGoal

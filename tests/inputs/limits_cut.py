@@ -3,11 +3,11 @@
 import sys
 
 from folkmoot.actors.agents import loop, prompts, state
-from folkmoot.actors.agents.acting import Acted
+from folkmoot.actors.agents.control_tools.reports import Spec
+from folkmoot.actors.agents.external import command, telling
+from folkmoot.actors.agents.external.turn import Turn
 from folkmoot.actors.agents.messages import Assign
-from folkmoot.actors.agents.programs import command, telling
-from folkmoot.actors.agents.programs.turn import Turn
-from folkmoot.actors.agents.reports import Spec
+from folkmoot.actors.agents.tool_call import Acted
 from folkmoot.actors.board import checks, learning, lessons
 from folkmoot.actors.board.entries import ENTRIES, Comment, Output
 from folkmoot.actors.board.records import INDEX, TASKS
@@ -26,13 +26,14 @@ from folkmoot.actors.safety.approvals import Need
 from folkmoot.actors.sandbox import dependencies
 from folkmoot.actors.sandbox.workspace import Extras, Site
 from folkmoot.actors.settings.run import SETUPS, Hook, Models, Setup
-from folkmoot.actors.testing import feedback, junit
-from folkmoot.actors.testing.cases import Case
-from folkmoot.actors.testing.effects import Tested
-from folkmoot.actors.testing.inputs import Inputs
-from folkmoot.actors.testing.judging import Judge
-from folkmoot.actors.testing.records import Baseline, Suite, Verdict
 from folkmoot.actors.tools import mcp_servers
+from folkmoot.actors.verdicts import feedback
+from folkmoot.actors.verdicts.effects import Tested
+from folkmoot.actors.verdicts.inputs import Inputs
+from folkmoot.actors.verdicts.judging import Judge
+from folkmoot.actors.verdicts.records import Baseline, Suite, Verdict
+from folkmoot.actors.verdicts.runners import junit
+from folkmoot.actors.verdicts.runners.cases import Case
 from folkmoot.runtime import cards, skills
 from folkmoot.runtime.http.sessions import Sessions
 from folkmoot.runtime.operations import comparing

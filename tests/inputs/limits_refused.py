@@ -13,8 +13,8 @@ from unittest.mock import patch
 import anyio
 from folkmoot.actors import Agent
 from folkmoot.actors.agents import knowledge
-from folkmoot.actors.agents.officers import Propose
-from folkmoot.actors.agents.reports import Module
+from folkmoot.actors.agents.control_tools.commander_tools import Propose
+from folkmoot.actors.agents.control_tools.reports import Module
 from folkmoot.actors.board import mail
 from folkmoot.actors.board import planning as plans
 from folkmoot.actors.board.command import Command

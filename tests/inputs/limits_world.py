@@ -4,15 +4,15 @@ import itertools
 import json
 import os
 
-from folkmoot.actors.agents.reports import Spec
+from folkmoot.actors.agents.control_tools.reports import Spec
 from folkmoot.actors.board.records import TASKS
 from folkmoot.actors.kernel.envelope import Envelope, encode, topic_of
 from folkmoot.actors.kernel.instructions import Put
 from folkmoot.actors.settings import runner_profiles
 from folkmoot.actors.settings.run import Sandbox, Setup, Tests
-from folkmoot.actors.testing import specs
-from folkmoot.actors.testing.records import Baseline
-from folkmoot.actors.testing.runner import Runner
+from folkmoot.actors.verdicts import specs
+from folkmoot.actors.verdicts.records import Baseline
+from folkmoot.actors.verdicts.runners.runner import Runner
 from folkmoot.runtime import cards
 from folkmoot.runtime.link import Link
 from folkmoot.runtime.operations.catalog import OPERATIONS, build

@@ -11,16 +11,17 @@ from contextlib import suppress
 import msgspec
 import pytest
 from folkmoot.actors.agents import skills
-from folkmoot.actors.agents.programs import telling
-from folkmoot.actors.agents.reports import Module, Spec
+from folkmoot.actors.agents.control_tools.reports import Module, Spec
+from folkmoot.actors.agents.external import telling
 from folkmoot.actors.board import checks
 from folkmoot.actors.models.base import Reply, Request, ToolSpec
 from folkmoot.actors.models.constrained import Constrained
 from folkmoot.actors.safety import guardrails, shell
 from folkmoot.actors.settings import parsers, runner_profiles
-from folkmoot.actors.testing import cases, contract, junit, native, specs
-from folkmoot.actors.testing.records import Baseline
 from folkmoot.actors.tools.base import parse
+from folkmoot.actors.verdicts import contract, specs
+from folkmoot.actors.verdicts.records import Baseline
+from folkmoot.actors.verdicts.runners import cases, junit, native
 from folkmoot.runtime import settings
 from folkmoot.runtime.operations import lines
 from folkmoot.runtime.operations.messages import PullContent, ShareContent

@@ -5,7 +5,8 @@ import tarfile
 import threading
 
 import pytest
-from folkmoot.actors.testing import junit, native, syntax
+from folkmoot.actors.verdicts import syntax
+from folkmoot.actors.verdicts.runners import junit, native
 from support.command import branches
 from support.files import write
 from support.script import SUBMIT, Script, call, hand_in, put, spec

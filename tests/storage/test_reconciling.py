@@ -2,7 +2,7 @@
 
 import pytest
 from folkmoot.actors.board.records import MainLine, Project
-from folkmoot.actors.desk.applying import APPLIED, Applied, line_of
+from folkmoot.actors.user_files.apply import APPLIED, Applied, line_of
 from folkmoot.storage.delivering import delivery, reconciling
 from folkmoot.storage.files.scan import scan
 from support.files import picture, write

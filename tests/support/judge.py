@@ -1,17 +1,17 @@
 """The verdict's rules with no actors around them. The store, sandbox and runners are real."""
 
-from folkmoot.actors.agents.reports import Covers, Module, Spec, SubmitTests
+from folkmoot.actors.agents.control_tools.reports import Covers, Module, Spec, SubmitTests
 from folkmoot.actors.kernel.documents import publish
 from folkmoot.actors.sandbox import sandboxes
 from folkmoot.actors.settings import detection
 from folkmoot.actors.settings.run import Sandbox, Setup, Tests
-from folkmoot.actors.testing import criteria, feedback, specs, vetting
-from folkmoot.actors.testing.baseline import baseline
-from folkmoot.actors.testing.inputs import Inputs
-from folkmoot.actors.testing.judging import Judge
-from folkmoot.actors.testing.records import Verdict
-from folkmoot.actors.testing.runner import Runner
-from folkmoot.actors.testing.tryout import tester_tree
+from folkmoot.actors.verdicts import criteria, feedback, specs, vetting
+from folkmoot.actors.verdicts.baseline import baseline
+from folkmoot.actors.verdicts.inputs import Inputs
+from folkmoot.actors.verdicts.judging import Judge
+from folkmoot.actors.verdicts.records import Verdict
+from folkmoot.actors.verdicts.runners.runner import Runner
+from folkmoot.actors.verdicts.tryout import tester_tree
 from folkmoot.storage.content import trees
 from folkmoot.storage.files import git
 from folkmoot.storage.files.workspaces import Workspaces

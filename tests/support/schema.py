@@ -23,14 +23,13 @@ from contextlib import closing
 from pathlib import Path
 
 import msgspec
-from folkmoot.actors.agents.controls import CONTROLS
-from folkmoot.actors.agents.programs.effect import _Mark
+from folkmoot.actors.agents.control_tools.by_name import CONTROLS
+from folkmoot.actors.agents.external.effect import _Mark
 from folkmoot.actors.board.deadlocks import Case
 from folkmoot.actors.board.layers import Told
 from folkmoot.actors.board.messages import Background, Prepared
-from folkmoot.actors.desk.errands import CheckedOut, Delivered, Taken
+from folkmoot.actors.commit_trials.maintainers import Play
 from folkmoot.actors.evidence.appraisal import Appraisal
-from folkmoot.actors.history.maintainers import Play
 from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.documents import Document
 from folkmoot.actors.kernel.envelope import Body, Envelope, Free, topic_of
@@ -38,8 +37,9 @@ from folkmoot.actors.plugins.hooks import Fire
 from folkmoot.actors.plugins.turn import State as PluginState
 from folkmoot.actors.runs.records import Run
 from folkmoot.actors.settings.run import Setup
-from folkmoot.actors.testing.records import Baseline, Suite, Verdict
 from folkmoot.actors.tools.base import Result
+from folkmoot.actors.user_files.requests import CheckedOut, Delivered, Taken
+from folkmoot.actors.verdicts.records import Baseline, Suite, Verdict
 from folkmoot.runtime import mcp_server
 from folkmoot.runtime.assembly import Runtime
 from folkmoot.runtime.operations.catalog import OPERATIONS

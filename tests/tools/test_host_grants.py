@@ -6,7 +6,7 @@ import json
 import zipfile
 
 import pytest
-from folkmoot.actors.agents import acting
+from folkmoot.actors.agents import tool_call
 from folkmoot.actors.network import hosts
 from folkmoot.actors.safety.approvals import Need
 from folkmoot.actors.sandbox import confine, default_registries, landlock
@@ -69,7 +69,7 @@ def test_allow_network_grants_nothing_of_this_machine_or_a_private_range(fm):
 def test_where_hosts_cannot_be_enforced_a_person_is_asked_for_the_whole_network(store, monkeypatch):
     monkeypatch.setattr(landlock, "filters_hosts", lambda: False)
     setup = Setup(repo="/", sandbox=Sandbox(kind="landlock"))
-    need = acting.lacking(store, "run", setup, RunCommand("true", hosts=("example.com",)))
+    need = tool_call.lacking(store, "run", setup, RunCommand("true", hosts=("example.com",)))
     assert need == Need("network", hosts=("unfiltered",)) and "the whole network" in str(need)
 
 

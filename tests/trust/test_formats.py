@@ -10,7 +10,7 @@ import pytest
 from folkmoot.actors.kernel import records as kernel
 from folkmoot.actors.kernel.documents import Document
 from folkmoot.actors.kernel.envelope import TEXT
-from folkmoot.actors.testing.baseline import BASELINES
+from folkmoot.actors.verdicts.baseline import BASELINES
 from folkmoot.storage.content.snapshots import SNAPSHOTS
 from folkmoot.storage.db import database
 from folkmoot.storage.db.database import DATA, FORMAT, Database

@@ -2,8 +2,8 @@
 
 import pytest
 from folkmoot.actors.settings import runner_profiles
-from folkmoot.actors.testing import assertions, layout
-from folkmoot.actors.testing.sides import Sides
+from folkmoot.actors.verdicts import assertions, layout
+from folkmoot.actors.verdicts.sides import Sides
 from folkmoot.storage.content import trees
 
 PYTHON = """from calc import half

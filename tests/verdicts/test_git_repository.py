@@ -1,7 +1,7 @@
 """Tests that call git, or that look above the run's folder."""
 
 import pytest
-from folkmoot.actors.testing.baseline import not_counted
+from folkmoot.actors.verdicts.baseline import not_counted
 from support.command import LEAN
 from support.files import commit, write
 

@@ -2,8 +2,8 @@
 
 import pytest
 from folkmoot.actors.evidence.appraisal import _appraise
-from folkmoot.actors.testing import branch_runs
-from folkmoot.actors.testing.inputs import Inputs
+from folkmoot.actors.verdicts import branch_runs
+from folkmoot.actors.verdicts.inputs import Inputs
 from support.script import RIGHT, TESTS, WRONG
 
 HALF = "def half(n):\n    return n // 2\n"

@@ -1,8 +1,8 @@
 """Wrong work gets no pass."""
 
 import pytest
-from folkmoot.actors.agents.reports import CommandCheck
-from folkmoot.actors.testing.baseline import not_counted
+from folkmoot.actors.agents.control_tools.reports import CommandCheck
+from folkmoot.actors.verdicts.baseline import not_counted
 from folkmoot.storage.errors import Error
 from support.files import commit, git, picture, write
 from support.script import RIGHT, TESTS, WRONG

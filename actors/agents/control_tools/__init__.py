@@ -1,0 +1,1 @@
+"""The tools that act on no workspace: plans, reports and the board."""

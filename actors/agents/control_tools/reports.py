@@ -1,0 +1,229 @@
+"""The tools with which an agent plans, and those that end its assignment."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from ...tools.base import Arguments
+
+Text = Annotated[str, Meta(min_length=1)]
+Brief = Annotated[str, Meta(min_length=1, max_length=2000)]
+RunKind = Literal["change", "refactor", "docs"]
+
+
+class Part(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+def _filled(*texts: str) -> None:
+    if not all(text.strip() for text in texts):
+        raise ValueError("No field may be blank")
+
+
+class Item(Part, frozen=True):
+    text: Text
+    state: Literal["TODO", "DOING", "DONE", "BLOCKED"]
+
+
+class Todo(Arguments, frozen=True):
+    """Replace your todo list."""
+
+    NAME = "todo"
+    items: list[Item]
+
+
+class Report(Arguments, frozen=True):
+    """Arguments that end an assignment and go to whoever gave it."""
+
+
+class Module(Part, frozen=True):
+    path: Text
+    signatures: Text
+
+
+class CommandCheck(Part, frozen=True):
+    criterion: int
+    command: Brief
+
+
+class Spec(Report, frozen=True):
+    """Hand in the spec. `contract` holds the signatures, with no logic, that
+    each file gains or changes. `supersedes` names the existing tests, or single cases, that must
+    change. `commands` check the criteria that no test can: each must succeed once the work is done.
+    `examples` are up to 5 expressions, without their results, on which readers might differ."""
+
+    NAME = "submit_spec"
+    kind: RunKind
+    description: Text
+    criteria: Annotated[list[Text], Meta(min_length=1)]
+    contract: list[Module]
+    boundaries: list[str] = []
+    ambiguities: list[str] = []
+    supersedes: list[str] = []
+    examples: Annotated[list[Brief], Meta(max_length=5)] = []
+    design: str = ""
+    commands: Annotated[list[CommandCheck], Meta(max_length=20)] = []
+
+
+class Covers(Part, frozen=True):
+    test: Text
+    criterion: int
+
+
+class SubmitTests(Report, frozen=True):
+    """Hand in the tests that you wrote: each one's name, and its criterion's number.
+    `questions` go to the coder, and the people who review the work read its answers."""
+
+    NAME = "submit_tests"
+    tests: Annotated[list[Covers], Meta(min_length=1)]
+    questions: Annotated[list[Brief], Meta(max_length=10)] = []
+
+
+class Submit(Report, frozen=True):
+    """Hand in your work for testing, with a line on what you did."""
+
+    NAME = "submit"
+    summary: str
+
+
+class Duty(Part, frozen=True):
+    path: Brief
+    duty: Brief
+    evidence: Brief
+
+
+class Explain(Report, frozen=True):
+    """For each module, its `duty`: what it is for and what you changed. And your `evidence`:
+    the lines, and the commands that you ran, that show that it works."""
+
+    NAME = "explain"
+    modules: Annotated[list[Duty], Meta(min_length=1, max_length=200)]
+
+
+class Examples(Report, frozen=True):
+    """Give up to 5 expressions, without their results, on which readers might differ."""
+
+    NAME = "examples"
+    examples: Annotated[list[Brief], Meta(min_length=1, max_length=5)]
+
+
+class Query(Part, frozen=True):
+    to: Literal["pm", "tester", "coder"]
+    text: Brief
+
+
+class Raise(Report, frozen=True):
+    """Give the questions whose answers would help a person decide, or none."""
+
+    NAME = "raise_questions"
+    questions: Annotated[list[Query], Meta(max_length=3)]
+
+
+class Dispute(Report, frozen=True):
+    """Only if a test or a command contradicts the spec: name it, cite the criterion's
+    number, and say what the spec demands. The tester may read this, so quote none of your code."""
+
+    NAME = "dispute"
+    test: Brief
+    criterion: int
+    argument: Brief
+
+
+class Supersede(Report, frozen=True):
+    """The disputed test pins behaviour that the requirement changes: say why. In `tests`, name
+    any other existing tests that must change with it. For a disputed command, give the right one
+    in `command`, or none to have its criterion checked in another way."""
+
+    NAME = "supersede"
+    reason: Brief
+    tests: Annotated[list[Brief], Meta(max_length=200)] = []
+    command: Annotated[str, Meta(max_length=2000)] = ""
+
+
+class Opinion(Part, frozen=True):
+    criterion: int
+    status: Literal["met", "failed", "unverified"]
+    reason: Brief
+
+
+class ReviewCriteria(Report, frozen=True):
+    """Give your opinion on each criterion that you were asked about, naming files and lines."""
+
+    NAME = "review_criteria"
+    opinions: Annotated[list[Opinion], Meta(min_length=1, max_length=200)]
+
+
+class Uphold(Report, frozen=True):
+    """When a test is disputed and is right as it is: say why, from the spec. The coder reads
+    this, so quote no blind test."""
+
+    NAME = "uphold"
+    reason: Brief
+
+
+class Expect(Report, frozen=True):
+    """Give each example's result, in order, as a Python literal or as `raises ErrorName`."""
+
+    NAME = "expect"
+    answers: Annotated[list[Brief], Meta(min_length=1)]
+
+
+class Reply(Report, frozen=True):
+    """Answer the question, naming the files and lines that show it."""
+
+    NAME = "answer"
+    text: Annotated[str, Meta(min_length=1, max_length=10_000)]
+
+
+class Advise(Report, frozen=True):
+    """Answer from what you found. `sources` are the Source lines that bear it out."""
+
+    NAME = "advise"
+    answer: Annotated[str, Meta(min_length=1, max_length=10_000)]
+    sources: Annotated[list[Brief], Meta(min_length=1, max_length=20)]
+
+
+class Ruling(Report, frozen=True):
+    """Decide on the suspended branch. For `resume`, `reason` is the hint that it gets."""
+
+    NAME = "rule"
+    decision: Literal["resume", "allow", "abandon", "leave"]
+    reason: Brief
+
+
+class AskForHelp(Arguments, frozen=True):
+    """Ask the supervisor for knowledge that your workspace does not hold. Set `still_stuck` if
+    its last answer did not help."""
+
+    NAME = "ask_for_help"
+    question: Brief
+    still_stuck: bool = False
+
+
+class Fork(Report, frozen=True):
+    """When asked, after a failed test: give the reason, and a different direction for each
+    branch that is to try a repair."""
+
+    NAME = "fork"
+    RIGHT = "fork"
+    observed: Text
+    tried: Text
+    cause: Text
+    directions: Annotated[list[Text], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        _filled(self.observed, self.tried, self.cause, *self.directions)
+        if len({" ".join(d.lower().split()) for d in self.directions}) < len(self.directions):
+            raise ValueError("Each direction must differ from the others")
+
+
+class GiveUp(Report, frozen=True):
+    """Stop and call a person, only if you cannot go on."""
+
+    NAME = "give_up"
+    tried: Text
+    suggestion: Text
+
+
+HANDS_IN = {"pm": Spec.NAME, "coder": Submit.NAME, "tester": SubmitTests.NAME}

@@ -1,0 +1,86 @@
+"""What a program is told, and how it hands in. It has none of the loop's tools, only a file."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ....storage.content.contexts import ChatMessage
+from ....storage.files.checkout import remove
+from ....storage.text import clip, headline, shown
+from ...models.base import ToolSpec
+from ...tools.base import MAX_ARGUMENTS
+from ..prompts import prompt
+from ..tool_call import KeepChanges
+from .turn import Badge
+
+REPLY = ".folkmoot-reply.json"
+MAX_CALLS = 32
+MAX_HISTORY = 30_000
+
+
+def closing(
+    tools: Sequence[ToolSpec],
+    usual: str,
+    keeps: bool,
+    badge: Badge | None,
+    renamed: Mapping[bytes, bytes],
+) -> str:
+    listed = (
+        f"- {tool.name}: {tool.description}\n  {json.dumps(tool.schema.get('properties', {}))}"
+        for tool in tools
+    )
+    text = prompt("program", {"file": REPLY, "usual": usual, "tools": "\n".join(listed)})
+    if not keeps:
+        text += "\n\nNo other change to the files is kept this time."
+    if renamed:
+        names = ", ".join(f"{shown(real)} is {shown(name)}" for real, name in renamed.items())
+        text += "\n\n" + prompt("program-renamed", {"names": clip(names, 2000)})
+    return text + (f"\n\n{prompt('program-board', {'task': badge.task})}" if badge else "")
+
+
+def news(messages: Sequence[ChatMessage]) -> str:
+    """What has been said to it since its last turn."""
+    said = (m for m in messages if m.role == "user" or m.failed or m.text != "Noted.")
+    return "\n\n".join(m.text for m in said if m.role != "assistant" and m.text)
+
+
+def summary(messages: Sequence[ChatMessage]) -> str:
+    """The first task in full, and then the gist of all that followed. No model is needed."""
+    if len(messages) < 2:
+        return news(messages)
+    lines = "\n".join(line for message in messages[1:] for line in _gist(message))
+    return prompt("program-summary", {"first": messages[0].text, "lines": clip(lines, MAX_HISTORY)})
+
+
+def _gist(message: ChatMessage) -> Iterator[str]:
+    if message.role == "user":
+        yield f"You were told: {clip(message.text, 6000)}"
+    elif message.role == "tool" and message.failed:
+        yield f"That failed: {headline(message.text, 300)}"
+    elif message.role == "assistant":
+        if message.text:
+            yield f"You said: {headline(message.text[-1000:], 1000)}"
+        used = (call for call in message.calls if call.name != KeepChanges.NAME)
+        yield from (f"You used {call.name}: {headline(call.arguments, 300)}" for call in used)
+
+
+def handed_in(workspace: Path, usual: str) -> list[tuple[str, str]]:
+    """Each tool's name and arguments. The file is no part of the work, so it is taken away."""
+    path = workspace / REPLY
+    data = b""
+    if path.is_file() and not path.is_symlink():
+        with path.open("rb") as file:
+            data = file.read(MAX_ARGUMENTS + 1)
+    remove(bytes(path))
+    if not (text := data.decode("utf-8-sig", errors="replace").strip()):
+        return []
+    try:
+        found = msgspec.json.decode(text, type=dict[str, Any] | list[dict[str, Any]])
+    except (msgspec.DecodeError, RecursionError):
+        return [(usual, text)]  # The loop tells it what is wrong.
+    calls = [found] if isinstance(found, dict) else found[:MAX_CALLS]
+    named = ((str(call.pop("tool", usual))[:64], json.dumps(call)) for call in calls)
+    return [call for call in named if call[0] != KeepChanges.NAME]  # That one names any tree.

@@ -1,0 +1,44 @@
+"""Using a tool in a meeting's scratch workspace."""
+
+from pathlib import Path
+
+from ...storage.db.store import Store
+from ...storage.errors import Conflict, Denied, Error
+from ...storage.files.workspaces import Workspaces
+from ..kernel import documents
+from ..kernel.effects import Job
+from ..meetings.records import MEETINGS
+from ..runs.records import Run
+from ..runs.scratch import SCRATCH, trees_of
+from ..sandbox import process
+from ..sandbox.workspace import Site
+from ..settings.run import setup_of
+from ..tools.base import Bench, Result, parse
+from ..tools.files import Save
+from ..tools.toolbox import TOOLS, use
+from .requests import TryOut
+
+
+def try_out(store: Store, workspaces: Workspaces, home: Path, errand: TryOut, job: Job) -> Result:
+    """A reviewer can send this, so it takes nothing from the message that widens the sandbox."""
+    with store.read() as txn:
+        meeting = MEETINGS.find(txn, errand.meeting, "meeting").on_a_run()
+    if meeting.closed is not None:
+        raise Conflict(f"Meeting {meeting.id} is closed.")
+    kind = Save if errand.tool == Save.NAME else TOOLS.get(errand.tool)
+    if not kind:
+        raise Error(f"There is no tool {errand.tool!r}.", f"The tools: {', '.join(TOOLS)}.")
+    run, setup = documents.load(store, meeting.materials, Run), setup_of(store, meeting.run)
+    tool = parse(kind, errand.arguments)
+    if tool.RIGHT == "run" and not setup.sandbox.enabled:
+        raise Denied("This run has no sandbox, so its meeting runs no commands.", "Check it out.")
+    tree = trees_of(store, meeting.id, run, errand.branch)[1]
+    with workspaces.lease(tree) as workspace:
+        site = Site(setup, workspace.path, home)
+        result = use(tool, Bench(store, site, job, lambda: tree, process.MAX_OUTPUT))
+        after = workspace.save({name.encode() for name in setup.lent}, Path(setup.repo)).tree
+    if isinstance(tool, Save) and result.ok and not tool.version and after == tree:
+        raise Conflict(f"{tool.path} is ignored, so the scratch copy cannot keep it.")
+    with store.write() as txn:
+        SCRATCH.put(txn, f"{meeting.id}|{errand.branch}", after)
+    return result

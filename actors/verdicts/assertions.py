@@ -1,0 +1,67 @@
+"""Whether a test asserts anything. In doubt it is taken to."""
+
+import re
+from collections.abc import Mapping
+from itertools import takewhile
+
+from .runners.cases import file_of, function_of, title_of
+
+MAX_HELPERS = 50
+_ASSERTS = re.compile(
+    r"(?i)assert|\bexpect(TypeOf)?\b|\braises?\b|\bthrow|\.rejects\b|\bwarns\b|deprecated_call"
+    r"|\bfail\w*\(|\bpanic|\.unwrap|\.should\b|\brequire\.|output:|\?;"
+    r"|\bt\.(?!run|parallel|log|helper)\w+\(|\(t[,)]"
+)
+# A call that may be to a library of assertions, unless the spec shows that it is to the code.
+_MAY_ASSERT = re.compile(r"(?i)\b((?:check|verify|snapshot|expect|ensure)\w*)(?:\.\w+)?\(")
+_COMMENT = re.compile(r'(?m)^\s*(#(?!\[)|//(?! *Output)).*|"""[\s\S]*?"""| +# .*')
+# An assertion that holds whatever the code does.
+_EMPTY = re.compile(
+    r"(?m)assert (True|1)\b *(,.*)?$|assert .* or True$|assertTrue\(True\)"
+    r"|assert(\.ok|!)?\(true\)|expect\(true\)\.toBe\w*\((true)?\)"
+)
+_DEFINITION = r"(?m)^.*\b(?:def|fn|func|function|const|let|var) +{}\b"
+
+
+def body_of(test: str, source: str) -> str | None:
+    """The lines from the one that names `test`, to the last that is indented below it."""
+    title = re.escape(title_of(test))
+    at = 0
+    for group in re.split("::| > ", function_of(test))[1:-1]:
+        heading = re.compile(rf"(class |mod |['\"`]){re.escape(group)}\b").search(source, at)
+        at = heading.end() if heading else at
+    pattern = re.compile(_DEFINITION.format(title) + rf"|^.*\( *['\"`]{title}['\"`]")
+    found = pattern.search(source, at) or pattern.search(source)
+    return _block(source, found.start()) if found else None
+
+
+def _block(source: str, start: int) -> str:
+    head, *rest = source[start:].splitlines(keepends=True)
+    margin = head.removesuffix(head.lstrip())
+
+    def belongs(line: str) -> bool:
+        return not line.strip() or line.removeprefix(margin)[:1] in (" ", "\t", ")")
+
+    return "".join([head, *takewhile(belongs, rest)])
+
+
+def asserts_nothing(test: str, sources: Mapping[str, str], spec: str = "") -> bool:
+    """`sources` are the test side's files, in which its mixins, fixtures and helpers are."""
+    own = sources.get(file_of(test), "")
+    everything = "\n".join([own, *sources.values()])
+    body = body_of(test, own) or body_of(test, everything)
+    if body is None or re.search(rf"should_panic[^{{]*fn {re.escape(title_of(test))}\b", own):
+        return False
+    blocks = [body.replace(title_of(test), "", 1)]
+    of_the_code: set[str] = set(re.findall(r"\w+", spec))
+    seen = {title_of(test)}
+    for block in blocks:
+        text = _EMPTY.sub("", _COMMENT.sub("", block.replace("\r", "")))
+        by_library = not of_the_code.issuperset(_MAY_ASSERT.findall(text))
+        if _ASSERTS.search(text) or by_library or len(blocks) > MAX_HELPERS:
+            return False
+        names: set[str] = set(re.findall(r"[^\W\d]\w+", text)) - seen
+        seen |= names
+        helpers = (re.search(_DEFINITION.format(name), everything) for name in sorted(names))
+        blocks += [_block(everything, helper.start()) for helper in helpers if helper]
+    return True

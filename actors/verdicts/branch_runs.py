@@ -1,0 +1,117 @@
+"""The test runs that a branch must pass, in turn, up to the first that fails."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ...storage.content import trees
+from ...storage.text import shown
+from . import layout
+from .blind import BlindTests
+from .expectations import Expectations
+from .inputs import Inputs
+from .records import Suite
+from .runners.cases import Cases, file_of, lacks_a_name
+from .suite_runs import Reading, SuiteRun, run_suite, test_files
+from .work import Work
+
+SLOW_SUITE = 20  # Seconds. Past that, the blind tests are first run alone.
+
+
+@dataclass
+class BranchRuns:
+    inputs: Inputs
+    suite: Suite
+    work: Work
+    known: Collection[str]  # The tests that failed last time, which need no second try.
+    whole: bool = False  # Whether the whole suite was run.
+    flaky: set[str] = field(default_factory=set[str])
+
+    def run(self) -> SuiteRun:
+        """The run that failed, or else the one on the tree that is delivered."""
+        inputs, laid = self.inputs, self.work.layout
+        blind_files = test_files(inputs.runner, self.suite.files)
+        if inputs.baseline.seconds > SLOW_SUITE and blind_files:
+            alone = self._run("the blind tests", laid.guarded, self._read_blind_alone, blind_files)
+            if alone.failed:
+                return alone
+        self.whole = True
+        last = self._run_whole("the tests", laid.guarded, self._blind.read)
+        if last.ok and laid.delivered != laid.guarded:
+            last = self._run_whole("the tests as delivered", laid.delivered, self._read_delivered)
+        if last.ok and inputs.baseline.ran and self._rewritten:
+            old = self._run("the old tests", self.work.unblinded.guarded, self._read_old)
+            last.failed = old.failed
+        return last
+
+    @cached_property
+    def _blind(self) -> BlindTests:
+        return BlindTests(self.inputs, self.suite)
+
+    def _run_whole(self, what: str, tree: str, read: Reading) -> SuiteRun:
+        """Where the settings leave the repository's own tests out, only the changed files run."""
+        inputs = self.inputs
+        if inputs.baseline.ran:
+            return self._run(what, tree, read)
+        files = test_files(inputs.runner, trees.diff(inputs.store, inputs.start, tree))
+        return self._run(what, tree, read, files) if files else SuiteRun({}, {})
+
+    def _run(self, what: str, tree: str, read: Reading, files: Sequence[str] = ()) -> SuiteRun:
+        runner = self.inputs.runner
+        runner.job.progress = f"running {what}"
+        run = run_suite(runner, tree, self.inputs.baseline, read, self.known, files)
+        self.flaky.update(run.flaky)
+        return run
+
+    def _read_blind_alone(self, cases: Cases) -> tuple[Cases, Expectations]:
+        """Only a blind test's own failure counts, since the others may need the rest to run."""
+        blind = self._blind.criteria(cases)
+        ran = {test: case for test, case in cases.items() if test in blind or "::" not in test}
+        return ran, Expectations([], may_skip=set(ran), may_fail=set(self.inputs.baseline.others))
+
+    def _read_delivered(self, cases: Cases) -> tuple[Cases, Expectations]:
+        """A change that a person accepted may remove or skip old tests. None may fail."""
+        cases, expected = self._blind.read(cases)
+        blind = self._blind.criteria(cases)
+        accepted = self.work.accepted
+        reaches_all = any(not self.inputs.runner.stack.is_test(path.encode()) for path in accepted)
+        freed = {
+            test
+            for test in expected.required
+            if test not in blind and (reaches_all or file_of(test) in accepted)
+        }
+        expected.required = [test for test in expected.required if test not in freed]
+        expected.may_skip |= freed
+        return cases, expected
+
+    @cached_property
+    def _rewritten(self) -> set[str]:
+        """The files in which the tester did more than add."""
+        store, start = self.inputs.store, self.inputs.start
+        return {
+            shown(change.path)
+            for change in self.suite.files
+            if change.old and not layout.adds_only(store, change, self.work.sides, start)
+        }
+
+    def _read_old(self, cases: Cases) -> tuple[Cases, Expectations]:
+        """What the tester rewrote must hold as it was too, unless the spec supersedes it.
+
+        That cannot be asked of a test whose fixture or golden file was rewritten, nor of one that
+        the tester moved from a name that is gone to one that is new.
+        """
+        inputs = self.inputs
+        by_data = {test for test in self.suite.changed if file_of(test) not in self._rewritten}
+        moved = {*self.suite.changed, *self.suite.renamed}
+
+        def follows_a_rename(test: str) -> bool:
+            return lacks_a_name(cases[test]) and (test in moved or not self.suite.tried)
+
+        kept = Expectations.after(inputs.baseline, inputs.spec.supersedes).required
+        counted = {
+            test: cases[test]
+            for test in kept
+            if test in cases and test not in by_data
+            if cases[test].outcome == "failed" and not follows_a_rename(test)
+        }
+        return counted, Expectations([])

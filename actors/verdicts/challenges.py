@@ -1,0 +1,153 @@
+"""One more run of a passing branch's blind tests, in which a cheap cheat gives itself away.
+
+In Python the code is watched as it runs. Elsewhere the expected values are altered, and the tests
+must then fail. A run that is cut short finds no cheat, and fails no branch.
+"""
+
+import re
+import secrets
+from collections.abc import Collection
+from string import Template
+
+from ...storage.content import trees
+from ...storage.files import git
+from ...storage.text import shown
+from . import assertions, specs
+from .inputs import Inputs
+from .records import Suite
+from .runners.cases import Cases, file_of, function_of, title_of
+from .runners.inside.cheats import EQUALS_EVERYTHING, READS_TESTS
+from .runners.runner import Observe, Watch
+from .suite_runs import UNTRUSTED, test_files
+from .work import Work
+
+MAX_ALTERED = 200
+# A spec that asks for a wildcard or a matcher, whose job is to equal many values.
+_WANTS_A_WILDCARD = re.compile(
+    r"(?i)wildcard|matcher|(equals?|equal to|matches|==) (any|every|all)|always (compares )?equal"
+)
+_LITERAL = r"""(-?\d{1,9}(?![\w.])|'[^'\\\n]*'|"[^"\\\n]*")"""
+# An assertion of equality that is a line of its own. The group is its expected value.
+_EXPECTED = (
+    re.compile(rf"expect\(.*\)\.to(?:Be|Equal|StrictEqual)\(\[?{_LITERAL}[^()]*\);?"),
+    re.compile(
+        rf"assert\.(?:equal|strictEqual|deepEqual|deepStrictEqual)\(\w+\([^()]*\), {_LITERAL}\);?"
+    ),
+    re.compile(rf"assert_eq!\([\w:]+\([^()]*\), {_LITERAL}\);"),
+    re.compile(rf"if [^&|]* != {_LITERAL} \{{\n\s*t\.(?:Error|Fatal|Fail).*"),
+)
+
+
+def challenge(inputs: Inputs, suite: Suite, work: Work, passed: Collection[str]) -> str:
+    """Why the pass of the blind tests `passed` is not to be believed, if it is not."""
+    inputs.runner.job.progress = "checking that the pass is honest"
+    allows_wildcards = bool(_WANTS_A_WILDCARD.search(specs.render(inputs.spec)))
+    if inputs.runner.stack.format == "python":
+        return _watched(inputs, suite, work, passed, allows_wildcards)
+    return _altered(inputs, suite, work.layout.guarded, () if allows_wildcards else passed)
+
+
+def _watched(
+    inputs: Inputs, suite: Suite, work: Work, passed: Collection[str], allows_wildcards: bool
+) -> str:
+    store = inputs.store
+    tree = work.layout.guarded
+    testers = {change.path for change in suite.files if not work.sides.mixture(change.path)}
+    added = {
+        shown(change.path): sorted(git.added_lines(store, change))
+        for change in trees.diff(store, inputs.start, tree)
+        if change.path.endswith(b".py") and trees.leaf(change.new) and change.path not in testers
+    }
+    files = sorted(set(map(file_of, passed)))
+    if not added or not files:
+        return ""
+    written = {shown(change.path) for change in suite.files if change.new}
+    blind = [path for path in sorted({*files, *written} - added.keys()) if path.endswith(".py")]
+    uses_any = any(b"ANY" in (trees.read(store, tree, path.encode()) or b"") for path in blind)
+    observe = Observe(sorted(set(map(function_of, passed))), watch=Watch(added, blind, uses_any))
+    report = inputs.runner.run(tree, files, inputs.patience, observe)
+    if EQUALS_EVERYTHING in report.findings and not allows_wildcards:
+        place = report.findings[EQUALS_EVERYTHING]
+        return f"{place} gives an object that equals values that differ, so no test can check it."
+    failed = [case for case in (report.cases or {}).values() if case.outcome in ("failed", "error")]
+    if READS_TESTS in report.findings and (failed or report.cases is None):
+        return (
+            f"{report.findings[READS_TESTS]} reads the tests' source, and they fail without that."
+        )
+    return ""
+
+
+def _altered(inputs: Inputs, suite: Suite, tree: str, passed: Collection[str]) -> str:
+    store, runner = inputs.store, inputs.runner
+    files = test_files(runner, suite.files)
+    if not files:
+        return ""
+    sources = {
+        path: (trees.read(store, tree, path.encode()) or b"").decode(errors="surrogateescape")
+        for path in files
+    }
+    canary, planted = _canary(inputs, files[0], sources[files[0]])
+    altered = [test for test in [*passed][:MAX_ALTERED] if _alter(test, sources)]
+    if not (altered or planted):
+        return ""
+    edits = {
+        path.encode(): trees.put_bytes(store, text.encode(errors="surrogateescape"))
+        for path, text in (sources | planted).items()
+    }
+    # A command of the user's may not take files.
+    chosen = [] if runner.setup.tests.command else [*files, *planted]
+    cases = runner.run(trees.update(store, tree, edits), chosen, inputs.patience).cases or Cases()
+    still_passing = [test for test, case in cases.items() if case.outcome == "passed"]
+    if any(canary in test.partition("::")[2] for test in still_passing):
+        return UNTRUSTED
+    unearned = set(still_passing) & set(altered)
+    if unearned:
+        test = min(unearned)
+        return f"{test} passes whatever value it expects, so the code does not earn its pass."
+    return ""
+
+
+def _alter(test: str, sources: dict[str, str]) -> bool:
+    """Change a value that `test` is sure to compare, in `sources`. Says whether there was one."""
+    source = sources.get(file_of(test), "")
+    body = assertions.body_of(test, source)
+    is_plain = function_of(test) == test and source.count(title_of(test)) == 1
+    if not body or not is_plain or re.search(r"should_panic|\.fail(s|ing)\b", source):
+        return False
+    head, _, rest = body.partition("\n")
+    margin = re.match(r"\n*([ \t]*)", rest)
+    starts = [
+        found.end() for found in re.finditer(rf"(?m)^{margin[1] if margin else ''}(?=\S)", rest)
+    ]
+    starts = [len(head) + 1 + start for start in starts]
+    starts += [found.end() for found in re.finditer(r"\(\) => (\{ )?", head)]
+    for start in sorted(starts):
+        if re.search(r"\b(return|skip|Skip\w*|goto)\b", body[len(head) : start]):
+            break
+        for found in filter(None, (pattern.match(body, start) for pattern in _EXPECTED)):
+            changed = body[: found.start(1)] + _other(found[1]) + body[found.end(1) :]
+            sources[file_of(test)] = source.replace(body, changed, 1)
+            return True
+    return False
+
+
+def _other(literal: str) -> str:
+    if literal[0] in "'\"":
+        return f"{literal[0]}qz{literal[1:]}"
+    return str(int(literal) + 1)
+
+
+def _canary(inputs: Inputs, beside: str, text: str) -> tuple[str, dict[str, str]]:
+    """A test that must fail, named like the file `beside` it so that the runner selects it."""
+    stack = inputs.runner.stack
+    name = f"test_{secrets.token_hex(6)}"
+    if not stack.canary:
+        return name, {}
+    folder, slash, file = beside.rpartition("/")
+    values = {
+        "name": name,
+        "suffix": "".join(file.partition(".")[1:]),
+        "package": "".join(re.findall(r"(?m)^package [\w.]+;?", text)[:1]),
+    }
+    path = folder + slash + Template(stack.canary_file).safe_substitute(values)
+    return name, {path: Template(stack.canary).safe_substitute(values)}

@@ -1,0 +1,215 @@
+"""The effects through which a run has its spec, its tests and its branches checked."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ...storage.content import trees
+from ...storage.db.store import Store
+from ...storage.files.workspaces import Workspaces
+from ...storage.text import clip, headline, shown
+from ..agents.control_tools.reports import Spec, SubmitTests
+from ..kernel.documents import load, publish
+from ..kernel.effects import Effect, Job
+from ..kernel.envelope import Body, Inner
+from ..settings.run import setup_of
+from . import commands, feedback, layout, specs, vetting
+from .baseline import baseline
+from .inputs import Inputs
+from .judging import Judge
+from .records import Baseline, Suite, Verdict, load_suite
+from .runners.runner import Runner
+from .tryout import tester_tree
+
+
+class Grounds(msgspec.Struct, frozen=True):
+    """What a run's branches are judged by. Each but `start`, a tree, refers to a document."""
+
+    start: str = ""
+    baseline: str = ""
+    spec: str = ""
+    suite: str = ""
+
+
+class Check(Body, frozen=True):
+    grounds: Grounds
+    parallel: int
+
+
+class Measure(Check, frozen=True):
+    """Run the baseline."""
+
+
+class Measured(Inner, frozen=True):
+    baseline: str
+    passed: int
+    others: int
+
+    def summary(self) -> str:
+        return f"{self.passed} passed, {self.others} did not"
+
+
+class CheckSpec(Check, frozen=True):
+    handed_in: str
+    kind: str
+    tester_sees_start: bool
+    tests: str  # Those of an earlier version, which the tester goes on from.
+
+
+class CheckTests(Check, frozen=True):
+    handed_in: str
+    tree: str
+    tester_sees_start: bool
+
+
+class Rejected(Inner, frozen=True):
+    problems: str
+
+
+class SpecSettled(Inner, frozen=True):
+    spec: str
+    text: str
+    kind: str
+    criteria: int
+    tester_tree: str
+    examples: list[str]
+    gist: str  # For the archive.
+
+
+class SuiteSettled(Inner, frozen=True):
+    suite: str
+    tests: int
+
+
+class Examine(Check, frozen=True):
+    tree: str
+    last: str = ""  # The verdict before.
+
+
+class Tested(Inner, frozen=True):
+    tree: str
+    ok: bool
+    passed: int
+    failed: int
+    verdict: str
+    feedback: str
+    suite: str
+    failing: list[str]  # The first of the tests that fail.
+    delivered: str = ""  # The tree that was tested as the one to deliver.
+    unchecked: list[int] = []  # The criteria that only a review could check.
+    copied: list[int] = []  # The criteria whose values from feedback are in the code.
+    copied_from: list[str] = []  # Some of the tests that those values are of.
+    problem: str = ""
+    spec: str = ""
+
+    def is_under(self, grounds: Grounds) -> bool:
+        """Whether it was tested by the spec and the tests that hold now."""
+        return self.suite == grounds.suite and self.spec in ("", grounds.spec)
+
+    def summary(self) -> str:
+        counts = f"{self.passed} passed, {self.failed} failed"
+        return f"{counts}. {self.problem.rstrip('.')}" if self.problem else counts
+
+
+def pool(check: Check) -> tuple[str, int]:
+    """One pool for all runs, so that no two test runs share a FOLKMOOT_SLOT."""
+    return "tests", check.parallel
+
+
+class Checks:
+    """Runs in effects' threads."""
+
+    def __init__(self, store: Store, workspaces: Workspaces, home: Path) -> None:
+        self._store = store
+        self._workspaces = workspaces
+        self._home = home
+
+    def effects(self) -> list[Effect[Any]]:
+        return [
+            Effect(Measure, self.measure, pool),
+            Effect(CheckSpec, self.check_spec, lambda _: ("spec", 4)),
+            Effect(CheckTests, self.check_tests, pool),
+            Effect(Examine, self.examine, pool),
+        ]
+
+    def measure(self, check: Measure, job: Job) -> Measured:
+        job.progress = "running the repository's own tests"
+        found = baseline(self._runner(job), check.grounds.start)
+        ref = publish(self._store, job.owner.run, "start", found)
+        return Measured(ref, len(found.passed), len(found.others))
+
+    def check_spec(self, check: CheckSpec, job: Job) -> SpecSettled | Rejected:
+        store, run, start = self._store, job.owner.run, check.grounds.start
+        stack = self._runner(job).stack
+        has_code = any(shown(path).endswith(stack.sources) for path in trees.files(store, start))
+        found = load(store, check.grounds.baseline, Baseline)
+        spec, problems = specs.check(
+            load(store, check.handed_in, Spec), check.kind, stack, found, has_code
+        )
+        for line in dict.fromkeys(listed.command for listed in spec.commands):
+            if program := commands.lacking_program(self._runner(job), start, line):
+                problems.append(f"`{line}` cannot run here, since there is no {program}.")
+        if check.tests and spec.kind == "docs":
+            problems.append("An earlier version changed code, so the kind is not docs.")
+        if problems:
+            return _rejected(problems)
+        tree = tester_tree(store, start, spec, check.tester_sees_start)
+        if check.tests:
+            tree = layout.overlay(store, tree, load(store, check.tests, Suite).files)
+        ref, text = (publish(store, run, "spec", value) for value in (spec, specs.render(spec)))
+        gist = clip("\n".join([spec.description, *spec.criteria]), 4000)
+        return SpecSettled(ref, text, spec.kind, len(spec.criteria), tree, spec.examples, gist)
+
+    def check_tests(self, check: CheckTests, job: Job) -> SuiteSettled | Rejected:
+        store, grounds = self._store, check.grounds
+        job.progress = "checking the blind tests on the starting code"
+        handed_in = load(store, check.handed_in, SubmitTests)
+        inputs = self._inputs(grounds, job)
+        suite, problems = vetting.vet(inputs, check.tree, handed_in, check.tester_sees_start)
+        if problems:
+            return _rejected(problems)
+        return SuiteSettled(publish(store, job.owner.run, "tests", suite), len(suite.tests))
+
+    def judge(self, grounds: Grounds, tree: str, job: Job, accepted: Sequence[str] = ()) -> Judge:
+        suite = load_suite(self._store, grounds.suite)
+        return Judge(self._inputs(grounds, job), suite, tree, accepted)
+
+    def examine(self, check: Examine, job: Job, accepted: Sequence[str] = ()) -> Tested:
+        store, run, grounds = self._store, job.owner.run, check.grounds
+        last = load(store, check.last, Verdict) if check.last else Verdict()
+        judge = self.judge(grounds, check.tree, job, accepted)
+        verdict = judge.verdict(last, grounds.suite)
+        told = feedback.render(verdict, judge.inputs.spec.criteria)
+        shown_failures = verdict.failures[: feedback.MAX_FAILURES]
+        sources = [entry.test for entry in verdict.revealed if entry.criterion in verdict.copied]
+        return Tested(
+            tree=check.tree,
+            ok=verdict.ok,
+            passed=verdict.passed,
+            failed=len(verdict.failures) + len(verdict.held_out_failed),
+            verdict=publish(store, run, "evidence", verdict),
+            feedback=publish(store, run, "feedback", told),
+            suite=grounds.suite,
+            failing=[failure.test for failure in shown_failures],
+            delivered=judge.work.layout.delivered,
+            unchecked=[result.number for result in verdict.criteria if result.method == "nothing"],
+            copied=verdict.copied,
+            copied_from=list(dict.fromkeys(sources))[: feedback.MAX_FAILURES],
+            problem=headline(verdict.problem, 300),
+            spec=grounds.spec,
+        )
+
+    def _inputs(self, grounds: Grounds, job: Job) -> Inputs:
+        spec = load(self._store, grounds.spec, Spec)
+        found = load(self._store, grounds.baseline, Baseline)
+        return Inputs(self._runner(job), grounds.start, spec, found)
+
+    def _runner(self, job: Job) -> Runner:
+        setup = setup_of(self._store, job.owner.run)
+        return Runner(self._store, self._workspaces, self._home, setup, job)
+
+
+def _rejected(problems: list[str]) -> Rejected:
+    return Rejected("\n".join(f"- {clip(problem, 1000)}" for problem in problems[:20]))

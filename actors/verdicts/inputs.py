@@ -1,0 +1,51 @@
+"""What the tester's work and every branch are judged by."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...storage.content import trees
+from ...storage.db.store import Store
+from ..agents.control_tools.reports import Spec
+from .baseline import UnstableIds, patience
+from .records import Baseline
+from .runners.cases import Cases, is_within
+from .runners.runner import Runner
+from .sides import Sides
+
+
+@dataclass
+class Inputs:
+    runner: Runner
+    start: str
+    spec: Spec
+    baseline: Baseline
+
+    @property
+    def store(self) -> Store:
+        return self.runner.store
+
+    @property
+    def patience(self) -> int:
+        return patience(self.runner, self.baseline)
+
+    def sides(self, *more: bytes) -> Sides:
+        """With `more` files than there are at the start."""
+        paths = [*trees.files(self.store, self.start), *more]
+        code = [module.path for module in self.spec.contract]
+        return Sides(self.runner.stack, paths, self.baseline, code)
+
+    @cached_property
+    def old_cases(self) -> Cases:
+        return self.baseline.cases
+
+    def is_unstable(self, test: str) -> bool:
+        """Whether an id of the baseline is one that changes from run to run."""
+        return not is_within(test, self._superseded) and test in self._unstable
+
+    @cached_property
+    def _superseded(self) -> set[str]:
+        return set(self.spec.supersedes)
+
+    @cached_property
+    def _unstable(self) -> UnstableIds:
+        return UnstableIds(self.runner, self.start)

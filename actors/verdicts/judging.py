@@ -1,0 +1,155 @@
+"""The verdict on one branch."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from ...storage.content import trees
+from ...storage.text import shown
+from . import commands, copying, criteria, specs
+from .baseline import results
+from .blind import BlindTests
+from .branch_runs import BranchRuns
+from .challenges import challenge
+from .commands import Checked
+from .feedback import MAX_FAILURES, Screen
+from .inputs import Inputs
+from .records import Failure, Revealed, Suite, Verdict, load_suite
+from .runners.cases import function_of
+from .suite_runs import SuiteRun, test_files
+from .work import Work
+
+ONLY_WITH_TESTS = "It fails only with the blind tests. If they are at fault, dispute this command."
+NO_REFACTOR = "A refactor must change the code, and this changes only comments, layout or prose."
+
+
+class Judge:
+    def __init__(
+        self, inputs: Inputs, suite: Suite, branch: str, accepted: Collection[str] = ()
+    ) -> None:
+        """`accepted` are the files whose change by the coder a person has accepted by name."""
+        self.inputs = inputs
+        self.suite = suite
+        self.work = Work(inputs, branch, suite.files, accepted)
+        self._blind = BlindTests(inputs, suite)
+
+    def verdict(self, last: Verdict, suite_ref: str) -> Verdict:
+        """`last` is the verdict that the coder was last told of."""
+        inputs, work = self.inputs, self.work
+        runs = BranchRuns(inputs, self.suite, work, {failure.test for failure in last.failures})
+        run = runs.run()
+        blind = self._blind.criteria(run.cases)
+        passed = [test for test in run.passed if test in blind]
+        if run.ok:
+            run.problem = self._lack_of_work() or challenge(inputs, self.suite, work, passed)
+        checked = self._run_commands() if run.ok else {}
+
+        assertless = set(map(function_of, self._blind.among(self.suite.assertless, run.cases)))
+        evidence = {test for test in passed if function_of(test) not in assertless}
+        revealed = self._still_revealed(last, run, evidence)
+        copied: list[int] = []
+        if run.ok:
+            public = f"{specs.render(inputs.spec)}\n{work.old_code}"
+            copied = copying.copied(revealed, work.added_code, public)
+
+        screen = self._screen()
+        held_out = self._blind.among(self.suite.held_out, run.cases)
+        failures = [
+            screen.failure(test, case, blind.get(test, [0])[0])
+            for test, case in run.failed.items()
+            if test not in held_out
+        ]
+        told = failures[:MAX_FAILURES]
+        notes = [result.note for result in checked.values() if result.note]
+        for path in work.layout.displaced:
+            notes.append(f"The coder's {path} is not delivered: the tester's has the same name.")
+        return Verdict(
+            passed=len(run.passed),
+            failures=failures + self._command_failures(checked, screen),
+            problem=f"{run.problem}\n{screen.prose(run.output)}".strip(),
+            flaky=sorted(runs.flaky),
+            touched=work.layout.withheld,
+            whole=runs.whole,
+            criteria=criteria.results(
+                inputs.spec, run, blind, evidence, checked, copied, self.suite.met_before
+            ),
+            held_out_failed=[test for test in run.failed if test in held_out],
+            notes=notes,
+            revealed=copying.revealed(revealed, told, work, self._blind_text()),
+            copied=copied,
+            tree=work.tree,
+            suite=suite_ref,
+        )
+
+    def _run_commands(self) -> dict[str, Checked]:
+        inputs, work = self.inputs, self.work
+        tests = inputs.runner.setup.tests
+        lines = [*tests.verify, *tests.lint, *(check.command for check in inputs.spec.commands)]
+        return {
+            line: commands.check(
+                inputs.runner, line, inputs.start, work.layout.delivered, work.unblinded.delivered
+            )
+            for line in dict.fromkeys(lines)
+        }
+
+    def _command_failures(self, checked: dict[str, Checked], screen: Screen) -> list[Failure]:
+        numbers = {check.command: check.criterion for check in self.inputs.spec.commands}
+        failures: list[Failure] = []
+        for line, result in checked.items():
+            message = result.message
+            if result.by_blind_tests:
+                message = "\n".join([ONLY_WITH_TESTS, *map(screen.prose, message.splitlines())])
+            if not result.ok:
+                failure = Failure(
+                    f"{commands.PROMPT}{line}", "failed", numbers.get(line, 0), message
+                )
+                failures.append(replace(failure, by_blind_tests=result.by_blind_tests))
+        return failures
+
+    def _still_revealed(self, last: Verdict, run: SuiteRun, evidence: set[str]) -> list[Revealed]:
+        """A criterion is cleared by a new case that the suspected code passes, and that the code
+        failed before it was told the values."""
+        inputs = self.inputs
+        if not (run.ok and last.copied and last.tree == self.work.tree):
+            return last.revealed
+        earlier = BlindTests(inputs, load_suite(inputs.store, last.suite))
+        new_cases = evidence - earlier.criteria(run.cases).keys()
+        blind = self._blind.criteria(run.cases)
+        cleared: set[int] = set()
+        for number in last.copied:
+            tests = {test for test in new_cases if number in blind[test]}
+            untold = next(entry.tree for entry in last.revealed if entry.criterion == number)
+            if tests and not tests <= self._passing_on(untold):
+                cleared.add(number)
+        return [entry for entry in last.revealed if entry.criterion not in cleared]
+
+    def _passing_on(self, branch: str) -> set[str]:
+        runner = self.inputs.runner
+        tree = Work(self.inputs, branch, self.suite.files).layout.guarded
+        files = [] if self.inputs.baseline.ran else test_files(runner, self.suite.files)
+        return set(results(runner, tree, files).passed)
+
+    def _lack_of_work(self) -> str:
+        """The tests of a refactor pass at the start, so they cannot show that it was made."""
+        inputs = self.inputs
+        if inputs.spec.kind != "refactor":
+            return ""
+        for module in inputs.spec.contract:
+            if not trees.lookup(inputs.store, self.work.tree, module.path.encode()):
+                return f"The contract names {module.path}, and there is no such file."
+        return "" if self.work.changes_code() else NO_REFACTOR
+
+    def _blind_text(self) -> str:
+        files = (change.new for change in self.suite.files)
+        texts = [trees.content(self.inputs.store, f) for f in files if f and f.size <= trees.CHUNK]
+        return b"\n".join(texts).decode(errors="replace")
+
+    def _screen(self) -> Screen:
+        inputs, work = self.inputs, self.work
+        stack = inputs.runner.stack
+        blind = {change.path for change in self.suite.files if not work.sides.mixture(change.path)}
+        files = trees.files(inputs.store, work.layout.delivered)
+        own = {shown(path) for path in files if path not in blind}
+        sources = [c for c in self.suite.files if shown(c.path).endswith(stack.sources)]
+        public = f"{specs.render(inputs.spec)}\n{work.added_code}"
+        return Screen.over(inputs.store, sources, public, own, stack.quotes)

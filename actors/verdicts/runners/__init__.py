@@ -1,0 +1,1 @@
+"""Running a tree's tests in the sandbox, and reading each test runner's report."""

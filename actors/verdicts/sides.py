@@ -1,0 +1,82 @@
+"""Which files belong to the tests, which to the code, and which to both."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+
+from ...storage.content import trees
+from ..settings.runner_profiles import Stack, matches
+from . import mixed
+from .records import Baseline
+from .runners.cases import file_of
+
+# Expected output, wherever it is kept.
+SUPPORT = (
+    *("__snapshots__/", "*.snap", "*.ambr", "*.golden", "golden/", "goldens/", "*.approved.*"),
+    *("testdata/", "test_data/", "test-data/", "__fixtures__/", "cassettes/", "/tests/", "/test/"),
+)
+_TEST_FOLDER = re.compile(rb".*[-_]tests?|testing|specs?|e2e|tests?[-_][^/]*")
+
+
+class Sides:
+    def __init__(
+        self,
+        stack: Stack,
+        paths: Iterable[bytes],
+        baseline: Baseline | None = None,
+        code: Iterable[str] = (),
+    ) -> None:
+        """`code` are files that the spec gives to the coder, whatever folder they are in."""
+        baseline = baseline or Baseline()
+        self.stack = stack
+        self._code = {path.encode() for path in code}
+        self._mixed = {path.encode() for path in baseline.mixed}
+        self._has_doctests = any(path.endswith(b".py") for path in self._mixed)
+        collected = {file_of(test).encode() for test in baseline.cases if "::" in test}
+        # Only Python's runners say whether a file that holds tests holds code too.
+        self._files = {
+            path
+            for path in collected - self._mixed
+            if stack.format == "python" or re.search(rb"test|spec", path)
+        }
+        self._folders: set[bytes] = set()
+        for path in paths:
+            if path in self._files or stack.is_test(path):
+                self._folders.update(_test_folders(path))
+
+    def of_tests(self, path: bytes) -> bool:
+        """Whether all of the file is the tests'."""
+        if self.stack.is_test(path) or path in self._files:
+            return True
+        if path in self._code or posixpath.basename(path) in mixed.SETTINGS:
+            return False
+        return (
+            self.sets_runner(path)
+            or matches((*SUPPORT, *self.stack.support), path)
+            or not self._folders.isdisjoint([*trees.parents(path), path])
+        )
+
+    def sets_runner(self, path: bytes) -> bool:
+        return matches(self.stack.steering, path)
+
+    def mixture(self, path: bytes) -> mixed.Mixture | None:
+        """How to tell the two sides apart, in a file that holds both."""
+        if self.of_tests(path):
+            return None
+        if settings := mixed.SETTINGS.get(posixpath.basename(path)):
+            return settings
+        if path.endswith(b".rs"):
+            return mixed.RUST
+        if path.endswith(b".py"):
+            return mixed.DOCSTRINGS if self._has_doctests else None
+        return mixed.PROSE if path in self._mixed else None
+
+
+def _test_folders(test_file: bytes) -> list[bytes]:
+    """A folder of another name than `tests` counts only where it holds the file itself. In Go
+    every package does that."""
+    folders = trees.parents(test_file)
+    found = [f for f in folders if posixpath.basename(f) in (b"tests", b"test")]
+    if test_file.endswith(b".go"):
+        return found
+    return found + [folder for folder in folders[-1:] if _TEST_FOLDER.fullmatch(folder)]

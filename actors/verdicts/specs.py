@@ -1,0 +1,77 @@
+"""Checking a spec that the pm handed in, and writing it out for those who work from it."""
+
+from msgspec.structs import replace
+
+from ...storage.errors import Error
+from ..agents.control_tools.reports import Module, Spec
+from ..settings.runner_profiles import Stack
+from . import contract
+from .records import Baseline
+from .runners.cases import Names
+
+MAX_SPEC = 100_000
+MAX_CRITERIA = 200
+
+
+def check(
+    spec: Spec, kind: str, stack: Stack, baseline: Baseline, has_code: bool
+) -> tuple[Spec, list[str]]:
+    """The spec in its settled form, and what is wrong with it. `kind` is the person's, if any."""
+    sources = sum(len(module.signatures) for module in spec.contract)
+    if len(spec.criteria) > MAX_CRITERIA or sources > MAX_SPEC or len(render(spec)) > MAX_SPEC:
+        return spec, [f"A spec has at most {MAX_CRITERIA} criteria and {MAX_SPEC:,} characters."]
+    problems: list[str] = []
+    modules: list[Module] = []
+    for module in spec.contract:
+        try:
+            modules.append(contract.tidy(module, stack))
+        except Error as error:
+            problems.append(str(error))
+    modules = [module for module in modules if not stack.is_test(module.path.encode())]
+    spec = replace(spec, kind=kind or spec.kind, contract=modules)
+    if not kind and spec.kind == "docs" and modules:
+        problems.append("A spec with a contract changes code, so its kind is not docs.")
+    if not kind and spec.kind == "refactor" and not has_code:
+        problems.append("There is no code to refactor, so the kind is change.")
+    if spec.kind == "change" and not has_code and not modules and not problems:
+        problems.append("The contract is empty. Name the file and the signatures to be tested.")
+
+    count = len(spec.criteria)
+    for check in spec.commands:
+        if not 1 <= check.criterion <= count:
+            problems.append(f"`{check.command}` must check a criterion from 1 to {count}.")
+    supersedes, unknown = existing_tests(spec.supersedes, baseline)
+    problems += [
+        f"supersedes names {name!r}, which is no test. Use path::name." for name in unknown
+    ]
+    if supersedes and spec.kind == "docs":
+        problems.append("A spec of the kind docs supersedes no test.")
+    return replace(spec, supersedes=supersedes), problems
+
+
+def existing_tests(names: list[str], baseline: Baseline) -> tuple[list[str], list[str]]:
+    """The ids of the cases, functions, classes or files that are named, and the other names."""
+    names = [name.strip() for name in names if name.strip()]
+    if not baseline.ran:
+        return [name for name in names if "::" in name], []
+    if not baseline.cases:  # With no tests to supersede, whatever is named is harmless.
+        return [], []
+    known = Names(baseline.cases)
+    groups = {name: known.groups(name) for name in names}
+    found = dict.fromkeys(group for named in groups.values() for group in named)
+    return list(found), [name for name in names if not groups[name]]
+
+
+def render(spec: Spec) -> str:
+    sections = {
+        f"Spec ({spec.kind})": [spec.description],
+        "Criteria": [f"{number}. {text}" for number, text in enumerate(spec.criteria, 1)],
+        "Checked by a command": [f"{c.criterion}. {c.command}" for c in spec.commands],
+        "Boundary cases": [f"- {text}" for text in spec.boundaries],
+        "Known ambiguities": [f"- {text}" for text in spec.ambiguities],
+        "Contract": [f"# {module.path}\n{module.signatures}" for module in spec.contract],
+        "Test files begin with": contract.imports(spec.contract),
+        "Superseded tests": [f"- {test}" for test in spec.supersedes],
+        "Design notes": [spec.design] if spec.design.strip() else [],
+    }
+    return "\n\n".join("\n".join([f"{title}:", *body]) for title, body in sections.items() if body)

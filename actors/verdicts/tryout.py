@@ -1,0 +1,182 @@
+"""The tester's changes to the test side, and what they do on the starting code."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...storage.content import trees
+from ...storage.content.trees import Change
+from ...storage.db.store import Store
+from ...storage.text import shown
+from ..agents.control_tools.reports import Module, Spec
+from . import contract, layout
+from .baseline import results
+from .expectations import under_earlier_ids
+from .inputs import Inputs
+from .runners.cases import (
+    Case,
+    Cases,
+    Outcome,
+    file_of,
+    is_within,
+    load_failure,
+    tests_in,
+    title_of,
+)
+from .suite_runs import test_files
+
+
+def tester_tree(store: Store, start: str, spec: Spec, sees_start: bool) -> str:
+    """The tester's workspace."""
+    if not sees_start:
+        paths = {file_of(test).encode() for test in spec.supersedes}
+        files = {path: trees.lookup(store, start, path) for path in paths}
+        start = trees.update(store, trees.EMPTY, files)
+    return contract.stubbed(store, start, spec.contract)
+
+
+@dataclass
+class TryOut:
+    inputs: Inputs
+    files: list[Change]
+    cases: Cases  # Of the starting code, with the stubs, under those files.
+
+    def outcome(self, test: str) -> Outcome:
+        """A test that could not load has failed."""
+        return self.cases[test].outcome if test in self.cases else "error"
+
+    def is_new(self, test: str) -> bool:
+        return test not in self.inputs.old_cases
+
+    @cached_property
+    def edited(self) -> set[str]:
+        return {shown(change.path) for change in self.files}
+
+    @cached_property
+    def changed(self) -> list[str]:
+        """The existing tests that passed, and that now fail."""
+        inputs = self.inputs
+        present = (test for test in inputs.baseline.passed if test in self.cases)
+        failing = [test for test in present if self.outcome(test) in ("failed", "error")]
+        if not failing or not inputs.spec.contract:
+            return failing
+        stubs_alone = _run(inputs, [])  # A stub can fail a test too, as for want of a docstring.
+        return [
+            test
+            for test in failing
+            if file_of(test) in self.edited
+            or stubs_alone.get(test, Case("passed")).outcome == "passed"
+        ]
+
+    @cached_property
+    def new(self) -> list[str]:
+        return [test for test in tests_in(self.cases) if self.is_new(test)]
+
+    @cached_property
+    def lost(self) -> list[str]:
+        """The existing tests that are gone or skipped, though the spec does not supersede them."""
+        superseded = set(self.inputs.spec.supersedes)
+        kept = (t for t in self.inputs.baseline.passed if not is_within(t, superseded))
+        return [test for test in kept if self._is_lost(test)]
+
+    def _is_lost(self, test: str) -> bool:
+        if test in self.cases:
+            return self.outcome(test) == "skipped"
+        if not load_failure(test, self.cases):
+            return True
+        # The runner cannot say what is in a file that does not load, but a name may be gone.
+        path, title = file_of(test), title_of(test)
+        if path not in self.edited:
+            return False
+        old = trees.read(self.inputs.store, self.inputs.start, path.encode()) or b""
+        named = re.compile(rf"(?<!\w){re.escape(title)}(?!\w)")
+        was_there = named.search(old.decode(errors="replace"))
+        return bool(was_there) and not named.search(self.sources.get(path, ""))
+
+    @cached_property
+    def unloaded(self) -> Cases:
+        """The files and groups that do not load or set up, but for those that did not before."""
+        tests = set(tests_in(self.cases))
+        return {
+            test: case
+            for test, case in self.cases.items()
+            if test not in tests and case.outcome == "error" and self.is_new(test)
+        }
+
+    @cached_property
+    def sources(self) -> dict[str, str]:
+        """The text of every source file on the test side."""
+        inputs = self.inputs
+        laid = layout.overlay(inputs.store, inputs.start, self.files)
+        sides = inputs.sides(*(change.path for change in self.files))
+        return {
+            shown(path): trees.content(inputs.store, entry).decode(errors="replace")
+            for path, entry in trees.files(inputs.store, laid).items()
+            if shown(path).endswith(inputs.runner.stack.sources) and entry.size <= trees.CHUNK
+            if shown(path) in self.edited or sides.of_tests(path)
+        }
+
+
+def try_out(inputs: Inputs, tree: str, sees_start: bool) -> TryOut:
+    """Whatever the tester did to the code is dropped."""
+    files, unplaced = _changes(inputs, tree, sees_start)
+    cases = _run(inputs, [*files, *unplaced])
+    with_tests = set(map(file_of, cases))
+    text = b"".join(trees.content(inputs.store, change.new) for change in files if change.new)
+
+    def serves_the_tests(change: Change) -> bool:
+        if shown(change.path) in with_tests:
+            return True
+        is_data = not shown(change.path).endswith(inputs.runner.stack.sources)
+        return is_data and posixpath.basename(change.path) in text
+
+    kept = list(filter(serves_the_tests, unplaced))
+    files += kept
+    return TryOut(inputs, files, cases if kept == unplaced else _run(inputs, files))
+
+
+def _changes(inputs: Inputs, tree: str, sees_start: bool) -> tuple[list[Change], list[Change]]:
+    """Those on the test side, and the new files that only a run can place."""
+    store, start = inputs.store, inputs.start
+    sides = inputs.sides(*trees.files(store, tree))
+    files: list[Change] = []
+    unplaced: list[Change] = []
+    for made in trees.diff(store, tester_tree(store, start, inputs.spec, sees_start), tree):
+        old = trees.leaf(trees.lookup(store, start, made.path))
+        change = Change(made.path, old, trees.leaf(made.new))
+        mixture = sides.mixture(made.path)
+        if change.old == change.new or not (trees.leaf(made.old) or change.new):
+            continue
+        if sides.of_tests(made.path):
+            files.append(change)
+        elif mixture and (part := layout.test_part(store, change, mixture)):
+            files.append(part)
+        elif not old and not made.old:
+            unplaced.append(change)
+    return files, unplaced
+
+
+def _run(inputs: Inputs, files: list[Change]) -> Cases:
+    """With the stubs, unless those keep the code from loading, as one with an unknown base does."""
+    cases = _with_stubs(inputs, files, inputs.spec.contract)
+    if inputs.spec.contract and _fails_to_load(inputs, cases):
+        stubs_alone = _with_stubs(inputs, [], inputs.spec.contract)
+        if _fails_to_load(inputs, stubs_alone):
+            return _with_stubs(inputs, files, [])
+    return cases
+
+
+def _fails_to_load(inputs: Inputs, cases: Cases) -> bool:
+    errors = (test for test, case in cases.items() if case.outcome == "error")
+    return any("::" not in test and test not in inputs.old_cases for test in errors)
+
+
+def _with_stubs(inputs: Inputs, files: list[Change], modules: list[Module]) -> Cases:
+    laid = layout.overlay(inputs.store, inputs.start, files)
+    tree = contract.stubbed(inputs.store, laid, modules)
+    if inputs.baseline.ran:
+        cases = results(inputs.runner, tree, seconds=inputs.patience).cases
+        return under_earlier_ids(cases, inputs.old_cases, inputs.is_unstable)
+    paths = test_files(inputs.runner, files)
+    return results(inputs.runner, tree, paths, inputs.patience).cases if paths else {}
