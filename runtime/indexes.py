@@ -7,9 +7,9 @@ import msgspec
 
 from ..actors.board import mail
 from ..actors.board import records as board
-from ..actors.board.entries import ENTRIES
-from ..actors.board.goals import PLANS
-from ..actors.board.lessons import LESSONS
+from ..actors.board.briefing.lessons import LESSONS
+from ..actors.board.planning.goals import PLANS
+from ..actors.board.tasks.entries import ENTRIES
 from ..actors.kernel import records as kernel
 from ..actors.meetings.records import MEETINGS, NOTES, QUESTIONS
 from ..actors.runs.records import RUNS

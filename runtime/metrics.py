@@ -14,15 +14,15 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from ..actors.agents.messages import PLUGIN
-from ..actors.board.entries import Judgement
-from ..actors.board.goals import PlanState
+from ..actors.board.planning.goals import PlanState
 from ..actors.board.records import PROJECTS
-from ..actors.board.states import MOVES
+from ..actors.board.tasks.entries import Judgement
+from ..actors.board.tasks.states import MOVES
 from ..actors.kernel.envelope import Kind
 from ..actors.kernel.records import ACTORS, EVENT, OUTSIDE, Audit
 from ..actors.meetings.records import MEETINGS, Verb
+from ..actors.runs.branches.supervisor import POWERS
 from ..actors.runs.records import RUNS, BranchState, RunState, Suspension
-from ..actors.runs.supervising import POWERS
 from ..actors.safety.approvals import WAITING, Standing
 from ..actors.settings.run import Action
 from ..actors.tools.toolbox import TOOLS

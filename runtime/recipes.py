@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from ..actors.board.records import Pipeline, Project, Terms
-from ..actors.board.review import Protocol
+from ..actors.board.reviews.records import Protocol
 from ..actors.safety import guardrails
 from ..storage.errors import Error, NotFound
 from . import cards, toml

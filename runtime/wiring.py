@@ -10,14 +10,16 @@ from ..actors.agents.messages import LOOP, PLUGIN
 from ..actors.agents.model_call import Thinking
 from ..actors.agents.tool_call import Acting
 from ..actors.board import actor as board
-from ..actors.board import landing
+from ..actors.board.reviews import mainline
 from ..actors.evidence import appraisal
 from ..actors.kernel.actor import Behaviour
 from ..actors.kernel.effects import Effect
 from ..actors.meetings import chair
 from ..actors.plugins import hooks
 from ..actors.plugins.host import Host, workspace_of
-from ..actors.runs import branch, manager, merging
+from ..actors.runs import manager
+from ..actors.runs.branches import actor as branch
+from ..actors.runs.outcome import merging
 from ..actors.user_files import actor
 from ..actors.verdicts.effects import Checks
 from .assembly import Runtime
@@ -48,7 +50,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Eff
         *checks.effects(),
         merging.effect(store, checks),
         hooks.effect(),
-        landing.effect(store, workspaces, home),
+        mainline.effect(store, workspaces, home),
         *launching.effects(runtime),
         *actor.Errands(store, workspaces, home).effects(),
     ]

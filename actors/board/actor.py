@@ -13,39 +13,26 @@ from ..kernel.records import Registration
 from ..meetings.records import Decide
 from ..safety.approvals import Answer
 from ..settings.run import SETUPS
-from . import (
-    checkpoints,
-    coding,
-    commander,
-    deadlocks,
-    dispatch,
-    filing,
-    gate,
-    generalists,
-    health,
-    landing,
-    learning,
-    mail,
-    offers,
-    projects,
-    settling,
-    thread,
-    working,
-)
+from . import mail, projects
 from . import messages as m
+from .briefing import learning
+from .dispatching import builtin_workers, code_tasks, dispatch, health, offers
+from .planning import commander
 from .records import RUNNER, SCHEDULES, Task
-from .sheet import Sheet
+from .reviews import deadlocks, gate, mainline
+from .tasks import checkpoints, consequences, create, lifecycle, thread
+from .transaction import Sheet
 
 BEHAVIOUR = "board"
 EVENTS = ("run.*", "agent.attached", "agent.detached", "agent.card", "meeting.decided")
 ON_TASKS: dict[type[m.OnTask], Callable[[Sheet, Task, Any], int | None]] = {
-    m.ChangeTask: filing.changed,
-    m.MoveTask: filing.moved,
-    m.ArchiveTask: filing.archived,
-    m.Claim: working.claimed,
+    m.ChangeTask: create.changed,
+    m.MoveTask: create.moved,
+    m.ArchiveTask: create.archived,
+    m.Claim: lifecycle.claimed,
     m.Decline: offers.declined,
-    m.SetStatus: working.set_status,
-    m.AddReview: working.reviewed,
+    m.SetStatus: lifecycle.set_status,
+    m.AddReview: lifecycle.reviewed,
     m.Progress: thread.progressed,
     m.AddComment: thread.commented,
     m.HandOff: thread.handed_off,
@@ -75,8 +62,8 @@ class Board:
             kind: _on_task(rule) for kind, rule in on_tasks.items()
         }
         rules |= {
-            m.FileTask: filing.proposed,
-            m.ArchiveDone: filing.archive_done,
+            m.FileTask: create.proposed,
+            m.ArchiveDone: create.archive_done,
             m.PutProject: projects.put,
             m.PutSchedule: projects.put_schedule,
             m.PutLesson: learning.put,
@@ -98,7 +85,7 @@ class Board:
             Event: _event,
             Escalation: _escalated,
             **dict.fromkeys(
-                (m.Due, m.Launched, m.Surveyed, m.Checked, landing.Landed, Failed), _in_slot
+                (m.Due, m.Launched, m.Surveyed, m.Checked, mainline.Landed, Failed), _in_slot
             ),
         }
         self._rules = {topic_of(kind): (kind, rule) for kind, rule in (rules | inner).items()}
@@ -140,21 +127,21 @@ class Board:
 def _refusal(sheet: Sheet, error: Error) -> Refused | None:
     envelope = sheet.envelope
     if envelope.holds(Reported) and (
-        task := generalists.task_of(sheet, sheet.sender, envelope.answers)
+        task := builtin_workers.task_of(sheet, sheet.sender, envelope.answers)
     ):
-        generalists.refused(sheet, task, str(error))
+        builtin_workers.refused(sheet, task, str(error))
     return None if envelope.answers else Refused(error.message, error.hint, error.code, error.facts)
 
 
 def _advance(sheet: Sheet) -> None:
-    settling.settle(sheet)
+    consequences.settle(sheet)
     handing_out = sheet.live and health.has_room(sheet)
     while handing_out:
         offers.advance(sheet)
-        settling.settle(sheet)
+        consequences.settle(sheet)
         handing_out = dispatch.dispatch(sheet)
-        settling.settle(sheet)
-    landing.advance(sheet)
+        consequences.settle(sheet)
+    mainline.advance(sheet)
     if sheet.live:
         health.keep_watch(sheet)
 
@@ -162,7 +149,9 @@ def _advance(sheet: Sheet) -> None:
 def _on_task(rule: Callable[[Sheet, Task, Any], int | None]) -> Callable[[Sheet, Any], Body]:
     def apply(sheet: Sheet, proposal: m.OnTask) -> Body:
         task = sheet.task(proposal.task)
-        generalists.task_of(sheet, sheet.sender)  # A worker's program writes in the worker's name.
+        builtin_workers.task_of(
+            sheet, sheet.sender
+        )  # A worker's program writes in the worker's name.
         if proposal.version not in (0, task.version):
             said = f"Task {task.id} has changed since version {proposal.version}."
             raise Conflict(said, f"Read version {task.version}, and propose it again.")
@@ -189,7 +178,7 @@ def _serve(sheet: Sheet, _: m.Serve) -> Body:
         if task.holder in sheet.crew and task.ticket:
             sheet.out.append(Remind(f"lapse/{task.id}", sheet.limits.turn, m.Due()))
         elif task.holder in sheet.attached:
-            settling.watch(sheet, task)
+            consequences.watch(sheet, task)
     for task in sheet.found("offered|"):
         offers.refresh(sheet, task)
     for schedule in SCHEDULES.values(sheet.txn):
@@ -199,7 +188,7 @@ def _serve(sheet: Sheet, _: m.Serve) -> Body:
 
 def _event(sheet: Sheet, event: Event) -> None:
     if event.run:
-        coding.follow(sheet, event.run)
+        code_tasks.follow(sheet, event.run)
     elif sheet.live:
         health.gone(sheet)
 
@@ -208,23 +197,23 @@ def _in_slot(sheet: Sheet, body: Body) -> None:
     """A timer or an effect's result. The slot's name says what it is about."""
     purpose, _, id = sheet.envelope.slot.partition("/")
     match purpose, body:
-        case "land", landing.Landed() | Failed():
-            landing.landed(
+        case "land", mainline.Landed() | Failed():
+            mainline.landed(
                 sheet, sheet.project(id), body.error if isinstance(body, Failed) else body
             )
         case "survey", m.Surveyed():
-            coding.surveyed(sheet, sheet.task(id), body)
+            code_tasks.surveyed(sheet, sheet.task(id), body)
         case "check", m.Checked():
             gate.checked(sheet, sheet.task(id), body.problems)
         case "check", Failed():
             sheet.bring(sheet.task(id), "escalated", f"It could not be checked: {body.error}")
         case "launch", m.Launched():
-            prepared = coding.launched(sheet, task := sheet.task(id), body)
+            prepared = code_tasks.launched(sheet, task := sheet.task(id), body)
             if prepared and task.holder == RUNNER:
-                coding.begin(sheet, task, prepared)
+                code_tasks.begin(sheet, task, prepared)
             elif prepared and task.holder in sheet.crew:
                 sheet.put(SETUPS, task.scope, prepared.setup)
-                generalists.assign(sheet, task)
+                builtin_workers.assign(sheet, task)
         case "launch", Failed():
             (task := sheet.task(id)).provisional = {}
             sheet.bring(task, "escalated", f"It could not be started: {body.error}")
@@ -233,9 +222,9 @@ def _in_slot(sheet: Sheet, body: Body) -> None:
         case "lapse", _:
             task = sheet.task(id)
             if task.holder not in sheet.crew:
-                settling.lapse(sheet, task)
+                consequences.lapse(sheet, task)
             elif task.status == "working":
-                generalists.cut_off(sheet, task)
+                builtin_workers.cut_off(sheet, task)
         case "cron", _:
             projects.due(sheet, id)
         case "health", _:
@@ -245,31 +234,31 @@ def _in_slot(sheet: Sheet, body: Body) -> None:
 
 
 def _posted(sheet: Sheet, post: Posted) -> Body:
-    if not (task := generalists.task_of(sheet, sheet.sender)):
+    if not (task := builtin_workers.task_of(sheet, sheet.sender)):
         raise Conflict("You are at work on no task.")
-    heard = Heard(generalists.posted(sheet, task, post))
+    heard = Heard(builtin_workers.posted(sheet, task, post))
     health.flooded(sheet, task)
     return heard
 
 
 def _reported(sheet: Sheet, report: Reported) -> None:
-    if task := generalists.task_of(sheet, sheet.sender, sheet.envelope.answers):
-        generalists.reported(sheet, task, report)
+    if task := builtin_workers.task_of(sheet, sheet.sender, sheet.envelope.answers):
+        builtin_workers.reported(sheet, task, report)
 
 
 def _stuck(sheet: Sheet, stuck: Stuck) -> None:
-    if task := generalists.task_of(sheet, sheet.sender, sheet.envelope.answers):
-        generalists.stuck(sheet, task, stuck)
+    if task := builtin_workers.task_of(sheet, sheet.sender, sheet.envelope.answers):
+        builtin_workers.stuck(sheet, task, stuck)
 
 
 def _halted(sheet: Sheet, halted: Halted) -> None:
-    if task := generalists.task_of(sheet, sheet.sender):
+    if task := builtin_workers.task_of(sheet, sheet.sender):
         sheet.move(task, "escalated", halted.error)
 
 
 def _escalated(sheet: Sheet, escalation: Escalation) -> None:
-    if task := generalists.task_of(sheet, escalation.child):
-        working.fail(sheet, task, f"Its worker keeps crashing: {escalation.error}")
+    if task := builtin_workers.task_of(sheet, escalation.child):
+        lifecycle.fail(sheet, task, f"Its worker keeps crashing: {escalation.error}")
 
 
 def _answered(sheet: Sheet, _: Understood | Refused) -> None:
@@ -282,4 +271,4 @@ def _answered(sheet: Sheet, _: Understood | Refused) -> None:
         and (task := sheet.task(id)).ticket == ticket
         and task.holder == RUNNER
     ):
-        coding.answered(sheet, task)
+        code_tasks.answered(sheet, task)

@@ -13,11 +13,11 @@ from ...storage.text import headline
 from ..agents.prompts import prompt
 from ..kernel.instructions import Announce
 from ..kernel.records import HUMAN
-from . import thread
-from .entries import ENTRIES, NOTICES, SEEN, Injection, Move
 from .messages import Committed, ForgetPerson, Letter, ReadMail, SendMail
 from .records import NUMBERS, TASKS, Task
-from .sheet import Sheet
+from .tasks import thread
+from .tasks.entries import ENTRIES, NOTICES, SEEN, Injection, Move
+from .transaction import Sheet
 
 MAX_THREAD = 1000
 PRIVATE = "It answers a private mail."

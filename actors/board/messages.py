@@ -10,10 +10,10 @@ from ..agents.control_tools.board_tools import Confidence, Evidence, Finding
 from ..kernel.cards import Card
 from ..kernel.envelope import Body, Inner, Kind
 from ..settings.run import Setup
-from .entries import Judgement, Manner, Severity
-from .lessons import Match
+from .briefing.lessons import Match
 from .records import Line, Lines, MainLine, Pipeline, Prose, Terms, Word
-from .states import Status
+from .tasks.entries import Judgement, Manner, Severity
+from .tasks.states import Status
 
 
 class Proposal(Body, frozen=True, kw_only=True):

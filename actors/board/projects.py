@@ -10,18 +10,18 @@ from msgspec.structs import asdict
 
 from ...storage.errors import Conflict, Error, NotFound
 from ..kernel.instructions import Announce, Cancel, Remind
-from . import filing
 from .messages import Committed, Due, FileTask, PutProject, PutSchedule
 from .records import GENERAL, PROJECTS, SCHEDULES, Project, Schedule
-from .sheet import Sheet
-from .states import CLOSED
+from .tasks import create
+from .tasks.states import CLOSED
+from .transaction import Sheet
 
 SETTABLE = {"path", "description", "state", "provisional", "model", "knowledge", "pipelines"}
 
 
 def put(sheet: Sheet, asked: PutProject) -> Committed:
     sheet.require("manage", "Changing a project")
-    id = filing.checked(asked.id, "a project's id")
+    id = create.checked(asked.id, "a project's id")
     if asked.new:
         if id == GENERAL or PROJECTS.get(sheet.txn, id):
             gone = id != GENERAL and sheet.project(id).state == "deleted"
@@ -79,7 +79,7 @@ def arm(sheet: Sheet, schedule: Schedule) -> None:
 
 def put_schedule(sheet: Sheet, asked: PutSchedule) -> Committed:
     sheet.require("manage", "Changing a schedule")
-    id = filing.checked(asked.id, "a schedule's id")
+    id = create.checked(asked.id, "a schedule's id")
     if not asked.cron:
         if not sheet.get(SCHEDULES, id):
             raise NotFound(f"There is no schedule {id!r}.")
@@ -88,8 +88,8 @@ def put_schedule(sheet: Sheet, asked: PutSchedule) -> Committed:
         return Committed(id)
     if sheet.get(SCHEDULES, id):
         raise Conflict(f"There is a schedule {id} already.", "Choose another id, or remove it.")
-    project, terms = filing.open_project(sheet, asked.project), filing.tidied(sheet, asked.terms)
-    filing.require_directory(project, terms, asked.pipeline)
+    project, terms = create.open_project(sheet, asked.project), create.tidied(sheet, asked.terms)
+    create.require_directory(project, terms, asked.pipeline)
     given: dict[str, Any] = asdict(asked) | {"id": id, "project": project.id, "terms": terms}
     schedule = Schedule(**given, by=sheet.actor)
     schedule.due = _next(schedule, sheet.now)
@@ -107,7 +107,7 @@ def due(sheet: Sheet, id: str) -> None:
             asked = FileTask(
                 terms=schedule.terms, project=schedule.project, pipeline=schedule.pipeline
             )
-            schedule.last = filing.file(sheet, asked, schedule.by).id
+            schedule.last = create.file(sheet, asked, schedule.by).id
         except Error as error:
             sheet.notify("schedule", f"The schedule {id} filed nothing: {error}")
     schedule.due = _next(schedule, max(sheet.now, schedule.due))

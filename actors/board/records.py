@@ -9,9 +9,9 @@ from msgspec.structs import force_setattr
 from ...storage.db.database import Table, Txn, numbered
 from ..kernel.cards import Card, Name
 from ..kernel.records import ACTORS, CAST, HUMAN, PERSON
-from .command import Command
-from .review import Gate, Result
-from .states import CLOSED, HELD, URGENCY, Status, moves_from
+from .planning.state import Command
+from .reviews.records import Gate, Result
+from .tasks.states import CLOSED, HELD, URGENCY, Status, moves_from
 
 ADDRESS = "board"
 GENERAL = (

@@ -42,23 +42,9 @@ from ..meetings.records import Ask, Decide, Opened
 from ..meetings.strategy import Strategy
 from ..settings.run import SETUPS
 from ..verdicts.effects import Grounds, Measure, Measured, Rejected, SpecSettled, SuiteSettled
-from . import (
-    accepting,
-    authoring,
-    branching,
-    consulting,
-    convening,
-    deciding,
-    disputes,
-    pausing,
-    planning,
-    questioning,
-    scheduling,
-    supervising,
-    verifying,
-)
-from .common import Steps, archive
-from .merging import Merged
+from . import consults, controls
+from .branches import disputes, rounds, scheduler, supervisor, unverified
+from .controls import BASELINE
 from .messages import (
     Abort,
     Begin,
@@ -72,8 +58,11 @@ from .messages import (
     RoundOver,
     Waited,
 )
-from .pausing import BASELINE
+from .outcome import accept, call_meeting, decisions, questions
+from .outcome.merging import Merged
 from .records import AUTHORS, MAIN, RUNS, WORKING, Branch, Purpose, Run
+from .snapshot_tree import Steps, archive
+from .spec import authors, versions
 
 BEHAVIOUR = "manager"
 # The reports that can end a consult, by their tools' names.
@@ -96,31 +85,31 @@ class Manager(Machine[Run]):
             Begin: partial(_begin, store),
             FollowUp: partial(_follow_up, store),
             Proceed: _proceed,
-            Pause: pausing.asked_to_pause,
+            Pause: controls.asked_to_pause,
             GoOn: _go_on,
             Abort: _abort,
-            Correct: pausing.steer,
-            Recast: pausing.recast,
-            CallMeeting: partial(convening.called, store),
-            Ask: partial(questioning.ask, store),
+            Correct: controls.steer,
+            Recast: controls.recast,
+            CallMeeting: partial(call_meeting.called, store),
+            Ask: partial(questions.ask, store),
             Measured: _measured,
             Reported: partial(_reported, store),
-            Rejected: authoring.rejected,
-            SpecSettled: planning.settled,
+            Rejected: authors.rejected,
+            SpecSettled: versions.settled,
             SuiteSettled: disputes.suite_settled,
             Stuck: partial(_stuck, store),
-            Blocked: supervising.blocked,
-            Turned: scheduling.turned,
-            RoundOver: branching.round_over,
-            Appraised: scheduling.appraised,
-            Waited: branching.overdue,
+            Blocked: supervisor.blocked,
+            Turned: scheduler.turned,
+            RoundOver: rounds.round_over,
+            Appraised: scheduler.appraised,
+            Waited: rounds.overdue,
             Halted: partial(_halted, store),
             Failed: _failed,
             Refused: partial(_refused, store),
             Escalation: partial(_escalated, store),
-            Opened: convening.opened,
-            Decide: partial(deciding.decide, store),
-            Merged: partial(accepting.merged, store),
+            Opened: call_meeting.opened,
+            Decide: partial(decisions.decide, store),
+            Merged: partial(accept.merged, store),
         }
         super().__init__(Run, rules, lambda run: run.state not in WORKING)
         self._store = store
@@ -151,30 +140,30 @@ def advance(run: Run, store: Store) -> Steps:
     if run.state == "created":
         run.move("planning")
     if run.state == "planning":
-        yield from planning.advance(run)
+        yield from versions.advance(run)
     for role in AUTHORS:
         if run.author(role).stage == "handed_in":
-            yield from authoring.check(run, role)
+            yield from authors.check(run, role)
     if run.state == "executing":
         yield from disputes.advance(run, store)
-        yield from scheduling.schedule(run)
-        yield from supervising.advance(run)
+        yield from scheduler.schedule(run)
+        yield from supervisor.advance(run)
         for branch in run.branches.values():
             if branch.tests_pass and not (branch.live or branch.abandoned):
-                yield from verifying.review(run, store, branch)
-                yield from questioning.explain(run, store, branch)
+                yield from unverified.review(run, store, branch)
+                yield from questions.explain(run, store, branch)
         if not _busy(run):
-            yield from verifying.ask_for_new_cases(run)
+            yield from unverified.ask_for_new_cases(run)
         if not _busy(run):
-            yield from questioning.prepare(run, store)
+            yield from questions.prepare(run, store)
     if run.state in WORKING and not _busy(run):
-        yield from convening.convene(run, store, convening.why(run))
+        yield from call_meeting.convene(run, store, call_meeting.why(run))
 
 
 def _busy(run: Run) -> bool:
     coding = run.state == "executing" and any(b.live or b.appraising for b in run.branches.values())
     awaited: tuple[Purpose, ...] = ("examples", "align", "ruling", "dispute", "review")
-    asking = consulting.out(run, *awaited) or questioning.preparing(run)
+    asking = consults.out(run, *awaited) or questions.preparing(run)
     return coding or asking or run.pm.busy or run.tester.busy
 
 
@@ -183,11 +172,11 @@ def _terminate(run: Run, store: Store) -> Steps:
     reason, run.doomed = run.doomed, ""
     if run.state == "suspended":
         return
-    yield from pausing.halt(run, store, reason)
+    yield from controls.halt(run, store, reason)
     run.move("aborted")
     yield archive(run, "decision", "evidence", run.address("manager"), f"Aborted. {reason}")
     yield tell(f"The run is aborted. {reason}")
-    yield from deciding.adjourn(run, reason)
+    yield from decisions.adjourn(run, reason)
 
 
 def _begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
@@ -209,7 +198,7 @@ def _begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
         reason="The starting point",
     )
     yield Put(SNAPSHOTS, root.id, root)
-    yield from planning.open_version(run, store, run.by, documents.load(store, envelope.ref, str))
+    yield from versions.open_version(run, store, run.by, documents.load(store, envelope.ref, str))
     yield answer(envelope, Understood())
 
 
@@ -221,17 +210,17 @@ def _take_settings(run: Run, proceed: Proceed | FollowUp) -> None:
     for role, card in proceed.cards.items():
         if run.swapped.get(role) != card:
             run.swapped.pop(role, None)
-            pausing.take_card(run, card)
+            controls.take_card(run, card)
 
 
 def _follow_up(store: Store, run: Run, follow_up: FollowUp, envelope: Envelope) -> Steps:
     if run.accepting or run.convening:
         raise Refusal(f"Run {run.id} is between two steps.", "Try again in a moment.")
     change = documents.load(store, envelope.ref, str)
-    yield from pausing.halt(run, store, planning.CHANGED)
+    yield from controls.halt(run, store, versions.CHANGED)
     _take_settings(run, follow_up)
-    yield from planning.open_version(run, store, envelope.sender, change)
-    yield from deciding.adjourn(run, f"{envelope.sender} followed the run up.")
+    yield from versions.open_version(run, store, envelope.sender, change)
+    yield from decisions.adjourn(run, f"{envelope.sender} followed the run up.")
     yield answer(envelope, Understood())
 
 
@@ -246,9 +235,9 @@ def _proceed(run: Run, proceed: Proceed, envelope: Envelope) -> Steps:
     if (proceed.objection or proceed.confirmed) and not run.confirming:
         raise Refusal("No spec is waiting to be confirmed.")
     if run.latest.state != "suspended":  # That waits for its meeting.
-        yield from pausing.unpause(run)
+        yield from controls.unpause(run)
     if proceed.objection:
-        yield from planning.rewrite(run, "resume", {"feedback": "", "prompt": proceed.objection})
+        yield from versions.rewrite(run, "resume", {"feedback": "", "prompt": proceed.objection})
     elif proceed.confirmed:
         run.latest.step = "confirmed"
     yield answer(envelope, Understood())
@@ -256,7 +245,7 @@ def _proceed(run: Run, proceed: Proceed, envelope: Envelope) -> Steps:
 
 def _go_on(run: Run, _: GoOn, envelope: Envelope) -> Steps:
     if run.state == "checkpoint" and not run.confirming and run.latest.state != "suspended":
-        yield from pausing.unpause(run)
+        yield from controls.unpause(run)
     yield answer(envelope, Understood())
 
 
@@ -268,15 +257,15 @@ def _abort(run: Run, abort: Abort, envelope: Envelope) -> Steps:
 def _consulted(store: Store, run: Run, ticket: str, said: Report | str) -> Steps:
     """`said` is text where there is no report, and says why."""
     rules: dict[Purpose, Callable[[Run, Any, Any], Steps]] = {
-        "examples": planning.exemplified,
-        "align": planning.expected,
-        "advice": supervising.advised,
-        "ruling": supervising.ruled,
-        "explain": questioning.explained,
-        "inquiry": questioning.raised,
-        "question": questioning.replied,
+        "examples": versions.exemplified,
+        "align": versions.expected,
+        "advice": supervisor.advised,
+        "ruling": supervisor.ruled,
+        "explain": questions.explained,
+        "inquiry": questions.raised,
+        "question": questions.replied,
         "dispute": partial(disputes.pm_answered, store),
-        "review": verifying.reviewed,
+        "review": unverified.reviewed,
     }
     about = run.consults.pop(ticket)
     yield from rules[about.purpose](run, about, said)
@@ -288,7 +277,7 @@ def _reported(store: Store, run: Run, report: Reported, envelope: Envelope) -> S
         if isinstance(said, Explain):
             run.branches[about.about].explanation = envelope.ref
         yield from _consulted(store, run, envelope.answers, said)
-    elif role := authoring.role_of(run, envelope):
+    elif role := authors.role_of(run, envelope):
         author = run.author(role)
         author.stage, author.handed_in = "handed_in", envelope.ref
         author.tree, author.context = report.tree, report.context
@@ -301,11 +290,11 @@ def _reported(store: Store, run: Run, report: Reported, envelope: Envelope) -> S
 def _stuck(store: Store, run: Run, stuck: Stuck, envelope: Envelope) -> Steps:
     if envelope.answers in run.consults:
         yield from _consulted(store, run, envelope.answers, stuck.reason)
-    elif role := authoring.role_of(run, envelope):
+    elif role := authors.role_of(run, envelope):
         author = run.author(role)
         author.tree, author.context, author.action = stuck.tree, stuck.context, stuck.action
         run.heed(stuck)
-        yield from authoring.suspend(
+        yield from authors.suspend(
             run, role, f"{stuck.reason} {stuck.suggestion}".strip(), stuck.kind
         )
 
@@ -320,33 +309,33 @@ def _halted(store: Store, run: Run, halted: Halted, envelope: Envelope) -> Steps
         yield Send(envelope.sender, Stop())
         yield from _consulted(store, run, ticket, halted.error)
     else:
-        pausing.pause(run, halted.error, halted.since)
+        controls.pause(run, halted.error, halted.since)
 
 
 def _failed(run: Run, failed: Failed, envelope: Envelope) -> Steps:
     """One of the manager's own effects."""
     slot = envelope.slot
-    if slot == accepting.MERGE:
-        yield from accepting.not_merged(run, failed.error)
+    if slot == accept.MERGE:
+        yield from accept.not_merged(run, failed.error)
     elif slot.startswith("appraise/"):
-        yield from scheduling.not_appraised(run, slot, failed.error)
+        yield from scheduler.not_appraised(run, slot, failed.error)
     elif slot == BASELINE:
         run.measuring = False
-        pausing.pause(run, failed.error, envelope.time)
+        controls.pause(run, failed.error, envelope.time)
     elif failed.cause == "error":
         run.author(slot).stage = "handed_in"
-        pausing.pause(run, failed.error, envelope.time)
+        controls.pause(run, failed.error, envelope.time)
     else:
-        yield from authoring.suspend(run, slot, f"Its work could not be checked: {failed.error}")
+        yield from authors.suspend(run, slot, f"Its work could not be checked: {failed.error}")
 
 
 def _refused(store: Store, run: Run, refused: Refused, envelope: Envelope) -> Steps:
     if envelope.answers in run.consults:
         yield from _consulted(store, run, envelope.answers, refused.reason)
-    elif role := authoring.role_of(run, envelope):
-        yield from authoring.suspend(run, role, refused.reason)
-    elif branch := branching.answered(run, envelope):
-        yield from branching.crashed(run, branch, refused.reason)
+    elif role := authors.role_of(run, envelope):
+        yield from authors.suspend(run, role, refused.reason)
+    elif branch := rounds.answered(run, envelope):
+        yield from rounds.crashed(run, branch, refused.reason)
 
 
 def _escalated(store: Store, run: Run, escalation: Escalation, envelope: Envelope) -> Steps:
@@ -357,7 +346,7 @@ def _escalated(store: Store, run: Run, escalation: Escalation, envelope: Envelop
     for role in AUTHORS:
         if escalation.child == run.address(role) and run.author(role).stage == "working":
             yield Send(escalation.child, Stop())
-            yield from authoring.suspend(run, role, reason)
+            yield from authors.suspend(run, role, reason)
     for branch in run.branches.values():
         if escalation.child == run.address("branch", branch.id) and branch.ticket:
-            yield from branching.crashed(run, branch, reason)
+            yield from rounds.crashed(run, branch, reason)

@@ -19,7 +19,7 @@ from ...storage.files.user_folders import is_clutter, look
 from ...storage.partial import NotCheckedOut
 from ...storage.text import counted, shown
 from ..board.records import PROJECTS, MainLine, Project
-from ..runs.merging import delivered
+from ..runs.outcome.merging import delivered
 from ..runs.records import RUNS
 from ..settings.run import Setup
 from .requests import Deliver, Delivered

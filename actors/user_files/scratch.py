@@ -8,8 +8,8 @@ from ...storage.files.workspaces import Workspaces
 from ..kernel import documents
 from ..kernel.effects import Job
 from ..meetings.records import MEETINGS
+from ..runs.outcome.scratch import SCRATCH, trees_of
 from ..runs.records import Run
-from ..runs.scratch import SCRATCH, trees_of
 from ..sandbox import process
 from ..sandbox.workspace import Site
 from ..settings.run import setup_of

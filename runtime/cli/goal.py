@@ -6,9 +6,9 @@ from typing import Any, get_args
 import click
 from rich.console import RenderableType
 
-from ...actors.board import entries as e
-from ...actors.board.goals import Plan
+from ...actors.board.planning.goals import Plan
 from ...actors.board.records import GENERAL, Risk
+from ...actors.board.tasks import entries as e
 from ...actors.kernel.records import HUMAN
 from ...storage.errors import NotFound
 from ...storage.text import headline

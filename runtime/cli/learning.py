@@ -7,7 +7,7 @@ import click
 
 from ...actors.agents.control_tools.board_tools import Finding
 from ...actors.agents.skills import Form, Life
-from ...actors.board.lessons import LessonState
+from ...actors.board.briefing.lessons import LessonState
 from ...storage.text import folded, headline
 from .. import toml
 from ..operations import learning

@@ -6,8 +6,8 @@ from typing import Any, get_args
 
 import click
 
-from ...actors.board import entries as e
-from ...actors.board.states import MOVES
+from ...actors.board.tasks import entries as e
+from ...actors.board.tasks.states import MOVES
 from ...storage.errors import Error
 from ...storage.text import headline
 from .. import toml

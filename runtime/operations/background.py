@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from ...actors.agents import knowledge, prompts
-from ...actors.board import briefs, context, lessons
+from ...actors.board.briefing import briefs, context, lessons
 from ...actors.board.messages import Background
 from ...actors.board.records import Pipeline, Project, Task
-from ...actors.board.sheet import Sheet
+from ...actors.board.transaction import Sheet
 from ...actors.kernel import documents
 from ...actors.settings.run import Setup
 from ...storage.content import search, trees

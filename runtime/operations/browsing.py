@@ -6,7 +6,7 @@ import msgspec
 
 from ...actors.kernel import documents
 from ...actors.kernel.instructions import Announce, Delete
-from ...actors.runs import scratch
+from ...actors.runs.outcome import scratch
 from ...actors.runs.records import Run
 from ...storage.content import trees
 from ...storage.content.trees import Entry

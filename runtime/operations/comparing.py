@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from ...actors.board.records import PROJECTS, TASKS
 from ...actors.kernel import documents
-from ...actors.runs import scratch
+from ...actors.runs.outcome import scratch
 from ...actors.runs.records import Run
 from ...actors.tools.files import version_of
 from ...actors.verdicts import layout

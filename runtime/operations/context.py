@@ -5,11 +5,12 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from ...actors.board import briefs, context, generalists
-from ...actors.board.entries import ENTRIES, Injection
-from ...actors.board.layers import Piece, Told
+from ...actors.board.briefing import briefs, context
+from ...actors.board.briefing.layers import Piece, Told
+from ...actors.board.dispatching import builtin_workers
 from ...actors.board.records import CODE, Task
-from ...actors.board.sheet import Sheet
+from ...actors.board.tasks.entries import ENTRIES, Injection
+from ...actors.board.transaction import Sheet
 from ...actors.kernel import documents
 from ...actors.kernel.records import HUMAN
 from ...actors.user_files.apply import line_of
@@ -81,7 +82,7 @@ def _preview(caller: Caller, task: Task, agent: str) -> Told:
     name = next((n for n in (agent, holder, task.meant_for, *able) if n in team), "")
     with store.read() as txn:
         sheet = Sheet.to_read(store, txn)
-        ends = generalists.ends_of(sheet, task) if name in sheet.crew else ()
+        ends = builtin_workers.ends_of(sheet, task) if name in sheet.crew else ()
         card = team.get(name) or cards.shipped("worker")
         return context.compose(sheet, task, name or "an attached agent", card, found, ends)
 

@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 
 from ...actors.agents.external import installed, own_settings
-from ...actors.board.sheet import Sheet
+from ...actors.board.transaction import Sheet
 from ...actors.kernel.cards import Card, Server
 from ...actors.kernel.effects import Job
 from ...actors.models import catalog

@@ -6,8 +6,8 @@ import msgspec
 
 from ...actors.agents.control_tools.reports import Spec
 from ...actors.agents.messages import ACTIVITY
-from ...actors.board.deadlocks import Case
 from ...actors.board.records import TASKS
+from ...actors.board.reviews.deadlocks import Case
 from ...actors.evidence import graph, ranking
 from ...actors.evidence.appraisal import Appraisal
 from ...actors.evidence.graph import GraphModule

@@ -7,12 +7,12 @@ import msgspec
 from msgspec import Meta
 
 from ...actors.agents.budgets import BUDGETS, Budget, spent
-from ...actors.board import goals
 from ...actors.board import messages as m
-from ...actors.board.entries import ENTRIES, AnyEntry, Checkpoint, Comment, Output, Review
-from ...actors.board.goals import PLANS, MustHave, Plan
+from ...actors.board.planning import goals
+from ...actors.board.planning.goals import PLANS, MustHave, Plan
 from ...actors.board.records import GOAL, INDEX, TASKS, Lines, Prose, Risk, Task, Word
-from ...actors.board.sheet import Sheet
+from ...actors.board.tasks.entries import ENTRIES, AnyEntry, Checkpoint, Comment, Output, Review
+from ...actors.board.transaction import Sheet
 from ...actors.kernel.instructions import Announce, Put
 from ...actors.models.base import Usage
 from ...actors.safety.approvals import REQUESTS, Answer

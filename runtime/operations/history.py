@@ -10,7 +10,7 @@ from ...actors.commit_trials import maintainers
 from ...actors.commit_trials.study import Study
 from ...actors.kernel.effects import Job
 from ...actors.kernel.instructions import Put
-from ...actors.runs.merging import delivered
+from ...actors.runs.outcome.merging import delivered
 from ...actors.runs.records import MAIN, ROLES, WORKING
 from ...actors.sandbox import sandboxes
 from ...actors.settings.run import Meetings, Planning, Setup

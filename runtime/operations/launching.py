@@ -5,11 +5,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ...actors.board import briefs, checks
-from ...actors.board.landing import built_on
+from ...actors.board.briefing import briefs
 from ...actors.board.messages import Check, Checked, Launch, Launched, Prepared, Survey, Surveyed
 from ...actors.board.records import Project
-from ...actors.board.sheet import Sheet
+from ...actors.board.reviews import checks
+from ...actors.board.reviews.mainline import built_on
+from ...actors.board.transaction import Sheet
 from ...actors.kernel import documents
 from ...actors.kernel.effects import Effect, Job
 from ...actors.meetings.records import MEETINGS

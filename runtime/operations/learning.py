@@ -9,9 +9,9 @@ from msgspec import Meta
 from ...actors.agents import skills as standard
 from ...actors.agents.control_tools.board_tools import Finding
 from ...actors.agents.skills import FILE, Form, Life
-from ...actors.board import lessons
 from ...actors.board import messages as m
-from ...actors.board.lessons import LESSONS, PROVEN, Lesson, LessonState
+from ...actors.board.briefing import lessons
+from ...actors.board.briefing.lessons import LESSONS, PROVEN, Lesson, LessonState
 from ...actors.board.records import PROJECTS, Line, Word
 from ...actors.kernel.instructions import Announce
 from ...actors.tools.files import version_of

@@ -7,9 +7,9 @@ import msgspec
 from msgspec import Meta
 
 from ...actors.board import messages as m
-from ...actors.board.entries import EVERYONE, NOTICES, SEEN, Notice
 from ...actors.board.mail import BOXES, MAILS, THREADS, UNREAD, Mail, of_party
 from ...actors.board.records import NUMBERS, Prose, Word
+from ...actors.board.tasks.entries import EVERYONE, NOTICES, SEEN, Notice
 from ...actors.kernel.instructions import Put
 from ...actors.kernel.records import HUMAN
 from ...storage.db.database import Txn

@@ -22,8 +22,8 @@ from ...actors.meetings.records import (
     Verb,
 )
 from ...actors.meetings.strategy import Strategy
-from ...actors.runs import scratch
 from ...actors.runs.messages import CallMeeting
+from ...actors.runs.outcome import scratch
 from ...actors.runs.records import RUNS, Run
 from ...actors.tools.base import Result
 from ...actors.tools.toolbox import TOOLS

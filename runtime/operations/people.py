@@ -7,9 +7,9 @@ import time
 
 import msgspec
 
-from ...actors.board.entries import NOTICES
 from ...actors.board.mail import BOXES
 from ...actors.board.messages import ForgetPerson
+from ...actors.board.tasks.entries import NOTICES
 from ...actors.kernel.cards import Card
 from ...actors.kernel.instructions import Announce, Delete, Put, Retire
 from ...actors.kernel.records import HUMAN, REPLIES

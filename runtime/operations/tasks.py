@@ -12,8 +12,8 @@ from ...actors.agents.budgets import Budget
 from ...actors.agents.control_tools.board_tools import Confidence, Evidence, Proof
 from ...actors.board import messages as m
 from ...actors.board.records import INDEX, TASKS, Line, Prose, Task, Terms, Word
-from ...actors.board.review import A_PERSONS, Step
-from ...actors.board.states import HELD, MOVES, NEEDS_A_PERSON, Status
+from ...actors.board.reviews.records import A_PERSONS, Step
+from ...actors.board.tasks.states import HELD, MOVES, NEEDS_A_PERSON, Status
 from ...actors.kernel.records import HUMAN
 from ...storage.db.database import Txn, numbered
 from ...storage.errors import Conflict, Error, NotFound

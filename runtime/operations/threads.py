@@ -6,10 +6,10 @@ import msgspec
 from msgspec import Meta
 
 from ...actors.agents.control_tools.board_tools import Confidence, Finding
-from ...actors.board import entries as e
 from ...actors.board import messages as m
-from ...actors.board.entries import ENTRIES, AnyEntry
 from ...actors.board.records import Line, Lines, Prose, Word
+from ...actors.board.tasks import entries as e
+from ...actors.board.tasks.entries import ENTRIES, AnyEntry
 from ...actors.kernel import documents
 from ...actors.kernel.instructions import Note
 from ...storage.content import trees

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Literal
 
 from ...actors.agents.budgets import Budget
-from ...actors.board.goals import Plan
-from ...actors.board.review import Step
+from ...actors.board.planning.goals import Plan
+from ...actors.board.reviews.records import Step
 from ...actors.kernel.records import HUMAN
 from ...actors.models.base import Usage
 from ...storage.text import headline

@@ -1,8 +1,8 @@
 """The board, a task's page, the projects, mail and notifications."""
 
-from ...actors.board import entries
 from ...actors.board.records import PRIORITIES
-from ...actors.board.states import Status
+from ...actors.board.tasks import entries
+from ...actors.board.tasks.states import Status
 from ...storage.errors import NotFound
 from ..operations.comparing import ListChanges
 from ..operations.delivering import ShowLine

@@ -1,6 +1,6 @@
 """The home page, and a run's pages."""
 
-from ...actors.board.states import NEEDS_A_PERSON
+from ...actors.board.tasks.states import NEEDS_A_PERSON
 from ...actors.runs.records import WORKING
 from ...storage.errors import Error, NotFound
 from ..operations.configuring import ShowSettings

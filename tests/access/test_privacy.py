@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import access_rules as rules
 import pytest
 from crawling import READING, Crawl
-from folkmoot.actors.board.entries import ENTRIES, Injection
 from folkmoot.actors.board.records import NUMBERS, TASKS
+from folkmoot.actors.board.tasks.entries import ENTRIES, Injection
 from folkmoot.actors.kernel import documents
 from folkmoot.actors.kernel.cards import Card, Server
 from folkmoot.actors.settings.run import Hook, Models, Setup

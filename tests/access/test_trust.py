@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from folkmoot.actors.board.records import Pipeline, Stage, Terms
-from folkmoot.actors.board.review import Protocol
+from folkmoot.actors.board.reviews.records import Protocol
 from folkmoot.actors.sandbox.sandboxes import KINDS
 from folkmoot.actors.sandbox.workspace import Site
 from folkmoot.actors.settings.run import Sandbox, Setup

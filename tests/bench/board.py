@@ -9,10 +9,10 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from folkmoot.actors.board import filing, settling
 from folkmoot.actors.board.messages import FileTask, Serve
 from folkmoot.actors.board.records import Terms
-from folkmoot.actors.board.sheet import Sheet
+from folkmoot.actors.board.tasks import consequences, create
+from folkmoot.actors.board.transaction import Sheet
 from folkmoot.actors.kernel.actor import Turn
 from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.envelope import Envelope, Free, Kind
@@ -59,8 +59,8 @@ class Board:
             sheet = Sheet(self.runtime.store, txn, envelope, live=False)
             for n in numbers:
                 terms = Terms(title=f"Task {n}", depends_on=[f"t{n}"] * (n % 2))
-                filing.file(sheet, FileTask(terms=terms), self.me.address)
-            settling.settle(sheet)
+                create.file(sheet, FileTask(terms=terms), self.me.address)
+            consequences.settle(sheet)
             instructions = sheet.instructions()
         self.runtime.kernel.submit(self.me, instructions)
 

@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import pairwise, takewhile
 
 import pytest
-from folkmoot.actors.board.states import MOVES
+from folkmoot.actors.board.tasks.states import MOVES
 from folkmoot.runtime.client import Error
 from support.board import Project
 from support.marks import heavy

@@ -8,11 +8,12 @@ from folkmoot.actors.agents.external import command, telling
 from folkmoot.actors.agents.external.turn import Turn
 from folkmoot.actors.agents.messages import Assign
 from folkmoot.actors.agents.tool_call import Acted
-from folkmoot.actors.board import checks, learning, lessons
-from folkmoot.actors.board.entries import ENTRIES, Comment, Output
+from folkmoot.actors.board.briefing import learning, lessons
 from folkmoot.actors.board.records import INDEX, TASKS
-from folkmoot.actors.board.review import Protocol
-from folkmoot.actors.board.sheet import Sheet
+from folkmoot.actors.board.reviews import checks
+from folkmoot.actors.board.reviews.records import Protocol
+from folkmoot.actors.board.tasks.entries import ENTRIES, Comment, Output
+from folkmoot.actors.board.transaction import Sheet
 from folkmoot.actors.evidence import appraisal, grading, graph
 from folkmoot.actors.kernel.cards import Program, Server
 from folkmoot.actors.kernel.envelope import Event, Free
@@ -20,7 +21,8 @@ from folkmoot.actors.kernel.instructions import Put
 from folkmoot.actors.models import calling, catalog, constrained
 from folkmoot.actors.models.base import Request, ToolSpec
 from folkmoot.actors.plugins import hooks
-from folkmoot.actors.runs import branching, questioning
+from folkmoot.actors.runs.branches import rounds
+from folkmoot.actors.runs.outcome import questions
 from folkmoot.actors.runs.records import Branch, Disputed, Run
 from folkmoot.actors.safety.approvals import Need
 from folkmoot.actors.sandbox import dependencies
@@ -177,7 +179,7 @@ def many_disputes(w):
     branch = Branch(id="main", snapshot="", tree="", inherited=failed)
     run = Run(cards={"coder": cards.shipped("coder")})
     assign = Assign(task="", ends=("a",), area="")
-    while "dispute" in branching.dressed(run, branch, assign).ends:
+    while "dispute" in rounds.dressed(run, branch, assign).ends:
         ruled = Disputed(
             test=tests[len(run.disputes)], criterion=1, argument="", relayed="", outcome="upheld"
         )
@@ -193,7 +195,7 @@ def many_explained(w):
     branch = Branch(id="main", snapshot="", tree=modules(w, 99), context="a")
     run = Run(id="r", cards={"coder": cards.shipped("coder")})
     run.setup = w.runner(runner="pytest").setup
-    return len([*questioning.explain(run, w.store, branch)][-1].body.subjects)
+    return len([*questions.explain(run, w.store, branch)][-1].body.subjects)
 
 
 def appraised(w, tree):

@@ -16,17 +16,19 @@ from folkmoot.actors.agents import knowledge
 from folkmoot.actors.agents.control_tools.commander_tools import Propose
 from folkmoot.actors.agents.control_tools.reports import Module
 from folkmoot.actors.board import mail
-from folkmoot.actors.board import planning as plans
-from folkmoot.actors.board.command import Command
-from folkmoot.actors.board.sheet import Sheet
+from folkmoot.actors.board.planning import plans
+from folkmoot.actors.board.planning.state import Command
+from folkmoot.actors.board.transaction import Sheet
 from folkmoot.actors.kernel.envelope import Free
 from folkmoot.actors.kernel.instructions import Delete, Join, Put, Send
 from folkmoot.actors.kernel.records import ACTORS
 from folkmoot.actors.meetings import chair
 from folkmoot.actors.meetings.records import MEETINGS, AddNote, Ask, Meeting
-from folkmoot.actors.runs import pausing, planning, questioning
+from folkmoot.actors.runs import controls
 from folkmoot.actors.runs.messages import Correct
+from folkmoot.actors.runs.outcome import questions
 from folkmoot.actors.runs.records import WORKING, Run
+from folkmoot.actors.runs.spec import versions
 from folkmoot.actors.safety import shell
 from folkmoot.actors.sandbox import process
 from folkmoot.actors.sandbox.json_lines import Lines
@@ -183,7 +185,7 @@ def many_questions(w):
     meeting = Meeting(id="m", run="", reason="", materials="", snapshot="", invited=[], opened=0)
     w.commit(Put(MEETINGS, "m", meeting))
     try:
-        return [*questioning.ask(w.store, Run(questions=1000), Ask("m", "pm", "Why?"), None)]
+        return [*questions.ask(w.store, Run(questions=1000), Ask("m", "pm", "Why?"), None)]
     finally:
         w.commit(Delete(MEETINGS, "m"))
 
@@ -240,11 +242,11 @@ PAST = {
         "100": lambda w: w.spec(contract=[Module("a.py", "a = " + "1+" * 500 + "1")]),
     },
     "Versions of a spec": {
-        "200": lambda w: [*planning.open_version(Run(versions=[None] * 200), w.store, "", "")]
+        "200": lambda w: [*versions.open_version(Run(versions=[None] * 200), w.store, "", "")]
     },
     "A steer": {
         "5,000": lambda w: w.op("SteerRun", run="r", text=x(5001)),
-        "100": lambda w: [*pausing.steer(replace(A_RUN, steers=[None] * 100), Correct("a"), None)],
+        "100": lambda w: [*controls.steer(replace(A_RUN, steers=[None] * 100), Correct("a"), None)],
     },
     "A meeting's prompt, or an objection to a spec": {
         "20,000": lambda w: w.op("DecideMeeting", meeting="m", decision="fork", prompt=x(20_001)),

@@ -13,7 +13,7 @@ import pytest
 from folkmoot.actors.agents import skills
 from folkmoot.actors.agents.control_tools.reports import Module, Spec
 from folkmoot.actors.agents.external import telling
-from folkmoot.actors.board import checks
+from folkmoot.actors.board.reviews import checks
 from folkmoot.actors.models.base import Reply, Request, ToolSpec
 from folkmoot.actors.models.constrained import Constrained
 from folkmoot.actors.safety import guardrails, shell

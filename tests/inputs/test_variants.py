@@ -4,8 +4,8 @@ import re
 import unicodedata
 
 import pytest
-from folkmoot.actors.board import checks
-from folkmoot.actors.board.review import Protocol
+from folkmoot.actors.board.reviews import checks
+from folkmoot.actors.board.reviews.records import Protocol
 from folkmoot.runtime import cards, inbox, recipes
 from folkmoot.runtime.operations.lines import MAX_LINE
 from folkmoot.runtime.operations.tasks import ListTasks

@@ -25,9 +25,9 @@ from pathlib import Path
 import msgspec
 from folkmoot.actors.agents.control_tools.by_name import CONTROLS
 from folkmoot.actors.agents.external.effect import _Mark
-from folkmoot.actors.board.deadlocks import Case
-from folkmoot.actors.board.layers import Told
+from folkmoot.actors.board.briefing.layers import Told
 from folkmoot.actors.board.messages import Background, Prepared
+from folkmoot.actors.board.reviews.deadlocks import Case
 from folkmoot.actors.commit_trials.maintainers import Play
 from folkmoot.actors.evidence.appraisal import Appraisal
 from folkmoot.actors.kernel.cards import Card

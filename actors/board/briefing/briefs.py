@@ -1,0 +1,180 @@
+"""A task in words, at three fidelities: in full, as a summary, and as a signal."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from ....storage.content import trees
+from ....storage.text import clip, headline, shown
+from ..planning import goals
+from ..records import Task
+from ..tasks.entries import AnyEntry, Checkpoint, Comment, Decision, Observation, Output, Review
+from ..transaction import Sheet
+
+MAX_OUTPUT = 3000
+MAX_BRIEF = 40_000
+
+
+def _terms(task: Task) -> Iterator[str]:
+    terms = task.terms
+    if not terms.description.strip().lstrip("# ").startswith(terms.title.removesuffix("…")):
+        yield terms.title
+    yield terms.description.strip()
+    for name, text in (
+        ("Goal", terms.goal),
+        ("Intent", terms.intent),
+        ("End state", terms.end_state),
+    ):
+        yield text and f"{name}: {text}"
+    for name, items in (
+        ("Constraints", [f"- {text}" for text in terms.constraints]),
+        ("Must-haves", [f"{n}. {text}" for n, text in enumerate(terms.must_haves, 1)]),
+        ("These must succeed on the work", [f"- `{command}`" for command in terms.verify]),
+    ):
+        yield "\n".join([f"{name}:", *items]) if items else ""
+    if (stage := task.current) and stage.prompt:
+        yield f"This stage, {stage.name}: {stage.prompt}"
+
+
+def said(sheet: Sheet, entry: AnyEntry) -> str:
+    text = clip(entry.text, MAX_OUTPUT)
+    match entry:
+        case Output():
+            data = (
+                trees.content(sheet.store, entry.file) if entry.file.size < 1 << 20 else b"(large)"
+            )
+            return f"Output {entry.title!r}:\n{clip(data.decode(errors='replace'), MAX_OUTPUT)}"
+        case Comment() if entry.kind != "general":
+            return f"{entry.by}, {entry.kind.replace('_', ' ')}: {text}"
+        case Comment() | Decision() | Checkpoint():
+            return f"{entry.by}: {text}"
+        case Observation():
+            return f"{entry.by} observed ({entry.severity}): {text}"
+        case Review():
+            return f"{entry.by} reviewed it, {entry.verdict}. {text}".strip()
+        case _:
+            return ""
+
+
+def _joined(*parts: str) -> str:
+    return clip("\n\n".join(filter(None, parts)), MAX_BRIEF)
+
+
+def _last(sheet: Sheet, task: Task, most: int, *kinds: type[AnyEntry]) -> list[str]:
+    entries = (entry for entry in sheet.thread(task) if isinstance(entry, kinds))
+    return [said(sheet, entry) for entry in islice(entries, most)][::-1]
+
+
+def _results(sheet: Sheet, task: Task) -> list[str]:
+    changes = trees.diff(sheet.store, task.base or "", task.tree or "")
+    names = ", ".join(shown(c.path) for c in islice(changes, 100) if trees.leaf(c.new))
+    newest = sorted(sheet.outputs(task), key=lambda output: output.number)[-3:]
+    files = names and f"Files that it has changed: {headline(names, 2000)}"
+    return [*(said(sheet, output) for output in newest), files]
+
+
+def asked(task: Task) -> str:
+    return _joined(*_terms(task))
+
+
+def gist(task: Task) -> str:
+    """What lessons and knowledge are matched against."""
+    terms = task.terms
+    return " ".join([terms.title, terms.description, terms.goal, *terms.must_haves, *terms.tags])
+
+
+def history(sheet: Sheet, task: Task) -> str:
+    quotes = [
+        f"For must-have {p.must_have}, its author quotes: {p.quote}" for p in task.gate.evidence
+    ]
+    thread = _last(sheet, task, 12, Comment, Decision, Observation, Review)
+    return _joined(*_results(sheet, task) * (not task.duty), *quotes * (not task.command), *thread)
+
+
+def chat(sheet: Sheet, goal: Task) -> str:
+    entries = (e for e in sheet.thread(goal, 1000) if isinstance(e, Comment | Checkpoint | Review))
+    spoken = (e for e in entries if e.by != "board" or isinstance(e, Review))
+    return "\n".join([said(sheet, entry) for entry in islice(spoken, 12)][::-1])
+
+
+def signal(task: Task) -> str:
+    return f"{task.id} ({task.shown}): {task.terms.title}"
+
+
+def summary(sheet: Sheet, task: Task) -> str:
+    """What a collaborator builds on, and nothing of how it came about."""
+    trouble = task.reason * (task.status in ("escalated", "failed", "cancelled"))
+    return _joined(signal(task), trouble, *_last(sheet, task, 3, Decision), *_results(sheet, task))
+
+
+def full(sheet: Sheet, task: Task) -> str:
+    plan = standing(sheet, task) if task.command else ""
+    return _joined(f"Task {task.id} is {task.shown}.", *_terms(task), plan, history(sheet, task))
+
+
+def standing(sheet: Sheet, goal: Task) -> str:
+    assert goal.command
+    command, tasks = goal.command, sheet.found(f"under|{goal.id}|")
+    lines = [
+        f"- {signal(task)} [{task.terms.type}, {task.terms.risk} risk, after "
+        f"{' '.join(task.terms.depends_on) or 'none'}] {headline(task.reason, 200)}".strip()
+        for task in tasks
+        if not task.dropped
+    ]
+    parts = ["\n".join([f"The tasks, by plan {command.active}:", *lines])] if lines else []
+    if command.active:
+        parts.append("\n".join(["The must-haves:", *map(str, goals.must_haves(sheet, goal))]))
+    last = goals.plan_of(sheet, goal, command.versions)
+    if last and last.state != "active":
+        described = (f"{id}: {last.tasks[id].description}" for id in (*last.added, *last.changed))
+        parts.append(
+            "\n".join([f"This plan is {last.state}, and not in force. {last}", *described])
+        )
+    return _joined(*parts)
+
+
+def team(sheet: Sheet) -> str:
+    cards = (sheet.crew | sheet.on_call).items()
+    return "\n".join(
+        f"{name} handles {', '.join(card.handles) or 'anything'}" for name, card in cards
+    )
+
+
+def related(sheet: Sheet, task: Task) -> list[tuple[str, Task]]:
+    """The newest results first, where there are many."""
+    others = [("It builds on", sheet.task(id)) for id in task.terms.depends_on]
+    children = sorted(sheet.found(f"under|{task.id}|"), key=lambda child: -child.updated)
+    others += [("Its subtask is", c) for c in children if c.status == "done" or not task.command]
+    return others[:20]
+
+
+def seen_from(sheet: Sheet, held: list[Task], other: Task) -> str:
+    """At the fidelity that an agent is due, for the tasks that it holds."""
+    near = False
+    for own in held:
+        subject = sheet.task(own.terms.about) if own.terms.about else own
+        if other in (own, subject) or subject.command or own.duty == "triage":
+            return full(sheet, other)
+        near |= other.id in (subject.parent, *subject.terms.depends_on)
+        near |= other.parent in {subject.id, subject.parent} - {""}
+        near |= subject.id in other.terms.depends_on
+    return summary(sheet, other) if near else signal(other)
+
+
+def requirement(sheet: Sheet, task: Task) -> str:
+    others = [
+        *related(sheet, task),
+        *[("It is about", sheet.task(id)) for id in [task.terms.about] if id],
+    ]
+    plan = task.gate.approach and f"The plan, which was reviewed:\n{task.gate.approach}"
+    return _joined(
+        *_terms(task), plan, *(f"{how} {summary(sheet, o)}" for how, o in others), task.news
+    )
+
+
+def news(sheet: Sheet, task: Task) -> str:
+    """For a worker that has the rest in its context."""
+    stage = task.current and task.current.prompt
+    others = related(sheet, task) if task.children and not task.command else ()
+    results = _results(sheet, task) if task.pipeline else ()
+    told = (f"{how} {summary(sheet, other)}" for how, other in others)
+    return _joined(stage or "", *told, *results, task.news or "Carry on.")

@@ -1,0 +1,1 @@
+"""Getting each task to an agent, and watching over the work."""

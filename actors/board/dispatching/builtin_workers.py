@@ -1,0 +1,259 @@
+"""The workers that the runtime plays itself, on the one agent loop."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from ....storage.errors import Error
+from ...agents.assignments import TASK
+from ...agents.control_tools import board_tools as tools
+from ...agents.control_tools.by_name import CONTROLS
+from ...agents.control_tools.commander_tools import Distil, Reassign
+from ...agents.control_tools.reports import Reply
+from ...agents.messages import ACTIVITY, Assign, Posted, Reported, Stop, Stuck, hire
+from ...kernel import documents
+from ...kernel.instructions import Cancel, Remind
+from ...kernel.records import ACTORS
+from ...safety.approvals import waiting
+from ...tools.base import parse
+from .. import mail
+from .. import messages as m
+from ..briefing import briefs, context, layers, learning
+from ..planning import commander
+from ..records import ADDRESS, DOCS, GENERAL, OWN_TYPES, REPLY, REVIEW, Task, Terms
+from ..tasks import checkpoints, create, lifecycle, thread
+from ..transaction import Sheet
+
+SUMMARY = "Summary"
+# What these write hangs on the task, for all to see.
+PUBLIC_TOOLS = (
+    tools.AddOutput.NAME,
+    tools.Comment.NAME,
+    tools.Observe.NAME,
+    tools.RecordDecision.NAME,
+    tools.ReportProgress.NAME,
+)
+
+
+def address(task: Task, name: str) -> str:
+    return f"{name}/{task.scope}/{task.id}"
+
+
+def ends_of(sheet: Sheet, task: Task) -> tuple[str, ...]:
+    """The tools that may end its turn. The first is the usual one."""
+    if task.command:
+        return commander.ends(task, task.command)
+    if task.duty == "distil":
+        return (Distil.NAME,)
+    if task.judges:
+        return (tools.Verdict.NAME,) + (tools.AskPerson.NAME,) * (not task.duty)
+    if task.duty or task.terms.type == REPLY:
+        return (Reply.NAME,)
+    ends = (tools.Finish.NAME, tools.HandOver.NAME, tools.AskPerson.NAME)
+    ends += (tools.Delegate.NAME,) * (task.depth < sheet.limits.depth)
+    return ends + (tools.Rebut.NAME,) * (task.gate.rebuttable and not task.pipeline)
+
+
+def assign(sheet: Sheet, task: Task) -> None:
+    """A worker goes on in its context. The commander gets a fresh one, except to try again."""
+    worker, card, ends = address(task, task.holder), sheet.crew[task.holder], ends_of(sheet, task)
+    if ends[0] not in card.tools:
+        sheet.move(task, "escalated", f"The card of {task.holder} lacks the tool {ends[0]}.")
+        return
+    last = ACTIVITY.get(sheet.txn, f"{task.scope}|{worker}")
+    if task.command and not (task.failures or task.continued or task.permit):
+        last = None
+    background = documents.load(sheet.store, task.background, m.Background)
+    told = context.compose(sheet, task, task.holder, card, background, ends)
+    if not last:
+        layers.log(sheet, task, told)
+        if command := task.command:
+            command.reading = len(command.events), command.messages
+    text = f"{briefs.news(sheet, task)}\n\n{told.closing}" if last else told.prompt
+    if letter := mail.for_its_worker(sheet, task):  # Beside what is logged.
+        card = replace(card, tools=tuple(name for name in card.tools if name not in PUBLIC_TOOLS))
+        text = text if last else f"{letter}\n\n{text}"
+    work = Assign(
+        task=TASK,
+        values={"task": text},
+        tree=task.tree,
+        context=last.context if last else "",
+        ends=ends,
+        area="board",
+        permit=task.permit and bool(last),
+        renew=not (task.failures or task.continued),
+        private=bool(letter),
+        overseer=ADDRESS,
+    )
+    task.ticket, task.permit, task.news = f"{task.id}:{sheet.number('ticket')}", False, ""
+    spawn = hire(worker, replace(card, prompt=told.system), thread.branch_of(task))
+    spawn.run = task.scope
+    sheet.out += [spawn, Remind(f"lapse/{task.id}", sheet.limits.turn, m.Due())]
+    sheet.send(worker, work, id=task.ticket)
+
+
+def _catch_up(sheet: Sheet, task: Task, name: str) -> None:
+    last = ACTIVITY.get(sheet.txn, f"{task.scope}|{address(task, name)}")
+    if last and task.ticket and last.ticket == task.ticket and task.tree is not None:
+        _keep(task, last.tree)
+
+
+def _keep(task: Task, tree: str) -> None:
+    """What a reviewer or a replier writes stays in its own workspace."""
+    task.tree = task.tree if task.duty or task.wants in (REVIEW, *OWN_TYPES) else tree
+
+
+def stop(sheet: Sheet, task: Task, name: str) -> None:
+    _catch_up(sheet, task, name)
+    sheet.out.append(Cancel(f"launch/{task.id}"))
+    if task.ticket:
+        sheet.send(address(task, name), Stop())
+    task.ticket = ""
+
+
+def cut_off(sheet: Sheet, task: Task) -> None:
+    """Time that is spent waiting for a person does not count."""
+    worker = address(task, task.holder)
+    if any(request.agent == worker for request in waiting(sheet.txn, task.scope)):
+        sheet.out.append(Remind(f"lapse/{task.id}", sheet.limits.turn, m.Due()))
+    elif task.continued >= sheet.limits.continuations:
+        lifecycle.fail(sheet, task, f"It ran out of time {task.continued + 1} times.")
+    else:
+        _catch_up(sheet, task, task.holder)
+        task.continued, task.news = task.continued + 1, "Your turn ran out of time. Carry on."
+        sheet.announce("task.continued", task)
+        assign(sheet, task)
+
+
+def task_of(sheet: Sheet, worker: str, ticket: str = "") -> Task | None:
+    """The task that `worker` is at work on. From here on, the turn's changes are by its name."""
+    actor = ACTORS.get(sheet.txn, worker)
+    if not actor or actor.supervisor != ADDRESS:
+        return None
+    task = sheet.task(worker.rpartition("/")[2])
+    current = task.status == "working" and worker == address(task, task.holder)
+    if not current or not task.ticket or ticket not in ("", task.ticket):
+        return None
+    sheet.actor = task.holder
+    return task
+
+
+def _as(kind: type[Any], task: Task, arguments: Any) -> Any:
+    try:
+        return msgspec.convert(msgspec.to_builtins(arguments) | {"task": task.id}, kind)
+    except msgspec.ValidationError as error:
+        raise Error(f"{error}.") from error
+
+
+def posted(sheet: Sheet, task: Task, post: Posted) -> str:
+    """A board tool, which does what the same call to the API would."""
+    arguments = parse(CONTROLS[post.tool], post.arguments)
+    rules: dict[type[Any], tuple[type[Any], Callable[[Sheet, Task, Any], object]]] = {
+        tools.Comment: (m.AddComment, thread.commented),
+        tools.RecordDecision: (m.AddDecision, thread.decided),
+        tools.Observe: (m.AddObservation, thread.observed),
+        tools.ReportProgress: (m.Progress, thread.progressed),
+    }
+    thread.heard(sheet, task)
+    match arguments:
+        case tools.ReadBoard(task=id) if id:
+            return briefs.seen_from(sheet, [task], sheet.task(id))
+        case Reassign():
+            commander.reassign(sheet, task, arguments)
+        case tools.ReadBoard():
+            others = (sheet.task(id) for id in sheet.newest(task.project, 50))
+            return "\n".join(map(briefs.signal, others))
+        case tools.AddOutput():
+            thread.output(sheet, task, _as(m.AddOutput, task, arguments), post.tree)
+        case tools.Mail():
+            mail.send(sheet, _as(m.SendMail, task, arguments))
+        case _:
+            kind, rule = rules[type(arguments)]
+            rule(sheet, task, _as(kind, task, arguments))
+    return "Noted."
+
+
+def reported(sheet: Sheet, task: Task, report: Reported) -> None:
+    _keep(task, report.tree)
+    task.ticket = ""
+    match said := documents.load(sheet.store, sheet.envelope.ref, CONTROLS[report.tool]):
+        case _ if task.command:
+            commander.reported(sheet, task, task.command, said)
+        case Distil():
+            learning.distilled(sheet, task, said)
+            lifecycle.hand_in(sheet, task, f"{len(said.lessons)} distilled.")
+        case Reply() if task.duty:
+            lifecycle.hand_in(sheet, task, said.text)
+        case Reply():
+            _reply(sheet, task, said.text)
+        case tools.Finish():
+            _finished(sheet, task, said, report.tree)
+        case tools.Rebut():
+            thread.commented(sheet, task, m.AddComment(task="", text=said.text, kind="rebuttal"))
+        case tools.Verdict():
+            lifecycle.reviewed(sheet, task, _as(m.AddReview, task, said))
+        case tools.HandOver():
+            thread.handed_off(sheet, task, _as(m.HandOff, task, said))
+        case tools.AskPerson():
+            checkpoints.raised(sheet, task, _as(m.AddCheckpoint, task, said))
+        case tools.Delegate():
+            for part in said.subtasks:
+                terms = msgspec.convert(asdict(part) | {"risk": task.terms.risk}, Terms)
+                create.proposed(sheet, m.FileTask(terms=terms, parent=task.id))
+            lifecycle.close_attempt(sheet, task, "delegated")
+            task.prefers, task.news = task.holder, "Your subtasks have ended."
+            sheet.move(task, "blocked", "It waits for its subtasks.", task.holder)
+            task.unblocks = True
+        case _:
+            raise Error(f"{report.tool} ends no task.")
+
+
+def _finished(sheet: Sheet, task: Task, said: tools.Finish, tree: str) -> None:
+    """A summary stands in for outputs, except where files are what was asked for."""
+    for path in said.outputs:
+        thread.output(sheet, task, m.AddOutput(task="", title=path[-300:], path=path), tree)
+    owes_files = task.wants == DOCS and task.project != GENERAL
+    if task.pipeline or not (owes_files or task.outputs.keys() - {SUMMARY}):
+        summary = m.AddOutput(
+            task="", title=task.stage if task.pipeline else SUMMARY, content=said.summary
+        )
+        thread.output(sheet, task, summary, None)
+    else:
+        task.outputs.pop(SUMMARY, None)
+    lifecycle.hand_in(sheet, task, said.summary, said.confidence, said.evidence)
+
+
+def _reply(sheet: Sheet, task: Task, text: str) -> None:
+    if task.mail:
+        mail.answer(sheet, task, text)
+    else:
+        thread.commented(
+            sheet, sheet.task(task.terms.about), m.AddComment(task="", text=f"@{task.by} {text}")
+        )
+    lifecycle.finish(sheet, task, "It has replied.", ADDRESS)
+    task.archived = True
+
+
+def refused(sheet: Sheet, task: Task, why: str) -> None:
+    """The board did not take what it handed in."""
+    task.ticket = ""
+    lifecycle.fail(sheet, task, f"What it handed in was refused: {why}")
+
+
+def stuck(sheet: Sheet, task: Task, said: Stuck) -> None:
+    _keep(task, said.tree)
+    task.ticket = ""
+    if said.kind == "risk" and said.action != "terminate":
+        checkpoints.raised(
+            sheet, task, m.AddCheckpoint(task=task.id, text=said.reason, kind="approval")
+        )
+        task.permit = True
+    elif mail.for_its_worker(sheet, task):  # The reason may be in its own words.
+        mail.answer(sheet, task, f"No answer could be given. {said.reason} {said.suggestion}")
+        sheet.move(task, "escalated", "It gave no answer, and has mailed the sender why.")
+    elif said.action or said.kind == "cognitive":
+        sheet.move(task, "escalated", said.reason)
+    else:
+        lifecycle.fail(sheet, task, said.reason)

@@ -1,0 +1,101 @@
+"""Who gets which task. It follows every change, and looks only at the head of each lane."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ...kernel.cards import Card
+from ...kernel.records import HUMAN
+from ..records import CODE, PRIORITIES, RECORDS, RUNNER, Task, TrackRecord
+from ..tasks import lifecycle
+from ..transaction import Sheet
+from . import offers
+
+LOOK_AHEAD = 4
+
+
+def dispatch(sheet: Sheet) -> bool:
+    """Hand out one task, from the project that has the fewest at work. Whether there was one."""
+    seated = lifecycle.at_work(sheet)
+    free, busy = len(seated) < sheet.limits.at_work, Counter(task.project for task in seated)
+
+    def turn(task: Task) -> tuple[object, ...]:
+        terms, served = task.terms, sheet.project(task.project).served
+        rank = PRIORITIES.index(terms.priority)
+        return busy[task.project], served, rank, terms.deadline or float("inf"), task.number
+
+    # The commander needs no seat, or a full board could not be steered.
+    woken = (t for t in sheet.found("woken|", 50) if sheet.project(t.project).state == "active")
+    heads = [*woken, *(_heads(sheet) if free else ())]
+    return any(_place(sheet, task) for task in sorted(heads, key=turn))
+
+
+def _heads(sheet: Sheet) -> Iterator[Task]:
+    start = ""
+    while first := next(sheet.index("ready|", start), None):
+        _, project, lane, _ = first[0].split("|")
+        if sheet.project(project).state == "active":
+            yield from sheet.found(f"ready|{project}|{lane}|", LOOK_AHEAD)
+        start = f"{project}|{lane}|~"
+
+
+def score(sheet: Sheet, name: str, card: Card, wants: str) -> tuple[float, str]:
+    record = sheet.get(RECORDS, name) or TrackRecord()
+    match = 1.0 if wants in card.handles else 0.5 * (not card.handles)
+    track = (record.done + 1) / (record.done + record.failed + 2)
+    free = 1 - lifecycle.load(sheet, name) / card.temperament.tasks
+    total = 0.4 * match + 0.3 * track + 0.3 * free
+    return total, f"{name} {total:.2f} (match {match:.1f}, record {track:.2f}, free {free:.2f})"
+
+
+def _route(sheet: Sheet, task: Task) -> tuple[str, dict[str, Card]]:
+    """Its name, and its candidates. With none, the task is offered."""
+    team, wants = sheet.crew | sheet.attached, task.wants
+    team = {
+        name: card for name, card in team.items() if name not in lifecycle.excluded(sheet, task)
+    }
+    others = {name: card for name, card in team.items() if name not in task.barred}
+    able = {name: card for name, card in others.items() if wants in card.handles}
+    if task.command or task.duty in ("triage", "distil"):  # Only the loop has the tools.
+        return f"It handles {wants}", {n: c for n, c in sheet.crew.items() if wants in c.handles}
+    if task.prefers in team:
+        return "It goes back to the same agent", {task.prefers: team[task.prefers]}
+    if task.needs:
+        return f"A handoff that needs {wants}", able
+    if task.meant_for in others:
+        return "It is assigned", {task.meant_for: team[task.meant_for]}
+    if task.pipeline:
+        return f"The stage {task.stage}", able or {
+            n: c for n, c in team.items() if wants in c.handles
+        }
+    if task.judges:
+        return "A review, by someone other than the author", able
+    if task.duty:
+        return f"It handles {wants}", able
+    return "A worker of the runtime's takes the offer", {
+        n: c for n, c in able.items() if n in sheet.crew
+    }
+
+
+def _place(sheet: Sheet, task: Task) -> bool:
+    if task.meant_for.startswith(HUMAN) and not task.duty:
+        lifecycle.give(sheet, task, task.meant_for, "It is assigned.")
+        return True
+    if task.wants == CODE and task.meant_for in ("", RUNNER):
+        lifecycle.give(sheet, task, RUNNER, "A code task is carried out by a run.")
+        return True
+    route, candidates = _route(sheet, task)
+    if not candidates:
+        return offers.begin(sheet, task)
+    ranked = sorted(
+        (
+            (-total, -card.temperament.priority, name, grounds)
+            for name, card in candidates.items()
+            if lifecycle.load(sheet, name) < card.temperament.tasks
+            for total, grounds in [score(sheet, name, card, task.wants)]
+        ),
+    )
+    if ranked:
+        lifecycle.give(
+            sheet, task, ranked[0][2], f"{route}: {'; '.join(r[3] for r in ranked[:5])}."
+        )
+    return bool(ranked)

@@ -1,0 +1,1 @@
+"""Goals, and the commander that plans them as tasks."""

@@ -1,0 +1,291 @@
+"""The rules for a plan: what makes it sound, when it needs a person, and how it lands."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+
+from msgspec.structs import replace
+
+from ....storage.errors import Error
+from ....storage.text import headline
+from ...agents.control_tools.commander_tools import Planned, Propose
+from ...kernel import documents
+from ...kernel.records import HUMAN
+from ...safety import guardrails
+from ...settings.run import SETUPS
+from ..dispatching import code_tasks
+from ..messages import Background, FileTask
+from ..records import ADDRESS, CODE, GENERAL, OWN_TYPES, REVIEW, Pipeline, Task, Terms
+from ..reviews import internal_tasks, risks
+from ..tasks import create, lifecycle
+from ..tasks.states import CLOSED
+from ..transaction import Sheet
+from . import goals
+from .goals import Plan, PlanState
+from .state import CLEAR, Command
+
+MAX_VERSIONS = 100
+MAX_MUST_HAVES = 50
+UNATTENDED = 5  # Plans that may land in a row with no person's say.
+OWN = ("title", "description", "type", "risk", "depends_on", "must_haves", "verify", "assignee")
+
+
+def _pipelines(sheet: Sheet, goal: Task) -> dict[str, Pipeline]:
+    return documents.load(sheet.store, goal.background, Background).pipelines
+
+
+def types(sheet: Sheet, goal: Task, pipelines: dict[str, Pipeline]) -> list[str]:
+    """Those that somebody on the team can carry out."""
+    handled = {type for card in (sheet.crew | sheet.on_call).values() for type in card.handles}
+    able = handled - {*internal_tasks.NEEDS.values(), *OWN_TYPES, CODE} | (handled & {REVIEW})
+    able |= {CODE} if goal.project != GENERAL else set()
+    able |= {GENERAL} if sheet.on_call else set()
+    whole = (name for name, p in pipelines.items() if all(s.needs in able for s in p.stages))
+    return sorted({*able - pipelines.keys(), *whole})
+
+
+def _id(goal: Task, name: str) -> str:
+    key = re.sub(r"[^a-z0-9_]+", "-", name.lower().removeprefix(f"{goal.id}.")).strip("-")
+    return f"{goal.id}.{key[:24] or 'task'}"
+
+
+def _terms(sheet: Sheet, goal: Task, task: Planned, must_haves: list[str]) -> Terms:
+    return Terms(
+        title=headline(task.title, 300) or task.id,
+        description=task.description,
+        intent=headline(f"It is one part of this goal: {goal.terms.goal}", 2000),
+        constraints=goal.terms.constraints,
+        must_haves=[text for number, text in enumerate(must_haves, 1) if number in task.covers],
+        verify=task.verify,
+        type=task.type.strip().lower(),
+        risk=risks.higher(task.risk, goal.terms.risk),
+        priority=goal.terms.priority,
+        assignee=sheet.address_of(task.assignee) or task.assignee if task.assignee.strip() else "",
+        depends_on=[*dict.fromkeys(_id(goal, name) for name in task.after)],
+    )
+
+
+def _drafted(sheet: Sheet, goal: Task, command: Command, said: Propose) -> tuple[Plan, list[str]]:
+    """The proposal that stands, or else the plan in force, with `said` laid over it."""
+    active, draft = (goals.plan_of(sheet, goal, n) for n in (command.active, command.proposal))
+    tasks = map(sheet.task, active.tasks if active else ())
+    live = {task.id: task.terms for task in tasks if task.status != "cancelled"}
+    wanted = dict(draft.tasks if draft else live)
+    unnumbered = (
+        re.sub(r"^\d+[.)] +", "", text) for text in said.new_must_haves
+    )  # As it read them.
+    more = [*(draft.must_haves if draft else ()), *unnumbered]
+    must_haves = [*dict.fromkeys([*goal.terms.must_haves, *more])]
+    given, drops = [_id(goal, task.id) for task in said.tasks], {_id(goal, n) for n in said.drop}
+    slips = [f"{id} is there twice." for id, n in Counter([*given, *drops]).items() if n > 1]
+    slips += [f"There is no task {id} to drop." for id in drops - wanted.keys()]
+    numbers = {*said.waive, *(number for task in said.tasks for number in task.covers)}
+    slips += [f"There is no must-have {n}." for n in numbers if not 0 < n <= len(must_haves)]
+    for id, task in zip(given, said.tasks, strict=True):
+        terms = _terms(sheet, goal, task, must_haves)
+        terms = replace(
+            terms, depends_on=[*dict.fromkeys(goal.terms.depends_on + terms.depends_on)]
+        )
+        wanted[id] = (
+            replace(live[id], **{n: getattr(terms, n) for n in OWN}) if id in live else terms
+        )
+    wanted = {id: terms for id, terms in wanted.items() if id not in drops}
+    differs = {
+        id: [name for name in OWN if getattr(terms, name) != getattr(live[id], name)]
+        for id, terms in wanted.items()
+        if id in live
+    }
+    waived = [text for number, text in enumerate(must_haves, 1) if number in said.waive]
+    plan = Plan(
+        number=command.versions + 1,
+        time=sheet.now,
+        reason=said.reason,
+        tasks=wanted,
+        added=[id for id in wanted if id not in live],
+        changed={id: names for id, names in differs.items() if names},
+        dropped={id: terms for id, terms in live.items() if id not in wanted},
+        must_haves=must_haves[len({*goal.terms.must_haves}) :],
+        waived=[*dict.fromkeys([*(draft.waived if draft else ()), *waived])],
+    )
+    return plan, slips
+
+
+def _order(sheet: Sheet, plan: Plan) -> list[str]:
+    """Each task after all that it waits for, with the links that people have made too."""
+    waits, pending = dict[str, list[str]](), [*plan.tasks][::-1]
+    while pending:
+        if (id := pending.pop()) not in waits:
+            now = sheet.task(id).terms.depends_on if sheet.has(id) else []
+            touched = id in plan.added or id in plan.changed
+            own = plan.tasks[id].depends_on if touched else now
+            waits[id] = own + [child for _, child in sheet.index(f"under|{id}|")]
+            pending += waits[id]
+    return list(TopologicalSorter(waits).static_order())
+
+
+def problems(sheet: Sheet, goal: Task, plan: Plan) -> Iterator[str]:
+    """All that would stop any part of it from landing."""
+    assert goal.command
+    children = {task.id: task for task in sheet.found(f"under|{goal.id}|")}
+    if not (plan.added or plan.changed or plan.dropped or plan.waived or plan.must_haves):
+        yield "It changes nothing."
+    if sheet.project(goal.project).state != "active":
+        yield f"Project {goal.project} is not active."
+    size = sum(id in plan.added or children[id].status not in CLOSED for id in plan.tasks)
+    if size > sheet.limits.plan:
+        yield f"It has {size} open tasks, and may have {sheet.limits.plan}."
+        return
+    if len(children) + len(plan.added) > create.MAX_CHILDREN or plan.number > MAX_VERSIONS:
+        yield f"A goal has at most {create.MAX_CHILDREN:,} tasks and {MAX_VERSIONS} plans."
+    if len(goal.terms.must_haves) + len(plan.must_haves) > MAX_MUST_HAVES:
+        yield f"A goal has at most {MAX_MUST_HAVES} must-haves."
+    for id in (*plan.added, *plan.changed):
+        yield from (f"{id}: {said}" for said in _unfit(sheet, goal, plan.tasks[id]))
+    for id in children.keys() & {*plan.added, *plan.changed, *plan.dropped}:
+        yield from (f"{id}: {said}" for said in _fixed(children[id], plan))
+    for id, terms in plan.tasks.items():
+        known = {*plan.tasks, *(children[id].terms.depends_on if id in children else ())}
+        unknown = (set(terms.depends_on) - known - {*goal.terms.depends_on}) | (
+            plan.dropped.keys() & terms.depends_on
+        )
+        yield from (
+            f"{id} waits for {other}, which is not in the plan." for other in sorted(unknown)
+        )
+    try:
+        _order(sheet, plan)
+    except CycleError as error:
+        yield f"It has a cycle: {' → '.join(error.args[1])}."
+    staying = {id: t.terms for id, t in children.items() if t.status != "cancelled"} | plan.tasks
+    covered = {text for id, t in staying.items() if id not in plan.dropped for text in t.must_haves}
+    for number, text in enumerate([*goal.terms.must_haves, *plan.must_haves], 1):
+        if text not in {*covered, *goal.command.waived, *plan.waived}:
+            yield f"No task covers must-have {number}. Put {number} in the `covers` of one: {text}"
+
+
+def _unfit(sheet: Sheet, goal: Task, terms: Terms) -> Iterator[str]:
+    able, setup = types(sheet, goal, _pipelines(sheet, goal)), sheet.get(SETUPS, goal.scope)
+    is_person = terms.assignee.startswith(HUMAN) and sheet.address_of(terms.assignee)
+    by_hand = is_person and terms.type == GENERAL  # A person gets only what no worker could do.
+    if terms.type not in able and not by_hand:
+        yield f"Nobody handles the type {terms.type!r}. The types: {', '.join(able)}."
+    agents = [] if terms.type == CODE else lifecycle.fit_for(sheet, terms.type)
+    if terms.assignee and not (by_hand or terms.assignee in agents):
+        yield f"{terms.assignee!r} cannot take it. Leave `assignee` out, and the board chooses."
+    for command in terms.verify:
+        if setup and (trip := guardrails.on_command(setup.guardrails, command)):
+            yield str(trip)
+
+
+def _fixed(task: Task, plan: Plan) -> Iterator[str]:
+    new = plan.tasks.get(task.id, task.terms)
+    if task.status == "done" or task.landing:
+        yield "It is done, and stays as it is. Add another task."
+    elif new.type != task.terms.type:
+        yield "Its type is fixed. Drop it, and add a task with another id."
+    elif names := [
+        n for n in task.set_by_person if n in OWN and getattr(new, n) != getattr(task.terms, n)
+    ]:
+        yield f"A person has set its {names[0]}, which stays as it is."
+
+
+def _needs_a_person(sheet: Sheet, goal: Task, command: Command, plan: Plan) -> list[str]:
+    known = [sheet.task(id) for id in (*plan.added, *plan.changed, *plan.dropped) if sheet.has(id)]
+    every = [*plan.tasks.values(), *(task.terms for task in known)]
+    theirs = ("paused", "waiting_human", "escalated", "cancelled")
+    reasons = {
+        "Not every task is of low risk.": any(terms.risk != "low" for terms in every),
+        "It follows a person's steer.": command.steered,
+        "It follows a plan that was refused.": command.refused,
+        "It gives a must-have up.": plan.waived,
+        "The commander is unsure of the goal.": not command.active and command.confidence <= CLEAR,
+        f"It is plan {UNATTENDED + 1} in a row with no person's say.": command.unattended
+        >= UNATTENDED,
+        "It changes a task that was in a person's hands.": any(
+            task.status in theirs and not (task.stranded or task.paused_with_parent)
+            for task in known
+        ),
+    }
+    return [why for why, holds in reasons.items() if holds]
+
+
+def propose(sheet: Sheet, goal: Task, command: Command, said: Propose) -> None:
+    plan, slips = _drafted(sheet, goal, command, said)
+    if found := [*slips, *problems(sheet, goal, plan)]:
+        raise Error("\n- ".join(["Nothing of the plan was taken.", *found[:20]]))
+    first = not (command.active or command.proposal or command.challenged)
+    withdraw(sheet, goal, command, "withdrawn", f"Plan {plan.number} took its place.")
+    command.versions = command.proposal = plan.number
+    command.challenged, command.approval = not first, _needs_a_person(sheet, goal, command, plan)
+    touched = [plan.tasks[id] for id in (*plan.added, *plan.changed)]
+    command.reviewed = any(risks.BEFORE[terms.risk] for terms in (*touched, *plan.dropped.values()))
+    command.held = [*plan.changed, *plan.dropped]
+    command.held += [id for id, t in plan.tasks.items() if {*command.held} & {*t.depends_on}]
+    gate = goal.gate
+    gate.passed, gate.doubts, gate.objection, gate.approach = [], [], "", str(plan)
+    goals.keep(sheet, goal, plan)
+
+
+def withdraw(sheet: Sheet, goal: Task, command: Command, state: PlanState, why: str) -> None:
+    if plan := goals.plan_of(sheet, goal, command.proposal):
+        plan.state, plan.outcome = state, why
+        goals.keep(sheet, goal, plan)
+    command.proposal, command.held, command.approval = 0, [], []
+    sheet.stir(goal)
+
+
+def land(sheet: Sheet, goal: Task, command: Command) -> None:
+    """The board may have moved since it was proposed, so it is checked again, whole, first."""
+    plan = goals.plan_of(sheet, goal, command.proposal)
+    assert plan
+    if found := list(problems(sheet, goal, plan)):
+        withdraw(sheet, goal, command, "withdrawn", why := " ".join(found[:20]))
+        goals.wake(sheet, goal, f"Plan {plan.number} no longer fits the board. {why}")
+        return
+    actor, sheet.actor, said = sheet.actor, goal.holder, f"Plan {plan.number}: {plan.reason}"
+    order = [id for id in _order(sheet, plan) if id in plan.added or id in plan.changed]
+    for task in map(sheet.task, plan.dropped):
+        sheet.bring(task, "cancelled", f"It is dropped. {said}", goal.holder)
+        task.dropped = True
+    for task in map(sheet.task, filter(sheet.has, order)):
+        _restart(sheet, task, plan.tasks[task.id], said)
+    for id in order:
+        if sheet.has(id):
+            task = sheet.task(id)
+            create.amend(
+                sheet, task, replace(task.terms, **{n: getattr(plan.tasks[id], n) for n in OWN})
+            )
+        else:
+            pipeline = _pipelines(sheet, goal).get(plan.tasks[id].type)
+            asked = FileTask(terms=plan.tasks[id], parent=goal.id, pipeline=pipeline)
+            create.file(sheet, asked, goal.holder, planned=id)
+    sheet.actor = actor
+    goal.terms = replace(goal.terms, must_haves=[*goal.terms.must_haves, *plan.must_haves])
+    if old := goals.plan_of(sheet, goal, command.active):
+        old.state = "superseded"
+        goals.keep(sheet, goal, old)
+    approved = "approval" in goal.gate.passed
+    command.active, command.waived = plan.number, [*command.waived, *plan.waived]
+    command.steered = command.refused = False
+    command.unattended = 0 if approved else command.unattended + 1
+    why = f"{actor} approved it." if approved else "Every task is of low risk."
+    withdraw(sheet, goal, command, "active", why)
+    goal.gate.adverse, goal.gate.doubts = 0, []
+    counts = {"new": plan.added, "changed": plan.changed, "dropped": plan.dropped}
+    told = ", ".join(f"{len(ids)} {how}" for how, ids in counts.items() if ids) or "the same"
+    goals.brief(
+        sheet, goal, f"Plan {plan.number} is in force. Tasks: {told}. {plan.reason}", ADDRESS
+    )
+
+
+def _restart(sheet: Sheet, task: Task, new: Terms, why: str) -> None:
+    """Links that go are cut first, so that no cycle forms on the way."""
+    for member in create.family(sheet, task)[1:]:
+        if member.status not in CLOSED:
+            sheet.move(member, "cancelled", why)
+    sheet.bring(task, "pending", why, sheet.actor)
+    code_tasks.let_go(sheet, task)
+    task.failures, task.dropped, task.paused_with_parent = 0, False, False
+    task.stage = next(iter(task.terms.stages), "")
+    kept = [id for id in task.terms.depends_on if id in new.depends_on]
+    create.amend(sheet, task, replace(task.terms, depends_on=kept))

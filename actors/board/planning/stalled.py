@@ -1,0 +1,48 @@
+"""A goal none of whose tasks can move. Its commander is woken, and after that a person."""
+
+from ....storage.text import headline
+from ..records import Task
+from ..tasks.states import CLOSED
+from ..transaction import Sheet
+from . import goals
+from .state import Command
+
+
+def advance(sheet: Sheet, goal: Task, command: Command) -> None:
+    if command.jam == "escalated" and goal.status != "escalated":
+        command.jam = ""  # A person has had a say.
+    resting = goal.status == "pending" and not (command.proposal or command.due(goal.open_children))
+    if not (resting or command.jam == "escalated"):
+        return
+    if not (tasks := _stuck(sheet, goal)):
+        if command.jam == "escalated":
+            sheet.move(goal, "pending", "Its plan can move again.")
+        command.jam = ""
+    elif resting:
+        why = " ".join(f"{task.id}: {headline(task.reason, 150)}" for task in tasks[:5])
+        said = f"The plan is stuck, since no task can move. {why}"
+        sheet.announce("health.found", goal, said, finding="stuck_plan")
+        command.jam = "escalated" if command.jam else "told"
+        if command.jam == "told":
+            goals.wake(sheet, goal, said)
+        else:
+            sheet.move(goal, "escalated", said)
+
+
+def _stuck(sheet: Sheet, goal: Task) -> list[Task]:
+    """Its open tasks, if none of them will move."""
+    if goal.children.get("blocked", 0) != goal.open_children:
+        return []
+    plan = [task for task in sheet.found(f"under|{goal.id}|") if task.status not in CLOSED]
+    return [] if any(_will_move(sheet, task, plan) for task in plan) else plan
+
+
+def _will_move(sheet: Sheet, task: Task, plan: list[Task]) -> bool:
+    """Whether it waits for something beyond the plan that can still happen."""
+    if task.status != "blocked" or task.gated or task.open_children:
+        return True
+    if not task.unblocks:
+        return False
+    unmet = sheet.unmet(task)
+    beyond = not unmet or any(other not in plan for other in unmet)
+    return beyond and all(other.status != "cancelled" for other in unmet)

@@ -1,0 +1,109 @@
+"""A meeting on a task whose reviews have reached no end. A chair holds it, as for a run."""
+
+from itertools import islice
+
+import msgspec
+from msgspec.structs import replace
+
+from ....storage.content.snapshots import snapshot_id
+from ....storage.errors import Conflict, Denied, Error
+from ....storage.text import clip
+from ...kernel import documents
+from ...kernel.instructions import Announce, Spawn
+from ...meetings import chair
+from ...meetings.records import Adjourn, Convene, Decide, Decided
+from ...settings.run import HOME, SETUPS
+from ..briefing import briefs
+from ..records import CREW, Task
+from ..tasks import lifecycle
+from ..tasks.entries import Comment, Review
+from ..transaction import Sheet
+
+# For each decision, what its taker must be free to decide on.
+MATTERS = {
+    "accept": "review",
+    "resume": "review",
+    "abandon": "review",
+    "escalate": "",
+    "adjust-requirement": "spec",
+    "terminate": "run",
+}
+
+
+class Case(msgspec.Struct, frozen=True):
+    """A meeting's materials."""
+
+    project: str
+    title: str
+    asked: str
+    positions: list[str]
+
+
+def _room(task: Task) -> str:
+    return f"task-{task.id}"
+
+
+def convene(sheet: Sheet, task: Task) -> None:
+    room, cards, setup = _room(task), CREW.get(sheet.txn, "chair"), sheet.get(SETUPS, HOME)
+    assert cards and setup
+    setup = sheet.get(SETUPS, task.scope) or replace(setup, hooks=())
+    sheet.put(SETUPS, room, setup)
+    said = (e for e in sheet.thread(task) if isinstance(e, Comment | Review))
+    positions = [*islice(filter(None, (briefs.said(sheet, entry) for entry in said)), 30)][::-1]
+    case = Case(task.project, task.terms.title, briefs.asked(task), positions)
+    id = task.gate.out = snapshot_id(task.id, sheet.envelope.id)[:10]
+    sheet.out.append(Spawn(f"chair/{room}", chair.BEHAVIOUR, cards["chair"], room, top=True))
+    call = Convene(id, task.gate.deadlock, [], setup.limits.remind_after, "", task.id)
+    sheet.send(f"chair/{room}", call, ref=documents.publish(sheet.store, room, "evidence", case))
+
+
+def adjourn(sheet: Sheet, task: Task) -> None:
+    sheet.send(f"chair/{_room(task)}", Adjourn(f"Task {task.id} is {task.status}."))
+
+
+def decide(sheet: Sheet, decision: Decide) -> Decided:
+    if not sheet.sender.startswith("chair/task-"):
+        raise Denied("A decision goes to the meeting's chair.")
+    task, verb, by = (
+        sheet.task(sheet.sender.removeprefix("chair/task-")),
+        decision.verb,
+        decision.by,
+    )
+    gate, text = task.gate, decision.prompt.strip()
+    if gate.step != "meeting" or gate.out != decision.meeting:
+        raise Conflict(f"Task {task.id} is {task.status} by now.")
+    if verb not in MATTERS:
+        raise Error(f"A task's meeting cannot {verb}.", f"It can: {', '.join(MATTERS)}.")
+    if (matter := "escalated" if gate.escalated else MATTERS[verb]) and matter not in decision.may:
+        raise Denied(f"{by} may not {verb} here.", "An owner can.")
+    sheet.actor = by
+    if verb == "escalate":
+        gate.escalated, said = True, f"The meeting on {task.id} waits for an owner."
+        sheet.out.append(Announce("meeting.escalated", said, {"meeting": gate.out}))
+        return Decided("", said, closes=False)
+    if verb == "adjust-requirement":
+        if not text:
+            raise Error("Say what is to be different, with --prompt.")
+        task.terms = replace(
+            task.terms, description=clip(f"{task.terms.description}\n\n{text}", 19_000)
+        )
+    if text:
+        sheet.note(task, Comment(text=text, kind="decision"))
+    news = f"{gate.objection}\nA meeting has decided that the work goes on. {text}".strip()
+    # The chair closes it, on this answer.
+    gate.step, gate.out, gate.deadlock, gate.escalated = None, "", "", False
+    gate.adverse *= verb in ("abandon", "terminate")
+    if verb in ("abandon", "terminate"):
+        sheet.move(task, "cancelled", "Its meeting gave it up.", by)
+    elif gate.handed and verb == "accept":
+        lifecycle.finish(sheet, task, "Its meeting accepted it.", by)
+    elif gate.handed:
+        lifecycle.send_back(sheet, task, news, by)
+    else:
+        gate.passed = [*gate.passed, "plan_review"] if verb == "accept" else []
+        gate.objection = "" if verb == "accept" else news
+        sheet.move(task, "pending", f"Its meeting decided to {verb}.", by)
+    goes = "is accepted" if verb == "accept" else "goes back to work"
+    return Decided(
+        "", f"Task {task.id} {'is cancelled' if task.status == 'cancelled' else goes}.", True
+    )

@@ -1,0 +1,190 @@
+"""The review gate. It takes a task through the steps that its risk needs, one at a time."""
+
+from ....storage.content import trees
+from ....storage.text import clip, headline
+from ...agents.prompts import prompt
+from ...kernel.instructions import Cancel, Start
+from ..messages import Check
+from ..records import ADDRESS, RUNNER, Task
+from ..tasks import checkpoints, lifecycle
+from ..tasks.entries import Comment, Manner, Observation, Review
+from ..transaction import Sheet
+from . import deadlocks, internal_tasks, risks
+from .records import SURE, VERDICTS, Result, Step
+
+MANNERS: dict[Step, Manner] = {
+    "approach": "approach",
+    "for": "debate_argument",
+    "against": "debate_argument",
+    "counter": "debate_rebuttal",
+    "judgment": "debate_judgment",
+    "reconsider": "rebuttal_response",
+}
+
+
+def advance(sheet: Sheet, task: Task) -> None:
+    gate = task.gate
+    if task.duty:
+        if internal_tasks.ended(task):
+            internal_tasks.dismiss(sheet, task)
+            sheet.stir(sheet.task(task.terms.about))
+        return
+    if gate.restart and gate.step != "meeting":
+        _stop(sheet, task)
+    gate.restart = False
+    if gate.step in internal_tasks.NEEDS and gate.step == _due(sheet, task):
+        duty = sheet.task(gate.out)
+        if internal_tasks.ended(duty):
+            _served(sheet, task, gate.step, duty)
+    leave(task)
+    if (step := _due(sheet, task)) != gate.step:
+        _stop(sheet, task)
+        gate.step = step
+        if step:
+            _begin(sheet, task, step)
+    if task.status == "waiting_human" and task.gated and not (step or task.checkpoint):
+        sheet.move(task, "pending", "It has changed while its plan waited for approval.")
+    if gate.handed and task.status == "review" and not step:
+        gate.handed = False
+        by = gate.accepted_by or ADDRESS
+        lifecycle.finish(sheet, task, "It has passed its checks and reviews.", by)
+
+
+def leave(task: Task) -> None:
+    """A task that has moved on has nothing before the gate."""
+    gate = task.gate
+    if task.status != "paused" and not _meets(task):
+        gate.deadlock, gate.escalated = "", False
+        if gate.handed and task.status != "review":
+            gate.handed, gate.doubts = False, []
+
+
+def _meets(task: Task) -> bool:
+    return bool(task.gate.deadlock) and task.status == "waiting_human"
+
+
+def _due(sheet: Sheet, task: Task) -> Step | None:
+    """Nothing while the task is elsewhere, as when it is paused."""
+    gate, step = task.gate, risks.due(task)
+    if task.status == "waiting_human":
+        # An approval is asked for again if the task was paused meanwhile.
+        return step if step == "meeting" or (step == "approval" and task.gated) else None
+    waits = task.gated and (task.unblocks or task.status == "pending")
+    there = task.status == "review" if gate.handed else waits
+    return step if there else None
+
+
+def _begin(sheet: Sheet, task: Task, step: Step) -> None:
+    gate = task.gate
+    sheet.announce("task.awaits", task, f"{task.terms.title}: {step}", step=step)
+    if step == "checks":
+        sheet.out.append(Start(f"check/{task.id}", Check(task.id, task.version)))
+    elif step == "person":
+        said = f"{task.terms.title}. {' '.join(gate.doubts) or task.reason}"
+        sheet.announce("task.ready", task, said)
+        sheet.notify("review", said, task.id)
+    elif step == "approval":
+        why = task.command.approval if task.command else [f"Its risk is {task.terms.risk}."]
+        said = f"May this plan go ahead? {' '.join([*why, *gate.doubts])}\n{gate.approach}"
+        checkpoints.put(sheet, task, "approval", said, ADDRESS)
+    elif step == "meeting":
+        deadlocks.convene(sheet, task)
+    else:
+        values = {"objection": gate.objection if step == "approach" else "", "id": task.id}
+        text = prompt(f"duty-{step.replace('_', '-')}", values)
+        duty = internal_tasks.order(sheet, task, step, text, _wanted(sheet, task, step))
+        gate.out = duty.id
+        if duty.tree is not None:
+            files = {f"outputs/{o.name}".encode(): o.file for o in sheet.outputs(task)}
+            duty.tree = trees.update(sheet.store, duty.tree, files)
+
+
+def _wanted(sheet: Sheet, task: Task, step: Step) -> str:
+    if step == "approach":  # Whoever is likely to do the work.
+        able = (name for name, card in sheet.crew.items() if task.wants in card.handles)
+        return task.meant_for if task.meant_for in sheet.crew else next(able, "")
+    return task.gate.objector if step == "reconsider" else ""
+
+
+def _stop(sheet: Sheet, task: Task) -> None:
+    gate = task.gate
+    if gate.step == "checks":
+        sheet.out.append(Cancel(f"check/{task.id}"))
+    elif gate.step == "meeting":
+        deadlocks.adjourn(sheet, task)
+    elif gate.step == "approval":
+        checkpoints.withdraw(sheet, task)
+    elif gate.out:
+        internal_tasks.dismiss(sheet, sheet.task(gate.out))
+    gate.step, gate.out = None, ""
+
+
+def checked(sheet: Sheet, task: Task, problems: list[str]) -> None:
+    if task.gate.step != "checks":
+        return
+    task.gate.step = None
+    sheet.announce("task.checked", task, outcome="failed" if problems else "passed")
+    if problems:
+        text = clip("\n".join(problems), 6000)
+        sheet.note(task, Observation(text=f"It failed its checks.\n{text}", severity="warning"))
+        lifecycle.reject(sheet, task, f"It failed its checks. {text}")
+    else:
+        task.gate.passed.append("checks")
+        sheet.stir(task)
+
+
+def _served(sheet: Sheet, task: Task, step: Step, duty: Task) -> None:
+    gate, result = task.gate, duty.result
+    _stop(sheet, task)
+    sheet.stir(task)
+    if not result:  # A step that nobody could take is never a pass: a person takes its place.
+        doubt = f"The step {step} did not take place: {headline(duty.reason, 300)}"
+        sheet.note(task, Observation(text=doubt, severity="warning"), ADDRESS)
+        whole = next((steps for steps in (risks.PLAN, risks.DEBATE) if step in steps), (step,))
+        gate.doubts, gate.passed = [*gate.doubts, doubt], [*gate.passed, *whole]
+        return
+    if step in VERDICTS:
+        _judged(sheet, task, step, result, duty.holder)
+        return
+    side = f"{step.capitalize()}: " * (step in ("for", "against"))
+    sheet.note(task, Comment(text=side + result.text, kind=MANNERS[step]), duty.holder)
+    gate.passed.append(step)
+    if step == "approach":
+        gate.approach, task.authors = result.text, [*dict.fromkeys([*task.authors, duty.holder])]
+    elif duty.holder not in gate.argued:
+        gate.argued.append(duty.holder)
+
+
+def _judged(sheet: Sheet, task: Task, step: Step, result: Result, by: str) -> None:
+    gate, text = task.gate, result.text
+    task.reviews += 1
+    said = "" if step in MANNERS else text
+    review = Review(
+        text=said, verdict=result.verdict, confidence=result.confidence, round=task.reviews
+    )
+    sheet.note(task, review, by).step = step
+    if step in MANNERS:
+        sheet.note(task, Comment(text=text, kind=MANNERS[step]), by)
+    sheet.announce("task.reviewed", task, verdict=result.verdict)
+    if result.verdict == "approved":
+        gate.passed.append(step)
+        gate.objection, gate.adverse = "", 0
+        if result.confidence < SURE:
+            gate.doubts.append(f"{by} approved it with a confidence of only {result.confidence:g}.")
+        return
+    gate.adverse, gate.objector = gate.adverse + 1, by
+    gate.objected = gate.objected if step == "reconsider" else step
+    gate.objection = f"{by} says {result.verdict.replace('_', ' ')}: {text}"
+    if gate.met or gate.adverse >= sheet.limits.verdicts:
+        gate.deadlock = (
+            f"{by} objects to work that a meeting accepted."
+            if gate.met
+            else f"{by} and the author still disagree after {gate.adverse} verdicts."
+        )
+        sheet.bring(task, "waiting_human", gate.deadlock)
+    elif not gate.handed:
+        gate.passed = []
+    elif result.verdict == "rejected" or task.holder == RUNNER:
+        lifecycle.reject(sheet, task, gate.objection)
+    else:
+        lifecycle.send_back(sheet, task, gate.objection, by)

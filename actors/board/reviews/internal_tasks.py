@@ -1,0 +1,60 @@
+"""Duties: small tasks that the board files for itself, such as one review. No list shows them."""
+
+from itertools import count
+
+from ..records import ADDRESS, REVIEW, Task, Terms
+from ..tasks.states import CLOSED
+from ..transaction import Sheet
+
+FIRST = 10**12  # Their numbers lie apart, so that those of people's tasks have no gaps.
+# What the agent of each must handle.
+NEEDS = {
+    "approach": "plan",
+    "plan_review": REVIEW,
+    "review": REVIEW,
+    "reconsider": REVIEW,
+    "for": "advocate",
+    "counter": "advocate",
+    "against": "challenge",
+    "judgment": "judge",
+    "triage": "triage",
+    "distil": "distil",
+}
+
+
+def order(sheet: Sheet, subject: Task, kind: str, text: str, agent: str = "") -> Task:
+    """It spends the budget of its `subject`, whose files it gets a copy of."""
+    id = next(id for n in count(1) if not sheet.has(id := f"{subject.id}.{kind}.{n}"))
+    terms = Terms(
+        title=f"{kind.replace('_', ' ').capitalize()}: {subject.terms.title}"[:300],
+        description=text,
+        type=NEEDS[kind],
+        about=subject.id,
+        priority=subject.terms.priority,
+        retries=1,
+    )
+    duty = Task(
+        id=id,
+        number=FIRST + sheet.number("duty"),
+        project=subject.project,
+        terms=terms,
+        scope=subject.scope,
+        by=ADDRESS,
+        created=sheet.now,
+        updated=sheet.now,
+        duty=kind,
+        prefers=agent,
+        base=subject.base,
+        tree=subject.tree,
+    )
+    sheet.add(duty)
+    return duty
+
+
+def ended(duty: Task) -> bool:
+    return duty.status not in ("pending", "claimed", "working", "waiting_human")
+
+
+def dismiss(sheet: Sheet, duty: Task) -> None:
+    if duty.status not in CLOSED:
+        sheet.move(duty, "cancelled", duty.reason)

@@ -1,0 +1,1 @@
+"""A task's life: its states, its thread, and what follows from each change."""

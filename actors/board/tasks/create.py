@@ -1,0 +1,320 @@
+"""The rules for filing, changing, moving and archiving tasks."""
+
+import re
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from ....storage.errors import Conflict, Denied, Error, NotFound
+from ....storage.text import headline, title_of
+from ...agents.budgets import BUDGETS, CHARGED_TO, Budget
+from ...kernel.records import HUMAN
+from ..briefing import briefs
+from ..messages import ArchiveDone, ArchiveTask, ChangeTask, Committed, FileTask, MoveTask
+from ..planning.state import Command
+from ..records import (
+    CODE,
+    GENERAL,
+    GOAL,
+    OWN_TYPES,
+    PRIORITIES,
+    RUNNER,
+    Pipeline,
+    Project,
+    Task,
+    Terms,
+)
+from ..reviews import risks
+from ..transaction import Sheet
+from . import pipelines
+from .entries import Move
+from .states import CLOSED, HELD
+
+MAX_DEPTH = 10
+MAX_CHILDREN = 1000
+GOAL_ID = 12  # Its tasks' ids begin with it.
+BATCH = 500
+ASKED = {"description", "goal", "intent", "end_state", "constraints", "must_haves", "verify"}
+FIXED = ("type", "priority", "risk", "must_haves", "verify")
+_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
+
+
+def checked(name: str, noun: str) -> str:
+    if not _NAME.fullmatch(name := name.strip().lower()):
+        raise Error(f"{name[:60]!r} cannot be {noun}.", "Use up to 40 letters, digits, - or _")
+    return name
+
+
+def open_project(sheet: Sheet, id: str) -> Project:
+    if (project := sheet.project(id)).state != "active":
+        raise Conflict(f"Project {project.id} is {project.state}.", "Restore it first.")
+    return project
+
+
+def proposed(sheet: Sheet, filing: FileTask) -> Committed:
+    """An agent files only subtasks of a task that it holds, and those spend that task's budget."""
+    if not sheet.may("manage"):
+        parent = sheet.task(sheet.whole(filing.parent)) if filing.parent else None
+        if not parent or parent.holder != sheet.actor or parent.status not in HELD:
+            raise Denied(
+                "Only an owner files a task.", "A worker files subtasks of the one it holds."
+            )
+        if parent.depth >= sheet.limits.depth:
+            raise Conflict(
+                f"Subtasks go at most {sheet.limits.depth} deep.", "Do this one yourself."
+            )
+        if _has_code(filing.terms, filing.pipeline):
+            raise Denied("Only an owner files code tasks, since each run has a budget of its own.")
+        if parent.duty or filing.terms.verify or filing.terms.type.strip().lower() in OWN_TYPES:
+            raise Denied("Only an owner gives a task that type, or commands to verify it with.")
+        priority = max(filing.terms.priority, parent.terms.priority, key=PRIORITIES.index)
+        risk = risks.higher(filing.terms.risk, parent.terms.risk)
+        filing = replace(filing, terms=replace(filing.terms, priority=priority, risk=risk))
+    return Committed(file(sheet, filing, sheet.actor).id)
+
+
+def _has_code(terms: Terms, pipeline: Pipeline | None) -> bool:
+    needs = [stage.needs for stage in pipeline.stages] if pipeline else [terms.type.strip().lower()]
+    return CODE in needs
+
+
+def file(
+    sheet: Sheet, filing: FileTask, by: str, *, running: bool = False, planned: str = ""
+) -> Task:
+    """If `running`, its run has started already. `planned` is its id in a goal's plan."""
+    parent = sheet.task(sheet.whole(filing.parent)) if filing.parent else None
+    project = open_project(sheet, filing.project or (parent.project if parent else ""))
+    terms, number = tidied(sheet, filing.terms), sheet.number("task")
+    if not running:
+        require_directory(project, terms, filing.pipeline)
+    if parent:
+        _room_under(parent, project)
+        terms = replace(
+            terms, depends_on=[*dict.fromkeys(parent.terms.depends_on + terms.depends_on)]
+        )
+        _no_cycle(sheet, parent, terms.depends_on)
+    id = checked(filing.id, "a task's id") if filing.id else planned or f"t{number}"
+    if is_goal := terms.type == GOAL:
+        if parent or filing.pipeline or terms.assignee or len(filing.id) > GOAL_ID:
+            raise Error(
+                f"A goal has no parent, pipeline or assignee, and no id longer than {GOAL_ID}."
+            )
+        while not filing.id and sheet.has(id := f"g{sheet.number('goal')}"):
+            pass
+    if filing.id and (sheet.has(id) or re.fullmatch(r"t\d+", id)):
+        raise Conflict(f"The id {id} is taken.", "Choose another, or leave it out.")
+    task = Task(
+        id=id,
+        number=number,
+        project=project.id,
+        terms=terms,
+        pipeline=filing.pipeline,
+        parent=parent.id if parent else "",
+        depth=parent.depth + 1 if parent else 0,
+        scope=parent.scope if parent and not (planned or by.startswith(HUMAN)) else f"task-{id}",
+        by=by,
+        created=sheet.now,
+        updated=sheet.now,
+        command=Command() if is_goal else None,
+    )
+    pipelines.begin(task)
+    sheet.add(task)
+    if is_goal:
+        usual = Budget(sheet.limits.goal_tokens, sheet.limits.goal_dollars)
+        sheet.put(BUDGETS, id, filing.budget or usual)
+    sheet.charge(task.scope, id if is_goal else parent and sheet.get(CHARGED_TO, parent.scope))
+    sheet.announce("task.filed", task, kind=terms.type)
+    if parent and parent.status == "paused":
+        sheet.move(task, "paused", "Its parent is paused.")
+        task.paused_with_parent = True
+    return task
+
+
+def require_directory(project: Project, terms: Terms, pipeline: Pipeline | None) -> None:
+    if project.id == GENERAL and _has_code(terms, pipeline):
+        raise Error("A code task needs a project.", "Add one: folkmoot project add ID DIR")
+
+
+def _room_under(parent: Task, project: Project) -> None:
+    if parent.project != project.id:
+        raise Conflict(f"A subtask is in its parent's project, which is {parent.project}.")
+    if parent.run or parent.landing or (parent.holder == RUNNER and parent.status in HELD):
+        raise Conflict(f"A run has taken task {parent.id} on.", "File one that depends on it.")
+    if parent.status in CLOSED or parent.duty or parent.gate.handed:
+        raise Conflict(
+            f"Task {parent.id} is {parent.duty or parent.status}, so it takes no subtask."
+        )
+    if parent.depth >= MAX_DEPTH or sum(parent.children.values()) >= MAX_CHILDREN:
+        raise Conflict(f"A task has at most {MAX_CHILDREN:,} subtasks, at most {MAX_DEPTH} deep.")
+
+
+def tidied(sheet: Sheet, terms: Terms) -> Terms:
+    title = headline(terms.title, 300) or title_of(terms.description)
+    if not title:
+        raise Error("A task needs a title or a description.")
+    assignee = terms.assignee.strip() and sheet.address_of(terms.assignee)
+    if assignee is None:
+        team = ", ".join([*sheet.crew, *sheet.attached])
+        raise NotFound(f"There is nobody called {terms.assignee!r}.", f"Name a person, or: {team}.")
+    for id in (after := [sheet.whole(id) for id in terms.depends_on]):
+        if not sheet.has(id):
+            newest = ", ".join(sheet.newest())
+            raise NotFound(
+                f"There is no task {id!r} to depend on.", f"The newest are: {newest or 'none'}."
+            )
+    return replace(
+        terms,
+        title=title,
+        type=checked(terms.type or GENERAL, "a type"),
+        assignee=assignee,
+        depends_on=[*dict.fromkeys(after)],
+        about=terms.about and sheet.task(sheet.whole(terms.about)).id,
+        tags=[*dict.fromkeys(filter(None, (tag.strip().lower() for tag in terms.tags)))],
+    )
+
+
+def _no_cycle(sheet: Sheet, task: Task, wanted: list[str]) -> None:
+    """A task waits for its dependencies and for its subtasks."""
+    came_from = dict.fromkeys(wanted, "")
+    pending = [*wanted]
+    while pending:
+        if (id := pending.pop()) == task.id:
+            way = [id]
+            while came_from[way[-1]]:
+                way.append(came_from[way[-1]])
+            loop = " → ".join([task.id, *reversed(way)][:30])
+            hint = "Leave a link out. A parent waits for its subtasks too."
+            raise Conflict(f"That would make a cycle: {loop}.", hint)
+        for onward in (
+            *sheet.task(id).terms.depends_on,
+            *(i for _, i in sheet.index(f"under|{id}|")),
+        ):
+            if onward not in came_from:
+                came_from[onward] = id
+                pending.append(onward)
+
+
+def family(sheet: Sheet, task: Task) -> list[Task]:
+    """It and all that is beneath it."""
+    tasks = [task]
+    for member in tasks:
+        tasks += sheet.found(f"under|{member.id}|") if member.children else []
+    return tasks
+
+
+def changed(sheet: Sheet, task: Task, change: ChangeTask) -> None:
+    if task.duty:
+        raise Conflict(f"{task.id} is a duty. Change {task.terms.about}, which it is for.")
+    if not sheet.may("manage"):
+        if sheet.actor != task.by:
+            raise Denied(f"Only an owner or {task.by}, who filed it, changes task {task.id}.")
+        if fixed := {*task.set_by_person, *FIXED} & change.changes.keys():
+            raise Denied(f"Only a person changes the {min(fixed)} of task {task.id}.")
+    derived = "description" in change.changes and task.terms.title == title_of(
+        task.terms.description
+    )
+    try:
+        fields = asdict(task.terms) | ({"title": ""} if derived else {}) | change.changes
+        terms = tidied(sheet, msgspec.convert(fields, Terms))
+    except msgspec.ValidationError as error:
+        raise Error(f"{error}.", f"It takes: {', '.join(Terms.__struct_fields__)}.") from error
+    names = amend(sheet, task, terms)
+    task.set_by_person = sorted({*task.set_by_person, *names * sheet.may("manage")})
+
+
+def amend(sheet: Sheet, task: Task, terms: Terms) -> list[str]:
+    """The names of the terms that have changed."""
+    names = [name for name, value in asdict(terms).items() if value != getattr(task.terms, name)]
+    # With no description, the title is what is asked for.
+    asks_anew = bool(ASKED & {*names}) or ("title" in names and not terms.description)
+    if GOAL in (terms.type, task.terms.type) and {"type", "assignee"} & {*names}:
+        raise Conflict("A goal is a goal from the start, and is the commander's.")
+    if {"type", "stages"} & {*names} and (task.attempts or task.pipeline):
+        raise Conflict("The type and stages are fixed once work has begun, and in a pipeline.")
+    if task.run and asks_anew:
+        raise Conflict(
+            f"Run {task.run} is carrying out task {task.id} as it was.",
+            "Follow that up with `run --continue`, or make the task pending first.",
+        )
+    if asks_anew and task.attempts:
+        task.news = f"The task has changed. It is now:\n{briefs.asked(replace(task, terms=terms))}"
+    if "assignee" in names and task.status in HELD:
+        raise Conflict(f"{task.holder} holds task {task.id}.", "Make it pending or pause it first.")
+    if "type" in names:
+        require_directory(sheet.project(task.project), terms, None)
+    if asks_anew:  # What it has passed, it passed as another task.
+        task.gate.passed, task.gate.accepted_by, task.gate.rebutting = [], "", False
+        task.gate.restart = True
+        if not task.gate.handed:
+            task.gate.doubts = []
+        if task.command and task.command.submitted:  # The commander makes another plan.
+            task.gate.objection = "The goal has changed since it was made."
+        task.gate.evidence = [] if "must_haves" in names else task.gate.evidence
+    added = [id for id in terms.depends_on if id not in task.terms.depends_on]
+    dropped = set(task.terms.depends_on) - set(terms.depends_on)
+    task.terms = terms
+    for member in family(sheet, task) if added or dropped else [task]:
+        _no_cycle(sheet, member, added)
+        kept = [id for id in member.terms.depends_on if id not in dropped]
+        member.terms = replace(member.terms, depends_on=[*dict.fromkeys(kept + added)])
+        if member is not task:
+            member.version += 1
+        sheet.reindex(member)
+        sheet.stir(member)
+    if "assignee" in names:
+        task.prefers, task.needs, task.asked, task.barred = "", "", None, []
+    if names:
+        task.version += 1
+        sheet.note(task, Move(text=f"Changed: {', '.join(names)}."))
+        sheet.announce("task.changed", task)
+    if task.parent:
+        sheet.stir(sheet.task(task.parent))
+    return names
+
+
+def moved(sheet: Sheet, task: Task, move: MoveTask) -> None:
+    sheet.require("manage", "Moving a task")
+    project = open_project(sheet, move.to)
+    if task.command and task.attempts:
+        raise Conflict(f"The commander has read the project {task.project} for {task.id}.")
+    if task.parent or task.duty:
+        raise Conflict(
+            f"Task {task.id} moves only with its parent, {task.parent or task.terms.about}."
+        )
+    for member in family(sheet, task) if project.id != task.project else ():
+        require_directory(project, member.terms, member.pipeline)
+        if member.status in HELD or member.run or (member.lands and member.status != "done"):
+            raise Conflict(
+                f"Task {member.id} has work under way.", "Finish it, or cancel it first."
+            )
+        sheet.note(member, Move(text=f"Moved from {member.project} to {project.id}."))
+        member.project, member.version, member.base, member.tree = (
+            project.id,
+            member.version + 1,
+            None,
+            None,
+        )
+        sheet.announce("task.moved", member)
+        sheet.stir(member)
+
+
+def archived(sheet: Sheet, task: Task, archive: ArchiveTask) -> None:
+    sheet.require("decide", "Archiving")
+    if archive.archived and task.status not in CLOSED:
+        raise Conflict(
+            f"Task {task.id} is {task.shown}.", "Only one that is done or cancelled is archived."
+        )
+    for member in family(sheet, task):
+        member.archived = archive.archived and member.status in CLOSED
+    sheet.announce("task.archived", task, archived=int(archive.archived))
+
+
+def archive_done(sheet: Sheet, archive: ArchiveDone) -> Committed:
+    """A batch of them."""
+    sheet.require("decide", "Archiving")
+    tasks = sheet.found(f"done|{sheet.project(archive.project).id}|", BATCH)
+    for task in tasks:
+        task.archived = True
+    if tasks:
+        sheet.announce("task.archived", tasks[-1], archived=len(tasks))
+    return Committed(archive.project, len(tasks))

@@ -1,0 +1,1 @@
+"""A run's second stage: coders' branches, which are tested, repaired and forked."""

@@ -1,0 +1,104 @@
+"""Which branch works next: breadth first, and in parallel."""
+
+from msgspec.structs import replace
+
+from ...agents.messages import Stuck, Turned, Understood, tell
+from ...evidence.appraisal import Appraise, Appraised
+from ...kernel.envelope import Envelope
+from ...kernel.instructions import Announce, Send, Spawn, Start
+from ...verdicts.effects import Examine
+from .. import consults
+from ..messages import Round
+from ..records import Branch, Run
+from ..snapshot_tree import Steps
+from . import actor, rounds
+
+
+def schedule(run: Run) -> Steps:
+    yield from _start_rounds(run)
+    yield from _keep_pace(run)
+    for branch in run.branches.values():
+        due = branch.tests_pass and not (branch.live or branch.abandoned or branch.appraised)
+        if due and run.grounds.suite and run.setup.appraise and not branch.appraising:
+            branch.appraising, branch.appraisal_of = True, branch.tested
+            request = Appraise(run.grounds, run.setup.tests.parallel, branch.tree)
+            yield Start(f"appraise/{branch.id}", request)
+
+
+def _start_rounds(run: Run) -> Steps:
+    """No branch starts a round while another is a round or a level behind."""
+    while live := [branch for branch in run.branches.values() if branch.live]:
+        front = min((branch.depth, branch.lap) for branch in live)
+        waiting = (b for b in live if b.wants and not b.ticket and (b.depth, b.lap) == front)
+        branch = next((b for b in waiting if not _awaits_the_tests(run, b)), None)
+        if not branch or sum(bool(b.ticket) for b in live) >= run.setup.limits.concurrency:
+            return
+        if branch.wants == "test" and not run.testable:
+            reason = "There are no blind tests to run it against."
+            stuck = branch.held or Stuck(reason, "Resume the tester.", "", "")
+            yield from rounds.hold(run, branch, stuck)
+            branch.wants, branch.unruled = "test", False
+        elif branch.wants == "fork" and any(
+            b.passes and not b.abandoned for b in run.branches.values()
+        ):
+            yield from rounds.give_up(run, branch)
+        else:
+            yield from _start_round(run, branch)
+
+
+def _awaits_the_tests(run: Run, branch: Branch) -> bool:
+    """Whether they are being written or revised, or its own dispute of one is being heard."""
+    if any(d.outcome == "open" and d.branch == branch.id for d in run.disputes):
+        return run.tester.busy or consults.out(run, "dispute")
+    return branch.wants == "test" and run.tester.busy
+
+
+def _start_round(run: Run, branch: Branch) -> Steps:
+    exam = assign = None
+    if branch.wants != "fork" and run.testable and not run.tester.busy:
+        last = branch.inherited.verdict if branch.inherited else ""
+        exam = Examine(run.grounds, run.setup.tests.parallel, branch.tree, last)
+    if branch.wants != "test" and branch.assign:
+        assign = branch.last = rounds.dressed(run, branch, branch.assign)
+        assign = replace(assign, paced=run.setup.limits.round == "call")
+    work = Round(
+        coder=run.cards["coder"],
+        tree=branch.tree,
+        context=branch.context,
+        assign=assign,
+        exam=exam,
+        grounds=run.grounds,
+    )
+    branch.move("active")
+    branch.ticket, branch.calls, branch.gate = run.ticket(), 0, ""
+    address = run.address("branch", branch.id)
+    yield Spawn(address, actor.BEHAVIOUR, run.cards["branch"], branch=branch.id)
+    yield Send(address, work, id=branch.ticket)
+
+
+def turned(run: Run, turn: Turned, envelope: Envelope) -> Steps:
+    if (branch := run.branches.get(envelope.branch)) and branch.ticket:
+        branch.calls, branch.gate = turn.calls, envelope.id
+    yield from ()
+
+
+def _keep_pace(run: Run) -> Steps:
+    """Where a round is one model call, no coder gets a call ahead of a sibling."""
+    coding = [b for b in run.branches.values() if b.ticket and b.wants != "test"]
+    for branch in coding:
+        if branch.gate and branch.calls <= min(sibling.calls for sibling in coding):
+            yield Send(run.address("coder", branch.id), Understood(), answers=branch.gate)
+            branch.gate = ""
+
+
+def appraised(run: Run, result: Appraised, envelope: Envelope) -> Steps:
+    branch = run.branches[envelope.slot.partition("/")[2]]
+    branch.appraising, branch.appraisal = False, result.appraisal
+    facts = {"caught": result.caught, "missed": result.missed}
+    yield Announce("branch.appraised", result.summary(), {**facts}, branch=branch.id)
+
+
+def not_appraised(run: Run, slot: str, why: str) -> Steps:
+    branch = run.branches[slot.partition("/")[2]]
+    branch.appraising, branch.appraisal = False, ""
+    yield tell(f"The strength of {branch.id}'s tests could not be measured: {why}")

@@ -1,0 +1,1 @@
+"""A run's last stage: calling a meeting, and carrying out its decisions."""
