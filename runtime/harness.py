@@ -14,12 +14,12 @@ from ..actors.plugins import loading
 from ..actors.plugins.turn import State
 from ..storage.db.database import Txn
 from ..storage.errors import Error
-from . import cards
-from .assembly import Runtime
 from .client import Message
-from .link import Link
-from .operations.agents import AddAgent
-from .operations.messages import AcknowledgeMail, AwaitReply, Receive, SendMessage
+from .config import cards
+from .connection.local import Link
+from .home.runtime import Runtime
+from .operations.admin.agents import AddAgent
+from .operations.admin.messages import AcknowledgeMail, AwaitReply, Receive, SendMessage
 
 __all__ = ["Harness"]
 ID = "plugin"

@@ -13,10 +13,10 @@ from mcp.server import Server
 from ..actors.kernel.envelope import snake_case
 from ..actors.tools.base import description
 from ..storage.errors import Error, NotFound, explain
-from .identity import own_task
+from .home.identity import own_task
 from .operations.base import Operation
+from .operations.board.tasks import ANY
 from .operations.catalog import OPERATIONS, Kind, build, route_of
-from .operations.tasks import ANY
 
 log = logging.getLogger(__name__)
 Perform = Callable[[Operation[Any]], object]

@@ -9,11 +9,11 @@ import msgspec
 from ...actors.plugins import loading
 from ...storage.errors import Error
 from ...storage.text import headline
-from .. import cards
-from ..operations.agents import AddAgent, DetachAgent, ListAgents, SwapCard
-from ..operations.messages import AcknowledgeMail, AwaitReply, Receive, SendMessage
+from ..config import cards
+from ..config.toml import Values
+from ..operations.admin.agents import AddAgent, DetachAgent, ListAgents, SwapCard
+from ..operations.admin.messages import AcknowledgeMail, AwaitReply, Receive, SendMessage
 from ..operations.paging import Page
-from ..toml import Values
 from . import drawing
 from .terminal import Terminal, command, plain
 

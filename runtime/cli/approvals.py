@@ -8,8 +8,8 @@ import click
 
 from ...actors.safety.approvals import Scope
 from ...storage.text import headline
-from ..operations.approvals import AnswerApproval, ListApprovals, ListGrants, RevokeGrant
 from ..operations.paging import Page
+from ..operations.runs.approvals import AnswerApproval, ListApprovals, ListGrants, RevokeGrant
 from . import drawing
 from .following import attend
 from .terminal import Terminal, command, plain

@@ -11,7 +11,7 @@ from rich.text import Text
 from ...actors.models.base import Usage
 from ...storage.text import headline
 from ..operations import wording
-from ..operations.views import BranchView, RunView
+from ..operations.runs.views import BranchView, RunView
 from .terminal import plain
 
 COLOURS = {

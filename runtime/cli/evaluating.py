@@ -10,9 +10,9 @@ import msgspec
 
 from ...actors.evidence.grading import Exercise
 from ...storage.errors import Error
-from .. import toml
-from ..operations.evaluating import TryExercise
-from ..operations.history import TryCommit
+from ..config import toml
+from ..operations.evaluation.exercises import TryExercise
+from ..operations.evaluation.history import TryCommit
 from . import history, scores
 from .options import choices_from, setting_options
 from .terminal import Terminal, command

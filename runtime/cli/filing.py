@@ -12,14 +12,14 @@ import click
 
 from ...actors.board.records import CODE, GENERAL, PRIORITIES, Risk
 from ...storage.errors import Error
-from .. import toml
-from ..operations import lines
+from ..config import toml
+from ..operations.admin.people import WhoAmI
+from ..operations.board import task_lines
+from ..operations.board.projects import ListProjects
+from ..operations.board.schedules import AddSchedule, ListSchedules, RemoveSchedule
+from ..operations.board.tasks import ANY, AddTask, ChangeTask, TaskView
 from ..operations.catalog import build
 from ..operations.paging import Page
-from ..operations.people import WhoAmI
-from ..operations.projects import ListProjects
-from ..operations.schedules import AddSchedule, ListSchedules, RemoveSchedule
-from ..operations.tasks import ANY, AddTask, ChangeTask, TaskView
 from . import drawing
 from .terminal import Terminal, command, plain
 
@@ -181,7 +181,7 @@ def _add_many(terminal: Terminal, file: str, defaults: dict[str, Any]) -> bool:
     for number, line in enumerate(text.split("\n"), 1):
         try:
             if line.strip():
-                operation, agent = lines.parse(line.encode(), defaults)
+                operation, agent = task_lines.parse(line.encode(), defaults)
                 if agent or not isinstance(operation, AddTask):
                     raise Error("It is no task.", "Only the inbox file takes other events.")
                 filed.append(terminal.call(operation))

@@ -6,9 +6,9 @@ from rich.live import Live
 
 from ...actors.runs.records import WORKING
 from ...storage.errors import Error
-from ..operations.meetings import ShowMeeting
-from ..operations.runs import Follow, ShowRun
-from ..operations.views import RunView
+from ..operations.meetings.taking_part import ShowMeeting
+from ..operations.runs.status import Follow, ShowRun
+from ..operations.runs.views import RunView
 from . import drawing, holding, room
 from .terminal import Terminal, plain
 

@@ -13,8 +13,7 @@ from ...actors.kernel.records import HUMAN
 from ...storage.errors import NotFound
 from ...storage.text import headline
 from ..operations import wording
-from ..operations.catalog import build
-from ..operations.goals import (
+from ..operations.board.goals import (
     DecideGoal,
     Goal,
     ListGoals,
@@ -25,6 +24,7 @@ from ..operations.goals import (
     TellCommander,
     Waits,
 )
+from ..operations.catalog import build
 from ..operations.paging import Page
 from . import drawing
 from .filing import project_here, project_option

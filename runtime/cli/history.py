@@ -6,8 +6,8 @@ from msgspec.structs import asdict
 
 from ...storage.errors import Error
 from ...storage.text import counted
-from ..operations.history import Eligibility, FindCommit, Replay, ReplayCommit
-from ..settings import Choices
+from ..config.settings import Choices
+from ..operations.evaluation.history import Eligibility, FindCommit, Replay, ReplayCommit
 from . import drawing
 from .scores import Share
 from .terminal import Terminal, plain

@@ -10,18 +10,18 @@ from ...actors.meetings.records import Verb
 from ...actors.safety.approvals import Request, Scope
 from ...storage.errors import Error
 from ...storage.text import visible
-from ..operations.approvals import AnswerApproval
-from ..operations.evidence import MeetingView
-from ..operations.meetings import (
+from ..operations.meetings.evidence import MeetingView
+from ..operations.meetings.modules import ShowGraph
+from ..operations.meetings.taking_part import (
     AskInMeeting,
     DecideMeeting,
     NoteInMeeting,
     ShowDiff,
     ShowMeeting,
 )
-from ..operations.modules import ShowGraph
-from ..operations.runs import ShowRun, ShowSpec
-from ..operations.starting import ResumeRun
+from ..operations.runs.approvals import AnswerApproval
+from ..operations.runs.starting import ResumeRun
+from ..operations.runs.status import ShowRun, ShowSpec
 from . import drawing, options, room
 from .folders import deliver
 from .terminal import Terminal, plain

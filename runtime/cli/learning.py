@@ -9,10 +9,10 @@ from ...actors.agents.control_tools.board_tools import Finding
 from ...actors.agents.skills import Form, Life
 from ...actors.board.briefing.lessons import LessonState
 from ...storage.text import folded, headline
-from .. import toml
-from ..operations import learning
+from ..config import toml
+from ..operations.board import learning
+from ..operations.board.learning import LessonView, SkillView
 from ..operations.catalog import Kind, build
-from ..operations.learning import LessonView, SkillView
 from ..operations.paging import Page
 from . import drawing
 from .filing import project_here, project_option

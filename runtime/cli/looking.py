@@ -9,10 +9,10 @@ from rich.tree import Tree
 
 from ...storage.content.archive import EntryKind
 from ...storage.text import headline
-from ..operations.archive import SearchArchive
+from ..operations.files.snapshots import ShowTree, ShowWork
+from ..operations.meetings.archive import SearchArchive
 from ..operations.paging import Page
-from ..operations.runs import ReadAudit, ReadLog, ShowSpec
-from ..operations.snapshots import ShowTree, ShowWork
+from ..operations.runs.status import ReadAudit, ReadLog, ShowSpec
 from . import drawing
 from .terminal import Terminal, command, plain
 

@@ -3,8 +3,8 @@
 import click
 
 from ...storage.text import headline
+from ..operations.board.mail import ListMail, Mailbox, Posted, ReadMail, SendMail, ShowMail
 from ..operations.catalog import build
-from ..operations.mail import ListMail, Mailbox, Posted, ReadMail, SendMail, ShowMail
 from . import drawing
 from .terminal import Terminal, command, plain
 

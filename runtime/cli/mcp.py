@@ -12,11 +12,11 @@ import msgspec
 
 from ...actors.settings import extras
 from ...storage.errors import Conflict, Error
-from .. import cards
-from ..operations.agents import AddAgent, ListAgents, SwapCard
+from ..config import cards
+from ..operations.admin.agents import AddAgent, ListAgents, SwapCard
+from ..operations.admin.people import WhoAmI
 from ..operations.base import Operation
-from ..operations.people import WhoAmI
-from ..operations.starting import IN_FOLDER
+from ..operations.runs.starting import IN_FOLDER
 from .terminal import Terminal, command
 
 

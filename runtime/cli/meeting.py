@@ -6,9 +6,10 @@ import click
 import msgspec
 
 from ...actors.meetings.records import Verb
-from ..operations.archive import ExportMeeting
-from ..operations.evidence import MeetingView
-from ..operations.meetings import (
+from ..operations.meetings.archive import ExportMeeting
+from ..operations.meetings.evidence import MeetingView
+from ..operations.meetings.modules import ShowGraph
+from ..operations.meetings.taking_part import (
     AskInMeeting,
     DecideMeeting,
     ListMeetings,
@@ -18,9 +19,8 @@ from ..operations.meetings import (
     ShowMeeting,
     UseScratch,
 )
-from ..operations.modules import ShowGraph
 from ..operations.paging import Page
-from ..operations.runs import ShowRun
+from ..operations.runs.status import ShowRun
 from . import drawing, options, room
 from .following import attend
 from .terminal import Terminal, command, plain

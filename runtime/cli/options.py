@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 import click
 
 from ...actors.meetings.strategy import Strategy
-from .. import settings, toml
-from ..settings import Choices
+from ..config import settings, toml
+from ..config.settings import Choices
 from .terminal import Terminal
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]

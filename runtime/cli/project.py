@@ -9,15 +9,15 @@ import click
 
 from ...actors.board.records import Project
 from ...actors.models import catalog
-from ..operations.delivering import ShowLine
-from ..operations.paging import Page
-from ..operations.projects import (
+from ..operations.board.projects import (
     AddProject,
     ChangeProject,
     DiscoverProjects,
     ListProjects,
     ShowProject,
 )
+from ..operations.paging import Page
+from ..operations.runs.apply import ShowLine
 from . import drawing
 from .terminal import Terminal, command, plain
 

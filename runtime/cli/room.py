@@ -8,7 +8,7 @@ from rich.text import Text
 
 from ...actors.evidence.graph import Graph
 from ..operations import wording
-from ..operations.evidence import MeetingView
+from ..operations.meetings.evidence import MeetingView
 from . import drawing
 from .terminal import plain
 

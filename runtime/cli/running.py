@@ -8,9 +8,9 @@ from typing import Any, Literal
 import click
 
 from ...storage.errors import Error
-from .. import toml
-from ..operations.runs import PauseRun, SteerRun
-from ..operations.starting import ContinueRun, ResumeRun, StartDemo, Started, StartRun
+from ..config import toml
+from ..operations.runs.starting import ContinueRun, ResumeRun, StartDemo, Started, StartRun
+from ..operations.runs.status import PauseRun, SteerRun
 from .drawing import REPLAYED
 from .following import attend
 from .options import choices_from, no_sandbox_option, setting_options

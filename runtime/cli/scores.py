@@ -9,7 +9,7 @@ import msgspec
 
 from ...actors.models.base import Usage
 from ..operations.base import Operation
-from ..operations.trials import Strategy, Trial
+from ..operations.evaluation.trials import Strategy, Trial
 from . import drawing
 from .terminal import Terminal, plain
 

@@ -13,14 +13,16 @@ from ...actors.kernel.turn_writer import new_id
 from ...actors.meetings.records import Matter
 from ...actors.runs.records import RUNS, WORKING
 from ...storage.errors import Conflict
-from .. import cards, identity, logs
-from ..identity import USERS, Level
-from ..logs import log
+from ..config import cards
+from ..config.settings import load
+from ..connection.owner import Owner
+from ..home import identity
+from ..home.identity import USERS, Level
+from ..operations.admin.people import AddUser, Issued, ListUsers, RemoveUser, RenewToken, WhoAmI
 from ..operations.base import Caller
 from ..operations.paging import Page
-from ..operations.people import AddUser, Issued, ListUsers, RemoveUser, RenewToken, WhoAmI
-from ..ownership import Owner
-from ..settings import load
+from ..service import logs
+from ..service.logs import log
 from . import drawing
 from .options import choices_from, setting_options
 from .terminal import Terminal, command, plain
@@ -83,8 +85,8 @@ def run_service(
     from ..http import server
     from ..http.guard import Guard
     from ..http.sessions import Sessions
-    from ..inbox import Inbox
-    from ..metrics import Metrics
+    from ..service.metrics import Metrics
+    from ..service.task_file import Inbox
 
     _one_heap()
     terminal.remote = None

@@ -6,8 +6,7 @@ import click
 from rich.text import Text
 
 from ...storage.text import clip, headline
-from ..operations.paging import Page
-from ..operations.snapshots import (
+from ..operations.files.snapshots import (
     CheckOut,
     DiffSnapshots,
     SideChain,
@@ -15,6 +14,7 @@ from ..operations.snapshots import (
     TakeSnapshot,
     TraceSnapshot,
 )
+from ..operations.paging import Page
 from . import drawing
 from .terminal import Terminal, command, plain
 

@@ -3,7 +3,7 @@
 import click
 
 from ..operations.paging import Page
-from ..operations.runs import ListRuns, ShowRun
+from ..operations.runs.status import ListRuns, ShowRun
 from . import drawing
 from .terminal import Terminal, command
 

@@ -10,13 +10,14 @@ from ...actors.board.tasks import entries as e
 from ...actors.board.tasks.states import MOVES
 from ...storage.errors import Error
 from ...storage.text import headline
-from .. import toml
-from ..operations import tasks, threads, wording
+from ..config import toml
+from ..operations import wording
+from ..operations.board import tasks, threads
+from ..operations.board.context import Context, ShowContext
+from ..operations.board.tasks import ANY, ListTasks, ShowTask, TaskView
+from ..operations.board.team import ListTeam
 from ..operations.catalog import Kind, build
-from ..operations.context import Context, ShowContext
 from ..operations.paging import Page
-from ..operations.tasks import ANY, ListTasks, ShowTask, TaskView
-from ..operations.team import ListTeam
 from . import drawing, filing
 from .terminal import Terminal, command, plain
 

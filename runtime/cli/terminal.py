@@ -21,14 +21,14 @@ from rich.text import Text
 from ...storage.errors import Error, explain
 from ...storage.files import git
 from ...storage.text import clean, visible
-from .. import settings
-from ..link import Link
+from ..config import settings
+from ..connection.local import Link
+from ..operations.admin.people import WhoAmI
 from ..operations.base import Operation
 from ..operations.paging import Paged, every
-from ..operations.people import WhoAmI
 
 if TYPE_CHECKING:
-    from ..remote import Remote
+    from ..connection.remote import Remote
 
 T = TypeVar("T")
 INTERRUPTED = 130
@@ -55,7 +55,7 @@ class Terminal:
     def remote(self) -> "Remote | None":
         if not os.environ.get("FOLKMOOT_URL"):
             return None
-        from ..remote import Remote
+        from ..connection.remote import Remote
 
         return Remote()
 

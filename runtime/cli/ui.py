@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 import click
 
-from ..operations.people import MakeSignInLink, WhoAmI
-from ..operations.runs import ShowRun
+from ..operations.admin.people import MakeSignInLink, WhoAmI
+from ..operations.runs.status import ShowRun
 from .options import setting_options
 from .serving import run_service
 from .terminal import Terminal, command, plain

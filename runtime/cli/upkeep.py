@@ -12,10 +12,10 @@ from ...storage.db.database import holds_store
 from ...storage.db.store import Store
 from ...storage.errors import Conflict, Error, NotFound, StoreError
 from ...storage.text import counted
-from .. import backups
-from ..leftovers import Leftover, Leftovers
-from ..link import take_lock
-from ..operations.upkeep import BackUp, Checked, CheckStore, CollectGarbage, inspect
+from ..connection.local import take_lock
+from ..home import backups
+from ..home.leftovers import Leftover, Leftovers
+from ..operations.admin.upkeep import BackUp, Checked, CheckStore, CollectGarbage, inspect
 from .terminal import Terminal, command, plain
 
 

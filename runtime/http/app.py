@@ -14,10 +14,10 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.response import Stream
 
 from ...storage.errors import Error
-from ..assembly import Runtime
-from ..metrics import Metrics
+from ..home.runtime import Runtime
 from ..operations.base import Caller
 from ..operations.catalog import OPERATIONS, Kind, route_of
+from ..service.metrics import Metrics
 from ..web.visit import VIEWS, View
 from . import errors, openapi, pages, reading
 from .errors import as_json

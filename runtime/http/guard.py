@@ -12,8 +12,8 @@ from litestar.types import ASGIApp, HTTPScope, Message, Receive, Scope, Send
 
 from ...actors.kernel.supervision import Bucket
 from ...storage.errors import Denied, Error, coded
-from ..metrics import Metrics
-from ..settings import Settings
+from ..config.settings import Settings
+from ..service.metrics import Metrics
 from . import errors, pages
 from .sessions import KEY_HEADER, Sessions, cookie_of
 

@@ -10,7 +10,7 @@ from litestar.types import ASGIApp, HTTPScope, Receive, Scope, Send
 from ...actors.kernel.turn_writer import new_id
 from ...actors.settings import extras
 from ...storage.errors import Error, coded
-from ..assembly import Runtime
+from ..home.runtime import Runtime
 from ..operations.base import Caller
 from . import errors
 from .reading import MAX_BODY

@@ -7,7 +7,7 @@ from litestar import Response
 
 from ...actors.kernel.turn_writer import new_id
 from ...storage.errors import Error, NotFound, coded
-from ..assembly import Runtime
+from ..home.runtime import Runtime
 from ..operations.base import Caller
 from ..web import board, goals, meetings, rendering, runs, service, snapshots
 from ..web.visit import View, Visit

@@ -10,8 +10,8 @@ from ...actors.kernel.instructions import Put
 from ...actors.kernel.records import Registration
 from ...actors.kernel.turn_writer import new_id
 from ...storage.errors import Error, coded
-from ..assembly import Runtime
-from ..identity import KEYS
+from ..home.identity import KEYS
+from ..home.runtime import Runtime
 from ..operations.base import Caller, Operation
 from ..operations.catalog import Kind, build
 

@@ -11,8 +11,8 @@ import uvicorn
 from litestar.types import ASGIApp
 
 from ...storage.errors import Error
-from ..assembly import Runtime
-from ..metrics import Metrics
+from ..home.runtime import Runtime
+from ..service.metrics import Metrics
 from . import mcp
 from .app import Api
 from .guard import Guard

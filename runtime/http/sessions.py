@@ -16,9 +16,9 @@ import msgspec
 from ...actors.kernel.instructions import Announce, Delete, Put
 from ...actors.kernel.records import HUMAN, Registration
 from ...storage.db.database import Table, Txn
-from .. import identity
-from ..assembly import Runtime
-from ..identity import USERS, digest
+from ..home import identity
+from ..home.identity import USERS, digest
+from ..home.runtime import Runtime
 
 LASTS = 30 * 86_400
 MAX_SESSIONS = 50  # For one person. Past that, the oldest ends.

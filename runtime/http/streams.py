@@ -10,8 +10,8 @@ import msgspec
 
 from ...actors.kernel.kernel import Kernel, trail
 from ...actors.kernel.records import COUNTERS, Audit
+from ..operations.admin.messages import mail, message_of
 from ..operations.base import Caller
-from ..operations.messages import mail, message_of
 
 BATCH = 200
 HEARTBEAT = b": heartbeat\n\n"

@@ -25,12 +25,12 @@ from ...storage.content.snapshots import snapshot_id
 from ...storage.db.store import Store
 from ...storage.errors import Denied, Error
 from ...storage.files import git
-from .. import masking
-from ..identity import own_task
+from ..config import masking
+from ..home.identity import own_task
 
 if TYPE_CHECKING:  # A command that only asks a service has no use for all that these import.
     from ...actors.kernel.kernel import Kernel
-    from ..assembly import Runtime
+    from ..home.runtime import Runtime
 
 T = TypeVar("T")
 # A capability on the caller's card. "gate" leaves it to what the card may send and read.

@@ -10,40 +10,14 @@ import msgspec
 from ...actors.kernel.records import Registration
 from ...actors.kernel.turn_writer import new_id
 from ...storage.errors import Error, NotFound
-from ..assembly import Runtime
-from . import (
-    agents,
-    approvals,
-    archive,
-    browsing,
-    comparing,
-    configuring,
-    context,
-    delivering,
-    doctor,
-    evaluating,
-    folders,
-    goals,
-    history,
-    initialising,
-    learning,
-    mail,
-    meetings,
-    messages,
-    modules,
-    people,
-    projects,
-    runs,
-    saving,
-    schedules,
-    snapshots,
-    starting,
-    tasks,
-    team,
-    threads,
-    upkeep,
-)
+from ..home.runtime import Runtime
+from .admin import agents, configuring, doctor, initialising, messages, people, upkeep
 from .base import Caller, Operation
+from .board import context, goals, learning, mail, projects, schedules, tasks, team, threads
+from .evaluation import exercises, history
+from .files import browsing, comparing, folders, saving, snapshots
+from .meetings import archive, modules, taking_part
+from .runs import apply, approvals, starting, status
 
 Kind = type[Operation[Any]]
 
@@ -56,8 +30,8 @@ def _within(module: ModuleType) -> list[Kind]:
 
 _MODULES = (
     starting,
-    runs,
-    meetings,
+    status,
+    taking_part,
     approvals,
     archive,
     modules,
@@ -66,7 +40,7 @@ _MODULES = (
     browsing,
     saving,
     projects,
-    delivering,
+    apply,
     schedules,
     team,
     tasks,
@@ -80,7 +54,7 @@ _MODULES = (
     folders,
     doctor,
     initialising,
-    evaluating,
+    exercises,
     agents,
     messages,
     people,

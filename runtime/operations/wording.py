@@ -9,8 +9,8 @@ from ...actors.board.reviews.records import Step
 from ...actors.kernel.records import HUMAN
 from ...actors.models.base import Usage
 from ...storage.text import headline
-from .evidence import Criterion, Evidence, MeetingView
-from .views import BranchView
+from .meetings.evidence import Criterion, Evidence, MeetingView
+from .runs.views import BranchView
 
 MAX_LISTED = 5
 VERDICTS = {"pass": "pass", "unverified": "unverified", "fail": "no pass"}

@@ -4,15 +4,15 @@ from ...actors.board.records import PRIORITIES
 from ...actors.board.tasks import entries
 from ...actors.board.tasks.states import Status
 from ...storage.errors import NotFound
-from ..operations.comparing import ListChanges
-from ..operations.delivering import ShowLine
-from ..operations.mail import ListMail, ListNotices, ShowMail
+from ..operations.board.mail import ListMail, ListNotices, ShowMail
+from ..operations.board.projects import ListProjects, ListRecipes, ShowProject
+from ..operations.board.schedules import ListSchedules
+from ..operations.board.tasks import ANY, ListTasks, ShowTask, TaskView
+from ..operations.board.team import ListTeam
+from ..operations.board.threads import ListOutputs, ReadThread, ShowOutput
+from ..operations.files.comparing import ListChanges
 from ..operations.paging import Page
-from ..operations.projects import ListProjects, ListRecipes, ShowProject
-from ..operations.schedules import ListSchedules
-from ..operations.tasks import ANY, ListTasks, ShowTask, TaskView
-from ..operations.team import ListTeam
-from ..operations.threads import ListOutputs, ReadThread, ShowOutput
+from ..operations.runs.apply import ShowLine
 from . import code, layers
 from .visit import Visit, view
 

@@ -13,7 +13,7 @@ from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, St
 from pygments.util import ClassNotFound
 
 from ...storage.text import clip, visible
-from ..operations.comparing import File, FileChange
+from ..operations.files.comparing import File, FileChange
 
 MAX_HIGHLIGHTED = 500_000  # Characters. A lexer is slow, and some are far slower on a long line.
 MAX_LINE = 2000

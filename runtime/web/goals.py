@@ -4,11 +4,11 @@ from typing import get_args
 
 from ...actors.agents.control_tools.board_tools import Finding
 from ...storage.errors import NotFound
-from ..operations.context import ShowContext
-from ..operations.goals import ListGoals, ListPlans, ShowGoal
-from ..operations.learning import ListLessons, ListSkills, ShowSkill
-from ..operations.projects import ListProjects
-from ..operations.tasks import ANY
+from ..operations.board.context import ShowContext
+from ..operations.board.goals import ListGoals, ListPlans, ShowGoal
+from ..operations.board.learning import ListLessons, ListSkills, ShowSkill
+from ..operations.board.projects import ListProjects
+from ..operations.board.tasks import ANY
 from . import layers
 from .board import kind_of
 from .visit import Visit, view

@@ -1,13 +1,13 @@
 """The meeting room."""
 
 from ...storage.errors import NotFound
-from ..operations.archive import ExportMeeting
-from ..operations.browsing import BrowseScratch
-from ..operations.comparing import ListChanges
-from ..operations.evidence import Evidence, MeetingView
-from ..operations.meetings import ListPresent, ShowMeeting
-from ..operations.modules import ShowGraph, ShowInterface
-from ..operations.runs import ShowRun
+from ..operations.files.browsing import BrowseScratch
+from ..operations.files.comparing import ListChanges
+from ..operations.meetings.archive import ExportMeeting
+from ..operations.meetings.evidence import Evidence, MeetingView
+from ..operations.meetings.modules import ShowGraph, ShowInterface
+from ..operations.meetings.taking_part import ListPresent, ShowMeeting
+from ..operations.runs.status import ShowRun
 from . import layers, snapshots
 from .visit import Visit, view
 

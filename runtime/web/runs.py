@@ -3,13 +3,13 @@
 from ...actors.board.tasks.states import NEEDS_A_PERSON
 from ...actors.runs.records import WORKING
 from ...storage.errors import Error, NotFound
-from ..operations.configuring import ShowSettings
-from ..operations.delivering import Apply, ExportPatch
-from ..operations.meetings import ListMeetings
-from ..operations.runs import ListRuns, ReadTrail, ShowRun, ShowSpec
-from ..operations.snapshots import ShowTree, ShowWork
-from ..operations.tasks import ANY, ListTasks
-from ..operations.views import RunView
+from ..operations.admin.configuring import ShowSettings
+from ..operations.board.tasks import ANY, ListTasks
+from ..operations.files.snapshots import ShowTree, ShowWork
+from ..operations.meetings.taking_part import ListMeetings
+from ..operations.runs.apply import Apply, ExportPatch
+from ..operations.runs.status import ListRuns, ReadTrail, ShowRun, ShowSpec
+from ..operations.runs.views import RunView
 from . import tree
 from .visit import Visit, view
 

@@ -5,11 +5,11 @@ from typing import get_args
 
 from ...storage.content.archive import EntryKind
 from ...storage.errors import Error
-from ..operations.agents import ListAgents
-from ..operations.approvals import ListApprovals, ListGrants
-from ..operations.archive import SearchArchive
-from ..operations.configuring import ListCards, ShowSettings
-from ..operations.people import ListUsers
+from ..operations.admin.agents import ListAgents
+from ..operations.admin.configuring import ListCards, ShowSettings
+from ..operations.admin.people import ListUsers
+from ..operations.meetings.archive import SearchArchive
+from ..operations.runs.approvals import ListApprovals, ListGrants
 from .visit import Visit, view
 
 

@@ -1,12 +1,12 @@
 """Snapshots and folders: their reasoning, their files, and the differences between them."""
 
 from ...storage.errors import NotFound
-from ..operations.browsing import Browsed, BrowseFolder, BrowseSnapshot, DownloadFile
-from ..operations.comparing import ShowChange
+from ..operations.files.browsing import Browsed, BrowseFolder, BrowseSnapshot, DownloadFile
+from ..operations.files.comparing import ShowChange
+from ..operations.files.snapshots import DiffSnapshots, SideChain, TraceSnapshot
 from ..operations.finding import open_snapshot
-from ..operations.meetings import ListMeetings
-from ..operations.runs import ReadTrail
-from ..operations.snapshots import DiffSnapshots, SideChain, TraceSnapshot
+from ..operations.meetings.taking_part import ListMeetings
+from ..operations.runs.status import ReadTrail
 from . import code
 from .visit import Visit, view
 

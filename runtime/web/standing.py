@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from ...storage.content.snapshots import Snapshot
-from ..operations.goals import GoalView
-from ..operations.views import BranchView, RunView
+from ..operations.board.goals import GoalView
+from ..operations.runs.views import BranchView, RunView
 
 
 class Standing(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...storage.content.snapshots import Snapshot
-from ..operations.views import BranchView, RunView
+from ..operations.runs.views import BranchView, RunView
 from . import standing
 from .standing import Standing
 

@@ -8,12 +8,12 @@ from urllib.parse import urlencode
 
 from ...actors.kernel.records import COUNTERS
 from ...storage.errors import Error
-from ..operations.approvals import ListApprovals
 from ..operations.base import Caller, Operation
+from ..operations.board.mail import ListNotices
 from ..operations.catalog import build
-from ..operations.mail import ListNotices
-from ..operations.meetings import ListMeetings
+from ..operations.meetings.taking_part import ListMeetings
 from ..operations.paging import Paged, every
+from ..operations.runs.approvals import ListApprovals
 from .rendering import render
 
 T = TypeVar("T")

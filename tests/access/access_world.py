@@ -14,14 +14,14 @@ from urllib.parse import urlencode
 import access_rules as rules
 from folkmoot.actors.kernel.records import ACTORS
 from folkmoot.actors.kernel.turn_writer import new_id
-from folkmoot.runtime import cards, settings
+from folkmoot.runtime.config import cards, settings
+from folkmoot.runtime.connection.local import Link
 from folkmoot.runtime.http import server
 from folkmoot.runtime.http.app import Api
 from folkmoot.runtime.http.guard import Guard
 from folkmoot.runtime.http.sessions import Sessions
-from folkmoot.runtime.link import Link
-from folkmoot.runtime.metrics import Metrics
 from folkmoot.runtime.operations.catalog import OPERATIONS, build
+from folkmoot.runtime.service.metrics import Metrics
 from msgspec import inspect
 from support.files import write
 from support.script import Script

@@ -17,7 +17,7 @@ from folkmoot.actors.kernel.instructions import Send
 from folkmoot.actors.kernel.records import Registration
 from folkmoot.actors.kernel.routing import gate
 from folkmoot.actors.kernel.turn_writer import new_id
-from folkmoot.runtime import cards
+from folkmoot.runtime.config import cards
 from folkmoot.storage.errors import Error
 
 

@@ -15,10 +15,10 @@ from folkmoot.actors.kernel import documents
 from folkmoot.actors.kernel.cards import Card, Server
 from folkmoot.actors.settings.run import Hook, Models, Setup
 from folkmoot.actors.settings.run import Tests as Settings
-from folkmoot.runtime import identity
 from folkmoot.runtime.client import Client
-from folkmoot.runtime.masking import MASK, hide
-from folkmoot.runtime.secret_values import secrets_in
+from folkmoot.runtime.config.masking import MASK, hide
+from folkmoot.runtime.config.secret_values import secrets_in
+from folkmoot.runtime.home import identity
 from folkmoot.storage.db.store import Store
 from folkmoot.storage.errors import Error
 from msgspec.structs import replace

@@ -6,7 +6,9 @@ from typing import get_args
 
 import access_rules as rules
 from access_world import refuses, sample
-from folkmoot.runtime import cards, identity, mcp_server
+from folkmoot.runtime import mcp_server
+from folkmoot.runtime.config import cards
+from folkmoot.runtime.home import identity
 from folkmoot.runtime.http import mcp
 from folkmoot.runtime.operations.catalog import OPERATIONS
 

@@ -10,7 +10,7 @@ from folkmoot.actors.board.reviews.records import Protocol
 from folkmoot.actors.sandbox.sandboxes import KINDS
 from folkmoot.actors.sandbox.workspace import Site
 from folkmoot.actors.settings.run import Sandbox, Setup
-from folkmoot.runtime import cards, recipes, settings, skills, toml
+from folkmoot.runtime.config import cards, settings, skills, toml, workflows
 from folkmoot.storage.content import trees
 from folkmoot.storage.delivering import exporting
 from folkmoot.storage.errors import Error
@@ -156,7 +156,7 @@ def test_a_recipe_or_a_skill_that_is_a_link_brings_in_nothing_from_outside(tmp_p
     found = skills.found(tmp_path / "home", str(repo))
     assert {name: f.skill for name, f in found.items()} == {"mine": None, "other": None}
     with pytest.raises(Error) as error:
-        recipes.protocol(tmp_path / "home", str(repo), "odd")
+        workflows.protocol(tmp_path / "home", str(repo), "odd")
     assert "sk-private" not in str(error.value)
 
 

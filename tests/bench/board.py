@@ -19,12 +19,12 @@ from folkmoot.actors.kernel.envelope import Envelope, Free, Kind
 from folkmoot.actors.kernel.instructions import Send, answer
 from folkmoot.actors.kernel.records import ACTORS, Registration
 from folkmoot.actors.kernel.turn_writer import new_id
-from folkmoot.runtime import cards
-from folkmoot.runtime.link import Link
-from folkmoot.runtime.operations.agents import AddAgent
+from folkmoot.runtime.config import cards
+from folkmoot.runtime.connection.local import Link
+from folkmoot.runtime.operations.admin.agents import AddAgent
+from folkmoot.runtime.operations.admin.messages import AcknowledgeMail, Receive
 from folkmoot.runtime.operations.base import Caller
-from folkmoot.runtime.operations.messages import AcknowledgeMail, Receive
-from folkmoot.runtime.operations.tasks import AddTask, ClaimTask, ListTasks, SetStatus
+from folkmoot.runtime.operations.board.tasks import AddTask, ClaimTask, ListTasks, SetStatus
 
 SIZES, ROUNDS = (1000, 100_000), 100
 

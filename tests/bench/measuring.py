@@ -16,9 +16,10 @@ from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.envelope import Body
 from folkmoot.actors.kernel.instructions import Send
 from folkmoot.actors.kernel.records import Registration
-from folkmoot.runtime import cards, logs
-from folkmoot.runtime.link import Link
-from folkmoot.runtime.metrics import Metrics
+from folkmoot.runtime.config import cards
+from folkmoot.runtime.connection.local import Link
+from folkmoot.runtime.service import logs
+from folkmoot.runtime.service.metrics import Metrics
 
 TEXT = "x" * 300
 TRIES = 5  # Each figure is the median of so many.

@@ -1,5 +1,5 @@
 import pytest
-from folkmoot.runtime import settings
+from folkmoot.runtime.config import settings
 from folkmoot.storage.errors import Error
 from support.files import write
 

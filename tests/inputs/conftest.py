@@ -1,5 +1,5 @@
 import pytest
-from folkmoot.runtime.link import Link
+from folkmoot.runtime.connection.local import Link
 
 
 @pytest.fixture(scope="module")

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from folkmoot.actors.models.replay import Replay
-from folkmoot.runtime import cards, inbox, recipes, settings, skills, toml
 from folkmoot.runtime.cli import evaluating
-from folkmoot.runtime.operations import lines, starting
+from folkmoot.runtime.config import cards, settings, skills, toml, workflows
+from folkmoot.runtime.operations.board import task_lines
+from folkmoot.runtime.operations.runs import starting
+from folkmoot.runtime.service import task_file
 from folkmoot.storage.errors import Error
 from support.files import write
 
@@ -31,7 +33,11 @@ def _skill(home, path):
 
 def _inbox(home, path):
     with path.open("rb") as file:
-        return [lines.parse(line, {}) for line in inbox._lines(file) if not inbox._blank(line)]
+        return [
+            task_lines.parse(line, {})
+            for line in task_file._lines(file)
+            if not task_file._blank(line)
+        ]
 
 
 KINDS = {
@@ -79,7 +85,7 @@ command = "true"
     ),
     "pipeline": Kind(
         "pipelines/own.toml",
-        lambda home, path: recipes.pipeline(home, "", "Own"),
+        lambda home, path: workflows.pipeline(home, "", "Own"),
         f"""description = "{WORDS}"
 [[stages]]
 name = "write"
@@ -95,12 +101,12 @@ back_to = "write"
     ),
     "template": Kind(
         "templates/own.toml",
-        lambda home, path: recipes.template(home, "", "own"),
+        lambda home, path: workflows.template(home, "", "own"),
         f'title = "{WORDS}"\npriority = "high"\nrisk = "low"\nestimate = 30\n',
     ),
     "protocol": Kind(
         "protocols/own.toml",
-        lambda home, path: recipes.protocol(home, "", "own"),
+        lambda home, path: workflows.protocol(home, "", "own"),
         f"sections = ['{WORDS}']\nforbid = ['\\bTBD\\b']\nsources = true\n",
     ),
     "skill": Kind(

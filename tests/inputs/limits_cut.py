@@ -36,9 +36,9 @@ from folkmoot.actors.verdicts.judging import Judge
 from folkmoot.actors.verdicts.records import Baseline, Suite, Verdict
 from folkmoot.actors.verdicts.runners import junit
 from folkmoot.actors.verdicts.runners.cases import Case
-from folkmoot.runtime import cards, skills
+from folkmoot.runtime.config import cards, skills
 from folkmoot.runtime.http.sessions import Sessions
-from folkmoot.runtime.operations import comparing
+from folkmoot.runtime.operations.files import comparing
 from folkmoot.storage.content import search, trees
 from folkmoot.storage.db.database import numbered
 from folkmoot.storage.files.scan import scan

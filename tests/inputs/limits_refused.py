@@ -33,14 +33,14 @@ from folkmoot.actors.safety import shell
 from folkmoot.actors.sandbox import process
 from folkmoot.actors.sandbox.json_lines import Lines
 from folkmoot.actors.settings.run import Setup
-from folkmoot.runtime import inbox
+from folkmoot.runtime.config.settings import Service, Settings
 from folkmoot.runtime.harness import Harness
 from folkmoot.runtime.http import reading
 from folkmoot.runtime.http.guard import Guard
 from folkmoot.runtime.http.sessions import Sessions
-from folkmoot.runtime.metrics import Metrics
-from folkmoot.runtime.operations import lines as inbox_lines
-from folkmoot.runtime.settings import Service, Settings
+from folkmoot.runtime.operations.board import task_lines as inbox_lines
+from folkmoot.runtime.service import task_file
+from folkmoot.runtime.service.metrics import Metrics
 from folkmoot.storage.content import transfer, trees
 from folkmoot.storage.files import git
 from folkmoot.storage.files.scan import scan
@@ -83,7 +83,7 @@ def large_pull(w):
 
 def long_inbox_line(w):
     with (w.sparse() / "f").open("rb") as file:
-        inbox_lines.parse(next(inbox._lines(file)), {})
+        inbox_lines.parse(next(task_file._lines(file)), {})
 
 
 def large_report(w):

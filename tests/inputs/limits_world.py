@@ -13,8 +13,8 @@ from folkmoot.actors.settings.run import Sandbox, Setup, Tests
 from folkmoot.actors.verdicts import specs
 from folkmoot.actors.verdicts.records import Baseline
 from folkmoot.actors.verdicts.runners.runner import Runner
-from folkmoot.runtime import cards
-from folkmoot.runtime.link import Link
+from folkmoot.runtime.config import cards
+from folkmoot.runtime.connection.local import Link
 from folkmoot.runtime.operations.catalog import OPERATIONS, build
 from folkmoot.storage.content import trees
 from kinds import KINDS

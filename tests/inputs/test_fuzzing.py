@@ -22,10 +22,10 @@ from folkmoot.actors.tools.base import parse
 from folkmoot.actors.verdicts import contract, specs
 from folkmoot.actors.verdicts.records import Baseline
 from folkmoot.actors.verdicts.runners import cases, junit, native
-from folkmoot.runtime import settings
-from folkmoot.runtime.operations import lines
-from folkmoot.runtime.operations.messages import PullContent, ShareContent
-from folkmoot.runtime.operations.snapshots import TakeSnapshot
+from folkmoot.runtime.config import settings
+from folkmoot.runtime.operations.admin.messages import PullContent, ShareContent
+from folkmoot.runtime.operations.board import task_lines
+from folkmoot.runtime.operations.files.snapshots import TakeSnapshot
 from folkmoot.storage.content import trees
 from folkmoot.storage.errors import Error
 from folkmoot.storage.files.merge import merge_trees
@@ -120,7 +120,7 @@ def test_the_files_that_people_write(tmp_path, name):
 
 def test_lines_of_the_inbox_on_the_board(link):
     fuzz(
-        lambda data: link.call(lines.parse(data, {})[0]),
+        lambda data: link.call(task_lines.parse(data, {})[0]),
         '{"title": "A", "id": "a", "template": "question", "tags": ["b"], "estimate": 1}',
         '{"description": "B", "depends_on": ["a"], "about": "a", "type": "data", "stages": ["c"]}',
         '{"event": "output", "task": "a", "title": "a.md", "content": "Here."}',

@@ -6,13 +6,13 @@ import pytest
 from folkmoot.actors.models import calling
 from folkmoot.actors.models.base import ModelError, Request, Transient
 from folkmoot.actors.settings.run import Models, Setup
-from folkmoot.runtime.link import Link
-from folkmoot.runtime.operations.archive import SearchArchive
-from folkmoot.runtime.operations.delivering import Apply
-from folkmoot.runtime.operations.meetings import DecideMeeting, NoteInMeeting
-from folkmoot.runtime.operations.runs import Follow
-from folkmoot.runtime.operations.starting import StartRun
-from folkmoot.runtime.settings import Choices
+from folkmoot.runtime.config.settings import Choices
+from folkmoot.runtime.connection.local import Link
+from folkmoot.runtime.operations.meetings.archive import SearchArchive
+from folkmoot.runtime.operations.meetings.taking_part import DecideMeeting, NoteInMeeting
+from folkmoot.runtime.operations.runs.apply import Apply
+from folkmoot.runtime.operations.runs.starting import StartRun
+from folkmoot.runtime.operations.runs.status import Follow
 from folkmoot.storage.text import clean
 from support.bench import new_job
 from support.files import commit, write

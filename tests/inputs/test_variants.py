@@ -6,9 +6,10 @@ import unicodedata
 import pytest
 from folkmoot.actors.board.reviews import checks
 from folkmoot.actors.board.reviews.records import Protocol
-from folkmoot.runtime import cards, inbox, recipes
-from folkmoot.runtime.operations.lines import MAX_LINE
-from folkmoot.runtime.operations.tasks import ListTasks
+from folkmoot.runtime.config import cards, workflows
+from folkmoot.runtime.operations.board.task_lines import MAX_LINE
+from folkmoot.runtime.operations.board.tasks import ListTasks
+from folkmoot.runtime.service import task_file
 from folkmoot.storage.errors import Error
 from kinds import KINDS, WORDS
 from support.bench import use_tool
@@ -89,7 +90,7 @@ def test_a_path_in_a_capability_keeps_its_case(tmp_path):
 
 def test_a_recipes_file_may_be_named_in_capitals(tmp_path):
     write(tmp_path, {"templates/Own.TOML": 'title = "A"'})
-    assert recipes.template(tmp_path, "", "own").title == "A"
+    assert workflows.template(tmp_path, "", "own").title == "A"
 
 
 def test_accents_match_however_they_are_composed(tmp_path):
@@ -110,13 +111,13 @@ def test_a_search_finds_the_first_line_behind_a_bom(store, repo):
 def test_a_long_line_of_the_inbox_is_refused_before_its_end_and_only_once(link):
     owner = link.own()
     me = owner.runtime.kernel.person("human://tester", cards.shipped("owner"))
-    reader = inbox.Inbox(owner.runtime, me)
+    reader = task_file.Inbox(owner.runtime, me)
     reader.stop()
     for piece, titles in ((b"x" * (3 * MAX_LINE), []), (b'x\n{"title": "Next"}\n', ["Next"])):
-        with (link.home / inbox.FILE).open("a+b") as file:
+        with (link.home / task_file.FILE).open("a+b") as file:
             file.write(piece)
             reader._stop.clear()
             reader._read(file)
-        (error,) = (link.home / inbox.ERRORS).read_text().splitlines()
+        (error,) = (link.home / task_file.ERRORS).read_text().splitlines()
         assert '"line":1' in error and "1 MiB" in error
         assert [task.title for task in link.call(ListTasks(project="general")).items] == titles

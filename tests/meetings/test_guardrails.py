@@ -1,7 +1,7 @@
 import pytest
 from folkmoot.actors.safety import guardrails
-from folkmoot.runtime import settings
 from folkmoot.runtime.client import Error
+from folkmoot.runtime.config import settings
 from support.command import branches
 from support.files import picture, write
 from support.script import RIGHT, SUBMIT, WRONG, Script, call, fork, opening, put, shell, spec

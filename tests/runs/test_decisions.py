@@ -1,6 +1,6 @@
 import json
 
-from folkmoot.runtime.operations.meetings import may_be_a_snapshot
+from folkmoot.runtime.operations.meetings.taking_part import may_be_a_snapshot
 from support.command import branches
 from support.script import GIVE_UP, RIGHT, SUBMIT, WRONG, fork, forking, opening, put
 

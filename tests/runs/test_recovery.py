@@ -11,11 +11,11 @@ import sys
 
 import pytest
 from folkmoot.actors.kernel.records import EFFECTS
-from folkmoot.runtime import settings
-from folkmoot.runtime.link import Link
-from folkmoot.runtime.operations.meetings import DecideMeeting
-from folkmoot.runtime.operations.runs import Follow
-from folkmoot.runtime.operations.starting import StartRun
+from folkmoot.runtime.config import settings
+from folkmoot.runtime.connection.local import Link
+from folkmoot.runtime.operations.meetings.taking_part import DecideMeeting
+from folkmoot.runtime.operations.runs.starting import StartRun
+from folkmoot.runtime.operations.runs.status import Follow
 from support.marks import heavy
 from support.provider import Failure
 from support.script import RIGHT, SUBMIT, forking, online, opening, passing, put, shell

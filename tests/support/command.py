@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from folkmoot.actors.sandbox import sandboxes
-from folkmoot.runtime import indexes
+from folkmoot.runtime.home import indexes
 from folkmoot.storage.db.store import Store
 from folkmoot.storage.upkeep.checking import Inspection
 

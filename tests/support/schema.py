@@ -41,10 +41,10 @@ from folkmoot.actors.tools.base import Result
 from folkmoot.actors.user_files.requests import CheckedOut, Delivered, Taken
 from folkmoot.actors.verdicts.records import Baseline, Suite, Verdict
 from folkmoot.runtime import mcp_server
-from folkmoot.runtime.assembly import Runtime
+from folkmoot.runtime.config.settings import Choices
+from folkmoot.runtime.connection.wiring import wire
+from folkmoot.runtime.home.runtime import Runtime
 from folkmoot.runtime.operations.catalog import OPERATIONS
-from folkmoot.runtime.settings import Choices
-from folkmoot.runtime.wiring import wire
 from folkmoot.storage.content import trees
 from folkmoot.storage.content.contexts import Link
 from folkmoot.storage.db import database

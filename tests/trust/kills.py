@@ -18,7 +18,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from folkmoot.runtime.operations.upkeep import inspect
+from folkmoot.runtime.operations.admin.upkeep import inspect
 from folkmoot.storage.db.database import raw
 from folkmoot.storage.db.store import Store
 from support.command import Folkmoot, clear_environment

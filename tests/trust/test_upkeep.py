@@ -15,9 +15,9 @@ import zstandard
 from folkmoot.actors.kernel.records import AUDIT
 from folkmoot.actors.meetings.records import MEETINGS
 from folkmoot.actors.runs.records import RUNS
-from folkmoot.runtime import retention
 from folkmoot.runtime.client import Error
-from folkmoot.runtime.operations.upkeep import inspect
+from folkmoot.runtime.home import retention
+from folkmoot.runtime.operations.admin.upkeep import inspect
 from folkmoot.storage.content import trees
 from folkmoot.storage.content.snapshots import SNAPSHOTS
 from folkmoot.storage.db import uses

@@ -1,0 +1,108 @@
+"""A backup is a folder that holds what a home cannot make again."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Generator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from ...storage.db.database import DATA, RESTORE, holds_store, sync
+from ...storage.db.store import Store
+from ...storage.delivering.delivery import JOURNALS
+from ...storage.errors import Conflict, Error, StoreError
+from ...storage.files.checkout import remove
+
+MARK = "folkmoot-backup"
+_PARTIAL = ".partial-"
+_DEBRIS = ("lost+found", f"{_PARTIAL}*")  # A folder that holds nothing else counts as empty.
+_LEFT_OUT = (
+    *_DEBRIS,
+    "store",
+    "lock",
+    "private",
+    "workspaces",
+    "caches",
+    "search.db*",
+    "folkmoot.log*",
+    MARK,
+)
+
+
+def back_up(store: Store, home: Path, target: Path) -> None:
+    if not target.parent.is_dir():
+        raise Error(f"There is no folder {target.parent}.")
+    with _new_folder(target, "Name a new folder for each backup.") as folder:
+        # The store first, so that it has read no further in the inbox than the copy of that goes.
+        (folder / "store").mkdir(mode=0o700)
+        store.copy(folder / "store")
+        _copy_rest(home, folder)
+        (folder / MARK).write_text("To restore this into a new home: folkmoot restore FOLDER\n")
+
+
+@contextmanager
+def restoring(source: Path, home: Path) -> Generator[Store]:
+    """Gives the copy, which becomes `home` unless the block raises."""
+    if not (source / MARK).is_file():
+        raise Error(f"{source} is not a backup.", "Name a folder that `folkmoot backup` made.")
+    if not holds_store(source):
+        raise StoreError(f"The store of {source} is missing or empty.", "Use another backup.")
+    home.parent.mkdir(parents=True, exist_ok=True)
+    hint = "Set FOLKMOOT_HOME to a new folder, or move this one away first."
+    with _new_folder(home, hint) as folder:
+        (folder / "store").mkdir(mode=0o700)
+        shutil.copy(source / "store" / DATA, folder / "store")
+        _copy_rest(source, folder)
+        (folder / "lock").touch(0o600)  # Its owner is the home's.
+        try:
+            with closing(Store(folder / "store")) as store:
+                yield store
+                with store.write() as txn:  # An `apply` that was under way has ended long since.
+                    for key, _ in list(JOURNALS.items(txn)):
+                        JOURNALS.delete(txn, key)
+        except StoreError as error:
+            hint = "It is damaged. Use another backup." if error.hint == RESTORE else error.hint
+            raise StoreError(error.message.replace(str(folder), str(source)), hint) from error
+
+
+def _entries(folder: Path, but: tuple[str, ...]) -> list[Path]:
+    return [path for path in folder.iterdir() if not any(map(path.match, but))]
+
+
+def _copy_rest(source: Path, target: Path) -> None:
+    for path in _entries(source, _LEFT_OUT):
+        if path.is_dir() and not path.is_symlink():
+            shutil.copytree(path, target / path.name, symlinks=True)
+        elif path.is_file() or path.is_symlink():
+            shutil.copy2(path, target, follow_symlinks=False)
+
+
+@contextmanager
+def _new_folder(target: Path, hint: str) -> Generator[Path]:
+    """It appears whole or not at all, and never in the place of anything.
+
+    A folder that exists may be a mount, or in one that only root can write to. It is filled from
+    within, and what makes it a backup or a home comes last.
+    """
+    if (exists := target.exists()) and (not target.is_dir() or _entries(target, _DEBRIS)):
+        raise Conflict(f"{target} is not empty, and nothing is overwritten.", hint)
+    place, name = (target, "") if exists else (target.parent, target.name)
+    partial = Path(tempfile.mkdtemp(prefix=name + _PARTIAL, dir=place))
+    try:
+        yield partial
+        for folder, _, names in os.walk(partial):
+            for path in (Path(folder), *(Path(folder, name) for name in names)):
+                if not path.is_symlink():
+                    sync(path)
+        if exists:
+            with suppress(PermissionError):  # A volume may be only the group's.
+                target.chmod(0o700)
+            for path in sorted(
+                partial.iterdir(), key=lambda p: (p.name == MARK, p.name == "store")
+            ):
+                path.rename(target / path.name)
+        else:
+            partial.rename(target)
+        sync(place)
+    finally:
+        remove(bytes(partial))

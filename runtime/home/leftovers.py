@@ -1,0 +1,204 @@
+"""Files in the store that a snapshot would leave out today: secret ones, and what git ignores."""
+
+import os
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from ...actors.board.records import PROJECTS, TASKS
+from ...actors.kernel.documents import Document
+from ...actors.runs.records import RUNS
+from ...actors.tools.base import Result
+from ...storage.content import trees
+from ...storage.content.contexts import Link
+from ...storage.content.snapshots import SNAPSHOTS
+from ...storage.content.trees import Entry
+from ...storage.db.store import Store
+from ...storage.files import git, secret_files
+from ...storage.files.checkout import remove
+from ...storage.files.ignore import Checker, Rules, outer_rules
+from ...storage.text import shown
+from ...storage.upkeep import rewriting
+from ...storage.upkeep.rewriting import File
+
+Why = Literal["secret", "ignored"]
+SHORTEST_LINE = 8  # A shorter line of a secret file is not looked for elsewhere.
+REMOVED = "[removed]"
+
+
+class Leftover(msgspec.Struct, frozen=True, order=True):
+    folder: str
+    path: str
+    why: Why
+    has_copy: bool = False  # After its removal, the store has the same content by another name.
+
+
+class _Start(NamedTuple):
+    """A tree that came from a person's folder."""
+
+    folder: str
+    head: str
+    tree: str
+
+
+class Leftovers:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._found: dict[tuple[str, bytes, Entry], Why] = {}
+        starts = _starts(store)
+        kept: set[File] = set()  # A tree does not say whose it is, so these stay in all.
+        for folder in sorted({start.folder for start in starts}):
+            own = [start for start in starts if start.folder == folder]
+            kept |= self._search(folder, own, starts)
+        self._found = {
+            (folder, path, entry): why
+            for (folder, path, entry), why in self._found.items()
+            if (path, entry.ref) not in kept
+        }
+
+    def listed(self) -> list[Leftover]:
+        return sorted({Leftover(f, shown(path), why) for (f, path, _), why in self._found.items()})
+
+    def remove(self, home: Path) -> list[Leftover]:
+        store = self._store
+        lines = {
+            line.strip()
+            for (_, _, entry), why in self._found.items()
+            if why == "secret" and entry.size <= trees.CHUNK
+            for line in trees.content(store, entry).decode(errors="replace").splitlines()
+            if len(line.strip()) >= SHORTEST_LINE
+        }
+        remove(bytes(home / "workspaces"))
+        files = {(path, entry.ref) for _, path, entry in self._found}
+        rewriting.remove_files(store, files, partial(_masked, sorted(lines, key=len, reverse=True)))
+        copied = {
+            (folder, shown(path))
+            for folder, path, entry in self._found
+            if entry.size and store.has(entry.ref)
+        }
+        return [
+            replace(found, has_copy=(found.folder, found.path) in copied) for found in self.listed()
+        ]
+
+    def _search(self, folder: str, own: list[_Start], later: dict[_Start, set[str]]) -> set[File]:
+        """Returns the files that stay."""
+        store = self._store
+        kept: set[File] = set()
+        # A main line holds what agents have added, which came from no person's folder.
+        added = {
+            (change.path, change.new.ref)
+            for start in own
+            for tree in later[start]
+            for change in trees.diff(store, start.tree, tree)
+            if change.new and not change.old
+        }
+        with _Judge(store, Path(folder)) as judge:
+            for start in own:
+                committed = judge.committed(start.head)
+                for path, entry in trees.files(store, start.tree).items():
+                    is_own = path not in committed and (path, entry.ref) not in added
+                    why = judge.why_left_out(path, entry) if is_own else None
+                    if not why:
+                        kept.add((path, entry.ref))
+                        continue
+                    for tree in (start.tree, *later[start]):  # An agent may have edited it.
+                        if version := trees.leaf(trees.lookup(store, tree, path)):
+                            self._found[folder, path, version] = why
+        return kept
+
+
+def _masked(lines: list[str], data: bytes) -> bytes:
+    """An object without `lines`, if it is an agent's message or the result of a person's tool."""
+
+    def without(text: str) -> str:
+        for line in lines:
+            text = text.replace(line, REMOVED)
+        return text
+
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        link = msgspec.msgpack.decode(data, type=Link)
+        if (text := without(link.message.text)) != link.message.text:
+            return msgspec.msgpack.encode(replace(link, message=replace(link.message, text=text)))
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        document = msgspec.msgpack.decode(data, type=Document)
+        result = msgspec.json.decode(document.content, type=Result)
+        if document.area == "desk" and (output := without(result.output)) != result.output:
+            content = msgspec.json.encode(replace(result, output=output))
+            return msgspec.msgpack.encode(replace(document, content=content))
+    return data
+
+
+def _starts(store: Store) -> dict[_Start, set[str]]:
+    """Each with the trees that were made from it. All that a git URL gave was committed."""
+    starts: dict[_Start, set[str]] = {}
+    with store.read() as txn:
+        of_run: dict[str, set[str]] = {}
+        for id, run in RUNS.items(txn):
+            if not run.setup.origin:
+                start = _Start(run.setup.repo, run.head, run.grounds.start)
+                of_run[id] = starts.setdefault(start, set())
+        for _, snapshot in SNAPSHOTS.items(txn):
+            if snapshot.run in of_run:
+                of_run[snapshot.run].add(snapshot.tree)
+            elif snapshot.kind == "root" and not snapshot.run:
+                starts.setdefault(_Start(snapshot.reason, "", snapshot.tree), set())
+        projects = {id: project for id, project in PROJECTS.items(txn) if project.path}
+        for project in projects.values():
+            if line := project.line:
+                starts.setdefault(_Start(project.path, line.head, line.origin), set())
+        for _, task in TASKS.items(txn):
+            if (project := projects.get(task.project)) and task.base:
+                start = _Start(project.path, project.line.head if project.line else "", task.base)
+                starts.setdefault(start, set()).add(task.tree or task.base)
+    return starts
+
+
+class _Judge(ExitStack):
+    """By the folder's repositories and rules as they are now. It may be gone."""
+
+    def __init__(self, store: Store, folder: Path) -> None:
+        super().__init__()
+        self._store = store
+        self._folder = folder
+        self._root = bytes(folder) + b"/"
+        self._rules: dict[bytes, Rules] = {}
+        self._verdicts: dict[tuple[bytes, Entry], Why | None] = {}
+
+    def committed(self, head: str) -> set[bytes]:
+        if not (self._folder.is_dir() and git.has_commit(self._folder, head)):
+            return set()
+        listed = git.output(self._folder, "ls-tree", "-r", "-z", "--name-only", head)
+        return set(listed.split(b"\0"))
+
+    def why_left_out(self, path: bytes, entry: Entry) -> Why | None:
+        if (path, entry) not in self._verdicts:
+            self._verdicts[path, entry] = self._judge(path, entry)
+        return self._verdicts[path, entry]
+
+    def _judge(self, path: bytes, entry: Entry) -> Why | None:
+        rules = self._rules_in(path.rpartition(b"/")[0])
+        if rules.checker.tracks(path):
+            return None
+        # Git refuses to say anything of a path that now lies behind a link.
+        can_ask = not any(os.path.islink(self._root + folder) for folder in trees.parents(path))
+        start = next(trees.chunks(self._store, entry))
+        if entry.kind != "link" and secret_files.is_secret(path, start):
+            return None if can_ask and rules.keeps_by_name(path) else "secret"
+        is_ignored = can_ask and rules.checker.ignored({path: False}, rules.gitignores)
+        return "ignored" if is_ignored else None
+
+    def _rules_in(self, folder: bytes) -> Rules:
+        if folder not in self._rules:
+            if folder and not os.path.lexists(self._root + folder + b"/.git"):
+                rules = self._rules_in(folder.rpartition(b"/")[0])
+            else:
+                outer = outer_rules(self._folder / os.fsdecode(folder))
+                rules = self.enter_context(
+                    Checker(self._root, folder, outer, in_place=True)
+                ).rules()
+            self._rules[folder] = rules.within(self._root, folder)
+        return self._rules[folder]

@@ -1,0 +1,1 @@
+"""People, agents, settings and the upkeep of the store."""

@@ -1,0 +1,222 @@
+"""Listing, attaching, registering and detaching agents, and swapping their cards."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from ....actors.agents.messages import LOOP, PLUGIN
+from ....actors.board.records import CREW
+from ....actors.kernel import records
+from ....actors.kernel.cards import Card
+from ....actors.kernel.instructions import Announce, Spawn
+from ....actors.kernel.records import Registration
+from ....actors.plugins import loading
+from ....actors.runs.messages import Recast
+from ....actors.tools.files import version_of
+from ....storage.db.database import Txn
+from ....storage.errors import Conflict, Error, NotFound
+from ...config import cards
+from ...config.toml import Values
+from ...home import identity, roster
+from ...home.roster import MEMBERS, Member
+from ..base import Caller, Operation
+from ..edits import Seen, unchanged
+from ..paging import Page, Paged, sliced
+
+CardGiven = Annotated[
+    str | Values, msgspec.Meta(description="A shipped card's name, a path, or a card's keys.")
+]
+START = 3  # Seconds that attaching waits to see a plugin start.
+
+
+class AgentInfo(msgspec.Struct, frozen=True):
+    id: str
+    origin: roster.Origin | Literal["run"]
+    source: str
+    role: str
+    state: Literal["idle", "working", "throttled", "failing"]
+    seconds: float  # For how long its present turn has run.
+    mailbox: int
+    restarts: int  # Like `throttled`, since the runtime started.
+    throttled: int
+    dead_letters: int
+    error: str  # Its last.
+    version: str  # Of its card. Only owners get it, since a secret could be guessed from it.
+
+
+def _info(caller: Caller, txn: Txn, actor: Registration) -> AgentInfo:
+    pulse, member = caller.kernel.pulse(actor.address), MEMBERS.get(txn, actor.address)
+    letters = records.DEAD.values(txn, f"{actor.run}|")
+    dead = [letter for letter in letters if letter.envelope.recipient == actor.address]
+    last = max(dead, key=lambda letter: letter.envelope.time, default=None)
+    busy = any(records.EFFECTS.items(txn, records.slot_key(actor.run, actor.address, "")))
+    card = msgspec.json.encode(actor.card, order="deterministic")
+    return AgentInfo(
+        id=actor.address,
+        origin=member.origin if member else "run",
+        source=actor.card.plugin,
+        role=actor.card.role,
+        state="working" if busy and pulse.state == "idle" else pulse.state,
+        seconds=round(pulse.seconds, 1) if pulse.state == "working" else 0,
+        mailbox=sum(1 for _ in records.MAIL.items(txn, f"{actor.address}|")),
+        restarts=pulse.restarts,
+        throttled=pulse.throttled,
+        dead_letters=len(dead),
+        error=pulse.error or (last.error if last else ""),
+        version=version_of(card) if "manage" in caller.me.card.capabilities else "",
+    )
+
+
+def _is_agent(actor: Registration) -> bool:
+    return actor.behaviour in (LOOP, PLUGIN, records.OUTSIDE)
+
+
+def _actor(caller: Caller, id: str) -> Registration:
+    caller.runtime.prepare()
+    with caller.store.read() as txn:
+        if (actor := records.ACTORS.get(txn, roster.completed(txn, id))) and _is_agent(actor):
+            return actor
+    raise NotFound(f"There is no agent {id!r}.", "See `folkmoot agent list`.")
+
+
+class ListAgents(Paged[AgentInfo], frozen=True, kw_only=True):
+    """List the attached agents or, for a `run`, its own, with their health."""
+
+    ROUTE = "GET /api/agents"
+    NEEDS = "view"
+    run: str = ""
+
+    def perform(self, caller: Caller) -> Page[AgentInfo]:
+        caller.runtime.prepare()
+        run = self.run and caller.run(self.run).id
+        with caller.store.read() as txn:
+            cast = (records.ACTORS.get(txn, a) for a in records.CAST.values(txn, f"{run}|"))
+            found, following = sliced(self, (a for a in cast if a and _is_agent(a)))
+            return Page([_info(caller, txn, actor) for actor in found], following)
+
+
+class Added(msgspec.Struct, frozen=True, omit_defaults=True):
+    id: str
+    token: str | None  # For an agent in another process, shown this once.
+    error: str = ""  # Why a plugin failed to start.
+    swapped: bool = False  # It keeps the card that it was given by a swap.
+
+
+class AddAgent(Operation[Added], frozen=True):
+    """Register an agent that lives in another process or, with a `source`, attach a plugin."""
+
+    ROUTE = "POST /api/agents"
+    NEEDS = "manage"
+    WAKES = True
+    id: str
+    card: CardGiven = ""
+    source: Annotated[str, msgspec.Meta(description="FILE.py:CLASS or MODULE:CLASS.")] = ""
+
+    def perform(self, caller: Caller) -> Added:
+        id, kernel = roster.checked(self.id), caller.kernel
+        card = cards.given(self.card or ("plugin" if self.source else "worker"))
+        if source := self.source or card.plugin:
+            source = loading.offered().get(source.lower()) or loading.located(source, Path("/"))
+            loading.agent_class(source)
+        card = replace(card, plugin=source)
+        member = Member(id, "attached" if source else "outside", card)
+        with caller.runtime.managing:
+            with caller.store.read() as txn:
+                was = records.ACTORS.get(txn, id)
+                if id in (CREW.get(txn, "") or ()):
+                    raise Conflict(f"{id} is one of the board's own workers.", "Choose another id.")
+                known = MEMBERS.get(txn, id)
+                if was and known and source and source in (known.card.plugin, was.card.plugin):
+                    member, card = self._reloaded(known, was.card, card)
+                elif was and not identity.repeats(txn, id, caller.key):
+                    raise Conflict(f"There is an agent {id} already.", "Detach it first.")
+                token, changes = (None, []) if source else identity.issue(txn, id, caller.key)
+            crashes = kernel.pulse(id).restarts
+            kernel.submit(
+                caller.me, [*roster.arrival(member, card), *changes], "" if token else caller.key
+            )
+
+        def started(txn: Txn) -> bool | None:
+            waiting = any(mail.topic == "rouse" for _, mail in records.MAIL.items(txn, f"{id}|"))
+            return not waiting or kernel.pulse(id).restarts > crashes or None
+
+        kernel.poll(started, START)
+        pulse = kernel.pulse(id)
+        error = pulse.error if pulse.restarts > crashes else ""
+        return Added(id, token, error, swapped=card != member.card)
+
+    def _reloaded(self, known: Member, in_force: Card, given: Card) -> tuple[Member, Card]:
+        """The member and its card, for a plugin that is attached again. A swap stays in force."""
+        if not self.card or given == known.card:
+            member = Member(known.id, "attached", known.card)
+            return member, replace(in_force, plugin=given.plugin)
+        if in_force not in (known.card, given):
+            raise Conflict(
+                f"The card of {known.id} has been swapped since it was attached.",
+                "Attach it with no card to keep that one, or swap it again.",
+            )
+        return Member(known.id, "attached", given), given
+
+
+class DetachAgent(Operation[AgentInfo], frozen=True):
+    """Detach an agent, and revoke its token. A plugin's state waits for its return."""
+
+    ROUTE = "DELETE /api/agents/{id}"
+    NEEDS = "manage"
+    id: str
+
+    def perform(self, caller: Caller) -> AgentInfo:
+        with caller.runtime.managing:
+            actor = _actor(caller, self.id)
+            with caller.store.read() as txn:
+                info, member = _info(caller, txn, actor), MEMBERS.get(txn, actor.address)
+                changes = identity.revoke(txn, actor.address)
+            if not member:
+                raise Conflict(f"{actor.address} belongs to a run.", "Its meeting decides on it.")
+            caller.kernel.submit(caller.me, [*changes, *roster.departure(member)])
+        return info
+
+
+class SwapCard(Operation[AgentInfo], frozen=True):
+    """Give an agent a new card, from its next turn on. In a run, its whole role gets it."""
+
+    ROUTE = "POST /api/cards"
+    NEEDS = "manage"
+    WAKES = True
+    agent: str
+    card: CardGiven
+    seen: Seen = {}
+
+    def perform(self, caller: Caller) -> AgentInfo:
+        card = cards.given(self.card)
+        if card.plugin:
+            loading.agent_class(card.plugin)
+        address = _actor(caller, self.agent).address
+        with unchanged(caller, f"the card of {address}", self.seen, self._read):
+            return self._swap(caller, card)
+
+    def _read(self, caller: Caller) -> AgentInfo:
+        actor = _actor(caller, self.agent)
+        with caller.store.read() as txn:
+            return _info(caller, txn, actor)
+
+    def _swap(self, caller: Caller, card: Card) -> AgentInfo:
+        with caller.runtime.managing:
+            actor = _actor(caller, self.agent)
+            if actor.run and card.role != actor.card.role:
+                raise Error(
+                    f"{actor.address} is a {actor.card.role}, and that card is for a {card.role}."
+                )
+            told = Announce("agent.card", actor.address, {"agent": actor.address}, actor.run)
+            card = card if actor.run else replace(card, plugin=card.plugin or actor.card.plugin)
+            if not actor.run:
+                caller.kernel.submit(
+                    caller.me, [Spawn(actor.address, actor.behaviour, card), told], caller.key
+                )
+        if actor.run:
+            caller.ask("@manager", Recast(card), actor.run)
+            caller.kernel.submit(caller.me, [told])
+        with caller.store.read() as txn:
+            return _info(caller, txn, replace(actor, card=card))

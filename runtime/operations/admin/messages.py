@@ -1,0 +1,273 @@
+"""Being an actor from outside: sending, receiving, groups, and content by reference."""
+
+import re
+from collections import defaultdict
+from itertools import islice
+from typing import Annotated, Any, Literal, cast
+
+import msgspec
+from msgspec import Meta
+
+from ....actors.board.mail import MAILS, of_party
+from ....actors.board.records import TASKS
+from ....actors.kernel import documents
+from ....actors.kernel.envelope import TEXT, Envelope, Free, Kind, Priority
+from ....actors.kernel.instructions import Acknowledge, Instruction, Join, Note, Send, answer
+from ....actors.kernel.kernel import answer_to
+from ....actors.kernel.records import ACTORS, GROUPS, HUMAN, MAIL, REPLIES, REQUESTS
+from ....actors.kernel.routing import why_not_join
+from ....storage.content import trees
+from ....storage.db.database import Txn
+from ....storage.errors import Denied, Error, NotFound
+from ...client import Message
+from ...config.masking import MASK
+from ...home import roster
+from ..base import Caller, Operation, Wait
+from ..finding import open_snapshot
+from ..paging import Page, Paged, sliced
+
+MAX_CONTENT = 16 << 20
+MAX_GROUPS = 1000
+SETTINGS_FIELDS = {"setup", "cards", "team"}  # Where the runtime's own documents hold a run's.
+
+
+def message_of(envelope: Envelope) -> Message:
+    data = envelope.data
+    return Message(
+        id=envelope.id,
+        time=envelope.time,
+        sender=envelope.sender,
+        kind=envelope.kind,
+        topic=envelope.topic,
+        text=str(data.get("text", "")),
+        data=data,
+        ref=envelope.ref,
+        run=envelope.run,
+        answers=envelope.answers,
+    )
+
+
+class Sent(msgspec.Struct, frozen=True):
+    id: str
+    reply: str | None = None  # The answer's text, once there is one.
+    answer: Message | None = None
+
+
+def _sent(caller: Caller, id: str, wait: float) -> Sent:
+    reply = caller.kernel.poll(lambda txn: answer_to(txn, id), wait)
+    message = reply and message_of(reply)
+    return Sent(id, message and message.text, message)
+
+
+class SendMessage(Operation[Sent], frozen=True):
+    """Send a message to an address or a `#group`. With `wait`, wait for its answer."""
+
+    ROUTE = "POST /api/messages"
+    NEEDS = "gate"
+    WAKES = True
+    to: str
+    text: str = ""
+    topic: str = TEXT
+    data: dict[str, Any] = {}
+    ref: str = ""
+    kind: Literal["query", "notify", "decision", "meeting_call", "broadcast"] = "query"
+    priority: Literal["low", "normal", "high", "critical"] = "normal"
+    wait: Wait = 0
+
+    def perform(self, caller: Caller) -> Sent:
+        to, fields = self.to.strip().lower(), self.data | ({"text": self.text} if self.text else {})
+        if caller.me.address.startswith(HUMAN):
+            with caller.store.read() as txn:
+                to = roster.completed(txn, to)
+        body, urgency = Free(self.topic, fields), Priority[self.priority.upper()]
+        send = Send(to, body, self.ref, priority=urgency, kind=Kind(self.kind), id=caller.key)
+        caller.kernel.submit(caller.me, [send], caller.key)
+        with caller.store.read() as txn:
+            answer_to(txn, caller.key)
+            recipient = ACTORS.get(txn, to)
+        caller.kernel.wake(recipient.run if recipient else "")
+        return _sent(caller, caller.key, self.wait)
+
+
+class AwaitReply(Operation[Sent], frozen=True):
+    """Wait for the answer to a message that you sent."""
+
+    ROUTE = "GET /api/messages/{id}"
+    NEEDS = "gate"
+    WAKES = True
+    id: str
+    wait: Wait = 0
+
+    def perform(self, caller: Caller) -> Sent:
+        reply = caller.kernel.poll(lambda txn: REPLIES.get(txn, self.id), self.wait)
+        with caller.store.read() as txn:
+            known = REQUESTS.get(txn, self.id) is not None
+        if not known or (reply and reply.recipient != caller.me.address):
+            raise NotFound(f"You sent no message {self.id!r}.")
+        return _sent(caller, self.id, 0) if reply else Sent(self.id)
+
+
+def mail(txn: Txn, address: str, limit: int | None = None) -> list[Envelope]:
+    return [envelope for _, envelope in islice(MAIL.items(txn, f"{address}|"), limit)]
+
+
+class Receive(Operation[Page[Message]], frozen=True):
+    """Fetch your mail, most urgent first. It comes again until it is answered or acknowledged."""
+
+    ROUTE = "GET /api/inbox"
+    NEEDS = "gate"
+    wait: Wait = 0
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+
+    def perform(self, caller: Caller) -> Page[Message]:
+        address = caller.me.address
+        found = caller.kernel.poll(lambda txn: mail(txn, address, self.limit) or None, self.wait)
+        return Page([message_of(envelope) for envelope in found or ()])
+
+
+class Done(msgspec.Struct, frozen=True):
+    ok: bool = True
+
+
+class AcknowledgeMail(Operation[Done], frozen=True):
+    """Take messages out of your inbox."""
+
+    ROUTE = "POST /api/inbox/acknowledgements"
+    NEEDS = "gate"
+    ids: list[str]
+
+    def perform(self, caller: Caller) -> Done:
+        caller.kernel.submit(caller.me, [Acknowledge(frozenset(self.ids))])
+        return Done()
+
+
+class ReplyToMessage(Operation[Sent], frozen=True):
+    """Answer a message in your inbox, and acknowledge it in the same commit."""
+
+    ROUTE = "POST /api/inbox/{id}/reply"
+    NEEDS = "gate"
+    id: str
+    text: str = ""
+    data: dict[str, Any] = {}
+    ref: str = ""
+
+    def perform(self, caller: Caller) -> Sent:
+        with caller.store.read() as txn:
+            asked = next((e for e in mail(txn, caller.me.address) if e.id == self.id), None)
+            repeat = REQUESTS.get(txn, caller.key) is not None
+        if asked:
+            send = answer(asked, Free(TEXT, self.data | {"text": self.text}), self.ref)
+            send.id = caller.key
+            changes: list[Instruction] = [send, Acknowledge(frozenset([asked.id]), send.id)]
+            caller.kernel.submit(caller.me, changes, caller.key)
+        elif not repeat:
+            raise NotFound(f"There is no message {self.id!r} in your inbox.")
+        return _sent(caller, caller.key, 0)
+
+
+class Group(msgspec.Struct, frozen=True):
+    name: str
+    members: list[str]
+
+
+def _groups(caller: Caller) -> list[Group]:
+    members: defaultdict[str, list[str]] = defaultdict(list)
+    with caller.store.read() as txn:
+        for key, member in GROUPS.items(txn):
+            members[key.partition("|")[0]].append(member)
+    return [Group(name, held) for name, held in members.items()]
+
+
+class ListGroups(Paged[Group], frozen=True):
+    """List the groups: all of them with the capability `view`, and otherwise your own."""
+
+    ROUTE = "GET /api/groups"
+    NEEDS = "gate"
+
+    def perform(self, caller: Caller) -> Page[Group]:
+        sees_all = "view" in caller.me.card.capabilities
+        seen = (g for g in _groups(caller) if sees_all or caller.me.address in g.members)
+        return Page(*sliced(self, seen))
+
+
+class JoinGroup(Operation[Done], frozen=True):
+    """Join a `#group`, or `leave` it. `#events/PATTERN` brings the events whose type fits."""
+
+    ROUTE = "POST /api/groups"
+    NEEDS = "gate"
+    group: str
+    leave: bool = False
+
+    def perform(self, caller: Caller) -> Done:
+        join, me = Join(self.group.strip().lower(), leave=self.leave), caller.me
+        if not join.group.startswith("#"):
+            raise Error(why_not_join(me, join.group, me.address))
+        if why := why_not_join(me, join.group, me.address):
+            caller.refuse(Denied(why), "join")
+        if not self.leave and sum(me.address in g.members for g in _groups(caller)) >= MAX_GROUPS:
+            raise Error(f"An agent is in at most {MAX_GROUPS} groups.")
+        caller.kernel.submit(me, [join])
+        return Done()
+
+
+class Content(msgspec.Struct, frozen=True):
+    ref: str
+    content: Any
+
+
+class Reference(msgspec.Struct, frozen=True):
+    ref: str
+
+
+class ShareContent(Operation[Reference], frozen=True):
+    """Store any JSON for yourself and `readers`, and get a reference to send."""
+
+    ROUTE = "POST /api/content"
+    NEEDS = "gate"
+    content: Any
+    readers: list[str] = []
+
+    def perform(self, caller: Caller) -> Reference:
+        readers = (caller.me.address, *(reader.lower() for reader in self.readers))
+        caller.store.require_room()
+        ref = documents.publish(caller.store, "", "shared", self.content, *readers)
+        caller.kernel.submit(caller.me, [Note("shared", "shared", "", ref)])  # Which keeps it.
+        return Reference(ref)
+
+
+class PullContent(Operation[Content], frozen=True):
+    """Pull a document, `SNAPSHOT#PATH` or `SNAPSHOT#PATH:FIRST-LAST`, if your card may read it."""
+
+    ROUTE = "GET /api/content"
+    NEEDS = "gate"
+    ref: str
+
+    def perform(self, caller: Caller) -> Content:
+        if file := re.fullmatch(r"(\w+)#(.+?)(?::([0-9]{1,9})-([0-9]{1,9}))?", self.ref, re.S):
+            snapshot = open_snapshot(caller, file[1])
+            entry = trees.leaf(trees.lookup(caller.store, snapshot.tree, file[2].encode()))
+            if not entry:
+                raise NotFound(f"Snapshot {snapshot.id} has no file {file[2]}.")
+            if entry.size > MAX_CONTENT:
+                raise Error(f"{file[2]} is larger than {MAX_CONTENT >> 20} MiB.", "Check it out.")
+            lines = trees.content(caller.store, entry).splitlines(keepends=True)
+            wanted = lines[max(int(file[3]) - 1, 0) : int(file[4])] if file[3] else lines
+            return Content(self.ref, b"".join(wanted).decode(errors="replace"))
+        try:
+            content, read = documents.pull(caller.store, caller.me, self.ref, object)
+        except documents.Withheld as error:
+            caller.refuse(error, "content")
+        _require_party(caller, read.run)
+        caller.kernel.submit(caller.me, [read])
+        if not caller.sees_secrets and read.topic != "shared" and isinstance(content, dict):
+            fields = cast(dict[str, Any], content)
+            content = fields | dict.fromkeys(fields.keys() & SETTINGS_FIELDS, MASK)
+        return Content(self.ref, content)
+
+
+def _require_party(caller: Caller, scope: str) -> None:
+    """What a worker hands in while it answers a mail is for that mail's two parties."""
+    with caller.store.read() as txn:
+        task = TASKS.get(txn, scope.removeprefix("task-")) if scope.startswith("task-") else None
+        if task and task.mail:
+            of_party(MAILS.get(txn, task.mail), task.mail, caller.me.address)

@@ -1,0 +1,182 @@
+"""People and their tokens."""
+
+import importlib.metadata
+import re
+import socket
+import time
+
+import msgspec
+
+from ....actors.board.mail import BOXES
+from ....actors.board.messages import ForgetPerson
+from ....actors.board.tasks.entries import NOTICES
+from ....actors.kernel.cards import Card
+from ....actors.kernel.instructions import Announce, Delete, Put, Retire
+from ....actors.kernel.records import HUMAN, REPLIES
+from ....actors.meetings.records import Matter
+from ....storage.errors import Conflict, Denied, Error, NotFound
+from ...home import identity
+from ...home.identity import USERS, Level, User
+from ..base import Caller, Operation
+from ..paging import Page, Paged, page
+
+
+class Me(msgspec.Struct, frozen=True):
+    address: str
+    card: Card
+    version: str
+    machine: str
+    service: str  # Its URL. Empty if a command holds the home.
+
+
+class WhoAmI(Operation[Me], frozen=True):
+    """Show the caller's address and card, and where the runtime is."""
+
+    ROUTE = "GET /api/me"
+    NEEDS = "gate"
+
+    def perform(self, caller: Caller) -> Me:
+        version, me = importlib.metadata.version("folkmoot"), caller.me
+        return Me(me.address, me.card, version, socket.gethostname(), caller.runtime.url)
+
+
+class Issued(msgspec.Struct, frozen=True):
+    name: str
+    level: Level
+    token: str  # Shown this once.
+
+
+def _find(caller: Caller, name: str) -> User:
+    with caller.store.read() as txn:
+        if user := USERS.get(txn, name.strip().lower().removeprefix(HUMAN)):
+            return user
+    raise NotFound(f"There is no user {name!r}.")
+
+
+def _require_own_token(name: str) -> None:
+    """Refuse to revoke a token that would go on working."""
+    if (
+        identity.given_token()
+        and HUMAN + name.strip().lower().removeprefix(HUMAN) == identity.local_person()
+    ):
+        raise Conflict(
+            f"The token of {name} is FOLKMOOT_TOKEN, in the process that holds the home.",
+            "Change or unset that variable, and start the service again.",
+        )
+
+
+def _forget(caller: Caller, address: str) -> None:
+    """Leave nothing that only this person could read under their name.
+
+    The account that holds the home stays the same person, with or without a token.
+    """
+    if address == identity.local_person():
+        return
+    with caller.store.read() as txn:
+        answers = [key for key, reply in REPLIES.items(txn) if reply.recipient == address]
+        on_the_board = BOXES.first(txn, f"{address}|") or NOTICES.first(txn, f"{address}|")
+    if answers:
+        caller.kernel.submit(caller.me, [Delete(REPLIES, key) for key in answers])
+    if on_the_board:
+        caller.again("forget").propose(ForgetPerson(address=address))
+
+
+def enrol(caller: Caller, user: User) -> Issued:
+    me = user.registration()
+    with caller.store.read() as txn:
+        token, changes = identity.issue(txn, me.address, caller.key)
+    caller.kernel.install(me)
+    told = Announce("user.token", f"{user.name} has a new token.", {"level": user.level})
+    caller.kernel.submit(caller.me, [Put(USERS, user.name, user), *changes, told])
+    return Issued(user.name, user.level, token)
+
+
+class ListUsers(Paged[User], frozen=True):
+    """List the people, oldest first."""
+
+    ROUTE = "GET /api/users"
+    NEEDS = "view"
+
+    def perform(self, caller: Caller) -> Page[User]:
+        with caller.store.read() as txn:
+            return Page(*page(self, USERS.values(txn), lambda user: user.added))
+
+
+class AddUser(Operation[Issued], frozen=True):
+    """Add a person, and make their token."""
+
+    ROUTE = "POST /api/users"
+    NEEDS = "manage"
+    name: str
+    level: Level = "viewer"
+    decides: tuple[Matter, ...] | None = None
+
+    def perform(self, caller: Caller) -> Issued:
+        if self.decides is not None and self.level != "reviewer":
+            raise Error("Only a reviewer is granted some decisions and not others.")
+        name = self.name.strip().lower()
+        if not re.fullmatch(r"\w[\w.@-]{0,59}", name, re.ASCII):
+            raise Error(f"{name[:80]!r} cannot be a name.", "Use a-z, digits and . @ _ -")
+        if HUMAN + name == identity.local_person() and self.level != "owner":
+            raise Conflict(f"{name} is the account that holds the home, and so an owner.")
+        with caller.runtime.managing:
+            with caller.store.read() as txn:
+                known = USERS.get(txn, name)
+                if known and not identity.repeats(txn, HUMAN + name, caller.key):
+                    raise Conflict(
+                        f"There is a user {name} already.", "Renew their token, or remove them."
+                    )
+            if not known:  # A removal may have been cut off.
+                _forget(caller, HUMAN + name)
+            return enrol(caller, User(name, self.level, time.time(), self.decides))
+
+
+class RenewToken(Operation[Issued], frozen=True):
+    """Give a person a new token, and revoke the old one."""
+
+    ROUTE = "POST /api/users/{name}/token"
+    NEEDS = "manage"
+    name: str
+
+    def perform(self, caller: Caller) -> Issued:
+        _require_own_token(self.name)
+        with caller.runtime.managing:
+            return enrol(caller, _find(caller, self.name))
+
+
+class RemoveUser(Operation[User], frozen=True):
+    """Remove a person, and revoke their token."""
+
+    ROUTE = "DELETE /api/users/{name}"
+    NEEDS = "manage"
+    name: str
+
+    def perform(self, caller: Caller) -> User:
+        _require_own_token(self.name)
+        with caller.runtime.managing:
+            user = _find(caller, self.name)
+            with caller.store.read() as txn:
+                changes = identity.revoke(txn, address := HUMAN + user.name)
+            changes += [Delete(USERS, user.name), Announce("user.removed", user.name)]
+            changes += [] if address == identity.local_person() else [Retire(address)]
+            caller.kernel.submit(caller.me, changes)
+            if address != caller.me.address:  # Or the next to get the name has this done.
+                _forget(caller, address)
+        return user
+
+
+class SignInLink(msgspec.Struct, frozen=True):
+    path: str  # After the service's URL.
+
+
+class MakeSignInLink(Operation[SignInLink], frozen=True):
+    """Make a link that signs one browser in as you, within five minutes."""
+
+    ROUTE = "POST /api/me/link"
+    NEEDS = "view"
+
+    def perform(self, caller: Caller) -> SignInLink:
+        if not caller.me.address.startswith(HUMAN):
+            raise Denied("Only a person can sign in.")
+        with caller.store.read() as txn:
+            return SignInLink(f"/sign-in#{caller.runtime.passes.issue(txn, caller.me.address)}")

@@ -1,0 +1,100 @@
+"""Looking after the store."""
+
+import threading
+import time
+
+import msgspec
+
+from ....actors.kernel.instructions import Announce
+from ....storage.content import search
+from ....storage.db.store import Store
+from ....storage.errors import StoreError
+from ....storage.upkeep.checking import Damage, Inspection
+from ....storage.upkeep.sweeping import sweep
+from ...home import backups, indexes, retention
+from ..base import Caller, Operation
+
+MAX_DAMAGE = 1000  # That is listed.
+_collecting, _copying = threading.Lock(), threading.Lock()
+
+
+class Checked(msgspec.Struct, frozen=True):
+    ok: bool
+    objects: int
+    records: int
+    damaged: int
+    damage: list[Damage]
+    used: int  # Bytes.
+    quota: int
+
+
+def inspect(store: Store, more: list[Damage]) -> Checked:
+    with store.read() as txn:
+        found = Inspection(store, txn)
+        found.run()
+        damage = [*found.damage, *indexes.dangling(txn), *more]
+    counts = found.objects, found.records, len(damage)
+    return Checked(not damage, *counts, damage[:MAX_DAMAGE], store.used, store.quota)
+
+
+class CheckStore(Operation[Checked], frozen=True):
+    """Verify every object, tree, reference and index, and name what is damaged."""
+
+    ROUTE = "GET /api/store/check"
+    NEEDS = "manage"
+
+    def perform(self, caller: Caller) -> Checked:
+        why = search.fault(caller.store, caller.runtime.home)
+        return inspect(caller.store, [Damage(search.FILE, why)] if why else [])
+
+
+class Collected(msgspec.Struct, frozen=True):
+    objects: int  # That were freed.
+    records: int
+    before: int  # The bytes of the store's file.
+    after: int
+
+
+class CollectGarbage(Operation[Collected], frozen=True):
+    """Prune by the retention rule, free what nothing names, and compact the store."""
+
+    ROUTE = "POST /api/store/gc"
+    NEEDS = "manage"
+
+    def perform(self, caller: Caller) -> Collected:
+        runtime, store = caller.runtime, caller.store
+        with _collecting:
+            size, days = store.size(), runtime.keeping().keep_days
+            records = retention.prune(store, runtime.home, time.time() - days * 86_400)
+            try:
+                objects = sweep(store, runtime.workspaces.held())
+            except StoreError as error:
+                raise StoreError(error.message, error.hint or "Run: folkmoot check") from error
+            if store.used < store.size() * 0.75:
+                store.compact()
+        done = Collected(objects, records, size, store.size())
+        caller.kernel.submit(
+            caller.me, [Announce("store.collected", "", msgspec.to_builtins(done))]
+        )
+        return done
+
+
+class BackedUp(msgspec.Struct, frozen=True):
+    path: str
+
+
+class BackUp(Operation[BackedUp], frozen=True):
+    """Copy the home, as of one moment, into a new folder on the service's machine."""
+
+    ROUTE = "POST /api/store/backups"
+    NEEDS = "manage"
+    path: str
+
+    def perform(self, caller: Caller) -> BackedUp:
+        target = caller.folder(self.path, exists=False)
+        with _copying:
+            if not caller.repeated:
+                backups.back_up(caller.store, caller.runtime.home, target)
+                said = Announce("store.backed_up", str(target))
+                caller.kernel.submit(caller.me, [said], caller.key)
+        return BackedUp(str(target))

@@ -1,0 +1,1 @@
+"""Projects, tasks, goals, mail and lessons."""

@@ -1,0 +1,110 @@
+"""Showing what an agent would be told of a task, or was, and why."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from ....actors.board.briefing import briefs, context
+from ....actors.board.briefing.layers import Piece, Told
+from ....actors.board.dispatching import builtin_workers
+from ....actors.board.records import CODE, Task
+from ....actors.board.tasks.entries import ENTRIES, Injection
+from ....actors.board.transaction import Sheet
+from ....actors.kernel import documents
+from ....actors.kernel.records import HUMAN
+from ....actors.user_files.apply import line_of
+from ....storage.db.database import numbered
+from ....storage.errors import NotFound
+from ...config import cards
+from ..base import Caller, Operation
+from ..launch import background
+from ..launch.launching import configured
+from ..launch.preparing import starting_point
+from .tasks import find_task
+
+
+class Context(msgspec.Struct, frozen=True):
+    task: str
+    agent: str
+    logged: bool  # It was told this. Otherwise it would be, if it started afresh now.
+    budget: int
+    tokens: int
+    system: str
+    prompt: str
+    pieces: list[Piece]
+    skipped: list[str]
+
+
+class ShowContext(Operation[Context], frozen=True):
+    """Show what an agent would be told if it took a task up now, piece by piece, and why."""
+
+    ROUTE = "GET /api/projects/{project}/tasks/{task}/context"
+    NEEDS = "board"
+    project: str
+    task: str
+    agent: Annotated[str, Meta(max_length=100, description="By default, the likeliest.")] = ""
+    number: Annotated[int, Meta(ge=0, le=10**9, description="That of a logged injection.")] = 0
+
+    def perform(self, caller: Caller) -> Context:
+        caller.runtime.prepare()
+        with caller.store.read() as txn:
+            task = find_task(txn, self.project, self.task)
+            entry = ENTRIES.get(txn, f"{task.id}|{numbered(self.number)}")
+        if task.holder != caller.me.address:  # It has the repository's files and docs in it.
+            caller.require("view", "Another's context")
+        if isinstance(entry, Injection):
+            told = documents.load(caller.store, entry.context, Told)
+        elif self.number:
+            raise NotFound(f"Task {task.id} has no injection {self.number}.")
+        else:
+            told = _preview(caller, task, self.agent.strip().lower())
+        shown = told.system, told.prompt, told.pieces, told.skipped
+        return Context(task.id, told.agent, bool(self.number), told.budget, told.tokens, *shown)
+
+
+def _preview(caller: Caller, task: Task, agent: str) -> Told:
+    store = caller.store
+    with store.read() as txn:
+        sheet = Sheet.to_read(store, txn)
+        project, team = sheet.project(task.project), sheet.crew | sheet.attached
+    repo, (setup, _, _) = configured(caller, project, [])
+    if agent and agent not in team:
+        raise NotFound(f"There is no agent {agent!r}.", f"The team: {', '.join(team)}.")
+    if task.wants == CODE and not agent:
+        told = background.for_a_run(caller, setup, briefs.gist(task)).told
+        return documents.load(store, told, Told)
+    if task.tree is None and project.path:
+        task.base = task.tree = line_of(store, project, starting_point(caller, repo).tree).tree
+    found = background.for_a_worker(caller, setup, task, task.tree or "")[1]
+    able = (name for name, card in team.items() if task.wants in card.handles)
+    holder = task.holder * (task.status != "pending")
+    name = next((n for n in (agent, holder, task.meant_for, *able) if n in team), "")
+    with store.read() as txn:
+        sheet = Sheet.to_read(store, txn)
+        ends = builtin_workers.ends_of(sheet, task) if name in sheet.crew else ()
+        card = team.get(name) or cards.shipped("worker")
+        return context.compose(sheet, task, name or "an attached agent", card, found, ends)
+
+
+class Brief(msgspec.Struct, frozen=True):
+    task: str
+    text: str
+
+
+class ShowBrief(Operation[Brief], frozen=True):
+    """Read a task in words: in full if it is yours, in summary if it is near one of yours, and
+    otherwise as one line. A person reads it in full."""
+
+    ROUTE = "GET /api/projects/{project}/tasks/{task}/brief"
+    NEEDS = "board"
+    project: str
+    task: str
+
+    def perform(self, caller: Caller) -> Brief:
+        with caller.store.read() as txn:
+            task, sheet = find_task(txn, self.project, self.task), Sheet.to_read(caller.store, txn)
+            if caller.me.address.startswith(HUMAN):
+                return Brief(task.id, briefs.full(sheet, task))
+            own = sheet.found(f"held|{caller.me.address}|")
+            return Brief(task.id, briefs.seen_from(sheet, own, task))

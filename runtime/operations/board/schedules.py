@@ -1,0 +1,61 @@
+"""Schedules that file tasks."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from ....actors.board import messages as m
+from ....actors.board.records import GENERAL, SCHEDULES, Schedule, Word
+from ..base import Caller, Operation
+from ..paging import Page, Paged, sliced
+from .projects import project_of
+from .terms import Given
+
+
+class ListSchedules(Paged[Schedule], frozen=True):
+    """List the schedules that file tasks."""
+
+    ROUTE = "GET /api/schedules"
+    NEEDS = "view"
+
+    def perform(self, caller: Caller) -> Page[Schedule]:
+        with caller.store.read() as txn:
+            return Page(*sliced(self, SCHEDULES.values(txn)))
+
+
+class AddSchedule(Operation[Schedule], Given, frozen=True, kw_only=True):
+    """File a task on a cron schedule."""
+
+    ROUTE = "POST /api/schedules"
+    NEEDS = "manage"
+    id: Word
+    cron: Annotated[str, Meta(min_length=1, max_length=100)]
+    zone: Word = "UTC"
+    project: Word = GENERAL
+    template: Word = ""
+
+    def perform(self, caller: Caller) -> Schedule:
+        project = project_of(caller, self.project)
+        terms, pipeline = self.resolved(caller, project, self.template)
+        put = m.PutSchedule(
+            id=self.id,
+            project=project.id,
+            cron=self.cron,
+            zone=self.zone,
+            terms=terms,
+            pipeline=pipeline,
+        )
+        id = caller.propose(put).id
+        with caller.store.read() as txn:
+            return SCHEDULES.find(txn, id, "schedule")
+
+
+class RemoveSchedule(Operation[m.Committed], frozen=True):
+    """Remove a schedule."""
+
+    ROUTE = "DELETE /api/schedules/{id}"
+    NEEDS = "manage"
+    id: Word
+
+    def perform(self, caller: Caller) -> m.Committed:
+        return caller.propose(m.PutSchedule(id=self.id))

@@ -1,0 +1,331 @@
+"""Filing, listing and changing tasks."""
+
+import heapq
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, TypeVar
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import asdict, replace
+
+from ....actors.agents.budgets import Budget
+from ....actors.agents.control_tools.board_tools import Confidence, Evidence, Proof
+from ....actors.board import messages as m
+from ....actors.board.records import INDEX, TASKS, Line, Prose, Task, Terms, Word
+from ....actors.board.reviews.records import A_PERSONS, Step
+from ....actors.board.tasks.states import HELD, MOVES, NEEDS_A_PERSON, Status
+from ....actors.kernel.records import HUMAN
+from ....storage.db.database import Txn, numbered
+from ....storage.errors import Conflict, Error, NotFound
+from ...config import workflows
+from ..base import Caller, Operation, Wait
+from ..edits import Seen, unchanged
+from ..paging import Page, Paged, first
+from .projects import catch_up, find_project, project_of
+from .terms import Given
+
+T = TypeVar("T")
+ANY = "-"  # In the place of a project, it stands for all.
+WithoutWork = Annotated[bool, Meta(description="Make it done though nobody has done any work.")]
+
+
+class TaskView(Terms, frozen=True, kw_only=True):
+    """`assignee` is whoever holds it or had it last, or else whoever it is meant for."""
+
+    id: str
+    number: int
+    project: str
+    status: Status  # For a parent, its children's most urgent.
+    own_status: Status
+    valid_transitions: list[Status]
+    reason: str
+    version: int
+    parent: str
+    children: dict[Status, int]
+    by: str
+    created: float
+    updated: float
+    archived: bool
+    pipeline: bool
+    stage: str
+    progress: int
+    note: str
+    attempts: int
+    round: int  # Of offers.
+    run: str  # The one that is carrying it out, or whose work was accepted.
+    checkpoint: str
+    provisional: list[str]  # It builds on work of these that is not accepted yet.
+    awaits: Step | None  # The step of the review gate that it is at.
+    doubts: list[str]  # Why a person must look, whatever its risk.
+    meeting: str  # On a deadlock.
+    confidence: float  # Its author's.
+    evidence: list[Proof]
+    yours: bool  # It waits for a person.
+    merging: bool
+    changes: bool  # It has changed files.
+    has_work: bool  # Without any, it is made done only with `without_work`.
+
+
+def task_view(task: Task) -> TaskView:
+    had = task.holder if task.status not in ("pending", "blocked") else ""
+    same = ("id", "number", "project", "reason", "version", "parent", "by", "created", "updated")
+    same += ("archived", "stage", "progress", "note", "attempts", "round", "checkpoint")
+    return TaskView(
+        **asdict(replace(task.terms, assignee=had or task.terms.assignee)),
+        **{name: getattr(task, name) for name in same},
+        status=task.shown,
+        own_status=task.status,
+        valid_transitions=list(task.moves),
+        children={status: count for status, count in task.children.items() if count},
+        pipeline=bool(task.pipeline),
+        run=task.run or task.accepted,
+        provisional=list(task.provisional) if task.status != "done" else [],
+        awaits=task.gate.step,
+        doubts=task.gate.doubts,
+        meeting=task.gate.out * (task.gate.step == "meeting"),
+        confidence=task.gate.confidence,
+        evidence=task.gate.evidence,
+        yours=(task.status in HELD and task.holder.startswith(HUMAN))
+        or (task.status in NEEDS_A_PERSON and not task.landing and task.gate.step in A_PERSONS),
+        merging=task.landing,
+        changes=task.tree != task.base,
+        has_work=task.has_work,
+    )
+
+
+def find_task(txn: Txn, project: str, id: str) -> Task:
+    task = TASKS.get(txn, TASKS.completed(txn, id, "task"))
+    if not task or (project != ANY and find_project(txn, project).id != task.project):
+        moved = f"It is in the project {task.project}." if task else "See `folkmoot task list`."
+        raise NotFound(f"There is no task {id[:100]!r} here.", moved)
+    return task
+
+
+class ListTasks(Paged[TaskView], frozen=True, kw_only=True):
+    """List a project's tasks, oldest first. The project `-` stands for all."""
+
+    ROUTE = "GET /api/projects/{project}/tasks"
+    NEEDS = "board"
+    project: str
+    status: Annotated[str, Meta(max_length=200, description="One or more, with commas.")] = ""
+    assignee: Word = ""
+    type: Word = ""
+    tag: Word = ""
+    parent: Word = ""
+    after_task: Annotated[str, Meta(max_length=100, description="Those that depend on it.")] = ""
+    text: Annotated[str, Meta(max_length=500, description="Words that it must have.")] = ""
+    archived: bool = False
+    newest: bool = False  # Newest first.
+
+    def perform(self, caller: Caller) -> Page[TaskView]:
+        catch_up(caller)
+        with caller.store.read() as txn:
+            views = (task_view(task) for id in self._ids(txn) if (task := TASKS.get(txn, id)))
+            return Page(*first(self, filter(self._fits, views)))
+
+    @property
+    def _statuses(self) -> list[str]:
+        named = list(dict.fromkeys(self.status.lower().replace(",", " ").split()))
+        if unknown := [status for status in named if status not in MOVES]:
+            raise Error(f"{unknown[0]!r} is no status.", f"They are: {', '.join(MOVES)}.")
+        return named
+
+    def _ids(self, txn: Txn) -> Iterator[str]:
+        where = "*" if self.project == ANY else find_project(txn, self.project).id
+        shelves = ["archived"] if self.archived else self._statuses or ["all"]
+        prefixes = [f"{shelf}|{where}|" for shelf in shelves]
+        for name, other in (("under", self.parent), ("after", self.after_task)):
+            prefixes = [f"{name}|{find_task(txn, ANY, other).id}|"] if other else prefixes
+        if self.newest:
+            runs = (INDEX.items_before(txn, prefix, self.before) for prefix in prefixes)
+        else:
+            runs = (INDEX.items(txn, prefix, numbered(self.number + 1)) for prefix in prefixes)
+        return (
+            id for _, id in heapq.merge(*runs, key=lambda item: item[0][-16:], reverse=self.newest)
+        )
+
+    def _fits(self, task: TaskView) -> bool:
+        assignee, words = self.assignee.lower(), self.text.casefold().split()
+        said = (
+            f"{task.id} {task.title} {task.description} {task.goal} {task.tags}".casefold()
+            if words
+            else ""
+        )
+        return (
+            (not self.status or task.status in self._statuses)
+            and (not assignee or task.assignee in (assignee, HUMAN + assignee))
+            and self.type.lower() in ("", task.type)
+            and self.tag.lower() in ("", *task.tags)
+            and all(word in said for word in words)
+        )
+
+
+class ShowTask(Operation[TaskView], frozen=True):
+    """Show a task. With `wait`, wait while it is being checked, or going onto the main line."""
+
+    ROUTE = "GET /api/projects/{project}/tasks/{task}"
+    OWN = True
+    NEEDS = "board"
+    project: str
+    task: str
+    wait: Wait = 0
+
+    def perform(self, caller: Caller) -> TaskView:
+        def look(txn: Txn) -> bool | None:
+            task = find_task(txn, self.project, self.task)
+            merging = task.landing and find_project(txn, task.project).merging
+            return not (merging or task.gate.step == "checks") or None
+
+        catch_up(caller)
+        if self.wait and not caller.kernel.poll(look, 0):
+            caller.runtime.open_board()
+        caller.kernel.poll(look, self.wait)
+        with caller.store.read() as txn:
+            return task_view(find_task(txn, self.project, self.task))
+
+
+class AddTask(Operation[TaskView], Given, frozen=True, kw_only=True):
+    """File a task. A worker can file only subtasks of one that it holds."""
+
+    ROUTE = "POST /api/projects/{project}/tasks"
+    NEEDS = "board"
+    project: str
+    id: Annotated[str, Meta(max_length=100, description="By default, t and a number.")] = ""
+    parent: Word = ""
+    template: Word = ""
+
+    def perform(self, caller: Caller) -> TaskView:
+        return self.file(caller)
+
+    def file(self, caller: Caller, budget: Budget | None = None) -> TaskView:
+        with caller.store.read() as txn:
+            above = find_task(txn, ANY, self.parent).project if self.parent else "general"
+            project = find_project(txn, above if self.project == ANY else self.project)
+        terms, pipeline = self.resolved(caller, project, self.template)
+        filing = m.FileTask(
+            terms=terms,
+            id=self.id,
+            project=project.id,
+            parent=self.parent,
+            pipeline=pipeline,
+            budget=budget,
+        )
+        return ShowTask(ANY, caller.propose(filing).id).perform(caller)
+
+
+class OnTask(Operation[T], frozen=True, kw_only=True):
+    """It makes the proposal `PROPOSES`, out of its own fields of the same names."""
+
+    PROPOSES: ClassVar[type[m.OnTask]]
+    NEEDS = "board"
+    project: str
+    task: Word
+    version: Annotated[
+        int, Meta(ge=0, le=10**12, description="Refuse it if the task has changed.")
+    ] = 0
+    seen: Seen = {}
+
+    def propose(self, caller: Caller, ref: str = "", **own: Any) -> m.Committed:
+        if earlier := caller.proposed():
+            return earlier
+        with caller.store.read() as txn:
+            task = find_task(txn, self.project, self.task)
+        fields = {name: getattr(self, name) for name in self.PROPOSES.__struct_fields__} | own
+        with unchanged(caller, f"task {task.id}", self.seen, ShowTask(ANY, task.id).perform):
+            if "version" in self.seen:  # The board moves tasks by itself too, so it looks again.
+                fields["version"] = self.version or task.version
+            return caller.propose(self.PROPOSES(**fields), ref)
+
+
+class Changing(OnTask[TaskView], frozen=True, kw_only=True):
+    def perform(self, caller: Caller) -> TaskView:
+        return ShowTask(ANY, self.propose(caller).id).perform(caller)
+
+
+class ChangeTask(Changing, frozen=True, kw_only=True):
+    """Change a task's terms."""
+
+    ROUTE = "POST /api/projects/{project}/tasks/{task}"
+    PROPOSES = m.ChangeTask
+    changes: Given
+
+    def perform(self, caller: Caller) -> TaskView:
+        was, kind = ShowTask(self.project, self.task).perform(caller), self.changes.type
+        if (
+            kind
+            and kind != was.type
+            and workflows.pipeline_for(caller.runtime.home, project_of(caller, was.project), kind)
+        ):
+            raise Conflict(f"The type {kind} is a pipeline, which only a new task can enter.")
+        return ShowTask(ANY, self.propose(caller, changes=self.changes.given).id).perform(caller)
+
+
+class ClaimTask(Changing, frozen=True, kw_only=True):
+    """Claim a pending task. The first claim wins, and every other is a conflict."""
+
+    ROUTE = "POST /api/projects/{project}/tasks/{task}/claim"
+    PROPOSES = m.Claim
+
+
+class DeclineTask(Changing, frozen=True, kw_only=True):
+    """Decline a task that is on offer to you."""
+
+    ROUTE = "POST /api/projects/{project}/tasks/{task}/decline"
+    PROPOSES = m.Decline
+
+
+class SetStatus(Changing, frozen=True, kw_only=True):
+    """Move a task. An illegal move is a conflict, with `valid_transitions`."""
+
+    ROUTE = "POST /api/projects/{project}/tasks/{task}/status"
+    PROPOSES = m.SetStatus
+    status: Status
+    reason: Prose = ""
+    confidence: Annotated[Confidence, Meta(description="In work that is handed in.")] = 1
+    evidence: Annotated[Evidence, Meta(description="A quote for each must-have.")] = []
+    without_work: WithoutWork = False
+
+
+class ReportProgress(Changing, frozen=True, kw_only=True):
+    """Say how far the task that you hold is. With nothing in it, this is a heartbeat."""
+
+    ROUTE = "POST /api/projects/{project}/tasks/{task}/progress"
+    OWN = True
+    PROPOSES = m.Progress
+    percent: Annotated[int, Meta(ge=0, le=100)] | None = None
+    stage: Word = ""
+    note: Line = ""
+
+
+class ArchiveTask(Changing, frozen=True, kw_only=True):
+    """Archive a task that is done or cancelled, with its subtasks, or bring it back."""
+
+    ROUTE = "POST /api/projects/{project}/tasks/{task}/archive"
+    PROPOSES = m.ArchiveTask
+    archived: bool = True
+
+
+class MoveTask(Changing, frozen=True, kw_only=True):
+    """Move a task, with its subtasks, to another project."""
+
+    ROUTE = "POST /api/projects/{project}/tasks/{task}/move"
+    PROPOSES = m.MoveTask
+    to: Word
+
+
+class Archived(msgspec.Struct, frozen=True):
+    archived: int
+
+
+class ArchiveDone(Operation[Archived], frozen=True):
+    """Archive all of a project's tasks that are done."""
+
+    ROUTE = "POST /api/projects/{project}/archive"
+    NEEDS = "decide"
+    project: str
+
+    def perform(self, caller: Caller) -> Archived:
+        batch, total = m.ArchiveDone(project=project_of(caller, self.project).id), 0
+        while count := caller.again(total).propose(batch).number:
+            total += count
+        return Archived(total)

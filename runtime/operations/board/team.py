@@ -1,0 +1,43 @@
+"""The agents that take tasks."""
+
+import msgspec
+
+from ....actors.board.records import CREW, INDEX, RECORDS, TrackRecord, attached
+from ..base import Caller
+from ..paging import Page, Paged, sliced
+
+
+class Teammate(msgspec.Struct, frozen=True):
+    id: str
+    own: bool  # The runtime plays it.
+    handles: tuple[str, ...]
+    holds: list[str]
+    limit: int
+    record: TrackRecord
+
+
+class ListTeam(Paged[Teammate], frozen=True):
+    """List the agents that take tasks, with what they hold and their track record."""
+
+    ROUTE = "GET /api/team"
+    NEEDS = "board"
+
+    def perform(self, caller: Caller) -> Page[Teammate]:
+        caller.runtime.prepare()
+        with caller.store.read() as txn:
+            crew = CREW.get(txn, "") or {}
+            found, following = sliced(self, (crew | attached(txn)).items())
+            return Page(
+                [
+                    Teammate(
+                        name,
+                        name in crew,
+                        card.handles,
+                        INDEX.values(txn, f"held|{name}|"),
+                        card.temperament.tasks,
+                        RECORDS.get(txn, name) or TrackRecord(),
+                    )
+                    for name, card in found
+                ],
+                following,
+            )

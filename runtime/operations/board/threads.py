@@ -1,0 +1,235 @@
+"""What hangs on a task: comments, handoffs, outputs, decisions, observations and reviews."""
+
+from typing import Annotated, ClassVar, Literal
+
+import msgspec
+from msgspec import Meta
+
+from ....actors.agents.control_tools.board_tools import Confidence, Finding
+from ....actors.board import messages as m
+from ....actors.board.records import Line, Lines, Prose, Word
+from ....actors.board.tasks import entries as e
+from ....actors.board.tasks.entries import ENTRIES, AnyEntry
+from ....actors.kernel import documents
+from ....actors.kernel.instructions import Note
+from ....storage.content import trees
+from ....storage.db.database import numbered
+from ....storage.errors import Error, NotFound
+from ..admin.messages import MAX_CONTENT
+from ..base import Caller, Operation
+from ..files.comparing import File, file_of
+from ..paging import Page, Paged, first
+from .tasks import OnTask, WithoutWork, find_task
+
+TASK = "/api/projects/{project}/tasks/{task}"
+Number = Annotated[int, Meta(ge=1, le=10**9)]
+
+
+def _entry(caller: Caller, project: str, task: str, number: int) -> AnyEntry | None:
+    with caller.store.read() as txn:
+        return ENTRIES.get(txn, f"{find_task(txn, project, task).id}|{numbered(number)}")
+
+
+class Adding(OnTask[AnyEntry], frozen=True, kw_only=True):
+    def perform(self, caller: Caller) -> AnyEntry:
+        return self.added(caller, self.propose(caller))
+
+    def added(self, caller: Caller, done: m.Committed) -> AnyEntry:
+        entry = _entry(caller, "-", done.id, done.number)
+        assert entry is not None
+        return entry
+
+
+class AddComment(Adding, frozen=True, kw_only=True):
+    """Comment on a task. `@name` wakes that agent, or notifies that person."""
+
+    ROUTE = f"POST {TASK}/comments"
+    OWN = True
+    PROPOSES = m.AddComment
+    text: Prose
+    kind: e.Manner = "general"
+
+
+class HandOff(Adding, frozen=True, kw_only=True):
+    """Pass the task that you hold to another agent, with all four fields of a handoff."""
+
+    ROUTE = f"POST {TASK}/handoff"
+    PROPOSES = m.HandOff
+    done: Prose = ""
+    decisions: Prose = ""
+    next_steps: Prose = ""
+    risks: Prose = ""
+    needs: Annotated[str, Meta(max_length=100, description="What that agent must handle.")] = ""
+
+
+class AddOutput(Adding, frozen=True, kw_only=True):
+    """Add an output, with either its `content` or a `path` in your workspace."""
+
+    ROUTE = f"POST {TASK}/outputs"
+    PROPOSES = m.AddOutput
+    title: Annotated[str, Meta(max_length=300)]
+    content: str | None = None
+    path: Annotated[str, Meta(max_length=4096)] = ""
+
+    def perform(self, caller: Caller) -> AnyEntry:
+        store, me = caller.store, caller.me.address
+        ref = (
+            "" if self.content is None else documents.publish(store, "", "shared", self.content, me)
+        )
+        return self.added(caller, self.propose(caller, ref, content=None))
+
+
+class AddDecision(Adding, frozen=True, kw_only=True):
+    """Record a decision. It is never edited."""
+
+    ROUTE = f"POST {TASK}/decisions"
+    OWN = True
+    PROPOSES = m.AddDecision
+    text: Prose
+    grounds: Prose = ""
+    alternatives: Lines = []
+
+
+class AddObservation(Adding, frozen=True, kw_only=True):
+    """Record an observation. People are told of a critical one."""
+
+    ROUTE = f"POST {TASK}/observations"
+    OWN = True
+    PROPOSES = m.AddObservation
+    text: Prose
+    severity: e.Severity = "info"
+    lesson: Annotated[Literal["", Finding], Meta(description="Keep it for similar tasks.")] = ""
+
+
+class ResolveObservation(Adding, frozen=True, kw_only=True):
+    """Mark an observation as resolved."""
+
+    ROUTE = f"POST {TASK}/resolutions"
+    PROPOSES = m.Resolve
+    number: Number
+
+
+class AddReview(Adding, frozen=True, kw_only=True):
+    """Review a task. A person's verdict moves it, and so does that of a pipeline's review stage."""
+
+    ROUTE = f"POST {TASK}/reviews"
+    PROPOSES = m.AddReview
+    verdict: e.Judgement
+    text: Prose = ""
+    confidence: Confidence = 1
+    without_work: WithoutWork = False
+
+
+class AddCheckpoint(Adding, frozen=True, kw_only=True):
+    """Ask a person about the task that you hold. It waits until they answer."""
+
+    ROUTE = f"POST {TASK}/checkpoints"
+    PROPOSES = m.AddCheckpoint
+    text: Line
+    kind: Literal["question", "approval"] = "question"
+
+
+class Thread(Page[AnyEntry], frozen=True):
+    """A page of what hangs on a task."""
+
+
+class Reading(Paged[AnyEntry], frozen=True, kw_only=True):
+    KIND: ClassVar[type[e.Entry]] = e.Entry
+    NEEDS = "board"
+    project: str
+    task: Word
+    newest: bool = False  # Newest first.
+
+    def perform(self, caller: Caller) -> Thread:
+        with caller.store.read() as txn:
+            prefix = f"{find_task(txn, self.project, self.task).id}|"
+            if self.newest:
+                items = ENTRIES.items_before(txn, prefix, self.before)
+            else:
+                items = ENTRIES.items(txn, prefix, numbered(self.number + 1))
+            return Thread(*first(self, (x for _, x in items if isinstance(x, self.KIND))))
+
+
+class ReadThread(Reading, frozen=True, kw_only=True):
+    """Read all that hangs on a task, with its moves."""
+
+    ROUTE = f"GET {TASK}/events"
+    OWN = True
+
+
+class ListComments(Reading, frozen=True, kw_only=True):
+    """List a task's comments."""
+
+    ROUTE, KIND = f"GET {TASK}/comments", e.Comment
+    OWN = True
+
+
+class ListOutputs(Reading, frozen=True, kw_only=True):
+    """List a task's outputs."""
+
+    ROUTE, KIND = f"GET {TASK}/outputs", e.Output
+    OWN = True
+
+
+class ListDecisions(Reading, frozen=True, kw_only=True):
+    """List a task's decisions."""
+
+    ROUTE, KIND = f"GET {TASK}/decisions", e.Decision
+
+
+class ListObservations(Reading, frozen=True, kw_only=True):
+    """List a task's observations."""
+
+    ROUTE, KIND = f"GET {TASK}/observations", e.Observation
+
+
+class ListReviews(Reading, frozen=True, kw_only=True):
+    """List a task's reviews."""
+
+    ROUTE, KIND = f"GET {TASK}/reviews", e.Review
+
+
+class ListAttempts(Reading, frozen=True, kw_only=True):
+    """List a task's attempts."""
+
+    ROUTE, KIND = f"GET {TASK}/attempts", e.Attempt
+
+
+class ListCheckpoints(Reading, frozen=True, kw_only=True):
+    """List a task's checkpoints."""
+
+    ROUTE, KIND = f"GET {TASK}/checkpoints", e.Checkpoint
+
+
+class ListInjections(Reading, frozen=True, kw_only=True):
+    """List what agents were told when they took a task up. Its `context` route gives each whole."""
+
+    ROUTE, KIND = f"GET {TASK}/injections", e.Injection
+
+
+class OutputContent(msgspec.Struct, frozen=True):
+    output: e.Output
+    file: File
+    content: bytes
+
+
+class ShowOutput(Operation[OutputContent], frozen=True):
+    """Give an output's text, and its exact bytes."""
+
+    ROUTE = f"GET {TASK}/outputs/{{number}}"
+    OWN = True
+    NEEDS = "board"
+    project: str
+    task: str
+    number: Number
+
+    def perform(self, caller: Caller) -> OutputContent:
+        if not isinstance(output := _entry(caller, self.project, self.task, self.number), e.Output):
+            raise NotFound(f"Task {self.task} has no output {self.number}.")
+        if output.file.size > MAX_CONTENT:
+            raise Error(f"That output is larger than {MAX_CONTENT >> 20} MiB.")
+        store = caller.store
+        caller.kernel.submit(caller.me, [Note("read", "board", self.task, output.file.ref)])
+        return OutputContent(
+            output, file_of(store, output.name, output.file), trees.content(store, output.file)
+        )

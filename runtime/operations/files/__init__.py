@@ -1,0 +1,1 @@
+"""Snapshots, and the files in them and in a person's folder."""

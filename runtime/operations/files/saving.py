@@ -1,0 +1,70 @@
+"""Saving a file from an editor, in a person's folder or in a meeting's scratch copy."""
+
+from typing import Annotated
+
+import msgspec
+
+from ....actors.tools.base import Result
+from ....actors.tools.files import Save
+from ....actors.user_files.requests import TryOut, UseTool
+from ....storage.errors import Conflict, Error
+from ...config.settings import Choices
+from ..base import Caller, Operation
+from ..edits import Seen
+from ..finding import find_meeting
+from ..launch.preparing import configure
+from ..meetings.taking_part import announce_edit
+
+
+class Saved(msgspec.Struct, frozen=True):
+    path: str
+    version: str
+
+
+class Saving(Operation[Saved], frozen=True, kw_only=True):
+    path: Annotated[str, msgspec.Meta(max_length=4096)]
+    text: str = ""
+    seen: Seen = {}
+
+    def arguments(self) -> bytes:
+        """The desk compares the version, in the same step as it writes."""
+        version = self.seen.get("version", "")
+        if self.seen.keys() - {"version"} or not isinstance(version, str):
+            raise Error("For a file, `seen` takes only its `version`, as text.")
+        return msgspec.json.encode(Save(self.path, self.text, version))
+
+    def saved(self, result: Result) -> Saved:
+        if not result.ok:
+            raise Conflict(result.output)
+        return Saved(self.path, result.output)
+
+
+class SaveFile(Saving, frozen=True, kw_only=True):
+    """Create a file beneath `dir` or, given the `version` that was seen, replace one."""
+
+    ROUTE = "POST /api/folders"
+    NEEDS = "manage"
+    dir: str
+
+    def perform(self, caller: Caller) -> Saved:
+        # It reads no settings, so it can mend a broken folkmoot.toml.
+        setup = configure(caller, caller.folder(self.dir), Choices(files=False)).setup
+        errand = UseTool(Save.NAME, caller.store.put(self.arguments()), setup)
+        return self.saved(caller.errand(errand, Result))
+
+
+class SaveScratchFile(Saving, frozen=True, kw_only=True):
+    """Create a file in a meeting's scratch copy of a branch or, given the `version` that was seen,
+    replace one."""
+
+    ROUTE = "POST /api/meetings/{meeting}/scratch/{branch}"
+    NEEDS = "decide"
+    meeting: str
+    branch: str
+
+    def perform(self, caller: Caller) -> Saved:
+        meeting = find_meeting(caller, self.meeting)
+        errand = TryOut(meeting.id, self.branch.lower(), Save.NAME, self.arguments().decode())
+        saved = self.saved(caller.errand(errand, Result, meeting.run))
+        announce_edit(caller, meeting, errand.branch)
+        return saved

@@ -1,0 +1,1 @@
+"""Preparing new work: its settings, its cards and its files."""

@@ -1,0 +1,93 @@
+"""Gathering what an agent may be told beside its task: lessons, skills, protocol and knowledge."""
+
+from msgspec.structs import replace
+
+from ....actors.agents import knowledge, prompts
+from ....actors.board.briefing import briefs, context, lessons
+from ....actors.board.messages import Background
+from ....actors.board.records import Pipeline, Project, Task
+from ....actors.board.transaction import Sheet
+from ....actors.kernel import documents
+from ....actors.settings.run import Setup
+from ....storage.content import search, trees
+from ....storage.errors import Error
+from ....storage.files.scan import scan
+from ....storage.text import clip
+from ...config import skills, workflows
+from ..base import Caller
+
+MAX_HITS = 3
+MAX_WORKSPACE = 4000
+
+
+def gather(
+    caller: Caller, setup: Setup, directory: str, place: str, text: str
+) -> tuple[Setup, Background]:
+    """`setup` comes back with the active skills, as they are now."""
+    store, found = caller.store, skills.found(caller.runtime.home, directory)
+    active = {
+        n: (f.folder, f.skill) for n, f in found.items() if f.skill and f.skill.status == "active"
+    }
+    skipped = [f"The skill {name}: {f.problem}" for name, f in found.items() if f.problem]
+    folders: trees.Listing = {}
+    for name, (folder, _) in active.items():
+        scanned = scan(store, folder.resolve(), home=caller.runtime.home, ask_git=True)
+        folders[name.encode()] = trees.Entry("dir", scanned.tree)
+        skipped += [f"{file.path} of the skill {name}: {file.why}" for file in scanned.skipped]
+    with store.read() as txn:
+        matches = lessons.matching(txn, place, text)
+    background = Background(
+        guardrails={rule.name: rule.action for rule in setup.guardrails if rule.action != "off"},
+        lessons=matches,
+        skills={name: skill.description for name, (_, skill) in active.items()},
+        skipped=skipped,
+    )
+    return replace(setup, skills=trees.put_listing(store, folders)), background
+
+
+def for_a_run(caller: Caller, setup: Setup, requirement: str) -> Setup:
+    setup, background = gather(caller, setup, setup.repo, setup.repo, requirement)
+    with caller.store.read() as txn:
+        told = context.for_a_run(background, Sheet.to_read(caller.store, txn).limits.context)
+    logged = documents.publish(caller.store, "", "board", told)
+    return replace(setup, experience=told.prompt, told=logged)
+
+
+def for_a_worker(caller: Caller, setup: Setup, task: Task, tree: str) -> tuple[Setup, Background]:
+    store, home = caller.store, caller.runtime.home
+    with store.read() as txn:
+        sheet = Sheet.to_read(store, txn)
+        project, place = sheet.project(task.project), sheet.place_of(task)
+        subject = sheet.task(task.terms.about) if task.duty else task
+    about = briefs.gist(subject) * context.learns(task)
+    setup, background = gather(caller, setup, project.path, place, about)
+    name, protocol = workflows.protocol(home, project.path, subject.terms.type)
+    hits, skipped = list[tuple[str, str]](), background.skipped
+    try:
+        hits = (
+            _hits(knowledge.written(store, tree, setup, home, lambda: None), about) if about else []
+        )
+    except Error as error:
+        skipped = [*skipped, f"Knowledge: {error}"]
+    return setup, replace(
+        background,
+        protocol=(name, str(protocol) * task.reviewable),
+        workspace=clip(prompts.workspace(store, tree), MAX_WORKSPACE) if tree else "",
+        knowledge=hits,
+        skipped=skipped,
+        pipelines=_pipelines(caller, project) if task.command else {},
+    )
+
+
+def _hits(passages: list[tuple[str, str]], about: str) -> list[tuple[str, str]]:
+    """The guide for agents is told anyway, and a skill only on demand."""
+    asked = search.stems(about)
+    passages = [p for p in passages if not p[0].lower().startswith(("agents.md:", ".agents/"))]
+    best = search.rank([text for _, text in passages], " ".join(search.keywords(about)), MAX_HITS)
+    return [passages[n] for n in best if len({*asked} & {*search.stems(passages[n][1])}) >= 2]
+
+
+def _pipelines(caller: Caller, project: Project) -> dict[str, Pipeline]:
+    home = caller.runtime.home
+    types = {*project.pipelines, *workflows.files(home, project.path, "pipelines")}
+    return {type: found for type in types if (found := workflows.pipeline_for(home, project, type))}

@@ -1,0 +1,1 @@
+"""Meetings, their evidence and their archive."""

@@ -1,0 +1,344 @@
+"""Taking part in meetings."""
+
+import json
+import re
+from contextlib import nullcontext
+from typing import Annotated, Any
+
+import msgspec
+
+from ....actors.kernel import documents
+from ....actors.kernel.instructions import Announce
+from ....actors.meetings.records import (
+    MEETINGS,
+    AddNote,
+    Ask,
+    Decide,
+    Decided,
+    Exchange,
+    Meeting,
+    Opened,
+    Remark,
+    Verb,
+)
+from ....actors.meetings.strategy import Strategy
+from ....actors.runs.messages import CallMeeting
+from ....actors.runs.outcome import scratch
+from ....actors.runs.records import RUNS, Run
+from ....actors.tools.base import Result
+from ....actors.tools.toolbox import TOOLS
+from ....actors.user_files.requests import TryOut
+from ....storage.content.snapshots import SNAPSHOTS
+from ....storage.db.database import Txn
+from ....storage.errors import Conflict, Error
+from ....storage.files import git
+from ....storage.text import headline, shown
+from ..base import Caller, Operation
+from ..edits import Seen, unchanged
+from ..files.comparing import changes_of
+from ..finding import any_meeting, find_meeting, open_snapshot
+from ..paging import Page, Paged, page
+from .evidence import MeetingView, meeting_view
+
+MAX_PROMPT = 20_000
+CLOSING: tuple[Verb, ...] = ("accept", "resume", "fork", "adjust-requirement", "terminate")
+
+
+class ListMeetings(Paged[Meeting], frozen=True, kw_only=True):
+    """List meetings, newest first."""
+
+    ROUTE = "GET /api/meetings"
+    NEEDS = "view"
+    open: bool = False  # Only the open ones.
+    run: str = ""
+    snapshot: str = ""  # Only those that had it before them.
+
+    def perform(self, caller: Caller) -> Page[Meeting]:
+        node = open_snapshot(caller, self.snapshot) if self.snapshot else None
+        run = node.run or "none" if node else self.run and caller.run(self.run).id
+        with caller.store.read() as txn:
+            meetings = [m for m in MEETINGS.values(txn) if not self.open or m.closed is None]
+        meetings = [meeting for meeting in meetings if run in ("", meeting.run)]
+        if node:
+            meetings = [
+                m
+                for m in meetings
+                if node.id in documents.load(caller.store, m.materials, Run).tips
+            ]
+        return Page(*page(self, meetings, lambda meeting: -meeting.opened))
+
+
+class ShowMeeting(Operation[MeetingView], frozen=True):
+    """Show a meeting's evidence, as it was frozen, and its decisions."""
+
+    ROUTE = "GET /api/meetings/{meeting}"
+    NEEDS = "view"
+    meeting: str
+
+    def perform(self, caller: Caller) -> MeetingView:
+        meeting = any_meeting(caller, self.meeting)
+        caller.reads("evidence", meeting.run, meeting.materials)
+        return meeting_view(caller.store, meeting)
+
+
+class Patch(msgspec.Struct, frozen=True):
+    target: str
+    patch: str
+
+
+class ShowDiff(Operation[Patch], frozen=True):
+    """Show what a branch, or `tests`, changes in the starting snapshot, or what the meeting has
+    changed in `scratch/BRANCH`."""
+
+    ROUTE = "GET /api/meetings/{meeting}/diff"
+    NEEDS = "view"
+    meeting: str
+    target: str
+
+    def perform(self, caller: Caller) -> Patch:
+        target, meeting = self.target.lower(), find_meeting(caller, self.meeting)
+        changes = changes_of(caller, f"meetings/{meeting.id}/{target}")
+        return Patch(target, git.patch(caller.store, changes).decode(errors="replace"))
+
+
+class OpenMeeting(Operation[MeetingView], frozen=True):
+    """Open a meeting. Branches at work go on, unless `spec` suspends the spec too."""
+
+    ROUTE = "POST /api/meetings"
+    NEEDS = "decide"
+    WAKES = True
+    run: str
+    spec: bool = False
+
+    def perform(self, caller: Caller) -> MeetingView:
+        run = caller.run(self.run).id
+        id = caller.ask("@manager", CallMeeting(self.spec), run).open(Opened).meeting
+
+        def opened(txn: Txn) -> bool | None:
+            meeting = MEETINGS.get(txn, id)
+            passed = meeting and meeting.closed is not None
+            return passed or RUNS.find(txn, run, "run").meeting == id or None
+
+        caller.kernel.wait(opened)
+        return ShowMeeting(id).perform(caller)
+
+
+class AskInMeeting(Operation[Exchange], frozen=True):
+    """Ask the pm, the tester or a branch's coder, and wait for its answer."""
+
+    ROUTE = "POST /api/meetings/{meeting}/questions"
+    NEEDS = "decide"
+    WAKES = True
+    meeting: str
+    agent: str
+    text: str
+
+    def perform(self, caller: Caller) -> Exchange:
+        if not self.text.strip() or len(self.text) > 10_000:
+            raise Error("A question has from 1 to 10,000 characters.")
+        meeting = find_meeting(caller, self.meeting)
+        agent = self.agent.strip().lower().replace(f"/{meeting.run}", "")[:100]
+        asked = Ask(meeting.id, agent, self.text)
+        return caller.ask("@manager", asked, meeting.run, resumes=True).open(Exchange)
+
+
+class UseScratch(Operation[Result], frozen=True):
+    """Use a tool on the meeting's own copy of a branch with its tests. No branch changes."""
+
+    ROUTE = "POST /api/meetings/{meeting}/tools/{name}"
+    NEEDS = "decide"
+    meeting: str
+    name: str
+    branch: str = "main"
+    args: dict[str, Any] | str = {}  # Or their JSON.
+
+    def perform(self, caller: Caller) -> Result:
+        meeting = find_meeting(caller, self.meeting)
+        if self.name not in TOOLS:
+            raise Error(f"There is no tool {self.name!r}.", f"The tools: {', '.join(TOOLS)}.")
+        args = self.args if isinstance(self.args, str) else json.dumps(self.args)
+        errand = TryOut(meeting.id, self.branch.lower(), self.name, args)
+        result = caller.errand(errand, Result, meeting.run)
+        if TOOLS[self.name].RIGHT != "read":
+            announce_edit(caller, meeting, errand.branch)
+        return result
+
+
+def announce_edit(caller: Caller, meeting: Meeting, branch: str) -> None:
+    told = Announce("meeting.edited", "", {"meeting": meeting.id}, meeting.run, branch=branch)
+    caller.kernel.submit(caller.me, [told], f"{caller.key}:told")
+
+
+class Presence(msgspec.Struct, frozen=True):
+    present: list[str]
+
+
+class ListPresent(Operation[Presence], frozen=True):
+    """List the people who are in a meeting now."""
+
+    ROUTE = "GET /api/meetings/{meeting}/presence"
+    NEEDS = "view"
+    meeting: str
+
+    def perform(self, caller: Caller) -> Presence:
+        return Presence(caller.runtime.presence.within(any_meeting(caller, self.meeting).id))
+
+
+class Attend(Operation[Presence], frozen=True):
+    """Be shown as present in a meeting for the next 90 seconds, or `leave` it."""
+
+    ROUTE = "POST /api/meetings/{meeting}/presence"
+    NEEDS = "view"
+    meeting: str
+    leave: bool = False
+
+    def perform(self, caller: Caller) -> Presence:
+        meeting, presence = any_meeting(caller, self.meeting), caller.runtime.presence
+        if presence.mark(meeting.id, caller.me.address, here=not self.leave):
+            event = "meeting.left" if self.leave else "meeting.joined"
+            told = Announce(event, caller.me.address, {"meeting": meeting.id}, meeting.run)
+            caller.kernel.submit(caller.me, [told])
+        return Presence(presence.within(meeting.id))
+
+
+class NoteInMeeting(Operation[Remark], frozen=True):
+    """Leave a note in a meeting, on a line of a branch's file if one is named."""
+
+    ROUTE = "POST /api/meetings/{meeting}/notes"
+    NEEDS = "note"
+    meeting: str
+    text: str
+    branch: str = ""
+    path: str = ""
+    line: Annotated[int, msgspec.Meta(ge=0, le=10**9)] = 0
+
+    def perform(self, caller: Caller) -> Remark:
+        meeting, branch = any_meeting(caller, self.meeting), self.branch.lower()
+        names = () if meeting.task else (*caller.run(meeting.run).branches, "tests")
+        if branch and branch not in names:
+            raise Error(f"There is no branch {branch!r}.", f"It has: {', '.join(names) or 'none'}.")
+        if not self.text.strip():
+            raise Error("The note is empty.")
+        note = AddNote(meeting.id, self.text, branch, self.path, self.line)
+        return caller.ask("@chair", note, meeting.run).open(Remark)
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    run: str
+    meeting: str
+    decision: Verb
+    target: str
+    outcome: str
+    closed: bool
+    task: str  # If the meeting is on one.
+
+
+def scratch_edits(caller: Caller, meeting: Meeting) -> dict[str, list[str]]:
+    """The files that were edited, for each branch whose scratch copy has any."""
+    run = documents.load(caller.store, meeting.materials, Run)
+    with caller.store.read() as txn:
+        used = [name for name in run.branches if scratch.SCRATCH.get(txn, f"{meeting.id}|{name}")]
+    found = {name: scratch.all_edits(caller.store, meeting.id, run, name) for name in used}
+    return {name: [shown(c.path) for c in changes] for name, changes in found.items() if changes}
+
+
+def may_be_a_snapshot(target: str) -> bool:
+    """A mistyped branch, such as b9, must not be taken for the start of a snapshot's id."""
+    return bool(re.fullmatch(r"[0-9a-f]+", target)) and not re.fullmatch(r"b\d{1,2}", target)
+
+
+class DecideMeeting(Operation[Outcome], frozen=True):
+    """Take a decision in a meeting."""
+
+    ROUTE = "POST /api/meetings/{meeting}/decisions"
+    NEEDS = "decide"
+    WAKES = True
+    meeting: str
+    decision: Verb
+    target: str = ""
+    prompt: str = ""
+    into: str = "main"
+    replace: bool = False
+    strategy: Strategy = Strategy()
+    allow: Annotated[bool, msgspec.Meta(description="With resume: let a held step run.")] = False
+    overrule: Annotated[bool, msgspec.Meta(description="Reverse another's decision.")] = False
+    edits: Annotated[bool, msgspec.Meta(description="Give the coder the scratch edits.")] = False
+    test_changes: Annotated[
+        list[str],
+        msgspec.Meta(description="With accept: files whose change by the coder is delivered too."),
+    ] = []
+    drop_edits: Annotated[
+        bool, msgspec.Meta(description="Close the meeting though its scratch copies have edits.")
+    ] = False
+    seen: Seen = {}  # Of the run's strategy.
+
+    def perform(self, caller: Caller) -> Outcome:
+        if len(self.prompt) > MAX_PROMPT:
+            raise Error(f"A prompt has at most {MAX_PROMPT:,} characters.")
+        meeting, target, ref = any_meeting(caller, self.meeting), self.target.strip().lower(), ""
+        run = None if meeting.task else caller.run(meeting.run)
+        if run and may_be_a_snapshot(target) and target not in run.branches:
+            with caller.store.read() as txn:
+                own = [s for s in SNAPSHOTS.values(txn, target) if s.run == run.id]
+            if len(own) == 1 and self.decision == "fork":
+                ref = own[0].id
+            elif len(own) == 1:
+                target = next(
+                    (b.id for b in run.branches.values() if b.snapshot == own[0].id), target
+                )
+        decide = Decide(
+            meeting=meeting.id,
+            verb=self.decision,
+            target=target[:200],
+            prompt=self.prompt,
+            into=self.into.lower()[:200],
+            replace=self.replace,
+            strategy=self.strategy,
+            allow=self.allow,
+            overrule=self.overrule,
+            edits=self.edits,
+            test_changes=[name.strip().removeprefix("./") for name in self.test_changes],
+        )
+        resumes = self.decision not in ("abandon", "escalate", "terminate")
+        if run and meeting.closed is None and not (self.drop_edits or caller.repeated):
+            _require_no_edits_left(caller, meeting, run, decide, ref)
+        guard = nullcontext()
+        if run and (self.strategy.changes or self.seen):
+            guard = unchanged(
+                caller,
+                f"the strategy of run {run.id}",
+                self.seen,
+                lambda caller: Strategy.of(caller.run(meeting.run).setup),
+            )
+        with guard:
+            done = caller.ask("@chair", decide, meeting.run, ref, resumes=resumes).open(Decided)
+        return Outcome(
+            meeting.run,
+            meeting.id,
+            self.decision,
+            done.target,
+            done.outcome,
+            done.closes,
+            meeting.task,
+        )
+
+
+def _require_no_edits_left(
+    caller: Caller, meeting: Meeting, run: Run, decide: Decide, origin: str
+) -> None:
+    """Scratch copies end with their meeting. `origin` is the snapshot that a fork starts from."""
+    on_spec = decide.target in ("", "spec") and run.latest.state == "suspended"
+    if decide.verb not in CLOSING and not (decide.verb == "abandon" and on_spec):
+        return
+    left = scratch_edits(caller, meeting)
+    if decide.edits and not decide.target and len(left) == 1:
+        return  # They go to that branch's coder, or the decision is refused.
+    if decide.edits:
+        forked = (name for name, snapshot in run.frozen.items() if snapshot == origin)
+        left.pop(next(forked, decide.target), None)
+    if left:
+        places = "; ".join(f"{name}: {', '.join(paths)}" for name, paths in left.items())
+        raise Conflict(
+            f"That would drop the edits in the scratch copy of {headline(places, 500)}.",
+            "To keep them, resume or fork that branch with --edits. To go on, add --drop-edits.",
+        )

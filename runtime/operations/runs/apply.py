@@ -1,0 +1,88 @@
+"""Bringing accepted work home: a run's, or a project's main line."""
+
+from ....actors.board.records import Project
+from ....actors.user_files.requests import Deliver, Delivered, Export, Form
+from ....storage.content import trees
+from ....storage.db.database import Txn
+from ..base import Caller, Operation
+from ..board.projects import catch_up, find_project, project_of
+
+
+class Apply(Operation[Delivered], frozen=True):
+    """Bring a run's accepted work into its directory, onto a git branch, or out as a patch."""
+
+    ROUTE = "POST /api/runs/{run}/apply"
+    NEEDS = "manage"
+    run: str
+    form: Form = "files"
+    branch: str = ""
+    dry_run: bool = False
+
+    def perform(self, caller: Caller) -> Delivered:
+        run = caller.run(self.run).id
+        return caller.errand(Deliver(run, self.form, self.branch, self.dry_run), Delivered, run)
+
+
+class ExportPatch(Operation[Delivered], frozen=True):
+    """Give a run's accepted work, with its blind tests, as a patch for `git apply`."""
+
+    ROUTE = "GET /api/runs/{run}/patch"
+    NEEDS = "view"
+    run: str
+
+    def perform(self, caller: Caller) -> Delivered:
+        run = caller.run(self.run)
+        for area in ("code", "tests"):
+            caller.reads(area, run.id, run.accepted)
+        return caller.errand(Export(run.id), Delivered, run.id)
+
+
+def _settled(caller: Caller, id: str) -> Project:
+    """Once all that was accepted has gone onto its line, or has been sent back."""
+    caller.runtime.open_board()
+    catch_up(caller)
+
+    def look(txn: Txn) -> Project | None:
+        return None if (project := find_project(txn, id)).merging else project
+
+    return caller.kernel.poll(look, 60) or project_of(caller, id)
+
+
+class ShowLine(Operation[trees.Summary], frozen=True):
+    """List the files that a project's main line changes."""
+
+    ROUTE = "GET /api/projects/{project}/line"
+    NEEDS = "view"
+    project: str
+
+    def perform(self, caller: Caller) -> trees.Summary:
+        line = project_of(caller, self.project).line
+        return trees.summarise(trees.diff(caller.store, line.origin, line.tree) if line else ())
+
+
+class ApplyLine(Operation[Delivered], frozen=True):
+    """Bring a project's main line into its directory, onto a git branch, or out as a patch."""
+
+    ROUTE = "POST /api/projects/{project}/apply"
+    NEEDS = "manage"
+    project: str
+    form: Form = "files"
+    branch: str = ""
+    dry_run: bool = False
+
+    def perform(self, caller: Caller) -> Delivered:
+        id = _settled(caller, self.project).id
+        return caller.errand(Deliver(id, self.form, self.branch, self.dry_run, True), Delivered)
+
+
+class ExportLine(Operation[Delivered], frozen=True):
+    """Give a project's main line as a patch for `git apply`."""
+
+    ROUTE = "GET /api/projects/{project}/patch"
+    NEEDS = "view"
+    project: str
+
+    def perform(self, caller: Caller) -> Delivered:
+        project = _settled(caller, self.project)
+        caller.reads("code", "", project.line.tree if project.line else "")
+        return caller.errand(Export(project.id, True), Delivered)

@@ -1,0 +1,116 @@
+"""The one queue of permission requests, and the grants that came of them."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from ....actors.kernel.instructions import Announce, Delete
+from ....actors.runs.records import RUNS
+from ....actors.safety import approvals
+from ....actors.safety.approvals import GRANTS, REQUESTS, Answer, Grant, Request, Scope
+from ....storage.errors import Error
+from ..base import Caller, Operation
+from ..paging import Page, Paged, page
+
+VERDICTS: dict[str, Literal["allowed", "retried", "denied"]] = {
+    "allow": "allowed",
+    "retry": "retried",
+    "deny": "denied",
+}
+
+
+class ListApprovals(Paged[Request], frozen=True, kw_only=True):
+    """List the requests that wait for an answer or, with `all`, every one. Oldest first."""
+
+    ROUTE = "GET /api/approvals"
+    NEEDS = "view"
+    all: bool = False
+    newest: bool = False  # Newest first.
+
+    def perform(self, caller: Caller) -> Page[Request]:
+        with caller.store.read() as txn:
+            found = REQUESTS.values(txn) if self.all else approvals.waiting(txn)
+        return Page(*page(self, found, lambda r: -r.time if self.newest else r.time))
+
+
+class Answered(msgspec.Struct, frozen=True):
+    request: Request
+    followed: bool  # Its run was being carried out already, so it goes on without the caller.
+
+
+class AnswerApproval(Operation[Answered], frozen=True):
+    """Allow a request, deny it, or have its command tried again once the cause is mended."""
+
+    ROUTE = "POST /api/approvals/{id}"
+    NEEDS = "manage"
+    WAKES = True
+    SECRETS = ("password",)
+    id: str
+    answer: Literal["allow", "deny", "retry"]
+    scope: Scope = "once"
+    patterns: Annotated[list[Annotated[str, Meta(max_length=1000)]], Meta(max_length=50)] = []
+    seconds: Annotated[float, Meta(ge=0, le=10**9, description="Until the grant expires.")] = 0
+    password: Annotated[str, Meta(max_length=1000)] = ""
+    text: Annotated[str, Meta(max_length=10_000, description="For a task's checkpoint.")] = ""
+
+    def perform(self, caller: Caller) -> Answered:
+        with caller.store.read() as txn:
+            request = REQUESTS.find(txn, self.id, "request")
+        secret = request.need.kind == "password" and self.answer == "allow"
+        if secret != bool(self.password) or set(self.password) & {"\0", "\n"}:
+            raise Error("A password, of one line, goes with allowing a request for one.")
+        if self.scope != "once" and (secret or request.task or self.answer != "allow"):
+            raise Error("Only the network or a path can be granted for more than once.")
+        if self.scope == "once" and (self.patterns or self.seconds):
+            raise Error("A pattern or an expiry needs a grant.", "Allow it for the run, or always.")
+        with caller.store.read() as txn:
+            of_task = RUNS.get(txn, request.run) is None
+        followed, vault = of_task or caller.kernel.is_awake(request.run), caller.runtime.vault
+        answer = Answer(
+            request=request.id,
+            verdict=VERDICTS[self.answer],
+            scope=self.scope,
+            patterns=self.patterns,
+            seconds=self.seconds,
+            text=self.text,
+        )
+        if secret and request.state == "waiting":
+            vault.setdefault(request.id, self.password)
+        try:
+            if request.task:
+                caller.propose(answer)
+            else:
+                caller.ask(request.agent, answer, request.run, resumes=True)
+        finally:
+            with caller.store.read() as txn:
+                request = REQUESTS.find(txn, request.id, "request")
+            if request.state != "allowed":
+                vault.pop(request.id, None)
+        return Answered(request, followed)
+
+
+class ListGrants(Paged[Grant], frozen=True):
+    """List the grants that are in force, oldest first."""
+
+    ROUTE = "GET /api/grants"
+    NEEDS = "view"
+
+    def perform(self, caller: Caller) -> Page[Grant]:
+        with caller.store.read() as txn:
+            return Page(*page(self, approvals.in_force(txn), lambda grant: grant.time))
+
+
+class RevokeGrant(Operation[Grant], frozen=True):
+    """Revoke a grant. The next command that needs it asks again."""
+
+    ROUTE = "DELETE /api/grants/{id}"
+    NEEDS = "manage"
+    id: str
+
+    def perform(self, caller: Caller) -> Grant:
+        with caller.store.read() as txn:
+            grant = GRANTS.find(txn, self.id, "grant")
+        told = Announce("grant.revoked", str(grant.need), {"grant": grant.id}, grant.run)
+        caller.kernel.submit(caller.me, [Delete(GRANTS, grant.id), told])
+        return grant

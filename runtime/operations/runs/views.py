@@ -1,0 +1,187 @@
+"""A run as people see it."""
+
+from collections import defaultdict
+
+import msgspec
+from msgspec.structs import replace
+
+from ....actors.agents.control_tools.reports import Item
+from ....actors.agents.messages import ACTIVITY, Activity
+from ....actors.kernel.documents import load
+from ....actors.kernel.kernel import Kernel
+from ....actors.meetings.strategy import Strategy
+from ....actors.models.base import Usage
+from ....actors.runs.records import (
+    WORKING,
+    Branch,
+    BranchState,
+    BranchVerdict,
+    Expectation,
+    Run,
+    RunState,
+    Suspension,
+    Version,
+)
+from ....actors.safety.approvals import Request, waiting
+from ....storage.db.database import Txn
+from ....storage.db.store import Store
+from ....storage.text import clip
+
+
+class Tally(msgspec.Struct, frozen=True):
+    passed: int
+    failed: int
+
+
+class BranchView(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    state: BranchState
+    abandoned: bool
+    stale: bool  # It was built for an older version of the spec.
+    version: int
+    snapshot: str
+    tests: Tally | None
+    passes: bool  # Its tests pass, and every criterion is met.
+    verdict: BranchVerdict
+    parent: str
+    direction: str
+    suspension: Suspension | None
+    reason: str
+    suggestion: str
+    rounds: int
+    usage: Usage
+
+
+class VersionView(msgspec.Struct, frozen=True, kw_only=True):
+    number: int
+    state: str
+    by: str
+    time: float
+    change: str  # What that person asked for.
+    snapshot: str  # The pm's.
+    examples: list[Expectation]
+    reason: str
+
+
+def version_view(store: Store, version: Version) -> VersionView:
+    fields = {name: getattr(version, name) for name in VersionView.__struct_fields__}
+    return replace(VersionView(**fields), change=clip(load(store, version.change, str), 2000))
+
+
+class AgentView(msgspec.Struct, frozen=True, kw_only=True):
+    address: str
+    role: str
+    branch: str
+    working: bool
+    phase: str
+    doing: str
+    todo: list[Item]
+    usage: Usage
+
+
+class RunView(msgspec.Struct, frozen=True, kw_only=True):
+    run: str
+    state: RunState
+    meeting: str | None
+    branches: list[BranchView]
+    agents: list[AgentView]
+    title: str
+    repo: str
+    kind: str
+    version: int
+    created: float
+    model: str
+    replayed: bool
+    interrupted: bool  # It has work to do, and no process is doing it.
+    queued: bool  # It waits for other runs to make room.
+    error: str  # Why it is paused.
+    awaits_confirmation: bool
+    spec_digest: str  # Of the spec that awaits it.
+    approvals: list[Request]  # Those that wait.
+    strategy: Strategy
+    accepted: str | None
+    sandboxed: bool
+    project: str  # If the board started it, its work is applied with that project's main line.
+    usage: Usage
+    checks: list[str]  # What the runtime itself is doing.
+
+
+def spec_digest(run: Run) -> str:
+    return run.latest.spec.text if run.confirming and run.latest.spec else ""
+
+
+def branch_views(run: Run, activities: list[Activity]) -> list[BranchView]:
+    spent = defaultdict[str, Usage](Usage)
+    for activity in activities:
+        spent[activity.branch] += activity.usage
+    return [_branch_view(branch, spent[branch.id]) for branch in run.branches.values()]
+
+
+def _branch_view(branch: Branch, usage: Usage) -> BranchView:
+    return BranchView(
+        id=branch.id,
+        state=branch.state,
+        abandoned=branch.abandoned,
+        stale=branch.stale,
+        version=branch.version,
+        snapshot=branch.snapshot,
+        tests=branch.tested and Tally(branch.tested.passed, branch.tested.failed),
+        passes=branch.passes,
+        verdict=branch.verdict,
+        parent=branch.parent,
+        direction=branch.direction,
+        suspension=branch.suspension,
+        reason="" if branch.live else branch.reason,
+        suggestion="" if branch.live else branch.suggestion,
+        rounds=branch.rounds,
+        usage=usage,
+    )
+
+
+def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
+    activities, progress = ACTIVITY.values(txn, f"{run.id}|"), kernel.progress()
+    interrupted = run.state in WORKING and not kernel.is_awake(run.id)
+    halted = interrupted or run.state == "checkpoint"
+    agents = [
+        AgentView(
+            address=activity.address,
+            role=activity.role,
+            branch=activity.branch,
+            working=activity.working and (not halted or activity.address in progress),
+            phase=activity.phase if activity.working else "",
+            doing=progress.get(activity.address, activity.doing),
+            todo=activity.todo,
+            usage=activity.usage,
+        )
+        for activity in sorted(activities, key=lambda a: (a.role != "pm", a.role != "tester"))
+        if activity.working or not activity.aside
+    ]
+    checkers = {run.address("branch", name): f"{name}: " for name in run.branches}
+    checkers[run.address("manager")] = ""
+    models = (run.cards[role].model or run.setup.model for role in ("pm", "coder", "tester"))
+    return RunView(
+        run=run.id,
+        state=run.state,
+        meeting=run.meeting or None,
+        branches=branch_views(run, activities),
+        agents=agents,
+        title=run.title,
+        repo=run.setup.origin or run.setup.repo,
+        kind=run.kind,
+        version=run.version,
+        created=run.created,
+        model=run.setup.model,
+        replayed=any(model.startswith("replay:") for model in models),
+        interrupted=interrupted,
+        queued=kernel.is_queued(run.id),
+        error=run.error,
+        awaits_confirmation=run.confirming,
+        spec_digest=spec_digest(run),
+        approvals=waiting(txn, run.id),
+        strategy=Strategy.of(run.setup),
+        accepted=run.accepted or None,
+        project=run.setup.project,
+        sandboxed=run.setup.sandbox.enabled,
+        usage=sum((activity.usage for activity in activities), Usage()),
+        checks=[label + progress[who] for who, label in checkers.items() if who in progress],
+    )

@@ -1,0 +1,1 @@
+"""What only `serve` runs: metrics, the log and the task file."""

@@ -1,0 +1,41 @@
+"""The service's log: one JSON object a line, on standard error."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+from ...actors.kernel.records import EVENT, Audit
+
+log = logging.getLogger("folkmoot")
+ROUTINE = ("model.called", "tool.called")
+TROUBLES = ("refused", "restarted", "throttled", "dead")
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line: dict[str, object] = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(getattr(record, "facts", {}) | line)
+
+
+def to_standard_error() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json())
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    log.setLevel(logging.INFO)
+
+
+def committed(audits: list[Audit]) -> None:
+    for audit in audits:
+        trouble = audit.outcome in TROUBLES
+        if trouble or (audit.outcome == EVENT and audit.topic not in ROUTINE):
+            event = audit.event()
+            facts = {"id": event.id, "run": event.run, "actor": event.actor, "text": event.text}
+            level = logging.WARNING if trouble else logging.INFO
+            log.log(level, event.type, extra={"facts": facts | {"data": event.data}})
