@@ -10,7 +10,7 @@ from pathlib import Path
 from .content import trees
 from .errors import Error
 from .files import git
-from .text import shown
+from .text import path_text
 
 _SPARSE = ("your sparse checkout leaves it out", "git sparse-checkout add")
 _SUBMODULE = ("its submodule is empty", "git submodule update --init --recursive")
@@ -55,6 +55,6 @@ class NotCheckedOut:
             if cause := self._cause(path):
                 why, command = cause
                 raise Error(
-                    f"Nothing was written. The work changes {shown(path)}, and {why}.",
+                    f"Nothing was written. The work changes {path_text(path)}, and {why}.",
                     f"Check it out with `{command}`, then try again.",
                 )

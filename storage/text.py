@@ -16,7 +16,7 @@ def visible(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], clean(text).replace("\r\n", "\n"))
 
 
-def shown(path: bytes) -> str:
+def path_text(path: bytes) -> str:
     """A file name as text, whatever its encoding."""
     return path.decode(errors="backslashreplace")
 

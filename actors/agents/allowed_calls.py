@@ -24,11 +24,11 @@ from .control_tools.reports import (
 )
 from .messages import BY_PROGRAM
 from .model_call import KNOWN, tools_of
-from .state import Moment
+from .state import AgentTurn
 from .tool_call import KeepChanges, tool_of
 
 
-def allowed(now: Moment) -> tuple[str, ...]:
+def allowed(now: AgentTurn) -> tuple[str, ...]:
     assign, card, names = now.assign, now.me.card, list[str]()
     for name in tools_of(card, now.setup):
         if not (tool := KNOWN.get(name)):
@@ -43,11 +43,11 @@ def allowed(now: Moment) -> tuple[str, ...]:
     return tuple(name for name in names if not (assign.aside and name == AskForHelp.NAME))
 
 
-def keeps(now: Moment) -> bool:
+def keeps(now: AgentTurn) -> bool:
     return "write" in now.me.card.workspace and not now.assign.read_only
 
 
-def offered(now: Moment) -> tuple[str, ...]:
+def offered(now: AgentTurn) -> tuple[str, ...]:
     """What a schema-constrained reply may call: nothing that is sure to lead nowhere."""
     state, assign, policy = now.state, now.assign, now.setup.suspension
     tree, pointless = state.shown.tree, set[str]()
@@ -71,7 +71,7 @@ def offered(now: Moment) -> tuple[str, ...]:
     return tuple(name for name in names if name not in pointless) or names
 
 
-def admit(now: Moment, call: Call) -> Arguments:
+def admit(now: AgentTurn, call: Call) -> Arguments:
     assign, names = now.assign, allowed(now)
     # It is the first call of a program's reply. Any later one follows a result, and is refused.
     if call.name == KeepChanges.NAME and _follows_a_program(now):
@@ -102,15 +102,15 @@ def admit(now: Moment, call: Call) -> Arguments:
             return arguments
 
 
-def _follows_a_program(now: Moment) -> bool:
+def _follows_a_program(now: AgentTurn) -> bool:
     return contexts.last(now.store, now.state.shown.context).model.startswith(BY_PROGRAM)
 
 
-def _exists(now: Moment, path: str) -> bool:
+def _exists(now: AgentTurn, path: str) -> bool:
     found = trees.lookup(now.store, now.state.shown.tree, posixpath.normpath(path).encode())
     return bool(trees.leaf(found))
 
 
-def _sources(now: Moment) -> set[str]:
+def _sources(now: AgentTurn) -> set[str]:
     results = (m for m in contexts.since(now.store, now.state.shown.context) if m.role == "tool")
     return {source for result in results for source in knowledge.SOURCE.findall(result.text)}

@@ -8,7 +8,7 @@ from ...storage.db.store import Store
 from ..kernel import documents
 from ..kernel.instructions import Note
 from ..kernel.records import Registration
-from ..settings.run import setup_of
+from ..settings.run import settings_of
 from . import prompts
 from .messages import Activity, Assign
 
@@ -32,7 +32,7 @@ def take_up(store: Store, me: Registration, assign: Assign, shown: Activity) -> 
     shown.aside = assign.aside
     context = closed(store, context, "Stopped. Your files are as they were before this call.")
     workspace = "" if context or assign.task == TASK else prompts.workspace(store, shown.tree)
-    setup = setup_of(store, me.run)
+    setup = settings_of(store, me.run)
     given = {"workspace": workspace, "experience": setup.experience, **prompts.for_stack(setup)}
     prompt = prompts.prompt(assign.task, {"news": "", **values, **given})
     shown.context = contexts.extend(store, context, ChatMessage("user", prompt, brief=True))

@@ -8,7 +8,7 @@ from ...storage.db.database import Table, Txn
 from ...storage.db.store import Store
 from ..kernel.records import Registration
 from ..models.base import Usage
-from ..settings.run import Dollars, Positive, setup_of
+from ..settings.run import Dollars, Positive, settings_of
 from .messages import ACTIVITY
 
 
@@ -42,7 +42,7 @@ def spent(txn: Txn, goal: str, but: str = "") -> Usage:
 
 def over_budget(store: Store, me: Registration, own: Usage) -> tuple[str, str] | None:
     """Why no more can be paid for, and what to do. `own` usage may be ahead of its record."""
-    limits = setup_of(store, me.run).limits
+    limits = settings_of(store, me.run).limits
     with store.read() as txn:
         total = own + _used(txn, [me.run], me.address)
         if why := Budget(limits.tokens, limits.dollars).exceeded("The run", total):

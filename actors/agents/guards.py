@@ -10,12 +10,12 @@ from ..safety.guardrails import Trip
 from . import prompts
 from .budgets import over_budget
 from .messages import tell
-from .state import Moment, Steps
+from .state import AgentTurn, Steps
 
 RESUME = "Resume it with a hint, or fork."
 
 
-def before_thinking(now: Moment) -> Steps:
+def before_thinking(now: AgentTurn) -> Steps:
     """It may end the assignment."""
     state, tally, card = now.state, now.state.tally, now.me.card.temperament
     used = state.shown.usage.tokens
@@ -44,7 +44,7 @@ def before_thinking(now: Moment) -> Steps:
                 yield from now.stuck(str(trip), RESUME, action=trip.action)
 
 
-def tripped(now: Moment, trip: Trip) -> Steps:
+def tripped(now: AgentTurn, trip: Trip) -> Steps:
     """Refuse the call in hand, or back the work up and end the assignment with the call held."""
     yield trip.announced()
     if trip.action == "block":
@@ -56,5 +56,5 @@ def tripped(now: Moment, trip: Trip) -> Steps:
         yield from now.stuck(f"{trip} The step is held.", suggestion, "risk", trip.action)
 
 
-def _notice(now: Moment, trip: Trip, outcome: str) -> Send:
+def _notice(now: AgentTurn, trip: Trip, outcome: str) -> Send:
     return tell(f"{trip} The {now.me.card.role} {now.me.branch} {outcome}.".replace("  ", " "))

@@ -9,9 +9,9 @@ from ...storage.content import search, trees
 from ...storage.content.archive import ArchiveEntry
 from ...storage.db.store import Store
 from ...storage.errors import Error
-from ...storage.text import clip, shown
-from ..settings.run import Setup
-from ..tools.base import Bench, Result, Tool
+from ...storage.text import clip, path_text
+from ..settings.run import RunSettings
+from ..tools.base import Result, Tool, ToolContext
 
 PROSE = re.compile(r"\.(md|markdown|mdx|rst|txt|adoc)$|(^|/)readme$", re.IGNORECASE)
 PASSAGE = 1200
@@ -29,7 +29,7 @@ class SearchKnowledge(Tool, frozen=True):
     RIGHT = "read"
     query: str
 
-    def run(self, bench: Bench) -> Result:
+    def run(self, bench: ToolContext) -> Result:
         site = bench.site
         passages = written(bench.store, bench.tree(), site.setup, site.home, bench.job.check)
         me = bench.job.owner
@@ -47,7 +47,7 @@ class SearchKnowledge(Tool, frozen=True):
 
 
 def written(
-    store: Store, tree: str, setup: Setup, home: Path, check: Callable[[], None]
+    store: Store, tree: str, setup: RunSettings, home: Path, check: Callable[[], None]
 ) -> list[tuple[str, str]]:
     """The passages of the repository's docs and the knowledge folders, each with its source."""
     passages, size = list[tuple[str, str]](), 0
@@ -59,17 +59,19 @@ def written(
     return passages
 
 
-def _documents(store: Store, tree: str, setup: Setup, home: Path) -> Iterator[tuple[str, bytes]]:
+def _documents(
+    store: Store, tree: str, setup: RunSettings, home: Path
+) -> Iterator[tuple[str, bytes]]:
     for path, entry in trees.files(store, tree).items():
-        if PROSE.search(shown(path)) and entry.kind != "link" and entry.size <= MAX_FILE:
-            yield shown(path), trees.content(store, entry)
+        if PROSE.search(path_text(path)) and entry.kind != "link" and entry.size <= MAX_FILE:
+            yield path_text(path), trees.content(store, entry)
     for folder in map(Path, setup.suspension.knowledge):
         for parent, folders, names in os.walk(folder):
             # The home holds every agent's workspace.
             folders[:] = [f for f in folders if f[0] != "." and Path(parent, f).resolve() != home]
             for file in (Path(parent, name) for name in names if PROSE.search(name)):
                 if file.is_file() and not file.is_symlink() and file.stat().st_size <= MAX_FILE:
-                    yield shown(bytes(file.relative_to(folder.parent))), file.read_bytes()
+                    yield path_text(bytes(file.relative_to(folder.parent))), file.read_bytes()
 
 
 def _passages(name: str, text: str) -> Iterator[tuple[str, str]]:

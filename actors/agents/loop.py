@@ -29,35 +29,35 @@ from .external.effect import Work
 from .messages import (
     ACTIVITY,
     GAVE_UP,
-    ORDERS,
+    RUN_CONTROLS,
     Advised,
     Asks,
     Assign,
-    CarryOn,
-    Halted,
     Heard,
-    Orders,
+    NeedsPerson,
     Posted,
     Reported,
+    ResumeAgent,
+    RunControls,
     Stop,
     Turned,
     Understood,
 )
 from .model_call import Think, Thought
-from .state import STEP, Moment, State, Steps, Tally, Trying
+from .state import STEP, AgentTurn, State, Steps, Tally, Trying
 from .tool_call import Act, Acted, command_of, lacking
 from .waits import Lapsed
 
 
-class Loop(Machine[State]):
+class AgentLoop(Machine[State]):
     def __init__(self, store: Store, release: Callable[[str], None]) -> None:
-        rules: dict[Any, Callable[[Moment, Any], Steps]] = {
+        rules: dict[Any, Callable[[AgentTurn, Any], Steps]] = {
             Assign: _assigned,
             Thought: _thought,
             Acted: _acted,
             Asks: waits.for_program,
             Failed: _failed,
-            CarryOn: _carry_on,
+            ResumeAgent: _carry_on,
             Stop: _stop,
             Answer: _answered,
             Lapsed: _lapsed,
@@ -67,8 +67,8 @@ class Loop(Machine[State]):
             Refused: _heard_back,
         }
 
-        def bound(rule: Callable[[Moment, Any], Steps]) -> Rule[State]:
-            return lambda state, body, e: rule(Moment(store, self._me, state, e), body)
+        def bound(rule: Callable[[AgentTurn, Any], Steps]) -> Rule[State]:
+            return lambda state, body, e: rule(AgentTurn(store, self._me, state, e), body)
 
         bodies = {body: bound(rule) for body, rule in rules.items()}
         super().__init__(State, bodies, lambda s: not s.shown.working or bool(s.trying.request))
@@ -89,7 +89,7 @@ class Loop(Machine[State]):
         yield Put(ACTIVITY, f"{me.run}|{me.address}", shown)
 
 
-def _assigned(now: Moment, assign: Assign) -> Steps:
+def _assigned(now: AgentTurn, assign: Assign) -> Steps:
     state, shown = now.state, now.state.shown
     yield from _stop(now, Stop())
     state.permitted, state.trouble = "", None
@@ -108,7 +108,7 @@ def _assigned(now: Moment, assign: Assign) -> Steps:
     yield from _next(now)
 
 
-def _stop(now: Moment, _: Stop) -> Steps:
+def _stop(now: AgentTurn, _: Stop) -> Steps:
     state = now.state
     yield from waits.close(now, "withdrawn", now.me.address)
     state.assignment, state.halted, state.awaits, state.trying = None, False, "", Trying()
@@ -116,7 +116,7 @@ def _stop(now: Moment, _: Stop) -> Steps:
     yield Cancel(STEP)
 
 
-def _thought(now: Moment, thought: Thought) -> Steps:
+def _thought(now: AgentTurn, thought: Thought) -> Steps:
     state, shown = now.state, now.state.shown
     yield from waits.close(now, "withdrawn", now.me.address)
     shown.context, shown.usage = thought.context, shown.usage + thought.usage
@@ -137,7 +137,7 @@ def _thought(now: Moment, thought: Thought) -> Steps:
     yield from _next(now)
 
 
-def _weigh(now: Moment, reply: ChatMessage, cut: bool) -> None:
+def _weigh(now: AgentTurn, reply: ChatMessage, cut: bool) -> None:
     """Count a reply that does nothing new. Text alone never ends an assignment."""
     state, tally = now.state, now.state.tally
     marks = dict.fromkeys(
@@ -151,7 +151,7 @@ def _weigh(now: Moment, reply: ChatMessage, cut: bool) -> None:
         now.say(prompts.prompt("cut" if cut else "no-call", {"ends": now.assign.ends[0]}))
 
 
-def _acted(now: Moment, acted: Acted) -> Steps:
+def _acted(now: AgentTurn, acted: Acted) -> Steps:
     state = now.state
     yield acted.announced()
     if acted.need and state.trying.asked < waits.MAX_REQUESTS:
@@ -167,25 +167,25 @@ def _acted(now: Moment, acted: Acted) -> Steps:
     yield from _next(now)
 
 
-def _answered(now: Moment, given: Answer) -> Steps:
+def _answered(now: AgentTurn, given: Answer) -> Steps:
     yield from waits.answered(now, given, now.envelope.sender)
     yield answer(now.envelope, Understood())
     yield from _after_answer(now)
 
 
-def _lapsed(now: Moment, _: Lapsed) -> Steps:
+def _lapsed(now: AgentTurn, _: Lapsed) -> Steps:
     if asked := now.state.trying.request:
         yield from waits.answered(now, Answer(request=asked.id, verdict="denied"), "time-out")
         yield from _after_answer(now)
 
 
-def _after_answer(now: Moment) -> Steps:
+def _after_answer(now: AgentTurn) -> Steps:
     """Go on, unless the call is being made again, or it was a program that asked."""
     if not (now.state.trying.denied or now.state.delegated):
         yield from _next(now)
 
 
-def _heard_back(now: Moment, body: Advised | Heard | Understood | Refused) -> Steps:
+def _heard_back(now: AgentTurn, body: Advised | Heard | Understood | Refused) -> Steps:
     state = now.state
     if not state.awaits or now.envelope.answers != state.awaits:
         return
@@ -202,7 +202,7 @@ def _heard_back(now: Moment, body: Advised | Heard | Understood | Refused) -> St
     yield from _next(now)
 
 
-def _failed(now: Moment, failed: Failed) -> Steps:
+def _failed(now: AgentTurn, failed: Failed) -> Steps:
     yield from waits.close(now, "withdrawn", now.me.address)
     now.state.trying, now.state.delegated = Trying(), False
     if failed.cause == "interrupted" and (calls := now.calls()):
@@ -212,13 +212,15 @@ def _failed(now: Moment, failed: Failed) -> Steps:
     elif failed.cause == "error":
         now.state.halted = True
         yield Send(
-            now.assign.overseer, Halted(failed.error, now.envelope.time), priority=Priority.HIGH
+            now.assign.overseer,
+            NeedsPerson(failed.error, now.envelope.time),
+            priority=Priority.HIGH,
         )
     else:
         yield from now.stuck(f"A step failed: {failed.error}")
 
 
-def _carry_on(now: Moment, _: CarryOn) -> Steps:
+def _carry_on(now: AgentTurn, _: ResumeAgent) -> Steps:
     if now.state.halted:
         now.state.halted = False
         yield from _next(now)
@@ -227,7 +229,7 @@ def _carry_on(now: Moment, _: CarryOn) -> Steps:
         yield from _after_answer(now)
 
 
-def _next(now: Moment) -> Steps:
+def _next(now: AgentTurn) -> Steps:
     """Make the next call that waits, or else ask the model."""
     state = now.state
     while state.assignment and not state.awaits:
@@ -260,7 +262,7 @@ def _next(now: Moment) -> Steps:
             )
 
 
-def _guard(now: Moment, call: Call, arguments: Arguments) -> guardrails.Trip | None:
+def _guard(now: AgentTurn, call: Call, arguments: Arguments) -> guardrails.Trip | None:
     rules = now.setup.guardrails
     line = command_of(arguments, now.setup)
     return (line and guardrails.on_command(rules, line)) or guardrails.on_output(
@@ -268,13 +270,13 @@ def _guard(now: Moment, call: Call, arguments: Arguments) -> guardrails.Trip | N
     )
 
 
-def _think(now: Moment) -> Steps:
+def _think(now: AgentTurn) -> Steps:
     state, shown, tally = now.state, now.state.shown, now.state.tally
     if state.trouble:
         yield from now.stuck(*state.trouble)
         return
     with now.store.read() as txn:
-        orders = ORDERS.get(txn, now.me.run) or Orders()
+        orders = RUN_CONTROLS.get(txn, now.me.run) or RunControls()
     if orders.paused and not now.assign.at_once:
         state.halted = True
         return
@@ -298,7 +300,7 @@ def _think(now: Moment) -> Steps:
         yield Start(STEP, Think(shown.context, offered, shown.usage.calls, state.compacting))
 
 
-def _work(now: Moment) -> Work:
+def _work(now: AgentTurn) -> Work:
     assign, state = now.assign, now.state
     on_the_board = assign.task == assignments.TASK  # Which cuts a long turn off, and so loses it.
     return Work(
@@ -314,7 +316,7 @@ def _work(now: Moment) -> Work:
     )
 
 
-def _heed(now: Moment, orders: Orders) -> None:
+def _heed(now: AgentTurn, orders: RunControls) -> None:
     """A fork hears of a steer afresh, unless its parent's context has it."""
     for steer in (steer for steer in orders.steers if steer.number > now.state.heard):
         now.state.heard, text = steer.number, prompts.prompt("steer", {"text": steer.text})
@@ -324,7 +326,7 @@ def _heed(now: Moment, orders: Orders) -> None:
             now.say(text)
 
 
-def _plan(now: Moment, todo: Todo) -> Steps:
+def _plan(now: AgentTurn, todo: Todo) -> Steps:
     shown = now.state.shown
     before = {item.text for item in shown.todo if item.state == "DONE"}
     shown.todo = todo.items[:100]
@@ -332,7 +334,7 @@ def _plan(now: Moment, todo: Todo) -> Steps:
         yield from now.keep("milestone", headline(f"Done: {'; '.join(done)}", 300))
 
 
-def _report(now: Moment, report: Arguments) -> Steps:
+def _report(now: AgentTurn, report: Arguments) -> Steps:
     now.close_calls("Not run: you had already handed in.")
     if isinstance(report, GiveUp):
         yield from now.stuck(f"{GAVE_UP} {report.tried}", report.suggestion)
@@ -343,7 +345,7 @@ def _report(now: Moment, report: Arguments) -> Steps:
     yield from now.end(Reported(report.NAME, shown.tree, shown.context), ref)
 
 
-def _phase(now: Moment, *moments: str) -> None:
+def _phase(now: AgentTurn, *moments: str) -> None:
     """The first of them that its card has a name for."""
     named = (now.me.card.phases.get(moment) for moment in moments)
     now.state.shown.phase = next(filter(None, named), now.state.shown.phase)

@@ -9,7 +9,7 @@ from ...storage.content.snapshots import SIDES, SNAPSHOTS, Snapshot
 from ...storage.db.database import Table
 from ...storage.text import clip
 from ..kernel.cards import Card
-from ..kernel.envelope import Body, Inner, Kind, Notice, Priority
+from ..kernel.envelope import Body, Kind, Notice, Priority, SystemMessage
 from ..kernel.instructions import Instruction, Put, Send, Spawn
 from ..kernel.routing import PEOPLE
 from ..models.base import Usage
@@ -80,9 +80,10 @@ class Reported(Body, frozen=True):
         return self.tool
 
 
-class Stuck(Body, frozen=True):
+class AssignmentFailed(Body, frozen=True):
     """The assignment ended without a result."""
 
+    TOPIC = "stuck"
     KIND = Kind.RESPONSE
     reason: str
     suggestion: str
@@ -92,9 +93,10 @@ class Stuck(Body, frozen=True):
     action: str = ""  # That of a guardrail.
 
 
-class Blocked(Body, frozen=True):
+class NeedsAdvice(Body, frozen=True):
     """The sender lacks knowledge, and waits for `Advised`."""
 
+    TOPIC = "blocked"
     KIND = Kind.QUERY
     question: str
     attempt: int
@@ -133,17 +135,18 @@ class Understood(Body, frozen=True):
     KIND = Kind.RESPONSE
 
 
-class Halted(Body, frozen=True):
-    """The sender waits for a person to mend something, and then for `CarryOn`."""
+class NeedsPerson(Body, frozen=True):
+    """The sender waits for a person to mend something, and then for `ResumeAgent`."""
 
+    TOPIC = "halted"
     error: str
-    since: float  # If a person has resumed the run since then, `CarryOn` is on its way.
+    since: float  # If a person has resumed the run since then, `ResumeAgent` is on its way.
 
     def summary(self) -> str:
         return self.error
 
 
-class Asks(Inner, frozen=True):
+class Asks(SystemMessage, frozen=True):
     """From an agent's own program, in mid-turn. It waits for the request of this `id` to close."""
 
     id: str
@@ -152,8 +155,8 @@ class Asks(Inner, frozen=True):
     need: Need = Need("approval")
 
 
-class CarryOn(Body, frozen=True):
-    pass
+class ResumeAgent(Body, frozen=True):
+    TOPIC = "carry_on"
 
 
 class Stop(Body, frozen=True):
@@ -184,11 +187,11 @@ class Steer(msgspec.Struct, frozen=True):
     text: str
 
 
-class Orders(msgspec.Struct, frozen=True):
+class RunControls(msgspec.Struct, frozen=True):
     """What every agent of a run looks up before a model call."""
 
     paused: bool = False
     steers: list[Steer] = []
 
 
-ORDERS = Table("orders", Orders)  # run
+RUN_CONTROLS = Table("orders", RunControls)  # run

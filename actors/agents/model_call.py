@@ -13,11 +13,11 @@ from ...storage.errors import Error
 from ...storage.text import clip
 from ..kernel.cards import Card
 from ..kernel.effects import Effect, Job
-from ..kernel.envelope import Body, Inner
+from ..kernel.envelope import Body, SystemMessage
 from ..kernel.instructions import Announce
 from ..models import calling
 from ..models.base import NoReply, Overflow, Reply, Request, ToolSpec, Usage
-from ..settings.run import Setup, setup_of
+from ..settings.run import RunSettings, settings_of
 from ..tools import mcp_servers
 from ..tools.base import Arguments, description, schema
 from ..tools.install import InstallDependencies
@@ -32,13 +32,13 @@ SUMMARY_TRIES = 4
 MAX_RAMBLE = 1000  # Characters kept of a reply that ran into the output limit.
 
 
-def tools_of(card: Card, setup: Setup) -> tuple[str, ...]:
+def tools_of(card: Card, setup: RunSettings) -> tuple[str, ...]:
     useful = {LoadSkill.NAME: setup.skills, InstallDependencies.NAME: setup.tests.setup}
     return (*(name for name in card.tools if useful.get(name, True)), *mcp_servers.listed(card))
 
 
 def specs_of(
-    names: Iterable[str], card: Card, setup: Setup, home: Path, job: Job
+    names: Iterable[str], card: Card, setup: RunSettings, home: Path, job: Job
 ) -> list[ToolSpec]:
     def spec(name: str) -> ToolSpec:
         if name in KNOWN:
@@ -59,7 +59,7 @@ class Think(Body, frozen=True):
         return "summarising its context" if self.compact else f"model call {self.turn + 1}"
 
 
-class Thought(Inner, frozen=True):
+class Thought(SystemMessage, frozen=True):
     context: str
     usage: Usage = Usage()
     cut: bool = False
@@ -90,14 +90,14 @@ class Thinking:
         return Effect(Think, self.think, lambda _: ("model", MODEL_CALLS), costly=True)
 
     def think(self, think: Think, job: Job) -> Thought:
-        setup, began = setup_of(self._store, job.owner.run), time.monotonic()
+        setup, began = settings_of(self._store, job.owner.run), time.monotonic()
         self._store.require_room()  # The run pauses, as it does for any call that cannot be made.
         if not (model := job.owner.card.model or setup.model):
             raise Error("No model is named, and no provider's key is set.")
         thought = self._think(think, model, setup, job)
         return replace(thought, provider=model.partition(":")[0], seconds=time.monotonic() - began)
 
-    def _think(self, think: Think, model: str, setup: Setup, job: Job) -> Thought:
+    def _think(self, think: Think, model: str, setup: RunSettings, job: Job) -> Thought:
         card = job.owner.card
         history = contexts.window(self._store, think.context)
         try:
@@ -128,7 +128,7 @@ class Thinking:
         return Thought(context, reply.usage, reply.cut)
 
     def _compact(
-        self, think: Think, model: str, setup: Setup, history: list[ChatMessage], job: Job
+        self, think: Think, model: str, setup: RunSettings, history: list[ChatMessage], job: Job
     ) -> Thought:
         """Replace the history with its first and last briefs and a summary of the rest."""
         briefs = [m.text for m in contexts.since(self._store, think.context) if m.brief]
@@ -147,7 +147,7 @@ class Thinking:
         return Thought(context, reply.usage)
 
 
-def _summarised(transcript: str, model: str, setup: Setup, turn: int, job: Job) -> Reply:
+def _summarised(transcript: str, model: str, setup: RunSettings, turn: int, job: Job) -> Reply:
     """The server may take less than the model is listed for, so each try sends half as much."""
 
     def ask(characters: int) -> Reply:

@@ -7,7 +7,7 @@ from ..network import hosts
 from ..network.hosts import Network
 from ..safety.approvals import Need
 from ..sandbox import access, registries
-from ..settings.run import Setup
+from ..settings.run import RunSettings
 from ..tools import install, mcp_servers
 from ..tools.base import Tool
 from ..tools.install import InstallDependencies
@@ -21,7 +21,7 @@ IGNORED_THE_PROXY = (
 )
 
 
-def wanted(tool: Tool, setup: Setup) -> tuple[str, ...]:
+def wanted(tool: Tool, setup: RunSettings) -> tuple[str, ...]:
     if isinstance(tool, ServerCall):
         return hosts.of_urls([tool.server.url]) or access.hosts_of(tool.server)
     if isinstance(tool, InstallDependencies):
@@ -43,7 +43,7 @@ def missing(named: Iterable[str], held: Collection[Need]) -> Need | None:
 
 
 def after_refusal(
-    refused: Collection[str], line: str, held: Collection[Need], setup: Setup
+    refused: Collection[str], line: str, held: Collection[Need], setup: RunSettings
 ) -> Need:
     """A registry is asked for with its other hosts, which the command would want next."""
     registry = registries.of(setup, line).hosts
@@ -52,14 +52,14 @@ def after_refusal(
     return Need("network", hosts=tuple(dict.fromkeys(named)))
 
 
-def network(held: Collection[Need], line: str, setup: Setup) -> Network | None:
+def network(held: Collection[Need], line: str, setup: RunSettings) -> Network | None:
     if not (granted := held_hosts(held)):
         return None
     registry = [host for host in registries.of(setup, line).hosts if hosts.covers(granted, host)]
     return Network(granted, configured=tuple(registry))
 
 
-def is_routine(need: Need, tool: str, line: str, card: Card, setup: Setup) -> bool:
+def is_routine(need: Need, tool: str, line: str, card: Card, setup: RunSettings) -> bool:
     """Whether `allow-network` may grant it: public hosts, and those of the user's own settings."""
     if need.kind != "network" or hosts.UNFILTERED in need.hosts:
         return False

@@ -8,7 +8,7 @@ from ...storage.content import trees
 from ...storage.db.store import Store
 from ...storage.text import clip
 from ..settings import runner_profiles
-from ..settings.run import Setup
+from ..settings.run import RunSettings
 from ..tools.file_search import overview
 
 MAX_OVERVIEW = 2500
@@ -20,7 +20,7 @@ def prompt(name: str, values: Mapping[str, str] | None = None) -> str:
     return Template(text).safe_substitute(values or {}).strip()
 
 
-def for_stack(setup: Setup) -> dict[str, str]:
+def for_stack(setup: RunSettings) -> dict[str, str]:
     stack = runner_profiles.of(setup.tests)
     habit = "where the repository keeps its tests, or else in " * (not setup.tests.folder)
     place = f"They go {habit or 'in '}{stack.folder or 'a folder of their own'}"

@@ -9,13 +9,13 @@ import msgspec
 from ...storage.files.scan import Scan
 from ...storage.files.user_folders import is_clutter
 from ...storage.files.workspaces import Workspace
-from ...storage.text import clip, shown
+from ...storage.text import clip, path_text
 from ..network.hosts import Network, Refusals
 from ..safety import passwords
-from ..sandbox.workspace import Extras, Site
-from ..settings.run import Setup
-from ..tools.base import Bench, Result, Tool
-from ..tools.executor import Order, Place
+from ..sandbox.workspace import Extras, SandboxWorkspace
+from ..settings.run import RunSettings
+from ..tools.base import Result, Tool, ToolContext
+from ..tools.executor import ExecutionContext, WorkspaceRequest
 from ..tools.files import EditFile, WriteFile
 from ..tools.toolbox import RunCommand, use
 
@@ -30,7 +30,7 @@ class Used(msgspec.Struct, frozen=True):
     refused: list[str] = []  # The hosts that it tried, and had no grant for.
 
 
-class Command(Order[Used], frozen=True):
+class ShellRequest(WorkspaceRequest[Used], frozen=True):
     tool: RunCommand
     agent: str
     role: str
@@ -51,13 +51,13 @@ class Command(Order[Used], frozen=True):
     def made(self, result: Used) -> str:
         return result.tree
 
-    def do(self, place: Place) -> Used:
+    def do(self, place: ExecutionContext) -> Used:
         refusals = Refusals()
         network = self.network and replace(self.network, ask=refusals.note)
         extras = Extras(write=list(map(Path, self.write)), network=network)
         with place.workspaces.lease(self.tree, self.agent) as workspace:
-            site = Site(place.setup, workspace.path, place.home, self.role)
-            bench = Bench(place.store, site, place.job, lambda: self.tree, self.limit, extras)
+            site = SandboxWorkspace(place.setup, workspace.path, place.home, self.role)
+            bench = ToolContext(place.store, site, place.job, lambda: self.tree, self.limit, extras)
             result = (
                 self._with_password(bench, workspace) if self.password else use(self.tool, bench)
             )
@@ -68,7 +68,7 @@ class Command(Order[Used], frozen=True):
         with place.workspaces.lease(self.tree, self.agent):  # Which frees the space.
             return Used(result.noted("None of its changes were kept."), self.tree)
 
-    def _with_password(self, bench: Bench, workspace: Workspace) -> Result:
+    def _with_password(self, bench: ToolContext, workspace: Workspace) -> Result:
         began, password = time.time(), self.password
         with passwords.supplied(self.tool.command, bench.extras, password) as (line, extras):
             piped = msgspec.structs.replace(self.tool, command=line)
@@ -81,7 +81,7 @@ class Command(Order[Used], frozen=True):
         return msgspec.structs.replace(result, output=output)
 
 
-def saved(workspace: Workspace, tool: Tool, setup: Setup, used: Used) -> Used:
+def saved(workspace: Workspace, tool: Tool, setup: RunSettings, used: Used) -> Used:
     """With the workspace as the tool left it, unless that has been given up."""
     if tool.RIGHT == "read" or workspace.tree is None:
         return used
@@ -94,7 +94,7 @@ def saved(workspace: Workspace, tool: Tool, setup: Setup, used: Used) -> Used:
     return Used(used.result, found.tree, not_kept(workspace, found, setup, written))
 
 
-def not_kept(workspace: Workspace, found: Scan, setup: Setup, written: str = "") -> list[str]:
+def not_kept(workspace: Workspace, found: Scan, setup: RunSettings, written: str = "") -> list[str]:
     """What the agent is told that `found` has left out, each with the cause.
 
     An ignored path is named when it appears, and whenever a file tool has `written` there.
@@ -102,7 +102,7 @@ def not_kept(workspace: Workspace, found: Scan, setup: Setup, written: str = "")
     target = written.removeprefix("./") + "/"
     lost = [f"{skip.path} ({skip.why})" for skip in found.skipped]
     for path in sorted(found.ignored):
-        name = shown(path)
+        name = path_text(path)
         is_expected = path in workspace.reported or name in setup.lent or is_clutter(path)
         if not is_expected or target.startswith(name + "/"):
             lost.append(f"{name} (ignored)")

@@ -9,8 +9,8 @@ from msgspec import Meta
 
 from ...storage.content import trees
 from ...storage.errors import Error, NotFound
-from ...storage.text import clean, clip, folded, headline, shown
-from ..tools.base import Bench, Result, Tool
+from ...storage.text import clean, clip, folded, headline, path_text
+from ..tools.base import Result, Tool, ToolContext
 
 FILE = "SKILL.md"
 MAX_SKILL = 200_000
@@ -96,13 +96,15 @@ class LoadSkill(Tool, frozen=True):
     name: str
     file: str = ""
 
-    def run(self, bench: Bench) -> Result:
+    def run(self, bench: ToolContext) -> Result:
         store, name = bench.store, folded(self.name)
         skills = trees.listing(store, bench.site.setup.skills)
         if name.encode() not in skills:
-            raise NotFound(f"There is no such skill. There are: {', '.join(map(shown, skills))}.")
+            raise NotFound(
+                f"There is no such skill. There are: {', '.join(map(path_text, skills))}."
+            )
         files = trees.files(store, skills[name.encode()].ref)
-        others = f"Its files: {headline(', '.join(map(shown, files)), 1000)}"
+        others = f"Its files: {headline(', '.join(map(path_text, files)), 1000)}"
         file = files.get(posixpath.normpath(self.file or FILE).encode())
         if not file or file.kind == "link" or file.size > 4 * MAX_SKILL:
             raise NotFound("That is no text file of this skill.", others)

@@ -16,9 +16,9 @@ from ..kernel.envelope import Body, Envelope
 from ..kernel.instructions import Cancel, Instruction, Send
 from ..kernel.records import Registration
 from ..safety.approvals import Need, Request
-from ..settings.run import Setup, setup_of
+from ..settings.run import RunSettings, settings_of
 from . import assignments
-from .messages import Activity, Assign, Block, Stuck, aside
+from .messages import Activity, Assign, AssignmentFailed, Block, aside
 from .tool_call import Acted
 
 STEP = "step"
@@ -68,7 +68,7 @@ class State(msgspec.Struct):
 
 
 @dataclass
-class Moment:
+class AgentTurn:
     """One turn of the loop."""
 
     store: Store
@@ -77,8 +77,8 @@ class Moment:
     envelope: Envelope
 
     @cached_property
-    def setup(self) -> Setup:
-        return setup_of(self.store, self.me.run)
+    def setup(self) -> RunSettings:
+        return settings_of(self.store, self.me.run)
 
     @property
     def assign(self) -> Assign:
@@ -135,7 +135,9 @@ class Moment:
         if kind != "risk":
             self.close_calls("Not run.")
         shown, reason, suggestion = self.state.shown, clip(reason, 1000), clip(suggestion, 1000)
-        yield from self.end(Stuck(reason, suggestion, shown.tree, shown.context, kind, action))
+        yield from self.end(
+            AssignmentFailed(reason, suggestion, shown.tree, shown.context, kind, action)
+        )
 
     def end(self, body: Body, ref: str = "") -> Steps:
         self.state.assignment = None

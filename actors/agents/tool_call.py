@@ -12,7 +12,7 @@ from ...storage.files.workspaces import Workspaces
 from ...storage.text import headline
 from ..kernel.cards import Card
 from ..kernel.effects import Effect, Job
-from ..kernel.envelope import Body, Inner
+from ..kernel.envelope import Body, SystemMessage
 from ..kernel.instructions import Announce
 from ..models import calling
 from ..network import hosts
@@ -21,17 +21,17 @@ from ..safety import approvals, guardrails
 from ..safety.approvals import Need
 from ..safety.guardrails import Trip
 from ..sandbox import process, sandboxes
-from ..sandbox.workspace import Extras, Site
-from ..settings.run import Setup, setup_of
+from ..sandbox.workspace import Extras, SandboxWorkspace
+from ..settings.run import RunSettings, settings_of
 from ..tools import mcp_servers
-from ..tools.base import Arguments, Bench, Result, Tool, parse
-from ..tools.executor import Place, execute
+from ..tools.base import Arguments, Result, Tool, ToolContext, parse
+from ..tools.executor import ExecutionContext, execute
 from ..tools.install import InstallDependencies
 from ..tools.mcp_servers import ServerCall
 from ..tools.toolbox import TOOLS, RunCommand, use
 from . import network_grants
 from .knowledge import SearchKnowledge
-from .shell_request import Command, Used, not_kept_note, saved
+from .shell_request import ShellRequest, Used, not_kept_note, saved
 from .skills import LoadSkill
 
 USABLE: dict[str, type[Tool]] = TOOLS | {
@@ -43,13 +43,13 @@ APPROVAL = Need("approval")
 Denial = tuple[Need, str]  # With the line that shows it.
 
 
-def _held(store: Store, run: str, setup: Setup, tool: Tool, allowed: list[Need]) -> set[Need]:
+def _held(store: Store, run: str, setup: RunSettings, tool: Tool, allowed: list[Need]) -> set[Need]:
     line = command_of(tool, setup)
     with store.read() as txn:
         return {*allowed, *(approvals.granted(txn, run, setup.repo, line) if line else ())}
 
 
-def _missing(tool: Tool, setup: Setup, held: set[Need]) -> Need | None:
+def _missing(tool: Tool, setup: RunSettings, held: set[Need]) -> Need | None:
     """What a person must grant before it runs at all."""
     if isinstance(tool, ServerCall) and tool.tool in tool.server.ask:
         return None if APPROVAL in held else APPROVAL
@@ -62,14 +62,14 @@ def _missing(tool: Tool, setup: Setup, held: set[Need]) -> Need | None:
     return network_grants.missing(wanted, held)
 
 
-def lacking(store: Store, run: str, setup: Setup, tool: Tool) -> Need | None:
+def lacking(store: Store, run: str, setup: RunSettings, tool: Tool) -> Need | None:
     """For an actor's turn, so the grants are read only if it needs one."""
     if not _missing(tool, setup, set()):
         return None
     return _missing(tool, setup, _held(store, run, setup, tool, []))
 
 
-def command_of(tool: Arguments, setup: Setup) -> str:
+def command_of(tool: Arguments, setup: RunSettings) -> str:
     """The line that guardrails, grants and people judge a call by."""
     if isinstance(tool, InstallDependencies):
         return setup.tests.setup
@@ -107,7 +107,7 @@ class Act(Body, frozen=True):
         return self.tool
 
 
-class Acted(Inner, frozen=True):
+class Acted(SystemMessage, frozen=True):
     tool: str
     ok: bool
     context: str
@@ -146,13 +146,13 @@ class Acting:
         )
 
     def _act(self, act: Act, job: Job) -> Acted:
-        store, setup = self._store, setup_of(self._store, job.owner.run)
+        store, setup = self._store, settings_of(self._store, job.owner.run)
         call = contexts.unanswered(store, act.context)[0]
         if isinstance(tool := tool_of(job.owner.card, call), KeepChanges):
             return self._keep(tool, act, call, setup)
         room = calling.room(job.owner.card.model or setup.model, setup)[0]
         limit, line = min(process.MAX_OUTPUT, room // 6), command_of(tool, setup)
-        place = Place(store, self._workspaces, self._home, setup, job)
+        place = ExecutionContext(store, self._workspaces, self._home, setup, job)
         held, denied = _held(store, job.owner.run, setup, tool, act.allowed), None
         if need := act.lacks or _missing(tool, setup, held):
             used = Used(Result(False, "Not run."), act.tree)
@@ -173,7 +173,7 @@ class Acting:
         need, said = denied or (None, "")
         return Acted(act.tool, result.ok, context, tree, need, headline(said, 300), line, trip)
 
-    def _keep(self, tool: KeepChanges, act: Act, call: Call, setup: Setup) -> Acted:
+    def _keep(self, tool: KeepChanges, act: Act, call: Call, setup: RunSettings) -> Acted:
         store, changes = self._store, list(trees.diff(self._store, act.tree, tool.tree))
         added = (trees.leaf(change.new) for change in changes)
         small = [entry for entry in added if entry and entry.size <= MAX_SEARCHED][:1000]
@@ -187,7 +187,7 @@ class Acting:
         return Acted(act.tool, True, context, tool.tree, trip=trip)
 
     def _command(
-        self, tool: RunCommand, act: Act, place: Place, held: set[Need], limit: int
+        self, tool: RunCommand, act: Act, place: ExecutionContext, held: set[Need], limit: int
     ) -> tuple[Used, Denial | None]:
         me = place.job.owner
         setup = place.setup
@@ -195,7 +195,7 @@ class Acting:
         write = [need.path for need in held if need.path]
 
         def run(network: Network | None) -> Used:
-            order = Command(
+            order = ShellRequest(
                 act.tree, tool, me.address, me.card.role, limit, network, write, password
             )
             return execute(place, order)
@@ -221,14 +221,14 @@ class Acting:
         return msgspec.structs.replace(used, result=result), None
 
 
-def _refusal(used: Used, line: str, held: set[Need], setup: Setup) -> Denial | None:
+def _refusal(used: Used, line: str, held: set[Need], setup: RunSettings) -> Denial | None:
     if used.result.ok or not used.refused:
         return None
     need = network_grants.after_refusal(used.refused, line, held, setup)
     return need, f"The sandbox refused it {hosts.described(used.refused)}."
 
 
-def _use(tool: Tool, act: Act, place: Place, held: set[Need], limit: int) -> Used:
+def _use(tool: Tool, act: Act, place: ExecutionContext, held: set[Need], limit: int) -> Used:
     me = place.job.owner
     refusals = Refusals()
     network = network_grants.network(held, command_of(tool, place.setup), place.setup)
@@ -236,8 +236,10 @@ def _use(tool: Tool, act: Act, place: Place, held: set[Need], limit: int) -> Use
         network = Network()  # It knows no registry. The proxy learns which hosts to ask for.
     extras = Extras(network=network and replace(network, ask=refusals.note))
     with place.workspaces.lease(act.tree, me.address) as workspace:
-        site = Site(place.setup, workspace.path, place.home, me.card.role)
-        result = use(tool, Bench(place.store, site, place.job, lambda: act.tree, limit, extras))
+        site = SandboxWorkspace(place.setup, workspace.path, place.home, me.card.role)
+        result = use(
+            tool, ToolContext(place.store, site, place.job, lambda: act.tree, limit, extras)
+        )
         if result.exceeded == "disk" or (isinstance(tool, ServerCall) and not tool.server.writes):
             workspace.tree = None
         used = saved(workspace, tool, place.setup, Used(result, act.tree))

@@ -3,15 +3,15 @@
 from ...storage.content import contexts
 from ...storage.content.archive import ARCHIVE, ArchiveEntry
 from ...storage.text import headline
-from ..kernel.envelope import Inner, Kind, Priority, Refusal
+from ..kernel.envelope import Kind, Priority, Refusal, SystemMessage
 from ..kernel.instructions import Announce, Append, Cancel, Delete, Put, Remind, Send, Start
 from ..safety import approvals
 from ..safety.approvals import GRANTS, REQUESTS, WAITING, Answer, Need, Request, Standing
 from ..tools.base import parse
 from . import network_grants
 from .control_tools.reports import AskForHelp
-from .messages import Advised, Asks, Blocked, tell
-from .state import STEP, Moment, Steps, Trying
+from .messages import Advised, Asks, NeedsAdvice, tell
+from .state import STEP, AgentTurn, Steps, Trying
 from .tool_call import Act, Acted
 
 LAPSE = "lapse"
@@ -19,11 +19,11 @@ MAX_REQUESTS = 10  # For one call.
 POLICY = "policy"
 
 
-class Lapsed(Inner, frozen=True):
+class Lapsed(SystemMessage, frozen=True):
     pass
 
 
-def request(now: Moment, denied: Acted) -> Steps:
+def request(now: AgentTurn, denied: Acted) -> Steps:
     """The failed try is set aside. A second one starts from the same files."""
     assert denied.need is not None
     now.state.trying.denied = denied
@@ -31,14 +31,14 @@ def request(now: Moment, denied: Acted) -> Steps:
     yield from _ask(now, now.fresh_id()[:10], denied.line, denied.need, denied.denial)
 
 
-def for_program(now: Moment, asks: Asks) -> Steps:
+def for_program(now: AgentTurn, asks: Asks) -> Steps:
     """The program waits in its turn, and reads the answer from the queue."""
     yield from close(now, "withdrawn", now.me.address)
     if now.state.delegated:
         yield from _ask(now, asks.id, asks.line, asks.need, asks.said)
 
 
-def _ask(now: Moment, id: str, line: str, need: Need, said: str) -> Steps:
+def _ask(now: AgentTurn, id: str, line: str, need: Need, said: str) -> Steps:
     me, trying = now.me, now.state.trying
     if now.assign.private:  # Everyone can read a request, so it says nothing, and is denied.
         line = "a private mail"
@@ -68,7 +68,7 @@ def _ask(now: Moment, id: str, line: str, need: Need, said: str) -> Steps:
         yield tell(notice, Priority.HIGH, Kind.PERMISSION_REQUEST)
 
 
-def by_policy(now: Moment) -> Steps:
+def by_policy(now: AgentTurn) -> Steps:
     """Answer the request in hand, if nobody is there to."""
     policy, asked = now.setup.approvals.unattended, now.state.trying.request
     if asked and not now.setup.attended and policy != "wait":
@@ -77,7 +77,7 @@ def by_policy(now: Moment) -> Steps:
         yield from answered(now, Answer(request=asked.id, verdict=verdict), POLICY)
 
 
-def _is_routine(now: Moment, asked: Request) -> bool:
+def _is_routine(now: AgentTurn, asked: Request) -> bool:
     """A coding agent's request never is, since its commands can read its credentials."""
     denied = now.state.trying.denied
     if not denied:
@@ -85,7 +85,7 @@ def _is_routine(now: Moment, asked: Request) -> bool:
     return network_grants.is_routine(asked.need, denied.tool, asked.command, now.me.card, now.setup)
 
 
-def answered(now: Moment, answer: Answer, by: str) -> Steps:
+def answered(now: AgentTurn, answer: Answer, by: str) -> Steps:
     """Make the call again or, after a no, give the agent its error."""
     state, trying = now.state, now.state.trying
     asked, denied, shown = trying.request, trying.denied, state.shown
@@ -109,7 +109,7 @@ def answered(now: Moment, answer: Answer, by: str) -> Steps:
         yield Start(STEP, Act(denied.tool, shown.context, shown.tree, trying.allowed, asked.id))
 
 
-def close(now: Moment, outcome: Standing, by: str) -> Steps:
+def close(now: AgentTurn, outcome: Standing, by: str) -> Steps:
     if asked := now.state.trying.request:
         now.state.trying.request, asked.state, asked.by = None, outcome, by
         text = f"{asked.need} for `{headline(asked.command, 200)}`: {outcome} by {by}."
@@ -130,7 +130,7 @@ def close(now: Moment, outcome: Standing, by: str) -> Steps:
         yield Append(ARCHIVE, entry)
 
 
-def for_help(now: Moment, ask: AskForHelp) -> Steps:
+def for_help(now: AgentTurn, ask: AskForHelp) -> Steps:
     """Refuse it, pass it to the supervisor, or suspend if that has had its tries."""
     if not now.setup.suspension.cognitive:
         said = "Refused: this run's policy gives no help. Press on with your best judgement."
@@ -142,7 +142,7 @@ def for_help(now: Moment, ask: AskForHelp) -> Steps:
     yield from _try(now, ask)
 
 
-def _try(now: Moment, ask: AskForHelp) -> Steps:
+def _try(now: AgentTurn, ask: AskForHelp) -> Steps:
     state = now.state
     if state.tally.tries >= now.setup.suspension.tries:
         yield Announce("block.ended", "", {"outcome": "unsolved"})
@@ -151,10 +151,10 @@ def _try(now: Moment, ask: AskForHelp) -> Steps:
         return
     state.tally.tries += 1
     state.awaits, state.shown.doing = now.fresh_id(), "waiting for the supervisor"
-    yield Send("@manager", Blocked(ask.question, state.tally.tries), id=state.awaits)
+    yield Send("@manager", NeedsAdvice(ask.question, state.tally.tries), id=state.awaits)
 
 
-def advised(now: Moment, advice: Advised) -> Steps:
+def advised(now: AgentTurn, advice: Advised) -> Steps:
     call = now.calls()[0]
     if advice.text:
         now.result(call, advice.text)
@@ -162,7 +162,7 @@ def advised(now: Moment, advice: Advised) -> Steps:
         yield from _try(now, parse(AskForHelp, call.arguments))
 
 
-def unblocked(now: Moment) -> Steps:
+def unblocked(now: AgentTurn) -> Steps:
     """A block counts as solved when its agent hands in, or moves on to another."""
     if now.state.tally.tries:
         now.state.tally.tries = 0

@@ -5,14 +5,14 @@ from typing import Any
 
 from ...storage.db.store import Store
 from ...storage.errors import Conflict, Error, StoreError
-from ..agents.messages import Halted, Heard, Posted, Reported, Stuck, Understood
+from ..agents.messages import AssignmentFailed, Heard, NeedsPerson, Posted, Reported, Understood
 from ..kernel.actor import Turn, check_kind
 from ..kernel.envelope import ROUTER, Body, Envelope, Escalation, Event, Failed, Refused, topic_of
 from ..kernel.instructions import Remind, answer
 from ..kernel.records import Registration
 from ..meetings.records import Decide
 from ..safety.approvals import Answer
-from ..settings.run import SETUPS
+from ..settings.run import RUN_SETTINGS
 from . import mail, projects
 from . import messages as m
 from .briefing import learning
@@ -21,11 +21,11 @@ from .planning import commander
 from .records import RUNNER, SCHEDULES, Task
 from .reviews import deadlocks, gate, mainline
 from .tasks import checkpoints, consequences, create, lifecycle, thread
-from .transaction import Sheet
+from .transaction import BoardTransaction
 
 BEHAVIOUR = "board"
 EVENTS = ("run.*", "agent.attached", "agent.detached", "agent.card", "meeting.decided")
-ON_TASKS: dict[type[m.OnTask], Callable[[Sheet, Task, Any], int | None]] = {
+ON_TASKS: dict[type[m.OnTask], Callable[[BoardTransaction, Task, Any], int | None]] = {
     m.ChangeTask: create.changed,
     m.MoveTask: create.moved,
     m.ArchiveTask: create.archived,
@@ -44,7 +44,7 @@ ON_TASKS: dict[type[m.OnTask], Callable[[Sheet, Task, Any], int | None]] = {
 }
 
 
-class Board:
+class BoardActor:
     """Its state is the id of the last `Serve`. It is live while that is this `service`'s, so no
     timer from before a restart counts. `workspace_of` gives a plugin's files."""
 
@@ -54,11 +54,11 @@ class Board:
         self._store = store
         self._service = service
 
-        def output(sheet: Sheet, task: Task, added: m.AddOutput) -> int:
+        def output(sheet: BoardTransaction, task: Task, added: m.AddOutput) -> int:
             return thread.output(sheet, task, added, workspace_of(sheet.sender))
 
         on_tasks = {**ON_TASKS, m.AddOutput: output}
-        rules: dict[type[Body], Callable[[Sheet, Any], Body | None]] = {
+        rules: dict[type[Body], Callable[[BoardTransaction, Any], Body | None]] = {
             kind: _on_task(rule) for kind, rule in on_tasks.items()
         }
         rules |= {
@@ -76,12 +76,12 @@ class Board:
             Decide: deadlocks.decide,
             Posted: _posted,
             Reported: _reported,
-            Stuck: _stuck,
-            Halted: _halted,
+            AssignmentFailed: _stuck,
+            NeedsPerson: _halted,
             Understood: _answered,
             Refused: _answered,
         }
-        inner: dict[type[Body], Callable[[Sheet, Any], None]] = {
+        inner: dict[type[Body], Callable[[BoardTransaction, Any], None]] = {
             Event: _event,
             Escalation: _escalated,
             **dict.fromkeys(
@@ -95,13 +95,15 @@ class Board:
         service = self._service()
         state = service.encode() if service == envelope.id else state
         with self._store.read() as txn:
-            sheet = Sheet(self._store, txn, envelope, bool(service) and state == service.encode())
+            sheet = BoardTransaction(
+                self._store, txn, envelope, bool(service) and state == service.encode()
+            )
             try:
                 reply = self._apply(sheet)
             except Error as error:
                 if envelope.sender == ROUTER or isinstance(error, StoreError):
                     raise
-                sheet = Sheet(self._store, txn, envelope, sheet.live)
+                sheet = BoardTransaction(self._store, txn, envelope, sheet.live)
                 reply = _refusal(sheet, error)
             _advance(sheet)
             if reply:
@@ -109,7 +111,7 @@ class Board:
                 sent.awaited = not (envelope.holds(Decide) or envelope.holds(Posted))
             return Turn(state, sheet.instructions(), resting=not sheet.live)
 
-    def _apply(self, sheet: Sheet) -> Body | None:
+    def _apply(self, sheet: BoardTransaction) -> Body | None:
         envelope = sheet.envelope
         kind, rule = self._rules.get(envelope.topic, (None, None))
         if not kind or not rule:
@@ -124,7 +126,7 @@ class Board:
         return rule(sheet, envelope.open(kind))
 
 
-def _refusal(sheet: Sheet, error: Error) -> Refused | None:
+def _refusal(sheet: BoardTransaction, error: Error) -> Refused | None:
     envelope = sheet.envelope
     if envelope.holds(Reported) and (
         task := builtin_workers.task_of(sheet, sheet.sender, envelope.answers)
@@ -133,7 +135,7 @@ def _refusal(sheet: Sheet, error: Error) -> Refused | None:
     return None if envelope.answers else Refused(error.message, error.hint, error.code, error.facts)
 
 
-def _advance(sheet: Sheet) -> None:
+def _advance(sheet: BoardTransaction) -> None:
     consequences.settle(sheet)
     handing_out = sheet.live and health.has_room(sheet)
     while handing_out:
@@ -146,8 +148,10 @@ def _advance(sheet: Sheet) -> None:
         health.keep_watch(sheet)
 
 
-def _on_task(rule: Callable[[Sheet, Task, Any], int | None]) -> Callable[[Sheet, Any], Body]:
-    def apply(sheet: Sheet, proposal: m.OnTask) -> Body:
+def _on_task(
+    rule: Callable[[BoardTransaction, Task, Any], int | None],
+) -> Callable[[BoardTransaction, Any], Body]:
+    def apply(sheet: BoardTransaction, proposal: m.OnTask) -> Body:
         task = sheet.task(proposal.task)
         builtin_workers.task_of(
             sheet, sheet.sender
@@ -163,13 +167,13 @@ def _on_task(rule: Callable[[Sheet, Task, Any], int | None]) -> Callable[[Sheet,
     return apply
 
 
-def _alert(sheet: Sheet, alert: m.Alert) -> Body:
+def _alert(sheet: BoardTransaction, alert: m.Alert) -> Body:
     sheet.require("manage", "An alert")
     sheet.notify("alert", alert.text)
     return m.Committed("")
 
 
-def _serve(sheet: Sheet, _: m.Serve) -> Body:
+def _serve(sheet: BoardTransaction, _: m.Serve) -> Body:
     sheet.require("manage", "Starting the board")
     mail.clear_from_tasks(sheet)
     health.gone(sheet)
@@ -186,14 +190,14 @@ def _serve(sheet: Sheet, _: m.Serve) -> Body:
     return m.Committed("")
 
 
-def _event(sheet: Sheet, event: Event) -> None:
+def _event(sheet: BoardTransaction, event: Event) -> None:
     if event.run:
         code_tasks.follow(sheet, event.run)
     elif sheet.live:
         health.gone(sheet)
 
 
-def _in_slot(sheet: Sheet, body: Body) -> None:
+def _in_slot(sheet: BoardTransaction, body: Body) -> None:
     """A timer or an effect's result. The slot's name says what it is about."""
     purpose, _, id = sheet.envelope.slot.partition("/")
     match purpose, body:
@@ -212,7 +216,7 @@ def _in_slot(sheet: Sheet, body: Body) -> None:
             if prepared and task.holder == RUNNER:
                 code_tasks.begin(sheet, task, prepared)
             elif prepared and task.holder in sheet.crew:
-                sheet.put(SETUPS, task.scope, prepared.setup)
+                sheet.put(RUN_SETTINGS, task.scope, prepared.setup)
                 builtin_workers.assign(sheet, task)
         case "launch", Failed():
             (task := sheet.task(id)).provisional = {}
@@ -233,7 +237,7 @@ def _in_slot(sheet: Sheet, body: Body) -> None:
             pass
 
 
-def _posted(sheet: Sheet, post: Posted) -> Body:
+def _posted(sheet: BoardTransaction, post: Posted) -> Body:
     if not (task := builtin_workers.task_of(sheet, sheet.sender)):
         raise Conflict("You are at work on no task.")
     heard = Heard(builtin_workers.posted(sheet, task, post))
@@ -241,27 +245,27 @@ def _posted(sheet: Sheet, post: Posted) -> Body:
     return heard
 
 
-def _reported(sheet: Sheet, report: Reported) -> None:
+def _reported(sheet: BoardTransaction, report: Reported) -> None:
     if task := builtin_workers.task_of(sheet, sheet.sender, sheet.envelope.answers):
         builtin_workers.reported(sheet, task, report)
 
 
-def _stuck(sheet: Sheet, stuck: Stuck) -> None:
+def _stuck(sheet: BoardTransaction, stuck: AssignmentFailed) -> None:
     if task := builtin_workers.task_of(sheet, sheet.sender, sheet.envelope.answers):
         builtin_workers.stuck(sheet, task, stuck)
 
 
-def _halted(sheet: Sheet, halted: Halted) -> None:
+def _halted(sheet: BoardTransaction, halted: NeedsPerson) -> None:
     if task := builtin_workers.task_of(sheet, sheet.sender):
         sheet.move(task, "escalated", halted.error)
 
 
-def _escalated(sheet: Sheet, escalation: Escalation) -> None:
+def _escalated(sheet: BoardTransaction, escalation: Escalation) -> None:
     if task := builtin_workers.task_of(sheet, escalation.child):
         lifecycle.fail(sheet, task, f"Its worker keeps crashing: {escalation.error}")
 
 
-def _answered(sheet: Sheet, _: Understood | Refused) -> None:
+def _answered(sheet: BoardTransaction, _: Understood | Refused) -> None:
     """An order to a run."""
     id = (ticket := sheet.envelope.answers).partition(":")[0]
     from_run = sheet.sender == ROUTER or sheet.sender.startswith("manager/")

@@ -17,7 +17,7 @@ from .messages import Committed, ForgetPerson, Letter, ReadMail, SendMail
 from .records import NUMBERS, TASKS, Task
 from .tasks import thread
 from .tasks.entries import ENTRIES, NOTICES, SEEN, Injection, Move
-from .transaction import Sheet
+from .transaction import BoardTransaction
 
 MAX_THREAD = 1000
 PRIVATE = "It answers a private mail."
@@ -45,7 +45,7 @@ THREADS = Table("letter-thread", str)  # thread|number
 UNREAD = Table("letter-unread", str)  # person|number
 
 
-def send(sheet: Sheet, asked: SendMail) -> Committed:
+def send(sheet: BoardTransaction, asked: SendMail) -> Committed:
     me, text, first = sheet.actor, asked.text.strip(), None
     if not text:
         raise Error("The mail has no text.")
@@ -88,7 +88,7 @@ def send(sheet: Sheet, asked: SendMail) -> Committed:
     return Committed(mail.id)
 
 
-def _deliver(sheet: Sheet, mail: Mail) -> None:
+def _deliver(sheet: BoardTransaction, mail: Mail) -> None:
     if mail.to.startswith(HUMAN):
         sheet.notify("mail", f"{mail.sender}: {mail.title}", to=mail.to, mail=mail.id)
     elif mail.to not in sheet.crew:
@@ -97,7 +97,7 @@ def _deliver(sheet: Sheet, mail: Mail) -> None:
         task.mail = mail.id
 
 
-def for_its_worker(sheet: Sheet, task: Task) -> str:
+def for_its_worker(sheet: BoardTransaction, task: Task) -> str:
     """The mail that `task` answers, if it is to the task's holder."""
     mail = sheet.get(MAILS, task.mail) if task.mail else None
     if not mail or mail.to != task.holder:
@@ -105,13 +105,13 @@ def for_its_worker(sheet: Sheet, task: Task) -> str:
     return prompt("mail", {"sender": mail.sender, "title": mail.title, "text": mail.text})
 
 
-def answer(sheet: Sheet, task: Task, text: str) -> None:
+def answer(sheet: BoardTransaction, task: Task, text: str) -> None:
     """As its worker. Nothing goes to someone who was removed meanwhile."""
     if not _find(sheet, task.mail).sender.endswith(REMOVED):
         send(sheet, SendMail(text=text, in_reply_to=task.mail))
 
 
-def _find(sheet: Sheet, id: str) -> Mail:
+def _find(sheet: BoardTransaction, id: str) -> Mail:
     return of_party(sheet.get(MAILS, id.strip().lower()), id, sheet.actor)
 
 
@@ -123,13 +123,13 @@ def of_party(mail: Mail | None, id: str, who: str) -> Mail:
     return mail
 
 
-def _mark(sheet: Sheet, mail: Mail) -> None:
+def _mark(sheet: BoardTransaction, mail: Mail) -> None:
     mail.read = True
     sheet.put(MAILS, mail.id, mail)
     sheet.put(UNREAD, f"{mail.to}|{numbered(mail.number)}", None)
 
 
-def read(sheet: Sheet, asked: ReadMail) -> Committed:
+def read(sheet: BoardTransaction, asked: ReadMail) -> Committed:
     ids = THREADS.values(sheet.txn, f"{_find(sheet, asked.id).thread}|")
     unread = [mail for id in ids if (mail := _find(sheet, id)).to == sheet.actor and not mail.read]
     for mail in unread:
@@ -137,7 +137,7 @@ def read(sheet: Sheet, asked: ReadMail) -> Committed:
     return Committed(asked.id, len(unread))
 
 
-def forget(sheet: Sheet, asked: ForgetPerson) -> Committed:
+def forget(sheet: BoardTransaction, asked: ForgetPerson) -> Committed:
     """Whoever gets the name next finds nothing. The other party of a thread keeps it."""
     sheet.require("manage", "Removing a person")
     person, prefix = asked.address, f"{asked.address}|"
@@ -157,7 +157,7 @@ def forget(sheet: Sheet, asked: ForgetPerson) -> Committed:
     return Committed(person)
 
 
-def clear_from_tasks(sheet: Sheet) -> None:
+def clear_from_tasks(sheet: BoardTransaction) -> None:
     """Once for a store: the first release copied a mail into its task, and logged that prompt."""
     if sheet.get(NUMBERS, _CLEARED):
         return

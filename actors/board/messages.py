@@ -8,10 +8,10 @@ from msgspec import Meta
 from ..agents.budgets import Budget
 from ..agents.control_tools.board_tools import Confidence, Evidence, Finding
 from ..kernel.cards import Card
-from ..kernel.envelope import Body, Inner, Kind
-from ..settings.run import Setup
+from ..kernel.envelope import Body, Kind, SystemMessage
+from ..settings.run import RunSettings
 from .briefing.lessons import Match
-from .records import Line, Lines, MainLine, Pipeline, Prose, Terms, Word
+from .records import Line, Lines, MainLine, Pipeline, Prose, TaskDefinition, Word
 from .tasks.entries import Judgement, Manner, Severity
 from .tasks.states import Status
 
@@ -37,7 +37,7 @@ class OnTask(Proposal, frozen=True, kw_only=True):
 
 
 class FileTask(Proposal, frozen=True, kw_only=True):
-    terms: Terms
+    terms: TaskDefinition
     id: Word = ""
     project: Word = ""
     parent: Word = ""
@@ -164,7 +164,7 @@ class PutSchedule(Proposal, frozen=True, kw_only=True):
     project: Word = ""
     cron: Word = ""
     zone: Word = "UTC"
-    terms: Terms = Terms()
+    terms: TaskDefinition = TaskDefinition()
     pipeline: Pipeline | None = None
 
 
@@ -238,7 +238,7 @@ class Letter(Body, frozen=True):
     text: str
 
 
-class Due(Inner, frozen=True):
+class Due(SystemMessage, frozen=True):
     """A timer. Its slot says what for."""
 
 
@@ -269,12 +269,12 @@ class Background(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Prepared(msgspec.Struct, frozen=True):
-    setup: Setup
+    setup: RunSettings
     cards: dict[str, Card]
     background: str  # A document, for a worker.
 
 
-class Launched(Inner, frozen=True):
+class Launched(SystemMessage, frozen=True):
     start: str
     was: MainLine | None
     line: MainLine | None
@@ -282,13 +282,14 @@ class Launched(Inner, frozen=True):
     conflicts: str = ""  # Within the provisional work.
 
 
-class Survey(Body, frozen=True):
+class FindRecommendedBranch(Body, frozen=True):
     """Find the branch that a run's meeting recommends."""
 
+    TOPIC = "survey"
     run: str
 
 
-class Surveyed(Inner, frozen=True):
+class Surveyed(SystemMessage, frozen=True):
     tree: str | None
 
 
@@ -299,5 +300,5 @@ class Check(Body, frozen=True):
     version: int
 
 
-class Checked(Inner, frozen=True):
+class Checked(SystemMessage, frozen=True):
     problems: list[str]

@@ -14,12 +14,12 @@ from .messages import Committed, Due, FileTask, PutProject, PutSchedule
 from .records import GENERAL, PROJECTS, SCHEDULES, Project, Schedule
 from .tasks import create
 from .tasks.states import CLOSED
-from .transaction import Sheet
+from .transaction import BoardTransaction
 
 SETTABLE = {"path", "description", "state", "provisional", "model", "knowledge", "pipelines"}
 
 
-def put(sheet: Sheet, asked: PutProject) -> Committed:
+def put(sheet: BoardTransaction, asked: PutProject) -> Committed:
     sheet.require("manage", "Changing a project")
     id = create.checked(asked.id, "a project's id")
     if asked.new:
@@ -73,11 +73,11 @@ def _next(schedule: Schedule, now: float) -> float:
         ) from error
 
 
-def arm(sheet: Sheet, schedule: Schedule) -> None:
+def arm(sheet: BoardTransaction, schedule: Schedule) -> None:
     sheet.out.append(Remind(f"cron/{schedule.id}", schedule.due - sheet.now, Due()))
 
 
-def put_schedule(sheet: Sheet, asked: PutSchedule) -> Committed:
+def put_schedule(sheet: BoardTransaction, asked: PutSchedule) -> Committed:
     sheet.require("manage", "Changing a schedule")
     id = create.checked(asked.id, "a schedule's id")
     if not asked.cron:
@@ -98,7 +98,7 @@ def put_schedule(sheet: Sheet, asked: PutSchedule) -> Committed:
     return Committed(id)
 
 
-def due(sheet: Sheet, id: str) -> None:
+def due(sheet: BoardTransaction, id: str) -> None:
     """Times that were missed file one task, and none is filed while the last is still open."""
     if not (schedule := sheet.get(SCHEDULES, id)):
         return

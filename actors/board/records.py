@@ -8,9 +8,9 @@ from msgspec.structs import force_setattr
 
 from ...storage.db.database import Table, Txn, numbered
 from ..kernel.cards import Card, Name
-from ..kernel.records import ACTORS, CAST, HUMAN, PERSON
-from .planning.state import Command
-from .reviews.records import Gate, Result
+from ..kernel.records import ACTORS, HUMAN, PERSON, RUN_ACTORS
+from .planning.state import GoalState
+from .reviews.records import Result, ReviewGate
 from .tasks.states import CLOSED, HELD, URGENCY, Status, moves_from
 
 ADDRESS = "board"
@@ -62,7 +62,7 @@ class Pipeline(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 raise ValueError(f"back_to of {stage.name} must name an earlier stage")
 
 
-class Terms(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class TaskDefinition(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What is asked for."""
 
     title: Annotated[str, Meta(max_length=300)] = ""
@@ -90,7 +90,7 @@ class Task(msgspec.Struct, kw_only=True):
     id: str
     number: int
     project: str
-    terms: Terms
+    terms: TaskDefinition
     pipeline: Pipeline | None = None
     parent: str = ""
     depth: int = 0
@@ -143,11 +143,11 @@ class Task(msgspec.Struct, kw_only=True):
     permit: bool = False
     checkpoint: str = ""
     mail: str = ""  # What a reply answers.
-    gate: Gate = msgspec.field(default_factory=Gate)
+    gate: ReviewGate = msgspec.field(default_factory=ReviewGate)
     gated: bool = False  # Only the gate still blocks it.
     duty: str = ""  # Its kind, if it is one. `terms.about` is then its subject.
     result: Result | None = None
-    command: Command | None = None  # Of a goal.
+    command: GoalState | None = None  # Of a goal.
     dropped: bool = False  # By its goal's plan.
     stranded: bool = False  # Nobody took it, or it has no retry left. The commander may step in.
     rescues: int = 0
@@ -308,7 +308,7 @@ class Schedule(msgspec.Struct, kw_only=True):
     project: str
     cron: str
     zone: str
-    terms: Terms
+    terms: TaskDefinition
     pipeline: Pipeline | None = None
     by: str = ""
     due: float = 0
@@ -321,7 +321,7 @@ PROJECTS = Table("project", Project)
 RECORDS = Table("track-record", TrackRecord)  # agent
 SCHEDULES = Table("schedule", Schedule)
 # Under "", the workers that the runtime plays itself. Under "chair", the chair's card.
-CREW = Table("crew", dict[str, Card])
+BUILTIN_WORKERS = Table("crew", dict[str, Card])
 BY_RUN = Table("run-task", str)  # The task that a run is, or last was, for.
 LANDED = Table("landed", str)  # run: the tree of it that went onto a main line.
 NUMBERS = Table("board-number", int)
@@ -329,7 +329,7 @@ NUMBERS = Table("board-number", int)
 
 def attached(txn: Txn) -> dict[str, Card]:
     """The plugins and outside agents that take tasks."""
-    cast = filter(None, (ACTORS.get(txn, address) for address in CAST.values(txn, "|")))
+    cast = filter(None, (ACTORS.get(txn, address) for address in RUN_ACTORS.values(txn, "|")))
     return {
         a.address: a.card for a in cast if a.behaviour != PERSON and "claim" in a.card.capabilities
     }

@@ -20,10 +20,10 @@ from ..kernel.cards import Card
 from ..kernel.envelope import Body, Envelope, Kind
 from ..kernel.instructions import Announce, Delete, Instruction, Put, Send
 from ..kernel.records import ACTORS, HUMAN
-from ..settings.run import HOME, SETUPS, Board
+from ..settings.run import HOME, RUN_SETTINGS, Board
 from .records import (
     ADDRESS,
-    CREW,
+    BUILTIN_WORKERS,
     GENERAL,
     INDEX,
     NUMBERS,
@@ -41,7 +41,7 @@ T = TypeVar("T")
 E = TypeVar("E", bound=AnyEntry)
 
 
-class Sheet:
+class BoardTransaction:
     def __init__(self, store: Store, txn: Txn, envelope: Envelope, live: bool) -> None:
         self.store, self.txn, self.envelope = store, txn, envelope
         self.live = live  # A service is running, so work can be handed out and waited for.
@@ -160,11 +160,11 @@ class Sheet:
 
     @cached_property
     def limits(self) -> Board:
-        return setup.board if (setup := SETUPS.get(self.txn, HOME)) else Board()
+        return setup.board if (setup := RUN_SETTINGS.get(self.txn, HOME)) else Board()
 
     @cached_property
     def crew(self) -> dict[str, Card]:
-        return CREW.get(self.txn, "") or {}
+        return BUILTIN_WORKERS.get(self.txn, "") or {}
 
     @cached_property
     def attached(self) -> dict[str, Card]:
@@ -180,7 +180,7 @@ class Sheet:
         return actor.card if (actor := ACTORS.get(self.txn, self.sender)) else None
 
     @classmethod
-    def to_read(cls, store: Store, txn: Txn) -> "Sheet":
+    def to_read(cls, store: Store, txn: Txn) -> "BoardTransaction":
         nothing = Envelope(
             id="", time=0, sender=ADDRESS, recipient="", kind=Kind.QUERY, topic="", body=b""
         )

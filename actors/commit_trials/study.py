@@ -12,7 +12,7 @@ from ...storage.content.trees import Change
 from ...storage.errors import Error
 from ...storage.files import commits, hunks
 from ...storage.test_repository import surroundings
-from ...storage.text import clip, headline, shown, title_of
+from ...storage.text import clip, headline, path_text, title_of
 from ..agents.control_tools.reports import Covers, Spec, SubmitTests
 from ..verdicts import layout, source
 from ..verdicts.baseline import UnstableIds, baseline, patience, results
@@ -107,7 +107,7 @@ class Study:
         return [change for change in self._changes if not self._sides.of_tests(change.path)]
 
     def _is_logic(self, change: Change) -> bool:
-        is_source = shown(change.path).endswith(self.runner.stack.sources)
+        is_source = path_text(change.path).endswith(self.runner.stack.sources)
         return is_source and source.changes_code(self._store, change)
 
     def may_change_both(self) -> bool:
@@ -116,7 +116,9 @@ class Study:
         paths = commits.changed_paths(self._repo, self.commit)
         by_name = Sides(stack, paths)
         of_tests = [p for p in paths if by_name.of_tests(p) or b"test" in p or p.endswith(b".rs")]
-        code = [p for p in paths if not by_name.of_tests(p) and shown(p).endswith(stack.sources)]
+        code = [
+            p for p in paths if not by_name.of_tests(p) and path_text(p).endswith(stack.sources)
+        ]
         return bool(of_tests and code)
 
     def why_not_eligible(self) -> str:
@@ -136,7 +138,7 @@ class Study:
         passed = self._passing(self.after)
         passed_at_start = set(self._passing(self._tests_on_old_code))
         known = set(self._before.passed)
-        edited = {shown(change.path) for change in self._tests}
+        edited = {path_text(change.path) for change in self._tests}
         new = [test for test in passed if test not in known]
         failing = [test for test in passed if test not in passed_at_start]
         named = new + [test for test in failing if file_of(test) in edited]
@@ -168,7 +170,7 @@ class Study:
             undone = [change for change in old_tests if self._sides.of_tests(change.path)]
             cases = results(self.runner, layout.overlay(self._store, self.end, undone)).cases
             holding -= {test for test, case in cases.items() if case.outcome == "failed"}
-        mixed = {shown(c.path) for c in self._tests if not self._sides.of_tests(c.path)}
+        mixed = {path_text(c.path) for c in self._tests if not self._sides.of_tests(c.path)}
         if mixed:
             passing = set(self._passing(self._tests_on_old_code))
             holding -= {t for t in self._before.passed if file_of(t) in mixed and t not in passing}
@@ -191,7 +193,7 @@ class Study:
                 lesser = trees.put_bytes(store, data, change.new.kind)
             if self._is_logic(Change(change.path, lesser, change.new)):
                 code = [Change(c.path, c.old, lesser) if c == change else c for c in self._code]
-                return replace(self.play(), code=code), f"{shown(change.path)}:{hunk.start + 1}"
+                return replace(self.play(), code=code), f"{path_text(change.path)}:{hunk.start + 1}"
         raise Error(f"Commit {self.commit.id[:10]} has no hunk of code to leave out.")
 
     def grade(self, tree: str) -> int:

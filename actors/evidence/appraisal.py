@@ -11,10 +11,10 @@ import msgspec
 from ...storage.content import trees
 from ...storage.db.store import Store
 from ...storage.files import git
-from ...storage.text import shown
+from ...storage.text import path_text
 from ..kernel.documents import publish
 from ..kernel.effects import Effect, Job
-from ..kernel.envelope import Inner
+from ..kernel.envelope import SystemMessage
 from ..verdicts import source
 from ..verdicts.blind import BlindTests
 from ..verdicts.effects import Check, Checks, pool
@@ -51,11 +51,12 @@ class Appraisal(msgspec.Struct, kw_only=True):
         return self.ran / self.statements if self.statements else 0
 
 
-class Appraise(Check, frozen=True):
+class RateTests(Check, frozen=True):
+    TOPIC = "appraise"
     tree: str
 
 
-class Appraised(Inner, frozen=True):
+class Appraised(SystemMessage, frozen=True):
     appraisal: str
     caught: int
     missed: int
@@ -64,13 +65,13 @@ class Appraised(Inner, frozen=True):
         return f"{self.caught} faults caught, {self.missed} missed"
 
 
-def effect(store: Store, checks: Checks) -> Effect[Appraise]:
-    def run(request: Appraise, job: Job) -> Appraised:
+def effect(store: Store, checks: Checks) -> Effect[RateTests]:
+    def run(request: RateTests, job: Job) -> Appraised:
         found = _appraise(checks.judge(request.grounds, request.tree, job), request.grounds.start)
         ref = publish(store, job.owner.run, "evidence", found)
         return Appraised(ref, found.caught, found.tried - found.caught)
 
-    return Effect(Appraise, run, pool)
+    return Effect(RateTests, run, pool)
 
 
 def _changed(judge: Judge, start: str) -> Iterator[tuple[str, bytes, set[int]]]:
@@ -85,7 +86,7 @@ def _changed(judge: Judge, start: str) -> Iterator[tuple[str, bytes, set[int]]]:
     ]
     for change, new in changes[:MAX_FILES]:
         data = trees.content(store, new).removeprefix(b"\xef\xbb\xbf")
-        yield shown(change.path), data, git.added_lines(store, change)
+        yield path_text(change.path), data, git.added_lines(store, change)
 
 
 def _appraise(judge: Judge, start: str) -> Appraisal:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from ..sandbox import python
-from ..sandbox.workspace import Site
+from ..sandbox.workspace import SandboxWorkspace
 from ..verdicts.runners.runner import Runner
 
 SECONDS = 5  # For the import, and for each case.
@@ -69,7 +69,7 @@ def grade(runner: Runner, tree: str, exercise: Exercise) -> int:
     with runner.workspaces.lease(tree) as workspace:
         (given := workspace.path / ".arguments.json").unlink(missing_ok=True)
         given.write_text(json.dumps([exercise.module, exercise.function, SECONDS, calls]))
-        site = Site(runner.setup, workspace.path, runner.home, "tests")
+        site = SandboxWorkspace(runner.setup, workspace.path, runner.home, "tests")
         argv = [str(python.interpreter(runner.setup)), "-c", _CALLER]
         done = site.run(argv, runner.setup.tests.timeout, runner.job, limit=MAX_OUTPUT)
     return sum(map(_right, exercise.cases, done.output.splitlines()))

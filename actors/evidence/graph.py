@@ -9,7 +9,7 @@ import msgspec
 from ...storage.content import trees
 from ...storage.content.trees import Change, Entry
 from ...storage.db.store import Store
-from ...storage.text import shown
+from ...storage.text import path_text
 from ..agents.control_tools.reports import Explain
 from ..kernel import documents
 from . import go, rust
@@ -60,7 +60,7 @@ def changed(store: Store, changes: Iterable[Change], explanation: str = "") -> l
     duties = {module.path: (module.duty, module.evidence) for module in told}
     found: list[GraphModule] = []
     for change in changes:
-        path, old, new = shown(change.path), trees.leaf(change.old), trees.leaf(change.new)
+        path, old, new = path_text(change.path), trees.leaf(change.old), trees.leaf(change.new)
         if path.endswith(SUFFIXES) and (old or new) and len(found) < MAX_MODULES:
             before, now = _outline(store, path, old), _outline(store, path, new)
             kept = now.public.keys() | {name for _, names in now.imports for name in names}
@@ -74,7 +74,7 @@ def changed(store: Store, changes: Iterable[Change], explanation: str = "") -> l
 
 def graph(store: Store, start: str, tree: str, explanation: str = "") -> Graph:
     modules = {m.path: m for m in changed(store, trees.diff(store, start, tree), explanation)}
-    every = {shown(path): entry for path, entry in trees.files(store, tree).items()}
+    every = {path_text(path): entry for path, entry in trees.files(store, tree).items()}
     files = {path: entry for path, entry in every.items() if path.endswith(SUFFIXES)}
     # A manifest, `crate` or `super` may name these, so any file in their language may import one.
     unnamed = tuple(end for end in (".go", ".rs") if any(p.endswith(end) for p in modules))

@@ -12,7 +12,7 @@ import msgspec
 import pykka
 
 from ...storage.errors import explain
-from .envelope import ROUTER, Body, Envelope, Inner, Refusal, Refused, topic_of
+from .envelope import ROUTER, Body, Envelope, Refusal, Refused, SystemMessage, topic_of
 from .instructions import Instruction, answer
 from .records import Registration
 
@@ -63,7 +63,7 @@ class Machine(Generic[S]):
                 f"It takes: {', '.join(sorted(self._rules))}.",
             )
         body, rule = self._rules[envelope.topic]
-        check_kind(envelope, body, issubclass(body, Inner))
+        check_kind(envelope, body, issubclass(body, SystemMessage))
         self.before(current, envelope)
         instructions = list(rule(current, envelope.open(body), envelope))
         instructions += self.after(current, envelope)
@@ -110,7 +110,7 @@ class Threaded(pykka.ThreadingActor):
         return queue.SimpleQueue()
 
 
-class Shell(Threaded):
+class ActorHost(Threaded):
     """Runs in the actor's own thread. The router hands it one delivery at a time."""
 
     def __init__(self, make: Callable[[], Behaviour], report: Callable[[Taken], None]) -> None:

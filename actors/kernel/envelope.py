@@ -48,7 +48,7 @@ class Body(msgspec.Struct, frozen=True):
         return ""
 
 
-class Inner(Body, frozen=True):
+class SystemMessage(Body, frozen=True):
     """Taken from the router alone, so that nobody can forge an effect's result or a timer."""
 
     KIND = Kind.RESPONSE
@@ -127,7 +127,7 @@ class Notice(Body, frozen=True):
         return self.text
 
 
-class Event(Inner, frozen=True):
+class Event(SystemMessage, frozen=True):
     """Something that happened, for those in a group `#events/PATTERN`."""
 
     KIND = Kind.BROADCAST
@@ -157,7 +157,7 @@ class Refused(Body, frozen=True):
         return self.reason
 
 
-class Failed(Inner, frozen=True):
+class Failed(SystemMessage, frozen=True):
     """An effect gave no result."""
 
     cause: str  # "error", "crash", "timeout", or "interrupted" with its outcome unknown.
@@ -167,7 +167,7 @@ class Failed(Inner, frozen=True):
         return f"{self.cause}: {self.error}"
 
 
-class Escalation(Inner, frozen=True):
+class Escalation(SystemMessage, frozen=True):
     """To a supervisor: restarting its child has not helped."""
 
     child: str

@@ -20,7 +20,7 @@ from .records import Audit, Registration
 from .router import Entry, Router
 from .routing import PEOPLE, Policy, RuleTable
 from .supervision import Health, Limits
-from .turn_writer import Ledger, new_id
+from .turn_writer import TurnWriter, new_id
 
 T = TypeVar("T")
 
@@ -131,7 +131,7 @@ class Kernel:
         with self.store.read() as txn:
             known = r.ACTORS.get(txn, me.address) == me
 
-        def write(ledger: Ledger) -> None:
+        def write(ledger: TurnWriter) -> None:
             ledger.register(me)
             ledger.carry_out(me, [Join(PEOPLE)] if me.behaviour == r.PERSON else [])
 
@@ -146,7 +146,7 @@ class Kernel:
     def submit(self, me: Registration, instructions: list[Instruction], key: str = "") -> None:
         """Commit a turn for someone outside. A repeat with the same `key` does nothing."""
 
-        def write(ledger: Ledger) -> None:
+        def write(ledger: TurnWriter) -> None:
             if not key or ledger.first_time(key):
                 ledger.carry_out(me, instructions)
 
@@ -228,7 +228,7 @@ class Kernel:
         self._router.post(call)
         self._result(done)
 
-    def _write(self, write: Callable[[Ledger], None]) -> None:
+    def _write(self, write: Callable[[TurnWriter], None]) -> None:
         done: Future[None] = Future()
         self._router.post(Entry(write, done))
         self._result(done)

@@ -81,7 +81,7 @@ def slot_key(run: str, owner: str, slot: str) -> str:
 
 
 ACTORS = Table("actor", Registration)  # address
-CAST = Table("cast", str)  # run|address
+RUN_ACTORS = Table("cast", str)  # run|address
 STATES = Table("state", bytes)  # address
 MAIL = Table("mail", Envelope)  # address|urgency number
 GROUPS = Table("group", str)  # group|address

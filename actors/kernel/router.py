@@ -19,15 +19,15 @@ from ...storage.db.database import Txn
 from ...storage.db.store import Store
 from ...storage.errors import Error, StoreError, explain
 from . import records as r
-from .actor import Behaviour, Delivery, Shell, Taken, Threaded
+from .actor import ActorHost, Behaviour, Delivery, Taken, Threaded
 from .clock import Clock
 from .effects import Effect, Effects
 from .envelope import Body
 from .records import Audit, Pending, Registration, Timer
 from .routing import Policy
-from .run_slots import Seats
+from .run_slots import RunSlots
 from .supervision import Health, Limits
-from .turn_writer import Ledger
+from .turn_writer import TurnWriter
 
 log = logging.getLogger(__name__)
 RETRY_COMMIT = 1.0
@@ -37,7 +37,7 @@ RETRY_COMMIT = 1.0
 class Entry:
     """Something to write in the next commit."""
 
-    write: Callable[[Ledger], None]
+    write: Callable[[TurnWriter], None]
     done: Future[None] | None = None  # For a caller outside, who hears of a failure.
     taken: Taken | None = None
 
@@ -79,15 +79,15 @@ class Router(Threaded):
         self.commits = Commits()
         self.health: defaultdict[str, Health] = defaultdict(Health)
         self.awake: set[str] = set()  # Runs, and single actors.
-        self.seats = Seats(self.effects)
+        self.seats = RunSlots(self.effects)
         self.draining = False
         self.left: Container[str] | None = None  # Mail wakes any run but these.
-        self.shells: dict[str, pykka.ActorRef[Shell]] = {}
+        self.shells: dict[str, pykka.ActorRef[ActorHost]] = {}
         self.busy: dict[str, tuple[Delivery, float]] = {}
         self.held: set[str] = set()
         self.depths: dict[str, int] = {}
         self._batch: list[Entry] = []
-        self._ready: deque[tuple[pykka.ActorRef[Shell], Delivery]] = deque()
+        self._ready: deque[tuple[pykka.ActorRef[ActorHost], Delivery]] = deque()
         self._stalled: list[Entry] = []
         self._alarms: dict[str, int] = {}
         self._watching = False
@@ -131,7 +131,7 @@ class Router(Threaded):
     def wake(self, run: str, only: str = "") -> None:
         """Start delivering a run's mail, and take up the effects and timers that it left."""
         with self._store.read() as txn:
-            cast = [only] if only else r.CAST.values(txn, f"{run}|")
+            cast = [only] if only else r.RUN_ACTORS.values(txn, f"{run}|")
             asleep = [me for a in cast if (me := r.ACTORS.get(txn, a)) and not self._is_awake(me)]
             self.awake.add(only or run)
             for me in asleep:
@@ -166,7 +166,7 @@ class Router(Threaded):
             self._crashed(delivery, taken.error)
             return
 
-        def write(ledger: Ledger) -> None:
+        def write(ledger: TurnWriter) -> None:
             if address not in ledger.retired:
                 ledger.acknowledge(delivery.me, delivery.key, turn.state)
                 ledger.carry_out(delivery.me, turn.instructions)
@@ -178,7 +178,7 @@ class Router(Threaded):
         batch, self._batch = self._batch, []
         try:
             with self._store.timed("commit"), self._store.write() as txn:
-                ledger = Ledger(txn, self._policy, self.depths, self.limits.mailbox)
+                ledger = TurnWriter(txn, self._policy, self.depths, self.limits.mailbox)
                 for entry in batch:
                     entry.write(ledger)
                 ledger.close()
@@ -268,7 +268,7 @@ class Router(Threaded):
             return
         self._store.observe("routing", max(time.time() - mail[1].time, 0))
         if address not in self.shells:
-            self.shells[address] = Shell.start(functools.partial(self._make, me), self.post)
+            self.shells[address] = ActorHost.start(functools.partial(self._make, me), self.post)
         delivery = Delivery(me, r.STATES.get(txn, address), mail[1], mail[0])
         self.busy[address] = (delivery, time.monotonic() + self.limits.turn_deadline)
         self._ready.append((self.shells[address], delivery))
@@ -294,7 +294,7 @@ class Router(Threaded):
         self.busy.pop(me.address)
         self.held.add(me.address)
 
-        def write(ledger: Ledger) -> None:
+        def write(ledger: TurnWriter) -> None:
             ledger.note(me, "restarted", delivery.envelope.topic, error)
             if remedy.bury:
                 ledger.bury(me, delivery.key, delivery.envelope, error)

@@ -32,7 +32,9 @@ class RuleTable:
         return envelope.recipient
 
 
-def gate(sender: Registration, recipient: Registration, envelope: Envelope) -> Refused | None:
+def check_permission(
+    sender: Registration, recipient: Registration, envelope: Envelope
+) -> Refused | None:
     """Why `envelope` may not pass, unless the sender's card allows it."""
     if sender.run and recipient.run and sender.run != recipient.run:
         return Refused(f"{recipient.address} belongs to another run.", code=Denied.code)

@@ -9,11 +9,11 @@ from .records import Pending, Registration
 def has_work(txn: Txn, run: str) -> bool:
     """Whether any mail or effect of the run is outstanding."""
     return any(r.EFFECTS.items(txn, f"{run}|")) or any(
-        any(r.MAIL.items(txn, f"{address}|")) for address in r.CAST.values(txn, f"{run}|")
+        any(r.MAIL.items(txn, f"{address}|")) for address in r.RUN_ACTORS.values(txn, f"{run}|")
     )
 
 
-class Seats:
+class RunSlots:
     """A run keeps its seat while it has work, so runs finish in the order that they came."""
 
     def __init__(self, effects: Effects) -> None:

@@ -42,14 +42,14 @@ from .instructions import (
     Start,
 )
 from .records import Audit, Pending, Registration, Timer
-from .routing import EVENTS, Policy, gate, why_not_join
+from .routing import EVENTS, Policy, check_permission, why_not_join
 
 
 def new_id() -> str:
     return os.urandom(8).hex()
 
 
-class Ledger:
+class TurnWriter:
     """Writes, and lists what the router must set going once the transaction has committed."""
 
     def __init__(self, txn: Txn, policy: Policy, depths: dict[str, int], bound: int) -> None:
@@ -77,7 +77,7 @@ class Ledger:
 
     def register(self, actor: Registration) -> None:
         r.ACTORS.put(self._txn, actor.address, actor)
-        r.CAST.put(self._txn, f"{actor.run}|{actor.address}", actor.address)
+        r.RUN_ACTORS.put(self._txn, f"{actor.run}|{actor.address}", actor.address)
         self._actors[actor.address] = actor
 
     def first_time(self, key: str) -> bool:
@@ -230,7 +230,7 @@ class Ledger:
         )
         address = self._policy(envelope)
         if address == EVERYONE:
-            members = r.CAST.values(self._txn, f"{envelope.run}|")
+            members = r.RUN_ACTORS.values(self._txn, f"{envelope.run}|")
         elif address.startswith("#"):
             members = r.GROUPS.values(self._txn, f"{address}|")
         else:
@@ -250,7 +250,7 @@ class Ledger:
             self._refuse(
                 envelope, Refused(f"There is no agent {envelope.recipient}.", code=NotFound.code)
             )
-        elif refusal := gate(sender, recipient, envelope):
+        elif refusal := check_permission(sender, recipient, envelope):
             self._refuse(envelope, refusal)
         elif not envelope.answers and self._depth(recipient.address) >= self._bound:
             full = f"The mailbox of {recipient.address} is full ({self._bound} envelopes)."
@@ -360,7 +360,7 @@ class Ledger:
             if member == address:
                 r.GROUPS.delete(self._txn, key)
         r.ACTORS.delete(self._txn, address)
-        r.CAST.delete(self._txn, f"{actor.run}|{address}")
+        r.RUN_ACTORS.delete(self._txn, f"{actor.run}|{address}")
         self._actors[address] = None
         self.retired.append(address)
 

@@ -11,7 +11,7 @@ from ...storage.db.database import numbered
 from ...storage.db.store import Store
 from ..agents.messages import tell
 from ..kernel.actor import Machine
-from ..kernel.envelope import Envelope, Facts, Inner, Priority, Refusal, Refused
+from ..kernel.envelope import Envelope, Facts, Priority, Refusal, Refused, SystemMessage
 from ..kernel.instructions import (
     Announce,
     Append,
@@ -45,7 +45,7 @@ MAX_NOTES = 1000
 Steps = Iterator[Instruction]
 
 
-class Overdue(Inner, frozen=True):
+class Overdue(SystemMessage, frozen=True):
     pass
 
 
@@ -57,7 +57,7 @@ class State(msgspec.Struct):
     notes: dict[str, int] = {}  # How many each of its meetings has.
 
 
-class Chair(Machine[State]):
+class MeetingChair(Machine[State]):
     def __init__(self, store: Store) -> None:
         rules = {
             Convene: _convene,

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from ..settings.run import Dollars, Positive, Power, Setup
+from ..settings.run import Dollars, Positive, Power, RunSettings
 
 LIMITS = ("tokens", "dollars")
 
@@ -21,7 +21,7 @@ class Strategy(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     powers: tuple[Power, ...] | None = None
 
     @classmethod
-    def of(cls, setup: Setup) -> "Strategy":
+    def of(cls, setup: RunSettings) -> "Strategy":
         both = asdict(setup.limits) | asdict(setup.suspension)
         return cls(**{name: both[name] for name in cls.__struct_fields__})
 
@@ -33,7 +33,7 @@ class Strategy(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
         same = (name for name in self.changes if getattr(one, name) == getattr(other, name))
         return Strategy(**{name: getattr(self, name) for name in same})
 
-    def applied(self, setup: Setup) -> Setup:
+    def applied(self, setup: RunSettings) -> RunSettings:
         limits = {name: value for name, value in self.changes.items() if name in LIMITS}
         policy = {name: value for name, value in self.changes.items() if name not in LIMITS}
         return replace(

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ...storage.content.contexts import Call
 from ...storage.text import clean
 from ..kernel.effects import Job
-from ..settings.run import Setup
+from ..settings.run import RunSettings
 from . import catalog, replay
 from .base import ModelError, OutputLimit, Overflow, Reply, Request, Transient
 
@@ -27,11 +27,11 @@ _STATED_OUTPUT: dict[tuple[str, str], int] = {}
 _LONG_THINKERS: set[tuple[str, str]] = set()  # Those that have needed more room, and were given it.
 
 
-def _endpoint(model: str, setup: Setup) -> str:
+def _endpoint(model: str, setup: RunSettings) -> str:
     return setup.models.base_url or setup.endpoints.get(model.partition(":")[0], "")
 
 
-def room(model: str, setup: Setup) -> tuple[int, int]:
+def room(model: str, setup: RunSettings) -> tuple[int, int]:
     """How many bytes a prompt may have, and how many tokens a reply."""
     served = model, _endpoint(model, setup)
     window = catalog.window(model, setup.models)
@@ -41,7 +41,7 @@ def room(model: str, setup: Setup) -> tuple[int, int]:
     return (window - output) * BYTES_A_TOKEN, output
 
 
-def call(model: str, setup: Setup, request: Request, job: Job) -> Reply:
+def call(model: str, setup: RunSettings, request: Request, job: Job) -> Reply:
     texts = request.texts()
     # Reasoning is signed for the model that wrote it.
     history = [m if m.model == model else replace(m, reasoning="") for m in request.messages]
@@ -69,7 +69,7 @@ def call(model: str, setup: Setup, request: Request, job: Job) -> Reply:
     return reply
 
 
-def _within_limits(model: str, setup: Setup, request: Request, job: Job) -> Reply:
+def _within_limits(model: str, setup: RunSettings, request: Request, job: Job) -> Reply:
     """A limit that the server states is kept to from then on, and may let this request through."""
     size = sum(len(text.encode()) for text in request.texts())
     size += len(json.dumps([tool.schema for tool in request.tools]))
@@ -89,7 +89,7 @@ def _within_limits(model: str, setup: Setup, request: Request, job: Job) -> Repl
                 raise
 
 
-def _with_room_to_think(model: str, request: Request, setup: Setup, job: Job) -> Reply:
+def _with_room_to_think(model: str, request: Request, setup: RunSettings, job: Job) -> Reply:
     """A model whose thinking fills a reply gets more room, at once and from then on. The window
     of a model that is not listed is only a guess, and a low one."""
     served = model, _endpoint(model, setup)
@@ -121,7 +121,7 @@ def _was_cut_by_thinking(reply: Reply, max_output: int) -> bool:
     return reply.cut and len(said.encode()) / BYTES_A_TOKEN < max_output / 2
 
 
-def _with_retries(model: str, request: Request, setup: Setup, job: Job) -> Reply:
+def _with_retries(model: str, request: Request, setup: RunSettings, job: Job) -> Reply:
     provider = catalog.provider_for(model, setup)
     attempt = 0
     name = model.partition(":")[0]

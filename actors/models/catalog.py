@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...storage.errors import Error
-from ..settings.run import Models, Setup
+from ..settings.run import Models, RunSettings
 from . import local
 from .base import Provider, Usage
 from .constrained import Constrained
@@ -51,7 +51,7 @@ def normalise(model: str, folder: Path) -> str:
     return f"{provider}:{name}" if name else provider
 
 
-def provider_for(model: str, setup: Setup) -> Provider:
+def provider_for(model: str, setup: RunSettings) -> Provider:
     kind, _, name = model.partition(":")
     settings = replace(
         setup.models, base_url=setup.models.base_url or setup.endpoints.get(kind, "")

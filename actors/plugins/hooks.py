@@ -16,11 +16,11 @@ from ...storage.errors import Error, explain
 from ...storage.text import headline
 from ..kernel.actor import Machine
 from ..kernel.effects import Effect, Job
-from ..kernel.envelope import Body, Envelope, Event, Failed, Inner, Notice
+from ..kernel.envelope import Body, Envelope, Event, Failed, Notice, SystemMessage
 from ..kernel.instructions import Announce, Instruction, Remind, Send, Start
 from ..kernel.routing import PEOPLE
 from ..sandbox import process
-from ..settings.run import Hook, setup_of
+from ..settings.run import Hook, settings_of
 from . import loading
 
 BEHAVIOUR = ADDRESS = "hooks"
@@ -36,11 +36,11 @@ class Fire(Body, frozen=True):
     attempt: int = 0
 
 
-class Fired(Inner, frozen=True):
+class Fired(SystemMessage, frozen=True):
     pass
 
 
-class Again(Inner, frozen=True):
+class Again(SystemMessage, frozen=True):
     pass
 
 
@@ -61,9 +61,9 @@ class Hooks(Machine[State]):
         self._home = home
 
     def _event(self, state: State, event: Event, envelope: Envelope) -> Steps:
-        hooks = [(hook, str(self._home)) for hook in setup_of(self._store, "").hooks]
+        hooks = [(hook, str(self._home)) for hook in settings_of(self._store, "").hooks]
         if event.run:
-            own = setup_of(self._store, event.run)
+            own = settings_of(self._store, event.run)
             hooks += [(hook, own.repo) for hook in own.hooks]
         for number, (hook, folder) in enumerate(hooks):
             if any(fnmatch.fnmatchcase(event.type, pattern) for pattern in hook.events):

@@ -11,7 +11,7 @@ from ...storage.errors import Error
 from ...storage.files.merge import merge_trees
 from ..agents import assignments
 from ..agents.budgets import over_budget
-from ..agents.messages import ACTIVITY, PLUGIN, Assign, CarryOn, Stop
+from ..agents.messages import ACTIVITY, PLUGIN, Assign, ResumeAgent, Stop
 from ..agents.model_call import Think, Thought
 from ..agents.tool_call import Act, Acted
 from ..kernel.actor import Turn
@@ -110,7 +110,7 @@ class Host:
                     turn.give_up(str(error), "")
         elif envelope.answers:
             agent.on_reply(envelope)
-        elif not (envelope.holds(Rouse) or envelope.holds(CarryOn)):
+        elif not (envelope.holds(Rouse) or envelope.holds(ResumeAgent)):
             agent.on_message(envelope)
 
     def _result(self, turn: PluginTurn, envelope: Envelope) -> Result:

@@ -12,12 +12,12 @@ from ...storage.content import contexts, trees
 from ...storage.content.contexts import Call, ChatMessage
 from ...storage.db.store import Store
 from ...storage.errors import Denied, Error
-from ...storage.text import clean, clip, shown
+from ...storage.text import clean, clip, path_text
 from ..agents.control_tools.by_name import CONTROLS
-from ..agents.messages import Activity, Assign, Reported, Stuck
+from ..agents.messages import Activity, Assign, AssignmentFailed, Reported
 from ..kernel import documents
 from ..kernel.cards import Right
-from ..kernel.envelope import ROUTER, Body, Envelope, Free, Inner, Kind
+from ..kernel.envelope import ROUTER, Body, Envelope, Free, Kind, SystemMessage
 from ..kernel.instructions import Cancel, Instruction, Join, Remind, Send, answer
 from ..kernel.records import Registration
 from ..kernel.routing import why_not_join
@@ -32,7 +32,7 @@ MAX_ERRANDS = 100
 Reader = Callable[[Registration, str, Mapping[str, object]], Any]
 
 
-class Ring(Inner, frozen=True):
+class Ring(SystemMessage, frozen=True):
     name: str
 
 
@@ -99,7 +99,7 @@ class PluginTurn:
 
     def files(self) -> list[str]:
         self._needs("read")
-        return list(map(shown, trees.files(self.store, self.state.shown.tree)))
+        return list(map(path_text, trees.files(self.store, self.state.shown.tree)))
 
     def read(self, path: str) -> str:
         self._needs("read")
@@ -147,7 +147,9 @@ class PluginTurn:
 
     def give_up(self, reason: str, suggestion: str) -> None:
         shown = self.state.shown
-        self._end(Stuck(clip(reason, 1000), clip(suggestion, 1000), shown.tree, shown.context))
+        self._end(
+            AssignmentFailed(clip(reason, 1000), clip(suggestion, 1000), shown.tree, shown.context)
+        )
 
     def _end(self, body: Body, ref: str = "") -> None:
         if not self.state.assigned:

@@ -3,13 +3,13 @@
 from typing import get_args
 
 from ...storage.db.store import Store
-from ..agents.messages import ACTIVITY, CarryOn, Steer, Stop, Understood, hire, tell
+from ..agents.messages import ACTIVITY, ResumeAgent, Steer, Stop, Understood, hire, tell
 from ..kernel.cards import Card
 from ..kernel.envelope import Envelope, Refusal
 from ..kernel.instructions import Announce, Cancel, Send, answer
 from . import consults
 from .branches import rounds
-from .messages import CarryOnWith, Correct, Pause, Recast
+from .messages import AddSteer, CarryOnWith, Pause, ReplaceCard
 from .outcome import questions
 from .records import AUTHORS, MAKERS, ROLES, WORKING, Author, Branch, Purpose, Run
 from .snapshot_tree import Steps
@@ -45,7 +45,7 @@ def require_work(run: Run, verb: str) -> None:
         )
 
 
-def steer(run: Run, correct: Correct, envelope: Envelope) -> Steps:
+def steer(run: Run, correct: AddSteer, envelope: Envelope) -> Steps:
     require_work(run, "steer")
     names = (*MAKERS, *run.branches)
     if correct.to and correct.to not in names:
@@ -65,14 +65,14 @@ def unpause(run: Run) -> Steps:
     for role in AUTHORS:
         if run.author(role).stage == "working":
             yield hire(run.address(role), run.cards[role])
-            yield Send(run.address(role), CarryOn())
+            yield Send(run.address(role), ResumeAgent())
     for branch in run.branches.values():
         if branch.ticket:
             yield Send(run.address("branch", branch.id), CarryOnWith(run.cards["coder"]))
-    yield from (Send(about.address, CarryOn()) for about in run.consults.values())
+    yield from (Send(about.address, ResumeAgent()) for about in run.consults.values())
 
 
-def recast(run: Run, recast: Recast, envelope: Envelope) -> Steps:
+def recast(run: Run, recast: ReplaceCard, envelope: Envelope) -> Steps:
     if (role := recast.card.role) not in ROLES:
         raise Refusal(f"A run has no role {role!r}.")
     run.swapped.setdefault(role, run.cards[role])

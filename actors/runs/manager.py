@@ -22,13 +22,13 @@ from ..agents.control_tools.reports import (
     Uphold,
 )
 from ..agents.messages import (
-    ORDERS,
-    Blocked,
-    Halted,
-    Orders,
+    RUN_CONTROLS,
+    AssignmentFailed,
+    NeedsAdvice,
+    NeedsPerson,
     Reported,
+    RunControls,
     Stop,
-    Stuck,
     Turned,
     Understood,
     tell,
@@ -40,22 +40,29 @@ from ..kernel.envelope import Envelope, Escalation, Failed, Refusal, Refused
 from ..kernel.instructions import Announce, Put, Send, Start, answer
 from ..meetings.records import Ask, Decide, Opened
 from ..meetings.strategy import Strategy
-from ..settings.run import SETUPS
-from ..verdicts.effects import Grounds, Measure, Measured, Rejected, SpecSettled, SuiteSettled
+from ..settings.run import RUN_SETTINGS
+from ..verdicts.effects import (
+    BaselineRan,
+    Rejected,
+    RunBaseline,
+    SpecSettled,
+    SuiteSettled,
+    TestInputs,
+)
 from . import consults, controls
 from .branches import disputes, rounds, scheduler, supervisor, unverified
 from .controls import BASELINE
 from .messages import (
     Abort,
+    AddSteer,
     Begin,
     CallMeeting,
-    Correct,
     FollowUp,
-    GoOn,
     Pause,
-    Proceed,
-    Recast,
+    ReplaceCard,
+    ResumeWithSettings,
     RoundOver,
+    Unpause,
     Waited,
 )
 from .outcome import accept, call_meeting, decisions, questions
@@ -77,33 +84,33 @@ REPORTS = {
 DISPENSABLE: tuple[Purpose, ...] = ("examples", "explain", "inquiry", "question", "review")
 
 
-class Manager(Machine[Run]):
+class BranchManager(Machine[Run]):
     """Rules that need the store only read it, or add documents to it."""
 
     def __init__(self, store: Store) -> None:
         rules = {
             Begin: partial(_begin, store),
             FollowUp: partial(_follow_up, store),
-            Proceed: _proceed,
+            ResumeWithSettings: _proceed,
             Pause: controls.asked_to_pause,
-            GoOn: _go_on,
+            Unpause: _go_on,
             Abort: _abort,
-            Correct: controls.steer,
-            Recast: controls.recast,
+            AddSteer: controls.steer,
+            ReplaceCard: controls.recast,
             CallMeeting: partial(call_meeting.called, store),
             Ask: partial(questions.ask, store),
-            Measured: _measured,
+            BaselineRan: _measured,
             Reported: partial(_reported, store),
             Rejected: authors.rejected,
             SpecSettled: versions.settled,
             SuiteSettled: disputes.suite_settled,
-            Stuck: partial(_stuck, store),
-            Blocked: supervisor.blocked,
+            AssignmentFailed: partial(_stuck, store),
+            NeedsAdvice: supervisor.blocked,
             Turned: scheduler.turned,
             RoundOver: rounds.round_over,
             Appraised: scheduler.appraised,
             Waited: rounds.overdue,
-            Halted: partial(_halted, store),
+            NeedsPerson: partial(_halted, store),
             Failed: _failed,
             Refused: partial(_refused, store),
             Escalation: partial(_escalated, store),
@@ -122,8 +129,8 @@ class Manager(Machine[Run]):
         if state.announced != state.state:
             state.announced = state.state
             yield Announce(f"run.{state.state}", state.error or state.title)
-        yield Put(ORDERS, state.id, Orders(state.state == "checkpoint", state.steers))
-        yield Put(SETUPS, state.id, state.setup)
+        yield Put(RUN_CONTROLS, state.id, RunControls(state.state == "checkpoint", state.steers))
+        yield Put(RUN_SETTINGS, state.id, state.setup)
         yield Put(RUNS, state.id, state)
 
 
@@ -135,7 +142,7 @@ def advance(run: Run, store: Store) -> Steps:
     if not run.grounds.baseline:
         if not run.measuring:
             run.measuring = True
-            yield Start(BASELINE, Measure(run.grounds, run.setup.tests.parallel))
+            yield Start(BASELINE, RunBaseline(run.grounds, run.setup.tests.parallel))
         return
     if run.state == "created":
         run.move("planning")
@@ -185,7 +192,7 @@ def _begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
     run.id, run.by, run.created = envelope.run, envelope.sender, envelope.time
     run.title, run.asked_kind = begin.title, begin.kind
     run.setup, run.cards, run.head = begin.setup, begin.cards, begin.head
-    run.grounds, run.root = Grounds(begin.tree), snapshot_id(run.ticket())
+    run.grounds, run.root = TestInputs(begin.tree), snapshot_id(run.ticket())
     run.given = Strategy.of(run.setup)
     run.branches[MAIN] = Branch(id=MAIN, snapshot=run.root, tree=begin.tree)
     root = Snapshot(
@@ -202,7 +209,7 @@ def _begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
     yield answer(envelope, Understood())
 
 
-def _take_settings(run: Run, proceed: Proceed | FollowUp) -> None:
+def _take_settings(run: Run, proceed: ResumeWithSettings | FollowUp) -> None:
     """What a meeting set outlasts the settings, until the setting itself changes."""
     given = Strategy.of(proceed.setup)
     run.strategy, run.given = run.strategy.where_same(run.given, given), given
@@ -224,13 +231,13 @@ def _follow_up(store: Store, run: Run, follow_up: FollowUp, envelope: Envelope) 
     yield answer(envelope, Understood())
 
 
-def _measured(run: Run, measured: Measured, envelope: Envelope) -> Steps:
+def _measured(run: Run, measured: BaselineRan, envelope: Envelope) -> Steps:
     run.grounds, run.measuring = replace(run.grounds, baseline=measured.baseline), False
     if measured.passed or measured.others:
         yield tell(f"The repository's own tests: {measured.summary()}.")
 
 
-def _proceed(run: Run, proceed: Proceed, envelope: Envelope) -> Steps:
+def _proceed(run: Run, proceed: ResumeWithSettings, envelope: Envelope) -> Steps:
     _take_settings(run, proceed)
     if (proceed.objection or proceed.confirmed) and not run.confirming:
         raise Refusal("No spec is waiting to be confirmed.")
@@ -243,7 +250,7 @@ def _proceed(run: Run, proceed: Proceed, envelope: Envelope) -> Steps:
     yield answer(envelope, Understood())
 
 
-def _go_on(run: Run, _: GoOn, envelope: Envelope) -> Steps:
+def _go_on(run: Run, _: Unpause, envelope: Envelope) -> Steps:
     if run.state == "checkpoint" and not run.confirming and run.latest.state != "suspended":
         yield from controls.unpause(run)
     yield answer(envelope, Understood())
@@ -287,7 +294,7 @@ def _reported(store: Store, run: Run, report: Reported, envelope: Envelope) -> S
             )
 
 
-def _stuck(store: Store, run: Run, stuck: Stuck, envelope: Envelope) -> Steps:
+def _stuck(store: Store, run: Run, stuck: AssignmentFailed, envelope: Envelope) -> Steps:
     if envelope.answers in run.consults:
         yield from _consulted(store, run, envelope.answers, stuck.reason)
     elif role := authors.role_of(run, envelope):
@@ -303,7 +310,7 @@ def _ticket_of(run: Run, address: str) -> str:
     return next((ticket for ticket, about in run.consults.items() if about.address == address), "")
 
 
-def _halted(store: Store, run: Run, halted: Halted, envelope: Envelope) -> Steps:
+def _halted(store: Store, run: Run, halted: NeedsPerson, envelope: Envelope) -> Steps:
     ticket = _ticket_of(run, envelope.sender)
     if ticket and run.consults[ticket].purpose in DISPENSABLE:
         yield Send(envelope.sender, Stop())

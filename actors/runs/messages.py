@@ -4,11 +4,11 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from ..agents.messages import Assign, Stuck
+from ..agents.messages import Assign, AssignmentFailed
 from ..kernel.cards import Card
-from ..kernel.envelope import Body, Inner, Kind
-from ..settings.run import Setup
-from ..verdicts.effects import Examine, Grounds, Tested
+from ..kernel.envelope import Body, Kind, SystemMessage
+from ..settings.run import RunSettings
+from ..verdicts.effects import TestBranch, Tested, TestInputs
 from .records import Disputed
 
 MAX_STEER = 5000
@@ -22,15 +22,16 @@ class Begin(Body, frozen=True, kw_only=True):
     tree: str
     head: str
     kind: str
-    setup: Setup
+    setup: RunSettings
     cards: dict[str, Card]
 
 
-class Proceed(Body, frozen=True, kw_only=True):
+class ResumeWithSettings(Body, frozen=True, kw_only=True):
     """Carry on, under these settings. For a spec that waits, `objection` sends it back."""
 
+    TOPIC = "proceed"
     KIND = Kind.QUERY
-    setup: Setup
+    setup: RunSettings
     cards: dict[str, Card]
     objection: str = ""
     confirmed: bool = False
@@ -40,7 +41,7 @@ class FollowUp(Body, frozen=True, kw_only=True):
     """A new version. The envelope refers to what is added to the requirement."""
 
     KIND = Kind.QUERY
-    setup: Setup
+    setup: RunSettings
     cards: dict[str, Card]
 
 
@@ -48,9 +49,10 @@ class Pause(Body, frozen=True):
     KIND = Kind.QUERY
 
 
-class GoOn(Body, frozen=True):
+class Unpause(Body, frozen=True):
     """Carry on after a pause, under the same settings."""
 
+    TOPIC = "go_on"
     KIND = Kind.QUERY
 
 
@@ -58,21 +60,23 @@ class Abort(Body, frozen=True):
     why: str
 
 
-class Correct(Body, frozen=True):
+class AddSteer(Body, frozen=True):
     """A steer."""
 
+    TOPIC = "correct"
     KIND = Kind.QUERY
     text: Annotated[str, Meta(max_length=MAX_STEER)]
     to: str = ""
 
 
-class Waited(Inner, frozen=True):
+class Waited(SystemMessage, frozen=True):
     snapshot: str
 
 
-class Recast(Body, frozen=True):
+class ReplaceCard(Body, frozen=True):
     """Give a role a new card, from its next step on."""
 
+    TOPIC = "recast"
     KIND = Kind.QUERY
     card: Card
 
@@ -93,8 +97,8 @@ class Round(Body, frozen=True, kw_only=True):
     tree: str
     context: str
     assign: Assign | None
-    exam: Examine | None
-    grounds: Grounds
+    exam: TestBranch | None
+    grounds: TestInputs
 
     def summary(self) -> str:
         return self.assign.task if self.assign else "test"
@@ -113,7 +117,7 @@ class RoundOver(Body, frozen=True, kw_only=True):
     said: str = ""  # The coder's summary, or its reason for a fork.
     directions: list[str] = []
     dispute: Disputed | None = None
-    stuck: Stuck | None = None
+    stuck: AssignmentFailed | None = None
     tested: Tested | None = None
 
     def summary(self) -> str:

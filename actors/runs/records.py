@@ -7,12 +7,12 @@ import msgspec
 from ...storage.content.snapshots import snapshot_id
 from ...storage.db.database import Table
 from ..agents.control_tools.reports import Opinion
-from ..agents.messages import Assign, Block, Steer, Stuck
+from ..agents.messages import Assign, AssignmentFailed, Block, Steer
 from ..kernel.cards import Card
 from ..meetings.records import Exchange
 from ..meetings.strategy import Strategy
-from ..settings.run import Setup
-from ..verdicts.effects import Grounds, SpecSettled, Tested
+from ..settings.run import RunSettings
+from ..verdicts.effects import SpecSettled, Tested, TestInputs
 
 MAIN = "main"
 AUTHORS = ("pm", "tester")
@@ -77,7 +77,7 @@ class Branch(msgspec.Struct, kw_only=True):
     ticket: str = ""  # The id of the round that is out.
     last: Assign | None = None  # The one that went out last.
     news: str = ""  # For its next assignment.
-    stuck: Stuck | None = None
+    stuck: AssignmentFailed | None = None
     rest: Suspension | None = None  # What it goes back to, after it is tested again.
     calls: int = 0  # In this round, where siblings keep pace.
     gate: str = ""  # The id of its coder's request for the next.
@@ -127,7 +127,7 @@ class Branch(msgspec.Struct, kw_only=True):
         return self.verdict == "pass"
 
     @property
-    def held(self) -> Stuck | None:
+    def held(self) -> AssignmentFailed | None:
         """What stopped its coder, where that outweighs any verdict."""
         stuck = self.stuck
         return stuck if stuck and (stuck.kind != "technical" or stuck.action) else None
@@ -243,7 +243,7 @@ class Run(msgspec.Struct, kw_only=True):
     title: str = ""
     by: str = ""
     created: float = 0
-    setup: Setup = Setup(repo="")
+    setup: RunSettings = RunSettings(repo="")
     cards: dict[str, Card] = {}
     head: str = ""  # The git commit that the directory was on.
     root: str = ""
@@ -252,7 +252,7 @@ class Run(msgspec.Struct, kw_only=True):
     version: int = 0  # The number of the one that the code is built for.
     tests: str = ""  # The last blind tests, of whatever version.
     suites: list[str] = []  # All that there have been.
-    grounds: Grounds = Grounds()
+    grounds: TestInputs = TestInputs()
     measuring: bool = False
     pm: Author = msgspec.field(default_factory=Author)
     tester: Author = msgspec.field(default_factory=Author)
@@ -323,7 +323,7 @@ class Run(msgspec.Struct, kw_only=True):
             b.id for b in self.branches.values() if b.suspension == "risk" and not b.stale
         ]
 
-    def heed(self, stuck: Stuck) -> None:
+    def heed(self, stuck: AssignmentFailed) -> None:
         """Take note of a guardrail's action."""
         self.escalated |= stuck.action in ESCALATING
         self.doomed = stuck.reason if stuck.action == "terminate" else self.doomed

@@ -14,7 +14,7 @@ import msgspec
 from ...storage.db.database import Table, Txn
 from ..kernel.envelope import Body, Kind
 from ..network.hosts import ANY_PUBLIC, described
-from ..settings.run import Setup
+from ..settings.run import RunSettings
 from . import shell
 
 Scope = Literal["once", "run", "always"]
@@ -105,7 +105,7 @@ def waiting(txn: Txn, run: str = "") -> list[Request]:
     return list(filter(None, (REQUESTS.get(txn, id) for id in ids)))
 
 
-def denial(output: str, setup: Setup, home: Path) -> tuple[Need, str] | None:
+def denial(output: str, setup: RunSettings, home: Path) -> tuple[Need, str] | None:
     """What a failed command lacked, going by the last line of its output that says so. That
     line does not say which host, so a need of the network names none."""
     for line in reversed(output.splitlines()):
@@ -120,7 +120,7 @@ def denial(output: str, setup: Setup, home: Path) -> tuple[Need, str] | None:
     return None
 
 
-def _grantable(name: str, setup: Setup, home: Path) -> str:
+def _grantable(name: str, setup: RunSettings, home: Path) -> str:
     """Never the store or the user's own code: an agent words the output that names the path."""
     path, repo = Path(os.path.realpath(name)), Path(setup.repo)
     place = next(p for p in (path, *path.parents) if os.path.exists(p))

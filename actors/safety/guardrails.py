@@ -8,7 +8,7 @@ from typing import Any, get_args
 import msgspec
 
 from ...storage.content.trees import Change, leaf
-from ...storage.text import headline, shown
+from ...storage.text import headline, path_text
 from ..kernel.envelope import Refusal
 from ..kernel.instructions import Announce
 from ..settings.run import Action, Guardrail
@@ -75,7 +75,7 @@ def on_output(rules: Rules, text: str, changes: Iterable[Change] = ()) -> Trip |
             found.append((rule, f"the removal of {removed} files"))
         found += [
             (rule, f"a change to {path}")
-            for path in (shown(change.path) for change in files)
+            for path in (path_text(change.path) for change in files)
             if any(fnmatch.fnmatchcase(f"/{path}", f"*/{glob}") for glob in rule.paths)
         ]
     return _strictest(found)

@@ -7,18 +7,18 @@ from pathlib import Path
 from ...storage.content import trees
 from ...storage.db.store import Store
 from ..settings import runner_profiles
-from ..settings.run import Setup
+from ..settings.run import RunSettings
 
 MAX = 64 << 20  # For a manifest.
 
 
-def _named(setup: Setup, home: Path, manifests: dict[bytes, bytes]) -> Path:
+def _named(setup: RunSettings, home: Path, manifests: dict[bytes, bytes]) -> Path:
     parts = [(name, hashlib.sha256(data).digest()) for name, data in sorted(manifests.items())]
     digest = hashlib.sha256(repr((setup.repo, setup.tests.setup, parts)).encode())
     return home / "dependencies" / digest.hexdigest()[:32]
 
 
-def _in_folder(setup: Setup, folder: Path) -> dict[bytes, bytes]:
+def _in_folder(setup: RunSettings, folder: Path) -> dict[bytes, bytes]:
     patterns = runner_profiles.of(setup.tests).manifests
     named = (
         path
@@ -31,7 +31,7 @@ def _in_folder(setup: Setup, folder: Path) -> dict[bytes, bytes]:
     }
 
 
-def _in_tree(store: Store, setup: Setup, tree: str) -> dict[bytes, bytes]:
+def _in_tree(store: Store, setup: RunSettings, tree: str) -> dict[bytes, bytes]:
     patterns = runner_profiles.of(setup.tests).manifests
     return {
         name: trees.content(store, entry)
@@ -42,16 +42,16 @@ def _in_tree(store: Store, setup: Setup, tree: str) -> dict[bytes, bytes]:
     }
 
 
-def folder(setup: Setup, workspace: Path, home: Path) -> Path:
+def folder(setup: RunSettings, workspace: Path, home: Path) -> Path:
     """Where the dependencies of the workspace, as it is now, are or would be."""
     return _named(setup, home, _in_folder(setup, workspace))
 
 
-def of_tree(store: Store, setup: Setup, tree: str, home: Path) -> Path:
+def of_tree(store: Store, setup: RunSettings, tree: str, home: Path) -> Path:
     return _named(setup, home, _in_tree(store, setup, tree))
 
 
-def approved(store: Store, setup: Setup, tree: str, home: Path) -> str:
+def approved(store: Store, setup: RunSettings, tree: str, home: Path) -> str:
     """`tree` if a person let its dependencies be installed, or else with the repository's own."""
     if not tree or of_tree(store, setup, tree, home).is_dir():
         return tree
@@ -61,7 +61,7 @@ def approved(store: Store, setup: Setup, tree: str, home: Path) -> str:
     return trees.update(store, tree, dict.fromkeys(_in_tree(store, setup, tree)) | own)
 
 
-def changed(store: Store, setup: Setup, before: str, after: str) -> bool:
+def changed(store: Store, setup: RunSettings, before: str, after: str) -> bool:
     """Whether there is something for the set-up command to do."""
     patterns = runner_profiles.of(setup.tests).manifests if setup.tests.setup else ()
     old, new = trees.listing(store, before), trees.listing(store, after)

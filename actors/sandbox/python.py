@@ -11,12 +11,12 @@ from pathlib import Path
 import platformdirs
 
 from ...storage.errors import Error
-from ..settings.run import Setup
+from ..settings.run import RunSettings
 
 OWN_ENVIRONMENTS = (".venv", "venv")
 
 
-def interpreter(setup: Setup) -> Path:
+def interpreter(setup: RunSettings) -> Path:
     """The one that is set, the repository's own, its owners' elsewhere, or else Folkmoot's."""
     repo = Path(setup.repo)
     if setup.sandbox.python:

@@ -23,7 +23,7 @@ import yaml
 from ...storage.errors import Error
 from ..network import hosts
 from ..settings import runner_profiles
-from ..settings.run import Setup
+from ..settings.run import RunSettings
 from . import default_registries, maven
 
 Variables = Mapping[str, str]
@@ -75,7 +75,7 @@ class Registries:
 Reader = Callable[[Registries, Variables], None]  # Adds those of one tool.
 
 
-def of(setup: Setup, line: str, given: Collection[str] = ()) -> Registries:
+def of(setup: RunSettings, line: str, given: Collection[str] = ()) -> Registries:
     """Those of the tools that `line` names, or else of the repository's language, or else all."""
     found = Registries(given)
     named = _readers(line)

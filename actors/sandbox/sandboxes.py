@@ -4,7 +4,7 @@ import os
 
 from ..network import hosts
 from ..network.hosts import Network
-from ..settings.run import Isolation, Sandbox, Setup, Tests
+from ..settings.run import Isolation, RunSettings, Sandbox, Tests
 from . import bubblewrap, landlock
 from .view import SandboxError
 
@@ -22,7 +22,7 @@ def unavailable(settings: Sandbox | None = None) -> str:
     return ", and ".join(reasons) if all(reasons) else ""
 
 
-def require(setup: Setup) -> str:
+def require(setup: RunSettings) -> str:
     """The name of the one that commands run in."""
     if not setup.sandbox.enabled:
         return NONE
@@ -34,7 +34,7 @@ def require(setup: Setup) -> str:
     return next(name for name in _wanted(setup.sandbox) if not KINDS[name].unavailable())
 
 
-def filters_hosts(setup: Setup) -> bool:
+def filters_hosts(setup: RunSettings) -> bool:
     """Whether a command can be given some hosts and not the rest."""
     name = require(setup)
     return name != NONE and KINDS[name].filters_hosts()
@@ -49,7 +49,7 @@ def tests_network(tests: Tests) -> Network | None:
     return Network(granted=(hosts.ANY_PUBLIC,), configured=(*named, *in_variables))
 
 
-def isolation(setup: Setup) -> Isolation:
+def isolation(setup: RunSettings) -> Isolation:
     if (name := require(setup)) == NONE:
         return Isolation(name, ("Commands have all your rights, and can read the blind tests.",))
     gaps = (

@@ -19,7 +19,7 @@ from ..kernel.effects import Job
 from ..network import hosts
 from ..network.hosts import Network
 from ..settings import runner_profiles
-from ..settings.run import Setup
+from ..settings.run import RunSettings
 from . import bubblewrap, dependencies, gateway, maven, process, programs, python, registries, view
 from .limits import Limits, heap_sizes
 from .sandboxes import KINDS, NONE, filters_hosts, require, tests_network
@@ -53,7 +53,7 @@ class Extras:
     installing: Path | None = None  # Where the set-up command is to put dependencies.
 
 
-def for_tests(setup: Setup, job: Job, *writable: Path, **more: str) -> Extras:
+def for_tests(setup: RunSettings, job: Job, *writable: Path, **more: str) -> Extras:
     """What the settings give a test run."""
     tests = setup.tests
     passed = {name: os.environ[name] for name in tests.pass_env if name in os.environ}
@@ -65,21 +65,21 @@ def for_tests(setup: Setup, job: Job, *writable: Path, **more: str) -> Extras:
     return Extras(env, bound, writable, tests_network(tests))
 
 
-def caches_of(setup: Setup, home: Path) -> Path:
+def caches_of(setup: RunSettings, home: Path) -> Path:
     """The folder for what is kept between the runs on one repository."""
     project = hashlib.sha256(os.fsencode(setup.repo)).hexdigest()[:16]
     return home / "caches" / project
 
 
 @dataclass(frozen=True)
-class Site:
+class SandboxWorkspace:
     """A workspace as commands see it, with its dependencies and its toolchain.
 
     Bubblewrap puts it at the repository's own path. An editable install names that path, so it
     then finds the workspace's code.
     """
 
-    setup: Setup
+    setup: RunSettings
     folder: Path
     home: Path
     side: str = "person"  # A build cache holds what it compiled, so each side has its own.
@@ -91,7 +91,7 @@ class Site:
         return require(self.setup)
 
     @cached_property
-    def stack(self) -> runner_profiles.Stack:
+    def stack(self) -> runner_profiles.RunnerProfile:
         return runner_profiles.of(self.setup.tests)
 
     @property

@@ -104,7 +104,7 @@ def fitting_runners(repo: Path) -> list[str]:
     return sorted(fitting, key=lacks_sources)
 
 
-def _fits(repo: Path, stack: runner_profiles.Stack) -> bool:
+def _fits(repo: Path, stack: runner_profiles.RunnerProfile) -> bool:
     return any(
         (repo / file).is_file() and text in _text(repo, file) for file, text in stack.detect.items()
     )
@@ -120,7 +120,7 @@ def unknown_tool(repo: Path) -> str:
     return next((tool for pattern, tool in _UNKNOWN.items() if any(repo.glob(pattern))), "")
 
 
-def _owners_way(repo: Path, stack: runner_profiles.Stack) -> tuple[str, list[str]]:
+def _owners_way(repo: Path, stack: runner_profiles.RunnerProfile) -> tuple[str, list[str]]:
     """The line with which they start the runner, and the other steps of their test command."""
     if stack.name == "pytest":
         return _pytest_line(repo), []

@@ -193,7 +193,7 @@ class Isolation(msgspec.Struct, frozen=True):
     exposed: tuple[str, ...] = ()  # What cards give to their programs and servers.
 
 
-class Setup(msgspec.Struct, frozen=True, kw_only=True):
+class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
     repo: str
     origin: str = ""  # The git URL that `repo` was fetched from.
     project: str = ""  # That of the main line that it started from.
@@ -227,10 +227,10 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     appraise: bool = True  # Whether a pass is followed by coverage and planted faults.
 
 
-SETUPS = Table("setup", Setup)
+RUN_SETTINGS = Table("setup", RunSettings)
 HOME = "home"  # The key of the setup for actors that belong to no run.
 
 
-def setup_of(store: Store, run: str) -> Setup:
+def settings_of(store: Store, run: str) -> RunSettings:
     with store.read() as txn:
-        return SETUPS.find(txn, run or HOME, "run")
+        return RUN_SETTINGS.find(txn, run or HOME, "run")

@@ -18,7 +18,7 @@ NAMES = ("pytest", "unittest", "django", "cargo", "go", "vitest", "jest", "node"
 FILES = resources.files("folkmoot.configs") / "runners"
 
 
-class Stack(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+class RunnerProfile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     name: str
     detect: dict[str, str] = {}  # Any of these files, if it holds that text.
     sources: tuple[str, ...] = ("",)  # How the code's files end.
@@ -61,12 +61,12 @@ class Stack(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
 
 
 @functools.cache
-def shipped(name: str) -> Stack:
+def shipped(name: str) -> RunnerProfile:
     values = tomllib.loads((FILES / f"{name}.toml").read_text("utf-8"))
-    return msgspec.convert({"name": name, **values}, Stack)
+    return msgspec.convert({"name": name, **values}, RunnerProfile)
 
 
-def of(tests: Tests) -> Stack:
+def of(tests: Tests) -> RunnerProfile:
     """The runner, with what the settings change of it."""
     stack = shipped(tests.runner or NAMES[0])
     own = {key: getattr(tests, key) for key in ("report", "files", "folder", "canary", "manifests")}
@@ -78,7 +78,7 @@ def of(tests: Tests) -> Stack:
     return _invoked(stack, line) if line else stack
 
 
-def _invoked(stack: Stack, line: str) -> Stack:
+def _invoked(stack: RunnerProfile, line: str) -> RunnerProfile:
     """The runner as `line` starts it, with the options that make it report to Folkmoot."""
     program = re.search(stack.program, line) if stack.program else None
     if not program:

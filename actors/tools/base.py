@@ -14,7 +14,7 @@ from ..kernel.cards import Right
 from ..kernel.effects import Job
 from ..sandbox.limits import Resource
 from ..sandbox.process import Outcome
-from ..sandbox.workspace import Extras, Site
+from ..sandbox.workspace import Extras, SandboxWorkspace
 
 MAX_ARGUMENTS = 4 << 20
 
@@ -25,11 +25,11 @@ class Arguments(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @dataclass(frozen=True)
-class Bench:
+class ToolContext:
     """Where a tool works."""
 
     store: Store
-    site: Site
+    site: SandboxWorkspace
     job: Job
     tree: Callable[[], str]  # The workspace as it is now.
     limit: int  # On the characters of a result.
@@ -57,7 +57,7 @@ class Result(msgspec.Struct, frozen=True, omit_defaults=True):
 class Tool(Arguments, frozen=True):
     """Arguments that act on a workspace."""
 
-    def run(self, bench: Bench) -> Result:
+    def run(self, bench: ToolContext) -> Result:
         raise NotImplementedError
 
 

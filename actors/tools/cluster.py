@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from ...storage.content import transfer, trees
 from ...storage.errors import Error, coded, explain
 from ..sandbox import dependencies, sandboxes
-from ..settings.run import Cluster, Setup
+from ..settings.run import Cluster, RunSettings
 from . import worker
-from .executor import Order, Place
+from .executor import ExecutionContext, WorkspaceRequest
 from .worker import Answer, Parcel
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ _last: dict[str, str] = {}  # Where each agent's ignored files are.
 MAX_AGENTS = 1000
 
 
-def execute(place: Place, order: Order[T]) -> T:
+def execute(place: ExecutionContext, order: WorkspaceRequest[T]) -> T:
     store, setup, job = place.store, place.setup, place.job
     needs = dependencies.approved(store, setup, order.tree, place.home) if setup.tests.setup else ""
     parcel = Parcel(order, _stripped(setup), job.slot, needs)
@@ -45,11 +45,11 @@ def execute(place: Place, order: Order[T]) -> T:
     return answer.result
 
 
-def _stripped(setup: Setup) -> Setup:
+def _stripped(setup: RunSettings) -> RunSettings:
     """All that a worker is told. It uses the sandbox that the meeting will name."""
     kind: Any = sandboxes.require(setup)
     same = setup.sandbox if kind == sandboxes.NONE else replace(setup.sandbox, kind=kind)
-    return Setup(
+    return RunSettings(
         repo=setup.repo,
         tests=setup.tests,
         sandbox=same,
@@ -58,7 +58,9 @@ def _stripped(setup: Setup) -> Setup:
     )
 
 
-def _send(place: Place, parcel: Parcel, objects: transfer.Objects, at: str | None) -> Answer:
+def _send(
+    place: ExecutionContext, parcel: Parcel, objects: transfer.Objects, at: str | None
+) -> Answer:
     """If a worker dies, the scheduler gives the same parcel to another."""
     settings, job = place.setup.cluster, place.job
     try:

@@ -10,24 +10,24 @@ from ...storage.db.store import Store
 from ...storage.files.workspaces import Workspaces
 from ..kernel.effects import Job
 from ..settings import extras
-from ..settings.run import Setup
+from ..settings.run import RunSettings
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Place:
+class ExecutionContext:
     store: Store
     workspaces: Workspaces
     home: Path
-    setup: Setup
+    setup: RunSettings
     job: Job
 
 
-class Order(msgspec.Struct, Generic[T], frozen=True):
+class WorkspaceRequest(msgspec.Struct, Generic[T], frozen=True):
     tree: str
 
-    def do(self, place: Place) -> T:
+    def do(self, place: ExecutionContext) -> T:
         raise NotImplementedError
 
     def made(self, result: T) -> str:
@@ -44,7 +44,7 @@ class Order(msgspec.Struct, Generic[T], frozen=True):
         return True
 
 
-def execute(place: Place, order: Order[T]) -> T:
+def execute(place: ExecutionContext, order: WorkspaceRequest[T]) -> T:
     if not (place.setup.cluster.scheduler and order.travels):
         return order.do(place)
     extras.require("cluster")

@@ -6,8 +6,8 @@ import posixpath
 from ...storage.content import trees
 from ...storage.db.store import Store
 from ...storage.errors import Error
-from ...storage.text import shown
-from .base import Bench, Result, Tool
+from ...storage.text import path_text
+from .base import Result, Tool, ToolContext
 from .files import BOM
 from .patterns import compile_pattern
 
@@ -27,7 +27,7 @@ def overview(store: Store, tree: str, limit: int, folder: bytes = b"") -> str:
         used += size
         names += [name for name, entry in inside.items() if entry.kind != "dir"]
         pending += [(name, entry.ref) for name, entry in inside.items() if entry.kind == "dir"]
-    return _bounded([shown(name) for name in sorted(names)], limit) or "(no files)"
+    return _bounded([path_text(name) for name in sorted(names)], limit) or "(no files)"
 
 
 def _bounded(lines: list[str], limit: int) -> str:
@@ -38,7 +38,7 @@ def _bounded(lines: list[str], limit: int) -> str:
     return "\n".join(lines)
 
 
-def _place(bench: Bench, path: str) -> tuple[bytes, trees.Entry]:
+def _place(bench: ToolContext, path: str) -> tuple[bytes, trees.Entry]:
     name = posixpath.normpath(path or ".")
     if name.startswith("/") or name.split("/")[0] == "..":
         raise Error(f"{path} leaves the workspace.", "Use a relative path inside it.")
@@ -56,10 +56,10 @@ class ListFiles(Tool, frozen=True):
     RIGHT = "read"
     path: str = "."
 
-    def run(self, bench: Bench) -> Result:
+    def run(self, bench: ToolContext) -> Result:
         path, entry = _place(bench, self.path)
         if entry.kind != "dir":
-            return Result(True, shown(path))
+            return Result(True, path_text(path))
         return Result(True, overview(bench.store, entry.ref, bench.limit // 3, path))
 
 
@@ -72,14 +72,14 @@ class SearchFiles(Tool, frozen=True):
     path: str = "."
     glob: str = "*"
 
-    def run(self, bench: Bench) -> Result:
+    def run(self, bench: ToolContext) -> Result:
         pattern = compile_pattern(b"(?m)" + self.pattern.encode())
         folder, entry = _place(bench, self.path)
         files = {b"": entry} if entry.kind != "dir" else trees.files(bench.store, entry.ref)
         found: list[str] = []
         for inner, file in files.items():
             bench.job.check()
-            name = shown(trees.join(folder, inner) if inner else folder)
+            name = path_text(trees.join(folder, inner) if inner else folder)
             fits = any(fnmatch.fnmatch(name, g + self.glob.removeprefix("**/")) for g in ("", "*/"))
             if not fits or file.kind == "link" or file.size > MAX_SEARCHED:
                 continue

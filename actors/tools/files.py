@@ -15,7 +15,7 @@ from msgspec import Meta
 
 from ...storage.errors import Error
 from ...storage.files.beneath import beneath, replacing, status_of
-from .base import Bench, Result, Tool
+from .base import Result, Tool, ToolContext
 
 MAX_FILE = 16 << 20
 BOM = b"\xef\xbb\xbf"
@@ -23,7 +23,7 @@ _saving = threading.Lock()
 
 
 @contextmanager
-def _located(bench: Bench, path: str, *, make: bool = False) -> Generator[tuple[int, bytes]]:
+def _located(bench: ToolContext, path: str, *, make: bool = False) -> Generator[tuple[int, bytes]]:
     if not path.strip() or "\0" in path:
         raise Error(f"{path!r} is not a path.")
     if make and ".git" in path.lower().split("/"):
@@ -84,7 +84,7 @@ class ReadFile(Tool, frozen=True):
     path: str
     line: Annotated[int, Meta(ge=1)] = 1
 
-    def run(self, bench: Bench) -> Result:
+    def run(self, bench: ToolContext) -> Result:
         with _located(bench, self.path) as (folder, name):
             data = _read(folder, name, self.path)
         if b"\0" in data[:8000]:
@@ -111,7 +111,7 @@ class WriteFile(Tool, frozen=True):
     path: str
     content: str
 
-    def run(self, bench: Bench) -> Result:
+    def run(self, bench: ToolContext) -> Result:
         with _located(bench, self.path, make=True) as (folder, name):
             old = _read(folder, name, self.path) if status_of(folder, name) else b""
             _write(folder, name, _in_place_of(old, self.content))
@@ -128,7 +128,7 @@ class Save(Tool, frozen=True):
     text: str
     version: str
 
-    def run(self, bench: Bench) -> Result:
+    def run(self, bench: ToolContext) -> Result:
         with _saving, _located(bench, self.path, make=True) as (folder, name):
             exists = status_of(folder, name) is not None
             if exists and not self.version:
@@ -155,7 +155,7 @@ class EditFile(Tool, frozen=True):
     old: str
     new: str
 
-    def run(self, bench: Bench) -> Result:
+    def run(self, bench: ToolContext) -> Result:
         if self.old == self.new:
             raise Error("`old` and `new` are the same, so nothing would change.")
         with _located(bench, self.path) as (folder, name):

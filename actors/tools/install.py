@@ -13,9 +13,9 @@ from ..network import hosts
 from ..network.hosts import Network, Refusals
 from ..sandbox import dependencies, registries
 from ..sandbox.process import Outcome
-from ..sandbox.workspace import Site, for_tests
-from ..settings.run import Setup
-from .base import Bench, Result, Tool
+from ..sandbox.workspace import SandboxWorkspace, for_tests
+from ..settings.run import RunSettings
+from .base import Result, Tool, ToolContext
 
 
 class InstallDependencies(Tool, frozen=True):
@@ -25,21 +25,25 @@ class InstallDependencies(Tool, frozen=True):
     NAME = "install_dependencies"
     RIGHT = "run"
 
-    def run(self, bench: Bench) -> Result:
+    def run(self, bench: ToolContext) -> Result:
         if not (command := bench.site.setup.tests.setup):
             raise Error("There is no set-up command.", "Set tests.setup in folkmoot.toml.")
         done = install(bench.site, bench.job, bench.limit, network=bench.extras.network)
         return Result.of(done, bench.site.setup.tests.timeout, f"$ {command}\n")
 
 
-def hosts_for(setup: Setup) -> tuple[str, ...]:
+def hosts_for(setup: RunSettings) -> tuple[str, ...]:
     """Those that the user's own settings give the set-up command."""
     found = registries.of(setup, setup.tests.setup).hosts
     return tuple(dict.fromkeys((*found, *hosts.parse_all(setup.tests.registries))))
 
 
 def install(
-    site: Site, job: Job, limit: int, target: Path | None = None, network: Network | None = None
+    site: SandboxWorkspace,
+    job: Job,
+    limit: int,
+    target: Path | None = None,
+    network: Network | None = None,
 ) -> Outcome:
     """With no `target`, it is kept by the manifests as the command leaves them. `network` is what
     a person has granted, beyond the registries."""

@@ -21,14 +21,18 @@ from ..kernel.effects import Job
 from ..sandbox import access, credentials
 from ..sandbox.json_lines import Lines
 from ..sandbox.process import Running
-from ..sandbox.workspace import Site
+from ..sandbox.workspace import SandboxWorkspace
 
 T = TypeVar("T")
 POLL = 0.25
 
 
 def talk(
-    server: Server, site: Site, job: Job, home: Path, use: Callable[[Client], Awaitable[T]]
+    server: Server,
+    site: SandboxWorkspace,
+    job: Job,
+    home: Path,
+    use: Callable[[Client], Awaitable[T]],
 ) -> T:
     async def converse(transport: AbstractAsyncContextManager[Any]) -> T:
         async with anyio.create_task_group() as group:

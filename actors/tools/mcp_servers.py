@@ -13,10 +13,10 @@ from ...storage.errors import Error
 from ...storage.text import clip
 from ..kernel.cards import Card, Server
 from ..kernel.effects import Job
-from ..sandbox.workspace import Site
+from ..sandbox.workspace import SandboxWorkspace
 from ..settings import extras
-from ..settings.run import Setup
-from .base import MAX_ARGUMENTS, Bench, Result, Tool
+from ..settings.run import RunSettings
+from .base import MAX_ARGUMENTS, Result, Tool, ToolContext
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -71,7 +71,7 @@ class ServerCall(Tool, frozen=True):
         arguments = msgspec.json.encode(self.arguments).decode()
         return f"{self.server.name}__{self.tool} {shlex.quote(arguments)}"
 
-    def run(self, bench: Bench) -> Result:
+    def run(self, bench: ToolContext) -> Result:
         done = _with(
             self.server, bench.site, bench.job, lambda c: c.call_tool(self.tool, self.arguments)
         )
@@ -92,7 +92,7 @@ def _text(part: Any) -> str:
     return getattr(inner, "text", f"[{part.type} {getattr(inner, 'uri', '')}".rstrip() + "]")
 
 
-def describe(server: Server, setup: Setup, home: Path, job: Job) -> Described:
+def describe(server: Server, setup: RunSettings, home: Path, job: Job) -> Described:
     async def ask(client: "Client") -> Described:
         found, cursor = Described(), None
         for _ in range(MAX_PAGES):
@@ -104,7 +104,7 @@ def describe(server: Server, setup: Setup, home: Path, job: Job) -> Described:
 
     if (key := msgspec.json.encode(server)) not in _described:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty:
-            found = _with(server, Site(setup, Path(empty), home), job, ask)
+            found = _with(server, SandboxWorkspace(setup, Path(empty), home), job, ask)
         if absent := set(server.tools) - found.keys():
             raise Error(
                 f"The MCP server {server.name} has no tool {min(absent)!r}.",
@@ -114,7 +114,9 @@ def describe(server: Server, setup: Setup, home: Path, job: Job) -> Described:
     return _described[key]
 
 
-def _with(server: Server, site: Site, job: Job, use: Callable[["Client"], Awaitable[T]]) -> T:
+def _with(
+    server: Server, site: SandboxWorkspace, job: Job, use: Callable[["Client"], Awaitable[T]]
+) -> T:
     extras.require("mcp")
     from . import mcp_client
 

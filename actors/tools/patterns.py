@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 from ...storage.errors import Error
-from ...storage.text import shown
+from ...storage.text import path_text
 
 
 def compile_pattern(
@@ -16,4 +16,4 @@ def compile_pattern(
     try:
         return re2.compile(pattern, options)
     except re2.error as error:
-        raise Error(f"{name} is not valid RE2: {shown(error.args[0])}") from error
+        raise Error(f"{name} is not valid RE2: {path_text(error.args[0])}") from error

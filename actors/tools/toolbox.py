@@ -18,8 +18,8 @@ from ..network.hosts import Network
 from ..sandbox import registries
 from ..sandbox.view import SandboxError
 from ..sandbox.workspace import Extras
-from ..settings.run import Setup
-from .base import Bench, Result, Tool
+from ..settings.run import RunSettings
+from .base import Result, Tool, ToolContext
 from .file_search import ListFiles, SearchFiles
 from .files import EditFile, ReadFile, WriteFile
 
@@ -41,7 +41,7 @@ class RunCommand(Tool, frozen=True):
     def __post_init__(self) -> None:
         hosts.parse_all(self.hosts)
 
-    def wanted_hosts(self, setup: Setup) -> tuple[str, ...]:
+    def wanted_hosts(self, setup: RunSettings) -> tuple[str, ...]:
         named = hosts.parse_all(self.hosts)
         if not self.network:
             return named
@@ -50,13 +50,13 @@ class RunCommand(Tool, frozen=True):
             named += registries.of(setup, self.command).hosts
         return tuple(dict.fromkeys(named))
 
-    def for_person(self, setup: Setup) -> Network | None:
+    def for_person(self, setup: RunSettings) -> Network | None:
         """A person's own call is their approval."""
         named = self.wanted_hosts(setup)
         granted = (hosts.ANY_PUBLIC,) if self.network else ()
         return Network(granted, configured=named) if named or granted else None
 
-    def run(self, bench: Bench) -> Result:
+    def run(self, bench: ToolContext) -> Result:
         if "\0" in self.command or len(self.command.encode()) > MAX_COMMAND:
             raise Error(f"A command has no NUL and at most {MAX_COMMAND:,} bytes.")
         shell = shutil.which("bash", path="/usr/bin:/bin") or "/bin/sh"
@@ -67,7 +67,7 @@ class RunCommand(Tool, frozen=True):
 
 
 @contextmanager
-def _with_registries(extras: Extras, setup: Setup, command: str) -> Generator[Extras]:
+def _with_registries(extras: Extras, setup: RunSettings, command: str) -> Generator[Extras]:
     """A command that has the proxy is told of the user's registries."""
     if not extras.network:
         yield extras
@@ -85,7 +85,7 @@ TOOLS: dict[str, type[Tool]] = {
 }
 
 
-def use(tool: Tool, bench: Bench) -> Result:
+def use(tool: Tool, bench: ToolContext) -> Result:
     """A mistake by the tool's user is a result. A fault of the machine is raised."""
     try:
         return tool.run(bench)

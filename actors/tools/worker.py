@@ -21,10 +21,10 @@ from ..kernel.cards import Card
 from ..kernel.effects import Cancelled, Job
 from ..kernel.records import Registration
 from ..sandbox import dependencies
-from ..sandbox.workspace import Site
-from ..settings.run import Setup
+from ..sandbox.workspace import SandboxWorkspace
+from ..settings.run import RunSettings
 from . import install
-from .executor import Order, Place
+from .executor import ExecutionContext, WorkspaceRequest
 
 VERSION = importlib.metadata.version("folkmoot")
 TOPIC = "folkmoot"  # Of the scheduler's events.
@@ -34,8 +34,8 @@ _opening, _installing = threading.Lock(), threading.Lock()
 
 @dataclass(frozen=True)
 class Parcel:
-    order: Order[Any]
-    setup: Setup
+    order: WorkspaceRequest[Any]
+    setup: RunSettings
     slot: int
     needs: str  # A tree, on which to run the set-up command first.
 
@@ -104,10 +104,10 @@ def _carry_out(me: Any, parcel: Parcel, objects: transfer.Objects) -> Answer:
     try:
         with _while_wanted(me) as job:
             job.slot = parcel.slot
-            place = Place(store, workspaces, home, parcel.setup, job)
+            place = ExecutionContext(store, workspaces, home, parcel.setup, job)
             if parcel.setup.tests.setup and parcel.needs:
                 setup = replace(parcel.setup, installed=str(_prepared(place, parcel.needs)))
-                place = Place(store, workspaces, home, setup, job)
+                place = ExecutionContext(store, workspaces, home, setup, job)
             result = order.do(place)
     finally:
         workspaces.release(order.owned)
@@ -115,12 +115,12 @@ def _carry_out(me: Any, parcel: Parcel, objects: transfer.Objects) -> Answer:
     return Answer(me.address, result=result, objects=objects)
 
 
-def _prepared(place: Place, tree: str) -> Path:
+def _prepared(place: ExecutionContext, tree: str) -> Path:
     target = dependencies.of_tree(place.store, place.setup, tree, place.home)
     with _installing:
         if not target.is_dir():
             with place.workspaces.lease(tree) as workspace:
-                site = Site(place.setup, workspace.path, place.home, "tests")
+                site = SandboxWorkspace(place.setup, workspace.path, place.home, "tests")
                 if (done := install.install(site, place.job, 2000, target)).exit_code:
                     raise Error(f"`{place.setup.tests.setup}` failed: {done.output.strip()}")
     return target

@@ -20,8 +20,8 @@ from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Envelope, Failed, Refused
 from ..kernel.instructions import Instruction, Send, Start
 from ..sandbox import process
-from ..sandbox.workspace import Extras, Site
-from ..tools.base import Bench, Result, parse
+from ..sandbox.workspace import Extras, SandboxWorkspace
+from ..tools.base import Result, ToolContext, parse
 from ..tools.files import Save
 from ..tools.toolbox import RunCommand, use
 from . import scratch
@@ -31,8 +31,8 @@ from .requests import (
     CheckedOut,
     Checkout,
     Deliver,
-    Errand,
     Export,
+    FileRequest,
     Finished,
     Take,
     Taken,
@@ -41,14 +41,14 @@ from .requests import (
 )
 
 BEHAVIOUR = ADDRESS
-E = TypeVar("E", bound=Errand)
+E = TypeVar("E", bound=FileRequest)
 
 
 class State(msgspec.Struct):
     askers: dict[str, tuple[str, str]] = {}  # By envelope id: its sender and run.
 
 
-def _errand(state: State, errand: Errand, envelope: Envelope) -> Iterator[Instruction]:
+def _errand(state: State, errand: FileRequest, envelope: Envelope) -> Iterator[Instruction]:
     state.askers[envelope.id] = envelope.sender, envelope.run
     yield Start(envelope.id, errand)
 
@@ -119,8 +119,8 @@ class Errands:
         def tree() -> str:
             return look(store, self._home, folder).tree
 
-        site = Site(errand.setup, folder, self._home)
+        site = SandboxWorkspace(errand.setup, folder, self._home)
         extras = Extras(
             network=tool.for_person(errand.setup) if isinstance(tool, RunCommand) else None
         )
-        return use(tool, Bench(store, site, job, tree, process.MAX_OUTPUT, extras))
+        return use(tool, ToolContext(store, site, job, tree, process.MAX_OUTPUT, extras))

@@ -17,11 +17,11 @@ from ...storage.files import git
 from ...storage.files.merge import merge_trees
 from ...storage.files.user_folders import is_clutter, look
 from ...storage.partial import NotCheckedOut
-from ...storage.text import counted, shown
+from ...storage.text import counted, path_text
 from ..board.records import PROJECTS, MainLine, Project
 from ..runs.outcome.merging import delivered
 from ..runs.records import RUNS
-from ..settings.run import Setup
+from ..settings.run import RunSettings
 from .requests import Deliver, Delivered
 from .retesting import test_command
 
@@ -53,7 +53,7 @@ class Work(msgspec.Struct, frozen=True, kw_only=True):
     head: str
     message: str
     step: str  # What to try while there is none.
-    setup: Setup | None  # That it was tested with.
+    setup: RunSettings | None  # That it was tested with.
     from_url: bool = False
 
 
@@ -157,8 +157,8 @@ def _branch(store: Store, work: Work, export: exporting.Work, request: Deliver) 
     changes = [change for change in exporting.file_changes(store, export) if change.path in changed]
     result = _listed(work, changes)
     result.commit = done.commit
-    result.overlaps = [shown(path) for path in done.overlaps]
-    result.untested = [shown(path) for path in done.untested]
+    result.overlaps = [path_text(path) for path in done.overlaps]
+    result.untested = [path_text(path) for path in done.untested]
     if work.setup and done.untested:
         result.test_command = test_command(work.setup, request.branch)
     result.written = not request.dry_run
@@ -177,7 +177,7 @@ def _listed(work: Work, changes: Sequence[Change]) -> Delivered:
         added=summary.added,
         modified=summary.modified,
         removed=summary.removed,
-        flagged=[shown(path) for path in _files_in(changes) if _RUNS_LATER.search(path)],
+        flagged=[path_text(path) for path in _files_in(changes) if _RUNS_LATER.search(path)],
     )
 
 
@@ -186,7 +186,7 @@ def _undo(store: Store, work: Work, request: Deliver, history: list[Applied]) ->
     NotCheckedOut(Path(work.folder)).refuse(_files_in(back))
     plan = delivery.plan(store, Path(work.folder), back)
     result = _listed(work, plan.steps)
-    result.conflicts = [shown(path) for path in plan.conflicts]
+    result.conflicts = [path_text(path) for path in plan.conflicts]
     if not request.dry_run and not plan.conflicts:
         _write(store, work, plan.steps, history[:-1])
         result.written = True
@@ -213,13 +213,13 @@ def _apply(
     unmarkable = {*due.conflicts, *(path for path in plan.conflicts if path not in written)}
 
     result = _listed(work, plan.steps)
-    result.conflicts = [shown(path) for path in sorted({*plan.conflicts, *unmarkable})]
-    result.unmarkable = [shown(path) for path in sorted(unmarkable)]
-    result.renamed = {shown(old): shown(new) for old, new in due.renamed.items()}
+    result.conflicts = [path_text(path) for path in sorted({*plan.conflicts, *unmarkable})]
+    result.unmarkable = [path_text(path) for path in sorted(unmarkable)]
+    result.renamed = {path_text(old): path_text(new) for old, new in due.renamed.items()}
     result.unchecked = unchecked
     if folder is not None:
         differing = _untested(store, root, tree, folder, plan.steps)
-        result.untested = [shown(path) for path in differing if path not in absent]
+        result.untested = [path_text(path) for path in differing if path not in absent]
     if work.setup and (result.untested or unchecked):
         result.test_command = test_command(work.setup)
 

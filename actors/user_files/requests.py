@@ -5,18 +5,18 @@ from typing import Literal
 import msgspec
 
 from ...storage.files.scan import Skipped
-from ..kernel.envelope import Body, Inner, Kind
-from ..settings.run import Setup
+from ..kernel.envelope import Body, Kind, SystemMessage
+from ..settings.run import RunSettings
 
 ADDRESS = "desk"
 Form = Literal["files", "markers", "undo", "patch", "git-branch"]
 
 
-class Errand(Body, frozen=True):
+class FileRequest(Body, frozen=True):
     KIND = Kind.QUERY
 
 
-class Take(Errand, frozen=True):
+class Take(FileRequest, frozen=True):
     folder: str
     by: str
 
@@ -30,7 +30,7 @@ class Taken(msgspec.Struct, frozen=True):
     skipped: list[Skipped]
 
 
-class Checkout(Errand, frozen=True):
+class Checkout(FileRequest, frozen=True):
     tree: str
     folder: str
 
@@ -43,16 +43,16 @@ class CheckedOut(msgspec.Struct, frozen=True):
     files: int
 
 
-class UseTool(Errand, frozen=True):
+class UseTool(FileRequest, frozen=True):
     tool: str
     arguments: str  # The address of their JSON.
-    setup: Setup
+    setup: RunSettings
 
     def summary(self) -> str:
         return self.tool
 
 
-class TryOut(Errand, frozen=True):
+class TryOut(FileRequest, frozen=True):
     """Use a tool in a meeting's scratch workspace."""
 
     meeting: str
@@ -64,7 +64,7 @@ class TryOut(Errand, frozen=True):
         return self.tool
 
 
-class Deliver(Errand, frozen=True):
+class Deliver(FileRequest, frozen=True):
     run: str
     form: Form
     branch: str = ""
@@ -75,7 +75,7 @@ class Deliver(Errand, frozen=True):
         return self.form
 
 
-class Export(Errand, frozen=True):
+class Export(FileRequest, frozen=True):
     """The one delivery that writes nothing, so it takes fewer rights."""
 
     run: str
@@ -102,5 +102,5 @@ class Delivered(msgspec.Struct, kw_only=True):
     patch_base64: bytes = b""
 
 
-class Finished(Inner, frozen=True):
+class Finished(SystemMessage, frozen=True):
     result: str  # A document.

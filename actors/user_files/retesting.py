@@ -6,7 +6,7 @@ from contextlib import suppress
 from ...storage.errors import Error
 from ..sandbox import python
 from ..settings import runner_profiles
-from ..settings.run import Setup
+from ..settings.run import RunSettings
 
 _USUAL = {
     "pytest": "pytest",
@@ -17,7 +17,7 @@ _USUAL = {
 }
 
 
-def test_command(setup: Setup, branch: str = "") -> str:
+def test_command(setup: RunSettings, branch: str = "") -> str:
     """For a shell. It runs the tests and `tests.verify`, and is empty if there are neither.
 
     With `branch`, it first puts the person's uncommitted work aside and checks that out.
@@ -32,7 +32,7 @@ def test_command(setup: Setup, branch: str = "") -> str:
     return " && ".join([f"cd {shlex.quote(setup.repo)}", *steps])
 
 
-def _tests(setup: Setup) -> str:
+def _tests(setup: RunSettings) -> str:
     tests = setup.tests
     if tests.command:
         return f"REPORT=$(mktemp) sh -c {shlex.quote(tests.command)}"

@@ -11,9 +11,9 @@ from ..meetings.records import MEETINGS
 from ..runs.outcome.scratch import SCRATCH, trees_of
 from ..runs.records import Run
 from ..sandbox import process
-from ..sandbox.workspace import Site
-from ..settings.run import setup_of
-from ..tools.base import Bench, Result, parse
+from ..sandbox.workspace import SandboxWorkspace
+from ..settings.run import settings_of
+from ..tools.base import Result, ToolContext, parse
 from ..tools.files import Save
 from ..tools.toolbox import TOOLS, use
 from .requests import TryOut
@@ -28,14 +28,14 @@ def try_out(store: Store, workspaces: Workspaces, home: Path, errand: TryOut, jo
     kind = Save if errand.tool == Save.NAME else TOOLS.get(errand.tool)
     if not kind:
         raise Error(f"There is no tool {errand.tool!r}.", f"The tools: {', '.join(TOOLS)}.")
-    run, setup = documents.load(store, meeting.materials, Run), setup_of(store, meeting.run)
+    run, setup = documents.load(store, meeting.materials, Run), settings_of(store, meeting.run)
     tool = parse(kind, errand.arguments)
     if tool.RIGHT == "run" and not setup.sandbox.enabled:
         raise Denied("This run has no sandbox, so its meeting runs no commands.", "Check it out.")
     tree = trees_of(store, meeting.id, run, errand.branch)[1]
     with workspaces.lease(tree) as workspace:
-        site = Site(setup, workspace.path, home)
-        result = use(tool, Bench(store, site, job, lambda: tree, process.MAX_OUTPUT))
+        site = SandboxWorkspace(setup, workspace.path, home)
+        result = use(tool, ToolContext(store, site, job, lambda: tree, process.MAX_OUTPUT))
         after = workspace.save({name.encode() for name in setup.lent}, Path(setup.repo)).tree
     if isinstance(tool, Save) and result.ok and not tool.version and after == tree:
         raise Conflict(f"{tool.path} is ignored, so the scratch copy cannot keep it.")

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from ...storage.content import trees
 from ...storage.db.database import Table
 from ...storage.errors import Error
-from ...storage.text import clip, headline, shown
+from ...storage.text import clip, headline, path_text
 from ..sandbox import python
-from ..settings.run import Setup
+from ..settings.run import RunSettings
 from ..settings.runner_profiles import matches
 from .expectations import under_earlier_ids
 from .records import Baseline
@@ -155,9 +155,9 @@ def _cut(text: str) -> str:
 
 def _uncollected(runner: Runner, tree: str, collected: set[str]) -> list[str]:
     return [
-        shown(path)
+        path_text(path)
         for path, entry in trees.files(runner.store, tree).items()
-        if shown(path) not in collected and entry.size <= trees.CHUNK
+        if path_text(path) not in collected and entry.size <= trees.CHUNK
         if matches(_TEST_FILES, path) and _HOLDS_TESTS.search(trees.content(runner.store, entry))
     ]
 
@@ -202,7 +202,7 @@ def _remember(runner: Runner, tree: str, found: Baseline, which: str = "") -> No
 def _key(runner: Runner, tree: str) -> str:
     """Installing a package changes the time of the folder that it goes into."""
     # As it is read back from the store, where a default of 0 has become 0.0.
-    setup = msgspec.msgpack.decode(msgspec.msgpack.encode(runner.setup), type=Setup)
+    setup = msgspec.msgpack.decode(msgspec.msgpack.encode(runner.setup), type=RunSettings)
     interpreter = python.interpreter(setup)
     folders = sorted(interpreter.parent.parent.glob("lib/py*/site-packages"))
     folders += filter(Path.is_dir, (Path(setup.repo, name) for name in runner.stack.installs))

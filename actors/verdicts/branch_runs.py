@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ...storage.content import trees
-from ...storage.text import shown
+from ...storage.text import path_text
 from . import layout
 from .blind import BlindTests
 from .expectations import Expectations
@@ -89,7 +89,7 @@ class BranchRuns:
         """The files in which the tester did more than add."""
         store, start = self.inputs.store, self.inputs.start
         return {
-            shown(change.path)
+            path_text(change.path)
             for change in self.suite.files
             if change.old and not layout.adds_only(store, change, self.work.sides, start)
         }

@@ -11,7 +11,7 @@ from string import Template
 
 from ...storage.content import trees
 from ...storage.files import git
-from ...storage.text import shown
+from ...storage.text import path_text
 from . import assertions, specs
 from .inputs import Inputs
 from .records import Suite
@@ -54,14 +54,14 @@ def _watched(
     tree = work.layout.guarded
     testers = {change.path for change in suite.files if not work.sides.mixture(change.path)}
     added = {
-        shown(change.path): sorted(git.added_lines(store, change))
+        path_text(change.path): sorted(git.added_lines(store, change))
         for change in trees.diff(store, inputs.start, tree)
         if change.path.endswith(b".py") and trees.leaf(change.new) and change.path not in testers
     }
     files = sorted(set(map(file_of, passed)))
     if not added or not files:
         return ""
-    written = {shown(change.path) for change in suite.files if change.new}
+    written = {path_text(change.path) for change in suite.files if change.new}
     blind = [path for path in sorted({*files, *written} - added.keys()) if path.endswith(".py")]
     uses_any = any(b"ANY" in (trees.read(store, tree, path.encode()) or b"") for path in blind)
     observe = Observe(sorted(set(map(function_of, passed))), watch=Watch(added, blind, uses_any))

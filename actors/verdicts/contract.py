@@ -8,13 +8,13 @@ from ...storage.content import trees
 from ...storage.db.store import Store
 from ...storage.errors import Error
 from ..agents.control_tools.reports import Module
-from ..settings.runner_profiles import Stack
+from ..settings.runner_profiles import RunnerProfile
 from . import source, syntax
 
 MAX_DEPTH = 100  # Writing Python out is recursive.
 
 
-def tidy(module: Module, stack: Stack) -> Module:
+def tidy(module: Module, stack: RunnerProfile) -> Module:
     """`module` with a plain path and with every function's body taken out."""
     path = posixpath.normpath(module.path.strip())
     if path.startswith("/") or {"..", ".git"} & set(path.split("/")) or not path.isprintable():

@@ -9,12 +9,12 @@ import msgspec
 from ...storage.content import trees
 from ...storage.db.store import Store
 from ...storage.files.workspaces import Workspaces
-from ...storage.text import clip, headline, shown
+from ...storage.text import clip, headline, path_text
 from ..agents.control_tools.reports import Spec, SubmitTests
 from ..kernel.documents import load, publish
 from ..kernel.effects import Effect, Job
-from ..kernel.envelope import Body, Inner
-from ..settings.run import setup_of
+from ..kernel.envelope import Body, SystemMessage
+from ..settings.run import settings_of
 from . import commands, feedback, layout, specs, vetting
 from .baseline import baseline
 from .inputs import Inputs
@@ -24,7 +24,7 @@ from .runners.runner import Runner
 from .tryout import tester_tree
 
 
-class Grounds(msgspec.Struct, frozen=True):
+class TestInputs(msgspec.Struct, frozen=True):
     """What a run's branches are judged by. Each but `start`, a tree, refers to a document."""
 
     start: str = ""
@@ -34,15 +34,18 @@ class Grounds(msgspec.Struct, frozen=True):
 
 
 class Check(Body, frozen=True):
-    grounds: Grounds
+    grounds: TestInputs
     parallel: int
 
 
-class Measure(Check, frozen=True):
+class RunBaseline(Check, frozen=True):
     """Run the baseline."""
 
+    TOPIC = "measure"
 
-class Measured(Inner, frozen=True):
+
+class BaselineRan(SystemMessage, frozen=True):
+    TOPIC = "measured"
     baseline: str
     passed: int
     others: int
@@ -64,11 +67,11 @@ class CheckTests(Check, frozen=True):
     tester_sees_start: bool
 
 
-class Rejected(Inner, frozen=True):
+class Rejected(SystemMessage, frozen=True):
     problems: str
 
 
-class SpecSettled(Inner, frozen=True):
+class SpecSettled(SystemMessage, frozen=True):
     spec: str
     text: str
     kind: str
@@ -78,17 +81,18 @@ class SpecSettled(Inner, frozen=True):
     gist: str  # For the archive.
 
 
-class SuiteSettled(Inner, frozen=True):
+class SuiteSettled(SystemMessage, frozen=True):
     suite: str
     tests: int
 
 
-class Examine(Check, frozen=True):
+class TestBranch(Check, frozen=True):
+    TOPIC = "examine"
     tree: str
     last: str = ""  # The verdict before.
 
 
-class Tested(Inner, frozen=True):
+class Tested(SystemMessage, frozen=True):
     tree: str
     ok: bool
     passed: int
@@ -104,7 +108,7 @@ class Tested(Inner, frozen=True):
     problem: str = ""
     spec: str = ""
 
-    def is_under(self, grounds: Grounds) -> bool:
+    def is_under(self, grounds: TestInputs) -> bool:
         """Whether it was tested by the spec and the tests that hold now."""
         return self.suite == grounds.suite and self.spec in ("", grounds.spec)
 
@@ -128,22 +132,24 @@ class Checks:
 
     def effects(self) -> list[Effect[Any]]:
         return [
-            Effect(Measure, self.measure, pool),
+            Effect(RunBaseline, self.measure, pool),
             Effect(CheckSpec, self.check_spec, lambda _: ("spec", 4)),
             Effect(CheckTests, self.check_tests, pool),
-            Effect(Examine, self.examine, pool),
+            Effect(TestBranch, self.examine, pool),
         ]
 
-    def measure(self, check: Measure, job: Job) -> Measured:
+    def measure(self, check: RunBaseline, job: Job) -> BaselineRan:
         job.progress = "running the repository's own tests"
         found = baseline(self._runner(job), check.grounds.start)
         ref = publish(self._store, job.owner.run, "start", found)
-        return Measured(ref, len(found.passed), len(found.others))
+        return BaselineRan(ref, len(found.passed), len(found.others))
 
     def check_spec(self, check: CheckSpec, job: Job) -> SpecSettled | Rejected:
         store, run, start = self._store, job.owner.run, check.grounds.start
         stack = self._runner(job).stack
-        has_code = any(shown(path).endswith(stack.sources) for path in trees.files(store, start))
+        has_code = any(
+            path_text(path).endswith(stack.sources) for path in trees.files(store, start)
+        )
         found = load(store, check.grounds.baseline, Baseline)
         spec, problems = specs.check(
             load(store, check.handed_in, Spec), check.kind, stack, found, has_code
@@ -172,11 +178,13 @@ class Checks:
             return _rejected(problems)
         return SuiteSettled(publish(store, job.owner.run, "tests", suite), len(suite.tests))
 
-    def judge(self, grounds: Grounds, tree: str, job: Job, accepted: Sequence[str] = ()) -> Judge:
+    def judge(
+        self, grounds: TestInputs, tree: str, job: Job, accepted: Sequence[str] = ()
+    ) -> Judge:
         suite = load_suite(self._store, grounds.suite)
         return Judge(self._inputs(grounds, job), suite, tree, accepted)
 
-    def examine(self, check: Examine, job: Job, accepted: Sequence[str] = ()) -> Tested:
+    def examine(self, check: TestBranch, job: Job, accepted: Sequence[str] = ()) -> Tested:
         store, run, grounds = self._store, job.owner.run, check.grounds
         last = load(store, check.last, Verdict) if check.last else Verdict()
         judge = self.judge(grounds, check.tree, job, accepted)
@@ -201,13 +209,13 @@ class Checks:
             spec=grounds.spec,
         )
 
-    def _inputs(self, grounds: Grounds, job: Job) -> Inputs:
+    def _inputs(self, grounds: TestInputs, job: Job) -> Inputs:
         spec = load(self._store, grounds.spec, Spec)
         found = load(self._store, grounds.baseline, Baseline)
         return Inputs(self._runner(job), grounds.start, spec, found)
 
     def _runner(self, job: Job) -> Runner:
-        setup = setup_of(self._store, job.owner.run)
+        setup = settings_of(self._store, job.owner.run)
         return Runner(self._store, self._workspaces, self._home, setup, job)
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ...storage.content import trees
 from ...storage.content.trees import Change
 from ...storage.db.store import Store
-from ...storage.text import shown
+from ...storage.text import path_text
 from . import source
 from .records import Failure, Verdict
 from .runners.cases import Case, exception_of, frames_of
@@ -31,7 +31,7 @@ _WORD = re.compile(r"\w+")
 _DISTINCT = re.compile(r"(?=.{5})(.*[^\W\d_].*[\d_]|.*[\d_].*[^\W\d_]|.+[A-Z]|.{14})")
 
 
-class Screen:
+class LeakFilter:
     """A message carries values, and a test can put its own source in one."""
 
     def __init__(
@@ -58,13 +58,13 @@ class Screen:
         public: str,
         own: Collection[str],
         quotes: Sequence[str] = (),
-    ) -> "Screen":
+    ) -> "LeakFilter":
         """Hides what `changes` add. What they replace was there for both sides to read."""
         hidden: dict[str, bytes] = {}
         known = [public]
         for path, old, new in ((c.path, trees.leaf(c.old), trees.leaf(c.new)) for c in changes):
             if new:
-                hidden[shown(path)] = trees.content(store, new)
+                hidden[path_text(path)] = trees.content(store, new)
             if old:
                 known.append(trees.content(store, old).decode(errors="replace"))
         return cls(hidden, "\n".join(known), own, quotes)

@@ -5,14 +5,14 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from ...storage.content import trees
-from ...storage.text import shown
+from ...storage.text import path_text
 from . import commands, copying, criteria, specs
 from .baseline import results
 from .blind import BlindTests
 from .branch_runs import BranchRuns
 from .challenges import challenge
 from .commands import Checked
-from .feedback import MAX_FAILURES, Screen
+from .feedback import MAX_FAILURES, LeakFilter
 from .inputs import Inputs
 from .records import Failure, Revealed, Suite, Verdict, load_suite
 from .runners.cases import function_of
@@ -92,7 +92,7 @@ class Judge:
             for line in dict.fromkeys(lines)
         }
 
-    def _command_failures(self, checked: dict[str, Checked], screen: Screen) -> list[Failure]:
+    def _command_failures(self, checked: dict[str, Checked], screen: LeakFilter) -> list[Failure]:
         numbers = {check.command: check.criterion for check in self.inputs.spec.commands}
         failures: list[Failure] = []
         for line, result in checked.items():
@@ -144,12 +144,12 @@ class Judge:
         texts = [trees.content(self.inputs.store, f) for f in files if f and f.size <= trees.CHUNK]
         return b"\n".join(texts).decode(errors="replace")
 
-    def _screen(self) -> Screen:
+    def _screen(self) -> LeakFilter:
         inputs, work = self.inputs, self.work
         stack = inputs.runner.stack
         blind = {change.path for change in self.suite.files if not work.sides.mixture(change.path)}
         files = trees.files(inputs.store, work.layout.delivered)
-        own = {shown(path) for path in files if path not in blind}
-        sources = [c for c in self.suite.files if shown(c.path).endswith(stack.sources)]
+        own = {path_text(path) for path in files if path not in blind}
+        sources = [c for c in self.suite.files if path_text(c.path).endswith(stack.sources)]
         public = f"{specs.render(inputs.spec)}\n{work.added_code}"
-        return Screen.over(inputs.store, sources, public, own, stack.quotes)
+        return LeakFilter.over(inputs.store, sources, public, own, stack.quotes)

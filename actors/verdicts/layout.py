@@ -10,7 +10,7 @@ from ...storage.db.store import Store
 from ...storage.files import hunks
 from ...storage.files.hunks import Hunk
 from ...storage.files.merge import merge_entry
-from ...storage.text import shown
+from ...storage.text import path_text
 from .additions import hunks_only_add
 from .mixed import SETTINGS_KEY, Mixture
 from .runners.cases import file_of, title_of
@@ -48,12 +48,12 @@ def lay(
         if not (trees.leaf(change.old) or trees.leaf(change.new)):
             continue
         if mixture := sides.mixture(path):
-            freed = _freed(shown(path), superseded)
+            freed = _freed(path_text(path), superseded)
             entry, complete = _mixed(store, change, tester, mixture, freed)
             guarded[path] = delivered[path] = entry
         elif tester and not tester.old:
             if change.new != tester.new:
-                displaced.append(shown(path))
+                displaced.append(path_text(path))
             continue
         elif tester or sides.of_tests(path):
             guarded.setdefault(path, change.old)
@@ -61,10 +61,10 @@ def lay(
             delivered[path] = entry
         else:
             continue
-        if not complete and shown(path) in accepted:
+        if not complete and path_text(path) in accepted:
             delivered[path] = _merged(store, change, tester)
         elif not complete:
-            withheld.append(shown(path))
+            withheld.append(path_text(path))
     return Layout(
         _with(store, start, branch, guarded),
         _with(store, start, branch, delivered),
@@ -125,7 +125,7 @@ def adds_only(store: Store, change: Change, sides: Sides, start: str) -> bool:
 
 
 def _is_source(path: bytes, sides: Sides) -> bool:
-    return shown(path).endswith(sides.stack.sources)
+    return path_text(path).endswith(sides.stack.sources)
 
 
 def _fixture_names(store: Store, start: str) -> set[bytes]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from ...storage.content import trees
-from ..settings.runner_profiles import Stack, matches
+from ..settings.runner_profiles import RunnerProfile, matches
 from . import mixed
 from .records import Baseline
 from .runners.cases import file_of
@@ -21,7 +21,7 @@ _TEST_FOLDER = re.compile(rb".*[-_]tests?|testing|specs?|e2e|tests?[-_][^/]*")
 class Sides:
     def __init__(
         self,
-        stack: Stack,
+        stack: RunnerProfile,
         paths: Iterable[bytes],
         baseline: Baseline | None = None,
         code: Iterable[str] = (),

@@ -7,7 +7,7 @@ import warnings
 from ...storage.content import trees
 from ...storage.content.trees import Change
 from ...storage.db.store import Store
-from ...storage.text import shown
+from ...storage.text import path_text
 from . import syntax
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -54,7 +54,7 @@ def changes_code(store: Store, change: Change) -> bool:
     before, after = trees.content(store, old), trees.content(store, new)
     if change.path.endswith((b".py", b".pyi")):
         return without_comments(before) != without_comments(after)
-    if grammar := syntax.grammar_of(shown(change.path)):
+    if grammar := syntax.grammar_of(path_text(change.path)):
         return syntax.tokens(syntax.parse(grammar, before)) != syntax.tokens(
             syntax.parse(grammar, after)
         )

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ...storage.errors import Error
 from ..agents.control_tools.reports import Module, Spec
-from ..settings.runner_profiles import Stack
+from ..settings.runner_profiles import RunnerProfile
 from . import contract
 from .records import Baseline
 from .runners.cases import Names
@@ -14,7 +14,7 @@ MAX_CRITERIA = 200
 
 
 def check(
-    spec: Spec, kind: str, stack: Stack, baseline: Baseline, has_code: bool
+    spec: Spec, kind: str, stack: RunnerProfile, baseline: Baseline, has_code: bool
 ) -> tuple[Spec, list[str]]:
     """The spec in its settled form, and what is wrong with it. `kind` is the person's, if any."""
     sources = sum(len(module.signatures) for module in spec.contract)

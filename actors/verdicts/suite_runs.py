@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ...storage.content import trees
 from ...storage.content.trees import Change
-from ...storage.text import clip, shown
+from ...storage.text import clip, path_text
 from .expectations import Expectations
 from .records import Baseline
 from .runners.cases import Case, Cases, from_output
@@ -39,7 +39,9 @@ class SuiteRun:
 
 def test_files(runner: Runner, changes: Iterable[Change]) -> list[str]:
     """The files of tests that `changes` add or edit."""
-    return [shown(c.path) for c in changes if trees.leaf(c.new) and runner.stack.is_test(c.path)]
+    return [
+        path_text(c.path) for c in changes if trees.leaf(c.new) and runner.stack.is_test(c.path)
+    ]
 
 
 def run_suite(

@@ -8,7 +8,7 @@ from functools import cached_property
 from ...storage.content import trees
 from ...storage.content.trees import Change
 from ...storage.db.store import Store
-from ...storage.text import shown
+from ...storage.text import path_text
 from ..agents.control_tools.reports import Module, Spec
 from . import contract, layout
 from .baseline import results
@@ -51,7 +51,7 @@ class TryOut:
 
     @cached_property
     def edited(self) -> set[str]:
-        return {shown(change.path) for change in self.files}
+        return {path_text(change.path) for change in self.files}
 
     @cached_property
     def changed(self) -> list[str]:
@@ -111,10 +111,10 @@ class TryOut:
         laid = layout.overlay(inputs.store, inputs.start, self.files)
         sides = inputs.sides(*(change.path for change in self.files))
         return {
-            shown(path): trees.content(inputs.store, entry).decode(errors="replace")
+            path_text(path): trees.content(inputs.store, entry).decode(errors="replace")
             for path, entry in trees.files(inputs.store, laid).items()
-            if shown(path).endswith(inputs.runner.stack.sources) and entry.size <= trees.CHUNK
-            if shown(path) in self.edited or sides.of_tests(path)
+            if path_text(path).endswith(inputs.runner.stack.sources) and entry.size <= trees.CHUNK
+            if path_text(path) in self.edited or sides.of_tests(path)
         }
 
 
@@ -126,9 +126,9 @@ def try_out(inputs: Inputs, tree: str, sees_start: bool) -> TryOut:
     text = b"".join(trees.content(inputs.store, change.new) for change in files if change.new)
 
     def serves_the_tests(change: Change) -> bool:
-        if shown(change.path) in with_tests:
+        if path_text(change.path) in with_tests:
             return True
-        is_data = not shown(change.path).endswith(inputs.runner.stack.sources)
+        is_data = not path_text(change.path).endswith(inputs.runner.stack.sources)
         return is_data and posixpath.basename(change.path) in text
 
     kept = list(filter(serves_the_tests, unplaced))

@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 
-from ...storage.text import headline, shown
+from ...storage.text import headline, path_text
 from ..agents.control_tools.reports import Covers, SubmitTests
 from . import assertions, contract, specs
 from .inputs import Inputs
@@ -187,7 +187,7 @@ def _lost_or_left(tried: TryOut, renamed: list[str]) -> Iterator[str]:
     lost = [test for test in tried.lost if test not in renamed]
     if lost:
         yield f"These are gone or skipped, and are not superseded. Put them back: {_listed(lost)}"
-    edited = {shown(change.path) for change in tried.files if change.old}
+    edited = {path_text(change.path) for change in tried.files if change.old}
     if not all(inputs.runner.stack.is_test(path.encode()) for path in edited):
         return  # A fixture or a golden file can change any test.
     passing = Names(test for test in cases if cases[test].outcome == "passed")

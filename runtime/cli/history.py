@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from ...storage.errors import Error
 from ...storage.text import counted
-from ..config.settings import Choices
+from ..config.settings import Overrides
 from ..operations.evaluation.history import Eligibility, FindCommit, Replay, ReplayCommit
 from . import drawing
 from .scores import Share
@@ -21,7 +21,7 @@ class Found(NamedTuple):
     skipped: list[Eligibility]
 
 
-def eligible(terminal: Terminal, repo: str, count: int, choices: Choices) -> Found:
+def eligible(terminal: Terminal, repo: str, count: int, choices: Overrides) -> Found:
     found = Found([], [])
     after = None
     in_a_row = 0
@@ -46,7 +46,7 @@ def eligible(terminal: Terminal, repo: str, count: int, choices: Choices) -> Fou
     return found
 
 
-def replay(terminal: Terminal, repo: str, found: Found, name: str, choices: Choices) -> None:
+def replay(terminal: Terminal, repo: str, found: Found, name: str, choices: Overrides) -> None:
     whole: list[Replay] = []
     broken: list[Replay] = []
     for number, entry in enumerate(found.commits, 1):

@@ -7,7 +7,7 @@ import click
 
 from ...actors.meetings.strategy import Strategy
 from ..config import settings, toml
-from ..config.settings import Choices
+from ..config.settings import Overrides
 from .terminal import Terminal
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
@@ -42,7 +42,7 @@ def choices_from(
     budget: int | None = None,
     dollars: float | None = None,
     no_sandbox: bool = False,
-) -> Choices:
+) -> Overrides:
     flags = {
         "model": model,
         "cards": list(agents),
@@ -51,7 +51,7 @@ def choices_from(
     }
     chosen = settings.choose({name: value for name, value in flags.items() if value}, os.environ)
     # This machine's keys and endpoints mean nothing on another.
-    return Choices(chosen.flags, chosen.variables) if terminal.elsewhere else chosen
+    return Overrides(chosen.flags, chosen.variables) if terminal.elsewhere else chosen
 
 
 def strategy(pairs: Iterable[str]) -> Strategy:

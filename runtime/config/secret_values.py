@@ -10,13 +10,13 @@ from urllib.parse import unquote
 import msgspec
 from msgspec.structs import replace
 
-from ...actors.board.records import CREW
+from ...actors.board.records import BUILTIN_WORKERS
 from ...actors.kernel.cards import Access, Card
 from ...actors.kernel.kernel import trail
-from ...actors.kernel.records import ACTORS, CAST, COUNTERS
+from ...actors.kernel.records import ACTORS, COUNTERS, RUN_ACTORS
 from ...actors.models import catalog
 from ...actors.runs.records import RUNS
-from ...actors.settings.run import HOME, SETUPS
+from ...actors.settings.run import HOME, RUN_SETTINGS
 from ...storage.db.database import Txn
 from ...storage.db.store import Store
 from .masking import MASK, hide
@@ -56,7 +56,7 @@ class Secrets:
         with self._lock, self._store.read() as txn:
             newest = COUNTERS.get(txn, "number") or 0
             if self._cursor is None or newest - self._cursor > MAX_NEWS:
-                runs = {"", *(run for run, _ in SETUPS.items(txn))}
+                runs = {"", *(run for run, _ in RUN_SETTINGS.items(txn))}
             else:
                 runs = {audit.run for audit in trail(txn, "", self._cursor, MAX_NEWS)}
             for holder in (holder for run in runs for holder in _settings_and_cards(txn, run)):
@@ -68,12 +68,12 @@ class Secrets:
 
 
 def _settings_and_cards(txn: Txn, run: str) -> Iterator[object]:
-    yield SETUPS.get(txn, run or HOME)
+    yield RUN_SETTINGS.get(txn, run or HOME)
     if not run:
-        yield CREW.get(txn, "")
+        yield BUILTIN_WORKERS.get(txn, "")
     elif found := RUNS.get(txn, run):
         yield found.cards
-    for address in CAST.values(txn, f"{run}|"):
+    for address in RUN_ACTORS.values(txn, f"{run}|"):
         if actor := ACTORS.get(txn, address):
             yield actor.card
 

@@ -115,7 +115,7 @@ class Settings(Section, frozen=True):
     guardrails: tuple[Guardrail, ...] = ()
 
 
-class Choices(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Overrides(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What the person who gives a command chose. The files are read where it is carried out."""
 
     flags: Values = {}
@@ -125,8 +125,8 @@ class Choices(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     files: bool = True  # Whether the settings files count.
     environment: str = ""  # The Python environment that is active in their shell.
 
-    def over(self, earlier: "Choices") -> "Choices":
-        return Choices(
+    def over(self, earlier: "Overrides") -> "Overrides":
+        return Overrides(
             toml.overlaid(earlier.flags, self.flags),
             toml.overlaid(earlier.variables, self.variables)
             if earlier.files and self.files
@@ -145,7 +145,7 @@ def home() -> Path:
     ).resolve()
 
 
-def choose(flags: Values, environment: Mapping[str, str]) -> Choices:
+def choose(flags: Values, environment: Mapping[str, str]) -> Overrides:
     """In the process of the person who gives the command."""
     here = Path.cwd()
     variables: Values = {}
@@ -167,7 +167,7 @@ def choose(flags: Values, environment: Mapping[str, str]) -> Choices:
     endpoints = {name: url for name, url in urls.items() if url}
     flags = _checked(flags, "A flag", here)
     model = catalog.default_model(environment)
-    return Choices(flags, variables, endpoints, model, environment=python.activated(environment))
+    return Overrides(flags, variables, endpoints, model, environment=python.activated(environment))
 
 
 def _from_text(text: str, kind: inspect.Type, variable: str) -> object:
@@ -297,7 +297,7 @@ def opened_by_home(home: Path) -> dict[str, object]:
 
 
 def load(
-    store: Store, home: Path, repo: Path, choices: Choices, origin: str = ""
+    store: Store, home: Path, repo: Path, choices: Overrides, origin: str = ""
 ) -> tuple[Settings, dict[str, Card]]:
     """The settings, and the card of each role that they change.
 

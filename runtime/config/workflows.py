@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from ...actors.board.records import Pipeline, Project, Terms
+from ...actors.board.records import Pipeline, Project, TaskDefinition
 from ...actors.board.reviews.records import Protocol
 from ...actors.safety import guardrails
 from ...storage.errors import Error, NotFound
@@ -27,8 +27,8 @@ def _load(home: Path, directory: str, kind: str, name: str, shape: type[S]) -> S
     return toml.convert(toml.parse(toml.read_text(path), shape, path), shape, path)
 
 
-def template(home: Path, directory: str, name: str) -> Terms:
-    return _load(home, directory, "templates", name, Terms)
+def template(home: Path, directory: str, name: str) -> TaskDefinition:
+    return _load(home, directory, "templates", name, TaskDefinition)
 
 
 def pipeline(home: Path, directory: str, name: str) -> Pipeline:

@@ -33,12 +33,12 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Eff
     behaviours: dict[str, Callable[[], Behaviour]] = {
         PLUGIN: lambda: Host(store, functools.partial(answer_get, runtime), workspaces.release),
         hooks.BEHAVIOUR: lambda: hooks.Hooks(store, home),
-        LOOP: lambda: loop.Loop(store, workspaces.release),
+        LOOP: lambda: loop.AgentLoop(store, workspaces.release),
         branch.BEHAVIOUR: lambda: branch.BranchActor(store),
-        manager.BEHAVIOUR: lambda: manager.Manager(store),
-        chair.BEHAVIOUR: lambda: chair.Chair(store),
+        manager.BEHAVIOUR: lambda: manager.BranchManager(store),
+        chair.BEHAVIOUR: lambda: chair.MeetingChair(store),
         actor.BEHAVIOUR: actor.desk,
-        board.BEHAVIOUR: lambda: board.Board(
+        board.BEHAVIOUR: lambda: board.BoardActor(
             store, lambda: runtime.service_id, functools.partial(workspace_of, store)
         ),
     }

@@ -110,7 +110,7 @@ class Pass(NamedTuple):
     until: float
 
 
-class Passes:
+class SignInCodes:
     """Codes that sign a browser in, once and soon, while their maker's token lasts.
 
     They are held in memory alone.
@@ -138,7 +138,7 @@ def own_task(capabilities: Iterable[str]) -> str:
     return next((c.removeprefix(OWN_TASK) for c in capabilities if c.startswith(OWN_TASK)), "")
 
 
-class Badges:
+class TaskTokens:
     """Tokens with which a worker's program reaches its own task, for one turn. Never stored."""
 
     def __init__(self) -> None:

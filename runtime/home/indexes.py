@@ -14,7 +14,7 @@ from ...actors.kernel import records as kernel
 from ...actors.meetings.records import MEETINGS, NOTES, QUESTIONS
 from ...actors.runs.records import RUNS
 from ...actors.safety import approvals
-from ...actors.settings.run import SETUPS
+from ...actors.settings.run import RUN_SETTINGS
 from ...storage.content.archive import ARCHIVE
 from ...storage.content.snapshots import SIDES, SNAPSHOTS
 from ...storage.db.database import Table, Txn, numbered, raw
@@ -43,8 +43,8 @@ def _head(key: str, _: object) -> list[str]:
 
 
 RELIANCES = (
-    _on(kernel.ACTORS, lambda _, actor: [f"{actor.run}|{actor.address}"], kernel.CAST),
-    _on(kernel.CAST, _value, kernel.ACTORS),
+    _on(kernel.ACTORS, lambda _, actor: [f"{actor.run}|{actor.address}"], kernel.RUN_ACTORS),
+    _on(kernel.RUN_ACTORS, _value, kernel.ACTORS),
     _on(kernel.MAIL, _head, kernel.ACTORS),
     _on(kernel.EFFECTS, lambda _, effect: [effect.owner], kernel.ACTORS),
     _on(kernel.TIMERS, lambda _, timer: [timer.envelope.recipient], kernel.ACTORS),
@@ -55,7 +55,7 @@ RELIANCES = (
     _on(ARCHIVE, lambda _, entry: [entry.snapshot], SNAPSHOTS),
     _on(RUNS, lambda _, run: [run.root, *run.tips], SNAPSHOTS),
     _on(RUNS, lambda _, run: run.meetings, MEETINGS),
-    _on(RUNS, lambda key, _: [key], SETUPS),
+    _on(RUNS, lambda key, _: [key], RUN_SETTINGS),
     _on(MEETINGS, lambda _, meeting: [meeting.snapshot], SNAPSHOTS),
     _on(MEETINGS, lambda _, m: [m.task or m.run], RUNS, board.TASKS),
     _on(NOTES, _head, MEETINGS),

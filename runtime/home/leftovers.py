@@ -21,7 +21,7 @@ from ...storage.db.store import Store
 from ...storage.files import git, secret_files
 from ...storage.files.checkout import remove
 from ...storage.files.ignore import Checker, Rules, outer_rules
-from ...storage.text import shown
+from ...storage.text import path_text
 from ...storage.upkeep import rewriting
 from ...storage.upkeep.rewriting import File
 
@@ -61,7 +61,9 @@ class Leftovers:
         }
 
     def listed(self) -> list[Leftover]:
-        return sorted({Leftover(f, shown(path), why) for (f, path, _), why in self._found.items()})
+        return sorted(
+            {Leftover(f, path_text(path), why) for (f, path, _), why in self._found.items()}
+        )
 
     def remove(self, home: Path) -> list[Leftover]:
         store = self._store
@@ -76,7 +78,7 @@ class Leftovers:
         files = {(path, entry.ref) for _, path, entry in self._found}
         rewriting.remove_files(store, files, partial(_masked, sorted(lines, key=len, reverse=True)))
         copied = {
-            (folder, shown(path))
+            (folder, path_text(path))
             for folder, path, entry in self._found
             if entry.size and store.has(entry.ref)
         }

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ...actors.agents.messages import PLUGIN
 from ...actors.board import actor as board
-from ...actors.board.records import ADDRESS, CREW, RUNNER
+from ...actors.board.records import ADDRESS, BUILTIN_WORKERS, RUNNER
 from ...actors.kernel.cards import Card
 from ...actors.kernel.envelope import ROUTER, Priority
 from ...actors.kernel.instructions import (
@@ -28,7 +28,7 @@ from ...actors.kernel.records import ACTORS, OUTSIDE, PERSON, Registration
 from ...actors.kernel.routing import EVENTS
 from ...actors.plugins import hooks, loading
 from ...actors.plugins.host import Rouse
-from ...actors.settings.run import HOME, SETUPS, Hook, Setup
+from ...actors.settings.run import HOME, RUN_SETTINGS, Hook, RunSettings
 from ...actors.user_files import actor
 from ...storage.db.database import Table, Txn
 from ...storage.errors import Error
@@ -100,7 +100,7 @@ class Roster:
 
     def follow(self, found: Settings, endpoints: Mapping[str, str]) -> None:
         """Take on what packages and the home's settings offer, and drop what they no longer do."""
-        setup = Setup(
+        setup = RunSettings(
             repo=WORKSPACE,
             model=found.model,
             models=found.models,
@@ -120,9 +120,9 @@ class Roster:
         own = cards.shipped("board")
         orders = {card.role: own.sends[cards.GENERALIST] for card in crew.values()}
         changes: list[Instruction] = [
-            Put(SETUPS, HOME, setup),
-            Put(CREW, "", crew),
-            Put(CREW, "chair", {"chair": cards.shipped("chair")}),
+            Put(RUN_SETTINGS, HOME, setup),
+            Put(BUILTIN_WORKERS, "", crew),
+            Put(BUILTIN_WORKERS, "chair", {"chair": cards.shipped("chair")}),
             Spawn(ADDRESS, board.BEHAVIOUR, replace(own, sends=orders | own.sends)),
             *(Join(EVENTS + pattern, ADDRESS) for pattern in board.EVENTS),
         ]

@@ -21,8 +21,8 @@ from ...storage.errors import Error
 from ...storage.files.workspaces import Workspaces
 from ..config import cards, settings
 from ..config.secret_values import Secrets
-from ..config.settings import Choices, Keeping, Settings
-from .identity import Badges, Passes
+from ..config.settings import Keeping, Overrides, Settings
+from .identity import SignInCodes, TaskTokens
 from .presence import Presence
 from .roster import Roster
 
@@ -37,12 +37,12 @@ class Runtime:
         self.home = home
         self.url = ""  # Where it is served, if it is.
         self.service_id = ""  # New at each start of a service.
-        self.defaults = Choices()  # A service's own flags and variables, beneath each caller's.
+        self.defaults = Overrides()  # A service's own flags and variables, beneath each caller's.
         self.managing = threading.RLock()  # Held while people or agents come and go.
         self.vault: dict[str, str] = {}  # Passwords, by request, until their one use.
         self.presence = Presence()
-        self.passes = Passes()
-        self.badges = Badges()
+        self.passes = SignInCodes()
+        self.badges = TaskTokens()
         self._hosting: Settings | None = None
         self.store = store = Store(home / "store")
         self.secrets = Secrets(store)
@@ -60,7 +60,7 @@ class Runtime:
             self.keeping()
         self.kernel.observe(self._mind_quota)
 
-    def _settings(self) -> tuple[Settings, Choices]:
+    def _settings(self) -> tuple[Settings, Overrides]:
         own = self.defaults if self.url else settings.choose({}, os.environ)
         return settings.load(self.store, self.home, self.home, own)[0], own
 

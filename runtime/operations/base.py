@@ -20,7 +20,7 @@ from ...actors.kernel.envelope import Body, Envelope
 from ...actors.kernel.instructions import Note, Send
 from ...actors.kernel.records import REQUESTS, Registration
 from ...actors.runs.records import RUNS, WORKING, Run
-from ...actors.user_files.requests import ADDRESS, Errand, Finished
+from ...actors.user_files.requests import ADDRESS, FileRequest, Finished
 from ...storage.content.snapshots import snapshot_id
 from ...storage.db.store import Store
 from ...storage.errors import Denied, Error
@@ -165,7 +165,7 @@ class Caller:
         self.runtime.open_board()
         return self.kernel.answer(self.key).open(Committed)
 
-    def errand(self, errand: Errand, result: type[T], run: str = "") -> T:
+    def errand(self, errand: FileRequest, result: type[T], run: str = "") -> T:
         reply = self.kernel.ask(self.me, Send(ADDRESS, errand, run=run, id=self.key))
         return documents.load(self.store, reply.open(Finished).result, result)
 

@@ -8,7 +8,7 @@ import msgspec
 
 from ..db.store import Store
 from ..errors import StoreError
-from ..text import shown
+from ..text import path_text
 
 CHUNK = 1 << 20
 EMPTY = ""  # The address of the tree that holds nothing.
@@ -98,7 +98,7 @@ def require(store: Store, entries: Iterable[tuple[bytes, Entry | None]]) -> None
     """Fail now, before anything is written, if the content of one of `entries` is missing."""
     for path, entry in entries:
         if (file := leaf(entry)) and not all(map(store.has, chunk_refs(store, file))):
-            raise StoreError(f"The content of {shown(path)} is missing from the store.")
+            raise StoreError(f"The content of {path_text(path)} is missing from the store.")
 
 
 def listing(store: Store, tree: str) -> Listing:
@@ -155,7 +155,7 @@ def summarise(changes: Iterable[Change]) -> Summary:
         old, new = leaf(change.old), leaf(change.new)
         if old or new:
             names = summary.modified if old and new else summary.added if new else summary.removed
-            names.append(shown(change.path))
+            names.append(path_text(change.path))
     return summary
 
 

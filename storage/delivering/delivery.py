@@ -19,7 +19,7 @@ from ..files.beneath import beneath, discard_partial, replacing, status_of
 from ..files.checkout import create
 from ..files.merge import Merged, merge_entry
 from ..files.scan import Unreadable, capture
-from ..text import shown
+from ..text import path_text
 
 
 class Journal(msgspec.Struct, frozen=True):
@@ -107,7 +107,7 @@ def carry_out(
         for step in _ordered(steps):
             if current(store, root, step.path) != step.old:
                 raise Error(
-                    f"{shown(step.path)} changed while it was being applied.",
+                    f"{path_text(step.path)} changed while it was being applied.",
                     "Everything was put back. Try again.",
                 )
             _make(store, root, step)

@@ -15,7 +15,7 @@ from ..files import git
 from ..files.checkout import checkout
 from ..files.merge import merge_entry
 from ..partial import NotCheckedOut
-from ..text import shown
+from ..text import path_text
 from .delivery import require_folder
 from .staging import Blob, Blobs, Stage, attribute_files, staging
 
@@ -209,7 +209,7 @@ def _refuse_submodules(top: Path, committed: Blobs, paths: set[bytes]) -> None:
             is_repository = os.path.lexists(b"%s/%s/.git" % (bytes(top), folder))
             if is_submodule or (is_repository and path not in committed):
                 raise Error(
-                    f"{shown(path)} belongs to {shown(folder)}, which is a repository of its own,"
+                    f"{path_text(path)} belongs to {path_text(folder)}, which is a repository of its own,"
                     " so no commit of this one can hold it.",
                     BY_HAND,
                 )
@@ -241,7 +241,7 @@ def _refuse_lost_filters(
         for path, name in stage.filters_of(files, other).items():
             if kept.get(path) != name:
                 raise Error(
-                    f"{shown(path)} would be committed without its git filter {name}, which the"
+                    f"{path_text(path)} would be committed without its git filter {name}, which the"
                     " work's .gitattributes does not give it.",
                     BY_HAND,
                 )

@@ -19,7 +19,7 @@ from ..errors import Denied, Error
 from ..files import git
 from ..files.checkout import repoint
 from ..files.scan import capture
-from ..text import shown
+from ..text import path_text
 from .filters import Filters
 
 ATTRIBUTES = b".gitattributes"
@@ -117,14 +117,14 @@ class Stage:
         if not self._trusted and (filtered := self._filtered(files)):
             path = min(filtered)
             raise Denied(
-                f"Git passes {shown(path)} through the filter {filtered[path]}. The repository's "
+                f"Git passes {path_text(path)} through the filter {filtered[path]}. The repository's "
                 f"git configuration sets {', '.join(self._filters.guarded())}, and is not trusted.",
                 f"Read it, then run: folkmoot trust --repo {shlex.quote(str(self._top))}",
             )
         self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin=_joined(files))
         listed = self._listed()
         if refused := files.keys() - listed.keys():
-            raise Error(f"Git takes no file by the name {shown(min(refused))}.")
+            raise Error(f"Git takes no file by the name {path_text(min(refused))}.")
         return {path: listed[path] for path in files}
 
     def tree(self, base: str, edits: Mapping[bytes, Blob | None]) -> str:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import Error
-from ..text import shown
+from ..text import path_text
 
 MAX_LINKS = 40
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -32,7 +32,7 @@ def beneath(
     With `follow`, links are resolved, the last name included, while they stay beneath `root`.
     Without it, a link on the way raises NotADirectoryError. The folder `barred` counts as outside.
     """
-    refusal = Outside(f"{shown(path)} leaves the workspace.", "Use a relative path inside it.")
+    refusal = Outside(f"{path_text(path)} leaves the workspace.", "Use a relative path inside it.")
     if path.startswith(b"/"):
         raise refusal
     folders = [os.open(root, os.O_RDONLY | os.O_DIRECTORY)]

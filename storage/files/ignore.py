@@ -21,7 +21,7 @@ import xxhash
 
 from ..content import trees
 from ..errors import Error
-from ..text import shown
+from ..text import path_text
 from . import git
 
 MAX_RULES = 1 << 20
@@ -40,7 +40,7 @@ def read(path: bytes, *, follow_links: bool = False) -> bytes:
     if not stat.S_ISREG(status.st_mode):
         return b""
     if status.st_size > MAX_RULES:
-        raise Error(f"{shown(path)} is larger than {MAX_RULES >> 20} MiB.")
+        raise Error(f"{path_text(path)} is larger than {MAX_RULES >> 20} MiB.")
     with open(path, "rb") as file:
         return file.read()
 

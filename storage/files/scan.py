@@ -16,7 +16,7 @@ from ..content import trees
 from ..content.trees import EMPTY, Entry, Listing
 from ..db.store import Store
 from ..errors import Error
-from ..text import shown
+from ..text import path_text
 from . import git, secret_files
 from .ignore import NO_RULES, Checker, OuterRules, Rules, outer_rules
 from .statcache import UNSEEN, Seen, Stamp, settled, stamp
@@ -91,7 +91,7 @@ def scan(
     out. In an agent's, git would read the agent's settings, so `outer` stands in for a repository.
     """
     if not root.is_dir():
-        raise Error(f"There is no folder {shown(bytes(root))}.")
+        raise Error(f"There is no folder {path_text(bytes(root))}.")
     walk = _Walk(store, bytes(root) + b"/", parent, ask_git, also_ignore)
     walk.home = home.stat() if home else None
     if walk.home and os.path.samestat(walk.home, root.stat()):
@@ -230,7 +230,7 @@ class _Walk:
                 continue
             except (Unreadable, OSError) as error:
                 why = error.message if isinstance(error, Unreadable) else error.strerror
-                result.skipped.append(Skipped(shown(inner), why or "unreadable"))
+                result.skipped.append(Skipped(path_text(inner), why or "unreadable"))
                 after[name] = Seen(self._held(inner))  # A skipped path is never a deletion.
         _allow(result.files)
 
@@ -326,7 +326,7 @@ class _Walk:
             if secret_files.is_secret(path, start):
                 remembered = None  # What lets it in can change while the file does not.
                 if not (rules.checker.tracks(path) or rules.keeps_by_name(path)):
-                    raise Unreadable(SECRET.format(name=shown(os.path.basename(path))))
+                    raise Unreadable(SECRET.format(name=path_text(os.path.basename(path))))
 
         entry = capture(
             self.store, self.root + path, status, None, screen if self.ask_git else None

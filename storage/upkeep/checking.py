@@ -12,7 +12,7 @@ from ..content import trees
 from ..db.database import Table, Txn
 from ..db.store import DIGEST, Store
 from ..errors import StoreError
-from ..text import shown
+from ..text import path_text
 from .sweeping import addresses, records
 
 # The fields and tables whose texts are addresses. Any other may hold a person's own words.
@@ -47,7 +47,7 @@ class Inspection:
             self.objects += 1
             self._weigh(address)
         for key, data in records(self._txn):
-            table, _, name = shown(key).partition(":")
+            table, _, name = path_text(key).partition(":")
             if key != b"format":
                 self.records += 1
                 self._record(table, name, data)
@@ -77,7 +77,7 @@ class Inspection:
         pending = [(entry, b"") for entry in _named(value, table)]
         while pending:
             entry, path = pending.pop()
-            holder = f"{table} {key}" + (f", for {shown(path)}" if path else "")
+            holder = f"{table} {key}" + (f", for {path_text(path)}" if path else "")
             if entry.ref and entry.ref not in self.reached:
                 self.reached.add(entry.ref)
                 pending += (

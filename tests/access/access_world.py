@@ -73,7 +73,7 @@ class World(ExitStack):
         self.goal, self.repo = self.do("StartGoal", text="Improve it.", project="app").id, repo
 
         self.held_task()
-        found = settings.load(runtime.store, home, home, settings.Choices())[0]
+        found = settings.load(runtime.store, home, home, settings.Overrides())[0]
         metrics, owner = Metrics(runtime), self.registration("human://owner")
         parts = runtime, Guard(Sessions(runtime, owner, ""), found, metrics), metrics, 15
 

@@ -12,10 +12,18 @@ import folkmoot.runtime
 import pytest
 from access_world import refuses, sample
 from folkmoot.actors.agents.messages import LOOP
-from folkmoot.actors.kernel.envelope import TEXT, Body, Envelope, Free, Inner, Kind, topic_of
+from folkmoot.actors.kernel.envelope import (
+    TEXT,
+    Body,
+    Envelope,
+    Free,
+    Kind,
+    SystemMessage,
+    topic_of,
+)
 from folkmoot.actors.kernel.instructions import Send
 from folkmoot.actors.kernel.records import Registration
-from folkmoot.actors.kernel.routing import gate
+from folkmoot.actors.kernel.routing import check_permission
 from folkmoot.actors.kernel.turn_writer import new_id
 from folkmoot.runtime.config import cards
 from folkmoot.storage.errors import Error
@@ -47,7 +55,7 @@ def taken_by(role):
 def test_every_body_and_role_has_a_rule(bodies):
     stated = rules.FROM_THE_ROUTER | rules.EFFECTS | rules.FOR_INBOXES | rules.BASES
     assert bodies.keys() | {TEXT} == stated.union(*map(taken_by, rules.TAKES))
-    inner = {topic for topic, body in bodies.items() if issubclass(body, Inner)}
+    inner = {topic for topic, body in bodies.items() if issubclass(body, SystemMessage)}
     assert inner - rules.BASES == rules.FROM_THE_ROUTER
     roles = {cards.shipped(name).role for name in rules.CARDS}
     assert roles == rules.TAKES.keys() | rules.INBOXES.keys()
@@ -86,7 +94,7 @@ def test_the_gate_passes_what_the_rules_allow_and_nothing_else(world, bodies):
             who |= rule.get(kind, frozenset()) if role in rules.INBOXES else frozenset()
             message = envelope("", topic, kind)
             for name, (caller, me) in senders.items():
-                if (gate(me, recipient, message) is None) != caller.within(who):
+                if (check_permission(me, recipient, message) is None) != caller.within(who):
                     wrong[f"{topic} as {kind} to {role}"].append(name)
     assert not wrong
 

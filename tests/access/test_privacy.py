@@ -13,7 +13,7 @@ from folkmoot.actors.board.records import NUMBERS, TASKS
 from folkmoot.actors.board.tasks.entries import ENTRIES, Injection
 from folkmoot.actors.kernel import documents
 from folkmoot.actors.kernel.cards import Card, Server
-from folkmoot.actors.settings.run import Hook, Models, Setup
+from folkmoot.actors.settings.run import Hook, Models, RunSettings
 from folkmoot.actors.settings.run import Tests as Settings
 from folkmoot.runtime.client import Client
 from folkmoot.runtime.config.masking import MASK, hide
@@ -252,7 +252,7 @@ def test_what_is_taken_for_a_secret():
     env |= {"DATABASE_URL": "postgres://app:p%40ssword1@db/app", "PGPASSWORD": "postgres"}
     env |= {"DJANGO_SETTINGS_MODULE": "shop.settings.testing", "PYTHONPATH": "src/Shop2/packages"}
     env |= {"GIT_AUTHOR": "Some Body", "TZ": "Europe/Oslo"}
-    setup = Setup(
+    setup = RunSettings(
         repo="/code/App20240101Backup1",
         origin="https://host/Team/App.git?private_token=abcd1234",
         tests=Settings(env=env, setup="NPM_TOKEN=$NPM_TOKEN npm ci --key-file keys/a.pem"),

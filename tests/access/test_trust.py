@@ -5,11 +5,11 @@ import os
 import sys
 
 import pytest
-from folkmoot.actors.board.records import Pipeline, Stage, Terms
+from folkmoot.actors.board.records import Pipeline, Stage, TaskDefinition
 from folkmoot.actors.board.reviews.records import Protocol
 from folkmoot.actors.sandbox.sandboxes import KINDS
-from folkmoot.actors.sandbox.workspace import Site
-from folkmoot.actors.settings.run import Sandbox, Setup
+from folkmoot.actors.sandbox.workspace import SandboxWorkspace
+from folkmoot.actors.settings.run import RunSettings, Sandbox
 from folkmoot.runtime.config import cards, settings, skills, toml, workflows
 from folkmoot.storage.content import trees
 from folkmoot.storage.delivering import exporting
@@ -133,7 +133,7 @@ RECIPES = {
     Pipeline: "stages description",
     Stage: "name needs prompt risks tags skip_tags back_to loops",
     Protocol: "description checklist min_characters sections forbid sources",
-    Terms: """title description goal intent end_state constraints must_haves verify type risk
+    TaskDefinition: """title description goal intent end_state constraints must_haves verify type risk
         priority deadline estimate assignee depends_on about stages tags retries""",
 }
 
@@ -172,8 +172,8 @@ def test_a_link_among_the_dependencies_shows_no_folder_of_yours(tmp_path, repo, 
     for name, target in (links | {"web/node_modules": "shared/node_modules"}).items():
         (repo / name).symlink_to(tmp_path / target)
     lent = ("node_modules", "_version.py", ".venv", "web/node_modules")
-    site = Site(
-        Setup(repo=str(repo), lent=lent, sandbox=Sandbox(kind=kind)),
+    site = SandboxWorkspace(
+        RunSettings(repo=str(repo), lent=lent, sandbox=Sandbox(kind=kind)),
         tmp_path / "work",
         tmp_path / "home",
     )

@@ -10,9 +10,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from folkmoot.actors.board.messages import FileTask, Serve
-from folkmoot.actors.board.records import Terms
+from folkmoot.actors.board.records import TaskDefinition
 from folkmoot.actors.board.tasks import consequences, create
-from folkmoot.actors.board.transaction import Sheet
+from folkmoot.actors.board.transaction import BoardTransaction
 from folkmoot.actors.kernel.actor import Turn
 from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.envelope import Envelope, Free, Kind
@@ -56,9 +56,9 @@ class Board:
         fields = {"id": "", "sender": self.me.address, "recipient": "", "topic": "", "body": b""}
         with self.runtime.store.read() as txn:
             envelope = Envelope(time=time.time(), kind=Kind.QUERY, **fields)
-            sheet = Sheet(self.runtime.store, txn, envelope, live=False)
+            sheet = BoardTransaction(self.runtime.store, txn, envelope, live=False)
             for n in numbers:
-                terms = Terms(title=f"Task {n}", depends_on=[f"t{n}"] * (n % 2))
+                terms = TaskDefinition(title=f"Task {n}", depends_on=[f"t{n}"] * (n % 2))
                 create.file(sheet, FileTask(terms=terms), self.me.address)
             consequences.settle(sheet)
             instructions = sheet.instructions()

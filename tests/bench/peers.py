@@ -27,9 +27,9 @@ from folkmoot.actors.agents.shell_request import Used, saved
 from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.effects import Job
 from folkmoot.actors.kernel.records import Registration
-from folkmoot.actors.sandbox.workspace import Site
-from folkmoot.actors.settings.run import Setup
-from folkmoot.actors.tools.base import Bench
+from folkmoot.actors.sandbox.workspace import SandboxWorkspace
+from folkmoot.actors.settings.run import RunSettings
+from folkmoot.actors.tools.base import ToolContext
 from folkmoot.actors.tools.files import WriteFile
 from folkmoot.storage.content import trees
 from folkmoot.storage.content.snapshots import SNAPSHOTS, Snapshot
@@ -197,14 +197,20 @@ def snapshots(work):
             file.write_text(f"{file.read_text()}# {time.time()}\n")
         return timed(snapshot)
 
-    root, pool, setup = look(store, home, tree).tree, homes[0].workspaces, Setup(repo=str(tree))
+    root, pool, setup = (
+        look(store, home, tree).tree,
+        homes[0].workspaces,
+        RunSettings(repo=str(tree)),
+    )
     job, tip = Job(Registration("coder", "agent", Card("coder"))), [root]
 
     def by_tools(n):
         """Ten tool calls, five of which make a file, less the writing itself, and one commit."""
         spent = 0
         with pool.lease(tip[0], "coder") as workspace:
-            bench = Bench(store, Site(setup, workspace.path, home), job, lambda: root, 1000)
+            bench = ToolContext(
+                store, SandboxWorkspace(setup, workspace.path, home), job, lambda: root, 1000
+            )
             for file in files:
                 name = f"{file.relative_to(tree)}{'.new' * (file in files[5:]) * (n + 1)}"
                 tool = WriteFile(name, f"{file.read_text()}# {n}\n")

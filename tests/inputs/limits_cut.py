@@ -13,7 +13,7 @@ from folkmoot.actors.board.records import INDEX, TASKS
 from folkmoot.actors.board.reviews import checks
 from folkmoot.actors.board.reviews.records import Protocol
 from folkmoot.actors.board.tasks.entries import ENTRIES, Comment, Output
-from folkmoot.actors.board.transaction import Sheet
+from folkmoot.actors.board.transaction import BoardTransaction
 from folkmoot.actors.evidence import appraisal, grading, graph
 from folkmoot.actors.kernel.cards import Program, Server
 from folkmoot.actors.kernel.envelope import Event, Free
@@ -26,8 +26,8 @@ from folkmoot.actors.runs.outcome import questions
 from folkmoot.actors.runs.records import Branch, Disputed, Run
 from folkmoot.actors.safety.approvals import Need
 from folkmoot.actors.sandbox import dependencies
-from folkmoot.actors.sandbox.workspace import Extras, Site
-from folkmoot.actors.settings.run import SETUPS, Hook, Models, Setup
+from folkmoot.actors.sandbox.workspace import Extras, SandboxWorkspace
+from folkmoot.actors.settings.run import RUN_SETTINGS, Hook, Models, RunSettings
 from folkmoot.actors.tools import mcp_servers
 from folkmoot.actors.verdicts import feedback
 from folkmoot.actors.verdicts.effects import Tested
@@ -57,7 +57,7 @@ def many_browsers(w):
 
 def many_calls(w):
     model = Script().say("main", *[SUBMIT] * 1000).save(w.folder() / "replies.jsonl")
-    return len(calling.call(model, Setup(repo=""), Request("", []), new_job()).calls)
+    return len(calling.call(model, RunSettings(repo=""), Request("", []), new_job()).calls)
 
 
 def long_guide(w):
@@ -120,7 +120,7 @@ def kept(text):
 
 def long_argument(w):
     turn, runner = program_turn(w, "é" * 10**6), w.runner()
-    site = Site(runner.setup, w.folder(), runner.home)
+    site = SandboxWorkspace(runner.setup, w.folder(), runner.home)
     command.take(turn, site, ["sh", "-c", 'printf %s "$0" | wc -c', "{prompt}"], Extras())
     return round(int(turn.steps[0].text), -3)
 
@@ -145,10 +145,10 @@ def endless_tools(w):
 
 def many_requests(w):
     """A command that wants one more folder at each try."""
-    w.commit(Put(SETUPS, "asking", Setup(repo="", attended=True)))
+    w.commit(Put(RUN_SETTINGS, "asking", RunSettings(repo="", attended=True)))
     me, held = replace(w.me, run="asking"), state.State()
     held.assignment = Assign(task="build", ends=("submit",), area="code")
-    now = state.Moment(w.store, me, held, envelope_of(Free("text", {})))
+    now = state.AgentTurn(w.store, me, held, envelope_of(Free("text", {})))
     for asked in range(99):
         need = Need("write", f"/{asked}")
         list(loop._acted(now, Acted("run_command", False, "", "", need)))
@@ -166,7 +166,7 @@ def largest_manifest(w):
 
 
 def told(count):
-    screen, frames = feedback.Screen({}, "", {"a.py"}, ()), "a.py:1: in f\n" * 1000
+    screen, frames = feedback.LeakFilter({}, "", {"a.py"}, ()), "a.py:1: in f\n" * 1000
     cases = {f"t.py::t{n}": Case("failed", f"{n} " + "§" * 10_000, frames) for n in range(count)}
     failures = [screen.failure(test, case, 0) for test, case in cases.items()]
     return feedback.render(Verdict(0, failures), [])
@@ -258,7 +258,7 @@ def lessons_of_a_task(w):
 
 def many_lessons(w):
     with w.store.read() as txn:
-        sheet = Sheet.to_read(w.store, txn)
+        sheet = BoardTransaction.to_read(w.store, txn)
         first = learning._add(sheet, "/a", learning.Found("pitfall", "Mind tabs.", "me"), [])
         for n in range(1001, 2000):
             sheet.put(lessons.LESSONS, f"l{n}", replace(first, id=f"l{n}", number=n))
@@ -280,7 +280,7 @@ def slow_hook(w):
 
 
 def many_events(w):
-    w.commit(Put(SETUPS, "hooked", Setup(repo="", hooks=(Hook(command="true"),))))
+    w.commit(Put(RUN_SETTINGS, "hooked", RunSettings(repo="", hooks=(Hook(command="true"),))))
     machine, waiting = hooks.Hooks(w.store, w.runtime.home), hooks.State()
     for n in range(999):
         [*machine._event(waiting, Event(n, "meeting.opened", 0, "hooked", "", "", "", {}), None)]

@@ -17,22 +17,22 @@ from folkmoot.actors.agents.control_tools.commander_tools import Propose
 from folkmoot.actors.agents.control_tools.reports import Module
 from folkmoot.actors.board import mail
 from folkmoot.actors.board.planning import plans
-from folkmoot.actors.board.planning.state import Command
-from folkmoot.actors.board.transaction import Sheet
+from folkmoot.actors.board.planning.state import GoalState
+from folkmoot.actors.board.transaction import BoardTransaction
 from folkmoot.actors.kernel.envelope import Free
 from folkmoot.actors.kernel.instructions import Delete, Join, Put, Send
 from folkmoot.actors.kernel.records import ACTORS
 from folkmoot.actors.meetings import chair
 from folkmoot.actors.meetings.records import MEETINGS, AddNote, Ask, Meeting
 from folkmoot.actors.runs import controls
-from folkmoot.actors.runs.messages import Correct
+from folkmoot.actors.runs.messages import AddSteer
 from folkmoot.actors.runs.outcome import questions
 from folkmoot.actors.runs.records import WORKING, Run
 from folkmoot.actors.runs.spec import versions
 from folkmoot.actors.safety import shell
 from folkmoot.actors.sandbox import process
 from folkmoot.actors.sandbox.json_lines import Lines
-from folkmoot.actors.settings.run import Setup
+from folkmoot.actors.settings.run import RunSettings
 from folkmoot.runtime.config.settings import Service, Settings
 from folkmoot.runtime.harness import Harness
 from folkmoot.runtime.http import reading
@@ -99,7 +99,7 @@ def talking(w, *argv):
 def many_documents(w):
     page = trees.put_bytes(w.store, b"x" * (4 << 20))
     tree = trees.put_listing(w.store, {b"%d.md" % n: page for n in range(2000)})
-    knowledge.written(w.store, tree, Setup(repo=""), w.runtime.home, lambda: None)
+    knowledge.written(w.store, tree, RunSettings(repo=""), w.runtime.home, lambda: None)
 
 
 def chain_of_links(w):
@@ -175,9 +175,9 @@ def endless_fetch(w):
 
 
 def many_plans(w):
-    id = w.task_with(command=Command(framed=True, versions=100))
+    id = w.task_with(command=GoalState(framed=True, versions=100))
     with w.store.read() as txn:
-        goal = (sheet := Sheet.to_read(w.store, txn)).task(id)
+        goal = (sheet := BoardTransaction.to_read(w.store, txn)).task(id)
         plans.propose(sheet, goal, goal.command, Propose("Again.", []))
 
 
@@ -246,7 +246,9 @@ PAST = {
     },
     "A steer": {
         "5,000": lambda w: w.op("SteerRun", run="r", text=x(5001)),
-        "100": lambda w: [*controls.steer(replace(A_RUN, steers=[None] * 100), Correct("a"), None)],
+        "100": lambda w: [
+            *controls.steer(replace(A_RUN, steers=[None] * 100), AddSteer("a"), None)
+        ],
     },
     "A meeting's prompt, or an objection to a spec": {
         "20,000": lambda w: w.op("DecideMeeting", meeting="m", decision="fork", prompt=x(20_001)),

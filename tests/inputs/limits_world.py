@@ -9,7 +9,7 @@ from folkmoot.actors.board.records import TASKS
 from folkmoot.actors.kernel.envelope import Envelope, encode, topic_of
 from folkmoot.actors.kernel.instructions import Put
 from folkmoot.actors.settings import runner_profiles
-from folkmoot.actors.settings.run import Sandbox, Setup, Tests
+from folkmoot.actors.settings.run import RunSettings, Sandbox, Tests
 from folkmoot.actors.verdicts import specs
 from folkmoot.actors.verdicts.records import Baseline
 from folkmoot.actors.verdicts.runners.runner import Runner
@@ -65,7 +65,7 @@ class World:
         )
 
     def runner(self, **tests):
-        setup = Setup(repo=str(self.folder()), tests=Tests(**tests), sandbox=UNCONFINED)
+        setup = RunSettings(repo=str(self.folder()), tests=Tests(**tests), sandbox=UNCONFINED)
         return Runner(self.store, self.runtime.workspaces, self.runtime.home, setup, new_job())
 
     def tool(self, name, folder=None, **args):

@@ -152,7 +152,7 @@ def test_patterns_with_classes_or_by_the_thousand():
 
 
 def test_shell_lines(store, tmp_path):
-    rules = settings.load(store, tmp_path, tmp_path, settings.Choices())[0].guardrails
+    rules = settings.load(store, tmp_path, tmp_path, settings.Overrides())[0].guardrails
     fuzz(
         lambda data: guardrails.on_command(rules, text(data)),
         'A=1 echo "$(git push --force)" | tee >(cat) 2>&1 && (cd x; ls) # Why',

@@ -5,8 +5,8 @@ import os
 import pytest
 from folkmoot.actors.models import calling
 from folkmoot.actors.models.base import ModelError, Request, Transient
-from folkmoot.actors.settings.run import Models, Setup
-from folkmoot.runtime.config.settings import Choices
+from folkmoot.actors.settings.run import Models, RunSettings
+from folkmoot.runtime.config.settings import Overrides
 from folkmoot.runtime.connection.local import Link
 from folkmoot.runtime.operations.meetings.archive import SearchArchive
 from folkmoot.runtime.operations.meetings.taking_part import DecideMeeting, NoteInMeeting
@@ -35,7 +35,9 @@ def meeting_on(link, repo, requirement, *calls, **said):
     tests = {"baseline": False, "env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}}
     flags = {"sandbox": {"enabled": False}, "tests": tests}
     record = str(repo.parent / "recorded.jsonl")
-    run = link.call(StartRun(requirement, str(repo), model, record=record, choices=Choices(flags)))
+    run = link.call(
+        StartRun(requirement, str(repo), model, record=record, choices=Overrides(flags))
+    )
     while not (step := link.call(Follow(run.run))).settled:
         pass
     assert step.view.meeting, step.view
@@ -77,7 +79,7 @@ def test_each_retry_waits_longer_up_to_a_minute(monkeypatch):
     monkeypatch.setattr(calling.catalog, "provider_for", lambda *_: Scripted())
     job, waits = new_job(), []
     job.check = lambda wait=0: wait and waits.append(wait)
-    setup = Setup(repo="", models=Models(retries=9))
+    setup = RunSettings(repo="", models=Models(retries=9))
     with pytest.raises(ModelError, match="10 tries"):
         calling._with_retries("scripted:busy", Request("", []), setup, job)
     assert waits == sorted(waits) and waits[0] < 1 and waits[-2:] == [60, 60]

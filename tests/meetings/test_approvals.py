@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from folkmoot.actors.safety import approvals
-from folkmoot.actors.settings.run import Setup
+from folkmoot.actors.settings.run import RunSettings
 from folkmoot.runtime.client import Error
 from folkmoot.storage.db.store import Store
 from support.command import branches
@@ -162,5 +162,5 @@ def test_with_nobody_there_the_policy_answers(fm):
 )
 def test_denials_are_told_from_other_failures(tmp_path, repo, line, kind):
     (home := tmp_path / "home").mkdir()
-    found = approvals.denial(line.format(home=home), Setup(repo=str(repo)), home)
+    found = approvals.denial(line.format(home=home), RunSettings(repo=str(repo)), home)
     assert (found and found[0].kind) == kind

@@ -145,7 +145,7 @@ def test_where_a_round_is_one_call_no_sibling_gets_ahead(service):
     ],
 )
 def test_the_shipped_rules_tell_danger_from_tidying(store, tmp_path, line, name):
-    rules = settings.load(store, tmp_path, tmp_path, settings.Choices())[0].guardrails
+    rules = settings.load(store, tmp_path, tmp_path, settings.Overrides())[0].guardrails
     trip = guardrails.on_command(rules, line)
     assert (trip and trip.rule) == name
 

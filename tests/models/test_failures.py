@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 from folkmoot.actors.models import calling, failures
 from folkmoot.actors.models.base import ModelError, NoReply, Overflow, Request, Transient
-from folkmoot.actors.settings.run import Models, Setup
+from folkmoot.actors.settings.run import Models, RunSettings
 from folkmoot.storage.content.contexts import ChatMessage
 from support.bench import new_job
 from support.command import branches
@@ -87,7 +87,7 @@ def ask(provider, monkeypatch):
         pending = iter(answers)
         provider.answer = lambda request: next(pending)
         url = provider.env[model.partition(":")[0].upper() + "_BASE_URL"]
-        setup = Setup(repo="", models=Models(base_url=url, cool_down=0.01, **settings))
+        setup = RunSettings(repo="", models=Models(base_url=url, cool_down=0.01, **settings))
         return calling.call(model, setup, Request("", [ChatMessage("user", text)]), new_job())
 
     return asking

@@ -8,7 +8,7 @@ import pytest
 from folkmoot.actors.kernel.effects import Cancelled
 from folkmoot.actors.models import calling
 from folkmoot.actors.models.base import ModelError, Overflow, Request, ToolSpec
-from folkmoot.actors.settings.run import Models, Setup
+from folkmoot.actors.settings.run import Models, RunSettings
 from folkmoot.storage.content.contexts import ChatMessage
 from support.bench import new_job
 from support.provider import Failure, Stream, anthropic_events, chunk, openai_events
@@ -31,7 +31,7 @@ def ask(provider, monkeypatch):
         pending = iter(answers)
         provider.answer = lambda request: next(pending)
         url = provider.env[model.partition(":")[0].upper() + "_BASE_URL"]
-        setup = Setup(repo="", models=Models(**{"base_url": url} | settings))
+        setup = RunSettings(repo="", models=Models(**{"base_url": url} | settings))
         request = Request("System.", [ChatMessage("user", text)], [READ], frozenset(["read_file"]))
         return calling.call(model, setup, request, job or new_job())
 

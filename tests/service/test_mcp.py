@@ -12,10 +12,10 @@ import httpx2
 import pytest
 import uvicorn
 from folkmoot.actors.kernel.cards import Card, Server
-from folkmoot.actors.sandbox.workspace import Site
-from folkmoot.actors.settings.run import Setup
+from folkmoot.actors.sandbox.workspace import SandboxWorkspace
+from folkmoot.actors.settings.run import RunSettings
 from folkmoot.actors.tools import mcp_servers
-from folkmoot.actors.tools.base import Bench
+from folkmoot.actors.tools.base import ToolContext
 from folkmoot.storage.errors import Error
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
@@ -197,11 +197,11 @@ def remote():
 
 def test_a_server_at_a_url_is_called_with_its_token(remote, tmp_path, monkeypatch):
     server = Server(name="notes", tools=("look_up",), url=remote, token_env="NOTES_TOKEN")
-    setup, job = Setup(repo=str(tmp_path)), new_job()
+    setup, job = RunSettings(repo=str(tmp_path)), new_job()
 
     def look_up(token):
         monkeypatch.setenv("NOTES_TOKEN", token)
-        bench = Bench(None, Site(setup, tmp_path, tmp_path), job, str, 1000)
+        bench = ToolContext(None, SandboxWorkspace(setup, tmp_path, tmp_path), job, str, 1000)
         return mcp_servers.ServerCall(server, "look_up", {"word": "double"}).run(bench).output
 
     assert look_up("right") == "double means times two."

@@ -3,9 +3,9 @@
 from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.effects import Job
 from folkmoot.actors.kernel.records import Registration
-from folkmoot.actors.sandbox.workspace import Site
-from folkmoot.actors.settings.run import Sandbox, Setup
-from folkmoot.actors.tools.base import Bench, parse
+from folkmoot.actors.sandbox.workspace import SandboxWorkspace
+from folkmoot.actors.settings.run import RunSettings, Sandbox
+from folkmoot.actors.tools.base import ToolContext, parse
 from folkmoot.actors.tools.toolbox import TOOLS, use
 from folkmoot.storage.files.scan import scan
 
@@ -15,8 +15,10 @@ def new_job():
 
 
 def use_tool(store, folder, name, arguments, kind="auto"):
-    setup = Setup(repo=str(folder), sandbox=Sandbox(kind=kind) if kind else Sandbox(enabled=False))
+    setup = RunSettings(
+        repo=str(folder), sandbox=Sandbox(kind=kind) if kind else Sandbox(enabled=False)
+    )
     (home := folder.parent / "home").mkdir(exist_ok=True)
-    site = Site(setup, folder, home)
-    bench = Bench(store, site, new_job(), lambda: scan(store, folder).tree, 24_000)
+    site = SandboxWorkspace(setup, folder, home)
+    bench = ToolContext(store, site, new_job(), lambda: scan(store, folder).tree, 24_000)
     return use(parse(TOOLS[name], arguments), bench)

@@ -4,7 +4,7 @@ from folkmoot.actors.agents.control_tools.reports import Covers, Module, Spec, S
 from folkmoot.actors.kernel.documents import publish
 from folkmoot.actors.sandbox import sandboxes
 from folkmoot.actors.settings import detection
-from folkmoot.actors.settings.run import Sandbox, Setup, Tests
+from folkmoot.actors.settings.run import RunSettings, Sandbox, Tests
 from folkmoot.actors.verdicts import criteria, feedback, specs, vetting
 from folkmoot.actors.verdicts.baseline import baseline
 from folkmoot.actors.verdicts.inputs import Inputs
@@ -37,7 +37,7 @@ class Trial:
 
     def start(self, files, lent=(), /, **settings):
         write(self.repo, files)
-        setup = Setup(
+        setup = RunSettings(
             repo=str(self.repo),
             tests=detection.settled(Tests(**{"env": LEAN} | settings), self.repo),
             sandbox=Sandbox(enabled=not sandboxes.unavailable(), kind=self.kind, read=self.read),

@@ -14,8 +14,8 @@ from types import SimpleNamespace
 import pytest
 from folkmoot.actors.sandbox import confine, loopback
 from folkmoot.actors.sandbox.sandboxes import KINDS
-from folkmoot.actors.sandbox.workspace import Extras, Site
-from folkmoot.actors.settings.run import Sandbox, Setup
+from folkmoot.actors.sandbox.workspace import Extras, SandboxWorkspace
+from folkmoot.actors.settings.run import RunSettings, Sandbox
 
 from .bench import new_job
 
@@ -57,7 +57,9 @@ def run_in(folder, kind, argv, network=None, programs=(), **settings):
     """In `folder`/work. With no `kind` there is no sandbox."""
     (folder / "work").mkdir(exist_ok=True)
     sandbox = Sandbox(kind=kind or "auto", enabled=bool(kind), **settings)
-    site = Site(Setup(repo=str(folder / "work"), sandbox=sandbox), folder / "work", folder / "home")
+    site = SandboxWorkspace(
+        RunSettings(repo=str(folder / "work"), sandbox=sandbox), folder / "work", folder / "home"
+    )
     found = [Path(shutil.which(name)) for name in programs]
     return site.run(argv, 120, new_job(), Extras(network=network, programs=found))
 

@@ -36,12 +36,12 @@ from folkmoot.actors.kernel.envelope import Body, Envelope, Free, topic_of
 from folkmoot.actors.plugins.hooks import Fire
 from folkmoot.actors.plugins.turn import State as PluginState
 from folkmoot.actors.runs.records import Run
-from folkmoot.actors.settings.run import Setup
+from folkmoot.actors.settings.run import RunSettings
 from folkmoot.actors.tools.base import Result
 from folkmoot.actors.user_files.requests import CheckedOut, Delivered, Taken
 from folkmoot.actors.verdicts.records import Baseline, Suite, Verdict
 from folkmoot.runtime import mcp_server
-from folkmoot.runtime.config.settings import Choices
+from folkmoot.runtime.config.settings import Overrides
 from folkmoot.runtime.connection.wiring import wire
 from folkmoot.runtime.home.runtime import Runtime
 from folkmoot.runtime.operations.catalog import OPERATIONS
@@ -81,12 +81,12 @@ OBJECTS = {
     "document": Document,
     "external-agent-mark": _Mark,
     "hook-call": Fire,
-    "setup-choices": Choices,
+    "setup-choices": Overrides,
     "stat-cache": Seen,
     "tree": trees.LISTING.type,
 }
 # Large types that many others hold. Each is listed once, as `type LABEL`.
-SHARED = {"card": Card, "envelope": Envelope, "run": Run, "setup": Setup}
+SHARED = {"card": Card, "envelope": Envelope, "run": Run, "setup": RunSettings}
 # The states of the behaviours that are not a `Machine`. The board keeps only the service's id.
 OTHER_STATES = {"plugin": PluginState, "board": bytes}
 

@@ -10,7 +10,7 @@ from folkmoot.actors.agents import tool_call
 from folkmoot.actors.network import hosts
 from folkmoot.actors.safety.approvals import Need
 from folkmoot.actors.sandbox import confine, default_registries, landlock
-from folkmoot.actors.settings.run import Sandbox, Setup
+from folkmoot.actors.settings.run import RunSettings, Sandbox
 from folkmoot.actors.tools.toolbox import RunCommand
 from support.command import branches
 from support.files import commit, git, write
@@ -68,7 +68,7 @@ def test_allow_network_grants_nothing_of_this_machine_or_a_private_range(fm):
 @pytest.mark.sandbox("landlock")
 def test_where_hosts_cannot_be_enforced_a_person_is_asked_for_the_whole_network(store, monkeypatch):
     monkeypatch.setattr(landlock, "filters_hosts", lambda: False)
-    setup = Setup(repo="/", sandbox=Sandbox(kind="landlock"))
+    setup = RunSettings(repo="/", sandbox=Sandbox(kind="landlock"))
     need = tool_call.lacking(store, "run", setup, RunCommand("true", hosts=("example.com",)))
     assert need == Need("network", hosts=("unfiltered",)) and "the whole network" in str(need)
 

@@ -7,7 +7,7 @@ from folkmoot.actors.kernel.cards import Program, Server
 from folkmoot.actors.network import hosts
 from folkmoot.actors.network.hosts import Network
 from folkmoot.actors.sandbox import access, registries, sandboxes
-from folkmoot.actors.settings.run import Setup
+from folkmoot.actors.settings.run import RunSettings
 from folkmoot.actors.settings.run import Tests as Settings
 from folkmoot.storage.errors import Error
 from support.files import write
@@ -89,7 +89,7 @@ def user(tmp_path, monkeypatch):
 
 
 def found(line, **tests):
-    return registries.of(Setup(repo="/", tests=Settings(**tests)), line)
+    return registries.of(RunSettings(repo="/", tests=Settings(**tests)), line)
 
 
 def told(found, folder):
@@ -188,7 +188,9 @@ def test_a_sign_in_that_only_names_a_variable_is_passed_on(user):
     npmrc = "//a.example/:_authToken=${GIVEN}\n//b.example/:_authToken=${OTHER}\n"
     write(user, {".npmrc": npmrc, ".m2/settings.xml": MAVEN.format(of="*")})
     os.environ |= {"GIVEN": "secret", "OTHER": "secret"}
-    said = told(registries.of(Setup(repo="/"), "npm ci && mvn", given=["GIVEN"]), user / "told")
+    said = told(
+        registries.of(RunSettings(repo="/"), "npm ci && mvn", given=["GIVEN"]), user / "told"
+    )
     assert "_authToken=${GIVEN}" in said and "<password>${env.GIVEN}" in said
     assert "OTHER" not in said and "secret" not in said
 

@@ -9,8 +9,8 @@ import sys
 import pytest
 from folkmoot.actors.network.hosts import Network
 from folkmoot.actors.sandbox import confine, landlock
-from folkmoot.actors.sandbox.workspace import Extras, Site
-from folkmoot.actors.settings.run import Sandbox, Setup
+from folkmoot.actors.sandbox.workspace import Extras, SandboxWorkspace
+from folkmoot.actors.settings.run import RunSettings, Sandbox
 from support.bench import new_job
 from support.files import write
 from support.sandboxes import EACH, USERS, folder_of
@@ -46,8 +46,8 @@ def place(request, monkeypatch):
 
 def working(place, kind, lines, read=(), network=None):
     sandbox = Sandbox(kind=kind, read=tuple(map(str, read))) if kind else Sandbox(enabled=False)
-    setup = Setup(repo=str(place / "repo"), sandbox=sandbox, lent=("node_modules",))
-    site = Site(setup, place / "home/w/ours", place / "home")
+    setup = RunSettings(repo=str(place / "repo"), sandbox=sandbox, lent=("node_modules",))
+    site = SandboxWorkspace(setup, place / "home/w/ours", place / "home")
     argv = [sys.executable, "-c", PROBE, *lines]
     done = site.run(argv, 60, new_job(), Extras(network=network))
     assert done.exit_code == 0, done.output

@@ -21,7 +21,7 @@ from ....storage.text import clean, clip, headline
 from ...models.base import Usage
 from ...sandbox.json_lines import Lines
 from ...sandbox.process import Running
-from ...sandbox.workspace import Extras, Site
+from ...sandbox.workspace import Extras, SandboxWorkspace
 from .turn import Step, Trouble, Turn
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ AUTH_REQUIRED = -32000
 MAX_OUTPUT = 4000
 
 
-def take(turn: Turn, site: Site, argv: list[str], extras: Extras) -> None:
+def take(turn: Turn, site: SandboxWorkspace, argv: list[str], extras: Extras) -> None:
     with turn.running(site, argv, extras) as running:
         client = _Client(turn, running)
         try:

@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from ....storage.text import clip
-from ...sandbox.workspace import Extras, Site
+from ...sandbox.workspace import Extras, SandboxWorkspace
 from .turn import Turn
 
 MAX_ARGUMENT = 120_000  # Bytes, which is about Linux's limit.
 POLL = 0.5
 
 
-def take(turn: Turn, site: Site, argv: list[str], extras: Extras) -> None:
+def take(turn: Turn, site: SandboxWorkspace, argv: list[str], extras: Extras) -> None:
     """The prompt takes the place of {prompt} or {prompt_file}, or else is its standard input."""
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "prompt.md")).write_text(turn.whole, "utf-8")

@@ -24,13 +24,13 @@ from ...kernel.envelope import Body
 from ...kernel.kernel import Kernel
 from ...kernel.records import Registration
 from ...sandbox import access, credentials, dependencies
-from ...sandbox.workspace import Extras, Site
+from ...sandbox.workspace import Extras, SandboxWorkspace
 from ...settings import extras as packages
-from ...settings.run import Setup, setup_of
+from ...settings.run import RunSettings, settings_of
 from ...tools.install import InstallDependencies
 from ...tools.toolbox import TOOLS
 from ..control_tools.reports import Reply, Submit
-from ..messages import BY_PROGRAM, ORDERS, Orders
+from ..messages import BY_PROGRAM, RUN_CONTROLS, RunControls
 from ..model_call import Thought, specs_of
 from ..shell_request import not_kept
 from ..tool_call import KeepChanges
@@ -90,7 +90,7 @@ class Programs:
 
     def _work(self, work: Work, job: Job) -> Thought:
         me = job.owner
-        setup = setup_of(self.store, me.run)
+        setup = settings_of(self.store, me.run)
         program = me.card.program
         self.store.require_room()
         job.progress = f"{program.name} is at work"
@@ -101,7 +101,7 @@ class Programs:
             self.host.badge(me) as badge,
             closing(Permissions(self.host.kernel, job, setup)) as permissions,
         ):
-            site = Site(setup, workspace.path, self.home, me.card.role)
+            site = SandboxWorkspace(setup, workspace.path, self.home, me.card.role)
             turn = self._turn(work, job, site, badge, renamed, permissions)
             trouble = _take(turn, site, home, permissions)
             calls = telling.handed_in(workspace.path, work.usual)
@@ -139,7 +139,9 @@ class Programs:
             trouble=(f"{program.name} {trouble}", trouble.advice) if trouble else None,
         )
 
-    def _saved(self, workspace: Workspace, setup: Setup, renamed: Renamed) -> tuple[str, list[str]]:
+    def _saved(
+        self, workspace: Workspace, setup: RunSettings, renamed: Renamed
+    ) -> tuple[str, list[str]]:
         """The tree that the turn leaves, and what is left out of it."""
         found = workspace.save({name.encode() for name in setup.lent}, Path(setup.repo))
         return renamed.restored(self.store, found.tree), not_kept(workspace, found, setup)
@@ -161,7 +163,7 @@ class Programs:
         self,
         work: Work,
         job: Job,
-        site: Site,
+        site: SandboxWorkspace,
         badge: Badge | None,
         renamed: Renamed,
         permissions: Permissions,
@@ -200,9 +202,9 @@ class Programs:
     def _interruption(self, me: Registration, work: Work) -> Callable[[], bool]:
         """A pause or a steer ends its turn early."""
 
-        def orders() -> Orders:
+        def orders() -> RunControls:
             with self.store.read() as txn:
-                return ORDERS.get(txn, me.run) or Orders()
+                return RUN_CONTROLS.get(txn, me.run) or RunControls()
 
         heard = len(orders().steers)
         end = time.monotonic() + work.lasts
@@ -254,7 +256,9 @@ def _model(name: str) -> str:
     return BY_PROGRAM + name
 
 
-def _take(turn: Turn, site: Site, home: Path, permissions: Permissions) -> Trouble | None:
+def _take(
+    turn: Turn, site: SandboxWorkspace, home: Path, permissions: Permissions
+) -> Trouble | None:
     """What went wrong, if anything. A limit that it met is the cause of whatever else did."""
     trouble = None
     try:
@@ -264,7 +268,7 @@ def _take(turn: Turn, site: Site, home: Path, permissions: Permissions) -> Troub
     return turn.over_limit(turn.exceeded) if turn.exceeded else trouble
 
 
-def _run(turn: Turn, site: Site, home: Path, permissions: Permissions) -> None:
+def _run(turn: Turn, site: SandboxWorkspace, home: Path, permissions: Permissions) -> None:
     try:
         installed.require(turn.program)
     except access.NotInstalled as error:
@@ -277,7 +281,7 @@ def _run(turn: Turn, site: Site, home: Path, permissions: Permissions) -> None:
         _start(turn, site, argv, extras)
 
 
-def _start(turn: Turn, site: Site, argv: list[str], extras: Extras) -> None:
+def _start(turn: Turn, site: SandboxWorkspace, argv: list[str], extras: Extras) -> None:
     if badge := turn.badge:
         board = {
             "FOLKMOOT_URL": badge.url,

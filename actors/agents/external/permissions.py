@@ -16,7 +16,7 @@ from ...network.hosts import Network
 from ...safety import approvals, guardrails
 from ...safety.approvals import REQUESTS, Need
 from ...sandbox import sandboxes
-from ...settings.run import Setup
+from ...settings.run import RunSettings
 from .. import network_grants
 from ..messages import Asks
 from .turn import Trouble, Turn
@@ -27,7 +27,7 @@ POLL = 0.5
 class Permissions:
     """For one turn. The program's client and its proxy call it, each from a thread of its own."""
 
-    def __init__(self, kernel: Kernel, job: Job, setup: Setup) -> None:
+    def __init__(self, kernel: Kernel, job: Job, setup: RunSettings) -> None:
         self._kernel = kernel
         self._job = job
         self._setup = setup

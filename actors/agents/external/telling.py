@@ -9,7 +9,7 @@ import msgspec
 
 from ....storage.content.contexts import ChatMessage
 from ....storage.files.checkout import remove
-from ....storage.text import clip, headline, shown
+from ....storage.text import clip, headline, path_text
 from ...models.base import ToolSpec
 from ...tools.base import MAX_ARGUMENTS
 from ..prompts import prompt
@@ -36,7 +36,9 @@ def closing(
     if not keeps:
         text += "\n\nNo other change to the files is kept this time."
     if renamed:
-        names = ", ".join(f"{shown(real)} is {shown(name)}" for real, name in renamed.items())
+        names = ", ".join(
+            f"{path_text(real)} is {path_text(name)}" for real, name in renamed.items()
+        )
         text += "\n\n" + prompt("program-renamed", {"names": clip(names, 2000)})
     return text + (f"\n\n{prompt('program-board', {'task': badge.task})}" if badge else "")
 

@@ -11,7 +11,7 @@ from ...kernel.effects import Job
 from ...models.base import Usage
 from ...sandbox.limits import Exceeded
 from ...sandbox.process import Running
-from ...sandbox.workspace import Extras, Site
+from ...sandbox.workspace import Extras, SandboxWorkspace
 
 MAX_STEPS = 2000
 MAX_TEXT = 20_000
@@ -66,7 +66,9 @@ class Turn:
     began: float = field(default_factory=time.monotonic)
 
     @contextmanager
-    def running(self, site: Site, argv: list[str], extras: Extras) -> Generator[Running]:
+    def running(
+        self, site: SandboxWorkspace, argv: list[str], extras: Extras
+    ) -> Generator[Running]:
         """Start its program. However that ends, a limit that it met is noted."""
         talks = self.program.protocol != "command"
         with site.started(argv, self.job, extras, talks=talks) as running:

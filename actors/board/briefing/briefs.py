@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ....storage.content import trees
-from ....storage.text import clip, headline, shown
+from ....storage.text import clip, headline, path_text
 from ..planning import goals
 from ..records import Task
 from ..tasks.entries import AnyEntry, Checkpoint, Comment, Decision, Observation, Output, Review
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 
 MAX_OUTPUT = 3000
 MAX_BRIEF = 40_000
@@ -35,7 +35,7 @@ def _terms(task: Task) -> Iterator[str]:
         yield f"This stage, {stage.name}: {stage.prompt}"
 
 
-def said(sheet: Sheet, entry: AnyEntry) -> str:
+def said(sheet: BoardTransaction, entry: AnyEntry) -> str:
     text = clip(entry.text, MAX_OUTPUT)
     match entry:
         case Output():
@@ -59,14 +59,14 @@ def _joined(*parts: str) -> str:
     return clip("\n\n".join(filter(None, parts)), MAX_BRIEF)
 
 
-def _last(sheet: Sheet, task: Task, most: int, *kinds: type[AnyEntry]) -> list[str]:
+def _last(sheet: BoardTransaction, task: Task, most: int, *kinds: type[AnyEntry]) -> list[str]:
     entries = (entry for entry in sheet.thread(task) if isinstance(entry, kinds))
     return [said(sheet, entry) for entry in islice(entries, most)][::-1]
 
 
-def _results(sheet: Sheet, task: Task) -> list[str]:
+def _results(sheet: BoardTransaction, task: Task) -> list[str]:
     changes = trees.diff(sheet.store, task.base or "", task.tree or "")
-    names = ", ".join(shown(c.path) for c in islice(changes, 100) if trees.leaf(c.new))
+    names = ", ".join(path_text(c.path) for c in islice(changes, 100) if trees.leaf(c.new))
     newest = sorted(sheet.outputs(task), key=lambda output: output.number)[-3:]
     files = names and f"Files that it has changed: {headline(names, 2000)}"
     return [*(said(sheet, output) for output in newest), files]
@@ -82,7 +82,7 @@ def gist(task: Task) -> str:
     return " ".join([terms.title, terms.description, terms.goal, *terms.must_haves, *terms.tags])
 
 
-def history(sheet: Sheet, task: Task) -> str:
+def history(sheet: BoardTransaction, task: Task) -> str:
     quotes = [
         f"For must-have {p.must_have}, its author quotes: {p.quote}" for p in task.gate.evidence
     ]
@@ -90,7 +90,7 @@ def history(sheet: Sheet, task: Task) -> str:
     return _joined(*_results(sheet, task) * (not task.duty), *quotes * (not task.command), *thread)
 
 
-def chat(sheet: Sheet, goal: Task) -> str:
+def chat(sheet: BoardTransaction, goal: Task) -> str:
     entries = (e for e in sheet.thread(goal, 1000) if isinstance(e, Comment | Checkpoint | Review))
     spoken = (e for e in entries if e.by != "board" or isinstance(e, Review))
     return "\n".join([said(sheet, entry) for entry in islice(spoken, 12)][::-1])
@@ -100,18 +100,18 @@ def signal(task: Task) -> str:
     return f"{task.id} ({task.shown}): {task.terms.title}"
 
 
-def summary(sheet: Sheet, task: Task) -> str:
+def summary(sheet: BoardTransaction, task: Task) -> str:
     """What a collaborator builds on, and nothing of how it came about."""
     trouble = task.reason * (task.status in ("escalated", "failed", "cancelled"))
     return _joined(signal(task), trouble, *_last(sheet, task, 3, Decision), *_results(sheet, task))
 
 
-def full(sheet: Sheet, task: Task) -> str:
+def full(sheet: BoardTransaction, task: Task) -> str:
     plan = standing(sheet, task) if task.command else ""
     return _joined(f"Task {task.id} is {task.shown}.", *_terms(task), plan, history(sheet, task))
 
 
-def standing(sheet: Sheet, goal: Task) -> str:
+def standing(sheet: BoardTransaction, goal: Task) -> str:
     assert goal.command
     command, tasks = goal.command, sheet.found(f"under|{goal.id}|")
     lines = [
@@ -132,14 +132,14 @@ def standing(sheet: Sheet, goal: Task) -> str:
     return _joined(*parts)
 
 
-def team(sheet: Sheet) -> str:
+def team(sheet: BoardTransaction) -> str:
     cards = (sheet.crew | sheet.on_call).items()
     return "\n".join(
         f"{name} handles {', '.join(card.handles) or 'anything'}" for name, card in cards
     )
 
 
-def related(sheet: Sheet, task: Task) -> list[tuple[str, Task]]:
+def related(sheet: BoardTransaction, task: Task) -> list[tuple[str, Task]]:
     """The newest results first, where there are many."""
     others = [("It builds on", sheet.task(id)) for id in task.terms.depends_on]
     children = sorted(sheet.found(f"under|{task.id}|"), key=lambda child: -child.updated)
@@ -147,7 +147,7 @@ def related(sheet: Sheet, task: Task) -> list[tuple[str, Task]]:
     return others[:20]
 
 
-def seen_from(sheet: Sheet, held: list[Task], other: Task) -> str:
+def seen_from(sheet: BoardTransaction, held: list[Task], other: Task) -> str:
     """At the fidelity that an agent is due, for the tasks that it holds."""
     near = False
     for own in held:
@@ -160,7 +160,7 @@ def seen_from(sheet: Sheet, held: list[Task], other: Task) -> str:
     return summary(sheet, other) if near else signal(other)
 
 
-def requirement(sheet: Sheet, task: Task) -> str:
+def requirement(sheet: BoardTransaction, task: Task) -> str:
     others = [
         *related(sheet, task),
         *[("It is about", sheet.task(id)) for id in [task.terms.about] if id],
@@ -171,7 +171,7 @@ def requirement(sheet: Sheet, task: Task) -> str:
     )
 
 
-def news(sheet: Sheet, task: Task) -> str:
+def news(sheet: BoardTransaction, task: Task) -> str:
     """For a worker that has the rest in its context."""
     stage = task.current and task.current.prompt
     others = related(sheet, task) if task.children and not task.command else ()

@@ -8,7 +8,7 @@ from ..messages import Background
 from ..planning import plans
 from ..records import REPLY, Task
 from ..tasks.entries import Comment
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 from . import briefs
 from .layers import Piece, Told, fitted, tokens_in
 
@@ -32,7 +32,7 @@ def for_a_run(background: Background, budget: int) -> Told:
     return Told("run", budget, pieces, background.skipped)
 
 
-def _work(sheet: Sheet, task: Task, background: Background) -> Iterator[Piece]:
+def _work(sheet: BoardTransaction, task: Task, background: Background) -> Iterator[Piece]:
     def piece(name: str, why: str, text: str, heading: str = "") -> Piece:
         return Piece("task", name, why, text and f"{heading}\n{text}".strip(), vital=name in VITAL)
 
@@ -74,7 +74,7 @@ def _work(sheet: Sheet, task: Task, background: Background) -> Iterator[Piece]:
         )
 
 
-def _phase(sheet: Sheet, goal: Task, background: Background) -> Iterator[Piece]:
+def _phase(sheet: BoardTransaction, goal: Task, background: Background) -> Iterator[Piece]:
     """It comes last, apart from the person's words, which a small model would mistake it for."""
     if command := goal.command:
         values = {
@@ -87,7 +87,12 @@ def _phase(sheet: Sheet, goal: Task, background: Background) -> Iterator[Piece]:
 
 
 def compose(
-    sheet: Sheet, task: Task, agent: str, card: Card, background: Background, ends: tuple[str, ...]
+    sheet: BoardTransaction,
+    task: Task,
+    agent: str,
+    card: Card,
+    background: Background,
+    ends: tuple[str, ...],
 ) -> Told:
     guards = ", ".join(f"{name} ({action})" for name, action in background.guardrails.items())
     pieces = [

@@ -8,7 +8,7 @@ from ....storage.text import clip
 from ...kernel import documents
 from ..records import ADDRESS, Task
 from ..tasks.entries import Injection
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 
 Layer = Literal["rules", "role", "task", "skills"]
 FIXED: tuple[Layer, ...] = ("rules", "role")
@@ -79,7 +79,7 @@ def fitted(pieces: list[Piece], budget: int) -> list[Piece]:
     return pieces
 
 
-def log(sheet: Sheet, task: Task, told: Told) -> None:
+def log(sheet: BoardTransaction, task: Task, told: Told) -> None:
     if not told.pieces:
         return
     task.lessons = [*dict.fromkeys(task.lessons + told.lessons)]

@@ -15,13 +15,13 @@ from ...kernel.instructions import Announce
 from ...kernel.records import HUMAN
 from ...meetings.records import MEETINGS
 from ...runs.records import RUNS, Run
-from ...verdicts.feedback import WITHHELD, Screen
+from ...verdicts.feedback import WITHHELD, LeakFilter
 from ...verdicts.records import load_suite
 from ..messages import Committed, PutLesson
 from ..records import ADDRESS, INDEX, NUMBERS, REPLY, Task
 from ..reviews import internal_tasks
 from ..tasks.entries import AnyEntry, Attempt, Comment, Decision, Observation, Review
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 from . import lessons
 from .lessons import LESSONS, Lesson
 
@@ -37,7 +37,7 @@ class Found(NamedTuple):
     confidence: float = 0.5
 
 
-def advance(sheet: Sheet, task: Task) -> None:
+def advance(sheet: BoardTransaction, task: Task) -> None:
     ended = task.status in ("done", "cancelled", "failed") or (task.stranded and task.failures)
     if not ended or task.duty or task.terms.type == REPLY or task.learned == task.entries:
         return
@@ -92,7 +92,7 @@ def _in_thread(task: Task, entries: list[AnyEntry]) -> Iterator[Found]:
     yield from objections
 
 
-def _in_run(sheet: Sheet, run: Run) -> Iterator[Found]:
+def _in_run(sheet: BoardTransaction, run: Run) -> Iterator[Found]:
     """A coder notes a finding when it forks or gives up. A meeting's notes are not for coders."""
     for branch in run.branches.values():
         origin = f"branch {branch.id} of run {run.id}"
@@ -107,25 +107,25 @@ def _in_run(sheet: Sheet, run: Run) -> Iterator[Found]:
             yield Found("decision", decision.prompt, f"a meeting on run {run.id}", 0.7)
 
 
-def _screens(sheet: Sheet, run: Run) -> Iterator[Screen]:
+def _screens(sheet: BoardTransaction, run: Run) -> Iterator[LeakFilter]:
     """No lesson carries a blind test, of any version, to a coder."""
     public = documents.load(sheet.store, run.spec_text, str) if run.spec_text else ""
     for suite in run.suites:
-        yield Screen.over(sheet.store, load_suite(sheet.store, suite).files, public, ())
+        yield LeakFilter.over(sheet.store, load_suite(sheet.store, suite).files, public, ())
 
 
-def _keep(sheet: Sheet, lesson: Lesson, outcome: str) -> None:
+def _keep(sheet: BoardTransaction, lesson: Lesson, outcome: str) -> None:
     lesson.updated = sheet.now
     sheet.put(LESSONS, lesson.id, lesson)
     facts = {"lesson": lesson.id, "outcome": outcome}
     sheet.out.append(Announce("lesson.changed", f"{lesson.id} is {outcome}.", {**facts}))
 
 
-def _known(sheet: Sheet, place: str) -> list[Lesson]:
+def _known(sheet: BoardTransaction, place: str) -> list[Lesson]:
     return [*filter(None, (sheet.get(LESSONS, id) for _, id in sheet.index(lessons.shelf(place))))]
 
 
-def _learn(sheet: Sheet, place: str, found: Found, topic: list[str]) -> None:
+def _learn(sheet: BoardTransaction, place: str, found: Found, topic: list[str]) -> None:
     """A lesson takes in a finding that repeats it. One that was retired or deprecated takes in a
     rewording too, and stays so."""
     text = headline(found.text, MAX_TEXT)
@@ -144,7 +144,7 @@ def _learn(sheet: Sheet, place: str, found: Found, topic: list[str]) -> None:
         _keep(sheet, twin, "merged")
 
 
-def _add(sheet: Sheet, place: str, found: Found, topic: list[str]) -> Lesson:
+def _add(sheet: BoardTransaction, place: str, found: Found, topic: list[str]) -> Lesson:
     text = headline(found.text, MAX_TEXT)
     if len(known := _known(sheet, place)) >= MAX_KEPT:
         worst = min(known, key=lambda k: (k.state != "deprecated", k.confidence, k.updated))
@@ -168,7 +168,7 @@ def _add(sheet: Sheet, place: str, found: Found, topic: list[str]) -> Lesson:
     return lesson
 
 
-def _call_the_scribe(sheet: Sheet, task: Task, place: str) -> None:
+def _call_the_scribe(sheet: BoardTransaction, task: Task, place: str) -> None:
     count, every = sheet.number(key := lessons.shelf(place)), sheet.limits.distil
     if not (0 < every <= count and sheet.live):
         return
@@ -185,7 +185,7 @@ def _call_the_scribe(sheet: Sheet, task: Task, place: str) -> None:
         duty.place, duty.base, duty.tree = place, "", ""
 
 
-def distilled(sheet: Sheet, duty: Task, said: Distil) -> None:
+def distilled(sheet: BoardTransaction, duty: Task, said: Distil) -> None:
     for item in said.lessons:
         named = (sheet.get(LESSONS, id.strip().lower()) for id in {*item.sources})
         sources = sorted((s for s in named if s and s.place == duty.place), key=lambda s: s.number)
@@ -196,7 +196,7 @@ def distilled(sheet: Sheet, duty: Task, said: Distil) -> None:
         _learn(sheet, duty.place, Found(item.kind, item.text, origin, trust), [])
 
 
-def _added_by_hand(sheet: Sheet, asked: PutLesson) -> Lesson:
+def _added_by_hand(sheet: BoardTransaction, asked: PutLesson) -> Lesson:
     if not asked.text:
         raise Error("A new lesson needs its text.")
     for lesson in _known(sheet, asked.place):
@@ -206,7 +206,7 @@ def _added_by_hand(sheet: Sheet, asked: PutLesson) -> Lesson:
     return _add(sheet, asked.place, found, [])
 
 
-def put(sheet: Sheet, asked: PutLesson) -> Committed:
+def put(sheet: BoardTransaction, asked: PutLesson) -> Committed:
     sheet.require("manage", "Changing what agents are told")
     if asked.text is not None and len(asked.text) > MAX_TEXT:
         raise coded("too_large", f"A lesson has at most {MAX_TEXT} characters.", "Write a skill.")

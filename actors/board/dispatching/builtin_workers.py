@@ -12,7 +12,7 @@ from ...agents.control_tools import board_tools as tools
 from ...agents.control_tools.by_name import CONTROLS
 from ...agents.control_tools.commander_tools import Distil, Reassign
 from ...agents.control_tools.reports import Reply
-from ...agents.messages import ACTIVITY, Assign, Posted, Reported, Stop, Stuck, hire
+from ...agents.messages import ACTIVITY, Assign, AssignmentFailed, Posted, Reported, Stop, hire
 from ...kernel import documents
 from ...kernel.instructions import Cancel, Remind
 from ...kernel.records import ACTORS
@@ -22,9 +22,9 @@ from .. import mail
 from .. import messages as m
 from ..briefing import briefs, context, layers, learning
 from ..planning import commander
-from ..records import ADDRESS, DOCS, GENERAL, OWN_TYPES, REPLY, REVIEW, Task, Terms
+from ..records import ADDRESS, DOCS, GENERAL, OWN_TYPES, REPLY, REVIEW, Task, TaskDefinition
 from ..tasks import checkpoints, create, lifecycle, thread
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 
 SUMMARY = "Summary"
 # What these write hangs on the task, for all to see.
@@ -41,7 +41,7 @@ def address(task: Task, name: str) -> str:
     return f"{name}/{task.scope}/{task.id}"
 
 
-def ends_of(sheet: Sheet, task: Task) -> tuple[str, ...]:
+def ends_of(sheet: BoardTransaction, task: Task) -> tuple[str, ...]:
     """The tools that may end its turn. The first is the usual one."""
     if task.command:
         return commander.ends(task, task.command)
@@ -56,7 +56,7 @@ def ends_of(sheet: Sheet, task: Task) -> tuple[str, ...]:
     return ends + (tools.Rebut.NAME,) * (task.gate.rebuttable and not task.pipeline)
 
 
-def assign(sheet: Sheet, task: Task) -> None:
+def assign(sheet: BoardTransaction, task: Task) -> None:
     """A worker goes on in its context. The commander gets a fresh one, except to try again."""
     worker, card, ends = address(task, task.holder), sheet.crew[task.holder], ends_of(sheet, task)
     if ends[0] not in card.tools:
@@ -94,7 +94,7 @@ def assign(sheet: Sheet, task: Task) -> None:
     sheet.send(worker, work, id=task.ticket)
 
 
-def _catch_up(sheet: Sheet, task: Task, name: str) -> None:
+def _catch_up(sheet: BoardTransaction, task: Task, name: str) -> None:
     last = ACTIVITY.get(sheet.txn, f"{task.scope}|{address(task, name)}")
     if last and task.ticket and last.ticket == task.ticket and task.tree is not None:
         _keep(task, last.tree)
@@ -105,7 +105,7 @@ def _keep(task: Task, tree: str) -> None:
     task.tree = task.tree if task.duty or task.wants in (REVIEW, *OWN_TYPES) else tree
 
 
-def stop(sheet: Sheet, task: Task, name: str) -> None:
+def stop(sheet: BoardTransaction, task: Task, name: str) -> None:
     _catch_up(sheet, task, name)
     sheet.out.append(Cancel(f"launch/{task.id}"))
     if task.ticket:
@@ -113,7 +113,7 @@ def stop(sheet: Sheet, task: Task, name: str) -> None:
     task.ticket = ""
 
 
-def cut_off(sheet: Sheet, task: Task) -> None:
+def cut_off(sheet: BoardTransaction, task: Task) -> None:
     """Time that is spent waiting for a person does not count."""
     worker = address(task, task.holder)
     if any(request.agent == worker for request in waiting(sheet.txn, task.scope)):
@@ -127,7 +127,7 @@ def cut_off(sheet: Sheet, task: Task) -> None:
         assign(sheet, task)
 
 
-def task_of(sheet: Sheet, worker: str, ticket: str = "") -> Task | None:
+def task_of(sheet: BoardTransaction, worker: str, ticket: str = "") -> Task | None:
     """The task that `worker` is at work on. From here on, the turn's changes are by its name."""
     actor = ACTORS.get(sheet.txn, worker)
     if not actor or actor.supervisor != ADDRESS:
@@ -147,10 +147,10 @@ def _as(kind: type[Any], task: Task, arguments: Any) -> Any:
         raise Error(f"{error}.") from error
 
 
-def posted(sheet: Sheet, task: Task, post: Posted) -> str:
+def posted(sheet: BoardTransaction, task: Task, post: Posted) -> str:
     """A board tool, which does what the same call to the API would."""
     arguments = parse(CONTROLS[post.tool], post.arguments)
-    rules: dict[type[Any], tuple[type[Any], Callable[[Sheet, Task, Any], object]]] = {
+    rules: dict[type[Any], tuple[type[Any], Callable[[BoardTransaction, Task, Any], object]]] = {
         tools.Comment: (m.AddComment, thread.commented),
         tools.RecordDecision: (m.AddDecision, thread.decided),
         tools.Observe: (m.AddObservation, thread.observed),
@@ -175,7 +175,7 @@ def posted(sheet: Sheet, task: Task, post: Posted) -> str:
     return "Noted."
 
 
-def reported(sheet: Sheet, task: Task, report: Reported) -> None:
+def reported(sheet: BoardTransaction, task: Task, report: Reported) -> None:
     _keep(task, report.tree)
     task.ticket = ""
     match said := documents.load(sheet.store, sheet.envelope.ref, CONTROLS[report.tool]):
@@ -200,7 +200,7 @@ def reported(sheet: Sheet, task: Task, report: Reported) -> None:
             checkpoints.raised(sheet, task, _as(m.AddCheckpoint, task, said))
         case tools.Delegate():
             for part in said.subtasks:
-                terms = msgspec.convert(asdict(part) | {"risk": task.terms.risk}, Terms)
+                terms = msgspec.convert(asdict(part) | {"risk": task.terms.risk}, TaskDefinition)
                 create.proposed(sheet, m.FileTask(terms=terms, parent=task.id))
             lifecycle.close_attempt(sheet, task, "delegated")
             task.prefers, task.news = task.holder, "Your subtasks have ended."
@@ -210,7 +210,7 @@ def reported(sheet: Sheet, task: Task, report: Reported) -> None:
             raise Error(f"{report.tool} ends no task.")
 
 
-def _finished(sheet: Sheet, task: Task, said: tools.Finish, tree: str) -> None:
+def _finished(sheet: BoardTransaction, task: Task, said: tools.Finish, tree: str) -> None:
     """A summary stands in for outputs, except where files are what was asked for."""
     for path in said.outputs:
         thread.output(sheet, task, m.AddOutput(task="", title=path[-300:], path=path), tree)
@@ -225,7 +225,7 @@ def _finished(sheet: Sheet, task: Task, said: tools.Finish, tree: str) -> None:
     lifecycle.hand_in(sheet, task, said.summary, said.confidence, said.evidence)
 
 
-def _reply(sheet: Sheet, task: Task, text: str) -> None:
+def _reply(sheet: BoardTransaction, task: Task, text: str) -> None:
     if task.mail:
         mail.answer(sheet, task, text)
     else:
@@ -236,13 +236,13 @@ def _reply(sheet: Sheet, task: Task, text: str) -> None:
     task.archived = True
 
 
-def refused(sheet: Sheet, task: Task, why: str) -> None:
+def refused(sheet: BoardTransaction, task: Task, why: str) -> None:
     """The board did not take what it handed in."""
     task.ticket = ""
     lifecycle.fail(sheet, task, f"What it handed in was refused: {why}")
 
 
-def stuck(sheet: Sheet, task: Task, said: Stuck) -> None:
+def stuck(sheet: BoardTransaction, task: Task, said: AssignmentFailed) -> None:
     _keep(task, said.tree)
     task.ticket = ""
     if said.kind == "risk" and said.action != "terminate":

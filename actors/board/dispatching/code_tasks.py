@@ -5,21 +5,21 @@ from ...agents.budgets import CHARGED_TO
 from ...kernel import documents
 from ...kernel.envelope import Body
 from ...kernel.instructions import Cancel, Spawn, Start
-from ...runs.messages import Abort, Begin, Correct, GoOn, Pause
+from ...runs.messages import Abort, AddSteer, Begin, Pause, Unpause
 from ...runs.outcome.merging import delivered
 from ...runs.records import RUNS, WORKING, Run, run_id
-from ...settings.run import Setup
+from ...settings.run import RunSettings
 from .. import mail
 from ..briefing import briefs, layers
-from ..messages import FileTask, Launch, Launched, Prepared, Survey, Surveyed
-from ..records import ADDRESS, BY_RUN, CODE, GENERAL, LANDED, PROJECTS, RUNNER, Task, Terms
+from ..messages import FileTask, FindRecommendedBranch, Launch, Launched, Prepared, Surveyed
+from ..records import ADDRESS, BY_RUN, CODE, GENERAL, LANDED, PROJECTS, RUNNER, Task, TaskDefinition
 from ..reviews import risks
 from ..tasks import create, lifecycle, pipelines
 from ..tasks.states import Status
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 
 
-def launch(sheet: Sheet, task: Task) -> None:
+def launch(sheet: BoardTransaction, task: Task) -> None:
     """For a run or a general worker."""
     over = _provisional(sheet, task) if task.tree is None else []
     task.provisional |= {other.id: other.candidate or "" for other in over}
@@ -40,7 +40,7 @@ def launch(sheet: Sheet, task: Task) -> None:
     sheet.out.append(Start(f"launch/{task.id}", request))
 
 
-def _provisional(sheet: Sheet, task: Task) -> list[Task]:
+def _provisional(sheet: BoardTransaction, task: Task) -> list[Task]:
     """What is not on the line yet, each after all that it builds on."""
     found = {other.id: other for other in sheet.unmet(task) if other.candidate is not None}
     for other in list(found.values()):
@@ -48,7 +48,7 @@ def _provisional(sheet: Sheet, task: Task) -> list[Task]:
     return sorted(found.values(), key=lambda other: other.candidate_since)
 
 
-def launched(sheet: Sheet, task: Task, result: Launched) -> Prepared | None:
+def launched(sheet: BoardTransaction, task: Task, result: Launched) -> Prepared | None:
     """Nothing, if the provisional work does not merge. It then waits for the real thing."""
     if result.conflicts:
         task.provisional, task.wary = {}, True
@@ -64,7 +64,7 @@ def launched(sheet: Sheet, task: Task, result: Launched) -> Prepared | None:
     return prepared
 
 
-def begin(sheet: Sheet, task: Task, prepared: Prepared) -> None:
+def begin(sheet: BoardTransaction, task: Task, prepared: Prepared) -> None:
     run = task.run = run_id(ADDRESS, sheet.envelope.id)
     team, line = dict(prepared.cards), sheet.project(task.project).line
     sheet.out += [Spawn(f"{r}/{run}", r, team.pop(r), run, top=True) for r in ("manager", "chair")]
@@ -84,43 +84,43 @@ def begin(sheet: Sheet, task: Task, prepared: Prepared) -> None:
         said = (
             f"An earlier attempt made this change, on older code. Keep what fits:\n{task.earlier}"
         )
-        sheet.send(f"manager/{run}", Correct(said, "coder"))
+        sheet.send(f"manager/{run}", AddSteer(said, "coder"))
     task.run_state, task.earlier, task.news = "created", "", ""
     _log(sheet, task, prepared.setup)
 
 
-def _log(sheet: Sheet, task: Task, setup: Setup) -> None:
+def _log(sheet: BoardTransaction, task: Task, setup: RunSettings) -> None:
     if setup.told:
         layers.log(sheet, task, documents.load(sheet.store, setup.told, layers.Told))
 
 
-def engage(sheet: Sheet, task: Task) -> None:
+def engage(sheet: BoardTransaction, task: Task) -> None:
     if not task.run:
         launch(sheet, task)
     elif task.run_state == "checkpoint" or task.ticket:
-        _order(sheet, task, GoOn())
+        _order(sheet, task, Unpause())
 
 
-def pause(sheet: Sheet, task: Task) -> None:
+def pause(sheet: BoardTransaction, task: Task) -> None:
     sheet.out.append(Cancel(f"launch/{task.id}"))
     if task.run and (task.run_state in WORKING or task.ticket):
         _order(sheet, task, Pause())
 
 
-def _order(sheet: Sheet, task: Task, body: Body) -> None:
+def _order(sheet: BoardTransaction, task: Task, body: Body) -> None:
     """Until it is answered, what the run says of itself is out of date."""
     task.ticket = f"{task.id}:{sheet.number('ticket')}"
     sheet.send(f"manager/{task.run}", body, id=task.ticket)
 
 
-def answered(sheet: Sheet, task: Task) -> None:
+def answered(sheet: BoardTransaction, task: Task) -> None:
     task.ticket, run = "", RUNS.get(sheet.txn, task.run)
     if run and task.status != "working" and run.state != "suspended":
         task.run_state = run.state
     follow(sheet, task.run)
 
 
-def let_go(sheet: Sheet, task: Task) -> None:
+def let_go(sheet: BoardTransaction, task: Task) -> None:
     if task.run:
         run, task.run, task.ticket = task.run, "", ""
         sheet.out.append(Cancel(f"survey/{task.id}"))
@@ -129,7 +129,7 @@ def let_go(sheet: Sheet, task: Task) -> None:
             sheet.send(f"manager/{run}", Abort(why))
 
 
-def follow(sheet: Sheet, id: str) -> None:
+def follow(sheet: BoardTransaction, id: str) -> None:
     """Bring a run's task into line with it."""
     if not (run := RUNS.get(sheet.txn, id)):
         return
@@ -142,7 +142,7 @@ def follow(sheet: Sheet, id: str) -> None:
         _mirror(sheet, task, run)
 
 
-def _adopted(sheet: Sheet, run: Run) -> Task | None:
+def _adopted(sheet: BoardTransaction, run: Run) -> Task | None:
     """A run that a person started, followed up or decided afresh gets a task too."""
     landed = sheet.get(LANDED, run.id)
     if run.state not in WORKING and not (
@@ -154,7 +154,7 @@ def _adopted(sheet: Sheet, run: Run) -> Task | None:
     )
     asked = clip(documents.load(sheet.store, run.latest.requirement, str), 19_000)
     title = run.title if landed is None else f"Follow-up: {run.title}"
-    terms = Terms(title=title or "A run", description=asked, type=CODE)
+    terms = TaskDefinition(title=title or "A run", description=asked, type=CODE)
     task = create.file(
         sheet, FileTask(terms=terms, project=next(homes, GENERAL)), run.by, running=True
     )
@@ -169,7 +169,7 @@ def _adopted(sheet: Sheet, run: Run) -> Task | None:
     return task
 
 
-def _mirror(sheet: Sheet, task: Task, run: Run) -> None:
+def _mirror(sheet: BoardTransaction, task: Task, run: Run) -> None:
     fresh, task.run_state = task.run_state != run.state, run.state
     if task.base is None:
         task.base = task.tree = run.grounds.start
@@ -183,7 +183,7 @@ def _mirror(sheet: Sheet, task: Task, run: Run) -> None:
     elif run.state == "meeting":
         status, reason = "waiting_human", "Its run's meeting is open."
         if sheet.project(task.project).provisional and not task.pipeline:
-            sheet.out.append(Start(f"survey/{task.id}", Survey(run.id)))
+            sheet.out.append(Start(f"survey/{task.id}", FindRecommendedBranch(run.id)))
     elif run.state == "checkpoint" and (run.error or run.confirming):
         status, reason = "waiting_human", run.error or "Its spec awaits confirmation."
     elif run.state == "checkpoint":
@@ -196,18 +196,18 @@ def _mirror(sheet: Sheet, task: Task, run: Run) -> None:
         _offer(sheet, task, None)
 
 
-def _offer(sheet: Sheet, task: Task, tree: str | None) -> None:
+def _offer(sheet: BoardTransaction, task: Task, tree: str | None) -> None:
     if task.candidate != tree:
         task.candidate, task.candidate_since = tree, sheet.number("ticket")
         sheet.stir(task)
 
 
-def surveyed(sheet: Sheet, task: Task, found: Surveyed) -> None:
+def surveyed(sheet: BoardTransaction, task: Task, found: Surveyed) -> None:
     if task.run_state == "meeting" and task.run:
         _offer(sheet, task, found.tree)
 
 
-def _accept(sheet: Sheet, task: Task, run: Run) -> None:
+def _accept(sheet: BoardTransaction, task: Task, run: Run) -> None:
     task.tree, task.run, task.accepted = delivered(sheet.store, sheet.txn, run), "", run.id
     sheet.put(BY_RUN, run.id, None)
     sheet.put(LANDED, run.id, task.tree)

@@ -7,13 +7,13 @@ from ...kernel.cards import Card
 from ...kernel.records import HUMAN
 from ..records import CODE, PRIORITIES, RECORDS, RUNNER, Task, TrackRecord
 from ..tasks import lifecycle
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 from . import offers
 
 LOOK_AHEAD = 4
 
 
-def dispatch(sheet: Sheet) -> bool:
+def dispatch(sheet: BoardTransaction) -> bool:
     """Hand out one task, from the project that has the fewest at work. Whether there was one."""
     seated = lifecycle.at_work(sheet)
     free, busy = len(seated) < sheet.limits.at_work, Counter(task.project for task in seated)
@@ -29,7 +29,7 @@ def dispatch(sheet: Sheet) -> bool:
     return any(_place(sheet, task) for task in sorted(heads, key=turn))
 
 
-def _heads(sheet: Sheet) -> Iterator[Task]:
+def _heads(sheet: BoardTransaction) -> Iterator[Task]:
     start = ""
     while first := next(sheet.index("ready|", start), None):
         _, project, lane, _ = first[0].split("|")
@@ -38,7 +38,7 @@ def _heads(sheet: Sheet) -> Iterator[Task]:
         start = f"{project}|{lane}|~"
 
 
-def score(sheet: Sheet, name: str, card: Card, wants: str) -> tuple[float, str]:
+def score(sheet: BoardTransaction, name: str, card: Card, wants: str) -> tuple[float, str]:
     record = sheet.get(RECORDS, name) or TrackRecord()
     match = 1.0 if wants in card.handles else 0.5 * (not card.handles)
     track = (record.done + 1) / (record.done + record.failed + 2)
@@ -47,7 +47,7 @@ def score(sheet: Sheet, name: str, card: Card, wants: str) -> tuple[float, str]:
     return total, f"{name} {total:.2f} (match {match:.1f}, record {track:.2f}, free {free:.2f})"
 
 
-def _route(sheet: Sheet, task: Task) -> tuple[str, dict[str, Card]]:
+def _route(sheet: BoardTransaction, task: Task) -> tuple[str, dict[str, Card]]:
     """Its name, and its candidates. With none, the task is offered."""
     team, wants = sheet.crew | sheet.attached, task.wants
     team = {
@@ -76,7 +76,7 @@ def _route(sheet: Sheet, task: Task) -> tuple[str, dict[str, Card]]:
     }
 
 
-def _place(sheet: Sheet, task: Task) -> bool:
+def _place(sheet: BoardTransaction, task: Task) -> bool:
     if task.meant_for.startswith(HUMAN) and not task.duty:
         lifecycle.give(sheet, task, task.meant_for, "It is assigned.")
         return True

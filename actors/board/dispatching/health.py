@@ -11,19 +11,19 @@ from ..messages import Due, Mentioned
 from ..records import ADDRESS, NUMBERS, RUNNER, Task
 from ..tasks import lifecycle
 from ..tasks.entries import Observation
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 from . import code_tasks
 
 SLOT = "health/all"
 MIB = 1 << 20
 
 
-def _found(sheet: Sheet, task: Task, finding: str, text: str) -> None:
+def _found(sheet: BoardTransaction, task: Task, finding: str, text: str) -> None:
     sheet.note(task, Observation(text=text, severity="warning"), ADDRESS)
     sheet.announce("health.found", task, text, finding=finding)
 
 
-def has_room(sheet: Sheet) -> bool:
+def has_room(sheet: BoardTransaction) -> bool:
     """On a disk that is filling, nothing more is started."""
     low = shutil.disk_usage(sheet.store.path).free < sheet.limits.free_mib * MIB
     if low != bool(sheet.get(NUMBERS, "disk-low")):
@@ -35,13 +35,13 @@ def has_room(sheet: Sheet) -> bool:
     return not low
 
 
-def keep_watch(sheet: Sheet) -> None:
+def keep_watch(sheet: BoardTransaction) -> None:
     due = any(sheet.index("held|")) or sheet.get(NUMBERS, "disk-low")
     if due and not TIMERS.get(sheet.txn, slot_key("", ADDRESS, SLOT)):
         sheet.out.append(Remind(SLOT, sheet.limits.check, Due()))
 
 
-def flooded(sheet: Sheet, task: Task) -> None:
+def flooded(sheet: BoardTransaction, task: Task) -> None:
     if task.writes[1] > sheet.limits.flood and "paused" in task.moves:
         task.writes, said = (
             (0, 0),
@@ -52,7 +52,7 @@ def flooded(sheet: Sheet, task: Task) -> None:
         sheet.move(task, "paused", said)
 
 
-def check(sheet: Sheet) -> None:
+def check(sheet: BoardTransaction) -> None:
     for task in lifecycle.at_work(sheet):
         if sheet.now - task.began > sheet.limits.long:
             _check_long(sheet, task)
@@ -61,7 +61,7 @@ def check(sheet: Sheet) -> None:
     gone(sheet)
 
 
-def _check_long(sheet: Sheet, task: Task) -> None:
+def _check_long(sheet: BoardTransaction, task: Task) -> None:
     """A run and a worker of ours have budgets. An attached agent could send heartbeats for ever."""
     limits, attached = sheet.limits, task.holder in sheet.attached
     if not task.flagged:
@@ -78,7 +78,7 @@ def _check_long(sheet: Sheet, task: Task) -> None:
         lifecycle.fail(sheet, task, said, lapsed=True)
 
 
-def _check_run(sheet: Sheet, task: Task) -> None:
+def _check_run(sheet: BoardTransaction, task: Task) -> None:
     code_tasks.follow(sheet, task.run)  # In case an event was dropped.
     run = RUNS.get(sheet.txn, task.run)
     idle = (
@@ -91,7 +91,7 @@ def _check_run(sheet: Sheet, task: Task) -> None:
         sheet.move(task, "escalated", f"{said} See its log, then: folkmoot resume {task.run}")
 
 
-def gone(sheet: Sheet) -> None:
+def gone(sheet: BoardTransaction) -> None:
     for task in lifecycle.at_work(sheet):
         if task.holder not in (RUNNER, *sheet.crew, *sheet.attached):
             _found(sheet, task, "silent_agent", said := f"{task.holder} has left the team.")

@@ -5,17 +5,17 @@ from ...kernel.instructions import Remind
 from ..messages import Decline, Due, Offer
 from ..records import Task
 from ..tasks import lifecycle
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 
 MAX_OPEN = 10
 
 
-def _invited(sheet: Sheet, task: Task) -> list[str]:
+def _invited(sheet: BoardTransaction, task: Task) -> list[str]:
     team = [name for name in sheet.on_call if name not in lifecycle.excluded(sheet, task)]
     return [name for name in team if name not in task.barred] or team
 
 
-def begin(sheet: Sheet, task: Task) -> bool:
+def begin(sheet: BoardTransaction, task: Task) -> bool:
     """With an empty team it stays pending. A pipeline's stage is never offered, nor is a duty."""
     if task.pipeline or task.duty or task.command:
         sheet.move(task, "escalated", f"No agent, other than an author, handles {task.wants}.")
@@ -31,13 +31,13 @@ def begin(sheet: Sheet, task: Task) -> bool:
     return True
 
 
-def advance(sheet: Sheet) -> None:
+def advance(sheet: BoardTransaction) -> None:
     for task in sheet.found("offered|"):
         if task.asked is not None and task.status == "pending":
             _advance(sheet, task, task.asked)
 
 
-def _advance(sheet: Sheet, task: Task, asked: dict[str, float]) -> None:
+def _advance(sheet: BoardTransaction, task: Task, asked: dict[str, float]) -> None:
     team, before = sheet.on_call, dict(asked)
     for name, until in before.items():
         if name not in team or 0 < until <= sheet.now:
@@ -61,11 +61,11 @@ def _advance(sheet: Sheet, task: Task, asked: dict[str, float]) -> None:
         sheet.out.append(Remind(f"offer/{task.id}", min(times) - sheet.now + 0.01, Due()))
 
 
-def refresh(sheet: Sheet, task: Task) -> None:
+def refresh(sheet: BoardTransaction, task: Task) -> None:
     """Those who were asked are asked again, with their time afresh."""
     task.asked = None if task.asked is None else dict.fromkeys(task.asked, 0)
 
 
-def declined(sheet: Sheet, task: Task, _: Decline) -> None:
+def declined(sheet: BoardTransaction, task: Task, _: Decline) -> None:
     if not task.asked or not task.asked.pop(sheet.actor, 0):
         raise Conflict(f"Task {task.id} is not on offer to {sheet.actor}.")

@@ -14,14 +14,14 @@ from ..reviews import internal_tasks, risks
 from ..tasks import checkpoints, lifecycle, thread
 from ..tasks.entries import Comment, Observation
 from ..tasks.states import CLOSED
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 from . import goals, plans, stalled
-from .state import CLEAR, Command
+from .state import CLEAR, GoalState
 
 MAX_RESCUES = 2
 
 
-def ends(goal: Task, command: Command) -> tuple[str, ...]:
+def ends(goal: Task, command: GoalState) -> tuple[str, ...]:
     """It can wait only while something is bound to wake it."""
     if command.phase == "explore":
         return (tools.Frame.NAME,)
@@ -34,7 +34,7 @@ def ends(goal: Task, command: Command) -> tuple[str, ...]:
     return (tools.Conclude.NAME, *usual) if command.active else usual
 
 
-def reported(sheet: Sheet, goal: Task, command: Command, said: object) -> None:
+def reported(sheet: BoardTransaction, goal: Task, command: GoalState, said: object) -> None:
     match said:
         case tools.Frame():
             _framed(sheet, goal, command, said)
@@ -67,7 +67,7 @@ def reported(sheet: Sheet, goal: Task, command: Command, said: object) -> None:
         sheet.move(goal, "pending")
 
 
-def _framed(sheet: Sheet, goal: Task, command: Command, said: tools.Frame) -> None:
+def _framed(sheet: BoardTransaction, goal: Task, command: GoalState, said: tools.Frame) -> None:
     """Nothing that the person gave as a must-have or a constraint is lost."""
     command.ambiguity = said.ambiguity if not command.rounds else command.ambiguity
     command.confidence, terms = said.confidence, goal.terms
@@ -87,7 +87,7 @@ def _framed(sheet: Sheet, goal: Task, command: Command, said: tools.Frame) -> No
     goals.brief(sheet, goal, f"The goal, as I read it: {goal.terms.goal}", goal.holder)
 
 
-def _concluded(sheet: Sheet, goal: Task, said: tools.Conclude) -> None:
+def _concluded(sheet: BoardTransaction, goal: Task, said: tools.Conclude) -> None:
     standing = goals.must_haves(sheet, goal)
     if lacking := [str(item) for item in standing if item.state not in ("shown", "waived")]:
         raise Conflict("\n".join(["These have no evidence yet. Plan for them:", *lacking]))
@@ -102,7 +102,7 @@ def _concluded(sheet: Sheet, goal: Task, said: tools.Conclude) -> None:
     lifecycle.hand_in(sheet, goal, "Its report is ready.", said.confidence, evidence)
 
 
-def told(sheet: Sheet, goal: Task, message: m.Tell) -> int:
+def told(sheet: BoardTransaction, goal: Task, message: m.Tell) -> int:
     """A person's word answers an open question, or else is a steer or a question of theirs."""
     sheet.require("manage", "Talking to the commander")
     command, text, number = goal.command, message.text.strip(), goal.entries + 1
@@ -128,7 +128,7 @@ def told(sheet: Sheet, goal: Task, message: m.Tell) -> int:
     return number
 
 
-def advance(sheet: Sheet, task: Task) -> None:
+def advance(sheet: BoardTransaction, task: Task) -> None:
     if task.stranded and not (
         task.failures or task.rescues or task.duty or goals.goal_of(sheet, task)
     ):
@@ -148,7 +148,7 @@ def advance(sheet: Sheet, task: Task) -> None:
         stalled.advance(sheet, task, command)
 
 
-def _flag_lost_scope(sheet: Sheet, goal: Task, command: Command) -> None:
+def _flag_lost_scope(sheet: BoardTransaction, goal: Task, command: GoalState) -> None:
     lost = [item.text for item in goals.must_haves(sheet, goal) if item.state == "uncovered"]
     fresh, command.lost = [text for text in lost if text not in command.lost], lost
     if fresh:
@@ -159,7 +159,7 @@ def _flag_lost_scope(sheet: Sheet, goal: Task, command: Command) -> None:
         goals.wake(sheet, goal, said)
 
 
-def reassign(sheet: Sheet, own: Task, said: tools.Reassign) -> None:
+def reassign(sheet: BoardTransaction, own: Task, said: tools.Reassign) -> None:
     """Never a task that a guardrail or a person has stopped."""
     id = said.task.strip().lower()
     task = sheet.task(id if sheet.has(id) else f"{own.id}.{id}")

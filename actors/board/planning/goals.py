@@ -6,9 +6,9 @@ import msgspec
 
 from ....storage.db.database import Table, numbered
 from ....storage.text import headline
-from ..records import Task, Terms
+from ..records import Task, TaskDefinition
 from ..tasks.entries import Comment
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 
 MAX_EVENTS = 30
 PlanState = Literal["proposed", "active", "superseded", "refused", "withdrawn"]
@@ -21,11 +21,11 @@ class Plan(msgspec.Struct, kw_only=True):
     state: PlanState = "proposed"
     outcome: str = ""  # Why it was refused, or who approved it.
     weaknesses: str = ""  # By the commander's own challenge.
-    tasks: dict[str, Terms]
+    tasks: dict[str, TaskDefinition]
     # Beside the plan that was in force.
     added: list[str]
     changed: dict[str, list[str]]  # With the names of the terms.
-    dropped: dict[str, Terms]
+    dropped: dict[str, TaskDefinition]
     must_haves: list[str]
     waived: list[str]
 
@@ -44,22 +44,22 @@ class Plan(msgspec.Struct, kw_only=True):
 PLANS = Table("plan", Plan)  # goal|number
 
 
-def plan_of(sheet: Sheet, goal: Task, number: int) -> Plan | None:
+def plan_of(sheet: BoardTransaction, goal: Task, number: int) -> Plan | None:
     return sheet.get(PLANS, f"{goal.id}|{numbered(number)}")
 
 
-def keep(sheet: Sheet, goal: Task, plan: Plan) -> None:
+def keep(sheet: BoardTransaction, goal: Task, plan: Plan) -> None:
     sheet.put(PLANS, f"{goal.id}|{numbered(plan.number)}", plan)
     sheet.announce("goal.plan", goal, f"Plan {plan.number} is {plan.state}.", state=plan.state)
 
 
-def goal_of(sheet: Sheet, task: Task) -> Task | None:
+def goal_of(sheet: BoardTransaction, task: Task) -> Task | None:
     while task.parent:
         task = sheet.task(task.parent)
     return task if task.command else None
 
 
-def wake(sheet: Sheet, goal: Task, event: str) -> None:
+def wake(sheet: BoardTransaction, goal: Task, event: str) -> None:
     """Past the limit it still wakes, and reads the rest from the board."""
     assert goal.command
     if len(events := goal.command.events) < max(MAX_EVENTS, goal.command.reading[0] + 1):
@@ -67,7 +67,7 @@ def wake(sheet: Sheet, goal: Task, event: str) -> None:
     sheet.stir(goal)
 
 
-def brief(sheet: Sheet, goal: Task, text: str, by: str) -> None:
+def brief(sheet: BoardTransaction, goal: Task, text: str, by: str) -> None:
     sheet.note(goal, Comment(text=text, kind="briefing"), by)
     sheet.announce("goal.briefing", goal, text, text=text[:2000])
     sheet.notify("briefing", text, goal.id)
@@ -85,7 +85,7 @@ class MustHave(msgspec.Struct, frozen=True):
         return " ".join(f"{self.number}. {self.text} ({self.state}{by}) {self.evidence}".split())
 
 
-def must_haves(sheet: Sheet, goal: Task) -> list[MustHave]:
+def must_haves(sheet: BoardTransaction, goal: Task) -> list[MustHave]:
     """One is shown once a task that has it among its own is done."""
     assert goal.command
     live = [task for task in sheet.found(f"under|{goal.id}|") if task.status != "cancelled"]

@@ -13,17 +13,17 @@ from ...agents.control_tools.commander_tools import Planned, Propose
 from ...kernel import documents
 from ...kernel.records import HUMAN
 from ...safety import guardrails
-from ...settings.run import SETUPS
+from ...settings.run import RUN_SETTINGS
 from ..dispatching import code_tasks
 from ..messages import Background, FileTask
-from ..records import ADDRESS, CODE, GENERAL, OWN_TYPES, REVIEW, Pipeline, Task, Terms
+from ..records import ADDRESS, CODE, GENERAL, OWN_TYPES, REVIEW, Pipeline, Task, TaskDefinition
 from ..reviews import internal_tasks, risks
 from ..tasks import create, lifecycle
 from ..tasks.states import CLOSED
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 from . import goals
 from .goals import Plan, PlanState
-from .state import CLEAR, Command
+from .state import CLEAR, GoalState
 
 MAX_VERSIONS = 100
 MAX_MUST_HAVES = 50
@@ -31,11 +31,11 @@ UNATTENDED = 5  # Plans that may land in a row with no person's say.
 OWN = ("title", "description", "type", "risk", "depends_on", "must_haves", "verify", "assignee")
 
 
-def _pipelines(sheet: Sheet, goal: Task) -> dict[str, Pipeline]:
+def _pipelines(sheet: BoardTransaction, goal: Task) -> dict[str, Pipeline]:
     return documents.load(sheet.store, goal.background, Background).pipelines
 
 
-def types(sheet: Sheet, goal: Task, pipelines: dict[str, Pipeline]) -> list[str]:
+def types(sheet: BoardTransaction, goal: Task, pipelines: dict[str, Pipeline]) -> list[str]:
     """Those that somebody on the team can carry out."""
     handled = {type for card in (sheet.crew | sheet.on_call).values() for type in card.handles}
     able = handled - {*internal_tasks.NEEDS.values(), *OWN_TYPES, CODE} | (handled & {REVIEW})
@@ -50,8 +50,10 @@ def _id(goal: Task, name: str) -> str:
     return f"{goal.id}.{key[:24] or 'task'}"
 
 
-def _terms(sheet: Sheet, goal: Task, task: Planned, must_haves: list[str]) -> Terms:
-    return Terms(
+def _terms(
+    sheet: BoardTransaction, goal: Task, task: Planned, must_haves: list[str]
+) -> TaskDefinition:
+    return TaskDefinition(
         title=headline(task.title, 300) or task.id,
         description=task.description,
         intent=headline(f"It is one part of this goal: {goal.terms.goal}", 2000),
@@ -66,7 +68,9 @@ def _terms(sheet: Sheet, goal: Task, task: Planned, must_haves: list[str]) -> Te
     )
 
 
-def _drafted(sheet: Sheet, goal: Task, command: Command, said: Propose) -> tuple[Plan, list[str]]:
+def _drafted(
+    sheet: BoardTransaction, goal: Task, command: GoalState, said: Propose
+) -> tuple[Plan, list[str]]:
     """The proposal that stands, or else the plan in force, with `said` laid over it."""
     active, draft = (goals.plan_of(sheet, goal, n) for n in (command.active, command.proposal))
     tasks = map(sheet.task, active.tasks if active else ())
@@ -111,7 +115,7 @@ def _drafted(sheet: Sheet, goal: Task, command: Command, said: Propose) -> tuple
     return plan, slips
 
 
-def _order(sheet: Sheet, plan: Plan) -> list[str]:
+def _order(sheet: BoardTransaction, plan: Plan) -> list[str]:
     """Each task after all that it waits for, with the links that people have made too."""
     waits, pending = dict[str, list[str]](), [*plan.tasks][::-1]
     while pending:
@@ -124,7 +128,7 @@ def _order(sheet: Sheet, plan: Plan) -> list[str]:
     return list(TopologicalSorter(waits).static_order())
 
 
-def problems(sheet: Sheet, goal: Task, plan: Plan) -> Iterator[str]:
+def problems(sheet: BoardTransaction, goal: Task, plan: Plan) -> Iterator[str]:
     """All that would stop any part of it from landing."""
     assert goal.command
     children = {task.id: task for task in sheet.found(f"under|{goal.id}|")}
@@ -163,8 +167,8 @@ def problems(sheet: Sheet, goal: Task, plan: Plan) -> Iterator[str]:
             yield f"No task covers must-have {number}. Put {number} in the `covers` of one: {text}"
 
 
-def _unfit(sheet: Sheet, goal: Task, terms: Terms) -> Iterator[str]:
-    able, setup = types(sheet, goal, _pipelines(sheet, goal)), sheet.get(SETUPS, goal.scope)
+def _unfit(sheet: BoardTransaction, goal: Task, terms: TaskDefinition) -> Iterator[str]:
+    able, setup = types(sheet, goal, _pipelines(sheet, goal)), sheet.get(RUN_SETTINGS, goal.scope)
     is_person = terms.assignee.startswith(HUMAN) and sheet.address_of(terms.assignee)
     by_hand = is_person and terms.type == GENERAL  # A person gets only what no worker could do.
     if terms.type not in able and not by_hand:
@@ -189,7 +193,9 @@ def _fixed(task: Task, plan: Plan) -> Iterator[str]:
         yield f"A person has set its {names[0]}, which stays as it is."
 
 
-def _needs_a_person(sheet: Sheet, goal: Task, command: Command, plan: Plan) -> list[str]:
+def _needs_a_person(
+    sheet: BoardTransaction, goal: Task, command: GoalState, plan: Plan
+) -> list[str]:
     known = [sheet.task(id) for id in (*plan.added, *plan.changed, *plan.dropped) if sheet.has(id)]
     every = [*plan.tasks.values(), *(task.terms for task in known)]
     theirs = ("paused", "waiting_human", "escalated", "cancelled")
@@ -209,7 +215,7 @@ def _needs_a_person(sheet: Sheet, goal: Task, command: Command, plan: Plan) -> l
     return [why for why, holds in reasons.items() if holds]
 
 
-def propose(sheet: Sheet, goal: Task, command: Command, said: Propose) -> None:
+def propose(sheet: BoardTransaction, goal: Task, command: GoalState, said: Propose) -> None:
     plan, slips = _drafted(sheet, goal, command, said)
     if found := [*slips, *problems(sheet, goal, plan)]:
         raise Error("\n- ".join(["Nothing of the plan was taken.", *found[:20]]))
@@ -226,7 +232,9 @@ def propose(sheet: Sheet, goal: Task, command: Command, said: Propose) -> None:
     goals.keep(sheet, goal, plan)
 
 
-def withdraw(sheet: Sheet, goal: Task, command: Command, state: PlanState, why: str) -> None:
+def withdraw(
+    sheet: BoardTransaction, goal: Task, command: GoalState, state: PlanState, why: str
+) -> None:
     if plan := goals.plan_of(sheet, goal, command.proposal):
         plan.state, plan.outcome = state, why
         goals.keep(sheet, goal, plan)
@@ -234,7 +242,7 @@ def withdraw(sheet: Sheet, goal: Task, command: Command, state: PlanState, why: 
     sheet.stir(goal)
 
 
-def land(sheet: Sheet, goal: Task, command: Command) -> None:
+def land(sheet: BoardTransaction, goal: Task, command: GoalState) -> None:
     """The board may have moved since it was proposed, so it is checked again, whole, first."""
     plan = goals.plan_of(sheet, goal, command.proposal)
     assert plan
@@ -278,7 +286,7 @@ def land(sheet: Sheet, goal: Task, command: Command) -> None:
     )
 
 
-def _restart(sheet: Sheet, task: Task, new: Terms, why: str) -> None:
+def _restart(sheet: BoardTransaction, task: Task, new: TaskDefinition, why: str) -> None:
     """Links that go are cut first, so that no cycle forms on the way."""
     for member in create.family(sheet, task)[1:]:
         if member.status not in CLOSED:

@@ -3,12 +3,12 @@
 from ....storage.text import headline
 from ..records import Task
 from ..tasks.states import CLOSED
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 from . import goals
-from .state import Command
+from .state import GoalState
 
 
-def advance(sheet: Sheet, goal: Task, command: Command) -> None:
+def advance(sheet: BoardTransaction, goal: Task, command: GoalState) -> None:
     if command.jam == "escalated" and goal.status != "escalated":
         command.jam = ""  # A person has had a say.
     resting = goal.status == "pending" and not (command.proposal or command.due(goal.open_children))
@@ -29,7 +29,7 @@ def advance(sheet: Sheet, goal: Task, command: Command) -> None:
             sheet.move(goal, "escalated", said)
 
 
-def _stuck(sheet: Sheet, goal: Task) -> list[Task]:
+def _stuck(sheet: BoardTransaction, goal: Task) -> list[Task]:
     """Its open tasks, if none of them will move."""
     if goal.children.get("blocked", 0) != goal.open_children:
         return []
@@ -37,7 +37,7 @@ def _stuck(sheet: Sheet, goal: Task) -> list[Task]:
     return [] if any(_will_move(sheet, task, plan) for task in plan) else plan
 
 
-def _will_move(sheet: Sheet, task: Task, plan: list[Task]) -> bool:
+def _will_move(sheet: BoardTransaction, task: Task, plan: list[Task]) -> bool:
     """Whether it waits for something beyond the plan that can still happen."""
     if task.status != "blocked" or task.gated or task.open_children:
         return True

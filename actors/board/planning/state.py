@@ -8,7 +8,7 @@ CLEAR = 0.8  # Above this confidence, a goal needs no more questions.
 Phase = Literal["explore", "plan", "challenge", "execute"]
 
 
-class Command(msgspec.Struct, kw_only=True):
+class GoalState(msgspec.Struct, kw_only=True):
     framed: bool = False
     rounds: int = 0  # Of questions.
     ambiguity: float = 1

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from ....storage.content import trees
-from ....storage.text import clip, folded, headline, shown
+from ....storage.text import clip, folded, headline, path_text
 from ...kernel.records import HUMAN
 from ...safety.guardrails import compiled
 from ...settings import parsers
@@ -29,7 +29,7 @@ def problems(runner: Runner, task: Task, outputs: list[Output], protocol: Protoc
     """A person's own work is held only to its format and its commands."""
     store, tree, base = runner.store, task.tree or "", task.base or ""
     changes = [c for c in trees.diff(store, base, tree) if trees.leaf(c.new)] if task.lands else []
-    files = [(shown(c.path), c.new, trees.leaf(c.old)) for c in changes if c.new]
+    files = [(path_text(c.path), c.new, trees.leaf(c.old)) for c in changes if c.new]
     files += [(output.name, output.file, None) for output in outputs]
     found, texts, new, size = list[str](), list[str](), list[str](), 0
     for name, file, old in files:

@@ -12,12 +12,12 @@ from ...kernel import documents
 from ...kernel.instructions import Announce, Spawn
 from ...meetings import chair
 from ...meetings.records import Adjourn, Convene, Decide, Decided
-from ...settings.run import HOME, SETUPS
+from ...settings.run import HOME, RUN_SETTINGS
 from ..briefing import briefs
-from ..records import CREW, Task
+from ..records import BUILTIN_WORKERS, Task
 from ..tasks import lifecycle
 from ..tasks.entries import Comment, Review
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 
 # For each decision, what its taker must be free to decide on.
 MATTERS = {
@@ -43,11 +43,15 @@ def _room(task: Task) -> str:
     return f"task-{task.id}"
 
 
-def convene(sheet: Sheet, task: Task) -> None:
-    room, cards, setup = _room(task), CREW.get(sheet.txn, "chair"), sheet.get(SETUPS, HOME)
+def convene(sheet: BoardTransaction, task: Task) -> None:
+    room, cards, setup = (
+        _room(task),
+        BUILTIN_WORKERS.get(sheet.txn, "chair"),
+        sheet.get(RUN_SETTINGS, HOME),
+    )
     assert cards and setup
-    setup = sheet.get(SETUPS, task.scope) or replace(setup, hooks=())
-    sheet.put(SETUPS, room, setup)
+    setup = sheet.get(RUN_SETTINGS, task.scope) or replace(setup, hooks=())
+    sheet.put(RUN_SETTINGS, room, setup)
     said = (e for e in sheet.thread(task) if isinstance(e, Comment | Review))
     positions = [*islice(filter(None, (briefs.said(sheet, entry) for entry in said)), 30)][::-1]
     case = Case(task.project, task.terms.title, briefs.asked(task), positions)
@@ -57,11 +61,11 @@ def convene(sheet: Sheet, task: Task) -> None:
     sheet.send(f"chair/{room}", call, ref=documents.publish(sheet.store, room, "evidence", case))
 
 
-def adjourn(sheet: Sheet, task: Task) -> None:
+def adjourn(sheet: BoardTransaction, task: Task) -> None:
     sheet.send(f"chair/{_room(task)}", Adjourn(f"Task {task.id} is {task.status}."))
 
 
-def decide(sheet: Sheet, decision: Decide) -> Decided:
+def decide(sheet: BoardTransaction, decision: Decide) -> Decided:
     if not sheet.sender.startswith("chair/task-"):
         raise Denied("A decision goes to the meeting's chair.")
     task, verb, by = (

@@ -8,7 +8,7 @@ from ..messages import Check
 from ..records import ADDRESS, RUNNER, Task
 from ..tasks import checkpoints, lifecycle
 from ..tasks.entries import Comment, Manner, Observation, Review
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 from . import deadlocks, internal_tasks, risks
 from .records import SURE, VERDICTS, Result, Step
 
@@ -22,7 +22,7 @@ MANNERS: dict[Step, Manner] = {
 }
 
 
-def advance(sheet: Sheet, task: Task) -> None:
+def advance(sheet: BoardTransaction, task: Task) -> None:
     gate = task.gate
     if task.duty:
         if internal_tasks.ended(task):
@@ -63,7 +63,7 @@ def _meets(task: Task) -> bool:
     return bool(task.gate.deadlock) and task.status == "waiting_human"
 
 
-def _due(sheet: Sheet, task: Task) -> Step | None:
+def _due(sheet: BoardTransaction, task: Task) -> Step | None:
     """Nothing while the task is elsewhere, as when it is paused."""
     gate, step = task.gate, risks.due(task)
     if task.status == "waiting_human":
@@ -74,7 +74,7 @@ def _due(sheet: Sheet, task: Task) -> Step | None:
     return step if there else None
 
 
-def _begin(sheet: Sheet, task: Task, step: Step) -> None:
+def _begin(sheet: BoardTransaction, task: Task, step: Step) -> None:
     gate = task.gate
     sheet.announce("task.awaits", task, f"{task.terms.title}: {step}", step=step)
     if step == "checks":
@@ -99,14 +99,14 @@ def _begin(sheet: Sheet, task: Task, step: Step) -> None:
             duty.tree = trees.update(sheet.store, duty.tree, files)
 
 
-def _wanted(sheet: Sheet, task: Task, step: Step) -> str:
+def _wanted(sheet: BoardTransaction, task: Task, step: Step) -> str:
     if step == "approach":  # Whoever is likely to do the work.
         able = (name for name, card in sheet.crew.items() if task.wants in card.handles)
         return task.meant_for if task.meant_for in sheet.crew else next(able, "")
     return task.gate.objector if step == "reconsider" else ""
 
 
-def _stop(sheet: Sheet, task: Task) -> None:
+def _stop(sheet: BoardTransaction, task: Task) -> None:
     gate = task.gate
     if gate.step == "checks":
         sheet.out.append(Cancel(f"check/{task.id}"))
@@ -119,7 +119,7 @@ def _stop(sheet: Sheet, task: Task) -> None:
     gate.step, gate.out = None, ""
 
 
-def checked(sheet: Sheet, task: Task, problems: list[str]) -> None:
+def checked(sheet: BoardTransaction, task: Task, problems: list[str]) -> None:
     if task.gate.step != "checks":
         return
     task.gate.step = None
@@ -133,7 +133,7 @@ def checked(sheet: Sheet, task: Task, problems: list[str]) -> None:
         sheet.stir(task)
 
 
-def _served(sheet: Sheet, task: Task, step: Step, duty: Task) -> None:
+def _served(sheet: BoardTransaction, task: Task, step: Step, duty: Task) -> None:
     gate, result = task.gate, duty.result
     _stop(sheet, task)
     sheet.stir(task)
@@ -155,7 +155,7 @@ def _served(sheet: Sheet, task: Task, step: Step, duty: Task) -> None:
         gate.argued.append(duty.holder)
 
 
-def _judged(sheet: Sheet, task: Task, step: Step, result: Result, by: str) -> None:
+def _judged(sheet: BoardTransaction, task: Task, step: Step, result: Result, by: str) -> None:
     gate, text = task.gate, result.text
     task.reviews += 1
     said = "" if step in MANNERS else text

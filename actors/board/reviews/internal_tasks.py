@@ -2,9 +2,9 @@
 
 from itertools import count
 
-from ..records import ADDRESS, REVIEW, Task, Terms
+from ..records import ADDRESS, REVIEW, Task, TaskDefinition
 from ..tasks.states import CLOSED
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 
 FIRST = 10**12  # Their numbers lie apart, so that those of people's tasks have no gaps.
 # What the agent of each must handle.
@@ -22,10 +22,10 @@ NEEDS = {
 }
 
 
-def order(sheet: Sheet, subject: Task, kind: str, text: str, agent: str = "") -> Task:
+def order(sheet: BoardTransaction, subject: Task, kind: str, text: str, agent: str = "") -> Task:
     """It spends the budget of its `subject`, whose files it gets a copy of."""
     id = next(id for n in count(1) if not sheet.has(id := f"{subject.id}.{kind}.{n}"))
-    terms = Terms(
+    terms = TaskDefinition(
         title=f"{kind.replace('_', ' ').capitalize()}: {subject.terms.title}"[:300],
         description=text,
         type=NEEDS[kind],
@@ -55,6 +55,6 @@ def ended(duty: Task) -> bool:
     return duty.status not in ("pending", "claimed", "working", "waiting_human")
 
 
-def dismiss(sheet: Sheet, duty: Task) -> None:
+def dismiss(sheet: BoardTransaction, duty: Task) -> None:
     if duty.status not in CLOSED:
         sheet.move(duty, "cancelled", duty.reason)

@@ -9,19 +9,19 @@ from ....storage.db.store import Store
 from ....storage.files import git
 from ....storage.files.merge import merge_trees
 from ....storage.files.workspaces import Workspaces
-from ....storage.text import clip, headline, shown
+from ....storage.text import clip, headline, path_text
 from ...kernel.effects import Effect, Job
-from ...kernel.envelope import Body, Inner
+from ...kernel.envelope import Body, SystemMessage
 from ...kernel.instructions import Start
 from ...runs.messages import MAX_STEER
-from ...settings.run import SETUPS, setup_of
-from ...settings.runner_profiles import Stack
+from ...settings.run import RUN_SETTINGS, settings_of
+from ...settings.runner_profiles import RunnerProfile
 from ...verdicts.merges import MergeCheck
 from ...verdicts.runners.runner import Runner
 from ...verdicts.sides import Sides
 from ..records import MainLine, Project
 from ..tasks import lifecycle
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 
 
 class Land(Body, frozen=True, kw_only=True):
@@ -35,7 +35,7 @@ class Land(Body, frozen=True, kw_only=True):
     verify: list[str]
 
 
-class Landed(Inner, frozen=True):
+class Landed(SystemMessage, frozen=True):
     onto: MainLine
     work: str
     tree: str = ""
@@ -43,14 +43,14 @@ class Landed(Inner, frozen=True):
     earlier: str = ""  # Its change to the code, for the coder who makes it again.
 
 
-def advance(sheet: Sheet) -> None:
+def advance(sheet: BoardTransaction) -> None:
     """One at a time for each project, each after its dependencies."""
     for task in sheet.found("landing|"):
         project = sheet.project(task.project)
         if task.landing and not project.merging and not sheet.unmet(task):
             base, source = task.base or "", task.accepted or task.scope
             project.merging, project.line = task.id, project.line or MainLine(base, base, 1)
-            setup = SETUPS.get(sheet.txn, source)
+            setup = RUN_SETTINGS.get(sheet.txn, source)
             request = Land(
                 task=task.id,
                 setup=source,
@@ -64,7 +64,7 @@ def advance(sheet: Sheet) -> None:
             sheet.out.append(Start(f"land/{project.id}", request))
 
 
-def landed(sheet: Sheet, project: Project, result: Landed | str) -> None:
+def landed(sheet: BoardTransaction, project: Project, result: Landed | str) -> None:
     """`result` is text if it could not be tried, and says why."""
     task, project.merging = sheet.task(project.merging), ""
     if not task.landing or task.status != "review":
@@ -88,18 +88,20 @@ def landed(sheet: Sheet, project: Project, result: Landed | str) -> None:
 
 
 def built_on(
-    store: Store, stack: Stack, tree: str, over: list[tuple[str, str, str]]
+    store: Store, stack: RunnerProfile, tree: str, over: list[tuple[str, str, str]]
 ) -> tuple[str, str]:
     """`tree` with each task's provisional work merged in, and the first conflicts, if any."""
     for name, base, work in over:
         work = _set_apart(store, stack, base, tree, work, name)
         tree, conflicts = merge_trees(store, base, tree, work)
         if conflicts:
-            return tree, ", ".join(map(shown, conflicts[:20]))
+            return tree, ", ".join(map(path_text, conflicts[:20]))
     return tree, ""
 
 
-def _set_apart(store: Store, stack: Stack, base: str, ours: str, theirs: str, name: str) -> str:
+def _set_apart(
+    store: Store, stack: RunnerProfile, base: str, ours: str, theirs: str, name: str
+) -> str:
     """Two testers who never met may have given their files one name. Then `theirs` gets another."""
     conflicts = merge_trees(store, base, ours, theirs)[1]
     twins = [p for p in conflicts if stack.is_test(p) and not trees.lookup(store, base, p)]
@@ -114,14 +116,16 @@ def _set_apart(store: Store, stack: Stack, base: str, ours: str, theirs: str, na
 def effect(store: Store, workspaces: Workspaces, home: Path) -> Effect[Land]:
     def land(request: Land, job: Job) -> Landed:
         line, base, work = request.line, request.base, request.tree
-        runner = Runner(store, workspaces, home, setup_of(store, request.setup), job)
+        runner = Runner(store, workspaces, home, settings_of(store, request.setup), job)
         stack = runner.stack
         request = replace(
             request, tree=_set_apart(store, stack, base, line.tree, work, request.task)
         )
         tree, conflicts = merge_trees(store, base, line.tree, request.tree)
         if conflicts:
-            problem = f"it conflicts with the main line in {', '.join(map(shown, conflicts[:20]))}."
+            problem = (
+                f"it conflicts with the main line in {', '.join(map(path_text, conflicts[:20]))}."
+            )
         elif tree == work and request.tested:
             problem = ""
         else:

@@ -18,7 +18,7 @@ A_PERSONS: tuple[Step | None, ...] = (None, "approval", "meeting", "person")
 SURE = 0.6  # Below this confidence, a person reviews.
 
 
-class Gate(msgspec.Struct, kw_only=True):
+class ReviewGate(msgspec.Struct, kw_only=True):
     handed: bool = False  # Work is handed in. Until then, the steps are those before any work.
     passed: list[Step] = []
     step: Step | None = None  # The one under way.

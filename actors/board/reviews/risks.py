@@ -1,7 +1,7 @@
 """What each risk needs before work starts, and before a task is done."""
 
 from ..records import REVIEW, Risk, Task
-from .records import Gate, Step
+from .records import ReviewGate, Step
 
 PLAN: tuple[Step, ...] = ("approach", "plan_review")
 DEBATE: tuple[Step, ...] = ("for", "against", "counter", "judgment")
@@ -58,7 +58,7 @@ def due(task: Task) -> Step | None:
     return next((step for step in steps if step not in task.gate.passed), None)
 
 
-def submit(gate: Gate, *, met: bool = False, rebutting: bool = False) -> None:
+def submit(gate: ReviewGate, *, met: bool = False, rebutting: bool = False) -> None:
     """Work is handed in. Nothing that earlier work passed counts for it."""
     gate.passed = [step for step in gate.passed if step in BEFORE["extreme"]]
     gate.handed, gate.met, gate.rebutting = True, met, rebutting

@@ -11,12 +11,12 @@ from ...kernel.instructions import Announce
 from ...safety.approvals import REQUESTS, WAITING, Answer, Need, Request, Standing
 from ..messages import AddCheckpoint
 from ..records import Task
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 from . import lifecycle
 from .entries import Checkpoint, Comment
 
 
-def raised(sheet: Sheet, task: Task, asked: AddCheckpoint) -> int:
+def raised(sheet: BoardTransaction, task: Task, asked: AddCheckpoint) -> int:
     lifecycle.require_holder(sheet, task)
     if not (text := asked.text.strip()):
         raise Error("There is no text.")
@@ -24,7 +24,9 @@ def raised(sheet: Sheet, task: Task, asked: AddCheckpoint) -> int:
     return put(sheet, task, asked.kind, text, sheet.actor)
 
 
-def put(sheet: Sheet, task: Task, kind: Literal["question", "approval"], text: str, by: str) -> int:
+def put(
+    sheet: BoardTransaction, task: Task, kind: Literal["question", "approval"], text: str, by: str
+) -> int:
     text = clip(text.strip(), 4000)
     request = Request(
         id=snapshot_id(task.id, sheet.envelope.id, task.entries)[:10],
@@ -54,7 +56,7 @@ def put(sheet: Sheet, task: Task, kind: Literal["question", "approval"], text: s
     return entry.number
 
 
-def _close(sheet: Sheet, task: Task, outcome: Standing, by: str) -> None:
+def _close(sheet: BoardTransaction, task: Task, outcome: Standing, by: str) -> None:
     request, task.checkpoint = sheet.get(REQUESTS, task.checkpoint), ""
     if request:
         request.state, request.by = outcome, by
@@ -64,13 +66,13 @@ def _close(sheet: Sheet, task: Task, outcome: Standing, by: str) -> None:
         sheet.out.append(Announce("approval.answered", f"{task.id}: {outcome} by {by}.", {**facts}))
 
 
-def withdraw(sheet: Sheet, task: Task) -> None:
+def withdraw(sheet: BoardTransaction, task: Task) -> None:
     if task.checkpoint:
         task.permit = False
         _close(sheet, task, "withdrawn", sheet.actor)
 
 
-def answered(sheet: Sheet, answer: Answer) -> Task:
+def answered(sheet: BoardTransaction, answer: Answer) -> Task:
     sheet.require("manage", "Answering a checkpoint")
     request = sheet.get(REQUESTS, answer.request)
     if not request or not request.task or request.state != "waiting":

@@ -11,14 +11,14 @@ from ..messages import Assigned, Claim, Due, Withdrawn
 from ..planning import commander, goals
 from ..records import CODE, RUNNER, Task
 from ..reviews import gate, risks
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 from . import checkpoints, lifecycle
 from .states import CLOSED, HELD, Status
 
 AFRESH: tuple[Status, ...] = ("pending", "blocked", "failed", "cancelled")
 
 
-def settle(sheet: Sheet) -> None:
+def settle(sheet: BoardTransaction) -> None:
     while sheet.stirred:
         task = sheet.stirred.pop(next(iter(sheet.stirred)))
         for step in _STEPS:
@@ -26,7 +26,7 @@ def settle(sheet: Sheet) -> None:
         sheet.reindex(task)
 
 
-def _dependencies(sheet: Sheet, task: Task) -> None:
+def _dependencies(sheet: BoardTransaction, task: Task) -> None:
     gate.leave(task)
     if task.status in HELD:
         task.gated = False
@@ -63,7 +63,7 @@ def _dependencies(sheet: Sheet, task: Task) -> None:
         sheet.move(task, "pending")
 
 
-def _subtasks(sheet: Sheet, task: Task) -> None:
+def _subtasks(sheet: BoardTransaction, task: Task) -> None:
     if not task.children:
         return
     leads = f"{task.status} {task.command.held if task.command else ''}"
@@ -91,13 +91,13 @@ def _holds(parent: Task, child: Task) -> str:
     return "Its parent is paused." * (parent.status == "paused")
 
 
-def _pause_beneath(sheet: Sheet, child: Task, why: str) -> None:
+def _pause_beneath(sheet: BoardTransaction, child: Task, why: str) -> None:
     if "paused" in child.moves:
         sheet.move(child, "paused", why)
         child.paused_with_parent = True
 
 
-def _tidy(sheet: Sheet, task: Task) -> None:
+def _tidy(sheet: BoardTransaction, task: Task) -> None:
     status = task.status
     if task.parent and (why := _holds(sheet.task(task.parent), task)):
         _pause_beneath(sheet, task, why)  # Such as one that was blocked when that began.
@@ -120,7 +120,7 @@ def _tidy(sheet: Sheet, task: Task) -> None:
         checkpoints.withdraw(sheet, task)
 
 
-def _work(sheet: Sheet, task: Task) -> None:
+def _work(sheet: BoardTransaction, task: Task) -> None:
     ours = task.holder == RUNNER or task.holder in sheet.crew
     if task.status == "claimed" and ours:
         sheet.move(task, "working")
@@ -150,13 +150,13 @@ def _work(sheet: Sheet, task: Task) -> None:
             )
 
 
-def watch(sheet: Sheet, task: Task) -> None:
+def watch(sheet: BoardTransaction, task: Task) -> None:
     """Until an attached agent's claim or work lapses."""
     allowed = sheet.limits.claim if task.status == "claimed" else sheet.limits.silence
     sheet.out.append(Remind(f"lapse/{task.id}", task.heard + allowed - sheet.now, Due()))
 
 
-def lapse(sheet: Sheet, task: Task) -> None:
+def lapse(sheet: BoardTransaction, task: Task) -> None:
     claimed = task.status == "claimed"
     allowed = sheet.limits.claim if claimed else sheet.limits.silence
     if task.status in HELD and sheet.now < task.heard + allowed - 0.01:
@@ -167,7 +167,7 @@ def lapse(sheet: Sheet, task: Task) -> None:
         lifecycle.fail(sheet, task, why, lapsed=True)
 
 
-def _stop(sheet: Sheet, task: Task, holder: str) -> None:
+def _stop(sheet: BoardTransaction, task: Task, holder: str) -> None:
     sheet.out.append(Cancel(f"lapse/{task.id}"))
     if holder == RUNNER:
         code_tasks.pause(sheet, task)
@@ -179,7 +179,7 @@ def _stop(sheet: Sheet, task: Task, holder: str) -> None:
         )
 
 
-def _parent(sheet: Sheet, task: Task) -> None:
+def _parent(sheet: BoardTransaction, task: Task) -> None:
     if task.parent and task.counted != task.shown:
         counts = (parent := sheet.task(task.parent)).children
         if task.counted:
@@ -191,7 +191,7 @@ def _parent(sheet: Sheet, task: Task) -> None:
             goals.wake(sheet, parent, f"{task.id} is {task.shown}. {why}")
 
 
-def _dependents(sheet: Sheet, task: Task) -> None:
+def _dependents(sheet: BoardTransaction, task: Task) -> None:
     gives = f"{task.status if task.status in CLOSED else ''} {task.candidate}"
     if gives == (task.gives or " None"):
         return

@@ -11,7 +11,7 @@ from ...agents.budgets import BUDGETS, CHARGED_TO, Budget
 from ...kernel.records import HUMAN
 from ..briefing import briefs
 from ..messages import ArchiveDone, ArchiveTask, ChangeTask, Committed, FileTask, MoveTask
-from ..planning.state import Command
+from ..planning.state import GoalState
 from ..records import (
     CODE,
     GENERAL,
@@ -22,10 +22,10 @@ from ..records import (
     Pipeline,
     Project,
     Task,
-    Terms,
+    TaskDefinition,
 )
 from ..reviews import risks
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 from . import pipelines
 from .entries import Move
 from .states import CLOSED, HELD
@@ -45,13 +45,13 @@ def checked(name: str, noun: str) -> str:
     return name
 
 
-def open_project(sheet: Sheet, id: str) -> Project:
+def open_project(sheet: BoardTransaction, id: str) -> Project:
     if (project := sheet.project(id)).state != "active":
         raise Conflict(f"Project {project.id} is {project.state}.", "Restore it first.")
     return project
 
 
-def proposed(sheet: Sheet, filing: FileTask) -> Committed:
+def proposed(sheet: BoardTransaction, filing: FileTask) -> Committed:
     """An agent files only subtasks of a task that it holds, and those spend that task's budget."""
     if not sheet.may("manage"):
         parent = sheet.task(sheet.whole(filing.parent)) if filing.parent else None
@@ -73,13 +73,13 @@ def proposed(sheet: Sheet, filing: FileTask) -> Committed:
     return Committed(file(sheet, filing, sheet.actor).id)
 
 
-def _has_code(terms: Terms, pipeline: Pipeline | None) -> bool:
+def _has_code(terms: TaskDefinition, pipeline: Pipeline | None) -> bool:
     needs = [stage.needs for stage in pipeline.stages] if pipeline else [terms.type.strip().lower()]
     return CODE in needs
 
 
 def file(
-    sheet: Sheet, filing: FileTask, by: str, *, running: bool = False, planned: str = ""
+    sheet: BoardTransaction, filing: FileTask, by: str, *, running: bool = False, planned: str = ""
 ) -> Task:
     """If `running`, its run has started already. `planned` is its id in a goal's plan."""
     parent = sheet.task(sheet.whole(filing.parent)) if filing.parent else None
@@ -115,7 +115,7 @@ def file(
         by=by,
         created=sheet.now,
         updated=sheet.now,
-        command=Command() if is_goal else None,
+        command=GoalState() if is_goal else None,
     )
     pipelines.begin(task)
     sheet.add(task)
@@ -130,7 +130,7 @@ def file(
     return task
 
 
-def require_directory(project: Project, terms: Terms, pipeline: Pipeline | None) -> None:
+def require_directory(project: Project, terms: TaskDefinition, pipeline: Pipeline | None) -> None:
     if project.id == GENERAL and _has_code(terms, pipeline):
         raise Error("A code task needs a project.", "Add one: folkmoot project add ID DIR")
 
@@ -148,7 +148,7 @@ def _room_under(parent: Task, project: Project) -> None:
         raise Conflict(f"A task has at most {MAX_CHILDREN:,} subtasks, at most {MAX_DEPTH} deep.")
 
 
-def tidied(sheet: Sheet, terms: Terms) -> Terms:
+def tidied(sheet: BoardTransaction, terms: TaskDefinition) -> TaskDefinition:
     title = headline(terms.title, 300) or title_of(terms.description)
     if not title:
         raise Error("A task needs a title or a description.")
@@ -173,7 +173,7 @@ def tidied(sheet: Sheet, terms: Terms) -> Terms:
     )
 
 
-def _no_cycle(sheet: Sheet, task: Task, wanted: list[str]) -> None:
+def _no_cycle(sheet: BoardTransaction, task: Task, wanted: list[str]) -> None:
     """A task waits for its dependencies and for its subtasks."""
     came_from = dict.fromkeys(wanted, "")
     pending = [*wanted]
@@ -194,7 +194,7 @@ def _no_cycle(sheet: Sheet, task: Task, wanted: list[str]) -> None:
                 pending.append(onward)
 
 
-def family(sheet: Sheet, task: Task) -> list[Task]:
+def family(sheet: BoardTransaction, task: Task) -> list[Task]:
     """It and all that is beneath it."""
     tasks = [task]
     for member in tasks:
@@ -202,7 +202,7 @@ def family(sheet: Sheet, task: Task) -> list[Task]:
     return tasks
 
 
-def changed(sheet: Sheet, task: Task, change: ChangeTask) -> None:
+def changed(sheet: BoardTransaction, task: Task, change: ChangeTask) -> None:
     if task.duty:
         raise Conflict(f"{task.id} is a duty. Change {task.terms.about}, which it is for.")
     if not sheet.may("manage"):
@@ -215,14 +215,16 @@ def changed(sheet: Sheet, task: Task, change: ChangeTask) -> None:
     )
     try:
         fields = asdict(task.terms) | ({"title": ""} if derived else {}) | change.changes
-        terms = tidied(sheet, msgspec.convert(fields, Terms))
+        terms = tidied(sheet, msgspec.convert(fields, TaskDefinition))
     except msgspec.ValidationError as error:
-        raise Error(f"{error}.", f"It takes: {', '.join(Terms.__struct_fields__)}.") from error
+        raise Error(
+            f"{error}.", f"It takes: {', '.join(TaskDefinition.__struct_fields__)}."
+        ) from error
     names = amend(sheet, task, terms)
     task.set_by_person = sorted({*task.set_by_person, *names * sheet.may("manage")})
 
 
-def amend(sheet: Sheet, task: Task, terms: Terms) -> list[str]:
+def amend(sheet: BoardTransaction, task: Task, terms: TaskDefinition) -> list[str]:
     """The names of the terms that have changed."""
     names = [name for name, value in asdict(terms).items() if value != getattr(task.terms, name)]
     # With no description, the title is what is asked for.
@@ -272,7 +274,7 @@ def amend(sheet: Sheet, task: Task, terms: Terms) -> list[str]:
     return names
 
 
-def moved(sheet: Sheet, task: Task, move: MoveTask) -> None:
+def moved(sheet: BoardTransaction, task: Task, move: MoveTask) -> None:
     sheet.require("manage", "Moving a task")
     project = open_project(sheet, move.to)
     if task.command and task.attempts:
@@ -298,7 +300,7 @@ def moved(sheet: Sheet, task: Task, move: MoveTask) -> None:
         sheet.stir(member)
 
 
-def archived(sheet: Sheet, task: Task, archive: ArchiveTask) -> None:
+def archived(sheet: BoardTransaction, task: Task, archive: ArchiveTask) -> None:
     sheet.require("decide", "Archiving")
     if archive.archived and task.status not in CLOSED:
         raise Conflict(
@@ -309,7 +311,7 @@ def archived(sheet: Sheet, task: Task, archive: ArchiveTask) -> None:
     sheet.announce("task.archived", task, archived=int(archive.archived))
 
 
-def archive_done(sheet: Sheet, archive: ArchiveDone) -> Committed:
+def archive_done(sheet: BoardTransaction, archive: ArchiveDone) -> Committed:
     """A batch of them."""
     sheet.require("decide", "Archiving")
     tasks = sheet.found(f"done|{sheet.project(archive.project).id}|", BATCH)

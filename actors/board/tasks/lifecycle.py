@@ -12,24 +12,24 @@ from ..messages import AddReview, Claim, SetStatus
 from ..records import ADDRESS, CODE, RECORDS, REVIEW, RUNNER, Task, TrackRecord
 from ..reviews import risks
 from ..reviews.records import SURE, VERDICTS, Result
-from ..transaction import Sheet, illegal
+from ..transaction import BoardTransaction, illegal
 from . import pipelines
 from .entries import ENTRIES, Attempt, Review
 from .states import CLOSED, HELD, WORKERS_MOVES, Status
 
 
-def load(sheet: Sheet, agent: str) -> int:
+def load(sheet: BoardTransaction, agent: str) -> int:
     return sum(1 for _ in sheet.index(f"held|{agent}|"))
 
 
-def at_work(sheet: Sheet) -> list[Task]:
+def at_work(sheet: BoardTransaction) -> list[Task]:
     """A person's own tasks take no seat."""
     return [
         sheet.task(id) for key, id in sheet.index("held|") if not key.startswith(f"held|{HUMAN}")
     ]
 
 
-def excluded(sheet: Sheet, task: Task) -> set[str]:
+def excluded(sheet: BoardTransaction, task: Task) -> set[str]:
     """Nobody reviews their own work, argues over it, or judges a debate that they were in."""
     if not (task.judges or task.duty in risks.DEBATE):
         return set()
@@ -38,14 +38,14 @@ def excluded(sheet: Sheet, task: Task) -> set[str]:
     return {*task.authors * (not task.duty), *subject.authors, *sides}
 
 
-def give(sheet: Sheet, task: Task, agent: str, grounds: str) -> None:
+def give(sheet: BoardTransaction, task: Task, agent: str, grounds: str) -> None:
     sheet.move(task, "claimed", grounds, agent if agent == sheet.actor else ADDRESS)
     open_attempt(sheet, task, agent, grounds)
     sheet.project(task.project).served = sheet.now
     sheet.reindex(task)
 
 
-def open_attempt(sheet: Sheet, task: Task, agent: str, grounds: str) -> None:
+def open_attempt(sheet: BoardTransaction, task: Task, agent: str, grounds: str) -> None:
     close_attempt(sheet, task, "handed on")
     task.holder, task.prefers, task.attempts, task.continued = agent, "", task.attempts + 1, 0
     task.began, task.flagged, task.asked, task.round = sheet.now, False, None, 0
@@ -55,7 +55,7 @@ def open_attempt(sheet: Sheet, task: Task, agent: str, grounds: str) -> None:
         task.authors.append(agent)
 
 
-def attempt_of(sheet: Sheet, task: Task) -> Attempt | None:
+def attempt_of(sheet: BoardTransaction, task: Task) -> Attempt | None:
     """The open one, to be changed in place."""
     key = f"{task.id}|{numbered(task.attempt)}"
     if isinstance(attempt := sheet.get(ENTRIES, key), Attempt):
@@ -64,7 +64,9 @@ def attempt_of(sheet: Sheet, task: Task) -> Attempt | None:
     return None
 
 
-def close_attempt(sheet: Sheet, task: Task, outcome: str, *, well: bool | None = None) -> None:
+def close_attempt(
+    sheet: BoardTransaction, task: Task, outcome: str, *, well: bool | None = None
+) -> None:
     if attempt := attempt_of(sheet, task):
         attempt.ended, attempt.outcome, task.attempt = sheet.now, outcome, 0
     if well is not None and task.holder:
@@ -72,7 +74,7 @@ def close_attempt(sheet: Sheet, task: Task, outcome: str, *, well: bool | None =
         sheet.put(RECORDS, task.holder, TrackRecord(record.done + well, record.failed + (not well)))
 
 
-def claimed(sheet: Sheet, task: Task, _: Claim) -> None:
+def claimed(sheet: BoardTransaction, task: Task, _: Claim) -> None:
     sheet.require("claim", "Claiming a task")
     me, card = sheet.actor, sheet.card
     if task.command:
@@ -99,7 +101,7 @@ def claimed(sheet: Sheet, task: Task, _: Claim) -> None:
     give(sheet, task, me, f"{me} claimed it.")
 
 
-def require_holder(sheet: Sheet, task: Task) -> None:
+def require_holder(sheet: BoardTransaction, task: Task) -> None:
     if task.holder != sheet.actor or task.status not in HELD:
         now = f"held by {task.holder}" if task.status in HELD else task.status
         raise Conflict(
@@ -107,7 +109,7 @@ def require_holder(sheet: Sheet, task: Task) -> None:
         )
 
 
-def set_status(sheet: Sheet, task: Task, wanted: SetStatus) -> None:
+def set_status(sheet: BoardTransaction, task: Task, wanted: SetStatus) -> None:
     status, reason, me = wanted.status, wanted.reason.strip(), sheet.actor
     by_person = sheet.may("decide")
     if status not in task.moves:
@@ -163,7 +165,7 @@ def set_status(sheet: Sheet, task: Task, wanted: SetStatus) -> None:
         sheet.move(task, status, reason, me)
 
 
-def _require_knowing(sheet: Sheet, task: Task, wanted: SetStatus) -> None:
+def _require_knowing(sheet: BoardTransaction, task: Task, wanted: SetStatus) -> None:
     said = f"No work has been done on task {task.id}."
     if not sheet.actor.startswith(HUMAN):
         raise Conflict(said, "Only a person can make it done all the same.")
@@ -171,7 +173,7 @@ def _require_knowing(sheet: Sheet, task: Task, wanted: SetStatus) -> None:
         raise Conflict(said, "To make it done and start what waits for it, add --without-work.")
 
 
-def hindrance(sheet: Sheet, task: Task, status: Status) -> str:
+def hindrance(sheet: BoardTransaction, task: Task, status: Status) -> str:
     """Why a move that the table allows cannot be made now."""
     if task.status == "paused" and status != "cancelled":
         return f"{task.reason} See {task.parent}." if task.paused_with_parent else ""
@@ -201,7 +203,7 @@ def hindrance(sheet: Sheet, task: Task, status: Status) -> str:
     return ""
 
 
-def valid_moves(sheet: Sheet, task: Task) -> tuple[Status, ...]:
+def valid_moves(sheet: BoardTransaction, task: Task) -> tuple[Status, ...]:
     return tuple(status for status in task.moves if not hindrance(sheet, task, status))
 
 
@@ -211,7 +213,7 @@ def _to_author(task: Task) -> None:
         task.holder = task.did.get(task.stage, task.holder)
 
 
-def send_back(sheet: Sheet, task: Task, why: str, by: str) -> None:
+def send_back(sheet: BoardTransaction, task: Task, why: str, by: str) -> None:
     """To the agent that had it, which goes on in the same context."""
     task.news, task.landing = why or task.news, False
     if task.run:
@@ -226,14 +228,18 @@ def send_back(sheet: Sheet, task: Task, why: str, by: str) -> None:
         open_attempt(sheet, task, task.holder, f"{by} sent it back.")
 
 
-def reject(sheet: Sheet, task: Task, why: str) -> None:
+def reject(sheet: BoardTransaction, task: Task, why: str) -> None:
     """What was handed in will not do, which costs a retry."""
     _to_author(task)
     fail(sheet, task, why)
 
 
 def hand_in(
-    sheet: Sheet, task: Task, said: str, confidence: float = 1, evidence: Sequence[Proof] = ()
+    sheet: BoardTransaction,
+    task: Task,
+    said: str,
+    confidence: float = 1,
+    evidence: Sequence[Proof] = (),
 ) -> None:
     """The work of this stage is finished, as far as its worker can tell."""
     if task.duty:
@@ -250,7 +256,7 @@ def hand_in(
     _submit(sheet, task, said)
 
 
-def _submit(sheet: Sheet, task: Task, said: str, *, rebutting: bool = False) -> None:
+def _submit(sheet: BoardTransaction, task: Task, said: str, *, rebutting: bool = False) -> None:
     gate, task.progress = task.gate, 100
     risks.submit(gate, rebutting=rebutting)
     if gate.confidence < SURE:
@@ -258,7 +264,7 @@ def _submit(sheet: Sheet, task: Task, said: str, *, rebutting: bool = False) -> 
     sheet.bring(task, "review", said, task.holder)
 
 
-def rebut(sheet: Sheet, task: Task, text: str) -> None:
+def rebut(sheet: BoardTransaction, task: Task, text: str) -> None:
     """The reviewer who objected thinks again. The checks are run again first."""
     require_holder(sheet, task)
     if not task.gate.rebuttable or task.pipeline:
@@ -267,7 +273,7 @@ def rebut(sheet: Sheet, task: Task, text: str) -> None:
     _submit(sheet, task, text, rebutting=True)
 
 
-def serve(sheet: Sheet, duty: Task, result: Result) -> None:
+def serve(sheet: BoardTransaction, duty: Task, result: Result) -> None:
     if not result.text.strip() and not duty.judges:
         raise Error("Give what you have to say as `reason`.")
     close_attempt(sheet, duty, "done", well=True)
@@ -276,7 +282,7 @@ def serve(sheet: Sheet, duty: Task, result: Result) -> None:
     sheet.move(duty, "done")
 
 
-def finish(sheet: Sheet, task: Task, reason: str, by: str) -> None:
+def finish(sheet: BoardTransaction, task: Task, reason: str, by: str) -> None:
     """Work on files is done only once it has gone onto the main line."""
     close_attempt(sheet, task, "done")
     task.landing, task.progress = task.lands, 100
@@ -288,7 +294,7 @@ def finish(sheet: Sheet, task: Task, reason: str, by: str) -> None:
         sheet.bring(task, "done", reason, by)
 
 
-def fail(sheet: Sheet, task: Task, why: str, *, lapsed: bool = False) -> None:
+def fail(sheet: BoardTransaction, task: Task, why: str, *, lapsed: bool = False) -> None:
     """A retry goes to the same agent, unless that has gone silent."""
     close_attempt(sheet, task, "lapsed" if lapsed else "failed", well=False)
     task.failures, task.news = task.failures + 1, f"The last attempt failed: {why}"
@@ -303,7 +309,7 @@ def fail(sheet: Sheet, task: Task, why: str, *, lapsed: bool = False) -> None:
         sheet.bring(task, "pending", why)
 
 
-def reviewed(sheet: Sheet, task: Task, review: AddReview) -> int:
+def reviewed(sheet: BoardTransaction, task: Task, review: AddReview) -> int:
     """A verdict moves the task if it is a person's, or was asked for. Any other is only kept."""
     me, text = sheet.actor, review.text.strip()
     asked = sheet.task(task.gate.out) if task.gate.step in VERDICTS else task
@@ -351,7 +357,7 @@ def reviewed(sheet: Sheet, task: Task, review: AddReview) -> int:
     return number
 
 
-def fit_for(sheet: Sheet, type: str) -> list[str]:
+def fit_for(sheet: BoardTransaction, type: str) -> list[str]:
     """The agents that could be assigned such a task. An officer has no tool to hand work in."""
     tool = Verdict.NAME if type == REVIEW else Finish.NAME
     return [*(name for name, card in sheet.crew.items() if tool in card.tools), *sheet.on_call]

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ..records import REVIEW, Stage, Task
-from ..transaction import Sheet
+from ..transaction import BoardTransaction
 
 
 def _due(task: Task) -> list[Stage]:
@@ -23,7 +23,7 @@ def begin(task: Task) -> None:
     task.stage = next(iter(task.terms.stages), "")
 
 
-def _enter(sheet: Sheet, task: Task, stage: str, reason: str) -> None:
+def _enter(sheet: BoardTransaction, task: Task, stage: str, reason: str) -> None:
     task.stage, task.needs, task.barred, task.failures = stage, "", [], 0
     task.prefers, task.progress = (
         task.did.get(stage, ""),
@@ -32,7 +32,7 @@ def _enter(sheet: Sheet, task: Task, stage: str, reason: str) -> None:
     sheet.announce("task.stage", task, reason, stage=stage)
 
 
-def go_on(sheet: Sheet, task: Task, news: str) -> bool:
+def go_on(sheet: BoardTransaction, task: Task, news: str) -> bool:
     """Whether there was another stage."""
     if not task.pipeline or not task.stage:
         return False
@@ -45,7 +45,7 @@ def go_on(sheet: Sheet, task: Task, news: str) -> bool:
     return bool(rest)
 
 
-def roll_back(sheet: Sheet, task: Task, why: str) -> None:
+def roll_back(sheet: BoardTransaction, task: Task, why: str) -> None:
     """At its limit it is escalated, and a person who makes it pending allows one more loop."""
     stage, stages = task.current, task.terms.stages
     assert stage is not None

@@ -6,13 +6,13 @@ import re
 from ....storage.content import trees
 from ....storage.db.database import numbered
 from ....storage.errors import Conflict, Denied, Error, NotFound, coded
-from ...agents.messages import ORDERS, Orders, Steer
+from ...agents.messages import RUN_CONTROLS, RunControls, Steer
 from ...kernel import documents
 from ...kernel.records import ACTORS, HUMAN
 from .. import messages as m
 from ..planning import goals
-from ..records import CODE, OWN_TYPES, REPLY, Task, Terms
-from ..transaction import Sheet
+from ..records import CODE, OWN_TYPES, REPLY, Task, TaskDefinition
+from ..transaction import BoardTransaction
 from . import create, lifecycle
 from .entries import ENTRIES, Comment, Decision, Observation, Output
 from .states import HELD
@@ -35,7 +35,7 @@ def branch_of(task: Task) -> str:
     return f"{task.id}-{task.holder}"
 
 
-def heard(sheet: Sheet, task: Task) -> None:
+def heard(sheet: BoardTransaction, task: Task) -> None:
     """Whatever its holder writes is a heartbeat. Too much of it is a flood."""
     if sheet.actor != task.holder or task.status not in HELD or task.holder.startswith(HUMAN):
         return
@@ -44,7 +44,7 @@ def heard(sheet: Sheet, task: Task) -> None:
     task.heard = sheet.now if task.status == "working" else task.heard
 
 
-def may_add(sheet: Sheet, task: Task, text: str) -> str:
+def may_add(sheet: BoardTransaction, task: Task, text: str) -> str:
     if not (sheet.may("note") or sheet.may("claim") or sheet.actor in sheet.crew):
         raise Denied(f"{sheet.actor} may only look at a task.")
     if task.entries >= MAX_ENTRIES:
@@ -54,12 +54,12 @@ def may_add(sheet: Sheet, task: Task, text: str) -> str:
     return text.strip()
 
 
-def _own_work(sheet: Sheet, task: Task) -> None:
+def _own_work(sheet: BoardTransaction, task: Task) -> None:
     if not sheet.may("decide"):
         lifecycle.require_holder(sheet, task)
 
 
-def commented(sheet: Sheet, task: Task, said: m.AddComment) -> int:
+def commented(sheet: BoardTransaction, task: Task, said: m.AddComment) -> int:
     text = may_add(sheet, task, said.text)
     if said.kind.startswith(
         ("debate", "approach", "rebuttal", "briefing", "decision")
@@ -78,26 +78,26 @@ def commented(sheet: Sheet, task: Task, said: m.AddComment) -> int:
     return entry.number
 
 
-def _wake(sheet: Sheet, task: Task, address: str, text: str) -> None:
+def _wake(sheet: BoardTransaction, task: Task, address: str, text: str) -> None:
     """In a pipeline, a mention only notifies."""
     if address.startswith(HUMAN):
         sheet.notify("mention", f"{sheet.actor}: {text}", task.id, address)
     elif address not in sheet.crew:
         sheet.send(address, m.Mentioned(task.id, task.project, sheet.actor, text))
     elif task.holder == address and task.status == "working":
-        steers = (sheet.get(ORDERS, task.scope) or Orders()).steers
+        steers = (sheet.get(RUN_CONTROLS, task.scope) or RunControls()).steers
         steer = Steer(sheet.number("ticket"), branch_of(task), f"{sheet.actor}: {text[:5000]}")
-        sheet.put(ORDERS, task.scope, Orders(steers=[*steers, steer][-MAX_STEERS:]))
+        sheet.put(RUN_CONTROLS, task.scope, RunControls(steers=[*steers, steer][-MAX_STEERS:]))
     elif not task.pipeline:
         ask(sheet, address, f"{sheet.actor} wrote to you:\n{text}", task)
 
 
-def ask(sheet: Sheet, worker: str, text: str, about: Task | None) -> Task | None:
+def ask(sheet: BoardTransaction, worker: str, text: str, about: Task | None) -> Task | None:
     """A worker of ours answers in a small task. It answers no other such, or they could loop."""
     if sheet.actor in sheet.crew or not (sheet.may("note") or sheet.may("claim")):
         return None
     title, project = f"Reply to {sheet.actor}", about.project if about else ""
-    terms = Terms(
+    terms = TaskDefinition(
         title=title,
         description=text[:20_000],
         type=REPLY,
@@ -108,7 +108,7 @@ def ask(sheet: Sheet, worker: str, text: str, about: Task | None) -> Task | None
     return create.file(sheet, m.FileTask(terms=terms, project=project), sheet.actor)
 
 
-def handed_off(sheet: Sheet, task: Task, handoff: m.HandOff) -> int:
+def handed_off(sheet: BoardTransaction, task: Task, handoff: m.HandOff) -> int:
     lifecycle.require_holder(sheet, task)
     if missing := [name for name in HANDOFF if not getattr(handoff, name).strip()]:
         raise Error(
@@ -129,7 +129,7 @@ def handed_off(sheet: Sheet, task: Task, handoff: m.HandOff) -> int:
     return entry.number
 
 
-def output(sheet: Sheet, task: Task, added: m.AddOutput, workspace: str | None) -> int:
+def output(sheet: BoardTransaction, task: Task, added: m.AddOutput, workspace: str | None) -> int:
     _own_work(sheet, task)
     title, content = may_add(sheet, task, added.title), added.content
     if sheet.envelope.holds(m.AddOutput) and sheet.envelope.ref:
@@ -166,7 +166,7 @@ def output(sheet: Sheet, task: Task, added: m.AddOutput, workspace: str | None) 
     return task.outputs[key]
 
 
-def decided(sheet: Sheet, task: Task, said: m.AddDecision) -> int:
+def decided(sheet: BoardTransaction, task: Task, said: m.AddDecision) -> int:
     _own_work(sheet, task)
     text = may_add(sheet, task, said.text)
     sheet.announce("task.decided", task)
@@ -175,7 +175,7 @@ def decided(sheet: Sheet, task: Task, said: m.AddDecision) -> int:
     ).number
 
 
-def observed(sheet: Sheet, task: Task, said: m.AddObservation) -> int:
+def observed(sheet: BoardTransaction, task: Task, said: m.AddObservation) -> int:
     text = may_add(sheet, task, said.text)
     sheet.announce("task.observed", task, severity=said.severity)
     if said.severity == "critical":
@@ -187,7 +187,7 @@ def observed(sheet: Sheet, task: Task, said: m.AddObservation) -> int:
     return sheet.note(task, entry).number
 
 
-def resolved(sheet: Sheet, task: Task, said: m.Resolve) -> int:
+def resolved(sheet: BoardTransaction, task: Task, said: m.Resolve) -> int:
     _own_work(sheet, task)
     if not isinstance(
         entry := sheet.get(ENTRIES, key := f"{task.id}|{numbered(said.number)}"), Observation
@@ -199,7 +199,7 @@ def resolved(sheet: Sheet, task: Task, said: m.Resolve) -> int:
     return entry.number
 
 
-def progressed(sheet: Sheet, task: Task, said: m.Progress) -> None:
+def progressed(sheet: BoardTransaction, task: Task, said: m.Progress) -> None:
     _own_work(sheet, task)
     if (said.percent or 0) > task.progress or said.stage not in ("", task.stage):
         task.gained = sheet.now

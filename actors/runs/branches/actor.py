@@ -9,7 +9,15 @@ from ....storage.content import trees
 from ....storage.db.store import Store
 from ....storage.text import clip
 from ...agents.control_tools.reports import Dispute, Fork, Spec, Submit
-from ...agents.messages import ACTIVITY, CarryOn, Halted, Reported, Stop, Stuck, hire
+from ...agents.messages import (
+    ACTIVITY,
+    AssignmentFailed,
+    NeedsPerson,
+    Reported,
+    ResumeAgent,
+    Stop,
+    hire,
+)
 from ...kernel import documents
 from ...kernel.actor import Machine
 from ...kernel.cards import Card
@@ -18,7 +26,7 @@ from ...kernel.instructions import Cancel, Instruction, Send, Spawn, Start
 from ...verdicts import specs
 from ...verdicts.commands import PROMPT
 from ...verdicts.effects import Tested
-from ...verdicts.feedback import Screen
+from ...verdicts.feedback import LeakFilter
 from ...verdicts.records import Baseline
 from ...verdicts.runners.cases import Names
 from ..messages import CarryOnWith, Round, RoundOver
@@ -43,7 +51,7 @@ class BranchActor(Machine[State]):
         rules = {
             Round: self._round,
             Reported: self._reported,
-            Stuck: self._stuck,
+            AssignmentFailed: self._stuck,
             Refused: self._refused,
             Escalation: self._escalated,
             Tested: self._tested,
@@ -93,7 +101,7 @@ class BranchActor(Machine[State]):
         named += Names(failing).groups(dispute.test) or Names(existing).groups(dispute.test)
         test = named[0] if named else dispute.test
         public = f"{test} {specs.render(documents.load(store, grounds.spec, Spec))}"
-        screen = Screen.over(store, trees.diff(store, grounds.start, done.tree), public, ())
+        screen = LeakFilter.over(store, trees.diff(store, grounds.start, done.tree), public, ())
         return Disputed(
             test=test,
             criterion=dispute.criterion,
@@ -102,7 +110,7 @@ class BranchActor(Machine[State]):
             reply="" if named else "No failing or existing test has that name.",
         )
 
-    def _stuck(self, state: State, stuck: Stuck, envelope: Envelope) -> Steps:
+    def _stuck(self, state: State, stuck: AssignmentFailed, envelope: Envelope) -> Steps:
         if self._awaited(state, envelope):
             yield from self._cut_short(state, stuck)
 
@@ -123,10 +131,10 @@ class BranchActor(Machine[State]):
             last = ACTIVITY.get(txn, f"{run}|{state.coder}")
         place = last if last and last.ticket == f"{state.ticket}:assign" else state.round
         yield Send(state.coder, Stop())
-        stuck = Stuck(reason, "See the log, then resume it.", place.tree, place.context)
+        stuck = AssignmentFailed(reason, "See the log, then resume it.", place.tree, place.context)
         yield from self._cut_short(state, stuck)
 
-    def _cut_short(self, state: State, stuck: Stuck) -> Steps:
+    def _cut_short(self, state: State, stuck: AssignmentFailed) -> Steps:
         """Work that was never handed in is tested too, so the meeting has evidence on it."""
         assert state.round is not None
         done = RoundOver(tree=stuck.tree, context=stuck.context, stuck=stuck)
@@ -146,9 +154,9 @@ class BranchActor(Machine[State]):
     def _failed(self, state: State, failed: Failed, envelope: Envelope) -> Steps:
         if failed.cause == "error":
             state.halted = True
-            yield Send("@manager", Halted(failed.error, envelope.time), priority=Priority.HIGH)
+            yield Send("@manager", NeedsPerson(failed.error, envelope.time), priority=Priority.HIGH)
         elif state.done:
-            stuck = Stuck(f"Testing failed: {failed.error}", "", "", "")
+            stuck = AssignmentFailed(f"Testing failed: {failed.error}", "", "", "")
             yield from self._end(state, replace(state.done, stuck=state.done.stuck or stuck))
 
     def _carry_on(self, state: State, carry_on: CarryOnWith, envelope: Envelope) -> Steps:
@@ -157,7 +165,7 @@ class BranchActor(Machine[State]):
             yield from self._test(state, state.done)
         elif state.round and not state.done:
             yield _hire(state, carry_on.coder)
-            yield Send(state.coder, CarryOn())
+            yield Send(state.coder, ResumeAgent())
 
     def _stop(self, state: State, _: Stop, envelope: Envelope) -> Steps:
         if state.round:

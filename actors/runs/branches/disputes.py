@@ -18,7 +18,7 @@ from ...kernel.instructions import Announce
 from ...verdicts import specs
 from ...verdicts.commands import PROMPT
 from ...verdicts.effects import SuiteSettled
-from ...verdicts.feedback import Screen
+from ...verdicts.feedback import LeakFilter
 from ...verdicts.records import Baseline, Verdict, load_suite
 from ...verdicts.runners.cases import file_of, is_within
 from .. import consults
@@ -166,7 +166,7 @@ def upheld(run: Run, store: Store, reason: str) -> Steps:
     run.tester.stage = "done"
     run.tester.tree = run.tester.settled
     public = f"{run.hearing} {documents.load(store, run.spec_text, str)}"
-    screen = Screen.over(store, load_suite(store, run.grounds.suite).files, public, ())
+    screen = LeakFilter.over(store, load_suite(store, run.grounds.suite).files, public, ())
     yield from _rule(run, "tester", "upheld", reason, screen.prose(reason))
 
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ....storage.text import counted
 from ...agents.control_tools import reports
 from ...agents.control_tools.reports import Fork, Submit
-from ...agents.messages import GAVE_UP, Assign, Stop, Stuck, aside, tell
+from ...agents.messages import GAVE_UP, Assign, AssignmentFailed, Stop, aside, tell
 from ...kernel.envelope import Envelope, Facts, Priority
 from ...kernel.instructions import Announce, Cancel, Remind, Send
 from ...verdicts.commands import PROMPT
@@ -217,7 +217,7 @@ def _go_on(run: Run, branch: Branch, feedback: str) -> Steps:
         yield from give_up(run, branch)
 
 
-def hold(run: Run, branch: Branch, stuck: Stuck) -> Steps:
+def hold(run: Run, branch: Branch, stuck: AssignmentFailed) -> Steps:
     yield from suspend(run, branch, stuck.kind, stuck.reason, stuck.suggestion or NEXT_STEP)
 
 

@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from ...agents.messages import Stuck, Turned, Understood, tell
-from ...evidence.appraisal import Appraise, Appraised
+from ...agents.messages import AssignmentFailed, Turned, Understood, tell
+from ...evidence.appraisal import Appraised, RateTests
 from ...kernel.envelope import Envelope
 from ...kernel.instructions import Announce, Send, Spawn, Start
-from ...verdicts.effects import Examine
+from ...verdicts.effects import TestBranch
 from .. import consults
 from ..messages import Round
 from ..records import Branch, Run
@@ -21,7 +21,7 @@ def schedule(run: Run) -> Steps:
         due = branch.tests_pass and not (branch.live or branch.abandoned or branch.appraised)
         if due and run.grounds.suite and run.setup.appraise and not branch.appraising:
             branch.appraising, branch.appraisal_of = True, branch.tested
-            request = Appraise(run.grounds, run.setup.tests.parallel, branch.tree)
+            request = RateTests(run.grounds, run.setup.tests.parallel, branch.tree)
             yield Start(f"appraise/{branch.id}", request)
 
 
@@ -35,7 +35,7 @@ def _start_rounds(run: Run) -> Steps:
             return
         if branch.wants == "test" and not run.testable:
             reason = "There are no blind tests to run it against."
-            stuck = branch.held or Stuck(reason, "Resume the tester.", "", "")
+            stuck = branch.held or AssignmentFailed(reason, "Resume the tester.", "", "")
             yield from rounds.hold(run, branch, stuck)
             branch.wants, branch.unruled = "test", False
         elif branch.wants == "fork" and any(
@@ -57,7 +57,7 @@ def _start_round(run: Run, branch: Branch) -> Steps:
     exam = assign = None
     if branch.wants != "fork" and run.testable and not run.tester.busy:
         last = branch.inherited.verdict if branch.inherited else ""
-        exam = Examine(run.grounds, run.setup.tests.parallel, branch.tree, last)
+        exam = TestBranch(run.grounds, run.setup.tests.parallel, branch.tree, last)
     if branch.wants != "test" and branch.assign:
         assign = branch.last = rounds.dressed(run, branch, branch.assign)
         assign = replace(assign, paced=run.setup.limits.round == "call")

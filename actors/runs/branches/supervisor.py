@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ....storage.content import trees
 from ...agents.control_tools.reports import Advise, Raise, Ruling
-from ...agents.messages import Advised, Assign, Blocked, tell
+from ...agents.messages import Advised, Assign, NeedsAdvice, tell
 from ...kernel.envelope import Envelope, Refusal
 from ...kernel.instructions import Announce, Send
 from .. import consults
@@ -22,7 +22,7 @@ def _consult(run: Run, role: str, name: str, assign: Assign, about: Consult) -> 
     yield from consults.consult(run, card, name, replace(assign, tree=tree), about)
 
 
-def blocked(run: Run, block: Blocked, envelope: Envelope) -> Steps:
+def blocked(run: Run, block: NeedsAdvice, envelope: Envelope) -> Steps:
     role = envelope.sender.partition("/")[0]
     if role not in MAKERS or not run.setup.suspension.cognitive:
         raise Refusal("The supervisor is not taking questions.")

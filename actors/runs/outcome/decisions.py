@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ....storage.content import snapshots
 from ....storage.db.store import Store
 from ....storage.errors import Denied
-from ....storage.text import headline, shown
+from ....storage.text import headline, path_text
 from ...agents.messages import tell
 from ...kernel.envelope import Envelope, Priority, Refusal
 from ...kernel.instructions import Announce, Send
@@ -253,7 +253,7 @@ class _Deciding:
         if not changes:
             raise Refusal(f"The scratch copy of {copied.id} has no edits outside the blind tests.")
         into.tree, into.tested = layout.overlay(self.store, into.tree, changes), None
-        names = headline(", ".join(shown(change.path) for change in changes), 2000)
+        names = headline(", ".join(path_text(change.path) for change in changes), 2000)
         self.wrote = f" {self.decision.by} edited {names}."
         return f"\nA person has edited these files in your workspace: {names}"
 

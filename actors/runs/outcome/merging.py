@@ -5,11 +5,11 @@ from ....storage.db.database import Txn
 from ....storage.db.store import Store
 from ....storage.errors import Error
 from ....storage.files.merge import merge_trees
-from ....storage.text import shown
+from ....storage.text import path_text
 from ...kernel.effects import Effect, Job
-from ...kernel.envelope import Inner
+from ...kernel.envelope import SystemMessage
 from ...verdicts import layout
-from ...verdicts.effects import Check, Checks, Examine, Tested, pool
+from ...verdicts.effects import Check, Checks, TestBranch, Tested, pool
 from ...verdicts.records import load_suite
 from ..records import Run
 
@@ -25,7 +25,7 @@ class Merge(Check, frozen=True):
     test_changes: list[str] = []  # The coder's, by file, that are to be delivered too.
 
 
-class Merged(Inner, frozen=True):
+class Merged(SystemMessage, frozen=True):
     tree: str
     tested: Tested | None  # If what would be delivered had not been tested yet.
     delivered: str = ""
@@ -48,7 +48,9 @@ def effect(store: Store, checks: Checks) -> Effect[Merge]:
             is_new |= laid.delivered != (earlier.delivered or laid.guarded)
         if not (is_new and request.testable):
             return Merged(tree, None, laid.delivered)
-        again = Examine(request.grounds, request.parallel, tree, earlier.verdict if earlier else "")
+        again = TestBranch(
+            request.grounds, request.parallel, tree, earlier.verdict if earlier else ""
+        )
         return Merged(tree, checks.examine(again, job, names), laid.delivered)
 
     return Effect(Merge, merge, pool, awaited=True)
@@ -63,7 +65,7 @@ def _merged_tree(store: Store, request: Merge) -> tuple[str, bool]:
         return theirs.tree, False
     tree, conflicts = merge_trees(store, base.tree, ours.tree, theirs.tree)
     if conflicts:
-        names = ", ".join(map(shown, conflicts[:20]))
+        names = ", ".join(map(path_text, conflicts[:20]))
         raise Error(f"{theirs.branch} conflicts with {ours.branch} in {names}.", REPLACE)
     return tree, tree != theirs.tree
 

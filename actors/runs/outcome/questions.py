@@ -6,7 +6,7 @@ Each comes from a copy that is thrown away, and is filed where no coder or teste
 from ....storage.content import trees
 from ....storage.db.database import numbered
 from ....storage.db.store import Store
-from ....storage.text import clip, shown
+from ....storage.text import clip, path_text
 from ...agents.control_tools.reports import Explain, Raise, Reply
 from ...agents.messages import Assign
 from ...evidence.modules import SUFFIXES
@@ -15,7 +15,7 @@ from ...kernel.envelope import Envelope, Refusal, Refused
 from ...kernel.instructions import Announce, Put, Send
 from ...meetings.records import MEETINGS, QUESTIONS, Ask, Exchange
 from ...settings import runner_profiles
-from ...verdicts.feedback import WITHHELD, Screen
+from ...verdicts.feedback import WITHHELD, LeakFilter
 from ...verdicts.records import load_suite
 from .. import consults
 from ..branches import supervisor
@@ -34,7 +34,7 @@ def explain(run: Run, store: Store, branch: Branch) -> Steps:
     yield from consults.dismiss(run, "explain", about=branch.id)
     changes = trees.diff(store, run.grounds.start, branch.tree)
     stack = runner_profiles.of(run.setup.tests)
-    paths = (shown(c.path) for c in changes if trees.leaf(c.new) and not stack.is_test(c.path))
+    paths = (path_text(c.path) for c in changes if trees.leaf(c.new) and not stack.is_test(c.path))
     if modules := [path for path in paths if path.endswith(SUFFIXES)][:MAX_EXPLAINED]:
         assign = Assign(
             task="explain",
@@ -69,7 +69,7 @@ def prepare(run: Run, store: Store) -> Steps:
         return
     suite = load_suite(store, run.grounds.suite)
     if suite.questions:
-        screen = Screen.over(store, suite.files, documents.load(store, run.spec_text, str), ())
+        screen = LeakFilter.over(store, suite.files, documents.load(store, run.spec_text, str), ())
         for text in suite.questions:
             if (heard := screen.prose(text)) != WITHHELD:  # People see it, unanswered.
                 about = Consult("question", branch.id, run.address("tester"), text=text)

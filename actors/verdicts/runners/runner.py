@@ -22,12 +22,12 @@ from ....storage.errors import Error
 from ....storage.files.checkout import remove
 from ....storage.test_repository import history
 from ....storage.test_repository.history import GitState
-from ....storage.text import shown
+from ....storage.text import path_text
 from ...sandbox import process, programs, python
 from ...sandbox.limits import Exceeded
-from ...sandbox.workspace import Extras, Site, caches_of, for_tests
+from ...sandbox.workspace import Extras, SandboxWorkspace, caches_of, for_tests
 from ...settings import detection, runner_profiles
-from ...tools.executor import Order, Place, execute
+from ...tools.executor import ExecutionContext, WorkspaceRequest, execute
 from . import clean_tree, junit, native, reported
 from .cases import Cases, has_failures
 from .inside import exchange
@@ -66,12 +66,12 @@ class Observe(msgspec.Struct, frozen=True):
     watch: Watch | None = None
 
 
-class RunTests(Order[Report], frozen=True):
+class RunTests(WorkspaceRequest[Report], frozen=True):
     files: Sequence[str]
     seconds: int
     observe: Observe | None
 
-    def do(self, place: Place) -> Report:
+    def do(self, place: ExecutionContext) -> Report:
         runner = Runner.at(place)
         report, git_trace = self._once(runner, "uncommitted")
         if not clean_tree.asks_for_changes(git_trace):
@@ -92,16 +92,16 @@ class RunTests(Order[Report], frozen=True):
             return report, _read(scratch / GIT_TRACE)
 
 
-class Verify(Order[process.Outcome], frozen=True):
+class Verify(WorkspaceRequest[process.Outcome], frozen=True):
     command: str
 
-    def do(self, place: Place) -> process.Outcome:
+    def do(self, place: ExecutionContext) -> process.Outcome:
         done, git_trace = self._once(place, "uncommitted")
         if not clean_tree.asks_for_changes(git_trace):
             return done
         return clean_tree.judged_command(done, lambda state: self._once(place, state)[0])
 
-    def _once(self, place: Place, state: GitState) -> tuple[process.Outcome, str]:
+    def _once(self, place: ExecutionContext, state: GitState) -> tuple[process.Outcome, str]:
         """The outcome, and git's trace."""
         with tempfile.TemporaryDirectory() as name, place.workspaces.lease(self.tree) as workspace:
             scratch = Path(name)
@@ -113,19 +113,19 @@ class Verify(Order[process.Outcome], frozen=True):
             return outcome, _read(scratch / GIT_TRACE)
 
 
-class Probe(Order[str], frozen=True):
-    def do(self, place: Place) -> str:
+class Probe(WorkspaceRequest[str], frozen=True):
+    def do(self, place: ExecutionContext) -> str:
         return Runner.at(place).toolchain()
 
 
 @dataclass(frozen=True)
-class Runner(Place):
+class Runner(ExecutionContext):
     @classmethod
-    def at(cls, place: Place) -> "Runner":
+    def at(cls, place: ExecutionContext) -> "Runner":
         return cls(place.store, place.workspaces, place.home, place.setup, place.job)
 
     @cached_property
-    def stack(self) -> runner_profiles.Stack:
+    def stack(self) -> runner_profiles.RunnerProfile:
         return runner_profiles.of(self.setup.tests)
 
     def run(
@@ -173,27 +173,27 @@ def _stopped(exceeded: Exceeded) -> Report:
     return Report(None, said, lack=said)
 
 
-def _chosen(order: RunTests, stack: runner_profiles.Stack) -> list[str]:
+def _chosen(order: RunTests, stack: runner_profiles.RunnerProfile) -> list[str]:
     paths = map(posixpath.dirname, order.files) if stack.by_folder else order.files
     return [f"./{path}" for path in dict.fromkeys(paths)]
 
 
 def _ends_of_packages(
-    order: RunTests, runner: Runner, site: Site, scratch: Path, cases: Cases
+    order: RunTests, runner: Runner, site: SandboxWorkspace, scratch: Path, cases: Cases
 ) -> Cases:
     """A failed test hides the failure of its Go package's `TestMain`, so the others run again."""
     ends = Cases()
     if not has_failures(cases):
         return ends
     files = filter(runner.stack.is_test, trees.files(runner.store, order.tree))
-    for arguments in native.go_reruns(cases, map(shown, files), _source(runner, order.tree)):
+    for arguments in native.go_reruns(cases, map(path_text, files), _source(runner, order.tree)):
         again = _by_command(order, runner, site, scratch, arguments).cases or {}
         ends |= {test: case for test, case in again.items() if case.group}
     return ends
 
 
 def _by_command(
-    order: RunTests, runner: Runner, site: Site, scratch: Path, arguments: list[str]
+    order: RunTests, runner: Runner, site: SandboxWorkspace, scratch: Path, arguments: list[str]
 ) -> Report:
     runner.toolchain()
     stack = runner.stack
@@ -239,7 +239,7 @@ def _cases(runner: Runner, tree: str, report: str) -> Cases | None:
     stack = runner.stack
     if stack.format == "json":
         return reported.read(report)
-    paths = list(map(shown, trees.files(runner.store, tree)))
+    paths = list(map(path_text, trees.files(runner.store, tree)))
     if stack.format == "junit":
         return junit.read(report.encode(), paths)
     tests = [path for path in paths if stack.is_test(path.encode())]
@@ -248,7 +248,7 @@ def _cases(runner: Runner, tree: str, report: str) -> Cases | None:
     return native.cargo(report, set(paths), set(tests), source)
 
 
-def _by_python(order: RunTests, runner: Runner, site: Site, scratch: Path) -> Report:
+def _by_python(order: RunTests, runner: Runner, site: SandboxWorkspace, scratch: Path) -> Report:
     setup = runner.setup
     package = Path(exchange.__file__).parent
     shutil.copytree(package, scratch / exchange.PACKAGE, ignore=shutil.ignore_patterns("*.pyc"))
@@ -298,20 +298,20 @@ def _by_python(order: RunTests, runner: Runner, site: Site, scratch: Path) -> Re
     )
 
 
-def _site(place: Place, workspace: Path, state: GitState) -> Site:
+def _site(place: ExecutionContext, workspace: Path, state: GitState) -> SandboxWorkspace:
     setup = place.setup
     if not setup.head:
-        return Site(setup, workspace, place.home, SIDE)
+        return SandboxWorkspace(setup, workspace, place.home, SIDE)
     copy = caches_of(setup, place.home) / "history.git"
     found = history.copy_of(place.store, Path(setup.repo), setup.head, setup.surroundings, copy)
-    return Site(setup, workspace, place.home, SIDE, state, found)
+    return SandboxWorkspace(setup, workspace, place.home, SIDE, state, found)
 
 
-def _extras(place: Place, scratch: Path, **env: str) -> Extras:
+def _extras(place: ExecutionContext, scratch: Path, **env: str) -> Extras:
     return for_tests(place.setup, place.job, scratch, GIT_TRACE=str(scratch / GIT_TRACE), **env)
 
 
-def _relative(site: Site, text: str) -> str:
+def _relative(site: SandboxWorkspace, text: str) -> str:
     """With paths written from the top of the workspace."""
     return re.sub(f"(file://)?{re.escape(str(site.seen_as))}/", "", text)
 

@@ -7,13 +7,13 @@ import msgspec
 from msgspec.structs import replace
 
 from ....actors.agents.messages import LOOP, PLUGIN
-from ....actors.board.records import CREW
+from ....actors.board.records import BUILTIN_WORKERS
 from ....actors.kernel import records
 from ....actors.kernel.cards import Card
 from ....actors.kernel.instructions import Announce, Spawn
 from ....actors.kernel.records import Registration
 from ....actors.plugins import loading
-from ....actors.runs.messages import Recast
+from ....actors.runs.messages import ReplaceCard
 from ....actors.tools.files import version_of
 from ....storage.db.database import Txn
 from ....storage.errors import Conflict, Error, NotFound
@@ -92,7 +92,7 @@ class ListAgents(Paged[AgentInfo], frozen=True, kw_only=True):
         caller.runtime.prepare()
         run = self.run and caller.run(self.run).id
         with caller.store.read() as txn:
-            cast = (records.ACTORS.get(txn, a) for a in records.CAST.values(txn, f"{run}|"))
+            cast = (records.ACTORS.get(txn, a) for a in records.RUN_ACTORS.values(txn, f"{run}|"))
             found, following = sliced(self, (a for a in cast if a and _is_agent(a)))
             return Page([_info(caller, txn, actor) for actor in found], following)
 
@@ -125,7 +125,7 @@ class AddAgent(Operation[Added], frozen=True):
         with caller.runtime.managing:
             with caller.store.read() as txn:
                 was = records.ACTORS.get(txn, id)
-                if id in (CREW.get(txn, "") or ()):
+                if id in (BUILTIN_WORKERS.get(txn, "") or ()):
                     raise Conflict(f"{id} is one of the board's own workers.", "Choose another id.")
                 known = MEMBERS.get(txn, id)
                 if was and known and source and source in (known.card.plugin, was.card.plugin):
@@ -216,7 +216,7 @@ class SwapCard(Operation[AgentInfo], frozen=True):
                     caller.me, [Spawn(actor.address, actor.behaviour, card), told], caller.key
                 )
         if actor.run:
-            caller.ask("@manager", Recast(card), actor.run)
+            caller.ask("@manager", ReplaceCard(card), actor.run)
             caller.kernel.submit(caller.me, [told])
         with caller.store.read() as txn:
             return _info(caller, txn, replace(actor, card=card))

@@ -13,7 +13,7 @@ from ....actors.meetings.strategy import LIMITS, Strategy
 from ....actors.settings.run import Guardrail
 from ...config import cards, settings
 from ...config.secret_values import masked_card
-from ...config.settings import Choices, SettingsFile
+from ...config.settings import Overrides, SettingsFile
 from ..base import Caller, Operation
 from ..edits import Seen, unchanged
 from ..launch.preparing import configure
@@ -37,7 +37,7 @@ class ShowSettings(Operation[Defaults], frozen=True):
 
     def perform(self, caller: Caller) -> Defaults:
         home, given = caller.runtime.home, caller.runtime.defaults
-        setup = configure(caller, home, Choices()).setup
+        setup = configure(caller, home, Overrides()).setup
         layers = (given.flags, given.variables)
         set_above = {
             key
@@ -118,7 +118,7 @@ class ListCards(Paged[CardView], frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Page[CardView]:
         home = caller.runtime.home
-        team = caller.run(self.run).cards if self.run else configure(caller, home, Choices()).team
+        team = caller.run(self.run).cards if self.run else configure(caller, home, Overrides()).team
         shipped = {name: cards.shipped(name) for name in cards.shipped_names()}
         every = (CardView(n, card, card != shipped[n]) for n, card in (shipped | team).items())
         if not caller.sees_secrets:

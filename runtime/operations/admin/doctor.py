@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 
 from ....actors.agents.external import installed, own_settings
-from ....actors.board.transaction import Sheet
+from ....actors.board.transaction import BoardTransaction
 from ....actors.kernel.cards import Card, Server
 from ....actors.kernel.effects import Job
 from ....actors.models import catalog
@@ -16,14 +16,14 @@ from ....actors.runs.records import MAKERS
 from ....actors.sandbox import access, bubblewrap, sandboxes
 from ....actors.sandbox.limits import Limits
 from ....actors.settings import extras
-from ....actors.settings.run import Setup
+from ....actors.settings.run import RunSettings
 from ....actors.tools import mcp_servers
 from ....actors.verdicts.runners.runner import Runner
 from ....storage.db.database import FORMAT
 from ....storage.errors import Error, explain
 from ....storage.files import git
-from ....storage.text import shown
-from ...config.settings import Choices
+from ....storage.text import path_text
+from ...config.settings import Overrides
 from ..base import Caller, Operation
 from ..files.folders import RunTool
 from ..launch.preparing import configure, starting_point, ways, with_dependencies
@@ -46,11 +46,11 @@ class Doctor(Operation[Diagnosis], frozen=True):
     ROUTE = "POST /api/doctor"
     NEEDS = "manage"
     repo: str
-    choices: Choices = Choices()
+    choices: Overrides = Overrides()
 
     def perform(self, caller: Caller) -> Diagnosis:
         repo, home = caller.folder(self.repo), caller.runtime.home
-        setup = Setup(repo=str(repo), model=self.choices.default_model)
+        setup = RunSettings(repo=str(repo), model=self.choices.default_model)
         team: dict[str, Card] = {}
 
         def settings() -> str:
@@ -60,7 +60,7 @@ class Doctor(Operation[Diagnosis], frozen=True):
 
         def store() -> str:
             with caller.store.read() as txn:
-                least = Sheet.to_read(caller.store, txn).limits.free_mib
+                least = BoardTransaction.to_read(caller.store, txn).limits.free_mib
             if (free := shutil.disk_usage(home).free) < least << 20:
                 raise Error(f"Only {free >> 20:,} MiB is free in {home}, so no task is started.")
             if warning := caller.store.warning:
@@ -93,7 +93,7 @@ class Doctor(Operation[Diagnosis], frozen=True):
             tree = starting_point(caller, repo).tree
             if not (paths := own_settings.untrusted(caller.store, str(repo), tree)):
                 return "the repository has no untrusted settings for coding agents"
-            return f"coding agents do not load {', '.join(map(shown, paths))} until: folkmoot trust"
+            return f"coding agents do not load {', '.join(map(path_text, paths))} until: folkmoot trust"
 
         checks = {"store": store, "git": _git, "settings": settings, "sandbox": boundary}
         checks |= {"tests": tests, "model": lambda: _model(setup, team)}
@@ -127,7 +127,7 @@ def _program(card: Card) -> str:
     return "\n".join([f"{found} (not started)", *access.exposures(card)])
 
 
-def _model(setup: Setup, team: dict[str, Card]) -> str:
+def _model(setup: RunSettings, team: dict[str, Card]) -> str:
     if not team:
         raise Error("It cannot be checked until the settings are valid.")
     if not any(team[role].needs_model for role in MAKERS):

@@ -17,7 +17,7 @@ from ....actors.verdicts.runners.runner import Runner
 from ....storage.errors import Error
 from ....storage.text import counted, headline
 from ...config import cards, settings, toml
-from ...config.settings import Choices
+from ...config.settings import Overrides
 from ..base import Caller, Operation
 from ..launch.preparing import configure, in_repository, starting_point
 
@@ -42,7 +42,7 @@ class Init(Operation[Initialised], frozen=True):
     ROUTE = "POST /api/init"
     NEEDS = "manage"
     repo: str
-    choices: Choices = Choices()
+    choices: Overrides = Overrides()
 
     def perform(self, caller: Caller) -> Initialised:
         repo, runtime = caller.folder(self.repo), caller.runtime

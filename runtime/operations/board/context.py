@@ -10,7 +10,7 @@ from ....actors.board.briefing.layers import Piece, Told
 from ....actors.board.dispatching import builtin_workers
 from ....actors.board.records import CODE, Task
 from ....actors.board.tasks.entries import ENTRIES, Injection
-from ....actors.board.transaction import Sheet
+from ....actors.board.transaction import BoardTransaction
 from ....actors.kernel import documents
 from ....actors.kernel.records import HUMAN
 from ....actors.user_files.apply import line_of
@@ -66,7 +66,7 @@ class ShowContext(Operation[Context], frozen=True):
 def _preview(caller: Caller, task: Task, agent: str) -> Told:
     store = caller.store
     with store.read() as txn:
-        sheet = Sheet.to_read(store, txn)
+        sheet = BoardTransaction.to_read(store, txn)
         project, team = sheet.project(task.project), sheet.crew | sheet.attached
     repo, (setup, _, _) = configured(caller, project, [])
     if agent and agent not in team:
@@ -81,7 +81,7 @@ def _preview(caller: Caller, task: Task, agent: str) -> Told:
     holder = task.holder * (task.status != "pending")
     name = next((n for n in (agent, holder, task.meant_for, *able) if n in team), "")
     with store.read() as txn:
-        sheet = Sheet.to_read(store, txn)
+        sheet = BoardTransaction.to_read(store, txn)
         ends = builtin_workers.ends_of(sheet, task) if name in sheet.crew else ()
         card = team.get(name) or cards.shipped("worker")
         return context.compose(sheet, task, name or "an attached agent", card, found, ends)
@@ -103,7 +103,10 @@ class ShowBrief(Operation[Brief], frozen=True):
 
     def perform(self, caller: Caller) -> Brief:
         with caller.store.read() as txn:
-            task, sheet = find_task(txn, self.project, self.task), Sheet.to_read(caller.store, txn)
+            task, sheet = (
+                find_task(txn, self.project, self.task),
+                BoardTransaction.to_read(caller.store, txn),
+            )
             if caller.me.address.startswith(HUMAN):
                 return Brief(task.id, briefs.full(sheet, task))
             own = sheet.found(f"held|{caller.me.address}|")

@@ -12,7 +12,7 @@ from ....actors.board.planning import goals
 from ....actors.board.planning.goals import PLANS, MustHave, Plan
 from ....actors.board.records import GOAL, INDEX, TASKS, Lines, Prose, Risk, Task, Word
 from ....actors.board.tasks.entries import ENTRIES, AnyEntry, Checkpoint, Comment, Output, Review
-from ....actors.board.transaction import Sheet
+from ....actors.board.transaction import BoardTransaction
 from ....actors.kernel.instructions import Announce, Put
 from ....actors.models.base import Usage
 from ....actors.safety.approvals import REQUESTS, Answer
@@ -128,7 +128,7 @@ class ShowGoal(Operation[Goal], frozen=True):
         catch_up(caller)
         caller.kernel.poll(lambda txn: _find(txn, self.goal).entries > self.seen or None, self.wait)
         with caller.store.read() as txn:
-            sheet, task = Sheet.to_read(caller.store, txn), _find(txn, self.goal)
+            sheet, task = BoardTransaction.to_read(caller.store, txn), _find(txn, self.goal)
             entries = ENTRIES.backwards(txn, f"{task.id}|")
             chat = (e for e in entries if isinstance(e, Comment | Checkpoint | Review | Output))
             reports = (

@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from ....actors.agents.budgets import Budget
 from ....actors.agents.control_tools.board_tools import Confidence, Evidence, Proof
 from ....actors.board import messages as m
-from ....actors.board.records import INDEX, TASKS, Line, Prose, Task, Terms, Word
+from ....actors.board.records import INDEX, TASKS, Line, Prose, Task, TaskDefinition, Word
 from ....actors.board.reviews.records import A_PERSONS, Step
 from ....actors.board.tasks.states import HELD, MOVES, NEEDS_A_PERSON, Status
 from ....actors.kernel.records import HUMAN
@@ -29,7 +29,7 @@ ANY = "-"  # In the place of a project, it stands for all.
 WithoutWork = Annotated[bool, Meta(description="Make it done though nobody has done any work.")]
 
 
-class TaskView(Terms, frozen=True, kw_only=True):
+class TaskView(TaskDefinition, frozen=True, kw_only=True):
     """`assignee` is whoever holds it or had it last, or else whoever it is meant for."""
 
     id: str

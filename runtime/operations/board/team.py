@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ....actors.board.records import CREW, INDEX, RECORDS, TrackRecord, attached
+from ....actors.board.records import BUILTIN_WORKERS, INDEX, RECORDS, TrackRecord, attached
 from ..base import Caller
 from ..paging import Page, Paged, sliced
 
@@ -25,7 +25,7 @@ class ListTeam(Paged[Teammate], frozen=True):
     def perform(self, caller: Caller) -> Page[Teammate]:
         caller.runtime.prepare()
         with caller.store.read() as txn:
-            crew = CREW.get(txn, "") or {}
+            crew = BUILTIN_WORKERS.get(txn, "") or {}
             found, following = sliced(self, (crew | attached(txn)).items())
             return Page(
                 [

@@ -14,7 +14,7 @@ from ....actors.board.records import (
     Project,
     Prose,
     Risk,
-    Terms,
+    TaskDefinition,
     Time,
     Word,
     Words,
@@ -60,10 +60,11 @@ class Given(msgspec.Struct, frozen=True, kw_only=True):
 
     def resolved(
         self, caller: Caller, project: Project, template: str
-    ) -> tuple[Terms, Pipeline | None]:
+    ) -> tuple[TaskDefinition, Pipeline | None]:
         """Over a template's, with the pipeline that their type names."""
         home = caller.runtime.home
         terms = replace(
-            workflows.template(home, project.path, template) if template else Terms(), **self.given
+            workflows.template(home, project.path, template) if template else TaskDefinition(),
+            **self.given,
         )
         return terms, workflows.pipeline_for(home, project, terms.type)

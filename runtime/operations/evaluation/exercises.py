@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from ....actors.evidence.grading import Exercise, grade
 from ....actors.kernel.effects import Job
-from ....actors.settings.run import setup_of
+from ....actors.settings.run import settings_of
 from ....actors.verdicts.runners.runner import Runner
 from ....storage.files.checkout import remove
-from ...config.settings import Choices
+from ...config.settings import Overrides
 from ..base import Caller, Operation, Wait
 from ..launch.preparing import configure, ready
 from ..runs.starting import StartRun
@@ -28,7 +28,7 @@ class TryExercise(Operation[Trial], frozen=True):
     exercise: Exercise
     strategy: Strategy
     name: Annotated[str, msgspec.Meta(description="Another name starts afresh.")] = ""
-    choices: Choices = Choices()
+    choices: Overrides = Overrides()
     wait: Wait = 10
 
     def perform(self, caller: Caller) -> Trial:
@@ -54,7 +54,7 @@ class TryExercise(Operation[Trial], frozen=True):
         start = StartRun(exercise.requirement, trial.folder, choices=self.choices)
 
         def graded(tree: str) -> int:
-            used = setup_of(caller.store, attempt.trial.run)
+            used = settings_of(caller.store, attempt.trial.run)
             runner = Runner(caller.store, runtime.workspaces, runtime.home, used, Job(caller.me))
             return grade(runner, tree, exercise)
 

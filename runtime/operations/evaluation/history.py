@@ -13,15 +13,15 @@ from ....actors.kernel.instructions import Put
 from ....actors.runs.outcome.merging import delivered
 from ....actors.runs.records import MAIN, ROLES, WORKING
 from ....actors.sandbox import sandboxes
-from ....actors.settings.run import Meetings, Planning, Setup
+from ....actors.settings.run import Meetings, Planning, RunSettings
 from ....actors.verdicts.runners.runner import Runner
 from ....storage.content import trees
 from ....storage.db.database import Table
 from ....storage.errors import Error
 from ....storage.files import commits
-from ....storage.text import headline, shown, title_of
+from ....storage.text import headline, path_text, title_of
 from ...config import cards
-from ...config.settings import Choices
+from ...config.settings import Overrides
 from ..base import Caller, Operation, Wait
 from ..launch.preparing import Configured, configure, ready, starting_point, with_dependencies
 from ..meetings.evidence import MeetingView
@@ -35,7 +35,7 @@ CommitId = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
 Name = Annotated[str, Meta(description="Another name starts afresh.")]
 
 
-def _configured(caller: Caller, folder: str, choices: Choices) -> Configured:
+def _configured(caller: Caller, folder: str, choices: Overrides) -> Configured:
     repo = caller.folder(folder)
     found = configure(caller, repo, choices)
     sandboxes.require(found.setup)
@@ -45,7 +45,7 @@ def _configured(caller: Caller, folder: str, choices: Choices) -> Configured:
     return found._replace(setup=replace(setup, tests=tests, hooks=()))
 
 
-def _study(caller: Caller, setup: Setup, commit: str) -> Study:
+def _study(caller: Caller, setup: RunSettings, commit: str) -> Study:
     runtime = caller.runtime
     runner = Runner(caller.store, runtime.workspaces, runtime.home, setup, Job(caller.me))
     return Study(runner, commit)
@@ -64,7 +64,7 @@ class FindCommit(Operation[Eligibility], frozen=True):
     NEEDS = "manage"
     repo: str
     after: CommitId | None = None
-    choices: Choices = Choices()
+    choices: Overrides = Overrides()
 
     def perform(self, caller: Caller) -> Eligibility:
         setup = _configured(caller, self.repo, self.choices).setup
@@ -104,7 +104,7 @@ class ReplayCommit(Operation[Replay], frozen=True):
     commit: CommitId
     broken: Annotated[bool, Meta(description="Leave one hunk of its code out.")] = False
     name: Name = ""
-    choices: Choices = Choices()
+    choices: Overrides = Overrides()
     wait: Wait = 10
 
     def perform(self, caller: Caller) -> Replay:
@@ -163,7 +163,9 @@ def _conclude(caller: Caller, study: Study, replay: Replay) -> None:
     with store.read() as txn:
         applied = delivered(store, txn, run)
     differences = trees.diff(store, study.end, applied)
-    replay.differs = [shown(c.path) for c in differences if trees.leaf(c.old) or trees.leaf(c.new)]
+    replay.differs = [
+        path_text(c.path) for c in differences if trees.leaf(c.old) or trees.leaf(c.new)
+    ]
     # The commit's own tree is green, or it would not be eligible.
     is_red = bool(replay.differs) and study.runner.run(applied).status != 0
     replay.suite = "red" if is_red else "green"
@@ -192,7 +194,7 @@ class TryCommit(Operation[Trial], frozen=True):
     commit: CommitId
     strategy: Strategy
     name: Name = ""
-    choices: Choices = Choices()
+    choices: Overrides = Overrides()
     wait: Wait = 10
 
     def perform(self, caller: Caller) -> Trial:

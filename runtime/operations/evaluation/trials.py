@@ -11,18 +11,25 @@ from msgspec.structs import replace
 
 from ....actors.agents import prompts
 from ....actors.agents.control_tools.reports import Submit
-from ....actors.agents.messages import ACTIVITY, Assign, CarryOn, Reported, Stuck, hire
+from ....actors.agents.messages import (
+    ACTIVITY,
+    Assign,
+    AssignmentFailed,
+    Reported,
+    ResumeAgent,
+    hire,
+)
 from ....actors.kernel.instructions import Put, Send
 from ....actors.kernel.kernel import answer_to, trail
 from ....actors.kernel.run_slots import has_work
 from ....actors.models.base import Usage
 from ....actors.runs.records import MAKERS, WORKING
-from ....actors.settings.run import SETUPS
+from ....actors.settings.run import RUN_SETTINGS
 from ....storage.content import trees
 from ....storage.db.database import Table
 from ....storage.errors import Error
 from ....storage.text import headline
-from ...config.settings import Choices
+from ...config.settings import Overrides
 from ..base import Caller
 from ..launch.preparing import Configured
 from ..meetings.taking_part import DecideMeeting, ShowMeeting
@@ -79,7 +86,7 @@ class Attempt:
     caller: Caller
     trial: Trial
     found: Configured
-    choices: Choices
+    choices: Overrides
     requirement: str
     start: Callable[[], str]  # Starts the full run.
     grade: Callable[[str], int]  # How many cases a tree gets right.
@@ -158,12 +165,12 @@ class Attempt:
         )
         spawn = hire(address, card)
         spawn.run = run
-        kernel.submit(me, [Put(SETUPS, run, setup)])
+        kernel.submit(me, [Put(RUN_SETTINGS, run, setup)])
         kernel.submit(me, [spawn, Send(address, assign, run=run, id=caller.key)], caller.key)
         with caller.store.read() as txn:
             halted = not has_work(txn, run) and not answer_to(txn, caller.key)
         if halted:
-            kernel.submit(me, [Send(address, CarryOn(), run=run)])
+            kernel.submit(me, [Send(address, ResumeAgent(), run=run)])
         kernel.wake(run)
         kernel.poll(lambda txn: not has_work(txn, run) or None, wait)
         with caller.store.read() as txn:
@@ -172,7 +179,7 @@ class Attempt:
                     return None
                 errors = [a.summary for a in trail(txn, run, limit=10**6) if a.topic == "halted"]
                 raise Error("".join(errors[-1:]) or "The agent cannot move.", TRY_AGAIN)
-        if reply.holds(Stuck):
-            stuck = reply.open(Stuck)
+        if reply.holds(AssignmentFailed):
+            stuck = reply.open(AssignmentFailed)
             return _Ended(stuck.tree, False, stuck.reason)
         return _Ended(reply.open(Reported).tree, True, "It handed in.")

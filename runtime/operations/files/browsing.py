@@ -13,7 +13,7 @@ from ....storage.content.trees import Entry
 from ....storage.db.store import Store
 from ....storage.errors import Conflict, Error, NotFound
 from ....storage.files.user_folders import look
-from ....storage.text import shown
+from ....storage.text import path_text
 from ..admin.messages import MAX_CONTENT, Done
 from ..base import Caller, Operation
 from ..edits import unchanged
@@ -33,7 +33,7 @@ def _find(store: Store, tree: str, path: str) -> Entry:
     entry: Entry | None = Entry("dir", tree)
     for name in filter(None, path.split("/")):
         held = trees.listing(store, trees.subtree(entry))
-        entry = next((found for known, found in held.items() if shown(known) == name), None)
+        entry = next((found for known, found in held.items() if path_text(known) == name), None)
     if entry is None:
         raise NotFound(f"There is no file {path}.")
     return entry
@@ -43,7 +43,9 @@ def _browse(store: Store, tree: str, path: str) -> Browsed:
     file = trees.leaf(_find(store, tree, path := path.strip("/")))
     folder = path.rpartition("/")[0] if file else path
     held = trees.listing(store, _find(store, tree, folder).ref)
-    names = sorted((e.kind != "dir", shown(n) + "/" * (e.kind == "dir")) for n, e in held.items())
+    names = sorted(
+        (e.kind != "dir", path_text(n) + "/" * (e.kind == "dir")) for n, e in held.items()
+    )
     return Browsed(tree, folder, [name for _, name in names], file and file_of(store, path, file))
 
 

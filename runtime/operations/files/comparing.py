@@ -17,7 +17,7 @@ from ....storage.content.trees import Change, Entry
 from ....storage.db.store import Store
 from ....storage.errors import Error, NotFound
 from ....storage.files import git
-from ....storage.text import shown
+from ....storage.text import path_text
 from ..base import Caller, Operation
 from ..finding import find_activity, find_meeting, open_snapshot
 
@@ -123,7 +123,7 @@ class ShowChange(Operation[FileChange], frozen=True):
 
     def perform(self, caller: Caller) -> FileChange:
         store = caller.store
-        for change in (c for c in changes_of(caller, self.of) if shown(c.path) == self.path):
+        for change in (c for c in changes_of(caller, self.of) if path_text(c.path) == self.path):
             ends = trees.leaf(change.old), trees.leaf(change.new)
             old, new = (entry and file_of(store, self.path, entry) for entry in ends)
             readable = all(file.text is not None for file in (old, new) if file)

@@ -18,8 +18,8 @@ from ....actors.user_files.requests import UseTool
 from ....storage.delivering import filters
 from ....storage.errors import Error
 from ....storage.files import git
-from ....storage.text import clean, shown
-from ...config.settings import TRUSTED, Choices, SettingsFile, opened_by_home
+from ....storage.text import clean, path_text
+from ...config.settings import TRUSTED, Overrides, SettingsFile, opened_by_home
 from ..base import Caller, Operation
 from ..launch import background
 from ..launch.preparing import configure, starting_point, with_dependencies
@@ -33,7 +33,7 @@ class RunTool(Operation[Result], frozen=True):
     name: str
     dir: str
     args: dict[str, Any] | str = {}  # Or their JSON.
-    choices: Choices = Choices()
+    choices: Overrides = Overrides()
 
     def perform(self, caller: Caller) -> Result:
         card, folder = caller.me.card, caller.folder(self.dir)
@@ -51,7 +51,7 @@ class RunTool(Operation[Result], frozen=True):
             return Result(False, str(error))
         # A file tool reads no settings, so it can mend a broken folkmoot.toml.
         on_files = self.name in TOOLS and self.name != RunCommand.NAME
-        choices = Choices(files=False) if on_files else self.choices
+        choices = Overrides(files=False) if on_files else self.choices
         setup = configure(caller, folder, choices).setup
         setup = with_dependencies(setup, os.listdir(bytes(folder)))
         if self.name == LoadSkill.NAME:
@@ -110,5 +110,5 @@ class Trust(Operation[Trusted], frozen=True):
             trusted = False
         guarded = opened | file.guarded()
         return Trusted(
-            str(file.path), guarded, digest, trusted, [*map(shown, for_agents)], git_filters
+            str(file.path), guarded, digest, trusted, [*map(path_text, for_agents)], git_filters
         )

@@ -8,7 +8,7 @@ from ....actors.tools.base import Result
 from ....actors.tools.files import Save
 from ....actors.user_files.requests import TryOut, UseTool
 from ....storage.errors import Conflict, Error
-from ...config.settings import Choices
+from ...config.settings import Overrides
 from ..base import Caller, Operation
 from ..edits import Seen
 from ..finding import find_meeting
@@ -48,7 +48,7 @@ class SaveFile(Saving, frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Saved:
         # It reads no settings, so it can mend a broken folkmoot.toml.
-        setup = configure(caller, caller.folder(self.dir), Choices(files=False)).setup
+        setup = configure(caller, caller.folder(self.dir), Overrides(files=False)).setup
         errand = UseTool(Save.NAME, caller.store.put(self.arguments()), setup)
         return self.saved(caller.errand(errand, Result))
 

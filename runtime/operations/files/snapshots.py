@@ -11,7 +11,7 @@ from ....storage.content.snapshots import SNAPSHOTS, Snapshot
 from ....storage.db.database import Txn
 from ....storage.db.store import Store
 from ....storage.files import git
-from ....storage.text import shown
+from ....storage.text import path_text
 from ..base import Caller, Operation
 from ..finding import area_of, find_activity, open_snapshot
 from ..paging import Page, Paged, page, sliced
@@ -55,7 +55,7 @@ class ShowSnapshot(Operation[Contents], frozen=True):
 
     def perform(self, caller: Caller) -> Contents:
         snapshot = open_snapshot(caller, self.snapshot)
-        return Contents(snapshot, list(map(shown, trees.files(caller.store, snapshot.tree))))
+        return Contents(snapshot, list(map(path_text, trees.files(caller.store, snapshot.tree))))
 
 
 class CheckOut(Operation[CheckedOut], frozen=True):

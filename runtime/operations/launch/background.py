@@ -6,9 +6,9 @@ from ....actors.agents import knowledge, prompts
 from ....actors.board.briefing import briefs, context, lessons
 from ....actors.board.messages import Background
 from ....actors.board.records import Pipeline, Project, Task
-from ....actors.board.transaction import Sheet
+from ....actors.board.transaction import BoardTransaction
 from ....actors.kernel import documents
-from ....actors.settings.run import Setup
+from ....actors.settings.run import RunSettings
 from ....storage.content import search, trees
 from ....storage.errors import Error
 from ....storage.files.scan import scan
@@ -21,8 +21,8 @@ MAX_WORKSPACE = 4000
 
 
 def gather(
-    caller: Caller, setup: Setup, directory: str, place: str, text: str
-) -> tuple[Setup, Background]:
+    caller: Caller, setup: RunSettings, directory: str, place: str, text: str
+) -> tuple[RunSettings, Background]:
     """`setup` comes back with the active skills, as they are now."""
     store, found = caller.store, skills.found(caller.runtime.home, directory)
     active = {
@@ -45,18 +45,22 @@ def gather(
     return replace(setup, skills=trees.put_listing(store, folders)), background
 
 
-def for_a_run(caller: Caller, setup: Setup, requirement: str) -> Setup:
+def for_a_run(caller: Caller, setup: RunSettings, requirement: str) -> RunSettings:
     setup, background = gather(caller, setup, setup.repo, setup.repo, requirement)
     with caller.store.read() as txn:
-        told = context.for_a_run(background, Sheet.to_read(caller.store, txn).limits.context)
+        told = context.for_a_run(
+            background, BoardTransaction.to_read(caller.store, txn).limits.context
+        )
     logged = documents.publish(caller.store, "", "board", told)
     return replace(setup, experience=told.prompt, told=logged)
 
 
-def for_a_worker(caller: Caller, setup: Setup, task: Task, tree: str) -> tuple[Setup, Background]:
+def for_a_worker(
+    caller: Caller, setup: RunSettings, task: Task, tree: str
+) -> tuple[RunSettings, Background]:
     store, home = caller.store, caller.runtime.home
     with store.read() as txn:
-        sheet = Sheet.to_read(store, txn)
+        sheet = BoardTransaction.to_read(store, txn)
         project, place = sheet.project(task.project), sheet.place_of(task)
         subject = sheet.task(task.terms.about) if task.duty else task
     about = briefs.gist(subject) * context.learns(task)

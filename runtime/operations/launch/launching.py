@@ -6,11 +6,19 @@ from typing import Any
 from msgspec.structs import replace
 
 from ....actors.board.briefing import briefs
-from ....actors.board.messages import Check, Checked, Launch, Launched, Prepared, Survey, Surveyed
+from ....actors.board.messages import (
+    Check,
+    Checked,
+    FindRecommendedBranch,
+    Launch,
+    Launched,
+    Prepared,
+    Surveyed,
+)
 from ....actors.board.records import Project
 from ....actors.board.reviews import checks
 from ....actors.board.reviews.mainline import built_on
-from ....actors.board.transaction import Sheet
+from ....actors.board.transaction import BoardTransaction
 from ....actors.kernel import documents
 from ....actors.kernel.effects import Effect, Job
 from ....actors.meetings.records import MEETINGS
@@ -23,7 +31,7 @@ from ....actors.verdicts.runners.runner import Runner
 from ....storage.content import trees
 from ....storage.errors import Error
 from ...config import cards, workflows
-from ...config.settings import Choices
+from ...config.settings import Overrides
 from ...home.roster import WORKSPACE
 from ...home.runtime import Runtime
 from ..base import Caller
@@ -40,25 +48,29 @@ def effects(runtime: Runtime) -> list[Effect[Any]]:
             lambda _: ("scan", 2),
         ),
         Effect(Check, lambda request, job: _check(runtime, request, job), lambda _: ("checks", 4)),
-        Effect(Survey, lambda request, job: _survey(runtime, request, job), lambda _: ("scan", 2)),
+        Effect(
+            FindRecommendedBranch,
+            lambda request, job: _survey(runtime, request, job),
+            lambda _: ("scan", 2),
+        ),
     ]
 
 
 def configured(caller: Caller, project: Project, verify: list[str]) -> tuple[Path, Configured]:
     repo = caller.folder(project.path) if project.path else caller.runtime.home
     flags: dict[str, Any] = {"model": project.model} if project.model else {}
-    own = configure(caller, repo, Choices(flags)).setup
+    own = configure(caller, repo, Overrides(flags)).setup
     # As flags, these hold when the run is resumed too.
     flags["tests"] = {"verify": [*own.tests.verify, *verify]}
     flags["suspension"] = {"knowledge": [*own.suspension.knowledge, *project.knowledge]}
-    return repo, configure(caller, repo, Choices(flags))
+    return repo, configure(caller, repo, Overrides(flags))
 
 
 def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
     """An agent in another process has no files here, so its commands run on the main line."""
     caller, store = Caller(runtime, job.owner, ""), runtime.store
     with store.read() as txn:
-        sheet = Sheet.to_read(store, txn)
+        sheet = BoardTransaction.to_read(store, txn)
         task = sheet.task(request.task)
         project, outputs = sheet.project(task.project), sheet.outputs(task)
     repo, (setup, _, _) = configured(caller, project, [])
@@ -79,7 +91,7 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
 def _launch(caller: Caller, request: Launch) -> Launched:
     store = caller.store
     with store.read() as txn:
-        sheet = Sheet.to_read(store, txn)
+        sheet = BoardTransaction.to_read(store, txn)
         task, project = sheet.task(request.task), sheet.project(request.project)
     if request.run and not project.path:
         raise Error("A code task needs a project.", "Move it to one.")
@@ -116,7 +128,7 @@ def _launch(caller: Caller, request: Launch) -> Launched:
     return Launched(start, request.line, line, prepared)
 
 
-def _survey(runtime: Runtime, request: Survey, _: Job) -> Surveyed:
+def _survey(runtime: Runtime, request: FindRecommendedBranch, _: Job) -> Surveyed:
     store = runtime.store
     with store.read() as txn:
         meeting = MEETINGS.get(txn, RUNS.find(txn, request.run, "run").meeting)

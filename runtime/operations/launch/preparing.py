@@ -16,31 +16,31 @@ from ....actors.plugins import loading
 from ....actors.runs.records import MAKERS, ROLES
 from ....actors.sandbox import access, programs, python, sandboxes
 from ....actors.settings import detection, extras
-from ....actors.settings.run import Setup
+from ....actors.settings.run import RunSettings
 from ....storage.errors import Error
 from ....storage.files import git
 from ....storage.files.scan import Scan
 from ....storage.files.user_folders import is_clutter, look
 from ....storage.test_repository import surroundings
-from ....storage.text import shown
+from ....storage.text import path_text
 from ...config import cards, settings
-from ...config.settings import Choices, Plugin
+from ...config.settings import Overrides, Plugin
 from ..base import Caller
 
 
 class Configured(NamedTuple):
-    setup: Setup
+    setup: RunSettings
     team: dict[str, Card]
     agents: tuple[Plugin, ...]
 
 
-def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Configured:
+def configure(caller: Caller, repo: Path, own: Overrides, origin: str = "") -> Configured:
     choices = own.over(caller.runtime.defaults)
     found, chosen = settings.load(caller.store, caller.runtime.home, repo, choices, origin)
     if strangers := chosen.keys() - set(ROLES):
         raise Error(f"A run has no role {min(strangers)!r}.", f"Its roles: {', '.join(ROLES)}.")
     environment = python.environment(repo, choices.environment)
-    setup = Setup(
+    setup = RunSettings(
         repo=str(repo),
         origin=origin,
         hooks=found.hooks,
@@ -94,7 +94,9 @@ def ways() -> str:
     return "\n".join([*lines, catalog.WAYS])
 
 
-def ready(caller: Caller, setup: Setup, team: dict[str, Card], agents: Sequence[Plugin]) -> None:
+def ready(
+    caller: Caller, setup: RunSettings, team: dict[str, Card], agents: Sequence[Plugin]
+) -> None:
     if not setup.model and any(team[role].needs_model for role in MAKERS):
         raise Error("No model is named, and no provider's key is set.", ways())
     sandboxes.require(setup)
@@ -115,17 +117,17 @@ def starting_point(caller: Caller, repo: Path) -> Scan:
     return look(caller.store, caller.runtime.home, repo, is_clutter)
 
 
-def with_dependencies(setup: Setup, ignored: list[bytes]) -> Setup:
+def with_dependencies(setup: RunSettings, ignored: list[bytes]) -> RunSettings:
     """`setup` with the folders of dependencies that workspaces borrow from the repository."""
     lent = tuple(
         name
-        for name in map(shown, ignored)
+        for name in map(path_text, ignored)
         if any(fnmatch.fnmatch(name.rpartition("/")[2], p) for p in setup.sandbox.dependencies)
     )
     return replace(setup, lent=lent)
 
 
-def in_repository(caller: Caller, setup: Setup, start: Scan) -> Setup:
+def in_repository(caller: Caller, setup: RunSettings, start: Scan) -> RunSettings:
     """`setup` with all that tests find besides the snapshot `start`."""
     repo = Path(setup.repo)
     return replace(

@@ -32,7 +32,7 @@ from ....storage.content.snapshots import SNAPSHOTS
 from ....storage.db.database import Txn
 from ....storage.errors import Conflict, Error
 from ....storage.files import git
-from ....storage.text import headline, shown
+from ....storage.text import headline, path_text
 from ..base import Caller, Operation
 from ..edits import Seen, unchanged
 from ..files.comparing import changes_of
@@ -239,7 +239,9 @@ def scratch_edits(caller: Caller, meeting: Meeting) -> dict[str, list[str]]:
     with caller.store.read() as txn:
         used = [name for name in run.branches if scratch.SCRATCH.get(txn, f"{meeting.id}|{name}")]
     found = {name: scratch.all_edits(caller.store, meeting.id, run, name) for name in used}
-    return {name: [shown(c.path) for c in changes] for name, changes in found.items() if changes}
+    return {
+        name: [path_text(c.path) for c in changes] for name, changes in found.items() if changes
+    }
 
 
 def may_be_a_snapshot(target: str) -> bool:

@@ -17,17 +17,17 @@ from ....actors.kernel.envelope import Priority
 from ....actors.kernel.instructions import Instruction, Put, Send, Spawn
 from ....actors.meetings import chair
 from ....actors.runs import manager
-from ....actors.runs.messages import Begin, FollowUp, Proceed
+from ....actors.runs.messages import Begin, FollowUp, ResumeWithSettings
 from ....actors.runs.records import ROLES, Run, run_id
 from ....actors.safety import guardrails
 from ....actors.sandbox import sandboxes
-from ....actors.settings.run import SETUPS, Setup
+from ....actors.settings.run import RUN_SETTINGS, RunSettings
 from ....storage.errors import Denied, Error
 from ....storage.files import git
 from ....storage.files.scan import Skipped
 from ....storage.text import title_of
 from ...config import cards, settings, toml
-from ...config.settings import Choices
+from ...config.settings import Overrides
 from ..base import Caller, Operation
 from ..board.projects import catch_up
 from ..edits import Seen, unchanged
@@ -52,7 +52,9 @@ class Started(msgspec.Struct, frozen=True):
     exposed: tuple[str, ...] = ()  # What its cards give to their programs and servers.
 
 
-def _started(caller: Caller, run: str, setup: Setup, skipped: Sequence[Skipped] = ()) -> Started:
+def _started(
+    caller: Caller, run: str, setup: RunSettings, skipped: Sequence[Skipped] = ()
+) -> Started:
     served, exposed = bool(caller.runtime.url), setup.isolation[-1].exposed
     return Started(run, setup.model, setup.sandbox.enabled, served, [*skipped], exposed)
 
@@ -66,11 +68,11 @@ def _requirement(given: str) -> str:
 
 
 def _reconfigure(
-    caller: Caller, run: Run, own: Choices, confirm: bool, attended: bool
+    caller: Caller, run: Run, own: Overrides, confirm: bool, attended: bool
 ) -> Configured:
     """The settings as they are now, over the flags that the run was last given."""
     was = run.setup
-    choices = own.over(msgspec.json.decode(was.chosen, type=Choices))
+    choices = own.over(msgspec.json.decode(was.chosen, type=Overrides))
     setup, team, agents = configure(caller, Path(was.repo), choices, was.origin)
     tests = setup.tests
     if tests.runner != was.tests.runner and (was.tests.runner != "other" or was.tests.command):
@@ -97,7 +99,12 @@ def _reconfigure(
 
 
 def begin_run(
-    caller: Caller, requirement: str, tree: str, kind: str, setup: Setup, team: dict[str, Card]
+    caller: Caller,
+    requirement: str,
+    tree: str,
+    kind: str,
+    setup: RunSettings,
+    team: dict[str, Card],
 ) -> str:
     """Start a run from `tree`, once for the caller's key. Returns its id."""
     run = run_id(caller.me.address, caller.key)
@@ -127,12 +134,14 @@ class StartRun(Operation[Started], frozen=True):
     kind: Literal["", "change", "refactor", "docs"] = ""
     confirm: bool = False
     record: str = ""
-    choices: Choices = Choices()
+    choices: Overrides = Overrides()
     attended: Attended = False
 
     def perform(self, caller: Caller) -> Started:
         text = _requirement(self.requirement)
-        choices = Choices({"model": self.model}).over(self.choices) if self.model else self.choices
+        choices = (
+            Overrides({"model": self.model}).over(self.choices) if self.model else self.choices
+        )
         if "manage" not in caller.me.card.capabilities:
             model = self._confine(caller)  # What is left is safe to do with an owner's card.
             caller = Caller(
@@ -164,7 +173,7 @@ class StartRun(Operation[Started], frozen=True):
 
     def _confine(self, caller: Caller) -> str:
         """Only an owner says which folders agents may read. Returns the project's model."""
-        if self.model or self.record or self.confirm or self.choices != Choices():
+        if self.model or self.record or self.confirm or self.choices != Overrides():
             caller.require("manage", "Choosing a run's settings")
         held = caller.me.card.capabilities
         given = [name.removeprefix(IN_FOLDER) for name in held if name.startswith(IN_FOLDER)]
@@ -214,7 +223,7 @@ class StartDemo(Operation[Demo], frozen=True):
         enabled = not (self.no_sandbox or (as_shipped and sandboxes.unavailable()))
         flags = {"model": f"replay:{place / 'replies.jsonl'}", "sandbox": {"enabled": enabled}}
         requirement = toml.read_text(place / "requirement.md")
-        start = StartRun(requirement, str(place / "repo"), choices=Choices(flags, files=False))
+        start = StartRun(requirement, str(place / "repo"), choices=Overrides(flags, files=False))
         return Demo(start.perform(caller).run, str(place), requirement)
 
 
@@ -227,7 +236,7 @@ class ResumeRun(Operation[Started], frozen=True):
     run: str
     objection: str = ""  # Sends a spec that awaits confirmation back to the pm.
     confirm: bool = False  # Whether a person is still there to confirm one.
-    choices: Choices = Choices()
+    choices: Overrides = Overrides()
     confirmed: bool = False  # That person confirms the spec that waits.
     attended: Attended = False
     seen: Seen = {}
@@ -247,13 +256,13 @@ class ResumeRun(Operation[Started], frozen=True):
         run = caller.run(self.run)
         confirm = run.setup.confirm and self.confirm
         setup, team, _ = _reconfigure(caller, run, self.choices, confirm, self.attended)
-        proceed = Proceed(
+        proceed = ResumeWithSettings(
             setup=setup, cards=team, objection=self.objection, confirmed=self.confirmed
         )
         send = Send("@manager", proceed, priority=Priority.CRITICAL, run=run.id, id=caller.key)
         # The settings go in first, for the steps that were cut off and start again on waking.
         caller.kernel.submit(
-            caller.me, [Put(SETUPS, run.id, run.strategy.applied(setup)), send], caller.key
+            caller.me, [Put(RUN_SETTINGS, run.id, run.strategy.applied(setup)), send], caller.key
         )
         caller.kernel.redeliver(run.id)
         caller.kernel.wake(run.id)
@@ -270,7 +279,7 @@ class ContinueRun(Operation[Started], frozen=True):
     run: str
     requirement: Annotated[str, msgspec.Meta(description="What is added, or is to be different.")]
     confirm: bool = False
-    choices: Choices = Choices()
+    choices: Overrides = Overrides()
     attended: Attended = False
 
     def perform(self, caller: Caller) -> Started:

@@ -10,7 +10,7 @@ from ....actors.kernel.envelope import Body, Notice, topic_of
 from ....actors.kernel.kernel import trail
 from ....actors.kernel.records import AUDIT, TRAIL, Audit
 from ....actors.kernel.run_slots import has_work
-from ....actors.runs.messages import MAX_STEER, Correct, Pause
+from ....actors.runs.messages import MAX_STEER, AddSteer, Pause
 from ....actors.runs.records import RUNS, WORKING
 from ....actors.safety.approvals import waiting
 from ....storage.db.database import Txn, numbered
@@ -101,7 +101,7 @@ class SteerRun(Operation[RunView], frozen=True):
     def perform(self, caller: Caller) -> RunView:
         if not self.text.strip() or len(self.text) > MAX_STEER:
             raise Error(f"A steer has from 1 to {MAX_STEER:,} characters.")
-        return _order(caller, self.run, Correct(self.text, self.to.strip().lower()[:100]))
+        return _order(caller, self.run, AddSteer(self.text, self.to.strip().lower()[:100]))
 
 
 def _order(caller: Caller, prefix: str, body: Body) -> RunView:
