@@ -32,8 +32,12 @@ def take_up(store: Store, me: Registration, assign: Assign, shown: Activity) -> 
     shown.aside = assign.aside
     context = closed(store, context, "Stopped. Your files are as they were before this call.")
     workspace = "" if context or assign.task == TASK else prompts.workspace(store, shown.tree)
-    setup = settings_of(store, me.run)
-    given = {"workspace": workspace, "experience": setup.experience, **prompts.for_stack(setup)}
+    settings = settings_of(store, me.run)
+    given = {
+        "workspace": workspace,
+        "experience": settings.experience,
+        **prompts.for_stack(settings),
+    }
     prompt = prompts.prompt(assign.task, {"news": "", **values, **given})
     shown.context = contexts.extend(store, context, ChatMessage("user", prompt, brief=True))
     return Brief(prompt, values, reads)

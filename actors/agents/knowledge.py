@@ -29,29 +29,31 @@ class SearchKnowledge(Tool, frozen=True):
     RIGHT = "read"
     query: str
 
-    def run(self, bench: ToolContext) -> Result:
-        site = bench.site
-        passages = written(bench.store, bench.tree(), site.setup, site.home, bench.job.check)
-        me = bench.job.owner
+    def run(self, context: ToolContext) -> Result:
+        site = context.site
+        passages = written(
+            context.store, context.tree(), site.settings, site.home, context.job.check
+        )
+        me = context.job.owner
 
         def readable(entry: ArchiveEntry) -> bool:
             return me.card.may_read(entry.area)
 
         past = search.archived(
-            bench.store, bench.site.home, self.query, readable, FOUND, every=False
+            context.store, context.site.home, self.query, readable, FOUND, every=False
         )
         passages += [(f"archive, {e.kind} in run {e.run}", clip(e.text, PASSAGE)) for e in past]
         best = search.rank([" ".join(passage) for passage in passages], self.query, FOUND)
         found = "\n\n".join("Source: {}\n{}".format(*passages[place]) for place in best)
-        return Result(True, clip(found, bench.limit) or "Nothing fits. Try other words.")
+        return Result(True, clip(found, context.limit) or "Nothing fits. Try other words.")
 
 
 def written(
-    store: Store, tree: str, setup: RunSettings, home: Path, check: Callable[[], None]
+    store: Store, tree: str, settings: RunSettings, home: Path, check: Callable[[], None]
 ) -> list[tuple[str, str]]:
     """The passages of the repository's docs and the knowledge folders, each with its source."""
     passages, size = list[tuple[str, str]](), 0
-    for name, data in _documents(store, tree, setup, home):
+    for name, data in _documents(store, tree, settings, home):
         check()
         if (size := size + len(data)) > MAX_TEXT:
             raise Error(f"The documents hold more than {MAX_TEXT >> 20} MiB of text.")
@@ -60,12 +62,12 @@ def written(
 
 
 def _documents(
-    store: Store, tree: str, setup: RunSettings, home: Path
+    store: Store, tree: str, settings: RunSettings, home: Path
 ) -> Iterator[tuple[str, bytes]]:
     for path, entry in trees.files(store, tree).items():
         if PROSE.search(path_text(path)) and entry.kind != "link" and entry.size <= MAX_FILE:
             yield path_text(path), trees.content(store, entry)
-    for folder in map(Path, setup.suspension.knowledge):
+    for folder in map(Path, settings.suspension.knowledge):
         for parent, folders, names in os.walk(folder):
             # The home holds every agent's workspace.
             folders[:] = [f for f in folders if f[0] != "." and Path(parent, f).resolve() != home]

@@ -89,57 +89,57 @@ class AgentLoop(Machine[State]):
         yield Put(ACTIVITY, f"{me.run}|{me.address}", shown)
 
 
-def _assigned(now: AgentTurn, assign: Assign) -> Steps:
-    state, shown = now.state, now.state.shown
-    yield from _stop(now, Stop())
+def _assigned(turn: AgentTurn, assign: Assign) -> Steps:
+    state, shown = turn.state, turn.state.shown
+    yield from _stop(turn, Stop())
     state.permitted, state.trouble = "", None
     if assign.permit:
         shown.tree, shown.context = assign.tree or "", assign.context or ""
-        state.permitted = next((call.id for call in now.calls()), "")
+        state.permitted = next((call.id for call in turn.calls()), "")
     else:
-        yield from assignments.take_up(now.store, now.me, assign, shown).reads
-    state.assignment, state.boss, state.asked = assign, now.envelope.sender, now.envelope.id
+        yield from assignments.take_up(turn.store, turn.me, assign, shown).reads
+    state.assignment, state.boss, state.asked = assign, turn.envelope.sender, turn.envelope.id
     shown.ticket = state.asked
     state.tally = Tally(tokens_from=shown.usage.tokens)
     state.compacting = state.compacted = state.slipped = False
     if assign.renew:
         state.allowance_from = shown.usage.tokens
-    _phase(now, assign.task, "start")
-    yield from _next(now)
+    _phase(turn, assign.task, "start")
+    yield from _next(turn)
 
 
-def _stop(now: AgentTurn, _: Stop) -> Steps:
-    state = now.state
-    yield from waits.close(now, "withdrawn", now.me.address)
+def _stop(turn: AgentTurn, _: Stop) -> Steps:
+    state = turn.state
+    yield from waits.close(turn, "withdrawn", turn.me.address)
     state.assignment, state.halted, state.awaits, state.trying = None, False, "", Trying()
     state.delegated = False
     yield Cancel(STEP)
 
 
-def _thought(now: AgentTurn, thought: Thought) -> Steps:
-    state, shown = now.state, now.state.shown
-    yield from waits.close(now, "withdrawn", now.me.address)
+def _thought(turn: AgentTurn, thought: Thought) -> Steps:
+    state, shown = turn.state, turn.state.shown
+    yield from waits.close(turn, "withdrawn", turn.me.address)
     shown.context, shown.usage = thought.context, shown.usage + thought.usage
     state.trouble, state.delegated = thought.trouble, False
     state.tally.steps += thought.usage.calls
     if thought.usage.calls:
-        yield thought.announced(now.me.card.role)
+        yield thought.announced(turn.me.card.role)
     if thought.no_reply:
-        yield from now.stuck(thought.no_reply)
+        yield from turn.stuck(thought.no_reply)
         return
     if thought.overflow and (state.compacting or state.compacted):
         reason = "Its task does not fit the model's context, even after a summary."
-        yield from now.stuck(reason, "Use a larger model, or raise models.context.")
+        yield from turn.stuck(reason, "Use a larger model, or raise models.context.")
         return
     state.compacted, state.compacting = state.compacting, thought.overflow
     if not (state.compacted or state.compacting or thought.interrupted or thought.trouble):
-        _weigh(now, contexts.last(now.store, shown.context), thought.cut)
-    yield from _next(now)
+        _weigh(turn, contexts.last(turn.store, shown.context), thought.cut)
+    yield from _next(turn)
 
 
-def _weigh(now: AgentTurn, reply: ChatMessage, cut: bool) -> None:
+def _weigh(turn: AgentTurn, reply: ChatMessage, cut: bool) -> None:
     """Count a reply that does nothing new. Text alone never ends an assignment."""
-    state, tally = now.state, now.state.tally
+    state, tally = turn.state, turn.state.tally
     marks = dict.fromkeys(
         xxhash.xxh3_64_hexdigest(f"{call.name}{call.arguments}{state.shown.tree}".encode())
         for call in reply.calls
@@ -148,204 +148,207 @@ def _weigh(now: AgentTurn, reply: ChatMessage, cut: bool) -> None:
     tally.recent = [*tally.recent, *marks][-50:]
     state.slipped, state.last = False, reply.calls[-1].name if reply.calls else ""
     if not reply.calls:
-        now.say(prompts.prompt("cut" if cut else "no-call", {"ends": now.assign.ends[0]}))
+        turn.say(prompts.prompt("cut" if cut else "no-call", {"ends": turn.assign.ends[0]}))
 
 
-def _acted(now: AgentTurn, acted: Acted) -> Steps:
-    state = now.state
+def _acted(turn: AgentTurn, acted: Acted) -> Steps:
+    state = turn.state
     yield acted.announced()
     if acted.need and state.trying.asked < waits.MAX_REQUESTS:
-        yield from waits.request(now, acted)
-        yield from _after_answer(now)
+        yield from waits.request(turn, acted)
+        yield from _after_answer(turn)
         return
     state.trying = Trying()
-    if acted.trip and now.calls()[0].id != state.permitted:
-        yield from guards.tripped(now, acted.trip)
+    if acted.trip and turn.calls()[0].id != state.permitted:
+        yield from guards.tripped(turn, acted.trip)
     else:
         state.shown.context, state.shown.tree = acted.context, acted.tree
-        now.count(ok=acted.ok)
-    yield from _next(now)
+        turn.count(ok=acted.ok)
+    yield from _next(turn)
 
 
-def _answered(now: AgentTurn, given: Answer) -> Steps:
-    yield from waits.answered(now, given, now.envelope.sender)
-    yield answer(now.envelope, Understood())
-    yield from _after_answer(now)
+def _answered(turn: AgentTurn, given: Answer) -> Steps:
+    yield from waits.answered(turn, given, turn.envelope.sender)
+    yield answer(turn.envelope, Understood())
+    yield from _after_answer(turn)
 
 
-def _lapsed(now: AgentTurn, _: Lapsed) -> Steps:
-    if asked := now.state.trying.request:
-        yield from waits.answered(now, Answer(request=asked.id, verdict="denied"), "time-out")
-        yield from _after_answer(now)
+def _lapsed(turn: AgentTurn, _: Lapsed) -> Steps:
+    if asked := turn.state.trying.request:
+        yield from waits.answered(turn, Answer(request=asked.id, verdict="denied"), "time-out")
+        yield from _after_answer(turn)
 
 
-def _after_answer(now: AgentTurn) -> Steps:
+def _after_answer(turn: AgentTurn) -> Steps:
     """Go on, unless the call is being made again, or it was a program that asked."""
-    if not (now.state.trying.denied or now.state.delegated):
-        yield from _next(now)
+    if not (turn.state.trying.denied or turn.state.delegated):
+        yield from _next(turn)
 
 
-def _heard_back(now: AgentTurn, body: Advised | Heard | Understood | Refused) -> Steps:
-    state = now.state
-    if not state.awaits or now.envelope.answers != state.awaits:
+def _heard_back(turn: AgentTurn, body: Advised | Heard | Understood | Refused) -> Steps:
+    state = turn.state
+    if not state.awaits or turn.envelope.answers != state.awaits:
         return
     state.awaits = ""
-    if (calls := now.calls()) and calls[0].name != AskForHelp.NAME:
+    if (calls := turn.calls()) and calls[0].name != AskForHelp.NAME:
         refusal = f"{body.reason} {body.hint}".strip() if isinstance(body, Refused) else ""
-        now.result(
+        turn.result(
             calls[0], body.text if isinstance(body, Heard) else refusal, failed=bool(refusal)
         )
     elif calls:
-        yield from waits.advised(now, body if isinstance(body, Advised) else Advised(""))
+        yield from waits.advised(turn, body if isinstance(body, Advised) else Advised(""))
     else:
         state.tally.cleared = state.tally.steps
-    yield from _next(now)
+    yield from _next(turn)
 
 
-def _failed(now: AgentTurn, failed: Failed) -> Steps:
-    yield from waits.close(now, "withdrawn", now.me.address)
-    now.state.trying, now.state.delegated = Trying(), False
-    if failed.cause == "interrupted" and (calls := now.calls()):
+def _failed(turn: AgentTurn, failed: Failed) -> Steps:
+    yield from waits.close(turn, "withdrawn", turn.me.address)
+    turn.state.trying, turn.state.delegated = Trying(), False
+    if failed.cause == "interrupted" and (calls := turn.calls()):
         lost = "Interrupted, outcome unknown. Your files are as they were before this call."
-        now.result(calls[0], lost, failed=True)
-        yield from _next(now)
+        turn.result(calls[0], lost, failed=True)
+        yield from _next(turn)
     elif failed.cause == "error":
-        now.state.halted = True
+        turn.state.halted = True
         yield Send(
-            now.assign.overseer,
-            NeedsPerson(failed.error, now.envelope.time),
+            turn.assign.overseer,
+            NeedsPerson(failed.error, turn.envelope.time),
             priority=Priority.HIGH,
         )
     else:
-        yield from now.stuck(f"A step failed: {failed.error}")
+        yield from turn.stuck(f"A step failed: {failed.error}")
 
 
-def _carry_on(now: AgentTurn, _: ResumeAgent) -> Steps:
-    if now.state.halted:
-        now.state.halted = False
-        yield from _next(now)
-    elif now.state.trying.request:
-        yield from waits.by_policy(now)
-        yield from _after_answer(now)
+def _carry_on(turn: AgentTurn, _: ResumeAgent) -> Steps:
+    if turn.state.halted:
+        turn.state.halted = False
+        yield from _next(turn)
+    elif turn.state.trying.request:
+        yield from waits.by_policy(turn)
+        yield from _after_answer(turn)
 
 
-def _next(now: AgentTurn) -> Steps:
+def _next(turn: AgentTurn) -> Steps:
     """Make the next call that waits, or else ask the model."""
-    state = now.state
+    state = turn.state
     while state.assignment and not state.awaits:
-        if not (calls := now.calls()):
-            yield from _think(now)
+        if not (calls := turn.calls()):
+            yield from _think(turn)
             return
         try:
-            arguments = allowed_calls.admit(now, call := calls[0])
+            arguments = allowed_calls.admit(turn, call := calls[0])
         except Error as error:
-            now.result(calls[0], str(error), failed=True)
+            turn.result(calls[0], str(error), failed=True)
             continue
-        if call.id != state.permitted and (trip := _guard(now, call, arguments)):
-            yield from guards.tripped(now, trip)
+        if call.id != state.permitted and (trip := _guard(turn, call, arguments)):
+            yield from guards.tripped(turn, trip)
         elif isinstance(arguments, Tool):
-            _phase(now, call.name, arguments.RIGHT or "")
+            _phase(turn, call.name, arguments.RIGHT or "")
             detail = getattr(arguments, "command", "") or getattr(arguments, "path", "")
             state.shown.doing = headline(f"{call.name} {detail}", 80)
-            lacks = lacking(now.store, now.me.run, now.setup, arguments)
+            lacks = lacking(turn.store, turn.me.run, turn.settings, arguments)
             yield Start(STEP, Act(call.name, state.shown.context, state.shown.tree, lacks=lacks))
             return
         elif isinstance(arguments, AskForHelp):
-            yield from waits.for_help(now, arguments)
+            yield from waits.for_help(turn, arguments)
         elif isinstance(arguments, Posting):
-            state.awaits, said = now.fresh_id(), msgspec.json.encode(arguments).decode()
+            state.awaits, said = turn.fresh_id(), msgspec.json.encode(arguments).decode()
             yield Send(state.boss, Posted(call.name, said, state.shown.tree), id=state.awaits)
         else:
-            now.result(call, "Noted.")
+            turn.result(call, "Noted.")
             yield from (
-                _plan(now, arguments) if isinstance(arguments, Todo) else _report(now, arguments)
+                _plan(turn, arguments) if isinstance(arguments, Todo) else _report(turn, arguments)
             )
 
 
-def _guard(now: AgentTurn, call: Call, arguments: Arguments) -> guardrails.Trip | None:
-    rules = now.setup.guardrails
-    line = command_of(arguments, now.setup)
+def _guard(turn: AgentTurn, call: Call, arguments: Arguments) -> guardrails.Trip | None:
+    rules = turn.settings.guardrails
+    line = command_of(arguments, turn.settings)
     return (line and guardrails.on_command(rules, line)) or guardrails.on_output(
         rules, call.arguments
     )
 
 
-def _think(now: AgentTurn) -> Steps:
-    state, shown, tally = now.state, now.state.shown, now.state.tally
+def _think(turn: AgentTurn) -> Steps:
+    state, shown, tally = turn.state, turn.state.shown, turn.state.tally
     if state.trouble:
-        yield from now.stuck(*state.trouble)
+        yield from turn.stuck(*state.trouble)
         return
-    with now.store.read() as txn:
-        orders = RUN_CONTROLS.get(txn, now.me.run) or RunControls()
-    if orders.paused and not now.assign.at_once:
+    with turn.store.read() as txn:
+        orders = RUN_CONTROLS.get(txn, turn.me.run) or RunControls()
+    if orders.paused and not turn.assign.at_once:
         state.halted = True
         return
-    yield from guards.before_thinking(now)
+    yield from guards.before_thinking(turn)
     if not state.assignment:
         return
-    if now.assign.paced and tally.cleared < tally.steps:
-        state.awaits, shown.doing = now.fresh_id(), "waiting for its siblings"
+    if turn.assign.paced and tally.cleared < tally.steps:
+        state.awaits, shown.doing = turn.fresh_id(), "waiting for its siblings"
         yield Send("@manager", Turned(tally.steps), id=state.awaits)
         return
-    if tally.idle and contexts.last(now.store, shown.context).role == "tool":
-        now.say(prompts.prompt("repeated"))
-    if not now.assign.aside:
-        _heed(now, orders)
+    if tally.idle and contexts.last(turn.store, shown.context).role == "tool":
+        turn.say(prompts.prompt("repeated"))
+    if not turn.assign.aside:
+        _heed(turn, orders)
     shown.doing = "thinking"
-    state.delegated = bool(now.me.card.program.command)
+    state.delegated = bool(turn.me.card.program.command)
     if state.delegated:
-        yield Start(STEP, _work(now))
+        yield Start(STEP, _work(turn))
     else:
-        offered = allowed_calls.offered(now)
+        offered = allowed_calls.offered(turn)
         yield Start(STEP, Think(shown.context, offered, shown.usage.calls, state.compacting))
 
 
-def _work(now: AgentTurn) -> Work:
-    assign, state = now.assign, now.state
+def _work(turn: AgentTurn) -> Work:
+    assign, state = turn.assign, turn.state
     on_the_board = assign.task == assignments.TASK  # Which cuts a long turn off, and so loses it.
     return Work(
         context=state.shown.context,
         tree=state.shown.tree,
-        allowed=allowed_calls.allowed(now),
+        allowed=allowed_calls.allowed(turn),
         usual=assign.ends[0],
-        keeps=allowed_calls.keeps(now),
+        keeps=allowed_calls.keeps(turn),
         aside=assign.aside,
         idle=bool(state.tally.idle),
         pausable=not assign.at_once,
-        lasts=0.9 * now.setup.board.turn if on_the_board else 10**9,
+        lasts=0.9 * turn.settings.board.turn if on_the_board else 10**9,
     )
 
 
-def _heed(now: AgentTurn, orders: RunControls) -> None:
+def _heed(turn: AgentTurn, orders: RunControls) -> None:
     """A fork hears of a steer afresh, unless its parent's context has it."""
-    for steer in (steer for steer in orders.steers if steer.number > now.state.heard):
-        now.state.heard, text = steer.number, prompts.prompt("steer", {"text": steer.text})
-        history = contexts.window(now.store, now.state.shown.context)
-        forked_with = not now.state.shown.usage.calls and any(m.text == text for m in history)
-        if steer.to in ("", now.me.card.role, now.me.branch) and not forked_with:
-            now.say(text)
+    for steer in (steer for steer in orders.steers if steer.number > turn.state.heard):
+        turn.state.heard, text = steer.number, prompts.prompt("steer", {"text": steer.text})
+        history = contexts.window(turn.store, turn.state.shown.context)
+        forked_with = not turn.state.shown.usage.calls and any(m.text == text for m in history)
+        if steer.to in ("", turn.me.card.role, turn.me.branch) and not forked_with:
+            turn.say(text)
 
 
-def _plan(now: AgentTurn, todo: Todo) -> Steps:
-    shown = now.state.shown
+def _plan(turn: AgentTurn, todo: Todo) -> Steps:
+    shown = turn.state.shown
     before = {item.text for item in shown.todo if item.state == "DONE"}
     shown.todo = todo.items[:100]
     if done := [i.text for i in shown.todo if i.state == "DONE" and i.text not in before]:
-        yield from now.keep("milestone", headline(f"Done: {'; '.join(done)}", 300))
+        yield from turn.keep("milestone", headline(f"Done: {'; '.join(done)}", 300))
 
 
-def _report(now: AgentTurn, report: Arguments) -> Steps:
-    now.close_calls("Not run: you had already handed in.")
+def _report(turn: AgentTurn, report: Arguments) -> Steps:
+    turn.close_calls("Not run: you had already handed in.")
     if isinstance(report, GiveUp):
-        yield from now.stuck(f"{GAVE_UP} {report.tried}", report.suggestion)
+        yield from turn.stuck(f"{GAVE_UP} {report.tried}", report.suggestion)
         return
-    yield from waits.unblocked(now)
-    _phase(now, "report")
-    shown, ref = now.state.shown, documents.publish(now.store, now.me.run, now.assign.area, report)
-    yield from now.end(Reported(report.NAME, shown.tree, shown.context), ref)
+    yield from waits.unblocked(turn)
+    _phase(turn, "report")
+    shown, ref = (
+        turn.state.shown,
+        documents.publish(turn.store, turn.me.run, turn.assign.area, report),
+    )
+    yield from turn.end(Reported(report.NAME, shown.tree, shown.context), ref)
 
 
-def _phase(now: AgentTurn, *moments: str) -> None:
+def _phase(turn: AgentTurn, *moments: str) -> None:
     """The first of them that its card has a name for."""
-    named = (now.me.card.phases.get(moment) for moment in moments)
-    now.state.shown.phase = next(filter(None, named), now.state.shown.phase)
+    named = (turn.me.card.phases.get(moment) for moment in moments)
+    turn.state.shown.phase = next(filter(None, named), turn.state.shown.phase)

@@ -32,19 +32,19 @@ SUMMARY_TRIES = 4
 MAX_RAMBLE = 1000  # Characters kept of a reply that ran into the output limit.
 
 
-def tools_of(card: Card, setup: RunSettings) -> tuple[str, ...]:
-    useful = {LoadSkill.NAME: setup.skills, InstallDependencies.NAME: setup.tests.setup}
+def tools_of(card: Card, settings: RunSettings) -> tuple[str, ...]:
+    useful = {LoadSkill.NAME: settings.skills, InstallDependencies.NAME: settings.tests.setup}
     return (*(name for name in card.tools if useful.get(name, True)), *mcp_servers.listed(card))
 
 
 def specs_of(
-    names: Iterable[str], card: Card, setup: RunSettings, home: Path, job: Job
+    names: Iterable[str], card: Card, settings: RunSettings, home: Path, job: Job
 ) -> list[ToolSpec]:
     def spec(name: str) -> ToolSpec:
         if name in KNOWN:
             return ToolSpec(name, description(KNOWN[name]), schema(KNOWN[name]))
         server, tool = mcp_servers.listed(card)[name]
-        return ToolSpec(name, *mcp_servers.describe(server, setup, home, job)[tool])
+        return ToolSpec(name, *mcp_servers.describe(server, settings, home, job)[tool])
 
     return list(map(spec, names))
 
@@ -90,25 +90,25 @@ class Thinking:
         return Effect(Think, self.think, lambda _: ("model", MODEL_CALLS), costly=True)
 
     def think(self, think: Think, job: Job) -> Thought:
-        setup, began = settings_of(self._store, job.owner.run), time.monotonic()
+        settings, began = settings_of(self._store, job.owner.run), time.monotonic()
         self._store.require_room()  # The run pauses, as it does for any call that cannot be made.
-        if not (model := job.owner.card.model or setup.model):
+        if not (model := job.owner.card.model or settings.model):
             raise Error("No model is named, and no provider's key is set.")
-        thought = self._think(think, model, setup, job)
+        thought = self._think(think, model, settings, job)
         return replace(thought, provider=model.partition(":")[0], seconds=time.monotonic() - began)
 
-    def _think(self, think: Think, model: str, setup: RunSettings, job: Job) -> Thought:
+    def _think(self, think: Think, model: str, settings: RunSettings, job: Job) -> Thought:
         card = job.owner.card
         history = contexts.window(self._store, think.context)
         try:
             if think.compact:
-                return self._compact(think, model, setup, history, job)
-            names = tools_of(card, setup) if think.allowed else ()
-            tools = specs_of(names, card, setup, self._home, job)
+                return self._compact(think, model, settings, history, job)
+            names = tools_of(card, settings) if think.allowed else ()
+            tools = specs_of(names, card, settings, self._home, job)
             request = Request(
                 card.prompt, history, tools, frozenset(think.allowed), turn=think.turn
             )
-            reply = calling.call(model, setup, request, job)
+            reply = calling.call(model, settings, request, job)
         except Overflow:
             return Thought(think.context, overflow=True)
         except NoReply as error:
@@ -128,7 +128,7 @@ class Thinking:
         return Thought(context, reply.usage, reply.cut)
 
     def _compact(
-        self, think: Think, model: str, setup: RunSettings, history: list[ChatMessage], job: Job
+        self, think: Think, model: str, settings: RunSettings, history: list[ChatMessage], job: Job
     ) -> Thought:
         """Replace the history with its first and last briefs and a summary of the rest."""
         briefs = [m.text for m in contexts.since(self._store, think.context) if m.brief]
@@ -137,7 +137,7 @@ class Thinking:
             + " ".join(f"{call.name}({clip(call.arguments, 1000)})" for call in m.calls)
             for m in history
         ]
-        reply = _summarised("\n".join(lines), model, setup, think.turn, job)
+        reply = _summarised("\n".join(lines), model, settings, think.turn, job)
         if reply.refusal:
             return Thought(think.context, reply.usage, no_reply=reply.refusal)
         values = {"first": briefs[0], "summary": reply.text}
@@ -147,14 +147,16 @@ class Thinking:
         return Thought(context, reply.usage)
 
 
-def _summarised(transcript: str, model: str, setup: RunSettings, turn: int, job: Job) -> Reply:
+def _summarised(transcript: str, model: str, settings: RunSettings, turn: int, job: Job) -> Reply:
     """The server may take less than the model is listed for, so each try sends half as much."""
 
     def ask(characters: int) -> Reply:
         message = ChatMessage("user", clip(transcript, characters))
-        return calling.call(model, setup, Request(prompt("summarise"), [message], turn=turn), job)
+        return calling.call(
+            model, settings, Request(prompt("summarise"), [message], turn=turn), job
+        )
 
-    room = calling.room(model, setup)[0] // 2
+    room = calling.room(model, settings)[0] // 2
     characters = min(room * len(transcript) // len(transcript.encode()), len(transcript))
     for _ in range(SUMMARY_TRIES - 1):
         try:

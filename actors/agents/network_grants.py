@@ -21,13 +21,13 @@ IGNORED_THE_PROXY = (
 )
 
 
-def wanted(tool: Tool, setup: RunSettings) -> tuple[str, ...]:
+def wanted(tool: Tool, settings: RunSettings) -> tuple[str, ...]:
     if isinstance(tool, ServerCall):
         return hosts.of_urls([tool.server.url]) or access.hosts_of(tool.server)
     if isinstance(tool, InstallDependencies):
-        return install.hosts_for(setup)
-    if isinstance(tool, RunCommand) and setup.sandbox.enabled:
-        return tool.wanted_hosts(setup)
+        return install.hosts_for(settings)
+    if isinstance(tool, RunCommand) and settings.sandbox.enabled:
+        return tool.wanted_hosts(settings)
     return ()
 
 
@@ -43,29 +43,29 @@ def missing(named: Iterable[str], held: Collection[Need]) -> Need | None:
 
 
 def after_refusal(
-    refused: Collection[str], line: str, held: Collection[Need], setup: RunSettings
+    refused: Collection[str], line: str, held: Collection[Need], settings: RunSettings
 ) -> Need:
     """A registry is asked for with its other hosts, which the command would want next."""
-    registry = registries.of(setup, line).hosts
+    registry = registries.of(settings, line).hosts
     others = missing(registry, held) if set(refused) & set(registry) else None
     named = (*refused, *(others.hosts if others else ()))
     return Need("network", hosts=tuple(dict.fromkeys(named)))
 
 
-def network(held: Collection[Need], line: str, setup: RunSettings) -> Network | None:
+def network(held: Collection[Need], line: str, settings: RunSettings) -> Network | None:
     if not (granted := held_hosts(held)):
         return None
-    registry = [host for host in registries.of(setup, line).hosts if hosts.covers(granted, host)]
+    registry = [host for host in registries.of(settings, line).hosts if hosts.covers(granted, host)]
     return Network(granted, configured=tuple(registry))
 
 
-def is_routine(need: Need, tool: str, line: str, card: Card, setup: RunSettings) -> bool:
+def is_routine(need: Need, tool: str, line: str, card: Card, settings: RunSettings) -> bool:
     """Whether `allow-network` may grant it: public hosts, and those of the user's own settings."""
     if need.kind != "network" or hosts.UNFILTERED in need.hosts:
         return False
     if tool in mcp_servers.listed(card):
         return True
-    own = registries.of(setup, line).hosts
+    own = registries.of(settings, line).hosts
     if tool == InstallDependencies.NAME:
-        own = install.hosts_for(setup)
+        own = install.hosts_for(settings)
     return all(host in own or not hosts.is_private(host) for host in need.hosts)

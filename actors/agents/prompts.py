@@ -20,17 +20,17 @@ def prompt(name: str, values: Mapping[str, str] | None = None) -> str:
     return Template(text).safe_substitute(values or {}).strip()
 
 
-def for_stack(setup: RunSettings) -> dict[str, str]:
-    stack = runner_profiles.of(setup.tests)
-    habit = "where the repository keeps its tests, or else in " * (not setup.tests.folder)
-    place = f"They go {habit or 'in '}{stack.folder or 'a folder of their own'}"
-    named = f", in files named {' or '.join(setup.tests.files)}" * bool(setup.tests.files)
+def for_stack(settings: RunSettings) -> dict[str, str]:
+    profile = runner_profiles.of(settings.tests)
+    habit = "where the repository keeps its tests, or else in " * (not settings.tests.folder)
+    place = f"They go {habit or 'in '}{profile.folder or 'a folder of their own'}"
+    named = f", in files named {' or '.join(settings.tests.files)}" * bool(settings.tests.files)
     lint = ""
-    if setup.tests.lint:
-        listed = ", ".join(f"`{command}`" for command in setup.tests.lint)
+    if settings.tests.lint:
+        listed = ", ".join(f"`{command}`" for command in settings.tests.lint)
         lint = f"These run anyway, and succeed if they report nothing new: {listed}."
-    for_tester = f"{stack.for_tester}\n\n{place}{named}."
-    return {"for_pm": stack.for_pm, "for_tester": for_tester, "lint": lint}
+    for_tester = f"{profile.for_tester}\n\n{place}{named}."
+    return {"for_pm": profile.for_pm, "for_tester": for_tester, "lint": lint}
 
 
 def workspace(store: Store, tree: str) -> str:

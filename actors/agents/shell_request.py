@@ -51,29 +51,31 @@ class ShellRequest(WorkspaceRequest[Used], frozen=True):
     def made(self, result: Used) -> str:
         return result.tree
 
-    def do(self, place: ExecutionContext) -> Used:
+    def do(self, context: ExecutionContext) -> Used:
         refusals = Refusals()
         network = self.network and replace(self.network, ask=refusals.note)
         extras = Extras(write=list(map(Path, self.write)), network=network)
-        with place.workspaces.lease(self.tree, self.agent) as workspace:
-            site = SandboxWorkspace(place.setup, workspace.path, place.home, self.role)
-            bench = ToolContext(place.store, site, place.job, lambda: self.tree, self.limit, extras)
+        with context.workspaces.lease(self.tree, self.agent) as workspace:
+            site = SandboxWorkspace(context.settings, workspace.path, context.home, self.role)
+            bench = ToolContext(
+                context.store, site, context.job, lambda: self.tree, self.limit, extras
+            )
             result = (
                 self._with_password(bench, workspace) if self.password else use(self.tool, bench)
             )
             if result.exceeded != "disk":
-                used = saved(workspace, self.tool, place.setup, Used(result, self.tree))
+                used = saved(workspace, self.tool, context.settings, Used(result, self.tree))
                 return msgspec.structs.replace(used, refused=list(refusals.hosts))
             workspace.tree = None
-        with place.workspaces.lease(self.tree, self.agent):  # Which frees the space.
+        with context.workspaces.lease(self.tree, self.agent):  # Which frees the space.
             return Used(result.noted("None of its changes were kept."), self.tree)
 
-    def _with_password(self, bench: ToolContext, workspace: Workspace) -> Result:
+    def _with_password(self, context: ToolContext, workspace: Workspace) -> Result:
         began, password = time.time(), self.password
-        with passwords.supplied(self.tool.command, bench.extras, password) as (line, extras):
+        with passwords.supplied(self.tool.command, context.extras, password) as (line, extras):
             piped = msgspec.structs.replace(self.tool, command=line)
-            result = use(piped, replace(bench, extras=extras, limit=WHOLE))
-        output = clip(result.output.replace(password, passwords.HIDDEN), bench.limit)
+            result = use(piped, replace(context, extras=extras, limit=WHOLE))
+        output = clip(result.output.replace(password, passwords.HIDDEN), context.limit)
         if passwords.left_in(workspace.path, password, began):
             workspace.tree = None
             self_made = "It wrote the password to a file, so none of its changes were kept."
@@ -81,20 +83,22 @@ class ShellRequest(WorkspaceRequest[Used], frozen=True):
         return msgspec.structs.replace(result, output=output)
 
 
-def saved(workspace: Workspace, tool: Tool, setup: RunSettings, used: Used) -> Used:
+def saved(workspace: Workspace, tool: Tool, settings: RunSettings, used: Used) -> Used:
     """With the workspace as the tool left it, unless that has been given up."""
     if tool.RIGHT == "read" or workspace.tree is None:
         return used
     written = tool.path if isinstance(tool, WriteFile | EditFile) and used.result.ok else ""
-    lent = {name.encode() for name in setup.lent}
-    source = Path(setup.repo)
+    lent = {name.encode() for name in settings.dependency_dirs}
+    source = Path(settings.repo)
     if written and (tree := workspace.save_file(written.encode(), lent, source)):
         return Used(used.result, tree)
     found = workspace.save(lent, source)
-    return Used(used.result, found.tree, not_kept(workspace, found, setup, written))
+    return Used(used.result, found.tree, not_kept(workspace, found, settings, written))
 
 
-def not_kept(workspace: Workspace, found: Scan, setup: RunSettings, written: str = "") -> list[str]:
+def not_kept(
+    workspace: Workspace, found: Scan, settings: RunSettings, written: str = ""
+) -> list[str]:
     """What the agent is told that `found` has left out, each with the cause.
 
     An ignored path is named when it appears, and whenever a file tool has `written` there.
@@ -103,7 +107,9 @@ def not_kept(workspace: Workspace, found: Scan, setup: RunSettings, written: str
     lost = [f"{skip.path} ({skip.why})" for skip in found.skipped]
     for path in sorted(found.ignored):
         name = path_text(path)
-        is_expected = path in workspace.reported or name in setup.lent or is_clutter(path)
+        is_expected = (
+            path in workspace.reported or name in settings.dependency_dirs or is_clutter(path)
+        )
         if not is_expected or target.startswith(name + "/"):
             lost.append(f"{name} (ignored)")
     workspace.reported = set(found.ignored)

@@ -96,9 +96,9 @@ class LoadSkill(Tool, frozen=True):
     name: str
     file: str = ""
 
-    def run(self, bench: ToolContext) -> Result:
-        store, name = bench.store, folded(self.name)
-        skills = trees.listing(store, bench.site.setup.skills)
+    def run(self, context: ToolContext) -> Result:
+        store, name = context.store, folded(self.name)
+        skills = trees.listing(store, context.site.settings.skills)
         if name.encode() not in skills:
             raise NotFound(
                 f"There is no such skill. There are: {', '.join(map(path_text, skills))}."
@@ -111,4 +111,4 @@ class LoadSkill(Tool, frozen=True):
         text = trees.content(store, file).decode("utf-8-sig", errors="replace")
         if not self.file:
             text = parse(text, name).body + f"\n\n{others}" * (len(files) > 1)
-        return Result(True, clip(text, bench.limit))
+        return Result(True, clip(text, context.limit))

@@ -77,7 +77,7 @@ class AgentTurn:
     envelope: Envelope
 
     @cached_property
-    def setup(self) -> RunSettings:
+    def settings(self) -> RunSettings:
         return settings_of(self.store, self.me.run)
 
     @property

@@ -43,36 +43,38 @@ APPROVAL = Need("approval")
 Denial = tuple[Need, str]  # With the line that shows it.
 
 
-def _held(store: Store, run: str, setup: RunSettings, tool: Tool, allowed: list[Need]) -> set[Need]:
-    line = command_of(tool, setup)
+def _held(
+    store: Store, run: str, settings: RunSettings, tool: Tool, allowed: list[Need]
+) -> set[Need]:
+    line = command_of(tool, settings)
     with store.read() as txn:
-        return {*allowed, *(approvals.granted(txn, run, setup.repo, line) if line else ())}
+        return {*allowed, *(approvals.granted(txn, run, settings.repo, line) if line else ())}
 
 
-def _missing(tool: Tool, setup: RunSettings, held: set[Need]) -> Need | None:
+def _missing(tool: Tool, settings: RunSettings, held: set[Need]) -> Need | None:
     """What a person must grant before it runs at all."""
     if isinstance(tool, ServerCall) and tool.tool in tool.server.ask:
         return None if APPROVAL in held else APPROVAL
-    wanted = network_grants.wanted(tool, setup)
+    wanted = network_grants.wanted(tool, settings)
     if not wanted:
         return None
     is_remote = isinstance(tool, ServerCall) and tool.server.url
-    if not is_remote and setup.sandbox.enabled and not sandboxes.filters_hosts(setup):
+    if not is_remote and settings.sandbox.enabled and not sandboxes.filters_hosts(settings):
         wanted = (hosts.UNFILTERED,)  # The sandbox can open nothing less.
     return network_grants.missing(wanted, held)
 
 
-def lacking(store: Store, run: str, setup: RunSettings, tool: Tool) -> Need | None:
+def lacking(store: Store, run: str, settings: RunSettings, tool: Tool) -> Need | None:
     """For an actor's turn, so the grants are read only if it needs one."""
-    if not _missing(tool, setup, set()):
+    if not _missing(tool, settings, set()):
         return None
-    return _missing(tool, setup, _held(store, run, setup, tool, []))
+    return _missing(tool, settings, _held(store, run, settings, tool, []))
 
 
-def command_of(tool: Arguments, setup: RunSettings) -> str:
+def command_of(tool: Arguments, settings: RunSettings) -> str:
     """The line that guardrails, grants and people judge a call by."""
     if isinstance(tool, InstallDependencies):
-        return setup.tests.setup
+        return settings.tests.setup
     if isinstance(tool, ServerCall):
         return tool.line
     return tool.command if isinstance(tool, RunCommand) else ""
@@ -146,22 +148,22 @@ class Acting:
         )
 
     def _act(self, act: Act, job: Job) -> Acted:
-        store, setup = self._store, settings_of(self._store, job.owner.run)
+        store, settings = self._store, settings_of(self._store, job.owner.run)
         call = contexts.unanswered(store, act.context)[0]
         if isinstance(tool := tool_of(job.owner.card, call), KeepChanges):
-            return self._keep(tool, act, call, setup)
-        room = calling.room(job.owner.card.model or setup.model, setup)[0]
-        limit, line = min(process.MAX_OUTPUT, room // 6), command_of(tool, setup)
-        place = ExecutionContext(store, self._workspaces, self._home, setup, job)
-        held, denied = _held(store, job.owner.run, setup, tool, act.allowed), None
-        if need := act.lacks or _missing(tool, setup, held):
+            return self._keep(tool, act, call, settings)
+        room = calling.room(job.owner.card.model or settings.model, settings)[0]
+        limit, line = min(process.MAX_OUTPUT, room // 6), command_of(tool, settings)
+        place = ExecutionContext(store, self._workspaces, self._home, settings, job)
+        held, denied = _held(store, job.owner.run, settings, tool, act.allowed), None
+        if need := act.lacks or _missing(tool, settings, held):
             used = Used(Result(False, "Not run."), act.tree)
             denied = need, ""
         elif isinstance(tool, RunCommand):
             used, denied = self._command(tool, act, place, held, limit)
         else:
             used = _use(tool, act, place, held, limit)
-            denied = _refusal(used, line, held, setup)
+            denied = _refusal(used, line, held, settings)
         result, tree, text = used.result, used.tree, used.result.output
         if result.exit_code is not None:
             text += f"\n[exit code {result.exit_code}]"
@@ -169,17 +171,17 @@ class Acting:
             text += f"\n{not_kept_note(used.lost)}"
         message = ChatMessage("tool", text, answers=call.id, failed=not result.ok)
         context = contexts.extend(store, act.context, message)
-        trip = guardrails.on_output(setup.guardrails, text, trees.diff(store, act.tree, tree))
+        trip = guardrails.on_output(settings.guardrails, text, trees.diff(store, act.tree, tree))
         need, said = denied or (None, "")
         return Acted(act.tool, result.ok, context, tree, need, headline(said, 300), line, trip)
 
-    def _keep(self, tool: KeepChanges, act: Act, call: Call, setup: RunSettings) -> Acted:
+    def _keep(self, tool: KeepChanges, act: Act, call: Call, settings: RunSettings) -> Acted:
         store, changes = self._store, list(trees.diff(self._store, act.tree, tool.tree))
         added = (trees.leaf(change.new) for change in changes)
         small = [entry for entry in added if entry and entry.size <= MAX_SEARCHED][:1000]
         texts = (trees.content(store, entry).decode(errors="replace") for entry in small)
-        trips = (guardrails.on_output(setup.guardrails, text) for text in texts)
-        trip = guardrails.on_output(setup.guardrails, "", changes) or next(
+        trips = (guardrails.on_output(settings.guardrails, text) for text in texts)
+        trip = guardrails.on_output(settings.guardrails, "", changes) or next(
             filter(None, trips), None
         )
         text = not_kept_note(tool.lost) if tool.lost else "Noted."
@@ -187,10 +189,10 @@ class Acting:
         return Acted(act.tool, True, context, tool.tree, trip=trip)
 
     def _command(
-        self, tool: RunCommand, act: Act, place: ExecutionContext, held: set[Need], limit: int
+        self, tool: RunCommand, act: Act, context: ExecutionContext, held: set[Need], limit: int
     ) -> tuple[Used, Denial | None]:
-        me = place.job.owner
-        setup = place.setup
+        me = context.job.owner
+        settings = context.settings
         password = self._vault.pop(act.password, "")
         write = [need.path for need in held if need.path]
 
@@ -198,49 +200,49 @@ class Acting:
             order = ShellRequest(
                 act.tree, tool, me.address, me.card.role, limit, network, write, password
             )
-            return execute(place, order)
+            return execute(context, order)
 
-        network = network_grants.network(held, tool.command, setup)
+        network = network_grants.network(held, tool.command, settings)
         used = run(network)
-        if refusal := _refusal(used, tool.command, held, setup):
+        if refusal := _refusal(used, tool.command, held, settings):
             return used, refusal
         output = "" if used.result.ok else used.result.output
-        denied = approvals.denial(output, setup, self._home)
+        denied = approvals.denial(output, settings, self._home)
         if not denied or denied[0] in held or (password and denied[0].kind == "password"):
             return used, None
         if denied[0].kind != "network":
             return used, denied
         if network and network.unfiltered:
             return used, None
-        if not sandboxes.filters_hosts(setup):
+        if not sandboxes.filters_hosts(settings):
             return used, (Need("network", hosts=(hosts.UNFILTERED,)), denied[1])
         # A proxy that refuses every host learns which ones the command wants.
-        if not network and (refusal := _refusal(run(Network()), tool.command, held, setup)):
+        if not network and (refusal := _refusal(run(Network()), tool.command, held, settings)):
             return used, (refusal[0], denied[1])
         result = used.result.noted(network_grants.IGNORED_THE_PROXY)
         return msgspec.structs.replace(used, result=result), None
 
 
-def _refusal(used: Used, line: str, held: set[Need], setup: RunSettings) -> Denial | None:
+def _refusal(used: Used, line: str, held: set[Need], settings: RunSettings) -> Denial | None:
     if used.result.ok or not used.refused:
         return None
-    need = network_grants.after_refusal(used.refused, line, held, setup)
+    need = network_grants.after_refusal(used.refused, line, held, settings)
     return need, f"The sandbox refused it {hosts.described(used.refused)}."
 
 
-def _use(tool: Tool, act: Act, place: ExecutionContext, held: set[Need], limit: int) -> Used:
-    me = place.job.owner
+def _use(tool: Tool, act: Act, context: ExecutionContext, held: set[Need], limit: int) -> Used:
+    me = context.job.owner
     refusals = Refusals()
-    network = network_grants.network(held, command_of(tool, place.setup), place.setup)
+    network = network_grants.network(held, command_of(tool, context.settings), context.settings)
     if not network and isinstance(tool, InstallDependencies):
         network = Network()  # It knows no registry. The proxy learns which hosts to ask for.
     extras = Extras(network=network and replace(network, ask=refusals.note))
-    with place.workspaces.lease(act.tree, me.address) as workspace:
-        site = SandboxWorkspace(place.setup, workspace.path, place.home, me.card.role)
+    with context.workspaces.lease(act.tree, me.address) as workspace:
+        site = SandboxWorkspace(context.settings, workspace.path, context.home, me.card.role)
         result = use(
-            tool, ToolContext(place.store, site, place.job, lambda: act.tree, limit, extras)
+            tool, ToolContext(context.store, site, context.job, lambda: act.tree, limit, extras)
         )
         if result.exceeded == "disk" or (isinstance(tool, ServerCall) and not tool.server.writes):
             workspace.tree = None
-        used = saved(workspace, tool, place.setup, Used(result, act.tree))
+        used = saved(workspace, tool, context.settings, Used(result, act.tree))
     return msgspec.structs.replace(used, refused=list(refusals.hosts))

@@ -54,8 +54,8 @@ class BoardActor:
         self._store = store
         self._service = service
 
-        def output(sheet: BoardTransaction, task: Task, added: m.AddOutput) -> int:
-            return thread.output(sheet, task, added, workspace_of(sheet.sender))
+        def output(board: BoardTransaction, task: Task, added: m.AddOutput) -> int:
+            return thread.output(board, task, added, workspace_of(board.sender))
 
         on_tasks = {**ON_TASKS, m.AddOutput: output}
         rules: dict[type[Body], Callable[[BoardTransaction, Any], Body | None]] = {
@@ -72,7 +72,7 @@ class BoardActor:
             m.ForgetPerson: mail.forget,
             m.Alert: _alert,
             m.Serve: _serve,
-            Answer: lambda sheet, given: m.Committed(checkpoints.answered(sheet, given).id),
+            Answer: lambda board, given: m.Committed(checkpoints.answered(board, given).id),
             Decide: deadlocks.decide,
             Posted: _posted,
             Reported: _reported,
@@ -95,24 +95,24 @@ class BoardActor:
         service = self._service()
         state = service.encode() if service == envelope.id else state
         with self._store.read() as txn:
-            sheet = BoardTransaction(
+            board = BoardTransaction(
                 self._store, txn, envelope, bool(service) and state == service.encode()
             )
             try:
-                reply = self._apply(sheet)
+                reply = self._apply(board)
             except Error as error:
                 if envelope.sender == ROUTER or isinstance(error, StoreError):
                     raise
-                sheet = BoardTransaction(self._store, txn, envelope, sheet.live)
-                reply = _refusal(sheet, error)
-            _advance(sheet)
+                board = BoardTransaction(self._store, txn, envelope, board.live)
+                reply = _refusal(board, error)
+            _advance(board)
             if reply:
-                sheet.out.append(sent := answer(envelope, reply))
+                board.out.append(sent := answer(envelope, reply))
                 sent.awaited = not (envelope.holds(Decide) or envelope.holds(Posted))
-            return Turn(state, sheet.instructions(), resting=not sheet.live)
+            return Turn(state, board.instructions(), resting=not board.live)
 
-    def _apply(self, sheet: BoardTransaction) -> Body | None:
-        envelope = sheet.envelope
+    def _apply(self, board: BoardTransaction) -> Body | None:
+        envelope = board.envelope
         kind, rule = self._rules.get(envelope.topic, (None, None))
         if not kind or not rule:
             if envelope.answers or envelope.copy_of:
@@ -123,156 +123,156 @@ class BoardActor:
                 f"It takes: {', '.join(known)}.",
             )
         check_kind(envelope, kind, kind in self._inner)
-        return rule(sheet, envelope.open(kind))
+        return rule(board, envelope.open(kind))
 
 
-def _refusal(sheet: BoardTransaction, error: Error) -> Refused | None:
-    envelope = sheet.envelope
+def _refusal(board: BoardTransaction, error: Error) -> Refused | None:
+    envelope = board.envelope
     if envelope.holds(Reported) and (
-        task := builtin_workers.task_of(sheet, sheet.sender, envelope.answers)
+        task := builtin_workers.task_of(board, board.sender, envelope.answers)
     ):
-        builtin_workers.refused(sheet, task, str(error))
+        builtin_workers.refused(board, task, str(error))
     return None if envelope.answers else Refused(error.message, error.hint, error.code, error.facts)
 
 
-def _advance(sheet: BoardTransaction) -> None:
-    consequences.settle(sheet)
-    handing_out = sheet.live and health.has_room(sheet)
+def _advance(board: BoardTransaction) -> None:
+    consequences.settle(board)
+    handing_out = board.live and health.has_room(board)
     while handing_out:
-        offers.advance(sheet)
-        consequences.settle(sheet)
-        handing_out = dispatch.dispatch(sheet)
-        consequences.settle(sheet)
-    mainline.advance(sheet)
-    if sheet.live:
-        health.keep_watch(sheet)
+        offers.advance(board)
+        consequences.settle(board)
+        handing_out = dispatch.dispatch(board)
+        consequences.settle(board)
+    mainline.advance(board)
+    if board.live:
+        health.keep_watch(board)
 
 
 def _on_task(
     rule: Callable[[BoardTransaction, Task, Any], int | None],
 ) -> Callable[[BoardTransaction, Any], Body]:
-    def apply(sheet: BoardTransaction, proposal: m.OnTask) -> Body:
-        task = sheet.task(proposal.task)
+    def apply(board: BoardTransaction, proposal: m.OnTask) -> Body:
+        task = board.task(proposal.task)
         builtin_workers.task_of(
-            sheet, sheet.sender
+            board, board.sender
         )  # A worker's program writes in the worker's name.
         if proposal.version not in (0, task.version):
             said = f"Task {task.id} has changed since version {proposal.version}."
             raise Conflict(said, f"Read version {task.version}, and propose it again.")
-        thread.heard(sheet, task)
-        number = rule(sheet, task, proposal)
-        health.flooded(sheet, task)
+        thread.heard(board, task)
+        number = rule(board, task, proposal)
+        health.flooded(board, task)
         return m.Committed(task.id, number or 0)
 
     return apply
 
 
-def _alert(sheet: BoardTransaction, alert: m.Alert) -> Body:
-    sheet.require("manage", "An alert")
-    sheet.notify("alert", alert.text)
+def _alert(board: BoardTransaction, alert: m.Alert) -> Body:
+    board.require("manage", "An alert")
+    board.notify("alert", alert.text)
     return m.Committed("")
 
 
-def _serve(sheet: BoardTransaction, _: m.Serve) -> Body:
-    sheet.require("manage", "Starting the board")
-    mail.clear_from_tasks(sheet)
-    health.gone(sheet)
-    for task in sheet.found("held|"):
-        task.heard = sheet.now
-        if task.holder in sheet.crew and task.ticket:
-            sheet.out.append(Remind(f"lapse/{task.id}", sheet.limits.turn, m.Due()))
-        elif task.holder in sheet.attached:
-            consequences.watch(sheet, task)
-    for task in sheet.found("offered|"):
-        offers.refresh(sheet, task)
-    for schedule in SCHEDULES.values(sheet.txn):
-        projects.arm(sheet, schedule)
+def _serve(board: BoardTransaction, _: m.Serve) -> Body:
+    board.require("manage", "Starting the board")
+    mail.clear_from_tasks(board)
+    health.gone(board)
+    for task in board.found("held|"):
+        task.heard = board.now
+        if task.holder in board.crew and task.ticket:
+            board.out.append(Remind(f"lapse/{task.id}", board.limits.turn, m.Due()))
+        elif task.holder in board.attached:
+            consequences.watch(board, task)
+    for task in board.found("offered|"):
+        offers.refresh(board, task)
+    for schedule in SCHEDULES.values(board.txn):
+        projects.arm(board, schedule)
     return m.Committed("")
 
 
-def _event(sheet: BoardTransaction, event: Event) -> None:
+def _event(board: BoardTransaction, event: Event) -> None:
     if event.run:
-        code_tasks.follow(sheet, event.run)
-    elif sheet.live:
-        health.gone(sheet)
+        code_tasks.follow(board, event.run)
+    elif board.live:
+        health.gone(board)
 
 
-def _in_slot(sheet: BoardTransaction, body: Body) -> None:
+def _in_slot(board: BoardTransaction, body: Body) -> None:
     """A timer or an effect's result. The slot's name says what it is about."""
-    purpose, _, id = sheet.envelope.slot.partition("/")
+    purpose, _, id = board.envelope.slot.partition("/")
     match purpose, body:
         case "land", mainline.Landed() | Failed():
             mainline.landed(
-                sheet, sheet.project(id), body.error if isinstance(body, Failed) else body
+                board, board.project(id), body.error if isinstance(body, Failed) else body
             )
         case "survey", m.Surveyed():
-            code_tasks.surveyed(sheet, sheet.task(id), body)
+            code_tasks.surveyed(board, board.task(id), body)
         case "check", m.Checked():
-            gate.checked(sheet, sheet.task(id), body.problems)
+            gate.checked(board, board.task(id), body.problems)
         case "check", Failed():
-            sheet.bring(sheet.task(id), "escalated", f"It could not be checked: {body.error}")
+            board.bring(board.task(id), "escalated", f"It could not be checked: {body.error}")
         case "launch", m.Launched():
-            prepared = code_tasks.launched(sheet, task := sheet.task(id), body)
+            prepared = code_tasks.launched(board, task := board.task(id), body)
             if prepared and task.holder == RUNNER:
-                code_tasks.begin(sheet, task, prepared)
-            elif prepared and task.holder in sheet.crew:
-                sheet.put(RUN_SETTINGS, task.scope, prepared.setup)
-                builtin_workers.assign(sheet, task)
+                code_tasks.begin(board, task, prepared)
+            elif prepared and task.holder in board.crew:
+                board.put(RUN_SETTINGS, task.scope, prepared.settings)
+                builtin_workers.assign(board, task)
         case "launch", Failed():
-            (task := sheet.task(id)).provisional = {}
-            sheet.bring(task, "escalated", f"It could not be started: {body.error}")
-        case _ if not sheet.live:  # A service sets every timer again when it starts.
+            (task := board.task(id)).provisional = {}
+            board.bring(task, "escalated", f"It could not be started: {body.error}")
+        case _ if not board.live:  # A service sets every timer again when it starts.
             pass
         case "lapse", _:
-            task = sheet.task(id)
-            if task.holder not in sheet.crew:
-                consequences.lapse(sheet, task)
+            task = board.task(id)
+            if task.holder not in board.crew:
+                consequences.lapse(board, task)
             elif task.status == "working":
-                builtin_workers.cut_off(sheet, task)
+                builtin_workers.cut_off(board, task)
         case "cron", _:
-            projects.due(sheet, id)
+            projects.due(board, id)
         case "health", _:
-            health.check(sheet)
+            health.check(board)
         case _:
             pass
 
 
-def _posted(sheet: BoardTransaction, post: Posted) -> Body:
-    if not (task := builtin_workers.task_of(sheet, sheet.sender)):
+def _posted(board: BoardTransaction, post: Posted) -> Body:
+    if not (task := builtin_workers.task_of(board, board.sender)):
         raise Conflict("You are at work on no task.")
-    heard = Heard(builtin_workers.posted(sheet, task, post))
-    health.flooded(sheet, task)
+    heard = Heard(builtin_workers.posted(board, task, post))
+    health.flooded(board, task)
     return heard
 
 
-def _reported(sheet: BoardTransaction, report: Reported) -> None:
-    if task := builtin_workers.task_of(sheet, sheet.sender, sheet.envelope.answers):
-        builtin_workers.reported(sheet, task, report)
+def _reported(board: BoardTransaction, report: Reported) -> None:
+    if task := builtin_workers.task_of(board, board.sender, board.envelope.answers):
+        builtin_workers.reported(board, task, report)
 
 
-def _stuck(sheet: BoardTransaction, stuck: AssignmentFailed) -> None:
-    if task := builtin_workers.task_of(sheet, sheet.sender, sheet.envelope.answers):
-        builtin_workers.stuck(sheet, task, stuck)
+def _stuck(board: BoardTransaction, stuck: AssignmentFailed) -> None:
+    if task := builtin_workers.task_of(board, board.sender, board.envelope.answers):
+        builtin_workers.stuck(board, task, stuck)
 
 
-def _halted(sheet: BoardTransaction, halted: NeedsPerson) -> None:
-    if task := builtin_workers.task_of(sheet, sheet.sender):
-        sheet.move(task, "escalated", halted.error)
+def _halted(board: BoardTransaction, halted: NeedsPerson) -> None:
+    if task := builtin_workers.task_of(board, board.sender):
+        board.move(task, "escalated", halted.error)
 
 
-def _escalated(sheet: BoardTransaction, escalation: Escalation) -> None:
-    if task := builtin_workers.task_of(sheet, escalation.child):
-        lifecycle.fail(sheet, task, f"Its worker keeps crashing: {escalation.error}")
+def _escalated(board: BoardTransaction, escalation: Escalation) -> None:
+    if task := builtin_workers.task_of(board, escalation.child):
+        lifecycle.fail(board, task, f"Its worker keeps crashing: {escalation.error}")
 
 
-def _answered(sheet: BoardTransaction, _: Understood | Refused) -> None:
+def _answered(board: BoardTransaction, _: Understood | Refused) -> None:
     """An order to a run."""
-    id = (ticket := sheet.envelope.answers).partition(":")[0]
-    from_run = sheet.sender == ROUTER or sheet.sender.startswith("manager/")
+    id = (ticket := board.envelope.answers).partition(":")[0]
+    from_run = board.sender == ROUTER or board.sender.startswith("manager/")
     if (
         from_run
-        and sheet.has(id)
-        and (task := sheet.task(id)).ticket == ticket
+        and board.has(id)
+        and (task := board.task(id)).ticket == ticket
         and task.holder == RUNNER
     ):
-        code_tasks.answered(sheet, task)
+        code_tasks.answered(board, task)

@@ -45,24 +45,24 @@ THREADS = Table("letter-thread", str)  # thread|number
 UNREAD = Table("letter-unread", str)  # person|number
 
 
-def send(sheet: BoardTransaction, asked: SendMail) -> Committed:
-    me, text, first = sheet.actor, asked.text.strip(), None
+def send(board: BoardTransaction, asked: SendMail) -> Committed:
+    me, text, first = board.actor, asked.text.strip(), None
     if not text:
         raise Error("The mail has no text.")
     if asked.in_reply_to:
-        first = _find(sheet, asked.in_reply_to)
+        first = _find(board, asked.in_reply_to)
         to = first.to if first.sender == me else first.sender
-        if len(THREADS.values(sheet.txn, f"{first.thread}|")) >= MAX_THREAD:
+        if len(THREADS.values(board.txn, f"{first.thread}|")) >= MAX_THREAD:
             raise Error(f"A thread holds at most {MAX_THREAD:,} mails.", "Start another.")
     elif not (to := asked.to.strip()):
         raise Error("The mail has no recipient.", "Give `to`, or `in_reply_to`.")
-    if not (address := sheet.address_of(to)):
+    if not (address := board.address_of(to)):
         raise NotFound(
             f"There is nobody called {to!r}.", "See `folkmoot agent list` and `user list`."
         )
     if address == me:
         raise Error("Mail cannot go to its own sender.")
-    number = sheet.number("mail")
+    number = board.number("mail")
     mail = Mail(
         id=f"m{number}",
         number=number,
@@ -73,46 +73,46 @@ def send(sheet: BoardTransaction, asked: SendMail) -> Committed:
         text=text,
         kind=asked.kind or ("notice" if first else "request"),
         in_reply_to=first.id if first else "",
-        time=sheet.now,
+        time=board.now,
     )
-    sheet.put(MAILS, mail.id, mail)
+    board.put(MAILS, mail.id, mail)
     for table, key in ((BOXES, me), (BOXES, address), (UNREAD, address), (THREADS, mail.thread)):
-        sheet.put(table, f"{key}|{numbered(number)}", mail.id)
+        board.put(table, f"{key}|{numbered(number)}", mail.id)
     if first and first.to == me:
-        _mark(sheet, first)
+        _mark(board, first)
     # The event is for all to see, so it holds none of the text.
-    sheet.out.append(
+    board.out.append(
         Announce("mail.sent", f"From {me} to {address}.", {"mail": mail.id, "to": address})
     )
-    _deliver(sheet, mail)
+    _deliver(board, mail)
     return Committed(mail.id)
 
 
-def _deliver(sheet: BoardTransaction, mail: Mail) -> None:
+def _deliver(board: BoardTransaction, mail: Mail) -> None:
     if mail.to.startswith(HUMAN):
-        sheet.notify("mail", f"{mail.sender}: {mail.title}", to=mail.to, mail=mail.id)
-    elif mail.to not in sheet.crew:
-        sheet.send(mail.to, Letter(mail.id, mail.sender, mail.kind, mail.title, mail.text))
-    elif mail.kind == "request" and (task := thread.ask(sheet, mail.to, PRIVATE, None)):
+        board.notify("mail", f"{mail.sender}: {mail.title}", to=mail.to, mail=mail.id)
+    elif mail.to not in board.crew:
+        board.send(mail.to, Letter(mail.id, mail.sender, mail.kind, mail.title, mail.text))
+    elif mail.kind == "request" and (task := thread.ask(board, mail.to, PRIVATE, None)):
         task.mail = mail.id
 
 
-def for_its_worker(sheet: BoardTransaction, task: Task) -> str:
+def for_its_worker(board: BoardTransaction, task: Task) -> str:
     """The mail that `task` answers, if it is to the task's holder."""
-    mail = sheet.get(MAILS, task.mail) if task.mail else None
+    mail = board.get(MAILS, task.mail) if task.mail else None
     if not mail or mail.to != task.holder:
         return ""
     return prompt("mail", {"sender": mail.sender, "title": mail.title, "text": mail.text})
 
 
-def answer(sheet: BoardTransaction, task: Task, text: str) -> None:
+def answer(board: BoardTransaction, task: Task, text: str) -> None:
     """As its worker. Nothing goes to someone who was removed meanwhile."""
-    if not _find(sheet, task.mail).sender.endswith(REMOVED):
-        send(sheet, SendMail(text=text, in_reply_to=task.mail))
+    if not _find(board, task.mail).sender.endswith(REMOVED):
+        send(board, SendMail(text=text, in_reply_to=task.mail))
 
 
-def _find(sheet: BoardTransaction, id: str) -> Mail:
-    return of_party(sheet.get(MAILS, id.strip().lower()), id, sheet.actor)
+def _find(board: BoardTransaction, id: str) -> Mail:
+    return of_party(board.get(MAILS, id.strip().lower()), id, board.actor)
 
 
 def of_party(mail: Mail | None, id: str, who: str) -> Mail:
@@ -123,51 +123,51 @@ def of_party(mail: Mail | None, id: str, who: str) -> Mail:
     return mail
 
 
-def _mark(sheet: BoardTransaction, mail: Mail) -> None:
+def _mark(board: BoardTransaction, mail: Mail) -> None:
     mail.read = True
-    sheet.put(MAILS, mail.id, mail)
-    sheet.put(UNREAD, f"{mail.to}|{numbered(mail.number)}", None)
+    board.put(MAILS, mail.id, mail)
+    board.put(UNREAD, f"{mail.to}|{numbered(mail.number)}", None)
 
 
-def read(sheet: BoardTransaction, asked: ReadMail) -> Committed:
-    ids = THREADS.values(sheet.txn, f"{_find(sheet, asked.id).thread}|")
-    unread = [mail for id in ids if (mail := _find(sheet, id)).to == sheet.actor and not mail.read]
+def read(board: BoardTransaction, asked: ReadMail) -> Committed:
+    ids = THREADS.values(board.txn, f"{_find(board, asked.id).thread}|")
+    unread = [mail for id in ids if (mail := _find(board, id)).to == board.actor and not mail.read]
     for mail in unread:
-        _mark(sheet, mail)
+        _mark(board, mail)
     return Committed(asked.id, len(unread))
 
 
-def forget(sheet: BoardTransaction, asked: ForgetPerson) -> Committed:
+def forget(board: BoardTransaction, asked: ForgetPerson) -> Committed:
     """Whoever gets the name next finds nothing. The other party of a thread keeps it."""
-    sheet.require("manage", "Removing a person")
+    board.require("manage", "Removing a person")
     person, prefix = asked.address, f"{asked.address}|"
-    for id in BOXES.values(sheet.txn, prefix):
-        mail = MAILS.find(sheet.txn, id, "mail")
+    for id in BOXES.values(board.txn, prefix):
+        mail = MAILS.find(board.txn, id, "mail")
         if mail.sender == person:
             mail.sender += REMOVED
         else:
             mail.to += REMOVED
-        sheet.put(MAILS, id, mail)
+        board.put(MAILS, id, mail)
     for table in (BOXES, UNREAD):
-        for key, _ in table.items(sheet.txn, prefix):
-            sheet.put(table, key, None)
-    for key, _ in NOTICES.items(sheet.txn, prefix):
-        sheet.put(NOTICES, key, None)
-    sheet.put(SEEN, person, None)
+        for key, _ in table.items(board.txn, prefix):
+            board.put(table, key, None)
+    for key, _ in NOTICES.items(board.txn, prefix):
+        board.put(NOTICES, key, None)
+    board.put(SEEN, person, None)
     return Committed(person)
 
 
-def clear_from_tasks(sheet: BoardTransaction) -> None:
+def clear_from_tasks(board: BoardTransaction) -> None:
     """Once for a store: the first release copied a mail into its task, and logged that prompt."""
-    if sheet.get(NUMBERS, _CLEARED):
+    if board.get(NUMBERS, _CLEARED):
         return
-    sheet.put(NUMBERS, _CLEARED, 1)
-    for id in [id for id, task in TASKS.items(sheet.txn) if task.mail]:
-        task = sheet.task(id)
+    board.put(NUMBERS, _CLEARED, 1)
+    for id in [id for id, task in TASKS.items(board.txn) if task.mail]:
+        task = board.task(id)
         if task.terms.description == PRIVATE:
             continue
         task.terms = msgspec.structs.replace(task.terms, description=PRIVATE)
-        for key, entry in ENTRIES.items(sheet.txn, f"{id}|"):
+        for key, entry in ENTRIES.items(board.txn, f"{id}|"):
             if isinstance(entry, Injection):
                 blank = Move(number=entry.number, by=entry.by, time=entry.time, text=PRIVATE)
-                sheet.put(ENTRIES, key, blank)
+                board.put(ENTRIES, key, blank)

@@ -269,7 +269,7 @@ class Background(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Prepared(msgspec.Struct, frozen=True):
-    setup: RunSettings
+    settings: RunSettings = msgspec.field(name="setup")
     cards: dict[str, Card]
     background: str  # A document, for a worker.
 

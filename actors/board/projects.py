@@ -19,15 +19,15 @@ from .transaction import BoardTransaction
 SETTABLE = {"path", "description", "state", "provisional", "model", "knowledge", "pipelines"}
 
 
-def put(sheet: BoardTransaction, asked: PutProject) -> Committed:
-    sheet.require("manage", "Changing a project")
+def put(board: BoardTransaction, asked: PutProject) -> Committed:
+    board.require("manage", "Changing a project")
     id = create.checked(asked.id, "a project's id")
     if asked.new:
-        if id == GENERAL or PROJECTS.get(sheet.txn, id):
-            gone = id != GENERAL and sheet.project(id).state == "deleted"
+        if id == GENERAL or PROJECTS.get(board.txn, id):
+            gone = id != GENERAL and board.project(id).state == "deleted"
             raise Conflict(f"There is a project {id} already.", "Restore it." if gone else "")
-        sheet.add_project(Project(id=id, created=sheet.now))
-    project = sheet.project(id)
+        board.add_project(Project(id=id, created=board.now))
+    project = board.project(id)
     try:
         changes = {name: value for name, value in asked.changes.items() if name in SETTABLE}
         wanted = msgspec.convert(msgspec.to_builtins(project) | changes, Project)
@@ -36,7 +36,7 @@ def put(sheet: BoardTransaction, asked: PutProject) -> Committed:
     wanted.pipelines = project.pipelines | wanted.pipelines
     if id == GENERAL and (wanted.state != "active" or wanted.path):
         raise Conflict("The general project has no directory, and stays active.")
-    twins = (p for p in PROJECTS.values(sheet.txn) if p.id != id and p.state != "deleted")
+    twins = (p for p in PROJECTS.values(board.txn) if p.id != id and p.state != "deleted")
     if (
         wanted.path
         and wanted.state != "deleted"
@@ -44,16 +44,16 @@ def put(sheet: BoardTransaction, asked: PutProject) -> Committed:
     ):
         raise Conflict(f"{wanted.path} is the project {twin.id} already.")
     if wanted.state != "active" and (
-        busy := [t.id for t in sheet.found("held|") if t.project == id]
+        busy := [t.id for t in board.found("held|") if t.project == id]
     ):
         raise Conflict(
             f"Tasks of {id} are at work: {', '.join(busy)}.", "Pause or cancel them first."
         )
     for name in changes:
         setattr(project, name, getattr(wanted, name))
-    for task in sheet.found(f"blocked|{id}|") if "provisional" in changes else ():
-        sheet.stir(task)
-    sheet.out.append(Announce("project.changed", id, {"project": id, "state": project.state}))
+    for task in board.found(f"blocked|{id}|") if "provisional" in changes else ():
+        board.stir(task)
+    board.out.append(Announce("project.changed", id, {"project": id, "state": project.state}))
     return Committed(id)
 
 
@@ -73,43 +73,43 @@ def _next(schedule: Schedule, now: float) -> float:
         ) from error
 
 
-def arm(sheet: BoardTransaction, schedule: Schedule) -> None:
-    sheet.out.append(Remind(f"cron/{schedule.id}", schedule.due - sheet.now, Due()))
+def arm(board: BoardTransaction, schedule: Schedule) -> None:
+    board.out.append(Remind(f"cron/{schedule.id}", schedule.due - board.now, Due()))
 
 
-def put_schedule(sheet: BoardTransaction, asked: PutSchedule) -> Committed:
-    sheet.require("manage", "Changing a schedule")
+def put_schedule(board: BoardTransaction, asked: PutSchedule) -> Committed:
+    board.require("manage", "Changing a schedule")
     id = create.checked(asked.id, "a schedule's id")
     if not asked.cron:
-        if not sheet.get(SCHEDULES, id):
+        if not board.get(SCHEDULES, id):
             raise NotFound(f"There is no schedule {id!r}.")
-        sheet.put(SCHEDULES, id, None)
-        sheet.out.append(Cancel(f"cron/{id}"))
+        board.put(SCHEDULES, id, None)
+        board.out.append(Cancel(f"cron/{id}"))
         return Committed(id)
-    if sheet.get(SCHEDULES, id):
+    if board.get(SCHEDULES, id):
         raise Conflict(f"There is a schedule {id} already.", "Choose another id, or remove it.")
-    project, terms = create.open_project(sheet, asked.project), create.tidied(sheet, asked.terms)
+    project, terms = create.open_project(board, asked.project), create.tidied(board, asked.terms)
     create.require_directory(project, terms, asked.pipeline)
     given: dict[str, Any] = asdict(asked) | {"id": id, "project": project.id, "terms": terms}
-    schedule = Schedule(**given, by=sheet.actor)
-    schedule.due = _next(schedule, sheet.now)
-    sheet.put(SCHEDULES, id, schedule)
-    arm(sheet, schedule)
+    schedule = Schedule(**given, by=board.actor)
+    schedule.due = _next(schedule, board.now)
+    board.put(SCHEDULES, id, schedule)
+    arm(board, schedule)
     return Committed(id)
 
 
-def due(sheet: BoardTransaction, id: str) -> None:
+def due(board: BoardTransaction, id: str) -> None:
     """Times that were missed file one task, and none is filed while the last is still open."""
-    if not (schedule := sheet.get(SCHEDULES, id)):
+    if not (schedule := board.get(SCHEDULES, id)):
         return
-    if not schedule.last or sheet.task(schedule.last).status in CLOSED:
+    if not schedule.last or board.task(schedule.last).status in CLOSED:
         try:
             asked = FileTask(
                 terms=schedule.terms, project=schedule.project, pipeline=schedule.pipeline
             )
-            schedule.last = create.file(sheet, asked, schedule.by).id
+            schedule.last = create.file(board, asked, schedule.by).id
         except Error as error:
-            sheet.notify("schedule", f"The schedule {id} filed nothing: {error}")
-    schedule.due = _next(schedule, max(sheet.now, schedule.due))
-    sheet.put(SCHEDULES, id, schedule)
-    arm(sheet, schedule)
+            board.notify("schedule", f"The schedule {id} filed nothing: {error}")
+    schedule.due = _next(schedule, max(board.now, schedule.due))
+    board.put(SCHEDULES, id, schedule)
+    arm(board, schedule)

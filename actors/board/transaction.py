@@ -160,7 +160,7 @@ class BoardTransaction:
 
     @cached_property
     def limits(self) -> Board:
-        return setup.board if (setup := RUN_SETTINGS.get(self.txn, HOME)) else Board()
+        return settings.board if (settings := RUN_SETTINGS.get(self.txn, HOME)) else Board()
 
     @cached_property
     def crew(self) -> dict[str, Card]:

@@ -27,7 +27,7 @@ MAX_MESSAGE = 20_000
 
 class Study:
     def __init__(self, runner: Runner, id: str) -> None:
-        self._repo = Path(runner.setup.repo)
+        self._repo = Path(runner.settings.repo)
         self._store = runner.store
         self.commit = commits.read(self._repo, id)
         self.requirement = clip(self.commit.message, MAX_MESSAGE) or f"Commit {id[:10]}"
@@ -40,7 +40,7 @@ class Study:
     def _runner_at(self, commit: str) -> Runner:
         rest = surroundings.of_commit(self._store, self._repo, commit)
         return changed(
-            self._today, setup=replace(self._today.setup, head=commit, surroundings=rest)
+            self._today, settings=replace(self._today.settings, head=commit, surroundings=rest)
         )
 
     @cached_property
@@ -83,7 +83,7 @@ class Study:
             passed=[*self._before.passed, *self.after.passed],
             mixed=[*self._before.mixed, *self.after.mixed],
         )
-        return Sides(self.runner.stack, paths, both)
+        return Sides(self.runner.profile, paths, both)
 
     @cached_property
     def _changes(self) -> list[Change]:
@@ -107,17 +107,17 @@ class Study:
         return [change for change in self._changes if not self._sides.of_tests(change.path)]
 
     def _is_logic(self, change: Change) -> bool:
-        is_source = path_text(change.path).endswith(self.runner.stack.sources)
+        is_source = path_text(change.path).endswith(self.runner.profile.sources)
         return is_source and source.changes_code(self._store, change)
 
     def may_change_both(self) -> bool:
         """Whether it may change code and tests, to go by its files' names. No test is run."""
-        stack = self._today.stack
+        profile = self._today.profile
         paths = commits.changed_paths(self._repo, self.commit)
-        by_name = Sides(stack, paths)
+        by_name = Sides(profile, paths)
         of_tests = [p for p in paths if by_name.of_tests(p) or b"test" in p or p.endswith(b".rs")]
         code = [
-            p for p in paths if not by_name.of_tests(p) and path_text(p).endswith(stack.sources)
+            p for p in paths if not by_name.of_tests(p) and path_text(p).endswith(profile.sources)
         ]
         return bool(of_tests and code)
 

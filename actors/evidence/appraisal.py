@@ -76,7 +76,7 @@ def effect(store: Store, checks: Checks) -> Effect[RateTests]:
 
 def _changed(judge: Judge, start: str) -> Iterator[tuple[str, bytes, set[int]]]:
     store = judge.inputs.store
-    if judge.inputs.runner.stack.format != "python":  # No other runner is traced.
+    if judge.inputs.runner.profile.format != "python":  # No other runner is traced.
         return
     changes = [
         (change, new)
@@ -114,7 +114,7 @@ def _appraise(judge: Judge, start: str) -> Appraisal:
             possible += [(path, data, fault, ran) for fault in _faults(statement, lines)]
     found.not_run, found.possible = [*dict.fromkeys(found.not_run)][:MAX_LISTED], len(possible)
 
-    tests, end = runner.setup.tests, time.monotonic() + runner.setup.tests.fault_seconds
+    tests, end = runner.settings.tests, time.monotonic() + runner.settings.tests.fault_seconds
     random.Random(0).shuffle(possible)
     for path, data, fault, ran in possible[: tests.faults]:
         if time.monotonic() > end:

@@ -69,9 +69,9 @@ def grade(runner: Runner, tree: str, exercise: Exercise) -> int:
     with runner.workspaces.lease(tree) as workspace:
         (given := workspace.path / ".arguments.json").unlink(missing_ok=True)
         given.write_text(json.dumps([exercise.module, exercise.function, SECONDS, calls]))
-        site = SandboxWorkspace(runner.setup, workspace.path, runner.home, "tests")
-        argv = [str(python.interpreter(runner.setup)), "-c", _CALLER]
-        done = site.run(argv, runner.setup.tests.timeout, runner.job, limit=MAX_OUTPUT)
+        site = SandboxWorkspace(runner.settings, workspace.path, runner.home, "tests")
+        argv = [str(python.interpreter(runner.settings)), "-c", _CALLER]
+        done = site.run(argv, runner.settings.tests.timeout, runner.job, limit=MAX_OUTPUT)
     return sum(map(_right, exercise.cases, done.output.splitlines()))
 
 

@@ -21,8 +21,8 @@ class Strategy(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     powers: tuple[Power, ...] | None = None
 
     @classmethod
-    def of(cls, setup: RunSettings) -> "Strategy":
-        both = asdict(setup.limits) | asdict(setup.suspension)
+    def of(cls, settings: RunSettings) -> "Strategy":
+        both = asdict(settings.limits) | asdict(settings.suspension)
         return cls(**{name: both[name] for name in cls.__struct_fields__})
 
     @property
@@ -33,11 +33,11 @@ class Strategy(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
         same = (name for name in self.changes if getattr(one, name) == getattr(other, name))
         return Strategy(**{name: getattr(self, name) for name in same})
 
-    def applied(self, setup: RunSettings) -> RunSettings:
+    def applied(self, settings: RunSettings) -> RunSettings:
         limits = {name: value for name, value in self.changes.items() if name in LIMITS}
         policy = {name: value for name, value in self.changes.items() if name not in LIMITS}
         return replace(
-            setup,
-            limits=replace(setup.limits, **limits),
-            suspension=replace(setup.suspension, **policy),
+            settings,
+            limits=replace(settings.limits, **limits),
+            suspension=replace(settings.suspension, **policy),
         )

@@ -27,26 +27,26 @@ _STATED_OUTPUT: dict[tuple[str, str], int] = {}
 _LONG_THINKERS: set[tuple[str, str]] = set()  # Those that have needed more room, and were given it.
 
 
-def _endpoint(model: str, setup: RunSettings) -> str:
-    return setup.models.base_url or setup.endpoints.get(model.partition(":")[0], "")
+def _endpoint(model: str, settings: RunSettings) -> str:
+    return settings.models.base_url or settings.endpoints.get(model.partition(":")[0], "")
 
 
-def room(model: str, setup: RunSettings) -> tuple[int, int]:
+def room(model: str, settings: RunSettings) -> tuple[int, int]:
     """How many bytes a prompt may have, and how many tokens a reply."""
-    served = model, _endpoint(model, setup)
-    window = catalog.window(model, setup.models)
+    served = model, _endpoint(model, settings)
+    window = catalog.window(model, settings.models)
     window = min(window, _STATED_WINDOW.get(served, window))
-    output = setup.models.max_output or min(window // 4, USUAL_OUTPUT)
+    output = settings.models.max_output or min(window // 4, USUAL_OUTPUT)
     output = min(output, window // 2, _STATED_OUTPUT.get(served, output))
     return (window - output) * BYTES_A_TOKEN, output
 
 
-def call(model: str, setup: RunSettings, request: Request, job: Job) -> Reply:
+def call(model: str, settings: RunSettings, request: Request, job: Job) -> Reply:
     texts = request.texts()
     # Reasoning is signed for the model that wrote it.
     history = [m if m.model == model else replace(m, reasoning="") for m in request.messages]
     request = dataclasses.replace(request, messages=history)
-    reply = _within_limits(model, setup, request, job)
+    reply = _within_limits(model, settings, request, job)
 
     # No tokeniser packs much more than one word into a token.
     words = sum(len(re.findall(r"\w+", text)) for text in texts)
@@ -64,51 +64,51 @@ def call(model: str, setup: RunSettings, request: Request, job: Job) -> Reply:
     reply = dataclasses.replace(
         reply, text=clean(reply.text), calls=tuple(calls), usage=catalog.priced(model, reply.usage)
     )
-    if setup.record:
-        replay.record(setup.record, request, reply, job)
+    if settings.record:
+        replay.record(settings.record, request, reply, job)
     return reply
 
 
-def _within_limits(model: str, setup: RunSettings, request: Request, job: Job) -> Reply:
+def _within_limits(model: str, settings: RunSettings, request: Request, job: Job) -> Reply:
     """A limit that the server states is kept to from then on, and may let this request through."""
     size = sum(len(text.encode()) for text in request.texts())
     size += len(json.dumps([tool.schema for tool in request.tools]))
-    served = model, _endpoint(model, setup)
+    served = model, _endpoint(model, settings)
     while True:
-        limit, output = room(model, setup)
+        limit, output = room(model, settings)
         if size > limit:
             raise Overflow
         try:
             usual = dataclasses.replace(request, max_output=output)
-            return _with_room_to_think(model, usual, setup, job)
+            return _with_room_to_think(model, usual, settings, job)
         except (OutputLimit, Overflow) as error:
             if error.limit:
                 stated = _STATED_OUTPUT if isinstance(error, OutputLimit) else _STATED_WINDOW
                 stated[served] = error.limit
-            if room(model, setup)[1] >= output:
+            if room(model, settings)[1] >= output:
                 raise
 
 
-def _with_room_to_think(model: str, request: Request, setup: RunSettings, job: Job) -> Reply:
+def _with_room_to_think(model: str, request: Request, settings: RunSettings, job: Job) -> Reply:
     """A model whose thinking fills a reply gets more room, at once and from then on. The window
     of a model that is not listed is only a guess, and a low one."""
-    served = model, _endpoint(model, setup)
+    served = model, _endpoint(model, settings)
     more = max(2 * request.max_output, USUAL_OUTPUT)
     more = min(more, _STATED_OUTPUT.get(served, more))
-    is_fixed = setup.models.max_output or not model.startswith(catalog.HOSTED)
+    is_fixed = settings.models.max_output or not model.startswith(catalog.HOSTED)
     if is_fixed or more <= request.max_output:
-        return _with_retries(model, request, setup, job)
+        return _with_retries(model, request, settings, job)
 
     first = None
     if served not in _LONG_THINKERS:
-        first = _with_retries(model, request, setup, job)
+        first = _with_retries(model, request, settings, job)
         if not _was_cut_by_thinking(first, request.max_output):
             return first
     try:
-        reply = _with_retries(model, dataclasses.replace(request, max_output=more), setup, job)
+        reply = _with_retries(model, dataclasses.replace(request, max_output=more), settings, job)
     except (Overflow, ModelError):
         _LONG_THINKERS.discard(served)
-        return first or _with_retries(model, request, setup, job)
+        return first or _with_retries(model, request, settings, job)
     _LONG_THINKERS.add(served)
     if first:
         return dataclasses.replace(reply, usage=first.usage + reply.usage)
@@ -121,11 +121,11 @@ def _was_cut_by_thinking(reply: Reply, max_output: int) -> bool:
     return reply.cut and len(said.encode()) / BYTES_A_TOKEN < max_output / 2
 
 
-def _with_retries(model: str, request: Request, setup: RunSettings, job: Job) -> Reply:
-    provider = catalog.provider_for(model, setup)
+def _with_retries(model: str, request: Request, settings: RunSettings, job: Job) -> Reply:
+    provider = catalog.provider_for(model, settings)
     attempt = 0
     name = model.partition(":")[0]
-    place = name, _endpoint(model, setup)
+    place = name, _endpoint(model, settings)
     while True:
         while (left := _COOLING.get(place, 0) - time.monotonic()) > 0:
             job.progress = f"waiting {left:.0f} s for {name} to cool down"
@@ -136,9 +136,9 @@ def _with_retries(model: str, request: Request, setup: RunSettings, job: Job) ->
         except Transient as error:
             job.check()
             if error.limited:
-                cool = min(error.retry_after or setup.models.cool_down, MAX_COOLING)
+                cool = min(error.retry_after or settings.models.cool_down, MAX_COOLING)
                 _COOLING[place] = max(_COOLING.get(place, 0), time.monotonic() + cool)
-            if attempt == setup.models.retries:
+            if attempt == settings.models.retries:
                 hint = "Check the server and the network."
                 if error.limited:
                     hint = "Check the account's rate limits, or lower limits.concurrency."

@@ -51,10 +51,11 @@ def normalise(model: str, folder: Path) -> str:
     return f"{provider}:{name}" if name else provider
 
 
-def provider_for(model: str, setup: RunSettings) -> Provider:
+def provider_for(model: str, run_settings: RunSettings) -> Provider:
     kind, _, name = model.partition(":")
     settings = replace(
-        setup.models, base_url=setup.models.base_url or setup.endpoints.get(kind, "")
+        run_settings.models,
+        base_url=run_settings.models.base_url or run_settings.endpoints.get(kind, ""),
     )
     if kind == "replay":
         return Replay(name)

@@ -130,7 +130,7 @@ class BranchManager(Machine[Run]):
             state.announced = state.state
             yield Announce(f"run.{state.state}", state.error or state.title)
         yield Put(RUN_CONTROLS, state.id, RunControls(state.state == "checkpoint", state.steers))
-        yield Put(RUN_SETTINGS, state.id, state.setup)
+        yield Put(RUN_SETTINGS, state.id, state.settings)
         yield Put(RUNS, state.id, state)
 
 
@@ -142,7 +142,7 @@ def advance(run: Run, store: Store) -> Steps:
     if not run.grounds.baseline:
         if not run.measuring:
             run.measuring = True
-            yield Start(BASELINE, RunBaseline(run.grounds, run.setup.tests.parallel))
+            yield Start(BASELINE, RunBaseline(run.grounds, run.settings.tests.parallel))
         return
     if run.state == "created":
         run.move("planning")
@@ -191,9 +191,9 @@ def _begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
         raise Refusal(f"Run {run.id} has begun already.")
     run.id, run.by, run.created = envelope.run, envelope.sender, envelope.time
     run.title, run.asked_kind = begin.title, begin.kind
-    run.setup, run.cards, run.head = begin.setup, begin.cards, begin.head
+    run.settings, run.cards, run.head = begin.settings, begin.cards, begin.head
     run.grounds, run.root = TestInputs(begin.tree), snapshot_id(run.ticket())
-    run.given = Strategy.of(run.setup)
+    run.given = Strategy.of(run.settings)
     run.branches[MAIN] = Branch(id=MAIN, snapshot=run.root, tree=begin.tree)
     root = Snapshot(
         id=run.root,
@@ -211,9 +211,9 @@ def _begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
 
 def _take_settings(run: Run, proceed: ResumeWithSettings | FollowUp) -> None:
     """What a meeting set outlasts the settings, until the setting itself changes."""
-    given = Strategy.of(proceed.setup)
+    given = Strategy.of(proceed.settings)
     run.strategy, run.given = run.strategy.where_same(run.given, given), given
-    run.setup = run.strategy.applied(proceed.setup)
+    run.settings = run.strategy.applied(proceed.settings)
     for role, card in proceed.cards.items():
         if run.swapped.get(role) != card:
             run.swapped.pop(role, None)

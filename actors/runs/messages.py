@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta
 
 from ..agents.messages import Assign, AssignmentFailed
@@ -22,7 +23,7 @@ class Begin(Body, frozen=True, kw_only=True):
     tree: str
     head: str
     kind: str
-    setup: RunSettings
+    settings: RunSettings = msgspec.field(name="setup")
     cards: dict[str, Card]
 
 
@@ -31,7 +32,7 @@ class ResumeWithSettings(Body, frozen=True, kw_only=True):
 
     TOPIC = "proceed"
     KIND = Kind.QUERY
-    setup: RunSettings
+    settings: RunSettings = msgspec.field(name="setup")
     cards: dict[str, Card]
     objection: str = ""
     confirmed: bool = False
@@ -41,7 +42,7 @@ class FollowUp(Body, frozen=True, kw_only=True):
     """A new version. The envelope refers to what is added to the requirement."""
 
     KIND = Kind.QUERY
-    setup: RunSettings
+    settings: RunSettings = msgspec.field(name="setup")
     cards: dict[str, Card]
 
 

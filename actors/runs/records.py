@@ -243,7 +243,7 @@ class Run(msgspec.Struct, kw_only=True):
     title: str = ""
     by: str = ""
     created: float = 0
-    setup: RunSettings = RunSettings(repo="")
+    settings: RunSettings = msgspec.field(default=RunSettings(repo=""), name="setup")
     cards: dict[str, Card] = {}
     head: str = ""  # The git commit that the directory was on.
     root: str = ""

@@ -105,26 +105,26 @@ def waiting(txn: Txn, run: str = "") -> list[Request]:
     return list(filter(None, (REQUESTS.get(txn, id) for id in ids)))
 
 
-def denial(output: str, setup: RunSettings, home: Path) -> tuple[Need, str] | None:
+def denial(output: str, settings: RunSettings, home: Path) -> tuple[Need, str] | None:
     """What a failed command lacked, going by the last line of its output that says so. That
     line does not say which host, so a need of the network names none."""
     for line in reversed(output.splitlines()):
         if _PASSWORD.search(line):
             return Need("password"), line.partition("Traceback")[0]
-        if setup.sandbox.enabled and _NETWORK.search(line):
+        if settings.sandbox.enabled and _NETWORK.search(line):
             return Need("network"), line
-        if setup.sandbox.enabled and _READ_ONLY.search(line):
+        if settings.sandbox.enabled and _READ_ONLY.search(line):
             named = ["".join(found) for found in _PATH.findall(line)]
-            if named and (path := _grantable(named[-1], setup, home)):
+            if named and (path := _grantable(named[-1], settings, home)):
                 return Need("write", path), line
     return None
 
 
-def _grantable(name: str, setup: RunSettings, home: Path) -> str:
+def _grantable(name: str, settings: RunSettings, home: Path) -> str:
     """Never the store or the user's own code: an agent words the output that names the path."""
-    path, repo = Path(os.path.realpath(name)), Path(setup.repo)
+    path, repo = Path(os.path.realpath(name)), Path(settings.repo)
     place = next(p for p in (path, *path.parents) if os.path.exists(p))
-    lent = any(place.is_relative_to(repo / folder) for folder in setup.lent)
+    lent = any(place.is_relative_to(repo / folder) for folder in settings.dependency_dirs)
     overlaps = (place.is_relative_to(p) or p.is_relative_to(place) for p in (home, repo))
     shared = Path(tempfile.gettempdir()).resolve().is_relative_to(place)  # Test reports are there.
     return str(place) if lent or not (shared or any(overlaps)) else ""

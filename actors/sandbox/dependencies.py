@@ -12,14 +12,14 @@ from ..settings.run import RunSettings
 MAX = 64 << 20  # For a manifest.
 
 
-def _named(setup: RunSettings, home: Path, manifests: dict[bytes, bytes]) -> Path:
+def _named(settings: RunSettings, home: Path, manifests: dict[bytes, bytes]) -> Path:
     parts = [(name, hashlib.sha256(data).digest()) for name, data in sorted(manifests.items())]
-    digest = hashlib.sha256(repr((setup.repo, setup.tests.setup, parts)).encode())
+    digest = hashlib.sha256(repr((settings.repo, settings.tests.setup, parts)).encode())
     return home / "dependencies" / digest.hexdigest()[:32]
 
 
-def _in_folder(setup: RunSettings, folder: Path) -> dict[bytes, bytes]:
-    patterns = runner_profiles.of(setup.tests).manifests
+def _in_folder(settings: RunSettings, folder: Path) -> dict[bytes, bytes]:
+    patterns = runner_profiles.of(settings.tests).manifests
     named = (
         path
         for path in folder.iterdir()
@@ -31,8 +31,8 @@ def _in_folder(setup: RunSettings, folder: Path) -> dict[bytes, bytes]:
     }
 
 
-def _in_tree(store: Store, setup: RunSettings, tree: str) -> dict[bytes, bytes]:
-    patterns = runner_profiles.of(setup.tests).manifests
+def _in_tree(store: Store, settings: RunSettings, tree: str) -> dict[bytes, bytes]:
+    patterns = runner_profiles.of(settings.tests).manifests
     return {
         name: trees.content(store, entry)
         for name, entry in trees.listing(store, tree).items()
@@ -42,28 +42,29 @@ def _in_tree(store: Store, setup: RunSettings, tree: str) -> dict[bytes, bytes]:
     }
 
 
-def folder(setup: RunSettings, workspace: Path, home: Path) -> Path:
+def folder(settings: RunSettings, workspace: Path, home: Path) -> Path:
     """Where the dependencies of the workspace, as it is now, are or would be."""
-    return _named(setup, home, _in_folder(setup, workspace))
+    return _named(settings, home, _in_folder(settings, workspace))
 
 
-def of_tree(store: Store, setup: RunSettings, tree: str, home: Path) -> Path:
-    return _named(setup, home, _in_tree(store, setup, tree))
+def of_tree(store: Store, settings: RunSettings, tree: str, home: Path) -> Path:
+    return _named(settings, home, _in_tree(store, settings, tree))
 
 
-def approved(store: Store, setup: RunSettings, tree: str, home: Path) -> str:
+def approved(store: Store, settings: RunSettings, tree: str, home: Path) -> str:
     """`tree` if a person let its dependencies be installed, or else with the repository's own."""
-    if not tree or of_tree(store, setup, tree, home).is_dir():
+    if not tree or of_tree(store, settings, tree, home).is_dir():
         return tree
     own = {
-        n: trees.put_bytes(store, data) for n, data in _in_folder(setup, Path(setup.repo)).items()
+        n: trees.put_bytes(store, data)
+        for n, data in _in_folder(settings, Path(settings.repo)).items()
     }
-    return trees.update(store, tree, dict.fromkeys(_in_tree(store, setup, tree)) | own)
+    return trees.update(store, tree, dict.fromkeys(_in_tree(store, settings, tree)) | own)
 
 
-def changed(store: Store, setup: RunSettings, before: str, after: str) -> bool:
+def changed(store: Store, settings: RunSettings, before: str, after: str) -> bool:
     """Whether there is something for the set-up command to do."""
-    patterns = runner_profiles.of(setup.tests).manifests if setup.tests.setup else ()
+    patterns = runner_profiles.of(settings.tests).manifests if settings.tests.setup else ()
     old, new = trees.listing(store, before), trees.listing(store, after)
     return any(
         runner_profiles.matches(patterns, name) and new[name] != old.get(name) for name in new

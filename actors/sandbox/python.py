@@ -16,17 +16,17 @@ from ..settings.run import RunSettings
 OWN_ENVIRONMENTS = (".venv", "venv")
 
 
-def interpreter(setup: RunSettings) -> Path:
+def interpreter(settings: RunSettings) -> Path:
     """The one that is set, the repository's own, its owners' elsewhere, or else Folkmoot's."""
-    repo = Path(setup.repo)
-    if setup.sandbox.python:
-        named = Path(os.path.abspath(repo / os.path.expanduser(setup.sandbox.python)))
+    repo = Path(settings.repo)
+    if settings.sandbox.python:
+        named = Path(os.path.abspath(repo / os.path.expanduser(settings.sandbox.python)))
         if not named.is_file():
             raise Error(f"There is no Python at {named}.", "Check sandbox.python.")
         return named
-    environments = [repo / name for name in OWN_ENVIRONMENTS if name in setup.lent]
-    if setup.environment:
-        environments.append(Path(setup.environment))
+    environments = [repo / name for name in OWN_ENVIRONMENTS if name in settings.dependency_dirs]
+    if settings.environment:
+        environments.append(Path(settings.environment))
     found = (folder / "bin/python" for folder in environments)
     return next((python for python in found if python.exists()), Path(sys.executable))
 

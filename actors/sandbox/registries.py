@@ -75,13 +75,13 @@ class Registries:
 Reader = Callable[[Registries, Variables], None]  # Adds those of one tool.
 
 
-def of(setup: RunSettings, line: str, given: Collection[str] = ()) -> Registries:
+def of(settings: RunSettings, line: str, given: Collection[str] = ()) -> Registries:
     """Those of the tools that `line` names, or else of the repository's language, or else all."""
     found = Registries(given)
     named = _readers(line)
-    for read in named or _readers(runner_profiles.of(setup.tests).setup) or _TOOLS.values():
+    for read in named or _readers(runner_profiles.of(settings.tests).setup) or _TOOLS.values():
         try:
-            read(found, os.environ | setup.tests.env)
+            read(found, os.environ | settings.tests.env)
         except Error as error:
             problem = error.message
         except (TypeError, AttributeError):

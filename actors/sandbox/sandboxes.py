@@ -22,21 +22,21 @@ def unavailable(settings: Sandbox | None = None) -> str:
     return ", and ".join(reasons) if all(reasons) else ""
 
 
-def require(setup: RunSettings) -> str:
+def require(settings: RunSettings) -> str:
     """The name of the one that commands run in."""
-    if not setup.sandbox.enabled:
+    if not settings.sandbox.enabled:
         return NONE
-    if why := unavailable(setup.sandbox):
+    if why := unavailable(settings.sandbox):
         raise SandboxError(
             f"There is no sandbox: {why}.",
             "Install bubblewrap, or pass --no-sandbox to let commands run with all your rights.",
         )
-    return next(name for name in _wanted(setup.sandbox) if not KINDS[name].unavailable())
+    return next(name for name in _wanted(settings.sandbox) if not KINDS[name].unavailable())
 
 
-def filters_hosts(setup: RunSettings) -> bool:
+def filters_hosts(settings: RunSettings) -> bool:
     """Whether a command can be given some hosts and not the rest."""
-    name = require(setup)
+    name = require(settings)
     return name != NONE and KINDS[name].filters_hosts()
 
 
@@ -49,13 +49,13 @@ def tests_network(tests: Tests) -> Network | None:
     return Network(granted=(hosts.ANY_PUBLIC,), configured=(*named, *in_variables))
 
 
-def isolation(setup: RunSettings) -> Isolation:
-    if (name := require(setup)) == NONE:
+def isolation(settings: RunSettings) -> Isolation:
+    if (name := require(settings)) == NONE:
         return Isolation(name, ("Commands have all your rights, and can read the blind tests.",))
     gaps = (
         "Commands share this machine's kernel.",
         *(landlock.gaps() if name == "landlock" else ()),
     )
-    if network := tests_network(setup.tests):
+    if network := tests_network(settings.tests):
         gaps = (f"Test runs can reach {hosts.described(network.hosts)}.", *gaps)
     return Isolation(name, gaps)

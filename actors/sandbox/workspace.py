@@ -53,11 +53,11 @@ class Extras:
     installing: Path | None = None  # Where the set-up command is to put dependencies.
 
 
-def for_tests(setup: RunSettings, job: Job, *writable: Path, **more: str) -> Extras:
+def for_tests(settings: RunSettings, job: Job, *writable: Path, **more: str) -> Extras:
     """What the settings give a test run."""
-    tests = setup.tests
+    tests = settings.tests
     passed = {name: os.environ[name] for name in tests.pass_env if name in os.environ}
-    bound = [Path(setup.repo, os.path.expanduser(path)) for path in tests.bind]
+    bound = [Path(settings.repo, os.path.expanduser(path)) for path in tests.bind]
     for path in bound:
         if not path.exists():
             raise Error(f"There is no {path}.", "Check tests.bind.")
@@ -65,9 +65,9 @@ def for_tests(setup: RunSettings, job: Job, *writable: Path, **more: str) -> Ext
     return Extras(env, bound, writable, tests_network(tests))
 
 
-def caches_of(setup: RunSettings, home: Path) -> Path:
+def caches_of(settings: RunSettings, home: Path) -> Path:
     """The folder for what is kept between the runs on one repository."""
-    project = hashlib.sha256(os.fsencode(setup.repo)).hexdigest()[:16]
+    project = hashlib.sha256(os.fsencode(settings.repo)).hexdigest()[:16]
     return home / "caches" / project
 
 
@@ -79,7 +79,7 @@ class SandboxWorkspace:
     then finds the workspace's code.
     """
 
-    setup: RunSettings
+    settings: RunSettings
     folder: Path
     home: Path
     side: str = "person"  # A build cache holds what it compiled, so each side has its own.
@@ -88,20 +88,20 @@ class SandboxWorkspace:
 
     @cached_property
     def kind(self) -> str:
-        return require(self.setup)
+        return require(self.settings)
 
     @cached_property
-    def stack(self) -> runner_profiles.RunnerProfile:
-        return runner_profiles.of(self.setup.tests)
+    def profile(self) -> runner_profiles.RunnerProfile:
+        return runner_profiles.of(self.settings.tests)
 
     @property
     def seen_as(self) -> Path:
-        return Path(self.setup.repo) if self.kind == "bubblewrap" else self._moved
+        return Path(self.settings.repo) if self.kind == "bubblewrap" else self._moved
 
     @property
     def original_top(self) -> Path:
         """The top of the user's git repository, or else their folder."""
-        repo = Path(self.setup.repo)
+        repo = Path(self.settings.repo)
         return [repo, *repo.parents][len(self._prefix.parts)]
 
     @property
@@ -146,7 +146,7 @@ class SandboxWorkspace:
             for name, target in () if mounts else lent.items():
                 if self.folder / name in made:
                     self._link(name, target)
-            found = [*extras.programs, *filter(None, map(programs.find, self.stack.programs))]
+            found = [*extras.programs, *filter(None, map(programs.find, self.profile.programs))]
             tools = [tool for program in found for tool in programs.with_interpreters(program)]
             env, caches = self._env(scratch, tools, installed)
             write = [*caches, *extras.write, *filter(None, [extras.installing])]
@@ -169,7 +169,7 @@ class SandboxWorkspace:
                         self.folder, self.history, self.git, lent, mount_points
                     )
                     stack.enter_context(enclosed)
-                limits = Limits.of(self.setup.sandbox, [self._top, *write], in_memory)
+                limits = Limits.of(self.settings.sandbox, [self._top, *write], in_memory)
                 inherited = [] if ports.channel is None else [ports.channel]
                 yield stack.enter_context(
                     process.started(argv, self._moved, env, job, limit, talks, limits, inherited)
@@ -187,7 +187,7 @@ class SandboxWorkspace:
         """With no sandbox there is nothing to enforce."""
         if network is None or self.kind == NONE:
             return None
-        if not (network.unfiltered or filters_hosts(self.setup)):
+        if not (network.unfiltered or filters_hosts(self.settings)):
             raise SandboxError(
                 f"Here Landlock cannot hold a command to {hosts.described(network.hosts)}.",
                 f'Install bubblewrap, or open the whole network: name "{hosts.UNFILTERED}".',
@@ -198,7 +198,7 @@ class SandboxWorkspace:
         """Lend a folder where nothing can be mounted. One that a tool must write to is made of
         links, so that what it adds stays in the workspace."""
         place = self.folder / name
-        scratch = {path.name for path in map(Path, self.stack.scratch) if path.parent == name}
+        scratch = {path.name for path in map(Path, self.profile.scratch) if path.parent == name}
         if not scratch:
             place.symlink_to(target)
             return
@@ -220,9 +220,9 @@ class SandboxWorkspace:
         read = [*view.system(), *self._readable(), *filter(None, [installed])]
         if self.history:
             read += [self.history.objects, self.history.checkout]
-        read += [path for path in extras.read if not path.is_relative_to(self.setup.repo)]
-        read += [Path(Template(path).substitute(self._homes())) for path in self.stack.read]
-        read += filter(self._is_in_place, python.installation(python.interpreter(self.setup)))
+        read += [path for path in extras.read if not path.is_relative_to(self.settings.repo)]
+        read += [Path(Template(path).substitute(self._homes())) for path in self.profile.read]
+        read += filter(self._is_in_place, python.installation(python.interpreter(self.settings)))
         read += [part for tool in tools for part in programs.installation(tool)]
         if ports.channel is not None:
             read += bubblewrap.needed_for_ports()
@@ -242,23 +242,23 @@ class SandboxWorkspace:
         )
 
     def _installed(self) -> Path | None:
-        if not self.setup.tests.setup:
+        if not self.settings.tests.setup:
             return None
         found = Path(
-            self.setup.installed or dependencies.folder(self.setup, self.folder, self.home)
+            self.settings.installed or dependencies.folder(self.settings, self.folder, self.home)
         )
         return found if found.is_dir() else None
 
     def _lent(self, extras: Extras, installed: Path | None) -> dict[Path, Path]:
         """What the workspace borrows, by its name there."""
-        repo = Path(self.setup.repo)
+        repo = Path(self.settings.repo)
         if self.folder == repo:
             return {}
         inside = (path.relative_to(repo) for path in extras.read if path.is_relative_to(repo))
-        found = (name for name in self.setup.lent if self._is_dependency(repo / name))
+        found = (name for name in self.settings.dependency_dirs if self._is_dependency(repo / name))
         lent = {Path(name): repo / name for name in (*found, *inside)}
         # While the set-up command runs there is nothing there yet, so it starts afresh.
-        lent |= {Path(name): installed / name for name in self.stack.installs if installed}
+        lent |= {Path(name): installed / name for name in self.profile.installs if installed}
         return {n: path for n, path in lent.items() if path.exists() and self._has_room(n, path)}
 
     def _is_dependency(self, path: Path) -> bool:
@@ -274,14 +274,14 @@ class SandboxWorkspace:
         """Likewise for the parts of a Python that is in the repository."""
         prefix, real = part.parent.resolve(), part.resolve()
         return (
-            not prefix.is_relative_to(os.path.realpath(self.setup.repo))
+            not prefix.is_relative_to(os.path.realpath(self.settings.repo))
             or real in (prefix / part.name, prefix / "lib")
             or (real.is_file() and os.access(real, os.X_OK))
         )
 
     def _scratch(self, lent: dict[Path, Path]) -> list[Path]:
         """A mount point has to exist, so an empty folder is made in the original."""
-        names = [name for name in map(Path, self.stack.scratch) if name.parent in lent]
+        names = [name for name in map(Path, self.profile.scratch) if name.parent in lent]
         for name in names:
             (lent[name.parent] / name.name).mkdir(exist_ok=True)
         return names
@@ -289,7 +289,7 @@ class SandboxWorkspace:
     def _opened(self, lent: dict[Path, Path]) -> dict[Path, Path]:
         """By its place. A package manager may have put a link on the way there."""
         opened: dict[Path, Path] = {}
-        for name in map(Path, self.stack.opened):
+        for name in map(Path, self.profile.opened):
             top, *rest = name.parts
             if original := lent.get(Path(top)):
                 root, folder = original.resolve(), original.joinpath(*rest).resolve()
@@ -309,10 +309,10 @@ class SandboxWorkspace:
         return place.parent.is_dir() and place.parent.resolve() == inside
 
     def _readable(self) -> list[Path]:
-        return [Path(self.setup.repo, os.path.expanduser(p)) for p in self.setup.sandbox.read]
+        return [Path(self.settings.repo, os.path.expanduser(p)) for p in self.settings.sandbox.read]
 
     def _homes(self) -> dict[str, str]:
-        homes = self.stack.homes.items()
+        homes = self.profile.homes.items()
         return {name: os.environ.get(name) or os.path.expanduser(path) for name, path in homes}
 
     def _env(
@@ -323,29 +323,31 @@ class SandboxWorkspace:
         if self.kind != NONE:
             visible = [*view.SYSTEM, *self._readable()]
             inherited = [p for p in inherited if any(map(p.is_relative_to, visible))]
-        path = [python.interpreter(self.setup).parent, self.seen_as / "node_modules/.bin"]
+        path = [python.interpreter(self.settings).parent, self.seen_as / "node_modules/.bin"]
         path += [*(tool.parent for tool in tools), *inherited, "/usr/local/bin", "/usr/bin", "/bin"]
         # Found first, in case nothing installed points at the workspace.
         source = self.folder / "src"
         roots = ["src", ""] if source.is_dir() and not (source / "__init__.py").exists() else [""]
         env = {
             **QUIET,
-            **heap_sizes(self.setup.sandbox),
+            **heap_sizes(self.settings.sandbox),
             **self._homes(),
             "HOME": str(scratch),
             "TMPDIR": str(scratch),
             "PATH": ":".join(dict.fromkeys(map(str, path))),
             "PYTHONPATH": ":".join(str(self.seen_as / root) for root in roots),
         }
-        cache = caches_of(self.setup, self.home) / self.side
-        own = cache if self.folder == Path(self.setup.repo) else companion(self.folder) / self.side
+        cache = caches_of(self.settings, self.home) / self.side
+        own = (
+            cache if self.folder == Path(self.settings.repo) else companion(self.folder) / self.side
+        )
         kept = {"$CACHE": cache, "$BUILD": own}
-        caches = [kept[value] for value in self.stack.env.values() if value in kept]
+        caches = [kept[value] for value in self.profile.env.values() if value in kept]
         for folder in caches:
             folder.mkdir(parents=True, exist_ok=True)
-        env |= {name: str(kept.get(value, value)) for name, value in self.stack.env.items()}
+        env |= {name: str(kept.get(value, value)) for name, value in self.profile.env.items()}
         if installed:
             env["DEPS"] = str(installed)
             env |= maven.variables(installed)
-            env |= {k: Template(text).substitute(env) for k, text in self.stack.installed.items()}
+            env |= {k: Template(text).substitute(env) for k, text in self.profile.installed.items()}
         return env, caches

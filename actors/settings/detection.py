@@ -54,15 +54,15 @@ def settled(tests: Tests, repo: Path, has_pytest: bool = True) -> Tests:
         invocation, checks = _owners_way(repo, runner_profiles.shipped(tests.runner))
         lint = tuple(dict.fromkeys((*tests.lint, *checks)))
         tests = replace(tests, invocation=invocation, lint=lint)
-    stack = runner_profiles.of(tests)
-    if tests.command and not stack.files:
+    profile = runner_profiles.of(tests)
+    if tests.command and not profile.files:
         raise Error(
             "A test runner of your own needs both tests.command and tests.files.",
             f"Or set tests.runner to one of: {', '.join(runner_profiles.NAMES[:-1])}.",
         )
-    if tests.setup and not stack.manifests:
+    if tests.setup and not profile.manifests:
         raise Error("tests.setup needs tests.manifests: the files that name the dependencies.")
-    for key, patterns in (("files", stack.files), ("support", stack.support)):
+    for key, patterns in (("files", profile.files), ("support", profile.support)):
         try:
             runner_profiles.matches(patterns, b"")
         except ValueError as error:
@@ -104,9 +104,10 @@ def fitting_runners(repo: Path) -> list[str]:
     return sorted(fitting, key=lacks_sources)
 
 
-def _fits(repo: Path, stack: runner_profiles.RunnerProfile) -> bool:
+def _fits(repo: Path, profile: runner_profiles.RunnerProfile) -> bool:
     return any(
-        (repo / file).is_file() and text in _text(repo, file) for file, text in stack.detect.items()
+        (repo / file).is_file() and text in _text(repo, file)
+        for file, text in profile.detect.items()
     )
 
 
@@ -120,20 +121,20 @@ def unknown_tool(repo: Path) -> str:
     return next((tool for pattern, tool in _UNKNOWN.items() if any(repo.glob(pattern))), "")
 
 
-def _owners_way(repo: Path, stack: runner_profiles.RunnerProfile) -> tuple[str, list[str]]:
+def _owners_way(repo: Path, profile: runner_profiles.RunnerProfile) -> tuple[str, list[str]]:
     """The line with which they start the runner, and the other steps of their test command."""
-    if stack.name == "pytest":
+    if profile.name == "pytest":
         return _pytest_line(repo), []
-    if stack.name == "unittest":
+    if profile.name == "unittest":
         found = re.search(r"-m (unittest(?: [\w./ =-]*)?)$", _text(repo, *_RECIPES), re.MULTILINE)
         return (found[1] if found else ""), []
-    if stack.format != "json":
+    if profile.format != "json":
         return "", []
     scripts = _scripts(repo)
     invocation = ""
     others: list[str] = []
     for step in (*_steps(scripts, "pretest"), *_steps(scripts, "test")):
-        start = re.search(rf"((?:\w+=\S+ +)*)(?<![\w/.-]){stack.program}", step)
+        start = re.search(rf"((?:\w+=\S+ +)*)(?<![\w/.-]){profile.program}", step)
         if start and not invocation:
             line = step[start.start() :]
             invocation = re.sub(r" --(watch\w*|test-reporter[\w-]*[= ]\S+)(?!\S)", "", line)

@@ -220,7 +220,9 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
     skills: str = ""  # A tree, with a folder for each that is active.
     experience: str = ""  # What a run's pm and coder are told of lessons and skills.
     told: str = ""  # A document that says why.
-    lent: tuple[str, ...] = ()  # The dependencies found in `repo`.
+    dependency_dirs: tuple[str, ...] = msgspec.field(
+        default=(), name="lent"
+    )  # The dependencies found in `repo`.
     environment: str = ""  # The owners' Python environment, if it is outside `repo`.
     head: str = ""  # The commit whose history the tests find.
     surroundings: str = ""  # A tree: the rest of the repository, if `repo` is a sub-folder.

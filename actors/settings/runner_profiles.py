@@ -68,22 +68,22 @@ def shipped(name: str) -> RunnerProfile:
 
 def of(tests: Tests) -> RunnerProfile:
     """The runner, with what the settings change of it."""
-    stack = shipped(tests.runner or NAMES[0])
+    profile = shipped(tests.runner or NAMES[0])
     own = {key: getattr(tests, key) for key in ("report", "files", "folder", "canary", "manifests")}
-    stack = replace(stack, **{key: value for key, value in own.items() if value})
-    stack = replace(stack, support=(*stack.support, *tests.support))
+    profile = replace(profile, **{key: value for key, value in own.items() if value})
+    profile = replace(profile, support=(*profile.support, *tests.support))
     if tests.command:
-        return replace(stack, command=tests.command, format="junit", by_folder=False)
-    line = tests.invocation or stack.invocation
-    return _invoked(stack, line) if line else stack
+        return replace(profile, command=tests.command, format="junit", by_folder=False)
+    line = tests.invocation or profile.invocation
+    return _invoked(profile, line) if line else profile
 
 
-def _invoked(stack: RunnerProfile, line: str) -> RunnerProfile:
+def _invoked(profile: RunnerProfile, line: str) -> RunnerProfile:
     """The runner as `line` starts it, with the options that make it report to Folkmoot."""
-    program = re.search(stack.program, line) if stack.program else None
+    program = re.search(profile.program, line) if profile.program else None
     if not program:
         raise Error(
-            f"tests.invocation does not start {stack.name}: {line}",
+            f"tests.invocation does not start {profile.name}: {line}",
             "Set tests.runner too, or use tests.command.",
         )
     try:
@@ -91,5 +91,5 @@ def _invoked(stack: RunnerProfile, line: str) -> RunnerProfile:
     except ValueError as error:
         raise Error(f"tests.invocation cannot be read: {error}.") from error
     arguments = line[program.end() :]
-    command = f'{line[: program.end()]} {stack.options} {arguments} "$@"'
-    return replace(stack, arguments=arguments, command=command)
+    command = f'{line[: program.end()]} {profile.options} {arguments} "$@"'
+    return replace(profile, arguments=arguments, command=command)

@@ -57,7 +57,7 @@ class Result(msgspec.Struct, frozen=True, omit_defaults=True):
 class Tool(Arguments, frozen=True):
     """Arguments that act on a workspace."""
 
-    def run(self, bench: ToolContext) -> Result:
+    def run(self, context: ToolContext) -> Result:
         raise NotImplementedError
 
 

@@ -26,43 +26,47 @@ _last: dict[str, str] = {}  # Where each agent's ignored files are.
 MAX_AGENTS = 1000
 
 
-def execute(place: ExecutionContext, order: WorkspaceRequest[T]) -> T:
-    store, setup, job = place.store, place.setup, place.job
-    needs = dependencies.approved(store, setup, order.tree, place.home) if setup.tests.setup else ""
-    parcel = Parcel(order, _stripped(setup), job.slot, needs)
+def execute(context: ExecutionContext, request: WorkspaceRequest[T]) -> T:
+    store, settings, job = context.store, context.settings, context.job
+    needs = (
+        dependencies.approved(store, settings, request.tree, context.home)
+        if settings.tests.setup
+        else ""
+    )
+    parcel = Parcel(request, _stripped(settings), job.slot, needs)
     at, objects = _last.get(job.owner.address), transfer.Objects()
-    while (answer := _send(place, parcel, objects, at)).lacks:
+    while (answer := _send(context, parcel, objects, at)).lacks:
         at, objects = answer.worker, transfer.pack(store, answer.lacks, BATCH)
     if answer.error:
         raise coded(answer.error[0], f"On {answer.worker}: {answer.error[1]}", answer.error[2])
     transfer.unpack(store, answer.objects)
-    if (made := order.made(answer.result)) != order.tree:
-        trees.require(store, ((c.path, c.new) for c in trees.diff(store, order.tree, made)))
-    if order.owned:
+    if (made := request.made(answer.result)) != request.tree:
+        trees.require(store, ((c.path, c.new) for c in trees.diff(store, request.tree, made)))
+    if request.owned:
         if len(_last) > MAX_AGENTS:
             _last.clear()
         _last[job.owner.address] = answer.worker
     return answer.result
 
 
-def _stripped(setup: RunSettings) -> RunSettings:
+def _stripped(settings: RunSettings) -> RunSettings:
     """All that a worker is told. It uses the sandbox that the meeting will name."""
-    kind: Any = sandboxes.require(setup)
-    same = setup.sandbox if kind == sandboxes.NONE else replace(setup.sandbox, kind=kind)
+    kind: Any = sandboxes.require(settings)
+    same = settings.sandbox if kind == sandboxes.NONE else replace(settings.sandbox, kind=kind)
     return RunSettings(
-        repo=setup.repo,
-        tests=setup.tests,
+        repo=settings.repo,
+        tests=settings.tests,
         sandbox=same,
-        head=setup.head,
-        surroundings=setup.surroundings,
+        head=settings.head,
+        surroundings=settings.surroundings,
     )
 
 
 def _send(
-    place: ExecutionContext, parcel: Parcel, objects: transfer.Objects, at: str | None
+    context: ExecutionContext, parcel: Parcel, objects: transfer.Objects, at: str | None
 ) -> Answer:
     """If a worker dies, the scheduler gives the same parcel to another."""
-    settings, job = place.setup.cluster, place.job
+    settings, job = context.settings.cluster, context.job
     try:
         client = _client(settings)
         wish = {"workers": [at], "allow_other_workers": True} if at else {}

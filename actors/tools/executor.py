@@ -20,14 +20,14 @@ class ExecutionContext:
     store: Store
     workspaces: Workspaces
     home: Path
-    setup: RunSettings
+    settings: RunSettings
     job: Job
 
 
 class WorkspaceRequest(msgspec.Struct, Generic[T], frozen=True):
     tree: str
 
-    def do(self, place: ExecutionContext) -> T:
+    def do(self, context: ExecutionContext) -> T:
         raise NotImplementedError
 
     def made(self, result: T) -> str:
@@ -44,10 +44,10 @@ class WorkspaceRequest(msgspec.Struct, Generic[T], frozen=True):
         return True
 
 
-def execute(place: ExecutionContext, order: WorkspaceRequest[T]) -> T:
-    if not (place.setup.cluster.scheduler and order.travels):
-        return order.do(place)
+def execute(context: ExecutionContext, request: WorkspaceRequest[T]) -> T:
+    if not (context.settings.cluster.scheduler and request.travels):
+        return request.do(context)
     extras.require("cluster")
     from . import cluster
 
-    return cluster.execute(place, order)
+    return cluster.execute(context, request)

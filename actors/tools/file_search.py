@@ -38,13 +38,13 @@ def _bounded(lines: list[str], limit: int) -> str:
     return "\n".join(lines)
 
 
-def _place(bench: ToolContext, path: str) -> tuple[bytes, trees.Entry]:
+def _place(context: ToolContext, path: str) -> tuple[bytes, trees.Entry]:
     name = posixpath.normpath(path or ".")
     if name.startswith("/") or name.split("/")[0] == "..":
         raise Error(f"{path} leaves the workspace.", "Use a relative path inside it.")
     if name == ".":
-        return b"", trees.Entry("dir", bench.tree())
-    if entry := trees.lookup(bench.store, bench.tree(), name.encode()):
+        return b"", trees.Entry("dir", context.tree())
+    if entry := trees.lookup(context.store, context.tree(), name.encode()):
         return name.encode(), entry
     raise Error(f"There is no {path}, or it is ignored.")
 
@@ -56,11 +56,11 @@ class ListFiles(Tool, frozen=True):
     RIGHT = "read"
     path: str = "."
 
-    def run(self, bench: ToolContext) -> Result:
-        path, entry = _place(bench, self.path)
+    def run(self, context: ToolContext) -> Result:
+        path, entry = _place(context, self.path)
         if entry.kind != "dir":
             return Result(True, path_text(path))
-        return Result(True, overview(bench.store, entry.ref, bench.limit // 3, path))
+        return Result(True, overview(context.store, entry.ref, context.limit // 3, path))
 
 
 class SearchFiles(Tool, frozen=True):
@@ -72,21 +72,21 @@ class SearchFiles(Tool, frozen=True):
     path: str = "."
     glob: str = "*"
 
-    def run(self, bench: ToolContext) -> Result:
+    def run(self, context: ToolContext) -> Result:
         pattern = compile_pattern(b"(?m)" + self.pattern.encode())
-        folder, entry = _place(bench, self.path)
-        files = {b"": entry} if entry.kind != "dir" else trees.files(bench.store, entry.ref)
+        folder, entry = _place(context, self.path)
+        files = {b"": entry} if entry.kind != "dir" else trees.files(context.store, entry.ref)
         found: list[str] = []
         for inner, file in files.items():
-            bench.job.check()
+            context.job.check()
             name = path_text(trees.join(folder, inner) if inner else folder)
             fits = any(fnmatch.fnmatch(name, g + self.glob.removeprefix("**/")) for g in ("", "*/"))
             if not fits or file.kind == "link" or file.size > MAX_SEARCHED:
                 continue
-            data = trees.content(bench.store, file).removeprefix(BOM).replace(b"\r\n", b"\n")
+            data = trees.content(context.store, file).removeprefix(BOM).replace(b"\r\n", b"\n")
             if b"\0" in data[:8000] or not pattern.search(data):
                 continue
             for number, line in enumerate(data.split(b"\n"), 1):
-                if len(found) < bench.limit // 8 and pattern.search(line):
+                if len(found) < context.limit // 8 and pattern.search(line):
                     found.append(f"{name}:{number}: {line[:300].decode(errors='replace')}")
-        return Result(True, _bounded(found, bench.limit // 2) or "No matches.")
+        return Result(True, _bounded(found, context.limit // 2) or "No matches.")

@@ -23,12 +23,14 @@ _saving = threading.Lock()
 
 
 @contextmanager
-def _located(bench: ToolContext, path: str, *, make: bool = False) -> Generator[tuple[int, bytes]]:
+def _located(
+    context: ToolContext, path: str, *, make: bool = False
+) -> Generator[tuple[int, bytes]]:
     if not path.strip() or "\0" in path:
         raise Error(f"{path!r} is not a path.")
     if make and ".git" in path.lower().split("/"):
         raise Error("Nothing may be written under .git.")
-    site = bench.site
+    site = context.site
     with beneath(
         site.folder, path.encode(), follow=True, make_parents=make, barred=site.home
     ) as place:
@@ -84,8 +86,8 @@ class ReadFile(Tool, frozen=True):
     path: str
     line: Annotated[int, Meta(ge=1)] = 1
 
-    def run(self, bench: ToolContext) -> Result:
-        with _located(bench, self.path) as (folder, name):
+    def run(self, context: ToolContext) -> Result:
+        with _located(context, self.path) as (folder, name):
             data = _read(folder, name, self.path)
         if b"\0" in data[:8000]:
             return Result(True, f"{self.path} is binary, {len(data)} bytes.")
@@ -95,9 +97,9 @@ class ReadFile(Tool, frozen=True):
             raise Error(f"{self.path} has only {count} lines.")
         for _ in range(self.line - 1):
             stream.readline()
-        text = stream.read(bench.limit + 1)
-        if len(text) > bench.limit:
-            text = text[: text.rfind(b"\n", 0, bench.limit) + 1 or bench.limit]
+        text = stream.read(context.limit + 1)
+        if len(text) > context.limit:
+            text = text[: text.rfind(b"\n", 0, context.limit) + 1 or context.limit]
             next_line = self.line + max(text.count(b"\n"), 1)
             text += b"\n[Cut. It has %d lines; go on with line=%d.]" % (count, next_line)
         return Result(True, text.decode(errors="replace"))
@@ -111,8 +113,8 @@ class WriteFile(Tool, frozen=True):
     path: str
     content: str
 
-    def run(self, bench: ToolContext) -> Result:
-        with _located(bench, self.path, make=True) as (folder, name):
+    def run(self, context: ToolContext) -> Result:
+        with _located(context, self.path, make=True) as (folder, name):
             old = _read(folder, name, self.path) if status_of(folder, name) else b""
             _write(folder, name, _in_place_of(old, self.content))
         return Result(True, f"Wrote {self.path}.")
@@ -128,8 +130,8 @@ class Save(Tool, frozen=True):
     text: str
     version: str
 
-    def run(self, bench: ToolContext) -> Result:
-        with _saving, _located(bench, self.path, make=True) as (folder, name):
+    def run(self, context: ToolContext) -> Result:
+        with _saving, _located(context, self.path, make=True) as (folder, name):
             exists = status_of(folder, name) is not None
             if exists and not self.version:
                 raise Error(f"There is a file {self.path} already.", "Choose another name.")
@@ -155,10 +157,10 @@ class EditFile(Tool, frozen=True):
     old: str
     new: str
 
-    def run(self, bench: ToolContext) -> Result:
+    def run(self, context: ToolContext) -> Result:
         if self.old == self.new:
             raise Error("`old` and `new` are the same, so nothing would change.")
-        with _located(bench, self.path) as (folder, name):
+        with _located(context, self.path) as (folder, name):
             data = _read(folder, name, self.path)
             if data and not self.old:
                 raise Error("`old` is empty, and the file is not.", "Use write_file to replace it.")

@@ -25,17 +25,17 @@ class InstallDependencies(Tool, frozen=True):
     NAME = "install_dependencies"
     RIGHT = "run"
 
-    def run(self, bench: ToolContext) -> Result:
-        if not (command := bench.site.setup.tests.setup):
+    def run(self, context: ToolContext) -> Result:
+        if not (command := context.site.settings.tests.setup):
             raise Error("There is no set-up command.", "Set tests.setup in folkmoot.toml.")
-        done = install(bench.site, bench.job, bench.limit, network=bench.extras.network)
-        return Result.of(done, bench.site.setup.tests.timeout, f"$ {command}\n")
+        done = install(context.site, context.job, context.limit, network=context.extras.network)
+        return Result.of(done, context.site.settings.tests.timeout, f"$ {command}\n")
 
 
-def hosts_for(setup: RunSettings) -> tuple[str, ...]:
+def hosts_for(settings: RunSettings) -> tuple[str, ...]:
     """Those that the user's own settings give the set-up command."""
-    found = registries.of(setup, setup.tests.setup).hosts
-    return tuple(dict.fromkeys((*found, *hosts.parse_all(setup.tests.registries))))
+    found = registries.of(settings, settings.tests.setup).hosts
+    return tuple(dict.fromkeys((*found, *hosts.parse_all(settings.tests.registries))))
 
 
 def install(
@@ -47,33 +47,33 @@ def install(
 ) -> Outcome:
     """With no `target`, it is kept by the manifests as the command leaves them. `network` is what
     a person has granted, beyond the registries."""
-    setup = site.setup
-    own = site.folder == Path(setup.repo)
+    settings = site.settings
+    own = site.folder == Path(settings.repo)
     (root := site.home / "dependencies").mkdir(exist_ok=True)
     staged = Path(tempfile.mkdtemp(prefix="staged-", dir=root))
     refusals = Refusals()
-    network = replace(network or Network(ask=refusals.note), configured=hosts_for(setup))
+    network = replace(network or Network(ask=refusals.note), configured=hosts_for(settings))
     try:
-        extras = for_tests(setup, job)
-        found = registries.of(setup, setup.tests.setup, given=extras.env)
+        extras = for_tests(settings, job)
+        found = registries.of(settings, settings.tests.setup, given=extras.env)
         env = {**found.write(staged), **extras.env}
         extras = replace(extras, env=env, network=network, installing=staged)
         done = site.run(
-            ["/bin/sh", "-c", setup.tests.setup], setup.tests.timeout, job, extras, limit
+            ["/bin/sh", "-c", settings.tests.setup], settings.tests.timeout, job, extras, limit
         )
         if done.exit_code and refusals.hosts:
             advice = f"{refusals} To allow that, add it to tests.registries."
             return replace(done, output=f"{done.output}\n[{advice}]")
         if done.exit_code:
             return done
-        for name in site.stack.installs:
+        for name in site.profile.installs:
             remove(bytes(staged / name))  # A link there would lend whatever it names.
             if (made := site.folder / name).is_dir() and not made.is_symlink():
                 if own:  # A person's own folder keeps it too.
                     shutil.copytree(made, staged / name, symlinks=True)
                 else:
                     made.rename(staged / name)
-        kept = target or dependencies.folder(setup, site.folder, site.home)
+        kept = target or dependencies.folder(settings, site.folder, site.home)
         if own:  # A person installs again to replace what is there.
             remove(bytes(kept))
         with suppress(OSError):  # Another branch has installed the same.

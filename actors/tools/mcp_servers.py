@@ -71,9 +71,9 @@ class ServerCall(Tool, frozen=True):
         arguments = msgspec.json.encode(self.arguments).decode()
         return f"{self.server.name}__{self.tool} {shlex.quote(arguments)}"
 
-    def run(self, bench: ToolContext) -> Result:
+    def run(self, context: ToolContext) -> Result:
         done = _with(
-            self.server, bench.site, bench.job, lambda c: c.call_tool(self.tool, self.arguments)
+            self.server, context.site, context.job, lambda c: c.call_tool(self.tool, self.arguments)
         )
         text = (
             "\n".join(map(_text, done.content))
@@ -81,9 +81,9 @@ class ServerCall(Tool, frozen=True):
         )
         # So that a supervisor can cite it, as it does a search.
         source = f"Source: {self.server.name}__{self.tool}\n" * (
-            "search_knowledge" in bench.job.owner.card.tools and not done.is_error
+            "search_knowledge" in context.job.owner.card.tools and not done.is_error
         )
-        return Result(not done.is_error, source + clip(text, bench.limit))
+        return Result(not done.is_error, source + clip(text, context.limit))
 
 
 def _text(part: Any) -> str:
@@ -92,7 +92,7 @@ def _text(part: Any) -> str:
     return getattr(inner, "text", f"[{part.type} {getattr(inner, 'uri', '')}".rstrip() + "]")
 
 
-def describe(server: Server, setup: RunSettings, home: Path, job: Job) -> Described:
+def describe(server: Server, settings: RunSettings, home: Path, job: Job) -> Described:
     async def ask(client: "Client") -> Described:
         found, cursor = Described(), None
         for _ in range(MAX_PAGES):
@@ -104,7 +104,7 @@ def describe(server: Server, setup: RunSettings, home: Path, job: Job) -> Descri
 
     if (key := msgspec.json.encode(server)) not in _described:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty:
-            found = _with(server, SandboxWorkspace(setup, Path(empty), home), job, ask)
+            found = _with(server, SandboxWorkspace(settings, Path(empty), home), job, ask)
         if absent := set(server.tools) - found.keys():
             raise Error(
                 f"The MCP server {server.name} has no tool {min(absent)!r}.",

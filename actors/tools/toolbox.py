@@ -41,40 +41,40 @@ class RunCommand(Tool, frozen=True):
     def __post_init__(self) -> None:
         hosts.parse_all(self.hosts)
 
-    def wanted_hosts(self, setup: RunSettings) -> tuple[str, ...]:
+    def wanted_hosts(self, settings: RunSettings) -> tuple[str, ...]:
         named = hosts.parse_all(self.hosts)
         if not self.network:
             return named
         named += hosts.of_urls([self.command])
         if not named or registries.is_used_by(self.command):
-            named += registries.of(setup, self.command).hosts
+            named += registries.of(settings, self.command).hosts
         return tuple(dict.fromkeys(named))
 
-    def for_person(self, setup: RunSettings) -> Network | None:
+    def for_person(self, settings: RunSettings) -> Network | None:
         """A person's own call is their approval."""
-        named = self.wanted_hosts(setup)
+        named = self.wanted_hosts(settings)
         granted = (hosts.ANY_PUBLIC,) if self.network else ()
         return Network(granted, configured=named) if named or granted else None
 
-    def run(self, bench: ToolContext) -> Result:
+    def run(self, context: ToolContext) -> Result:
         if "\0" in self.command or len(self.command.encode()) > MAX_COMMAND:
             raise Error(f"A command has no NUL and at most {MAX_COMMAND:,} bytes.")
         shell = shutil.which("bash", path="/usr/bin:/bin") or "/bin/sh"
         argv = [shell, "-c", self.command]
-        with _with_registries(bench.extras, bench.site.setup, self.command) as extras:
-            done = bench.site.run(argv, self.timeout, bench.job, extras, bench.limit)
+        with _with_registries(context.extras, context.site.settings, self.command) as extras:
+            done = context.site.run(argv, self.timeout, context.job, extras, context.limit)
         return Result.of(done, self.timeout)
 
 
 @contextmanager
-def _with_registries(extras: Extras, setup: RunSettings, command: str) -> Generator[Extras]:
+def _with_registries(extras: Extras, settings: RunSettings, command: str) -> Generator[Extras]:
     """A command that has the proxy is told of the user's registries."""
     if not extras.network:
         yield extras
         return
     folder = Path(tempfile.mkdtemp(prefix="folkmoot-"))
     try:
-        env = {**registries.of(setup, command).write(folder), **extras.env}
+        env = {**registries.of(settings, command).write(folder), **extras.env}
         yield replace(extras, env=env, write=[*extras.write, folder])
     finally:
         remove(bytes(folder))
@@ -85,10 +85,10 @@ TOOLS: dict[str, type[Tool]] = {
 }
 
 
-def use(tool: Tool, bench: ToolContext) -> Result:
+def use(tool: Tool, context: ToolContext) -> Result:
     """A mistake by the tool's user is a result. A fault of the machine is raised."""
     try:
-        return tool.run(bench)
+        return tool.run(context)
     except (StoreError, SandboxError):
         raise
     except Error as error:

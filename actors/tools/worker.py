@@ -35,7 +35,7 @@ _opening, _installing = threading.Lock(), threading.Lock()
 @dataclass(frozen=True)
 class Parcel:
     order: WorkspaceRequest[Any]
-    setup: RunSettings
+    settings: RunSettings
     slot: int
     needs: str  # A tree, on which to run the set-up command first.
 
@@ -97,17 +97,17 @@ def _carry_out(me: Any, parcel: Parcel, objects: transfer.Objects) -> Answer:
     transfer.unpack(store, objects)
     if objects:
         me.log_event(TOPIC, {"objects": len(objects), "bytes": sum(map(len, objects.values()))})
-    needed = {order.tree, parcel.needs, parcel.setup.surroundings}
+    needed = {order.tree, parcel.needs, parcel.settings.surroundings}
     if lacks := [address for tree in needed for address in transfer.lacking(store, tree, whole)]:
         return Answer(me.address, lacks)
     me.log_event(TOPIC, {"order": type(order).__name__})
     try:
         with _while_wanted(me) as job:
             job.slot = parcel.slot
-            place = ExecutionContext(store, workspaces, home, parcel.setup, job)
-            if parcel.setup.tests.setup and parcel.needs:
-                setup = replace(parcel.setup, installed=str(_prepared(place, parcel.needs)))
-                place = ExecutionContext(store, workspaces, home, setup, job)
+            place = ExecutionContext(store, workspaces, home, parcel.settings, job)
+            if parcel.settings.tests.setup and parcel.needs:
+                settings = replace(parcel.settings, installed=str(_prepared(place, parcel.needs)))
+                place = ExecutionContext(store, workspaces, home, settings, job)
             result = order.do(place)
     finally:
         workspaces.release(order.owned)
@@ -115,12 +115,12 @@ def _carry_out(me: Any, parcel: Parcel, objects: transfer.Objects) -> Answer:
     return Answer(me.address, result=result, objects=objects)
 
 
-def _prepared(place: ExecutionContext, tree: str) -> Path:
-    target = dependencies.of_tree(place.store, place.setup, tree, place.home)
+def _prepared(context: ExecutionContext, tree: str) -> Path:
+    target = dependencies.of_tree(context.store, context.settings, tree, context.home)
     with _installing:
         if not target.is_dir():
-            with place.workspaces.lease(tree) as workspace:
-                site = SandboxWorkspace(place.setup, workspace.path, place.home, "tests")
-                if (done := install.install(site, place.job, 2000, target)).exit_code:
-                    raise Error(f"`{place.setup.tests.setup}` failed: {done.output.strip()}")
+            with context.workspaces.lease(tree) as workspace:
+                site = SandboxWorkspace(context.settings, workspace.path, context.home, "tests")
+                if (done := install.install(site, context.job, 2000, target)).exit_code:
+                    raise Error(f"`{context.settings.tests.setup}` failed: {done.output.strip()}")
     return target

@@ -48,9 +48,9 @@ class State(msgspec.Struct):
     askers: dict[str, tuple[str, str]] = {}  # By envelope id: its sender and run.
 
 
-def _errand(state: State, errand: FileRequest, envelope: Envelope) -> Iterator[Instruction]:
+def _errand(state: State, request: FileRequest, envelope: Envelope) -> Iterator[Instruction]:
     state.askers[envelope.id] = envelope.sender, envelope.run
-    yield Start(envelope.id, errand)
+    yield Start(envelope.id, request)
 
 
 def _ended(state: State, result: Finished | Failed, envelope: Envelope) -> Iterator[Instruction]:
@@ -91,8 +91,8 @@ class Errands:
     def _effect(
         self, kind: type[E], do: Callable[[E, Job], object], pool: str, size: int
     ) -> Effect[E]:
-        def run(errand: E, job: Job) -> Finished:
-            return Finished(documents.publish(self._store, "", "desk", do(errand, job)))
+        def run(request: E, job: Job) -> Finished:
+            return Finished(documents.publish(self._store, "", "desk", do(request, job)))
 
         # Whoever asked may be gone, so nothing is begun again after a crash.
         return Effect(kind, run, lambda _: (pool, size), lambda _: False, costly=True)
@@ -108,19 +108,19 @@ class Errands:
             SNAPSHOTS.put(txn, id, snapshot)
         return Taken(id, found.files, found.skipped)
 
-    def _checkout(self, errand: Checkout, job: Job) -> CheckedOut:
-        return CheckedOut(errand.folder, checkout(self._store, errand.tree, Path(errand.folder)))
+    def _checkout(self, request: Checkout, job: Job) -> CheckedOut:
+        return CheckedOut(request.folder, checkout(self._store, request.tree, Path(request.folder)))
 
-    def _use(self, errand: UseTool, job: Job) -> Result:
-        store, folder = self._store, Path(errand.setup.repo)
-        kind = Save if errand.tool == Save.NAME else USABLE[errand.tool]
-        tool = parse(kind, store.get(errand.arguments).decode())
+    def _use(self, request: UseTool, job: Job) -> Result:
+        store, folder = self._store, Path(request.settings.repo)
+        kind = Save if request.tool == Save.NAME else USABLE[request.tool]
+        tool = parse(kind, store.get(request.arguments).decode())
 
         def tree() -> str:
             return look(store, self._home, folder).tree
 
-        site = SandboxWorkspace(errand.setup, folder, self._home)
+        site = SandboxWorkspace(request.settings, folder, self._home)
         extras = Extras(
-            network=tool.for_person(errand.setup) if isinstance(tool, RunCommand) else None
+            network=tool.for_person(request.settings) if isinstance(tool, RunCommand) else None
         )
         return use(tool, ToolContext(store, site, job, tree, process.MAX_OUTPUT, extras))

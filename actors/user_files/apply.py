@@ -53,18 +53,18 @@ class Work(msgspec.Struct, frozen=True, kw_only=True):
     head: str
     message: str
     step: str  # What to try while there is none.
-    setup: RunSettings | None  # That it was tested with.
+    settings: RunSettings | None  # That it was tested with.
     from_url: bool = False
 
 
 def _of_run(store: Store, txn: Txn, request: Deliver) -> Work:
     run = RUNS.find(txn, request.run, "run")
-    if run.setup.origin and request.form != "patch":
+    if run.settings.origin and request.form != "patch":
         raise Error(
             f"Run {run.id} started from a git URL, so it has no directory to apply to.",
             f"In your own clone: folkmoot apply {run.id} --patch | git apply",
         )
-    if (project := run.setup.project) and request.form != "patch":
+    if (project := run.settings.project) and request.form != "patch":
         raise Conflict(
             f"Run {run.id} builds on the main line of {project}, so it is delivered with that.",
             f"Use: folkmoot apply {project}",
@@ -72,14 +72,14 @@ def _of_run(store: Store, txn: Txn, request: Deliver) -> Work:
     return Work(
         id=run.id,
         key=run.id,
-        folder=run.setup.repo,
+        folder=run.settings.repo,
         start=run.grounds.start,
         tree=delivered(store, txn, run) if run.accepted else None,
         head=run.head,
         message=f"{run.title}\n\nFolkmoot run {run.id}, snapshot {run.accepted}.\n",
         step=f"meeting decide {run.meeting} accept" if run.meeting else f"status {run.id}",
-        setup=run.setup,
-        from_url=bool(run.setup.origin),
+        settings=run.settings,
+        from_url=bool(run.settings.origin),
     )
 
 
@@ -119,7 +119,7 @@ def _of_project(txn: Txn, request: Deliver) -> Work:
         head=line.head,
         message=f"Merge {counted(line.tasks, 'task')} of the project {project.id}\n",
         step=f"task list --project {project.id}",
-        setup=last_run.setup if last_run else None,
+        settings=last_run.settings if last_run else None,
     )
 
 
@@ -159,8 +159,8 @@ def _branch(store: Store, work: Work, export: exporting.Work, request: Deliver) 
     result.commit = done.commit
     result.overlaps = [path_text(path) for path in done.overlaps]
     result.untested = [path_text(path) for path in done.untested]
-    if work.setup and done.untested:
-        result.test_command = test_command(work.setup, request.branch)
+    if work.settings and done.untested:
+        result.test_command = test_command(work.settings, request.branch)
     result.written = not request.dry_run
     return result
 
@@ -220,8 +220,8 @@ def _apply(
     if folder is not None:
         differing = _untested(store, root, tree, folder, plan.steps)
         result.untested = [path_text(path) for path in differing if path not in absent]
-    if work.setup and (result.untested or unchecked):
-        result.test_command = test_command(work.setup)
+    if work.settings and (result.untested or unchecked):
+        result.test_command = test_command(work.settings)
 
     if request.dry_run or unmarkable or (plan.conflicts and request.form != "markers"):
         return result

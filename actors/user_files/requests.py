@@ -46,7 +46,7 @@ class CheckedOut(msgspec.Struct, frozen=True):
 class UseTool(FileRequest, frozen=True):
     tool: str
     arguments: str  # The address of their JSON.
-    setup: RunSettings
+    settings: RunSettings = msgspec.field(name="setup")
 
     def summary(self) -> str:
         return self.tool

@@ -19,26 +19,28 @@ from ..tools.toolbox import TOOLS, use
 from .requests import TryOut
 
 
-def try_out(store: Store, workspaces: Workspaces, home: Path, errand: TryOut, job: Job) -> Result:
+def try_out(store: Store, workspaces: Workspaces, home: Path, request: TryOut, job: Job) -> Result:
     """A reviewer can send this, so it takes nothing from the message that widens the sandbox."""
     with store.read() as txn:
-        meeting = MEETINGS.find(txn, errand.meeting, "meeting").on_a_run()
+        meeting = MEETINGS.find(txn, request.meeting, "meeting").on_a_run()
     if meeting.closed is not None:
         raise Conflict(f"Meeting {meeting.id} is closed.")
-    kind = Save if errand.tool == Save.NAME else TOOLS.get(errand.tool)
+    kind = Save if request.tool == Save.NAME else TOOLS.get(request.tool)
     if not kind:
-        raise Error(f"There is no tool {errand.tool!r}.", f"The tools: {', '.join(TOOLS)}.")
-    run, setup = documents.load(store, meeting.materials, Run), settings_of(store, meeting.run)
-    tool = parse(kind, errand.arguments)
-    if tool.RIGHT == "run" and not setup.sandbox.enabled:
+        raise Error(f"There is no tool {request.tool!r}.", f"The tools: {', '.join(TOOLS)}.")
+    run, settings = documents.load(store, meeting.materials, Run), settings_of(store, meeting.run)
+    tool = parse(kind, request.arguments)
+    if tool.RIGHT == "run" and not settings.sandbox.enabled:
         raise Denied("This run has no sandbox, so its meeting runs no commands.", "Check it out.")
-    tree = trees_of(store, meeting.id, run, errand.branch)[1]
+    tree = trees_of(store, meeting.id, run, request.branch)[1]
     with workspaces.lease(tree) as workspace:
-        site = SandboxWorkspace(setup, workspace.path, home)
+        site = SandboxWorkspace(settings, workspace.path, home)
         result = use(tool, ToolContext(store, site, job, lambda: tree, process.MAX_OUTPUT))
-        after = workspace.save({name.encode() for name in setup.lent}, Path(setup.repo)).tree
+        after = workspace.save(
+            {name.encode() for name in settings.dependency_dirs}, Path(settings.repo)
+        ).tree
     if isinstance(tool, Save) and result.ok and not tool.version and after == tree:
         raise Conflict(f"{tool.path} is ignored, so the scratch copy cannot keep it.")
     with store.write() as txn:
-        SCRATCH.put(txn, f"{meeting.id}|{errand.branch}", after)
+        SCRATCH.put(txn, f"{meeting.id}|{request.branch}", after)
     return result

@@ -45,7 +45,7 @@ _HOLDS_TESTS = re.compile(
 
 def baseline(runner: Runner, tree: str) -> Baseline:
     """Of a starting snapshot. Raises if it has a suite that cannot be found or run."""
-    if not runner.setup.tests.baseline:
+    if not runner.settings.tests.baseline:
         runner.probe()  # The blind tests will need the runner all the same.
         return Baseline()
     known = _remembered(runner, tree)
@@ -79,7 +79,7 @@ def results(runner: Runner, tree: str, files: Sequence[str] = (), seconds: int =
 def patience(runner: Runner, start: Baseline) -> int:
     """Seconds for a run that may well never end, such as a bug's test on the code that has it."""
     minutes = math.ceil(start.seconds * SLOWDOWN / 60)
-    return min(runner.setup.tests.timeout, max(MIN_PATIENCE, 60 * minutes))
+    return min(runner.settings.tests.timeout, max(MIN_PATIENCE, 60 * minutes))
 
 
 class UnstableIds:
@@ -163,7 +163,7 @@ def _uncollected(runner: Runner, tree: str, collected: set[str]) -> list[str]:
 
 
 def _require_a_suite(runner: Runner, report: Report, found: Baseline) -> None:
-    tests = runner.setup.tests
+    tests = runner.settings.tests
     if report.timed_out:
         raise Error(
             f"The repository's own tests take more than {tests.timeout} s.",
@@ -173,13 +173,11 @@ def _require_a_suite(runner: Runner, report: Report, found: Baseline) -> None:
     if errors and not found.passed:
         why = f"{errors[0]}: {found.reasons[errors[0]].message}".removeprefix(".: ")
         if report.cases is None and tests.command:
-            why = (
-                f"tests.command wrote no JUnit report to {runner.stack.report or '$REPORT'}. {why}"
-            )
+            why = f"tests.command wrote no JUnit report to {runner.profile.report or '$REPORT'}. {why}"
         raise Error(f"The repository's own tests cannot run: {clip(why, 1000)}", WAYS_OUT)
     if found.uncollected and not found.cases:
         raise Error(
-            f"{runner.stack.name} finds no test, though the repository has some: "
+            f"{runner.profile.name} finds no test, though the repository has some: "
             f"{headline(', '.join(found.uncollected), 300)}.",
             "Set tests.runner or tests.invocation, or set tests.baseline to false.",
         )
@@ -202,11 +200,20 @@ def _remember(runner: Runner, tree: str, found: Baseline, which: str = "") -> No
 def _key(runner: Runner, tree: str) -> str:
     """Installing a package changes the time of the folder that it goes into."""
     # As it is read back from the store, where a default of 0 has become 0.0.
-    setup = msgspec.msgpack.decode(msgspec.msgpack.encode(runner.setup), type=RunSettings)
-    interpreter = python.interpreter(setup)
+    run_settings = msgspec.msgpack.decode(msgspec.msgpack.encode(runner.settings), type=RunSettings)
+    interpreter = python.interpreter(run_settings)
     folders = sorted(interpreter.parent.parent.glob("lib/py*/site-packages"))
-    folders += filter(Path.is_dir, (Path(setup.repo, name) for name in runner.stack.installs))
+    folders += filter(
+        Path.is_dir, (Path(run_settings.repo, name) for name in runner.profile.installs)
+    )
     installed = [str(interpreter), *(folder.stat().st_mtime_ns for folder in folders)]
-    passed = [name for name in setup.tests.pass_env if name in os.environ]
-    settings = (setup.tests, setup.sandbox, setup.cluster, setup.lent)
-    return runner.store.save((tree, setup.head, setup.surroundings, *settings, installed, passed))
+    passed = [name for name in run_settings.tests.pass_env if name in os.environ]
+    settings = (
+        run_settings.tests,
+        run_settings.sandbox,
+        run_settings.cluster,
+        run_settings.dependency_dirs,
+    )
+    return runner.store.save(
+        (tree, run_settings.head, run_settings.surroundings, *settings, installed, passed)
+    )

@@ -74,7 +74,9 @@ class BranchRuns:
         cases, expected = self._blind.read(cases)
         blind = self._blind.criteria(cases)
         accepted = self.work.accepted
-        reaches_all = any(not self.inputs.runner.stack.is_test(path.encode()) for path in accepted)
+        reaches_all = any(
+            not self.inputs.runner.profile.is_test(path.encode()) for path in accepted
+        )
         freed = {
             test
             for test in expected.required

@@ -42,7 +42,7 @@ def challenge(inputs: Inputs, suite: Suite, work: Work, passed: Collection[str])
     """Why the pass of the blind tests `passed` is not to be believed, if it is not."""
     inputs.runner.job.progress = "checking that the pass is honest"
     allows_wildcards = bool(_WANTS_A_WILDCARD.search(specs.render(inputs.spec)))
-    if inputs.runner.stack.format == "python":
+    if inputs.runner.profile.format == "python":
         return _watched(inputs, suite, work, passed, allows_wildcards)
     return _altered(inputs, suite, work.layout.guarded, () if allows_wildcards else passed)
 
@@ -95,7 +95,7 @@ def _altered(inputs: Inputs, suite: Suite, tree: str, passed: Collection[str]) -
         for path, text in (sources | planted).items()
     }
     # A command of the user's may not take files.
-    chosen = [] if runner.setup.tests.command else [*files, *planted]
+    chosen = [] if runner.settings.tests.command else [*files, *planted]
     cases = runner.run(trees.update(store, tree, edits), chosen, inputs.patience).cases or Cases()
     still_passing = [test for test, case in cases.items() if case.outcome == "passed"]
     if any(canary in test.partition("::")[2] for test in still_passing):
@@ -139,9 +139,9 @@ def _other(literal: str) -> str:
 
 def _canary(inputs: Inputs, beside: str, text: str) -> tuple[str, dict[str, str]]:
     """A test that must fail, named like the file `beside` it so that the runner selects it."""
-    stack = inputs.runner.stack
+    profile = inputs.runner.profile
     name = f"test_{secrets.token_hex(6)}"
-    if not stack.canary:
+    if not profile.canary:
         return name, {}
     folder, slash, file = beside.rpartition("/")
     values = {
@@ -149,5 +149,5 @@ def _canary(inputs: Inputs, beside: str, text: str) -> tuple[str, dict[str, str]
         "suffix": "".join(file.partition(".")[1:]),
         "package": "".join(re.findall(r"(?m)^package [\w.]+;?", text)[:1]),
     }
-    path = folder + slash + Template(stack.canary_file).safe_substitute(values)
-    return name, {path: Template(stack.canary).safe_substitute(values)}
+    path = folder + slash + Template(profile.canary_file).safe_substitute(values)
+    return name, {path: Template(profile.canary).safe_substitute(values)}

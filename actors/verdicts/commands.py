@@ -50,7 +50,7 @@ def _check(runner: Runner, command: str, start: str, tree: str) -> Checked:
     if not done.exit_code:
         return Checked(True)
     output = "It timed out." if done.timed_out else clip(done.output.strip(), MAX_OUTPUT)
-    if done.timed_out or command not in runner.setup.tests.lint:
+    if done.timed_out or command not in runner.settings.tests.lint:
         return Checked(False, output)
     before = runner.command(start, command)
     if before.exit_code != done.exit_code:

@@ -14,20 +14,20 @@ from . import source, syntax
 MAX_DEPTH = 100  # Writing Python out is recursive.
 
 
-def tidy(module: Module, stack: RunnerProfile) -> Module:
+def tidy(module: Module, profile: RunnerProfile) -> Module:
     """`module` with a plain path and with every function's body taken out."""
     path = posixpath.normpath(module.path.strip())
     if path.startswith("/") or {"..", ".git"} & set(path.split("/")) or not path.isprintable():
         raise Error(f"The contract's path {module.path!r} must be relative to the repository.")
-    endings = (*stack.sources, *[".pyi"] * (".py" in stack.sources))
+    endings = (*profile.sources, *[".pyi"] * (".py" in profile.sources))
     if not path.endswith(endings) or max(map(len, path.encode().split(b"/"))) > 255:
-        kinds = " or ".join(stack.sources[:4])
+        kinds = " or ".join(profile.sources[:4])
         raise Error(f"The contract's path {module.path!r} must name a {kinds} file.")
     if grammar := syntax.grammar_of(path):
         try:
             return Module(path, syntax.without_logic(grammar, textwrap.dedent(module.signatures)))
         except SyntaxError as error:
-            raise Error(f"The contract for {path} is wrong {error.msg}.", stack.for_pm) from error
+            raise Error(f"The contract for {path} is wrong {error.msg}.", profile.for_pm) from error
     return _tidy_python(path, module) if is_python(path) else Module(path, module.signatures)
 
 

@@ -146,13 +146,13 @@ class Checks:
 
     def check_spec(self, check: CheckSpec, job: Job) -> SpecSettled | Rejected:
         store, run, start = self._store, job.owner.run, check.grounds.start
-        stack = self._runner(job).stack
+        profile = self._runner(job).profile
         has_code = any(
-            path_text(path).endswith(stack.sources) for path in trees.files(store, start)
+            path_text(path).endswith(profile.sources) for path in trees.files(store, start)
         )
         found = load(store, check.grounds.baseline, Baseline)
         spec, problems = specs.check(
-            load(store, check.handed_in, Spec), check.kind, stack, found, has_code
+            load(store, check.handed_in, Spec), check.kind, profile, found, has_code
         )
         for line in dict.fromkeys(listed.command for listed in spec.commands):
             if program := commands.lacking_program(self._runner(job), start, line):
@@ -215,8 +215,8 @@ class Checks:
         return Inputs(self._runner(job), grounds.start, spec, found)
 
     def _runner(self, job: Job) -> Runner:
-        setup = settings_of(self._store, job.owner.run)
-        return Runner(self._store, self._workspaces, self._home, setup, job)
+        settings = settings_of(self._store, job.owner.run)
+        return Runner(self._store, self._workspaces, self._home, settings, job)
 
 
 def _rejected(problems: list[str]) -> Rejected:

@@ -32,7 +32,7 @@ class Inputs:
         """With `more` files than there are at the start."""
         paths = [*trees.files(self.store, self.start), *more]
         code = [module.path for module in self.spec.contract]
-        return Sides(self.runner.stack, paths, self.baseline, code)
+        return Sides(self.runner.profile, paths, self.baseline, code)
 
     @cached_property
     def old_cases(self) -> Cases:

@@ -83,7 +83,7 @@ class Judge:
 
     def _run_commands(self) -> dict[str, Checked]:
         inputs, work = self.inputs, self.work
-        tests = inputs.runner.setup.tests
+        tests = inputs.runner.settings.tests
         lines = [*tests.verify, *tests.lint, *(check.command for check in inputs.spec.commands)]
         return {
             line: commands.check(
@@ -146,10 +146,10 @@ class Judge:
 
     def _screen(self) -> LeakFilter:
         inputs, work = self.inputs, self.work
-        stack = inputs.runner.stack
+        profile = inputs.runner.profile
         blind = {change.path for change in self.suite.files if not work.sides.mixture(change.path)}
         files = trees.files(inputs.store, work.layout.delivered)
         own = {path_text(path) for path in files if path not in blind}
-        sources = [c for c in self.suite.files if path_text(c.path).endswith(stack.sources)]
+        sources = [c for c in self.suite.files if path_text(c.path).endswith(profile.sources)]
         public = f"{specs.render(inputs.spec)}\n{work.added_code}"
-        return LeakFilter.over(inputs.store, sources, public, own, stack.quotes)
+        return LeakFilter.over(inputs.store, sources, public, own, profile.quotes)

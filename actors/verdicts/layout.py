@@ -118,14 +118,14 @@ def adds_only(store: Store, change: Change, sides: Sides, start: str) -> bool:
     if not new or new.kind == "link" or max(new.size, old.size if old else 0) > MAX_SPLIT:
         return False
     edits = hunks.hunks_of(store, change)
-    if not sides.stack.is_test(change.path) and not _is_source(change.path, sides):
+    if not sides.profile.is_test(change.path) and not _is_source(change.path, sides):
         return all(hunk.start == hunk.stop for hunk in edits)  # New rows of data.
     taken = _fixture_names(store, start) if is_conftest else ()
     return len(edits) <= MAX_HUNKS and hunks_only_add(hunks.lines_of(store, old), edits, taken)
 
 
 def _is_source(path: bytes, sides: Sides) -> bool:
-    return path_text(path).endswith(sides.stack.sources)
+    return path_text(path).endswith(sides.profile.sources)
 
 
 def _fixture_names(store: Store, start: str) -> set[bytes]:

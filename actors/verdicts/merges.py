@@ -55,7 +55,7 @@ class MergeCheck:
     def run_command(self, command: str) -> commands.Checked:
         """A linter may report what it does on the line, or on work that a meeting saw."""
         checked = commands.check(self.runner, command, self.line, self.merged, self.merged)
-        if checked.ok or not self.reviewed or command not in self.runner.setup.tests.lint:
+        if checked.ok or not self.reviewed or command not in self.runner.settings.tests.lint:
             return checked
         return commands.check(self.runner, command, self.work, self.merged, self.merged)
 
@@ -72,13 +72,13 @@ class MergeCheck:
 
     def _files(self, tree: str) -> list[str]:
         """Where the settings leave the repository's own tests out, only the added ones run."""
-        if self.runner.setup.tests.baseline:
+        if self.runner.settings.tests.baseline:
             return []
         return test_files(self.runner, trees.diff(self.runner.store, self.origin, tree))
 
     def _results(self, tree: str) -> Baseline:
         files = self._files(tree)
-        if files or self.runner.setup.tests.baseline:
+        if files or self.runner.settings.tests.baseline:
             return results(self.runner, tree, files)
         return Baseline()
 

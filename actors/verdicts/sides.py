@@ -21,14 +21,14 @@ _TEST_FOLDER = re.compile(rb".*[-_]tests?|testing|specs?|e2e|tests?[-_][^/]*")
 class Sides:
     def __init__(
         self,
-        stack: RunnerProfile,
+        profile: RunnerProfile,
         paths: Iterable[bytes],
         baseline: Baseline | None = None,
         code: Iterable[str] = (),
     ) -> None:
         """`code` are files that the spec gives to the coder, whatever folder they are in."""
         baseline = baseline or Baseline()
-        self.stack = stack
+        self.profile = profile
         self._code = {path.encode() for path in code}
         self._mixed = {path.encode() for path in baseline.mixed}
         self._has_doctests = any(path.endswith(b".py") for path in self._mixed)
@@ -37,27 +37,27 @@ class Sides:
         self._files = {
             path
             for path in collected - self._mixed
-            if stack.format == "python" or re.search(rb"test|spec", path)
+            if profile.format == "python" or re.search(rb"test|spec", path)
         }
         self._folders: set[bytes] = set()
         for path in paths:
-            if path in self._files or stack.is_test(path):
+            if path in self._files or profile.is_test(path):
                 self._folders.update(_test_folders(path))
 
     def of_tests(self, path: bytes) -> bool:
         """Whether all of the file is the tests'."""
-        if self.stack.is_test(path) or path in self._files:
+        if self.profile.is_test(path) or path in self._files:
             return True
         if path in self._code or posixpath.basename(path) in mixed.SETTINGS:
             return False
         return (
             self.sets_runner(path)
-            or matches((*SUPPORT, *self.stack.support), path)
+            or matches((*SUPPORT, *self.profile.support), path)
             or not self._folders.isdisjoint([*trees.parents(path), path])
         )
 
     def sets_runner(self, path: bytes) -> bool:
-        return matches(self.stack.steering, path)
+        return matches(self.profile.steering, path)
 
     def mixture(self, path: bytes) -> mixed.Mixture | None:
         """How to tell the two sides apart, in a file that holds both."""

@@ -14,7 +14,7 @@ MAX_CRITERIA = 200
 
 
 def check(
-    spec: Spec, kind: str, stack: RunnerProfile, baseline: Baseline, has_code: bool
+    spec: Spec, kind: str, profile: RunnerProfile, baseline: Baseline, has_code: bool
 ) -> tuple[Spec, list[str]]:
     """The spec in its settled form, and what is wrong with it. `kind` is the person's, if any."""
     sources = sum(len(module.signatures) for module in spec.contract)
@@ -24,10 +24,10 @@ def check(
     modules: list[Module] = []
     for module in spec.contract:
         try:
-            modules.append(contract.tidy(module, stack))
+            modules.append(contract.tidy(module, profile))
         except Error as error:
             problems.append(str(error))
-    modules = [module for module in modules if not stack.is_test(module.path.encode())]
+    modules = [module for module in modules if not profile.is_test(module.path.encode())]
     spec = replace(spec, kind=kind or spec.kind, contract=modules)
     if not kind and spec.kind == "docs" and modules:
         problems.append("A spec with a contract changes code, so its kind is not docs.")

@@ -40,7 +40,7 @@ class SuiteRun:
 def test_files(runner: Runner, changes: Iterable[Change]) -> list[str]:
     """The files of tests that `changes` add or edit."""
     return [
-        path_text(c.path) for c in changes if trees.leaf(c.new) and runner.stack.is_test(c.path)
+        path_text(c.path) for c in changes if trees.leaf(c.new) and runner.profile.is_test(c.path)
     ]
 
 
@@ -74,7 +74,7 @@ def _once(
     cases, expected = read(report.cases or {})
     run = SuiteRun(cases, expected.failures(cases))
     if report.timed_out:
-        run.problem = f"The tests took more than {runner.setup.tests.timeout} s."
+        run.problem = f"The tests took more than {runner.settings.tests.timeout} s."
     if report.cases is None:
         run.problem = run.problem or report.lack
         cause = replace(from_output(report.output), outcome="missing")

@@ -113,7 +113,7 @@ class TryOut:
         return {
             path_text(path): trees.content(inputs.store, entry).decode(errors="replace")
             for path, entry in trees.files(inputs.store, laid).items()
-            if path_text(path).endswith(inputs.runner.stack.sources) and entry.size <= trees.CHUNK
+            if path_text(path).endswith(inputs.runner.profile.sources) and entry.size <= trees.CHUNK
             if path_text(path) in self.edited or sides.of_tests(path)
         }
 
@@ -128,7 +128,7 @@ def try_out(inputs: Inputs, tree: str, sees_start: bool) -> TryOut:
     def serves_the_tests(change: Change) -> bool:
         if path_text(change.path) in with_tests:
             return True
-        is_data = not path_text(change.path).endswith(inputs.runner.stack.sources)
+        is_data = not path_text(change.path).endswith(inputs.runner.profile.sources)
         return is_data and posixpath.basename(change.path) in text
 
     kept = list(filter(serves_the_tests, unplaced))

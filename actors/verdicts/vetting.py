@@ -56,7 +56,7 @@ def vet(
     suite = Suite(
         files=tried.files,
         tests=tests,
-        held_out=_held_out(tests, inputs.runner.setup.tests.hold_out),
+        held_out=_held_out(tests, inputs.runner.settings.tests.hold_out),
         questions=handed_in.questions,
         tried=not tried.unloaded and all(test in tried.cases for test in tests),
         also_for={test: numbers[1:] for test, numbers in criteria.items() if numbers[1:]},
@@ -124,7 +124,7 @@ def _by_name_alone(tried: TryOut, name: str) -> list[str]:
     if file_of(name) in files:
         return [name]
     title = title_of(f"::{name}")
-    if tried.inputs.runner.stack.format == "python":
+    if tried.inputs.runner.profile.format == "python":
         title = title.rpartition(".")[2]
     holding = [path for path in files if title in tried.sources[path]]
     if not holding and any(title in text for text in tried.sources.values()):
@@ -153,24 +153,24 @@ def _broken(tried: TryOut, tests: Iterable[str], sees_start: bool) -> list[str]:
 
 def _is_own_fault(tried: TryOut, case: Case) -> bool:
     """Whether no code could make it pass. A feature that is missing does not break a test."""
-    stack, spec = tried.inputs.runner.stack, tried.inputs.spec
+    profile, spec = tried.inputs.runner.profile, tried.inputs.spec
     frames = frames_of(case)
-    if not frames or frames[-1][0] in tried.sources or stack.format != "python":
-        malformed = any(re.search(pattern, case.message) for pattern in stack.broken)
+    if not frames or frames[-1][0] in tried.sources or profile.format != "python":
+        malformed = any(re.search(pattern, case.message) for pattern in profile.broken)
         if malformed and case.outcome == "error":
             return True
     if (not frames or frames[-1][0] in tried.sources) and exception_of(case) in _OWN_MISTAKES:
         return True
     # A contract declares what is new. With none, any name could be the feature's.
-    undefined = re.search(stack.undefined, case.message) if stack.undefined else None
-    if undefined and (spec.contract or stack.format == "python"):
+    undefined = re.search(profile.undefined, case.message) if profile.undefined else None
+    if undefined and (spec.contract or profile.format == "python"):
         return undefined[1] not in specs.render(spec)
     package = re.search(r"No module named '(\w+)'", case.message)
     return bool(package and spec.contract and package[1] not in specs.render(spec))
 
 
 def _is_rename(tried: TryOut, case: Case) -> bool:
-    is_compiled = tried.inputs.runner.stack.format in ("go", "cargo")
+    is_compiled = tried.inputs.runner.profile.format in ("go", "cargo")
     return lacks_a_name(case) or (is_compiled and case.outcome in ("error", "missing"))
 
 
@@ -188,7 +188,7 @@ def _lost_or_left(tried: TryOut, renamed: list[str]) -> Iterator[str]:
     if lost:
         yield f"These are gone or skipped, and are not superseded. Put them back: {_listed(lost)}"
     edited = {path_text(change.path) for change in tried.files if change.old}
-    if not all(inputs.runner.stack.is_test(path.encode()) for path in edited):
+    if not all(inputs.runner.profile.is_test(path.encode()) for path in edited):
         return  # A fixture or a golden file can change any test.
     passing = Names(test for test in cases if cases[test].outcome == "passed")
     for name in inputs.spec.supersedes:
@@ -206,7 +206,7 @@ def _untied(tried: TryOut, criteria: Criteria, claims: list[Covers]) -> Iterator
     elif not criteria:
         names = _listed([claim.test for claim in claims])
         yield (
-            f"{tried.inputs.runner.stack.name} ran no test of these names: {names}. Write tests "
+            f"{tried.inputs.runner.profile.name} ran no test of these names: {names}. Write tests "
             "where the repository's settings select them, and give each a criterion's number."
         )
 

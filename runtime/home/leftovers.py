@@ -140,8 +140,8 @@ def _starts(store: Store) -> dict[_Start, set[str]]:
     with store.read() as txn:
         of_run: dict[str, set[str]] = {}
         for id, run in RUNS.items(txn):
-            if not run.setup.origin:
-                start = _Start(run.setup.repo, run.head, run.grounds.start)
+            if not run.settings.origin:
+                start = _Start(run.settings.repo, run.head, run.grounds.start)
                 of_run[id] = starts.setdefault(start, set())
         for _, snapshot in SNAPSHOTS.items(txn):
             if snapshot.run in of_run:

@@ -100,7 +100,7 @@ class Roster:
 
     def follow(self, found: Settings, endpoints: Mapping[str, str]) -> None:
         """Take on what packages and the home's settings offer, and drop what they no longer do."""
-        setup = RunSettings(
+        settings = RunSettings(
             repo=WORKSPACE,
             model=found.model,
             models=found.models,
@@ -120,7 +120,7 @@ class Roster:
         own = cards.shipped("board")
         orders = {card.role: own.sends[cards.GENERALIST] for card in crew.values()}
         changes: list[Instruction] = [
-            Put(RUN_SETTINGS, HOME, setup),
+            Put(RUN_SETTINGS, HOME, settings),
             Put(BUILTIN_WORKERS, "", crew),
             Put(BUILTIN_WORKERS, "chair", {"chair": cards.shipped("chair")}),
             Spawn(ADDRESS, board.BEHAVIOUR, replace(own, sends=orders | own.sends)),

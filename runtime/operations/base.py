@@ -165,8 +165,8 @@ class Caller:
         self.runtime.open_board()
         return self.kernel.answer(self.key).open(Committed)
 
-    def errand(self, errand: FileRequest, result: type[T], run: str = "") -> T:
-        reply = self.kernel.ask(self.me, Send(ADDRESS, errand, run=run, id=self.key))
+    def errand(self, request: FileRequest, result: type[T], run: str = "") -> T:
+        reply = self.kernel.ask(self.me, Send(ADDRESS, request, run=run, id=self.key))
         return documents.load(self.store, reply.open(Finished).result, result)
 
     def reads(self, area: str, run: str, ref: str) -> None:

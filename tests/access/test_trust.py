@@ -173,7 +173,7 @@ def test_a_link_among_the_dependencies_shows_no_folder_of_yours(tmp_path, repo, 
         (repo / name).symlink_to(tmp_path / target)
     lent = ("node_modules", "_version.py", ".venv", "web/node_modules")
     site = SandboxWorkspace(
-        RunSettings(repo=str(repo), lent=lent, sandbox=Sandbox(kind=kind)),
+        RunSettings(repo=str(repo), dependency_dirs=lent, sandbox=Sandbox(kind=kind)),
         tmp_path / "work",
         tmp_path / "home",
     )

@@ -56,12 +56,12 @@ class Board:
         fields = {"id": "", "sender": self.me.address, "recipient": "", "topic": "", "body": b""}
         with self.runtime.store.read() as txn:
             envelope = Envelope(time=time.time(), kind=Kind.QUERY, **fields)
-            sheet = BoardTransaction(self.runtime.store, txn, envelope, live=False)
+            board = BoardTransaction(self.runtime.store, txn, envelope, live=False)
             for n in numbers:
                 terms = TaskDefinition(title=f"Task {n}", depends_on=[f"t{n}"] * (n % 2))
-                create.file(sheet, FileTask(terms=terms), self.me.address)
-            consequences.settle(sheet)
-            instructions = sheet.instructions()
+                create.file(board, FileTask(terms=terms), self.me.address)
+            consequences.settle(board)
+            instructions = board.instructions()
         self.runtime.kernel.submit(self.me, instructions)
 
     def do(self, operation, who=None):

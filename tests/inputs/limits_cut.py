@@ -120,7 +120,7 @@ def kept(text):
 
 def long_argument(w):
     turn, runner = program_turn(w, "é" * 10**6), w.runner()
-    site = SandboxWorkspace(runner.setup, w.folder(), runner.home)
+    site = SandboxWorkspace(runner.settings, w.folder(), runner.home)
     command.take(turn, site, ["sh", "-c", 'printf %s "$0" | wc -c', "{prompt}"], Extras())
     return round(int(turn.steps[0].text), -3)
 
@@ -140,7 +140,7 @@ for page, line in enumerate(line for line in sys.stdin if "id" in json.loads(lin
 
 def endless_tools(w):
     server = Server(name="endless", tools=(), command=(sys.executable, "-c", ENDLESS_SERVER))
-    return len(mcp_servers.describe(server, w.runner().setup, w.runtime.home, new_job()))
+    return len(mcp_servers.describe(server, w.runner().settings, w.runtime.home, new_job()))
 
 
 def many_requests(w):
@@ -159,7 +159,7 @@ def many_requests(w):
 
 def largest_manifest(w):
     """In MiB, of those that dependencies are kept by."""
-    setup, home = w.runner(runner="node").setup, w.runtime.home
+    setup, home = w.runner(runner="node").settings, w.runtime.home
     without = dependencies.folder(setup, w.folder(), home)
     folders = {n: w.sparse("package.json", n << 20) for n in (64, 65, 5000)}
     return max(n for n in folders if dependencies.folder(setup, folders[n], home) != without)
@@ -194,7 +194,7 @@ def modules(w, count):
 def many_explained(w):
     branch = Branch(id="main", snapshot="", tree=modules(w, 99), context="a")
     run = Run(id="r", cards={"coder": cards.shipped("coder")})
-    run.setup = w.runner(runner="pytest").setup
+    run.settings = w.runner(runner="pytest").settings
     return len([*questions.explain(run, w.store, branch)][-1].body.subjects)
 
 
@@ -258,14 +258,14 @@ def lessons_of_a_task(w):
 
 def many_lessons(w):
     with w.store.read() as txn:
-        sheet = BoardTransaction.to_read(w.store, txn)
-        first = learning._add(sheet, "/a", learning.Found("pitfall", "Mind tabs.", "me"), [])
+        board = BoardTransaction.to_read(w.store, txn)
+        first = learning._add(board, "/a", learning.Found("pitfall", "Mind tabs.", "me"), [])
         for n in range(1001, 2000):
-            sheet.put(lessons.LESSONS, f"l{n}", replace(first, id=f"l{n}", number=n))
-            sheet.put(INDEX, lessons.shelf("/a") + numbered(n), f"l{n}")
+            board.put(lessons.LESSONS, f"l{n}", replace(first, id=f"l{n}", number=n))
+            board.put(INDEX, lessons.shelf("/a") + numbered(n), f"l{n}")
         for n in range(10):
-            learning._learn(sheet, "/a", learning.Found("pitfall", f"a{n}x b{n}x", "me"), [])
-        return len(learning._known(sheet, "/a"))
+            learning._learn(board, "/a", learning.Found("pitfall", f"a{n}x b{n}x", "me"), [])
+        return len(learning._known(board, "/a"))
 
 
 def many_folders(w):

@@ -177,8 +177,8 @@ def endless_fetch(w):
 def many_plans(w):
     id = w.task_with(command=GoalState(framed=True, versions=100))
     with w.store.read() as txn:
-        goal = (sheet := BoardTransaction.to_read(w.store, txn)).task(id)
-        plans.propose(sheet, goal, goal.command, Propose("Again.", []))
+        goal = (board := BoardTransaction.to_read(w.store, txn)).task(id)
+        plans.propose(board, goal, goal.command, Propose("Again.", []))
 
 
 def many_questions(w):

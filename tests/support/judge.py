@@ -43,7 +43,7 @@ class Trial:
             sandbox=Sandbox(enabled=not sandboxes.unavailable(), kind=self.kind, read=self.read),
             head=git.head(self.repo),
             surroundings=surroundings.of_folder(self.store, self.folder, self.repo),
-            lent=lent,
+            dependency_dirs=lent,
         )
         workspaces = Workspaces(self.store, self.folder / "workspaces")
         self.runner = Runner(self.store, workspaces, self.folder / "home", setup, new_job())
@@ -61,7 +61,7 @@ class Trial:
     def spec(self, contract=DOUBLE, kind="change", criteria=("It doubles.",), **fields):
         modules = [Module(path, text) for path, text in contract.items()]
         spec = Spec(kind, "Double a number.", list(criteria), modules, **fields)
-        spec, problems = specs.check(spec, "", self.runner.stack, self.baseline, True)
+        spec, problems = specs.check(spec, "", self.runner.profile, self.baseline, True)
         assert not problems
         self.inputs = Inputs(self.runner, self.tree, spec, self.baseline)
         return self

@@ -46,7 +46,9 @@ def place(request, monkeypatch):
 
 def working(place, kind, lines, read=(), network=None):
     sandbox = Sandbox(kind=kind, read=tuple(map(str, read))) if kind else Sandbox(enabled=False)
-    setup = RunSettings(repo=str(place / "repo"), sandbox=sandbox, lent=("node_modules",))
+    setup = RunSettings(
+        repo=str(place / "repo"), sandbox=sandbox, dependency_dirs=("node_modules",)
+    )
     site = SandboxWorkspace(setup, place / "home/w/ours", place / "home")
     argv = [sys.executable, "-c", PROBE, *lines]
     done = site.run(argv, 60, new_job(), Extras(network=network))

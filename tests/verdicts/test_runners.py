@@ -36,7 +36,7 @@ def test_unittest_and_django_run_their_own_suites(trial, runner):
     old = f"import calc\nfrom {module} import TestCase\n" + CASE.format("half", 2)
     new = old + CASE.format("double", 8).partition("\n")[2]
     trial.start(files | {"calc.py": HALF, path: old})
-    assert (trial.runner.stack.name, trial.baseline.passed) == (
+    assert (trial.runner.profile.name, trial.baseline.passed) == (
         runner,
         [f"{path}::Sums::test_half"],
     )

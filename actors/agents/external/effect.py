@@ -90,23 +90,23 @@ class Programs:
 
     def _work(self, work: Work, job: Job) -> Thought:
         me = job.owner
-        setup = settings_of(self.store, me.run)
+        settings = settings_of(self.store, me.run)
         program = me.card.program
         self.store.require_room()
         job.progress = f"{program.name} is at work"
-        renamed = Renamed.of(self.store, setup.repo, work.tree)
+        renamed = Renamed.of(self.store, settings.repo, work.tree)
         with (
             self.workspaces.lease(renamed.tree, me.address) as workspace,
             self._own_home(me, work.aside) as home,
             self.host.badge(me) as badge,
-            closing(Permissions(self.host.kernel, job, setup)) as permissions,
+            closing(Permissions(self.host.kernel, job, settings)) as permissions,
         ):
-            site = SandboxWorkspace(setup, workspace.path, self.home, me.card.role)
+            site = SandboxWorkspace(settings, workspace.path, self.home, me.card.role)
             turn = self._turn(work, job, site, badge, renamed, permissions)
             trouble = _take(turn, site, home, permissions)
             calls = telling.handed_in(workspace.path, work.usual)
             if work.keeps and not turn.filled_the_disk:
-                tree, lost = self._saved(workspace, setup, renamed)
+                tree, lost = self._saved(workspace, settings, renamed)
             else:
                 workspace.tree = None
                 tree = work.tree
@@ -125,7 +125,7 @@ class Programs:
         if (
             calls
             and installs in work.allowed
-            and dependencies.changed(self.store, setup, work.tree, tree)
+            and dependencies.changed(self.store, settings, work.tree, tree)
         ):
             calls = [(installs, "{}"), *(call for call in calls if call[0] != installs)]
         if tree != work.tree or lost:
@@ -140,11 +140,13 @@ class Programs:
         )
 
     def _saved(
-        self, workspace: Workspace, setup: RunSettings, renamed: Renamed
+        self, workspace: Workspace, settings: RunSettings, renamed: Renamed
     ) -> tuple[str, list[str]]:
         """The tree that the turn leaves, and what is left out of it."""
-        found = workspace.save({name.encode() for name in setup.lent}, Path(setup.repo))
-        return renamed.restored(self.store, found.tree), not_kept(workspace, found, setup)
+        found = workspace.save(
+            {name.encode() for name in settings.dependency_dirs}, Path(settings.repo)
+        )
+        return renamed.restored(self.store, found.tree), not_kept(workspace, found, settings)
 
     @contextmanager
     def _own_home(self, me: Registration, aside: bool) -> Generator[Path]:
@@ -182,7 +184,7 @@ class Programs:
         usable = latest(mark.session, None) == mark.token and mark.folder == str(site.seen_as)
         session = mark.session if usable else ""
         names = [name for name in work.allowed if name not in TOOLS]
-        tools = specs_of(names, card, site.setup, self.home, job)
+        tools = specs_of(names, card, site.settings, self.home, job)
         ending = telling.closing(tools, work.usual, work.keeps, badge, renamed.names)
         news = telling.news(history[cut:]) or "Carry on."
         whole = (card.prompt, telling.summary(history[:cut]), news, ending)

@@ -27,10 +27,10 @@ POLL = 0.5
 class Permissions:
     """For one turn. The program's client and its proxy call it, each from a thread of its own."""
 
-    def __init__(self, kernel: Kernel, job: Job, setup: RunSettings) -> None:
+    def __init__(self, kernel: Kernel, job: Job, settings: RunSettings) -> None:
         self._kernel = kernel
         self._job = job
-        self._setup = setup
+        self._setup = settings
         self._program = job.owner.card.program
         self._one_at_a_time = threading.Lock()  # An agent has one request in the queue.
         self._over = False

@@ -35,12 +35,12 @@ def _terms(task: Task) -> Iterator[str]:
         yield f"This stage, {stage.name}: {stage.prompt}"
 
 
-def said(sheet: BoardTransaction, entry: AnyEntry) -> str:
+def said(board: BoardTransaction, entry: AnyEntry) -> str:
     text = clip(entry.text, MAX_OUTPUT)
     match entry:
         case Output():
             data = (
-                trees.content(sheet.store, entry.file) if entry.file.size < 1 << 20 else b"(large)"
+                trees.content(board.store, entry.file) if entry.file.size < 1 << 20 else b"(large)"
             )
             return f"Output {entry.title!r}:\n{clip(data.decode(errors='replace'), MAX_OUTPUT)}"
         case Comment() if entry.kind != "general":
@@ -59,17 +59,17 @@ def _joined(*parts: str) -> str:
     return clip("\n\n".join(filter(None, parts)), MAX_BRIEF)
 
 
-def _last(sheet: BoardTransaction, task: Task, most: int, *kinds: type[AnyEntry]) -> list[str]:
-    entries = (entry for entry in sheet.thread(task) if isinstance(entry, kinds))
-    return [said(sheet, entry) for entry in islice(entries, most)][::-1]
+def _last(board: BoardTransaction, task: Task, most: int, *kinds: type[AnyEntry]) -> list[str]:
+    entries = (entry for entry in board.thread(task) if isinstance(entry, kinds))
+    return [said(board, entry) for entry in islice(entries, most)][::-1]
 
 
-def _results(sheet: BoardTransaction, task: Task) -> list[str]:
-    changes = trees.diff(sheet.store, task.base or "", task.tree or "")
+def _results(board: BoardTransaction, task: Task) -> list[str]:
+    changes = trees.diff(board.store, task.base or "", task.tree or "")
     names = ", ".join(path_text(c.path) for c in islice(changes, 100) if trees.leaf(c.new))
-    newest = sorted(sheet.outputs(task), key=lambda output: output.number)[-3:]
+    newest = sorted(board.outputs(task), key=lambda output: output.number)[-3:]
     files = names and f"Files that it has changed: {headline(names, 2000)}"
-    return [*(said(sheet, output) for output in newest), files]
+    return [*(said(board, output) for output in newest), files]
 
 
 def asked(task: Task) -> str:
@@ -82,38 +82,38 @@ def gist(task: Task) -> str:
     return " ".join([terms.title, terms.description, terms.goal, *terms.must_haves, *terms.tags])
 
 
-def history(sheet: BoardTransaction, task: Task) -> str:
+def history(board: BoardTransaction, task: Task) -> str:
     quotes = [
         f"For must-have {p.must_have}, its author quotes: {p.quote}" for p in task.gate.evidence
     ]
-    thread = _last(sheet, task, 12, Comment, Decision, Observation, Review)
-    return _joined(*_results(sheet, task) * (not task.duty), *quotes * (not task.command), *thread)
+    thread = _last(board, task, 12, Comment, Decision, Observation, Review)
+    return _joined(*_results(board, task) * (not task.duty), *quotes * (not task.command), *thread)
 
 
-def chat(sheet: BoardTransaction, goal: Task) -> str:
-    entries = (e for e in sheet.thread(goal, 1000) if isinstance(e, Comment | Checkpoint | Review))
+def chat(board: BoardTransaction, goal: Task) -> str:
+    entries = (e for e in board.thread(goal, 1000) if isinstance(e, Comment | Checkpoint | Review))
     spoken = (e for e in entries if e.by != "board" or isinstance(e, Review))
-    return "\n".join([said(sheet, entry) for entry in islice(spoken, 12)][::-1])
+    return "\n".join([said(board, entry) for entry in islice(spoken, 12)][::-1])
 
 
 def signal(task: Task) -> str:
     return f"{task.id} ({task.shown}): {task.terms.title}"
 
 
-def summary(sheet: BoardTransaction, task: Task) -> str:
+def summary(board: BoardTransaction, task: Task) -> str:
     """What a collaborator builds on, and nothing of how it came about."""
     trouble = task.reason * (task.status in ("escalated", "failed", "cancelled"))
-    return _joined(signal(task), trouble, *_last(sheet, task, 3, Decision), *_results(sheet, task))
+    return _joined(signal(task), trouble, *_last(board, task, 3, Decision), *_results(board, task))
 
 
-def full(sheet: BoardTransaction, task: Task) -> str:
-    plan = standing(sheet, task) if task.command else ""
-    return _joined(f"Task {task.id} is {task.shown}.", *_terms(task), plan, history(sheet, task))
+def full(board: BoardTransaction, task: Task) -> str:
+    plan = standing(board, task) if task.command else ""
+    return _joined(f"Task {task.id} is {task.shown}.", *_terms(task), plan, history(board, task))
 
 
-def standing(sheet: BoardTransaction, goal: Task) -> str:
+def standing(board: BoardTransaction, goal: Task) -> str:
     assert goal.command
-    command, tasks = goal.command, sheet.found(f"under|{goal.id}|")
+    command, tasks = goal.command, board.found(f"under|{goal.id}|")
     lines = [
         f"- {signal(task)} [{task.terms.type}, {task.terms.risk} risk, after "
         f"{' '.join(task.terms.depends_on) or 'none'}] {headline(task.reason, 200)}".strip()
@@ -122,8 +122,8 @@ def standing(sheet: BoardTransaction, goal: Task) -> str:
     ]
     parts = ["\n".join([f"The tasks, by plan {command.active}:", *lines])] if lines else []
     if command.active:
-        parts.append("\n".join(["The must-haves:", *map(str, goals.must_haves(sheet, goal))]))
-    last = goals.plan_of(sheet, goal, command.versions)
+        parts.append("\n".join(["The must-haves:", *map(str, goals.must_haves(board, goal))]))
+    last = goals.plan_of(board, goal, command.versions)
     if last and last.state != "active":
         described = (f"{id}: {last.tasks[id].description}" for id in (*last.added, *last.changed))
         parts.append(
@@ -132,49 +132,49 @@ def standing(sheet: BoardTransaction, goal: Task) -> str:
     return _joined(*parts)
 
 
-def team(sheet: BoardTransaction) -> str:
-    cards = (sheet.crew | sheet.on_call).items()
+def team(board: BoardTransaction) -> str:
+    cards = (board.crew | board.on_call).items()
     return "\n".join(
         f"{name} handles {', '.join(card.handles) or 'anything'}" for name, card in cards
     )
 
 
-def related(sheet: BoardTransaction, task: Task) -> list[tuple[str, Task]]:
+def related(board: BoardTransaction, task: Task) -> list[tuple[str, Task]]:
     """The newest results first, where there are many."""
-    others = [("It builds on", sheet.task(id)) for id in task.terms.depends_on]
-    children = sorted(sheet.found(f"under|{task.id}|"), key=lambda child: -child.updated)
+    others = [("It builds on", board.task(id)) for id in task.terms.depends_on]
+    children = sorted(board.found(f"under|{task.id}|"), key=lambda child: -child.updated)
     others += [("Its subtask is", c) for c in children if c.status == "done" or not task.command]
     return others[:20]
 
 
-def seen_from(sheet: BoardTransaction, held: list[Task], other: Task) -> str:
+def seen_from(board: BoardTransaction, held: list[Task], other: Task) -> str:
     """At the fidelity that an agent is due, for the tasks that it holds."""
     near = False
     for own in held:
-        subject = sheet.task(own.terms.about) if own.terms.about else own
+        subject = board.task(own.terms.about) if own.terms.about else own
         if other in (own, subject) or subject.command or own.duty == "triage":
-            return full(sheet, other)
+            return full(board, other)
         near |= other.id in (subject.parent, *subject.terms.depends_on)
         near |= other.parent in {subject.id, subject.parent} - {""}
         near |= subject.id in other.terms.depends_on
-    return summary(sheet, other) if near else signal(other)
+    return summary(board, other) if near else signal(other)
 
 
-def requirement(sheet: BoardTransaction, task: Task) -> str:
+def requirement(board: BoardTransaction, task: Task) -> str:
     others = [
-        *related(sheet, task),
-        *[("It is about", sheet.task(id)) for id in [task.terms.about] if id],
+        *related(board, task),
+        *[("It is about", board.task(id)) for id in [task.terms.about] if id],
     ]
     plan = task.gate.approach and f"The plan, which was reviewed:\n{task.gate.approach}"
     return _joined(
-        *_terms(task), plan, *(f"{how} {summary(sheet, o)}" for how, o in others), task.news
+        *_terms(task), plan, *(f"{how} {summary(board, o)}" for how, o in others), task.news
     )
 
 
-def news(sheet: BoardTransaction, task: Task) -> str:
+def news(board: BoardTransaction, task: Task) -> str:
     """For a worker that has the rest in its context."""
     stage = task.current and task.current.prompt
-    others = related(sheet, task) if task.children and not task.command else ()
-    results = _results(sheet, task) if task.pipeline else ()
-    told = (f"{how} {summary(sheet, other)}" for how, other in others)
+    others = related(board, task) if task.children and not task.command else ()
+    results = _results(board, task) if task.pipeline else ()
+    told = (f"{how} {summary(board, other)}" for how, other in others)
     return _joined(stage or "", *told, *results, task.news or "Carry on.")

@@ -32,7 +32,7 @@ def for_a_run(background: Background, budget: int) -> Told:
     return Told("run", budget, pieces, background.skipped)
 
 
-def _work(sheet: BoardTransaction, task: Task, background: Background) -> Iterator[Piece]:
+def _work(board: BoardTransaction, task: Task, background: Background) -> Iterator[Piece]:
     def piece(name: str, why: str, text: str, heading: str = "") -> Piece:
         return Piece("task", name, why, text and f"{heading}\n{text}".strip(), vital=name in VITAL)
 
@@ -47,15 +47,15 @@ def _work(sheet: BoardTransaction, task: Task, background: Background) -> Iterat
     yield piece("news", "Why it is back.", task.news)
     if command := task.command:
         yield piece("events", "What woke it.", "\n".join(command.events), "Since your last turn:")
-        yield piece("chat", "What people have said.", briefs.chat(sheet, task), "The chat:")
-        yield piece("tasks", "The commander sees all.", briefs.standing(sheet, task))
+        yield piece("chat", "What people have said.", briefs.chat(board, task), "The chat:")
+        yield piece("tasks", "The commander sees all.", briefs.standing(board, task))
     elif task.terms.about:
-        subject = sheet.task(task.terms.about)
-        yield piece("subject", "It is about that task.", briefs.full(sheet, subject))
+        subject = board.task(task.terms.about)
+        yield piece("subject", "It is about that task.", briefs.full(board, subject))
     if task.duty == "triage" or (task.command and task.children.get("escalated")):
-        yield piece("team", "It may reassign a task.", briefs.team(sheet), "The team:")
+        yield piece("team", "It may reassign a task.", briefs.team(board), "The team:")
     yield piece("plan", "It was reviewed.", task.gate.approach * (not task.command), "The plan:")
-    handoffs = (e for e in sheet.thread(task) if isinstance(e, Comment) and e.kind == "handoff")
+    handoffs = (e for e in board.thread(task) if isinstance(e, Comment) and e.kind == "handoff")
     last = next((e.text for e in handoffs if e.text not in task.news), "")
     yield piece("handoff", "The previous one.", last, "The last handoff:")
     name, rules = background.protocol
@@ -63,31 +63,31 @@ def _work(sheet: BoardTransaction, task: Task, background: Background) -> Iterat
         f"protocol {name}", "By the type of the task.", rules, "The work is reviewed by these:"
     )
     yield from _experience(background)
-    for how, other in briefs.related(sheet, task):
-        yield piece(other.id, f"{how} that task.", briefs.summary(sheet, other), f"{how}:")
+    for how, other in briefs.related(board, task):
+        yield piece(other.id, f"{how} that task.", briefs.summary(board, other), f"{how}:")
     yield piece("files", "Its workspace.", background.workspace)
     if not task.command:
-        yield piece("thread", "What was said and done.", briefs.history(sheet, task), "So far:")
+        yield piece("thread", "What was said and done.", briefs.history(board, task), "So far:")
     for source, text in background.knowledge:
         yield piece(
             source, "It shares words with the task.", text, f"This may help. Source: {source}"
         )
 
 
-def _phase(sheet: BoardTransaction, goal: Task, background: Background) -> Iterator[Piece]:
+def _phase(board: BoardTransaction, goal: Task, background: Background) -> Iterator[Piece]:
     """It comes last, apart from the person's words, which a small model would mistake it for."""
     if command := goal.command:
         values = {
-            "types": ", ".join(plans.types(sheet, goal, background.pipelines)),
-            "most": str(sheet.limits.plan),
-            "rounds": str(sheet.limits.questions - command.rounds),
+            "types": ", ".join(plans.types(board, goal, background.pipelines)),
+            "most": str(board.limits.plan),
+            "rounds": str(board.limits.questions - command.rounds),
         }
         text = prompt(f"goal-{command.phase}", values)
         yield Piece("task", "phase", f"The commander is to {command.phase}.", text, vital=True)
 
 
 def compose(
-    sheet: BoardTransaction,
+    board: BoardTransaction,
     task: Task,
     agent: str,
     card: Card,
@@ -104,11 +104,11 @@ def compose(
             guards and f"These guardrails watch each step: {guards}.",
         ),
         Piece("role", agent, "From its card.", card.prompt),
-        *_work(sheet, task, background),
+        *_work(board, task, background),
         *(_skills(background) if "load_skill" in card.tools else ()),
-        *_phase(sheet, task, background),
+        *_phase(board, task, background),
     ]
-    closing, budget = closing_for(task, ends), sheet.limits.context
+    closing, budget = closing_for(task, ends), board.limits.context
     return Told(
         agent, budget, fitted(pieces, budget - tokens_in(closing)), background.skipped, closing
     )

@@ -79,7 +79,7 @@ def fitted(pieces: list[Piece], budget: int) -> list[Piece]:
     return pieces
 
 
-def log(sheet: BoardTransaction, task: Task, told: Told) -> None:
+def log(board: BoardTransaction, task: Task, told: Told) -> None:
     if not told.pieces:
         return
     task.lessons = [*dict.fromkeys(task.lessons + told.lessons)]
@@ -88,6 +88,6 @@ def log(sheet: BoardTransaction, task: Task, told: Told) -> None:
         agent=told.agent,
         tokens=told.tokens,
         lessons=told.lessons,
-        context=documents.publish(sheet.store, "", "board", told),
+        context=documents.publish(board.store, "", "board", told),
     )
-    sheet.note(task, entry, ADDRESS)
+    board.note(task, entry, ADDRESS)

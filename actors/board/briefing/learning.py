@@ -37,35 +37,35 @@ class Found(NamedTuple):
     confidence: float = 0.5
 
 
-def advance(sheet: BoardTransaction, task: Task) -> None:
+def advance(board: BoardTransaction, task: Task) -> None:
     ended = task.status in ("done", "cancelled", "failed") or (task.stranded and task.failures)
     if not ended or task.duty or task.terms.type == REPLY or task.learned == task.entries:
         return
-    first, place = not task.learned, sheet.place_of(task)
-    entries = [*sheet.thread(task, min(task.entries - task.learned, 1000))][::-1]
+    first, place = not task.learned, board.place_of(task)
+    entries = [*board.thread(task, min(task.entries - task.learned, 1000))][::-1]
     task.learned = task.entries
     given_up = task.failures or task.gate.adverse or task.run_state == "aborted"
     if not task.rated and (task.status != "cancelled" or given_up):
         task.rated = True
-        for lesson in filter(None, (sheet.get(LESSONS, id) for id in task.lessons)):
+        for lesson in filter(None, (board.get(LESSONS, id) for id in task.lessons)):
             lesson.rate(helped=task.status == "done")
-            _keep(sheet, lesson, "deprecated" if lesson.state == "deprecated" else "rated")
-    attempts = (entry for entry in sheet.thread(task, 1000) if isinstance(entry, Attempt))
-    runs = [*filter(None, (RUNS.get(sheet.txn, id) for id in {a.run for a in attempts if a.run}))]
+            _keep(board, lesson, "deprecated" if lesson.state == "deprecated" else "rated")
+    attempts = (entry for entry in board.thread(task, 1000) if isinstance(entry, Attempt))
+    runs = [*filter(None, (RUNS.get(board.txn, id) for id in {a.run for a in attempts if a.run}))]
     fresh = {entry.run for entry in entries if isinstance(entry, Attempt)}
     found = [
         *_in_thread(task, entries),
-        *(f for r in runs if r.id in fresh for f in _in_run(sheet, r)),
+        *(f for r in runs if r.id in fresh for f in _in_run(board, r)),
     ]
-    screens = [screen for run in runs if found for screen in _screens(sheet, run)]
+    screens = [screen for run in runs if found for screen in _screens(board, run)]
     for item in sorted(found, key=lambda item: -item.confidence)[:MAX_FROM_A_TASK]:
         text = item.text
         for screen in screens:
             text = screen.prose(text)
         if text != WITHHELD:
-            _learn(sheet, place, item._replace(text=text), search.stems(task.terms.title))
+            _learn(board, place, item._replace(text=text), search.stems(task.terms.title))
     if first and task.attempts:
-        _call_the_scribe(sheet, task, place)
+        _call_the_scribe(board, task, place)
 
 
 def _in_thread(task: Task, entries: list[AnyEntry]) -> Iterator[Found]:
@@ -92,7 +92,7 @@ def _in_thread(task: Task, entries: list[AnyEntry]) -> Iterator[Found]:
     yield from objections
 
 
-def _in_run(sheet: BoardTransaction, run: Run) -> Iterator[Found]:
+def _in_run(board: BoardTransaction, run: Run) -> Iterator[Found]:
     """A coder notes a finding when it forks or gives up. A meeting's notes are not for coders."""
     for branch in run.branches.values():
         origin = f"branch {branch.id} of run {run.id}"
@@ -102,55 +102,55 @@ def _in_run(sheet: BoardTransaction, run: Run) -> Iterator[Found]:
             yield Found("best_practice", f"This repair passed: {branch.direction}", origin)
         elif branch.direction and branch.tested and not (branch.tested.ok or branch.stale):
             yield Found("pitfall", f"This repair did not pass: {branch.direction}", origin, 0.4)
-    for meeting in filter(None, (MEETINGS.get(sheet.txn, id) for id in run.meetings)):
+    for meeting in filter(None, (MEETINGS.get(board.txn, id) for id in run.meetings)):
         for decision in (decision for decision in meeting.decisions if decision.prompt):
             yield Found("decision", decision.prompt, f"a meeting on run {run.id}", 0.7)
 
 
-def _screens(sheet: BoardTransaction, run: Run) -> Iterator[LeakFilter]:
+def _screens(board: BoardTransaction, run: Run) -> Iterator[LeakFilter]:
     """No lesson carries a blind test, of any version, to a coder."""
-    public = documents.load(sheet.store, run.spec_text, str) if run.spec_text else ""
+    public = documents.load(board.store, run.spec_text, str) if run.spec_text else ""
     for suite in run.suites:
-        yield LeakFilter.over(sheet.store, load_suite(sheet.store, suite).files, public, ())
+        yield LeakFilter.over(board.store, load_suite(board.store, suite).files, public, ())
 
 
-def _keep(sheet: BoardTransaction, lesson: Lesson, outcome: str) -> None:
-    lesson.updated = sheet.now
-    sheet.put(LESSONS, lesson.id, lesson)
+def _keep(board: BoardTransaction, lesson: Lesson, outcome: str) -> None:
+    lesson.updated = board.now
+    board.put(LESSONS, lesson.id, lesson)
     facts = {"lesson": lesson.id, "outcome": outcome}
-    sheet.out.append(Announce("lesson.changed", f"{lesson.id} is {outcome}.", {**facts}))
+    board.out.append(Announce("lesson.changed", f"{lesson.id} is {outcome}.", {**facts}))
 
 
-def _known(sheet: BoardTransaction, place: str) -> list[Lesson]:
-    return [*filter(None, (sheet.get(LESSONS, id) for _, id in sheet.index(lessons.shelf(place))))]
+def _known(board: BoardTransaction, place: str) -> list[Lesson]:
+    return [*filter(None, (board.get(LESSONS, id) for _, id in board.index(lessons.shelf(place))))]
 
 
-def _learn(sheet: BoardTransaction, place: str, found: Found, topic: list[str]) -> None:
+def _learn(board: BoardTransaction, place: str, found: Found, topic: list[str]) -> None:
     """A lesson takes in a finding that repeats it. One that was retired or deprecated takes in a
     rewording too, and stays so."""
     text = headline(found.text, MAX_TEXT)
     if len(words := search.stems(text)) < 2:
         return
-    known = _known(sheet, place)
+    known = _known(board, place)
     twins = [lesson for lesson in known if lesson.says(text)]
     twins += [old for old in known if old.state != "active" and old.is_like(text, set(words))]
     if not twins:
-        _add(sheet, place, found, topic)
+        _add(board, place, found, topic)
     elif found.origin not in (twin := twins[0]).origins:
         twin.origins = [*twin.origins, found.origin][:10]
         twin.topic = [*dict.fromkeys(twin.topic + topic)][:30]
         if not twin.failed:
             twin.confidence = max(twin.confidence, found.confidence)
-        _keep(sheet, twin, "merged")
+        _keep(board, twin, "merged")
 
 
-def _add(sheet: BoardTransaction, place: str, found: Found, topic: list[str]) -> Lesson:
+def _add(board: BoardTransaction, place: str, found: Found, topic: list[str]) -> Lesson:
     text = headline(found.text, MAX_TEXT)
-    if len(known := _known(sheet, place)) >= MAX_KEPT:
+    if len(known := _known(board, place)) >= MAX_KEPT:
         worst = min(known, key=lambda k: (k.state != "deprecated", k.confidence, k.updated))
-        sheet.put(INDEX, lessons.shelf(place) + numbered(worst.number), None)
-        sheet.put(LESSONS, worst.id, None)
-    number = sheet.number("lesson")
+        board.put(INDEX, lessons.shelf(place) + numbered(worst.number), None)
+        board.put(LESSONS, worst.id, None)
+    number = board.number("lesson")
     lesson = Lesson(
         id=f"l{number}",
         number=number,
@@ -159,62 +159,62 @@ def _add(sheet: BoardTransaction, place: str, found: Found, topic: list[str]) ->
         text=text,
         origins=[found.origin],
         confidence=found.confidence,
-        updated=sheet.now,
+        updated=board.now,
         words=search.stems(text),
         topic=topic,
     )
-    sheet.put(INDEX, lessons.shelf(place) + numbered(number), lesson.id)
-    _keep(sheet, lesson, "learned")
+    board.put(INDEX, lessons.shelf(place) + numbered(number), lesson.id)
+    _keep(board, lesson, "learned")
     return lesson
 
 
-def _call_the_scribe(sheet: BoardTransaction, task: Task, place: str) -> None:
-    count, every = sheet.number(key := lessons.shelf(place)), sheet.limits.distil
-    if not (0 < every <= count and sheet.live):
+def _call_the_scribe(board: BoardTransaction, task: Task, place: str) -> None:
+    count, every = board.number(key := lessons.shelf(place)), board.limits.distil
+    if not (0 < every <= count and board.live):
         return
-    newest = [lesson for lesson in _known(sheet, place) if lesson.state == "active"][-20:]
-    seen = sheet.get(NUMBERS, f"{key}seen") or 0
+    newest = [lesson for lesson in _known(board, place) if lesson.state == "active"][-20:]
+    seen = board.get(NUMBERS, f"{key}seen") or 0
     if sum(lesson.number > seen for lesson in newest) >= 2:
-        sheet.put(NUMBERS, key, 0)
-        sheet.put(NUMBERS, f"{key}seen", newest[-1].number)
+        board.put(NUMBERS, key, 0)
+        board.put(NUMBERS, f"{key}seen", newest[-1].number)
         listed = "\n".join(f"{lesson.id} ({lesson.kind}): {lesson.text}" for lesson in newest)
         duty = internal_tasks.order(
-            sheet, task, "distil", prompt("duty-distil", {"lessons": listed})
+            board, task, "distil", prompt("duty-distil", {"lessons": listed})
         )
         # It sees only lessons, which have been screened, and none of its subject's files.
         duty.place, duty.base, duty.tree = place, "", ""
 
 
-def distilled(sheet: BoardTransaction, duty: Task, said: Distil) -> None:
+def distilled(board: BoardTransaction, duty: Task, said: Distil) -> None:
     for item in said.lessons:
-        named = (sheet.get(LESSONS, id.strip().lower()) for id in {*item.sources})
+        named = (board.get(LESSONS, id.strip().lower()) for id in {*item.sources})
         sources = sorted((s for s in named if s and s.place == duty.place), key=lambda s: s.number)
         if len(sources) < 2:
             raise Error("Each lesson needs the ids of two or more that were listed.")
         origin = f"{duty.holder}, out of {', '.join(source.id for source in sources)}"
         trust = round(sum(source.confidence for source in sources) / len(sources), 4)
-        _learn(sheet, duty.place, Found(item.kind, item.text, origin, trust), [])
+        _learn(board, duty.place, Found(item.kind, item.text, origin, trust), [])
 
 
-def _added_by_hand(sheet: BoardTransaction, asked: PutLesson) -> Lesson:
+def _added_by_hand(board: BoardTransaction, asked: PutLesson) -> Lesson:
     if not asked.text:
         raise Error("A new lesson needs its text.")
-    for lesson in _known(sheet, asked.place):
+    for lesson in _known(board, asked.place):
         if lesson.state == "active" and lesson.says(asked.text):
             raise Conflict(f"Lesson {lesson.id} says that already.", "Edit it, if you like.")
-    found = Found(asked.kind or "best_practice", asked.text, sheet.actor.removeprefix(HUMAN), 0.7)
-    return _add(sheet, asked.place, found, [])
+    found = Found(asked.kind or "best_practice", asked.text, board.actor.removeprefix(HUMAN), 0.7)
+    return _add(board, asked.place, found, [])
 
 
-def put(sheet: BoardTransaction, asked: PutLesson) -> Committed:
-    sheet.require("manage", "Changing what agents are told")
+def put(board: BoardTransaction, asked: PutLesson) -> Committed:
+    board.require("manage", "Changing what agents are told")
     if asked.text is not None and len(asked.text) > MAX_TEXT:
         raise coded("too_large", f"A lesson has at most {MAX_TEXT} characters.", "Write a skill.")
     if asked.text is not None and len(search.stems(asked.text)) < 2:
         raise Error("That says too little for any task to fit it.")
     if not asked.id:
-        return Committed(_added_by_hand(sheet, asked).id)
-    if not (lesson := sheet.get(LESSONS, asked.id.strip().lower())):
+        return Committed(_added_by_hand(board, asked).id)
+    if not (lesson := board.get(LESSONS, asked.id.strip().lower())):
         raise NotFound(f"There is no lesson {asked.id!r}.", "See `folkmoot lesson list`.")
     if asked.text is not None:
         lesson.text, lesson.words = headline(asked.text, MAX_TEXT), search.stems(asked.text)
@@ -226,5 +226,5 @@ def put(sheet: BoardTransaction, asked: PutLesson) -> Committed:
         state,
         asked.skill or lesson.skill,
     )
-    _keep(sheet, lesson, "edited")
+    _keep(board, lesson, "edited")
     return Committed(lesson.id)

@@ -41,7 +41,7 @@ def address(task: Task, name: str) -> str:
     return f"{name}/{task.scope}/{task.id}"
 
 
-def ends_of(sheet: BoardTransaction, task: Task) -> tuple[str, ...]:
+def ends_of(board: BoardTransaction, task: Task) -> tuple[str, ...]:
     """The tools that may end its turn. The first is the usual one."""
     if task.command:
         return commander.ends(task, task.command)
@@ -52,27 +52,27 @@ def ends_of(sheet: BoardTransaction, task: Task) -> tuple[str, ...]:
     if task.duty or task.terms.type == REPLY:
         return (Reply.NAME,)
     ends = (tools.Finish.NAME, tools.HandOver.NAME, tools.AskPerson.NAME)
-    ends += (tools.Delegate.NAME,) * (task.depth < sheet.limits.depth)
+    ends += (tools.Delegate.NAME,) * (task.depth < board.limits.depth)
     return ends + (tools.Rebut.NAME,) * (task.gate.rebuttable and not task.pipeline)
 
 
-def assign(sheet: BoardTransaction, task: Task) -> None:
+def assign(board: BoardTransaction, task: Task) -> None:
     """A worker goes on in its context. The commander gets a fresh one, except to try again."""
-    worker, card, ends = address(task, task.holder), sheet.crew[task.holder], ends_of(sheet, task)
+    worker, card, ends = address(task, task.holder), board.crew[task.holder], ends_of(board, task)
     if ends[0] not in card.tools:
-        sheet.move(task, "escalated", f"The card of {task.holder} lacks the tool {ends[0]}.")
+        board.move(task, "escalated", f"The card of {task.holder} lacks the tool {ends[0]}.")
         return
-    last = ACTIVITY.get(sheet.txn, f"{task.scope}|{worker}")
+    last = ACTIVITY.get(board.txn, f"{task.scope}|{worker}")
     if task.command and not (task.failures or task.continued or task.permit):
         last = None
-    background = documents.load(sheet.store, task.background, m.Background)
-    told = context.compose(sheet, task, task.holder, card, background, ends)
+    background = documents.load(board.store, task.background, m.Background)
+    told = context.compose(board, task, task.holder, card, background, ends)
     if not last:
-        layers.log(sheet, task, told)
+        layers.log(board, task, told)
         if command := task.command:
             command.reading = len(command.events), command.messages
-    text = f"{briefs.news(sheet, task)}\n\n{told.closing}" if last else told.prompt
-    if letter := mail.for_its_worker(sheet, task):  # Beside what is logged.
+    text = f"{briefs.news(board, task)}\n\n{told.closing}" if last else told.prompt
+    if letter := mail.for_its_worker(board, task):  # Beside what is logged.
         card = replace(card, tools=tuple(name for name in card.tools if name not in PUBLIC_TOOLS))
         text = text if last else f"{letter}\n\n{text}"
     work = Assign(
@@ -87,15 +87,15 @@ def assign(sheet: BoardTransaction, task: Task) -> None:
         private=bool(letter),
         overseer=ADDRESS,
     )
-    task.ticket, task.permit, task.news = f"{task.id}:{sheet.number('ticket')}", False, ""
+    task.ticket, task.permit, task.news = f"{task.id}:{board.number('ticket')}", False, ""
     spawn = hire(worker, replace(card, prompt=told.system), thread.branch_of(task))
     spawn.run = task.scope
-    sheet.out += [spawn, Remind(f"lapse/{task.id}", sheet.limits.turn, m.Due())]
-    sheet.send(worker, work, id=task.ticket)
+    board.out += [spawn, Remind(f"lapse/{task.id}", board.limits.turn, m.Due())]
+    board.send(worker, work, id=task.ticket)
 
 
-def _catch_up(sheet: BoardTransaction, task: Task, name: str) -> None:
-    last = ACTIVITY.get(sheet.txn, f"{task.scope}|{address(task, name)}")
+def _catch_up(board: BoardTransaction, task: Task, name: str) -> None:
+    last = ACTIVITY.get(board.txn, f"{task.scope}|{address(task, name)}")
     if last and task.ticket and last.ticket == task.ticket and task.tree is not None:
         _keep(task, last.tree)
 
@@ -105,38 +105,38 @@ def _keep(task: Task, tree: str) -> None:
     task.tree = task.tree if task.duty or task.wants in (REVIEW, *OWN_TYPES) else tree
 
 
-def stop(sheet: BoardTransaction, task: Task, name: str) -> None:
-    _catch_up(sheet, task, name)
-    sheet.out.append(Cancel(f"launch/{task.id}"))
+def stop(board: BoardTransaction, task: Task, name: str) -> None:
+    _catch_up(board, task, name)
+    board.out.append(Cancel(f"launch/{task.id}"))
     if task.ticket:
-        sheet.send(address(task, name), Stop())
+        board.send(address(task, name), Stop())
     task.ticket = ""
 
 
-def cut_off(sheet: BoardTransaction, task: Task) -> None:
+def cut_off(board: BoardTransaction, task: Task) -> None:
     """Time that is spent waiting for a person does not count."""
     worker = address(task, task.holder)
-    if any(request.agent == worker for request in waiting(sheet.txn, task.scope)):
-        sheet.out.append(Remind(f"lapse/{task.id}", sheet.limits.turn, m.Due()))
-    elif task.continued >= sheet.limits.continuations:
-        lifecycle.fail(sheet, task, f"It ran out of time {task.continued + 1} times.")
+    if any(request.agent == worker for request in waiting(board.txn, task.scope)):
+        board.out.append(Remind(f"lapse/{task.id}", board.limits.turn, m.Due()))
+    elif task.continued >= board.limits.continuations:
+        lifecycle.fail(board, task, f"It ran out of time {task.continued + 1} times.")
     else:
-        _catch_up(sheet, task, task.holder)
+        _catch_up(board, task, task.holder)
         task.continued, task.news = task.continued + 1, "Your turn ran out of time. Carry on."
-        sheet.announce("task.continued", task)
-        assign(sheet, task)
+        board.announce("task.continued", task)
+        assign(board, task)
 
 
-def task_of(sheet: BoardTransaction, worker: str, ticket: str = "") -> Task | None:
+def task_of(board: BoardTransaction, worker: str, ticket: str = "") -> Task | None:
     """The task that `worker` is at work on. From here on, the turn's changes are by its name."""
-    actor = ACTORS.get(sheet.txn, worker)
+    actor = ACTORS.get(board.txn, worker)
     if not actor or actor.supervisor != ADDRESS:
         return None
-    task = sheet.task(worker.rpartition("/")[2])
+    task = board.task(worker.rpartition("/")[2])
     current = task.status == "working" and worker == address(task, task.holder)
     if not current or not task.ticket or ticket not in ("", task.ticket):
         return None
-    sheet.actor = task.holder
+    board.actor = task.holder
     return task
 
 
@@ -147,7 +147,7 @@ def _as(kind: type[Any], task: Task, arguments: Any) -> Any:
         raise Error(f"{error}.") from error
 
 
-def posted(sheet: BoardTransaction, task: Task, post: Posted) -> str:
+def posted(board: BoardTransaction, task: Task, post: Posted) -> str:
     """A board tool, which does what the same call to the API would."""
     arguments = parse(CONTROLS[post.tool], post.arguments)
     rules: dict[type[Any], tuple[type[Any], Callable[[BoardTransaction, Task, Any], object]]] = {
@@ -156,104 +156,104 @@ def posted(sheet: BoardTransaction, task: Task, post: Posted) -> str:
         tools.Observe: (m.AddObservation, thread.observed),
         tools.ReportProgress: (m.Progress, thread.progressed),
     }
-    thread.heard(sheet, task)
+    thread.heard(board, task)
     match arguments:
         case tools.ReadBoard(task=id) if id:
-            return briefs.seen_from(sheet, [task], sheet.task(id))
+            return briefs.seen_from(board, [task], board.task(id))
         case Reassign():
-            commander.reassign(sheet, task, arguments)
+            commander.reassign(board, task, arguments)
         case tools.ReadBoard():
-            others = (sheet.task(id) for id in sheet.newest(task.project, 50))
+            others = (board.task(id) for id in board.newest(task.project, 50))
             return "\n".join(map(briefs.signal, others))
         case tools.AddOutput():
-            thread.output(sheet, task, _as(m.AddOutput, task, arguments), post.tree)
+            thread.output(board, task, _as(m.AddOutput, task, arguments), post.tree)
         case tools.Mail():
-            mail.send(sheet, _as(m.SendMail, task, arguments))
+            mail.send(board, _as(m.SendMail, task, arguments))
         case _:
             kind, rule = rules[type(arguments)]
-            rule(sheet, task, _as(kind, task, arguments))
+            rule(board, task, _as(kind, task, arguments))
     return "Noted."
 
 
-def reported(sheet: BoardTransaction, task: Task, report: Reported) -> None:
+def reported(board: BoardTransaction, task: Task, report: Reported) -> None:
     _keep(task, report.tree)
     task.ticket = ""
-    match said := documents.load(sheet.store, sheet.envelope.ref, CONTROLS[report.tool]):
+    match said := documents.load(board.store, board.envelope.ref, CONTROLS[report.tool]):
         case _ if task.command:
-            commander.reported(sheet, task, task.command, said)
+            commander.reported(board, task, task.command, said)
         case Distil():
-            learning.distilled(sheet, task, said)
-            lifecycle.hand_in(sheet, task, f"{len(said.lessons)} distilled.")
+            learning.distilled(board, task, said)
+            lifecycle.hand_in(board, task, f"{len(said.lessons)} distilled.")
         case Reply() if task.duty:
-            lifecycle.hand_in(sheet, task, said.text)
+            lifecycle.hand_in(board, task, said.text)
         case Reply():
-            _reply(sheet, task, said.text)
+            _reply(board, task, said.text)
         case tools.Finish():
-            _finished(sheet, task, said, report.tree)
+            _finished(board, task, said, report.tree)
         case tools.Rebut():
-            thread.commented(sheet, task, m.AddComment(task="", text=said.text, kind="rebuttal"))
+            thread.commented(board, task, m.AddComment(task="", text=said.text, kind="rebuttal"))
         case tools.Verdict():
-            lifecycle.reviewed(sheet, task, _as(m.AddReview, task, said))
+            lifecycle.reviewed(board, task, _as(m.AddReview, task, said))
         case tools.HandOver():
-            thread.handed_off(sheet, task, _as(m.HandOff, task, said))
+            thread.handed_off(board, task, _as(m.HandOff, task, said))
         case tools.AskPerson():
-            checkpoints.raised(sheet, task, _as(m.AddCheckpoint, task, said))
+            checkpoints.raised(board, task, _as(m.AddCheckpoint, task, said))
         case tools.Delegate():
             for part in said.subtasks:
                 terms = msgspec.convert(asdict(part) | {"risk": task.terms.risk}, TaskDefinition)
-                create.proposed(sheet, m.FileTask(terms=terms, parent=task.id))
-            lifecycle.close_attempt(sheet, task, "delegated")
+                create.proposed(board, m.FileTask(terms=terms, parent=task.id))
+            lifecycle.close_attempt(board, task, "delegated")
             task.prefers, task.news = task.holder, "Your subtasks have ended."
-            sheet.move(task, "blocked", "It waits for its subtasks.", task.holder)
+            board.move(task, "blocked", "It waits for its subtasks.", task.holder)
             task.unblocks = True
         case _:
             raise Error(f"{report.tool} ends no task.")
 
 
-def _finished(sheet: BoardTransaction, task: Task, said: tools.Finish, tree: str) -> None:
+def _finished(board: BoardTransaction, task: Task, said: tools.Finish, tree: str) -> None:
     """A summary stands in for outputs, except where files are what was asked for."""
     for path in said.outputs:
-        thread.output(sheet, task, m.AddOutput(task="", title=path[-300:], path=path), tree)
+        thread.output(board, task, m.AddOutput(task="", title=path[-300:], path=path), tree)
     owes_files = task.wants == DOCS and task.project != GENERAL
     if task.pipeline or not (owes_files or task.outputs.keys() - {SUMMARY}):
         summary = m.AddOutput(
             task="", title=task.stage if task.pipeline else SUMMARY, content=said.summary
         )
-        thread.output(sheet, task, summary, None)
+        thread.output(board, task, summary, None)
     else:
         task.outputs.pop(SUMMARY, None)
-    lifecycle.hand_in(sheet, task, said.summary, said.confidence, said.evidence)
+    lifecycle.hand_in(board, task, said.summary, said.confidence, said.evidence)
 
 
-def _reply(sheet: BoardTransaction, task: Task, text: str) -> None:
+def _reply(board: BoardTransaction, task: Task, text: str) -> None:
     if task.mail:
-        mail.answer(sheet, task, text)
+        mail.answer(board, task, text)
     else:
         thread.commented(
-            sheet, sheet.task(task.terms.about), m.AddComment(task="", text=f"@{task.by} {text}")
+            board, board.task(task.terms.about), m.AddComment(task="", text=f"@{task.by} {text}")
         )
-    lifecycle.finish(sheet, task, "It has replied.", ADDRESS)
+    lifecycle.finish(board, task, "It has replied.", ADDRESS)
     task.archived = True
 
 
-def refused(sheet: BoardTransaction, task: Task, why: str) -> None:
+def refused(board: BoardTransaction, task: Task, why: str) -> None:
     """The board did not take what it handed in."""
     task.ticket = ""
-    lifecycle.fail(sheet, task, f"What it handed in was refused: {why}")
+    lifecycle.fail(board, task, f"What it handed in was refused: {why}")
 
 
-def stuck(sheet: BoardTransaction, task: Task, said: AssignmentFailed) -> None:
+def stuck(board: BoardTransaction, task: Task, said: AssignmentFailed) -> None:
     _keep(task, said.tree)
     task.ticket = ""
     if said.kind == "risk" and said.action != "terminate":
         checkpoints.raised(
-            sheet, task, m.AddCheckpoint(task=task.id, text=said.reason, kind="approval")
+            board, task, m.AddCheckpoint(task=task.id, text=said.reason, kind="approval")
         )
         task.permit = True
-    elif mail.for_its_worker(sheet, task):  # The reason may be in its own words.
-        mail.answer(sheet, task, f"No answer could be given. {said.reason} {said.suggestion}")
-        sheet.move(task, "escalated", "It gave no answer, and has mailed the sender why.")
+    elif mail.for_its_worker(board, task):  # The reason may be in its own words.
+        mail.answer(board, task, f"No answer could be given. {said.reason} {said.suggestion}")
+        board.move(task, "escalated", "It gave no answer, and has mailed the sender why.")
     elif said.action or said.kind == "cognitive":
-        sheet.move(task, "escalated", said.reason)
+        board.move(task, "escalated", said.reason)
     else:
-        lifecycle.fail(sheet, task, said.reason)
+        lifecycle.fail(board, task, said.reason)

@@ -19,162 +19,169 @@ from ..tasks.states import Status
 from ..transaction import BoardTransaction
 
 
-def launch(sheet: BoardTransaction, task: Task) -> None:
+def launch(board: BoardTransaction, task: Task) -> None:
     """For a run or a general worker."""
-    over = _provisional(sheet, task) if task.tree is None else []
+    over = _provisional(board, task) if task.tree is None else []
     task.provisional |= {other.id: other.candidate or "" for other in over}
-    card = sheet.crew.get(task.holder)
-    asked = briefs.requirement(sheet, task)
-    if letter := mail.for_its_worker(sheet, task):  # Guardrails screen it as they do a task.
+    card = board.crew.get(task.holder)
+    asked = briefs.requirement(board, task)
+    if letter := mail.for_its_worker(board, task):  # Guardrails screen it as they do a task.
         asked = f"{asked}\n\n{letter}"
     request = Launch(
         task=task.id,
         project=task.project,
-        line=sheet.project(task.project).line,
+        line=board.project(task.project).line,
         tree=task.tree,
         over=[(other.id, other.base or "", other.candidate or "") for other in over],
         run=not card,
         own_model=bool(card and not card.needs_model),
-        requirement=documents.publish(sheet.store, "", "board", asked),
+        requirement=documents.publish(board.store, "", "board", asked),
     )
-    sheet.out.append(Start(f"launch/{task.id}", request))
+    board.out.append(Start(f"launch/{task.id}", request))
 
 
-def _provisional(sheet: BoardTransaction, task: Task) -> list[Task]:
+def _provisional(board: BoardTransaction, task: Task) -> list[Task]:
     """What is not on the line yet, each after all that it builds on."""
-    found = {other.id: other for other in sheet.unmet(task) if other.candidate is not None}
+    found = {other.id: other for other in board.unmet(task) if other.candidate is not None}
     for other in list(found.values()):
-        found |= {id: sheet.task(id) for id in other.provisional if sheet.task(id).status != "done"}
+        found |= {id: board.task(id) for id in other.provisional if board.task(id).status != "done"}
     return sorted(found.values(), key=lambda other: other.candidate_since)
 
 
-def launched(sheet: BoardTransaction, task: Task, result: Launched) -> Prepared | None:
+def launched(board: BoardTransaction, task: Task, result: Launched) -> Prepared | None:
     """Nothing, if the provisional work does not merge. It then waits for the real thing."""
     if result.conflicts:
         task.provisional, task.wary = {}, True
-        sheet.move(task, "pending", f"What it would start from conflicts in {result.conflicts}.")
+        board.move(task, "pending", f"What it would start from conflicts in {result.conflicts}.")
         return None
-    project = sheet.project(task.project)
+    project = board.project(task.project)
     if project.line == result.was:
         project.line = result.line
     if task.tree is None:
         task.base = task.tree = result.start
-    prepared = documents.load(sheet.store, result.prepared, Prepared)
+    prepared = documents.load(board.store, result.prepared, Prepared)
     task.background = prepared.background
     return prepared
 
 
-def begin(sheet: BoardTransaction, task: Task, prepared: Prepared) -> None:
-    run = task.run = run_id(ADDRESS, sheet.envelope.id)
-    team, line = dict(prepared.cards), sheet.project(task.project).line
-    sheet.out += [Spawn(f"{r}/{run}", r, team.pop(r), run, top=True) for r in ("manager", "chair")]
-    sheet.put(BY_RUN, run, task.id)
-    sheet.charge(run, sheet.get(CHARGED_TO, task.scope))
-    if attempt := lifecycle.attempt_of(sheet, task):
+def begin(board: BoardTransaction, task: Task, prepared: Prepared) -> None:
+    run = task.run = run_id(ADDRESS, board.envelope.id)
+    team, line = dict(prepared.cards), board.project(task.project).line
+    board.out += [Spawn(f"{r}/{run}", r, team.pop(r), run, top=True) for r in ("manager", "chair")]
+    board.put(BY_RUN, run, task.id)
+    board.charge(run, board.get(CHARGED_TO, task.scope))
+    if attempt := lifecycle.attempt_of(board, task):
         attempt.run = run
     head, title = line.head if line else "", headline(task.terms.title, 72)
     begun = Begin(
-        title=title, tree=task.tree or "", head=head, kind="", setup=prepared.setup, cards=team
+        title=title,
+        tree=task.tree or "",
+        head=head,
+        kind="",
+        settings=prepared.settings,
+        cards=team,
     )
-    text = briefs.requirement(sheet, task)
-    sheet.send(
-        f"manager/{run}", begun, ref=documents.publish(sheet.store, run, "requirement", text)
+    text = briefs.requirement(board, task)
+    board.send(
+        f"manager/{run}", begun, ref=documents.publish(board.store, run, "requirement", text)
     )
     if task.earlier:
         said = (
             f"An earlier attempt made this change, on older code. Keep what fits:\n{task.earlier}"
         )
-        sheet.send(f"manager/{run}", AddSteer(said, "coder"))
+        board.send(f"manager/{run}", AddSteer(said, "coder"))
     task.run_state, task.earlier, task.news = "created", "", ""
-    _log(sheet, task, prepared.setup)
+    _log(board, task, prepared.settings)
 
 
-def _log(sheet: BoardTransaction, task: Task, setup: RunSettings) -> None:
-    if setup.told:
-        layers.log(sheet, task, documents.load(sheet.store, setup.told, layers.Told))
+def _log(board: BoardTransaction, task: Task, settings: RunSettings) -> None:
+    if settings.told:
+        layers.log(board, task, documents.load(board.store, settings.told, layers.Told))
 
 
-def engage(sheet: BoardTransaction, task: Task) -> None:
+def engage(board: BoardTransaction, task: Task) -> None:
     if not task.run:
-        launch(sheet, task)
+        launch(board, task)
     elif task.run_state == "checkpoint" or task.ticket:
-        _order(sheet, task, Unpause())
+        _order(board, task, Unpause())
 
 
-def pause(sheet: BoardTransaction, task: Task) -> None:
-    sheet.out.append(Cancel(f"launch/{task.id}"))
+def pause(board: BoardTransaction, task: Task) -> None:
+    board.out.append(Cancel(f"launch/{task.id}"))
     if task.run and (task.run_state in WORKING or task.ticket):
-        _order(sheet, task, Pause())
+        _order(board, task, Pause())
 
 
-def _order(sheet: BoardTransaction, task: Task, body: Body) -> None:
+def _order(board: BoardTransaction, task: Task, body: Body) -> None:
     """Until it is answered, what the run says of itself is out of date."""
-    task.ticket = f"{task.id}:{sheet.number('ticket')}"
-    sheet.send(f"manager/{task.run}", body, id=task.ticket)
+    task.ticket = f"{task.id}:{board.number('ticket')}"
+    board.send(f"manager/{task.run}", body, id=task.ticket)
 
 
-def answered(sheet: BoardTransaction, task: Task) -> None:
-    task.ticket, run = "", RUNS.get(sheet.txn, task.run)
+def answered(board: BoardTransaction, task: Task) -> None:
+    task.ticket, run = "", RUNS.get(board.txn, task.run)
     if run and task.status != "working" and run.state != "suspended":
         task.run_state = run.state
-    follow(sheet, task.run)
+    follow(board, task.run)
 
 
-def let_go(sheet: BoardTransaction, task: Task) -> None:
+def let_go(board: BoardTransaction, task: Task) -> None:
     if task.run:
         run, task.run, task.ticket = task.run, "", ""
-        sheet.out.append(Cancel(f"survey/{task.id}"))
+        board.out.append(Cancel(f"survey/{task.id}"))
         if task.run_state != "aborted":  # By the time that it heard, it might have a new meeting.
             why = f"Its task, {task.id}, is {task.status}. {task.reason}"
-            sheet.send(f"manager/{run}", Abort(why))
+            board.send(f"manager/{run}", Abort(why))
 
 
-def follow(sheet: BoardTransaction, id: str) -> None:
+def follow(board: BoardTransaction, id: str) -> None:
     """Bring a run's task into line with it."""
-    if not (run := RUNS.get(sheet.txn, id)):
+    if not (run := RUNS.get(board.txn, id)):
         return
-    known = sheet.get(BY_RUN, id)
-    task = sheet.task(known) if known else _adopted(sheet, run)
+    known = board.get(BY_RUN, id)
+    task = board.task(known) if known else _adopted(board, run)
     if task and task.run != id:  # Its task has let it go.
         if run.state in ("suspended", "aborted"):
-            sheet.put(BY_RUN, id, None)
+            board.put(BY_RUN, id, None)
     elif task and not task.ticket and (task.run_state != run.state or run.state == "meeting"):
-        _mirror(sheet, task, run)
+        _mirror(board, task, run)
 
 
-def _adopted(sheet: BoardTransaction, run: Run) -> Task | None:
+def _adopted(board: BoardTransaction, run: Run) -> Task | None:
     """A run that a person started, followed up or decided afresh gets a task too."""
-    landed = sheet.get(LANDED, run.id)
+    landed = board.get(LANDED, run.id)
     if run.state not in WORKING and not (
-        run.state == "suspended" and delivered(sheet.store, sheet.txn, run) != landed
+        run.state == "suspended" and delivered(board.store, board.txn, run) != landed
     ):
         return None
     homes = (
-        p.id for p in PROJECTS.values(sheet.txn) if p.path == run.setup.repo and p.state == "active"
+        p.id
+        for p in PROJECTS.values(board.txn)
+        if p.path == run.settings.repo and p.state == "active"
     )
-    asked = clip(documents.load(sheet.store, run.latest.requirement, str), 19_000)
+    asked = clip(documents.load(board.store, run.latest.requirement, str), 19_000)
     title = run.title if landed is None else f"Follow-up: {run.title}"
     terms = TaskDefinition(title=title or "A run", description=asked, type=CODE)
     task = create.file(
-        sheet, FileTask(terms=terms, project=next(homes, GENERAL)), run.by, running=True
+        board, FileTask(terms=terms, project=next(homes, GENERAL)), run.by, running=True
     )
     task.run, task.run_state = run.id, "created"
     task.base = task.tree = run.grounds.start if landed is None else landed
-    task.place = run.setup.repo * (task.project == GENERAL)
-    sheet.put(BY_RUN, run.id, task.id)
+    task.place = run.settings.repo * (task.project == GENERAL)
+    board.put(BY_RUN, run.id, task.id)
     if landed is None:
-        _log(sheet, task, run.setup)
-    lifecycle.give(sheet, task, RUNNER, f"{run.by} started run {run.id}.")
-    sheet.move(task, "working")
+        _log(board, task, run.settings)
+    lifecycle.give(board, task, RUNNER, f"{run.by} started run {run.id}.")
+    board.move(task, "working")
     return task
 
 
-def _mirror(sheet: BoardTransaction, task: Task, run: Run) -> None:
+def _mirror(board: BoardTransaction, task: Task, run: Run) -> None:
     fresh, task.run_state = task.run_state != run.state, run.state
     if task.base is None:
         task.base = task.tree = run.grounds.start
     if run.state == "suspended":
-        _accept(sheet, task, run)
+        _accept(board, task, run)
         return
     status: Status = "working"
     reason = ""
@@ -182,39 +189,39 @@ def _mirror(sheet: BoardTransaction, task: Task, run: Run) -> None:
         status, reason = "cancelled", "Its run was terminated."
     elif run.state == "meeting":
         status, reason = "waiting_human", "Its run's meeting is open."
-        if sheet.project(task.project).provisional and not task.pipeline:
-            sheet.out.append(Start(f"survey/{task.id}", FindRecommendedBranch(run.id)))
+        if board.project(task.project).provisional and not task.pipeline:
+            board.out.append(Start(f"survey/{task.id}", FindRecommendedBranch(run.id)))
     elif run.state == "checkpoint" and (run.error or run.confirming):
         status, reason = "waiting_human", run.error or "Its spec awaits confirmation."
     elif run.state == "checkpoint":
         status, reason = "paused", "Its run is paused."
     if fresh:
         if status == "paused":
-            sheet.bring(task, "working")
-        sheet.bring(task, status, reason)
+            board.bring(task, "working")
+        board.bring(task, status, reason)
     if run.state in WORKING:
-        _offer(sheet, task, None)
+        _offer(board, task, None)
 
 
-def _offer(sheet: BoardTransaction, task: Task, tree: str | None) -> None:
+def _offer(board: BoardTransaction, task: Task, tree: str | None) -> None:
     if task.candidate != tree:
-        task.candidate, task.candidate_since = tree, sheet.number("ticket")
-        sheet.stir(task)
+        task.candidate, task.candidate_since = tree, board.number("ticket")
+        board.stir(task)
 
 
-def surveyed(sheet: BoardTransaction, task: Task, found: Surveyed) -> None:
+def surveyed(board: BoardTransaction, task: Task, found: Surveyed) -> None:
     if task.run_state == "meeting" and task.run:
-        _offer(sheet, task, found.tree)
+        _offer(board, task, found.tree)
 
 
-def _accept(sheet: BoardTransaction, task: Task, run: Run) -> None:
-    task.tree, task.run, task.accepted = delivered(sheet.store, sheet.txn, run), "", run.id
-    sheet.put(BY_RUN, run.id, None)
-    sheet.put(LANDED, run.id, task.tree)
-    lifecycle.close_attempt(sheet, task, "accepted")
+def _accept(board: BoardTransaction, task: Task, run: Run) -> None:
+    task.tree, task.run, task.accepted = delivered(board.store, board.txn, run), "", run.id
+    board.put(BY_RUN, run.id, None)
+    board.put(LANDED, run.id, task.tree)
+    lifecycle.close_attempt(board, task, "accepted")
     said = f"Its work was accepted in run {run.id}."
-    if not pipelines.go_on(sheet, task, said):
-        _offer(sheet, task, task.tree)
+    if not pipelines.go_on(board, task, said):
+        _offer(board, task, task.tree)
         risks.submit(task.gate, met=True)
-        sheet.bring(task, "review", said)
-        sheet.stir(task)
+        board.bring(task, "review", said)
+        board.stir(task)

@@ -13,50 +13,50 @@ from . import offers
 LOOK_AHEAD = 4
 
 
-def dispatch(sheet: BoardTransaction) -> bool:
+def dispatch(board: BoardTransaction) -> bool:
     """Hand out one task, from the project that has the fewest at work. Whether there was one."""
-    seated = lifecycle.at_work(sheet)
-    free, busy = len(seated) < sheet.limits.at_work, Counter(task.project for task in seated)
+    seated = lifecycle.at_work(board)
+    free, busy = len(seated) < board.limits.at_work, Counter(task.project for task in seated)
 
     def turn(task: Task) -> tuple[object, ...]:
-        terms, served = task.terms, sheet.project(task.project).served
+        terms, served = task.terms, board.project(task.project).served
         rank = PRIORITIES.index(terms.priority)
         return busy[task.project], served, rank, terms.deadline or float("inf"), task.number
 
     # The commander needs no seat, or a full board could not be steered.
-    woken = (t for t in sheet.found("woken|", 50) if sheet.project(t.project).state == "active")
-    heads = [*woken, *(_heads(sheet) if free else ())]
-    return any(_place(sheet, task) for task in sorted(heads, key=turn))
+    woken = (t for t in board.found("woken|", 50) if board.project(t.project).state == "active")
+    heads = [*woken, *(_heads(board) if free else ())]
+    return any(_place(board, task) for task in sorted(heads, key=turn))
 
 
-def _heads(sheet: BoardTransaction) -> Iterator[Task]:
+def _heads(board: BoardTransaction) -> Iterator[Task]:
     start = ""
-    while first := next(sheet.index("ready|", start), None):
+    while first := next(board.index("ready|", start), None):
         _, project, lane, _ = first[0].split("|")
-        if sheet.project(project).state == "active":
-            yield from sheet.found(f"ready|{project}|{lane}|", LOOK_AHEAD)
+        if board.project(project).state == "active":
+            yield from board.found(f"ready|{project}|{lane}|", LOOK_AHEAD)
         start = f"{project}|{lane}|~"
 
 
-def score(sheet: BoardTransaction, name: str, card: Card, wants: str) -> tuple[float, str]:
-    record = sheet.get(RECORDS, name) or TrackRecord()
+def score(board: BoardTransaction, name: str, card: Card, wants: str) -> tuple[float, str]:
+    record = board.get(RECORDS, name) or TrackRecord()
     match = 1.0 if wants in card.handles else 0.5 * (not card.handles)
     track = (record.done + 1) / (record.done + record.failed + 2)
-    free = 1 - lifecycle.load(sheet, name) / card.temperament.tasks
+    free = 1 - lifecycle.load(board, name) / card.temperament.tasks
     total = 0.4 * match + 0.3 * track + 0.3 * free
     return total, f"{name} {total:.2f} (match {match:.1f}, record {track:.2f}, free {free:.2f})"
 
 
-def _route(sheet: BoardTransaction, task: Task) -> tuple[str, dict[str, Card]]:
+def _route(board: BoardTransaction, task: Task) -> tuple[str, dict[str, Card]]:
     """Its name, and its candidates. With none, the task is offered."""
-    team, wants = sheet.crew | sheet.attached, task.wants
+    team, wants = board.crew | board.attached, task.wants
     team = {
-        name: card for name, card in team.items() if name not in lifecycle.excluded(sheet, task)
+        name: card for name, card in team.items() if name not in lifecycle.excluded(board, task)
     }
     others = {name: card for name, card in team.items() if name not in task.barred}
     able = {name: card for name, card in others.items() if wants in card.handles}
     if task.command or task.duty in ("triage", "distil"):  # Only the loop has the tools.
-        return f"It handles {wants}", {n: c for n, c in sheet.crew.items() if wants in c.handles}
+        return f"It handles {wants}", {n: c for n, c in board.crew.items() if wants in c.handles}
     if task.prefers in team:
         return "It goes back to the same agent", {task.prefers: team[task.prefers]}
     if task.needs:
@@ -72,30 +72,30 @@ def _route(sheet: BoardTransaction, task: Task) -> tuple[str, dict[str, Card]]:
     if task.duty:
         return f"It handles {wants}", able
     return "A worker of the runtime's takes the offer", {
-        n: c for n, c in able.items() if n in sheet.crew
+        n: c for n, c in able.items() if n in board.crew
     }
 
 
-def _place(sheet: BoardTransaction, task: Task) -> bool:
+def _place(board: BoardTransaction, task: Task) -> bool:
     if task.meant_for.startswith(HUMAN) and not task.duty:
-        lifecycle.give(sheet, task, task.meant_for, "It is assigned.")
+        lifecycle.give(board, task, task.meant_for, "It is assigned.")
         return True
     if task.wants == CODE and task.meant_for in ("", RUNNER):
-        lifecycle.give(sheet, task, RUNNER, "A code task is carried out by a run.")
+        lifecycle.give(board, task, RUNNER, "A code task is carried out by a run.")
         return True
-    route, candidates = _route(sheet, task)
+    route, candidates = _route(board, task)
     if not candidates:
-        return offers.begin(sheet, task)
+        return offers.begin(board, task)
     ranked = sorted(
         (
             (-total, -card.temperament.priority, name, grounds)
             for name, card in candidates.items()
-            if lifecycle.load(sheet, name) < card.temperament.tasks
-            for total, grounds in [score(sheet, name, card, task.wants)]
+            if lifecycle.load(board, name) < card.temperament.tasks
+            for total, grounds in [score(board, name, card, task.wants)]
         ),
     )
     if ranked:
         lifecycle.give(
-            sheet, task, ranked[0][2], f"{route}: {'; '.join(r[3] for r in ranked[:5])}."
+            board, task, ranked[0][2], f"{route}: {'; '.join(r[3] for r in ranked[:5])}."
         )
     return bool(ranked)

@@ -18,81 +18,81 @@ SLOT = "health/all"
 MIB = 1 << 20
 
 
-def _found(sheet: BoardTransaction, task: Task, finding: str, text: str) -> None:
-    sheet.note(task, Observation(text=text, severity="warning"), ADDRESS)
-    sheet.announce("health.found", task, text, finding=finding)
+def _found(board: BoardTransaction, task: Task, finding: str, text: str) -> None:
+    board.note(task, Observation(text=text, severity="warning"), ADDRESS)
+    board.announce("health.found", task, text, finding=finding)
 
 
-def has_room(sheet: BoardTransaction) -> bool:
+def has_room(board: BoardTransaction) -> bool:
     """On a disk that is filling, nothing more is started."""
-    low = shutil.disk_usage(sheet.store.path).free < sheet.limits.free_mib * MIB
-    if low != bool(sheet.get(NUMBERS, "disk-low")):
-        sheet.put(NUMBERS, "disk-low", int(low))
+    low = shutil.disk_usage(board.store.path).free < board.limits.free_mib * MIB
+    if low != bool(board.get(NUMBERS, "disk-low")):
+        board.put(NUMBERS, "disk-low", int(low))
         if low:
-            said = f"The disk has under {sheet.limits.free_mib:,} MiB free, so no task is started."
-            sheet.notify("disk", said)
-            sheet.out.append(Announce("health.found", said, {"finding": "filling_disk"}))
+            said = f"The disk has under {board.limits.free_mib:,} MiB free, so no task is started."
+            board.notify("disk", said)
+            board.out.append(Announce("health.found", said, {"finding": "filling_disk"}))
     return not low
 
 
-def keep_watch(sheet: BoardTransaction) -> None:
-    due = any(sheet.index("held|")) or sheet.get(NUMBERS, "disk-low")
-    if due and not TIMERS.get(sheet.txn, slot_key("", ADDRESS, SLOT)):
-        sheet.out.append(Remind(SLOT, sheet.limits.check, Due()))
+def keep_watch(board: BoardTransaction) -> None:
+    due = any(board.index("held|")) or board.get(NUMBERS, "disk-low")
+    if due and not TIMERS.get(board.txn, slot_key("", ADDRESS, SLOT)):
+        board.out.append(Remind(SLOT, board.limits.check, Due()))
 
 
-def flooded(sheet: BoardTransaction, task: Task) -> None:
-    if task.writes[1] > sheet.limits.flood and "paused" in task.moves:
+def flooded(board: BoardTransaction, task: Task) -> None:
+    if task.writes[1] > board.limits.flood and "paused" in task.moves:
         task.writes, said = (
             (0, 0),
-            f"{task.holder} wrote over {sheet.limits.flood} times in a minute.",
+            f"{task.holder} wrote over {board.limits.flood} times in a minute.",
         )
-        _found(sheet, task, "event_flood", said)
-        sheet.notify("flood", said, task.id)
-        sheet.move(task, "paused", said)
+        _found(board, task, "event_flood", said)
+        board.notify("flood", said, task.id)
+        board.move(task, "paused", said)
 
 
-def check(sheet: BoardTransaction) -> None:
-    for task in lifecycle.at_work(sheet):
-        if sheet.now - task.began > sheet.limits.long:
-            _check_long(sheet, task)
+def check(board: BoardTransaction) -> None:
+    for task in lifecycle.at_work(board):
+        if board.now - task.began > board.limits.long:
+            _check_long(board, task)
         if task.holder == RUNNER:
-            _check_run(sheet, task)
-    gone(sheet)
+            _check_run(board, task)
+    gone(board)
 
 
-def _check_long(sheet: BoardTransaction, task: Task) -> None:
+def _check_long(board: BoardTransaction, task: Task) -> None:
     """A run and a worker of ours have budgets. An attached agent could send heartbeats for ever."""
-    limits, attached = sheet.limits, task.holder in sheet.attached
+    limits, attached = board.limits, task.holder in board.attached
     if not task.flagged:
-        task.flagged, task.gained = True, sheet.now
+        task.flagged, task.gained = True, board.now
         said = f"It has been at work for over {limits.long / 60:,.0f} minutes."
-        _found(sheet, task, "long_work", said)
-        sheet.notify("long", f"{task.terms.title}. {said}", task.id)
+        _found(board, task, "long_work", said)
+        board.notify("long", f"{task.terms.title}. {said}", task.id)
         if attached:
             owed = f"Add an output or raise its progress every {limits.silence:g} s, or it lapses."
-            sheet.send(task.holder, Mentioned(task.id, task.project, ADDRESS, f"{said} {owed}"))
-    elif attached and sheet.now - task.gained > limits.silence:
+            board.send(task.holder, Mentioned(task.id, task.project, ADDRESS, f"{said} {owed}"))
+    elif attached and board.now - task.gained > limits.silence:
         said = f"{task.holder} has worked long, and got no further for {limits.silence:g} s."
-        _found(sheet, task, "long_work", said)
-        lifecycle.fail(sheet, task, said, lapsed=True)
+        _found(board, task, "long_work", said)
+        lifecycle.fail(board, task, said, lapsed=True)
 
 
-def _check_run(sheet: BoardTransaction, task: Task) -> None:
-    code_tasks.follow(sheet, task.run)  # In case an event was dropped.
-    run = RUNS.get(sheet.txn, task.run)
+def _check_run(board: BoardTransaction, task: Task) -> None:
+    code_tasks.follow(board, task.run)  # In case an event was dropped.
+    run = RUNS.get(board.txn, task.run)
     idle = (
         run
         and run.state in WORKING
-        and not (has_work(sheet.txn, run.id) or waiting(sheet.txn, run.id))
+        and not (has_work(board.txn, run.id) or waiting(board.txn, run.id))
     )
     if idle and task.status == "working":
-        _found(sheet, task, "silent_agent", said := f"Run {task.run} cannot move.")
-        sheet.move(task, "escalated", f"{said} See its log, then: folkmoot resume {task.run}")
+        _found(board, task, "silent_agent", said := f"Run {task.run} cannot move.")
+        board.move(task, "escalated", f"{said} See its log, then: folkmoot resume {task.run}")
 
 
-def gone(sheet: BoardTransaction) -> None:
-    for task in lifecycle.at_work(sheet):
-        if task.holder not in (RUNNER, *sheet.crew, *sheet.attached):
-            _found(sheet, task, "silent_agent", said := f"{task.holder} has left the team.")
-            lifecycle.fail(sheet, task, said, lapsed=True)
+def gone(board: BoardTransaction) -> None:
+    for task in lifecycle.at_work(board):
+        if task.holder not in (RUNNER, *board.crew, *board.attached):
+            _found(board, task, "silent_agent", said := f"{task.holder} has left the team.")
+            lifecycle.fail(board, task, said, lapsed=True)

@@ -10,62 +10,62 @@ from ..transaction import BoardTransaction
 MAX_OPEN = 10
 
 
-def _invited(sheet: BoardTransaction, task: Task) -> list[str]:
-    team = [name for name in sheet.on_call if name not in lifecycle.excluded(sheet, task)]
+def _invited(board: BoardTransaction, task: Task) -> list[str]:
+    team = [name for name in board.on_call if name not in lifecycle.excluded(board, task)]
     return [name for name in team if name not in task.barred] or team
 
 
-def begin(sheet: BoardTransaction, task: Task) -> bool:
+def begin(board: BoardTransaction, task: Task) -> bool:
     """With an empty team it stays pending. A pipeline's stage is never offered, nor is a duty."""
     if task.pipeline or task.duty or task.command:
-        sheet.move(task, "escalated", f"No agent, other than an author, handles {task.wants}.")
+        board.move(task, "escalated", f"No agent, other than an author, handles {task.wants}.")
         return True
-    if not _invited(sheet, task):
+    if not _invited(board, task):
         task.reason = f"No worker handles {task.wants}, and no attached agent can be offered it."
         return False
-    if len(sheet.found("offered|", MAX_OPEN)) == MAX_OPEN:
+    if len(board.found("offered|", MAX_OPEN)) == MAX_OPEN:
         return False
     task.reason = ""
     task.prefers, task.asked, task.round = "", {}, 0
-    sheet.reindex(task)
+    board.reindex(task)
     return True
 
 
-def advance(sheet: BoardTransaction) -> None:
-    for task in sheet.found("offered|"):
+def advance(board: BoardTransaction) -> None:
+    for task in board.found("offered|"):
         if task.asked is not None and task.status == "pending":
-            _advance(sheet, task, task.asked)
+            _advance(board, task, task.asked)
 
 
-def _advance(sheet: BoardTransaction, task: Task, asked: dict[str, float]) -> None:
-    team, before = sheet.on_call, dict(asked)
+def _advance(board: BoardTransaction, task: Task, asked: dict[str, float]) -> None:
+    team, before = board.on_call, dict(asked)
     for name, until in before.items():
-        if name not in team or 0 < until <= sheet.now:
+        if name not in team or 0 < until <= board.now:
             del asked[name]
     if not asked:
-        if task.round >= sheet.limits.rounds:
-            sheet.move(task, "escalated", f"Nobody claimed it in {task.round} rounds.")
+        if task.round >= board.limits.rounds:
+            board.move(task, "escalated", f"Nobody claimed it in {task.round} rounds.")
             task.stranded = True
             return
-        if not (invited := _invited(sheet, task)):
+        if not (invited := _invited(board, task)):
             task.asked = None
             return
         task.round += 1
         asked |= dict.fromkeys(invited, 0)
-        sheet.announce("task.offered", task, round=task.round)
+        board.announce("task.offered", task, round=task.round)
     for name in (name for name, until in asked.items() if not until):
-        if lifecycle.load(sheet, name) < team[name].temperament.tasks:
-            asked[name] = sheet.now + sheet.limits.offer
-            sheet.send(name, Offer(task.id, task.project, task.round, task.terms.title))
+        if lifecycle.load(board, name) < team[name].temperament.tasks:
+            asked[name] = board.now + board.limits.offer
+            board.send(name, Offer(task.id, task.project, task.round, task.terms.title))
     if asked != before and (times := [until for until in asked.values() if until]):
-        sheet.out.append(Remind(f"offer/{task.id}", min(times) - sheet.now + 0.01, Due()))
+        board.out.append(Remind(f"offer/{task.id}", min(times) - board.now + 0.01, Due()))
 
 
-def refresh(sheet: BoardTransaction, task: Task) -> None:
+def refresh(board: BoardTransaction, task: Task) -> None:
     """Those who were asked are asked again, with their time afresh."""
     task.asked = None if task.asked is None else dict.fromkeys(task.asked, 0)
 
 
-def declined(sheet: BoardTransaction, task: Task, _: Decline) -> None:
-    if not task.asked or not task.asked.pop(sheet.actor, 0):
-        raise Conflict(f"Task {task.id} is not on offer to {sheet.actor}.")
+def declined(board: BoardTransaction, task: Task, _: Decline) -> None:
+    if not task.asked or not task.asked.pop(board.actor, 0):
+        raise Conflict(f"Task {task.id} is not on offer to {board.actor}.")

@@ -34,24 +34,24 @@ def ends(goal: Task, command: GoalState) -> tuple[str, ...]:
     return (tools.Conclude.NAME, *usual) if command.active else usual
 
 
-def reported(sheet: BoardTransaction, goal: Task, command: GoalState, said: object) -> None:
+def reported(board: BoardTransaction, goal: Task, command: GoalState, said: object) -> None:
     match said:
         case tools.Frame():
-            _framed(sheet, goal, command, said)
+            _framed(board, goal, command, said)
         case tools.Propose():
-            plans.propose(sheet, goal, command, said)
-        case tools.Challenge() if plan := goals.plan_of(sheet, goal, command.proposal):
+            plans.propose(board, goal, command, said)
+        case tools.Challenge() if plan := goals.plan_of(board, goal, command.proposal):
             plan.weaknesses, command.challenged = said.weaknesses, True
-            goals.keep(sheet, goal, plan)
+            goals.keep(board, goal, plan)
         case tools.Briefing():
-            goals.brief(sheet, goal, said.text, goal.holder)
+            goals.brief(board, goal, said.text, goal.holder)
             command.steered &= bool(command.proposal) or command.messages > command.reading[1]
         case tools.Conclude():
-            _concluded(sheet, goal, said)
+            _concluded(board, goal, said)
         case AskPerson():
-            checkpoints.put(sheet, goal, "question", said.text, goal.holder)
+            checkpoints.put(board, goal, "question", said.text, goal.holder)
         case Rebut():
-            thread.commented(sheet, goal, m.AddComment(task="", text=said.text, kind="rebuttal"))
+            thread.commented(board, goal, m.AddComment(task="", text=said.text, kind="rebuttal"))
         case _:
             raise Error("That ends no turn of the commander's.")
     del command.events[: command.reading[0]]
@@ -61,19 +61,19 @@ def reported(sheet: BoardTransaction, goal: Task, command: GoalState, said: obje
         0,
     )
     if goal.status == "working":
-        lifecycle.close_attempt(sheet, goal, "done")
-        sheet.move(goal, "pending", "", goal.holder)
+        lifecycle.close_attempt(board, goal, "done")
+        board.move(goal, "pending", "", goal.holder)
     elif command.addressed:  # A person wrote meanwhile, and may have said what it asks.
-        sheet.move(goal, "pending")
+        board.move(goal, "pending")
 
 
-def _framed(sheet: BoardTransaction, goal: Task, command: GoalState, said: tools.Frame) -> None:
+def _framed(board: BoardTransaction, goal: Task, command: GoalState, said: tools.Frame) -> None:
     """Nothing that the person gave as a must-have or a constraint is lost."""
     command.ambiguity = said.ambiguity if not command.rounds else command.ambiguity
     command.confidence, terms = said.confidence, goal.terms
-    if said.confidence <= CLEAR and said.questions and command.rounds < sheet.limits.questions:
+    if said.confidence <= CLEAR and said.questions and command.rounds < board.limits.questions:
         command.rounds += 1
-        checkpoints.put(sheet, goal, "question", "\n".join(said.questions), goal.holder)
+        checkpoints.put(board, goal, "question", "\n".join(said.questions), goal.holder)
         return
     goal.terms = replace(
         terms,
@@ -84,11 +84,11 @@ def _framed(sheet: BoardTransaction, goal: Task, command: GoalState, said: tools
         constraints=[*dict.fromkeys(terms.constraints + said.constraints)][:50],
     )
     command.framed = True
-    goals.brief(sheet, goal, f"The goal, as I read it: {goal.terms.goal}", goal.holder)
+    goals.brief(board, goal, f"The goal, as I read it: {goal.terms.goal}", goal.holder)
 
 
-def _concluded(sheet: BoardTransaction, goal: Task, said: tools.Conclude) -> None:
-    standing = goals.must_haves(sheet, goal)
+def _concluded(board: BoardTransaction, goal: Task, said: tools.Conclude) -> None:
+    standing = goals.must_haves(board, goal)
     if lacking := [str(item) for item in standing if item.state not in ("shown", "waived")]:
         raise Conflict("\n".join(["These have no evidence yet. Plan for them:", *lacking]))
     if goal.open_children:
@@ -96,85 +96,85 @@ def _concluded(sheet: BoardTransaction, goal: Task, said: tools.Conclude) -> Non
     listed = "\n".join(map(str, standing))
     own = "## The commander's own review"
     text = "\n\n".join([said.text, "## Must-haves", listed, own, f"{said.review}\n"])
-    thread.output(sheet, goal, m.AddOutput(task="", title="report.md", content=text), None)
-    goals.brief(sheet, goal, f"My report is ready. {headline(said.text, 500)}", goal.holder)
+    thread.output(board, goal, m.AddOutput(task="", title="report.md", content=text), None)
+    goals.brief(board, goal, f"My report is ready. {headline(said.text, 500)}", goal.holder)
     evidence = [Proof(item.number, str(item)[:2000]) for item in standing]
-    lifecycle.hand_in(sheet, goal, "Its report is ready.", said.confidence, evidence)
+    lifecycle.hand_in(board, goal, "Its report is ready.", said.confidence, evidence)
 
 
-def told(sheet: BoardTransaction, goal: Task, message: m.Tell) -> int:
+def told(board: BoardTransaction, goal: Task, message: m.Tell) -> int:
     """A person's word answers an open question, or else is a steer or a question of theirs."""
-    sheet.require("manage", "Talking to the commander")
+    board.require("manage", "Talking to the commander")
     command, text, number = goal.command, message.text.strip(), goal.entries + 1
     if not command:
         raise NotFound(f"Task {goal.id} is no goal.", "See `folkmoot goal list`.")
-    request = sheet.get(REQUESTS, goal.checkpoint)
+    request = board.get(REQUESTS, goal.checkpoint)
     if request and request.need.kind == "question":
-        checkpoints.answered(sheet, Answer(request=request.id, verdict="allowed", text=text))
+        checkpoints.answered(board, Answer(request=request.id, verdict="allowed", text=text))
         return number
-    sheet.note(goal, Comment(text=thread.may_add(sheet, goal, text)))
-    sheet.announce("task.commented", goal, f"{sheet.actor} wrote to the commander.")
+    board.note(goal, Comment(text=thread.may_add(board, goal, text)))
+    board.announce("task.commented", goal, f"{board.actor} wrote to the commander.")
     if goal.status in ("review", *CLOSED) or goal.gate.deadlock:
-        asked = f"{sheet.actor} wrote to you:\n{text}"
-        if goal.holder and (reply := thread.ask(sheet, goal.holder, asked, goal)):
+        asked = f"{board.actor} wrote to you:\n{text}"
+        if goal.holder and (reply := thread.ask(board, goal.holder, asked, goal)):
             command.reply = reply.id
         return number
     command.messages, command.unattended = command.messages + 1, 0
     command.steered = bool(command.active or command.proposal)
     if goal.status in ("escalated", "failed") or goal.gate.step == "approval":
         goal.failures = 0
-        sheet.move(goal, "pending", "", sheet.actor)
-    sheet.stir(goal)
+        board.move(goal, "pending", "", board.actor)
+    board.stir(goal)
     return number
 
 
-def advance(sheet: BoardTransaction, task: Task) -> None:
+def advance(board: BoardTransaction, task: Task) -> None:
     if task.stranded and not (
-        task.failures or task.rescues or task.duty or goals.goal_of(sheet, task)
+        task.failures or task.rescues or task.duty or goals.goal_of(board, task)
     ):
         task.rescues = 1
-        internal_tasks.order(sheet, task, "triage", prompt("duty-triage", {"id": task.id}))
+        internal_tasks.order(board, task, "triage", prompt("duty-triage", {"id": task.id}))
     if not (command := task.command) or task.status in (*CLOSED, "paused"):
         return
     if command.proposal and task.gate.objection and not task.gate.deadlock:
-        goals.wake(sheet, task, f"Plan {command.proposal} was refused. {task.gate.objection}")
-        plans.withdraw(sheet, task, command, "refused", task.gate.objection)
+        goals.wake(board, task, f"Plan {command.proposal} was refused. {task.gate.objection}")
+        plans.withdraw(board, task, command, "refused", task.gate.objection)
         command.refused = True
         task.gate.objection = ""
     elif command.submitted and task.status == "pending" and not risks.due(task):
-        plans.land(sheet, task, command)
+        plans.land(board, task, command)
     if command.active:
-        _flag_lost_scope(sheet, task, command)
-        stalled.advance(sheet, task, command)
+        _flag_lost_scope(board, task, command)
+        stalled.advance(board, task, command)
 
 
-def _flag_lost_scope(sheet: BoardTransaction, goal: Task, command: GoalState) -> None:
-    lost = [item.text for item in goals.must_haves(sheet, goal) if item.state == "uncovered"]
+def _flag_lost_scope(board: BoardTransaction, goal: Task, command: GoalState) -> None:
+    lost = [item.text for item in goals.must_haves(board, goal) if item.state == "uncovered"]
     fresh, command.lost = [text for text in lost if text not in command.lost], lost
     if fresh:
         said = clip(f"Scope was dropped. No task covers: {'; '.join(fresh)}", 4000)
-        sheet.note(goal, Observation(text=said, severity="warning"), ADDRESS)
-        sheet.announce("health.found", goal, said, finding="dropped_scope")
-        goals.brief(sheet, goal, said, ADDRESS)
-        goals.wake(sheet, goal, said)
+        board.note(goal, Observation(text=said, severity="warning"), ADDRESS)
+        board.announce("health.found", goal, said, finding="dropped_scope")
+        goals.brief(board, goal, said, ADDRESS)
+        goals.wake(board, goal, said)
 
 
-def reassign(sheet: BoardTransaction, own: Task, said: tools.Reassign) -> None:
+def reassign(board: BoardTransaction, own: Task, said: tools.Reassign) -> None:
     """Never a task that a guardrail or a person has stopped."""
     id = said.task.strip().lower()
-    task = sheet.task(id if sheet.has(id) else f"{own.id}.{id}")
+    task = board.task(id if board.has(id) else f"{own.id}.{id}")
     if (
         own.terms.about != task.id
         if own.duty == "triage"
-        else goals.goal_of(sheet, task) is not own
+        else goals.goal_of(board, task) is not own
     ):
         raise Denied(f"Task {task.id} is not yours to reassign.")
     waiting = task.status == "pending" and not task.command
     if not (task.stranded or waiting) or task.rescues > MAX_RESCUES - (not own.duty):
         raise Conflict(f"Task {task.id} is {task.status}, and is for a person to decide on.")
-    agent, team = sheet.address_of(said.assignee), lifecycle.fit_for(sheet, task.wants)
+    agent, team = board.address_of(said.assignee), lifecycle.fit_for(board, task.wants)
     if said.assignee.strip():
-        able = [name for name in team if name not in lifecycle.excluded(sheet, task)]
+        able = [name for name in team if name not in lifecycle.excluded(board, task)]
         if task.wants == CODE or "assignee" in task.set_by_person:
             raise Conflict(f"Task {task.id} takes no other assignee.")
         if agent not in able:
@@ -182,6 +182,6 @@ def reassign(sheet: BoardTransaction, own: Task, said: tools.Reassign) -> None:
         task.terms, task.prefers = replace(task.terms, assignee=agent), agent
     task.rescues, task.failures, task.barred, task.asked = task.rescues + 1, 0, [], None
     task.news = f"{task.news}\nFrom the commander: {said.hint}".strip()
-    sheet.note(task, Comment(text=f"To {agent or 'be tried again'}: {said.hint}"))
-    sheet.bring(task, "pending", said.hint, sheet.actor)
-    sheet.stir(task)
+    board.note(task, Comment(text=f"To {agent or 'be tried again'}: {said.hint}"))
+    board.bring(task, "pending", said.hint, board.actor)
+    board.stir(task)

@@ -44,33 +44,33 @@ class Plan(msgspec.Struct, kw_only=True):
 PLANS = Table("plan", Plan)  # goal|number
 
 
-def plan_of(sheet: BoardTransaction, goal: Task, number: int) -> Plan | None:
-    return sheet.get(PLANS, f"{goal.id}|{numbered(number)}")
+def plan_of(board: BoardTransaction, goal: Task, number: int) -> Plan | None:
+    return board.get(PLANS, f"{goal.id}|{numbered(number)}")
 
 
-def keep(sheet: BoardTransaction, goal: Task, plan: Plan) -> None:
-    sheet.put(PLANS, f"{goal.id}|{numbered(plan.number)}", plan)
-    sheet.announce("goal.plan", goal, f"Plan {plan.number} is {plan.state}.", state=plan.state)
+def keep(board: BoardTransaction, goal: Task, plan: Plan) -> None:
+    board.put(PLANS, f"{goal.id}|{numbered(plan.number)}", plan)
+    board.announce("goal.plan", goal, f"Plan {plan.number} is {plan.state}.", state=plan.state)
 
 
-def goal_of(sheet: BoardTransaction, task: Task) -> Task | None:
+def goal_of(board: BoardTransaction, task: Task) -> Task | None:
     while task.parent:
-        task = sheet.task(task.parent)
+        task = board.task(task.parent)
     return task if task.command else None
 
 
-def wake(sheet: BoardTransaction, goal: Task, event: str) -> None:
+def wake(board: BoardTransaction, goal: Task, event: str) -> None:
     """Past the limit it still wakes, and reads the rest from the board."""
     assert goal.command
     if len(events := goal.command.events) < max(MAX_EVENTS, goal.command.reading[0] + 1):
         events.append(headline(event, 1000))
-    sheet.stir(goal)
+    board.stir(goal)
 
 
-def brief(sheet: BoardTransaction, goal: Task, text: str, by: str) -> None:
-    sheet.note(goal, Comment(text=text, kind="briefing"), by)
-    sheet.announce("goal.briefing", goal, text, text=text[:2000])
-    sheet.notify("briefing", text, goal.id)
+def brief(board: BoardTransaction, goal: Task, text: str, by: str) -> None:
+    board.note(goal, Comment(text=text, kind="briefing"), by)
+    board.announce("goal.briefing", goal, text, text=text[:2000])
+    board.notify("briefing", text, goal.id)
 
 
 class MustHave(msgspec.Struct, frozen=True):
@@ -85,10 +85,10 @@ class MustHave(msgspec.Struct, frozen=True):
         return " ".join(f"{self.number}. {self.text} ({self.state}{by}) {self.evidence}".split())
 
 
-def must_haves(sheet: BoardTransaction, goal: Task) -> list[MustHave]:
+def must_haves(board: BoardTransaction, goal: Task) -> list[MustHave]:
     """One is shown once a task that has it among its own is done."""
     assert goal.command
-    live = [task for task in sheet.found(f"under|{goal.id}|") if task.status != "cancelled"]
+    live = [task for task in board.found(f"under|{goal.id}|") if task.status != "cancelled"]
     found = list[MustHave]()
     for number, text in enumerate(goal.terms.must_haves, 1):
         tasks = [task for task in live if text in task.terms.must_haves]

@@ -31,16 +31,16 @@ UNATTENDED = 5  # Plans that may land in a row with no person's say.
 OWN = ("title", "description", "type", "risk", "depends_on", "must_haves", "verify", "assignee")
 
 
-def _pipelines(sheet: BoardTransaction, goal: Task) -> dict[str, Pipeline]:
-    return documents.load(sheet.store, goal.background, Background).pipelines
+def _pipelines(board: BoardTransaction, goal: Task) -> dict[str, Pipeline]:
+    return documents.load(board.store, goal.background, Background).pipelines
 
 
-def types(sheet: BoardTransaction, goal: Task, pipelines: dict[str, Pipeline]) -> list[str]:
+def types(board: BoardTransaction, goal: Task, pipelines: dict[str, Pipeline]) -> list[str]:
     """Those that somebody on the team can carry out."""
-    handled = {type for card in (sheet.crew | sheet.on_call).values() for type in card.handles}
+    handled = {type for card in (board.crew | board.on_call).values() for type in card.handles}
     able = handled - {*internal_tasks.NEEDS.values(), *OWN_TYPES, CODE} | (handled & {REVIEW})
     able |= {CODE} if goal.project != GENERAL else set()
-    able |= {GENERAL} if sheet.on_call else set()
+    able |= {GENERAL} if board.on_call else set()
     whole = (name for name, p in pipelines.items() if all(s.needs in able for s in p.stages))
     return sorted({*able - pipelines.keys(), *whole})
 
@@ -51,7 +51,7 @@ def _id(goal: Task, name: str) -> str:
 
 
 def _terms(
-    sheet: BoardTransaction, goal: Task, task: Planned, must_haves: list[str]
+    board: BoardTransaction, goal: Task, task: Planned, must_haves: list[str]
 ) -> TaskDefinition:
     return TaskDefinition(
         title=headline(task.title, 300) or task.id,
@@ -63,17 +63,17 @@ def _terms(
         type=task.type.strip().lower(),
         risk=risks.higher(task.risk, goal.terms.risk),
         priority=goal.terms.priority,
-        assignee=sheet.address_of(task.assignee) or task.assignee if task.assignee.strip() else "",
+        assignee=board.address_of(task.assignee) or task.assignee if task.assignee.strip() else "",
         depends_on=[*dict.fromkeys(_id(goal, name) for name in task.after)],
     )
 
 
 def _drafted(
-    sheet: BoardTransaction, goal: Task, command: GoalState, said: Propose
+    board: BoardTransaction, goal: Task, command: GoalState, said: Propose
 ) -> tuple[Plan, list[str]]:
     """The proposal that stands, or else the plan in force, with `said` laid over it."""
-    active, draft = (goals.plan_of(sheet, goal, n) for n in (command.active, command.proposal))
-    tasks = map(sheet.task, active.tasks if active else ())
+    active, draft = (goals.plan_of(board, goal, n) for n in (command.active, command.proposal))
+    tasks = map(board.task, active.tasks if active else ())
     live = {task.id: task.terms for task in tasks if task.status != "cancelled"}
     wanted = dict(draft.tasks if draft else live)
     unnumbered = (
@@ -87,7 +87,7 @@ def _drafted(
     numbers = {*said.waive, *(number for task in said.tasks for number in task.covers)}
     slips += [f"There is no must-have {n}." for n in numbers if not 0 < n <= len(must_haves)]
     for id, task in zip(given, said.tasks, strict=True):
-        terms = _terms(sheet, goal, task, must_haves)
+        terms = _terms(board, goal, task, must_haves)
         terms = replace(
             terms, depends_on=[*dict.fromkeys(goal.terms.depends_on + terms.depends_on)]
         )
@@ -103,7 +103,7 @@ def _drafted(
     waived = [text for number, text in enumerate(must_haves, 1) if number in said.waive]
     plan = Plan(
         number=command.versions + 1,
-        time=sheet.now,
+        time=board.now,
         reason=said.reason,
         tasks=wanted,
         added=[id for id in wanted if id not in live],
@@ -115,37 +115,37 @@ def _drafted(
     return plan, slips
 
 
-def _order(sheet: BoardTransaction, plan: Plan) -> list[str]:
+def _order(board: BoardTransaction, plan: Plan) -> list[str]:
     """Each task after all that it waits for, with the links that people have made too."""
     waits, pending = dict[str, list[str]](), [*plan.tasks][::-1]
     while pending:
         if (id := pending.pop()) not in waits:
-            now = sheet.task(id).terms.depends_on if sheet.has(id) else []
+            now = board.task(id).terms.depends_on if board.has(id) else []
             touched = id in plan.added or id in plan.changed
             own = plan.tasks[id].depends_on if touched else now
-            waits[id] = own + [child for _, child in sheet.index(f"under|{id}|")]
+            waits[id] = own + [child for _, child in board.index(f"under|{id}|")]
             pending += waits[id]
     return list(TopologicalSorter(waits).static_order())
 
 
-def problems(sheet: BoardTransaction, goal: Task, plan: Plan) -> Iterator[str]:
+def problems(board: BoardTransaction, goal: Task, plan: Plan) -> Iterator[str]:
     """All that would stop any part of it from landing."""
     assert goal.command
-    children = {task.id: task for task in sheet.found(f"under|{goal.id}|")}
+    children = {task.id: task for task in board.found(f"under|{goal.id}|")}
     if not (plan.added or plan.changed or plan.dropped or plan.waived or plan.must_haves):
         yield "It changes nothing."
-    if sheet.project(goal.project).state != "active":
+    if board.project(goal.project).state != "active":
         yield f"Project {goal.project} is not active."
     size = sum(id in plan.added or children[id].status not in CLOSED for id in plan.tasks)
-    if size > sheet.limits.plan:
-        yield f"It has {size} open tasks, and may have {sheet.limits.plan}."
+    if size > board.limits.plan:
+        yield f"It has {size} open tasks, and may have {board.limits.plan}."
         return
     if len(children) + len(plan.added) > create.MAX_CHILDREN or plan.number > MAX_VERSIONS:
         yield f"A goal has at most {create.MAX_CHILDREN:,} tasks and {MAX_VERSIONS} plans."
     if len(goal.terms.must_haves) + len(plan.must_haves) > MAX_MUST_HAVES:
         yield f"A goal has at most {MAX_MUST_HAVES} must-haves."
     for id in (*plan.added, *plan.changed):
-        yield from (f"{id}: {said}" for said in _unfit(sheet, goal, plan.tasks[id]))
+        yield from (f"{id}: {said}" for said in _unfit(board, goal, plan.tasks[id]))
     for id in children.keys() & {*plan.added, *plan.changed, *plan.dropped}:
         yield from (f"{id}: {said}" for said in _fixed(children[id], plan))
     for id, terms in plan.tasks.items():
@@ -157,7 +157,7 @@ def problems(sheet: BoardTransaction, goal: Task, plan: Plan) -> Iterator[str]:
             f"{id} waits for {other}, which is not in the plan." for other in sorted(unknown)
         )
     try:
-        _order(sheet, plan)
+        _order(board, plan)
     except CycleError as error:
         yield f"It has a cycle: {' → '.join(error.args[1])}."
     staying = {id: t.terms for id, t in children.items() if t.status != "cancelled"} | plan.tasks
@@ -167,17 +167,20 @@ def problems(sheet: BoardTransaction, goal: Task, plan: Plan) -> Iterator[str]:
             yield f"No task covers must-have {number}. Put {number} in the `covers` of one: {text}"
 
 
-def _unfit(sheet: BoardTransaction, goal: Task, terms: TaskDefinition) -> Iterator[str]:
-    able, setup = types(sheet, goal, _pipelines(sheet, goal)), sheet.get(RUN_SETTINGS, goal.scope)
-    is_person = terms.assignee.startswith(HUMAN) and sheet.address_of(terms.assignee)
+def _unfit(board: BoardTransaction, goal: Task, terms: TaskDefinition) -> Iterator[str]:
+    able, settings = (
+        types(board, goal, _pipelines(board, goal)),
+        board.get(RUN_SETTINGS, goal.scope),
+    )
+    is_person = terms.assignee.startswith(HUMAN) and board.address_of(terms.assignee)
     by_hand = is_person and terms.type == GENERAL  # A person gets only what no worker could do.
     if terms.type not in able and not by_hand:
         yield f"Nobody handles the type {terms.type!r}. The types: {', '.join(able)}."
-    agents = [] if terms.type == CODE else lifecycle.fit_for(sheet, terms.type)
+    agents = [] if terms.type == CODE else lifecycle.fit_for(board, terms.type)
     if terms.assignee and not (by_hand or terms.assignee in agents):
         yield f"{terms.assignee!r} cannot take it. Leave `assignee` out, and the board chooses."
     for command in terms.verify:
-        if setup and (trip := guardrails.on_command(setup.guardrails, command)):
+        if settings and (trip := guardrails.on_command(settings.guardrails, command)):
             yield str(trip)
 
 
@@ -194,9 +197,9 @@ def _fixed(task: Task, plan: Plan) -> Iterator[str]:
 
 
 def _needs_a_person(
-    sheet: BoardTransaction, goal: Task, command: GoalState, plan: Plan
+    board: BoardTransaction, goal: Task, command: GoalState, plan: Plan
 ) -> list[str]:
-    known = [sheet.task(id) for id in (*plan.added, *plan.changed, *plan.dropped) if sheet.has(id)]
+    known = [board.task(id) for id in (*plan.added, *plan.changed, *plan.dropped) if board.has(id)]
     every = [*plan.tasks.values(), *(task.terms for task in known)]
     theirs = ("paused", "waiting_human", "escalated", "cancelled")
     reasons = {
@@ -215,85 +218,85 @@ def _needs_a_person(
     return [why for why, holds in reasons.items() if holds]
 
 
-def propose(sheet: BoardTransaction, goal: Task, command: GoalState, said: Propose) -> None:
-    plan, slips = _drafted(sheet, goal, command, said)
-    if found := [*slips, *problems(sheet, goal, plan)]:
+def propose(board: BoardTransaction, goal: Task, command: GoalState, said: Propose) -> None:
+    plan, slips = _drafted(board, goal, command, said)
+    if found := [*slips, *problems(board, goal, plan)]:
         raise Error("\n- ".join(["Nothing of the plan was taken.", *found[:20]]))
     first = not (command.active or command.proposal or command.challenged)
-    withdraw(sheet, goal, command, "withdrawn", f"Plan {plan.number} took its place.")
+    withdraw(board, goal, command, "withdrawn", f"Plan {plan.number} took its place.")
     command.versions = command.proposal = plan.number
-    command.challenged, command.approval = not first, _needs_a_person(sheet, goal, command, plan)
+    command.challenged, command.approval = not first, _needs_a_person(board, goal, command, plan)
     touched = [plan.tasks[id] for id in (*plan.added, *plan.changed)]
     command.reviewed = any(risks.BEFORE[terms.risk] for terms in (*touched, *plan.dropped.values()))
     command.held = [*plan.changed, *plan.dropped]
     command.held += [id for id, t in plan.tasks.items() if {*command.held} & {*t.depends_on}]
     gate = goal.gate
     gate.passed, gate.doubts, gate.objection, gate.approach = [], [], "", str(plan)
-    goals.keep(sheet, goal, plan)
+    goals.keep(board, goal, plan)
 
 
 def withdraw(
-    sheet: BoardTransaction, goal: Task, command: GoalState, state: PlanState, why: str
+    board: BoardTransaction, goal: Task, command: GoalState, state: PlanState, why: str
 ) -> None:
-    if plan := goals.plan_of(sheet, goal, command.proposal):
+    if plan := goals.plan_of(board, goal, command.proposal):
         plan.state, plan.outcome = state, why
-        goals.keep(sheet, goal, plan)
+        goals.keep(board, goal, plan)
     command.proposal, command.held, command.approval = 0, [], []
-    sheet.stir(goal)
+    board.stir(goal)
 
 
-def land(sheet: BoardTransaction, goal: Task, command: GoalState) -> None:
+def land(board: BoardTransaction, goal: Task, command: GoalState) -> None:
     """The board may have moved since it was proposed, so it is checked again, whole, first."""
-    plan = goals.plan_of(sheet, goal, command.proposal)
+    plan = goals.plan_of(board, goal, command.proposal)
     assert plan
-    if found := list(problems(sheet, goal, plan)):
-        withdraw(sheet, goal, command, "withdrawn", why := " ".join(found[:20]))
-        goals.wake(sheet, goal, f"Plan {plan.number} no longer fits the board. {why}")
+    if found := list(problems(board, goal, plan)):
+        withdraw(board, goal, command, "withdrawn", why := " ".join(found[:20]))
+        goals.wake(board, goal, f"Plan {plan.number} no longer fits the board. {why}")
         return
-    actor, sheet.actor, said = sheet.actor, goal.holder, f"Plan {plan.number}: {plan.reason}"
-    order = [id for id in _order(sheet, plan) if id in plan.added or id in plan.changed]
-    for task in map(sheet.task, plan.dropped):
-        sheet.bring(task, "cancelled", f"It is dropped. {said}", goal.holder)
+    actor, board.actor, said = board.actor, goal.holder, f"Plan {plan.number}: {plan.reason}"
+    order = [id for id in _order(board, plan) if id in plan.added or id in plan.changed]
+    for task in map(board.task, plan.dropped):
+        board.bring(task, "cancelled", f"It is dropped. {said}", goal.holder)
         task.dropped = True
-    for task in map(sheet.task, filter(sheet.has, order)):
-        _restart(sheet, task, plan.tasks[task.id], said)
+    for task in map(board.task, filter(board.has, order)):
+        _restart(board, task, plan.tasks[task.id], said)
     for id in order:
-        if sheet.has(id):
-            task = sheet.task(id)
+        if board.has(id):
+            task = board.task(id)
             create.amend(
-                sheet, task, replace(task.terms, **{n: getattr(plan.tasks[id], n) for n in OWN})
+                board, task, replace(task.terms, **{n: getattr(plan.tasks[id], n) for n in OWN})
             )
         else:
-            pipeline = _pipelines(sheet, goal).get(plan.tasks[id].type)
+            pipeline = _pipelines(board, goal).get(plan.tasks[id].type)
             asked = FileTask(terms=plan.tasks[id], parent=goal.id, pipeline=pipeline)
-            create.file(sheet, asked, goal.holder, planned=id)
-    sheet.actor = actor
+            create.file(board, asked, goal.holder, planned=id)
+    board.actor = actor
     goal.terms = replace(goal.terms, must_haves=[*goal.terms.must_haves, *plan.must_haves])
-    if old := goals.plan_of(sheet, goal, command.active):
+    if old := goals.plan_of(board, goal, command.active):
         old.state = "superseded"
-        goals.keep(sheet, goal, old)
+        goals.keep(board, goal, old)
     approved = "approval" in goal.gate.passed
     command.active, command.waived = plan.number, [*command.waived, *plan.waived]
     command.steered = command.refused = False
     command.unattended = 0 if approved else command.unattended + 1
     why = f"{actor} approved it." if approved else "Every task is of low risk."
-    withdraw(sheet, goal, command, "active", why)
+    withdraw(board, goal, command, "active", why)
     goal.gate.adverse, goal.gate.doubts = 0, []
     counts = {"new": plan.added, "changed": plan.changed, "dropped": plan.dropped}
     told = ", ".join(f"{len(ids)} {how}" for how, ids in counts.items() if ids) or "the same"
     goals.brief(
-        sheet, goal, f"Plan {plan.number} is in force. Tasks: {told}. {plan.reason}", ADDRESS
+        board, goal, f"Plan {plan.number} is in force. Tasks: {told}. {plan.reason}", ADDRESS
     )
 
 
-def _restart(sheet: BoardTransaction, task: Task, new: TaskDefinition, why: str) -> None:
+def _restart(board: BoardTransaction, task: Task, new: TaskDefinition, why: str) -> None:
     """Links that go are cut first, so that no cycle forms on the way."""
-    for member in create.family(sheet, task)[1:]:
+    for member in create.family(board, task)[1:]:
         if member.status not in CLOSED:
-            sheet.move(member, "cancelled", why)
-    sheet.bring(task, "pending", why, sheet.actor)
-    code_tasks.let_go(sheet, task)
+            board.move(member, "cancelled", why)
+    board.bring(task, "pending", why, board.actor)
+    code_tasks.let_go(board, task)
     task.failures, task.dropped, task.paused_with_parent = 0, False, False
     task.stage = next(iter(task.terms.stages), "")
     kept = [id for id in task.terms.depends_on if id in new.depends_on]
-    create.amend(sheet, task, replace(task.terms, depends_on=kept))
+    create.amend(board, task, replace(task.terms, depends_on=kept))

@@ -8,41 +8,41 @@ from . import goals
 from .state import GoalState
 
 
-def advance(sheet: BoardTransaction, goal: Task, command: GoalState) -> None:
+def advance(board: BoardTransaction, goal: Task, command: GoalState) -> None:
     if command.jam == "escalated" and goal.status != "escalated":
         command.jam = ""  # A person has had a say.
     resting = goal.status == "pending" and not (command.proposal or command.due(goal.open_children))
     if not (resting or command.jam == "escalated"):
         return
-    if not (tasks := _stuck(sheet, goal)):
+    if not (tasks := _stuck(board, goal)):
         if command.jam == "escalated":
-            sheet.move(goal, "pending", "Its plan can move again.")
+            board.move(goal, "pending", "Its plan can move again.")
         command.jam = ""
     elif resting:
         why = " ".join(f"{task.id}: {headline(task.reason, 150)}" for task in tasks[:5])
         said = f"The plan is stuck, since no task can move. {why}"
-        sheet.announce("health.found", goal, said, finding="stuck_plan")
+        board.announce("health.found", goal, said, finding="stuck_plan")
         command.jam = "escalated" if command.jam else "told"
         if command.jam == "told":
-            goals.wake(sheet, goal, said)
+            goals.wake(board, goal, said)
         else:
-            sheet.move(goal, "escalated", said)
+            board.move(goal, "escalated", said)
 
 
-def _stuck(sheet: BoardTransaction, goal: Task) -> list[Task]:
+def _stuck(board: BoardTransaction, goal: Task) -> list[Task]:
     """Its open tasks, if none of them will move."""
     if goal.children.get("blocked", 0) != goal.open_children:
         return []
-    plan = [task for task in sheet.found(f"under|{goal.id}|") if task.status not in CLOSED]
-    return [] if any(_will_move(sheet, task, plan) for task in plan) else plan
+    plan = [task for task in board.found(f"under|{goal.id}|") if task.status not in CLOSED]
+    return [] if any(_will_move(board, task, plan) for task in plan) else plan
 
 
-def _will_move(sheet: BoardTransaction, task: Task, plan: list[Task]) -> bool:
+def _will_move(board: BoardTransaction, task: Task, plan: list[Task]) -> bool:
     """Whether it waits for something beyond the plan that can still happen."""
     if task.status != "blocked" or task.gated or task.open_children:
         return True
     if not task.unblocks:
         return False
-    unmet = sheet.unmet(task)
+    unmet = board.unmet(task)
     beyond = not unmet or any(other not in plan for other in unmet)
     return beyond and all(other.status != "cancelled" for other in unmet)

@@ -86,7 +86,7 @@ def _sources(runner: Runner, tree: str, text: str) -> Iterator[str]:
     cited = [line for line, _ in _SOURCE.findall(text)]
     if not cited:
         yield "It cites no source. Name each on a line `Source: PATH or URL`."
-    folders = [Path(folder).parent for folder in runner.setup.suspension.knowledge]
+    folders = [Path(folder).parent for folder in runner.settings.suspension.knowledge]
     for path in {found[0].removeprefix("./") for line in cited if (found := _FILE.match(line))}:
         here = trees.lookup(runner.store, tree, path.encode())
         if not here and (

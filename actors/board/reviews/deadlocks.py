@@ -43,33 +43,33 @@ def _room(task: Task) -> str:
     return f"task-{task.id}"
 
 
-def convene(sheet: BoardTransaction, task: Task) -> None:
-    room, cards, setup = (
+def convene(board: BoardTransaction, task: Task) -> None:
+    room, cards, settings = (
         _room(task),
-        BUILTIN_WORKERS.get(sheet.txn, "chair"),
-        sheet.get(RUN_SETTINGS, HOME),
+        BUILTIN_WORKERS.get(board.txn, "chair"),
+        board.get(RUN_SETTINGS, HOME),
     )
-    assert cards and setup
-    setup = sheet.get(RUN_SETTINGS, task.scope) or replace(setup, hooks=())
-    sheet.put(RUN_SETTINGS, room, setup)
-    said = (e for e in sheet.thread(task) if isinstance(e, Comment | Review))
-    positions = [*islice(filter(None, (briefs.said(sheet, entry) for entry in said)), 30)][::-1]
+    assert cards and settings
+    settings = board.get(RUN_SETTINGS, task.scope) or replace(settings, hooks=())
+    board.put(RUN_SETTINGS, room, settings)
+    said = (e for e in board.thread(task) if isinstance(e, Comment | Review))
+    positions = [*islice(filter(None, (briefs.said(board, entry) for entry in said)), 30)][::-1]
     case = Case(task.project, task.terms.title, briefs.asked(task), positions)
-    id = task.gate.out = snapshot_id(task.id, sheet.envelope.id)[:10]
-    sheet.out.append(Spawn(f"chair/{room}", chair.BEHAVIOUR, cards["chair"], room, top=True))
-    call = Convene(id, task.gate.deadlock, [], setup.limits.remind_after, "", task.id)
-    sheet.send(f"chair/{room}", call, ref=documents.publish(sheet.store, room, "evidence", case))
+    id = task.gate.out = snapshot_id(task.id, board.envelope.id)[:10]
+    board.out.append(Spawn(f"chair/{room}", chair.BEHAVIOUR, cards["chair"], room, top=True))
+    call = Convene(id, task.gate.deadlock, [], settings.limits.remind_after, "", task.id)
+    board.send(f"chair/{room}", call, ref=documents.publish(board.store, room, "evidence", case))
 
 
-def adjourn(sheet: BoardTransaction, task: Task) -> None:
-    sheet.send(f"chair/{_room(task)}", Adjourn(f"Task {task.id} is {task.status}."))
+def adjourn(board: BoardTransaction, task: Task) -> None:
+    board.send(f"chair/{_room(task)}", Adjourn(f"Task {task.id} is {task.status}."))
 
 
-def decide(sheet: BoardTransaction, decision: Decide) -> Decided:
-    if not sheet.sender.startswith("chair/task-"):
+def decide(board: BoardTransaction, decision: Decide) -> Decided:
+    if not board.sender.startswith("chair/task-"):
         raise Denied("A decision goes to the meeting's chair.")
     task, verb, by = (
-        sheet.task(sheet.sender.removeprefix("chair/task-")),
+        board.task(board.sender.removeprefix("chair/task-")),
         decision.verb,
         decision.by,
     )
@@ -80,10 +80,10 @@ def decide(sheet: BoardTransaction, decision: Decide) -> Decided:
         raise Error(f"A task's meeting cannot {verb}.", f"It can: {', '.join(MATTERS)}.")
     if (matter := "escalated" if gate.escalated else MATTERS[verb]) and matter not in decision.may:
         raise Denied(f"{by} may not {verb} here.", "An owner can.")
-    sheet.actor = by
+    board.actor = by
     if verb == "escalate":
         gate.escalated, said = True, f"The meeting on {task.id} waits for an owner."
-        sheet.out.append(Announce("meeting.escalated", said, {"meeting": gate.out}))
+        board.out.append(Announce("meeting.escalated", said, {"meeting": gate.out}))
         return Decided("", said, closes=False)
     if verb == "adjust-requirement":
         if not text:
@@ -92,21 +92,21 @@ def decide(sheet: BoardTransaction, decision: Decide) -> Decided:
             task.terms, description=clip(f"{task.terms.description}\n\n{text}", 19_000)
         )
     if text:
-        sheet.note(task, Comment(text=text, kind="decision"))
+        board.note(task, Comment(text=text, kind="decision"))
     news = f"{gate.objection}\nA meeting has decided that the work goes on. {text}".strip()
     # The chair closes it, on this answer.
     gate.step, gate.out, gate.deadlock, gate.escalated = None, "", "", False
     gate.adverse *= verb in ("abandon", "terminate")
     if verb in ("abandon", "terminate"):
-        sheet.move(task, "cancelled", "Its meeting gave it up.", by)
+        board.move(task, "cancelled", "Its meeting gave it up.", by)
     elif gate.handed and verb == "accept":
-        lifecycle.finish(sheet, task, "Its meeting accepted it.", by)
+        lifecycle.finish(board, task, "Its meeting accepted it.", by)
     elif gate.handed:
-        lifecycle.send_back(sheet, task, news, by)
+        lifecycle.send_back(board, task, news, by)
     else:
         gate.passed = [*gate.passed, "plan_review"] if verb == "accept" else []
         gate.objection = "" if verb == "accept" else news
-        sheet.move(task, "pending", f"Its meeting decided to {verb}.", by)
+        board.move(task, "pending", f"Its meeting decided to {verb}.", by)
     goes = "is accepted" if verb == "accept" else "goes back to work"
     return Decided(
         "", f"Task {task.id} {'is cancelled' if task.status == 'cancelled' else goes}.", True

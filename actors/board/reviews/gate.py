@@ -22,32 +22,32 @@ MANNERS: dict[Step, Manner] = {
 }
 
 
-def advance(sheet: BoardTransaction, task: Task) -> None:
+def advance(board: BoardTransaction, task: Task) -> None:
     gate = task.gate
     if task.duty:
         if internal_tasks.ended(task):
-            internal_tasks.dismiss(sheet, task)
-            sheet.stir(sheet.task(task.terms.about))
+            internal_tasks.dismiss(board, task)
+            board.stir(board.task(task.terms.about))
         return
     if gate.restart and gate.step != "meeting":
-        _stop(sheet, task)
+        _stop(board, task)
     gate.restart = False
-    if gate.step in internal_tasks.NEEDS and gate.step == _due(sheet, task):
-        duty = sheet.task(gate.out)
+    if gate.step in internal_tasks.NEEDS and gate.step == _due(board, task):
+        duty = board.task(gate.out)
         if internal_tasks.ended(duty):
-            _served(sheet, task, gate.step, duty)
+            _served(board, task, gate.step, duty)
     leave(task)
-    if (step := _due(sheet, task)) != gate.step:
-        _stop(sheet, task)
+    if (step := _due(board, task)) != gate.step:
+        _stop(board, task)
         gate.step = step
         if step:
-            _begin(sheet, task, step)
+            _begin(board, task, step)
     if task.status == "waiting_human" and task.gated and not (step or task.checkpoint):
-        sheet.move(task, "pending", "It has changed while its plan waited for approval.")
+        board.move(task, "pending", "It has changed while its plan waited for approval.")
     if gate.handed and task.status == "review" and not step:
         gate.handed = False
         by = gate.accepted_by or ADDRESS
-        lifecycle.finish(sheet, task, "It has passed its checks and reviews.", by)
+        lifecycle.finish(board, task, "It has passed its checks and reviews.", by)
 
 
 def leave(task: Task) -> None:
@@ -63,7 +63,7 @@ def _meets(task: Task) -> bool:
     return bool(task.gate.deadlock) and task.status == "waiting_human"
 
 
-def _due(sheet: BoardTransaction, task: Task) -> Step | None:
+def _due(board: BoardTransaction, task: Task) -> Step | None:
     """Nothing while the task is elsewhere, as when it is paused."""
     gate, step = task.gate, risks.due(task)
     if task.status == "waiting_human":
@@ -74,80 +74,80 @@ def _due(sheet: BoardTransaction, task: Task) -> Step | None:
     return step if there else None
 
 
-def _begin(sheet: BoardTransaction, task: Task, step: Step) -> None:
+def _begin(board: BoardTransaction, task: Task, step: Step) -> None:
     gate = task.gate
-    sheet.announce("task.awaits", task, f"{task.terms.title}: {step}", step=step)
+    board.announce("task.awaits", task, f"{task.terms.title}: {step}", step=step)
     if step == "checks":
-        sheet.out.append(Start(f"check/{task.id}", Check(task.id, task.version)))
+        board.out.append(Start(f"check/{task.id}", Check(task.id, task.version)))
     elif step == "person":
         said = f"{task.terms.title}. {' '.join(gate.doubts) or task.reason}"
-        sheet.announce("task.ready", task, said)
-        sheet.notify("review", said, task.id)
+        board.announce("task.ready", task, said)
+        board.notify("review", said, task.id)
     elif step == "approval":
         why = task.command.approval if task.command else [f"Its risk is {task.terms.risk}."]
         said = f"May this plan go ahead? {' '.join([*why, *gate.doubts])}\n{gate.approach}"
-        checkpoints.put(sheet, task, "approval", said, ADDRESS)
+        checkpoints.put(board, task, "approval", said, ADDRESS)
     elif step == "meeting":
-        deadlocks.convene(sheet, task)
+        deadlocks.convene(board, task)
     else:
         values = {"objection": gate.objection if step == "approach" else "", "id": task.id}
         text = prompt(f"duty-{step.replace('_', '-')}", values)
-        duty = internal_tasks.order(sheet, task, step, text, _wanted(sheet, task, step))
+        duty = internal_tasks.order(board, task, step, text, _wanted(board, task, step))
         gate.out = duty.id
         if duty.tree is not None:
-            files = {f"outputs/{o.name}".encode(): o.file for o in sheet.outputs(task)}
-            duty.tree = trees.update(sheet.store, duty.tree, files)
+            files = {f"outputs/{o.name}".encode(): o.file for o in board.outputs(task)}
+            duty.tree = trees.update(board.store, duty.tree, files)
 
 
-def _wanted(sheet: BoardTransaction, task: Task, step: Step) -> str:
+def _wanted(board: BoardTransaction, task: Task, step: Step) -> str:
     if step == "approach":  # Whoever is likely to do the work.
-        able = (name for name, card in sheet.crew.items() if task.wants in card.handles)
-        return task.meant_for if task.meant_for in sheet.crew else next(able, "")
+        able = (name for name, card in board.crew.items() if task.wants in card.handles)
+        return task.meant_for if task.meant_for in board.crew else next(able, "")
     return task.gate.objector if step == "reconsider" else ""
 
 
-def _stop(sheet: BoardTransaction, task: Task) -> None:
+def _stop(board: BoardTransaction, task: Task) -> None:
     gate = task.gate
     if gate.step == "checks":
-        sheet.out.append(Cancel(f"check/{task.id}"))
+        board.out.append(Cancel(f"check/{task.id}"))
     elif gate.step == "meeting":
-        deadlocks.adjourn(sheet, task)
+        deadlocks.adjourn(board, task)
     elif gate.step == "approval":
-        checkpoints.withdraw(sheet, task)
+        checkpoints.withdraw(board, task)
     elif gate.out:
-        internal_tasks.dismiss(sheet, sheet.task(gate.out))
+        internal_tasks.dismiss(board, board.task(gate.out))
     gate.step, gate.out = None, ""
 
 
-def checked(sheet: BoardTransaction, task: Task, problems: list[str]) -> None:
+def checked(board: BoardTransaction, task: Task, problems: list[str]) -> None:
     if task.gate.step != "checks":
         return
     task.gate.step = None
-    sheet.announce("task.checked", task, outcome="failed" if problems else "passed")
+    board.announce("task.checked", task, outcome="failed" if problems else "passed")
     if problems:
         text = clip("\n".join(problems), 6000)
-        sheet.note(task, Observation(text=f"It failed its checks.\n{text}", severity="warning"))
-        lifecycle.reject(sheet, task, f"It failed its checks. {text}")
+        board.note(task, Observation(text=f"It failed its checks.\n{text}", severity="warning"))
+        lifecycle.reject(board, task, f"It failed its checks. {text}")
     else:
         task.gate.passed.append("checks")
-        sheet.stir(task)
+        board.stir(task)
 
 
-def _served(sheet: BoardTransaction, task: Task, step: Step, duty: Task) -> None:
+def _served(board: BoardTransaction, task: Task, step: Step, duty: Task) -> None:
     gate, result = task.gate, duty.result
-    _stop(sheet, task)
-    sheet.stir(task)
+    _stop(board, task)
+    board.stir(task)
     if not result:  # A step that nobody could take is never a pass: a person takes its place.
         doubt = f"The step {step} did not take place: {headline(duty.reason, 300)}"
-        sheet.note(task, Observation(text=doubt, severity="warning"), ADDRESS)
+        board.note(task, Observation(text=doubt, severity="warning"), ADDRESS)
         whole = next((steps for steps in (risks.PLAN, risks.DEBATE) if step in steps), (step,))
         gate.doubts, gate.passed = [*gate.doubts, doubt], [*gate.passed, *whole]
         return
     if step in VERDICTS:
-        _judged(sheet, task, step, result, duty.holder)
+        _judged(board, task, step, result, duty.holder)
         return
     side = f"{step.capitalize()}: " * (step in ("for", "against"))
-    sheet.note(task, Comment(text=side + result.text, kind=MANNERS[step]), duty.holder)
+    board.note(task, Comment(text=side + result.text, kind=MANNERS[step]), duty.holder)
     gate.passed.append(step)
     if step == "approach":
         gate.approach, task.authors = result.text, [*dict.fromkeys([*task.authors, duty.holder])]
@@ -155,17 +155,17 @@ def _served(sheet: BoardTransaction, task: Task, step: Step, duty: Task) -> None
         gate.argued.append(duty.holder)
 
 
-def _judged(sheet: BoardTransaction, task: Task, step: Step, result: Result, by: str) -> None:
+def _judged(board: BoardTransaction, task: Task, step: Step, result: Result, by: str) -> None:
     gate, text = task.gate, result.text
     task.reviews += 1
     said = "" if step in MANNERS else text
     review = Review(
         text=said, verdict=result.verdict, confidence=result.confidence, round=task.reviews
     )
-    sheet.note(task, review, by).step = step
+    board.note(task, review, by).step = step
     if step in MANNERS:
-        sheet.note(task, Comment(text=text, kind=MANNERS[step]), by)
-    sheet.announce("task.reviewed", task, verdict=result.verdict)
+        board.note(task, Comment(text=text, kind=MANNERS[step]), by)
+    board.announce("task.reviewed", task, verdict=result.verdict)
     if result.verdict == "approved":
         gate.passed.append(step)
         gate.objection, gate.adverse = "", 0
@@ -175,16 +175,16 @@ def _judged(sheet: BoardTransaction, task: Task, step: Step, result: Result, by:
     gate.adverse, gate.objector = gate.adverse + 1, by
     gate.objected = gate.objected if step == "reconsider" else step
     gate.objection = f"{by} says {result.verdict.replace('_', ' ')}: {text}"
-    if gate.met or gate.adverse >= sheet.limits.verdicts:
+    if gate.met or gate.adverse >= board.limits.verdicts:
         gate.deadlock = (
             f"{by} objects to work that a meeting accepted."
             if gate.met
             else f"{by} and the author still disagree after {gate.adverse} verdicts."
         )
-        sheet.bring(task, "waiting_human", gate.deadlock)
+        board.bring(task, "waiting_human", gate.deadlock)
     elif not gate.handed:
         gate.passed = []
     elif result.verdict == "rejected" or task.holder == RUNNER:
-        lifecycle.reject(sheet, task, gate.objection)
+        lifecycle.reject(board, task, gate.objection)
     else:
-        lifecycle.send_back(sheet, task, gate.objection, by)
+        lifecycle.send_back(board, task, gate.objection, by)

@@ -22,9 +22,9 @@ NEEDS = {
 }
 
 
-def order(sheet: BoardTransaction, subject: Task, kind: str, text: str, agent: str = "") -> Task:
+def order(board: BoardTransaction, subject: Task, kind: str, text: str, agent: str = "") -> Task:
     """It spends the budget of its `subject`, whose files it gets a copy of."""
-    id = next(id for n in count(1) if not sheet.has(id := f"{subject.id}.{kind}.{n}"))
+    id = next(id for n in count(1) if not board.has(id := f"{subject.id}.{kind}.{n}"))
     terms = TaskDefinition(
         title=f"{kind.replace('_', ' ').capitalize()}: {subject.terms.title}"[:300],
         description=text,
@@ -35,19 +35,19 @@ def order(sheet: BoardTransaction, subject: Task, kind: str, text: str, agent: s
     )
     duty = Task(
         id=id,
-        number=FIRST + sheet.number("duty"),
+        number=FIRST + board.number("duty"),
         project=subject.project,
         terms=terms,
         scope=subject.scope,
         by=ADDRESS,
-        created=sheet.now,
-        updated=sheet.now,
+        created=board.now,
+        updated=board.now,
         duty=kind,
         prefers=agent,
         base=subject.base,
         tree=subject.tree,
     )
-    sheet.add(duty)
+    board.add(duty)
     return duty
 
 
@@ -55,6 +55,6 @@ def ended(duty: Task) -> bool:
     return duty.status not in ("pending", "claimed", "working", "waiting_human")
 
 
-def dismiss(sheet: BoardTransaction, duty: Task) -> None:
+def dismiss(board: BoardTransaction, duty: Task) -> None:
     if duty.status not in CLOSED:
-        sheet.move(duty, "cancelled", duty.reason)
+        board.move(duty, "cancelled", duty.reason)

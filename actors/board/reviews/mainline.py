@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from ....storage.content import trees
@@ -26,7 +27,9 @@ from ..transaction import BoardTransaction
 
 class Land(Body, frozen=True, kw_only=True):
     task: str
-    setup: str  # The run or the scope whose settings the tests run under.
+    settings: str = msgspec.field(
+        name="setup"
+    )  # The run or the scope whose settings the tests run under.
     parallel: int
     line: MainLine
     base: str
@@ -43,56 +46,56 @@ class Landed(SystemMessage, frozen=True):
     earlier: str = ""  # Its change to the code, for the coder who makes it again.
 
 
-def advance(sheet: BoardTransaction) -> None:
+def advance(board: BoardTransaction) -> None:
     """One at a time for each project, each after its dependencies."""
-    for task in sheet.found("landing|"):
-        project = sheet.project(task.project)
-        if task.landing and not project.merging and not sheet.unmet(task):
+    for task in board.found("landing|"):
+        project = board.project(task.project)
+        if task.landing and not project.merging and not board.unmet(task):
             base, source = task.base or "", task.accepted or task.scope
             project.merging, project.line = task.id, project.line or MainLine(base, base, 1)
-            setup = RUN_SETTINGS.get(sheet.txn, source)
+            settings = RUN_SETTINGS.get(board.txn, source)
             request = Land(
                 task=task.id,
-                setup=source,
-                parallel=setup.tests.parallel if setup else 1,
+                settings=source,
+                parallel=settings.tests.parallel if settings else 1,
                 line=project.line,
                 base=base,
                 tree=task.tree or "",
                 tested=task.candidate == task.tree,
                 verify=task.terms.verify,
             )
-            sheet.out.append(Start(f"land/{project.id}", request))
+            board.out.append(Start(f"land/{project.id}", request))
 
 
-def landed(sheet: BoardTransaction, project: Project, result: Landed | str) -> None:
+def landed(board: BoardTransaction, project: Project, result: Landed | str) -> None:
     """`result` is text if it could not be tried, and says why."""
-    task, project.merging = sheet.task(project.merging), ""
+    task, project.merging = board.task(project.merging), ""
     if not task.landing or task.status != "review":
         return
     if isinstance(result, str):
-        sheet.move(task, "escalated", f"It could not be tested on the main line: {result}")
+        board.move(task, "escalated", f"It could not be tested on the main line: {result}")
     elif (project.line, task.tree) != (result.onto, result.work):
         return  # It is tried again.
     elif result.problem:
-        sheet.announce("line.refused", task, result.problem)
+        board.announce("line.refused", task, result.problem)
         task.base, task.tree, task.provisional, task.earlier = None, None, {}, result.earlier
         task.stage = next(iter(task.terms.stages), "")
-        lifecycle.fail(sheet, task, f"It was accepted, but {result.problem}")
+        lifecycle.fail(board, task, f"It was accepted, but {result.problem}")
     else:
         project.line = replace(
             result.onto, tree=result.tree, tasks=result.onto.tasks + 1, run=task.accepted
         )
         task.merged = True
-        sheet.announce("line.merged", task)
-        sheet.move(task, "done", "It is on the main line.")
+        board.announce("line.merged", task)
+        board.move(task, "done", "It is on the main line.")
 
 
 def built_on(
-    store: Store, stack: RunnerProfile, tree: str, over: list[tuple[str, str, str]]
+    store: Store, profile: RunnerProfile, tree: str, over: list[tuple[str, str, str]]
 ) -> tuple[str, str]:
     """`tree` with each task's provisional work merged in, and the first conflicts, if any."""
     for name, base, work in over:
-        work = _set_apart(store, stack, base, tree, work, name)
+        work = _set_apart(store, profile, base, tree, work, name)
         tree, conflicts = merge_trees(store, base, tree, work)
         if conflicts:
             return tree, ", ".join(map(path_text, conflicts[:20]))
@@ -100,11 +103,11 @@ def built_on(
 
 
 def _set_apart(
-    store: Store, stack: RunnerProfile, base: str, ours: str, theirs: str, name: str
+    store: Store, profile: RunnerProfile, base: str, ours: str, theirs: str, name: str
 ) -> str:
     """Two testers who never met may have given their files one name. Then `theirs` gets another."""
     conflicts = merge_trees(store, base, ours, theirs)[1]
-    twins = [p for p in conflicts if stack.is_test(p) and not trees.lookup(store, base, p)]
+    twins = [p for p in conflicts if profile.is_test(p) and not trees.lookup(store, base, p)]
     for path in twins:
         folder, _, file = path.rpartition(b"/")
         mark, lead = name.replace("-", "_").encode(), b"test_" * file.endswith(b".py")
@@ -116,10 +119,10 @@ def _set_apart(
 def effect(store: Store, workspaces: Workspaces, home: Path) -> Effect[Land]:
     def land(request: Land, job: Job) -> Landed:
         line, base, work = request.line, request.base, request.tree
-        runner = Runner(store, workspaces, home, settings_of(store, request.setup), job)
-        stack = runner.stack
+        runner = Runner(store, workspaces, home, settings_of(store, request.settings), job)
+        profile = runner.profile
         request = replace(
-            request, tree=_set_apart(store, stack, base, line.tree, work, request.task)
+            request, tree=_set_apart(store, profile, base, line.tree, work, request.task)
         )
         tree, conflicts = merge_trees(store, base, line.tree, request.tree)
         if conflicts:
@@ -132,7 +135,7 @@ def effect(store: Store, workspaces: Workspaces, home: Path) -> Effect[Land]:
             problem = _test(runner, request, tree)
         if not problem:
             return Landed(line, work, tree)
-        sides = Sides(stack, trees.files(store, work))
+        sides = Sides(profile, trees.files(store, work))
         code = [
             change for change in trees.diff(store, base, work) if not sides.of_tests(change.path)
         ]
@@ -153,7 +156,7 @@ def _test(runner: Runner, request: Land, tree: str) -> str:
         return f"on the main line these tests do not pass: {headline(', '.join(run.failed), 1000)}."
     if run.problem:
         return f"on the main line: {run.problem}"
-    tests = runner.setup.tests
+    tests = runner.settings.tests
     for command in dict.fromkeys((*tests.verify, *tests.lint, *request.verify)):
         if not (checked := check.run_command(command)).ok:
             return f"on the main line `{command}` fails. {clip(checked.message, 1000)}".strip()

@@ -16,84 +16,84 @@ from . import lifecycle
 from .entries import Checkpoint, Comment
 
 
-def raised(sheet: BoardTransaction, task: Task, asked: AddCheckpoint) -> int:
-    lifecycle.require_holder(sheet, task)
+def raised(board: BoardTransaction, task: Task, asked: AddCheckpoint) -> int:
+    lifecycle.require_holder(board, task)
     if not (text := asked.text.strip()):
         raise Error("There is no text.")
-    sheet.bring(task, "working", by=sheet.actor)
-    return put(sheet, task, asked.kind, text, sheet.actor)
+    board.bring(task, "working", by=board.actor)
+    return put(board, task, asked.kind, text, board.actor)
 
 
 def put(
-    sheet: BoardTransaction, task: Task, kind: Literal["question", "approval"], text: str, by: str
+    board: BoardTransaction, task: Task, kind: Literal["question", "approval"], text: str, by: str
 ) -> int:
     text = clip(text.strip(), 4000)
     request = Request(
-        id=snapshot_id(task.id, sheet.envelope.id, task.entries)[:10],
+        id=snapshot_id(task.id, board.envelope.id, task.entries)[:10],
         run=task.scope,
         branch="",
         agent=by,
         command=text,
         need=Need(kind),
         said=task.terms.title,
-        time=sheet.now,
+        time=board.now,
         task=task.id,
     )
     task.checkpoint = request.id
-    sheet.put(REQUESTS, request.id, request)
-    sheet.put(WAITING, f"{request.run}|{request.id}", request.id)
+    board.put(REQUESTS, request.id, request)
+    board.put(WAITING, f"{request.run}|{request.id}", request.id)
     said = f"{by} needs {request.need} on task {task.id}: {text}"
-    sheet.out.append(
+    board.out.append(
         Announce(
             "approval.requested",
             said,
             {"approval": request.id, "need": kind, "task": task.id},
         )
     )
-    sheet.out.append(tell(said, Priority.HIGH))
-    entry = sheet.note(task, Checkpoint(text=text, request=request.id), by)
-    sheet.bring(task, "waiting_human", text, by)
+    board.out.append(tell(said, Priority.HIGH))
+    entry = board.note(task, Checkpoint(text=text, request=request.id), by)
+    board.bring(task, "waiting_human", text, by)
     return entry.number
 
 
-def _close(sheet: BoardTransaction, task: Task, outcome: Standing, by: str) -> None:
-    request, task.checkpoint = sheet.get(REQUESTS, task.checkpoint), ""
+def _close(board: BoardTransaction, task: Task, outcome: Standing, by: str) -> None:
+    request, task.checkpoint = board.get(REQUESTS, task.checkpoint), ""
     if request:
         request.state, request.by = outcome, by
-        sheet.put(REQUESTS, request.id, request)
-        sheet.put(WAITING, f"{request.run}|{request.id}", None)
+        board.put(REQUESTS, request.id, request)
+        board.put(WAITING, f"{request.run}|{request.id}", None)
         facts = {"approval": request.id, "outcome": outcome}
-        sheet.out.append(Announce("approval.answered", f"{task.id}: {outcome} by {by}.", {**facts}))
+        board.out.append(Announce("approval.answered", f"{task.id}: {outcome} by {by}.", {**facts}))
 
 
-def withdraw(sheet: BoardTransaction, task: Task) -> None:
+def withdraw(board: BoardTransaction, task: Task) -> None:
     if task.checkpoint:
         task.permit = False
-        _close(sheet, task, "withdrawn", sheet.actor)
+        _close(board, task, "withdrawn", board.actor)
 
 
-def answered(sheet: BoardTransaction, answer: Answer) -> Task:
-    sheet.require("manage", "Answering a checkpoint")
-    request = sheet.get(REQUESTS, answer.request)
+def answered(board: BoardTransaction, answer: Answer) -> Task:
+    board.require("manage", "Answering a checkpoint")
+    request = board.get(REQUESTS, answer.request)
     if not request or not request.task or request.state != "waiting":
         outcome = f"was {request.state} by {request.by}" if request else "is not waiting"
         raise Conflict(f"Request {answer.request[:40]} {outcome}.")
-    task, yes, text = sheet.task(request.task), answer.verdict == "allowed", answer.text.strip()
+    task, yes, text = board.task(request.task), answer.verdict == "allowed", answer.text.strip()
     if answer.verdict == "retried" or (yes and request.need.kind == "question" and not text):
         raise Error("Allow it with your answer as text, or deny it.")
-    _close(sheet, task, answer.verdict, sheet.actor)
+    _close(board, task, answer.verdict, board.actor)
     word = "" if yes and request.need.kind == "question" else "Approved. " if yes else "Refused. "
-    sheet.note(task, Comment(text=f"{word}{text}".strip()))
-    task.news, task.permit = f"{sheet.actor} answers: {word}{text}".strip(), task.permit and yes
+    board.note(task, Comment(text=f"{word}{text}".strip()))
+    task.news, task.permit = f"{board.actor} answers: {word}{text}".strip(), task.permit and yes
     if task.gate.step == "approval":
         if yes:
             task.gate.passed.append("approval")
         elif task.command:
             task.gate.objection = task.news
-        sheet.move(task, "pending" if yes or task.command else "cancelled", task.news, sheet.actor)
+        board.move(task, "pending" if yes or task.command else "cancelled", task.news, board.actor)
         task.news *= not task.command
     elif task.status == "paused":
         task.paused_from = "working"
     else:
-        sheet.move(task, "working", task.news, sheet.actor)
+        board.move(task, "working", task.news, board.actor)
     return task

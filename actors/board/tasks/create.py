@@ -45,23 +45,23 @@ def checked(name: str, noun: str) -> str:
     return name
 
 
-def open_project(sheet: BoardTransaction, id: str) -> Project:
-    if (project := sheet.project(id)).state != "active":
+def open_project(board: BoardTransaction, id: str) -> Project:
+    if (project := board.project(id)).state != "active":
         raise Conflict(f"Project {project.id} is {project.state}.", "Restore it first.")
     return project
 
 
-def proposed(sheet: BoardTransaction, filing: FileTask) -> Committed:
+def proposed(board: BoardTransaction, filing: FileTask) -> Committed:
     """An agent files only subtasks of a task that it holds, and those spend that task's budget."""
-    if not sheet.may("manage"):
-        parent = sheet.task(sheet.whole(filing.parent)) if filing.parent else None
-        if not parent or parent.holder != sheet.actor or parent.status not in HELD:
+    if not board.may("manage"):
+        parent = board.task(board.whole(filing.parent)) if filing.parent else None
+        if not parent or parent.holder != board.actor or parent.status not in HELD:
             raise Denied(
                 "Only an owner files a task.", "A worker files subtasks of the one it holds."
             )
-        if parent.depth >= sheet.limits.depth:
+        if parent.depth >= board.limits.depth:
             raise Conflict(
-                f"Subtasks go at most {sheet.limits.depth} deep.", "Do this one yourself."
+                f"Subtasks go at most {board.limits.depth} deep.", "Do this one yourself."
             )
         if _has_code(filing.terms, filing.pipeline):
             raise Denied("Only an owner files code tasks, since each run has a budget of its own.")
@@ -70,7 +70,7 @@ def proposed(sheet: BoardTransaction, filing: FileTask) -> Committed:
         priority = max(filing.terms.priority, parent.terms.priority, key=PRIORITIES.index)
         risk = risks.higher(filing.terms.risk, parent.terms.risk)
         filing = replace(filing, terms=replace(filing.terms, priority=priority, risk=risk))
-    return Committed(file(sheet, filing, sheet.actor).id)
+    return Committed(file(board, filing, board.actor).id)
 
 
 def _has_code(terms: TaskDefinition, pipeline: Pipeline | None) -> bool:
@@ -79,12 +79,12 @@ def _has_code(terms: TaskDefinition, pipeline: Pipeline | None) -> bool:
 
 
 def file(
-    sheet: BoardTransaction, filing: FileTask, by: str, *, running: bool = False, planned: str = ""
+    board: BoardTransaction, filing: FileTask, by: str, *, running: bool = False, planned: str = ""
 ) -> Task:
     """If `running`, its run has started already. `planned` is its id in a goal's plan."""
-    parent = sheet.task(sheet.whole(filing.parent)) if filing.parent else None
-    project = open_project(sheet, filing.project or (parent.project if parent else ""))
-    terms, number = tidied(sheet, filing.terms), sheet.number("task")
+    parent = board.task(board.whole(filing.parent)) if filing.parent else None
+    project = open_project(board, filing.project or (parent.project if parent else ""))
+    terms, number = tidied(board, filing.terms), board.number("task")
     if not running:
         require_directory(project, terms, filing.pipeline)
     if parent:
@@ -92,16 +92,16 @@ def file(
         terms = replace(
             terms, depends_on=[*dict.fromkeys(parent.terms.depends_on + terms.depends_on)]
         )
-        _no_cycle(sheet, parent, terms.depends_on)
+        _no_cycle(board, parent, terms.depends_on)
     id = checked(filing.id, "a task's id") if filing.id else planned or f"t{number}"
     if is_goal := terms.type == GOAL:
         if parent or filing.pipeline or terms.assignee or len(filing.id) > GOAL_ID:
             raise Error(
                 f"A goal has no parent, pipeline or assignee, and no id longer than {GOAL_ID}."
             )
-        while not filing.id and sheet.has(id := f"g{sheet.number('goal')}"):
+        while not filing.id and board.has(id := f"g{board.number('goal')}"):
             pass
-    if filing.id and (sheet.has(id) or re.fullmatch(r"t\d+", id)):
+    if filing.id and (board.has(id) or re.fullmatch(r"t\d+", id)):
         raise Conflict(f"The id {id} is taken.", "Choose another, or leave it out.")
     task = Task(
         id=id,
@@ -113,19 +113,19 @@ def file(
         depth=parent.depth + 1 if parent else 0,
         scope=parent.scope if parent and not (planned or by.startswith(HUMAN)) else f"task-{id}",
         by=by,
-        created=sheet.now,
-        updated=sheet.now,
+        created=board.now,
+        updated=board.now,
         command=GoalState() if is_goal else None,
     )
     pipelines.begin(task)
-    sheet.add(task)
+    board.add(task)
     if is_goal:
-        usual = Budget(sheet.limits.goal_tokens, sheet.limits.goal_dollars)
-        sheet.put(BUDGETS, id, filing.budget or usual)
-    sheet.charge(task.scope, id if is_goal else parent and sheet.get(CHARGED_TO, parent.scope))
-    sheet.announce("task.filed", task, kind=terms.type)
+        usual = Budget(board.limits.goal_tokens, board.limits.goal_dollars)
+        board.put(BUDGETS, id, filing.budget or usual)
+    board.charge(task.scope, id if is_goal else parent and board.get(CHARGED_TO, parent.scope))
+    board.announce("task.filed", task, kind=terms.type)
     if parent and parent.status == "paused":
-        sheet.move(task, "paused", "Its parent is paused.")
+        board.move(task, "paused", "Its parent is paused.")
         task.paused_with_parent = True
     return task
 
@@ -148,17 +148,17 @@ def _room_under(parent: Task, project: Project) -> None:
         raise Conflict(f"A task has at most {MAX_CHILDREN:,} subtasks, at most {MAX_DEPTH} deep.")
 
 
-def tidied(sheet: BoardTransaction, terms: TaskDefinition) -> TaskDefinition:
+def tidied(board: BoardTransaction, terms: TaskDefinition) -> TaskDefinition:
     title = headline(terms.title, 300) or title_of(terms.description)
     if not title:
         raise Error("A task needs a title or a description.")
-    assignee = terms.assignee.strip() and sheet.address_of(terms.assignee)
+    assignee = terms.assignee.strip() and board.address_of(terms.assignee)
     if assignee is None:
-        team = ", ".join([*sheet.crew, *sheet.attached])
+        team = ", ".join([*board.crew, *board.attached])
         raise NotFound(f"There is nobody called {terms.assignee!r}.", f"Name a person, or: {team}.")
-    for id in (after := [sheet.whole(id) for id in terms.depends_on]):
-        if not sheet.has(id):
-            newest = ", ".join(sheet.newest())
+    for id in (after := [board.whole(id) for id in terms.depends_on]):
+        if not board.has(id):
+            newest = ", ".join(board.newest())
             raise NotFound(
                 f"There is no task {id!r} to depend on.", f"The newest are: {newest or 'none'}."
             )
@@ -168,12 +168,12 @@ def tidied(sheet: BoardTransaction, terms: TaskDefinition) -> TaskDefinition:
         type=checked(terms.type or GENERAL, "a type"),
         assignee=assignee,
         depends_on=[*dict.fromkeys(after)],
-        about=terms.about and sheet.task(sheet.whole(terms.about)).id,
+        about=terms.about and board.task(board.whole(terms.about)).id,
         tags=[*dict.fromkeys(filter(None, (tag.strip().lower() for tag in terms.tags)))],
     )
 
 
-def _no_cycle(sheet: BoardTransaction, task: Task, wanted: list[str]) -> None:
+def _no_cycle(board: BoardTransaction, task: Task, wanted: list[str]) -> None:
     """A task waits for its dependencies and for its subtasks."""
     came_from = dict.fromkeys(wanted, "")
     pending = [*wanted]
@@ -186,27 +186,27 @@ def _no_cycle(sheet: BoardTransaction, task: Task, wanted: list[str]) -> None:
             hint = "Leave a link out. A parent waits for its subtasks too."
             raise Conflict(f"That would make a cycle: {loop}.", hint)
         for onward in (
-            *sheet.task(id).terms.depends_on,
-            *(i for _, i in sheet.index(f"under|{id}|")),
+            *board.task(id).terms.depends_on,
+            *(i for _, i in board.index(f"under|{id}|")),
         ):
             if onward not in came_from:
                 came_from[onward] = id
                 pending.append(onward)
 
 
-def family(sheet: BoardTransaction, task: Task) -> list[Task]:
+def family(board: BoardTransaction, task: Task) -> list[Task]:
     """It and all that is beneath it."""
     tasks = [task]
     for member in tasks:
-        tasks += sheet.found(f"under|{member.id}|") if member.children else []
+        tasks += board.found(f"under|{member.id}|") if member.children else []
     return tasks
 
 
-def changed(sheet: BoardTransaction, task: Task, change: ChangeTask) -> None:
+def changed(board: BoardTransaction, task: Task, change: ChangeTask) -> None:
     if task.duty:
         raise Conflict(f"{task.id} is a duty. Change {task.terms.about}, which it is for.")
-    if not sheet.may("manage"):
-        if sheet.actor != task.by:
+    if not board.may("manage"):
+        if board.actor != task.by:
             raise Denied(f"Only an owner or {task.by}, who filed it, changes task {task.id}.")
         if fixed := {*task.set_by_person, *FIXED} & change.changes.keys():
             raise Denied(f"Only a person changes the {min(fixed)} of task {task.id}.")
@@ -215,16 +215,16 @@ def changed(sheet: BoardTransaction, task: Task, change: ChangeTask) -> None:
     )
     try:
         fields = asdict(task.terms) | ({"title": ""} if derived else {}) | change.changes
-        terms = tidied(sheet, msgspec.convert(fields, TaskDefinition))
+        terms = tidied(board, msgspec.convert(fields, TaskDefinition))
     except msgspec.ValidationError as error:
         raise Error(
             f"{error}.", f"It takes: {', '.join(TaskDefinition.__struct_fields__)}."
         ) from error
-    names = amend(sheet, task, terms)
-    task.set_by_person = sorted({*task.set_by_person, *names * sheet.may("manage")})
+    names = amend(board, task, terms)
+    task.set_by_person = sorted({*task.set_by_person, *names * board.may("manage")})
 
 
-def amend(sheet: BoardTransaction, task: Task, terms: TaskDefinition) -> list[str]:
+def amend(board: BoardTransaction, task: Task, terms: TaskDefinition) -> list[str]:
     """The names of the terms that have changed."""
     names = [name for name, value in asdict(terms).items() if value != getattr(task.terms, name)]
     # With no description, the title is what is asked for.
@@ -243,7 +243,7 @@ def amend(sheet: BoardTransaction, task: Task, terms: TaskDefinition) -> list[st
     if "assignee" in names and task.status in HELD:
         raise Conflict(f"{task.holder} holds task {task.id}.", "Make it pending or pause it first.")
     if "type" in names:
-        require_directory(sheet.project(task.project), terms, None)
+        require_directory(board.project(task.project), terms, None)
     if asks_anew:  # What it has passed, it passed as another task.
         task.gate.passed, task.gate.accepted_by, task.gate.rebutting = [], "", False
         task.gate.restart = True
@@ -255,68 +255,68 @@ def amend(sheet: BoardTransaction, task: Task, terms: TaskDefinition) -> list[st
     added = [id for id in terms.depends_on if id not in task.terms.depends_on]
     dropped = set(task.terms.depends_on) - set(terms.depends_on)
     task.terms = terms
-    for member in family(sheet, task) if added or dropped else [task]:
-        _no_cycle(sheet, member, added)
+    for member in family(board, task) if added or dropped else [task]:
+        _no_cycle(board, member, added)
         kept = [id for id in member.terms.depends_on if id not in dropped]
         member.terms = replace(member.terms, depends_on=[*dict.fromkeys(kept + added)])
         if member is not task:
             member.version += 1
-        sheet.reindex(member)
-        sheet.stir(member)
+        board.reindex(member)
+        board.stir(member)
     if "assignee" in names:
         task.prefers, task.needs, task.asked, task.barred = "", "", None, []
     if names:
         task.version += 1
-        sheet.note(task, Move(text=f"Changed: {', '.join(names)}."))
-        sheet.announce("task.changed", task)
+        board.note(task, Move(text=f"Changed: {', '.join(names)}."))
+        board.announce("task.changed", task)
     if task.parent:
-        sheet.stir(sheet.task(task.parent))
+        board.stir(board.task(task.parent))
     return names
 
 
-def moved(sheet: BoardTransaction, task: Task, move: MoveTask) -> None:
-    sheet.require("manage", "Moving a task")
-    project = open_project(sheet, move.to)
+def moved(board: BoardTransaction, task: Task, move: MoveTask) -> None:
+    board.require("manage", "Moving a task")
+    project = open_project(board, move.to)
     if task.command and task.attempts:
         raise Conflict(f"The commander has read the project {task.project} for {task.id}.")
     if task.parent or task.duty:
         raise Conflict(
             f"Task {task.id} moves only with its parent, {task.parent or task.terms.about}."
         )
-    for member in family(sheet, task) if project.id != task.project else ():
+    for member in family(board, task) if project.id != task.project else ():
         require_directory(project, member.terms, member.pipeline)
         if member.status in HELD or member.run or (member.lands and member.status != "done"):
             raise Conflict(
                 f"Task {member.id} has work under way.", "Finish it, or cancel it first."
             )
-        sheet.note(member, Move(text=f"Moved from {member.project} to {project.id}."))
+        board.note(member, Move(text=f"Moved from {member.project} to {project.id}."))
         member.project, member.version, member.base, member.tree = (
             project.id,
             member.version + 1,
             None,
             None,
         )
-        sheet.announce("task.moved", member)
-        sheet.stir(member)
+        board.announce("task.moved", member)
+        board.stir(member)
 
 
-def archived(sheet: BoardTransaction, task: Task, archive: ArchiveTask) -> None:
-    sheet.require("decide", "Archiving")
+def archived(board: BoardTransaction, task: Task, archive: ArchiveTask) -> None:
+    board.require("decide", "Archiving")
     if archive.archived and task.status not in CLOSED:
         raise Conflict(
             f"Task {task.id} is {task.shown}.", "Only one that is done or cancelled is archived."
         )
-    for member in family(sheet, task):
+    for member in family(board, task):
         member.archived = archive.archived and member.status in CLOSED
-    sheet.announce("task.archived", task, archived=int(archive.archived))
+    board.announce("task.archived", task, archived=int(archive.archived))
 
 
-def archive_done(sheet: BoardTransaction, archive: ArchiveDone) -> Committed:
+def archive_done(board: BoardTransaction, archive: ArchiveDone) -> Committed:
     """A batch of them."""
-    sheet.require("decide", "Archiving")
-    tasks = sheet.found(f"done|{sheet.project(archive.project).id}|", BATCH)
+    board.require("decide", "Archiving")
+    tasks = board.found(f"done|{board.project(archive.project).id}|", BATCH)
     for task in tasks:
         task.archived = True
     if tasks:
-        sheet.announce("task.archived", tasks[-1], archived=len(tasks))
+        board.announce("task.archived", tasks[-1], archived=len(tasks))
     return Committed(archive.project, len(tasks))

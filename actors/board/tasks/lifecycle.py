@@ -18,65 +18,65 @@ from .entries import ENTRIES, Attempt, Review
 from .states import CLOSED, HELD, WORKERS_MOVES, Status
 
 
-def load(sheet: BoardTransaction, agent: str) -> int:
-    return sum(1 for _ in sheet.index(f"held|{agent}|"))
+def load(board: BoardTransaction, agent: str) -> int:
+    return sum(1 for _ in board.index(f"held|{agent}|"))
 
 
-def at_work(sheet: BoardTransaction) -> list[Task]:
+def at_work(board: BoardTransaction) -> list[Task]:
     """A person's own tasks take no seat."""
     return [
-        sheet.task(id) for key, id in sheet.index("held|") if not key.startswith(f"held|{HUMAN}")
+        board.task(id) for key, id in board.index("held|") if not key.startswith(f"held|{HUMAN}")
     ]
 
 
-def excluded(sheet: BoardTransaction, task: Task) -> set[str]:
+def excluded(board: BoardTransaction, task: Task) -> set[str]:
     """Nobody reviews their own work, argues over it, or judges a debate that they were in."""
     if not (task.judges or task.duty in risks.DEBATE):
         return set()
-    subject = sheet.task(task.terms.about) if task.terms.about else task
+    subject = board.task(task.terms.about) if task.terms.about else task
     sides = subject.gate.argued if task.duty == "judgment" else ()
     return {*task.authors * (not task.duty), *subject.authors, *sides}
 
 
-def give(sheet: BoardTransaction, task: Task, agent: str, grounds: str) -> None:
-    sheet.move(task, "claimed", grounds, agent if agent == sheet.actor else ADDRESS)
-    open_attempt(sheet, task, agent, grounds)
-    sheet.project(task.project).served = sheet.now
-    sheet.reindex(task)
+def give(board: BoardTransaction, task: Task, agent: str, grounds: str) -> None:
+    board.move(task, "claimed", grounds, agent if agent == board.actor else ADDRESS)
+    open_attempt(board, task, agent, grounds)
+    board.project(task.project).served = board.now
+    board.reindex(task)
 
 
-def open_attempt(sheet: BoardTransaction, task: Task, agent: str, grounds: str) -> None:
-    close_attempt(sheet, task, "handed on")
+def open_attempt(board: BoardTransaction, task: Task, agent: str, grounds: str) -> None:
+    close_attempt(board, task, "handed on")
     task.holder, task.prefers, task.attempts, task.continued = agent, "", task.attempts + 1, 0
-    task.began, task.flagged, task.asked, task.round = sheet.now, False, None, 0
+    task.began, task.flagged, task.asked, task.round = board.now, False, None, 0
     attempt = Attempt(text=grounds, agent=agent, stage=task.stage, run=task.run)
-    task.attempt = sheet.note(task, attempt, ADDRESS).number
+    task.attempt = board.note(task, attempt, ADDRESS).number
     if not task.judges and agent not in task.authors:
         task.authors.append(agent)
 
 
-def attempt_of(sheet: BoardTransaction, task: Task) -> Attempt | None:
+def attempt_of(board: BoardTransaction, task: Task) -> Attempt | None:
     """The open one, to be changed in place."""
     key = f"{task.id}|{numbered(task.attempt)}"
-    if isinstance(attempt := sheet.get(ENTRIES, key), Attempt):
-        sheet.put(ENTRIES, key, attempt)
+    if isinstance(attempt := board.get(ENTRIES, key), Attempt):
+        board.put(ENTRIES, key, attempt)
         return attempt
     return None
 
 
 def close_attempt(
-    sheet: BoardTransaction, task: Task, outcome: str, *, well: bool | None = None
+    board: BoardTransaction, task: Task, outcome: str, *, well: bool | None = None
 ) -> None:
-    if attempt := attempt_of(sheet, task):
-        attempt.ended, attempt.outcome, task.attempt = sheet.now, outcome, 0
+    if attempt := attempt_of(board, task):
+        attempt.ended, attempt.outcome, task.attempt = board.now, outcome, 0
     if well is not None and task.holder:
-        record = sheet.get(RECORDS, task.holder) or TrackRecord()
-        sheet.put(RECORDS, task.holder, TrackRecord(record.done + well, record.failed + (not well)))
+        record = board.get(RECORDS, task.holder) or TrackRecord()
+        board.put(RECORDS, task.holder, TrackRecord(record.done + well, record.failed + (not well)))
 
 
-def claimed(sheet: BoardTransaction, task: Task, _: Claim) -> None:
-    sheet.require("claim", "Claiming a task")
-    me, card = sheet.actor, sheet.card
+def claimed(board: BoardTransaction, task: Task, _: Claim) -> None:
+    board.require("claim", "Claiming a task")
+    me, card = board.actor, board.card
     if task.command:
         raise Conflict(f"{task.id} is a goal, which only the commander takes.")
     if task.status != "pending" or task.open_children:
@@ -84,74 +84,74 @@ def claimed(sheet: BoardTransaction, task: Task, _: Claim) -> None:
         raise Conflict(
             f"Task {task.id} is {task.shown}{held}.", "Only a pending one can be claimed."
         )
-    if sheet.project(task.project).state != "active":
+    if board.project(task.project).state != "active":
         raise Conflict(f"Project {task.project} is not active.")
     if not me.startswith(HUMAN):
         reserved = task.meant_for not in ("", me, *task.barred) and task.asked is None
         if task.wants == CODE or task.pipeline or task.duty or reserved:
             raise Conflict(f"Task {task.id} is not open to claims: the board assigns it.")
-        if me in excluded(sheet, task) or (
-            me in task.barred and sheet.attached.keys() - {*task.barred}
+        if me in excluded(board, task) or (
+            me in task.barred and board.attached.keys() - {*task.barred}
         ):
             raise Conflict(f"Task {task.id} is for someone other than {me}.")
-        if card and load(sheet, me) >= card.temperament.tasks:
+        if card and load(board, me) >= card.temperament.tasks:
             raise Conflict(
                 f"{me} holds {card.temperament.tasks} tasks already.", "Finish one first."
             )
-    give(sheet, task, me, f"{me} claimed it.")
+    give(board, task, me, f"{me} claimed it.")
 
 
-def require_holder(sheet: BoardTransaction, task: Task) -> None:
-    if task.holder != sheet.actor or task.status not in HELD:
+def require_holder(board: BoardTransaction, task: Task) -> None:
+    if task.holder != board.actor or task.status not in HELD:
         now = f"held by {task.holder}" if task.status in HELD else task.status
         raise Conflict(
-            f"{sheet.actor} does not hold task {task.id}, which is {now}.", "Stop working on it."
+            f"{board.actor} does not hold task {task.id}, which is {now}.", "Stop working on it."
         )
 
 
-def set_status(sheet: BoardTransaction, task: Task, wanted: SetStatus) -> None:
-    status, reason, me = wanted.status, wanted.reason.strip(), sheet.actor
-    by_person = sheet.may("decide")
+def set_status(board: BoardTransaction, task: Task, wanted: SetStatus) -> None:
+    status, reason, me = wanted.status, wanted.reason.strip(), board.actor
+    by_person = board.may("decide")
     if status not in task.moves:
         raise illegal(task, status, task.moves)
     if not by_person:
-        if not sheet.may("claim"):
+        if not board.may("claim"):
             raise Denied(f"{me} may not change a task's status.")
-        require_holder(sheet, task)
+        require_holder(board, task)
         if status not in WORKERS_MOVES:
             why = f"A task's own worker cannot make it {status}."
             raise illegal(task, status, tuple(m for m in task.moves if m in WORKERS_MOVES), why)
-    if task.run and status != "paused" and not sheet.may("manage"):
+    if task.run and status != "paused" and not board.may("manage"):
         # No more than a meeting, or `resume`, would let them do.
         stopped = status == "working" and task.run_state == "checkpoint"
         ends = task.status != "paused" or status == "cancelled"
-        if stopped or (ends and not sheet.may("decide:run")):
+        if stopped or (ends and not board.may("decide:run")):
             raise Denied(
                 f"That would {'resume' if stopped else 'stop'} run {task.run}.", "An owner can."
             )
-    if task.gate.escalated and status != "paused" and not sheet.may("manage"):
+    if task.gate.escalated and status != "paused" and not board.may("manage"):
         raise Denied(f"The meeting on task {task.id} waits for an owner.")
-    if why := hindrance(sheet, task, status):
-        raise illegal(task, status, valid_moves(sheet, task), why)
+    if why := hindrance(board, task, status):
+        raise illegal(task, status, valid_moves(board, task), why)
     if status == "done" and not task.has_work:
-        _require_knowing(sheet, task, wanted)
+        _require_knowing(board, task, wanted)
         reason = f"It is done without work. {reason}".strip()
     if task.status == "paused" and status != "cancelled":
-        sheet.move(task, status, reason, me)
+        board.move(task, status, reason, me)
     elif status == "claimed":
-        claimed(sheet, task, Claim(task=task.id))
+        claimed(board, task, Claim(task=task.id))
     elif status == "review" and task.status == "working":
-        hand_in(sheet, task, reason, wanted.confidence, wanted.evidence)
+        hand_in(board, task, reason, wanted.confidence, wanted.evidence)
     elif status == "failed" and not by_person:
-        fail(sheet, task, reason or "It failed.")
+        fail(board, task, reason or "It failed.")
     elif status == "done" and risks.due(task) == "checks" and task.has_work:
         task.gate.accepted_by = me
         task.reason = f"{me} has accepted it, on condition that it passes its checks."
     elif status == "done":
-        finish(sheet, task, reason, me)
+        finish(board, task, reason, me)
     elif status == "working" and task.status != "claimed":
         task.failures, task.gate.adverse, task.gate.objection = 0, 0, ""
-        send_back(sheet, task, reason, me)
+        send_back(board, task, reason, me)
     else:
         if status == "pending":
             task.failures, task.barred = (
@@ -162,22 +162,22 @@ def set_status(sheet: BoardTransaction, task: Task, wanted: SetStatus) -> None:
             task.own_work = task.status == "waiting_human" and not task.open_children
         if status == "cancelled" and task.merged:
             reason = f"{reason} Its work stays on the main line.".strip()
-        sheet.move(task, status, reason, me)
+        board.move(task, status, reason, me)
 
 
-def _require_knowing(sheet: BoardTransaction, task: Task, wanted: SetStatus) -> None:
+def _require_knowing(board: BoardTransaction, task: Task, wanted: SetStatus) -> None:
     said = f"No work has been done on task {task.id}."
-    if not sheet.actor.startswith(HUMAN):
+    if not board.actor.startswith(HUMAN):
         raise Conflict(said, "Only a person can make it done all the same.")
     if not wanted.without_work:
         raise Conflict(said, "To make it done and start what waits for it, add --without-work.")
 
 
-def hindrance(sheet: BoardTransaction, task: Task, status: Status) -> str:
+def hindrance(board: BoardTransaction, task: Task, status: Status) -> str:
     """Why a move that the table allows cannot be made now."""
     if task.status == "paused" and status != "cancelled":
         return f"{task.reason} See {task.parent}." if task.paused_with_parent else ""
-    if task.status == "cancelled" and task.parent and sheet.task(task.parent).status in CLOSED:
+    if task.status == "cancelled" and task.parent and board.task(task.parent).status in CLOSED:
         return f"Reopen its parent, {task.parent}, first."
     if status in ("done", "review") and task.open_children:
         return f"Task {task.id} has subtasks that are still open."
@@ -198,13 +198,13 @@ def hindrance(sheet: BoardTransaction, task: Task, status: Status) -> str:
     if status == "working" and not task.holder:
         return f"Nobody has held task {task.id}. Make it pending."
     seated = task.status == "claimed" and not task.holder.startswith(HUMAN) and status == "working"
-    if seated and sum(t.status == "working" for t in at_work(sheet)) >= sheet.limits.at_work:
-        return f"{sheet.limits.at_work} tasks are at work already. Try again when one has ended."
+    if seated and sum(t.status == "working" for t in at_work(board)) >= board.limits.at_work:
+        return f"{board.limits.at_work} tasks are at work already. Try again when one has ended."
     return ""
 
 
-def valid_moves(sheet: BoardTransaction, task: Task) -> tuple[Status, ...]:
-    return tuple(status for status in task.moves if not hindrance(sheet, task, status))
+def valid_moves(board: BoardTransaction, task: Task) -> tuple[Status, ...]:
+    return tuple(status for status in task.moves if not hindrance(board, task, status))
 
 
 def _to_author(task: Task) -> None:
@@ -213,29 +213,29 @@ def _to_author(task: Task) -> None:
         task.holder = task.did.get(task.stage, task.holder)
 
 
-def send_back(sheet: BoardTransaction, task: Task, why: str, by: str) -> None:
+def send_back(board: BoardTransaction, task: Task, why: str, by: str) -> None:
     """To the agent that had it, which goes on in the same context."""
     task.news, task.landing = why or task.news, False
     if task.run:
-        sheet.move(task, "working", why, by)
+        board.move(task, "working", why, by)
         return
     _to_author(task)
     task.prefers = task.did.get(task.stage, "") if task.pipeline else task.holder
-    if task.pipeline or task.holder == RUNNER or task.holder != sheet.address_of(task.holder):
-        sheet.move(task, "pending", why, by)
+    if task.pipeline or task.holder == RUNNER or task.holder != board.address_of(task.holder):
+        board.move(task, "pending", why, by)
     else:
-        sheet.move(task, "working", why, by)
-        open_attempt(sheet, task, task.holder, f"{by} sent it back.")
+        board.move(task, "working", why, by)
+        open_attempt(board, task, task.holder, f"{by} sent it back.")
 
 
-def reject(sheet: BoardTransaction, task: Task, why: str) -> None:
+def reject(board: BoardTransaction, task: Task, why: str) -> None:
     """What was handed in will not do, which costs a retry."""
     _to_author(task)
-    fail(sheet, task, why)
+    fail(board, task, why)
 
 
 def hand_in(
-    sheet: BoardTransaction,
+    board: BoardTransaction,
     task: Task,
     said: str,
     confidence: float = 1,
@@ -243,105 +243,105 @@ def hand_in(
 ) -> None:
     """The work of this stage is finished, as far as its worker can tell."""
     if task.duty:
-        serve(sheet, task, Result(said))
+        serve(board, task, Result(said))
         return
-    close_attempt(sheet, task, "handed in", well=True)
+    close_attempt(board, task, "handed in", well=True)
     if task.pipeline and task.stage != task.terms.stages[0]:
         confidence = min(confidence, task.gate.confidence)
     task.gate.confidence, task.gate.evidence = confidence, [*evidence] or task.gate.evidence
-    if pipelines.go_on(sheet, task, said):
+    if pipelines.go_on(board, task, said):
         return
     if not (task.outputs or task.lands or task.judges):
-        sheet.announce("health.found", task, "It has no output.", finding="missing_output")
-    _submit(sheet, task, said)
+        board.announce("health.found", task, "It has no output.", finding="missing_output")
+    _submit(board, task, said)
 
 
-def _submit(sheet: BoardTransaction, task: Task, said: str, *, rebutting: bool = False) -> None:
+def _submit(board: BoardTransaction, task: Task, said: str, *, rebutting: bool = False) -> None:
     gate, task.progress = task.gate, 100
     risks.submit(gate, rebutting=rebutting)
     if gate.confidence < SURE:
         gate.doubts.append(f"Its author's confidence is only {gate.confidence:g}.")
-    sheet.bring(task, "review", said, task.holder)
+    board.bring(task, "review", said, task.holder)
 
 
-def rebut(sheet: BoardTransaction, task: Task, text: str) -> None:
+def rebut(board: BoardTransaction, task: Task, text: str) -> None:
     """The reviewer who objected thinks again. The checks are run again first."""
-    require_holder(sheet, task)
+    require_holder(board, task)
     if not task.gate.rebuttable or task.pipeline:
         raise Conflict(f"Task {task.id} has no verdict to rebut.")
-    close_attempt(sheet, task, "rebutted")
-    _submit(sheet, task, text, rebutting=True)
+    close_attempt(board, task, "rebutted")
+    _submit(board, task, text, rebutting=True)
 
 
-def serve(sheet: BoardTransaction, duty: Task, result: Result) -> None:
+def serve(board: BoardTransaction, duty: Task, result: Result) -> None:
     if not result.text.strip() and not duty.judges:
         raise Error("Give what you have to say as `reason`.")
-    close_attempt(sheet, duty, "done", well=True)
+    close_attempt(board, duty, "done", well=True)
     duty.result = result
-    sheet.bring(duty, "working", by=duty.holder)
-    sheet.move(duty, "done")
+    board.bring(duty, "working", by=duty.holder)
+    board.move(duty, "done")
 
 
-def finish(sheet: BoardTransaction, task: Task, reason: str, by: str) -> None:
+def finish(board: BoardTransaction, task: Task, reason: str, by: str) -> None:
     """Work on files is done only once it has gone onto the main line."""
-    close_attempt(sheet, task, "done")
+    close_attempt(board, task, "done")
     task.landing, task.progress = task.lands, 100
     task.gate.handed, task.gate.objection, task.gate.adverse = False, "", 0
     if task.landing:
-        sheet.bring(task, "review", "It is accepted, and is going onto the main line.", by)
-        sheet.stir(task)
+        board.bring(task, "review", "It is accepted, and is going onto the main line.", by)
+        board.stir(task)
     else:
-        sheet.bring(task, "done", reason, by)
+        board.bring(task, "done", reason, by)
 
 
-def fail(sheet: BoardTransaction, task: Task, why: str, *, lapsed: bool = False) -> None:
+def fail(board: BoardTransaction, task: Task, why: str, *, lapsed: bool = False) -> None:
     """A retry goes to the same agent, unless that has gone silent."""
-    close_attempt(sheet, task, "lapsed" if lapsed else "failed", well=False)
+    close_attempt(board, task, "lapsed" if lapsed else "failed", well=False)
     task.failures, task.news = task.failures + 1, f"The last attempt failed: {why}"
     task.prefers = "" if lapsed or task.holder == RUNNER else task.holder
     task.barred += [task.holder] * (lapsed and task.holder not in task.barred)
     if not lapsed:
-        sheet.bring(task, "failed", why)
+        board.bring(task, "failed", why)
     if task.failures > task.terms.retries:
-        sheet.bring(task, "escalated", f"{why} It has no retry left.")
+        board.bring(task, "escalated", f"{why} It has no retry left.")
         task.stranded = True
     else:
-        sheet.bring(task, "pending", why)
+        board.bring(task, "pending", why)
 
 
-def reviewed(sheet: BoardTransaction, task: Task, review: AddReview) -> int:
+def reviewed(board: BoardTransaction, task: Task, review: AddReview) -> int:
     """A verdict moves the task if it is a person's, or was asked for. Any other is only kept."""
-    me, text = sheet.actor, review.text.strip()
-    asked = sheet.task(task.gate.out) if task.gate.step in VERDICTS else task
+    me, text = board.actor, review.text.strip()
+    asked = board.task(task.gate.out) if task.gate.step in VERDICTS else task
     on_duty = asked.holder == me and asked.status in HELD and asked.judges
-    if not on_duty and not (sheet.may("decide") or sheet.may("claim")):
+    if not on_duty and not (board.may("decide") or board.may("claim")):
         raise Denied(f"{me} may not review a task.")
     if not on_duty and task.status != "review":
         raise Conflict(f"Task {task.id} is {task.status}, so there is nothing for {me} to review.")
-    if not on_duty and me in task.authors and not sheet.may("decide"):
+    if not on_duty and me in task.authors and not board.may("decide"):
         raise Denied(f"{me} worked on task {task.id}, and so cannot review it.")
     if review.verdict != "approved" and not text:
         raise Error("Say what is wrong with it, as `text`.")
     entry = Review(text=text, verdict=review.verdict, confidence=review.confidence, round=1)
     if on_duty and asked.duty:  # The gate gives it to the subject.
-        serve(sheet, asked, Result(text, review.verdict, review.confidence))
-        return sheet.note(task, entry).number if task.duty else task.entries + 1
-    subject = sheet.task(task.terms.about) if on_duty and task.terms.about else task
+        serve(board, asked, Result(text, review.verdict, review.confidence))
+        return board.note(task, entry).number if task.duty else task.entries + 1
+    subject = board.task(task.terms.about) if on_duty and task.terms.about else task
     entry.round = subject.reviews = subject.reviews + 1
-    number = sheet.note(subject, entry).number
+    number = board.note(subject, entry).number
     if subject is not task:
-        number = sheet.note(task, replace(entry)).number
-    sheet.announce("task.reviewed", subject, verdict=review.verdict)
+        number = board.note(task, replace(entry)).number
+    board.announce("task.reviewed", subject, verdict=review.verdict)
     if on_duty:
-        sheet.bring(task, "working", by=me)
+        board.bring(task, "working", by=me)
         if review.verdict == "approved" or not task.current:
-            hand_in(sheet, task, f"{review.verdict}. {text}", review.confidence)
+            hand_in(board, task, f"{review.verdict}. {text}", review.confidence)
             if review.verdict != "approved" and subject is task:
                 task.gate.doubts.append(f"{me} did not approve it.")
         else:
-            close_attempt(sheet, task, review.verdict, well=True)
-            pipelines.roll_back(sheet, task, text)
-    elif sheet.may("decide"):
+            close_attempt(board, task, review.verdict, well=True)
+            pipelines.roll_back(board, task, text)
+    elif board.may("decide"):
         goals: dict[str, Status] = {
             "approved": "done",
             "needs_revision": "working",
@@ -353,11 +353,11 @@ def reviewed(sheet: BoardTransaction, task: Task, review: AddReview) -> int:
             reason=text,
             without_work=review.without_work,
         )
-        set_status(sheet, task, move)
+        set_status(board, task, move)
     return number
 
 
-def fit_for(sheet: BoardTransaction, type: str) -> list[str]:
+def fit_for(board: BoardTransaction, type: str) -> list[str]:
     """The agents that could be assigned such a task. An officer has no tool to hand work in."""
     tool = Verdict.NAME if type == REVIEW else Finish.NAME
-    return [*(name for name, card in sheet.crew.items() if tool in card.tools), *sheet.on_call]
+    return [*(name for name, card in board.crew.items() if tool in card.tools), *board.on_call]

@@ -23,16 +23,16 @@ def begin(task: Task) -> None:
     task.stage = next(iter(task.terms.stages), "")
 
 
-def _enter(sheet: BoardTransaction, task: Task, stage: str, reason: str) -> None:
+def _enter(board: BoardTransaction, task: Task, stage: str, reason: str) -> None:
     task.stage, task.needs, task.barred, task.failures = stage, "", [], 0
     task.prefers, task.progress = (
         task.did.get(stage, ""),
         100 * task.terms.stages.index(stage) // len(task.terms.stages),
     )
-    sheet.announce("task.stage", task, reason, stage=stage)
+    board.announce("task.stage", task, reason, stage=stage)
 
 
-def go_on(sheet: BoardTransaction, task: Task, news: str) -> bool:
+def go_on(board: BoardTransaction, task: Task, news: str) -> bool:
     """Whether there was another stage."""
     if not task.pipeline or not task.stage:
         return False
@@ -40,12 +40,12 @@ def go_on(sheet: BoardTransaction, task: Task, news: str) -> bool:
     rest = task.terms.stages[task.terms.stages.index(task.stage) + 1 :]
     if rest:
         task.news = f"The stage {task.stage} is finished. {news}"
-        _enter(sheet, task, rest[0], reason := f"On to the stage {rest[0]}.")
-        sheet.bring(task, "pending", reason)
+        _enter(board, task, rest[0], reason := f"On to the stage {rest[0]}.")
+        board.bring(task, "pending", reason)
     return bool(rest)
 
 
-def roll_back(sheet: BoardTransaction, task: Task, why: str) -> None:
+def roll_back(board: BoardTransaction, task: Task, why: str) -> None:
     """At its limit it is escalated, and a person who makes it pending allows one more loop."""
     stage, stages = task.current, task.terms.stages
     assert stage is not None
@@ -55,15 +55,15 @@ def roll_back(sheet: BoardTransaction, task: Task, why: str) -> None:
     back = (
         stage.back_to if stage.back_to in stages else stages[max(stages.index(stage.name) - 1, 0)]
     )
-    _enter(sheet, task, back, f"Back to the stage {back}.")
+    _enter(board, task, back, f"Back to the stage {back}.")
     if loops > stage.loops:
-        sheet.bring(
+        board.bring(
             task,
             "escalated",
             f"The stage {stage.name} has reached its limit of {stage.loops} roll-backs. {why}",
         )
     else:
-        sheet.bring(task, "pending", f"Back to the stage {back}: {why}")
+        board.bring(task, "pending", f"Back to the stage {back}: {why}")
 
 
 def last_making(task: Task) -> str:

@@ -35,18 +35,18 @@ def branch_of(task: Task) -> str:
     return f"{task.id}-{task.holder}"
 
 
-def heard(sheet: BoardTransaction, task: Task) -> None:
+def heard(board: BoardTransaction, task: Task) -> None:
     """Whatever its holder writes is a heartbeat. Too much of it is a flood."""
-    if sheet.actor != task.holder or task.status not in HELD or task.holder.startswith(HUMAN):
+    if board.actor != task.holder or task.status not in HELD or task.holder.startswith(HUMAN):
         return
-    since, count = task.writes if sheet.now - task.writes[0] < 60 else (sheet.now, 0)
+    since, count = task.writes if board.now - task.writes[0] < 60 else (board.now, 0)
     task.writes = since, count + 1
-    task.heard = sheet.now if task.status == "working" else task.heard
+    task.heard = board.now if task.status == "working" else task.heard
 
 
-def may_add(sheet: BoardTransaction, task: Task, text: str) -> str:
-    if not (sheet.may("note") or sheet.may("claim") or sheet.actor in sheet.crew):
-        raise Denied(f"{sheet.actor} may only look at a task.")
+def may_add(board: BoardTransaction, task: Task, text: str) -> str:
+    if not (board.may("note") or board.may("claim") or board.actor in board.crew):
+        raise Denied(f"{board.actor} may only look at a task.")
     if task.entries >= MAX_ENTRIES:
         raise coded("too_large", f"A task takes at most {MAX_ENTRIES:,} entries.")
     if not text.strip():
@@ -54,49 +54,49 @@ def may_add(sheet: BoardTransaction, task: Task, text: str) -> str:
     return text.strip()
 
 
-def _own_work(sheet: BoardTransaction, task: Task) -> None:
-    if not sheet.may("decide"):
-        lifecycle.require_holder(sheet, task)
+def _own_work(board: BoardTransaction, task: Task) -> None:
+    if not board.may("decide"):
+        lifecycle.require_holder(board, task)
 
 
-def commented(sheet: BoardTransaction, task: Task, said: m.AddComment) -> int:
-    text = may_add(sheet, task, said.text)
+def commented(board: BoardTransaction, task: Task, said: m.AddComment) -> int:
+    text = may_add(board, task, said.text)
     if said.kind.startswith(
         ("debate", "approach", "rebuttal", "briefing", "decision")
-    ) and not sheet.may("decide"):
+    ) and not board.may("decide"):
         if said.kind != "rebuttal":
             raise Denied(f"Only the board records a comment of the kind {said.kind}.")
-        lifecycle.require_holder(sheet, task)
-    named = filter(None, map(sheet.address_of, _MENTION.findall(text)[:MAX_MENTIONS]))
-    mentions = [address for address in dict.fromkeys(named) if address != sheet.actor]
-    entry = sheet.note(task, Comment(text=text, kind=said.kind, mentions=mentions))
-    sheet.announce("task.commented", task, f"{sheet.actor} commented.")
-    if said.kind == "rebuttal" and task.holder == sheet.actor:
-        lifecycle.rebut(sheet, task, text)
+        lifecycle.require_holder(board, task)
+    named = filter(None, map(board.address_of, _MENTION.findall(text)[:MAX_MENTIONS]))
+    mentions = [address for address in dict.fromkeys(named) if address != board.actor]
+    entry = board.note(task, Comment(text=text, kind=said.kind, mentions=mentions))
+    board.announce("task.commented", task, f"{board.actor} commented.")
+    if said.kind == "rebuttal" and task.holder == board.actor:
+        lifecycle.rebut(board, task, text)
     for address in mentions:
-        _wake(sheet, task, address, text)
+        _wake(board, task, address, text)
     return entry.number
 
 
-def _wake(sheet: BoardTransaction, task: Task, address: str, text: str) -> None:
+def _wake(board: BoardTransaction, task: Task, address: str, text: str) -> None:
     """In a pipeline, a mention only notifies."""
     if address.startswith(HUMAN):
-        sheet.notify("mention", f"{sheet.actor}: {text}", task.id, address)
-    elif address not in sheet.crew:
-        sheet.send(address, m.Mentioned(task.id, task.project, sheet.actor, text))
+        board.notify("mention", f"{board.actor}: {text}", task.id, address)
+    elif address not in board.crew:
+        board.send(address, m.Mentioned(task.id, task.project, board.actor, text))
     elif task.holder == address and task.status == "working":
-        steers = (sheet.get(RUN_CONTROLS, task.scope) or RunControls()).steers
-        steer = Steer(sheet.number("ticket"), branch_of(task), f"{sheet.actor}: {text[:5000]}")
-        sheet.put(RUN_CONTROLS, task.scope, RunControls(steers=[*steers, steer][-MAX_STEERS:]))
+        steers = (board.get(RUN_CONTROLS, task.scope) or RunControls()).steers
+        steer = Steer(board.number("ticket"), branch_of(task), f"{board.actor}: {text[:5000]}")
+        board.put(RUN_CONTROLS, task.scope, RunControls(steers=[*steers, steer][-MAX_STEERS:]))
     elif not task.pipeline:
-        ask(sheet, address, f"{sheet.actor} wrote to you:\n{text}", task)
+        ask(board, address, f"{board.actor} wrote to you:\n{text}", task)
 
 
-def ask(sheet: BoardTransaction, worker: str, text: str, about: Task | None) -> Task | None:
+def ask(board: BoardTransaction, worker: str, text: str, about: Task | None) -> Task | None:
     """A worker of ours answers in a small task. It answers no other such, or they could loop."""
-    if sheet.actor in sheet.crew or not (sheet.may("note") or sheet.may("claim")):
+    if board.actor in board.crew or not (board.may("note") or board.may("claim")):
         return None
-    title, project = f"Reply to {sheet.actor}", about.project if about else ""
+    title, project = f"Reply to {board.actor}", about.project if about else ""
     terms = TaskDefinition(
         title=title,
         description=text[:20_000],
@@ -105,11 +105,11 @@ def ask(sheet: BoardTransaction, worker: str, text: str, about: Task | None) -> 
         about=about.id if about else "",
         retries=0,
     )
-    return create.file(sheet, m.FileTask(terms=terms, project=project), sheet.actor)
+    return create.file(board, m.FileTask(terms=terms, project=project), board.actor)
 
 
-def handed_off(sheet: BoardTransaction, task: Task, handoff: m.HandOff) -> int:
-    lifecycle.require_holder(sheet, task)
+def handed_off(board: BoardTransaction, task: Task, handoff: m.HandOff) -> int:
+    lifecycle.require_holder(board, task)
     if missing := [name for name in HANDOFF if not getattr(handoff, name).strip()]:
         raise Error(
             f"The handoff lacks: {', '.join(missing)}.", "Give all four, if only as 'none'."
@@ -117,35 +117,35 @@ def handed_off(sheet: BoardTransaction, task: Task, handoff: m.HandOff) -> int:
     needs = create.checked(handoff.needs or task.wants, "what is needed")
     if task.duty or (needs in (CODE, *OWN_TYPES) and task.wants != needs):
         raise Denied(f"Only an owner files {needs} tasks.", "Ask for one in a comment.")
-    if task.attempts > sheet.limits.handoffs:
+    if task.attempts > board.limits.handoffs:
         raise Conflict(f"Task {task.id} has changed hands {task.attempts - 1} times.", "Finish it.")
     text = "\n".join(
         f"{label}: {getattr(handoff, name).strip()}" for name, label in HANDOFF.items()
     )
-    entry = sheet.note(task, Comment(text=text, kind="handoff"))
-    lifecycle.close_attempt(sheet, task, "handed off")
+    entry = board.note(task, Comment(text=text, kind="handoff"))
+    lifecycle.close_attempt(board, task, "handed off")
     task.needs, task.barred, task.news = needs, [task.holder], f"From {task.holder}:\n{text}"
-    sheet.move(task, "pending", f"It is handed off, to someone who handles {needs}.", sheet.actor)
+    board.move(task, "pending", f"It is handed off, to someone who handles {needs}.", board.actor)
     return entry.number
 
 
-def output(sheet: BoardTransaction, task: Task, added: m.AddOutput, workspace: str | None) -> int:
-    _own_work(sheet, task)
-    title, content = may_add(sheet, task, added.title), added.content
-    if sheet.envelope.holds(m.AddOutput) and sheet.envelope.ref:
-        sender = ACTORS.get(sheet.txn, sheet.sender)
+def output(board: BoardTransaction, task: Task, added: m.AddOutput, workspace: str | None) -> int:
+    _own_work(board, task)
+    title, content = may_add(board, task, added.title), added.content
+    if board.envelope.holds(m.AddOutput) and board.envelope.ref:
+        sender = ACTORS.get(board.txn, board.sender)
         assert sender is not None
-        content = documents.pull(sheet.store, sender, sheet.envelope.ref, str)[0]
+        content = documents.pull(board.store, sender, board.envelope.ref, str)[0]
     if (content is None) == (not added.path):
         raise Error("An output has either `content` or a `path`.")
     if content is not None:
-        file = trees.put_bytes(sheet.store, content.encode())
+        file = trees.put_bytes(board.store, content.encode())
         name = (
             title if re.fullmatch(r"[\w.-]+\.\w{1,8}", title) else f"output-{task.entries + 1}.md"
         )
     else:
         path = posixpath.normpath(added.path)
-        file = trees.leaf(trees.lookup(sheet.store, workspace or "", path.encode()))
+        file = trees.leaf(trees.lookup(board.store, workspace or "", path.encode()))
         if not file or file.kind == "link":
             hint = (
                 "Write it first."
@@ -153,56 +153,56 @@ def output(sheet: BoardTransaction, task: Task, added: m.AddOutput, workspace: s
                 else "You have none here: send `content`."
             )
             raise NotFound(
-                f"There is no file {added.path} in the workspace of {sheet.actor}.", hint
+                f"There is no file {added.path} in the workspace of {board.actor}.", hint
             )
         name = posixpath.basename(path)
     if (key := title if content is not None else name) not in task.outputs and len(
         task.outputs
     ) >= MAX_OUTPUTS:
         raise coded("too_large", f"A task takes at most {MAX_OUTPUTS} outputs of different names.")
-    sheet.announce("task.output", task, title)
-    task.gained = sheet.now
-    task.outputs[key] = sheet.note(task, Output(title=title, name=name, file=file)).number
+    board.announce("task.output", task, title)
+    task.gained = board.now
+    task.outputs[key] = board.note(task, Output(title=title, name=name, file=file)).number
     return task.outputs[key]
 
 
-def decided(sheet: BoardTransaction, task: Task, said: m.AddDecision) -> int:
-    _own_work(sheet, task)
-    text = may_add(sheet, task, said.text)
-    sheet.announce("task.decided", task)
-    return sheet.note(
+def decided(board: BoardTransaction, task: Task, said: m.AddDecision) -> int:
+    _own_work(board, task)
+    text = may_add(board, task, said.text)
+    board.announce("task.decided", task)
+    return board.note(
         task, Decision(text=text, grounds=said.grounds, alternatives=said.alternatives)
     ).number
 
 
-def observed(sheet: BoardTransaction, task: Task, said: m.AddObservation) -> int:
-    text = may_add(sheet, task, said.text)
-    sheet.announce("task.observed", task, severity=said.severity)
+def observed(board: BoardTransaction, task: Task, said: m.AddObservation) -> int:
+    text = may_add(board, task, said.text)
+    board.announce("task.observed", task, severity=said.severity)
     if said.severity == "critical":
-        sheet.notify("critical", text, task.id)
-    goal = goals.goal_of(sheet, sheet.task(task.terms.about) if task.duty else task)
+        board.notify("critical", text, task.id)
+    goal = goals.goal_of(board, board.task(task.terms.about) if task.duty else task)
     if goal and goal is not task and said.severity != "info":
-        goals.wake(sheet, goal, f"{sheet.actor} reports on {task.id} ({said.severity}): {text}")
+        goals.wake(board, goal, f"{board.actor} reports on {task.id} ({said.severity}): {text}")
     entry = Observation(text=text, severity=said.severity, lesson=said.lesson)
-    return sheet.note(task, entry).number
+    return board.note(task, entry).number
 
 
-def resolved(sheet: BoardTransaction, task: Task, said: m.Resolve) -> int:
-    _own_work(sheet, task)
+def resolved(board: BoardTransaction, task: Task, said: m.Resolve) -> int:
+    _own_work(board, task)
     if not isinstance(
-        entry := sheet.get(ENTRIES, key := f"{task.id}|{numbered(said.number)}"), Observation
+        entry := board.get(ENTRIES, key := f"{task.id}|{numbered(said.number)}"), Observation
     ):
         raise NotFound(f"Task {task.id} has no observation {said.number}.")
-    entry.resolved_by = entry.resolved_by or sheet.actor
-    sheet.put(ENTRIES, key, entry)
-    sheet.announce("task.changed", task)
+    entry.resolved_by = entry.resolved_by or board.actor
+    board.put(ENTRIES, key, entry)
+    board.announce("task.changed", task)
     return entry.number
 
 
-def progressed(sheet: BoardTransaction, task: Task, said: m.Progress) -> None:
-    _own_work(sheet, task)
+def progressed(board: BoardTransaction, task: Task, said: m.Progress) -> None:
+    _own_work(board, task)
     if (said.percent or 0) > task.progress or said.stage not in ("", task.stage):
-        task.gained = sheet.now
+        task.gained = board.now
     if said.stage and said.stage != task.stage:
         if task.pipeline or said.stage not in task.terms.stages:
             own = (
@@ -214,5 +214,5 @@ def progressed(sheet: BoardTransaction, task: Task, said: m.Progress) -> None:
         task.stage = said.stage
     if said.stage or said.note or said.percent is not None:
         task.progress = task.progress if said.percent is None else said.percent
-        task.note, task.updated = said.note or task.note, sheet.now
-        sheet.announce("task.progress", task, said.note, percent=task.progress)
+        task.note, task.updated = said.note or task.note, board.now
+        board.announce("task.progress", task, said.note, percent=task.progress)

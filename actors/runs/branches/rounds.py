@@ -19,17 +19,17 @@ MAX_REFUSALS = 3  # Of one branch's disputes, until it loses the tool.
 
 
 def width(run: Run) -> int:
-    return run.setup.limits.width or run.cards["coder"].temperament.fork_width
+    return run.settings.limits.width or run.cards["coder"].temperament.fork_width
 
 
 def rounds(run: Run) -> int:
-    return run.setup.limits.rounds or run.cards["coder"].temperament.attempts
+    return run.settings.limits.rounds or run.cards["coder"].temperament.attempts
 
 
 def may_fork(run: Run, branch: Branch) -> bool:
     card = run.cards["coder"]
     allowed = "fork" in card.workspace and Fork.NAME in card.tools
-    return allowed and branch.depth < run.setup.limits.depth
+    return allowed and branch.depth < run.settings.limits.depth
 
 
 def send_to_work(
@@ -272,7 +272,9 @@ def suspend(run: Run, branch: Branch, kind: Suspension, reason: str, suggestion:
     yield tell(f"{branch.id} is suspended ({kind}): {reason} {suggestion}".strip())
     yield Announce("branch.suspended", reason, {"kind": kind}, branch=branch.id)
     if suggestion:
-        yield Remind(f"overdue/{branch.id}", run.setup.limits.remind_after, Waited(branch.snapshot))
+        yield Remind(
+            f"overdue/{branch.id}", run.settings.limits.remind_after, Waited(branch.snapshot)
+        )
     else:  # A person stopped it.
         yield Cancel(f"overdue/{branch.id}")
 

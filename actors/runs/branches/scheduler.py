@@ -19,9 +19,9 @@ def schedule(run: Run) -> Steps:
     yield from _keep_pace(run)
     for branch in run.branches.values():
         due = branch.tests_pass and not (branch.live or branch.abandoned or branch.appraised)
-        if due and run.grounds.suite and run.setup.appraise and not branch.appraising:
+        if due and run.grounds.suite and run.settings.appraise and not branch.appraising:
             branch.appraising, branch.appraisal_of = True, branch.tested
-            request = RateTests(run.grounds, run.setup.tests.parallel, branch.tree)
+            request = RateTests(run.grounds, run.settings.tests.parallel, branch.tree)
             yield Start(f"appraise/{branch.id}", request)
 
 
@@ -31,7 +31,7 @@ def _start_rounds(run: Run) -> Steps:
         front = min((branch.depth, branch.lap) for branch in live)
         waiting = (b for b in live if b.wants and not b.ticket and (b.depth, b.lap) == front)
         branch = next((b for b in waiting if not _awaits_the_tests(run, b)), None)
-        if not branch or sum(bool(b.ticket) for b in live) >= run.setup.limits.concurrency:
+        if not branch or sum(bool(b.ticket) for b in live) >= run.settings.limits.concurrency:
             return
         if branch.wants == "test" and not run.testable:
             reason = "There are no blind tests to run it against."
@@ -57,10 +57,10 @@ def _start_round(run: Run, branch: Branch) -> Steps:
     exam = assign = None
     if branch.wants != "fork" and run.testable and not run.tester.busy:
         last = branch.inherited.verdict if branch.inherited else ""
-        exam = TestBranch(run.grounds, run.setup.tests.parallel, branch.tree, last)
+        exam = TestBranch(run.grounds, run.settings.tests.parallel, branch.tree, last)
     if branch.wants != "test" and branch.assign:
         assign = branch.last = rounds.dressed(run, branch, branch.assign)
-        assign = replace(assign, paced=run.setup.limits.round == "call")
+        assign = replace(assign, paced=run.settings.limits.round == "call")
     work = Round(
         coder=run.cards["coder"],
         tree=branch.tree,

@@ -24,7 +24,7 @@ def _consult(run: Run, role: str, name: str, assign: Assign, about: Consult) -> 
 
 def blocked(run: Run, block: NeedsAdvice, envelope: Envelope) -> Steps:
     role = envelope.sender.partition("/")[0]
-    if role not in MAKERS or not run.setup.suspension.cognitive:
+    if role not in MAKERS or not run.settings.suspension.cognitive:
         raise Refusal("The supervisor is not taking questions.")
     name = envelope.branch or role
     assign = Assign(
@@ -68,7 +68,7 @@ def inquire(run: Run, branch: Branch) -> Steps:
 
 
 def _choices(run: Run, branch: Branch) -> list[str]:
-    powers = run.setup.suspension.powers
+    powers = run.settings.suspension.powers
     if branch.state != "suspended" or branch.abandoned or branch.stale or run.escalated:
         return []
     return [
@@ -82,7 +82,7 @@ def advance(run: Run) -> Steps:
     """A branch that has just stopped goes to the supervisor first, if that has a power over it."""
     for branch in (branch for branch in run.branches.values() if branch.unruled):
         branch.unruled = False
-        if branch.rulings < run.setup.suspension.tries and (choices := _choices(run, branch)):
+        if branch.rulings < run.settings.suspension.tries and (choices := _choices(run, branch)):
             branch.rulings += 1
             tested = {"feedback": branch.tested.feedback} if branch.tested else {}
             values = {"reason": branch.reason, "choices": ", ".join(choices), "feedback": ""}

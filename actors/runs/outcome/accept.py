@@ -38,7 +38,7 @@ def accept(store: Store, run: Run, source: Branch, decision: Decide, asked: str)
     reverses = into.id == MAIN and into.snapshot == run.accepted and not into.stale
     merge = Merge(
         grounds=run.grounds,
-        parallel=run.setup.tests.parallel,
+        parallel=run.settings.tests.parallel,
         ours=into.snapshot,
         theirs=source.snapshot,
         replace=decision.replace or reverses or source is into,

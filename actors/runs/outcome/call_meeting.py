@@ -22,7 +22,7 @@ def convene(run: Run, store: Store, reason: str, *, waits: bool = True) -> Steps
     run.frozen = {b.id: b.snapshot for b in run.branches.values() if not b.live}
     invited = [run.by, *(run.address(r) for r in AUTHORS if run.author(r).context)]
     invited += [run.address("coder", b.id) for b in run.branches.values() if b.context]
-    call = Convene(id, reason, invited, run.setup.limits.remind_after, run.newest or run.root)
+    call = Convene(id, reason, invited, run.settings.limits.remind_after, run.newest or run.root)
     yield from (Cancel(f"overdue/{name}") for name in run.branches if waits)
     yield from scratch.carry_over(store, run, id)
     yield Send("@chair", call, documents.publish(store, run.id, "evidence", run))

@@ -65,7 +65,7 @@ class _Deciding:
         if changes := decision.strategy.changes:
             self._needs("run", "The strategy concerns the whole run")
             run.strategy = replace(run.strategy, **changes)
-            run.setup = run.strategy.applied(run.setup)
+            run.settings = run.strategy.applied(run.settings)
         target = decision.target or SPEC * (run.latest.state == "suspended")
         stuck = [role for role in AUTHORS if run.author(role).stage == "stuck"]
         if decision.allow and not target:

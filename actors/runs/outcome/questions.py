@@ -28,13 +28,15 @@ MAX_KEPT = 3000  # Of an answer to an agent, which the run's own record holds.
 
 
 def explain(run: Run, store: Store, branch: Branch) -> Steps:
-    if not run.setup.meetings.explain or branch.explained == branch.tree or not branch.context:
+    if not run.settings.meetings.explain or branch.explained == branch.tree or not branch.context:
         return
     branch.explained, branch.explanation = branch.tree, ""
     yield from consults.dismiss(run, "explain", about=branch.id)
     changes = trees.diff(store, run.grounds.start, branch.tree)
-    stack = runner_profiles.of(run.setup.tests)
-    paths = (path_text(c.path) for c in changes if trees.leaf(c.new) and not stack.is_test(c.path))
+    profile = runner_profiles.of(run.settings.tests)
+    paths = (
+        path_text(c.path) for c in changes if trees.leaf(c.new) and not profile.is_test(c.path)
+    )
     if modules := [path for path in paths if path.endswith(SUFFIXES)][:MAX_EXPLAINED]:
         assign = Assign(
             task="explain",
@@ -65,7 +67,7 @@ def prepare(run: Run, store: Store) -> Steps:
     if (work := f"{branch.tree} {run.grounds.suite}") == run.inquired:
         return
     run.inquired, run.exchanges = work, []
-    if not run.setup.meetings.questions:
+    if not run.settings.meetings.questions:
         return
     suite = load_suite(store, run.grounds.suite)
     if suite.questions:
@@ -74,7 +76,7 @@ def prepare(run: Run, store: Store) -> Steps:
             if (heard := screen.prose(text)) != WITHHELD:  # People see it, unanswered.
                 about = Consult("question", branch.id, run.address("tester"), text=text)
                 yield from _put(run, branch, about, heard)
-    if run.setup.suspension.cognitive or run.setup.suspension.powers:
+    if run.settings.suspension.cognitive or run.settings.suspension.powers:
         yield from supervisor.inquire(run, branch)
 
 

@@ -82,7 +82,7 @@ def role_of(run: Run, envelope: Envelope) -> str:
 
 
 def check(run: Run, role: str) -> Steps:
-    author, given = run.author(role), (run.grounds, run.setup.tests.parallel)
+    author, given = run.author(role), (run.grounds, run.settings.tests.parallel)
     sees_start = run.cards["tester"].may_read("start")
     author.stage = "checking"
     if role == "pm":

@@ -33,7 +33,7 @@ def open_version(run: Run, store: Store, by: str, change: str, source: str = "")
     whole = unread = change
     if run.versions and run.latest.step == "new":  # The pm never heard that, held or not.
         unread = f"{documents.load(store, run.latest.change, str)}\n\n{change}".strip()
-    trip = guardrails.admit_task(run.setup.guardrails, unread)
+    trip = guardrails.admit_task(run.settings.guardrails, unread)
     if run.versions:
         yield from controls.halt(run, store, CHANGED)
         whole = documents.load(store, run.latest.requirement, str)
@@ -62,10 +62,12 @@ def advance(run: Run) -> Steps:
         draft.step = "writing"
         said = {"change": draft.change}
         yield from authors.assign(run, "pm", "revise-spec", {}, said, renew=True)
-    if draft.step == "written" and run.setup.spec.align and _has_code(draft):
+    if draft.step == "written" and run.settings.spec.align and _has_code(draft):
         draft.step = "aligning"
         yield from (_align if draft.examples else _ask_for_examples)(run, draft)
-    elif draft.step in ("written", "aligned") and run.setup.confirm and run.setup.spec.confirm:
+    elif (
+        draft.step in ("written", "aligned") and run.settings.confirm and run.settings.spec.confirm
+    ):
         controls.pause(run, "")
         run.confirming = True
     elif draft.step in ("written", "aligned", "confirmed"):

@@ -71,8 +71,8 @@ class RunTests(WorkspaceRequest[Report], frozen=True):
     seconds: int
     observe: Observe | None
 
-    def do(self, place: ExecutionContext) -> Report:
-        runner = Runner.at(place)
+    def do(self, context: ExecutionContext) -> Report:
+        runner = Runner.at(context)
         report, git_trace = self._once(runner, "uncommitted")
         if not clean_tree.asks_for_changes(git_trace):
             return report
@@ -83,11 +83,11 @@ class RunTests(WorkspaceRequest[Report], frozen=True):
         with tempfile.TemporaryDirectory() as name, runner.workspaces.lease(self.tree) as workspace:
             scratch = Path(name)
             site = _site(runner, workspace.path, state)
-            if runner.stack.format == "python":
+            if runner.profile.format == "python":
                 report = _by_python(self, runner, site, scratch)
             else:
-                report = _by_command(self, runner, site, scratch, _chosen(self, runner.stack))
-            if runner.stack.format == "go" and report.cases:
+                report = _by_command(self, runner, site, scratch, _chosen(self, runner.profile))
+            if runner.profile.format == "go" and report.cases:
                 report.cases.update(_ends_of_packages(self, runner, site, scratch, report.cases))
             return report, _read(scratch / GIT_TRACE)
 
@@ -95,38 +95,43 @@ class RunTests(WorkspaceRequest[Report], frozen=True):
 class Verify(WorkspaceRequest[process.Outcome], frozen=True):
     command: str
 
-    def do(self, place: ExecutionContext) -> process.Outcome:
-        done, git_trace = self._once(place, "uncommitted")
+    def do(self, context: ExecutionContext) -> process.Outcome:
+        done, git_trace = self._once(context, "uncommitted")
         if not clean_tree.asks_for_changes(git_trace):
             return done
-        return clean_tree.judged_command(done, lambda state: self._once(place, state)[0])
+        return clean_tree.judged_command(done, lambda state: self._once(context, state)[0])
 
-    def _once(self, place: ExecutionContext, state: GitState) -> tuple[process.Outcome, str]:
+    def _once(self, context: ExecutionContext, state: GitState) -> tuple[process.Outcome, str]:
         """The outcome, and git's trace."""
-        with tempfile.TemporaryDirectory() as name, place.workspaces.lease(self.tree) as workspace:
+        with (
+            tempfile.TemporaryDirectory() as name,
+            context.workspaces.lease(self.tree) as workspace,
+        ):
             scratch = Path(name)
-            site = _site(place, workspace.path, state)
+            site = _site(context, workspace.path, state)
             argv = ["/bin/sh", "-c", self.command]
-            extras = _extras(place, scratch)
-            done = site.run(argv, place.setup.tests.timeout, place.job, extras, MAX_COMMAND_OUTPUT)
+            extras = _extras(context, scratch)
+            done = site.run(
+                argv, context.settings.tests.timeout, context.job, extras, MAX_COMMAND_OUTPUT
+            )
             outcome = process.Outcome(done.exit_code, _relative(site, done.output), done.timed_out)
             return outcome, _read(scratch / GIT_TRACE)
 
 
 class Probe(WorkspaceRequest[str], frozen=True):
-    def do(self, place: ExecutionContext) -> str:
-        return Runner.at(place).toolchain()
+    def do(self, context: ExecutionContext) -> str:
+        return Runner.at(context).toolchain()
 
 
 @dataclass(frozen=True)
 class Runner(ExecutionContext):
     @classmethod
-    def at(cls, place: ExecutionContext) -> "Runner":
-        return cls(place.store, place.workspaces, place.home, place.setup, place.job)
+    def at(cls, context: ExecutionContext) -> "Runner":
+        return cls(context.store, context.workspaces, context.home, context.settings, context.job)
 
     @cached_property
-    def stack(self) -> runner_profiles.RunnerProfile:
-        return runner_profiles.of(self.setup.tests)
+    def profile(self) -> runner_profiles.RunnerProfile:
+        return runner_profiles.of(self.settings.tests)
 
     def run(
         self, tree: str, files: Sequence[str] = (), seconds: int = 0, observe: Observe | None = None
@@ -134,7 +139,7 @@ class Runner(ExecutionContext):
         """With no `files`, the runner finds the tests as the repository's settings say."""
         if any(_PATTERN_LIKE.search(path) for path in files):
             files = ()
-        return execute(self, RunTests(tree, files, seconds or self.setup.tests.timeout, observe))
+        return execute(self, RunTests(tree, files, seconds or self.settings.tests.timeout, observe))
 
     def command(self, tree: str, command: str) -> process.Outcome:
         return execute(self, Verify(tree, command))
@@ -144,24 +149,24 @@ class Runner(ExecutionContext):
         return execute(self, Probe(trees.EMPTY))
 
     def toolchain(self) -> str:
-        stack = self.stack
-        if stack.format == "python":
-            if stack.name == "pytest" and (report := self.run(trees.EMPTY)).cases is None:
+        profile = self.profile
+        if profile.format == "python":
+            if profile.name == "pytest" and (report := self.run(trees.EMPTY)).cases is None:
                 raise Error(f"pytest does not start: {report.output.strip()[-300:]}")
-            return f"{stack.name}, under {python.interpreter(self.setup)}"
-        if not stack.command:
-            tool = detection.unknown_tool(Path(self.setup.repo))
+            return f"{profile.name}, under {python.interpreter(self.settings)}"
+        if not profile.command:
+            tool = detection.unknown_tool(Path(self.settings.repo))
             raise Error(
                 f"The test runner is unknown{f': Folkmoot has none for {tool}' if tool else ''}.",
                 "Set tests.files, and a tests.command that writes a JUnit report.",
             )
-        if absent := [name for name in stack.programs if not programs.find(name)]:
+        if absent := [name for name in profile.programs if not programs.find(name)]:
             raise Error(
                 f"The tests need {absent[0]}, which is not on the PATH.",
                 "Install it, or set another tests.runner.",
             )
-        found = (f"with {programs.find(name)}" for name in stack.programs)
-        return ", ".join([self.setup.tests.command or stack.name, *found])
+        found = (f"with {programs.find(name)}" for name in profile.programs)
+        return ", ".join([self.settings.tests.command or profile.name, *found])
 
 
 _OVERSIZED = f"The tests wrote a report of more than {MAX_REPORT >> 20} MiB."
@@ -173,55 +178,55 @@ def _stopped(exceeded: Exceeded) -> Report:
     return Report(None, said, lack=said)
 
 
-def _chosen(order: RunTests, stack: runner_profiles.RunnerProfile) -> list[str]:
-    paths = map(posixpath.dirname, order.files) if stack.by_folder else order.files
+def _chosen(request: RunTests, profile: runner_profiles.RunnerProfile) -> list[str]:
+    paths = map(posixpath.dirname, request.files) if profile.by_folder else request.files
     return [f"./{path}" for path in dict.fromkeys(paths)]
 
 
 def _ends_of_packages(
-    order: RunTests, runner: Runner, site: SandboxWorkspace, scratch: Path, cases: Cases
+    request: RunTests, runner: Runner, site: SandboxWorkspace, scratch: Path, cases: Cases
 ) -> Cases:
     """A failed test hides the failure of its Go package's `TestMain`, so the others run again."""
     ends = Cases()
     if not has_failures(cases):
         return ends
-    files = filter(runner.stack.is_test, trees.files(runner.store, order.tree))
-    for arguments in native.go_reruns(cases, map(path_text, files), _source(runner, order.tree)):
-        again = _by_command(order, runner, site, scratch, arguments).cases or {}
+    files = filter(runner.profile.is_test, trees.files(runner.store, request.tree))
+    for arguments in native.go_reruns(cases, map(path_text, files), _source(runner, request.tree)):
+        again = _by_command(request, runner, site, scratch, arguments).cases or {}
         ends |= {test: case for test, case in again.items() if case.group}
     return ends
 
 
 def _by_command(
-    order: RunTests, runner: Runner, site: SandboxWorkspace, scratch: Path, arguments: list[str]
+    request: RunTests, runner: Runner, site: SandboxWorkspace, scratch: Path, arguments: list[str]
 ) -> Report:
     runner.toolchain()
-    stack = runner.stack
+    profile = runner.profile
     written = scratch / exchange.REPORT
     env = {"REPORT": str(written)}
-    if stack.helper:
-        env["HELPER"] = str(helper := scratch / stack.helper)
-        helper.write_bytes((runner_profiles.FILES / stack.helper).read_bytes())
-    if stack.report:
-        written = _emptied(site.folder, stack.report)
-    argv = ["/bin/sh", "-c", stack.command, "sh", *arguments]
+    if profile.helper:
+        env["HELPER"] = str(helper := scratch / profile.helper)
+        helper.write_bytes((runner_profiles.FILES / profile.helper).read_bytes())
+    if profile.report:
+        written = _emptied(site.folder, profile.report)
+    argv = ["/bin/sh", "-c", profile.command, "sh", *arguments]
     began = time.monotonic()
     extras = _extras(runner, scratch, **env)
-    done = site.run(argv, order.seconds, runner.job, extras)
+    done = site.run(argv, request.seconds, runner.job, extras)
     if done.exceeded:
         return _stopped(done.exceeded)
     seconds = time.monotonic() - began
-    inside = not stack.report or written.resolve().is_relative_to(site.folder.resolve())
+    inside = not profile.report or written.resolve().is_relative_to(site.folder.resolve())
     if inside and _size(written) > MAX_REPORT:
         return _TOO_LARGE
     report = _relative(site, _read(written)) if inside else ""
-    cases = None if done.timed_out else _cases(runner, order.tree, report)
-    output = report[-process.MAX_OUTPUT :] if stack.format in ("go", "cargo") else done.output
+    cases = None if done.timed_out else _cases(runner, request.tree, report)
+    output = report[-process.MAX_OUTPUT :] if profile.format in ("go", "cargo") else done.output
     return Report(
         cases=cases,
         output=_relative(site, output),
         exit_code=done.exit_code,
-        discounted=stack.format == "json",
+        discounted=profile.format == "json",
         timed_out=done.timed_out,
         seconds=seconds,
     )
@@ -236,39 +241,39 @@ def _source(runner: Runner, tree: str) -> native.Source:
 
 def _cases(runner: Runner, tree: str, report: str) -> Cases | None:
     source = _source(runner, tree)
-    stack = runner.stack
-    if stack.format == "json":
+    profile = runner.profile
+    if profile.format == "json":
         return reported.read(report)
     paths = list(map(path_text, trees.files(runner.store, tree)))
-    if stack.format == "junit":
+    if profile.format == "junit":
         return junit.read(report.encode(), paths)
-    tests = [path for path in paths if stack.is_test(path.encode())]
-    if stack.format == "go":
+    tests = [path for path in paths if profile.is_test(path.encode())]
+    if profile.format == "go":
         return native.go(report, tests, source)
     return native.cargo(report, set(paths), set(tests), source)
 
 
-def _by_python(order: RunTests, runner: Runner, site: SandboxWorkspace, scratch: Path) -> Report:
-    setup = runner.setup
+def _by_python(request: RunTests, runner: Runner, site: SandboxWorkspace, scratch: Path) -> Report:
+    settings = runner.settings
     package = Path(exchange.__file__).parent
     shutil.copytree(package, scratch / exchange.PACKAGE, ignore=shutil.ignore_patterns("*.pyc"))
-    observe = order.observe or Observe()
+    observe = request.observe or Observe()
     orders = {
-        "runner": runner.stack.name,
-        "arguments": shlex.split(runner.stack.arguments),
-        "files": [f"./{path}" for path in order.files],
-        "seconds": order.seconds,
-        "original": "" if site.kind == "bubblewrap" else setup.repo,
+        "runner": runner.profile.name,
+        "arguments": shlex.split(runner.profile.arguments),
+        "files": [f"./{path}" for path in request.files],
+        "seconds": request.seconds,
+        "original": "" if site.kind == "bubblewrap" else settings.repo,
         "original_top": str(site.original_top),
-        "observed": order.observe is not None,
+        "observed": request.observe is not None,
         **msgspec.to_builtins(observe),
     }
     (scratch / exchange.ORDERS).write_text(json.dumps(orders))
-    interpreter = python.interpreter(setup)
+    interpreter = python.interpreter(settings)
     argv = [str(interpreter), "-c", _BOOT, str(scratch)]
-    grace = GRACE if runner.stack.name == "pytest" else 0
+    grace = GRACE if runner.profile.name == "pytest" else 0
     began = time.monotonic()
-    done = site.run(argv, order.seconds + grace, runner.job, _extras(runner, scratch))
+    done = site.run(argv, request.seconds + grace, runner.job, _extras(runner, scratch))
     if done.exceeded:
         return _stopped(done.exceeded)
     notes = set(os.listdir(scratch))
@@ -298,17 +303,21 @@ def _by_python(order: RunTests, runner: Runner, site: SandboxWorkspace, scratch:
     )
 
 
-def _site(place: ExecutionContext, workspace: Path, state: GitState) -> SandboxWorkspace:
-    setup = place.setup
-    if not setup.head:
-        return SandboxWorkspace(setup, workspace, place.home, SIDE)
-    copy = caches_of(setup, place.home) / "history.git"
-    found = history.copy_of(place.store, Path(setup.repo), setup.head, setup.surroundings, copy)
-    return SandboxWorkspace(setup, workspace, place.home, SIDE, state, found)
+def _site(context: ExecutionContext, workspace: Path, state: GitState) -> SandboxWorkspace:
+    settings = context.settings
+    if not settings.head:
+        return SandboxWorkspace(settings, workspace, context.home, SIDE)
+    copy = caches_of(settings, context.home) / "history.git"
+    found = history.copy_of(
+        context.store, Path(settings.repo), settings.head, settings.surroundings, copy
+    )
+    return SandboxWorkspace(settings, workspace, context.home, SIDE, state, found)
 
 
-def _extras(place: ExecutionContext, scratch: Path, **env: str) -> Extras:
-    return for_tests(place.setup, place.job, scratch, GIT_TRACE=str(scratch / GIT_TRACE), **env)
+def _extras(context: ExecutionContext, scratch: Path, **env: str) -> Extras:
+    return for_tests(
+        context.settings, context.job, scratch, GIT_TRACE=str(scratch / GIT_TRACE), **env
+    )
 
 
 def _relative(site: SandboxWorkspace, text: str) -> str:

@@ -37,7 +37,7 @@ class ShowSettings(Operation[Defaults], frozen=True):
 
     def perform(self, caller: Caller) -> Defaults:
         home, given = caller.runtime.home, caller.runtime.defaults
-        setup = configure(caller, home, Overrides()).setup
+        run_settings = configure(caller, home, Overrides()).settings
         layers = (given.flags, given.variables)
         set_above = {
             key
@@ -48,11 +48,11 @@ class ShowSettings(Operation[Defaults], frozen=True):
         set_above |= {key for layer in layers for key in layer}
         return Defaults(
             str(home / settings.FILE),
-            setup.model,
-            Strategy.of(setup),
+            run_settings.model,
+            Strategy.of(run_settings),
             [name for name in ("model", *Strategy.__struct_fields__) if name in set_above],
-            setup.sandbox.enabled,
-            setup.guardrails,
+            run_settings.sandbox.enabled,
+            run_settings.guardrails,
         )
 
 

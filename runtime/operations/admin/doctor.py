@@ -50,12 +50,12 @@ class Doctor(Operation[Diagnosis], frozen=True):
 
     def perform(self, caller: Caller) -> Diagnosis:
         repo, home = caller.folder(self.repo), caller.runtime.home
-        setup = RunSettings(repo=str(repo), model=self.choices.default_model)
+        run_settings = RunSettings(repo=str(repo), model=self.choices.default_model)
         team: dict[str, Card] = {}
 
         def settings() -> str:
-            nonlocal setup, team
-            setup, team, _ = configure(caller, repo, self.choices)
+            nonlocal run_settings, team
+            run_settings, team, _ = configure(caller, repo, self.choices)
             return "valid"
 
         def store() -> str:
@@ -68,25 +68,25 @@ class Doctor(Operation[Diagnosis], frozen=True):
             return f"{home}, format {FORMAT}, {free / 2**30:.1f} GiB free"
 
         def boundary() -> str:
-            found = sandboxes.isolation(setup)
+            found = sandboxes.isolation(run_settings)
             why = "off, by your settings" if found.name == sandboxes.NONE else found.name
-            if found.name == "landlock" and setup.sandbox.kind == "auto":
+            if found.name == "landlock" and run_settings.sandbox.kind == "auto":
                 why += f", since {bubblewrap.unavailable()}"
             if team:
                 trial = RunTool("run_command", str(repo), '{"command": "true"}', self.choices)
                 if not (tried := trial.perform(caller)).ok:
                     raise Error(f"A command does not run under {found.name}: {tried.output[-300:]}")
-            limits = f"A command may use {Limits.of(setup.sandbox)}."
+            limits = f"A command may use {Limits.of(run_settings.sandbox)}."
             return "\n".join([f"{why}. It does not cover:", *found.gaps, limits])
 
         def tests() -> str:
-            own = with_dependencies(setup, os.listdir(bytes(repo)))
+            own = with_dependencies(run_settings, os.listdir(bytes(repo)))
             return Runner(
                 caller.store, caller.runtime.workspaces, home, own, Job(caller.me)
             ).probe()
 
         def server(found: Server) -> str:
-            tools = mcp_servers.describe(found, setup, home, Job(caller.me))
+            tools = mcp_servers.describe(found, run_settings, home, Job(caller.me))
             return f"an MCP server with {len(tools)} tools"
 
         def agent_settings() -> str:
@@ -96,7 +96,7 @@ class Doctor(Operation[Diagnosis], frozen=True):
             return f"coding agents do not load {', '.join(map(path_text, paths))} until: folkmoot trust"
 
         checks = {"store": store, "git": _git, "settings": settings, "sandbox": boundary}
-        checks |= {"tests": tests, "model": lambda: _model(setup, team)}
+        checks |= {"tests": tests, "model": lambda: _model(run_settings, team)}
         findings = [_finding(name, check) for name, check in checks.items()]
         playing = {card.program.name: card for card in team.values() if card.program.command}
         checks = {name: partial(_program, card) for name, card in playing.items()}
@@ -127,14 +127,14 @@ def _program(card: Card) -> str:
     return "\n".join([f"{found} (not started)", *access.exposures(card)])
 
 
-def _model(setup: RunSettings, team: dict[str, Card]) -> str:
+def _model(settings: RunSettings, team: dict[str, Card]) -> str:
     if not team:
         raise Error("It cannot be checked until the settings are valid.")
     if not any(team[role].needs_model for role in MAKERS):
         return "none is needed beyond what the cards name"
-    if not setup.model:
+    if not settings.model:
         raise Error("None is named, and no provider's key is set.", ways())
-    if setup.model.startswith("local"):
+    if settings.model.startswith("local"):
         extras.require("local")
-    catalog.provider_for(setup.model, setup)
-    return f"{setup.model} (not called)"
+    catalog.provider_for(settings.model, settings)
+    return f"{settings.model} (not called)"

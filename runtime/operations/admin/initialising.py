@@ -46,12 +46,14 @@ class Init(Operation[Initialised], frozen=True):
 
     def perform(self, caller: Caller) -> Initialised:
         repo, runtime = caller.folder(self.repo), caller.runtime
-        setup = configure(caller, repo, self.choices).setup
-        isolation, start = sandboxes.require(setup), starting_point(caller, repo)
-        setup = in_repository(caller, setup, start)
-        setup = replace(setup, tests=replace(setup.tests, baseline=True))
-        runner = Runner(caller.store, runtime.workspaces, runtime.home, setup, Job(caller.me))
-        stack = runner.stack
+        run_settings = configure(caller, repo, self.choices).settings
+        isolation, start = sandboxes.require(run_settings), starting_point(caller, repo)
+        run_settings = in_repository(caller, run_settings, start)
+        run_settings = replace(run_settings, tests=replace(run_settings.tests, baseline=True))
+        runner = Runner(
+            caller.store, runtime.workspaces, runtime.home, run_settings, Job(caller.me)
+        )
+        profile = runner.profile
         found = Baseline()
         problem = ""
         try:
@@ -63,32 +65,32 @@ class Init(Operation[Initialised], frozen=True):
         tried = "they could not run" if problem else f"{passed} of {passed + others} passed"
         text = Template(toml.read_text(cards.CONFIGS / "init.toml")).substitute(
             tried=f"When `folkmoot init` tried its tests, {tried}.",
-            runner=_line("runner", stack.name, in_force=bool(passed)),
+            runner=_line("runner", profile.name, in_force=bool(passed)),
             lint=_line("lint", usable or ["make lint"], in_force=bool(usable)),
-            setup=json.dumps(stack.setup),
-            files=json.dumps(stack.files),
+            setup=json.dumps(profile.setup),
+            files=json.dumps(profile.files),
         )
         path = repo / settings.FILE
         if written := not (path.exists() or path.is_symlink()):
             with path.open("x", encoding="utf-8") as file:
                 file.write(text)
         advice = "" if passed else _advice(repo, runner, problem)
-        if not written and set(usable) - set(setup.tests.lint):
+        if not written and set(usable) - set(run_settings.tests.lint):
             line = _line("lint", usable, in_force=True)
             advice = (
                 f"{advice} To hold branches to these linters, set under [tests]: {line}".strip()
             )
-        is_python = stack.format == "python"
+        is_python = profile.format == "python"
         return Initialised(
             file=str(path),
             written=written,
-            runner=stack.name if is_python or stack.command else "unknown",
+            runner=profile.name if is_python or profile.command else "unknown",
             isolation=isolation,
             passed=passed,
             others=others,
             problem=problem,
             advice=advice,
-            environment=str(python.interpreter(setup)) if is_python and not problem else "",
+            environment=str(python.interpreter(run_settings)) if is_python and not problem else "",
             not_counted=not_counted(found),
             lint=lint,
         )
@@ -101,11 +103,11 @@ def _line(key: str, value: object, in_force: bool) -> str:
 
 def _tried_linters(runner: Runner, tree: str) -> tuple[dict[str, str], list[str]]:
     """How each one fared, and those that can run in the sandbox."""
-    setup = runner.setup
+    run_settings = runner.settings
     fared: dict[str, str] = {}
     usable: list[str] = []
-    found = detection.lint_commands(Path(setup.repo), runner.stack.name)
-    for command in dict.fromkeys([*setup.tests.lint, *found]):
+    found = detection.lint_commands(Path(run_settings.repo), runner.profile.name)
+    for command in dict.fromkeys([*run_settings.tests.lint, *found]):
         done = runner.command(tree, command)
         count = sum(map(len, commands.findings(done).values()))
         if done.timed_out or (done.exit_code and not count):
@@ -119,14 +121,14 @@ def _tried_linters(runner: Runner, tree: str) -> tuple[dict[str, str], list[str]
 
 
 def _advice(repo: Path, runner: Runner, problem: str) -> str:
-    stack = runner.stack
-    if stack.format != "python" and not stack.command:
+    profile = runner.profile
+    if profile.format != "python" and not profile.command:
         return "Set tests.files, and a tests.command that writes a JUnit report."
     advice = (
         "Install its dependencies, or mend [tests]."
         if problem
         else "No test passes yet, so only new ones will count."
     )
-    if others := [name for name in detection.fitting_runners(repo) if name != stack.name]:
+    if others := [name for name in detection.fitting_runners(repo) if name != profile.name]:
         advice += f" tests.runner could also be: {', '.join(others)}."
     return advice

@@ -66,25 +66,25 @@ class ShowContext(Operation[Context], frozen=True):
 def _preview(caller: Caller, task: Task, agent: str) -> Told:
     store = caller.store
     with store.read() as txn:
-        sheet = BoardTransaction.to_read(store, txn)
-        project, team = sheet.project(task.project), sheet.crew | sheet.attached
-    repo, (setup, _, _) = configured(caller, project, [])
+        board = BoardTransaction.to_read(store, txn)
+        project, team = board.project(task.project), board.crew | board.attached
+    repo, (settings, _, _) = configured(caller, project, [])
     if agent and agent not in team:
         raise NotFound(f"There is no agent {agent!r}.", f"The team: {', '.join(team)}.")
     if task.wants == CODE and not agent:
-        told = background.for_a_run(caller, setup, briefs.gist(task)).told
+        told = background.for_a_run(caller, settings, briefs.gist(task)).told
         return documents.load(store, told, Told)
     if task.tree is None and project.path:
         task.base = task.tree = line_of(store, project, starting_point(caller, repo).tree).tree
-    found = background.for_a_worker(caller, setup, task, task.tree or "")[1]
+    found = background.for_a_worker(caller, settings, task, task.tree or "")[1]
     able = (name for name, card in team.items() if task.wants in card.handles)
     holder = task.holder * (task.status != "pending")
     name = next((n for n in (agent, holder, task.meant_for, *able) if n in team), "")
     with store.read() as txn:
-        sheet = BoardTransaction.to_read(store, txn)
-        ends = builtin_workers.ends_of(sheet, task) if name in sheet.crew else ()
+        board = BoardTransaction.to_read(store, txn)
+        ends = builtin_workers.ends_of(board, task) if name in board.crew else ()
         card = team.get(name) or cards.shipped("worker")
-        return context.compose(sheet, task, name or "an attached agent", card, found, ends)
+        return context.compose(board, task, name or "an attached agent", card, found, ends)
 
 
 class Brief(msgspec.Struct, frozen=True):
@@ -103,11 +103,11 @@ class ShowBrief(Operation[Brief], frozen=True):
 
     def perform(self, caller: Caller) -> Brief:
         with caller.store.read() as txn:
-            task, sheet = (
+            task, board = (
                 find_task(txn, self.project, self.task),
                 BoardTransaction.to_read(caller.store, txn),
             )
             if caller.me.address.startswith(HUMAN):
-                return Brief(task.id, briefs.full(sheet, task))
-            own = sheet.found(f"held|{caller.me.address}|")
-            return Brief(task.id, briefs.seen_from(sheet, own, task))
+                return Brief(task.id, briefs.full(board, task))
+            own = board.found(f"held|{caller.me.address}|")
+            return Brief(task.id, briefs.seen_from(board, own, task))

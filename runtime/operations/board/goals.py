@@ -128,18 +128,18 @@ class ShowGoal(Operation[Goal], frozen=True):
         catch_up(caller)
         caller.kernel.poll(lambda txn: _find(txn, self.goal).entries > self.seen or None, self.wait)
         with caller.store.read() as txn:
-            sheet, task = BoardTransaction.to_read(caller.store, txn), _find(txn, self.goal)
+            board, task = BoardTransaction.to_read(caller.store, txn), _find(txn, self.goal)
             entries = ENTRIES.backwards(txn, f"{task.id}|")
             chat = (e for e in entries if isinstance(e, Comment | Checkpoint | Review | Output))
             reports = (
                 trees.content(caller.store, o.file)
-                for o in sheet.outputs(task)
+                for o in board.outputs(task)
                 if o.name == "report.md"
             )
             return Goal(
                 **msgspec.structs.asdict(_view(txn, task)),
-                must_haves=goals.must_haves(sheet, task),
-                tasks=[task_view(child) for child in sheet.found(f"under|{task.id}|")],
+                must_haves=goals.must_haves(board, task),
+                tasks=[task_view(child) for child in board.found(f"under|{task.id}|")],
                 chat=list[AnyEntry](islice(chat, MAX_CHAT))[::-1],
                 report=next(reports, b"").decode(errors="replace"),
                 usage=spent(txn, task.id),

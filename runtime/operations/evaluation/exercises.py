@@ -34,14 +34,16 @@ class TryExercise(Operation[Trial], frozen=True):
     def perform(self, caller: Caller) -> Trial:
         runtime, exercise = caller.runtime, self.exercise
         found = configure(caller, runtime.home, self.choices)
-        setup = found.setup
-        key = key_of(self.name, exercise, self.strategy, found.team, setup.model, setup.limits)
+        settings = found.settings
+        key = key_of(
+            self.name, exercise, self.strategy, found.team, settings.model, settings.limits
+        )
         with caller.store.read() as txn:
             trial = TRIALS.get(txn, key)
         if trial and trial.done:
             return trial
         if not trial:
-            ready(caller, setup, found.team, ())
+            ready(caller, settings, found.team, ())
             trial = Trial(
                 task=exercise.id,
                 strategy=self.strategy,
@@ -61,7 +63,7 @@ class TryExercise(Operation[Trial], frozen=True):
         attempt = Attempt(
             caller=own,
             trial=trial,
-            found=found._replace(setup=replace(setup, repo=trial.folder)),
+            found=found._replace(settings=replace(settings, repo=trial.folder)),
             choices=self.choices,
             requirement=exercise.requirement,
             start=lambda: start.perform(own).run,

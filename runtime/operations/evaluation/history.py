@@ -38,16 +38,16 @@ Name = Annotated[str, Meta(description="Another name starts afresh.")]
 def _configured(caller: Caller, folder: str, choices: Overrides) -> Configured:
     repo = caller.folder(folder)
     found = configure(caller, repo, choices)
-    sandboxes.require(found.setup)
-    setup = with_dependencies(found.setup, starting_point(caller, repo).ignored)
+    sandboxes.require(found.settings)
+    settings = with_dependencies(found.settings, starting_point(caller, repo).ignored)
     # A commit is chosen by its tests alone, so it is judged by them alone.
-    tests = replace(setup.tests, baseline=True, lint=(), verify=())
-    return found._replace(setup=replace(setup, tests=tests, hooks=()))
+    tests = replace(settings.tests, baseline=True, lint=(), verify=())
+    return found._replace(settings=replace(settings, tests=tests, hooks=()))
 
 
-def _study(caller: Caller, setup: RunSettings, commit: str) -> Study:
+def _study(caller: Caller, settings: RunSettings, commit: str) -> Study:
     runtime = caller.runtime
-    runner = Runner(caller.store, runtime.workspaces, runtime.home, setup, Job(caller.me))
+    runner = Runner(caller.store, runtime.workspaces, runtime.home, settings, Job(caller.me))
     return Study(runner, commit)
 
 
@@ -67,12 +67,12 @@ class FindCommit(Operation[Eligibility], frozen=True):
     choices: Overrides = Overrides()
 
     def perform(self, caller: Caller) -> Eligibility:
-        setup = _configured(caller, self.repo, self.choices).setup
+        settings = _configured(caller, self.repo, self.choices).settings
         ids = commits.newest(caller.folder(self.repo), MAX_COMMITS)
         if self.after and self.after not in ids:
             raise Error(f"Commit {self.after[:10]} is no longer on the repository's branch.")
         for id in ids[ids.index(self.after) + 1 if self.after else 0 :]:
-            study = _study(caller, setup, id)
+            study = _study(caller, settings, id)
             if study.may_change_both():
                 return Eligibility(id, title_of(study.requirement), study.why_not_eligible())
         return Eligibility("")
@@ -108,9 +108,9 @@ class ReplayCommit(Operation[Replay], frozen=True):
     wait: Wait = 10
 
     def perform(self, caller: Caller) -> Replay:
-        setup = _configured(caller, self.repo, self.choices).setup
-        study = _study(caller, setup, self.commit)
-        key = key_of(self.name, setup.repo, self.commit, self.broken, setup.tests)
+        settings = _configured(caller, self.repo, self.choices).settings
+        study = _study(caller, settings, self.commit)
+        key = key_of(self.name, settings.repo, self.commit, self.broken, settings.tests)
         own = Caller(caller.runtime, caller.me, key)
         with caller.store.read() as txn:
             replay = REPLAYS.get(txn, key)
@@ -130,21 +130,21 @@ class ReplayCommit(Operation[Replay], frozen=True):
 
     def _begin(self, caller: Caller, study: Study) -> Replay:
         play, left_out = study.broken_play() if self.broken else (study.play(), "")
-        setup = study.runner.setup
+        settings = study.runner.settings
         # No model is called, and guardrails are for what a model might do.
-        setup = replace(
-            setup,
+        settings = replace(
+            settings,
             model="",
             appraise=False,
             guardrails=(),
             spec=Planning(align=False, confirm=False),
             meetings=Meetings(explain=False, questions=False),
-            suspension=replace(setup.suspension, powers=(), cognitive=False),
-            limits=replace(setup.limits, depth=0),
+            suspension=replace(settings.suspension, powers=(), cognitive=False),
+            limits=replace(settings.limits, depth=0),
         )
         shipped = {role: cards.shipped(role) for role in (*ROLES, "branch")}
         team = maintainers.cast(caller.store, play, shipped)
-        run = begin_run(caller, study.requirement, study.start, "", setup, team)
+        run = begin_run(caller, study.requirement, study.start, "", settings, team)
         return Replay(commit=self.commit, left_out=left_out, run=run)
 
 
@@ -199,26 +199,33 @@ class TryCommit(Operation[Trial], frozen=True):
 
     def perform(self, caller: Caller) -> Trial:
         found = _configured(caller, self.repo, self.choices)
-        study = _study(caller, found.setup, self.commit)
-        setup = study.runner.setup
-        same = (setup.repo, self.commit, self.strategy, found.team, setup.model, setup.limits)
+        study = _study(caller, found.settings, self.commit)
+        settings = study.runner.settings
+        same = (
+            settings.repo,
+            self.commit,
+            self.strategy,
+            found.team,
+            settings.model,
+            settings.limits,
+        )
         own = Caller(caller.runtime, caller.me, key_of(self.name, *same))
         with caller.store.read() as txn:
             trial = TRIALS.get(txn, own.key)
         if trial and trial.done:
             return trial
         if not trial:
-            ready(caller, setup, found.team, ())
+            ready(caller, settings, found.team, ())
             cases = len(study.after.passed)
             model = model_of(found)
             trial = Trial(task=self.commit[:10], strategy=self.strategy, model=model, cases=cases)
         attempt = Attempt(
             caller=own,
             trial=trial,
-            found=found._replace(setup=setup),
+            found=found._replace(settings=settings),
             choices=self.choices,
             requirement=study.requirement,
-            start=lambda: begin_run(own, study.requirement, study.start, "", setup, found.team),
+            start=lambda: begin_run(own, study.requirement, study.start, "", settings, found.team),
             grade=study.grade,
             tree=study.start,
         )

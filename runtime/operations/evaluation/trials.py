@@ -70,7 +70,7 @@ def key_of(*same: object) -> str:
 
 def model_of(found: Configured) -> str:
     coder = found.team["coder"]
-    return coder.program.name or coder.model or found.setup.model
+    return coder.program.name or coder.model or found.settings.model
 
 
 class _Ended(NamedTuple):
@@ -142,7 +142,7 @@ class Attempt:
         """The coder alone, with the whole run's budget, and the steps of all three roles."""
         caller = self.caller
         kernel, me = caller.kernel, caller.me
-        setup, team, _ = self.found
+        settings, team, _ = self.found
         self.trial.run = run = f"solo-{caller.key[:10]}"
         coder = team["coder"]
         address = f"solo/{run}"
@@ -152,7 +152,7 @@ class Attempt:
             role="solo",
             prompt=prompts.prompt("solo" if self.tree == trees.EMPTY else "solo-in-repository"),
             sends={"person": ("notice", "response", "halted")},
-            temperament=replace(coder.temperament, tokens=setup.limits.tokens, steps=steps),
+            temperament=replace(coder.temperament, tokens=settings.limits.tokens, steps=steps),
         )
         assign = Assign(
             task="solo-task",
@@ -165,7 +165,7 @@ class Attempt:
         )
         spawn = hire(address, card)
         spawn.run = run
-        kernel.submit(me, [Put(RUN_SETTINGS, run, setup)])
+        kernel.submit(me, [Put(RUN_SETTINGS, run, settings)])
         kernel.submit(me, [spawn, Send(address, assign, run=run, id=caller.key)], caller.key)
         with caller.store.read() as txn:
             halted = not has_work(txn, run) and not answer_to(txn, caller.key)

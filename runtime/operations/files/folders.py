@@ -52,11 +52,11 @@ class RunTool(Operation[Result], frozen=True):
         # A file tool reads no settings, so it can mend a broken folkmoot.toml.
         on_files = self.name in TOOLS and self.name != RunCommand.NAME
         choices = Overrides(files=False) if on_files else self.choices
-        setup = configure(caller, folder, choices).setup
-        setup = with_dependencies(setup, os.listdir(bytes(folder)))
+        settings = configure(caller, folder, choices).settings
+        settings = with_dependencies(settings, os.listdir(bytes(folder)))
         if self.name == LoadSkill.NAME:
-            setup = background.gather(caller, setup, setup.repo, setup.repo, "")[0]
-        return caller.errand(UseTool(self.name, caller.store.put(args.encode()), setup), Result)
+            settings = background.gather(caller, settings, settings.repo, settings.repo, "")[0]
+        return caller.errand(UseTool(self.name, caller.store.put(args.encode()), settings), Result)
 
 
 class Trusted(msgspec.Struct, frozen=True):

@@ -48,8 +48,8 @@ class SaveFile(Saving, frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Saved:
         # It reads no settings, so it can mend a broken folkmoot.toml.
-        setup = configure(caller, caller.folder(self.dir), Overrides(files=False)).setup
-        errand = UseTool(Save.NAME, caller.store.put(self.arguments()), setup)
+        settings = configure(caller, caller.folder(self.dir), Overrides(files=False)).settings
+        errand = UseTool(Save.NAME, caller.store.put(self.arguments()), settings)
         return self.saved(caller.errand(errand, Result))
 
 

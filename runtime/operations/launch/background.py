@@ -21,7 +21,7 @@ MAX_WORKSPACE = 4000
 
 
 def gather(
-    caller: Caller, setup: RunSettings, directory: str, place: str, text: str
+    caller: Caller, settings: RunSettings, directory: str, place: str, text: str
 ) -> tuple[RunSettings, Background]:
     """`setup` comes back with the active skills, as they are now."""
     store, found = caller.store, skills.found(caller.runtime.home, directory)
@@ -37,43 +37,45 @@ def gather(
     with store.read() as txn:
         matches = lessons.matching(txn, place, text)
     background = Background(
-        guardrails={rule.name: rule.action for rule in setup.guardrails if rule.action != "off"},
+        guardrails={rule.name: rule.action for rule in settings.guardrails if rule.action != "off"},
         lessons=matches,
         skills={name: skill.description for name, (_, skill) in active.items()},
         skipped=skipped,
     )
-    return replace(setup, skills=trees.put_listing(store, folders)), background
+    return replace(settings, skills=trees.put_listing(store, folders)), background
 
 
-def for_a_run(caller: Caller, setup: RunSettings, requirement: str) -> RunSettings:
-    setup, background = gather(caller, setup, setup.repo, setup.repo, requirement)
+def for_a_run(caller: Caller, settings: RunSettings, requirement: str) -> RunSettings:
+    settings, background = gather(caller, settings, settings.repo, settings.repo, requirement)
     with caller.store.read() as txn:
         told = context.for_a_run(
             background, BoardTransaction.to_read(caller.store, txn).limits.context
         )
     logged = documents.publish(caller.store, "", "board", told)
-    return replace(setup, experience=told.prompt, told=logged)
+    return replace(settings, experience=told.prompt, told=logged)
 
 
 def for_a_worker(
-    caller: Caller, setup: RunSettings, task: Task, tree: str
+    caller: Caller, settings: RunSettings, task: Task, tree: str
 ) -> tuple[RunSettings, Background]:
     store, home = caller.store, caller.runtime.home
     with store.read() as txn:
-        sheet = BoardTransaction.to_read(store, txn)
-        project, place = sheet.project(task.project), sheet.place_of(task)
-        subject = sheet.task(task.terms.about) if task.duty else task
+        board = BoardTransaction.to_read(store, txn)
+        project, place = board.project(task.project), board.place_of(task)
+        subject = board.task(task.terms.about) if task.duty else task
     about = briefs.gist(subject) * context.learns(task)
-    setup, background = gather(caller, setup, project.path, place, about)
+    settings, background = gather(caller, settings, project.path, place, about)
     name, protocol = workflows.protocol(home, project.path, subject.terms.type)
     hits, skipped = list[tuple[str, str]](), background.skipped
     try:
         hits = (
-            _hits(knowledge.written(store, tree, setup, home, lambda: None), about) if about else []
+            _hits(knowledge.written(store, tree, settings, home, lambda: None), about)
+            if about
+            else []
         )
     except Error as error:
         skipped = [*skipped, f"Knowledge: {error}"]
-    return setup, replace(
+    return settings, replace(
         background,
         protocol=(name, str(protocol) * task.reviewable),
         workspace=clip(prompts.workspace(store, tree), MAX_WORKSPACE) if tree else "",

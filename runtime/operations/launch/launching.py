@@ -59,7 +59,7 @@ def effects(runtime: Runtime) -> list[Effect[Any]]:
 def configured(caller: Caller, project: Project, verify: list[str]) -> tuple[Path, Configured]:
     repo = caller.folder(project.path) if project.path else caller.runtime.home
     flags: dict[str, Any] = {"model": project.model} if project.model else {}
-    own = configure(caller, repo, Overrides(flags)).setup
+    own = configure(caller, repo, Overrides(flags)).settings
     # As flags, these hold when the run is resumed too.
     flags["tests"] = {"verify": [*own.tests.verify, *verify]}
     flags["suspension"] = {"knowledge": [*own.suspension.knowledge, *project.knowledge]}
@@ -70,61 +70,61 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
     """An agent in another process has no files here, so its commands run on the main line."""
     caller, store = Caller(runtime, job.owner, ""), runtime.store
     with store.read() as txn:
-        sheet = BoardTransaction.to_read(store, txn)
-        task = sheet.task(request.task)
-        project, outputs = sheet.project(task.project), sheet.outputs(task)
-    repo, (setup, _, _) = configured(caller, project, [])
+        board = BoardTransaction.to_read(store, txn)
+        task = board.task(request.task)
+        project, outputs = board.project(task.project), board.outputs(task)
+    repo, (settings, _, _) = configured(caller, project, [])
     protocol = workflows.protocol(runtime.home, project.path, task.terms.type)[1]
     if not project.path:
-        setup = replace(setup, repo=WORKSPACE)
+        settings = replace(settings, repo=WORKSPACE)
     elif task.terms.verify or (task.tree is None and protocol.sources):
         found = starting_point(caller, repo)
-        setup = in_repository(caller, setup, found)
+        settings = in_repository(caller, settings, found)
         if task.tree is None:
             task.base = task.tree = line_of(store, project, found.tree).tree
     if task.terms.verify:
-        sandboxes.require(setup)
-    runner = Runner(store, runtime.workspaces, runtime.home, setup, job)
+        sandboxes.require(settings)
+    runner = Runner(store, runtime.workspaces, runtime.home, settings, job)
     return Checked(checks.problems(runner, task, outputs, protocol))
 
 
 def _launch(caller: Caller, request: Launch) -> Launched:
     store = caller.store
     with store.read() as txn:
-        sheet = BoardTransaction.to_read(store, txn)
-        task, project = sheet.task(request.task), sheet.project(request.project)
+        board = BoardTransaction.to_read(store, txn)
+        task, project = board.task(request.task), board.project(request.project)
     if request.run and not project.path:
         raise Error("A code task needs a project.", "Move it to one.")
-    repo, (setup, team, agents) = configured(caller, project, task.terms.verify)
+    repo, (settings, team, agents) = configured(caller, project, task.terms.verify)
     playing = (not team[role].needs_model for role in MAKERS)
-    if not (setup.model or (all(playing) if request.run else request.own_model)):
+    if not (settings.model or (all(playing) if request.run else request.own_model)):
         ways = "Give the service a key or --model, or use `folkmoot project set ID --model`."
         raise Error("No model is named, and no provider's key is set.", ways)
     if request.run:
-        ready(caller, setup, team, agents)
+        ready(caller, settings, team, agents)
     else:
-        sandboxes.require(setup)
+        sandboxes.require(settings)
     if not task.duty:  # Its subject was admitted, or will be.
-        guardrails.admit_task(setup.guardrails, documents.load(store, request.requirement, str))
+        guardrails.admit_task(settings.guardrails, documents.load(store, request.requirement, str))
     line, start = request.line, trees.EMPTY
     if project.path:
         found = starting_point(caller, repo)
         line = line_of(store, replace(project, line=line), found.tree)
-        setup, start = in_repository(caller, setup, found), line.tree
+        settings, start = in_repository(caller, settings, found), line.tree
     else:
-        setup = replace(setup, repo=WORKSPACE, hooks=())
-    start, conflicts = built_on(store, runner_profiles.of(setup.tests), start, request.over)
+        settings = replace(settings, repo=WORKSPACE, hooks=())
+    start, conflicts = built_on(store, runner_profiles.of(settings.tests), start, request.over)
     if conflicts:
         return Launched(start, request.line, request.line, "", conflicts)
-    setup = replace(setup, attended=True, project=project.id)
+    settings = replace(settings, attended=True, project=project.id)
     team |= {role: cards.shipped(role) for role in ("manager", "chair")}
     start, ref = start if request.tree is None else request.tree, ""
     if request.run:
-        setup = background.for_a_run(caller, setup, briefs.gist(task))
+        settings = background.for_a_run(caller, settings, briefs.gist(task))
     else:
-        setup, found = background.for_a_worker(caller, setup, task, start)
+        settings, found = background.for_a_worker(caller, settings, task, start)
         ref = documents.publish(store, "", "board", found)
-    prepared = documents.publish(store, "", "desk", Prepared(setup, team, ref))
+    prepared = documents.publish(store, "", "desk", Prepared(settings, team, ref))
     return Launched(start, request.line, line, prepared)
 
 

@@ -29,7 +29,7 @@ from ..base import Caller
 
 
 class Configured(NamedTuple):
-    setup: RunSettings
+    settings: RunSettings
     team: dict[str, Card]
     agents: tuple[Plugin, ...]
 
@@ -40,7 +40,7 @@ def configure(caller: Caller, repo: Path, own: Overrides, origin: str = "") -> C
     if strangers := chosen.keys() - set(ROLES):
         raise Error(f"A run has no role {min(strangers)!r}.", f"Its roles: {', '.join(ROLES)}.")
     environment = python.environment(repo, choices.environment)
-    setup = RunSettings(
+    run_settings = RunSettings(
         repo=str(repo),
         origin=origin,
         hooks=found.hooks,
@@ -60,13 +60,14 @@ def configure(caller: Caller, repo: Path, own: Overrides, origin: str = "") -> C
         chosen=msgspec.json.encode(choices),
     )
     team = {role: cards.shipped(role) for role in (*ROLES, "branch")} | chosen
-    if not (setup.sandbox.enabled and sandboxes.unavailable(setup.sandbox)):
+    if not (run_settings.sandbox.enabled and sandboxes.unavailable(run_settings.sandbox)):
         exposed = dict.fromkeys(line for card in chosen.values() for line in access.exposures(card))
         exposed |= dict.fromkeys(_needing_trust(repo, chosen))
-        setup = replace(
-            setup, isolation=(replace(sandboxes.isolation(setup), exposed=(*exposed,)),)
+        run_settings = replace(
+            run_settings,
+            isolation=(replace(sandboxes.isolation(run_settings), exposed=(*exposed,)),),
         )
-    return Configured(setup, team, found.agents)
+    return Configured(run_settings, team, found.agents)
 
 
 def _has_pytest(repo: Path, environment: str) -> bool:
@@ -95,12 +96,12 @@ def ways() -> str:
 
 
 def ready(
-    caller: Caller, setup: RunSettings, team: dict[str, Card], agents: Sequence[Plugin]
+    caller: Caller, run_settings: RunSettings, team: dict[str, Card], agents: Sequence[Plugin]
 ) -> None:
-    if not setup.model and any(team[role].needs_model for role in MAKERS):
+    if not run_settings.model and any(team[role].needs_model for role in MAKERS):
         raise Error("No model is named, and no provider's key is set.", ways())
-    sandboxes.require(setup)
-    if setup.cluster.scheduler:
+    sandboxes.require(run_settings)
+    if run_settings.cluster.scheduler:
         extras.require("cluster")
     for card in team.values():
         if card.mcp:
@@ -110,28 +111,30 @@ def ready(
     for source in filter(None, (card.plugin for card in team.values())):
         loading.agent_class(source)
     with caller.runtime.managing:
-        caller.runtime.roster.welcome(agents, setup.hooks)
+        caller.runtime.roster.welcome(agents, run_settings.hooks)
 
 
 def starting_point(caller: Caller, repo: Path) -> Scan:
     return look(caller.store, caller.runtime.home, repo, is_clutter)
 
 
-def with_dependencies(setup: RunSettings, ignored: list[bytes]) -> RunSettings:
+def with_dependencies(run_settings: RunSettings, ignored: list[bytes]) -> RunSettings:
     """`setup` with the folders of dependencies that workspaces borrow from the repository."""
     lent = tuple(
         name
         for name in map(path_text, ignored)
-        if any(fnmatch.fnmatch(name.rpartition("/")[2], p) for p in setup.sandbox.dependencies)
+        if any(
+            fnmatch.fnmatch(name.rpartition("/")[2], p) for p in run_settings.sandbox.dependencies
+        )
     )
-    return replace(setup, lent=lent)
+    return replace(run_settings, dependency_dirs=lent)
 
 
-def in_repository(caller: Caller, setup: RunSettings, start: Scan) -> RunSettings:
+def in_repository(caller: Caller, run_settings: RunSettings, start: Scan) -> RunSettings:
     """`setup` with all that tests find besides the snapshot `start`."""
-    repo = Path(setup.repo)
+    repo = Path(run_settings.repo)
     return replace(
-        with_dependencies(setup, start.ignored),
+        with_dependencies(run_settings, start.ignored),
         head=git.head(repo),
         surroundings=surroundings.of_folder(caller.store, caller.runtime.home, repo),
     )

@@ -310,7 +310,7 @@ class DecideMeeting(Operation[Outcome], frozen=True):
                 caller,
                 f"the strategy of run {run.id}",
                 self.seen,
-                lambda caller: Strategy.of(caller.run(meeting.run).setup),
+                lambda caller: Strategy.of(caller.run(meeting.run).settings),
             )
         with guard:
             done = caller.ask("@chair", decide, meeting.run, ref, resumes=resumes).open(Decided)

@@ -53,10 +53,12 @@ class Started(msgspec.Struct, frozen=True):
 
 
 def _started(
-    caller: Caller, run: str, setup: RunSettings, skipped: Sequence[Skipped] = ()
+    caller: Caller, run: str, run_settings: RunSettings, skipped: Sequence[Skipped] = ()
 ) -> Started:
-    served, exposed = bool(caller.runtime.url), setup.isolation[-1].exposed
-    return Started(run, setup.model, setup.sandbox.enabled, served, [*skipped], exposed)
+    served, exposed = bool(caller.runtime.url), run_settings.isolation[-1].exposed
+    return Started(
+        run, run_settings.model, run_settings.sandbox.enabled, served, [*skipped], exposed
+    )
 
 
 def _requirement(given: str) -> str:
@@ -71,31 +73,34 @@ def _reconfigure(
     caller: Caller, run: Run, own: Overrides, confirm: bool, attended: bool
 ) -> Configured:
     """The settings as they are now, over the flags that the run was last given."""
-    was = run.setup
+    was = run.settings
     choices = own.over(msgspec.json.decode(was.chosen, type=Overrides))
-    setup, team, agents = configure(caller, Path(was.repo), choices, was.origin)
-    tests = setup.tests
+    run_settings, team, agents = configure(caller, Path(was.repo), choices, was.origin)
+    tests = run_settings.tests
     if tests.runner != was.tests.runner and (was.tests.runner != "other" or was.tests.command):
         # Its tests are written for the runner that it began with, if it had one.
         tests = replace(tests, runner=was.tests.runner, invocation=was.tests.invocation)
-    setup = replace(
-        setup,
-        model=setup.model or was.model,
+    run_settings = replace(
+        run_settings,
+        model=run_settings.model or was.model,
         confirm=confirm,
         attended=attended or bool(caller.runtime.url),
         project=was.project,
         tests=tests,
         head=was.head,
         surroundings=was.surroundings,
-        isolation=(*(i for i in was.isolation if i not in setup.isolation), *setup.isolation),
+        isolation=(
+            *(i for i in was.isolation if i not in run_settings.isolation),
+            *run_settings.isolation,
+        ),
         record=was.record,
-        lent=was.lent,
+        dependency_dirs=was.dependency_dirs,
         skills=was.skills,
         experience=was.experience,
         told=was.told,
     )
-    ready(caller, setup, team, agents)
-    return Configured(setup, team, agents)
+    ready(caller, run_settings, team, agents)
+    return Configured(run_settings, team, agents)
 
 
 def begin_run(
@@ -103,13 +108,15 @@ def begin_run(
     requirement: str,
     tree: str,
     kind: str,
-    setup: RunSettings,
+    run_settings: RunSettings,
     team: dict[str, Card],
 ) -> str:
     """Start a run from `tree`, once for the caller's key. Returns its id."""
     run = run_id(caller.me.address, caller.key)
     title = title_of(requirement)
-    begin = Begin(title=title, tree=tree, head=setup.head, kind=kind, setup=setup, cards=team)
+    begin = Begin(
+        title=title, tree=tree, head=run_settings.head, kind=kind, settings=run_settings, cards=team
+    )
     ref = documents.publish(caller.store, run, "requirement", requirement)
     send = Send("@manager", begin, ref, run=run, id=caller.key)
     cast: list[Instruction] = [
@@ -154,22 +161,22 @@ class StartRun(Operation[Started], frozen=True):
             raise Error(f"{self.record!r} is not an absolute path.")
         origin = git.without_password(self.repo) if git.is_url(self.repo) else ""
         with caller.repository(self.repo) as repo:
-            setup, team, agents = configure(caller, repo, choices, origin)
-            ready(caller, setup, team, agents)
-            guardrails.admit_task(setup.guardrails, text)
+            run_settings, team, agents = configure(caller, repo, choices, origin)
+            ready(caller, run_settings, team, agents)
+            guardrails.admit_task(run_settings.guardrails, text)
             found = starting_point(caller, repo)
-            setup = in_repository(caller, setup, found)
+            run_settings = in_repository(caller, run_settings, found)
             catch_up(caller)  # The last run may have taught something.
-            setup = background.for_a_run(caller, setup, text)
-        setup = replace(
-            setup,
-            model=setup.model * any(team[role].needs_model for role in ROLES),
+            run_settings = background.for_a_run(caller, run_settings, text)
+        run_settings = replace(
+            run_settings,
+            model=run_settings.model * any(team[role].needs_model for role in ROLES),
             confirm=self.confirm,
             attended=self.attended or bool(caller.runtime.url),
             record=self.record,
         )
-        run = begin_run(caller, text, found.tree, self.kind, setup, team)
-        return _started(caller, run, setup, found.skipped)
+        run = begin_run(caller, text, found.tree, self.kind, run_settings, team)
+        return _started(caller, run, run_settings, found.skipped)
 
     def _confine(self, caller: Caller) -> str:
         """Only an owner says which folders agents may read. Returns the project's model."""
@@ -254,20 +261,22 @@ class ResumeRun(Operation[Started], frozen=True):
 
     def _resume(self, caller: Caller) -> Started:
         run = caller.run(self.run)
-        confirm = run.setup.confirm and self.confirm
-        setup, team, _ = _reconfigure(caller, run, self.choices, confirm, self.attended)
+        confirm = run.settings.confirm and self.confirm
+        run_settings, team, _ = _reconfigure(caller, run, self.choices, confirm, self.attended)
         proceed = ResumeWithSettings(
-            setup=setup, cards=team, objection=self.objection, confirmed=self.confirmed
+            settings=run_settings, cards=team, objection=self.objection, confirmed=self.confirmed
         )
         send = Send("@manager", proceed, priority=Priority.CRITICAL, run=run.id, id=caller.key)
         # The settings go in first, for the steps that were cut off and start again on waking.
         caller.kernel.submit(
-            caller.me, [Put(RUN_SETTINGS, run.id, run.strategy.applied(setup)), send], caller.key
+            caller.me,
+            [Put(RUN_SETTINGS, run.id, run.strategy.applied(run_settings)), send],
+            caller.key,
         )
         caller.kernel.redeliver(run.id)
         caller.kernel.wake(run.id)
         caller.kernel.ask(caller.me, send)
-        return _started(caller, run.id, setup)
+        return _started(caller, run.id, run_settings)
 
 
 class ContinueRun(Operation[Started], frozen=True):
@@ -284,7 +293,9 @@ class ContinueRun(Operation[Started], frozen=True):
 
     def perform(self, caller: Caller) -> Started:
         text, run = _requirement(self.requirement), caller.run(self.run)
-        setup, team, _ = _reconfigure(caller, run, self.choices, self.confirm, self.attended)
+        run_settings, team, _ = _reconfigure(caller, run, self.choices, self.confirm, self.attended)
         ref = documents.publish(caller.store, run.id, "requirement", text)
-        caller.ask("@manager", FollowUp(setup=setup, cards=team), run.id, ref, resumes=True)
-        return _started(caller, run.id, setup)
+        caller.ask(
+            "@manager", FollowUp(settings=run_settings, cards=team), run.id, ref, resumes=True
+        )
+        return _started(caller, run.id, run_settings)

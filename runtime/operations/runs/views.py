@@ -158,7 +158,7 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
     ]
     checkers = {run.address("branch", name): f"{name}: " for name in run.branches}
     checkers[run.address("manager")] = ""
-    models = (run.cards[role].model or run.setup.model for role in ("pm", "coder", "tester"))
+    models = (run.cards[role].model or run.settings.model for role in ("pm", "coder", "tester"))
     return RunView(
         run=run.id,
         state=run.state,
@@ -166,11 +166,11 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
         branches=branch_views(run, activities),
         agents=agents,
         title=run.title,
-        repo=run.setup.origin or run.setup.repo,
+        repo=run.settings.origin or run.settings.repo,
         kind=run.kind,
         version=run.version,
         created=run.created,
-        model=run.setup.model,
+        model=run.settings.model,
         replayed=any(model.startswith("replay:") for model in models),
         interrupted=interrupted,
         queued=kernel.is_queued(run.id),
@@ -178,10 +178,10 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
         awaits_confirmation=run.confirming,
         spec_digest=spec_digest(run),
         approvals=waiting(txn, run.id),
-        strategy=Strategy.of(run.setup),
+        strategy=Strategy.of(run.settings),
         accepted=run.accepted or None,
-        project=run.setup.project,
-        sandboxed=run.setup.sandbox.enabled,
+        project=run.settings.project,
+        sandboxed=run.settings.sandbox.enabled,
         usage=sum((activity.usage for activity in activities), Usage()),
         checks=[label + progress[who] for who, label in checkers.items() if who in progress],
     )
