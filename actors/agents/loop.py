@@ -28,7 +28,6 @@ from .control_tools.reports import AskForHelp, GiveUp, Todo
 from .external.effect import Work
 from .messages import (
     ACTIVITY,
-    GAVE_UP,
     RUN_CONTROLS,
     Advised,
     Asks,
@@ -337,7 +336,7 @@ def _plan(turn: AgentTurn, todo: Todo) -> Steps:
 def _report(turn: AgentTurn, report: Arguments) -> Steps:
     turn.close_calls("Not run: you had already handed in.")
     if isinstance(report, GiveUp):
-        yield from turn.stuck(f"{GAVE_UP} {report.tried}", report.suggestion)
+        yield from turn.stuck(f"It gave up: {report.tried}", report.suggestion, gave_up=True)
         return
     yield from waits.unblocked(turn)
     _phase(turn, "report")

@@ -18,7 +18,6 @@ from .control_tools.reports import Item
 
 LOOP, PLUGIN = "agent", "plugin"
 BY_PROGRAM = "program:"  # How the `model` of a coding agent's message begins.
-GAVE_UP = "It gave up:"
 Block = Literal["technical", "cognitive", "risk"]
 
 
@@ -91,6 +90,7 @@ class AssignmentFailed(Body, frozen=True):
     context: str
     kind: Block = "technical"
     action: str = ""  # That of a guardrail.
+    gave_up: bool = False  # The agent called `give_up`, so `reason` is its own account.
 
 
 class NeedsAdvice(Body, frozen=True):

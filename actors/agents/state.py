@@ -129,14 +129,20 @@ class AgentTurn:
             )
 
     def stuck(
-        self, reason: str, suggestion: str = "", kind: Block = "technical", action: str = ""
+        self,
+        reason: str,
+        suggestion: str = "",
+        kind: Block = "technical",
+        action: str = "",
+        *,
+        gave_up: bool = False,
     ) -> Steps:
         """A risky call stays unanswered, so that a person can let it through."""
         if kind != "risk":
             self.close_calls("Not run.")
         shown, reason, suggestion = self.state.shown, clip(reason, 1000), clip(suggestion, 1000)
         yield from self.end(
-            AssignmentFailed(reason, suggestion, shown.tree, shown.context, kind, action)
+            AssignmentFailed(reason, suggestion, shown.tree, shown.context, kind, action, gave_up)
         )
 
     def end(self, body: Body, ref: str = "") -> Steps:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ....storage.text import counted
 from ...agents.control_tools import reports
 from ...agents.control_tools.reports import Fork, Submit
-from ...agents.messages import GAVE_UP, Assign, AssignmentFailed, Stop, aside, tell
+from ...agents.messages import Assign, AssignmentFailed, Stop, aside, tell
 from ...kernel.envelope import Envelope, Facts, Priority
 from ...kernel.instructions import Announce, Cancel, Remind, Send
 from ...verdicts.commands import PROMPT
@@ -147,7 +147,8 @@ def round_over(run: Run, done: RoundOver, envelope: Envelope) -> Steps:
         branch.tested = None
     if stuck := done.stuck:
         branch.stuck, branch.reason, branch.suggestion = stuck, stuck.reason, stuck.suggestion
-        branch.finding = stuck.reason if stuck.reason.startswith(GAVE_UP) else branch.finding
+        if stuck.gave_up:
+            branch.finding = stuck.reason
         run.heed(stuck)
     if done.directions and branch.tested:
         yield from _fork(run, branch, done)
