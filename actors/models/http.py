@@ -15,7 +15,8 @@ def key_from(variable: str, *, needed: bool = True) -> str:
     key = os.environ.get(variable, "").strip()
     if not key and needed:
         raise ModelError(
-            f"{variable} is not set in the process that holds Folkmoot's home (pid {os.getpid()}).",
+            f"{variable} is not set in the process that holds Folkmoot's data directory "
+            f"(pid {os.getpid()}).",
             "Set it there.",
         )
     if not (key.isascii() and key.isprintable()):

@@ -46,7 +46,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Commits take over a second. Look at the home's disk.
+          summary: Commits take over a second. Look at the data directory's disk.
 
       - alert: FolkmootHooksDropped
         expr: increase(folkmoot_hooks_total{outcome="dropped"}[1h]) > 0

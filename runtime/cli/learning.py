@@ -124,14 +124,19 @@ def skill() -> None:
 @project_option
 @command
 def list_skills(terminal: Terminal, project: str) -> None:
-    """List the home's skills, and a project's."""
+    """List the data directory's skills, and a project's."""
     found = Page(list(terminal.pages(learning.ListSkills(project=project_here(terminal, project)))))
     rows = (
-        (s.name, s.status, "home" if s.at_home else "repository", s.problem or s.description)
+        (
+            s.name,
+            s.status,
+            "data directory" if s.at_home else "repository",
+            s.problem or s.description,
+        )
         for s in found.items
     )
     listed = drawing.table("Skill", "Status", "From", "Description", rows=rows)
-    none = "No skills. Each is a folder with a SKILL.md, in the home's `skills`."
+    none = "No skills. Each is a folder with a SKILL.md, in the data directory's `skills`."
     terminal.result(found, listed if found.items else none)
 
 
@@ -152,7 +157,7 @@ def show_skill(terminal: Terminal, name: str, project: str) -> None:
 @click.option("--replace", is_flag=True, help="Replace the skill of that name.")
 @command
 def put(terminal: Terminal, name: str, file: Path, replace: bool) -> None:
-    """Add a skill to the home, with FILE as its SKILL.md, once that is found valid."""
+    """Add a skill to the data directory, with FILE as its SKILL.md, once that is found valid."""
     seen = {}
     if replace and folded(name) in {found.name for found in terminal.pages(learning.ListSkills())}:
         seen = {"version": terminal.call(learning.ShowSkill(name)).version}
@@ -167,6 +172,6 @@ def put(terminal: Terminal, name: str, file: Path, replace: bool) -> None:
 @click.argument("status", type=_among(Life))
 @command
 def status(terminal: Terminal, name: str, status: str) -> None:
-    """Move a skill of the home's. Agents are told only of active ones."""
+    """Change the status of a skill in the data directory. Agents are told only of active ones."""
     made: SkillView = _call(terminal, learning.PutSkill, skill=name, status=status)
     terminal.result(made, plain(f"{made.name} is {made.status}."))

@@ -25,7 +25,7 @@ COMMANDS = {
     "meeting": ("meeting", "See the evidence, and decide."),
     "approvals": ("approvals", "Answer permission requests, and manage grants."),
     "search": ("looking", "Search the archive."),
-    "apply": ("folders", "Bring a run's accepted work, or a project's, home."),
+    "apply": ("folders", "Merge a run's or a project's accepted work into your directory."),
     "project": ("project", "Manage the board's projects."),
     "task": ("task", "File tasks on the board, follow them, and decide on them."),
     "goal": ("goal", "Give the commander a goal, however vague, and talk to it."),
@@ -46,8 +46,8 @@ COMMANDS = {
     "doctor": ("folders", "Check that this machine can carry out a run."),
     "check": ("upkeep", "Verify the store, and name what is damaged."),
     "gc": ("upkeep", "Free what nothing needs, and compact the store."),
-    "backup": ("upkeep", "Copy the home into a new folder, even while it is served."),
-    "restore": ("upkeep", "Make a new home from a backup."),
+    "backup": ("upkeep", "Copy the data directory into a new folder, even while it is served."),
+    "restore": ("upkeep", "Make a new data directory from a backup."),
 }
 
 

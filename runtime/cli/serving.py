@@ -41,13 +41,13 @@ def _one_heap() -> None:
 
 
 def _take_home(terminal: Terminal) -> Owner:
-    """A command that holds the home gives it up when it ends."""
+    """A command that holds the data directory gives it up when it ends."""
     told = False
     while not (owner := terminal.link.own()):
         if url := terminal.link.call(WhoAmI()).service:
             raise Conflict(f"{terminal.link.home} is served already, at {url}.")
         if not told:
-            log.info("Waiting for the command that holds the home to end")
+            log.info("Waiting for the command that holds the data directory to end")
         told = True
         time.sleep(0.2)
     return owner

@@ -69,7 +69,7 @@ class Terminal:
         if self.elsewhere:
             raise Error(
                 f"The service runs on another machine, which cannot see {name}.",
-                "Start a run with --repo GIT-URL, and bring it home with apply --patch. "
+                "Start a run with --repo GIT-URL, and get its work with apply --patch. "
                 "For anything else on this machine's files, unset FOLKMOOT_URL.",
             )
         return os.path.abspath(os.path.expanduser(name))

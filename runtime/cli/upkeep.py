@@ -24,7 +24,7 @@ def _summary(found: Checked) -> str:
 
 
 def _of_a_home(terminal: Terminal) -> Terminal:
-    """A mistyped home in a cron job must not pass for a sound one."""
+    """A mistyped data directory in a cron job must not pass for a sound one."""
     if not terminal.remote and not holds_store(terminal.link.home):
         hint = "Check FOLKMOOT_HOME, and that this account owns it. Or restore a backup."
         raise NotFound(f"There is no store in {terminal.link.home}.", hint)
@@ -35,7 +35,8 @@ def _of_a_home(terminal: Terminal) -> Terminal:
 def _alone_with_the_store(terminal: Terminal) -> Generator[Store]:
     if terminal.remote:
         raise Error(
-            "--secrets works on the home itself.", "Stop the service, and unset FOLKMOOT_URL."
+            "--secrets works on the data directory itself.",
+            "Stop the service, and unset FOLKMOOT_URL.",
         )
     home = _of_a_home(terminal).link.home
     if (lock := take_lock(home)) is None:
@@ -106,7 +107,7 @@ def gc(terminal: Terminal, secrets: bool) -> None:
 @click.argument("path")
 @command
 def backup(terminal: Terminal, path: str) -> None:
-    """Copy the home into the new folder PATH. A service can go on running."""
+    """Copy the data directory into the new folder PATH. A service can go on running."""
     done = _of_a_home(terminal).call(BackUp(path if terminal.elsewhere else terminal.path(path)))
     terminal.result(done, plain(f"Backed up to {done.path}."))
 
@@ -116,7 +117,7 @@ def backup(terminal: Terminal, path: str) -> None:
 @click.option("--damaged", is_flag=True, help="Restore it even if it fails the check.")
 @command
 def restore(terminal: Terminal, path: str, damaged: bool) -> None:
-    """Make the home, which must be new or empty, from the backup in PATH."""
+    """Make the data directory, which must be new or empty, from the backup in PATH."""
     home = terminal.link.home
     with backups.restoring(Path(os.path.abspath(os.path.expanduser(path))), home) as store:
         if not (found := inspect(store, [])).ok and not damaged:

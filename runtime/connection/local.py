@@ -44,7 +44,7 @@ def take_lock(home: Path) -> int | None:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = os.open(home / "lock", os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
-        hint = "Folkmoot must be able to write to its home, which FOLKMOOT_HOME names."
+        hint = "Folkmoot must be able to write to its data directory, which FOLKMOOT_HOME names."
         raise Error(f"{explain(error)}.", hint) from error
     with ExitStack() as failing:
         failing.callback(os.close, lock)
@@ -54,7 +54,7 @@ def take_lock(home: Path) -> int | None:
             return None
         if os.geteuid() == 0 and (account := os.fstat(lock).st_uid):
             raise Error(
-                f"{home} is the home of the account with the id {account}, which "
+                f"{home} is the data directory of the account with the id {account}, which "
                 "could not use the files that root would write there.",
                 f"Run this as that account: sudo -u '#{account}' …",
             )

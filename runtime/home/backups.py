@@ -37,7 +37,9 @@ def back_up(store: Store, home: Path, target: Path) -> None:
         (folder / "store").mkdir(mode=0o700)
         store.copy(folder / "store")
         _copy_rest(home, folder)
-        (folder / MARK).write_text("To restore this into a new home: folkmoot restore FOLDER\n")
+        (folder / MARK).write_text(
+            "To restore this into a new data directory: folkmoot restore FOLDER\n"
+        )
 
 
 @contextmanager

@@ -184,7 +184,7 @@ class Caller:
         if exists and not os.path.isdir(path):
             raise Error(f"There is no folder {name}.")
         if path.is_relative_to(self.runtime.home):
-            raise Error(f"{name} is in Folkmoot's own home.", "Name another folder.")
+            raise Error(f"{name} is in Folkmoot's own data directory.", "Name another folder.")
         return path
 
     @contextmanager

@@ -21,8 +21,11 @@ MIB = 1 << 20
 MAX_KEY = 511
 DATA = "data.mdb"
 _COMPACTING = "compacting-"
-RESTORE = "Its file is damaged. Restore a backup into a new home."
-ACCOUNT = "Run Folkmoot as the account that owns its home, and give that account all that is in it."
+RESTORE = "Its file is damaged. Restore a backup into a new data directory."
+ACCOUNT = (
+    "Run Folkmoot as the account that owns its data directory, "
+    "and give that account all that is in it."
+)
 ADDRESS_SPACE = "It needs more address space. Raise `ulimit -v`. Nothing that was saved is lost."
 
 T = TypeVar("T")

@@ -95,7 +95,7 @@ def scan(
     walk = _Walk(store, bytes(root) + b"/", parent, ask_git, also_ignore)
     walk.home = home.stat() if home else None
     if walk.home and os.path.samestat(walk.home, root.stat()):
-        raise Error(f"{root} is Folkmoot's own home.", "Name another folder.")
+        raise Error(f"{root} is Folkmoot's own data directory.", "Name another folder.")
     with store.timed("snapshot"):
         outer = outer_rules(root) if ask_git else outer
         with Checker(walk.root, b"", outer, in_place=ask_git) as checker:
@@ -255,7 +255,7 @@ class _Walk:
         self, path: bytes, status: os.stat_result, old: Seen, rules: Rules, hidden: bool
     ) -> Seen:
         if self._is_home(status):
-            raise Unreadable("Folkmoot's own home")
+            raise Unreadable("Folkmoot's own data directory")
         if path.count(b"/") >= MAX_DEPTH:
             raise Unreadable(f"more than {MAX_DEPTH} folders deep")
         return self.folder(path, status, UNSEEN if old.names is None else old, rules, hidden)

@@ -1,4 +1,4 @@
-"""The home's settings and the role cards, as the next run will find them."""
+"""The data directory's settings and the role cards, as the next run will find them."""
 
 import os
 from collections.abc import Mapping
@@ -57,7 +57,7 @@ class ShowSettings(Operation[Defaults], frozen=True):
 
 
 class ChangeSettings(Operation[Defaults], frozen=True):
-    """Write these into the home's folkmoot.toml. The rest of the file stays as it is."""
+    """Write these into the data directory's folkmoot.toml. The rest of it stays as it is."""
 
     ROUTE = "POST /api/settings"
     NEEDS = "manage"
@@ -110,7 +110,7 @@ class CardView(msgspec.Struct, frozen=True):
 
 
 class ListCards(Paged[CardView], frozen=True, kw_only=True):
-    """List the role cards, with the changes that the home's settings or a `run` make to them."""
+    """List the role cards, as the data directory's settings or a `run` change them."""
 
     ROUTE = "GET /api/cards"
     NEEDS = "view"

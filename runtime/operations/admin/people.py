@@ -60,7 +60,7 @@ def _require_own_token(name: str) -> None:
         and HUMAN + name.strip().lower().removeprefix(HUMAN) == identity.local_person()
     ):
         raise Conflict(
-            f"The token of {name} is FOLKMOOT_TOKEN, in the process that holds the home.",
+            f"The token of {name} is FOLKMOOT_TOKEN, in the process with the data directory.",
             "Change or unset that variable, and start the service again.",
         )
 
@@ -68,7 +68,7 @@ def _require_own_token(name: str) -> None:
 def _forget(caller: Caller, address: str) -> None:
     """Leave nothing that only this person could read under their name.
 
-    The account that holds the home stays the same person, with or without a token.
+    The account that holds the data directory stays the same person, with or without a token.
     """
     if address == identity.local_person():
         return
@@ -118,7 +118,7 @@ class AddUser(Operation[Issued], frozen=True):
         if not re.fullmatch(r"\w[\w.@-]{0,59}", name, re.ASCII):
             raise Error(f"{name[:80]!r} cannot be a name.", "Use a-z, digits and . @ _ -")
         if HUMAN + name == identity.local_person() and self.level != "owner":
-            raise Conflict(f"{name} is the account that holds the home, and so an owner.")
+            raise Conflict(f"{name} is the account that holds the data directory, and so an owner.")
         with caller.runtime.managing:
             with caller.store.read() as txn:
                 known = USERS.get(txn, name)

@@ -84,7 +84,7 @@ class BackedUp(msgspec.Struct, frozen=True):
 
 
 class BackUp(Operation[BackedUp], frozen=True):
-    """Copy the home, as of one moment, into a new folder on the service's machine."""
+    """Copy the data directory, as of one moment, into a new folder on the service's machine."""
 
     ROUTE = "POST /api/store/backups"
     NEEDS = "manage"

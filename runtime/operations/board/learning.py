@@ -148,7 +148,7 @@ def _skills(caller: Caller, project: str) -> dict[str, skills.Found]:
 
 
 class ListSkills(Paged[SkillView], frozen=True, kw_only=True):
-    """List the home's skills and, given a project, those of its repository too."""
+    """List the data directory's skills and, given a project, those of its repository too."""
 
     ROUTE = "GET /api/skills"
     NEEDS = "view"
@@ -178,7 +178,7 @@ class ShowSkill(Operation[SkillView], frozen=True):
 
 
 class PutSkill(Operation[SkillView], frozen=True):
-    """Add a skill to the home, or change the status of one. Given the `version` that was seen, it
+    """Add a skill to the data directory, or change its status. Given the `version` seen, it
     replaces the text of one."""
 
     ROUTE = "POST /api/skills/{skill}"
@@ -196,7 +196,8 @@ class PutSkill(Operation[SkillView], frozen=True):
             known = _skills(caller, "").get(name)
             if not (known or self.text):
                 raise NotFound(
-                    f"The home has no skill {name!r}.", "A repository's own is changed there."
+                    f"The data directory has no skill {name!r}.",
+                    "A repository's own is changed there.",
                 )
             was = ShowSkill(name).perform(caller).text if known else ""
             text = self.text or was

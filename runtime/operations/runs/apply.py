@@ -1,4 +1,4 @@
-"""Bringing accepted work home: a run's, or a project's main line."""
+"""Applying accepted work: a run's, or a project's main line."""
 
 from ....actors.board.records import Project
 from ....actors.user_files.requests import Deliver, Delivered, Export, Form
