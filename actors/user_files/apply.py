@@ -66,7 +66,7 @@ def _of_run(store: Store, txn: Txn, request: Deliver) -> Work:
         )
     if (project := run.settings.project) and request.form != "patch":
         raise Conflict(
-            f"Run {run.id} builds on the main line of {project}, so it is delivered with that.",
+            f"Run {run.id} builds on the accepted changes of {project}, and is applied with them.",
             f"Use: folkmoot apply {project}",
         )
     return Work(

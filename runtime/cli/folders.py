@@ -37,7 +37,7 @@ def apply(
     undo: bool,
     dry_run: bool,
 ) -> None:
-    """Merge a run's accepted work, or a project's main line, into your directory as it is now."""
+    """Merge a run's or a project's accepted changes into your directory as it is now."""
     asked: dict[Form, bool] = {"patch": patch, "markers": markers, "undo": undo}
     asked["git-branch"] = git_branch is not None
     forms: list[Form] = [form for form, given in asked.items() if given] or ["files"]

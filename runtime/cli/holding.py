@@ -136,7 +136,7 @@ def _accept(terminal: Terminal, view: MeetingView, target: str) -> None:
     ]
     _decide(terminal, DecideMeeting(view.meeting, "accept", target, test_changes=names))
     if view.project:
-        terminal.show(plain(f"It goes onto the main line. Then: folkmoot apply {view.project}"))
+        terminal.show(plain(f"It joins the accepted changes. Then: folkmoot apply {view.project}"))
     elif click.confirm("Apply it to your directory now?", default=not failing):
         deliver(terminal, view.run)
     else:

@@ -24,7 +24,7 @@ from .terminal import Terminal, command, plain
 
 @click.group()
 def project() -> None:
-    """Manage the board's projects. `folkmoot apply PROJECT` delivers one's main line."""
+    """Manage the board's projects. `folkmoot apply PROJECT` applies one's accepted changes."""
 
 
 def _options(function: Callable[..., None]) -> Callable[..., None]:
@@ -114,7 +114,7 @@ def list_projects(terminal: Terminal, everything: bool) -> None:
 @click.argument("id")
 @command
 def show(terminal: Terminal, id: str) -> None:
-    """Show a project, and what its main line changes."""
+    """Show a project, and the files of its accepted changes."""
     found, line = terminal.call(ShowProject(id)), terminal.call(ShowLine(id))
     facts = {
         "Directory": found.path,
@@ -133,7 +133,7 @@ def show(terminal: Terminal, id: str) -> None:
         plain(f"{found.id} ({found.state})", "bold"),
         *(plain(f"{name}: {text}") for name, text in facts.items() if text),
         *(
-            [plain(f"\nOn its main line, for `folkmoot apply {found.id}`:"), *files]
+            [plain(f"\nIts accepted changes, for `folkmoot apply {found.id}`:"), *files]
             if files
             else []
         ),

@@ -104,7 +104,9 @@ class Metrics:
         }
         self._moves = count("task_moves", "Tasks' moves, by where to.", status=MOVES)
         self._offers = count("task_offers", "Rounds of open offers.")
-        self._merges = count("line_merges", "Work for a main line.", outcome=("merged", "refused"))
+        self._merges = count(
+            "line_merges", "Merges of accepted work.", outcome=("merged", "refused")
+        )
         self._mail = count("mail", "Mails sent.")
         self._versions = count("spec_versions", "Versions of a spec that became active.")
         self._steers = count("steers", "People's corrections of working agents.")

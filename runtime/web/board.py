@@ -118,7 +118,7 @@ def projects(visit: Visit) -> str:
 def project(visit: Visit, id: str) -> str:
     found = visit.do(ShowProject(id))
     if not found.path:
-        raise NotFound("The general project has no directory, and so no main line.")
+        raise NotFound("The general project has no directory, and so no accepted changes.")
     return visit.page("board/project", project=found, files=visit.do(ShowLine(found.id)))
 
 

@@ -118,7 +118,7 @@ def test_a_conflict_and_a_merge_that_breaks_a_test_go_back_to_work(service):
     assert "test_uses_v.py::test_B_7" in board.until("uses", "escalated")["reason"]
     service.decide(runs[1], "accept")
     again = board.until("two", "waiting_human", attempts=2)["run"]
-    assert "conflicts with the main line in v.py" in str(board.entries("two", "events"))
+    assert "conflicts with the accepted changes in v.py" in str(board.entries("two", "events"))
     assert service.event("run.steered", run=again)
     service.decide(again, "accept")
     board.until("two", "done")

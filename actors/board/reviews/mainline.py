@@ -73,7 +73,7 @@ def landed(board: BoardTransaction, project: Project, result: Landed | str) -> N
     if not task.landing or task.status != "review":
         return
     if isinstance(result, str):
-        board.move(task, "escalated", f"It could not be tested on the main line: {result}")
+        board.move(task, "escalated", f"It could not be tested with the accepted changes: {result}")
     elif (project.line, task.tree) != (result.onto, result.work):
         return  # It is tried again.
     elif result.problem:
@@ -87,7 +87,7 @@ def landed(board: BoardTransaction, project: Project, result: Landed | str) -> N
         )
         task.merged = True
         board.announce("line.merged", task)
-        board.move(task, "done", "It is on the main line.")
+        board.move(task, "done", "It is merged into the accepted changes.")
 
 
 def built_on(
@@ -126,9 +126,8 @@ def effect(store: Store, workspaces: Workspaces, home: Path) -> Effect[Land]:
         )
         tree, conflicts = merge_trees(store, base, line.tree, request.tree)
         if conflicts:
-            problem = (
-                f"it conflicts with the main line in {', '.join(map(path_text, conflicts[:20]))}."
-            )
+            paths = ", ".join(map(path_text, conflicts[:20]))
+            problem = f"it conflicts with the accepted changes in {paths}."
         elif tree == work and request.tested:
             problem = ""
         else:
@@ -153,11 +152,13 @@ def _test(runner: Runner, request: Land, tree: str) -> str:
     )
     run = check.run_tests()
     if run.failed:
-        return f"on the main line these tests do not pass: {headline(', '.join(run.failed), 1000)}."
+        failed = headline(", ".join(run.failed), 1000)
+        return f"with the accepted changes these tests do not pass: {failed}."
     if run.problem:
-        return f"on the main line: {run.problem}"
+        return f"with the accepted changes: {run.problem}"
     tests = runner.settings.tests
     for command in dict.fromkeys((*tests.verify, *tests.lint, *request.verify)):
         if not (checked := check.run_command(command)).ok:
-            return f"on the main line `{command}` fails. {clip(checked.message, 1000)}".strip()
+            output = clip(checked.message, 1000)
+            return f"with the accepted changes `{command}` fails. {output}".strip()
     return ""

@@ -44,7 +44,7 @@ def _dependencies(board: BoardTransaction, task: Task) -> None:
         if other.status == "done":
             del task.provisional[other.id]
     if task.landing and (first := [other.id for other in board.unmet(task)]):
-        task.reason = f"It is accepted, and goes onto the main line after {', '.join(first)}."
+        task.reason = f"It is accepted, and is merged after {', '.join(first)}."
     if task.status != "pending" and not task.unblocks:
         return
     hopeful = task.wants == CODE and board.project(task.project).provisional and not task.wary

@@ -161,7 +161,7 @@ def set_status(board: BoardTransaction, task: Task, wanted: SetStatus) -> None:
             task.gate.adverse *= not by_person
             task.own_work = task.status == "waiting_human" and not task.open_children
         if status == "cancelled" and task.merged:
-            reason = f"{reason} Its work stays on the main line.".strip()
+            reason = f"{reason} Its work stays in the accepted changes.".strip()
         board.move(task, status, reason, me)
 
 
@@ -288,7 +288,7 @@ def finish(board: BoardTransaction, task: Task, reason: str, by: str) -> None:
     task.landing, task.progress = task.lands, 100
     task.gate.handed, task.gate.objection, task.gate.adverse = False, "", 0
     if task.landing:
-        board.bring(task, "review", "It is accepted, and is going onto the main line.", by)
+        board.bring(task, "review", "It is accepted, and is being merged.", by)
         board.stir(task)
     else:
         board.bring(task, "done", reason, by)

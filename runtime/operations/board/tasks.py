@@ -161,7 +161,7 @@ class ListTasks(Paged[TaskView], frozen=True, kw_only=True):
 
 
 class ShowTask(Operation[TaskView], frozen=True):
-    """Show a task. With `wait`, wait while it is being checked, or going onto the main line."""
+    """Show a task. With `wait`, wait while it is being checked, or merged."""
 
     ROUTE = "GET /api/projects/{project}/tasks/{task}"
     OWN = True

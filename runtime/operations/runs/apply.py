@@ -1,4 +1,4 @@
-"""Applying accepted work: a run's, or a project's main line."""
+"""Applying accepted work: a run's, or a project's."""
 
 from ....actors.board.records import Project
 from ....actors.user_files.requests import Deliver, Delivered, Export, Form
@@ -49,7 +49,7 @@ def _settled(caller: Caller, id: str) -> Project:
 
 
 class ShowLine(Operation[trees.Summary], frozen=True):
-    """List the files that a project's main line changes."""
+    """List the files of a project's accepted changes."""
 
     ROUTE = "GET /api/projects/{project}/line"
     NEEDS = "view"
@@ -61,7 +61,7 @@ class ShowLine(Operation[trees.Summary], frozen=True):
 
 
 class ApplyLine(Operation[Delivered], frozen=True):
-    """Bring a project's main line into its directory, onto a git branch, or out as a patch."""
+    """Apply a project's accepted changes to its directory, to a git branch, or as a patch."""
 
     ROUTE = "POST /api/projects/{project}/apply"
     NEEDS = "manage"
@@ -76,7 +76,7 @@ class ApplyLine(Operation[Delivered], frozen=True):
 
 
 class ExportLine(Operation[Delivered], frozen=True):
-    """Give a project's main line as a patch for `git apply`."""
+    """Give a project's accepted changes as a patch for `git apply`."""
 
     ROUTE = "GET /api/projects/{project}/patch"
     NEEDS = "view"
