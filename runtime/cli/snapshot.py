@@ -94,8 +94,8 @@ def _story(steps: list[Step], *, brief: bool) -> Iterator[Text]:
 @click.argument("id")
 @command
 def side_chain(terminal: Terminal, id: str) -> None:
-    """List the backups, milestones and retries on the way to a snapshot."""
+    """List the saved steps on the way to a snapshot: backups, milestones and retries."""
     found = Page(list(terminal.pages(SideChain(snapshot=id))))
     rows = ((s.id, drawing.when(s.time), " ".join(s.tags), headline(s.reason)) for s in found.items)
     listed = drawing.table("Snapshot", "When", "Kind", "Why", rows=rows)
-    terminal.result(found, listed if found.items else "Nothing was put aside on the way.")
+    terminal.result(found, listed if found.items else "No step was saved on the way.")

@@ -51,7 +51,7 @@ def test_from_a_new_run_to_an_accepted_and_applied_branch(service, browsers):
     expect(page.locator("#reasoning")).to_contain_text("fetched")
     expect(page.get_by_role("link", name="Join the meeting")).to_be_visible()
 
-    page.get_by_label("Side chain of main").click()
+    page.get_by_label("Saved steps of main").click()
     expect(page.locator("#side-chain")).to_contain_text("Done: Sketch it")
     follow(page, "Version 1")
     expect(page.locator(".node.lit")).to_have_count(5)
