@@ -34,7 +34,7 @@ def _options(function: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--provisional/--no-provisional",
             default=None,
-            help="Start dependent tasks from the best passing branch.",
+            help="Start dependent tasks early, from the best passing branch.",
         ),
         click.option(
             "--knowledge", multiple=True, metavar="DIR", help="A folder for its agents to search."
@@ -123,7 +123,7 @@ def show(terminal: Terminal, id: str) -> None:
         "Tasks": _counts(found),
     }
     facts |= {
-        "Provisional starts": "on" * found.provisional,
+        "Early starts": "on" * found.provisional,
         "Knowledge": ", ".join(found.knowledge),
     }
     facts["Pipelines"] = ", ".join(f"{kind}={name}" for kind, name in found.pipelines.items())

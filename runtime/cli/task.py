@@ -160,7 +160,7 @@ def show(terminal: Terminal, id: str) -> None:
         "Evidence": "; ".join(f"{proof.must_have}. {proof.quote}" for proof in t.evidence),
         "Review": t.awaits and " ".join([wording.AWAITS[t.awaits], *t.doubts]),
         "Verify": "; ".join(t.verify),
-        "Provisional on": ", ".join(t.provisional),
+        "Started early on": ", ".join(t.provisional),
     }
     step = f"approvals allow {t.checkpoint} --text '…'" if t.checkpoint else ""
     step = f"meeting show {t.run}" if t.status == "waiting_human" and t.run and not step else step
