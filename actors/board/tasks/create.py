@@ -204,7 +204,9 @@ def family(board: BoardTransaction, task: Task) -> list[Task]:
 
 def changed(board: BoardTransaction, task: Task, change: ChangeTask) -> None:
     if task.duty:
-        raise Conflict(f"{task.id} is a duty. Change {task.terms.about}, which it is for.")
+        raise Conflict(
+            f"{task.id} is an internal task. Change {task.terms.about}, which it is for."
+        )
     if not board.may("manage"):
         if board.actor != task.by:
             raise Denied(f"Only an owner or {task.by}, who filed it, changes task {task.id}.")
