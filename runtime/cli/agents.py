@@ -122,7 +122,7 @@ def send(terminal: Terminal, to: str, text: str, wait: bool, timeout: float) -> 
 @click.command()
 @command
 def inbox(terminal: Terminal) -> None:
-    """Print the messages that were sent to you, and take them out of your inbox."""
+    """Print the messages that were sent to you, and mark them as read."""
     found = terminal.call(Receive(limit=1000))
     lines = [plain(f"{drawing.when(m.time)} {m.sender}: {m.text}") for m in found.items]
     terminal.result(found, *lines or ["No messages."])

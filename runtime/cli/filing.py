@@ -183,7 +183,9 @@ def _add_many(terminal: Terminal, file: str, defaults: dict[str, Any]) -> bool:
             if line.strip():
                 operation, agent = task_lines.parse(line.encode(), defaults)
                 if agent or not isinstance(operation, AddTask):
-                    raise Error("It is no task.", "Only the inbox file takes other events.")
+                    raise Error(
+                        "It is no task.", "Only the service's task file takes other events."
+                    )
                 filed.append(terminal.call(operation))
                 terminal.show(plain(_filed(filed[-1])))
         except Error as error:

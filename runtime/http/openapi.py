@@ -39,7 +39,10 @@ def document() -> Json:
             "parameters": filters,
             **stream,
         },
-        "/api/inbox/stream": {"summary": "Follow your inbox. Each `data` is a Message.", **stream},
+        "/api/inbox/stream": {
+            "summary": "Follow your messages. Each `data` is a Message.",
+            **stream,
+        },
         "/healthz": {"summary": "Whether the store takes commits.", "security": []}
         | _responses("application/json", {"type": "object"}, problem),
         "/metrics": {"summary": "Prometheus metrics.", "security": []}

@@ -65,7 +65,7 @@ class Inbox:
                 with suppress(FileNotFoundError), (self._runtime.home / FILE).open("rb") as file:
                     self._read(file)
             except (Error, OSError) as error:
-                log.warning("The inbox cannot be read: %s", error)
+                log.warning("The task file cannot be read: %s", error)
 
     def _read(self, file: BinaryIO) -> None:
         with self._runtime.store.read() as txn:

@@ -330,7 +330,7 @@ PAST = {
         "20,000": lambda w: w.op("SendMail", to="bot", text=x(20_001)),
         "1,000": long_thread,
     },
-    "A line of the inbox": {"1 MiB": long_inbox_line},
+    "A line of the task file": {"1 MiB": long_inbox_line},
     "A message": {
         "256 KiB": lambda w: w.op("SendMessage", to="bot", text=x(256 << 10)),
         "2,000": lambda w: w.op("SendMessage", to="bot", ref=x(2001)),

@@ -130,7 +130,7 @@ class Done(msgspec.Struct, frozen=True):
 
 
 class AcknowledgeMail(Operation[Done], frozen=True):
-    """Take messages out of your inbox."""
+    """Acknowledge messages, so that they are not given to you again."""
 
     ROUTE = "POST /api/inbox/acknowledgements"
     NEEDS = "gate"
@@ -142,7 +142,7 @@ class AcknowledgeMail(Operation[Done], frozen=True):
 
 
 class ReplyToMessage(Operation[Sent], frozen=True):
-    """Answer a message in your inbox, and acknowledge it in the same commit."""
+    """Answer a message that was sent to you, and acknowledge it in the same commit."""
 
     ROUTE = "POST /api/inbox/{id}/reply"
     NEEDS = "gate"
@@ -161,7 +161,7 @@ class ReplyToMessage(Operation[Sent], frozen=True):
             changes: list[Instruction] = [send, Acknowledge(frozenset([asked.id]), send.id)]
             caller.kernel.submit(caller.me, changes, caller.key)
         elif not repeat:
-            raise NotFound(f"There is no message {self.id!r} in your inbox.")
+            raise NotFound(f"There is no message {self.id!r} waiting for you.")
         return _sent(caller, caller.key, 0)
 
 

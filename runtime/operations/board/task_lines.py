@@ -1,4 +1,4 @@
-"""A JSON line that files a task or reports on one, as the inbox and `task add --file` take it."""
+"""A JSON line that files a task or reports on one, for the task file and `task add --file`."""
 
 from datetime import datetime
 from typing import Any
