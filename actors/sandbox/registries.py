@@ -54,7 +54,7 @@ class Registries:
         Cargo finds its file only in the set-up command's $DEPS, which is its home.
         """
         if self.unreadable:  # Its tool would turn to the public registry, in place of a mirror.
-            raise Error(f"Not run: {self.unreadable}", "The user has to mend those settings.")
+            raise Error(f"Not run: {self.unreadable}", "The user has to fix those settings.")
         for name, text in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(_PASSWORD.sub("", text), "utf-8", errors="replace")

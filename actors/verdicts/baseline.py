@@ -25,7 +25,7 @@ from .runners.runner import Runner
 
 BASELINES = Table("baseline", str)
 WAYS_OUT = (
-    "\nMend it, give it what it needs under [tests] in folkmoot.toml, "
+    "\nFix it, give it what it needs under [tests] in folkmoot.toml, "
     "or set tests.baseline to false."
 )
 LATER = "|later"  # Ends the key of a further run of the same tree.

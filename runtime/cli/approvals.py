@@ -101,7 +101,7 @@ def deny(terminal: Terminal, id: str, text: str) -> int:
 @click.argument("id")
 @command
 def retry(terminal: Terminal, id: str) -> int:
-    """Try the command again with no grant, once you have mended the cause."""
+    """Try the command again with no grant, once you have fixed the cause."""
     return _answer(terminal, AnswerApproval(id, "retry"))
 
 

@@ -46,7 +46,7 @@ def attend(
                 *room.draw(meeting), plain(drawing.spend(view.usage)), room.next_steps(meeting)
             )
     if view.error:
-        raise Error(view.error, f"The run is paused. When that is mended: folkmoot resume {run}")
+        raise Error(view.error, f"The run is paused. When that is fixed: folkmoot resume {run}")
     if view.interrupted:
         raise Error(f"Run {run} was interrupted.", f"Nothing is lost: folkmoot resume {run}")
     if view.state in WORKING:

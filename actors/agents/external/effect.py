@@ -274,7 +274,7 @@ def _run(turn: Turn, site: SandboxWorkspace, home: Path, permissions: Permission
     try:
         installed.require(turn.program)
     except access.NotInstalled as error:
-        advice = f"{error.hint or 'Mend that'}. Then resume it."
+        advice = f"{error.hint or 'Fix that'}. Then resume it."
         raise Trouble(f"cannot start. {error.message}", advice) from error
     with credentials.lent(turn.program, home) as program:
         argv, extras = access.granted(program, home)

@@ -98,7 +98,7 @@ def rejected(run: Run, rejection: Rejected, envelope: Envelope) -> Steps:
     run.sent_back.append(SentBack(role, run.latest.number, clip(rejection.problems, 2000)))
     del run.sent_back[:-MAX_SENT_BACK]
     if author.tries >= run.cards[role].temperament.attempts:
-        reason = f"It could not mend its {work} in {author.tries} tries:\n{rejection.problems}"
+        reason = f"It could not fix its {work} in {author.tries} tries:\n{rejection.problems}"
         yield from suspend(run, role, reason)
     else:
         yield tell(f"The check sent the {work} back to the {role}:\n{rejection.problems}")

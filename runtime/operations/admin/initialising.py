@@ -125,7 +125,7 @@ def _advice(repo: Path, runner: Runner, problem: str) -> str:
     if profile.format != "python" and not profile.command:
         return "Set tests.files, and a tests.command that writes a JUnit report."
     advice = (
-        "Install its dependencies, or mend [tests]."
+        "Install its dependencies, or fix [tests]."
         if problem
         else "No test passes yet, so only new ones will count."
     )

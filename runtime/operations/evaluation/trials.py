@@ -37,7 +37,7 @@ from ..runs.starting import ResumeRun
 from ..runs.status import Follow
 
 Strategy = Literal["full", "solo"]
-TRY_AGAIN = "When that is mended, give the same command again."
+TRY_AGAIN = "When that is fixed, give the same command again."
 
 
 class Trial(msgspec.Struct, kw_only=True):

@@ -40,7 +40,7 @@ class Answered(msgspec.Struct, frozen=True):
 
 
 class AnswerApproval(Operation[Answered], frozen=True):
-    """Allow a request, deny it, or have its command tried again once the cause is mended."""
+    """Allow a request, deny it, or have its command tried again once the cause is fixed."""
 
     ROUTE = "POST /api/approvals/{id}"
     NEEDS = "manage"
