@@ -65,7 +65,7 @@ def _seconds(text: str) -> float:
 )
 @click.option("--pattern", multiple=True, help="Commands that the grant covers: 'pip install *'.")
 @click.option("--expires", type=_seconds, metavar="TIME", help="Such as 30m, 2h or 7d.")
-@click.option("--text", default="", help="Your answer to a task's checkpoint.")
+@click.option("--text", default="", help="Your answer to a task's question or approval.")
 @command
 def allow(
     terminal: Terminal,
@@ -90,7 +90,7 @@ def allow(
 
 @approvals.command()
 @click.argument("id")
-@click.option("--text", default="", help="Your reason, for a task's checkpoint.")
+@click.option("--text", default="", help="Your reason, for a task's question or approval.")
 @command
 def deny(terminal: Terminal, id: str, text: str) -> int:
     """Deny a request. The agent gets the error."""

@@ -22,6 +22,7 @@ COLOURS = {
     "technical": "red",
     "abandoned": "bright_black",
 }
+RUN_STATES = {"checkpoint": "paused"}
 MARKS = {"TODO": "[ ]", "DOING": "[>]", "DONE": "[x]", "BLOCKED": "[!]"}
 REPLAYED = "The model's replies are replayed. Everything else is real."
 
@@ -58,7 +59,8 @@ def tally(branch: BranchView) -> Text:
 
 
 def state(view: RunView) -> str:
-    return view.state + " (interrupted)" * view.interrupted + " (queued)" * view.queued
+    word = RUN_STATES.get(view.state, view.state)
+    return word + " (interrupted)" * view.interrupted + " (queued)" * view.queued
 
 
 def run_panel(view: RunView) -> RenderableType:

@@ -113,7 +113,7 @@ def _said(entry: e.AnyEntry) -> str:
             lessons = f", with the lessons {', '.join(entry.lessons)}" * bool(entry.lessons)
             return f"context {entry.number}, for {entry.agent}: {entry.tokens:,} tokens{lessons}"
         case e.Checkpoint():
-            return f"checkpoint {entry.request}: {entry.text}"
+            return f"question or approval {entry.request}: {entry.text}"
         case e.Comment():
             return f"{entry.kind.replace('_', ' ')}: " * (entry.kind != "general") + entry.text
 

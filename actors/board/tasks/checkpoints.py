@@ -73,7 +73,7 @@ def withdraw(board: BoardTransaction, task: Task) -> None:
 
 
 def answered(board: BoardTransaction, answer: Answer) -> Task:
-    board.require("manage", "Answering a checkpoint")
+    board.require("manage", "Answering a task's question or approval")
     request = board.get(REQUESTS, answer.request)
     if not request or not request.task or request.state != "waiting":
         outcome = f"was {request.state} by {request.by}" if request else "is not waiting"

@@ -194,7 +194,7 @@ def hindrance(board: BoardTransaction, task: Task, status: Status) -> str:
     if status not in ("paused", "cancelled") and task.gate.step == "meeting":
         return f"That is decided in its meeting: folkmoot meeting show {task.gate.out}"
     if status == "working" and task.checkpoint:
-        return f"Answer its checkpoint: folkmoot approvals allow {task.checkpoint}"
+        return f"Answer what it asks: folkmoot approvals allow {task.checkpoint}"
     if status == "working" and not task.holder:
         return f"Nobody has held task {task.id}. Make it pending."
     seated = task.status == "claimed" and not task.holder.startswith(HUMAN) and status == "working"

@@ -196,7 +196,7 @@ class ListAttempts(Reading, frozen=True, kw_only=True):
 
 
 class ListCheckpoints(Reading, frozen=True, kw_only=True):
-    """List a task's checkpoints."""
+    """List the questions and approvals that a task's workers asked for."""
 
     ROUTE, KIND = f"GET {TASK}/checkpoints", e.Checkpoint
 

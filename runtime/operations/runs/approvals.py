@@ -52,7 +52,9 @@ class AnswerApproval(Operation[Answered], frozen=True):
     patterns: Annotated[list[Annotated[str, Meta(max_length=1000)]], Meta(max_length=50)] = []
     seconds: Annotated[float, Meta(ge=0, le=10**9, description="Until the grant expires.")] = 0
     password: Annotated[str, Meta(max_length=1000)] = ""
-    text: Annotated[str, Meta(max_length=10_000, description="For a task's checkpoint.")] = ""
+    text: Annotated[
+        str, Meta(max_length=10_000, description="For a task's question or approval.")
+    ] = ""
 
     def perform(self, caller: Caller) -> Answered:
         with caller.store.read() as txn:
