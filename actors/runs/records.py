@@ -29,6 +29,13 @@ Purpose = Literal[
 ]
 BranchVerdict = Literal["pass", "unverified", "fail"]
 
+SUSPENSION_WORDS: dict[Suspension, str] = {
+    "review": "ready for review",
+    "technical": "technical block",
+    "cognitive": "lacks knowledge",
+    "risk": "risky step held",
+    "fork": "forked",
+}
 ESCALATING = ("escalate", "terminate")
 WORKING: tuple[RunState, ...] = ("created", "planning", "executing")
 _STOPS: tuple[RunState, ...] = ("checkpoint", "meeting", "suspended", "aborted")

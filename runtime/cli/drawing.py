@@ -22,7 +22,7 @@ COLOURS = {
     "technical": "red",
     "abandoned": "bright_black",
 }
-RUN_STATES = {"checkpoint": "paused"}
+RUN_STATES = {"checkpoint": "paused", "suspended": "accepted"}
 MARKS = {"TODO": "[ ]", "DOING": "[>]", "DONE": "[x]", "BLOCKED": "[!]"}
 REPLAYED = "The model's replies are replayed. Everything else is real."
 

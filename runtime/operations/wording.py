@@ -8,6 +8,7 @@ from ...actors.board.planning.goals import Plan
 from ...actors.board.reviews.records import Step
 from ...actors.kernel.records import HUMAN
 from ...actors.models.base import Usage
+from ...actors.runs.records import SUSPENSION_WORDS
 from ...storage.text import headline
 from .meetings.evidence import Criterion, Evidence, MeetingView
 from .runs.views import BranchView
@@ -33,7 +34,9 @@ AWAITS: dict[Step, str] = {
 
 
 def standing(branch: BranchView) -> str:
-    state = f"suspended ({branch.suspension})" if branch.state == "suspended" else branch.state
+    state = branch.state
+    if branch.state == "suspended":
+        state = SUSPENSION_WORDS[branch.suspension or "technical"]
     if branch.verdict == "unverified":
         state += ", unverified"
     return ("abandoned" if branch.abandoned else state) + ", stale" * branch.stale

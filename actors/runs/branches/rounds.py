@@ -10,7 +10,7 @@ from ...kernel.envelope import Envelope, Facts, Priority
 from ...kernel.instructions import Announce, Cancel, Remind, Send
 from ...verdicts.commands import PROMPT
 from ..messages import RoundOver, Waited
-from ..records import MAIN, Branch, Disputed, Run, Suspension
+from ..records import MAIN, SUSPENSION_WORDS, Branch, Disputed, Run, Suspension
 from ..snapshot_tree import Steps, frozen, node
 
 NEXT_STEP = "Resume it with a hint, or fork."
@@ -270,7 +270,8 @@ def suspend(run: Run, branch: Branch, kind: Suspension, reason: str, suggestion:
     branch.suspension, branch.reason, branch.suggestion = kind, reason, suggestion
     branch.unruled = kind in ("technical", "risk")
     yield from node(run, branch, branch.id, reason, kind)
-    yield tell(f"{branch.id} is suspended ({kind}): {reason} {suggestion}".strip())
+    why = SUSPENSION_WORDS[kind]
+    yield tell(f"{branch.id} is suspended ({why}): {reason} {suggestion}".strip())
     yield Announce("branch.suspended", reason, {"kind": kind}, branch=branch.id)
     if suggestion:
         yield Remind(

@@ -9,7 +9,7 @@ from ...agents.messages import Assign, Block, hire, tell
 from ...kernel.envelope import Envelope
 from ...kernel.instructions import Announce, Send, Start
 from ...verdicts.effects import CheckSpec, CheckTests, Rejected
-from ..records import AUTHORS, Run, SentBack
+from ..records import AUTHORS, SUSPENSION_WORDS, Run, SentBack
 from ..snapshot_tree import AREAS, Steps, node
 
 MAX_SENT_BACK = 20
@@ -116,5 +116,5 @@ def suspend(run: Run, role: str, reason: str, kind: Block = "technical") -> Step
             return
     author.stage, author.reason, author.suspension = "stuck", reason, kind
     yield from node(run, author, role, reason, kind)
-    yield tell(f"The {role} is suspended ({kind}): {reason}")
+    yield tell(f"The {role} is suspended ({SUSPENSION_WORDS[kind]}): {reason}")
     yield Announce("agent.suspended", reason, {"kind": kind, "role": role})
