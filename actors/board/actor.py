@@ -6,8 +6,8 @@ from typing import Any
 from ...storage.db.store import Store
 from ...storage.errors import Conflict, Error, StoreError
 from ..agents.messages import AssignmentFailed, Heard, NeedsPerson, Posted, Reported, Understood
-from ..kernel.actor import Turn, check_kind
-from ..kernel.envelope import ROUTER, Body, Envelope, Escalation, Event, Failed, Refused, topic_of
+from ..kernel.actor import RuleTable, Turn
+from ..kernel.envelope import ROUTER, Body, Envelope, Escalation, Event, Failed, Refused
 from ..kernel.instructions import Remind, answer
 from ..kernel.records import Registration
 from ..meetings.records import Decide
@@ -88,8 +88,9 @@ class BoardActor:
                 (m.Due, m.Launched, m.Surveyed, m.Checked, mainline.Landed, Failed), _in_slot
             ),
         }
-        self._rules = {topic_of(kind): (kind, rule) for kind, rule in (rules | inner).items()}
-        self._inner = inner.keys()
+        self._rules = RuleTable(
+            rules | inner, name="The board", advertised=m.Proposal, refusal=Error
+        )
 
     def turn(self, me: Registration, state: bytes | None, envelope: Envelope) -> Turn:
         service = self._service()
@@ -112,18 +113,8 @@ class BoardActor:
             return Turn(state, board.instructions(), resting=not board.live)
 
     def _apply(self, board: BoardTransaction) -> Body | None:
-        envelope = board.envelope
-        kind, rule = self._rules.get(envelope.topic, (None, None))
-        if not kind or not rule:
-            if envelope.answers or envelope.copy_of:
-                return None
-            known = sorted(t for t, (k, _) in self._rules.items() if issubclass(k, m.Proposal))
-            raise Error(
-                f"The board does not understand {envelope.topic!r}.",
-                f"It takes: {', '.join(known)}.",
-            )
-        check_kind(envelope, kind, kind in self._inner)
-        return rule(board, envelope.open(kind))
+        match = self._rules.match(board.envelope)
+        return match.rule(board, match.body) if match else None
 
 
 def _refusal(board: BoardTransaction, error: Error) -> Refused | None:

@@ -1,43 +1,98 @@
-"""An actor's behaviour, and the Pykka thread that takes its turns."""
+"""What an actor does with an envelope: its behaviour, and the rules that one is made of."""
 
-import ctypes
-import logging
-import queue
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
-import pykka
 
-from ...storage.errors import explain
-from .envelope import ROUTER, Body, Envelope, Refusal, Refused, SystemMessage, topic_of
-from .instructions import Instruction, answer
+from ...storage.errors import Error
+from .envelope import ROUTER, Body, Envelope, Refusal, SystemMessage, topic_of
+from .instructions import Instruction
 from .records import Registration
 
-log = logging.getLogger(__name__)
 S = TypeVar("S")
+R = TypeVar("R")
+Rule = Callable[[S, Any, Envelope], Iterable[Instruction]]
 
 
 @dataclass(slots=True)
 class Turn:
-    state: bytes | None = None  # None leaves it as it was.
+    """What an actor has decided about one envelope."""
+
+    state: bytes | None = None  # None leaves the state as it was.
     instructions: list[Instruction] = field(default_factory=list[Instruction])
-    resting: bool = False  # It expects nothing soon, so its thread can go.
+    resting: bool = False  # The actor expects nothing soon, so its thread can go.
 
 
 class Behaviour(Protocol):
     def turn(self, me: Registration, state: bytes | None, envelope: Envelope) -> Turn:
-        """Decide. `state` is the committed one, so a turn that fails leaves nothing behind."""
+        """Decide what to do about `envelope`, in the actor's thread.
+
+        `state` is the committed one, so a turn that fails leaves nothing behind.
+        """
         ...
 
 
-Rule = Callable[[S, Any, Envelope], Iterable[Instruction]]
+@dataclass(slots=True)
+class Match(Generic[R]):
+    """The rule for an envelope, and the envelope's decoded body."""
+
+    rule: R
+    body: Any
+
+
+class RuleTable(Generic[R]):
+    """An actor's rules, one for each type of body.
+
+    An envelope with no rule is refused by raising `refusal`. The text calls the actor `name`, or
+    else by its address, and lists the topics of the bodies that extend `advertised`.
+    """
+
+    def __init__(
+        self,
+        rules: Mapping[Any, R],  # By type of body.
+        *,
+        name: str = "",
+        advertised: type[Body] = Body,
+        refusal: type[Error] = Refusal,
+    ) -> None:
+        self._by_topic = {topic_of(body): (body, rule) for body, rule in rules.items()}
+        self._name = name
+        self._advertised = advertised
+        self._refusal = refusal
+
+    def match(self, envelope: Envelope) -> Match[R] | None:
+        """Return the rule for `envelope`, or None for an answer or a group's copy that has none."""
+        if envelope.topic not in self._by_topic:
+            if envelope.answers or envelope.copy_of:
+                return None
+            raise self._not_understood(envelope)
+        body, rule = self._by_topic[envelope.topic]
+        _check_not_forged(envelope, body)
+        return Match(rule, envelope.open(body))
+
+    def _not_understood(self, envelope: Envelope) -> Error:
+        bodies = (body for body, _ in self._by_topic.values())
+        topics = sorted(topic_of(body) for body in bodies if issubclass(body, self._advertised))
+        return self._refusal(
+            f"{self._name or envelope.recipient} does not understand {envelope.topic!r}.",
+            f"It takes: {', '.join(topics)}.",
+        )
+
+
+def _check_not_forged(envelope: Envelope, body: type[Body]) -> None:
+    """Refuse a system message that the router did not send, and a body under another's kind.
+
+    Cards grant by kind, so the second would get round the sender's card.
+    """
+    impersonates_router = issubclass(body, SystemMessage) and envelope.sender != ROUTER
+    if envelope.kind != body.KIND or impersonates_router:
+        raise Refusal(f"{envelope.topic} cannot be sent as {envelope.kind} by {envelope.sender}.")
 
 
 class Machine(Generic[S]):
-    """A behaviour made of rules, one for each type of body.
+    """A behaviour made of a rule table and a state that is one struct.
 
     A rule gets its own copy of the state, changes it, and yields instructions.
     """
@@ -50,101 +105,22 @@ class Machine(Generic[S]):
     ) -> None:
         self._type = state
         self._decoder = msgspec.msgpack.Decoder(state)
-        self._rules = {topic_of(body): (body, rule) for body, rule in rules.items()}
+        self._rules = RuleTable(rules)
         self._resting = resting
 
     def turn(self, me: Registration, state: bytes | None, envelope: Envelope) -> Turn:
         current = self._type() if state is None else self._decoder.decode(state)
-        if envelope.topic not in self._rules:
-            if envelope.answers or envelope.copy_of:
-                return Turn(resting=self._resting(current))
-            raise Refusal(
-                f"{me.address} does not understand {envelope.topic!r}.",
-                f"It takes: {', '.join(sorted(self._rules))}.",
-            )
-        body, rule = self._rules[envelope.topic]
-        check_kind(envelope, body, issubclass(body, SystemMessage))
+        match = self._rules.match(envelope)
+        if match is None:
+            return Turn(resting=self._resting(current))
         self.before(current, envelope)
-        instructions = list(rule(current, envelope.open(body), envelope))
+        instructions = list(match.rule(current, match.body, envelope))
         instructions += self.after(current, envelope)
         return Turn(msgspec.msgpack.encode(current), instructions, self._resting(current))
 
     def before(self, state: S, envelope: Envelope) -> None:
-        """What precedes every rule."""
+        """Override this to prepare the state for every rule."""
 
     def after(self, state: S, envelope: Envelope) -> Iterable[Instruction]:
-        """What follows every rule."""
+        """Override this to yield the instructions that follow every rule."""
         return ()
-
-
-@dataclass(slots=True)
-class Delivery:
-    me: Registration
-    state: bytes | None
-    envelope: Envelope
-    key: str
-    thread: int = 0  # The one that is taking its turn now.
-
-    def interrupt(self) -> None:
-        """Ends a turn that spins in Python, and so would slow every other thread for good."""
-        if self.thread:
-            stop = ctypes.py_object(SystemExit)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.thread), stop)
-
-
-@dataclass(slots=True)
-class Taken:
-    """A turn, or the crash that took its place, on its way to the router."""
-
-    delivery: Delivery
-    turn: Turn | None
-    error: str = ""
-
-
-class Threaded(pykka.ThreadingActor):
-    use_daemon_thread = True
-
-    @staticmethod
-    def _create_actor_inbox() -> "queue.SimpleQueue[Any]":
-        """The queue that Pykka would use is written in Python, and slower."""
-        return queue.SimpleQueue()
-
-
-class ActorHost(Threaded):
-    """Runs in the actor's own thread. The router hands it one delivery at a time."""
-
-    def __init__(self, make: Callable[[], Behaviour], report: Callable[[Taken], None]) -> None:
-        super().__init__()
-        self._make = make
-        self._report = report
-        self._behaviour: Behaviour | None = None
-
-    def on_receive(self, message: Delivery) -> None:
-        try:
-            try:
-                message.thread = threading.get_ident()
-                taken = Taken(message, self._take(message))
-            finally:
-                message.thread = 0
-        except BaseException as error:  # Pykka would let a SystemExit stop every actor.
-            log.warning("%s crashed", message.me.address, exc_info=True)
-            taken = Taken(message, None, explain(error))
-        self._report(taken)
-
-    def _take(self, delivery: Delivery) -> Turn:
-        envelope = delivery.envelope
-        self._behaviour = self._behaviour or self._make()
-        try:
-            return self._behaviour.turn(delivery.me, delivery.state, envelope)
-        except Refusal as refusal:
-            if envelope.sender == ROUTER or envelope.holds(Refused):
-                raise
-            return Turn(
-                None, [answer(envelope, Refused(refusal.message, refusal.hint, refusal.code))], True
-            )
-
-
-def check_kind(envelope: Envelope, body: type[Body], inner: bool) -> None:
-    """The gate goes by kind, so a body must not pass under another's."""
-    if envelope.kind != body.KIND or (inner and envelope.sender != ROUTER):
-        raise Refusal(f"{envelope.topic} cannot be sent as {envelope.kind} by {envelope.sender}.")

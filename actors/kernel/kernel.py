@@ -18,7 +18,7 @@ from .envelope import Envelope, Refused
 from .instructions import Instruction, Join, Send, check_name
 from .records import Audit, Registration
 from .router import Entry, Router
-from .routing import PEOPLE, Policy, RuleTable
+from .routing import PEOPLE, Policy, PatternPolicy
 from .supervision import Health, Limits
 from .turn_writer import TurnWriter, new_id
 
@@ -56,7 +56,7 @@ class Kernel:
         self.store = store
         self._stopped = self.hurried = False
         started = Router.start(
-            store, behaviours, effects, policy or RuleTable(), limits or Limits()
+            store, behaviours, effects, policy or PatternPolicy(), limits or Limits()
         )
         self._router = cast(Router, started.ask(lambda: None))
 

@@ -19,7 +19,8 @@ from ...storage.db.database import Txn
 from ...storage.db.store import Store
 from ...storage.errors import Error, StoreError, explain
 from . import records as r
-from .actor import ActorHost, Behaviour, Delivery, Taken, Threaded
+from .actor import Behaviour
+from .actor_host import ActorHost, Delivery, Taken, Threaded
 from .clock import Clock
 from .effects import Effect, Effects
 from .envelope import Body

@@ -15,7 +15,7 @@ EVENTS = "#events/"
 CLOSED_GROUPS = (PEOPLE, EVENTS, "#meeting/")
 
 
-class RuleTable:
+class PatternPolicy:
     """The default policy. The first rule whose pattern fits the recipient gives the address.
 
     An address may use `{run}`, `{branch}` and `{name}`, the recipient without its `@`.
