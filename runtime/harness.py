@@ -11,7 +11,7 @@ from ..actors import Agent
 from ..actors.kernel import records
 from ..actors.models import catalog
 from ..actors.plugins import loading
-from ..actors.plugins.turn import State
+from ..actors.plugins.turn import PluginState
 from ..storage.db.database import Txn
 from ..storage.errors import Error
 from .client import Message
@@ -39,7 +39,7 @@ class Harness:
         try:
             given = msgspec.to_builtins(cards.load(cards.locate(card, Path.cwd())))
             given["model"] = (model and catalog.normalise(model, Path.cwd())) or given["model"]
-            self._link.call(AddAgent(ID, given, loading.give(agent)))
+            self._link.call(AddAgent(ID, given, loading.register_class(agent)))
             self._settle()
         except BaseException:
             self.close()
@@ -79,7 +79,7 @@ class Harness:
     def state(self) -> dict[str, Any]:
         with self._runtime.store.read() as txn:
             stored = records.STATES.get(txn, ID)
-        return json.loads(msgspec.msgpack.decode(stored, type=State).kept) if stored else {}
+        return json.loads(msgspec.msgpack.decode(stored, type=PluginState).kept) if stored else {}
 
     def restart(self) -> None:
         """Stop the runtime and start it again. Only what is durable is left."""

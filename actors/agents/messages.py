@@ -8,7 +8,7 @@ import msgspec
 from ...storage.content.snapshots import SIDES, SNAPSHOTS, Snapshot
 from ...storage.db.database import Table
 from ...storage.text import clip
-from ..kernel.cards import Card
+from ..cards import Card
 from ..kernel.envelope import Body, Kind, Notice, Priority, SystemMessage
 from ..kernel.instructions import Instruction, Put, Send, Spawn
 from ..kernel.routing import PEOPLE

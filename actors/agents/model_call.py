@@ -11,7 +11,7 @@ from ...storage.content.contexts import Call, ChatMessage
 from ...storage.db.store import Store
 from ...storage.errors import Error
 from ...storage.text import clip
-from ..kernel.cards import Card
+from ..cards import Card
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, SystemMessage
 from ..kernel.instructions import Announce

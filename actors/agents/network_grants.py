@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from ..kernel.cards import Card
+from ..cards import Card
 from ..network import hosts
 from ..network.hosts import Network
 from ..safety.approvals import Need

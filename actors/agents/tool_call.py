@@ -10,7 +10,7 @@ from ...storage.content.contexts import Call, ChatMessage
 from ...storage.db.store import Store
 from ...storage.files.workspaces import Workspaces
 from ...storage.text import headline
-from ..kernel.cards import Card
+from ..cards import Card
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, SystemMessage
 from ..kernel.instructions import Announce

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from ..agents.budgets import Budget
 from ..agents.control_tools.board_tools import Confidence, Evidence, Finding
-from ..kernel.cards import Card
+from ..cards import Card
 from ..kernel.envelope import Body, Kind, SystemMessage
 from ..settings.run import RunSettings
 from .briefing.lessons import Match

@@ -7,7 +7,7 @@ from msgspec import Meta
 from msgspec.structs import force_setattr
 
 from ...storage.db.database import Table, Txn, numbered
-from ..kernel.cards import Card, Name
+from ..cards import Card, Name
 from ..kernel.records import ACTORS, HUMAN, PERSON, RUN_ACTORS
 from .planning.state import GoalState
 from .reviews.records import Result, ReviewGate

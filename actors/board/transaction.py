@@ -16,7 +16,7 @@ from ...storage.db.store import Store
 from ...storage.errors import Conflict, Denied, NotFound
 from ...storage.text import clip, headline
 from ..agents.budgets import CHARGED_TO, CHARGES
-from ..kernel.cards import Card
+from ..cards import Card
 from ..kernel.envelope import Body, Envelope, Kind
 from ..kernel.instructions import Announce, Delete, Instruction, Put, Send
 from ..kernel.records import ACTORS, HUMAN

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from ...storage.content.trees import Change
 from ...storage.db.store import Store
 from ..agents.control_tools.reports import ReviewCriteria, Spec, SubmitTests
+from ..cards import Card
 from ..kernel import documents
-from ..kernel.cards import Card
 from ..plugins.agent import Agent, Assignment
 from ..runs.records import MAKERS
 from ..verdicts import layout

@@ -38,7 +38,7 @@ def pull(store: Store, reader: Registration, ref: str, kind: type[T]) -> tuple[T
     if document is None:
         raise NotFound(f"There is no document {ref[:100]}.")
     if reader.address not in document.readers:
-        admit(reader, document.run, document.area)
+        check_may_read(reader, document.run, document.area)
     note = Note("read", document.area, ref=ref, run=document.run)
     return msgspec.json.decode(document.content, type=kind), note
 
@@ -47,7 +47,7 @@ class Withheld(Refusal):
     code = Denied.code
 
 
-def admit(reader: Registration, run: str, area: str) -> None:
+def check_may_read(reader: Registration, run: str, area: str) -> None:
     if reader.run and reader.run != run:
         raise Withheld("That belongs to another run.")
     if not reader.card.may_read(area):

@@ -1,6 +1,7 @@
 """What actors send each other."""
 
 import functools
+import os
 import re
 from enum import IntEnum, StrEnum
 from typing import Any, ClassVar, TypeVar
@@ -54,11 +55,15 @@ class SystemMessage(Body, frozen=True):
     KIND = Kind.RESPONSE
 
 
-class Free(Body, frozen=True):
+class UntypedBody(Body, frozen=True):
     """A body from someone who has no class for it."""
 
     topic: str
     fields: dict[str, Any]
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
 
 
 def snake_case(name: str) -> str:
@@ -71,7 +76,7 @@ def topic_of(body: type[object]) -> str:
 
 
 def encode(body: Body) -> bytes:
-    data = msgspec.json.encode(body.fields if isinstance(body, Free) else body)
+    data = msgspec.json.encode(body.fields if isinstance(body, UntypedBody) else body)
     if len(data) > MAX_BODY:
         raise Error(f"A message body holds at most {MAX_BODY >> 10} KiB.", "Send a reference.")
     return data

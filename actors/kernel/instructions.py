@@ -12,8 +12,8 @@ import msgspec
 from ...storage.db.database import Table
 from ...storage.errors import Error
 from ...storage.text import clean, headline
-from .cards import Card
-from .envelope import Body, Envelope, Facts, Free, Kind, Priority, encode, topic_of
+from ..cards import Card
+from .envelope import Body, Envelope, Facts, Kind, Priority, UntypedBody, encode, topic_of
 
 T = TypeVar("T")
 MAX_REF = 2000
@@ -44,7 +44,9 @@ class Send:
     summary: str = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        self.topic = self.body.topic if isinstance(self.body, Free) else topic_of(type(self.body))
+        self.topic = (
+            self.body.topic if isinstance(self.body, UntypedBody) else topic_of(type(self.body))
+        )
         for name in (self.to, self.topic, *filter(None, (self.answers, self.run, self.id))):
             check_name(name)
         if len(self.ref) > MAX_REF or clean(self.ref) != self.ref:

@@ -10,17 +10,17 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 from ...storage.db.database import Txn, numbered
 from ...storage.db.store import Store
 from ...storage.errors import Error, coded
+from ..cards import Card
 from . import records as r
 from .actor import Behaviour
-from .cards import Card
 from .effects import Effect
-from .envelope import Envelope, Refused
+from .envelope import Envelope, Refused, new_id
 from .instructions import Instruction, Join, Send, check_name
 from .records import Audit, Registration
 from .router import Entry, Router
-from .routing import PEOPLE, Policy, PatternPolicy
+from .routing import PEOPLE, PatternPolicy, Policy
 from .supervision import Health, Limits
-from .turn_writer import TurnWriter, new_id
+from .turn_writer import TurnWriter
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ class Kernel:
         limits: Limits | None = None,
     ) -> None:
         self.store = store
-        self._stopped = self.hurried = False
+        self._stopped = self.polls_ended = False
         started = Router.start(
             store, behaviours, effects, policy or PatternPolicy(), limits or Limits()
         )
@@ -70,19 +70,19 @@ class Kernel:
     def drain(self, timeout: float) -> bool:
         """Begin no more turns, and say whether the costly effects finished in time."""
         self._router.draining = True
-        self.settle(1)
+        self.wait_for_turns(1)
         return bool(self.wait(lambda _: not self._router.effects.costly() or None, timeout))
 
-    def settle(self, timeout: float) -> None:
+    def wait_for_turns(self, timeout: float) -> None:
         """Wait until no actor is taking a turn."""
         self.wait(lambda _: not self._router.busy or None, timeout)
 
-    def hurry(self) -> None:
+    def end_polls(self) -> None:
         """End every `poll`, now and from now on."""
-        self.hurried = True
+        self.polls_ended = True
         self._router.commits.announce()
 
-    def limit(self, **changes: Any) -> None:
+    def set_limits(self, **changes: Any) -> None:
         self._router.limits = dataclasses.replace(self._router.limits, **changes)
 
     def observe(self, observer: Callable[[list[Audit]], None]) -> None:
@@ -113,7 +113,7 @@ class Kernel:
     def is_awake(self, run: str) -> bool:
         return run in self._router.awake
 
-    def is_left(self, run: str) -> bool:
+    def is_left_asleep(self, run: str) -> bool:
         """Whether `recover` left it, and nobody has woken it since."""
         return run in (self._router.left or ()) and not self.is_awake(run)
 
@@ -125,7 +125,7 @@ class Kernel:
     def is_queued(self, run: str) -> bool:
         return run in self._router.seats.waiting
 
-    def install(self, me: Registration) -> Registration:
+    def register(self, me: Registration) -> Registration:
         """Register a top-level actor, or bring its card up to date."""
         check_name(me.address)
         with self.store.read() as txn:
@@ -139,9 +139,9 @@ class Kernel:
             self._write(write)
         return me
 
-    def person(self, address: str, card: Card) -> Registration:
+    def register_person(self, address: str, card: Card) -> Registration:
         """Register a person, who then hears all that is sent to `PEOPLE`."""
-        return self.install(Registration(address, r.PERSON, card))
+        return self.register(Registration(address, r.PERSON, card))
 
     def submit(self, me: Registration, instructions: list[Instruction], key: str = "") -> None:
         """Commit a turn for someone outside. A repeat with the same `key` does nothing."""
@@ -160,9 +160,9 @@ class Kernel:
         """Send, and wait for the answer. A repeat with the same `send.id` only waits."""
         send.id = id = send.id or new_id()
         self.submit(me, [send], id)
-        return self.answer(id)
+        return self.wait_for_answer(id)
 
-    def answer(self, id: str) -> Envelope:
+    def wait_for_answer(self, id: str) -> Envelope:
         """Wait for the answer to what was sent with this id. A refusal is raised."""
         reply = self.wait(lambda txn: answer_to(txn, id))
         assert reply is not None
@@ -172,7 +172,7 @@ class Kernel:
         """Like `wait`, for a caller who will ask again."""
 
         def looking(txn: Txn) -> list[T | None] | None:
-            return [found] if (found := look(txn)) is not None or self.hurried else None
+            return [found] if (found := look(txn)) is not None or self.polls_ended else None
 
         return (self.wait(looking, seconds) or [None])[0]
 
@@ -212,7 +212,7 @@ class Kernel:
         state = "failing" if health.failing else state
         return Pulse(state, seconds, health.restarts, health.throttled, health.error)
 
-    def depths(self) -> dict[str, int]:
+    def mailbox_depths(self) -> dict[str, int]:
         """The mailboxes in use that hold something."""
         return {address: n for address, n in self._router.depths.copy().items() if n}
 

@@ -3,7 +3,7 @@
 import msgspec
 
 from ...storage.db.database import Table
-from .cards import Card
+from ..cards import Card
 from .envelope import Envelope, Event, Facts
 
 EVENT = "event"

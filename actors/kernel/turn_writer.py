@@ -1,7 +1,6 @@
 """Carrying out turns inside one transaction. Runs in the router's thread."""
 
 import fnmatch
-import os
 import time
 from collections.abc import Iterable
 
@@ -23,6 +22,7 @@ from .envelope import (
     Priority,
     Refused,
     encode,
+    new_id,
     topic_of,
 )
 from .instructions import (
@@ -43,10 +43,6 @@ from .instructions import (
 )
 from .records import Audit, Pending, Registration, Timer
 from .routing import EVENTS, Policy, check_permission, why_not_join
-
-
-def new_id() -> str:
-    return os.urandom(8).hex()
 
 
 class TurnWriter:

@@ -29,7 +29,8 @@ MAX_WAITING = 500  # For each hook.
 Steps = Iterator[Instruction]
 
 
-class Fire(Body, frozen=True):
+class CallHook(Body, frozen=True):
+    TOPIC = "fire"
     hook: Hook
     event: Event
     folder: str
@@ -45,7 +46,7 @@ class Again(SystemMessage, frozen=True):
 
 
 class State(msgspec.Struct):
-    out: dict[str, tuple[str, str]] = {}  # By slot: the addresses of its hook and its `Fire`.
+    out: dict[str, tuple[str, str]] = {}  # By slot: the addresses of its hook and `CallHook`.
 
 
 def kind_of(hook: Hook) -> str:
@@ -69,17 +70,17 @@ class Hooks(Machine[State]):
             if any(fnmatch.fnmatchcase(event.type, pattern) for pattern in hook.events):
                 key, slot = self._store.save(hook), f"{event.id}.{number}"
                 if sum(key == other for other, _ in state.out.values()) >= MAX_WAITING:
-                    yield _said(Fire(hook, event, folder), "dropped", "Too many are waiting.")
+                    yield _said(CallHook(hook, event, folder), "dropped", "Too many are waiting.")
                 else:
-                    state.out[slot] = key, self._store.save(fire := Fire(hook, event, folder))
+                    state.out[slot] = key, self._store.save(fire := CallHook(hook, event, folder))
                     yield Start(slot, fire)
 
     def _fired(self, state: State, _: Fired, envelope: Envelope) -> Steps:
-        yield _said(self._store.load(state.out.pop(envelope.slot)[1], Fire), "delivered")
+        yield _said(self._store.load(state.out.pop(envelope.slot)[1], CallHook), "delivered")
 
     def _failed(self, state: State, failed: Failed, envelope: Envelope) -> Steps:
         key, address = state.out.pop(envelope.slot)
-        fire = self._store.load(address, Fire)
+        fire = self._store.load(address, CallHook)
         if fire.attempt >= fire.hook.retries:
             yield (said := _said(fire, "dropped", failed.error))
             yield Send(PEOPLE, Notice(said.text), run=fire.event.run)
@@ -90,23 +91,23 @@ class Hooks(Machine[State]):
         yield Remind(envelope.slot, min(4**fire.attempt, 3600), Again())
 
     def _again(self, state: State, _: Again, envelope: Envelope) -> Steps:
-        yield Start(envelope.slot, self._store.load(state.out[envelope.slot][1], Fire))
+        yield Start(envelope.slot, self._store.load(state.out[envelope.slot][1], CallHook))
 
 
-def _said(fire: Fire, outcome: str, why: str = "") -> Announce:
+def _said(fire: CallHook, outcome: str, why: str = "") -> Announce:
     kind = kind_of(fire.hook)
     text = f"A {kind} for {fire.event.type}: {outcome}. {why}"
     return Announce(f"hook.{outcome}", text, {"kind": kind, "event": fire.event.id})
 
 
-def effect() -> Effect[Fire]:
+def effect() -> Effect[CallHook]:
     """Each hook has a pool of its own, so a slow one holds up no other."""
     return Effect(
-        Fire, _fire, lambda fire: (f"hook-{hash(fire.hook)}", 2), costly=True, deadline=SECONDS
+        CallHook, _fire, lambda fire: (f"hook-{hash(fire.hook)}", 2), costly=True, deadline=SECONDS
     )
 
 
-def _fire(fire: Fire, job: Job) -> Fired:
+def _fire(fire: CallHook, job: Job) -> Fired:
     hook, event = fire.hook, msgspec.to_builtins(fire.event)
     if hook.url:
         _post(hook, event)

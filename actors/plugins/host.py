@@ -20,15 +20,17 @@ from ..kernel.instructions import Cancel, Put, Start
 from ..kernel.records import ACTORS, EFFECTS, MAIL, STATES, Registration, slot_key
 from . import loading
 from .agent import Agent, Assignment, Result
-from .turn import PluginTurn, Reader, Ring, State
+from .turn import PluginState, PluginTurn, Reader, Ring
 
 STEP = "step"
 MAX_STATE = 4 << 20
 DAY = 86_400
 
 
-class Rouse(Body, frozen=True):
+class StartPlugin(Body, frozen=True):
     """Has a plugin start now, and not at its first message."""
+
+    TOPIC = "rouse"
 
 
 def workspace_of(store: Store, address: str) -> str | None:
@@ -37,10 +39,10 @@ def workspace_of(store: Store, address: str) -> str | None:
         actor, state = ACTORS.get(txn, address), STATES.get(txn, address)
     if not actor or actor.behaviour != PLUGIN:
         return None
-    return msgspec.msgpack.decode(state, type=State).shown.tree if state else ""
+    return msgspec.msgpack.decode(state, type=PluginState).shown.tree if state else ""
 
 
-class Host:
+class PluginHost:
     def __init__(self, store: Store, reader: Reader, release: Callable[[str], None]) -> None:
         self._store = store
         self._reader = reader
@@ -49,9 +51,9 @@ class Host:
         self._source = ""
 
     def turn(self, me: Registration, state: bytes | None, envelope: Envelope) -> Turn:
-        now = State() if state is None else msgspec.msgpack.decode(state, type=State)
+        now = PluginState() if state is None else msgspec.msgpack.decode(state, type=PluginState)
         turn = PluginTurn(self._store, self._reader, me, now, envelope, json.loads(now.kept))
-        fresh = self._agent is None or self._source != me.card.plugin or envelope.holds(Rouse)
+        fresh = self._agent is None or self._source != me.card.plugin or envelope.holds(StartPlugin)
         agent = loading.agent_class(me.card.plugin)() if fresh or not self._agent else self._agent
         vars(agent)["_turn"] = turn
         if fresh:
@@ -110,7 +112,7 @@ class Host:
                     turn.give_up(str(error), "")
         elif envelope.answers:
             agent.on_reply(envelope)
-        elif not (envelope.holds(Rouse) or envelope.holds(ResumeAgent)):
+        elif not (envelope.holds(StartPlugin) or envelope.holds(ResumeAgent)):
             agent.on_message(envelope)
 
     def _result(self, turn: PluginTurn, envelope: Envelope) -> Result:

@@ -18,12 +18,12 @@ GROUP = "folkmoot.agents"
 _given: dict[str, type[Agent]] = {}
 
 
-def offered() -> dict[str, str]:
+def packaged_agents() -> dict[str, str]:
     """The source of each agent that an installed package offers, by name."""
     return {p.name.lower(): p.value for p in importlib.metadata.entry_points(group=GROUP)}
 
 
-def give(agent: type[Agent]) -> str:
+def register_class(agent: type[Agent]) -> str:
     """A source for a class that is in this process already."""
     _given[source := f"given-{len(_given)}:{agent.__name__}"] = agent
     return source
@@ -34,7 +34,7 @@ def file_of(source: str) -> Path | None:
     return Path(place) if place.lower().endswith(".py") else None
 
 
-def located(source: str, folder: Path) -> str:
+def resolve(source: str, folder: Path) -> str:
     """`source` with its file, if it has one, made absolute from `folder`. Nothing is run."""
     place, _, name = source.strip().rpartition(":")
     if not place or not name.isidentifier():

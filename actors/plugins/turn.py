@@ -15,13 +15,12 @@ from ...storage.errors import Denied, Error
 from ...storage.text import clean, clip, path_text
 from ..agents.control_tools.by_name import CONTROLS
 from ..agents.messages import Activity, Assign, AssignmentFailed, Reported
+from ..cards import Right
 from ..kernel import documents
-from ..kernel.cards import Right
-from ..kernel.envelope import ROUTER, Body, Envelope, Free, Kind, SystemMessage
+from ..kernel.envelope import ROUTER, Body, Envelope, Kind, SystemMessage, UntypedBody, new_id
 from ..kernel.instructions import Cancel, Instruction, Join, Remind, Send, answer
 from ..kernel.records import Registration
 from ..kernel.routing import why_not_join
-from ..kernel.turn_writer import new_id
 from ..meetings.records import MEETINGS, AddNote
 from ..tools.base import parse
 from ..tools.toolbox import TOOLS
@@ -46,7 +45,7 @@ class Errand(msgspec.Struct):
     tree: str | None = None  # What it began on, once it has.
 
 
-class State(msgspec.Struct):
+class PluginState(msgspec.Struct):
     kept: bytes = b"{}"
     shown: Activity = msgspec.field(default_factory=Activity)
     errands: list[Errand] = []  # One at a time, since each may change the workspace.
@@ -61,7 +60,7 @@ class PluginTurn:
     store: Store
     reader: Reader
     me: Registration
-    state: State
+    state: PluginState
     cause: Envelope
     kept: dict[str, Any]
     instructions: list[Instruction] = field(default_factory=list[Instruction])
@@ -73,11 +72,13 @@ class PluginTurn:
 
     def reply(self, envelope: Envelope, fields: dict[str, Any], ref: str) -> None:
         if envelope.sender != ROUTER:  # Nobody waits for the answer to an event.
-            self.add(answer(envelope, Free("text", fields), ref))
+            self.add(answer(envelope, UntypedBody("text", fields), ref))
 
     def send(self, to: str, topic: str, fields: dict[str, Any], ref: str) -> str:
         id = new_id()
-        self.add(Send(to, Free(topic, fields), ref, kind=Kind.QUERY, run=self.cause.run, id=id))
+        self.add(
+            Send(to, UntypedBody(topic, fields), ref, kind=Kind.QUERY, run=self.cause.run, id=id)
+        )
         return id
 
     def join(self, group: str, leave: bool) -> None:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ..agents.messages import Assign, Stop, hire
-from ..kernel.cards import Card
+from ..cards import Card
 from ..kernel.instructions import Send
 from .records import Consult, Purpose, Run
 from .snapshot_tree import Steps

@@ -4,7 +4,7 @@ from typing import get_args
 
 from ...storage.db.store import Store
 from ..agents.messages import ACTIVITY, ResumeAgent, Steer, Stop, Understood, hire, tell
-from ..kernel.cards import Card
+from ..cards import Card
 from ..kernel.envelope import Envelope, Refusal
 from ..kernel.instructions import Announce, Cancel, Send, answer
 from . import consults

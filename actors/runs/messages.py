@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from ..agents.messages import Assign, AssignmentFailed
-from ..kernel.cards import Card
+from ..cards import Card
 from ..kernel.envelope import Body, Kind, SystemMessage
 from ..settings.run import RunSettings
 from ..verdicts.effects import TestBranch, Tested, TestInputs

@@ -8,7 +8,7 @@ from ...storage.content.snapshots import snapshot_id
 from ...storage.db.database import Table
 from ..agents.control_tools.reports import Opinion
 from ..agents.messages import Assign, AssignmentFailed, Block, Steer
-from ..kernel.cards import Card
+from ..cards import Card
 from ..meetings.records import Exchange
 from ..meetings.strategy import Strategy
 from ..settings.run import RunSettings

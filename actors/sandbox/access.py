@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...storage.errors import Error
-from ..kernel.cards import Access, Card, Program
+from ..cards import Access, Card, Program
 from ..network import hosts
 from ..network.hosts import Network
 from . import programs

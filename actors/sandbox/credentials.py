@@ -21,7 +21,7 @@ from msgspec.structs import replace
 
 from ...storage.errors import Error
 from ...storage.files.beneath import beneath, replacing
-from ..kernel.cards import Access
+from ..cards import Access
 
 A = TypeVar("A", bound=Access)
 POLL = 0.05

@@ -45,7 +45,7 @@ _TAKE_A_PATH = ("--cov", "--cov-config", "-c", "-p", "--rootdir", "--basetemp", 
 _LINT_SCRIPTS = ("lint", "typecheck", "type-check", "check-types", "test:types")
 
 
-def settled(tests: Tests, repo: Path, has_pytest: bool = True) -> Tests:
+def fill_in(tests: Tests, repo: Path, has_pytest: bool = True) -> Tests:
     """`tests` with its runner and its invocation filled in."""
     if not tests.runner:
         runner = "other" if tests.command else _runner(repo, has_pytest)

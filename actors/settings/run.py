@@ -216,10 +216,11 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
     hooks: tuple[Hook, ...] = ()  # Those of one settings file: the repository's, or the home's.
     board: Board = Board()
     endpoints: dict[str, str] = {}  # Each provider's base URL, where the environment named one.
-    chosen: bytes = b"{}"  # The flags and variables behind all this, as JSON, for a resume.
+    # The flags and variables behind all this, as JSON, for a resume.
+    overrides: bytes = msgspec.field(default=b"{}", name="chosen")
     skills: str = ""  # A tree, with a folder for each that is active.
     experience: str = ""  # What a run's pm and coder are told of lessons and skills.
-    told: str = ""  # A document that says why.
+    experience_log: str = msgspec.field(default="", name="told")  # A document that says why.
     dependency_dirs: tuple[str, ...] = msgspec.field(
         default=(), name="lent"
     )  # The dependencies found in `repo`.

@@ -10,7 +10,7 @@ import msgspec
 
 from ...storage.db.store import Store
 from ...storage.errors import Error
-from ..kernel.cards import Right
+from ..cards import Right
 from ..kernel.effects import Job
 from ..sandbox.limits import Resource
 from ..sandbox.process import Outcome

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from ...storage.errors import Error, explain
 from ...storage.text import headline
-from ..kernel.cards import Server
+from ..cards import Server
 from ..kernel.effects import Job
 from ..sandbox import access, credentials
 from ..sandbox.json_lines import Lines

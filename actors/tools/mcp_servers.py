@@ -11,7 +11,7 @@ import msgspec
 
 from ...storage.errors import Error
 from ...storage.text import clip
-from ..kernel.cards import Card, Server
+from ..cards import Card, Server
 from ..kernel.effects import Job
 from ..sandbox.workspace import SandboxWorkspace
 from ..settings import extras

@@ -17,7 +17,7 @@ from ...storage.content import transfer
 from ...storage.db.store import Store
 from ...storage.errors import Error, explain
 from ...storage.files.workspaces import Workspaces
-from ..kernel.cards import Card
+from ..cards import Card
 from ..kernel.effects import Cancelled, Job
 from ..kernel.records import Registration
 from ..sandbox import dependencies

@@ -8,8 +8,8 @@ from typing import Any, get_args
 import click
 
 from ...actors.board.messages import Serve
+from ...actors.kernel.envelope import new_id
 from ...actors.kernel.records import HUMAN
-from ...actors.kernel.turn_writer import new_id
 from ...actors.meetings.records import Matter
 from ...actors.runs.records import RUNS, WORKING
 from ...storage.errors import Conflict
@@ -99,7 +99,7 @@ def run_service(
     listener, url = server.listen(settings.service.host, settings.service.port)
     runtime.url, runtime.defaults, owner.hosts_runs = url, defaults, True
 
-    me = runtime.kernel.person(identity.local_person(), cards.shipped("owner"))
+    me = runtime.kernel.register_person(identity.local_person(), cards.shipped("owner"))
     token, made = identity.given_token(), None
     with runtime.store.read() as txn:
         known = USERS.get(txn, name := me.address.removeprefix(HUMAN))

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ...actors.agents.control_tools.reports import HANDS_IN
 from ...actors.agents.model_call import KNOWN
-from ...actors.kernel.cards import Access, Card, Program
+from ...actors.cards import Access, Card, Program
 from ...actors.kernel.records import PERSON
 from ...actors.models import catalog
 from ...actors.network import hosts
@@ -126,7 +126,7 @@ def _card(values: Values, source: str, path: Path, like: str = "") -> Card:
     if len(prompt) > MAX_PROMPT:
         raise Error(f"{source} has a prompt of more than {MAX_PROMPT:,} characters.")
     model = card.model and catalog.normalise(card.model, path.parent)
-    plugin = card.plugin and loading.located(card.plugin, path.parent)
+    plugin = card.plugin and loading.resolve(card.plugin, path.parent)
     program = _located(card.program, path.parent)
     program = replace(program, name=program.name or path.stem * bool(program.command))
     mcp = tuple(_located(server, path.parent) for server in card.mcp)

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...actors.board.records import BUILTIN_WORKERS
-from ...actors.kernel.cards import Access, Card
+from ...actors.cards import Access, Card
 from ...actors.kernel.kernel import trail
 from ...actors.kernel.records import ACTORS, COUNTERS, RUN_ACTORS
 from ...actors.models import catalog

@@ -14,7 +14,7 @@ import msgspec
 import platformdirs
 from msgspec import Meta, inspect
 
-from ...actors.kernel.cards import Card, Name
+from ...actors.cards import Card, Name
 from ...actors.models import catalog
 from ...actors.network import hosts
 from ...actors.plugins import loading
@@ -193,10 +193,10 @@ def _checked(values: Values, source: object, folder: Path) -> Values:
         for key in {"workers", "officers"}.intersection(values.get("board", ())):
             values["board"][key] = [cards.locate(n, folder) for n in getattr(layer.board, key)]
         for plugin, written in zip(layer.agents, values.get("agents", ()), strict=True):
-            written["source"] = loading.located(plugin.source, folder)
+            written["source"] = loading.resolve(plugin.source, folder)
             written["card"] = cards.locate(plugin.card, folder)
         for hook, written in zip(layer.hooks, values.get("hooks", ()), strict=True):
-            written["call"] = hook.call and loading.located(hook.call, folder)
+            written["call"] = hook.call and loading.resolve(hook.call, folder)
         if named := layer.suspension.knowledge:
             values["suspension"]["knowledge"] = [_folder(name, folder) for name in named]
         hosts.parse_all(layer.tests.hosts)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from ...actors.kernel.turn_writer import new_id
+from ...actors.kernel.envelope import new_id
 from ...storage.errors import Error, coded, explain
 from ..operations.base import Operation
 

@@ -52,7 +52,7 @@ class Owner:
         threading.Thread(target=self._accept, name="folkmoot-socket", daemon=True).start()
 
     def perform(self, operation: Operation[T], key: str, agent: str = "") -> T:
-        me = self.runtime.kernel.person(local_person(), cards.shipped("owner"))
+        me = self.runtime.kernel.register_person(local_person(), cards.shipped("owner"))
         if agent:
             with self.runtime.store.read() as txn:
                 me = ACTORS.get(txn, agent)
@@ -69,7 +69,7 @@ class Owner:
             self._listener.close()
             with suppress(Error):
                 if waiting and self.hosts_runs:  # Plugins and hooks get to hear the last event.
-                    self.runtime.kernel.settle(2)
+                    self.runtime.kernel.wait_for_turns(2)
                 if waiting and not self.runtime.kernel.drain(1):
                     waiting()
                     self.runtime.kernel.drain(grace)

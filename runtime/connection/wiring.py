@@ -16,7 +16,7 @@ from ...actors.kernel.actor import Behaviour
 from ...actors.kernel.effects import Effect
 from ...actors.meetings import chair
 from ...actors.plugins import hooks
-from ...actors.plugins.host import Host, workspace_of
+from ...actors.plugins.host import PluginHost, workspace_of
 from ...actors.runs import manager
 from ...actors.runs.branches import actor as branch
 from ...actors.runs.outcome import merging
@@ -31,7 +31,9 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Eff
     store, workspaces, home = runtime.store, runtime.workspaces, runtime.home
     checks = Checks(store, workspaces, home)
     behaviours: dict[str, Callable[[], Behaviour]] = {
-        PLUGIN: lambda: Host(store, functools.partial(answer_get, runtime), workspaces.release),
+        PLUGIN: lambda: PluginHost(
+            store, functools.partial(answer_get, runtime), workspaces.release
+        ),
         hooks.BEHAVIOUR: lambda: hooks.Hooks(store, home),
         LOOP: lambda: loop.AgentLoop(store, workspaces.release),
         branch.BEHAVIOUR: lambda: branch.BranchActor(store),

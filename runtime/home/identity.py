@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ...actors.kernel.cards import Card
+from ...actors.cards import Card
 from ...actors.kernel.instructions import Delete, Instruction, Put
 from ...actors.kernel.records import ACTORS, HUMAN, PERSON, REQUESTS, Registration
 from ...actors.meetings.records import Matter

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ...actors.agents.messages import PLUGIN
 from ...actors.board import actor as board
 from ...actors.board.records import ADDRESS, BUILTIN_WORKERS, RUNNER
-from ...actors.kernel.cards import Card
+from ...actors.cards import Card
 from ...actors.kernel.envelope import ROUTER, Priority
 from ...actors.kernel.instructions import (
     Announce,
@@ -27,7 +27,7 @@ from ...actors.kernel.kernel import Kernel
 from ...actors.kernel.records import ACTORS, OUTSIDE, PERSON, Registration
 from ...actors.kernel.routing import EVENTS
 from ...actors.plugins import hooks, loading
-from ...actors.plugins.host import Rouse
+from ...actors.plugins.host import StartPlugin
 from ...actors.settings.run import HOME, RUN_SETTINGS, Hook, RunSettings
 from ...actors.user_files import actor
 from ...storage.db.database import Table, Txn
@@ -74,7 +74,7 @@ def arrival(member: Member, card: Card) -> list[Instruction]:
         Put(MEMBERS, member.id, member),
         Spawn(member.id, OUTSIDE if outside else PLUGIN, card),
         Announce("agent.attached", member.id, {"agent": member.id}),
-        *([] if outside else [Send(member.id, Rouse(), priority=Priority.CRITICAL)]),
+        *([] if outside else [Send(member.id, StartPlugin(), priority=Priority.CRITICAL)]),
     ]
 
 
@@ -111,7 +111,7 @@ class Roster:
         )
         wanted = {
             name: Member(name, "package", replace(cards.shipped("plugin"), plugin=source))
-            for name, source in loading.offered().items()
+            for name, source in loading.packaged_agents().items()
             if re.fullmatch(NAME, name) and name not in TAKEN
         }
         wanted |= {plugin.id: _member(plugin, "settings") for plugin in found.agents}
@@ -143,7 +143,9 @@ class Roster:
         with self._kernel.store.read() as txn:
             actors = (ACTORS.get(txn, id) for id in asleep)
             plugins = [actor.address for actor in actors if actor and actor.behaviour == PLUGIN]
-        self._commit([Send(to, Rouse(), priority=Priority.CRITICAL) for to in plugins], (), ())
+        self._commit(
+            [Send(to, StartPlugin(), priority=Priority.CRITICAL) for to in plugins], (), ()
+        )
 
     def _commit(
         self, changes: list[Instruction], wanted: Iterable[Member], subscribed: Iterable[Hook]

@@ -52,7 +52,7 @@ class Runtime:
         self.behaviours, effects = wire(self)
         self.kernel = Kernel(store, self.behaviours, effects)
         self._desk = Registration(desk.ADDRESS, desk.ADDRESS, cards.shipped("desk"))
-        self.kernel.install(self._desk)
+        self.kernel.register(self._desk)
         self.kernel.wake("", only=desk.ADDRESS)
         self.roster = Roster(self.kernel)
         self._warned = False
@@ -82,7 +82,7 @@ class Runtime:
         with self.managing:
             if not self._hosting:
                 found, own = self._settings()
-                self.kernel.limit(
+                self.kernel.set_limits(
                     runs=found.service.runs, turn_deadline=found.service.turn_deadline
                 )
                 self.roster.follow(found, own.endpoints)

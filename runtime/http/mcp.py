@@ -7,7 +7,7 @@ import anyio.to_thread
 from litestar import Request
 from litestar.types import ASGIApp, HTTPScope, Receive, Scope, Send
 
-from ...actors.kernel.turn_writer import new_id
+from ...actors.kernel.envelope import new_id
 from ...actors.settings import extras
 from ...storage.errors import Error, coded
 from ..home.runtime import Runtime

@@ -5,7 +5,7 @@ from typing import Any
 
 from litestar import Response
 
-from ...actors.kernel.turn_writer import new_id
+from ...actors.kernel.envelope import new_id
 from ...storage.errors import Error, NotFound, coded
 from ..home.runtime import Runtime
 from ..operations.base import Caller

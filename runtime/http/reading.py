@@ -6,9 +6,9 @@ from typing import Any, cast
 import msgspec
 from litestar import Request
 
+from ...actors.kernel.envelope import new_id
 from ...actors.kernel.instructions import Put
 from ...actors.kernel.records import Registration
-from ...actors.kernel.turn_writer import new_id
 from ...storage.errors import Error, coded
 from ..home.identity import KEYS
 from ..home.runtime import Runtime

@@ -49,7 +49,7 @@ class _Server(uvicorn.Server):
             signal.signal(number, signal.default_int_handler)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._runtime.kernel.hurry()
+        self._runtime.kernel.end_polls()
         await super().shutdown(sockets)
 
 

@@ -42,7 +42,7 @@ class Streams:
         quiet_since = time.monotonic()
         while True:
             changed = self._changed = self._changed or asyncio.Event()
-            if self._kernel.hurried or not allowed():
+            if self._kernel.polls_ended or not allowed():
                 return
             text = fresh()
             left = quiet_since + self._heartbeat - time.monotonic()

@@ -163,7 +163,7 @@ class Caller:
         if not self.repeated:
             return None
         self.runtime.open_board()
-        return self.kernel.answer(self.key).open(Committed)
+        return self.kernel.wait_for_answer(self.key).open(Committed)
 
     def errand(self, request: FileRequest, result: type[T], run: str = "") -> T:
         reply = self.kernel.ask(self.me, Send(ADDRESS, request, run=run, id=self.key))
@@ -172,7 +172,7 @@ class Caller:
     def reads(self, area: str, run: str, ref: str) -> None:
         """Pass the gate for content of `area`, and leave a record of it."""
         try:
-            documents.admit(self.me, run, area)
+            documents.check_may_read(self.me, run, area)
         except Error as error:
             self.refuse(error, area, run)
         self.kernel.submit(self.me, [Note("read", area, "", ref, run)])

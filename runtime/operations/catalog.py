@@ -7,8 +7,8 @@ from typing import Any, Literal, cast, get_args, get_origin
 
 import msgspec
 
+from ...actors.kernel.envelope import new_id
 from ...actors.kernel.records import Registration
-from ...actors.kernel.turn_writer import new_id
 from ...storage.errors import Error, NotFound
 from ..home.runtime import Runtime
 from .admin import agents, configuring, doctor, initialising, messages, people, upkeep

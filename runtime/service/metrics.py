@@ -226,7 +226,7 @@ class _Gauges(Collector):
             tasks = sum((Tally(project.counts) for project in PROJECTS.values(txn)), Tally[str]())
             requests = len(WAITING.values(txn))
             opened = [m.opened for _, m in MEETINGS.items(txn) if m.closed is None]
-            for address, depth in kernel.depths().items():
+            for address, depth in kernel.mailbox_depths().items():
                 role = actor.card.role if (actor := ACTORS.get(txn, address)) else ""
                 depths[role if role in self._roles else "other"] += depth
             actors = filter(None, (ACTORS.get(txn, id) for id, _ in MEMBERS.items(txn)))

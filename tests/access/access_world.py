@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from urllib.parse import urlencode
 
 import access_rules as rules
+from folkmoot.actors.kernel.envelope import new_id
 from folkmoot.actors.kernel.records import ACTORS
-from folkmoot.actors.kernel.turn_writer import new_id
 from folkmoot.runtime.config import cards, settings
 from folkmoot.runtime.connection.local import Link
 from folkmoot.runtime.http import server

@@ -16,15 +16,15 @@ from folkmoot.actors.kernel.envelope import (
     TEXT,
     Body,
     Envelope,
-    Free,
     Kind,
     SystemMessage,
+    UntypedBody,
+    new_id,
     topic_of,
 )
 from folkmoot.actors.kernel.instructions import Send
 from folkmoot.actors.kernel.records import Registration
 from folkmoot.actors.kernel.routing import check_permission
-from folkmoot.actors.kernel.turn_writer import new_id
 from folkmoot.runtime.config import cards
 from folkmoot.storage.errors import Error
 
@@ -105,7 +105,7 @@ def test_a_bare_message_to_the_board_has_the_rule_of_its_route(world, bodies):
     for topic, who in rules.PROPOSALS.items():
         task = world.held_task()
         known = {"task": task, "parent": task, "project": "app", "status": "working"}
-        body = Free(topic, sample(bodies[topic], known))
+        body = UntypedBody(topic, sample(bodies[topic], known))
         for caller in (c for c in chain(*world.divided(who)) if c.within(rules.ACTORS)):
             try:
                 kernel.ask(world.registration(caller), Send("board", body, kind=Kind.QUERY))

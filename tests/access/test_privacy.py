@@ -11,8 +11,8 @@ import pytest
 from crawling import READING, Crawl
 from folkmoot.actors.board.records import NUMBERS, TASKS
 from folkmoot.actors.board.tasks.entries import ENTRIES, Injection
+from folkmoot.actors.cards import Card, Server
 from folkmoot.actors.kernel import documents
-from folkmoot.actors.kernel.cards import Card, Server
 from folkmoot.actors.settings.run import Hook, Models, RunSettings
 from folkmoot.actors.settings.run import Tests as Settings
 from folkmoot.runtime.client import Client

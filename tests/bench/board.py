@@ -13,12 +13,11 @@ from folkmoot.actors.board.messages import FileTask, Serve
 from folkmoot.actors.board.records import TaskDefinition
 from folkmoot.actors.board.tasks import consequences, create
 from folkmoot.actors.board.transaction import BoardTransaction
+from folkmoot.actors.cards import Card
 from folkmoot.actors.kernel.actor import Turn
-from folkmoot.actors.kernel.cards import Card
-from folkmoot.actors.kernel.envelope import Envelope, Free, Kind
+from folkmoot.actors.kernel.envelope import Envelope, Kind, UntypedBody, new_id
 from folkmoot.actors.kernel.instructions import Send, answer
 from folkmoot.actors.kernel.records import ACTORS, Registration
-from folkmoot.actors.kernel.turn_writer import new_id
 from folkmoot.runtime.config import cards
 from folkmoot.runtime.connection.local import Link
 from folkmoot.runtime.operations.admin.agents import AddAgent
@@ -31,7 +30,7 @@ SIZES, ROUNDS = (1000, 100_000), 100
 
 class Echo:
     def turn(self, me, state, envelope):
-        return Turn(None, [answer(envelope, Free("text", {}))])
+        return Turn(None, [answer(envelope, UntypedBody("text", {}))])
 
 
 class Board:
@@ -40,10 +39,10 @@ class Board:
     def __init__(self, home, size):
         self.link, self.times = Link(home), defaultdict(list)
         self.runtime = runtime = self.link.own().runtime
-        self.me = runtime.kernel.person("human://owner", cards.shipped("owner"))
+        self.me = runtime.kernel.register_person("human://owner", cards.shipped("owner"))
         self.do(AddAgent("bot"))
         runtime.behaviours["echo"] = Echo
-        runtime.kernel.install(Registration("echo", "echo", Card("echo", sends={"*": ("*",)})))
+        runtime.kernel.register(Registration("echo", "echo", Card("echo", sends={"*": ("*",)})))
         with runtime.store.read() as txn:
             self.bot = ACTORS.get(txn, "bot")
         for first in range(0, size, 1000):
@@ -77,7 +76,7 @@ class Board:
         return self.do(SetStatus(project="-", task=task, status=status, without_work=True))
 
     def round(self):
-        ping = Send("echo", Free("text", {}), kind=Kind.QUERY)
+        ping = Send("echo", UntypedBody("text", {}), kind=Kind.QUERY)
         self.timed("round trip", lambda: self.runtime.kernel.ask(self.me, ping))
         listing = ListTasks(project="general", status="pending")
         task = self.timed("listing", lambda: self.do(listing)).items[0].id

@@ -11,8 +11,8 @@ from itertools import pairwise
 from pathlib import Path
 
 import msgspec
+from folkmoot.actors.cards import Card
 from folkmoot.actors.kernel.actor import Machine
-from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.envelope import Body
 from folkmoot.actors.kernel.instructions import Send
 from folkmoot.actors.kernel.records import Registration
@@ -65,10 +65,10 @@ class Players:
     def __init__(self, runtime):
         self.kernel, self.over, self.stamps = runtime.kernel, threading.Semaphore(0), []
         runtime.behaviours["player"] = lambda: Machine(Count, {Ball: self._hit}, lambda _: False)
-        self.me = self.kernel.person("human://bench", cards.shipped("owner"))
+        self.me = self.kernel.register_person("human://bench", cards.shipped("owner"))
         card = Card("player", sends={"player": ("ball",)})
         for name in (f"{side}{n}" for n in range(256) for side in "ab"):
-            self.kernel.install(Registration(name, "player", card))
+            self.kernel.register(Registration(name, "player", card))
         self.kernel.wake("")
 
     def _hit(self, state, ball, envelope):

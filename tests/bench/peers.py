@@ -24,7 +24,7 @@ from typing import Annotated, TypedDict
 
 import autogen_core as autogen
 from folkmoot.actors.agents.shell_request import Used, saved
-from folkmoot.actors.kernel.cards import Card
+from folkmoot.actors.cards import Card
 from folkmoot.actors.kernel.effects import Job
 from folkmoot.actors.kernel.records import Registration
 from folkmoot.actors.sandbox.workspace import SandboxWorkspace

@@ -14,9 +14,9 @@ from folkmoot.actors.board.reviews import checks
 from folkmoot.actors.board.reviews.records import Protocol
 from folkmoot.actors.board.tasks.entries import ENTRIES, Comment, Output
 from folkmoot.actors.board.transaction import BoardTransaction
+from folkmoot.actors.cards import Program, Server
 from folkmoot.actors.evidence import appraisal, grading, graph
-from folkmoot.actors.kernel.cards import Program, Server
-from folkmoot.actors.kernel.envelope import Event, Free
+from folkmoot.actors.kernel.envelope import Event, UntypedBody
 from folkmoot.actors.kernel.instructions import Put
 from folkmoot.actors.models import calling, catalog, constrained
 from folkmoot.actors.models.base import Request, ToolSpec
@@ -148,7 +148,7 @@ def many_requests(w):
     w.commit(Put(RUN_SETTINGS, "asking", RunSettings(repo="", attended=True)))
     me, held = replace(w.me, run="asking"), state.State()
     held.assignment = Assign(task="build", ends=("submit",), area="code")
-    now = state.AgentTurn(w.store, me, held, envelope_of(Free("text", {})))
+    now = state.AgentTurn(w.store, me, held, envelope_of(UntypedBody("text", {})))
     for asked in range(99):
         need = Need("write", f"/{asked}")
         list(loop._acted(now, Acted("run_command", False, "", "", need)))
@@ -276,7 +276,7 @@ def many_folders(w):
 
 def slow_hook(w):
     event = Event(1, "meeting.opened", 0, "", "", "", "", {})
-    hooks.effect().run(hooks.Fire(Hook(command="sleep 99"), event, "/"), new_job())
+    hooks.effect().run(hooks.CallHook(Hook(command="sleep 99"), event, "/"), new_job())
 
 
 def many_events(w):

@@ -19,7 +19,7 @@ from folkmoot.actors.board import mail
 from folkmoot.actors.board.planning import plans
 from folkmoot.actors.board.planning.state import GoalState
 from folkmoot.actors.board.transaction import BoardTransaction
-from folkmoot.actors.kernel.envelope import Free
+from folkmoot.actors.kernel.envelope import UntypedBody
 from folkmoot.actors.kernel.instructions import Delete, Join, Put, Send
 from folkmoot.actors.kernel.records import ACTORS
 from folkmoot.actors.meetings import chair
@@ -65,7 +65,7 @@ def long_thread(w):
 
 def full_mailbox(w):
     w.op("AddAgent", id="deaf")
-    w.commit(*(Send("deaf", Free("text", {})) for _ in range(1000)))
+    w.commit(*(Send("deaf", UntypedBody("text", {})) for _ in range(1000)))
     w.op("SendMessage", to="deaf", text="More.")
 
 

@@ -35,7 +35,7 @@ class World:
         self.link, self._root, self._numbers = Link(root / "home"), root, itertools.count()
         self.runtime = self.link.own().runtime
         self.store = self.runtime.store
-        self.me = self.runtime.kernel.person("human://tester", cards.shipped("owner"))
+        self.me = self.runtime.kernel.register_person("human://tester", cards.shipped("owner"))
         self.op("AddAgent", id="bot")
 
     def folder(self, files=()):

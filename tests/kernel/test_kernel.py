@@ -4,9 +4,9 @@ import threading
 
 import msgspec
 import pytest
+from folkmoot.actors.cards import Card
 from folkmoot.actors.kernel import documents, records
 from folkmoot.actors.kernel.actor import Machine
-from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.effects import Effect
 from folkmoot.actors.kernel.envelope import Body, Escalation, Failed, Priority, Refusal, Refused
 from folkmoot.actors.kernel.instructions import Cancel, Join, Remind, Send, Spawn, Start, answer
@@ -62,7 +62,7 @@ class World:
         self.kernel = Kernel(
             self.store, behaviours, [effect], limits=Limits(backoff=0.001, **limits)
         )
-        self.me = self.kernel.person("human://me", FREE)
+        self.me = self.kernel.register_person("human://me", FREE)
         if wake:
             self.kernel.wake("")
         return self
@@ -71,7 +71,7 @@ class World:
 
     def add(self, *addresses, card=FREE, run=""):
         for address in addresses:
-            self.kernel.install(Registration(address, "keeper", card, run))
+            self.kernel.register(Registration(address, "keeper", card, run))
 
     def tell(self, to, *texts, **options):
         self.kernel.submit(self.me, [Send(to, Say(text), **options) for text in texts])

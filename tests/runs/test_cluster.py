@@ -30,7 +30,7 @@ with distributed.Client(sys.argv[1], security=distributed.Security(**files)) as 
 STALLER = """import sys, threading
 from pathlib import Path
 from folkmoot.actors.agents.commanding import Command
-from folkmoot.actors.kernel.cards import Card
+from folkmoot.actors.cards import Card
 from folkmoot.actors.kernel.effects import Cancelled, Job
 from folkmoot.actors.kernel.records import Registration
 from folkmoot.actors.settings import Cluster, Setup

@@ -11,7 +11,7 @@ import anyio
 import httpx2
 import pytest
 import uvicorn
-from folkmoot.actors.kernel.cards import Card, Server
+from folkmoot.actors.cards import Card, Server
 from folkmoot.actors.sandbox.workspace import SandboxWorkspace
 from folkmoot.actors.settings.run import RunSettings
 from folkmoot.actors.tools import mcp_servers

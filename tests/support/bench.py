@@ -1,6 +1,6 @@
 """Using a tool with no runtime around it."""
 
-from folkmoot.actors.kernel.cards import Card
+from folkmoot.actors.cards import Card
 from folkmoot.actors.kernel.effects import Job
 from folkmoot.actors.kernel.records import Registration
 from folkmoot.actors.sandbox.workspace import SandboxWorkspace

@@ -39,7 +39,7 @@ class Trial:
         write(self.repo, files)
         setup = RunSettings(
             repo=str(self.repo),
-            tests=detection.settled(Tests(**{"env": LEAN} | settings), self.repo),
+            tests=detection.fill_in(Tests(**{"env": LEAN} | settings), self.repo),
             sandbox=Sandbox(enabled=not sandboxes.unavailable(), kind=self.kind, read=self.read),
             head=git.head(self.repo),
             surroundings=surroundings.of_folder(self.store, self.folder, self.repo),

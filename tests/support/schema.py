@@ -28,13 +28,13 @@ from folkmoot.actors.agents.external.effect import _Mark
 from folkmoot.actors.board.briefing.layers import Told
 from folkmoot.actors.board.messages import Background, Prepared
 from folkmoot.actors.board.reviews.deadlocks import Case
+from folkmoot.actors.cards import Card
 from folkmoot.actors.commit_trials.maintainers import Play
 from folkmoot.actors.evidence.appraisal import Appraisal
-from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.documents import Document
-from folkmoot.actors.kernel.envelope import Body, Envelope, Free, topic_of
-from folkmoot.actors.plugins.hooks import Fire
-from folkmoot.actors.plugins.turn import State as PluginState
+from folkmoot.actors.kernel.envelope import Body, Envelope, UntypedBody, topic_of
+from folkmoot.actors.plugins.hooks import CallHook
+from folkmoot.actors.plugins.turn import PluginState
 from folkmoot.actors.runs.records import Run
 from folkmoot.actors.settings.run import RunSettings
 from folkmoot.actors.tools.base import Result
@@ -80,7 +80,7 @@ OBJECTS = {
     "context": Link,
     "document": Document,
     "external-agent-mark": _Mark,
-    "hook-call": Fire,
+    "hook-call": CallHook,
     "setup-choices": Overrides,
     "stat-cache": Seen,
     "tree": trees.LISTING.type,
@@ -135,10 +135,10 @@ def tables():
 def messages():
     """Every message and effect request, by topic."""
     bodies = {kind for kind in definitions() if isinstance(kind, type) and issubclass(kind, Body)}
-    # A class that others extend is never sent itself. A `Free` body brings its own topic.
+    # A class that others extend is never sent itself. A `UntypedBody` body brings its own topic.
     bases = {base for body in bodies for base in body.__mro__[1:]}
     by_topic = {}
-    for body in bodies - bases - {Free}:
+    for body in bodies - bases - {UntypedBody}:
         other = by_topic.setdefault(topic_of(body), body)
         assert other is body, f"{body} and {other} have the same topic."
     return by_topic

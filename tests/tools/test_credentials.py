@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from folkmoot.actors.kernel.cards import Access
+from folkmoot.actors.cards import Access
 from folkmoot.actors.sandbox import credentials
 from support.files import write
 from support.service import eventually

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from folkmoot.actors.kernel.cards import Program, Server
+from folkmoot.actors.cards import Program, Server
 from folkmoot.actors.network import hosts
 from folkmoot.actors.network.hosts import Network
 from folkmoot.actors.sandbox import access, registries, sandboxes

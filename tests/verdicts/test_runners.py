@@ -296,7 +296,7 @@ fn five() {
     ],
 )
 def test_the_runner_and_its_owners_line_are_found(repo, files, runner, invocation):
-    found = detection.settled(Settings(), write(repo, files))
+    found = detection.fill_in(Settings(), write(repo, files))
     assert (found.runner, found.invocation) == (runner, invocation)
 
 

@@ -4,7 +4,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from ...kernel.cards import Program
+from ...cards import Program
 from ...sandbox import access, programs
 from ...sandbox.access import NotInstalled
 

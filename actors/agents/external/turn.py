@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ....storage.text import clean, clip, headline
-from ...kernel.cards import Program
+from ...cards import Program
 from ...kernel.effects import Job
 from ...models.base import Usage
 from ...sandbox.limits import Exceeded

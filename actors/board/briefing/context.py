@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...agents.prompts import prompt
-from ...kernel.cards import Card
+from ...cards import Card
 from ..messages import Background
 from ..planning import plans
 from ..records import REPLY, Task

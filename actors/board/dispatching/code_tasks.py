@@ -95,8 +95,8 @@ def begin(board: BoardTransaction, task: Task, prepared: Prepared) -> None:
 
 
 def _log(board: BoardTransaction, task: Task, settings: RunSettings) -> None:
-    if settings.told:
-        layers.log(board, task, documents.load(board.store, settings.told, layers.Told))
+    if settings.experience_log:
+        layers.log(board, task, documents.load(board.store, settings.experience_log, layers.Told))
 
 
 def engage(board: BoardTransaction, task: Task) -> None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ...kernel.cards import Card
+from ...cards import Card
 from ...kernel.records import HUMAN
 from ..records import CODE, PRIORITIES, RECORDS, RUNNER, Task, TrackRecord
 from ..tasks import lifecycle

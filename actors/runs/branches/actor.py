@@ -18,9 +18,9 @@ from ...agents.messages import (
     Stop,
     hire,
 )
+from ...cards import Card
 from ...kernel import documents
 from ...kernel.actor import Machine
-from ...kernel.cards import Card
 from ...kernel.envelope import Envelope, Escalation, Failed, Priority, Refused
 from ...kernel.instructions import Cancel, Instruction, Send, Spawn, Start
 from ...verdicts import specs

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from ....actors.agents.messages import LOOP, PLUGIN
 from ....actors.board.records import BUILTIN_WORKERS
+from ....actors.cards import Card
 from ....actors.kernel import records
-from ....actors.kernel.cards import Card
 from ....actors.kernel.instructions import Announce, Spawn
 from ....actors.kernel.records import Registration
 from ....actors.plugins import loading
@@ -118,7 +118,9 @@ class AddAgent(Operation[Added], frozen=True):
         id, kernel = roster.checked(self.id), caller.kernel
         card = cards.given(self.card or ("plugin" if self.source else "worker"))
         if source := self.source or card.plugin:
-            source = loading.offered().get(source.lower()) or loading.located(source, Path("/"))
+            source = loading.packaged_agents().get(source.lower()) or loading.resolve(
+                source, Path("/")
+            )
             loading.agent_class(source)
         card = replace(card, plugin=source)
         member = Member(id, "attached" if source else "outside", card)

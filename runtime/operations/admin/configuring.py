@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from ....actors.kernel.cards import Card
+from ....actors.cards import Card
 from ....actors.kernel.instructions import Announce
 from ....actors.meetings.strategy import LIMITS, Strategy
 from ....actors.settings.run import Guardrail

@@ -9,7 +9,7 @@ import msgspec
 
 from ....actors.agents.external import installed, own_settings
 from ....actors.board.transaction import BoardTransaction
-from ....actors.kernel.cards import Card, Server
+from ....actors.cards import Card, Server
 from ....actors.kernel.effects import Job
 from ....actors.models import catalog
 from ....actors.runs.records import MAKERS

@@ -11,7 +11,7 @@ from msgspec import Meta
 from ....actors.board.mail import MAILS, of_party
 from ....actors.board.records import TASKS
 from ....actors.kernel import documents
-from ....actors.kernel.envelope import TEXT, Envelope, Free, Kind, Priority
+from ....actors.kernel.envelope import TEXT, Envelope, Kind, Priority, UntypedBody
 from ....actors.kernel.instructions import Acknowledge, Instruction, Join, Note, Send, answer
 from ....actors.kernel.kernel import answer_to
 from ....actors.kernel.records import ACTORS, GROUPS, HUMAN, MAIL, REPLIES, REQUESTS
@@ -79,7 +79,7 @@ class SendMessage(Operation[Sent], frozen=True):
         if caller.me.address.startswith(HUMAN):
             with caller.store.read() as txn:
                 to = roster.completed(txn, to)
-        body, urgency = Free(self.topic, fields), Priority[self.priority.upper()]
+        body, urgency = UntypedBody(self.topic, fields), Priority[self.priority.upper()]
         send = Send(to, body, self.ref, priority=urgency, kind=Kind(self.kind), id=caller.key)
         caller.kernel.submit(caller.me, [send], caller.key)
         with caller.store.read() as txn:
@@ -156,7 +156,7 @@ class ReplyToMessage(Operation[Sent], frozen=True):
             asked = next((e for e in mail(txn, caller.me.address) if e.id == self.id), None)
             repeat = REQUESTS.get(txn, caller.key) is not None
         if asked:
-            send = answer(asked, Free(TEXT, self.data | {"text": self.text}), self.ref)
+            send = answer(asked, UntypedBody(TEXT, self.data | {"text": self.text}), self.ref)
             send.id = caller.key
             changes: list[Instruction] = [send, Acknowledge(frozenset([asked.id]), send.id)]
             caller.kernel.submit(caller.me, changes, caller.key)

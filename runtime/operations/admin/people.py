@@ -10,7 +10,7 @@ import msgspec
 from ....actors.board.mail import BOXES
 from ....actors.board.messages import ForgetPerson
 from ....actors.board.tasks.entries import NOTICES
-from ....actors.kernel.cards import Card
+from ....actors.cards import Card
 from ....actors.kernel.instructions import Announce, Delete, Put, Retire
 from ....actors.kernel.records import HUMAN, REPLIES
 from ....actors.meetings.records import Matter
@@ -85,7 +85,7 @@ def enrol(caller: Caller, user: User) -> Issued:
     me = user.registration()
     with caller.store.read() as txn:
         token, changes = identity.issue(txn, me.address, caller.key)
-    caller.kernel.install(me)
+    caller.kernel.register(me)
     told = Announce("user.token", f"{user.name} has a new token.", {"level": user.level})
     caller.kernel.submit(caller.me, [Put(USERS, user.name, user), *changes, told])
     return Issued(user.name, user.level, token)

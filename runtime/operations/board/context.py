@@ -72,7 +72,7 @@ def _preview(caller: Caller, task: Task, agent: str) -> Told:
     if agent and agent not in team:
         raise NotFound(f"There is no agent {agent!r}.", f"The team: {', '.join(team)}.")
     if task.wants == CODE and not agent:
-        told = background.for_a_run(caller, settings, briefs.gist(task)).told
+        told = background.for_a_run(caller, settings, briefs.gist(task)).experience_log
         return documents.load(store, told, Told)
     if task.tree is None and project.path:
         task.base = task.tree = line_of(store, project, starting_point(caller, repo).tree).tree

@@ -52,7 +52,7 @@ def for_a_run(caller: Caller, settings: RunSettings, requirement: str) -> RunSet
             background, BoardTransaction.to_read(caller.store, txn).limits.context
         )
     logged = documents.publish(caller.store, "", "board", told)
-    return replace(settings, experience=told.prompt, told=logged)
+    return replace(settings, experience=told.prompt, experience_log=logged)
 
 
 def for_a_worker(

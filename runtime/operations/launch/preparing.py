@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ....actors.agents.external import own_settings
-from ....actors.kernel.cards import Card
+from ....actors.cards import Card
 from ....actors.models import catalog
 from ....actors.plugins import loading
 from ....actors.runs.records import MAKERS, ROLES
@@ -47,7 +47,7 @@ def configure(caller: Caller, repo: Path, own: Overrides, origin: str = "") -> C
         model=found.model,
         models=found.models,
         limits=found.limits,
-        tests=detection.settled(found.tests, repo, _has_pytest(repo, environment)),
+        tests=detection.fill_in(found.tests, repo, _has_pytest(repo, environment)),
         environment=environment,
         sandbox=found.sandbox,
         cluster=found.cluster,
@@ -57,7 +57,7 @@ def configure(caller: Caller, repo: Path, own: Overrides, origin: str = "") -> C
         approvals=found.approvals,
         guardrails=found.guardrails,
         endpoints=choices.endpoints,
-        chosen=msgspec.json.encode(choices),
+        overrides=msgspec.json.encode(choices),
     )
     team = {role: cards.shipped(role) for role in (*ROLES, "branch")} | chosen
     if not (run_settings.sandbox.enabled and sandboxes.unavailable(run_settings.sandbox)):

@@ -11,8 +11,8 @@ import msgspec
 from msgspec.structs import replace
 
 from ....actors.board.records import PROJECTS
+from ....actors.cards import Card
 from ....actors.kernel import documents
-from ....actors.kernel.cards import Card
 from ....actors.kernel.envelope import Priority
 from ....actors.kernel.instructions import Instruction, Put, Send, Spawn
 from ....actors.meetings import chair
@@ -74,7 +74,7 @@ def _reconfigure(
 ) -> Configured:
     """The settings as they are now, over the flags that the run was last given."""
     was = run.settings
-    choices = own.over(msgspec.json.decode(was.chosen, type=Overrides))
+    choices = own.over(msgspec.json.decode(was.overrides, type=Overrides))
     run_settings, team, agents = configure(caller, Path(was.repo), choices, was.origin)
     tests = run_settings.tests
     if tests.runner != was.tests.runner and (was.tests.runner != "other" or was.tests.command):
@@ -97,7 +97,7 @@ def _reconfigure(
         dependency_dirs=was.dependency_dirs,
         skills=was.skills,
         experience=was.experience,
-        told=was.told,
+        experience_log=was.experience_log,
     )
     ready(caller, run_settings, team, agents)
     return Configured(run_settings, team, agents)

@@ -154,7 +154,9 @@ class Follow(Operation[Progress], frozen=True):
 
     def perform(self, caller: Caller) -> Progress:
         id, cursor, notices = caller.run(self.run).id, self.cursor or 0, list[str]()
-        if not (left := caller.kernel.is_left(id)):  # Its follower may have become the owner.
+        if not (
+            left := caller.kernel.is_left_asleep(id)
+        ):  # Its follower may have become the owner.
             caller.kernel.wake(id)
 
         def look(txn: Txn) -> bool:
