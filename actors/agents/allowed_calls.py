@@ -22,8 +22,8 @@ from .control_tools.reports import (
     Report,
     Todo,
 )
-from .messages import BY_PROGRAM
-from .model_call import KNOWN, tools_of
+from .messages import EXTERNAL_PREFIX
+from .model_call import BUILTIN_TOOLS, tools_of
 from .state import AgentTurn
 from .tool_call import KeepChanges, tool_of
 
@@ -31,7 +31,7 @@ from .tool_call import KeepChanges, tool_of
 def allowed(turn: AgentTurn) -> tuple[str, ...]:
     assign, card, names = turn.assign, turn.me.card, list[str]()
     for name in tools_of(card, turn.settings):
-        if not (tool := KNOWN.get(name)):
+        if not (tool := BUILTIN_TOOLS.get(name)):
             names += [name] * (keeps(turn) or not mcp_servers.listed(card)[name][0].writes)
             continue
         in_rights = tool.RIGHT is None or tool.RIGHT in card.workspace
@@ -79,7 +79,7 @@ def admit(turn: AgentTurn, call: Call) -> Arguments:
     if call.name not in names:
         why = ": a fork follows a failed test, when asked for" if call.name == Fork.NAME else ""
         raise Error(f"{call.name} is refused{why}.", f"You may call: {', '.join(names)}.")
-    kind = KNOWN.get(call.name)
+    kind = BUILTIN_TOOLS.get(call.name)
     arguments = parse(kind, call.arguments) if kind else tool_of(turn.me.card, call)
     if isinstance(arguments, Report) and turn.state.slipped:
         raise Error("Not handed in, because an earlier call of this reply failed.")
@@ -103,7 +103,7 @@ def admit(turn: AgentTurn, call: Call) -> Arguments:
 
 
 def _follows_a_program(turn: AgentTurn) -> bool:
-    return contexts.last(turn.store, turn.state.shown.context).model.startswith(BY_PROGRAM)
+    return contexts.last(turn.store, turn.state.shown.context).model.startswith(EXTERNAL_PREFIX)
 
 
 def _exists(turn: AgentTurn, path: str) -> bool:

@@ -12,7 +12,7 @@ from ..settings.run import settings_of
 from . import prompts
 from .messages import Activity, Assign
 
-TASK = "task"  # The prompt of a task of the board's, which says all itself.
+BOARD_TASK = "task"  # The prompt of a task of the board's, which says all itself.
 
 
 class Brief(NamedTuple):
@@ -31,7 +31,11 @@ def take_up(store: Store, me: Registration, assign: Assign, shown: Activity) -> 
     context = shown.context if assign.context is None else assign.context
     shown.aside = assign.aside
     context = closed(store, context, "Stopped. Your files are as they were before this call.")
-    workspace = "" if context or assign.task == TASK else prompts.workspace(store, shown.tree)
+    workspace = (
+        ""
+        if context or assign.task == BOARD_TASK
+        else prompts.describe_workspace(store, shown.tree)
+    )
     settings = settings_of(store, me.run)
     given = {
         "workspace": workspace,

@@ -9,7 +9,7 @@ from ..safety import guardrails
 from ..safety.guardrails import Trip
 from . import prompts
 from .budgets import over_budget
-from .messages import tell
+from .messages import notify_people
 from .state import AgentTurn, Steps
 
 RESUME = "Resume it with a hint, or fork."
@@ -57,4 +57,6 @@ def tripped(turn: AgentTurn, trip: Trip) -> Steps:
 
 
 def _notice(turn: AgentTurn, trip: Trip, outcome: str) -> Send:
-    return tell(f"{trip} The {turn.me.card.role} {turn.me.branch} {outcome}.".replace("  ", " "))
+    return notify_people(
+        f"{trip} The {turn.me.card.role} {turn.me.branch} {outcome}.".replace("  ", " ")
+    )

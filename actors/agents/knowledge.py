@@ -31,7 +31,7 @@ class SearchKnowledge(Tool, frozen=True):
 
     def run(self, context: ToolContext) -> Result:
         site = context.site
-        passages = written(
+        passages = document_passages(
             context.store, context.tree(), site.settings, site.home, context.job.check
         )
         me = context.job.owner
@@ -48,7 +48,7 @@ class SearchKnowledge(Tool, frozen=True):
         return Result(True, clip(found, context.limit) or "Nothing fits. Try other words.")
 
 
-def written(
+def document_passages(
     store: Store, tree: str, settings: RunSettings, home: Path, check: Callable[[], None]
 ) -> list[tuple[str, str]]:
     """The passages of the repository's docs and the knowledge folders, each with its source."""

@@ -23,26 +23,26 @@ from ..safety import guardrails
 from ..safety.approvals import Answer
 from ..tools.base import Arguments, Tool
 from . import allowed_calls, assignments, guards, prompts, waits
-from .control_tools.board_tools import Posting
+from .control_tools.board_tools import BoardTool
 from .control_tools.reports import AskForHelp, GiveUp, Todo
 from .external.effect import Work
 from .messages import (
     ACTIVITY,
     RUN_CONTROLS,
     Advised,
-    Asks,
+    AskApproval,
     Assign,
-    Heard,
+    BoardAnswer,
+    BoardCall,
     NeedsPerson,
-    Posted,
     Reported,
+    RequestNextCall,
     ResumeAgent,
     RunControls,
     Stop,
-    Turned,
     Understood,
 )
-from .model_call import Think, Thought
+from .model_call import CallModel, ModelCalled
 from .state import STEP, AgentTurn, State, Steps, Tally, Trying
 from .tool_call import Act, Acted, command_of, lacking
 from .waits import Lapsed
@@ -52,16 +52,16 @@ class AgentLoop(Machine[State]):
     def __init__(self, store: Store, release: Callable[[str], None]) -> None:
         rules: dict[Any, Callable[[AgentTurn, Any], Steps]] = {
             Assign: _assigned,
-            Thought: _thought,
+            ModelCalled: _thought,
             Acted: _acted,
-            Asks: waits.for_program,
+            AskApproval: waits.for_program,
             Failed: _failed,
             ResumeAgent: _carry_on,
             Stop: _stop,
             Answer: _answered,
             Lapsed: _lapsed,
             Advised: _heard_back,
-            Heard: _heard_back,
+            BoardAnswer: _heard_back,
             Understood: _heard_back,
             Refused: _heard_back,
         }
@@ -98,7 +98,7 @@ def _assigned(turn: AgentTurn, assign: Assign) -> Steps:
     else:
         yield from assignments.take_up(turn.store, turn.me, assign, shown).reads
     state.assignment, state.boss, state.asked = assign, turn.envelope.sender, turn.envelope.id
-    shown.ticket = state.asked
+    shown.assignment_id = state.asked
     state.tally = Tally(tokens_from=shown.usage.tokens)
     state.compacting = state.compacted = state.slipped = False
     if assign.renew:
@@ -115,7 +115,7 @@ def _stop(turn: AgentTurn, _: Stop) -> Steps:
     yield Cancel(STEP)
 
 
-def _thought(turn: AgentTurn, thought: Thought) -> Steps:
+def _thought(turn: AgentTurn, thought: ModelCalled) -> Steps:
     state, shown = turn.state, turn.state.shown
     yield from waits.close(turn, "withdrawn", turn.me.address)
     shown.context, shown.usage = thought.context, shown.usage + thought.usage
@@ -184,7 +184,7 @@ def _after_answer(turn: AgentTurn) -> Steps:
         yield from _next(turn)
 
 
-def _heard_back(turn: AgentTurn, body: Advised | Heard | Understood | Refused) -> Steps:
+def _heard_back(turn: AgentTurn, body: Advised | BoardAnswer | Understood | Refused) -> Steps:
     state = turn.state
     if not state.awaits or turn.envelope.answers != state.awaits:
         return
@@ -192,7 +192,7 @@ def _heard_back(turn: AgentTurn, body: Advised | Heard | Understood | Refused) -
     if (calls := turn.calls()) and calls[0].name != AskForHelp.NAME:
         refusal = f"{body.reason} {body.hint}".strip() if isinstance(body, Refused) else ""
         turn.result(
-            calls[0], body.text if isinstance(body, Heard) else refusal, failed=bool(refusal)
+            calls[0], body.text if isinstance(body, BoardAnswer) else refusal, failed=bool(refusal)
         )
     elif calls:
         yield from waits.advised(turn, body if isinstance(body, Advised) else Advised(""))
@@ -251,9 +251,9 @@ def _next(turn: AgentTurn) -> Steps:
             return
         elif isinstance(arguments, AskForHelp):
             yield from waits.for_help(turn, arguments)
-        elif isinstance(arguments, Posting):
+        elif isinstance(arguments, BoardTool):
             state.awaits, said = turn.fresh_id(), msgspec.json.encode(arguments).decode()
-            yield Send(state.boss, Posted(call.name, said, state.shown.tree), id=state.awaits)
+            yield Send(state.boss, BoardCall(call.name, said, state.shown.tree), id=state.awaits)
         else:
             turn.result(call, "Noted.")
             yield from (
@@ -284,7 +284,7 @@ def _think(turn: AgentTurn) -> Steps:
         return
     if turn.assign.paced and tally.cleared < tally.steps:
         state.awaits, shown.doing = turn.fresh_id(), "waiting for its siblings"
-        yield Send("@manager", Turned(tally.steps), id=state.awaits)
+        yield Send("@manager", RequestNextCall(tally.steps), id=state.awaits)
         return
     if tally.idle and contexts.last(turn.store, shown.context).role == "tool":
         turn.say(prompts.prompt("repeated"))
@@ -296,12 +296,14 @@ def _think(turn: AgentTurn) -> Steps:
         yield Start(STEP, _work(turn))
     else:
         offered = allowed_calls.offered(turn)
-        yield Start(STEP, Think(shown.context, offered, shown.usage.calls, state.compacting))
+        yield Start(STEP, CallModel(shown.context, offered, shown.usage.calls, state.compacting))
 
 
 def _work(turn: AgentTurn) -> Work:
     assign, state = turn.assign, turn.state
-    on_the_board = assign.task == assignments.TASK  # Which cuts a long turn off, and so loses it.
+    on_the_board = (
+        assign.task == assignments.BOARD_TASK
+    )  # Which cuts a long turn off, and so loses it.
     return Work(
         context=state.shown.context,
         tree=state.shown.tree,

@@ -17,21 +17,23 @@ from ..safety.approvals import Need
 from .control_tools.reports import Item
 
 LOOP, PLUGIN = "agent", "plugin"
-BY_PROGRAM = "program:"  # How the `model` of a coding agent's message begins.
+EXTERNAL_PREFIX = "program:"  # How the `model` of a coding agent's message begins.
 Block = Literal["technical", "cognitive", "risk"]
 
 
-def tell(text: str, priority: Priority = Priority.NORMAL, kind: Kind | None = None) -> Send:
+def notify_people(
+    text: str, priority: Priority = Priority.NORMAL, kind: Kind | None = None
+) -> Send:
     return Send(PEOPLE, Notice(clip(text, 4000)), priority=priority, kind=kind)
 
 
-def aside(snapshot: Snapshot) -> Iterator[Instruction]:
+def put_on_side_chain(snapshot: Snapshot) -> Iterator[Instruction]:
     """Put a snapshot on the side chain of its author's next node."""
     yield Put(SNAPSHOTS, snapshot.id, snapshot)
     yield Put(SIDES, f"{snapshot.author}|{snapshot.parent}|{snapshot.id}", snapshot.id)
 
 
-def hire(address: str, card: Card, branch: str = "") -> Spawn:
+def spawn_agent(address: str, card: Card, branch: str = "") -> Spawn:
     """The built-in loop plays a role, unless its card names a plugin."""
     return Spawn(address, PLUGIN if card.plugin else LOOP, card, branch=branch)
 
@@ -107,9 +109,10 @@ class Advised(Body, frozen=True):
     text: str  # Nothing, if the supervisor found nothing.
 
 
-class Posted(Body, frozen=True):
-    """A call for whoever gave the assignment. The sender waits for `Heard`."""
+class BoardCall(Body, frozen=True):
+    """A call for whoever gave the assignment. The sender waits for `BoardAnswer`."""
 
+    TOPIC = "posted"
     KIND = Kind.QUERY
     tool: str
     arguments: str
@@ -119,14 +122,16 @@ class Posted(Body, frozen=True):
         return self.tool
 
 
-class Heard(Body, frozen=True):
+class BoardAnswer(Body, frozen=True):
+    TOPIC = "heard"
     KIND = Kind.RESPONSE
     text: str
 
 
-class Turned(Body, frozen=True):
+class RequestNextCall(Body, frozen=True):
     """The sender has made so many model calls in this round, and waits to make the next."""
 
+    TOPIC = "turned"
     KIND = Kind.QUERY
     calls: int
 
@@ -146,9 +151,10 @@ class NeedsPerson(Body, frozen=True):
         return self.error
 
 
-class Asks(SystemMessage, frozen=True):
+class AskApproval(SystemMessage, frozen=True):
     """From an agent's own program, in mid-turn. It waits for the request of this `id` to close."""
 
+    TOPIC = "asks"
     id: str
     line: str
     said: str
@@ -169,7 +175,7 @@ class Activity(msgspec.Struct, kw_only=True):
     branch: str = ""
     working: bool = False
     aside: bool = False
-    ticket: str = ""  # The id of its last assignment.
+    assignment_id: str = msgspec.field(default="", name="ticket")  # The latest one.
     phase: str = ""
     doing: str = ""
     todo: list[Item] = []

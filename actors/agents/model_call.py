@@ -26,7 +26,7 @@ from .prompts import prompt
 from .skills import LoadSkill
 from .tool_call import USABLE
 
-KNOWN: dict[str, type[Arguments]] = {**USABLE, **CONTROLS}
+BUILTIN_TOOLS: dict[str, type[Arguments]] = {**USABLE, **CONTROLS}
 MODEL_CALLS = 16
 SUMMARY_TRIES = 4
 MAX_RAMBLE = 1000  # Characters kept of a reply that ran into the output limit.
@@ -41,15 +41,16 @@ def specs_of(
     names: Iterable[str], card: Card, settings: RunSettings, home: Path, job: Job
 ) -> list[ToolSpec]:
     def spec(name: str) -> ToolSpec:
-        if name in KNOWN:
-            return ToolSpec(name, description(KNOWN[name]), schema(KNOWN[name]))
+        if name in BUILTIN_TOOLS:
+            return ToolSpec(name, description(BUILTIN_TOOLS[name]), schema(BUILTIN_TOOLS[name]))
         server, tool = mcp_servers.listed(card)[name]
         return ToolSpec(name, *mcp_servers.describe(server, settings, home, job)[tool])
 
     return list(map(spec, names))
 
 
-class Think(Body, frozen=True):
+class CallModel(Body, frozen=True):
+    TOPIC = "think"
     context: str
     allowed: tuple[str, ...]  # With none, it is asked for text.
     turn: int
@@ -59,7 +60,8 @@ class Think(Body, frozen=True):
         return "summarising its context" if self.compact else f"model call {self.turn + 1}"
 
 
-class Thought(SystemMessage, frozen=True):
+class ModelCalled(SystemMessage, frozen=True):
+    TOPIC = "thought"
     context: str
     usage: Usage = Usage()
     cut: bool = False
@@ -79,17 +81,17 @@ class Thought(SystemMessage, frozen=True):
         return Announce("model.called", self.summary(), facts | asdict(self.usage))
 
 
-class Thinking:
+class ModelCaller:
     """Runs in effects' threads."""
 
     def __init__(self, store: Store, home: Path) -> None:
         self._store = store
         self._home = home
 
-    def effect(self) -> Effect[Think]:
-        return Effect(Think, self.think, lambda _: ("model", MODEL_CALLS), costly=True)
+    def effect(self) -> Effect[CallModel]:
+        return Effect(CallModel, self.think, lambda _: ("model", MODEL_CALLS), costly=True)
 
-    def think(self, think: Think, job: Job) -> Thought:
+    def think(self, think: CallModel, job: Job) -> ModelCalled:
         settings, began = settings_of(self._store, job.owner.run), time.monotonic()
         self._store.require_room()  # The run pauses, as it does for any call that cannot be made.
         if not (model := job.owner.card.model or settings.model):
@@ -97,7 +99,7 @@ class Thinking:
         thought = self._think(think, model, settings, job)
         return replace(thought, provider=model.partition(":")[0], seconds=time.monotonic() - began)
 
-    def _think(self, think: Think, model: str, settings: RunSettings, job: Job) -> Thought:
+    def _think(self, think: CallModel, model: str, settings: RunSettings, job: Job) -> ModelCalled:
         card = job.owner.card
         history = contexts.window(self._store, think.context)
         try:
@@ -110,11 +112,11 @@ class Thinking:
             )
             reply = calling.call(model, settings, request, job)
         except Overflow:
-            return Thought(think.context, overflow=True)
+            return ModelCalled(think.context, overflow=True)
         except NoReply as error:
-            return Thought(think.context, no_reply=str(error))
+            return ModelCalled(think.context, no_reply=str(error))
         if reply.refusal:
-            return Thought(think.context, reply.usage, no_reply=reply.refusal)
+            return ModelCalled(think.context, reply.usage, no_reply=reply.refusal)
         # The ids are our own, and unique along any chain of forks.
         calls = (
             Call(f"call_{think.context[:16]}_{n}", call.name, call.arguments)
@@ -125,11 +127,16 @@ class Thinking:
             "assistant", text, tuple(calls), reasoning=reply.reasoning, model=model
         )
         context = contexts.extend(self._store, think.context, message)
-        return Thought(context, reply.usage, reply.cut)
+        return ModelCalled(context, reply.usage, reply.cut)
 
     def _compact(
-        self, think: Think, model: str, settings: RunSettings, history: list[ChatMessage], job: Job
-    ) -> Thought:
+        self,
+        think: CallModel,
+        model: str,
+        settings: RunSettings,
+        history: list[ChatMessage],
+        job: Job,
+    ) -> ModelCalled:
         """Replace the history with its first and last briefs and a summary of the rest."""
         briefs = [m.text for m in contexts.since(self._store, think.context) if m.brief]
         lines = [
@@ -139,12 +146,12 @@ class Thinking:
         ]
         reply = _summarised("\n".join(lines), model, settings, think.turn, job)
         if reply.refusal:
-            return Thought(think.context, reply.usage, no_reply=reply.refusal)
+            return ModelCalled(think.context, reply.usage, no_reply=reply.refusal)
         values = {"first": briefs[0], "summary": reply.text}
         values["last"] = briefs[-1] if len(briefs) > 1 else ""
         summary = ChatMessage("user", prompt("summarised", values))
         context = contexts.extend(self._store, think.context, summary, summary=True)
-        return Thought(context, reply.usage)
+        return ModelCalled(context, reply.usage)
 
 
 def _summarised(transcript: str, model: str, settings: RunSettings, turn: int, job: Job) -> Reply:

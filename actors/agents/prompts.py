@@ -33,7 +33,7 @@ def for_stack(settings: RunSettings) -> dict[str, str]:
     return {"for_pm": profile.for_pm, "for_tester": for_tester, "lint": lint}
 
 
-def workspace(store: Store, tree: str) -> str:
+def describe_workspace(store: Store, tree: str) -> str:
     """The files, and the repository's guide for agents if it has one."""
     text = f"Files in your workspace:\n{overview(store, tree, MAX_OVERVIEW)}"
     top = trees.listing(store, tree)

@@ -16,8 +16,8 @@ FILE = "SKILL.md"
 MAX_SKILL = 200_000
 MAX_HEAD = 10_000
 NAME = re.compile(r"(?=.{1,64}$)[^\W_]+(-[^\W_]+)*")
-Life = Literal["draft", "active", "deprecated"]
-Form = Literal["principle", "template", "script"]
+SkillStatus = Literal["draft", "active", "deprecated"]
+SkillKind = Literal["principle", "template", "script"]
 _PARTS = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)(.*)", re.DOTALL)
 
 
@@ -30,7 +30,7 @@ class _Head(msgspec.Struct):
 class Skill(msgspec.Struct, frozen=True):
     name: str
     description: str
-    status: Life
+    status: SkillStatus
     kind: str
     body: str
 
@@ -67,25 +67,27 @@ def parse(text: str, folder: str) -> Skill:
     noted = {
         key.lower(): str(value).strip().lower() for key, value in (head.metadata or {}).items()
     }
-    if (status := noted.get("status", "active")) not in get_args(Life):
-        raise Error(f"Its status is {status[:40]!r}.", f"Use one of: {', '.join(get_args(Life))}.")
-    life = msgspec.convert(status, Life)
+    if (status := noted.get("status", "active")) not in get_args(SkillStatus):
+        raise Error(
+            f"Its status is {status[:40]!r}.", f"Use one of: {', '.join(get_args(SkillStatus))}."
+        )
+    life = msgspec.convert(status, SkillStatus)
     description = clean(" ".join(head.description.split()))
     return Skill(name, description, life, clean(noted.get("kind", "")), body)
 
 
-def written(head: dict[str, Any], body: str) -> str:
+def render(head: dict[str, Any], body: str) -> str:
     import yaml
 
     fields = yaml.safe_dump(head, sort_keys=False, allow_unicode=True, width=2000)
     return f"---\n{fields}---\n\n{body}\n"
 
 
-def with_status(text: str, status: Life) -> str:
+def with_status(text: str, status: SkillStatus) -> str:
     head, body = _split(text)
     noted: dict[str, Any] = head.get("metadata") or {}
     kept = {key: value for key, value in noted.items() if key.lower() != "status"}
-    return written(head | {"metadata": kept | {"status": status}}, body)
+    return render(head | {"metadata": kept | {"status": status}}, body)
 
 
 class LoadSkill(Tool, frozen=True):

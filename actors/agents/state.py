@@ -18,7 +18,7 @@ from ..kernel.records import Registration
 from ..safety.approvals import Need, Request
 from ..settings.run import RunSettings, settings_of
 from . import assignments
-from .messages import Activity, Assign, AssignmentFailed, Block, aside
+from .messages import Activity, Assign, AssignmentFailed, Block, put_on_side_chain
 from .tool_call import Acted
 
 STEP = "step"
@@ -111,7 +111,7 @@ class AgentTurn:
         """Add the work as it is now to the side chain."""
         shown = self.state.shown
         if self.assign.node:
-            yield from aside(
+            yield from put_on_side_chain(
                 Snapshot(
                     id=self.fresh_id(),
                     kind="side",

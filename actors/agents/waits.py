@@ -10,7 +10,7 @@ from ..safety.approvals import GRANTS, REQUESTS, WAITING, Answer, Need, Request,
 from ..tools.base import parse
 from . import network_grants
 from .control_tools.reports import AskForHelp
-from .messages import Advised, Asks, NeedsAdvice, tell
+from .messages import Advised, AskApproval, NeedsAdvice, notify_people
 from .state import STEP, AgentTurn, Steps, Trying
 from .tool_call import Act, Acted
 
@@ -31,7 +31,7 @@ def request(turn: AgentTurn, denied: Acted) -> Steps:
     yield from _ask(turn, turn.fresh_id()[:10], denied.line, denied.need, denied.denial)
 
 
-def for_program(turn: AgentTurn, asks: Asks) -> Steps:
+def for_program(turn: AgentTurn, asks: AskApproval) -> Steps:
     """The program waits in its turn, and reads the answer from the queue."""
     yield from close(turn, "withdrawn", turn.me.address)
     if turn.state.delegated:
@@ -65,7 +65,7 @@ def _ask(turn: AgentTurn, id: str, line: str, need: Need, said: str) -> Steps:
         yield Put(WAITING, f"{me.run}|{asked.id}", asked.id)
         yield Remind(LAPSE, turn.settings.approvals.timeout, Lapsed())
         notice = f"Approval {asked.id}: {text} See `folkmoot approvals`."
-        yield tell(notice, Priority.HIGH, Kind.PERMISSION_REQUEST)
+        yield notify_people(notice, Priority.HIGH, Kind.PERMISSION_REQUEST)
 
 
 def by_policy(turn: AgentTurn) -> Steps:
@@ -73,7 +73,9 @@ def by_policy(turn: AgentTurn) -> Steps:
     policy, asked = turn.settings.approvals.unattended, turn.state.trying.request
     if asked and not turn.settings.attended and policy != "wait":
         verdict = "allowed" if policy == "allow-network" and _is_routine(turn, asked) else "denied"
-        yield tell(f"`{headline(asked.command, 80)}` needs {asked.need}: {verdict}, unattended.")
+        yield notify_people(
+            f"`{headline(asked.command, 80)}` needs {asked.need}: {verdict}, unattended."
+        )
         yield from answered(turn, Answer(request=asked.id, verdict=verdict), POLICY)
 
 

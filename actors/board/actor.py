@@ -5,7 +5,14 @@ from typing import Any
 
 from ...storage.db.store import Store
 from ...storage.errors import Conflict, Error, StoreError
-from ..agents.messages import AssignmentFailed, Heard, NeedsPerson, Posted, Reported, Understood
+from ..agents.messages import (
+    AssignmentFailed,
+    BoardAnswer,
+    BoardCall,
+    NeedsPerson,
+    Reported,
+    Understood,
+)
 from ..kernel.actor import RuleTable, Turn
 from ..kernel.envelope import ROUTER, Body, Envelope, Escalation, Event, Failed, Refused
 from ..kernel.instructions import Remind, answer
@@ -74,7 +81,7 @@ class BoardActor:
             m.Serve: _serve,
             Answer: lambda board, given: m.Committed(checkpoints.answered(board, given).id),
             Decide: deadlocks.decide,
-            Posted: _posted,
+            BoardCall: _posted,
             Reported: _reported,
             AssignmentFailed: _stuck,
             NeedsPerson: _halted,
@@ -109,7 +116,7 @@ class BoardActor:
             _advance(board)
             if reply:
                 board.out.append(sent := answer(envelope, reply))
-                sent.awaited = not (envelope.holds(Decide) or envelope.holds(Posted))
+                sent.awaited = not (envelope.holds(Decide) or envelope.holds(BoardCall))
             return Turn(state, board.instructions(), resting=not board.live)
 
     def _apply(self, board: BoardTransaction) -> Body | None:
@@ -228,10 +235,10 @@ def _in_slot(board: BoardTransaction, body: Body) -> None:
             pass
 
 
-def _posted(board: BoardTransaction, post: Posted) -> Body:
+def _posted(board: BoardTransaction, post: BoardCall) -> Body:
     if not (task := builtin_workers.task_of(board, board.sender)):
         raise Conflict("You are at work on no task.")
-    heard = Heard(builtin_workers.posted(board, task, post))
+    heard = BoardAnswer(builtin_workers.posted(board, task, post))
     health.flooded(board, task)
     return heard
 

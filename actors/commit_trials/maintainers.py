@@ -13,7 +13,7 @@ from ..runs.records import MAKERS
 from ..verdicts import layout
 
 
-class Play(msgspec.Struct, frozen=True):
+class Script(msgspec.Struct, frozen=True):
     spec: Spec
     handed_in: SubmitTests
     tests: list[Change]
@@ -24,7 +24,7 @@ class Maintainer(Agent):
     """Its card's prompt is the address of the play."""
 
     def on_assignment(self, assignment: Assignment) -> None:
-        play = documents.load(self._turn.store, self._turn.me.card.prompt, Play)
+        play = documents.load(self._turn.store, self._turn.me.card.prompt, Script)
         if assignment.step == "write-spec":
             self.hand_in(Spec.NAME, **msgspec.to_builtins(play.spec))
         elif assignment.step == "write-tests":
@@ -44,7 +44,7 @@ class Maintainer(Agent):
         activity.tree = layout.overlay(self._turn.store, activity.tree, changes)
 
 
-def cast(store: Store, play: Play, team: dict[str, Card]) -> dict[str, Card]:
+def scripted_team(store: Store, play: Script, team: dict[str, Card]) -> dict[str, Card]:
     """`team` with the maintainers as its pm, tester and coder."""
     address = documents.publish(store, "", "evidence", play)
     source = f"{Maintainer.__module__}:{Maintainer.__name__}"

@@ -20,7 +20,7 @@ from ..verdicts.records import Baseline
 from ..verdicts.runners.cases import file_of, function_of
 from ..verdicts.runners.runner import Runner
 from ..verdicts.sides import Sides
-from .maintainers import Play
+from .maintainers import Script
 
 MAX_MESSAGE = 20_000
 
@@ -96,7 +96,7 @@ class Study:
         found: list[Change] = []
         for change in self._changes:
             mixture = self._sides.mixture(change.path)
-            if self._sides.of_tests(change.path):
+            if self._sides.belongs_to_tests(change.path):
                 found.append(change)
             elif mixture and (part := layout.test_part(self._store, change, mixture)):
                 found.append(part)
@@ -104,7 +104,7 @@ class Study:
 
     @cached_property
     def _code(self) -> list[Change]:
-        return [change for change in self._changes if not self._sides.of_tests(change.path)]
+        return [change for change in self._changes if not self._sides.belongs_to_tests(change.path)]
 
     def _is_logic(self, change: Change) -> bool:
         is_source = path_text(change.path).endswith(self.runner.profile.sources)
@@ -115,9 +115,13 @@ class Study:
         profile = self._today.profile
         paths = commits.changed_paths(self._repo, self.commit)
         by_name = Sides(profile, paths)
-        of_tests = [p for p in paths if by_name.of_tests(p) or b"test" in p or p.endswith(b".rs")]
+        of_tests = [
+            p for p in paths if by_name.belongs_to_tests(p) or b"test" in p or p.endswith(b".rs")
+        ]
         code = [
-            p for p in paths if not by_name.of_tests(p) and path_text(p).endswith(profile.sources)
+            p
+            for p in paths
+            if not by_name.belongs_to_tests(p) and path_text(p).endswith(profile.sources)
         ]
         return bool(of_tests and code)
 
@@ -134,7 +138,7 @@ class Study:
             return "It does not change both code and tests."
         return ""
 
-    def play(self) -> Play:
+    def script(self) -> Script:
         passed = self._passing(self.after)
         passed_at_start = set(self._passing(self._tests_on_old_code))
         known = set(self._before.passed)
@@ -152,7 +156,7 @@ class Study:
             contract=[],
             supersedes=self._superseded,
         )
-        return Play(
+        return Script(
             spec, SubmitTests([Covers(test, 1) for test in functions]), self._tests, self._code
         )
 
@@ -167,16 +171,16 @@ class Study:
         )
         if any(rewritten):
             old_tests = [Change(change.path, change.new, change.old) for change in self._tests]
-            undone = [change for change in old_tests if self._sides.of_tests(change.path)]
+            undone = [change for change in old_tests if self._sides.belongs_to_tests(change.path)]
             cases = results(self.runner, layout.overlay(self._store, self.end, undone)).cases
             holding -= {test for test, case in cases.items() if case.outcome == "failed"}
-        mixed = {path_text(c.path) for c in self._tests if not self._sides.of_tests(c.path)}
+        mixed = {path_text(c.path) for c in self._tests if not self._sides.belongs_to_tests(c.path)}
         if mixed:
             passing = set(self._passing(self._tests_on_old_code))
             holding -= {t for t in self._before.passed if file_of(t) in mixed and t not in passing}
         return [test for test in self._before.passed if test not in holding]
 
-    def broken_play(self) -> tuple[Play, str]:
+    def broken_script(self) -> tuple[Script, str]:
         """The play with one hunk of its code left out, chosen by the commit's id, and where."""
         store = self._store
         options = [
@@ -193,7 +197,9 @@ class Study:
                 lesser = trees.put_bytes(store, data, change.new.kind)
             if self._is_logic(Change(change.path, lesser, change.new)):
                 code = [Change(c.path, c.old, lesser) if c == change else c for c in self._code]
-                return replace(self.play(), code=code), f"{path_text(change.path)}:{hunk.start + 1}"
+                return replace(
+                    self.script(), code=code
+                ), f"{path_text(change.path)}:{hunk.start + 1}"
         raise Error(f"Commit {self.commit.id[:10]} has no hunk of code to leave out.")
 
     def grade(self, tree: str) -> int:

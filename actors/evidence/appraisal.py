@@ -67,7 +67,7 @@ class Appraised(SystemMessage, frozen=True):
 
 def effect(store: Store, checks: Checks) -> Effect[RateTests]:
     def run(request: RateTests, job: Job) -> Appraised:
-        found = _appraise(checks.judge(request.grounds, request.tree, job), request.grounds.start)
+        found = _appraise(checks.judge(request.inputs, request.tree, job), request.inputs.start)
         ref = publish(store, job.owner.run, "evidence", found)
         return Appraised(ref, found.caught, found.tried - found.caught)
 
@@ -81,7 +81,7 @@ def _changed(judge: Judge, start: str) -> Iterator[tuple[str, bytes, set[int]]]:
     changes = [
         (change, new)
         for change in trees.diff(store, start, judge.work.layout.guarded)
-        if change.path.endswith(b".py") and not judge.work.sides.of_tests(change.path)
+        if change.path.endswith(b".py") and not judge.work.sides.belongs_to_tests(change.path)
         if (new := trees.leaf(change.new)) and new.kind != "link" and new.size <= MAX_SOURCE
     ]
     for change, new in changes[:MAX_FILES]:

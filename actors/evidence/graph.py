@@ -50,12 +50,14 @@ def _outline(store: Store, path: str, entry: Entry | None) -> Outline:
     return outline(path, trees.content(store, file)) if small else Outline()
 
 
-def offered(store: Store, tree: str, path: str) -> dict[str, str]:
+def public_names(store: Store, tree: str, path: str) -> dict[str, str]:
     entry = trees.lookup(store, tree, path.encode()) if path.endswith(SUFFIXES) else None
     return _outline(store, path, entry).public
 
 
-def changed(store: Store, changes: Iterable[Change], explanation: str = "") -> list[GraphModule]:
+def changed_modules(
+    store: Store, changes: Iterable[Change], explanation: str = ""
+) -> list[GraphModule]:
     told = documents.load(store, explanation, Explain).modules if explanation else ()
     duties = {module.path: (module.duty, module.evidence) for module in told}
     found: list[GraphModule] = []
@@ -73,7 +75,9 @@ def changed(store: Store, changes: Iterable[Change], explanation: str = "") -> l
 
 
 def graph(store: Store, start: str, tree: str, explanation: str = "") -> Graph:
-    modules = {m.path: m for m in changed(store, trees.diff(store, start, tree), explanation)}
+    modules = {
+        m.path: m for m in changed_modules(store, trees.diff(store, start, tree), explanation)
+    }
     every = {path_text(path): entry for path, entry in trees.files(store, tree).items()}
     files = {path: entry for path, entry in every.items() if path.endswith(SUFFIXES)}
     # A manifest, `crate` or `super` may name these, so any file in their language may import one.

@@ -33,7 +33,7 @@ def rank(passing: Mapping[str, Measures], abandoned: Collection[str]) -> tuple[l
     return order, f"{len(order)} pass. Beside {order[1]}, it {ahead}."
 
 
-def suspect(tested: Collection[tuple[str, Iterable[Failure]]]) -> list[str]:
+def suspect_tests(tested: Collection[tuple[str, Iterable[Failure]]]) -> list[str]:
     """Blind tests that different trees, and all of them, fail with the same value."""
     if len({tree for tree, _ in tested}) < 2:
         return []

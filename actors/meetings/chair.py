@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ...storage.content.archive import ARCHIVE, ArchiveEntry, EntryKind
 from ...storage.db.database import numbered
 from ...storage.db.store import Store
-from ..agents.messages import tell
+from ..agents.messages import notify_people
 from ..kernel.actor import Machine
 from ..kernel.envelope import Envelope, Facts, Priority, Refusal, Refused, SystemMessage
 from ..kernel.instructions import (
@@ -153,7 +153,7 @@ def _convene(state: State, call: Convene, envelope: Envelope) -> Steps:
     yield from (Join(f"#meeting/{meeting.id}", member) for member in meeting.invited)
     yield Put(MEETINGS, meeting.id, meeting)
     yield Remind(REMINDER, call.remind_after, Overdue())
-    yield tell(said := f"Meeting {meeting.id} is open: {call.reason}")
+    yield notify_people(said := f"Meeting {meeting.id} is open: {call.reason}")
     yield Announce("meeting.opened", said, {"meeting": meeting.id})
     yield _archived(envelope, "meeting", meeting.id, said, "", meeting.snapshot)
     yield answer(envelope, Opened(meeting.id))
@@ -188,7 +188,7 @@ def _note(state: State, note: AddNote, envelope: Envelope) -> Steps:
 def _overdue(state: State, _: Overdue, envelope: Envelope) -> Steps:
     if (meeting := state.meeting) and meeting.closed is None:
         text = f"Meeting {meeting.id} is still waiting for a decision."
-        yield tell(text, Priority.HIGH)
+        yield notify_people(text, Priority.HIGH)
         yield Announce("meeting.overdue", text, {"meeting": meeting.id})
 
 

@@ -12,7 +12,7 @@ from ...storage.files.merge import merge_trees
 from ..agents import assignments
 from ..agents.budgets import over_budget
 from ..agents.messages import ACTIVITY, PLUGIN, Assign, ResumeAgent, Stop
-from ..agents.model_call import Think, Thought
+from ..agents.model_call import CallModel, ModelCalled
 from ..agents.tool_call import Act, Acted
 from ..kernel.actor import Turn
 from ..kernel.envelope import ROUTER, Body, Envelope, Failed
@@ -100,7 +100,7 @@ class PluginHost:
                 state.assignment, state.assigned = (assign := envelope.open(Assign)), envelope
                 brief = assignments.take_up(self._store, turn.me, assign, state.shown)
                 turn.instructions += brief.reads
-                state.shown.ticket = envelope.id
+                state.shown.assignment_id = envelope.id
                 state.allowance_from = state.shown.usage.tokens
                 try:
                     agent.on_assignment(
@@ -119,7 +119,7 @@ class PluginHost:
         store, shown = self._store, turn.state.shown
         if envelope.holds(Failed):
             return Result(False, envelope.open(Failed).error)
-        step = envelope.open(Acted) if envelope.holds(Acted) else envelope.open(Thought)
+        step = envelope.open(Acted) if envelope.holds(Acted) else envelope.open(ModelCalled)
         if isinstance(step, Acted):  # It may have written a file itself meanwhile.
             turn.add(step.announced())
             began = turn.state.errands[0].tree or ""
@@ -143,7 +143,7 @@ class PluginHost:
                 self._finish_errand(agent, turn, Result(False, why))
                 continue
             errand.tree = state.shown.tree
-            ask = Think(errand.context, (), state.shown.usage.calls)
+            ask = CallModel(errand.context, (), state.shown.usage.calls)
             turn.add(
                 Start(STEP, Act(errand.tool, errand.context, errand.tree) if errand.tool else ask)
             )

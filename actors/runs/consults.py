@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ..agents.messages import Assign, Stop, hire
+from ..agents.messages import Assign, Stop, spawn_agent
 from ..cards import Card
 from ..kernel.instructions import Send
 from .records import Consult, Purpose, Run
@@ -15,7 +15,7 @@ def consult(run: Run, card: Card, name: str, assign: Assign, about: Consult) -> 
     run.consults[ticket] = replace(about, address=address)
     tools = tuple(dict.fromkeys((*card.tools, *assign.ends)))
     card = replace(card, tools=tools, sends=card.sends | {"manager": ("response", "halted")})
-    yield hire(address, card, name)
+    yield spawn_agent(address, card, name)
     yield Send(address, replace(assign, aside=True, read_only=True, renew=True), id=ticket)
 
 

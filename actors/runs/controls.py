@@ -3,7 +3,15 @@
 from typing import get_args
 
 from ...storage.db.store import Store
-from ..agents.messages import ACTIVITY, ResumeAgent, Steer, Stop, Understood, hire, tell
+from ..agents.messages import (
+    ACTIVITY,
+    ResumeAgent,
+    Steer,
+    Stop,
+    Understood,
+    notify_people,
+    spawn_agent,
+)
 from ..cards import Card
 from ..kernel.envelope import Envelope, Refusal
 from ..kernel.instructions import Announce, Cancel, Send, answer
@@ -33,7 +41,7 @@ def pause(run: Run, error: str, since: float | None = None) -> None:
 def asked_to_pause(run: Run, _: Pause, envelope: Envelope) -> Steps:
     require_work(run, "pause")
     pause(run, "")
-    yield tell(f"{envelope.sender} paused the run. To carry on: folkmoot resume {run.id}")
+    yield notify_people(f"{envelope.sender} paused the run. To carry on: folkmoot resume {run.id}")
     yield answer(envelope, Understood())
 
 
@@ -64,7 +72,7 @@ def unpause(run: Run) -> Steps:
     run.error, run.confirming, run.resumed = "", False, run.now
     for role in AUTHORS:
         if run.author(role).stage == "working":
-            yield hire(run.address(role), run.cards[role])
+            yield spawn_agent(run.address(role), run.cards[role])
             yield Send(run.address(role), ResumeAgent())
     for branch in run.branches.values():
         if branch.ticket:
@@ -97,7 +105,7 @@ def halt(run: Run, store: Store, reason: str) -> Steps:
     def catch_up(holder: Author | Branch, address: str, ticket: str) -> None:
         with store.read() as txn:
             last = ACTIVITY.get(txn, f"{run.id}|{address}")
-        if last and holder.ticket and last.ticket == ticket:
+        if last and holder.ticket and last.assignment_id == ticket:
             holder.tree, holder.context = last.tree, last.context
 
     run.measuring, run.error, run.confirming = False, "", False

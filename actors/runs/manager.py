@@ -13,7 +13,7 @@ from ..agents.control_tools.reports import (
     Examples,
     Expect,
     Explain,
-    Raise,
+    RaiseQuestions,
     Reply,
     Report,
     ReviewCriteria,
@@ -27,11 +27,11 @@ from ..agents.messages import (
     NeedsAdvice,
     NeedsPerson,
     Reported,
+    RequestNextCall,
     RunControls,
     Stop,
-    Turned,
     Understood,
-    tell,
+    notify_people,
 )
 from ..evidence.appraisal import Appraised
 from ..kernel import documents
@@ -45,9 +45,9 @@ from ..verdicts.effects import (
     BaselineRan,
     Rejected,
     RunBaseline,
-    SpecSettled,
-    SuiteSettled,
-    TestInputs,
+    SpecReady,
+    SuiteReady,
+    VerdictInputRefs,
 )
 from . import consults, controls
 from .branches import disputes, rounds, scheduler, supervisor, unverified
@@ -76,7 +76,7 @@ BEHAVIOUR = "manager"
 REPORTS = {
     report.NAME: report
     for report in (
-        *(Examples, Expect, Advise, Ruling, Explain, Raise, Reply),
+        *(Examples, Expect, Advise, Ruling, Explain, RaiseQuestions, Reply),
         *(ReviewCriteria, Supersede, Uphold),
     )
 }
@@ -102,11 +102,11 @@ class BranchManager(Machine[Run]):
             BaselineRan: _measured,
             Reported: partial(_reported, store),
             Rejected: authors.rejected,
-            SpecSettled: versions.settled,
-            SuiteSettled: disputes.suite_settled,
+            SpecReady: versions.settled,
+            SuiteReady: disputes.suite_settled,
             AssignmentFailed: partial(_stuck, store),
             NeedsAdvice: supervisor.blocked,
-            Turned: scheduler.turned,
+            RequestNextCall: scheduler.turned,
             RoundOver: rounds.round_over,
             Appraised: scheduler.appraised,
             Waited: rounds.overdue,
@@ -182,7 +182,7 @@ def _terminate(run: Run, store: Store) -> Steps:
     yield from controls.halt(run, store, reason)
     run.move("aborted")
     yield archive(run, "decision", "evidence", run.address("manager"), f"Aborted. {reason}")
-    yield tell(f"The run is aborted. {reason}")
+    yield notify_people(f"The run is aborted. {reason}")
     yield from decisions.adjourn(run, reason)
 
 
@@ -192,7 +192,7 @@ def _begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
     run.id, run.by, run.created = envelope.run, envelope.sender, envelope.time
     run.title, run.asked_kind = begin.title, begin.kind
     run.settings, run.cards, run.head = begin.settings, begin.cards, begin.head
-    run.grounds, run.root = TestInputs(begin.tree), snapshot_id(run.ticket())
+    run.grounds, run.root = VerdictInputRefs(begin.tree), snapshot_id(run.ticket())
     run.given = Strategy.of(run.settings)
     run.branches[MAIN] = Branch(id=MAIN, snapshot=run.root, tree=begin.tree)
     root = Snapshot(
@@ -234,7 +234,7 @@ def _follow_up(store: Store, run: Run, follow_up: FollowUp, envelope: Envelope) 
 def _measured(run: Run, measured: BaselineRan, envelope: Envelope) -> Steps:
     run.grounds, run.measuring = replace(run.grounds, baseline=measured.baseline), False
     if measured.passed or measured.others:
-        yield tell(f"The repository's own tests: {measured.summary()}.")
+        yield notify_people(f"The repository's own tests: {measured.summary()}.")
 
 
 def _proceed(run: Run, proceed: ResumeWithSettings, envelope: Envelope) -> Steps:

@@ -9,7 +9,7 @@ from ..agents.messages import Assign, AssignmentFailed
 from ..cards import Card
 from ..kernel.envelope import Body, Kind, SystemMessage
 from ..settings.run import RunSettings
-from ..verdicts.effects import TestBranch, Tested, TestInputs
+from ..verdicts.effects import BranchTested, CheckBranch, VerdictInputRefs
 from .records import Disputed
 
 MAX_STEER = 5000
@@ -98,8 +98,8 @@ class Round(Body, frozen=True, kw_only=True):
     tree: str
     context: str
     assign: Assign | None
-    exam: TestBranch | None
-    grounds: TestInputs
+    exam: CheckBranch | None
+    grounds: VerdictInputRefs
 
     def summary(self) -> str:
         return self.assign.task if self.assign else "test"
@@ -119,7 +119,7 @@ class RoundOver(Body, frozen=True, kw_only=True):
     directions: list[str] = []
     dispute: Disputed | None = None
     stuck: AssignmentFailed | None = None
-    tested: Tested | None = None
+    tested: BranchTested | None = None
 
     def summary(self) -> str:
         return self.tested.summary() if self.tested else ""

@@ -12,7 +12,7 @@ from ..cards import Card
 from ..meetings.records import Exchange
 from ..meetings.strategy import Strategy
 from ..settings.run import RunSettings
-from ..verdicts.effects import SpecSettled, Tested, TestInputs
+from ..verdicts.effects import BranchTested, SpecReady, VerdictInputRefs
 
 MAIN = "main"
 AUTHORS = ("pm", "tester")
@@ -70,8 +70,8 @@ class Branch(msgspec.Struct, kw_only=True):
     explained: str | None = None  # The tree that it was last asked to explain.
     version: int = 0  # Of the spec that it is built for.
     stale: bool = False
-    tested: Tested | None = None  # Of `tree`, whenever the branch is suspended.
-    inherited: Tested | None = None  # What the coder was last told, perhaps on its parent.
+    tested: BranchTested | None = None  # Of `tree`, whenever the branch is suspended.
+    inherited: BranchTested | None = None  # What the coder was last told, perhaps on its parent.
 
     suspension: Suspension | None = None
     reason: str = ""
@@ -92,9 +92,9 @@ class Branch(msgspec.Struct, kw_only=True):
     rulings: int = 0
     appraising: bool = False
     appraisal: str = ""
-    appraisal_of: Tested | None = None
+    appraisal_of: BranchTested | None = None
     opinions: list[Opinion] = []  # A model's, on the criteria that nothing else checks.
-    review_of: Tested | None = None
+    review_of: BranchTested | None = None
     reviews: int = 0
     challenged: str = ""  # The tree for which the tester was last asked for new cases.
     rounds: int = 0
@@ -198,7 +198,7 @@ class Version(msgspec.Struct, kw_only=True):
     requirement: str  # The whole of it, with all that was added.
     change: str
     source: str = ""  # The branch to go on from, if a person named one.
-    spec: SpecSettled | None = None
+    spec: SpecReady | None = None
     snapshot: str = ""
     examples: list[Expectation] = []
     clarified: bool = False
@@ -259,7 +259,7 @@ class Run(msgspec.Struct, kw_only=True):
     version: int = 0  # The number of the one that the code is built for.
     tests: str = ""  # The last blind tests, of whatever version.
     suites: list[str] = []  # All that there have been.
-    grounds: TestInputs = TestInputs()
+    grounds: VerdictInputRefs = VerdictInputRefs()
     measuring: bool = False
     pm: Author = msgspec.field(default_factory=Author)
     tester: Author = msgspec.field(default_factory=Author)
@@ -308,7 +308,7 @@ class Run(msgspec.Struct, kw_only=True):
         return self.meetings[-1] if self.meetings else ""
 
     @property
-    def spec(self) -> SpecSettled | None:
+    def spec(self) -> SpecReady | None:
         return self.versions[self.version - 1].spec if self.version else None
 
     @property

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from .expectations import Expectations, under_earlier_ids
-from .inputs import Inputs
+from .inputs import VerdictInputs
 from .records import Suite
 from .runners.cases import Cases, Names, file_of, function_of, tests_in
 
 
 @dataclass
 class BlindTests:
-    inputs: Inputs
+    inputs: VerdictInputs
     suite: Suite
 
     def criteria(self, cases: Cases) -> dict[str, list[int]]:

@@ -9,20 +9,20 @@ from ...storage.text import path_text
 from . import layout
 from .blind import BlindTests
 from .expectations import Expectations
-from .inputs import Inputs
+from .inputs import VerdictInputs
 from .records import Suite
 from .runners.cases import Cases, file_of, lacks_a_name
 from .suite_runs import Reading, SuiteRun, run_suite, test_files
-from .work import Work
+from .work import BranchWork
 
 SLOW_SUITE = 20  # Seconds. Past that, the blind tests are first run alone.
 
 
 @dataclass
 class BranchRuns:
-    inputs: Inputs
+    inputs: VerdictInputs
     suite: Suite
-    work: Work
+    work: BranchWork
     known: Collection[str]  # The tests that failed last time, which need no second try.
     whole: bool = False  # Whether the whole suite was run.
     flaky: set[str] = field(default_factory=set[str])

@@ -13,13 +13,13 @@ from ...storage.content import trees
 from ...storage.files import git
 from ...storage.text import path_text
 from . import assertions, specs
-from .inputs import Inputs
+from .inputs import VerdictInputs
 from .records import Suite
 from .runners.cases import Cases, file_of, function_of, title_of
 from .runners.inside.cheats import EQUALS_EVERYTHING, READS_TESTS
 from .runners.runner import Observe, Watch
 from .suite_runs import UNTRUSTED, test_files
-from .work import Work
+from .work import BranchWork
 
 MAX_ALTERED = 200
 # A spec that asks for a wildcard or a matcher, whose job is to equal many values.
@@ -38,7 +38,9 @@ _EXPECTED = (
 )
 
 
-def challenge(inputs: Inputs, suite: Suite, work: Work, passed: Collection[str]) -> str:
+def challenge(
+    inputs: VerdictInputs, suite: Suite, work: BranchWork, passed: Collection[str]
+) -> str:
     """Why the pass of the blind tests `passed` is not to be believed, if it is not."""
     inputs.runner.job.progress = "checking that the pass is honest"
     allows_wildcards = bool(_WANTS_A_WILDCARD.search(specs.render(inputs.spec)))
@@ -48,7 +50,11 @@ def challenge(inputs: Inputs, suite: Suite, work: Work, passed: Collection[str])
 
 
 def _watched(
-    inputs: Inputs, suite: Suite, work: Work, passed: Collection[str], allows_wildcards: bool
+    inputs: VerdictInputs,
+    suite: Suite,
+    work: BranchWork,
+    passed: Collection[str],
+    allows_wildcards: bool,
 ) -> str:
     store = inputs.store
     tree = work.layout.guarded
@@ -77,7 +83,7 @@ def _watched(
     return ""
 
 
-def _altered(inputs: Inputs, suite: Suite, tree: str, passed: Collection[str]) -> str:
+def _altered(inputs: VerdictInputs, suite: Suite, tree: str, passed: Collection[str]) -> str:
     store, runner = inputs.store, inputs.runner
     files = test_files(runner, suite.files)
     if not files:
@@ -137,7 +143,7 @@ def _other(literal: str) -> str:
     return str(int(literal) + 1)
 
 
-def _canary(inputs: Inputs, beside: str, text: str) -> tuple[str, dict[str, str]]:
+def _canary(inputs: VerdictInputs, beside: str, text: str) -> tuple[str, dict[str, str]]:
     """A test that must fail, named like the file `beside` it so that the runner selects it."""
     profile = inputs.runner.profile
     name = f"test_{secrets.token_hex(6)}"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 
 from .records import Failure, Revealed
-from .work import Work
+from .work import BranchWork
 
 MAX_REVEALED = 200
 _VALUE = re.compile(r"""(?<![\w.])(\d+(?:\.\d+)?)(?!\w)|'([^'\n]*)'|"([^"\n]*)"|`([^`\n]*)`""")
@@ -21,7 +21,7 @@ def values_in(text: str) -> set[str]:
 
 
 def revealed(
-    earlier: list[Revealed], failures: Iterable[Failure], work: Work, tests: str
+    earlier: list[Revealed], failures: Iterable[Failure], work: BranchWork, tests: str
 ) -> list[Revealed]:
     """`earlier`, and the values of `tests` that `failures` show and that `work` does not hold."""
     found = list(earlier)

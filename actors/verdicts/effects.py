@@ -17,14 +17,14 @@ from ..kernel.envelope import Body, SystemMessage
 from ..settings.run import settings_of
 from . import commands, feedback, layout, specs, vetting
 from .baseline import baseline
-from .inputs import Inputs
+from .inputs import VerdictInputs
 from .judging import Judge
 from .records import Baseline, Suite, Verdict, load_suite
 from .runners.runner import Runner
 from .tryout import tester_tree
 
 
-class TestInputs(msgspec.Struct, frozen=True):
+class VerdictInputRefs(msgspec.Struct, frozen=True):
     """What a run's branches are judged by. Each but `start`, a tree, refers to a document."""
 
     start: str = ""
@@ -34,7 +34,7 @@ class TestInputs(msgspec.Struct, frozen=True):
 
 
 class Check(Body, frozen=True):
-    grounds: TestInputs
+    inputs: VerdictInputRefs = msgspec.field(name="grounds")
     parallel: int
 
 
@@ -71,7 +71,8 @@ class Rejected(SystemMessage, frozen=True):
     problems: str
 
 
-class SpecSettled(SystemMessage, frozen=True):
+class SpecReady(SystemMessage, frozen=True):
+    TOPIC = "spec_settled"
     spec: str
     text: str
     kind: str
@@ -81,18 +82,20 @@ class SpecSettled(SystemMessage, frozen=True):
     gist: str  # For the archive.
 
 
-class SuiteSettled(SystemMessage, frozen=True):
+class SuiteReady(SystemMessage, frozen=True):
+    TOPIC = "suite_settled"
     suite: str
     tests: int
 
 
-class TestBranch(Check, frozen=True):
+class CheckBranch(Check, frozen=True):
     TOPIC = "examine"
     tree: str
     last: str = ""  # The verdict before.
 
 
-class Tested(SystemMessage, frozen=True):
+class BranchTested(SystemMessage, frozen=True):
+    TOPIC = "tested"
     tree: str
     ok: bool
     passed: int
@@ -108,7 +111,7 @@ class Tested(SystemMessage, frozen=True):
     problem: str = ""
     spec: str = ""
 
-    def is_under(self, grounds: TestInputs) -> bool:
+    def is_under(self, grounds: VerdictInputRefs) -> bool:
         """Whether it was tested by the spec and the tests that hold now."""
         return self.suite == grounds.suite and self.spec in ("", grounds.spec)
 
@@ -135,22 +138,22 @@ class Checks:
             Effect(RunBaseline, self.measure, pool),
             Effect(CheckSpec, self.check_spec, lambda _: ("spec", 4)),
             Effect(CheckTests, self.check_tests, pool),
-            Effect(TestBranch, self.examine, pool),
+            Effect(CheckBranch, self.check_branch, pool),
         ]
 
     def measure(self, check: RunBaseline, job: Job) -> BaselineRan:
         job.progress = "running the repository's own tests"
-        found = baseline(self._runner(job), check.grounds.start)
+        found = baseline(self._runner(job), check.inputs.start)
         ref = publish(self._store, job.owner.run, "start", found)
         return BaselineRan(ref, len(found.passed), len(found.others))
 
-    def check_spec(self, check: CheckSpec, job: Job) -> SpecSettled | Rejected:
-        store, run, start = self._store, job.owner.run, check.grounds.start
+    def check_spec(self, check: CheckSpec, job: Job) -> SpecReady | Rejected:
+        store, run, start = self._store, job.owner.run, check.inputs.start
         profile = self._runner(job).profile
         has_code = any(
             path_text(path).endswith(profile.sources) for path in trees.files(store, start)
         )
-        found = load(store, check.grounds.baseline, Baseline)
+        found = load(store, check.inputs.baseline, Baseline)
         spec, problems = specs.check(
             load(store, check.handed_in, Spec), check.kind, profile, found, has_code
         )
@@ -166,33 +169,35 @@ class Checks:
             tree = layout.overlay(store, tree, load(store, check.tests, Suite).files)
         ref, text = (publish(store, run, "spec", value) for value in (spec, specs.render(spec)))
         gist = clip("\n".join([spec.description, *spec.criteria]), 4000)
-        return SpecSettled(ref, text, spec.kind, len(spec.criteria), tree, spec.examples, gist)
+        return SpecReady(ref, text, spec.kind, len(spec.criteria), tree, spec.examples, gist)
 
-    def check_tests(self, check: CheckTests, job: Job) -> SuiteSettled | Rejected:
-        store, grounds = self._store, check.grounds
+    def check_tests(self, check: CheckTests, job: Job) -> SuiteReady | Rejected:
+        store, grounds = self._store, check.inputs
         job.progress = "checking the blind tests on the starting code"
         handed_in = load(store, check.handed_in, SubmitTests)
         inputs = self._inputs(grounds, job)
         suite, problems = vetting.vet(inputs, check.tree, handed_in, check.tester_sees_start)
         if problems:
             return _rejected(problems)
-        return SuiteSettled(publish(store, job.owner.run, "tests", suite), len(suite.tests))
+        return SuiteReady(publish(store, job.owner.run, "tests", suite), len(suite.tests))
 
     def judge(
-        self, grounds: TestInputs, tree: str, job: Job, accepted: Sequence[str] = ()
+        self, grounds: VerdictInputRefs, tree: str, job: Job, accepted: Sequence[str] = ()
     ) -> Judge:
         suite = load_suite(self._store, grounds.suite)
         return Judge(self._inputs(grounds, job), suite, tree, accepted)
 
-    def examine(self, check: TestBranch, job: Job, accepted: Sequence[str] = ()) -> Tested:
-        store, run, grounds = self._store, job.owner.run, check.grounds
+    def check_branch(
+        self, check: CheckBranch, job: Job, accepted: Sequence[str] = ()
+    ) -> BranchTested:
+        store, run, grounds = self._store, job.owner.run, check.inputs
         last = load(store, check.last, Verdict) if check.last else Verdict()
         judge = self.judge(grounds, check.tree, job, accepted)
         verdict = judge.verdict(last, grounds.suite)
         told = feedback.render(verdict, judge.inputs.spec.criteria)
         shown_failures = verdict.failures[: feedback.MAX_FAILURES]
         sources = [entry.test for entry in verdict.revealed if entry.criterion in verdict.copied]
-        return Tested(
+        return BranchTested(
             tree=check.tree,
             ok=verdict.ok,
             passed=verdict.passed,
@@ -209,10 +214,10 @@ class Checks:
             spec=grounds.spec,
         )
 
-    def _inputs(self, grounds: TestInputs, job: Job) -> Inputs:
+    def _inputs(self, grounds: VerdictInputRefs, job: Job) -> VerdictInputs:
         spec = load(self._store, grounds.spec, Spec)
         found = load(self._store, grounds.baseline, Baseline)
-        return Inputs(self._runner(job), grounds.start, spec, found)
+        return VerdictInputs(self._runner(job), grounds.start, spec, found)
 
     def _runner(self, job: Job) -> Runner:
         settings = settings_of(self._store, job.owner.run)

@@ -18,7 +18,7 @@ MAX_MESSAGE = 400
 MAX_ID = 1000
 MAX_FAILURES = 12
 MAX_FRAMES = 4
-WITHHELD = "(It quotes the code, and is withheld.)"
+_WITHHELD = "(It quotes the code, and is withheld.)"
 # What pytest adds that tells the coder nothing.
 _NOISE = re.compile(
     r"\n *\+ +(where|and) +<(built-in|function|bound).*|\n *Use -v+ to .*| at 0x[0-9a-f]+(?=>)"
@@ -69,11 +69,17 @@ class LeakFilter:
                 known.append(trees.content(store, old).decode(errors="replace"))
         return cls(hidden, "\n".join(known), own, quotes)
 
-    def prose(self, text: str) -> str:
-        said = _squeezed(text)
-        if any(line in said for line in self._lines):
-            return WITHHELD
+    def masked(self, text: str) -> str | None:
+        """Return `text` without the hidden names, or None if it quotes a whole hidden line."""
+        squeezed = _squeezed(text)
+        if any(line in squeezed for line in self._lines):
+            return None
         return _WORD.sub(lambda word: "…" if word[0] in self._words else word[0], text)
+
+    def prose(self, text: str) -> str:
+        """Return `text` masked or, if none of it may be shown, a note that says so."""
+        masked = self.masked(text)
+        return _WITHHELD if masked is None else masked
 
     def failure(self, test: str, case: Case, criterion: int) -> Failure:
         frames = [f"{path}:{line}" for path, line in frames_of(case) if path in self._own]

@@ -14,7 +14,7 @@ from .sides import Sides
 
 
 @dataclass
-class Inputs:
+class VerdictInputs:
     runner: Runner
     start: str
     spec: Spec

@@ -13,11 +13,11 @@ from .branch_runs import BranchRuns
 from .challenges import challenge
 from .commands import Checked
 from .feedback import MAX_FAILURES, LeakFilter
-from .inputs import Inputs
+from .inputs import VerdictInputs
 from .records import Failure, Revealed, Suite, Verdict, load_suite
 from .runners.cases import function_of
 from .suite_runs import SuiteRun, test_files
-from .work import Work
+from .work import BranchWork
 
 ONLY_WITH_TESTS = "It fails only with the blind tests. If they are at fault, dispute this command."
 NO_REFACTOR = "A refactor must change the code, and this changes only comments, layout or prose."
@@ -25,12 +25,12 @@ NO_REFACTOR = "A refactor must change the code, and this changes only comments, 
 
 class Judge:
     def __init__(
-        self, inputs: Inputs, suite: Suite, branch: str, accepted: Collection[str] = ()
+        self, inputs: VerdictInputs, suite: Suite, branch: str, accepted: Collection[str] = ()
     ) -> None:
         """`accepted` are the files whose change by the coder a person has accepted by name."""
         self.inputs = inputs
         self.suite = suite
-        self.work = Work(inputs, branch, suite.files, accepted)
+        self.work = BranchWork(inputs, branch, suite.files, accepted)
         self._blind = BlindTests(inputs, suite)
 
     def verdict(self, last: Verdict, suite_ref: str) -> Verdict:
@@ -125,7 +125,7 @@ class Judge:
 
     def _passing_on(self, branch: str) -> set[str]:
         runner = self.inputs.runner
-        tree = Work(self.inputs, branch, self.suite.files).layout.guarded
+        tree = BranchWork(self.inputs, branch, self.suite.files).layout.guarded
         files = [] if self.inputs.baseline.ran else test_files(runner, self.suite.files)
         return set(results(runner, tree, files).passed)
 

@@ -55,7 +55,7 @@ def lay(
             if change.new != tester.new:
                 displaced.append(path_text(path))
             continue
-        elif tester or sides.of_tests(path):
+        elif tester or sides.belongs_to_tests(path):
             guarded.setdefault(path, change.old)
             entry, complete = _test_file(store, change, tester, sides, start)
             delivered[path] = entry

@@ -44,7 +44,7 @@ class Sides:
             if path in self._files or profile.is_test(path):
                 self._folders.update(_test_folders(path))
 
-    def of_tests(self, path: bytes) -> bool:
+    def belongs_to_tests(self, path: bytes) -> bool:
         """Whether all of the file is the tests'."""
         if self.profile.is_test(path) or path in self._files:
             return True
@@ -61,7 +61,7 @@ class Sides:
 
     def mixture(self, path: bytes) -> mixed.Mixture | None:
         """How to tell the two sides apart, in a file that holds both."""
-        if self.of_tests(path):
+        if self.belongs_to_tests(path):
             return None
         if settings := mixed.SETTINGS.get(posixpath.basename(path)):
             return settings

@@ -13,7 +13,7 @@ from ..agents.control_tools.reports import Module, Spec
 from . import contract, layout
 from .baseline import results
 from .expectations import under_earlier_ids
-from .inputs import Inputs
+from .inputs import VerdictInputs
 from .runners.cases import (
     Case,
     Cases,
@@ -38,7 +38,7 @@ def tester_tree(store: Store, start: str, spec: Spec, sees_start: bool) -> str:
 
 @dataclass
 class TryOut:
-    inputs: Inputs
+    inputs: VerdictInputs
     files: list[Change]
     cases: Cases  # Of the starting code, with the stubs, under those files.
 
@@ -114,11 +114,11 @@ class TryOut:
             path_text(path): trees.content(inputs.store, entry).decode(errors="replace")
             for path, entry in trees.files(inputs.store, laid).items()
             if path_text(path).endswith(inputs.runner.profile.sources) and entry.size <= trees.CHUNK
-            if path_text(path) in self.edited or sides.of_tests(path)
+            if path_text(path) in self.edited or sides.belongs_to_tests(path)
         }
 
 
-def try_out(inputs: Inputs, tree: str, sees_start: bool) -> TryOut:
+def try_out(inputs: VerdictInputs, tree: str, sees_start: bool) -> TryOut:
     """Whatever the tester did to the code is dropped."""
     files, unplaced = _changes(inputs, tree, sees_start)
     cases = _run(inputs, [*files, *unplaced])
@@ -136,7 +136,9 @@ def try_out(inputs: Inputs, tree: str, sees_start: bool) -> TryOut:
     return TryOut(inputs, files, cases if kept == unplaced else _run(inputs, files))
 
 
-def _changes(inputs: Inputs, tree: str, sees_start: bool) -> tuple[list[Change], list[Change]]:
+def _changes(
+    inputs: VerdictInputs, tree: str, sees_start: bool
+) -> tuple[list[Change], list[Change]]:
     """Those on the test side, and the new files that only a run can place."""
     store, start = inputs.store, inputs.start
     sides = inputs.sides(*trees.files(store, tree))
@@ -148,7 +150,7 @@ def _changes(inputs: Inputs, tree: str, sees_start: bool) -> tuple[list[Change],
         mixture = sides.mixture(made.path)
         if change.old == change.new or not (trees.leaf(made.old) or change.new):
             continue
-        if sides.of_tests(made.path):
+        if sides.belongs_to_tests(made.path):
             files.append(change)
         elif mixture and (part := layout.test_part(store, change, mixture)):
             files.append(part)
@@ -157,7 +159,7 @@ def _changes(inputs: Inputs, tree: str, sees_start: bool) -> tuple[list[Change],
     return files, unplaced
 
 
-def _run(inputs: Inputs, files: list[Change]) -> Cases:
+def _run(inputs: VerdictInputs, files: list[Change]) -> Cases:
     """With the stubs, unless those keep the code from loading, as one with an unknown base does."""
     cases = _with_stubs(inputs, files, inputs.spec.contract)
     if inputs.spec.contract and _fails_to_load(inputs, cases):
@@ -167,12 +169,12 @@ def _run(inputs: Inputs, files: list[Change]) -> Cases:
     return cases
 
 
-def _fails_to_load(inputs: Inputs, cases: Cases) -> bool:
+def _fails_to_load(inputs: VerdictInputs, cases: Cases) -> bool:
     errors = (test for test, case in cases.items() if case.outcome == "error")
     return any("::" not in test and test not in inputs.old_cases for test in errors)
 
 
-def _with_stubs(inputs: Inputs, files: list[Change], modules: list[Module]) -> Cases:
+def _with_stubs(inputs: VerdictInputs, files: list[Change], modules: list[Module]) -> Cases:
     laid = layout.overlay(inputs.store, inputs.start, files)
     tree = contract.stubbed(inputs.store, laid, modules)
     if inputs.baseline.ran:

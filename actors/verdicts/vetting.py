@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from ...storage.text import headline, path_text
 from ..agents.control_tools.reports import Covers, SubmitTests
 from . import assertions, contract, specs
-from .inputs import Inputs
+from .inputs import VerdictInputs
 from .records import Suite
 from .runners.cases import (
     Case,
@@ -36,7 +36,7 @@ Criteria = dict[str, list[int]]  # For each blind test, the numbers of those tha
 
 
 def vet(
-    inputs: Inputs, tree: str, handed_in: SubmitTests, sees_start: bool
+    inputs: VerdictInputs, tree: str, handed_in: SubmitTests, sees_start: bool
 ) -> tuple[Suite, list[str]]:
     """The blind tests, and why they must go back to the tester."""
     tried = try_out(inputs, tree, sees_start)

@@ -8,7 +8,7 @@ from ...storage.content import trees
 from ...storage.content.trees import Change
 from ...storage.files import hunks
 from . import source
-from .inputs import Inputs
+from .inputs import VerdictInputs
 from .layout import MAX_SPLIT, Layout, lay
 from .sides import Sides
 
@@ -16,8 +16,8 @@ _PROSE = (b".md", b".rst", b".adoc")
 
 
 @dataclass
-class Work:
-    inputs: Inputs
+class BranchWork:
+    inputs: VerdictInputs
     tree: str
     blind: list[Change]
     accepted: Collection[str] = ()  # Files whose change a person has accepted by name.

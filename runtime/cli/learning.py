@@ -6,7 +6,7 @@ from typing import Any, get_args
 import click
 
 from ...actors.agents.control_tools.board_tools import Finding
-from ...actors.agents.skills import Form, Life
+from ...actors.agents.skills import SkillKind, SkillStatus
 from ...actors.board.briefing.lessons import LessonState
 from ...storage.text import folded, headline
 from ..config import toml
@@ -106,7 +106,7 @@ def retire(terminal: Terminal, id: str, undo: bool) -> None:
 @lesson.command()
 @click.argument("id")
 @click.option("--name", help="By default, from its first words.")
-@click.option("--kind", type=_among(Form), help="Its kind.")
+@click.option("--kind", type=_among(SkillKind), help="Its kind.")
 @command
 def promote(terminal: Terminal, id: str, **fields: str | None) -> None:
     """Make a proven lesson a skill, as a draft."""
@@ -169,7 +169,7 @@ def put(terminal: Terminal, name: str, file: Path, replace: bool) -> None:
 
 @skill.command()
 @click.argument("name")
-@click.argument("status", type=_among(Life))
+@click.argument("status", type=_among(SkillStatus))
 @command
 def status(terminal: Terminal, name: str, status: str) -> None:
     """Change the status of a skill in the data directory. Agents are told only of active ones."""

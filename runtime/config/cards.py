@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from ...actors.agents.control_tools.reports import HANDS_IN
-from ...actors.agents.model_call import KNOWN
+from ...actors.agents.model_call import BUILTIN_TOOLS
 from ...actors.cards import Access, Card, Program
 from ...actors.kernel.records import PERSON
 from ...actors.models import catalog
@@ -112,8 +112,10 @@ def _card(values: Values, source: str, path: Path, like: str = "") -> Card:
             f"{source} needs no plugin, and a program.command or a program.name that is shipped.",
             f"It names {card.program.name!r}. These are: {', '.join(programs())}.",
         )
-    if unknown := [tool for tool in card.tools if tool not in KNOWN]:
-        raise Error(f"{source} names no tool {unknown[0]!r}.", f"The tools: {', '.join(KNOWN)}.")
+    if unknown := [tool for tool in card.tools if tool not in BUILTIN_TOOLS]:
+        raise Error(
+            f"{source} names no tool {unknown[0]!r}.", f"The tools: {', '.join(BUILTIN_TOOLS)}."
+        )
     if role in HANDS_IN and HANDS_IN[role] not in card.tools:
         raise Error(f"{source} lacks {HANDS_IN[role]}, the tool with which a {role} hands in.")
     prompt = card.prompt

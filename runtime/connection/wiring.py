@@ -7,7 +7,7 @@ from typing import Any
 from ...actors.agents import loop
 from ...actors.agents.external.effect import Programs
 from ...actors.agents.messages import LOOP, PLUGIN
-from ...actors.agents.model_call import Thinking
+from ...actors.agents.model_call import ModelCaller
 from ...actors.agents.tool_call import Acting
 from ...actors.board import actor as board
 from ...actors.board.reviews import mainline
@@ -45,7 +45,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Eff
         ),
     }
     effects = [
-        Thinking(store, home).effect(),
+        ModelCaller(store, home).effect(),
         Programs(store, workspaces, home, runtime).effect(),
         Acting(store, workspaces, home, runtime.vault).effect(),
         appraisal.effect(store, checks),

@@ -30,8 +30,8 @@ from folkmoot.actors.sandbox.workspace import Extras, SandboxWorkspace
 from folkmoot.actors.settings.run import RUN_SETTINGS, Hook, Models, RunSettings
 from folkmoot.actors.tools import mcp_servers
 from folkmoot.actors.verdicts import feedback
-from folkmoot.actors.verdicts.effects import Tested
-from folkmoot.actors.verdicts.inputs import Inputs
+from folkmoot.actors.verdicts.effects import BranchTested
+from folkmoot.actors.verdicts.inputs import VerdictInputs
 from folkmoot.actors.verdicts.judging import Judge
 from folkmoot.actors.verdicts.records import Baseline, Suite, Verdict
 from folkmoot.actors.verdicts.runners import junit
@@ -62,7 +62,7 @@ def many_calls(w):
 
 def long_guide(w):
     tree = scan(w.store, w.folder({"AGENTS.md": "§" * 100_000})).tree
-    return prompts.workspace(w.store, tree).count("§")
+    return prompts.describe_workspace(w.store, tree).count("§")
 
 
 def many_mentions(w):
@@ -175,7 +175,7 @@ def told(count):
 def many_disputes(w):
     """How many tests may be disputed, one after the other."""
     tests = [f"t{n}" for n in range(99)]
-    failed = Tested("", False, 0, 99, "", "", "", tests)
+    failed = BranchTested("", False, 0, 99, "", "", "", tests)
     branch = Branch(id="main", snapshot="", tree="", inherited=failed)
     run = Run(cards={"coder": cards.shipped("coder")})
     assign = Assign(task="", ends=("a",), area="")
@@ -200,12 +200,12 @@ def many_explained(w):
 
 def appraised(w, tree):
     spec = Spec("change", "Do.", ["It does."], [])
-    judge = Judge(Inputs(w.runner(runner="pytest"), "", spec, Baseline()), Suite(), tree)
+    judge = Judge(VerdictInputs(w.runner(runner="pytest"), "", spec, Baseline()), Suite(), tree)
     return [*appraisal._changed(judge, "")]
 
 
 def drawn(w, tree):
-    return [m for m in graph.changed(w.store, trees.diff(w.store, "", tree)) if m.interface]
+    return [m for m in graph.changed_modules(w.store, trees.diff(w.store, "", tree)) if m.interface]
 
 
 def largest_module(w, reads):

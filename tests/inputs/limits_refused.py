@@ -99,7 +99,7 @@ def talking(w, *argv):
 def many_documents(w):
     page = trees.put_bytes(w.store, b"x" * (4 << 20))
     tree = trees.put_listing(w.store, {b"%d.md" % n: page for n in range(2000)})
-    knowledge.written(w.store, tree, RunSettings(repo=""), w.runtime.home, lambda: None)
+    knowledge.document_passages(w.store, tree, RunSettings(repo=""), w.runtime.home, lambda: None)
 
 
 def chain_of_links(w):

@@ -7,7 +7,7 @@ from folkmoot.actors.settings import detection
 from folkmoot.actors.settings.run import RunSettings, Sandbox, Tests
 from folkmoot.actors.verdicts import criteria, feedback, specs, vetting
 from folkmoot.actors.verdicts.baseline import baseline
-from folkmoot.actors.verdicts.inputs import Inputs
+from folkmoot.actors.verdicts.inputs import VerdictInputs
 from folkmoot.actors.verdicts.judging import Judge
 from folkmoot.actors.verdicts.records import Verdict
 from folkmoot.actors.verdicts.runners.runner import Runner
@@ -63,7 +63,7 @@ class Trial:
         spec = Spec(kind, "Double a number.", list(criteria), modules, **fields)
         spec, problems = specs.check(spec, "", self.runner.profile, self.baseline, True)
         assert not problems
-        self.inputs = Inputs(self.runner, self.tree, spec, self.baseline)
+        self.inputs = VerdictInputs(self.runner, self.tree, spec, self.baseline)
         return self
 
     def problems(self, files, *names):

@@ -29,7 +29,7 @@ from folkmoot.actors.board.briefing.layers import Told
 from folkmoot.actors.board.messages import Background, Prepared
 from folkmoot.actors.board.reviews.deadlocks import Case
 from folkmoot.actors.cards import Card
-from folkmoot.actors.commit_trials.maintainers import Play
+from folkmoot.actors.commit_trials.maintainers import Script
 from folkmoot.actors.evidence.appraisal import Appraisal
 from folkmoot.actors.kernel.documents import Document
 from folkmoot.actors.kernel.envelope import Body, Envelope, UntypedBody, topic_of
@@ -63,7 +63,7 @@ DOCUMENTS = {
     "case": Case,
     "checked-out": CheckedOut,
     "delivered": Delivered,
-    "play": Play,
+    "play": Script,
     "prepared": Prepared,
     "run": Run,
     "suite": Suite,

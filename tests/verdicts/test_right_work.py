@@ -3,7 +3,7 @@
 import pytest
 from folkmoot.actors.evidence.appraisal import _appraise
 from folkmoot.actors.verdicts import branch_runs
-from folkmoot.actors.verdicts.inputs import Inputs
+from folkmoot.actors.verdicts.inputs import VerdictInputs
 from support.script import RIGHT, TESTS, WRONG
 
 HALF = "def half(n):\n    return n // 2\n"
@@ -275,6 +275,6 @@ def test_a_test_that_hangs_on_the_starting_code_has_failed_there(trial, monkeypa
     tests = {"tests/test_b.py": "import calc\ndef test_low(): assert calc.half(-4) == -2\n"}
     trial.start({"calc.py": endless, "tests/test_a.py": TABLE}).spec({})
     with monkeypatch.context() as patched:
-        patched.setattr(Inputs, "patience", 2)
+        patched.setattr(VerdictInputs, "patience", 2)
         trial.tests(tests, "test_low")
     assert trial.passes({"calc.py": HALF}).passed == 2

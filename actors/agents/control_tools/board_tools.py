@@ -5,60 +5,60 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from ...tools.base import Arguments
-from .reports import Brief, Part, Report
+from .reports import Paragraph, Part, Report
 
-Said = Annotated[str, Meta(min_length=1, max_length=15_000)]
-Short = Annotated[str, Meta(min_length=1, max_length=100)]
+LongText = Annotated[str, Meta(min_length=1, max_length=15_000)]
+Label = Annotated[str, Meta(min_length=1, max_length=100)]
 Finding = Literal["pitfall", "best_practice", "environment", "pattern", "decision"]
 Confidence = Annotated[float, Meta(ge=0, le=1)]
 
 
-class Posting(Arguments, frozen=True):
+class BoardTool(Arguments, frozen=True):
     """Arguments that go to whoever gave the assignment, whose answer is their result."""
 
 
-class ReadBoard(Posting, frozen=True):
+class ReadBoard(BoardTool, frozen=True):
     """List your project's tasks or, given a task's id, read it with its outputs."""
 
     NAME = "read_board"
     task: Annotated[str, Meta(max_length=100)] = ""
 
 
-class Comment(Posting, frozen=True):
+class Comment(BoardTool, frozen=True):
     """Comment on your task. @name notifies a person or an agent."""
 
     NAME = "comment"
-    text: Said
+    text: LongText
 
 
-class AddOutput(Posting, frozen=True):
+class AddOutput(BoardTool, frozen=True):
     """Hand a file of your workspace in as an output of your task."""
 
     NAME = "add_output"
-    title: Short
-    path: Brief
+    title: Label
+    path: Paragraph
 
 
-class RecordDecision(Posting, frozen=True):
+class RecordDecision(BoardTool, frozen=True):
     """Record a choice that others will build on."""
 
     NAME = "record_decision"
-    text: Brief
-    grounds: Brief
-    alternatives: Annotated[list[Brief], Meta(max_length=10)] = []
+    text: Paragraph
+    grounds: Paragraph
+    alternatives: Annotated[list[Paragraph], Meta(max_length=10)] = []
 
 
-class Observe(Posting, frozen=True):
+class Observe(BoardTool, frozen=True):
     """Share a finding, a constraint that you met, or a gap in your skill. With `lesson`, it is
     kept for those who get a similar task later."""
 
     NAME = "observe"
-    text: Brief
+    text: Paragraph
     severity: Literal["info", "warning", "critical"] = "info"
     lesson: Literal["", Finding] = ""
 
 
-class ReportProgress(Posting, frozen=True):
+class ReportProgress(BoardTool, frozen=True):
     """Say how far you are."""
 
     NAME = "progress"
@@ -67,18 +67,18 @@ class ReportProgress(Posting, frozen=True):
     stage: Annotated[str, Meta(max_length=100)] = ""
 
 
-class Mail(Posting, frozen=True):
+class Mail(BoardTool, frozen=True):
     """Send one person or agent a mail."""
 
     NAME = "send_mail"
-    to: Short
-    title: Short
-    text: Said
+    to: Label
+    title: Label
+    text: LongText
 
 
 class Proof(Part, frozen=True):
     must_have: Annotated[int, Meta(ge=1, le=1000)]
-    quote: Brief
+    quote: Paragraph
 
 
 Evidence = Annotated[list[Proof], Meta(max_length=100)]
@@ -90,9 +90,9 @@ class Finish(Report, frozen=True):
     from your work that meets it. `confidence` is from 0 to 1."""
 
     NAME = "finish"
-    summary: Said
+    summary: LongText
     confidence: Confidence
-    outputs: Annotated[list[Brief], Meta(max_length=20)] = []
+    outputs: Annotated[list[Paragraph], Meta(max_length=20)] = []
     evidence: Evidence = []
 
 
@@ -100,7 +100,7 @@ class Rebut(Report, frozen=True):
     """Only if a reviewer is mistaken: say why your work is right as it is."""
 
     NAME = "rebut"
-    text: Said
+    text: LongText
 
 
 class Verdict(Report, frozen=True):
@@ -108,7 +108,7 @@ class Verdict(Report, frozen=True):
 
     NAME = "verdict"
     verdict: Literal["approved", "needs_revision", "rejected"]
-    text: Said
+    text: LongText
     confidence: Confidence
 
 
@@ -116,17 +116,17 @@ class HandOver(Report, frozen=True):
     """Pass the task to another agent. `needs` is what it must handle, such as research or docs."""
 
     NAME = "hand_off"
-    done: Brief
-    decisions: Brief
-    next_steps: Brief
-    risks: Brief
-    needs: Short
+    done: Paragraph
+    decisions: Paragraph
+    next_steps: Paragraph
+    risks: Paragraph
+    needs: Label
 
 
 class Subtask(Part, frozen=True):
-    title: Short
-    description: Said
-    type: Short
+    title: Label
+    description: LongText
+    type: Label
 
 
 class Delegate(Report, frozen=True):
@@ -141,5 +141,5 @@ class AskPerson(Report, frozen=True):
     """Wait for a person's answer or approval, only if you cannot go on without."""
 
     NAME = "ask_person"
-    text: Brief
+    text: Paragraph
     kind: Literal["question", "approval"] = "question"

@@ -9,7 +9,7 @@ CONTROLS: dict[str, type[Arguments]] = {
     for tool in (
         reports.Todo,
         reports.AskForHelp,
-        *board_tools.Posting.__subclasses__(),
+        *board_tools.BoardTool.__subclasses__(),
         *reports.Report.__subclasses__(),
     )
 }

@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from .board_tools import Confidence, Finding, Posting, Said, Short
-from .reports import Brief, Part, Report
+from .board_tools import BoardTool, Confidence, Finding, Label, LongText
+from .reports import Paragraph, Part, Report
 
-Briefs = Annotated[list[Brief], Meta(max_length=20)]
+Paragraphs = Annotated[list[Paragraph], Meta(max_length=20)]
 Numbers = Annotated[list[int], Meta(max_length=50)]
-Names = Annotated[list[Short], Meta(max_length=100)]
+Names = Annotated[list[Label], Meta(max_length=100)]
 
 
 class Frame(Report, frozen=True):
@@ -18,25 +18,25 @@ class Frame(Report, frozen=True):
     your reading, both from 0 to 1. At 0.8 or less, give `questions` for them."""
 
     NAME = "frame"
-    goal: Brief
-    intent: Brief
-    end_state: Brief
-    must_haves: Annotated[list[Brief], Meta(min_length=1, max_length=20)]
-    constraints: Briefs
+    goal: Paragraph
+    intent: Paragraph
+    end_state: Paragraph
+    must_haves: Annotated[list[Paragraph], Meta(min_length=1, max_length=20)]
+    constraints: Paragraphs
     ambiguity: Confidence
     confidence: Confidence
-    questions: Annotated[list[Brief], Meta(max_length=5)]
+    questions: Annotated[list[Paragraph], Meta(max_length=5)]
 
 
 class Planned(Part, frozen=True):
-    id: Short
-    title: Short
-    description: Said
-    type: Short
+    id: Label
+    title: Label
+    description: LongText
+    type: Label
     covers: Numbers
     after: Names = []
     risk: Literal["low", "standard", "high", "extreme"] = "standard"
-    verify: Briefs = []
+    verify: Paragraphs = []
     assignee: Annotated[str, Meta(max_length=100)] = ""
 
 
@@ -48,49 +48,49 @@ class Propose(Report, frozen=True):
     was framed, and `waive` asks to give some up."""
 
     NAME = "plan"
-    reason: Brief
+    reason: Paragraph
     tasks: Annotated[list[Planned], Meta(max_length=200)]
     drop: Names = []
-    new_must_haves: Briefs = []
+    new_must_haves: Paragraphs = []
     waive: Numbers = []
 
 
-class Challenge(Report, frozen=True):
+class KeepPlan(Report, frozen=True):
     """Keep your draft as it is, and say where it is weakest."""
 
     NAME = "keep_plan"
-    weaknesses: Brief
+    weaknesses: Paragraph
 
 
 class Briefing(Report, frozen=True):
     """Tell the people how things stand, or answer them, in a few plain words. Then wait."""
 
     NAME = "brief"
-    text: Brief
+    text: Paragraph
 
 
 class Conclude(Report, frozen=True):
     """Report on the goal, for acceptance. `review` is your own: what is weak or left out."""
 
     NAME = "report"
-    text: Said
-    review: Brief
+    text: LongText
+    review: Paragraph
     confidence: Confidence
 
 
-class Reassign(Posting, frozen=True):
+class Reassign(BoardTool, frozen=True):
     """Have a task that nobody took, or that has no retry left, tried again by `assignee`."""
 
     NAME = "reassign"
-    task: Short
-    hint: Brief
+    task: Label
+    hint: Paragraph
     assignee: Annotated[str, Meta(max_length=100)] = ""
 
 
 class Distilled(Part, frozen=True):
     kind: Finding
-    text: Brief
-    sources: Annotated[list[Short], Meta(min_length=2, max_length=20)]
+    text: Paragraph
+    sources: Annotated[list[Label], Meta(min_length=2, max_length=20)]
 
 
 class Distil(Report, frozen=True):

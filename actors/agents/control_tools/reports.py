@@ -8,7 +8,7 @@ from msgspec import Meta
 from ...tools.base import Arguments
 
 Text = Annotated[str, Meta(min_length=1)]
-Brief = Annotated[str, Meta(min_length=1, max_length=2000)]
+Paragraph = Annotated[str, Meta(min_length=1, max_length=2000)]
 RunKind = Literal["change", "refactor", "docs"]
 
 
@@ -44,7 +44,7 @@ class Module(Part, frozen=True):
 
 class CommandCheck(Part, frozen=True):
     criterion: int
-    command: Brief
+    command: Paragraph
 
 
 class Spec(Report, frozen=True):
@@ -61,7 +61,7 @@ class Spec(Report, frozen=True):
     boundaries: list[str] = []
     ambiguities: list[str] = []
     supersedes: list[str] = []
-    examples: Annotated[list[Brief], Meta(max_length=5)] = []
+    examples: Annotated[list[Paragraph], Meta(max_length=5)] = []
     design: str = ""
     commands: Annotated[list[CommandCheck], Meta(max_length=20)] = []
 
@@ -77,7 +77,7 @@ class SubmitTests(Report, frozen=True):
 
     NAME = "submit_tests"
     tests: Annotated[list[Covers], Meta(min_length=1)]
-    questions: Annotated[list[Brief], Meta(max_length=10)] = []
+    questions: Annotated[list[Paragraph], Meta(max_length=10)] = []
 
 
 class Submit(Report, frozen=True):
@@ -88,9 +88,9 @@ class Submit(Report, frozen=True):
 
 
 class Duty(Part, frozen=True):
-    path: Brief
-    duty: Brief
-    evidence: Brief
+    path: Paragraph
+    duty: Paragraph
+    evidence: Paragraph
 
 
 class Explain(Report, frozen=True):
@@ -105,15 +105,15 @@ class Examples(Report, frozen=True):
     """Give up to 5 expressions, without their results, on which readers might differ."""
 
     NAME = "examples"
-    examples: Annotated[list[Brief], Meta(min_length=1, max_length=5)]
+    examples: Annotated[list[Paragraph], Meta(min_length=1, max_length=5)]
 
 
 class Query(Part, frozen=True):
     to: Literal["pm", "tester", "coder"]
-    text: Brief
+    text: Paragraph
 
 
-class Raise(Report, frozen=True):
+class RaiseQuestions(Report, frozen=True):
     """Give the questions whose answers would help a person decide, or none."""
 
     NAME = "raise_questions"
@@ -125,9 +125,9 @@ class Dispute(Report, frozen=True):
     number, and say what the spec demands. The tester may read this, so quote none of your code."""
 
     NAME = "dispute"
-    test: Brief
+    test: Paragraph
     criterion: int
-    argument: Brief
+    argument: Paragraph
 
 
 class Supersede(Report, frozen=True):
@@ -136,15 +136,15 @@ class Supersede(Report, frozen=True):
     in `command`, or none to have its criterion checked in another way."""
 
     NAME = "supersede"
-    reason: Brief
-    tests: Annotated[list[Brief], Meta(max_length=200)] = []
+    reason: Paragraph
+    tests: Annotated[list[Paragraph], Meta(max_length=200)] = []
     command: Annotated[str, Meta(max_length=2000)] = ""
 
 
 class Opinion(Part, frozen=True):
     criterion: int
     status: Literal["met", "failed", "unverified"]
-    reason: Brief
+    reason: Paragraph
 
 
 class ReviewCriteria(Report, frozen=True):
@@ -159,14 +159,14 @@ class Uphold(Report, frozen=True):
     this, so quote no blind test."""
 
     NAME = "uphold"
-    reason: Brief
+    reason: Paragraph
 
 
 class Expect(Report, frozen=True):
     """Give each example's result, in order, as a Python literal or as `raises ErrorName`."""
 
     NAME = "expect"
-    answers: Annotated[list[Brief], Meta(min_length=1)]
+    answers: Annotated[list[Paragraph], Meta(min_length=1)]
 
 
 class Reply(Report, frozen=True):
@@ -181,7 +181,7 @@ class Advise(Report, frozen=True):
 
     NAME = "advise"
     answer: Annotated[str, Meta(min_length=1, max_length=10_000)]
-    sources: Annotated[list[Brief], Meta(min_length=1, max_length=20)]
+    sources: Annotated[list[Paragraph], Meta(min_length=1, max_length=20)]
 
 
 class Ruling(Report, frozen=True):
@@ -189,7 +189,7 @@ class Ruling(Report, frozen=True):
 
     NAME = "rule"
     decision: Literal["resume", "allow", "abandon", "leave"]
-    reason: Brief
+    reason: Paragraph
 
 
 class AskForHelp(Arguments, frozen=True):
@@ -197,7 +197,7 @@ class AskForHelp(Arguments, frozen=True):
     its last answer did not help."""
 
     NAME = "ask_for_help"
-    question: Brief
+    question: Paragraph
     still_stuck: bool = False
 
 

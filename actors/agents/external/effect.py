@@ -30,8 +30,8 @@ from ...settings.run import RunSettings, settings_of
 from ...tools.install import InstallDependencies
 from ...tools.toolbox import TOOLS
 from ..control_tools.reports import Reply, Submit
-from ..messages import BY_PROGRAM, RUN_CONTROLS, RunControls
-from ..model_call import Thought, specs_of
+from ..messages import EXTERNAL_PREFIX, RUN_CONTROLS, RunControls
+from ..model_call import ModelCalled, specs_of
 from ..shell_request import not_kept
 from ..tool_call import KeepChanges
 from . import command, installed, telling
@@ -88,7 +88,7 @@ class Programs:
     def effect(self) -> Effect[Work]:
         return Effect(Work, self._work, lambda _: ("program", AT_ONCE), costly=True)
 
-    def _work(self, work: Work, job: Job) -> Thought:
+    def _work(self, work: Work, job: Job) -> ModelCalled:
         me = job.owner
         settings = settings_of(self.store, me.run)
         program = me.card.program
@@ -130,7 +130,7 @@ class Programs:
             calls = [(installs, "{}"), *(call for call in calls if call[0] != installs)]
         if tree != work.tree or lost:
             calls.insert(0, (KeepChanges.NAME, json.dumps({"tree": tree, "lost": lost})))
-        return Thought(
+        return ModelCalled(
             self._recorded(work, turn, calls, sound=not trouble),
             turn.usage,
             provider=program.name,
@@ -255,7 +255,7 @@ def _implied(work: Work, turn: Turn, tree: str) -> list[tuple[str, str]]:
 
 
 def _model(name: str) -> str:
-    return BY_PROGRAM + name
+    return EXTERNAL_PREFIX + name
 
 
 def _take(

@@ -18,7 +18,7 @@ from ...safety.approvals import REQUESTS, Need
 from ...sandbox import sandboxes
 from ...settings.run import RunSettings
 from .. import network_grants
-from ..messages import Asks
+from ..messages import AskApproval
 from .turn import Trouble, Turn
 
 POLL = 0.5
@@ -95,7 +95,7 @@ class Permissions:
     def _ask(self, need: Need, line: str, said: str, clock: Turn | None = None) -> bool:
         """The wait does not count against the time of `clock`."""
         job = self._job
-        asks = Asks(secrets.token_hex(5), line, said, need)
+        asks = AskApproval(secrets.token_hex(5), line, said, need)
 
         def answered(txn: Txn) -> str | None:
             request = REQUESTS.get(txn, asks.id)

@@ -15,7 +15,7 @@ from ...kernel.instructions import Announce
 from ...kernel.records import HUMAN
 from ...meetings.records import MEETINGS
 from ...runs.records import RUNS, Run
-from ...verdicts.feedback import WITHHELD, LeakFilter
+from ...verdicts.feedback import LeakFilter
 from ...verdicts.records import load_suite
 from ..messages import Committed, PutLesson
 from ..records import ADDRESS, INDEX, NUMBERS, REPLY, Task
@@ -61,8 +61,8 @@ def advance(board: BoardTransaction, task: Task) -> None:
     for item in sorted(found, key=lambda item: -item.confidence)[:MAX_FROM_A_TASK]:
         text = item.text
         for screen in screens:
-            text = screen.prose(text)
-        if text != WITHHELD:
+            text = text and screen.masked(text)
+        if text is not None:
             _learn(board, place, item._replace(text=text), search.stems(task.terms.title))
     if first and task.attempts:
         _call_the_scribe(board, task, place)

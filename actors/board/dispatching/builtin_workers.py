@@ -7,12 +7,20 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from ....storage.errors import Error
-from ...agents.assignments import TASK
+from ...agents.assignments import BOARD_TASK
 from ...agents.control_tools import board_tools as tools
 from ...agents.control_tools.by_name import CONTROLS
 from ...agents.control_tools.commander_tools import Distil, Reassign
 from ...agents.control_tools.reports import Reply
-from ...agents.messages import ACTIVITY, Assign, AssignmentFailed, Posted, Reported, Stop, hire
+from ...agents.messages import (
+    ACTIVITY,
+    Assign,
+    AssignmentFailed,
+    BoardCall,
+    Reported,
+    Stop,
+    spawn_agent,
+)
 from ...kernel import documents
 from ...kernel.instructions import Cancel, Remind
 from ...kernel.records import ACTORS
@@ -76,7 +84,7 @@ def assign(board: BoardTransaction, task: Task) -> None:
         card = replace(card, tools=tuple(name for name in card.tools if name not in PUBLIC_TOOLS))
         text = text if last else f"{letter}\n\n{text}"
     work = Assign(
-        task=TASK,
+        task=BOARD_TASK,
         values={"task": text},
         tree=task.tree,
         context=last.context if last else "",
@@ -88,7 +96,7 @@ def assign(board: BoardTransaction, task: Task) -> None:
         overseer=ADDRESS,
     )
     task.ticket, task.permit, task.news = f"{task.id}:{board.number('ticket')}", False, ""
-    spawn = hire(worker, replace(card, prompt=told.system), thread.branch_of(task))
+    spawn = spawn_agent(worker, replace(card, prompt=told.system), thread.branch_of(task))
     spawn.run = task.scope
     board.out += [spawn, Remind(f"lapse/{task.id}", board.limits.turn, m.Due())]
     board.send(worker, work, id=task.ticket)
@@ -96,7 +104,7 @@ def assign(board: BoardTransaction, task: Task) -> None:
 
 def _catch_up(board: BoardTransaction, task: Task, name: str) -> None:
     last = ACTIVITY.get(board.txn, f"{task.scope}|{address(task, name)}")
-    if last and task.ticket and last.ticket == task.ticket and task.tree is not None:
+    if last and task.ticket and last.assignment_id == task.ticket and task.tree is not None:
         _keep(task, last.tree)
 
 
@@ -147,7 +155,7 @@ def _as(kind: type[Any], task: Task, arguments: Any) -> Any:
         raise Error(f"{error}.") from error
 
 
-def posted(board: BoardTransaction, task: Task, post: Posted) -> str:
+def posted(board: BoardTransaction, task: Task, post: BoardCall) -> str:
     """A board tool, which does what the same call to the API would."""
     arguments = parse(CONTROLS[post.tool], post.arguments)
     rules: dict[type[Any], tuple[type[Any], Callable[[BoardTransaction, Task, Any], object]]] = {

@@ -26,7 +26,7 @@ def ends(goal: Task, command: GoalState) -> tuple[str, ...]:
     if command.phase == "explore":
         return (tools.Frame.NAME,)
     if command.phase == "challenge":
-        return tools.Challenge.NAME, tools.Propose.NAME
+        return tools.KeepPlan.NAME, tools.Propose.NAME
     usual = (tools.Propose.NAME, AskPerson.NAME)
     if goal.open_children or command.proposal:
         return (tools.Briefing.NAME, *usual)
@@ -40,7 +40,7 @@ def reported(board: BoardTransaction, goal: Task, command: GoalState, said: obje
             _framed(board, goal, command, said)
         case tools.Propose():
             plans.propose(board, goal, command, said)
-        case tools.Challenge() if plan := goals.plan_of(board, goal, command.proposal):
+        case tools.KeepPlan() if plan := goals.plan_of(board, goal, command.proposal):
             plan.weaknesses, command.challenged = said.weaknesses, True
             goals.keep(board, goal, plan)
         case tools.Briefing():

@@ -136,7 +136,9 @@ def effect(store: Store, workspaces: Workspaces, home: Path) -> Effect[Land]:
             return Landed(line, work, tree)
         sides = Sides(profile, trees.files(store, work))
         code = [
-            change for change in trees.diff(store, base, work) if not sides.of_tests(change.path)
+            change
+            for change in trees.diff(store, base, work)
+            if not sides.belongs_to_tests(change.path)
         ]
         patch = clip(git.patch(store, code).decode(errors="replace"), MAX_STEER - 500)
         return Landed(line, work, problem=problem, earlier=patch)

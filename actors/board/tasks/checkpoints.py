@@ -5,7 +5,7 @@ from typing import Literal
 from ....storage.content.snapshots import snapshot_id
 from ....storage.errors import Conflict, Error
 from ....storage.text import clip
-from ...agents.messages import tell
+from ...agents.messages import notify_people
 from ...kernel.envelope import Priority
 from ...kernel.instructions import Announce
 from ...safety.approvals import REQUESTS, WAITING, Answer, Need, Request, Standing
@@ -50,7 +50,7 @@ def put(
             {"approval": request.id, "need": kind, "task": task.id},
         )
     )
-    board.out.append(tell(said, Priority.HIGH))
+    board.out.append(notify_people(said, Priority.HIGH))
     entry = board.note(task, Checkpoint(text=text, request=request.id), by)
     board.bring(task, "waiting_human", text, by)
     return entry.number

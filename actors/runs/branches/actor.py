@@ -16,7 +16,7 @@ from ...agents.messages import (
     Reported,
     ResumeAgent,
     Stop,
-    hire,
+    spawn_agent,
 )
 from ...cards import Card
 from ...kernel import documents
@@ -25,7 +25,7 @@ from ...kernel.envelope import Envelope, Escalation, Failed, Priority, Refused
 from ...kernel.instructions import Cancel, Instruction, Send, Spawn, Start
 from ...verdicts import specs
 from ...verdicts.commands import PROMPT
-from ...verdicts.effects import Tested
+from ...verdicts.effects import BranchTested
 from ...verdicts.feedback import LeakFilter
 from ...verdicts.records import Baseline
 from ...verdicts.runners.cases import Names
@@ -54,7 +54,7 @@ class BranchActor(Machine[State]):
             AssignmentFailed: self._stuck,
             Refused: self._refused,
             Escalation: self._escalated,
-            Tested: self._tested,
+            BranchTested: self._tested,
             Failed: self._failed,
             CarryOnWith: self._carry_on,
             Stop: self._stop,
@@ -129,7 +129,7 @@ class BranchActor(Machine[State]):
         assert state.round is not None
         with self._store.read() as txn:
             last = ACTIVITY.get(txn, f"{run}|{state.coder}")
-        place = last if last and last.ticket == f"{state.ticket}:assign" else state.round
+        place = last if last and last.assignment_id == f"{state.ticket}:assign" else state.round
         yield Send(state.coder, Stop())
         stuck = AssignmentFailed(reason, "See the log, then resume it.", place.tree, place.context)
         yield from self._cut_short(state, stuck)
@@ -147,7 +147,7 @@ class BranchActor(Machine[State]):
         else:
             yield from self._end(state, done)
 
-    def _tested(self, state: State, tested: Tested, envelope: Envelope) -> Steps:
+    def _tested(self, state: State, tested: BranchTested, envelope: Envelope) -> Steps:
         if state.done:
             yield from self._end(state, replace(state.done, tested=tested))
 
@@ -182,4 +182,4 @@ class BranchActor(Machine[State]):
 
 
 def _hire(state: State, card: Card) -> Spawn:
-    return hire(state.coder, card, state.coder.rpartition("/")[2])
+    return spawn_agent(state.coder, card, state.coder.rpartition("/")[2])

@@ -11,13 +11,13 @@ from ....storage.content import trees
 from ....storage.db.store import Store
 from ....storage.text import counted
 from ...agents.control_tools.reports import Spec, SubmitTests, Supersede, Uphold
-from ...agents.messages import Assign, tell
+from ...agents.messages import Assign, notify_people
 from ...kernel import documents
 from ...kernel.envelope import Envelope
 from ...kernel.instructions import Announce
 from ...verdicts import specs
 from ...verdicts.commands import PROMPT
-from ...verdicts.effects import SuiteSettled
+from ...verdicts.effects import SuiteReady
 from ...verdicts.feedback import LeakFilter
 from ...verdicts.records import Baseline, Verdict, load_suite
 from ...verdicts.runners.cases import file_of, is_within
@@ -170,7 +170,7 @@ def upheld(run: Run, store: Store, reason: str) -> Steps:
     yield from _rule(run, "tester", "upheld", reason, screen.prose(reason))
 
 
-def suite_settled(run: Run, settled: SuiteSettled, envelope: Envelope) -> Steps:
+def suite_settled(run: Run, settled: SuiteReady, envelope: Envelope) -> Steps:
     earlier, tester = run.grounds.suite, run.tester
     run.grounds = replace(run.grounds, suite=settled.suite)
     run.suites.append(settled.suite)
@@ -184,7 +184,7 @@ def suite_settled(run: Run, settled: SuiteSettled, envelope: Envelope) -> Steps:
     else:
         reason = "The blind tests, revised" if earlier else "The blind tests"
         yield from node(run, tester, "tester", reason, "tests")
-        yield tell(f"The blind tests are ready: {counted(settled.tests, 'case')}.")
+        yield notify_people(f"The blind tests are ready: {counted(settled.tests, 'case')}.")
         yield from _rule(run, "tester", "corrected", "", "")
     _test_outdated_branches(run)
 
@@ -220,7 +220,7 @@ def _rule(
         news = f"The {role} {verb} the {noun} that you disputed. {for_coder}"
         run.branches[dispute.branch].news = news.strip()
         ruling = f"The {role} {verb} {test}, which {dispute.branch} disputed."
-        yield tell(f"{ruling} {reason}".strip())
+        yield notify_people(f"{ruling} {reason}".strip())
         yield Announce("test.ruled", ruling, {"outcome": outcome}, branch=dispute.branch)
         text = f"{ruling}\nThe coder: {dispute.argument}\nThe {role}: {reason}"
         yield archive(run, "dispute", "evidence", run.address(role), text, dispute.branch)

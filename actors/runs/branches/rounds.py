@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ....storage.text import counted
 from ...agents.control_tools import reports
 from ...agents.control_tools.reports import Fork, Submit
-from ...agents.messages import Assign, AssignmentFailed, Stop, aside, tell
+from ...agents.messages import Assign, AssignmentFailed, Stop, notify_people, put_on_side_chain
 from ...kernel.envelope import Envelope, Facts, Priority
 from ...kernel.instructions import Announce, Cancel, Remind, Send
 from ...verdicts.commands import PROMPT
@@ -100,10 +100,10 @@ def _disputed(run: Run, branch: Branch, dispute: Disputed) -> Steps:
     if reason:
         run.disputes.append(replace(dispute, outcome="refused", reply=reason, ruled_by="runtime"))
         branch.news = f"Your dispute is refused. {reason}"
-        yield tell(f"{branch.id}'s dispute of {dispute.test} is refused. {reason}")
+        yield notify_people(f"{branch.id}'s dispute of {dispute.test} is refused. {reason}")
     else:
         run.disputes.append(dispute)
-        yield tell(said := f"{branch.id} disputes {dispute.test}.")
+        yield notify_people(said := f"{branch.id} disputes {dispute.test}.")
         yield Announce("test.disputed", said, branch=branch.id)
 
 
@@ -195,13 +195,15 @@ def _weigh(run: Run, branch: Branch, tested_now: bool) -> Steps:
     elif not branch.tested:
         yield from suspend(run, branch, "technical", branch.reason, NEXT_STEP)
     else:
-        yield tell(f"{branch.id}: {branch.tested.summary()}.")
+        yield notify_people(f"{branch.id}: {branch.tested.summary()}.")
         yield from _go_on(run, branch, branch.tested.feedback)
 
 
 def _go_on(run: Run, branch: Branch, feedback: str) -> Steps:
     if branch.lap < branch.allowance:
-        yield from aside(frozen(run, branch, branch.id, "side", "Before another repair.", "retry"))
+        yield from put_on_side_chain(
+            frozen(run, branch, branch.id, "side", "Before another repair.", "retry")
+        )
         send_to_work(run, branch, "repair")
     elif may_fork(run, branch):
         branch.wants = "fork"
@@ -237,7 +239,7 @@ def _fork(run: Run, parent: Branch, done: RoundOver) -> Steps:
         name = free_name(run, "b" if parent.id == MAIN else f"{parent.id}.")
         send_to_work(run, sprout(run, name, parent, direction), "follow", direction=direction)
         names.append(name)
-    yield tell(said := f"{parent.id} forks into {', '.join(names)}.")
+    yield notify_people(said := f"{parent.id} forks into {', '.join(names)}.")
     yield Announce("branch.suspended", said, {"kind": "fork"}, branch=parent.id)
 
 
@@ -271,7 +273,7 @@ def suspend(run: Run, branch: Branch, kind: Suspension, reason: str, suggestion:
     branch.unruled = kind in ("technical", "risk")
     yield from node(run, branch, branch.id, reason, kind)
     why = SUSPENSION_WORDS[kind]
-    yield tell(f"{branch.id} is suspended ({why}): {reason} {suggestion}".strip())
+    yield notify_people(f"{branch.id} is suspended ({why}): {reason} {suggestion}".strip())
     yield Announce("branch.suspended", reason, {"kind": kind}, branch=branch.id)
     if suggestion:
         yield Remind(
@@ -287,7 +289,7 @@ def overdue(run: Run, waited: Waited, envelope: Envelope) -> Steps:
     waits = branch.snapshot == waited.snapshot and not (branch.live or branch.abandoned)
     if waits and run.state in ("executing", "checkpoint"):
         said = f"{branch.id} is still suspended. To decide now: folkmoot meeting open {run.id}"
-        yield tell(said, Priority.HIGH)
+        yield notify_people(said, Priority.HIGH)
         yield Announce("branch.overdue", said, branch=branch.id)
 
 

@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from ...agents.messages import AssignmentFailed, Turned, Understood, tell
+from ...agents.messages import AssignmentFailed, RequestNextCall, Understood, notify_people
 from ...evidence.appraisal import Appraised, RateTests
 from ...kernel.envelope import Envelope
 from ...kernel.instructions import Announce, Send, Spawn, Start
-from ...verdicts.effects import TestBranch
+from ...verdicts.effects import CheckBranch
 from .. import consults
 from ..messages import Round
 from ..records import Branch, Run
@@ -57,7 +57,7 @@ def _start_round(run: Run, branch: Branch) -> Steps:
     exam = assign = None
     if branch.wants != "fork" and run.testable and not run.tester.busy:
         last = branch.inherited.verdict if branch.inherited else ""
-        exam = TestBranch(run.grounds, run.settings.tests.parallel, branch.tree, last)
+        exam = CheckBranch(run.grounds, run.settings.tests.parallel, branch.tree, last)
     if branch.wants != "test" and branch.assign:
         assign = branch.last = rounds.dressed(run, branch, branch.assign)
         assign = replace(assign, paced=run.settings.limits.round == "call")
@@ -76,7 +76,7 @@ def _start_round(run: Run, branch: Branch) -> Steps:
     yield Send(address, work, id=branch.ticket)
 
 
-def turned(run: Run, turn: Turned, envelope: Envelope) -> Steps:
+def turned(run: Run, turn: RequestNextCall, envelope: Envelope) -> Steps:
     if (branch := run.branches.get(envelope.branch)) and branch.ticket:
         branch.calls, branch.gate = turn.calls, envelope.id
     yield from ()
@@ -101,4 +101,4 @@ def appraised(run: Run, result: Appraised, envelope: Envelope) -> Steps:
 def not_appraised(run: Run, slot: str, why: str) -> Steps:
     branch = run.branches[slot.partition("/")[2]]
     branch.appraising, branch.appraisal = False, ""
-    yield tell(f"The strength of {branch.id}'s tests could not be measured: {why}")
+    yield notify_people(f"The strength of {branch.id}'s tests could not be measured: {why}")

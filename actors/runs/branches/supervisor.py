@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from ....storage.content import trees
-from ...agents.control_tools.reports import Advise, Raise, Ruling
-from ...agents.messages import Advised, Assign, NeedsAdvice, tell
+from ...agents.control_tools.reports import Advise, RaiseQuestions, Ruling
+from ...agents.messages import Advised, Assign, NeedsAdvice, notify_people
 from ...kernel.envelope import Envelope, Refusal
 from ...kernel.instructions import Announce, Send
 from .. import consults
@@ -60,7 +60,7 @@ def inquire(run: Run, branch: Branch) -> Steps:
         values={"branches": "\n".join(lines), "branch": branch.id},
         tree=trees.EMPTY,
         context="",
-        ends=(Raise.NAME,),
+        ends=(RaiseQuestions.NAME,),
         area="evidence",
     )
     card = replace(run.cards["supervisor"], reads=("requirement", "spec"))
@@ -104,13 +104,15 @@ def ruled(run: Run, about: Consult, said: Ruling | str) -> Steps:
     if isinstance(said, str) or said.decision == "leave" or branch.snapshot != about.text:
         return
     if said.decision not in _choices(run, branch):
-        yield tell(f"The supervisor has no power to {said.decision} {branch.id}, which waits.")
+        yield notify_people(
+            f"The supervisor has no power to {said.decision} {branch.id}, which waits."
+        )
         return
     if said.decision == "abandon":
         branch.abandoned = True
     else:
         rounds.revive(run, branch, "hint", said.reason, allow=said.decision == "allow")
     text = f"The supervisor decided to {said.decision} {branch.id}: {said.reason}"
-    yield tell(text)
+    yield notify_people(text)
     yield Announce("supervisor.ruled", text, {"decision": said.decision}, branch=branch.id)
     yield archive(run, "decision", "evidence", about.address, text, branch.id, branch.snapshot)

@@ -5,7 +5,7 @@ from ....storage.db.store import Store
 from ....storage.files import git
 from ....storage.text import clip
 from ...agents.control_tools.reports import ReviewCriteria
-from ...agents.messages import Assign, tell
+from ...agents.messages import Assign, notify_people
 from .. import consults
 from ..records import Branch, Consult, Run
 from ..snapshot_tree import Steps, archive
@@ -50,13 +50,13 @@ def reviewed(run: Run, about: Consult, answer: ReviewCriteria | str) -> Steps:
         return
     if isinstance(answer, str):
         numbers = _numbers(tested.unchecked)
-        yield tell(
+        yield notify_people(
             f"{branch.id}: criterion {numbers} is unverified, for lack of a review. {answer}"
         )
         return
     branch.opinions = [o for o in answer.opinions if o.criterion in tested.unchecked]
     text = "\n".join(f"Criterion {o.criterion}, {o.status}: {o.reason}" for o in branch.opinions)
-    yield tell(f"{branch.id}, in a model's opinion:\n{text}")
+    yield notify_people(f"{branch.id}, in a model's opinion:\n{text}")
     yield archive(run, "explanation", "evidence", about.address, text, branch.id)
     failed = [opinion for opinion in branch.opinions if opinion.status == "failed"]
     if failed and branch.reviews <= MAX_REPAIRS and branch.suspension == "review":
@@ -81,7 +81,7 @@ def ask_for_new_cases(run: Run) -> Steps:
         return
     criteria = _numbers(sorted(numbers))
     run.wants_new_cases = True
-    yield tell(
+    yield notify_people(
         f"The code holds values from feedback. The tester adds cases for criterion {criteria}."
     )
     values = {"criteria": criteria, "tests": "\n".join(sorted(tests))}

@@ -37,7 +37,7 @@ def accept(store: Store, run: Run, source: Branch, decision: Decide, asked: str)
     # What a person accepted before is no work to keep: accepting another reverses that decision.
     reverses = into.id == MAIN and into.snapshot == run.accepted and not into.stale
     merge = Merge(
-        grounds=run.grounds,
+        inputs=run.grounds,
         parallel=run.settings.tests.parallel,
         ours=into.snapshot,
         theirs=source.snapshot,

@@ -2,7 +2,7 @@
 
 from ....storage.content.snapshots import snapshot_id
 from ....storage.db.store import Store
-from ...agents.messages import tell
+from ...agents.messages import notify_people
 from ...kernel import documents
 from ...kernel.envelope import Envelope, Refusal
 from ...kernel.instructions import Cancel, Send, answer
@@ -75,4 +75,4 @@ def decided(run: Run, asked: str, target: str, outcome: str, state: RunState | N
         run.move(state)
         run.close_meeting()
     yield Send("@chair", Decided(target, outcome, closes=bool(state)), answers=asked)
-    yield tell(outcome)
+    yield notify_people(outcome)

@@ -10,7 +10,7 @@ from ....storage.content import snapshots
 from ....storage.db.store import Store
 from ....storage.errors import Denied
 from ....storage.text import headline, path_text
-from ...agents.messages import tell
+from ...agents.messages import notify_people
 from ...kernel.envelope import Envelope, Priority, Refusal
 from ...kernel.instructions import Announce, Send
 from ...meetings.records import Adjourn, Decide
@@ -126,7 +126,7 @@ class _Deciding:
         self.run.escalated = True
         said = f"{self.decision.by} hands meeting {self.run.meeting} over to an owner."
         yield Announce("meeting.escalated", said, {"meeting": self.run.meeting})
-        yield tell(
+        yield notify_people(
             f"Meeting {self.run.meeting} needs an owner. {self.decision.prompt}", Priority.HIGH
         )
         yield from self._done("", said)

@@ -9,7 +9,7 @@ from ....storage.text import path_text
 from ...kernel.effects import Effect, Job
 from ...kernel.envelope import SystemMessage
 from ...verdicts import layout
-from ...verdicts.effects import Check, Checks, TestBranch, Tested, pool
+from ...verdicts.effects import BranchTested, Check, CheckBranch, Checks, pool
 from ...verdicts.records import load_suite
 from ..records import Run
 
@@ -21,13 +21,13 @@ class Merge(Check, frozen=True):
     theirs: str
     replace: bool
     testable: bool
-    tested: Tested | None = None  # Of `theirs`.
+    tested: BranchTested | None = None  # Of `theirs`.
     test_changes: list[str] = []  # The coder's, by file, that are to be delivered too.
 
 
 class Merged(SystemMessage, frozen=True):
     tree: str
-    tested: Tested | None  # If what would be delivered had not been tested yet.
+    tested: BranchTested | None  # If what would be delivered had not been tested yet.
     delivered: str = ""
 
 
@@ -35,23 +35,23 @@ def effect(store: Store, checks: Checks) -> Effect[Merge]:
     def merge(request: Merge, job: Job) -> Merged:
         tree, is_new = _merged_tree(store, request)
         names = request.test_changes
-        laid = checks.judge(request.grounds, tree, job).work.layout
+        laid = checks.judge(request.inputs, tree, job).work.layout
         if strangers := [name for name in names if name not in laid.withheld]:
             raise Error(
                 f"No change to {strangers[0]} is being left out.",
                 f"These are: {', '.join(laid.withheld) or 'none'}.",
             )
         if names:
-            laid = checks.judge(request.grounds, tree, job, names).work.layout
+            laid = checks.judge(request.inputs, tree, job, names).work.layout
         earlier = request.tested
         if earlier and earlier.ok:
             is_new |= laid.delivered != (earlier.delivered or laid.guarded)
         if not (is_new and request.testable):
             return Merged(tree, None, laid.delivered)
-        again = TestBranch(
-            request.grounds, request.parallel, tree, earlier.verdict if earlier else ""
+        again = CheckBranch(
+            request.inputs, request.parallel, tree, earlier.verdict if earlier else ""
         )
-        return Merged(tree, checks.examine(again, job, names), laid.delivered)
+        return Merged(tree, checks.check_branch(again, job, names), laid.delivered)
 
     return Effect(Merge, merge, pool, awaited=True)
 

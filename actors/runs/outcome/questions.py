@@ -7,7 +7,7 @@ from ....storage.content import trees
 from ....storage.db.database import numbered
 from ....storage.db.store import Store
 from ....storage.text import clip, path_text
-from ...agents.control_tools.reports import Explain, Raise, Reply
+from ...agents.control_tools.reports import Explain, RaiseQuestions, Reply
 from ...agents.messages import Assign
 from ...evidence.modules import SUFFIXES
 from ...kernel import documents
@@ -15,7 +15,7 @@ from ...kernel.envelope import Envelope, Refusal, Refused
 from ...kernel.instructions import Announce, Put, Send
 from ...meetings.records import MEETINGS, QUESTIONS, Ask, Exchange
 from ...settings import runner_profiles
-from ...verdicts.feedback import WITHHELD, LeakFilter
+from ...verdicts.feedback import LeakFilter
 from ...verdicts.records import load_suite
 from .. import consults
 from ..branches import supervisor
@@ -73,16 +73,16 @@ def prepare(run: Run, store: Store) -> Steps:
     if suite.questions:
         screen = LeakFilter.over(store, suite.files, documents.load(store, run.spec_text, str), ())
         for text in suite.questions:
-            if (heard := screen.prose(text)) != WITHHELD:  # People see it, unanswered.
+            if (heard := screen.masked(text)) is not None:  # People see it, unanswered.
                 about = Consult("question", branch.id, run.address("tester"), text=text)
                 yield from _put(run, branch, about, heard)
     if run.settings.suspension.cognitive or run.settings.suspension.powers:
         yield from supervisor.inquire(run, branch)
 
 
-def raised(run: Run, about: Consult, said: Raise | str) -> Steps:
+def raised(run: Run, about: Consult, said: RaiseQuestions | str) -> Steps:
     """The supervisor has seen neither code nor tests, so its words can go to anyone."""
-    for query in said.questions if isinstance(said, Raise) else ():
+    for query in said.questions if isinstance(said, RaiseQuestions) else ():
         name = about.about if query.to == "coder" else query.to
         holder = run.branches[name] if query.to == "coder" else run.author(name)
         if holder.context:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ....storage.content import trees
 from ....storage.text import clip
 from ...agents.control_tools.reports import HANDS_IN
-from ...agents.messages import Assign, Block, hire, tell
+from ...agents.messages import Assign, Block, notify_people, spawn_agent
 from ...kernel.envelope import Envelope
 from ...kernel.instructions import Announce, Send, Start
 from ...verdicts.effects import CheckSpec, CheckTests, Rejected
@@ -60,7 +60,7 @@ def _send(run: Run, role: str, work: Assign) -> Steps:
     author.action = ""
     author.tries = 0 if work.renew else author.tries
     place = {"tree": author.tree, "context": author.context, "version": run.latest.number}
-    yield hire(run.address(role), run.cards[role])
+    yield spawn_agent(run.address(role), run.cards[role])
     work = replace(work, **place, node=author.snapshot or run.root)
     yield Send(run.address(role), work, id=author.ticket)
 
@@ -101,7 +101,7 @@ def rejected(run: Run, rejection: Rejected, envelope: Envelope) -> Steps:
         reason = f"It could not fix its {work} in {author.tries} tries:\n{rejection.problems}"
         yield from suspend(run, role, reason)
     else:
-        yield tell(f"The check sent the {work} back to the {role}:\n{rejection.problems}")
+        yield notify_people(f"The check sent the {work} back to the {role}:\n{rejection.problems}")
         yield from assign(run, role, f"mend-{work}", {"problems": rejection.problems})
 
 
@@ -112,9 +112,9 @@ def suspend(run: Run, role: str, reason: str, kind: Block = "technical") -> Step
         if kind == "technical" and not author.action:  # Its earlier tests stand.
             author.stage = "done"
             author.tree = author.settled
-            yield tell(f"The tester added no cases. {reason}")
+            yield notify_people(f"The tester added no cases. {reason}")
             return
     author.stage, author.reason, author.suspension = "stuck", reason, kind
     yield from node(run, author, role, reason, kind)
-    yield tell(f"The {role} is suspended ({SUSPENSION_WORDS[kind]}): {reason}")
+    yield notify_people(f"The {role} is suspended ({SUSPENSION_WORDS[kind]}): {reason}")
     yield Announce("agent.suspended", reason, {"kind": kind, "role": role})

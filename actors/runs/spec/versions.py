@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from ....storage.db.store import Store
 from ....storage.text import counted, headline
 from ...agents.control_tools.reports import Examples, Expect
-from ...agents.messages import Assign, tell
+from ...agents.messages import Assign, notify_people
 from ...kernel import documents
 from ...kernel.envelope import Envelope, Refusal
 from ...kernel.instructions import Announce
 from ...safety import guardrails
 from ...verdicts import source
-from ...verdicts.effects import SpecSettled
+from ...verdicts.effects import SpecReady
 from .. import consults, controls
 from ..branches import rounds
 from ..records import MAIN, Consult, Expectation, Run, Version
@@ -74,7 +74,7 @@ def advance(run: Run) -> Steps:
         yield from activate(run)
 
 
-def settled(run: Run, spec: SpecSettled, envelope: Envelope) -> Steps:
+def settled(run: Run, spec: SpecReady, envelope: Envelope) -> Steps:
     draft, run.pm.stage = run.latest, "done"
     draft.step, draft.spec = "written", spec
     asked = spec.examples or [example.question for example in draft.examples]
@@ -82,7 +82,7 @@ def settled(run: Run, spec: SpecSettled, envelope: Envelope) -> Steps:
     yield from node(run, run.pm, "pm", f"The spec, version {draft.number}", "spec")
     draft.snapshot = run.pm.snapshot
     criteria = counted(spec.criteria, "criterion", "criteria")
-    yield tell(f"The spec is written: a {spec.kind}, with {criteria}.")
+    yield notify_people(f"The spec is written: a {spec.kind}, with {criteria}.")
 
 
 def rewrite(run: Run, task: str, values: dict[str, str]) -> Steps:
@@ -118,7 +118,7 @@ def exemplified(run: Run, about: Consult, said: Examples | str) -> Steps:
 def _unaligned(run: Run, why: str) -> Steps:
     run.latest.step = "aligned"
     yield from consults.dismiss(run, "align")
-    yield tell(f"The spec is not aligned, since {why}")
+    yield notify_people(f"The spec is not aligned, since {why}")
     yield Announce("spec.aligned", "", {"outcome": "skipped"})
 
 
@@ -155,10 +155,14 @@ def expected(run: Run, about: Consult, said: Expect | str) -> Steps:
     yield Announce("spec.aligned", "", {"outcome": "differed" if differences else "agreed"})
     if not differences:
         draft.step = "aligned"
-        yield tell(f"The coder and the tester agree on {counted(len(draft.examples), 'example')}.")
+        yield notify_people(
+            f"The coder and the tester agree on {counted(len(draft.examples), 'example')}."
+        )
     elif not draft.clarified:
         draft.clarified = True
-        yield tell("The coder and the tester read the spec differently. The pm clarifies it.")
+        yield notify_people(
+            "The coder and the tester read the spec differently. The pm clarifies it."
+        )
         yield from rewrite(run, "clarify", {"differences": differences})
     else:
         yield from suspend(
@@ -181,7 +185,7 @@ def _meaning(answer: str) -> object:
 def suspend(run: Run, reason: str) -> Steps:
     version = run.latest
     version.state, version.reason = "suspended", reason
-    yield tell(f"Version {version.number} of the spec is suspended. {reason}")
+    yield notify_people(f"Version {version.number} of the spec is suspended. {reason}")
     yield Announce("spec.suspended", reason, {"kind": "spec", "version": version.number})
 
 
@@ -206,7 +210,7 @@ def activate(run: Run) -> Steps:
             branch.stale, branch.wants = True, ""
         main = rounds.sprout(run, f"v{version.number}", run.branches[origin], "")
         main.depth, main.direction = 0, f"Version {version.number} of the spec."
-        yield tell(f"Version {version.number} is active. {main.id} goes on from {origin}.")
+        yield notify_people(f"Version {version.number} is active. {main.id} goes on from {origin}.")
     rounds.start_line(run, main)
     if run.kind == "docs":
         run.tester.stage = "idle"

@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from ....actors.agents import skills as standard
 from ....actors.agents.control_tools.board_tools import Finding
-from ....actors.agents.skills import FILE, Form, Life
+from ....actors.agents.skills import FILE, SkillKind, SkillStatus
 from ....actors.board import messages as m
 from ....actors.board.briefing import lessons
 from ....actors.board.briefing.lessons import LESSONS, PROVEN, Lesson, LessonState
@@ -127,7 +127,7 @@ class ChangeLesson(Operation[LessonView], frozen=True):
 class SkillView(msgspec.Struct, frozen=True):
     name: str
     description: str
-    status: Literal[Life, "broken"]
+    status: Literal[SkillStatus, "broken"]
     kind: str
     folder: str
     at_home: bool  # A repository's own is changed there.
@@ -185,7 +185,7 @@ class PutSkill(Operation[SkillView], frozen=True):
     NEEDS = "manage"
     skill: Word
     text: Annotated[str, Meta(max_length=standard.MAX_SKILL)] = ""
-    status: Life | None = None
+    status: SkillStatus | None = None
     seen: Seen = {}
 
     def perform(self, caller: Caller) -> SkillView:
@@ -226,7 +226,7 @@ class PromoteLesson(Operation[SkillView], frozen=True):
     NEEDS = "manage"
     lesson: Word
     name: Word = ""
-    kind: Form = "principle"
+    kind: SkillKind = "principle"
 
     def perform(self, caller: Caller) -> SkillView:
         lesson = ShowLesson(self.lesson).perform(caller)
@@ -247,6 +247,6 @@ class PromoteLesson(Operation[SkillView], frozen=True):
         noted = {"status": "draft", "kind": self.kind, "lesson": lesson.id}
         head = {"name": name, "description": headline(lesson.text, 200), "metadata": noted}
         body = f"{lesson.text}\n\nLearned from {'; '.join(lesson.origins)}."
-        made = PutSkill(name, standard.written(head, body)).perform(writer)
+        made = PutSkill(name, standard.render(head, body)).perform(writer)
         caller.propose(m.PutLesson(id=lesson.id, skill=name))
         return made

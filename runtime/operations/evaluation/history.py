@@ -129,7 +129,7 @@ class ReplayCommit(Operation[Replay], frozen=True):
         return replay
 
     def _begin(self, caller: Caller, study: Study) -> Replay:
-        play, left_out = study.broken_play() if self.broken else (study.play(), "")
+        play, left_out = study.broken_script() if self.broken else (study.script(), "")
         settings = study.runner.settings
         # No model is called, and guardrails are for what a model might do.
         settings = replace(
@@ -143,7 +143,7 @@ class ReplayCommit(Operation[Replay], frozen=True):
             limits=replace(settings.limits, depth=0),
         )
         shipped = {role: cards.shipped(role) for role in (*ROLES, "branch")}
-        team = maintainers.cast(caller.store, play, shipped)
+        team = maintainers.scripted_team(caller.store, play, shipped)
         run = begin_run(caller, study.requirement, study.start, "", settings, team)
         return Replay(commit=self.commit, left_out=left_out, run=run)
 

@@ -17,7 +17,7 @@ from ....actors.agents.messages import (
     AssignmentFailed,
     Reported,
     ResumeAgent,
-    hire,
+    spawn_agent,
 )
 from ....actors.kernel.instructions import Put, Send
 from ....actors.kernel.kernel import answer_to, trail
@@ -163,7 +163,7 @@ class Attempt:
             area="code",
             overseer=me.address,
         )
-        spawn = hire(address, card)
+        spawn = spawn_agent(address, card)
         spawn.run = run
         kernel.submit(me, [Put(RUN_SETTINGS, run, settings)])
         kernel.submit(me, [spawn, Send(address, assign, run=run, id=caller.key)], caller.key)

@@ -69,7 +69,7 @@ def for_a_worker(
     hits, skipped = list[tuple[str, str]](), background.skipped
     try:
         hits = (
-            _hits(knowledge.written(store, tree, settings, home, lambda: None), about)
+            _hits(knowledge.document_passages(store, tree, settings, home, lambda: None), about)
             if about
             else []
         )
@@ -78,7 +78,7 @@ def for_a_worker(
     return settings, replace(
         background,
         protocol=(name, str(protocol) * task.reviewable),
-        workspace=clip(prompts.workspace(store, tree), MAX_WORKSPACE) if tree else "",
+        workspace=clip(prompts.describe_workspace(store, tree), MAX_WORKSPACE) if tree else "",
         knowledge=hits,
         skipped=skipped,
         pipelines=_pipelines(caller, project) if task.command else {},

@@ -182,7 +182,7 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         suspended=suspended,
         holding=run.holding,
         branches=branches,
-        suspect=ranking.suspect(tested),
+        suspect=ranking.suspect_tests(tested),
         disputes=[dispute for dispute in run.disputes if dispute.version == run.version],
         recommended=next(iter(order), None),
         ranking=order,
@@ -240,7 +240,7 @@ def _measured(
 ) -> tuple[trees.Summary, int, int, list[GraphModule]]:
     """An open page asks again at every event."""
     changes = list(trees.diff(store, start, tree))
-    modules = graph.changed(store, changes, explanation)
+    modules = graph.changed_modules(store, changes, explanation)
     return trees.summarise(changes), *git.line_counts(store, changes), modules
 
 

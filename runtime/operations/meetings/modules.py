@@ -63,10 +63,12 @@ class ShowInterface(Operation[Interface], frozen=True):
             line = snapshots.lineage(txn, branch.snapshot)
         history, before = list[Revision](), list[str]()
         for node in line:
-            now = list(graph.offered(store, node.tree, self.path).values())
+            now = list(graph.public_names(store, node.tree, self.path).values())
             added, gone = [s for s in now if s not in before], [s for s in before if s not in now]
             history += [Revision(node, added, gone)] if added or gone else []
             before = now
         asked = load(store, run.grounds.spec, Spec).contract if run.grounds.spec else ()
         contract = "\n".join(module.signatures for module in asked if module.path == self.path)
-        return Interface(self.path, graph.offered(store, branch.tree, self.path), contract, history)
+        return Interface(
+            self.path, graph.public_names(store, branch.tree, self.path), contract, history
+        )
