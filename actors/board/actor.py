@@ -92,7 +92,8 @@ class BoardActor:
             Event: _event,
             Escalation: _escalated,
             **dict.fromkeys(
-                (m.Due, m.Launched, m.Surveyed, m.Checked, mainline.Landed, Failed), _in_slot
+                (m.Due, m.Launched, m.RecommendedBranch, m.Checked, mainline.Landed, Failed),
+                _in_slot,
             ),
         }
         self._rules = RuleTable(
@@ -134,13 +135,13 @@ def _refusal(board: BoardTransaction, error: Error) -> Refused | None:
 
 
 def _advance(board: BoardTransaction) -> None:
-    consequences.settle(board)
+    consequences.apply_all(board)
     handing_out = board.live and health.has_room(board)
     while handing_out:
         offers.advance(board)
-        consequences.settle(board)
+        consequences.apply_all(board)
         handing_out = dispatch.dispatch(board)
-        consequences.settle(board)
+        consequences.apply_all(board)
     mainline.advance(board)
     if board.live:
         health.keep_watch(board)
@@ -176,8 +177,8 @@ def _serve(board: BoardTransaction, _: m.Serve) -> Body:
     mail.clear_from_tasks(board)
     health.gone(board)
     for task in board.found("held|"):
-        task.heard = board.now
-        if task.holder in board.crew and task.ticket:
+        task.last_heard = board.now
+        if task.holder in board.builtin_workers and task.request_id:
             board.out.append(Remind(f"lapse/{task.id}", board.limits.turn, m.Due()))
         elif task.holder in board.attached:
             consequences.watch(board, task)
@@ -203,7 +204,7 @@ def _in_slot(board: BoardTransaction, body: Body) -> None:
             mainline.landed(
                 board, board.project(id), body.error if isinstance(body, Failed) else body
             )
-        case "survey", m.Surveyed():
+        case "survey", m.RecommendedBranch():
             code_tasks.surveyed(board, board.task(id), body)
         case "check", m.Checked():
             gate.checked(board, board.task(id), body.problems)
@@ -213,17 +214,17 @@ def _in_slot(board: BoardTransaction, body: Body) -> None:
             prepared = code_tasks.launched(board, task := board.task(id), body)
             if prepared and task.holder == RUNNER:
                 code_tasks.begin(board, task, prepared)
-            elif prepared and task.holder in board.crew:
+            elif prepared and task.holder in board.builtin_workers:
                 board.put(RUN_SETTINGS, task.scope, prepared.settings)
                 builtin_workers.assign(board, task)
         case "launch", Failed():
-            (task := board.task(id)).provisional = {}
+            (task := board.task(id)).early_start_trees = {}
             board.bring(task, "escalated", f"It could not be started: {body.error}")
         case _ if not board.live:  # A service sets every timer again when it starts.
             pass
         case "lapse", _:
             task = board.task(id)
-            if task.holder not in board.crew:
+            if task.holder not in board.builtin_workers:
                 consequences.lapse(board, task)
             elif task.status == "working":
                 builtin_workers.cut_off(board, task)
@@ -270,7 +271,7 @@ def _answered(board: BoardTransaction, _: Understood | Refused) -> None:
     if (
         from_run
         and board.has(id)
-        and (task := board.task(id)).ticket == ticket
+        and (task := board.task(id)).request_id == ticket
         and task.holder == RUNNER
     ):
         code_tasks.answered(board, task)

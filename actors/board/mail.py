@@ -91,15 +91,15 @@ def send(board: BoardTransaction, asked: SendMail) -> Committed:
 def _deliver(board: BoardTransaction, mail: Mail) -> None:
     if mail.to.startswith(HUMAN):
         board.notify("mail", f"{mail.sender}: {mail.title}", to=mail.to, mail=mail.id)
-    elif mail.to not in board.crew:
+    elif mail.to not in board.builtin_workers:
         board.send(mail.to, Letter(mail.id, mail.sender, mail.kind, mail.title, mail.text))
     elif mail.kind == "request" and (task := thread.ask(board, mail.to, PRIVATE, None)):
-        task.mail = mail.id
+        task.mail_id = mail.id
 
 
 def for_its_worker(board: BoardTransaction, task: Task) -> str:
     """The mail that `task` answers, if it is to the task's holder."""
-    mail = board.get(MAILS, task.mail) if task.mail else None
+    mail = board.get(MAILS, task.mail_id) if task.mail_id else None
     if not mail or mail.to != task.holder:
         return ""
     return prompt("mail", {"sender": mail.sender, "title": mail.title, "text": mail.text})
@@ -107,15 +107,15 @@ def for_its_worker(board: BoardTransaction, task: Task) -> str:
 
 def answer(board: BoardTransaction, task: Task, text: str) -> None:
     """As its worker. Nothing goes to someone who was removed meanwhile."""
-    if not _find(board, task.mail).sender.endswith(REMOVED):
-        send(board, SendMail(text=text, in_reply_to=task.mail))
+    if not _find(board, task.mail_id).sender.endswith(REMOVED):
+        send(board, SendMail(text=text, in_reply_to=task.mail_id))
 
 
 def _find(board: BoardTransaction, id: str) -> Mail:
-    return of_party(board.get(MAILS, id.strip().lower()), id, board.actor)
+    return require_party(board.get(MAILS, id.strip().lower()), id, board.actor)
 
 
-def of_party(mail: Mail | None, id: str, who: str) -> Mail:
+def require_party(mail: Mail | None, id: str, who: str) -> Mail:
     if not mail:
         raise NotFound(f"There is no mail {id!r}.")
     if who not in (mail.sender, mail.to):
@@ -162,11 +162,11 @@ def clear_from_tasks(board: BoardTransaction) -> None:
     if board.get(NUMBERS, _CLEARED):
         return
     board.put(NUMBERS, _CLEARED, 1)
-    for id in [id for id, task in TASKS.items(board.txn) if task.mail]:
+    for id in [id for id, task in TASKS.items(board.txn) if task.mail_id]:
         task = board.task(id)
-        if task.terms.description == PRIVATE:
+        if task.definition.description == PRIVATE:
             continue
-        task.terms = msgspec.structs.replace(task.terms, description=PRIVATE)
+        task.definition = msgspec.structs.replace(task.definition, description=PRIVATE)
         for key, entry in ENTRIES.items(board.txn, f"{id}|"):
             if isinstance(entry, Injection):
                 blank = Move(number=entry.number, by=entry.by, time=entry.time, text=PRIVATE)

@@ -37,7 +37,7 @@ class OnTask(Proposal, frozen=True, kw_only=True):
 
 
 class FileTask(Proposal, frozen=True, kw_only=True):
-    terms: TaskDefinition
+    definition: TaskDefinition = msgspec.field(name="terms")
     id: Word = ""
     project: Word = ""
     parent: Word = ""
@@ -132,7 +132,7 @@ class PutLesson(Proposal, frozen=True, kw_only=True):
     """With no `id`, a new one."""
 
     id: Word = ""
-    place: Annotated[str, Meta(max_length=4096)] = ""
+    scope: Annotated[str, Meta(max_length=4096)] = msgspec.field(default="", name="place")
     text: Line | None = None
     kind: Finding | None = None
     state: Literal["active", "retired"] | None = None
@@ -249,9 +249,11 @@ class Launch(Body, frozen=True, kw_only=True):
     project: str
     line: MainLine | None
     tree: str | None  # To go on from. With none, the line.
-    over: list[tuple[str, str, str]]  # Provisional work: each one's task, base and tree.
-    run: bool
-    own_model: bool
+    early_work: list[tuple[str, str, str]] = msgspec.field(
+        name="over"
+    )  # Provisional work: each one's task, base and tree.
+    for_run: bool = msgspec.field(name="run")
+    has_own_model: bool = msgspec.field(name="own_model")
     requirement: str  # A document.
 
 
@@ -276,7 +278,7 @@ class Prepared(msgspec.Struct, frozen=True):
 
 class Launched(SystemMessage, frozen=True):
     start: str
-    was: MainLine | None
+    line_before: MainLine | None = msgspec.field(name="was")
     line: MainLine | None
     prepared: str  # A document.
     conflicts: str = ""  # Within the provisional work.
@@ -289,7 +291,8 @@ class FindRecommendedBranch(Body, frozen=True):
     run: str
 
 
-class Surveyed(SystemMessage, frozen=True):
+class RecommendedBranch(SystemMessage, frozen=True):
+    TOPIC = "surveyed"
     tree: str | None
 
 

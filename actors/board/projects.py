@@ -105,9 +105,9 @@ def due(board: BoardTransaction, id: str) -> None:
     if not schedule.last or board.task(schedule.last).status in CLOSED:
         try:
             asked = FileTask(
-                terms=schedule.terms, project=schedule.project, pipeline=schedule.pipeline
+                definition=schedule.terms, project=schedule.project, pipeline=schedule.pipeline
             )
-            schedule.last = create.file(board, asked, schedule.by).id
+            schedule.last = create.file_task(board, asked, schedule.by).id
         except Error as error:
             board.notify("schedule", f"The schedule {id} filed nothing: {error}")
     schedule.due = _next(schedule, max(board.now, schedule.due))

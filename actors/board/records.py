@@ -6,12 +6,12 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import force_setattr
 
-from ...storage.db.database import Table, Txn, numbered
+from ...storage.db.database import Table, Txn
 from ..cards import Card, Name
 from ..kernel.records import ACTORS, HUMAN, PERSON, RUN_ACTORS
 from .planning.state import GoalState
 from .reviews.records import Result, ReviewGate
-from .tasks.states import CLOSED, HELD, URGENCY, Status, moves_from
+from .tasks.states import CLOSED, URGENCY, Status, moves_from
 
 ADDRESS = "board"
 GENERAL = (
@@ -90,16 +90,16 @@ class Task(msgspec.Struct, kw_only=True):
     id: str
     number: int
     project: str
-    terms: TaskDefinition
+    definition: TaskDefinition = msgspec.field(name="terms")
     pipeline: Pipeline | None = None
     parent: str = ""
     depth: int = 0
     scope: str  # What its workers belong to, in the place of a run. Subtasks share their parent's.
-    by: str
+    filed_by: str = msgspec.field(name="by")
     created: float
     updated: float
     version: int = 1
-    entries: int = 0
+    entry_count: int = msgspec.field(default=0, name="entries")
     archived: bool = False
     set_by_person: list[str] = []  # Terms that no agent may change.
 
@@ -107,55 +107,87 @@ class Task(msgspec.Struct, kw_only=True):
     reason: str = ""
     paused_from: Status | None = None
     paused_with_parent: bool = False
-    unblocks: bool = False  # It is blocked by other tasks, and not by anyone's word.
-    children: dict[Status, int] = {}  # By what each shows.
-    counted: Status | None = None  # What its parent has counted it as.
-    led: str = ""  # What its children last saw of it.
-    gives: str = ""  # What its dependents last saw of it.
+    blocked_by_board: bool = msgspec.field(
+        default=False, name="unblocks"
+    )  # It is blocked by other tasks, and not by anyone's word.
+    child_counts: dict[Status, int] = msgspec.field(
+        default_factory=dict[Status, int], name="children"
+    )  # By what each shows.
+    seen_by_parent: Status | None = msgspec.field(
+        default=None, name="counted"
+    )  # What its parent has counted it as.
+    seen_by_children: str = msgspec.field(
+        default="", name="led"
+    )  # What its children last saw of it.
+    seen_by_dependents: str = msgspec.field(
+        default="", name="gives"
+    )  # What its dependents last saw of it.
     stage: str = ""
-    loops: dict[str, int] = {}
-    did: dict[str, str] = {}  # Who had each stage last.
-    reviews: int = 0
+    rollbacks: dict[str, int] = msgspec.field(default_factory=dict[str, int], name="loops")
+    stage_holders: dict[str, str] = msgspec.field(
+        default_factory=dict[str, str], name="did"
+    )  # Who had each stage last.
+    review_count: int = msgspec.field(default=0, name="reviews")
     progress: int = 0
     note: str = ""
 
     holder: str = ""
-    engaged: tuple[str, int] | None = None  # The state and attempt that work was set up for.
-    engaged_with: str = ""
-    prefers: str = ""  # For a retry.
-    needs: str = ""  # From a handoff.
+    started_for: tuple[str, int] | None = msgspec.field(
+        default=None, name="engaged"
+    )  # The state and attempt that work was set up for.
+    started_holder: str = msgspec.field(default="", name="engaged_with")
+    preferred_agent: str = msgspec.field(default="", name="prefers")  # For a retry.
+    handoff_type: str = msgspec.field(default="", name="needs")  # From a handoff.
     barred: list[str] = []  # They let it lapse, or handed it off.
     authors: list[str] = []
     news: str = ""  # For whoever works on it next.
     attempts: int = 0
-    attempt: int = 0  # The entry of the one that is open.
+    attempt_entry: int = msgspec.field(
+        default=0, name="attempt"
+    )  # The entry of the one that is open.
     failures: int = 0
-    began: float = 0
-    heard: float = 0
-    writes: tuple[float, int] = (0, 0)  # Its holder's, since the start of a minute.
-    flagged: bool = False  # As going on for long.
-    gained: float = 0  # When it was flagged, or last got an output or further progress.
+    attempt_began: float = msgspec.field(default=0, name="began")
+    last_heard: float = msgspec.field(default=0, name="heard")
+    recent_writes: tuple[float, int] = msgspec.field(
+        default=(0, 0), name="writes"
+    )  # Its holder's, since the start of a minute.
+    flagged_as_long: bool = msgspec.field(default=False, name="flagged")  # As going on for long.
+    last_advanced: float = msgspec.field(
+        default=0, name="gained"
+    )  # When it was flagged, or last got an output or further progress.
     outputs: dict[str, int] = {}  # The entry of the newest by each name.
-    round: int = 0
-    asked: dict[str, float] | None = None  # In this round, until when. 0 is once it is free.
-    ticket: str = ""  # The id of its worker's assignment, or of an order to its run.
-    continued: int = 0
-    permit: bool = False
+    offer_round: int = msgspec.field(default=0, name="round")
+    offer_deadlines: dict[str, float] | None = msgspec.field(
+        default=None, name="asked"
+    )  # In this round, until when. 0 is once it is free.
+    request_id: str = msgspec.field(
+        default="", name="ticket"
+    )  # The id of its worker's assignment, or of an order to its run.
+    continuations: int = msgspec.field(default=0, name="continued")
+    permits_held_call: bool = msgspec.field(default=False, name="permit")
     checkpoint: str = ""
-    mail: str = ""  # What a reply answers.
+    mail_id: str = msgspec.field(default="", name="mail")  # What a reply answers.
     gate: ReviewGate = msgspec.field(default_factory=ReviewGate)
-    gated: bool = False  # Only the gate still blocks it.
-    duty: str = ""  # Its kind, if it is one. `terms.about` is then its subject.
-    result: Result | None = None
-    command: GoalState | None = None  # Of a goal.
+    blocked_by_gate: bool = msgspec.field(
+        default=False, name="gated"
+    )  # Only the gate still blocks it.
+    internal_kind: str = msgspec.field(
+        default="", name="duty"
+    )  # Its kind, if it is one. `terms.about` is then its subject.
+    internal_result: Result | None = msgspec.field(default=None, name="result")
+    goal_state: GoalState | None = msgspec.field(default=None, name="command")  # Of a goal.
     dropped: bool = False  # By its goal's plan.
     stranded: bool = False  # Nobody took it, or it has no retry left. The commander may step in.
     rescues: int = 0
     background: str = ""  # A document, for its agent's context.
-    place: str = ""  # Whose lessons it shares, if not its project's.
+    lesson_scope: str = msgspec.field(
+        default="", name="place"
+    )  # Whose lessons it shares, if not its project's.
     lessons: list[str] = []  # Those that it was told of.
-    rated: bool = False
-    learned: int = 0  # The last entry that was looked at for lessons.
+    lessons_rated: bool = msgspec.field(default=False, name="rated")
+    learned_up_to: int = msgspec.field(
+        default=0, name="learned"
+    )  # The last entry that was looked at for lessons.
 
     run: str = ""
     run_state: str = ""
@@ -163,13 +195,23 @@ class Task(msgspec.Struct, kw_only=True):
     tree: str | None = None  # And that work.
     candidate: str | None = None  # What a dependent task may start from, provisionally.
     candidate_since: int = 0
-    accepted: str = ""  # The run whose meeting accepted its work.
-    provisional: dict[str, str] = {}  # The candidates that it started from.
-    wary: bool = False  # They did not merge, so it starts from none.
-    earlier: str = ""  # For the coder, an accepted change that did not merge.
-    landing: bool = False
+    accepted_run: str = msgspec.field(
+        default="", name="accepted"
+    )  # The run whose meeting accepted its work.
+    early_start_trees: dict[str, str] = msgspec.field(
+        default_factory=dict[str, str], name="provisional"
+    )  # The candidates that it started from.
+    skip_early_start: bool = msgspec.field(
+        default=False, name="wary"
+    )  # They did not merge, so it starts from none.
+    unmerged_patch: str = msgspec.field(
+        default="", name="earlier"
+    )  # For the coder, an accepted change that did not merge.
+    merging: bool = msgspec.field(default=False, name="landing")
     merged: bool = False
-    own_work: bool = False  # A person wants it worked on, though it had subtasks.
+    work_requested: bool = msgspec.field(
+        default=False, name="own_work"
+    )  # A person wants it worked on, though it had subtasks.
 
     @property
     def moves(self) -> tuple[Status, ...]:
@@ -177,87 +219,69 @@ class Task(msgspec.Struct, kw_only=True):
 
     @property
     def open_children(self) -> int:
-        return sum(count for status, count in self.children.items() if status not in CLOSED)
+        return sum(count for status, count in self.child_counts.items() if status not in CLOSED)
 
     @property
-    def shown(self) -> Status:
+    def display_status(self) -> Status:
         """A parent's own state counts only while it is more than waiting for its children."""
         if self.status in ("paused", *CLOSED):
             return self.status
         own = () if self.status in ("pending", "blocked") else (self.status,)
-        present: list[Status] = [s for s in URGENCY if self.children.get(s) or s in own]
+        present: list[Status] = [s for s in URGENCY if self.child_counts.get(s) or s in own]
         return present[0] if present else self.status
 
     @property
-    def current(self) -> Stage | None:
+    def current_stage(self) -> Stage | None:
         stages = self.pipeline.stages if self.pipeline else ()
         return next((stage for stage in stages if stage.name == self.stage), None)
 
     @property
-    def wants(self) -> str:
+    def needed_type(self) -> str:
         """What its next agent must handle."""
-        return self.needs or (self.current.needs if self.current else self.terms.type)
+        return self.handoff_type or (
+            self.current_stage.needs if self.current_stage else self.definition.type
+        )
 
     @property
     def meant_for(self) -> str:
-        return self.prefers or ("" if self.needs or self.pipeline else self.terms.assignee)
+        return self.preferred_agent or (
+            "" if self.handoff_type or self.pipeline else self.definition.assignee
+        )
 
     @property
-    def judges(self) -> bool:
+    def gives_verdict(self) -> bool:
         """Whether its next agent ends with a verdict."""
-        return self.wants in (REVIEW, JUDGE)
+        return self.needed_type in (REVIEW, JUDGE)
 
     @property
     def has_work(self) -> bool:
         """Whether there is anything to accept. A person's own work need not be on the board."""
-        if self.outputs or self.tree != self.base or self.children.get("done"):
+        if self.outputs or self.tree != self.base or self.child_counts.get("done"):
             return True
         by_person = self.holder.startswith(HUMAN)
-        if self.gate.handed:  # An agent that has nothing to show has only said so.
-            return by_person or self.judges or self.gate.met or bool(self.command)
+        if self.gate.handed_in:  # An agent that has nothing to show has only said so.
+            return (
+                by_person
+                or self.gives_verdict
+                or self.gate.meeting_accepted
+                or bool(self.goal_state)
+            )
         return by_person and self.status == "working"
 
     @property
     def reviewable(self) -> bool:
         """Whether a review protocol bears on it."""
-        return not self.command and self.terms.type not in (REPLY, "triage", "distil")
+        return not self.goal_state and self.definition.type not in (REPLY, "triage", "distil")
 
     @property
-    def lands(self) -> bool:
+    def needs_merge(self) -> bool:
         """Whether its files go onto its project's main line."""
         kinds = (
-            {stage.needs for stage in self.pipeline.stages} if self.pipeline else {self.terms.type}
+            {stage.needs for stage in self.pipeline.stages}
+            if self.pipeline
+            else {self.definition.type}
         )
         return self.project != GENERAL and self.tree != self.base and bool(kinds & {CODE, DOCS})
-
-    def index_keys(self) -> set[str]:
-        """Where it is found. Each key leads to its id."""
-        n, terms = numbered(self.number), self.terms
-        shelf = "archived" if self.archived else self.shown
-        keys = {
-            f"{name}|{where}|{n}"
-            for where in (self.project, "*") * (not self.duty)
-            for name in (shelf, "all")[: 2 - self.archived]
-        }
-        keys |= {f"after|{id}|{n}" for id in terms.depends_on}
-        keys |= {f"upon|{id}|{n}" for id in self.provisional}
-        keys |= {f"under|{self.parent}|{n}"} if self.parent else set()
-        keys |= {f"held|{self.holder}|{n}"} if self.status in HELD else set()
-        keys |= (
-            {f"landing|{self.project}|{n}"} if self.landing and self.status != "paused" else set()
-        )
-        if self.command:
-            keys |= {f"goal|{where}|{n}" for where in (self.project, "*") * (not self.archived)}
-            due = self.status == "pending" and self.command.due(self.open_children)
-            keys |= {f"woken|{n}"} if due else set()
-        elif self.status == "pending" and self.asked is not None:
-            keys.add(f"offered|{n}")
-        elif self.status == "pending" and not self.open_children:
-            # A lane holds tasks that wait for the same, so one that must wait holds up no other.
-            lane = f"@{self.meant_for}" if self.meant_for else self.wants
-            order = f"{PRIORITIES.index(terms.priority)}{numbered(int(terms.deadline or 10**12))}"
-            keys.add(f"ready|{self.project}|{lane}|{order}{n}")
-        return keys
 
 
 class MainLine(msgspec.Struct, frozen=True):
@@ -287,7 +311,7 @@ class Project(msgspec.Struct, kw_only=True):
     merging: str = ""  # The task that is going onto the line.
 
     @property
-    def place(self) -> str:
+    def lesson_scope(self) -> str:
         """Lessons belong to a directory, so that a run there has them too."""
         return self.path or GENERAL
 
@@ -318,11 +342,11 @@ class Schedule(msgspec.Struct, kw_only=True):
 TASKS = Table("task", Task)
 INDEX = Table("task-index", str)
 PROJECTS = Table("project", Project)
-RECORDS = Table("track-record", TrackRecord)  # agent
+TRACK_RECORDS = Table("track-record", TrackRecord)  # agent
 SCHEDULES = Table("schedule", Schedule)
 # Under "", the workers that the runtime plays itself. Under "chair", the chair's card.
 BUILTIN_WORKERS = Table("crew", dict[str, Card])
-BY_RUN = Table("run-task", str)  # The task that a run is, or last was, for.
+TASK_OF_RUN = Table("run-task", str)  # The task that a run is, or last was, for.
 LANDED = Table("landed", str)  # run: the tree of it that went onto a main line.
 NUMBERS = Table("board-number", int)
 

@@ -21,6 +21,7 @@ from ..kernel.envelope import Body, Envelope, Kind
 from ..kernel.instructions import Announce, Delete, Instruction, Put, Send
 from ..kernel.records import ACTORS, HUMAN
 from ..settings.run import HOME, RUN_SETTINGS, Board
+from . import index
 from .records import (
     ADDRESS,
     BUILTIN_WORKERS,
@@ -72,6 +73,12 @@ class BoardTransaction:
     def found(self, prefix: str, limit: int | None = None) -> list[Task]:
         return [self.task(id) for _, id in list(islice(self.index(prefix), limit))]
 
+    def children_of(self, task: Task) -> list[Task]:
+        return self.found(index.children(task.id))
+
+    def held_by(self, agent: str) -> list[Task]:
+        return self.found(index.held_by(agent))
+
     def number(self, name: str) -> int:
         self.put(NUMBERS, name, number := (self.get(NUMBERS, name) or 0) + 1)
         return number
@@ -83,7 +90,7 @@ class BoardTransaction:
         if (id := id.strip().lower()) not in self._tasks:
             if not (task := TASKS.get(self.txn, id)):
                 raise NotFound(f"There is no task {id[:100]!r}.", "See `folkmoot task list`.")
-            self._tasks[id] = task, msgspec.msgpack.encode(task), task.index_keys()
+            self._tasks[id] = task, msgspec.msgpack.encode(task), index.keys_of(task)
         return self._tasks[id][0]
 
     def whole(self, id: str) -> str:
@@ -98,11 +105,11 @@ class BoardTransaction:
 
     def thread(self, task: Task, most: int = 200) -> Iterator[AnyEntry]:
         """Newest first."""
-        numbers = range(task.entries, max(task.entries - most, 0), -1)
+        numbers = range(task.entry_count, max(task.entry_count - most, 0), -1)
         return filter(None, (self.get(ENTRIES, f"{task.id}|{numbered(n)}") for n in numbers))
 
-    def place_of(self, task: Task) -> str:
-        return task.place or self.project(task.project).place
+    def lesson_scope_of(self, task: Task) -> str:
+        return task.lesson_scope or self.project(task.project).lesson_scope
 
     def outputs(self, task: Task) -> list[Output]:
         """Those that no newer one has replaced."""
@@ -110,7 +117,9 @@ class BoardTransaction:
         return [entry for entry in found if isinstance(entry, Output)]
 
     def unmet(self, task: Task) -> list[Task]:
-        return [other for other in map(self.task, task.terms.depends_on) if other.status != "done"]
+        return [
+            other for other in map(self.task, task.definition.depends_on) if other.status != "done"
+        ]
 
     def newest(self, project: str = "*", most: int = 10) -> list[str]:
         return list(islice(INDEX.backwards(self.txn, f"all|{project}|"), most))
@@ -125,7 +134,7 @@ class BoardTransaction:
 
     def reindex(self, task: Task) -> None:
         _, stored, keys = self._tasks[task.id]
-        self._tasks[task.id] = task, stored, (fresh := task.index_keys())
+        self._tasks[task.id] = task, stored, (fresh := index.keys_of(task))
         for key in keys ^ fresh:
             self.put(INDEX, key, task.id if key in fresh else None)
             shelf, project, _ = (*key.split("|"), "")[:3]
@@ -163,7 +172,7 @@ class BoardTransaction:
         return settings.board if (settings := RUN_SETTINGS.get(self.txn, HOME)) else Board()
 
     @cached_property
-    def crew(self) -> dict[str, Card]:
+    def builtin_workers(self) -> dict[str, Card]:
         return BUILTIN_WORKERS.get(self.txn, "") or {}
 
     @cached_property
@@ -180,7 +189,7 @@ class BoardTransaction:
         return actor.card if (actor := ACTORS.get(self.txn, self.sender)) else None
 
     @classmethod
-    def to_read(cls, store: Store, txn: Txn) -> "BoardTransaction":
+    def read_only(cls, store: Store, txn: Txn) -> "BoardTransaction":
         nothing = Envelope(
             id="", time=0, sender=ADDRESS, recipient="", kind=Kind.QUERY, topic="", body=b""
         )
@@ -195,7 +204,7 @@ class BoardTransaction:
 
     def address_of(self, name: str) -> str | None:
         """Of a worker of ours, an attached agent or a person."""
-        if (name := name.strip().lower().removeprefix("@")) in self.crew:
+        if (name := name.strip().lower().removeprefix("@")) in self.builtin_workers:
             return name
         actors = filter(None, (ACTORS.get(self.txn, address) for address in (name, HUMAN + name)))
         return next(
@@ -208,14 +217,14 @@ class BoardTransaction:
     def announce(
         self, type: str, task: Task, text: str = "", /, **facts: str | int | float
     ) -> None:
-        said = f"{task.id}: {text or task.terms.title}"
-        type = type.replace("task.", "duty.") if task.duty else type
+        said = f"{task.id}: {text or task.definition.title}"
+        type = type.replace("task.", "duty.") if task.internal_kind else type
         self.out.append(Announce(type, said, {"task": task.id, "project": task.project, **facts}))
 
     def note(self, task: Task, entry: E, by: str = "") -> E:
-        task.entries, task.updated = task.entries + 1, self.now
-        entry.number, entry.by, entry.time = task.entries, by or self.actor, self.now
-        self.put(ENTRIES, f"{task.id}|{numbered(task.entries)}", entry)
+        task.entry_count, task.updated = task.entry_count + 1, self.now
+        entry.number, entry.by, entry.time = task.entry_count, by or self.actor, self.now
+        self.put(ENTRIES, f"{task.id}|{numbered(task.entry_count)}", entry)
         return entry
 
     def notify(
@@ -229,12 +238,14 @@ class BoardTransaction:
             raise illegal(task, status, task.moves)
         task.paused_from = task.status if status == "paused" else None
         task.status, task.reason, task.version = status, clip(reason, 2000), task.version + 1
-        task.unblocks = task.paused_with_parent = task.archived = task.stranded = False
+        task.blocked_by_board = task.paused_with_parent = task.archived = task.stranded = False
         self.note(task, Move(text=task.reason, status=status), by)
-        self.announce(f"task.{status}", task, f"{task.terms.title}: {reason}".rstrip(": "))
+        self.announce(f"task.{status}", task, f"{task.definition.title}: {reason}".rstrip(": "))
         # The gate says when a review has come to a person.
-        if status in ("escalated", "waiting_human") and not (by.startswith(HUMAN) or task.duty):
-            self.notify(status, f"{task.terms.title}. {reason}", task.id)
+        if status in ("escalated", "waiting_human") and not (
+            by.startswith(HUMAN) or task.internal_kind
+        ):
+            self.notify(status, f"{task.definition.title}. {reason}", task.id)
         self.stir(task)
 
     def bring(self, task: Task, status: Status, reason: str = "", by: str = ADDRESS) -> None:

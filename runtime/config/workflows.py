@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from ...actors.board.records import Pipeline, Project, TaskDefinition
-from ...actors.board.reviews.records import Protocol
+from ...actors.board.reviews.records import ReviewProtocol
 from ...actors.safety import guardrails
 from ...storage.errors import Error, NotFound
 from . import cards, toml
@@ -44,10 +44,10 @@ def pipeline_for(home: Path, project: Project, type: str) -> Pipeline | None:
     return pipeline(home, project.path, name) if name else None
 
 
-def protocol(home: Path, directory: str, type: str) -> tuple[str, Protocol]:
+def protocol(home: Path, directory: str, type: str) -> tuple[str, ReviewProtocol]:
     """That of a type of task, with its name."""
     name = type if type in (known := files(home, directory, "protocols")) else "default"
-    found = _load(home, directory, "protocols", name, Protocol)
+    found = _load(home, directory, "protocols", name, ReviewProtocol)
     try:
         for pattern in found.forbid:
             guardrails.compiled(pattern)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from ...actors.board import mail
+from ...actors.board import index, mail
 from ...actors.board import records as board
 from ...actors.board.briefing.lessons import LESSONS
 from ...actors.board.planning.goals import PLANS
@@ -62,10 +62,10 @@ RELIANCES = (
     _on(QUESTIONS, _head, MEETINGS),
     _on(approvals.WAITING, _value, approvals.REQUESTS),
     _on(board.TASKS, lambda _, task: [task.project], board.PROJECTS),
-    _on(board.TASKS, lambda _, task: [task.parent, *task.terms.depends_on], board.TASKS),
-    _on(board.TASKS, lambda _, task: task.index_keys(), board.INDEX),
+    _on(board.TASKS, lambda _, task: [task.parent, *task.definition.depends_on], board.TASKS),
+    _on(board.TASKS, lambda _, task: index.keys_of(task), board.INDEX),
     _on(board.INDEX, _value, board.TASKS, LESSONS),
-    _on(board.BY_RUN, _value, board.TASKS),
+    _on(board.TASK_OF_RUN, _value, board.TASKS),
     _on(ENTRIES, _head, board.TASKS),
     _on(PLANS, _head, board.TASKS),
     *(_on(index, _value, mail.MAILS) for index in (mail.BOXES, mail.THREADS, mail.UNREAD)),

@@ -13,7 +13,7 @@ def any_meeting(caller: Caller, prefix: str) -> Meeting:
     """A run's id stands for its latest meeting, and a task's for its open one."""
     with caller.store.read() as txn:
         if (task := TASKS.get(txn, prefix.lower()[:200])) and task.gate.step == "meeting":
-            prefix = task.gate.out
+            prefix = task.gate.waits_on
         try:
             return MEETINGS.find(txn, prefix, "meeting")
         except Error:

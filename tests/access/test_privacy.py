@@ -280,7 +280,7 @@ def test_mail_that_the_first_release_copied_into_a_task_is_cleared(fm):
     logged = documents.publish(store, "", "board", "OldMail")
     with store.write() as txn:
         task = TASKS.get(txn, "t1")
-        task.terms, task.entries = replace(task.terms, description="OldMail"), 1
+        task.definition, task.entry_count = replace(task.definition, description="OldMail"), 1
         TASKS.put(txn, "t1", task)
         entry = Injection(number=1, agent="writer", tokens=1, lessons=[], context=logged)
         ENTRIES.put(txn, f"t1|{1:016d}", entry)

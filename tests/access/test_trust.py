@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from folkmoot.actors.board.records import Pipeline, Stage, TaskDefinition
-from folkmoot.actors.board.reviews.records import Protocol
+from folkmoot.actors.board.reviews.records import ReviewProtocol
 from folkmoot.actors.sandbox.sandboxes import KINDS
 from folkmoot.actors.sandbox.workspace import SandboxWorkspace
 from folkmoot.actors.settings.run import RunSettings, Sandbox
@@ -132,7 +132,7 @@ def test_a_safe_setting_cannot_make_use_of_what_the_home_has_opened(load):
 RECIPES = {
     Pipeline: "stages description",
     Stage: "name needs prompt risks tags skip_tags back_to loops",
-    Protocol: "description checklist min_characters sections forbid sources",
+    ReviewProtocol: "description checklist min_characters sections forbid sources",
     TaskDefinition: """title description goal intent end_state constraints must_haves verify type risk
         priority deadline estimate assignee depends_on about stages tags retries""",
 }

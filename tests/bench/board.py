@@ -58,8 +58,8 @@ class Board:
             board = BoardTransaction(self.runtime.store, txn, envelope, live=False)
             for n in numbers:
                 terms = TaskDefinition(title=f"Task {n}", depends_on=[f"t{n}"] * (n % 2))
-                create.file(board, FileTask(terms=terms), self.me.address)
-            consequences.settle(board)
+                create.file_task(board, FileTask(definition=terms), self.me.address)
+            consequences.apply_all(board)
             instructions = board.instructions()
         self.runtime.kernel.submit(self.me, instructions)
 

@@ -7,7 +7,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from folkmoot.actors.board.records import BY_RUN, INDEX, TASKS
+from folkmoot.actors.board import index
+from folkmoot.actors.board.records import INDEX, TASK_OF_RUN, TASKS
 from folkmoot.actors.runs.records import RUNS
 from folkmoot.storage.content import contexts, snapshots
 from folkmoot.storage.db.store import Store
@@ -114,8 +115,8 @@ def multiply(home):
                 task, id=f"t{number}", number=number, run=names[run.id.encode()].decode()
             )
             TASKS.put(txn, copy.id, copy)
-            BY_RUN.put(txn, copy.run, copy.id)
-            for key in copy.index_keys():
+            TASK_OF_RUN.put(txn, copy.run, copy.id)
+            for key in index.keys_of(copy):
                 INDEX.put(txn, key, copy.id)
         assert sum(len(run.branches) for run in RUNS.values(txn)) >= BRANCHES
 

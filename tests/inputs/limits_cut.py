@@ -11,7 +11,7 @@ from folkmoot.actors.agents.tool_call import Acted
 from folkmoot.actors.board.briefing import learning, lessons
 from folkmoot.actors.board.records import INDEX, TASKS
 from folkmoot.actors.board.reviews import checks
-from folkmoot.actors.board.reviews.records import Protocol
+from folkmoot.actors.board.reviews.records import ReviewProtocol
 from folkmoot.actors.board.tasks.entries import ENTRIES, Comment, Output
 from folkmoot.actors.board.transaction import BoardTransaction
 from folkmoot.actors.cards import Program, Server
@@ -234,7 +234,7 @@ def malformed(w, name, sizes):
     files = (trees.put_bytes(w.store, b"}".ljust(size)) for size in sizes)
     outputs = [Output(title="a", name=f"{n}{name}", file=file) for n, file in enumerate(files)]
     return sum(
-        "not valid" in said for said in checks.problems(w.runner(), task, outputs, Protocol())
+        "not valid" in said for said in checks.problems(w.runner(), task, outputs, ReviewProtocol())
     )
 
 
@@ -258,7 +258,7 @@ def lessons_of_a_task(w):
 
 def many_lessons(w):
     with w.store.read() as txn:
-        board = BoardTransaction.to_read(w.store, txn)
+        board = BoardTransaction.read_only(w.store, txn)
         first = learning._add(board, "/a", learning.Found("pitfall", "Mind tabs.", "me"), [])
         for n in range(1001, 2000):
             board.put(lessons.LESSONS, f"l{n}", replace(first, id=f"l{n}", number=n))

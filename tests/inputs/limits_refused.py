@@ -175,10 +175,10 @@ def endless_fetch(w):
 
 
 def many_plans(w):
-    id = w.task_with(command=GoalState(framed=True, versions=100))
+    id = w.task_with(goal_state=GoalState(framed=True, plan_count=100))
     with w.store.read() as txn:
-        goal = (board := BoardTransaction.to_read(w.store, txn)).task(id)
-        plans.propose(board, goal, goal.command, Propose("Again.", []))
+        goal = (board := BoardTransaction.read_only(w.store, txn)).task(id)
+        plans.propose(board, goal, goal.goal_state, Propose("Again.", []))
 
 
 def many_questions(w):
@@ -303,11 +303,11 @@ PAST = {
     },
     "A task": {
         "40": lambda w: w.task(id=x(41)),
-        "10,000": lambda w: w.on_task("AddComment", {"entries": 10_000}, text="More."),
+        "10,000": lambda w: w.on_task("AddComment", {"entry_count": 10_000}, text="More."),
         "200": lambda w: w.on_task(
             "AddOutput", {"outputs": dict.fromkeys(WORDS[:200], 1)}, title="More", content="a"
         ),
-        "1,000": lambda w: w.task(parent=w.task_with(children={"pending": 1000})),
+        "1,000": lambda w: w.task(parent=w.task_with(child_counts={"pending": 1000})),
         "10": deep_subtasks,
     },
     "A goal": {

@@ -5,7 +5,7 @@ import unicodedata
 
 import pytest
 from folkmoot.actors.board.reviews import checks
-from folkmoot.actors.board.reviews.records import Protocol
+from folkmoot.actors.board.reviews.records import ReviewProtocol
 from folkmoot.runtime.config import cards, workflows
 from folkmoot.runtime.operations.board.task_lines import MAX_LINE
 from folkmoot.runtime.operations.board.tasks import ListTasks
@@ -99,7 +99,7 @@ def test_accents_match_however_they_are_composed(tmp_path):
 
     skill = KINDS["skill"]
     assert skill._replace(name=apart(skill.name)).of(tmp_path, skill.sample).name == "café"
-    assert not list(checks._content(Protocol(sections=(apart("Résumé"),)), "# RÉSUMÉ", []))
+    assert not list(checks._content(ReviewProtocol(sections=(apart("Résumé"),)), "# RÉSUMÉ", []))
 
 
 def test_a_search_finds_the_first_line_behind_a_bom(store, repo):

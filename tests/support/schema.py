@@ -25,7 +25,7 @@ from pathlib import Path
 import msgspec
 from folkmoot.actors.agents.control_tools.by_name import CONTROLS
 from folkmoot.actors.agents.external.effect import _Mark
-from folkmoot.actors.board.briefing.layers import Told
+from folkmoot.actors.board.briefing.layers import AgentContext
 from folkmoot.actors.board.messages import Background, Prepared
 from folkmoot.actors.board.reviews.deadlocks import Case
 from folkmoot.actors.cards import Card
@@ -69,7 +69,7 @@ DOCUMENTS = {
     "suite": Suite,
     "taken": Taken,
     "text": str,
-    "told": Told,
+    "told": AgentContext,
     "tool-result": Result,
     "verdict": Verdict,
 }

@@ -15,7 +15,7 @@ MAX_BRIEF = 40_000
 
 
 def _terms(task: Task) -> Iterator[str]:
-    terms = task.terms
+    terms = task.definition
     if not terms.description.strip().lstrip("# ").startswith(terms.title.removesuffix("…")):
         yield terms.title
     yield terms.description.strip()
@@ -31,7 +31,7 @@ def _terms(task: Task) -> Iterator[str]:
         ("These must succeed on the work", [f"- `{command}`" for command in terms.verify]),
     ):
         yield "\n".join([f"{name}:", *items]) if items else ""
-    if (stage := task.current) and stage.prompt:
+    if (stage := task.current_stage) and stage.prompt:
         yield f"This stage, {stage.name}: {stage.prompt}"
 
 
@@ -78,7 +78,7 @@ def asked(task: Task) -> str:
 
 def gist(task: Task) -> str:
     """What lessons and knowledge are matched against."""
-    terms = task.terms
+    terms = task.definition
     return " ".join([terms.title, terms.description, terms.goal, *terms.must_haves, *terms.tags])
 
 
@@ -87,7 +87,9 @@ def history(board: BoardTransaction, task: Task) -> str:
         f"For must-have {p.must_have}, its author quotes: {p.quote}" for p in task.gate.evidence
     ]
     thread = _last(board, task, 12, Comment, Decision, Observation, Review)
-    return _joined(*_results(board, task) * (not task.duty), *quotes * (not task.command), *thread)
+    return _joined(
+        *_results(board, task) * (not task.internal_kind), *quotes * (not task.goal_state), *thread
+    )
 
 
 def chat(board: BoardTransaction, goal: Task) -> str:
@@ -97,7 +99,7 @@ def chat(board: BoardTransaction, goal: Task) -> str:
 
 
 def signal(task: Task) -> str:
-    return f"{task.id} ({task.shown}): {task.terms.title}"
+    return f"{task.id} ({task.display_status}): {task.definition.title}"
 
 
 def summary(board: BoardTransaction, task: Task) -> str:
@@ -107,23 +109,25 @@ def summary(board: BoardTransaction, task: Task) -> str:
 
 
 def full(board: BoardTransaction, task: Task) -> str:
-    plan = standing(board, task) if task.command else ""
-    return _joined(f"Task {task.id} is {task.shown}.", *_terms(task), plan, history(board, task))
+    plan = standing(board, task) if task.goal_state else ""
+    return _joined(
+        f"Task {task.id} is {task.display_status}.", *_terms(task), plan, history(board, task)
+    )
 
 
 def standing(board: BoardTransaction, goal: Task) -> str:
-    assert goal.command
-    command, tasks = goal.command, board.found(f"under|{goal.id}|")
+    assert goal.goal_state
+    command, tasks = goal.goal_state, board.found(f"under|{goal.id}|")
     lines = [
-        f"- {signal(task)} [{task.terms.type}, {task.terms.risk} risk, after "
-        f"{' '.join(task.terms.depends_on) or 'none'}] {headline(task.reason, 200)}".strip()
+        f"- {signal(task)} [{task.definition.type}, {task.definition.risk} risk, after "
+        f"{' '.join(task.definition.depends_on) or 'none'}] {headline(task.reason, 200)}".strip()
         for task in tasks
         if not task.dropped
     ]
-    parts = ["\n".join([f"The tasks, by plan {command.active}:", *lines])] if lines else []
-    if command.active:
+    parts = ["\n".join([f"The tasks, by plan {command.active_plan}:", *lines])] if lines else []
+    if command.active_plan:
         parts.append("\n".join(["The must-haves:", *map(str, goals.must_haves(board, goal))]))
-    last = goals.plan_of(board, goal, command.versions)
+    last = goals.plan_of(board, goal, command.plan_count)
     if last and last.state != "active":
         described = (f"{id}: {last.tasks[id].description}" for id in (*last.added, *last.changed))
         parts.append(
@@ -133,7 +137,7 @@ def standing(board: BoardTransaction, goal: Task) -> str:
 
 
 def team(board: BoardTransaction) -> str:
-    cards = (board.crew | board.on_call).items()
+    cards = (board.builtin_workers | board.on_call).items()
     return "\n".join(
         f"{name} handles {', '.join(card.handles) or 'anything'}" for name, card in cards
     )
@@ -141,9 +145,9 @@ def team(board: BoardTransaction) -> str:
 
 def related(board: BoardTransaction, task: Task) -> list[tuple[str, Task]]:
     """The newest results first, where there are many."""
-    others = [("It builds on", board.task(id)) for id in task.terms.depends_on]
+    others = [("It builds on", board.task(id)) for id in task.definition.depends_on]
     children = sorted(board.found(f"under|{task.id}|"), key=lambda child: -child.updated)
-    others += [("Its subtask is", c) for c in children if c.status == "done" or not task.command]
+    others += [("Its subtask is", c) for c in children if c.status == "done" or not task.goal_state]
     return others[:20]
 
 
@@ -151,19 +155,19 @@ def seen_from(board: BoardTransaction, held: list[Task], other: Task) -> str:
     """At the fidelity that an agent is due, for the tasks that it holds."""
     near = False
     for own in held:
-        subject = board.task(own.terms.about) if own.terms.about else own
-        if other in (own, subject) or subject.command or own.duty == "triage":
+        subject = board.task(own.definition.about) if own.definition.about else own
+        if other in (own, subject) or subject.goal_state or own.internal_kind == "triage":
             return full(board, other)
-        near |= other.id in (subject.parent, *subject.terms.depends_on)
+        near |= other.id in (subject.parent, *subject.definition.depends_on)
         near |= other.parent in {subject.id, subject.parent} - {""}
-        near |= subject.id in other.terms.depends_on
+        near |= subject.id in other.definition.depends_on
     return summary(board, other) if near else signal(other)
 
 
 def requirement(board: BoardTransaction, task: Task) -> str:
     others = [
         *related(board, task),
-        *[("It is about", board.task(id)) for id in [task.terms.about] if id],
+        *[("It is about", board.task(id)) for id in [task.definition.about] if id],
     ]
     plan = task.gate.approach and f"The plan, which was reviewed:\n{task.gate.approach}"
     return _joined(
@@ -173,8 +177,8 @@ def requirement(board: BoardTransaction, task: Task) -> str:
 
 def news(board: BoardTransaction, task: Task) -> str:
     """For a worker that has the rest in its context."""
-    stage = task.current and task.current.prompt
-    others = related(board, task) if task.children and not task.command else ()
+    stage = task.current_stage and task.current_stage.prompt
+    others = related(board, task) if task.child_counts and not task.goal_state else ()
     results = _results(board, task) if task.pipeline else ()
     told = (f"{how} {summary(board, other)}" for how, other in others)
     return _joined(stage or "", *told, *results, task.news or "Carry on.")

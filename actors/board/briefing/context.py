@@ -10,7 +10,7 @@ from ..records import REPLY, Task
 from ..tasks.entries import Comment
 from ..transaction import BoardTransaction
 from . import briefs
-from .layers import Piece, Told, fitted, tokens_in
+from .layers import AgentContext, Piece, fitted, tokens_in
 
 VITAL = ("news", "events", "chat")
 
@@ -26,10 +26,10 @@ def _skills(background: Background) -> Iterator[Piece]:
         yield Piece("skills", f"skill {name}", "It is active.", f"With load_skill, {name}: {about}")
 
 
-def for_a_run(background: Background, budget: int) -> Told:
+def for_a_run(background: Background, budget: int) -> AgentContext:
     """What its pm and its coder get beside the requirement and the spec, which are never cut."""
     pieces = fitted([*_experience(background), *_skills(background)], budget)
-    return Told("run", budget, pieces, background.skipped)
+    return AgentContext("run", budget, pieces, background.skipped)
 
 
 def _work(board: BoardTransaction, task: Task, background: Background) -> Iterator[Piece]:
@@ -38,23 +38,23 @@ def _work(board: BoardTransaction, task: Task, background: Background) -> Iterat
 
     whose = (
         f"A person has given you this goal, {task.id}:"
-        if task.command
+        if task.goal_state
         else f"Your task, {task.id}:"
     )
     yield piece("terms", "What is asked for.", briefs.asked(task), whose)
-    if task.duty == "distil":
+    if task.internal_kind == "distil":
         return
     yield piece("news", "Why it is back.", task.news)
-    if command := task.command:
+    if command := task.goal_state:
         yield piece("events", "What woke it.", "\n".join(command.events), "Since your last turn:")
         yield piece("chat", "What people have said.", briefs.chat(board, task), "The chat:")
         yield piece("tasks", "The commander sees all.", briefs.standing(board, task))
-    elif task.terms.about:
-        subject = board.task(task.terms.about)
+    elif task.definition.about:
+        subject = board.task(task.definition.about)
         yield piece("subject", "It is about that task.", briefs.full(board, subject))
-    if task.duty == "triage" or (task.command and task.children.get("escalated")):
+    if task.internal_kind == "triage" or (task.goal_state and task.child_counts.get("escalated")):
         yield piece("team", "It may reassign a task.", briefs.team(board), "The team:")
-    yield piece("plan", "It was reviewed.", task.gate.approach * (not task.command), "The plan:")
+    yield piece("plan", "It was reviewed.", task.gate.approach * (not task.goal_state), "The plan:")
     handoffs = (e for e in board.thread(task) if isinstance(e, Comment) and e.kind == "handoff")
     last = next((e.text for e in handoffs if e.text not in task.news), "")
     yield piece("handoff", "The previous one.", last, "The last handoff:")
@@ -66,7 +66,7 @@ def _work(board: BoardTransaction, task: Task, background: Background) -> Iterat
     for how, other in briefs.related(board, task):
         yield piece(other.id, f"{how} that task.", briefs.summary(board, other), f"{how}:")
     yield piece("files", "Its workspace.", background.workspace)
-    if not task.command:
+    if not task.goal_state:
         yield piece("thread", "What was said and done.", briefs.history(board, task), "So far:")
     for source, text in background.knowledge:
         yield piece(
@@ -76,11 +76,11 @@ def _work(board: BoardTransaction, task: Task, background: Background) -> Iterat
 
 def _phase(board: BoardTransaction, goal: Task, background: Background) -> Iterator[Piece]:
     """It comes last, apart from the person's words, which a small model would mistake it for."""
-    if command := goal.command:
+    if command := goal.goal_state:
         values = {
             "types": ", ".join(plans.types(board, goal, background.pipelines)),
             "most": str(board.limits.plan),
-            "rounds": str(board.limits.questions - command.rounds),
+            "rounds": str(board.limits.questions - command.question_rounds),
         }
         text = prompt(f"goal-{command.phase}", values)
         yield Piece("task", "phase", f"The commander is to {command.phase}.", text, vital=True)
@@ -93,7 +93,7 @@ def compose(
     card: Card,
     background: Background,
     ends: tuple[str, ...],
-) -> Told:
+) -> AgentContext:
     guards = ", ".join(f"{name} ({action})" for name, action in background.guardrails.items())
     pieces = [
         Piece("rules", "iron rules", "Every agent gets them.", prompt("rules")),
@@ -109,16 +109,16 @@ def compose(
         *_phase(board, task, background),
     ]
     closing, budget = closing_for(task, ends), board.limits.context
-    return Told(
+    return AgentContext(
         agent, budget, fitted(pieces, budget - tokens_in(closing)), background.skipped, closing
     )
 
 
 def closing_for(task: Task, ends: tuple[str, ...]) -> str:
-    choice = task.command or task.gate.rebuttable
+    choice = task.goal_state or task.gate.rebuttable
     return f"End by calling {' or '.join(ends if choice else ends[:1])}." if ends else ""
 
 
-def learns(task: Task) -> bool:
+def uses_lessons(task: Task) -> bool:
     """Whether lessons and knowledge are looked up for it."""
-    return task.duty in ("", "approach") and task.terms.type != REPLY
+    return task.internal_kind in ("", "approach") and task.definition.type != REPLY

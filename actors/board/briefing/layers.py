@@ -26,7 +26,7 @@ class Piece(msgspec.Struct):
     kept: Literal["whole", "cut", "left out"] = "whole"
 
 
-class Told(msgspec.Struct, frozen=True):
+class AgentContext(msgspec.Struct, frozen=True):
     agent: str
     budget: int
     pieces: list[Piece]
@@ -79,7 +79,7 @@ def fitted(pieces: list[Piece], budget: int) -> list[Piece]:
     return pieces
 
 
-def log(board: BoardTransaction, task: Task, told: Told) -> None:
+def log(board: BoardTransaction, task: Task, told: AgentContext) -> None:
     if not told.pieces:
         return
     task.lessons = [*dict.fromkeys(task.lessons + told.lessons)]

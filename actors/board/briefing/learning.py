@@ -39,14 +39,19 @@ class Found(NamedTuple):
 
 def advance(board: BoardTransaction, task: Task) -> None:
     ended = task.status in ("done", "cancelled", "failed") or (task.stranded and task.failures)
-    if not ended or task.duty or task.terms.type == REPLY or task.learned == task.entries:
+    if (
+        not ended
+        or task.internal_kind
+        or task.definition.type == REPLY
+        or task.learned_up_to == task.entry_count
+    ):
         return
-    first, place = not task.learned, board.place_of(task)
-    entries = [*board.thread(task, min(task.entries - task.learned, 1000))][::-1]
-    task.learned = task.entries
-    given_up = task.failures or task.gate.adverse or task.run_state == "aborted"
-    if not task.rated and (task.status != "cancelled" or given_up):
-        task.rated = True
+    first, place = not task.learned_up_to, board.lesson_scope_of(task)
+    entries = [*board.thread(task, min(task.entry_count - task.learned_up_to, 1000))][::-1]
+    task.learned_up_to = task.entry_count
+    given_up = task.failures or task.gate.adverse_verdicts or task.run_state == "aborted"
+    if not task.lessons_rated and (task.status != "cancelled" or given_up):
+        task.lessons_rated = True
         for lesson in filter(None, (board.get(LESSONS, id) for id in task.lessons)):
             lesson.rate(helped=task.status == "done")
             _keep(board, lesson, "deprecated" if lesson.state == "deprecated" else "rated")
@@ -63,7 +68,7 @@ def advance(board: BoardTransaction, task: Task) -> None:
         for screen in screens:
             text = text and screen.masked(text)
         if text is not None:
-            _learn(board, place, item._replace(text=text), search.stems(task.terms.title))
+            _learn(board, place, item._replace(text=text), search.stems(task.definition.title))
     if first and task.attempts:
         _call_the_scribe(board, task, place)
 
@@ -154,7 +159,7 @@ def _add(board: BoardTransaction, place: str, found: Found, topic: list[str]) ->
     lesson = Lesson(
         id=f"l{number}",
         number=number,
-        place=place,
+        scope=place,
         kind=found.kind,
         text=text,
         origins=[found.origin],
@@ -182,28 +187,30 @@ def _call_the_scribe(board: BoardTransaction, task: Task, place: str) -> None:
             board, task, "distil", prompt("duty-distil", {"lessons": listed})
         )
         # It sees only lessons, which have been screened, and none of its subject's files.
-        duty.place, duty.base, duty.tree = place, "", ""
+        duty.lesson_scope, duty.base, duty.tree = place, "", ""
 
 
 def distilled(board: BoardTransaction, duty: Task, said: Distil) -> None:
     for item in said.lessons:
         named = (board.get(LESSONS, id.strip().lower()) for id in {*item.sources})
-        sources = sorted((s for s in named if s and s.place == duty.place), key=lambda s: s.number)
+        sources = sorted(
+            (s for s in named if s and s.scope == duty.lesson_scope), key=lambda s: s.number
+        )
         if len(sources) < 2:
             raise Error("Each lesson needs the ids of two or more that were listed.")
         origin = f"{duty.holder}, out of {', '.join(source.id for source in sources)}"
         trust = round(sum(source.confidence for source in sources) / len(sources), 4)
-        _learn(board, duty.place, Found(item.kind, item.text, origin, trust), [])
+        _learn(board, duty.lesson_scope, Found(item.kind, item.text, origin, trust), [])
 
 
 def _added_by_hand(board: BoardTransaction, asked: PutLesson) -> Lesson:
     if not asked.text:
         raise Error("A new lesson needs its text.")
-    for lesson in _known(board, asked.place):
+    for lesson in _known(board, asked.scope):
         if lesson.state == "active" and lesson.says(asked.text):
             raise Conflict(f"Lesson {lesson.id} says that already.", "Edit it, if you like.")
     found = Found(asked.kind or "best_practice", asked.text, board.actor.removeprefix(HUMAN), 0.7)
-    return _add(board, asked.place, found, [])
+    return _add(board, asked.scope, found, [])
 
 
 def put(board: BoardTransaction, asked: PutLesson) -> Committed:

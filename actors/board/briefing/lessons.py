@@ -25,7 +25,7 @@ LessonState = Literal["active", "deprecated", "retired"]
 class Lesson(msgspec.Struct, kw_only=True):
     id: str
     number: int
-    place: str
+    scope: str = msgspec.field(name="place")
     kind: Finding
     text: str
     origins: list[str]  # One for each time that it was learned.
@@ -68,7 +68,7 @@ def shelf(place: str) -> str:
     return f"lesson|{xxhash.xxh3_64_hexdigest(place.encode(errors='replace'))}|"
 
 
-def at(txn: Txn, place: str) -> Iterator[Lesson]:
+def in_scope(txn: Txn, place: str) -> Iterator[Lesson]:
     for where in dict.fromkeys((place, EVERYWHERE)):
         yield from filter(None, (LESSONS.get(txn, id) for id in INDEX.values(txn, shelf(where))))
 
@@ -82,7 +82,7 @@ class Match(msgspec.Struct, frozen=True):
 def matching(txn: Txn, place: str, text: str) -> list[Match]:
     """Two stems in common, and a fair share of either side's, so that length alone fits nothing."""
     asked, found = set(search.stems(text)), list[tuple[float, int, Match]]()
-    for lesson in (lesson for lesson in at(txn, place) if lesson.state == "active"):
+    for lesson in (lesson for lesson in in_scope(txn, place) if lesson.state == "active"):
         own = {*lesson.words, *lesson.topic}
         if len(shared := own & asked) >= 2:
             share = max(len(shared) / len(own), len(shared) / len(asked) / 2)

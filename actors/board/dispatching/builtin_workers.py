@@ -49,15 +49,15 @@ def address(task: Task, name: str) -> str:
     return f"{name}/{task.scope}/{task.id}"
 
 
-def ends_of(board: BoardTransaction, task: Task) -> tuple[str, ...]:
+def ending_tools(board: BoardTransaction, task: Task) -> tuple[str, ...]:
     """The tools that may end its turn. The first is the usual one."""
-    if task.command:
-        return commander.ends(task, task.command)
-    if task.duty == "distil":
+    if task.goal_state:
+        return commander.ends(task, task.goal_state)
+    if task.internal_kind == "distil":
         return (Distil.NAME,)
-    if task.judges:
-        return (tools.Verdict.NAME,) + (tools.AskPerson.NAME,) * (not task.duty)
-    if task.duty or task.terms.type == REPLY:
+    if task.gives_verdict:
+        return (tools.Verdict.NAME,) + (tools.AskPerson.NAME,) * (not task.internal_kind)
+    if task.internal_kind or task.definition.type == REPLY:
         return (Reply.NAME,)
     ends = (tools.Finish.NAME, tools.HandOver.NAME, tools.AskPerson.NAME)
     ends += (tools.Delegate.NAME,) * (task.depth < board.limits.depth)
@@ -66,19 +66,23 @@ def ends_of(board: BoardTransaction, task: Task) -> tuple[str, ...]:
 
 def assign(board: BoardTransaction, task: Task) -> None:
     """A worker goes on in its context. The commander gets a fresh one, except to try again."""
-    worker, card, ends = address(task, task.holder), board.crew[task.holder], ends_of(board, task)
+    worker, card, ends = (
+        address(task, task.holder),
+        board.builtin_workers[task.holder],
+        ending_tools(board, task),
+    )
     if ends[0] not in card.tools:
         board.move(task, "escalated", f"The card of {task.holder} lacks the tool {ends[0]}.")
         return
     last = ACTIVITY.get(board.txn, f"{task.scope}|{worker}")
-    if task.command and not (task.failures or task.continued or task.permit):
+    if task.goal_state and not (task.failures or task.continuations or task.permits_held_call):
         last = None
     background = documents.load(board.store, task.background, m.Background)
     told = context.compose(board, task, task.holder, card, background, ends)
     if not last:
         layers.log(board, task, told)
-        if command := task.command:
-            command.reading = len(command.events), command.messages
+        if command := task.goal_state:
+            command.read_in_turn = len(command.events), command.messages_received
     text = f"{briefs.news(board, task)}\n\n{told.closing}" if last else told.prompt
     if letter := mail.for_its_worker(board, task):  # Beside what is logged.
         card = replace(card, tools=tuple(name for name in card.tools if name not in PUBLIC_TOOLS))
@@ -90,35 +94,41 @@ def assign(board: BoardTransaction, task: Task) -> None:
         context=last.context if last else "",
         ends=ends,
         area="board",
-        permit=task.permit and bool(last),
-        renew=not (task.failures or task.continued),
+        permit=task.permits_held_call and bool(last),
+        renew=not (task.failures or task.continuations),
         private=bool(letter),
         overseer=ADDRESS,
     )
-    task.ticket, task.permit, task.news = f"{task.id}:{board.number('ticket')}", False, ""
+    task.request_id, task.permits_held_call, task.news = (
+        f"{task.id}:{board.number('ticket')}",
+        False,
+        "",
+    )
     spawn = spawn_agent(worker, replace(card, prompt=told.system), thread.branch_of(task))
     spawn.run = task.scope
     board.out += [spawn, Remind(f"lapse/{task.id}", board.limits.turn, m.Due())]
-    board.send(worker, work, id=task.ticket)
+    board.send(worker, work, id=task.request_id)
 
 
 def _catch_up(board: BoardTransaction, task: Task, name: str) -> None:
     last = ACTIVITY.get(board.txn, f"{task.scope}|{address(task, name)}")
-    if last and task.ticket and last.assignment_id == task.ticket and task.tree is not None:
+    if last and task.request_id and last.assignment_id == task.request_id and task.tree is not None:
         _keep(task, last.tree)
 
 
 def _keep(task: Task, tree: str) -> None:
     """What a reviewer or a replier writes stays in its own workspace."""
-    task.tree = task.tree if task.duty or task.wants in (REVIEW, *OWN_TYPES) else tree
+    task.tree = (
+        task.tree if task.internal_kind or task.needed_type in (REVIEW, *OWN_TYPES) else tree
+    )
 
 
 def stop(board: BoardTransaction, task: Task, name: str) -> None:
     _catch_up(board, task, name)
     board.out.append(Cancel(f"launch/{task.id}"))
-    if task.ticket:
+    if task.request_id:
         board.send(address(task, name), Stop())
-    task.ticket = ""
+    task.request_id = ""
 
 
 def cut_off(board: BoardTransaction, task: Task) -> None:
@@ -126,11 +136,14 @@ def cut_off(board: BoardTransaction, task: Task) -> None:
     worker = address(task, task.holder)
     if any(request.agent == worker for request in waiting(board.txn, task.scope)):
         board.out.append(Remind(f"lapse/{task.id}", board.limits.turn, m.Due()))
-    elif task.continued >= board.limits.continuations:
-        lifecycle.fail(board, task, f"It ran out of time {task.continued + 1} times.")
+    elif task.continuations >= board.limits.continuations:
+        lifecycle.fail(board, task, f"It ran out of time {task.continuations + 1} times.")
     else:
         _catch_up(board, task, task.holder)
-        task.continued, task.news = task.continued + 1, "Your turn ran out of time. Carry on."
+        task.continuations, task.news = (
+            task.continuations + 1,
+            "Your turn ran out of time. Carry on.",
+        )
         board.announce("task.continued", task)
         assign(board, task)
 
@@ -142,7 +155,7 @@ def task_of(board: BoardTransaction, worker: str, ticket: str = "") -> Task | No
         return None
     task = board.task(worker.rpartition("/")[2])
     current = task.status == "working" and worker == address(task, task.holder)
-    if not current or not task.ticket or ticket not in ("", task.ticket):
+    if not current or not task.request_id or ticket not in ("", task.request_id):
         return None
     board.actor = task.holder
     return task
@@ -185,14 +198,14 @@ def posted(board: BoardTransaction, task: Task, post: BoardCall) -> str:
 
 def reported(board: BoardTransaction, task: Task, report: Reported) -> None:
     _keep(task, report.tree)
-    task.ticket = ""
+    task.request_id = ""
     match said := documents.load(board.store, board.envelope.ref, CONTROLS[report.tool]):
-        case _ if task.command:
-            commander.reported(board, task, task.command, said)
+        case _ if task.goal_state:
+            commander.reported(board, task, task.goal_state, said)
         case Distil():
             learning.distilled(board, task, said)
             lifecycle.hand_in(board, task, f"{len(said.lessons)} distilled.")
-        case Reply() if task.duty:
+        case Reply() if task.internal_kind:
             lifecycle.hand_in(board, task, said.text)
         case Reply():
             _reply(board, task, said.text)
@@ -208,12 +221,14 @@ def reported(board: BoardTransaction, task: Task, report: Reported) -> None:
             checkpoints.raised(board, task, _as(m.AddCheckpoint, task, said))
         case tools.Delegate():
             for part in said.subtasks:
-                terms = msgspec.convert(asdict(part) | {"risk": task.terms.risk}, TaskDefinition)
-                create.proposed(board, m.FileTask(terms=terms, parent=task.id))
+                terms = msgspec.convert(
+                    asdict(part) | {"risk": task.definition.risk}, TaskDefinition
+                )
+                create.proposed(board, m.FileTask(definition=terms, parent=task.id))
             lifecycle.close_attempt(board, task, "delegated")
-            task.prefers, task.news = task.holder, "Your subtasks have ended."
+            task.preferred_agent, task.news = task.holder, "Your subtasks have ended."
             board.move(task, "blocked", "It waits for its subtasks.", task.holder)
-            task.unblocks = True
+            task.blocked_by_board = True
         case _:
             raise Error(f"{report.tool} ends no task.")
 
@@ -222,7 +237,7 @@ def _finished(board: BoardTransaction, task: Task, said: tools.Finish, tree: str
     """A summary stands in for outputs, except where files are what was asked for."""
     for path in said.outputs:
         thread.output(board, task, m.AddOutput(task="", title=path[-300:], path=path), tree)
-    owes_files = task.wants == DOCS and task.project != GENERAL
+    owes_files = task.needed_type == DOCS and task.project != GENERAL
     if task.pipeline or not (owes_files or task.outputs.keys() - {SUMMARY}):
         summary = m.AddOutput(
             task="", title=task.stage if task.pipeline else SUMMARY, content=said.summary
@@ -234,11 +249,13 @@ def _finished(board: BoardTransaction, task: Task, said: tools.Finish, tree: str
 
 
 def _reply(board: BoardTransaction, task: Task, text: str) -> None:
-    if task.mail:
+    if task.mail_id:
         mail.answer(board, task, text)
     else:
         thread.commented(
-            board, board.task(task.terms.about), m.AddComment(task="", text=f"@{task.by} {text}")
+            board,
+            board.task(task.definition.about),
+            m.AddComment(task="", text=f"@{task.filed_by} {text}"),
         )
     lifecycle.finish(board, task, "It has replied.", ADDRESS)
     task.archived = True
@@ -246,18 +263,18 @@ def _reply(board: BoardTransaction, task: Task, text: str) -> None:
 
 def refused(board: BoardTransaction, task: Task, why: str) -> None:
     """The board did not take what it handed in."""
-    task.ticket = ""
+    task.request_id = ""
     lifecycle.fail(board, task, f"What it handed in was refused: {why}")
 
 
 def stuck(board: BoardTransaction, task: Task, said: AssignmentFailed) -> None:
     _keep(task, said.tree)
-    task.ticket = ""
+    task.request_id = ""
     if said.kind == "risk" and said.action != "terminate":
         checkpoints.raised(
             board, task, m.AddCheckpoint(task=task.id, text=said.reason, kind="approval")
         )
-        task.permit = True
+        task.permits_held_call = True
     elif mail.for_its_worker(board, task):  # The reason may be in its own words.
         mail.answer(board, task, f"No answer could be given. {said.reason} {said.suggestion}")
         board.move(task, "escalated", "It gave no answer, and has mailed the sender why.")

@@ -42,8 +42,8 @@ def keep_watch(board: BoardTransaction) -> None:
 
 
 def flooded(board: BoardTransaction, task: Task) -> None:
-    if task.writes[1] > board.limits.flood and "paused" in task.moves:
-        task.writes, said = (
+    if task.recent_writes[1] > board.limits.flood and "paused" in task.moves:
+        task.recent_writes, said = (
             (0, 0),
             f"{task.holder} wrote over {board.limits.flood} times in a minute.",
         )
@@ -54,7 +54,7 @@ def flooded(board: BoardTransaction, task: Task) -> None:
 
 def check(board: BoardTransaction) -> None:
     for task in lifecycle.at_work(board):
-        if board.now - task.began > board.limits.long:
+        if board.now - task.attempt_began > board.limits.long:
             _check_long(board, task)
         if task.holder == RUNNER:
             _check_run(board, task)
@@ -64,15 +64,15 @@ def check(board: BoardTransaction) -> None:
 def _check_long(board: BoardTransaction, task: Task) -> None:
     """A run and a worker of ours have budgets. An attached agent could send heartbeats for ever."""
     limits, attached = board.limits, task.holder in board.attached
-    if not task.flagged:
-        task.flagged, task.gained = True, board.now
+    if not task.flagged_as_long:
+        task.flagged_as_long, task.last_advanced = True, board.now
         said = f"It has been at work for over {limits.long / 60:,.0f} minutes."
         _found(board, task, "long_work", said)
-        board.notify("long", f"{task.terms.title}. {said}", task.id)
+        board.notify("long", f"{task.definition.title}. {said}", task.id)
         if attached:
             owed = f"Add an output or raise its progress every {limits.silence:g} s, or it lapses."
             board.send(task.holder, Mentioned(task.id, task.project, ADDRESS, f"{said} {owed}"))
-    elif attached and board.now - task.gained > limits.silence:
+    elif attached and board.now - task.last_advanced > limits.silence:
         said = f"{task.holder} has worked long, and got no further for {limits.silence:g} s."
         _found(board, task, "long_work", said)
         lifecycle.fail(board, task, said, lapsed=True)
@@ -93,6 +93,6 @@ def _check_run(board: BoardTransaction, task: Task) -> None:
 
 def gone(board: BoardTransaction) -> None:
     for task in lifecycle.at_work(board):
-        if task.holder not in (RUNNER, *board.crew, *board.attached):
+        if task.holder not in (RUNNER, *board.builtin_workers, *board.attached):
             _found(board, task, "silent_agent", said := f"{task.holder} has left the team.")
             lifecycle.fail(board, task, said, lapsed=True)

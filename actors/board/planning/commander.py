@@ -28,10 +28,12 @@ def ends(goal: Task, command: GoalState) -> tuple[str, ...]:
     if command.phase == "challenge":
         return tools.KeepPlan.NAME, tools.Propose.NAME
     usual = (tools.Propose.NAME, AskPerson.NAME)
-    if goal.open_children or command.proposal:
+    if goal.open_children or command.proposed_plan:
         return (tools.Briefing.NAME, *usual)
-    usual += (tools.Briefing.NAME,) * command.addressed + (Rebut.NAME,) * goal.gate.rebuttable
-    return (tools.Conclude.NAME, *usual) if command.active else usual
+    usual += (tools.Briefing.NAME,) * command.has_unanswered_message + (
+        Rebut.NAME,
+    ) * goal.gate.rebuttable
+    return (tools.Conclude.NAME, *usual) if command.active_plan else usual
 
 
 def reported(board: BoardTransaction, goal: Task, command: GoalState, said: object) -> None:
@@ -40,12 +42,14 @@ def reported(board: BoardTransaction, goal: Task, command: GoalState, said: obje
             _framed(board, goal, command, said)
         case tools.Propose():
             plans.propose(board, goal, command, said)
-        case tools.KeepPlan() if plan := goals.plan_of(board, goal, command.proposal):
+        case tools.KeepPlan() if plan := goals.plan_of(board, goal, command.proposed_plan):
             plan.weaknesses, command.challenged = said.weaknesses, True
             goals.keep(board, goal, plan)
         case tools.Briefing():
             goals.brief(board, goal, said.text, goal.holder)
-            command.steered &= bool(command.proposal) or command.messages > command.reading[1]
+            command.steered &= (
+                bool(command.proposed_plan) or command.messages_received > command.read_in_turn[1]
+            )
         case tools.Conclude():
             _concluded(board, goal, said)
         case AskPerson():
@@ -54,28 +58,34 @@ def reported(board: BoardTransaction, goal: Task, command: GoalState, said: obje
             thread.commented(board, goal, m.AddComment(task="", text=said.text, kind="rebuttal"))
         case _:
             raise Error("That ends no turn of the commander's.")
-    del command.events[: command.reading[0]]
-    command.answered, command.reading, goal.failures = (
-        command.reading[1],
-        (0, command.reading[1]),
+    del command.events[: command.read_in_turn[0]]
+    command.messages_answered, command.read_in_turn, goal.failures = (
+        command.read_in_turn[1],
+        (0, command.read_in_turn[1]),
         0,
     )
     if goal.status == "working":
         lifecycle.close_attempt(board, goal, "done")
         board.move(goal, "pending", "", goal.holder)
-    elif command.addressed:  # A person wrote meanwhile, and may have said what it asks.
+    elif (
+        command.has_unanswered_message
+    ):  # A person wrote meanwhile, and may have said what it asks.
         board.move(goal, "pending")
 
 
 def _framed(board: BoardTransaction, goal: Task, command: GoalState, said: tools.Frame) -> None:
     """Nothing that the person gave as a must-have or a constraint is lost."""
-    command.ambiguity = said.ambiguity if not command.rounds else command.ambiguity
-    command.confidence, terms = said.confidence, goal.terms
-    if said.confidence <= CLEAR and said.questions and command.rounds < board.limits.questions:
-        command.rounds += 1
+    command.ambiguity = said.ambiguity if not command.question_rounds else command.ambiguity
+    command.confidence, terms = said.confidence, goal.definition
+    if (
+        said.confidence <= CLEAR
+        and said.questions
+        and command.question_rounds < board.limits.questions
+    ):
+        command.question_rounds += 1
         checkpoints.put(board, goal, "question", "\n".join(said.questions), goal.holder)
         return
-    goal.terms = replace(
+    goal.definition = replace(
         terms,
         goal=terms.goal or said.goal,
         intent=terms.intent or said.intent,
@@ -84,7 +94,7 @@ def _framed(board: BoardTransaction, goal: Task, command: GoalState, said: tools
         constraints=[*dict.fromkeys(terms.constraints + said.constraints)][:50],
     )
     command.framed = True
-    goals.brief(board, goal, f"The goal, as I read it: {goal.terms.goal}", goal.holder)
+    goals.brief(board, goal, f"The goal, as I read it: {goal.definition.goal}", goal.holder)
 
 
 def _concluded(board: BoardTransaction, goal: Task, said: tools.Conclude) -> None:
@@ -105,7 +115,7 @@ def _concluded(board: BoardTransaction, goal: Task, said: tools.Conclude) -> Non
 def told(board: BoardTransaction, goal: Task, message: m.Tell) -> int:
     """A person's word answers an open question, or else is a steer or a question of theirs."""
     board.require("manage", "Talking to the commander")
-    command, text, number = goal.command, message.text.strip(), goal.entries + 1
+    command, text, number = goal.goal_state, message.text.strip(), goal.entry_count + 1
     if not command:
         raise NotFound(f"Task {goal.id} is no goal.", "See `folkmoot goal list`.")
     request = board.get(REQUESTS, goal.checkpoint)
@@ -117,10 +127,10 @@ def told(board: BoardTransaction, goal: Task, message: m.Tell) -> int:
     if goal.status in ("review", *CLOSED) or goal.gate.deadlock:
         asked = f"{board.actor} wrote to you:\n{text}"
         if goal.holder and (reply := thread.ask(board, goal.holder, asked, goal)):
-            command.reply = reply.id
+            command.reply_task = reply.id
         return number
-    command.messages, command.unattended = command.messages + 1, 0
-    command.steered = bool(command.active or command.proposal)
+    command.messages_received, command.unattended_plans = command.messages_received + 1, 0
+    command.steered = bool(command.active_plan or command.proposed_plan)
     if goal.status in ("escalated", "failed") or goal.gate.step == "approval":
         goal.failures = 0
         board.move(goal, "pending", "", board.actor)
@@ -130,27 +140,27 @@ def told(board: BoardTransaction, goal: Task, message: m.Tell) -> int:
 
 def advance(board: BoardTransaction, task: Task) -> None:
     if task.stranded and not (
-        task.failures or task.rescues or task.duty or goals.goal_of(board, task)
+        task.failures or task.rescues or task.internal_kind or goals.goal_of(board, task)
     ):
         task.rescues = 1
         internal_tasks.order(board, task, "triage", prompt("duty-triage", {"id": task.id}))
-    if not (command := task.command) or task.status in (*CLOSED, "paused"):
+    if not (command := task.goal_state) or task.status in (*CLOSED, "paused"):
         return
-    if command.proposal and task.gate.objection and not task.gate.deadlock:
-        goals.wake(board, task, f"Plan {command.proposal} was refused. {task.gate.objection}")
+    if command.proposed_plan and task.gate.objection and not task.gate.deadlock:
+        goals.wake(board, task, f"Plan {command.proposed_plan} was refused. {task.gate.objection}")
         plans.withdraw(board, task, command, "refused", task.gate.objection)
-        command.refused = True
+        command.plan_refused = True
         task.gate.objection = ""
-    elif command.submitted and task.status == "pending" and not risks.due(task):
+    elif command.plan_at_gate and task.status == "pending" and not risks.due(task):
         plans.land(board, task, command)
-    if command.active:
+    if command.active_plan:
         _flag_lost_scope(board, task, command)
         stalled.advance(board, task, command)
 
 
 def _flag_lost_scope(board: BoardTransaction, goal: Task, command: GoalState) -> None:
     lost = [item.text for item in goals.must_haves(board, goal) if item.state == "uncovered"]
-    fresh, command.lost = [text for text in lost if text not in command.lost], lost
+    fresh, command.uncovered = [text for text in lost if text not in command.uncovered], lost
     if fresh:
         said = clip(f"Scope was dropped. No task covers: {'; '.join(fresh)}", 4000)
         board.note(goal, Observation(text=said, severity="warning"), ADDRESS)
@@ -164,23 +174,23 @@ def reassign(board: BoardTransaction, own: Task, said: tools.Reassign) -> None:
     id = said.task.strip().lower()
     task = board.task(id if board.has(id) else f"{own.id}.{id}")
     if (
-        own.terms.about != task.id
-        if own.duty == "triage"
+        own.definition.about != task.id
+        if own.internal_kind == "triage"
         else goals.goal_of(board, task) is not own
     ):
         raise Denied(f"Task {task.id} is not yours to reassign.")
-    waiting = task.status == "pending" and not task.command
-    if not (task.stranded or waiting) or task.rescues > MAX_RESCUES - (not own.duty):
+    waiting = task.status == "pending" and not task.goal_state
+    if not (task.stranded or waiting) or task.rescues > MAX_RESCUES - (not own.internal_kind):
         raise Conflict(f"Task {task.id} is {task.status}, and is for a person to decide on.")
-    agent, team = board.address_of(said.assignee), lifecycle.fit_for(board, task.wants)
+    agent, team = board.address_of(said.assignee), lifecycle.fit_for(board, task.needed_type)
     if said.assignee.strip():
         able = [name for name in team if name not in lifecycle.excluded(board, task)]
-        if task.wants == CODE or "assignee" in task.set_by_person:
+        if task.needed_type == CODE or "assignee" in task.set_by_person:
             raise Conflict(f"Task {task.id} takes no other assignee.")
         if agent not in able:
             raise NotFound(f"{said.assignee!r} cannot take it.", f"The team: {', '.join(able)}.")
-        task.terms, task.prefers = replace(task.terms, assignee=agent), agent
-    task.rescues, task.failures, task.barred, task.asked = task.rescues + 1, 0, [], None
+        task.definition, task.preferred_agent = replace(task.definition, assignee=agent), agent
+    task.rescues, task.failures, task.barred, task.offer_deadlines = task.rescues + 1, 0, [], None
     task.news = f"{task.news}\nFrom the commander: {said.hint}".strip()
     board.note(task, Comment(text=f"To {agent or 'be tried again'}: {said.hint}"))
     board.bring(task, "pending", said.hint, board.actor)

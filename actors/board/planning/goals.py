@@ -56,13 +56,13 @@ def keep(board: BoardTransaction, goal: Task, plan: Plan) -> None:
 def goal_of(board: BoardTransaction, task: Task) -> Task | None:
     while task.parent:
         task = board.task(task.parent)
-    return task if task.command else None
+    return task if task.goal_state else None
 
 
 def wake(board: BoardTransaction, goal: Task, event: str) -> None:
     """Past the limit it still wakes, and reads the rest from the board."""
-    assert goal.command
-    if len(events := goal.command.events) < max(MAX_EVENTS, goal.command.reading[0] + 1):
+    assert goal.goal_state
+    if len(events := goal.goal_state.events) < max(MAX_EVENTS, goal.goal_state.read_in_turn[0] + 1):
         events.append(headline(event, 1000))
     board.stir(goal)
 
@@ -87,16 +87,18 @@ class MustHave(msgspec.Struct, frozen=True):
 
 def must_haves(board: BoardTransaction, goal: Task) -> list[MustHave]:
     """One is shown once a task that has it among its own is done."""
-    assert goal.command
+    assert goal.goal_state
     live = [task for task in board.found(f"under|{goal.id}|") if task.status != "cancelled"]
     found = list[MustHave]()
-    for number, text in enumerate(goal.terms.must_haves, 1):
-        tasks = [task for task in live if text in task.terms.must_haves]
+    for number, text in enumerate(goal.definition.must_haves, 1):
+        tasks = [task for task in live if text in task.definition.must_haves]
         if done := next((task for task in tasks if task.status == "done"), None):
-            own = done.terms.must_haves.index(text) + 1
+            own = done.definition.must_haves.index(text) + 1
             quote = next((p.quote for p in done.gate.evidence if p.must_have == own), "")
             found.append(MustHave(number, text, "shown", [done.id], quote))
         else:
-            state = "waived" if text in goal.command.waived else "planned" if tasks else "uncovered"
+            state = (
+                "waived" if text in goal.goal_state.waived else "planned" if tasks else "uncovered"
+            )
             found.append(MustHave(number, text, state, [task.id for task in tasks]))
     return found

@@ -37,7 +37,9 @@ def _pipelines(board: BoardTransaction, goal: Task) -> dict[str, Pipeline]:
 
 def types(board: BoardTransaction, goal: Task, pipelines: dict[str, Pipeline]) -> list[str]:
     """Those that somebody on the team can carry out."""
-    handled = {type for card in (board.crew | board.on_call).values() for type in card.handles}
+    handled = {
+        type for card in (board.builtin_workers | board.on_call).values() for type in card.handles
+    }
     able = handled - {*internal_tasks.NEEDS.values(), *OWN_TYPES, CODE} | (handled & {REVIEW})
     able |= {CODE} if goal.project != GENERAL else set()
     able |= {GENERAL} if board.on_call else set()
@@ -56,13 +58,13 @@ def _terms(
     return TaskDefinition(
         title=headline(task.title, 300) or task.id,
         description=task.description,
-        intent=headline(f"It is one part of this goal: {goal.terms.goal}", 2000),
-        constraints=goal.terms.constraints,
+        intent=headline(f"It is one part of this goal: {goal.definition.goal}", 2000),
+        constraints=goal.definition.constraints,
         must_haves=[text for number, text in enumerate(must_haves, 1) if number in task.covers],
         verify=task.verify,
         type=task.type.strip().lower(),
-        risk=risks.higher(task.risk, goal.terms.risk),
-        priority=goal.terms.priority,
+        risk=risks.higher(task.risk, goal.definition.risk),
+        priority=goal.definition.priority,
         assignee=board.address_of(task.assignee) or task.assignee if task.assignee.strip() else "",
         depends_on=[*dict.fromkeys(_id(goal, name) for name in task.after)],
     )
@@ -72,15 +74,17 @@ def _drafted(
     board: BoardTransaction, goal: Task, command: GoalState, said: Propose
 ) -> tuple[Plan, list[str]]:
     """The proposal that stands, or else the plan in force, with `said` laid over it."""
-    active, draft = (goals.plan_of(board, goal, n) for n in (command.active, command.proposal))
+    active, draft = (
+        goals.plan_of(board, goal, n) for n in (command.active_plan, command.proposed_plan)
+    )
     tasks = map(board.task, active.tasks if active else ())
-    live = {task.id: task.terms for task in tasks if task.status != "cancelled"}
+    live = {task.id: task.definition for task in tasks if task.status != "cancelled"}
     wanted = dict(draft.tasks if draft else live)
     unnumbered = (
         re.sub(r"^\d+[.)] +", "", text) for text in said.new_must_haves
     )  # As it read them.
     more = [*(draft.must_haves if draft else ()), *unnumbered]
-    must_haves = [*dict.fromkeys([*goal.terms.must_haves, *more])]
+    must_haves = [*dict.fromkeys([*goal.definition.must_haves, *more])]
     given, drops = [_id(goal, task.id) for task in said.tasks], {_id(goal, n) for n in said.drop}
     slips = [f"{id} is there twice." for id, n in Counter([*given, *drops]).items() if n > 1]
     slips += [f"There is no task {id} to drop." for id in drops - wanted.keys()]
@@ -89,7 +93,7 @@ def _drafted(
     for id, task in zip(given, said.tasks, strict=True):
         terms = _terms(board, goal, task, must_haves)
         terms = replace(
-            terms, depends_on=[*dict.fromkeys(goal.terms.depends_on + terms.depends_on)]
+            terms, depends_on=[*dict.fromkeys(goal.definition.depends_on + terms.depends_on)]
         )
         wanted[id] = (
             replace(live[id], **{n: getattr(terms, n) for n in OWN}) if id in live else terms
@@ -102,14 +106,14 @@ def _drafted(
     }
     waived = [text for number, text in enumerate(must_haves, 1) if number in said.waive]
     plan = Plan(
-        number=command.versions + 1,
+        number=command.plan_count + 1,
         time=board.now,
         reason=said.reason,
         tasks=wanted,
         added=[id for id in wanted if id not in live],
         changed={id: names for id, names in differs.items() if names},
         dropped={id: terms for id, terms in live.items() if id not in wanted},
-        must_haves=must_haves[len({*goal.terms.must_haves}) :],
+        must_haves=must_haves[len({*goal.definition.must_haves}) :],
         waived=[*dict.fromkeys([*(draft.waived if draft else ()), *waived])],
     )
     return plan, slips
@@ -120,7 +124,7 @@ def _order(board: BoardTransaction, plan: Plan) -> list[str]:
     waits, pending = dict[str, list[str]](), [*plan.tasks][::-1]
     while pending:
         if (id := pending.pop()) not in waits:
-            now = board.task(id).terms.depends_on if board.has(id) else []
+            now = board.task(id).definition.depends_on if board.has(id) else []
             touched = id in plan.added or id in plan.changed
             own = plan.tasks[id].depends_on if touched else now
             waits[id] = own + [child for _, child in board.index(f"under|{id}|")]
@@ -130,7 +134,7 @@ def _order(board: BoardTransaction, plan: Plan) -> list[str]:
 
 def problems(board: BoardTransaction, goal: Task, plan: Plan) -> Iterator[str]:
     """All that would stop any part of it from landing."""
-    assert goal.command
+    assert goal.goal_state
     children = {task.id: task for task in board.found(f"under|{goal.id}|")}
     if not (plan.added or plan.changed or plan.dropped or plan.waived or plan.must_haves):
         yield "It changes nothing."
@@ -142,15 +146,15 @@ def problems(board: BoardTransaction, goal: Task, plan: Plan) -> Iterator[str]:
         return
     if len(children) + len(plan.added) > create.MAX_CHILDREN or plan.number > MAX_VERSIONS:
         yield f"A goal has at most {create.MAX_CHILDREN:,} tasks and {MAX_VERSIONS} plans."
-    if len(goal.terms.must_haves) + len(plan.must_haves) > MAX_MUST_HAVES:
+    if len(goal.definition.must_haves) + len(plan.must_haves) > MAX_MUST_HAVES:
         yield f"A goal has at most {MAX_MUST_HAVES} must-haves."
     for id in (*plan.added, *plan.changed):
         yield from (f"{id}: {said}" for said in _unfit(board, goal, plan.tasks[id]))
     for id in children.keys() & {*plan.added, *plan.changed, *plan.dropped}:
         yield from (f"{id}: {said}" for said in _fixed(children[id], plan))
     for id, terms in plan.tasks.items():
-        known = {*plan.tasks, *(children[id].terms.depends_on if id in children else ())}
-        unknown = (set(terms.depends_on) - known - {*goal.terms.depends_on}) | (
+        known = {*plan.tasks, *(children[id].definition.depends_on if id in children else ())}
+        unknown = (set(terms.depends_on) - known - {*goal.definition.depends_on}) | (
             plan.dropped.keys() & terms.depends_on
         )
         yield from (
@@ -160,10 +164,12 @@ def problems(board: BoardTransaction, goal: Task, plan: Plan) -> Iterator[str]:
         _order(board, plan)
     except CycleError as error:
         yield f"It has a cycle: {' → '.join(error.args[1])}."
-    staying = {id: t.terms for id, t in children.items() if t.status != "cancelled"} | plan.tasks
+    staying = {
+        id: t.definition for id, t in children.items() if t.status != "cancelled"
+    } | plan.tasks
     covered = {text for id, t in staying.items() if id not in plan.dropped for text in t.must_haves}
-    for number, text in enumerate([*goal.terms.must_haves, *plan.must_haves], 1):
-        if text not in {*covered, *goal.command.waived, *plan.waived}:
+    for number, text in enumerate([*goal.definition.must_haves, *plan.must_haves], 1):
+        if text not in {*covered, *goal.goal_state.waived, *plan.waived}:
             yield f"No task covers must-have {number}. Put {number} in the `covers` of one: {text}"
 
 
@@ -185,13 +191,13 @@ def _unfit(board: BoardTransaction, goal: Task, terms: TaskDefinition) -> Iterat
 
 
 def _fixed(task: Task, plan: Plan) -> Iterator[str]:
-    new = plan.tasks.get(task.id, task.terms)
-    if task.status == "done" or task.landing:
+    new = plan.tasks.get(task.id, task.definition)
+    if task.status == "done" or task.merging:
         yield "It is done, and stays as it is. Add another task."
-    elif new.type != task.terms.type:
+    elif new.type != task.definition.type:
         yield "Its type is fixed. Drop it, and add a task with another id."
     elif names := [
-        n for n in task.set_by_person if n in OWN and getattr(new, n) != getattr(task.terms, n)
+        n for n in task.set_by_person if n in OWN and getattr(new, n) != getattr(task.definition, n)
     ]:
         yield f"A person has set its {names[0]}, which stays as it is."
 
@@ -200,15 +206,16 @@ def _needs_a_person(
     board: BoardTransaction, goal: Task, command: GoalState, plan: Plan
 ) -> list[str]:
     known = [board.task(id) for id in (*plan.added, *plan.changed, *plan.dropped) if board.has(id)]
-    every = [*plan.tasks.values(), *(task.terms for task in known)]
+    every = [*plan.tasks.values(), *(task.definition for task in known)]
     theirs = ("paused", "waiting_human", "escalated", "cancelled")
     reasons = {
         "Not every task is of low risk.": any(terms.risk != "low" for terms in every),
         "It follows a person's steer.": command.steered,
-        "It follows a plan that was refused.": command.refused,
+        "It follows a plan that was refused.": command.plan_refused,
         "It gives a must-have up.": plan.waived,
-        "The commander is unsure of the goal.": not command.active and command.confidence <= CLEAR,
-        f"It is plan {UNATTENDED + 1} in a row with no person's say.": command.unattended
+        "The commander is unsure of the goal.": not command.active_plan
+        and command.confidence <= CLEAR,
+        f"It is plan {UNATTENDED + 1} in a row with no person's say.": command.unattended_plans
         >= UNATTENDED,
         "It changes a task that was in a person's hands.": any(
             task.status in theirs and not (task.stranded or task.paused_with_parent)
@@ -222,14 +229,21 @@ def propose(board: BoardTransaction, goal: Task, command: GoalState, said: Propo
     plan, slips = _drafted(board, goal, command, said)
     if found := [*slips, *problems(board, goal, plan)]:
         raise Error("\n- ".join(["Nothing of the plan was taken.", *found[:20]]))
-    first = not (command.active or command.proposal or command.challenged)
+    first = not (command.active_plan or command.proposed_plan or command.challenged)
     withdraw(board, goal, command, "withdrawn", f"Plan {plan.number} took its place.")
-    command.versions = command.proposal = plan.number
-    command.challenged, command.approval = not first, _needs_a_person(board, goal, command, plan)
+    command.plan_count = command.proposed_plan = plan.number
+    command.challenged, command.approval_reasons = (
+        not first,
+        _needs_a_person(board, goal, command, plan),
+    )
     touched = [plan.tasks[id] for id in (*plan.added, *plan.changed)]
-    command.reviewed = any(risks.BEFORE[terms.risk] for terms in (*touched, *plan.dropped.values()))
-    command.held = [*plan.changed, *plan.dropped]
-    command.held += [id for id, t in plan.tasks.items() if {*command.held} & {*t.depends_on}]
+    command.needs_plan_review = any(
+        risks.BEFORE[terms.risk] for terms in (*touched, *plan.dropped.values())
+    )
+    command.paused_tasks = [*plan.changed, *plan.dropped]
+    command.paused_tasks += [
+        id for id, t in plan.tasks.items() if {*command.paused_tasks} & {*t.depends_on}
+    ]
     gate = goal.gate
     gate.passed, gate.doubts, gate.objection, gate.approach = [], [], "", str(plan)
     goals.keep(board, goal, plan)
@@ -238,16 +252,16 @@ def propose(board: BoardTransaction, goal: Task, command: GoalState, said: Propo
 def withdraw(
     board: BoardTransaction, goal: Task, command: GoalState, state: PlanState, why: str
 ) -> None:
-    if plan := goals.plan_of(board, goal, command.proposal):
+    if plan := goals.plan_of(board, goal, command.proposed_plan):
         plan.state, plan.outcome = state, why
         goals.keep(board, goal, plan)
-    command.proposal, command.held, command.approval = 0, [], []
+    command.proposed_plan, command.paused_tasks, command.approval_reasons = 0, [], []
     board.stir(goal)
 
 
 def land(board: BoardTransaction, goal: Task, command: GoalState) -> None:
     """The board may have moved since it was proposed, so it is checked again, whole, first."""
-    plan = goals.plan_of(board, goal, command.proposal)
+    plan = goals.plan_of(board, goal, command.proposed_plan)
     assert plan
     if found := list(problems(board, goal, plan)):
         withdraw(board, goal, command, "withdrawn", why := " ".join(found[:20]))
@@ -264,24 +278,28 @@ def land(board: BoardTransaction, goal: Task, command: GoalState) -> None:
         if board.has(id):
             task = board.task(id)
             create.amend(
-                board, task, replace(task.terms, **{n: getattr(plan.tasks[id], n) for n in OWN})
+                board,
+                task,
+                replace(task.definition, **{n: getattr(plan.tasks[id], n) for n in OWN}),
             )
         else:
             pipeline = _pipelines(board, goal).get(plan.tasks[id].type)
-            asked = FileTask(terms=plan.tasks[id], parent=goal.id, pipeline=pipeline)
-            create.file(board, asked, goal.holder, planned=id)
+            asked = FileTask(definition=plan.tasks[id], parent=goal.id, pipeline=pipeline)
+            create.file_task(board, asked, goal.holder, planned=id)
     board.actor = actor
-    goal.terms = replace(goal.terms, must_haves=[*goal.terms.must_haves, *plan.must_haves])
-    if old := goals.plan_of(board, goal, command.active):
+    goal.definition = replace(
+        goal.definition, must_haves=[*goal.definition.must_haves, *plan.must_haves]
+    )
+    if old := goals.plan_of(board, goal, command.active_plan):
         old.state = "superseded"
         goals.keep(board, goal, old)
     approved = "approval" in goal.gate.passed
-    command.active, command.waived = plan.number, [*command.waived, *plan.waived]
-    command.steered = command.refused = False
-    command.unattended = 0 if approved else command.unattended + 1
+    command.active_plan, command.waived = plan.number, [*command.waived, *plan.waived]
+    command.steered = command.plan_refused = False
+    command.unattended_plans = 0 if approved else command.unattended_plans + 1
     why = f"{actor} approved it." if approved else "Every task is of low risk."
     withdraw(board, goal, command, "active", why)
-    goal.gate.adverse, goal.gate.doubts = 0, []
+    goal.gate.adverse_verdicts, goal.gate.doubts = 0, []
     counts = {"new": plan.added, "changed": plan.changed, "dropped": plan.dropped}
     told = ", ".join(f"{len(ids)} {how}" for how, ids in counts.items() if ids) or "the same"
     goals.brief(
@@ -297,6 +315,6 @@ def _restart(board: BoardTransaction, task: Task, new: TaskDefinition, why: str)
     board.bring(task, "pending", why, board.actor)
     code_tasks.let_go(board, task)
     task.failures, task.dropped, task.paused_with_parent = 0, False, False
-    task.stage = next(iter(task.terms.stages), "")
-    kept = [id for id in task.terms.depends_on if id in new.depends_on]
-    create.amend(board, task, replace(task.terms, depends_on=kept))
+    task.stage = next(iter(task.definition.stages), "")
+    kept = [id for id in task.definition.depends_on if id in new.depends_on]
+    create.amend(board, task, replace(task.definition, depends_on=kept))

@@ -9,21 +9,23 @@ from .state import GoalState
 
 
 def advance(board: BoardTransaction, goal: Task, command: GoalState) -> None:
-    if command.jam == "escalated" and goal.status != "escalated":
-        command.jam = ""  # A person has had a say.
-    resting = goal.status == "pending" and not (command.proposal or command.due(goal.open_children))
-    if not (resting or command.jam == "escalated"):
+    if command.stall == "escalated" and goal.status != "escalated":
+        command.stall = ""  # A person has had a say.
+    resting = goal.status == "pending" and not (
+        command.proposed_plan or command.needs_turn(goal.open_children)
+    )
+    if not (resting or command.stall == "escalated"):
         return
     if not (tasks := _stuck(board, goal)):
-        if command.jam == "escalated":
+        if command.stall == "escalated":
             board.move(goal, "pending", "Its plan can move again.")
-        command.jam = ""
+        command.stall = ""
     elif resting:
         why = " ".join(f"{task.id}: {headline(task.reason, 150)}" for task in tasks[:5])
         said = f"The plan is stuck, since no task can move. {why}"
         board.announce("health.found", goal, said, finding="stuck_plan")
-        command.jam = "escalated" if command.jam else "told"
-        if command.jam == "told":
+        command.stall = "escalated" if command.stall else "told"
+        if command.stall == "told":
             goals.wake(board, goal, said)
         else:
             board.move(goal, "escalated", said)
@@ -31,7 +33,7 @@ def advance(board: BoardTransaction, goal: Task, command: GoalState) -> None:
 
 def _stuck(board: BoardTransaction, goal: Task) -> list[Task]:
     """Its open tasks, if none of them will move."""
-    if goal.children.get("blocked", 0) != goal.open_children:
+    if goal.child_counts.get("blocked", 0) != goal.open_children:
         return []
     plan = [task for task in board.found(f"under|{goal.id}|") if task.status not in CLOSED]
     return [] if any(_will_move(board, task, plan) for task in plan) else plan
@@ -39,9 +41,9 @@ def _stuck(board: BoardTransaction, goal: Task) -> list[Task]:
 
 def _will_move(board: BoardTransaction, task: Task, plan: list[Task]) -> bool:
     """Whether it waits for something beyond the plan that can still happen."""
-    if task.status != "blocked" or task.gated or task.open_children:
+    if task.status != "blocked" or task.blocked_by_gate or task.open_children:
         return True
-    if not task.unblocks:
+    if not task.blocked_by_board:
         return False
     unmet = board.unmet(task)
     beyond = not unmet or any(other not in plan for other in unmet)

@@ -13,7 +13,7 @@ from ...settings import parsers
 from ...verdicts.runners.runner import Runner
 from ..records import REVIEW, Task
 from ..tasks.entries import Output
-from .records import Protocol
+from .records import ReviewProtocol
 
 MAX_FILE = 4 << 20  # A larger one is not read.
 MAX_TEXT = 64 << 20
@@ -25,10 +25,14 @@ _SOURCE = re.compile(
 _FILE = re.compile(r"[\w./-]{1,300}\.(md|rst|txt|py|js|ts|go|rs|toml|json|ya?ml|csv|cfg|ini)\b")
 
 
-def problems(runner: Runner, task: Task, outputs: list[Output], protocol: Protocol) -> list[str]:
+def problems(
+    runner: Runner, task: Task, outputs: list[Output], protocol: ReviewProtocol
+) -> list[str]:
     """A person's own work is held only to its format and its commands."""
     store, tree, base = runner.store, task.tree or "", task.base or ""
-    changes = [c for c in trees.diff(store, base, tree) if trees.leaf(c.new)] if task.lands else []
+    changes = (
+        [c for c in trees.diff(store, base, tree) if trees.leaf(c.new)] if task.needs_merge else []
+    )
     files = [(path_text(c.path), c.new, trees.leaf(c.old)) for c in changes if c.new]
     files += [(output.name, output.file, None) for output in outputs]
     found, texts, new, size = list[str](), list[str](), list[str](), 0
@@ -42,15 +46,15 @@ def problems(runner: Runner, task: Task, outputs: list[Output], protocol: Protoc
             new += [line for line in text.splitlines() if line not in known]
     if not task.holder.startswith(HUMAN):
         found += [f"Its output {o.title!r} is empty." for o in outputs if not o.file.size]
-        if not (outputs or task.lands or task.wants == REVIEW):
+        if not (outputs or task.needs_merge or task.needed_type == REVIEW):
             found.append("It has no output, and has changed no file that is kept.")
-        elif outputs or task.lands:
+        elif outputs or task.needs_merge:
             whole = "\n".join(texts)
             found += _content(protocol, whole, new)
             found += _sources(runner, tree, whole) if protocol.sources else []
-        found += _evidence(task, "\n".join(texts)) if task.terms.must_haves else []
+        found += _evidence(task, "\n".join(texts)) if task.definition.must_haves else []
     tree = trees.update(store, tree, {f"outputs/{o.name}".encode(): o.file for o in outputs})
-    for command in () if found else task.terms.verify:
+    for command in () if found else task.definition.verify:
         if (done := runner.command(tree, command)).exit_code:
             found.append(f"`{command}` fails. {clip(done.output.strip(), 1000)}".strip())
     return found[:MAX_PROBLEMS]
@@ -69,7 +73,7 @@ def _plain(text: str) -> str:
     return " ".join(folded(re.sub(r"[*`]", "", text)).casefold().split())
 
 
-def _content(protocol: Protocol, text: str, new: list[str]) -> Iterator[str]:
+def _content(protocol: ReviewProtocol, text: str, new: list[str]) -> Iterator[str]:
     if len(text.strip()) < protocol.min_characters:
         yield f"It has {len(text.strip())} characters, and needs {protocol.min_characters}."
     headings = {_plain(line).strip("#: ") for line in text.splitlines()}
@@ -98,7 +102,9 @@ def _sources(runner: Runner, tree: str, text: str) -> Iterator[str]:
 def _evidence(task: Task, text: str) -> Iterator[str]:
     """In a pipeline that ends with a review, the must-haves are that reviewer's to check."""
     whole, lines = _plain(text), set(map(_plain, text.splitlines()))
-    for number, must_have in enumerate(task.terms.must_haves if task.wants != REVIEW else (), 1):
+    for number, must_have in enumerate(
+        task.definition.must_haves if task.needed_type != REVIEW else (), 1
+    ):
         quotes = [_plain(proof.quote) for proof in task.gate.evidence if proof.must_have == number]
         if not any(q and (q in lines or (len(q) >= QUOTE and q in whole)) for q in quotes):
             lacks = (

@@ -54,8 +54,8 @@ def convene(board: BoardTransaction, task: Task) -> None:
     board.put(RUN_SETTINGS, room, settings)
     said = (e for e in board.thread(task) if isinstance(e, Comment | Review))
     positions = [*islice(filter(None, (briefs.said(board, entry) for entry in said)), 30)][::-1]
-    case = Case(task.project, task.terms.title, briefs.asked(task), positions)
-    id = task.gate.out = snapshot_id(task.id, board.envelope.id)[:10]
+    case = Case(task.project, task.definition.title, briefs.asked(task), positions)
+    id = task.gate.waits_on = snapshot_id(task.id, board.envelope.id)[:10]
     board.out.append(Spawn(f"chair/{room}", chair.BEHAVIOUR, cards["chair"], room, top=True))
     call = Convene(id, task.gate.deadlock, [], settings.limits.remind_after, "", task.id)
     board.send(f"chair/{room}", call, ref=documents.publish(board.store, room, "evidence", case))
@@ -74,34 +74,36 @@ def decide(board: BoardTransaction, decision: Decide) -> Decided:
         decision.by,
     )
     gate, text = task.gate, decision.prompt.strip()
-    if gate.step != "meeting" or gate.out != decision.meeting:
+    if gate.step != "meeting" or gate.waits_on != decision.meeting:
         raise Conflict(f"Task {task.id} is {task.status} by now.")
     if verb not in MATTERS:
         raise Error(f"A task's meeting cannot {verb}.", f"It can: {', '.join(MATTERS)}.")
-    if (matter := "escalated" if gate.escalated else MATTERS[verb]) and matter not in decision.may:
+    if (
+        matter := "escalated" if gate.needs_owner else MATTERS[verb]
+    ) and matter not in decision.may:
         raise Denied(f"{by} may not {verb} here.", "An owner can.")
     board.actor = by
     if verb == "escalate":
-        gate.escalated, said = True, f"The meeting on {task.id} waits for an owner."
-        board.out.append(Announce("meeting.escalated", said, {"meeting": gate.out}))
+        gate.needs_owner, said = True, f"The meeting on {task.id} waits for an owner."
+        board.out.append(Announce("meeting.escalated", said, {"meeting": gate.waits_on}))
         return Decided("", said, closes=False)
     if verb == "adjust-requirement":
         if not text:
             raise Error("Say what is to be different, with --prompt.")
-        task.terms = replace(
-            task.terms, description=clip(f"{task.terms.description}\n\n{text}", 19_000)
+        task.definition = replace(
+            task.definition, description=clip(f"{task.definition.description}\n\n{text}", 19_000)
         )
     if text:
         board.note(task, Comment(text=text, kind="decision"))
     news = f"{gate.objection}\nA meeting has decided that the work goes on. {text}".strip()
     # The chair closes it, on this answer.
-    gate.step, gate.out, gate.deadlock, gate.escalated = None, "", "", False
-    gate.adverse *= verb in ("abandon", "terminate")
+    gate.step, gate.waits_on, gate.deadlock, gate.needs_owner = None, "", "", False
+    gate.adverse_verdicts *= verb in ("abandon", "terminate")
     if verb in ("abandon", "terminate"):
         board.move(task, "cancelled", "Its meeting gave it up.", by)
-    elif gate.handed and verb == "accept":
+    elif gate.handed_in and verb == "accept":
         lifecycle.finish(board, task, "Its meeting accepted it.", by)
-    elif gate.handed:
+    elif gate.handed_in:
         lifecycle.send_back(board, task, news, by)
     else:
         gate.passed = [*gate.passed, "plan_review"] if verb == "accept" else []

@@ -24,16 +24,16 @@ MANNERS: dict[Step, Manner] = {
 
 def advance(board: BoardTransaction, task: Task) -> None:
     gate = task.gate
-    if task.duty:
+    if task.internal_kind:
         if internal_tasks.ended(task):
             internal_tasks.dismiss(board, task)
-            board.stir(board.task(task.terms.about))
+            board.stir(board.task(task.definition.about))
         return
-    if gate.restart and gate.step != "meeting":
+    if gate.restart_step and gate.step != "meeting":
         _stop(board, task)
-    gate.restart = False
+    gate.restart_step = False
     if gate.step in internal_tasks.NEEDS and gate.step == _due(board, task):
-        duty = board.task(gate.out)
+        duty = board.task(gate.waits_on)
         if internal_tasks.ended(duty):
             _served(board, task, gate.step, duty)
     leave(task)
@@ -42,10 +42,10 @@ def advance(board: BoardTransaction, task: Task) -> None:
         gate.step = step
         if step:
             _begin(board, task, step)
-    if task.status == "waiting_human" and task.gated and not (step or task.checkpoint):
+    if task.status == "waiting_human" and task.blocked_by_gate and not (step or task.checkpoint):
         board.move(task, "pending", "It has changed while its plan waited for approval.")
-    if gate.handed and task.status == "review" and not step:
-        gate.handed = False
+    if gate.handed_in and task.status == "review" and not step:
+        gate.handed_in = False
         by = gate.accepted_by or ADDRESS
         lifecycle.finish(board, task, "It has passed its checks and reviews.", by)
 
@@ -54,9 +54,9 @@ def leave(task: Task) -> None:
     """A task that has moved on has nothing before the gate."""
     gate = task.gate
     if task.status != "paused" and not _meets(task):
-        gate.deadlock, gate.escalated = "", False
-        if gate.handed and task.status != "review":
-            gate.handed, gate.doubts = False, []
+        gate.deadlock, gate.needs_owner = "", False
+        if gate.handed_in and task.status != "review":
+            gate.handed_in, gate.doubts = False, []
 
 
 def _meets(task: Task) -> bool:
@@ -68,23 +68,27 @@ def _due(board: BoardTransaction, task: Task) -> Step | None:
     gate, step = task.gate, risks.due(task)
     if task.status == "waiting_human":
         # An approval is asked for again if the task was paused meanwhile.
-        return step if step == "meeting" or (step == "approval" and task.gated) else None
-    waits = task.gated and (task.unblocks or task.status == "pending")
-    there = task.status == "review" if gate.handed else waits
+        return step if step == "meeting" or (step == "approval" and task.blocked_by_gate) else None
+    waits = task.blocked_by_gate and (task.blocked_by_board or task.status == "pending")
+    there = task.status == "review" if gate.handed_in else waits
     return step if there else None
 
 
 def _begin(board: BoardTransaction, task: Task, step: Step) -> None:
     gate = task.gate
-    board.announce("task.awaits", task, f"{task.terms.title}: {step}", step=step)
+    board.announce("task.awaits", task, f"{task.definition.title}: {step}", step=step)
     if step == "checks":
         board.out.append(Start(f"check/{task.id}", Check(task.id, task.version)))
     elif step == "person":
-        said = f"{task.terms.title}. {' '.join(gate.doubts) or task.reason}"
+        said = f"{task.definition.title}. {' '.join(gate.doubts) or task.reason}"
         board.announce("task.ready", task, said)
         board.notify("review", said, task.id)
     elif step == "approval":
-        why = task.command.approval if task.command else [f"Its risk is {task.terms.risk}."]
+        why = (
+            task.goal_state.approval_reasons
+            if task.goal_state
+            else [f"Its risk is {task.definition.risk}."]
+        )
         said = f"May this plan go ahead? {' '.join([*why, *gate.doubts])}\n{gate.approach}"
         checkpoints.put(board, task, "approval", said, ADDRESS)
     elif step == "meeting":
@@ -93,7 +97,7 @@ def _begin(board: BoardTransaction, task: Task, step: Step) -> None:
         values = {"objection": gate.objection if step == "approach" else "", "id": task.id}
         text = prompt(f"duty-{step.replace('_', '-')}", values)
         duty = internal_tasks.order(board, task, step, text, _wanted(board, task, step))
-        gate.out = duty.id
+        gate.waits_on = duty.id
         if duty.tree is not None:
             files = {f"outputs/{o.name}".encode(): o.file for o in board.outputs(task)}
             duty.tree = trees.update(board.store, duty.tree, files)
@@ -101,8 +105,10 @@ def _begin(board: BoardTransaction, task: Task, step: Step) -> None:
 
 def _wanted(board: BoardTransaction, task: Task, step: Step) -> str:
     if step == "approach":  # Whoever is likely to do the work.
-        able = (name for name, card in board.crew.items() if task.wants in card.handles)
-        return task.meant_for if task.meant_for in board.crew else next(able, "")
+        able = (
+            name for name, card in board.builtin_workers.items() if task.needed_type in card.handles
+        )
+        return task.meant_for if task.meant_for in board.builtin_workers else next(able, "")
     return task.gate.objector if step == "reconsider" else ""
 
 
@@ -114,9 +120,9 @@ def _stop(board: BoardTransaction, task: Task) -> None:
         deadlocks.adjourn(board, task)
     elif gate.step == "approval":
         checkpoints.withdraw(board, task)
-    elif gate.out:
-        internal_tasks.dismiss(board, board.task(gate.out))
-    gate.step, gate.out = None, ""
+    elif gate.waits_on:
+        internal_tasks.dismiss(board, board.task(gate.waits_on))
+    gate.step, gate.waits_on = None, ""
 
 
 def checked(board: BoardTransaction, task: Task, problems: list[str]) -> None:
@@ -134,7 +140,7 @@ def checked(board: BoardTransaction, task: Task, problems: list[str]) -> None:
 
 
 def _served(board: BoardTransaction, task: Task, step: Step, duty: Task) -> None:
-    gate, result = task.gate, duty.result
+    gate, result = task.gate, duty.internal_result
     _stop(board, task)
     board.stir(task)
     if not result:  # A step that nobody could take is never a pass: a person takes its place.
@@ -151,16 +157,16 @@ def _served(board: BoardTransaction, task: Task, step: Step, duty: Task) -> None
     gate.passed.append(step)
     if step == "approach":
         gate.approach, task.authors = result.text, [*dict.fromkeys([*task.authors, duty.holder])]
-    elif duty.holder not in gate.argued:
-        gate.argued.append(duty.holder)
+    elif duty.holder not in gate.debaters:
+        gate.debaters.append(duty.holder)
 
 
 def _judged(board: BoardTransaction, task: Task, step: Step, result: Result, by: str) -> None:
     gate, text = task.gate, result.text
-    task.reviews += 1
+    task.review_count += 1
     said = "" if step in MANNERS else text
     review = Review(
-        text=said, verdict=result.verdict, confidence=result.confidence, round=task.reviews
+        text=said, verdict=result.verdict, confidence=result.confidence, round=task.review_count
     )
     board.note(task, review, by).step = step
     if step in MANNERS:
@@ -168,21 +174,21 @@ def _judged(board: BoardTransaction, task: Task, step: Step, result: Result, by:
     board.announce("task.reviewed", task, verdict=result.verdict)
     if result.verdict == "approved":
         gate.passed.append(step)
-        gate.objection, gate.adverse = "", 0
+        gate.objection, gate.adverse_verdicts = "", 0
         if result.confidence < SURE:
             gate.doubts.append(f"{by} approved it with a confidence of only {result.confidence:g}.")
         return
-    gate.adverse, gate.objector = gate.adverse + 1, by
-    gate.objected = gate.objected if step == "reconsider" else step
+    gate.adverse_verdicts, gate.objector = gate.adverse_verdicts + 1, by
+    gate.objected_at = gate.objected_at if step == "reconsider" else step
     gate.objection = f"{by} says {result.verdict.replace('_', ' ')}: {text}"
-    if gate.met or gate.adverse >= board.limits.verdicts:
+    if gate.meeting_accepted or gate.adverse_verdicts >= board.limits.verdicts:
         gate.deadlock = (
             f"{by} objects to work that a meeting accepted."
-            if gate.met
-            else f"{by} and the author still disagree after {gate.adverse} verdicts."
+            if gate.meeting_accepted
+            else f"{by} and the author still disagree after {gate.adverse_verdicts} verdicts."
         )
         board.bring(task, "waiting_human", gate.deadlock)
-    elif not gate.handed:
+    elif not gate.handed_in:
         gate.passed = []
     elif result.verdict == "rejected" or task.holder == RUNNER:
         lifecycle.reject(board, task, gate.objection)

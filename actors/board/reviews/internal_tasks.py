@@ -26,24 +26,24 @@ def order(board: BoardTransaction, subject: Task, kind: str, text: str, agent: s
     """It spends the budget of its `subject`, whose files it gets a copy of."""
     id = next(id for n in count(1) if not board.has(id := f"{subject.id}.{kind}.{n}"))
     terms = TaskDefinition(
-        title=f"{kind.replace('_', ' ').capitalize()}: {subject.terms.title}"[:300],
+        title=f"{kind.replace('_', ' ').capitalize()}: {subject.definition.title}"[:300],
         description=text,
         type=NEEDS[kind],
         about=subject.id,
-        priority=subject.terms.priority,
+        priority=subject.definition.priority,
         retries=1,
     )
     duty = Task(
         id=id,
         number=FIRST + board.number("duty"),
         project=subject.project,
-        terms=terms,
+        definition=terms,
         scope=subject.scope,
-        by=ADDRESS,
+        filed_by=ADDRESS,
         created=board.now,
         updated=board.now,
-        duty=kind,
-        prefers=agent,
+        internal_kind=kind,
+        preferred_agent=agent,
         base=subject.base,
         tree=subject.tree,
     )

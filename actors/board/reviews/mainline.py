@@ -50,8 +50,8 @@ def advance(board: BoardTransaction) -> None:
     """One at a time for each project, each after its dependencies."""
     for task in board.found("landing|"):
         project = board.project(task.project)
-        if task.landing and not project.merging and not board.unmet(task):
-            base, source = task.base or "", task.accepted or task.scope
+        if task.merging and not project.merging and not board.unmet(task):
+            base, source = task.base or "", task.accepted_run or task.scope
             project.merging, project.line = task.id, project.line or MainLine(base, base, 1)
             settings = RUN_SETTINGS.get(board.txn, source)
             request = Land(
@@ -62,7 +62,7 @@ def advance(board: BoardTransaction) -> None:
                 base=base,
                 tree=task.tree or "",
                 tested=task.candidate == task.tree,
-                verify=task.terms.verify,
+                verify=task.definition.verify,
             )
             board.out.append(Start(f"land/{project.id}", request))
 
@@ -70,7 +70,7 @@ def advance(board: BoardTransaction) -> None:
 def landed(board: BoardTransaction, project: Project, result: Landed | str) -> None:
     """`result` is text if it could not be tried, and says why."""
     task, project.merging = board.task(project.merging), ""
-    if not task.landing or task.status != "review":
+    if not task.merging or task.status != "review":
         return
     if isinstance(result, str):
         board.move(task, "escalated", f"It could not be tested with the accepted changes: {result}")
@@ -78,19 +78,24 @@ def landed(board: BoardTransaction, project: Project, result: Landed | str) -> N
         return  # It is tried again.
     elif result.problem:
         board.announce("line.refused", task, result.problem)
-        task.base, task.tree, task.provisional, task.earlier = None, None, {}, result.earlier
-        task.stage = next(iter(task.terms.stages), "")
+        task.base, task.tree, task.early_start_trees, task.unmerged_patch = (
+            None,
+            None,
+            {},
+            result.earlier,
+        )
+        task.stage = next(iter(task.definition.stages), "")
         lifecycle.fail(board, task, f"It was accepted, but {result.problem}")
     else:
         project.line = replace(
-            result.onto, tree=result.tree, tasks=result.onto.tasks + 1, run=task.accepted
+            result.onto, tree=result.tree, tasks=result.onto.tasks + 1, run=task.accepted_run
         )
         task.merged = True
         board.announce("line.merged", task)
         board.move(task, "done", "It is merged into the accepted changes.")
 
 
-def built_on(
+def merge_early_work(
     store: Store, profile: RunnerProfile, tree: str, over: list[tuple[str, str, str]]
 ) -> tuple[str, str]:
     """`tree` with each task's provisional work merged in, and the first conflicts, if any."""

@@ -14,34 +14,46 @@ Duty = Literal[
 ]
 Step = Literal[Duty, "approval", "checks", "meeting", "person"]
 VERDICTS: tuple[Step, ...] = ("plan_review", "review", "judgment", "reconsider")
-A_PERSONS: tuple[Step | None, ...] = (None, "approval", "meeting", "person")
+HUMAN_STEPS: tuple[Step | None, ...] = (None, "approval", "meeting", "person")
 SURE = 0.6  # Below this confidence, a person reviews.
 
 
 class ReviewGate(msgspec.Struct, kw_only=True):
-    handed: bool = False  # Work is handed in. Until then, the steps are those before any work.
+    handed_in: bool = msgspec.field(
+        default=False, name="handed"
+    )  # Work is handed in. Until then, the steps are those before any work.
     passed: list[Step] = []
     step: Step | None = None  # The one under way.
-    out: str = ""  # Its duty, or its meeting.
-    restart: bool = False  # That step began on other terms.
+    waits_on: str = msgspec.field(default="", name="out")  # Its duty, or its meeting.
+    restart_step: bool = msgspec.field(
+        default=False, name="restart"
+    )  # That step began on other terms.
     approach: str = ""  # The plan for the work.
     confidence: float = 1  # The author's.
     evidence: list[Proof] = []
-    met: bool = False  # A run's meeting has accepted the work.
+    meeting_accepted: bool = msgspec.field(
+        default=False, name="met"
+    )  # A run's meeting has accepted the work.
     doubts: list[str] = []  # Why a person must look, whatever the risk.
-    argued: list[str] = []  # They took a side in a debate, and so cannot judge it.
+    debaters: list[str] = msgspec.field(
+        default_factory=list[str], name="argued"
+    )  # They took a side in a debate, and so cannot judge it.
     objection: str = ""  # The last verdict, if that was adverse.
     objector: str = ""
-    objected: Step | None = None  # The step at which it came.
-    adverse: int = 0  # Such verdicts, since a person last had a say.
+    objected_at: Step | None = msgspec.field(
+        default=None, name="objected"
+    )  # The step at which it came.
+    adverse_verdicts: int = msgspec.field(
+        default=0, name="adverse"
+    )  # Such verdicts, since a person last had a say.
     rebutting: bool = False
     deadlock: str = ""  # Why a meeting must decide.
-    escalated: bool = False  # And only an owner.
+    needs_owner: bool = msgspec.field(default=False, name="escalated")  # And only an owner.
     accepted_by: str = ""  # A person who did not wait for the checks.
 
     @property
     def rebuttable(self) -> bool:
-        return bool(self.objection) and self.objected in ("review", "judgment")
+        return bool(self.objection) and self.objected_at in ("review", "judgment")
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -57,7 +69,7 @@ Texts = Annotated[
 ]
 
 
-class Protocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class ReviewProtocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     description: str = ""
     checklist: Texts = ()  # For the reviewer. The author is told of it too.
     min_characters: Annotated[int, Meta(ge=0, le=10**6)] = 0

@@ -29,13 +29,13 @@ def put(
 ) -> int:
     text = clip(text.strip(), 4000)
     request = Request(
-        id=snapshot_id(task.id, board.envelope.id, task.entries)[:10],
+        id=snapshot_id(task.id, board.envelope.id, task.entry_count)[:10],
         run=task.scope,
         branch="",
         agent=by,
         command=text,
         need=Need(kind),
-        said=task.terms.title,
+        said=task.definition.title,
         time=board.now,
         task=task.id,
     )
@@ -68,7 +68,7 @@ def _close(board: BoardTransaction, task: Task, outcome: Standing, by: str) -> N
 
 def withdraw(board: BoardTransaction, task: Task) -> None:
     if task.checkpoint:
-        task.permit = False
+        task.permits_held_call = False
         _close(board, task, "withdrawn", board.actor)
 
 
@@ -84,14 +84,19 @@ def answered(board: BoardTransaction, answer: Answer) -> Task:
     _close(board, task, answer.verdict, board.actor)
     word = "" if yes and request.need.kind == "question" else "Approved. " if yes else "Refused. "
     board.note(task, Comment(text=f"{word}{text}".strip()))
-    task.news, task.permit = f"{board.actor} answers: {word}{text}".strip(), task.permit and yes
+    task.news, task.permits_held_call = (
+        f"{board.actor} answers: {word}{text}".strip(),
+        task.permits_held_call and yes,
+    )
     if task.gate.step == "approval":
         if yes:
             task.gate.passed.append("approval")
-        elif task.command:
+        elif task.goal_state:
             task.gate.objection = task.news
-        board.move(task, "pending" if yes or task.command else "cancelled", task.news, board.actor)
-        task.news *= not task.command
+        board.move(
+            task, "pending" if yes or task.goal_state else "cancelled", task.news, board.actor
+        )
+        task.news *= not task.goal_state
     elif task.status == "paused":
         task.paused_from = "working"
     else:

@@ -63,14 +63,20 @@ def proposed(board: BoardTransaction, filing: FileTask) -> Committed:
             raise Conflict(
                 f"Subtasks go at most {board.limits.depth} deep.", "Do this one yourself."
             )
-        if _has_code(filing.terms, filing.pipeline):
+        if _has_code(filing.definition, filing.pipeline):
             raise Denied("Only an owner files code tasks, since each run has a budget of its own.")
-        if parent.duty or filing.terms.verify or filing.terms.type.strip().lower() in OWN_TYPES:
+        if (
+            parent.internal_kind
+            or filing.definition.verify
+            or filing.definition.type.strip().lower() in OWN_TYPES
+        ):
             raise Denied("Only an owner gives a task that type, or commands to verify it with.")
-        priority = max(filing.terms.priority, parent.terms.priority, key=PRIORITIES.index)
-        risk = risks.higher(filing.terms.risk, parent.terms.risk)
-        filing = replace(filing, terms=replace(filing.terms, priority=priority, risk=risk))
-    return Committed(file(board, filing, board.actor).id)
+        priority = max(filing.definition.priority, parent.definition.priority, key=PRIORITIES.index)
+        risk = risks.higher(filing.definition.risk, parent.definition.risk)
+        filing = replace(
+            filing, definition=replace(filing.definition, priority=priority, risk=risk)
+        )
+    return Committed(file_task(board, filing, board.actor).id)
 
 
 def _has_code(terms: TaskDefinition, pipeline: Pipeline | None) -> bool:
@@ -78,19 +84,19 @@ def _has_code(terms: TaskDefinition, pipeline: Pipeline | None) -> bool:
     return CODE in needs
 
 
-def file(
+def file_task(
     board: BoardTransaction, filing: FileTask, by: str, *, running: bool = False, planned: str = ""
 ) -> Task:
     """If `running`, its run has started already. `planned` is its id in a goal's plan."""
     parent = board.task(board.whole(filing.parent)) if filing.parent else None
     project = open_project(board, filing.project or (parent.project if parent else ""))
-    terms, number = tidied(board, filing.terms), board.number("task")
+    terms, number = tidied(board, filing.definition), board.number("task")
     if not running:
         require_directory(project, terms, filing.pipeline)
     if parent:
         _room_under(parent, project)
         terms = replace(
-            terms, depends_on=[*dict.fromkeys(parent.terms.depends_on + terms.depends_on)]
+            terms, depends_on=[*dict.fromkeys(parent.definition.depends_on + terms.depends_on)]
         )
         _no_cycle(board, parent, terms.depends_on)
     id = checked(filing.id, "a task's id") if filing.id else planned or f"t{number}"
@@ -107,15 +113,15 @@ def file(
         id=id,
         number=number,
         project=project.id,
-        terms=terms,
+        definition=terms,
         pipeline=filing.pipeline,
         parent=parent.id if parent else "",
         depth=parent.depth + 1 if parent else 0,
         scope=parent.scope if parent and not (planned or by.startswith(HUMAN)) else f"task-{id}",
-        by=by,
+        filed_by=by,
         created=board.now,
         updated=board.now,
-        command=GoalState() if is_goal else None,
+        goal_state=GoalState() if is_goal else None,
     )
     pipelines.begin(task)
     board.add(task)
@@ -138,13 +144,13 @@ def require_directory(project: Project, terms: TaskDefinition, pipeline: Pipelin
 def _room_under(parent: Task, project: Project) -> None:
     if parent.project != project.id:
         raise Conflict(f"A subtask is in its parent's project, which is {parent.project}.")
-    if parent.run or parent.landing or (parent.holder == RUNNER and parent.status in HELD):
+    if parent.run or parent.merging or (parent.holder == RUNNER and parent.status in HELD):
         raise Conflict(f"A run has taken task {parent.id} on.", "File one that depends on it.")
-    if parent.status in CLOSED or parent.duty or parent.gate.handed:
+    if parent.status in CLOSED or parent.internal_kind or parent.gate.handed_in:
         raise Conflict(
-            f"Task {parent.id} is {parent.duty or parent.status}, so it takes no subtask."
+            f"Task {parent.id} is {parent.internal_kind or parent.status}, so it takes no subtask."
         )
-    if parent.depth >= MAX_DEPTH or sum(parent.children.values()) >= MAX_CHILDREN:
+    if parent.depth >= MAX_DEPTH or sum(parent.child_counts.values()) >= MAX_CHILDREN:
         raise Conflict(f"A task has at most {MAX_CHILDREN:,} subtasks, at most {MAX_DEPTH} deep.")
 
 
@@ -154,7 +160,7 @@ def tidied(board: BoardTransaction, terms: TaskDefinition) -> TaskDefinition:
         raise Error("A task needs a title or a description.")
     assignee = terms.assignee.strip() and board.address_of(terms.assignee)
     if assignee is None:
-        team = ", ".join([*board.crew, *board.attached])
+        team = ", ".join([*board.builtin_workers, *board.attached])
         raise NotFound(f"There is nobody called {terms.assignee!r}.", f"Name a person, or: {team}.")
     for id in (after := [board.whole(id) for id in terms.depends_on]):
         if not board.has(id):
@@ -186,7 +192,7 @@ def _no_cycle(board: BoardTransaction, task: Task, wanted: list[str]) -> None:
             hint = "Leave a link out. A parent waits for its subtasks too."
             raise Conflict(f"That would make a cycle: {loop}.", hint)
         for onward in (
-            *board.task(id).terms.depends_on,
+            *board.task(id).definition.depends_on,
             *(i for _, i in board.index(f"under|{id}|")),
         ):
             if onward not in came_from:
@@ -198,25 +204,25 @@ def family(board: BoardTransaction, task: Task) -> list[Task]:
     """It and all that is beneath it."""
     tasks = [task]
     for member in tasks:
-        tasks += board.found(f"under|{member.id}|") if member.children else []
+        tasks += board.found(f"under|{member.id}|") if member.child_counts else []
     return tasks
 
 
 def changed(board: BoardTransaction, task: Task, change: ChangeTask) -> None:
-    if task.duty:
+    if task.internal_kind:
         raise Conflict(
-            f"{task.id} is an internal task. Change {task.terms.about}, which it is for."
+            f"{task.id} is an internal task. Change {task.definition.about}, which it is for."
         )
     if not board.may("manage"):
-        if board.actor != task.by:
-            raise Denied(f"Only an owner or {task.by}, who filed it, changes task {task.id}.")
+        if board.actor != task.filed_by:
+            raise Denied(f"Only an owner or {task.filed_by}, who filed it, changes task {task.id}.")
         if fixed := {*task.set_by_person, *FIXED} & change.changes.keys():
             raise Denied(f"Only a person changes the {min(fixed)} of task {task.id}.")
-    derived = "description" in change.changes and task.terms.title == title_of(
-        task.terms.description
+    derived = "description" in change.changes and task.definition.title == title_of(
+        task.definition.description
     )
     try:
-        fields = asdict(task.terms) | ({"title": ""} if derived else {}) | change.changes
+        fields = asdict(task.definition) | ({"title": ""} if derived else {}) | change.changes
         terms = tidied(board, msgspec.convert(fields, TaskDefinition))
     except msgspec.ValidationError as error:
         raise Error(
@@ -228,10 +234,12 @@ def changed(board: BoardTransaction, task: Task, change: ChangeTask) -> None:
 
 def amend(board: BoardTransaction, task: Task, terms: TaskDefinition) -> list[str]:
     """The names of the terms that have changed."""
-    names = [name for name, value in asdict(terms).items() if value != getattr(task.terms, name)]
+    names = [
+        name for name, value in asdict(terms).items() if value != getattr(task.definition, name)
+    ]
     # With no description, the title is what is asked for.
     asks_anew = bool(ASKED & {*names}) or ("title" in names and not terms.description)
-    if GOAL in (terms.type, task.terms.type) and {"type", "assignee"} & {*names}:
+    if GOAL in (terms.type, task.definition.type) and {"type", "assignee"} & {*names}:
         raise Conflict("A goal is a goal from the start, and is the commander's.")
     if {"type", "stages"} & {*names} and (task.attempts or task.pipeline):
         raise Conflict("The type and stages are fixed once work has begun, and in a pipeline.")
@@ -241,32 +249,39 @@ def amend(board: BoardTransaction, task: Task, terms: TaskDefinition) -> list[st
             "Follow that up with `run --continue`, or make the task pending first.",
         )
     if asks_anew and task.attempts:
-        task.news = f"The task has changed. It is now:\n{briefs.asked(replace(task, terms=terms))}"
+        task.news = (
+            f"The task has changed. It is now:\n{briefs.asked(replace(task, definition=terms))}"
+        )
     if "assignee" in names and task.status in HELD:
         raise Conflict(f"{task.holder} holds task {task.id}.", "Make it pending or pause it first.")
     if "type" in names:
         require_directory(board.project(task.project), terms, None)
     if asks_anew:  # What it has passed, it passed as another task.
         task.gate.passed, task.gate.accepted_by, task.gate.rebutting = [], "", False
-        task.gate.restart = True
-        if not task.gate.handed:
+        task.gate.restart_step = True
+        if not task.gate.handed_in:
             task.gate.doubts = []
-        if task.command and task.command.submitted:  # The commander makes another plan.
+        if task.goal_state and task.goal_state.plan_at_gate:  # The commander makes another plan.
             task.gate.objection = "The goal has changed since it was made."
         task.gate.evidence = [] if "must_haves" in names else task.gate.evidence
-    added = [id for id in terms.depends_on if id not in task.terms.depends_on]
-    dropped = set(task.terms.depends_on) - set(terms.depends_on)
-    task.terms = terms
+    added = [id for id in terms.depends_on if id not in task.definition.depends_on]
+    dropped = set(task.definition.depends_on) - set(terms.depends_on)
+    task.definition = terms
     for member in family(board, task) if added or dropped else [task]:
         _no_cycle(board, member, added)
-        kept = [id for id in member.terms.depends_on if id not in dropped]
-        member.terms = replace(member.terms, depends_on=[*dict.fromkeys(kept + added)])
+        kept = [id for id in member.definition.depends_on if id not in dropped]
+        member.definition = replace(member.definition, depends_on=[*dict.fromkeys(kept + added)])
         if member is not task:
             member.version += 1
         board.reindex(member)
         board.stir(member)
     if "assignee" in names:
-        task.prefers, task.needs, task.asked, task.barred = "", "", None, []
+        task.preferred_agent, task.handoff_type, task.offer_deadlines, task.barred = (
+            "",
+            "",
+            None,
+            [],
+        )
     if names:
         task.version += 1
         board.note(task, Move(text=f"Changed: {', '.join(names)}."))
@@ -279,15 +294,15 @@ def amend(board: BoardTransaction, task: Task, terms: TaskDefinition) -> list[st
 def moved(board: BoardTransaction, task: Task, move: MoveTask) -> None:
     board.require("manage", "Moving a task")
     project = open_project(board, move.to)
-    if task.command and task.attempts:
+    if task.goal_state and task.attempts:
         raise Conflict(f"The commander has read the project {task.project} for {task.id}.")
-    if task.parent or task.duty:
+    if task.parent or task.internal_kind:
         raise Conflict(
-            f"Task {task.id} moves only with its parent, {task.parent or task.terms.about}."
+            f"Task {task.id} moves only with its parent, {task.parent or task.definition.about}."
         )
     for member in family(board, task) if project.id != task.project else ():
-        require_directory(project, member.terms, member.pipeline)
-        if member.status in HELD or member.run or (member.lands and member.status != "done"):
+        require_directory(project, member.definition, member.pipeline)
+        if member.status in HELD or member.run or (member.needs_merge and member.status != "done"):
             raise Conflict(
                 f"Task {member.id} has work under way.", "Finish it, or cancel it first."
             )
@@ -306,7 +321,8 @@ def archived(board: BoardTransaction, task: Task, archive: ArchiveTask) -> None:
     board.require("decide", "Archiving")
     if archive.archived and task.status not in CLOSED:
         raise Conflict(
-            f"Task {task.id} is {task.shown}.", "Only one that is done or cancelled is archived."
+            f"Task {task.id} is {task.display_status}.",
+            "Only one that is done or cancelled is archived.",
         )
     for member in family(board, task):
         member.archived = archive.archived and member.status in CLOSED

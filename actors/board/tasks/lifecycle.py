@@ -9,7 +9,7 @@ from ....storage.errors import Conflict, Denied, Error
 from ...agents.control_tools.board_tools import Finish, Proof, Verdict
 from ...kernel.records import HUMAN
 from ..messages import AddReview, Claim, SetStatus
-from ..records import ADDRESS, CODE, RECORDS, REVIEW, RUNNER, Task, TrackRecord
+from ..records import ADDRESS, CODE, REVIEW, RUNNER, TRACK_RECORDS, Task, TrackRecord
 from ..reviews import risks
 from ..reviews.records import SURE, VERDICTS, Result
 from ..transaction import BoardTransaction, illegal
@@ -31,11 +31,11 @@ def at_work(board: BoardTransaction) -> list[Task]:
 
 def excluded(board: BoardTransaction, task: Task) -> set[str]:
     """Nobody reviews their own work, argues over it, or judges a debate that they were in."""
-    if not (task.judges or task.duty in risks.DEBATE):
+    if not (task.gives_verdict or task.internal_kind in risks.DEBATE):
         return set()
-    subject = board.task(task.terms.about) if task.terms.about else task
-    sides = subject.gate.argued if task.duty == "judgment" else ()
-    return {*task.authors * (not task.duty), *subject.authors, *sides}
+    subject = board.task(task.definition.about) if task.definition.about else task
+    sides = subject.gate.debaters if task.internal_kind == "judgment" else ()
+    return {*task.authors * (not task.internal_kind), *subject.authors, *sides}
 
 
 def give(board: BoardTransaction, task: Task, agent: str, grounds: str) -> None:
@@ -47,17 +47,27 @@ def give(board: BoardTransaction, task: Task, agent: str, grounds: str) -> None:
 
 def open_attempt(board: BoardTransaction, task: Task, agent: str, grounds: str) -> None:
     close_attempt(board, task, "handed on")
-    task.holder, task.prefers, task.attempts, task.continued = agent, "", task.attempts + 1, 0
-    task.began, task.flagged, task.asked, task.round = board.now, False, None, 0
+    task.holder, task.preferred_agent, task.attempts, task.continuations = (
+        agent,
+        "",
+        task.attempts + 1,
+        0,
+    )
+    task.attempt_began, task.flagged_as_long, task.offer_deadlines, task.offer_round = (
+        board.now,
+        False,
+        None,
+        0,
+    )
     attempt = Attempt(text=grounds, agent=agent, stage=task.stage, run=task.run)
-    task.attempt = board.note(task, attempt, ADDRESS).number
-    if not task.judges and agent not in task.authors:
+    task.attempt_entry = board.note(task, attempt, ADDRESS).number
+    if not task.gives_verdict and agent not in task.authors:
         task.authors.append(agent)
 
 
 def attempt_of(board: BoardTransaction, task: Task) -> Attempt | None:
     """The open one, to be changed in place."""
-    key = f"{task.id}|{numbered(task.attempt)}"
+    key = f"{task.id}|{numbered(task.attempt_entry)}"
     if isinstance(attempt := board.get(ENTRIES, key), Attempt):
         board.put(ENTRIES, key, attempt)
         return attempt
@@ -68,27 +78,29 @@ def close_attempt(
     board: BoardTransaction, task: Task, outcome: str, *, well: bool | None = None
 ) -> None:
     if attempt := attempt_of(board, task):
-        attempt.ended, attempt.outcome, task.attempt = board.now, outcome, 0
+        attempt.ended, attempt.outcome, task.attempt_entry = board.now, outcome, 0
     if well is not None and task.holder:
-        record = board.get(RECORDS, task.holder) or TrackRecord()
-        board.put(RECORDS, task.holder, TrackRecord(record.done + well, record.failed + (not well)))
+        record = board.get(TRACK_RECORDS, task.holder) or TrackRecord()
+        board.put(
+            TRACK_RECORDS, task.holder, TrackRecord(record.done + well, record.failed + (not well))
+        )
 
 
 def claimed(board: BoardTransaction, task: Task, _: Claim) -> None:
     board.require("claim", "Claiming a task")
     me, card = board.actor, board.card
-    if task.command:
+    if task.goal_state:
         raise Conflict(f"{task.id} is a goal, which only the commander takes.")
     if task.status != "pending" or task.open_children:
         held = f", by {task.holder}" * (task.status in HELD)
         raise Conflict(
-            f"Task {task.id} is {task.shown}{held}.", "Only a pending one can be claimed."
+            f"Task {task.id} is {task.display_status}{held}.", "Only a pending one can be claimed."
         )
     if board.project(task.project).state != "active":
         raise Conflict(f"Project {task.project} is not active.")
     if not me.startswith(HUMAN):
-        reserved = task.meant_for not in ("", me, *task.barred) and task.asked is None
-        if task.wants == CODE or task.pipeline or task.duty or reserved:
+        reserved = task.meant_for not in ("", me, *task.barred) and task.offer_deadlines is None
+        if task.needed_type == CODE or task.pipeline or task.internal_kind or reserved:
             raise Conflict(f"Task {task.id} is not open to claims: the board assigns it.")
         if me in excluded(board, task) or (
             me in task.barred and board.attached.keys() - {*task.barred}
@@ -129,7 +141,7 @@ def set_status(board: BoardTransaction, task: Task, wanted: SetStatus) -> None:
             raise Denied(
                 f"That would {'resume' if stopped else 'stop'} run {task.run}.", "An owner can."
             )
-    if task.gate.escalated and status != "paused" and not board.may("manage"):
+    if task.gate.needs_owner and status != "paused" and not board.may("manage"):
         raise Denied(f"The meeting on task {task.id} waits for an owner.")
     if why := hindrance(board, task, status):
         raise illegal(task, status, valid_moves(board, task), why)
@@ -150,7 +162,7 @@ def set_status(board: BoardTransaction, task: Task, wanted: SetStatus) -> None:
     elif status == "done":
         finish(board, task, reason, me)
     elif status == "working" and task.status != "claimed":
-        task.failures, task.gate.adverse, task.gate.objection = 0, 0, ""
+        task.failures, task.gate.adverse_verdicts, task.gate.objection = 0, 0, ""
         send_back(board, task, reason, me)
     else:
         if status == "pending":
@@ -158,8 +170,8 @@ def set_status(board: BoardTransaction, task: Task, wanted: SetStatus) -> None:
                 (0, []) if by_person else (task.failures, [*task.barred, me])
             )
             task.news = reason or task.news
-            task.gate.adverse *= not by_person
-            task.own_work = task.status == "waiting_human" and not task.open_children
+            task.gate.adverse_verdicts *= not by_person
+            task.work_requested = task.status == "waiting_human" and not task.open_children
         if status == "cancelled" and task.merged:
             reason = f"{reason} Its work stays in the accepted changes.".strip()
         board.move(task, status, reason, me)
@@ -181,18 +193,18 @@ def hindrance(board: BoardTransaction, task: Task, status: Status) -> str:
         return f"Reopen its parent, {task.parent}, first."
     if status in ("done", "review") and task.open_children:
         return f"Task {task.id} has subtasks that are still open."
-    if status == "pending" and task.status == "blocked" and task.unblocks:
+    if status == "pending" and task.status == "blocked" and task.blocked_by_board:
         return f"Task {task.id} is blocked. {task.reason}"
     if task.run and (
         status in ("done", "review") or (status == "working" and task.run_state == "meeting")
     ):
         return f"That is decided in its run's meeting: folkmoot meeting open {task.run}"
-    if status == "review" and (task.current or task.duty) and task.judges:
+    if status == "review" and (task.current_stage or task.internal_kind) and task.gives_verdict:
         return "It ends with a verdict: post one to its reviews."
     if status not in ("paused", "cancelled") and task.gate.step == "approval":
         return f"It waits for approval: folkmoot approvals allow {task.checkpoint}"
     if status not in ("paused", "cancelled") and task.gate.step == "meeting":
-        return f"That is decided in its meeting: folkmoot meeting show {task.gate.out}"
+        return f"That is decided in its meeting: folkmoot meeting show {task.gate.waits_on}"
     if status == "working" and task.checkpoint:
         return f"Answer what it asks: folkmoot approvals allow {task.checkpoint}"
     if status == "working" and not task.holder:
@@ -208,19 +220,19 @@ def valid_moves(board: BoardTransaction, task: Task) -> tuple[Status, ...]:
 
 
 def _to_author(task: Task) -> None:
-    if task.pipeline and task.gate.handed:
+    if task.pipeline and task.gate.handed_in:
         task.stage = pipelines.last_making(task)
-        task.holder = task.did.get(task.stage, task.holder)
+        task.holder = task.stage_holders.get(task.stage, task.holder)
 
 
 def send_back(board: BoardTransaction, task: Task, why: str, by: str) -> None:
     """To the agent that had it, which goes on in the same context."""
-    task.news, task.landing = why or task.news, False
+    task.news, task.merging = why or task.news, False
     if task.run:
         board.move(task, "working", why, by)
         return
     _to_author(task)
-    task.prefers = task.did.get(task.stage, "") if task.pipeline else task.holder
+    task.preferred_agent = task.stage_holders.get(task.stage, "") if task.pipeline else task.holder
     if task.pipeline or task.holder == RUNNER or task.holder != board.address_of(task.holder):
         board.move(task, "pending", why, by)
     else:
@@ -242,16 +254,16 @@ def hand_in(
     evidence: Sequence[Proof] = (),
 ) -> None:
     """The work of this stage is finished, as far as its worker can tell."""
-    if task.duty:
+    if task.internal_kind:
         serve(board, task, Result(said))
         return
     close_attempt(board, task, "handed in", well=True)
-    if task.pipeline and task.stage != task.terms.stages[0]:
+    if task.pipeline and task.stage != task.definition.stages[0]:
         confidence = min(confidence, task.gate.confidence)
     task.gate.confidence, task.gate.evidence = confidence, [*evidence] or task.gate.evidence
     if pipelines.go_on(board, task, said):
         return
-    if not (task.outputs or task.lands or task.judges):
+    if not (task.outputs or task.needs_merge or task.gives_verdict):
         board.announce("health.found", task, "It has no output.", finding="missing_output")
     _submit(board, task, said)
 
@@ -274,10 +286,10 @@ def rebut(board: BoardTransaction, task: Task, text: str) -> None:
 
 
 def serve(board: BoardTransaction, duty: Task, result: Result) -> None:
-    if not result.text.strip() and not duty.judges:
+    if not result.text.strip() and not duty.gives_verdict:
         raise Error("Give what you have to say as `reason`.")
     close_attempt(board, duty, "done", well=True)
-    duty.result = result
+    duty.internal_result = result
     board.bring(duty, "working", by=duty.holder)
     board.move(duty, "done")
 
@@ -285,9 +297,9 @@ def serve(board: BoardTransaction, duty: Task, result: Result) -> None:
 def finish(board: BoardTransaction, task: Task, reason: str, by: str) -> None:
     """Work on files is done only once it has gone onto the main line."""
     close_attempt(board, task, "done")
-    task.landing, task.progress = task.lands, 100
-    task.gate.handed, task.gate.objection, task.gate.adverse = False, "", 0
-    if task.landing:
+    task.merging, task.progress = task.needs_merge, 100
+    task.gate.handed_in, task.gate.objection, task.gate.adverse_verdicts = False, "", 0
+    if task.merging:
         board.bring(task, "review", "It is accepted, and is being merged.", by)
         board.stir(task)
     else:
@@ -298,11 +310,11 @@ def fail(board: BoardTransaction, task: Task, why: str, *, lapsed: bool = False)
     """A retry goes to the same agent, unless that has gone silent."""
     close_attempt(board, task, "lapsed" if lapsed else "failed", well=False)
     task.failures, task.news = task.failures + 1, f"The last attempt failed: {why}"
-    task.prefers = "" if lapsed or task.holder == RUNNER else task.holder
+    task.preferred_agent = "" if lapsed or task.holder == RUNNER else task.holder
     task.barred += [task.holder] * (lapsed and task.holder not in task.barred)
     if not lapsed:
         board.bring(task, "failed", why)
-    if task.failures > task.terms.retries:
+    if task.failures > task.definition.retries:
         board.bring(task, "escalated", f"{why} It has no retry left.")
         task.stranded = True
     else:
@@ -312,8 +324,8 @@ def fail(board: BoardTransaction, task: Task, why: str, *, lapsed: bool = False)
 def reviewed(board: BoardTransaction, task: Task, review: AddReview) -> int:
     """A verdict moves the task if it is a person's, or was asked for. Any other is only kept."""
     me, text = board.actor, review.text.strip()
-    asked = board.task(task.gate.out) if task.gate.step in VERDICTS else task
-    on_duty = asked.holder == me and asked.status in HELD and asked.judges
+    asked = board.task(task.gate.waits_on) if task.gate.step in VERDICTS else task
+    on_duty = asked.holder == me and asked.status in HELD and asked.gives_verdict
     if not on_duty and not (board.may("decide") or board.may("claim")):
         raise Denied(f"{me} may not review a task.")
     if not on_duty and task.status != "review":
@@ -323,18 +335,18 @@ def reviewed(board: BoardTransaction, task: Task, review: AddReview) -> int:
     if review.verdict != "approved" and not text:
         raise Error("Say what is wrong with it, as `text`.")
     entry = Review(text=text, verdict=review.verdict, confidence=review.confidence, round=1)
-    if on_duty and asked.duty:  # The gate gives it to the subject.
+    if on_duty and asked.internal_kind:  # The gate gives it to the subject.
         serve(board, asked, Result(text, review.verdict, review.confidence))
-        return board.note(task, entry).number if task.duty else task.entries + 1
-    subject = board.task(task.terms.about) if on_duty and task.terms.about else task
-    entry.round = subject.reviews = subject.reviews + 1
+        return board.note(task, entry).number if task.internal_kind else task.entry_count + 1
+    subject = board.task(task.definition.about) if on_duty and task.definition.about else task
+    entry.round = subject.review_count = subject.review_count + 1
     number = board.note(subject, entry).number
     if subject is not task:
         number = board.note(task, replace(entry)).number
     board.announce("task.reviewed", subject, verdict=review.verdict)
     if on_duty:
         board.bring(task, "working", by=me)
-        if review.verdict == "approved" or not task.current:
+        if review.verdict == "approved" or not task.current_stage:
             hand_in(board, task, f"{review.verdict}. {text}", review.confidence)
             if review.verdict != "approved" and subject is task:
                 task.gate.doubts.append(f"{me} did not approve it.")
@@ -360,4 +372,7 @@ def reviewed(board: BoardTransaction, task: Task, review: AddReview) -> int:
 def fit_for(board: BoardTransaction, type: str) -> list[str]:
     """The agents that could be assigned such a task. An officer has no tool to hand work in."""
     tool = Verdict.NAME if type == REVIEW else Finish.NAME
-    return [*(name for name, card in board.crew.items() if tool in card.tools), *board.on_call]
+    return [
+        *(name for name, card in board.builtin_workers.items() if tool in card.tools),
+        *board.on_call,
+    ]

@@ -7,7 +7,7 @@ from ..transaction import BoardTransaction
 
 
 def _due(task: Task) -> list[Stage]:
-    terms, tags = task.terms, set(task.terms.tags)
+    terms, tags = task.definition, set(task.definition.tags)
     return [
         stage
         for stage in (task.pipeline.stages if task.pipeline else ())
@@ -19,15 +19,15 @@ def _due(task: Task) -> list[Stage]:
 
 def begin(task: Task) -> None:
     if task.pipeline:
-        task.terms = replace(task.terms, stages=[stage.name for stage in _due(task)])
-    task.stage = next(iter(task.terms.stages), "")
+        task.definition = replace(task.definition, stages=[stage.name for stage in _due(task)])
+    task.stage = next(iter(task.definition.stages), "")
 
 
 def _enter(board: BoardTransaction, task: Task, stage: str, reason: str) -> None:
-    task.stage, task.needs, task.barred, task.failures = stage, "", [], 0
-    task.prefers, task.progress = (
-        task.did.get(stage, ""),
-        100 * task.terms.stages.index(stage) // len(task.terms.stages),
+    task.stage, task.handoff_type, task.barred, task.failures = stage, "", [], 0
+    task.preferred_agent, task.progress = (
+        task.stage_holders.get(stage, ""),
+        100 * task.definition.stages.index(stage) // len(task.definition.stages),
     )
     board.announce("task.stage", task, reason, stage=stage)
 
@@ -36,8 +36,8 @@ def go_on(board: BoardTransaction, task: Task, news: str) -> bool:
     """Whether there was another stage."""
     if not task.pipeline or not task.stage:
         return False
-    task.did[task.stage] = task.holder
-    rest = task.terms.stages[task.terms.stages.index(task.stage) + 1 :]
+    task.stage_holders[task.stage] = task.holder
+    rest = task.definition.stages[task.definition.stages.index(task.stage) + 1 :]
     if rest:
         task.news = f"The stage {task.stage} is finished. {news}"
         _enter(board, task, rest[0], reason := f"On to the stage {rest[0]}.")
@@ -47,10 +47,10 @@ def go_on(board: BoardTransaction, task: Task, news: str) -> bool:
 
 def roll_back(board: BoardTransaction, task: Task, why: str) -> None:
     """At its limit it is escalated, and a person who makes it pending allows one more loop."""
-    stage, stages = task.current, task.terms.stages
+    stage, stages = task.current_stage, task.definition.stages
     assert stage is not None
-    task.did[stage.name] = task.holder
-    loops = task.loops[stage.name] = task.loops.get(stage.name, 0) + 1
+    task.stage_holders[stage.name] = task.holder
+    loops = task.rollbacks[stage.name] = task.rollbacks.get(stage.name, 0) + 1
     task.news = f"The stage {stage.name} sent it back: {why}"
     back = (
         stage.back_to if stage.back_to in stages else stages[max(stages.index(stage.name) - 1, 0)]
@@ -69,4 +69,4 @@ def roll_back(board: BoardTransaction, task: Task, why: str) -> None:
 def last_making(task: Task) -> str:
     """The stage that a person's objection goes back to."""
     makes = [stage.name for stage in _due(task) if stage.needs != REVIEW]
-    return next((name for name in reversed(task.terms.stages) if name in makes), task.stage)
+    return next((name for name in reversed(task.definition.stages) if name in makes), task.stage)

@@ -39,15 +39,15 @@ def heard(board: BoardTransaction, task: Task) -> None:
     """Whatever its holder writes is a heartbeat. Too much of it is a flood."""
     if board.actor != task.holder or task.status not in HELD or task.holder.startswith(HUMAN):
         return
-    since, count = task.writes if board.now - task.writes[0] < 60 else (board.now, 0)
-    task.writes = since, count + 1
-    task.heard = board.now if task.status == "working" else task.heard
+    since, count = task.recent_writes if board.now - task.recent_writes[0] < 60 else (board.now, 0)
+    task.recent_writes = since, count + 1
+    task.last_heard = board.now if task.status == "working" else task.last_heard
 
 
 def may_add(board: BoardTransaction, task: Task, text: str) -> str:
-    if not (board.may("note") or board.may("claim") or board.actor in board.crew):
+    if not (board.may("note") or board.may("claim") or board.actor in board.builtin_workers):
         raise Denied(f"{board.actor} may only look at a task.")
-    if task.entries >= MAX_ENTRIES:
+    if task.entry_count >= MAX_ENTRIES:
         raise coded("too_large", f"A task takes at most {MAX_ENTRIES:,} entries.")
     if not text.strip():
         raise Error("There is no text.")
@@ -82,7 +82,7 @@ def _wake(board: BoardTransaction, task: Task, address: str, text: str) -> None:
     """In a pipeline, a mention only notifies."""
     if address.startswith(HUMAN):
         board.notify("mention", f"{board.actor}: {text}", task.id, address)
-    elif address not in board.crew:
+    elif address not in board.builtin_workers:
         board.send(address, m.Mentioned(task.id, task.project, board.actor, text))
     elif task.holder == address and task.status == "working":
         steers = (board.get(RUN_CONTROLS, task.scope) or RunControls()).steers
@@ -94,7 +94,7 @@ def _wake(board: BoardTransaction, task: Task, address: str, text: str) -> None:
 
 def ask(board: BoardTransaction, worker: str, text: str, about: Task | None) -> Task | None:
     """A worker of ours answers in a small task. It answers no other such, or they could loop."""
-    if board.actor in board.crew or not (board.may("note") or board.may("claim")):
+    if board.actor in board.builtin_workers or not (board.may("note") or board.may("claim")):
         return None
     title, project = f"Reply to {board.actor}", about.project if about else ""
     terms = TaskDefinition(
@@ -105,7 +105,7 @@ def ask(board: BoardTransaction, worker: str, text: str, about: Task | None) -> 
         about=about.id if about else "",
         retries=0,
     )
-    return create.file(board, m.FileTask(terms=terms, project=project), board.actor)
+    return create.file_task(board, m.FileTask(definition=terms, project=project), board.actor)
 
 
 def handed_off(board: BoardTransaction, task: Task, handoff: m.HandOff) -> int:
@@ -114,8 +114,8 @@ def handed_off(board: BoardTransaction, task: Task, handoff: m.HandOff) -> int:
         raise Error(
             f"The handoff lacks: {', '.join(missing)}.", "Give all four, if only as 'none'."
         )
-    needs = create.checked(handoff.needs or task.wants, "what is needed")
-    if task.duty or (needs in (CODE, *OWN_TYPES) and task.wants != needs):
+    needs = create.checked(handoff.needs or task.needed_type, "what is needed")
+    if task.internal_kind or (needs in (CODE, *OWN_TYPES) and task.needed_type != needs):
         raise Denied(f"Only an owner files {needs} tasks.", "Ask for one in a comment.")
     if task.attempts > board.limits.handoffs:
         raise Conflict(f"Task {task.id} has changed hands {task.attempts - 1} times.", "Finish it.")
@@ -124,7 +124,7 @@ def handed_off(board: BoardTransaction, task: Task, handoff: m.HandOff) -> int:
     )
     entry = board.note(task, Comment(text=text, kind="handoff"))
     lifecycle.close_attempt(board, task, "handed off")
-    task.needs, task.barred, task.news = needs, [task.holder], f"From {task.holder}:\n{text}"
+    task.handoff_type, task.barred, task.news = needs, [task.holder], f"From {task.holder}:\n{text}"
     board.move(task, "pending", f"It is handed off, to someone who handles {needs}.", board.actor)
     return entry.number
 
@@ -141,7 +141,9 @@ def output(board: BoardTransaction, task: Task, added: m.AddOutput, workspace: s
     if content is not None:
         file = trees.put_bytes(board.store, content.encode())
         name = (
-            title if re.fullmatch(r"[\w.-]+\.\w{1,8}", title) else f"output-{task.entries + 1}.md"
+            title
+            if re.fullmatch(r"[\w.-]+\.\w{1,8}", title)
+            else f"output-{task.entry_count + 1}.md"
         )
     else:
         path = posixpath.normpath(added.path)
@@ -161,7 +163,7 @@ def output(board: BoardTransaction, task: Task, added: m.AddOutput, workspace: s
     ) >= MAX_OUTPUTS:
         raise coded("too_large", f"A task takes at most {MAX_OUTPUTS} outputs of different names.")
     board.announce("task.output", task, title)
-    task.gained = board.now
+    task.last_advanced = board.now
     task.outputs[key] = board.note(task, Output(title=title, name=name, file=file)).number
     return task.outputs[key]
 
@@ -180,7 +182,7 @@ def observed(board: BoardTransaction, task: Task, said: m.AddObservation) -> int
     board.announce("task.observed", task, severity=said.severity)
     if said.severity == "critical":
         board.notify("critical", text, task.id)
-    goal = goals.goal_of(board, board.task(task.terms.about) if task.duty else task)
+    goal = goals.goal_of(board, board.task(task.definition.about) if task.internal_kind else task)
     if goal and goal is not task and said.severity != "info":
         goals.wake(board, goal, f"{board.actor} reports on {task.id} ({said.severity}): {text}")
     entry = Observation(text=text, severity=said.severity, lesson=said.lesson)
@@ -202,13 +204,13 @@ def resolved(board: BoardTransaction, task: Task, said: m.Resolve) -> int:
 def progressed(board: BoardTransaction, task: Task, said: m.Progress) -> None:
     _own_work(board, task)
     if (said.percent or 0) > task.progress or said.stage not in ("", task.stage):
-        task.gained = board.now
+        task.last_advanced = board.now
     if said.stage and said.stage != task.stage:
-        if task.pipeline or said.stage not in task.terms.stages:
+        if task.pipeline or said.stage not in task.definition.stages:
             own = (
                 "The pipeline sets it."
                 if task.pipeline
-                else f"It has: {', '.join(task.terms.stages) or 'none'}."
+                else f"It has: {', '.join(task.definition.stages) or 'none'}."
             )
             raise Error(f"Task {task.id} cannot go to the stage {said.stage!r}.", own)
         task.stage = said.stage

@@ -60,7 +60,7 @@ class Doctor(Operation[Diagnosis], frozen=True):
 
         def store() -> str:
             with caller.store.read() as txn:
-                least = BoardTransaction.to_read(caller.store, txn).limits.free_mib
+                least = BoardTransaction.read_only(caller.store, txn).limits.free_mib
             if (free := shutil.disk_usage(home).free) < least << 20:
                 raise Error(f"Only {free >> 20:,} MiB is free in {home}, so no task is started.")
             if warning := caller.store.warning:

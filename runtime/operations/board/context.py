@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from ....actors.board.briefing import briefs, context
-from ....actors.board.briefing.layers import Piece, Told
+from ....actors.board.briefing.layers import AgentContext, Piece
 from ....actors.board.dispatching import builtin_workers
 from ....actors.board.records import CODE, Task
 from ....actors.board.tasks.entries import ENTRIES, Injection
@@ -54,7 +54,7 @@ class ShowContext(Operation[Context], frozen=True):
         if task.holder != caller.me.address:  # It has the repository's files and docs in it.
             caller.require("view", "Another's context")
         if isinstance(entry, Injection):
-            told = documents.load(caller.store, entry.context, Told)
+            told = documents.load(caller.store, entry.context, AgentContext)
         elif self.number:
             raise NotFound(f"Task {task.id} has no injection {self.number}.")
         else:
@@ -63,26 +63,26 @@ class ShowContext(Operation[Context], frozen=True):
         return Context(task.id, told.agent, bool(self.number), told.budget, told.tokens, *shown)
 
 
-def _preview(caller: Caller, task: Task, agent: str) -> Told:
+def _preview(caller: Caller, task: Task, agent: str) -> AgentContext:
     store = caller.store
     with store.read() as txn:
-        board = BoardTransaction.to_read(store, txn)
-        project, team = board.project(task.project), board.crew | board.attached
+        board = BoardTransaction.read_only(store, txn)
+        project, team = board.project(task.project), board.builtin_workers | board.attached
     repo, (settings, _, _) = configured(caller, project, [])
     if agent and agent not in team:
         raise NotFound(f"There is no agent {agent!r}.", f"The team: {', '.join(team)}.")
-    if task.wants == CODE and not agent:
+    if task.needed_type == CODE and not agent:
         told = background.for_a_run(caller, settings, briefs.gist(task)).experience_log
-        return documents.load(store, told, Told)
+        return documents.load(store, told, AgentContext)
     if task.tree is None and project.path:
         task.base = task.tree = line_of(store, project, starting_point(caller, repo).tree).tree
     found = background.for_a_worker(caller, settings, task, task.tree or "")[1]
-    able = (name for name, card in team.items() if task.wants in card.handles)
+    able = (name for name, card in team.items() if task.needed_type in card.handles)
     holder = task.holder * (task.status != "pending")
     name = next((n for n in (agent, holder, task.meant_for, *able) if n in team), "")
     with store.read() as txn:
-        board = BoardTransaction.to_read(store, txn)
-        ends = builtin_workers.ends_of(board, task) if name in board.crew else ()
+        board = BoardTransaction.read_only(store, txn)
+        ends = builtin_workers.ending_tools(board, task) if name in board.builtin_workers else ()
         card = team.get(name) or cards.shipped("worker")
         return context.compose(board, task, name or "an attached agent", card, found, ends)
 
@@ -105,9 +105,9 @@ class ShowBrief(Operation[Brief], frozen=True):
         with caller.store.read() as txn:
             task, board = (
                 find_task(txn, self.project, self.task),
-                BoardTransaction.to_read(caller.store, txn),
+                BoardTransaction.read_only(caller.store, txn),
             )
             if caller.me.address.startswith(HUMAN):
                 return Brief(task.id, briefs.full(board, task))
-            own = board.found(f"held|{caller.me.address}|")
+            own = board.held_by(caller.me.address)
             return Brief(task.id, briefs.seen_from(board, own, task))

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from ....actors.agents.budgets import BUDGETS, Budget, spent
+from ....actors.board import index
 from ....actors.board import messages as m
 from ....actors.board.planning import goals
 from ....actors.board.planning.goals import PLANS, MustHave, Plan
@@ -72,30 +73,35 @@ def _waits(txn: Txn, task: Task) -> Waits:
 
 
 def _view(txn: Txn, task: Task) -> GoalView:
-    assert task.command
-    command = task.command
-    stage: Stage = "executing" if command.active else "planning" if command.framed else "exploring"
+    assert task.goal_state
+    command = task.goal_state
+    stage: Stage = (
+        "executing" if command.active_plan else "planning" if command.framed else "exploring"
+    )
     if task.status == "done" or task.status == "cancelled":
         stage = task.status
-    due = task.status == "pending" and command.due(task.open_children)
-    replying = (reply := TASKS.get(txn, command.reply)) and reply.status in ("pending", "working")
+    due = task.status == "pending" and command.needs_turn(task.open_children)
+    replying = (reply := TASKS.get(txn, command.reply_task)) and reply.status in (
+        "pending",
+        "working",
+    )
     return GoalView(
         id=task.id,
         number=task.number,
-        stage="reporting" if task.gate.handed else stage,
+        stage="reporting" if task.gate.handed_in else stage,
         waits=_waits(txn, task),
         thinking=bool(due or replying) or task.status == "working",
         task=task_view(task),
         ambiguity=command.ambiguity,
         confidence=command.confidence,
-        active=command.active,
-        proposal=command.proposal,
-        versions=command.versions,
+        active=command.active_plan,
+        proposal=command.proposed_plan,
+        versions=command.plan_count,
     )
 
 
 def _find(txn: Txn, id: str) -> Task:
-    if not (task := TASKS.get(txn, TASKS.completed(txn, id, "goal"))) or not task.command:
+    if not (task := TASKS.get(txn, TASKS.completed(txn, id, "goal"))) or not task.goal_state:
         raise NotFound(f"There is no goal {id[:100]!r}.", "See `folkmoot goal list`.")
     return task
 
@@ -110,8 +116,8 @@ class ListGoals(Paged[GoalView], frozen=True, kw_only=True):
     def perform(self, caller: Caller) -> Page[GoalView]:
         catch_up(caller)
         with caller.store.read() as txn:
-            where = find_project(txn, self.project).id if self.project else "*"
-            ids = INDEX.items_before(txn, f"goal|{where}|", self.before)
+            where = find_project(txn, self.project).id if self.project else index.ALL_PROJECTS
+            ids = INDEX.items_before(txn, index.goals(where), self.before)
             return Page(*first(self, (_view(txn, _find(txn, id)) for _, id in ids)))
 
 
@@ -126,9 +132,11 @@ class ShowGoal(Operation[Goal], frozen=True):
 
     def perform(self, caller: Caller) -> Goal:
         catch_up(caller)
-        caller.kernel.poll(lambda txn: _find(txn, self.goal).entries > self.seen or None, self.wait)
+        caller.kernel.poll(
+            lambda txn: _find(txn, self.goal).entry_count > self.seen or None, self.wait
+        )
         with caller.store.read() as txn:
-            board, task = BoardTransaction.to_read(caller.store, txn), _find(txn, self.goal)
+            board, task = BoardTransaction.read_only(caller.store, txn), _find(txn, self.goal)
             entries = ENTRIES.backwards(txn, f"{task.id}|")
             chat = (e for e in entries if isinstance(e, Comment | Checkpoint | Review | Output))
             reports = (
@@ -139,12 +147,12 @@ class ShowGoal(Operation[Goal], frozen=True):
             return Goal(
                 **msgspec.structs.asdict(_view(txn, task)),
                 must_haves=goals.must_haves(board, task),
-                tasks=[task_view(child) for child in board.found(f"under|{task.id}|")],
+                tasks=[task_view(child) for child in board.children_of(task)],
                 chat=list[AnyEntry](islice(chat, MAX_CHAT))[::-1],
                 report=next(reports, b"").decode(errors="replace"),
                 usage=spent(txn, task.id),
                 budget=BUDGETS.get(txn, task.id),
-                entries=task.entries,
+                entries=task.entry_count,
                 served=bool(caller.runtime.url),
             )
 

@@ -48,7 +48,7 @@ def _views(txn: Txn, found: list[Lesson]) -> list[LessonView]:
     return [
         LessonView(
             **{name: getattr(lesson, name) for name in same},
-            where=names.get(lesson.place, lesson.place),
+            where=names.get(lesson.scope, lesson.scope),
             proven=lesson.state == "active" and lesson.confidence >= PROVEN,
         )
         for lesson in found
@@ -68,8 +68,8 @@ class ListLessons(Paged[LessonView], frozen=True, kw_only=True):
         catch_up(caller)
         asked = set(search.stems(self.text))
         with caller.store.read() as txn:
-            place = self.project and find_project(txn, self.project).place
-            found = lessons.at(txn, place) if place else LESSONS.values(txn)
+            place = self.project and find_project(txn, self.project).lesson_scope
+            found = lessons.in_scope(txn, place) if place else LESSONS.values(txn)
             fit = (x for x in found if self.state in ("", x.state) and asked <= {*x.words})
             items, following = page(self, fit, lambda lesson: -lesson.number)
             return Page(_views(txn, items), following)
@@ -101,8 +101,8 @@ class AddLesson(Operation[LessonView], frozen=True):
     project: Word = ""
 
     def perform(self, caller: Caller) -> LessonView:
-        place = self.project and project_of(caller, self.project).place
-        done = caller.propose(m.PutLesson(place=place, text=self.text, kind=self.kind))
+        place = self.project and project_of(caller, self.project).lesson_scope
+        done = caller.propose(m.PutLesson(scope=place, text=self.text, kind=self.kind))
         return ShowLesson(done.id).perform(caller)
 
 

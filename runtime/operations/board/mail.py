@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from ....actors.board import messages as m
-from ....actors.board.mail import BOXES, MAILS, THREADS, UNREAD, Mail, of_party
+from ....actors.board.mail import BOXES, MAILS, THREADS, UNREAD, Mail, require_party
 from ....actors.board.records import NUMBERS, Prose, Word
 from ....actors.board.tasks.entries import EVERYONE, NOTICES, SEEN, Notice
 from ....actors.kernel.instructions import Put
@@ -88,7 +88,7 @@ class ShowMail(Operation[Page[Mail]], frozen=True):
 
     def perform(self, caller: Caller) -> Page[Mail]:
         with caller.store.read() as txn:
-            mail = of_party(MAILS.get(txn, self.id.lower()), self.id, caller.me.address)
+            mail = require_party(MAILS.get(txn, self.id.lower()), self.id, caller.me.address)
             return Page(
                 [MAILS.find(txn, id, "mail") for id in THREADS.values(txn, f"{mail.thread}|")]
             )

@@ -10,9 +10,10 @@ from msgspec.structs import asdict, replace
 
 from ....actors.agents.budgets import Budget
 from ....actors.agents.control_tools.board_tools import Confidence, Evidence, Proof
+from ....actors.board import index
 from ....actors.board import messages as m
 from ....actors.board.records import INDEX, TASKS, Line, Prose, Task, TaskDefinition, Word
-from ....actors.board.reviews.records import A_PERSONS, Step
+from ....actors.board.reviews.records import HUMAN_STEPS, Step
 from ....actors.board.tasks.states import HELD, MOVES, NEEDS_A_PERSON, Status
 from ....actors.kernel.records import HUMAN
 from ....storage.db.database import Txn, numbered
@@ -68,26 +69,28 @@ class TaskView(TaskDefinition, frozen=True, kw_only=True):
 
 def task_view(task: Task) -> TaskView:
     had = task.holder if task.status not in ("pending", "blocked") else ""
-    same = ("id", "number", "project", "reason", "version", "parent", "by", "created", "updated")
-    same += ("archived", "stage", "progress", "note", "attempts", "round", "checkpoint")
+    same = ("id", "number", "project", "reason", "version", "parent", "created", "updated")
+    same += ("archived", "stage", "progress", "note", "attempts", "checkpoint")
     return TaskView(
-        **asdict(replace(task.terms, assignee=had or task.terms.assignee)),
+        **asdict(replace(task.definition, assignee=had or task.definition.assignee)),
         **{name: getattr(task, name) for name in same},
-        status=task.shown,
+        by=task.filed_by,
+        round=task.offer_round,
+        status=task.display_status,
         own_status=task.status,
         valid_transitions=list(task.moves),
-        children={status: count for status, count in task.children.items() if count},
+        children={status: count for status, count in task.child_counts.items() if count},
         pipeline=bool(task.pipeline),
-        run=task.run or task.accepted,
-        provisional=list(task.provisional) if task.status != "done" else [],
+        run=task.run or task.accepted_run,
+        provisional=list(task.early_start_trees) if task.status != "done" else [],
         awaits=task.gate.step,
         doubts=task.gate.doubts,
-        meeting=task.gate.out * (task.gate.step == "meeting"),
+        meeting=task.gate.waits_on * (task.gate.step == "meeting"),
         confidence=task.gate.confidence,
         evidence=task.gate.evidence,
         yours=(task.status in HELD and task.holder.startswith(HUMAN))
-        or (task.status in NEEDS_A_PERSON and not task.landing and task.gate.step in A_PERSONS),
-        merging=task.landing,
+        or (task.status in NEEDS_A_PERSON and not task.merging and task.gate.step in HUMAN_STEPS),
+        merging=task.merging,
         changes=task.tree != task.base,
         has_work=task.has_work,
     )
@@ -131,11 +134,14 @@ class ListTasks(Paged[TaskView], frozen=True, kw_only=True):
         return named
 
     def _ids(self, txn: Txn) -> Iterator[str]:
-        where = "*" if self.project == ANY else find_project(txn, self.project).id
-        shelves = ["archived"] if self.archived else self._statuses or ["all"]
-        prefixes = [f"{shelf}|{where}|" for shelf in shelves]
-        for name, other in (("under", self.parent), ("after", self.after_task)):
-            prefixes = [f"{name}|{find_task(txn, ANY, other).id}|"] if other else prefixes
+        where = index.ALL_PROJECTS if self.project == ANY else find_project(txn, self.project).id
+        shelves = [index.ARCHIVED] if self.archived else self._statuses or [index.UNARCHIVED]
+        prefixes = [index.listed(shelf, where) for shelf in shelves]
+        for prefix_of, other in (
+            (index.children, self.parent),
+            (index.dependents, self.after_task),
+        ):
+            prefixes = [prefix_of(find_task(txn, ANY, other).id)] if other else prefixes
         if self.newest:
             runs = (INDEX.items_before(txn, prefix, self.before) for prefix in prefixes)
         else:
@@ -173,7 +179,7 @@ class ShowTask(Operation[TaskView], frozen=True):
     def perform(self, caller: Caller) -> TaskView:
         def look(txn: Txn) -> bool | None:
             task = find_task(txn, self.project, self.task)
-            merging = task.landing and find_project(txn, task.project).merging
+            merging = task.merging and find_project(txn, task.project).merging
             return not (merging or task.gate.step == "checks") or None
 
         catch_up(caller)
@@ -203,7 +209,7 @@ class AddTask(Operation[TaskView], Given, frozen=True, kw_only=True):
             project = find_project(txn, above if self.project == ANY else self.project)
         terms, pipeline = self.resolved(caller, project, self.template)
         filing = m.FileTask(
-            terms=terms,
+            definition=terms,
             id=self.id,
             project=project.id,
             parent=self.parent,

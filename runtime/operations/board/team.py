@@ -2,7 +2,8 @@
 
 import msgspec
 
-from ....actors.board.records import BUILTIN_WORKERS, INDEX, RECORDS, TrackRecord, attached
+from ....actors.board import index
+from ....actors.board.records import BUILTIN_WORKERS, INDEX, TRACK_RECORDS, TrackRecord, attached
 from ..base import Caller
 from ..paging import Page, Paged, sliced
 
@@ -33,9 +34,9 @@ class ListTeam(Paged[Teammate], frozen=True):
                         name,
                         name in crew,
                         card.handles,
-                        INDEX.values(txn, f"held|{name}|"),
+                        INDEX.values(txn, index.held_by(name)),
                         card.temperament.tasks,
-                        RECORDS.get(txn, name) or TrackRecord(),
+                        TRACK_RECORDS.get(txn, name) or TrackRecord(),
                     )
                     for name, card in found
                 ],

@@ -49,7 +49,7 @@ def for_a_run(caller: Caller, settings: RunSettings, requirement: str) -> RunSet
     settings, background = gather(caller, settings, settings.repo, settings.repo, requirement)
     with caller.store.read() as txn:
         told = context.for_a_run(
-            background, BoardTransaction.to_read(caller.store, txn).limits.context
+            background, BoardTransaction.read_only(caller.store, txn).limits.context
         )
     logged = documents.publish(caller.store, "", "board", told)
     return replace(settings, experience=told.prompt, experience_log=logged)
@@ -60,12 +60,12 @@ def for_a_worker(
 ) -> tuple[RunSettings, Background]:
     store, home = caller.store, caller.runtime.home
     with store.read() as txn:
-        board = BoardTransaction.to_read(store, txn)
-        project, place = board.project(task.project), board.place_of(task)
-        subject = board.task(task.terms.about) if task.duty else task
-    about = briefs.gist(subject) * context.learns(task)
+        board = BoardTransaction.read_only(store, txn)
+        project, place = board.project(task.project), board.lesson_scope_of(task)
+        subject = board.task(task.definition.about) if task.internal_kind else task
+    about = briefs.gist(subject) * context.uses_lessons(task)
     settings, background = gather(caller, settings, project.path, place, about)
-    name, protocol = workflows.protocol(home, project.path, subject.terms.type)
+    name, protocol = workflows.protocol(home, project.path, subject.definition.type)
     hits, skipped = list[tuple[str, str]](), background.skipped
     try:
         hits = (
@@ -81,7 +81,7 @@ def for_a_worker(
         workspace=clip(prompts.describe_workspace(store, tree), MAX_WORKSPACE) if tree else "",
         knowledge=hits,
         skipped=skipped,
-        pipelines=_pipelines(caller, project) if task.command else {},
+        pipelines=_pipelines(caller, project) if task.goal_state else {},
     )
 
 

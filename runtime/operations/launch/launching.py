@@ -13,11 +13,11 @@ from ....actors.board.messages import (
     Launch,
     Launched,
     Prepared,
-    Surveyed,
+    RecommendedBranch,
 )
 from ....actors.board.records import Project
 from ....actors.board.reviews import checks
-from ....actors.board.reviews.mainline import built_on
+from ....actors.board.reviews.mainline import merge_early_work
 from ....actors.board.transaction import BoardTransaction
 from ....actors.kernel import documents
 from ....actors.kernel.effects import Effect, Job
@@ -70,19 +70,19 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
     """An agent in another process has no files here, so its commands run on the main line."""
     caller, store = Caller(runtime, job.owner, ""), runtime.store
     with store.read() as txn:
-        board = BoardTransaction.to_read(store, txn)
+        board = BoardTransaction.read_only(store, txn)
         task = board.task(request.task)
         project, outputs = board.project(task.project), board.outputs(task)
     repo, (settings, _, _) = configured(caller, project, [])
-    protocol = workflows.protocol(runtime.home, project.path, task.terms.type)[1]
+    protocol = workflows.protocol(runtime.home, project.path, task.definition.type)[1]
     if not project.path:
         settings = replace(settings, repo=WORKSPACE)
-    elif task.terms.verify or (task.tree is None and protocol.sources):
+    elif task.definition.verify or (task.tree is None and protocol.sources):
         found = starting_point(caller, repo)
         settings = in_repository(caller, settings, found)
         if task.tree is None:
             task.base = task.tree = line_of(store, project, found.tree).tree
-    if task.terms.verify:
+    if task.definition.verify:
         sandboxes.require(settings)
     runner = Runner(store, runtime.workspaces, runtime.home, settings, job)
     return Checked(checks.problems(runner, task, outputs, protocol))
@@ -91,20 +91,20 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
 def _launch(caller: Caller, request: Launch) -> Launched:
     store = caller.store
     with store.read() as txn:
-        board = BoardTransaction.to_read(store, txn)
+        board = BoardTransaction.read_only(store, txn)
         task, project = board.task(request.task), board.project(request.project)
-    if request.run and not project.path:
+    if request.for_run and not project.path:
         raise Error("A code task needs a project.", "Move it to one.")
-    repo, (settings, team, agents) = configured(caller, project, task.terms.verify)
+    repo, (settings, team, agents) = configured(caller, project, task.definition.verify)
     playing = (not team[role].needs_model for role in MAKERS)
-    if not (settings.model or (all(playing) if request.run else request.own_model)):
+    if not (settings.model or (all(playing) if request.for_run else request.has_own_model)):
         ways = "Give the service a key or --model, or use `folkmoot project set ID --model`."
         raise Error("No model is named, and no provider's key is set.", ways)
-    if request.run:
+    if request.for_run:
         ready(caller, settings, team, agents)
     else:
         sandboxes.require(settings)
-    if not task.duty:  # Its subject was admitted, or will be.
+    if not task.internal_kind:  # Its subject was admitted, or will be.
         guardrails.admit_task(settings.guardrails, documents.load(store, request.requirement, str))
     line, start = request.line, trees.EMPTY
     if project.path:
@@ -113,13 +113,15 @@ def _launch(caller: Caller, request: Launch) -> Launched:
         settings, start = in_repository(caller, settings, found), line.tree
     else:
         settings = replace(settings, repo=WORKSPACE, hooks=())
-    start, conflicts = built_on(store, runner_profiles.of(settings.tests), start, request.over)
+    start, conflicts = merge_early_work(
+        store, runner_profiles.of(settings.tests), start, request.early_work
+    )
     if conflicts:
         return Launched(start, request.line, request.line, "", conflicts)
     settings = replace(settings, attended=True, project=project.id)
     team |= {role: cards.shipped(role) for role in ("manager", "chair")}
     start, ref = start if request.tree is None else request.tree, ""
-    if request.run:
+    if request.for_run:
         settings = background.for_a_run(caller, settings, briefs.gist(task))
     else:
         settings, found = background.for_a_worker(caller, settings, task, start)
@@ -128,11 +130,11 @@ def _launch(caller: Caller, request: Launch) -> Launched:
     return Launched(start, request.line, line, prepared)
 
 
-def _survey(runtime: Runtime, request: FindRecommendedBranch, _: Job) -> Surveyed:
+def _survey(runtime: Runtime, request: FindRecommendedBranch, _: Job) -> RecommendedBranch:
     store = runtime.store
     with store.read() as txn:
         meeting = MEETINGS.get(txn, RUNS.find(txn, request.run, "run").meeting)
     if not meeting or not (best := meeting_view(store, meeting).recommended):
-        return Surveyed(None)
+        return RecommendedBranch(None)
     tested = documents.load(store, meeting.materials, Run).branches[best].tested
-    return Surveyed(tested.delivered if tested and tested.delivered else None)
+    return RecommendedBranch(tested.delivered if tested and tested.delivered else None)

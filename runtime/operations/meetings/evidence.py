@@ -111,7 +111,7 @@ def _deadlock_view(store: Store, meeting: Meeting) -> MeetingView:
         open=is_open,
         opened=meeting.opened,
         reason=meeting.reason,
-        escalated=bool(is_open and task and task.gate.escalated),
+        escalated=bool(is_open and task and task.gate.needs_owner),
         description=case.asked,
         notes=notes,
         decisions=meeting.decisions,
