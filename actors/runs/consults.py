@@ -11,7 +11,7 @@ from .snapshot_tree import Steps
 
 def consult(run: Run, card: Card, name: str, assign: Assign, about: Consult) -> Steps:
     """`name` stands where a branch's would, in its address and in a recording."""
-    ticket, address = run.ticket(), run.address(card.role, name)
+    ticket, address = run.new_id(), run.address(card.role, name)
     run.consults[ticket] = replace(about, address=address)
     tools = tuple(dict.fromkeys((*card.tools, *assign.ends)))
     card = replace(card, tools=tools, sends=card.sends | {"manager": ("response", "halted")})
@@ -26,6 +26,6 @@ def out(run: Run, *purposes: Purpose) -> bool:
 def dismiss(run: Run, *purposes: Purpose, about: str = "") -> Steps:
     """A person's question is always answered."""
     for ticket, held in list(run.consults.items()):
-        if held.purpose in purposes and about in ("", held.about) and not held.meeting:
+        if held.purpose in purposes and about in ("", held.subject) and not held.meeting:
             del run.consults[ticket]
             yield Send(held.address, Stop())

@@ -29,10 +29,10 @@ MAX_STEERS = 100
 
 def pause(run: Run, error: str, since: float | None = None) -> None:
     """What went wrong before the last resume is tried again instead."""
-    if since is not None and since < run.resumed:
+    if since is not None and since < run.resumed_at:
         return
-    if run.state in WORKING and not run.convening:
-        run.paused_in = run.state
+    if run.state in WORKING and not run.awaits_meeting:
+        run.state_before_pause = run.state
         run.move("checkpoint")
     if run.state == "checkpoint":
         run.error = run.error or error
@@ -46,7 +46,7 @@ def asked_to_pause(run: Run, _: Pause, envelope: Envelope) -> Steps:
 
 
 def require_work(run: Run, verb: str) -> None:
-    if run.state not in (*WORKING, "checkpoint") or run.convening:
+    if run.state not in (*WORKING, "checkpoint") or run.awaits_meeting:
         raise Refusal(
             f"Nobody is at work in run {run.id}, so there is nothing to {verb}.",
             "Decide in a meeting, or follow it up with `run --continue`.",
@@ -68,14 +68,14 @@ def steer(run: Run, correct: AddSteer, envelope: Envelope) -> Steps:
 def unpause(run: Run) -> Steps:
     """Those at work get their cards as they are now, and take up any step that had halted."""
     if run.state == "checkpoint":
-        run.move(run.paused_in)
-    run.error, run.confirming, run.resumed = "", False, run.now
+        run.move(run.state_before_pause)
+    run.error, run.awaits_confirmation, run.resumed_at = "", False, run.now
     for role in AUTHORS:
         if run.author(role).stage == "working":
             yield spawn_agent(run.address(role), run.cards[role])
             yield Send(run.address(role), ResumeAgent())
     for branch in run.branches.values():
-        if branch.ticket:
+        if branch.round_id:
             yield Send(run.address("branch", branch.id), CarryOnWith(run.cards["coder"]))
     yield from (Send(about.address, ResumeAgent()) for about in run.consults.values())
 
@@ -83,7 +83,7 @@ def unpause(run: Run) -> Steps:
 def recast(run: Run, recast: ReplaceCard, envelope: Envelope) -> Steps:
     if (role := recast.card.role) not in ROLES:
         raise Refusal(f"A run has no role {role!r}.")
-    run.swapped.setdefault(role, run.cards[role])
+    run.replaced_cards.setdefault(role, run.cards[role])
     take_card(run, recast.card)
     if run.state in WORKING:
         yield from unpause(run)
@@ -92,7 +92,7 @@ def recast(run: Run, recast: ReplaceCard, envelope: Envelope) -> Steps:
 
 def take_card(run: Run, card: Card) -> None:
     role = card.role
-    busy = any(b.ticket for b in run.branches.values()) if role == "coder" else False
+    busy = any(b.round_id for b in run.branches.values()) if role == "coder" else False
     busy |= role in AUTHORS and run.author(role).stage == "working"
     if busy and card.plugin != run.cards[role].plugin:
         raise Refusal(f"The {role} is in mid-task, which another class cannot take over.")
@@ -105,22 +105,26 @@ def halt(run: Run, store: Store, reason: str) -> Steps:
     def catch_up(holder: Author | Branch, address: str, ticket: str) -> None:
         with store.read() as txn:
             last = ACTIVITY.get(txn, f"{run.id}|{address}")
-        if last and holder.ticket and last.assignment_id == ticket:
+        if (
+            last
+            and (holder.round_id if isinstance(holder, Branch) else holder.request_id)
+            and last.assignment_id == ticket
+        ):
             holder.tree, holder.context = last.tree, last.context
 
-    run.measuring, run.error, run.confirming = False, "", False
+    run.baseline_running, run.error, run.awaits_confirmation = False, "", False
     yield Cancel(BASELINE)
     if questions.preparing(run):
-        run.inquired = ""
+        run.questioned_work = ""
     for about in (about for about in run.consults.values() if about.purpose == "explain"):
-        run.branches[about.about].explained = None
+        run.branches[about.subject].explained_tree = None
     for about in (about for about in run.consults.values() if about.purpose == "review"):
-        run.branches[about.about].review_of = None
+        run.branches[about.subject].review_of = None
     yield from consults.dismiss(run, *get_args(Purpose))
-    if run.latest.step == "aligning":
-        run.latest.step = "written"
+    if run.latest_version.step == "aligning":
+        run.latest_version.step = "written"
     for role in (role for role in AUTHORS if run.author(role).busy):
-        catch_up(author := run.author(role), run.address(role), author.ticket)
+        catch_up(author := run.author(role), run.address(role), author.request_id)
         yield from (Send(run.address(role), Stop()), Cancel(role))
         yield from authors.suspend(run, role, reason)
     for branch in run.branches.values() if run.version else ():
@@ -128,13 +132,13 @@ def halt(run: Run, store: Store, reason: str) -> Steps:
             branch.appraising, branch.appraisal_of = False, None
             yield Cancel(f"appraise/{branch.id}")
         if branch.live:
-            catch_up(branch, run.address("coder", branch.id), f"{branch.ticket}:assign")
-            if branch.ticket:
+            catch_up(branch, run.address("coder", branch.id), f"{branch.round_id}:assign")
+            if branch.round_id:
                 yield Send(run.address("branch", branch.id), Stop())
             if branch.tested and branch.tested.tree != branch.tree:
                 branch.tested = None
-            if branch.held:
-                yield from rounds.hold(run, branch, branch.held)
+            if branch.blocking_failure:
+                yield from rounds.hold(run, branch, branch.blocking_failure)
             else:
                 yield from rounds.suspend(run, branch, "technical", reason, "")
-        branch.unruled = False
+        branch.needs_ruling = False

@@ -122,12 +122,12 @@ class BranchManager(Machine[Run]):
         self._store = store
 
     def before(self, state: Run, envelope: Envelope) -> None:
-        state.now, state.cause = envelope.time, envelope.id
+        state.now, state.envelope_id = envelope.time, envelope.id
 
     def after(self, state: Run, envelope: Envelope) -> Steps:
         yield from advance(state, self._store)
-        if state.announced != state.state:
-            state.announced = state.state
+        if state.announced_state != state.state:
+            state.announced_state = state.state
             yield Announce(f"run.{state.state}", state.error or state.title)
         yield Put(RUN_CONTROLS, state.id, RunControls(state.state == "checkpoint", state.steers))
         yield Put(RUN_SETTINGS, state.id, state.settings)
@@ -135,14 +135,14 @@ class BranchManager(Machine[Run]):
 
 
 def advance(run: Run, store: Store) -> Steps:
-    if run.doomed and not (run.accepting or run.convening):
+    if run.abort_reason and not (run.pending_acceptance or run.awaits_meeting):
         yield from _terminate(run, store)
-    if run.state not in WORKING or run.convening or run.accepting:
+    if run.state not in WORKING or run.awaits_meeting or run.pending_acceptance:
         return
-    if not run.grounds.baseline:
-        if not run.measuring:
-            run.measuring = True
-            yield Start(BASELINE, RunBaseline(run.grounds, run.settings.tests.parallel))
+    if not run.test_inputs.baseline:
+        if not run.baseline_running:
+            run.baseline_running = True
+            yield Start(BASELINE, RunBaseline(run.test_inputs, run.settings.tests.parallel))
         return
     if run.state == "created":
         run.move("planning")
@@ -176,7 +176,7 @@ def _busy(run: Run) -> bool:
 
 def _terminate(run: Run, store: Store) -> Steps:
     """For a guardrail, or for the board."""
-    reason, run.doomed = run.doomed, ""
+    reason, run.abort_reason = run.abort_reason, ""
     if run.state == "suspended":
         return
     yield from controls.halt(run, store, reason)
@@ -190,10 +190,10 @@ def _begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
     if run.id:
         raise Refusal(f"Run {run.id} has begun already.")
     run.id, run.by, run.created = envelope.run, envelope.sender, envelope.time
-    run.title, run.asked_kind = begin.title, begin.kind
+    run.title, run.requested_kind = begin.title, begin.kind
     run.settings, run.cards, run.head = begin.settings, begin.cards, begin.head
-    run.grounds, run.root = VerdictInputRefs(begin.tree), snapshot_id(run.ticket())
-    run.given = Strategy.of(run.settings)
+    run.test_inputs, run.root = VerdictInputRefs(begin.tree), snapshot_id(run.new_id())
+    run.configured_strategy = Strategy.of(run.settings)
     run.branches[MAIN] = Branch(id=MAIN, snapshot=run.root, tree=begin.tree)
     root = Snapshot(
         id=run.root,
@@ -212,16 +212,19 @@ def _begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
 def _take_settings(run: Run, proceed: ResumeWithSettings | FollowUp) -> None:
     """What a meeting set outlasts the settings, until the setting itself changes."""
     given = Strategy.of(proceed.settings)
-    run.strategy, run.given = run.strategy.where_same(run.given, given), given
+    run.strategy, run.configured_strategy = (
+        run.strategy.where_same(run.configured_strategy, given),
+        given,
+    )
     run.settings = run.strategy.applied(proceed.settings)
     for role, card in proceed.cards.items():
-        if run.swapped.get(role) != card:
-            run.swapped.pop(role, None)
+        if run.replaced_cards.get(role) != card:
+            run.replaced_cards.pop(role, None)
             controls.take_card(run, card)
 
 
 def _follow_up(store: Store, run: Run, follow_up: FollowUp, envelope: Envelope) -> Steps:
-    if run.accepting or run.convening:
+    if run.pending_acceptance or run.awaits_meeting:
         raise Refusal(f"Run {run.id} is between two steps.", "Try again in a moment.")
     change = documents.load(store, envelope.ref, str)
     yield from controls.halt(run, store, versions.CHANGED)
@@ -232,32 +235,39 @@ def _follow_up(store: Store, run: Run, follow_up: FollowUp, envelope: Envelope) 
 
 
 def _measured(run: Run, measured: BaselineRan, envelope: Envelope) -> Steps:
-    run.grounds, run.measuring = replace(run.grounds, baseline=measured.baseline), False
+    run.test_inputs, run.baseline_running = (
+        replace(run.test_inputs, baseline=measured.baseline),
+        False,
+    )
     if measured.passed or measured.others:
         yield notify_people(f"The repository's own tests: {measured.summary()}.")
 
 
 def _proceed(run: Run, proceed: ResumeWithSettings, envelope: Envelope) -> Steps:
     _take_settings(run, proceed)
-    if (proceed.objection or proceed.confirmed) and not run.confirming:
+    if (proceed.objection or proceed.confirmed) and not run.awaits_confirmation:
         raise Refusal("No spec is waiting to be confirmed.")
-    if run.latest.state != "suspended":  # That waits for its meeting.
+    if run.latest_version.state != "suspended":  # That waits for its meeting.
         yield from controls.unpause(run)
     if proceed.objection:
         yield from versions.rewrite(run, "resume", {"feedback": "", "prompt": proceed.objection})
     elif proceed.confirmed:
-        run.latest.step = "confirmed"
+        run.latest_version.step = "confirmed"
     yield answer(envelope, Understood())
 
 
 def _go_on(run: Run, _: Unpause, envelope: Envelope) -> Steps:
-    if run.state == "checkpoint" and not run.confirming and run.latest.state != "suspended":
+    if (
+        run.state == "checkpoint"
+        and not run.awaits_confirmation
+        and run.latest_version.state != "suspended"
+    ):
         yield from controls.unpause(run)
     yield answer(envelope, Understood())
 
 
 def _abort(run: Run, abort: Abort, envelope: Envelope) -> Steps:
-    run.doomed = "" if run.state in ("suspended", "aborted") else abort.why
+    run.abort_reason = "" if run.state in ("suspended", "aborted") else abort.why
     yield from ()
 
 
@@ -282,7 +292,7 @@ def _reported(store: Store, run: Run, report: Reported, envelope: Envelope) -> S
     if about := run.consults.get(envelope.answers):
         said = documents.load(store, envelope.ref, REPORTS[report.tool])
         if isinstance(said, Explain):
-            run.branches[about.about].explanation = envelope.ref
+            run.branches[about.subject].explanation = envelope.ref
         yield from _consulted(store, run, envelope.answers, said)
     elif role := authors.role_of(run, envelope):
         author = run.author(role)
@@ -299,8 +309,12 @@ def _stuck(store: Store, run: Run, stuck: AssignmentFailed, envelope: Envelope) 
         yield from _consulted(store, run, envelope.answers, stuck.reason)
     elif role := authors.role_of(run, envelope):
         author = run.author(role)
-        author.tree, author.context, author.action = stuck.tree, stuck.context, stuck.action
-        run.heed(stuck)
+        author.tree, author.context, author.guardrail_action = (
+            stuck.tree,
+            stuck.context,
+            stuck.action,
+        )
+        run.note_guardrail_action(stuck)
         yield from authors.suspend(
             run, role, f"{stuck.reason} {stuck.suggestion}".strip(), stuck.kind
         )
@@ -327,7 +341,7 @@ def _failed(run: Run, failed: Failed, envelope: Envelope) -> Steps:
     elif slot.startswith("appraise/"):
         yield from scheduler.not_appraised(run, slot, failed.error)
     elif slot == BASELINE:
-        run.measuring = False
+        run.baseline_running = False
         controls.pause(run, failed.error, envelope.time)
     elif failed.cause == "error":
         run.author(slot).stage = "handed_in"
@@ -355,5 +369,5 @@ def _escalated(store: Store, run: Run, escalation: Escalation, envelope: Envelop
             yield Send(escalation.child, Stop())
             yield from authors.suspend(run, role, reason)
     for branch in run.branches.values():
-        if escalation.child == run.address("branch", branch.id) and branch.ticket:
+        if escalation.child == run.address("branch", branch.id) and branch.round_id:
             yield from rounds.crashed(run, branch, reason)

@@ -33,7 +33,7 @@ def archive(
         text=text,
         snapshot=snapshot,
         meeting=meeting,
-        message=run.cause,
+        message=run.envelope_id,
     )
     return Append(ARCHIVE, entry)
 
@@ -50,7 +50,7 @@ def frozen(
     """The work of `holder`: a branch, or the author `name`."""
     is_branch = isinstance(holder, Branch)
     return Snapshot(
-        id=snapshot_id(run.ticket()),
+        id=snapshot_id(run.new_id()),
         kind=kind,
         tree=holder.tree,
         context=holder.context,
@@ -58,7 +58,7 @@ def frozen(
         merged=merged,
         run=run.id,
         branch=name if is_branch else "",
-        version=holder.version if is_branch else run.latest.number,
+        version=holder.version if is_branch else run.latest_version.number,
         author=run.address("coder", name) if is_branch else run.address(name),
         time=run.now,
         reason=reason,
@@ -77,7 +77,7 @@ def node(
 ) -> Steps:
     """Freeze the work of `holder` as its newest node."""
     made = frozen(run, holder, name, kind, reason, *tags, merged=merged)
-    holder.snapshot = run.newest = made.id
+    holder.snapshot = run.newest_snapshot = made.id
     yield Put(SNAPSHOTS, made.id, made)
     yield archive(
         run, "snapshot", AREAS.get(name, "code"), made.author, reason, made.branch, made.id

@@ -19,7 +19,7 @@ from ...storage.files.user_folders import is_clutter, look
 from ...storage.partial import NotCheckedOut
 from ...storage.text import counted, path_text
 from ..board.records import PROJECTS, MainLine, Project
-from ..runs.outcome.merging import delivered
+from ..runs.outcome.merging import tree_to_deliver
 from ..runs.records import RUNS
 from ..settings.run import RunSettings
 from .requests import Deliver, Delivered
@@ -73,8 +73,8 @@ def _of_run(store: Store, txn: Txn, request: Deliver) -> Work:
         id=run.id,
         key=run.id,
         folder=run.settings.repo,
-        start=run.grounds.start,
-        tree=delivered(store, txn, run) if run.accepted else None,
+        start=run.test_inputs.start,
+        tree=tree_to_deliver(store, txn, run) if run.accepted else None,
         head=run.head,
         message=f"{run.title}\n\nFolkmoot run {run.id}, snapshot {run.accepted}.\n",
         step=f"meeting decide {run.meeting} accept" if run.meeting else f"status {run.id}",

@@ -141,7 +141,7 @@ def _starts(store: Store) -> dict[_Start, set[str]]:
         of_run: dict[str, set[str]] = {}
         for id, run in RUNS.items(txn):
             if not run.settings.origin:
-                start = _Start(run.settings.repo, run.head, run.grounds.start)
+                start = _Start(run.settings.repo, run.head, run.test_inputs.start)
                 of_run[id] = starts.setdefault(start, set())
         for _, snapshot in SNAPSHOTS.items(txn):
             if snapshot.run in of_run:

@@ -176,7 +176,7 @@ def many_disputes(w):
     """How many tests may be disputed, one after the other."""
     tests = [f"t{n}" for n in range(99)]
     failed = BranchTested("", False, 0, 99, "", "", "", tests)
-    branch = Branch(id="main", snapshot="", tree="", inherited=failed)
+    branch = Branch(id="main", snapshot="", tree="", last_result=failed)
     run = Run(cards={"coder": cards.shipped("coder")})
     assign = Assign(task="", ends=("a",), area="")
     while "dispute" in rounds.dressed(run, branch, assign).ends:

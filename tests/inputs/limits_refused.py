@@ -185,7 +185,7 @@ def many_questions(w):
     meeting = Meeting(id="m", run="", reason="", materials="", snapshot="", invited=[], opened=0)
     w.commit(Put(MEETINGS, "m", meeting))
     try:
-        return [*questions.ask(w.store, Run(questions=1000), Ask("m", "pm", "Why?"), None)]
+        return [*questions.ask(w.store, Run(question_count=1000), Ask("m", "pm", "Why?"), None)]
     finally:
         w.commit(Delete(MEETINGS, "m"))
 

@@ -70,7 +70,12 @@ def test_check_names_each_kind_of_damage_and_what_needs_it(fm, run):
             (key(chunk), b"rubbish", f"object {chunk}", "for docs/big"),
             (key(folder), None, f"object {folder}", "for docs"),
             (key(b1.context), None, f"object {b1.context}", "missing"),
-            (key(record.latest.requirement), None, f"object {record.latest.requirement}", ""),
+            (
+                key(record.latest_version.requirement),
+                None,
+                f"object {record.latest_version.requirement}",
+                "",
+            ),
             (key(stray), b"rubbish", f"object {stray}", "Nothing needs it"),
             (f"snapshot:{record.root}".encode(), None, f"snapshot {record.root}", "needed by"),
             (

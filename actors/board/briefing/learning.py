@@ -101,8 +101,8 @@ def _in_run(board: BoardTransaction, run: Run) -> Iterator[Found]:
     """A coder notes a finding when it forks or gives up. A meeting's notes are not for coders."""
     for branch in run.branches.values():
         origin = f"branch {branch.id} of run {run.id}"
-        if branch.finding:
-            yield Found("pitfall", branch.finding, origin, 0.4)
+        if branch.failure_note:
+            yield Found("pitfall", branch.failure_note, origin, 0.4)
         if branch.direction and branch.passes and branch.state == "merged":
             yield Found("best_practice", f"This repair passed: {branch.direction}", origin)
         elif branch.direction and branch.tested and not (branch.tested.ok or branch.stale):

@@ -6,7 +6,7 @@ from ...kernel import documents
 from ...kernel.envelope import Body
 from ...kernel.instructions import Cancel, Spawn, Start
 from ...runs.messages import Abort, AddSteer, Begin, Pause, Unpause
-from ...runs.outcome.merging import delivered
+from ...runs.outcome.merging import tree_to_deliver
 from ...runs.records import RUNS, WORKING, Run, run_id
 from ...settings.run import RunSettings
 from .. import mail
@@ -170,7 +170,7 @@ def _adopted(board: BoardTransaction, run: Run) -> Task | None:
     """A run that a person started, followed up or decided afresh gets a task too."""
     landed = board.get(LANDED, run.id)
     if run.state not in WORKING and not (
-        run.state == "suspended" and delivered(board.store, board.txn, run) != landed
+        run.state == "suspended" and tree_to_deliver(board.store, board.txn, run) != landed
     ):
         return None
     homes = (
@@ -178,14 +178,14 @@ def _adopted(board: BoardTransaction, run: Run) -> Task | None:
         for p in PROJECTS.values(board.txn)
         if p.path == run.settings.repo and p.state == "active"
     )
-    asked = clip(documents.load(board.store, run.latest.requirement, str), 19_000)
+    asked = clip(documents.load(board.store, run.latest_version.requirement, str), 19_000)
     title = run.title if landed is None else f"Follow-up: {run.title}"
     terms = TaskDefinition(title=title or "A run", description=asked, type=CODE)
     task = create.file_task(
         board, FileTask(definition=terms, project=next(homes, GENERAL)), run.by, running=True
     )
     task.run, task.run_state = run.id, "created"
-    task.base = task.tree = run.grounds.start if landed is None else landed
+    task.base = task.tree = run.test_inputs.start if landed is None else landed
     task.lesson_scope = run.settings.repo * (task.project == GENERAL)
     board.put(TASK_OF_RUN, run.id, task.id)
     if landed is None:
@@ -198,7 +198,7 @@ def _adopted(board: BoardTransaction, run: Run) -> Task | None:
 def _mirror(board: BoardTransaction, task: Task, run: Run) -> None:
     fresh, task.run_state = task.run_state != run.state, run.state
     if task.base is None:
-        task.base = task.tree = run.grounds.start
+        task.base = task.tree = run.test_inputs.start
     if run.state == "suspended":
         _accept(board, task, run)
         return
@@ -210,7 +210,7 @@ def _mirror(board: BoardTransaction, task: Task, run: Run) -> None:
         status, reason = "waiting_human", "Its run's meeting is open."
         if board.project(task.project).provisional and not task.pipeline:
             board.out.append(Start(f"survey/{task.id}", FindRecommendedBranch(run.id)))
-    elif run.state == "checkpoint" and (run.error or run.confirming):
+    elif run.state == "checkpoint" and (run.error or run.awaits_confirmation):
         status, reason = "waiting_human", run.error or "Its spec awaits confirmation."
     elif run.state == "checkpoint":
         status, reason = "paused", "Its run is paused."
@@ -234,7 +234,11 @@ def surveyed(board: BoardTransaction, task: Task, found: RecommendedBranch) -> N
 
 
 def _accept(board: BoardTransaction, task: Task, run: Run) -> None:
-    task.tree, task.run, task.accepted_run = delivered(board.store, board.txn, run), "", run.id
+    task.tree, task.run, task.accepted_run = (
+        tree_to_deliver(board.store, board.txn, run),
+        "",
+        run.id,
+    )
     board.put(TASK_OF_RUN, run.id, None)
     board.put(LANDED, run.id, task.tree)
     lifecycle.close_attempt(board, task, "accepted")

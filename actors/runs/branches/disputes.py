@@ -36,14 +36,14 @@ def advance(run: Run, store: Store) -> Steps:
     tester_is_free = run.tester.stage == "done" or run.kind == "docs"
     if not waiting or not tester_is_free or consults.out(run, "dispute"):
         return
-    run.hearing = waiting.test
+    run.test_in_dispute = waiting.test
     values = {
         "test": waiting.test,
         "criterion": str(waiting.criterion),
         "argument": waiting.relayed,
     }
     if _fails_by_itself(run, store, waiting):
-        listed = documents.load(store, run.grounds.spec, Spec).commands
+        listed = documents.load(store, run.test_inputs.spec, Spec).commands
         if any(PROMPT + check.command == waiting.test for check in listed):
             yield from _ask_the_pm(run, waiting, "amend-command", values)
         else:
@@ -58,7 +58,7 @@ def advance(run: Run, store: Store) -> Steps:
 
 def _fails_by_itself(run: Run, store: Store, dispute: Disputed) -> bool:
     """Whether it is of a command that fails without the blind tests too."""
-    told = run.branches[dispute.branch].inherited
+    told = run.branches[dispute.branch].last_result
     if not told or not dispute.test.startswith(PROMPT):
         return False
     failures = documents.load(store, told.verdict, Verdict).failures
@@ -67,18 +67,18 @@ def _fails_by_itself(run: Run, store: Store, dispute: Disputed) -> bool:
 
 def _is_the_repositorys(run: Run, store: Store, test: str) -> bool:
     """Whether `test` passed at the start, and the spec leaves it standing."""
-    baseline = documents.load(store, run.grounds.baseline, Baseline)
-    superseded = set(documents.load(store, run.grounds.spec, Spec).supersedes)
+    baseline = documents.load(store, run.test_inputs.baseline, Baseline)
+    superseded = set(documents.load(store, run.test_inputs.spec, Spec).supersedes)
     return any(is_within(t, [test]) and not is_within(t, superseded) for t in baseline.passed)
 
 
 def _ask_the_pm(run: Run, dispute: Disputed, step: str, values: dict[str, str]) -> Steps:
-    told = run.branches[dispute.branch].inherited
+    told = run.branches[dispute.branch].last_result
     assign = Assign(
         task=step,
         values=values | {"failing": "\n".join(told.failing if told else [dispute.test])},
         documents={"spec": run.spec_text},
-        tree=run.grounds.start,
+        tree=run.test_inputs.start,
         context=run.pm.context,
         ends=(Supersede.NAME, Uphold.NAME),
         area="spec",
@@ -89,7 +89,7 @@ def _ask_the_pm(run: Run, dispute: Disputed, step: str, values: dict[str, str]) 
 
 def pm_answered(store: Store, run: Run, _: Consult, answer: Supersede | Uphold | str) -> Steps:
     """`answer` is text if the pm gave none, and says why."""
-    if isinstance(answer, Supersede) and run.hearing.startswith(PROMPT):
+    if isinstance(answer, Supersede) and run.test_in_dispute.startswith(PROMPT):
         yield from _replace_command(run, store, answer)
     elif isinstance(answer, Supersede):
         yield from _supersede_tests(run, store, answer)
@@ -99,8 +99,8 @@ def pm_answered(store: Store, run: Run, _: Consult, answer: Supersede | Uphold |
 
 
 def _replace_command(run: Run, store: Store, answer: Supersede) -> Steps:
-    spec = documents.load(store, run.grounds.spec, Spec)
-    old = run.hearing.removeprefix(PROMPT)
+    spec = documents.load(store, run.test_inputs.spec, Spec)
+    old = run.test_in_dispute.removeprefix(PROMPT)
     new = answer.command.strip().removeprefix(PROMPT)
     checks = [replace(c, command=new) if c.command == old else c for c in spec.commands]
     spec = replace(spec, commands=[check for check in checks if check.command])
@@ -112,18 +112,18 @@ def _replace_command(run: Run, store: Store, answer: Supersede) -> Steps:
 
 
 def _supersede_tests(run: Run, store: Store, answer: Supersede) -> Steps:
-    spec = documents.load(store, run.grounds.spec, Spec)
-    baseline = documents.load(store, run.grounds.baseline, Baseline)
-    named, _ = specs.existing_tests([run.hearing, *answer.tests], baseline)
+    spec = documents.load(store, run.test_inputs.spec, Spec)
+    baseline = documents.load(store, run.test_inputs.baseline, Baseline)
+    named, _ = specs.existing_tests([run.test_in_dispute, *answer.tests], baseline)
     spec = replace(spec, supersedes=list(dict.fromkeys([*spec.supersedes, *named])))
     yield from _amend(run, store, spec, f"It also supersedes {', '.join(named)}. {answer.reason}")
     yield from _rule(run, "pm", "amended", answer.reason, answer.reason)
-    run.grounds = replace(run.grounds, suite="")
+    run.test_inputs = replace(run.test_inputs, suite="")
 
     # A strict tester has no file of the repository but those that hold superseded tests.
     paths = {file_of(test).encode() for test in named}
     lacking = [path for path in paths if not trees.lookup(store, run.tester.tree, path)]
-    files = {path: trees.lookup(store, run.grounds.start, path) for path in lacking}
+    files = {path: trees.lookup(store, run.test_inputs.start, path) for path in lacking}
     run.tester.tree = trees.update(store, run.tester.tree, files)
     yield from authors.assign(
         run, "tester", "revise-tests", {}, {"spec": run.spec_text}, renew=True
@@ -156,7 +156,7 @@ def _amend(run: Run, store: Store, spec: Spec, change: str) -> Steps:
         if holder.version == run.version:
             holder.version = version.number
     run.version = version.number
-    run.grounds = replace(run.grounds, spec=settled.spec)
+    run.test_inputs = replace(run.test_inputs, spec=settled.spec)
     yield Announce("spec.activated", "", {"version": version.number})
     yield archive(run, "spec", "spec", version.by, change, "", version.snapshot)
 
@@ -164,20 +164,20 @@ def _amend(run: Run, store: Store, spec: Spec, change: str) -> Steps:
 def upheld(run: Run, store: Store, reason: str) -> Steps:
     """The coder hears the tester's reason, with whatever it quotes of the tests taken out."""
     run.tester.stage = "done"
-    run.tester.tree = run.tester.settled
-    public = f"{run.hearing} {documents.load(store, run.spec_text, str)}"
-    screen = LeakFilter.over(store, load_suite(store, run.grounds.suite).files, public, ())
+    run.tester.tree = run.tester.checked_tree
+    public = f"{run.test_in_dispute} {documents.load(store, run.spec_text, str)}"
+    screen = LeakFilter.over(store, load_suite(store, run.test_inputs.suite).files, public, ())
     yield from _rule(run, "tester", "upheld", reason, screen.prose(reason))
 
 
 def suite_settled(run: Run, settled: SuiteReady, envelope: Envelope) -> Steps:
-    earlier, tester = run.grounds.suite, run.tester
-    run.grounds = replace(run.grounds, suite=settled.suite)
+    earlier, tester = run.test_inputs.suite, run.tester
+    run.test_inputs = replace(run.test_inputs, suite=settled.suite)
     run.suites.append(settled.suite)
-    run.tests = settled.suite
+    run.last_suite = settled.suite
     run.wants_new_cases = False
     tester.stage = "done"
-    tester.settled = tester.tree
+    tester.checked_tree = tester.tree
     if earlier == settled.suite:
         reason = "It handed in the same tests."
         yield from _rule(run, "tester", "upheld", reason, reason)
@@ -191,14 +191,14 @@ def suite_settled(run: Run, settled: SuiteReady, envelope: Envelope) -> Steps:
 
 def _test_outdated_branches(run: Run) -> None:
     for branch in (b for b in run.branches.values() if not b.stale):
-        outdated = bool(branch.tested and not branch.tested.is_under(run.grounds))
+        outdated = bool(branch.tested and not branch.tested.is_under(run.test_inputs))
         if outdated:
             branch.tested = None
         if branch.state == "suspended" and not branch.abandoned:
-            if outdated or branch.wants == "test":
-                rounds.test_again(branch, only=outdated or bool(branch.held))
-        elif outdated and branch.live and not branch.ticket and branch.wants == "fork":
-            branch.wants = "test"
+            if outdated or branch.next_round == "test":
+                rounds.test_again(branch, only=outdated or bool(branch.blocking_failure))
+        elif outdated and branch.live and not branch.round_id and branch.next_round == "fork":
+            branch.next_round = "test"
 
 
 def _rule(
@@ -209,8 +209,8 @@ def _rule(
     for_coder: str,
 ) -> Steps:
     """All who disputed the test in hand get the same answer."""
-    test = run.hearing
-    run.hearing = ""
+    test = run.test_in_dispute
+    run.test_in_dispute = ""
     noun = "command" if test.startswith(PROMPT) else "test"
     verb = "superseded" if outcome == "amended" else outcome
     for dispute in (d for d in run.disputes if d.outcome == "open" and d.test == test):

@@ -37,26 +37,31 @@ def send_to_work(
 ) -> None:
     """A coder with no context, or one that knows only an older spec, starts from the spec."""
     if branch.stale:
-        task, branch.tested, branch.inherited = "revise", None, None
-    documents = {"feedback": branch.inherited.feedback} if branch.inherited else {}
+        task, branch.tested, branch.last_result = "revise", None, None
+    documents = {"feedback": branch.last_result.feedback} if branch.last_result else {}
     if branch.stale or not branch.context or task == "build":
         task, documents = task if branch.context else "build", {"spec": run.spec_text}
-    branch.wants, branch.stuck, branch.stale, branch.version = "code", None, False, run.version
-    branch.assign = Assign(
+    branch.next_round, branch.failure, branch.stale, branch.version = (
+        "code",
+        None,
+        False,
+        run.version,
+    )
+    branch.next_assignment = Assign(
         task=task,
         documents=documents,
         values={"feedback": "", "prompt": "", **values},
         ends=(Submit.NAME,),
         area="code",
         renew=renew,
-        untouched=run.grounds.start if task == "build" else None,
+        untouched=run.test_inputs.start if task == "build" else None,
     )
 
 
 def dressed(run: Run, branch: Branch, assign: Assign) -> Assign:
     """The assignment as it goes out, with what may be disputed by then."""
-    told = branch.inherited
-    failing = told.failing if told and told.suite == run.grounds.suite else []
+    told = branch.last_result
+    failing = told.failing if told and told.suite == run.test_inputs.suite else []
     undecided = [test for test in failing if not _why_not_heard(run, branch, test)]
     dispute: tuple[str, ...] = ()
     if reports.Dispute.NAME in run.cards["coder"].tools and _refusals(run, branch) < MAX_REFUSALS:
@@ -109,81 +114,90 @@ def _disputed(run: Run, branch: Branch, dispute: Disputed) -> Steps:
 
 def start_line(run: Run, branch: Branch) -> None:
     """The first line of a version forks at its first failure. It repairs only if it cannot."""
-    branch.allowance = 1 if may_fork(run, branch) else 1 + rounds(run)
+    branch.round_limit = 1 if may_fork(run, branch) else 1 + rounds(run)
     send_to_work(run, branch, "build", renew=True)
 
 
 def revive(run: Run, branch: Branch, task: str, prompt: str, *, allow: bool = False) -> None:
     """With `allow`, it carries on at the step that a guardrail held."""
     branch.move("active")
-    branch.suspension, branch.abandoned, branch.rest = None, False, None
-    if allow and branch.last:
-        branch.wants = "fork" if Fork.NAME in branch.last.ends else "code"
-        branch.assign, branch.stuck = replace(branch.last, permit=True), None
+    branch.suspension, branch.abandoned, branch.suspension_to_restore = None, False, None
+    if allow and branch.last_assignment:
+        branch.next_round = "fork" if Fork.NAME in branch.last_assignment.ends else "code"
+        branch.next_assignment, branch.failure = replace(branch.last_assignment, permit=True), None
     else:
-        branch.lap, branch.allowance = 0, rounds(run)
+        branch.rounds_since_resume, branch.round_limit = 0, rounds(run)
         send_to_work(run, branch, task, renew=task == "resume", prompt=prompt)
 
 
 def test_again(branch: Branch, *, only: bool) -> None:
     """With `only`, it then goes back to the suspension that it had, unless its verdict turns."""
     branch.move("active")
-    branch.rest, branch.suspension, branch.wants = branch.suspension if only else None, None, "test"
+    branch.suspension_to_restore, branch.suspension, branch.next_round = (
+        branch.suspension if only else None,
+        None,
+        "test",
+    )
 
 
 def answered(run: Run, envelope: Envelope) -> Branch | None:
     """The branch whose round `envelope` answers, if it is still out."""
-    out = (branch for branch in run.branches.values() if branch.ticket)
-    return next((branch for branch in out if branch.ticket == envelope.answers), None)
+    out = (branch for branch in run.branches.values() if branch.round_id)
+    return next((branch for branch in out if branch.round_id == envelope.answers), None)
 
 
 def round_over(run: Run, done: RoundOver, envelope: Envelope) -> Steps:
     if not (branch := answered(run, envelope)):
         return
-    did, changed = branch.wants, done.tree != branch.tree
-    branch.ticket, branch.wants, branch.assign = "", "", None
+    did, changed = branch.next_round, done.tree != branch.tree
+    branch.round_id, branch.next_round, branch.next_assignment = "", "", None
     branch.tree, branch.context = done.tree, done.context
     if changed:
         branch.tested = None
     if stuck := done.stuck:
-        branch.stuck, branch.reason, branch.suggestion = stuck, stuck.reason, stuck.suggestion
+        branch.failure, branch.reason, branch.suggestion = stuck, stuck.reason, stuck.suggestion
         if stuck.gave_up:
-            branch.finding = stuck.reason
-        run.heed(stuck)
+            branch.failure_note = stuck.reason
+        run.note_guardrail_action(stuck)
     if done.directions and branch.tested:
         yield from _fork(run, branch, done)
         return
     if done.dispute:
         yield from _disputed(run, branch, done.dispute)
-        if not branch.inherited:  # It has handed nothing in yet, so there is nothing to test.
+        if not branch.last_result:  # It has handed nothing in yet, so there is nothing to test.
             send_to_work(run, branch, "build")
             return
     if not done.directions:
         branch.summary = done.said or branch.summary
-    tested = done.tested if done.tested and done.tested.is_under(run.grounds) else None
+    tested = done.tested if done.tested and done.tested.is_under(run.test_inputs) else None
     if tested:
         # Testing the same files again, after a dispute, costs no round.
-        counts = did == "code" or not branch.inherited or branch.inherited.tree != branch.tree
-        branch.tested = branch.inherited = tested
+        counts = did == "code" or not branch.last_result or branch.last_result.tree != branch.tree
+        branch.tested = branch.last_result = tested
         facts: Facts = {"passed": tested.passed, "failed": tested.failed}
         facts["verdict"] = "pass" if tested.ok else "fail"
         yield Announce("branch.tested", tested.summary(), facts, branch=branch.id)
-        branch.rounds, branch.lap = branch.rounds + counts, branch.lap + counts
+        branch.rounds, branch.rounds_since_resume = (
+            branch.rounds + counts,
+            branch.rounds_since_resume + counts,
+        )
     elif done.tested or not stuck or (changed and did == "code"):
-        if branch.held and (run.tester.busy or not run.testable):
-            yield from hold(run, branch, branch.held)  # People hear of it now, before any test.
-        branch.wants = "test"
+        if branch.blocking_failure and (run.tester.busy or not run.testable):
+            yield from hold(
+                run, branch, branch.blocking_failure
+            )  # People hear of it now, before any test.
+        branch.next_round = "test"
         return
     yield from _weigh(run, branch, tested_now=bool(tested))
 
 
 def _weigh(run: Run, branch: Branch, tested_now: bool) -> Steps:
-    rest, branch.rest, stuck = branch.rest, None, branch.stuck
-    if rest and (branch.held or (rest == "review") == branch.tests_pass):
+    rest, branch.suspension_to_restore, stuck = branch.suspension_to_restore, None, branch.failure
+    if rest and (branch.blocking_failure or (rest == "review") == branch.tests_pass):
         branch.move("suspended")
         branch.suspension = rest
-    elif branch.held:
-        yield from hold(run, branch, branch.held)
+    elif branch.blocking_failure:
+        yield from hold(run, branch, branch.blocking_failure)
     elif tested_now and branch.tested and branch.tests_pass:
         count = branch.tested.passed
         reason = f"{counted(count, 'test')} passed, and none failed."
@@ -200,14 +214,14 @@ def _weigh(run: Run, branch: Branch, tested_now: bool) -> Steps:
 
 
 def _go_on(run: Run, branch: Branch, feedback: str) -> Steps:
-    if branch.lap < branch.allowance:
+    if branch.rounds_since_resume < branch.round_limit:
         yield from put_on_side_chain(
             frozen(run, branch, branch.id, "side", "Before another repair.", "retry")
         )
         send_to_work(run, branch, "repair")
     elif may_fork(run, branch):
-        branch.wants = "fork"
-        branch.assign = Assign(
+        branch.next_round = "fork"
+        branch.next_assignment = Assign(
             task="propose",
             documents={"feedback": feedback},
             values={"width": str(width(run))},
@@ -225,14 +239,14 @@ def hold(run: Run, branch: Branch, stuck: AssignmentFailed) -> Steps:
 
 
 def give_up(run: Run, branch: Branch) -> Steps:
-    reason = f"Its tests still fail after {counted(branch.lap, 'round')}."
+    reason = f"Its tests still fail after {counted(branch.rounds_since_resume, 'round')}."
     yield from suspend(run, branch, "technical", reason, NEXT_STEP)
 
 
 def _fork(run: Run, parent: Branch, done: RoundOver) -> Steps:
     parent.move("suspended")
     parent.suspension, parent.reason, parent.suggestion = "fork", done.said, ""
-    parent.finding = done.said
+    parent.failure_note = done.said
     yield from node(run, parent, parent.id, done.said, kind="fork")
     names: list[str] = []
     for direction in done.directions:
@@ -258,8 +272,8 @@ def sprout(run: Run, name: str, origin: Branch, direction: str) -> Branch:
         snapshot=origin.snapshot,
         tree=origin.tree,
         context=origin.context,
-        inherited=origin.inherited,
-        allowance=rounds(run),
+        last_result=origin.last_result,
+        round_limit=rounds(run),
         version=origin.version,
         stale=origin.version != run.version,
     )
@@ -268,9 +282,14 @@ def sprout(run: Run, name: str, origin: Branch, direction: str) -> Branch:
 
 def suspend(run: Run, branch: Branch, kind: Suspension, reason: str, suggestion: str) -> Steps:
     branch.move("suspended")
-    branch.ticket, branch.wants, branch.assign, branch.rest = "", "", None, None
+    branch.round_id, branch.next_round, branch.next_assignment, branch.suspension_to_restore = (
+        "",
+        "",
+        None,
+        None,
+    )
     branch.suspension, branch.reason, branch.suggestion = kind, reason, suggestion
-    branch.unruled = kind in ("technical", "risk")
+    branch.needs_ruling = kind in ("technical", "risk")
     yield from node(run, branch, branch.id, reason, kind)
     why = SUSPENSION_WORDS[kind]
     yield notify_people(f"{branch.id} is suspended ({why}): {reason} {suggestion}".strip())

@@ -19,26 +19,32 @@ def schedule(run: Run) -> Steps:
     yield from _keep_pace(run)
     for branch in run.branches.values():
         due = branch.tests_pass and not (branch.live or branch.abandoned or branch.appraised)
-        if due and run.grounds.suite and run.settings.appraise and not branch.appraising:
+        if due and run.test_inputs.suite and run.settings.appraise and not branch.appraising:
             branch.appraising, branch.appraisal_of = True, branch.tested
-            request = RateTests(run.grounds, run.settings.tests.parallel, branch.tree)
+            request = RateTests(run.test_inputs, run.settings.tests.parallel, branch.tree)
             yield Start(f"appraise/{branch.id}", request)
 
 
 def _start_rounds(run: Run) -> Steps:
     """No branch starts a round while another is a round or a level behind."""
     while live := [branch for branch in run.branches.values() if branch.live]:
-        front = min((branch.depth, branch.lap) for branch in live)
-        waiting = (b for b in live if b.wants and not b.ticket and (b.depth, b.lap) == front)
+        front = min((branch.depth, branch.rounds_since_resume) for branch in live)
+        waiting = (
+            b
+            for b in live
+            if b.next_round and not b.round_id and (b.depth, b.rounds_since_resume) == front
+        )
         branch = next((b for b in waiting if not _awaits_the_tests(run, b)), None)
-        if not branch or sum(bool(b.ticket) for b in live) >= run.settings.limits.concurrency:
+        if not branch or sum(bool(b.round_id) for b in live) >= run.settings.limits.concurrency:
             return
-        if branch.wants == "test" and not run.testable:
+        if branch.next_round == "test" and not run.testable:
             reason = "There are no blind tests to run it against."
-            stuck = branch.held or AssignmentFailed(reason, "Resume the tester.", "", "")
+            stuck = branch.blocking_failure or AssignmentFailed(
+                reason, "Resume the tester.", "", ""
+            )
             yield from rounds.hold(run, branch, stuck)
-            branch.wants, branch.unruled = "test", False
-        elif branch.wants == "fork" and any(
+            branch.next_round, branch.needs_ruling = "test", False
+        elif branch.next_round == "fork" and any(
             b.passes and not b.abandoned for b in run.branches.values()
         ):
             yield from rounds.give_up(run, branch)
@@ -50,16 +56,16 @@ def _awaits_the_tests(run: Run, branch: Branch) -> bool:
     """Whether they are being written or revised, or its own dispute of one is being heard."""
     if any(d.outcome == "open" and d.branch == branch.id for d in run.disputes):
         return run.tester.busy or consults.out(run, "dispute")
-    return branch.wants == "test" and run.tester.busy
+    return branch.next_round == "test" and run.tester.busy
 
 
 def _start_round(run: Run, branch: Branch) -> Steps:
     exam = assign = None
-    if branch.wants != "fork" and run.testable and not run.tester.busy:
-        last = branch.inherited.verdict if branch.inherited else ""
-        exam = CheckBranch(run.grounds, run.settings.tests.parallel, branch.tree, last)
-    if branch.wants != "test" and branch.assign:
-        assign = branch.last = rounds.dressed(run, branch, branch.assign)
+    if branch.next_round != "fork" and run.testable and not run.tester.busy:
+        last = branch.last_result.verdict if branch.last_result else ""
+        exam = CheckBranch(run.test_inputs, run.settings.tests.parallel, branch.tree, last)
+    if branch.next_round != "test" and branch.next_assignment:
+        assign = branch.last_assignment = rounds.dressed(run, branch, branch.next_assignment)
         assign = replace(assign, paced=run.settings.limits.round == "call")
     work = Round(
         coder=run.cards["coder"],
@@ -67,28 +73,32 @@ def _start_round(run: Run, branch: Branch) -> Steps:
         context=branch.context,
         assign=assign,
         exam=exam,
-        grounds=run.grounds,
+        grounds=run.test_inputs,
     )
     branch.move("active")
-    branch.ticket, branch.calls, branch.gate = run.ticket(), 0, ""
+    branch.round_id, branch.calls_this_round, branch.next_call_request_id = run.new_id(), 0, ""
     address = run.address("branch", branch.id)
     yield Spawn(address, actor.BEHAVIOUR, run.cards["branch"], branch=branch.id)
-    yield Send(address, work, id=branch.ticket)
+    yield Send(address, work, id=branch.round_id)
 
 
 def turned(run: Run, turn: RequestNextCall, envelope: Envelope) -> Steps:
-    if (branch := run.branches.get(envelope.branch)) and branch.ticket:
-        branch.calls, branch.gate = turn.calls, envelope.id
+    if (branch := run.branches.get(envelope.branch)) and branch.round_id:
+        branch.calls_this_round, branch.next_call_request_id = turn.calls, envelope.id
     yield from ()
 
 
 def _keep_pace(run: Run) -> Steps:
     """Where a round is one model call, no coder gets a call ahead of a sibling."""
-    coding = [b for b in run.branches.values() if b.ticket and b.wants != "test"]
+    coding = [b for b in run.branches.values() if b.round_id and b.next_round != "test"]
     for branch in coding:
-        if branch.gate and branch.calls <= min(sibling.calls for sibling in coding):
-            yield Send(run.address("coder", branch.id), Understood(), answers=branch.gate)
-            branch.gate = ""
+        if branch.next_call_request_id and branch.calls_this_round <= min(
+            sibling.calls_this_round for sibling in coding
+        ):
+            yield Send(
+                run.address("coder", branch.id), Understood(), answers=branch.next_call_request_id
+            )
+            branch.next_call_request_id = ""
 
 
 def appraised(run: Run, result: Appraised, envelope: Envelope) -> Steps:

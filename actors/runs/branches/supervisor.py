@@ -18,7 +18,7 @@ POWERS = {"resume": "technical", "allow": "risk", "abandon": "life"}
 def _consult(run: Run, role: str, name: str, assign: Assign, about: Consult) -> Steps:
     asker = run.cards[role]
     card = replace(run.cards["supervisor"], reads=asker.reads)
-    tree = run.grounds.start if asker.may_read("start") else trees.EMPTY
+    tree = run.test_inputs.start if asker.may_read("start") else trees.EMPTY
     yield from consults.consult(run, card, name, replace(assign, tree=tree), about)
 
 
@@ -41,10 +41,10 @@ def blocked(run: Run, block: NeedsAdvice, envelope: Envelope) -> Steps:
 
 def advised(run: Run, about: Consult, said: Advise | str) -> Steps:
     text = "" if isinstance(said, str) else f"{said.answer}\nSources: {'; '.join(said.sources)}"
-    yield Send(about.asker, Advised(text), answers=about.asked)
+    yield Send(about.asker, Advised(text), answers=about.request_id)
     if text:  # Filed where the asker's side can find it again, and the other side cannot.
-        area = {"tester": "tests", "pm": "spec"}.get(about.about, "feedback")
-        branch = about.about if about.about in run.branches else ""
+        area = {"tester": "tests", "pm": "spec"}.get(about.subject, "feedback")
+        branch = about.subject if about.subject in run.branches else ""
         yield archive(run, "advice", area, about.address, f"{about.text}\n{text}", branch)
 
 
@@ -80,10 +80,12 @@ def _choices(run: Run, branch: Branch) -> list[str]:
 
 def advance(run: Run) -> Steps:
     """A branch that has just stopped goes to the supervisor first, if that has a power over it."""
-    for branch in (branch for branch in run.branches.values() if branch.unruled):
-        branch.unruled = False
-        if branch.rulings < run.settings.suspension.tries and (choices := _choices(run, branch)):
-            branch.rulings += 1
+    for branch in (branch for branch in run.branches.values() if branch.needs_ruling):
+        branch.needs_ruling = False
+        if branch.ruling_count < run.settings.suspension.tries and (
+            choices := _choices(run, branch)
+        ):
+            branch.ruling_count += 1
             tested = {"feedback": branch.tested.feedback} if branch.tested else {}
             values = {"reason": branch.reason, "choices": ", ".join(choices), "feedback": ""}
             assign = Assign(
@@ -100,7 +102,7 @@ def advance(run: Run) -> Steps:
 
 def ruled(run: Run, about: Consult, said: Ruling | str) -> Steps:
     """The power is checked now, since a person may have taken it back."""
-    branch = run.branches[about.about]
+    branch = run.branches[about.subject]
     if isinstance(said, str) or said.decision == "leave" or branch.snapshot != about.text:
         return
     if said.decision not in _choices(run, branch):

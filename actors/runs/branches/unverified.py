@@ -24,7 +24,7 @@ def review(run: Run, store: Store, branch: Branch) -> Steps:
     branch.review_of = tested
     branch.opinions = []
     yield from consults.dismiss(run, "review", about=branch.id)
-    changes = list(trees.diff(store, run.grounds.start, branch.tree))
+    changes = list(trees.diff(store, run.test_inputs.start, branch.tree))
     assign = Assign(
         task="review-criteria",
         documents={"spec": run.spec_text},
@@ -37,14 +37,14 @@ def review(run: Run, store: Store, branch: Branch) -> Steps:
         ends=(ReviewCriteria.NAME,),
         area="evidence",
     )
-    branch.reviews += 1
-    name = f"{branch.id}-review-{branch.reviews}"
+    branch.review_count += 1
+    name = f"{branch.id}-review-{branch.review_count}"
     yield from consults.consult(run, run.cards["pm"], name, assign, Consult("review", branch.id))
 
 
 def reviewed(run: Run, about: Consult, answer: ReviewCriteria | str) -> Steps:
     """`answer` is text if there is no review, and says why."""
-    branch = run.branches[about.about]
+    branch = run.branches[about.subject]
     tested = branch.tested
     if not tested or branch.review_of != tested:
         return
@@ -59,7 +59,7 @@ def reviewed(run: Run, about: Consult, answer: ReviewCriteria | str) -> Steps:
     yield notify_people(f"{branch.id}, in a model's opinion:\n{text}")
     yield archive(run, "explanation", "evidence", about.address, text, branch.id)
     failed = [opinion for opinion in branch.opinions if opinion.status == "failed"]
-    if failed and branch.reviews <= MAX_REPAIRS and branch.suspension == "review":
+    if failed and branch.review_count <= MAX_REPAIRS and branch.suspension == "review":
         lines = [f"A review finds criterion {o.criterion} not met: {o.reason}" for o in failed]
         branch.news = "\n".join(lines)
         rounds.revive(run, branch, "repair", "")
@@ -73,8 +73,8 @@ def ask_for_new_cases(run: Run) -> Steps:
     numbers: set[int] = set()
     tests: set[str] = set()
     for branch in current:
-        if branch.tested and branch.tested.copied and branch.challenged != branch.tree:
-            branch.challenged = branch.tree
+        if branch.tested and branch.tested.copied and branch.challenged_tree != branch.tree:
+            branch.challenged_tree = branch.tree
             numbers.update(branch.tested.copied)
             tests.update(branch.tested.copied_from)
     if not numbers:

@@ -33,11 +33,11 @@ def accept(store: Store, run: Run, source: Branch, decision: Decide, asked: str)
         raise Refusal(f"--test-change goes with accepting into {MAIN}.")
     if into.live:
         raise Refusal(f"{into.id} is still at work.", "Accept when it has stopped.")
-    run.accepting = Acceptance(asked, source.id, into.id, decision.test_changes)
+    run.pending_acceptance = Acceptance(asked, source.id, into.id, decision.test_changes)
     # What a person accepted before is no work to keep: accepting another reverses that decision.
     reverses = into.id == MAIN and into.snapshot == run.accepted and not into.stale
     merge = Merge(
-        inputs=run.grounds,
+        inputs=run.test_inputs,
         parallel=run.settings.tests.parallel,
         ours=into.snapshot,
         theirs=source.snapshot,
@@ -50,8 +50,8 @@ def accept(store: Store, run: Run, source: Branch, decision: Decide, asked: str)
 
 
 def merged(store: Store, run: Run, result: Merged, envelope: Envelope) -> Steps:
-    assert run.accepting is not None
-    acceptance = run.accepting
+    assert run.pending_acceptance is not None
+    acceptance = run.pending_acceptance
     source, into = run.branches[acceptance.source], run.branches[acceptance.into]
     if result.tested and not result.tested.ok and source.tests_pass:
         if result.tree == source.tree:
@@ -65,10 +65,10 @@ def merged(store: Store, run: Run, result: Merged, envelope: Envelope) -> Steps:
     if source.live or into.live:
         yield from not_merged(run, "The tests changed meanwhile, so they are being run again.")
         return
-    run.accepting = None
+    run.pending_acceptance = None
     same_files = result.tree == source.tree
     reviewed = same_files and source.review_of == source.tested
-    into.tested = into.inherited = result.tested or (source.tested if same_files else None)
+    into.tested = into.last_result = result.tested or (source.tested if same_files else None)
     into.opinions = source.opinions
     into.review_of = into.tested if reviewed else None
     if source is not into:
@@ -81,21 +81,21 @@ def _take_over(run: Run, source: Branch, into: Branch, tree: str) -> Steps:
     into.move("suspended")
     into.tree, into.context, into.summary = tree, source.context, source.summary
     into.version, into.stale = source.version, False
-    into.explanation, into.explained = source.explanation, into.tree
-    into.appraisal, into.appraisal_of, into.stuck = source.appraisal, source.appraisal_of, None
+    into.explanation, into.explained_tree = source.explanation, into.tree
+    into.appraisal, into.appraisal_of, into.failure = source.appraisal, source.appraisal_of, None
     into.suspension = "review" if into.tests_pass else "technical"
     into.reason, into.suggestion = f"Merged from {source.id}.", ""
     yield from node(run, into, into.id, into.reason, into.suspension, merged=source.snapshot)
 
 
 def not_merged(run: Run, why: str) -> Steps:
-    assert run.accepting is not None
-    asked, run.accepting = run.accepting.asked, None
+    assert run.pending_acceptance is not None
+    asked, run.pending_acceptance = run.pending_acceptance.request_id, None
     yield Send("@chair", Refused(why), answers=asked)
 
 
 def _accepted(store: Store, run: Run, acceptance: Acceptance, delivered: str) -> Steps:
-    asked = acceptance.asked
+    asked = acceptance.request_id
     source, into = run.branches[acceptance.source], run.branches[acceptance.into]
     source.abandoned = into.abandoned = False
     if into.id != MAIN:  # The materials have changed, so a new meeting follows.
@@ -103,7 +103,7 @@ def _accepted(store: Store, run: Run, acceptance: Acceptance, delivered: str) ->
         yield from decided(run, asked, source.id, said, "executing")
         return
     yield from controls.halt(run, store, f"The meeting accepted {source.id}.")
-    run.accepted, run.accepted_suite = into.snapshot, run.grounds.suite
+    run.accepted, run.accepted_suite = into.snapshot, run.test_inputs.suite
     run.accepted_version = into.version
     run.accepted_tree = delivered
     outcome = f"{source.id} is accepted{CAVEATS[into.verdict]}."

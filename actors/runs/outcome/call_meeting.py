@@ -17,19 +17,21 @@ from . import scratch
 
 def convene(run: Run, store: Store, reason: str, *, waits: bool = True) -> Steps:
     """Unless the run `waits` for it, the materials are frozen while the work goes on."""
-    id = run.called = snapshot_id(run.ticket())[:10]
-    run.convening = waits
-    run.frozen = {b.id: b.snapshot for b in run.branches.values() if not b.live}
+    id = run.called_meeting = snapshot_id(run.new_id())[:10]
+    run.awaits_meeting = waits
+    run.meeting_snapshots = {b.id: b.snapshot for b in run.branches.values() if not b.live}
     invited = [run.by, *(run.address(r) for r in AUTHORS if run.author(r).context)]
     invited += [run.address("coder", b.id) for b in run.branches.values() if b.context]
-    call = Convene(id, reason, invited, run.settings.limits.remind_after, run.newest or run.root)
+    call = Convene(
+        id, reason, invited, run.settings.limits.remind_after, run.newest_snapshot or run.root
+    )
     yield from (Cancel(f"overdue/{name}") for name in run.branches if waits)
     yield from scratch.carry_over(store, run, id)
     yield Send("@chair", call, documents.publish(store, run.id, "evidence", run))
 
 
 def why(run: Run) -> str:
-    if run.latest.state == "suspended":
+    if run.latest_version.state == "suspended":
         return "the spec is suspended."
     role = "pm" if run.state == "planning" else "tester"
     if run.author(role).stage == "stuck":
@@ -45,26 +47,26 @@ def why(run: Run) -> str:
 def opened(run: Run, opened: Opened, envelope: Envelope) -> Steps:
     run.meeting = opened.meeting
     run.meetings.append(opened.meeting)
-    if run.convening and opened.meeting == run.called:
+    if run.awaits_meeting and opened.meeting == run.called_meeting:
         run.move("meeting")
-        run.convening = False
+        run.awaits_meeting = False
     yield from ()
 
 
 def called(store: Store, run: Run, call: CallMeeting, envelope: Envelope) -> Steps:
     """Calling one again, while the work goes on, freezes the materials afresh."""
-    if run.accepting:
+    if run.pending_acceptance:
         raise Refusal("A merge is under way.", "Try again in a moment.")
     if call.spec:
-        if not run.latest.spec or run.latest.step == "writing":
+        if not run.latest_version.spec or run.latest_version.step == "writing":
             raise Refusal("The pm is still writing the spec.", "Steer it, or pause the run.")
         controls.pause(run, "")
         yield from consults.dismiss(run, "examples", "align")
         yield from versions.suspend(run, f"{envelope.sender} suspended it.")
     going = run.state in (*WORKING, "checkpoint")
-    if not run.convening and (run.state != "meeting" or call.spec):
+    if not run.awaits_meeting and (run.state != "meeting" or call.spec):
         yield from convene(run, store, f"{envelope.sender} called it.", waits=not going)
-    yield answer(envelope, Opened(run.called))
+    yield answer(envelope, Opened(run.called_meeting))
 
 
 def decided(run: Run, asked: str, target: str, outcome: str, state: RunState | None) -> Steps:

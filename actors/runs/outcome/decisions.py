@@ -38,7 +38,11 @@ def adjourn(run: Run, why: str) -> Steps:
 
 
 def decide(store: Store, run: Run, decision: Decide, envelope: Envelope) -> Steps:
-    if decision.meeting != run.meeting or run.meeting != run.called or run.accepting:
+    if (
+        decision.meeting != run.meeting
+        or run.meeting != run.called_meeting
+        or run.pending_acceptance
+    ):
         raise Refusal(f"Meeting {decision.meeting} takes no decision now.")
     yield from _Deciding(store, run, decision, envelope).carry_out()
 
@@ -66,7 +70,7 @@ class _Deciding:
             self._needs("run", "The strategy concerns the whole run")
             run.strategy = replace(run.strategy, **changes)
             run.settings = run.strategy.applied(run.settings)
-        target = decision.target or SPEC * (run.latest.state == "suspended")
+        target = decision.target or SPEC * (run.latest_version.state == "suspended")
         stuck = [role for role in AUTHORS if run.author(role).stage == "stuck"]
         if decision.allow and not target:
             target = self._only_held()
@@ -140,10 +144,12 @@ class _Deciding:
     def _new_version(self, change: str, source: str = "") -> Steps:
         run = self.run
         yield from versions.open_version(run, self.store, self.decision.by, change, source)
-        yield from self._done(SPEC, f"The pm writes version {run.latest.number}.", run.state)
+        yield from self._done(
+            SPEC, f"The pm writes version {run.latest_version.number}.", run.state
+        )
 
     def _on_spec(self) -> Steps:
-        run, verb, version = self.run, self.decision.verb, self.run.latest
+        run, verb, version = self.run, self.decision.verb, self.run.latest_version
         self._needs(SPEC, "That is a decision on the spec")
         if version.state != "suspended":
             raise Refusal("The spec is not suspended.", "Use adjust-requirement to change it.")
@@ -184,22 +190,24 @@ class _Deciding:
 
     def _settled(self) -> None:
         run = self.run
-        if run.latest.state == "active":
+        if run.latest_version.state == "active":
             return
         hint = "Use adjust-requirement to take it up again, or to go back."
-        if run.latest.state == "suspended":
+        if run.latest_version.state == "suspended":
             hint = "Decide on it first, with --target spec."
         elif run.pm.stage == "stuck":
             hint = "Resume the pm first."
         elif run.state == "checkpoint":
             hint = f"Let it go on first: folkmoot resume {run.id}"
-        raise Refusal(f"Version {run.latest.number} of the spec is not settled.", hint)
+        raise Refusal(f"Version {run.latest_version.number} of the spec is not settled.", hint)
 
     def _targets(self) -> str:
         run = self.run
         stuck = [role for role in AUTHORS if run.author(role).stage == "stuck"]
         names = [*run.branches] * bool(run.version) + stuck
-        return f"The targets: {', '.join(names + [SPEC] * (run.latest.state == 'suspended'))}."
+        return (
+            f"The targets: {', '.join(names + [SPEC] * (run.latest_version.state == 'suspended'))}."
+        )
 
     def _branch(self, likely: Callable[[Branch], bool], *, moving: bool = False) -> Branch:
         """The one that was named, or else the only likely one. It must be as the meeting saw it."""
@@ -212,7 +220,7 @@ class _Deciding:
         if len(found) != 1:
             raise Refusal(f"Say which branch to {verb}, with --target.", self._targets())
         branch = found[0]
-        if not moving and (branch.live or run.frozen.get(branch.id) != branch.snapshot):
+        if not moving and (branch.live or run.meeting_snapshots.get(branch.id) != branch.snapshot):
             raise Refusal(
                 f"{branch.id} is at work, or has moved on from this meeting's materials.",
                 f"Steer it or, once it has stopped: folkmoot meeting open {run.id}",
@@ -247,7 +255,7 @@ class _Deciding:
         if not self.decision.edits:
             return ""
         self._needs("edits", "That writes into a coder's workspace")
-        if copied.live or self.run.frozen.get(copied.id) != into.snapshot:
+        if copied.live or self.run.meeting_snapshots.get(copied.id) != into.snapshot:
             raise Refusal(f"The scratch copy is of {copied.id} as this meeting froze it.")
         changes = scratch.edits(self.store, self.decision.meeting, self.run, copied.id)
         if not changes:
@@ -273,9 +281,9 @@ class _Deciding:
             source = run.branches[origin.branch or MAIN]
         self._settled()
         if origin:
-            told = source.inherited if source.inherited and source.tree == origin.tree else None
+            told = source.last_result if source.last_result and source.tree == origin.tree else None
             place = {"snapshot": origin.id, "tree": origin.tree, "context": origin.context}
-            source = replace(source, **place, inherited=told, version=origin.version)
+            source = replace(source, **place, last_result=told, version=origin.version)
         branch = rounds.sprout(run, rounds.free_name(run, "f"), source, prompt)
         prompt += self._write_edits(run.branches[source.id], branch)
         rounds.send_to_work(run, branch, "resume", prompt=prompt)

@@ -70,7 +70,7 @@ def _merged_tree(store: Store, request: Merge) -> tuple[str, bool]:
     return tree, tree != theirs.tree
 
 
-def delivered(store: Store, txn: Txn, run: Run) -> str:
+def tree_to_deliver(store: Store, txn: Txn, run: Run) -> str:
     """The accepted files, with their blind tests."""
     if run.accepted_tree:
         return run.accepted_tree

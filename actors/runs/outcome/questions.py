@@ -28,11 +28,15 @@ MAX_KEPT = 3000  # Of an answer to an agent, which the run's own record holds.
 
 
 def explain(run: Run, store: Store, branch: Branch) -> Steps:
-    if not run.settings.meetings.explain or branch.explained == branch.tree or not branch.context:
+    if (
+        not run.settings.meetings.explain
+        or branch.explained_tree == branch.tree
+        or not branch.context
+    ):
         return
-    branch.explained, branch.explanation = branch.tree, ""
+    branch.explained_tree, branch.explanation = branch.tree, ""
     yield from consults.dismiss(run, "explain", about=branch.id)
-    changes = trees.diff(store, run.grounds.start, branch.tree)
+    changes = trees.diff(store, run.test_inputs.start, branch.tree)
     profile = runner_profiles.of(run.settings.tests)
     paths = (
         path_text(c.path) for c in changes if trees.leaf(c.new) and not profile.is_test(c.path)
@@ -54,22 +58,22 @@ def explain(run: Run, store: Store, branch: Branch) -> Steps:
 def explained(run: Run, about: Consult, said: Explain | str) -> Steps:
     if isinstance(said, Explain):
         text = "\n".join(f"{m.path}: {m.duty} {m.evidence}" for m in said.modules)
-        yield archive(run, "explanation", "evidence", about.address, text, about.about)
-        yield Announce("branch.explained", "", branch=about.about)
+        yield archive(run, "explanation", "evidence", about.address, text, about.subject)
+        yield Announce("branch.explained_tree", "", branch=about.subject)
 
 
 def prepare(run: Run, store: Store) -> Steps:
     """Before a meeting, the furthest branch is explained and asked about, once for its work."""
-    branch = run.furthest(run.version)
+    branch = run.furthest_branch(run.version)
     if not branch or not branch.tested or run.holding:
         return
     yield from explain(run, store, branch)
-    if (work := f"{branch.tree} {run.grounds.suite}") == run.inquired:
+    if (work := f"{branch.tree} {run.test_inputs.suite}") == run.questioned_work:
         return
-    run.inquired, run.exchanges = work, []
+    run.questioned_work, run.exchanges = work, []
     if not run.settings.meetings.questions:
         return
-    suite = load_suite(store, run.grounds.suite)
+    suite = load_suite(store, run.test_inputs.suite)
     if suite.questions:
         screen = LeakFilter.over(store, suite.files, documents.load(store, run.spec_text, str), ())
         for text in suite.questions:
@@ -83,7 +87,7 @@ def prepare(run: Run, store: Store) -> Steps:
 def raised(run: Run, about: Consult, said: RaiseQuestions | str) -> Steps:
     """The supervisor has seen neither code nor tests, so its words can go to anyone."""
     for query in said.questions if isinstance(said, RaiseQuestions) else ():
-        name = about.about if query.to == "coder" else query.to
+        name = about.subject if query.to == "coder" else query.to
         holder = run.branches[name] if query.to == "coder" else run.author(name)
         if holder.context:
             asked = Consult("question", name, run.address("supervisor"), text=query.text)
@@ -95,7 +99,7 @@ def ask(store: Store, run: Run, question: Ask, envelope: Envelope) -> Steps:
         meeting = MEETINGS.get(txn, question.meeting)
     if not meeting or meeting.run != run.id:
         raise Refusal(f"This run has no meeting {question.meeting[:40]}.")
-    if run.questions >= MAX_QUESTIONS:
+    if run.question_count >= MAX_QUESTIONS:
         raise Refusal(f"A run takes at most {MAX_QUESTIONS} questions.")
     then = documents.load(store, meeting.materials, Run)
     holders = {"pm": then.pm, "tester": then.tester, **then.branches}
@@ -112,7 +116,7 @@ def ask(store: Store, run: Run, question: Ask, envelope: Envelope) -> Steps:
 
 def _put(run: Run, holder: Author | Branch, about: Consult, text: str) -> Steps:
     """A copy answers, from its own frozen files and context, and hears no other exchange."""
-    run.questions += 1
+    run.question_count += 1
     assign = Assign(
         task="question",
         values={"question": text},
@@ -122,8 +126,8 @@ def _put(run: Run, holder: Author | Branch, about: Consult, text: str) -> Steps:
         area="evidence",
         at_once=bool(about.meeting),
     )
-    card = run.cards["coder" if isinstance(holder, Branch) else about.about]
-    yield from consults.consult(run, card, f"ask-{run.questions}", assign, about)
+    card = run.cards["coder" if isinstance(holder, Branch) else about.subject]
+    yield from consults.consult(run, card, f"ask-{run.question_count}", assign, about)
 
 
 def replied(run: Run, about: Consult, said: Reply | str) -> Steps:
@@ -132,20 +136,20 @@ def replied(run: Run, about: Consult, said: Reply | str) -> Steps:
     if not about.meeting:
         asker = about.asker.partition("/")[0]
         run.exchanges.append(
-            Exchange(asker, about.about, run.now, about.text, clip(answer, MAX_KEPT))
+            Exchange(asker, about.subject, run.now, about.text, clip(answer, MAX_KEPT))
         )
     elif answer:
-        exchange = Exchange(about.asker, about.about, run.now, about.text, answer)
+        exchange = Exchange(about.asker, about.subject, run.now, about.text, answer)
         run.serial += 1
         yield Put(QUESTIONS, f"{about.meeting}|{numbered(run.serial)}", exchange)
-        yield Send(about.asker, exchange, answers=about.asked)
+        yield Send(about.asker, exchange, answers=about.request_id)
     else:
-        refusal = Refused(f"{about.about} did not answer. {said}")
-        yield Send(about.asker, refusal, answers=about.asked)
+        refusal = Refused(f"{about.subject} did not answer. {said}")
+        yield Send(about.asker, refusal, answers=about.request_id)
     if answer:
         facts = {"meeting": about.meeting}
-        yield Announce("meeting.asked", f"{about.asker} asked {about.about}.", {**facts})
-        branch = about.about if about.about in run.branches else ""
+        yield Announce("meeting.asked", f"{about.asker} asked {about.subject}.", {**facts})
+        branch = about.subject if about.subject in run.branches else ""
         text = f"{about.text}\n{answer}"
         yield archive(run, "question", "evidence", about.asker, text, branch, meeting=about.meeting)
 

@@ -21,7 +21,7 @@ def trees_of(store: Store, meeting: str, run: Run, branch: str) -> tuple[str, st
     """As it was frozen, and as it is now."""
     if branch not in run.branches:
         raise Error(f"There is no branch {branch!r}.", f"Name one of: {', '.join(run.branches)}.")
-    suite = load_suite(store, run.tests)
+    suite = load_suite(store, run.last_suite)
     frozen = layout.with_tests(store, run.branches[branch].tree, suite.files)
     with store.read() as txn:
         edited = SCRATCH.get(txn, f"{meeting}|{branch}")
@@ -36,7 +36,7 @@ def all_edits(store: Store, meeting: str, run: Run, branch: str) -> list[Change]
 
 def edits(store: Store, meeting: str, run: Run, branch: str) -> list[Change]:
     """Those that a coder may see: no blind test's file, and no copy of one."""
-    files = load_suite(store, run.tests).files
+    files = load_suite(store, run.last_suite).files
     blind, copies = {c.path for c in files}, {c.new.ref for c in files if c.new and c.new.size}
     return [
         change

@@ -31,23 +31,30 @@ def open_version(run: Run, store: Store, by: str, change: str, source: str = "")
     if len(run.versions) >= MAX_VERSIONS:
         raise Refusal(f"A run has at most {MAX_VERSIONS} versions.", "Start a new run.")
     whole = unread = change
-    if run.versions and run.latest.step == "new":  # The pm never heard that, held or not.
-        unread = f"{documents.load(store, run.latest.change, str)}\n\n{change}".strip()
+    if run.versions and run.latest_version.step == "new":  # The pm never heard that, held or not.
+        unread = f"{documents.load(store, run.latest_version.change, str)}\n\n{change}".strip()
     trip = guardrails.admit_task(run.settings.guardrails, unread)
     if run.versions:
         yield from controls.halt(run, store, CHANGED)
-        whole = documents.load(store, run.latest.requirement, str)
+        whole = documents.load(store, run.latest_version.requirement, str)
         whole += f"\n\nLater: {change}" if change else ""
-        if run.latest.number != run.version:
-            run.latest.state = "superseded"
+        if run.latest_version.number != run.version:
+            run.latest_version.state = "superseded"
         run.pm.stage = "idle"
         run.move("planning")
     whole, added = (documents.publish(store, run.id, "requirement", t) for t in (whole, unread))
     number = len(run.versions) + 1
     run.versions.append(
-        Version(number=number, by=by, time=run.now, requirement=whole, change=added, source=source)
+        Version(
+            number=number,
+            by=by,
+            time=run.now,
+            requirement=whole,
+            change=added,
+            source_branch=source,
+        )
     )
-    run.error, run.confirming = "", False
+    run.error, run.awaits_confirmation = "", False
     yield Announce("spec.drafted", headline(change), {"version": number})
     if trip:
         yield trip.announced()
@@ -55,7 +62,7 @@ def open_version(run: Run, store: Store, by: str, change: str, source: str = "")
 
 
 def advance(run: Run) -> Steps:
-    draft = run.latest
+    draft = run.latest_version
     if draft.state != "draft":
         return
     if draft.step == "new":
@@ -69,13 +76,13 @@ def advance(run: Run) -> Steps:
         draft.step in ("written", "aligned") and run.settings.confirm and run.settings.spec.confirm
     ):
         controls.pause(run, "")
-        run.confirming = True
+        run.awaits_confirmation = True
     elif draft.step in ("written", "aligned", "confirmed"):
         yield from activate(run)
 
 
 def settled(run: Run, spec: SpecReady, envelope: Envelope) -> Steps:
-    draft, run.pm.stage = run.latest, "done"
+    draft, run.pm.stage = run.latest_version, "done"
     draft.step, draft.spec = "written", spec
     asked = spec.examples or [example.question for example in draft.examples]
     draft.examples = [Expectation(question) for question in asked]
@@ -87,7 +94,7 @@ def settled(run: Run, spec: SpecReady, envelope: Envelope) -> Steps:
 
 def rewrite(run: Run, task: str, values: dict[str, str]) -> Steps:
     """The same draft goes back to the pm."""
-    run.latest.step = "writing"
+    run.latest_version.step = "writing"
     yield from authors.assign(run, "pm", task, values, renew=True)
 
 
@@ -111,12 +118,12 @@ def exemplified(run: Run, about: Consult, said: Examples | str) -> Steps:
     if isinstance(said, str):
         yield from _unaligned(run, "the pm gave no examples.")
     else:
-        run.latest.examples = [Expectation(question) for question in said.examples]
-        yield from _align(run, run.latest)
+        run.latest_version.examples = [Expectation(question) for question in said.examples]
+        yield from _align(run, run.latest_version)
 
 
 def _unaligned(run: Run, why: str) -> Steps:
-    run.latest.step = "aligned"
+    run.latest_version.step = "aligned"
     yield from consults.dismiss(run, "align")
     yield notify_people(f"The spec is not aligned, since {why}")
     yield Announce("spec.aligned", "", {"outcome": "skipped"})
@@ -130,7 +137,7 @@ def _align(run: Run, draft: Version) -> Steps:
             task="align",
             documents={"spec": draft.spec.text},
             values={"examples": listed},
-            tree=run.grounds.start if role == "coder" else draft.spec.tester_tree,
+            tree=run.test_inputs.start if role == "coder" else draft.spec.tester_tree,
             context="",
             ends=(Expect.NAME,),
             area="evidence",
@@ -141,12 +148,12 @@ def _align(run: Run, draft: Version) -> Steps:
 
 def expected(run: Run, about: Consult, said: Expect | str) -> Steps:
     """`said` is text if the reader could not answer, and says why."""
-    draft = run.latest
+    draft = run.latest_version
     if isinstance(said, str) or len(said.answers) != len(draft.examples):
-        yield from _unaligned(run, f"the {about.about} did not answer. {said}")
+        yield from _unaligned(run, f"the {about.subject} did not answer. {said}")
         return
     for example, answer in zip(draft.examples, said.answers, strict=True):
-        example.answers[about.about] = answer
+        example.answers[about.subject] = answer
     if consults.out(run, "align"):
         return
     for example in draft.examples:
@@ -183,7 +190,7 @@ def _meaning(answer: str) -> object:
 
 
 def suspend(run: Run, reason: str) -> Steps:
-    version = run.latest
+    version = run.latest_version
     version.state, version.reason = "suspended", reason
     yield notify_people(f"Version {version.number} of the spec is suspended. {reason}")
     yield Announce("spec.suspended", reason, {"kind": "spec", "version": version.number})
@@ -191,23 +198,23 @@ def suspend(run: Run, reason: str) -> Steps:
 
 def activate(run: Run) -> Steps:
     """Older branches go stale, the tests are revised, and a new branch takes the work on."""
-    version, before = run.latest, run.version
+    version, before = run.latest_version, run.version
     assert version.spec is not None
     for earlier in run.versions:
         earlier.state = "superseded"
     version.state, version.reason, run.version = "active", "", version.number
-    run.grounds = replace(run.grounds, spec=version.spec.spec, suite="")
+    run.test_inputs = replace(run.test_inputs, spec=version.spec.spec, suite="")
     run.disputes = [dispute for dispute in run.disputes if dispute.outcome != "open"]
     run.move("executing")
-    run.hearing = ""
+    run.test_in_dispute = ""
     yield Announce("spec.activated", "", {"version": version.number})
     yield archive(run, "spec", "spec", version.by, version.spec.gist, "", version.snapshot)
     if not before:
         main = run.branches[MAIN]
     else:
-        origin = version.source or _best(run, before)
+        origin = version.source_branch or _best(run, before)
         for branch in run.branches.values():
-            branch.stale, branch.wants = True, ""
+            branch.stale, branch.next_round = True, ""
         main = rounds.sprout(run, f"v{version.number}", run.branches[origin], "")
         main.depth, main.direction = 0, f"Version {version.number} of the spec."
         yield notify_people(f"Version {version.number} is active. {main.id} goes on from {origin}.")
@@ -224,4 +231,4 @@ def _best(run: Run, version: int) -> str:
     """What a new version goes on from: accepted work, or else the last version's furthest."""
     if run.accepted_version == version:
         return MAIN
-    return best.id if (best := run.furthest(version)) else MAIN
+    return best.id if (best := run.furthest_branch(version)) else MAIN

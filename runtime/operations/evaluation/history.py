@@ -10,7 +10,7 @@ from ....actors.commit_trials import maintainers
 from ....actors.commit_trials.study import Study
 from ....actors.kernel.effects import Job
 from ....actors.kernel.instructions import Put
-from ....actors.runs.outcome.merging import delivered
+from ....actors.runs.outcome.merging import tree_to_deliver
 from ....actors.runs.records import MAIN, ROLES, WORKING
 from ....actors.sandbox import sandboxes
 from ....actors.settings.run import Meetings, Planning, RunSettings
@@ -161,7 +161,7 @@ def _conclude(caller: Caller, study: Study, replay: Replay) -> None:
         return
     run = caller.run(replay.run)
     with store.read() as txn:
-        applied = delivered(store, txn, run)
+        applied = tree_to_deliver(store, txn, run)
     differences = trees.diff(store, study.end, applied)
     replay.differs = [
         path_text(c.path) for c in differences if trees.leaf(c.old) or trees.leaf(c.new)

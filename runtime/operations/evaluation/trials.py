@@ -133,7 +133,7 @@ class Attempt:
             return None
         run = caller.run(trial.run)
         meeting = ShowMeeting(run.last_meeting).perform(caller)
-        chosen = run.branches.get(meeting.recommended or "") or run.furthest(run.version)
+        chosen = run.branches.get(meeting.recommended or "") or run.furthest_branch(run.version)
         return _Ended(
             chosen.tree if chosen else self.tree, bool(meeting.recommended), meeting.reason
         )

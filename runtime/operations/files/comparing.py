@@ -38,7 +38,7 @@ def changes_of(caller: Caller, of: str) -> list[Change]:
         case ["snapshots", one, other]:
             ends = open_snapshot(caller, one).tree, open_snapshot(caller, other).tree
         case ["work", run, agent]:
-            ends = caller.run(run).grounds.start, find_activity(caller, run, agent).tree
+            ends = caller.run(run).test_inputs.start, find_activity(caller, run, agent).tree
         case ["meetings", meeting, target]:
             ends = _in_meeting(caller, meeting, target)
         case ["tasks", id, "files"]:
@@ -60,16 +60,16 @@ def _in_meeting(caller: Caller, prefix: str, target: str) -> tuple[str, str]:
     store, meeting = caller.store, find_meeting(caller, prefix)
     run = documents.load(store, meeting.materials, Run)
     if target == "tests":
-        caller.reads("tests", run.id, run.grounds.suite)
-        files = load_suite(store, run.grounds.suite).files
-        return run.grounds.start, layout.overlay(store, run.grounds.start, files)
+        caller.reads("tests", run.id, run.test_inputs.suite)
+        files = load_suite(store, run.test_inputs.suite).files
+        return run.test_inputs.start, layout.overlay(store, run.test_inputs.start, files)
     if target.startswith("scratch/"):
         caller.reads("evidence", run.id, meeting.materials)
         return scratch.trees_of(store, meeting.id, run, target.removeprefix("scratch/"))
     if not (branch := run.branches.get(target)):
         raise Error(f"There is no branch {target!r}.", f"Name tests, {', '.join(run.branches)}.")
     caller.reads("code", run.id, branch.snapshot)
-    return run.grounds.start, branch.tree
+    return run.test_inputs.start, branch.tree
 
 
 class File(msgspec.Struct, frozen=True):

@@ -211,7 +211,7 @@ class ShowWork(Operation[Work], frozen=True):
     def perform(self, caller: Caller) -> Work:
         run, store = caller.run(self.run), caller.store
         last = find_activity(caller, run.id, self.agent)
-        changes = list(trees.diff(store, run.grounds.start, last.tree))
+        changes = list(trees.diff(store, run.test_inputs.start, last.tree))
         patch = git.patch(store, changes).decode(errors="replace")
         return Work(
             last.address, trees.summarise(changes), last.tree, patch, _said(store, last.context)

@@ -124,8 +124,8 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
     if meeting.task:
         return _deadlock_view(store, meeting)
     run, is_open = load(store, meeting.materials, Run), meeting.closed is None
-    spec = load(store, run.grounds.spec, Spec) if run.grounds.spec else None
-    suite = load_suite(store, run.grounds.suite)
+    spec = load(store, run.test_inputs.spec, Spec) if run.test_inputs.spec else None
+    suite = load_suite(store, run.test_inputs.suite)
     with store.read() as txn:
         activities = ACTIVITY.values(txn, f"{run.id}|")
         notes = NOTES.values(txn, f"{meeting.id}|")
@@ -149,8 +149,8 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
     if not order and any(b.verdict == "unverified" and not b.abandoned for b in branches):
         grounds = "No branch is recommended: those whose tests pass have an unverified criterion."
     tested = [(run.branches[b.id].tree, b.failures) for b in branches if b.criteria]
-    held = run.latest.spec if run.latest.state == "suspended" else None
-    suspended = {"spec": run.latest.reason} if held else {}
+    held = run.latest_version.spec if run.latest_version.state == "suspended" else None
+    suspended = {"spec": run.latest_version.reason} if held else {}
     suspended |= {
         r: run.author(r).reason for r in ("pm", "tester") if run.author(r).stage == "stuck"
     }
@@ -195,9 +195,11 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
 
 
 def _not_counted(store: Store, run: Run, suite: Suite) -> dict[str, str]:
-    start = load(store, run.grounds.baseline, Baseline) if run.grounds.baseline else Baseline()
+    start = (
+        load(store, run.test_inputs.baseline, Baseline) if run.test_inputs.baseline else Baseline()
+    )
     reasons = {test: why for test, why in not_counted(start).items() if test not in suite.tests}
-    if run.grounds.baseline and not start.ran:
+    if run.test_inputs.baseline and not start.ran:
         reasons["The repository's own tests"] = "tests.baseline is false."
     reasons |= dict.fromkeys(suite.skipped, "This new test is skipped, or is marked to fail.")
     return reasons | dict.fromkeys(suite.assertless, "It asserts nothing.")
@@ -206,7 +208,7 @@ def _not_counted(store: Store, run: Run, suite: Suite) -> dict[str, str]:
 def _results(branch: Branch, verdict: Verdict, criteria: list[Criterion]) -> list[CriterionResult]:
     """The runtime's own, and a model's opinion where that has none."""
     results = list(verdict.criteria) or [_from_failures(c, verdict) for c in criteria]
-    for number, opinion in branch.review.items():
+    for number, opinion in branch.current_opinions.items():
         passed = results[number - 1].passed
         results[number - 1] = CriterionResult(
             number, opinion.status, "review", opinion.reason, passed
@@ -226,7 +228,7 @@ def _from_failures(criterion: Criterion, verdict: Verdict) -> CriterionResult:
 
 
 def _agents_questions(run: Run, testers: list[str]) -> list[Exchange]:
-    exchanges = run.exchanges if run.inquired.endswith(f" {run.grounds.suite}") else []
+    exchanges = run.exchanges if run.questioned_work.endswith(f" {run.test_inputs.suite}") else []
     put = {exchange.question for exchange in exchanges}
     return [
         *exchanges,
@@ -251,7 +253,7 @@ def _evidence(
     verdict = load(store, tested.verdict, Verdict) if tested else Verdict()
     results = _results(branch, verdict, criteria) if tested else []
     files, added, removed, modules = _measured(
-        store, run.grounds.start, branch.tree, branch.explains
+        store, run.test_inputs.start, branch.tree, branch.current_explanation
     )
     appraised = branch.tests_pass and branch.appraised and branch.appraisal
     appraisal = load(store, branch.appraisal, Appraisal) if appraised else None

@@ -32,7 +32,9 @@ class ShowGraph(Operation[Graph], frozen=True):
 
     def perform(self, caller: Caller) -> Graph:
         run, branch = _frozen(caller, self.meeting, self.target)
-        return graph.graph(caller.store, run.grounds.start, branch.tree, branch.explains)
+        return graph.graph(
+            caller.store, run.test_inputs.start, branch.tree, branch.current_explanation
+        )
 
 
 class Revision(msgspec.Struct, frozen=True):
@@ -67,7 +69,7 @@ class ShowInterface(Operation[Interface], frozen=True):
             added, gone = [s for s in now if s not in before], [s for s in before if s not in now]
             history += [Revision(node, added, gone)] if added or gone else []
             before = now
-        asked = load(store, run.grounds.spec, Spec).contract if run.grounds.spec else ()
+        asked = load(store, run.test_inputs.spec, Spec).contract if run.test_inputs.spec else ()
         contract = "\n".join(module.signatures for module in asked if module.path == self.path)
         return Interface(
             self.path, graph.public_names(store, branch.tree, self.path), contract, history

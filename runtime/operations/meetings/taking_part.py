@@ -329,14 +329,14 @@ def _require_no_edits_left(
     caller: Caller, meeting: Meeting, run: Run, decide: Decide, origin: str
 ) -> None:
     """Scratch copies end with their meeting. `origin` is the snapshot that a fork starts from."""
-    on_spec = decide.target in ("", "spec") and run.latest.state == "suspended"
+    on_spec = decide.target in ("", "spec") and run.latest_version.state == "suspended"
     if decide.verb not in CLOSING and not (decide.verb == "abandon" and on_spec):
         return
     left = scratch_edits(caller, meeting)
     if decide.edits and not decide.target and len(left) == 1:
         return  # They go to that branch's coder, or the decision is refused.
     if decide.edits:
-        forked = (name for name, snapshot in run.frozen.items() if snapshot == origin)
+        forked = (name for name, snapshot in run.meeting_snapshots.items() if snapshot == origin)
         left.pop(next(forked, decide.target), None)
     if left:
         places = "; ".join(f"{name}: {', '.join(paths)}" for name, paths in left.items())

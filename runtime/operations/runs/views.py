@@ -107,7 +107,9 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def spec_digest(run: Run) -> str:
-    return run.latest.spec.text if run.confirming and run.latest.spec else ""
+    return (
+        run.latest_version.spec.text if run.awaits_confirmation and run.latest_version.spec else ""
+    )
 
 
 def branch_views(run: Run, activities: list[Activity]) -> list[BranchView]:
@@ -175,7 +177,7 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
         interrupted=interrupted,
         queued=kernel.is_queued(run.id),
         error=run.error,
-        awaits_confirmation=run.confirming,
+        awaits_confirmation=run.awaits_confirmation,
         spec_digest=spec_digest(run),
         approvals=waiting(txn, run.id),
         strategy=Strategy.of(run.settings),
