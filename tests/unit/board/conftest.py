@@ -1,0 +1,7 @@
+import pytest
+from board_driver import BoardDriver
+
+
+@pytest.fixture
+def board(store):
+    return BoardDriver(store)

@@ -1,0 +1,118 @@
+"""A goal's plans: which are sound, which need a person, and what happens when none can move."""
+
+import pytest
+from folkmoot.actors.agents.control_tools import commander_tools as tools
+from folkmoot.actors.board import messages as m
+
+
+@pytest.fixture(autouse=True)
+def framed_goal(board):
+    board.configure("commander")
+    board.attach("ann")
+    board.serve()
+    board.file("g", type="goal", risk="low")
+    frame = tools.Frame("Tidy.", "Order.", "It is tidy.", ["Swept."], [], 0.1, 0.9, questions=[])
+    board.report("g", frame)
+
+
+def planned(id, covers=(1,), type="general", risk="low", **fields):
+    return tools.Planned(id, id, "Do it.", type, list(covers), risk=risk, **fields)
+
+
+def propose_first(board, *tasks):
+    board.report("g", tools.Propose("A start.", list(tasks)))
+    board.report("g", tools.KeepPlan("It is short."))
+
+
+def state_of(board):
+    return board.task("g").goal_state
+
+
+def test_a_first_plan_takes_effect_only_after_the_commander_has_challenged_it(board):
+    board.report("g", tools.Propose("A start.", [planned("a"), planned("b", after=["a"])]))
+    assert (state_of(board).phase, board.task("g.a")) == ("challenge", None)
+    board.report("g", tools.KeepPlan("It is short."))
+    assert state_of(board).active_plan == 1
+    assert (board.status("g.a"), board.status("g.b")) == ("pending", "blocked")
+    assert board.task("g.a").definition.must_haves == ["Swept."]
+
+
+@pytest.mark.parametrize(
+    ("tasks", "why"),
+    [
+        ([planned("a", covers=())], "No task covers must-have 1"),
+        ([planned("a", covers=(1, 2))], "There is no must-have 2"),
+        ([planned("a"), planned("a")], "g.a is there twice"),
+        ([planned("a", after=["b"])], "g.a waits for g.b, which is not in the plan"),
+        ([planned("a", after=["b"]), planned("b", after=["a"])], "It has a cycle"),
+        ([planned("a", type="welding")], "Nobody handles the type 'welding'"),
+        ([planned("a", assignee="nobody")], "'nobody' cannot take it"),
+    ],
+)
+def test_nothing_of_an_unsound_plan_is_taken(board, tasks, why):
+    board.report("g", tools.Propose("A start.", tasks))
+    assert why in board.task("g").news
+    assert (state_of(board).plan_count, board.task("g").failures) == (0, 1)
+
+
+def test_a_plan_past_low_risk_waits_for_approval(board):
+    propose_first(board, planned("a", risk="standard"))
+    assert state_of(board).approval_reasons == ["Not every task is of low risk."]
+    assert not board.task("g.a")
+    board.answer("g", "allowed")
+    assert board.status("g.a") == "pending"
+
+
+def test_a_refused_plan_wakes_the_commander_whose_next_one_needs_approval_too(board):
+    propose_first(board, planned("a", risk="standard"))
+    board.answer("g", "denied", "Too much.")
+    assert "Plan 1 was refused" in state_of(board).events[0]
+    board.report("g", tools.Propose("Less.", [planned("a")]))
+    assert state_of(board).approval_reasons == ["It follows a plan that was refused."]
+
+
+def test_tasks_that_a_proposal_would_change_are_paused_until_it_is_decided(board):
+    propose_first(board, planned("a"), planned("b"))
+    board.send(m.Tell(task="g", text="Leave b out."))
+    board.report("g", tools.Propose("As asked.", [], drop=["b"]))
+    assert (board.status("g.a"), board.status("g.b")) == ("pending", "paused")
+    board.answer("g", "allowed")
+    assert (board.status("g.b"), board.task("g.b").dropped) == ("cancelled", True)
+
+
+def test_the_commander_reports_only_once_every_must_have_is_shown(board):
+    propose_first(board, planned("a"), planned("b", covers=()))
+    board.complete("g.b")
+    conclusion = tools.Conclude("All is tidy.", "Nothing is left.", 0.9)
+    board.report("g", conclusion)
+    assert "These have no evidence yet" in board.task("g").news
+    board.complete("g.a")
+    board.report("g", conclusion)
+    assert (board.status("g"), board.task("g").gate.step) == ("review", "checks")
+
+
+def test_a_must_have_that_loses_its_task_is_flagged(board):
+    propose_first(board, planned("a"))
+    board.move("g.a", "cancelled")
+    assert state_of(board).uncovered == ["Swept."]
+    assert "Scope was dropped. No task covers: Swept." in state_of(board).events
+
+
+def test_a_stalled_goal_wakes_its_commander_then_a_person_and_goes_on_once_it_can(board):
+    propose_first(board, planned("a"))
+    board.move("g.a", "blocked", reason="No broom.")
+    assert board.status("g") == "working"
+    assert "no task can move. g.a: No broom." in state_of(board).events[0]
+    board.report("g", tools.Briefing("We wait."))
+    assert board.status("g") == "escalated"
+    board.move("g.a", "pending")
+    assert (board.status("g"), state_of(board).stall) == ("pending", "")
+
+
+def test_a_goal_that_waits_for_a_task_outside_its_plan_is_not_stalled(board):
+    propose_first(board, planned("a"))
+    board.file("outside")
+    board.change("g.a", depends_on=["outside"])
+    assert (board.status("g"), state_of(board).stall) == ("pending", "")
+    board.move("outside", "cancelled")
+    assert (board.status("g"), state_of(board).stall) == ("working", "told")
