@@ -10,19 +10,20 @@ from rich.text import Text
 
 from ...actors.models.base import Usage
 from ...storage.text import headline
-from ..operations import wording
+from ..operations import labels
 from ..operations.runs.views import BranchView, RunView
 from .terminal import plain
 
-COLOURS = {
-    "active": "green",
-    "review": "blue",
-    "cognitive": "yellow",
-    "risk": "dark_orange",
-    "technical": "red",
-    "abandoned": "bright_black",
+STYLES: dict[labels.Tone, str] = {
+    "plain": "",
+    "grey": "bright_black",
+    "green": "green",
+    "blue": "blue",
+    "violet": "magenta",
+    "yellow": "yellow",
+    "orange": "dark_orange",
+    "red": "red",
 }
-RUN_STATES = {"checkpoint": "paused", "suspended": "accepted"}
 MARKS = {"TODO": "[ ]", "DOING": "[>]", "DONE": "[x]", "BLOCKED": "[!]"}
 REPLAYED = "The model's replies are replayed. Everything else is real."
 
@@ -41,14 +42,16 @@ def when(time: float, form: str = "%Y-%m-%d %H:%M") -> str:
 
 
 def spend(usage: Usage) -> str:
-    cost = f"${usage.cost:.2f}" + (" and more, at unknown prices" if usage.unpriced else "")
-    cost = "price unknown" if usage.unpriced and not usage.cost else cost
+    cost = labels.format_cost(usage)
     return f"{usage.calls} model calls, {usage.tokens:,} tokens (+{usage.cached:,} cached), {cost}"
 
 
 def standing(branch: BranchView) -> Text:
-    shade = "abandoned" if branch.abandoned or branch.stale else branch.suspension or branch.state
-    return plain(wording.standing(branch), COLOURS.get(shade, ""))
+    return plain(labels.describe_branch(branch), STYLES[labels.of_branch(branch).tone])
+
+
+def task_status(status: str) -> Text:
+    return plain(status, STYLES[labels.TASKS[status].tone])
 
 
 def tally(branch: BranchView) -> Text:
@@ -59,8 +62,7 @@ def tally(branch: BranchView) -> Text:
 
 
 def state(view: RunView) -> str:
-    word = RUN_STATES.get(view.state, view.state)
-    return word + " (interrupted)" * view.interrupted + " (queued)" * view.queued
+    return labels.of_run(view).text.lower()
 
 
 def run_panel(view: RunView) -> RenderableType:

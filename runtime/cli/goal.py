@@ -12,7 +12,7 @@ from ...actors.board.tasks import entries as e
 from ...actors.kernel.records import HUMAN
 from ...storage.errors import NotFound
 from ...storage.text import headline
-from ..operations import wording
+from ..operations import labels, wording
 from ..operations.board.goals import (
     DecideGoal,
     Goal,
@@ -28,7 +28,6 @@ from ..operations.catalog import build
 from ..operations.paging import Page
 from . import drawing
 from .filing import project_here, project_option
-from .task import COLOURS
 from .terminal import Terminal, command, plain
 
 tokens = click.option(
@@ -50,7 +49,6 @@ NEXT: dict[Waits, tuple[str, ...]] = {
     "resumption": ("task status {} resume",),
     "": ("goal follow {}",),
 }
-MARKS = {"new": "green", "changed": "yellow", "dropped": "red", "": ""}
 detach = click.option("--detach", "-d", is_flag=True, help="Do not wait for the commander.")
 
 
@@ -81,7 +79,7 @@ def _line(entry: e.AnyEntry) -> RenderableType:
 def _standing(found: Goal) -> Iterator[RenderableType]:
     waits = f", and waits for your {found.waits}" * bool(found.waits)
     yield plain(f"\n{found.id} is {found.stage}{waits}: {found.task.title}", "bold")
-    yield plain(wording.spending(found.usage, found.budget), "dim")
+    yield plain(wording.budget_use(found.usage, found.budget), "dim")
     if found.waits == "help":
         yield plain(found.task.reason, "red")
     if found.waits == "acceptance":
@@ -92,7 +90,7 @@ def _standing(found: Goal) -> Iterator[RenderableType]:
         rows = (
             (
                 t.id,
-                plain(t.status, COLOURS.get(t.status, "")),
+                drawing.task_status(t.status),
                 t.type,
                 t.risk,
                 headline(t.title, 60),
@@ -180,7 +178,7 @@ def budget(terminal: Terminal, id: str, tokens: int, dollars: float | None) -> N
     """Show or change what a goal and all its tasks may spend."""
     changes = tokens or dollars is not None
     found = terminal.call(SetGoalBudget(id, tokens, dollars) if changes else ShowGoal(id))
-    terminal.result(found, plain(wording.spending(found.usage, found.budget)))
+    terminal.result(found, plain(wording.budget_use(found.usage, found.budget)))
 
 
 @goal.command()
@@ -258,17 +256,17 @@ def list_goals(terminal: Terminal, project: str) -> None:
 def _drawn(plan: Plan) -> Iterator[RenderableType]:
     yield plain(f"Plan {plan.number} ({plan.state}): {plan.reason}", "bold")
     for id, terms in (plan.tasks | plan.dropped).items():
-        how = wording.change_to(plan, id)
+        how = wording.change_in_plan(plan, id)
         after = f" ← {', '.join(terms.depends_on)}" * bool(terms.depends_on)
         said = f" ({how}{': ' * (id in plan.changed)}{', '.join(plan.changed.get(id, ()))})" * bool(
             how
         )
-        yield plain(f"\n{id}{after}{said}", MARKS[how])
+        yield plain(f"\n{id}{after}{said}", drawing.STYLES[labels.PLAN_CHANGES[how].tone])
         yield plain(f"  {terms.title} [{terms.type}, {terms.risk} risk] {terms.assignee}".rstrip())
         more = [terms.description, *(f"Must have: {text}" for text in terms.must_haves)]
         more += [f"Verified by: {line}" for line in terms.verify]
         yield from (plain(f"  {line}", "dim") for line in more if how in ("new", "changed"))
-    yield from (plain(f"\n{line}") for line in wording.remarks_on(plan))
+    yield from (plain(f"\n{line}") for line in wording.plan_remarks(plan))
 
 
 @goal.command()

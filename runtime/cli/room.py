@@ -8,23 +8,12 @@ from rich.text import Text
 
 from ...actors.evidence.graph import Graph
 from ..operations import wording
-from ..operations.meetings.evidence import MeetingView
+from ..operations.meetings.evidence import Evidence, MeetingView
 from . import drawing
 from .terminal import plain
 
 MAX_COLUMNS = 5
-STYLES = {
-    "FAIL": "red",
-    "no pass": "red",
-    "failed": "red",
-    "unverified": "yellow",
-    "ok": "green",
-    "pass": "green",
-}
-
-
-def _styled(text: str) -> Text:
-    return plain(text, STYLES.get(text) or STYLES.get(text.partition(" ")[0], ""))
+OUTCOME_STYLES = {"good": "green", "bad": "red", "unverified": "yellow"}
 
 
 def draw(view: MeetingView) -> Iterator[RenderableType]:
@@ -35,17 +24,26 @@ def draw(view: MeetingView) -> Iterator[RenderableType]:
     if view.kind == "docs":
         yield plain("This work is not blind-tested.", "yellow")
     for start in range(0, len(view.branches), MAX_COLUMNS):
-        head, *rows = wording.table(view, view.branches[start : start + MAX_COLUMNS])
-        yield from ("", drawing.table(*head, rows=(map(_styled, row) for row in rows)))
+        yield ""
+        yield _evidence_table(view, view.branches[start : start + MAX_COLUMNS])
     for branch in view.branches:
         name = plain(f"\n{branch.id}  ", "bold")
         yield Text.assemble(name, drawing.standing(branch), f"  {branch.snapshot}")
-        yield from (Text("  ") + _styled(line) for line in wording.details(branch))
+        for detail in wording.branch_details(branch):
+            yield plain(f"  {detail.text}", "red" if detail.is_failed_test else "")
     if view.test_changes:
         yield from (plain("\nChanges to existing tests", "bold"), drawing.diff(view.test_changes))
-    for title, lines in wording.sections(view).items():
+    for title, lines in wording.meeting_sections(view).items():
         yield plain(f"\n{title}", "bold")
         yield from (plain(f"  {line}".replace("\n", "\n  ")) for line in lines)
+
+
+def _evidence_table(view: MeetingView, branches: list[Evidence]) -> RenderableType:
+    rows: list[list[object]] = []
+    for row in wording.evidence_rows(view, branches):
+        cells = [plain(cell.text, OUTCOME_STYLES.get(cell.outcome, "")) for cell in row.cells]
+        rows.append([row.title, *cells])
+    return drawing.table("Criterion", *(branch.id for branch in branches), rows=rows)
 
 
 def modules(graph: Graph) -> Iterator[RenderableType]:

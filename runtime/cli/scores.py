@@ -10,6 +10,7 @@ import msgspec
 from ...actors.models.base import Usage
 from ..operations.base import Operation
 from ..operations.evaluation.trials import Strategy, Trial
+from ..operations.labels import format_cost
 from . import drawing
 from .terminal import Terminal, plain
 
@@ -61,7 +62,7 @@ class Score(msgspec.Struct, frozen=True):
             "False alarms, of its failures": self.false_alarms,
             "Model calls": self.usage.calls,
             "Tokens": f"{self.usage.tokens:,}",
-            "Cost": "?" if self.usage.unpriced else f"${self.usage.cost:.2f}",
+            "Cost": format_cost(self.usage),
             "Seconds": f"{self.seconds:,.0f}",
         }
 

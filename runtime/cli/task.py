@@ -21,18 +21,6 @@ from ..operations.paging import Page
 from . import drawing, filing
 from .terminal import Terminal, command, plain
 
-COLOURS = {
-    "working": "green",
-    "claimed": "green",
-    "review": "blue",
-    "waiting_human": "blue",
-    "escalated": "dark_orange",
-    "failed": "red",
-    "paused": "yellow",
-    "cancelled": "dim",
-}
-
-
 without_work_option = click.option(
     "--without-work", is_flag=True, help="Make it done though nobody has done any work."
 )
@@ -78,7 +66,7 @@ def list_tasks(terminal: Terminal, **filters: Any) -> None:
         (
             t.id,
             t.project,
-            plain(t.status, COLOURS.get(t.status, "")),
+            drawing.task_status(t.status),
             f"{t.type} {t.stage}",
             t.assignee,
             " ".join(t.depends_on),

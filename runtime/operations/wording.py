@@ -1,22 +1,21 @@
 """Meetings, reviews and plans in words, the same for the terminal, the page and a record."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ...actors.agents.budgets import Budget
 from ...actors.board.planning.goals import Plan
 from ...actors.board.reviews.records import Step
 from ...actors.kernel.records import HUMAN
 from ...actors.models.base import Usage
-from ...actors.runs.records import SUSPENSION_WORDS
 from ...storage.text import headline
+from .labels import format_cost
 from .meetings.evidence import Criterion, Evidence, MeetingView
-from .runs.views import BranchView
 
 MAX_LISTED = 5
-VERDICTS = {"pass": "pass", "unverified": "unverified", "fail": "no pass"}
-LEFT_OUT = "Its changes to tests that are left out, unless you accept them by name"
-CONDITIONS = "Isolation, and what it does not cover"
+LEFT_OUT_TITLE = "Its changes to tests that are left out, unless you accept them by name"
+ISOLATION_TITLE = "Isolation, and what it does not cover"
+# What is said of a task in review, by the step that it awaits.
 AWAITS: dict[Step, str] = {
     "approach": "Its plan is being written.",
     "plan_review": "Its plan is being reviewed.",
@@ -33,43 +32,98 @@ AWAITS: dict[Step, str] = {
 }
 
 
-def standing(branch: BranchView) -> str:
-    state = branch.state
-    if branch.state == "suspended":
-        state = SUSPENSION_WORDS[branch.suspension or "technical"]
-    if branch.verdict == "unverified":
-        state += ", unverified"
-    return ("abandoned" if branch.abandoned else state) + ", stale" * branch.stale
+class Cell(NamedTuple):
+    """One branch's entry in the table of evidence."""
+
+    value: str
+    outcome: Literal["good", "bad", "unverified", "absent", "neutral"] = "neutral"
+    basis: str = ""  # What a criterion's outcome rests on, such as "3/4" of its tests.
+
+    @property
+    def text(self) -> str:
+        return f"{self.value} {self.basis}" if self.basis else self.value
 
 
-def table(view: MeetingView, branches: list[Evidence]) -> list[list[str]]:
-    """With its heading as the first row."""
-    rows = [["Criterion", *(branch.id for branch in branches)]]
-    rows += [
-        [f"{c.number}. {headline(c.text, 160)}", *(_cell(c, branch) for branch in branches)]
-        for c in view.criteria
-    ]
-    facts = [_facts(branch) for branch in branches]
-    rows += [
-        [name, *(f[name] for f in facts)] for name in facts[0] if any(f[name] != "-" for f in facts)
-    ]
+class Row(NamedTuple):
+    title: str
+    cells: list[Cell]  # One for each branch.
+    criterion: Criterion | None = None  # None in the row of a measurement.
+
+
+class Detail(NamedTuple):
+    """A line about one branch, for below the table."""
+
+    text: str
+    is_failed_test: bool = False
+
+
+ABSENT = Cell("-", "absent")
+VERDICTS = {
+    "pass": Cell("pass", "good"),
+    "unverified": Cell("unverified", "unverified"),
+    "fail": Cell("no pass", "bad"),
+}
+CRITERION_STATUSES = {
+    "met": Cell("ok", "good"),
+    "unverified": Cell("unverified", "unverified"),
+    "failed": Cell("FAIL", "bad"),
+}
+
+
+def evidence_rows(view: MeetingView, branches: list[Evidence]) -> list[Row]:
+    """Return a row for each criterion, then one for each measurement that some branch has."""
+    rows: list[Row] = []
+    for criterion in view.criteria:
+        title = f"{criterion.number}. {headline(criterion.text, 160)}"
+        cells = [_criterion_cell(criterion, branch) for branch in branches]
+        rows.append(Row(title, cells, criterion))
+    columns = [_measurements(branch) for branch in branches]
+    for title in columns[0]:
+        cells = [column[title] for column in columns]
+        if any(cell != ABSENT for cell in cells):
+            rows.append(Row(title, cells))
     return rows
 
 
-def _cell(criterion: Criterion, branch: Evidence) -> str:
+def _criterion_cell(criterion: Criterion, branch: Evidence) -> Cell:
     if not branch.results:
-        return "-"
+        return ABSENT
     result = branch.results[criterion.number - 1]
-    word = {"met": "ok", "failed": "FAIL", "unverified": "unverified"}[result.status]
-    if result.method == "test":
-        return f"{word} {result.passed}/{result.passed + result.failed}"
-    return word + {"command": " by a command", "review": " in a model's opinion"}.get(
-        result.method, ""
-    )
+    bases = {
+        "test": f"{result.passed}/{result.passed + result.failed}",
+        "command": "by a command",
+        "review": "in a model's opinion",
+    }
+    return CRITERION_STATUSES[result.status]._replace(basis=bases.get(result.method, ""))
+
+
+def _measurements(branch: Evidence) -> dict[str, Cell]:
+    passed = held_out = covered = caught = ABSENT
+    if tests := branch.tests:
+        passed = _fraction(tests.passed, tests.passed + tests.failed)
+    if appraisal := branch.appraisal:
+        held_out_passed = appraisal.held_out - len(appraisal.held_out_failed)
+        held_out = _fraction(held_out_passed, appraisal.held_out)
+        covered = _fraction(appraisal.ran, appraisal.statements)
+        caught = _fraction(appraisal.caught, appraisal.tried)
+    return {
+        "Tests passed, of those run": passed,
+        "Verdict": Cell("stale") if branch.stale else VERDICTS[branch.verdict],
+        "Held-out cases passed": held_out,
+        "Changed statements that the blind tests ran": covered,
+        "Planted faults that they caught": caught,
+        "Lines": Cell(f"+{branch.lines_added} -{branch.lines_removed}"),
+        "Tokens": Cell(f"{branch.usage.tokens:,}"),
+        "Cost": Cell(format_cost(branch.usage)),
+    }
+
+
+def _fraction(part: int, whole: int) -> Cell:
+    return Cell(f"{part}/{whole}") if whole else ABSENT
 
 
 def criterion_notes(branch: Evidence) -> list[str]:
-    """How each criterion fared, where a count of tests does not say it."""
+    """Say how each criterion fared, where a count of tests does not say it."""
     by = {"command": ", by the command", "review": ", in a model's opinion"}
     return [
         f"Criterion {result.number} is {result.status}{by.get(result.method, '')}: {result.note}"
@@ -78,135 +132,159 @@ def criterion_notes(branch: Evidence) -> list[str]:
     ]
 
 
-def _share(part: int, whole: int) -> str:
-    return f"{part}/{whole}" if whole else "-"
+def branch_details(branch: Evidence) -> Iterator[Detail]:
+    """Yield what the table does not say of a branch: its work, its failures, and why it stopped."""
+    yield from map(Detail, _describe_work(branch))
+    failures = [
+        f"{failure.outcome} {failure.test}: {failure.message[:200]}" for failure in branch.failures
+    ]
+    for line in _first_few(failures):
+        yield Detail(line, is_failed_test=True)
+    if branch.suspension != "review":
+        for line in [*branch.reason.splitlines(), branch.suggestion]:
+            if line:
+                yield Detail(line)
 
 
-def _facts(branch: Evidence) -> dict[str, str]:
-    tests, found, usage = branch.tests, branch.appraisal, branch.usage
-    return {
-        "Tests passed, of those run": _share(tests.passed, tests.passed + tests.failed)
-        if tests
-        else "-",
-        "Verdict": "stale" if branch.stale else VERDICTS[branch.verdict],
-        "Held-out cases passed": _share(found.held_out - len(found.held_out_failed), found.held_out)
-        if found
-        else "-",
-        "Changed statements that the blind tests ran": _share(found.ran, found.statements)
-        if found
-        else "-",
-        "Planted faults that they caught": _share(found.caught, found.tried) if found else "-",
-        "Lines": f"+{branch.lines_added} -{branch.lines_removed}",
-        "Tokens": f"{usage.tokens:,}",
-        "Cost": "?" if usage.unpriced else f"${usage.cost:.2f}",
-    }
-
-
-def _some(items: list[str], label: str = "") -> Iterator[str]:
-    yield from (f"{label}{item}" for item in items[:MAX_LISTED])
-    if (more := len(items) - MAX_LISTED) > 0:
-        yield f"and {more} more"
-
-
-def details(branch: Evidence) -> Iterator[str]:
-    found, files = branch.appraisal, branch.files
+def _describe_work(branch: Evidence) -> Iterator[str]:
+    appraisal = branch.appraisal
     facts = {
         "Direction": [branch.direction],
-        "Files": [*files.added, *files.modified, *files.removed],
+        "Files": [*branch.files.added, *branch.files.modified, *branch.files.removed],
         "The coder says": [branch.summary],
-        "Problem": [branch.problem, found.problem if found else ""],
+        "Problem": [branch.problem, appraisal.problem if appraisal else ""],
         "Flaky": branch.flaky,
-        LEFT_OUT: branch.touched,
+        LEFT_OUT_TITLE: branch.touched,
         "Removed public names": branch.removed_names,
         "Held-out cases that fail": branch.held_out_failed,
-        "Never run by a blind test": found.not_run if found else [],
+        "Never run by a blind test": appraisal.not_run if appraisal else [],
     }
     for name, items in facts.items():
         if text := ", ".join(filter(None, items)):
             yield f"{name}: {headline(text, 400)}"
     yield from criterion_notes(branch)
     yield from (headline(remark, 400) for remark in branch.remarks)
-    duties = [
-        f"{m.path}, says the coder: {headline(f'{m.duty} Evidence: {m.evidence}', 400)}"
-        for m in branch.modules
-        if m.duty
-    ]
-    yield from _some(duties)
-    yield from _some(found.missed if found else [], "Fault not caught at ")
-    yield from _some([f"{f.outcome} {f.test}: {f.message[:200]}" for f in branch.failures])
-    if branch.suspension != "review":
-        yield from filter(None, [*branch.reason.splitlines(), branch.suggestion])
+    explanations: list[str] = []
+    for module in branch.modules:
+        if module.duty:
+            explanation = headline(f"{module.duty} Evidence: {module.evidence}", 400)
+            explanations.append(f"{module.path}, says the coder: {explanation}")
+    yield from _first_few(explanations)
+    if appraisal:
+        yield from _first_few([f"Fault not caught at {fault}" for fault in appraisal.missed])
 
 
-def sections(view: MeetingView) -> dict[str, list[str]]:
-    """All that is not about one branch. Empty ones are left out."""
-    spec = view.spec
-    chain = [f"{v.number} ({v.state}), by {v.by}: {headline(v.change, 200)}" for v in view.versions]
-    advice = f"{view.recommended}. " if view.recommended else ""
-    found = {
+def _first_few(lines: list[str]) -> Iterator[str]:
+    yield from lines[:MAX_LISTED]
+    if len(lines) > MAX_LISTED:
+        yield f"and {len(lines) - MAX_LISTED} more"
+
+
+def meeting_sections(view: MeetingView) -> dict[str, list[str]]:
+    """Return the lines that are not about one branch, by title. Empty sections are left out."""
+    sections = {
         "What was said": view.positions,
         "Suspended": [f"The {role}: {reason}" for role, reason in view.suspended.items()],
-        "Versions of the spec": chain if len(chain) > 1 else [],
-        "The suspended spec": spec.splitlines() if spec else [],
+        "Versions of the spec": _spec_versions(view),
+        "The suspended spec": view.spec.splitlines(),
         "Known ambiguities": view.ambiguities,
         "Superseded tests": view.supersedes,
         "Existing tests that the tester changed": view.changed_tests,
         "Tests that cannot count": [f"{test}: {why}" for test, why in view.not_counted.items()],
         "Sent back": [f"To the {back.role}:\n{back.problems}" for back in view.sent_back],
         "Suspect tests, which every branch fails in the same way": view.suspect,
-        "Disputes": [
-            line
-            for d in view.disputes
-            for line in (
-                f"{d.test}: {d.outcome}",
-                f"The coder of {d.branch}, citing criterion {d.criterion}: {d.argument}",
-                *[f"The {d.ruled_by}: {d.reply}"] * bool(d.reply),
-            )
-        ],
-        "Questions": [
-            line
-            for q in view.questions
-            for line in (
-                f"{q.by} asks {q.to}: {q.question}",
-                f"{q.to} says: {q.answer}" if q.answer else "There is no answer.",
-            )
-        ],
-        "Notes": [
-            f"{n.by} {n.branch} {n.path}{f':{n.line}' * bool(n.line)}".strip() + f": {n.text}"
-            for n in view.notes
-        ],
-        CONDITIONS: conditions(view),
-        "Recommended": [advice + view.grounds] if view.branches else [],
-        "Escalated": ["Only an owner can decide."] * view.escalated,
+        "Disputes": _disputes(view),
+        "Questions": _questions(view),
+        "Notes": _notes(view),
+        ISOLATION_TITLE: isolation_notes(view),
+        "Recommended": _recommendation(view),
+        "Escalated": ["Only an owner can decide."] if view.escalated else [],
         "Decisions": [f"{d.by}: {d.verb}. {d.outcome} {d.prompt}".strip() for d in view.decisions],
     }
-    return {title: lines for title, lines in found.items() if lines}
+    return {title: lines for title, lines in sections.items() if lines}
 
 
-def conditions(view: MeetingView) -> list[str]:
-    lines = [f"{found.name}: {' '.join((*found.exposed, *found.gaps))}" for found in view.isolation]
+def _spec_versions(view: MeetingView) -> list[str]:
+    if len(view.versions) < 2:
+        return []
+    return [
+        f"{version.number} ({version.state}), by {version.by}: {headline(version.change, 200)}"
+        for version in view.versions
+    ]
+
+
+def _disputes(view: MeetingView) -> list[str]:
+    lines: list[str] = []
+    for dispute in view.disputes:
+        coder = f"The coder of {dispute.branch}, citing criterion {dispute.criterion}"
+        lines.append(f"{dispute.test}: {dispute.outcome}")
+        lines.append(f"{coder}: {dispute.argument}")
+        if dispute.reply:
+            lines.append(f"The {dispute.ruled_by}: {dispute.reply}")
+    return lines
+
+
+def _questions(view: MeetingView) -> list[str]:
+    lines: list[str] = []
+    for exchange in view.questions:
+        lines.append(f"{exchange.by} asks {exchange.to}: {exchange.question}")
+        if exchange.answer:
+            lines.append(f"{exchange.to} says: {exchange.answer}")
+        else:
+            lines.append("There is no answer.")
+    return lines
+
+
+def _notes(view: MeetingView) -> list[str]:
+    lines: list[str] = []
+    for note in view.notes:
+        location = f"{note.path}:{note.line}" if note.line else note.path
+        heading = f"{note.by} {note.branch} {location}".strip()
+        lines.append(f"{heading}: {note.text}")
+    return lines
+
+
+def _recommendation(view: MeetingView) -> list[str]:
+    if not view.branches:
+        return []
+    return [f"{view.recommended}. {view.grounds}" if view.recommended else view.grounds]
+
+
+def isolation_notes(view: MeetingView) -> list[str]:
+    """Say what each sandbox left exposed, and whether the blind tests could be tried first."""
+    lines = [
+        f"{sandbox.name}: {' '.join((*sandbox.exposed, *sandbox.gaps))}"
+        for sandbox in view.isolation
+    ]
     if not view.tests_tried:
         lines.append("Some blind tests did not load at the start, so were not tried one by one.")
     return lines
 
 
-def change_to(plan: Plan, id: str) -> Literal["new", "changed", "dropped", ""]:
-    if id in plan.dropped:
+def change_in_plan(plan: Plan, task_id: str) -> Literal["new", "changed", "dropped", ""]:
+    """Return what the plan does to a task, compared with the plan before it."""
+    if task_id in plan.dropped:
         return "dropped"
-    return "new" if id in plan.added else "changed" if id in plan.changed else ""
+    if task_id in plan.added:
+        return "new"
+    return "changed" if task_id in plan.changed else ""
 
 
-def remarks_on(plan: Plan) -> list[str]:
-    return [
-        *(f"It adds the must-have: {text}" for text in plan.must_haves),
-        *(f"It gives up the must-have: {text}" for text in plan.waived),
-        *[f"Where it is weakest, says the commander: {plan.weaknesses}"] * bool(plan.weaknesses),
-        *filter(None, [plan.outcome.replace(HUMAN, "")]),
-    ]
+def plan_remarks(plan: Plan) -> list[str]:
+    """Return what a plan says besides its tasks, and what became of it."""
+    remarks = [f"It adds the must-have: {text}" for text in plan.must_haves]
+    remarks += [f"It gives up the must-have: {text}" for text in plan.waived]
+    if plan.weaknesses:
+        remarks.append(f"Where it is weakest, says the commander: {plan.weaknesses}")
+    if outcome := plan.outcome.replace(HUMAN, ""):
+        remarks.append(outcome)
+    return remarks
 
 
-def spending(usage: Usage, budget: Budget | None) -> str:
+def budget_use(usage: Usage, budget: Budget | None) -> str:
     if not budget:
         return f"{usage.tokens:,} tokens used"
-    money = f", and ${usage.cost:,.2f} of ${budget.dollars:,.2f}" * bool(budget.dollars)
-    return f"{usage.tokens:,} of {budget.tokens:,} tokens used{money}"
+    tokens = f"{usage.tokens:,} of {budget.tokens:,} tokens used"
+    if not budget.dollars:
+        return tokens
+    return f"{tokens}, and {format_cost(usage)} of ${budget.dollars:,.2f}"

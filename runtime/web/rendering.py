@@ -13,11 +13,10 @@ from markupsafe import Markup, escape
 from rich.text import Text
 
 from ...actors.kernel.records import HUMAN
-from ...actors.models.base import Usage, parsed_arguments
+from ...actors.models.base import parsed_arguments
 from ...storage.content.contexts import Call
 from ...storage.text import clip, counted, headline, visible
-from ..operations import wording
-from . import standing
+from ..operations import labels, wording
 
 HERE = Path(__file__).parent
 MEDIA = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -41,12 +40,6 @@ def _when(time: float, style: str = "ago") -> Markup:
     moment = datetime.fromtimestamp(time, UTC)
     form = Markup('<time class="{}" datetime="{}">{}</time>')
     return form.format(style, moment.isoformat(timespec="seconds"), f"{moment:%Y-%m-%d %H:%M} UTC")
-
-
-def _cost(usage: Usage) -> str:
-    if usage.unpriced and not usage.cost:
-        return "price unknown"
-    return f"${usage.cost:,.2f}" + "+" * bool(usage.unpriced)
 
 
 def _who(address: str) -> str:
@@ -90,7 +83,7 @@ def _environment() -> jinja2.Environment:
     )
     cast(dict[str, Any], environment.filters).update(
         when=_when,
-        cost=_cost,
+        cost=labels.format_cost,
         seen=_seen,
         who=_who,
         arguments=_arguments,
@@ -102,7 +95,7 @@ def _environment() -> jinja2.Environment:
         exactly=escape,  # For text that is sent back, such as a path or an editor's content.
     )
     cast(dict[str, Any], environment.globals).update(
-        static=next(iter(assets())).rpartition("/")[0], wording=wording, standing=standing
+        static=next(iter(assets())).rpartition("/")[0], wording=wording, labels=labels
     )
     return environment
 

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...storage.content.snapshots import Snapshot
+from ..operations import labels
+from ..operations.labels import Label
 from ..operations.runs.views import BranchView, RunView
-from . import standing
-from .standing import Standing
 
 WIDTH, HEIGHT = 204, 76
 ACROSS, DOWN, MARGIN = WIDTH + 20, HEIGHT + 50, 24
@@ -21,7 +21,7 @@ LIVE = "live-"
 class Node:
     id: str
     name: str
-    standing: Standing
+    label: Label
     caption: str
     version: int
     snapshot: Snapshot | None = None  # None for work that is under way.
@@ -48,11 +48,11 @@ class Node:
 
 def _frozen(snapshot: Snapshot, run: RunView, branch: BranchView | None) -> Node:
     name = snapshot.branch or (snapshot.author.partition("/")[0] if snapshot.parent else "start")
-    now = standing.of_snapshot(snapshot)
+    now = labels.of_snapshot(snapshot)
     if branch and (branch.snapshot != snapshot.id or branch.state in ("forked", "active")):
         branch = None
-    now = standing.ACCEPTED if snapshot.id == run.accepted else now
-    now = standing.of_branch(branch) if branch and now != standing.ACCEPTED else now
+    now = labels.ACCEPTED if snapshot.id == run.accepted else now
+    now = labels.of_branch(branch) if branch and now != labels.ACCEPTED else now
     caption = (branch and branch.direction) or (snapshot.reason if snapshot.parent else run.repo)
     return Node(snapshot.id, name, now, caption, snapshot.version, snapshot, branch)
 
@@ -66,13 +66,13 @@ def grow(snapshots: Sequence[Snapshot], run: RunView) -> dict[str, Node]:
         nodes[snapshot.id].parent = nodes.get(snapshot.parent)
     doing = {agent.branch or agent.role: agent for agent in run.agents if agent.working}
     for role in (role for role in ("pm", "tester") if role in doing):
-        node = Node(LIVE + role, role, standing.RUNNING, doing[role].doing, run.version, agent=role)
+        node = Node(LIVE + role, role, labels.RUNNING, doing[role].doing, run.version, agent=role)
         own = (n for n in reversed(nodes.values()) if n.name == role)
         node.parent = next(own, root)
         nodes[node.id] = node
     for branch in (b for b in run.branches if run.version and b.state in ("forked", "active")):
         caption = doing[branch.id].doing if branch.id in doing else branch.direction
-        node = Node(LIVE + branch.id, branch.id, standing.RUNNING, caption, branch.version)
+        node = Node(LIVE + branch.id, branch.id, labels.RUNNING, caption, branch.version)
         node.branch, node.agent, node.parent = branch, f"coder/{branch.id}", nodes[branch.snapshot]
         nodes[node.id] = node
 
@@ -94,7 +94,7 @@ def search(nodes: dict[str, Node], text: str) -> list[Node]:
 
     def fits(node: Node) -> bool:
         reason = node.snapshot.reason if node.snapshot else ""
-        said = f"{node.id} {node.name} {node.standing.label} {node.caption} {reason}".casefold()
+        said = f"{node.id} {node.name} {node.label.text} {node.caption} {reason}".casefold()
         return all(word in said for word in words)
 
     found = filter(fits, nodes.values()) if words else ()

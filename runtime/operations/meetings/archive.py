@@ -12,7 +12,7 @@ from msgspec import Meta
 from ....actors.kernel.instructions import Note
 from ....storage.content import search
 from ....storage.content.archive import ARCHIVE, ArchiveEntry, EntryKind
-from .. import wording
+from .. import labels, wording
 from ..base import Caller, Operation
 from ..paging import Page, Paged
 from .evidence import MeetingView
@@ -98,10 +98,15 @@ def _markdown(view: MeetingView) -> Iterator[str]:
     )
     yield _text(view.description)
     if view.branches:
-        head, *rows = ([_text(cell) for cell in row] for row in wording.table(view, view.branches))
+        head = ["Criterion", *(_text(branch.id) for branch in view.branches)]
+        rows = [
+            [_text(row.title), *(_text(cell.text) for cell in row.cells)]
+            for row in wording.evidence_rows(view, view.branches)
+        ]
         yield "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
     for branch in view.branches:
-        yield f"## Branch {branch.id}: {wording.standing(branch)}"
-        yield _bullets([f"Snapshot {branch.snapshot}", *wording.details(branch)])
-    for title, lines in wording.sections(view).items():
+        yield f"## Branch {branch.id}: {labels.describe_branch(branch)}"
+        details = [detail.text for detail in wording.branch_details(branch)]
+        yield _bullets([f"Snapshot {branch.snapshot}", *details])
+    for title, lines in wording.meeting_sections(view).items():
         yield from (f"## {title}", _bullets(lines))

@@ -1,0 +1,153 @@
+"""How a state or a cost is shown, the same in the terminal, on the page and in a record.
+
+A colour never comes without its words.
+"""
+
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from ...actors.models.base import Usage
+from ...actors.runs.records import SUSPENSION_WORDS, Suspension
+from ...storage.content.snapshots import Snapshot
+from .runs.views import BranchView, RunView
+
+if TYPE_CHECKING:  # `folkmoot status` must start without loading the board.
+    from .board.goals import GoalView
+
+Tone = Literal["plain", "grey", "green", "blue", "violet", "yellow", "orange", "red"]
+
+
+class Label(NamedTuple):
+    tone: Tone
+    text: str
+
+
+_SUSPENSION_TONES: dict[Suspension, Tone] = {
+    "review": "blue",
+    "technical": "red",
+    "cognitive": "yellow",
+    "risk": "orange",
+    "fork": "plain",
+}
+SUSPENSIONS: dict[str, Label] = {
+    kind: Label(tone, SUSPENSION_WORDS[kind].capitalize())
+    for kind, tone in _SUSPENSION_TONES.items()
+}
+SNAPSHOTS = {  # By a snapshot's tag or kind.
+    **SUSPENSIONS,
+    "spec": Label("plain", "Spec"),
+    "tests": Label("plain", "Blind tests"),
+    "backup": Label("orange", "Backup"),
+    "milestone": Label("plain", "Milestone"),
+    "retry": Label("plain", "Retry"),
+    "root": Label("plain", "Starting point"),
+}
+RUNNING = Label("green", "Running")
+UNVERIFIED = Label("yellow", "Unverified")
+ACCEPTED = Label("violet", "Accepted")
+VERSIONS = {
+    "draft": Label("green", "Draft"),
+    "active": Label("blue", "Active"),
+    "superseded": Label("grey", "Superseded"),
+    "suspended": Label("yellow", "Waiting for a meeting"),
+}
+TASKS = {
+    "pending": Label("plain", "Pending"),
+    "claimed": Label("green", "Claimed"),
+    "working": Label("green", "Working"),
+    "paused": Label("yellow", "Paused"),
+    "review": Label("blue", "In review"),
+    "blocked": Label("grey", "Blocked"),
+    "failed": Label("red", "Failed"),
+    "escalated": Label("orange", "Escalated"),
+    "waiting_human": Label("blue", "Waits for you"),
+    "done": Label("violet", "Done"),
+    "cancelled": Label("grey", "Cancelled"),
+}
+PLAN_CHANGES = {
+    "new": Label("green", "New"),
+    "changed": Label("yellow", "Changed"),
+    "dropped": Label("red", "Dropped"),
+    "": Label("plain", "Unchanged"),
+}
+MUST_HAVES = {
+    "shown": Label("violet", "Shown"),
+    "planned": Label("plain", "Planned"),
+    "uncovered": Label("orange", "No task yet"),
+    "waived": Label("grey", "Given up"),
+}
+LESSONS_AND_SKILLS = {
+    "draft": Label("yellow", "Draft"),
+    "active": Label("green", "Active"),
+    "deprecated": Label("grey", "Deprecated"),
+    "retired": Label("grey", "Retired"),
+    "broken": Label("red", "Broken"),
+}
+AGENTS = {
+    "idle": Label("plain", "Idle"),
+    "working": Label("green", "Working"),
+    "throttled": Label("yellow", "Throttled"),
+    "failing": Label("red", "Failing"),
+}
+
+
+def of_snapshot(snapshot: Snapshot) -> Label:
+    for name in (*snapshot.tags, snapshot.kind):
+        if name in SNAPSHOTS:
+            return SNAPSHOTS[name]
+    return Label("plain", "Suspended")
+
+
+def of_branch(branch: BranchView) -> Label:
+    if branch.abandoned:
+        return Label("grey", "Abandoned")
+    if branch.state in ("forked", "active"):
+        return RUNNING
+    if branch.stale:
+        return Label("grey", "Stale")
+    if branch.state == "merged":
+        return Label("violet", "Merged")
+    if branch.suspension == "review" and not branch.passes:
+        return UNVERIFIED if branch.verdict == "unverified" else Label("yellow", "Not met")
+    return SUSPENSIONS[branch.suspension or "technical"]
+
+
+def describe_branch(branch: BranchView) -> str:
+    """Return a branch's label for a line of text, adding "unverified" where it applies."""
+    label = of_branch(branch)
+    if branch.verdict == "unverified" and label != UNVERIFIED and not branch.abandoned:
+        return f"{label.text.lower()}, unverified"
+    return label.text.lower()
+
+
+def of_run(run: RunView) -> Label:
+    if run.state == "meeting":
+        return Label("blue", "In a meeting")
+    if run.state == "checkpoint":
+        if run.awaits_confirmation:
+            return Label("blue", "Spec to confirm")
+        return Label("red", "Stopped") if run.error else Label("yellow", "Paused")
+    if run.state == "suspended":
+        return ACCEPTED
+    if run.state == "aborted":
+        return Label("grey", "Aborted")
+    if run.queued:
+        return Label("yellow", "Queued")
+    if run.interrupted:
+        return Label("yellow", "Interrupted")
+    if run.approvals:
+        return Label("orange", "Asks permission")
+    return Label("green", "Executing" if run.state == "executing" else "Planning")
+
+
+def of_goal(goal: "GoalView") -> Label:
+    if goal.waits:
+        tone = "orange" if goal.waits == "help" else "blue"
+        return Label(tone, f"Waits for your {goal.waits}")
+    return TASKS.get(goal.stage) or Label("green", goal.stage.capitalize())
+
+
+def format_cost(usage: Usage) -> str:
+    """Return the cost in dollars, with a plus sign if some of the calls have no known price."""
+    if not usage.unpriced:
+        return f"${usage.cost:,.2f}"
+    return f"${usage.cost:,.2f}+" if usage.cost else "price unknown"
