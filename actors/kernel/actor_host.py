@@ -21,66 +21,86 @@ log = logging.getLogger(__name__)
 
 @dataclass(slots=True)
 class Delivery:
-    me: Registration
+    """From the router to a host: one envelope, with the recipient's committed state."""
+
+    recipient: Registration
     state: bytes | None
     envelope: Envelope
-    key: str
-    thread: int = 0  # The one that is taking its turn now.
+    mail_key: str  # The envelope's key in `MAIL`.
+    thread_id: int = 0  # Set while the turn is being taken.
 
     def interrupt(self) -> None:
-        """Ends a turn that spins in Python, and so would slow every other thread for good."""
-        if self.thread:
+        """End a turn that spins in Python, and so would slow every other thread for good."""
+        if self.thread_id:
             stop = ctypes.py_object(SystemExit)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.thread), stop)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.thread_id), stop)
 
 
 @dataclass(slots=True)
-class Taken:
-    """A turn, or the crash that took its place, on its way to the router."""
+class TurnTaken:
+    """From a host to the router: the turn for a delivery, which is yet to be committed."""
 
     delivery: Delivery
-    turn: Turn | None
-    error: str = ""
+    turn: Turn
 
 
-class Threaded(pykka.ThreadingActor):
+@dataclass(slots=True)
+class TurnCrashed:
+    """From a host to the router: the behaviour raised an exception."""
+
+    delivery: Delivery
+    error: str
+
+
+class DaemonActor(pykka.ThreadingActor):
+    """A Pykka actor whose thread does not keep the process alive."""
+
     use_daemon_thread = True
 
     @staticmethod
     def _create_actor_inbox() -> "queue.SimpleQueue[Any]":
-        """The queue that Pykka would use is written in Python, and slower."""
+        """Return a faster queue than Pykka's default, which is written in Python."""
         return queue.SimpleQueue()
 
 
-class ActorHost(Threaded):
-    """Runs in the actor's own thread. The router hands it one delivery at a time."""
+class ActorHost(DaemonActor):
+    """The thread of one actor, for as long as that actor has work.
 
-    def __init__(self, make: Callable[[], Behaviour], report: Callable[[Taken], None]) -> None:
+    Receives a `Delivery` from the router, one at a time. Sends `TurnTaken` or `TurnCrashed` back,
+    through `report`. The behaviour is made and run in this thread, so a slow or faulty one holds
+    up no other actor.
+    """
+
+    def __init__(
+        self,
+        make_behaviour: Callable[[], Behaviour],
+        report: Callable[[TurnTaken | TurnCrashed], None],
+    ) -> None:
         super().__init__()
-        self._make = make
+        self._make_behaviour = make_behaviour
         self._report = report
         self._behaviour: Behaviour | None = None
 
     def on_receive(self, message: Delivery) -> None:
         try:
             try:
-                message.thread = threading.get_ident()
-                taken = Taken(message, self._take(message))
+                message.thread_id = threading.get_ident()
+                outcome = TurnTaken(message, self._take_turn(message))
             finally:
-                message.thread = 0
+                message.thread_id = 0
         except BaseException as error:  # Pykka would let a SystemExit stop every actor.
-            log.warning("%s crashed", message.me.address, exc_info=True)
-            taken = Taken(message, None, explain(error))
-        self._report(taken)
+            log.warning("%s crashed", message.recipient.address, exc_info=True)
+            outcome = TurnCrashed(message, explain(error))
+        self._report(outcome)
 
-    def _take(self, delivery: Delivery) -> Turn:
+    def _take_turn(self, delivery: Delivery) -> Turn:
         envelope = delivery.envelope
-        self._behaviour = self._behaviour or self._make()
+        if self._behaviour is None:
+            self._behaviour = self._make_behaviour()
         try:
-            return self._behaviour.turn(delivery.me, delivery.state, envelope)
+            return self._behaviour.turn(delivery.recipient, delivery.state, envelope)
         except Refusal as refusal:
             if envelope.sender == ROUTER or envelope.holds(Refused):
-                raise
-            return Turn(
-                None, [answer(envelope, Refused(refusal.message, refusal.hint, refusal.code))], True
-            )
+                raise  # Neither can be answered, so this counts as a crash.
+            refused = Refused(refusal.message, refusal.hint, refusal.code)
+            return Turn(instructions=[answer(envelope, refused)], resting=True)

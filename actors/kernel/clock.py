@@ -5,13 +5,21 @@ import itertools
 import threading
 import time
 from collections.abc import Callable
+from typing import NamedTuple
+
+LONGEST_SLEEP = 3600
+
+
+class _Alarm(NamedTuple):
+    due: float
+    number: int
 
 
 class Clock:
-    """Callbacks run in the clock's thread and must be quick."""
+    """Calls functions after a delay. They run in the clock's thread and must be quick."""
 
     def __init__(self) -> None:
-        self._due: list[tuple[float, int]] = []
+        self._heap: list[_Alarm] = []  # Cancelled alarms stay here for a while.
         self._calls: dict[int, Callable[[], None]] = {}
         self._numbers = itertools.count()
         self._changed = threading.Condition()
@@ -19,18 +27,19 @@ class Clock:
         threading.Thread(target=self._run, name="folkmoot-clock", daemon=True).start()
 
     def after(self, seconds: float, call: Callable[[], None]) -> int:
+        """Set an alarm, and return the number by which to cancel it."""
         with self._changed:
             number = next(self._numbers)
             self._calls[number] = call
-            heapq.heappush(self._due, (time.monotonic() + seconds, number))
+            heapq.heappush(self._heap, _Alarm(time.monotonic() + seconds, number))
             self._changed.notify()
             return number
 
     def cancel(self, number: int) -> None:
         with self._changed:
             self._calls.pop(number, None)
-            if len(self._due) > 2 * len(self._calls) + 100:
-                self._due = sorted(due for due in self._due if due[1] in self._calls)
+            if len(self._heap) > 2 * len(self._calls) + 100:
+                self._heap = sorted(alarm for alarm in self._heap if alarm.number in self._calls)
 
     def stop(self) -> None:
         with self._changed:
@@ -42,10 +51,10 @@ class Clock:
             with self._changed:
                 if self._stopped:
                     return
-                wait = self._due[0][0] - time.monotonic() if self._due else 3600
+                wait = self._heap[0].due - time.monotonic() if self._heap else LONGEST_SLEEP
                 if wait > 0:
-                    self._changed.wait(min(wait, 3600))
+                    self._changed.wait(min(wait, LONGEST_SLEEP))
                     continue
-                call = self._calls.pop(heapq.heappop(self._due)[1], None)
+                call = self._calls.pop(heapq.heappop(self._heap).number, None)
             if call:
                 call()

@@ -20,21 +20,25 @@ class Document(msgspec.Struct, frozen=True, tag="document"):
     readers: tuple[str, ...] = ()  # Who else may pull it.
 
 
+class Withheld(Refusal):
+    """The reader may not see this content."""
+
+    code = Denied.code
+
+
 def publish(store: Store, run: str, area: str, value: object, *readers: str) -> str:
+    """Store `value` as a document, and return the reference to it."""
     return store.save(Document(run, area, msgspec.json.encode(value), readers))
 
 
 def load(store: Store, ref: str, kind: type[T]) -> T:
-    """For the runtime's own use. An agent's reads go through `pull`."""
+    """Return a document's content with no check of rights. An agent's reads go through `pull`."""
     return msgspec.json.decode(store.load(ref, Document).content, type=kind)
 
 
 def pull(store: Store, reader: Registration, ref: str, kind: type[T]) -> tuple[T, Note]:
-    """The content, and the audit record that the reader must commit."""
-    try:
-        document = store.load(ref, Document) if len(ref) < 100 and store.has(ref) else None
-    except msgspec.DecodeError:
-        document = None
+    """Return content that `reader` may see, and the audit record that the reader must commit."""
+    document = _find(store, ref)
     if document is None:
         raise NotFound(f"There is no document {ref[:100]}.")
     if reader.address not in document.readers:
@@ -43,8 +47,14 @@ def pull(store: Store, reader: Registration, ref: str, kind: type[T]) -> tuple[T
     return msgspec.json.decode(document.content, type=kind), note
 
 
-class Withheld(Refusal):
-    code = Denied.code
+def _find(store: Store, ref: str) -> Document | None:
+    """Return the document behind a reference, which may be any text that someone sent."""
+    if len(ref) >= 100 or not store.has(ref):
+        return None
+    try:
+        return store.load(ref, Document)
+    except msgspec.DecodeError:  # An object of another kind.
+        return None
 
 
 def check_may_read(reader: Registration, run: str, area: str) -> None:

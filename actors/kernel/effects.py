@@ -16,7 +16,7 @@ from ...storage.errors import Error, explain
 from ...storage.text import clip
 from .clock import Clock
 from .envelope import Body, Failed, encode, topic_of
-from .records import Pending, Registration
+from .records import PendingEffect, Registration
 
 log = logging.getLogger(__name__)
 R = TypeVar("R", bound=Body)
@@ -67,49 +67,60 @@ class Job:
 
 @dataclass(frozen=True)
 class Effect(Generic[R]):
+    """A kind of slow work, which an actor asks for with `Start` and a body of type `request`."""
+
     request: type[R]
     run: Callable[[R, Job], Body]
-    pool: Callable[[R], tuple[str, int]]  # Its name and size.
+    pool: Callable[[R], tuple[str, int]]  # The name and the size of the pool that it runs in.
     # Whether it may run again after a crash. If not, its owner hears that it was interrupted.
     harmless: Callable[[R], bool] = lambda request: True
     costly: bool = False  # Worth waiting for, when the runtime is about to stop.
     awaited: bool = False  # A person waits for it, so it does not queue behind other runs.
-    deadline: float = 6 * 3600
+    deadline: float = 6 * 3600  # Seconds.
 
 
 @dataclass(eq=False)
-class _Task:
-    pending: Pending
+class _Execution:
+    """One pending effect, while it waits in its pool or runs."""
+
+    pending: PendingEffect
     effect: Effect[Any]
     request: Body
     job: Job
-    size: int
+    pool_size: int
     thread: threading.Thread | None = None
 
 
 @dataclass
 class _Pool:
-    waiting: deque[_Task] = field(default_factory=deque[_Task])
-    slots: set[int] = field(default_factory=set[int])
+    waiting: deque[_Execution] = field(default_factory=deque[_Execution])
+    slots: set[int] = field(default_factory=set[int])  # Those of its running jobs.
 
 
-class Effects:
-    """`report` gets each result, from the effect's thread. A cancelled effect reports nothing."""
+class EffectRunner:
+    """Runs each effect in a thread of its own, as its pool has room. Any thread may call.
+
+    `report` gets each result with its encoding, mostly in the effect's thread. A cancelled effect
+    reports nothing.
+    """
 
     def __init__(
         self,
         effects: Iterable[Effect[Any]],
         clock: Clock,
-        report: Callable[[Pending, Body, bytes], None],
+        report: Callable[[PendingEffect, Body, bytes], None],
     ) -> None:
         self._effects = {topic_of(effect.request): effect for effect in effects}
         self._clock = clock
         self._report = report
         self._pools: defaultdict[str, _Pool] = defaultdict(_Pool)
-        self._tasks: dict[str, _Task] = {}
+        self._executions: dict[str, _Execution] = {}  # By slot key.
         self._lock = threading.Lock()
 
-    def start(self, pending: Pending, owner: Registration, *, recovered: bool = False) -> None:
+    def start(
+        self, pending: PendingEffect, owner: Registration, *, recovered: bool = False
+    ) -> None:
+        """Add an effect to its pool. It is `recovered` if an earlier process may have begun it."""
         try:
             effect = self._effects[pending.topic]
             request = cast(Body, msgspec.json.decode(pending.request, type=effect.request))
@@ -119,87 +130,99 @@ class Effects:
         if recovered and not effect.harmless(request):
             self._fail(pending, Failed("interrupted", "Interrupted, outcome unknown."))
             return
-        name, size = effect.pool(request)
+        pool_name, pool_size = effect.pool(request)
+        execution = _Execution(pending, effect, request, Job(owner), pool_size)
         with self._lock:
-            task = self._tasks[pending.key] = _Task(pending, effect, request, Job(owner), size)
-            self._pools[name].waiting.append(task)
-            self._fill(name)
+            self._executions[pending.key] = execution
+            self._pools[pool_name].waiting.append(execution)
+            self._start_waiting(pool_name)
 
-    def queues(self, pending: Pending) -> bool:
+    def needs_run_slot(self, pending: PendingEffect) -> bool:
+        """Whether the effect counts towards the limit on runs that work at once."""
         effect = self._effects.get(pending.topic)
         return bool(pending.run and effect and not effect.awaited)
 
     def cancel(self, key: str) -> None:
         with self._lock:
-            task = self._tasks.pop(key, None)
-        if task:
-            task.job.cancel()
+            execution = self._executions.pop(key, None)
+        if execution:
+            execution.job.cancel()
 
     def progress(self) -> dict[str, str]:
-        """What each owner's running effect says of itself."""
+        """Return what each running effect says of itself, by its owner's address."""
         with self._lock:
-            return {t.pending.owner: t.job.progress for t in self._tasks.values() if t.job.progress}
+            return {
+                execution.pending.owner: execution.job.progress
+                for execution in self._executions.values()
+                if execution.job.progress
+            }
 
-    def costly(self) -> bool:
+    def any_costly(self) -> bool:
         """Whether stopping now would lose something."""
         with self._lock:
-            return any(task.effect.costly for task in self._tasks.values())
+            return any(execution.effect.costly for execution in self._executions.values())
 
     def stop(self, grace: float) -> None:
+        """Cancel every effect, and wait up to `grace` seconds for their threads."""
         with self._lock:
-            tasks, self._tasks = list(self._tasks.values()), {}
+            executions = list(self._executions.values())
+            self._executions = {}
             for pool in self._pools.values():
                 pool.waiting.clear()
-        for task in tasks:
-            task.job.cancel()
+        for execution in executions:
+            execution.job.cancel()
         end = time.monotonic() + grace
-        for task in tasks:
-            if task.thread:
-                task.thread.join(max(0, end - time.monotonic()))
+        for execution in executions:
+            if execution.thread:
+                execution.thread.join(max(0, end - time.monotonic()))
 
-    def _fill(self, name: str) -> None:
-        pool = self._pools[name]
-        while pool.waiting and len(pool.slots) < pool.waiting[0].size:
-            task = pool.waiting.popleft()
-            task.job.slot = next(n for n in itertools.count() if n not in pool.slots)
-            pool.slots.add(task.job.slot)
-            task.thread = threading.Thread(
-                target=self._run, args=(name, task), name=f"folkmoot-{name}", daemon=True
+    def _start_waiting(self, pool_name: str) -> None:
+        """Start as many of a pool's waiting effects as fit. The caller holds the lock."""
+        pool = self._pools[pool_name]
+        while pool.waiting and len(pool.slots) < pool.waiting[0].pool_size:
+            execution = pool.waiting.popleft()
+            execution.job.slot = next(n for n in itertools.count() if n not in pool.slots)
+            pool.slots.add(execution.job.slot)
+            execution.thread = threading.Thread(
+                target=self._run,
+                args=(pool_name, execution),
+                name=f"folkmoot-{pool_name}",
+                daemon=True,
             )
-            task.thread.start()
+            execution.thread.start()
 
-    def _run(self, name: str, task: _Task) -> None:
-        alarm = self._clock.after(task.effect.deadline, lambda: self._expire(task))
+    def _run(self, pool_name: str, execution: _Execution) -> None:
+        alarm = self._clock.after(execution.effect.deadline, lambda: self._expire(execution))
         try:
-            task.job.check()
-            result = task.effect.run(task.request, task.job)
+            execution.job.check()
+            result = execution.effect.run(execution.request, execution.job)
             data = encode(result)
         except BaseException as error:
             expected = isinstance(error, Error | OSError)
-            if not expected and not task.job.cancelled:
-                log.warning("%s crashed", task.pending.topic, exc_info=True)
+            if not expected and not execution.job.cancelled:
+                log.warning("%s crashed", execution.pending.topic, exc_info=True)
             result = Failed("error" if expected else "crash", clip(explain(error), 4000))
             data = encode(result)
         self._clock.cancel(alarm)
         with self._lock:
-            self._pools[name].slots.remove(task.job.slot)
-            self._fill(name)
-        if self._claim(task):
-            self._report(task.pending, result, data)
+            self._pools[pool_name].slots.remove(execution.job.slot)
+            self._start_waiting(pool_name)
+        if self._claim_report(execution):
+            self._report(execution.pending, result, data)
 
-    def _expire(self, task: _Task) -> None:
-        if self._claim(task):
-            task.job.cancel()
-            late = f"{task.pending.topic} took more than {task.effect.deadline:g} s."
-            self._fail(task.pending, Failed("timeout", late))
+    def _expire(self, execution: _Execution) -> None:
+        if self._claim_report(execution):
+            execution.job.cancel()
+            late = f"{execution.pending.topic} took more than {execution.effect.deadline:g} s."
+            self._fail(execution.pending, Failed("timeout", late))
 
-    def _claim(self, task: _Task) -> bool:
-        """Whether the caller is the one to report on `task`."""
+    def _claim_report(self, execution: _Execution) -> bool:
+        """Whether the caller is the one to report. The end, the deadline and a cancel may race."""
         with self._lock:
-            if self._tasks.get(task.pending.key) is not task:
+            if self._executions.get(execution.pending.key) is not execution:
                 return False
-            del self._tasks[task.pending.key]
+            del self._executions[execution.pending.key]
             return True
 
-    def _fail(self, pending: Pending, failure: Failed) -> None:
+    def _fail(self, pending: PendingEffect, failure: Failed) -> None:
         self._report(pending, failure, encode(failure))

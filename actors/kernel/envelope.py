@@ -15,6 +15,7 @@ EVERYONE = "*"
 TEXT = "text"  # The topic of a plain message.
 MAX_BODY = 256 << 10
 Facts = dict[str, str | int | float]
+B = TypeVar("B", bound="Body")
 
 
 class Kind(StrEnum):
@@ -45,12 +46,12 @@ class Body(msgspec.Struct, frozen=True):
     KIND: ClassVar[Kind] = Kind.NOTIFY
 
     def summary(self) -> str:
-        """One line for the audit trail, which holds no content."""
+        """Return one line for the audit trail, which holds no content."""
         return ""
 
 
 class SystemMessage(Body, frozen=True):
-    """Taken from the router alone, so that nobody can forge an effect's result or a timer."""
+    """A body that only the router may send, so nobody can forge an effect's result or a timer."""
 
     KIND = Kind.RESPONSE
 
@@ -82,15 +83,15 @@ def encode(body: Body) -> bytes:
     return data
 
 
-B = TypeVar("B", bound=Body)
-
-
 class Refusal(Conflict):
-    """Raised in a turn, it changes nothing and tells the sender why."""
+    """An error that ends a turn with nothing changed. The sender gets it as `Refused`."""
 
 
 class Envelope(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The router sets `time`, `sender` and, for an actor that belongs to one, `run`."""
+    """A message with its addresses.
+
+    The router sets `time`, `sender` and, for an actor that belongs to one, `run`.
+    """
 
     id: str
     time: float
@@ -104,8 +105,8 @@ class Envelope(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     run: str = ""
     branch: str = ""
     priority: Priority = Priority.NORMAL
-    answers: str = ""
-    copy_of: str = ""
+    answers: str = ""  # The id of the envelope, or of the effect, that this one answers.
+    copy_of: str = ""  # In a member's copy, the id of the envelope that was sent to the group.
     slot: str = ""  # For an effect's result or a timer, the name that its owner gave it.
 
     @property
@@ -114,9 +115,11 @@ class Envelope(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return msgspec.json.decode(self.body, type=dict[str, Any])
 
     def holds(self, body: type[Body]) -> bool:
+        """Whether the envelope has the topic of that type of body."""
         return self.topic == topic_of(body)
 
     def open(self, body: type[B]) -> B:
+        """Decode the body as that type, or raise a `Refusal`."""
         try:
             return msgspec.json.decode(self.body, type=body)
         except (msgspec.DecodeError, RecursionError) as error:
@@ -173,7 +176,7 @@ class Failed(SystemMessage, frozen=True):
 
 
 class Escalation(SystemMessage, frozen=True):
-    """To a supervisor: restarting its child has not helped."""
+    """Tells a supervisor that restarting its child has not helped."""
 
     child: str
     error: str

@@ -1,6 +1,7 @@
 """What a turn may ask for. All of a turn's instructions commit together or not at all.
 
 Each checks itself when it is made, in its actor's thread, so a bad one fails only its own turn.
+A slot is a name under which an actor has at most one effect or timer.
 """
 
 import re
@@ -30,7 +31,9 @@ def check_name(name: str) -> None:
 
 @dataclass(slots=True)
 class Send:
-    to: str
+    """Send an envelope, if the sender's card allows it. If not, the sender gets `Refused`."""
+
+    to: str  # An address, a `#group`, an `@role` or `*`.
     body: Body
     ref: str = ""
     answers: str = ""
@@ -47,8 +50,11 @@ class Send:
         self.topic = (
             self.body.topic if isinstance(self.body, UntypedBody) else topic_of(type(self.body))
         )
-        for name in (self.to, self.topic, *filter(None, (self.answers, self.run, self.id))):
-            check_name(name)
+        check_name(self.to)
+        check_name(self.topic)
+        for optional_name in (self.answers, self.run, self.id):
+            if optional_name:
+                check_name(optional_name)
         if len(self.ref) > MAX_REF or clean(self.ref) != self.ref:
             raise Error(f"A reference is text of at most {MAX_REF} characters.")
         self.data = encode(self.body)
@@ -56,7 +62,9 @@ class Send:
 
 
 def answer(envelope: Envelope, body: Body, ref: str = "") -> Send:
-    return Send(envelope.sender, body, ref, envelope.id, kind=Kind.RESPONSE, run=envelope.run)
+    return Send(
+        envelope.sender, body, ref, answers=envelope.id, kind=Kind.RESPONSE, run=envelope.run
+    )
 
 
 @dataclass(slots=True)
@@ -121,10 +129,11 @@ class Retire:
 
 @dataclass(slots=True)
 class Acknowledge:
-    """For an outside actor: these envelopes need not be handed over again."""
+    """Take envelopes out of an outside actor's mailbox, so they are not handed over again."""
 
     ids: frozenset[str]
-    # They stay if this envelope was refused, unless nobody is left to hear it.
+    # The id of the actor's answer to them. If that was refused they stay, unless nobody is left
+    # to hear it.
     answer: str = ""
 
 
@@ -168,6 +177,8 @@ class Append(Generic[T]):
 
 @dataclass(slots=True)
 class Delete:
+    """Remove a record."""
+
     table: Table[Any]
     key: str
 

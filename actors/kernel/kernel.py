@@ -1,11 +1,10 @@
 """The kernel as the world outside the actors sees it. Any thread but an actor's may call."""
 
-import dataclasses
 import time
 from collections.abc import Callable, Iterable, Mapping, Set
 from concurrent.futures import Future
 from itertools import islice
-from typing import Any, Literal, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from ...storage.db.database import Txn, numbered
 from ...storage.db.store import Store
@@ -13,26 +12,17 @@ from ...storage.errors import Error, coded
 from ..cards import Card
 from . import records as r
 from .actor import Behaviour
+from .commits import Commits
 from .effects import Effect
 from .envelope import Envelope, Refused, new_id
 from .instructions import Instruction, Join, Send, check_name
 from .records import Audit, Registration
-from .router import Entry, Router
+from .router import Router, Write
 from .routing import PEOPLE, PatternPolicy, Policy
-from .supervision import Health, Limits
+from .supervision import Limits, Pulse
 from .turn_writer import TurnWriter
 
 T = TypeVar("T")
-
-
-class Pulse(NamedTuple):
-    """How an actor has fared since this process began."""
-
-    state: Literal["idle", "working", "throttled", "failing"]
-    seconds: float  # For how long its present turn has run.
-    restarts: int
-    throttled: int
-    error: str
 
 
 class Stopped(Error):
@@ -43,7 +33,10 @@ class Stopped(Error):
 
 
 class Kernel:
-    """Nothing is delivered within a run until it is woken. The run "" holds all other actors."""
+    """Starts the router, passes it writes, and waits for their results.
+
+    Nothing is delivered within a run until it is woken. The run "" holds all other actors.
+    """
 
     def __init__(
         self,
@@ -54,44 +47,28 @@ class Kernel:
         limits: Limits | None = None,
     ) -> None:
         self.store = store
-        self._stopped = self.polls_ended = False
-        started = Router.start(
-            store, behaviours, effects, policy or PatternPolicy(), limits or Limits()
+        self.polls_ended = False
+        self._stopped = False
+        self._commits = Commits()
+        router_ref = Router.start(
+            store=store,
+            behaviours=behaviours,
+            effects=effects,
+            policy=policy or PatternPolicy(),
+            limits=limits or Limits(),
+            commits=self._commits,
         )
-        self._router = cast(Router, started.ask(lambda: None))
+        self._router = cast(Router, router_ref.ask(lambda: None))
 
-    def stop(self, grace: float = 2) -> None:
-        """Effects are cancelled and stay pending, as after a crash."""
-        self._stopped = True
-        self._router.actor_ref.stop()
-        self._router.effects.stop(grace)
-        self._router.commits.announce()
-
-    def drain(self, timeout: float) -> bool:
-        """Begin no more turns, and say whether the costly effects finished in time."""
-        self._router.draining = True
-        self.wait_for_turns(1)
-        return bool(self.wait(lambda _: not self._router.effects.costly() or None, timeout))
-
-    def wait_for_turns(self, timeout: float) -> None:
-        """Wait until no actor is taking a turn."""
-        self.wait(lambda _: not self._router.busy or None, timeout)
-
-    def end_polls(self) -> None:
-        """End every `poll`, now and from now on."""
-        self.polls_ended = True
-        self._router.commits.announce()
+    # Starting and stopping.
 
     def set_limits(self, **changes: Any) -> None:
-        self._router.limits = dataclasses.replace(self._router.limits, **changes)
-
-    def observe(self, observer: Callable[[list[Audit]], None]) -> None:
-        """Have the router's thread call `observer` after each commit."""
-        self._router.commits.observers.append(observer)
+        self._router.set_limits(**changes)
 
     def wake(self, run: str, only: str = "") -> None:
+        """Start delivering to a run's actors, or `only` to the one at that address."""
         if not self.is_awake(only or run):
-            self._in_router(lambda: self._router.wake(run, only))
+            self._call_in_router(lambda: self._router.wake(run, only))
 
     def recover(self, leave: Set[str] = frozenset()) -> int:
         """Wake every run that has work left, oldest first, and count them.
@@ -99,45 +76,47 @@ class Kernel:
         From now on any other wakes when it is sent something, or when one of its timers rings.
         Those that are named in `leave` wait for `wake`.
         """
-        self._in_router(lambda: self._router.stand_by(leave))
+        self._call_in_router(lambda: self._router.wake_on_mail(leave))
         with self.store.read() as txn:
-            mailed = {key.partition("|")[0] for key, _ in r.MAIL.items(txn)}
-            runs = {me.run for address in mailed if (me := r.ACTORS.get(txn, address))}
-            runs |= {pending.run for _, pending in r.EFFECTS.items(txn)}
-            runs -= {"", *leave}
-            due = sorted(runs, key=lambda run: [a.number for a in trail(txn, run, limit=1)])
-        for run in due:
+            runs = _runs_with_work(txn) - {"", *leave}
+            oldest_first = sorted(runs, key=lambda run: _first_audit_number(txn, run))
+        for run in oldest_first:
             self.wake(run)
-        return len(due)
+        return len(oldest_first)
 
-    def is_awake(self, run: str) -> bool:
-        return run in self._router.awake
+    def drain(self, timeout: float) -> bool:
+        """Begin no more turns, and return whether the costly effects finished in time."""
+        self._router.begin_no_more_turns()
+        self.wait_for_turns(1)
+        return self._wait_until(lambda: not self._router.has_costly_effects(), timeout)
 
-    def is_left_asleep(self, run: str) -> bool:
-        """Whether `recover` left it, and nobody has woken it since."""
-        return run in (self._router.left or ()) and not self.is_awake(run)
+    def end_polls(self) -> None:
+        """End every `poll`, now and from now on."""
+        self.polls_ended = True
+        self._commits.announce()
 
-    @property
-    def fault(self) -> Error | None:
-        """Why the last commit failed, if it did."""
-        return self._router.commits.fault
+    def stop(self, grace: float = 2) -> None:
+        """Stop every actor. Effects are cancelled and stay pending, as after a crash."""
+        self._stopped = True
+        self._router.shut_down(grace)
+        self._commits.announce()
 
-    def is_queued(self, run: str) -> bool:
-        return run in self._router.seats.waiting
+    # Writing.
 
-    def register(self, me: Registration) -> Registration:
+    def register(self, actor: Registration) -> Registration:
         """Register a top-level actor, or bring its card up to date."""
-        check_name(me.address)
+        check_name(actor.address)
         with self.store.read() as txn:
-            known = r.ACTORS.get(txn, me.address) == me
+            is_up_to_date = r.ACTORS.get(txn, actor.address) == actor
 
-        def write(ledger: TurnWriter) -> None:
-            ledger.register(me)
-            ledger.carry_out(me, [Join(PEOPLE)] if me.behaviour == r.PERSON else [])
+        def write(writer: TurnWriter) -> None:
+            writer.actors.add(actor)
+            if actor.behaviour == r.PERSON:
+                writer.carry_out(actor, [Join(PEOPLE)])
 
-        if not known:
-            self._write(write)
-        return me
+        if not is_up_to_date:
+            self._commit(write)
+        return actor
 
     def register_person(self, address: str, card: Card) -> Registration:
         """Register a person, who then hears all that is sent to `PEOPLE`."""
@@ -146,21 +125,35 @@ class Kernel:
     def submit(self, me: Registration, instructions: list[Instruction], key: str = "") -> None:
         """Commit a turn for someone outside. A repeat with the same `key` does nothing."""
 
-        def write(ledger: TurnWriter) -> None:
-            if not key or ledger.first_time(key):
-                ledger.carry_out(me, instructions)
+        def write(writer: TurnWriter) -> None:
+            if not key or writer.claim_request(key):
+                writer.carry_out(me, instructions)
 
-        self._write(write)
+        self._commit(write)
 
     def post(self, me: Registration, instructions: list[Instruction]) -> None:
-        """Like `submit`, with no wait for the commit. Any thread may call."""
-        self._router.post(Entry(lambda ledger: ledger.carry_out(me, instructions)))
+        """Submit a turn with no wait for the commit, so that any thread may call."""
+        self._router.post(Write(lambda writer: writer.carry_out(me, instructions)))
 
     def ask(self, me: Registration, send: Send) -> Envelope:
         """Send, and wait for the answer. A repeat with the same `send.id` only waits."""
-        send.id = id = send.id or new_id()
-        self.submit(me, [send], id)
-        return self.wait_for_answer(id)
+        send.id = send.id or new_id()
+        self.submit(me, [send], key=send.id)
+        return self.wait_for_answer(send.id)
+
+    def redeliver(self, run: str) -> None:
+        """Give a run's dead letters back to those of its actors that have no supervisor."""
+        self._commit(lambda writer: writer.redeliver(run))
+
+    # Waiting.
+
+    def wait(self, look: Callable[[Txn], T | None], timeout: float | None = None) -> T | None:
+        """Call `look` after each commit, and return its first result, or None at the timeout."""
+        return self._wait(look, timeout, is_poll=False)
+
+    def poll(self, look: Callable[[Txn], T | None], seconds: float) -> T | None:
+        """Wait for a caller who will ask again, and whom `end_polls` may therefore cut short."""
+        return self._wait(look, seconds, is_poll=True)
 
     def wait_for_answer(self, id: str) -> Envelope:
         """Wait for the answer to what was sent with this id. A refusal is raised."""
@@ -168,82 +161,91 @@ class Kernel:
         assert reply is not None
         return reply
 
-    def poll(self, look: Callable[[Txn], T | None], seconds: float) -> T | None:
-        """Like `wait`, for a caller who will ask again."""
+    def wait_for_turns(self, timeout: float) -> None:
+        """Wait until no actor is taking a turn."""
+        self._wait_until(lambda: not self._router.has_open_turns(), timeout)
 
-        def looking(txn: Txn) -> list[T | None] | None:
-            return [found] if (found := look(txn)) is not None or self.polls_ended else None
+    # Looking.
 
-        return (self.wait(looking, seconds) or [None])[0]
+    def observe(self, observer: Callable[[list[Audit]], None]) -> None:
+        """Have the router's thread call `observer`, which must be quick, after each commit."""
+        self._commits.observe(observer)
 
-    def wait(self, look: Callable[[Txn], T | None], timeout: float | None = None) -> T | None:
-        """Look after each commit until something is found, or return None at the timeout."""
-        commits = self._router.commits
-        end = None if timeout is None else time.monotonic() + timeout
+    @property
+    def fault(self) -> Error | None:
+        """Why the last commit failed, if it did."""
+        return self._commits.fault
+
+    def is_awake(self, run: str) -> bool:
+        return self._router.is_awake(run)
+
+    def is_left_asleep(self, run: str) -> bool:
+        """Whether `recover` left the run, and nobody has woken it since."""
+        return self._router.is_left_asleep(run)
+
+    def is_queued(self, run: str) -> bool:
+        """Whether the run's effects wait for other runs to finish."""
+        return self._router.is_queued(run)
+
+    def progress(self) -> dict[str, str]:
+        """Return what each running effect says of itself, by its owner's address."""
+        return self._router.effect_progress()
+
+    def pulse(self, address: str) -> Pulse:
+        return self._router.pulse(address)
+
+    def mailbox_depths(self) -> dict[str, int]:
+        """Return how many envelopes wait in each mailbox that is in use and not empty."""
+        return self._router.mailbox_depths()
+
+    def _wait(
+        self, look: Callable[[Txn], T | None], timeout: float | None, *, is_poll: bool
+    ) -> T | None:
+        deadline = None if timeout is None else time.monotonic() + timeout
         while True:
-            seen = commits.count
+            commits_seen = self._commits.count
             if self._stopped:
                 raise Stopped
             with self.store.read() as txn:
-                if (found := look(txn)) is not None:
-                    return found
-            left = None if end is None else end - time.monotonic()
-            with commits.changed:
-                if commits.count == seen and not commits.changed.wait(left):
-                    return None
-                if commits.fault:
-                    raise commits.fault
+                result = look(txn)
+            if result is not None or (is_poll and self.polls_ended):
+                return result
+            remaining = None if deadline is None else deadline - time.monotonic()
+            if not self._commits.wait_past(commits_seen, remaining):
+                return None
 
-    def redeliver(self, run: str) -> None:
-        self._write(lambda ledger: ledger.redeliver(run))
+    def _wait_until(self, condition: Callable[[], bool], timeout: float) -> bool:
+        return bool(self.wait(lambda _: True if condition() else None, timeout))
 
-    def progress(self) -> dict[str, str]:
-        return self._router.effects.progress()
-
-    def threads(self) -> list[str]:
-        """The actors that hold a thread now."""
-        return sorted(self._router.shells)
-
-    def pulse(self, address: str) -> Pulse:
-        router = self._router
-        health, turn = router.health.get(address) or Health(), router.busy.get(address)
-        state = "throttled" if address in router.held else "working" if turn else "idle"
-        seconds = max(time.monotonic() - turn[1] + router.limits.turn_deadline, 0) if turn else 0
-        state = "failing" if health.failing else state
-        return Pulse(state, seconds, health.restarts, health.throttled, health.error)
-
-    def mailbox_depths(self) -> dict[str, int]:
-        """The mailboxes in use that hold something."""
-        return {address: n for address, n in self._router.depths.copy().items() if n}
-
-    def _in_router(self, work: Callable[[], None]) -> None:
-        done: Future[None] = Future()
+    def _call_in_router(self, work: Callable[[], None]) -> None:
+        finished: Future[None] = Future()
 
         def call() -> None:
             try:
-                done.set_result(work())
+                finished.set_result(work())
             except Exception as error:
-                done.set_exception(error)
+                finished.set_exception(error)
 
         self._router.post(call)
-        self._result(done)
+        self._wait_for_router(finished)
 
-    def _write(self, write: Callable[[TurnWriter], None]) -> None:
-        done: Future[None] = Future()
-        self._router.post(Entry(write, done))
-        self._result(done)
+    def _commit(self, write: Callable[[TurnWriter], None]) -> None:
+        committed: Future[None] = Future()
+        self._router.post(Write(write, committed))
+        self._wait_for_router(committed)
 
-    def _result(self, done: Future[None]) -> None:
+    def _wait_for_router(self, future: Future[None]) -> None:
+        """Wait for a future that the router sets, unless it stops first."""
         while True:
             try:
-                return done.result(1)
+                return future.result(1)
             except TimeoutError:
                 if self._stopped:
                     raise Stopped from None
 
 
 def answer_to(txn: Txn, id: str) -> Envelope | None:
-    """For someone outside. A refusal is raised."""
+    """Return the answer, if any yet, to what someone outside sent as `id`. A refusal is raised."""
     reply = r.REPLIES.get(txn, id)
     if reply and reply.holds(Refused):
         refused = reply.open(Refused)
@@ -252,9 +254,9 @@ def answer_to(txn: Txn, id: str) -> Envelope | None:
 
 
 def trail(txn: Txn, run: str, after: int = 0, limit: int = 1000) -> list[Audit]:
-    """With no `run`, the whole audit trail."""
+    """Return a run's audit records after the number `after`, or with no `run`, everyone's."""
     if not run:
-        return [a for _, a in islice(r.AUDIT.items(txn, "", numbered(after + 1)), limit)]
+        return [audit for _, audit in islice(r.AUDIT.items(txn, "", numbered(after + 1)), limit)]
     audits: list[Audit] = []
     for _, number in r.TRAIL.items(txn, f"{run}|", numbered(after + 1)):
         if len(audits) == limit:
@@ -262,3 +264,15 @@ def trail(txn: Txn, run: str, after: int = 0, limit: int = 1000) -> list[Audit]:
         if audit := r.AUDIT.get(txn, numbered(number)):
             audits.append(audit)
     return audits
+
+
+def _runs_with_work(txn: Txn) -> set[str]:
+    addresses_with_mail = {key.partition("|")[0] for key, _ in r.MAIL.items(txn)}
+    actors = (r.ACTORS.get(txn, address) for address in addresses_with_mail)
+    runs_with_mail = {actor.run for actor in actors if actor}
+    return runs_with_mail | {pending.run for _, pending in r.EFFECTS.items(txn)}
+
+
+def _first_audit_number(txn: Txn, run: str) -> int:
+    first = trail(txn, run, limit=1)
+    return first[0].number if first else 0

@@ -6,24 +6,29 @@ from ...storage.db.database import Table
 from ..cards import Card
 from .envelope import Envelope, Event, Facts
 
-EVENT = "event"
+EVENT = "event"  # The outcome in the audit record of an announcement.
 HUMAN = "human://"  # How a person's address begins.
 PERSON = "person"  # The behaviour of an actor with no thread, who is heard from outside.
-OUTSIDE = "outside"  # That of one in another process, which fetches its own mail.
+OUTSIDE = "outside"  # The behaviour of one in another process, which fetches its own mail.
 
 
 class Registration(msgspec.Struct, frozen=True):
-    """An actor exists once it is registered. It has a thread only while it has work."""
+    """An actor's identity. It exists once registered, and has a thread only while it has work."""
 
     address: str
-    behaviour: str
+    behaviour: str  # A key of the kernel's `behaviours`, or `PERSON` or `OUTSIDE`.
     card: Card
     run: str = ""
     branch: str = ""
     supervisor: str = ""  # Empty for the router.
 
+    @property
+    def is_outside(self) -> bool:
+        """Whether the actor is a person or another process, and so takes no turns here."""
+        return self.behaviour in (PERSON, OUTSIDE)
 
-class Pending(msgspec.Struct, frozen=True):
+
+class PendingEffect(msgspec.Struct, frozen=True):
     """An effect that was asked for and is not finished."""
 
     id: str
@@ -31,7 +36,7 @@ class Pending(msgspec.Struct, frozen=True):
     run: str
     slot: str
     topic: str
-    request: bytes
+    request: bytes  # JSON.
 
     @property
     def key(self) -> str:
@@ -39,11 +44,15 @@ class Pending(msgspec.Struct, frozen=True):
 
 
 class Timer(msgspec.Struct, frozen=True):
+    """An envelope that its recipient asked to get at the time `due`."""
+
     due: float
     envelope: Envelope
 
 
 class DeadLetter(msgspec.Struct, frozen=True):
+    """An envelope that crashed its recipient on every try."""
+
     envelope: Envelope
     error: str
 
@@ -66,30 +75,40 @@ class Audit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     data: Facts = {}
 
     def event(self) -> Event:
-        """What was announced or, for any other record, what became of a message."""
-        kind, data = self.topic, self.data
+        """Return what was announced or, for any other record, what became of a message."""
+        event_type = self.topic
+        data = self.data
         if self.outcome != EVENT:
-            kind = f"audit.{self.outcome}"
+            event_type = f"audit.{self.outcome}"
             data = data | {"to": self.recipient, "topic": self.topic, "kind": self.kind}
         return Event(
-            self.number, kind, self.time, self.run, self.branch, self.sender, self.summary, data
+            id=self.number,
+            type=event_type,
+            time=self.time,
+            run=self.run,
+            branch=self.branch,
+            actor=self.sender,
+            text=self.summary,
+            data=data,
         )
 
 
 def slot_key(run: str, owner: str, slot: str) -> str:
+    """Return the key of a slot: a name under which an actor has at most one effect or timer."""
     return f"{run}|{owner}|{slot}"
 
 
+# Each comment gives the table's key.
 ACTORS = Table("actor", Registration)  # address
 RUN_ACTORS = Table("cast", str)  # run|address
 STATES = Table("state", bytes)  # address
 MAIL = Table("mail", Envelope)  # address|urgency number
 GROUPS = Table("group", str)  # group|address
-EFFECTS = Table("effect", Pending)  # run|owner|slot
+EFFECTS = Table("effect", PendingEffect)  # run|owner|slot
 TIMERS = Table("timer", Timer)  # run|owner|slot
 DEAD = Table("dead", DeadLetter)  # run|envelope id
 REQUESTS = Table("request", float)  # idempotency key
-REPLIES = Table("reply", Envelope)  # id of a person's envelope
+REPLIES = Table("reply", Envelope)  # id of the envelope that is answered
 AUDIT = Table("audit", Audit)  # number
 TRAIL = Table("trail", int)  # run|number
-COUNTERS = Table("counter", int)
+COUNTERS = Table("counter", int)  # a table's name, or "number" for the audit trail

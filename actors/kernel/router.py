@@ -1,11 +1,9 @@
-"""The router: commits turns in groups, delivers what they sent, and supervises every actor.
+"""The router: commits turns in batches, delivers what they sent, and supervises every actor."""
 
-All of it runs in the router's own thread, except where a docstring says otherwise.
-"""
-
+import dataclasses
 import functools
 import logging
-import threading
+import math
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterable, Mapping
@@ -20,48 +18,55 @@ from ...storage.db.store import Store
 from ...storage.errors import Error, StoreError, explain
 from . import records as r
 from .actor import Behaviour
-from .actor_host import ActorHost, Delivery, Taken, Threaded
+from .actor_host import ActorHost, DaemonActor, Delivery, TurnCrashed, TurnTaken
 from .clock import Clock
-from .effects import Effect, Effects
+from .commits import Commits
+from .effects import Effect, EffectRunner
 from .envelope import Body
-from .records import Audit, Pending, Registration, Timer
+from .records import PendingEffect, Registration, Timer
 from .routing import Policy
 from .run_slots import RunSlots
-from .supervision import Health, Limits
+from .supervision import Health, Limits, Pulse
 from .turn_writer import TurnWriter
 
 log = logging.getLogger(__name__)
-RETRY_COMMIT = 1.0
+RETRY_COMMIT = 1.0  # Seconds.
 
 
 @dataclass(slots=True)
-class Entry:
+class Write:
     """Something to write in the next commit."""
 
-    write: Callable[[TurnWriter], None]
-    done: Future[None] | None = None  # For a caller outside, who hears of a failure.
-    taken: Taken | None = None
+    apply: Callable[[TurnWriter], None]
+    committed: Future[None] | None = None  # For a caller outside, who hears of a failure.
+    taken: TurnTaken | None = None  # The turn that it writes, if it is an actor's.
 
 
-class Commits:
-    """Lets other threads wait for the next commit."""
+@dataclass(slots=True)
+class _OpenTurn:
+    """A delivery whose turn has not been committed yet."""
 
-    def __init__(self) -> None:
-        self.changed = threading.Condition()
-        self.count = 0
-        self.fault: Error | None = None  # Why the last one failed.
-        self.observers: list[Callable[[list[Audit]], None]] = []  # They must be quick.
-
-    def announce(self, fault: Error | None = None, audits: list[Audit] | None = None) -> None:
-        for observer in self.observers:
-            observer(audits or [])
-        with self.changed:
-            self.count += 1
-            self.fault = fault
-            self.changed.notify_all()
+    delivery: Delivery
+    deadline: float
 
 
-class Router(Threaded):
+RouterMessage = Write | TurnTaken | TurnCrashed | Callable[[], None]
+
+
+class Router(DaemonActor):
+    """The Pykka actor through which every envelope passes.
+
+    Receives:
+    - `TurnTaken` or `TurnCrashed`, from an `ActorHost`.
+    - `Write`, from the `Kernel` or from an effect that has ended.
+    - A function to call in its thread, from the `Kernel` or the `Clock`.
+
+    Sends a `Delivery` to an `ActorHost`, and the next one only when that turn has been committed.
+
+    Its state changes in its own thread, so it takes no locks. Behaviours run in their hosts'
+    threads, and effects in those of the `EffectRunner`. The methods are grouped by who may call.
+    """
+
     def __init__(
         self,
         store: Store,
@@ -69,282 +74,392 @@ class Router(Threaded):
         effects: Iterable[Effect[Any]],
         policy: Policy,
         limits: Limits,
+        commits: Commits,
     ) -> None:
         super().__init__()
         self._store = store
         self._behaviours = behaviours
         self._policy = policy
-        self.limits = limits
+        self._limits = limits
+        self._commits = commits
         self._clock = Clock()
-        self.effects = Effects(effects, self._clock, self._finished)
-        self.commits = Commits()
-        self.health: defaultdict[str, Health] = defaultdict(Health)
-        self.awake: set[str] = set()  # Runs, and single actors.
-        self.seats = RunSlots(self.effects)
-        self.draining = False
-        self.left: Container[str] | None = None  # Mail wakes any run but these.
-        self.shells: dict[str, pykka.ActorRef[ActorHost]] = {}
-        self.busy: dict[str, tuple[Delivery, float]] = {}
-        self.held: set[str] = set()
-        self.depths: dict[str, int] = {}
-        self._batch: list[Entry] = []
-        self._ready: deque[tuple[pykka.ActorRef[ActorHost], Delivery]] = deque()
-        self._stalled: list[Entry] = []
-        self._alarms: dict[str, int] = {}
-        self._watching = False
+        self._effects = EffectRunner(effects, self._clock, self._post_effect_result)
+        self._run_slots = RunSlots(self._effects)
 
-    def post(self, message: Entry | Taken | Callable[[], None]) -> None:
-        """From any thread."""
-        try:  # noqa: SIM105
+        self._awake: set[str] = set()  # Runs, and the addresses of single actors.
+        self._wakes_on_mail = False
+        self._left_asleep: Container[str] = ()  # The runs that mail does not wake.
+        self._draining = False
+
+        # By address.
+        self._hosts: dict[str, pykka.ActorRef[ActorHost]] = {}
+        self._open_turns: dict[str, _OpenTurn] = {}
+        self._held: set[str] = set()  # Throttled, or waiting for a restart.
+        self._health: defaultdict[str, Health] = defaultdict(Health)
+        self._mailbox_depths: dict[str, int] = {}  # A cache, which the `Mailer` keeps in step.
+
+        self._batch: list[Write] = []
+        self._writes_to_retry: list[Write] = []
+        self._outbox: deque[tuple[pykka.ActorRef[ActorHost], Delivery]] = deque()
+        self._alarms: dict[str, int] = {}  # The clock's number for each timer, by slot key.
+        self._hang_check_is_set = False
+
+    # For any thread.
+
+    def post(self, message: RouterMessage) -> None:
+        """Put a message in the router's inbox. After the router has stopped, it is dropped."""
+        try:  # noqa: SIM105 (`suppress` is slower, and every turn passes here)
             self.actor_ref.tell(message)
         except pykka.ActorDeadError:
             pass
 
-    def on_receive(self, message: Entry | Taken | Callable[[], None]) -> "Router":
-        """Answers an `ask` with itself, which is how the kernel gets hold of it."""
+    def shut_down(self, grace: float) -> None:
+        """Stop the router, cancel the effects, and give them `grace` seconds to end."""
+        self.actor_ref.stop()
+        self._effects.stop(grace)
+
+    def begin_no_more_turns(self) -> None:
+        self._draining = True
+
+    def set_limits(self, **changes: Any) -> None:
+        self._limits = dataclasses.replace(self._limits, **changes)
+
+    def is_awake(self, run_or_address: str) -> bool:
+        return run_or_address in self._awake
+
+    def is_left_asleep(self, run: str) -> bool:
+        return run in self._left_asleep and run not in self._awake
+
+    def is_queued(self, run: str) -> bool:
+        return self._run_slots.is_queued(run)
+
+    def has_open_turns(self) -> bool:
+        return bool(self._open_turns)
+
+    def has_costly_effects(self) -> bool:
+        return self._effects.any_costly()
+
+    def effect_progress(self) -> dict[str, str]:
+        return self._effects.progress()
+
+    def mailbox_depths(self) -> dict[str, int]:
+        return {address: depth for address, depth in self._mailbox_depths.copy().items() if depth}
+
+    def pulse(self, address: str) -> Pulse:
+        health = self._health.get(address) or Health()
+        open_turn = self._open_turns.get(address)
+        if health.failing:
+            state = "failing"
+        elif address in self._held:
+            state = "throttled"
+        elif open_turn:
+            state = "working"
+        else:
+            state = "idle"
+        seconds = 0
+        if open_turn:
+            began = open_turn.deadline - self._limits.turn_deadline
+            seconds = max(time.monotonic() - began, 0)
+        return Pulse(state, seconds, health.restarts, health.throttled, health.error)
+
+    def _post_effect_result(self, pending: PendingEffect, result: Body, data: bytes) -> None:
+        self.post(Write(lambda writer: writer.finish_effect(pending, result, data)))
+
+    def _make_behaviour(self, actor: Registration) -> Behaviour:
+        if actor.behaviour not in self._behaviours:
+            raise Error(f"The behaviour {actor.behaviour} is not installed.")
+        return self._behaviours[actor.behaviour]()
+
+    # All the rest is for the router's thread alone.
+
+    def on_receive(self, message: RouterMessage) -> "Router":
+        """Handle a message, and commit the batch once it is full or the inbox is empty.
+
+        An `ask` is answered with the router itself, which is how the kernel gets hold of it.
+        """
         try:
-            if isinstance(message, Taken):
-                self._taken(message)
-            elif isinstance(message, Entry):
+            if isinstance(message, TurnTaken):
+                self._on_turn_taken(message)
+            elif isinstance(message, Write):
                 self._batch.append(message)
+            elif isinstance(message, TurnCrashed):
+                self._on_turn_crashed(message)
             else:
                 message()
             inbox = self.actor_inbox
-            while self._batch and (inbox.empty() or len(self._batch) >= self.limits.batch):
+            while self._batch and (inbox.empty() or len(self._batch) >= self._limits.batch):
                 self._commit()
         except Exception as error:  # Nothing supervises the router, so it must outlive a fault.
             log.exception("The router failed")
-            self.commits.announce(Error(f"The router failed: {explain(error)}"))
+            self._commits.announce(Error(f"The router failed: {explain(error)}"))
         # Last, because a woken thread would take the interpreter at each read of the store.
-        while self._ready:
-            shell, delivery = self._ready.popleft()
-            if self.shells.get(delivery.me.address) is shell:
-                shell.tell(delivery)
+        while self._outbox:
+            host, delivery = self._outbox.popleft()
+            if self._hosts.get(delivery.recipient.address) is host:
+                host.tell(delivery)
         return self
 
     def on_stop(self) -> None:
         if self._batch:
             self._commit()
         self._clock.stop()
-        for address in list(self.shells):
-            self._dismiss(address)
+        for address in list(self._hosts):
+            self._stop_host(address)
 
     def wake(self, run: str, only: str = "") -> None:
-        """Start delivering a run's mail, and take up the effects and timers that it left."""
+        """Start delivering a run's mail, and take up the effects and timers that it left.
+
+        `only` is the address of one actor to wake, in place of the whole run.
+        """
         with self._store.read() as txn:
-            cast = [only] if only else r.RUN_ACTORS.values(txn, f"{run}|")
-            asleep = [me for a in cast if (me := r.ACTORS.get(txn, a)) and not self._is_awake(me)]
-            self.awake.add(only or run)
-            for me in asleep:
-                slots = r.slot_key(run, me.address, "")
+            addresses = [only] if only else r.RUN_ACTORS.values(txn, f"{run}|")
+            actors = (r.ACTORS.get(txn, address) for address in addresses)
+            asleep = [actor for actor in actors if actor and not self._actor_is_awake(actor)]
+            self._awake.add(only or run)
+            for actor in asleep:
+                slots = r.slot_key(run, actor.address, "")
                 for pending in r.EFFECTS.values(txn, slots):
-                    self.seats.add(pending, me, recovered=True)
+                    self._run_slots.start_or_queue(pending, actor, recovered=True)
                 for key, timer in r.TIMERS.items(txn, slots):
                     self._set_alarm(key, timer)
-                self._dispatch(txn, me.address)
-            self.seats.fill(txn, self.limits.runs)
+                self._deliver_next(txn, actor.address)
+            self._run_slots.start_queued(txn, self._limits.runs)
 
-    def stand_by(self, leave: Container[str]) -> None:
-        """Set every timer, and let mail wake its run."""
-        self.left = leave
+    def wake_on_mail(self, leave: Container[str]) -> None:
+        """Set every timer, and from now on let mail wake any run but those in `leave`."""
+        self._left_asleep = leave
+        self._wakes_on_mail = True
         with self._store.read() as txn:
             for key, timer in r.TIMERS.items(txn):
                 self._set_alarm(key, timer)
 
-    def _is_awake(self, me: Registration) -> bool:
-        return me.run in self.awake or me.address in self.awake
+    def _actor_is_awake(self, actor: Registration) -> bool:
+        return actor.run in self._awake or actor.address in self._awake
 
-    def _finished(self, pending: Pending, result: Body, data: bytes) -> None:
-        """From an effect's thread."""
-        self.post(Entry(lambda ledger: ledger.finish(pending, result, data)))
+    # Delivering.
 
-    def _taken(self, taken: Taken) -> None:
-        delivery, turn = taken.delivery, taken.turn
-        address = delivery.me.address
-        if address not in self.busy or self.busy[address][0] is not delivery:
-            return  # It hung, and was replaced.
-        if turn is None:
-            self._crashed(delivery, taken.error)
+    def _deliver_next(self, txn: Txn, address: str, actor: Registration | None = None) -> None:
+        """Hand an actor its most urgent envelope, if it has one and may take a turn now."""
+        if address in self._open_turns or address in self._held or self._draining:
             return
+        mail = r.MAIL.first(txn, f"{address}|")
+        if mail is None:
+            return
+        actor = actor or r.ACTORS.get(txn, address)
+        if actor is None or actor.is_outside or not self._actor_is_awake(actor):
+            return
+        mail_key, envelope = mail
+        self._store.observe("routing", max(time.time() - envelope.time, 0))
+        if address not in self._hosts:
+            make_behaviour = functools.partial(self._make_behaviour, actor)
+            self._hosts[address] = ActorHost.start(make_behaviour, self.post)
+        delivery = Delivery(actor, r.STATES.get(txn, address), envelope, mail_key)
+        deadline = time.monotonic() + self._limits.turn_deadline
+        self._open_turns[address] = _OpenTurn(delivery, deadline)
+        self._outbox.append((self._hosts[address], delivery))
+        self._set_hang_check()
 
-        def write(ledger: TurnWriter) -> None:
-            if address not in ledger.retired:
-                ledger.acknowledge(delivery.me, delivery.key, turn.state)
-                ledger.carry_out(delivery.me, turn.instructions)
+    def _on_turn_taken(self, taken: TurnTaken) -> None:
+        delivery = taken.delivery
+        if not self._is_open(delivery):
+            return
+        actor = delivery.recipient
 
-        self.busy[address] = (delivery, float("inf"))
-        self._batch.append(Entry(write, taken=taken))
+        def write(writer: TurnWriter) -> None:
+            if actor.address not in writer.retired:
+                writer.write_turn(actor, delivery.mail_key, taken.turn)
+
+        self._open_turns[actor.address].deadline = math.inf  # Waiting for a commit is no hang.
+        self._batch.append(Write(write, taken=taken))
+
+    def _on_turn_crashed(self, crashed: TurnCrashed) -> None:
+        if self._is_open(crashed.delivery):
+            self._handle_crash(crashed.delivery, crashed.error)
+
+    def _is_open(self, delivery: Delivery) -> bool:
+        """Whether the delivery's turn still counts. It does not if it hung and was replaced."""
+        open_turn = self._open_turns.get(delivery.recipient.address)
+        return open_turn is not None and open_turn.delivery is delivery
+
+    def _stop_host(self, address: str) -> None:
+        if host := self._hosts.pop(address, None):
+            host.stop(block=False)
+        if not self._mailbox_depths.get(address):
+            self._mailbox_depths.pop(address, None)
+
+    # Committing.
 
     def _commit(self) -> None:
-        batch, self._batch = self._batch, []
+        """Write the batch in one transaction, and only then set going what it asks for."""
+        batch = self._batch
+        self._batch = []
         try:
             with self._store.timed("commit"), self._store.write() as txn:
-                ledger = TurnWriter(txn, self._policy, self.depths, self.limits.mailbox)
-                for entry in batch:
-                    entry.write(ledger)
-                ledger.close()
+                writer = TurnWriter(txn, self._policy, self._mailbox_depths, self._limits.mailbox)
+                for write in batch:
+                    write.apply(writer)
+                writer.close()
         except Exception as error:
-            self._not_committed(batch, error)
+            self._handle_failed_commit(batch, error)
             return
-        for key in ledger.emptied:
-            self.effects.cancel(key)
+        turns = [write.taken for write in batch if write.taken]
+        self._update_effects_and_timers(writer)
+        for taken in turns:
+            self._close_turn(taken)
+        for address in writer.retired:
+            self._forget(address)
+        if self._wakes_on_mail:
+            self._wake_runs_of(writer.recipients.values())
+        with self._store.read() as txn:
+            self._run_slots.start_queued(txn, self._limits.runs)
+            for address in writer.recipients:
+                self._deliver_next(txn, address, writer.actors.get(address))
+            for taken in turns:
+                self._continue_or_rest(txn, taken)
+        self._commits.announce(audits=writer.audit.written)
+        for write in batch:
+            if write.committed:
+                write.committed.set_result(None)
+
+    def _update_effects_and_timers(self, writer: TurnWriter) -> None:
+        for key in writer.emptied_slots:
+            self._effects.cancel(key)
             if key in self._alarms:
                 self._clock.cancel(self._alarms.pop(key))
-        for pending, owner in ledger.started.values():
-            if self._is_awake(owner):
-                self.seats.add(pending, owner)
-        for key, timer in ledger.timers.items():
+        for pending, owner in writer.new_effects.values():
+            if self._actor_is_awake(owner):
+                self._run_slots.start_or_queue(pending, owner)
+        for key, timer in writer.new_timers.items():
             self._set_alarm(key, timer)
-        turns = [entry.taken for entry in batch if entry.taken]
-        for taken in turns:
-            self.busy.pop(taken.delivery.me.address, None)
-            self._charge(taken)
-        for address in ledger.retired:
-            self._dismiss(address)
-            self.health.pop(address, None)
-            if turn := self.busy.pop(address, None):
-                turn[0].interrupt()
-        for me in ledger.mailed.values():
-            if self.left is not None and me.run not in self.left and me.run not in self.awake:
-                self.wake(me.run)
-        with self._store.read() as txn:
-            self.seats.fill(txn, self.limits.runs)
-            for address in ledger.mailed:
-                self._dispatch(txn, address, ledger.actor(address))
-            for taken in turns:
-                if self.depths.get(address := taken.delivery.me.address) != 0:
-                    self._dispatch(txn, address)
-                if taken.turn and taken.turn.resting and address not in self.busy:
-                    self._dismiss(address)
-        self.commits.announce(None, ledger.audits)
-        for entry in batch:
-            if entry.done:
-                entry.done.set_result(None)
 
-    def _charge(self, taken: Taken) -> None:
-        """An actor that goes past the rate on its card waits until it is back within it."""
-        me = taken.delivery.me
-        if me.address in self.health:
-            self.health[me.address].failing = False
-        if taken.turn and (rate := me.card.temperament.rate):
-            health = self.health[me.address]
-            health.bucket.delay(rate, time.monotonic())
-            health.bucket.debt += 1 + len(taken.turn.instructions)
-            if delay := health.bucket.delay(rate, time.monotonic()):
-                health.throttled += 1
-                why = f"It is over its rate of {rate} a second."
-                self._batch.append(Entry(lambda ledger: ledger.note(me, "throttled", "rate", why)))
-                self._hold(me.address, delay + 1)
+    def _close_turn(self, taken: TurnTaken) -> None:
+        actor = taken.delivery.recipient
+        self._open_turns.pop(actor.address, None)
+        if actor.address in self._health:
+            self._health[actor.address].failing = False
+        if actor.card.temperament.rate:
+            self._throttle(actor, cost=1 + len(taken.turn.instructions))
 
-    def _not_committed(self, batch: list[Entry], error: Exception) -> None:
-        """Turns are taken again from committed state, and results are kept for another try."""
+    def _forget(self, address: str) -> None:
+        self._stop_host(address)
+        self._health.pop(address, None)
+        if open_turn := self._open_turns.pop(address, None):
+            open_turn.delivery.interrupt()
+
+    def _wake_runs_of(self, actors: Iterable[Registration]) -> None:
+        for actor in actors:
+            if actor.run not in self._left_asleep and actor.run not in self._awake:
+                self.wake(actor.run)
+
+    def _continue_or_rest(self, txn: Txn, taken: TurnTaken) -> None:
+        address = taken.delivery.recipient.address
+        if self._mailbox_depths.get(address) != 0:  # An unknown depth may hide mail.
+            self._deliver_next(txn, address)
+        if taken.turn.resting and address not in self._open_turns:
+            self._stop_host(address)
+
+    def _handle_failed_commit(self, batch: list[Write], error: Exception) -> None:
+        """Tell the callers, have the turns taken again, and keep all else for another try."""
         if not isinstance(error, StoreError):
             log.exception("A commit failed")
         fault = error if isinstance(error, Error) else Error(f"A commit failed: {explain(error)}")
-        self.depths.clear()
-        for entry in batch:
-            if entry.done:
-                entry.done.set_exception(fault)
-            elif entry.taken:
-                self._restart(entry.taken.delivery.me.address, RETRY_COMMIT)
+        self._mailbox_depths.clear()
+        for write in batch:
+            if write.committed:
+                write.committed.set_exception(fault)
+            elif write.taken:
+                self._restart(write.taken.delivery.recipient.address, RETRY_COMMIT)
             else:
-                self._stalled.append(entry)
-        self._later(RETRY_COMMIT, self._retry_stalled)
-        self.commits.announce(fault)
+                self._writes_to_retry.append(write)
+        self._call_later(RETRY_COMMIT, self._retry_writes)
+        self._commits.announce(fault)
 
-    def _retry_stalled(self) -> None:
-        self._batch, self._stalled = self._stalled + self._batch, []
+    def _retry_writes(self) -> None:
+        self._batch = self._writes_to_retry + self._batch
+        self._writes_to_retry = []
 
-    def _dispatch(self, txn: Txn, address: str, me: Registration | None = None) -> None:
-        if address in self.busy or address in self.held or self.draining:
-            return
-        mail = r.MAIL.first(txn, f"{address}|")
-        me = me or (r.ACTORS.get(txn, address) if mail else None)
-        if (
-            mail is None
-            or me is None
-            or me.behaviour in (r.OUTSIDE, r.PERSON)
-            or not self._is_awake(me)
-        ):
-            return
-        self._store.observe("routing", max(time.time() - mail[1].time, 0))
-        if address not in self.shells:
-            self.shells[address] = ActorHost.start(functools.partial(self._make, me), self.post)
-        delivery = Delivery(me, r.STATES.get(txn, address), mail[1], mail[0])
-        self.busy[address] = (delivery, time.monotonic() + self.limits.turn_deadline)
-        self._ready.append((self.shells[address], delivery))
-        self._watch()
+    # Supervising.
 
-    def _make(self, me: Registration) -> Behaviour:
-        """In the actor's thread."""
-        if me.behaviour not in self._behaviours:
-            raise Error(f"The behaviour {me.behaviour} is not installed.")
-        return self._behaviours[me.behaviour]()
+    def _throttle(self, actor: Registration, cost: int) -> None:
+        """Charge a turn to the rate on the actor's card, and hold an actor that has passed it."""
+        rate = actor.card.temperament.rate
+        health = self._health[actor.address]
+        delay = health.bucket.spend(cost, rate, time.monotonic())
+        if delay:
+            health.throttled += 1
+            why = f"It is over its rate of {rate} a second."
+            self._batch.append(
+                Write(lambda writer: writer.audit.note(actor, "throttled", "rate", why))
+            )
+            self._hold(actor.address, delay + 1)
 
-    def _dismiss(self, address: str) -> None:
-        if shell := self.shells.pop(address, None):
-            shell.stop(block=False)
-        if not self.depths.get(address):
-            self.depths.pop(address, None)
+    def _handle_crash(self, delivery: Delivery, error: str) -> None:
+        actor = delivery.recipient
+        error = error[:1000]
+        health = self._health[actor.address]
+        remedy = health.record_crash(delivery.envelope.id, error, time.monotonic(), self._limits)
+        self._stop_host(actor.address)
+        self._open_turns.pop(actor.address)
+        self._held.add(actor.address)
 
-    def _crashed(self, delivery: Delivery, error: str) -> None:
-        me, error = delivery.me, error[:1000]
-        health = self.health[me.address]
-        remedy = health.crashed(delivery.envelope.id, error, time.monotonic(), self.limits)
-        self._dismiss(me.address)
-        self.busy.pop(me.address)
-        self.held.add(me.address)
-
-        def write(ledger: TurnWriter) -> None:
-            ledger.note(me, "restarted", delivery.envelope.topic, error)
-            if remedy.bury:
-                ledger.bury(me, delivery.key, delivery.envelope, error)
+        def write(writer: TurnWriter) -> None:
+            writer.audit.note(actor, "restarted", delivery.envelope.topic, error)
+            if remedy.dead_letter:
+                writer.make_dead_letter(actor, delivery.mail_key, delivery.envelope, error)
             if remedy.escalate:
-                ledger.escalate(me, error)
+                writer.escalate(actor, error)
 
-        self._batch.append(Entry(write))
-        self._commit()  # Before the restart, which must not meet a letter that is being buried.
-        self._restart(me.address, remedy.delay)
+        self._batch.append(Write(write))
+        self._commit()  # Before the restart, which must not be handed the dead letter.
+        self._restart(actor.address, remedy.delay)
 
     def _restart(self, address: str, delay: float) -> None:
-        self._dismiss(address)
-        self.busy.pop(address, None)
+        """Drop an actor's host and its open turn. It goes on from committed state after `delay`."""
+        self._stop_host(address)
+        self._open_turns.pop(address, None)
         self._hold(address, delay)
 
-    def _hold(self, address: str, delay: float) -> None:
-        self.held.add(address)
+    def _hold(self, address: str, seconds: float) -> None:
+        """Deliver nothing to an actor for a while."""
+        self._held.add(address)
 
         def release() -> None:
-            self.held.discard(address)
+            self._held.discard(address)
             with self._store.read() as txn:
-                self._dispatch(txn, address)
+                self._deliver_next(txn, address)
 
-        self._later(delay, release)
+        self._call_later(seconds, release)
 
-    def _watch(self) -> None:
-        if self.busy and not self._watching:
-            self._watching = True
-            self._later(self.limits.turn_deadline / 4, self._fence)
+    def _set_hang_check(self) -> None:
+        if self._open_turns and not self._hang_check_is_set:
+            self._hang_check_is_set = True
+            self._call_later(self._limits.turn_deadline / 4, self._replace_hung_actors)
 
-    def _fence(self) -> None:
-        """A thread cannot be killed, so one that hangs is left behind and replaced."""
-        self._watching = False
-        for address, (delivery, deadline) in list(self.busy.items()):
-            if deadline < time.monotonic() and address in self.busy:
-                delivery.interrupt()
-                self._crashed(delivery, f"Its turn took over {self.limits.turn_deadline:g} s.")
-        self._watch()
+    def _replace_hung_actors(self) -> None:
+        """Treat each overdue turn as a crash. A thread cannot be killed, so it is left behind."""
+        self._hang_check_is_set = False
+        for address, open_turn in list(self._open_turns.items()):
+            if open_turn.deadline < time.monotonic() and address in self._open_turns:
+                open_turn.delivery.interrupt()
+                error = f"Its turn took over {self._limits.turn_deadline:g} s."
+                self._handle_crash(open_turn.delivery, error)
+        self._set_hang_check()
+
+    # Timers.
 
     def _set_alarm(self, key: str, timer: Timer) -> None:
+        """Have the clock fire a stored timer when it is due."""
         if key in self._alarms:
             self._clock.cancel(self._alarms[key])
 
         def ring() -> None:
             if self._alarms.get(key) == alarm:
                 del self._alarms[key]
-            self._batch.append(Entry(lambda ledger: ledger.fire(key, timer.envelope.id)))
+            self._batch.append(Write(lambda writer: writer.fire_timer(key, timer.envelope.id)))
 
-        self._alarms[key] = alarm = self._later(timer.due - time.time(), ring)
+        alarm = self._call_later(timer.due - time.time(), ring)
+        self._alarms[key] = alarm
 
-    def _later(self, seconds: float, call: Callable[[], None]) -> int:
+    def _call_later(self, seconds: float, call: Callable[[], None]) -> int:
+        """Run `call` in the router's thread after `seconds`. Return the clock's number for it."""
         return self._clock.after(seconds, lambda: self.post(call))

@@ -8,7 +8,7 @@ from ...storage.errors import Denied
 from .envelope import Envelope, Refused
 from .records import Registration
 
-Policy = Callable[[Envelope], str]
+Policy = Callable[[Envelope], str]  # Gives the address or the group that an envelope goes to.
 PEOPLE = "#people"
 EVENTS = "#events/"
 # What is said in these is for those with the capability `attend`.
@@ -16,16 +16,16 @@ CLOSED_GROUPS = (PEOPLE, EVENTS, "#meeting/")
 
 
 class PatternPolicy:
-    """The default policy. The first rule whose pattern fits the recipient gives the address.
+    """The default policy. The first route whose pattern fits the recipient gives the address.
 
     An address may use `{run}`, `{branch}` and `{name}`, the recipient without its `@`.
     """
 
-    def __init__(self, rules: Sequence[tuple[str, str]] = (("@*", "{name}/{run}"),)) -> None:
-        self._rules = [(re.compile(fnmatch.translate(pattern)), to) for pattern, to in rules]
+    def __init__(self, routes: Sequence[tuple[str, str]] = (("@*", "{name}/{run}"),)) -> None:
+        self._routes = [(re.compile(fnmatch.translate(pattern)), to) for pattern, to in routes]
 
     def __call__(self, envelope: Envelope) -> str:
-        for pattern, address in self._rules:
+        for pattern, address in self._routes:
             if pattern.match(envelope.recipient):
                 name = envelope.recipient.removeprefix("@")
                 return address.format(name=name, run=envelope.run, branch=envelope.branch)
@@ -35,7 +35,7 @@ class PatternPolicy:
 def check_permission(
     sender: Registration, recipient: Registration, envelope: Envelope
 ) -> Refused | None:
-    """Why `envelope` may not pass, unless the sender's card allows it."""
+    """Return the refusal of `envelope`, or None if the sender's card allows it."""
     if sender.run and recipient.run and sender.run != recipient.run:
         return Refused(f"{recipient.address} belongs to another run.", code=Denied.code)
     if envelope.holds(Refused) and envelope.answers:
@@ -52,10 +52,15 @@ def check_permission(
 
 
 def why_not_join(me: Registration, group: str, member: str) -> str:
-    """Nothing, if `me` may put `member` in `group`."""
+    """Return why `me` may not put `member` in `group`, or "" if it may."""
     if not group.startswith("#"):
         return f"A group's name starts with #, as in #{group}."
-    needed = "convene" if member != me.address else "attend" * group.startswith(CLOSED_GROUPS)
-    if needed and needed not in me.card.capabilities:
+    if member != me.address:
+        needed = "convene"
+    elif group.startswith(CLOSED_GROUPS):
+        needed = "attend"
+    else:
+        return ""
+    if needed not in me.card.capabilities:
         return f"Putting {member} in {group} takes the capability {needed}."
     return ""

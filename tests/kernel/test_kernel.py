@@ -292,7 +292,9 @@ def test_a_failed_commit_loses_nothing_and_doubles_nothing(world, monkeypatch):
 
 
 def test_an_actor_at_rest_holds_no_thread(world):
+    threads = []
+    world.reactions["hello"] = lambda _: threads.append(threading.current_thread())
     world.tell("a", "hello")
-    world.settle()
-    world.kernel.submit(world.me, [])
-    assert world.kernel.threads() == []
+    world.heard("a", 1)
+    threads[0].join(30)
+    assert not threads[0].is_alive()

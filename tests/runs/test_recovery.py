@@ -23,15 +23,15 @@ from support.script import RIGHT, SUBMIT, forking, online, opening, passing, put
 # The real command, which kills itself straight after the commit of a chosen audit record.
 DYING = """
 import os, sys
-from folkmoot.actors.kernel import router, turn_writer
+from folkmoot.actors.kernel import commits, turn_writer
 from folkmoot.runtime.cli.main import main
 topic, sender = sys.argv.pop(1), sys.argv.pop(1)
-due, close, commit = [], turn_writer.TurnWriter.close, router.Commits.announce
+due, close, commit = [], turn_writer.TurnWriter.close, commits.Commits.announce
 def closing(self):
     close(self)
-    due.extend(a for a in self.audits if a.topic == topic and a.sender.startswith(sender))
+    due.extend(a for a in self.audit.written if a.topic == topic and a.sender.startswith(sender))
 turn_writer.TurnWriter.close = closing
-router.Commits.announce = lambda *a: os.kill(os.getpid(), 9) if due else commit(*a)
+commits.Commits.announce = lambda *a: os.kill(os.getpid(), 9) if due else commit(*a)
 main()
 """
 PHASES = {
