@@ -1,0 +1,92 @@
+"""Who hears a coder's dispute, and what follows from each answer."""
+
+from folkmoot.actors.agents.control_tools.reports import CommandCheck, Spec, Supersede, Uphold
+from folkmoot.actors.agents.messages import Assign
+from folkmoot.actors.kernel import documents
+from folkmoot.actors.verdicts.commands import PROMPT
+from run_driver import BLIND_TEST, EXISTING_TEST, repairing
+
+LINT = f"{PROMPT}make lint"
+
+
+def outcomes(manager):
+    return [(dispute.outcome, dispute.ruled_by) for dispute in manager.run.disputes]
+
+
+def active_spec(manager):
+    return documents.load(manager.store, manager.run.test_inputs.spec, Spec)
+
+
+def test_the_tester_hears_the_relayed_argument_while_the_branch_waits(store):
+    output = repairing(store).dispute(BLIND_TEST)
+    assert output.tasks == {"tester/r": "dispute"} and not output.rounds
+    assert output.sent(Assign)["tester/r"].values["argument"] == "Relayed."
+
+
+def test_a_test_that_is_upheld_cannot_be_disputed_again(store):
+    manager = repairing(store, limits={"rounds": 9})
+    assert "dispute" in manager.round().assign.ends
+    manager.dispute(BLIND_TEST)
+    assert manager.report("tester/r", Uphold("The spec says so.")).rounds == {"main": "repair"}
+    assignment = manager.round().assign
+    assert "The spec says so." in assignment.values["news"] and "dispute" not in assignment.ends
+    assert "has upheld it already" in manager.dispute(BLIND_TEST).notices
+    assert outcomes(manager) == [("upheld", "tester"), ("refused", "runtime")]
+
+
+def test_a_branch_loses_the_tool_after_three_refusals(store):
+    manager = repairing(store, limits={"rounds": 9})
+    manager.dispute(BLIND_TEST)
+    manager.report("tester/r", Uphold("The spec says so."))
+    for _ in range(3):
+        assert "dispute" in manager.round().assign.also
+        manager.dispute(BLIND_TEST)
+    assignment = manager.round().assign
+    assert "dispute" not in (*assignment.ends, *assignment.also)
+
+
+def test_corrected_tests_are_what_the_next_round_runs(store):
+    manager = repairing(store)
+    before = manager.run.test_inputs.suite
+    manager.dispute(BLIND_TEST)
+    manager.write_tests("assert double(2) == 2 + 2\n")
+    assert outcomes(manager) == [("corrected", "tester")]
+    assert manager.round().grounds.suite == manager.run.test_inputs.suite != before
+
+
+def test_handing_in_the_same_tests_upholds_them(store):
+    manager = repairing(store)
+    manager.dispute(BLIND_TEST)
+    manager.write_tests()
+    assert outcomes(manager) == [("upheld", "tester")]
+
+
+def test_the_pm_supersedes_an_existing_test_and_no_branch_goes_stale(store):
+    manager = repairing(store, failing=EXISTING_TEST)
+    assert manager.dispute(EXISTING_TEST).tasks == {"pm/r/dispute-1": "amend"}
+    output = manager.report("pm/r/dispute-1", Supersede("It pins the old rounding."))
+    assert output.tasks == {"tester/r": "revise-tests"}
+    assert active_spec(manager).supersedes == [EXISTING_TEST]
+    assert (manager.run.version, manager.branch().version, manager.branch().stale) == (2, 2, False)
+
+
+def test_a_pm_that_gives_no_answer_upholds_the_test(store):
+    manager = repairing(store, failing=EXISTING_TEST)
+    manager.dispute(EXISTING_TEST)
+    assert manager.fail("pm/r/dispute-1").rounds == {"main": "repair"}
+    assert outcomes(manager) == [("upheld", "pm")]
+
+
+def test_the_pm_replaces_a_command_of_the_spec(store):
+    manager = repairing(store, {"commands": [CommandCheck(1, "make lint")]}, failing=LINT)
+    assert manager.dispute(LINT).tasks == {"pm/r/dispute-1": "amend-command"}
+    manager.report("pm/r/dispute-1", Supersede("Wrong target.", command="make check"))
+    assert active_spec(manager).commands == [CommandCheck(1, "make check")]
+    assert outcomes(manager) == [("amended", "pm")]
+
+
+def test_a_command_of_the_settings_is_upheld_without_asking_anyone(store):
+    manager = repairing(store, failing=LINT)
+    output = manager.dispute(LINT)
+    assert not output.tasks and output.rounds == {"main": "repair"}
+    assert outcomes(manager) == [("upheld", "runtime")]
