@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from folkmoot.runtime.cli.scores import Share
+from folkmoot.runtime.cli.commands.eval_scores import Share
 from support.files import write
 from support.provider import Failure
 from support.script import GIVE_UP, RIGHT, SUBMIT, WRONG, opening, put

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from folkmoot.actors.models.replay import Replay
-from folkmoot.runtime.cli import evaluating
+from folkmoot.runtime.cli.commands.eval import read_exercises
 from folkmoot.runtime.config import cards, settings, skills, toml, workflows
 from folkmoot.runtime.operations.board import task_lines
 from folkmoot.runtime.operations.runs import starting
@@ -128,7 +128,7 @@ back_to = "write"
     ),
     "eval": Kind(
         "tasks.jsonl",
-        lambda home, path: evaluating._read(path, ()),
+        lambda home, path: read_exercises(path, ()),
         f'{{"id": "one", "requirement": "{WORDS}", "module": "m", "function": "f", '
         '"cases": [{"args": [1], "returns": 2}]}\n',
     ),

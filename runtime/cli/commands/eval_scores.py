@@ -7,12 +7,12 @@ from typing import get_args
 
 import msgspec
 
-from ...actors.models.base import Usage
-from ..operations.base import Operation
-from ..operations.evaluation.trials import Strategy, Trial
-from ..operations.labels import format_cost
-from . import drawing
-from .terminal import Terminal, plain
+from ....actors.models.base import Usage
+from ...operations.base import Operation
+from ...operations.evaluation.trials import Strategy, Trial
+from ...operations.labels import format_cost
+from .. import drawing
+from ..terminal import Terminal, plain
 
 Z = 1.96
 

@@ -2,11 +2,11 @@
 
 import click
 
-from ...storage.text import headline
-from ..operations.board.mail import ListMail, Mailbox, Posted, ReadMail, SendMail, ShowMail
-from ..operations.catalog import build
-from . import drawing
-from .terminal import Terminal, command, plain
+from ....storage.text import headline
+from ...operations.board.mail import ListMail, Mailbox, Posted, ReadMail, SendMail, ShowMail
+from ...operations.catalog import build
+from .. import drawing
+from ..terminal import Terminal, command, plain
 
 
 @click.group()

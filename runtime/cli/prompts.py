@@ -22,8 +22,8 @@ from ..operations.meetings.taking_part import (
 from ..operations.runs.approvals import AnswerApproval
 from ..operations.runs.starting import ResumeRun
 from ..operations.runs.status import ShowRun, ShowSpec
-from . import drawing, options, room
-from .folders import deliver
+from . import drawing, meeting_drawing, options
+from .commands.apply import deliver
 from .terminal import Terminal, plain
 
 ACTIONS = (
@@ -68,12 +68,12 @@ def approve(terminal: Terminal, request: Request) -> None:
 def hold(terminal: Terminal, meeting: str) -> bool:
     """Whether the run went back to work."""
     view = terminal.call(ShowMeeting(meeting))
-    terminal.show(*room.draw(view))
+    terminal.show(*meeting_drawing.draw(view))
     while view.open:
         terminal.show(plain(f"\n{ACTIONS}", "dim"))
         verb, *rest = str(click.prompt("Your decision", default="later")).lower().split() or [""]
         if verb == "later":
-            terminal.show(room.next_steps(view))
+            terminal.show(meeting_drawing.next_steps(view))
             return False
         try:
             _act(terminal, view, verb, rest)
@@ -89,7 +89,7 @@ def _act(terminal: Terminal, view: MeetingView, verb: str, rest: list[str]) -> N
     if verb == "diff":
         terminal.show(drawing.diff(terminal.call(ShowDiff(id, likely)).patch))
     elif verb == "graph":
-        terminal.show(*room.modules(terminal.call(ShowGraph(id, likely))))
+        terminal.show(*meeting_drawing.modules(terminal.call(ShowGraph(id, likely))))
     elif verb == "ask":
         said = terminal.call(AskInMeeting(id, likely, click.prompt("Your question")))
         terminal.show(plain(f"{said.to} says: {said.answer}"))

@@ -9,7 +9,7 @@ from ...storage.errors import Error
 from ..operations.meetings.taking_part import ShowMeeting
 from ..operations.runs.status import Follow, ShowRun
 from ..operations.runs.views import RunView
-from . import drawing, holding, room
+from . import drawing, meeting_drawing, prompts
 from .terminal import Terminal, plain
 
 NO_PASS = 3
@@ -27,10 +27,10 @@ def attend(
         if not terminal.interactive:
             break
         if view.state in WORKING and view.approvals:
-            holding.approve(terminal, view.approvals[0])
+            prompts.approve(terminal, view.approvals[0])
         elif view.awaits_confirmation and not view.meeting:
-            holding.confirm(terminal, run, view.spec_digest)
-        elif view.meeting and holding.hold(terminal, view.meeting):
+            prompts.confirm(terminal, run, view.spec_digest)
+        elif view.meeting and prompts.hold(terminal, view.meeting):
             cursor = None
         else:
             break
@@ -43,7 +43,9 @@ def attend(
         if view.meeting and not terminal.as_json:
             meeting = terminal.call(ShowMeeting(view.meeting))
             terminal.show(
-                *room.draw(meeting), plain(drawing.spend(view.usage)), room.next_steps(meeting)
+                *meeting_drawing.draw(meeting),
+                plain(drawing.spend(view.usage)),
+                meeting_drawing.next_steps(meeting),
             )
     if view.error:
         raise Error(view.error, f"The run is paused. When that is fixed: folkmoot resume {run}")

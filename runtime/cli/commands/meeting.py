@@ -5,11 +5,11 @@ from typing import Any, get_args
 import click
 import msgspec
 
-from ...actors.meetings.records import Verb
-from ..operations.meetings.archive import ExportMeeting
-from ..operations.meetings.evidence import MeetingView
-from ..operations.meetings.modules import ShowGraph
-from ..operations.meetings.taking_part import (
+from ....actors.meetings.records import Verb
+from ...operations.meetings.archive import ExportMeeting
+from ...operations.meetings.evidence import MeetingView
+from ...operations.meetings.modules import ShowGraph
+from ...operations.meetings.taking_part import (
     AskInMeeting,
     DecideMeeting,
     ListMeetings,
@@ -19,11 +19,11 @@ from ..operations.meetings.taking_part import (
     ShowMeeting,
     UseScratch,
 )
-from ..operations.paging import Page
-from ..operations.runs.status import ShowRun
-from . import drawing, options, room
-from .following import attend
-from .terminal import Terminal, command, plain
+from ...operations.paging import Page
+from ...operations.runs.status import ShowRun
+from .. import drawing, meeting_drawing, options
+from ..follow import attend
+from ..terminal import Terminal, command, plain
 
 
 @click.group()
@@ -46,7 +46,11 @@ def list_meetings(terminal: Terminal, only_open: bool) -> None:
 
 
 def _present(terminal: Terminal, view: MeetingView) -> None:
-    terminal.result(view, *room.draw(view), *([room.next_steps(view)] if view.open else []))
+    terminal.result(
+        view,
+        *meeting_drawing.draw(view),
+        *([meeting_drawing.next_steps(view)] if view.open else []),
+    )
 
 
 @meeting.command()
@@ -60,7 +64,7 @@ def show(terminal: Terminal, id: str, diff: str | None, graph: str | None) -> No
     """Compare the branches against the criteria, or show a diff or a module graph."""
     if graph:
         found = terminal.call(ShowGraph(id, graph))
-        terminal.result(found, *room.modules(found))
+        terminal.result(found, *meeting_drawing.modules(found))
     elif diff:
         patch = terminal.call(ShowDiff(id, diff))
         terminal.result(patch, drawing.diff(patch.patch))

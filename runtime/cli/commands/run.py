@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 import click
 
-from ...storage.errors import Error
-from ..config import toml
-from ..operations.runs.starting import ContinueRun, ResumeRun, StartDemo, Started, StartRun
-from ..operations.runs.status import PauseRun, SteerRun
-from .drawing import REPLAYED
-from .following import attend
-from .options import choices_from, no_sandbox_option, setting_options
-from .terminal import Terminal, command, plain
+from ....storage.errors import Error
+from ...config import toml
+from ...operations.runs.starting import ContinueRun, ResumeRun, StartDemo, Started, StartRun
+from ...operations.runs.status import PauseRun, SteerRun
+from ..drawing import REPLAYED
+from ..follow import attend
+from ..options import choices_from, no_sandbox_option, setting_options
+from ..terminal import Terminal, command, plain
 
 
 def _announce(terminal: Terminal, started: Started) -> None:

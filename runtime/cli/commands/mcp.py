@@ -10,14 +10,14 @@ import anyio
 import click
 import msgspec
 
-from ...actors.settings import extras
-from ...storage.errors import Conflict, Error
-from ..config import cards
-from ..operations.admin.agents import AddAgent, ListAgents, SwapCard
-from ..operations.admin.people import WhoAmI
-from ..operations.base import Operation
-from ..operations.runs.starting import IN_FOLDER
-from .terminal import Terminal, command
+from ....actors.settings import extras
+from ....storage.errors import Conflict, Error
+from ...config import cards
+from ...operations.admin.agents import AddAgent, ListAgents, SwapCard
+from ...operations.admin.people import WhoAmI
+from ...operations.base import Operation
+from ...operations.runs.starting import IN_FOLDER
+from ..terminal import Terminal, command
 
 
 @click.command()
@@ -30,7 +30,7 @@ def mcp(terminal: Terminal, repo: str, name: str | None, id: str | None) -> None
     extras.require("mcp")
     from mcp.server.stdio import stdio_server
 
-    from .. import mcp_server
+    from ... import mcp_server
 
     folder, link, lock = os.path.realpath(os.path.expanduser(repo)), terminal.link, threading.Lock()
     if terminal.remote and (name or id):

@@ -6,27 +6,28 @@ from typing import Any, get_args
 
 import click
 
-from ...actors.board.tasks import entries as e
-from ...actors.board.tasks.states import MOVES
-from ...storage.errors import Error
-from ...storage.text import headline
-from ..config import toml
-from ..operations import wording
-from ..operations.board import tasks, threads
-from ..operations.board.context import Context, ShowContext
-from ..operations.board.tasks import ANY, ListTasks, ShowTask, TaskView
-from ..operations.board.team import ListTeam
-from ..operations.catalog import Kind, build
-from ..operations.paging import Page
-from . import drawing, filing
-from .terminal import Terminal, command, plain
+from ....actors.board.tasks import entries as e
+from ....actors.board.tasks.states import MOVES
+from ....storage.errors import Error
+from ....storage.text import headline
+from ...config import toml
+from ...operations import wording
+from ...operations.board import tasks, threads
+from ...operations.board.context import Context, ShowContext
+from ...operations.board.tasks import ANY, ListTasks, ShowTask, TaskView
+from ...operations.board.team import ListTeam
+from ...operations.catalog import Kind, build
+from ...operations.paging import Page
+from .. import drawing
+from ..terminal import Terminal, command, plain
+from . import task_definition
 
 without_work_option = click.option(
     "--without-work", is_flag=True, help="Make it done though nobody has done any work."
 )
 
 
-@click.group(commands=[filing.add, filing.edit, filing.schedule])
+@click.group(commands=[task_definition.add, task_definition.edit, task_definition.schedule])
 def task() -> None:
     """File the board's tasks, follow them, and decide on them."""
 

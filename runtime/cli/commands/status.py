@@ -2,10 +2,10 @@
 
 import click
 
-from ..operations.paging import Page
-from ..operations.runs.status import ListRuns, ShowRun
-from . import drawing
-from .terminal import Terminal, command
+from ...operations.paging import Page
+from ...operations.runs.status import ListRuns, ShowRun
+from .. import drawing
+from ..terminal import Terminal, command
 
 
 @click.command()

@@ -6,14 +6,14 @@ from typing import Any, get_args
 import click
 from rich.console import RenderableType
 
-from ...actors.board.planning.goals import Plan
-from ...actors.board.records import GENERAL, Risk
-from ...actors.board.tasks import entries as e
-from ...actors.kernel.records import HUMAN
-from ...storage.errors import NotFound
-from ...storage.text import headline
-from ..operations import labels, wording
-from ..operations.board.goals import (
+from ....actors.board.planning.goals import Plan
+from ....actors.board.records import GENERAL, Risk
+from ....actors.board.tasks import entries as e
+from ....actors.kernel.records import HUMAN
+from ....storage.errors import NotFound
+from ....storage.text import headline
+from ...operations import labels, wording
+from ...operations.board.goals import (
     DecideGoal,
     Goal,
     ListGoals,
@@ -24,11 +24,11 @@ from ..operations.board.goals import (
     TellCommander,
     Waits,
 )
-from ..operations.catalog import build
-from ..operations.paging import Page
-from . import drawing
-from .filing import project_here, project_option
-from .terminal import Terminal, command, plain
+from ...operations.catalog import build
+from ...operations.paging import Page
+from .. import drawing
+from ..terminal import Terminal, command, plain
+from .task_definition import project_here, project_option
 
 tokens = click.option(
     "--budget",

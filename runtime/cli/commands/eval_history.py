@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from ...storage.errors import Error
-from ...storage.text import counted
-from ..config.settings import Overrides
-from ..operations.evaluation.history import Eligibility, FindCommit, Replay, ReplayCommit
-from . import drawing
-from .scores import Share
-from .terminal import Terminal, plain
+from ....storage.errors import Error
+from ....storage.text import counted
+from ...config.settings import Overrides
+from ...operations.evaluation.history import Eligibility, FindCommit, Replay, ReplayCommit
+from .. import drawing
+from ..terminal import Terminal, plain
+from .eval_scores import Share
 
 MAX_RED = 25  # Commits in a row. Past that, the history is too old for the environment.
 SCRIPTED = "The maintainers' own work was handed in, so this says nothing of a model's skill."

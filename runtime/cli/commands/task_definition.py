@@ -10,18 +10,18 @@ from typing import Any, get_args
 
 import click
 
-from ...actors.board.records import CODE, GENERAL, PRIORITIES, Risk
-from ...storage.errors import Error
-from ..config import toml
-from ..operations.admin.people import WhoAmI
-from ..operations.board import task_lines
-from ..operations.board.projects import ListProjects
-from ..operations.board.schedules import AddSchedule, ListSchedules, RemoveSchedule
-from ..operations.board.tasks import ANY, AddTask, ChangeTask, TaskView
-from ..operations.catalog import build
-from ..operations.paging import Page
-from . import drawing
-from .terminal import Terminal, command, plain
+from ....actors.board.records import CODE, GENERAL, PRIORITIES, Risk
+from ....storage.errors import Error
+from ...config import toml
+from ...operations.admin.people import WhoAmI
+from ...operations.board import task_lines
+from ...operations.board.projects import ListProjects
+from ...operations.board.schedules import AddSchedule, ListSchedules, RemoveSchedule
+from ...operations.board.tasks import ANY, AddTask, ChangeTask, TaskView
+from ...operations.catalog import build
+from ...operations.paging import Page
+from .. import drawing
+from ..terminal import Terminal, command, plain
 
 LISTS = ("constraints", "must_haves", "verify", "depends_on", "stages", "tags")
 project_option = click.option(

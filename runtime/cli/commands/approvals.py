@@ -6,13 +6,13 @@ from typing import get_args
 
 import click
 
-from ...actors.safety.approvals import Scope
-from ...storage.text import headline
-from ..operations.paging import Page
-from ..operations.runs.approvals import AnswerApproval, ListApprovals, ListGrants, RevokeGrant
-from . import drawing
-from .following import attend
-from .terminal import Terminal, command, plain
+from ....actors.safety.approvals import Scope
+from ....storage.text import headline
+from ...operations.paging import Page
+from ...operations.runs.approvals import AnswerApproval, ListApprovals, ListGrants, RevokeGrant
+from .. import drawing
+from ..follow import attend
+from ..terminal import Terminal, command, plain
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 

@@ -7,14 +7,14 @@ import click
 from rich.text import Text
 from rich.tree import Tree
 
-from ...storage.content.archive import EntryKind
-from ...storage.text import headline
-from ..operations.files.snapshots import ShowTree, ShowWork
-from ..operations.meetings.archive import SearchArchive
-from ..operations.paging import Page
-from ..operations.runs.status import ReadAudit, ReadLog, ShowSpec
-from . import drawing
-from .terminal import Terminal, command, plain
+from ....storage.content.archive import EntryKind
+from ....storage.text import headline
+from ...operations.files.snapshots import ShowTree, ShowWork
+from ...operations.meetings.archive import SearchArchive
+from ...operations.paging import Page
+from ...operations.runs.status import ReadAudit, ReadLog, ShowSpec
+from .. import drawing
+from ..terminal import Terminal, command, plain
 
 
 @click.command()

@@ -5,18 +5,18 @@ from typing import Any, get_args
 
 import click
 
-from ...actors.agents.control_tools.board_tools import Finding
-from ...actors.agents.skills import SkillKind, SkillStatus
-from ...actors.board.briefing.lessons import LessonState
-from ...storage.text import folded, headline
-from ..config import toml
-from ..operations.board import learning
-from ..operations.board.learning import LessonView, SkillView
-from ..operations.catalog import Kind, build
-from ..operations.paging import Page
-from . import drawing
-from .filing import project_here, project_option
-from .terminal import Terminal, command, plain
+from ....actors.agents.control_tools.board_tools import Finding
+from ....actors.agents.skills import SkillKind, SkillStatus
+from ....actors.board.briefing.lessons import LessonState
+from ....storage.text import folded, headline
+from ...config import toml
+from ...operations.board import learning
+from ...operations.board.learning import LessonView, SkillView
+from ...operations.catalog import Kind, build
+from ...operations.paging import Page
+from .. import drawing
+from ..terminal import Terminal, command, plain
+from .task_definition import project_here, project_option
 
 
 def _among(values: object) -> "click.Choice[str]":

@@ -7,25 +7,25 @@ from typing import Any, get_args
 
 import click
 
-from ...actors.board.messages import Serve
-from ...actors.kernel.envelope import new_id
-from ...actors.kernel.records import HUMAN
-from ...actors.meetings.records import Matter
-from ...actors.runs.records import RUNS, WORKING
-from ...storage.errors import Conflict
-from ..config import cards
-from ..config.settings import load
-from ..connection.owner import Owner
-from ..home import identity
-from ..home.identity import USERS, Level
-from ..operations.admin.people import AddUser, Issued, ListUsers, RemoveUser, RenewToken, WhoAmI
-from ..operations.base import Caller
-from ..operations.paging import Page
-from ..service import logs
-from ..service.logs import log
-from . import drawing
-from .options import choices_from, setting_options
-from .terminal import Terminal, command, plain
+from ....actors.board.messages import Serve
+from ....actors.kernel.envelope import new_id
+from ....actors.kernel.records import HUMAN
+from ....actors.meetings.records import Matter
+from ....actors.runs.records import RUNS, WORKING
+from ....storage.errors import Conflict
+from ...config import cards
+from ...config.settings import load
+from ...connection.owner import Owner
+from ...home import identity
+from ...home.identity import USERS, Level
+from ...operations.admin.people import AddUser, Issued, ListUsers, RemoveUser, RenewToken, WhoAmI
+from ...operations.base import Caller
+from ...operations.paging import Page
+from ...service import logs
+from ...service.logs import log
+from .. import drawing
+from ..options import choices_from, setting_options
+from ..terminal import Terminal, command, plain
 
 SHORT_TOKEN = 20
 M_ARENA_MAX = -8
@@ -82,11 +82,11 @@ def run_service(
     """`ready` gets the URL, and the owner's token if it is new."""
     import prometheus_client
 
-    from ..http import server
-    from ..http.guard import Guard
-    from ..http.sessions import Sessions
-    from ..service.metrics import Metrics
-    from ..service.task_file import Inbox
+    from ...http import server
+    from ...http.guard import Guard
+    from ...http.sessions import Sessions
+    from ...service.metrics import Metrics
+    from ...service.task_file import Inbox
 
     _one_heap()
     terminal.remote = None

@@ -8,15 +8,15 @@ from pathlib import Path
 import click
 from rich.filesize import decimal
 
-from ...storage.db.database import holds_store
-from ...storage.db.store import Store
-from ...storage.errors import Conflict, Error, NotFound, StoreError
-from ...storage.text import counted
-from ..connection.local import take_lock
-from ..home import backups
-from ..home.leftovers import Leftover, Leftovers
-from ..operations.admin.upkeep import BackUp, Checked, CheckStore, CollectGarbage, inspect
-from .terminal import Terminal, command, plain
+from ....storage.db.database import holds_store
+from ....storage.db.store import Store
+from ....storage.errors import Conflict, Error, NotFound, StoreError
+from ....storage.text import counted
+from ...connection.local import take_lock
+from ...home import backups
+from ...home.leftovers import Leftover, Leftovers
+from ...operations.admin.upkeep import BackUp, Checked, CheckStore, CollectGarbage, inspect
+from ..terminal import Terminal, command, plain
 
 
 def _summary(found: Checked) -> str:

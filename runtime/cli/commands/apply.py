@@ -6,16 +6,16 @@ import sys
 
 import click
 
-from ...actors.user_files.requests import Delivered, Form
-from ...storage.errors import Error
-from ..operations.admin.doctor import Doctor
-from ..operations.admin.initialising import Init
-from ..operations.board.projects import ListProjects
-from ..operations.files.folders import RunTool, Trust
-from ..operations.runs.apply import Apply, ApplyLine, ExportLine, ExportPatch
-from . import drawing
-from .options import choices_from, no_sandbox_option
-from .terminal import Terminal, command, plain
+from ....actors.user_files.requests import Delivered, Form
+from ....storage.errors import Error
+from ...operations.admin.doctor import Doctor
+from ...operations.admin.initialising import Init
+from ...operations.board.projects import ListProjects
+from ...operations.files.folders import RunTool, Trust
+from ...operations.runs.apply import Apply, ApplyLine, ExportLine, ExportPatch
+from .. import drawing
+from ..options import choices_from, no_sandbox_option
+from ..terminal import Terminal, command, plain
 
 MAX_NAMED = 10
 

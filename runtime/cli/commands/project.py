@@ -7,19 +7,19 @@ from typing import Any
 
 import click
 
-from ...actors.board.records import Project
-from ...actors.models import catalog
-from ..operations.board.projects import (
+from ....actors.board.records import Project
+from ....actors.models import catalog
+from ...operations.board.projects import (
     AddProject,
     ChangeProject,
     DiscoverProjects,
     ListProjects,
     ShowProject,
 )
-from ..operations.paging import Page
-from ..operations.runs.apply import ShowLine
-from . import drawing
-from .terminal import Terminal, command, plain
+from ...operations.paging import Page
+from ...operations.runs.apply import ShowLine
+from .. import drawing
+from ..terminal import Terminal, command, plain
 
 
 @click.group()

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import click
 from rich.text import Text
 
-from ...storage.text import clip, headline
-from ..operations.files.snapshots import (
+from ....storage.text import clip, headline
+from ...operations.files.snapshots import (
     CheckOut,
     DiffSnapshots,
     SideChain,
@@ -14,9 +14,9 @@ from ..operations.files.snapshots import (
     TakeSnapshot,
     TraceSnapshot,
 )
-from ..operations.paging import Page
-from . import drawing
-from .terminal import Terminal, command, plain
+from ...operations.paging import Page
+from .. import drawing
+from ..terminal import Terminal, command, plain
 
 
 @click.group()

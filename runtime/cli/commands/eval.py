@@ -8,14 +8,14 @@ from typing import Any
 import click
 import msgspec
 
-from ...actors.evidence.grading import Exercise
-from ...storage.errors import Error
-from ..config import toml
-from ..operations.evaluation.exercises import TryExercise
-from ..operations.evaluation.history import TryCommit
-from . import history, scores
-from .options import choices_from, setting_options
-from .terminal import Terminal, command
+from ....actors.evidence.grading import Exercise
+from ....storage.errors import Error
+from ...config import toml
+from ...operations.evaluation.exercises import TryExercise
+from ...operations.evaluation.history import TryCommit
+from ..options import choices_from, setting_options
+from ..terminal import Terminal, command
+from . import eval_history, eval_scores
 
 MAX_FILE = 64 << 20
 COMMITS = 20
@@ -55,27 +55,27 @@ def eval(
     choices = choices_from(terminal, **chosen)
     terminal.on_interrupt = "Interrupted. The same command goes on from here."
     if file:
-        exercises = {exercise.id: exercise for exercise in _read(Path(file), ids)}
-        scores.compare(
+        exercises = {exercise.id: exercise for exercise in read_exercises(Path(file), ids)}
+        eval_scores.compare(
             terminal,
             list(exercises),
             lambda id, strategy: TryExercise(exercises[id], strategy, name, choices, 2),
         )
         return
     folder = terminal.path(repo or "")
-    found = history.eligible(terminal, folder, commits or COMMITS, choices)
+    found = eval_history.eligible(terminal, folder, commits or COMMITS, choices)
     if not (chosen["model"] or chosen["agents"]):
-        history.replay(terminal, folder, found, name, choices)
+        eval_history.replay(terminal, folder, found, name, choices)
         return
     whole_ids = {entry.commit[:10]: entry.commit for entry in reversed(found.commits)}
-    scores.compare(
+    eval_scores.compare(
         terminal,
         list(whole_ids),
         lambda id, strategy: TryCommit(folder, whole_ids[id], strategy, name, choices, 2),
     )
 
 
-def _read(path: Path, ids: tuple[str, ...]) -> list[Exercise]:
+def read_exercises(path: Path, ids: tuple[str, ...]) -> list[Exercise]:
     exercises: list[Exercise] = []
     for line in re.finditer(r"\S.*", text := toml.read_text(path, MAX_FILE)):
         try:

@@ -6,16 +6,16 @@ from pathlib import Path
 import click
 import msgspec
 
-from ...actors.plugins import loading
-from ...storage.errors import Error
-from ...storage.text import headline
-from ..config import cards
-from ..config.toml import Values
-from ..operations.admin.agents import AddAgent, DetachAgent, ListAgents, SwapCard
-from ..operations.admin.messages import AcknowledgeMail, AwaitReply, Receive, SendMessage
-from ..operations.paging import Page
-from . import drawing
-from .terminal import Terminal, command, plain
+from ....actors.plugins import loading
+from ....storage.errors import Error
+from ....storage.text import headline
+from ...config import cards
+from ...config.toml import Values
+from ...operations.admin.agents import AddAgent, DetachAgent, ListAgents, SwapCard
+from ...operations.admin.messages import AcknowledgeMail, AwaitReply, Receive, SendMessage
+from ...operations.paging import Page
+from .. import drawing
+from ..terminal import Terminal, command, plain
 
 TROUBLE = {"failing": "red", "throttled": "yellow"}
 card_option = click.option("--card", default="", help="A shipped card's name, or a TOML file.")

@@ -1,0 +1,1 @@
+"""The commands. `COMMANDS` in `main` says which module holds each."""
