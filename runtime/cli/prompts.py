@@ -23,7 +23,7 @@ from ..operations.runs.approvals import AnswerApproval
 from ..operations.runs.starting import ResumeRun
 from ..operations.runs.status import ShowRun, ShowSpec
 from . import drawing, meeting_drawing, options
-from .commands.apply import deliver
+from .delivery import deliver
 from .terminal import Terminal, plain
 
 ACTIONS = (

@@ -51,6 +51,12 @@ class Terminal:
     def call(self, operation: Operation[T]) -> T:
         return (self.remote or self.link).call(operation)
 
+    def call_with(self, kind: type[Operation[T]], /, **fields: object) -> T:
+        """Check the fields that a person typed, and call the operation that they make."""
+        from ..operations.catalog import build  # With every operation, which takes a while.
+
+        return self.call(build(kind, fields, strict=True))
+
     @functools.cached_property
     def remote(self) -> "Remote | None":
         if not os.environ.get("FOLKMOOT_URL"):

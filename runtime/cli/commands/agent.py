@@ -1,18 +1,15 @@
-"""`folkmoot agent`, `send` and `inbox`."""
+"""`folkmoot agent`."""
 
-import time
 from pathlib import Path
 
 import click
 import msgspec
 
 from ....actors.plugins import loading
-from ....storage.errors import Error
 from ....storage.text import headline
 from ...config import cards
 from ...config.toml import Values
 from ...operations.admin.agents import AddAgent, DetachAgent, ListAgents, SwapCard
-from ...operations.admin.messages import AcknowledgeMail, AwaitReply, Receive, SendMessage
 from ...operations.paging import Page
 from .. import drawing
 from ..terminal import Terminal, command, plain
@@ -98,32 +95,3 @@ def card(terminal: Terminal, name: str, card: str) -> None:
     """Swap an agent's card while it runs. A run's agent is named like coder/RUN/b1."""
     info = terminal.call(SwapCard(name, _card(card)))
     terminal.result(info, plain(f"{info.id} has its new card."))
-
-
-@click.command()
-@click.argument("to")
-@click.argument("text")
-@click.option("--wait", is_flag=True, help="Wait for the reply, and print it.")
-@click.option(
-    "--timeout", type=click.FloatRange(0, 10**6), default=60, help="Seconds.  [default: 60]"
-)
-@command
-def send(terminal: Terminal, to: str, text: str, wait: bool, timeout: float) -> None:
-    """Send a message to an agent, a human://NAME or a #group."""
-    sent = terminal.call(SendMessage(to, text, kind="query" if wait else "notify"))
-    end = time.monotonic() + timeout
-    while wait and sent.reply is None:
-        if (left := end - time.monotonic()) <= 0:
-            raise Error(f"{to} did not answer within {timeout:g} s.", "See `folkmoot agent list`.")
-        sent = terminal.call(AwaitReply(sent.id, min(left, 10)))
-    terminal.result(sent, plain(sent.reply) if wait else "Sent.")
-
-
-@click.command()
-@command
-def inbox(terminal: Terminal) -> None:
-    """Print the messages that were sent to you, and mark them as read."""
-    found = terminal.call(Receive(limit=1000))
-    lines = [plain(f"{drawing.when(m.time)} {m.sender}: {m.text}") for m in found.items]
-    terminal.result(found, *lines or ["No messages."])
-    terminal.call(AcknowledgeMail([message.id for message in found.items]))

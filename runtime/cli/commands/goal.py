@@ -27,8 +27,8 @@ from ...operations.board.goals import (
 from ...operations.catalog import build
 from ...operations.paging import Page
 from .. import drawing
+from ..options import project_here, project_option
 from ..terminal import Terminal, command, plain
-from .task_definition import project_here, project_option
 
 tokens = click.option(
     "--budget",

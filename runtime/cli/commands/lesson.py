@@ -1,31 +1,17 @@
-"""`folkmoot lesson` and `folkmoot skill`."""
-
-from pathlib import Path
-from typing import Any, get_args
+"""`folkmoot lesson`."""
 
 import click
 
 from ....actors.agents.control_tools.board_tools import Finding
-from ....actors.agents.skills import SkillKind, SkillStatus
+from ....actors.agents.skills import SkillKind
 from ....actors.board.briefing.lessons import LessonState
-from ....storage.text import folded, headline
-from ...config import toml
+from ....storage.text import headline
 from ...operations.board import learning
 from ...operations.board.learning import LessonView, SkillView
-from ...operations.catalog import Kind, build
 from ...operations.paging import Page
 from .. import drawing
+from ..options import one_of, without_none
 from ..terminal import Terminal, command, plain
-from .task_definition import project_here, project_option
-
-
-def _among(values: object) -> "click.Choice[str]":
-    return click.Choice(get_args(values), case_sensitive=False)
-
-
-def _call(terminal: Terminal, operation: Kind, **fields: object) -> Any:
-    given = {name: value for name, value in fields.items() if value is not None}
-    return terminal.call(build(operation, given, strict=True))
 
 
 @click.group()
@@ -48,12 +34,14 @@ def _show(terminal: Terminal, found: LessonView) -> None:
 
 @lesson.command("list")
 @click.option("--project", "-p", default="", help="Those that hold in it. By default, all.")
-@click.option("--state", type=_among(LessonState), help="Only those in this state.")
+@click.option("--state", type=one_of(LessonState), help="Only those in this state.")
 @click.option("--search", "text", default="", help="Words that it must have.")
 @command
 def list_lessons(terminal: Terminal, **filters: str | None) -> None:
     """List the newest lessons."""
-    found: Page[LessonView] = _call(terminal, learning.ListLessons, limit=200, **filters)
+    found: Page[LessonView] = terminal.call_with(
+        learning.ListLessons, limit=200, **without_none(**filters)
+    )
     rows = (
         (x.id, x.where or "all", x.kind, x.state, f"{x.confidence:.2f}", headline(x.text, 200))
         for x in reversed(found.items)
@@ -68,29 +56,32 @@ def list_lessons(terminal: Terminal, **filters: str | None) -> None:
 @command
 def show_lesson(terminal: Terminal, id: str) -> None:
     """Show a lesson, where it came from, and its record."""
-    _show(terminal, _call(terminal, learning.ShowLesson, lesson=id))
+    _show(terminal, terminal.call_with(learning.ShowLesson, lesson=id))
 
 
 @lesson.command()
 @click.argument("text")
-@click.option("--kind", type=_among(Finding), help="Its kind.")
+@click.option("--kind", type=one_of(Finding), help="Its kind.")
 @click.option("--project", "-p", help="By default, it holds in all.")
 @command
 def add(terminal: Terminal, **fields: str | None) -> None:
     """Add a lesson of your own."""
-    _show(terminal, _call(terminal, learning.AddLesson, **fields))
+    _show(terminal, terminal.call_with(learning.AddLesson, **without_none(**fields)))
 
 
 @lesson.command()
 @click.argument("id")
 @click.argument("text", required=False)
-@click.option("--kind", type=_among(Finding), help="Its kind.")
+@click.option("--kind", type=one_of(Finding), help="Its kind.")
 @command
 def edit(terminal: Terminal, id: str, text: str | None, kind: str | None) -> None:
     """Change a lesson's text or kind."""
     if text is None and not kind:
         raise click.UsageError("Give its new text, or --kind.")
-    _show(terminal, _call(terminal, learning.ChangeLesson, lesson=id, text=text, kind=kind))
+    _show(
+        terminal,
+        terminal.call_with(learning.ChangeLesson, lesson=id, **without_none(text=text, kind=kind)),
+    )
 
 
 @lesson.command()
@@ -100,78 +91,18 @@ def edit(terminal: Terminal, id: str, text: str | None, kind: str | None) -> Non
 def retire(terminal: Terminal, id: str, undo: bool) -> None:
     """Stop telling agents of a lesson. It is not learned again."""
     state = "active" if undo else "retired"
-    _show(terminal, _call(terminal, learning.ChangeLesson, lesson=id, state=state))
+    _show(terminal, terminal.call_with(learning.ChangeLesson, lesson=id, state=state))
 
 
 @lesson.command()
 @click.argument("id")
 @click.option("--name", help="By default, from its first words.")
-@click.option("--kind", type=_among(SkillKind), help="Its kind.")
+@click.option("--kind", type=one_of(SkillKind), help="Its kind.")
 @command
 def promote(terminal: Terminal, id: str, **fields: str | None) -> None:
     """Make a proven lesson a skill, as a draft."""
-    made: SkillView = _call(terminal, learning.PromoteLesson, lesson=id, **fields)
+    made: SkillView = terminal.call_with(
+        learning.PromoteLesson, lesson=id, **without_none(**fields)
+    )
     step = f"Edit it, then: folkmoot skill status {made.name} active"
     terminal.result(made, plain(f"The draft is in {made.folder}.\n{step}"))
-
-
-@click.group()
-def skill() -> None:
-    """List skills, and move them through their life. Each is a folder with a SKILL.md."""
-
-
-@skill.command("list")
-@project_option
-@command
-def list_skills(terminal: Terminal, project: str) -> None:
-    """List the data directory's skills, and a project's."""
-    found = Page(list(terminal.pages(learning.ListSkills(project=project_here(terminal, project)))))
-    rows = (
-        (
-            s.name,
-            s.status,
-            "data directory" if s.at_home else "repository",
-            s.problem or s.description,
-        )
-        for s in found.items
-    )
-    listed = drawing.table("Skill", "Status", "From", "Description", rows=rows)
-    none = "No skills. Each is a folder with a SKILL.md, in the data directory's `skills`."
-    terminal.result(found, listed if found.items else none)
-
-
-@skill.command("show")
-@click.argument("name")
-@project_option
-@command
-def show_skill(terminal: Terminal, name: str, project: str) -> None:
-    """Print a skill's SKILL.md."""
-    found = terminal.call(learning.ShowSkill(name, project_here(terminal, project)))
-    terminal.say(f"{found.folder} is {found.status}. {found.problem}".strip())
-    terminal.result(found, plain(found.text.rstrip()))
-
-
-@skill.command()
-@click.argument("name")
-@click.argument("file", type=click.Path(path_type=Path))
-@click.option("--replace", is_flag=True, help="Replace the skill of that name.")
-@command
-def put(terminal: Terminal, name: str, file: Path, replace: bool) -> None:
-    """Add a skill to the data directory, with FILE as its SKILL.md, once that is found valid."""
-    seen = {}
-    if replace and folded(name) in {found.name for found in terminal.pages(learning.ListSkills())}:
-        seen = {"version": terminal.call(learning.ShowSkill(name)).version}
-    made: SkillView = _call(
-        terminal, learning.PutSkill, skill=name, text=toml.read_text(file) or " ", seen=seen
-    )
-    terminal.result(made, plain(f"{made.name} is {made.status}."))
-
-
-@skill.command()
-@click.argument("name")
-@click.argument("status", type=_among(SkillStatus))
-@command
-def status(terminal: Terminal, name: str, status: str) -> None:
-    """Change the status of a skill in the data directory. Agents are told only of active ones."""
-    made: SkillView = _call(terminal, learning.PutSkill, skill=name, status=status)
-    terminal.result(made, plain(f"{made.name} is {made.status}."))

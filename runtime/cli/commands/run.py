@@ -1,6 +1,5 @@
-"""The commands that set a run going: `demo`, `run`, `resume`, and `pause` and `steer`."""
+"""`folkmoot run`, and the commands that control a run: `resume`, `pause` and `steer`."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import Any, Literal
@@ -9,11 +8,11 @@ import click
 
 from ....storage.errors import Error
 from ...config import toml
-from ...operations.runs.starting import ContinueRun, ResumeRun, StartDemo, Started, StartRun
+from ...operations.runs.starting import ContinueRun, ResumeRun, Started, StartRun
 from ...operations.runs.status import PauseRun, SteerRun
 from ..drawing import REPLAYED
 from ..follow import attend
-from ..options import choices_from, no_sandbox_option, setting_options
+from ..options import choices_from, setting_options
 from ..terminal import Terminal, command, plain
 
 
@@ -119,25 +118,3 @@ def steer(terminal: Terminal, run: str, text: str, to: str) -> None:
         terminal.call(SteerRun(run, text, to)),
         "Each hears it before its next model call, if it makes one.",
     )
-
-
-@click.command()
-@click.option("--dir", "folder", help="Where to put the example, or where an edited one is.")
-@no_sandbox_option
-@command
-def demo(terminal: Terminal, folder: str | None, no_sandbox: bool) -> int:
-    """Watch a whole run on a bundled example. Replies are replayed; all else is real."""
-    if terminal.elsewhere:  # The example is on this machine, so it runs here.
-        terminal.remote, terminal.elsewhere = None, False
-    started = terminal.call(StartDemo(terminal.path(folder) if folder else "", no_sandbox))
-    terminal.say(f"{started.requirement.strip()}\n")
-    terminal.say(f"Run {started.run}, on the example in {started.dir}.", "bold")
-    terminal.say(REPLAYED, "yellow")
-    status = attend(terminal, started.run, 0)
-    terminal.say(
-        f"\nEdit the example's code or replies, and see what changes: "
-        f"folkmoot demo --dir {shlex.quote(started.dir)}\n"
-        "To use a real model, set ANTHROPIC_API_KEY or OPENAI_API_KEY (or pass --model), then: "
-        'folkmoot run "what you want" --repo DIR'
-    )
-    return status

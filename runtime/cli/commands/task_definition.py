@@ -1,7 +1,6 @@
 """The commands that say what a task is: `task add`, `edit` and `schedule`."""
 
 import json
-import os
 import sys
 from collections.abc import Callable
 from datetime import datetime
@@ -15,18 +14,15 @@ from ....storage.errors import Error
 from ...config import toml
 from ...operations.admin.people import WhoAmI
 from ...operations.board import task_lines
-from ...operations.board.projects import ListProjects
 from ...operations.board.schedules import AddSchedule, ListSchedules, RemoveSchedule
 from ...operations.board.tasks import ANY, AddTask, ChangeTask, TaskView
 from ...operations.catalog import build
 from ...operations.paging import Page
 from .. import drawing
+from ..options import project_here, project_option
 from ..terminal import Terminal, command, plain
 
 LISTS = ("constraints", "must_haves", "verify", "depends_on", "stages", "tags")
-project_option = click.option(
-    "--project", "-p", default="", help="By default, the one that you are in."
-)
 template_option = click.option("--template", default="", help="Such as bug or question.")
 
 
@@ -107,15 +103,6 @@ def _given(text: str | None, options: dict[str, Any]) -> dict[str, Any]:
     if isinstance(deadline := given.get("deadline"), datetime):
         given["deadline"] = deadline.timestamp()
     return given
-
-
-def project_here(terminal: Terminal, named: str) -> str:
-    """The innermost one that holds the working directory."""
-    if named or terminal.elsewhere:
-        return named
-    here = Path(os.path.realpath("."))
-    around = [p for p in terminal.pages(ListProjects()) if p.path and here.is_relative_to(p.path)]
-    return max(around, key=lambda p: len(p.path)).id if around else ""
 
 
 def _filed(task: TaskView) -> str:

@@ -11,8 +11,8 @@ import click
 from ...operations.admin.people import MakeSignInLink, WhoAmI
 from ...operations.runs.status import ShowRun
 from ..options import setting_options
+from ..run_service import run_service
 from ..terminal import Terminal, command, plain
-from .serve import run_service
 
 
 @click.command()
