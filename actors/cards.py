@@ -1,4 +1,8 @@
-"""Role cards: what an agent is, and all that it may do."""
+"""Role cards: what an agent is, and all that it may do.
+
+The kernel stores a card with each actor. It reads only `role`, `reads`, `sends`, `capabilities`
+and `temperament.rate`. The rest is for the behaviours and the effects.
+"""
 
 from typing import Annotated, Literal
 
@@ -26,26 +30,27 @@ class Access(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     command: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
-    network: bool = False  # Whether a program may ask for other hosts.
-    read: tuple[str, ...] = ()
+    network: bool = False  # Whether an external agent may ask for other hosts.
+    read: tuple[str, ...] = ()  # Further paths that it may read.
     credentials: tuple[str, ...] = ()  # Writable too, since signing in renews them.
     env: dict[str, str] = {}
-    pass_env: tuple[str, ...] = ()
+    pass_env: tuple[str, ...] = ()  # The names of the user's variables that it gets.
 
 
 class Program(Access, frozen=True):
     """A coding agent of someone else's making, which plays the role."""
 
-    name: str = ""  # That of a shipped one supplies all that the card leaves out.
+    name: str = ""  # A shipped agent of this name supplies all that the card leaves out.
     protocol: Literal["acp", "command"] = "acp"
     timeout: Annotated[float, msgspec.Meta(gt=0, le=5 * 3600)] = 1800  # For one turn.
     # What it may do without asking a person, by the protocol's kinds of tool.
     allow: tuple[str, ...] = ("read", "search", "think", "edit", "move", "execute")
-    mode: str = ""  # One of its own modes, for each session.
-    auth_method: str = ""  # One of its own, which is tried if it says that it is not signed in.
+    mode: str = ""  # One of the agent's own modes, for each session.
+    auth_method: str = ""  # One of the agent's own, tried if it says that it is not signed in.
+    # The oldest version of Node.js that it runs on.
     node: Annotated[str, msgspec.Meta(pattern=r"^([0-9]{1,4}(\.[0-9]{1,4}){0,2})?$")] = ""
-    install: str = ""
-    sign_in: str = ""
+    install: str = ""  # The command that the user is told to install it with.
+    sign_in: str = ""  # What the user is told about signing in.
     known_by: str = ""  # A command that shows that the user has it, where `command` is an adapter.
 
 
@@ -54,7 +59,7 @@ class Server(Access, frozen=True, kw_only=True):
 
     name: Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9-]{0,19}$")]
     tools: tuple[Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_./-]{1,128}$")], ...]
-    ask: tuple[str, ...] = ()  # Those of them for which a person must approve each call.
+    ask: tuple[str, ...] = ()  # The tools for which a person must approve each call.
     writes: bool = False  # Whether what it changes in the workspace is kept.
     url: Annotated[str, msgspec.Meta(pattern=r"^(https?://.+)?$")] = ""
     token_env: str = ""  # The variable that holds the bearer token for `url`.
@@ -63,8 +68,8 @@ class Server(Access, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):
             raise ValueError("An MCP server needs exactly one of command and url")
-        if strangers := set(self.ask) - set(self.tools):
-            raise ValueError(f"`ask` names {min(strangers)!r}, which is not among its tools")
+        if unknown := set(self.ask) - set(self.tools):
+            raise ValueError(f"`ask` names {min(unknown)!r}, which is not among its tools")
 
 
 class Card(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -91,7 +96,7 @@ class Card(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def needs_model(self) -> bool:
-        """Whether it relies on the model of the settings."""
+        """Whether the agent relies on the model of the settings."""
         return not (self.model or self.plugin or self.program.command)
 
     def may_read(self, area: str) -> bool:

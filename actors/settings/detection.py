@@ -3,23 +3,25 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from ...storage.errors import Error
+from ...storage.files.patterns import matches
 from . import runner_profiles
 from .run import Tests
+from .runner_profiles import RunnerProfile
 
 MAX_MANIFEST = 1 << 20
-MAX_LOOKED = 10_000
+MAX_FILES_SEEN = 10_000
 MAX_STEPS = 20
 # Where a project writes down its commands.
-_RECIPES = ("tox.ini", "Makefile", "justfile", "noxfile.py", ".github/workflows/*.y*ml")
+_COMMAND_FILES = ("tox.ini", "Makefile", "justfile", "noxfile.py", ".github/workflows/*.y*ml")
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "pytest.ini", "pytest.toml", "requirements*.txt")
 # Build tools whose tests need a `tests.command`, by their manifests.
-_UNKNOWN = {
+_UNKNOWN_TOOLS = {
     "pom.xml": "Maven",
     "build.gradle*": "Gradle",
     "build.sbt": "sbt",
@@ -33,27 +35,51 @@ _UNKNOWN = {
     "deno.json*": "Deno",
 }
 _UNKNOWN_SCRIPT = r"\b(mocha|ava|jasmine|tap|tape|karma|uvu|bun test)\b"
-# A linter, the files that may set it up, the text that shows that they do, and its command.
-_PYTHON_LINTERS = (
-    ("ruff.toml .ruff.toml", r"\[tool\.ruff\b", "ruff check --output-format=concise --no-fix ."),
-    (".flake8", r"\[flake8\]", "flake8 --extend-exclude=.venv,venv"),
-    ("mypy.ini .mypy.ini", r"\[(tool\.)?mypy\]", "mypy"),
-    ("pyrightconfig.json", r"\[tool\.pyright\]", "pyright"),
-)
-_SELECTING = ("-m", "-k", "--ignore", "--deselect", "--doctest-glob")
-_TAKE_A_PATH = ("--cov", "--cov-config", "-c", "-p", "--rootdir", "--basetemp", "--junitxml")
+# pytest's options that choose tests, and those whose value may look like a path to tests.
+_SELECTING_OPTIONS = ("-m", "-k", "--ignore", "--deselect", "--doctest-glob")
+_PATH_OPTIONS = ("--cov", "--cov-config", "-c", "-p", "--rootdir", "--basetemp", "--junitxml")
 _LINT_SCRIPTS = ("lint", "typecheck", "type-check", "check-types", "test:types")
 
 
+class _Linter(NamedTuple):
+    own_files: tuple[str, ...]  # Any of these shows that the repository uses it.
+    heading: str  # So does a match for this in a settings file that tools share.
+    command: str
+
+
+_PYTHON_LINTERS = (
+    _Linter(
+        ("ruff.toml", ".ruff.toml"),
+        r"\[tool\.ruff\b",
+        "ruff check --output-format=concise --no-fix .",
+    ),
+    _Linter((".flake8",), r"\[flake8\]", "flake8 --extend-exclude=.venv,venv"),
+    _Linter(("mypy.ini", ".mypy.ini"), r"\[(tool\.)?mypy\]", "mypy"),
+    _Linter(("pyrightconfig.json",), r"\[tool\.pyright\]", "pyright"),
+)
+
+
+class _TestCommand(NamedTuple):
+    """How a repository's owners run its tests."""
+
+    invocation: str  # The line that starts the runner, or "" if none was found.
+    other_steps: tuple[str, ...] = ()  # What else their command runs, such as a linter.
+
+
 def fill_in(tests: Tests, repo: Path, has_pytest: bool = True) -> Tests:
-    """`tests` with its runner and its invocation filled in."""
+    """Return `tests` with its runner and its invocation detected, unless they are set."""
     if not tests.runner:
-        runner = "other" if tests.command else _runner(repo, has_pytest)
+        runner = "other" if tests.command else _detect_runner(repo, has_pytest)
         tests = replace(tests, runner=runner)
     if not tests.invocation and not tests.command:
-        invocation, checks = _owners_way(repo, runner_profiles.shipped(tests.runner))
-        lint = tuple(dict.fromkeys((*tests.lint, *checks)))
-        tests = replace(tests, invocation=invocation, lint=lint)
+        command = _detect_test_command(repo, runner_profiles.shipped(tests.runner))
+        lint = tuple(dict.fromkeys((*tests.lint, *command.other_steps)))
+        tests = replace(tests, invocation=command.invocation, lint=lint)
+    _check_usable(tests)
+    return tests
+
+
+def _check_usable(tests: Tests) -> None:
     profile = runner_profiles.of(tests)
     if tests.command and not profile.files:
         raise Error(
@@ -64,39 +90,43 @@ def fill_in(tests: Tests, repo: Path, has_pytest: bool = True) -> Tests:
         raise Error("tests.setup needs tests.manifests: the files that name the dependencies.")
     for key, patterns in (("files", profile.files), ("support", profile.support)):
         try:
-            runner_profiles.matches(patterns, b"")
+            matches(patterns, b"")
         except ValueError as error:
             raise Error(f"tests.{key} has a pattern that cannot be read: {error}") from error
-    return tests
 
 
-def _runner(repo: Path, has_pytest: bool) -> str:
+def _detect_runner(repo: Path, has_pytest: bool) -> str:
     fitting = fitting_runners(repo)
-    if unknown_tool(repo) and fitting[:1] in ([], ["node"]):
+    best = fitting[0] if fitting else ""
+    if best in ("", "node") and unknown_tool(repo):
         return "other"
-    if fitting and fitting[0] != "pytest":
-        return fitting[0]
-    if "pytest" in _text(repo, *_PYTHON_SETTINGS, *_RECIPES) or (repo / "conftest.py").exists():
+    if best in ("", "pytest"):
+        return _detect_python_runner(repo, has_pytest)
+    return best
+
+
+def _detect_python_runner(repo: Path, has_pytest: bool) -> str:
+    if (
+        "pytest" in _read_all(repo, *_PYTHON_SETTINGS, *_COMMAND_FILES)
+        or (repo / "conftest.py").exists()
+    ):
         return "pytest"
-    if "django" in _text(repo, "manage.py").lower():
+    if "django" in _read_all(repo, "manage.py").lower():
         return "django"
-    if "-m unittest" in _text(repo, *_PYTHON_SETTINGS, *_RECIPES, "README*", "CONTRIBUTING*"):
+    if "-m unittest" in _read_all(
+        repo, *_PYTHON_SETTINGS, *_COMMAND_FILES, "README*", "CONTRIBUTING*"
+    ):
         return "unittest"
-    written_for_unittest = "unittest" in _text(repo, "test*.py", "*/test*.py")
+    written_for_unittest = "unittest" in _read_all(repo, "test*.py", "*/test*.py")
     return "unittest" if written_for_unittest and not has_pytest else "pytest"
 
 
 def fitting_runners(repo: Path) -> list[str]:
-    """The runners whose manifests are there. One whose language is not near the top comes last."""
+    """Return the runners whose manifests are there. One with no sources near the top comes last."""
     fitting = [name for name in runner_profiles.NAMES if _fits(repo, runner_profiles.shipped(name))]
     if len(fitting) < 2:
         return fitting
-    names: list[str] = []
-    for folder, folders, files in os.walk(repo):
-        folders[:] = [f for f in folders if not f.startswith((".", "node_modules", "venv"))]
-        if len(Path(folder).relative_to(repo).parts) >= 3 or len(names) > MAX_LOOKED:
-            folders.clear()
-        names += files
+    names = _file_names_near_top(repo)
 
     def lacks_sources(runner: str) -> bool:
         return not any(name.endswith(runner_profiles.shipped(runner).sources) for name in names)
@@ -104,88 +134,115 @@ def fitting_runners(repo: Path) -> list[str]:
     return sorted(fitting, key=lacks_sources)
 
 
-def _fits(repo: Path, profile: runner_profiles.RunnerProfile) -> bool:
+def _file_names_near_top(repo: Path) -> list[str]:
+    names: list[str] = []
+    skipped = (".", "node_modules", "venv")
+    for folder, subfolders, files in os.walk(repo):
+        subfolders[:] = [name for name in subfolders if not name.startswith(skipped)]
+        if len(Path(folder).relative_to(repo).parts) >= 3 or len(names) > MAX_FILES_SEEN:
+            subfolders.clear()
+        names += files
+    return names
+
+
+def _fits(repo: Path, profile: RunnerProfile) -> bool:
     return any(
-        (repo / file).is_file() and text in _text(repo, file)
+        (repo / file).is_file() and text in _read_all(repo, file)
         for file, text in profile.detect.items()
     )
 
 
 def unknown_tool(repo: Path) -> str:
-    """The name of the repository's test or build tool, if Folkmoot has no runner for it."""
-    script = re.search(_UNKNOWN_SCRIPT, _scripts(repo).get("test", ""))
+    """Return the name of the repository's test or build tool, if Folkmoot has no runner for it."""
+    script = re.search(_UNKNOWN_SCRIPT, _package_scripts(repo).get("test", ""))
     if script:
         return script[0]
     if (repo / "package.json").exists():
         return ""
-    return next((tool for pattern, tool in _UNKNOWN.items() if any(repo.glob(pattern))), "")
+    return next((tool for pattern, tool in _UNKNOWN_TOOLS.items() if any(repo.glob(pattern))), "")
 
 
-def _owners_way(repo: Path, profile: runner_profiles.RunnerProfile) -> tuple[str, list[str]]:
-    """The line with which they start the runner, and the other steps of their test command."""
+def _detect_test_command(repo: Path, profile: RunnerProfile) -> _TestCommand:
     if profile.name == "pytest":
-        return _pytest_line(repo), []
+        return _TestCommand(_pytest_invocation(repo))
     if profile.name == "unittest":
-        found = re.search(r"-m (unittest(?: [\w./ =-]*)?)$", _text(repo, *_RECIPES), re.MULTILINE)
-        return (found[1] if found else ""), []
-    if profile.format != "json":
-        return "", []
-    scripts = _scripts(repo)
+        line = re.search(r"(?m)-m (unittest(?: [\w./ =-]*)?)$", _read_all(repo, *_COMMAND_FILES))
+        return _TestCommand(line[1] if line else "")
+    if profile.format == "json":  # The runners for JavaScript.
+        return _npm_test_command(repo, profile)
+    return _TestCommand("")
+
+
+def _npm_test_command(repo: Path, profile: RunnerProfile) -> _TestCommand:
+    scripts = _package_scripts(repo)
     invocation = ""
-    others: list[str] = []
-    for step in (*_steps(scripts, "pretest"), *_steps(scripts, "test")):
+    other_steps: list[str] = []
+    for step in (*_script_steps(scripts, "pretest"), *_script_steps(scripts, "test")):
         start = re.search(rf"((?:\w+=\S+ +)*)(?<![\w/.-]){profile.program}", step)
         if start and not invocation:
             line = step[start.start() :]
             invocation = re.sub(r" --(watch\w*|test-reporter[\w-]*[= ]\S+)(?!\S)", "", line)
         elif not re.match(r"(echo|exit|cd|rm|rimraf)\b", step):
-            others.append(step)
-    return invocation, others
+            other_steps.append(step)
+    return _TestCommand(invocation, tuple(other_steps))
 
 
-def _steps(scripts: dict[str, str], name: str, depth: int = 0) -> list[str]:
-    """The commands of a script in `package.json`, with those of the scripts that it calls."""
+def _script_steps(scripts: dict[str, str], name: str, depth: int = 0) -> list[str]:
+    """Return the commands of a script in `package.json`, with those of the scripts it calls."""
     steps: list[str] = []
     for step in filter(None, map(str.strip, scripts.get(name, "").split("&&")[:MAX_STEPS])):
         called = re.fullmatch(r"(?:npm|pnpm|yarn)(?: run)? ([\w:-]+)", step)
         if called and called[1] in scripts and depth < 2:
-            steps += _steps(scripts, called[1], depth + 1)
+            steps += _script_steps(scripts, called[1], depth + 1)
         else:
             steps.append(step)
     return steps[:MAX_STEPS]
 
 
-def _test_recipe(repo: Path) -> str:
-    """The commands of `make test`, or else of tox."""
-    if target := re.search(r"(?m)^test:.*\n((?:\t.*\n?)+)", _text(repo, "Makefile")):
+def _make_or_tox_commands(repo: Path) -> str:
+    """Return the commands of `make test`, or else of tox."""
+    if target := re.search(r"(?m)^test:.*\n((?:\t.*\n?)+)", _read_all(repo, "Makefile")):
         return target[1]
-    if section := re.search(r"(?m)^\[testenv\]\n((?:(?!\[).*\n?)+)", _text(repo, "tox.ini")):
+    if section := re.search(r"(?m)^\[testenv\]\n((?:(?!\[).*\n?)+)", _read_all(repo, "tox.ini")):
         return section[1].partition("commands")[2]
     return ""
 
 
-def _pytest_line(repo: Path) -> str:
-    """What `make test`, or else tox, selects. Other options may need plugins, so are dropped."""
-    lines: list[str] = re.findall(r"\bpy\.?test (.*)", _test_recipe(repo))
+def _pytest_invocation(repo: Path) -> str:
+    """Return a pytest line that selects the tests which `make test`, or else tox, does.
+
+    Their other options may need plugins, so are dropped.
+    """
+    lines: list[str] = re.findall(r"\bpy\.?test (.*)", _make_or_tox_commands(repo))
     if len(lines) != 1 or lines[0].endswith("\\"):
         return ""
     line = _without_tox_variables(repo, lines[0])
     words: list[str] = re.findall(r"""(?:[^\s"']|"[^"]*"|'[^']*')+""", line)
     kept: list[str] = []
-    for before, word in zip(["", *words], words, strict=False):
+    for previous, word in zip(["", *words], words, strict=False):
         if re.search(r"[${}]", word):
             continue
-        if before in _SELECTING:
-            kept += [before, word]
-        elif word == "--doctest-modules" or ("=" in word and word.partition("=")[0] in _SELECTING):
+        if previous in _SELECTING_OPTIONS:
+            kept += [previous, word]
+        elif _is_selecting_option(word) or _is_test_path(repo, word, previous):
             kept.append(word)
-        elif re.fullmatch(r"\w[\w./-]*", word) and before not in _TAKE_A_PATH:
-            kept += [word] if (repo / word).exists() else []
     return " ".join(["pytest", *kept]) if kept else ""
 
 
+def _is_selecting_option(word: str) -> bool:
+    """Whether `word` chooses tests by itself, with no value after it."""
+    option, equals, _ = word.partition("=")
+    return word == "--doctest-modules" or (bool(equals) and option in _SELECTING_OPTIONS)
+
+
+def _is_test_path(repo: Path, word: str, previous: str) -> bool:
+    if previous in _PATH_OPTIONS or not re.fullmatch(r"\w[\w./-]*", word):
+        return False
+    return (repo / word).exists()
+
+
 def _without_tox_variables(repo: Path, line: str) -> str:
-    """With paths from the top of the repository, where tox would name the installed package."""
+    """Return `line` with paths from the top of the repository in place of tox's variables."""
     sources = "src/" if (repo / "src").is_dir() else ""
     line = re.sub(r"\{env_?site_?packages_?dir\}(/|\{/\})", sources, line)
     line = re.sub(r"\{(toxinidir|tox_root)\}(/|\{/\})", "", line)
@@ -193,41 +250,43 @@ def _without_tox_variables(repo: Path, line: str) -> str:
 
 
 def lint_commands(repo: Path, runner: str) -> list[str]:
-    """The lint and type commands that the repository is set up for."""
+    """Return the lint and type commands that the repository is set up for."""
     if runner == "go":
         return ["go vet ./..."]
     if runner == "cargo":
-        uses_clippy = "clippy" in _text(repo, "Cargo.toml", *_RECIPES)
+        uses_clippy = "clippy" in _read_all(repo, "Cargo.toml", *_COMMAND_FILES)
         return ["cargo clippy --offline --message-format short"] if uses_clippy else []
     if runner_profiles.shipped(runner).format == "python":
         return _python_linters(repo)
-    scripts = _scripts(repo)
-    commands = [step for name in _LINT_SCRIPTS for step in _steps(scripts, name)]
+    scripts = _package_scripts(repo)
+    commands = [step for name in _LINT_SCRIPTS for step in _script_steps(scripts, name)]
     if (repo / "tsconfig.json").is_file() and not any("tsc" in line for line in commands):
         commands.append("tsc --noEmit")
     return commands
 
 
 def _python_linters(repo: Path) -> list[str]:
-    shared = _text(repo, "pyproject.toml", "setup.cfg", "tox.ini")
+    shared = _read_all(repo, "pyproject.toml", "setup.cfg", "tox.ini")
     commands = [
-        command
-        for files, heading, command in _PYTHON_LINTERS
-        if re.search(heading, shared) or any((repo / name).is_file() for name in files.split())
+        linter.command
+        for linter in _PYTHON_LINTERS
+        if re.search(linter.heading, shared)
+        or any((repo / name).is_file() for name in linter.own_files)
     ]
-    names_its_files = re.search(r"(?m)^(files|packages) *=", shared + _text(repo, "*mypy.ini"))
-    return ["mypy ." if line == "mypy" and not names_its_files else line for line in commands]
+    mypy_has_targets = re.search(r"(?m)^(files|packages) *=", shared + _read_all(repo, "*mypy.ini"))
+    return ["mypy ." if line == "mypy" and not mypy_has_targets else line for line in commands]
 
 
-def _scripts(repo: Path) -> dict[str, str]:
+def _package_scripts(repo: Path) -> dict[str, str]:
     try:
-        manifest = msgspec.json.decode(_text(repo, "package.json"), type=dict[str, Any])
+        manifest = msgspec.json.decode(_read_all(repo, "package.json"), type=dict[str, Any])
         return msgspec.convert(manifest.get("scripts", {}), dict[str, str])
     except (msgspec.DecodeError, RecursionError):
         return {}  # The runner will say what is wrong with it.
 
 
-def _text(repo: Path, *patterns: str) -> str:
+def _read_all(repo: Path, *patterns: str) -> str:
+    """Return the text of the files that match any of the glob patterns, one after another."""
     texts: list[str] = []
     for path in (path for pattern in patterns for path in sorted(repo.glob(pattern))[:50]):
         if path.is_file():

@@ -1,20 +1,27 @@
 """Parts of the product that need a package which is not always installed."""
 
 import importlib.util
+from typing import NamedTuple
 
 from ...storage.errors import Error
 
-# What each extra is for, and a module that it brings.
+
+class _Extra(NamedTuple):
+    feature: str  # What needs it.
+    module: str  # One that it installs.
+
+
 _EXTRAS = {
-    "acp": ("An agent that speaks ACP", "acp"),
-    "cluster": ("A cluster", "distributed"),
-    "local": ("A local model", "llama_cpp"),
-    "mcp": ("MCP", "mcp"),
+    "acp": _Extra("An agent that speaks ACP", "acp"),
+    "cluster": _Extra("A cluster", "distributed"),
+    "local": _Extra("A local model", "llama_cpp"),
+    "mcp": _Extra("MCP", "mcp"),
 }
 
 
 def require(name: str) -> None:
-    what, module = _EXTRAS[name]
-    if not importlib.util.find_spec(module):
+    """Raise an error that says how to install an extra, unless it is installed."""
+    extra = _EXTRAS[name]
+    if not importlib.util.find_spec(extra.module):
         ways = f'pip install ".[{name}]" in a checkout, or pip install "folkmoot[{name}] @ URL"'
-        raise Error(f"{what} needs an extra.", f"Install Folkmoot with it: {ways}")
+        raise Error(f"{extra.feature} needs an extra.", f"Install Folkmoot with it: {ways}")

@@ -20,7 +20,7 @@ Action = Literal["off", "block", "pause", "escalate", "terminate"]  # Mildest fi
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """A table of `folkmoot.toml`, whose keys are its fields. `docs/settings.md` lists them."""
 
 
 class Models(Section, frozen=True):
@@ -34,10 +34,10 @@ class Models(Section, frozen=True):
 
 
 class Limits(Section, frozen=True):
-    width: Annotated[int, Meta(ge=0, le=16)] = 0  # 0 takes the coder's card's.
-    rounds: Annotated[int, Meta(ge=0, le=100)] = 0  # Likewise.
-    depth: Annotated[int, Meta(ge=0, le=8)] = 2
-    concurrency: Annotated[int, Meta(ge=1, le=64)] = 3
+    width: Annotated[int, Meta(ge=0, le=16)] = 0  # Branches in a fork. 0 takes the coder's card's.
+    rounds: Annotated[int, Meta(ge=0, le=100)] = 0  # Repairs of a branch. 0 takes the card's.
+    depth: Annotated[int, Meta(ge=0, le=8)] = 2  # Forks below the branch `main`.
+    concurrency: Annotated[int, Meta(ge=1, le=64)] = 3  # Branches at work at once.
     round: Literal["cycle", "call"] = "cycle"
     tokens: Positive = 500_000
     dollars: Dollars = 0  # 0 is no limit.
@@ -48,31 +48,34 @@ class Tests(Section, frozen=True):
     runner: RunnerName = ""  # "" detects it.
     invocation: str = ""  # The owners' own line that starts the runner. "" detects it.
     support: tuple[str, ...] = ()  # Further files that serve the tests.
-    # These change the runner's own.
+    # The next five replace those of the runner's profile.
     command: str = ""
     report: Annotated[str, Meta(pattern=r"^(?!/|(.*/)?\.\.(/|$))[^\x00]*$")] = ""
     files: tuple[str, ...] = ()
     folder: str = ""
     canary: str = ""
     manifests: tuple[str, ...] = ()
+
     setup: str = ""  # Installs dependencies.
     baseline: bool = True
     timeout: Annotated[int, Meta(ge=1, le=7200)] = 600
-    verify: tuple[str, ...] = ()
+    verify: tuple[str, ...] = ()  # Commands that must succeed too.
     lint: tuple[str, ...] = ()  # Commands that must report nothing new.
     parallel: Annotated[int, Meta(ge=1, le=64)] = 4
     env: dict[str, str] = {}
     pass_env: tuple[str, ...] = ()
-    bind: tuple[str, ...] = ()
+    bind: tuple[str, ...] = ()  # Files and sockets that the tests may see.
     hosts: tuple[str, ...] = ()
     network: bool = False  # Any public host, and those of the URLs in its variables.
     registries: tuple[str, ...] = ()  # Further hosts for `setup`.
     hold_out: Annotated[float, Meta(ge=0, le=0.5)] = 0  # The share that gives no feedback.
-    faults: Annotated[int, Meta(ge=0, le=1000)] = 20
+    faults: Annotated[int, Meta(ge=0, le=1000)] = 20  # How many are planted in a passing branch.
     fault_seconds: Annotated[int, Meta(ge=1, le=7200)] = 60
 
 
 class Planning(Section, frozen=True):
+    """The table `[spec]`."""
+
     align: bool = True
     confirm: bool = True
 
@@ -83,11 +86,13 @@ class Meetings(Section, frozen=True):
 
 
 class Policy(Section, frozen=True):
+    """The table `[suspension]`: what happens when an agent cannot go on."""
+
     technical: bool = True  # Whether an agent may give up.
-    cognitive: bool = False
-    tries: Annotated[int, Meta(ge=1, le=10)] = 3
-    powers: tuple[Power, ...] = ()
-    knowledge: tuple[str, ...] = ()
+    cognitive: bool = False  # Whether an agent may ask the supervisor.
+    tries: Annotated[int, Meta(ge=1, le=10)] = 3  # The supervisor's.
+    powers: tuple[Power, ...] = ()  # What the supervisor may decide without a person.
+    knowledge: tuple[str, ...] = ()  # Folders that the supervisor searches.
 
 
 class Approvals(Section, frozen=True):
@@ -144,34 +149,30 @@ class Cluster(Section, frozen=True):
 
 
 class Board(Section, frozen=True):
-    workers: tuple[str, ...] = ("researcher", "writer", "critic")  # Cards.
-    officers: tuple[str, ...] = (
-        "commander",
-        "advocate",
-        "challenger",
-        "judge",
-        "scribe",
-    )  # Likewise.
+    # The cards of the built-in agents.
+    workers: tuple[str, ...] = ("researcher", "writer", "critic")
+    officers: tuple[str, ...] = ("commander", "advocate", "challenger", "judge", "scribe")
+
     verdicts: Annotated[int, Meta(ge=1, le=20)] = 3  # Adverse ones, until a meeting opens.
-    questions: Annotated[int, Meta(ge=0, le=20)] = 3  # The commander's rounds of them.
+    questions: Annotated[int, Meta(ge=0, le=20)] = 3  # The commander's rounds of questions.
     plan: Annotated[int, Meta(ge=1, le=200)] = 20  # Open tasks of one goal.
     goal_tokens: Positive = 2_000_000  # For a goal's commander and all its tasks together.
     goal_dollars: Dollars = 0
-    context: Annotated[int, Meta(ge=500, le=50_000)] = 4096  # Tokens.
+    context: Annotated[int, Meta(ge=500, le=50_000)] = 4096  # Tokens that an agent starts with.
     distil: Count = 10  # Tasks that end, between the scribe's turns. 0 is never.
-    at_work: Annotated[int, Meta(ge=1, le=1000)] = 5
+    at_work: Annotated[int, Meta(ge=1, le=1000)] = 5  # Tasks at once.
     depth: Annotated[int, Meta(ge=0, le=9)] = 3  # Of the subtasks that workers file.
     handoffs: Positive = 20
     rounds: Annotated[int, Meta(ge=1, le=100)] = 3
-    offer: Seconds = 300
-    claim: Seconds = 300
-    silence: Seconds = 1800
-    turn: Seconds = 600
+    offer: Seconds = 300  # To answer an offer.
+    claim: Seconds = 300  # To start after a claim.
+    silence: Seconds = 1800  # With no write or heartbeat.
+    turn: Seconds = 600  # For a built-in worker, which then continues in the same context.
     continuations: Count = 3
-    check: Seconds = 60
-    long: Seconds = 7200
+    check: Seconds = 60  # Between health checks.
+    long: Seconds = 7200  # Longer work is reported, and must show headway.
     flood: Positive = 300  # Writes to one task in a minute.
-    free_mib: Count = 500
+    free_mib: Count = 500  # With less free disk, no task is started.
 
 
 class Hook(Section, frozen=True):
@@ -190,22 +191,24 @@ class Hook(Section, frozen=True):
 class Isolation(msgspec.Struct, frozen=True):
     name: str  # "bubblewrap", "landlock" or "none".
     gaps: tuple[str, ...]  # What it does not cover.
-    exposed: tuple[str, ...] = ()  # What cards give to their programs and servers.
+    exposed: tuple[str, ...] = ()  # What cards give to their external agents and MCP servers.
 
 
 class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """A run's resolved settings, and what was found out about its repository at the start."""
+
     repo: str
     origin: str = ""  # The git URL that `repo` was fetched from.
-    project: str = ""  # That of the main line that it started from.
+    project: str = ""  # The project whose accepted changes the run started from.
     model: str = ""
-    record: str = ""
+    record: str = ""  # A file to which the model's replies are recorded.
     confirm: bool = False  # Whether a person sees the spec before coding starts.
     models: Models = Models()
     limits: Limits = Limits()
     tests: Tests = Tests()
     sandbox: Sandbox = Sandbox()
     cluster: Cluster = Cluster()
-    installed: str = ""  # On a worker of that, the dependencies that it has prepared.
+    installed: str = ""  # On a cluster's worker, the folder of the dependencies prepared there.
     isolation: tuple[Isolation, ...] = ()  # Each that the run was started or resumed under.
     attended: bool = False  # Whether a person can be expected to answer a request.
     spec: Planning = Planning()
@@ -220,10 +223,10 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
     overrides: bytes = msgspec.field(default=b"{}", name="chosen")
     skills: str = ""  # A tree, with a folder for each that is active.
     experience: str = ""  # What a run's pm and coder are told of lessons and skills.
-    experience_log: str = msgspec.field(default="", name="told")  # A document that says why.
-    dependency_dirs: tuple[str, ...] = msgspec.field(
-        default=(), name="lent"
-    )  # The dependencies found in `repo`.
+    # A document that says how `experience` was chosen.
+    experience_log: str = msgspec.field(default="", name="told")
+    # The dependency folders that were found in `repo`.
+    dependency_dirs: tuple[str, ...] = msgspec.field(default=(), name="lent")
     environment: str = ""  # The owners' Python environment, if it is outside `repo`.
     head: str = ""  # The commit whose history the tests find.
     surroundings: str = ""  # A tree: the rest of the repository, if `repo` is a sub-folder.
@@ -231,7 +234,7 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 RUN_SETTINGS = Table("setup", RunSettings)
-HOME = "home"  # The key of the setup for actors that belong to no run.
+HOME = "home"  # The key of the settings for actors that belong to no run.
 
 
 def settings_of(store: Store, run: str) -> RunSettings:

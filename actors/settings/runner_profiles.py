@@ -19,39 +19,42 @@ FILES = resources.files("folkmoot.configs") / "runners"
 
 
 class RunnerProfile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """All that Folkmoot knows of one test runner. Each is a file in `configs/runners/`."""
+
     name: str
-    detect: dict[str, str] = {}  # Any of these files, if it holds that text.
+    detect: dict[str, str] = {}  # The runner fits if one of these files holds its text.
     sources: tuple[str, ...] = ("",)  # How the code's files end.
     command: str = ""  # For sh. It gets the files to run as arguments, or none for all.
-    by_folder: bool = False  # It gets their folders instead.
-    # In the place of `command`: the usual line, where in it the runner is named, and what is added.
-    invocation: str = ""
-    program: str = ""
-    options: str = ""
+    by_folder: bool = False  # Whether the command gets those files' folders instead.
+    # A profile with no `command` builds one from the next three.
+    invocation: str = ""  # The usual line that starts the runner.
+    program: str = ""  # A regular expression for the runner's name in such a line.
+    options: str = ""  # What is added after that name.
     arguments: str = ""  # What the owners' line passes to the runner.
     format: Literal["python", "json", "junit", "go", "cargo"] = "junit"  # Of its $REPORT.
     report: str = ""  # A file of the workspace, in the place of $REPORT.
     helper: str = ""  # A shipped file, which it finds at $HELPER.
-    # Patterns, as in .gitignore: files that hold tests, that serve them, and that set the runner.
-    files: tuple[str, ...] = ()
-    support: tuple[str, ...] = ()
-    steering: tuple[str, ...] = ()
+    # Patterns, as in .gitignore.
+    files: tuple[str, ...] = ()  # Files that hold tests.
+    support: tuple[str, ...] = ()  # Files that serve the tests.
+    steering: tuple[str, ...] = ()  # Files that configure the runner.
     folder: str = ""  # For new tests, unless the repository has a habit.
     canary: str = ""  # A test that fails, called $name.
     canary_file: str = "$name$suffix"  # The suffix is that of the test file beside it.
-    quotes: tuple[str, ...] = ()  # Regular expressions for where a message quotes a test.
-    broken: tuple[str, ...] = ()  # And for the errors of a test file that no code could mend.
-    undefined: str = ""  # And for the name that a test uses, and that nothing defines.
-    for_pm: str = ""
-    for_tester: str = ""
-    programs: tuple[str, ...] = ()
+    # Regular expressions, for the runner's messages.
+    quotes: tuple[str, ...] = ()  # Where a message quotes a test.
+    broken: tuple[str, ...] = ()  # The errors of a test file that no code could mend.
+    undefined: str = ""  # The name that a test uses, and that nothing defines.
+    for_pm: str = ""  # Advice in the pm's prompt.
+    for_tester: str = ""  # Advice in the tester's prompt.
+    programs: tuple[str, ...] = ()  # The executables that it needs.
     homes: dict[str, str] = {}  # Variables that name the toolchain's folders, and their defaults.
-    read: tuple[str, ...] = ()
+    read: tuple[str, ...] = ()  # Further paths that it may read, which may use those variables.
     # $CACHE is kept for a repository and $BUILD for a workspace, each apart for each role.
     env: dict[str, str] = {}
     scratch: tuple[str, ...] = ()  # Folders among the dependencies that it insists on writing.
     opened: tuple[str, ...] = ()  # Others there, to whose files it insists on adding its own.
-    setup: str = ""  # Only suggested.
+    setup: str = ""  # A command that installs the dependencies. It is only suggested.
     manifests: tuple[str, ...] = ()  # The files that name dependencies.
     installs: tuple[str, ...] = ()  # Folders that set-up makes in the workspace.
     installed: dict[str, str] = {}  # Variables, for set-up and after it. It may fill $DEPS.
@@ -67,19 +70,25 @@ def shipped(name: str) -> RunnerProfile:
 
 
 def of(tests: Tests) -> RunnerProfile:
-    """The runner, with what the settings change of it."""
+    """Return the runner's profile, with what the settings change of it."""
     profile = shipped(tests.runner or NAMES[0])
-    own = {key: getattr(tests, key) for key in ("report", "files", "folder", "canary", "manifests")}
-    profile = replace(profile, **{key: value for key, value in own.items() if value})
-    profile = replace(profile, support=(*profile.support, *tests.support))
+    profile = replace(
+        profile,
+        report=tests.report or profile.report,
+        files=tests.files or profile.files,
+        folder=tests.folder or profile.folder,
+        canary=tests.canary or profile.canary,
+        manifests=tests.manifests or profile.manifests,
+        support=(*profile.support, *tests.support),
+    )
     if tests.command:
         return replace(profile, command=tests.command, format="junit", by_folder=False)
     line = tests.invocation or profile.invocation
-    return _invoked(profile, line) if line else profile
+    return _with_invocation(profile, line) if line else profile
 
 
-def _invoked(profile: RunnerProfile, line: str) -> RunnerProfile:
-    """The runner as `line` starts it, with the options that make it report to Folkmoot."""
+def _with_invocation(profile: RunnerProfile, line: str) -> RunnerProfile:
+    """Return the profile whose command is `line`, with the options that make the runner report."""
     program = re.search(profile.program, line) if profile.program else None
     if not program:
         raise Error(
