@@ -79,7 +79,11 @@ class Harness:
     def state(self) -> dict[str, Any]:
         with self._runtime.store.read() as txn:
             stored = records.STATES.get(txn, ID)
-        return json.loads(msgspec.msgpack.decode(stored, type=PluginState).kept) if stored else {}
+        return (
+            json.loads(msgspec.msgpack.decode(stored, type=PluginState).agent_state)
+            if stored
+            else {}
+        )
 
     def restart(self) -> None:
         """Stop the runtime and start it again. Only what is durable is left."""

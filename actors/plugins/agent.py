@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Result:
-    """Of a tool or a model call."""
+    """What a tool or a model call gave."""
 
     ok: bool
     output: str
@@ -32,27 +32,28 @@ Then = Callable[[Envelope, Result], None]
 
 
 class Agent:
-    """Override the `on_` methods. One runs at a time, and should return within seconds.
+    """The base class of a plugin, which overrides the `on_` methods.
 
-    What it does through `self` commits when it returns, all together, or not at all if it raises.
+    One of those runs at a time, and should return within seconds. What it does through `self`
+    commits when it returns, all together, or not at all if it raises.
     """
 
     _turn: "PluginTurn"
 
     def on_start(self) -> None:
-        """Runs before the first message of each instance, so again after every restart."""
+        """Called before the first message of each instance, so again after every restart."""
 
     def on_message(self, envelope: Envelope) -> None:
-        """A message or an event."""
+        """Called for a message or an event."""
 
     def on_reply(self, envelope: Envelope) -> None:
-        """The answer to something that it sent. A refusal has the topic "refused"."""
+        """Called for the answer to something that it sent. A refusal has the topic "refused"."""
 
     def on_timer(self, name: str) -> None:
-        """A timer of `remind` is due."""
+        """Called when a timer of `remind` is due."""
 
     def on_assignment(self, assignment: Assignment) -> None:
-        """For a plugin that plays a role in a run."""
+        """Called with new work, if the plugin plays a role in a run."""
         self.give_up(f"{type(self).__name__} has no on_assignment.")
 
     @property
@@ -61,11 +62,11 @@ class Agent:
 
     @property
     def state(self) -> dict[str, Any]:
-        """Anything that JSON can hold. It outlives restarts; other attributes do not."""
-        return self._turn.kept
+        """A dict of JSON values that outlives restarts, as other attributes do not."""
+        return self._turn.agent_state
 
     def text(self, envelope: Envelope) -> str:
-        """The body's text, or nothing if it has none."""
+        """Return the body's text, or nothing if it has none."""
         return str(envelope.data.get("text", ""))
 
     def reply(self, envelope: Envelope, text: str = "", *, ref: str = "", **fields: Any) -> None:
@@ -74,11 +75,11 @@ class Agent:
     def send(
         self, to: str, text: str = "", *, topic: str = "text", ref: str = "", **fields: Any
     ) -> str:
-        """To an address or a `#group`. Returns the id that a reply will answer."""
+        """Send to an address or a `#group`, and return the id that a reply will answer."""
         return self._turn.send(to, topic, {"text": text, **fields}, ref)
 
     def join(self, group: str) -> None:
-        """Any `#name`. The group `#events/PATTERN` gets the events whose type fits."""
+        """Join any `#name`. The group `#events/PATTERN` gets the events whose type fits."""
         self._turn.join(group, leave=False)
 
     def leave(self, group: str) -> None:
@@ -86,17 +87,18 @@ class Agent:
 
     def remind(self, name: str, seconds: float) -> None:
         """Set a durable timer, in the place of any of that name."""
-        self._turn.remind(name, seconds)
+        self._turn.set_timer(name, seconds)
 
     def cancel(self, name: str) -> None:
-        self._turn.remind(name, None)
+        """Cancel a timer of `remind`."""
+        self._turn.cancel_timer(name)
 
     def get(self, path: str, /, **query: str | int | bool) -> Any:
-        """What the HTTP API answers to `GET path`, under this agent's card."""
+        """Return what the HTTP API answers to `GET path`, under this agent's card."""
         return self._turn.get(path, query)
 
     def pull(self, ref: str) -> Any:
-        """The content behind a reference, if its card may read that."""
+        """Return the content behind a reference, if its card may read that."""
         return self.get("/api/content", ref=ref)["content"]
 
     def note(
@@ -106,7 +108,7 @@ class Agent:
         self._turn.note(meeting, text, branch, path, line)
 
     def files(self) -> list[str]:
-        """The paths in its workspace, which is durable too."""
+        """Return the paths in its workspace, which is durable too."""
         return self._turn.files()
 
     def read(self, path: str) -> str:
@@ -121,7 +123,7 @@ class Agent:
 
     def ask_model(self, prompt: str, *, then: Then) -> None:
         """Ask the model of its card. The method `then` later gets this envelope and the result."""
-        self._turn.use("", {"prompt": prompt}, self._name_of(then))
+        self._turn.ask_model(prompt, self._name_of(then))
 
     def hand_in(self, tool: str, **args: Any) -> None:
         """End the assignment, with the workspace as it is now."""

@@ -24,125 +24,162 @@ from ..settings.run import Hook, settings_of
 from . import loading
 
 BEHAVIOUR = ADDRESS = "hooks"
-SECONDS = 10
-MAX_WAITING = 500  # For each hook.
+TIMEOUT = 10  # Seconds for one call.
+MAX_WAITING = 500  # Calls of one hook.
 Steps = Iterator[Instruction]
 
 
 class CallHook(Body, frozen=True):
+    """The effect that passes one event to one hook."""
+
     TOPIC = "fire"
     hook: Hook
     event: Event
-    folder: str
+    folder: str  # Where a script runs.
     attempt: int = 0
 
 
-class Fired(SystemMessage, frozen=True):
-    pass
+class HookCalled(SystemMessage, frozen=True):
+    TOPIC = "fired"
 
 
-class Again(SystemMessage, frozen=True):
-    pass
+class RetryDue(SystemMessage, frozen=True):
+    TOPIC = "again"
 
 
 class State(msgspec.Struct):
-    out: dict[str, tuple[str, str]] = {}  # By slot: the addresses of its hook and `CallHook`.
-
-
-def kind_of(hook: Hook) -> str:
-    """All that is said of a hook, since its URL may be a secret."""
-    return "webhook" if hook.url else "script" if hook.command else "callback"
+    # The calls that have yet to succeed, by slot: references to the `Hook` and to the `CallHook`.
+    pending: dict[str, tuple[str, str]] = msgspec.field(default={}, name="out")
 
 
 class Hooks(Machine[State]):
+    """The actor that calls the hooks of the data directory and of each run's repository.
+
+    Receives an `Event`, and starts a `CallHook` for each hook that fits. Receives `HookCalled` or
+    `Failed` for each, and tries a failed one again on `RetryDue`. Announces every outcome, and
+    sends people a `Notice` when a call has failed for the last time.
+    """
+
     def __init__(self, store: Store, home: Path) -> None:
-        rules = {Event: self._event, Fired: self._fired, Failed: self._failed, Again: self._again}
-        super().__init__(State, rules, lambda state: not state.out)
+        rules = {
+            Event: self._event,
+            HookCalled: self._called,
+            Failed: self._failed,
+            RetryDue: self._retry,
+        }
+        super().__init__(State, rules, lambda state: not state.pending)
         self._store = store
         self._home = home
 
     def _event(self, state: State, event: Event, envelope: Envelope) -> Steps:
-        hooks = [(hook, str(self._home)) for hook in settings_of(self._store, "").hooks]
-        if event.run:
-            own = settings_of(self._store, event.run)
-            hooks += [(hook, own.repo) for hook in own.hooks]
-        for number, (hook, folder) in enumerate(hooks):
-            if any(fnmatch.fnmatchcase(event.type, pattern) for pattern in hook.events):
-                key, slot = self._store.save(hook), f"{event.id}.{number}"
-                if sum(key == other for other, _ in state.out.values()) >= MAX_WAITING:
-                    yield _said(CallHook(hook, event, folder), "dropped", "Too many are waiting.")
-                else:
-                    state.out[slot] = key, self._store.save(fire := CallHook(hook, event, folder))
-                    yield Start(slot, fire)
+        for number, call in enumerate(self._possible_calls(event)):
+            if not any(fnmatch.fnmatchcase(event.type, pattern) for pattern in call.hook.events):
+                continue
+            hook_ref = self._store.save(call.hook)
+            waiting = sum(ref == hook_ref for ref, _ in state.pending.values())
+            if waiting >= MAX_WAITING:
+                yield _announcement(call, "dropped", "Too many are waiting.")
+            else:
+                slot = f"{event.id}.{number}"
+                state.pending[slot] = (hook_ref, self._store.save(call))
+                yield Start(slot, call)
 
-    def _fired(self, state: State, _: Fired, envelope: Envelope) -> Steps:
-        yield _said(self._store.load(state.out.pop(envelope.slot)[1], CallHook), "delivered")
+    def _possible_calls(self, event: Event) -> Iterator[CallHook]:
+        """Yield a call for every hook that is set where the event happened."""
+        for hook in settings_of(self._store, "").hooks:
+            yield CallHook(hook, event, str(self._home))
+        if event.run:
+            settings = settings_of(self._store, event.run)
+            for hook in settings.hooks:
+                yield CallHook(hook, event, settings.repo)
+
+    def _called(self, state: State, called: HookCalled, envelope: Envelope) -> Steps:
+        _, call_ref = state.pending.pop(envelope.slot)
+        yield _announcement(self._store.load(call_ref, CallHook), "delivered")
 
     def _failed(self, state: State, failed: Failed, envelope: Envelope) -> Steps:
-        key, address = state.out.pop(envelope.slot)
-        fire = self._store.load(address, CallHook)
-        if fire.attempt >= fire.hook.retries:
-            yield (said := _said(fire, "dropped", failed.error))
-            yield Send(PEOPLE, Notice(said.text), run=fire.event.run)
+        hook_ref, call_ref = state.pending.pop(envelope.slot)
+        call = self._store.load(call_ref, CallHook)
+        if call.attempt >= call.hook.retries:
+            dropped = _announcement(call, "dropped", failed.error)
+            yield dropped
+            yield Send(PEOPLE, Notice(dropped.text), run=call.event.run)
             return
-        again = msgspec.structs.replace(fire, attempt=fire.attempt + 1)
-        state.out[envelope.slot] = key, self._store.save(again)
-        yield _said(fire, "failed", failed.error)
-        yield Remind(envelope.slot, min(4**fire.attempt, 3600), Again())
+        next_call = msgspec.structs.replace(call, attempt=call.attempt + 1)
+        state.pending[envelope.slot] = (hook_ref, self._store.save(next_call))
+        yield _announcement(call, "failed", failed.error)
+        yield Remind(envelope.slot, min(4**call.attempt, 3600), RetryDue())
 
-    def _again(self, state: State, _: Again, envelope: Envelope) -> Steps:
-        yield Start(envelope.slot, self._store.load(state.out[envelope.slot][1], CallHook))
+    def _retry(self, state: State, due: RetryDue, envelope: Envelope) -> Steps:
+        _, call_ref = state.pending[envelope.slot]
+        yield Start(envelope.slot, self._store.load(call_ref, CallHook))
 
 
-def _said(fire: CallHook, outcome: str, why: str = "") -> Announce:
-    kind = kind_of(fire.hook)
-    text = f"A {kind} for {fire.event.type}: {outcome}. {why}"
-    return Announce(f"hook.{outcome}", text, {"kind": kind, "event": fire.event.id})
+def _announcement(call: CallHook, outcome: str, why: str = "") -> Announce:
+    """Return the event for a call's outcome. It names no URL, since that may be a secret."""
+    kind = _kind_of(call.hook)
+    text = f"A {kind} for {call.event.type}: {outcome}. {why}"
+    return Announce(f"hook.{outcome}", text, {"kind": kind, "event": call.event.id})
+
+
+def _kind_of(hook: Hook) -> str:
+    if hook.url:
+        return "webhook"
+    return "script" if hook.command else "callback"
 
 
 def effect() -> Effect[CallHook]:
-    """Each hook has a pool of its own, so a slow one holds up no other."""
+    """Return the effect. Each hook has a pool of its own, so a slow one holds up no other."""
     return Effect(
-        CallHook, _fire, lambda fire: (f"hook-{hash(fire.hook)}", 2), costly=True, deadline=SECONDS
+        request=CallHook,
+        run=_call_hook,
+        pool=lambda call: (f"hook-{hash(call.hook)}", 2),
+        costly=True,
+        deadline=TIMEOUT,
     )
 
 
-def _fire(fire: CallHook, job: Job) -> Fired:
-    hook, event = fire.hook, msgspec.to_builtins(fire.event)
+def _call_hook(call: CallHook, job: Job) -> HookCalled:
+    hook = call.hook
+    event = msgspec.to_builtins(call.event)
     if hook.url:
-        _post(hook, event)
+        _post_webhook(hook, event)
     elif hook.command:
-        env = {**os.environ, "FOLKMOOT_EVENT": msgspec.json.encode(event).decode()}
-        piped = [
-            "/bin/sh",
-            "-c",
-            'printf "%s\\n" "$FOLKMOOT_EVENT" | /bin/sh -c "$0"',
-            hook.command,
-        ]
-        done = process.run(piped, Path(fire.folder), env, SECONDS, job, 1000)
-        if done.timed_out:
-            raise Error(f"It took more than {SECONDS} s.")
-        if done.exit_code:
-            raise Error(f"It exited with {done.exit_code}: {headline(done.output, 200)}")
+        _run_script(hook.command, event, Path(call.folder), job)
     else:
-        cast(Callable[[object], object], loading.load(hook.call))(event)
-    return Fired()
+        callback = cast(Callable[[object], object], loading.load(hook.call))
+        callback(event)
+    return HookCalled()
 
 
-def _post(hook: Hook, event: dict[str, Any]) -> None:
+def _run_script(command: str, event: dict[str, Any], folder: Path, job: Job) -> None:
+    """Run a shell command, with the event as JSON both on its input and in FOLKMOOT_EVENT."""
+    env = {**os.environ, "FOLKMOOT_EVENT": msgspec.json.encode(event).decode()}
+    piped = ["/bin/sh", "-c", 'printf "%s\\n" "$FOLKMOOT_EVENT" | /bin/sh -c "$0"', command]
+    result = process.run(piped, folder, env, TIMEOUT, job, 1000)
+    if result.timed_out:
+        raise Error(f"It took more than {TIMEOUT} s.")
+    if result.exit_code:
+        raise Error(f"It exited with {result.exit_code}: {headline(result.output, 200)}")
+
+
+def _post_webhook(hook: Hook, event: dict[str, Any]) -> None:
     import httpx2
 
     # Chat services show `text`, and would read angle brackets in it as mentions and links.
     body = msgspec.json.encode(event | {"text": html.escape(event["text"], quote=False)})
     headers = {"Content-Type": "application/json", "Idempotency-Key": str(event["id"])}
     if hook.secret_env:
-        if not (secret := os.environ.get(hook.secret_env)):
+        secret = os.environ.get(hook.secret_env)
+        if not secret:
             raise Error(f"{hook.secret_env} is not set.")
         signature = hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
         headers["Folkmoot-Signature"] = f"sha256={signature}"
     try:
-        with httpx2.stream("POST", hook.url, content=body, headers=headers, timeout=SECONDS) as got:
-            if not got.is_success:
-                raise Error(f"The server answered {got.status_code}.")
+        with httpx2.stream(
+            "POST", hook.url, content=body, headers=headers, timeout=TIMEOUT
+        ) as response:
+            if not response.is_success:
+                raise Error(f"The server answered {response.status_code}.")
     except httpx2.HTTPError as error:
         raise Error(explain(error).replace(hook.url, "the URL")) from error

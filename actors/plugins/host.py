@@ -20,9 +20,9 @@ from ..kernel.instructions import Cancel, Put, Start
 from ..kernel.records import ACTORS, EFFECTS, MAIL, STATES, Registration, slot_key
 from . import loading
 from .agent import Agent, Assignment, Result
-from .turn import PluginState, PluginTurn, Reader, Ring
+from .turn import ApiReader, PluginState, PluginTurn, TimerDue
 
-STEP = "step"
+CALL_SLOT = "step"  # The slot of the tool or model call that is running.
 MAX_STATE = 4 << 20
 DAY = 86_400
 
@@ -34,125 +34,205 @@ class StartPlugin(Body, frozen=True):
 
 
 def workspace_of(store: Store, address: str) -> str | None:
-    """A plugin's files, as of its last turn."""
+    """Return the tree of a plugin's files as of its last turn, or None for any other actor."""
     with store.read() as txn:
-        actor, state = ACTORS.get(txn, address), STATES.get(txn, address)
+        actor = ACTORS.get(txn, address)
+        state = STATES.get(txn, address)
     if not actor or actor.behaviour != PLUGIN:
         return None
-    return msgspec.msgpack.decode(state, type=PluginState).shown.tree if state else ""
+    return _decode(state).activity.tree
+
+
+def _decode(state: bytes | None) -> PluginState:
+    return msgspec.msgpack.decode(state, type=PluginState) if state else PluginState()
 
 
 class PluginHost:
-    def __init__(self, store: Store, reader: Reader, release: Callable[[str], None]) -> None:
+    """The behaviour that turns envelopes into calls of an `Agent`'s methods.
+
+    Receives any message, answer or event, `StartPlugin`, its own `TimerDue`, and the results of its
+    tool and model calls. In a run it also receives `Assign` and `Stop`. Sends whatever the plugin
+    sends, and answers an `Assign` with `Reported` or `AssignmentFailed`.
+    """
+
+    def __init__(
+        self, store: Store, read_api: ApiReader, release_workspace: Callable[[str], None]
+    ) -> None:
         self._store = store
-        self._reader = reader
-        self._release = release
+        self._read_api = read_api
+        self._release_workspace = release_workspace
         self._agent: Agent | None = None
-        self._source = ""
+        self._source = ""  # Where the class of `_agent` came from.
 
     def turn(self, me: Registration, state: bytes | None, envelope: Envelope) -> Turn:
-        now = PluginState() if state is None else msgspec.msgpack.decode(state, type=PluginState)
-        turn = PluginTurn(self._store, self._reader, me, now, envelope, json.loads(now.kept))
-        fresh = self._agent is None or self._source != me.card.plugin or envelope.holds(StartPlugin)
-        agent = loading.agent_class(me.card.plugin)() if fresh or not self._agent else self._agent
-        vars(agent)["_turn"] = turn
-        if fresh:
-            agent.on_start()
-        self._agent, self._source = agent, me.card.plugin
-        if now.errands and self._lost(me):
-            now.errands.pop(0)
-        self._hand_over(agent, turn, envelope)
-        self._next_errand(agent, turn)
+        current = _decode(state)
+        turn = PluginTurn(
+            store=self._store,
+            read_api=self._read_api,
+            me=me,
+            state=current,
+            cause=envelope,
+            agent_state=json.loads(current.agent_state),
+        )
+        agent = self._agent_for(turn, restart=envelope.holds(StartPlugin))
+        if current.calls and self._call_is_lost(me):
+            current.calls.pop(0)
+        _dispatch(agent, turn, envelope)
+        _start_next_call(agent, turn)
+        return self._finish(turn)
 
-        now.kept = json.dumps(turn.kept).encode()
-        if len(now.kept) > MAX_STATE:
+    def _agent_for(self, turn: PluginTurn, restart: bool) -> Agent:
+        """Return the plugin's instance, bound to `turn`. Start a new one if that is due."""
+        source = turn.me.card.plugin
+        if self._agent is not None and self._source == source and not restart:
+            vars(self._agent)["_turn"] = turn
+            return self._agent
+        agent = loading.agent_class(source)()
+        vars(agent)["_turn"] = turn
+        agent.on_start()
+        self._agent = agent
+        self._source = source
+        return agent
+
+    def _call_is_lost(self, me: Registration) -> bool:
+        """Whether the result of the running call became a dead letter, or was dropped."""
+        with self._store.read() as txn:
+            if EFFECTS.get(txn, slot_key(me.run, me.address, CALL_SLOT)):
+                return False
+            mail = MAIL.items(txn, f"{me.address}|")
+            return not any(envelope.slot == CALL_SLOT for _, envelope in mail)
+
+    def _finish(self, turn: PluginTurn) -> Turn:
+        """Save the plugin's own state, and show what it is doing."""
+        me = turn.me
+        state = turn.state
+        state.agent_state = json.dumps(turn.agent_state).encode()
+        if len(state.agent_state) > MAX_STATE:
             raise Error(
                 f"A plugin's state holds at most {MAX_STATE >> 20} MiB.", "Use its workspace."
             )
-        shown = now.shown
-        shown.address, shown.role, shown.branch = me.address, me.card.role, me.branch
-        shown.working = bool(now.assignment or now.errands)
-        if not shown.working:
-            self._release(me.address)
+        activity = state.activity
+        activity.address = me.address
+        activity.role = me.card.role
+        activity.branch = me.branch
+        activity.working = bool(state.assignment or state.calls)
+        if not activity.working:
+            self._release_workspace(me.address)
         if me.run:
-            turn.instructions.append(Put(ACTIVITY, f"{me.run}|{me.address}", shown))
-        return Turn(
-            msgspec.msgpack.encode(now), turn.instructions, bool(me.run) and not shown.working
+            turn.instructions.append(Put(ACTIVITY, f"{me.run}|{me.address}", activity))
+        resting = bool(me.run) and not activity.working
+        return Turn(msgspec.msgpack.encode(state), turn.instructions, resting)
+
+
+def _dispatch(agent: Agent, turn: PluginTurn, envelope: Envelope) -> None:
+    """Call the method of `agent` that the envelope is for."""
+    plays_role = bool(turn.me.run)
+    if envelope.slot == CALL_SLOT:
+        _finish_call(agent, turn, _take_result(turn, envelope))
+    elif envelope.sender == ROUTER and envelope.holds(TimerDue):
+        agent.on_timer(envelope.open(TimerDue).name)
+    elif plays_role and envelope.holds(Stop):
+        _drop_work(turn)
+    elif plays_role and envelope.holds(Assign):
+        _drop_work(turn)
+        _begin_assignment(agent, turn, envelope)
+    elif envelope.answers:
+        agent.on_reply(envelope)
+    elif not (envelope.holds(StartPlugin) or envelope.holds(ResumeAgent)):
+        agent.on_message(envelope)
+
+
+def _drop_work(turn: PluginTurn) -> None:
+    turn.state.assignment = None
+    turn.state.assignment_envelope = None
+    turn.state.calls = []
+    turn.add(Cancel(CALL_SLOT))
+
+
+def _begin_assignment(agent: Agent, turn: PluginTurn, envelope: Envelope) -> None:
+    state = turn.state
+    assign = envelope.open(Assign)
+    state.assignment = assign
+    state.assignment_envelope = envelope
+    brief = assignments.take_up(turn.store, turn.me, assign, state.activity)
+    turn.instructions += brief.reads
+    state.activity.assignment_id = envelope.id
+    state.tokens_before_budget = state.activity.usage.tokens
+    try:
+        agent.on_assignment(
+            Assignment(step=assign.task, prompt=brief.prompt, inputs=brief.values, ends=assign.ends)
         )
+    except Error as error:  # A class need not know the tasks that go to a copy.
+        if not assign.aside:
+            raise
+        turn.give_up(str(error), "")
 
-    def _lost(self, me: Registration) -> bool:
-        """Whether the result of the errand in hand became a dead letter, or was dropped."""
-        with self._store.read() as txn:
-            mail = (envelope for _, envelope in MAIL.items(txn, f"{me.address}|"))
-            running = EFFECTS.get(txn, slot_key(me.run, me.address, STEP))
-            return not running and not any(envelope.slot == STEP for envelope in mail)
 
-    def _hand_over(self, agent: Agent, turn: PluginTurn, envelope: Envelope) -> None:
-        state, in_role = turn.state, bool(turn.me.run)
-        if envelope.slot == STEP:
-            self._finish_errand(agent, turn, self._result(turn, envelope))
-        elif envelope.sender == ROUTER and envelope.holds(Ring):
-            agent.on_timer(envelope.open(Ring).name)
-        elif in_role and (envelope.holds(Assign) or envelope.holds(Stop)):
-            state.assignment, state.assigned, state.errands = None, None, []
-            turn.add(Cancel(STEP))
-            if envelope.holds(Assign):
-                state.assignment, state.assigned = (assign := envelope.open(Assign)), envelope
-                brief = assignments.take_up(self._store, turn.me, assign, state.shown)
-                turn.instructions += brief.reads
-                state.shown.assignment_id = envelope.id
-                state.allowance_from = state.shown.usage.tokens
-                try:
-                    agent.on_assignment(
-                        Assignment(assign.task, brief.prompt, brief.values, assign.ends)
-                    )
-                except Error as error:  # A class need not know the tasks that go to a copy.
-                    if not assign.aside:
-                        raise
-                    turn.give_up(str(error), "")
-        elif envelope.answers:
-            agent.on_reply(envelope)
-        elif not (envelope.holds(StartPlugin) or envelope.holds(ResumeAgent)):
-            agent.on_message(envelope)
+def _start_next_call(agent: Agent, turn: PluginTurn) -> None:
+    """Start the first queued call, unless it is running. A model call over budget fails at once."""
+    state = turn.state
+    while state.calls and state.calls[0].start_tree is None:
+        call = state.calls[0]
+        if call.tool:
+            request = Act(call.tool, call.context, state.activity.tree)
+        elif why := _why_over_budget(turn):
+            _finish_call(agent, turn, Result(ok=False, output=why))
+            continue
+        else:
+            request = CallModel(call.context, (), state.activity.usage.calls)
+        call.start_tree = state.activity.tree
+        turn.add(Start(CALL_SLOT, request))
 
-    def _result(self, turn: PluginTurn, envelope: Envelope) -> Result:
-        store, shown = self._store, turn.state.shown
-        if envelope.holds(Failed):
-            return Result(False, envelope.open(Failed).error)
-        step = envelope.open(Acted) if envelope.holds(Acted) else envelope.open(ModelCalled)
-        if isinstance(step, Acted):  # It may have written a file itself meanwhile.
-            turn.add(step.announced())
-            began = turn.state.errands[0].tree or ""
-            shown.tree = merge_trees(store, began, shown.tree, step.tree)[0]
-            return Result(step.ok, contexts.last(store, step.context).text)
-        turn.add(step.announced(turn.me.card.role))
-        shown.usage += step.usage
-        if step.overflow or step.no_reply:
-            return Result(False, step.no_reply or "The prompt does not fit the model's context.")
-        return Result(True, contexts.last(store, step.context).text)
 
-    def _finish_errand(self, agent: Agent, turn: PluginTurn, result: Result) -> None:
-        errand = turn.state.errands.pop(0)
-        turn.cause = errand.cause
-        getattr(agent, errand.then)(errand.cause, result)
+def _take_result(turn: PluginTurn, envelope: Envelope) -> Result:
+    """Return the running call's result, and take over the files or the usage that came with it."""
+    if envelope.holds(Failed):
+        return Result(ok=False, output=envelope.open(Failed).error)
+    if envelope.holds(Acted):
+        return _take_tool_result(turn, envelope.open(Acted))
+    return _take_model_result(turn, envelope.open(ModelCalled))
 
-    def _next_errand(self, agent: Agent, turn: PluginTurn) -> None:
-        state = turn.state
-        while state.errands and (errand := state.errands[0]).tree is None:
-            if not errand.tool and (why := self._over_budget(turn)):
-                self._finish_errand(agent, turn, Result(False, why))
-                continue
-            errand.tree = state.shown.tree
-            ask = CallModel(errand.context, (), state.shown.usage.calls)
-            turn.add(
-                Start(STEP, Act(errand.tool, errand.context, errand.tree) if errand.tool else ask)
-            )
 
-    def _over_budget(self, turn: PluginTurn) -> str:
-        """Its card's tokens are for one assignment or, outside a run, for one day."""
-        me, state = turn.me, turn.state
-        if not me.run and state.day != (today := int(turn.cause.time // DAY)):
-            state.day, state.allowance_from = today, state.shown.usage.tokens
-        if state.shown.usage.tokens - state.allowance_from >= me.card.temperament.tokens:
-            return f"It used its budget of {me.card.temperament.tokens:,} tokens."
-        return " ".join((me.run and over_budget(self._store, me, state.shown.usage)) or ())
+def _take_tool_result(turn: PluginTurn, outcome: Acted) -> Result:
+    activity = turn.state.activity
+    turn.add(outcome.announced())
+    # A merge, since the plugin may have written a file itself meanwhile.
+    start_tree = turn.state.calls[0].start_tree or ""
+    activity.tree, _ = merge_trees(turn.store, start_tree, activity.tree, outcome.tree)
+    return Result(ok=outcome.ok, output=contexts.last(turn.store, outcome.context).text)
+
+
+def _take_model_result(turn: PluginTurn, outcome: ModelCalled) -> Result:
+    turn.add(outcome.announced(turn.me.card.role))
+    turn.state.activity.usage += outcome.usage
+    if outcome.no_reply:
+        return Result(ok=False, output=outcome.no_reply)
+    if outcome.overflow:
+        return Result(ok=False, output="The prompt does not fit the model's context.")
+    return Result(ok=True, output=contexts.last(turn.store, outcome.context).text)
+
+
+def _finish_call(agent: Agent, turn: PluginTurn, result: Result) -> None:
+    """Pass the first queued call's result to the method that the plugin named for it."""
+    call = turn.state.calls.pop(0)
+    turn.cause = call.cause
+    getattr(agent, call.then)(call.cause, result)
+
+
+def _why_over_budget(turn: PluginTurn) -> str:
+    """Return why the plugin may not call its model, or "".
+
+    Its card's tokens are for one assignment or, outside a run, for one day.
+    """
+    me = turn.me
+    state = turn.state
+    usage = state.activity.usage
+    today = int(turn.cause.time // DAY)
+    if not me.run and state.budget_day != today:
+        state.budget_day = today
+        state.tokens_before_budget = usage.tokens
+    if usage.tokens - state.tokens_before_budget >= me.card.temperament.tokens:
+        return f"It used its budget of {me.card.temperament.tokens:,} tokens."
+    if me.run and (why_and_advice := over_budget(turn.store, me, usage)):
+        return " ".join(why_and_advice)
+    return ""

@@ -284,7 +284,7 @@ def many_events(w):
     machine, waiting = hooks.Hooks(w.store, w.runtime.home), hooks.State()
     for n in range(999):
         [*machine._event(waiting, Event(n, "meeting.opened", 0, "hooked", "", "", "", {}), None)]
-    return len(waiting.out)
+    return len(waiting.pending)
 
 
 # By the manual's row and its figure. What comes back must give that figure.
