@@ -1,3 +1,5 @@
+"""What the kernel promises, tried on real actors and a real store."""
+
 import random
 import sys
 import threading
@@ -35,27 +37,30 @@ class World:
     """Actors that keep what they hear, and do what `reactions` says of a text."""
 
     def __init__(self, store):
-        self.store, self.reactions, self.kernel = store, {}, None
+        self.store = store
+        self.reactions = {}
+        self.kernel = None
+        self.deadline = 100
         self.work = lambda request, job: Say("worked")
 
     def boot(self, wake=True, **limits):
         if self.kernel:
             self.kernel.stop()
 
-        def said(state, say, envelope):
+        def on_say(state, say, envelope):
             state.heard.append(say.text)
             return self.reactions.get(say.text, lambda _: None)(envelope) or ()
 
-        def other(state, body, envelope):
+        def on_other(state, body, envelope):
             state.heard.append(f"{envelope.topic}: {body.summary()}")
             return ()
 
-        rules = {Say: said, Refused: other, Failed: other, Escalation: other}
+        rules = {Say: on_say, Refused: on_other, Failed: on_other, Escalation: on_other}
         effect = Effect(
-            Work,
-            lambda *a: self.work(*a),
-            lambda _: ("p", 2),
-            lambda w: w.harmless,
+            request=Work,
+            run=lambda request, job: self.work(request, job),
+            pool=lambda _: ("p", 2),
+            harmless=lambda request: request.harmless,
             deadline=self.deadline,
         )
         behaviours = {"keeper": lambda: Machine(State, rules, lambda _: True)}
@@ -66,8 +71,6 @@ class World:
         if wake:
             self.kernel.wake("")
         return self
-
-    deadline = 100
 
     def add(self, *addresses, card=FREE, run=""):
         for address in addresses:
@@ -84,7 +87,7 @@ class World:
 
         return self.kernel.wait(look, 30)
 
-    def settle(self):
+    def wait_until_idle(self):
         assert self.kernel.wait(lambda txn: not has_work(txn, "") or None, 60)
 
     def outcomes(self):
@@ -102,7 +105,8 @@ def world(store):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_each_envelope_counts_once_and_in_order_through_restarts_and_crashes(world, seed):
-    dice, texts = random.Random(seed), [str(n) for n in range(120)]
+    dice = random.Random(seed)
+    texts = [str(n) for n in range(120)]
     fragile = set(dice.sample(texts, 8))
 
     def forward(text):
@@ -119,7 +123,7 @@ def test_each_envelope_counts_once_and_in_order_through_restarts_and_crashes(wor
         world.tell("a", *texts[start : start + 10])
         if dice.random() < 0.5:
             world.boot()
-    world.settle()
+    world.wait_until_idle()
     assert world.heard("a") == world.heard("b") == texts
 
 
@@ -131,7 +135,7 @@ def test_urgent_mail_comes_first(world):
     assert world.heard("a", 4) == ["CRITICAL", "HIGH", "NORMAL", "LOW"]
 
 
-def test_the_gate_denies_by_default_tells_the_sender_and_audits(world):
+def test_the_router_denies_by_default_tells_the_sender_and_audits(world):
     world.add("mute", card=Card("mute"))
     world.reactions["go"] = lambda _: [Send("b", Say("psst")), Send("nobody", Say("hello"))]
     world.tell("mute", "go")
@@ -163,7 +167,7 @@ def test_a_group_reaches_its_members_of_the_moment(world):
     world.tell("#g", "both")
     world.kernel.submit(world.me, [Join("#g", "b", leave=True)])
     world.tell("#g", "one")
-    world.settle()
+    world.wait_until_idle()
     assert (world.heard("a"), world.heard("b")) == (["both", "one"], ["both"])
 
 
@@ -180,12 +184,12 @@ def test_a_full_mailbox_refuses_requests_and_admits_replies(world):
 def test_a_repeated_request_is_carried_out_once(world):
     world.reactions["ping"] = lambda envelope: [answer(envelope, Say("pong"))]
     replies = [world.kernel.ask(world.me, Send("a", Say("ping"), id="key")) for _ in range(2)]
-    world.settle()
+    world.wait_until_idle()
     assert replies[0] == replies[1] and world.heard("a") == ["ping"]
 
 
 @pytest.mark.parametrize("poison", [lambda _: 1 / 0, lambda _: sys.exit(3)])
-def test_a_poison_envelope_is_buried_and_the_supervisor_hears(world, poison):
+def test_a_poison_envelope_becomes_a_dead_letter_and_the_supervisor_hears(world, poison):
     world.reactions = {"hire": lambda _: [Spawn("child", "keeper", FREE)], "poison": poison}
     world.tell("a", "hire")
     world.heard("a", 1)
@@ -197,7 +201,8 @@ def test_a_poison_envelope_is_buried_and_the_supervisor_hears(world, poison):
 
 def test_an_actor_that_hangs_is_replaced_and_its_late_turn_discarded(world):
     world.boot(turn_deadline=0.3)
-    release, tries = threading.Event(), []
+    release = threading.Event()
+    tries = []
 
     def hang(envelope):
         tries.append(threading.current_thread())
@@ -228,19 +233,22 @@ def test_a_timer_outlives_a_restart_and_a_cancelled_one_never_fires(world):
     [(True, "worked"), (False, "failed: interrupted: Interrupted, outcome unknown.")],
 )
 def test_an_effect_that_was_cut_off_runs_again_only_if_harmless(world, harmless, result):
-    begun, finish = threading.Event(), world.work
+    begun = threading.Event()
+    finish = world.work
     world.work = lambda request, job: (begun.set(), job.check(30))
     world.reactions["go"] = lambda _: [Start("slot", Work(harmless))]
     world.tell("a", "go")
     assert begun.wait(30)
     world.work = finish
     assert world.boot().heard("a", 2) == ["go", result]
-    world.boot().settle()
+    world.boot().wait_until_idle()
     assert world.heard("a") == ["go", result]
 
 
 def test_the_late_result_of_a_replaced_effect_is_dropped(world):
-    begun, release, threads = threading.Event(), threading.Event(), []
+    begun = threading.Event()
+    release = threading.Event()
+    threads = []
 
     def work(request, job):
         if request.harmless:
@@ -264,14 +272,16 @@ def test_the_late_result_of_a_replaced_effect_is_dropped(world):
 
 
 def test_an_effect_past_its_deadline_fails(world):
-    world.deadline, world.work = 0.05, lambda request, job: job.check(30)
+    world.deadline = 0.05
+    world.work = lambda request, job: job.check(30)
     world.boot().reactions["go"] = lambda _: [Start("slot", Work())]
     world.tell("a", "go")
     assert world.heard("a", 2)[1].startswith("failed: timeout")
 
 
 def test_a_failed_commit_loses_nothing_and_doubles_nothing(world, monkeypatch):
-    write, failed = world.store.write, threading.Event()
+    write = world.store.write
+    failed = threading.Event()
 
     def once():
         monkeypatch.setattr(world.store, "write", write)
@@ -287,7 +297,7 @@ def test_a_failed_commit_loses_nothing_and_doubles_nothing(world, monkeypatch):
     world.tell("a", "go")
     assert failed.wait(30)
     world.tell("a", "next")
-    world.settle()
+    world.wait_until_idle()
     assert (world.heard("a"), world.heard("b")) == (["go", "next"], ["passed on"])
 
 
