@@ -1,6 +1,6 @@
-"""Drawing runs, branches, files and diffs."""
+"""Runs, branches, tables, files and diffs as a terminal shows them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from rich import box
@@ -11,7 +11,7 @@ from rich.text import Text
 from ...actors.models.base import Usage
 from ...storage.text import headline
 from ..operations import labels
-from ..operations.runs.views import BranchView, RunView
+from ..operations.runs.views import AgentView, BranchView, RunView
 from .terminal import plain
 
 STYLES: dict[labels.Tone, str] = {
@@ -24,7 +24,18 @@ STYLES: dict[labels.Tone, str] = {
     "orange": "dark_orange",
     "red": "red",
 }
-MARKS = {"TODO": "[ ]", "DOING": "[>]", "DONE": "[x]", "BLOCKED": "[!]"}
+TODO_MARKS = {"TODO": "[ ]", "DOING": "[>]", "DONE": "[x]", "BLOCKED": "[!]"}
+VERDICT_STYLES = {"pass": "green", "unverified": "yellow", "fail": "red"}
+# By how a line starts. The first that fits holds.
+DIFF_STYLES = {
+    "diff ": "bold",
+    "+++": "bold",
+    "---": "bold",
+    "@@": "cyan",
+    "+": "green",
+    "-": "red",
+}
+MAX_TODO_ITEMS = 12
 REPLAYED = "The model's replies are replayed. Everything else is real."
 
 
@@ -37,16 +48,16 @@ def table(*columns: str, rows: Iterable[Iterable[object]]) -> Table:
     return drawn
 
 
-def when(time: float, form: str = "%Y-%m-%d %H:%M") -> str:
+def timestamp(time: float, form: str = "%Y-%m-%d %H:%M") -> str:
     return datetime.fromtimestamp(time).strftime(form)
 
 
-def spend(usage: Usage) -> str:
+def usage_summary(usage: Usage) -> str:
     cost = labels.format_cost(usage)
     return f"{usage.calls} model calls, {usage.tokens:,} tokens (+{usage.cached:,} cached), {cost}"
 
 
-def standing(branch: BranchView) -> Text:
+def branch_state(branch: BranchView) -> Text:
     return plain(labels.describe_branch(branch), STYLES[labels.of_branch(branch).tone])
 
 
@@ -54,43 +65,60 @@ def task_status(status: str) -> Text:
     return plain(status, STYLES[labels.TASKS[status].tone])
 
 
-def tally(branch: BranchView) -> Text:
+def test_counts(branch: BranchView) -> Text:
     if not branch.tests:
         return plain("not tested", "dim")
     counts = f"{branch.tests.passed} passed, {branch.tests.failed} failed"
-    return plain(counts, {"pass": "green", "unverified": "yellow", "fail": "red"}[branch.verdict])
+    return plain(counts, VERDICT_STYLES[branch.verdict])
 
 
-def state(view: RunView) -> str:
+def run_state(view: RunView) -> str:
     return labels.of_run(view).text.lower()
 
 
 def run_panel(view: RunView) -> RenderableType:
-    parts: list[RenderableType] = [plain(f"Run {view.run}, {state(view)}: {view.title}", "bold")]
+    """Draw a run's agents, branches and spending."""
+    heading = f"Run {view.run}, {run_state(view)}: {view.title}"
+    parts: list[RenderableType] = [plain(heading, "bold")]
     if view.agents:
-        rows = (
-            (
-                f"{agent.role} {agent.branch}",
-                agent.phase,
-                headline(agent.doing, 60) if agent.working else plain("waiting", "dim"),
-                f"{agent.usage.tokens:,}",
-            )
-            for agent in view.agents
+        parts += ["", _agent_table(view.agents)]
+    for agent in view.agents:
+        if agent.working and agent.todo:
+            parts += ["", plain(f"Todo, {agent.branch}", "bold")]
+            for item in agent.todo[:MAX_TODO_ITEMS]:
+                parts.append(plain(f"{TODO_MARKS[item.state]} {headline(item.text, 100)}"))
+    if view.kind:  # A run has no kind until it has a spec.
+        parts += ["", _branch_table(view.branches)]
+    parts.append("")
+    parts += [plain(check, "dim") for check in view.checks]
+    parts.append(plain(usage_summary(view.usage)))
+    if view.replayed:
+        parts.append(plain(REPLAYED, "yellow"))
+    return Group(*parts)
+
+
+def _agent_table(agents: list[AgentView]) -> Table:
+    rows = (
+        (
+            f"{agent.role} {agent.branch}",
+            agent.phase,
+            headline(agent.doing, 60) if agent.working else plain("waiting", "dim"),
+            f"{agent.usage.tokens:,}",
         )
-        parts += ["", table("Agent", "Phase", "Doing", "Tokens", rows=rows)]
-    for agent in (agent for agent in view.agents if agent.working and agent.todo):
-        parts += ["", plain(f"Todo, {agent.branch}", "bold")]
-        parts += [
-            plain(f"{MARKS[item.state]} {headline(item.text, 100)}") for item in agent.todo[:12]
-        ]
-    if view.kind:
-        rows = ((b.id, standing(b), tally(b), headline(b.direction, 70)) for b in view.branches)
-        parts += ["", table("Branch", "State", "Tests", "Direction", rows=rows)]
-    parts += ["", *(plain(check, "dim") for check in view.checks), plain(spend(view.usage))]
-    return Group(*parts, *([plain(REPLAYED, "yellow")] if view.replayed else []))
+        for agent in agents
+    )
+    return table("Agent", "Phase", "Doing", "Tokens", rows=rows)
 
 
-def files(added: list[str], modified: list[str], removed: list[str]) -> list[Text]:
+def _branch_table(branches: list[BranchView]) -> Table:
+    rows = (
+        (branch.id, branch_state(branch), test_counts(branch), headline(branch.direction, 70))
+        for branch in branches
+    )
+    return table("Branch", "State", "Tests", "Direction", rows=rows)
+
+
+def changed_files(added: list[str], modified: list[str], removed: list[str]) -> list[Text]:
     groups = (
         ("added", added, "green"),
         ("modified", modified, "yellow"),
@@ -100,33 +128,31 @@ def files(added: list[str], modified: list[str], removed: list[str]) -> list[Tex
 
 
 def diff(patch: str) -> Text:
-    styles = (
-        ("diff ", "bold"),
-        ("+++", "bold"),
-        ("---", "bold"),
-        ("@@", "cyan"),
-        ("+", "green"),
-        ("-", "red"),
-    )
-    lines = (
-        plain(
-            line.removesuffix("\r"), next((s for start, s in styles if line.startswith(start)), "")
-        )
-        for line in patch.rstrip("\n").split("\n")
-    )
-    return Text("\n").join(lines) if patch else plain("No changes.")
+    if not patch:
+        return plain("No changes.")
+    return Text("\n").join(_diff_line(line) for line in patch.rstrip("\n").split("\n"))
+
+
+def _diff_line(line: str) -> Text:
+    style = next((style for start, style in DIFF_STYLES.items() if line.startswith(start)), "")
+    return plain(line.removesuffix("\r"), style)
+
+
+def facts(values: Mapping[str, object]) -> list[Text]:
+    """Return a line of "Name: value" for each value that is not empty."""
+    return [plain(f"{name}: {value}") for name, value in values.items() if value]
 
 
 def next_step(view: RunView) -> Text:
-    why, step = "", ""
+    """Say what a person can do next about a run. While it needs nobody, the text is empty."""
     if view.approvals:
-        step = "approvals"
-    elif view.meeting:
-        step = f"meeting show {view.meeting}"
-    elif view.state == "checkpoint" or view.interrupted:
+        return plain("Next: folkmoot approvals")
+    if view.meeting:
+        return plain(f"Next: folkmoot meeting show {view.meeting}")
+    if view.state == "checkpoint" or view.interrupted:
         why = "Its spec awaits your confirmation." if view.awaits_confirmation else view.error
-        step = f"resume {view.run}"
-    elif view.state in ("suspended", "aborted"):
-        why = "To take it up again, use `meeting open` or `run --continue`."
-        step = f"apply {view.project or view.run}" if view.state == "suspended" else ""
-    return plain(f"{why}\n{step and f'Next: folkmoot {step}'}".strip())
+        return plain(f"{why}\nNext: folkmoot resume {view.run}".strip())
+    reopening = "To take it up again, use `meeting open` or `run --continue`."
+    if view.state == "suspended":
+        return plain(f"{reopening}\nNext: folkmoot apply {view.project or view.run}")
+    return plain(reopening if view.state == "aborted" else "")

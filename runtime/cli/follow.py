@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 
+from msgspec.structs import asdict
 from rich.live import Live
 
 from ...actors.runs.records import WORKING
@@ -12,41 +13,54 @@ from ..operations.runs.views import RunView
 from . import drawing, meeting_drawing, prompts
 from .terminal import Terminal, plain
 
-NO_PASS = 3
+NO_PASS = 3  # The exit status.
 
 
-def attend(
+def follow_run(
     terminal: Terminal, run: str, cursor: int | None = None, extra: dict[str, object] | None = None
 ) -> int:
-    """The exit status, once the run needs a person who is not there or has been decided on."""
-    terminal.on_interrupt = (
-        terminal.on_interrupt or f"Interrupted. Nothing is lost: folkmoot resume {run}"
-    )
+    """Follow a run until it is decided or needs a person who is not there. Return the exit status.
+
+    Notices are printed from `cursor` on, or with None from now on. `extra` is added to the JSON.
+    """
+    if not terminal.interrupt_message:
+        terminal.interrupt_message = f"Interrupted. Nothing is lost: folkmoot resume {run}"
     while True:
-        view, cursor = _follow(terminal, run, cursor)
+        view, cursor = _show_progress(terminal, run, cursor)
         if not terminal.interactive:
             break
         if view.state in WORKING and view.approvals:
-            prompts.approve(terminal, view.approvals[0])
+            prompts.answer_request(terminal, view.approvals[0])
         elif view.awaits_confirmation and not view.meeting:
-            prompts.confirm(terminal, run, view.spec_digest)
-        elif view.meeting and prompts.hold(terminal, view.meeting):
+            prompts.confirm_spec(terminal, run, view.spec_digest)
+        elif view.meeting and prompts.hold_meeting(terminal, view.meeting):
             cursor = None
         else:
             break
-    if terminal.interactive and view.meeting:
+    if terminal.interactive and view.meeting:  # It was held here, and may have changed the run.
         view = terminal.call(ShowRun(run))
     else:
-        terminal.result(_document(view, extra))
-        if not view.meeting:
-            terminal.show(drawing.run_panel(view), *[drawing.next_step(view)] * (not view.error))
-        if view.meeting and not terminal.as_json:
-            meeting = terminal.call(ShowMeeting(view.meeting))
-            terminal.show(
-                *meeting_drawing.draw(meeting),
-                plain(drawing.spend(view.usage)),
-                meeting_drawing.next_steps(meeting),
-            )
+        _show_result(terminal, view, extra or {})
+    return _exit_status(run, view)
+
+
+def _show_result(terminal: Terminal, view: RunView, extra: dict[str, object]) -> None:
+    terminal.result(asdict(view) | extra)
+    if not view.meeting:
+        terminal.show(drawing.run_panel(view))
+        if not view.error:
+            terminal.show(drawing.next_step(view))
+    elif not terminal.as_json:
+        meeting = terminal.call(ShowMeeting(view.meeting))
+        terminal.show(
+            *meeting_drawing.overview(meeting),
+            plain(drawing.usage_summary(view.usage)),
+            meeting_drawing.next_steps(meeting),
+        )
+
+
+def _exit_status(run: str, view: RunView) -> int:
+    """Return the exit status for a run that has stopped, or raise if it should not have."""
     if view.error:
         raise Error(view.error, f"The run is paused. When that is fixed: folkmoot resume {run}")
     if view.interrupted:
@@ -55,26 +69,22 @@ def attend(
         raise Error(f"Run {run} cannot move.", f"See `folkmoot log {run}`, then resume it.")
     if view.state == "checkpoint":
         return 0
-    settled = view.accepted and view.state == "suspended"
-    return 0 if settled or any(branch.passes for branch in view.branches) else NO_PASS
+    is_accepted = view.accepted and view.state == "suspended"
+    return 0 if is_accepted or any(branch.passes for branch in view.branches) else NO_PASS
 
 
-def _document(view: RunView, extra: dict[str, object] | None) -> dict[str, object]:
-    return {name: getattr(view, name) for name in view.__struct_fields__} | (extra or {})
-
-
-def _follow(terminal: Terminal, run: str, cursor: int | None) -> tuple[RunView, int]:
+def _show_progress(terminal: Terminal, run: str, cursor: int | None) -> tuple[RunView, int]:
+    """Print the run's notices until it stops or asks permission. Return it and the new cursor."""
     live = Live(console=terminal.err, transient=True, auto_refresh=False)
-    drawn = terminal.err.is_terminal
-    with live if drawn else nullcontext():
+    is_live = terminal.err.is_terminal
+    interval = 0.25 if is_live else 5
+    with live if is_live else nullcontext():
         while True:
-            progress = terminal.call(
-                Follow(run, cursor, 0 if cursor is None else 0.25 if drawn else 5)
-            )
+            progress = terminal.call(Follow(run, cursor, wait=0 if cursor is None else interval))
             cursor = progress.cursor
             for notice in progress.notices:
                 terminal.say(notice)
             if progress.settled or (terminal.interactive and progress.view.approvals):
                 return progress.view, cursor
-            if drawn:
+            if is_live:
                 live.update(drawing.run_panel(progress.view), refresh=True)

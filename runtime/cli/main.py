@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-# Each command's module, and its line in the help.
+# Each command's module in `commands/`, and its line in the help.
 COMMANDS = {
     "demo": ("demo", "Watch a whole run on a bundled example. Needs no key."),
     "init": ("init", "Try a repository's tests, and write its folkmoot.toml."),
@@ -52,8 +52,10 @@ COMMANDS = {
 
 
 class Commands(click.Group):
+    """The top-level group, which lists its commands without importing them."""
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """The C locale names no encoding, so arguments, paths and output are taken as UTF-8."""
+        # The C locale names no encoding, so arguments, paths and output are taken as UTF-8.
         if sys.getfilesystemencoding() == "ascii":
             os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
         return super().__call__(*args, **kwargs)
@@ -64,8 +66,9 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        module_name, _ = COMMANDS[cmd_name]
         gc.disable()  # What is imported stays, so looking for garbage in it is wasted time.
-        module = importlib.import_module(f".commands.{COMMANDS[cmd_name][0]}", __package__)
+        module = importlib.import_module(f".commands.{module_name}", __package__)
         gc.freeze()
         gc.enable()
         return getattr(module, cmd_name)
@@ -82,8 +85,12 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except click.UsageError as error:
             if as_json:
-                said = {"error": "usage", "detail": error.format_message(), "hint": "See --help."}
-                click.echo(json.dumps(said, indent=2))
+                problem = {
+                    "error": "usage",
+                    "detail": error.format_message(),
+                    "hint": "See --help.",
+                }
+                click.echo(json.dumps(problem, indent=2))
             raise
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -12,14 +12,14 @@ from ..operations.meetings.evidence import Evidence, MeetingView
 from . import drawing
 from .terminal import plain
 
-MAX_COLUMNS = 5
+MAX_COLUMNS = 5  # Branches in one table.
 OUTCOME_STYLES = {"good": "green", "bad": "red", "unverified": "yellow"}
 
 
-def draw(view: MeetingView) -> Iterator[RenderableType]:
+def overview(view: MeetingView) -> Iterator[RenderableType]:
     state = "open" if view.open else "closed"
-    on = f"task {view.task}" if view.task else f"run {view.run}"
-    yield plain(f"\nMeeting {view.meeting} ({state}) on {on}: {view.reason}", "bold")
+    subject = f"task {view.task}" if view.task else f"run {view.run}"
+    yield plain(f"\nMeeting {view.meeting} ({state}) on {subject}: {view.reason}", "bold")
     yield plain(view.description or view.title)
     if view.kind == "docs":
         yield plain("This work is not blind-tested.", "yellow")
@@ -28,11 +28,12 @@ def draw(view: MeetingView) -> Iterator[RenderableType]:
         yield _evidence_table(view, view.branches[start : start + MAX_COLUMNS])
     for branch in view.branches:
         name = plain(f"\n{branch.id}  ", "bold")
-        yield Text.assemble(name, drawing.standing(branch), f"  {branch.snapshot}")
+        yield Text.assemble(name, drawing.branch_state(branch), f"  {branch.snapshot}")
         for detail in wording.branch_details(branch):
             yield plain(f"  {detail.text}", "red" if detail.is_failed_test else "")
     if view.test_changes:
-        yield from (plain("\nChanges to existing tests", "bold"), drawing.diff(view.test_changes))
+        yield plain("\nChanges to existing tests", "bold")
+        yield drawing.diff(view.test_changes)
     for title, lines in wording.meeting_sections(view).items():
         yield plain(f"\n{title}", "bold")
         yield from (plain(f"  {line}".replace("\n", "\n  ")) for line in lines)
@@ -46,7 +47,7 @@ def _evidence_table(view: MeetingView, branches: list[Evidence]) -> RenderableTy
     return drawing.table("Criterion", *(branch.id for branch in branches), rows=rows)
 
 
-def modules(graph: Graph) -> Iterator[RenderableType]:
+def module_graph(graph: Graph) -> Iterator[RenderableType]:
     for module in graph.modules:
         yield plain(f"{module.path}  {module.change}".strip(), "bold" if module.change else "")
         if module.duty:
@@ -55,37 +56,40 @@ def modules(graph: Graph) -> Iterator[RenderableType]:
                 (0, 2),
                 expand=False,
             )
-        yield from (plain(f"  {line}", "cyan") for line in module.interface if module.change)
+        if module.change:
+            yield from (plain(f"  {line}", "cyan") for line in module.interface)
         yield from (plain(f"  removed: {name}", "red") for name in module.removed)
         for edge in (edge for edge in graph.edges if edge.source == module.path):
             names = f": {', '.join(edge.names)}" if edge.names else ""
             broken = f"  BROKEN: {', '.join(edge.broken)}" if edge.broken else ""
-            line = f"  imports {edge.target}{names}{' (new)' * edge.new}{broken}"
+            new = " (new)" if edge.new else ""
+            line = f"  imports {edge.target}{names}{new}{broken}"
             yield plain(line, "red" if broken else "")
     if not graph.modules:
         yield "It changes no Python, JavaScript or TypeScript file."
 
 
 def next_steps(view: MeetingView) -> Text:
-    id, live = view.meeting, [branch for branch in view.branches if not branch.stale]
-    decide = f"meeting decide {id}"
-    example = view.recommended or (live[-1].id if live else "")
-    steps = [f"meeting show {id} --diff {example}"] if example else []
+    """List the commands that the person is likeliest to want next."""
+    current = [branch for branch in view.branches if not branch.stale]
+    example = view.recommended or (current[-1].id if current else "")
+    steps = [f"meeting show {view.meeting} --diff {example}"] if example else []
+    decide = f"meeting decide {view.meeting}"
     steps += [f"{decide} resume --target {name} --allow" for name in view.holding]
+    unverified = [branch.id for branch in current if branch.verdict == "unverified"]
+    to_resume = next(iter(view.suspended), example)
     if view.task:
         steps += [f"{decide} accept", f'{decide} resume --prompt "..."', f"{decide} abandon"]
     elif "spec" in view.suspended:
         steps += [f'{decide} resume --prompt "what you mean"', f"{decide} accept"]
     elif view.recommended:
-        steps += [
-            f"{decide} accept --target {view.recommended}",
-            f"apply {view.project or view.run}",
-        ]
-    elif unverified := [branch.id for branch in live if branch.verdict == "unverified"]:
+        steps.append(f"{decide} accept --target {view.recommended}")
+        steps.append(f"apply {view.project or view.run}")
+    elif unverified:
         steps.append(f"{decide} accept --target {unverified[0]}")
         steps.append(f'{decide} resume --target {unverified[0]} --prompt "..."')
-    elif target := next(iter(view.suspended), example):
-        steps.append(f'{decide} resume --target {target} --prompt "..."')
+    elif to_resume:
+        steps.append(f'{decide} resume --target {to_resume} --prompt "..."')
     else:
         steps.append(f'{decide} adjust-requirement --prompt "..."')
     return plain("\nNext:\n" + "\n".join(f"  folkmoot {step}" for step in steps))

@@ -1,6 +1,7 @@
-"""The flags that choose settings."""
+"""The flags that several commands share, and what is made of their values."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import get_args
@@ -27,26 +28,33 @@ def one_of(literal: object) -> "click.Choice[str]":
     return click.Choice(get_args(literal), case_sensitive=False)
 
 
-def setting_options(function: Callable[..., None]) -> Callable[..., None]:
-    options: list[Decorator] = [
-        click.option("--model", help="anthropic:NAME, openai:NAME, local or replay:FILE."),
-        click.option(
-            "--agent",
-            "agents",
-            multiple=True,
-            metavar="CARD",
-            help="claude, codex, gemini, opencode or another card.",
-        ),
-        click.option("--budget", type=click.IntRange(1, 10**12), help="Tokens for the whole run."),
-        click.option("--dollars", type=click.FloatRange(0, 10**9), help="Money for the whole run."),
-        no_sandbox_option,
-    ]
-    for option in reversed(options):
-        function = option(function)
-    return function
+def option_group(*options: Decorator) -> Decorator:
+    """Return one decorator that adds all the options, in this order."""
+
+    def add_options(function: Callable[..., None]) -> Callable[..., None]:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return add_options
 
 
-def choices_from(
+setting_options = option_group(
+    click.option("--model", help="anthropic:NAME, openai:NAME, local or replay:FILE."),
+    click.option(
+        "--agent",
+        "agents",
+        multiple=True,
+        metavar="CARD",
+        help="claude, codex, gemini, opencode or another card.",
+    ),
+    click.option("--budget", type=click.IntRange(1, 10**12), help="Tokens for the whole run."),
+    click.option("--dollars", type=click.FloatRange(0, 10**9), help="Money for the whole run."),
+    no_sandbox_option,
+)
+
+
+def overrides_from(
     terminal: Terminal,
     model: str | None = None,
     agents: tuple[str, ...] = (),
@@ -54,19 +62,21 @@ def choices_from(
     dollars: float | None = None,
     no_sandbox: bool = False,
 ) -> Overrides:
+    """Return the settings that the flags of `setting_options` and the environment override."""
     flags = {
         "model": model,
         "cards": list(agents),
-        "limits": {k: v for k, v in (("tokens", budget), ("dollars", dollars)) if v is not None},
-        "sandbox": no_sandbox and {"enabled": False},
+        "limits": without_none(tokens=budget, dollars=dollars),
+        "sandbox": {"enabled": False} if no_sandbox else None,
     }
-    chosen = settings.choose({name: value for name, value in flags.items() if value}, os.environ)
-    # This machine's keys and endpoints mean nothing on another.
-    return Overrides(chosen.flags, chosen.variables) if terminal.elsewhere else chosen
+    overrides = settings.choose({name: value for name, value in flags.items() if value}, os.environ)
+    if terminal.on_another_machine:  # This machine's keys and endpoints mean nothing there.
+        return Overrides(overrides.flags, overrides.variables)
+    return overrides
 
 
-def strategy(pairs: Iterable[str]) -> Strategy:
-    """From KEY=VALUE. A list is written with commas."""
+def parse_strategy(pairs: Iterable[str]) -> Strategy:
+    """Read a strategy from pairs of KEY=VALUE. A list is written with commas."""
     values: toml.Values = {}
     for pair in pairs:
         key, _, value = (part.strip() for part in pair.lower().partition("="))
@@ -74,15 +84,23 @@ def strategy(pairs: Iterable[str]) -> Strategy:
     return toml.convert(toml.known(values, Strategy, "The strategy"), Strategy, "The strategy")
 
 
-def project_here(terminal: Terminal, named: str) -> str:
-    """The innermost one that holds the working directory."""
-    if named or terminal.elsewhere:
+def choose_project(terminal: Terminal, named: str) -> str:
+    """Return the named project, or else the innermost one that holds the working directory."""
+    if named or terminal.on_another_machine:
         return named
     here = Path(os.path.realpath("."))
-    around = [p for p in terminal.pages(ListProjects()) if p.path and here.is_relative_to(p.path)]
-    return max(around, key=lambda p: len(p.path)).id if around else ""
+    projects = terminal.all_items(ListProjects())
+    enclosing = [p for p in projects if p.path and here.is_relative_to(p.path)]
+    return max(enclosing, key=lambda project: len(project.path)).id if enclosing else ""
 
 
 def without_none(**fields: object) -> dict[str, object]:
     """Leave out the flags that were not given, so that an operation's defaults hold."""
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def read_input(file: str) -> str:
+    """Return the text of the file that `--file` names. A dash names standard input."""
+    if file == "-":
+        return toml.read_stream(sys.stdin.buffer, "Standard input")
+    return toml.read_text(Path(file))

@@ -19,18 +19,20 @@ from ..operations.admin.people import AddUser, WhoAmI
 from ..operations.base import Caller
 from ..service import logs
 from ..service.logs import log
-from .options import choices_from
+from .options import overrides_from, without_none
 from .terminal import Terminal
 
 SHORT_TOKEN = 20
 
 
-M_ARENA_MAX = -8
+M_ARENA_MAX = -8  # From glibc's malloc.h.
 
 
-def _one_heap() -> None:
-    """glibc gives threads heaps of their own, which fragment as the threads come and go. With
-    one interpreter lock they gain nothing by that."""
+def _use_one_heap() -> None:
+    """Stop glibc from giving threads heaps of their own, which fragment as threads come and go.
+
+    With one interpreter lock they gain nothing by that.
+    """
     if platform.libc_ver()[0] == "glibc":
         import ctypes
 
@@ -38,14 +40,14 @@ def _one_heap() -> None:
 
 
 def _take_home(terminal: Terminal) -> Owner:
-    """A command that holds the data directory gives it up when it ends."""
-    told = False
+    """Become the owner of the data directory, waiting for any command that holds it to end."""
+    has_logged = False
     while not (owner := terminal.link.own()):
         if url := terminal.link.call(WhoAmI()).service:
             raise Conflict(f"{terminal.link.home} is served already, at {url}.")
-        if not told:
+        if not has_logged:
             log.info("Waiting for the command that holds the data directory to end")
-        told = True
+        has_logged = True
         time.sleep(0.2)
     return owner
 
@@ -54,12 +56,16 @@ def run_service(
     terminal: Terminal,
     host: str | None,
     port: int | None,
-    chosen: dict[str, Any],
+    flags: dict[str, Any],
     ready: Callable[[str, str | None], None],
     *,
     resumes: bool = True,
 ) -> None:
-    """`ready` gets the URL, and the owner's token if it is new."""
+    """Serve until a signal comes.
+
+    `ready` gets the URL, and the owner's token if it is new. Unless `resumes`, interrupted runs
+    stay as they are.
+    """
     import prometheus_client
 
     from ..http import server
@@ -68,25 +74,30 @@ def run_service(
     from ..service.metrics import Metrics
     from ..service.task_file import Inbox
 
-    _one_heap()
+    _use_one_heap()
     terminal.remote = None
-    defaults = choices_from(terminal, **chosen)
-    given = {"host": host, "port": port}
-    defaults.flags["service"] = {name: value for name, value in given.items() if value is not None}
+    defaults = overrides_from(terminal, **flags)
+    defaults.flags["service"] = without_none(host=host, port=port)
     owner = _take_home(terminal)
     runtime = owner.runtime
     settings = load(runtime.store, runtime.home, runtime.home, defaults)[0]
     listener, url = server.listen(settings.service.host, settings.service.port)
-    runtime.url, runtime.defaults, owner.hosts_runs = url, defaults, True
+    runtime.url = url
+    runtime.defaults = defaults
+    owner.hosts_runs = True
 
     me = runtime.kernel.register_person(identity.local_person(), cards.shipped("owner"))
-    token, made = identity.given_token(), None
+    name = me.address.removeprefix(HUMAN)
+    token = identity.given_token()
+    new_token = None
+    not_resumed: set[str] = set()
     with runtime.store.read() as txn:
-        known = USERS.get(txn, name := me.address.removeprefix(HUMAN))
-        left = {id for id, run in (() if resumes else RUNS.items(txn)) if run.state in WORKING}
+        user = USERS.get(txn, name)
+        if not resumes:
+            not_resumed = {id for id, run in RUNS.items(txn) if run.state in WORKING}
     del txn  # Even ended, it would keep on disk a file of the store that `gc` has replaced.
-    if not token and not known:
-        made = terminal.call(AddUser(name, "owner")).token
+    if not token and not user:
+        new_token = terminal.call(AddUser(name, "owner")).token
     if 0 < len(token) < SHORT_TOKEN:
         log.warning("FOLKMOOT_TOKEN is short enough to guess")
 
@@ -94,18 +105,18 @@ def run_service(
     metrics = Metrics(runtime)
     runtime.kernel.observe(logs.committed)
     runtime.host()
-    recovered = runtime.kernel.recover(left)
+    recovered = runtime.kernel.recover(not_resumed)
     runtime.service_id = new_id()
     Caller(runtime, me, runtime.service_id).propose(Serve())
-    inbox = Inbox(runtime, me)
+    task_file = Inbox(runtime, me)
 
     def listening() -> None:
         log.info("serving", extra={"facts": {"url": url, "recovered": recovered}})
-        ready(url, made)
+        ready(url, new_token)
 
     guard = Guard(Sessions(runtime, me, token), settings, metrics)
     server.serve(runtime, guard, metrics, settings.service.heartbeat, listener, listening)
-    inbox.stop()
+    task_file.stop()
     terminal.link.close(
         lambda: log.info("Letting the steps in flight finish"), settings.service.grace
     )

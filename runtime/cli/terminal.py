@@ -1,4 +1,4 @@
-"""What every command shares: its link to the operations, its output, and its errors."""
+"""What every command shares: its connection to the operations, its output, and its errors."""
 
 import functools
 import io
@@ -35,18 +35,21 @@ INTERRUPTED = 130
 
 
 def plain(text: object, style: str = "") -> Text:
-    """Anyone's text as text: no markup, and control characters written out."""
+    """Return untrusted text safe to print: no markup, and control characters written out."""
     return Text(visible(str(text)), style)
 
 
 class Terminal:
+    """A command's way to call operations, and to print for a person or for a program."""
+
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
         self.interactive = not as_json and sys.stdin.isatty() and sys.stdout.isatty()
-        self.out, self.err = (_console(stderr) for stderr in (False, True))
+        self.out = _console(stderr=False)
+        self.err = _console(stderr=True)
         self.link = Link(settings.home())
-        self.on_interrupt = ""
-        self._answered = False
+        self.interrupt_message = ""  # What to say after Ctrl-C.
+        self._printed_json = False
 
     def call(self, operation: Operation[T]) -> T:
         return (self.remote or self.link).call(operation)
@@ -59,6 +62,7 @@ class Terminal:
 
     @functools.cached_property
     def remote(self) -> "Remote | None":
+        """The service that FOLKMOOT_URL names, which then takes every call."""
         if not os.environ.get("FOLKMOOT_URL"):
             return None
         from ..connection.remote import Remote
@@ -66,13 +70,13 @@ class Terminal:
         return Remote()
 
     @functools.cached_property
-    def elsewhere(self) -> bool:
+    def on_another_machine(self) -> bool:
         """Whether the operations are carried out on another machine."""
         return bool(self.remote) and self.call(WhoAmI()).machine != socket.gethostname()
 
-    def path(self, name: str) -> str:
-        """A path of this machine, as an operation takes it."""
-        if self.elsewhere:
+    def local_path(self, name: str) -> str:
+        """Return a path of this machine as an operation takes it, or refuse if it cannot."""
+        if self.on_another_machine:
             raise Error(
                 f"The service runs on another machine, which cannot see {name}.",
                 "Start a run with --repo GIT-URL, and get its work with apply --patch. "
@@ -81,27 +85,32 @@ class Terminal:
         return os.path.abspath(os.path.expanduser(name))
 
     def repository(self, name: str) -> str:
-        return name if git.is_url(name) else self.path(name)
+        return name if git.is_url(name) else self.local_path(name)
 
-    def pages(self, operation: Paged[T]) -> Iterator[T]:
+    def all_items(self, operation: Paged[T]) -> Iterator[T]:
+        """Yield the items of every page of a list."""
         return every(self.call, operation)
 
     def say(self, text: str, style: str = "") -> None:
-        """Progress, which is no part of the result."""
+        """Print progress, which is no part of the result, on standard error."""
         self.err.print(plain(text, style), soft_wrap=True)
 
     def show(self, *parts: RenderableType) -> None:
-        for part in parts if not self.as_json else ():
+        """Print for a person. With `--json`, nothing is printed."""
+        if self.as_json:
+            return
+        for part in parts:
             self.out.print(part, soft_wrap=isinstance(part, Text))
 
     def result(self, value: object, *parts: RenderableType) -> None:
-        """`value` for a program, or `parts` for a person."""
-        if self.as_json and not self._answered:
-            self._answered = True
+        """Print `value` for a program, or `parts` for a person. Only the first value counts."""
+        if self.as_json and not self._printed_json:
+            self._printed_json = True
             click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
         self.show(*parts)
 
     def fail(self, message: str, hint: str = "", code: str = Error.code, **facts: object) -> int:
+        """Print an error, and return its exit status."""
         self.result({"error": code, "detail": clean(message), "hint": clean(hint), **facts})
         self.say(f"Error: {message}", "red")
         if hint.strip():
@@ -109,7 +118,7 @@ class Terminal:
         return 1
 
 
-def _console(stderr: bool) -> Console:
+def _console(*, stderr: bool) -> Console:
     stream = sys.stderr if stderr else sys.stdout
     if isinstance(stream, io.TextIOWrapper):  # The locale's encoding may lack a character.
         stream.reconfigure(errors="backslashreplace")
@@ -118,21 +127,26 @@ def _console(stderr: bool) -> Console:
 
 
 def command(function: Callable[..., int | None]) -> Callable[..., None]:
-    """Gives a command `--json`, a `Terminal` as first argument, and errors with no traceback."""
+    """Give a command `--json`, a `Terminal` as first argument, and errors with no traceback."""
 
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON document. Ask nothing.")
     @functools.wraps(function)
     def wrapper(as_json: bool, **arguments: Any) -> None:
         terminal = Terminal(as_json)
         try:
-            status = _guarded(terminal, lambda: function(terminal, **_cleaned(arguments)))
+            status = _report_errors(
+                terminal, lambda: function(terminal, **_clean_arguments(arguments))
+            )
             if terminal.link.warning:
                 terminal.say(terminal.link.warning, "yellow")
             notice = "Letting the steps in flight finish. Ctrl-C leaves at once."
             terminal.link.close(lambda: terminal.say(notice))
         except (KeyboardInterrupt, click.Abort):
-            said = terminal.on_interrupt or "Interrupted."
-            terminal.fail(said, code="interrupted") if as_json else terminal.say(said)
+            message = terminal.interrupt_message or "Interrupted."
+            if as_json:
+                terminal.fail(message, code="interrupted")
+            else:
+                terminal.say(message)
             status = INTERRUPTED
         finally:
             with suppress(KeyboardInterrupt):
@@ -142,12 +156,13 @@ def command(function: Callable[..., int | None]) -> Callable[..., None]:
     return wrapper
 
 
-def _cleaned(arguments: dict[str, Any]) -> dict[str, Any]:
+def _clean_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: clean(v) if isinstance(v, str) else v for name, v in arguments.items()}
 
 
-def _guarded(terminal: Terminal, work: Callable[[], int | None]) -> int:
-    log = _log_to(terminal.link.home)
+def _report_errors(terminal: Terminal, work: Callable[[], int | None]) -> int:
+    """Do a command's work, print whatever it raises, and return the exit status."""
+    log = _start_log(terminal.link.home)
     try:
         return work() or 0
     except Error as error:
@@ -162,7 +177,7 @@ def _guarded(terminal: Terminal, work: Callable[[], int | None]) -> int:
         return terminal.fail(explain(error), hint, "fault")
 
 
-def _log_to(home: Path) -> Path:
+def _start_log(home: Path) -> Path:
     path = home / "folkmoot.log"
     handler = RotatingFileHandler(path, maxBytes=5 << 20, backupCount=1, delay=True)
     logging.raiseExceptions = False

@@ -9,17 +9,17 @@ from ....actors.plugins import loading
 from ....storage.text import headline
 from ...config import cards
 from ...config.toml import Values
+from ...operations import labels
 from ...operations.admin.agents import AddAgent, DetachAgent, ListAgents, SwapCard
 from ...operations.paging import Page
 from .. import drawing
 from ..terminal import Terminal, command, plain
 
-TROUBLE = {"failing": "red", "throttled": "yellow"}
 card_option = click.option("--card", default="", help="A shipped card's name, or a TOML file.")
 
 
-def _card(name: str) -> Values | str:
-    """Read here, since the service may be on another machine."""
+def _read_card(name: str) -> Values | str:
+    """Read a card here, since the service may be on another machine."""
     return name and msgspec.to_builtins(cards.load(cards.locate(name, Path.cwd())))
 
 
@@ -33,22 +33,25 @@ def agent() -> None:
 @command
 def list_agents(terminal: Terminal, run: str) -> None:
     """List the attached agents, with their health."""
-    found = list(terminal.pages(ListAgents(run=run)))
+    agents = list(terminal.all_items(ListAgents(run=run)))
     rows = (
         (
             a.id,
             a.origin,
             a.role,
-            plain(a.state + f" for {a.seconds:.0f} s" * (a.seconds >= 1), TROUBLE.get(a.state, "")),
+            plain(
+                f"{a.state} for {a.seconds:.0f} s" if a.seconds >= 1 else a.state,
+                drawing.STYLES[labels.AGENTS[a.state].tone],
+            ),
             a.mailbox,
             a.restarts,
             a.dead_letters,
             headline(a.error, 80),
         )
-        for a in found
+        for a in agents
     )
     columns = "Agent", "From", "Role", "State", "Mail", "Restarts", "Dead", "Last error"
-    terminal.result(Page(found), drawing.table(*columns, rows=rows) if found else "No agents.")
+    terminal.result(Page(agents), drawing.table(*columns, rows=rows) if agents else "No agents.")
 
 
 @agent.command()
@@ -59,8 +62,8 @@ def list_agents(terminal: Terminal, run: str) -> None:
 def attach(terminal: Terminal, source: str, id: str, card: str) -> None:
     """Attach FILE.py:CLASS, MODULE:CLASS or a package's agent. Attaching again reloads it."""
     if file := loading.file_of(source):
-        source = f"{terminal.path(str(file))}:{source.rpartition(':')[2]}"
-    added = terminal.call(AddAgent(id or source.rpartition(":")[2], _card(card), source))
+        source = f"{terminal.local_path(str(file))}:{source.rpartition(':')[2]}"
+    added = terminal.call(AddAgent(id or source.rpartition(":")[2], _read_card(card), source))
     terminal.result(added, plain(f"{added.id} is attached."))
     if added.swapped:
         terminal.say("It keeps the card that it was swapped to.")
@@ -74,7 +77,7 @@ def attach(terminal: Terminal, source: str, id: str, card: str) -> None:
 @command
 def register(terminal: Terminal, name: str, card: str) -> None:
     """Register an agent that lives in another process, and print its token."""
-    added = terminal.call(AddAgent(name, _card(card)))
+    added = terminal.call(AddAgent(name, _read_card(card)))
     terminal.result(added, plain(f"The token of {added.id}, shown this once:\n{added.token}"))
 
 
@@ -83,8 +86,8 @@ def register(terminal: Terminal, name: str, card: str) -> None:
 @command
 def detach(terminal: Terminal, name: str) -> None:
     """Detach an agent, and revoke its token."""
-    gone = terminal.call(DetachAgent(name))
-    terminal.result(gone, plain(f"{gone.id} is detached."))
+    detached = terminal.call(DetachAgent(name))
+    terminal.result(detached, plain(f"{detached.id} is detached."))
 
 
 @agent.command()
@@ -93,5 +96,5 @@ def detach(terminal: Terminal, name: str) -> None:
 @command
 def card(terminal: Terminal, name: str, card: str) -> None:
     """Swap an agent's card while it runs. A run's agent is named like coder/RUN/b1."""
-    info = terminal.call(SwapCard(name, _card(card)))
+    info = terminal.call(SwapCard(name, _read_card(card)))
     terminal.result(info, plain(f"{info.id} has its new card."))

@@ -25,9 +25,13 @@ def apply(
     dry_run: bool,
 ) -> None:
     """Merge a run's or a project's accepted changes into your directory as it is now."""
-    asked: dict[Form, bool] = {"patch": patch, "markers": markers, "undo": undo}
-    asked["git-branch"] = git_branch is not None
-    forms: list[Form] = [form for form, given in asked.items() if given] or ["files"]
+    flags: dict[Form, bool] = {
+        "patch": patch,
+        "markers": markers,
+        "undo": undo,
+        "git-branch": git_branch is not None,
+    }
+    forms: list[Form] = [form for form, is_set in flags.items() if is_set] or ["files"]
     if len(forms) > 1:
         raise click.UsageError("Give only one of --git-branch, --patch, --markers and --undo.")
     deliver(terminal, run, forms[0], git_branch or "", dry_run)

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from typing import get_args
 
 import click
 
@@ -11,10 +10,11 @@ from ....storage.text import headline
 from ...operations.paging import Page
 from ...operations.runs.approvals import AnswerApproval, ListApprovals, ListGrants, RevokeGrant
 from .. import drawing
-from ..follow import attend
+from ..follow import follow_run
+from ..options import one_of
 from ..terminal import Terminal, command, plain
 
-UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 @click.group(invoke_without_command=True)
@@ -31,27 +31,28 @@ def approvals(context: click.Context, everything: bool, as_json: bool) -> None:
 
 @command
 def _list(terminal: Terminal, everything: bool) -> None:
-    found = list(terminal.pages(ListApprovals(all=everything)))
-    rows = ((r.id, f"{r.run} {r.branch}", r.need, r.command, r.said, r.state) for r in found)
+    requests = list(terminal.all_items(ListApprovals(all=everything)))
+    rows = ((r.id, f"{r.run} {r.branch}", r.need, r.command, r.said, r.state) for r in requests)
     listed = drawing.table("Request", "Run", "Needs", "Command", "It said", "State", rows=rows)
-    terminal.result(Page(found), listed if found else "No request is waiting.")
+    terminal.result(Page(requests), listed if requests else "No request is waiting.")
 
 
 def _answer(terminal: Terminal, answer: AnswerApproval) -> int:
-    """With no process carrying the run out, this one does."""
-    done = terminal.call(answer)
-    said = f"Request {done.request.id} is {done.request.state}."
-    if done.followed:
-        terminal.result(done, plain(said))
+    """Send an answer. If no process is carrying the run out, this one then does."""
+    answered = terminal.call(answer)
+    text = f"Request {answered.request.id} is {answered.request.state}."
+    if answered.followed:
+        terminal.result(answered, plain(text))
         return 0
-    terminal.say(said)
-    return attend(terminal, done.request.run, extra={"request": done.request})
+    terminal.say(text)
+    return follow_run(terminal, answered.request.run, extra={"request": answered.request})
 
 
-def _seconds(text: str) -> float:
-    if not (found := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhd])", text.strip().lower())):
+def _parse_duration(text: str) -> float:
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhd])", text.strip().lower())
+    if not match:
         raise ValueError("Give a number and s, m, h or d, such as 2h.")
-    return float(found[1]) * UNITS[found[2]]
+    return float(match[1]) * SECONDS_PER_UNIT[match[2]]
 
 
 @approvals.command()
@@ -59,12 +60,12 @@ def _seconds(text: str) -> float:
 @click.option(
     "--for",
     "scope",
-    type=click.Choice(get_args(Scope), case_sensitive=False),
+    type=one_of(Scope),
     default="once",
     help="How long the answer holds.  [default: once]",
 )
 @click.option("--pattern", multiple=True, help="Commands that the grant covers: 'pip install *'.")
-@click.option("--expires", type=_seconds, metavar="TIME", help="Such as 30m, 2h or 7d.")
+@click.option("--expires", type=_parse_duration, metavar="TIME", help="Such as 30m, 2h or 7d.")
 @click.option("--text", default="", help="Your answer to a task's question or approval.")
 @command
 def allow(
@@ -76,16 +77,23 @@ def allow(
     text: str,
 ) -> int:
     """Allow a request. A password is asked for, or read from standard input."""
-    waiting = (r for r in terminal.pages(ListApprovals()) if r.id.startswith(id.lower()))
+    waiting = (r for r in terminal.all_items(ListApprovals()) if r.id.startswith(id.lower()))
     password = ""
     if any(request.need.kind == "password" for request in waiting):
         if sys.stdin.isatty():
             password = click.prompt("Password", hide_input=True, err=True)
         else:
             password = sys.stdin.readline().rstrip("\r\n")
-    return _answer(
-        terminal, AnswerApproval(id, "allow", scope, list(pattern), expires or 0, password, text)
+    answer = AnswerApproval(
+        id,
+        "allow",
+        scope=scope,
+        patterns=list(pattern),
+        seconds=expires or 0,
+        password=password,
+        text=text,
     )
+    return _answer(terminal, answer)
 
 
 @approvals.command()
@@ -109,19 +117,19 @@ def retry(terminal: Terminal, id: str) -> int:
 @command
 def grants(terminal: Terminal) -> None:
     """List the grants that are in force."""
-    found = list(terminal.pages(ListGrants()))
+    in_force = list(terminal.all_items(ListGrants()))
     rows = (
         (
             grant.id,
             grant.need,
             headline("; ".join(grant.patterns) or grant.command, 200),
             f"run {grant.run}" if grant.run else grant.repo,
-            drawing.when(grant.expires) if grant.expires else "",
+            drawing.timestamp(grant.expires) if grant.expires else "",
         )
-        for grant in found
+        for grant in in_force
     )
     listed = drawing.table("Grant", "Allows", "For", "In", "Expires", rows=rows)
-    terminal.result(Page(found), listed if found else "No grant is in force.")
+    terminal.result(Page(in_force), listed if in_force else "No grant is in force.")
 
 
 @approvals.command()
@@ -129,5 +137,5 @@ def grants(terminal: Terminal) -> None:
 @command
 def revoke(terminal: Terminal, id: str) -> None:
     """Revoke a grant."""
-    gone = terminal.call(RevokeGrant(id))
-    terminal.result(gone, plain(f"Grant {gone.id} is revoked."))
+    revoked = terminal.call(RevokeGrant(id))
+    terminal.result(revoked, plain(f"Grant {revoked.id} is revoked."))

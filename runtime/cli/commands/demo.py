@@ -6,7 +6,7 @@ import click
 
 from ...operations.runs.starting import StartDemo
 from ..drawing import REPLAYED
-from ..follow import attend
+from ..follow import follow_run
 from ..options import no_sandbox_option
 from ..terminal import Terminal, command
 
@@ -17,13 +17,14 @@ from ..terminal import Terminal, command
 @command
 def demo(terminal: Terminal, folder: str | None, no_sandbox: bool) -> int:
     """Watch a whole run on a bundled example. Replies are replayed; all else is real."""
-    if terminal.elsewhere:  # The example is on this machine, so it runs here.
-        terminal.remote, terminal.elsewhere = None, False
-    started = terminal.call(StartDemo(terminal.path(folder) if folder else "", no_sandbox))
+    if terminal.on_another_machine:  # The example is on this machine, so it runs here.
+        terminal.remote = None
+        terminal.on_another_machine = False
+    started = terminal.call(StartDemo(terminal.local_path(folder) if folder else "", no_sandbox))
     terminal.say(f"{started.requirement.strip()}\n")
     terminal.say(f"Run {started.run}, on the example in {started.dir}.", "bold")
     terminal.say(REPLAYED, "yellow")
-    status = attend(terminal, started.run, 0)
+    status = follow_run(terminal, started.run, cursor=0)
     terminal.say(
         f"\nEdit the example's code or replies, and see what changes: "
         f"folkmoot demo --dir {shlex.quote(started.dir)}\n"

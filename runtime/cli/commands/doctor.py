@@ -3,7 +3,7 @@
 import click
 
 from ...operations.admin.doctor import Doctor
-from ..options import choices_from, no_sandbox_option
+from ..options import no_sandbox_option, overrides_from
 from ..terminal import Terminal, command, plain
 
 
@@ -17,15 +17,11 @@ def doctor(
     terminal: Terminal, repo: str, model: str | None, agents: tuple[str, ...], no_sandbox: bool
 ) -> int:
     """Check that this machine can carry out a run. No model is called."""
-    found = terminal.call(
-        Doctor(terminal.path(repo), choices_from(terminal, model, agents, no_sandbox=no_sandbox))
-    )
-    lines = (
-        plain(
-            f"{'ok' if c.ok else 'NO':3} {c.name:9} {c.detail}".replace("\n", "\n" + " " * 14),
-            "" if c.ok else "red",
-        )
-        for c in found.checks
-    )
-    terminal.result(found, *lines)
-    return 0 if found.ok else 1
+    path = terminal.local_path(repo)
+    overrides = overrides_from(terminal, model, agents, no_sandbox=no_sandbox)
+    report = terminal.call(Doctor(path, overrides))
+    terminal.result(report)
+    for check in report.checks:
+        line = f"{'ok' if check.ok else 'NO':3} {check.name:9} {check.detail}"
+        terminal.show(plain(line.replace("\n", "\n" + " " * 14), "" if check.ok else "red"))
+    return 0 if report.ok else 1

@@ -13,12 +13,13 @@ from ....storage.errors import Error
 from ...config import toml
 from ...operations.evaluation.exercises import TryExercise
 from ...operations.evaluation.history import TryCommit
-from ..options import choices_from, setting_options
+from ..options import overrides_from, setting_options
 from ..terminal import Terminal, command
 from . import eval_history, eval_scores
 
 MAX_FILE = 64 << 20
-COMMITS = 20
+DEFAULT_COMMITS = 20
+POLL_SECONDS = 2
 
 
 @click.command("eval")
@@ -28,7 +29,7 @@ COMMITS = 20
     "--commits",
     type=click.IntRange(1, 1000),
     metavar="N",
-    help=f"With --history: the newest N eligible ones.  [default: {COMMITS}]",
+    help=f"With --history: the newest N eligible ones.  [default: {DEFAULT_COMMITS}]",
 )
 @click.option("--task", "ids", multiple=True, metavar="ID", help="Only this one. Repeat for more.")
 @click.option("--name", default="", help="Start afresh under this name, and do not resume.")
@@ -41,7 +42,7 @@ def eval(
     commits: int | None,
     ids: tuple[str, ...],
     name: str,
-    **chosen: Any,
+    **flags: Any,
 ) -> None:
     """Run each task in full and by one agent alone, and grade both on cases that neither saw.
 
@@ -52,32 +53,38 @@ def eval(
         raise click.UsageError("Give either a FILE of tasks or --history REPO.")
     if (file and commits) or (repo and ids):
         raise click.UsageError("--commits goes with --history, and --task with a FILE.")
-    choices = choices_from(terminal, **chosen)
-    terminal.on_interrupt = "Interrupted. The same command goes on from here."
+    overrides = overrides_from(terminal, **flags)
+    terminal.interrupt_message = "Interrupted. The same command goes on from here."
     if file:
         exercises = {exercise.id: exercise for exercise in read_exercises(Path(file), ids)}
         eval_scores.compare(
             terminal,
             list(exercises),
-            lambda id, strategy: TryExercise(exercises[id], strategy, name, choices, 2),
+            lambda id, strategy: TryExercise(
+                exercises[id], strategy, name, overrides, wait=POLL_SECONDS
+            ),
         )
         return
-    folder = terminal.path(repo or "")
-    found = eval_history.eligible(terminal, folder, commits or COMMITS, choices)
-    if not (chosen["model"] or chosen["agents"]):
-        eval_history.replay(terminal, folder, found, name, choices)
+    folder = terminal.local_path(repo or "")
+    selection = eval_history.select_commits(terminal, folder, commits or DEFAULT_COMMITS, overrides)
+    if not (flags["model"] or flags["agents"]):
+        eval_history.replay(terminal, folder, selection, name, overrides)
         return
-    whole_ids = {entry.commit[:10]: entry.commit for entry in reversed(found.commits)}
+    full_ids = {entry.commit[:10]: entry.commit for entry in reversed(selection.commits)}
     eval_scores.compare(
         terminal,
-        list(whole_ids),
-        lambda id, strategy: TryCommit(folder, whole_ids[id], strategy, name, choices, 2),
+        list(full_ids),
+        lambda id, strategy: TryCommit(
+            folder, full_ids[id], strategy, name, overrides, wait=POLL_SECONDS
+        ),
     )
 
 
 def read_exercises(path: Path, ids: tuple[str, ...]) -> list[Exercise]:
+    """Return the tasks of a file of JSON lines: those that `ids` names, or else all."""
     exercises: list[Exercise] = []
-    for line in re.finditer(r"\S.*", text := toml.read_text(path, MAX_FILE)):
+    text = toml.read_text(path, MAX_FILE)
+    for line in re.finditer(r"\S.*", text):
         try:
             fields = msgspec.json.decode(line[0], type=dict[str, Any])
             exercises.append(msgspec.convert({k.lower(): v for k, v in fields.items()}, Exercise))
@@ -87,11 +94,11 @@ def read_exercises(path: Path, ids: tuple[str, ...]) -> list[Exercise]:
                 f"{path}, line {number}: {str(error).replace('`$.', '`')}.",
                 "Each line is a JSON object with id, requirement, module, function and cases.",
             ) from error
-    known = Counter(exercise.id for exercise in exercises)
+    counts = Counter(exercise.id for exercise in exercises)
     if not exercises:
         raise Error(f"{path} holds no task.")
-    if twice := [id for id, count in known.items() if count > 1]:
+    if twice := [id for id, count in counts.items() if count > 1]:
         raise Error(f"{path} has the task {twice[0]!r} twice.")
-    if unknown := set(ids) - known.keys():
+    if unknown := set(ids) - counts.keys():
         raise Error(f"{path} has no task {min(unknown)!r}.")
     return [exercise for exercise in exercises if not ids or exercise.id in ids]

@@ -14,7 +14,7 @@ from ...operations.labels import format_cost
 from .. import drawing
 from ..terminal import Terminal, plain
 
-Z = 1.96
+Z = 1.96  # Standard deviations, for a 95% interval.
 
 
 class Share(msgspec.Struct, frozen=True):
@@ -25,17 +25,19 @@ class Share(msgspec.Struct, frozen=True):
 
     @classmethod
     def among(cls, outcomes: list[bool]) -> "Share":
-        count, n = sum(outcomes), len(outcomes)
-        if not n:
-            return cls(0, 0, 0, 1)
-        middle, half = count + Z**2 / 2, Z * math.sqrt(count * (n - count) / n + Z**2 / 4)
-        low, high = (round((middle + side * half) / (n + Z**2), 3) for side in (-1, 1))
-        return cls(count, n, abs(low), high)
+        count = sum(outcomes)
+        total = len(outcomes)
+        if not total:
+            return cls(count=0, of=0, low=0, high=1)
+        middle = count + Z**2 / 2
+        margin = Z * math.sqrt(count * (total - count) / total + Z**2 / 4)
+        low = round((middle - margin) / (total + Z**2), 3)
+        high = round((middle + margin) / (total + Z**2), 3)
+        return cls(count=count, of=total, low=abs(low), high=high)  # Rounding can give -0.0.
 
     def __str__(self) -> str:
-        return f"{self.count} of {self.of}" + f" ({self.low:.0%} to {self.high:.0%})" * bool(
-            self.of
-        )
+        interval = f" ({self.low:.0%} to {self.high:.0%})" if self.of else ""
+        return f"{self.count} of {self.of}{interval}"
 
 
 class Score(msgspec.Struct, frozen=True):
@@ -48,11 +50,11 @@ class Score(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, trials: list[Trial]) -> "Score":
         return cls(
-            Share.among([trial.solved for trial in trials]),
-            Share.among([not trial.solved for trial in trials if trial.claimed]),
-            Share.among([trial.solved for trial in trials if not trial.claimed]),
-            sum((trial.usage for trial in trials), Usage()),
-            round(sum(trial.seconds for trial in trials), 1),
+            solved=Share.among([trial.solved for trial in trials]),
+            false_passes=Share.among([not trial.solved for trial in trials if trial.claimed]),
+            false_alarms=Share.among([trial.solved for trial in trials if not trial.claimed]),
+            usage=sum((trial.usage for trial in trials), Usage()),
+            seconds=round(sum(trial.seconds for trial in trials), 1),
         )
 
     def column(self) -> dict[str, object]:
@@ -76,27 +78,31 @@ def compare(
     for number, id in enumerate(ids, 1):
         for strategy in strategies:
             label = f"[{number}/{len(ids)}] {id}, {strategy}"
-            trials.append(trial := _finish(terminal, label, trial_of(id, strategy)))
-            said = "pass" if trial.claimed else f"no pass ({trial.ending.rstrip('.')})"
-            terminal.say(f"{label}: says {said}, gets {trial.right} of {trial.cases} right.")
+            trial = _finish(terminal, label, trial_of(id, strategy))
+            trials.append(trial)
+            claim = "pass" if trial.claimed else f"no pass ({trial.ending.rstrip('.')})"
+            terminal.say(f"{label}: says {claim}, gets {trial.right} of {trial.cases} right.")
     scores = {s: Score.of([t for t in trials if t.strategy == s]) for s in strategies}
-    columns, model = [score.column() for score in scores.values()], trials[0].model
+    columns = [score.column() for score in scores.values()]
+    rows = ([title, *(column[title] for column in columns)] for title in columns[0])
+    model = trials[0].model
+    replayed = model.startswith("replay:")
     terminal.result(
-        {"model": model, "replayed": model.startswith("replay:"), **scores, "trials": trials},
-        drawing.table(
-            "",
-            "The full run",
-            "One agent alone",
-            rows=([k, *(c[k] for c in columns)] for k in columns[0]),
-        ),
+        {"model": model, "replayed": replayed, **scores, "trials": trials},
+        drawing.table("", "The full run", "One agent alone", rows=rows),
         plain(f"With {model}. In brackets, 95% intervals."),
-        *[plain(drawing.REPLAYED, "yellow")] * model.startswith("replay:"),
     )
+    if replayed:
+        terminal.show(plain(drawing.REPLAYED, "yellow"))
 
 
 def _finish(terminal: Terminal, label: str, operation: Operation[Trial]) -> Trial:
-    with terminal.err.status(plain(label)) if terminal.err.is_terminal else nullcontext() as status:
-        while not (trial := terminal.call(operation)).done:
+    """Repeat the call until the trial is over, with a spinner if a person watches."""
+    spinner = terminal.err.status(plain(label)) if terminal.err.is_terminal else nullcontext()
+    with spinner as status:
+        while True:
+            trial = terminal.call(operation)
+            if trial.done:
+                return trial
             if status:
                 status.update(plain(f"{label}, {trial.seconds:.0f} s. {trial.doing}"))
-    return trial

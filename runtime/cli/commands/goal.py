@@ -1,7 +1,7 @@
 """`folkmoot goal`."""
 
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any
 
 import click
 from rich.console import RenderableType
@@ -24,23 +24,23 @@ from ...operations.board.goals import (
     TellCommander,
     Waits,
 )
-from ...operations.catalog import build
 from ...operations.paging import Page
 from .. import drawing
-from ..options import project_here, project_option
+from ..options import choose_project, one_of, project_option
 from ..terminal import Terminal, command, plain
 
-tokens = click.option(
+tokens_option = click.option(
     "--budget",
     "tokens",
     type=click.IntRange(0, 10**12),
     default=0,
     help="Tokens, for all its tasks.",
 )
-dollars = click.option(
+dollars_option = click.option(
     "--dollars", type=click.FloatRange(0, 10**9), help="Likewise. 0 is no limit."
 )
-NEXT: dict[Waits, tuple[str, ...]] = {
+ENDED = ("done", "cancelled")
+NEXT_STEPS: dict[Waits, tuple[str, ...]] = {
     "answer": ('goal say {} "your answer"',),
     "approval": ("goal plan {}", "goal approve {}", 'goal refuse {} "why"'),
     "acceptance": ("goal approve {}", 'goal refuse {} "why"'),
@@ -49,15 +49,18 @@ NEXT: dict[Waits, tuple[str, ...]] = {
     "resumption": ("task status {} resume",),
     "": ("goal follow {}",),
 }
-detach = click.option("--detach", "-d", is_flag=True, help="Do not wait for the commander.")
+detach_option = click.option("--detach", "-d", is_flag=True, help="Do not wait for the commander.")
 
 
 class Goals(click.Group):
+    """The group `goal`, which takes `goal TEXT` as `goal start TEXT`."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """One word alone is more likely a mistyped command than a goal."""
-        starts = args and args[0] not in (*self.commands, "-h", "--help")
-        if starts and (args[0].startswith("-") or not (args[0].isascii() and args[0].isalpha())):
-            args = ["start", *args]
+        if args and args[0] not in (*self.commands, "-h", "--help"):
+            # One word alone is more likely a mistyped command than a goal.
+            is_one_word = args[0].isascii() and args[0].isalpha()
+            if not is_one_word:
+                args = ["start", *args]
         return super().parse_args(ctx, args)
 
 
@@ -66,27 +69,29 @@ def goal() -> None:
     """Give the commander a goal, as in: folkmoot goal "Make the app easier to install"."""
 
 
-def _line(entry: e.AnyEntry) -> RenderableType:
+def _chat_line(entry: e.AnyEntry) -> RenderableType:
     text = entry.text
     if isinstance(entry, e.Review):
         text = f"{entry.verdict.replace('_', ' ').capitalize()}. {text}"
     elif isinstance(entry, e.Output):
         text = f"It hands in {entry.title}."
-    style = "bold" if isinstance(entry, e.Checkpoint) else "dim" * entry.by.startswith(HUMAN)
+    style = "dim" if entry.by.startswith(HUMAN) else ""
+    if isinstance(entry, e.Checkpoint):
+        style = "bold"
     return plain(f"{entry.by.removeprefix(HUMAN)}: {text}".strip().replace("\n", "\n  "), style)
 
 
-def _standing(found: Goal) -> Iterator[RenderableType]:
-    waits = f", and waits for your {found.waits}" * bool(found.waits)
-    yield plain(f"\n{found.id} is {found.stage}{waits}: {found.task.title}", "bold")
-    yield plain(wording.budget_use(found.usage, found.budget), "dim")
-    if found.waits == "help":
-        yield plain(found.task.reason, "red")
-    if found.waits == "acceptance":
-        yield plain(f"{found.report}{' '.join(found.task.doubts)}".strip())
+def _draw_goal(view: Goal) -> Iterator[RenderableType]:
+    waits = f", and waits for your {view.waits}" if view.waits else ""
+    yield plain(f"\n{view.id} is {view.stage}{waits}: {view.task.title}", "bold")
+    yield plain(wording.budget_use(view.usage, view.budget), "dim")
+    if view.waits == "help":
+        yield plain(view.task.reason, "red")
+    if view.waits == "acceptance":
+        yield plain(f"{view.report}{' '.join(view.task.doubts)}".strip())
     else:
-        yield from (plain(item) for item in found.must_haves)
-    if found.tasks:
+        yield from (plain(item) for item in view.must_haves)
+    if view.tasks:
         rows = (
             (
                 t.id,
@@ -95,90 +100,92 @@ def _standing(found: Goal) -> Iterator[RenderableType]:
                 t.risk,
                 headline(t.title, 60),
             )
-            for t in found.tasks
+            for t in view.tasks
         )
         yield drawing.table("Task", "Status", "Type", "Risk", "Title", rows=rows)
-    steps = [f"task show {t.id}" for t in found.tasks if t.yours]
-    if found.stage not in ("done", "cancelled"):
-        steps += [step.format(found.id) for step in NEXT[found.waits]]
-        steps = steps if found.served else ["serve    # Nothing moves without it", *steps]
-    elif (
-        found.stage == "done"
-        and any(t.changes for t in found.tasks)
-        and found.task.project != GENERAL
-    ):
-        steps = [f"apply {found.task.project}"]
-    if steps:
+    if steps := _next_steps(view):
         yield plain("\n  folkmoot ".join(["Next:", *steps]))
 
 
-def _attend(
-    terminal: Terminal, found: Goal, seen: int, *, detach: bool, answer: bool = False
+def _next_steps(view: Goal) -> list[str]:
+    has_changes = any(task.changes for task in view.tasks)
+    if view.stage == "done" and has_changes and view.task.project != GENERAL:
+        return [f"apply {view.task.project}"]
+    steps = [f"task show {task.id}" for task in view.tasks if task.yours]
+    if view.stage not in ENDED:
+        steps += [step.format(view.id) for step in NEXT_STEPS[view.waits]]
+        if not view.served:
+            steps.insert(0, "serve    # Nothing moves without it")
+    return steps
+
+
+def _follow_goal(
+    terminal: Terminal, view: Goal, seen: int, *, detach: bool, until_idle: bool = False
 ) -> None:
-    """Until a person is needed who is not there. With `answer`, only until the commander rests."""
-    terminal.on_interrupt = f"The goal goes on. See: folkmoot goal show {found.id}"
+    """Print the chat after entry `seen`, until a person is needed who is not there.
+
+    With `until_idle`, stop as soon as the commander rests.
+    """
+    terminal.interrupt_message = f"The goal goes on. See: folkmoot goal show {view.id}"
     while True:
-        terminal.show(*(_line(entry) for entry in found.chat if entry.number > seen))
-        seen = found.entries
-        moving = found.thinking or bool(found.task.awaits and not found.waits)
-        if detach or not found.served:
+        terminal.show(*(_chat_line(entry) for entry in view.chat if entry.number > seen))
+        seen = view.entries
+        moving = view.thinking or bool(view.task.awaits and not view.waits)
+        if detach or not view.served:
             break
         if not moving:
-            if terminal.interactive and found.waits in ("answer", "approval", "acceptance"):
-                terminal.show(*[plain(found.report)] * (found.waits == "acceptance"))
-                found, seen = terminal.call(_asked(found)), seen + 1
+            if terminal.interactive and view.waits in ("answer", "approval", "acceptance"):
+                if view.waits == "acceptance":
+                    terminal.show(plain(view.report))
+                view = terminal.call(_prompt(view))
+                seen += 1  # What the person typed is not printed again.
                 continue
-            needed = found.waits or any(task.yours for task in found.tasks)
-            if answer or needed or found.stage in ("done", "cancelled"):
+            needed = view.waits or any(task.yours for task in view.tasks)
+            if until_idle or needed or view.stage in ENDED:
                 break
-        found = terminal.call(ShowGoal(found.id, seen, wait=2))
-    terminal.result(found, *_standing(found))
+        view = terminal.call(ShowGoal(view.id, seen, wait=2))
+    terminal.result(view, *_draw_goal(view))
 
 
-def _asked(found: Goal) -> TellCommander | DecideGoal:
-    if found.waits == "answer":
-        return TellCommander(found.id, click.prompt("Your answer"))
-    said: str = click.prompt("Type yes to approve it, or say what is to be different")
-    if said.strip().lower() in ("y", "yes"):
-        return DecideGoal(found.id, "approve", plan=found.proposal)
-    return DecideGoal(found.id, "refuse", said, found.proposal)
+def _prompt(view: Goal) -> TellCommander | DecideGoal:
+    if view.waits == "answer":
+        return TellCommander(view.id, click.prompt("Your answer"))
+    reply: str = click.prompt("Type yes to approve it, or say what is to be different")
+    if reply.strip().lower() in ("y", "yes"):
+        return DecideGoal(view.id, "approve", plan=view.proposal)
+    return DecideGoal(view.id, "refuse", reply, view.proposal)
 
 
 @goal.command()
 @click.argument("text")
 @project_option
 @click.option("--id", default="", help="By default, g and a number.")
-@click.option(
-    "--risk",
-    type=click.Choice(get_args(Risk), case_sensitive=False),
-    default="low",
-    help="The least that its tasks have.",
-)
+@click.option("--risk", type=one_of(Risk), default="low", help="The least that its tasks have.")
 @click.option(
     "--must-have", "must_haves", multiple=True, help="What there must be evidence for. Repeat it."
 )
 @click.option("--constraint", "constraints", multiple=True, help="A limit on how. Repeat it.")
 @click.option("--verify", multiple=True, metavar="COMMAND", help="It must succeed at the end.")
-@tokens
-@dollars
-@detach
+@tokens_option
+@dollars_option
+@detach_option
 @command
 def start(terminal: Terminal, project: str, detach: bool, **fields: Any) -> None:
     """Give a goal, and follow it until it needs you. The word `start` can be left out."""
-    fields["project"] = project_here(terminal, project) or GENERAL
-    _attend(terminal, terminal.call(build(StartGoal, fields, strict=True)), 0, detach=detach)
+    fields["project"] = choose_project(terminal, project) or GENERAL
+    _follow_goal(terminal, terminal.call_with(StartGoal, **fields), seen=0, detach=detach)
 
 
 @goal.command()
 @click.argument("id")
-@tokens
-@dollars
+@tokens_option
+@dollars_option
 @command
 def budget(terminal: Terminal, id: str, tokens: int, dollars: float | None) -> None:
     """Show or change what a goal and all its tasks may spend."""
     changes = tokens or dollars is not None
-    found = terminal.call(SetGoalBudget(id, tokens, dollars) if changes else ShowGoal(id))
-    terminal.result(found, plain(wording.budget_use(found.usage, found.budget)))
+    view = terminal.call(SetGoalBudget(id, tokens, dollars) if changes else ShowGoal(id))
+    terminal.result(view, plain(wording.budget_use(view.usage, view.budget)))
 
 
 @goal.command()
@@ -186,27 +193,27 @@ def budget(terminal: Terminal, id: str, tokens: int, dollars: float | None) -> N
 @command
 def follow(terminal: Terminal, id: str) -> None:
     """Print the briefings as they come, until the goal needs you."""
-    found = terminal.call(ShowGoal(id))
-    _attend(terminal, found, found.chat[-1].number - 1 if found.chat else 0, detach=False)
+    view = terminal.call(ShowGoal(id))
+    all_but_last = view.chat[-1].number - 1 if view.chat else 0
+    _follow_goal(terminal, view, seen=all_but_last, detach=False)
 
 
 @goal.command()
 @click.argument("id")
 @click.argument("text")
-@detach
+@detach_option
 @command
 def say(terminal: Terminal, id: str, text: str, detach: bool) -> None:
     """Answer the commander, steer it, or ask how it is going."""
     seen = terminal.call(ShowGoal(id)).entries
-    told = terminal.call(build(TellCommander, {"goal": id, "text": text}, strict=True))
-    _attend(terminal, told, seen + 1, detach=detach, answer=True)
+    view = terminal.call_with(TellCommander, goal=id, text=text)
+    _follow_goal(terminal, view, seen + 1, detach=detach, until_idle=True)
 
 
 def _decide(terminal: Terminal, id: str, decision: str, text: str, plan: int) -> None:
     seen = terminal.call(ShowGoal(id)).entries
-    fields = {"goal": id, "decision": decision, "text": text, "plan": plan}
-    found = terminal.call(build(DecideGoal, fields, strict=True))
-    _attend(terminal, found, seen + 1, detach=decision == "approve", answer=True)
+    view = terminal.call_with(DecideGoal, goal=id, decision=decision, text=text, plan=plan)
+    _follow_goal(terminal, view, seen + 1, detach=decision == "approve", until_idle=True)
 
 
 plan_option = click.option(
@@ -238,8 +245,8 @@ def refuse(terminal: Terminal, id: str, text: str, plan: int) -> None:
 @command
 def show(terminal: Terminal, id: str) -> None:
     """Show a goal's chat, must-haves and tasks. It costs no model call."""
-    found = terminal.call(ShowGoal(id))
-    terminal.result(found, *map(_line, found.chat), *_standing(found))
+    view = terminal.call(ShowGoal(id))
+    terminal.result(view, *map(_chat_line, view.chat), *_draw_goal(view))
 
 
 @goal.command("list")
@@ -247,25 +254,29 @@ def show(terminal: Terminal, id: str) -> None:
 @command
 def list_goals(terminal: Terminal, project: str) -> None:
     """List the goals, newest first."""
-    found = list(terminal.pages(ListGoals(project=project)))
-    rows = ((g.id, g.task.project, g.stage, g.waits, headline(g.task.title, 70)) for g in found)
+    goals = list(terminal.all_items(ListGoals(project=project)))
+    rows = ((g.id, g.task.project, g.stage, g.waits, headline(g.task.title, 70)) for g in goals)
     listed = drawing.table("Goal", "Project", "Stage", "Waits for", "Title", rows=rows)
-    terminal.result(Page(found), listed if found else "No goals.")
+    terminal.result(Page(goals), listed if goals else "No goals.")
 
 
-def _drawn(plan: Plan) -> Iterator[RenderableType]:
+def _draw_plan(plan: Plan) -> Iterator[RenderableType]:
     yield plain(f"Plan {plan.number} ({plan.state}): {plan.reason}", "bold")
-    for id, terms in (plan.tasks | plan.dropped).items():
-        how = wording.change_in_plan(plan, id)
-        after = f" ← {', '.join(terms.depends_on)}" * bool(terms.depends_on)
-        said = f" ({how}{': ' * (id in plan.changed)}{', '.join(plan.changed.get(id, ()))})" * bool(
-            how
-        )
-        yield plain(f"\n{id}{after}{said}", drawing.STYLES[labels.PLAN_CHANGES[how].tone])
-        yield plain(f"  {terms.title} [{terms.type}, {terms.risk} risk] {terms.assignee}".rstrip())
-        more = [terms.description, *(f"Must have: {text}" for text in terms.must_haves)]
-        more += [f"Verified by: {line}" for line in terms.verify]
-        yield from (plain(f"  {line}", "dim") for line in more if how in ("new", "changed"))
+    for id, task in (plan.tasks | plan.dropped).items():
+        change = wording.change_in_plan(plan, id)
+        heading = id
+        if task.depends_on:
+            heading += f" ← {', '.join(task.depends_on)}"
+        if id in plan.changed:
+            heading += f" ({change}: {', '.join(plan.changed[id])})"
+        elif change:
+            heading += f" ({change})"
+        yield plain(f"\n{heading}", drawing.STYLES[labels.PLAN_CHANGES[change].tone])
+        yield plain(f"  {task.title} [{task.type}, {task.risk} risk] {task.assignee}".rstrip())
+        if change in ("new", "changed"):
+            yield plain(f"  {task.description}", "dim")
+            yield from (plain(f"  Must have: {text}", "dim") for text in task.must_haves)
+            yield from (plain(f"  Verified by: {line}", "dim") for line in task.verify)
     yield from (plain(f"\n{line}") for line in wording.plan_remarks(plan))
 
 
@@ -275,11 +286,15 @@ def _drawn(plan: Plan) -> Iterator[RenderableType]:
 @command
 def plan(terminal: Terminal, id: str, version: int | None) -> None:
     """Show a plan with its changes: by default, the newest."""
-    plans = list(terminal.pages(ListPlans(goal=id)))
-    if not 0 < (number := len(plans) if version is None else version) <= len(plans):
-        raise NotFound(f"Goal {id} has {f'plans 1 to {len(plans)}' if plans else 'no plan yet'}.")
+    plans = list(terminal.all_items(ListPlans(goal=id)))
+    number = len(plans) if version is None else version
+    if not plans:
+        raise NotFound(f"Goal {id} has no plan yet.")
+    if not 0 < number <= len(plans):
+        raise NotFound(f"Goal {id} has plans 1 to {len(plans)}.")
+    terminal.result(plans[number - 1], *_draw_plan(plans[number - 1]))
     others = [
         f"{p.number} ({p.state}): {headline(p.reason, 100)}" for p in plans if p.number != number
     ]
-    versions = [plain("\n  ".join(["\nOther versions:", *others]))] * bool(others)
-    terminal.result(plans[number - 1], *_drawn(plans[number - 1]), *versions)
+    if others:
+        terminal.show(plain("\n  ".join(["\nOther versions:", *others])))

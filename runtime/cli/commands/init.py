@@ -5,7 +5,7 @@ import shlex
 import click
 
 from ...operations.admin.initialising import Init
-from ..options import choices_from, no_sandbox_option
+from ..options import no_sandbox_option, overrides_from
 from ..terminal import Terminal, command, plain
 
 
@@ -16,19 +16,29 @@ from ..terminal import Terminal, command, plain
 def init(terminal: Terminal, repo: str, no_sandbox: bool) -> int:
     """Find the test runner, try the tests in the sandbox, and write a commented folkmoot.toml."""
     terminal.say("Trying the repository's tests.")
-    done = terminal.call(Init(terminal.path(repo), choices_from(terminal, no_sandbox=no_sandbox)))
-    where = f" --repo {shlex.quote(repo)}" * (repo != ".")
-    counts = f"{done.passed} passed, and {done.others} failed or were skipped."
-    terminal.result(
-        done,
-        plain(f"Test runner: {done.runner}. Sandbox: {done.isolation}."),
-        *([plain(f"Python: {done.environment}")] if done.environment else []),
-        plain(done.problem, "red") if done.problem else plain(counts),
-        *([plain("These tests cannot count:", "yellow")] if done.not_counted else []),
-        *(plain(f"  {test}: {why}") for test, why in done.not_counted.items()),
-        *(plain(f"Lint: `{command}`. {how}") for command, how in done.lint.items()),
-        plain(f"Wrote {done.file}." if done.written else f"{done.file} is left as it is."),
-        *[plain(done.advice, "yellow")] * bool(done.advice),
-        *[plain(f'Next: folkmoot run "what you want"{where}')] * (not done.problem),
-    )
-    return 1 if done.problem else 0
+    path = terminal.local_path(repo)
+    report = terminal.call(Init(path, overrides_from(terminal, no_sandbox=no_sandbox)))
+    terminal.result(report, plain(f"Test runner: {report.runner}. Sandbox: {report.isolation}."))
+    if report.environment:
+        terminal.show(plain(f"Python: {report.environment}"))
+    if report.problem:
+        terminal.show(plain(report.problem, "red"))
+    else:
+        terminal.show(plain(f"{report.passed} passed, and {report.others} failed or were skipped."))
+    if report.not_counted:
+        terminal.show(plain("These tests cannot count:", "yellow"))
+    for test, why in report.not_counted.items():
+        terminal.show(plain(f"  {test}: {why}"))
+    for linter, outcome in report.lint.items():
+        terminal.show(plain(f"Lint: `{linter}`. {outcome}"))
+    if report.written:
+        terminal.show(plain(f"Wrote {report.file}."))
+    else:
+        terminal.show(plain(f"{report.file} is left as it is."))
+    if report.advice:
+        terminal.show(plain(report.advice, "yellow"))
+    if report.problem:
+        return 1
+    repo_flag = "" if repo == "." else f" --repo {shlex.quote(repo)}"
+    terminal.show(plain(f'Next: folkmoot run "what you want"{repo_flag}'))
+    return 0

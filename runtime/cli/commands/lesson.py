@@ -7,8 +7,7 @@ from ....actors.agents.skills import SkillKind
 from ....actors.board.briefing.lessons import LessonState
 from ....storage.text import headline
 from ...operations.board import learning
-from ...operations.board.learning import LessonView, SkillView
-from ...operations.paging import Page
+from ...operations.board.learning import LessonView
 from .. import drawing
 from ..options import one_of, without_none
 from ..terminal import Terminal, command, plain
@@ -19,17 +18,16 @@ def lesson() -> None:
     """Read, edit and retire what has been learned."""
 
 
-def _show(terminal: Terminal, found: LessonView) -> None:
-    record = f"{found.helped} tasks that were told of it succeeded, and {found.failed} failed."
+def _show(terminal: Terminal, view: LessonView) -> None:
+    record = f"{view.helped} tasks that were told of it succeeded, and {view.failed} failed."
     terminal.result(
-        found,
-        plain(
-            f"{found.id} ({found.state} {found.kind}) in {found.where or 'all projects'}", "bold"
-        ),
-        plain(found.text),
-        plain(f"Confidence {found.confidence:.2f}. {record}\nFrom: {'; '.join(found.origins)}"),
-        *[plain(f"It has become the skill {found.skill}.")] * bool(found.skill),
+        view,
+        plain(f"{view.id} ({view.state} {view.kind}) in {view.where or 'all projects'}", "bold"),
+        plain(view.text),
+        plain(f"Confidence {view.confidence:.2f}. {record}\nFrom: {'; '.join(view.origins)}"),
     )
+    if view.skill:
+        terminal.show(plain(f"It has become the skill {view.skill}."))
 
 
 @lesson.command("list")
@@ -39,16 +37,21 @@ def _show(terminal: Terminal, found: LessonView) -> None:
 @command
 def list_lessons(terminal: Terminal, **filters: str | None) -> None:
     """List the newest lessons."""
-    found: Page[LessonView] = terminal.call_with(
-        learning.ListLessons, limit=200, **without_none(**filters)
-    )
+    page = terminal.call_with(learning.ListLessons, limit=200, **without_none(**filters))
     rows = (
-        (x.id, x.where or "all", x.kind, x.state, f"{x.confidence:.2f}", headline(x.text, 200))
-        for x in reversed(found.items)
+        (
+            item.id,
+            item.where or "all",
+            item.kind,
+            item.state,
+            f"{item.confidence:.2f}",
+            headline(item.text, 200),
+        )
+        for item in reversed(page.items)
     )
     listed = drawing.table("Lesson", "In", "Kind", "State", "Confidence", "Text", rows=rows)
-    more = ["There are older ones. Filter to see them."] * bool(found.next)
-    terminal.result(found, listed if found.items else "No lesson fits.", *more)
+    more = ["There are older ones. Filter to see them."] if page.next else []
+    terminal.result(page, listed if page.items else "No lesson fits.", *more)
 
 
 @lesson.command("show")
@@ -101,8 +104,6 @@ def retire(terminal: Terminal, id: str, undo: bool) -> None:
 @command
 def promote(terminal: Terminal, id: str, **fields: str | None) -> None:
     """Make a proven lesson a skill, as a draft."""
-    made: SkillView = terminal.call_with(
-        learning.PromoteLesson, lesson=id, **without_none(**fields)
-    )
-    step = f"Edit it, then: folkmoot skill status {made.name} active"
-    terminal.result(made, plain(f"The draft is in {made.folder}.\n{step}"))
+    draft = terminal.call_with(learning.PromoteLesson, lesson=id, **without_none(**fields))
+    step = f"Edit it, then: folkmoot skill status {draft.name} active"
+    terminal.result(draft, plain(f"The draft is in {draft.folder}.\n{step}"))

@@ -1,10 +1,11 @@
 """`folkmoot mail`."""
 
+from typing import cast
+
 import click
 
 from ....storage.text import headline
-from ...operations.board.mail import ListMail, Mailbox, Posted, ReadMail, SendMail, ShowMail
-from ...operations.catalog import build
+from ...operations.board.mail import ListMail, Mailbox, ReadMail, SendMail, ShowMail
 from .. import drawing
 from ..terminal import Terminal, command, plain
 
@@ -15,7 +16,7 @@ def mail() -> None:
 
 
 def _send(terminal: Terminal, **fields: object) -> None:
-    sent: Posted = terminal.call(build(SendMail, fields, strict=True))
+    sent = terminal.call_with(SendMail, **fields)
     terminal.result(sent, plain(f"Mail {sent.id} is sent to {sent.to}, as a {sent.kind}."))
 
 
@@ -45,11 +46,11 @@ def reply(terminal: Terminal, id: str, text: str, request: bool) -> None:
 @command
 def list_mail(terminal: Terminal, unread: bool) -> None:
     """List your newest mail."""
-    box: Mailbox = terminal.call(build(ListMail, {"unread": unread}, strict=True))
+    box = cast(Mailbox, terminal.call(ListMail(unread=unread)))
     rows = (
         (
             m.id,
-            drawing.when(m.time),
+            drawing.timestamp(m.time),
             m.sender,
             m.to,
             "" if m.read else "unread",
@@ -69,8 +70,8 @@ def read(terminal: Terminal, id: str) -> None:
     thread = terminal.call(ShowMail(id))
     terminal.call(ReadMail(thread.items[0].id))
     terminal.result(thread, plain(thread.items[0].title, "bold"))
-    for said in thread.items:
+    for letter in thread.items:
         terminal.show(
-            plain(f"\n{said.id}, {drawing.when(said.time)}, from {said.sender}", "dim"),
-            plain(said.text),
+            plain(f"\n{letter.id}, {drawing.timestamp(letter.time)}, from {letter.sender}", "dim"),
+            plain(letter.text),
         )

@@ -32,11 +32,14 @@ def mcp(terminal: Terminal, repo: str, name: str | None, id: str | None) -> None
 
     from ... import mcp_server
 
-    folder, link, lock = os.path.realpath(os.path.expanduser(repo)), terminal.link, threading.Lock()
+    folder = os.path.realpath(os.path.expanduser(repo))
+    link = terminal.link
+    lock = threading.Lock()
     if terminal.remote and (name or id):
         raise Error("With FOLKMOOT_URL, the token says who it is.", "Leave --card and --id out.")
     agent = id or f"editor-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:4]}"
-    agent = agent if terminal.remote else _register(terminal, agent, name or "editor", folder)
+    if not terminal.remote:
+        agent = _register(terminal, agent, name or "editor", folder)
 
     def perform(operation: Operation[Any]) -> Any:
         if terminal.remote:
@@ -45,7 +48,9 @@ def mcp(terminal: Terminal, repo: str, name: str | None, id: str | None) -> None
             try:
                 return link.call(operation, agent)
             finally:
-                if link.owner and not link.owner.hosts_runs:  # A service may want the home.
+                if (
+                    link.owner and not link.owner.hosts_runs
+                ):  # A service may want the data directory.
                     link.close()
 
     async def serve() -> None:
@@ -56,14 +61,17 @@ def mcp(terminal: Terminal, repo: str, name: str | None, id: str | None) -> None
     anyio.run(serve)
 
 
-def _register(terminal: Terminal, id: str, name: str, folder: str) -> str:
-    card = cards.load(cards.locate(name, Path.cwd()))
+def _register(terminal: Terminal, id: str, card_name: str, folder: str) -> str:
+    """Add the editor's agent, or update its card, confined to `folder`. Return its id."""
+    card = cards.load(cards.locate(card_name, Path.cwd()))
     card = msgspec.structs.replace(card, capabilities=(*card.capabilities, IN_FOLDER + folder))
-    given, id = msgspec.json.decode(msgspec.json.encode(card)), id.strip().lower()
-    if not (known := [agent for agent in terminal.pages(ListAgents()) if agent.id == id]):
-        terminal.call(AddAgent(id, given))
-    elif known[0].origin == "outside":
-        terminal.call(SwapCard(id, given))
+    card_fields = msgspec.json.decode(msgspec.json.encode(card))
+    id = id.strip().lower()
+    existing = next((agent for agent in terminal.all_items(ListAgents()) if agent.id == id), None)
+    if existing is None:
+        terminal.call(AddAgent(id, card_fields))
+    elif existing.origin == "outside":
+        terminal.call(SwapCard(id, card_fields))
     else:
         raise Conflict(f"{id} is a plugin.", "Choose another --id.")
     terminal.link.close()

@@ -1,6 +1,6 @@
 """`folkmoot meeting`."""
 
-from typing import Any, get_args
+from typing import Any
 
 import click
 import msgspec
@@ -22,7 +22,8 @@ from ...operations.meetings.taking_part import (
 from ...operations.paging import Page
 from ...operations.runs.status import ShowRun
 from .. import drawing, meeting_drawing, options
-from ..follow import attend
+from ..follow import follow_run
+from ..options import one_of
 from ..terminal import Terminal, command, plain
 
 
@@ -36,21 +37,25 @@ def meeting() -> None:
 @command
 def list_meetings(terminal: Terminal, only_open: bool) -> None:
     """List the meetings, newest first."""
-    found = list(terminal.pages(ListMeetings(open=only_open)))
+    meetings = list(terminal.all_items(ListMeetings(open=only_open)))
     rows = (
-        (m.id, m.task or m.run, "closed" if m.closed else "open", drawing.when(m.opened), m.reason)
-        for m in found
+        (
+            m.id,
+            m.task or m.run,
+            "closed" if m.closed else "open",
+            drawing.timestamp(m.opened),
+            m.reason,
+        )
+        for m in meetings
     )
     listed = drawing.table("Meeting", "On", "State", "Opened", "Why", rows=rows)
-    terminal.result(Page(found), listed if found else "No meetings.")
+    terminal.result(Page(meetings), listed if meetings else "No meetings.")
 
 
-def _present(terminal: Terminal, view: MeetingView) -> None:
-    terminal.result(
-        view,
-        *meeting_drawing.draw(view),
-        *([meeting_drawing.next_steps(view)] if view.open else []),
-    )
+def _show_meeting(terminal: Terminal, view: MeetingView) -> None:
+    terminal.result(view, *meeting_drawing.overview(view))
+    if view.open:
+        terminal.show(meeting_drawing.next_steps(view))
 
 
 @meeting.command()
@@ -63,13 +68,13 @@ def _present(terminal: Terminal, view: MeetingView) -> None:
 def show(terminal: Terminal, id: str, diff: str | None, graph: str | None) -> None:
     """Compare the branches against the criteria, or show a diff or a module graph."""
     if graph:
-        found = terminal.call(ShowGraph(id, graph))
-        terminal.result(found, *meeting_drawing.modules(found))
+        modules = terminal.call(ShowGraph(id, graph))
+        terminal.result(modules, *meeting_drawing.module_graph(modules))
     elif diff:
         patch = terminal.call(ShowDiff(id, diff))
         terminal.result(patch, drawing.diff(patch.patch))
     else:
-        _present(terminal, terminal.call(ShowMeeting(id)))
+        _show_meeting(terminal, terminal.call(ShowMeeting(id)))
 
 
 @meeting.command("open")
@@ -78,7 +83,7 @@ def show(terminal: Terminal, id: str, diff: str | None, graph: str | None) -> No
 @command
 def open_meeting(terminal: Terminal, run: str, spec: bool) -> None:
     """Open a meeting: to decide again, or while branches go on."""
-    _present(terminal, terminal.call(OpenMeeting(run, spec)))
+    _show_meeting(terminal, terminal.call(OpenMeeting(run, spec)))
 
 
 @meeting.command()
@@ -88,8 +93,8 @@ def open_meeting(terminal: Terminal, run: str, spec: bool) -> None:
 @command
 def ask(terminal: Terminal, id: str, agent: str, text: str) -> None:
     """Ask the pm, the tester, or the coder of a branch: AGENT is pm, tester or the branch."""
-    said = terminal.call(AskInMeeting(id, agent, text))
-    terminal.result(said, plain(said.answer))
+    exchange = terminal.call(AskInMeeting(id, agent, text))
+    terminal.result(exchange, plain(exchange.answer))
 
 
 @meeting.command()
@@ -130,7 +135,7 @@ def note(terminal: Terminal, id: str, text: str, branch: str, path: str, line: i
 
 @meeting.command()
 @click.argument("id")
-@click.argument("decision", type=click.Choice(get_args(Verb), case_sensitive=False))
+@click.argument("decision", type=one_of(Verb))
 @click.option(
     "--target", default="", help="A branch, pm, tester or spec. For fork, a snapshot too."
 )
@@ -161,21 +166,25 @@ def decide(
     budget: int | None,
     dollars: float | None,
     pairs: tuple[str, ...],
-    **given: Any,
+    **fields: Any,
 ) -> int:
     """Take a decision. If the run goes back to work, follow it to its next meeting."""
-    money = [f"{k}={v}" for k, v in (("tokens", budget), ("dollars", dollars)) if v is not None]
-    strategy = options.strategy([*pairs, *money])
-    done = terminal.call(DecideMeeting(id, decision, strategy=strategy, **given))
-    if done.task:
-        terminal.result(done, plain(done.outcome))
+    limits = options.without_none(tokens=budget, dollars=dollars)
+    strategy = options.parse_strategy(
+        [*pairs, *(f"{key}={limit}" for key, limit in limits.items())]
+    )
+    result = terminal.call(DecideMeeting(id, decision, strategy=strategy, **fields))
+    if result.task:
+        terminal.result(result, plain(result.outcome))
         return 0
-    run = terminal.call(ShowRun(done.run))
-    state = run.state if done.closed else ""
-    if state not in ("", "suspended", "aborted"):
-        terminal.say(done.outcome)
-        kept = {k: v for k, v in msgspec.structs.asdict(done).items() if k != "meeting"}
-        return attend(terminal, done.run, extra=kept)
-    step = f" Next: folkmoot apply {run.project or run.run}" if state == "suspended" else ""
-    terminal.result(done, plain(done.outcome + step))
+    run = terminal.call(ShowRun(result.run))
+    if result.closed and run.state not in ("suspended", "aborted"):
+        terminal.say(result.outcome)
+        extra = msgspec.structs.asdict(result)
+        del extra["meeting"]  # The JSON names the run's next meeting instead.
+        return follow_run(terminal, result.run, extra=extra)
+    text = result.outcome
+    if result.closed and run.state == "suspended":
+        text += f" Next: folkmoot apply {run.project or run.run}"
+    terminal.result(result, plain(text))
     return 0

@@ -21,9 +21,10 @@ from ..terminal import Terminal, command, plain
 def send(terminal: Terminal, to: str, text: str, wait: bool, timeout: float) -> None:
     """Send a message to an agent, a human://NAME or a #group."""
     sent = terminal.call(SendMessage(to, text, kind="query" if wait else "notify"))
-    end = time.monotonic() + timeout
+    deadline = time.monotonic() + timeout
     while wait and sent.reply is None:
-        if (left := end - time.monotonic()) <= 0:
+        left = deadline - time.monotonic()
+        if left <= 0:
             raise Error(f"{to} did not answer within {timeout:g} s.", "See `folkmoot agent list`.")
         sent = terminal.call(AwaitReply(sent.id, min(left, 10)))
     terminal.result(sent, plain(sent.reply) if wait else "Sent.")
@@ -33,7 +34,7 @@ def send(terminal: Terminal, to: str, text: str, wait: bool, timeout: float) -> 
 @command
 def inbox(terminal: Terminal) -> None:
     """Print the messages that were sent to you, and mark them as read."""
-    found = terminal.call(Receive(limit=1000))
-    lines = [plain(f"{drawing.when(m.time)} {m.sender}: {m.text}") for m in found.items]
-    terminal.result(found, *lines or ["No messages."])
-    terminal.call(AcknowledgeMail([message.id for message in found.items]))
+    page = terminal.call(Receive(limit=1000))
+    lines = [plain(f"{drawing.timestamp(m.time)} {m.sender}: {m.text}") for m in page.items]
+    terminal.result(page, *lines or ["No messages."])
+    terminal.call(AcknowledgeMail([message.id for message in page.items]))

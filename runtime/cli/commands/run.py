@@ -1,25 +1,23 @@
 """`folkmoot run`, and the commands that control a run: `resume`, `pause` and `steer`."""
 
-import sys
-from pathlib import Path
 from typing import Any, Literal
 
 import click
 
 from ....storage.errors import Error
-from ...config import toml
 from ...operations.runs.starting import ContinueRun, ResumeRun, Started, StartRun
 from ...operations.runs.status import PauseRun, SteerRun
 from ..drawing import REPLAYED
-from ..follow import attend
-from ..options import choices_from, setting_options
+from ..follow import follow_run
+from ..options import overrides_from, read_input, setting_options
 from ..terminal import Terminal, command, plain
 
 
 def _announce(terminal: Terminal, started: Started) -> None:
+    """Say which run has started, and all that the person should be warned of."""
     terminal.say(f"Run {started.run}, with {started.model or 'the agents of its cards'}.", "bold")
     if started.served:
-        terminal.on_interrupt = (
+        terminal.interrupt_message = (
             f"The service carries on. To follow it: folkmoot resume {started.run}"
         )
     if started.model.startswith("replay:"):
@@ -55,45 +53,60 @@ def run(
     record: str | None,
     earlier: str | None,
     yes: bool,
-    **chosen: Any,
+    **flags: Any,
 ) -> int:
     """Take a requirement through blind tests to a meeting. Your files change only on `apply`."""
     if (text is None) == (file is None):
         raise click.UsageError("Give the requirement as TEXT or with --file, and not both.")
     if earlier and (kind or record or repo != "."):
         raise click.UsageError("A follow-up keeps its run's --repo, --kind and --record.")
-    if file == "-":
-        text = toml.read_stream(sys.stdin.buffer, "Standard input")
-    elif file is not None:
-        text = toml.read_text(Path(file))
-    if record := record and terminal.path(record):
-        with open(record, "ab") as replies:
-            if replies.tell():
-                raise Error(f"{record} already holds a recording.", "Name a new file.")
-    confirm, choices = terminal.interactive and not yes, choices_from(terminal, **chosen)
+    requirement = (text or "") if file is None else read_input(file)
+    recording = _create_recording(terminal, record) if record else ""
+    confirm = terminal.interactive and not yes
+    overrides = overrides_from(terminal, **flags)
     if earlier:
-        follow_up = ContinueRun(earlier, text or "", confirm, choices, terminal.interactive)
-        _announce(terminal, started := terminal.call(follow_up))
-        return attend(terminal, started.run)
-    place = terminal.repository(repo)
-    start = StartRun(
-        text or "", place, "", kind or "", confirm, record or "", choices, terminal.interactive
-    )
-    started = terminal.call(start)
+        operation = ContinueRun(
+            run=earlier,
+            requirement=requirement,
+            confirm=confirm,
+            choices=overrides,
+            attended=terminal.interactive,
+        )
+    else:
+        operation = StartRun(
+            requirement=requirement,
+            repo=terminal.repository(repo),
+            kind=kind or "",
+            confirm=confirm,
+            record=recording,
+            choices=overrides,
+            attended=terminal.interactive,
+        )
+    started = terminal.call(operation)
     _announce(terminal, started)
-    return attend(terminal, started.run, 0)
+    return follow_run(terminal, started.run, cursor=None if earlier else 0)
+
+
+def _create_recording(terminal: Terminal, name: str) -> str:
+    """Make sure that the file for `--record` can be written and is empty, and return its path."""
+    path = terminal.local_path(name)
+    with open(path, "ab") as replies:
+        if replies.tell():
+            raise Error(f"{path} already holds a recording.", "Name a new file.")
+    return path
 
 
 @click.command()
 @click.argument("run")
 @setting_options
 @command
-def resume(terminal: Terminal, run: str, **chosen: Any) -> int:
+def resume(terminal: Terminal, run: str, **flags: Any) -> int:
     """Carry on with a run that was paused or interrupted. The settings are read again."""
-    choices, present = choices_from(terminal, **chosen), terminal.interactive
-    started = terminal.call(ResumeRun(run, confirm=present, choices=choices, attended=present))
+    overrides = overrides_from(terminal, **flags)
+    attended = terminal.interactive
+    started = terminal.call(ResumeRun(run, confirm=attended, choices=overrides, attended=attended))
     _announce(terminal, started)
-    return attend(terminal, started.run)
+    return follow_run(terminal, started.run)
 
 
 @click.command()

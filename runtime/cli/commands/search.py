@@ -1,7 +1,7 @@
 """`folkmoot search`."""
 
 from datetime import datetime
-from typing import Any, get_args
+from typing import Any
 
 import click
 
@@ -9,6 +9,7 @@ from ....storage.content.archive import EntryKind
 from ....storage.text import headline
 from ...operations.meetings.archive import SearchArchive
 from .. import drawing
+from ..options import one_of
 from ..terminal import Terminal, command
 
 
@@ -16,11 +17,7 @@ from ..terminal import Terminal, command
 @click.argument("text", default="")
 @click.option("--run", default="", help="Only in this run.")
 @click.option("--branch", default="", help="Only on this branch.")
-@click.option(
-    "--kind",
-    type=click.Choice(get_args(EntryKind), case_sensitive=False),
-    help="Only entries of this kind.",
-)
+@click.option("--kind", type=one_of(EntryKind), help="Only entries of this kind.")
 @click.option("--since", type=click.DateTime(), help="Only from this time on.")
 @click.option("--until", type=click.DateTime(), help="A date alone means its first moment.")
 @click.option(
@@ -32,20 +29,21 @@ def search(
     kind: EntryKind | None,
     since: datetime | None,
     until: datetime | None,
-    **given: Any,
+    **filters: Any,
 ) -> None:
     """Search the archive: specs, why each snapshot was made, meetings and decisions."""
-    first, last = (max(time.timestamp(), 1) if time else 0 for time in (since, until))
-    page = terminal.call(SearchArchive(kind=kind or "", since=first, until=last, **given))
+    page = terminal.call(
+        SearchArchive(kind=kind or "", since=_bound(since), until=_bound(until), **filters)
+    )
     rows = (
         (
-            drawing.when(e.time),
-            f"{e.run} {e.branch}",
-            e.kind,
-            e.meeting or e.snapshot,
-            headline(e.text, 300),
+            drawing.timestamp(entry.time),
+            f"{entry.run} {entry.branch}",
+            entry.kind,
+            entry.meeting or entry.snapshot,
+            headline(entry.text, 300),
         )
-        for e in page.items
+        for entry in page.items
     )
     listed = drawing.table("When", "Run", "Kind", "Id", "Text", rows=rows)
     more = ["There are more. Raise --limit."] if page.next else []
@@ -54,3 +52,8 @@ def search(
         listed if page.items else "Nothing fits.",
         *more,
     )
+
+
+def _bound(time: datetime | None) -> float:
+    """Return a time as the search takes it, where 0 means no bound."""
+    return max(time.timestamp(), 1) if time else 0

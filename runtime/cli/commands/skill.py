@@ -8,10 +8,9 @@ from ....actors.agents.skills import SkillStatus
 from ....storage.text import folded
 from ...config import toml
 from ...operations.board import learning
-from ...operations.board.learning import SkillView
 from ...operations.paging import Page
 from .. import drawing
-from ..options import one_of, project_here, project_option
+from ..options import choose_project, one_of, project_option
 from ..terminal import Terminal, command, plain
 
 
@@ -25,7 +24,9 @@ def skill() -> None:
 @command
 def list_skills(terminal: Terminal, project: str) -> None:
     """List the data directory's skills, and a project's."""
-    found = Page(list(terminal.pages(learning.ListSkills(project=project_here(terminal, project)))))
+    skills = Page(
+        list(terminal.all_items(learning.ListSkills(project=choose_project(terminal, project))))
+    )
     rows = (
         (
             s.name,
@@ -33,11 +34,11 @@ def list_skills(terminal: Terminal, project: str) -> None:
             "data directory" if s.at_home else "repository",
             s.problem or s.description,
         )
-        for s in found.items
+        for s in skills.items
     )
     listed = drawing.table("Skill", "Status", "From", "Description", rows=rows)
-    none = "No skills. Each is a folder with a SKILL.md, in the data directory's `skills`."
-    terminal.result(found, listed if found.items else none)
+    empty = "No skills. Each is a folder with a SKILL.md, in the data directory's `skills`."
+    terminal.result(skills, listed if skills.items else empty)
 
 
 @skill.command("show")
@@ -46,9 +47,9 @@ def list_skills(terminal: Terminal, project: str) -> None:
 @command
 def show_skill(terminal: Terminal, name: str, project: str) -> None:
     """Print a skill's SKILL.md."""
-    found = terminal.call(learning.ShowSkill(name, project_here(terminal, project)))
-    terminal.say(f"{found.folder} is {found.status}. {found.problem}".strip())
-    terminal.result(found, plain(found.text.rstrip()))
+    view = terminal.call(learning.ShowSkill(name, choose_project(terminal, project)))
+    terminal.say(f"{view.folder} is {view.status}. {view.problem}".strip())
+    terminal.result(view, plain(view.text.rstrip()))
 
 
 @skill.command()
@@ -59,12 +60,14 @@ def show_skill(terminal: Terminal, name: str, project: str) -> None:
 def put(terminal: Terminal, name: str, file: Path, replace: bool) -> None:
     """Add a skill to the data directory, with FILE as its SKILL.md, once that is found valid."""
     seen = {}
-    if replace and folded(name) in {found.name for found in terminal.pages(learning.ListSkills())}:
+    if replace and folded(name) in {
+        other.name for other in terminal.all_items(learning.ListSkills())
+    }:
         seen = {"version": terminal.call(learning.ShowSkill(name)).version}
-    made: SkillView = terminal.call_with(
+    saved = terminal.call_with(
         learning.PutSkill, skill=name, text=toml.read_text(file) or " ", seen=seen
     )
-    terminal.result(made, plain(f"{made.name} is {made.status}."))
+    terminal.result(saved, plain(f"{saved.name} is {saved.status}."))
 
 
 @skill.command()
@@ -73,5 +76,5 @@ def put(terminal: Terminal, name: str, file: Path, replace: bool) -> None:
 @command
 def status(terminal: Terminal, name: str, status: str) -> None:
     """Change the status of a skill in the data directory. Agents are told only of active ones."""
-    made: SkillView = terminal.call_with(learning.PutSkill, skill=name, status=status)
-    terminal.result(made, plain(f"{made.name} is {made.status}."))
+    saved = terminal.call_with(learning.PutSkill, skill=name, status=status)
+    terminal.result(saved, plain(f"{saved.name} is {saved.status}."))

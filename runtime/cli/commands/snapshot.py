@@ -29,7 +29,7 @@ def snapshot() -> None:
 @command
 def take(terminal: Terminal, folder: str) -> None:
     """Take a snapshot of a directory. What git ignores stays out, and so do secret files."""
-    taken = terminal.call(TakeSnapshot(terminal.path(folder)))
+    taken = terminal.call(TakeSnapshot(terminal.local_path(folder)))
     skipped = (plain(f"Skipped {skip.path}: {skip.why}", "yellow") for skip in taken.skipped)
     terminal.result(taken, plain(f"Snapshot {taken.snapshot}, {taken.files:,} files."), *skipped)
 
@@ -40,8 +40,8 @@ def take(terminal: Terminal, folder: str) -> None:
 @command
 def checkout(terminal: Terminal, id: str, folder: str) -> None:
     """Write a snapshot's files into a new or empty directory."""
-    done = terminal.call(CheckOut(id, terminal.path(folder)))
-    terminal.result(done, plain(f"Wrote {done.files:,} files to {done.folder}."))
+    written = terminal.call(CheckOut(id, terminal.local_path(folder)))
+    terminal.result(written, plain(f"Wrote {written.files:,} files to {written.folder}."))
 
 
 @snapshot.command()
@@ -51,17 +51,20 @@ def checkout(terminal: Terminal, id: str, folder: str) -> None:
 @command
 def diff(terminal: Terminal, a: str, b: str, patch: bool) -> None:
     """Compare two snapshots: their files, and each one's path from their common ancestor."""
-    found = terminal.call(DiffSnapshots(a, b, patch))
+    difference = terminal.call(DiffSnapshots(a, b, patch))
     terminal.result(
-        found, *drawing.files(found.added, found.modified, found.removed) or ["No changes."]
+        difference,
+        *drawing.changed_files(difference.added, difference.modified, difference.removed)
+        or ["No changes."],
     )
-    if found.ancestor:
-        for name, steps in ((a, found.a), (b, found.b)):
+    if difference.ancestor:
+        for name, steps in ((a, difference.a), (b, difference.b)):
             terminal.show(
-                plain(f"\nFrom {found.ancestor} to {name}:", "bold"), *_story(steps, brief=True)
+                plain(f"\nFrom {difference.ancestor} to {name}:", "bold"),
+                *_draw_steps(steps, brief=True),
             )
-    if found.patch:
-        terminal.show("", drawing.diff(found.patch))
+    if difference.patch:
+        terminal.show("", drawing.diff(difference.patch))
 
 
 @snapshot.command()
@@ -69,11 +72,12 @@ def diff(terminal: Terminal, a: str, b: str, patch: bool) -> None:
 @command
 def trace(terminal: Terminal, id: str) -> None:
     """Show the chain of thought from the root to a snapshot."""
-    found = terminal.call(TraceSnapshot(id))
-    terminal.result(found, *_story(found.steps, brief=False))
+    path = terminal.call(TraceSnapshot(id))
+    terminal.result(path, *_draw_steps(path.steps, brief=False))
 
 
-def _story(steps: list[Step], *, brief: bool) -> Iterator[Text]:
+def _draw_steps(steps: list[Step], *, brief: bool) -> Iterator[Text]:
+    """Draw what led to each snapshot. With `brief`, only the agent's own words and calls."""
     for step in steps:
         for message in step.messages:
             if message.text and (message.role == "assistant" or not brief):
@@ -87,7 +91,7 @@ def _story(steps: list[Step], *, brief: bool) -> Iterator[Text]:
                 )
         node = step.snapshot
         yield plain(f"{node.id} {node.kind} {node.branch}: {node.reason}", "bold")
-        yield from drawing.files(step.files.added, step.files.modified, step.files.removed)
+        yield from drawing.changed_files(step.files.added, step.files.modified, step.files.removed)
 
 
 @snapshot.command("side-chain")
@@ -95,7 +99,9 @@ def _story(steps: list[Step], *, brief: bool) -> Iterator[Text]:
 @command
 def side_chain(terminal: Terminal, id: str) -> None:
     """List the saved steps on the way to a snapshot: backups, milestones and retries."""
-    found = Page(list(terminal.pages(SideChain(snapshot=id))))
-    rows = ((s.id, drawing.when(s.time), " ".join(s.tags), headline(s.reason)) for s in found.items)
+    steps = Page(list(terminal.all_items(SideChain(snapshot=id))))
+    rows = (
+        (s.id, drawing.timestamp(s.time), " ".join(s.tags), headline(s.reason)) for s in steps.items
+    )
     listed = drawing.table("Snapshot", "When", "Kind", "Why", rows=rows)
-    terminal.result(found, listed if found.items else "No step was saved on the way.")
+    terminal.result(steps, listed if steps.items else "No step was saved on the way.")

@@ -14,12 +14,13 @@ from ..terminal import Terminal, command, plain
 @command
 def spec(terminal: Terminal, run: str, version: int | None) -> None:
     """Show a run's spec, and the chain of its versions."""
-    found = terminal.call(ShowSpec(run, version or 0))
+    view = terminal.call(ShowSpec(run, version or 0))
     rows = (
-        (v.number, v.state, v.by, drawing.when(v.time), headline(v.change)) for v in found.versions
+        (v.number, v.state, v.by, drawing.timestamp(v.time), headline(v.change))
+        for v in view.versions
     )
-    chain = drawing.table("Version", "State", "By", "When", "Asked for", rows=rows)
-    examples = [plain(example) for example in found.versions[found.version - 1].examples]
+    versions = drawing.table("Version", "State", "By", "When", "Asked for", rows=rows)
+    examples = [plain(example) for example in view.versions[view.version - 1].examples]
     terminal.result(
-        found, chain, plain(f"\nVersion {found.version}", "bold"), plain(found.spec), *examples
+        view, versions, plain(f"\nVersion {view.version}", "bold"), plain(view.spec), *examples
     )

@@ -1,4 +1,4 @@
-"""`folkmoot status`, apart from the other commands that look because it must start quickly."""
+"""`folkmoot status`, which must start quickly and so imports little."""
 
 import click
 
@@ -17,17 +17,17 @@ def status(terminal: Terminal, run: str | None) -> None:
         view = terminal.call(ShowRun(run))
         terminal.result(view, drawing.run_panel(view), drawing.next_step(view))
         return
-    runs = list(terminal.pages(ListRuns()))
+    runs = list(terminal.all_items(ListRuns()))
     rows = (
         (
-            v.run,
-            drawing.state(v),
-            v.meeting or "",
-            drawing.when(v.created),
-            f"{v.usage.tokens:,}",
-            v.title,
+            view.run,
+            drawing.run_state(view),
+            view.meeting or "",
+            drawing.timestamp(view.created),
+            f"{view.usage.tokens:,}",
+            view.title,
         )
-        for v in runs
+        for view in runs
     )
     listed = drawing.table("Run", "State", "Meeting", "Started", "Tokens", "Requirement", rows=rows)
     terminal.result(Page(runs), listed if runs else "No runs yet. Try: folkmoot demo")

@@ -2,9 +2,10 @@
 
 import sys
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar
 
 import click
+from msgspec.structs import asdict
 
 from ....actors.board.tasks import entries as e
 from ....actors.board.tasks.states import MOVES
@@ -12,15 +13,18 @@ from ....storage.errors import Error
 from ....storage.text import headline
 from ...config import toml
 from ...operations import wording
+from ...operations.base import Operation
 from ...operations.board import tasks, threads
-from ...operations.board.context import Context, ShowContext
+from ...operations.board.context import ShowContext
 from ...operations.board.tasks import ANY, ListTasks, ShowTask, TaskView
 from ...operations.board.team import ListTeam
-from ...operations.catalog import Kind, build
 from ...operations.paging import Page
 from .. import drawing
+from ..options import one_of
 from ..terminal import Terminal, command, plain
 from . import task_definition
+
+T = TypeVar("T")
 
 without_work_option = click.option(
     "--without-work", is_flag=True, help="Make it done though nobody has done any work."
@@ -32,18 +36,25 @@ def task() -> None:
     """File the board's tasks, follow them, and decide on them."""
 
 
-def _on(terminal: Terminal, kind: Kind, id: str, **fields: Any) -> Any:
-    return terminal.call(build(kind, {"project": ANY, "task": id, **fields}, strict=True))
+def _call_on_task(terminal: Terminal, kind: type[Operation[T]], id: str, **fields: object) -> T:
+    """Call an operation on a task, in whichever project that is."""
+    return terminal.call_with(kind, project=ANY, task=id, **fields)
 
 
-def _stands(terminal: Terminal, id: str) -> None:
-    """With no service, it is this process that merges an accepted task."""
-    found = terminal.call(ShowTask(ANY, id, 60))
-    moves = terminal.call(threads.ReadThread(project=ANY, task=id, newest=True, limit=8)).items
-    back = (x.text for x in moves if isinstance(x, e.Move) and x.status == "failed")
-    reason = found.reason or (next(back, "") if found.status == "working" else "")
-    reason = wording.AWAITS[found.awaits] if found.awaits and found.status == "review" else reason
-    terminal.result(found, plain(f"{found.id} is {found.status}. {reason}".strip()))
+def _show_status(terminal: Terminal, id: str) -> None:
+    """Say where a task stands, and why, once its checks and its merge are over.
+
+    With no service, it is this process that merges an accepted task, so it must wait for that.
+    """
+    view = terminal.call(ShowTask(ANY, id, wait=60))
+    recent = terminal.call(threads.ReadThread(project=ANY, task=id, newest=True, limit=8)).items
+    reason = view.reason
+    if view.status == "review" and view.awaits:
+        reason = wording.AWAITS[view.awaits]
+    elif view.status == "working" and not reason:  # It may have failed, and be on its next try.
+        moves = [entry for entry in recent if isinstance(entry, e.Move)]
+        reason = next((move.text for move in moves if move.status == "failed"), "")
+    terminal.result(view, plain(f"{view.id} is {view.status}. {reason}".strip()))
 
 
 @task.command("list")
@@ -61,8 +72,8 @@ def _stands(terminal: Terminal, id: str) -> None:
 @command
 def list_tasks(terminal: Terminal, **filters: Any) -> None:
     """List the newest tasks."""
-    page: Page[TaskView] = terminal.call(build(ListTasks, filters | {"newest": True}, strict=True))
-    found = page.items[::-1]
+    page = terminal.call_with(ListTasks, newest=True, **filters)
+    oldest_first = page.items[::-1]
     rows = (
         (
             t.id,
@@ -73,38 +84,42 @@ def list_tasks(terminal: Terminal, **filters: Any) -> None:
             " ".join(t.depends_on),
             headline(t.title, 70),
         )
-        for t in found
+        for t in oldest_first
     )
     listed = drawing.table(
         "Task", "Project", "Status", "Type", "Assignee", "After", "Title", rows=rows
     )
     more = ["There are older ones. Raise --limit, or filter."] if page.next else []
-    terminal.result(Page(found, page.next), listed if found else "No task fits.", *more)
+    terminal.result(
+        Page(oldest_first, page.next), listed if oldest_first else "No task fits.", *more
+    )
 
 
-def _said(entry: e.AnyEntry) -> str:
+def _describe_entry(entry: e.AnyEntry) -> str:
     match entry:
         case e.Move():
-            return f"{entry.status or ''}{': ' * bool(entry.status and entry.text)}{entry.text}"
+            return ": ".join(part for part in (entry.status, entry.text) if part)
         case e.Output():
             return f"output {entry.number}: {entry.title} ({entry.file.size:,} bytes)"
         case e.Attempt():
             return f"attempt by {entry.agent} {entry.run} ({entry.outcome or 'open'}). {entry.text}"
         case e.Review():
-            what = (entry.step or "review").replace("_", " ")
-            return f"{what}, {entry.verdict} ({entry.confidence:g}). {entry.text}"
+            step = (entry.step or "review").replace("_", " ")
+            return f"{step}, {entry.verdict} ({entry.confidence:g}). {entry.text}"
         case e.Observation():
-            state = f", resolved by {entry.resolved_by}" * bool(entry.resolved_by)
+            state = f", resolved by {entry.resolved_by}" if entry.resolved_by else ""
             return f"observation {entry.number}, {entry.severity}{state}: {entry.text}"
         case e.Decision():
             return f"decision: {entry.text} {entry.grounds}"
         case e.Injection():
-            lessons = f", with the lessons {', '.join(entry.lessons)}" * bool(entry.lessons)
+            lessons = f", with the lessons {', '.join(entry.lessons)}" if entry.lessons else ""
             return f"context {entry.number}, for {entry.agent}: {entry.tokens:,} tokens{lessons}"
         case e.Checkpoint():
             return f"question or approval {entry.request}: {entry.text}"
         case e.Comment():
-            return f"{entry.kind.replace('_', ' ')}: " * (entry.kind != "general") + entry.text
+            if entry.kind == "general":
+                return entry.text
+            return f"{entry.kind.replace('_', ' ')}: {entry.text}"
 
 
 @task.command()
@@ -112,66 +127,63 @@ def _said(entry: e.AnyEntry) -> str:
 @command
 def show(terminal: Terminal, id: str) -> None:
     """Show a task and its thread."""
-    t = terminal.call(ShowTask(ANY, id))
-    thread = list(terminal.pages(threads.ReadThread(project=ANY, task=t.id, limit=1000)))
-    facts: dict[str, object] = {
-        "Project": t.project,
-        "Type": t.type,
-        "Risk": t.risk,
-        "Priority": t.priority,
+    view = terminal.call(ShowTask(ANY, id))
+    thread = list(terminal.all_items(threads.ReadThread(project=ANY, task=view.id, limit=1000)))
+    heading = plain(f"{view.id} ({view.status}): {view.title}", "bold")
+    terminal.result(asdict(view) | {"thread": thread}, heading)
+    for text in (view.reason, view.description):
+        if text and text != view.title:
+            terminal.show(plain(text))
+    terminal.show("", *drawing.facts(_facts(view)), "")
+    for entry in thread:
+        time = drawing.timestamp(entry.time, "%m-%d %H:%M")
+        style = "dim" if isinstance(entry, e.Move | e.Injection) else ""
+        terminal.show(plain(f"{time} {entry.by}  {_describe_entry(entry)}", style))
+    if step := _next_step(view):
+        terminal.show(plain(f"\nNext: folkmoot {step}"))
+
+
+def _facts(view: TaskView) -> dict[str, object]:
+    return {
+        "Project": view.project,
+        "Type": view.type,
+        "Risk": view.risk,
+        "Priority": view.priority,
+        "Assignee": view.assignee,
+        "Run": view.run,
+        "Parent": view.parent,
+        "After": ", ".join(view.depends_on),
+        "Stage": view.stage and f"{view.stage}, of {', '.join(view.stages)}",
+        "Progress": view.progress and f"{view.progress}% {view.note}",
+        "Subtasks": ", ".join(f"{count} {status}" for status, count in view.children.items()),
+        "Tags": ", ".join(view.tags),
+        "Deadline": view.deadline and drawing.timestamp(view.deadline),
+        "Estimate": view.estimate and f"{view.estimate:g} minutes",
+        "Goal": view.goal,
+        "Intent": view.intent,
+        "End state": view.end_state,
+        "Constraints": "; ".join(view.constraints),
+        "Must have": "; ".join(f"{n}. {text}" for n, text in enumerate(view.must_haves, 1)),
+        "Evidence": "; ".join(f"{proof.must_have}. {proof.quote}" for proof in view.evidence),
+        "Review": view.awaits and " ".join([wording.AWAITS[view.awaits], *view.doubts]),
+        "Verify": "; ".join(view.verify),
+        "Started early on": ", ".join(view.provisional),
     }
-    facts |= {
-        "Assignee": t.assignee,
-        "Run": t.run,
-        "Parent": t.parent,
-        "After": ", ".join(t.depends_on),
-    }
-    facts |= {
-        "Stage": t.stage and f"{t.stage}, of {', '.join(t.stages)}",
-        "Progress": t.progress and f"{t.progress}% {t.note}",
-    }
-    facts |= {
-        "Subtasks": ", ".join(f"{n} {status}" for status, n in t.children.items()),
-        "Tags": ", ".join(t.tags),
-    }
-    facts |= {
-        "Deadline": t.deadline and drawing.when(t.deadline),
-        "Estimate": t.estimate and f"{t.estimate:g} minutes",
-    }
-    facts |= {
-        "Goal": t.goal,
-        "Intent": t.intent,
-        "End state": t.end_state,
-        "Constraints": "; ".join(t.constraints),
-    }
-    facts |= {
-        "Must have": "; ".join(f"{n}. {text}" for n, text in enumerate(t.must_haves, 1)),
-        "Evidence": "; ".join(f"{proof.must_have}. {proof.quote}" for proof in t.evidence),
-        "Review": t.awaits and " ".join([wording.AWAITS[t.awaits], *t.doubts]),
-        "Verify": "; ".join(t.verify),
-        "Started early on": ", ".join(t.provisional),
-    }
-    step = f"approvals allow {t.checkpoint} --text '…'" if t.checkpoint else ""
-    step = f"meeting show {t.run}" if t.status == "waiting_human" and t.run and not step else step
-    step = f"meeting show {t.meeting}" if t.meeting else step
-    step = f"task review {t.id} approved" if t.yours and t.own_status == "review" else step
-    step = f"task status {t.id} pending" if t.own_status in ("escalated", "failed") else step
-    terminal.result(
-        {name: getattr(t, name) for name in t.__struct_fields__} | {"thread": thread},
-        plain(f"{t.id} ({t.status}): {t.title}", "bold"),
-        *[plain(text) for text in (t.reason, t.description) if text and text != t.title],
-        "",
-        *(plain(f"{name}: {text}") for name, text in facts.items() if text),
-        "",
-        *(
-            plain(
-                f"{drawing.when(x.time, '%m-%d %H:%M')} {x.by}  {_said(x)}",
-                "dim" if isinstance(x, e.Move | e.Injection) else "",
-            )
-            for x in thread
-        ),
-        *[plain(f"\nNext: folkmoot {step}")] * bool(step),
-    )
+
+
+def _next_step(view: TaskView) -> str:
+    """Return the command that the task needs from a person, if any."""
+    if view.own_status in ("escalated", "failed"):
+        return f"task status {view.id} pending"
+    if view.yours and view.own_status == "review":
+        return f"task review {view.id} approved"
+    if view.meeting:
+        return f"meeting show {view.meeting}"
+    if view.checkpoint:
+        return f"approvals allow {view.checkpoint} --text '…'"
+    if view.status == "waiting_human" and view.run:
+        return f"meeting show {view.run}"
+    return ""
 
 
 @task.command()
@@ -183,20 +195,22 @@ def show(terminal: Terminal, id: str) -> None:
 def context(terminal: Terminal, id: str, agent: str, log: bool, number: int) -> None:
     """Show just what an agent would be told, and why."""
     if log:
-        if not (logged := _on(terminal, threads.ListInjections, id, newest=True, limit=1).items):
+        logged = _call_on_task(terminal, threads.ListInjections, id, newest=True, limit=1).items
+        if not logged:
             raise Error(f"No agent has been told anything of task {id} yet.")
         number = logged[0].number
-    found: Context = _on(terminal, ShowContext, id, agent=agent, number=number)
-    rows = ((p.layer, p.name, p.tokens, p.kept, p.why) for p in found.pieces)
-    who = "Beside the requirement, the run's pm and coder" if found.agent == "run" else found.agent
-    tense = "got" if found.logged else "would get"
+    view = _call_on_task(terminal, ShowContext, id, agent=agent, number=number)
+    who = "Beside the requirement, the run's pm and coder" if view.agent == "run" else view.agent
+    gets = "got" if view.logged else "would get"
     terminal.result(
-        found,
-        *(plain(f"{text}\n") for text in (found.system, found.prompt) if text),
-        plain(f"{who} {tense} about {found.tokens:,} tokens, of {found.budget:,}.", "bold"),
-        *[drawing.table("Layer", "Piece", "Tokens", "Kept", "Why", rows=rows)] * bool(found.pieces),
-        *(plain(f"Skipped. {problem}", "yellow") for problem in found.skipped),
+        view,
+        *(plain(f"{text}\n") for text in (view.system, view.prompt) if text),
+        plain(f"{who} {gets} about {view.tokens:,} tokens, of {view.budget:,}.", "bold"),
     )
+    if view.pieces:
+        rows = ((p.layer, p.name, p.tokens, p.kept, p.why) for p in view.pieces)
+        terminal.show(drawing.table("Layer", "Piece", "Tokens", "Kept", "Why", rows=rows))
+    terminal.show(*(plain(f"Skipped. {problem}", "yellow") for problem in view.skipped))
 
 
 @task.command()
@@ -208,22 +222,26 @@ def context(terminal: Terminal, id: str, agent: str, log: bool, number: int) -> 
 def status(terminal: Terminal, id: str, status: str, reason: str, without_work: bool) -> None:
     """Move a task. `resume` takes a paused one back to where it was."""
     if status == "resume":
-        found = terminal.call(ShowTask(ANY, id))
-        status = found.valid_transitions[0] if found.own_status == "paused" else "pending"
-    _on(terminal, tasks.SetStatus, id, status=status, reason=reason, without_work=without_work)
-    _stands(terminal, id)
+        view = terminal.call(ShowTask(ANY, id))
+        status = view.valid_transitions[0] if view.own_status == "paused" else "pending"
+    _call_on_task(
+        terminal, tasks.SetStatus, id, status=status, reason=reason, without_work=without_work
+    )
+    _show_status(terminal, id)
 
 
 @task.command()
 @click.argument("id")
-@click.argument("verdict", type=click.Choice(get_args(e.Judgement), case_sensitive=False))
+@click.argument("verdict", type=one_of(e.Judgement))
 @click.argument("text", default="")
 @without_work_option
 @command
 def review(terminal: Terminal, id: str, verdict: str, text: str, without_work: bool) -> None:
     """Accept a task that is in review, send it back with TEXT, or reject it."""
-    _on(terminal, threads.AddReview, id, verdict=verdict, text=text, without_work=without_work)
-    _stands(terminal, id)
+    _call_on_task(
+        terminal, threads.AddReview, id, verdict=verdict, text=text, without_work=without_work
+    )
+    _show_status(terminal, id)
 
 
 @task.command()
@@ -231,7 +249,7 @@ def review(terminal: Terminal, id: str, verdict: str, text: str, without_work: b
 @command
 def claim(terminal: Terminal, id: str) -> None:
     """Take a pending task yourself."""
-    _stands(terminal, _on(terminal, tasks.ClaimTask, id).id)
+    _show_status(terminal, _call_on_task(terminal, tasks.ClaimTask, id).id)
 
 
 @task.command()
@@ -247,11 +265,13 @@ def claim(terminal: Terminal, id: str) -> None:
 @command
 def comment(terminal: Terminal, id: str, text: str, kind: str) -> None:
     """Add to a task's thread. In a comment, @name wakes that agent."""
-    kinds: dict[str, Kind] = {
+    kinds: dict[str, type[Operation[Any]]] = {
         "decision": threads.AddDecision,
         "observation": threads.AddObservation,
     }
-    terminal.result(_on(terminal, kinds.get(kind, threads.AddComment), id, text=text), "Added.")
+    terminal.result(
+        _call_on_task(terminal, kinds.get(kind, threads.AddComment), id, text=text), "Added."
+    )
 
 
 @task.command()
@@ -262,21 +282,21 @@ def comment(terminal: Terminal, id: str, text: str, kind: str) -> None:
 def output(terminal: Terminal, id: str, number: int | None, file: str | None) -> None:
     """Print an output: by default, the newest."""
     if file:
-        content = toml.read_text(path := Path(file))
+        path = Path(file)
+        content = toml.read_text(path)
         terminal.result(
-            _on(terminal, threads.AddOutput, id, title=path.name, content=content), "Added."
+            _call_on_task(terminal, threads.AddOutput, id, title=path.name, content=content),
+            "Added.",
         )
         return
-    newest = _on(terminal, threads.ListOutputs, id, newest=True, limit=1).items
+    newest = _call_on_task(terminal, threads.ListOutputs, id, newest=True, limit=1).items
     if not (number or newest):
         raise Error(f"Task {id} has no output.")
-    found: threads.OutputContent = _on(
-        terminal, threads.ShowOutput, id, number=number or newest[0].number
-    )
+    view = _call_on_task(terminal, threads.ShowOutput, id, number=number or newest[0].number)
     if terminal.as_json or terminal.out.is_terminal:
-        terminal.result(found, plain(found.file.text or "It is not text. Redirect it to a file."))
+        terminal.result(view, plain(view.file.text or "It is not text. Redirect it to a file."))
     else:
-        sys.stdout.buffer.write(found.content)
+        sys.stdout.buffer.write(view.content)
 
 
 @task.command()
@@ -285,7 +305,7 @@ def output(terminal: Terminal, id: str, number: int | None, file: str | None) ->
 @command
 def move(terminal: Terminal, id: str, project: str) -> None:
     """Move a task, with its subtasks, to another project."""
-    moved = _on(terminal, tasks.MoveTask, id, to=project)
+    moved = _call_on_task(terminal, tasks.MoveTask, id, to=project)
     terminal.result(moved, plain(f"{moved.id} is in {moved.project}."))
 
 
@@ -300,19 +320,19 @@ def archive(terminal: Terminal, id: str | None, project: str | None, undo: bool)
         raise click.UsageError("Name a task, or a project with --done.")
     if id:
         terminal.result(
-            _on(terminal, tasks.ArchiveTask, id, archived=not undo),
+            _call_on_task(terminal, tasks.ArchiveTask, id, archived=not undo),
             "It is back." if undo else "It is archived.",
         )
     else:
-        done = terminal.call(tasks.ArchiveDone(project or ""))
-        terminal.result(done, f"{done.archived:,} archived.")
+        result = terminal.call(tasks.ArchiveDone(project or ""))
+        terminal.result(result, f"{result.archived:,} archived.")
 
 
 @task.command()
 @command
 def team(terminal: Terminal) -> None:
     """List the agents that take tasks."""
-    found = Page(list(terminal.pages(ListTeam())))
+    agents = Page(list(terminal.all_items(ListTeam())))
     rows = (
         (
             a.id,
@@ -321,8 +341,8 @@ def team(terminal: Terminal) -> None:
             a.record.done,
             a.record.failed,
         )
-        for a in found.items
+        for a in agents.items
     )
     terminal.result(
-        found, drawing.table("Agent", "Handles", "Holds", "Handed in", "Failed", rows=rows)
+        agents, drawing.table("Agent", "Handles", "Holds", "Handed in", "Failed", rows=rows)
     )

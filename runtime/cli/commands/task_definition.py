@@ -1,111 +1,95 @@
 """The commands that say what a task is: `task add`, `edit` and `schedule`."""
 
 import json
-import sys
-from collections.abc import Callable
-from datetime import datetime
-from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from ....actors.board.records import CODE, GENERAL, PRIORITIES, Risk
 from ....storage.errors import Error
-from ...config import toml
 from ...operations.admin.people import WhoAmI
 from ...operations.board import task_lines
 from ...operations.board.schedules import AddSchedule, ListSchedules, RemoveSchedule
 from ...operations.board.tasks import ANY, AddTask, ChangeTask, TaskView
-from ...operations.catalog import build
 from ...operations.paging import Page
 from .. import drawing
-from ..options import project_here, project_option
+from ..options import choose_project, one_of, option_group, project_option, read_input
 from ..terminal import Terminal, command, plain
 
-LISTS = ("constraints", "must_haves", "verify", "depends_on", "stages", "tags")
+LISTS = ("constraints", "must_haves", "verify", "stages")
+WORD_LISTS = ("depends_on", "tags")  # One flag can give several, with commas or spaces.
 template_option = click.option("--template", default="", help="Such as bug or question.")
 
 
-def _terms(function: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(
-        (
-            click.option("--title", help="By default, the first line of TEXT."),
-            click.option(
-                "--type",
-                help="code, research, data, docs, review, a pipeline or your own.  [default: code]",
-            ),
-            click.option(
-                "--after",
-                "depends_on",
-                multiple=True,
-                metavar="TASK",
-                help="It depends on that task.",
-            ),
-            click.option(
-                "--priority",
-                type=click.Choice(PRIORITIES, case_sensitive=False),
-                help="Higher ones are started first.",
-            ),
-            click.option(
-                "--risk",
-                type=click.Choice(get_args(Risk), case_sensitive=False),
-                help="The higher it is, the more review it needs.",
-            ),
-            click.option("--assignee", help="An agent or a person."),
-            click.option("--goal", help="What it should achieve."),
-            click.option("--intent", help="Why that is wanted."),
-            click.option("--end-state", help="How things are once it is done."),
-            click.option(
-                "--constraint", "constraints", multiple=True, help="A limit on how. Repeat it."
-            ),
-            click.option(
-                "--must-have",
-                "must_haves",
-                multiple=True,
-                help="What its reviewers check for. Repeat it.",
-            ),
-            click.option(
-                "--verify", multiple=True, metavar="COMMAND", help="It must succeed on the work."
-            ),
-            click.option(
-                "--deadline",
-                type=click.DateTime(),
-                help="Among equal priorities, the earliest goes first.",
-            ),
-            click.option(
-                "--estimate", type=float, metavar="MINUTES", help="How long it should take."
-            ),
-            click.option("--about", metavar="TASK", help="The task that it reviews."),
-            click.option(
-                "--stage",
-                "stages",
-                multiple=True,
-                help="A step that its agent is to take. Repeat it.",
-            ),
-            click.option("--tag", "tags", multiple=True, help="A word to find it by. Repeat it."),
-            click.option("--retries", type=int, help="More tries after a failure.  [default: 2]"),
-        )
-    ):
-        function = option(function)
-    return function
+definition_options = option_group(
+    click.option("--title", help="By default, the first line of TEXT."),
+    click.option(
+        "--type",
+        help="code, research, data, docs, review, a pipeline or your own.  [default: code]",
+    ),
+    click.option(
+        "--after",
+        "depends_on",
+        multiple=True,
+        metavar="TASK",
+        help="It depends on that task.",
+    ),
+    click.option(
+        "--priority",
+        type=click.Choice(PRIORITIES, case_sensitive=False),
+        help="Higher ones are started first.",
+    ),
+    click.option(
+        "--risk",
+        type=one_of(Risk),
+        help="The higher it is, the more review it needs.",
+    ),
+    click.option("--assignee", help="An agent or a person."),
+    click.option("--goal", help="What it should achieve."),
+    click.option("--intent", help="Why that is wanted."),
+    click.option("--end-state", help="How things are once it is done."),
+    click.option("--constraint", "constraints", multiple=True, help="A limit on how. Repeat it."),
+    click.option(
+        "--must-have",
+        "must_haves",
+        multiple=True,
+        help="What its reviewers check for. Repeat it.",
+    ),
+    click.option("--verify", multiple=True, metavar="COMMAND", help="It must succeed on the work."),
+    click.option(
+        "--deadline",
+        type=click.DateTime(),
+        help="Among equal priorities, the earliest goes first.",
+    ),
+    click.option("--estimate", type=float, metavar="MINUTES", help="How long it should take."),
+    click.option("--about", metavar="TASK", help="The task that it reviews."),
+    click.option(
+        "--stage",
+        "stages",
+        multiple=True,
+        help="A step that its agent is to take. Repeat it.",
+    ),
+    click.option("--tag", "tags", multiple=True, help="A word to find it by. Repeat it."),
+    click.option("--retries", type=int, help="More tries after a failure.  [default: 2]"),
+)
 
 
-def _given(text: str | None, options: dict[str, Any]) -> dict[str, Any]:
-    """An empty value of a list's flag empties that list."""
-    given = {
-        name: value
-        for name, value in {"description": text, **options}.items()
-        if value not in (None, ())
+def _parse_definition(text: str | None, options: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields that TEXT and the flags set. An empty value empties a list."""
+    values = {"description": text, **options}
+    fields: dict[str, Any] = {
+        name: value for name, value in values.items() if value not in (None, ())
     }
-    for name in given.keys() & {"depends_on", "tags"}:
-        given[name] = ",".join(given[name]).replace(",", " ").split()
-    given |= {name: [item for item in given[name] if item] for name in given.keys() & LISTS}
-    if isinstance(deadline := given.get("deadline"), datetime):
-        given["deadline"] = deadline.timestamp()
-    return given
+    for name in fields.keys() & WORD_LISTS:
+        fields[name] = ",".join(fields[name]).replace(",", " ").split()
+    for name in fields.keys() & LISTS:
+        fields[name] = [item for item in fields[name] if item]
+    if "deadline" in fields:
+        fields["deadline"] = fields["deadline"].timestamp()
+    return fields
 
 
-def _filed(task: TaskView) -> str:
+def _summary(task: TaskView) -> str:
     return f"{task.id} ({task.status}) in {task.project}: {task.title}\n{task.reason}".strip()
 
 
@@ -116,7 +100,7 @@ def _filed(task: TaskView) -> str:
 @click.option("--parent", default="", metavar="TASK", help="File it as a subtask of that one.")
 @project_option
 @template_option
-@_terms
+@definition_options
 @command
 def add(
     terminal: Terminal, text: str | None, file: str | None, project: str, **options: Any
@@ -124,21 +108,27 @@ def add(
     """File a task. A running service carries it out."""
     if bool(text or options["title"]) == bool(file):
         raise click.UsageError("Give the task as TEXT, or many with --file, and not both.")
-    given = {name: value for name, value in _given(text, options).items() if value != ""}
-    given["project"] = (project if options["parent"] else project_here(terminal, project)) or ANY
-    given = given if options["template"] else {"type": CODE} | given
+    fields = {
+        name: value for name, value in _parse_definition(text, options).items() if value != ""
+    }
+    if not options["parent"]:
+        project = choose_project(terminal, project)
+    fields["project"] = project or ANY
+    if not options["template"]:
+        fields.setdefault("type", CODE)
     if file:
-        failed = _add_many(terminal, file, given)
+        status = _add_many(terminal, file, defaults=fields)
     else:
-        task, failed = terminal.call(build(AddTask, given, strict=True)), False
-        terminal.result(task, plain(_filed(task)))
+        task = terminal.call_with(AddTask, **fields)
+        terminal.result(task, plain(_summary(task)))
+        status = 0
     if not terminal.call(WhoAmI()).service:
         terminal.say("No service is running, so nothing starts yet: folkmoot serve, or folkmoot ui")
-    return int(failed)
+    return status
 
 
 def _require_lines(text: str, source: str) -> None:
-    """A file of another shape gets one error, and none of its lines is filed."""
+    """Refuse a file that is not JSON lines with one error, before any line is filed."""
     try:
         is_array = isinstance(json.loads(text), list)
     except (ValueError, RecursionError):
@@ -148,53 +138,50 @@ def _require_lines(text: str, source: str) -> None:
             f"{source} is a JSON array, and not one JSON object a line.",
             "Convert it: jq -c '.[]' FILE | folkmoot task add --file -",
         )
-    written = [line.strip() for line in text.split("\n") if line.strip()]
-    if len(written) > 1 and not any(line[0] == "{" and line[-1] == "}" for line in written):
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    if len(lines) > 1 and not any(line[0] == "{" and line[-1] == "}" for line in lines):
         raise Error(
             f"No line of {source} is a whole JSON object.",
             'Give each task one line, such as {"title": "…"}. For indented JSON: jq -c . FILE',
         )
 
 
-def _add_many(terminal: Terminal, file: str, defaults: dict[str, Any]) -> bool:
-    """The good lines around a bad one are kept."""
-    text = (
-        toml.read_stream(sys.stdin.buffer, "Standard input")
-        if file == "-"
-        else toml.read_text(Path(file))
-    )
+def _add_many(terminal: Terminal, file: str, defaults: dict[str, Any]) -> int:
+    """File a task for each good line, report each bad one, and return the exit status."""
+    text = read_input(file)
     _require_lines(text, "Standard input" if file == "-" else file)
-    filed, errors = list[TaskView](), list[dict[str, object]]()
+    tasks: list[TaskView] = []
+    errors: list[dict[str, object]] = []
     for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
         try:
-            if line.strip():
-                operation, agent = task_lines.parse(line.encode(), defaults)
-                if agent or not isinstance(operation, AddTask):
-                    raise Error(
-                        "It is no task.", "Only the service's task file takes other events."
-                    )
-                filed.append(terminal.call(operation))
-                terminal.show(plain(_filed(filed[-1])))
+            operation, agent = task_lines.parse(line.encode(), defaults)
+            if agent or not isinstance(operation, AddTask):
+                raise Error("It is no task.", "Only the service's task file takes other events.")
+            task = terminal.call(operation)
         except Error as error:
             errors.append({"line": number, "detail": error.message, "hint": error.hint})
             terminal.say(f"Error: line {number}: {error}", "red")
-    terminal.result({"items": filed, "errors": errors})
-    return bool(errors)
+        else:
+            tasks.append(task)
+            terminal.show(plain(_summary(task)))
+    terminal.result({"items": tasks, "errors": errors})
+    return 1 if errors else 0
 
 
 @click.command()
 @click.argument("task")
 @click.argument("text", required=False)
-@_terms
+@definition_options
 @command
 def edit(terminal: Terminal, task: str, text: str | None, **options: Any) -> None:
     """Change a task. A list's flags replace that list."""
-    if not (changes := _given(text, options)):
+    changes = _parse_definition(text, options)
+    if not changes:
         raise click.UsageError("Give a new TEXT, or a flag.")
-    changed = terminal.call(
-        build(ChangeTask, {"project": ANY, "task": task, "changes": changes}, strict=True)
-    )
-    terminal.result(changed, plain(_filed(changed)))
+    changed = terminal.call_with(ChangeTask, project=ANY, task=task, changes=changes)
+    terminal.result(changed, plain(_summary(changed)))
 
 
 @click.group()
@@ -209,29 +196,30 @@ def schedule() -> None:
 @click.option("--zone", default="UTC", show_default=True, help="Such as Europe/Oslo.")
 @project_option
 @template_option
-@_terms
+@definition_options
 @command
 def add_schedule(terminal: Terminal, text: str, project: str, **options: Any) -> None:
     """CRON is minute, hour, day, month and weekday, such as '0 3 * * mon'."""
-    given = _given(text, options) | {"project": project_here(terminal, project) or GENERAL}
-    made = terminal.call(
-        build(AddSchedule, given if options["template"] else {"type": CODE} | given, strict=True)
-    )
-    terminal.result(
-        made, plain(f"Schedule {made.id} next files a task at {drawing.when(made.due)}.")
-    )
+    fields = _parse_definition(text, options)
+    fields["project"] = choose_project(terminal, project) or GENERAL
+    if not options["template"]:
+        fields.setdefault("type", CODE)
+    added = terminal.call_with(AddSchedule, **fields)
+    due = drawing.timestamp(added.due)
+    terminal.result(added, plain(f"Schedule {added.id} next files a task at {due}."))
 
 
 @schedule.command("list")
 @command
 def list_schedules(terminal: Terminal) -> None:
     """List the schedules."""
-    found = list(terminal.pages(ListSchedules()))
+    schedules = list(terminal.all_items(ListSchedules()))
     rows = (
-        (s.id, s.project, f"{s.cron} {s.zone}", drawing.when(s.due), s.terms.title) for s in found
+        (s.id, s.project, f"{s.cron} {s.zone}", drawing.timestamp(s.due), s.terms.title)
+        for s in schedules
     )
     listed = drawing.table("Schedule", "Project", "When", "Next", "Task", rows=rows)
-    terminal.result(Page(found), listed if found else "There is no schedule.")
+    terminal.result(Page(schedules), listed if schedules else "There is no schedule.")
 
 
 @schedule.command("remove")
@@ -239,4 +227,4 @@ def list_schedules(terminal: Terminal) -> None:
 @command
 def remove_schedule(terminal: Terminal, id: str) -> None:
     """Remove a schedule."""
-    terminal.result(terminal.call(build(RemoveSchedule, {"id": id}, strict=True)), "It is removed.")
+    terminal.result(terminal.call_with(RemoveSchedule, id=id), "It is removed.")

@@ -3,7 +3,7 @@
 import click
 
 from ...operations.files.folders import RunTool
-from ..options import choices_from, no_sandbox_option
+from ..options import no_sandbox_option, overrides_from
 from ..terminal import Terminal, command, plain
 
 
@@ -21,7 +21,9 @@ def tool(terminal: Terminal, name: str, folder: str, args: str, no_sandbox: bool
     repository's tests.setup with your package registries, and your calling it is the approval.
     """
     result = terminal.call(
-        RunTool(name, terminal.path(folder), args, choices_from(terminal, no_sandbox=no_sandbox))
+        RunTool(
+            name, terminal.local_path(folder), args, overrides_from(terminal, no_sandbox=no_sandbox)
+        )
     )
     terminal.result(result, plain(result.output.removesuffix("\n")))
     return 0 if result.ok else 1

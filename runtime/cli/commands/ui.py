@@ -21,14 +21,15 @@ from ..terminal import Terminal, command, plain
 @click.option("--port", type=click.IntRange(0, 65535), help="For a service that this starts.")
 @setting_options
 @command
-def ui(terminal: Terminal, run: str | None, no_open: bool, port: int | None, **chosen: Any) -> None:
+def ui(terminal: Terminal, run: str | None, no_open: bool, port: int | None, **flags: Any) -> None:
     """Open the web page, signed in. If no service is running, run one until Ctrl-C."""
     page = f"/runs/{terminal.call(ShowRun(run)).run}" if run else ""
 
-    def show(service: str, token: str | None = None) -> None:
+    def open_page(service: str, token: str | None = None) -> None:
         path, _, code = terminal.call(MakeSignInLink()).path.partition("#")
         service = service.rstrip("/").replace("//0.0.0.0", "//127.0.0.1").replace("[::]", "[::1]")
-        link = f"{service}{path}{f'?next={quote(page)}' * bool(page)}#{code}"
+        query = f"?next={quote(page)}" if page else ""
+        link = f"{service}{path}{query}#{code}"
         lines = [f"Your token for the API, shown this once: {token}"] if token else []
         lines += ["This link signs one browser in, within five minutes:", link]
         terminal.result({"url": link, "token": token}, *map(plain, lines))
@@ -37,10 +38,11 @@ def ui(terminal: Terminal, run: str | None, no_open: bool, port: int | None, **c
             opening.start()
             opening.join(0 if terminal.link.owner else 5)
 
-    if running := os.environ.get("FOLKMOOT_URL", "").strip() or terminal.call(WhoAmI()).service:
-        if port is not None or any(chosen.values()):
+    running_url = os.environ.get("FOLKMOOT_URL", "").strip() or terminal.call(WhoAmI()).service
+    if running_url:
+        if port is not None or any(flags.values()):
             terminal.say("The service is running already, and keeps its own port and settings.")
-        show(running)
+        open_page(running_url)
     else:
         terminal.say("Starting a service, which resumes no run unasked. Ctrl-C stops it.")
-        run_service(terminal, None, port, chosen, show, resumes=False)
+        run_service(terminal, None, port, flags, open_page, resumes=False)

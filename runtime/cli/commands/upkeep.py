@@ -1,4 +1,4 @@
-"""`check`, `gc`, `backup` and `restore`."""
+"""`folkmoot check`, `gc`, `backup` and `restore`."""
 
 import os
 from collections.abc import Generator
@@ -19,27 +19,28 @@ from ...operations.admin.upkeep import BackUp, Checked, CheckStore, CollectGarba
 from ..terminal import Terminal, command, plain
 
 
-def _summary(found: Checked) -> str:
-    return f"{counted(found.objects, 'object')} and {counted(found.records, 'record')}"
+def _count_contents(checked: Checked) -> str:
+    return f"{counted(checked.objects, 'object')} and {counted(checked.records, 'record')}"
 
 
-def _of_a_home(terminal: Terminal) -> Terminal:
-    """A mistyped data directory in a cron job must not pass for a sound one."""
+def _require_store(terminal: Terminal) -> None:
+    """Refuse to make a new store: a mistyped path in a cron job must not pass for a sound one."""
     if not terminal.remote and not holds_store(terminal.link.home):
         hint = "Check FOLKMOOT_HOME, and that this account owns it. Or restore a backup."
         raise NotFound(f"There is no store in {terminal.link.home}.", hint)
-    return terminal
 
 
 @contextmanager
-def _alone_with_the_store(terminal: Terminal) -> Generator[Store]:
+def _locked_store(terminal: Terminal) -> Generator[Store]:
     if terminal.remote:
         raise Error(
             "--secrets works on the data directory itself.",
             "Stop the service, and unset FOLKMOOT_URL.",
         )
-    home = _of_a_home(terminal).link.home
-    if (lock := take_lock(home)) is None:
+    _require_store(terminal)
+    home = terminal.link.home
+    lock = take_lock(home)
+    if lock is None:
         raise Conflict(
             f"Another process holds {home}.", "Stop the service, or let the command end."
         )
@@ -50,7 +51,7 @@ def _alone_with_the_store(terminal: Terminal) -> Generator[Store]:
         os.close(lock)
 
 
-def _report(terminal: Terminal, files: list[Leftover], ending: str) -> None:
+def _show_leftovers(terminal: Terminal, files: list[Leftover], ending: str) -> None:
     reasons = {"secret": "a secret file", "ignored": "git ignores it"}
     lines: list[str] = []
     for file in files:
@@ -68,19 +69,20 @@ def _report(terminal: Terminal, files: list[Leftover], ending: str) -> None:
 def check(terminal: Terminal, secrets: bool) -> int:
     """Verify every object, tree, reference and index, and name what is damaged."""
     if secrets:
-        with _alone_with_the_store(terminal) as store:
+        with _locked_store(terminal) as store:
             files = Leftovers(store).listed()
-        _report(terminal, files, "To remove these from the store: folkmoot gc --secrets")
+        _show_leftovers(terminal, files, "To remove these from the store: folkmoot gc --secrets")
         return 1 if files else 0
-    found = _of_a_home(terminal).call(CheckStore())
-    verdict = "Nothing is damaged." if found.ok else f"{counted(found.damaged, 'fault')} found."
+    _require_store(terminal)
+    checked = terminal.call(CheckStore())
+    verdict = "Nothing is damaged." if checked.ok else f"{counted(checked.damaged, 'fault')} found."
     terminal.result(
-        found,
-        *(plain(f"{damage.what}: {damage.why}", "red") for damage in found.damage),
-        plain(f"Checked {_summary(found)}. {verdict}"),
-        plain(f"The store holds {decimal(found.used)} of its quota of {decimal(found.quota)}."),
+        checked,
+        *(plain(f"{damage.what}: {damage.why}", "red") for damage in checked.damage),
+        plain(f"Checked {_count_contents(checked)}. {verdict}"),
+        plain(f"The store holds {decimal(checked.used)} of its quota of {decimal(checked.quota)}."),
     )
-    return 0 if found.ok else 1
+    return 0 if checked.ok else 1
 
 
 @click.command()
@@ -89,18 +91,19 @@ def check(terminal: Terminal, secrets: bool) -> int:
 def gc(terminal: Terminal, secrets: bool) -> None:
     """Free what nothing needs, and compact the store. Runs, meetings and tasks all stay."""
     if secrets:
-        with _alone_with_the_store(terminal) as store:
+        with _locked_store(terminal) as store:
             files = Leftovers(store).remove(terminal.link.home)
         ending = (
             "These are removed from the store. Replace the secrets in them all the same: "
             "a model or a viewer may have read them, and older backups hold them."
         )
-        _report(terminal, files, ending)
+        _show_leftovers(terminal, files, ending)
         return
-    done = _of_a_home(terminal).call(CollectGarbage())
-    said = f"Freed {counted(done.objects, 'object')} and {counted(done.records, 'old record')}."
-    sizes = f"The store's file took {decimal(done.before)}, and takes {decimal(done.after)}."
-    terminal.result(done, plain(f"{said} {sizes}"))
+    _require_store(terminal)
+    freed = terminal.call(CollectGarbage())
+    counts = f"Freed {counted(freed.objects, 'object')} and {counted(freed.records, 'old record')}."
+    sizes = f"The store's file took {decimal(freed.before)}, and takes {decimal(freed.after)}."
+    terminal.result(freed, plain(f"{counts} {sizes}"))
 
 
 @click.command()
@@ -108,8 +111,9 @@ def gc(terminal: Terminal, secrets: bool) -> None:
 @command
 def backup(terminal: Terminal, path: str) -> None:
     """Copy the data directory into the new folder PATH. A service can go on running."""
-    done = _of_a_home(terminal).call(BackUp(path if terminal.elsewhere else terminal.path(path)))
-    terminal.result(done, plain(f"Backed up to {done.path}."))
+    _require_store(terminal)
+    copy = terminal.call(BackUp(path if terminal.on_another_machine else terminal.local_path(path)))
+    terminal.result(copy, plain(f"Backed up to {copy.path}."))
 
 
 @click.command()
@@ -120,10 +124,11 @@ def restore(terminal: Terminal, path: str, damaged: bool) -> None:
     """Make the data directory, which must be new or empty, from the backup in PATH."""
     home = terminal.link.home
     with backups.restoring(Path(os.path.abspath(os.path.expanduser(path))), home) as store:
-        if not (found := inspect(store, [])).ok and not damaged:
-            first = found.damage[0]
+        checked = inspect(store, [])
+        if not checked.ok and not damaged:
+            first = checked.damage[0]
             raise StoreError(
                 f"The backup is damaged, first at {first.what}: {first.why}",
                 "Nothing was restored. Use another backup, or pass --damaged.",
             )
-    terminal.result({"home": str(home)}, plain(f"Restored {_summary(found)} into {home}."))
+    terminal.result({"home": str(home)}, plain(f"Restored {_count_contents(checked)} into {home}."))

@@ -1,7 +1,5 @@
 """`folkmoot user`."""
 
-from typing import get_args
-
 import click
 
 from ....actors.meetings.records import Matter
@@ -9,6 +7,7 @@ from ...home.identity import Level
 from ...operations.admin.people import AddUser, Issued, ListUsers, RemoveUser, RenewToken
 from ...operations.paging import Page
 from .. import drawing
+from ..options import one_of
 from ..terminal import Terminal, command, plain
 
 
@@ -17,30 +16,26 @@ def user() -> None:
     """Manage people and their tokens."""
 
 
-def _issued(terminal: Terminal, issued: Issued) -> None:
-    said = f"The token of {issued.name} ({issued.level}), shown this once:\n{issued.token}"
-    terminal.result(issued, plain(said))
+def _show_token(terminal: Terminal, issued: Issued) -> None:
+    text = f"The token of {issued.name} ({issued.level}), shown this once:\n{issued.token}"
+    terminal.result(issued, plain(text))
 
 
 @user.command()
 @click.argument("name")
 @click.option(
-    "--level",
-    type=click.Choice(get_args(Level), case_sensitive=False),
-    default="viewer",
-    show_default=True,
-    help="What they may do.",
+    "--level", type=one_of(Level), default="viewer", show_default=True, help="What they may do."
 )
 @click.option(
     "--decides",
     multiple=True,
-    type=click.Choice(get_args(Matter), case_sensitive=False),
+    type=one_of(Matter),
     help="What a reviewer may decide on. Repeat it.  [default: review, technical]",
 )
 @command
 def add(terminal: Terminal, name: str, level: Level, decides: tuple[Matter, ...]) -> None:
     """Add a person, and print their token."""
-    _issued(terminal, terminal.call(AddUser(name, level, decides or None)))
+    _show_token(terminal, terminal.call(AddUser(name, level, decides or None)))
 
 
 @user.command()
@@ -48,17 +43,17 @@ def add(terminal: Terminal, name: str, level: Level, decides: tuple[Matter, ...]
 @command
 def token(terminal: Terminal, name: str) -> None:
     """Print a new token for a person, and revoke the old one."""
-    _issued(terminal, terminal.call(RenewToken(name)))
+    _show_token(terminal, terminal.call(RenewToken(name)))
 
 
 @user.command("list")
 @command
 def list_users(terminal: Terminal) -> None:
     """List the people."""
-    found = list(terminal.pages(ListUsers()))
-    rows = ((person.name, person.level, drawing.when(person.added)) for person in found)
+    people = list(terminal.all_items(ListUsers()))
+    rows = ((person.name, person.level, drawing.timestamp(person.added)) for person in people)
     listed = drawing.table("Name", "Level", "Added", rows=rows)
-    terminal.result(Page(found), listed if found else "Nobody has a token yet.")
+    terminal.result(Page(people), listed if people else "Nobody has a token yet.")
 
 
 @user.command()
@@ -66,5 +61,5 @@ def list_users(terminal: Terminal) -> None:
 @command
 def remove(terminal: Terminal, name: str) -> None:
     """Remove a person, and revoke their token."""
-    gone = terminal.call(RemoveUser(name))
-    terminal.result(gone, plain(f"{gone.name} is removed."))
+    removed = terminal.call(RemoveUser(name))
+    terminal.result(removed, plain(f"{removed.name} is removed."))

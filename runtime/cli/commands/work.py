@@ -13,5 +13,5 @@ from ..terminal import Terminal, command
 @command
 def work(terminal: Terminal, run: str, agent: str) -> None:
     """Show what an agent has changed so far. AGENT is pm, tester or coder/BRANCH."""
-    found = terminal.call(ShowWork(run, agent))
-    terminal.result(found, drawing.diff(found.patch))
+    changes = terminal.call(ShowWork(run, agent))
+    terminal.result(changes, drawing.diff(changes.patch))
