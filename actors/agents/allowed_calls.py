@@ -27,90 +27,129 @@ from .model_call import BUILTIN_TOOLS, tools_of
 from .state import AgentTurn
 from .tool_call import KeepChanges, tool_of
 
+_READING_TOOLS = {name for name, tool in TOOLS.items() if tool.RIGHT == "read"}
+
 
 def allowed(turn: AgentTurn) -> tuple[str, ...]:
-    assign, card, names = turn.assign, turn.me.card, list[str]()
-    for name in tools_of(card, turn.settings):
-        if not (tool := BUILTIN_TOOLS.get(name)):
-            names += [name] * (keeps(turn) or not mcp_servers.listed(card)[name][0].writes)
-            continue
-        in_rights = tool.RIGHT is None or tool.RIGHT in card.workspace
-        in_turn = (
-            name in (*assign.ends, *assign.also) or tool is GiveUp or not issubclass(tool, Report)
-        )
-        if in_rights and in_turn and not (assign.read_only and tool.RIGHT in ("write", "run")):
-            names.append(name)
-    return tuple(name for name in names if not (assign.aside and name == AskForHelp.NAME))
+    """Return the names of the card's tools that this assignment allows."""
+    return tuple(name for name in tools_of(turn.me.card, turn.settings) if _is_allowed(turn, name))
 
 
-def keeps(turn: AgentTurn) -> bool:
-    return "write" in turn.me.card.workspace and not turn.assign.read_only
+def _is_allowed(turn: AgentTurn, name: str) -> bool:
+    assignment = turn.assignment
+    card = turn.me.card
+    tool = BUILTIN_TOOLS.get(name)
+    if not tool:
+        server, _ = mcp_servers.listed(card)[name]
+        return may_write(turn) or not server.writes
+    if tool.RIGHT is not None and tool.RIGHT not in card.workspace:
+        return False
+    if assignment.read_only and tool.RIGHT in ("write", "run"):
+        return False
+    if tool is AskForHelp:
+        return not assignment.aside
+    if issubclass(tool, Report):
+        return tool is GiveUp or name in (*assignment.ends, *assignment.also)
+    return True
 
 
-def offered(turn: AgentTurn) -> tuple[str, ...]:
-    """What a schema-constrained reply may call: nothing that is sure to lead nowhere."""
-    state, assign, policy = turn.state, turn.assign, turn.settings.suspension
-    tree, pointless = state.shown.tree, set[str]()
-    if tree == assign.untouched:
-        pointless.update((assign.ends[0], GiveUp.NAME, RunCommand.NAME))
-    if tree == assign.untouched and 2 * state.tally.steps >= turn.me.card.temperament.steps:
-        pointless.update(name for name, tool in TOOLS.items() if tool.RIGHT == "read")
-    if assign.untouched == trees.EMPTY:  # There is no test yet.
-        pointless.add(Dispute.NAME)
-    if state.last == Todo.NAME:
-        pointless.add(Todo.NAME)
+def may_write(turn: AgentTurn) -> bool:
+    return "write" in turn.me.card.workspace and not turn.assignment.read_only
+
+
+def worth_offering(turn: AgentTurn) -> tuple[str, ...]:
+    """Return what a schema-constrained reply may call: nothing that is sure to lead nowhere."""
+    names = allowed(turn)
+    pointless = _pointless_on_these_files(turn) | _pointless_after_last_reply(turn)
+    policy = turn.settings.suspension
     if not policy.cognitive:
         pointless.add(AskForHelp.NAME)
-    if not policy.technical and not assign.aside:
+    if not _may_give_up(turn):
         pointless.add(GiveUp.NAME)
-    if tree == trees.EMPTY or (assign.bare and tree == assign.untouched):
-        pointless.update(n for n, t in TOOLS.items() if t.RIGHT == "read" or n == EditFile.NAME)
-    if (state.tally.idle or state.slipped) and state.last not in (*assign.ends, WriteFile.NAME):
-        pointless.add(state.last)
-    names = allowed(turn)
     return tuple(name for name in names if name not in pointless) or names
 
 
+def _pointless_on_these_files(turn: AgentTurn) -> set[str]:
+    assignment = turn.assignment
+    tree = turn.activity.tree
+    is_untouched = tree == assignment.untouched
+    pointless: set[str] = set()
+    if is_untouched:
+        pointless |= {assignment.ends[0], GiveUp.NAME, RunCommand.NAME}
+    if is_untouched and 2 * turn.state.tally.steps >= turn.me.card.temperament.steps:
+        pointless |= _READING_TOOLS
+    if assignment.untouched == trees.EMPTY:  # There is no test yet.
+        pointless.add(Dispute.NAME)
+    if tree == trees.EMPTY or (assignment.bare and is_untouched):
+        pointless |= {*_READING_TOOLS, EditFile.NAME}
+    return pointless
+
+
+def _pointless_after_last_reply(turn: AgentTurn) -> set[str]:
+    state = turn.state
+    led_nowhere = state.tally.idle_replies or state.call_failed
+    is_worth_repeating = state.last_tool in (*turn.assignment.ends, WriteFile.NAME)
+    if state.last_tool == Todo.NAME or (led_nowhere and not is_worth_repeating):
+        return {state.last_tool}
+    return set()
+
+
+def _may_give_up(turn: AgentTurn) -> bool:
+    return turn.settings.suspension.technical or turn.assignment.aside
+
+
 def admit(turn: AgentTurn, call: Call) -> Arguments:
-    assign, names = turn.assign, allowed(turn)
-    # It is the first call of a program's reply. Any later one follows a result, and is refused.
-    if call.name == KeepChanges.NAME and _follows_a_program(turn):
+    """Return the parsed arguments of `call`, or raise the error that the model gets instead."""
+    # This is the first call of an external agent's reply. A later one follows a result instead.
+    if call.name == KeepChanges.NAME and turn.last_message().model.startswith(EXTERNAL_PREFIX):
         return tool_of(turn.me.card, call)
+    names = allowed(turn)
     if call.name not in names:
         why = ": a fork follows a failed test, when asked for" if call.name == Fork.NAME else ""
         raise Error(f"{call.name} is refused{why}.", f"You may call: {', '.join(names)}.")
-    kind = BUILTIN_TOOLS.get(call.name)
-    arguments = parse(kind, call.arguments) if kind else tool_of(turn.me.card, call)
-    if isinstance(arguments, Report) and turn.state.slipped:
+    builtin = BUILTIN_TOOLS.get(call.name)
+    arguments = parse(builtin, call.arguments) if builtin else tool_of(turn.me.card, call)
+    if isinstance(arguments, Report) and turn.state.call_failed:
         raise Error("Not handed in, because an earlier call of this reply failed.")
-    if call.name == assign.ends[0] and turn.state.shown.tree == assign.untouched:
+    if call.name == turn.assignment.ends[0] and turn.activity.tree == turn.assignment.untouched:
         raise Error("Not handed in: you have changed no file.", "Write your work first.")
-    match arguments:
-        case Fork(directions=directions) if len(directions) > assign.width:
-            raise Error(f"A fork has at most {assign.width} directions.")
-        case Expect(answers=answers) if len(answers) != assign.width:
-            raise Error(f"Give {assign.width} answers, one for each example, in order.")
-        case Explain(modules=told) if left := set(assign.subjects) - {m.path for m in told}:
-            raise Error(f"Explain every module. These are missing: {', '.join(sorted(left))}")
-        case Finish(outputs=paths) if missing := [p for p in paths if not _exists(turn, p)]:
-            raise Error(f"Not handed in: there is no file {missing[0]}.", "Write it first.")
-        case GiveUp() if not (turn.settings.suspension.technical or assign.aside):
+    _check_report(turn, arguments)
+    return arguments
+
+
+def _check_report(turn: AgentTurn, report: Arguments) -> None:
+    """Raise if a report does not give what the assignment asked for."""
+    assignment = turn.assignment
+    match report:
+        case Fork() if len(report.directions) > assignment.width:
+            raise Error(f"A fork has at most {assignment.width} directions.")
+        case Expect() if len(report.answers) != assignment.width:
+            raise Error(f"Give {assignment.width} answers, one for each example, in order.")
+        case GiveUp() if not _may_give_up(turn):
             raise Error("This run's policy does not let you give up.", "Press on.")
-        case Advise(sources=sources) if unseen := set(sources) - _sources(turn):
-            raise Error(f"No search gave the source {min(unseen)!r}.", "Copy its Source line.")
+        case Explain():
+            unexplained = set(assignment.subjects) - {module.path for module in report.modules}
+            if unexplained:
+                paths = ", ".join(sorted(unexplained))
+                raise Error(f"Explain every module. These are missing: {paths}")
+        case Finish():
+            for path in report.outputs:
+                if not _is_file(turn, path):
+                    raise Error(f"Not handed in: there is no file {path}.", "Write it first.")
+        case Advise():
+            unseen = set(report.sources) - _sources_seen(turn)
+            if unseen:
+                raise Error(f"No search gave the source {min(unseen)!r}.", "Copy its Source line.")
         case _:
-            return arguments
+            pass
 
 
-def _follows_a_program(turn: AgentTurn) -> bool:
-    return contexts.last(turn.store, turn.state.shown.context).model.startswith(EXTERNAL_PREFIX)
+def _is_file(turn: AgentTurn, path: str) -> bool:
+    entry = trees.lookup(turn.store, turn.activity.tree, posixpath.normpath(path).encode())
+    return bool(trees.leaf(entry))
 
 
-def _exists(turn: AgentTurn, path: str) -> bool:
-    found = trees.lookup(turn.store, turn.state.shown.tree, posixpath.normpath(path).encode())
-    return bool(trees.leaf(found))
-
-
-def _sources(turn: AgentTurn) -> set[str]:
-    results = (m for m in contexts.since(turn.store, turn.state.shown.context) if m.role == "tool")
-    return {source for result in results for source in knowledge.SOURCE.findall(result.text)}
+def _sources_seen(turn: AgentTurn) -> set[str]:
+    messages = contexts.since(turn.store, turn.activity.context)
+    results = (message.text for message in messages if message.role == "tool")
+    return {source for text in results for source in knowledge.sources_in(text)}

@@ -1,6 +1,6 @@
 """What a run may spend, and what several that serve one goal may spend together."""
 
-from collections.abc import Iterable
+from typing import NamedTuple
 
 import msgspec
 
@@ -17,6 +17,7 @@ class Budget(msgspec.Struct, frozen=True):
     dollars: Dollars = 0  # 0 is no limit.
 
     def exceeded(self, whose: str, total: Usage) -> str:
+        """Return a sentence on how `total` exceeds the budget, or "" if it does not."""
         if total.tokens >= self.tokens:
             return f"{whose} used its budget of {self.tokens:,} tokens."
         if self.dollars and total.unpriced:
@@ -31,22 +32,37 @@ CHARGED_TO = Table("charged-to", str)  # run: its goal
 CHARGES = Table("charge", str)  # goal|run
 
 
-def _used(txn: Txn, runs: Iterable[str], but: str = "") -> Usage:
-    found = (a for run in runs for a in ACTIVITY.values(txn, f"{run}|") if a.address != but)
-    return sum((activity.usage for activity in found), Usage())
+class Overrun(NamedTuple):
+    reason: str
+    suggestion: str
 
 
-def spent(txn: Txn, goal: str, but: str = "") -> Usage:
-    return _used(txn, CHARGES.values(txn, f"{goal}|"), but)
+def over_budget(store: Store, me: Registration, my_usage: Usage) -> Overrun | None:
+    """Return why the agent's run or goal can pay for no more, or None if both can.
 
-
-def over_budget(store: Store, me: Registration, own: Usage) -> tuple[str, str] | None:
-    """Why no more can be paid for, and what to do. `own` usage may be ahead of its record."""
+    `my_usage` takes the place of the agent's stored usage, which may be behind.
+    """
     limits = settings_of(store, me.run).limits
     with store.read() as txn:
-        total = own + _used(txn, [me.run], me.address)
-        if why := Budget(limits.tokens, limits.dollars).exceeded("The run", total):
-            return why, "Resume with a larger --budget or --dollars."
-        if (goal := CHARGED_TO.get(txn, me.run)) and (budget := BUDGETS.get(txn, goal)):
-            why = budget.exceeded(f"The goal {goal}", own + spent(txn, goal, me.address))
-    return (f"{why} See: folkmoot goal budget {goal}", "Raise it, then resume.") if why else None
+        run_total = my_usage + _spent_by_run(txn, me.run, except_agent=me.address)
+        if reason := Budget(limits.tokens, limits.dollars).exceeded("The run", run_total):
+            return Overrun(reason, "Resume with a larger --budget or --dollars.")
+        goal = CHARGED_TO.get(txn, me.run)
+        budget = BUDGETS.get(txn, goal) if goal else None
+        if not goal or not budget:
+            return None
+        goal_total = my_usage + spent(txn, goal, except_agent=me.address)
+    if reason := budget.exceeded(f"The goal {goal}", goal_total):
+        return Overrun(f"{reason} See: folkmoot goal budget {goal}", "Raise it, then resume.")
+    return None
+
+
+def spent(txn: Txn, goal: str, except_agent: str = "") -> Usage:
+    """Return the usage of all the runs that are charged to `goal`."""
+    runs = CHARGES.values(txn, f"{goal}|")
+    return sum((_spent_by_run(txn, run, except_agent) for run in runs), Usage())
+
+
+def _spent_by_run(txn: Txn, run: str, except_agent: str) -> Usage:
+    activities = ACTIVITY.values(txn, f"{run}|")
+    return sum((agent.usage for agent in activities if agent.address != except_agent), Usage())

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ...storage.content import search, trees
 from ...storage.content.archive import ArchiveEntry
@@ -14,11 +15,16 @@ from ..settings.run import RunSettings
 from ..tools.base import Result, Tool, ToolContext
 
 PROSE = re.compile(r"\.(md|markdown|mdx|rst|txt|adoc)$|(^|/)readme$", re.IGNORECASE)
-PASSAGE = 1200
+PASSAGE_LENGTH = 1200  # Characters.
 MAX_FILE = 4 << 20
 MAX_TEXT = 64 << 20
-FOUND = 6
-SOURCE = re.compile(r"^Source: (.+)$", re.MULTILINE)
+MAX_RESULTS = 6
+_SOURCE_LINE = re.compile(r"^Source: (.+)$", re.MULTILINE)
+
+
+class Passage(NamedTuple):
+    source: str
+    text: str
 
 
 class SearchKnowledge(Tool, frozen=True):
@@ -30,60 +36,88 @@ class SearchKnowledge(Tool, frozen=True):
     query: str
 
     def run(self, context: ToolContext) -> Result:
-        site = context.site
+        store = context.store
+        home = context.site.home
+        card = context.job.owner.card
         passages = document_passages(
-            context.store, context.tree(), site.settings, site.home, context.job.check
+            store, context.tree(), context.site.settings, home, context.job.check
         )
-        me = context.job.owner
 
-        def readable(entry: ArchiveEntry) -> bool:
-            return me.card.may_read(entry.area)
+        def is_readable(entry: ArchiveEntry) -> bool:
+            return card.may_read(entry.area)
 
-        past = search.archived(
-            context.store, context.site.home, self.query, readable, FOUND, every=False
-        )
-        passages += [(f"archive, {e.kind} in run {e.run}", clip(e.text, PASSAGE)) for e in past]
-        best = search.rank([" ".join(passage) for passage in passages], self.query, FOUND)
-        found = "\n\n".join("Source: {}\n{}".format(*passages[place]) for place in best)
-        return Result(True, clip(found, context.limit) or "Nothing fits. Try other words.")
+        for entry in search.archived(
+            store, home, self.query, is_readable, MAX_RESULTS, every=False
+        ):
+            source = f"archive, {entry.kind} in run {entry.run}"
+            passages.append(Passage(source, clip(entry.text, PASSAGE_LENGTH)))
+        texts = [f"{passage.source} {passage.text}" for passage in passages]
+        best = [passages[index] for index in search.rank(texts, self.query, MAX_RESULTS)]
+        output = "\n\n".join(f"Source: {passage.source}\n{passage.text}" for passage in best)
+        return Result(True, clip(output, context.limit) or "Nothing fits. Try other words.")
+
+
+def sources_in(output: str) -> list[str]:
+    """Return the sources that a tool's output names.
+
+    They are read from the text because a model cites them by copying the lines that it was shown,
+    whether a search or an MCP server gave those.
+    """
+    return _SOURCE_LINE.findall(output)
 
 
 def document_passages(
-    store: Store, tree: str, settings: RunSettings, home: Path, check: Callable[[], None]
-) -> list[tuple[str, str]]:
-    """The passages of the repository's docs and the knowledge folders, each with its source."""
-    passages, size = list[tuple[str, str]](), 0
+    store: Store, tree: str, settings: RunSettings, home: Path, check_cancelled: Callable[[], None]
+) -> list[Passage]:
+    """Return the passages of the repository's docs and of the knowledge folders."""
+    passages: list[Passage] = []
+    size = 0
     for name, data in _documents(store, tree, settings, home):
-        check()
-        if (size := size + len(data)) > MAX_TEXT:
+        check_cancelled()
+        size += len(data)
+        if size > MAX_TEXT:
             raise Error(f"The documents hold more than {MAX_TEXT >> 20} MiB of text.")
-        passages += _passages(name, data.decode("utf-8-sig", errors="replace"))
+        passages += _split(name, data.decode("utf-8-sig", errors="replace"))
     return passages
 
 
 def _documents(
     store: Store, tree: str, settings: RunSettings, home: Path
 ) -> Iterator[tuple[str, bytes]]:
+    """Yield each document's name and content."""
     for path, entry in trees.files(store, tree).items():
         if PROSE.search(path_text(path)) and entry.kind != "link" and entry.size <= MAX_FILE:
             yield path_text(path), trees.content(store, entry)
     for folder in map(Path, settings.suspension.knowledge):
-        for parent, folders, names in os.walk(folder):
-            # The home holds every agent's workspace.
-            folders[:] = [f for f in folders if f[0] != "." and Path(parent, f).resolve() != home]
-            for file in (Path(parent, name) for name in names if PROSE.search(name)):
-                if file.is_file() and not file.is_symlink() and file.stat().st_size <= MAX_FILE:
-                    yield path_text(bytes(file.relative_to(folder.parent))), file.read_bytes()
+        for file in _prose_files(folder, home):
+            yield path_text(bytes(file.relative_to(folder.parent))), file.read_bytes()
 
 
-def _passages(name: str, text: str) -> Iterator[tuple[str, str]]:
-    """Cut at headings, and at blank lines once a passage is long."""
-    held, first = "", 1
-    for number, line in enumerate([*text.splitlines(), "#"], 1):
-        room = PASSAGE if line.strip() else PASSAGE // 2
-        if line.startswith("#") or len(held) > room:
-            whole = held.strip()
-            for start in range(0, len(whole), 2 * PASSAGE):
-                yield f"{name}:{first}", whole[start : start + 2 * PASSAGE]
-            held, first = "", number
-        held += line + "\n"
+def _prose_files(folder: Path, home: Path) -> Iterator[Path]:
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = [
+            name
+            for name in subfolders
+            if not name.startswith(".")
+            if Path(parent, name).resolve() != home  # The home holds every agent's workspace.
+        ]
+        for name in filter(PROSE.search, names):
+            file = Path(parent, name)
+            if file.is_file() and not file.is_symlink() and file.stat().st_size <= MAX_FILE:
+                yield file
+
+
+def _split(name: str, text: str) -> Iterator[Passage]:
+    """Cut a document at its headings, and at blank lines once a passage is long."""
+    longest = 2 * PASSAGE_LENGTH
+    current = ""
+    first_line = 1
+    for number, line in enumerate([*text.splitlines(), "#"], 1):  # The "#" ends the last passage.
+        room = PASSAGE_LENGTH if line.strip() else PASSAGE_LENGTH // 2
+        if line.startswith("#") or len(current) > room:
+            whole = current.strip()
+            for start in range(0, len(whole), longest):
+                yield Passage(f"{name}:{first_line}", whole[start : start + longest])
+            current = ""
+            first_line = number
+        current += line + "\n"

@@ -16,8 +16,11 @@ from ..models.base import Usage
 from ..safety.approvals import Need
 from .control_tools.reports import Item
 
-LOOP, PLUGIN = "agent", "plugin"
-EXTERNAL_PREFIX = "program:"  # How the `model` of a coding agent's message begins.
+# The names of the two behaviours that can play a role.
+LOOP = "agent"
+PLUGIN = "plugin"
+EXTERNAL_PREFIX = "program:"  # How the `model` of an external agent's message begins.
+# Why an assignment failed: it went wrong, knowledge is lacking, or a guardrail holds a call.
 Block = Literal["technical", "cognitive", "risk"]
 
 
@@ -34,7 +37,7 @@ def put_on_side_chain(snapshot: Snapshot) -> Iterator[Instruction]:
 
 
 def spawn_agent(address: str, card: Card, branch: str = "") -> Spawn:
-    """The built-in loop plays a role, unless its card names a plugin."""
+    """Start an agent on the built-in loop, or on the plugin that its card names."""
     return Spawn(address, PLUGIN if card.plugin else LOOP, card, branch=branch)
 
 
@@ -46,13 +49,13 @@ class Assign(Body, frozen=True, kw_only=True):
     documents: dict[str, str] = {}  # References, which fill the prompt as `values` do.
     values: dict[str, str] = {}
     tree: str | None = None  # None carries on from where the agent is.
-    context: str | None = None
-    ends: tuple[str, ...]
+    context: str | None = None  # None keeps the conversation that the agent has.
+    ends: tuple[str, ...]  # The first is the usual one.
     also: tuple[str, ...] = ()  # Tools that may end it too, though nothing calls for them.
     area: str  # Where its report is published.
     read_only: bool = False
     untouched: str | None = None  # A tree that holds no work yet, and so cannot be handed in.
-    bare: bool = False  # That tree holds nothing that the task does not show.
+    bare: bool = False  # The prompt shows all of `untouched`, so there is nothing to read.
     width: int = 0  # The most directions of a fork, or the number of examples.
     renew: bool = False  # A person sent it back to work, with a fresh allowance of tokens.
     permit: bool = False  # Carry on at the call that a guardrail held, and let that one through.
@@ -91,7 +94,7 @@ class AssignmentFailed(Body, frozen=True):
     tree: str
     context: str
     kind: Block = "technical"
-    action: str = ""  # That of a guardrail.
+    action: str = ""  # The action of the guardrail that ended it, if one did.
     gave_up: bool = False  # The agent called `give_up`, so `reason` is its own account.
 
 
@@ -105,17 +108,19 @@ class NeedsAdvice(Body, frozen=True):
 
 
 class Advised(Body, frozen=True):
+    """The supervisor's answer to `NeedsAdvice`."""
+
     KIND = Kind.RESPONSE
-    text: str  # Nothing, if the supervisor found nothing.
+    text: str  # Empty if the supervisor found nothing.
 
 
 class BoardCall(Body, frozen=True):
-    """A call for whoever gave the assignment. The sender waits for `BoardAnswer`."""
+    """A call of a board tool, sent to whoever gave the assignment. `BoardAnswer` answers it."""
 
     TOPIC = "posted"
     KIND = Kind.QUERY
     tool: str
-    arguments: str
+    arguments: str  # JSON.
     tree: str
 
     def summary(self) -> str:
@@ -123,13 +128,15 @@ class BoardCall(Body, frozen=True):
 
 
 class BoardAnswer(Body, frozen=True):
+    """The result of a `BoardCall`, as the model reads it."""
+
     TOPIC = "heard"
     KIND = Kind.RESPONSE
     text: str
 
 
 class RequestNextCall(Body, frozen=True):
-    """The sender has made so many model calls in this round, and waits to make the next."""
+    """The sender has made `calls` model calls in this round. `Understood` lets it make another."""
 
     TOPIC = "turned"
     KIND = Kind.QUERY
@@ -137,11 +144,13 @@ class RequestNextCall(Body, frozen=True):
 
 
 class Understood(Body, frozen=True):
+    """The answer to a request that has no other result."""
+
     KIND = Kind.RESPONSE
 
 
 class NeedsPerson(Body, frozen=True):
-    """The sender waits for a person to mend something, and then for `ResumeAgent`."""
+    """The sender waits for a person to fix something, and then for `ResumeAgent`."""
 
     TOPIC = "halted"
     error: str
@@ -152,29 +161,33 @@ class NeedsPerson(Body, frozen=True):
 
 
 class AskApproval(SystemMessage, frozen=True):
-    """From an agent's own program, in mid-turn. It waits for the request of this `id` to close."""
+    """An external agent needs approval in mid-turn, and waits for the request `id` to close."""
 
     TOPIC = "asks"
     id: str
-    line: str
-    said: str
+    line: str  # What it wants to do.
+    detail: str = msgspec.field(name="said")
     need: Need = Need("approval")
 
 
 class ResumeAgent(Body, frozen=True):
+    """Go on after a pause, or after `NeedsPerson`."""
+
     TOPIC = "carry_on"
 
 
 class Stop(Body, frozen=True):
-    """Drop the work in hand."""
+    """Drop the current assignment."""
 
 
 class Activity(msgspec.Struct, kw_only=True):
+    """Where an agent is and what it is doing, for other actors and for people to read."""
+
     address: str = ""
     role: str = ""
     branch: str = ""
     working: bool = False
-    aside: bool = False
+    aside: bool = False  # It is a copy that is being consulted.
     assignment_id: str = msgspec.field(default="", name="ticket")  # The latest one.
     phase: str = ""
     doing: str = ""
@@ -188,13 +201,19 @@ ACTIVITY = Table("activity", Activity)  # run|address
 
 
 class Steer(msgspec.Struct, frozen=True):
+    """A person's correction to agents that are at work."""
+
     number: int
-    to: str  # A role or a branch. With none, everyone.
+    to: str  # A role or a branch. Empty for everyone.
     text: str
 
 
 class RunControls(msgspec.Struct, frozen=True):
-    """What every agent of a run looks up before a model call."""
+    """What every agent of a run looks up before a model call.
+
+    These are the one thing that reaches an agent through a table and not in an envelope, so an
+    agent that starts later sees them too.
+    """
 
     paused: bool = False
     steers: list[Steer] = []

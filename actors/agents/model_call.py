@@ -27,19 +27,23 @@ from .skills import LoadSkill
 from .tool_call import USABLE
 
 BUILTIN_TOOLS: dict[str, type[Arguments]] = {**USABLE, **CONTROLS}
-MODEL_CALLS = 16
+MAX_PARALLEL_CALLS = 16
 SUMMARY_TRIES = 4
-MAX_RAMBLE = 1000  # Characters kept of a reply that ran into the output limit.
+MAX_CUT_REPLY = 1000  # Characters kept of a reply that ran into the output limit.
 
 
 def tools_of(card: Card, settings: RunSettings) -> tuple[str, ...]:
-    useful = {LoadSkill.NAME: settings.skills, InstallDependencies.NAME: settings.tests.setup}
-    return (*(name for name in card.tools if useful.get(name, True)), *mcp_servers.listed(card))
+    """Return the names of the card's tools, less those that this run has no use for."""
+    is_useful = {LoadSkill.NAME: settings.skills, InstallDependencies.NAME: settings.tests.setup}
+    builtin = (name for name in card.tools if is_useful.get(name, True))
+    return (*builtin, *mcp_servers.listed(card))
 
 
 def specs_of(
     names: Iterable[str], card: Card, settings: RunSettings, home: Path, job: Job
 ) -> list[ToolSpec]:
+    """Describe the named tools for a model. An MCP server is asked about its own."""
+
     def spec(name: str) -> ToolSpec:
         if name in BUILTIN_TOOLS:
             return ToolSpec(name, description(BUILTIN_TOOLS[name]), schema(BUILTIN_TOOLS[name]))
@@ -50,10 +54,12 @@ def specs_of(
 
 
 class CallModel(Body, frozen=True):
+    """Add the model's reply to `context` or, with `compact`, a summary of the context."""
+
     TOPIC = "think"
     context: str
-    allowed: tuple[str, ...]  # With none, it is asked for text.
-    turn: int
+    allowed: tuple[str, ...]  # The tools that it may call. With none, it is asked for text.
+    turn: int  # How many calls the agent has made before.
     compact: bool = False
 
     def summary(self) -> str:
@@ -61,17 +67,18 @@ class CallModel(Body, frozen=True):
 
 
 class ModelCalled(SystemMessage, frozen=True):
+    """The result of a `CallModel`, or of an external agent's turn."""
+
     TOPIC = "thought"
     context: str
     usage: Usage = Usage()
-    cut: bool = False
-    overflow: bool = False
-    no_reply: str = ""
+    cut: bool = False  # The reply ran into the output limit.
+    overflow: bool = False  # The context does not fit the model.
+    no_reply: str = ""  # Why there is no reply.
     provider: str = ""
     seconds: float = 0
-    # Of a program: its turn was ended early, or it cannot go on, with why and what to do.
-    interrupted: bool = False
-    trouble: tuple[str, str] | None = None
+    interrupted: bool = False  # The external agent's turn was ended early.
+    trouble: tuple[str, str] | None = None  # Why the external agent cannot go on, and what to do.
 
     def summary(self) -> str:
         return f"{self.usage.input} in, {self.usage.cached} cached, {self.usage.output} out"
@@ -82,86 +89,90 @@ class ModelCalled(SystemMessage, frozen=True):
 
 
 class ModelCaller:
-    """Runs in effects' threads."""
+    """Carries out `CallModel`, in the effects' threads."""
 
     def __init__(self, store: Store, home: Path) -> None:
         self._store = store
         self._home = home
 
     def effect(self) -> Effect[CallModel]:
-        return Effect(CallModel, self.think, lambda _: ("model", MODEL_CALLS), costly=True)
+        return Effect(CallModel, self._call, lambda _: ("model", MAX_PARALLEL_CALLS), costly=True)
 
-    def think(self, think: CallModel, job: Job) -> ModelCalled:
-        settings, began = settings_of(self._store, job.owner.run), time.monotonic()
+    def _call(self, request: CallModel, job: Job) -> ModelCalled:
+        settings = settings_of(self._store, job.owner.run)
+        began = time.monotonic()
         self._store.require_room()  # The run pauses, as it does for any call that cannot be made.
-        if not (model := job.owner.card.model or settings.model):
+        model = job.owner.card.model or settings.model
+        if not model:
             raise Error("No model is named, and no provider's key is set.")
-        thought = self._think(think, model, settings, job)
-        return replace(thought, provider=model.partition(":")[0], seconds=time.monotonic() - began)
-
-    def _think(self, think: CallModel, model: str, settings: RunSettings, job: Job) -> ModelCalled:
-        card = job.owner.card
-        history = contexts.window(self._store, think.context)
         try:
-            if think.compact:
-                return self._compact(think, model, settings, history, job)
-            names = tools_of(card, settings) if think.allowed else ()
-            tools = specs_of(names, card, settings, self._home, job)
-            request = Request(
-                card.prompt, history, tools, frozenset(think.allowed), turn=think.turn
-            )
-            reply = calling.call(model, settings, request, job)
+            if request.compact:
+                result = self._compact(request, model, settings, job)
+            else:
+                result = self._get_reply(request, model, settings, job)
         except Overflow:
-            return ModelCalled(think.context, overflow=True)
+            result = ModelCalled(request.context, overflow=True)
         except NoReply as error:
-            return ModelCalled(think.context, no_reply=str(error))
+            result = ModelCalled(request.context, no_reply=str(error))
+        return replace(result, provider=model.partition(":")[0], seconds=time.monotonic() - began)
+
+    def _get_reply(
+        self, request: CallModel, model: str, settings: RunSettings, job: Job
+    ) -> ModelCalled:
+        card = job.owner.card
+        history = contexts.window(self._store, request.context)
+        names = tools_of(card, settings) if request.allowed else ()
+        tools = specs_of(names, card, settings, self._home, job)
+        query = Request(card.prompt, history, tools, frozenset(request.allowed), turn=request.turn)
+        reply = calling.call(model, settings, query, job)
         if reply.refusal:
-            return ModelCalled(think.context, reply.usage, no_reply=reply.refusal)
+            return ModelCalled(request.context, reply.usage, no_reply=reply.refusal)
         # The ids are our own, and unique along any chain of forks.
-        calls = (
-            Call(f"call_{think.context[:16]}_{n}", call.name, call.arguments)
-            for n, call in enumerate(reply.calls)
+        calls = tuple(
+            Call(f"call_{request.context[:16]}_{number}", call.name, call.arguments)
+            for number, call in enumerate(reply.calls)
         )
-        text = clip(reply.text, MAX_RAMBLE) if reply.cut else reply.text
-        message = ChatMessage(
-            "assistant", text, tuple(calls), reasoning=reply.reasoning, model=model
-        )
-        context = contexts.extend(self._store, think.context, message)
-        return ModelCalled(context, reply.usage, reply.cut)
+        text = clip(reply.text, MAX_CUT_REPLY) if reply.cut else reply.text
+        message = ChatMessage("assistant", text, calls, reasoning=reply.reasoning, model=model)
+        context = contexts.extend(self._store, request.context, message)
+        return ModelCalled(context, reply.usage, cut=reply.cut)
 
     def _compact(
-        self,
-        think: CallModel,
-        model: str,
-        settings: RunSettings,
-        history: list[ChatMessage],
-        job: Job,
+        self, request: CallModel, model: str, settings: RunSettings, job: Job
     ) -> ModelCalled:
         """Replace the history with its first and last briefs and a summary of the rest."""
-        briefs = [m.text for m in contexts.since(self._store, think.context) if m.brief]
-        lines = [
-            f"{m.role}: {clip(m.text, 4000)} "
-            + " ".join(f"{call.name}({clip(call.arguments, 1000)})" for call in m.calls)
-            for m in history
-        ]
-        reply = _summarised("\n".join(lines), model, settings, think.turn, job)
+        history = contexts.window(self._store, request.context)
+        transcript = "\n".join(map(_transcript_line, history))
+        reply = _summarise(transcript, model, settings, request.turn, job)
         if reply.refusal:
-            return ModelCalled(think.context, reply.usage, no_reply=reply.refusal)
-        values = {"first": briefs[0], "summary": reply.text}
-        values["last"] = briefs[-1] if len(briefs) > 1 else ""
+            return ModelCalled(request.context, reply.usage, no_reply=reply.refusal)
+        messages = contexts.since(self._store, request.context)
+        briefs = [message.text for message in messages if message.brief]
+        values = {
+            "first": briefs[0],
+            "summary": reply.text,
+            "last": briefs[-1] if len(briefs) > 1 else "",
+        }
         summary = ChatMessage("user", prompt("summarised", values))
-        context = contexts.extend(self._store, think.context, summary, summary=True)
+        context = contexts.extend(self._store, request.context, summary, summary=True)
         return ModelCalled(context, reply.usage)
 
 
-def _summarised(transcript: str, model: str, settings: RunSettings, turn: int, job: Job) -> Reply:
-    """The server may take less than the model is listed for, so each try sends half as much."""
+def _transcript_line(message: ChatMessage) -> str:
+    calls = " ".join(f"{call.name}({clip(call.arguments, 1000)})" for call in message.calls)
+    return f"{message.role}: {clip(message.text, 4000)} {calls}"
+
+
+def _summarise(transcript: str, model: str, settings: RunSettings, turn: int, job: Job) -> Reply:
+    """Ask for a summary.
+
+    The server may take less than the model is listed for, so each try sends half as much.
+    """
 
     def ask(characters: int) -> Reply:
         message = ChatMessage("user", clip(transcript, characters))
-        return calling.call(
-            model, settings, Request(prompt("summarise"), [message], turn=turn), job
-        )
+        query = Request(prompt("summarise"), [message], turn=turn)
+        return calling.call(model, settings, query, job)
 
     room = calling.room(model, settings)[0] // 2
     characters = min(room * len(transcript) // len(transcript.encode()), len(transcript))

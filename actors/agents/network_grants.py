@@ -22,6 +22,7 @@ IGNORED_THE_PROXY = (
 
 
 def wanted(tool: Tool, settings: RunSettings) -> tuple[str, ...]:
+    """Return the hosts that a call is known to need before it runs."""
     if isinstance(tool, ServerCall):
         return hosts.of_urls([tool.server.url]) or access.hosts_of(tool.server)
     if isinstance(tool, InstallDependencies):
@@ -32,40 +33,48 @@ def wanted(tool: Tool, settings: RunSettings) -> tuple[str, ...]:
 
 
 def held_hosts(held: Iterable[Need]) -> tuple[str, ...]:
-    found = (host for need in held if need.kind == "network" for host in need.granted_hosts)
-    return tuple(sorted(set(found)))
+    """Return the hosts that the grants in `held` open."""
+    granted = {host for need in held if need.kind == "network" for host in need.granted_hosts}
+    return tuple(sorted(granted))
 
 
-def missing(named: Iterable[str], held: Collection[Need]) -> Need | None:
+def missing(wanted_hosts: Iterable[str], held: Collection[Need]) -> Need | None:
+    """Return the need for those of `wanted_hosts` that `held` does not open, if there are any."""
     granted = held_hosts(held)
-    lacking = tuple(host for host in named if not hosts.covers(granted, host))
+    lacking = tuple(host for host in wanted_hosts if not hosts.covers(granted, host))
     return Need("network", hosts=lacking) if lacking else None
 
 
 def after_refusal(
     refused: Collection[str], line: str, held: Collection[Need], settings: RunSettings
 ) -> Need:
-    """A registry is asked for with its other hosts, which the command would want next."""
+    """Return what to ask for, once the proxy has refused some hosts to the command `line`.
+
+    A registry is asked for with its other hosts, which the command would want next.
+    """
+    to_ask = list(refused)
     registry = registries.of(settings, line).hosts
-    others = missing(registry, held) if set(refused) & set(registry) else None
-    named = (*refused, *(others.hosts if others else ()))
-    return Need("network", hosts=tuple(dict.fromkeys(named)))
+    if set(refused) & set(registry) and (others := missing(registry, held)):
+        to_ask += others.hosts
+    return Need("network", hosts=tuple(dict.fromkeys(to_ask)))
 
 
 def network(held: Collection[Need], line: str, settings: RunSettings) -> Network | None:
-    if not (granted := held_hosts(held)):
+    """Return the network that `held` gives the command `line`, or None if it gives none."""
+    granted = held_hosts(held)
+    if not granted:
         return None
     registry = [host for host in registries.of(settings, line).hosts if hosts.covers(granted, host)]
     return Network(granted, configured=tuple(registry))
 
 
 def is_routine(need: Need, tool: str, line: str, card: Card, settings: RunSettings) -> bool:
-    """Whether `allow-network` may grant it: public hosts, and those of the user's own settings."""
+    """Whether `allow-network` may grant `need`: public hosts, and those in the user's settings."""
     if need.kind != "network" or hosts.UNFILTERED in need.hosts:
         return False
     if tool in mcp_servers.listed(card):
         return True
-    own = registries.of(settings, line).hosts
+    configured = registries.of(settings, line).hosts
     if tool == InstallDependencies.NAME:
-        own = install.hosts_for(settings)
-    return all(host in own or not hosts.is_private(host) for host in need.hosts)
+        configured = install.hosts_for(settings)
+    return all(host in configured or not hosts.is_private(host) for host in need.hosts)

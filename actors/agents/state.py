@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 import msgspec
+from msgspec import field
 
 from ...storage.content import contexts
 from ...storage.content.contexts import Call, ChatMessage
@@ -21,55 +22,61 @@ from . import assignments
 from .messages import Activity, Assign, AssignmentFailed, Block, put_on_side_chain
 from .tool_call import Acted
 
-STEP = "step"
+STEP = "step"  # The slot of an agent's effect. It has one at a time.
 Steps = Iterator[Instruction]
 
 
-class Trying(msgspec.Struct):
-    """The call in hand, while a person has a say in it."""
+class PendingCall(msgspec.Struct):
+    """The current tool call, while it needs a person's approval."""
 
-    allowed: list[Need] = []
-    request: Request | None = None
-    denied: Acted | None = None  # What the agent gets if the answer is no.
-    asked: int = 0
+    granted: list[Need] = field(default_factory=list[Need], name="allowed")
+    request: Request | None = None  # The one that waits for an answer.
+    # The try that lacked a grant. The model gets its error if the answer is no.
+    failed_try: Acted | None = field(default=None, name="denied")
+    request_count: int = field(default=0, name="asked")
 
 
 class Tally(msgspec.Struct):
-    """Of one assignment."""
+    """The counts of one assignment, to which its limits apply."""
 
-    steps: int = 0
-    tokens_from: int = 0
-    recent: list[str] = []  # Fingerprints of calls, each with the tree that it was made on.
-    idle: int = 0  # Replies in a row that did nothing new.
-    failures: int = 0  # Calls in a row.
-    warned: list[str] = []  # By these guardrails.
-    tries: int = 0  # The supervisor's, at the block in hand.
-    cleared: int = 0  # The step that it may take, where siblings keep pace.
+    steps: int = 0  # Model calls.
+    tokens_at_start: int = field(default=0, name="tokens_from")
+    # Fingerprints of calls, each with the tree that it was made on.
+    recent_calls: list[str] = field(default_factory=list[str], name="recent")
+    idle_replies: int = field(default=0, name="idle")  # Those in a row that did nothing new.
+    failed_calls: int = field(default=0, name="failures")  # In a row.
+    warned_by: list[str] = field(default_factory=list[str], name="warned")  # Guardrails' names.
+    advice_tries: int = field(default=0, name="tries")  # The supervisor's, at the current question.
+    # Where siblings keep pace: the count of steps at which the manager last let the agent go on.
+    cleared_steps: int = field(default=0, name="cleared")
 
 
 class State(msgspec.Struct):
-    shown: Activity = msgspec.field(default_factory=Activity)
+    activity: Activity = field(default_factory=Activity, name="shown")
     assignment: Assign | None = None
-    boss: str = ""
-    asked: str = ""  # The id of the envelope that brought the assignment.
-    tally: Tally = msgspec.field(default_factory=Tally)
-    trying: Trying = msgspec.field(default_factory=Trying)
-    awaits: str = ""  # The id of a message to the manager.
-    permitted: str = ""  # The id of a held call that a person has let through.
-    heard: int = 0  # The number of the last steer.
-    allowance_from: int = 0
-    slipped: bool = False  # A call of the current reply failed.
-    last: str = ""  # The tool of that reply's last call.
-    compacting: bool = False
-    compacted: bool = False  # Nothing has happened since the last summary.
-    halted: bool = False
-    delegated: bool = False  # Its program is taking a turn.
-    trouble: tuple[str, str] | None = None  # Of that program, for once its changes are kept.
+    assigner: str = field(default="", name="boss")  # The address that sent the assignment.
+    assignment_id: str = field(default="", name="asked")  # The id of its envelope.
+    tally: Tally = field(default_factory=Tally)
+    pending: PendingCall = field(default_factory=PendingCall, name="trying")
+    awaited_id: str = field(default="", name="awaits")  # The message whose answer it waits for.
+    # A call that a guardrail held, and that a person has let through.
+    permitted_call_id: str = field(default="", name="permitted")
+    last_steer: int = field(default=0, name="heard")  # The number of the last one that it saw.
+    # The card's limit on tokens counts from here.
+    tokens_at_renewal: int = field(default=0, name="allowance_from")
+    call_failed: bool = field(default=False, name="slipped")  # Any call of the current reply.
+    last_tool: str = field(default="", name="last")  # The tool of that reply's last call.
+    compacting: bool = False  # The context overflowed, so the next model call summarises it.
+    just_compacted: bool = field(default=False, name="compacted")  # Nothing has happened since.
+    halted: bool = False  # It waits for `ResumeAgent`.
+    external_running: bool = field(default=False, name="delegated")  # An external agent's turn.
+    # Why the external agent cannot go on, and what to do. Reported once its changes are kept.
+    external_trouble: tuple[str, str] | None = field(default=None, name="trouble")
 
 
 @dataclass
 class AgentTurn:
-    """One turn of the loop."""
+    """One turn of the loop: the envelope, and the state that the turn changes."""
 
     store: Store
     me: Registration
@@ -81,54 +88,73 @@ class AgentTurn:
         return settings_of(self.store, self.me.run)
 
     @property
-    def assign(self) -> Assign:
+    def assignment(self) -> Assign:
         assert self.state.assignment is not None
         return self.state.assignment
 
+    @property
+    def activity(self) -> Activity:
+        return self.state.activity
+
     def fresh_id(self) -> str:
-        return snapshot_id(self.me.address, self.envelope.id, self.state.shown.context)
+        """Return an id for a message or a snapshot. A turn that is taken again gets the same."""
+        return snapshot_id(self.me.address, self.envelope.id, self.activity.context)
 
-    def calls(self) -> list[Call]:
-        return contexts.unanswered(self.store, self.state.shown.context)
+    def last_message(self) -> ChatMessage:
+        return contexts.last(self.store, self.activity.context)
 
-    def say(self, text: str) -> None:
-        shown = self.state.shown
-        shown.context = contexts.extend(self.store, shown.context, ChatMessage("user", text))
+    def open_calls(self) -> list[Call]:
+        """Return the calls of the model's last reply that have no result yet."""
+        return contexts.unanswered(self.store, self.activity.context)
 
-    def result(self, call: Call, text: str, *, failed: bool = False) -> None:
-        self.count(ok=not failed)
-        message, shown = ChatMessage("tool", text, answers=call.id, failed=failed), self.state.shown
-        shown.context = contexts.extend(self.store, shown.context, message)
+    def tell_model(self, text: str) -> None:
+        self._extend_context(ChatMessage("user", text))
 
-    def count(self, *, ok: bool) -> None:
-        self.state.slipped |= not ok
-        self.state.tally.failures = 0 if ok else self.state.tally.failures + 1
+    def add_result(self, call: Call, text: str, *, failed: bool = False) -> None:
+        self.count_call(ok=not failed)
+        self._extend_context(ChatMessage("tool", text, answers=call.id, failed=failed))
 
-    def close_calls(self, text: str) -> None:
-        self.state.shown.context = assignments.closed(self.store, self.state.shown.context, text)
+    def _extend_context(self, message: ChatMessage) -> None:
+        self.activity.context = contexts.extend(self.store, self.activity.context, message)
 
-    def keep(self, tag: Literal["backup", "milestone"], reason: str) -> Steps:
+    def count_call(self, *, ok: bool) -> None:
+        if ok:
+            self.state.tally.failed_calls = 0
+        else:
+            self.state.tally.failed_calls += 1
+            self.state.call_failed = True
+
+    def fail_open_calls(self, text: str) -> None:
+        self.activity.context = assignments.fail_open_calls(self.store, self.activity.context, text)
+
+    def enter_phase(self, *events: str) -> None:
+        """Show the phase that the card gives for the first of `events` that has one."""
+        for event in events:
+            if phase := self.me.card.phases.get(event):
+                self.activity.phase = phase
+                return
+
+    def save_step(self, tag: Literal["backup", "milestone"], reason: str) -> Steps:
         """Add the work as it is now to the side chain."""
-        shown = self.state.shown
-        if self.assign.node:
-            yield from put_on_side_chain(
-                Snapshot(
-                    id=self.fresh_id(),
-                    kind="side",
-                    tree=shown.tree,
-                    context=shown.context,
-                    parent=self.assign.node,
-                    run=self.me.run,
-                    branch=self.me.branch,
-                    version=self.assign.version,
-                    author=self.me.address,
-                    time=self.envelope.time,
-                    reason=reason,
-                    tags=(tag,),
-                )
-            )
+        if not self.assignment.node:
+            return
+        snapshot = Snapshot(
+            id=self.fresh_id(),
+            kind="side",
+            tree=self.activity.tree,
+            context=self.activity.context,
+            parent=self.assignment.node,
+            run=self.me.run,
+            branch=self.me.branch,
+            version=self.assignment.version,
+            author=self.me.address,
+            time=self.envelope.time,
+            reason=reason,
+            tags=(tag,),
+        )
+        yield from put_on_side_chain(snapshot)
 
-    def stuck(
+    def fail(
         self,
         reason: str,
         suggestion: str = "",
@@ -137,15 +163,21 @@ class AgentTurn:
         *,
         gave_up: bool = False,
     ) -> Steps:
-        """A risky call stays unanswered, so that a person can let it through."""
-        if kind != "risk":
-            self.close_calls("Not run.")
-        shown, reason, suggestion = self.state.shown, clip(reason, 1000), clip(suggestion, 1000)
-        yield from self.end(
-            AssignmentFailed(reason, suggestion, shown.tree, shown.context, kind, action, gave_up)
+        """End the assignment without a result."""
+        if kind != "risk":  # A risky call stays open, so that a person can let it through.
+            self.fail_open_calls("Not run.")
+        failure = AssignmentFailed(
+            reason=clip(reason, 1000),
+            suggestion=clip(suggestion, 1000),
+            tree=self.activity.tree,
+            context=self.activity.context,
+            kind=kind,
+            action=action,
+            gave_up=gave_up,
         )
+        yield from self.end_assignment(failure)
 
-    def end(self, body: Body, ref: str = "") -> Steps:
+    def end_assignment(self, answer: Body, ref: str = "") -> Steps:
         self.state.assignment = None
         yield Cancel(STEP)
-        yield Send(self.state.boss, body, ref, self.state.asked)
+        yield Send(self.state.assigner, answer, ref=ref, answers=self.state.assignment_id)

@@ -151,8 +151,8 @@ def many_requests(w):
     now = state.AgentTurn(w.store, me, held, envelope_of(UntypedBody("text", {})))
     for asked in range(99):
         need = Need("write", f"/{asked}")
-        list(loop._acted(now, Acted("run_command", False, "", "", need)))
-        if not held.trying.request:
+        list(loop._on_tool_called(now, Acted("run_command", False, "", "", need)))
+        if not held.pending.request:
             return asked
     return None
 

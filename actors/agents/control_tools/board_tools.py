@@ -1,4 +1,4 @@
-"""A general worker's tools for the board, and those that end its turn on a task."""
+"""A built-in worker's tools for the board, and those that end its turn on a task."""
 
 from typing import Annotated, Literal
 
@@ -14,7 +14,7 @@ Confidence = Annotated[float, Meta(ge=0, le=1)]
 
 
 class BoardTool(Arguments, frozen=True):
-    """Arguments that go to whoever gave the assignment, whose answer is their result."""
+    """A tool whose call goes to whoever gave the assignment. The answer is its result."""
 
 
 class ReadBoard(BoardTool, frozen=True):
@@ -76,7 +76,7 @@ class Mail(BoardTool, frozen=True):
     text: LongText
 
 
-class Proof(Part, frozen=True):
+class Proof(Part, frozen=True):  # A line of the work that meets a must-have.
     must_have: Annotated[int, Meta(ge=1, le=1000)]
     quote: Paragraph
 

@@ -3,6 +3,7 @@
 from ...tools.base import Arguments
 from . import board_tools, commander_tools, reports
 
+# `__subclasses__` finds only the tools of modules that have been imported.
 _DEFINED_IN = (reports, board_tools, commander_tools)
 CONTROLS: dict[str, type[Arguments]] = {
     tool.NAME: tool

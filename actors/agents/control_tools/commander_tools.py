@@ -29,6 +29,8 @@ class Frame(Report, frozen=True):
 
 
 class Planned(Part, frozen=True):
+    """One task of a plan."""
+
     id: Label
     title: Label
     description: LongText
@@ -88,6 +90,8 @@ class Reassign(BoardTool, frozen=True):
 
 
 class Distilled(Part, frozen=True):
+    """A lesson that is drawn from several others."""
+
     kind: Finding
     text: Paragraph
     sources: Annotated[list[Label], Meta(min_length=2, max_length=20)]

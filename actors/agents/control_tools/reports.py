@@ -13,10 +13,10 @@ RunKind = Literal["change", "refactor", "docs"]
 
 
 class Part(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """A record inside a tool's arguments."""
 
 
-def _filled(*texts: str) -> None:
+def _require_text(*texts: str) -> None:
     if not all(text.strip() for text in texts):
         raise ValueError("No field may be blank")
 
@@ -34,15 +34,19 @@ class Todo(Arguments, frozen=True):
 
 
 class Report(Arguments, frozen=True):
-    """Arguments that end an assignment and go to whoever gave it."""
+    """A tool that ends an assignment. Its arguments go to whoever gave that."""
 
 
 class Module(Part, frozen=True):
+    """One file of a spec's contract."""
+
     path: Text
     signatures: Text
 
 
 class CommandCheck(Part, frozen=True):
+    """A command that must succeed for a criterion to be met."""
+
     criterion: int
     command: Paragraph
 
@@ -67,6 +71,8 @@ class Spec(Report, frozen=True):
 
 
 class Covers(Part, frozen=True):
+    """A test, and the number of the criterion that it checks."""
+
     test: Text
     criterion: int
 
@@ -87,7 +93,9 @@ class Submit(Report, frozen=True):
     summary: str
 
 
-class Duty(Part, frozen=True):
+class ModuleAccount(Part, frozen=True):
+    """The coder's account of one module: its responsibility, and what shows that it works."""
+
     path: Paragraph
     duty: Paragraph
     evidence: Paragraph
@@ -98,7 +106,7 @@ class Explain(Report, frozen=True):
     the lines, and the commands that you ran, that show that it works."""
 
     NAME = "explain"
-    modules: Annotated[list[Duty], Meta(min_length=1, max_length=200)]
+    modules: Annotated[list[ModuleAccount], Meta(min_length=1, max_length=200)]
 
 
 class Examples(Report, frozen=True):
@@ -108,7 +116,9 @@ class Examples(Report, frozen=True):
     examples: Annotated[list[Paragraph], Meta(min_length=1, max_length=5)]
 
 
-class Query(Part, frozen=True):
+class Question(Part, frozen=True):
+    """A question for one role."""
+
     to: Literal["pm", "tester", "coder"]
     text: Paragraph
 
@@ -117,7 +127,7 @@ class RaiseQuestions(Report, frozen=True):
     """Give the questions whose answers would help a person decide, or none."""
 
     NAME = "raise_questions"
-    questions: Annotated[list[Query], Meta(max_length=3)]
+    questions: Annotated[list[Question], Meta(max_length=3)]
 
 
 class Dispute(Report, frozen=True):
@@ -213,8 +223,9 @@ class Fork(Report, frozen=True):
     directions: Annotated[list[Text], Meta(min_length=1)]
 
     def __post_init__(self) -> None:
-        _filled(self.observed, self.tried, self.cause, *self.directions)
-        if len({" ".join(d.lower().split()) for d in self.directions}) < len(self.directions):
+        _require_text(self.observed, self.tried, self.cause, *self.directions)
+        distinct = {" ".join(direction.lower().split()) for direction in self.directions}
+        if len(distinct) < len(self.directions):
             raise ValueError("Each direction must differ from the others")
 
 
@@ -226,4 +237,5 @@ class GiveUp(Report, frozen=True):
     suggestion: Text
 
 
+# The tool with which each role hands in its work.
 HANDS_IN = {"pm": Spec.NAME, "coder": Submit.NAME, "tester": SubmitTests.NAME}

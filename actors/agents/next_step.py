@@ -1,0 +1,167 @@
+"""Choosing an agent's next step: a tool call that its model has asked for, or else a model call."""
+
+import msgspec
+
+from ...storage.content import contexts
+from ...storage.content.contexts import Call
+from ...storage.errors import Error
+from ...storage.text import headline
+from ..kernel import documents
+from ..kernel.instructions import Send, Start
+from ..tools.base import Arguments, Tool
+from . import advice, allowed_calls, assignments, guards, prompts
+from .control_tools.board_tools import BoardTool
+from .control_tools.reports import AskForHelp, GiveUp, Todo
+from .external.effect import Work
+from .messages import RUN_CONTROLS, BoardCall, Reported, RequestNextCall, RunControls, Steer
+from .model_call import CallModel
+from .state import STEP, AgentTurn, Steps
+from .tool_call import Act, lacking
+
+MAX_TODO_ITEMS = 100
+NO_TIME_LIMIT = 10**9  # Seconds.
+
+
+def advance(turn: AgentTurn) -> Steps:
+    """Work through the open calls, until an effect starts, a wait begins or the assignment ends."""
+    state = turn.state
+    while state.assignment and not state.awaited_id:
+        calls = turn.open_calls()
+        if not calls:
+            yield from _call_model(turn)
+            return
+        call = calls[0]
+        try:
+            arguments = allowed_calls.admit(turn, call)
+        except Error as error:
+            turn.add_result(call, str(error), failed=True)
+            continue
+        if trip := guards.tripped_by(turn, call, arguments):
+            yield from guards.refuse_or_hold(turn, trip)
+        elif isinstance(arguments, Tool):
+            yield from _call_tool(turn, call, arguments)
+            return
+        elif isinstance(arguments, AskForHelp):
+            yield from advice.request(turn, arguments)
+        elif isinstance(arguments, BoardTool):
+            yield from _call_board(turn, call, arguments)
+        elif isinstance(arguments, Todo):
+            turn.add_result(call, "Noted.")
+            yield from _replace_todo(turn, arguments)
+        else:
+            turn.add_result(call, "Noted.")
+            yield from _hand_in(turn, arguments)
+
+
+def _call_tool(turn: AgentTurn, call: Call, tool: Tool) -> Steps:
+    activity = turn.activity
+    turn.enter_phase(call.name, tool.RIGHT or "")
+    detail = getattr(tool, "command", "") or getattr(tool, "path", "")
+    activity.doing = headline(f"{call.name} {detail}", 80)
+    lacks = lacking(turn.store, turn.me.run, turn.settings, tool)
+    yield Start(STEP, Act(call.name, activity.context, activity.tree, lacks=lacks))
+
+
+def _call_board(turn: AgentTurn, call: Call, arguments: BoardTool) -> Steps:
+    state = turn.state
+    state.awaited_id = turn.fresh_id()
+    board_call = BoardCall(call.name, msgspec.json.encode(arguments).decode(), turn.activity.tree)
+    yield Send(state.assigner, board_call, id=state.awaited_id)
+
+
+def _replace_todo(turn: AgentTurn, todo: Todo) -> Steps:
+    """Replace the todo list, and save a milestone if an item has just been finished."""
+    activity = turn.activity
+    finished_before = {item.text for item in activity.todo if item.state == "DONE"}
+    activity.todo = todo.items[:MAX_TODO_ITEMS]
+    finished = [item.text for item in activity.todo if item.state == "DONE"]
+    just_finished = [text for text in finished if text not in finished_before]
+    if just_finished:
+        yield from turn.save_step("milestone", headline(f"Done: {'; '.join(just_finished)}", 300))
+
+
+def _hand_in(turn: AgentTurn, report: Arguments) -> Steps:
+    turn.fail_open_calls("Not run: you had already handed in.")
+    if isinstance(report, GiveUp):
+        yield from turn.fail(f"It gave up: {report.tried}", report.suggestion, gave_up=True)
+        return
+    yield from advice.count_as_solved(turn)
+    turn.enter_phase("report")
+    ref = documents.publish(turn.store, turn.me.run, turn.assignment.area, report)
+    reported = Reported(report.NAME, turn.activity.tree, turn.activity.context)
+    yield from turn.end_assignment(reported, ref)
+
+
+def _call_model(turn: AgentTurn) -> Steps:
+    """Call the model, or the external agent in its place, unless the agent must stop or wait."""
+    state = turn.state
+    activity = turn.activity
+    tally = state.tally
+    if state.external_trouble:
+        reason, suggestion = state.external_trouble
+        yield from turn.fail(reason, suggestion)
+        return
+    with turn.store.read() as txn:
+        controls = RUN_CONTROLS.get(txn, turn.me.run) or RunControls()
+    if controls.paused and not turn.assignment.at_once:
+        state.halted = True
+        return
+    yield from guards.enforce_limits(turn)
+    if not state.assignment:
+        return
+    if turn.assignment.paced and tally.cleared_steps < tally.steps:
+        state.awaited_id = turn.fresh_id()
+        activity.doing = "waiting for its siblings"
+        yield Send("@manager", RequestNextCall(tally.steps), id=state.awaited_id)
+        return
+
+    if tally.idle_replies and turn.last_message().role == "tool":
+        turn.tell_model(prompts.prompt("repeated"))
+    if not turn.assignment.aside:
+        _pass_on_steers(turn, controls.steers)
+    activity.doing = "thinking"
+    state.external_running = bool(turn.me.card.program.command)
+    if state.external_running:
+        yield Start(STEP, _external_request(turn))
+    else:
+        request = CallModel(
+            context=activity.context,
+            allowed=allowed_calls.worth_offering(turn),
+            turn=activity.usage.calls,
+            compact=state.compacting,
+        )
+        yield Start(STEP, request)
+
+
+def _pass_on_steers(turn: AgentTurn, steers: list[Steer]) -> None:
+    """Add the new steers to the context. A fork hears old ones too, unless its parent had."""
+    state = turn.state
+    for steer in steers:
+        if steer.number <= state.last_steer:
+            continue
+        state.last_steer = steer.number
+        if steer.to not in ("", turn.me.card.role, turn.me.branch):
+            continue
+        text = prompts.prompt("steer", {"text": steer.text})
+        history = contexts.window(turn.store, turn.activity.context)
+        is_first_call = not turn.activity.usage.calls
+        if not (is_first_call and any(message.text == text for message in history)):
+            turn.tell_model(text)
+
+
+def _external_request(turn: AgentTurn) -> Work:
+    assignment = turn.assignment
+    seconds = NO_TIME_LIMIT
+    if assignment.task == assignments.BOARD_TASK:
+        seconds = 0.9 * turn.settings.board.turn  # The board cuts a long turn off, which loses it.
+    return Work(
+        context=turn.activity.context,
+        tree=turn.activity.tree,
+        allowed=allowed_calls.allowed(turn),
+        usual=assignment.ends[0],
+        keeps=allowed_calls.may_write(turn),
+        aside=assignment.aside,
+        idle=bool(turn.state.tally.idle_replies),
+        pausable=not assignment.at_once,
+        lasts=seconds,
+    )
