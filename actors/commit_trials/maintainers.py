@@ -14,6 +14,8 @@ from ..verdicts import layout
 
 
 class Script(msgspec.Struct, frozen=True):
+    """What the pm, the tester and the coder each hand in."""
+
     spec: Spec
     handed_in: SubmitTests
     tests: list[Change]
@@ -21,17 +23,17 @@ class Script(msgspec.Struct, frozen=True):
 
 
 class Maintainer(Agent):
-    """Its card's prompt is the address of the play."""
+    """Plays any of the three roles from a `Script`, to which its card's prompt refers."""
 
     def on_assignment(self, assignment: Assignment) -> None:
-        play = documents.load(self._turn.store, self._turn.me.card.prompt, Script)
+        script = documents.load(self._turn.store, self._turn.me.card.prompt, Script)
         if assignment.step == "write-spec":
-            self.hand_in(Spec.NAME, **msgspec.to_builtins(play.spec))
+            self.hand_in(Spec.NAME, **msgspec.to_builtins(script.spec))
         elif assignment.step == "write-tests":
-            self._make(play.tests)
-            self.hand_in(SubmitTests.NAME, **msgspec.to_builtins(play.handed_in))
+            self._apply(script.tests)
+            self.hand_in(SubmitTests.NAME, **msgspec.to_builtins(script.handed_in))
         elif assignment.step == "build":
-            self._make(play.code)
+            self._apply(script.code)
             self.hand_in("submit", summary="The commit's code.")
         elif assignment.step == "review-criteria":  # It objects to nothing, so only tests can.
             opinion = {"criterion": 1, "status": "met", "reason": "The maintainers took it."}
@@ -39,14 +41,14 @@ class Maintainer(Agent):
         else:
             self.give_up("The commit holds nothing more.")
 
-    def _make(self, changes: list[Change]) -> None:
+    def _apply(self, changes: list[Change]) -> None:
         activity = self._turn.state.shown
         activity.tree = layout.overlay(self._turn.store, activity.tree, changes)
 
 
-def scripted_team(store: Store, play: Script, team: dict[str, Card]) -> dict[str, Card]:
-    """`team` with the maintainers as its pm, tester and coder."""
-    address = documents.publish(store, "", "evidence", play)
-    source = f"{Maintainer.__module__}:{Maintainer.__name__}"
-    played = {role: replace(team[role], plugin=source, prompt=address) for role in MAKERS}
-    return team | played
+def scripted_team(store: Store, script: Script, team: dict[str, Card]) -> dict[str, Card]:
+    """Return `team` with the maintainers as its pm, tester and coder."""
+    ref = documents.publish(store, "", "evidence", script)
+    plugin = f"{Maintainer.__module__}:{Maintainer.__name__}"
+    scripted = {role: replace(team[role], plugin=plugin, prompt=ref) for role in MAKERS}
+    return team | scripted

@@ -1,10 +1,12 @@
 """How much a pass is worth: the changed lines that the blind tests ran, and the faults caught."""
 
 import ast
+import codecs
 import random
 import time
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 
@@ -32,7 +34,7 @@ MAX_LISTED = 50
 
 class Appraisal(msgspec.Struct, kw_only=True):
     statements: int = 0  # Python statements on changed lines.
-    ran: int = 0
+    ran: int = 0  # Those of them that the blind tests ran.
     not_run: list[str] = []
     possible: int = 0  # Faults that could be planted. Those tried are a seeded sample.
     tried: int = 0
@@ -52,12 +54,14 @@ class Appraisal(msgspec.Struct, kw_only=True):
 
 
 class RateTests(Check, frozen=True):
+    """Appraise the blind tests on a passing branch's `tree`."""
+
     TOPIC = "appraise"
     tree: str
 
 
 class Appraised(SystemMessage, frozen=True):
-    appraisal: str
+    appraisal: str  # Refers to an `Appraisal`.
     caught: int
     missed: int
 
@@ -65,68 +69,105 @@ class Appraised(SystemMessage, frozen=True):
         return f"{self.caught} faults caught, {self.missed} missed"
 
 
+class _ChangedFile(NamedTuple):
+    path: str
+    data: bytes
+    added_lines: set[int]
+
+
+class _Candidate(NamedTuple):
+    """A fault that could be planted."""
+
+    file: _ChangedFile
+    fault: Fault
+    is_reached: bool  # Whether the blind tests run its statement. If not, none can catch it.
+
+
 def effect(store: Store, checks: Checks) -> Effect[RateTests]:
     def run(request: RateTests, job: Job) -> Appraised:
-        found = _appraise(checks.judge(request.inputs, request.tree, job), request.inputs.start)
-        ref = publish(store, job.owner.run, "evidence", found)
-        return Appraised(ref, found.caught, found.tried - found.caught)
+        appraisal = _appraise(checks.judge(request.inputs, request.tree, job), request.inputs.start)
+        ref = publish(store, job.owner.run, "evidence", appraisal)
+        return Appraised(ref, caught=appraisal.caught, missed=appraisal.tried - appraisal.caught)
 
     return Effect(RateTests, run, pool)
 
 
-def _changed(judge: Judge, start: str) -> Iterator[tuple[str, bytes, set[int]]]:
+def _appraise(judge: Judge, start: str) -> Appraisal:
+    """Trace the blind tests once, then run them on each fault of a sample."""
+    runner = judge.inputs.runner
+    suite = judge.suite
+    began = time.monotonic()
+    runner.job.progress = "tracing the blind tests"
+    changed = list(_changed_files(judge, start))
+    tree = judge.work.layout.guarded
+    test_files = sorted(set(map(file_of, suite.tests)))
+    # A test that did not load at the start is known only by a name, which may not be its id.
+    functions = sorted(set(map(function_of, suite.tests))) if suite.all_loaded else []
+    tracing = Observe(functions, trace=[file.path for file in changed])
+    traced = runner.run(tree, test_files, observe=tracing)
+    time_limit = int(3 * (time.monotonic() - began)) + 5
+    blind = BlindTests(judge.inputs, suite).criteria(traced.cases or {})
+    passing = _passed(traced) & blind.keys()
+    if not passing:
+        return Appraisal(problem="No blind test passed while its lines were traced.")
+    appraisal = Appraisal(held_out=len(suite.held_out))
+    candidates = _count_statements(appraisal, changed, traced.lines_run)
+
+    def is_caught(file: _ChangedFile, fault: Fault) -> bool:
+        # A fault that makes the tests run on and on is caught too.
+        faulty = _with_file(runner.store, tree, file.path, fault.planted(file.data))
+        return _any_fails(runner.run(faulty, test_files, time_limit, Observe(functions)), passing)
+
+    deadline = time.monotonic() + runner.settings.tests.fault_seconds
+    random.Random(0).shuffle(candidates)
+    for file, fault, is_reached in candidates[: runner.settings.tests.faults]:
+        if time.monotonic() > deadline:
+            break
+        appraisal.tried += 1
+        runner.job.progress = f"planting fault {appraisal.tried}"
+        if is_reached and is_caught(file, fault):
+            appraisal.caught += 1
+        elif len(appraisal.missed) < MAX_LISTED:
+            appraisal.missed.append(f"{file.path}:{fault.node.lineno}: {fault}")
+    return appraisal
+
+
+def _changed_files(judge: Judge, start: str) -> Iterator[_ChangedFile]:
+    """Yield the Python files that the branch changed, outside the tests."""
     store = judge.inputs.store
     if judge.inputs.runner.profile.format != "python":  # No other runner is traced.
         return
-    changes = [
-        (change, new)
-        for change in trees.diff(store, start, judge.work.layout.guarded)
-        if change.path.endswith(b".py") and not judge.work.sides.belongs_to_tests(change.path)
-        if (new := trees.leaf(change.new)) and new.kind != "link" and new.size <= MAX_SOURCE
-    ]
-    for change, new in changes[:MAX_FILES]:
-        data = trees.content(store, new).removeprefix(b"\xef\xbb\xbf")
-        yield path_text(change.path), data, git.added_lines(store, change)
+    count = 0
+    for change in trees.diff(store, start, judge.work.layout.guarded):
+        if not change.path.endswith(b".py") or judge.work.sides.belongs_to_tests(change.path):
+            continue
+        file = trees.leaf(change.new)
+        if file and file.kind != "link" and file.size <= MAX_SOURCE and count < MAX_FILES:
+            count += 1
+            data = trees.content(store, file).removeprefix(codecs.BOM_UTF8)
+            yield _ChangedFile(path_text(change.path), data, git.added_lines(store, change))
 
 
-def _appraise(judge: Judge, start: str) -> Appraisal:
-    runner, suite, began = judge.inputs.runner, judge.suite, time.monotonic()
-    runner.job.progress = "tracing the blind tests"
-    changed = list(_changed(judge, start))
-    files = sorted(set(map(file_of, suite.tests)))
-    # A test that did not load at the start is known only by a name, which may not be its id.
-    only = sorted(set(map(function_of, suite.tests))) if suite.tried else []
-    traced = Observe(only, trace=[path for path, _, _ in changed])
-    clean = runner.run(judge.work.layout.guarded, files, observe=traced)
-    took = time.monotonic() - began
-    blind = BlindTests(judge.inputs, suite).criteria(clean.cases or {})
-    passing = _passed(clean) & blind.keys()
-    if not passing:
-        return Appraisal(problem="No blind test passed while its lines were traced.")
-    found = Appraisal(held_out=len(suite.held_out))
-    possible: list[tuple[str, bytes, Fault, bool]] = []
-    for path, data, lines in changed:
-        lines_run = set(clean.ran.get(path, ()))
-        for statement in faults.statements(source.parsed(data), lines):
-            ran = not lines_run.isdisjoint(faults.own_lines(statement))
-            found.statements, found.ran = found.statements + 1, found.ran + ran
-            found.not_run += [] if ran else [f"{path}:{statement.lineno}"]
-            possible += [(path, data, fault, ran) for fault in _faults(statement, lines)]
-    found.not_run, found.possible = [*dict.fromkeys(found.not_run)][:MAX_LISTED], len(possible)
-
-    tests, end = runner.settings.tests, time.monotonic() + runner.settings.tests.fault_seconds
-    random.Random(0).shuffle(possible)
-    for path, data, fault, ran in possible[: tests.faults]:
-        if time.monotonic() > end:
-            break
-        runner.job.progress = f"planting fault {found.tried + 1}"
-        tree = _with_file(runner, judge.work.layout.guarded, path, fault.planted(data))
-        # A fault that makes the tests run on and on is caught too.
-        caught = ran and _fails(runner.run(tree, files, int(3 * took) + 5, Observe(only)), passing)
-        found.tried, found.caught = found.tried + 1, found.caught + caught
-        if not caught and len(found.missed) < MAX_LISTED:
-            found.missed.append(f"{path}:{fault.node.lineno}: {fault}")
-    return found
+def _count_statements(
+    appraisal: Appraisal, changed: list[_ChangedFile], lines_run: dict[str, list[int]]
+) -> list[_Candidate]:
+    """Fill in the appraisal's coverage, and return the faults that the statements could have."""
+    candidates: list[_Candidate] = []
+    not_run: list[str] = []
+    for file in changed:
+        reached = set(lines_run.get(file.path, ()))
+        for statement in faults.statements(source.parse_or_empty(file.data), file.added_lines):
+            is_reached = not reached.isdisjoint(faults.head_lines(statement))
+            appraisal.statements += 1
+            if is_reached:
+                appraisal.ran += 1
+            else:
+                not_run.append(f"{file.path}:{statement.lineno}")
+            for fault in _faults(statement, file.added_lines):
+                candidates.append(_Candidate(file, fault, is_reached))
+    appraisal.not_run = list(dict.fromkeys(not_run))[:MAX_LISTED]
+    appraisal.possible = len(candidates)
+    return candidates
 
 
 def _faults(statement: ast.stmt, lines: set[int]) -> list[Fault]:
@@ -136,12 +177,15 @@ def _faults(statement: ast.stmt, lines: set[int]) -> list[Fault]:
         return []
 
 
-def _with_file(runner: Runner, tree: str, path: str, data: bytes) -> str:
-    return trees.update(runner.store, tree, {path.encode(): trees.put_bytes(runner.store, data)})
+def _with_file(store: Store, tree: str, path: str, data: bytes) -> str:
+    return trees.update(store, tree, {path.encode(): trees.put_bytes(store, data)})
 
 
-def _fails(report: Report, passing: set[str]) -> bool:
-    """Cases are counted by their function, since their ids may change from run to run."""
+def _any_fails(report: Report, passing: set[str]) -> bool:
+    """Whether any of `passing` no longer passes.
+
+    Cases are counted by their function, since their ids may change from run to run.
+    """
     return not Counter(map(function_of, passing)) <= Counter(map(function_of, _passed(report)))
 
 

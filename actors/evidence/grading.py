@@ -54,7 +54,7 @@ class Example(msgspec.Struct, frozen=True):
 
 
 class Exercise(msgspec.Struct, frozen=True):
-    """Only the requirement reaches an agent."""
+    """A function to write, and the cases that grade it. Only the requirement reaches an agent."""
 
     id: Annotated[str, Meta(pattern=r"^[^\x00-\x1f]{1,100}$")]
     requirement: Annotated[str, Meta(pattern=r"\S", max_length=200_000)]
@@ -64,30 +64,33 @@ class Exercise(msgspec.Struct, frozen=True):
 
 
 def grade(runner: Runner, tree: str, exercise: Exercise) -> int:
-    """How many of the cases it gets right."""
+    """Return how many of the exercise's cases the code in `tree` gets right."""
     calls = [example.args for example in exercise.cases]
     with runner.workspaces.lease(tree) as workspace:
-        (given := workspace.path / ".arguments.json").unlink(missing_ok=True)
-        given.write_text(json.dumps([exercise.module, exercise.function, SECONDS, calls]))
-        site = SandboxWorkspace(runner.settings, workspace.path, runner.home, "tests")
+        arguments = workspace.path / ".arguments.json"
+        arguments.unlink(missing_ok=True)
+        arguments.write_text(json.dumps([exercise.module, exercise.function, SECONDS, calls]))
+        sandbox = SandboxWorkspace(runner.settings, workspace.path, runner.home, "tests")
         argv = [str(python.interpreter(runner.settings)), "-c", _CALLER]
-        done = site.run(argv, runner.settings.tests.timeout, runner.job, limit=MAX_OUTPUT)
-    return sum(map(_right, exercise.cases, done.output.splitlines()))
+        outcome = sandbox.run(argv, runner.settings.tests.timeout, runner.job, limit=MAX_OUTPUT)
+    return sum(map(_is_right, exercise.cases, outcome.output.splitlines()))
 
 
-def _right(example: Example, line: str) -> bool:
+def _is_right(example: Example, line: str) -> bool:
     try:
-        found = msgspec.json.decode(line, type=dict[str, Any])
+        result = msgspec.json.decode(line, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError):
         return False
     if example.raises:
-        return "raises" in found and example.raises in (True, *found["raises"])
-    return "returns" in found and _same(found["returns"], example.returns)
+        return "raises" in result and example.raises in (True, *result["raises"])
+    return "returns" in result and _equal(result["returns"], example.returns)
 
 
-def _same(one: Any, other: Any) -> bool:
-    """As Python compares, except that True is not 1."""
-    if isinstance(one, list) and isinstance(other, list):
-        ours, theirs = cast(list[Any], one), cast(list[Any], other)
-        return len(ours) == len(theirs) and all(map(_same, ours, theirs))
-    return one == other and isinstance(one, bool) == isinstance(other, bool)
+def _equal(actual: Any, expected: Any) -> bool:
+    """Compare as Python does, except that True is not 1."""
+    if isinstance(actual, list) and isinstance(expected, list):
+        actual_items = cast(list[Any], actual)
+        expected_items = cast(list[Any], expected)
+        same_length = len(actual_items) == len(expected_items)
+        return same_length and all(map(_equal, actual_items, expected_items))
+    return actual == expected and isinstance(actual, bool) == isinstance(expected, bool)

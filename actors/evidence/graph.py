@@ -1,10 +1,10 @@
 """The modules that a branch changes, their neighbours, and the real imports between them."""
 
-import functools
 import posixpath
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from ...storage.content import trees
 from ...storage.content.trees import Change, Entry
@@ -12,12 +12,15 @@ from ...storage.db.store import Store
 from ...storage.text import path_text
 from ..agents.control_tools.reports import Explain
 from ..kernel import documents
-from . import go, rust
-from .modules import SCRIPTS, SUFFIXES, outline
-from .outlines import Outline, Targets
+from ..verdicts.runners import manifests
+from . import go, javascript, python, rust
+from .languages import SUFFIXES, outline
+from .outlines import Outline, Resolver
 
 MAX_SOURCE = 1 << 20
 MAX_MODULES = 500
+# A manifest, `crate` or `super` may name such a file, so an import need not spell its name.
+_IMPORTED_NAMELESSLY = (".go", ".rs")
 
 
 class GraphModule(msgspec.Struct, frozen=True):
@@ -34,7 +37,7 @@ class Edge(msgspec.Struct, frozen=True):
     target: str
     names: list[str]
     broken: list[str]  # Those that the target does not have.
-    new: bool
+    new: bool  # Whether the branch added this import.
 
 
 class Graph(msgspec.Struct, frozen=True):
@@ -42,15 +45,8 @@ class Graph(msgspec.Struct, frozen=True):
     edges: list[Edge]
 
 
-def _outline(store: Store, path: str, entry: Entry | None) -> Outline:
-    file = trees.leaf(entry)
-    if not file:
-        return Outline(names=set())
-    small = file.kind != "link" and file.size <= MAX_SOURCE
-    return outline(path, trees.content(store, file)) if small else Outline()
-
-
 def public_names(store: Store, tree: str, path: str) -> dict[str, str]:
+    """Return the signature of each public name in one file."""
     entry = trees.lookup(store, tree, path.encode()) if path.endswith(SUFFIXES) else None
     return _outline(store, path, entry).public
 
@@ -58,125 +54,143 @@ def public_names(store: Store, tree: str, path: str) -> dict[str, str]:
 def changed_modules(
     store: Store, changes: Iterable[Change], explanation: str = ""
 ) -> list[GraphModule]:
-    told = documents.load(store, explanation, Explain).modules if explanation else ()
-    duties = {module.path: (module.duty, module.evidence) for module in told}
-    found: list[GraphModule] = []
+    """Describe the source files among `changes`. `explanation` refers to the coder's `Explain`."""
+    explained = documents.load(store, explanation, Explain).modules if explanation else ()
+    accounts = {account.path: account for account in explained}
+    modules: list[GraphModule] = []
     for change in changes:
-        path, old, new = path_text(change.path), trees.leaf(change.old), trees.leaf(change.new)
-        if path.endswith(SUFFIXES) and (old or new) and len(found) < MAX_MODULES:
-            before, now = _outline(store, path, old), _outline(store, path, new)
-            kept = now.public.keys() | {name for _, names in now.imports for name in names}
-            gone = [name for name in before.public if name not in kept]
-            how = "modified" if old and new else "added" if new else "removed"
-            found.append(
-                GraphModule(path, how, list(now.public.values()), gone, *duties.get(path, ()))
-            )
-    return found
+        path = path_text(change.path)
+        is_file = trees.leaf(change.old) or trees.leaf(change.new)
+        if path.endswith(SUFFIXES) and is_file and len(modules) < MAX_MODULES:
+            module = _changed_module(store, change)
+            if account := accounts.get(path):
+                module = replace(module, duty=account.duty, evidence=account.evidence)
+            modules.append(module)
+    return modules
+
+
+def _changed_module(store: Store, change: Change) -> GraphModule:
+    path = path_text(change.path)
+    before = _outline(store, path, change.old)
+    after = _outline(store, path, change.new)
+    kept = after.public.keys() | {name for imported in after.imports for name in imported.names}
+    if not trees.leaf(change.old):
+        kind = "added"
+    elif not trees.leaf(change.new):
+        kind = "removed"
+    else:
+        kind = "modified"
+    removed = [name for name in before.public if name not in kept]
+    return GraphModule(path, kind, interface=list(after.public.values()), removed=removed)
 
 
 def graph(store: Store, start: str, tree: str, explanation: str = "") -> Graph:
-    modules = {
-        m.path: m for m in changed_modules(store, trees.diff(store, start, tree), explanation)
-    }
-    every = {path_text(path): entry for path, entry in trees.files(store, tree).items()}
-    files = {path: entry for path, entry in every.items() if path.endswith(SUFFIXES)}
-    # A manifest, `crate` or `super` may name these, so any file in their language may import one.
-    unnamed = tuple(end for end in (".go", ".rs") if any(p.endswith(end) for p in modules))
-    stems = {_stem(path).encode() for path in modules if not path.endswith(unnamed)}
-
-    @functools.cache
-    def read(path: str) -> Outline:
-        return _outline(store, path, files.get(path))
-
-    def manifests(name: str) -> dict[str, str]:
-        """Their texts, by their folders."""
-        found = ((*posixpath.split(path), entry) for path, entry in every.items())
-        small = ((folder, e) for folder, file, e in found if file == name and e.size <= MAX_SOURCE)
-        return {folder: trees.content(store, e).decode(errors="replace") for folder, e in small}
-
-    def may_import_one(path: str, entry: Entry) -> bool:
-        """Spares most of a large repository from being parsed."""
-        if path.endswith(unnamed):
-            return True
-        data = trees.content(store, entry) if entry.size <= MAX_SOURCE else b""
-        return any(stem in data or stem in path.encode() for stem in stems)
-
-    resolver, edges = _Resolver({*files, *modules}, manifests, read), list[Edge]()
-    for path in (p for p, entry in files.items() if p in modules or may_import_one(p, entry)):
-        now = resolver.targets(path, read(path))
-        was = trees.lookup(store, start, path.encode())
-        before = resolver.targets(path, _outline(store, path, was)) if path in modules else now
-        for target, names in now.items():
-            if path in modules or target in modules:
-                has = read(target).names
-                broken = [n for n in names if has is not None and n not in has and n != "*"]
-                broken = broken or ([] if target in files else ["*"])
-                edges.append(Edge(path, target, names, broken, target not in before))
-    for path in (end for edge in edges for end in (edge.source, edge.target)):
-        if path not in modules and len(modules) < MAX_MODULES:
-            modules[path] = GraphModule(path, "", list(read(path).public.values()), [])
+    """Return the modules that differ between two trees, with their neighbours and imports."""
+    changed = changed_modules(store, trees.diff(store, start, tree), explanation)
+    modules = {module.path: module for module in changed}
+    sources = _Sources(store, tree, changed=set(modules))
+    edges = [edge for path in sources.possible_importers() for edge in sources.edges(path, start)]
+    for edge in edges:
+        for path in (edge.source, edge.target):
+            if path not in modules and len(modules) < MAX_MODULES:
+                interface = list(sources.outline(path).public.values())
+                modules[path] = GraphModule(path, change="", interface=interface, removed=[])
     drawn = [edge for edge in edges if edge.source in modules and edge.target in modules]
     return Graph(list(modules.values()), drawn)
 
 
+class _Sources:
+    """The source files of a branch's tree. Each is parsed once, and only when it is needed."""
+
+    def __init__(self, store: Store, tree: str, changed: set[str]) -> None:
+        self._store = store
+        self._changed = changed
+        self._all = {path_text(path): entry for path, entry in trees.files(store, tree).items()}
+        self._files = {path: entry for path, entry in self._all.items() if path.endswith(SUFFIXES)}
+        self._outlines: dict[str, Outline] = {}
+        paths = {*self._files, *changed}  # With those that were removed.
+        self._javascript = javascript.Resolver(paths)
+        self._resolvers: dict[str, Resolver] = {
+            "py": python.Resolver(paths),
+            "go": go.Resolver(paths, self._manifests(manifests.GO), self.outline),
+            "rs": rust.Resolver(paths, self._manifests(manifests.CARGO)),
+        }
+
+    def outline(self, path: str) -> Outline:
+        if path not in self._outlines:
+            self._outlines[path] = _outline(self._store, path, self._files.get(path))
+        return self._outlines[path]
+
+    def possible_importers(self) -> Iterator[str]:
+        """Yield the changed files, and any that may import one. Most of a repository cannot."""
+        endings = tuple(
+            ending
+            for ending in _IMPORTED_NAMELESSLY
+            if any(path.endswith(ending) for path in self._changed)
+        )
+        stems = {_stem(path).encode() for path in self._changed if not path.endswith(endings)}
+        for path in self._files:
+            if path in self._changed or path.endswith(endings) or self._mentions(path, stems):
+                yield path
+
+    def edges(self, path: str, start: str) -> Iterator[Edge]:
+        """Yield the imports in `path` that have a changed module at either end."""
+        imports = self._imports(path, self.outline(path))
+        imports_at_start = imports
+        if path in self._changed:
+            old = trees.lookup(self._store, start, path.encode())
+            imports_at_start = self._imports(path, _outline(self._store, path, old))
+        for target, names in imports.items():
+            if path in self._changed or target in self._changed:
+                broken = self._broken(target, names)
+                yield Edge(path, target, names, broken, new=target not in imports_at_start)
+
+    def _imports(self, path: str, outline: Outline) -> dict[str, list[str]]:
+        """Return the names that `path` takes from each of the repository's own files."""
+        names_by_file: dict[str, list[str]] = {}
+        resolver = self._resolvers.get(path.rpartition(".")[2], self._javascript)
+        for imported in outline.imports:
+            for target in resolver.targets(path, imported):
+                if target.path != path:
+                    earlier = names_by_file.get(target.path, ())
+                    names_by_file[target.path] = sorted({*earlier, *target.names})
+        return names_by_file
+
+    def _broken(self, target: str, names: list[str]) -> list[str]:
+        """Return those of `names` that `target` lacks, or else "*" if the file itself is gone."""
+        importable = self.outline(target).importable
+        if importable is None:
+            return []
+        lacking = [name for name in names if name not in importable and name != "*"]
+        if not lacking and target not in self._files:
+            return ["*"]
+        return lacking
+
+    def _mentions(self, path: str, words: set[bytes]) -> bool:
+        entry = self._files[path]
+        data = trees.content(self._store, entry) if entry.size <= MAX_SOURCE else b""
+        return any(word in data or word in path.encode() for word in words)
+
+    def _manifests(self, name: str) -> dict[str, str]:
+        """Return the text of each file called `name`, by its folder."""
+        return {
+            posixpath.dirname(path): trees.content(self._store, entry).decode(errors="replace")
+            for path, entry in self._all.items()
+            if posixpath.basename(path) == name and entry.size <= MAX_SOURCE
+        }
+
+
+def _outline(store: Store, path: str, entry: Entry | None) -> Outline:
+    file = trees.leaf(entry)
+    if not file:
+        return Outline(importable=set())
+    if file.kind == "link" or file.size > MAX_SOURCE:
+        return Outline()
+    return outline(path, trees.content(store, file))
+
+
 def _stem(path: str) -> str:
-    """A word that any import of it holds."""
+    """Return a word that any import of the file holds."""
     *folders, name = path.split("/")
     stem = name.partition(".")[0]
     return folders[-1] if folders and stem in ("__init__", "index") else stem
-
-
-class _Resolver:
-    def __init__(
-        self,
-        paths: set[str],
-        manifests: Callable[[str], dict[str, str]],
-        read: Callable[[str], Outline],
-    ) -> None:
-        self._paths = paths
-        self._languages: dict[str, Callable[[str, str, list[str]], Targets]] = {
-            "py": self._python,
-            "go": go.Packages(paths, manifests(go.MANIFEST), read).targets,
-            "rs": rust.Crates(paths, manifests(rust.MANIFEST)).targets,
-        }
-        # Where Python's absolute imports start: above each outermost package.
-        packages = {posixpath.dirname(p) for p in paths if p.endswith("/__init__.py")}
-        self._roots = sorted({"", "src", *map(posixpath.dirname, packages)} - packages)
-
-    def targets(self, path: str, found: Outline) -> dict[str, list[str]]:
-        """The repository's own files that `path` imports. Outside packages are left out."""
-        targets: dict[str, list[str]] = {}
-        resolve = self._languages.get(path.rpartition(".")[2], self._script)
-        for written, names in found.imports:
-            for target, taken in resolve(path, written, names):
-                if target != path:
-                    targets[target] = sorted({*targets.get(target, ()), *taken})
-        return targets
-
-    def _first(self, candidates: Iterable[str]) -> str:
-        return next((p for p in map(posixpath.normpath, candidates) if p in self._paths), "")
-
-    def _python(self, path: str, written: str, names: list[str]) -> Targets:
-        here, dotted = posixpath.dirname(path), written.lstrip(".")
-        if level := len(written) - len(dotted):
-            roots = [posixpath.join(here, *[".."] * (level - 1))]
-        else:
-            roots = self._roots + [here] * (f"{here}/__init__.py" not in self._paths)
-
-        def find(*parts: str) -> str:
-            bases = (posixpath.normpath(posixpath.join(root, *parts)) for root in roots)
-            return self._first(base + end for base in bases for end in ("/__init__.py", ".py"))
-
-        inner = {name: find(*dotted.split("."), name) for name in names}
-        yield from ((module, []) for module in inner.values() if module)
-        rest = [name for name in names if not inner[name]]
-        if (rest or not names) and (module := find(*dotted.split("."))):
-            yield module, rest
-
-    def _script(self, path: str, written: str, names: list[str]) -> Targets:
-        base = posixpath.join(posixpath.dirname(path), written)
-        # TypeScript names its sources by the .js files that they become.
-        stems = (base, f"{base}/index", posixpath.splitext(base)[0])
-        candidates = [base, *(stem + suffix for stem in stems for suffix in SCRIPTS)]
-        if written.startswith(".") and (target := self._first(candidates)):
-            yield target, names

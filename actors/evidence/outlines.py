@@ -1,21 +1,44 @@
 """What a source file offers and imports, and the reading of it from a syntax tree."""
 
-from collections.abc import Iterator
+import posixpath
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 from tree_sitter import Node
 
 from ...storage.text import headline
 
-Targets = Iterator[tuple[str, list[str]]]  # Files of the repository, and the names taken from each.
+
+class Import(NamedTuple):
+    module: str  # As the source writes it.
+    names: list[str]  # Those that are taken from it.
+
+
+class Target(NamedTuple):
+    """A file of the repository that an import leads to."""
+
+    path: str
+    names: list[str]  # Those that are taken from it.
+
+
+class Resolver(Protocol):
+    """Follows the imports of one language."""
+
+    def targets(self, importer: str, imported: Import) -> Iterator[Target]:
+        """Yield the repository's files that `imported` leads to, from the file `importer`."""
+        ...
 
 
 @dataclass
 class Outline:
     public: dict[str, str] = field(default_factory=dict[str, str])  # Each name's signature.
-    # Each module as it is written, with the names that are taken from it.
-    imports: list[tuple[str, list[str]]] = field(default_factory=list[tuple[str, list[str]]])
-    names: set[str] | None = None  # All that can be imported from it, where that is known.
+    imports: list[Import] = field(default_factory=list[Import])
+    importable: set[str] | None = None  # Every name, public or not. None if that is not known.
+
+
+def first_existing(candidates: Iterable[str], paths: Collection[str]) -> str:
+    return next((path for path in map(posixpath.normpath, candidates) if path in paths), "")
 
 
 def text_of(node: Node | None) -> str:
@@ -27,5 +50,5 @@ def field_of(node: Node, name: str) -> str:
 
 
 def head_of(node: Node) -> str:
-    """A declaration without its body."""
+    """Return a declaration without its body."""
     return headline(text_of(node).removesuffix(field_of(node, "body")), 200)

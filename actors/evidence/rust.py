@@ -2,86 +2,116 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from tree_sitter import Node
 
-from .outlines import Outline, Targets, field_of, head_of, text_of
+from ..verdicts.runners.manifests import crate_names
+from .outlines import Import, Outline, Target, field_of, head_of, text_of
 
-MANIFEST = "Cargo.toml"
-_ROOTS = ("lib.rs", "main.rs")
+_CRATE_ROOTS = ("lib.rs", "main.rs")
+_FOLDER_MODULES = ("mod.rs", *_CRATE_ROOTS)
+_MAY_DEFINE_ANYTHING = ("macro_invocation", "expression_statement", "foreign_mod_item")
 
 
 def outline(root: Node) -> Outline:
-    found, names = Outline(), set[str]()
+    result = Outline()
+    names: set[str] = set()
     for node in root.named_children:
-        names.add(name := field_of(node, "name"))
-        found.public |= _public(node, name)
-        if node.type == "impl_item" and (body := node.child_by_field_name("body")):
+        name = field_of(node, "name")
+        body = node.child_by_field_name("body")
+        names.add(name)
+        result.public |= _public(node, name)
+        if node.type == "impl_item" and body:
             owner = field_of(node, "type").partition("<")[0]
             for member in body.named_children:
-                found.public |= _public(member, f"{owner}::{field_of(member, 'name')}")
-        elif node.type == "mod_item" and not node.child_by_field_name("body"):
-            found.imports.append((f"self::{name}", []))
+                result.public |= _public(member, f"{owner}::{field_of(member, 'name')}")
+        elif node.type == "mod_item" and not body:
+            result.imports.append(Import(f"self::{name}", []))
         elif node.type == "use_declaration":
-            for path, alias in _used(node.child_by_field_name("argument")):
-                found.imports.append(("::".join(path[:-1]), path[-1:]))
-                found.public |= _public(node, alias)
+            for path, alias in _used_paths(node.child_by_field_name("argument")):
+                result.imports.append(Import("::".join(path[:-1]), path[-1:]))
+                result.public |= _public(node, alias)
                 names.add(alias)
-        elif node.type in ("macro_invocation", "expression_statement", "foreign_mod_item"):
+        elif node.type in _MAY_DEFINE_ANYTHING:
             names.add("*")
-    macros = any(name in text_of(root) for name in ("macro_export", "macro_use"))
-    found.names = None if "*" in names or macros else names
-    return found
+    shares_macros = any(word in text_of(root) for word in ("macro_export", "macro_use"))
+    if "*" not in names and not shares_macros:
+        result.importable = names
+    return result
 
 
 def _public(node: Node, name: str) -> dict[str, str]:
-    shown = any(child.type == "visibility_modifier" for child in node.children)
-    return {name: head_of(node).rstrip(";")} if name and shown else {}
+    """Return the signature of `node` under `name`, or nothing if it is private."""
+    is_public = any(child.type == "visibility_modifier" for child in node.children)
+    return {name: head_of(node).rstrip(";")} if name and is_public else {}
 
 
-def _used(tree: Node | None) -> Iterator[tuple[list[str], str]]:
-    """Each path of a `use`, with the name that it goes by."""
-    pending = [(list[str](), tree)] if tree else []
+def _used_paths(use_tree: Node | None) -> Iterator[tuple[list[str], str]]:
+    """Yield each path of a `use`, with the name that it goes by."""
+    pending = [(list[str](), use_tree)] if use_tree else []
     while pending:
-        above, node = pending.pop()
+        prefix, node = pending.pop()
         words = [word for word in re.split(r"::|\s", field_of(node, "path")) if word]
         if node.type in ("scoped_use_list", "use_list"):
             members = (node.child_by_field_name("list") or node).named_children
-            pending += [([*above, *words], m) for m in members if "comment" not in m.type]
+            pending += [([*prefix, *words], m) for m in members if "comment" not in m.type]
             continue
-        words = words if node.type == "use_as_clause" else text_of(node).strip(":").split("::")
-        path = above if words == ["self"] and above else [*above, *words]
+        if node.type != "use_as_clause":
+            words = text_of(node).strip(":").split("::")
+        path = prefix if words == ["self"] and prefix else [*prefix, *words]
         yield path, field_of(node, "alias") or path[-1]
 
 
-class Crates:
-    """Modules lie where Cargo's layout has them."""
+class Resolver:
+    """Finds the files that a `use` names, where Cargo's layout has them.
+
+    A module is written here as a path with no ending, such as `src/net/http`.
+    """
 
     def __init__(self, paths: set[str], manifests: Mapping[str, str]) -> None:
+        """`manifests` has the text of each `Cargo.toml`, by its folder."""
         self._paths = paths
-        named = ((re.search(r'(?m)^name\s*=\s*"(.+?)"', t), f) for f, t in manifests.items())
-        self._named = {n[1].replace("-", "_"): posixpath.join(f, "src") for n, f in named if n}
+        self._crates: dict[str, str] = {}  # The root module of each, by its name.
+        for folder, text in manifests.items():
+            if names := crate_names(text):
+                self._crates[names[0]] = posixpath.join(folder, "src")
 
-    def targets(self, path: str, written: str, names: list[str]) -> Targets:
-        folder, file = posixpath.split(path)
-        module = folder if file in (*_ROOTS, "mod.rs") else path.removesuffix(".rs")
-        for word in filter(None, written.split("::")):
+    def targets(self, importer: str, imported: Import) -> Iterator[Target]:
+        module = self._follow(importer, imported.module)
+        other_names: list[str] = []
+        for name in imported.names:
+            if submodule := self._file_of(posixpath.join(module, name)):
+                yield Target(submodule, [])
+            else:
+                other_names.append(name)
+        if (other_names or not imported.names) and (file := self._file_of(module)):
+            yield Target(file, other_names)
+
+    def _follow(self, importer: str, use_path: str) -> str:
+        """Return the module that `use_path` leads to from the file `importer`."""
+        folder, file = posixpath.split(importer)
+        module = folder if file in _FOLDER_MODULES else importer.removesuffix(".rs")
+        first_word = use_path.partition("::")[0]
+        for word in filter(None, use_path.split("::")):
             if word == "crate":
-                while module and not self._file(module, _ROOTS):
+                while module and not self._first_inside(module, _CRATE_ROOTS):
                     module = posixpath.dirname(module)
             elif word == "super":
                 module = posixpath.dirname(module)
-            elif word != "self":
-                first = written.partition("::")[0] == word
-                module = (first and self._named.get(word)) or posixpath.join(module, word)
-        inner = {name: self._file(posixpath.join(module, name)) for name in names}
-        yield from ((file, list[str]()) for file in inner.values() if file)
-        rest = [name for name in names if not inner[name]]
-        if (rest or not names) and (file := self._file(module)):
-            yield file, rest
+            elif word == "self":
+                continue
+            elif word == first_word and word in self._crates:
+                module = self._crates[word]
+            else:
+                module = posixpath.join(module, word)
+        return module
 
-    def _file(self, module: str, inside: tuple[str, ...] = ("mod.rs", *_ROOTS)) -> str:
-        files = [posixpath.join(module, name) for name in inside]
-        files += [f"{module}.rs"] * (inside != _ROOTS)
+    def _file_of(self, module: str) -> str:
+        if file := self._first_inside(module, _FOLDER_MODULES):
+            return file
+        return f"{module}.rs" if f"{module}.rs" in self._paths else ""
+
+    def _first_inside(self, folder: str, names: Iterable[str]) -> str:
+        files = (posixpath.join(folder, name) for name in names)
         return next((file for file in files if file in self._paths), "")

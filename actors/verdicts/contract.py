@@ -43,7 +43,7 @@ def _tidy_python(path: str, module: Module) -> Module:
             f"The contract for {path} is not Python ({error.msg}).",
             "Write each signature like this: def name(argument: int) -> str: ...",
         ) from error
-    if not source.bound(tree):
+    if not source.bound_names(tree):
         raise Error(
             f"The contract for {path} defines nothing.",
             "Write each signature like this: def name(argument: int) -> str: ...",
@@ -62,7 +62,7 @@ def _completed(text: str) -> str:
     if "\n" in line or not line.startswith(("def ", "async def ")):
         return text
     for ending in ("", " ...", ": ..."):
-        if source.parsed((line + ending).encode()).body:
+        if source.parse_or_empty((line + ending).encode()).body:
             return line + ending
     return text
 
@@ -95,12 +95,12 @@ def stubbed(store: Store, tree: str, contract: list[Module]) -> str:
 
 
 def _laid_over(present: bytes, signatures: str) -> bytes:
-    known = source.bound(source.parsed(present))
+    known = source.bound_names(source.parse_or_empty(present))
     stubs = _with_bodies(source.parse(signatures), "raise NotImplementedError")
     stubs.body = [
         node
         for node in stubs.body
-        if source.bound(node) - known and getattr(node, "module", "") != "__future__"
+        if source.bound_names(node) - known and getattr(node, "module", "") != "__future__"
     ]
     return b"\n\n".join(filter(None, [present, ast.unparse(_quoted(stubs)).encode()])) + b"\n"
 
@@ -119,7 +119,7 @@ def imports(contract: list[Module]) -> list[str]:
     lines: list[str] = []
     for module in (module for module in contract if is_python(module.path)):
         name = module.path.removeprefix("src/").rpartition(".")[0].removesuffix("/__init__")
-        body = source.parsed(module.signatures.encode()).body
+        body = source.parse_or_empty(module.signatures.encode()).body
         names = [node.name for node in body if isinstance(node, source.Function | ast.ClassDef)]
         if names and all(map(str.isidentifier, name.split("/"))):
             lines.append(f"from {name.replace('/', '.')} import {', '.join(names)}")

@@ -108,7 +108,7 @@ def _literals(path: str, data: bytes) -> str:
     if not path.endswith(".py"):
         found: list[str] = _LITERAL.findall(data.decode(errors="replace"))
         return " ".join(literal for literal in found if not literal.startswith("/"))
-    nodes = list(ast.walk(source.parsed(data)))
+    nodes = list(ast.walk(source.parse_or_empty(data)))
     docstrings = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
     values = (node for node in nodes if isinstance(node, ast.Constant))
     return " ".join(

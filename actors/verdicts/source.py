@@ -22,7 +22,7 @@ def parse(source: str | bytes) -> ast.Module:
         raise SyntaxError(str(error) or "too deeply nested") from error
 
 
-def parsed(source: bytes | None) -> ast.Module:
+def parse_or_empty(source: bytes | None) -> ast.Module:
     """An empty module stands for one that does not parse."""
     try:
         return parse(source or b"")
@@ -62,7 +62,7 @@ def changes_code(store: Store, change: Change) -> bool:
     return comment.sub(b"", before).split() != comment.sub(b"", after).split()
 
 
-def bound(node: ast.AST) -> set[str]:
+def bound_names(node: ast.AST) -> set[str]:
     """The names that a statement gives a meaning in its own scope."""
     names, pending = set[str](), [node]
     while pending:

@@ -201,7 +201,7 @@ def many_explained(w):
 def appraised(w, tree):
     spec = Spec("change", "Do.", ["It does."], [])
     judge = Judge(VerdictInputs(w.runner(runner="pytest"), "", spec, Baseline()), Suite(), tree)
-    return [*appraisal._changed(judge, "")]
+    return [*appraisal._changed_files(judge, "")]
 
 
 def drawn(w, tree):

@@ -9,7 +9,7 @@ from ....storage.db.store import Store
 from ....storage.text import clip, path_text
 from ...agents.control_tools.reports import Explain, RaiseQuestions, Reply
 from ...agents.messages import Assign
-from ...evidence.modules import SUFFIXES
+from ...evidence.languages import SUFFIXES
 from ...kernel import documents
 from ...kernel.envelope import Envelope, Refusal, Refused
 from ...kernel.instructions import Announce, Put, Send
