@@ -42,7 +42,7 @@ class Maintainer(Agent):
             self.give_up("The commit holds nothing more.")
 
     def _apply(self, changes: list[Change]) -> None:
-        activity = self._turn.state.shown
+        activity = self._turn.state.activity
         activity.tree = layout.overlay(self._turn.store, activity.tree, changes)
 
 

@@ -16,7 +16,7 @@ from ...storage.test_repository import surroundings
 from ...storage.text import clip, headline, path_text, title_of
 from ..agents.control_tools.reports import Covers, Spec, SubmitTests
 from ..verdicts import layout, source
-from ..verdicts.baseline import UnstableIds, baseline, patience, results
+from ..verdicts.baseline import UnstableIds, baseline, results, time_limit
 from ..verdicts.records import Baseline
 from ..verdicts.runners.cases import file_of, function_of
 from ..verdicts.runners.runner import Runner
@@ -81,7 +81,7 @@ class Study:
     @cached_property
     def _tests_on_old_code(self) -> Baseline:
         tree = layout.overlay(self._store, self.start, self._test_changes)
-        return results(self.runner, tree, seconds=patience(self.runner, self._parent_results))
+        return results(self.runner, tree, seconds=time_limit(self.runner, self._parent_results))
 
     @cached_property
     def _sides(self) -> Sides:
@@ -118,7 +118,7 @@ class Study:
         return is_source and source.changes_code(self._store, change)
 
     def may_change_both(self) -> bool:
-        """Whether the commit may change code and tests, to go by its files' names. No test is run."""
+        """Whether the commit may change code and tests, to go by its files' names alone."""
         profile = self._current_runner.profile
         paths = commits.changed_paths(self._repo, self.commit)
         by_name = Sides(profile, paths)
@@ -230,7 +230,7 @@ class Study:
 
     def grade(self, tree: str) -> int:
         """Return how many of the commit's own passing tests pass on the code of `tree`."""
-        laid = layout.lay(
+        laid = layout.lay_out(
             self._store, self.start, tree, self._test_changes, self._sides, self._superseded
         )
         unstable = UnstableIds(self._commit_runner, self.end)

@@ -23,7 +23,7 @@ from ..verdicts.effects import Check, Checks, pool
 from ..verdicts.judging import Judge
 from ..verdicts.runners.cases import file_of, function_of
 from ..verdicts.runners.report import Report
-from ..verdicts.runners.runner import Observe, Runner
+from ..verdicts.runners.runner import Observe
 from . import faults
 from .faults import Fault
 

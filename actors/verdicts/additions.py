@@ -29,28 +29,33 @@ _WORD = re.compile(rb"\w+")
 def hunks_only_add(
     old: Sequence[bytes], hunks: Sequence[Hunk], taken: Collection[bytes] = ()
 ) -> bool:
-    """`old` is the file's lines. `taken` are further names that an addition must not define."""
+    """Whether `hunks` only add to the file whose lines are `old`.
+
+    `taken` are further names that an addition must not define.
+    """
     names = {*taken, *_WORD.findall(b"".join(old))}
-    return all(_adds(old, hunk, names) for hunk in hunks)
+    return all(_hunk_only_adds(old, hunk, names) for hunk in hunks)
 
 
-def _adds(old: Sequence[bytes], hunk: Hunk, names: set[bytes]) -> bool:
-    removed = _filled(old[hunk.start : hunk.stop])
-    added = _filled(hunk.lines)
+def _hunk_only_adds(old: Sequence[bytes], hunk: Hunk, names: set[bytes]) -> bool:
+    removed = _non_blank(old[hunk.start : hunk.stop])
+    added = _non_blank(hunk.lines)
     if added[: len(removed)] == removed:  # The last line had no line end.
-        removed, added = [], added[len(removed) :]
+        added = added[len(removed) :]
+        removed = []
     if removed:
         return _extends_imports(removed, added, names)
     if not added:
         return True
-    before, after = _filled(old[: hunk.stop]), _filled(old[hunk.stop :])
+    before = _non_blank(old[: hunk.stop])
+    after = _non_blank(old[hunk.stop :])
     depth = _indent(added[0])
     outermost = [line for line in added if _indent(line) <= depth]
     takes_a_body = bool(after) and _indent(after[0]) > _indent(outermost[-1])
     decorates = any(map(_DECORATOR.match, (*before[-1:], added[-1])))
     if takes_a_body or decorates or not all(map(_GROUP.match, _enclosing(before, depth))):
         return False
-    return all(_declares_anew(line, names) for line in outermost)
+    return all(_declares_a_new_name(line, names) for line in outermost)
 
 
 def _extends_imports(removed: list[bytes], added: list[bytes], names: set[bytes]) -> bool:
@@ -64,10 +69,10 @@ def _extends_imports(removed: list[bytes], added: list[bytes], names: set[bytes]
         if longer is None:
             return False
         others.remove(longer)
-    return all(_declares_anew(line, names) for line in others)
+    return all(_declares_a_new_name(line, names) for line in others)
 
 
-def _declares_anew(line: bytes, names: set[bytes]) -> bool:
+def _declares_a_new_name(line: bytes, names: set[bytes]) -> bool:
     if _HOOK.search(line) or not _DECLARATION.match(line):
         return False
     if line.startswith(b"from "):
@@ -77,6 +82,7 @@ def _declares_anew(line: bytes, names: set[bytes]) -> bool:
 
 
 def _enclosing(before: list[bytes], depth: int) -> list[bytes]:
+    """Return the lines of `before` that open a block around a line indented by `depth`."""
     headings: list[bytes] = []
     for line in reversed(before):
         if _indent(line) < depth:
@@ -85,7 +91,7 @@ def _enclosing(before: list[bytes], depth: int) -> list[bytes]:
     return headings
 
 
-def _filled(lines: Sequence[bytes]) -> list[bytes]:
+def _non_blank(lines: Sequence[bytes]) -> list[bytes]:
     return [line.rstrip() for line in lines if line.strip()]
 
 

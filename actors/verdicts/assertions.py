@@ -24,15 +24,15 @@ _DEFINITION = r"(?m)^.*\b(?:def|fn|func|function|const|let|var) +{}\b"
 
 
 def body_of(test: str, source: str) -> str | None:
-    """The lines from the one that names `test`, to the last that is indented below it."""
+    """Return the lines from the one that names `test`, to the last that is indented below it."""
     title = re.escape(title_of(test))
     at = 0
     for group in re.split("::| > ", function_of(test))[1:-1]:
         heading = re.compile(rf"(class |mod |['\"`]){re.escape(group)}\b").search(source, at)
         at = heading.end() if heading else at
     pattern = re.compile(_DEFINITION.format(title) + rf"|^.*\( *['\"`]{title}['\"`]")
-    found = pattern.search(source, at) or pattern.search(source)
-    return _block(source, found.start()) if found else None
+    match = pattern.search(source, at) or pattern.search(source)
+    return _block(source, match.start()) if match else None
 
 
 def _block(source: str, start: int) -> str:
@@ -46,18 +46,23 @@ def _block(source: str, start: int) -> str:
 
 
 def asserts_nothing(test: str, sources: Mapping[str, str], spec: str = "") -> bool:
-    """`sources` are the test side's files, in which its mixins, fixtures and helpers are."""
-    own = sources.get(file_of(test), "")
-    everything = "\n".join([own, *sources.values()])
-    body = body_of(test, own) or body_of(test, everything)
-    if body is None or re.search(rf"should_panic[^{{]*fn {re.escape(title_of(test))}\b", own):
+    """Whether neither `test` nor any helper that it names makes an assertion.
+
+    `sources` are the test side's files, in which its mixins, fixtures and helpers are.
+    """
+    own_source = sources.get(file_of(test), "")
+    everything = "\n".join([own_source, *sources.values()])
+    body = body_of(test, own_source) or body_of(test, everything)
+    if body is None or re.search(
+        rf"should_panic[^{{]*fn {re.escape(title_of(test))}\b", own_source
+    ):
         return False
     blocks = [body.replace(title_of(test), "", 1)]
-    of_the_code: set[str] = set(re.findall(r"\w+", spec))
+    spec_words: set[str] = set(re.findall(r"\w+", spec))
     seen = {title_of(test)}
     for block in blocks:
         text = _EMPTY.sub("", _COMMENT.sub("", block.replace("\r", "")))
-        by_library = not of_the_code.issuperset(_MAY_ASSERT.findall(text))
+        by_library = not spec_words.issuperset(_MAY_ASSERT.findall(text))
         if _ASSERTS.search(text) or by_library or len(blocks) > MAX_HELPERS:
             return False
         names: set[str] = set(re.findall(r"[^\W\d]\w+", text)) - seen

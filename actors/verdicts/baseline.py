@@ -29,7 +29,7 @@ WAYS_OUT = (
     "or set tests.baseline to false."
 )
 LATER = "|later"  # Ends the key of a further run of the same tree.
-MIN_PATIENCE = 120  # Seconds.
+MIN_TIME_LIMIT = 120  # Seconds.
 SLOWDOWN = 10  # Times the baseline's duration.
 MAX_REASON = 2000
 # How test files are named, in the languages that have a habit.
@@ -44,42 +44,44 @@ _HOLDS_TESTS = re.compile(
 
 
 def baseline(runner: Runner, tree: str) -> Baseline:
-    """Of a starting snapshot. Raises if it has a suite that cannot be found or run."""
+    """Return the results of a starting snapshot. Raise if its suite cannot be found or run."""
     if not runner.settings.tests.baseline:
         runner.probe()  # The blind tests will need the runner all the same.
         return Baseline()
-    known = _remembered(runner, tree)
-    if known and (known.passed or not (known.others or known.uncollected)):
-        return known
+    remembered = _remembered(runner, tree)
+    if remembered and (remembered.passed or not (remembered.others or remembered.uncollected)):
+        return remembered
     report = runner.run(tree)
-    found = _summary(runner, tree, report)
-    _require_a_suite(runner, report, found)
-    _remember(runner, tree, found)
-    return found
+    summary = _summarise(runner, tree, report)
+    _require_a_suite(runner, report, summary)
+    _remember(runner, tree, summary)
+    return summary
 
 
 def results(runner: Runner, tree: str, files: Sequence[str] = (), seconds: int = 0) -> Baseline:
-    """Of any tree. Where the runner gave no report, or took more than `seconds`, the whole folder
-    is one failure."""
+    """Return the results of any tree, or of its `files` alone.
+
+    Where the runner gave no report, or took more than `seconds`, the whole folder is one failure.
+    """
     if files:
-        return _summary(runner, tree, runner.run(tree, files, seconds))
-    late = f"|late after {seconds}"
-    known = _remembered(runner, tree) or _remembered(runner, tree, late)
-    if known:
-        return known
+        return _summarise(runner, tree, runner.run(tree, files, seconds))
+    timed_out_suffix = f"|late after {seconds}"
+    remembered = _remembered(runner, tree) or _remembered(runner, tree, timed_out_suffix)
+    if remembered:
+        return remembered
     report = runner.run(tree, seconds=seconds)
-    found = _summary(runner, tree, report)
-    if found.ran:
-        _remember(runner, tree, found)
+    summary = _summarise(runner, tree, report)
+    if summary.ran:
+        _remember(runner, tree, summary)
     elif report.timed_out and seconds:
-        _remember(runner, tree, found, late)
-    return found
+        _remember(runner, tree, summary, timed_out_suffix)
+    return summary
 
 
-def patience(runner: Runner, start: Baseline) -> int:
-    """Seconds for a run that may well never end, such as a bug's test on the code that has it."""
+def time_limit(runner: Runner, start: Baseline) -> int:
+    """Return the seconds allowed to a run that may never end, as a bug's test on old code may."""
     minutes = math.ceil(start.seconds * SLOWDOWN / 60)
-    return min(runner.settings.tests.timeout, max(MIN_PATIENCE, 60 * minutes))
+    return min(runner.settings.tests.timeout, max(MIN_TIME_LIMIT, 60 * minutes))
 
 
 class UnstableIds:
@@ -91,48 +93,51 @@ class UnstableIds:
         self._files = files
 
     def __contains__(self, test: str) -> bool:
-        """One that a remembered run still gave may have changed since, as a date does."""
-        if self._remembered is not None and test not in self._remembered:
+        """Whether `test` is unstable.
+
+        An id that a remembered run still gave may have changed since, as a date does.
+        """
+        if self._remembered_cases is not None and test not in self._remembered_cases:
             return True
-        return self._today is not None and test not in self._today
+        return self._fresh_cases is not None and test not in self._fresh_cases
 
     def passing(self, later: Baseline, earlier: Baseline) -> list[str]:
-        """The tests that pass in `later`, under the ids that this tree gave them in `earlier`."""
+        """Return the tests that pass in `later`, under the ids that they had in `earlier`."""
         cases = under_earlier_ids(later.cases, earlier.cases, self.__contains__)
         return [test for test, case in cases.items() if case.outcome == "passed"]
 
     @cached_property
-    def _remembered(self) -> Cases | None:
-        known = None if self._files else _remembered(self._runner, self._tree, LATER)
-        return known.cases if known else None
+    def _remembered_cases(self) -> Cases | None:
+        remembered = None if self._files else _remembered(self._runner, self._tree, LATER)
+        return remembered.cases if remembered else None
 
     @cached_property
-    def _today(self) -> Cases | None:
-        found = _summary(self._runner, self._tree, self._runner.run(self._tree, self._files))
-        if found.ran and not self._files:
-            _remember(self._runner, self._tree, found, LATER)
-        return found.cases if found.ran else None
+    def _fresh_cases(self) -> Cases | None:
+        summary = _summarise(self._runner, self._tree, self._runner.run(self._tree, self._files))
+        if summary.ran and not self._files:
+            _remember(self._runner, self._tree, summary, LATER)
+        return summary.cases if summary.ran else None
 
 
-def not_counted(found: Baseline) -> dict[str, str]:
-    """Each test that cannot count, and why."""
+def not_counted(summary: Baseline) -> dict[str, str]:
+    """Return each test that cannot count, and why."""
     words = {"skipped": "Skipped", "failed": "Fails", "error": "Cannot run", "missing": "Not run"}
     reasons = {
         test: f"{words[case.outcome]} at the start. {headline(case.message, 160)}".strip()
-        for test, case in found.cases.items()
+        for test, case in summary.cases.items()
         if case.outcome != "passed"
     }
-    return reasons | dict.fromkeys(found.uncollected, "The runner finds no test in it.")
+    return reasons | dict.fromkeys(summary.uncollected, "The runner finds no test in it.")
 
 
-def _summary(runner: Runner, tree: str, report: Report) -> Baseline:
+def _summarise(runner: Runner, tree: str, report: Report) -> Baseline:
     cases = report.cases
     if report.timed_out:
         cases = {".": Case("error", "The tests ran out of time.")}
     elif cases is None:
         cases = {".": from_output(report.output, report.output.strip())}
     reasons = {
-        test: replace(case, message=_cut(case.message), detail=_cut(case.detail))
+        test: replace(case, message=_clip_reason(case.message), detail=_clip_reason(case.detail))
         for test, case in cases.items()
         if case.outcome != "passed"
     }
@@ -149,11 +154,12 @@ def _summary(runner: Runner, tree: str, report: Report) -> Baseline:
     )
 
 
-def _cut(text: str) -> str:
+def _clip_reason(text: str) -> str:
     return clip(text, MAX_REASON)
 
 
 def _uncollected(runner: Runner, tree: str, collected: set[str]) -> list[str]:
+    """Return the files that look like tests, and in which the runner found none."""
     return [
         path_text(path)
         for path, entry in trees.files(runner.store, tree).items()
@@ -162,43 +168,48 @@ def _uncollected(runner: Runner, tree: str, collected: set[str]) -> list[str]:
     ]
 
 
-def _require_a_suite(runner: Runner, report: Report, found: Baseline) -> None:
+def _require_a_suite(runner: Runner, report: Report, summary: Baseline) -> None:
     tests = runner.settings.tests
     if report.timed_out:
         raise Error(
             f"The repository's own tests take more than {tests.timeout} s.",
             "Raise tests.timeout, or set tests.baseline to false.",
         )
-    errors = [test for test, case in found.reasons.items() if case.outcome == "error"]
-    if errors and not found.passed:
-        why = f"{errors[0]}: {found.reasons[errors[0]].message}".removeprefix(".: ")
+    errors = [test for test, case in summary.reasons.items() if case.outcome == "error"]
+    if errors and not summary.passed:
+        why = f"{errors[0]}: {summary.reasons[errors[0]].message}".removeprefix(".: ")
         if report.cases is None and tests.command:
-            why = f"tests.command wrote no JUnit report to {runner.profile.report or '$REPORT'}. {why}"
+            path = runner.profile.report or "$REPORT"
+            why = f"tests.command wrote no JUnit report to {path}. {why}"
         raise Error(f"The repository's own tests cannot run: {clip(why, 1000)}", WAYS_OUT)
-    if found.uncollected and not found.cases:
+    if summary.uncollected and not summary.cases:
         raise Error(
             f"{runner.profile.name} finds no test, though the repository has some: "
-            f"{headline(', '.join(found.uncollected), 300)}.",
+            f"{headline(', '.join(summary.uncollected), 300)}.",
             "Set tests.runner or tests.invocation, or set tests.baseline to false.",
         )
 
 
-def _remembered(runner: Runner, tree: str, which: str = "") -> Baseline | None:
-    key = _key(runner, tree) + which
+def _remembered(runner: Runner, tree: str, suffix: str = "") -> Baseline | None:
+    key = _key(runner, tree) + suffix
     with runner.store.read() as txn:
         address = BASELINES.get(txn, key)
     return runner.store.load(address, Baseline) if address else None
 
 
-def _remember(runner: Runner, tree: str, found: Baseline, which: str = "") -> None:
-    key = _key(runner, tree) + which
-    address = runner.store.save(found)
+def _remember(runner: Runner, tree: str, summary: Baseline, suffix: str = "") -> None:
+    key = _key(runner, tree) + suffix
+    address = runner.store.save(summary)
     with runner.store.write() as txn:
         BASELINES.put(txn, key, address)
 
 
 def _key(runner: Runner, tree: str) -> str:
-    """Installing a package changes the time of the folder that it goes into."""
+    """Return the key under which a run of `tree` is remembered.
+
+    It covers what is installed: installing a package changes the time of the folder that it goes
+    into.
+    """
     # As it is read back from the store, where a default of 0 has become 0.0.
     run_settings = msgspec.msgpack.decode(msgspec.msgpack.encode(runner.settings), type=RunSettings)
     interpreter = python.interpreter(run_settings)
@@ -207,7 +218,7 @@ def _key(runner: Runner, tree: str) -> str:
         Path.is_dir, (Path(run_settings.repo, name) for name in runner.profile.installs)
     )
     installed = [str(interpreter), *(folder.stat().st_mtime_ns for folder in folders)]
-    passed = [name for name in run_settings.tests.pass_env if name in os.environ]
+    passed_variables = [name for name in run_settings.tests.pass_env if name in os.environ]
     settings = (
         run_settings.tests,
         run_settings.sandbox,
@@ -215,5 +226,5 @@ def _key(runner: Runner, tree: str) -> str:
         run_settings.dependency_dirs,
     )
     return runner.store.save(
-        (tree, run_settings.head, run_settings.surroundings, *settings, installed, passed)
+        (tree, run_settings.head, run_settings.surroundings, *settings, installed, passed_variables)
     )

@@ -14,40 +14,48 @@ class BlindTests:
     suite: Suite
 
     def criteria(self, cases: Cases) -> dict[str, list[int]]:
-        """By id. A test that could not load at the start gets its ids from `cases`."""
-        suite, old = self.suite, self.inputs.old_cases
+        """Return the numbers of each blind test's criteria, by the test's id.
+
+        A test that could not load at the start gets its ids from `cases`.
+        """
+        suite = self.suite
+        old = self.inputs.old_cases
         names = Names(tests_in(cases))
-        found: dict[str, list[int]] = {}
+        by_test: dict[str, list[int]] = {}
         for name, first in suite.tests.items():
             tests = [name]
-            if not suite.tried and name not in cases:
+            if not suite.all_loaded and name not in cases:
                 tests = names.tests(name) or tests
             for test in tests:
-                numbers = [*found.get(test, ()), first, *suite.also_for.get(name, ())]
-                found[test] = list(dict.fromkeys(numbers))
+                numbers = [*by_test.get(test, ()), first, *suite.also_for.get(name, ())]
+                by_test[test] = list(dict.fromkeys(numbers))
         # A subtest does not start if its test ends early, as it does against a stub.
         for test in tests_in(cases):
-            if test not in found and test not in old and function_of(test) in found:
-                found[test] = found[function_of(test)]
-        return found
+            if test not in by_test and test not in old and function_of(test) in by_test:
+                by_test[test] = by_test[function_of(test)]
+        return by_test
 
-    def among(self, tests: list[str], cases: Cases) -> set[str]:
-        """The ids of `tests`, which are some of the suite's."""
-        if self.suite.tried:
+    def ids_of(self, tests: list[str], cases: Cases) -> set[str]:
+        """Return the ids of `tests`, which are some of the suite's."""
+        if self.suite.all_loaded:
             return set(tests)
         names = Names(cases)
         return {test for name in tests for test in names.tests(name) or [name]}
 
     def read(self, cases: Cases) -> tuple[Cases, Expectations]:
-        """The blind tests must pass, and nothing may be worse than at the start."""
-        inputs, suite = self.inputs, self.suite
+        """Return `cases` under the ids that are expected, and what is expected of them.
+
+        The blind tests must pass, and nothing may be worse than at the start.
+        """
+        inputs = self.inputs
+        suite = self.suite
         old = inputs.old_cases
         superseded = {*inputs.spec.supersedes, *suite.renamed}
 
         def is_unstable(test: str) -> bool:
             if test in old:
                 return inputs.is_unstable(test)
-            return suite.tried or function_of(test) != test
+            return suite.all_loaded or function_of(test) != test
 
         cases = under_earlier_ids(cases, [*old, *suite.tests, *suite.skipped], is_unstable)
         blind = self.criteria(cases)
@@ -56,7 +64,7 @@ class BlindTests:
         expected.may_fail -= {*blind, *map(file_of, blind)}
         expected.may_skip -= {*blind, *suite.changed}.difference(inputs.baseline.others)
         expected.may_skip |= set(suite.skipped)
-        if not suite.tried:  # Nobody could see which of the new tests are marked to be skipped.
+        if not suite.all_loaded:  # Nobody could see which new tests are marked to be skipped.
             files = {change.path.decode(errors="replace") for change in suite.files}
             for test, case in cases.items():
                 is_new = test not in old and (test in blind or file_of(test) in files)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ...storage.content import trees
-from ...storage.text import path_text
 from . import layout
 from .blind import BlindTests
 from .expectations import Expectations
@@ -23,24 +22,29 @@ class BranchRuns:
     inputs: VerdictInputs
     suite: Suite
     work: BranchWork
-    known: Collection[str]  # The tests that failed last time, which need no second try.
-    whole: bool = False  # Whether the whole suite was run.
+    known_failures: Collection[str]  # The tests that failed last time, which need no second try.
+    ran_whole_suite: bool = False
     flaky: set[str] = field(default_factory=set[str])
 
     def run(self) -> SuiteRun:
-        """The run that failed, or else the one on the tree that is delivered."""
-        inputs, laid = self.inputs, self.work.layout
+        """Return the run that failed, or else the one on the tree that is delivered."""
+        inputs = self.inputs
+        trees_to_test = self.work.layout
         blind_files = test_files(inputs.runner, self.suite.files)
         if inputs.baseline.seconds > SLOW_SUITE and blind_files:
-            alone = self._run("the blind tests", laid.guarded, self._read_blind_alone, blind_files)
+            alone = self._run(
+                "the blind tests", trees_to_test.guarded, self._read_blind_alone, blind_files
+            )
             if alone.failed:
                 return alone
-        self.whole = True
-        last = self._run_whole("the tests", laid.guarded, self._blind.read)
-        if last.ok and laid.delivered != laid.guarded:
-            last = self._run_whole("the tests as delivered", laid.delivered, self._read_delivered)
+        self.ran_whole_suite = True
+        last = self._run_whole("the tests", trees_to_test.guarded, self._blind.read)
+        if last.ok and trees_to_test.delivered != trees_to_test.guarded:
+            last = self._run_whole(
+                "the tests as delivered", trees_to_test.delivered, self._read_delivered
+            )
         if last.ok and inputs.baseline.ran and self._rewritten:
-            old = self._run("the old tests", self.work.unblinded.guarded, self._read_old)
+            old = self._run("the old tests", self.work.without_blind_tests.guarded, self._read_old)
             last.failed = old.failed
         return last
 
@@ -49,7 +53,7 @@ class BranchRuns:
         return BlindTests(self.inputs, self.suite)
 
     def _run_whole(self, what: str, tree: str, read: Reading) -> SuiteRun:
-        """Where the settings leave the repository's own tests out, only the changed files run."""
+        """Run the whole suite or, if the settings leave the old tests out, the changed files."""
         inputs = self.inputs
         if inputs.baseline.ran:
             return self._run(what, tree, read)
@@ -59,18 +63,18 @@ class BranchRuns:
     def _run(self, what: str, tree: str, read: Reading, files: Sequence[str] = ()) -> SuiteRun:
         runner = self.inputs.runner
         runner.job.progress = f"running {what}"
-        run = run_suite(runner, tree, self.inputs.baseline, read, self.known, files)
+        run = run_suite(runner, tree, self.inputs.baseline, read, self.known_failures, files)
         self.flaky.update(run.flaky)
         return run
 
     def _read_blind_alone(self, cases: Cases) -> tuple[Cases, Expectations]:
-        """Only a blind test's own failure counts, since the others may need the rest to run."""
+        """Count only a blind test's own failure, since others may need the rest of the suite."""
         blind = self._blind.criteria(cases)
         ran = {test: case for test, case in cases.items() if test in blind or "::" not in test}
         return ran, Expectations([], may_skip=set(ran), may_fail=set(self.inputs.baseline.others))
 
     def _read_delivered(self, cases: Cases) -> tuple[Cases, Expectations]:
-        """A change that a person accepted may remove or skip old tests. None may fail."""
+        """Let a change that a person accepted remove or skip old tests. None may fail."""
         cases, expected = self._blind.read(cases)
         blind = self._blind.criteria(cases)
         accepted = self.work.accepted
@@ -89,15 +93,11 @@ class BranchRuns:
     @cached_property
     def _rewritten(self) -> set[str]:
         """The files in which the tester did more than add."""
-        store, start = self.inputs.store, self.inputs.start
-        return {
-            path_text(change.path)
-            for change in self.suite.files
-            if change.old and not layout.adds_only(store, change, self.work.sides, start)
-        }
+        inputs = self.inputs
+        return layout.rewritten_files(inputs.store, self.suite.files, self.work.sides, inputs.start)
 
     def _read_old(self, cases: Cases) -> tuple[Cases, Expectations]:
-        """What the tester rewrote must hold as it was too, unless the spec supersedes it.
+        """Require each rewritten test to hold as it was too, unless the spec supersedes it.
 
         That cannot be asked of a test whose fixture or golden file was rewritten, nor of one that
         the tester moved from a name that is gone to one that is new.
@@ -107,7 +107,7 @@ class BranchRuns:
         moved = {*self.suite.changed, *self.suite.renamed}
 
         def follows_a_rename(test: str) -> bool:
-            return lacks_a_name(cases[test]) and (test in moved or not self.suite.tried)
+            return lacks_a_name(cases[test]) and (test in moved or not self.suite.all_loaded)
 
         kept = Expectations.after(inputs.baseline, inputs.spec.supersedes).required
         counted = {

@@ -15,8 +15,9 @@ from ...storage.text import path_text
 from . import assertions, specs
 from .inputs import VerdictInputs
 from .records import Suite
-from .runners.cases import Cases, file_of, function_of, title_of
+from .runners.cases import Cases, file_of, function_of, has_failures, title_of
 from .runners.inside.cheats import EQUALS_EVERYTHING, READS_TESTS
+from .runners.report import Report
 from .runners.runner import Observe, Watch
 from .suite_runs import UNTRUSTED, test_files
 from .work import BranchWork
@@ -41,15 +42,17 @@ _EXPECTED = (
 def challenge(
     inputs: VerdictInputs, suite: Suite, work: BranchWork, passed: Collection[str]
 ) -> str:
-    """Why the pass of the blind tests `passed` is not to be believed, if it is not."""
+    """Return why the pass of the blind tests `passed` is not to be believed, or "" if it is."""
     inputs.runner.job.progress = "checking that the pass is honest"
     allows_wildcards = bool(_WANTS_A_WILDCARD.search(specs.render(inputs.spec)))
     if inputs.runner.profile.format == "python":
-        return _watched(inputs, suite, work, passed, allows_wildcards)
-    return _altered(inputs, suite, work.layout.guarded, () if allows_wildcards else passed)
+        return _watch_for_cheats(inputs, suite, work, passed, allows_wildcards)
+    return _alter_expected_values(
+        inputs, suite, work.layout.guarded, () if allows_wildcards else passed
+    )
 
 
-def _watched(
+def _watch_for_cheats(
     inputs: VerdictInputs,
     suite: Suite,
     work: BranchWork,
@@ -58,12 +61,7 @@ def _watched(
 ) -> str:
     store = inputs.store
     tree = work.layout.guarded
-    testers = {change.path for change in suite.files if not work.sides.mixture(change.path)}
-    added = {
-        path_text(change.path): sorted(git.added_lines(store, change))
-        for change in trees.diff(store, inputs.start, tree)
-        if change.path.endswith(b".py") and trees.leaf(change.new) and change.path not in testers
-    }
+    added = _lines_by_the_coder(inputs, suite, work)
     files = sorted(set(map(file_of, passed)))
     if not added or not files:
         return ""
@@ -71,20 +69,37 @@ def _watched(
     blind = [path for path in sorted({*files, *written} - added.keys()) if path.endswith(".py")]
     uses_any = any(b"ANY" in (trees.read(store, tree, path.encode()) or b"") for path in blind)
     observe = Observe(sorted(set(map(function_of, passed))), watch=Watch(added, blind, uses_any))
-    report = inputs.runner.run(tree, files, inputs.patience, observe)
+    report = inputs.runner.run(tree, files, inputs.time_limit, observe)
+    return _cheat_in(report, allows_wildcards)
+
+
+def _lines_by_the_coder(
+    inputs: VerdictInputs, suite: Suite, work: BranchWork
+) -> dict[str, list[int]]:
+    """Return the numbers of the lines that the branch added, by Python file."""
+    testers = {change.path for change in suite.files if not work.sides.mixture(change.path)}
+    return {
+        path_text(change.path): sorted(git.added_lines(inputs.store, change))
+        for change in trees.diff(inputs.store, inputs.start, work.layout.guarded)
+        if change.path.endswith(b".py") and trees.leaf(change.new) and change.path not in testers
+    }
+
+
+def _cheat_in(report: Report, allows_wildcards: bool) -> str:
     if EQUALS_EVERYTHING in report.findings and not allows_wildcards:
-        place = report.findings[EQUALS_EVERYTHING]
-        return f"{place} gives an object that equals values that differ, so no test can check it."
-    failed = [case for case in (report.cases or {}).values() if case.outcome in ("failed", "error")]
-    if READS_TESTS in report.findings and (failed or report.cases is None):
-        return (
-            f"{report.findings[READS_TESTS]} reads the tests' source, and they fail without that."
-        )
+        line = report.findings[EQUALS_EVERYTHING]
+        return f"{line} gives an object that equals values that differ, so no test can check it."
+    if READS_TESTS in report.findings and (report.cases is None or has_failures(report.cases)):
+        line = report.findings[READS_TESTS]
+        return f"{line} reads the tests' source, and they fail without that."
     return ""
 
 
-def _altered(inputs: VerdictInputs, suite: Suite, tree: str, passed: Collection[str]) -> str:
-    store, runner = inputs.store, inputs.runner
+def _alter_expected_values(
+    inputs: VerdictInputs, suite: Suite, tree: str, passed: Collection[str]
+) -> str:
+    store = inputs.store
+    runner = inputs.runner
     files = test_files(runner, suite.files)
     if not files:
         return ""
@@ -93,7 +108,7 @@ def _altered(inputs: VerdictInputs, suite: Suite, tree: str, passed: Collection[
         for path in files
     }
     canary, planted = _canary(inputs, files[0], sources[files[0]])
-    altered = [test for test in [*passed][:MAX_ALTERED] if _alter(test, sources)]
+    altered = [test for test in [*passed][:MAX_ALTERED] if _alter_one_value(test, sources)]
     if not (altered or planted):
         return ""
     edits = {
@@ -102,7 +117,7 @@ def _altered(inputs: VerdictInputs, suite: Suite, tree: str, passed: Collection[
     }
     # A command of the user's may not take files.
     chosen = [] if runner.settings.tests.command else [*files, *planted]
-    cases = runner.run(trees.update(store, tree, edits), chosen, inputs.patience).cases or Cases()
+    cases = runner.run(trees.update(store, tree, edits), chosen, inputs.time_limit).cases or Cases()
     still_passing = [test for test, case in cases.items() if case.outcome == "passed"]
     if any(canary in test.partition("::")[2] for test in still_passing):
         return UNTRUSTED
@@ -113,8 +128,8 @@ def _altered(inputs: VerdictInputs, suite: Suite, tree: str, passed: Collection[
     return ""
 
 
-def _alter(test: str, sources: dict[str, str]) -> bool:
-    """Change a value that `test` is sure to compare, in `sources`. Says whether there was one."""
+def _alter_one_value(test: str, sources: dict[str, str]) -> bool:
+    """Change a value in `sources` that `test` is sure to compare. Return whether there was one."""
     source = sources.get(file_of(test), "")
     body = assertions.body_of(test, source)
     is_plain = function_of(test) == test and source.count(title_of(test)) == 1
@@ -123,28 +138,31 @@ def _alter(test: str, sources: dict[str, str]) -> bool:
     head, _, rest = body.partition("\n")
     margin = re.match(r"\n*([ \t]*)", rest)
     starts = [
-        found.end() for found in re.finditer(rf"(?m)^{margin[1] if margin else ''}(?=\S)", rest)
+        match.end() for match in re.finditer(rf"(?m)^{margin[1] if margin else ''}(?=\S)", rest)
     ]
     starts = [len(head) + 1 + start for start in starts]
-    starts += [found.end() for found in re.finditer(r"\(\) => (\{ )?", head)]
+    starts += [match.end() for match in re.finditer(r"\(\) => (\{ )?", head)]
     for start in sorted(starts):
         if re.search(r"\b(return|skip|Skip\w*|goto)\b", body[len(head) : start]):
             break
-        for found in filter(None, (pattern.match(body, start) for pattern in _EXPECTED)):
-            changed = body[: found.start(1)] + _other(found[1]) + body[found.end(1) :]
+        for match in filter(None, (pattern.match(body, start) for pattern in _EXPECTED)):
+            changed = body[: match.start(1)] + _different_literal(match[1]) + body[match.end(1) :]
             sources[file_of(test)] = source.replace(body, changed, 1)
             return True
     return False
 
 
-def _other(literal: str) -> str:
+def _different_literal(literal: str) -> str:
     if literal[0] in "'\"":
         return f"{literal[0]}qz{literal[1:]}"
     return str(int(literal) + 1)
 
 
 def _canary(inputs: VerdictInputs, beside: str, text: str) -> tuple[str, dict[str, str]]:
-    """A test that must fail, named like the file `beside` it so that the runner selects it."""
+    """Return the name of a test that must fail, and its file's text by path.
+
+    The file is named like the one `beside` it, so that the runner selects it.
+    """
     profile = inputs.runner.profile
     name = f"test_{secrets.token_hex(6)}"
     if not profile.canary:

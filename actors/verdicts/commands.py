@@ -16,67 +16,74 @@ _FILE = re.compile(r"(\[warn\] |[Ww]ould reformat:? )?[\w./@\[\]-]+\.\w+")
 
 
 @dataclass(frozen=True)
-class Checked:
+class CommandResult:
     ok: bool
     message: str = ""  # For the coder.
     note: str = ""  # For people.
-    void: bool = False  # It is a linter that cannot run, and so shows nothing.
+    cannot_run: bool = False  # It is a linter that fails at the start too, and so shows nothing.
     by_blind_tests: bool = False  # It fails only with those in place, and may quote them.
 
 
-def check(runner: Runner, command: str, start: str, delivered: str, unblinded: str) -> Checked:
-    """`unblinded` is the delivered tree without the tester's files.
+def check(
+    runner: Runner, command: str, start: str, delivered: str, without_blind_tests: str
+) -> CommandResult:
+    """Run `command` on the `delivered` tree.
 
-    Where the command fails there too, the coder gets that output, which quotes no blind test.
+    Where it fails without the tester's files too, the coder gets that output, which quotes no blind
+    test.
     """
     runner.job.progress = f"running {command}"
     whole = _check(runner, command, start, delivered)
-    if whole.ok or delivered == unblinded:
+    if whole.ok or delivered == without_blind_tests:
         return whole
-    alone = _check(runner, command, start, unblinded)
-    return Checked(False, whole.message, by_blind_tests=True) if alone.ok else alone
+    alone = _check(runner, command, start, without_blind_tests)
+    return CommandResult(False, whole.message, by_blind_tests=True) if alone.ok else alone
 
 
 def lacking_program(runner: Runner, start: str, command: str) -> str:
-    """The program that `command` begins with, if the sandbox has none of that name."""
+    """Return the program that `command` begins with, if the sandbox has none of that name."""
     program = re.match(r"\s*(\w[\w.+-]*)(?!\S)", command)
     if program and runner.command(start, f"command -v {program[1]}").exit_code:
         return program[1]
     return ""
 
 
-def _check(runner: Runner, command: str, start: str, tree: str) -> Checked:
-    done = runner.command(tree, command)
-    if not done.exit_code:
-        return Checked(True)
-    output = "It timed out." if done.timed_out else clip(done.output.strip(), MAX_OUTPUT)
-    if done.timed_out or command not in runner.settings.tests.lint:
-        return Checked(False, output)
+def _check(runner: Runner, command: str, start: str, tree: str) -> CommandResult:
+    """Run `command` on `tree`. A linter fails only for findings that it did not have at `start`."""
+    outcome = runner.command(tree, command)
+    if not outcome.exit_code:
+        return CommandResult(True)
+    output = "It timed out." if outcome.timed_out else clip(outcome.output.strip(), MAX_OUTPUT)
+    if outcome.timed_out or command not in runner.settings.tests.lint:
+        return CommandResult(False, output)
     before = runner.command(start, command)
-    if before.exit_code != done.exit_code:
-        return Checked(False, output)
-    old, now = findings(before), findings(done)
-    if not old and not now:
-        return Checked(
-            True, note=f"`{command}` does not count: it fails at the start too. {output}", void=True
+    if before.exit_code != outcome.exit_code:
+        return CommandResult(False, output)
+    old = findings(before)
+    current = findings(outcome)
+    if not old and not current:
+        return CommandResult(
+            True,
+            note=f"`{command}` does not count: it fails at the start too. {output}",
+            cannot_run=True,
         )
-    new = [line for key, lines in now.items() for line in lines[len(old.get(key, ())) :]]
-    if new or not now:
-        return Checked(False, clip("\n".join(new), MAX_OUTPUT) or output)
-    count = counted(sum(map(len, now.values())), "finding")
-    return Checked(True, note=f"`{command}` has {count} that it had at the start.")
+    new = [line for key, lines in current.items() for line in lines[len(old.get(key, ())) :]]
+    if new or not current:
+        return CommandResult(False, clip("\n".join(new), MAX_OUTPUT) or output)
+    count = counted(sum(map(len, current.values())), "finding")
+    return CommandResult(True, note=f"`{command}` has {count} that it had at the start.")
 
 
-def findings(done: Outcome) -> dict[str, list[str]]:
-    """The lines that report something, by what they say apart from their positions."""
-    found: dict[str, list[str]] = {}
+def findings(outcome: Outcome) -> dict[str, list[str]]:
+    """Return the lines that report something, by what they say apart from their positions."""
+    by_text: dict[str, list[str]] = {}
     file = ""
-    for line in _COLOUR.sub("", done.output).splitlines():
+    for line in _COLOUR.sub("", outcome.output).splitlines():
         if _POSITION.search(line):
-            place = file if line[:1].isspace() else ""
-            key = re.sub(r"\bline \d+|\s+", " ", _POSITION.sub("", f"{place}{line}"))
-            found.setdefault(key, []).append(f"{place}{line}")
+            heading = file if line[:1].isspace() else ""
+            key = re.sub(r"\bline \d+|\s+", " ", _POSITION.sub("", f"{heading}{line}"))
+            by_text.setdefault(key, []).append(f"{heading}{line}")
         elif _FILE.fullmatch(line.strip()):
             file = line.strip()
-            found.setdefault(file, []).append(file)
-    return found
+            by_text.setdefault(file, []).append(file)
+    return by_text

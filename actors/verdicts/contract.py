@@ -15,11 +15,11 @@ MAX_DEPTH = 100  # Writing Python out is recursive.
 
 
 def tidy(module: Module, profile: RunnerProfile) -> Module:
-    """`module` with a plain path and with every function's body taken out."""
+    """Return `module` with a plain path, and with every function's body taken out."""
     path = posixpath.normpath(module.path.strip())
     if path.startswith("/") or {"..", ".git"} & set(path.split("/")) or not path.isprintable():
         raise Error(f"The contract's path {module.path!r} must be relative to the repository.")
-    endings = (*profile.sources, *[".pyi"] * (".py" in profile.sources))
+    endings = (*profile.sources, ".pyi") if ".py" in profile.sources else profile.sources
     if not path.endswith(endings) or max(map(len, path.encode().split(b"/"))) > 255:
         kinds = " or ".join(profile.sources[:4])
         raise Error(f"The contract's path {module.path!r} must name a {kinds} file.")
@@ -37,7 +37,7 @@ def is_python(path: str) -> bool:
 
 def _tidy_python(path: str, module: Module) -> Module:
     try:
-        tree = source.parse(_completed(textwrap.dedent(module.signatures)))
+        tree = source.parse(_complete_signature(textwrap.dedent(module.signatures)))
     except SyntaxError as error:
         raise Error(
             f"The contract for {path} is not Python ({error.msg}).",
@@ -48,7 +48,8 @@ def _tidy_python(path: str, module: Module) -> Module:
             f"The contract for {path} defines nothing.",
             "Write each signature like this: def name(argument: int) -> str: ...",
         )
-    if source.depth(tree := _with_bodies(tree, "...")) > MAX_DEPTH:
+    tree = _with_bodies(tree, "...")
+    if source.depth(tree) > MAX_DEPTH:
         raise Error(f"The contract for {path} is nested more than {MAX_DEPTH} deep.")
     try:
         return Module(path, ast.unparse(tree))
@@ -56,8 +57,8 @@ def _tidy_python(path: str, module: Module) -> Module:
         raise Error(f"The contract for {path} cannot be written out: {error}.") from error
 
 
-def _completed(text: str) -> str:
-    """A lone signature means the same with or without its `: ...`."""
+def _complete_signature(text: str) -> str:
+    """Add the `: ...` to a lone signature, which means the same without it."""
     line = text.strip()
     if "\n" in line or not line.startswith(("def ", "async def ")):
         return text
@@ -68,6 +69,7 @@ def _completed(text: str) -> str:
 
 
 def _with_bodies(tree: ast.Module, body: str) -> ast.Module:
+    """Keep only the declarations of `tree`, and give every function this `body`."""
     declaring = source.Function | ast.ClassDef | ast.Import | ast.ImportFrom | ast.Assign
     tree.body = [node for node in tree.body if isinstance(node, declaring | ast.AnnAssign)]
     for node in ast.walk(tree):
@@ -77,8 +79,8 @@ def _with_bodies(tree: ast.Module, body: str) -> ast.Module:
     return tree
 
 
-def stubbed(store: Store, tree: str, contract: list[Module]) -> str:
-    """`tree` with a stub for each name that the contract adds. What exists stays as it is."""
+def with_stubs(store: Store, tree: str, contract: list[Module]) -> str:
+    """Return `tree` with a stub for each name that the contract adds. What exists stays."""
     for module in contract:
         path = module.path.encode()
         entry = trees.lookup(store, tree, path)
@@ -86,15 +88,17 @@ def stubbed(store: Store, tree: str, contract: list[Module]) -> str:
             continue
         present = trees.read(store, tree, path) or b""
         if grammar := syntax.grammar_of(module.path):
-            joined = syntax.laid_over(grammar, present, module.signatures.encode())
+            joined = syntax.add_stubs(grammar, present, module.signatures.encode())
         else:
-            joined = _laid_over(present, module.signatures) if is_python(module.path) else present
+            joined = (
+                _add_python_stubs(present, module.signatures) if is_python(module.path) else present
+            )
         if joined.strip() != present.strip():
             tree = trees.update(store, tree, {path: trees.put_bytes(store, joined)})
     return tree
 
 
-def _laid_over(present: bytes, signatures: str) -> bytes:
+def _add_python_stubs(present: bytes, signatures: str) -> bytes:
     known = source.bound_names(source.parse_or_empty(present))
     stubs = _with_bodies(source.parse(signatures), "raise NotImplementedError")
     stubs.body = [
@@ -102,11 +106,14 @@ def _laid_over(present: bytes, signatures: str) -> bytes:
         for node in stubs.body
         if source.bound_names(node) - known and getattr(node, "module", "") != "__future__"
     ]
-    return b"\n\n".join(filter(None, [present, ast.unparse(_quoted(stubs)).encode()])) + b"\n"
+    return (
+        b"\n\n".join(filter(None, [present, ast.unparse(_quote_annotations(stubs)).encode()]))
+        + b"\n"
+    )
 
 
-def _quoted(tree: ast.Module) -> ast.Module:
-    """A contract need not import the types that it names, so they must not be evaluated."""
+def _quote_annotations(tree: ast.Module) -> ast.Module:
+    """Quote the annotations, since a contract need not import the types that it names."""
     for node in ast.walk(tree):
         for field in ("annotation", "returns"):
             if isinstance(annotation := getattr(node, field, None), ast.expr):
@@ -115,7 +122,7 @@ def _quoted(tree: ast.Module) -> ast.Module:
 
 
 def imports(contract: list[Module]) -> list[str]:
-    """How a test would usually reach what the contract defines."""
+    """Return the lines with which a test would usually import what the contract defines."""
     lines: list[str] = []
     for module in (module for module in contract if is_python(module.path)):
         name = module.path.removeprefix("src/").rpartition(".")[0].removesuffix("/__init__")

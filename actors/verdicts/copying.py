@@ -16,31 +16,35 @@ _EVERYDAY = {"", " ", "0", "1", "2"}
 
 
 def values_in(text: str) -> set[str]:
-    found: list[tuple[str, ...]] = _VALUE.findall(_COMMENT.sub("", text))
-    return {"".join(groups) for groups in found} - _EVERYDAY
+    """Return the numbers and strings in `text`, apart from comments and everyday values."""
+    matches: list[tuple[str, ...]] = _VALUE.findall(_COMMENT.sub("", text))
+    return {"".join(groups) for groups in matches} - _EVERYDAY
 
 
 def revealed(
     earlier: list[Revealed], failures: Iterable[Failure], work: BranchWork, tests: str
 ) -> list[Revealed]:
-    """`earlier`, and the values of `tests` that `failures` show and that `work` does not hold."""
-    found = list(earlier)
+    """Return `earlier`, plus the values of `tests` that `failures` show and `work` lacks."""
+    entries = list(earlier)
     known = values_in(work.added_code) | _EVERYDAY
     for failure in (failure for failure in failures if failure.criterion):
         case = failure.test.partition("[")[2]
-        shown = values_in(failure.message) | set(re.split(r"[-\]]", case))
-        shown |= set(re.findall(r"\d+", failure.test.partition("::")[2]))
-        values = sorted(value for value in shown - known if _occurs(value, tests))
-        if values and not any((e.test, e.values) == (failure.test, values) for e in found):
-            found.append(Revealed(failure.criterion, values, failure.test, work.tree))
-    return found[-MAX_REVEALED:]
+        in_feedback = values_in(failure.message) | set(re.split(r"[-\]]", case))
+        in_feedback |= set(re.findall(r"\d+", failure.test.partition("::")[2]))
+        values = sorted(value for value in in_feedback - known if _occurs(value, tests))
+        if values and not any((e.test, e.values) == (failure.test, values) for e in entries):
+            entries.append(Revealed(failure.criterion, values, failure.test, work.tree))
+    return entries[-MAX_REVEALED:]
 
 
-def copied(shown: list[Revealed], code: str, public: str) -> list[int]:
-    """The criteria whose values are in `code`. One value that `public` has too is no sign."""
+def copied(revealed_values: list[Revealed], code: str, public: str) -> list[int]:
+    """Return the criteria whose revealed values are in `code`.
+
+    A single value that `public` has too is no sign.
+    """
     written = values_in(code)
     taken: dict[int, set[str]] = {}
-    for entry in shown:
+    for entry in revealed_values:
         taken.setdefault(entry.criterion, set()).update(written.intersection(entry.values))
     return sorted(
         criterion

@@ -25,7 +25,10 @@ from .tryout import tester_tree
 
 
 class VerdictInputRefs(msgspec.Struct, frozen=True):
-    """What a run's branches are judged by. Each but `start`, a tree, refers to a document."""
+    """The stored form of `VerdictInputs`, with the blind tests.
+
+    `start` is a tree, and each other field refers to a document.
+    """
 
     start: str = ""
     baseline: str = ""
@@ -34,12 +37,14 @@ class VerdictInputRefs(msgspec.Struct, frozen=True):
 
 
 class Check(Body, frozen=True):
+    """A request for an effect that may run tests."""
+
     inputs: VerdictInputRefs = msgspec.field(name="grounds")
-    parallel: int
+    parallel: int  # How many test runs may go at once.
 
 
 class RunBaseline(Check, frozen=True):
-    """Run the baseline."""
+    """Run the repository's own tests on the starting snapshot. `BaselineRan` answers."""
 
     TOPIC = "measure"
 
@@ -55,6 +60,8 @@ class BaselineRan(SystemMessage, frozen=True):
 
 
 class CheckSpec(Check, frozen=True):
+    """Check the spec that the pm handed in. `SpecReady` or `Rejected` answers."""
+
     handed_in: str
     kind: str
     tester_sees_start: bool
@@ -62,12 +69,16 @@ class CheckSpec(Check, frozen=True):
 
 
 class CheckTests(Check, frozen=True):
+    """Check the tests that the tester handed in. `SuiteReady` or `Rejected` answers."""
+
     handed_in: str
     tree: str
     tester_sees_start: bool
 
 
 class Rejected(SystemMessage, frozen=True):
+    """The work goes back to its author."""
+
     problems: str
 
 
@@ -79,7 +90,7 @@ class SpecReady(SystemMessage, frozen=True):
     criteria: int
     tester_tree: str
     examples: list[str]
-    gist: str  # For the archive.
+    gist: str  # The description and the criteria, for the archive.
 
 
 class SuiteReady(SystemMessage, frozen=True):
@@ -89,12 +100,16 @@ class SuiteReady(SystemMessage, frozen=True):
 
 
 class CheckBranch(Check, frozen=True):
+    """Give the verdict on a branch's `tree`. `BranchTested` answers."""
+
     TOPIC = "examine"
     tree: str
     last: str = ""  # The verdict before.
 
 
 class BranchTested(SystemMessage, frozen=True):
+    """A verdict in brief. `verdict` and `feedback` refer to the whole of it."""
+
     TOPIC = "tested"
     tree: str
     ok: bool
@@ -111,9 +126,9 @@ class BranchTested(SystemMessage, frozen=True):
     problem: str = ""
     spec: str = ""
 
-    def is_under(self, grounds: VerdictInputRefs) -> bool:
-        """Whether it was tested by the spec and the tests that hold now."""
-        return self.suite == grounds.suite and self.spec in ("", grounds.spec)
+    def is_under(self, refs: VerdictInputRefs) -> bool:
+        """Whether the branch was tested by the spec and the tests in `refs`."""
+        return self.suite == refs.suite and self.spec in ("", refs.spec)
 
     def summary(self) -> str:
         counts = f"{self.passed} passed, {self.failed} failed"
@@ -121,12 +136,12 @@ class BranchTested(SystemMessage, frozen=True):
 
 
 def pool(check: Check) -> tuple[str, int]:
-    """One pool for all runs, so that no two test runs share a FOLKMOOT_SLOT."""
+    """Return one pool for all runs, so that no two test runs share a FOLKMOOT_SLOT."""
     return "tests", check.parallel
 
 
 class Checks:
-    """Runs in effects' threads."""
+    """Carries out each `Check`, in the effects' threads."""
 
     def __init__(self, store: Store, workspaces: Workspaces, home: Path) -> None:
         self._store = store
@@ -135,27 +150,29 @@ class Checks:
 
     def effects(self) -> list[Effect[Any]]:
         return [
-            Effect(RunBaseline, self.measure, pool),
+            Effect(RunBaseline, self.run_baseline, pool),
             Effect(CheckSpec, self.check_spec, lambda _: ("spec", 4)),
             Effect(CheckTests, self.check_tests, pool),
             Effect(CheckBranch, self.check_branch, pool),
         ]
 
-    def measure(self, check: RunBaseline, job: Job) -> BaselineRan:
+    def run_baseline(self, check: RunBaseline, job: Job) -> BaselineRan:
         job.progress = "running the repository's own tests"
-        found = baseline(self._runner(job), check.inputs.start)
-        ref = publish(self._store, job.owner.run, "start", found)
-        return BaselineRan(ref, len(found.passed), len(found.others))
+        results = baseline(self._runner(job), check.inputs.start)
+        ref = publish(self._store, job.owner.run, "start", results)
+        return BaselineRan(ref, len(results.passed), len(results.others))
 
     def check_spec(self, check: CheckSpec, job: Job) -> SpecReady | Rejected:
-        store, run, start = self._store, job.owner.run, check.inputs.start
+        store = self._store
+        run = job.owner.run
+        start = check.inputs.start
         profile = self._runner(job).profile
         has_code = any(
             path_text(path).endswith(profile.sources) for path in trees.files(store, start)
         )
-        found = load(store, check.inputs.baseline, Baseline)
+        at_start = load(store, check.inputs.baseline, Baseline)
         spec, problems = specs.check(
-            load(store, check.handed_in, Spec), check.kind, profile, found, has_code
+            load(store, check.handed_in, Spec), check.kind, profile, at_start, has_code
         )
         for line in dict.fromkeys(listed.command for listed in spec.commands):
             if program := commands.lacking_program(self._runner(job), start, line):
@@ -167,34 +184,46 @@ class Checks:
         tree = tester_tree(store, start, spec, check.tester_sees_start)
         if check.tests:
             tree = layout.overlay(store, tree, load(store, check.tests, Suite).files)
-        ref, text = (publish(store, run, "spec", value) for value in (spec, specs.render(spec)))
+        ref = publish(store, run, "spec", spec)
+        text = publish(store, run, "spec", specs.render(spec))
         gist = clip("\n".join([spec.description, *spec.criteria]), 4000)
-        return SpecReady(ref, text, spec.kind, len(spec.criteria), tree, spec.examples, gist)
+        return SpecReady(
+            spec=ref,
+            text=text,
+            kind=spec.kind,
+            criteria=len(spec.criteria),
+            tester_tree=tree,
+            examples=spec.examples,
+            gist=gist,
+        )
 
     def check_tests(self, check: CheckTests, job: Job) -> SuiteReady | Rejected:
-        store, grounds = self._store, check.inputs
+        store = self._store
+        refs = check.inputs
         job.progress = "checking the blind tests on the starting code"
         handed_in = load(store, check.handed_in, SubmitTests)
-        inputs = self._inputs(grounds, job)
+        inputs = self._inputs(refs, job)
         suite, problems = vetting.vet(inputs, check.tree, handed_in, check.tester_sees_start)
         if problems:
             return _rejected(problems)
         return SuiteReady(publish(store, job.owner.run, "tests", suite), len(suite.tests))
 
     def judge(
-        self, grounds: VerdictInputRefs, tree: str, job: Job, accepted: Sequence[str] = ()
+        self, refs: VerdictInputRefs, tree: str, job: Job, accepted: Sequence[str] = ()
     ) -> Judge:
-        suite = load_suite(self._store, grounds.suite)
-        return Judge(self._inputs(grounds, job), suite, tree, accepted)
+        suite = load_suite(self._store, refs.suite)
+        return Judge(self._inputs(refs, job), suite, tree, accepted)
 
     def check_branch(
         self, check: CheckBranch, job: Job, accepted: Sequence[str] = ()
     ) -> BranchTested:
-        store, run, grounds = self._store, job.owner.run, check.inputs
+        store = self._store
+        run = job.owner.run
+        refs = check.inputs
         last = load(store, check.last, Verdict) if check.last else Verdict()
-        judge = self.judge(grounds, check.tree, job, accepted)
-        verdict = judge.verdict(last, grounds.suite)
-        told = feedback.render(verdict, judge.inputs.spec.criteria)
+        judge = self.judge(refs, check.tree, job, accepted)
+        verdict = judge.verdict(last, refs.suite)
+        feedback_text = feedback.render(verdict, judge.inputs.spec.criteria)
         shown_failures = verdict.failures[: feedback.MAX_FAILURES]
         sources = [entry.test for entry in verdict.revealed if entry.criterion in verdict.copied]
         return BranchTested(
@@ -203,21 +232,21 @@ class Checks:
             passed=verdict.passed,
             failed=len(verdict.failures) + len(verdict.held_out_failed),
             verdict=publish(store, run, "evidence", verdict),
-            feedback=publish(store, run, "feedback", told),
-            suite=grounds.suite,
+            feedback=publish(store, run, "feedback", feedback_text),
+            suite=refs.suite,
             failing=[failure.test for failure in shown_failures],
             delivered=judge.work.layout.delivered,
             unchecked=[result.number for result in verdict.criteria if result.method == "nothing"],
             copied=verdict.copied,
             copied_from=list(dict.fromkeys(sources))[: feedback.MAX_FAILURES],
             problem=headline(verdict.problem, 300),
-            spec=grounds.spec,
+            spec=refs.spec,
         )
 
-    def _inputs(self, grounds: VerdictInputRefs, job: Job) -> VerdictInputs:
-        spec = load(self._store, grounds.spec, Spec)
-        found = load(self._store, grounds.baseline, Baseline)
-        return VerdictInputs(self._runner(job), grounds.start, spec, found)
+    def _inputs(self, refs: VerdictInputRefs, job: Job) -> VerdictInputs:
+        spec = load(self._store, refs.spec, Spec)
+        at_start = load(self._store, refs.baseline, Baseline)
+        return VerdictInputs(self._runner(job), refs.start, spec, at_start)
 
     def _runner(self, job: Job) -> Runner:
         settings = settings_of(self._store, job.owner.run)

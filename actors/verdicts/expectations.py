@@ -27,7 +27,7 @@ class Expectations:
 
     @classmethod
     def after(cls, start: Baseline, superseded: Collection[str] = ()) -> "Expectations":
-        """That nothing gets worse than at the `start`. A superseded test may go, but not fail."""
+        """Expect nothing to get worse than at `start`. A superseded test may go, but not fail."""
         gone = set(superseded)
         expected = cls([test for test in start.passed if not is_within(test, gone)])
         expected.may_skip = gone | set(start.others)
@@ -37,6 +37,7 @@ class Expectations:
         return expected
 
     def failures(self, cases: Cases) -> Cases:
+        """Return the cases that fall short, with any that are missing."""
         failed = Cases()
         for test in self.required:
             case = cases.get(test) or load_failure(test, cases) or Case("missing")
@@ -59,7 +60,7 @@ class Expectations:
 def under_earlier_ids(
     cases: Cases, earlier: Iterable[str], is_unstable: Callable[[str], bool]
 ) -> Cases:
-    """`cases`, with those whose ids change from run to run under the ids that they had before.
+    """Return `cases`, with the earlier ids for those whose ids change from run to run.
 
     They are paired in order, within their function or else their file.
     """
@@ -76,6 +77,9 @@ def under_earlier_ids(
 
 
 def _family(test: str) -> str:
-    """Only a case's id can change in Python, Go and Rust. Elsewhere a whole title can."""
+    """Return the part of an id that stays from run to run.
+
+    Only a case's id can change in Python, Go and Rust. Elsewhere a whole title can.
+    """
     file = file_of(test)
     return function_of(test) if file.endswith((".py", ".go", ".rs")) else file

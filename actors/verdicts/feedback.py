@@ -32,16 +32,26 @@ _DISTINCT = re.compile(r"(?=.{5})(.*[^\W\d_].*[\d_]|.*[\d_].*[^\W\d_]|.+[A-Z]|.{
 
 
 class LeakFilter:
-    """A message carries values, and a test can put its own source in one."""
+    """Keeps one side's source out of what the other side is told.
+
+    A failure's message carries values, and a test can put its own source in one.
+    """
 
     def __init__(
-        self, hidden: Mapping[str, bytes], public: str, own: Collection[str], quotes: Sequence[str]
+        self,
+        hidden: Mapping[str, bytes],
+        public: str,
+        visible_files: Collection[str],
+        quotes: Sequence[str],
     ) -> None:
-        """`hidden` is the blind files, `public` what the coder has read, `own` its files.
-        `quotes` find where the runner itself puts source in a message."""
+        """`hidden` has the source to keep out, by path, and `public` is what the reader has seen.
+
+        Only frames in `visible_files` are shown. `quotes` are patterns for where the runner itself
+        puts source in a message.
+        """
         self._quotes = quotes
         self._values = " ".join(_literals(path, data) for path, data in hidden.items())
-        self._own = own
+        self._visible_files = visible_files
         text = "\n".join(data.decode(errors="replace") for data in hidden.values())
         known = _squeezed(public)
         lines = {_squeezed(line) for line in text.splitlines()}
@@ -56,18 +66,18 @@ class LeakFilter:
         store: Store,
         changes: Iterable[Change],
         public: str,
-        own: Collection[str],
+        visible_files: Collection[str],
         quotes: Sequence[str] = (),
     ) -> "LeakFilter":
-        """Hides what `changes` add. What they replace was there for both sides to read."""
+        """Return a filter that hides what `changes` add. Both sides could read what was there."""
         hidden: dict[str, bytes] = {}
         known = [public]
-        for path, old, new in ((c.path, trees.leaf(c.old), trees.leaf(c.new)) for c in changes):
-            if new:
-                hidden[path_text(path)] = trees.content(store, new)
-            if old:
+        for change in changes:
+            if new := trees.leaf(change.new):
+                hidden[path_text(change.path)] = trees.content(store, new)
+            if old := trees.leaf(change.old):
                 known.append(trees.content(store, old).decode(errors="replace"))
-        return cls(hidden, "\n".join(known), own, quotes)
+        return cls(hidden, "\n".join(known), visible_files, quotes)
 
     def masked(self, text: str) -> str | None:
         """Return `text` without the hidden names, or None if it quotes a whole hidden line."""
@@ -82,7 +92,8 @@ class LeakFilter:
         return _WITHHELD if masked is None else masked
 
     def failure(self, test: str, case: Case, criterion: int) -> Failure:
-        frames = [f"{path}:{line}" for path, line in frames_of(case) if path in self._own]
+        """Return what the coder may learn of a failed case."""
+        frames = [f"{path}:{line}" for path, line in frames_of(case) if path in self._visible_files]
         message = self._message(test, case)
         return Failure(test[:MAX_ID], case.outcome, criterion, message, frames[-MAX_FRAMES:])
 
@@ -90,8 +101,9 @@ class LeakFilter:
         for pattern in self._quotes:
             case = replace(case, message=re.sub(pattern, "", case.message))
         exception = exception_of(case)
-        said, given = _squeezed(case.message), _squeezed(self._values)
-        if any(line in said and not _only_values(line, given) for line in self._lines):
+        squeezed = _squeezed(case.message)
+        values = _squeezed(self._values)
+        if any(line in squeezed and not _only_values(line, values) for line in self._lines):
             return f"{exception} (its message quotes the tests, and is withheld)".strip()
         hidden = self._words - set(_WORD.findall(f"{self._values} {test} {exception}"))
         # Pytest shortens long values in the middle, which can leave part of a word.
@@ -104,10 +116,10 @@ class LeakFilter:
 
 
 def _literals(path: str, data: bytes) -> str:
-    """The values that a file of tests works with."""
+    """Return the values that a file of tests works with."""
     if not path.endswith(".py"):
-        found: list[str] = _LITERAL.findall(data.decode(errors="replace"))
-        return " ".join(literal for literal in found if not literal.startswith("/"))
+        literals: list[str] = _LITERAL.findall(data.decode(errors="replace"))
+        return " ".join(literal for literal in literals if not literal.startswith("/"))
     nodes = list(ast.walk(source.parse_or_empty(data)))
     docstrings = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
     values = (node for node in nodes if isinstance(node, ast.Constant))
@@ -121,26 +133,28 @@ def _squeezed(text: str) -> str:
 
 
 def _only_values(line: str, values: str) -> bool:
-    """Such as one row of an expected list, or `assert False`."""
+    """Whether `line` holds only `values`, as a row of an expected list or `assert False` does."""
     return all(word in values for word in _WORD.findall(line.removeprefix("assert")))
 
 
 def render(verdict: Verdict, criteria: list[str]) -> str:
+    """Return the verdict as the coder reads it."""
     if verdict.ok:
         return f"All {verdict.passed} tests passed."
     failed = len(verdict.failures) + len(verdict.held_out_failed)
     lines = [f"Tests: {verdict.passed} passed, {failed} did not.", verdict.problem]
-    told: set[object] = set()
+    mentioned: set[object] = set()
     for failure in verdict.failures[:MAX_FAILURES]:
         lines.append(f"- {failure.test}: {failure.outcome}")
         if failure.criterion:
-            text = "" if failure.criterion in told else f": {criteria[failure.criterion - 1]}"
+            text = "" if failure.criterion in mentioned else f": {criteria[failure.criterion - 1]}"
             lines.append(f"  criterion {failure.criterion}{text}")
-        if (error := (failure.message, *failure.frames)) not in told:
+        error = (failure.message, *failure.frames)
+        if error not in mentioned:
             lines += [f"  {failure.message}", *(f"  at {frame}" for frame in failure.frames)]
         elif failure.message:
             lines.append("  the same error")
-        told |= {failure.criterion, error}
+        mentioned |= {failure.criterion, error}
     if (more := len(verdict.failures) - MAX_FAILURES) > 0:
         lines.append(f"And {more} more.")
     if verdict.held_out_failed:

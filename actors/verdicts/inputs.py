@@ -6,7 +6,7 @@ from functools import cached_property
 from ...storage.content import trees
 from ...storage.db.store import Store
 from ..agents.control_tools.reports import Spec
-from .baseline import UnstableIds, patience
+from .baseline import UnstableIds, time_limit
 from .records import Baseline
 from .runners.cases import Cases, is_within
 from .runners.runner import Runner
@@ -15,6 +15,8 @@ from .sides import Sides
 
 @dataclass
 class VerdictInputs:
+    """The starting tree, the spec and the baseline, with the runner that tests against them."""
+
     runner: Runner
     start: str
     spec: Spec
@@ -25,12 +27,12 @@ class VerdictInputs:
         return self.runner.store
 
     @property
-    def patience(self) -> int:
-        return patience(self.runner, self.baseline)
+    def time_limit(self) -> int:
+        return time_limit(self.runner, self.baseline)
 
-    def sides(self, *more: bytes) -> Sides:
-        """With `more` files than there are at the start."""
-        paths = [*trees.files(self.store, self.start), *more]
+    def sides(self, *new_paths: bytes) -> Sides:
+        """Tell tests from code, among the starting files and `new_paths`."""
+        paths = [*trees.files(self.store, self.start), *new_paths]
         code = [module.path for module in self.spec.contract]
         return Sides(self.runner.profile, paths, self.baseline, code)
 

@@ -6,12 +6,13 @@ from msgspec.structs import replace
 
 from ...storage.content import trees
 from ...storage.text import path_text
-from . import commands, copying, criteria, specs
+from . import commands, copying, specs
 from .baseline import results
 from .blind import BlindTests
 from .branch_runs import BranchRuns
 from .challenges import challenge
-from .commands import Checked
+from .commands import CommandResult
+from .criteria import CriteriaCheck
 from .feedback import MAX_FAILURES, LeakFilter
 from .inputs import VerdictInputs
 from .records import Failure, Revealed, Suite, Verdict, load_suite
@@ -24,6 +25,8 @@ NO_REFACTOR = "A refactor must change the code, and this changes only comments, 
 
 
 class Judge:
+    """Runs the tests and the commands on one branch, and gives the verdict."""
+
     def __init__(
         self, inputs: VerdictInputs, suite: Suite, branch: str, accepted: Collection[str] = ()
     ) -> None:
@@ -34,17 +37,18 @@ class Judge:
         self._blind = BlindTests(inputs, suite)
 
     def verdict(self, last: Verdict, suite_ref: str) -> Verdict:
-        """`last` is the verdict that the coder was last told of."""
-        inputs, work = self.inputs, self.work
+        """Judge the branch. `last` is the verdict that the coder was last told of."""
+        inputs = self.inputs
+        work = self.work
         runs = BranchRuns(inputs, self.suite, work, {failure.test for failure in last.failures})
         run = runs.run()
         blind = self._blind.criteria(run.cases)
         passed = [test for test in run.passed if test in blind]
         if run.ok:
             run.problem = self._lack_of_work() or challenge(inputs, self.suite, work, passed)
-        checked = self._run_commands() if run.ok else {}
+        command_results = self._run_commands() if run.ok else {}
 
-        assertless = set(map(function_of, self._blind.among(self.suite.assertless, run.cases)))
+        assertless = set(map(function_of, self._blind.ids_of(self.suite.assertless, run.cases)))
         evidence = {test for test in passed if function_of(test) not in assertless}
         revealed = self._still_revealed(last, run, evidence)
         copied: list[int] = []
@@ -52,53 +56,69 @@ class Judge:
             public = f"{specs.render(inputs.spec)}\n{work.old_code}"
             copied = copying.copied(revealed, work.added_code, public)
 
-        screen = self._screen()
-        held_out = self._blind.among(self.suite.held_out, run.cases)
+        leak_filter = self._leak_filter()
+        held_out = self._blind.ids_of(self.suite.held_out, run.cases)
         failures = [
-            screen.failure(test, case, blind.get(test, [0])[0])
+            leak_filter.failure(test, case, blind.get(test, [0])[0])
             for test, case in run.failed.items()
             if test not in held_out
         ]
-        told = failures[:MAX_FAILURES]
-        notes = [result.note for result in checked.values() if result.note]
+        in_feedback = failures[:MAX_FAILURES]
+        notes = [result.note for result in command_results.values() if result.note]
         for path in work.layout.displaced:
             notes.append(f"The coder's {path} is not delivered: the tester's has the same name.")
+        criteria = CriteriaCheck(
+            spec=inputs.spec,
+            run=run,
+            blind=blind,
+            evidence=evidence,
+            commands=command_results,
+            copied=copied,
+            met_before=self.suite.met_before,
+        )
         return Verdict(
             passed=len(run.passed),
-            failures=failures + self._command_failures(checked, screen),
-            problem=f"{run.problem}\n{screen.prose(run.output)}".strip(),
+            failures=failures + self._command_failures(command_results, leak_filter),
+            problem=f"{run.problem}\n{leak_filter.prose(run.output)}".strip(),
             flaky=sorted(runs.flaky),
             touched=work.layout.withheld,
-            whole=runs.whole,
-            criteria=criteria.results(
-                inputs.spec, run, blind, evidence, checked, copied, self.suite.met_before
-            ),
+            whole=runs.ran_whole_suite,
+            criteria=criteria.results(),
             held_out_failed=[test for test in run.failed if test in held_out],
             notes=notes,
-            revealed=copying.revealed(revealed, told, work, self._blind_text()),
+            revealed=copying.revealed(revealed, in_feedback, work, self._blind_text()),
             copied=copied,
             tree=work.tree,
             suite=suite_ref,
         )
 
-    def _run_commands(self) -> dict[str, Checked]:
-        inputs, work = self.inputs, self.work
+    def _run_commands(self) -> dict[str, CommandResult]:
+        inputs = self.inputs
+        work = self.work
         tests = inputs.runner.settings.tests
         lines = [*tests.verify, *tests.lint, *(check.command for check in inputs.spec.commands)]
         return {
             line: commands.check(
-                inputs.runner, line, inputs.start, work.layout.delivered, work.unblinded.delivered
+                inputs.runner,
+                line,
+                inputs.start,
+                work.layout.delivered,
+                work.without_blind_tests.delivered,
             )
             for line in dict.fromkeys(lines)
         }
 
-    def _command_failures(self, checked: dict[str, Checked], screen: LeakFilter) -> list[Failure]:
+    def _command_failures(
+        self, command_results: dict[str, CommandResult], leak_filter: LeakFilter
+    ) -> list[Failure]:
         numbers = {check.command: check.criterion for check in self.inputs.spec.commands}
         failures: list[Failure] = []
-        for line, result in checked.items():
+        for line, result in command_results.items():
             message = result.message
             if result.by_blind_tests:
-                message = "\n".join([ONLY_WITH_TESTS, *map(screen.prose, message.splitlines())])
+                message = "\n".join(
+                    [ONLY_WITH_TESTS, *map(leak_filter.prose, message.splitlines())]
+                )
             if not result.ok:
                 failure = Failure(
                     f"{commands.PROMPT}{line}", "failed", numbers.get(line, 0), message
@@ -107,8 +127,11 @@ class Judge:
         return failures
 
     def _still_revealed(self, last: Verdict, run: SuiteRun, evidence: set[str]) -> list[Revealed]:
-        """A criterion is cleared by a new case that the suspected code passes, and that the code
-        failed before it was told the values."""
+        """Return the revealed values, less those of the criteria that are now cleared of copying.
+
+        A criterion is cleared by a new case that the suspected code passes, and that the code
+        failed before it was told the values.
+        """
         inputs = self.inputs
         if not (run.ok and last.copied and last.tree == self.work.tree):
             return last.revealed
@@ -118,8 +141,10 @@ class Judge:
         cleared: set[int] = set()
         for number in last.copied:
             tests = {test for test in new_cases if number in blind[test]}
-            untold = next(entry.tree for entry in last.revealed if entry.criterion == number)
-            if tests and not tests <= self._passing_on(untold):
+            tree_before_feedback = next(
+                entry.tree for entry in last.revealed if entry.criterion == number
+            )
+            if tests and not tests <= self._passing_on(tree_before_feedback):
                 cleared.add(number)
         return [entry for entry in last.revealed if entry.criterion not in cleared]
 
@@ -130,7 +155,10 @@ class Judge:
         return set(results(runner, tree, files).passed)
 
     def _lack_of_work(self) -> str:
-        """The tests of a refactor pass at the start, so they cannot show that it was made."""
+        """Return why a refactor was not made, if it was not.
+
+        Its tests pass at the start, so they cannot show that.
+        """
         inputs = self.inputs
         if inputs.spec.kind != "refactor":
             return ""
@@ -144,12 +172,13 @@ class Judge:
         texts = [trees.content(self.inputs.store, f) for f in files if f and f.size <= trees.CHUNK]
         return b"\n".join(texts).decode(errors="replace")
 
-    def _screen(self) -> LeakFilter:
-        inputs, work = self.inputs, self.work
+    def _leak_filter(self) -> LeakFilter:
+        inputs = self.inputs
+        work = self.work
         profile = inputs.runner.profile
         blind = {change.path for change in self.suite.files if not work.sides.mixture(change.path)}
         files = trees.files(inputs.store, work.layout.delivered)
-        own = {path_text(path) for path in files if path not in blind}
+        visible = {path_text(path) for path in files if path not in blind}
         sources = [c for c in self.suite.files if path_text(c.path).endswith(profile.sources)]
         public = f"{specs.render(inputs.spec)}\n{work.added_code}"
-        return LeakFilter.over(inputs.store, sources, public, own, profile.quotes)
+        return LeakFilter.over(inputs.store, sources, public, visible, profile.quotes)

@@ -1,7 +1,7 @@
 """Putting a branch and the blind tests together: the trees that are tested and delivered."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from ...storage.content import trees
@@ -28,7 +28,7 @@ class Layout:
     displaced: list[str]  # Its new files that have the names of the tester's.
 
 
-def lay(
+def lay_out(
     store: Store,
     start: str,
     branch: str,
@@ -37,19 +37,23 @@ def lay(
     superseded: Collection[str] = (),
     accepted: Collection[str] = (),
 ) -> Layout:
-    """`accepted` are files whose change a person has accepted, whatever it does."""
+    """Put a branch and the `blind` tests together.
+
+    `accepted` are files whose change a person has accepted, whatever it does.
+    """
     testers = {change.path: change for change in blind}
     guarded: dict[bytes, Entry | None] = {change.path: change.new for change in blind}
     delivered = dict(guarded)
     withheld: list[str] = []
     displaced: list[str] = []
     for change in trees.diff(store, start, branch):
-        path, tester = change.path, testers.get(change.path)
+        path = change.path
+        tester = testers.get(change.path)
         if not (trees.leaf(change.old) or trees.leaf(change.new)):
             continue
         if mixture := sides.mixture(path):
-            freed = _freed(path_text(path), superseded)
-            entry, complete = _mixed(store, change, tester, mixture, freed)
+            freed = _superseded_names(path_text(path), superseded)
+            entry, complete = _delivered_mixed_file(store, change, tester, mixture, freed)
             guarded[path] = delivered[path] = entry
         elif tester and not tester.old:
             if change.new != tester.new:
@@ -57,24 +61,24 @@ def lay(
             continue
         elif tester or sides.belongs_to_tests(path):
             guarded.setdefault(path, change.old)
-            entry, complete = _test_file(store, change, tester, sides, start)
+            entry, complete = _delivered_test_file(store, change, tester, sides, start)
             delivered[path] = entry
         else:
             continue
         if not complete and path_text(path) in accepted:
-            delivered[path] = _merged(store, change, tester)
+            delivered[path] = _merge_file(store, change, tester)
         elif not complete:
             withheld.append(path_text(path))
     return Layout(
-        _with(store, start, branch, guarded),
-        _with(store, start, branch, delivered),
-        withheld,
-        displaced,
+        guarded=_apply_edits(store, start, branch, guarded),
+        delivered=_apply_edits(store, start, branch, delivered),
+        withheld=withheld,
+        displaced=displaced,
     )
 
 
-def _with(store: Store, start: str, branch: str, edits: dict[bytes, Entry | None]) -> str:
-    """`branch` with `edits`, and without the folders that they empty."""
+def _apply_edits(store: Store, start: str, branch: str, edits: dict[bytes, Entry | None]) -> str:
+    """Return `branch` with `edits`, and without the folders that they empty."""
     emptied = {
         folder: None
         for path, entry in edits.items()
@@ -86,10 +90,10 @@ def _with(store: Store, start: str, branch: str, edits: dict[bytes, Entry | None
     return trees.update(store, branch, emptied | edits)
 
 
-def _test_file(
+def _delivered_test_file(
     store: Store, change: Change, tester: Change | None, sides: Sides, start: str
 ) -> tuple[Entry | None, bool]:
-    """The file as it is delivered, and whether that has all of the coder's change."""
+    """Return the file as it is delivered, and whether that has all of the coder's change."""
     without = tester.new if tester else change.old
     if change.new == without:
         return without, True
@@ -99,19 +103,33 @@ def _test_file(
         return change.new, True
     if not tester.new:
         return None, False
-    if _defined(store, change) & _defined(store, tester):  # The later would hide the earlier.
-        return without, False
-    return _combined(store, change, hunks.hunks_of(store, change), tester)
+    if _names_defined_by(store, change) & _names_defined_by(store, tester):
+        return without, False  # The later definition would hide the earlier.
+    return _combine_hunks(store, change, hunks.hunks_of(store, change), tester)
 
 
-def _defined(store: Store, change: Change) -> set[bytes]:
-    added = b"".join(line for hunk in hunks.hunks_of(store, change) for line in hunk.lines)
+def _names_defined_by(store: Store, change: Change) -> set[bytes]:
+    added = b"".join(lines_added(store, change))
     return set(re.findall(rb"\b(?:def|class|func|fn|function) +(\w+)", added))
+
+
+def lines_added(store: Store, change: Change) -> list[bytes]:
+    return [line for hunk in hunks.hunks_of(store, change) for line in hunk.lines]
+
+
+def rewritten_files(store: Store, changes: list[Change], sides: Sides, start: str) -> set[str]:
+    """Return the existing files of the tests to which `changes` do more than add."""
+    return {
+        path_text(change.path)
+        for change in changes
+        if change.old and not adds_only(store, change, sides, start)
+    }
 
 
 def adds_only(store: Store, change: Change, sides: Sides, start: str) -> bool:
     """Whether a change to a file of the tests leaves the existing tests as strong as they are."""
-    old, new = trees.leaf(change.old), trees.leaf(change.new)
+    old = trees.leaf(change.old)
+    new = trees.leaf(change.new)
     is_conftest = change.path.rpartition(b"/")[2] == b"conftest.py"
     if not old and not is_conftest:
         return True
@@ -129,14 +147,14 @@ def _is_source(path: bytes, sides: Sides) -> bool:
 
 
 def _fixture_names(store: Store, start: str) -> set[bytes]:
-    """A fixture in a nearer `conftest.py` takes the place of one of the same name."""
+    """Return the names that a new fixture must avoid, since the nearer `conftest.py` wins."""
     files = trees.files(store, start)
     texts = (trees.content(store, files[path]) for path in files if path.endswith(b"conftest.py"))
     return {name for text in texts for name in re.findall(rb"def (\w+)", text)}
 
 
-def _freed(path: str, superseded: Collection[str]) -> set[str] | None:
-    """The names in a mixed file whose tests the spec supersedes. None stands for all of them."""
+def _superseded_names(path: str, superseded: Collection[str]) -> set[str] | None:
+    """Return the names in a mixed file whose tests the spec supersedes, or None for all."""
     if path in superseded:
         return None
     titles = [title_of(test) for test in superseded if file_of(test) == path]
@@ -145,10 +163,10 @@ def _freed(path: str, superseded: Collection[str]) -> set[str] | None:
     return names | {"<module>"} if module in names else names
 
 
-def _mixed(
+def _delivered_mixed_file(
     store: Store, change: Change, tester: Change | None, mixture: Mixture, freed: set[str] | None
 ) -> tuple[Entry | None, bool]:
-    """The file without the coder's hunks that weaken its tests, and whether there were none."""
+    """Return the file without the coder's hunks that weaken its tests, and whether none did."""
     old = hunks.lines_of(store, change.old)
     before = mixture.tests(b"".join(old))
     wanted = b"".join(hunks.lines_of(store, tester.new) if tester else old)
@@ -173,6 +191,14 @@ def _mixed(
     if not change.new and tester:  # The coder has removed the code, and its tests go with it.
         is_emptied = not any(revised.values())
         return (None, True) if is_emptied else (tester.new, False)
+    return _without_weakening_hunks(store, change, tester, weakens)
+
+
+def _without_weakening_hunks(
+    store: Store, change: Change, tester: Change | None, weakens: Callable[[bytes], bool]
+) -> tuple[Entry | None, bool]:
+    """Return the file with the coder's hunks that weaken no test, and whether that is all."""
+    old = hunks.lines_of(store, change.old)
     edits = hunks.hunks_of(store, change)
     if len(edits) > MAX_HUNKS or not change.new:
         return (tester.new if tester else change.old), False
@@ -182,25 +208,25 @@ def _mixed(
         kept = []
     if not kept:
         return (tester.new if tester else change.old), False
-    entry, complete = _combined(store, change, kept, tester)
+    entry, complete = _combine_hunks(store, change, kept, tester)
     return entry, complete and len(kept) == len(edits)
 
 
-def _combined(
+def _combine_hunks(
     store: Store, change: Change, ours: list[Hunk], tester: Change | None
 ) -> tuple[Entry, bool]:
-    """The file with the tester's hunks and the coder's, and whether all of those had room."""
+    """Return the file with the tester's hunks and the coder's, and whether all had room."""
     assert change.new is not None
     theirs = hunks.hunks_of(store, tester) if tester else []
-    own = [hunk for hunk in ours if hunk not in theirs]
-    fitting = [hunk for hunk in own if not any(map(hunk.overlaps, theirs))]
+    only_ours = [hunk for hunk in ours if hunk not in theirs]
+    fitting = [hunk for hunk in only_ours if not any(map(hunk.overlaps, theirs))]
     old = hunks.lines_of(store, change.old)
     data = hunks.applied(old, [*theirs, *fitting])
-    return trees.put_bytes(store, data, change.new.kind), fitting == own
+    return trees.put_bytes(store, data, change.new.kind), fitting == only_ours
 
 
-def _merged(store: Store, change: Change, tester: Change | None) -> Entry | None:
-    """In a conflict the tester's file wins."""
+def _merge_file(store: Store, change: Change, tester: Change | None) -> Entry | None:
+    """Merge the coder's change with the tester's. In a conflict the tester's file wins."""
     if not tester:
         return change.new
     merged = merge_entry(store, tester.old, change.new, tester.new)
@@ -208,9 +234,10 @@ def _merged(store: Store, change: Change, tester: Change | None) -> Entry | None
 
 
 def test_part(store: Store, change: Change, mixture: Mixture) -> Change | None:
-    """What a change to a mixed file does to its tests alone, if anything."""
+    """Return what a change to a mixed file does to its tests alone, if anything."""
     old = hunks.lines_of(store, change.old)
-    tests, code = mixture.tests(b"".join(old)), mixture.code(b"".join(old))
+    tests = mixture.tests(b"".join(old))
+    code = mixture.code(b"".join(old))
     new = trees.leaf(change.new)
     if new and new.size > MAX_SPLIT:
         return None
@@ -238,9 +265,9 @@ def overlay(store: Store, tree: str, changes: list[Change]) -> str:
 
 
 def with_tests(store: Store, tree: str, blind: list[Change]) -> str:
-    """All of a branch, with the blind tests merged in."""
+    """Return all of a branch, with the blind tests merged in."""
     edits: dict[bytes, Entry | None] = {}
     for tester in blind:
         ours = trees.flat(trees.lookup(store, tree, tester.path))
-        edits[tester.path] = _merged(store, Change(tester.path, tester.old, ours), tester)
+        edits[tester.path] = _merge_file(store, Change(tester.path, tester.old, ours), tester)
     return trees.update(store, tree, edits)

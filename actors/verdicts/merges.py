@@ -1,4 +1,4 @@
-"""Whether the merge of new work into an accepted line of work still passes."""
+"""Whether the merge of new work into a project's main line still passes."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,27 +15,32 @@ from .suite_runs import SuiteRun, run_suite, test_files
 
 @dataclass
 class MergeCheck:
-    """Each field but the first and the last is a tree."""
+    """Tests the merge of `work` into `mainline`. Each field that is a string is a tree."""
 
     runner: Runner
-    origin: str  # What the line began from.
+    origin: str  # What the main line began from.
     base: str  # What the work began from.
-    line: str
+    mainline: str  # The project's accepted changes.
     work: str
     merged: str
     reviewed: bool  # Whether a meeting saw the work. If not, it may take no test away.
 
     def run_tests(self) -> SuiteRun:
-        """What passes on either side must pass, unless the other side took it away. Nothing may
-        fail that failed on neither."""
-        line, work = self._results(self.line), self._results(self.work)
-        if not (line.cases or work.cases):
+        """Run the tests on the merged tree.
+
+        What passes on either side must pass, unless the other side took it away. Nothing may fail
+        that failed on neither.
+        """
+        on_mainline = self._results(self.mainline)
+        on_work = self._results(self.work)
+        if not (on_mainline.cases or on_work.cases):
             return SuiteRun({}, {})
         before = set(self._base.passed)
-        ours, theirs = self._passing(line), self._passing(work)
-        excusing = [self._base, line]
+        ours = self._passing(on_mainline)
+        theirs = self._passing(on_work)
+        excusing = [self._base, on_mainline]
         if self.reviewed:
-            excusing.append(work)
+            excusing.append(on_work)
         else:
             theirs |= before
         expected = Expectations(sorted((ours & theirs) | ((ours | theirs) - before)))
@@ -44,34 +49,40 @@ class MergeCheck:
             expected.may_skip |= side.may_skip.difference(expected.required)
 
         def is_unstable(test: str) -> bool:
-            tree = self.base if test in before else self.line if test in ours else self.work
-            return test in self._unstable[tree]
+            if test in before:
+                return test in self._unstable[self.base]
+            return test in self._unstable[self.mainline if test in ours else self.work]
 
         def read(cases: Cases) -> tuple[Cases, Expectations]:
             return under_earlier_ids(cases, expected.required, is_unstable), expected
 
-        return run_suite(self.runner, self.merged, line, read, files=self._files(self.merged))
+        return run_suite(
+            self.runner, self.merged, on_mainline, read, files=self._files(self.merged)
+        )
 
-    def run_command(self, command: str) -> commands.Checked:
-        """A linter may report what it does on the line, or on work that a meeting saw."""
-        checked = commands.check(self.runner, command, self.line, self.merged, self.merged)
+    def run_command(self, command: str) -> commands.CommandResult:
+        """Run `command` on the merged tree.
+
+        A linter may report what it does on the main line, or on work that a meeting saw.
+        """
+        checked = commands.check(self.runner, command, self.mainline, self.merged, self.merged)
         if checked.ok or not self.reviewed or command not in self.runner.settings.tests.lint:
             return checked
         return commands.check(self.runner, command, self.work, self.merged, self.merged)
 
     @cached_property
     def _base(self) -> Baseline:
-        """Raises if the suite cannot run."""
-        found = baseline(self.runner, self.base)
-        return found if found.ran else self._results(self.base)
+        """The results on `base`. Raises if the suite cannot run."""
+        at_base = baseline(self.runner, self.base)
+        return at_base if at_base.ran else self._results(self.base)
 
     @cached_property
     def _unstable(self) -> dict[str, UnstableIds]:
-        sides = (self.base, self.line, self.work)
+        sides = (self.base, self.mainline, self.work)
         return {tree: UnstableIds(self.runner, tree, self._files(tree)) for tree in sides}
 
     def _files(self, tree: str) -> list[str]:
-        """Where the settings leave the repository's own tests out, only the added ones run."""
+        """Return the added test files if the settings leave the old tests out, or else none."""
         if self.runner.settings.tests.baseline:
             return []
         return test_files(self.runner, trees.diff(self.runner.store, self.origin, tree))
@@ -83,5 +94,8 @@ class MergeCheck:
         return Baseline()
 
     def _passing(self, side: Baseline) -> set[str]:
-        """Under the base's ids, or one that changes from run to run would be new on each side."""
+        """Return the tests that pass on `side`, under the base's ids.
+
+        Otherwise an id that changes from run to run would be new on each side.
+        """
         return set(self._unstable[self.base].passing(side, self._base))

@@ -19,15 +19,17 @@ SETTINGS_KEY = ""
 
 @dataclass(frozen=True)
 class Mixture:
+    """How to tell the tests from the rest, in one kind of file."""
+
     tests: Callable[[bytes], Tests]
     code: Callable[[bytes], object]  # All the rest, in a form that can be compared.
     section: re.Pattern[bytes] | None = None  # The tests' part, where it is a block of lines.
 
     def grafted(self, data: bytes, donor: bytes) -> bytes | None:
-        """`data` with the tests' part of `donor`, if that can be moved as a block."""
+        """Return `data` with the tests' part of `donor`, if that can be moved as a block."""
         if not self.section:
             return None
-        block = b"".join(found[0] for found in self.section.finditer(donor))
+        block = b"".join(match[0] for match in self.section.finditer(donor))
         first = self.section.search(data)
         rest = self.section.sub(b"", data)
         at = first.start() if first else len(rest)
@@ -38,7 +40,7 @@ class Mixture:
 
 
 def _pytest_settings(split: Callable[[str], tuple[object, object]]) -> Mixture:
-    """`split` gives the test runner's part, and the rest."""
+    """Return the mixture of a file that `split` cuts into pytest's settings and the rest."""
 
     def parts(data: bytes) -> tuple[object, object]:
         try:
@@ -66,7 +68,10 @@ def _split_ini(text: str) -> tuple[object, object]:
 
 
 def _split_package(data: bytes) -> tuple[Tests, object]:
-    """A first test script weakens nothing, so it is a piece of its own."""
+    """Return the test settings of a `package.json`, and the rest.
+
+    A first test script weakens nothing, so it is a piece of its own.
+    """
     try:
         values: dict[str, Any] = json.loads(data or b"{}")
         tests = {SETTINGS_KEY: {repr(values.pop("jest", None))}}
@@ -91,8 +96,8 @@ _DEFINITION = re.compile(r"(?m)^[ \t]*(?:async +)?(?:def|class) +(\w+)")
 
 
 def _examples(text: str) -> set[str]:
-    found: list[str] = _EXAMPLE.findall(text)
-    return {" ".join(example.split()) for example in found}
+    examples: list[str] = _EXAMPLE.findall(text)
+    return {" ".join(example.split()) for example in examples}
 
 
 def _doctests(data: bytes) -> Tests:

@@ -40,7 +40,7 @@ class Suite(msgspec.Struct, frozen=True):
     held_out: list[str] = []  # Those of them that give no feedback.
     questions: list[str] = []  # The tester's, for the meeting.
     # Whether all of them loaded at the start. If not, some are only the names that the tester gave.
-    tried: bool = True
+    all_loaded: bool = msgspec.field(default=True, name="tried")
     also_for: dict[str, list[int]] = {}  # The further criteria of a test that checks several.
     skipped: list[str] = []  # Already at the start.
     assertless: list[str] = []  # They must pass, but are no evidence.
@@ -50,12 +50,12 @@ class Suite(msgspec.Struct, frozen=True):
 
 
 def load_suite(store: Store, ref: str) -> Suite:
-    """With no `ref`, one that has no tests."""
+    """Load the blind tests or, with no `ref`, a suite that has none."""
     return load(store, ref, Suite) if ref else Suite()
 
 
 class Failure(msgspec.Struct, frozen=True):
-    """Only what the coder may learn."""
+    """A failed test or command, with only what the coder may learn of it."""
 
     test: str
     outcome: Outcome
@@ -84,6 +84,8 @@ class Revealed(msgspec.Struct, frozen=True):
 
 
 class Verdict(msgspec.Struct, frozen=True):
+    """All that one judging of a branch found."""
+
     passed: int = 0
     failures: list[Failure] = []
     problem: str = ""  # Why there is no pass, whatever the tests said.

@@ -19,6 +19,8 @@ _TEST_FOLDER = re.compile(rb".*[-_]tests?|testing|specs?|e2e|tests?[-_][^/]*")
 
 
 class Sides:
+    """Says of each path whether it belongs to the tests, to the code or to both."""
+
     def __init__(
         self,
         profile: RunnerProfile,
@@ -60,7 +62,7 @@ class Sides:
         return matches(self.profile.steering, path)
 
     def mixture(self, path: bytes) -> mixed.Mixture | None:
-        """How to tell the two sides apart, in a file that holds both."""
+        """Return how to tell the two sides apart in a file that holds both, or None."""
         if self.belongs_to_tests(path):
             return None
         if settings := mixed.SETTINGS.get(posixpath.basename(path)):
@@ -73,10 +75,13 @@ class Sides:
 
 
 def _test_folders(test_file: bytes) -> list[bytes]:
-    """A folder of another name than `tests` counts only where it holds the file itself. In Go
-    every package does that."""
+    """Return the folders around `test_file` that belong to the tests.
+
+    A folder of another name than `tests` counts only where it holds the file itself. In Go every
+    package does that.
+    """
     folders = trees.parents(test_file)
-    found = [f for f in folders if posixpath.basename(f) in (b"tests", b"test")]
+    named_tests = [f for f in folders if posixpath.basename(f) in (b"tests", b"test")]
     if test_file.endswith(b".go"):
-        return found
-    return found + [folder for folder in folders[-1:] if _TEST_FOLDER.fullmatch(folder)]
+        return named_tests
+    return named_tests + [folder for folder in folders[-1:] if _TEST_FOLDER.fullmatch(folder)]

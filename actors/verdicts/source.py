@@ -14,7 +14,7 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def parse(source: str | bytes) -> ast.Module:
-    """Raises only SyntaxError."""
+    """Parse Python. Whatever is wrong with it, only SyntaxError is raised."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
@@ -23,7 +23,7 @@ def parse(source: str | bytes) -> ast.Module:
 
 
 def parse_or_empty(source: bytes | None) -> ast.Module:
-    """An empty module stands for one that does not parse."""
+    """Parse Python. An empty module stands for one that does not parse."""
     try:
         return parse(source or b"")
     except SyntaxError:
@@ -31,7 +31,7 @@ def parse_or_empty(source: bytes | None) -> ast.Module:
 
 
 def without_comments(source: bytes) -> object:
-    """Python in a form that comments, docstrings and layout make no difference to."""
+    """Return Python in a form that comments, docstrings and layout make no difference to."""
     try:
         module = parse(source)
         for node in ast.walk(module):
@@ -48,23 +48,25 @@ def _is_text(statement: ast.stmt) -> bool:
 
 def changes_code(store: Store, change: Change) -> bool:
     """Whether a change to a file goes beyond its comments and its layout."""
-    old, new = trees.leaf(change.old), trees.leaf(change.new)
+    old = trees.leaf(change.old)
+    new = trees.leaf(change.new)
     if not old or not new or old.kind != new.kind or max(old.size, new.size) > trees.CHUNK:
         return True
-    before, after = trees.content(store, old), trees.content(store, new)
+    before = trees.content(store, old)
+    after = trees.content(store, new)
     if change.path.endswith((b".py", b".pyi")):
         return without_comments(before) != without_comments(after)
     if grammar := syntax.grammar_of(path_text(change.path)):
-        return syntax.tokens(syntax.parse(grammar, before)) != syntax.tokens(
-            syntax.parse(grammar, after)
-        )
+        tokens_before = syntax.tokens(syntax.parse(grammar, before))
+        return tokens_before != syntax.tokens(syntax.parse(grammar, after))
     comment = re.compile(rb"(?m)(^|\s)(#|//|--)\s.*|/\*[\s\S]*?\*/")
     return comment.sub(b"", before).split() != comment.sub(b"", after).split()
 
 
 def bound_names(node: ast.AST) -> set[str]:
-    """The names that a statement gives a meaning in its own scope."""
-    names, pending = set[str](), [node]
+    """Return the names that a statement gives a meaning in its own scope."""
+    names = set[str]()
+    pending = [node]
     while pending:
         node = pending.pop()
         if isinstance(node, Function | ast.ClassDef):
@@ -79,7 +81,8 @@ def bound_names(node: ast.AST) -> set[str]:
 
 
 def depth(root: ast.AST) -> int:
-    count, level = 0, [root]
+    count = 0
+    level = [root]
     while level := [child for node in level for child in ast.iter_child_nodes(node)]:
         count += 1
     return count

@@ -16,18 +16,11 @@ MAX_CRITERIA = 200
 def check(
     spec: Spec, kind: str, profile: RunnerProfile, baseline: Baseline, has_code: bool
 ) -> tuple[Spec, list[str]]:
-    """The spec in its settled form, and what is wrong with it. `kind` is the person's, if any."""
+    """Return the spec in its final form, and its problems. `kind` is the person's, if any."""
     sources = sum(len(module.signatures) for module in spec.contract)
     if len(spec.criteria) > MAX_CRITERIA or sources > MAX_SPEC or len(render(spec)) > MAX_SPEC:
         return spec, [f"A spec has at most {MAX_CRITERIA} criteria and {MAX_SPEC:,} characters."]
-    problems: list[str] = []
-    modules: list[Module] = []
-    for module in spec.contract:
-        try:
-            modules.append(contract.tidy(module, profile))
-        except Error as error:
-            problems.append(str(error))
-    modules = [module for module in modules if not profile.is_test(module.path.encode())]
+    modules, problems = _tidy_contract(spec.contract, profile)
     spec = replace(spec, kind=kind or spec.kind, contract=modules)
     if not kind and spec.kind == "docs" and modules:
         problems.append("A spec with a contract changes code, so its kind is not docs.")
@@ -35,11 +28,7 @@ def check(
         problems.append("There is no code to refactor, so the kind is change.")
     if spec.kind == "change" and not has_code and not modules and not problems:
         problems.append("The contract is empty. Name the file and the signatures to be tested.")
-
-    count = len(spec.criteria)
-    for check in spec.commands:
-        if not 1 <= check.criterion <= count:
-            problems.append(f"`{check.command}` must check a criterion from 1 to {count}.")
+    problems += _commands_without_a_criterion(spec)
     supersedes, unknown = existing_tests(spec.supersedes, baseline)
     problems += [
         f"supersedes names {name!r}, which is no test. Use path::name." for name in unknown
@@ -49,8 +38,29 @@ def check(
     return replace(spec, supersedes=supersedes), problems
 
 
+def _tidy_contract(written: list[Module], profile: RunnerProfile) -> tuple[list[Module], list[str]]:
+    """Return the contract's sound modules, less any files of tests, and the others' problems."""
+    modules: list[Module] = []
+    problems: list[str] = []
+    for module in written:
+        try:
+            modules.append(contract.tidy(module, profile))
+        except Error as error:
+            problems.append(str(error))
+    return [module for module in modules if not profile.is_test(module.path.encode())], problems
+
+
+def _commands_without_a_criterion(spec: Spec) -> list[str]:
+    count = len(spec.criteria)
+    return [
+        f"`{check.command}` must check a criterion from 1 to {count}."
+        for check in spec.commands
+        if not 1 <= check.criterion <= count
+    ]
+
+
 def existing_tests(names: list[str], baseline: Baseline) -> tuple[list[str], list[str]]:
-    """The ids of the cases, functions, classes or files that are named, and the other names."""
+    """Return the ids of the cases, functions, classes or files named, and the unknown names."""
     names = [name.strip() for name in names if name.strip()]
     if not baseline.ran:
         return [name for name in names if "::" in name], []
@@ -58,8 +68,8 @@ def existing_tests(names: list[str], baseline: Baseline) -> tuple[list[str], lis
         return [], []
     known = Names(baseline.cases)
     groups = {name: known.groups(name) for name in names}
-    found = dict.fromkeys(group for named in groups.values() for group in named)
-    return list(found), [name for name in names if not groups[name]]
+    ids = dict.fromkeys(group for named in groups.values() for group in named)
+    return list(ids), [name for name in names if not groups[name]]
 
 
 def render(spec: Spec) -> str:

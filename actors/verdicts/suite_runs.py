@@ -21,6 +21,8 @@ Reading = Callable[[Cases], tuple[Cases, Expectations]]
 
 @dataclass
 class SuiteRun:
+    """A report, held to what was expected of it."""
+
     cases: Cases
     failed: Cases
     problem: str = ""  # Why it is no pass, whatever the cases say.
@@ -38,7 +40,7 @@ class SuiteRun:
 
 
 def test_files(runner: Runner, changes: Iterable[Change]) -> list[str]:
-    """The files of tests that `changes` add or edit."""
+    """Return the files of tests that `changes` add or edit."""
     return [
         path_text(c.path) for c in changes if trees.leaf(c.new) and runner.profile.is_test(c.path)
     ]
@@ -49,15 +51,15 @@ def run_suite(
     tree: str,
     start: Baseline,
     read: Reading,
-    known: Collection[str] = (),
+    known_failures: Collection[str] = (),
     files: Sequence[str] = (),
 ) -> SuiteRun:
-    """A failure that is not `known` is tried again in the same form, and may prove flaky."""
-    first = _once(runner, tree, start, read, files)
-    new = [test for test in first.failed if test not in known and test in first.cases]
+    """Run the tests. A new failure is tried again in the same form, and may prove flaky."""
+    first = _run_once(runner, tree, start, read, files)
+    new = [test for test in first.failed if test not in known_failures and test in first.cases]
     if first.problem or not new:
         return first
-    second = _once(runner, tree, start, read, files)
+    second = _run_once(runner, tree, start, read, files)
     if second.problem:
         return first
     first.flaky = [test for test in new if test not in second.failed]
@@ -67,7 +69,7 @@ def run_suite(
     return first
 
 
-def _once(
+def _run_once(
     runner: Runner, tree: str, start: Baseline, read: Reading, files: Sequence[str]
 ) -> SuiteRun:
     report = runner.run(tree, files)
@@ -76,7 +78,7 @@ def _once(
     if report.timed_out:
         run.problem = f"The tests took more than {runner.settings.tests.timeout} s."
     if report.cases is None:
-        run.problem = run.problem or report.lack
+        run.problem = run.problem or report.why_no_cases
         cause = replace(from_output(report.output), outcome="missing")
         run.failed = dict.fromkeys(expected.required, cause)
     elif report.canary_passed:
@@ -89,7 +91,7 @@ def _once(
 
 
 def _new_status(report: Report, start: Baseline) -> int:
-    """The exit status, if it says more than the report does, and more than it did at the start."""
+    """Return the exit status if it says more than the report, and than at the start, or else 0."""
     if report.other_status:
         return 0 if report.other_status == start.other_status else report.other_status
     return 0 if report.status == start.status else report.status

@@ -38,7 +38,7 @@ _FUNCTIONS = {
 }
 _ABSTRACT = {"interface_declaration", "type_alias_declaration", "trait_item", "foreign_mod_item"}
 _HEADING = {"package_clause", "import_declaration"}  # Go allows these only at the top.
-Edit = tuple[int, int, bytes]
+Edit = tuple[int, int, bytes]  # The start and end of some bytes, and what replaces them.
 
 
 def grammar_of(path: str) -> Grammar | None:
@@ -55,15 +55,18 @@ def parse(grammar: Grammar, data: bytes) -> Node:
 
 
 def walk(root: Node, into: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
+    """Yield the named nodes in the order of the source, entering those that `into` accepts."""
     pending = [root]
     while pending:
-        yield (node := pending.pop())
-        pending += reversed(node.named_children) if into(node) else ()
+        node = pending.pop()
+        yield node
+        if into(node):
+            pending += reversed(node.named_children)
 
 
 def tokens(root: Node, keep: Callable[[Node], bool] = lambda _: True) -> list[bytes]:
-    """The source without its comments and its layout."""
-    found: list[bytes] = []
+    """Return the source without its comments and its layout."""
+    leaves: list[bytes] = []
     pending = [root]
     while pending:
         node = pending.pop()
@@ -72,19 +75,21 @@ def tokens(root: Node, keep: Callable[[Node], bool] = lambda _: True) -> list[by
         if node.children and "string" not in node.type:
             pending += reversed(node.children)
         else:
-            found.append(_text(node))
-    return found
+            leaves.append(_text(node))
+    return leaves
 
 
 def without_logic(grammar: Grammar, text: str) -> str:
-    """Every function with a stub for its body. Raises SyntaxError."""
+    """Return `text` with a stub for every function's body. Raises SyntaxError."""
     data = text.strip().encode() + b"\n"
-    if (root := parse(grammar, data)).has_error:
+    root = parse(grammar, data)
+    if root.has_error:
         data = data.strip() + b";\n"
-        if (mended := parse(grammar, data)).has_error:
+        completed = parse(grammar, data)
+        if completed.has_error:
             wrong = next((node for node in walk(root) if node.is_error), root)
             raise SyntaxError(f"near `{headline(_text(wrong).decode(errors='replace'), 80)}`")
-        root = mended
+        root = completed
     edits: list[Edit] = []
     for node in walk(root, lambda node: node.type not in _FUNCTIONS | _ABSTRACT):
         if node.type in _FUNCTIONS and (body := node.child_by_field_name("body")):
@@ -95,8 +100,8 @@ def without_logic(grammar: Grammar, text: str) -> str:
     return _edited(data, edits).decode().strip()
 
 
-def laid_over(grammar: Grammar, present: bytes, stubs: bytes) -> bytes:
-    """`present` with what `stubs` add. What exists stays, unless its signature has to change."""
+def add_stubs(grammar: Grammar, present: bytes, stubs: bytes) -> bytes:
+    """Return `present` with what `stubs` add. What exists stays, unless its signature changes."""
     if not present:
         return stubs + b"\n"
     known = dict(_declared(parse(grammar, present)))
@@ -113,7 +118,7 @@ def laid_over(grammar: Grammar, present: bytes, stubs: bytes) -> bytes:
 
 
 def _declared(root: Node) -> Iterator[tuple[bytes, Node]]:
-    """The top-level statements, and the members of Rust's `impl` blocks, by what they declare."""
+    """Yield the top-level statements, and the members of Rust's `impl` blocks, by name."""
     for node in root.named_children:
         if node.type == "impl_item" and (body := node.child_by_field_name("body")):
             owner = b"".join(_signature(node).split())
@@ -135,7 +140,8 @@ def _text(node: Node | None) -> bytes:
 
 
 def _edited(data: bytes, edits: list[Edit]) -> bytes:
-    pieces, at = list[bytes](), 0
+    pieces = list[bytes]()
+    at = 0
     for start, end, text in sorted(edits):
         pieces += [data[at:start], text]
         at = end

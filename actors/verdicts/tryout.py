@@ -28,22 +28,24 @@ from .suite_runs import test_files
 
 
 def tester_tree(store: Store, start: str, spec: Spec, sees_start: bool) -> str:
-    """The tester's workspace."""
+    """Return the tree that the tester's workspace starts from."""
     if not sees_start:
         paths = {file_of(test).encode() for test in spec.supersedes}
         files = {path: trees.lookup(store, start, path) for path in paths}
         start = trees.update(store, trees.EMPTY, files)
-    return contract.stubbed(store, start, spec.contract)
+    return contract.with_stubs(store, start, spec.contract)
 
 
 @dataclass
-class TryOut:
+class Tryout:
+    """The tester's files, and how the suite fares with them on the starting code."""
+
     inputs: VerdictInputs
     files: list[Change]
     cases: Cases  # Of the starting code, with the stubs, under those files.
 
     def outcome(self, test: str) -> Outcome:
-        """A test that could not load has failed."""
+        """Return a test's outcome. One that could not load has an error."""
         return self.cases[test].outcome if test in self.cases else "error"
 
     def is_new(self, test: str) -> bool:
@@ -61,7 +63,8 @@ class TryOut:
         failing = [test for test in present if self.outcome(test) in ("failed", "error")]
         if not failing or not inputs.spec.contract:
             return failing
-        stubs_alone = _run(inputs, [])  # A stub can fail a test too, as for want of a docstring.
+        # A stub can fail a test too, as for want of a docstring.
+        stubs_alone = _run_on_start(inputs, [])
         return [
             test
             for test in failing
@@ -86,7 +89,8 @@ class TryOut:
         if not load_failure(test, self.cases):
             return True
         # The runner cannot say what is in a file that does not load, but a name may be gone.
-        path, title = file_of(test), title_of(test)
+        path = file_of(test)
+        title = title_of(test)
         if path not in self.edited:
             return False
         old = trees.read(self.inputs.store, self.inputs.start, path.encode()) or b""
@@ -118,10 +122,10 @@ class TryOut:
         }
 
 
-def try_out(inputs: VerdictInputs, tree: str, sees_start: bool) -> TryOut:
-    """Whatever the tester did to the code is dropped."""
-    files, unplaced = _changes(inputs, tree, sees_start)
-    cases = _run(inputs, [*files, *unplaced])
+def try_out(inputs: VerdictInputs, tree: str, sees_start: bool) -> Tryout:
+    """Run the tests in the tester's `tree` on the starting code, without its changes to code."""
+    files, unplaced = _tester_changes(inputs, tree, sees_start)
+    cases = _run_on_start(inputs, [*files, *unplaced])
     with_tests = set(map(file_of, cases))
     text = b"".join(trees.content(inputs.store, change.new) for change in files if change.new)
 
@@ -133,14 +137,15 @@ def try_out(inputs: VerdictInputs, tree: str, sees_start: bool) -> TryOut:
 
     kept = list(filter(serves_the_tests, unplaced))
     files += kept
-    return TryOut(inputs, files, cases if kept == unplaced else _run(inputs, files))
+    return Tryout(inputs, files, cases if kept == unplaced else _run_on_start(inputs, files))
 
 
-def _changes(
+def _tester_changes(
     inputs: VerdictInputs, tree: str, sees_start: bool
 ) -> tuple[list[Change], list[Change]]:
-    """Those on the test side, and the new files that only a run can place."""
-    store, start = inputs.store, inputs.start
+    """Return the changes on the test side, and the new files whose side only a run can show."""
+    store = inputs.store
+    start = inputs.start
     sides = inputs.sides(*trees.files(store, tree))
     files: list[Change] = []
     unplaced: list[Change] = []
@@ -159,13 +164,16 @@ def _changes(
     return files, unplaced
 
 
-def _run(inputs: VerdictInputs, files: list[Change]) -> Cases:
-    """With the stubs, unless those keep the code from loading, as one with an unknown base does."""
-    cases = _with_stubs(inputs, files, inputs.spec.contract)
+def _run_on_start(inputs: VerdictInputs, files: list[Change]) -> Cases:
+    """Run the starting code under `files`, with the contract's stubs.
+
+    The stubs are left out if they keep the code from loading, as one with an unknown base does.
+    """
+    cases = _run_with_stubs(inputs, files, inputs.spec.contract)
     if inputs.spec.contract and _fails_to_load(inputs, cases):
-        stubs_alone = _with_stubs(inputs, [], inputs.spec.contract)
+        stubs_alone = _run_with_stubs(inputs, [], inputs.spec.contract)
         if _fails_to_load(inputs, stubs_alone):
-            return _with_stubs(inputs, files, [])
+            return _run_with_stubs(inputs, files, [])
     return cases
 
 
@@ -174,11 +182,11 @@ def _fails_to_load(inputs: VerdictInputs, cases: Cases) -> bool:
     return any("::" not in test and test not in inputs.old_cases for test in errors)
 
 
-def _with_stubs(inputs: VerdictInputs, files: list[Change], modules: list[Module]) -> Cases:
+def _run_with_stubs(inputs: VerdictInputs, files: list[Change], modules: list[Module]) -> Cases:
     laid = layout.overlay(inputs.store, inputs.start, files)
-    tree = contract.stubbed(inputs.store, laid, modules)
+    tree = contract.with_stubs(inputs.store, laid, modules)
     if inputs.baseline.ran:
-        cases = results(inputs.runner, tree, seconds=inputs.patience).cases
+        cases = results(inputs.runner, tree, seconds=inputs.time_limit).cases
         return under_earlier_ids(cases, inputs.old_cases, inputs.is_unstable)
     paths = test_files(inputs.runner, files)
-    return results(inputs.runner, tree, paths, inputs.patience).cases if paths else {}
+    return results(inputs.runner, tree, paths, inputs.time_limit).cases if paths else {}

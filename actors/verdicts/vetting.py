@@ -22,7 +22,7 @@ from .runners.cases import (
     tests_in,
     title_of,
 )
-from .tryout import TryOut, try_out
+from .tryout import Tryout, try_out
 
 MAX_PROBLEMS = 10
 MAX_LISTED = 300  # Characters.
@@ -38,111 +38,121 @@ Criteria = dict[str, list[int]]  # For each blind test, the numbers of those tha
 def vet(
     inputs: VerdictInputs, tree: str, handed_in: SubmitTests, sees_start: bool
 ) -> tuple[Suite, list[str]]:
-    """The blind tests, and why they must go back to the tester."""
-    tried = try_out(inputs, tree, sees_start)
-    criteria = _criteria(tried, handed_in.tests)
-    assertless = _assertless(tried, criteria)
-    skipped = _excused_skips(tried, handed_in.tests)
-    renamed = _renamed(tried)
+    """Return the blind tests, and any reasons why they must go back to the tester."""
+    tryout = try_out(inputs, tree, sees_start)
+    criteria = _criteria_by_test(tryout, handed_in.tests)
+    assertless = _assertless(tryout, criteria)
+    skipped = _excused_skips(tryout, handed_in.tests)
+    renamed = _renamed_tests(tryout)
     # Each check makes sense only once those before it are met.
     problems = (
-        [*_broken(tried, tried.unloaded, sees_start), *_lost_or_left(tried, renamed)]
-        or [*_untied(tried, criteria, handed_in.tests)]
-        or _broken(tried, [*criteria, *tried.changed], sees_start)
-        or [*_without_effect(tried, criteria, skipped)]
+        [*_broken_tests(tryout, tryout.unloaded, sees_start), *_lost_or_left(tryout, renamed)]
+        or [*_without_criterion(tryout, criteria, handed_in.tests)]
+        or _broken_tests(tryout, [*criteria, *tryout.changed], sees_start)
+        or [*_without_effect(tryout, criteria, skipped)]
         or [*_without_evidence(criteria, assertless)]
     )
     tests = {test: numbers[0] for test, numbers in criteria.items()}
     suite = Suite(
-        files=tried.files,
+        files=tryout.files,
         tests=tests,
         held_out=_held_out(tests, inputs.runner.settings.tests.hold_out),
         questions=handed_in.questions,
-        tried=not tried.unloaded and all(test in tried.cases for test in tests),
+        all_loaded=not tryout.unloaded and all(test in tryout.cases for test in tests),
         also_for={test: numbers[1:] for test, numbers in criteria.items() if numbers[1:]},
         skipped=skipped,
         renamed=renamed,
-        met_before=_met_before(tried, criteria),
+        met_before=_met_before(tryout, criteria),
         assertless=assertless,
-        changed=tried.changed,
+        changed=tryout.changed,
     )
     return suite, problems[:MAX_PROBLEMS]
 
 
-def _criteria(tried: TryOut, claims: list[Covers]) -> Criteria:
-    count = len(tried.inputs.spec.criteria)
-    names = Names(tests_in(tried.cases))
+def _criteria_by_test(tryout: Tryout, claims: list[Covers]) -> Criteria:
+    count = len(tryout.inputs.spec.criteria)
+    names = Names(tests_in(tryout.cases))
     criteria = Criteria()
     for claim in (claim for claim in claims if 1 <= claim.criterion <= count):
         tests = names.tests(claim.test)
-        own = [test for test in tests if file_of(test) in tried.edited or tried.is_new(test)]
-        for test in own or _by_name_alone(tried, claim.test) or tests:
+        by_the_tester = [
+            test for test in tests if file_of(test) in tryout.edited or tryout.is_new(test)
+        ]
+        for test in by_the_tester or _by_name_alone(tryout, claim.test) or tests:
             criteria[test] = list(dict.fromkeys([*criteria.get(test, ()), claim.criterion]))
     if count == 1:
-        criteria |= {test: [1] for test in (*tried.new, *tried.changed)}
+        criteria |= {test: [1] for test in (*tryout.new, *tryout.changed)}
     return criteria
 
 
-def _excused_skips(tried: TryOut, claims: list[Covers]) -> list[str]:
-    """The new tests that are skipped, as for another platform, and may stay so.
+def _excused_skips(tryout: Tryout, claims: list[Covers]) -> list[str]:
+    """Return the new tests that are skipped, as for another platform, and may stay so.
 
     One that the tester names, and that only waits for the feature, must pass in the end.
     """
     skipped = [
-        test for test in tried.cases if tried.outcome(test) == "skipped" and tried.is_new(test)
+        test for test in tryout.cases if tryout.outcome(test) == "skipped" and tryout.is_new(test)
     ]
     names = Names(skipped)
     named = {test for claim in claims for test in names.tests(claim.test)}
-    spec = specs.render(tried.inputs.spec)
+    spec = specs.render(tryout.inputs.spec)
 
     def waits(test: str) -> bool:
-        wanted: list[str] = _IF_PRESENT.findall(tried.sources.get(file_of(test), ""))
-        return tried.cases[test].expected_failure or any(name in spec for name in wanted)
+        wanted: list[str] = _IF_PRESENT.findall(tryout.sources.get(file_of(test), ""))
+        return tryout.cases[test].expected_failure or any(name in spec for name in wanted)
 
     return [test for test in skipped if test not in named or not waits(test)]
 
 
-def _renamed(tried: TryOut) -> list[str]:
-    """In a refactor, tests may follow the code to new names and files."""
-    enough_new = len(tried.new) >= len(tried.lost) or bool(tried.unloaded)
-    if tried.inputs.spec.kind == "refactor" and enough_new:
-        return [test for test in tried.lost if test not in tried.cases]
+def _renamed_tests(tryout: Tryout) -> list[str]:
+    """Return the tests that have followed the code to new names and files, in a refactor."""
+    enough_new = len(tryout.new) >= len(tryout.lost) or bool(tryout.unloaded)
+    if tryout.inputs.spec.kind == "refactor" and enough_new:
+        return [test for test in tryout.lost if test not in tryout.cases]
     return []
 
 
-def _met_before(tried: TryOut, criteria: Criteria) -> list[int]:
-    failing = [test for test in criteria if tried.outcome(test) != "passed"]
+def _met_before(tryout: Tryout, criteria: Criteria) -> list[int]:
+    """Return the criteria whose tests all pass on the starting code."""
+    failing = [test for test in criteria if tryout.outcome(test) != "passed"]
     unmet = {number for test in failing for number in criteria[test]}
     return sorted({number for numbers in criteria.values() for number in numbers} - unmet)
 
 
-def _by_name_alone(tried: TryOut, name: str) -> list[str]:
-    """A test in a file that did not load has no id yet. The branch's run will give it one."""
+def _by_name_alone(tryout: Tryout, name: str) -> list[str]:
+    """Return a stand-in id for a test whose file did not load.
+
+    The branch's run will give it the real one.
+    """
     name = name.strip().removeprefix("./").removesuffix("()")
-    unloaded = set(map(file_of, tried.unloaded))
-    files = [p for p in tried.sources if p in unloaded or load_failure(f"{p}::", tried.cases)]
+    unloaded = set(map(file_of, tryout.unloaded))
+    files = [p for p in tryout.sources if p in unloaded or load_failure(f"{p}::", tryout.cases)]
     if file_of(name) in files:
         return [name]
     title = title_of(f"::{name}")
-    if tried.inputs.runner.profile.format == "python":
+    if tryout.inputs.runner.profile.format == "python":
         title = title.rpartition(".")[2]
-    holding = [path for path in files if title in tried.sources[path]]
-    if not holding and any(title in text for text in tried.sources.values()):
+    holding = [path for path in files if title in tryout.sources[path]]
+    if not holding and any(title in text for text in tryout.sources.values()):
         holding = [path for path in files if path in unloaded]  # It is in a mixin.
-    holding.sort(key=lambda path: path not in tried.edited)
+    holding.sort(key=lambda path: path not in tryout.edited)
     return [f"{path}::{name}" for path in holding[:1]]
 
 
-def _broken(tried: TryOut, tests: Iterable[str], sees_start: bool) -> list[str]:
-    """Those of `tests` that fail in a way that the spec does not account for."""
-    spec = tried.inputs.spec
+def _broken_tests(tryout: Tryout, tests: Iterable[str], sees_start: bool) -> list[str]:
+    """Describe those of `tests` that fail in a way that the spec does not account for."""
+    spec = tryout.inputs.spec
     problems: list[str] = []
     for test in dict.fromkeys(tests):
-        case = tried.cases.get(test)
+        case = tryout.cases.get(test)
         if not case or case.outcome in ("passed", "skipped"):
             continue
-        if _is_own_fault(tried, case) or (spec.kind == "refactor" and not _is_rename(tried, case)):
-            problems.append(f"{test}: {_described(tried, case, sees_start)}".removeprefix(".: "))
+        if _is_fault_of_test(tryout, case) or (
+            spec.kind == "refactor" and not _is_rename(tryout, case)
+        ):
+            problems.append(
+                f"{test}: {_describe_failure(tryout, case, sees_start)}".removeprefix(".: ")
+            )
     if any("NameError" in problem for problem in problems):
         lines = "; ".join(contract.imports(spec.contract))
         return [f"Each test file must import what it uses. {lines}", *problems]
@@ -151,15 +161,16 @@ def _broken(tried: TryOut, tests: Iterable[str], sees_start: bool) -> list[str]:
     return problems
 
 
-def _is_own_fault(tried: TryOut, case: Case) -> bool:
-    """Whether no code could make it pass. A feature that is missing does not break a test."""
-    profile, spec = tried.inputs.runner.profile, tried.inputs.spec
+def _is_fault_of_test(tryout: Tryout, case: Case) -> bool:
+    """Whether no code could make the case pass. A feature that is missing does not break a test."""
+    profile = tryout.inputs.runner.profile
+    spec = tryout.inputs.spec
     frames = frames_of(case)
-    if not frames or frames[-1][0] in tried.sources or profile.format != "python":
+    if not frames or frames[-1][0] in tryout.sources or profile.format != "python":
         malformed = any(re.search(pattern, case.message) for pattern in profile.broken)
         if malformed and case.outcome == "error":
             return True
-    if (not frames or frames[-1][0] in tried.sources) and exception_of(case) in _OWN_MISTAKES:
+    if (not frames or frames[-1][0] in tryout.sources) and exception_of(case) in _OWN_MISTAKES:
         return True
     # A contract declares what is new. With none, any name could be the feature's.
     undefined = re.search(profile.undefined, case.message) if profile.undefined else None
@@ -169,25 +180,29 @@ def _is_own_fault(tried: TryOut, case: Case) -> bool:
     return bool(package and spec.contract and package[1] not in specs.render(spec))
 
 
-def _is_rename(tried: TryOut, case: Case) -> bool:
-    is_compiled = tried.inputs.runner.profile.format in ("go", "cargo")
+def _is_rename(tryout: Tryout, case: Case) -> bool:
+    is_compiled = tryout.inputs.runner.profile.format in ("go", "cargo")
     return lacks_a_name(case) or (is_compiled and case.outcome in ("error", "missing"))
 
 
-def _described(tried: TryOut, case: Case, sees_start: bool) -> str:
-    """A message may hold values of the starting code, which a strict card withholds."""
-    own = [f"{path}:{line}" for path, line in frames_of(case) if path in tried.sources]
+def _describe_failure(tryout: Tryout, case: Case, sees_start: bool) -> str:
+    """Describe a failure.
+
+    Its message may hold values of the starting code, which a strict card withholds.
+    """
+    test_frames = [f"{path}:{line}" for path, line in frames_of(case) if path in tryout.sources]
     message = case.message if sees_start else exception_of(case) or case.outcome
-    return headline(message, 300) + (f" (at {own[-1]})" if own else "")
+    return headline(message, 300) + (f" (at {test_frames[-1]})" if test_frames else "")
 
 
-def _lost_or_left(tried: TryOut, renamed: list[str]) -> Iterator[str]:
-    """An existing test may go only if the spec supersedes it, and then it may not stay as it is."""
-    inputs, cases = tried.inputs, tried.cases
-    lost = [test for test in tried.lost if test not in renamed]
+def _lost_or_left(tryout: Tryout, renamed: list[str]) -> Iterator[str]:
+    """Object to existing tests that are gone but not superseded, or superseded but unchanged."""
+    inputs = tryout.inputs
+    cases = tryout.cases
+    lost = [test for test in tryout.lost if test not in renamed]
     if lost:
         yield f"These are gone or skipped, and are not superseded. Put them back: {_listed(lost)}"
-    edited = {path_text(change.path) for change in tried.files if change.old}
+    edited = {path_text(change.path) for change in tryout.files if change.old}
     if not all(inputs.runner.profile.is_test(path.encode()) for path in edited):
         return  # A fixture or a golden file can change any test.
     passing = Names(test for test in cases if cases[test].outcome == "passed")
@@ -198,44 +213,51 @@ def _lost_or_left(tried: TryOut, renamed: list[str]) -> Iterator[str]:
             yield f"{name} is superseded. Rewrite or remove it."
 
 
-def _untied(tried: TryOut, criteria: Criteria, claims: list[Covers]) -> Iterator[str]:
-    untied = [function_of(test) for test in tried.new if test not in criteria]
-    if untied:
-        count = len(tried.inputs.spec.criteria)
-        yield f"Tie each of these to a criterion from 1 to {count}: {_listed(untied)}"
+def _without_criterion(tryout: Tryout, criteria: Criteria, claims: list[Covers]) -> Iterator[str]:
+    unclaimed = [function_of(test) for test in tryout.new if test not in criteria]
+    if unclaimed:
+        count = len(tryout.inputs.spec.criteria)
+        yield f"Tie each of these to a criterion from 1 to {count}: {_listed(unclaimed)}"
     elif not criteria:
         names = _listed([claim.test for claim in claims])
         yield (
-            f"{tried.inputs.runner.profile.name} ran no test of these names: {names}. Write tests "
+            f"{tryout.inputs.runner.profile.name} ran no test of these names: {names}. Write tests "
             "where the repository's settings select them, and give each a criterion's number."
         )
 
 
-def _without_effect(tried: TryOut, criteria: Criteria, excused: list[str]) -> Iterator[str]:
+def _without_effect(tryout: Tryout, criteria: Criteria, excused: list[str]) -> Iterator[str]:
+    """Object to tests that are skipped, or that all pass before the change is made."""
     skipped = [test for test in criteria if test in excused]
-    some_fail = any(tried.outcome(test) != "passed" for test in criteria.keys() - set(excused))
-    idle = tried.inputs.spec.kind == "change" and not some_fail
-    if skipped and (idle or len(skipped) == len(criteria)):
+    some_fail = any(tryout.outcome(test) != "passed" for test in criteria.keys() - set(excused))
+    changes_nothing = tryout.inputs.spec.kind == "change" and not some_fail
+    if skipped and (changes_nothing or len(skipped) == len(criteria)):
         yield f"These are skipped, and so show nothing: {_listed(skipped)}"
-    if idle:
+    if changes_nothing:
         yield "None fails on the code as it is. Some test must fail until the change is made."
 
 
-def _assertless(tried: TryOut, tests: Iterable[str]) -> list[str]:
-    """A test that makes the starting code crash shows something, even with no assertion."""
+def _assertless(tryout: Tryout, tests: Iterable[str]) -> list[str]:
+    """Return the tests that assert nothing.
+
+    A test that makes the starting code crash shows something, even with no assertion.
+    """
 
     def crashes(test: str) -> bool:
-        case = tried.cases.get(test)
+        case = tryout.cases.get(test)
         return bool(case and case.outcome == "failed" and not lacks_a_name(case))
 
     doubtful = [test for test in tests if not crashes(test)]
-    spec = specs.render(tried.inputs.spec)
+    spec = specs.render(tryout.inputs.spec)
     functions = set(map(function_of, doubtful))
-    hollow = {name for name in functions if assertions.asserts_nothing(name, tried.sources, spec)}
-    return [test for test in doubtful if function_of(test) in hollow]
+    assertless = {
+        name for name in functions if assertions.asserts_nothing(name, tryout.sources, spec)
+    }
+    return [test for test in doubtful if function_of(test) in assertless]
 
 
 def _without_evidence(criteria: Criteria, assertless: list[str]) -> Iterator[str]:
+    """Object to a criterion all of whose tests assert nothing."""
     checked = {number for test in criteria.keys() - set(assertless) for number in criteria[test]}
     alone = [function_of(test) for test in assertless if not checked.issuperset(criteria[test])]
     if alone:
@@ -247,7 +269,10 @@ def _listed(tests: list[str]) -> str:
 
 
 def _held_out(tests: dict[str, int], share: float) -> list[str]:
-    """By a hash of the name, so a revision keeps most choices. Each criterion keeps a case."""
+    """Choose the tests that give no feedback. Each criterion keeps one that does.
+
+    The choice goes by a hash of the name, so a revision keeps most of it.
+    """
     kept: set[int] = set()
     spare: list[str] = []
     for name in sorted(tests, key=lambda name: zlib.crc32(name.encode())):

@@ -6,10 +6,9 @@ from functools import cached_property
 
 from ...storage.content import trees
 from ...storage.content.trees import Change
-from ...storage.files import hunks
 from . import source
 from .inputs import VerdictInputs
-from .layout import MAX_SPLIT, Layout, lay
+from .layout import MAX_SPLIT, Layout, lay_out, lines_added
 from .sides import Sides
 
 _PROSE = (b".md", b".rst", b".adoc")
@@ -28,17 +27,17 @@ class BranchWork:
 
     @cached_property
     def layout(self) -> Layout:
-        return self._laid(self.blind)
+        return self._lay_out(self.blind)
 
     @cached_property
-    def unblinded(self) -> Layout:
-        """Without the tester's files."""
-        return self._laid([])
+    def without_blind_tests(self) -> Layout:
+        """The layout without the tester's files."""
+        return self._lay_out([])
 
-    def _laid(self, blind: list[Change]) -> Layout:
+    def _lay_out(self, blind: list[Change]) -> Layout:
         inputs = self.inputs
         superseded = inputs.spec.supersedes
-        return lay(
+        return lay_out(
             inputs.store, inputs.start, self.tree, blind, self.sides, superseded, self.accepted
         )
 
@@ -46,13 +45,15 @@ class BranchWork:
     def _code_changes(self) -> list[Change]:
         return [
             change
-            for change in trees.diff(self.inputs.store, self.inputs.start, self.unblinded.guarded)
+            for change in trees.diff(
+                self.inputs.store, self.inputs.start, self.without_blind_tests.guarded
+            )
             if trees.leaf(change.old) or trees.leaf(change.new)
             if not change.path.endswith(_PROSE)
         ]
 
     def changes_code(self) -> bool:
-        """Whether it goes beyond comments, layout and prose."""
+        """Whether the work goes beyond comments, layout and prose."""
         changes = (change for change in self._code_changes if not change.path.endswith(b".txt"))
         return any(source.changes_code(self.inputs.store, change) for change in changes)
 
@@ -63,12 +64,12 @@ class BranchWork:
         lines: list[bytes] = []
         for change in self._code_changes:
             if change.new and change.new.size <= MAX_SPLIT:
-                lines += (line for hunk in hunks.hunks_of(store, change) for line in hunk.lines)
+                lines += lines_added(store, change)
         return b"\n".join(lines).decode(errors="replace")
 
     @cached_property
     def old_code(self) -> str:
-        """The files that it changed, as they were."""
+        """The files that the branch changed, as they were."""
         files = (trees.leaf(change.old) for change in self._code_changes)
         texts = [trees.content(self.inputs.store, f) for f in files if f and f.size <= MAX_SPLIT]
         return b"\n".join(texts).decode(errors="replace")

@@ -179,7 +179,7 @@ def test_contracts(store, runner, path, signatures):
         module = contract.tidy(Module(path, text(data)), runner_profiles.shipped(runner))
         present = trees.put_listing(store, {path.encode(): trees.put_bytes(store, data[::2])})
         contract.imports([module])
-        return [contract.stubbed(store, tree, [module]) for tree in (trees.EMPTY, present)]
+        return [contract.with_stubs(store, tree, [module]) for tree in (trees.EMPTY, present)]
 
     fuzz(read, signatures)
 

@@ -147,7 +147,7 @@ def test_init_says_why_tests_cannot_run_and_overwrites_nothing(fm):
 def test_stubs_have_no_logic_and_leave_what_exists(path, present, contract, stubbed):
     grammar = syntax.grammar_of(path)
     stubs = syntax.without_logic(grammar, contract).encode()
-    laid = syntax.laid_over(grammar, present.encode(), stubs).replace(grammar.stub, b"STUB")
+    laid = syntax.add_stubs(grammar, present.encode(), stubs).replace(grammar.stub, b"STUB")
     assert laid.decode().split() == stubbed.split()
     with pytest.raises(SyntaxError):
         syntax.without_logic(grammar, "def f(n): ...")

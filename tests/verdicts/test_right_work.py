@@ -254,7 +254,7 @@ def test_code_beside_its_tests_is_the_coders(trial):
 def test_stubs_that_keep_the_code_from_loading_are_left_out(trial):
     trial.start({"calc.py": HALF, "tests/test_a.py": TABLE})
     trial.spec({"calc.py": "class Halver(Unknown): ..."}, "refactor")
-    assert trial.tests({"tests/test_b.py": TABLE}, "test_half").suite.tried
+    assert trial.tests({"tests/test_b.py": TABLE}, "test_half").suite.all_loaded
     trial.passes({"calc.py": HALF + "class Halver: ...\n"})
 
 
@@ -275,6 +275,6 @@ def test_a_test_that_hangs_on_the_starting_code_has_failed_there(trial, monkeypa
     tests = {"tests/test_b.py": "import calc\ndef test_low(): assert calc.half(-4) == -2\n"}
     trial.start({"calc.py": endless, "tests/test_a.py": TABLE}).spec({})
     with monkeypatch.context() as patched:
-        patched.setattr(VerdictInputs, "patience", 2)
+        patched.setattr(VerdictInputs, "time_limit", 2)
         trial.tests(tests, "test_low")
     assert trial.passes({"calc.py": HALF}).passed == 2

@@ -20,7 +20,10 @@ _MISSING_NAME = re.compile(
 
 
 class Case(msgspec.Struct, frozen=True):
-    """A file, folder or class that could not be built or loaded is one case, under its own id."""
+    """The result of one test.
+
+    A file, folder or class that could not be built or loaded is one case, under its own id.
+    """
 
     outcome: Outcome
     message: str = ""
@@ -34,8 +37,8 @@ class Case(msgspec.Struct, frozen=True):
 Cases = dict[str, Case]
 
 
-def collected(results: Iterable[tuple[str, Case]]) -> Cases:
-    """Two tests may have one title. The second is then `title #2`."""
+def with_unique_ids(results: Iterable[tuple[str, Case]]) -> Cases:
+    """Gather `results` by id. Where two tests have one title, the second is `title #2`."""
     cases = Cases()
     counts: dict[str, int] = {}
     for test, case in results:
@@ -45,7 +48,7 @@ def collected(results: Iterable[tuple[str, Case]]) -> Cases:
 
 
 def tests_in(cases: Cases) -> list[str]:
-    """Without the files and groups that failed as a whole."""
+    """Return the ids of the tests, without the files and groups that failed as a whole."""
     return [test for test, case in cases.items() if "::" in test and not case.group]
 
 
@@ -58,24 +61,24 @@ def file_of(test: str) -> str:
 
 
 def function_of(test: str) -> str:
-    """`test` without its case."""
+    """Return the id `test` without its case."""
     file, separator, rest = test.partition("::")
     opening = "/" if file.endswith(".go") else "["
     return file + separator + rest.partition(opening)[0]
 
 
 def title_of(test: str) -> str:
-    """The name of the function, or the title, without the groups that it is in."""
+    """Return the name of the function, or the title, without the groups that it is in."""
     last = re.split("::| > ", function_of(test))[-1]
     return re.sub(r" #\d+$", "", last)
 
 
 def groups_of(test: str) -> list[str]:
-    """The ids of all that holds `test`, from its outermost folder to the test itself."""
+    """Return the ids of all that holds `test`, from its outermost folder to the test itself."""
     file = file_of(test)
     inner = r"::|/" if file.endswith(".go") else r"::| > |\[| #\d+$"
-    ends = [found.start() for found in re.finditer("/", file)]
-    ends += [found.start() for found in re.compile(inner).finditer(test, len(file))]
+    ends = [match.start() for match in re.finditer("/", file)]
+    ends += [match.start() for match in re.compile(inner).finditer(test, len(file))]
     return [*(test[:end] for end in ends), test]
 
 
@@ -93,7 +96,7 @@ class Names:
                 self._members.setdefault(group, []).append(test)
 
     def groups(self, name: str) -> list[str]:
-        """The ids that `name` stands for. Each is a case, a function, a class or a file."""
+        """Return the ids that `name` stands for. Each is a case, a function, a class or a file."""
         name = name.strip().removeprefix("./").removesuffix("()")
         if name in self._members:
             return [name]
@@ -104,21 +107,21 @@ class Names:
 
     def _ending_in(self, name: str) -> list[str]:
         endings = (f"::{name}", f" > {name}", f"/{name}")
-        found = [group for group in self._members if group.endswith(endings)]
-        return found or [group for group in self._members if _dotted(group).endswith(f".{name}")]
+        groups = [group for group in self._members if group.endswith(endings)]
+        return groups or [group for group in self._members if _dotted(group).endswith(f".{name}")]
 
     def tests(self, name: str) -> list[str]:
         return [test for group in self.groups(name) for test in self._members[group]]
 
 
 def _dotted(test: str) -> str:
-    """As unittest writes an id, after a leading dot."""
+    """Return an id as unittest writes it, after a leading dot."""
     file, _, rest = test.partition(".py::")
     return f".{file.replace('/', '.')}.{rest.replace('::', '.')}"
 
 
 def load_failure(test: str, cases: Cases) -> Case | None:
-    """Why `test` is not among `cases`, if what holds it failed or was skipped as a whole."""
+    """Return why `test` is not among `cases`, if what holds it failed or was skipped as a whole."""
     for group in (".", *groups_of(test)[:-1]):
         if group in cases and cases[group].outcome != "passed":
             return cases[group]
@@ -126,20 +129,23 @@ def load_failure(test: str, cases: Cases) -> Case | None:
 
 
 def from_output(output: str, otherwise: str = "") -> Case:
-    """An error, as Python prints it. Its message is the last exception named."""
+    """Read an error as Python prints it. Its message is the last exception named."""
     raised: list[str] = re.findall(r"^(?:E {3})?([\w.]+(?:Error|Exception): .*)$", output, re.M)
     marked: list[str] = re.findall(r"^E +([^\s>].*)$", output, re.MULTILINE)
     return Case("error", (raised or marked or [otherwise])[-1], output)
 
 
 def frames_of(case: Case) -> list[tuple[str, int]]:
-    """The file and line of each frame, outermost first. Only Python prints them that way round."""
+    """Return each frame's file and line, outermost first. Only Python prints them in that order."""
     pattern = r'^(?:(\S[^\n:]*):(\d{1,9}): in \S+|(?:E +)? *File "([^"\n]+)", line (\d{1,9}))'
-    found: list[tuple[str, str, str, str]] = re.findall(pattern, case.detail, re.MULTILINE)
+    frames: list[tuple[str, str, str, str]] = re.findall(pattern, case.detail, re.MULTILINE)
     others = re.findall(
         r"(?<![\w./@-])(?:\./)?([\w./@-]{1,300}\.(?!py:)\w+):(\d{1,9})", case.detail
     )
-    python = [(a or c, int(b or d)) for a, b, c, d in found]
+    python = [
+        (short_path or path, int(short_line or line))
+        for short_path, short_line, path, line in frames
+    ]
     return python or [(path, int(line)) for path, line in reversed(others)]
 
 
@@ -151,4 +157,5 @@ def exception_of(case: Case) -> str:
 
 
 def lacks_a_name(case: Case) -> bool:
+    """Whether the case failed for want of a name that does not exist yet, or is only a stub."""
     return bool(_MISSING_NAME.search(case.message))

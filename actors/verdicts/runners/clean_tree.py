@@ -25,23 +25,27 @@ def asks_for_changes(git_trace: str) -> bool:
 
 
 def judged_tests(uncommitted: Report, run: Callable[[GitState], Report]) -> Report:
-    """`uncommitted`, with the results on a commit for the tests that demand a clean tree."""
+    """Return `uncommitted`, with the results on a commit for tests that demand a clean tree."""
     cases = uncommitted.cases
     if uncommitted.timed_out or not cases or not has_failures(cases):
         return uncommitted
     committed = run("committed")
-    mended = {test: case for test, case in _passed(committed).items() if _has_failed(cases, test)}
-    if not mended:
+    fixed_by_commit = {
+        test: case for test, case in _passed(committed).items() if _has_failed(cases, test)
+    }
+    if not fixed_by_commit:
         return uncommitted
     dirty = run("modes differ").cases or {}
-    cases = cases | {test: case for test, case in mended.items() if _has_failed(dirty, test)}
+    cases = cases | {
+        test: case for test, case in fixed_by_commit.items() if _has_failed(dirty, test)
+    }
     if uncommitted.discounted or has_failures(cases):
         return replace(uncommitted, cases=cases)
     return replace(uncommitted, cases=cases, exit_code=committed.exit_code)
 
 
 def judged_command(uncommitted: Outcome, run: Callable[[GitState], Outcome]) -> Outcome:
-    """`uncommitted`, or the outcome on a commit if the command demands a clean tree."""
+    """Return `uncommitted`, or the outcome on a commit if the command demands a clean tree."""
     if uncommitted.timed_out or not uncommitted.exit_code:
         return uncommitted
     committed = run("committed")

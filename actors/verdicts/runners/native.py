@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 import msgspec
 
 from ....storage.text import clip
-from .cases import Case, Cases, Outcome, collected, file_of, function_of, title_of
+from . import manifests
+from .cases import Case, Cases, Outcome, file_of, function_of, title_of, with_unique_ids
 from .inside.exchange import MAX_DETAIL
 
-Source = Callable[[str], str]
+Source = Callable[[str], str]  # Gives a file's text by its path.
 MAX_ERRORS = 3
 
 
@@ -28,18 +29,21 @@ _GO_ENDS: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "ski
 
 
 def go(report: str, tests: Collection[str], source: Source) -> Cases | None:
-    """`tests` are the test files. Go names a test's package, so its file is looked up."""
+    """Read the output of `go test -json`. `tests` are the test files.
+
+    Go names a test's package, so its file is looked up.
+    """
     packages = _go_packages(report)
     if not any(package.end or package.tests for package in packages.values()):
         return {} if "no packages to test" in report else None
-    module = re.search(r'(?m)^module\s+"?([^\s"]+)', source("go.mod"))
+    module = manifests.go_module(source(manifests.GO))
     files = defaultdict[str, dict[str, str]](dict)  # By package and function.
     for path in tests:
-        name = posixpath.join(module[1] if module else "", posixpath.dirname(path)).rstrip("/")
+        name = posixpath.join(module, posixpath.dirname(path)).rstrip("/")
         package = packages.get(name, _Package())
         if package.end == "failed" and not package.tests:
             text = "".join(packages.get("", _Package()).printed + package.printed)
-            package.unbuilt[path] = _unbuilt(text, r"(?m)^(?:\./)?(\S+\.go:\d+:.*|panic: .*)")
+            package.unbuilt[path] = _build_error(text, r"(?m)^(?:\./)?(\S+\.go:\d+:.*|panic: .*)")
         files[name].setdefault("", path)
         for function in re.findall(r"(?m)^func +((?:Test|Fuzz|Example)\w*) *\(", source(path)):
             files[name].setdefault(function, path)
@@ -51,7 +55,7 @@ def go(report: str, tests: Collection[str], source: Source) -> Cases | None:
 
 
 def go_reruns(cases: Cases, tests: Iterable[str], source: Source) -> list[list[str]]:
-    """For each package with a `TestMain` and a failed test, the arguments that run the others."""
+    """For each package with a `TestMain` and a failed test, return arguments to run the others."""
     failed = {function_of(test) for test, case in cases.items() if _is_a_failed_test(case)}
     folders = {posixpath.dirname(file_of(test)) for test in failed}
     reruns: list[list[str]] = []
@@ -102,12 +106,12 @@ def _go_packages(report: str) -> dict[str, _Package]:
 
 def _go_cases(package: _Package, files: dict[str, str]) -> Cases:
     failed = {name for name, test in package.tests.items() if test.end in ("failed", None)}
-    parents = {name[: found.start()] for name in failed for found in re.finditer("/", name)}
+    parents = {name[: slash.start()] for name in failed for slash in re.finditer("/", name)}
     cases = Cases()
     panicked = False
     for name, test in package.tests.items():
         text = "".join(test.printed)
-        message = _go_said(text)
+        message = _go_message(text)
         outcome = test.end or "failed"
         if name in parents and not message:
             outcome = "passed"  # Its subtests answer for themselves.
@@ -126,15 +130,14 @@ def _go_cases(package: _Package, files: dict[str, str]) -> Cases:
     return cases
 
 
-def _go_said(text: str) -> str:
+def _go_message(text: str) -> str:
     before, panic, after = text.partition("panic: ")
-    said = re.sub(r"(?m)^[ \t]*((===|---) [A-Z]+.*|\S+_test\.go:\d+: )", "", before)
-    return (
-        f"{said.strip()} {panic}{after.partition(' [recovered')[0].partition(chr(10))[0]}".strip()
-    )
+    logged = re.sub(r"(?m)^[ \t]*((===|---) [A-Z]+.*|\S+_test\.go:\d+: )", "", before)
+    panic_value = after.partition(" [recovered")[0].partition("\n")[0]
+    return f"{logged.strip()} {panic}{panic_value}".strip()
 
 
-def _unbuilt(text: str, pattern: str) -> Case:
+def _build_error(text: str, pattern: str) -> Case:
     errors: list[str] = re.findall(pattern, text)
     return Case("error", "; ".join(errors[:MAX_ERRORS]) or "It did not build.", clip(text, 4000))
 
@@ -145,11 +148,13 @@ _CARGO_ENDS: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored"
 def cargo(
     report: str, paths: Collection[str], tests: Collection[str], source: Source
 ) -> Cases | None:
-    """`paths` are all the files, and `tests` those of integration tests."""
+    """Read the output of `cargo test`. `paths` are all the files, and `tests` the integration
+    tests.
+    """
     heading = r"(?m)^ +(?:Running (?:unittests )?(\S+) \((.*)\)|Doc-tests .*)$"
     _, *parts = re.split(heading, report)
     if not parts:
-        unbuilt = _unbuilt(report, r"(?m)^(\S+: error.*|error(?!: could not compile).*)")
+        unbuilt = _build_error(report, r"(?m)^(\S+: error.*|error(?!: could not compile).*)")
         return {".": unbuilt} if report.strip() else None
     results: list[tuple[str, Case]] = []
     crate = ""
@@ -160,27 +165,34 @@ def cargo(
         path = f"{crate}{target}"
         taken.add(path)
         results += _cargo_cases(text, path, path not in tests, paths)
-    return collected(results)
+    return with_unique_ids(results)
 
 
 def _crate_of(
     target: str, binary: str, last: str, taken: set[str], paths: Collection[str], source: Source
 ) -> str:
-    """Cargo names a file from its own crate's folder, and runs a crate's targets together."""
+    """Return the folder of the crate that `target` is in.
+
+    Cargo names a file from its own crate's folder, and runs a crate's targets together.
+    """
     crates = [path.removesuffix(target) for path in paths if f"/{path}".endswith(f"/{target}")]
-    crates = [c for c in crates if f"{c}Cargo.toml" in paths and c + target not in taken]
-    built = re.escape(posixpath.basename(binary).rpartition("-")[0]).replace("_", "[-_]")
-    for crate in crates if target.startswith("src/") else ():
-        if re.search(f'(?m)^name *= *"{built}"', source(f"{crate}Cargo.toml")):
-            return crate
+    crates = [c for c in crates if c + manifests.CARGO in paths and c + target not in taken]
+    if target.startswith("src/"):
+        built = posixpath.basename(binary).rpartition("-")[0].replace("-", "_")
+        for crate in crates:
+            if built in manifests.crate_names(source(crate + manifests.CARGO)):
+                return crate
     return last if last in crates else min(crates, default=last)
 
 
 def _cargo_cases(
     text: str, path: str, in_code: bool, paths: Collection[str]
 ) -> list[tuple[str, Case]]:
-    """A child process's output can land between a test's name and its end, so the list of
-    failures decides."""
+    """Read the output of one test program.
+
+    A child process's output can land between a test's name and its end, so the list of failures
+    decides.
+    """
     details = dict(
         re.findall(r"(?ms)^---- ([^\n]*?) stdout ----$(.*?)(?=^---- |^failures:$)", text)
     )
@@ -195,20 +207,21 @@ def _cargo_cases(
         if name in failed:
             outcome = "failed"
         example = re.fullmatch(r"(\S+) - (.*?) ?\(line \d+\)", name)
-        test = f"{_among(paths, example[1])}::doc {example[2]}" if example else f"{path}::{name}"
+        test = (
+            f"{_known_path(paths, example[1])}::doc {example[2]}" if example else f"{path}::{name}"
+        )
         detail = clip(details.get(name, ""), MAX_DETAIL)
         message = re.split(r"panicked at .*", detail)[-1].partition("note: run with")[0].strip()
-        results.append((test, Case(outcome, message, detail, in_code, outcome == "skipped")))
-    if "error: test failed, to rerun" in text and not any(
-        c.outcome == "failed" for _, c in results
-    ):
+        results.append((test, Case(outcome, message, detail, in_code, marked=outcome == "skipped")))
+    any_failed = any(case.outcome == "failed" for _, case in results)
+    if "error: test failed, to rerun" in text and not any_failed:
         message = f"The program of these tests ended with a failure. {text.strip()[-300:]}"
         results.append((f"{path}::main", Case("failed", message, group=True)))
     return results
 
 
-def _among(paths: Collection[str], path: str) -> str:
-    """A doctest's file is named from the top of the Cargo workspace, which may be above ours."""
+def _known_path(paths: Collection[str], path: str) -> str:
+    """Return a doctest's file, which Cargo names from a workspace that may be above ours."""
     parts = path.split("/")
     endings = ("/".join(parts[start:]) for start in range(len(parts)))
     return next((ending for ending in endings if ending in paths), path)

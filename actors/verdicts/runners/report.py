@@ -14,11 +14,11 @@ class Report:
     discounted: bool = False
     timed_out: bool = False
     seconds: float = 0
-    lack: str = "The test run ended without a report."  # Why there are no cases.
-    # Of Python alone.
+    why_no_cases: str = "The test run ended without a report."
+    # Only Python's runners give the rest.
     canary_passed: bool = False
-    ran: dict[str, list[int]] = field(default_factory=dict[str, list[int]])  # By traced file.
-    findings: dict[str, str] = field(default_factory=dict[str, str])  # By kind, where.
+    lines_run: dict[str, list[int]] = field(default_factory=dict[str, list[int]])  # By traced file.
+    findings: dict[str, str] = field(default_factory=dict[str, str])  # Each cheat's `path:line`.
 
     @property
     def status(self) -> int:
@@ -27,5 +27,5 @@ class Report:
 
     @property
     def other_status(self) -> int:
-        """What that would be if no test had failed, as far as that is known."""
+        """The exit status if no test had failed, as far as that is known."""
         return 0 if not self.discounted and has_failures(self.cases or {}) else self.exit_code

@@ -4,7 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ....storage.text import clip
-from .cases import Case, Cases, collected, from_output
+from .cases import Case, Cases, from_output, with_unique_ids
 from .inside.exchange import MAX_DETAIL
 
 
@@ -13,12 +13,12 @@ class _Entry(Case, frozen=True, kw_only=True):
 
 
 def read(report: str) -> Cases | None:
-    """None if `report` is not one."""
+    """Return the cases, or None if `report` is not such a list."""
     try:
         entries = msgspec.json.decode(report, type=list[_Entry])
     except (msgspec.DecodeError, RecursionError):
         return None
-    return collected((entry.id, _case(entry)) for entry in entries)
+    return with_unique_ids((entry.id, _case(entry)) for entry in entries)
 
 
 def _case(entry: _Entry) -> Case:

@@ -67,64 +67,76 @@ class Observe(msgspec.Struct, frozen=True):
 
 
 class RunTests(WorkspaceRequest[Report], frozen=True):
+    """Run a tree's tests."""
+
     files: Sequence[str]
     seconds: int
     observe: Observe | None
 
     def do(self, context: ExecutionContext) -> Report:
         runner = Runner.at(context)
-        report, git_trace = self._once(runner, "uncommitted")
+        report, git_trace = self._run_once(runner, "uncommitted")
         if not clean_tree.asks_for_changes(git_trace):
             return report
-        return clean_tree.judged_tests(report, lambda state: self._once(runner, state)[0])
+        return clean_tree.judged_tests(report, lambda state: self._run_once(runner, state)[0])
 
-    def _once(self, runner: "Runner", state: GitState) -> tuple[Report, str]:
-        """The report, and git's trace."""
+    def _run_once(self, runner: "Runner", state: GitState) -> tuple[Report, str]:
+        """Return the report, and git's trace."""
         with tempfile.TemporaryDirectory() as name, runner.workspaces.lease(self.tree) as workspace:
             scratch = Path(name)
-            site = _site(runner, workspace.path, state)
+            sandbox = _sandbox_for(runner, workspace.path, state)
             if runner.profile.format == "python":
-                report = _by_python(self, runner, site, scratch)
+                report = _run_python(self, runner, sandbox, scratch)
             else:
-                report = _by_command(self, runner, site, scratch, _chosen(self, runner.profile))
+                report = _run_by_command(
+                    self, runner, sandbox, scratch, _file_arguments(self, runner.profile)
+                )
             if runner.profile.format == "go" and report.cases:
-                report.cases.update(_ends_of_packages(self, runner, site, scratch, report.cases))
+                report.cases.update(_ends_of_packages(self, runner, sandbox, scratch, report.cases))
             return report, _read(scratch / GIT_TRACE)
 
 
 class Verify(WorkspaceRequest[process.Outcome], frozen=True):
+    """Run a shell command over a tree."""
+
     command: str
 
     def do(self, context: ExecutionContext) -> process.Outcome:
-        done, git_trace = self._once(context, "uncommitted")
+        outcome, git_trace = self._run_once(context, "uncommitted")
         if not clean_tree.asks_for_changes(git_trace):
-            return done
-        return clean_tree.judged_command(done, lambda state: self._once(context, state)[0])
+            return outcome
+        return clean_tree.judged_command(outcome, lambda state: self._run_once(context, state)[0])
 
-    def _once(self, context: ExecutionContext, state: GitState) -> tuple[process.Outcome, str]:
-        """The outcome, and git's trace."""
+    def _run_once(self, context: ExecutionContext, state: GitState) -> tuple[process.Outcome, str]:
+        """Return the outcome, and git's trace."""
         with (
             tempfile.TemporaryDirectory() as name,
             context.workspaces.lease(self.tree) as workspace,
         ):
             scratch = Path(name)
-            site = _site(context, workspace.path, state)
+            sandbox = _sandbox_for(context, workspace.path, state)
             argv = ["/bin/sh", "-c", self.command]
             extras = _extras(context, scratch)
-            done = site.run(
+            outcome = sandbox.run(
                 argv, context.settings.tests.timeout, context.job, extras, MAX_COMMAND_OUTPUT
             )
-            outcome = process.Outcome(done.exit_code, _relative(site, done.output), done.timed_out)
-            return outcome, _read(scratch / GIT_TRACE)
+            relative = process.Outcome(
+                outcome.exit_code, _with_relative_paths(sandbox, outcome.output), outcome.timed_out
+            )
+            return relative, _read(scratch / GIT_TRACE)
 
 
 class Probe(WorkspaceRequest[str], frozen=True):
+    """Find the programs that would run the tests."""
+
     def do(self, context: ExecutionContext) -> str:
         return Runner.at(context).toolchain()
 
 
 @dataclass(frozen=True)
 class Runner(ExecutionContext):
+    """Runs tests and commands over trees, here or on a worker of the cluster."""
+
     @classmethod
     def at(cls, context: ExecutionContext) -> "Runner":
         return cls(context.store, context.workspaces, context.home, context.settings, context.job)
@@ -136,7 +148,7 @@ class Runner(ExecutionContext):
     def run(
         self, tree: str, files: Sequence[str] = (), seconds: int = 0, observe: Observe | None = None
     ) -> Report:
-        """With no `files`, the runner finds the tests as the repository's settings say."""
+        """Run the tests in `files` or, with none, those that the repository's settings select."""
         if any(_PATTERN_LIKE.search(path) for path in files):
             files = ()
         return execute(self, RunTests(tree, files, seconds or self.settings.tests.timeout, observe))
@@ -145,10 +157,11 @@ class Runner(ExecutionContext):
         return execute(self, Verify(tree, command))
 
     def probe(self) -> str:
-        """What would run the tests. Raises if it is not there."""
+        """Return a description of what would run the tests. Raises if that is not there."""
         return execute(self, Probe(trees.EMPTY))
 
     def toolchain(self) -> str:
+        """Do what `probe` does, on this machine."""
         profile = self.profile
         if profile.format == "python":
             if profile.name == "pytest" and (report := self.run(trees.EMPTY)).cases is None:
@@ -165,82 +178,89 @@ class Runner(ExecutionContext):
                 f"The tests need {absent[0]}, which is not on the PATH.",
                 "Install it, or set another tests.runner.",
             )
-        found = (f"with {programs.find(name)}" for name in profile.programs)
-        return ", ".join([self.settings.tests.command or profile.name, *found])
+        locations = (f"with {programs.find(name)}" for name in profile.programs)
+        return ", ".join([self.settings.tests.command or profile.name, *locations])
 
 
 _OVERSIZED = f"The tests wrote a report of more than {MAX_REPORT >> 20} MiB."
-_TOO_LARGE = Report(None, _OVERSIZED, lack=_OVERSIZED)
+_TOO_LARGE = Report(None, _OVERSIZED, why_no_cases=_OVERSIZED)
 
 
 def _stopped(exceeded: Exceeded) -> Report:
-    said = f"The test run was stopped: {exceeded.reason}."
-    return Report(None, said, lack=said)
+    reason = f"The test run was stopped: {exceeded.reason}."
+    return Report(None, reason, why_no_cases=reason)
 
 
-def _chosen(request: RunTests, profile: runner_profiles.RunnerProfile) -> list[str]:
+def _file_arguments(request: RunTests, profile: runner_profiles.RunnerProfile) -> list[str]:
     paths = map(posixpath.dirname, request.files) if profile.by_folder else request.files
     return [f"./{path}" for path in dict.fromkeys(paths)]
 
 
 def _ends_of_packages(
-    request: RunTests, runner: Runner, site: SandboxWorkspace, scratch: Path, cases: Cases
+    request: RunTests, runner: Runner, sandbox: SandboxWorkspace, scratch: Path, cases: Cases
 ) -> Cases:
-    """A failed test hides the failure of its Go package's `TestMain`, so the others run again."""
+    """Return the failures of Go's `TestMain`s. A failed test hides one, so the others run again."""
     ends = Cases()
     if not has_failures(cases):
         return ends
     files = filter(runner.profile.is_test, trees.files(runner.store, request.tree))
-    for arguments in native.go_reruns(cases, map(path_text, files), _source(runner, request.tree)):
-        again = _by_command(request, runner, site, scratch, arguments).cases or {}
+    for arguments in native.go_reruns(
+        cases, map(path_text, files), _source_reader(runner, request.tree)
+    ):
+        again = _run_by_command(request, runner, sandbox, scratch, arguments).cases or {}
         ends |= {test: case for test, case in again.items() if case.group}
     return ends
 
 
-def _by_command(
-    request: RunTests, runner: Runner, site: SandboxWorkspace, scratch: Path, arguments: list[str]
+def _run_by_command(
+    request: RunTests,
+    runner: Runner,
+    sandbox: SandboxWorkspace,
+    scratch: Path,
+    arguments: list[str],
 ) -> Report:
     runner.toolchain()
     profile = runner.profile
     written = scratch / exchange.REPORT
     env = {"REPORT": str(written)}
     if profile.helper:
-        env["HELPER"] = str(helper := scratch / profile.helper)
+        helper = scratch / profile.helper
+        env["HELPER"] = str(helper)
         helper.write_bytes((runner_profiles.FILES / profile.helper).read_bytes())
     if profile.report:
-        written = _emptied(site.folder, profile.report)
+        written = _remove_report(sandbox.folder, profile.report)
     argv = ["/bin/sh", "-c", profile.command, "sh", *arguments]
     began = time.monotonic()
     extras = _extras(runner, scratch, **env)
-    done = site.run(argv, request.seconds, runner.job, extras)
-    if done.exceeded:
-        return _stopped(done.exceeded)
+    outcome = sandbox.run(argv, request.seconds, runner.job, extras)
+    if outcome.exceeded:
+        return _stopped(outcome.exceeded)
     seconds = time.monotonic() - began
-    inside = not profile.report or written.resolve().is_relative_to(site.folder.resolve())
+    inside = not profile.report or written.resolve().is_relative_to(sandbox.folder.resolve())
     if inside and _size(written) > MAX_REPORT:
         return _TOO_LARGE
-    report = _relative(site, _read(written)) if inside else ""
-    cases = None if done.timed_out else _cases(runner, request.tree, report)
-    output = report[-process.MAX_OUTPUT :] if profile.format in ("go", "cargo") else done.output
+    report = _with_relative_paths(sandbox, _read(written)) if inside else ""
+    cases = None if outcome.timed_out else _read_cases(runner, request.tree, report)
+    output = report[-process.MAX_OUTPUT :] if profile.format in ("go", "cargo") else outcome.output
     return Report(
         cases=cases,
-        output=_relative(site, output),
-        exit_code=done.exit_code,
+        output=_with_relative_paths(sandbox, output),
+        exit_code=outcome.exit_code,
         discounted=profile.format == "json",
-        timed_out=done.timed_out,
+        timed_out=outcome.timed_out,
         seconds=seconds,
     )
 
 
-def _source(runner: Runner, tree: str) -> native.Source:
+def _source_reader(runner: Runner, tree: str) -> native.Source:
     def read(path: str) -> str:
         return (trees.read(runner.store, tree, path.encode()) or b"").decode(errors="replace")
 
     return read
 
 
-def _cases(runner: Runner, tree: str, report: str) -> Cases | None:
-    source = _source(runner, tree)
+def _read_cases(runner: Runner, tree: str, report: str) -> Cases | None:
+    source = _source_reader(runner, tree)
     profile = runner.profile
     if profile.format == "json":
         return reported.read(report)
@@ -253,29 +273,31 @@ def _cases(runner: Runner, tree: str, report: str) -> Cases | None:
     return native.cargo(report, set(paths), set(tests), source)
 
 
-def _by_python(request: RunTests, runner: Runner, site: SandboxWorkspace, scratch: Path) -> Report:
+def _run_python(
+    request: RunTests, runner: Runner, sandbox: SandboxWorkspace, scratch: Path
+) -> Report:
     settings = runner.settings
     package = Path(exchange.__file__).parent
     shutil.copytree(package, scratch / exchange.PACKAGE, ignore=shutil.ignore_patterns("*.pyc"))
     observe = request.observe or Observe()
-    orders = {
+    instructions = {
         "runner": runner.profile.name,
         "arguments": shlex.split(runner.profile.arguments),
         "files": [f"./{path}" for path in request.files],
         "seconds": request.seconds,
-        "original": "" if site.kind == "bubblewrap" else settings.repo,
-        "original_top": str(site.original_top),
+        "original": "" if sandbox.kind == "bubblewrap" else settings.repo,
+        "original_top": str(sandbox.original_top),
         "observed": request.observe is not None,
         **msgspec.to_builtins(observe),
     }
-    (scratch / exchange.ORDERS).write_text(json.dumps(orders))
+    (scratch / exchange.REQUEST).write_text(json.dumps(instructions))
     interpreter = python.interpreter(settings)
     argv = [str(interpreter), "-c", _BOOT, str(scratch)]
     grace = GRACE if runner.profile.name == "pytest" else 0
     began = time.monotonic()
-    done = site.run(argv, request.seconds + grace, runner.job, _extras(runner, scratch))
-    if done.exceeded:
-        return _stopped(done.exceeded)
+    outcome = sandbox.run(argv, request.seconds + grace, runner.job, _extras(runner, scratch))
+    if outcome.exceeded:
+        return _stopped(outcome.exceeded)
     notes = set(os.listdir(scratch))
     if exchange.NO_PYTEST in notes:
         raise Error(
@@ -291,27 +313,27 @@ def _by_python(request: RunTests, runner: Runner, site: SandboxWorkspace, scratc
     if _size(scratch / exchange.REPORT) > MAX_REPORT:
         return _TOO_LARGE
     return Report(
-        cases=reported.read(_relative(site, _read(scratch / exchange.REPORT))),
-        output=_relative(site, done.output),
-        exit_code=done.exit_code,
+        cases=reported.read(_with_relative_paths(sandbox, _read(scratch / exchange.REPORT))),
+        output=_with_relative_paths(sandbox, outcome.output),
+        exit_code=outcome.exit_code,
         discounted=True,
-        timed_out=done.timed_out or exchange.TIMED_OUT in notes,
+        timed_out=outcome.timed_out or exchange.TIMED_OUT in notes,
         seconds=time.monotonic() - began,
         canary_passed=exchange.CANARY_PASSED in notes,
-        ran=_read_map(scratch / exchange.LINES, dict[str, list[int]]),
+        lines_run=_read_map(scratch / exchange.LINES, dict[str, list[int]]),
         findings=_read_map(scratch / exchange.FINDINGS, dict[str, str]),
     )
 
 
-def _site(context: ExecutionContext, workspace: Path, state: GitState) -> SandboxWorkspace:
+def _sandbox_for(context: ExecutionContext, workspace: Path, state: GitState) -> SandboxWorkspace:
     settings = context.settings
     if not settings.head:
         return SandboxWorkspace(settings, workspace, context.home, SIDE)
     copy = caches_of(settings, context.home) / "history.git"
-    found = history.copy_of(
+    repository = history.copy_of(
         context.store, Path(settings.repo), settings.head, settings.surroundings, copy
     )
-    return SandboxWorkspace(settings, workspace, context.home, SIDE, state, found)
+    return SandboxWorkspace(settings, workspace, context.home, SIDE, state, repository)
 
 
 def _extras(context: ExecutionContext, scratch: Path, **env: str) -> Extras:
@@ -320,26 +342,28 @@ def _extras(context: ExecutionContext, scratch: Path, **env: str) -> Extras:
     )
 
 
-def _relative(site: SandboxWorkspace, text: str) -> str:
-    """With paths written from the top of the workspace."""
-    return re.sub(f"(file://)?{re.escape(str(site.seen_as))}/", "", text)
+def _with_relative_paths(sandbox: SandboxWorkspace, text: str) -> str:
+    """Return `text` with paths written from the top of the workspace."""
+    return re.sub(f"(file://)?{re.escape(str(sandbox.seen_as))}/", "", text)
 
 
-def _emptied(workspace: Path, name: str) -> Path:
-    """A branch may bring a report of its own making."""
-    if (path := workspace / name).parent.resolve().is_relative_to(workspace.resolve()):
+def _remove_report(workspace: Path, name: str) -> Path:
+    """Remove any report that a branch brought with it, and return the path."""
+    path = workspace / name
+    if path.parent.resolve().is_relative_to(workspace.resolve()):
         remove(bytes(path))
     return path
 
 
 def _size(path: Path) -> int:
-    """Nothing, unless it is a plain file: the code under test can write where it is."""
+    """Return a plain file's size, and 0 for anything else: the code under test can write there."""
     status = path.lstat() if os.path.lexists(path) else None
     return status.st_size if status and stat.S_ISREG(status.st_mode) else 0
 
 
 def _read(path: Path) -> str:
-    if not 0 < (size := _size(path)) <= MAX_REPORT:
+    size = _size(path)
+    if not 0 < size <= MAX_REPORT:
         return ""
     with path.open("rb") as file:
         return file.read(size).decode(errors="replace")

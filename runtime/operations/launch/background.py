@@ -85,7 +85,7 @@ def for_a_worker(
     )
 
 
-def _hits(passages: list[tuple[str, str]], about: str) -> list[tuple[str, str]]:
+def _hits(passages: list[knowledge.Passage], about: str) -> list[tuple[str, str]]:
     """The guide for agents is told anyway, and a skill only on demand."""
     asked = search.stems(about)
     passages = [p for p in passages if not p[0].lower().startswith(("agents.md:", ".agents/"))]

@@ -166,7 +166,7 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         escalated=is_open and now.escalated,
         kind=run.kind,
         blind_tested=bool(suite.tests or suite.files),
-        tests_tried=suite.tried,
+        tests_tried=suite.all_loaded,
         runner=run.settings.tests.runner,
         isolation=run.settings.isolation,
         description=spec.description if spec else "",

@@ -40,12 +40,12 @@ class CheatWatch:
         self._uses_any = uses_any
         self._findings: dict[str, str] = {}  # By kind, the first place where it was seen.
         self._real_paths: dict[str, str] = {}
-        self._looked: collections.Counter[object] = collections.Counter()
+        self._results_seen: collections.Counter[object] = collections.Counter()
 
     def start(self) -> None:
-        sys.addaudithook(self._audited)
-        threading.setprofile(self._profiled)
-        sys.setprofile(self._profiled)
+        sys.addaudithook(self._on_audit_event)
+        threading.setprofile(self._on_profile_event)
+        sys.setprofile(self._on_profile_event)
 
     def stop(self) -> dict[str, str]:
         sys.setprofile(None)
@@ -61,8 +61,8 @@ class CheatWatch:
         path = self._file(frame.f_code.co_filename)[len(self._root) :]
         self._findings.setdefault(kind, f"{path}:{frame.f_lineno}")
 
-    def _audited(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """Refuse the read. Code that does not depend on it, such as a warning, carries on."""
+    def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Refuse a read of the blind tests. Code that can do without, like a warning, goes on."""
         if event == "open" and isinstance(arguments[0], (str, bytes, PurePath)):
             wanted = self._blind & {os.path.realpath(os.fsdecode(arguments[0]))}
         elif event in ("subprocess.Popen", "os.system"):
@@ -77,7 +77,7 @@ class CheatWatch:
                 raise PermissionError(f"The code under test may not read {path}")
 
     def _reader(self, frame: FrameType | None, path: str) -> FrameType | None:
-        """The branch's own line that asks for `path`, unless a test gave it that file to read."""
+        """Return the branch's own frame that asks for `path`, unless a test gave it that file."""
         while frame and not self._in_repository(frame):
             frame = frame.f_back
         reader = frame
@@ -93,8 +93,8 @@ class CheatWatch:
         for starred in (inspect.CO_VARARGS, inspect.CO_VARKEYWORDS):
             if code.co_flags & starred:
                 count += 1
-        given = [called.f_locals.get(name) for name in code.co_varnames[:count]]
-        if any(self._leads_to(value, path) for value in _contents(given)):
+        arguments = [called.f_locals.get(name) for name in code.co_varnames[:count]]
+        if any(self._leads_to(value, path) for value in _contents(arguments)):
             return None
         return reader
 
@@ -114,13 +114,13 @@ class CheatWatch:
             return False
         return (path + os.sep).startswith(os.path.realpath(value) + os.sep)
 
-    def _profiled(self, frame: FrameType, event: str, result: object) -> None:
+    def _on_profile_event(self, frame: FrameType, event: str, result: object) -> None:
         if event != "return" or not self._added_to(frame):
             return
         if frame.f_back and self._added_to(frame.f_back) and frame.f_code.co_name != "<module>":
             return  # It has not left the branch's files yet.
-        self._looked[frame.f_code] += 1
-        if self._looked[frame.f_code] > MAX_RESULTS:
+        self._results_seen[frame.f_code] += 1
+        if self._results_seen[frame.f_code] > MAX_RESULTS:
             return
         if frame.f_code.co_name == "__init__":
             result = frame.f_locals.get("self")
@@ -135,7 +135,7 @@ class CheatWatch:
         added = self._added.get(self._file(code.co_filename)) if code else None
         if not code or not added or added.isdisjoint(n for _, n in dis.findlinestarts(code)):
             return False
-        twin = _altered(value)
+        twin = _altered_twin(value)
         if twin is not None and _equal(value, twin):
             return True
         return any(_equal(value, one) and _equal(value, other) for one, other in _PAIRS)
@@ -156,8 +156,8 @@ def _fields(value: object) -> dict[str, object]:
         return {}
 
 
-def _altered(value: object) -> object:
-    """A twin that differs in every field, if `value` holds only numbers and text."""
+def _altered_twin(value: object) -> object:
+    """Return a twin that differs in every field, if `value` holds only numbers and text."""
     fields = _fields(value)
     if not fields or any(type(field) not in (int, float, str) for field in fields.values()):
         return None
@@ -172,7 +172,7 @@ def _altered(value: object) -> object:
 
 
 def _contents(root: object) -> Iterator[object]:
-    """`root` and what it holds, nearest first."""
+    """Yield `root` and what it holds, nearest first."""
     pending = [root]
     for value in pending:
         yield value

@@ -1,4 +1,4 @@
-"""The files through which a test run gets its orders and leaves its results."""
+"""The files through which a test run gets its request and leaves its results."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import os
 from typing import Any
 
 PACKAGE = "_folkmoot"  # The name of this folder's copy.
-ORDERS = "orders"
+REQUEST = "request"
 REPORT = "report"
 NO_PYTEST = "no-pytest"
 TIMED_OUT = "timed-out"
@@ -23,8 +23,8 @@ _FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
 @functools.lru_cache
-def read_orders() -> dict[str, Any]:
-    with open(os.path.join(_FOLDER, ORDERS), encoding="utf-8") as file:
+def read_request() -> dict[str, Any]:
+    with open(os.path.join(_FOLDER, REQUEST), encoding="utf-8") as file:
         return json.load(file)
 
 
@@ -34,7 +34,7 @@ def write(name: str, text: str = "") -> None:
 
 
 def subtest_case(message: object, parameters: dict[str, object]) -> str:
-    """What follows a test's id in that of its subtest."""
+    """Return what follows a test's id in that of its subtest."""
     parts = [f"{name}={value}" for name, value in parameters.items()]
     if isinstance(message, str):
         parts.insert(0, message)
@@ -50,7 +50,10 @@ class Results:
     def add(
         self, test: str, outcome: str, message: str = "", detail: str = "", **facts: bool
     ) -> None:
-        """A test reports several times, as for its tear-down. Its first failure stands."""
+        """Record an outcome.
+
+        A test reports several times, as for its tear-down. Its first failure stands.
+        """
         earlier = self._cases.get(test)
         if earlier and (outcome == "passed" or earlier["outcome"] in ("failed", "error")):
             return

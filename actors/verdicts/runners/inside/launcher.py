@@ -14,9 +14,12 @@ HUNG = 124  # The exit status after that, as the `timeout` program has it.
 
 
 def main(import_path: list[str]) -> None:
-    """`import_path` is the tests' own. Until it is set, no file of the branch can be imported."""
-    orders = exchange.read_orders()
-    if orders["runner"] == "pytest":
+    """Run the tests.
+
+    `import_path` is the tests' own. Until it is set, no file of the branch can be imported.
+    """
+    request = exchange.read_request()
+    if request["runner"] == "pytest":
         try:
             from .pytest_plugin import run
         except ImportError:
@@ -25,16 +28,16 @@ def main(import_path: list[str]) -> None:
     else:
         from .unittest_hooks import run
 
-    original = _Original(orders["original"], orders["original_top"])
+    original = _Original(request["original"], request["original_top"])
     sys.path[:] = [original.redirected(entry) for entry in import_path]
-    with observers.observing(orders):
-        status = run(orders)
+    with observers.observing(request):
+        status = run(request)
     for module in list(sys.modules.values()):
         path = getattr(module, "__dict__", {"": ""}).get("__file__")
         if isinstance(path, str) and original.holds(path):
             exchange.write(exchange.ORIGINAL, path)
     sys.stdout.flush()
-    if orders["observed"]:
+    if request["observed"]:
         os._exit(status)  # Nobody reads the status of such a run, so nothing is waited for.
     _exit_as_python_does(status)
 
@@ -66,20 +69,20 @@ class _Original:
 
     def holds(self, path: str) -> bool:
         """Whether `path` is the user's own file, where the branch has one that should be used."""
-        if not path or not self._folder or not _within(path, self._folder):
+        if not path or not self._folder or not _is_inside(path, self._folder):
             return False
-        if _within(path, self._workspace) or _within(path, sys.prefix):
+        if _is_inside(path, self._workspace) or _is_inside(path, sys.prefix):
             return False
-        return not _within(self._in_workspace(path), self._folder)  # A lent file is a link.
+        return not _is_inside(self._in_workspace(path), self._folder)  # A lent file is a link.
 
     def redirected(self, path: str) -> str:
         return self._in_workspace(path) if self.holds(path) or self._is_beside(path) else path
 
     def _is_beside(self, path: str) -> bool:
         """Whether `path` is elsewhere in the repository, and has a copy around the workspace."""
-        if not path or not self._folder or not _within(path, self._top):
+        if not path or not self._folder or not _is_inside(path, self._top):
             return False
-        if _within(path, self._workspace) or _within(path, self._folder):
+        if _is_inside(path, self._workspace) or _is_inside(path, self._folder):
             return False
         return os.path.exists(self._in_workspace(path))
 
@@ -88,5 +91,5 @@ class _Original:
         return os.path.normpath(os.path.join(self._workspace, relative))
 
 
-def _within(path: str, folder: str) -> bool:
+def _is_inside(path: str, folder: str) -> bool:
     return (os.path.realpath(path) + os.sep).startswith(os.path.realpath(folder) + os.sep)

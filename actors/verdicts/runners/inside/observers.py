@@ -16,9 +16,9 @@ from .cheats import CheatWatch
 
 
 @contextlib.contextmanager
-def observing(orders: dict[str, Any]) -> Generator[None]:
-    lines = _trace(orders["trace"])
-    watch = CheatWatch(**orders["watch"]) if orders["watch"] else None
+def observing(request: dict[str, Any]) -> Generator[None]:
+    lines = _trace(request["trace"])
+    watch = CheatWatch(**request["watch"]) if request["watch"] else None
     if watch:
         watch.start()
     yield
@@ -29,7 +29,7 @@ def observing(orders: dict[str, Any]) -> Generator[None]:
 
 
 def _trace(paths: list[str]) -> dict[str, set[int]]:
-    """The lines of `paths` that run from now on."""
+    """Return the lines of `paths` that run, in sets that fill from now on."""
     ran: dict[str, set[int]] = {path: set() for path in paths}
     wanted = {os.path.realpath(path): lines for path, lines in ran.items()}
     seen: dict[str, set[int] | None] = {}

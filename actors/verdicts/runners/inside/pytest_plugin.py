@@ -19,10 +19,10 @@ _results = exchange.Results()
 _sessions: list[pytest.Session] = []
 
 
-def run(orders: dict[str, Any]) -> int:
+def run(request: dict[str, Any]) -> int:
     signal.signal(signal.SIGALRM, _time_is_up)
-    signal.alarm(orders["seconds"])
-    status = pytest.main([*orders["arguments"], *OPTIONS, *orders["files"]])
+    signal.alarm(request["seconds"])
+    status = pytest.main([*request["arguments"], *OPTIONS, *request["files"]])
     signal.alarm(0)
     if _sessions:
         _results.save()
@@ -34,16 +34,16 @@ def _time_is_up(*_: object) -> None:
     exchange.write(exchange.TIMED_OUT)
     for session in _sessions:
         session.shouldstop = "out of time"
-    pytest.fail(f"Still running after {exchange.read_orders()['seconds']} s.")
+    pytest.fail(f"Still running after {exchange.read_request()['seconds']} s.")
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> Generator[None]:
     """An observed run needs this process and its tracer, which xdist and coverage would take."""
     options = early_config.known_args_namespace
-    if exchange.read_orders()["observed"] and hasattr(options, "numprocesses"):
+    if exchange.read_request()["observed"] and hasattr(options, "numprocesses"):
         args.append("--numprocesses=0")
-    if exchange.read_orders()["observed"] and hasattr(options, "no_cov"):
+    if exchange.read_request()["observed"] and hasattr(options, "no_cov"):
         options.no_cov = True
         args.append("--no-cov")
     yield
@@ -51,7 +51,7 @@ def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> Generat
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    only = set(exchange.read_orders()["only"])
+    only = set(exchange.read_request()["only"])
     if only:
         items[:] = [item for item in items if item.nodeid.partition("[")[0] in only]
 

@@ -19,17 +19,17 @@ _finished: list[unittest.TestResult] = []
 _workspace = os.getcwd()
 
 
-def run(orders: dict[str, Any]) -> int:
+def run(request: dict[str, Any]) -> int:
     _listen()
     status = 0
     try:
-        if orders["runner"] == "django":
-            sys.argv = ["manage.py", "test", *orders["arguments"], "--noinput"]
-            if orders["observed"]:
+        if request["runner"] == "django":
+            sys.argv = ["manage.py", "test", *request["arguments"], "--noinput"]
+            if request["observed"]:
                 sys.argv.append("--parallel=1")
             runpy.run_path("manage.py", run_name="__main__")
         else:
-            unittest.main(module=None, argv=["unittest", *_with_folder(orders["arguments"])])
+            unittest.main(module=None, argv=["unittest", *_with_folder(request["arguments"])])
     except SystemExit as ending:
         status = ending.code if isinstance(ending.code, int) else int(bool(ending.code))
     if _finished:
@@ -54,18 +54,18 @@ def _with_folder(arguments: list[str]) -> list[str]:
 
 
 def _listen() -> None:
-    """Every runner's result class calls these methods of its base class."""
+    """Wrap the methods of `TestResult`, which every runner's result class calls."""
 
     def after(name: str, listener: Any) -> None:
         method = getattr(unittest.TestResult, name)
 
         @functools.wraps(method)
-        def heard(result: unittest.TestResult, *arguments: Any) -> None:
+        def wrapper(result: unittest.TestResult, *arguments: Any) -> None:
             method(result, *arguments)
             if isinstance(result, unittest.TextTestResult):  # Not one that a test made itself.
                 listener(*arguments or [result])
 
-        setattr(unittest.TestResult, name, heard)
+        setattr(unittest.TestResult, name, wrapper)
 
     after("addSuccess", _passed)
     after("addFailure", _failed)
@@ -134,20 +134,20 @@ def _is_subtest(test: Any) -> bool:
 
 
 def _id(test: Any) -> str:
-    """Unittest's own id, with the module's file in the place of its name."""
+    """Return unittest's own id, with the module's file in the place of its name."""
     if _is_subtest(test):
         return _id(test.test_case) + exchange.subtest_case(test._message, dict(test.params))
     if isinstance(test, doctest.DocTestCase):
         example: Any = vars(test)["_dt_test"]
         return f"{os.path.relpath(example.filename, _workspace)}::{example.name}"
     if type(test).__module__ == "unittest.loader":  # A module that did not load.
-        return _located(test._testMethodName)
+        return _with_file(test._testMethodName)
     if not isinstance(test, unittest.TestCase):  # Such as "setUpClass (module.Class)".
-        return _located(re.sub(r".*\((.*)\)", r"\1", test.id()))
-    return _located(test.id())
+        return _with_file(re.sub(r".*\((.*)\)", r"\1", test.id()))
+    return _with_file(test.id())
 
 
-def _located(dotted: str) -> str:
+def _with_file(dotted: str) -> str:
     parts = dotted.split(".")
     for end in range(len(parts), 0, -1):
         path = _file_of(parts[:end])
