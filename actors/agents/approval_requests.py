@@ -10,7 +10,7 @@ from ..safety.approvals import GRANTS, REQUESTS, WAITING, Answer, Need, Request,
 from . import network_grants
 from .messages import AskApproval, notify_people
 from .state import STEP, AgentTurn, PendingCall, Steps
-from .tool_call import Act, Acted
+from .tool_call import CallTool, ToolCalled
 
 TIMEOUT = "lapse"  # The slot of the timer.
 MAX_REQUESTS = 10  # For one call.
@@ -21,7 +21,7 @@ class ApprovalTimedOut(SystemMessage, frozen=True):
     TOPIC = "lapsed"
 
 
-def request_for_call(turn: AgentTurn, failed_try: Acted) -> Steps:
+def request_for_call(turn: AgentTurn, failed_try: ToolCalled) -> Steps:
     """Ask for what a tool call lacked. Its try is set aside, and the next has the same files."""
     assert failed_try.need is not None
     turn.state.pending.failed_try = failed_try
@@ -113,7 +113,7 @@ def apply_answer(turn: AgentTurn, answer: Answer, by: str) -> Steps:
         turn.state.pending = PendingCall()
     else:
         turn.activity.doing = headline(f"{failed_try.tool} {request.command}", 80)
-        retry = Act(
+        retry = CallTool(
             tool=failed_try.tool,
             context=turn.activity.context,
             tree=turn.activity.tree,

@@ -34,7 +34,7 @@ from .messages import (
 from .model_call import ModelCalled
 from .next_step import advance
 from .state import STEP, AgentTurn, PendingCall, State, Steps, Tally
-from .tool_call import Acted
+from .tool_call import ToolCalled
 
 MAX_RECENT_CALLS = 50
 
@@ -43,7 +43,7 @@ class AgentLoop(Machine[State]):
     """The actor that plays a role: the pm, the tester, a coder, a worker of the board, and so on.
 
     It receives `Assign`, `Stop` and `ResumeAgent` from whoever gives it work, and the results of
-    its own effects: `ModelCalled`, `Acted` or `Failed`. It ends each assignment by sending
+    its own effects: `ModelCalled`, `ToolCalled` or `Failed`. It ends each assignment by sending
     `Reported` or `AssignmentFailed`. On the way it may wait for one of these:
 
     | It sends | To | And receives |
@@ -63,7 +63,7 @@ class AgentLoop(Machine[State]):
             Stop: _on_stop,
             ResumeAgent: _on_resume,
             ModelCalled: _on_model_called,
-            Acted: _on_tool_called,
+            ToolCalled: _on_tool_called,
             Failed: _on_effect_failed,
             AskApproval: approval_requests.request_for_external_agent,
             Answer: _on_approval_answer,
@@ -203,7 +203,7 @@ def _fingerprint(call: Call, tree: str) -> str:
     return xxhash.xxh3_64_hexdigest(f"{call.name}{call.arguments}{tree}".encode())
 
 
-def _on_tool_called(turn: AgentTurn, result: Acted) -> Steps:
+def _on_tool_called(turn: AgentTurn, result: ToolCalled) -> Steps:
     state = turn.state
     yield result.announced()
     if result.need and state.pending.request_count < approval_requests.MAX_REQUESTS:

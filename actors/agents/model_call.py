@@ -24,9 +24,9 @@ from ..tools.install import InstallDependencies
 from .control_tools.by_name import CONTROLS
 from .prompts import prompt
 from .skills import LoadSkill
-from .tool_call import USABLE
+from .tool_call import WORKSPACE_TOOLS
 
-BUILTIN_TOOLS: dict[str, type[Arguments]] = {**USABLE, **CONTROLS}
+BUILTIN_TOOLS: dict[str, type[Arguments]] = {**WORKSPACE_TOOLS, **CONTROLS}
 MAX_PARALLEL_CALLS = 16
 SUMMARY_TRIES = 4
 MAX_CUT_REPLY = 1000  # Characters kept of a reply that ran into the output limit.

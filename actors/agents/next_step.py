@@ -16,7 +16,7 @@ from .external.effect import Work
 from .messages import RUN_CONTROLS, BoardCall, Reported, RequestNextCall, RunControls, Steer
 from .model_call import CallModel
 from .state import STEP, AgentTurn, Steps
-from .tool_call import Act, lacking
+from .tool_call import CallTool, missing_grant
 
 MAX_TODO_ITEMS = 100
 NO_TIME_LIMIT = 10**9  # Seconds.
@@ -58,8 +58,8 @@ def _call_tool(turn: AgentTurn, call: Call, tool: Tool) -> Steps:
     turn.enter_phase(call.name, tool.RIGHT or "")
     detail = getattr(tool, "command", "") or getattr(tool, "path", "")
     activity.doing = headline(f"{call.name} {detail}", 80)
-    lacks = lacking(turn.store, turn.me.run, turn.settings, tool)
-    yield Start(STEP, Act(call.name, activity.context, activity.tree, lacks=lacks))
+    lacks = missing_grant(turn.store, turn.me.run, turn.settings, tool)
+    yield Start(STEP, CallTool(call.name, activity.context, activity.tree, lacks=lacks))
 
 
 def _call_board(turn: AgentTurn, call: Call, arguments: BoardTool) -> Steps:

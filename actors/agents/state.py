@@ -20,7 +20,7 @@ from ..safety.approvals import Need, Request
 from ..settings.run import RunSettings, settings_of
 from . import assignments
 from .messages import Activity, Assign, AssignmentFailed, Block, put_on_side_chain
-from .tool_call import Acted
+from .tool_call import ToolCalled
 
 STEP = "step"  # The slot of an agent's effect. It has one at a time.
 Steps = Iterator[Instruction]
@@ -32,7 +32,7 @@ class PendingCall(msgspec.Struct):
     granted: list[Need] = field(default_factory=list[Need], name="allowed")
     request: Request | None = None  # The one that waits for an answer.
     # The try that lacked a grant. The model gets its error if the answer is no.
-    failed_try: Acted | None = field(default=None, name="denied")
+    failed_try: ToolCalled | None = field(default=None, name="denied")
     request_count: int = field(default=0, name="asked")
 
 

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from ...storage.content import contexts, trees
 from ...storage.content.contexts import Call, ChatMessage
+from ...storage.content.trees import Change
 from ...storage.db.store import Store
 from ...storage.files.workspaces import Workspaces
 from ...storage.text import headline
@@ -34,25 +36,35 @@ from .knowledge import SearchKnowledge
 from .shell_request import ShellRequest, Used, not_kept_note, saved
 from .skills import LoadSkill
 
-USABLE: dict[str, type[Tool]] = TOOLS | {
+WORKSPACE_TOOLS: dict[str, type[Tool]] = TOOLS | {
     tool.NAME: tool for tool in (SearchKnowledge, LoadSkill, InstallDependencies)
 }
-COMMANDS = 8
-MAX_SEARCHED = 4 << 20  # Of a file that a program changed.
+MAX_PARALLEL_CALLS = 8
+MAX_SEARCHED = 4 << 20  # Of a file that an external agent changed.
+MAX_SEARCHED_FILES = 1000
 APPROVAL = Need("approval")
-Denial = tuple[Need, str]  # With the line that shows it.
 
 
-def _held(
+class _Denial(NamedTuple):
+    """What a call failed for want of."""
+
+    need: Need
+    evidence: str = ""  # The line of its output that shows it.
+
+
+def _held_grants(
     store: Store, run: str, settings: RunSettings, tool: Tool, allowed: list[Need]
 ) -> set[Need]:
+    """Return the needs that are met for a call: those `allowed` once, and the standing grants."""
     line = command_of(tool, settings)
+    if not line:
+        return set(allowed)
     with store.read() as txn:
-        return {*allowed, *(approvals.granted(txn, run, settings.repo, line) if line else ())}
+        return {*allowed, *approvals.granted(txn, run, settings.repo, line)}
 
 
-def _missing(tool: Tool, settings: RunSettings, held: set[Need]) -> Need | None:
-    """What a person must grant before it runs at all."""
+def _first_unmet_need(tool: Tool, settings: RunSettings, held: set[Need]) -> Need | None:
+    """Return what a person must grant before the tool runs at all."""
     if isinstance(tool, ServerCall) and tool.tool in tool.server.ask:
         return None if APPROVAL in held else APPROVAL
     wanted = network_grants.wanted(tool, settings)
@@ -64,15 +76,18 @@ def _missing(tool: Tool, settings: RunSettings, held: set[Need]) -> Need | None:
     return network_grants.missing(wanted, held)
 
 
-def lacking(store: Store, run: str, settings: RunSettings, tool: Tool) -> Need | None:
-    """For an actor's turn, so the grants are read only if it needs one."""
-    if not _missing(tool, settings, set()):
+def missing_grant(store: Store, run: str, settings: RunSettings, tool: Tool) -> Need | None:
+    """Return what the call lacks.
+
+    This runs in an actor's turn, so the grants are read only if the call needs one.
+    """
+    if not _first_unmet_need(tool, settings, set()):
         return None
-    return _missing(tool, settings, _held(store, run, settings, tool, []))
+    return _first_unmet_need(tool, settings, _held_grants(store, run, settings, tool, []))
 
 
 def command_of(tool: Arguments, settings: RunSettings) -> str:
-    """The line that guardrails, grants and people judge a call by."""
+    """Return the line that guardrails, grants and people judge a call by."""
     if isinstance(tool, InstallDependencies):
         return settings.tests.setup
     if isinstance(tool, ServerCall):
@@ -81,7 +96,7 @@ def command_of(tool: Arguments, settings: RunSettings) -> str:
 
 
 class KeepChanges(Tool, frozen=True):
-    """A program's changes, as one step that guardrails can hold. Only the runtime calls it."""
+    """An external agent's changes, as a step that guardrails can hold. No model may call it."""
 
     NAME = "keep_changes"
     RIGHT = "write"
@@ -92,30 +107,34 @@ class KeepChanges(Tool, frozen=True):
 def tool_of(card: Card, call: Call) -> Tool:
     if call.name in mcp_servers.listed(card):
         return ServerCall.of(card, call.name, call.arguments)
-    return parse(USABLE.get(call.name, KeepChanges), call.arguments)
+    return parse(WORKSPACE_TOOLS.get(call.name, KeepChanges), call.arguments)
 
 
-class Act(Body, frozen=True):
+class CallTool(Body, frozen=True):
     """Make the first call in `context` that has no result."""
 
+    TOPIC = "act"
     tool: str
     context: str
     tree: str
-    allowed: list[Need] = []  # For this call alone.
+    allowed: list[Need] = []  # Granted for this call alone.
     password: str = ""  # The id of the request that one was given for.
-    lacks: Need | None = None  # Then nothing runs, so a crash leaves no outcome unknown.
+    lacks: Need | None = None  # If set, nothing runs, so a crash leaves no outcome unknown.
 
     def summary(self) -> str:
         return self.tool
 
 
-class Acted(SystemMessage, frozen=True):
+class ToolCalled(SystemMessage, frozen=True):
+    """The result of a `CallTool`: the context with the call's result, and the files after it."""
+
+    TOPIC = "acted"
     tool: str
     ok: bool
     context: str
     tree: str
     need: Need | None = None  # It failed for want of this, and may be made again.
-    denial: str = ""
+    denial: str = ""  # The line of its output that shows that.
     line: str = ""  # What a person is asked about.
     trip: Trip | None = None  # Its result stands only if a person allows that.
 
@@ -126,123 +145,175 @@ class Acted(SystemMessage, frozen=True):
         return Announce("tool.called", self.tool, {"tool": self.tool, "outcome": self.summary()})
 
 
-class Acting:
-    """Runs in effects' threads. `vault` holds passwords by request, until their one use."""
+class ToolCaller:
+    """Carries out `CallTool`, in the effects' threads."""
 
     def __init__(
         self, store: Store, workspaces: Workspaces, home: Path, vault: dict[str, str]
     ) -> None:
+        """`vault` holds passwords by their approval request's id, until their one use."""
         self._store = store
         self._workspaces = workspaces
         self._home = home
         self._vault = vault
 
-    def effect(self) -> Effect[Act]:
-        # A file tool starts again from the committed tree. A command may reach beyond it.
+    def effect(self) -> Effect[CallTool]:
         return Effect(
-            Act,
-            self._act,
-            lambda _: ("tool", COMMANDS),
-            lambda act: bool(act.lacks) or (act.tool != RunCommand.NAME and "__" not in act.tool),
-            costly=True,
+            CallTool, self._call, lambda _: ("tool", MAX_PARALLEL_CALLS), _is_harmless, costly=True
         )
 
-    def _act(self, act: Act, job: Job) -> Acted:
-        store, settings = self._store, settings_of(self._store, job.owner.run)
-        call = contexts.unanswered(store, act.context)[0]
-        if isinstance(tool := tool_of(job.owner.card, call), KeepChanges):
-            return self._keep(tool, act, call, settings)
-        room = calling.room(job.owner.card.model or settings.model, settings)[0]
-        limit, line = min(process.MAX_OUTPUT, room // 6), command_of(tool, settings)
-        place = ExecutionContext(store, self._workspaces, self._home, settings, job)
-        held, denied = _held(store, job.owner.run, settings, tool, act.allowed), None
-        if need := act.lacks or _missing(tool, settings, held):
-            used = Used(Result(False, "Not run."), act.tree)
-            denied = need, ""
-        elif isinstance(tool, RunCommand):
-            used, denied = self._command(tool, act, place, held, limit)
-        else:
-            used = _use(tool, act, place, held, limit)
-            denied = _refusal(used, line, held, settings)
-        result, tree, text = used.result, used.tree, used.result.output
-        if result.exit_code is not None:
-            text += f"\n[exit code {result.exit_code}]"
+    def _call(self, request: CallTool, job: Job) -> ToolCalled:
+        store = self._store
+        settings = settings_of(store, job.owner.run)
+        call = contexts.unanswered(store, request.context)[0]
+        tool = tool_of(job.owner.card, call)
+        if isinstance(tool, KeepChanges):
+            return self._keep_changes(tool, request, call, settings)
+        context = ExecutionContext(store, self._workspaces, self._home, settings, job)
+        used, denial = self._run(tool, request, context)
+
+        text = used.result.output
+        if used.result.exit_code is not None:
+            text += f"\n[exit code {used.result.exit_code}]"
         if used.lost:
             text += f"\n{not_kept_note(used.lost)}"
-        message = ChatMessage("tool", text, answers=call.id, failed=not result.ok)
-        context = contexts.extend(store, act.context, message)
-        trip = guardrails.on_output(settings.guardrails, text, trees.diff(store, act.tree, tree))
-        need, said = denied or (None, "")
-        return Acted(act.tool, result.ok, context, tree, need, headline(said, 300), line, trip)
-
-    def _keep(self, tool: KeepChanges, act: Act, call: Call, settings: RunSettings) -> Acted:
-        store, changes = self._store, list(trees.diff(self._store, act.tree, tool.tree))
-        added = (trees.leaf(change.new) for change in changes)
-        small = [entry for entry in added if entry and entry.size <= MAX_SEARCHED][:1000]
-        texts = (trees.content(store, entry).decode(errors="replace") for entry in small)
-        trips = (guardrails.on_output(settings.guardrails, text) for text in texts)
-        trip = guardrails.on_output(settings.guardrails, "", changes) or next(
-            filter(None, trips), None
+        message = ChatMessage("tool", text, answers=call.id, failed=not used.result.ok)
+        changes = trees.diff(store, request.tree, used.tree)
+        return ToolCalled(
+            tool=request.tool,
+            ok=used.result.ok,
+            context=contexts.extend(store, request.context, message),
+            tree=used.tree,
+            need=denial.need if denial else None,
+            denial=headline(denial.evidence, 300) if denial else "",
+            line=command_of(tool, settings),
+            trip=guardrails.on_output(settings.guardrails, text, changes),
         )
-        text = not_kept_note(tool.lost) if tool.lost else "Noted."
-        context = contexts.extend(store, act.context, ChatMessage("tool", text, answers=call.id))
-        return Acted(act.tool, True, context, tool.tree, trip=trip)
 
-    def _command(
-        self, tool: RunCommand, act: Act, context: ExecutionContext, held: set[Need], limit: int
-    ) -> tuple[Used, Denial | None]:
+    def _run(
+        self, tool: Tool, request: CallTool, context: ExecutionContext
+    ) -> tuple[Used, _Denial | None]:
+        """Run the tool with the grants that it holds, unless it is known to lack one."""
         me = context.job.owner
         settings = context.settings
-        password = self._vault.pop(act.password, "")
-        write = [need.path for need in held if need.path]
+        room = calling.room(me.card.model or settings.model, settings)[0]
+        limit = min(process.MAX_OUTPUT, room // 6)
+        held = _held_grants(self._store, me.run, settings, tool, request.allowed)
+        if need := request.lacks or _first_unmet_need(tool, settings, held):
+            return Used(Result(False, "Not run."), request.tree), _Denial(need)
+        if isinstance(tool, RunCommand):
+            return self._run_command(tool, request, context, held, limit)
+        used = _run_in_workspace(tool, request.tree, context, held, limit)
+        return used, _refused_hosts(used, command_of(tool, settings), held, settings)
+
+    def _keep_changes(
+        self, tool: KeepChanges, request: CallTool, call: Call, settings: RunSettings
+    ) -> ToolCalled:
+        changes = list(trees.diff(self._store, request.tree, tool.tree))
+        trip = _tripped_by_changes(self._store, changes, settings)
+        text = not_kept_note(tool.lost) if tool.lost else "Noted."
+        message = ChatMessage("tool", text, answers=call.id)
+        context = contexts.extend(self._store, request.context, message)
+        return ToolCalled(request.tool, ok=True, context=context, tree=tool.tree, trip=trip)
+
+    def _run_command(
+        self,
+        tool: RunCommand,
+        request: CallTool,
+        context: ExecutionContext,
+        held: set[Need],
+        limit: int,
+    ) -> tuple[Used, _Denial | None]:
+        """Run a shell command and, if it fails, work out whether a grant would help."""
+        me = context.job.owner
+        settings = context.settings
+        password = self._vault.pop(request.password, "")
 
         def run(network: Network | None) -> Used:
-            order = ShellRequest(
-                act.tree, tool, me.address, me.card.role, limit, network, write, password
+            shell_request = ShellRequest(
+                tree=request.tree,
+                tool=tool,
+                agent=me.address,
+                role=me.card.role,
+                limit=limit,
+                network=network,
+                write=[need.path for need in held if need.path],
+                password=password,
             )
-            return execute(context, order)
+            return execute(context, shell_request)
 
         network = network_grants.network(held, tool.command, settings)
         used = run(network)
-        if refusal := _refusal(used, tool.command, held, settings):
+        if refusal := _refused_hosts(used, tool.command, held, settings):
             return used, refusal
         output = "" if used.result.ok else used.result.output
-        denied = approvals.denial(output, settings, self._home)
-        if not denied or denied[0] in held or (password and denied[0].kind == "password"):
+        in_output = approvals.denial(output, settings, self._home)
+        if not in_output:
             return used, None
-        if denied[0].kind != "network":
-            return used, denied
+        need, evidence = in_output
+        if need in held or (password and need.kind == "password"):
+            return used, None
+        if need.kind != "network":
+            return used, _Denial(need, evidence)
         if network and network.unfiltered:
             return used, None
         if not sandboxes.filters_hosts(settings):
-            return used, (Need("network", hosts=(hosts.UNFILTERED,)), denied[1])
-        # A proxy that refuses every host learns which ones the command wants.
-        if not network and (refusal := _refusal(run(Network()), tool.command, held, settings)):
-            return used, (refusal[0], denied[1])
+            return used, _Denial(Need("network", hosts=(hosts.UNFILTERED,)), evidence)
+        if not network:
+            # A proxy that refuses every host learns which ones the command wants.
+            probe = run(Network())
+            if refusal := _refused_hosts(probe, tool.command, held, settings):
+                return used, _Denial(refusal.need, evidence)
         result = used.result.noted(network_grants.IGNORED_THE_PROXY)
         return msgspec.structs.replace(used, result=result), None
 
 
-def _refusal(used: Used, line: str, held: set[Need], settings: RunSettings) -> Denial | None:
+def _is_harmless(request: CallTool) -> bool:
+    """Whether the call may be made again after a crash.
+
+    A file tool starts again from the committed tree. A command or an MCP tool may reach beyond it.
+    """
+    is_mcp_tool = "__" in request.tool
+    return bool(request.lacks) or not (request.tool == RunCommand.NAME or is_mcp_tool)
+
+
+def _tripped_by_changes(store: Store, changes: list[Change], settings: RunSettings) -> Trip | None:
+    """Return the first guardrail that the changes trip, or that the changed files' text does."""
+    if trip := guardrails.on_output(settings.guardrails, "", changes):
+        return trip
+    files = (trees.leaf(change.new) for change in changes)
+    small = [file for file in files if file and file.size <= MAX_SEARCHED]
+    for file in small[:MAX_SEARCHED_FILES]:
+        text = trees.content(store, file).decode(errors="replace")
+        if trip := guardrails.on_output(settings.guardrails, text):
+            return trip
+    return None
+
+
+def _refused_hosts(used: Used, line: str, held: set[Need], settings: RunSettings) -> _Denial | None:
+    """Return the hosts to ask for, if the call failed after the proxy refused it some."""
     if used.result.ok or not used.refused:
         return None
     need = network_grants.after_refusal(used.refused, line, held, settings)
-    return need, f"The sandbox refused it {hosts.described(used.refused)}."
+    return _Denial(need, f"The sandbox refused it {hosts.described(used.refused)}.")
 
 
-def _use(tool: Tool, act: Act, context: ExecutionContext, held: set[Need], limit: int) -> Used:
+def _run_in_workspace(
+    tool: Tool, tree: str, context: ExecutionContext, held: set[Need], limit: int
+) -> Used:
+    """Run any tool but a shell command, always on this machine."""
     me = context.job.owner
+    settings = context.settings
     refusals = Refusals()
-    network = network_grants.network(held, command_of(tool, context.settings), context.settings)
+    network = network_grants.network(held, command_of(tool, settings), settings)
     if not network and isinstance(tool, InstallDependencies):
         network = Network()  # It knows no registry. The proxy learns which hosts to ask for.
     extras = Extras(network=network and replace(network, ask=refusals.note))
-    with context.workspaces.lease(act.tree, me.address) as workspace:
-        site = SandboxWorkspace(context.settings, workspace.path, context.home, me.card.role)
-        result = use(
-            tool, ToolContext(context.store, site, context.job, lambda: act.tree, limit, extras)
-        )
+    with context.workspaces.lease(tree, me.address) as workspace:
+        sandbox = SandboxWorkspace(settings, workspace.path, context.home, me.card.role)
+        tool_context = ToolContext(context.store, sandbox, context.job, lambda: tree, limit, extras)
+        result = use(tool, tool_context)
         if result.exceeded == "disk" or (isinstance(tool, ServerCall) and not tool.server.writes):
-            workspace.tree = None
-        used = saved(workspace, tool, context.settings, Used(result, act.tree))
+            workspace.tree = None  # Its changes are dropped.
+        used = saved(workspace, tool, settings, Used(result, tree))
     return msgspec.structs.replace(used, refused=list(refusals.hosts))

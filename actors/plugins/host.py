@@ -13,7 +13,7 @@ from ..agents import assignments
 from ..agents.budgets import over_budget
 from ..agents.messages import ACTIVITY, PLUGIN, Assign, ResumeAgent, Stop
 from ..agents.model_call import CallModel, ModelCalled
-from ..agents.tool_call import Act, Acted
+from ..agents.tool_call import CallTool, ToolCalled
 from ..kernel.actor import Turn
 from ..kernel.envelope import ROUTER, Body, Envelope, Failed
 from ..kernel.instructions import Cancel, Put, Start
@@ -174,7 +174,7 @@ def _start_next_call(agent: Agent, turn: PluginTurn) -> None:
     while state.calls and state.calls[0].start_tree is None:
         call = state.calls[0]
         if call.tool:
-            request = Act(call.tool, call.context, state.activity.tree)
+            request = CallTool(call.tool, call.context, state.activity.tree)
         elif why := _why_over_budget(turn):
             _finish_call(agent, turn, Result(ok=False, output=why))
             continue
@@ -188,12 +188,12 @@ def _take_result(turn: PluginTurn, envelope: Envelope) -> Result:
     """Return the running call's result, and take over the files or the usage that came with it."""
     if envelope.holds(Failed):
         return Result(ok=False, output=envelope.open(Failed).error)
-    if envelope.holds(Acted):
-        return _take_tool_result(turn, envelope.open(Acted))
+    if envelope.holds(ToolCalled):
+        return _take_tool_result(turn, envelope.open(ToolCalled))
     return _take_model_result(turn, envelope.open(ModelCalled))
 
 
-def _take_tool_result(turn: PluginTurn, outcome: Acted) -> Result:
+def _take_tool_result(turn: PluginTurn, outcome: ToolCalled) -> Result:
     activity = turn.state.activity
     turn.add(outcome.announced())
     # A merge, since the plugin may have written a file itself meanwhile.

@@ -13,7 +13,7 @@ from ...storage.db.store import Store
 from ...storage.files.checkout import checkout
 from ...storage.files.user_folders import look
 from ...storage.files.workspaces import Workspaces
-from ..agents.tool_call import USABLE
+from ..agents.tool_call import WORKSPACE_TOOLS
 from ..kernel import documents
 from ..kernel.actor import Machine
 from ..kernel.effects import Effect, Job
@@ -113,7 +113,7 @@ class Errands:
 
     def _use(self, request: UseTool, job: Job) -> Result:
         store, folder = self._store, Path(request.settings.repo)
-        kind = Save if request.tool == Save.NAME else USABLE[request.tool]
+        kind = Save if request.tool == Save.NAME else WORKSPACE_TOOLS[request.tool]
         tool = parse(kind, store.get(request.arguments).decode())
 
         def tree() -> str:

@@ -8,7 +8,7 @@ from ...actors.agents import loop
 from ...actors.agents.external.effect import Programs
 from ...actors.agents.messages import LOOP, PLUGIN
 from ...actors.agents.model_call import ModelCaller
-from ...actors.agents.tool_call import Acting
+from ...actors.agents.tool_call import ToolCaller
 from ...actors.board import actor as board
 from ...actors.board.reviews import mainline
 from ...actors.evidence import appraisal
@@ -47,7 +47,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Eff
     effects = [
         ModelCaller(store, home).effect(),
         Programs(store, workspaces, home, runtime).effect(),
-        Acting(store, workspaces, home, runtime.vault).effect(),
+        ToolCaller(store, workspaces, home, runtime.vault).effect(),
         appraisal.effect(store, checks),
         *checks.effects(),
         merging.effect(store, checks),

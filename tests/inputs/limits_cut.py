@@ -7,7 +7,7 @@ from folkmoot.actors.agents.control_tools.reports import Spec
 from folkmoot.actors.agents.external import command, telling
 from folkmoot.actors.agents.external.turn import Turn
 from folkmoot.actors.agents.messages import Assign
-from folkmoot.actors.agents.tool_call import Acted
+from folkmoot.actors.agents.tool_call import ToolCalled
 from folkmoot.actors.board.briefing import learning, lessons
 from folkmoot.actors.board.records import INDEX, TASKS
 from folkmoot.actors.board.reviews import checks
@@ -151,7 +151,7 @@ def many_requests(w):
     now = state.AgentTurn(w.store, me, held, envelope_of(UntypedBody("text", {})))
     for asked in range(99):
         need = Need("write", f"/{asked}")
-        list(loop._on_tool_called(now, Acted("run_command", False, "", "", need)))
+        list(loop._on_tool_called(now, ToolCalled("run_command", False, "", "", need)))
         if not held.pending.request:
             return asked
     return None

@@ -69,7 +69,7 @@ def test_allow_network_grants_nothing_of_this_machine_or_a_private_range(fm):
 def test_where_hosts_cannot_be_enforced_a_person_is_asked_for_the_whole_network(store, monkeypatch):
     monkeypatch.setattr(landlock, "filters_hosts", lambda: False)
     setup = RunSettings(repo="/", sandbox=Sandbox(kind="landlock"))
-    need = tool_call.lacking(store, "run", setup, RunCommand("true", hosts=("example.com",)))
+    need = tool_call.missing_grant(store, "run", setup, RunCommand("true", hosts=("example.com",)))
     assert need == Need("network", hosts=("unfiltered",)) and "the whole network" in str(need)
 
 

@@ -10,7 +10,7 @@ import msgspec
 from ....actors.agents.external import own_settings
 from ....actors.agents.knowledge import SearchKnowledge
 from ....actors.agents.skills import LoadSkill
-from ....actors.agents.tool_call import USABLE
+from ....actors.agents.tool_call import WORKSPACE_TOOLS
 from ....actors.kernel.instructions import Note, Put
 from ....actors.tools.base import Result, parse
 from ....actors.tools.toolbox import TOOLS, RunCommand
@@ -38,7 +38,9 @@ class RunTool(Operation[Result], frozen=True):
     def perform(self, caller: Caller) -> Result:
         card, folder = caller.me.card, caller.folder(self.dir)
         mine = [
-            name for name in card.tools if name in USABLE and USABLE[name].RIGHT in card.workspace
+            name
+            for name in card.tools
+            if name in WORKSPACE_TOOLS and WORKSPACE_TOOLS[name].RIGHT in card.workspace
         ]
         if self.name == SearchKnowledge.NAME:  # It searches every run's archive.
             caller.require("view", "A search")
@@ -46,7 +48,7 @@ class RunTool(Operation[Result], frozen=True):
             raise Error(f"There is no tool {self.name!r} for you.", f"Yours: {', '.join(mine)}.")
         args = self.args if isinstance(self.args, str) else json.dumps(self.args)
         try:
-            parse(USABLE[self.name], args)
+            parse(WORKSPACE_TOOLS[self.name], args)
         except Error as error:
             return Result(False, str(error))
         # A file tool reads no settings, so it can mend a broken folkmoot.toml.
