@@ -1,51 +1,81 @@
-"""Pausing, steering and halting the work in hand, and taking it up again."""
+"""Pausing, steering and halting the work under way, and taking it up again.
+
+A pause only keeps new steps from starting. A halt ends the agents' assignments.
+"""
 
 from typing import get_args
 
 from ...storage.db.store import Store
-from ..agents.messages import (
-    ACTIVITY,
-    ResumeAgent,
-    Steer,
-    Stop,
-    Understood,
-    notify_people,
-    spawn_agent,
-)
+from ..agents.messages import ResumeAgent, Steer, Stop, Understood, notify_people, spawn_agent
 from ..cards import Card
 from ..kernel.envelope import Envelope, Refusal
 from ..kernel.instructions import Announce, Cancel, Send, answer
 from . import consults
-from .branches import rounds
-from .messages import AddSteer, CarryOnWith, Pause, ReplaceCard
+from .activity import coder_assignment_id, last_finished_step
+from .branches import appraisals, suspension
+from .messages import AddSteer, Pause, ReplaceCard, ResumeRound, Unpause
 from .outcome import questions
-from .records import AUTHORS, MAKERS, ROLES, WORKING, Author, Branch, Purpose, Run
-from .snapshot_tree import Steps
-from .spec import authors
+from .records import AUTHORS, MAKERS, ROLES, WORKING, Branch, Purpose, Run, Steps
+from .spec import authors, baseline
 
-BASELINE = "baseline"
 MAX_STEERS = 100
 
 
-def pause(run: Run, error: str, since: float | None = None) -> None:
-    """What went wrong before the last resume is tried again instead."""
+def on_pause(run: Run, _: Pause, envelope: Envelope) -> Steps:
+    _require_work(run, "pause")
+    pause(run)
+    yield notify_people(f"{envelope.sender} paused the run. To carry on: folkmoot resume {run.id}")
+    yield answer(envelope, Understood())
+
+
+def pause(run: Run, error: str = "", *, since: float | None = None) -> None:
+    """Pause the run, unless `error` dates from before the last resume and is being tried again."""
     if since is not None and since < run.resumed_at:
         return
     if run.state in WORKING and not run.awaits_meeting:
         run.state_before_pause = run.state
         run.move("checkpoint")
-    if run.state == "checkpoint":
-        run.error = run.error or error
+    if run.state == "checkpoint" and not run.error:
+        run.error = error
 
 
-def asked_to_pause(run: Run, _: Pause, envelope: Envelope) -> Steps:
-    require_work(run, "pause")
-    pause(run, "")
-    yield notify_people(f"{envelope.sender} paused the run. To carry on: folkmoot resume {run.id}")
+def on_unpause(run: Run, _: Unpause, envelope: Envelope) -> Steps:
+    if run.state == "checkpoint" and not run.awaits_confirmation and not run.spec_is_suspended:
+        yield from unpause(run)
     yield answer(envelope, Understood())
 
 
-def require_work(run: Run, verb: str) -> None:
+def unpause(run: Run) -> Steps:
+    """Give the agents at work their cards as they are now, and resume any step that had halted."""
+    if run.state == "checkpoint":
+        run.move(run.state_before_pause)
+    run.error = ""
+    run.awaits_confirmation = False
+    run.resumed_at = run.now
+    for role in AUTHORS:
+        if run.author(role).stage == "working":
+            yield spawn_agent(run.address(role), run.cards[role])
+            yield Send(run.address(role), ResumeAgent())
+    for branch in run.branches.values():
+        if branch.round_id:
+            yield Send(run.address("branch", branch.id), ResumeRound(run.cards["coder"]))
+    for consult in run.consults.values():
+        yield Send(consult.address, ResumeAgent())
+
+
+def on_add_steer(run: Run, steer: AddSteer, envelope: Envelope) -> Steps:
+    _require_work(run, "steer")
+    names = (*MAKERS, *run.branches)
+    if steer.to and steer.to not in names:
+        raise Refusal(f"There is no {steer.to!r} to steer.", f"Name one of: {', '.join(names)}.")
+    if len(run.steers) >= MAX_STEERS:
+        raise Refusal(f"A run takes at most {MAX_STEERS} steers.")
+    run.steers.append(Steer(number=len(run.steers) + 1, to=steer.to, text=steer.text))
+    yield Announce("run.steered", f"{envelope.sender} steered {steer.to or 'everyone'}.")
+    yield answer(envelope, Understood())
+
+
+def _require_work(run: Run, verb: str) -> None:
     if run.state not in (*WORKING, "checkpoint") or run.awaits_meeting:
         raise Refusal(
             f"Nobody is at work in run {run.id}, so there is nothing to {verb}.",
@@ -53,92 +83,81 @@ def require_work(run: Run, verb: str) -> None:
         )
 
 
-def steer(run: Run, correct: AddSteer, envelope: Envelope) -> Steps:
-    require_work(run, "steer")
-    names = (*MAKERS, *run.branches)
-    if correct.to and correct.to not in names:
-        raise Refusal(f"There is no {correct.to!r} to steer.", f"Name one of: {', '.join(names)}.")
-    if len(run.steers) >= MAX_STEERS:
-        raise Refusal(f"A run takes at most {MAX_STEERS} steers.")
-    run.steers.append(Steer(len(run.steers) + 1, correct.to, correct.text))
-    yield Announce("run.steered", f"{envelope.sender} steered {correct.to or 'everyone'}.")
-    yield answer(envelope, Understood())
-
-
-def unpause(run: Run) -> Steps:
-    """Those at work get their cards as they are now, and take up any step that had halted."""
-    if run.state == "checkpoint":
-        run.move(run.state_before_pause)
-    run.error, run.awaits_confirmation, run.resumed_at = "", False, run.now
-    for role in AUTHORS:
-        if run.author(role).stage == "working":
-            yield spawn_agent(run.address(role), run.cards[role])
-            yield Send(run.address(role), ResumeAgent())
-    for branch in run.branches.values():
-        if branch.round_id:
-            yield Send(run.address("branch", branch.id), CarryOnWith(run.cards["coder"]))
-    yield from (Send(about.address, ResumeAgent()) for about in run.consults.values())
-
-
-def recast(run: Run, recast: ReplaceCard, envelope: Envelope) -> Steps:
-    if (role := recast.card.role) not in ROLES:
+def on_replace_card(run: Run, message: ReplaceCard, envelope: Envelope) -> Steps:
+    role = message.card.role
+    if role not in ROLES:
         raise Refusal(f"A run has no role {role!r}.")
     run.replaced_cards.setdefault(role, run.cards[role])
-    take_card(run, recast.card)
+    take_card(run, message.card)
     if run.state in WORKING:
-        yield from unpause(run)
+        yield from unpause(run)  # That hands the card to the agents at work.
     yield answer(envelope, Understood())
 
 
 def take_card(run: Run, card: Card) -> None:
-    role = card.role
-    busy = any(b.round_id for b in run.branches.values()) if role == "coder" else False
-    busy |= role in AUTHORS and run.author(role).stage == "working"
-    if busy and card.plugin != run.cards[role].plugin:
-        raise Refusal(f"The {role} is in mid-task, which another class cannot take over.")
-    run.cards[role] = card
+    if _is_in_mid_task(run, card.role) and card.plugin != run.cards[card.role].plugin:
+        raise Refusal(f"The {card.role} is in mid-task, which another class cannot take over.")
+    run.cards[card.role] = card
+
+
+def _is_in_mid_task(run: Run, role: str) -> bool:
+    if role == "coder":
+        return any(branch.round_id for branch in run.branches.values())
+    return role in AUTHORS and run.author(role).stage == "working"
 
 
 def halt(run: Run, store: Store, reason: str) -> Steps:
     """Suspend all who are at work, each with its last finished step."""
+    run.error = ""
+    run.awaits_confirmation = False
+    yield from baseline.cancel(run)
+    yield from _halt_consults(run)
+    for role in AUTHORS:
+        if run.author(role).busy:
+            yield from _halt_author(run, store, role, reason)
+    if not run.version:  # The main branch has not started.
+        return
+    for branch in run.branches.values():
+        yield from appraisals.cancel(branch)
+        if branch.live:
+            yield from _halt_branch(run, store, branch, reason)
+        branch.needs_ruling = False
 
-    def catch_up(holder: Author | Branch, address: str, ticket: str) -> None:
-        with store.read() as txn:
-            last = ACTIVITY.get(txn, f"{run.id}|{address}")
-        if (
-            last
-            and (holder.round_id if isinstance(holder, Branch) else holder.request_id)
-            and last.assignment_id == ticket
-        ):
-            holder.tree, holder.context = last.tree, last.context
 
-    run.baseline_running, run.error, run.awaits_confirmation = False, "", False
-    yield Cancel(BASELINE)
-    if questions.preparing(run):
+def _halt_consults(run: Run) -> Steps:
+    """Dismiss the copies, and forget that they were asked, so that they are asked again later."""
+    if questions.is_preparing_meeting(run):
         run.questioned_work = ""
-    for about in (about for about in run.consults.values() if about.purpose == "explain"):
-        run.branches[about.subject].explained_tree = None
-    for about in (about for about in run.consults.values() if about.purpose == "review"):
-        run.branches[about.subject].review_of = None
-    yield from consults.dismiss(run, *get_args(Purpose))
+    for consult in run.consults.values():
+        if consult.purpose == "explain":
+            run.branches[consult.subject].explained_tree = None
+        elif consult.purpose == "review":
+            run.branches[consult.subject].review_of = None
     if run.latest_version.step == "aligning":
         run.latest_version.step = "written"
-    for role in (role for role in AUTHORS if run.author(role).busy):
-        catch_up(author := run.author(role), run.address(role), author.request_id)
-        yield from (Send(run.address(role), Stop()), Cancel(role))
-        yield from authors.suspend(run, role, reason)
-    for branch in run.branches.values() if run.version else ():
-        if branch.appraising:
-            branch.appraising, branch.appraisal_of = False, None
-            yield Cancel(f"appraise/{branch.id}")
-        if branch.live:
-            catch_up(branch, run.address("coder", branch.id), f"{branch.round_id}:assign")
-            if branch.round_id:
-                yield Send(run.address("branch", branch.id), Stop())
-            if branch.tested and branch.tested.tree != branch.tree:
-                branch.tested = None
-            if branch.blocking_failure:
-                yield from rounds.hold(run, branch, branch.blocking_failure)
-            else:
-                yield from rounds.suspend(run, branch, "technical", reason, "")
-        branch.needs_ruling = False
+    yield from consults.dismiss(run, *get_args(Purpose))
+
+
+def _halt_author(run: Run, store: Store, role: str, reason: str) -> Steps:
+    author = run.author(role)
+    if step := last_finished_step(store, run.id, run.address(role), author.request_id):
+        author.tree = step.tree
+        author.context = step.context
+    yield Send(run.address(role), Stop())
+    yield Cancel(role)  # The check of its work.
+    yield from authors.suspend(run, role, reason)
+
+
+def _halt_branch(run: Run, store: Store, branch: Branch, reason: str) -> Steps:
+    if branch.round_id:
+        coder = run.address("coder", branch.id)
+        if step := last_finished_step(store, run.id, coder, coder_assignment_id(branch.round_id)):
+            branch.tree = step.tree
+            branch.context = step.context
+        yield Send(run.address("branch", branch.id), Stop())
+    if branch.tested and branch.tested.tree != branch.tree:
+        branch.tested = None
+    if branch.blocking_failure:
+        yield from suspension.suspend_for_failure(run, branch, branch.blocking_failure)
+    else:
+        yield from suspension.suspend(run, branch, "technical", reason, suggestion="")

@@ -2,8 +2,7 @@
 
 from typing import Annotated
 
-import msgspec
-from msgspec import Meta
+from msgspec import Meta, field
 
 from ..agents.messages import Assign, AssignmentFailed
 from ..cards import Card
@@ -14,35 +13,26 @@ from .records import Disputed
 
 MAX_STEER = 5000
 
+# To the manager, from a person or the board.
+
 
 class Begin(Body, frozen=True, kw_only=True):
-    """The envelope refers to the requirement."""
+    """Start the run. The envelope refers to the requirement."""
 
     KIND = Kind.QUERY
     title: str
     tree: str
     head: str
     kind: str
-    settings: RunSettings = msgspec.field(name="setup")
+    settings: RunSettings = field(name="setup")
     cards: dict[str, Card]
-
-
-class ResumeWithSettings(Body, frozen=True, kw_only=True):
-    """Carry on, under these settings. For a spec that waits, `objection` sends it back."""
-
-    TOPIC = "proceed"
-    KIND = Kind.QUERY
-    settings: RunSettings = msgspec.field(name="setup")
-    cards: dict[str, Card]
-    objection: str = ""
-    confirmed: bool = False
 
 
 class FollowUp(Body, frozen=True, kw_only=True):
-    """A new version. The envelope refers to what is added to the requirement."""
+    """Open a new version. The envelope refers to what is added to the requirement."""
 
     KIND = Kind.QUERY
-    settings: RunSettings = msgspec.field(name="setup")
+    settings: RunSettings = field(name="setup")
     cards: dict[str, Card]
 
 
@@ -57,21 +47,28 @@ class Unpause(Body, frozen=True):
     KIND = Kind.QUERY
 
 
+class ResumeWithSettings(Body, frozen=True, kw_only=True):
+    """Carry on, under these settings. For a spec that waits, `objection` sends it back."""
+
+    TOPIC = "proceed"
+    KIND = Kind.QUERY
+    settings: RunSettings = field(name="setup")
+    cards: dict[str, Card]
+    objection: str = ""
+    confirmed: bool = False
+
+
 class Abort(Body, frozen=True):
     why: str
 
 
 class AddSteer(Body, frozen=True):
-    """A steer."""
+    """Correct the agents before their next model call."""
 
     TOPIC = "correct"
     KIND = Kind.QUERY
     text: Annotated[str, Meta(max_length=MAX_STEER)]
-    to: str = ""
-
-
-class Waited(SystemMessage, frozen=True):
-    snapshot: str
+    to: str = ""  # A role or a branch. With none, everyone.
 
 
 class ReplaceCard(Body, frozen=True):
@@ -90,35 +87,51 @@ class CallMeeting(Body, frozen=True):
     spec: bool = False  # Suspend the spec too, and so pause the run.
 
 
+# To the manager, from its own timer.
+
+
+class SuspensionOverdue(SystemMessage, frozen=True):
+    """A branch was suspended at `snapshot` a while ago."""
+
+    TOPIC = "waited"
+    snapshot: str
+
+
+# Between the manager and a branch.
+
+
 class Round(Body, frozen=True, kw_only=True):
-    """Have the coder do `assign`, if there is one, and then run `exam`, if there is one."""
+    """Have the coder do `assignment`, if there is one, and then start `test_run`, likewise."""
 
     KIND = Kind.QUERY
     coder: Card
     tree: str
     context: str
-    assign: Assign | None
-    exam: CheckBranch | None
-    grounds: VerdictInputRefs
+    assignment: Assign | None = field(name="assign")
+    test_run: CheckBranch | None = field(name="exam")
+    test_inputs: VerdictInputRefs = field(name="grounds")
 
     def summary(self) -> str:
-        return self.assign.task if self.assign else "test"
+        return self.assignment.task if self.assignment else "test"
 
 
-class CarryOnWith(Body, frozen=True):
-    """Take up the round in hand, in case it was halted. The coder's card may have changed."""
+class ResumeRound(Body, frozen=True):
+    """Take up the round under way, in case it was halted. The coder's card may have changed."""
 
+    TOPIC = "carry_on_with"
     coder: Card
 
 
 class RoundOver(Body, frozen=True, kw_only=True):
+    """The coder's files and context after a round, and how the round ended."""
+
     KIND = Kind.RESPONSE
     tree: str
     context: str
-    said: str = ""  # The coder's summary, or its reason for a fork.
-    directions: list[str] = []
+    coder_note: str = field(default="", name="said")  # Its summary, or its reason for a fork.
+    directions: list[str] = []  # For a fork.
     dispute: Disputed | None = None
-    stuck: AssignmentFailed | None = None
+    failure: AssignmentFailed | None = field(default=None, name="stuck")
     tested: BranchTested | None = None
 
     def summary(self) -> str:

@@ -3,6 +3,7 @@
 Where a field has a `name=`, that is its name in the store.
 """
 
+from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
@@ -13,10 +14,13 @@ from ...storage.db.database import Table
 from ..agents.control_tools.reports import Opinion
 from ..agents.messages import Assign, AssignmentFailed, Block, Steer
 from ..cards import Card
+from ..kernel.instructions import Instruction
 from ..meetings.records import Exchange
 from ..meetings.strategy import Strategy
 from ..settings.run import RunSettings
 from ..verdicts.effects import BranchTested, SpecReady, VerdictInputRefs
+
+Steps = Iterator[Instruction]  # What a rule yields, while it changes the run.
 
 MAIN = "main"
 AUTHORS = ("pm", "tester")  # The roles that write what a branch is judged by.
@@ -358,6 +362,10 @@ class Run(msgspec.Struct, kw_only=True):
     @property
     def last_meeting(self) -> str:
         return self.meetings[-1] if self.meetings else ""
+
+    @property
+    def spec_is_suspended(self) -> bool:
+        return self.latest_version.state == "suspended"
 
     @property
     def spec(self) -> SpecReady | None:

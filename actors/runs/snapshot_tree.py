@@ -1,84 +1,69 @@
-"""What all of a run's rules do: add nodes to the snapshot tree, and keep the archive."""
+"""Adding the work of a branch or an author to the run's snapshot tree."""
 
-from collections.abc import Iterator
 from typing import Literal
 
-from ...storage.content.archive import ARCHIVE, ArchiveEntry, EntryKind
 from ...storage.content.snapshots import SNAPSHOTS, Snapshot, snapshot_id
-from ..kernel.instructions import Append, Instruction, Put
-from .records import Author, Branch, Run
+from ..kernel.instructions import Put
+from .archive import add_to_archive
+from .records import Branch, Run, Steps
 
-Steps = Iterator[Instruction]
-AREAS = {"pm": "spec", "tester": "tests"}
+AREAS = {"pm": "spec", "tester": "tests"}  # Where each author's work is published.
 
 
-def archive(
+def snapshot_of(
     run: Run,
-    kind: EntryKind,
-    area: str,
-    by: str,
-    text: str,
-    branch: str = "",
-    snapshot: str = "",
-    *,
-    meeting: str = "",
-) -> Append[ArchiveEntry]:
-    entry = ArchiveEntry(
-        run=run.id,
-        branch=branch,
-        time=run.now,
-        kind=kind,
-        area=area,
-        by=by,
-        text=text,
-        snapshot=snapshot,
-        meeting=meeting,
-        message=run.envelope_id,
-    )
-    return Append(ARCHIVE, entry)
-
-
-def frozen(
-    run: Run,
-    holder: Branch | Author,
-    name: str,
+    owner: Branch | str,
     kind: Literal["fork", "suspend", "side"],
     reason: str,
     *tags: str,
     merged: str = "",
 ) -> Snapshot:
-    """The work of `holder`: a branch, or the author `name`."""
-    is_branch = isinstance(holder, Branch)
+    """Return a new snapshot of a branch, or of the author whose role is `owner`."""
+    if isinstance(owner, Branch):
+        work = owner
+        branch = owner.id
+        version = owner.version
+        address = run.address("coder", owner.id)
+    else:
+        work = run.author(owner)
+        branch = ""
+        version = run.latest_version.number
+        address = run.address(owner)
     return Snapshot(
         id=snapshot_id(run.new_id()),
         kind=kind,
-        tree=holder.tree,
-        context=holder.context,
-        parent=holder.snapshot or run.root,
+        tree=work.tree,
+        context=work.context,
+        parent=work.snapshot or run.root,
         merged=merged,
         run=run.id,
-        branch=name if is_branch else "",
-        version=holder.version if is_branch else run.latest_version.number,
-        author=run.address("coder", name) if is_branch else run.address(name),
+        branch=branch,
+        version=version,
+        author=address,
         time=run.now,
         reason=reason,
         tags=tags,
     )
 
 
-def node(
+def add_node(
     run: Run,
-    holder: Branch | Author,
-    name: str,
+    owner: Branch | str,
     reason: str,
     *tags: str,
     kind: Literal["fork", "suspend"] = "suspend",
     merged: str = "",
 ) -> Steps:
-    """Freeze the work of `holder` as its newest node."""
-    made = frozen(run, holder, name, kind, reason, *tags, merged=merged)
-    holder.snapshot = run.newest_snapshot = made.id
-    yield Put(SNAPSHOTS, made.id, made)
-    yield archive(
-        run, "snapshot", AREAS.get(name, "code"), made.author, reason, made.branch, made.id
+    """Freeze the work of a branch, or of the author whose role is `owner`, as its newest node."""
+    node = snapshot_of(run, owner, kind, reason, *tags, merged=merged)
+    run.newest_snapshot = node.id
+    if isinstance(owner, Branch):
+        owner.snapshot = node.id
+        area = "code"
+    else:
+        run.author(owner).snapshot = node.id
+        area = AREAS[owner]
+    yield Put(SNAPSHOTS, node.id, node)
+    yield add_to_archive(
+        run, "snapshot", reason, by=node.author, area=area, branch=node.branch, snapshot=node.id
     )

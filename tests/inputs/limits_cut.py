@@ -21,7 +21,7 @@ from folkmoot.actors.kernel.instructions import Put
 from folkmoot.actors.models import calling, catalog, constrained
 from folkmoot.actors.models.base import Request, ToolSpec
 from folkmoot.actors.plugins import hooks
-from folkmoot.actors.runs.branches import rounds
+from folkmoot.actors.runs.branches import assignments
 from folkmoot.actors.runs.outcome import questions
 from folkmoot.actors.runs.records import Branch, Disputed, Run
 from folkmoot.actors.safety.approvals import Need
@@ -179,7 +179,7 @@ def many_disputes(w):
     branch = Branch(id="main", snapshot="", tree="", last_result=failed)
     run = Run(cards={"coder": cards.shipped("coder")})
     assign = Assign(task="", ends=("a",), area="")
-    while "dispute" in rounds.dressed(run, branch, assign).ends:
+    while "dispute" in assignments.ready_to_send(run, branch, assign).ends:
         ruled = Disputed(
             test=tests[len(run.disputes)], criterion=1, argument="", relayed="", outcome="upheld"
         )
@@ -195,7 +195,7 @@ def many_explained(w):
     branch = Branch(id="main", snapshot="", tree=modules(w, 99), context="a")
     run = Run(id="r", cards={"coder": cards.shipped("coder")})
     run.settings = w.runner(runner="pytest").settings
-    return len([*questions.explain(run, w.store, branch)][-1].body.subjects)
+    return len([*questions.ask_for_explanation(run, w.store, branch)][-1].body.subjects)
 
 
 def appraised(w, tree):

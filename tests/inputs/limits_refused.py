@@ -185,7 +185,7 @@ def many_questions(w):
     meeting = Meeting(id="m", run="", reason="", materials="", snapshot="", invited=[], opened=0)
     w.commit(Put(MEETINGS, "m", meeting))
     try:
-        return [*questions.ask(w.store, Run(question_count=1000), Ask("m", "pm", "Why?"), None)]
+        return [*questions.on_ask(w.store, Run(question_count=1000), Ask("m", "pm", "Why?"), None)]
     finally:
         w.commit(Delete(MEETINGS, "m"))
 
@@ -247,7 +247,7 @@ PAST = {
     "A steer": {
         "5,000": lambda w: w.op("SteerRun", run="r", text=x(5001)),
         "100": lambda w: [
-            *controls.steer(replace(A_RUN, steers=[None] * 100), AddSteer("a"), None)
+            *controls.on_add_steer(replace(A_RUN, steers=[None] * 100), AddSteer("a"), None)
         ],
     },
     "A meeting's prompt, or an objection to a spec": {

@@ -2,113 +2,115 @@
 
 from msgspec.structs import replace
 
-from ...agents.messages import AssignmentFailed, RequestNextCall, Understood, notify_people
-from ...evidence.appraisal import Appraised, RateTests
+from ...agents.messages import AssignmentFailed, RequestNextCall, Understood
 from ...kernel.envelope import Envelope
-from ...kernel.instructions import Announce, Send, Spawn, Start
+from ...kernel.instructions import Send, Spawn
 from ...verdicts.effects import CheckBranch
 from .. import consults
 from ..messages import Round
-from ..records import Branch, Run
-from ..snapshot_tree import Steps
-from . import actor, rounds
+from ..records import Branch, Run, Steps
+from . import actor, assignments, suspension
 
 
 def schedule(run: Run) -> Steps:
-    yield from _start_rounds(run)
-    yield from _keep_pace(run)
-    for branch in run.branches.values():
-        due = branch.tests_pass and not (branch.live or branch.abandoned or branch.appraised)
-        if due and run.test_inputs.suite and run.settings.appraise and not branch.appraising:
-            branch.appraising, branch.appraisal_of = True, branch.tested
-            request = RateTests(run.test_inputs, run.settings.tests.parallel, branch.tree)
-            yield Start(f"appraise/{branch.id}", request)
-
-
-def _start_rounds(run: Run) -> Steps:
-    """No branch starts a round while another is a round or a level behind."""
-    while live := [branch for branch in run.branches.values() if branch.live]:
-        front = min((branch.depth, branch.rounds_since_resume) for branch in live)
-        waiting = (
-            b
-            for b in live
-            if b.next_round and not b.round_id and (b.depth, b.rounds_since_resume) == front
-        )
-        branch = next((b for b in waiting if not _awaits_the_tests(run, b)), None)
-        if not branch or sum(bool(b.round_id) for b in live) >= run.settings.limits.concurrency:
-            return
+    """Start every round that is due, and let the coders that wait make their next model call."""
+    while branch := _next_branch(run):
         if branch.next_round == "test" and not run.testable:
-            reason = "There are no blind tests to run it against."
-            stuck = branch.blocking_failure or AssignmentFailed(
-                reason, "Resume the tester.", "", ""
-            )
-            yield from rounds.hold(run, branch, stuck)
-            branch.next_round, branch.needs_ruling = "test", False
-        elif branch.next_round == "fork" and any(
-            b.passes and not b.abandoned for b in run.branches.values()
-        ):
-            yield from rounds.give_up(run, branch)
+            yield from _suspend_for_lack_of_tests(run, branch)
+        elif branch.next_round == "fork" and _any_branch_passes(run):
+            yield from suspension.suspend_out_of_rounds(run, branch)
         else:
             yield from _start_round(run, branch)
+    yield from _keep_pace(run)
+
+
+def _next_branch(run: Run) -> Branch | None:
+    """Return a branch that may start a round. None may while another is a round or level behind."""
+    live = [branch for branch in run.branches.values() if branch.live]
+    working = [branch for branch in live if branch.round_id]
+    if not live or len(working) >= run.settings.limits.concurrency:
+        return None
+    rearmost = min(map(_position, live))
+    for branch in live:
+        is_due = branch.next_round and not branch.round_id and _position(branch) == rearmost
+        if is_due and not _awaits_the_tests(run, branch):
+            return branch
+    return None
+
+
+def _position(branch: Branch) -> tuple[int, int]:
+    return branch.depth, branch.rounds_since_resume
 
 
 def _awaits_the_tests(run: Run, branch: Branch) -> bool:
-    """Whether they are being written or revised, or its own dispute of one is being heard."""
+    """Whether the tests are being written or revised, or the branch's dispute is being heard."""
     if any(d.outcome == "open" and d.branch == branch.id for d in run.disputes):
-        return run.tester.busy or consults.out(run, "dispute")
+        return run.tester.busy or consults.under_way(run, "dispute")
     return branch.next_round == "test" and run.tester.busy
 
 
+def _any_branch_passes(run: Run) -> bool:
+    return any(branch.passes and not branch.abandoned for branch in run.branches.values())
+
+
+def _suspend_for_lack_of_tests(run: Run, branch: Branch) -> Steps:
+    """Suspend `branch` until the tester hands in tests. The supervisor cannot help with that."""
+    failure = branch.blocking_failure or AssignmentFailed(
+        reason="There are no blind tests to run it against.",
+        suggestion="Resume the tester.",
+        tree="",
+        context="",
+    )
+    yield from suspension.suspend_for_failure(run, branch, failure)
+    branch.next_round = "test"
+    branch.needs_ruling = False
+
+
 def _start_round(run: Run, branch: Branch) -> Steps:
-    exam = assign = None
+    test_run = None
     if branch.next_round != "fork" and run.testable and not run.tester.busy:
-        last = branch.last_result.verdict if branch.last_result else ""
-        exam = CheckBranch(run.test_inputs, run.settings.tests.parallel, branch.tree, last)
+        test_run = CheckBranch(
+            inputs=run.test_inputs,
+            parallel=run.settings.tests.parallel,
+            tree=branch.tree,
+            last=branch.last_result.verdict if branch.last_result else "",
+        )
+    assignment = None
     if branch.next_round != "test" and branch.next_assignment:
-        assign = branch.last_assignment = rounds.dressed(run, branch, branch.next_assignment)
-        assign = replace(assign, paced=run.settings.limits.round == "call")
-    work = Round(
+        branch.last_assignment = assignments.ready_to_send(run, branch, branch.next_assignment)
+        assignment = replace(branch.last_assignment, paced=run.settings.limits.round == "call")
+    round = Round(
         coder=run.cards["coder"],
         tree=branch.tree,
         context=branch.context,
-        assign=assign,
-        exam=exam,
-        grounds=run.test_inputs,
+        assignment=assignment,
+        test_run=test_run,
+        test_inputs=run.test_inputs,
     )
     branch.move("active")
-    branch.round_id, branch.calls_this_round, branch.next_call_request_id = run.new_id(), 0, ""
+    branch.round_id = run.new_id()
+    branch.calls_this_round = 0
+    branch.next_call_request_id = ""
     address = run.address("branch", branch.id)
     yield Spawn(address, actor.BEHAVIOUR, run.cards["branch"], branch=branch.id)
-    yield Send(address, work, id=branch.round_id)
+    yield Send(address, round, id=branch.round_id)
 
 
-def turned(run: Run, turn: RequestNextCall, envelope: Envelope) -> Steps:
-    if (branch := run.branches.get(envelope.branch)) and branch.round_id:
-        branch.calls_this_round, branch.next_call_request_id = turn.calls, envelope.id
+def on_request_next_call(run: Run, request: RequestNextCall, envelope: Envelope) -> Steps:
+    """Note the coder's request, which `_keep_pace` answers in its turn."""
+    branch = run.branches.get(envelope.branch)
+    if branch and branch.round_id:
+        branch.calls_this_round = request.calls
+        branch.next_call_request_id = envelope.id
     yield from ()
 
 
 def _keep_pace(run: Run) -> Steps:
     """Where a round is one model call, no coder gets a call ahead of a sibling."""
     coding = [b for b in run.branches.values() if b.round_id and b.next_round != "test"]
+    fewest_calls = min((branch.calls_this_round for branch in coding), default=0)
     for branch in coding:
-        if branch.next_call_request_id and branch.calls_this_round <= min(
-            sibling.calls_this_round for sibling in coding
-        ):
-            yield Send(
-                run.address("coder", branch.id), Understood(), answers=branch.next_call_request_id
-            )
+        if branch.next_call_request_id and branch.calls_this_round == fewest_calls:
+            coder = run.address("coder", branch.id)
+            yield Send(coder, Understood(), answers=branch.next_call_request_id)
             branch.next_call_request_id = ""
-
-
-def appraised(run: Run, result: Appraised, envelope: Envelope) -> Steps:
-    branch = run.branches[envelope.slot.partition("/")[2]]
-    branch.appraising, branch.appraisal = False, result.appraisal
-    facts = {"caught": result.caught, "missed": result.missed}
-    yield Announce("branch.appraised", result.summary(), {**facts}, branch=branch.id)
-
-
-def not_appraised(run: Run, slot: str, why: str) -> Steps:
-    branch = run.branches[slot.partition("/")[2]]
-    branch.appraising, branch.appraisal = False, ""
-    yield notify_people(f"The strength of {branch.id}'s tests could not be measured: {why}")

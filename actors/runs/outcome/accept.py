@@ -1,16 +1,16 @@
-"""The rules for `accept`: merging a branch into another, or into the main line."""
+"""Carrying out `accept`: merging a branch into another, or into `main`."""
 
 from ....storage.db.store import Store
 from ...kernel.envelope import Envelope, Refusal, Refused
 from ...kernel.instructions import Send, Start
 from ...meetings.records import Decide
 from .. import controls
-from ..records import MAIN, Acceptance, Branch, Run
-from ..snapshot_tree import Steps, node
-from .call_meeting import decided
-from .merging import REPLACE, Merge, Merged
+from ..records import MAIN, Acceptance, Branch, Run, Steps
+from ..snapshot_tree import add_node
+from .call_meeting import answer_decision
+from .merging import REPLACE_HINT, Merge, Merged
 
-MERGE = "merge"
+MERGE_SLOT = "merge"
 CAVEATS = {
     "pass": "",
     "unverified": ", though a criterion is unverified",
@@ -18,13 +18,15 @@ CAVEATS = {
 }
 
 
-def accept(store: Store, run: Run, source: Branch, decision: Decide, asked: str) -> Steps:
+def start_merge(run: Run, source: Branch, decision: Decide, request_id: str) -> Steps:
+    """Start merging `source`. The chair's request is answered when the merge ends."""
     if source.stale:
         raise Refusal(
             f"{source.id} is stale: it was built for version {source.version} of the spec.",
             "Resume it to bring it up to date, or go back with adjust-requirement.",
         )
-    if not (into := run.branches.get(decision.into)):
+    into = run.branches.get(decision.into)
+    if not into:
         names = ", ".join(run.branches)
         raise Refusal(f"There is no branch {decision.into!r}.", f"Merge into one of: {names}.")
     if source is into and into.id != MAIN:
@@ -33,7 +35,9 @@ def accept(store: Store, run: Run, source: Branch, decision: Decide, asked: str)
         raise Refusal(f"--test-change goes with accepting into {MAIN}.")
     if into.live:
         raise Refusal(f"{into.id} is still at work.", "Accept when it has stopped.")
-    run.pending_acceptance = Acceptance(asked, source.id, into.id, decision.test_changes)
+    run.pending_acceptance = Acceptance(
+        request_id=request_id, source=source.id, into=into.id, test_changes=decision.test_changes
+    )
     # What a person accepted before is no work to keep: accepting another reverses that decision.
     reverses = into.id == MAIN and into.snapshot == run.accepted and not into.stale
     merge = Merge(
@@ -46,67 +50,94 @@ def accept(store: Store, run: Run, source: Branch, decision: Decide, asked: str)
         tested=source.tested,
         test_changes=decision.test_changes,
     )
-    yield Start(MERGE, merge)
+    yield Start(MERGE_SLOT, merge)
 
 
-def merged(store: Store, run: Run, result: Merged, envelope: Envelope) -> Steps:
-    assert run.pending_acceptance is not None
+def on_merged(store: Store, run: Run, merged: Merged, envelope: Envelope) -> Steps:
     acceptance = run.pending_acceptance
-    source, into = run.branches[acceptance.source], run.branches[acceptance.into]
-    if result.tested and not result.tested.ok and source.tests_pass:
-        if result.tree == source.tree:
-            why = f"{source.id} does not pass as it would be delivered: {result.tested.summary()}."
-            why += " Resume it to have that repaired."
-        else:
-            why = f"{source.id} passes alone, but not merged with {into.id}: "
-            why += f"{result.tested.summary()}. {REPLACE}"
-        yield from not_merged(run, why)
-        return
-    if source.live or into.live:
-        yield from not_merged(run, "The tests changed meanwhile, so they are being run again.")
+    assert acceptance is not None
+    source = run.branches[acceptance.source]
+    into = run.branches[acceptance.into]
+    if problem := _problem_with(merged, source, into):
+        yield from refuse_acceptance(run, problem)
         return
     run.pending_acceptance = None
-    same_files = result.tree == source.tree
-    reviewed = same_files and source.review_of == source.tested
-    into.tested = into.last_result = result.tested or (source.tested if same_files else None)
-    into.opinions = source.opinions
-    into.review_of = into.tested if reviewed else None
+    _take_test_result(into, source, merged)
     if source is not into:
-        yield from _take_over(run, source, into, result.tree)
-    yield from _accepted(store, run, acceptance, result.delivered)
+        yield from _take_work(run, into, source, merged.tree)
+    source.abandoned = False
+    into.abandoned = False
+    if into.id == MAIN:
+        yield from _accept_main(store, run, acceptance, merged.delivered)
+    else:  # The materials have changed, so a new meeting follows.
+        outcome = f"{source.id} is merged into {into.id}."
+        yield from answer_decision(run, acceptance.request_id, source.id, outcome, "executing")
 
 
-def _take_over(run: Run, source: Branch, into: Branch, tree: str) -> Steps:
+def _problem_with(merged: Merged, source: Branch, into: Branch) -> str:
+    """Return why the merge cannot be accepted, or "" if it can."""
+    if merged.tested and not merged.tested.ok and source.tests_pass:
+        summary = merged.tested.summary()
+        if merged.tree == source.tree:
+            return (
+                f"{source.id} does not pass as it would be delivered: {summary}. "
+                "Resume it to have that repaired."
+            )
+        return f"{source.id} passes alone, but not merged with {into.id}: {summary}. {REPLACE_HINT}"
+    if source.live or into.live:
+        return "The tests changed meanwhile, so they are being run again."
+    return ""
+
+
+def refuse_acceptance(run: Run, why: str) -> Steps:
+    assert run.pending_acceptance is not None
+    request_id = run.pending_acceptance.request_id
+    run.pending_acceptance = None
+    yield Send("@chair", Refused(why), answers=request_id)
+
+
+def _take_test_result(into: Branch, source: Branch, merged: Merged) -> None:
+    """The test result and the review of `source` hold only if the merge has just its files."""
+    same_files = merged.tree == source.tree
+    review_holds = same_files and source.review_of == source.tested
+    tested = merged.tested
+    if not tested and same_files:
+        tested = source.tested
+    into.tested = tested
+    into.last_result = tested
+    into.opinions = source.opinions
+    into.review_of = tested if review_holds else None
+
+
+def _take_work(run: Run, into: Branch, source: Branch, tree: str) -> Steps:
+    """Give `into` the merged files, with the context and the evidence of `source`."""
     source.move("merged")
     into.move("suspended")
-    into.tree, into.context, into.summary = tree, source.context, source.summary
-    into.version, into.stale = source.version, False
-    into.explanation, into.explained_tree = source.explanation, into.tree
-    into.appraisal, into.appraisal_of, into.failure = source.appraisal, source.appraisal_of, None
+    into.tree = tree
+    into.context = source.context
+    into.summary = source.summary
+    into.version = source.version
+    into.stale = False
+    into.explanation = source.explanation
+    into.explained_tree = tree
+    into.appraisal = source.appraisal
+    into.appraisal_of = source.appraisal_of
+    into.failure = None
     into.suspension = "review" if into.tests_pass else "technical"
-    into.reason, into.suggestion = f"Merged from {source.id}.", ""
-    yield from node(run, into, into.id, into.reason, into.suspension, merged=source.snapshot)
+    into.reason = f"Merged from {source.id}."
+    into.suggestion = ""
+    yield from add_node(run, into, into.reason, into.suspension, merged=source.snapshot)
 
 
-def not_merged(run: Run, why: str) -> Steps:
-    assert run.pending_acceptance is not None
-    asked, run.pending_acceptance = run.pending_acceptance.request_id, None
-    yield Send("@chair", Refused(why), answers=asked)
-
-
-def _accepted(store: Store, run: Run, acceptance: Acceptance, delivered: str) -> Steps:
-    asked = acceptance.request_id
-    source, into = run.branches[acceptance.source], run.branches[acceptance.into]
-    source.abandoned = into.abandoned = False
-    if into.id != MAIN:  # The materials have changed, so a new meeting follows.
-        said = f"{source.id} is merged into {into.id}."
-        yield from decided(run, asked, source.id, said, "executing")
-        return
-    yield from controls.halt(run, store, f"The meeting accepted {source.id}.")
-    run.accepted, run.accepted_suite = into.snapshot, run.test_inputs.suite
-    run.accepted_version = into.version
-    run.accepted_tree = delivered
-    outcome = f"{source.id} is accepted{CAVEATS[into.verdict]}."
+def _accept_main(store: Store, run: Run, acceptance: Acceptance, delivered_tree: str) -> Steps:
+    """Stop all work, and make the main branch what `apply` delivers."""
+    main = run.branches[MAIN]
+    yield from controls.halt(run, store, f"The meeting accepted {acceptance.source}.")
+    run.accepted = main.snapshot
+    run.accepted_tree = delivered_tree
+    run.accepted_suite = run.test_inputs.suite
+    run.accepted_version = main.version
+    outcome = f"{acceptance.source} is accepted{CAVEATS[main.verdict]}."
     if acceptance.test_changes:
         outcome += f" So are its changes to {', '.join(acceptance.test_changes)}."
-    yield from decided(run, asked, source.id, outcome, "suspended")
+    yield from answer_decision(run, acceptance.request_id, acceptance.source, outcome, "suspended")

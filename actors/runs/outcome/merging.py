@@ -1,6 +1,7 @@
-"""The files behind `accept`: a three-way merge of two branches, tested if it is new."""
+"""The effect behind `accept`: a three-way merge of two branches, tested if it is new."""
 
 from ....storage.content import snapshots
+from ....storage.content.snapshots import Snapshot
 from ....storage.db.database import Txn
 from ....storage.db.store import Store
 from ....storage.errors import Error
@@ -13,13 +14,13 @@ from ...verdicts.effects import BranchTested, Check, CheckBranch, Checks, pool
 from ...verdicts.records import load_suite
 from ..records import Run
 
-REPLACE = "Pass --replace to take the branch's files as they are."
+REPLACE_HINT = "Pass --replace to take the branch's files as they are."
 
 
 class Merge(Check, frozen=True):
-    ours: str
-    theirs: str
-    replace: bool
+    ours: str  # The snapshot of the branch that is merged into.
+    theirs: str  # That of the branch that is accepted.
+    replace: bool  # Take the files of `theirs` as they are.
     testable: bool
     tested: BranchTested | None = None  # Of `theirs`.
     test_changes: list[str] = []  # The coder's, by file, that are to be delivered too.
@@ -28,50 +29,58 @@ class Merge(Check, frozen=True):
 class Merged(SystemMessage, frozen=True):
     tree: str
     tested: BranchTested | None  # If what would be delivered had not been tested yet.
-    delivered: str = ""
+    delivered: str = ""  # The tree that `apply` would write.
 
 
 def effect(store: Store, checks: Checks) -> Effect[Merge]:
     def merge(request: Merge, job: Job) -> Merged:
-        tree, is_new = _merged_tree(store, request)
-        names = request.test_changes
-        laid = checks.judge(request.inputs, tree, job).work.layout
-        if strangers := [name for name in names if name not in laid.withheld]:
-            raise Error(
-                f"No change to {strangers[0]} is being left out.",
-                f"These are: {', '.join(laid.withheld) or 'none'}.",
-            )
-        if names:
-            laid = checks.judge(request.inputs, tree, job, names).work.layout
+        with store.read() as txn:
+            ours = snapshots.get(txn, request.ours)
+            theirs = snapshots.get(txn, request.theirs)
+            base = snapshots.common_ancestor(txn, ours.id, theirs.id)
+        tree = theirs.tree
+        if base and not request.replace:
+            tree = _merge_files(store, base, ours, theirs)
+
+        files = _layout_to_deliver(checks, request, tree, job)
+        is_new = tree != theirs.tree
         earlier = request.tested
-        if earlier and earlier.ok:
-            is_new |= laid.delivered != (earlier.delivered or laid.guarded)
-        if not (is_new and request.testable):
-            return Merged(tree, None, laid.delivered)
-        again = CheckBranch(
-            request.inputs, request.parallel, tree, earlier.verdict if earlier else ""
-        )
-        return Merged(tree, checks.check_branch(again, job, names), laid.delivered)
+        if earlier and earlier.ok and files.delivered != (earlier.delivered or files.guarded):
+            is_new = True
+        tested = None
+        if is_new and request.testable:
+            last_verdict = earlier.verdict if earlier else ""
+            test_run = CheckBranch(request.inputs, request.parallel, tree, last_verdict)
+            tested = checks.check_branch(test_run, job, request.test_changes)
+        return Merged(tree, tested, files.delivered)
 
     return Effect(Merge, merge, pool, awaited=True)
 
 
-def _merged_tree(store: Store, request: Merge) -> tuple[str, bool]:
-    """The tree, and whether it differs from that of the branch that is accepted."""
-    with store.read() as txn:
-        ours, theirs = snapshots.get(txn, request.ours), snapshots.get(txn, request.theirs)
-        base = snapshots.common_ancestor(txn, ours.id, theirs.id)
-    if request.replace or not base:
-        return theirs.tree, False
+def _merge_files(store: Store, base: Snapshot, ours: Snapshot, theirs: Snapshot) -> str:
     tree, conflicts = merge_trees(store, base.tree, ours.tree, theirs.tree)
     if conflicts:
-        names = ", ".join(map(path_text, conflicts[:20]))
-        raise Error(f"{theirs.branch} conflicts with {ours.branch} in {names}.", REPLACE)
-    return tree, tree != theirs.tree
+        paths = ", ".join(map(path_text, conflicts[:20]))
+        raise Error(f"{theirs.branch} conflicts with {ours.branch} in {paths}.", REPLACE_HINT)
+    return tree
+
+
+def _layout_to_deliver(checks: Checks, request: Merge, tree: str, job: Job) -> layout.Layout:
+    """Lay `tree` out with the blind tests, and with the coder's test changes that are accepted."""
+    usual = checks.judge(request.inputs, tree, job).work.layout
+    if not request.test_changes:
+        return usual
+    for path in request.test_changes:
+        if path not in usual.withheld:
+            raise Error(
+                f"No change to {path} is being left out.",
+                f"These are: {', '.join(usual.withheld) or 'none'}.",
+            )
+    return checks.judge(request.inputs, tree, job, request.test_changes).work.layout
 
 
 def tree_to_deliver(store: Store, txn: Txn, run: Run) -> str:
-    """The accepted files, with their blind tests."""
+    """Return the accepted files, with their blind tests."""
     if run.accepted_tree:
         return run.accepted_tree
     # A store of format 1 can hold an acceptance of a whole branch, which stands as it was given.

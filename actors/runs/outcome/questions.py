@@ -3,6 +3,8 @@
 Each comes from a copy that is thrown away, and is filed where no coder or tester can read it.
 """
 
+from msgspec.structs import replace
+
 from ....storage.content import trees
 from ....storage.db.database import numbered
 from ....storage.db.store import Store
@@ -18,142 +20,204 @@ from ...settings import runner_profiles
 from ...verdicts.feedback import LeakFilter
 from ...verdicts.records import load_suite
 from .. import consults
-from ..branches import supervisor
-from ..records import Author, Branch, Consult, Run
-from ..snapshot_tree import Steps, archive
+from ..archive import add_to_archive
+from ..records import Author, Branch, Consult, Run, Steps
 
 MAX_QUESTIONS = 1000
 MAX_EXPLAINED = 30
-MAX_KEPT = 3000  # Of an answer to an agent, which the run's own record holds.
+MAX_KEPT_ANSWER = 3000  # Of an answer to an agent, which the run's own record holds.
 
 
-def explain(run: Run, store: Store, branch: Branch) -> Steps:
-    if (
-        not run.settings.meetings.explain
-        or branch.explained_tree == branch.tree
-        or not branch.context
-    ):
-        return
-    branch.explained_tree, branch.explanation = branch.tree, ""
-    yield from consults.dismiss(run, "explain", about=branch.id)
-    changes = trees.diff(store, run.test_inputs.start, branch.tree)
-    profile = runner_profiles.of(run.settings.tests)
-    paths = (
-        path_text(c.path) for c in changes if trees.leaf(c.new) and not profile.is_test(c.path)
-    )
-    if modules := [path for path in paths if path.endswith(SUFFIXES)][:MAX_EXPLAINED]:
-        assign = Assign(
-            task="explain",
-            values={"modules": "\n".join(modules)},
-            tree=branch.tree,
-            context=branch.context,
-            ends=(Explain.NAME,),
-            area="evidence",
-            subjects=modules,
-        )
-        about = Consult("explain", branch.id)
-        yield from consults.consult(run, run.cards["coder"], f"{branch.id}-why", assign, about)
-
-
-def explained(run: Run, about: Consult, said: Explain | str) -> Steps:
-    if isinstance(said, Explain):
-        text = "\n".join(f"{m.path}: {m.duty} {m.evidence}" for m in said.modules)
-        yield archive(run, "explanation", "evidence", about.address, text, about.subject)
-        yield Announce("branch.explained_tree", "", branch=about.subject)
-
-
-def prepare(run: Run, store: Store) -> Steps:
-    """Before a meeting, the furthest branch is explained and asked about, once for its work."""
+def prepare_meeting(run: Run, store: Store) -> Steps:
+    """Have the furthest branch explained and asked about, once for its files and the tests."""
     branch = run.furthest_branch(run.version)
     if not branch or not branch.tested or run.holding:
         return
-    yield from explain(run, store, branch)
-    if (work := f"{branch.tree} {run.test_inputs.suite}") == run.questioned_work:
+    yield from ask_for_explanation(run, store, branch)
+    work = f"{branch.tree} {run.test_inputs.suite}"
+    if work == run.questioned_work:
         return
-    run.questioned_work, run.exchanges = work, []
+    run.questioned_work = work
+    run.exchanges = []
     if not run.settings.meetings.questions:
         return
-    suite = load_suite(store, run.test_inputs.suite)
-    if suite.questions:
-        screen = LeakFilter.over(store, suite.files, documents.load(store, run.spec_text, str), ())
-        for text in suite.questions:
-            if (heard := screen.masked(text)) is not None:  # People see it, unanswered.
-                about = Consult("question", branch.id, run.address("tester"), text=text)
-                yield from _put(run, branch, about, heard)
+    yield from _put_testers_questions(run, store, branch)
     if run.settings.suspension.cognitive or run.settings.suspension.powers:
-        yield from supervisor.inquire(run, branch)
+        yield from _ask_supervisor_for_questions(run, branch)
 
 
-def raised(run: Run, about: Consult, said: RaiseQuestions | str) -> Steps:
+def is_preparing_meeting(run: Run) -> bool:
+    """Whether the agents are still explaining, asking or answering each other."""
+    return any(
+        consult.purpose in ("explain", "inquiry", "question") and not consult.meeting
+        for consult in run.consults.values()
+    )
+
+
+def ask_for_explanation(run: Run, store: Store, branch: Branch) -> Steps:
+    """Have a copy of the coder explain each module that it changed, once for these files."""
+    if not run.settings.meetings.explain or not branch.context:
+        return
+    if branch.explained_tree == branch.tree:
+        return
+    branch.explained_tree = branch.tree
+    branch.explanation = ""
+    yield from consults.dismiss(run, "explain", subject=branch.id)
+    modules = _changed_modules(run, store, branch)[:MAX_EXPLAINED]
+    if not modules:
+        return
+    assignment = Assign(
+        task="explain",
+        values={"modules": "\n".join(modules)},
+        tree=branch.tree,
+        context=branch.context,
+        ends=(Explain.NAME,),
+        area="evidence",
+        subjects=modules,
+    )
+    consult = Consult("explain", subject=branch.id)
+    yield from consults.start(run, run.cards["coder"], f"{branch.id}-why", assignment, consult)
+
+
+def _changed_modules(run: Run, store: Store, branch: Branch) -> list[str]:
+    profile = runner_profiles.of(run.settings.tests)
+    paths = [
+        path_text(change.path)
+        for change in trees.diff(store, run.test_inputs.start, branch.tree)
+        if trees.leaf(change.new) and not profile.is_test(change.path)
+    ]
+    return [path for path in paths if path.endswith(SUFFIXES)]
+
+
+def take_explanation(run: Run, consult: Consult, report: Explain | str) -> Steps:
+    if isinstance(report, Explain):
+        text = "\n".join(f"{m.path}: {m.duty} {m.evidence}" for m in report.modules)
+        yield add_to_archive(run, "explanation", text, by=consult.address, branch=consult.subject)
+        yield Announce("branch.explained", "", branch=consult.subject)
+
+
+def _put_testers_questions(run: Run, store: Store, branch: Branch) -> Steps:
+    """Ask the coder the tester's questions, with whatever they quote of the tests taken out."""
+    suite = load_suite(store, run.test_inputs.suite)
+    if not suite.questions:
+        return
+    leak_filter = LeakFilter.over(store, suite.files, documents.load(store, run.spec_text, str), ())
+    for question in suite.questions:
+        masked = leak_filter.masked(question)
+        if masked is None:  # People see it, unanswered.
+            continue
+        consult = Consult("question", subject=branch.id, asker=run.address("tester"), text=question)
+        yield from _put_question(run, branch, consult, masked)
+
+
+def _ask_supervisor_for_questions(run: Run, branch: Branch) -> Steps:
+    """The supervisor is told counts alone: a failure's message could carry code to the tester."""
+    counts = [
+        f"- {b.id}: {b.tested.passed} passed, {b.tested.failed} failed"
+        for b in run.branches.values()
+        if b.tested and not b.stale
+    ]
+    assignment = Assign(
+        task="inquire",
+        documents={"spec": run.spec_text},
+        values={"branches": "\n".join(counts), "branch": branch.id},
+        tree=trees.EMPTY,
+        context="",
+        ends=(RaiseQuestions.NAME,),
+        area="evidence",
+    )
+    card = replace(run.cards["supervisor"], reads=("requirement", "spec"))
+    consult = Consult("inquiry", subject=branch.id)
+    yield from consults.start(run, card, "meeting", assignment, consult)
+
+
+def take_supervisors_questions(run: Run, inquiry: Consult, report: RaiseQuestions | str) -> Steps:
     """The supervisor has seen neither code nor tests, so its words can go to anyone."""
-    for query in said.questions if isinstance(said, RaiseQuestions) else ():
-        name = about.subject if query.to == "coder" else query.to
-        holder = run.branches[name] if query.to == "coder" else run.author(name)
-        if holder.context:
-            asked = Consult("question", name, run.address("supervisor"), text=query.text)
-            yield from _put(run, holder, asked, query.text)
+    if isinstance(report, str):
+        return
+    for question in report.questions:
+        if question.to == "coder":
+            name = inquiry.subject
+            agent = run.branches[name]
+        else:
+            name = question.to
+            agent = run.author(name)
+        if agent.context:
+            asker = run.address("supervisor")
+            consult = Consult("question", subject=name, asker=asker, text=question.text)
+            yield from _put_question(run, agent, consult, question.text)
 
 
-def ask(store: Store, run: Run, question: Ask, envelope: Envelope) -> Steps:
+def on_ask(store: Store, run: Run, question: Ask, envelope: Envelope) -> Steps:
+    """Put a person's question to an agent as it was when the meeting was called."""
     with store.read() as txn:
         meeting = MEETINGS.get(txn, question.meeting)
     if not meeting or meeting.run != run.id:
         raise Refusal(f"This run has no meeting {question.meeting[:40]}.")
     if run.question_count >= MAX_QUESTIONS:
         raise Refusal(f"A run takes at most {MAX_QUESTIONS} questions.")
-    then = documents.load(store, meeting.materials, Run)
-    holders = {"pm": then.pm, "tester": then.tester, **then.branches}
-    holders = {name: holder for name, holder in holders.items() if holder.context}
+
+    frozen = documents.load(store, meeting.materials, Run)
+    everyone = {"pm": frozen.pm, "tester": frozen.tester, **frozen.branches}
+    present = {name: agent for name, agent in everyone.items() if agent.context}
+    coders = [name for name in present if name in frozen.branches]
     name = question.agent.removeprefix("coder/")
-    coders = [id for id in holders if id in then.branches]
-    name = coders[0] if name == "coder" and len(coders) == 1 else name
-    if name not in holders:
-        known = ", ".join(holders) or "nobody, since no agent has reported yet"
-        raise Refusal(f"Nobody called {name!r} is in this meeting.", f"You can ask: {known}.")
-    about = Consult("question", name, envelope.sender, envelope.id, question.text, meeting.id)
-    yield from _put(run, holders[name], about, question.text)
+    if name == "coder" and len(coders) == 1:
+        name = coders[0]
+    if name not in present:
+        names = ", ".join(present) or "nobody, since no agent has reported yet"
+        raise Refusal(f"Nobody called {name!r} is in this meeting.", f"You can ask: {names}.")
+    consult = Consult(
+        "question",
+        subject=name,
+        asker=envelope.sender,
+        request_id=envelope.id,
+        text=question.text,
+        meeting=meeting.id,
+    )
+    yield from _put_question(run, present[name], consult, question.text)
 
 
-def _put(run: Run, holder: Author | Branch, about: Consult, text: str) -> Steps:
+def _put_question(run: Run, agent: Author | Branch, consult: Consult, text: str) -> Steps:
     """A copy answers, from its own frozen files and context, and hears no other exchange."""
     run.question_count += 1
-    assign = Assign(
+    assignment = Assign(
         task="question",
         values={"question": text},
-        tree=holder.tree,
-        context=holder.context,
+        tree=agent.tree,
+        context=agent.context,
         ends=(Reply.NAME,),
         area="evidence",
-        at_once=bool(about.meeting),
+        at_once=bool(consult.meeting),
     )
-    card = run.cards["coder" if isinstance(holder, Branch) else about.subject]
-    yield from consults.consult(run, card, f"ask-{run.question_count}", assign, about)
+    card = run.cards["coder" if isinstance(agent, Branch) else consult.subject]
+    yield from consults.start(run, card, f"ask-{run.question_count}", assignment, consult)
 
 
-def replied(run: Run, about: Consult, said: Reply | str) -> Steps:
+def take_reply(run: Run, consult: Consult, reply: Reply | str) -> Steps:
     """An agent that asked is not told the answer, which could carry the other side's work."""
-    answer = said.text if isinstance(said, Reply) else ""
-    if not about.meeting:
-        asker = about.asker.partition("/")[0]
-        run.exchanges.append(
-            Exchange(asker, about.subject, run.now, about.text, clip(answer, MAX_KEPT))
-        )
+    answer = reply.text if isinstance(reply, Reply) else ""
+    exchange = Exchange(
+        by=consult.asker, to=consult.subject, time=run.now, question=consult.text, answer=answer
+    )
+    if not consult.meeting:
+        role = consult.asker.partition("/")[0]
+        run.exchanges.append(replace(exchange, by=role, answer=clip(answer, MAX_KEPT_ANSWER)))
     elif answer:
-        exchange = Exchange(about.asker, about.subject, run.now, about.text, answer)
         run.serial += 1
-        yield Put(QUESTIONS, f"{about.meeting}|{numbered(run.serial)}", exchange)
-        yield Send(about.asker, exchange, answers=about.request_id)
+        yield Put(QUESTIONS, f"{consult.meeting}|{numbered(run.serial)}", exchange)
+        yield Send(consult.asker, exchange, answers=consult.request_id)
     else:
-        refusal = Refused(f"{about.subject} did not answer. {said}")
-        yield Send(about.asker, refusal, answers=about.request_id)
+        refused = Refused(f"{consult.subject} did not answer. {reply}")
+        yield Send(consult.asker, refused, answers=consult.request_id)
     if answer:
-        facts = {"meeting": about.meeting}
-        yield Announce("meeting.asked", f"{about.asker} asked {about.subject}.", {**facts})
-        branch = about.subject if about.subject in run.branches else ""
-        text = f"{about.text}\n{answer}"
-        yield archive(run, "question", "evidence", about.asker, text, branch, meeting=about.meeting)
-
-
-def preparing(run: Run) -> bool:
-    own = (about for about in run.consults.values() if not about.meeting)
-    return any(about.purpose in ("explain", "inquiry", "question") for about in own)
+        text = f"{consult.asker} asked {consult.subject}."
+        yield Announce("meeting.asked", text, {"meeting": consult.meeting})
+        yield add_to_archive(
+            run,
+            "question",
+            f"{consult.text}\n{answer}",
+            by=consult.asker,
+            branch=consult.subject if consult.subject in run.branches else "",
+            meeting=consult.meeting,
+        )

@@ -9,113 +9,155 @@ from ...agents.messages import Assign, Block, notify_people, spawn_agent
 from ...kernel.envelope import Envelope
 from ...kernel.instructions import Announce, Send, Start
 from ...verdicts.effects import CheckSpec, CheckTests, Rejected
-from ..records import AUTHORS, SUSPENSION_WORDS, Run, SentBack
-from ..snapshot_tree import AREAS, Steps, node
+from ..records import AUTHORS, SUSPENSION_WORDS, Run, SentBack, Steps
+from ..snapshot_tree import AREAS, add_node
 
 MAX_SENT_BACK = 20
-KINDS = (
+HOW_TO_CHOOSE_A_KIND = (
     "The kind is change if behaviour is added or changed, refactor if it must stay the same, "
     "and docs if no code is touched."
 )
 
 
-def _kind(run: Run) -> str:
-    """A spec is always whole, so a run that has changed behaviour stays a change."""
-    return "change" if run.kind == "change" else "" if run.version else run.requested_kind
+def _required_kind(run: Run) -> str:
+    """Return the kind that the spec must have, or "" if the pm chooses."""
+    if run.kind == "change":  # A spec is always whole, so the run stays a change.
+        return "change"
+    return "" if run.version else run.requested_kind
 
 
 def assign(
     run: Run,
     role: str,
     task: str,
-    values: dict[str, str],
-    documents: dict[str, str] | None = None,
     *,
+    values: dict[str, str] | None = None,
+    documents: dict[str, str] | None = None,
     renew: bool = False,
     ends: tuple[str, ...] = (),
 ) -> Steps:
-    """An author with no context starts from the requirement or the spec, whatever the task."""
-    author, is_pm = run.author(role), role == "pm"
-    kind = f"The kind is {_kind(run)}." if _kind(run) else KINDS
-    author.tree = run.test_inputs.start if is_pm else author.tree
-    work = Assign(
+    """Give an author a task. One that has no context starts from the beginning instead."""
+    author = run.author(role)
+    if role == "pm":
+        author.tree = run.test_inputs.start
+    kind = _required_kind(run)
+    assignment = Assign(
         task=task,
-        values=values | {"kind": kind},
+        values=(values or {}) | {"kind": f"The kind is {kind}." if kind else HOW_TO_CHOOSE_A_KIND},
         documents=documents or {},
         ends=ends or (HANDS_IN[role],),
         area=AREAS[role],
         renew=renew,
     )
     if not author.context:
-        given = (
-            {"requirement": run.latest_version.requirement} if is_pm else {"spec": run.spec_text}
-        )
-        task = "write-spec" if is_pm else "write-tests"
-        work = replace(work, task=task, documents=given, untouched=None if is_pm else author.tree)
-    work = replace(work, bare=run.test_inputs.start == trees.EMPTY and not author.context)
-    yield from _send(run, role, work)
+        assignment = _as_first_assignment(run, role, assignment)
+    yield from _send(run, role, assignment)
 
 
-def _send(run: Run, role: str, work: Assign) -> Steps:
+def _as_first_assignment(run: Run, role: str, assignment: Assign) -> Assign:
+    assignment = replace(assignment, bare=run.test_inputs.start == trees.EMPTY)
+    if role == "pm":
+        documents = {"requirement": run.latest_version.requirement}
+        return replace(assignment, task="write-spec", documents=documents)
+    documents = {"spec": run.spec_text}
+    return replace(assignment, task="write-tests", documents=documents, untouched=run.tester.tree)
+
+
+def _send(run: Run, role: str, assignment: Assign) -> Steps:
     author = run.author(role)
-    author.stage, author.request_id, author.reason, author.last_assignment = (
-        "working",
-        run.new_id(),
-        "",
-        work,
-    )
+    author.stage = "working"
+    author.request_id = run.new_id()
+    author.last_assignment = assignment
+    author.reason = ""
     author.guardrail_action = ""
-    author.tries = 0 if work.renew else author.tries
-    place = {"tree": author.tree, "context": author.context, "version": run.latest_version.number}
+    if assignment.renew:
+        author.tries = 0
+    assignment = replace(
+        assignment,
+        tree=author.tree,
+        context=author.context,
+        version=run.latest_version.number,
+        node=author.snapshot or run.root,
+    )
     yield spawn_agent(run.address(role), run.cards[role])
-    work = replace(work, **place, node=author.snapshot or run.root)
-    yield Send(run.address(role), work, id=author.request_id)
+    yield Send(run.address(role), assignment, id=author.request_id)
+
+
+def rewrite_spec(run: Run, task: str, values: dict[str, str]) -> Steps:
+    """Send the same draft back to the pm."""
+    run.latest_version.step = "writing"
+    yield from assign(run, "pm", task, values=values, renew=True)
+
+
+def revise_tests(run: Run) -> Steps:
+    """Have the tester bring its tests into line with the active spec, or write the first ones."""
+    yield from assign(run, "tester", "revise-tests", documents={"spec": run.spec_text}, renew=True)
 
 
 def resume(run: Run, role: str, prompt: str, *, allow: bool) -> Steps:
+    """Send an author back to work. With `allow`, it carries on at the step that was held."""
     author = run.author(role)
-    if allow and author.last_assignment:
-        yield from _send(run, role, replace(author.last_assignment, permit=True))
+    last = author.last_assignment
+    if allow and last:
+        yield from _send(run, role, replace(last, permit=True))
     else:
         values = {"feedback": author.reason, "prompt": prompt}
-        ends = (
-            author.last_assignment.ends
-            if author.last_assignment and author.stage == "stuck"
-            else ()
-        )
-        yield from assign(run, role, "resume", values, renew=True, ends=ends)
+        ends = last.ends if last and author.stage == "stuck" else ()
+        yield from assign(run, role, "resume", values=values, renew=True, ends=ends)
 
 
-def role_of(run: Run, envelope: Envelope) -> str:
-    """The author whose assignment `envelope` answers, if it is still out."""
-    out = (r for r in AUTHORS if run.author(r).stage == "working")
-    return next((role for role in out if run.author(role).request_id == envelope.answers), "")
+def role_answering(run: Run, envelope: Envelope) -> str:
+    """Return the author whose open assignment `envelope` answers, or "" if there is none."""
+    for role in AUTHORS:
+        author = run.author(role)
+        if author.stage == "working" and author.request_id == envelope.answers:
+            return role
+    return ""
 
 
-def check(run: Run, role: str) -> Steps:
-    author, given = run.author(role), (run.test_inputs, run.settings.tests.parallel)
-    sees_start = run.cards["tester"].may_read("start")
-    author.stage = "checking"
+def check_handed_in_work(run: Run) -> Steps:
+    """Start the checks that are due, each in a slot that is named after the author's role."""
+    for role in AUTHORS:
+        if run.author(role).stage == "handed_in":
+            run.author(role).stage = "checking"
+            yield Start(role, _check_for(run, role))
+
+
+def _check_for(run: Run, role: str) -> CheckSpec | CheckTests:
+    tester_sees_start = run.cards["tester"].may_read("start")
     if role == "pm":
-        yield Start(
-            role, CheckSpec(*given, author.handed_in, _kind(run), sees_start, run.last_suite)
+        return CheckSpec(
+            inputs=run.test_inputs,
+            parallel=run.settings.tests.parallel,
+            handed_in=run.pm.handed_in,
+            kind=_required_kind(run),
+            tester_sees_start=tester_sees_start,
+            tests=run.last_suite,
         )
-    else:
-        yield Start(role, CheckTests(*given, author.handed_in, author.tree, sees_start))
+    return CheckTests(
+        inputs=run.test_inputs,
+        parallel=run.settings.tests.parallel,
+        handed_in=run.tester.handed_in,
+        tree=run.tester.tree,
+        tester_sees_start=tester_sees_start,
+    )
 
 
-def rejected(run: Run, rejection: Rejected, envelope: Envelope) -> Steps:
+def on_rejected(run: Run, rejected: Rejected, envelope: Envelope) -> Steps:
+    """Send the work back to its author, or suspend an author that has used its attempts."""
     role = envelope.slot
-    author, work = run.author(role), AREAS[role]
+    author = run.author(role)
+    work = AREAS[role]  # "spec" or "tests".
+    problems = rejected.problems
     author.tries += 1
-    run.sent_back.append(SentBack(role, run.latest_version.number, clip(rejection.problems, 2000)))
+    run.sent_back.append(SentBack(role, run.latest_version.number, clip(problems, 2000)))
     del run.sent_back[:-MAX_SENT_BACK]
     if author.tries >= run.cards[role].temperament.attempts:
-        reason = f"It could not fix its {work} in {author.tries} tries:\n{rejection.problems}"
+        reason = f"It could not fix its {work} in {author.tries} tries:\n{problems}"
         yield from suspend(run, role, reason)
     else:
-        yield notify_people(f"The check sent the {work} back to the {role}:\n{rejection.problems}")
-        yield from assign(run, role, f"mend-{work}", {"problems": rejection.problems})
+        yield notify_people(f"The check sent the {work} back to the {role}:\n{problems}")
+        yield from assign(run, role, f"mend-{work}", values={"problems": problems})
 
 
 def suspend(run: Run, role: str, reason: str, kind: Block = "technical") -> Steps:
@@ -127,7 +169,9 @@ def suspend(run: Run, role: str, reason: str, kind: Block = "technical") -> Step
             author.tree = author.checked_tree
             yield notify_people(f"The tester added no cases. {reason}")
             return
-    author.stage, author.reason, author.suspension = "stuck", reason, kind
-    yield from node(run, author, role, reason, kind)
+    author.stage = "stuck"
+    author.reason = reason
+    author.suspension = kind
+    yield from add_node(run, role, reason, kind)
     yield notify_people(f"The {role} is suspended ({SUSPENSION_WORDS[kind]}): {reason}")
     yield Announce("agent.suspended", reason, {"kind": kind, "role": role})

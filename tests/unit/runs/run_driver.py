@@ -196,7 +196,7 @@ class ManagerDriver(Driver):
 
     def result(self, name, tree, ok, **fields):
         """A test result for `tree`, under the spec and the tests of the branch's last round."""
-        inputs = self.round(name).grounds
+        inputs = self.round(name).test_inputs
         return BranchTested(
             tree=tree,
             ok=ok,
@@ -213,17 +213,17 @@ class ManagerDriver(Driver):
         """End the round with new code if it had an assignment, tested if it had a test run."""
         work = self.round(name)
         tree = work.tree
-        if work.assign:
+        if work.assignment:
             tree = self.tree({"calc.py": f"attempt = {next(self.clock)}\n"}, tree)
-        tested = self.result(name, tree, ok, **fields) if work.exam else None
+        tested = self.result(name, tree, ok, **fields) if work.test_run else None
         return self.end_round(name, tree=tree, tested=tested)
 
     def propose(self, name="main", directions=("Left.", "Right.")):
-        return self.end_round(name, said="It is off by one.", directions=list(directions))
+        return self.end_round(name, coder_note="It is off by one.", directions=list(directions))
 
     def get_stuck(self, name="main", reason="No idea.", **fields):
         tree = self.round(name).tree
-        return self.end_round(name, stuck=AssignmentFailed(reason, "", tree, "context", **fields))
+        return self.end_round(name, failure=AssignmentFailed(reason, "", tree, "context", **fields))
 
     def dispute(self, test, name="main"):
         """The coder disputes `test`, which its unchanged files then fail again."""

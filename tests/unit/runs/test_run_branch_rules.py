@@ -143,7 +143,8 @@ def test_a_review_that_finds_a_criterion_not_met_sends_the_branch_back(store):
     assert manager.branch().verdict == "unverified"
     output = manager.report("pm/r/main-review-1", ReviewCriteria([Opinion(1, "failed", "No log.")]))
     assert (
-        output.rounds == {"main": "repair"} and "No log." in manager.round().assign.values["news"]
+        output.rounds == {"main": "repair"}
+        and "No log." in manager.round().assignment.values["news"]
     )
     manager.hand_in(ok=True, unchecked=[1])
     manager.report("pm/r/main-review-2", ReviewCriteria([Opinion(1, "met", "It logs.")]))

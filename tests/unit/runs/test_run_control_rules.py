@@ -3,7 +3,7 @@
 import pytest
 from folkmoot.actors.agents.messages import RUN_CONTROLS, NeedsPerson, ResumeAgent, Steer, Stop
 from folkmoot.actors.kernel.envelope import Refusal
-from folkmoot.actors.runs.messages import Abort, AddSteer, CarryOnWith, Pause, ReplaceCard, Unpause
+from folkmoot.actors.runs.messages import Abort, AddSteer, Pause, ReplaceCard, ResumeRound, Unpause
 from msgspec.structs import replace
 from run_driver import RUN, forked, in_meeting, planning, team, under_test
 
@@ -29,7 +29,7 @@ def test_an_agent_that_needs_a_person_pauses_the_run_and_is_resumed_with_it(stor
     assert (manager.run.state, manager.run.error) == ("checkpoint", "The key is wrong.")
     output = manager.receive(Unpause())
     assert list(output.sent(ResumeAgent)) == ["tester/r"]
-    assert list(output.sent(CarryOnWith)) == ["branch/r/main"]
+    assert list(output.sent(ResumeRound)) == ["branch/r/main"]
     assert manager.run.error == ""
 
 
@@ -67,7 +67,7 @@ def test_a_new_card_reaches_the_coders_at_work_unless_it_needs_another_class(sto
     manager = forked(store)
     card = replace(team()["coder"], prompt="Be brief.")
     output = manager.receive(ReplaceCard(card))
-    assert [body.coder for body in output.sent(CarryOnWith).values()] == [card, card]
+    assert [body.coder for body in output.sent(ResumeRound).values()] == [card, card]
     with pytest.raises(Refusal, match="mid-task"):
         manager.receive(ReplaceCard(replace(card, plugin="coder.py:Coder")))
 

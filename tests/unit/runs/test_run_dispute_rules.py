@@ -25,10 +25,10 @@ def test_the_tester_hears_the_relayed_argument_while_the_branch_waits(store):
 
 def test_a_test_that_is_upheld_cannot_be_disputed_again(store):
     manager = repairing(store, limits={"rounds": 9})
-    assert "dispute" in manager.round().assign.ends
+    assert "dispute" in manager.round().assignment.ends
     manager.dispute(BLIND_TEST)
     assert manager.report("tester/r", Uphold("The spec says so.")).rounds == {"main": "repair"}
-    assignment = manager.round().assign
+    assignment = manager.round().assignment
     assert "The spec says so." in assignment.values["news"] and "dispute" not in assignment.ends
     assert "has upheld it already" in manager.dispute(BLIND_TEST).notices
     assert outcomes(manager) == [("upheld", "tester"), ("refused", "runtime")]
@@ -39,9 +39,9 @@ def test_a_branch_loses_the_tool_after_three_refusals(store):
     manager.dispute(BLIND_TEST)
     manager.report("tester/r", Uphold("The spec says so."))
     for _ in range(3):
-        assert "dispute" in manager.round().assign.also
+        assert "dispute" in manager.round().assignment.also
         manager.dispute(BLIND_TEST)
-    assignment = manager.round().assign
+    assignment = manager.round().assignment
     assert "dispute" not in (*assignment.ends, *assignment.also)
 
 
@@ -51,7 +51,7 @@ def test_corrected_tests_are_what_the_next_round_runs(store):
     manager.dispute(BLIND_TEST)
     manager.write_tests("assert double(2) == 2 + 2\n")
     assert outcomes(manager) == [("corrected", "tester")]
-    assert manager.round().grounds.suite == manager.run.test_inputs.suite != before
+    assert manager.round().test_inputs.suite == manager.run.test_inputs.suite != before
 
 
 def test_handing_in_the_same_tests_upholds_them(store):

@@ -9,7 +9,7 @@ from folkmoot.actors.meetings.records import Ask, Convene, Decided, Exchange
 from folkmoot.actors.meetings.strategy import Strategy
 from folkmoot.actors.runs.messages import CallMeeting, ResumeWithSettings
 from folkmoot.actors.runs.outcome import scratch
-from folkmoot.actors.runs.outcome.decisions import NotAllowed
+from folkmoot.actors.runs.outcome.decision_turn import NotAllowed
 from folkmoot.actors.runs.outcome.merging import Merge, Merged
 from folkmoot.actors.runs.records import Run
 from folkmoot.storage.content import trees
@@ -105,7 +105,7 @@ def test_accepting_into_another_branch_leads_to_a_new_meeting(store):
 def test_resume_sends_the_branch_back_to_work_with_the_hint(store):
     manager = in_meeting(store)
     assert manager.decide("resume", target="b2", prompt="Try x.").rounds == {"b2": "resume"}
-    assert manager.round("b2").assign.values["prompt"] == "Try x."
+    assert manager.round("b2").assignment.values["prompt"] == "Try x."
     assert (manager.run.state, manager.run.meeting) == ("executing", "")
 
 
@@ -115,7 +115,7 @@ def test_resume_with_allow_lets_the_held_step_through(store):
     manager.get_stuck("b2", kind="risk", action="pause")
     manager.open_meeting()
     assert manager.decide("resume", allow=True).rounds == {"b2": "follow"}
-    assert manager.round("b2").assign.permit
+    assert manager.round("b2").assignment.permit
 
 
 def test_resume_with_edits_gives_the_coder_all_but_the_blind_tests(store):

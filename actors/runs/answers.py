@@ -1,0 +1,138 @@
+"""Reports and failures can come from a consult, an author, a branch or an effect.
+
+These rules find out which, and hand each to the rule for its subject.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ...storage.db.store import Store
+from ..agents.control_tools import reports
+from ..agents.messages import AssignmentFailed, NeedsPerson, Reported, Stop
+from ..kernel import documents
+from ..kernel.envelope import Envelope, Escalation, Failed, Refused
+from ..kernel.instructions import Send
+from . import consults, controls
+from .branches import appraisals, disputes, rounds, supervisor, suspension, unverified
+from .outcome import accept, questions
+from .records import AUTHORS, Consult, Purpose, Run, Steps
+from .spec import alignment, amendments, authors, baseline
+
+# The reports that can end a consult, by their tools' names.
+CONSULT_REPORTS = {
+    report.NAME: report
+    for report in (
+        reports.Examples,
+        reports.Expect,
+        reports.Advise,
+        reports.Ruling,
+        reports.Explain,
+        reports.RaiseQuestions,
+        reports.Reply,
+        reports.ReviewCriteria,
+        reports.Supersede,
+        reports.Uphold,
+    )
+}
+# A provider's error ends these consults, and pauses the run for any other.
+DISPENSABLE: tuple[Purpose, ...] = ("examples", "explain", "inquiry", "question", "review")
+
+
+def _end_consult(store: Store, run: Run, request_id: str, report: reports.Report | str) -> Steps:
+    """Hand `report` to the rule for the consult's purpose. Text in its place says why none came."""
+    rules: dict[Purpose, Callable[[Run, Consult, Any], Steps]] = {
+        "examples": alignment.take_examples,
+        "align": alignment.take_expectations,
+        "advice": supervisor.take_advice,
+        "ruling": supervisor.take_ruling,
+        "explain": questions.take_explanation,
+        "inquiry": questions.take_supervisors_questions,
+        "question": questions.take_reply,
+        "dispute": partial(amendments.take_pms_answer, store),
+        "review": unverified.take_review,
+    }
+    consult = run.consults.pop(request_id)
+    yield from rules[consult.purpose](run, consult, report)
+
+
+def on_reported(store: Store, run: Run, reported: Reported, envelope: Envelope) -> Steps:
+    if consult := run.consults.get(envelope.answers):
+        report = documents.load(store, envelope.ref, CONSULT_REPORTS[reported.tool])
+        if isinstance(report, reports.Explain):
+            run.branches[consult.subject].explanation = envelope.ref
+        yield from _end_consult(store, run, envelope.answers, report)
+    elif role := authors.role_answering(run, envelope):
+        author = run.author(role)
+        author.stage = "handed_in"
+        author.handed_in = envelope.ref
+        author.tree = reported.tree
+        author.context = reported.context
+        if reported.tool == reports.Uphold.NAME:
+            uphold = documents.load(store, envelope.ref, reports.Uphold)
+            yield from disputes.upheld_by_tester(run, store, uphold.reason)
+
+
+def on_assignment_failed(
+    store: Store, run: Run, failure: AssignmentFailed, envelope: Envelope
+) -> Steps:
+    if envelope.answers in run.consults:
+        yield from _end_consult(store, run, envelope.answers, failure.reason)
+    elif role := authors.role_answering(run, envelope):
+        author = run.author(role)
+        author.tree = failure.tree
+        author.context = failure.context
+        author.guardrail_action = failure.action
+        run.note_guardrail_action(failure)
+        reason = f"{failure.reason} {failure.suggestion}".strip()
+        yield from authors.suspend(run, role, reason, failure.kind)
+
+
+def on_needs_person(store: Store, run: Run, message: NeedsPerson, envelope: Envelope) -> Steps:
+    request_id = consults.request_id_of(run, envelope.sender)
+    if request_id and run.consults[request_id].purpose in DISPENSABLE:
+        yield Send(envelope.sender, Stop())
+        yield from _end_consult(store, run, request_id, message.error)
+    else:
+        controls.pause(run, message.error, since=message.since)
+
+
+def on_effect_failed(run: Run, failed: Failed, envelope: Envelope) -> Steps:
+    slot = envelope.slot
+    if slot == accept.MERGE_SLOT:
+        yield from accept.refuse_acceptance(run, failed.error)
+    elif slot.startswith(appraisals.SLOT_PREFIX):
+        yield from appraisals.give_up(run, slot, failed.error)
+    elif slot == baseline.SLOT:
+        run.baseline_running = False
+        controls.pause(run, failed.error, since=envelope.time)
+    # Any other slot is named after the author whose work was being checked.
+    elif failed.cause == "error":
+        run.author(slot).stage = "handed_in"
+        controls.pause(run, failed.error, since=envelope.time)
+    else:
+        yield from authors.suspend(run, slot, f"Its work could not be checked: {failed.error}")
+
+
+def on_refused(store: Store, run: Run, refused: Refused, envelope: Envelope) -> Steps:
+    if envelope.answers in run.consults:
+        yield from _end_consult(store, run, envelope.answers, refused.reason)
+    elif role := authors.role_answering(run, envelope):
+        yield from authors.suspend(run, role, refused.reason)
+    elif branch := rounds.branch_answering(run, envelope):
+        yield from suspension.suspend_crashed(run, branch, refused.reason)
+
+
+def on_escalation(store: Store, run: Run, escalation: Escalation, envelope: Envelope) -> Steps:
+    child = escalation.child
+    reason = f"It keeps crashing: {escalation.error}"
+    if request_id := consults.request_id_of(run, child):
+        yield Send(child, Stop())
+        yield from _end_consult(store, run, request_id, reason)
+    for role in AUTHORS:
+        if child == run.address(role) and run.author(role).stage == "working":
+            yield Send(child, Stop())
+            yield from authors.suspend(run, role, reason)
+    for branch in run.branches.values():
+        if child == run.address("branch", branch.id) and branch.round_id:
+            yield from suspension.suspend_crashed(run, branch, reason)

@@ -1,0 +1,118 @@
+"""What a branch's coder is to do in its next round. The scheduler says when that starts."""
+
+from msgspec.structs import replace
+
+from ...agents.control_tools.reports import Dispute, Fork, Submit
+from ...agents.messages import Assign
+from ..records import Branch, Run
+from . import disputes
+
+
+def repair_rounds(run: Run) -> int:
+    """Return how many rounds a branch gets after a fork or a resume."""
+    return run.settings.limits.rounds or run.cards["coder"].temperament.attempts
+
+
+def may_fork(run: Run, branch: Branch) -> bool:
+    card = run.cards["coder"]
+    allowed = "fork" in card.workspace and Fork.NAME in card.tools
+    return allowed and branch.depth < run.settings.limits.depth
+
+
+def start_first_branch(run: Run, branch: Branch) -> None:
+    """A version's first branch forks at its first failure. It repairs only if it cannot fork."""
+    branch.round_limit = 1
+    if not may_fork(run, branch):
+        branch.round_limit += repair_rounds(run)
+    queue_coding(run, branch, "build", renew=True)
+
+
+def queue_coding(
+    run: Run, branch: Branch, task: str, *, renew: bool = False, **values: str
+) -> None:
+    """Make `task` the branch's next round, with `values` for its prompt.
+
+    A coder with no context, or one that knows only an older spec, starts from the spec instead.
+    """
+    if branch.stale:
+        task = "revise"
+        branch.tested = None
+        branch.last_result = None
+    if not branch.context:
+        task = "build"
+
+    if branch.stale or task == "build":
+        documents = {"spec": run.spec_text}
+    elif branch.last_result:
+        documents = {"feedback": branch.last_result.feedback}
+    else:
+        documents = {}
+
+    branch.stale = False
+    branch.version = run.version
+    branch.failure = None
+    branch.next_round = "code"
+    branch.next_assignment = Assign(
+        task=task,
+        documents=documents,
+        values={"feedback": "", "prompt": "", **values},
+        ends=(Submit.NAME,),
+        area="code",
+        renew=renew,
+        untouched=run.test_inputs.start if task == "build" else None,
+    )
+
+
+def queue_fork_proposal(run: Run, branch: Branch, feedback: str) -> None:
+    """Have the coder say why it failed, and give a direction for each new branch."""
+    width = run.settings.limits.width or run.cards["coder"].temperament.fork_width
+    branch.next_round = "fork"
+    branch.next_assignment = Assign(
+        task="propose",
+        documents={"feedback": feedback},
+        values={"width": str(width)},
+        ends=(Fork.NAME,),
+        area="code",
+        read_only=True,
+        width=width,
+    )
+
+
+def resume(run: Run, branch: Branch, task: str, prompt: str, *, allow: bool = False) -> None:
+    """Send a suspended branch back to work. With `allow`, it carries on at the held step."""
+    branch.move("active")
+    branch.suspension = None
+    branch.suspension_to_restore = None
+    branch.abandoned = False
+    if allow and branch.last_assignment:
+        branch.next_round = "fork" if Fork.NAME in branch.last_assignment.ends else "code"
+        branch.next_assignment = replace(branch.last_assignment, permit=True)
+        branch.failure = None
+    else:
+        branch.rounds_since_resume = 0
+        branch.round_limit = repair_rounds(run)
+        queue_coding(run, branch, task, renew=task == "resume", prompt=prompt)
+
+
+def ready_to_send(run: Run, branch: Branch, assignment: Assign) -> Assign:
+    """Return `assignment` as it goes out, with the news and with what may be disputed by now."""
+    result = branch.last_result
+    failing = result.failing if result and result.suite == run.test_inputs.suite else []
+    ends = assignment.ends[:1]
+    also: tuple[str, ...] = ()
+    if disputes.may_dispute(run, branch):
+        if any(not disputes.why_refused(run, branch, test) for test in failing):
+            ends += (Dispute.NAME,)
+        else:
+            also = (Dispute.NAME,)
+    news = branch.news
+    branch.news = ""
+    return replace(
+        assignment,
+        ends=ends,
+        also=also,
+        subjects=failing,
+        values=assignment.values | {"news": news},
+        node=branch.snapshot,
+        version=branch.version,
+    )

@@ -1,0 +1,107 @@
+"""Beginning a run, following it up, resuming it under new settings, and aborting it."""
+
+from ...storage.content.snapshots import SNAPSHOTS, Snapshot, snapshot_id
+from ...storage.db.store import Store
+from ..agents.messages import Understood, notify_people
+from ..kernel import documents
+from ..kernel.envelope import Envelope, Refusal
+from ..kernel.instructions import Put, answer
+from ..meetings.strategy import Strategy
+from ..verdicts.effects import VerdictInputRefs
+from . import controls
+from .archive import add_to_archive
+from .messages import Abort, Begin, FollowUp, ResumeWithSettings
+from .outcome import call_meeting
+from .records import MAIN, Branch, Run, Steps
+from .spec import authors, versions
+
+
+def on_begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
+    if run.id:
+        raise Refusal(f"Run {run.id} has begun already.")
+    run.id = envelope.run
+    run.by = envelope.sender
+    run.created = envelope.time
+    run.title = begin.title
+    run.requested_kind = begin.kind
+    run.head = begin.head
+    run.settings = begin.settings
+    run.configured_strategy = Strategy.of(begin.settings)
+    run.cards = begin.cards
+    run.test_inputs = VerdictInputRefs(start=begin.tree)
+    yield from _add_root(run, begin.tree)
+    requirement = documents.load(store, envelope.ref, str)
+    yield from versions.open_version(run, store, run.by, requirement)
+    yield answer(envelope, Understood())
+
+
+def _add_root(run: Run, tree: str) -> Steps:
+    """Make the root of the snapshot tree, and the main branch on it."""
+    run.root = snapshot_id(run.new_id())
+    run.branches[MAIN] = Branch(id=MAIN, snapshot=run.root, tree=tree)
+    root = Snapshot(
+        id=run.root,
+        kind="root",
+        tree=tree,
+        run=run.id,
+        author=run.by,
+        time=run.now,
+        reason="The starting point",
+    )
+    yield Put(SNAPSHOTS, root.id, root)
+
+
+def on_follow_up(store: Store, run: Run, follow_up: FollowUp, envelope: Envelope) -> Steps:
+    if run.between_steps:
+        raise Refusal(f"Run {run.id} is between two steps.", "Try again in a moment.")
+    change = documents.load(store, envelope.ref, str)
+    # The agents stop first, since one in mid-task cannot take every new card.
+    yield from controls.halt(run, store, versions.REQUIREMENT_CHANGED)
+    _take_settings(run, follow_up)
+    yield from versions.open_version(run, store, envelope.sender, change)
+    yield from call_meeting.adjourn(run, f"{envelope.sender} followed the run up.")
+    yield answer(envelope, Understood())
+
+
+def on_resume_with_settings(run: Run, resume: ResumeWithSettings, envelope: Envelope) -> Steps:
+    _take_settings(run, resume)
+    if (resume.objection or resume.confirmed) and not run.awaits_confirmation:
+        raise Refusal("No spec is waiting to be confirmed.")
+    if not run.spec_is_suspended:  # That waits for its meeting.
+        yield from controls.unpause(run)
+    if resume.objection:
+        yield from authors.rewrite_spec(run, "resume", {"feedback": "", "prompt": resume.objection})
+    elif resume.confirmed:
+        run.latest_version.step = "confirmed"
+    yield answer(envelope, Understood())
+
+
+def _take_settings(run: Run, message: ResumeWithSettings | FollowUp) -> None:
+    """Take new settings and cards. What a person overrode stays, until that setting changes."""
+    configured = Strategy.of(message.settings)
+    run.strategy = run.strategy.where_same(run.configured_strategy, configured)
+    run.configured_strategy = configured
+    run.settings = run.strategy.applied(message.settings)
+    for role, card in message.cards.items():
+        if run.replaced_cards.get(role) != card:
+            run.replaced_cards.pop(role, None)
+            controls.take_card(run, card)
+
+
+def on_abort(run: Run, message: Abort, envelope: Envelope) -> Steps:
+    """Note the reason, for `advance` to abort the run once it is not between two steps."""
+    run.abort_reason = "" if run.state in ("suspended", "aborted") else message.why
+    yield from ()
+
+
+def abort(run: Run, store: Store) -> Steps:
+    """End the run for a guardrail or for the board, unless its work was accepted meanwhile."""
+    reason = run.abort_reason
+    run.abort_reason = ""
+    if run.state == "suspended":
+        return
+    yield from controls.halt(run, store, reason)
+    run.move("aborted")
+    yield add_to_archive(run, "decision", f"Aborted. {reason}", by=run.address("manager"))
+    yield notify_people(f"The run is aborted. {reason}")
+    yield from call_meeting.adjourn(run, reason)

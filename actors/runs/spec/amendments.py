@@ -1,0 +1,89 @@
+"""The pm's answer to a dispute of an existing test or of one of the spec's commands."""
+
+from msgspec.structs import replace
+
+from ....storage.content import trees
+from ....storage.db.store import Store
+from ...agents.control_tools.reports import Spec, Supersede, Uphold
+from ...kernel import documents
+from ...kernel.instructions import Announce
+from ...verdicts import specs
+from ...verdicts.commands import PROMPT
+from ...verdicts.records import Baseline
+from ...verdicts.runners.cases import file_of
+from ..archive import add_to_archive
+from ..branches import disputes, suspension
+from ..records import Consult, Run, Steps, Version
+from . import authors
+
+
+def take_pms_answer(store: Store, run: Run, _: Consult, report: Supersede | Uphold | str) -> Steps:
+    if isinstance(report, str):
+        yield from disputes.close(run, "pm", "upheld", f"It gave no answer. {report}")
+    elif isinstance(report, Uphold):
+        yield from disputes.close(run, "pm", "upheld", report.reason)
+    elif run.test_in_dispute.startswith(PROMPT):
+        yield from _replace_command(run, store, report)
+    else:
+        yield from _supersede_tests(run, store, report)
+
+
+def _replace_command(run: Run, store: Store, report: Supersede) -> Steps:
+    spec = documents.load(store, run.test_inputs.spec, Spec)
+    old = run.test_in_dispute.removeprefix(PROMPT)
+    new = report.command.strip().removeprefix(PROMPT)
+    checks = [replace(c, command=new) if c.command == old else c for c in spec.commands]
+    spec = replace(spec, commands=[check for check in checks if check.command])
+    change = f"`{new}` replaces `{old}`." if new else f"`{old}` is dropped."
+    reason = f"{change} {report.reason}"
+    yield from _amend(run, store, spec, reason)
+    yield from disputes.close(run, "pm", "amended", reason)
+    suspension.retest_outdated_branches(run)
+
+
+def _supersede_tests(run: Run, store: Store, report: Supersede) -> Steps:
+    spec = documents.load(store, run.test_inputs.spec, Spec)
+    baseline = documents.load(store, run.test_inputs.baseline, Baseline)
+    tests, _ = specs.existing_tests([run.test_in_dispute, *report.tests], baseline)
+    spec = replace(spec, supersedes=list(dict.fromkeys([*spec.supersedes, *tests])))
+    yield from _amend(run, store, spec, f"It also supersedes {', '.join(tests)}. {report.reason}")
+    yield from disputes.close(run, "pm", "amended", report.reason)
+    run.test_inputs = replace(run.test_inputs, suite="")
+
+    # A strict tester has no file of the repository but those that hold superseded tests.
+    paths = {file_of(test).encode() for test in tests}
+    lacking = [path for path in paths if not trees.lookup(store, run.tester.tree, path)]
+    files = {path: trees.lookup(store, run.test_inputs.start, path) for path in lacking}
+    run.tester.tree = trees.update(store, run.tester.tree, files)
+    yield from authors.revise_tests(run)
+
+
+def _amend(run: Run, store: Store, spec: Spec, change: str) -> Steps:
+    """Activate a version that differs only in how the work is checked, so no branch goes stale."""
+    previous = run.versions[run.version - 1]
+    assert previous.spec is not None
+    amended = replace(
+        previous.spec,
+        spec=documents.publish(store, run.id, "spec", spec),
+        text=documents.publish(store, run.id, "spec", specs.render(spec)),
+    )
+    version = Version(
+        number=len(run.versions) + 1,
+        state="active",
+        step="confirmed",
+        by=run.address("pm"),
+        time=run.now,
+        requirement=previous.requirement,
+        change=documents.publish(store, run.id, "requirement", change),
+        spec=amended,
+        snapshot=previous.snapshot,
+    )
+    previous.state = "superseded"
+    run.versions.append(version)
+    for record in (*run.branches.values(), *run.disputes):
+        if record.version == run.version:
+            record.version = version.number
+    run.version = version.number
+    run.test_inputs = replace(run.test_inputs, spec=amended.spec)
+    yield Announce("spec.activated", "", {"version": version.number})
+    yield add_to_archive(run, "spec", change, by=version.by, area="spec", snapshot=version.snapshot)
