@@ -316,7 +316,7 @@ class Router(DaemonActor):
                 self._deliver_next(txn, address, writer.actors.get(address))
             for taken in turns:
                 self._continue_or_rest(txn, taken)
-        self._commits.announce(audits=writer.audit.written)
+        self._commits.announce(None, writer.audit.written)
         for write in batch:
             if write.committed:
                 write.committed.set_result(None)
