@@ -1,167 +1,150 @@
-"""The board's actor. A turn applies one rule, settles its consequences, and dispatches."""
+"""The board's actor, and the tables that lead from each message to its rule."""
 
 from collections.abc import Callable
 from typing import Any
 
 from ...storage.db.store import Store
 from ...storage.errors import Conflict, Error, StoreError
-from ..agents.messages import (
-    AssignmentFailed,
-    BoardAnswer,
-    BoardCall,
-    NeedsPerson,
-    Reported,
-    Understood,
-)
+from ..agents.messages import AssignmentFailed, BoardCall, NeedsPerson, Reported, Understood
 from ..kernel.actor import RuleTable, Turn
 from ..kernel.envelope import ROUTER, Body, Envelope, Escalation, Event, Failed, Refused
-from ..kernel.instructions import Remind, answer
+from ..kernel.instructions import answer
 from ..kernel.records import Registration
 from ..meetings.records import Decide
 from ..safety.approvals import Answer
-from ..settings.run import RUN_SETTINGS
-from . import mail, projects
+from . import mail, projects, schedules
 from . import messages as m
 from .briefing import learning
-from .dispatching import builtin_workers, code_tasks, dispatch, health, offers
+from .dispatching import (
+    builtin_workers,
+    code_tasks,
+    dispatch,
+    health,
+    offers,
+    work,
+    worker_messages,
+)
 from .planning import commander
-from .records import RUNNER, SCHEDULES, Task
-from .reviews import deadlocks, gate, mainline
-from .tasks import checkpoints, consequences, create, lifecycle, thread
+from .records import SCHEDULES, Task
+from .reviews import deadlocks, gate, mainline, verdicts
+from .slots import Slot
+from .tasks import checkpoints, consequences, create, edit, moves, thread
 from .transaction import BoardTransaction
 
 BEHAVIOUR = "board"
 EVENTS = ("run.*", "agent.attached", "agent.detached", "agent.card", "meeting.decided")
-ON_TASKS: dict[type[m.OnTask], Callable[[BoardTransaction, Task, Any], int | None]] = {
-    m.ChangeTask: create.changed,
-    m.MoveTask: create.moved,
-    m.ArchiveTask: create.archived,
-    m.Claim: lifecycle.claimed,
-    m.Decline: offers.declined,
-    m.SetStatus: lifecycle.set_status,
-    m.AddReview: lifecycle.reviewed,
-    m.Progress: thread.progressed,
-    m.AddComment: thread.commented,
-    m.HandOff: thread.handed_off,
-    m.AddDecision: thread.decided,
-    m.AddObservation: thread.observed,
-    m.Resolve: thread.resolved,
-    m.AddCheckpoint: checkpoints.raised,
-    m.Tell: commander.told,
-}
+
+# A rule returns the answer to its message, if there is one. To refuse, it raises an `Error`.
+Rule = Callable[[BoardTransaction, Any], Body | None]
+# A rule on one task returns the number of the entry that it has added, if any.
+TaskRule = Callable[[BoardTransaction, Task, Any], int | None]
 
 
 class BoardActor:
-    """Its state is the id of the last `Serve`. It is live while that is this `service`'s, so no
-    timer from before a restart counts. `workspace_of` gives a plugin's files."""
+    """Keeps the projects, tasks, mail and lessons, and gets each task to someone who does it.
+
+    Receives:
+    - from people and attached agents, a `Proposal`, or the `Answer` to a task's question;
+    - from built-in workers, `BoardCall`, `Reported`, `AssignmentFailed` and `NeedsPerson`;
+    - from a run's manager, `Understood` or `Refused`, and from a task's chair, `Decide`;
+    - from the router, timers, the results of effects, `Escalation`, and the events in `EVENTS`.
+
+    Sends:
+    - to whoever asked, `Committed`, `BoardAnswer`, `Decided` or `Refused`;
+    - to attached agents, `Offer`, `Assigned`, `Withdrawn`, `Mentioned` and `Letter`;
+    - to built-in workers, `Assign` and `Stop`;
+    - to a run's manager, `Begin`, `AddSteer`, `Pause`, `Unpause` and `Abort`;
+    - to a task's chair, `Convene` and `Adjourn`, and to people, a `Notice`.
+
+    Starts the effects `Launch`, `FindRecommendedBranch`, `Check` and `Merge`.
+
+    A turn applies one rule, then the consequences of its changes, and then hands out work.
+
+    The actor's own state is only the id of the last `Serve`. The board is live while that is the
+    id of the running service, so no timer from before a restart counts.
+    """
 
     def __init__(
         self, store: Store, service: Callable[[], str], workspace_of: Callable[[str], str | None]
     ) -> None:
+        """`service` gives the running service's id, and `workspace_of` a plugin's tree."""
         self._store = store
         self._service = service
-
-        def output(board: BoardTransaction, task: Task, added: m.AddOutput) -> int:
-            return thread.output(board, task, added, workspace_of(board.sender))
-
-        on_tasks = {**ON_TASKS, m.AddOutput: output}
-        rules: dict[type[Body], Callable[[BoardTransaction, Any], Body | None]] = {
-            kind: _on_task(rule) for kind, rule in on_tasks.items()
-        }
-        rules |= {
-            m.FileTask: create.proposed,
-            m.ArchiveDone: create.archive_done,
-            m.PutProject: projects.put,
-            m.PutSchedule: projects.put_schedule,
-            m.PutLesson: learning.put,
-            m.SendMail: mail.send,
-            m.ReadMail: mail.read,
-            m.ForgetPerson: mail.forget,
-            m.Alert: _alert,
-            m.Serve: _serve,
-            Answer: lambda board, given: m.Committed(checkpoints.answered(board, given).id),
-            Decide: deadlocks.decide,
-            BoardCall: _posted,
-            Reported: _reported,
-            AssignmentFailed: _stuck,
-            NeedsPerson: _halted,
-            Understood: _answered,
-            Refused: _answered,
-        }
-        inner: dict[type[Body], Callable[[BoardTransaction, Any], None]] = {
-            Event: _event,
-            Escalation: _escalated,
-            **dict.fromkeys(
-                (m.Due, m.Launched, m.RecommendedBranch, m.Checked, mainline.Landed, Failed),
-                _in_slot,
-            ),
-        }
+        self._workspace_of = workspace_of
+        task_rules = {**TASK_RULES, m.AddOutput: self._add_output}
+        rules: dict[type[Body], Rule] = {kind: _on_task(rule) for kind, rule in task_rules.items()}
         self._rules = RuleTable(
-            rules | inner, name="The board", advertised=m.Proposal, refusal=Error
+            rules | OTHER_RULES, name="The board", advertised=m.Proposal, refusal=Error
         )
 
     def turn(self, me: Registration, state: bytes | None, envelope: Envelope) -> Turn:
-        service = self._service()
-        state = service.encode() if service == envelope.id else state
+        service_id = self._service()
+        if envelope.id == service_id:
+            state = service_id.encode()
+        live = bool(service_id) and state == service_id.encode()
         with self._store.read() as txn:
-            board = BoardTransaction(
-                self._store, txn, envelope, bool(service) and state == service.encode()
-            )
+            board = BoardTransaction(self._store, txn, envelope, live)
             try:
-                reply = self._apply(board)
+                reply = self._apply_rule(board)
             except Error as error:
                 if envelope.sender == ROUTER or isinstance(error, StoreError):
                     raise
-                board = BoardTransaction(self._store, txn, envelope, board.live)
-                reply = _refusal(board, error)
+                board = BoardTransaction(self._store, txn, envelope, live)  # Undo the rule.
+                reply = _refuse(board, error)
             _advance(board)
             if reply:
-                board.out.append(sent := answer(envelope, reply))
-                sent.awaited = not (envelope.holds(Decide) or envelope.holds(BoardCall))
-            return Turn(state, board.instructions(), resting=not board.live)
+                response = answer(envelope, reply)
+                response.awaited = not (envelope.holds(Decide) or envelope.holds(BoardCall))
+                board.emit(response)
+            return Turn(state, board.instructions(), resting=not live)
 
-    def _apply(self, board: BoardTransaction) -> Body | None:
+    def _apply_rule(self, board: BoardTransaction) -> Body | None:
         match = self._rules.match(board.envelope)
         return match.rule(board, match.body) if match else None
 
+    def _add_output(self, board: BoardTransaction, task: Task, output: m.AddOutput) -> int:
+        return thread.add_output(board, task, output, self._workspace_of(board.sender))
 
-def _refusal(board: BoardTransaction, error: Error) -> Refused | None:
-    envelope = board.envelope
-    if envelope.holds(Reported) and (
-        task := builtin_workers.task_of(board, board.sender, envelope.answers)
-    ):
-        builtin_workers.refused(board, task, str(error))
-    return None if envelope.answers else Refused(error.message, error.hint, error.code, error.facts)
+
+def _refuse(board: BoardTransaction, error: Error) -> Refused | None:
+    """Return the refusal for the sender. A message that is itself an answer gets none."""
+    if board.envelope.holds(Reported):
+        worker_messages.on_report_refused(board, str(error))
+    if board.envelope.answers:
+        return None
+    return Refused(error.message, error.hint, error.code, error.facts)
 
 
 def _advance(board: BoardTransaction) -> None:
+    """Do what follows every rule: apply its consequences, hand out work, and start merges."""
     consequences.apply_all(board)
-    handing_out = board.live and health.has_room(board)
+    handing_out = board.live and health.check_disk_room(board)
     while handing_out:
         offers.advance(board)
         consequences.apply_all(board)
-        handing_out = dispatch.dispatch(board)
+        handing_out = dispatch.dispatch_one(board)
         consequences.apply_all(board)
-    mainline.advance(board)
+    mainline.start_merges(board)
     if board.live:
-        health.keep_watch(board)
+        health.set_check_timer(board)
 
 
-def _on_task(
-    rule: Callable[[BoardTransaction, Task, Any], int | None],
-) -> Callable[[BoardTransaction, Any], Body]:
+def _on_task(rule: TaskRule) -> Rule:
+    """Wrap a rule in what every proposal on a task goes through."""
+
     def apply(board: BoardTransaction, proposal: m.OnTask) -> Body:
         task = board.task(proposal.task)
-        builtin_workers.task_of(
-            board, board.sender
-        )  # A worker's program writes in the worker's name.
+        # An external agent that plays a built-in worker writes in that worker's name.
+        builtin_workers.act_as(board, board.sender)
         if proposal.version not in (0, task.version):
-            said = f"Task {task.id} has changed since version {proposal.version}."
-            raise Conflict(said, f"Read version {task.version}, and propose it again.")
-        thread.heard(board, task)
-        number = rule(board, task, proposal)
-        health.flooded(board, task)
-        return m.Committed(task.id, number or 0)
+            raise Conflict(
+                f"Task {task.id} has changed since version {proposal.version}.",
+                f"Read version {task.version}, and propose it again.",
+            )
+        health.record_write(board, task)
+        entry_number = rule(board, task, proposal)
+        health.pause_if_flooded(board, task)
+        return m.Committed(task.id, entry_number or 0)
 
     return apply
 
@@ -173,105 +156,114 @@ def _alert(board: BoardTransaction, alert: m.Alert) -> Body:
 
 
 def _serve(board: BoardTransaction, _: m.Serve) -> Body:
+    """Set every timer again, for a service that has just started."""
     board.require("manage", "Starting the board")
     mail.clear_from_tasks(board)
-    health.gone(board)
-    for task in board.found("held|"):
+    health.fail_tasks_of_departed(board)
+    for task in board.held_tasks():
         task.last_heard = board.now
         if task.holder in board.builtin_workers and task.request_id:
-            board.out.append(Remind(f"lapse/{task.id}", board.limits.turn, m.Due()))
+            builtin_workers.set_turn_timer(board, task)
         elif task.holder in board.attached:
-            consequences.watch(board, task)
-    for task in board.found("offered|"):
-        offers.refresh(board, task)
+            health.set_lapse_timer(board, task)
+    for task in board.offered_tasks():
+        offers.renew(task)
     for schedule in SCHEDULES.values(board.txn):
-        projects.arm(board, schedule)
+        schedules.set_timer(board, schedule)
     return m.Committed("")
 
 
-def _event(board: BoardTransaction, event: Event) -> None:
+def _on_event(board: BoardTransaction, event: Event) -> None:
     if event.run:
-        code_tasks.follow(board, event.run)
+        code_tasks.follow_run(board, event.run)
     elif board.live:
-        health.gone(board)
+        health.fail_tasks_of_departed(board)
 
 
-def _in_slot(board: BoardTransaction, body: Body) -> None:
-    """A timer or an effect's result. The slot's name says what it is about."""
+def _on_effect_result(board: BoardTransaction, result: Body) -> None:
     purpose, _, id = board.envelope.slot.partition("/")
-    match purpose, body:
-        case "land", mainline.Landed() | Failed():
-            mainline.landed(
-                board, board.project(id), body.error if isinstance(body, Failed) else body
-            )
-        case "survey", m.RecommendedBranch():
-            code_tasks.surveyed(board, board.task(id), body)
-        case "check", m.Checked():
-            gate.checked(board, board.task(id), body.problems)
-        case "check", Failed():
-            board.bring(board.task(id), "escalated", f"It could not be checked: {body.error}")
-        case "launch", m.Launched():
-            prepared = code_tasks.launched(board, task := board.task(id), body)
-            if prepared and task.holder == RUNNER:
-                code_tasks.begin(board, task, prepared)
-            elif prepared and task.holder in board.builtin_workers:
-                board.put(RUN_SETTINGS, task.scope, prepared.settings)
-                builtin_workers.assign(board, task)
-        case "launch", Failed():
-            (task := board.task(id)).early_start_trees = {}
-            board.bring(task, "escalated", f"It could not be started: {body.error}")
-        case _ if not board.live:  # A service sets every timer again when it starts.
-            pass
-        case "lapse", _:
-            task = board.task(id)
-            if task.holder not in board.builtin_workers:
-                consequences.lapse(board, task)
-            elif task.status == "working":
-                builtin_workers.cut_off(board, task)
-        case "cron", _:
-            projects.due(board, id)
-        case "health", _:
-            health.check(board)
+    match purpose, result:
+        case Slot.LAUNCH, m.Launched():
+            work.on_launched(board, board.task(id), result)
+        case Slot.LAUNCH, Failed():
+            work.on_launch_failed(board, board.task(id), result.error)
+        case Slot.RECOMMEND, m.RecommendedBranch():
+            code_tasks.on_recommended(board, board.task(id), result)
+        case Slot.CHECK, m.Checked():
+            gate.on_checked(board, board.task(id), result.problems)
+        case Slot.CHECK, Failed():
+            gate.on_check_failed(board, board.task(id), result.error)
+        case Slot.MERGE, m.MergeResult() | Failed():
+            mainline.on_merge_ended(board, board.project(id), result)
         case _:
             pass
 
 
-def _posted(board: BoardTransaction, post: BoardCall) -> Body:
-    if not (task := builtin_workers.task_of(board, board.sender)):
-        raise Conflict("You are at work on no task.")
-    heard = BoardAnswer(builtin_workers.posted(board, task, post))
-    health.flooded(board, task)
-    return heard
+def _on_timer(board: BoardTransaction, _: m.Due) -> None:
+    if not board.live:  # A service sets every timer again when it starts.
+        return
+    purpose, _slash, id = board.envelope.slot.partition("/")
+    match purpose:
+        case Slot.LAPSE:
+            task = board.task(id)
+            if task.holder not in board.builtin_workers:
+                health.on_lapse_timer(board, task)
+            elif task.status == "working":
+                builtin_workers.on_turn_timer(board, task)
+        case Slot.SCHEDULE:
+            schedules.on_timer(board, id)
+        case Slot.HEALTH:
+            health.check_all(board)
+        case _:  # An offer's timer only causes a turn, since every turn advances the offers.
+            pass
 
 
-def _reported(board: BoardTransaction, report: Reported) -> None:
-    if task := builtin_workers.task_of(board, board.sender, board.envelope.answers):
-        builtin_workers.reported(board, task, report)
-
-
-def _stuck(board: BoardTransaction, stuck: AssignmentFailed) -> None:
-    if task := builtin_workers.task_of(board, board.sender, board.envelope.answers):
-        builtin_workers.stuck(board, task, stuck)
-
-
-def _halted(board: BoardTransaction, halted: NeedsPerson) -> None:
-    if task := builtin_workers.task_of(board, board.sender):
-        board.move(task, "escalated", halted.error)
-
-
-def _escalated(board: BoardTransaction, escalation: Escalation) -> None:
-    if task := builtin_workers.task_of(board, escalation.child):
-        lifecycle.fail(board, task, f"Its worker keeps crashing: {escalation.error}")
-
-
-def _answered(board: BoardTransaction, _: Understood | Refused) -> None:
-    """An order to a run."""
-    id = (ticket := board.envelope.answers).partition(":")[0]
-    from_run = board.sender == ROUTER or board.sender.startswith("manager/")
-    if (
-        from_run
-        and board.has(id)
-        and (task := board.task(id)).request_id == ticket
-        and task.holder == RUNNER
-    ):
-        code_tasks.answered(board, task)
+TASK_RULES: dict[type[m.OnTask], TaskRule] = {
+    m.ChangeTask: edit.change_task,
+    m.MoveTask: edit.move_to_project,
+    m.ArchiveTask: edit.archive,
+    m.Claim: moves.claim,
+    m.SetStatus: moves.set_status,
+    m.Decline: offers.decline,
+    m.AddReview: verdicts.add_review,
+    m.Progress: thread.report_progress,
+    m.AddComment: thread.add_comment,
+    m.HandOff: thread.hand_off,
+    m.AddDecision: thread.add_decision,
+    m.AddObservation: thread.add_observation,
+    m.Resolve: thread.resolve_observation,
+    m.AddCheckpoint: checkpoints.add_checkpoint,
+    m.Tell: commander.tell,
+}
+OTHER_RULES: dict[type[Body], Rule] = {
+    # From people and attached agents.
+    m.FileTask: create.file_proposed_task,
+    m.ArchiveDone: edit.archive_done,
+    m.PutProject: projects.put_project,
+    m.PutSchedule: schedules.put_schedule,
+    m.PutLesson: learning.put_lesson,
+    m.SendMail: mail.send,
+    m.ReadMail: mail.mark_thread_read,
+    m.ForgetPerson: mail.forget,
+    m.Alert: _alert,
+    m.Serve: _serve,
+    Answer: checkpoints.on_answer,
+    # From built-in workers.
+    BoardCall: worker_messages.on_board_call,
+    Reported: worker_messages.on_report,
+    AssignmentFailed: worker_messages.on_assignment_failed,
+    NeedsPerson: worker_messages.on_needs_person,
+    # From a run's manager, and from a task's chair.
+    Understood: code_tasks.on_run_answer,
+    Refused: code_tasks.on_run_answer,
+    Decide: deadlocks.decide,
+    # From the router.
+    Event: _on_event,
+    Escalation: worker_messages.on_worker_crashing,
+    m.Due: _on_timer,
+    m.Launched: _on_effect_result,
+    m.RecommendedBranch: _on_effect_result,
+    m.Checked: _on_effect_result,
+    m.MergeResult: _on_effect_result,
+    Failed: _on_effect_result,
+}

@@ -103,10 +103,10 @@ def counted_list(key: str) -> tuple[str, str] | None:
 def _lists_of(task: Task) -> list[str]:
     projects = (task.project, ALL_PROJECTS)
     prefixes: list[str] = []
-    if not task.internal_kind:
+    if not task.is_internal:
         names = [ARCHIVED] if task.archived else [task.display_status, UNARCHIVED]
         prefixes += [listed(name, project) for name in names for project in projects]
-    if task.goal_state and not task.archived:
+    if task.is_goal and not task.archived:
         prefixes += [goals(project) for project in projects]
     return prefixes
 

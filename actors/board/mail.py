@@ -45,60 +45,80 @@ THREADS = Table("letter-thread", str)  # thread|number
 UNREAD = Table("letter-unread", str)  # person|number
 
 
-def send(board: BoardTransaction, asked: SendMail) -> Committed:
-    me, text, first = board.actor, asked.text.strip(), None
+def send(board: BoardTransaction, request: SendMail) -> Committed:
+    text = request.text.strip()
     if not text:
         raise Error("The mail has no text.")
-    if asked.in_reply_to:
-        first = _find(board, asked.in_reply_to)
-        to = first.to if first.sender == me else first.sender
-        if len(THREADS.values(board.txn, f"{first.thread}|")) >= MAX_THREAD:
-            raise Error(f"A thread holds at most {MAX_THREAD:,} mails.", "Start another.")
-    elif not (to := asked.to.strip()):
-        raise Error("The mail has no recipient.", "Give `to`, or `in_reply_to`.")
-    if not (address := board.address_of(to)):
-        raise NotFound(
-            f"There is nobody called {to!r}.", "See `folkmoot agent list` and `user list`."
-        )
-    if address == me:
-        raise Error("Mail cannot go to its own sender.")
-    number = board.number("mail")
+    original = _find(board, request.in_reply_to) if request.in_reply_to else None
+    recipient = _recipient(board, request, original)
+    number = board.next_number("mail")
+    id = f"m{number}"
     mail = Mail(
-        id=f"m{number}",
+        id=id,
         number=number,
-        thread=first.thread if first else f"m{number}",
-        sender=me,
-        to=address,
-        title=headline(asked.title, 300) or (first.title if first else headline(text, 72)),
+        thread=original.thread if original else id,
+        sender=board.actor,
+        to=recipient,
+        title=headline(request.title, 300) or (original.title if original else headline(text, 72)),
         text=text,
-        kind=asked.kind or ("notice" if first else "request"),
-        in_reply_to=first.id if first else "",
+        kind=request.kind or ("notice" if original else "request"),
+        in_reply_to=original.id if original else "",
         time=board.now,
     )
-    board.put(MAILS, mail.id, mail)
-    for table, key in ((BOXES, me), (BOXES, address), (UNREAD, address), (THREADS, mail.thread)):
-        board.put(table, f"{key}|{numbered(number)}", mail.id)
-    if first and first.to == me:
-        _mark(board, first)
+    board.put(MAILS, id, mail)
+    board.put(BOXES, _key(mail.sender, mail), id)
+    board.put(BOXES, _key(recipient, mail), id)
+    board.put(UNREAD, _key(recipient, mail), id)
+    board.put(THREADS, _key(mail.thread, mail), id)
+    if original and original.to == board.actor:
+        _mark_read(board, original)
     # The event is for all to see, so it holds none of the text.
-    board.out.append(
-        Announce("mail.sent", f"From {me} to {address}.", {"mail": mail.id, "to": address})
-    )
+    line = f"From {mail.sender} to {recipient}."
+    board.emit(Announce("mail.sent", line, {"mail": id, "to": recipient}))
     _deliver(board, mail)
-    return Committed(mail.id)
+    return Committed(id)
+
+
+def _key(person_or_thread: str, mail: Mail) -> str:
+    return f"{person_or_thread}|{numbered(mail.number)}"
+
+
+def _recipient(board: BoardTransaction, request: SendMail, original: Mail | None) -> str:
+    """Return the address that a mail goes to. A reply always goes to the other party."""
+    if original:
+        name = original.to if original.sender == board.actor else original.sender
+        if len(THREADS.values(board.txn, f"{original.thread}|")) >= MAX_THREAD:
+            raise Error(f"A thread holds at most {MAX_THREAD:,} mails.", "Start another.")
+    else:
+        name = request.to.strip()
+        if not name:
+            raise Error("The mail has no recipient.", "Give `to`, or `in_reply_to`.")
+    address = board.address_of(name)
+    if not address:
+        raise NotFound(
+            f"There is nobody called {name!r}.", "See `folkmoot agent list` and `user list`."
+        )
+    if address == board.actor:
+        raise Error("Mail cannot go to its own sender.")
+    return address
 
 
 def _deliver(board: BoardTransaction, mail: Mail) -> None:
     if mail.to.startswith(HUMAN):
         board.notify("mail", f"{mail.sender}: {mail.title}", to=mail.to, mail=mail.id)
     elif mail.to not in board.builtin_workers:
-        board.send(mail.to, Letter(mail.id, mail.sender, mail.kind, mail.title, mail.text))
-    elif mail.kind == "request" and (task := thread.ask(board, mail.to, PRIVATE, None)):
-        task.mail_id = mail.id
+        letter = Letter(
+            id=mail.id, by=mail.sender, kind=mail.kind, title=mail.title, text=mail.text
+        )
+        board.send(mail.to, letter)
+    elif mail.kind == "request":
+        reply_task = thread.ask_for_reply(board, mail.to, PRIVATE, about=None)
+        if reply_task:
+            reply_task.mail_id = mail.id
 
 
-def for_its_worker(board: BoardTransaction, task: Task) -> str:
-    """The mail that `task` answers, if it is to the task's holder."""
+def text_for_holder(board: BoardTransaction, task: Task) -> str:
+    """Return the mail that `task` answers as a prompt, if that mail is to the task's holder."""
     mail = board.get(MAILS, task.mail_id) if task.mail_id else None
     if not mail or mail.to != task.holder:
         return ""
@@ -106,7 +126,7 @@ def for_its_worker(board: BoardTransaction, task: Task) -> str:
 
 
 def answer(board: BoardTransaction, task: Task, text: str) -> None:
-    """As its worker. Nothing goes to someone who was removed meanwhile."""
+    """Send a worker's answer to its task's mail, unless the sender was removed meanwhile."""
     if not _find(board, task.mail_id).sender.endswith(REMOVED):
         send(board, SendMail(text=text, in_reply_to=task.mail_id))
 
@@ -115,32 +135,35 @@ def _find(board: BoardTransaction, id: str) -> Mail:
     return require_party(board.get(MAILS, id.strip().lower()), id, board.actor)
 
 
-def require_party(mail: Mail | None, id: str, who: str) -> Mail:
+def require_party(mail: Mail | None, id: str, reader: str) -> Mail:
+    """Return the mail, if there is one and `reader` is its sender or its recipient."""
     if not mail:
         raise NotFound(f"There is no mail {id!r}.")
-    if who not in (mail.sender, mail.to):
+    if reader not in (mail.sender, mail.to):
         raise Denied(f"Mail {mail.id} is between two others.", "Write to one of them afresh.")
     return mail
 
 
-def _mark(board: BoardTransaction, mail: Mail) -> None:
+def _mark_read(board: BoardTransaction, mail: Mail) -> None:
     mail.read = True
     board.put(MAILS, mail.id, mail)
-    board.put(UNREAD, f"{mail.to}|{numbered(mail.number)}", None)
+    board.delete(UNREAD, _key(mail.to, mail))
 
 
-def read(board: BoardTransaction, asked: ReadMail) -> Committed:
-    ids = THREADS.values(board.txn, f"{_find(board, asked.id).thread}|")
-    unread = [mail for id in ids if (mail := _find(board, id)).to == board.actor and not mail.read]
+def mark_thread_read(board: BoardTransaction, request: ReadMail) -> Committed:
+    ids = THREADS.values(board.txn, f"{_find(board, request.id).thread}|")
+    mails = [_find(board, id) for id in ids]
+    unread = [mail for mail in mails if mail.to == board.actor and not mail.read]
     for mail in unread:
-        _mark(board, mail)
-    return Committed(asked.id, len(unread))
+        _mark_read(board, mail)
+    return Committed(request.id, len(unread))
 
 
-def forget(board: BoardTransaction, asked: ForgetPerson) -> Committed:
-    """Whoever gets the name next finds nothing. The other party of a thread keeps it."""
+def forget(board: BoardTransaction, request: ForgetPerson) -> Committed:
+    """Leave nothing for whoever gets a removed person's name next. The other party keeps it."""
     board.require("manage", "Removing a person")
-    person, prefix = asked.address, f"{asked.address}|"
+    person = request.address
+    prefix = f"{person}|"
     for id in BOXES.values(board.txn, prefix):
         mail = MAILS.find(board.txn, id, "mail")
         if mail.sender == person:
@@ -148,17 +171,15 @@ def forget(board: BoardTransaction, asked: ForgetPerson) -> Committed:
         else:
             mail.to += REMOVED
         board.put(MAILS, id, mail)
-    for table in (BOXES, UNREAD):
+    for table in (BOXES, UNREAD, NOTICES):
         for key, _ in table.items(board.txn, prefix):
-            board.put(table, key, None)
-    for key, _ in NOTICES.items(board.txn, prefix):
-        board.put(NOTICES, key, None)
-    board.put(SEEN, person, None)
+            board.delete(table, key)
+    board.delete(SEEN, person)
     return Committed(person)
 
 
 def clear_from_tasks(board: BoardTransaction) -> None:
-    """Once for a store: the first release copied a mail into its task, and logged that prompt."""
+    """Remove the mail that the first release copied into tasks and their logs, once per store."""
     if board.get(NUMBERS, _CLEARED):
         return
     board.put(NUMBERS, _CLEARED, 1)

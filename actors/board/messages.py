@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, field
 
 from ..agents.budgets import Budget
 from ..agents.control_tools.board_tools import Confidence, Evidence, Finding
@@ -12,12 +12,12 @@ from ..kernel.envelope import Body, Kind, SystemMessage
 from ..settings.run import RunSettings
 from .briefing.lessons import Match
 from .records import Line, Lines, MainLine, Pipeline, Prose, TaskDefinition, Word
-from .tasks.entries import Judgement, Manner, Severity
+from .tasks.entries import CommentKind, Judgement, Severity
 from .tasks.states import Status
 
 
 class Proposal(Body, frozen=True, kw_only=True):
-    """It is validated and committed in one turn, or refused with the reason."""
+    """A change that the board validates and commits in one turn, or refuses with the reason."""
 
     KIND = Kind.QUERY
 
@@ -37,7 +37,7 @@ class OnTask(Proposal, frozen=True, kw_only=True):
 
 
 class FileTask(Proposal, frozen=True, kw_only=True):
-    definition: TaskDefinition = msgspec.field(name="terms")
+    definition: TaskDefinition = field(name="terms")
     id: Word = ""
     project: Word = ""
     parent: Word = ""
@@ -66,7 +66,7 @@ class SetStatus(OnTask, frozen=True, kw_only=True):
 
 
 class Progress(OnTask, frozen=True, kw_only=True):
-    """With nothing in it, a heartbeat."""
+    """A report of progress. With nothing in it, it is a heartbeat."""
 
     percent: Annotated[int, Meta(ge=0, le=100)] | None = None
     stage: Word = ""
@@ -75,7 +75,7 @@ class Progress(OnTask, frozen=True, kw_only=True):
 
 class AddComment(OnTask, frozen=True, kw_only=True):
     text: Prose
-    kind: Manner = "general"
+    kind: CommentKind = "general"
 
 
 class HandOff(OnTask, frozen=True, kw_only=True):
@@ -87,7 +87,7 @@ class HandOff(OnTask, frozen=True, kw_only=True):
 
 
 class AddOutput(OnTask, frozen=True, kw_only=True):
-    """Content that is too large for a message is a document that the envelope refers to."""
+    """Add an output. Content too large for a message is a document that the envelope refers to."""
 
     title: Annotated[str, Meta(max_length=300)]
     content: str | None = None
@@ -107,6 +107,8 @@ class AddObservation(OnTask, frozen=True, kw_only=True):
 
 
 class Resolve(OnTask, frozen=True, kw_only=True):
+    """Mark an observation as resolved."""
+
     number: Annotated[int, Meta(ge=1, le=10**9)]
 
 
@@ -129,10 +131,10 @@ class Tell(OnTask, frozen=True, kw_only=True):
 
 
 class PutLesson(Proposal, frozen=True, kw_only=True):
-    """With no `id`, a new one."""
+    """Change a lesson or, with no `id`, add one."""
 
     id: Word = ""
-    scope: Annotated[str, Meta(max_length=4096)] = msgspec.field(default="", name="place")
+    scope: Annotated[str, Meta(max_length=4096)] = field(default="", name="place")
     text: Line | None = None
     kind: Finding | None = None
     state: Literal["active", "retired"] | None = None
@@ -158,7 +160,7 @@ class PutProject(Proposal, frozen=True, kw_only=True):
 
 
 class PutSchedule(Proposal, frozen=True, kw_only=True):
-    """With no `cron`, it is removed."""
+    """Add a schedule or, with no `cron`, remove it."""
 
     id: Word
     project: Word = ""
@@ -189,7 +191,7 @@ class ForgetPerson(Proposal, frozen=True, kw_only=True):
 
 
 class Alert(Proposal, frozen=True, kw_only=True):
-    """From the runtime, for the people."""
+    """A notification from the runtime, for all people."""
 
     text: Line
 
@@ -199,7 +201,7 @@ class Serve(Proposal, frozen=True, kw_only=True):
 
 
 class Offer(Body, frozen=True):
-    """Claim it, or decline it."""
+    """An invitation to an attached agent, which claims the task or declines it."""
 
     task: str
     project: str
@@ -216,7 +218,7 @@ class Assigned(Body, frozen=True):
 
 
 class Withdrawn(Body, frozen=True):
-    """Stop working on it."""
+    """The task is no longer yours: stop working on it."""
 
     task: str
     project: str
@@ -249,11 +251,10 @@ class Launch(Body, frozen=True, kw_only=True):
     project: str
     line: MainLine | None
     tree: str | None  # To go on from. With none, the line.
-    early_work: list[tuple[str, str, str]] = msgspec.field(
-        name="over"
-    )  # Provisional work: each one's task, base and tree.
-    for_run: bool = msgspec.field(name="run")
-    has_own_model: bool = msgspec.field(name="own_model")
+    # The unaccepted work that it starts early from: each one's task, base and tree.
+    early_work: list[tuple[str, str, str]] = field(name="over")
+    for_run: bool = field(name="run")  # Otherwise it is for a built-in worker.
+    has_own_model: bool = field(name="own_model")  # That worker needs none from the settings.
     requirement: str  # A document.
 
 
@@ -271,17 +272,21 @@ class Background(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Prepared(msgspec.Struct, frozen=True):
-    settings: RunSettings = msgspec.field(name="setup")
+    """The part of a launch's result that is too large for a message."""
+
+    settings: RunSettings = field(name="setup")
     cards: dict[str, Card]
     background: str  # A document, for a worker.
 
 
 class Launched(SystemMessage, frozen=True):
-    start: str
-    line_before: MainLine | None = msgspec.field(name="was")
+    """The result of `Launch`."""
+
+    start: str  # A tree.
+    line_before: MainLine | None = field(name="was")
     line: MainLine | None
-    prepared: str  # A document.
-    conflicts: str = ""  # Within the provisional work.
+    prepared: str  # A document with a `Prepared`.
+    conflicts: str = ""  # The paths at which the early work does not merge.
 
 
 class FindRecommendedBranch(Body, frozen=True):
@@ -305,3 +310,29 @@ class Check(Body, frozen=True):
 
 class Checked(SystemMessage, frozen=True):
     problems: list[str]
+
+
+class Merge(Body, frozen=True, kw_only=True):
+    """Merge a task's accepted work into its project's main line, and test the result."""
+
+    TOPIC = "land"
+    task: str
+    settings: str = field(name="setup")  # The run or the scope whose settings the tests run under.
+    parallel: int
+    line: MainLine
+    base: str
+    tree: str
+    tested: bool  # `tree` is as its meeting saw it.
+    verify: list[str]
+
+
+class MergeResult(SystemMessage, frozen=True):
+    """The merged tree, or else the problem that keeps the work off the main line."""
+
+    TOPIC = "landed"
+    onto: MainLine
+    work: str
+    tree: str = ""
+    problem: str = ""
+    # With a problem, the work's change to the code, for the coder who makes it again.
+    patch: str = field(default="", name="earlier")

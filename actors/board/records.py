@@ -3,23 +3,31 @@
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, field
 from msgspec.structs import force_setattr
 
 from ...storage.db.database import Table, Txn
 from ..cards import Card, Name
 from ..kernel.records import ACTORS, HUMAN, PERSON, RUN_ACTORS
 from .planning.state import GoalState
-from .reviews.records import Result, ReviewGate
+from .reviews.records import InternalResult, ReviewGate
 from .tasks.states import CLOSED, URGENCY, Status, moves_from
 
 ADDRESS = "board"
-GENERAL = (
-    "general"  # The project of tasks that have none, and the type that no worker of ours takes.
-)
-CODE, REVIEW, DOCS, REPLY, JUDGE, GOAL = "code", "review", "docs", "reply", "judge", "goal"
-OWN_TYPES = (REPLY, GOAL)  # The gate treats them apart, so no agent may ask for one.
-RUNNER = "run"  # The assignee of a task that a run carries out.
+RUNNER = "run"  # The holder of a task that a run carries out.
+# The project of tasks that have none, and the type of task that no built-in worker takes.
+GENERAL = "general"
+
+# The types of task that the board's rules know of.
+CODE = "code"
+DOCS = "docs"
+REVIEW = "review"
+JUDGE = "judge"
+REPLY = "reply"
+GOAL = "goal"
+TRIAGE = "triage"
+DISTIL = "distil"
+RESERVED_TYPES = (REPLY, GOAL)  # The gate treats them apart, so no agent may ask for one.
 
 Line = Annotated[str, Meta(max_length=2000)]
 Lines = Annotated[list[Line], Meta(max_length=50)]
@@ -36,17 +44,17 @@ class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: Name
     needs: Name  # What its agent must handle. `code` is a run, and `review` gives a verdict.
     prompt: Prose = ""
-    risks: tuple[Risk, ...] = ()  # If any are given, it is only for tasks of these.
-    tags: tuple[str, ...] = ()  # Likewise.
+    risks: tuple[Risk, ...] = ()  # If any are given, the stage is only for tasks with one of them.
+    tags: tuple[str, ...] = ()  # The same, for tags.
     skip_tags: tuple[str, ...] = ()
     back_to: str = ""  # The stage that a verdict other than approval rolls back to.
-    loops: Annotated[int, Meta(ge=0, le=20)] = 2  # How often it may.
+    loops: Annotated[int, Meta(ge=0, le=20)] = 2  # How often it may roll back.
 
     def __post_init__(self) -> None:
-        """In lower case, as a task's tags and a stage's name are."""
+        """Put names and tags in lower case, as a task's tags and a stage's name are."""
         force_setattr(self, "back_to", self.back_to.strip().lower())
-        for field in ("tags", "skip_tags"):
-            force_setattr(self, field, tuple(tag.strip().lower() for tag in getattr(self, field)))
+        force_setattr(self, "tags", tuple(tag.strip().lower() for tag in self.tags))
+        force_setattr(self, "skip_tags", tuple(tag.strip().lower() for tag in self.skip_tags))
 
 
 class Pipeline(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -87,134 +95,143 @@ class TaskDefinition(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
 
 
 class Task(msgspec.Struct, kw_only=True):
+    """A task's definition, and all that the board knows of its progress.
+
+    A field's `name=` is its name in the store.
+    """
+
+    # What it is.
     id: str
     number: int
     project: str
-    definition: TaskDefinition = msgspec.field(name="terms")
-    pipeline: Pipeline | None = None
-    parent: str = ""
-    depth: int = 0
+    definition: TaskDefinition = field(name="terms")
+    set_by_person: list[str] = []  # The fields of its definition that no agent may change.
     scope: str  # What its workers belong to, in the place of a run. Subtasks share their parent's.
-    filed_by: str = msgspec.field(name="by")
+    filed_by: str = field(name="by")
     created: float
     updated: float
     version: int = 1
-    entry_count: int = msgspec.field(default=0, name="entries")
+    entry_count: int = field(default=0, name="entries")  # The length of its thread.
     archived: bool = False
-    set_by_person: list[str] = []  # Terms that no agent may change.
+    mail_id: str = field(default="", name="mail")  # The mail that it replies to.
 
+    # Its status.
     status: Status = "pending"
     reason: str = ""
     paused_from: Status | None = None
     paused_with_parent: bool = False
-    blocked_by_board: bool = msgspec.field(
-        default=False, name="unblocks"
-    )  # It is blocked by other tasks, and not by anyone's word.
-    child_counts: dict[Status, int] = msgspec.field(
-        default_factory=dict[Status, int], name="children"
-    )  # By what each shows.
-    seen_by_parent: Status | None = msgspec.field(
-        default=None, name="counted"
-    )  # What its parent has counted it as.
-    seen_by_children: str = msgspec.field(
-        default="", name="led"
-    )  # What its children last saw of it.
-    seen_by_dependents: str = msgspec.field(
-        default="", name="gives"
-    )  # What its dependents last saw of it.
-    stage: str = ""
-    rollbacks: dict[str, int] = msgspec.field(default_factory=dict[str, int], name="loops")
-    stage_holders: dict[str, str] = msgspec.field(
-        default_factory=dict[str, str], name="did"
-    )  # Who had each stage last.
-    review_count: int = msgspec.field(default=0, name="reviews")
-    progress: int = 0
-    note: str = ""
+    # It was not blocked on anyone's word, so the board unblocks it when its wait is over.
+    blocked_by_board: bool = field(default=False, name="unblocks")
+    checkpoint: str = ""  # The id of its open request for a person's answer or approval.
+    progress: int = 0  # In percent.
+    note: str = ""  # From the last report of progress.
 
-    holder: str = ""
-    started_for: tuple[str, int] | None = msgspec.field(
-        default=None, name="engaged"
-    )  # The state and attempt that work was set up for.
-    started_holder: str = msgspec.field(default="", name="engaged_with")
-    preferred_agent: str = msgspec.field(default="", name="prefers")  # For a retry.
-    handoff_type: str = msgspec.field(default="", name="needs")  # From a handoff.
-    barred: list[str] = []  # They let it lapse, or handed it off.
-    authors: list[str] = []
+    # Hierarchy and dependents.
+    parent: str = ""
+    depth: int = 0
+    # How many of its children have each display status.
+    child_counts: dict[Status, int] = field(default_factory=dict[Status, int], name="children")
+    # A person wants it worked on, though it had subtasks.
+    work_requested: bool = field(default=False, name="own_work")
+    # What its relatives were last told of it, so that each change reaches them once.
+    seen_by_parent: Status | None = field(default=None, name="counted")
+    seen_by_children: str = field(default="", name="led")
+    seen_by_dependents: str = field(default="", name="gives")
+
+    # Pipeline.
+    pipeline: Pipeline | None = None
+    stage: str = ""
+    # By stage: how often it has sent the work back, and who held it last.
+    rollbacks: dict[str, int] = field(default_factory=dict[str, int], name="loops")
+    stage_holders: dict[str, str] = field(default_factory=dict[str, str], name="did")
+
+    # Who gets it next.
+    preferred_agent: str = field(default="", name="prefers")  # For a retry.
+    handoff_type: str = field(default="", name="needs")  # What a handoff asked for.
+    barred: list[str] = []  # Agents that let it lapse, gave it back or handed it off.
     news: str = ""  # For whoever works on it next.
+
+    # Offer.
+    offer_round: int = field(default=0, name="round")
+    # Until when each agent of this round may claim it. 0 is for an agent that is not asked until
+    # it is free. None if the task is not on offer.
+    offer_deadlines: dict[str, float] | None = field(default=None, name="asked")
+
+    # Attempt.
+    holder: str = ""  # Who has it, or had it last.
+    authors: list[str] = []
     attempts: int = 0
-    attempt_entry: int = msgspec.field(
-        default=0, name="attempt"
-    )  # The entry of the one that is open.
     failures: int = 0
-    attempt_began: float = msgspec.field(default=0, name="began")
-    last_heard: float = msgspec.field(default=0, name="heard")
-    recent_writes: tuple[float, int] = msgspec.field(
-        default=(0, 0), name="writes"
-    )  # Its holder's, since the start of a minute.
-    flagged_as_long: bool = msgspec.field(default=False, name="flagged")  # As going on for long.
-    last_advanced: float = msgspec.field(
-        default=0, name="gained"
-    )  # When it was flagged, or last got an output or further progress.
-    outputs: dict[str, int] = {}  # The entry of the newest by each name.
-    offer_round: int = msgspec.field(default=0, name="round")
-    offer_deadlines: dict[str, float] | None = msgspec.field(
-        default=None, name="asked"
-    )  # In this round, until when. 0 is once it is free.
-    request_id: str = msgspec.field(
-        default="", name="ticket"
-    )  # The id of its worker's assignment, or of an order to its run.
-    continuations: int = msgspec.field(default=0, name="continued")
-    permits_held_call: bool = msgspec.field(default=False, name="permit")
-    checkpoint: str = ""
-    mail_id: str = msgspec.field(default="", name="mail")  # What a reply answers.
-    gate: ReviewGate = msgspec.field(default_factory=ReviewGate)
-    blocked_by_gate: bool = msgspec.field(
-        default=False, name="gated"
-    )  # Only the gate still blocks it.
-    internal_kind: str = msgspec.field(
-        default="", name="duty"
-    )  # Its kind, if it is one. `terms.about` is then its subject.
-    internal_result: Result | None = msgspec.field(default=None, name="result")
-    goal_state: GoalState | None = msgspec.field(default=None, name="command")  # Of a goal.
+    attempt_entry: int = field(
+        default=0, name="attempt"
+    )  # The open attempt's number in the thread.
+    attempt_began: float = field(default=0, name="began")
+    outputs: dict[str, int] = {}  # By name, the newest output's number in the thread.
+    # The status and the attempt for which work was last started, and the holder at that time.
+    started_for: tuple[str, int] | None = field(default=None, name="engaged")
+    started_holder: str = field(default="", name="engaged_with")
+    # The id of its built-in worker's assignment, or of an unanswered request to its run.
+    request_id: str = field(default="", name="ticket")
+    continuations: int = field(default=0, name="continued")  # After turns that ran out of time.
+    # The worker's next assignment lets through the call that a guardrail held.
+    permits_held_call: bool = field(default=False, name="permit")
+
+    # Health.
+    last_heard: float = field(default=0, name="heard")
+    # The start of a minute, and how often its holder has written since.
+    recent_writes: tuple[float, int] = field(default=(0, 0), name="writes")
+    flagged_as_long: bool = field(default=False, name="flagged")
+    # When it was flagged, or last got an output or further progress.
+    last_advanced: float = field(default=0, name="gained")
+
+    # Review.
+    gate: ReviewGate = field(default_factory=ReviewGate)
+    blocked_by_gate: bool = field(default=False, name="gated")  # And by nothing else.
+    review_count: int = field(default=0, name="reviews")
+    # Set if the board filed it for itself. `definition.about` is then its subject.
+    internal_kind: str = field(default="", name="duty")
+    internal_result: InternalResult | None = field(default=None, name="result")
+
+    # Goals.
+    goal_state: GoalState | None = field(default=None, name="command")  # Set if it is a goal.
     dropped: bool = False  # By its goal's plan.
     stranded: bool = False  # Nobody took it, or it has no retry left. The commander may step in.
-    rescues: int = 0
-    background: str = ""  # A document, for its agent's context.
-    lesson_scope: str = msgspec.field(
-        default="", name="place"
-    )  # Whose lessons it shares, if not its project's.
-    lessons: list[str] = []  # Those that it was told of.
-    lessons_rated: bool = msgspec.field(default=False, name="rated")
-    learned_up_to: int = msgspec.field(
-        default=0, name="learned"
-    )  # The last entry that was looked at for lessons.
+    rescues: int = 0  # How often the commander has stepped in.
 
-    run: str = ""
-    run_state: str = ""
+    # Code.
+    run: str = ""  # The run that is carrying it out.
+    run_state: str = ""  # As the board last saw it.
+    accepted_run: str = field(default="", name="accepted")  # Whose meeting accepted its work.
     base: str | None = None  # The tree that its work started from.
     tree: str | None = None  # And that work.
-    candidate: str | None = None  # What a dependent task may start from, provisionally.
-    candidate_since: int = 0
-    accepted_run: str = msgspec.field(
-        default="", name="accepted"
-    )  # The run whose meeting accepted its work.
-    early_start_trees: dict[str, str] = msgspec.field(
-        default_factory=dict[str, str], name="provisional"
-    )  # The candidates that it started from.
-    skip_early_start: bool = msgspec.field(
-        default=False, name="wary"
-    )  # They did not merge, so it starts from none.
-    unmerged_patch: str = msgspec.field(
-        default="", name="earlier"
-    )  # For the coder, an accepted change that did not merge.
-    merging: bool = msgspec.field(default=False, name="landing")
+    candidate: str | None = None  # The tree that a dependent task may start early from.
+    candidate_since: int = 0  # A number that puts candidates in order.
+    # The candidates that it started early from, by task.
+    early_start_trees: dict[str, str] = field(default_factory=dict[str, str], name="provisional")
+    skip_early_start: bool = field(default=False, name="wary")  # Those candidates conflicted.
+    # For the coder, an accepted change that did not merge.
+    unmerged_patch: str = field(default="", name="earlier")
+    merging: bool = field(default=False, name="landing")  # It is accepted, and not merged yet.
     merged: bool = False
-    work_requested: bool = msgspec.field(
-        default=False, name="own_work"
-    )  # A person wants it worked on, though it had subtasks.
+
+    # Learning.
+    background: str = ""  # A document with a `Background`, for its agent's context.
+    lesson_scope: str = field(default="", name="place")  # Set if it is not its project's.
+    lessons: list[str] = []  # The ids of those that its agents were told.
+    lessons_rated: bool = field(default=False, name="rated")
+    learned_up_to: int = field(default=0, name="learned")  # The last entry searched for lessons.
+
+    @property
+    def is_goal(self) -> bool:
+        return self.goal_state is not None
+
+    @property
+    def is_internal(self) -> bool:
+        return bool(self.internal_kind)
 
     @property
     def moves(self) -> tuple[Status, ...]:
+        """The statuses that the task can legally move to."""
         return moves_from(self.status, self.paused_from)
 
     @property
@@ -223,12 +240,23 @@ class Task(msgspec.Struct, kw_only=True):
 
     @property
     def display_status(self) -> Status:
-        """A parent's own state counts only while it is more than waiting for its children."""
+        """The most urgent status among the task and its children.
+
+        A parent's own counts only while it is doing more than waiting for them.
+        """
         if self.status in ("paused", *CLOSED):
             return self.status
-        own = () if self.status in ("pending", "blocked") else (self.status,)
-        present: list[Status] = [s for s in URGENCY if self.child_counts.get(s) or s in own]
-        return present[0] if present else self.status
+        present = {status for status, count in self.child_counts.items() if count}
+        if self.status not in ("pending", "blocked"):
+            present.add(self.status)
+        for status in URGENCY:
+            if status in present:
+                return status
+        return self.status
+
+    @property
+    def first_stage(self) -> str:
+        return self.definition.stages[0] if self.definition.stages else ""
 
     @property
     def current_stage(self) -> Stage | None:
@@ -237,20 +265,22 @@ class Task(msgspec.Struct, kw_only=True):
 
     @property
     def needed_type(self) -> str:
-        """What its next agent must handle."""
-        return self.handoff_type or (
-            self.current_stage.needs if self.current_stage else self.definition.type
-        )
+        """The type of task that the next agent must handle."""
+        if self.handoff_type:
+            return self.handoff_type
+        stage = self.current_stage
+        return stage.needs if stage else self.definition.type
 
     @property
     def meant_for(self) -> str:
-        return self.preferred_agent or (
-            "" if self.handoff_type or self.pipeline else self.definition.assignee
-        )
+        """The agent or person who should get the task next, if there is one."""
+        if self.preferred_agent:
+            return self.preferred_agent
+        return "" if self.handoff_type or self.pipeline else self.definition.assignee
 
     @property
     def gives_verdict(self) -> bool:
-        """Whether its next agent ends with a verdict."""
+        """Whether the next agent ends its work with a verdict."""
         return self.needed_type in (REVIEW, JUDGE)
 
     @property
@@ -260,39 +290,39 @@ class Task(msgspec.Struct, kw_only=True):
             return True
         by_person = self.holder.startswith(HUMAN)
         if self.gate.handed_in:  # An agent that has nothing to show has only said so.
-            return (
-                by_person
-                or self.gives_verdict
-                or self.gate.meeting_accepted
-                or bool(self.goal_state)
-            )
+            return by_person or self.gives_verdict or self.gate.meeting_accepted or self.is_goal
         return by_person and self.status == "working"
 
     @property
     def reviewable(self) -> bool:
-        """Whether a review protocol bears on it."""
-        return not self.goal_state and self.definition.type not in (REPLY, "triage", "distil")
+        """Whether a review protocol applies to the task."""
+        return not self.is_goal and self.definition.type not in (REPLY, TRIAGE, DISTIL)
 
     @property
     def needs_merge(self) -> bool:
-        """Whether its files go onto its project's main line."""
-        kinds = (
-            {stage.needs for stage in self.pipeline.stages}
-            if self.pipeline
-            else {self.definition.type}
-        )
-        return self.project != GENERAL and self.tree != self.base and bool(kinds & {CODE, DOCS})
+        """Whether the task has changed files that belong on its project's main line."""
+        if self.project == GENERAL or self.tree == self.base:
+            return False
+        if self.pipeline:
+            return any(stage.needs in (CODE, DOCS) for stage in self.pipeline.stages)
+        return self.definition.type in (CODE, DOCS)
+
+    def forget_trees(self) -> None:
+        """Make the next attempt start from the main line, as that will be by then."""
+        self.base = None
+        self.tree = None
+        self.early_start_trees = {}
 
 
 class MainLine(msgspec.Struct, frozen=True):
     """The project's directory as it once was, with the work that was accepted since."""
 
-    origin: str
+    origin: str  # The directory's tree.
     tree: str
     epoch: int  # It starts afresh from the directory once all of it is applied.
     head: str = ""  # The git commit that the directory was on.
-    tasks: int = 0
-    run: str = ""  # The last one's. A person may have applied that instead.
+    tasks: int = 0  # How many have been merged.
+    run: str = ""  # That of the last merged task. A person may have applied that instead.
 
 
 class Project(msgspec.Struct, kw_only=True):
@@ -300,19 +330,19 @@ class Project(msgspec.Struct, kw_only=True):
     path: str = ""
     description: str = ""
     state: Literal["active", "archived", "deleted"] = "active"
-    provisional: bool = False
+    provisional: bool = False  # Code tasks may start early, from work that is not accepted yet.
     model: str = ""
     knowledge: list[str] = []
     pipelines: dict[str, str] = {}  # By type of task.
     created: float = 0
-    counts: dict[str, int] = {}  # Of its tasks, by what they show.
-    served: float = 0  # When one was last dispatched.
+    counts: dict[str, int] = {}  # Of its tasks, by display status.
+    served: float = 0  # When one of its tasks was last handed out.
     line: MainLine | None = None
-    merging: str = ""  # The task that is going onto the line.
+    merging: str = ""  # The task that is being merged into the line.
 
     @property
     def lesson_scope(self) -> str:
-        """Lessons belong to a directory, so that a run there has them too."""
+        """The scope of the project's lessons: its directory, so that a run there has them too."""
         return self.path or GENERAL
 
     @property
@@ -340,20 +370,22 @@ class Schedule(msgspec.Struct, kw_only=True):
 
 
 TASKS = Table("task", Task)
-INDEX = Table("task-index", str)
+INDEX = Table("task-index", str)  # `index.py` has the layout of its keys.
 PROJECTS = Table("project", Project)
 TRACK_RECORDS = Table("track-record", TrackRecord)  # agent
 SCHEDULES = Table("schedule", Schedule)
-# Under "", the workers that the runtime plays itself. Under "chair", the chair's card.
+# Under "", the built-in workers' cards by name. Under "chair", the chair's card.
 BUILTIN_WORKERS = Table("crew", dict[str, Card])
-TASK_OF_RUN = Table("run-task", str)  # The task that a run is, or last was, for.
-LANDED = Table("landed", str)  # run: the tree of it that went onto a main line.
-NUMBERS = Table("board-number", int)
+TASK_OF_RUN = Table("run-task", str)  # run: the task that it is, or last was, for.
+ACCEPTED_TREES = Table("landed", str)  # run: its tree that was last accepted for a main line.
+NUMBERS = Table("board-number", int)  # Counters and flags, by name.
 
 
 def attached(txn: Txn) -> dict[str, Card]:
-    """The plugins and outside agents that take tasks."""
-    cast = filter(None, (ACTORS.get(txn, address) for address in RUN_ACTORS.values(txn, "|")))
-    return {
-        a.address: a.card for a in cast if a.behaviour != PERSON and "claim" in a.card.capabilities
-    }
+    """Return the cards of the plugins and outside agents that take tasks, by address."""
+    cards: dict[str, Card] = {}
+    for address in RUN_ACTORS.values(txn, "|"):  # The actors of no run.
+        actor = ACTORS.get(txn, address)
+        if actor and actor.behaviour != PERSON and "claim" in actor.card.capabilities:
+            cards[actor.address] = actor.card
+    return cards

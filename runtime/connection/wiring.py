@@ -10,7 +10,7 @@ from ...actors.agents.messages import LOOP, PLUGIN
 from ...actors.agents.model_call import ModelCaller
 from ...actors.agents.tool_call import ToolCaller
 from ...actors.board import actor as board
-from ...actors.board.reviews import mainline
+from ...actors.board.reviews import merge
 from ...actors.evidence import appraisal
 from ...actors.kernel.actor import Behaviour
 from ...actors.kernel.effects import Effect
@@ -52,7 +52,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Eff
         *checks.effects(),
         merging.effect(store, checks),
         hooks.effect(),
-        mainline.effect(store, workspaces, home),
+        merge.effect(store, workspaces, home),
         *launching.effects(runtime),
         *actor.Errands(store, workspaces, home).effects(),
     ]

@@ -8,7 +8,9 @@ from folkmoot.actors.agents.external import command, telling
 from folkmoot.actors.agents.external.turn import Turn
 from folkmoot.actors.agents.messages import Assign
 from folkmoot.actors.agents.tool_call import ToolCalled
+from folkmoot.actors.board import index
 from folkmoot.actors.board.briefing import learning, lessons
+from folkmoot.actors.board.briefing.findings import Finding
 from folkmoot.actors.board.records import INDEX, TASKS
 from folkmoot.actors.board.reviews import checks
 from folkmoot.actors.board.reviews.records import ReviewProtocol
@@ -259,13 +261,13 @@ def lessons_of_a_task(w):
 def many_lessons(w):
     with w.store.read() as txn:
         board = BoardTransaction.read_only(w.store, txn)
-        first = learning._add(board, "/a", learning.Found("pitfall", "Mind tabs.", "me"), [])
+        first = learning._add(board, "/a", Finding("pitfall", "Mind tabs.", "me"), [])
         for n in range(1001, 2000):
             board.put(lessons.LESSONS, f"l{n}", replace(first, id=f"l{n}", number=n))
-            board.put(INDEX, lessons.shelf("/a") + numbered(n), f"l{n}")
+            board.put(INDEX, index.lessons("/a") + numbered(n), f"l{n}")
         for n in range(10):
-            learning._learn(board, "/a", learning.Found("pitfall", f"a{n}x b{n}x", "me"), [])
-        return len(learning._known(board, "/a"))
+            learning._learn(board, "/a", Finding("pitfall", f"a{n}x b{n}x", "me"), [])
+        return len(learning._lessons_in(board, "/a"))
 
 
 def many_folders(w):

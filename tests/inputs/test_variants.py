@@ -99,7 +99,9 @@ def test_accents_match_however_they_are_composed(tmp_path):
 
     skill = KINDS["skill"]
     assert skill._replace(name=apart(skill.name)).of(tmp_path, skill.sample).name == "café"
-    assert not list(checks._content(ReviewProtocol(sections=(apart("Résumé"),)), "# RÉSUMÉ", []))
+    assert not list(
+        checks._protocol_problems(ReviewProtocol(sections=(apart("Résumé"),)), "# RÉSUMÉ", [])
+    )
 
 
 def test_a_search_finds_the_first_line_behind_a_bom(store, repo):

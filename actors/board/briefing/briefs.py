@@ -1,48 +1,218 @@
-"""A task in words, at three fidelities: in full, as a summary, and as a signal."""
+"""A task in words, at three levels of detail: in full, as a summary, and as one line."""
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from ....storage.content import trees
 from ....storage.text import clip, headline, path_text
 from ..planning import goals
-from ..records import Task
+from ..records import ADDRESS, TRIAGE, Task
 from ..tasks.entries import AnyEntry, Checkpoint, Comment, Decision, Observation, Output, Review
 from ..transaction import BoardTransaction
 
-MAX_OUTPUT = 3000
+MAX_ENTRY = 3000  # Characters.
 MAX_BRIEF = 40_000
+MAX_RELATED = 20
 
 
-def _terms(task: Task) -> Iterator[str]:
-    terms = task.definition
-    if not terms.description.strip().lstrip("# ").startswith(terms.title.removesuffix("…")):
-        yield terms.title
-    yield terms.description.strip()
-    for name, text in (
-        ("Goal", terms.goal),
-        ("Intent", terms.intent),
-        ("End state", terms.end_state),
-    ):
-        yield text and f"{name}: {text}"
-    for name, items in (
-        ("Constraints", [f"- {text}" for text in terms.constraints]),
-        ("Must-haves", [f"{n}. {text}" for n, text in enumerate(terms.must_haves, 1)]),
-        ("These must succeed on the work", [f"- `{command}`" for command in terms.verify]),
-    ):
-        yield "\n".join([f"{name}:", *items]) if items else ""
-    if (stage := task.current_stage) and stage.prompt:
+class Related(NamedTuple):
+    how: str  # The words that introduce it, such as "It builds on".
+    task: Task
+
+
+def full(board: BoardTransaction, task: Task) -> str:
+    status = f"Task {task.id} is {task.display_status}."
+    progress = goal_progress(board, task) if task.is_goal else ""
+    return _join(status, *_definition_parts(task), progress, history(board, task))
+
+
+def summary(board: BoardTransaction, task: Task) -> str:
+    """Return what a collaborator builds on, and nothing of how it came about."""
+    trouble = task.reason if task.status in ("escalated", "failed", "cancelled") else ""
+    decisions = last_entries(board, task, 3, Decision)
+    return _join(one_line(task), trouble, *decisions, *_results(board, task))
+
+
+def one_line(task: Task) -> str:
+    return f"{task.id} ({task.display_status}): {task.definition.title}"
+
+
+def seen_from(board: BoardTransaction, held: list[Task], other: Task) -> str:
+    """Describe `other` in as much detail as is due to an agent that holds the tasks `held`."""
+    subjects = [board.subject_of(task) for task in held]
+    sees_all = any(subject.is_goal for subject in subjects) or any(
+        task.internal_kind == TRIAGE for task in held
+    )
+    if sees_all or other in held or other in subjects:
+        return full(board, other)
+    if any(_are_neighbours(subject, other) for subject in subjects):
+        return summary(board, other)
+    return one_line(other)
+
+
+def _are_neighbours(task: Task, other: Task) -> bool:
+    return (
+        other.id == task.parent
+        or other.parent == task.id
+        or (bool(task.parent) and other.parent == task.parent)
+        or other.id in task.definition.depends_on
+        or task.id in other.definition.depends_on
+    )
+
+
+def requirement(board: BoardTransaction, task: Task) -> str:
+    """Return the text that a run gets as its requirement, and that guardrails screen."""
+    others = related(board, task)
+    if task.definition.about:
+        others.append(Related("It is about", board.subject_of(task)))
+    approach = task.gate.approach
+    plan = f"The plan, which was reviewed:\n{approach}" if approach else ""
+    return _join(*_definition_parts(task), plan, *_summaries(board, others), task.news)
+
+
+def news(board: BoardTransaction, task: Task) -> str:
+    """Return what is new, for a worker that has the rest in its context."""
+    parts: list[str] = []
+    if stage := task.current_stage:
+        parts.append(stage.prompt)
+    if task.child_counts and not task.is_goal:
+        parts += _summaries(board, related(board, task))
+    if task.pipeline:
+        parts += _results(board, task)
+    return _join(*parts, task.news or "Carry on.")
+
+
+def definition_text(task: Task) -> str:
+    return _join(*_definition_parts(task))
+
+
+def gist(task: Task) -> str:
+    """Return the words that lessons and knowledge are matched against."""
+    definition = task.definition
+    texts = [definition.title, definition.description, definition.goal]
+    return " ".join([*texts, *definition.must_haves, *definition.tags])
+
+
+def history(board: BoardTransaction, task: Task) -> str:
+    """Return the task's results, its author's evidence and the end of its thread."""
+    parts = [] if task.is_internal else _results(board, task)
+    if not task.is_goal:
+        for proof in task.gate.evidence:
+            parts.append(f"For must-have {proof.must_have}, its author quotes: {proof.quote}")
+    parts += last_entries(board, task, 12, Comment, Decision, Observation, Review)
+    return _join(*parts)
+
+
+def chat(board: BoardTransaction, goal: Task) -> str:
+    """Return the end of the conversation on a goal, without the board's own remarks."""
+    spoken = (
+        entry
+        for entry in board.thread(goal, 1000)
+        if isinstance(entry, Review)
+        or (isinstance(entry, Comment | Checkpoint) and entry.by != ADDRESS)
+    )
+    newest_first = [_entry_text(board, entry) for entry in islice(spoken, 12)]
+    return "\n".join(reversed(newest_first))
+
+
+def goal_progress(board: BoardTransaction, goal: Task) -> str:
+    """Return how a goal's tasks and must-haves stand, and its last plan if that is not active."""
+    state = goal.goal_state
+    assert state
+    parts: list[str] = []
+    if lines := [_plan_line(task) for task in board.children_of(goal) if not task.dropped]:
+        parts.append("\n".join([f"The tasks, by plan {state.active_plan}:", *lines]))
+    if state.active_plan:
+        parts.append("\n".join(["The must-haves:", *map(str, goals.must_haves(board, goal))]))
+    plan = goals.plan_of(board, goal, state.plan_count)
+    if plan and plan.state != "active":
+        heading = f"This plan is {plan.state}, and not in force. {plan}"
+        lines = [f"{id}: {plan.tasks[id].description}" for id in (*plan.added, *plan.changed)]
+        parts.append("\n".join([heading, *lines]))
+    return _join(*parts)
+
+
+def _plan_line(task: Task) -> str:
+    definition = task.definition
+    after = " ".join(definition.depends_on) or "none"
+    facts = f"{definition.type}, {definition.risk} risk, after {after}"
+    return f"- {one_line(task)} [{facts}] {headline(task.reason, 200)}".strip()
+
+
+def team(board: BoardTransaction) -> str:
+    cards = board.builtin_workers | board.on_call
+    return "\n".join(
+        f"{name} handles {', '.join(card.handles) or 'anything'}" for name, card in cards.items()
+    )
+
+
+def related(board: BoardTransaction, task: Task) -> list[Related]:
+    """Return the task's dependencies, and then its subtasks with the newest results first."""
+    others = [Related("It builds on", board.task(id)) for id in task.definition.depends_on]
+    for child in sorted(board.children_of(task), key=lambda child: -child.updated):
+        if child.status == "done" or not task.is_goal:
+            others.append(Related("Its subtask is", child))
+    return others[:MAX_RELATED]
+
+
+def last_entries(
+    board: BoardTransaction, task: Task, limit: int, *kinds: type[AnyEntry]
+) -> list[str]:
+    """Return the task's last entries of these kinds as text, oldest first."""
+    entries = (entry for entry in board.thread(task) if isinstance(entry, kinds))
+    newest_first = [_entry_text(board, entry) for entry in islice(entries, limit)]
+    return list(reversed(newest_first))
+
+
+def _summaries(board: BoardTransaction, others: list[Related]) -> list[str]:
+    return [f"{other.how} {summary(board, other.task)}" for other in others]
+
+
+def _definition_parts(task: Task) -> Iterator[str]:
+    definition = task.definition
+    description = definition.description.strip()
+    if not description.lstrip("# ").startswith(definition.title.removesuffix("…")):
+        yield definition.title
+    yield description
+    lines = {
+        "Goal": definition.goal,
+        "Intent": definition.intent,
+        "End state": definition.end_state,
+    }
+    for label, text in lines.items():
+        if text:
+            yield f"{label}: {text}"
+    lists = {
+        "Constraints": [f"- {text}" for text in definition.constraints],
+        "Must-haves": [f"{n}. {text}" for n, text in enumerate(definition.must_haves, 1)],
+        "These must succeed on the work": [f"- `{command}`" for command in definition.verify],
+    }
+    for label, items in lists.items():
+        if items:
+            yield "\n".join([f"{label}:", *items])
+    stage = task.current_stage
+    if stage and stage.prompt:
         yield f"This stage, {stage.name}: {stage.prompt}"
 
 
-def said(board: BoardTransaction, entry: AnyEntry) -> str:
-    text = clip(entry.text, MAX_OUTPUT)
+def _results(board: BoardTransaction, task: Task) -> list[str]:
+    """Return the task's three newest outputs, and the names of the files that it has changed."""
+    newest = sorted(board.outputs(task), key=lambda output: output.number)[-3:]
+    parts = [_entry_text(board, output) for output in newest]
+    changes = islice(trees.diff(board.store, task.base or "", task.tree or ""), 100)
+    if paths := [path_text(change.path) for change in changes if trees.leaf(change.new)]:
+        parts.append(f"Files that it has changed: {headline(', '.join(paths), 2000)}")
+    return parts
+
+
+def _entry_text(board: BoardTransaction, entry: AnyEntry) -> str:
+    text = clip(entry.text, MAX_ENTRY)
     match entry:
         case Output():
-            data = (
-                trees.content(board.store, entry.file) if entry.file.size < 1 << 20 else b"(large)"
-            )
-            return f"Output {entry.title!r}:\n{clip(data.decode(errors='replace'), MAX_OUTPUT)}"
+            is_large = entry.file.size >= 1 << 20
+            data = b"(large)" if is_large else trees.content(board.store, entry.file)
+            return f"Output {entry.title!r}:\n{clip(data.decode(errors='replace'), MAX_ENTRY)}"
         case Comment() if entry.kind != "general":
             return f"{entry.by}, {entry.kind.replace('_', ' ')}: {text}"
         case Comment() | Decision() | Checkpoint():
@@ -55,130 +225,6 @@ def said(board: BoardTransaction, entry: AnyEntry) -> str:
             return ""
 
 
-def _joined(*parts: str) -> str:
+def _join(*parts: str) -> str:
+    """Join the parts that are not empty as paragraphs, within the limit of a brief."""
     return clip("\n\n".join(filter(None, parts)), MAX_BRIEF)
-
-
-def _last(board: BoardTransaction, task: Task, most: int, *kinds: type[AnyEntry]) -> list[str]:
-    entries = (entry for entry in board.thread(task) if isinstance(entry, kinds))
-    return [said(board, entry) for entry in islice(entries, most)][::-1]
-
-
-def _results(board: BoardTransaction, task: Task) -> list[str]:
-    changes = trees.diff(board.store, task.base or "", task.tree or "")
-    names = ", ".join(path_text(c.path) for c in islice(changes, 100) if trees.leaf(c.new))
-    newest = sorted(board.outputs(task), key=lambda output: output.number)[-3:]
-    files = names and f"Files that it has changed: {headline(names, 2000)}"
-    return [*(said(board, output) for output in newest), files]
-
-
-def asked(task: Task) -> str:
-    return _joined(*_terms(task))
-
-
-def gist(task: Task) -> str:
-    """What lessons and knowledge are matched against."""
-    terms = task.definition
-    return " ".join([terms.title, terms.description, terms.goal, *terms.must_haves, *terms.tags])
-
-
-def history(board: BoardTransaction, task: Task) -> str:
-    quotes = [
-        f"For must-have {p.must_have}, its author quotes: {p.quote}" for p in task.gate.evidence
-    ]
-    thread = _last(board, task, 12, Comment, Decision, Observation, Review)
-    return _joined(
-        *_results(board, task) * (not task.internal_kind), *quotes * (not task.goal_state), *thread
-    )
-
-
-def chat(board: BoardTransaction, goal: Task) -> str:
-    entries = (e for e in board.thread(goal, 1000) if isinstance(e, Comment | Checkpoint | Review))
-    spoken = (e for e in entries if e.by != "board" or isinstance(e, Review))
-    return "\n".join([said(board, entry) for entry in islice(spoken, 12)][::-1])
-
-
-def signal(task: Task) -> str:
-    return f"{task.id} ({task.display_status}): {task.definition.title}"
-
-
-def summary(board: BoardTransaction, task: Task) -> str:
-    """What a collaborator builds on, and nothing of how it came about."""
-    trouble = task.reason * (task.status in ("escalated", "failed", "cancelled"))
-    return _joined(signal(task), trouble, *_last(board, task, 3, Decision), *_results(board, task))
-
-
-def full(board: BoardTransaction, task: Task) -> str:
-    plan = standing(board, task) if task.goal_state else ""
-    return _joined(
-        f"Task {task.id} is {task.display_status}.", *_terms(task), plan, history(board, task)
-    )
-
-
-def standing(board: BoardTransaction, goal: Task) -> str:
-    assert goal.goal_state
-    command, tasks = goal.goal_state, board.found(f"under|{goal.id}|")
-    lines = [
-        f"- {signal(task)} [{task.definition.type}, {task.definition.risk} risk, after "
-        f"{' '.join(task.definition.depends_on) or 'none'}] {headline(task.reason, 200)}".strip()
-        for task in tasks
-        if not task.dropped
-    ]
-    parts = ["\n".join([f"The tasks, by plan {command.active_plan}:", *lines])] if lines else []
-    if command.active_plan:
-        parts.append("\n".join(["The must-haves:", *map(str, goals.must_haves(board, goal))]))
-    last = goals.plan_of(board, goal, command.plan_count)
-    if last and last.state != "active":
-        described = (f"{id}: {last.tasks[id].description}" for id in (*last.added, *last.changed))
-        parts.append(
-            "\n".join([f"This plan is {last.state}, and not in force. {last}", *described])
-        )
-    return _joined(*parts)
-
-
-def team(board: BoardTransaction) -> str:
-    cards = (board.builtin_workers | board.on_call).items()
-    return "\n".join(
-        f"{name} handles {', '.join(card.handles) or 'anything'}" for name, card in cards
-    )
-
-
-def related(board: BoardTransaction, task: Task) -> list[tuple[str, Task]]:
-    """The newest results first, where there are many."""
-    others = [("It builds on", board.task(id)) for id in task.definition.depends_on]
-    children = sorted(board.found(f"under|{task.id}|"), key=lambda child: -child.updated)
-    others += [("Its subtask is", c) for c in children if c.status == "done" or not task.goal_state]
-    return others[:20]
-
-
-def seen_from(board: BoardTransaction, held: list[Task], other: Task) -> str:
-    """At the fidelity that an agent is due, for the tasks that it holds."""
-    near = False
-    for own in held:
-        subject = board.task(own.definition.about) if own.definition.about else own
-        if other in (own, subject) or subject.goal_state or own.internal_kind == "triage":
-            return full(board, other)
-        near |= other.id in (subject.parent, *subject.definition.depends_on)
-        near |= other.parent in {subject.id, subject.parent} - {""}
-        near |= subject.id in other.definition.depends_on
-    return summary(board, other) if near else signal(other)
-
-
-def requirement(board: BoardTransaction, task: Task) -> str:
-    others = [
-        *related(board, task),
-        *[("It is about", board.task(id)) for id in [task.definition.about] if id],
-    ]
-    plan = task.gate.approach and f"The plan, which was reviewed:\n{task.gate.approach}"
-    return _joined(
-        *_terms(task), plan, *(f"{how} {summary(board, o)}" for how, o in others), task.news
-    )
-
-
-def news(board: BoardTransaction, task: Task) -> str:
-    """For a worker that has the rest in its context."""
-    stage = task.current_stage and task.current_stage.prompt
-    others = related(board, task) if task.child_counts and not task.goal_state else ()
-    results = _results(board, task) if task.pipeline else ()
-    told = (f"{how} {summary(board, other)}" for how, other in others)
-    return _joined(stage or "", *told, *results, task.news or "Carry on.")

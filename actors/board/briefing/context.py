@@ -1,89 +1,17 @@
-"""What an agent is told: four layers under a budget, trimmed from the last."""
+"""Composing what an agent is told of its task: four layers under a budget, cut from the last."""
 
 from collections.abc import Iterator
 
 from ...agents.prompts import prompt
 from ...cards import Card
 from ..messages import Background
-from ..planning import plans
-from ..records import REPLY, Task
+from ..planning import plan_checks
+from ..planning.state import GoalState
+from ..records import DISTIL, REPLY, TRIAGE, Task
 from ..tasks.entries import Comment
 from ..transaction import BoardTransaction
 from . import briefs
-from .layers import AgentContext, Piece, fitted, tokens_in
-
-VITAL = ("news", "events", "chat")
-
-
-def _experience(background: Background) -> Iterator[Piece]:
-    for match in background.lessons:
-        why = f"It shares these stems with the task: {', '.join(match.shared)}."
-        yield Piece("task", f"lesson {match.id}", why, f"From earlier work. {match.text}", match.id)
-
-
-def _skills(background: Background) -> Iterator[Piece]:
-    for name, about in background.skills.items():
-        yield Piece("skills", f"skill {name}", "It is active.", f"With load_skill, {name}: {about}")
-
-
-def for_a_run(background: Background, budget: int) -> AgentContext:
-    """What its pm and its coder get beside the requirement and the spec, which are never cut."""
-    pieces = fitted([*_experience(background), *_skills(background)], budget)
-    return AgentContext("run", budget, pieces, background.skipped)
-
-
-def _work(board: BoardTransaction, task: Task, background: Background) -> Iterator[Piece]:
-    def piece(name: str, why: str, text: str, heading: str = "") -> Piece:
-        return Piece("task", name, why, text and f"{heading}\n{text}".strip(), vital=name in VITAL)
-
-    whose = (
-        f"A person has given you this goal, {task.id}:"
-        if task.goal_state
-        else f"Your task, {task.id}:"
-    )
-    yield piece("terms", "What is asked for.", briefs.asked(task), whose)
-    if task.internal_kind == "distil":
-        return
-    yield piece("news", "Why it is back.", task.news)
-    if command := task.goal_state:
-        yield piece("events", "What woke it.", "\n".join(command.events), "Since your last turn:")
-        yield piece("chat", "What people have said.", briefs.chat(board, task), "The chat:")
-        yield piece("tasks", "The commander sees all.", briefs.standing(board, task))
-    elif task.definition.about:
-        subject = board.task(task.definition.about)
-        yield piece("subject", "It is about that task.", briefs.full(board, subject))
-    if task.internal_kind == "triage" or (task.goal_state and task.child_counts.get("escalated")):
-        yield piece("team", "It may reassign a task.", briefs.team(board), "The team:")
-    yield piece("plan", "It was reviewed.", task.gate.approach * (not task.goal_state), "The plan:")
-    handoffs = (e for e in board.thread(task) if isinstance(e, Comment) and e.kind == "handoff")
-    last = next((e.text for e in handoffs if e.text not in task.news), "")
-    yield piece("handoff", "The previous one.", last, "The last handoff:")
-    name, rules = background.protocol
-    yield piece(
-        f"protocol {name}", "By the type of the task.", rules, "The work is reviewed by these:"
-    )
-    yield from _experience(background)
-    for how, other in briefs.related(board, task):
-        yield piece(other.id, f"{how} that task.", briefs.summary(board, other), f"{how}:")
-    yield piece("files", "Its workspace.", background.workspace)
-    if not task.goal_state:
-        yield piece("thread", "What was said and done.", briefs.history(board, task), "So far:")
-    for source, text in background.knowledge:
-        yield piece(
-            source, "It shares words with the task.", text, f"This may help. Source: {source}"
-        )
-
-
-def _phase(board: BoardTransaction, goal: Task, background: Background) -> Iterator[Piece]:
-    """It comes last, apart from the person's words, which a small model would mistake it for."""
-    if command := goal.goal_state:
-        values = {
-            "types": ", ".join(plans.types(board, goal, background.pipelines)),
-            "most": str(board.limits.plan),
-            "rounds": str(board.limits.questions - command.question_rounds),
-        }
-        text = prompt(f"goal-{command.phase}", values)
-        yield Piece("task", "phase", f"The commander is to {command.phase}.", text, vital=True)
+from .layers import AgentContext, Piece, fit_to_budget, tokens_in
 
 
 def compose(
@@ -92,33 +20,142 @@ def compose(
     agent: str,
     card: Card,
     background: Background,
-    ends: tuple[str, ...],
+    ending_tools: tuple[str, ...],
 ) -> AgentContext:
-    guards = ", ".join(f"{name} ({action})" for name, action in background.guardrails.items())
+    """Return all that `agent` is told when it takes the task up afresh."""
     pieces = [
-        Piece("rules", "iron rules", "Every agent gets them.", prompt("rules")),
-        Piece(
-            "rules",
-            "guardrails",
-            "From the settings.",
-            guards and f"These guardrails watch each step: {guards}.",
-        ),
-        Piece("role", agent, "From its card.", card.prompt),
-        *_work(board, task, background),
-        *(_skills(background) if "load_skill" in card.tools else ()),
-        *_phase(board, task, background),
+        *_rules(background),
+        Piece(layer="role", name=agent, why="From its card.", text=card.prompt),
+        *_about_the_task(board, task, background),
     ]
-    closing, budget = closing_for(task, ends), board.limits.context
+    if "load_skill" in card.tools:
+        pieces += _skills(background)
+    if task.goal_state:
+        # This comes last, apart from the person's words, which a small model would mistake it for.
+        pieces.append(_phase(board, task, task.goal_state, background))
+    closing = _closing(task, ending_tools)
+    budget = board.limits.context
     return AgentContext(
-        agent, budget, fitted(pieces, budget - tokens_in(closing)), background.skipped, closing
+        agent=agent,
+        budget=budget,
+        pieces=fit_to_budget(pieces, budget - tokens_in(closing)),
+        skipped=background.skipped,
+        closing=closing,
     )
 
 
-def closing_for(task: Task, ends: tuple[str, ...]) -> str:
-    choice = task.goal_state or task.gate.rebuttable
-    return f"End by calling {' or '.join(ends if choice else ends[:1])}." if ends else ""
+def for_a_run(background: Background, budget: int) -> AgentContext:
+    """Return what a run's pm and coder get beside the requirement and spec, which are never cut."""
+    pieces = fit_to_budget([*_lessons(background), *_skills(background)], budget)
+    return AgentContext(agent="run", budget=budget, pieces=pieces, skipped=background.skipped)
 
 
 def uses_lessons(task: Task) -> bool:
-    """Whether lessons and knowledge are looked up for it."""
+    """Whether lessons and knowledge are looked up for the task."""
     return task.internal_kind in ("", "approach") and task.definition.type != REPLY
+
+
+def _rules(background: Background) -> Iterator[Piece]:
+    yield Piece(
+        layer="rules", name="iron rules", why="Every agent gets them.", text=prompt("rules")
+    )
+    guardrails = ", ".join(f"{name} ({action})" for name, action in background.guardrails.items())
+    if guardrails:
+        text = f"These guardrails watch each step: {guardrails}."
+        yield Piece(layer="rules", name="guardrails", why="From the settings.", text=text)
+
+
+def _piece(name: str, why: str, text: str, heading: str = "", *, vital: bool = False) -> Piece:
+    """Make a piece of the task layer. With no text it gets no heading, and is left out later."""
+    if text:
+        text = f"{heading}\n{text}".strip()
+    return Piece(layer="task", name=name, why=why, text=text, vital=vital)
+
+
+def _about_the_task(board: BoardTransaction, task: Task, background: Background) -> Iterator[Piece]:
+    """Yield the task layer, most important first."""
+    lead = "A person has given you this goal" if task.is_goal else "Your task"
+    yield _piece("terms", "What is asked for.", briefs.definition_text(task), f"{lead}, {task.id}:")
+    if task.internal_kind == DISTIL:
+        return
+    yield _piece("news", "Why it is back.", task.news, vital=True)
+    if task.goal_state:
+        yield from _about_the_goal(board, task, task.goal_state)
+    elif task.definition.about:
+        yield _piece(
+            "subject", "It is about that task.", briefs.full(board, board.subject_of(task))
+        )
+    if task.internal_kind == TRIAGE or (task.is_goal and task.child_counts.get("escalated")):
+        yield _piece("team", "It may reassign a task.", briefs.team(board), "The team:")
+    if not task.is_goal:
+        yield _piece("plan", "It was reviewed.", task.gate.approach, "The plan:")
+    yield _piece("handoff", "The previous one.", _last_handoff(board, task), "The last handoff:")
+    protocol, rules = background.protocol
+    heading = "The work is reviewed by these:"
+    yield _piece(f"protocol {protocol}", "By the type of the task.", rules, heading)
+    yield from _lessons(background)
+    for how, other in briefs.related(board, task):
+        yield _piece(other.id, f"{how} that task.", briefs.summary(board, other), f"{how}:")
+    yield _piece("files", "Its workspace.", background.workspace)
+    if not task.is_goal:
+        yield _piece("thread", "What was said and done.", briefs.history(board, task), "So far:")
+    for source, text in background.knowledge:
+        heading = f"This may help. Source: {source}"
+        yield _piece(source, "It shares words with the task.", text, heading)
+
+
+def _about_the_goal(board: BoardTransaction, goal: Task, state: GoalState) -> Iterator[Piece]:
+    events = "\n".join(state.events)
+    yield _piece("events", "What woke it.", events, "Since your last turn:", vital=True)
+    chat = briefs.chat(board, goal)
+    yield _piece("chat", "What people have said.", chat, "The chat:", vital=True)
+    yield _piece("tasks", "The commander sees all.", briefs.goal_progress(board, goal))
+
+
+def _last_handoff(board: BoardTransaction, task: Task) -> str:
+    """Return the newest handoff that the task's news does not hold already."""
+    for entry in board.thread(task):
+        if isinstance(entry, Comment) and entry.kind == "handoff" and entry.text not in task.news:
+            return entry.text
+    return ""
+
+
+def _lessons(background: Background) -> Iterator[Piece]:
+    for match in background.lessons:
+        yield Piece(
+            layer="task",
+            name=f"lesson {match.id}",
+            why=f"It shares these stems with the task: {', '.join(match.shared)}.",
+            text=f"From earlier work. {match.text}",
+            lesson=match.id,
+        )
+
+
+def _skills(background: Background) -> Iterator[Piece]:
+    for name, description in background.skills.items():
+        text = f"With load_skill, {name}: {description}"
+        yield Piece(layer="skills", name=f"skill {name}", why="It is active.", text=text)
+
+
+def _phase(board: BoardTransaction, goal: Task, state: GoalState, background: Background) -> Piece:
+    """Return the commander's instructions for the phase that its goal is in."""
+    values = {
+        "types": ", ".join(plan_checks.plannable_types(board, goal, background.pipelines)),
+        "most": str(board.limits.plan),
+        "rounds": str(board.limits.questions - state.question_rounds),
+    }
+    return Piece(
+        layer="task",
+        name="phase",
+        why=f"The commander is to {state.phase}.",
+        text=prompt(f"goal-{state.phase}", values),
+        vital=True,
+    )
+
+
+def _closing(task: Task, ending_tools: tuple[str, ...]) -> str:
+    if not ending_tools:
+        return ""
+    has_choice = task.is_goal or task.gate.rebuttable
+    names = " or ".join(ending_tools) if has_choice else ending_tools[0]
+    return f"End by calling {names}."

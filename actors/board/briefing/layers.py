@@ -11,7 +11,7 @@ from ..tasks.entries import Injection
 from ..transaction import BoardTransaction
 
 Layer = Literal["rules", "role", "task", "skills"]
-FIXED: tuple[Layer, ...] = ("rules", "role")
+NEVER_CUT: tuple[Layer, ...] = ("rules", "role")
 MIN_CUT = 80  # Tokens. A smaller part of a piece says nothing.
 
 
@@ -27,11 +27,13 @@ class Piece(msgspec.Struct):
 
 
 class AgentContext(msgspec.Struct, frozen=True):
+    """All that an agent is told when it takes a task up."""
+
     agent: str
     budget: int
     pieces: list[Piece]
     skipped: list[str]
-    closing: str = ""
+    closing: str = ""  # The last line of the prompt, which says how to end the turn.
 
     def text(self, *layers: Layer) -> str:
         return "\n\n".join(p.text for p in self.pieces if p.layer in layers and p.text)
@@ -54,40 +56,56 @@ class AgentContext(msgspec.Struct, frozen=True):
 
 
 def tokens_in(text: str) -> int:
-    """An estimate, since each model counts in its own way."""
+    """Estimate the tokens of a text, since each model counts in its own way."""
     return (len(text.encode()) + 5) // 4 if text else 0
 
 
-def _cut(text: str, tokens: int) -> str:
-    part = (tokens - 30) * 4 * len(text) // len(text.encode())
-    while tokens_in(cut := f"{clip(text, part)}\n(read_board gives more.)") > tokens:
-        part = part * 3 // 4  # Its ends may be in wider letters than its middle.
-    return cut
+def fit_to_budget(pieces: list[Piece], budget: int) -> list[Piece]:
+    """Cut the pieces to the budget, in place, and return those that had any text.
 
-
-def fitted(pieces: list[Piece], budget: int) -> list[Piece]:
-    """The rules and the role are never cut. A vital piece gets up to a fifth of the budget, ahead
-    of its turn. After any other that does not fit, nothing more goes in."""
-    pieces, room = [piece for piece in pieces if piece.text], budget
-    for piece in sorted(pieces, key=lambda p: (p.layer not in FIXED, not p.vital)):
-        needs, allowed = tokens_in(piece.text), min(room, budget // 5) if piece.vital else room
-        if needs > allowed and piece.layer not in FIXED:
-            cut = allowed >= MIN_CUT and not piece.lesson
-            piece.text, piece.kept = (_cut(piece.text, allowed), "cut") if cut else ("", "left out")
+    The rules and the role are never cut. A vital piece gets up to a fifth of the budget, ahead of
+    its turn. After any other that does not fit, nothing more goes in.
+    """
+    pieces = [piece for piece in pieces if piece.text]
+    room = budget
+    for piece in sorted(pieces, key=lambda piece: (piece.layer not in NEVER_CUT, not piece.vital)):
+        needed = tokens_in(piece.text)
+        allowed = min(room, budget // 5) if piece.vital else room
+        if needed > allowed and piece.layer not in NEVER_CUT:
+            _shorten(piece, allowed)
         piece.tokens = tokens_in(piece.text)
-        room -= piece.tokens if piece.vital else needs
+        room -= piece.tokens if piece.vital else needed
     return pieces
 
 
-def log(board: BoardTransaction, task: Task, told: AgentContext) -> None:
-    if not told.pieces:
+def _shorten(piece: Piece, tokens: int) -> None:
+    if tokens < MIN_CUT or piece.lesson:
+        piece.text = ""
+        piece.kept = "left out"
+    else:
+        piece.text = _cut(piece.text, tokens)
+        piece.kept = "cut"
+
+
+def _cut(text: str, tokens: int) -> str:
+    characters = (tokens - 30) * 4 * len(text) // len(text.encode())
+    while True:
+        cut = f"{clip(text, characters)}\n(read_board gives more.)"
+        if tokens_in(cut) <= tokens:
+            return cut
+        characters = characters * 3 // 4  # Its ends may be in wider letters than its middle.
+
+
+def log(board: BoardTransaction, task: Task, context: AgentContext) -> None:
+    """Record in the task's thread what its agent was told, and which lessons were among that."""
+    if not context.pieces:
         return
-    task.lessons = [*dict.fromkeys(task.lessons + told.lessons)]
+    task.lessons = list(dict.fromkeys(task.lessons + context.lessons))
     entry = Injection(
-        text=", ".join(piece.name for piece in told.pieces if piece.text),
-        agent=told.agent,
-        tokens=told.tokens,
-        lessons=told.lessons,
-        context=documents.publish(board.store, "", "board", told),
+        text=", ".join(piece.name for piece in context.pieces if piece.text),
+        agent=context.agent,
+        tokens=context.tokens,
+        lessons=context.lessons,
+        context=documents.publish(board.store, "", "board", context),
     )
-    board.note(task, entry, ADDRESS)
+    board.add_entry(task, entry, ADDRESS)

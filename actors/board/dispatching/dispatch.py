@@ -1,106 +1,124 @@
-"""Who gets which task. It follows every change, and looks only at the head of each lane."""
+"""Who gets which task. Dispatch follows every change, and looks only at the head of each lane."""
 
 from collections import Counter
-from collections.abc import Iterator
+from typing import NamedTuple
 
 from ...cards import Card
 from ...kernel.records import HUMAN
-from ..records import CODE, PRIORITIES, RUNNER, TRACK_RECORDS, Task, TrackRecord
-from ..tasks import lifecycle
+from ..records import CODE, DISTIL, PRIORITIES, RUNNER, TRACK_RECORDS, TRIAGE, Task, TrackRecord
+from ..tasks import attempts
 from ..transaction import BoardTransaction
 from . import offers
 
-LOOK_AHEAD = 4
+LOOK_AHEAD = 4  # The tasks of each lane that are tried.
+MAX_WOKEN_GOALS = 50
 
 
-def dispatch(board: BoardTransaction) -> bool:
-    """Hand out one task, from the project that has the fewest at work. Whether there was one."""
-    seated = lifecycle.at_work(board)
-    free, busy = len(seated) < board.limits.at_work, Counter(task.project for task in seated)
-
-    def turn(task: Task) -> tuple[object, ...]:
-        terms, served = task.definition, board.project(task.project).served
-        rank = PRIORITIES.index(terms.priority)
-        return busy[task.project], served, rank, terms.deadline or float("inf"), task.number
-
-    # The commander needs no seat, or a full board could not be steered.
-    woken = (t for t in board.found("woken|", 50) if board.project(t.project).state == "active")
-    heads = [*woken, *(_heads(board) if free else ())]
-    return any(_place(board, task) for task in sorted(heads, key=turn))
+class Candidates(NamedTuple):
+    agents: dict[str, Card]
+    reason: str  # Why the task goes to one of these.
 
 
-def _heads(board: BoardTransaction) -> Iterator[Task]:
-    start = ""
-    while first := next(board.index("ready|", start), None):
-        _, project, lane, _ = first[0].split("|")
-        if board.project(project).state == "active":
-            yield from board.found(f"ready|{project}|{lane}|", LOOK_AHEAD)
-        start = f"{project}|{lane}|~"
+class Score(NamedTuple):
+    agent: str
+    total: float
+    priority: int  # From its card, to break a tie.
+    explanation: str
 
 
-def score(board: BoardTransaction, name: str, card: Card, wants: str) -> tuple[float, str]:
-    record = board.get(TRACK_RECORDS, name) or TrackRecord()
-    match = 1.0 if wants in card.handles else 0.5 * (not card.handles)
-    track = (record.done + 1) / (record.done + record.failed + 2)
-    free = 1 - lifecycle.load(board, name) / card.temperament.tasks
-    total = 0.4 * match + 0.3 * track + 0.3 * free
-    return total, f"{name} {total:.2f} (match {match:.1f}, record {track:.2f}, free {free:.2f})"
+def dispatch_one(board: BoardTransaction) -> bool:
+    """Hand out one task, from the project with the fewest at work. Return whether one was."""
+    at_work = board.tasks_at_work()
+    at_work_in = Counter(task.project for task in at_work)
+
+    def precedence(task: Task) -> tuple[float, ...]:
+        return (
+            at_work_in[task.project],
+            board.project(task.project).served,
+            PRIORITIES.index(task.definition.priority),
+            task.definition.deadline or float("inf"),
+            task.number,
+        )
+
+    # The commander's turns are exempt from the limit, or a full board could not be steered.
+    ready = [goal for goal in board.woken_goals(MAX_WOKEN_GOALS) if _is_active(board, goal.project)]
+    if len(at_work) < board.limits.at_work:
+        for lane in board.lanes():
+            if _is_active(board, lane.project):
+                ready += board.head_of(lane, LOOK_AHEAD)
+    return any(_hand_out(board, task) for task in sorted(ready, key=precedence))
 
 
-def _route(board: BoardTransaction, task: Task) -> tuple[str, dict[str, Card]]:
-    """Its name, and its candidates. With none, the task is offered."""
-    team, wants = board.builtin_workers | board.attached, task.needed_type
-    team = {
-        name: card for name, card in team.items() if name not in lifecycle.excluded(board, task)
-    }
-    others = {name: card for name, card in team.items() if name not in task.barred}
-    able = {name: card for name, card in others.items() if wants in card.handles}
-    if task.goal_state or task.internal_kind in (
-        "triage",
-        "distil",
-    ):  # Only the loop has the tools.
-        return f"It handles {wants}", {
-            n: c for n, c in board.builtin_workers.items() if wants in c.handles
-        }
-    if task.preferred_agent in team:
-        return "It goes back to the same agent", {task.preferred_agent: team[task.preferred_agent]}
-    if task.handoff_type:
-        return f"A handoff that needs {wants}", able
-    if task.meant_for in others:
-        return "It is assigned", {task.meant_for: team[task.meant_for]}
-    if task.pipeline:
-        return f"The stage {task.stage}", able or {
-            n: c for n, c in team.items() if wants in c.handles
-        }
-    if task.gives_verdict:
-        return "A review, by someone other than the author", able
-    if task.internal_kind:
-        return f"It handles {wants}", able
-    return "A worker of the runtime's takes the offer", {
-        n: c for n, c in able.items() if n in board.builtin_workers
-    }
+def _is_active(board: BoardTransaction, project: str) -> bool:
+    return board.project(project).state == "active"
 
 
-def _place(board: BoardTransaction, task: Task) -> bool:
-    if task.meant_for.startswith(HUMAN) and not task.internal_kind:
-        lifecycle.give(board, task, task.meant_for, "It is assigned.")
+def _hand_out(board: BoardTransaction, task: Task) -> bool:
+    """Give the task to someone, or offer it. Return False if it must wait."""
+    if task.meant_for.startswith(HUMAN) and not task.is_internal:
+        attempts.give_to(board, task, task.meant_for, "It is assigned.")
         return True
     if task.needed_type == CODE and task.meant_for in ("", RUNNER):
-        lifecycle.give(board, task, RUNNER, "A code task is carried out by a run.")
+        attempts.give_to(board, task, RUNNER, "A code task is carried out by a run.")
         return True
-    route, candidates = _route(board, task)
-    if not candidates:
+    candidates = _find_candidates(board, task)
+    if not candidates.agents:
         return offers.begin(board, task)
-    ranked = sorted(
-        (
-            (-total, -card.temperament.priority, name, grounds)
-            for name, card in candidates.items()
-            if lifecycle.load(board, name) < card.temperament.tasks
-            for total, grounds in [score(board, name, card, task.needed_type)]
-        ),
-    )
-    if ranked:
-        lifecycle.give(
-            board, task, ranked[0][2], f"{route}: {'; '.join(r[3] for r in ranked[:5])}."
-        )
-    return bool(ranked)
+    scores = [
+        _score(board, name, card, task.needed_type)
+        for name, card in candidates.agents.items()
+        if board.load_of(name) < card.temperament.tasks
+    ]
+    if not scores:
+        return False
+    scores.sort(key=lambda score: (-score.total, -score.priority, score.agent))
+    explanations = "; ".join(score.explanation for score in scores[:5])
+    attempts.give_to(board, task, scores[0].agent, f"{candidates.reason}: {explanations}.")
+    return True
+
+
+def _find_candidates(board: BoardTransaction, task: Task) -> Candidates:
+    """Return the agents that may take the task, and why. With none, the caller offers the task."""
+    needed = task.needed_type
+    if task.is_goal or task.internal_kind in (TRIAGE, DISTIL):  # Only these have the tools.
+        return Candidates(_handling(needed, board.builtin_workers), f"It handles {needed}")
+    excluded = attempts.excluded_agents(board, task)
+    everyone = board.builtin_workers | board.attached
+    team = {name: card for name, card in everyone.items() if name not in excluded}
+    unbarred = {name: card for name, card in team.items() if name not in task.barred}
+    able = _handling(needed, unbarred)
+    if task.preferred_agent in team:
+        agent = task.preferred_agent
+        return Candidates({agent: team[agent]}, "It goes back to the same agent")
+    if task.handoff_type:
+        return Candidates(able, f"A handoff that needs {needed}")
+    if task.meant_for in unbarred:
+        return Candidates({task.meant_for: team[task.meant_for]}, "It is assigned")
+    if task.pipeline:
+        return Candidates(able or _handling(needed, team), f"The stage {task.stage}")
+    if task.gives_verdict:
+        return Candidates(able, "A review, by someone other than the author")
+    if task.is_internal:
+        return Candidates(able, f"It handles {needed}")
+    builtin = {name: card for name, card in able.items() if name in board.builtin_workers}
+    return Candidates(builtin, "A worker of the runtime's takes the offer")
+
+
+def _handling(type: str, agents: dict[str, Card]) -> dict[str, Card]:
+    return {name: card for name, card in agents.items() if type in card.handles}
+
+
+def _score(board: BoardTransaction, agent: str, card: Card, needed_type: str) -> Score:
+    """Rate an agent for a task by its card, its track record and how free it is."""
+    if needed_type in card.handles:
+        match = 1.0
+    elif card.handles:
+        match = 0.0
+    else:  # Its card names no type, so it takes anything.
+        match = 0.5
+    record = board.get(TRACK_RECORDS, agent) or TrackRecord()
+    success = (record.done + 1) / (record.done + record.failed + 2)
+    free = 1 - board.load_of(agent) / card.temperament.tasks
+    total = 0.4 * match + 0.3 * success + 0.3 * free
+    explanation = f"{agent} {total:.2f} (match {match:.1f}, record {success:.2f}, free {free:.2f})"
+    return Score(agent, total, card.temperament.priority, explanation)

@@ -1,98 +1,147 @@
-"""Checks on the work in hand. They run only while there is some."""
+"""Watching the work in progress for silence, floods, overlong work and a filling disk."""
 
 import shutil
 
 from ...kernel.instructions import Announce, Remind
-from ...kernel.records import TIMERS, slot_key
+from ...kernel.records import HUMAN, TIMERS, slot_key
 from ...kernel.run_slots import has_work
 from ...runs.records import RUNS, WORKING
 from ...safety.approvals import waiting
 from ..messages import Due, Mentioned
 from ..records import ADDRESS, NUMBERS, RUNNER, Task
+from ..slots import Slot
 from ..tasks import lifecycle
 from ..tasks.entries import Observation
+from ..tasks.states import HELD
 from ..transaction import BoardTransaction
 from . import code_tasks
 
-SLOT = "health/all"
 MIB = 1 << 20
+_CHECK_SLOT = Slot.HEALTH.of("all")
+_DISK_LOW = "disk-low"  # A flag in `NUMBERS`.
 
 
-def _found(board: BoardTransaction, task: Task, finding: str, text: str) -> None:
-    board.note(task, Observation(text=text, severity="warning"), ADDRESS)
+def _report(board: BoardTransaction, task: Task, finding: str, text: str) -> None:
+    board.add_entry(task, Observation(text=text, severity="warning"), ADDRESS)
     board.announce("health.found", task, text, finding=finding)
 
 
-def has_room(board: BoardTransaction) -> bool:
-    """On a disk that is filling, nothing more is started."""
-    low = shutil.disk_usage(board.store.path).free < board.limits.free_mib * MIB
-    if low != bool(board.get(NUMBERS, "disk-low")):
-        board.put(NUMBERS, "disk-low", int(low))
-        if low:
-            said = f"The disk has under {board.limits.free_mib:,} MiB free, so no task is started."
-            board.notify("disk", said)
-            board.out.append(Announce("health.found", said, {"finding": "filling_disk"}))
-    return not low
+def check_disk_room(board: BoardTransaction) -> bool:
+    """Return whether the disk has room for more work, and warn once when it stops having any."""
+    is_low = shutil.disk_usage(board.store.path).free < board.limits.free_mib * MIB
+    was_low = bool(board.get(NUMBERS, _DISK_LOW))
+    if is_low != was_low:
+        board.put(NUMBERS, _DISK_LOW, int(is_low))
+    if is_low and not was_low:
+        warning = f"The disk has under {board.limits.free_mib:,} MiB free, so no task is started."
+        board.notify("disk", warning)
+        board.emit(Announce("health.found", warning, {"finding": "filling_disk"}))
+    return not is_low
 
 
-def keep_watch(board: BoardTransaction) -> None:
-    due = any(board.index("held|")) or board.get(NUMBERS, "disk-low")
-    if due and not TIMERS.get(board.txn, slot_key("", ADDRESS, SLOT)):
-        board.out.append(Remind(SLOT, board.limits.check, Due()))
+# Too many writes, or too few.
 
 
-def flooded(board: BoardTransaction, task: Task) -> None:
-    if task.recent_writes[1] > board.limits.flood and "paused" in task.moves:
-        task.recent_writes, said = (
-            (0, 0),
-            f"{task.holder} wrote over {board.limits.flood} times in a minute.",
-        )
-        _found(board, task, "event_flood", said)
-        board.notify("flood", said, task.id)
-        board.move(task, "paused", said)
+def record_write(board: BoardTransaction, task: Task) -> None:
+    """Count whatever the agent that holds the task writes to it, and take it as a heartbeat."""
+    if board.actor != task.holder or task.status not in HELD or task.holder.startswith(HUMAN):
+        return
+    minute_began, writes = task.recent_writes
+    if board.now - minute_began < 60:
+        task.recent_writes = (minute_began, writes + 1)
+    else:
+        task.recent_writes = (board.now, 1)
+    if task.status == "working":
+        task.last_heard = board.now
 
 
-def check(board: BoardTransaction) -> None:
-    for task in lifecycle.at_work(board):
+def pause_if_flooded(board: BoardTransaction, task: Task) -> None:
+    _, writes = task.recent_writes
+    if writes > board.limits.flood and "paused" in task.moves:
+        task.recent_writes = (0, 0)
+        warning = f"{task.holder} wrote over {board.limits.flood} times in a minute."
+        _report(board, task, "event_flood", warning)
+        board.notify("flood", warning, task.id)
+        board.move(task, "paused", warning)
+
+
+def _allowed_silence(board: BoardTransaction, task: Task) -> float:
+    return board.limits.claim if task.status == "claimed" else board.limits.silence
+
+
+def set_lapse_timer(board: BoardTransaction, task: Task) -> None:
+    """Set the timer for when an attached agent's claim or work lapses, unless it is heard from."""
+    seconds_left = task.last_heard + _allowed_silence(board, task) - board.now
+    board.emit(Remind(Slot.LAPSE.of(task.id), seconds_left, Due()))
+
+
+def on_lapse_timer(board: BoardTransaction, task: Task) -> None:
+    if task.status not in HELD:
+        return
+    allowed = _allowed_silence(board, task)
+    if board.now < task.last_heard + allowed - 0.01:
+        set_lapse_timer(board, task)
+        return
+    fault = "did not start" if task.status == "claimed" else "was silent"
+    why = f"{task.holder} {fault} for {allowed:g} s."
+    board.announce("health.found", task, why, finding="silent_agent")
+    lifecycle.fail(board, task, why, lapsed=True)
+
+
+# The periodic check, which runs only while there is something to watch.
+
+
+def set_check_timer(board: BoardTransaction) -> None:
+    needed = board.has_held_tasks() or board.get(NUMBERS, _DISK_LOW)
+    if needed and not TIMERS.get(board.txn, slot_key("", ADDRESS, _CHECK_SLOT)):
+        board.emit(Remind(_CHECK_SLOT, board.limits.check, Due()))
+
+
+def check_all(board: BoardTransaction) -> None:
+    for task in board.tasks_at_work():
         if board.now - task.attempt_began > board.limits.long:
-            _check_long(board, task)
+            _check_long_work(board, task)
         if task.holder == RUNNER:
             _check_run(board, task)
-    gone(board)
+    fail_tasks_of_departed(board)
 
 
-def _check_long(board: BoardTransaction, task: Task) -> None:
-    """A run and a worker of ours have budgets. An attached agent could send heartbeats for ever."""
-    limits, attached = board.limits, task.holder in board.attached
+def _check_long_work(board: BoardTransaction, task: Task) -> None:
+    """Flag long work once. From then on an attached agent must get further, or its work lapses.
+
+    Runs and built-in workers have budgets, but an attached agent could send heartbeats for ever.
+    """
+    limits = board.limits
+    is_attached = task.holder in board.attached
     if not task.flagged_as_long:
-        task.flagged_as_long, task.last_advanced = True, board.now
-        said = f"It has been at work for over {limits.long / 60:,.0f} minutes."
-        _found(board, task, "long_work", said)
-        board.notify("long", f"{task.definition.title}. {said}", task.id)
-        if attached:
-            owed = f"Add an output or raise its progress every {limits.silence:g} s, or it lapses."
-            board.send(task.holder, Mentioned(task.id, task.project, ADDRESS, f"{said} {owed}"))
-    elif attached and board.now - task.last_advanced > limits.silence:
-        said = f"{task.holder} has worked long, and got no further for {limits.silence:g} s."
-        _found(board, task, "long_work", said)
-        lifecycle.fail(board, task, said, lapsed=True)
+        task.flagged_as_long = True
+        task.last_advanced = board.now
+        warning = f"It has been at work for over {limits.long / 60:,.0f} minutes."
+        _report(board, task, "long_work", warning)
+        board.notify("long", f"{task.definition.title}. {warning}", task.id)
+        if is_attached:
+            rule = f"Add an output or raise its progress every {limits.silence:g} s, or it lapses."
+            board.send(task.holder, Mentioned(task.id, task.project, ADDRESS, f"{warning} {rule}"))
+    elif is_attached and board.now - task.last_advanced > limits.silence:
+        why = f"{task.holder} has worked long, and got no further for {limits.silence:g} s."
+        _report(board, task, "long_work", why)
+        lifecycle.fail(board, task, why, lapsed=True)
 
 
 def _check_run(board: BoardTransaction, task: Task) -> None:
-    code_tasks.follow(board, task.run)  # In case an event was dropped.
+    code_tasks.follow_run(board, task.run)  # In case an event was dropped.
     run = RUNS.get(board.txn, task.run)
-    idle = (
-        run
-        and run.state in WORKING
-        and not (has_work(board.txn, run.id) or waiting(board.txn, run.id))
-    )
-    if idle and task.status == "working":
-        _found(board, task, "silent_agent", said := f"Run {task.run} cannot move.")
-        board.move(task, "escalated", f"{said} See its log, then: folkmoot resume {task.run}")
+    if not run or run.state not in WORKING or task.status != "working":
+        return
+    if not (has_work(board.txn, run.id) or waiting(board.txn, run.id)):
+        why = f"Run {task.run} cannot move."
+        _report(board, task, "silent_agent", why)
+        board.move(task, "escalated", f"{why} See its log, then: folkmoot resume {task.run}")
 
 
-def gone(board: BoardTransaction) -> None:
-    for task in lifecycle.at_work(board):
+def fail_tasks_of_departed(board: BoardTransaction) -> None:
+    for task in board.tasks_at_work():
         if task.holder not in (RUNNER, *board.builtin_workers, *board.attached):
-            _found(board, task, "silent_agent", said := f"{task.holder} has left the team.")
-            lifecycle.fail(board, task, said, lapsed=True)
+            why = f"{task.holder} has left the team."
+            _report(board, task, "silent_agent", why)
+            lifecycle.fail(board, task, why, lapsed=True)

@@ -1,77 +1,102 @@
 """Offering a task to all the attached agents, in rounds."""
 
 from ....storage.errors import Conflict
-from ...kernel.instructions import Remind
+from ...kernel.instructions import Cancel, Remind
 from ..messages import Decline, Due, Offer
 from ..records import Task
-from ..tasks import lifecycle
+from ..slots import Slot
+from ..tasks import attempts
 from ..transaction import BoardTransaction
 
 MAX_OPEN = 10
-
-
-def _invited(board: BoardTransaction, task: Task) -> list[str]:
-    team = [name for name in board.on_call if name not in lifecycle.excluded(board, task)]
-    return [name for name in team if name not in task.barred] or team
+NOT_ASKED_YET = 0  # In the place of a deadline.
 
 
 def begin(board: BoardTransaction, task: Task) -> bool:
-    """With an empty team it stays pending. A pipeline's stage is never offered, nor is a duty."""
-    if task.pipeline or task.internal_kind or task.goal_state:
-        board.move(
-            task, "escalated", f"No agent, other than an author, handles {task.needed_type}."
-        )
+    """Put a task on offer. Return False if it must wait, as it does with nobody to invite.
+
+    A pipeline's stage, an internal task and a goal are never offered, and are escalated instead.
+    """
+    needed = task.needed_type
+    if task.pipeline or task.is_internal or task.is_goal:
+        board.move(task, "escalated", f"No agent, other than an author, handles {needed}.")
         return True
-    if not _invited(board, task):
-        task.reason = (
-            f"No worker handles {task.needed_type}, and no attached agent can be offered it."
-        )
+    if not _invitees(board, task):
+        task.reason = f"No worker handles {needed}, and no attached agent can be offered it."
         return False
-    if len(board.found("offered|", MAX_OPEN)) == MAX_OPEN:
+    if len(board.offered_tasks(MAX_OPEN)) == MAX_OPEN:
         return False
     task.reason = ""
-    task.preferred_agent, task.offer_deadlines, task.offer_round = "", {}, 0
+    task.preferred_agent = ""
+    task.offer_deadlines = {}
+    task.offer_round = 0
     board.reindex(task)
     return True
 
 
+def _invitees(board: BoardTransaction, task: Task) -> list[str]:
+    """Return the agents to ask. Barred ones are asked only if there are no others."""
+    excluded = attempts.excluded_agents(board, task)
+    team = [name for name in board.on_call if name not in excluded]
+    return [name for name in team if name not in task.barred] or team
+
+
 def advance(board: BoardTransaction) -> None:
-    for task in board.found("offered|"):
+    for task in board.offered_tasks():
         if task.offer_deadlines is not None and task.status == "pending":
-            _advance(board, task, task.offer_deadlines)
+            _advance_offer(board, task, task.offer_deadlines)
 
 
-def _advance(board: BoardTransaction, task: Task, asked: dict[str, float]) -> None:
-    team, before = board.on_call, dict(asked)
-    for name, until in before.items():
-        if name not in team or 0 < until <= board.now:
-            del asked[name]
-    if not asked:
+def _advance_offer(board: BoardTransaction, task: Task, before: dict[str, float]) -> None:
+    """Drop the agents whose time is up, start a round if none is left, and ask the free ones."""
+    team = board.on_call
+    deadlines = {
+        name: deadline
+        for name, deadline in before.items()
+        if name in team and (deadline == NOT_ASKED_YET or deadline > board.now)
+    }
+    task.offer_deadlines = deadlines
+    if not deadlines:
         if task.offer_round >= board.limits.rounds:
             board.move(task, "escalated", f"Nobody claimed it in {task.offer_round} rounds.")
             task.stranded = True
             return
-        if not (invited := _invited(board, task)):
+        invitees = _invitees(board, task)
+        if not invitees:
             task.offer_deadlines = None
             return
         task.offer_round += 1
-        asked |= dict.fromkeys(invited, 0)
+        deadlines |= dict.fromkeys(invitees, NOT_ASKED_YET)
         board.announce("task.offered", task, round=task.offer_round)
-    for name in (name for name, until in asked.items() if not until):
-        if lifecycle.load(board, name) < team[name].temperament.tasks:
-            asked[name] = board.now + board.limits.offer
+    for name, deadline in deadlines.items():
+        if deadline == NOT_ASKED_YET and board.load_of(name) < team[name].temperament.tasks:
+            deadlines[name] = board.now + board.limits.offer
             board.send(name, Offer(task.id, task.project, task.offer_round, task.definition.title))
-    if asked != before and (times := [until for until in asked.values() if until]):
-        board.out.append(Remind(f"offer/{task.id}", min(times) - board.now + 0.01, Due()))
+    if deadlines != before:
+        _set_timer(board, task, deadlines)
 
 
-def refresh(board: BoardTransaction, task: Task) -> None:
-    """Those who were asked are asked again, with their time afresh."""
-    task.offer_deadlines = (
-        None if task.offer_deadlines is None else dict.fromkeys(task.offer_deadlines, 0)
-    )
+def _set_timer(board: BoardTransaction, task: Task, deadlines: dict[str, float]) -> None:
+    running = [deadline for deadline in deadlines.values() if deadline != NOT_ASKED_YET]
+    if running:
+        board.emit(Remind(Slot.OFFER.of(task.id), min(running) - board.now + 0.01, Due()))
 
 
-def declined(board: BoardTransaction, task: Task, _: Decline) -> None:
-    if not task.offer_deadlines or not task.offer_deadlines.pop(board.actor, 0):
+def renew(task: Task) -> None:
+    """Have the agents of the current round asked again, with their time afresh."""
+    if task.offer_deadlines is not None:
+        task.offer_deadlines = dict.fromkeys(task.offer_deadlines, NOT_ASKED_YET)
+
+
+def decline(board: BoardTransaction, task: Task, _: Decline) -> None:
+    deadlines = task.offer_deadlines or {}
+    if deadlines.get(board.actor, NOT_ASKED_YET) == NOT_ASKED_YET:
         raise Conflict(f"Task {task.id} is not on offer to {board.actor}.")
+    del deadlines[board.actor]
+
+
+def end(board: BoardTransaction, task: Task) -> None:
+    if task.offer_round:
+        board.emit(Cancel(Slot.OFFER.of(task.id)))
+    task.offer_deadlines = None
+    task.offer_round = 0

@@ -9,189 +9,232 @@ from ...agents.control_tools.board_tools import AskPerson, Proof, Rebut
 from ...agents.prompts import prompt
 from ...safety.approvals import REQUESTS, Answer
 from .. import messages as m
-from ..records import ADDRESS, CODE, Task
+from ..records import ADDRESS, CODE, TRIAGE, Task
 from ..reviews import internal_tasks, risks
-from ..tasks import checkpoints, lifecycle, thread
+from ..tasks import attempts, checkpoints, lifecycle, thread
 from ..tasks.entries import Comment, Observation
 from ..tasks.states import CLOSED
 from ..transaction import BoardTransaction
 from . import goals, plans, stalled
-from .state import CLEAR, GoalState
+from .state import CLEAR_ENOUGH, GoalState
 
 MAX_RESCUES = 2
-
-
-def ends(goal: Task, command: GoalState) -> tuple[str, ...]:
-    """It can wait only while something is bound to wake it."""
-    if command.phase == "explore":
-        return (tools.Frame.NAME,)
-    if command.phase == "challenge":
-        return tools.KeepPlan.NAME, tools.Propose.NAME
-    usual = (tools.Propose.NAME, AskPerson.NAME)
-    if goal.open_children or command.proposed_plan:
-        return (tools.Briefing.NAME, *usual)
-    usual += (tools.Briefing.NAME,) * command.has_unanswered_message + (
-        Rebut.NAME,
-    ) * goal.gate.rebuttable
-    return (tools.Conclude.NAME, *usual) if command.active_plan else usual
-
-
-def reported(board: BoardTransaction, goal: Task, command: GoalState, said: object) -> None:
-    match said:
-        case tools.Frame():
-            _framed(board, goal, command, said)
-        case tools.Propose():
-            plans.propose(board, goal, command, said)
-        case tools.KeepPlan() if plan := goals.plan_of(board, goal, command.proposed_plan):
-            plan.weaknesses, command.challenged = said.weaknesses, True
-            goals.keep(board, goal, plan)
-        case tools.Briefing():
-            goals.brief(board, goal, said.text, goal.holder)
-            command.steered &= (
-                bool(command.proposed_plan) or command.messages_received > command.read_in_turn[1]
-            )
-        case tools.Conclude():
-            _concluded(board, goal, said)
-        case AskPerson():
-            checkpoints.put(board, goal, "question", said.text, goal.holder)
-        case Rebut():
-            thread.commented(board, goal, m.AddComment(task="", text=said.text, kind="rebuttal"))
-        case _:
-            raise Error("That ends no turn of the commander's.")
-    del command.events[: command.read_in_turn[0]]
-    command.messages_answered, command.read_in_turn, goal.failures = (
-        command.read_in_turn[1],
-        (0, command.read_in_turn[1]),
-        0,
-    )
-    if goal.status == "working":
-        lifecycle.close_attempt(board, goal, "done")
-        board.move(goal, "pending", "", goal.holder)
-    elif (
-        command.has_unanswered_message
-    ):  # A person wrote meanwhile, and may have said what it asks.
-        board.move(goal, "pending")
-
-
-def _framed(board: BoardTransaction, goal: Task, command: GoalState, said: tools.Frame) -> None:
-    """Nothing that the person gave as a must-have or a constraint is lost."""
-    command.ambiguity = said.ambiguity if not command.question_rounds else command.ambiguity
-    command.confidence, terms = said.confidence, goal.definition
-    if (
-        said.confidence <= CLEAR
-        and said.questions
-        and command.question_rounds < board.limits.questions
-    ):
-        command.question_rounds += 1
-        checkpoints.put(board, goal, "question", "\n".join(said.questions), goal.holder)
-        return
-    goal.definition = replace(
-        terms,
-        goal=terms.goal or said.goal,
-        intent=terms.intent or said.intent,
-        end_state=terms.end_state or said.end_state,
-        must_haves=[*dict.fromkeys(terms.must_haves + said.must_haves)][:50],
-        constraints=[*dict.fromkeys(terms.constraints + said.constraints)][:50],
-    )
-    command.framed = True
-    goals.brief(board, goal, f"The goal, as I read it: {goal.definition.goal}", goal.holder)
-
-
-def _concluded(board: BoardTransaction, goal: Task, said: tools.Conclude) -> None:
-    standing = goals.must_haves(board, goal)
-    if lacking := [str(item) for item in standing if item.state not in ("shown", "waived")]:
-        raise Conflict("\n".join(["These have no evidence yet. Plan for them:", *lacking]))
-    if goal.open_children:
-        raise Conflict("Some of its tasks are open.")
-    listed = "\n".join(map(str, standing))
-    own = "## The commander's own review"
-    text = "\n\n".join([said.text, "## Must-haves", listed, own, f"{said.review}\n"])
-    thread.output(board, goal, m.AddOutput(task="", title="report.md", content=text), None)
-    goals.brief(board, goal, f"My report is ready. {headline(said.text, 500)}", goal.holder)
-    evidence = [Proof(item.number, str(item)[:2000]) for item in standing]
-    lifecycle.hand_in(board, goal, "Its report is ready.", said.confidence, evidence)
-
-
-def told(board: BoardTransaction, goal: Task, message: m.Tell) -> int:
-    """A person's word answers an open question, or else is a steer or a question of theirs."""
-    board.require("manage", "Talking to the commander")
-    command, text, number = goal.goal_state, message.text.strip(), goal.entry_count + 1
-    if not command:
-        raise NotFound(f"Task {goal.id} is no goal.", "See `folkmoot goal list`.")
-    request = board.get(REQUESTS, goal.checkpoint)
-    if request and request.need.kind == "question":
-        checkpoints.answered(board, Answer(request=request.id, verdict="allowed", text=text))
-        return number
-    board.note(goal, Comment(text=thread.may_add(board, goal, text)))
-    board.announce("task.commented", goal, f"{board.actor} wrote to the commander.")
-    if goal.status in ("review", *CLOSED) or goal.gate.deadlock:
-        asked = f"{board.actor} wrote to you:\n{text}"
-        if goal.holder and (reply := thread.ask(board, goal.holder, asked, goal)):
-            command.reply_task = reply.id
-        return number
-    command.messages_received, command.unattended_plans = command.messages_received + 1, 0
-    command.steered = bool(command.active_plan or command.proposed_plan)
-    if goal.status in ("escalated", "failed") or goal.gate.step == "approval":
-        goal.failures = 0
-        board.move(goal, "pending", "", board.actor)
-    board.stir(goal)
-    return number
+MAX_LINES = 50  # Of must-haves, and of constraints, as in a task's definition.
 
 
 def advance(board: BoardTransaction, task: Task) -> None:
-    if task.stranded and not (
-        task.failures or task.rescues or task.internal_kind or goals.goal_of(board, task)
-    ):
+    """Do what a change to a task means for the commander: triage, or a goal's next step."""
+    if _needs_triage(board, task):
         task.rescues = 1
-        internal_tasks.order(board, task, "triage", prompt("duty-triage", {"id": task.id}))
-    if not (command := task.goal_state) or task.status in (*CLOSED, "paused"):
+        internal_tasks.file(board, task, TRIAGE, prompt("duty-triage", {"id": task.id}))
+    if task.goal_state and task.status not in (*CLOSED, "paused"):
+        _advance_goal(board, task, task.goal_state)
+
+
+def _needs_triage(board: BoardTransaction, task: Task) -> bool:
+    """Whether nobody took a task that belongs to no goal, and the commander has yet to look."""
+    if not task.stranded or task.failures or task.rescues or task.is_internal:
+        return False
+    return goals.goal_of(board, task) is None
+
+
+def _advance_goal(board: BoardTransaction, goal: Task, state: GoalState) -> None:
+    gate = goal.gate
+    if state.proposed_plan and gate.objection and not gate.deadlock:
+        event = f"Plan {state.proposed_plan} was refused. {gate.objection}"
+        goals.wake_commander(board, goal, event)
+        plans.close_proposal(board, goal, state, "refused", gate.objection)
+        state.plan_refused = True
+        gate.objection = ""
+    elif state.plan_at_gate and goal.status == "pending" and not risks.next_step(goal):
+        plans.activate(board, goal, state)
+    if state.active_plan:
+        _flag_dropped_scope(board, goal, state)
+        stalled.check(board, goal, state)
+
+
+def _flag_dropped_scope(board: BoardTransaction, goal: Task, state: GoalState) -> None:
+    uncovered = [item.text for item in goals.must_haves(board, goal) if item.state == "uncovered"]
+    newly_uncovered = [text for text in uncovered if text not in state.uncovered]
+    state.uncovered = uncovered
+    if newly_uncovered:
+        warning = clip(f"Scope was dropped. No task covers: {'; '.join(newly_uncovered)}", 4000)
+        board.add_entry(goal, Observation(text=warning, severity="warning"), ADDRESS)
+        board.announce("health.found", goal, warning, finding="dropped_scope")
+        goals.brief_people(board, goal, warning, ADDRESS)
+        goals.wake_commander(board, goal, warning)
+
+
+def tell(board: BoardTransaction, goal: Task, message: m.Tell) -> int:
+    """Take a person's word as the answer to an open question, or else as a steer or a question."""
+    board.require("manage", "Talking to the commander")
+    state = goal.goal_state
+    if not state:
+        raise NotFound(f"Task {goal.id} is no goal.", "See `folkmoot goal list`.")
+    text = message.text.strip()
+    entry_number = goal.entry_count + 1
+    request = board.get(REQUESTS, goal.checkpoint)
+    if request and request.need.kind == "question":
+        checkpoints.on_answer(board, Answer(request=request.id, verdict="allowed", text=text))
+        return entry_number
+    board.add_entry(goal, Comment(text=thread.entry_text(board, goal, text)))
+    board.announce("task.commented", goal, f"{board.actor} wrote to the commander.")
+    takes_no_more_turns = goal.status in ("review", *CLOSED) or goal.gate.deadlock
+    if not takes_no_more_turns:
+        _wake_for_message(board, goal, state)
+    elif goal.holder:
+        question = f"{board.actor} wrote to you:\n{text}"
+        if reply := thread.ask_for_reply(board, goal.holder, question, goal):
+            state.reply_task = reply.id
+    return entry_number
+
+
+def _wake_for_message(board: BoardTransaction, goal: Task, state: GoalState) -> None:
+    state.messages_received += 1
+    state.unattended_plans = 0
+    state.steered = bool(state.active_plan or state.proposed_plan)
+    if goal.status in ("escalated", "failed") or goal.gate.step == "approval":
+        goal.failures = 0
+        board.move(goal, "pending", by=board.actor)
+    board.mark_changed(goal)
+
+
+def ending_tools(goal: Task, state: GoalState) -> tuple[str, ...]:
+    """Return the tools that may end the commander's turn. The first is the usual one.
+
+    A briefing leaves it waiting, so that is allowed only while something is bound to wake it.
+    """
+    if state.phase == "explore":
+        return (tools.Frame.NAME,)
+    if state.phase == "challenge":
+        return (tools.KeepPlan.NAME, tools.Propose.NAME)
+    names = [tools.Propose.NAME, AskPerson.NAME]
+    if goal.open_children or state.proposed_plan:
+        return (tools.Briefing.NAME, *names)
+    if state.has_unanswered_message:
+        names.append(tools.Briefing.NAME)
+    if goal.gate.rebuttable:
+        names.append(Rebut.NAME)
+    return (tools.Conclude.NAME, *names) if state.active_plan else tuple(names)
+
+
+def on_report(board: BoardTransaction, goal: Task, state: GoalState, call: object) -> None:
+    """Carry out the tool call that ended the commander's turn."""
+    events_read, messages_read = state.read_in_turn
+    match call:
+        case tools.Frame():
+            _frame(board, goal, state, call)
+        case tools.Propose():
+            plans.propose(board, goal, state, call)
+        case tools.KeepPlan() if plan := goals.plan_of(board, goal, state.proposed_plan):
+            plan.weaknesses = call.weaknesses
+            state.challenged = True
+            goals.save_plan(board, goal, plan)
+        case tools.Briefing():
+            goals.brief_people(board, goal, call.text, goal.holder)
+            if not state.proposed_plan and state.messages_received <= messages_read:
+                state.steered = False  # The person's word needed no new plan.
+        case tools.Conclude():
+            _conclude(board, goal, call)
+        case AskPerson():
+            checkpoints.ask_person(board, goal, "question", call.text, goal.holder)
+        case Rebut():
+            rebuttal = m.AddComment(task=goal.id, text=call.text, kind="rebuttal")
+            thread.add_comment(board, goal, rebuttal)
+        case _:
+            raise Error("That ends no turn of the commander's.")
+    del state.events[:events_read]
+    state.messages_answered = messages_read
+    state.read_in_turn = (0, messages_read)
+    goal.failures = 0
+    if goal.status == "working":
+        attempts.close(board, goal, "done")
+        board.move(goal, "pending", by=goal.holder)
+    elif state.has_unanswered_message:  # A person wrote meanwhile, and may have said what it asks.
+        board.move(goal, "pending")
+
+
+def _frame(board: BoardTransaction, goal: Task, state: GoalState, frame: tools.Frame) -> None:
+    """Ask the commander's questions, or else add its reading to all that the person gave."""
+    if not state.question_rounds:
+        state.ambiguity = frame.ambiguity
+    state.confidence = frame.confidence
+    may_ask = state.question_rounds < board.limits.questions
+    if frame.confidence <= CLEAR_ENOUGH and frame.questions and may_ask:
+        state.question_rounds += 1
+        checkpoints.ask_person(board, goal, "question", "\n".join(frame.questions), goal.holder)
         return
-    if command.proposed_plan and task.gate.objection and not task.gate.deadlock:
-        goals.wake(board, task, f"Plan {command.proposed_plan} was refused. {task.gate.objection}")
-        plans.withdraw(board, task, command, "refused", task.gate.objection)
-        command.plan_refused = True
-        task.gate.objection = ""
-    elif command.plan_at_gate and task.status == "pending" and not risks.due(task):
-        plans.land(board, task, command)
-    if command.active_plan:
-        _flag_lost_scope(board, task, command)
-        stalled.advance(board, task, command)
+    old = goal.definition
+    goal.definition = replace(
+        old,
+        goal=old.goal or frame.goal,
+        intent=old.intent or frame.intent,
+        end_state=old.end_state or frame.end_state,
+        must_haves=list(dict.fromkeys(old.must_haves + frame.must_haves))[:MAX_LINES],
+        constraints=list(dict.fromkeys(old.constraints + frame.constraints))[:MAX_LINES],
+    )
+    state.framed = True
+    goals.brief_people(board, goal, f"The goal, as I read it: {goal.definition.goal}", goal.holder)
 
 
-def _flag_lost_scope(board: BoardTransaction, goal: Task, command: GoalState) -> None:
-    lost = [item.text for item in goals.must_haves(board, goal) if item.state == "uncovered"]
-    fresh, command.uncovered = [text for text in lost if text not in command.uncovered], lost
-    if fresh:
-        said = clip(f"Scope was dropped. No task covers: {'; '.join(fresh)}", 4000)
-        board.note(goal, Observation(text=said, severity="warning"), ADDRESS)
-        board.announce("health.found", goal, said, finding="dropped_scope")
-        goals.brief(board, goal, said, ADDRESS)
-        goals.wake(board, goal, said)
+def _conclude(board: BoardTransaction, goal: Task, report: tools.Conclude) -> None:
+    must_haves = goals.must_haves(board, goal)
+    if lacking := [str(item) for item in must_haves if item.state not in ("shown", "waived")]:
+        raise Conflict("\n".join(["These have no evidence yet. Plan for them:", *lacking]))
+    if goal.open_children:
+        raise Conflict("Some of its tasks are open.")
+    sections = [
+        report.text,
+        "## Must-haves",
+        "\n".join(map(str, must_haves)),
+        "## The commander's own review",
+        f"{report.review}\n",
+    ]
+    output = m.AddOutput(task=goal.id, title="report.md", content="\n\n".join(sections))
+    thread.add_output(board, goal, output, workspace=None)
+    goals.brief_people(
+        board, goal, f"My report is ready. {headline(report.text, 500)}", goal.holder
+    )
+    evidence = [Proof(item.number, str(item)[:2000]) for item in must_haves]
+    lifecycle.hand_in(board, goal, "Its report is ready.", report.confidence, evidence)
 
 
-def reassign(board: BoardTransaction, own: Task, said: tools.Reassign) -> None:
-    """Never a task that a guardrail or a person has stopped."""
-    id = said.task.strip().lower()
-    task = board.task(id if board.has(id) else f"{own.id}.{id}")
-    if (
-        own.definition.about != task.id
-        if own.internal_kind == "triage"
-        else goals.goal_of(board, task) is not own
-    ):
-        raise Denied(f"Task {task.id} is not yours to reassign.")
-    waiting = task.status == "pending" and not task.goal_state
-    if not (task.stranded or waiting) or task.rescues > MAX_RESCUES - (not own.internal_kind):
-        raise Conflict(f"Task {task.id} is {task.status}, and is for a person to decide on.")
-    agent, team = board.address_of(said.assignee), lifecycle.fit_for(board, task.needed_type)
-    if said.assignee.strip():
-        able = [name for name in team if name not in lifecycle.excluded(board, task)]
+def reassign(board: BoardTransaction, held: Task, call: tools.Reassign) -> None:
+    """Have a task tried again. `held` is the goal or the triage that the commander is at."""
+    id = call.task.strip().lower()
+    task = board.task(id if board.has_task(id) else f"{held.id}.{id}")
+    _require_reassignable(board, held, task)
+    agent = board.address_of(call.assignee)
+    if call.assignee.strip():
         if task.needed_type == CODE or "assignee" in task.set_by_person:
             raise Conflict(f"Task {task.id} takes no other assignee.")
+        excluded = attempts.excluded_agents(board, task)
+        team = attempts.assignable_agents(board, task.needed_type)
+        able = [name for name in team if name not in excluded]
         if agent not in able:
-            raise NotFound(f"{said.assignee!r} cannot take it.", f"The team: {', '.join(able)}.")
-        task.definition, task.preferred_agent = replace(task.definition, assignee=agent), agent
-    task.rescues, task.failures, task.barred, task.offer_deadlines = task.rescues + 1, 0, [], None
-    task.news = f"{task.news}\nFrom the commander: {said.hint}".strip()
-    board.note(task, Comment(text=f"To {agent or 'be tried again'}: {said.hint}"))
-    board.bring(task, "pending", said.hint, board.actor)
-    board.stir(task)
+            raise NotFound(f"{call.assignee!r} cannot take it.", f"The team: {', '.join(able)}.")
+        task.definition = replace(task.definition, assignee=agent)
+        task.preferred_agent = agent
+    task.rescues += 1
+    task.failures = 0
+    task.barred = []
+    task.offer_deadlines = None
+    task.news = f"{task.news}\nFrom the commander: {call.hint}".strip()
+    board.add_entry(task, Comment(text=f"To {agent or 'be tried again'}: {call.hint}"))
+    board.move_by_steps(task, "pending", call.hint, board.actor)
+    board.mark_changed(task)
+
+
+def _require_reassignable(board: BoardTransaction, held: Task, task: Task) -> None:
+    """Allow only the commander's own tasks, and none that a guardrail or a person has stopped."""
+    if held.internal_kind == TRIAGE:
+        in_charge = held.definition.about == task.id
+    else:
+        in_charge = goals.goal_of(board, task) is held
+    if not in_charge:
+        raise Denied(f"Task {task.id} is not yours to reassign.")
+    is_waiting = task.status == "pending" and not task.is_goal
+    # Filing a triage has counted as a rescue already.
+    earlier_rescues = task.rescues - 1 if held.is_internal else task.rescues
+    if not (task.stranded or is_waiting) or earlier_rescues >= MAX_RESCUES:
+        raise Conflict(f"Task {task.id} is {task.status}, and is for a person to decide on.")

@@ -22,23 +22,33 @@ class Plan(msgspec.Struct, kw_only=True):
     outcome: str = ""  # Why it was refused, or who approved it.
     weaknesses: str = ""  # By the commander's own challenge.
     tasks: dict[str, TaskDefinition]
-    # Beside the plan that was in force.
+    # The differences from the plan that was active.
     added: list[str]
-    changed: dict[str, list[str]]  # With the names of the terms.
+    changed: dict[str, list[str]]  # With the names of the fields that differ.
     dropped: dict[str, TaskDefinition]
     must_haves: list[str]
     waived: list[str]
 
     def __str__(self) -> str:
         lines = [f"Plan {self.number}: {self.reason}"]
-        for id, terms in self.tasks.items():
-            how = "new, " if id in self.added else "changed, " if id in self.changed else ""
-            after = f", after {' '.join(terms.depends_on)}" * bool(terms.depends_on)
-            after += f", for {terms.assignee}" * bool(terms.assignee)
-            lines.append(f"- {id} ({how}{terms.type}, {terms.risk} risk{after}): {terms.title}")
-        lines += [f"- {id} is dropped: {terms.title}" for id, terms in self.dropped.items()]
+        lines += [self._line_for(id, definition) for id, definition in self.tasks.items()]
+        lines += [f"- {id} is dropped: {old.title}" for id, old in self.dropped.items()]
         lines += [f"A new must-have: {text}" for text in self.must_haves]
-        return "\n".join(lines + [f"A must-have is given up: {text}" for text in self.waived])
+        lines += [f"A must-have is given up: {text}" for text in self.waived]
+        return "\n".join(lines)
+
+    def _line_for(self, id: str, definition: TaskDefinition) -> str:
+        facts: list[str] = []
+        if id in self.added:
+            facts.append("new")
+        elif id in self.changed:
+            facts.append("changed")
+        facts += [definition.type, f"{definition.risk} risk"]
+        if definition.depends_on:
+            facts.append(f"after {' '.join(definition.depends_on)}")
+        if definition.assignee:
+            facts.append(f"for {definition.assignee}")
+        return f"- {id} ({', '.join(facts)}): {definition.title}"
 
 
 PLANS = Table("plan", Plan)  # goal|number
@@ -48,27 +58,30 @@ def plan_of(board: BoardTransaction, goal: Task, number: int) -> Plan | None:
     return board.get(PLANS, f"{goal.id}|{numbered(number)}")
 
 
-def keep(board: BoardTransaction, goal: Task, plan: Plan) -> None:
+def save_plan(board: BoardTransaction, goal: Task, plan: Plan) -> None:
     board.put(PLANS, f"{goal.id}|{numbered(plan.number)}", plan)
     board.announce("goal.plan", goal, f"Plan {plan.number} is {plan.state}.", state=plan.state)
 
 
 def goal_of(board: BoardTransaction, task: Task) -> Task | None:
+    """Return the goal that the task is, or lies beneath."""
     while task.parent:
         task = board.task(task.parent)
-    return task if task.goal_state else None
+    return task if task.is_goal else None
 
 
-def wake(board: BoardTransaction, goal: Task, event: str) -> None:
-    """Past the limit it still wakes, and reads the rest from the board."""
-    assert goal.goal_state
-    if len(events := goal.goal_state.events) < max(MAX_EVENTS, goal.goal_state.read_in_turn[0] + 1):
-        events.append(headline(event, 1000))
-    board.stir(goal)
+def wake_commander(board: BoardTransaction, goal: Task, event: str) -> None:
+    """Give the commander an event. Past the limit it still wakes, and reads the board instead."""
+    state = goal.goal_state
+    assert state
+    events_read, _ = state.read_in_turn
+    if len(state.events) < max(MAX_EVENTS, events_read + 1):
+        state.events.append(headline(event, 1000))
+    board.mark_changed(goal)
 
 
-def brief(board: BoardTransaction, goal: Task, text: str, by: str) -> None:
-    board.note(goal, Comment(text=text, kind="briefing"), by)
+def brief_people(board: BoardTransaction, goal: Task, text: str, by: str) -> None:
+    board.add_entry(goal, Comment(text=text, kind="briefing"), by)
     board.announce("goal.briefing", goal, text, text=text[:2000])
     board.notify("briefing", text, goal.id)
 
@@ -81,24 +94,30 @@ class MustHave(msgspec.Struct, frozen=True):
     evidence: str = ""
 
     def __str__(self) -> str:
-        by = f" by {', '.join(self.tasks)}" * bool(self.tasks)
+        by = f" by {', '.join(self.tasks)}" if self.tasks else ""
         return " ".join(f"{self.number}. {self.text} ({self.state}{by}) {self.evidence}".split())
 
 
 def must_haves(board: BoardTransaction, goal: Task) -> list[MustHave]:
-    """One is shown once a task that has it among its own is done."""
+    """Return how each of the goal's must-haves stands. A task that is done shows its own."""
     assert goal.goal_state
-    live = [task for task in board.found(f"under|{goal.id}|") if task.status != "cancelled"]
-    found = list[MustHave]()
-    for number, text in enumerate(goal.definition.must_haves, 1):
-        tasks = [task for task in live if text in task.definition.must_haves]
-        if done := next((task for task in tasks if task.status == "done"), None):
-            own = done.definition.must_haves.index(text) + 1
-            quote = next((p.quote for p in done.gate.evidence if p.must_have == own), "")
-            found.append(MustHave(number, text, "shown", [done.id], quote))
-        else:
-            state = (
-                "waived" if text in goal.goal_state.waived else "planned" if tasks else "uncovered"
-            )
-            found.append(MustHave(number, text, state, [task.id for task in tasks]))
-    return found
+    waived = goal.goal_state.waived
+    tasks = [task for task in board.children_of(goal) if task.status != "cancelled"]
+    numbered_texts = enumerate(goal.definition.must_haves, 1)
+    return [_must_have(number, text, tasks, waived) for number, text in numbered_texts]
+
+
+def _must_have(number: int, text: str, tasks: list[Task], waived: list[str]) -> MustHave:
+    covering = [task for task in tasks if text in task.definition.must_haves]
+    for task in covering:
+        if task.status == "done":
+            return MustHave(number, text, "shown", [task.id], _quote_for(task, text))
+    ids = [task.id for task in covering]
+    if text in waived:
+        return MustHave(number, text, "waived", ids)
+    return MustHave(number, text, "planned" if covering else "uncovered", ids)
+
+
+def _quote_for(task: Task, must_have: str) -> str:
+    number = task.definition.must_haves.index(must_have) + 1
+    return next((proof.quote for proof in task.gate.evidence if proof.must_have == number), "")

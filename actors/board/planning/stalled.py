@@ -8,43 +8,57 @@ from . import goals
 from .state import GoalState
 
 
-def advance(board: BoardTransaction, goal: Task, command: GoalState) -> None:
-    if command.stall == "escalated" and goal.status != "escalated":
-        command.stall = ""  # A person has had a say.
-    resting = goal.status == "pending" and not (
-        command.proposed_plan or command.needs_turn(goal.open_children)
+def check(board: BoardTransaction, goal: Task, state: GoalState) -> None:
+    """Call for help if the goal has stalled, and call that off once its tasks can move."""
+    if state.stall == "escalated" and goal.status != "escalated":
+        state.stall = ""  # A person has had a say.
+    commander_is_idle = (
+        goal.status == "pending"
+        and not state.proposed_plan
+        and not state.needs_turn(goal.open_children)
     )
-    if not (resting or command.stall == "escalated"):
+    if not commander_is_idle and state.stall != "escalated":
         return
-    if not (tasks := _stuck(board, goal)):
-        if command.stall == "escalated":
+    stuck = _stuck_tasks(board, goal)
+    if not stuck:
+        if state.stall == "escalated":
             board.move(goal, "pending", "Its plan can move again.")
-        command.stall = ""
-    elif resting:
-        why = " ".join(f"{task.id}: {headline(task.reason, 150)}" for task in tasks[:5])
-        said = f"The plan is stuck, since no task can move. {why}"
-        board.announce("health.found", goal, said, finding="stuck_plan")
-        command.stall = "escalated" if command.stall else "told"
-        if command.stall == "told":
-            goals.wake(board, goal, said)
-        else:
-            board.move(goal, "escalated", said)
+        state.stall = ""
+    elif commander_is_idle:
+        _call_for_help(board, goal, state, stuck)
 
 
-def _stuck(board: BoardTransaction, goal: Task) -> list[Task]:
-    """Its open tasks, if none of them will move."""
+def _call_for_help(
+    board: BoardTransaction, goal: Task, state: GoalState, stuck: list[Task]
+) -> None:
+    reasons = " ".join(f"{task.id}: {headline(task.reason, 150)}" for task in stuck[:5])
+    warning = f"The plan is stuck, since no task can move. {reasons}"
+    board.announce("health.found", goal, warning, finding="stuck_plan")
+    if state.stall:  # The commander has had its turn.
+        state.stall = "escalated"
+        board.move(goal, "escalated", warning)
+    else:
+        state.stall = "told"
+        goals.wake_commander(board, goal, warning)
+
+
+def _stuck_tasks(board: BoardTransaction, goal: Task) -> list[Task]:
+    """Return the goal's open tasks if none of them will move, and otherwise nothing."""
     if goal.child_counts.get("blocked", 0) != goal.open_children:
         return []
-    plan = [task for task in board.found(f"under|{goal.id}|") if task.status not in CLOSED]
-    return [] if any(_will_move(board, task, plan) for task in plan) else plan
+    open_tasks = [task for task in board.children_of(goal) if task.status not in CLOSED]
+    if any(_will_move(board, task, open_tasks) for task in open_tasks):
+        return []
+    return open_tasks
 
 
-def _will_move(board: BoardTransaction, task: Task, plan: list[Task]) -> bool:
-    """Whether it waits for something beyond the plan that can still happen."""
+def _will_move(board: BoardTransaction, task: Task, open_tasks: list[Task]) -> bool:
+    """Whether the task waits for something beyond the goal's open tasks that can still happen."""
     if task.status != "blocked" or task.blocked_by_gate or task.open_children:
         return True
     if not task.blocked_by_board:
         return False
-    unmet = board.unmet(task)
-    beyond = not unmet or any(other not in plan for other in unmet)
-    return beyond and all(other.status != "cancelled" for other in unmet)
+    unmet = board.unmet_dependencies(task)
+    if any(other.status == "cancelled" for other in unmet):
+        return False
+    return not unmet or any(other not in open_tasks for other in unmet)

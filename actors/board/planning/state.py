@@ -3,54 +3,49 @@
 from typing import Literal
 
 import msgspec
+from msgspec import field
 
-CLEAR = 0.8  # Above this confidence, a goal needs no more questions.
+CLEAR_ENOUGH = 0.8  # Above this confidence, a goal needs no more questions.
 Phase = Literal["explore", "plan", "challenge", "execute"]
 
 
 class GoalState(msgspec.Struct, kw_only=True):
+    # Working out what the person wants.
     framed: bool = False
-    question_rounds: int = msgspec.field(default=0, name="rounds")  # Of questions.
+    question_rounds: int = field(default=0, name="rounds")
     ambiguity: float = 1
     confidence: float = 0
 
-    plan_count: int = msgspec.field(default=0, name="versions")
-    active_plan: int = msgspec.field(default=0, name="active")  # The plan in force.
-    proposed_plan: int = msgspec.field(default=0, name="proposal")  # One that has not landed.
-    challenged: bool = False
-    needs_plan_review: bool = msgspec.field(
-        default=False, name="reviewed"
-    )  # Its risk needs a plan review.
-    approval_reasons: list[str] = msgspec.field(
-        default_factory=list[str], name="approval"
-    )  # Why it needs a person.
-    paused_tasks: list[str] = msgspec.field(
-        default_factory=list[str], name="held"
-    )  # The tasks that it would change. They are paused meanwhile.
+    # Plans, by number. 0 is none.
+    plan_count: int = field(default=0, name="versions")
+    active_plan: int = field(default=0, name="active")
+    proposed_plan: int = field(default=0, name="proposal")
+    plan_refused: bool = field(default=False, name="refused")  # And none was activated since.
+    unattended_plans: int = field(default=0, name="unattended")  # Since a person last had a say.
 
+    # The proposed plan.
+    challenged: bool = False  # The commander has looked for its weaknesses.
+    needs_plan_review: bool = field(default=False, name="reviewed")
+    # Why a person must approve it.
+    approval_reasons: list[str] = field(default_factory=list[str], name="approval")
+    # The tasks that it would change. They are paused until it is decided.
+    paused_tasks: list[str] = field(default_factory=list[str], name="held")
+
+    # What wakes the commander.
     events: list[str] = []  # What it has not dealt with yet.
-    messages_received: int = msgspec.field(default=0, name="messages")  # From people.
-    messages_answered: int = msgspec.field(default=0, name="answered")
-    read_in_turn: tuple[int, int] = msgspec.field(
-        default=(0, 0), name="reading"
-    )  # How many of both the turn in hand was shown.
-    reply_task: str = msgspec.field(
-        default="", name="reply"
-    )  # The task in which it answers one, once it has reported.
-    steered: bool = False
-    plan_refused: bool = msgspec.field(
-        default=False, name="refused"
-    )  # A plan was, and none has landed since.
-    unattended_plans: int = msgspec.field(
-        default=0, name="unattended"
-    )  # Plans that have landed since a person last had a say.
+    messages_received: int = field(default=0, name="messages")  # From people.
+    messages_answered: int = field(default=0, name="answered")
+    # How many events, and how many messages, its current turn was shown.
+    read_in_turn: tuple[int, int] = field(default=(0, 0), name="reading")
+    # The task in which it answers a message that came after its report.
+    reply_task: str = field(default="", name="reply")
+    steered: bool = False  # A person wrote while there was a plan, so the next needs approval.
+    # Who has been called on, while no task can move: the commander, and then a person.
+    stall: Literal["", "told", "escalated"] = field(default="", name="jam")
+
+    # Must-haves that were given up, and those that no task covers any longer.
     waived: list[str] = []
-    uncovered: list[str] = msgspec.field(
-        default_factory=list[str], name="lost"
-    )  # Must-haves that no task covers any longer.
-    stall: Literal["", "told", "escalated"] = msgspec.field(
-        default="", name="jam"
-    )  # How far it has gone, while no task can move.
+    uncovered: list[str] = field(default_factory=list[str], name="lost")
 
     @property
     def phase(self) -> Phase:
@@ -66,7 +61,7 @@ class GoalState(msgspec.Struct, kw_only=True):
 
     @property
     def plan_at_gate(self) -> bool:
-        """Whether a plan is before the gate."""
+        """Whether the commander is finished with the proposed plan, which is now the gate's."""
         return bool(self.proposed_plan) and self.challenged and not self.has_unanswered_message
 
     def needs_turn(self, open_tasks: int) -> bool:

@@ -4,8 +4,10 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from ....storage.content import trees
+from ....storage.db.store import Store
 from ....storage.text import clip, folded, headline, path_text
 from ...kernel.records import HUMAN
 from ...safety.guardrails import compiled
@@ -15,49 +17,101 @@ from ..records import REVIEW, Task
 from ..tasks.entries import Output
 from .records import ReviewProtocol
 
-MAX_FILE = 4 << 20  # A larger one is not read.
-MAX_TEXT = 64 << 20
+MAX_FILE_BYTES = 4 << 20  # A larger file is not read.
+MAX_TOTAL_BYTES = 64 << 20
 MAX_PROBLEMS = 20
-QUOTE = 12  # The least characters of evidence, unless it is a whole line.
+MIN_QUOTE = 12  # The least characters of evidence, unless it is a whole line.
 _SOURCE = re.compile(
     r"\bsources?\W{0,3}:\W{0,12}?([\w./][^\n]{0,500})|(https?://\S)", re.IGNORECASE
 )
 _FILE = re.compile(r"[\w./-]{1,300}\.(md|rst|txt|py|js|ts|go|rs|toml|json|ya?ml|csv|cfg|ini)\b")
 
 
+class _WorkFile(NamedTuple):
+    """An output, or a file that the work has changed."""
+
+    text: str
+    new_lines: list[str]
+    format_problems: list[str]
+
+
 def problems(
     runner: Runner, task: Task, outputs: list[Output], protocol: ReviewProtocol
 ) -> list[str]:
-    """A person's own work is held only to its format and its commands."""
-    store, tree, base = runner.store, task.tree or "", task.base or ""
-    changes = (
-        [c for c in trees.diff(store, base, tree) if trees.leaf(c.new)] if task.needs_merge else []
-    )
-    files = [(path_text(c.path), c.new, trees.leaf(c.old)) for c in changes if c.new]
-    files += [(output.name, output.file, None) for output in outputs]
-    found, texts, new, size = list[str](), list[str](), list[str](), 0
-    for name, file, old in files:
-        if file.kind != "link" and file.size <= MAX_FILE and (size := size + file.size) <= MAX_TEXT:
-            text = trees.content(store, file).decode("utf-8-sig", errors="replace")
-            was = trees.content(store, old).decode("utf-8-sig", errors="replace") if old else ""
-            found += [] if old and _malformed(name, was) else _malformed(name, text)
-            known = set(was.splitlines())
-            texts.append(text)
-            new += [line for line in text.splitlines() if line not in known]
+    """Return what is wrong with the work. A person's is held only to its format and commands."""
+    files = list(_read_work(runner.store, task, outputs))
+    faults = [fault for file in files for fault in file.format_problems]
     if not task.holder.startswith(HUMAN):
-        found += [f"Its output {o.title!r} is empty." for o in outputs if not o.file.size]
-        if not (outputs or task.needs_merge or task.needed_type == REVIEW):
-            found.append("It has no output, and has changed no file that is kept.")
-        elif outputs or task.needs_merge:
-            whole = "\n".join(texts)
-            found += _content(protocol, whole, new)
-            found += _sources(runner, tree, whole) if protocol.sources else []
-        found += _evidence(task, "\n".join(texts)) if task.definition.must_haves else []
-    tree = trees.update(store, tree, {f"outputs/{o.name}".encode(): o.file for o in outputs})
-    for command in () if found else task.definition.verify:
-        if (done := runner.command(tree, command)).exit_code:
-            found.append(f"`{command}` fails. {clip(done.output.strip(), 1000)}".strip())
-    return found[:MAX_PROBLEMS]
+        faults += _content_problems(runner, task, outputs, protocol, files)
+    if not faults:
+        faults += _failed_commands(runner, task, outputs)
+    return faults[:MAX_PROBLEMS]
+
+
+def _read_work(store: Store, task: Task, outputs: list[Output]) -> Iterator[_WorkFile]:
+    entries: list[tuple[str, trees.Entry, trees.Entry | None]] = []
+    if task.needs_merge:
+        for change in trees.diff(store, task.base or "", task.tree or ""):
+            if new := trees.leaf(change.new):
+                entries.append((path_text(change.path), new, trees.leaf(change.old)))
+    entries += [(output.name, output.file, None) for output in outputs]
+    total_size = 0
+    for name, new, old in entries:
+        if new.kind == "link" or new.size > MAX_FILE_BYTES:
+            continue
+        total_size += new.size
+        if total_size > MAX_TOTAL_BYTES:
+            return
+        yield _work_file(store, name, new, old)
+
+
+def _work_file(store: Store, name: str, new: trees.Entry, old: trees.Entry | None) -> _WorkFile:
+    text = _read(store, new)
+    old_text = _read(store, old) if old else ""
+    old_lines = set(old_text.splitlines())
+    was_malformed = old and _malformed(name, old_text)  # Then the work is not to blame.
+    return _WorkFile(
+        text=text,
+        new_lines=[line for line in text.splitlines() if line not in old_lines],
+        format_problems=[] if was_malformed else _malformed(name, text),
+    )
+
+
+def _read(store: Store, file: trees.Entry) -> str:
+    return trees.content(store, file).decode("utf-8-sig", errors="replace")
+
+
+def _content_problems(
+    runner: Runner,
+    task: Task,
+    outputs: list[Output],
+    protocol: ReviewProtocol,
+    files: list[_WorkFile],
+) -> Iterator[str]:
+    text = "\n".join(file.text for file in files)
+    for output in outputs:
+        if not output.file.size:
+            yield f"Its output {output.title!r} is empty."
+    is_review = task.needed_type == REVIEW
+    if outputs or task.needs_merge:
+        new_lines = [line for file in files for line in file.new_lines]
+        yield from _protocol_problems(protocol, text, new_lines)
+        if protocol.sources:
+            yield from _source_problems(runner, task.tree or "", text)
+    elif not is_review:
+        yield "It has no output, and has changed no file that is kept."
+    # In a pipeline that ends with a review, the must-haves are that reviewer's to check.
+    if task.definition.must_haves and not is_review:
+        yield from _evidence_problems(task, text)
+
+
+def _failed_commands(runner: Runner, task: Task, outputs: list[Output]) -> Iterator[str]:
+    files = {f"outputs/{output.name}".encode(): output.file for output in outputs}
+    tree = trees.update(runner.store, task.tree or "", files)
+    for command in task.definition.verify:
+        result = runner.command(tree, command)
+        if result.exit_code:
+            yield f"`{command}` fails. {clip(result.output.strip(), 1000)}".strip()
 
 
 def _malformed(name: str, text: str) -> list[str]:
@@ -69,47 +123,62 @@ def _malformed(name: str, text: str) -> list[str]:
     return []
 
 
-def _plain(text: str) -> str:
+def _normalised(text: str) -> str:
+    """Return text without its case, emphasis or runs of spaces, for comparing."""
     return " ".join(folded(re.sub(r"[*`]", "", text)).casefold().split())
 
 
-def _content(protocol: ReviewProtocol, text: str, new: list[str]) -> Iterator[str]:
-    if len(text.strip()) < protocol.min_characters:
-        yield f"It has {len(text.strip())} characters, and needs {protocol.min_characters}."
-    headings = {_plain(line).strip("#: ") for line in text.splitlines()}
+def _protocol_problems(protocol: ReviewProtocol, text: str, new_lines: list[str]) -> Iterator[str]:
+    length = len(text.strip())
+    if length < protocol.min_characters:
+        yield f"It has {length} characters, and needs {protocol.min_characters}."
+    headings = {_normalised(line).strip("#: ") for line in text.splitlines()}
     for section in protocol.sections:
-        if _plain(section) not in headings:
+        if _normalised(section) not in headings:
             yield f"It lacks the heading {section!r}."
     for pattern in map(compiled, protocol.forbid):
-        if line := next(filter(pattern.search, new), ""):
+        if line := next(filter(pattern.search, new_lines), ""):
             yield f"Its protocol forbids this line: {headline(line, 200)}"
 
 
-def _sources(runner: Runner, tree: str, text: str) -> Iterator[str]:
-    """A URL is not fetched. Whether a source bears a claim out is for the reviewer."""
-    cited = [line for line, _ in _SOURCE.findall(text)]
-    if not cited:
+def _source_problems(runner: Runner, tree: str, text: str) -> Iterator[str]:
+    """Check that the work cites sources, and that the files among them exist.
+
+    A URL is not fetched. Whether a source bears a claim out is for the reviewer.
+    """
+    citations = [citation for citation, _ in _SOURCE.findall(text)]
+    if not citations:
         yield "It cites no source. Name each on a line `Source: PATH or URL`."
-    folders = [Path(folder).parent for folder in runner.settings.suspension.knowledge]
-    for path in {found[0].removeprefix("./") for line in cited if (found := _FILE.match(line))}:
-        here = trees.lookup(runner.store, tree, path.encode())
-        if not here and (
-            ".." in path or not any(os.path.isfile(f / path.lstrip("/")) for f in folders)
-        ):
+    matches = filter(None, map(_FILE.match, citations))
+    for path in {match[0].removeprefix("./") for match in matches}:
+        if not _source_exists(runner, tree, path):
             yield f"It cites {path}, which does not exist."
 
 
-def _evidence(task: Task, text: str) -> Iterator[str]:
-    """In a pipeline that ends with a review, the must-haves are that reviewer's to check."""
-    whole, lines = _plain(text), set(map(_plain, text.splitlines()))
-    for number, must_have in enumerate(
-        task.definition.must_haves if task.needed_type != REVIEW else (), 1
-    ):
-        quotes = [_plain(proof.quote) for proof in task.gate.evidence if proof.must_have == number]
-        if not any(q and (q in lines or (len(q) >= QUOTE and q in whole)) for q in quotes):
-            lacks = (
-                "Its quote is not in the work, or is too short"
-                if quotes
-                else "It has no evidence: in `evidence`, give its number and a line of the work"
-            )
-            yield f"Must-have {number} is not shown: {headline(must_have, 200)} {lacks}."
+def _source_exists(runner: Runner, tree: str, path: str) -> bool:
+    """Whether the file is in the tree, or in one of the folders of knowledge."""
+    if trees.lookup(runner.store, tree, path.encode()):
+        return True
+    if ".." in path:
+        return False
+    roots = [Path(folder).parent for folder in runner.settings.suspension.knowledge]
+    return any(os.path.isfile(root / path.lstrip("/")) for root in roots)
+
+
+def _evidence_problems(task: Task, text: str) -> Iterator[str]:
+    """Check that the author has quoted the work for each must-have."""
+    whole_text = _normalised(text)
+    lines = set(map(_normalised, text.splitlines()))
+
+    def is_in_work(quote: str) -> bool:
+        return bool(quote) and (quote in lines or (len(quote) >= MIN_QUOTE and quote in whole_text))
+
+    for number, must_have in enumerate(task.definition.must_haves, 1):
+        quotes = [proof.quote for proof in task.gate.evidence if proof.must_have == number]
+        if any(is_in_work(_normalised(quote)) for quote in quotes):
+            continue
+        if quotes:
+            why = "Its quote is not in the work, or is too short"
+        else:
+            why = "It has no evidence: in `evidence`, give its number and a line of the work"
+        yield f"Must-have {number} is not shown: {headline(must_have, 200)} {why}."

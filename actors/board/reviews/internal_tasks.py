@@ -1,14 +1,14 @@
-"""Duties: small tasks that the board files for itself, such as one review. No list shows them."""
+"""Small tasks that the board files for itself, such as one review. No list shows them."""
 
 from itertools import count
 
-from ..records import ADDRESS, REVIEW, Task, TaskDefinition
+from ..records import ADDRESS, DISTIL, JUDGE, REVIEW, TRIAGE, Task, TaskDefinition
 from ..tasks.states import CLOSED
 from ..transaction import BoardTransaction
 
-FIRST = 10**12  # Their numbers lie apart, so that those of people's tasks have no gaps.
-# What the agent of each must handle.
-NEEDS = {
+FIRST_NUMBER = 10**12  # Their numbers lie apart, so that those of people's tasks have no gaps.
+# For each kind of internal task, the type that its agent must handle.
+TYPE_OF_KIND = {
     "approach": "plan",
     "plan_review": REVIEW,
     "review": REVIEW,
@@ -16,45 +16,48 @@ NEEDS = {
     "for": "advocate",
     "counter": "advocate",
     "against": "challenge",
-    "judgment": "judge",
-    "triage": "triage",
-    "distil": "distil",
+    "judgment": JUDGE,
+    TRIAGE: TRIAGE,
+    DISTIL: DISTIL,
 }
 
 
-def order(board: BoardTransaction, subject: Task, kind: str, text: str, agent: str = "") -> Task:
-    """It spends the budget of its `subject`, whose files it gets a copy of."""
-    id = next(id for n in count(1) if not board.has(id := f"{subject.id}.{kind}.{n}"))
-    terms = TaskDefinition(
+def file(
+    board: BoardTransaction, subject: Task, kind: str, description: str, preferred_agent: str = ""
+) -> Task:
+    """File an internal task, which spends the budget of `subject` and gets a copy of its files."""
+    ids = (f"{subject.id}.{kind}.{number}" for number in count(1))
+    definition = TaskDefinition(
         title=f"{kind.replace('_', ' ').capitalize()}: {subject.definition.title}"[:300],
-        description=text,
-        type=NEEDS[kind],
+        description=description,
+        type=TYPE_OF_KIND[kind],
         about=subject.id,
         priority=subject.definition.priority,
         retries=1,
     )
-    duty = Task(
-        id=id,
-        number=FIRST + board.number("duty"),
+    task = Task(
+        id=next(id for id in ids if not board.has_task(id)),
+        number=FIRST_NUMBER + board.next_number("duty"),
         project=subject.project,
-        definition=terms,
+        definition=definition,
         scope=subject.scope,
         filed_by=ADDRESS,
         created=board.now,
         updated=board.now,
         internal_kind=kind,
-        preferred_agent=agent,
+        preferred_agent=preferred_agent,
         base=subject.base,
         tree=subject.tree,
     )
-    board.add(duty)
-    return duty
+    board.add_task(task)
+    return task
 
 
-def ended(duty: Task) -> bool:
-    return duty.status not in ("pending", "claimed", "working", "waiting_human")
+def has_ended(task: Task) -> bool:
+    """Whether an internal task is over, with or without a result."""
+    return task.status not in ("pending", "claimed", "working", "waiting_human")
 
 
-def dismiss(board: BoardTransaction, duty: Task) -> None:
-    if duty.status not in CLOSED:
-        board.move(duty, "cancelled", duty.reason)
+def dismiss(board: BoardTransaction, task: Task) -> None:
+    if task.status not in CLOSED:
+        board.move(task, "cancelled", task.reason)

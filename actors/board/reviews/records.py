@@ -3,61 +3,60 @@
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, field
 
 from ...agents.control_tools.board_tools import Proof
 from ..tasks.entries import Judgement
 
-# What the gate asks of an agent other than the author. Each is a task of its own.
-Duty = Literal[
+# What the gate asks of an agent other than the author. Each is an internal task of its own.
+AgentStep = Literal[
     "approach", "plan_review", "review", "for", "against", "counter", "judgment", "reconsider"
 ]
-Step = Literal[Duty, "approval", "checks", "meeting", "person"]
-VERDICTS: tuple[Step, ...] = ("plan_review", "review", "judgment", "reconsider")
+Step = Literal[AgentStep, "approval", "checks", "meeting", "person"]
+VERDICT_STEPS: tuple[Step, ...] = ("plan_review", "review", "judgment", "reconsider")
 HUMAN_STEPS: tuple[Step | None, ...] = (None, "approval", "meeting", "person")
-SURE = 0.6  # Below this confidence, a person reviews.
+MIN_CONFIDENCE = 0.6  # Below this, a person reviews.
 
 
 class ReviewGate(msgspec.Struct, kw_only=True):
-    handed_in: bool = msgspec.field(
-        default=False, name="handed"
-    )  # Work is handed in. Until then, the steps are those before any work.
+    """Where a task stands in the steps that its risk asks for."""
+
+    # Until work is handed in, the steps are those that come before any work.
+    handed_in: bool = field(default=False, name="handed")
     passed: list[Step] = []
     step: Step | None = None  # The one under way.
-    waits_on: str = msgspec.field(default="", name="out")  # Its duty, or its meeting.
-    restart_step: bool = msgspec.field(
-        default=False, name="restart"
-    )  # That step began on other terms.
-    approach: str = ""  # The plan for the work.
+    waits_on: str = field(default="", name="out")  # That step's internal task or meeting.
+    restart_step: bool = field(default=False, name="restart")  # It began on an older definition.
+
+    # The work.
+    approach: str = ""  # The plan for it.
     confidence: float = 1  # The author's.
     evidence: list[Proof] = []
-    meeting_accepted: bool = msgspec.field(
-        default=False, name="met"
-    )  # A run's meeting has accepted the work.
+    meeting_accepted: bool = field(default=False, name="met")  # By the meeting of its run.
+    accepted_by: str = ""  # A person who did not wait for the checks.
     doubts: list[str] = []  # Why a person must look, whatever the risk.
-    debaters: list[str] = msgspec.field(
-        default_factory=list[str], name="argued"
-    )  # They took a side in a debate, and so cannot judge it.
+
+    # Disagreement.
+    debaters: list[str] = field(default_factory=list[str], name="argued")  # They cannot judge.
     objection: str = ""  # The last verdict, if that was adverse.
     objector: str = ""
-    objected_at: Step | None = msgspec.field(
-        default=None, name="objected"
-    )  # The step at which it came.
-    adverse_verdicts: int = msgspec.field(
-        default=0, name="adverse"
-    )  # Such verdicts, since a person last had a say.
+    objected_at: Step | None = field(default=None, name="objected")
+    adverse_verdicts: int = field(default=0, name="adverse")  # Since a person last had a say.
     rebutting: bool = False
     deadlock: str = ""  # Why a meeting must decide.
-    needs_owner: bool = msgspec.field(default=False, name="escalated")  # And only an owner.
-    accepted_by: str = ""  # A person who did not wait for the checks.
+    needs_owner: bool = field(default=False, name="escalated")  # Only an owner decides there.
 
     @property
     def rebuttable(self) -> bool:
         return bool(self.objection) and self.objected_at in ("review", "judgment")
 
+    def clear_objections(self) -> None:
+        self.objection = ""
+        self.adverse_verdicts = 0
 
-class Result(msgspec.Struct, frozen=True):
-    """Of a duty."""
+
+class InternalResult(msgspec.Struct, frozen=True):
+    """What the agent of an internal task has answered."""
 
     text: str
     verdict: Judgement = "approved"
@@ -78,11 +77,13 @@ class ReviewProtocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     sources: bool = False  # It must cite some, and the files among them must exist.
 
     def __str__(self) -> str:
-        rules = [
-            *self.checklist,
-            *[f"It has these headings: {', '.join(self.sections)}."] * bool(self.sections),
-            *[f"It has {self.min_characters} characters or more."] * bool(self.min_characters),
-            *[f"No new line fits: {', '.join(self.forbid)}"] * bool(self.forbid),
-            *["It names each source on a line `Source: PATH or URL`."] * self.sources,
-        ]
+        rules = list(self.checklist)
+        if self.sections:
+            rules.append(f"It has these headings: {', '.join(self.sections)}.")
+        if self.min_characters:
+            rules.append(f"It has {self.min_characters} characters or more.")
+        if self.forbid:
+            rules.append(f"No new line fits: {', '.join(self.forbid)}")
+        if self.sources:
+            rules.append("It names each source on a line `Source: PATH or URL`.")
         return "\n".join(f"- {rule}" for rule in rules)

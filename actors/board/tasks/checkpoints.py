@@ -1,4 +1,4 @@
-"""A question or an approval for a person, in the one queue of requests."""
+"""A task's question or request for approval, which waits for a person in the one queue."""
 
 from typing import Literal
 
@@ -6,27 +6,29 @@ from ....storage.content.snapshots import snapshot_id
 from ....storage.errors import Conflict, Error
 from ....storage.text import clip
 from ...agents.messages import notify_people
-from ...kernel.envelope import Priority
+from ...kernel.envelope import Facts, Priority
 from ...kernel.instructions import Announce
 from ...safety.approvals import REQUESTS, WAITING, Answer, Need, Request, Standing
-from ..messages import AddCheckpoint
+from ..messages import AddCheckpoint, Committed
 from ..records import Task
 from ..transaction import BoardTransaction
-from . import lifecycle
+from . import attempts
 from .entries import Checkpoint, Comment
 
 
-def raised(board: BoardTransaction, task: Task, asked: AddCheckpoint) -> int:
-    lifecycle.require_holder(board, task)
-    if not (text := asked.text.strip()):
+def add_checkpoint(board: BoardTransaction, task: Task, checkpoint: AddCheckpoint) -> int:
+    attempts.require_holder(board, task)
+    text = checkpoint.text.strip()
+    if not text:
         raise Error("There is no text.")
-    board.bring(task, "working", by=board.actor)
-    return put(board, task, asked.kind, text, board.actor)
+    board.move_by_steps(task, "working", by=board.actor)
+    return ask_person(board, task, checkpoint.kind, text, board.actor)
 
 
-def put(
+def ask_person(
     board: BoardTransaction, task: Task, kind: Literal["question", "approval"], text: str, by: str
 ) -> int:
+    """Queue a request and make the task wait for it. Return the number of its entry."""
     text = clip(text.strip(), 4000)
     request = Request(
         id=snapshot_id(task.id, board.envelope.id, task.entry_count)[:10],
@@ -42,63 +44,73 @@ def put(
     task.checkpoint = request.id
     board.put(REQUESTS, request.id, request)
     board.put(WAITING, f"{request.run}|{request.id}", request.id)
-    said = f"{by} needs {request.need} on task {task.id}: {text}"
-    board.out.append(
-        Announce(
-            "approval.requested",
-            said,
-            {"approval": request.id, "need": kind, "task": task.id},
-        )
-    )
-    board.out.append(notify_people(said, Priority.HIGH))
-    entry = board.note(task, Checkpoint(text=text, request=request.id), by)
-    board.bring(task, "waiting_human", text, by)
+    line = f"{by} needs {request.need} on task {task.id}: {text}"
+    facts: Facts = {"approval": request.id, "need": kind, "task": task.id}
+    board.emit(Announce("approval.requested", line, facts), notify_people(line, Priority.HIGH))
+    entry = board.add_entry(task, Checkpoint(text=text, request=request.id), by)
+    board.move_by_steps(task, "waiting_human", text, by)
     return entry.number
-
-
-def _close(board: BoardTransaction, task: Task, outcome: Standing, by: str) -> None:
-    request, task.checkpoint = board.get(REQUESTS, task.checkpoint), ""
-    if request:
-        request.state, request.by = outcome, by
-        board.put(REQUESTS, request.id, request)
-        board.put(WAITING, f"{request.run}|{request.id}", None)
-        facts = {"approval": request.id, "outcome": outcome}
-        board.out.append(Announce("approval.answered", f"{task.id}: {outcome} by {by}.", {**facts}))
 
 
 def withdraw(board: BoardTransaction, task: Task) -> None:
     if task.checkpoint:
         task.permits_held_call = False
-        _close(board, task, "withdrawn", board.actor)
+        _close(board, task, "withdrawn")
 
 
-def answered(board: BoardTransaction, answer: Answer) -> Task:
+def _close(board: BoardTransaction, task: Task, outcome: Standing) -> None:
+    request = board.get(REQUESTS, task.checkpoint)
+    task.checkpoint = ""
+    if request:
+        request.state = outcome
+        request.by = board.actor
+        board.put(REQUESTS, request.id, request)
+        board.delete(WAITING, f"{request.run}|{request.id}")
+        facts: Facts = {"approval": request.id, "outcome": outcome}
+        board.emit(Announce("approval.answered", f"{task.id}: {outcome} by {board.actor}.", facts))
+
+
+def on_answer(board: BoardTransaction, answer: Answer) -> Committed:
     board.require("manage", "Answering a task's question or approval")
     request = board.get(REQUESTS, answer.request)
     if not request or not request.task or request.state != "waiting":
         outcome = f"was {request.state} by {request.by}" if request else "is not waiting"
         raise Conflict(f"Request {answer.request[:40]} {outcome}.")
-    task, yes, text = board.task(request.task), answer.verdict == "allowed", answer.text.strip()
-    if answer.verdict == "retried" or (yes and request.need.kind == "question" and not text):
-        raise Error("Allow it with your answer as text, or deny it.")
-    _close(board, task, answer.verdict, board.actor)
-    word = "" if yes and request.need.kind == "question" else "Approved. " if yes else "Refused. "
-    board.note(task, Comment(text=f"{word}{text}".strip()))
-    task.news, task.permits_held_call = (
-        f"{board.actor} answers: {word}{text}".strip(),
-        task.permits_held_call and yes,
-    )
+    task = board.task(request.task)
+    text = _answer_text(request, answer)
+    allowed = answer.verdict == "allowed"
+    _close(board, task, answer.verdict)
+    board.add_entry(task, Comment(text=text))
+    task.news = f"{board.actor} answers: {text}"
+    if not allowed:
+        task.permits_held_call = False
     if task.gate.step == "approval":
-        if yes:
-            task.gate.passed.append("approval")
-        elif task.goal_state:
-            task.gate.objection = task.news
-        board.move(
-            task, "pending" if yes or task.goal_state else "cancelled", task.news, board.actor
-        )
-        task.news *= not task.goal_state
+        _decide_on_plan(board, task, allowed)
     elif task.status == "paused":
         task.paused_from = "working"
     else:
         board.move(task, "working", task.news, board.actor)
-    return task
+    return Committed(task.id)
+
+
+def _answer_text(request: Request, answer: Answer) -> str:
+    text = answer.text.strip()
+    allowed = answer.verdict == "allowed"
+    answers_question = allowed and request.need.kind == "question"
+    if answer.verdict == "retried" or (answers_question and not text):
+        raise Error("Allow it with your answer as text, or deny it.")
+    if answers_question:
+        return text
+    decision = "Approved." if allowed else "Refused."
+    return f"{decision} {text}".strip()
+
+
+def _decide_on_plan(board: BoardTransaction, task: Task, approved: bool) -> None:
+    """End the gate's approval step. A refusal cancels a task, but a goal gets another plan."""
+    if approved:
+        task.gate.passed.append("approval")
+    elif task.is_goal:
+        task.gate.objection = task.news
+    board.move(task, "pending" if approved or task.is_goal else "cancelled", task.news, board.actor)
+    if task.is_goal:
+        task.news = ""

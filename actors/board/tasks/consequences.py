@@ -1,227 +1,206 @@
-"""The consequences of a change: for a task's own work, its parent and its dependents.
+"""The consequences of a change to a task: for its own work, its relatives and its dependents.
 
-Each step brings one thing into line with the task as it now is, so it can be repeated.
+Each step brings one thing into line with the task as it now is, so a step can be repeated.
 """
 
-from ...kernel.instructions import Cancel, Remind
-from ...kernel.records import HUMAN
 from ..briefing import learning
-from ..dispatching import builtin_workers, code_tasks
-from ..messages import Assigned, Claim, Due, Withdrawn
+from ..dispatching import code_tasks, offers, work
 from ..planning import commander, goals
-from ..records import CODE, RUNNER, Task
+from ..records import CODE, Task
 from ..reviews import gate, risks
 from ..transaction import BoardTransaction
-from . import checkpoints, lifecycle
-from .states import CLOSED, HELD, Status
+from . import attempts, checkpoints
+from .states import AFRESH, CLOSED, HELD
 
-AFRESH: tuple[Status, ...] = ("pending", "blocked", "failed", "cancelled")
+_NOTHING_TO_SEE = " None"  # What dependents see of an open task that has no candidate.
 
 
 def apply_all(board: BoardTransaction) -> None:
-    while board.stirred:
-        task = board.stirred.pop(next(iter(board.stirred)))
-        for step in _STEPS:
-            step(board, task)
+    """Take each changed task through the steps, until they mark no further task as changed."""
+    while task := board.pop_changed():
+        gate.forget_if_moved_on(task)
+        if task.status in HELD:
+            task.blocked_by_gate = False
+        _follow_early_start(board, task)
+        _block_or_unblock(board, task)
+        _update_children(board, task)
+        _follow_children(board, task)
+        _drop_leftovers(board, task)
+        gate.advance(board, task)
+        commander.advance(board, task)
+        work.start_or_stop(board, task)
+        _update_parent(board, task)
+        _update_dependents(board, task)
+        learning.learn_if_ended(board, task)
         board.reindex(task)
 
 
-def _dependencies(board: BoardTransaction, task: Task) -> None:
-    gate.leave(task)
-    if task.status in HELD:
-        task.blocked_by_gate = False
-    overtaken = [
-        id for id, tree in task.early_start_trees.items() if board.task(id).candidate != tree
-    ]
-    if overtaken and task.status not in CLOSED:
-        task.base, task.tree, task.early_start_trees, task.news = None, None, {}, ""
-        task.stage = next(iter(task.definition.stages), "")
-        board.announce("task.stale", task)
-        was_paused = task.status == "paused"
-        board.bring(task, "pending", f"It is stale: {overtaken[0]} was decided otherwise.")
-        code_tasks.let_go(board, task)
-        if was_paused:
-            board.move(task, "paused", task.reason)
-    for other in list(map(board.task, task.early_start_trees)):
-        if other.status == "done":
-            del task.early_start_trees[other.id]
-    if task.merging and (first := [other.id for other in board.unmet(task)]):
-        task.reason = f"It is accepted, and is merged after {', '.join(first)}."
+def _follow_early_start(board: BoardTransaction, task: Task) -> None:
+    """Restart a task whose early start has gone stale, and forget early work that is now done."""
+    for id, tree in task.early_start_trees.items():
+        if board.task(id).candidate != tree and task.status not in CLOSED:
+            _restart_stale(board, task, f"It is stale: {id} was decided otherwise.")
+            return
+    task.early_start_trees = {
+        id: tree for id, tree in task.early_start_trees.items() if board.task(id).status != "done"
+    }
+
+
+def _restart_stale(board: BoardTransaction, task: Task, reason: str) -> None:
+    was_paused = task.status == "paused"
+    task.forget_trees()
+    task.news = ""
+    task.stage = task.first_stage
+    board.announce("task.stale", task)
+    board.move_by_steps(task, "pending", reason)
+    code_tasks.release_run(board, task)
+    if was_paused:
+        board.move(task, "paused", task.reason)
+
+
+def _block_or_unblock(board: BoardTransaction, task: Task) -> None:
+    """Keep a task blocked for as long as other tasks, or the review of its plan, hold it up."""
+    if task.merging and (unmet := board.unmet_dependencies(task)):
+        ids = ", ".join(other.id for other in unmet)
+        task.reason = f"It is accepted, and is merged after {ids}."
     if task.status != "pending" and not task.blocked_by_board:
         return
-    hopeful = (
-        task.needed_type == CODE
-        and board.project(task.project).provisional
-        and not task.skip_early_start
-    )
-    waits = [
-        other.id
-        for other in board.unmet(task)
-        if not (hopeful and other.candidate is not None and other.project == task.project)
-    ]
-    waits += ["its subtasks"] * bool(task.attempts and task.open_children and not task.goal_state)
-    task.blocked_by_gate = not (waits or task.internal_kind) and bool(risks.due(task))
-    if waits or (task.blocked_by_gate and not task.goal_state):
-        waits = waits or ["the review of its plan"]
-        board.bring(task, "blocked", f"It waits for {', '.join(waits)}.")
+    awaited = _awaited_tasks(board, task)
+    task.blocked_by_gate = not awaited and not task.is_internal and bool(risks.next_step(task))
+    if task.blocked_by_gate and not task.is_goal:
+        awaited = ["the review of its plan"]
+    if awaited:
+        board.move_by_steps(task, "blocked", f"It waits for {', '.join(awaited)}.")
         task.blocked_by_board = True
     elif task.blocked_by_board:
         board.move(task, "pending")
 
 
-def _subtasks(board: BoardTransaction, task: Task) -> None:
+def _awaited_tasks(board: BoardTransaction, task: Task) -> list[str]:
+    """Name the tasks that must get further before this one can be worked on."""
+    awaited = [
+        other.id
+        for other in board.unmet_dependencies(task)
+        if not _can_start_early(board, task, other)
+    ]
+    if task.attempts and task.open_children and not task.is_goal:
+        awaited.append("its subtasks")
+    return awaited
+
+
+def _can_start_early(board: BoardTransaction, task: Task, dependency: Task) -> bool:
+    return (
+        task.needed_type == CODE
+        and board.project(task.project).provisional
+        and not task.skip_early_start
+        and dependency.candidate is not None
+        and dependency.project == task.project
+    )
+
+
+def _update_children(board: BoardTransaction, task: Task) -> None:
+    """Cancel, pause or unpause the subtasks along with their parent."""
     if not task.child_counts:
         return
-    leads = f"{task.status} {task.goal_state.paused_tasks if task.goal_state else ''}"
-    for child in board.found(f"under|{task.id}|") if task.seen_by_children != leads else ():
+    paused_by_plan = task.goal_state.paused_tasks if task.goal_state else ""
+    visible = f"{task.status} {paused_by_plan}"
+    if visible == task.seen_by_children:
+        return
+    task.seen_by_children = visible
+    for child in board.children_of(task):
         if task.status == "cancelled" and child.status not in CLOSED:
             board.move(child, "cancelled", "Its parent is cancelled.")
-        elif why := _holds(task, child):
-            _pause_beneath(board, child, why)
+        elif _why_parent_pauses(task, child):
+            _pause_with_parent(board, child)
         elif child.paused_with_parent and child.paused_from:
             board.move(child, child.paused_from)
-    task.seen_by_children = leads
-    if task.goal_state:
+
+
+def _follow_children(board: BoardTransaction, task: Task) -> None:
+    """Have a parent that nobody worked on wait for a person while none of its subtasks is open."""
+    if not task.child_counts or task.is_goal or task.attempts:
         return
-    if task.status == "pending" and not (
-        task.attempts or task.open_children or task.work_requested
-    ):
-        done = f"{task.child_counts.get('done', 0)} of {sum(task.child_counts.values())} done"
-        said = f"Its subtasks have ended, {done}. Make it done, or pending to have it worked on."
-        board.move(task, "waiting_human", said)
-    elif task.status == "waiting_human" and task.open_children and not task.attempts:
+    if task.status == "pending" and not (task.open_children or task.work_requested):
+        tally = f"{task.child_counts.get('done', 0)} of {sum(task.child_counts.values())} done"
+        reason = f"Its subtasks have ended, {tally}. Make it done, or pending to have it worked on."
+        board.move(task, "waiting_human", reason)
+    elif task.status == "waiting_human" and task.open_children:
         board.move(task, "pending")
 
 
-def _holds(parent: Task, child: Task) -> str:
-    if parent.goal_state and child.id in parent.goal_state.paused_tasks:
-        return f"Plan {parent.goal_state.proposed_plan} of {parent.id} would change it, and is not decided."
-    return "Its parent is paused." * (parent.status == "paused")
+def _why_parent_pauses(parent: Task, child: Task) -> str:
+    state = parent.goal_state
+    if state and child.id in state.paused_tasks:
+        return f"Plan {state.proposed_plan} of {parent.id} would change it, and is not decided."
+    return "Its parent is paused." if parent.status == "paused" else ""
 
 
-def _pause_beneath(board: BoardTransaction, child: Task, why: str) -> None:
-    if "paused" in child.moves:
-        board.move(child, "paused", why)
-        child.paused_with_parent = True
+def _pause_with_parent(board: BoardTransaction, task: Task) -> None:
+    """Pause a subtask if its parent calls for that. A blocked one is paused once it can be."""
+    if not task.parent or "paused" not in task.moves:
+        return
+    if why := _why_parent_pauses(board.task(task.parent), task):
+        board.move(task, "paused", why)
+        task.paused_with_parent = True
 
 
-def _tidy(board: BoardTransaction, task: Task) -> None:
-    status = task.status
-    if task.parent and (why := _holds(board.task(task.parent), task)):
-        _pause_beneath(board, task, why)  # Such as one that was blocked when that began.
-    if status != "pending" and task.offer_round:
-        board.out.append(Cancel(f"offer/{task.id}"))
+def _drop_leftovers(board: BoardTransaction, task: Task) -> None:
+    """End the offer, attempt, run, merge or question that belonged to an earlier status."""
+    status = task.status  # What is dropped goes by the status from before any pause.
+    _pause_with_parent(board, task)
     if status != "pending":
-        task.offer_deadlines, task.offer_round = None, 0
-    if status in (*AFRESH, "escalated") and not (task.run and status == "escalated"):
-        lifecycle.close_attempt(board, task, status)
+        offers.end(board, task)
+    if status in AFRESH or (status == "escalated" and not task.run):
+        attempts.close(board, task, status)
     if status in AFRESH:
-        if not task.internal_kind and (
-            task.merged or task.tree == task.base
-        ):  # It starts from the line as that will be.
-            task.base, task.tree, task.early_start_trees, task.merged = None, None, {}, False
+        if not task.is_internal and (task.merged or task.tree == task.base):
+            task.forget_trees()
+            task.merged = False
         task.candidate = None
-        code_tasks.let_go(board, task)
+        code_tasks.release_run(board, task)
     if status not in ("review", "paused"):
         task.merging = False
     if status not in ("waiting_human", "paused"):
         checkpoints.withdraw(board, task)
 
 
-def _work(board: BoardTransaction, task: Task) -> None:
-    ours = task.holder == RUNNER or task.holder in board.builtin_workers
-    if task.status == "claimed" and ours:
-        board.move(task, "working")
-    was, now = task.started_for, (task.status, task.attempts) if task.status in HELD else None
-    if was == now:
+def _update_parent(board: BoardTransaction, task: Task) -> None:
+    """Count the task under its new status, and tell the commander if it has ended or is stuck."""
+    if not task.parent or task.seen_by_parent == task.display_status:
         return
-    task.started_for, before = now, task.started_holder
-    task.started_holder = task.holder if now else ""
-    if was and not (now and now[1] == was[1]):
-        _stop(board, task, before)
-    if not now:
+    status = task.display_status
+    parent = board.task(task.parent)
+    if task.seen_by_parent:
+        parent.child_counts[task.seen_by_parent] -= 1
+    parent.child_counts[status] = parent.child_counts.get(status, 0) + 1
+    task.seen_by_parent = status
+    board.mark_changed(parent)
+    if parent.is_goal and status in (*CLOSED, "escalated") and not task.dropped:
+        why = task.reason if task.status == "escalated" else ""
+        goals.wake_commander(board, parent, f"{task.id} is {status}. {why}")
+
+
+def _update_dependents(board: BoardTransaction, task: Task) -> None:
+    """Have the dependents looked at once the task closes, reopens or has another candidate."""
+    outcome = task.status if task.status in CLOSED else ""
+    visible = f"{outcome} {task.candidate}"
+    if visible == (task.seen_by_dependents or _NOTHING_TO_SEE):
         return
-    task.last_heard = board.now
-    if task.holder == RUNNER:
-        code_tasks.engage(board, task)
-    elif ours:
-        code_tasks.launch(board, task)
-    elif task.holder.startswith(HUMAN):
-        if board.actor != task.holder:
-            board.notify("assigned", task.definition.title, task.id, task.holder)
-    else:
-        watch(board, task)
-        if board.actor != task.holder or not (was or board.envelope.holds(Claim)):
-            board.send(
-                task.holder,
-                Assigned(task.id, task.project, f"{task.definition.title}\n{task.news}".strip()),
-            )
+    task.seen_by_dependents = visible
+    waiting = [other for other in board.dependents_of(task) if other.status not in CLOSED]
+    for other in (*waiting, *board.early_starters_of(task)):
+        board.mark_changed(other)
+    if task.status == "cancelled":
+        _report_stuck_dependents(board, task, waiting)
 
 
-def watch(board: BoardTransaction, task: Task) -> None:
-    """Until an attached agent's claim or work lapses."""
-    allowed = board.limits.claim if task.status == "claimed" else board.limits.silence
-    board.out.append(Remind(f"lapse/{task.id}", task.last_heard + allowed - board.now, Due()))
-
-
-def lapse(board: BoardTransaction, task: Task) -> None:
-    claimed = task.status == "claimed"
-    allowed = board.limits.claim if claimed else board.limits.silence
-    if task.status in HELD and board.now < task.last_heard + allowed - 0.01:
-        watch(board, task)
-    elif task.status in HELD:
-        why = f"{task.holder} {'did not start' if claimed else 'was silent'} for {allowed:g} s."
-        board.announce("health.found", task, why, finding="silent_agent")
-        lifecycle.fail(board, task, why, lapsed=True)
-
-
-def _stop(board: BoardTransaction, task: Task, holder: str) -> None:
-    board.out.append(Cancel(f"lapse/{task.id}"))
-    if holder == RUNNER:
-        code_tasks.pause(board, task)
-    elif holder in board.builtin_workers:
-        builtin_workers.stop(board, task, holder)
-    elif holder in board.attached and board.actor != holder:
-        board.send(
-            holder, Withdrawn(task.id, task.project, f"It is {task.status}. {task.reason}".strip())
-        )
-
-
-def _parent(board: BoardTransaction, task: Task) -> None:
-    if task.parent and task.seen_by_parent != task.display_status:
-        counts = (parent := board.task(task.parent)).child_counts
-        if task.seen_by_parent:
-            counts[task.seen_by_parent] -= 1
-        counts[task.display_status], task.seen_by_parent = (
-            counts.get(task.display_status, 0) + 1,
-            task.display_status,
-        )
-        board.stir(parent)
-        if parent.goal_state and task.display_status in (*CLOSED, "escalated") and not task.dropped:
-            why = task.reason * (task.status == "escalated")
-            goals.wake(board, parent, f"{task.id} is {task.display_status}. {why}")
-
-
-def _dependents(board: BoardTransaction, task: Task) -> None:
-    gives = f"{task.status if task.status in CLOSED else ''} {task.candidate}"
-    if gives == (task.seen_by_dependents or " None"):
-        return
-    task.seen_by_dependents = gives
-    waiting = [other for other in board.found(f"after|{task.id}|") if other.status not in CLOSED]
-    for other in waiting:
-        board.stir(other)
-    for other in board.found(f"upon|{task.id}|"):
-        board.stir(other)
+def _report_stuck_dependents(board: BoardTransaction, cancelled: Task, waiting: list[Task]) -> None:
     stuck = [other.id for other in waiting if not other.attempts]
-    if stuck and task.status == "cancelled":
-        said = f"{', '.join(stuck[:10])} cannot start, since {task.id} is cancelled."
-        board.notify("stuck", said, stuck[0])
-        board.announce("health.found", task, said, finding="stuck_plan")
-        for goal in filter(None, (goals.goal_of(board, other) for other in waiting)):
-            board.stir(goal)
-
-
-_STEPS = (
-    *(_dependencies, _subtasks, _tidy, gate.advance, commander.advance),
-    *(_work, _parent, _dependents, learning.advance),
-)
+    if not stuck:
+        return
+    warning = f"{', '.join(stuck[:10])} cannot start, since {cancelled.id} is cancelled."
+    board.notify("stuck", warning, stuck[0])
+    board.announce("health.found", cancelled, warning, finding="stuck_plan")
+    for other in waiting:
+        if goal := goals.goal_of(board, other):
+            board.mark_changed(goal)

@@ -1,15 +1,15 @@
-"""What hangs on a task, and what people are told."""
+"""The entries of a task's thread, and the notifications that people get."""
 
 from typing import Literal, cast
 
 import msgspec
 
 from ....storage.content import trees
-from ....storage.db.database import Table
+from ....storage.db.database import Table, numbered
 from ...agents.control_tools.board_tools import Finding
 from .states import Status
 
-Manner = Literal[
+CommentKind = Literal[
     "general",
     "handoff",
     "observation",
@@ -27,7 +27,7 @@ Judgement = Literal["approved", "needs_revision", "rejected"]
 
 
 class Entry(msgspec.Struct, kw_only=True, tag_field="entry"):
-    """Each kind of entry gives the tag that it is stored under."""
+    """One item in a task's thread. Each subclass gives the tag that it is stored under."""
 
     number: int = 0
     by: str = ""
@@ -36,7 +36,7 @@ class Entry(msgspec.Struct, kw_only=True, tag_field="entry"):
 
 
 class Comment(Entry, kw_only=True, tag="comment"):
-    kind: Manner = "general"
+    kind: CommentKind = "general"
     mentions: list[str] = []
 
 
@@ -65,7 +65,7 @@ class Review(Entry, kw_only=True, tag="review"):
 
 
 class Attempt(Entry, kw_only=True, tag="attempt"):
-    """Its text gives the grounds for the choice of agent."""
+    """One agent's turn at the task. `text` says why that agent was chosen."""
 
     agent: str
     stage: str = ""
@@ -75,7 +75,7 @@ class Attempt(Entry, kw_only=True, tag="attempt"):
 
 
 class Checkpoint(Entry, kw_only=True, tag="checkpoint"):
-    request: str  # In the one queue.
+    request: str  # Its id in the queue of requests for a person.
 
 
 class Injection(Entry, kw_only=True, tag="injection"):
@@ -88,7 +88,7 @@ class Injection(Entry, kw_only=True, tag="injection"):
 
 
 class Move(Entry, kw_only=True, tag="move"):
-    """With no `status`, another change."""
+    """A change of status or, with no `status`, another change to the task."""
 
     status: Status | None = None
 
@@ -97,6 +97,10 @@ AnyEntry = (
     Comment | Output | Decision | Observation | Review | Attempt | Checkpoint | Injection | Move
 )
 ENTRIES = Table("task-entry", cast(type[AnyEntry], AnyEntry))  # task|number
+
+
+def entry_key(task_id: str, number: int) -> str:
+    return f"{task_id}|{numbered(number)}"
 
 
 class Notice(msgspec.Struct, frozen=True):

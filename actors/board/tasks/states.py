@@ -21,12 +21,25 @@ MOVES: dict[Status, tuple[Status, ...]] = {
     "pending": ("claimed", "paused", "blocked", "escalated", "waiting_human", "cancelled"),
     "claimed": ("working", "paused", "pending", "cancelled"),
     "working": (
-        *("review", "done", "blocked", "failed", "paused", "escalated", "waiting_human"),
-        *("pending", "cancelled"),
+        "review",
+        "done",
+        "blocked",
+        "failed",
+        "paused",
+        "escalated",
+        "waiting_human",
+        "pending",
+        "cancelled",
     ),
     "paused": ("cancelled",),
     "review": (
-        *("done", "working", "pending", "failed", "paused", "escalated", "waiting_human"),
+        "done",
+        "working",
+        "pending",
+        "failed",
+        "paused",
+        "escalated",
+        "waiting_human",
         "cancelled",
     ),
     "blocked": ("pending", "escalated", "cancelled"),
@@ -38,6 +51,8 @@ MOVES: dict[Status, tuple[Status, ...]] = {
 }
 HELD: tuple[Status, ...] = ("claimed", "working")
 CLOSED: tuple[Status, ...] = ("done", "cancelled")
+# In these, the work in progress is let go: any next attempt starts afresh.
+AFRESH: tuple[Status, ...] = ("pending", "blocked", "failed", "cancelled")
 NEEDS_A_PERSON: tuple[Status, ...] = ("escalated", "waiting_human", "review")
 # What a parent shows of its children, most urgent first.
 URGENCY: tuple[Status, ...] = (
@@ -49,22 +64,32 @@ URGENCY: tuple[Status, ...] = (
     "blocked",
 )
 # All that a task's own worker may ask for.
-WORKERS_MOVES: tuple[Status, ...] = (
-    *("working", "review", "blocked", "failed", "escalated", "waiting_human", "pending"),
+WORKER_MOVES: tuple[Status, ...] = (
+    "working",
+    "review",
+    "blocked",
+    "failed",
+    "escalated",
+    "waiting_human",
+    "pending",
 )
 
 
 def moves_from(status: Status, paused_from: Status | None) -> tuple[Status, ...]:
-    return (paused_from, *MOVES[status]) if status == "paused" and paused_from else MOVES[status]
+    if status == "paused" and paused_from:
+        return (paused_from, *MOVES[status])
+    return MOVES[status]
 
 
-def way(status: Status, paused_from: Status | None, goal: Status) -> list[Status]:
-    """The shortest run of legal moves. It passes through no state that would mislead."""
-    ways: deque[list[Status]] = deque([[status]])
-    while (found := ways.popleft())[-1] != goal:
-        avoided = {*found, "done", "paused", "cancelled"} - {goal}
-        legal = moves_from(found[-1], paused_from)
-        steps: list[Status] = [step for step in legal if step not in avoided]
-        for step in steps or legal:
-            ways.append([*found, step])
-    return found[1:]
+def shortest_path(start: Status, paused_from: Status | None, target: Status) -> list[Status]:
+    """Return the fewest legal moves to `target`, avoiding any status that would mislead."""
+    paths: deque[list[Status]] = deque([[start]])
+    while True:
+        path = paths.popleft()
+        if path[-1] == target:
+            return path[1:]
+        avoided = {*path, "done", "paused", "cancelled"} - {target}
+        legal = moves_from(path[-1], paused_from)
+        preferred: list[Status] = [step for step in legal if step not in avoided]
+        for step in preferred or legal:
+            paths.append([*path, step])

@@ -47,7 +47,7 @@ class AddComment(Adding, frozen=True, kw_only=True):
     OWN = True
     PROPOSES = m.AddComment
     text: Prose
-    kind: e.Manner = "general"
+    kind: e.CommentKind = "general"
 
 
 class HandOff(Adding, frozen=True, kw_only=True):

@@ -17,7 +17,7 @@ from ....actors.board.messages import (
 )
 from ....actors.board.records import Project
 from ....actors.board.reviews import checks
-from ....actors.board.reviews.mainline import merge_early_work
+from ....actors.board.reviews.merge import merge_early_work
 from ....actors.board.transaction import BoardTransaction
 from ....actors.kernel import documents
 from ....actors.kernel.effects import Effect, Job

@@ -5,7 +5,6 @@ from board_driver import OWNER, RefusedError
 from folkmoot.actors.agents.control_tools.board_tools import Finish, Verdict
 from folkmoot.actors.agents.control_tools.reports import Reply
 from folkmoot.actors.board import messages as m
-from folkmoot.actors.board.reviews import mainline
 from folkmoot.actors.meetings.records import Convene, Decide
 from folkmoot.storage.content import trees
 
@@ -146,7 +145,7 @@ def test_accepted_files_are_done_only_once_they_are_merged(board, problem):
     board.pass_checks("a")
     assert (board.status("a"), board.task("a").merging) == ("review", True)
     line = board.effects["land/app"].line
-    board.end_effect("land/app", mainline.Landed(line, work, work, problem))
+    board.end_effect("land/app", m.MergeResult(line, work, work, problem))
     if problem:
         assert (board.task("a").failures, board.project("app").line) == (1, line)
     else:

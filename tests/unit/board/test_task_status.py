@@ -112,7 +112,7 @@ def test_a_question_holds_the_task_until_it_is_answered(board):
 def test_the_way_between_two_statuses_takes_only_legal_moves():
     for start, target in product(states.MOVES, repeat=2):
         status = start
-        for step in states.way(start, None, target):
+        for step in states.shortest_path(start, None, target):
             assert step in states.MOVES[status]
             status = step
         assert status == target

@@ -1,0 +1,123 @@
+"""Starting and stopping the work on a task, whoever holds it.
+
+A person is notified and an attached agent gets a message. A run or a built-in worker needs a
+launch first: an effect that reads the project's settings and works out the tree to start from.
+"""
+
+from ...kernel import documents
+from ...kernel.instructions import Cancel, Start
+from ...kernel.records import HUMAN
+from ...settings.run import RUN_SETTINGS
+from .. import mail
+from ..briefing import briefs
+from ..messages import Assigned, Claim, Launch, Launched, Prepared, Withdrawn
+from ..records import RUNNER, Task
+from ..slots import Slot
+from ..tasks.states import HELD
+from ..transaction import BoardTransaction
+from . import builtin_workers, code_tasks, health
+
+
+def start_or_stop(board: BoardTransaction, task: Task) -> None:
+    """Bring the work into line with the task's status and its current attempt."""
+    starts_by_itself = task.holder == RUNNER or task.holder in board.builtin_workers
+    if task.status == "claimed" and starts_by_itself:
+        board.move(task, "working")
+    is_held = task.status in HELD
+    previous = task.started_for
+    current = (task.status, task.attempts) if is_held else None
+    if previous == current:
+        return
+    if previous:
+        _, previous_attempt = previous
+        if not is_held or previous_attempt != task.attempts:
+            _stop(board, task, task.started_holder)
+    task.started_for = current
+    task.started_holder = task.holder if is_held else ""
+    if is_held:
+        _start(board, task, was_held=previous is not None)
+
+
+def _start(board: BoardTransaction, task: Task, *, was_held: bool) -> None:
+    task.last_heard = board.now
+    by_holder = board.actor == task.holder
+    if task.holder == RUNNER and task.run:
+        code_tasks.resume_run(board, task)
+    elif task.holder == RUNNER or task.holder in board.builtin_workers:
+        _launch(board, task)
+    elif task.holder.startswith(HUMAN):
+        if not by_holder:
+            board.notify("assigned", task.definition.title, task.id, task.holder)
+    else:
+        health.set_lapse_timer(board, task)
+        knows_already = by_holder and (was_held or board.envelope.holds(Claim))
+        if not knows_already:
+            text = f"{task.definition.title}\n{task.news}".strip()
+            board.send(task.holder, Assigned(task.id, task.project, text))
+
+
+def _stop(board: BoardTransaction, task: Task, holder: str) -> None:
+    board.emit(Cancel(Slot.LAPSE.of(task.id)))
+    if holder == RUNNER:
+        board.emit(Cancel(Slot.LAUNCH.of(task.id)))
+        code_tasks.pause_run(board, task)
+    elif holder in board.builtin_workers:
+        board.emit(Cancel(Slot.LAUNCH.of(task.id)))
+        builtin_workers.stop(board, task, holder)
+    elif holder in board.attached and board.actor != holder:
+        text = f"It is {task.status}. {task.reason}".strip()
+        board.send(holder, Withdrawn(task.id, task.project, text))
+
+
+def _launch(board: BoardTransaction, task: Task) -> None:
+    unaccepted = _unaccepted_work(board, task) if task.tree is None else []
+    task.early_start_trees |= {other.id: other.candidate or "" for other in unaccepted}
+    worker = board.builtin_workers.get(task.holder)
+    requirement = briefs.requirement(board, task)
+    if letter := mail.text_for_holder(board, task):  # Guardrails screen it as they do a task.
+        requirement = f"{requirement}\n\n{letter}"
+    request = Launch(
+        task=task.id,
+        project=task.project,
+        line=board.project(task.project).line,
+        tree=task.tree,
+        early_work=[(other.id, other.base or "", other.candidate or "") for other in unaccepted],
+        for_run=worker is None,
+        has_own_model=worker is not None and not worker.needs_model,
+        requirement=documents.publish(board.store, "", "board", requirement),
+    )
+    board.emit(Start(Slot.LAUNCH.of(task.id), request))
+
+
+def _unaccepted_work(board: BoardTransaction, task: Task) -> list[Task]:
+    """Return the tasks whose work this one starts early from, each after all that it builds on."""
+    direct = [other for other in board.unmet_dependencies(task) if other.candidate is not None]
+    indirect = [board.task(id) for other in direct for id in other.early_start_trees]
+    by_id = {other.id: other for other in (*direct, *indirect) if other.status != "done"}
+    return sorted(by_id.values(), key=lambda other: other.candidate_since)
+
+
+def on_launched(board: BoardTransaction, task: Task, result: Launched) -> None:
+    """Begin the run or assign the worker. If the early work conflicts, wait until it is done."""
+    if result.conflicts:
+        task.early_start_trees = {}
+        task.skip_early_start = True
+        board.move(task, "pending", f"What it would start from conflicts in {result.conflicts}.")
+        return
+    project = board.project(task.project)
+    if project.line == result.line_before:
+        project.line = result.line
+    if task.tree is None:
+        task.base = task.tree = result.start
+    prepared = documents.load(board.store, result.prepared, Prepared)
+    task.background = prepared.background
+    if task.holder == RUNNER:
+        code_tasks.begin_run(board, task, prepared)
+    elif task.holder in board.builtin_workers:
+        board.put(RUN_SETTINGS, task.scope, prepared.settings)
+        builtin_workers.assign(board, task)
+
+
+def on_launch_failed(board: BoardTransaction, task: Task, error: str) -> None:
+    task.early_start_trees = {}
+    board.move_by_steps(task, "escalated", f"It could not be started: {error}")

@@ -1,0 +1,192 @@
+"""The rules for a change of status that someone asks for: who may make it, and what it does."""
+
+from ....storage.errors import Conflict, Denied
+from ...kernel.records import HUMAN
+from ..messages import Claim, SetStatus
+from ..records import CODE, Task
+from ..reviews import risks
+from ..transaction import BoardTransaction, illegal_move
+from . import attempts, lifecycle
+from .states import CLOSED, HELD, WORKER_MOVES, Status
+
+
+def claim(board: BoardTransaction, task: Task, _: Claim) -> None:
+    board.require("claim", "Claiming a task")
+    if task.is_goal:
+        raise Conflict(f"{task.id} is a goal, which only the commander takes.")
+    if task.status != "pending" or task.open_children:
+        by_whom = f", by {task.holder}" if task.status in HELD else ""
+        raise Conflict(
+            f"Task {task.id} is {task.display_status}{by_whom}.",
+            "Only a pending one can be claimed.",
+        )
+    if board.project(task.project).state != "active":
+        raise Conflict(f"Project {task.project} is not active.")
+    if not board.actor.startswith(HUMAN):
+        _require_open_to_agent(board, task, board.actor)
+    attempts.give_to(board, task, board.actor, f"{board.actor} claimed it.")
+
+
+def _require_open_to_agent(board: BoardTransaction, task: Task, agent: str) -> None:
+    reserved = task.meant_for not in ("", agent, *task.barred) and task.offer_deadlines is None
+    if task.needed_type == CODE or task.pipeline or task.is_internal or reserved:
+        raise Conflict(f"Task {task.id} is not open to claims: the board assigns it.")
+    # A barred agent may claim the task again once all the others are barred too.
+    still_barred = agent in task.barred and any(name not in task.barred for name in board.attached)
+    if still_barred or agent in attempts.excluded_agents(board, task):
+        raise Conflict(f"Task {task.id} is for someone other than {agent}.")
+    card = board.sender_card
+    if card and board.load_of(agent) >= card.temperament.tasks:
+        raise Conflict(
+            f"{agent} holds {card.temperament.tasks} tasks already.", "Finish one first."
+        )
+
+
+def set_status(board: BoardTransaction, task: Task, request: SetStatus) -> None:
+    status = request.status
+    reason = request.reason.strip()
+    _require_allowed(board, task, status)
+    if status == "done" and not task.has_work:
+        _require_done_without_work(board, task, request)
+        reason = f"It is done without work. {reason}".strip()
+
+    if _is_unpausing(task, status):
+        board.move(task, status, reason, board.actor)
+    elif status == "claimed":
+        claim(board, task, Claim(task=task.id))
+    elif status == "review" and task.status == "working":
+        lifecycle.hand_in(board, task, reason, request.confidence, request.evidence)
+    elif status == "failed" and not board.may("decide"):
+        lifecycle.fail(board, task, reason or "It failed.")
+    elif status == "done":
+        _accept(board, task, reason)
+    elif status == "working" and task.status != "claimed":
+        _back_to_work(board, task, reason)
+    elif status == "pending":
+        _back_to_pending(board, task, reason)
+    else:
+        if status == "cancelled" and task.merged:
+            reason = f"{reason} Its work stays in the accepted changes.".strip()
+        board.move(task, status, reason, board.actor)
+
+
+def _is_unpausing(task: Task, status: Status) -> bool:
+    return task.status == "paused" and status != "cancelled"
+
+
+def _accept(board: BoardTransaction, task: Task, reason: str) -> None:
+    """Finish the task on a person's word, which takes the place of all steps but the checks."""
+    if risks.next_step(task) == "checks" and task.has_work:
+        task.gate.accepted_by = board.actor
+        task.reason = f"{board.actor} has accepted it, on condition that it passes its checks."
+    else:
+        lifecycle.finish(board, task, reason, board.actor)
+
+
+def _back_to_work(board: BoardTransaction, task: Task, reason: str) -> None:
+    task.failures = 0
+    task.gate.clear_objections()
+    lifecycle.send_back(board, task, reason, board.actor)
+
+
+def _back_to_pending(board: BoardTransaction, task: Task, reason: str) -> None:
+    if board.may("decide"):  # A person gives it a fresh start.
+        task.failures = 0
+        task.barred = []
+        task.gate.adverse_verdicts = 0
+    else:  # Its worker gives it back, for others to take.
+        task.barred.append(board.actor)
+    task.news = reason or task.news
+    task.work_requested = task.status == "waiting_human" and not task.open_children
+    board.move(task, "pending", reason, board.actor)
+
+
+def _require_allowed(board: BoardTransaction, task: Task, status: Status) -> None:
+    if status not in task.moves:
+        raise illegal_move(task, status, task.moves)
+    if not board.may("decide"):
+        _require_worker_may(board, task, status)
+    if status != "paused" and not board.may("manage"):
+        _require_non_owner_may(board, task, status)
+    if why := _obstacle(board, task, status):
+        possible: list[Status] = [move for move in task.moves if not _obstacle(board, task, move)]
+        raise illegal_move(task, status, tuple(possible), why)
+
+
+def _require_worker_may(board: BoardTransaction, task: Task, status: Status) -> None:
+    if not board.may("claim"):
+        raise Denied(f"{board.actor} may not change a task's status.")
+    attempts.require_holder(board, task)
+    if status not in WORKER_MOVES:
+        possible: list[Status] = [move for move in task.moves if move in WORKER_MOVES]
+        why = f"A task's own worker cannot make it {status}."
+        raise illegal_move(task, status, tuple(possible), why)
+
+
+def _require_non_owner_may(board: BoardTransaction, task: Task, status: Status) -> None:
+    """Allow no more through the task than a meeting, or `resume`, would let the sender do."""
+    if task.run:
+        if status == "working" and task.run_state == "checkpoint":
+            raise Denied(f"That would resume run {task.run}.", "An owner can.")
+        if not _is_unpausing(task, status) and not board.may("decide:run"):
+            raise Denied(f"That would stop run {task.run}.", "An owner can.")
+    if task.gate.needs_owner:
+        raise Denied(f"The meeting on task {task.id} waits for an owner.")
+
+
+def _require_done_without_work(board: BoardTransaction, task: Task, request: SetStatus) -> None:
+    problem = f"No work has been done on task {task.id}."
+    if not board.actor.startswith(HUMAN):
+        raise Conflict(problem, "Only a person can make it done all the same.")
+    if not request.without_work:
+        raise Conflict(problem, "To make it done and start what waits for it, add --without-work.")
+
+
+def _obstacle(board: BoardTransaction, task: Task, status: Status) -> str:
+    """Return why a legal move cannot be made now, or nothing if it can."""
+    if _is_unpausing(task, status):
+        return f"{task.reason} See {task.parent}." if task.paused_with_parent else ""
+    return (
+        _obstacle_in_other_tasks(board, task, status)
+        or _obstacle_in_review(task, status)
+        or (_obstacle_to_working(board, task) if status == "working" else "")
+    )
+
+
+def _obstacle_in_other_tasks(board: BoardTransaction, task: Task, status: Status) -> str:
+    if task.status == "cancelled" and task.parent and board.task(task.parent).status in CLOSED:
+        return f"Reopen its parent, {task.parent}, first."
+    if status in ("done", "review") and task.open_children:
+        return f"Task {task.id} has subtasks that are still open."
+    if status == "pending" and task.status == "blocked" and task.blocked_by_board:
+        return f"Task {task.id} is blocked. {task.reason}"
+    return ""
+
+
+def _obstacle_in_review(task: Task, status: Status) -> str:
+    leaves_meeting = status == "working" and task.run_state == "meeting"
+    if task.run and (status in ("done", "review") or leaves_meeting):
+        return f"That is decided in its run's meeting: folkmoot meeting open {task.run}"
+    if status == "review" and (task.current_stage or task.is_internal) and task.gives_verdict:
+        return "It ends with a verdict: post one to its reviews."
+    if status in ("paused", "cancelled"):
+        return ""
+    if task.gate.step == "approval":
+        return f"It waits for approval: folkmoot approvals allow {task.checkpoint}"
+    if task.gate.step == "meeting":
+        return f"That is decided in its meeting: folkmoot meeting show {task.gate.waits_on}"
+    return ""
+
+
+def _obstacle_to_working(board: BoardTransaction, task: Task) -> str:
+    if task.checkpoint:
+        return f"Answer what it asks: folkmoot approvals allow {task.checkpoint}"
+    if not task.holder:
+        return f"Nobody has held task {task.id}. Make it pending."
+    if task.status == "claimed" and not task.holder.startswith(HUMAN):
+        working = [other for other in board.tasks_at_work() if other.status == "working"]
+        if len(working) >= board.limits.at_work:
+            return (
+                f"{board.limits.at_work} tasks are at work already. Try again when one has ended."
+            )
+    return ""
