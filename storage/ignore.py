@@ -1,7 +1,8 @@
 """Which paths git ignores. `git check-ignore` gives every answer.
 
-It is asked in a person's own repository. Any other folder, such as an agent's workspace, has no
-repository that may be read, so git is asked in a copy of its folders and `.gitignore` files.
+It is asked in a person's folder itself, with an empty repository standing in if that has none.
+An agent's workspace lacks the rules around the folder that it stands for, so there git is asked in
+a copy of its folders and `.gitignore` files, which has those rules too.
 """
 
 import bisect
@@ -110,14 +111,16 @@ class Checker(ExitStack):
     ) -> None:
         """`outer` is of `folder`. That and every path are relative to `root`.
 
-        The copy goes into `scratch`, or else among the temporary files.
+        Unless it is asked `in_place`, git sees a copy. That goes into `scratch`, or else among the
+        temporary files.
         """
         super().__init__()
         self._folder = Path(os.fsdecode(root + folder))
-        self._skip = len(folder) + 1 if folder else 0
+        self._skip = len(folder) + 1 if folder else 0  # The start of a path that git is not told.
         self._outer = outer
-        self._place = scratch
-        self._in_place = in_place and outer.repository is not None
+        self._scratch_parent = scratch
+        self._in_place = in_place
+        self._in_repository = in_place and outer.repository is not None
         self._copied: set[bytes] = set()
 
     def rules(self) -> "Rules":
@@ -138,7 +141,7 @@ class Checker(ExitStack):
     @cached_property
     def _tracked(self) -> list[bytes]:
         """In order, each with a closing NUL."""
-        return [name + b"\0" for name in git.tracked(self._folder)] if self._in_place else []
+        return [name + b"\0" for name in git.tracked(self._folder)] if self._in_repository else []
 
     def ignored(self, paths: Names, gitignores: Gitignores) -> set[bytes]:
         """Those of `paths` that a rule excludes, tracked or not."""
@@ -147,9 +150,9 @@ class Checker(ExitStack):
 
     def patterns(self, paths: Names, gitignores: Gitignores) -> list[bytes]:
         """For each path, the pattern that decides it. That is empty if none does."""
+        if not gitignores and self._outer == NO_RULES:
+            return [b""] * len(paths)
         if paths and not self._in_place:
-            if not gitignores and self._outer == NO_RULES:
-                return [b""] * len(paths)
             self._copy(paths, gitignores)
         found: list[bytes] = []
         batch = b""
@@ -193,9 +196,9 @@ class Checker(ExitStack):
     @cached_property
     def _process(self) -> "subprocess.Popen[bytes]":
         options: list[str | bytes] = []
-        if not self._in_place:
-            options += [b"--git-dir=" + self._scratch + b"git"]
-            options += [b"--work-tree=" + self._scratch + b"work"]
+        if not self._in_repository:
+            work_tree = b"." if self._in_place else self._scratch + b"work"
+            options += [b"--git-dir=" + self._scratch + b"git", b"--work-tree=" + work_tree]
             options += ["-c", b"core.excludesFile=" + self._scratch + b"personal"]
             options += ["-c", f"core.ignoreCase={self._outer.ignore_case}"]
         asking = ("check-ignore", "--no-index", "--stdin", "-z", "--verbose", "--non-matching")
@@ -216,9 +219,8 @@ class Checker(ExitStack):
     @cached_property
     def _scratch(self) -> bytes:
         """An empty repository with the outer rules. It has a closing slash."""
-        scratch = (
-            os.fsencode(self.enter_context(tempfile.TemporaryDirectory(dir=self._place))) + b"/"
-        )
+        name = self.enter_context(tempfile.TemporaryDirectory(dir=self._scratch_parent))
+        scratch = os.fsencode(name) + b"/"
         for folder in (b"git", b"git/objects", b"git/refs", b"git/info"):
             os.mkdir(scratch + folder)
         _write(scratch + b"git/HEAD", b"ref: refs/heads/main\n")

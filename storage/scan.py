@@ -155,7 +155,10 @@ class _Walk:
     def folder(
         self, path: bytes, status: os.stat_result, old: Seen, rules: Rules, hidden: bool
     ) -> Seen:
-        """It has no entry if all that it holds is ignored."""
+        """It has no entry if all that it holds is ignored.
+
+        A `hidden` folder is ignored itself, and is read only for what is tracked or held in it.
+        """
         now = stamp(status)
         found = None if now == old.stamp else self._list(path)
         if path and b".git" in (found or old.names or ()):
@@ -202,12 +205,13 @@ class _Walk:
             ignored = self.ahead[path].ignored
         self.ahead.pop(path, None)
 
-        result, root, also_ignore = self.result, self.root, self.also_ignore
+        result = self.result
         after: dict[bytes, Seen] = {}
-        left_out = len(result.ignored)
+        ignored_before = len(result.ignored)
         for name in names:
-            inner, was = prefix + name, before.get(name, UNSEEN)
-            hide = hidden or name in ignored or also_ignore(inner)
+            inner = prefix + name
+            was = before.get(name, UNSEEN)
+            hide = hidden or name in ignored or self.also_ignore(inner)
             if name == b".git":
                 after[name] = UNSEEN
                 continue
@@ -216,7 +220,7 @@ class _Walk:
                 result.ignored.append(inner)
                 continue
             try:
-                status = os.lstat(root + inner)
+                status = os.lstat(self.root + inner)
                 if was.names is None and stamp(status) == was.stamp:
                     after[name] = was
                     result.files += 1
@@ -233,13 +237,15 @@ class _Walk:
                 after[name] = Seen(self._held(inner))  # A skipped path is never a deletion.
         _allow(result.files)
 
-        if trees.subtree(entry := old.entry) and after == before:
+        entry = old.entry
+        if trees.subtree(entry) and after == before:
             if found is None:
                 return old
         elif entries := {name: seen.entry for name, seen in after.items() if seen.entry}:
             entry = Entry("dir", trees.put_listing(self.store, entries))
         else:
-            entry = trees.FOLDER if len(result.ignored) == left_out or self._held(path) else None
+            holds_ignored = len(result.ignored) > ignored_before
+            entry = None if holds_ignored and not self._held(path) else trees.FOLDER
         return Seen(entry, settled(now, self.began), after, rules.key, ignored)
 
     def _list(self, path: bytes) -> dict[bytes, bool]:
@@ -280,12 +286,10 @@ class _Walk:
 
     def _sort_out(self, folders: list[_Folder]) -> list[tuple[_Folder, bytes]]:
         """Note what is ignored in each. Returns the sub-folders to list, by parent and name."""
-        new = {
-            trees.join(folder.path, name): is_folder
-            for folder in folders
-            for name, is_folder in folder.names.items()
-            if name != b".git" and name not in self._held_in(folder.path)
-        }
+        new: dict[bytes, bool] = {}
+        for folder in folders:
+            for name in folder.names.keys() - self._held_in(folder.path).keys() - {b".git"}:
+                new[trees.join(folder.path, name)] = folder.names[name]
         gitignores = {each for folder in folders for each in folder.rules.gitignores}
         excluded = folders[0].rules.checker.ignored(new, gitignores)
         below: list[tuple[_Folder, bytes]] = []

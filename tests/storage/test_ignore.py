@@ -9,7 +9,7 @@ from folkmoot.storage.errors import Error
 from folkmoot.storage.looking import look
 from folkmoot.storage.scan import scan
 from folkmoot.storage.workspaces import Workspaces
-from support.files import commit, git, write
+from support.files import commit, git, picture, write
 from support.marks import heavy
 from test_store import names, tree_of
 
@@ -102,6 +102,20 @@ def test_a_look_keeps_what_git_keeps(store, tmp_path, repo, personal, monkeypatc
         change_rules(dice, repo, top, folder, personal)
         found = look(store, tmp_path, folder)
         assert set(names(store, found.tree)) == kept_by_git(folder)
+
+
+@pytest.mark.parametrize("seed", [*range(6), *heavy(*range(6, 30))])
+def test_a_look_outside_a_repository_keeps_what_git_would(store, tmp_path, repo, personal, seed):
+    dice = random.Random(seed)
+    write(repo, random_files(dice, 30))
+    write(repo, {f"{name}/.gitignore": random_rules(dice) for name in (".", "a", "logs")})
+    personal.write_text(random_rules(dice))
+    write(tmp_path, {".gitignore": "*"})  # It is of no repository, so it does not count.
+    before = picture(repo)
+    found = look(store, tmp_path, repo)
+    assert picture(repo) == before and not (repo / ".git").exists()
+    git(repo, "init", "-q")
+    assert set(names(store, found.tree)) == kept_by_git(repo)
 
 
 @pytest.mark.parametrize("seed", [*range(12), *heavy(*range(12, 50))])
