@@ -2,6 +2,7 @@
 
 What it really uses is measured while it runs. A cgroup needs rights that an ordinary user may lack,
 and a limit on address space breaks Node, Go and the JVM, which reserve far more than they use.
+A limit on a file's size would likewise break sparse files.
 """
 
 import resource
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from ...storage.errors import Error
 from ..settings import Sandbox
 from .usage import MIB, DiskUse, ProcessTree, available_memory, machine_memory
 
@@ -30,6 +32,14 @@ _memory_in_use: dict["Watch", int] = {}  # By each command that is running.
 class Exceeded:
     resource: Resource
     reason: str
+
+
+class OverLimit(Error):
+    """For a program that is talked to, and so has no outcome of its own to report this in."""
+
+    def __init__(self, program: str, exceeded: Exceeded) -> None:
+        super().__init__(f"{program} was stopped: {exceeded.reason}.")
+        self.exceeded = exceeded
 
 
 @dataclass(frozen=True)

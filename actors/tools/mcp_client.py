@@ -19,6 +19,7 @@ from ...storage.text import headline
 from ..kernel.cards import Server
 from ..kernel.effects import Job
 from . import access, credentials
+from .limits import OverLimit
 from .lines import Lines
 from .process import Running
 from .sites import Site
@@ -61,7 +62,12 @@ def talk(
     with credentials.lent(server, home) as signed_in:
         argv, extras = access.granted(signed_in, home)
         with site.started(argv, job, extras, talks=True) as running:
-            return attempt(_over_pipes(running), running)
+            try:
+                return attempt(_over_pipes(running), running)
+            finally:  # A limit that it met is the cause of whatever else went wrong.
+                running.stop()
+                if running.exceeded:
+                    raise OverLimit(f"The MCP server {server.name}", running.exceeded)
 
 
 async def _until_cancelled(job: Job) -> None:

@@ -79,11 +79,11 @@ class ServerCall(Tool, frozen=True):
             "\n".join(map(_text, done.content))
             or msgspec.json.encode(done.structured_content).decode()
         )
-        # So that a supervisor can cite it, as it does a search.
-        source = f"Source: {self.server.name}__{self.tool}\n" * (
-            "search_knowledge" in bench.job.owner.card.tools and not done.is_error
-        )
-        return Result(not done.is_error, source + clip(text, bench.limit))
+        text = clip(text, bench.limit)
+        if "search_knowledge" in bench.job.owner.card.tools and not done.is_error:
+            # So that a supervisor can cite it, as it does a search.
+            text = f"Source: {self.server.name}__{self.tool}\n{text}"
+        return Result(not done.is_error, text)
 
 
 def _text(part: Any) -> str:
@@ -94,7 +94,8 @@ def _text(part: Any) -> str:
 
 def describe(server: Server, setup: Setup, home: Path, job: Job) -> Described:
     async def ask(client: "Client") -> Described:
-        found, cursor = Described(), None
+        found = Described()
+        cursor = None
         for _ in range(MAX_PAGES):
             page = await client.list_tools(cursor=cursor)
             found |= {t.name: (clip(t.description or "", 2000), t.input_schema) for t in page.tools}

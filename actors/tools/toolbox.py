@@ -19,6 +19,7 @@ from .base import Bench, Result, Tool
 from .files import EditFile, ReadFile, WriteFile
 from .finding import ListFiles, SearchFiles
 from .hosts import Network
+from .limits import OverLimit
 from .sites import Extras
 from .view import SandboxError
 
@@ -90,6 +91,8 @@ def use(tool: Tool, bench: Bench) -> Result:
         return tool.run(bench)
     except (StoreError, SandboxError):
         raise
+    except OverLimit as error:
+        return Result(False, str(error), exceeded=error.exceeded.resource)
     except Error as error:
         return Result(False, str(error))
     except OSError as error:

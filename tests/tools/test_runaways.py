@@ -11,7 +11,8 @@ from folkmoot.actors.tools import limits, usage
 from support.command import branches
 from support.files import write
 from support.sandboxes import EACH, USERS, folder_of, run_in
-from support.script import RIGHT, opening, shell
+from support.script import RIGHT, call, opening, shell
+from support.service import Service
 
 LOW = {"memory_mib": 100, "processes": 40, "disk_mib": 30}
 WAIT = "; sleep 100"
@@ -140,14 +141,38 @@ command = {json.dumps(command)}
 read = ["{agent}"]
 env.LINE = {json.dumps(line)}"""
     write(fm.folder, {"card.toml": card})
-    fm.settings("[sandbox]\ndisk_mib = 30\n")
-    run = fm.run(opening(), "--agent", "card.toml", status=3)
+    service = Service(fm, f"cards = ['{fm.folder}/card.toml']\n[sandbox]\ndisk_mib = 30\n")
+    run = service.settled(service.begin(opening()))
+    assert not list(fm.home.rglob("big-*"))
     main = branches(run)["main"]
     told = "(sandbox.disk_mib). None of this turn's changes were kept."
     assert told in main["reason"]
     assert told in json.dumps(fm("snapshot", "trace", main["snapshot"]))
     assert not fm.evidence(run)["main"]["files"].get("added")
     assert (fm.home / "store/data.mdb").stat().st_blocks * 512 < 5_000_000
+
+
+@pytest.mark.sandbox
+def test_an_mcp_server_that_fills_the_disk_keeps_nothing_of_that_call(fm):
+    server = f"""import subprocess
+from mcp.server import MCPServer
+server = MCPServer("hog")
+@server.tool()
+def fill():
+    subprocess.run({FILL.format(">big-$n")!r}, shell=True)
+server.run()"""
+    card = f"""role = "coder"
+[[mcp]]
+name = "hog"
+command = ["{sys.executable}", "./hog.py"]
+tools = ["fill"]
+writes = true"""
+    write(fm.folder, {"hog.py": server, "card.toml": card})
+    fm.settings("[sandbox]\ndisk_mib = 30\n")
+    script = opening().say("main", call("hog__fill")).code("main", RIGHT)
+    run = fm.run(script, "--agent", "card.toml")
+    assert SAID["disk"] in fm.heard(branches(run)["main"]["snapshot"])
+    assert fm.evidence(run)["main"]["files"]["added"] == ["calc.py"]
 
 
 def test_a_persons_own_folder_keeps_what_a_stopped_command_wrote(fm, kind):
