@@ -26,8 +26,10 @@ _PORTS = {
     "mysql": 3306,
     "mariadb": 3306,
     "redis": 6379,
+    "rediss": 6379,
     "mongodb": 27017,
     "amqp": 5672,
+    "amqps": 5671,
 }
 _NAME = re.compile(r"(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 _URL = re.compile(r"\b[a-z][a-z0-9+]{0,30}://[^\s'\"<>,;|&()`\\]{1,2000}", re.IGNORECASE)
@@ -73,7 +75,7 @@ def parse(text: str) -> str:
         port = url.port or _PORTS.get(url.scheme.partition("+")[0])
         is_name = len(name) <= 253 and _NAME.fullmatch(name) and name != UNFILTERED
         is_range = not url.scheme and url.path.strip("/")
-        if (is_name or (_address(name) and "%" not in name)) and not is_range:
+        if (is_name or (_address(name) and "%" not in name)) and not is_range and url.port != 0:
             return written(name, port)
     raise Error(
         f"{text[:100]!r} is not a host.",

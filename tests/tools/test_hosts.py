@@ -24,6 +24,7 @@ PUBLIC = "93.184.216.34"
         ("*.example.com", "*.example.com"),
         ("bücher.example", "xn--bcher-kva.example"),
         ("postgresql+psycopg://127.0.0.1/test", "localhost:5432"),
+        ("rediss://cache.example", "cache.example:6379"),
         ("[::1]:80", "localhost:80"),
         ("[::ffff:10.0.0.5]:80", "10.0.0.5:80"),
         ("[FD00::1]:81", "[fd00::1]:81"),
@@ -35,7 +36,19 @@ def test_a_host_has_one_spelling(text, host):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "a b", "a:x", "a:99999", "10.0.0.0/8", "a*.com", "*:80", "a\x1b[0m", "[::1", "a." * 200],
+    [
+        "",
+        "a b",
+        "a:x",
+        "a:0",
+        "a:99999",
+        "10.0.0.0/8",
+        "a*.com",
+        "*:80",
+        "a\x1b[0m",
+        "[::1",
+        "a." * 200,
+    ],
 )
 def test_what_is_no_host_is_refused(text):
     with pytest.raises(Error, match="is not a host"):
