@@ -26,6 +26,15 @@ def companion(workspace: Path) -> Path:
     return workspace.with_name(f"{workspace.name}.built")
 
 
+def rules_around(store: Store, tree: str, source: Path) -> OuterRules:
+    """The ignore rules of the person's folder `source` that `tree` does not hold."""
+    outer = outer_rules(source)
+    if trees.lookup(store, tree, b".gitignore"):
+        return outer
+    # A `.gitignore` that ignores itself is in no snapshot.
+    return replace(outer, own=read(bytes(source / ".gitignore")))
+
+
 class Workspace:
     def __init__(self, store: Store, path: Path) -> None:
         self._store = store
@@ -53,10 +62,7 @@ class Workspace:
 
     def _outer_rules(self, source: Path | None) -> OuterRules:
         if self.outer is None:
-            self.outer = outer_rules(source) if source else NO_RULES
-            if source and not trees.lookup(self._store, self.tree or "", b".gitignore"):
-                # A `.gitignore` that ignores itself is in no snapshot.
-                self.outer = replace(self.outer, own=read(bytes(source / ".gitignore")))
+            self.outer = rules_around(self._store, self.tree or "", source) if source else NO_RULES
         return self.outer
 
     def save(self, leave_out: Collection[bytes] = (), source: Path | None = None) -> Scan:

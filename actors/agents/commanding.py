@@ -3,13 +3,15 @@
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 import msgspec
 
+from ...storage.ignore import OuterRules
 from ...storage.looking import is_clutter
 from ...storage.scan import Scan
 from ...storage.text import clip, shown
-from ...storage.workspaces import Workspace
+from ...storage.workspaces import Workspace, rules_around
 from ..safety import passwords
 from ..settings import Setup
 from ..tools.base import Bench, Result, Tool
@@ -38,6 +40,7 @@ class Command(Order[Used], frozen=True):
     network: Network | None
     write: list[str]
     password: str
+    ignore_rules: OuterRules | None = None  # For a worker, which cannot see the repository.
 
     @property
     def owned(self) -> str:
@@ -48,6 +51,10 @@ class Command(Order[Used], frozen=True):
         """A granted path is of this machine, and a password does not leave it."""
         return not (self.write or self.password)
 
+    def for_worker(self, place: Place) -> Self:
+        rules = rules_around(place.store, self.tree, Path(place.setup.repo))
+        return msgspec.structs.replace(self, ignore_rules=rules)
+
     def made(self, result: Used) -> str:
         return result.tree
 
@@ -56,6 +63,8 @@ class Command(Order[Used], frozen=True):
         network = self.network and replace(self.network, ask=refusals.note)
         extras = Extras(write=list(map(Path, self.write)), network=network)
         with place.workspaces.lease(self.tree, self.agent) as workspace:
+            if self.ignore_rules:
+                workspace.outer = self.ignore_rules
             site = Site(place.setup, workspace.path, place.home, self.role)
             bench = Bench(place.store, site, place.job, lambda: self.tree, self.limit, extras)
             result = (

@@ -28,7 +28,7 @@ MAX_AGENTS = 1000
 def execute(place: Place, order: Order[T]) -> T:
     store, setup, job = place.store, place.setup, place.job
     needs = dependencies.approved(store, setup, order.tree, place.home) if setup.tests.setup else ""
-    parcel = Parcel(order, _stripped(setup), job.slot, needs)
+    parcel = Parcel(order.for_worker(place), _stripped(setup), job.slot, needs)
     at, objects = _last.get(job.owner.address), transfer.Objects()
     while (answer := _send(place, parcel, objects, at)).lacks:
         at, objects = answer.worker, transfer.pack(store, answer.lacks, BATCH)

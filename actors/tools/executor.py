@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 import msgspec
 
@@ -29,6 +29,10 @@ class Order(msgspec.Struct, Generic[T], frozen=True):
 
     def do(self, place: Place) -> T:
         raise NotImplementedError
+
+    def for_worker(self, place: Place) -> Self:
+        """With what it needs of this machine, which a worker cannot look up."""
+        return self
 
     def made(self, result: T) -> str:
         """The tree that it left, if that is wanted."""

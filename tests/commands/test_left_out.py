@@ -1,8 +1,19 @@
 """An agent is told which of its files are not kept."""
 
 import json
+import pickle
+import shutil
 
 import pytest
+from folkmoot.actors.agents.commanding import Command
+from folkmoot.actors.kernel.cards import Card
+from folkmoot.actors.kernel.effects import Job
+from folkmoot.actors.kernel.records import Registration
+from folkmoot.actors.settings import Setup
+from folkmoot.actors.tools.executor import Place
+from folkmoot.actors.tools.toolbox import RunCommand
+from folkmoot.storage import trees
+from folkmoot.storage.workspaces import Workspaces
 from support.files import commit, write
 from support.script import RIGHT, SUBMIT, opening, put, shell
 
@@ -35,3 +46,21 @@ def test_a_coding_agent_is_told_after_its_turn(fm, repo):
     write(fm.folder, {"mine.toml": card})
     fm.settings("[spec]\nalign = false\n[meetings]\nexplain = false\nquestions = false\n")
     assert notes(fm, fm.run(opening(), "--agent", fm.folder / "mine.toml")) == [NOTE]
+
+
+@pytest.mark.sandbox
+def test_a_command_takes_the_rules_along_to_a_worker_that_lacks_the_repository(
+    store, tmp_path, repo
+):
+    commit(write(repo, {".gitignore": "/pkg/a\n", "pkg/file": ""}))
+    write(repo, {".git/info/exclude": "b\n"})
+    job = Job(Registration("coder", "", Card("coder")))
+    setup = Setup(repo=str(repo / "pkg"))
+    (home := tmp_path / "home").mkdir()
+    place = Place(store, Workspaces(store, home / "workspaces"), home, setup, job)
+    order = Command(trees.EMPTY, RunCommand("touch a b c"), "coder", "coder", 1000, None, [], "")
+    sent = pickle.dumps(order.for_worker(place))
+    shutil.rmtree(repo)
+    used = pickle.loads(sent).do(place)
+    assert list(trees.files(store, used.tree)) == [b"c"]
+    assert used.lost == ["a (ignored)", "b (ignored)"]
