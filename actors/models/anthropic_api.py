@@ -41,7 +41,8 @@ class Anthropic:
         self._drops_stale = False  # Only a model that has refused some is known to take that.
 
     def complete(self, request: Request, job: Job) -> Reply:
-        cached, drops_stale = {"type": "ephemeral"}, self._drops_stale
+        cached = {"type": "ephemeral"}
+        drops_stale = self._drops_stale
         options: Block = {"messages": _messages(request.messages), "cache_control": cached}
         options |= DROP_STALE if drops_stale else {}
         if request.system.strip():  # An empty block is refused.
@@ -66,7 +67,8 @@ class Anthropic:
             if STALE in Fault.of(error.body).message and not drops_stale:
                 self._drops_stale = True
                 return self.complete(request, job)
-            model, headers = f"anthropic:{self._name}", error.response.headers
+            model = f"anthropic:{self._name}"
+            headers = error.response.headers
             raise failure(model, KEY, error.status_code, error.body, headers) from error
         except (anthropic.APIError, httpx2.HTTPError, json.JSONDecodeError) as error:
             raise Transient(
@@ -110,7 +112,8 @@ def _read(events: Iterable[Block], job: Job) -> Reply:
     blocks: list[Block] = []
     parts: list[dict[str, list[str]]] = []
     counts: dict[str, int] = {}
-    stop, size = "", 0
+    stop = ""
+    size = 0
     details: Block = {}
     for event in events:
         job.check()

@@ -51,7 +51,8 @@ class OpenAI:
             raise failure(model, KEY, error.status, error.body, {}) from error
 
     def _chat(self, request: Request, job: Job) -> Reply:
-        create, options = self._client.chat.completions.create, chat.options(request)
+        create = self._client.chat.completions.create
+        options = chat.options(request)
         with (
             create(model=self._name, stream=True, **options) as stream,
             cancellable(stream.response, job),

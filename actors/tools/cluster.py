@@ -26,12 +26,16 @@ MAX_AGENTS = 1000
 
 
 def execute(place: Place, order: Order[T]) -> T:
-    store, setup, job = place.store, place.setup, place.job
+    store = place.store
+    setup = place.setup
+    job = place.job
     needs = dependencies.approved(store, setup, order.tree, place.home) if setup.tests.setup else ""
     parcel = Parcel(order.for_worker(place), _stripped(setup), job.slot, needs)
-    at, objects = _last.get(job.owner.address), transfer.Objects()
+    at = _last.get(job.owner.address)
+    objects = transfer.Objects()
     while (answer := _send(place, parcel, objects, at)).lacks:
-        at, objects = answer.worker, transfer.pack(store, answer.lacks, BATCH)
+        at = answer.worker
+        objects = transfer.pack(store, answer.lacks, BATCH)
     if answer.error:
         raise coded(answer.error[0], f"On {answer.worker}: {answer.error[1]}", answer.error[2])
     transfer.unpack(store, answer.objects)
@@ -59,13 +63,15 @@ def _stripped(setup: Setup) -> Setup:
 
 def _send(place: Place, parcel: Parcel, objects: transfer.Objects, at: str | None) -> Answer:
     """If a worker dies, the scheduler gives the same parcel to another."""
-    settings, job = place.setup.cluster, place.job
+    settings = place.setup.cluster
+    job = place.job
     try:
         client = _client(settings)
         wish = {"workers": [at], "allow_other_workers": True} if at else {}
         key = f"folkmoot-{secrets.token_hex(8)}"
         future = client.submit(worker.receive, parcel.packed(objects), key=key, **wish)
-        staffed, done = time.monotonic(), threading.Event()
+        staffed = time.monotonic()
+        done = threading.Event()
         future.add_done_callback(lambda _: done.set())  # pyright: ignore[reportUnknownLambdaType]
         while not job.cancelled:
             if done.wait(POLL):

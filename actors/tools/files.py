@@ -170,7 +170,8 @@ class EditFile(Tool, frozen=True):
 
     def _match(self, data: bytes) -> tuple[int, int]:
         """Where `old` is, whatever the line endings on either side."""
-        plain, old = data.replace(b"\r\n", b"\n"), self.old.encode().replace(b"\r\n", b"\n")
+        plain = data.replace(b"\r\n", b"\n")
+        old = self.old.encode().replace(b"\r\n", b"\n")
         first = plain.find(old)
         if first < 0:
             lines = plain[: 1 << 20].decode(errors="replace").splitlines()
@@ -184,9 +185,11 @@ class EditFile(Tool, frozen=True):
                 f"`old` occurs more than once in {self.path}, on lines {one} and {two}.",
                 "Add the lines around it.",
             )
-        start, end = first, first + len(old)
+        start = first
+        end = first + len(old)
         for found in re.finditer(rb"\r\n", data):
             if found.start() >= end:
                 break
-            start, end = start + (found.start() < start), end + 1
+            start = start + (found.start() < start)
+            end = end + 1
         return start, end

@@ -12,7 +12,8 @@ def compile_pattern(
 ) -> Any:
     re2: Any = importlib.import_module("re2")
     options = re2.Options()
-    options.log_errors, options.case_sensitive = False, not any_case
+    options.log_errors = False
+    options.case_sensitive = not any_case
     try:
         return re2.compile(pattern, options)
     except re2.error as error:
