@@ -85,6 +85,7 @@ class Runtime:
                 self.kernel.limit(
                     runs=found.service.runs, turn_deadline=found.service.turn_deadline
                 )
+                self.secrets.learn(found)
                 self.roster.follow(found, own.endpoints)
                 self._hosting = found
             return self._hosting

@@ -5,6 +5,7 @@ import logging
 from datetime import UTC, datetime
 
 from ..actors.kernel.records import EVENT, Audit
+from .secret_values import Secrets
 
 log = logging.getLogger("folkmoot")
 ROUTINE = ("model.called", "tool.called")
@@ -31,11 +32,11 @@ def to_standard_error() -> None:
     log.setLevel(logging.INFO)
 
 
-def committed(audits: list[Audit]) -> None:
+def committed(secrets: Secrets, audits: list[Audit]) -> None:
     for audit in audits:
         trouble = audit.outcome in TROUBLES
         if trouble or (audit.outcome == EVENT and audit.topic not in ROUTINE):
-            event = audit.event()
+            event = secrets.hidden_in_news(audit.event())
             facts = {"id": event.id, "run": event.run, "actor": event.actor, "text": event.text}
             level = logging.WARNING if trouble else logging.INFO
             log.log(level, event.type, extra={"facts": facts | {"data": event.data}})

@@ -1,12 +1,13 @@
-"""Secrets in settings and cards, which only an owner sees.
+"""Hiding the secrets of settings and cards from everyone but an owner.
 
 They are masked by value, in all that leaves for anyone else, since they also turn up in a test's
 output, an error, or the repository's own folkmoot.toml.
 """
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Any, TypeVar, cast
+import importlib
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -15,47 +16,81 @@ from ..storage.errors import Error
 
 T = TypeVar("T")
 MASK = "\N{BULLET}" * 3 + "secret" + "\N{BULLET}" * 3
+_ASSIGNED = rb"""["']?[ \t]*[=:][ \t]*["']?"""  # As in NAME=x, "NAME": "x" and user:x.
+_PATTERN_MEMORY = 1 << 30  # A bound, of which RE2 takes only what it needs.
 
 
-def hide(value: T, secrets: frozenset[str]) -> T:
-    """`value`, with a mask in the place of each secret in its text and bytes, at any depth."""
-    if not secrets:
+class Secret(NamedTuple):
+    value: str
+    name: str = ""  # If there is one, the value is masked only where it follows this name.
+
+
+class Masker:
+    """Its cost follows the size of what it reads, however many secrets there are."""
+
+    def __init__(self, secrets: Collection[Secret]) -> None:
+        self._pattern = _pattern_of(secrets) if secrets else None
+
+    def hide(self, value: T) -> T:
+        """`value`, with a mask in the place of each secret in its text and bytes, at any depth."""
+        if not self._may_hold_a_secret(value):
+            return value
+        return self._hidden_within(value)
+
+    def _may_hold_a_secret(self, value: object) -> bool:
+        """Searching it as a whole is far quicker than walking it."""
+        if not self._pattern or value is None or isinstance(value, int | float):
+            return False
+        try:
+            return bool(self._pattern.search(msgspec.msgpack.encode(value)))
+        except (OverflowError, UnicodeError):
+            return True
+
+    def _hidden_within(self, value: Any) -> Any:
+        def hidden_fields(names: Iterable[str]) -> dict[str, Any]:
+            return {name: self.hide(getattr(value, name)) for name in names}
+
+        if type(value) is str:
+            return self._hidden_within(_encoded(value)).decode(errors="surrogatepass")
+        if isinstance(value, bytes):
+            return cast(Any, self._pattern).sub(_masked, value)
+        if isinstance(value, msgspec.Struct):
+            return replace(value, **hidden_fields(value.__struct_fields__))
+        if dataclasses.is_dataclass(value):
+            names = (field.name for field in dataclasses.fields(value))
+            return dataclasses.replace(cast(Any, value), **hidden_fields(names))
+        if isinstance(value, dict):
+            pairs = cast(dict[Any, Any], value).items()
+            return {self.hide(key): self.hide(inner) for key, inner in pairs}
+        if isinstance(value, list | tuple | set | frozenset):
+            kind: Any = cast(Any, value).__class__
+            items = [self.hide(item) for item in cast(Iterable[Any], value)]
+            return getattr(kind, "_make", kind)(items)  # A named tuple has `_make`.
         return value
-    try:  # Searching it as a whole is far quicker than walking it.
-        packed = msgspec.msgpack.encode(value)
-        found = [secret for secret in secrets if _encoded(secret) in packed]
-    except (OverflowError, UnicodeError):
-        found = list(secrets)
-    return _hidden(value, sorted(found, key=len, reverse=True)) if found else value
 
 
 def _encoded(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
+    return text.encode(errors="surrogatepass")
 
 
-def _hidden(value: Any, secrets: list[str]) -> Any:
-    def with_fields(names: Iterable[str]) -> dict[str, Any]:
-        return {name: _hidden(getattr(value, name), secrets) for name in names}
+def _pattern_of(secrets: Iterable[Secret]) -> Any:
+    """A match is a secret, after a group that holds its name if it needs one."""
+    re2: Any = importlib.import_module("re2")
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1  # It reads any bytes.
+    options.longest_match = True
+    options.max_mem = _PATTERN_MEMORY
+    options.log_errors = False  # An error would quote the pattern.
+    choices: list[bytes] = []
+    for secret in sorted(secrets):
+        name = b"(%s%s)" % (re2.escape(_encoded(secret.name)), _ASSIGNED) if secret.name else b""
+        choices.append(name + re2.escape(_encoded(secret.value)))
+    return re2.compile(b"|".join(choices), options)
 
-    if type(value) is str:
-        for secret in secrets:
-            value = value.replace(secret, MASK)
-    elif isinstance(value, bytes):
-        for secret in secrets:
-            value = value.replace(_encoded(secret), MASK.encode())
-    elif isinstance(value, msgspec.Struct):
-        return replace(value, **with_fields(value.__struct_fields__))
-    elif dataclasses.is_dataclass(value):
-        names = (field.name for field in dataclasses.fields(value))
-        return dataclasses.replace(cast(Any, value), **with_fields(names))
-    elif isinstance(value, dict):
-        pairs = cast(dict[Any, Any], value).items()
-        return {_hidden(key, secrets): _hidden(inner, secrets) for key, inner in pairs}
-    elif isinstance(value, list | tuple | set | frozenset):
-        kind: Any = cast(Any, value).__class__
-        items = [_hidden(item, secrets) for item in cast(Iterable[Any], value)]
-        return getattr(kind, "_make", kind)(items)
-    return value
+
+def _masked(match: Any) -> bytes:
+    name = match.group(match.lastindex) if match.lastindex else b""
+    return name + MASK.encode()
 
 
 def require_unmasked(given: object) -> None:

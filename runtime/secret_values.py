@@ -1,32 +1,34 @@
 """Which values in settings and cards are secrets: by their names, or by how they look."""
 
+import json
 import os
 import re
 import threading
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar, cast
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import msgspec
 from msgspec.structs import replace
 
 from ..actors.board.records import CREW
 from ..actors.kernel.cards import Access, Card
-from ..actors.kernel.kernel import trail
-from ..actors.kernel.records import ACTORS, CAST, COUNTERS
+from ..actors.kernel.records import ACTORS, AUDIT, CAST, COUNTERS
 from ..actors.models import catalog
 from ..actors.runs.records import RUNS
 from ..actors.settings import HOME, SETUPS
-from ..storage.database import Txn
+from ..storage.database import Txn, numbered
 from ..storage.store import Store
-from .masking import MASK, hide
+from .masking import MASK, Masker, Secret
 
 T = TypeVar("T")
 A = TypeVar("A", bound=Access)
+# Masking "postgres" wherever it stands would only give it away. So a secret that is shorter than
+# these is masked only after its name.
 SHORTEST = 8
-SHORTEST_WORD = 12  # Masking "postgres" wherever it stands would only give it away.
-SHORTEST_UNNAMED = 16
-MAX_NEWS = 5000  # Audit records. Past that many, it is quicker to read all settings again.
+SHORTEST_WORD = 12
+SHORTEST_UNNAMED = 16  # Of a value that is taken for a secret by its looks alone.
+_SWITCHES = ("", "0", "1", "true", "false", "yes", "no", "on", "off", "none")  # As in USE_AUTH=1.
 
 _SECRET_NAME = r"token|secret|key|passw|pwd|credential|auth(?!or\b)|dsn|signature"
 # As in `--token X`, `API_KEY=X` and `Authorization: Bearer X`.
@@ -34,6 +36,7 @@ _NAMED_VALUE = re.compile(
     rf"(?:{_SECRET_NAME})[\w-]{{0,40}}(?:=|:? +)[\"']?(?:(?:bearer|basic) +)?([^\s\"'&]+)",
     re.IGNORECASE,
 )
+_NO_VALUE = re.compile(r"\$.*|-.*|[A-Z_]+|[a-z_./]+")  # A variable, an option, a name or a path.
 _URL = re.compile(r"://(?:(?P<user>[^\s/@]*)@)?[^\s/?#\"']*(?P<rest>[^\s\"']*)")
 _PROSE = ("prompt", "description", "experience", "guardrails", "isolation")
 _VARIABLE_NAMES = ("pass_env", "token_env", "secret_env")
@@ -44,27 +47,49 @@ class Secrets:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._lock = threading.Lock()
-        self._known = frozenset(_passed_on(catalog.BY_KEY))
-        self._read: set[int] = set()  # Hashes of the settings and cards that have been searched.
-        self._cursor: int | None = None  # The last audit record that `_known` takes account of.
+        self._lock = threading.RLock()
+        self._known = set(_with_escaped(_passed_on(catalog.BY_KEY)))
+        self._masker: Masker | None = None  # For `_known`. It is made when it is next needed.
+        self._searched: set[int] = set()  # Hashes of settings and cards.
+        self._history_lock = threading.Lock()
+        self._has_read_history = False
+        with store.read() as txn:  # The last audit record that `_known` takes account of.
+            self._cursor = COUNTERS.get(txn, "number") or 0
 
     def hidden_in(self, value: T) -> T:
-        return hide(value, self._current())
+        with self._history_lock:
+            if not self._has_read_history:
+                with self._store.read() as txn:
+                    self._learn_from(txn, {"", *(run for run, _ in SETUPS.items(txn))})
+                self._has_read_history = True
+        return self.hidden_in_news(value)
 
-    def _current(self) -> frozenset[str]:
-        with self._lock, self._store.read() as txn:
-            newest = COUNTERS.get(txn, "number") or 0
-            if self._cursor is None or newest - self._cursor > MAX_NEWS:
-                runs = {"", *(run for run, _ in SETUPS.items(txn))}
-            else:
-                runs = {audit.run for audit in trail(txn, "", self._cursor, MAX_NEWS)}
-            for holder in (holder for run in runs for holder in _settings_and_cards(txn, run)):
-                if (mark := hash(msgspec.msgpack.encode(holder))) not in self._read:
-                    self._read.add(mark)
-                    self._known |= secrets_in(holder)
-            self._cursor = newest
-            return self._known
+    def hidden_in_news(self, value: T) -> T:
+        """For what has just happened. It never waits for the settings of old runs to be read."""
+        with self._lock:
+            # Settings and cards are stored only with an audit record of their run.
+            with self._store.read() as txn:
+                news = AUDIT.items(txn, "", numbered(self._cursor + 1))
+                self._learn_from(txn, {audit.run for _, audit in news})
+                self._cursor = COUNTERS.get(txn, "number") or 0
+            masker = self._masker = self._masker or Masker(self._known)
+        return masker.hide(value)
+
+    def learn(self, settings: object) -> None:
+        """Take note of the secrets in settings or cards."""
+        digest = hash(msgspec.msgpack.encode(settings))
+        with self._lock:
+            if digest in self._searched:
+                return
+            self._searched.add(digest)
+            if new := secrets_in(settings) - self._known:
+                self._known |= new
+                self._masker = None
+
+    def _learn_from(self, txn: Txn, runs: set[str]) -> None:
+        for run in runs:
+            for settings in _settings_and_cards(txn, run):
+                self.learn(settings)
 
 
 def _settings_and_cards(txn: Txn, run: str) -> Iterator[object]:
@@ -78,11 +103,21 @@ def _settings_and_cards(txn: Txn, run: str) -> Iterator[object]:
             yield actor.card
 
 
-def secrets_in(settings: object) -> frozenset[str]:
-    return frozenset(_search(msgspec.to_builtins(settings)))
+def secrets_in(settings: object) -> set[Secret]:
+    return set(_with_escaped(_search(msgspec.to_builtins(settings))))
 
 
-def _search(value: object) -> Iterator[str]:
+def _with_escaped(secrets: Iterable[Secret]) -> Iterator[Secret]:
+    """Each also as it is written in TOML, JSON, Python and a URL."""
+    for value, name in secrets:
+        yield Secret(value, name)
+        yield Secret(json.dumps(value)[1:-1], name)
+        yield Secret(json.dumps(value, ensure_ascii=False)[1:-1], name)
+        yield Secret(repr(value)[1:-1], name)
+        yield Secret(quote(value, safe="", errors="replace"), name)
+
+
+def _search(value: object) -> Iterator[Secret]:
     match value:
         case dict():
             for key, inner in cast(dict[str, Any], value).items():
@@ -105,36 +140,49 @@ def _search(value: object) -> Iterator[str]:
             pass
 
 
-def _passed_on(names: Iterable[str]) -> Iterator[str]:
+def _passed_on(names: Iterable[str]) -> Iterator[Secret]:
     for name in names:
         yield from _in_variable(name, os.environ.get(name, ""))
 
 
-def _in_variable(name: str, value: str) -> Iterator[str]:
+def _in_variable(name: str, value: str) -> Iterator[Secret]:
     yield from _in_text(value)
     if re.search(_SECRET_NAME, name, re.IGNORECASE):
-        yield from filter(_can_be_masked, map(str.strip, value.splitlines()))
+        for line in map(str.strip, value.splitlines()):
+            if line.lower() not in _SWITCHES and not _is_path(line):
+                yield _named(name, line)
     elif _looks_random(value):
-        yield value
+        yield Secret(value)
 
 
-def _in_text(text: str) -> Iterator[str]:
+def _in_text(text: str) -> Iterator[Secret]:
     for value in _NAMED_VALUE.findall(text):
-        if _can_be_masked(value) and not re.fullmatch(r"\$.*|-.*|[A-Z_]+|[a-z_./]+", value):
-            yield value
+        if _is_distinct(value) and not (_NO_VALUE.fullmatch(value) or _is_path(value)):
+            yield Secret(value)
     for url in _URL.finditer(text):
         user, _, password = (url["user"] or "").partition(":")
-        for secret in (password or user, unquote(password or user)):
-            if _can_be_masked(secret):
-                yield secret
-        if password:  # Even a short one is masked where it stands in its URL.
-            yield f"{user}:{password}@"
-        yield from filter(_looks_random, re.split(r"[/?&=#]", url["rest"]))
+        if password:
+            yield _named(f"://{user}", password)
+        # Without a password, the user's name is often a token.
+        for value in (password or user, unquote(password or user)):
+            if _is_distinct(value):
+                yield Secret(value)
+        for part in re.split(r"[/?&=#]", url["rest"]):
+            if _looks_random(part):
+                yield Secret(part)
 
 
-def _can_be_masked(value: str) -> bool:
-    is_path = value.startswith(("/", "./", "~/")) and os.path.exists(os.path.expanduser(value))
-    return len(value) >= (SHORTEST_WORD if value.isalpha() else SHORTEST) and not is_path
+def _named(name: str, value: str) -> Secret:
+    return Secret(value) if _is_distinct(value) else Secret(value, name)
+
+
+def _is_distinct(value: str) -> bool:
+    """Whether it is unlikely to stand in ordinary text."""
+    return len(value) >= (SHORTEST_WORD if value.isalpha() else SHORTEST)
+
+
+def _is_path(value: str) -> bool:
+    return value.startswith(("/", "./", "~/")) and os.path.exists(os.path.expanduser(value))
 
 
 def _looks_random(value: str) -> bool:
@@ -150,4 +198,5 @@ def masked_card(card: Card) -> Card:
         return replace(access, env=dict.fromkeys(access.env, MASK))
 
     bare = replace(card, program=without_values(card.program))
-    return hide(replace(bare, mcp=tuple(map(without_values, card.mcp))), secrets_in(card))
+    bare = replace(bare, mcp=tuple(map(without_values, card.mcp)))
+    return Masker(secrets_in(card)).hide(bare)

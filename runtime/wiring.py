@@ -47,7 +47,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Eff
         appraisal.effect(store, checks),
         *checks.effects(),
         merging.effect(store, checks),
-        hooks.effect(),
+        hooks.effect(runtime.secrets.hidden_in),
         landing.effect(store, workspaces, home),
         *launching.effects(runtime),
         *desk.Errands(store, workspaces, home).effects(),

@@ -99,15 +99,21 @@ def _said(fire: Fire, outcome: str, why: str = "") -> Announce:
     return Announce(f"hook.{outcome}", text, {"kind": kind, "event": fire.event.id})
 
 
-def effect() -> Effect[Fire]:
-    """Each hook has a pool of its own, so a slow one holds up no other."""
+def effect(masked: Callable[[Event], Event]) -> Effect[Fire]:
+    """Each hook has a pool of its own, so a slow one holds up no other. It tells a whole team, so
+    it gets each event with its secrets `masked`."""
     return Effect(
-        Fire, _fire, lambda fire: (f"hook-{hash(fire.hook)}", 2), costly=True, deadline=SECONDS
+        Fire,
+        lambda fire, job: _fire(fire, masked(fire.event), job),
+        lambda fire: (f"hook-{hash(fire.hook)}", 2),
+        costly=True,
+        deadline=SECONDS,
     )
 
 
-def _fire(fire: Fire, job: Job) -> Fired:
-    hook, event = fire.hook, msgspec.to_builtins(fire.event)
+def _fire(fire: Fire, told: Event, job: Job) -> Fired:
+    hook = fire.hook
+    event = msgspec.to_builtins(told)
     if hook.url:
         _post(hook, event)
     elif hook.command:

@@ -110,7 +110,7 @@ def run_service(
 
     prometheus_client.disable_created_metrics()
     metrics = Metrics(runtime)
-    runtime.kernel.observe(logs.committed)
+    runtime.kernel.observe(lambda audits: logs.committed(runtime.secrets, audits))
     runtime.host()
     recovered = runtime.kernel.recover(left)
     runtime.service_id = new_id()

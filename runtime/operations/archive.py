@@ -73,7 +73,9 @@ class ExportMeeting(Operation[Minutes], frozen=True):
     meeting: str
 
     def perform(self, caller: Caller) -> Minutes:
-        return Minutes("\n\n".join(_markdown(ShowMeeting(self.meeting).perform(caller))) + "\n")
+        # Masked first, since a secret is not recognised once it is escaped.
+        view = caller.shown(ShowMeeting(self.meeting).perform(caller))
+        return Minutes("\n\n".join(_markdown(view)) + "\n")
 
 
 def _text(said: object) -> str:

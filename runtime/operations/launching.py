@@ -72,7 +72,8 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
     if task.terms.verify:
         sandbox.require(setup)
     runner = Runner(store, runtime.workspaces, runtime.home, setup, job)
-    return Checked(checks.problems(runner, task, outputs, protocol))
+    # These settings are not stored, so after a restart their secrets would not be recognised.
+    return Checked(runtime.secrets.hidden_in(checks.problems(runner, task, outputs, protocol)))
 
 
 def _launch(caller: Caller, request: Launch) -> Launched:

@@ -28,7 +28,8 @@ from .paging import Page, Paged, sliced
 
 MAX_CONTENT = 16 << 20
 MAX_GROUPS = 1000
-SETTINGS_FIELDS = {"setup", "cards", "team"}  # Where the runtime's own documents hold a run's.
+# Fields of the runtime's own documents that hold settings, or text in which no mask can be put.
+OWNERS_FIELDS = {"setup", "cards", "team", "patch_base64"}
 
 
 def message_of(envelope: Envelope) -> Message:
@@ -220,7 +221,8 @@ class Reference(msgspec.Struct, frozen=True):
 
 
 class ShareContent(Operation[Reference], frozen=True):
-    """Store any JSON for yourself and `readers`, and get a reference to send."""
+    """Store any JSON, and get a reference to send. It is for you, for `readers`, and for
+    all whose card reads `shared`, as every person's does."""
 
     ROUTE = "POST /api/content"
     NEEDS = "gate"
@@ -261,7 +263,7 @@ class PullContent(Operation[Content], frozen=True):
         caller.kernel.submit(caller.me, [read])
         if not caller.sees_secrets and read.topic != "shared" and isinstance(content, dict):
             fields = cast(dict[str, Any], content)
-            content = fields | dict.fromkeys(fields.keys() & SETTINGS_FIELDS, MASK)
+            content = fields | dict.fromkeys(fields.keys() & OWNERS_FIELDS, MASK)
         return Content(self.ref, content)
 
 

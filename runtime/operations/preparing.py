@@ -63,6 +63,7 @@ def configure(caller: Caller, repo: Path, own: Choices, origin: str = "") -> Con
         exposed = dict.fromkeys(line for card in chosen.values() for line in access.exposures(card))
         exposed |= dict.fromkeys(_needing_trust(repo, chosen))
         setup = replace(setup, isolation=(replace(sandbox.isolation(setup), exposed=(*exposed,)),))
+    caller.runtime.secrets.learn((setup, team))
     return Configured(setup, team, found.agents)
 
 

@@ -17,7 +17,7 @@ from folkmoot.actors.settings import Hook, Models, Setup
 from folkmoot.actors.settings import Tests as Settings
 from folkmoot.runtime import identity
 from folkmoot.runtime.client import Client
-from folkmoot.runtime.masking import MASK, hide
+from folkmoot.runtime.masking import MASK, Masker, Secret
 from folkmoot.runtime.secret_values import secrets_in
 from folkmoot.storage.errors import Error
 from folkmoot.storage.store import Store
@@ -33,6 +33,9 @@ from support.service import Service, eventually
 SECRETS = {
     "in tests.env": "Mark1InTestsEnv",
     "passed on to the tests": "Mark2PassedOn",
+    "with an underscore, which Markdown escapes": "Mark8Underscore",
+    "with a quote, which TOML escapes": "Mark9Quote",
+    "that is short": "Mk10",
     "in a card's env": "mark-in-a-card",
     "in a card's command": "Mark4InACommand",
     "in an MCP server's URL": "Mark5InAServersUrl",
@@ -60,11 +63,14 @@ PRINTING = """
 
 def test_prints():
     import os
-    assert double(3) == 6, os.environ["API_TOKEN"] + " " + os.environ["DEPLOY_KEY"]
+    assert double(3) == 6, " ".join(os.environ[n] for n in ("SK_KEY", "API_TOKEN", "DEPLOY_KEY"))
 """
 REPOSITORY = f"""[tests]
 pass_env = ["DEPLOY_KEY"]
 env.API_TOKEN = "{SECRETS["in tests.env"]}"
+env.SK_KEY = "sk_{SECRETS["with an underscore, which Markdown escapes"]}"
+env.DB_PASSWORD = "\\"{SECRETS["with a quote, which TOML escapes"]}\\"x"
+env.PIN_TOKEN   = '{SECRETS["that is short"]}'
 [models]
 base_url = "http://me:{SECRETS["in models.base_url"]}@127.0.0.1:9/v1"
 """
@@ -113,6 +119,7 @@ def fill_the_board(service):
     api = service.api
     api.post("/api/projects/general/tasks", id="own", title="Mine", type="odd")
     api.post("/api/projects/general/tasks/own/outputs", title="notes.md", content=COPIED)
+    api.post("/api/projects/general/tasks/own/status", status="escalated", reason=COPIED)
     lesson = api.post("/api/lessons", text="Exports need semicolons.", project="app")["id"]
     skill = "---\nname: exports\ndescription: How to export.\n---\nWith care.\n"
     write(service.fm.home, {"skills/exports/SKILL.md": skill})
@@ -174,7 +181,7 @@ def planted(tmp_path_factory):
             "other": [snapshot],
             "ref": [f"{snapshot}#folkmoot.toml"],
             "path": ["folkmoot.toml", "calc.py"],
-            "agent": ["coder/main", "tester"],
+            "agent": ["coder/main", "tester", "worker"],
             "project": ["general"],
             "task": ["t1", "t2", "own"],
             "number": [1, 2, 3, 4],
@@ -205,7 +212,8 @@ def test_no_log_hook_or_backups_listing_holds_a_mark(planted):
     service = planted.service
     backup = service.fm.folder / "backup"
     said = service.fm.text("backup", backup)
-    eventually(lambda: "mail.sent" in str([request.body for request in planted.hook.requests]))
+    for type in ("mail.sent", "task.escalated"):
+        eventually(lambda type=type: type in str([sent.body for sent in planted.hook.requests]))
     texts = {
         "the backup": f"{said} {list(backup.rglob('*'))}",
         "the service's log": json.dumps(service.log()),
@@ -251,7 +259,7 @@ def test_what_is_taken_for_a_secret():
     env = {"API_TOKEN": "plain/looking", "ANY": "a1b2c3d4e5f6a7b8", "KEY": "-----BEGIN\nline two\n"}
     env |= {"DATABASE_URL": "postgres://app:p%40ssword1@db/app", "PGPASSWORD": "postgres"}
     env |= {"DJANGO_SETTINGS_MODULE": "shop.settings.testing", "PYTHONPATH": "src/Shop2/packages"}
-    env |= {"GIT_AUTHOR": "Some Body", "TZ": "Europe/Oslo"}
+    env |= {"GIT_AUTHOR": "Some Body", "TZ": "Europe/Oslo", "USE_AUTH": "True"}
     setup = Setup(
         repo="/code/App20240101Backup1",
         origin="https://host/Team/App.git?private_token=abcd1234",
@@ -259,19 +267,67 @@ def test_what_is_taken_for_a_secret():
         models=Models(base_url="https://a1b2c3d4e5@gateway/v1"),
         hooks=(Hook(url="https://chat/services/T01/B02/x1Y2z3A4b5C6d7E8"),),
     )
-    assert secrets_in(setup) == {
+    anywhere = {
         *("plain/looking", "a1b2c3d4e5f6a7b8", "-----BEGIN", "line two", "abcd1234"),
-        *("p%40ssword1", "p@ssword1", "app:p%40ssword1@", "a1b2c3d4e5", "x1Y2z3A4b5C6d7E8"),
+        *("p%40ssword1", "p@ssword1", "a1b2c3d4e5", "x1Y2z3A4b5C6d7E8"),
+        *("plain%2Flooking", "line%20two", "p%2540ssword1"),
     }
+    assert secrets_in(setup) == {*map(Secret, anywhere), Secret("postgres", "PGPASSWORD")}
     server = Server(name="a", tools=("b",), command=("c", "-H", "Authorization: Bearer abcd1234"))
     assert secrets_in(Card(role="coder", prompt="The key Point1234 is", mcp=(server,))) == {
-        "abcd1234"
+        Secret("abcd1234")
     }
 
 
 def test_a_secret_is_masked_beside_what_msgpack_cannot_hold():
-    shown = hide({"text": ("a Secret123", b"Secret123"), "large": 10**30}, frozenset(["Secret123"]))
-    assert shown == {"text": (f"a {MASK}", MASK.encode()), "large": 10**30}
+    value = {"text": ("\udcff Secret123", b"\xffSecret123"), "large": 10**30}
+    shown = Masker([Secret("Secret123")]).hide(value)
+    assert shown == {"text": (f"\udcff {MASK}", b"\xff" + MASK.encode()), "large": 10**30}
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("Use postgres.", "Use postgres."),
+        ('PGPASSWORD   = "postgres"', 'PGPASSWORD   = "*"'),
+        ("{'PGPASSWORD': 'postgres'} PGPASSWORD=postgres", "{'PGPASSWORD': '*'} PGPASSWORD=*"),
+        ("mysql://app:app@db/app", "mysql://app:*@db/app"),
+        (
+            'pä"s\\(w)+rd pä\\"s\\\\(w)+rd p\\u00e4\\"s\\\\(w)+rd p%C3%A4%22s%5C%28w%29%2Brd',
+            "* * * *",
+        ),
+        ("abcd1234 abcd1234-and-more", "* *"),
+    ],
+)
+def test_where_a_secret_is_masked(text, shown):
+    env = {"PGPASSWORD": "postgres", "DB": "mysql://app:app@db/app", "SECRET": 'pä"s\\(w)+rd'}
+    env |= {"A_KEY": "abcd1234", "B_KEY": "abcd1234-and-more"}
+    assert Masker(secrets_in(Settings(env=env))).hide(text) == shown.replace("*", MASK)
+
+
+def test_a_viewer_gets_no_encoded_patch_by_a_bare_message(planted):
+    viewer = Client(planted.service.url, planted.tokens["viewer"])
+    asked = {"to": "desk", "topic": "export", "data": {"run": planted.known["run"][1]}}
+    result = viewer.post("/api/messages", **asked, wait=60)["answer"]["data"]["result"]
+    content = viewer.get("/api/content", ref=result)["content"]
+    assert MASK in content["patch"] and content["patch_base64"] == MASK
+
+
+def test_a_failed_check_shows_no_secret_of_a_project_that_has_had_no_run(fm):
+    del fm.env["FOLKMOOT_TESTS_ENV"]
+    write(fm.repo, {"folkmoot.toml": '[tests]\nenv.API_TOKEN = "Mark1InTestsEnv"\n'})
+    service = Service(fm)
+    service.api.post("/api/trust", repo=str(fm.repo))
+    service.api.post("/api/projects", id="app", path=str(fm.repo))
+    tasks = "/api/projects/app/tasks"
+    service.api.post(tasks, id="a", title="A", verify=["echo $API_TOKEN; false"])
+    for status in ("claimed", "working", "review"):
+        service.api.post(f"{tasks}/a/status", status=status)
+    service.event("task.failed")
+    service.restart()
+    viewer = Client(service.url, service.api.post("/api/users", name="val")["token"])
+    thread = str(viewer.get(f"{tasks}/a/events"))
+    assert MASK in thread and "Mark1" not in thread + str(service.log())
 
 
 def test_mail_that_the_first_release_copied_into_a_task_is_cleared(fm):

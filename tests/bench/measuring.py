@@ -46,7 +46,7 @@ def by_turns(*measures):
 def service(home):
     runtime = Link(home).own().runtime
     Metrics(runtime)
-    runtime.kernel.observe(logs.committed)
+    runtime.kernel.observe(lambda audits: logs.committed(runtime.secrets, audits))
     return runtime
 
 

@@ -272,7 +272,8 @@ def many_folders(w):
 
 def slow_hook(w):
     event = Event(1, "meeting.opened", 0, "", "", "", "", {})
-    hooks.effect().run(hooks.Fire(Hook(command="sleep 99"), event, "/"), new_job())
+    effect = hooks.effect(masked=lambda event: event)
+    effect.run(hooks.Fire(Hook(command="sleep 99"), event, "/"), new_job())
 
 
 def many_events(w):
