@@ -71,6 +71,8 @@ class Client:
         import httpx2
 
         options: dict[str, Any] = {"params": fields}
+        if method == "DELETE" and fields and "seen" in fields:
+            options["params"] = {**fields, "seen": msgspec.json.encode(fields["seen"]).decode()}
         if method == "POST":
             options = {"json": fields or {}, "headers": {"Idempotency-Key": secrets.token_hex(16)}}
         since = None

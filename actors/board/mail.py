@@ -14,14 +14,13 @@ from ..agents.prompts import prompt
 from ..kernel.instructions import Announce
 from ..kernel.records import HUMAN
 from . import thread
-from .entries import ENTRIES, NOTICES, SEEN, Injection, Move
-from .messages import Committed, ForgetPerson, Letter, ReadMail, SendMail
-from .records import NUMBERS, TASKS, Task
+from .entries import ENTRIES, Injection, Move
+from .messages import Committed, Letter, ReadMail, SendMail
+from .records import NUMBERS, REMOVED, TASKS, Task
 from .sheet import Sheet
 
 MAX_THREAD = 1000
 PRIVATE = "It answers a private mail."
-REMOVED = " (removed)"  # After an address. No name has a space, so nobody can have that one.
 _CLEARED = "mail-cleared-from-tasks"
 
 
@@ -137,10 +136,9 @@ def read(sheet: Sheet, asked: ReadMail) -> Committed:
     return Committed(asked.id, len(unread))
 
 
-def forget(sheet: Sheet, asked: ForgetPerson) -> Committed:
+def forget(sheet: Sheet, person: str) -> None:
     """Whoever gets the name next finds nothing. The other party of a thread keeps it."""
-    sheet.require("manage", "Removing a person")
-    person, prefix = asked.address, f"{asked.address}|"
+    prefix = f"{person}|"
     for id in BOXES.values(sheet.txn, prefix):
         mail = MAILS.find(sheet.txn, id, "mail")
         if mail.sender == person:
@@ -151,10 +149,6 @@ def forget(sheet: Sheet, asked: ForgetPerson) -> Committed:
     for table in (BOXES, UNREAD):
         for key, _ in table.items(sheet.txn, prefix):
             sheet.put(table, key, None)
-    for key, _ in NOTICES.items(sheet.txn, prefix):
-        sheet.put(NOTICES, key, None)
-    sheet.put(SEEN, person, None)
-    return Committed(person)
 
 
 def clear_from_tasks(sheet: Sheet) -> None:

@@ -183,7 +183,7 @@ class ReadMail(Proposal, frozen=True, kw_only=True):
 
 
 class ForgetPerson(Proposal, frozen=True, kw_only=True):
-    """Take the mail and the notifications of someone who is removed away from their name."""
+    """Take the mail, notifications and tasks of someone who is removed away from their name."""
 
     address: Word
 

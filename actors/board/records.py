@@ -20,6 +20,7 @@ GENERAL = (
 CODE, REVIEW, DOCS, REPLY, JUDGE, GOAL = "code", "review", "docs", "reply", "judge", "goal"
 OWN_TYPES = (REPLY, GOAL)  # The gate treats them apart, so no agent may ask for one.
 RUNNER = "run"  # The assignee of a task that a run carries out.
+REMOVED = " (removed)"  # After a person's address. No name has a space, so nobody has that one.
 
 Line = Annotated[str, Meta(max_length=2000)]
 Lines = Annotated[list[Line], Meta(max_length=50)]
@@ -200,7 +201,9 @@ class Task(msgspec.Struct, kw_only=True):
 
     @property
     def meant_for(self) -> str:
-        return self.prefers or ("" if self.needs or self.pipeline else self.terms.assignee)
+        if self.prefers and not self.prefers.endswith(REMOVED):
+            return self.prefers
+        return "" if self.needs or self.pipeline else self.terms.assignee
 
     @property
     def judges(self) -> bool:

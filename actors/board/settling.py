@@ -9,9 +9,7 @@ from . import checkpoints, coding, commander, gate, generalists, goals, learning
 from .messages import Assigned, Claim, Due, Withdrawn
 from .records import CODE, RUNNER, Task
 from .sheet import Sheet
-from .states import CLOSED, HELD, Status
-
-AFRESH: tuple[Status, ...] = ("pending", "blocked", "failed", "cancelled")
+from .states import AFRESH, CLOSED, HELD
 
 
 def settle(sheet: Sheet) -> None:

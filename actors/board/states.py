@@ -38,6 +38,8 @@ MOVES: dict[Status, tuple[Status, ...]] = {
 }
 HELD: tuple[Status, ...] = ("claimed", "working")
 CLOSED: tuple[Status, ...] = ("done", "cancelled")
+# In these, the work in hand is let go: any next attempt starts afresh.
+AFRESH: tuple[Status, ...] = ("pending", "blocked", "failed", "cancelled")
 NEEDS_A_PERSON: tuple[Status, ...] = ("escalated", "waiting_human", "review")
 # What a parent shows of its children, most urgent first.
 URGENCY: tuple[Status, ...] = (

@@ -161,6 +161,8 @@ def output(sheet: Sheet, task: Task, added: m.AddOutput, workspace: str | None) 
         raise coded("too_large", f"A task takes at most {MAX_OUTPUTS} outputs of different names.")
     sheet.announce("task.output", task, title)
     task.gained = sheet.now
+    if task.status not in HELD:  # Someone may be deciding on the work as they have read it.
+        task.version += 1
     task.outputs[key] = sheet.note(task, Output(title=title, name=name, file=file)).number
     return task.outputs[key]
 

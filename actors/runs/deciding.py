@@ -12,8 +12,8 @@ from ...storage.store import Store
 from ...storage.text import headline, shown
 from ..agents.messages import tell
 from ..kernel.envelope import Envelope, Priority, Refusal
-from ..kernel.instructions import Announce, Send
-from ..meetings.records import Adjourn, Decide
+from ..kernel.instructions import Announce
+from ..meetings.records import Decide
 from ..testing import layout
 from . import accepting, authoring, branching, convening, pausing, planning, scratch
 from .common import Steps
@@ -27,10 +27,10 @@ class NotAllowed(Refusal):
     code = Denied.code
 
 
-def adjourn(run: Run, why: str) -> Steps:
+def adjourn(store: Store, run: Run, why: str) -> Steps:
     """Close the open meeting, which the run has moved on from without a decision."""
     if run.meeting:
-        yield Send("@chair", Adjourn(why))
+        yield from scratch.adjourn(run.meeting, why, scratch.edited_in(store, run.meeting))
     run.close_meeting()
 
 

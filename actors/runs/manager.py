@@ -187,7 +187,7 @@ def _terminate(run: Run, store: Store) -> Steps:
     run.move("aborted")
     yield archive(run, "decision", "evidence", run.address("manager"), f"Aborted. {reason}")
     yield tell(f"The run is aborted. {reason}")
-    yield from deciding.adjourn(run, reason)
+    yield from deciding.adjourn(store, run, reason)
 
 
 def _begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
@@ -231,7 +231,7 @@ def _follow_up(store: Store, run: Run, follow_up: FollowUp, envelope: Envelope) 
     yield from pausing.halt(run, store, planning.CHANGED)
     _take_settings(run, follow_up)
     yield from planning.open_version(run, store, envelope.sender, change)
-    yield from deciding.adjourn(run, f"{envelope.sender} followed the run up.")
+    yield from deciding.adjourn(store, run, f"{envelope.sender} followed the run up.")
     yield answer(envelope, Understood())
 
 

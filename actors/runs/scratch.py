@@ -4,10 +4,12 @@ from ...storage import trees
 from ...storage.database import Table
 from ...storage.errors import Error
 from ...storage.store import Store
+from ...storage.text import headline, shown
 from ...storage.trees import Change
+from ..agents.messages import tell
 from ..kernel import documents
-from ..kernel.instructions import Put
-from ..meetings.records import MEETINGS
+from ..kernel.instructions import Put, Send
+from ..meetings.records import MEETINGS, Adjourn
 from ..testing import layout
 from ..testing.records import load_suite
 from .common import Steps
@@ -15,6 +17,7 @@ from .records import Run
 
 SCRATCH = Table("scratch", str)  # meeting|branch
 CACHES = {b"__pycache__", b".pytest_cache"}
+Edited = dict[str, list[str]]  # Each branch whose copy has edits, and the files that have them.
 
 
 def trees_of(store: Store, meeting: str, run: Run, branch: str) -> tuple[str, str]:
@@ -46,6 +49,32 @@ def edits(store: Store, meeting: str, run: Run, branch: str) -> list[Change]:
     ]
 
 
+def edited_in(store: Store, meeting: str) -> Edited:
+    with store.read() as txn:
+        found = MEETINGS.get(txn, meeting) if meeting else None
+        used = [key.partition("|")[2] for key, _ in SCRATCH.items(txn, f"{meeting}|")]
+    if not (found and used):
+        return {}
+    run = documents.load(store, found.materials, Run)
+    changes = {branch: all_edits(store, meeting, run, branch) for branch in used}
+    return {branch: [shown(c.path) for c in changes[branch]] for branch in used if changes[branch]}
+
+
+def listed(edited: Edited) -> str:
+    places = (f"{branch}: {', '.join(paths)}" for branch, paths in edited.items())
+    return headline("; ".join(places), 500)
+
+
+def adjourn(meeting: str, why: str, unused: Edited) -> Steps:
+    """Close a meeting without a decision, and say where to find the edits that it leaves."""
+    if unused:
+        command = f"folkmoot meeting show {meeting} --diff scratch/{next(iter(unused))}"
+        said = f"Scratch edits were left unused, in {listed(unused)}. To see them: {command}"
+        yield tell(f"Meeting {meeting} is closed. {said}")
+        why = f"{why} {said}"
+    yield Send("@chair", Adjourn(why))
+
+
 def carry_over(store: Store, run: Run, successor: str) -> Steps:
     """A meeting that takes the open one's place gets its copies of the branches that are as they
     were."""
@@ -54,7 +83,12 @@ def carry_over(store: Store, run: Run, successor: str) -> Steps:
     if not meeting:
         return
     before = documents.load(store, meeting.materials, Run)
-    for branch in before.branches:
+    unused: Edited = {}
+    for branch, paths in edited_in(store, meeting.id).items():
         frozen, edited = trees_of(store, meeting.id, before, branch)
-        if edited != frozen and trees_of(store, successor, run, branch)[0] == frozen:
+        if trees_of(store, successor, run, branch)[0] == frozen:
             yield Put(SCRATCH, f"{successor}|{branch}", edited)
+        else:
+            unused[branch] = paths
+    if unused:
+        yield from adjourn(meeting.id, f"Meeting {successor} took its place.", unused)

@@ -10,7 +10,7 @@ from ...actors.plugins import loading
 from ...storage.errors import Error
 from ...storage.text import headline
 from .. import cards
-from ..operations.agents import AddAgent, DetachAgent, ListAgents, SwapCard
+from ..operations.agents import AddAgent, DetachAgent, ListAgents, ShowAgent, SwapCard
 from ..operations.messages import AcknowledgeMail, AwaitReply, Receive, SendMessage
 from ..operations.paging import Page
 from ..toml import Values
@@ -93,10 +93,12 @@ def detach(terminal: Terminal, name: str) -> None:
 @agent.command()
 @click.argument("name")
 @click.argument("card")
+@click.option("--replace", is_flag=True, help="Replace a card that someone else has swapped in.")
 @command
-def card(terminal: Terminal, name: str, card: str) -> None:
+def card(terminal: Terminal, name: str, card: str, replace: bool) -> None:
     """Swap an agent's card while it runs. A run's agent is named like coder/RUN/b1."""
-    info = terminal.call(SwapCard(name, _card(card)))
+    seen = {"version": terminal.call(ShowAgent(name)).version} if replace else {}
+    info = terminal.call(SwapCard(name, _card(card), seen))
     terminal.result(info, plain(f"{info.id} has its new card."))
 
 

@@ -24,6 +24,13 @@ from . import drawing
 from .terminal import Terminal, command, plain
 
 LISTS = ("constraints", "must_haves", "verify", "depends_on", "stages", "tags")
+version_option = click.option(
+    "--if-version",
+    "version",
+    default=0,
+    metavar="N",
+    help="Only if the task is still as `task show` gave it.",
+)
 project_option = click.option(
     "--project", "-p", default="", help="By default, the one that you are in."
 )
@@ -197,14 +204,14 @@ def _add_many(terminal: Terminal, file: str, defaults: dict[str, Any]) -> bool:
 @click.argument("task")
 @click.argument("text", required=False)
 @_terms
+@version_option
 @command
-def edit(terminal: Terminal, task: str, text: str | None, **options: Any) -> None:
+def edit(terminal: Terminal, task: str, text: str | None, version: int, **options: Any) -> None:
     """Change a task. A list's flags replace that list."""
     if not (changes := _given(text, options)):
         raise click.UsageError("Give a new TEXT, or a flag.")
-    changed = terminal.call(
-        build(ChangeTask, {"project": ANY, "task": task, "changes": changes}, strict=True)
-    )
+    fields = {"project": ANY, "task": task, "changes": changes, "version": version}
+    changed = terminal.call(build(ChangeTask, fields, strict=True))
     terminal.result(changed, plain(_filed(changed)))
 
 

@@ -141,9 +141,10 @@ def _asked(found: Goal) -> TellCommander | DecideGoal:
     if found.waits == "answer":
         return TellCommander(found.id, click.prompt("Your answer"))
     said: str = click.prompt("Type yes to approve it, or say what is to be different")
+    seen = {"version": found.task.version}
     if said.strip().lower() in ("y", "yes"):
-        return DecideGoal(found.id, "approve", plan=found.proposal)
-    return DecideGoal(found.id, "refuse", said, found.proposal)
+        return DecideGoal(found.id, "approve", plan=found.proposal, seen=seen)
+    return DecideGoal(found.id, "refuse", said, found.proposal, seen)
 
 
 @goal.command()

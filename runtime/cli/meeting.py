@@ -144,7 +144,7 @@ def note(terminal: Terminal, id: str, text: str, branch: str, path: str, line: i
 @click.option(
     "--edits", is_flag=True, help="With resume or fork: give the coder the scratch edits."
 )
-@click.option("--drop-edits", is_flag=True, help="Go on though that drops the scratch edits.")
+@options.drop_edits_option
 @click.option("--overrule", is_flag=True, help="Reverse another person's decision.")
 @click.option("--budget", type=click.IntRange(1, 10**12), help="The run's new tokens.")
 @click.option("--dollars", type=click.FloatRange(0, 10**9), help="The run's new money.")

@@ -13,7 +13,7 @@ from ..operations.runs import PauseRun, SteerRun
 from ..operations.starting import ContinueRun, ResumeRun, StartDemo, Started, StartRun
 from .drawing import REPLAYED
 from .following import attend
-from .options import choices_from, no_sandbox_option, setting_options
+from .options import choices_from, drop_edits_option, no_sandbox_option, setting_options
 from .terminal import Terminal, command, plain
 
 
@@ -45,6 +45,7 @@ def _announce(terminal: Terminal, started: Started) -> None:
 @click.option("--record", metavar="FILE", help="Save the model's replies, for replay:FILE.")
 @click.option("--continue", "earlier", metavar="RUN", help="Follow that run up, as a new version.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask to confirm the spec.")
+@drop_edits_option
 @setting_options
 @command
 def run(
@@ -56,6 +57,7 @@ def run(
     record: str | None,
     earlier: str | None,
     yes: bool,
+    drop_edits: bool,
     **chosen: Any,
 ) -> int:
     """Take a requirement through blind tests to a meeting. Your files change only on `apply`."""
@@ -73,7 +75,9 @@ def run(
                 raise Error(f"{record} already holds a recording.", "Name a new file.")
     confirm, choices = terminal.interactive and not yes, choices_from(terminal, **chosen)
     if earlier:
-        follow_up = ContinueRun(earlier, text or "", confirm, choices, terminal.interactive)
+        follow_up = ContinueRun(
+            earlier, text or "", confirm, choices, terminal.interactive, drop_edits
+        )
         _announce(terminal, started := terminal.call(follow_up))
         return attend(terminal, started.run)
     place = terminal.repository(repo)

@@ -18,6 +18,7 @@ from ..operations.paging import Page
 from ..operations.tasks import ANY, ListTasks, ShowTask, TaskView
 from ..operations.team import ListTeam
 from . import drawing, filing
+from .options import drop_edits_option
 from .terminal import Terminal, command, plain
 
 COLOURS = {
@@ -129,6 +130,7 @@ def show(terminal: Terminal, id: str) -> None:
         "Type": t.type,
         "Risk": t.risk,
         "Priority": t.priority,
+        "Version": t.version,
     }
     facts |= {
         "Assignee": t.assignee,
@@ -164,7 +166,8 @@ def show(terminal: Terminal, id: str) -> None:
     step = f"approvals allow {t.checkpoint} --text '…'" if t.checkpoint else ""
     step = f"meeting show {t.run}" if t.status == "waiting_human" and t.run and not step else step
     step = f"meeting show {t.meeting}" if t.meeting else step
-    step = f"task review {t.id} approved" if t.yours and t.own_status == "review" else step
+    if t.yours and t.own_status == "review":
+        step = f"task review {t.id} approved --if-version {t.version}"
     step = f"task status {t.id} pending" if t.own_status in ("escalated", "failed") else step
     terminal.result(
         {name: getattr(t, name) for name in t.__struct_fields__} | {"thread": thread},
@@ -214,13 +217,15 @@ def context(terminal: Terminal, id: str, agent: str, log: bool, number: int) -> 
 @click.argument("status", type=click.Choice([*MOVES, "resume"], case_sensitive=False))
 @click.option("--reason", default="", help="Whoever works on it next is told this.")
 @without_work_option
+@drop_edits_option
+@filing.version_option
 @command
-def status(terminal: Terminal, id: str, status: str, reason: str, without_work: bool) -> None:
+def status(terminal: Terminal, id: str, status: str, **fields: Any) -> None:
     """Move a task. `resume` takes a paused one back to where it was."""
     if status == "resume":
         found = terminal.call(ShowTask(ANY, id))
         status = found.valid_transitions[0] if found.own_status == "paused" else "pending"
-    _on(terminal, tasks.SetStatus, id, status=status, reason=reason, without_work=without_work)
+    _on(terminal, tasks.SetStatus, id, status=status, **fields)
     _stands(terminal, id)
 
 
@@ -229,10 +234,11 @@ def status(terminal: Terminal, id: str, status: str, reason: str, without_work: 
 @click.argument("verdict", type=click.Choice(get_args(e.Judgement), case_sensitive=False))
 @click.argument("text", default="")
 @without_work_option
+@filing.version_option
 @command
-def review(terminal: Terminal, id: str, verdict: str, text: str, without_work: bool) -> None:
+def review(terminal: Terminal, id: str, **fields: Any) -> None:
     """Accept a task that is in review, send it back with TEXT, or reject it."""
-    _on(terminal, threads.AddReview, id, verdict=verdict, text=text, without_work=without_work)
+    _on(terminal, threads.AddReview, id, **fields)
     _stands(terminal, id)
 
 

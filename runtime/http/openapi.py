@@ -80,7 +80,10 @@ def _operation(kind: Kind, fields: Json) -> Json:
 
 
 def _parameter(name: str, place: str, schema: Json, required: bool = False) -> Json:
-    return {"name": name, "in": place, "required": required, "schema": schema}
+    parameter = {"name": name, "in": place, "required": required}
+    if schema.get("type") == "object":
+        return parameter | {"content": {"application/json": {"schema": schema}}}
+    return parameter | {"schema": schema}
 
 
 def _responses(media: str, schema: Json, problem: Json) -> Json:

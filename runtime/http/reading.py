@@ -23,7 +23,10 @@ Incoming = Request[Registration, Any, Any]
 
 async def operation_of(request: Incoming, kind: Kind) -> Operation[Any]:
     if request.method != "POST":
-        return build(kind, {**request.query_params, **request.path_params}, strict=False)
+        query: dict[str, Any] = dict(request.query_params)
+        if request.method == "DELETE" and "seen" in query:
+            query["seen"] = _fields(query["seen"].encode(errors="replace"), "`seen`")
+        return build(kind, query | request.path_params, strict=False)
     return build(kind, await fields_of(request) | request.path_params, strict=True)
 
 
@@ -33,7 +36,7 @@ async def fields_of(request: Incoming) -> dict[str, Any]:
     body = await _body(request)
     if (body or request.content_type[0]) and request.content_type[0] != "application/json":
         raise coded("not_json", "A body must be JSON.", "Send `Content-Type: application/json`.")
-    return _fields(body or b"{}")
+    return _fields(body or b"{}", "The body")
 
 
 async def _body(request: Incoming) -> bytes:
@@ -48,12 +51,12 @@ async def _body(request: Incoming) -> bytes:
     return bytes(body)
 
 
-def _fields(body: bytes) -> dict[str, Any]:
+def _fields(body: bytes, what: str) -> dict[str, Any]:
     too_deep = Error(f"JSON may be nested at most {MAX_NESTING} deep.")
     try:
         fields = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise Error(f"The body is not a JSON object: {error}.") from error
+        raise Error(f"{what} is not a JSON object: {error}.") from error
     except RecursionError:
         raise too_deep from None
     level: list[Any] = [fields]

@@ -10,18 +10,19 @@ from ...actors.agents.messages import LOOP, PLUGIN
 from ...actors.board.records import CREW
 from ...actors.kernel import records
 from ...actors.kernel.cards import Card
-from ...actors.kernel.instructions import Announce, Spawn
+from ...actors.kernel.instructions import Announce, Put, Spawn
 from ...actors.kernel.records import Registration
 from ...actors.plugins import loading
 from ...actors.runs.messages import Recast
+from ...actors.runs.records import RUNS
 from ...actors.tools.files import version_of
-from ...storage.database import Txn
+from ...storage.database import Table, Txn
 from ...storage.errors import Conflict, Error, NotFound
 from .. import cards, identity, roster
 from ..roster import MEMBERS, Member
 from ..toml import Values
 from .base import Caller, Operation
-from .edits import Seen, unchanged
+from .edits import Seen, require_unchanged, unchanged
 from .paging import Page, Paged, sliced
 
 CardGiven = Annotated[
@@ -45,13 +46,35 @@ class AgentInfo(msgspec.Struct, frozen=True):
     version: str  # Of its card. Only owners get it, since a secret could be guessed from it.
 
 
+class Swap(msgspec.Struct, frozen=True):
+    by: str
+    version: str  # Of the card that it put in force.
+
+
+SWAPS = Table("card-swap", Swap)  # The last one. See `_swap_key`.
+
+
+def _version(card: Card) -> str:
+    as_stored = msgspec.msgpack.decode(msgspec.msgpack.encode(card), type=Card)  # 1 may become 1.0.
+    return version_of(msgspec.json.encode(as_stored, order="deterministic"))
+
+
+def _in_force(txn: Txn, actor: Registration) -> Card:
+    """A run gives an agent its role's new card only when that next has work."""
+    run = RUNS.get(txn, actor.run) if actor.run else None
+    return run.cards.get(actor.card.role, actor.card) if run else actor.card
+
+
+def _swap_key(actor: Registration) -> str:
+    return f"{actor.run}|{actor.card.role}" if actor.run else actor.address
+
+
 def _info(caller: Caller, txn: Txn, actor: Registration) -> AgentInfo:
     pulse, member = caller.kernel.pulse(actor.address), MEMBERS.get(txn, actor.address)
     letters = records.DEAD.values(txn, f"{actor.run}|")
     dead = [letter for letter in letters if letter.envelope.recipient == actor.address]
     last = max(dead, key=lambda letter: letter.envelope.time, default=None)
     busy = any(records.EFFECTS.items(txn, records.slot_key(actor.run, actor.address, "")))
-    card = msgspec.json.encode(actor.card, order="deterministic")
     return AgentInfo(
         id=actor.address,
         origin=member.origin if member else "run",
@@ -64,7 +87,7 @@ def _info(caller: Caller, txn: Txn, actor: Registration) -> AgentInfo:
         throttled=pulse.throttled,
         dead_letters=len(dead),
         error=pulse.error or (last.error if last else ""),
-        version=version_of(card) if "manage" in caller.me.card.capabilities else "",
+        version=_version(_in_force(txn, actor)) if caller.sees_secrets else "",
     )
 
 
@@ -94,6 +117,19 @@ class ListAgents(Paged[AgentInfo], frozen=True, kw_only=True):
             cast = (records.ACTORS.get(txn, a) for a in records.CAST.values(txn, f"{run}|"))
             found, following = sliced(self, (a for a in cast if a and _is_agent(a)))
             return Page([_info(caller, txn, actor) for actor in found], following)
+
+
+class ShowAgent(Operation[AgentInfo], frozen=True):
+    """Show an agent's health, and the version of its card."""
+
+    ROUTE = "GET /api/agent"  # A run's agent has slashes in its name, so that is in the query.
+    NEEDS = "view"
+    agent: str
+
+    def perform(self, caller: Caller) -> AgentInfo:
+        actor = _actor(caller, self.agent)
+        with caller.store.read() as txn:
+            return _info(caller, txn, actor)
 
 
 class Added(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -165,6 +201,7 @@ class DetachAgent(Operation[AgentInfo], frozen=True):
     ROUTE = "DELETE /api/agents/{id}"
     NEEDS = "manage"
     id: str
+    seen: Seen = {}
 
     def perform(self, caller: Caller) -> AgentInfo:
         with caller.runtime.managing:
@@ -174,12 +211,14 @@ class DetachAgent(Operation[AgentInfo], frozen=True):
                 changes = identity.revoke(txn, actor.address)
             if not member:
                 raise Conflict(f"{actor.address} belongs to a run.", "Its meeting decides on it.")
+            require_unchanged(f"the agent {actor.address}", self.seen, info)
             caller.kernel.submit(caller.me, [*changes, *roster.departure(member)])
         return info
 
 
 class SwapCard(Operation[AgentInfo], frozen=True):
-    """Give an agent a new card, from its next turn on. In a run, its whole role gets it."""
+    """Give an agent a new card, from its next turn on. In a run, its whole role gets it. To
+    replace a card that someone else has swapped in, give the agent's `version` in `seen`."""
 
     ROUTE = "POST /api/cards"
     NEEDS = "manage"
@@ -193,13 +232,10 @@ class SwapCard(Operation[AgentInfo], frozen=True):
         if card.plugin:
             loading.agent_class(card.plugin)
         address = _actor(caller, self.agent).address
-        with unchanged(caller, f"the card of {address}", self.seen, self._read):
+        with unchanged(caller, f"the card of {address}", self.seen, ShowAgent(address).perform):
+            if "version" not in self.seen and not caller.repeated:
+                _require_no_swap_by_another(caller, _actor(caller, address))
             return self._swap(caller, card)
-
-    def _read(self, caller: Caller) -> AgentInfo:
-        actor = _actor(caller, self.agent)
-        with caller.store.read() as txn:
-            return _info(caller, txn, actor)
 
     def _swap(self, caller: Caller, card: Card) -> AgentInfo:
         with caller.runtime.managing:
@@ -209,13 +245,26 @@ class SwapCard(Operation[AgentInfo], frozen=True):
                     f"{actor.address} is a {actor.card.role}, and that card is for a {card.role}."
                 )
             told = Announce("agent.card", actor.address, {"agent": actor.address}, actor.run)
-            card = card if actor.run else replace(card, plugin=card.plugin or actor.card.plugin)
             if not actor.run:
-                caller.kernel.submit(
-                    caller.me, [Spawn(actor.address, actor.behaviour, card), told], caller.key
-                )
+                card = replace(card, plugin=card.plugin or actor.card.plugin)
+            swap = Put(SWAPS, _swap_key(actor), Swap(caller.me.address, _version(card)))
+            if not actor.run:
+                spawn = Spawn(actor.address, actor.behaviour, card)
+                caller.kernel.submit(caller.me, [spawn, swap, told], caller.key)
         if actor.run:
             caller.ask("@manager", Recast(card), actor.run)
-            caller.kernel.submit(caller.me, [told])
+            caller.kernel.submit(caller.me, [swap, told])
         with caller.store.read() as txn:
             return _info(caller, txn, replace(actor, card=card))
+
+
+def _require_no_swap_by_another(caller: Caller, actor: Registration) -> None:
+    """A card that was swapped in may be kept nowhere else."""
+    with caller.store.read() as txn:
+        last = SWAPS.get(txn, _swap_key(actor))
+        version = _version(_in_force(txn, actor))
+    if last and last.by != caller.me.address and last.version == version:
+        raise Conflict(
+            f"{last.by} has swapped the card of {actor.address}.",
+            "To replace it, add --replace, or give the agent's `version` in `seen`.",
+        )

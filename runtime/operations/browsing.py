@@ -1,7 +1,5 @@
 """Reading the files of a snapshot, a meeting's scratch copy or a person's folder."""
 
-from typing import Annotated
-
 import msgspec
 
 from ...actors.kernel import documents
@@ -16,7 +14,7 @@ from ...storage.text import shown
 from ...storage.trees import Entry
 from .base import Caller, Operation
 from .comparing import File, file_of
-from .edits import unchanged
+from .edits import Seen, unchanged
 from .finding import find_meeting, open_snapshot
 from .messages import MAX_CONTENT, Done
 
@@ -104,7 +102,7 @@ class ResetScratch(Operation[Done], frozen=True):
     NEEDS = "decide"
     meeting: str
     branch: str
-    tree: Annotated[str, msgspec.Meta(description="Refuse it unless the copy is still this.")] = ""
+    seen: Seen = {}  # Of the copy, as `BrowseScratch` shows it.
 
     def perform(self, caller: Caller) -> Done:
         meeting, branch = find_meeting(caller, self.meeting), self.branch.lower()
@@ -114,9 +112,8 @@ class ResetScratch(Operation[Done], frozen=True):
             raise NotFound(f"There is no branch {branch!r}.")
         told = Announce("meeting.edited", "", {"meeting": meeting.id}, meeting.run, branch=branch)
         discard = Delete(scratch.SCRATCH, f"{meeting.id}|{branch}")
-        seen = {"tree": self.tree} if self.tree else {}
         copy = BrowseScratch(meeting.id, branch)
-        with unchanged(caller, f"the scratch copy of {branch}", seen, copy.perform):
+        with unchanged(caller, f"the scratch copy of {branch}", self.seen, copy.perform):
             caller.kernel.submit(caller.me, [discard, told])
         return Done()
 

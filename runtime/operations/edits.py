@@ -1,6 +1,6 @@
 """Refusing an edit that would overwrite a change which its sender has not seen.
 
-An edit holds only the fields that it changes. Its `seen` holds fields as the sender last read
+The rule is under "Edits" in docs/http.md. A request's `seen` holds fields as its sender last read
 them: those that it changes, or the thing's `version` if it depends on all of it.
 """
 
@@ -23,13 +23,15 @@ Seen = Annotated[
         description="Fields as you last read them. If one is different now, nothing is written.",
     ),
 ]
-OPAQUE = ("version", "tree", "spec_digest")  # Their values mean nothing to a reader.
+OPAQUE = ("version", "tree", "spec_digest", "added")  # Their values mean nothing to a reader.
 _locks = WeakValueDictionary[str, "threading.RLock"]()  # For the things that are being edited.
 _finding = threading.Lock()
 
 
 def require_unchanged(what: str, seen: Seen, current: object) -> None:
     """`current` is the thing as the API shows it."""
+    if not seen:
+        return
     now = msgspec.json.decode(msgspec.json.encode(current), type=dict[str, Any])
     if unknown := seen.keys() - now.keys():
         hint = f"`seen` takes: {', '.join(now)}."

@@ -58,6 +58,7 @@ class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
     description: str
     notes: list[Remark]
     decisions: list[MeetingDecision]
+    ending: str  # Why it is closed, if it is.
     # Of a meeting on a task's deadlock.
     task: str = ""
     positions: list[str] = []
@@ -107,6 +108,7 @@ def _deadlock_view(store: Store, meeting: Meeting) -> MeetingView:
         description=case.asked,
         notes=notes,
         decisions=meeting.decisions,
+        ending=meeting.ending,
         task=meeting.task,
         positions=case.positions,
     )
@@ -183,6 +185,7 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         questions=[*_agents_questions(run, suite.questions), *questions],
         notes=notes,
         decisions=meeting.decisions,
+        ending=meeting.ending,
     )
 
 

@@ -30,15 +30,16 @@ from ...actors.tools.base import Result
 from ...actors.tools.toolbox import TOOLS
 from ...storage import git
 from ...storage.database import Txn
-from ...storage.errors import Conflict, Error
+from ...storage.errors import Error
 from ...storage.snapshots import SNAPSHOTS
-from ...storage.text import headline, shown
+from . import scratch_edits
 from .base import Caller, Operation
 from .comparing import changes_of
 from .edits import Seen, unchanged
 from .evidence import MeetingView, meeting_view
 from .finding import any_meeting, find_meeting, open_snapshot
 from .paging import Page, Paged, page
+from .scratch_edits import DropEdits
 
 MAX_PROMPT = 20_000
 CLOSING: tuple[Verb, ...] = ("accept", "resume", "fork", "adjust-requirement", "terminate")
@@ -233,15 +234,6 @@ class Outcome(msgspec.Struct, frozen=True):
     task: str  # If the meeting is on one.
 
 
-def scratch_edits(caller: Caller, meeting: Meeting) -> dict[str, list[str]]:
-    """The files that were edited, for each branch whose scratch copy has any."""
-    run = documents.load(caller.store, meeting.materials, Run)
-    with caller.store.read() as txn:
-        used = [name for name in run.branches if scratch.SCRATCH.get(txn, f"{meeting.id}|{name}")]
-    found = {name: scratch.all_edits(caller.store, meeting.id, run, name) for name in used}
-    return {name: [shown(c.path) for c in changes] for name, changes in found.items() if changes}
-
-
 def may_be_a_snapshot(target: str) -> bool:
     """A mistyped branch, such as b9, must not be taken for the start of a snapshot's id."""
     return bool(re.fullmatch(r"[0-9a-f]+", target)) and not re.fullmatch(r"b\d{1,2}", target)
@@ -267,9 +259,7 @@ class DecideMeeting(Operation[Outcome], frozen=True):
         list[str],
         msgspec.Meta(description="With accept: files whose change by the coder is delivered too."),
     ] = []
-    drop_edits: Annotated[
-        bool, msgspec.Meta(description="Close the meeting though its scratch copies have edits.")
-    ] = False
+    drop_edits: DropEdits = False
     seen: Seen = {}  # Of the run's strategy.
 
     def perform(self, caller: Caller) -> Outcome:
@@ -330,15 +320,10 @@ def _require_no_edits_left(
     on_spec = decide.target in ("", "spec") and run.latest.state == "suspended"
     if decide.verb not in CLOSING and not (decide.verb == "abandon" and on_spec):
         return
-    left = scratch_edits(caller, meeting)
+    left = scratch.edited_in(caller.store, meeting.id)
     if decide.edits and not decide.target and len(left) == 1:
         return  # They go to that branch's coder, or the decision is refused.
     if decide.edits:
         forked = (name for name, snapshot in run.frozen.items() if snapshot == origin)
         left.pop(next(forked, decide.target), None)
-    if left:
-        places = "; ".join(f"{name}: {', '.join(paths)}" for name, paths in left.items())
-        raise Conflict(
-            f"That would drop the edits in the scratch copy of {headline(places, 500)}.",
-            "To keep them, resume or fork that branch with --edits. To go on, add --drop-edits.",
-        )
+    scratch_edits.require_none(left)

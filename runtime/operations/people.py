@@ -7,9 +7,8 @@ import time
 
 import msgspec
 
-from ...actors.board.entries import NOTICES
-from ...actors.board.mail import BOXES
 from ...actors.board.messages import ForgetPerson
+from ...actors.board.people import has_things
 from ...actors.kernel.cards import Card
 from ...actors.kernel.instructions import Announce, Delete, Put, Retire
 from ...actors.kernel.records import HUMAN, REPLIES
@@ -18,6 +17,7 @@ from ...storage.errors import Conflict, Denied, Error, NotFound
 from .. import identity
 from ..identity import USERS, Level, User
 from .base import Caller, Operation
+from .edits import Seen, require_unchanged
 from .paging import Page, Paged, page
 
 
@@ -46,19 +46,20 @@ class Issued(msgspec.Struct, frozen=True):
     token: str  # Shown this once.
 
 
+def _plain(name: str) -> str:
+    return name.strip().lower().removeprefix(HUMAN)
+
+
 def _find(caller: Caller, name: str) -> User:
     with caller.store.read() as txn:
-        if user := USERS.get(txn, name.strip().lower().removeprefix(HUMAN)):
+        if user := USERS.get(txn, _plain(name)):
             return user
     raise NotFound(f"There is no user {name!r}.")
 
 
-def _require_own_token(name: str) -> None:
+def _require_revocable(name: str) -> None:
     """Refuse to revoke a token that would go on working."""
-    if (
-        identity.given_token()
-        and HUMAN + name.strip().lower().removeprefix(HUMAN) == identity.local_person()
-    ):
+    if identity.given_token() and HUMAN + _plain(name) == identity.local_person():
         raise Conflict(
             f"The token of {name} is FOLKMOOT_TOKEN, in the process that holds the home.",
             "Change or unset that variable, and start the service again.",
@@ -66,7 +67,7 @@ def _require_own_token(name: str) -> None:
 
 
 def _forget(caller: Caller, address: str) -> None:
-    """Leave nothing that only this person could read under their name.
+    """Leave nothing under their name that the next to get it would inherit.
 
     The account that holds the home stays the same person, with or without a token.
     """
@@ -74,7 +75,7 @@ def _forget(caller: Caller, address: str) -> None:
         return
     with caller.store.read() as txn:
         answers = [key for key, reply in REPLIES.items(txn) if reply.recipient == address]
-        on_the_board = BOXES.first(txn, f"{address}|") or NOTICES.first(txn, f"{address}|")
+        on_the_board = has_things(txn, address)
     if answers:
         caller.kernel.submit(caller.me, [Delete(REPLIES, key) for key in answers])
     if on_the_board:
@@ -139,28 +140,33 @@ class RenewToken(Operation[Issued], frozen=True):
     name: str
 
     def perform(self, caller: Caller) -> Issued:
-        _require_own_token(self.name)
+        _require_revocable(self.name)
         with caller.runtime.managing:
             return enrol(caller, _find(caller, self.name))
 
 
 class RemoveUser(Operation[User], frozen=True):
-    """Remove a person, and revoke their token."""
+    """Remove a person, revoke their token, and release their tasks."""
 
     ROUTE = "DELETE /api/users/{name}"
     NEEDS = "manage"
     name: str
+    seen: Seen = {}
 
     def perform(self, caller: Caller) -> User:
-        _require_own_token(self.name)
+        _require_revocable(self.name)
         with caller.runtime.managing:
             user = _find(caller, self.name)
+            require_unchanged(f"the user {user.name}", self.seen, user)
+            address = HUMAN + user.name
             with caller.store.read() as txn:
-                changes = identity.revoke(txn, address := HUMAN + user.name)
+                changes = identity.revoke(txn, address)
             changes += [Delete(USERS, user.name), Announce("user.removed", user.name)]
-            changes += [] if address == identity.local_person() else [Retire(address)]
+            if address != identity.local_person():
+                changes.append(Retire(address))
             caller.kernel.submit(caller.me, changes)
-            if address != caller.me.address:  # Or the next to get the name has this done.
+            # Someone who has removed themselves can ask for no more. `AddUser` then does this.
+            if address != caller.me.address:
                 _forget(caller, address)
         return user
 

@@ -11,7 +11,9 @@ from ...actors.board.records import (
     Schedule,
     Word,
 )
+from ...storage.errors import NotFound
 from .base import Caller, Operation
+from .edits import Seen, unchanged
 from .paging import Page, Paged, sliced
 from .projects import project_of
 from .terms import Given
@@ -61,6 +63,16 @@ class RemoveSchedule(Operation[m.Committed], frozen=True):
     ROUTE = "DELETE /api/schedules/{id}"
     NEEDS = "manage"
     id: Word
+    seen: Seen = {}
 
     def perform(self, caller: Caller) -> m.Committed:
-        return caller.propose(m.PutSchedule(id=self.id))
+        id = self.id.strip().lower()
+
+        def read(caller: Caller) -> Schedule:
+            with caller.store.read() as txn:
+                if not (schedule := SCHEDULES.get(txn, id)):
+                    raise NotFound(f"There is no schedule {id!r}.")
+            return schedule
+
+        with unchanged(caller, f"the schedule {id}", self.seen, read):
+            return caller.propose(m.PutSchedule(id=id))

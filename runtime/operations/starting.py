@@ -16,7 +16,7 @@ from ...actors.kernel.cards import Card
 from ...actors.kernel.envelope import Priority
 from ...actors.kernel.instructions import Instruction, Put, Send, Spawn
 from ...actors.meetings import chair
-from ...actors.runs import manager
+from ...actors.runs import manager, scratch
 from ...actors.runs.messages import Begin, FollowUp, Proceed
 from ...actors.runs.records import ROLES, Run, run_id
 from ...actors.safety import guardrails
@@ -28,7 +28,7 @@ from ...storage.scan import Skipped
 from ...storage.text import title_of
 from .. import cards, settings, toml
 from ..settings import Choices
-from . import background
+from . import background, scratch_edits
 from .base import Caller, Operation
 from .edits import Seen, unchanged
 from .meetings import MAX_PROMPT
@@ -272,9 +272,12 @@ class ContinueRun(Operation[Started], frozen=True):
     confirm: bool = False
     choices: Choices = Choices()
     attended: Attended = False
+    drop_edits: scratch_edits.DropEdits = False
 
     def perform(self, caller: Caller) -> Started:
         text, run = _requirement(self.requirement), caller.run(self.run)
+        if not (self.drop_edits or caller.repeated):
+            scratch_edits.require_none(scratch.edited_in(caller.store, run.meeting))
         setup, team, _ = _reconfigure(caller, run, self.choices, self.confirm, self.attended)
         ref = documents.publish(caller.store, run.id, "requirement", text)
         caller.ask("@manager", FollowUp(setup=setup, cards=team), run.id, ref, resumes=True)

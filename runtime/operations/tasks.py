@@ -11,13 +11,18 @@ from msgspec.structs import asdict, replace
 from ...actors.agents.budgets import Budget
 from ...actors.agents.postings import Confidence, Evidence, Proof
 from ...actors.board import messages as m
+from ...actors.board.filing import family
 from ...actors.board.records import INDEX, TASKS, Line, Prose, Task, Terms, Word
 from ...actors.board.review import A_PERSONS, Step
-from ...actors.board.states import HELD, MOVES, NEEDS_A_PERSON, Status
+from ...actors.board.sheet import Sheet
+from ...actors.board.states import AFRESH, HELD, MOVES, NEEDS_A_PERSON, Status
 from ...actors.kernel.records import HUMAN
+from ...actors.runs import scratch
+from ...actors.runs.records import RUNS
 from ...storage.database import Txn, numbered
 from ...storage.errors import Conflict, Error, NotFound
 from .. import recipes
+from . import scratch_edits
 from .base import Caller, Operation, Wait
 from .edits import Seen, unchanged
 from .paging import Page, Paged, first
@@ -284,6 +289,25 @@ class SetStatus(Changing, frozen=True, kw_only=True):
     confidence: Annotated[Confidence, Meta(description="In work that is handed in.")] = 1
     evidence: Annotated[Evidence, Meta(description="A quote for each must-have.")] = []
     without_work: WithoutWork = False
+    drop_edits: scratch_edits.DropEdits = False
+
+    def perform(self, caller: Caller) -> TaskView:
+        if self.status in AFRESH and not (self.drop_edits or caller.repeated):
+            for meeting in self._meetings_that_close(caller):
+                scratch_edits.require_none(scratch.edited_in(caller.store, meeting))
+        return super().perform(caller)
+
+    def _meetings_that_close(self, caller: Caller) -> list[str]:
+        """The move aborts the task's run. Cancelling aborts those of its subtasks too."""
+        with caller.store.read() as txn:
+            task = find_task(txn, self.project, self.task)
+            if self.status not in task.moves or task.paused_from == self.status:
+                return []
+            tasks = [task]
+            if self.status == "cancelled":
+                tasks = family(Sheet.to_read(caller.store, txn), task)
+            runs = (RUNS.get(txn, member.run) for member in tasks if member.run)
+            return [run.meeting for run in runs if run and run.meeting]
 
 
 class ReportProgress(Changing, frozen=True, kw_only=True):

@@ -139,6 +139,7 @@ def sections(view: MeetingView) -> dict[str, list[str]]:
     """All that is not about one branch. Empty ones are left out."""
     spec = view.spec
     chain = [f"{v.number} ({v.state}), by {v.by}: {headline(v.change, 200)}" for v in view.versions]
+    ended_by_decision = any(decision.outcome == view.ending for decision in view.decisions)
     advice = f"{view.recommended}. " if view.recommended else ""
     found = {
         "What was said": view.positions,
@@ -176,6 +177,7 @@ def sections(view: MeetingView) -> dict[str, list[str]]:
         "Recommended": [advice + view.grounds] if view.branches else [],
         "Escalated": ["Only an owner can decide."] * view.escalated,
         "Decisions": [f"{d.by}: {d.verb}. {d.outcome} {d.prompt}".strip() for d in view.decisions],
+        "Closed without a decision": [view.ending] if view.ending and not ended_by_decision else [],
     }
     return {title: lines for title, lines in found.items() if lines}
 

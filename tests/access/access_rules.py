@@ -162,6 +162,7 @@ _ROUTES = {
         POST /api/notifications/seen
         GET /api/settings
         GET /api/cards
+        GET /api/agent
         GET /api/agents
         GET /api/users
 

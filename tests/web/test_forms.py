@@ -29,10 +29,12 @@ def test_each_form_of_a_route_that_takes_seen_sends_it(service, browsers):
     service.api.post("/api/lessons", text="Count the sheep.")
     service.api.post("/api/skills/s", text="---\nname: s\ndescription: S.\n---\nS.")
     service.outsider("bot")
+    service.api.post("/api/users", name="gone")
+    service.api.post("/api/schedules", id="nightly", cron="0 3 * * *", title="A")
     takers = [
         re.sub(r"{\w+}", "[^/]+", kind.ROUTE)
         for kind in OPERATIONS.values()
-        if "seen" in kind.__struct_fields__ and kind.ROUTE.startswith("POST")
+        if "seen" in kind.__struct_fields__
     ]
     describe = """forms => forms.map(form => {
         const id = form.closest("dialog")?.id ?? form.id;
@@ -56,7 +58,7 @@ def test_each_form_of_a_route_that_takes_seen_sends_it(service, browsers):
             if route and not (adds or edits_nothing):
                 assert form.get("seen"), (path, form)
                 checked.add(route)
-    assert len(checked) == 13
+    assert len(checked) == 17
 
 
 def test_two_owners_edit_one_task(service, browsers):
@@ -159,6 +161,24 @@ def test_a_card_and_a_skill_that_changed_behind_an_open_form(service, browsers):
     expect(page.get_by_role("alert")).to_contain_text(CHANGED)
     expect(page.get_by_label("SKILL.md")).to_have_value(f"{text}Mine.")
     assert len(browsers.refusals()) == 2
+
+
+def test_a_schedule_that_changed_behind_its_remove_button(service, browsers):
+    weekly = {"id": "weekly", "cron": "0 3 * * mon", "title": "Größe & 100%"}
+    service.api.post("/api/schedules", **weekly)
+    page = browsers.open("/projects")
+    row = page.locator("#schedules li", has_text="weekly")
+    press(row, "Remove")
+    service.fm("task", "schedule", "remove", "weekly")
+    service.api.post("/api/schedules", **weekly | {"cron": "0 4 * * mon"})
+    press(dialog(page), "Remove")
+    expect(dialog(page).get_by_role("alert")).to_contain_text(CHANGED)
+    press(dialog(page), "Cancel")
+    expect(row).to_contain_text("0 4")
+    press(row, "Remove")
+    press(dialog(page), "Remove")
+    expect(row).to_have_count(0)
+    assert len(browsers.refusals()) == 1
 
 
 def test_accepting_asks_before_it_drops_scratch_edits(service, browsers):

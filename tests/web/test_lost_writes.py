@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import pytest
-from folkmoot.runtime.client import Error
+from folkmoot.runtime.client import Client, Error
 from folkmoot.runtime.operations.catalog import OPERATIONS
 from support.board import KEEP, Project, frame, part, plan, saying
-from support.script import passing
+from support.script import RIGHT, online, opening, passing
 from support.service import SHOUTER, eventually
 
 TASK = "/api/projects/{project}/tasks/{task}"
@@ -42,7 +42,8 @@ ON_FOLDERS = """
     /api/runs/{run}/apply /api/projects/{project}/apply /api/trust /api/init
     /api/lessons/{lesson}/skill
 """
-REMOVALS = "/api/grants/{id} /api/agents/{id} /api/users/{name} /api/schedules/{id}"
+# A grant never changes, and its id is not used again.
+FIXED = "DELETE /api/grants/{id}"
 
 
 @dataclass
@@ -284,11 +285,73 @@ CREATIONS = {
 }
 
 
+def schedule_made_anew(service):
+    service.api.post("/api/schedules", id=(id := name()), **NIGHTLY)
+
+    def change():
+        service.api.request("DELETE", f"/api/schedules/{id}")
+        service.api.post("/api/schedules", id=id, **NIGHTLY | {"title": "B"})
+
+    return f"/api/schedules/{id}", listed(service, "/api/schedules", "id", id), "terms", change
+
+
+def user_added_anew(service):
+    service.api.post("/api/users", name=(id := name()))
+
+    def change():
+        service.fm("user", "remove", id)
+        service.api.post("/api/users", name=id)
+
+    return f"/api/users/{id}", listed(service, "/api/users", "name", id), "added", change
+
+
+def agent_with_a_new_card(service):
+    service.outsider(id := name())
+
+    def change():
+        service.api.post("/api/cards", agent=id, card="viewer")
+
+    return f"/api/agents/{id}", listed(service, "/api/agents", "id", id), "version", change
+
+
+def scratch_with_a_new_file(service):
+    path = scratch(service)
+    return path, lambda: service.api.get(path), "tree", lambda: service.api.post(path, path="a")
+
+
+def listed(service, path, key, id):
+    return lambda: next((x for x in service.api.get(path)["items"] if x[key] == id), None)
+
+
+# Each gives the path, a way to read the thing, the field that is seen, and another's change.
+REMOVALS = {
+    "/api/schedules/{id}": schedule_made_anew,
+    "/api/users/{name}": user_added_anew,
+    "/api/agents/{id}": agent_with_a_new_card,
+    "/api/meetings/{meeting}/scratch/{branch}": scratch_with_a_new_file,
+}
+
+
 def test_every_route_that_writes_has_its_place():
     routes = {kind.ROUTE for kind in OPERATIONS.values() if not kind.ROUTE.startswith("GET")}
     posts = [*EDITS, *CREATIONS, *f"{ADDS} {OWN} {EXPLICIT} {ON_FOLDERS}".split()]
-    deletes = [*REMOVALS.split(), "/api/meetings/{meeting}/scratch/{branch}"]
-    assert routes == {f"POST {path}" for path in posts} | {f"DELETE {path}" for path in deletes}
+    deletes = {FIXED, *(f"DELETE {path}" for path in REMOVALS)}
+    assert routes == {f"POST {path}" for path in posts} | deletes
+
+
+@pytest.mark.parametrize("route", REMOVALS)
+def test_a_removal_takes_no_change_that_its_sender_has_not_seen(service, route):
+    path, read, field, change = REMOVALS[route](service)
+    seen = {field: read()[field]}
+    change()
+    changed = read()
+    with pytest.raises(Error, match=r"Someone has changed .* since you read it"):
+        service.api.request("DELETE", path, {"seen": seen})
+    for bad in ("", "[]", "{", '{"no_such_field": 1}', "[" * 2000):
+        assert service.http.delete(path, params={"seen": bad}).status_code == 400
+    assert read() == changed
+    service.api.request("DELETE", path, {"seen": {field: changed[field]}})
+    assert read() != changed
 
 
 @pytest.mark.parametrize("route", EDITS)
@@ -382,6 +445,40 @@ def test_a_plugin_that_is_attached_again_keeps_the_card_that_it_was_swapped_to(s
     assert fm("send", "loud", "hello", "--wait")["reply"] == "HELLO"
 
 
+@pytest.mark.parametrize("in_a_run", [False, True])
+def test_a_swap_replaces_anothers_swap_only_when_told_to(service, in_a_run):
+    agent, role = name(), "worker"
+    if in_a_run:
+        agent, role = f"coder/{service.settled(service.begin(passing()))['run']}/main", "coder"
+    else:
+        service.outsider(agent)
+    token = service.api.post("/api/users", name=(who := name()), level="owner")["token"]
+    for prompt in ("Theirs.", "Theirs again."):
+        card = {"role": role, "prompt": prompt}
+        theirs = Client(service.url, token).post("/api/cards", agent=agent, card=card)["version"]
+    assert f"human://{who} has swapped" in service.fm.error("agent", "card", agent, role)
+    assert service.api.get("/api/agent", agent=agent)["version"] == theirs
+    assert service.fm("agent", "card", agent, role, "--replace")["version"] != theirs
+
+
+def test_the_command_that_task_show_advises_accepts_only_the_work_that_it_showed(service):
+    board = Project(service)
+    id = board.add()
+    for status in ("claimed", "working", "review"):
+        board.move(id, status)
+    eventually(lambda: board.get(id)["yours"])
+
+    def advised():
+        return service.fm.text("task", "show", id)[0].partition("Next: folkmoot")[2].split()
+
+    command = advised()
+    board.post(id, "outputs", title="late.md", content="Added after it was read.")
+    assert "has changed since" in service.fm.error(*command)
+    for stale in (("status", id, "done"), ("edit", id, "--risk", "low")):
+        assert "has changed since" in service.fm.error("task", *stale, *command[-2:])
+    assert service.fm(*advised())["status"] == "done"
+
+
 def test_only_an_owner_gets_the_version_of_a_card(service):
     viewer = service.outsider(id := name(), "viewer")
     assert service.agents()[id]["version"]
@@ -412,15 +509,56 @@ def test_no_decision_drops_scratch_edits_unasked(service):
     service.api.post(copy, path=".gitignore", text="*.log\n")
     with pytest.raises(Error, match="is ignored"):
         service.api.post(copy, path="a.log", text="Lost.")
-    seen = service.api.get(copy)["tree"]
     service.api.post(copy, path="idea.py", text="x = 1\n")
-    assert service.http.delete(copy, params={"tree": seen}).status_code == 409
 
     for verb in ("accept", "resume", "fork", "adjust-requirement", "terminate"):
         with pytest.raises(Error, match=r"main: \.gitignore, idea\.py"):
             service.decide(run, verb, target="main", prompt="Go.")
     assert "--drop-edits" in service.fm.error("meeting", "decide", run, "accept")
     assert service.fm("meeting", "decide", run, "accept", "--drop-edits")["closed"]
+
+
+def edited_meeting(service):
+    view = service.settled(service.begin(passing()))
+    service.api.post(f"/api/meetings/{view['meeting']}/scratch/main", path="idea.py", text="x")
+    return view["run"], view["meeting"]
+
+
+def assert_it_says_where_the_edits_are(service, meeting):
+    eventually(lambda: not service.api.get(f"/api/meetings/{meeting}")["open"])
+    command = f"meeting show {meeting} --diff scratch/main"
+    shown = " ".join(service.fm.text("meeting", "show", meeting)[0].split())
+    assert f"left unused, in main: idea.py. To see them: folkmoot {command}" in shown
+    assert "+++ b/idea.py" in service.fm.text(*command.split())[0]
+
+
+def test_a_follow_up_asks_before_it_leaves_scratch_edits(service):
+    run, meeting = edited_meeting(service)
+    assert "main: idea.py" in service.fm.error("run", "--continue", run, "Faster.")
+    assert service.api.get(f"/api/meetings/{meeting}")["open"]
+    service.api.post(f"/api/runs/{run}/versions", requirement="Faster.", drop_edits=True)
+    assert_it_says_where_the_edits_are(service, meeting)
+
+
+def test_ending_a_task_asks_before_it_leaves_scratch_edits(service):
+    run, meeting = edited_meeting(service)
+    tasks = service.api.get("/api/projects/-/tasks", limit=1000)["items"]
+    (id,) = (task["id"] for task in tasks if task["run"] == run)
+    for status in ("pending", "cancelled"):
+        assert "main: idea.py" in service.fm.error("task", "status", id, status)
+    service.fm("task", "status", id, "cancelled", "--drop-edits")
+    assert_it_says_where_the_edits_are(service, meeting)
+
+
+@pytest.mark.sandbox
+def test_a_meeting_that_the_work_overtakes_says_which_scratch_edits_it_leaves(service):
+    run = service.begin(opening().say("main", online("true")).code("main", RIGHT))
+    request = service.request(run)
+    meeting = service.api.post("/api/meetings", run=run)["meeting"]
+    service.api.post(f"/api/meetings/{meeting}/scratch/main", path="idea.py", text="x")
+    service.answer(request, "deny")
+    assert_it_says_where_the_edits_are(service, meeting)
+    assert service.settled(run)["meeting"] not in (None, "", meeting)
 
 
 def test_a_terminal_asks_before_it_drops_scratch_edits(service):

@@ -5,7 +5,7 @@
 //   data-done    What to say afterwards, likewise.
 //   data-output  The answer is a tool's result, and is shown.
 //   data-at-once It is sent as soon as it appears.
-//   data-seen    It edits a thing, and these are that thing's fields as the page showed them.
+//   data-seen    It edits or removes a thing, and these are that thing's fields as the page showed them.
 //
 // A dotted name nests. A field is left out if it is empty, or if its data-with names another
 // button. With data-split, a pattern, it is a list.
@@ -65,6 +65,7 @@ const keys = new Map();
 
 export async function send(method, path, fields) {
   const body = method === "POST" ? JSON.stringify(fields) : undefined;
+  if (method === "DELETE" && fields?.seen) path += `?seen=${encodeURIComponent(JSON.stringify(fields.seen))}`;
   const same = `${path} ${body}`;
   if (!keys.has(same)) keys.set(same, crypto.getRandomValues(new Uint32Array(4)).join("-"));
   const headers = { "Content-Type": "application/json", "Idempotency-Key": keys.get(same) };
