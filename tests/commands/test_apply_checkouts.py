@@ -58,6 +58,8 @@ def test_what_a_sparse_checkout_leaves_out_is_no_change_of_the_users(fm, repo):
     said = fm.error("apply", run, "--markers")
     assert "near/a" in said and "git sparse-checkout" in said and "Your own" not in said
     assert picture(repo) == before
+    fm("apply", run, "--git-branch", "later")
+    assert git(repo, "show", "later:near/a") == "A"
     git(repo, "sparse-checkout", "set", "near")
     assert fm("apply", run)["untested"] == []
     assert (repo / "near/a").read_text() == "A\n"
