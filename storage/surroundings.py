@@ -3,6 +3,7 @@
 Tests may read it, as a package's tests read the packages beside it. No agent can change it.
 """
 
+import os
 from pathlib import Path
 
 from . import commits, git, trees
@@ -28,6 +29,16 @@ def of_commit(store: Store, folder: Path, commit: str) -> str:
     if not repository or not repository.prefix:
         return trees.EMPTY
     return _without(store, commits.tree_of(store, repository.top, commit), repository.prefix)
+
+
+def changed_since(store: Store, home: Path, folder: Path, earlier: str) -> list[bytes]:
+    """The files outside `folder` that differ from the tree `earlier`, by their paths from it."""
+    repository = git.repository(folder)
+    if not repository:
+        return []
+    changes = trees.diff(store, earlier, of_folder(store, home, folder))
+    files = (change.path for change in changes if trees.leaf(change.old) or trees.leaf(change.new))
+    return [os.path.relpath(b"/" + path, b"/" + repository.prefix) for path in files]
 
 
 def _everything(path: bytes) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from ...storage import delivery, exporting, git, reconciling, trees
+from ...storage import delivery, exporting, git, reconciling, surroundings, trees
 from ...storage.database import Table, Txn
 from ...storage.errors import Conflict, Error
 from ...storage.looking import is_clutter, look
@@ -197,8 +197,11 @@ def _apply(
     root = Path(work.folder)
     folder = None
     unchecked = ""
+    changed_outside: list[bytes] = []
     try:
         folder = look(store, home, root, is_clutter).tree
+        if work.setup and work.setup.surroundings:
+            changed_outside = surroundings.changed_since(store, home, root, work.setup.surroundings)
     except Error as error:  # The store may be full, and `apply` must work all the same.
         unchecked = error.message
     earlier = _earlier(history, work.start)
@@ -218,6 +221,7 @@ def _apply(
     if folder is not None:
         differing = _untested(store, root, tree, folder, plan.steps)
         result.untested = [shown(path) for path in differing if path not in absent]
+        result.untested += map(shown, changed_outside)
     if work.setup and (result.untested or unchecked):
         result.test_command = test_command(work.setup)
 

@@ -23,7 +23,7 @@ import yaml
 from ...storage.errors import Error
 from .. import stacks
 from ..settings import Setup
-from . import default_registries, hosts, maven
+from . import cargo, default_registries, hosts, maven
 
 Variables = Mapping[str, str]
 _PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
@@ -247,7 +247,7 @@ def _go(found: Registries, variables: Variables) -> None:
 def _cargo(found: Registries, variables: Variables) -> None:
     """No variable can replace Cargo's own registry, so that part of the user's file is copied."""
     home = Path(variables.get("CARGO_HOME") or Path.home() / ".cargo")
-    config = _toml(home / "config") or _toml(home / "config.toml")  # Cargo prefers the older name.
+    config = cargo.settings(home)
     for name, value in variables.items():
         if re.fullmatch(r"CARGO_REGISTRIES_\w+_INDEX", name):
             found.use(name, value)

@@ -20,6 +20,7 @@ from ..kernel.effects import Job
 from ..settings import Setup
 from . import (
     bubblewrap,
+    cargo,
     dependencies,
     gateway,
     hosts,
@@ -232,6 +233,8 @@ class Site:
             read += [self.history.objects, self.history.checkout]
         read += [path for path in extras.read if not path.is_relative_to(self.setup.repo)]
         read += [Path(Template(path).substitute(self._homes())) for path in self.stack.read]
+        if cargo.VARIABLE in self.stack.homes:
+            read.append(self._cargo_home)
         read += filter(self._is_in_place, python.installation(python.interpreter(self.setup)))
         read += [part for tool in tools for part in programs.installation(tool)]
         if ports.channel is not None:
@@ -321,6 +324,10 @@ class Site:
     def _readable(self) -> list[Path]:
         return [Path(self.setup.repo, os.path.expanduser(p)) for p in self.setup.sandbox.read]
 
+    @property
+    def _cargo_home(self) -> Path:
+        return caches_of(self.setup, self.home) / "cargo-home"
+
     def _homes(self) -> dict[str, str]:
         homes = self.stack.homes.items()
         return {name: os.environ.get(name) or os.path.expanduser(path) for name, path in homes}
@@ -354,6 +361,9 @@ class Site:
         for folder in caches:
             folder.mkdir(parents=True, exist_ok=True)
         env |= {name: str(kept.get(value, value)) for name, value in self.stack.env.items()}
+        if cargo.VARIABLE in env and self.kind != NONE:
+            cargo.make_home(Path(env[cargo.VARIABLE]), self._cargo_home)
+            env[cargo.VARIABLE] = str(self._cargo_home)
         if installed:
             env["DEPS"] = str(installed)
             env |= maven.variables(installed)

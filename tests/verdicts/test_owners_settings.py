@@ -115,3 +115,31 @@ def test_gos_test_main(fm):
 @pytest.mark.needs("cargo")
 def test_cargo_in_colour_with_a_noisy_child(fm):
     mended(fm, CARGO)
+
+
+CARGO_SETTINGS = """[registry]
+token = "MARKED"
+[registries.own]
+index = "sparse+https://me:MARKED@crates.example/"
+token = "MARKED"
+[http]
+proxy = "me:MARKED@localhost:1"
+[env]
+DATABASE_KEY = "MARKED"
+[build]
+rustflags = ["--cfg", "owners"]
+"""
+
+
+@pytest.mark.needs("cargo")
+def test_cargo_has_the_users_settings_without_their_secrets(trial, kind, tmp_path, monkeypatch):
+    home = write(tmp_path / "cargo", {"config.toml": CARGO_SETTINGS, "registry/crate": "fetched"})
+    monkeypatch.setenv("CARGO_HOME", str(home))
+    trial.kind = kind
+    code = "#[cfg(owners)]\n#[test]\nfn flagged() {}\n"
+    trial.start({"Cargo.toml": RUST.files["Cargo.toml"], "src/lib.rs": code})
+    assert trial.baseline.passed == ["src/lib.rs::flagged"]
+    line = f"cat {home}/config.toml $CARGO_HOME/config.toml $CARGO_HOME/registry/crate"
+    output = trial.runner.command(trial.tree, line).output
+    assert "crates.example" in output and "fetched" in output
+    assert "MARKED" not in output

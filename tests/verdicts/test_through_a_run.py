@@ -276,6 +276,17 @@ def test_an_uncommitted_edit_above_the_folder_counts(fm, repo):
     assert failed_tests(fm, passing()) == ["tests/test_names.py::test_names"]
 
 
+def test_apply_names_a_later_edit_above_the_folder_as_untested(fm, repo):
+    commit(write(repo, {"banned.txt": "x", "pkg/calc.py": ""}))
+    fm.repo = repo / "pkg"
+    run = fm.accepted(passing())
+    assert fm("apply", run, "--dry-run")["untested"] == []
+    write(repo, {"banned.txt": "double"})
+    applied = fm("apply", run)
+    assert applied["untested"] == ["../banned.txt"]
+    assert "pytest" in applied["test_command"]
+
+
 def failed_tests(fm, script):
     main = fm.evidence(fm.run(script, status=3))["main"]
     return [failure["test"] for failure in main["failures"]]
