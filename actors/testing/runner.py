@@ -259,6 +259,7 @@ def _by_python(order: RunTests, runner: Runner, site: Site, scratch: Path) -> Re
         "seconds": order.seconds,
         "original": "" if site.kind == "bubblewrap" else setup.repo,
         "original_top": str(site.original_top),
+        "in_sub_folder": site.original_top != Path(setup.repo),
         "observed": order.observe is not None,
         **msgspec.to_builtins(observe),
     }

@@ -43,6 +43,21 @@ def test_a_run_in_a_sub_folder_finds_the_rest_of_the_repository(trial, kind):
     assert trial.passes({"calc.py": CALC + RIGHT}).passed == 6
 
 
+def test_pytests_settings_above_the_folder_hold_as_they_do_for_the_user(trial, kind):
+    trial.kind = kind
+    settings = """[pytest]
+testpaths = packages
+filterwarnings = error
+addopts = --deselect packages/calc/test_calc.py::test_slow
+"""
+    test = """def test_root(pytestconfig): assert (pytestconfig.rootpath / "pytest.ini").exists()
+def test_slow(): assert 0
+"""
+    in_sub_folder(trial, {"pytest.ini": settings}, {"calc.py": "", "test_calc.py": test})
+    assert list(trial.baseline.cases) == trial.baseline.passed == ["test_calc.py::test_root"]
+    trial.spec().tests(*BLIND).passes({"calc.py": RIGHT})
+
+
 def test_a_package_beside_it_that_is_installed_by_its_path_is_found(trial, kind):
     trial.kind = kind
     path = {"PYTHONPATH": f"{trial.repo}/packages/base"}

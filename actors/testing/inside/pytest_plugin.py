@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 from collections.abc import Generator
 from typing import Any
@@ -12,7 +13,7 @@ from _pytest.runner import runtestprotocol
 from . import exchange
 
 OPTIONS = (
-    *("--rootdir=.", "--maxfail=0", "--continue-on-collection-errors"),
+    *("--maxfail=0", "--continue-on-collection-errors"),
     *("--tb=short", "-q", "--color=no", "-p", __name__),
 )
 _results = exchange.Results()
@@ -22,7 +23,9 @@ _sessions: list[pytest.Session] = []
 def run(orders: dict[str, Any]) -> int:
     signal.signal(signal.SIGALRM, _time_is_up)
     signal.alarm(orders["seconds"])
-    status = pytest.main([*orders["arguments"], *OPTIONS, *orders["files"]])
+    # Above a sub-folder lies the rest of the repository, whose settings decide as for the user.
+    root = [] if orders["in_sub_folder"] else ["--rootdir=."]
+    status = pytest.main([*orders["arguments"], *root, *OPTIONS, *orders["files"]])
     signal.alarm(0)
     if _sessions:
         _results.save()
@@ -53,7 +56,7 @@ def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> Generat
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     only = set(exchange.read_orders()["only"])
     if only:
-        items[:] = [item for item in items if item.nodeid.partition("[")[0] in only]
+        items[:] = [item for item in items if _id(item.nodeid).partition("[")[0] in only]
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
@@ -71,15 +74,15 @@ def _discounted() -> Generator[None]:
 def pytest_collectreport(report: pytest.CollectReport) -> Generator[None]:
     yield from _discounted()
     if report.failed:
-        _results.add(report.nodeid or ".", "error", detail=str(report.longrepr), group=True)
+        _results.add(_id(report.nodeid) or ".", "error", detail=str(report.longrepr), group=True)
     elif report.skipped:
-        _results.add(report.nodeid, "skipped", _message(report), marked=True)
+        _results.add(_id(report.nodeid), "skipped", _message(report), marked=True)
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_logreport(report: pytest.TestReport) -> Generator[None]:
     yield from _discounted()
-    test = report.nodeid + _subtest(report)
+    test = _id(report.nodeid) + _subtest(report)
     doctest = report.location[2].startswith("[doctest]")
     # Pytest fails a test for its subtests, which answer for themselves.
     by_subtests = isinstance(report.longrepr, str) and "failed subtest" in report.longrepr
@@ -93,6 +96,15 @@ def pytest_runtest_logreport(report: pytest.TestReport) -> Generator[None]:
         _results.add(test, "skipped", _message(report), in_code=doctest, marked=marked)
     elif report.when == "call":
         _results.add(test, "passed", in_code=doctest)
+
+
+def _id(nodeid: str) -> str:
+    """Pytest's id with its path from the run's folder, as pytest prints it there."""
+    if not nodeid or not exchange.read_orders()["in_sub_folder"]:
+        return nodeid
+    config = _sessions[-1].config
+    path, separator, rest = nodeid.partition("::")
+    return os.path.relpath(config.rootpath / path, config.invocation_params.dir) + separator + rest
 
 
 def _subtest(report: Any) -> str:
