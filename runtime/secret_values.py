@@ -5,6 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, unquote
 
@@ -12,14 +13,18 @@ import msgspec
 from msgspec.structs import replace
 
 from ..actors.board.records import CREW
+from ..actors.formats import from_toml
 from ..actors.kernel.cards import Access, Card
 from ..actors.kernel.records import ACTORS, AUDIT, CAST, COUNTERS
 from ..actors.models import catalog
 from ..actors.runs.records import RUNS
 from ..actors.settings import HOME, SETUPS
+from ..storage import trees
 from ..storage.database import Txn, numbered
 from ..storage.store import Store
 from .masking import MASK, Masker, Secret
+from .settings import FILE
+from .toml import MAX_FILE
 
 T = TypeVar("T")
 A = TypeVar("A", bound=Access)
@@ -60,7 +65,7 @@ class Secrets:
         with self._history_lock:
             if not self._has_read_history:
                 with self._store.read() as txn:
-                    self._learn_from(txn, {"", *(run for run, _ in SETUPS.items(txn))})
+                    self._learn_from_runs(txn, {"", *(run for run, _ in SETUPS.items(txn))})
                 self._has_read_history = True
         return self.hidden_in_news(value)
 
@@ -70,7 +75,7 @@ class Secrets:
             # Settings and cards are stored only with an audit record of their run.
             with self._store.read() as txn:
                 news = AUDIT.items(txn, "", numbered(self._cursor + 1))
-                self._learn_from(txn, {audit.run for _, audit in news})
+                self._learn_from_runs(txn, {audit.run for _, audit in news})
                 self._cursor = COUNTERS.get(txn, "number") or 0
             masker = self._masker = self._masker or Masker(self._known)
         return masker.hide(value)
@@ -86,7 +91,16 @@ class Secrets:
                 self._known |= new
                 self._masker = None
 
-    def _learn_from(self, txn: Txn, runs: set[str]) -> None:
+    def learn_from_file(self, tree: str) -> None:
+        """From the settings file of an owner's folder. Never pass a tree that an agent has written:
+        it could hide code from a reviewer by calling it a secret."""
+        file = trees.leaf(trees.lookup(self._store, tree, FILE.encode()))
+        if file and file.size <= MAX_FILE:
+            text = trees.content(self._store, file).decode("utf-8-sig", errors="replace")
+            with suppress(ValueError, RecursionError, OverflowError):
+                self.learn(from_toml(text))
+
+    def _learn_from_runs(self, txn: Txn, runs: set[str]) -> None:
         for run in runs:
             for settings in _settings_and_cards(txn, run):
                 self.learn(settings)
@@ -121,7 +135,7 @@ def _search(value: object) -> Iterator[Secret]:
     match value:
         case dict():
             for key, inner in cast(dict[str, Any], value).items():
-                if key == "env" and isinstance(inner, dict):
+                if key.lower() == "env" and isinstance(inner, dict):
                     for name, text in cast(dict[str, object], inner).items():
                         yield from _in_variable(name, str(text))
                 elif key in _VARIABLE_NAMES and isinstance(inner, str | tuple):

@@ -330,6 +330,16 @@ def test_a_failed_check_shows_no_secret_of_a_project_that_has_had_no_run(fm):
     assert MASK in thread and "Mark1" not in thread + str(service.log())
 
 
+def test_a_snapshot_of_a_folder_shows_no_secret_of_its_settings_file(fm):
+    text = '\ufeff[TESTS.ENV]\r\nAPI_TOKEN = "Mark1InTestsEnv"\r\nWHEN = 03:00:00\r\n'
+    (fm.repo / "folkmoot.toml").write_bytes(text.encode())
+    snapshot = fm("snapshot", "take", fm.repo)["snapshot"]
+    service = Service(fm)
+    viewer = Client(service.url, service.api.post("/api/users", name="val")["token"])
+    shown = viewer.get(f"/api/snapshots/{snapshot}/files", path="folkmoot.toml")["file"]["text"]
+    assert shown == text.replace("Mark1InTestsEnv", MASK)
+
+
 def test_mail_that_the_first_release_copied_into_a_task_is_cleared(fm):
     fm("mail", "send", "writer", "OldMail")
     store = Store(fm.home / "store")
