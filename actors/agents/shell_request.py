@@ -3,12 +3,14 @@
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 import msgspec
 
+from ...storage.files.ignore import OuterRules
 from ...storage.files.scan import Scan
 from ...storage.files.user_folders import is_clutter
-from ...storage.files.workspaces import Workspace
+from ...storage.files.workspaces import Workspace, rules_around
 from ...storage.text import clip, path_text
 from ..network.hosts import Network, Refusals
 from ..safety import passwords
@@ -38,6 +40,7 @@ class ShellRequest(WorkspaceRequest[Used], frozen=True):
     network: Network | None
     write: list[str]
     password: str
+    ignore_rules: OuterRules | None = None  # For a worker, which cannot see the repository.
 
     @property
     def owned(self) -> str:
@@ -48,6 +51,10 @@ class ShellRequest(WorkspaceRequest[Used], frozen=True):
         """A granted path is of this machine, and a password does not leave it."""
         return not (self.write or self.password)
 
+    def for_worker(self, context: ExecutionContext) -> Self:
+        rules = rules_around(context.store, self.tree, Path(context.settings.repo))
+        return msgspec.structs.replace(self, ignore_rules=rules)
+
     def made(self, result: Used) -> str:
         return result.tree
 
@@ -56,6 +63,8 @@ class ShellRequest(WorkspaceRequest[Used], frozen=True):
         network = self.network and replace(self.network, ask=refusals.note)
         extras = Extras(write=list(map(Path, self.write)), network=network)
         with context.workspaces.lease(self.tree, self.agent) as workspace:
+            if self.ignore_rules:
+                workspace.outer = self.ignore_rules
             site = SandboxWorkspace(context.settings, workspace.path, context.home, self.role)
             bench = ToolContext(
                 context.store, site, context.job, lambda: self.tree, self.limit, extras

@@ -12,7 +12,7 @@ from ..kernel.instructions import answer
 from ..kernel.records import Registration
 from ..meetings.records import Decide
 from ..safety.approvals import Answer
-from . import mail, projects, schedules
+from . import mail, people, projects, schedules
 from . import messages as m
 from .briefing import learning
 from .dispatching import (
@@ -244,7 +244,7 @@ OTHER_RULES: dict[type[Body], Rule] = {
     m.PutLesson: learning.put_lesson,
     m.SendMail: mail.send,
     m.ReadMail: mail.mark_thread_read,
-    m.ForgetPerson: mail.forget,
+    m.ForgetPerson: people.forget,
     m.Alert: _alert,
     m.Serve: _serve,
     Answer: checkpoints.on_answer,

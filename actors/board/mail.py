@@ -13,15 +13,14 @@ from ...storage.text import headline
 from ..agents.prompts import prompt
 from ..kernel.instructions import Announce
 from ..kernel.records import HUMAN
-from .messages import Committed, ForgetPerson, Letter, ReadMail, SendMail
-from .records import NUMBERS, TASKS, Task
+from .messages import Committed, Letter, ReadMail, SendMail
+from .records import NUMBERS, REMOVED, TASKS, Task
 from .tasks import thread
-from .tasks.entries import ENTRIES, NOTICES, SEEN, Injection, Move
+from .tasks.entries import ENTRIES, Injection, Move
 from .transaction import BoardTransaction
 
 MAX_THREAD = 1000
 PRIVATE = "It answers a private mail."
-REMOVED = " (removed)"  # After an address. No name has a space, so nobody can have that one.
 _CLEARED = "mail-cleared-from-tasks"
 
 
@@ -159,10 +158,8 @@ def mark_thread_read(board: BoardTransaction, request: ReadMail) -> Committed:
     return Committed(request.id, len(unread))
 
 
-def forget(board: BoardTransaction, request: ForgetPerson) -> Committed:
-    """Leave nothing for whoever gets a removed person's name next. The other party keeps it."""
-    board.require("manage", "Removing a person")
-    person = request.address
+def forget(board: BoardTransaction, person: str) -> None:
+    """Remove a person's mailbox. The other party of each thread keeps it."""
     prefix = f"{person}|"
     for id in BOXES.values(board.txn, prefix):
         mail = MAILS.find(board.txn, id, "mail")
@@ -171,11 +168,9 @@ def forget(board: BoardTransaction, request: ForgetPerson) -> Committed:
         else:
             mail.to += REMOVED
         board.put(MAILS, id, mail)
-    for table in (BOXES, UNREAD, NOTICES):
+    for table in (BOXES, UNREAD):
         for key, _ in table.items(board.txn, prefix):
             board.delete(table, key)
-    board.delete(SEEN, person)
-    return Committed(person)
 
 
 def clear_from_tasks(board: BoardTransaction) -> None:

@@ -15,6 +15,7 @@ from .tasks.states import CLOSED, URGENCY, Status, moves_from
 
 ADDRESS = "board"
 RUNNER = "run"  # The holder of a task that a run carries out.
+REMOVED = " (removed)"  # After a person's address. No name has a space, so nobody has that one.
 # The project of tasks that have none, and the type of task that no built-in worker takes.
 GENERAL = "general"
 
@@ -274,7 +275,7 @@ class Task(msgspec.Struct, kw_only=True):
     @property
     def meant_for(self) -> str:
         """The agent or person who should get the task next, if there is one."""
-        if self.preferred_agent:
+        if self.preferred_agent and not self.preferred_agent.endswith(REMOVED):
             return self.preferred_agent
         return "" if self.handoff_type or self.pipeline else self.definition.assignee
 

@@ -128,20 +128,23 @@ def _kind_of(hook: Hook) -> str:
     return "script" if hook.command else "callback"
 
 
-def effect() -> Effect[CallHook]:
-    """Return the effect. Each hook has a pool of its own, so a slow one holds up no other."""
+def effect(masked: Callable[[Event], Event]) -> Effect[CallHook]:
+    """Return the effect. Each hook has a pool of its own, so a slow one holds up no other.
+
+    A hook tells a whole team, so it gets each event with its secrets `masked`.
+    """
     return Effect(
         request=CallHook,
-        run=_call_hook,
+        run=lambda call, job: _call_hook(call, masked(call.event), job),
         pool=lambda call: (f"hook-{hash(call.hook)}", 2),
         costly=True,
         deadline=TIMEOUT,
     )
 
 
-def _call_hook(call: CallHook, job: Job) -> HookCalled:
+def _call_hook(call: CallHook, masked_event: Event, job: Job) -> HookCalled:
     hook = call.hook
-    event = msgspec.to_builtins(call.event)
+    event = msgspec.to_builtins(masked_event)
     if hook.url:
         _post_webhook(hook, event)
     elif hook.command:

@@ -59,7 +59,7 @@ def on_follow_up(store: Store, run: Run, follow_up: FollowUp, envelope: Envelope
     yield from controls.halt(run, store, versions.REQUIREMENT_CHANGED)
     _take_settings(run, follow_up)
     yield from versions.open_version(run, store, envelope.sender, change)
-    yield from call_meeting.adjourn(run, f"{envelope.sender} followed the run up.")
+    yield from call_meeting.adjourn(store, run, f"{envelope.sender} followed the run up.")
     yield answer(envelope, Understood())
 
 
@@ -104,4 +104,4 @@ def abort(run: Run, store: Store) -> Steps:
     run.move("aborted")
     yield add_to_archive(run, "decision", f"Aborted. {reason}", by=run.address("manager"))
     yield notify_people(f"The run is aborted. {reason}")
-    yield from call_meeting.adjourn(run, reason)
+    yield from call_meeting.adjourn(store, run, reason)

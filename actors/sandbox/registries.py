@@ -24,7 +24,7 @@ from ...storage.errors import Error
 from ..network import hosts
 from ..settings import runner_profiles
 from ..settings.run import RunSettings
-from . import default_registries, maven
+from . import cargo, default_registries, maven
 
 Variables = Mapping[str, str]
 _PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
@@ -248,7 +248,7 @@ def _go(found: Registries, variables: Variables) -> None:
 def _cargo(found: Registries, variables: Variables) -> None:
     """No variable can replace Cargo's own registry, so that part of the user's file is copied."""
     home = Path(variables.get("CARGO_HOME") or Path.home() / ".cargo")
-    config = _toml(home / "config") or _toml(home / "config.toml")  # Cargo prefers the older name.
+    config = cargo.settings(home)
     for name, value in variables.items():
         if re.fullmatch(r"CARGO_REGISTRIES_\w+_INDEX", name):
             found.use(name, value)

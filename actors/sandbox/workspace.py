@@ -20,7 +20,18 @@ from ..network import hosts
 from ..network.hosts import Network
 from ..settings import runner_profiles
 from ..settings.run import RunSettings
-from . import bubblewrap, dependencies, gateway, maven, process, programs, python, registries, view
+from . import (
+    bubblewrap,
+    cargo,
+    dependencies,
+    gateway,
+    maven,
+    process,
+    programs,
+    python,
+    registries,
+    view,
+)
 from .limits import Limits, heap_sizes
 from .sandboxes import KINDS, NONE, filters_hosts, require, tests_network
 from .view import Ports, SandboxError, View
@@ -222,6 +233,8 @@ class SandboxWorkspace:
             read += [self.history.objects, self.history.checkout]
         read += [path for path in extras.read if not path.is_relative_to(self.settings.repo)]
         read += [Path(Template(path).substitute(self._homes())) for path in self.profile.read]
+        if cargo.VARIABLE in self.profile.homes:
+            read.append(self._cargo_home)
         read += filter(self._is_in_place, python.installation(python.interpreter(self.settings)))
         read += [part for tool in tools for part in programs.installation(tool)]
         if ports.channel is not None:
@@ -311,6 +324,10 @@ class SandboxWorkspace:
     def _readable(self) -> list[Path]:
         return [Path(self.settings.repo, os.path.expanduser(p)) for p in self.settings.sandbox.read]
 
+    @property
+    def _cargo_home(self) -> Path:
+        return caches_of(self.settings, self.home) / "cargo-home"
+
     def _homes(self) -> dict[str, str]:
         homes = self.profile.homes.items()
         return {name: os.environ.get(name) or os.path.expanduser(path) for name, path in homes}
@@ -346,6 +363,9 @@ class SandboxWorkspace:
         for folder in caches:
             folder.mkdir(parents=True, exist_ok=True)
         env |= {name: str(kept.get(value, value)) for name, value in self.profile.env.items()}
+        if cargo.VARIABLE in env and self.kind != NONE:
+            cargo.make_home(Path(env[cargo.VARIABLE]), self._cargo_home)
+            env[cargo.VARIABLE] = str(self._cargo_home)
         if installed:
             env["DEPS"] = str(installed)
             env |= maven.variables(installed)

@@ -27,16 +27,20 @@ MAX_AGENTS = 1000
 
 
 def execute(context: ExecutionContext, request: WorkspaceRequest[T]) -> T:
-    store, settings, job = context.store, context.settings, context.job
+    store = context.store
+    settings = context.settings
+    job = context.job
     needs = (
         dependencies.approved(store, settings, request.tree, context.home)
         if settings.tests.setup
         else ""
     )
-    parcel = Parcel(request, _stripped(settings), job.slot, needs)
-    at, objects = _last.get(job.owner.address), transfer.Objects()
+    parcel = Parcel(request.for_worker(context), _stripped(settings), job.slot, needs)
+    at = _last.get(job.owner.address)
+    objects = transfer.Objects()
     while (answer := _send(context, parcel, objects, at)).lacks:
-        at, objects = answer.worker, transfer.pack(store, answer.lacks, BATCH)
+        at = answer.worker
+        objects = transfer.pack(store, answer.lacks, BATCH)
     if answer.error:
         raise coded(answer.error[0], f"On {answer.worker}: {answer.error[1]}", answer.error[2])
     transfer.unpack(store, answer.objects)
@@ -66,13 +70,15 @@ def _send(
     context: ExecutionContext, parcel: Parcel, objects: transfer.Objects, at: str | None
 ) -> Answer:
     """If a worker dies, the scheduler gives the same parcel to another."""
-    settings, job = context.settings.cluster, context.job
+    settings = context.settings.cluster
+    job = context.job
     try:
         client = _client(settings)
         wish = {"workers": [at], "allow_other_workers": True} if at else {}
         key = f"folkmoot-{secrets.token_hex(8)}"
         future = client.submit(worker.receive, parcel.packed(objects), key=key, **wish)
-        staffed, done = time.monotonic(), threading.Event()
+        staffed = time.monotonic()
+        done = threading.Event()
         future.add_done_callback(lambda _: done.set())  # pyright: ignore[reportUnknownLambdaType]
         while not job.cancelled:
             if done.wait(POLL):

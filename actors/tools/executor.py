@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 import msgspec
 
@@ -29,6 +29,10 @@ class WorkspaceRequest(msgspec.Struct, Generic[T], frozen=True):
 
     def do(self, context: ExecutionContext) -> T:
         raise NotImplementedError
+
+    def for_worker(self, context: ExecutionContext) -> Self:
+        """With what it needs of this machine, which a worker cannot look up."""
+        return self
 
     def made(self, result: T) -> str:
         """The tree that it left, if that is wanted."""

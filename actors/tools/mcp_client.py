@@ -20,6 +20,7 @@ from ..cards import Server
 from ..kernel.effects import Job
 from ..sandbox import access, credentials
 from ..sandbox.json_lines import Lines
+from ..sandbox.limits import OverLimit
 from ..sandbox.process import Running
 from ..sandbox.workspace import SandboxWorkspace
 
@@ -65,7 +66,12 @@ def talk(
     with credentials.lent(server, home) as signed_in:
         argv, extras = access.granted(signed_in, home)
         with site.started(argv, job, extras, talks=True) as running:
-            return attempt(_over_pipes(running), running)
+            try:
+                return attempt(_over_pipes(running), running)
+            finally:  # A limit that it met is the cause of whatever else went wrong.
+                running.stop()
+                if running.exceeded:
+                    raise OverLimit(f"The MCP server {server.name}", running.exceeded)
 
 
 async def _until_cancelled(job: Job) -> None:

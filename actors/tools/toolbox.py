@@ -16,6 +16,7 @@ from ...storage.files.checkout import remove
 from ..network import hosts
 from ..network.hosts import Network
 from ..sandbox import registries
+from ..sandbox.limits import OverLimit
 from ..sandbox.view import SandboxError
 from ..sandbox.workspace import Extras
 from ..settings.run import RunSettings
@@ -91,6 +92,8 @@ def use(tool: Tool, context: ToolContext) -> Result:
         return tool.run(context)
     except (StoreError, SandboxError):
         raise
+    except OverLimit as error:
+        return Result(False, str(error), exceeded=error.exceeded.resource)
     except Error as error:
         return Result(False, str(error))
     except OSError as error:

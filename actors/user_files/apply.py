@@ -15,8 +15,9 @@ from ...storage.delivering import delivery, exporting, reconciling
 from ...storage.errors import Conflict, Error
 from ...storage.files import git
 from ...storage.files.merge import merge_trees
+from ...storage.files.partial import NotCheckedOut
 from ...storage.files.user_folders import is_clutter, look
-from ...storage.partial import NotCheckedOut
+from ...storage.test_repository import surroundings
 from ...storage.text import counted, path_text
 from ..board.records import PROJECTS, MainLine, Project
 from ..runs.outcome.merging import tree_to_deliver
@@ -199,8 +200,13 @@ def _apply(
     root = Path(work.folder)
     folder = None
     unchecked = ""
+    changed_outside: list[bytes] = []
     try:
         folder = look(store, home, root, is_clutter).tree
+        if work.settings and work.settings.surroundings:
+            changed_outside = surroundings.changed_since(
+                store, home, root, work.settings.surroundings
+            )
     except Error as error:  # The store may be full, and `apply` must work all the same.
         unchecked = error.message
     earlier = _earlier(history, work.start)
@@ -220,6 +226,7 @@ def _apply(
     if folder is not None:
         differing = _untested(store, root, tree, folder, plan.steps)
         result.untested = [path_text(path) for path in differing if path not in absent]
+        result.untested += map(path_text, changed_outside)
     if work.settings and (result.untested or unchecked):
         result.test_command = test_command(work.settings)
 

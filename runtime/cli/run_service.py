@@ -103,7 +103,7 @@ def run_service(
 
     prometheus_client.disable_created_metrics()
     metrics = Metrics(runtime)
-    runtime.kernel.observe(logs.committed)
+    runtime.kernel.observe(lambda audits: logs.committed(runtime.secrets, audits))
     runtime.host()
     recovered = runtime.kernel.recover(not_resumed)
     runtime.service_id = new_id()

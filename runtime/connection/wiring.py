@@ -51,7 +51,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Eff
         appraisal.effect(store, checks),
         *checks.effects(),
         merging.effect(store, checks),
-        hooks.effect(),
+        hooks.effect(runtime.secrets.hidden_in),
         merge.effect(store, workspaces, home),
         *launching.effects(runtime),
         *actor.Errands(store, workspaces, home).effects(),

@@ -182,6 +182,7 @@ def _first_few(lines: list[str]) -> Iterator[str]:
 
 def meeting_sections(view: MeetingView) -> dict[str, list[str]]:
     """Return the lines that are not about one branch, by title. Empty sections are left out."""
+    ended_by_decision = any(decision.outcome == view.ending for decision in view.decisions)
     sections = {
         "What was said": view.positions,
         "Suspended": [f"The {role}: {reason}" for role, reason in view.suspended.items()],
@@ -200,6 +201,7 @@ def meeting_sections(view: MeetingView) -> dict[str, list[str]]:
         "Recommended": _recommendation(view),
         "Escalated": ["Only an owner can decide."] if view.escalated else [],
         "Decisions": [f"{d.by}: {d.verb}. {d.outcome} {d.prompt}".strip() for d in view.decisions],
+        "Closed without a decision": [view.ending] if view.ending and not ended_by_decision else [],
     }
     return {title: lines for title, lines in sections.items() if lines}
 

@@ -14,7 +14,7 @@ from ..errors import Error
 from ..files import git
 from ..files.checkout import checkout
 from ..files.merge import merge_entry
-from ..partial import NotCheckedOut
+from ..files.partial import NotCheckedOut
 from ..text import path_text
 from .delivery import require_folder
 from .staging import Blob, Blobs, Stage, attribute_files, staging

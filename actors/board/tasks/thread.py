@@ -148,6 +148,8 @@ def add_output(
         raise coded("too_large", f"A task takes at most {MAX_OUTPUTS} outputs of different names.")
     board.announce("task.output", task, title)
     task.last_advanced = board.now
+    if task.status not in HELD:  # Someone may be deciding on the work as they have read it.
+        task.version += 1
     entry = board.add_entry(task, Output(title=title, name=file_name, file=file))
     task.outputs[key] = entry.number
     return entry.number

@@ -6,7 +6,7 @@ from ...agents.messages import notify_people
 from ...kernel import documents
 from ...kernel.envelope import Envelope, Refusal
 from ...kernel.instructions import Send, answer
-from ...meetings.records import Adjourn, Convene, Decided, Opened
+from ...meetings.records import Convene, Decided, Opened
 from .. import controls
 from ..branches import suspension
 from ..messages import CallMeeting
@@ -89,8 +89,8 @@ def answer_decision(
     yield notify_people(outcome)
 
 
-def adjourn(run: Run, why: str) -> Steps:
+def adjourn(store: Store, run: Run, why: str) -> Steps:
     """Close the open meeting, which the run has moved on from without a decision."""
     if run.meeting:
-        yield Send("@chair", Adjourn(why))
+        yield from scratch.adjourn(run.meeting, why, scratch.edited_in(store, run.meeting))
     run.close_meeting()

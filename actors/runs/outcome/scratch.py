@@ -7,15 +7,18 @@ from ....storage.content.trees import Change
 from ....storage.db.database import Table
 from ....storage.db.store import Store
 from ....storage.errors import Error
+from ....storage.text import headline, path_text
+from ...agents.messages import notify_people
 from ...kernel import documents
-from ...kernel.instructions import Put
-from ...meetings.records import MEETINGS
+from ...kernel.instructions import Put, Send
+from ...meetings.records import MEETINGS, Adjourn
 from ...verdicts import layout
 from ...verdicts.records import load_suite
 from ..records import Run, Steps
 
 SCRATCH = Table("scratch", str)  # The edited tree, by meeting|branch.
 CACHES = {b"__pycache__", b".pytest_cache"}
+Edited = dict[str, list[str]]  # Each branch whose copy has edits, and the files that have them.
 
 
 class ScratchTrees(NamedTuple):
@@ -53,6 +56,34 @@ def edits_for_coder(store: Store, meeting: str, run: Run, branch: str) -> list[C
     ]
 
 
+def edited_in(store: Store, meeting: str) -> Edited:
+    with store.read() as txn:
+        record = MEETINGS.get(txn, meeting) if meeting else None
+        used = [key.partition("|")[2] for key, _ in SCRATCH.items(txn, f"{meeting}|")]
+    if not (record and used):
+        return {}
+    run = documents.load(store, record.materials, Run)
+    changes = {branch: all_edits(store, meeting, run, branch) for branch in used}
+    return {
+        branch: [path_text(c.path) for c in changes[branch]] for branch in used if changes[branch]
+    }
+
+
+def listed(edited: Edited) -> str:
+    places = (f"{branch}: {', '.join(paths)}" for branch, paths in edited.items())
+    return headline("; ".join(places), 500)
+
+
+def adjourn(meeting: str, why: str, unused: Edited) -> Steps:
+    """Close a meeting without a decision, and say where to find the edits that it leaves."""
+    if unused:
+        command = f"folkmoot meeting show {meeting} --diff scratch/{next(iter(unused))}"
+        notice = f"Scratch edits were left unused, in {listed(unused)}. To see them: {command}"
+        yield notify_people(f"Meeting {meeting} is closed. {notice}")
+        why = f"{why} {notice}"
+    yield Send("@chair", Adjourn(why))
+
+
 def carry_over(store: Store, run: Run, next_meeting: str) -> Steps:
     """Give the meeting that replaces the open one its scratch copies of unchanged branches."""
     if not run.meeting:
@@ -62,9 +93,12 @@ def carry_over(store: Store, run: Run, next_meeting: str) -> Steps:
     if not meeting:
         return
     materials = documents.load(store, meeting.materials, Run)
-    for branch in materials.branches:
+    unused: Edited = {}
+    for branch, paths in edited_in(store, meeting.id).items():
         copy = trees_of(store, meeting.id, materials, branch)
-        if copy.edited == copy.frozen:
-            continue
         if trees_of(store, next_meeting, run, branch).frozen == copy.frozen:
             yield Put(SCRATCH, f"{next_meeting}|{branch}", copy.edited)
+        else:
+            unused[branch] = paths
+    if unused:
+        yield from adjourn(meeting.id, f"Meeting {next_meeting} took its place.", unused)

@@ -287,6 +287,7 @@ def _run_python(
         "seconds": request.seconds,
         "original": "" if sandbox.kind == "bubblewrap" else settings.repo,
         "original_top": str(sandbox.original_top),
+        "in_sub_folder": sandbox.original_top != Path(settings.repo),
         "observed": request.observe is not None,
         **msgspec.to_builtins(observe),
     }

@@ -151,9 +151,10 @@ def _prompt(view: Goal) -> TellCommander | DecideGoal:
     if view.waits == "answer":
         return TellCommander(view.id, click.prompt("Your answer"))
     reply: str = click.prompt("Type yes to approve it, or say what is to be different")
+    seen = {"version": view.task.version}
     if reply.strip().lower() in ("y", "yes"):
-        return DecideGoal(view.id, "approve", plan=view.proposal)
-    return DecideGoal(view.id, "refuse", reply, view.proposal)
+        return DecideGoal(view.id, "approve", plan=view.proposal, seen=seen)
+    return DecideGoal(view.id, "refuse", reply, view.proposal, seen)
 
 
 @goal.command()

@@ -9,7 +9,7 @@ from ...operations.runs.starting import ContinueRun, ResumeRun, Started, StartRu
 from ...operations.runs.status import PauseRun, SteerRun
 from ..drawing import REPLAYED
 from ..follow import follow_run
-from ..options import overrides_from, read_input, setting_options
+from ..options import drop_edits_option, overrides_from, read_input, setting_options
 from ..terminal import Terminal, command, plain
 
 
@@ -42,6 +42,7 @@ def _announce(terminal: Terminal, started: Started) -> None:
 @click.option("--record", metavar="FILE", help="Save the model's replies, for replay:FILE.")
 @click.option("--continue", "earlier", metavar="RUN", help="Follow that run up, as a new version.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask to confirm the spec.")
+@drop_edits_option
 @setting_options
 @command
 def run(
@@ -53,6 +54,7 @@ def run(
     record: str | None,
     earlier: str | None,
     yes: bool,
+    drop_edits: bool,
     **flags: Any,
 ) -> int:
     """Take a requirement through blind tests to a meeting. Your files change only on `apply`."""
@@ -71,6 +73,7 @@ def run(
             confirm=confirm,
             choices=overrides,
             attended=terminal.interactive,
+            drop_edits=drop_edits,
         )
     else:
         operation = StartRun(

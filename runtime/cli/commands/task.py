@@ -20,7 +20,7 @@ from ...operations.board.tasks import ANY, ListTasks, ShowTask, TaskView
 from ...operations.board.team import ListTeam
 from ...operations.paging import Page
 from .. import drawing
-from ..options import one_of
+from ..options import drop_edits_option, one_of
 from ..terminal import Terminal, command, plain
 from . import task_definition
 
@@ -149,6 +149,7 @@ def _facts(view: TaskView) -> dict[str, object]:
         "Type": view.type,
         "Risk": view.risk,
         "Priority": view.priority,
+        "Version": view.version,
         "Assignee": view.assignee,
         "Run": view.run,
         "Parent": view.parent,
@@ -176,7 +177,7 @@ def _next_step(view: TaskView) -> str:
     if view.own_status in ("escalated", "failed"):
         return f"task status {view.id} pending"
     if view.yours and view.own_status == "review":
-        return f"task review {view.id} approved"
+        return f"task review {view.id} approved --if-version {view.version}"
     if view.meeting:
         return f"meeting show {view.meeting}"
     if view.checkpoint:
@@ -218,15 +219,15 @@ def context(terminal: Terminal, id: str, agent: str, log: bool, number: int) -> 
 @click.argument("status", type=click.Choice([*MOVES, "resume"], case_sensitive=False))
 @click.option("--reason", default="", help="Whoever works on it next is told this.")
 @without_work_option
+@drop_edits_option
+@task_definition.version_option
 @command
-def status(terminal: Terminal, id: str, status: str, reason: str, without_work: bool) -> None:
+def status(terminal: Terminal, id: str, status: str, **fields: Any) -> None:
     """Move a task. `resume` takes a paused one back to where it was."""
     if status == "resume":
         view = terminal.call(ShowTask(ANY, id))
         status = view.valid_transitions[0] if view.own_status == "paused" else "pending"
-    _call_on_task(
-        terminal, tasks.SetStatus, id, status=status, reason=reason, without_work=without_work
-    )
+    _call_on_task(terminal, tasks.SetStatus, id, status=status, **fields)
     _show_status(terminal, id)
 
 
@@ -235,12 +236,11 @@ def status(terminal: Terminal, id: str, status: str, reason: str, without_work: 
 @click.argument("verdict", type=one_of(e.Judgement))
 @click.argument("text", default="")
 @without_work_option
+@task_definition.version_option
 @command
-def review(terminal: Terminal, id: str, verdict: str, text: str, without_work: bool) -> None:
+def review(terminal: Terminal, id: str, **fields: Any) -> None:
     """Accept a task that is in review, send it back with TEXT, or reject it."""
-    _call_on_task(
-        terminal, threads.AddReview, id, verdict=verdict, text=text, without_work=without_work
-    )
+    _call_on_task(terminal, threads.AddReview, id, **fields)
     _show_status(terminal, id)
 
 

@@ -18,6 +18,13 @@ from ..terminal import Terminal, command, plain
 
 LISTS = ("constraints", "must_haves", "verify", "stages")
 WORD_LISTS = ("depends_on", "tags")  # One flag can give several, with commas or spaces.
+version_option = click.option(
+    "--if-version",
+    "version",
+    default=0,
+    metavar="N",
+    help="Only if the task is still as `task show` gave it.",
+)
 template_option = click.option("--template", default="", help="Such as bug or question.")
 
 
@@ -174,13 +181,16 @@ def _add_many(terminal: Terminal, file: str, defaults: dict[str, Any]) -> int:
 @click.argument("task")
 @click.argument("text", required=False)
 @definition_options
+@version_option
 @command
-def edit(terminal: Terminal, task: str, text: str | None, **options: Any) -> None:
+def edit(terminal: Terminal, task: str, text: str | None, version: int, **options: Any) -> None:
     """Change a task. A list's flags replace that list."""
     changes = _parse_definition(text, options)
     if not changes:
         raise click.UsageError("Give a new TEXT, or a flag.")
-    changed = terminal.call_with(ChangeTask, project=ANY, task=task, changes=changes)
+    changed = terminal.call_with(
+        ChangeTask, project=ANY, task=task, changes=changes, version=version
+    )
     terminal.result(changed, plain(_summary(changed)))
 
 

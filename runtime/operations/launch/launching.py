@@ -85,7 +85,8 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
     if task.definition.verify:
         sandboxes.require(settings)
     runner = Runner(store, runtime.workspaces, runtime.home, settings, job)
-    return Checked(checks.problems(runner, task, outputs, protocol))
+    # These settings are not stored, so after a restart their secrets would not be recognised.
+    return Checked(runtime.secrets.hidden_in(checks.problems(runner, task, outputs, protocol)))
 
 
 def _launch(caller: Caller, request: Launch) -> Launched:

@@ -67,6 +67,7 @@ def configure(caller: Caller, repo: Path, own: Overrides, origin: str = "") -> C
             run_settings,
             isolation=(replace(sandboxes.isolation(run_settings), exposed=(*exposed,)),),
         )
+    caller.runtime.secrets.learn((run_settings, team))
     return Configured(run_settings, team, found.agents)
 
 

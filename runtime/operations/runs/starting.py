@@ -18,6 +18,7 @@ from ....actors.kernel.instructions import Instruction, Put, Send, Spawn
 from ....actors.meetings import chair
 from ....actors.runs import manager
 from ....actors.runs.messages import Begin, FollowUp, ResumeWithSettings
+from ....actors.runs.outcome import scratch
 from ....actors.runs.records import ROLES, Run, run_id
 from ....actors.safety import guardrails
 from ....actors.sandbox import sandboxes
@@ -28,6 +29,7 @@ from ....storage.files.scan import Skipped
 from ....storage.text import title_of
 from ...config import cards, settings, toml
 from ...config.settings import Overrides
+from .. import scratch_edits
 from ..base import Caller, Operation
 from ..board.projects import catch_up
 from ..edits import Seen, unchanged
@@ -290,9 +292,12 @@ class ContinueRun(Operation[Started], frozen=True):
     confirm: bool = False
     choices: Overrides = Overrides()
     attended: Attended = False
+    drop_edits: scratch_edits.DropEdits = False
 
     def perform(self, caller: Caller) -> Started:
         text, run = _requirement(self.requirement), caller.run(self.run)
+        if not (self.drop_edits or caller.repeated):
+            scratch_edits.require_none(scratch.edited_in(caller.store, run.meeting))
         run_settings, team, _ = _reconfigure(caller, run, self.choices, self.confirm, self.attended)
         ref = documents.publish(caller.store, run.id, "requirement", text)
         caller.ask(

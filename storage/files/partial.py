@@ -7,10 +7,10 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from .content import trees
-from .errors import Error
-from .files import git
-from .text import path_text
+from ..content import trees
+from ..errors import Error
+from ..text import path_text
+from . import git
 
 _SPARSE = ("your sparse checkout leaves it out", "git sparse-checkout add")
 _SUBMODULE = ("its submodule is empty", "git submodule update --init --recursive")
