@@ -15,6 +15,8 @@ def start(run: Run, card: Card, name: str, assignment: Assign, consult: Consult)
     """Put a copy to work. `name` stands where a branch's would, in its address and a recording."""
     request_id = run.new_id()
     address = run.address(card.role, name)
+    # A new assignment replaces the copy's earlier one, which is then never answered.
+    run.consults.pop(request_id_of(run, address), None)
     run.consults[request_id] = replace(consult, address=address)
     tools = tuple(dict.fromkeys((*card.tools, *assignment.ends)))
     card = replace(card, tools=tools, sends=card.sends | {"manager": ("response", "halted")})

@@ -12,6 +12,7 @@ from folkmoot.actors.evidence.appraisal import Appraised, RateTests
 from folkmoot.actors.kernel.envelope import Escalation
 from folkmoot.actors.kernel.instructions import Remind
 from folkmoot.actors.meetings.records import Convene
+from folkmoot.actors.runs.messages import CallMeeting
 from run_driver import forked, planning, repairing, under_test
 
 
@@ -174,3 +175,14 @@ def test_the_supervisor_answers_a_coder_that_lacks_knowledge(store):
     assert output.tasks == {"supervisor/r/b1": "advise"}
     output = manager.report("supervisor/r/b1", Advise("Ten.", ["notes.md"]))
     assert output.sent(Advised) == {"coder/r/b1": Advised("Ten.\nSources: notes.md")}
+
+
+def test_a_ruling_that_a_newer_one_replaced_does_not_hold_up_the_meeting(store):
+    manager = forked(store, suspension={"powers": ["technical"]})
+    manager.get_stuck("b1")
+    manager.receive(CallMeeting())
+    manager.open_meeting()
+    manager.decide("resume", target="b1")  # Before the supervisor has ruled.
+    manager.hand_in("b2", ok=True)
+    assert manager.get_stuck("b1").tasks == {"supervisor/r/b1": "rule"}
+    assert manager.report("supervisor/r/b1", Ruling("leave", "No idea.")).sent(Convene)
