@@ -14,7 +14,7 @@ from support import schema
 
 # The calls whose type is only known when they run. Each type comes from `CONTROLS` or from a
 # caller that is checked in its turn.
-PASSED_ON = {"kind", "result", "object", "CONTROLS[report.tool]", "REPORTS[report.tool]"}
+PASSED_ON = {"kind", "result", "object", "CONTROLS[report.tool]", "CONSULT_REPORTS[reported.tool]"}
 
 
 def test_the_code_stores_what_the_listing_says():
