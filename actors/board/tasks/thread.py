@@ -14,6 +14,7 @@ from ..records import CODE, REPLY, RESERVED_TYPES, Task, TaskDefinition
 from ..transaction import BoardTransaction
 from . import attempts, create, lifecycle
 from .entries import Comment, CommentKind, Decision, Observation, Output
+from .states import HELD
 
 MAX_ENTRIES = 10_000
 MAX_OUTPUTS = 200

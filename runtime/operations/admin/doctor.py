@@ -93,7 +93,8 @@ class Doctor(Operation[Diagnosis], frozen=True):
             tree = starting_point(caller, repo).tree
             if not (paths := own_settings.untrusted(caller.store, str(repo), tree)):
                 return "the repository has no untrusted settings for coding agents"
-            return f"coding agents do not load {', '.join(map(path_text, paths))} until: folkmoot trust"
+            names = ", ".join(map(path_text, paths))
+            return f"coding agents do not load {names} until: folkmoot trust"
 
         checks = {"store": store, "git": _git, "settings": settings, "sandbox": boundary}
         checks |= {"tests": tests, "model": lambda: _model(run_settings, team)}
