@@ -1,4 +1,4 @@
-"""An agent's command, as an order that can be carried out here or on a worker."""
+"""Running an agent's shell command, here or on a worker, and saving what a tool changed."""
 
 import time
 from dataclasses import replace
@@ -19,14 +19,16 @@ from ..tools.executor import ExecutionContext, WorkspaceRequest
 from ..tools.files import EditFile, WriteFile
 from ..tools.toolbox import RunCommand, use
 
-WHOLE = 4 << 20  # Output is searched for a password before it is cut.
+MAX_UNCUT_OUTPUT = 4 << 20  # Output is searched for a password before it is cut.
 MAX_NAMED = 20
 
 
 class Used(msgspec.Struct, frozen=True):
+    """What a tool did: its result, and the files after it."""
+
     result: Result
     tree: str
-    lost: list[str] = []  # What was left out of it.
+    lost: list[str] = []  # What was left out of `tree`.
     refused: list[str] = []  # The hosts that it tried, and had no grant for.
 
 
@@ -64,55 +66,56 @@ class ShellRequest(WorkspaceRequest[Used], frozen=True):
                 self._with_password(bench, workspace) if self.password else use(self.tool, bench)
             )
             if result.exceeded != "disk":
-                used = saved(workspace, self.tool, context.settings, Used(result, self.tree))
+                used = save_changes(workspace, self.tool, context.settings, Used(result, self.tree))
                 return msgspec.structs.replace(used, refused=list(refusals.hosts))
             workspace.tree = None
         with context.workspaces.lease(self.tree, self.agent):  # Which frees the space.
             return Used(result.noted("None of its changes were kept."), self.tree)
 
     def _with_password(self, context: ToolContext, workspace: Workspace) -> Result:
-        began, password = time.time(), self.password
+        began = time.time()
+        password = self.password
         with passwords.supplied(self.tool.command, context.extras, password) as (line, extras):
             piped = msgspec.structs.replace(self.tool, command=line)
-            result = use(piped, replace(context, extras=extras, limit=WHOLE))
+            result = use(piped, replace(context, extras=extras, limit=MAX_UNCUT_OUTPUT))
         output = clip(result.output.replace(password, passwords.HIDDEN), context.limit)
         if passwords.left_in(workspace.path, password, began):
             workspace.tree = None
-            self_made = "It wrote the password to a file, so none of its changes were kept."
-            return Result(False, f"{output}\n[{self_made}]", result.exit_code)
+            note = "It wrote the password to a file, so none of its changes were kept."
+            return Result(False, f"{output}\n[{note}]", result.exit_code)
         return msgspec.structs.replace(result, output=output)
 
 
-def saved(workspace: Workspace, tool: Tool, settings: RunSettings, used: Used) -> Used:
-    """With the workspace as the tool left it, unless that has been given up."""
+def save_changes(workspace: Workspace, tool: Tool, settings: RunSettings, used: Used) -> Used:
+    """Return `used` with the files as the tool left them, unless those have been dropped."""
     if tool.RIGHT == "read" or workspace.tree is None:
         return used
     written = tool.path if isinstance(tool, WriteFile | EditFile) and used.result.ok else ""
-    lent = {name.encode() for name in settings.dependency_dirs}
-    source = Path(settings.repo)
-    if written and (tree := workspace.save_file(written.encode(), lent, source)):
+    dependency_dirs = {name.encode() for name in settings.dependency_dirs}
+    repo = Path(settings.repo)
+    if written and (tree := workspace.save_file(written.encode(), dependency_dirs, repo)):
         return Used(used.result, tree)
-    found = workspace.save(lent, source)
-    return Used(used.result, found.tree, not_kept(workspace, found, settings, written))
+    scan = workspace.save(dependency_dirs, repo)
+    return Used(used.result, scan.tree, not_kept(workspace, scan, settings, written))
 
 
 def not_kept(
-    workspace: Workspace, found: Scan, settings: RunSettings, written: str = ""
+    workspace: Workspace, scan: Scan, settings: RunSettings, written: str = ""
 ) -> list[str]:
-    """What the agent is told that `found` has left out, each with the cause.
+    """Return the paths that `scan` has left out, each with the cause, for the agent to read.
 
     An ignored path is named when it appears, and whenever a file tool has `written` there.
     """
     target = written.removeprefix("./") + "/"
-    lost = [f"{skip.path} ({skip.why})" for skip in found.skipped]
-    for path in sorted(found.ignored):
+    lost = [f"{skip.path} ({skip.why})" for skip in scan.skipped]
+    for path in sorted(scan.ignored):
         name = path_text(path)
         is_expected = (
             path in workspace.reported or name in settings.dependency_dirs or is_clutter(path)
         )
         if not is_expected or target.startswith(name + "/"):
             lost.append(f"{name} (ignored)")
-    workspace.reported = set(found.ignored)
+    workspace.reported = set(scan.ignored)
     if len(lost) > MAX_NAMED:
         return [*lost[:MAX_NAMED], f"and {len(lost) - MAX_NAMED:,} more"]
     return lost

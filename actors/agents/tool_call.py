@@ -33,7 +33,7 @@ from ..tools.mcp_servers import ServerCall
 from ..tools.toolbox import TOOLS, RunCommand, use
 from . import network_grants
 from .knowledge import SearchKnowledge
-from .shell_request import ShellRequest, Used, not_kept_note, saved
+from .shell_request import ShellRequest, Used, not_kept_note, save_changes
 from .skills import LoadSkill
 
 WORKSPACE_TOOLS: dict[str, type[Tool]] = TOOLS | {
@@ -315,5 +315,5 @@ def _run_in_workspace(
         result = use(tool, tool_context)
         if result.exceeded == "disk" or (isinstance(tool, ServerCall) and not tool.server.writes):
             workspace.tree = None  # Its changes are dropped.
-        used = saved(workspace, tool, settings, Used(result, tree))
+        used = save_changes(workspace, tool, settings, Used(result, tree))
     return msgspec.structs.replace(used, refused=list(refusals.hosts))
