@@ -25,7 +25,7 @@ MAX_UNCUT_OUTPUT = 4 << 20  # Output is searched for a password before it is cut
 MAX_NAMED = 20
 
 
-class Used(msgspec.Struct, frozen=True):
+class ToolOutcome(msgspec.Struct, frozen=True):
     """What a tool did: its result, and the files after it."""
 
     result: Result
@@ -34,13 +34,13 @@ class Used(msgspec.Struct, frozen=True):
     refused: list[str] = []  # The hosts that it tried, and had no grant for.
 
 
-class ShellRequest(WorkspaceRequest[Used], frozen=True):
+class ShellRequest(WorkspaceRequest[ToolOutcome], frozen=True):
     tool: RunCommand
     agent: str
     role: str
-    limit: int
+    limit: int  # On its output, in characters.
     network: Network | None
-    write: list[str]
+    write: list[str]  # The paths outside the workspace that it has been granted.
     password: str
     ignore_rules: OuterRules | None = None  # For a worker, which cannot see the repository.
 
@@ -57,31 +57,34 @@ class ShellRequest(WorkspaceRequest[Used], frozen=True):
         rules = rules_around(context.store, self.tree, Path(context.settings.repo))
         return msgspec.structs.replace(self, ignore_rules=rules)
 
-    def made(self, result: Used) -> str:
+    def made(self, result: ToolOutcome) -> str:
         return result.tree
 
-    def do(self, context: ExecutionContext) -> Used:
+    def do(self, context: ExecutionContext) -> ToolOutcome:
         refusals = Refusals()
         network = self.network and replace(self.network, ask=refusals.note)
         extras = Extras(write=list(map(Path, self.write)), network=network)
         with context.workspaces.lease(self.tree, self.agent) as workspace:
             if self.ignore_rules:
                 workspace.outer = self.ignore_rules
-            site = SandboxWorkspace(context.settings, workspace.path, context.home, self.role)
-            bench = ToolContext(
-                context.store, site, context.job, lambda: self.tree, self.limit, extras
+            sandbox = SandboxWorkspace(context.settings, workspace.path, context.home, self.role)
+            tool_context = ToolContext(
+                context.store, sandbox, context.job, lambda: self.tree, self.limit, extras
             )
-            result = (
-                self._with_password(bench, workspace) if self.password else use(self.tool, bench)
-            )
+            if self.password:
+                result = self._run_with_password(tool_context, workspace)
+            else:
+                result = use(self.tool, tool_context)
             if result.exceeded != "disk":
-                used = save_changes(workspace, self.tool, context.settings, Used(result, self.tree))
-                return msgspec.structs.replace(used, refused=list(refusals.hosts))
+                outcome = save_changes(
+                    workspace, self.tool, context.settings, ToolOutcome(result, self.tree)
+                )
+                return msgspec.structs.replace(outcome, refused=list(refusals.hosts))
             workspace.tree = None
-        with context.workspaces.lease(self.tree, self.agent):  # Which frees the space.
-            return Used(result.noted("None of its changes were kept."), self.tree)
+        with context.workspaces.lease(self.tree, self.agent):  # This frees the space.
+            return ToolOutcome(result.noted("None of its changes were kept."), self.tree)
 
-    def _with_password(self, context: ToolContext, workspace: Workspace) -> Result:
+    def _run_with_password(self, context: ToolContext, workspace: Workspace) -> Result:
         began = time.time()
         password = self.password
         with passwords.supplied(self.tool.command, context.extras, password) as (line, extras):
@@ -95,17 +98,19 @@ class ShellRequest(WorkspaceRequest[Used], frozen=True):
         return msgspec.structs.replace(result, output=output)
 
 
-def save_changes(workspace: Workspace, tool: Tool, settings: RunSettings, used: Used) -> Used:
-    """Return `used` with the files as the tool left them, unless those have been dropped."""
+def save_changes(
+    workspace: Workspace, tool: Tool, settings: RunSettings, outcome: ToolOutcome
+) -> ToolOutcome:
+    """Return `outcome` with the files as the tool left them, unless those have been dropped."""
     if tool.RIGHT == "read" or workspace.tree is None:
-        return used
-    written = tool.path if isinstance(tool, WriteFile | EditFile) and used.result.ok else ""
+        return outcome
+    written = tool.path if isinstance(tool, WriteFile | EditFile) and outcome.result.ok else ""
     dependency_dirs = {name.encode() for name in settings.dependency_dirs}
     repo = Path(settings.repo)
     if written and (tree := workspace.save_file(written.encode(), dependency_dirs, repo)):
-        return Used(used.result, tree)
+        return ToolOutcome(outcome.result, tree)
     scan = workspace.save(dependency_dirs, repo)
-    return Used(used.result, scan.tree, not_kept(workspace, scan, settings, written))
+    return ToolOutcome(outcome.result, scan.tree, not_kept(workspace, scan, settings, written))
 
 
 def not_kept(

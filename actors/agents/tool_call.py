@@ -33,7 +33,7 @@ from ..tools.mcp_servers import ServerCall
 from ..tools.toolbox import TOOLS, RunCommand, use
 from . import network_grants
 from .knowledge import SearchKnowledge
-from .shell_request import ShellRequest, Used, not_kept_note, save_changes
+from .shell_request import ShellRequest, ToolOutcome, not_kept_note, save_changes
 from .skills import LoadSkill
 
 WORKSPACE_TOOLS: dict[str, type[Tool]] = TOOLS | {
@@ -170,20 +170,20 @@ class ToolCaller:
         if isinstance(tool, KeepChanges):
             return self._keep_changes(tool, request, call, settings)
         context = ExecutionContext(store, self._workspaces, self._home, settings, job)
-        used, denial = self._run(tool, request, context)
+        outcome, denial = self._run(tool, request, context)
 
-        text = used.result.output
-        if used.result.exit_code is not None:
-            text += f"\n[exit code {used.result.exit_code}]"
-        if used.lost:
-            text += f"\n{not_kept_note(used.lost)}"
-        message = ChatMessage("tool", text, answers=call.id, failed=not used.result.ok)
-        changes = trees.diff(store, request.tree, used.tree)
+        text = outcome.result.output
+        if outcome.result.exit_code is not None:
+            text += f"\n[exit code {outcome.result.exit_code}]"
+        if outcome.lost:
+            text += f"\n{not_kept_note(outcome.lost)}"
+        message = ChatMessage("tool", text, answers=call.id, failed=not outcome.result.ok)
+        changes = trees.diff(store, request.tree, outcome.tree)
         return ToolCalled(
             tool=request.tool,
-            ok=used.result.ok,
+            ok=outcome.result.ok,
             context=contexts.extend(store, request.context, message),
-            tree=used.tree,
+            tree=outcome.tree,
             need=denial.need if denial else None,
             denial=headline(denial.evidence, 300) if denial else "",
             line=command_of(tool, settings),
@@ -192,7 +192,7 @@ class ToolCaller:
 
     def _run(
         self, tool: Tool, request: CallTool, context: ExecutionContext
-    ) -> tuple[Used, _Denial | None]:
+    ) -> tuple[ToolOutcome, _Denial | None]:
         """Run the tool with the grants that it holds, unless it is known to lack one."""
         me = context.job.owner
         settings = context.settings
@@ -200,11 +200,11 @@ class ToolCaller:
         limit = min(process.MAX_OUTPUT, room // 6)
         held = _held_grants(self._store, me.run, settings, tool, request.allowed)
         if need := request.lacks or _first_unmet_need(tool, settings, held):
-            return Used(Result(False, "Not run."), request.tree), _Denial(need)
+            return ToolOutcome(Result(False, "Not run."), request.tree), _Denial(need)
         if isinstance(tool, RunCommand):
             return self._run_command(tool, request, context, held, limit)
-        used = _run_in_workspace(tool, request.tree, context, held, limit)
-        return used, _refused_hosts(used, command_of(tool, settings), held, settings)
+        outcome = _run_in_workspace(tool, request.tree, context, held, limit)
+        return outcome, _refused_hosts(outcome, command_of(tool, settings), held, settings)
 
     def _keep_changes(
         self, tool: KeepChanges, request: CallTool, call: Call, settings: RunSettings
@@ -223,13 +223,13 @@ class ToolCaller:
         context: ExecutionContext,
         held: set[Need],
         limit: int,
-    ) -> tuple[Used, _Denial | None]:
+    ) -> tuple[ToolOutcome, _Denial | None]:
         """Run a shell command and, if it fails, work out whether a grant would help."""
         me = context.job.owner
         settings = context.settings
         password = self._vault.pop(request.password, "")
 
-        def run(network: Network | None) -> Used:
+        def run(network: Network | None) -> ToolOutcome:
             shell_request = ShellRequest(
                 tree=request.tree,
                 tool=tool,
@@ -243,29 +243,29 @@ class ToolCaller:
             return execute(context, shell_request)
 
         network = network_grants.network(held, tool.command, settings)
-        used = run(network)
-        if refusal := _refused_hosts(used, tool.command, held, settings):
-            return used, refusal
-        output = "" if used.result.ok else used.result.output
+        outcome = run(network)
+        if refusal := _refused_hosts(outcome, tool.command, held, settings):
+            return outcome, refusal
+        output = "" if outcome.result.ok else outcome.result.output
         in_output = approvals.denial(output, settings, self._home)
         if not in_output:
-            return used, None
+            return outcome, None
         need, evidence = in_output
         if need in held or (password and need.kind == "password"):
-            return used, None
+            return outcome, None
         if need.kind != "network":
-            return used, _Denial(need, evidence)
+            return outcome, _Denial(need, evidence)
         if network and network.unfiltered:
-            return used, None
+            return outcome, None
         if not sandboxes.filters_hosts(settings):
-            return used, _Denial(Need("network", hosts=(hosts.UNFILTERED,)), evidence)
+            return outcome, _Denial(Need("network", hosts=(hosts.UNFILTERED,)), evidence)
         if not network:
             # A proxy that refuses every host learns which ones the command wants.
             probe = run(Network())
             if refusal := _refused_hosts(probe, tool.command, held, settings):
-                return used, _Denial(refusal.need, evidence)
-        result = used.result.noted(network_grants.IGNORED_THE_PROXY)
-        return msgspec.structs.replace(used, result=result), None
+                return outcome, _Denial(refusal.need, evidence)
+        result = outcome.result.noted(network_grants.IGNORED_THE_PROXY)
+        return msgspec.structs.replace(outcome, result=result), None
 
 
 def _is_harmless(request: CallTool) -> bool:
@@ -290,17 +290,19 @@ def _tripped_by_changes(store: Store, changes: list[Change], settings: RunSettin
     return None
 
 
-def _refused_hosts(used: Used, line: str, held: set[Need], settings: RunSettings) -> _Denial | None:
+def _refused_hosts(
+    outcome: ToolOutcome, line: str, held: set[Need], settings: RunSettings
+) -> _Denial | None:
     """Return the hosts to ask for, if the call failed after the proxy refused it some."""
-    if used.result.ok or not used.refused:
+    if outcome.result.ok or not outcome.refused:
         return None
-    need = network_grants.after_refusal(used.refused, line, held, settings)
-    return _Denial(need, f"The sandbox refused it {hosts.described(used.refused)}.")
+    need = network_grants.after_refusal(outcome.refused, line, held, settings)
+    return _Denial(need, f"The sandbox refused it {hosts.described(outcome.refused)}.")
 
 
 def _run_in_workspace(
     tool: Tool, tree: str, context: ExecutionContext, held: set[Need], limit: int
-) -> Used:
+) -> ToolOutcome:
     """Run any tool but a shell command, always on this machine."""
     me = context.job.owner
     settings = context.settings
@@ -315,5 +317,5 @@ def _run_in_workspace(
         result = use(tool, tool_context)
         if result.exceeded == "disk" or (isinstance(tool, ServerCall) and not tool.server.writes):
             workspace.tree = None  # Its changes are dropped.
-        used = save_changes(workspace, tool, settings, Used(result, tree))
-    return msgspec.structs.replace(used, refused=list(refusals.hosts))
+        outcome = save_changes(workspace, tool, settings, ToolOutcome(result, tree))
+    return msgspec.structs.replace(outcome, refused=list(refusals.hosts))

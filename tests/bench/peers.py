@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import Annotated, TypedDict
 
 import autogen_core as autogen
-from folkmoot.actors.agents.shell_request import Used, save_changes
+from folkmoot.actors.agents.shell_request import ToolOutcome, save_changes
 from folkmoot.actors.cards import Card
 from folkmoot.actors.kernel.effects import Job
 from folkmoot.actors.kernel.records import Registration
@@ -215,7 +215,11 @@ def snapshots(work):
                 name = f"{file.relative_to(tree)}{'.new' * (file in files[5:]) * (n + 1)}"
                 tool = WriteFile(name, f"{file.read_text()}# {n}\n")
                 spent += timed(
-                    save_changes, workspace, tool, setup, Used(tool.run(bench), workspace.tree)
+                    save_changes,
+                    workspace,
+                    tool,
+                    setup,
+                    ToolOutcome(tool.run(bench), workspace.tree),
                 )
             tip[0] = workspace.tree
             return spent + timed(store.flush)
