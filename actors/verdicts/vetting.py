@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 
 from ...storage.text import headline, path_text
-from ..agents.control_tools.reports import Covers, SubmitTests
+from ..agents.control_tools.reports import Covers, Spec, SubmitTests
 from . import assertions, contract, specs
 from .inputs import VerdictInputs
 from .records import Suite
@@ -50,7 +50,7 @@ def vet(
         or [*_without_criterion(tryout, criteria, handed_in.tests)]
         or _broken_tests(tryout, [*criteria, *tryout.changed], sees_start)
         or [*_without_effect(tryout, criteria, skipped)]
-        or [*_without_evidence(criteria, assertless)]
+        or [*_without_evidence(inputs.spec, criteria, assertless)]
     )
     tests = {test: numbers[0] for test, numbers in criteria.items()}
     suite = Suite(
@@ -256,8 +256,10 @@ def _assertless(tryout: Tryout, tests: Iterable[str]) -> list[str]:
     return [test for test in doubtful if function_of(test) in assertless]
 
 
-def _without_evidence(criteria: Criteria, assertless: list[str]) -> Iterator[str]:
+def _without_evidence(spec: Spec, criteria: Criteria, assertless: list[str]) -> Iterator[str]:
     """Object to a criterion all of whose tests assert nothing."""
+    if spec.kind == "refactor":  # Only a command or a review can meet its criteria.
+        return
     checked = {number for test in criteria.keys() - set(assertless) for number in criteria[test]}
     alone = [function_of(test) for test in assertless if not checked.issuperset(criteria[test])]
     if alone:

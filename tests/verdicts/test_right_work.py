@@ -238,6 +238,15 @@ def test_a_slow_suite_runs_whole_only_once_the_blind_tests_pass(trial, monkeypat
     assert trial.passes({"calc.py": HALF + RIGHT}).passed == 3
 
 
+def test_a_refactor_may_bring_tests_that_assert_nothing_and_still_needs_its_review(trial):
+    trial.start({"calc.py": HALF, "tests/test_half.py": TABLE}).spec({}, "refactor")
+    smoke = "import calc\ndef test_no_crash(): calc.half(3)\n"
+    trial.tests({"tests/test_smoke.py": smoke}, "test_no_crash")
+    verdict = trial.code({"calc.py": HALF + "UNIT = 1\n"})
+    assert not verdict.failures and not verdict.problem
+    assert [(result.status, result.passed) for result in verdict.criteria] == [("unverified", 0)]
+
+
 def test_a_refactor_may_rename_the_tests_too(trial):
     trial.start({"calc.py": HALF, "tests/test_half.py": TABLE})
     trial.spec({"calc.py": "def halve(n): ..."}, "refactor")
