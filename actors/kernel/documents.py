@@ -19,6 +19,11 @@ class Document(msgspec.Struct, frozen=True, tag="document"):
     content: bytes  # JSON.
     readers: tuple[str, ...] = ()  # Who else may pull it.
 
+    @property
+    def is_for_readers_alone(self) -> bool:
+        """Whether its author, who is the first of `readers`, has shared it with others by name."""
+        return self.area == "shared" and len(self.readers) > 1
+
 
 class Withheld(Refusal):
     """The reader may not see this content."""
@@ -42,6 +47,8 @@ def pull(store: Store, reader: Registration, ref: str, kind: type[T]) -> tuple[T
     if document is None:
         raise NotFound(f"There is no document {ref[:100]}.")
     if reader.address not in document.readers:
+        if document.is_for_readers_alone:
+            raise Withheld("That was shared with others.")
         check_may_read(reader, document.run, document.area)
     note = Note("read", document.area, ref=ref, run=document.run)
     return msgspec.json.decode(document.content, type=kind), note

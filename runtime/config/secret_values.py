@@ -22,6 +22,7 @@ from ...actors.settings.run import HOME, RUN_SETTINGS
 from ...storage.content import trees
 from ...storage.db.database import Txn, numbered
 from ...storage.db.store import Store
+from ...storage.errors import StoreError
 from .masking import MASK, Masker, Secret
 from .settings import FILE
 from .toml import MAX_FILE
@@ -56,6 +57,8 @@ class Secrets:
         self._known = set(_with_escaped(_passed_on(catalog.BY_KEY)))
         self._masker: Masker | None = None  # For `_known`. It is made when it is next needed.
         self._searched: set[int] = set()  # Hashes of settings and cards.
+        self._searched_trees: set[str] = set()
+        self._starting_trees: set[str] = set()  # Of runs. Their files have not been searched yet.
         self._history_lock = threading.Lock()
         self._has_read_history = False
         with store.read() as txn:  # The last audit record that `_known` takes account of.
@@ -67,18 +70,28 @@ class Secrets:
                 with self._store.read() as txn:
                     self._learn_from_runs(txn, {"", *(run for run, _ in RUN_SETTINGS.items(txn))})
                 self._has_read_history = True
+            self._learn_from_news()
+            # These hold secrets that no run was given: overridden ones, and those of sub-folders.
+            while self._starting_trees:
+                with suppress(StoreError):  # What is damaged cannot be shown either.
+                    self.learn_from_files(self._starting_trees.pop())
         return self.hidden_in_news(value)
 
     def hidden_in_news(self, value: T) -> T:
-        """For what has just happened. It never waits for the settings of old runs to be read."""
+        """Mask what has just happened. This never waits for old runs or for files to be read."""
         with self._lock:
-            # Settings and cards are stored only with an audit record of their run.
-            with self._store.read() as txn:
-                news = AUDIT.items(txn, "", numbered(self._cursor + 1))
-                self._learn_from_runs(txn, {audit.run for _, audit in news})
-                self._cursor = COUNTERS.get(txn, "number") or 0
-            masker = self._masker = self._masker or Masker(self._known)
+            self._learn_from_news()
+            if self._masker is None:
+                self._masker = Masker(self._known)
+            masker = self._masker
         return masker.hide(value)
+
+    def _learn_from_news(self) -> None:
+        """Settings and cards are stored only with an audit record of their run."""
+        with self._lock, self._store.read() as txn:
+            news = AUDIT.items(txn, "", numbered(self._cursor + 1))
+            self._learn_from_runs(txn, {audit.run for _, audit in news})
+            self._cursor = COUNTERS.get(txn, "number") or 0
 
     def learn(self, settings: object) -> None:
         """Take note of the secrets in settings or cards."""
@@ -91,27 +104,38 @@ class Secrets:
                 self._known |= new
                 self._masker = None
 
-    def learn_from_file(self, tree: str) -> None:
-        """From the settings file of an owner's folder. Never pass a tree that an agent has written:
-        it could hide code from a reviewer by calling it a secret."""
-        file = trees.leaf(trees.lookup(self._store, tree, FILE.encode()))
-        if file and file.size <= MAX_FILE:
-            text = trees.content(self._store, file).decode("utf-8-sig", errors="replace")
-            with suppress(ValueError, RecursionError, OverflowError):
-                self.learn(from_toml(text))
+    def learn_from_files(self, tree: str) -> None:
+        """Take note of the secrets in every settings file of an owner's folder.
+
+        Never pass a tree that an agent is writing: it could hide code from a reviewer by calling
+        it a secret.
+        """
+        if tree in self._searched_trees:
+            return
+        for name, entry in trees.listing(self._store, tree).items():
+            if entry.kind == "dir":
+                self.learn_from_files(entry.ref)
+            elif name == FILE.encode() and entry.size <= MAX_FILE:
+                text = trees.content(self._store, entry).decode("utf-8-sig", errors="replace")
+                with suppress(ValueError, RecursionError, OverflowError):
+                    self.learn(from_toml(text))
+        self._searched_trees.add(tree)
 
     def _learn_from_runs(self, txn: Txn, runs: set[str]) -> None:
-        for run in runs:
-            for settings in _settings_and_cards(txn, run):
+        for id in runs:
+            for settings in _settings_and_cards(txn, id):
                 self.learn(settings)
+            run = RUNS.get(txn, id) if id else None
+            if run and run.test_inputs.start not in self._searched_trees:
+                self._starting_trees.add(run.test_inputs.start)
 
 
 def _settings_and_cards(txn: Txn, run: str) -> Iterator[object]:
     yield RUN_SETTINGS.get(txn, run or HOME)
     if not run:
         yield BUILTIN_WORKERS.get(txn, "")
-    elif found := RUNS.get(txn, run):
-        yield found.cards
+    elif record := RUNS.get(txn, run):
+        yield record.cards
     for address in RUN_ACTORS.values(txn, f"{run}|"):
         if actor := ACTORS.get(txn, address):
             yield actor.card

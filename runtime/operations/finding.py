@@ -39,7 +39,7 @@ def open_snapshot(caller: Caller, prefix: str) -> Snapshot:
     with caller.store.read() as txn:
         snapshot = SNAPSHOTS.find(txn, prefix, "snapshot")
     if not snapshot.run and not caller.sees_secrets:  # No run has read the settings in it.
-        caller.runtime.secrets.learn_from_file(snapshot.tree)
+        caller.runtime.secrets.learn_from_files(snapshot.tree)
     caller.reads(area_of(snapshot), snapshot.run, snapshot.id)
     return snapshot
 

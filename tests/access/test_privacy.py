@@ -27,7 +27,7 @@ from support.command import LEAN, Folkmoot
 from support.files import write
 from support.marks import heavy
 from support.provider import Provider
-from support.script import GIVE_UP, RIGHT, TESTS, WRONG, call, online, opening
+from support.script import GIVE_UP, RIGHT, TESTS, WRONG, call, online, opening, passing
 from support.service import Service, eventually
 
 SECRETS = {
@@ -338,6 +338,30 @@ def test_a_snapshot_of_a_folder_shows_no_secret_of_its_settings_file(fm):
     viewer = Client(service.url, service.api.post("/api/users", name="val")["token"])
     shown = viewer.get(f"/api/snapshots/{snapshot}/files", path="folkmoot.toml")["file"]["text"]
     assert shown == text.replace("Mark1InTestsEnv", MASK)
+
+
+def test_a_run_shows_no_secret_of_a_settings_file_that_it_did_not_use(fm):
+    text = '[tests.env]\nAPI_TOKEN = "Mark1InTestsEnv"\n'
+    write(fm.repo, {"tools/folkmoot.toml": text})
+    run = fm.run(passing())
+    service = Service(fm)
+    viewer = Client(service.url, service.api.post("/api/users", name="val")["token"])
+    snapshot = run["branches"][0]["snapshot"]
+    file = viewer.get(f"/api/snapshots/{snapshot}/files", path="tools/folkmoot.toml")["file"]
+    assert file["text"] == text.replace("Mark1InTestsEnv", MASK)
+
+
+def test_content_with_named_readers_reaches_no_other_person(fm):
+    service = Service(fm)
+    ann, val = (
+        Client(service.url, service.api.post("/api/users", name=name)["token"])
+        for name in ("ann", "val")
+    )
+    named = service.api.share("For Ann", readers=["human://ann"])
+    assert ann.pull(named) == service.api.pull(named) == "For Ann"
+    assert val.pull(service.api.share("For all")) == "For all"
+    with pytest.raises(Error, match="shared with others"):
+        val.pull(named)
 
 
 def test_mail_that_the_first_release_copied_into_a_task_is_cleared(fm):

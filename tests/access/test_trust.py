@@ -133,8 +133,8 @@ RECIPES = {
     Pipeline: "stages description",
     Stage: "name needs prompt risks tags skip_tags back_to loops",
     ReviewProtocol: "description checklist min_characters sections forbid sources",
-    TaskDefinition: """title description goal intent end_state constraints must_haves verify type risk
-        priority deadline estimate assignee depends_on about stages tags retries""",
+    TaskDefinition: """title description goal intent end_state constraints must_haves verify type
+        risk priority deadline estimate assignee depends_on about stages tags retries""",
 }
 
 

@@ -221,8 +221,8 @@ class Reference(msgspec.Struct, frozen=True):
 
 
 class ShareContent(Operation[Reference], frozen=True):
-    """Store any JSON, and get a reference to send. It is for you, for `readers`, and for
-    all whose card reads `shared`, as every person's does."""
+    """Store any JSON, and get a reference to send. It is for you and for `readers`. With no
+    `readers`, it is for all whose card reads `shared`, as every person's does."""
 
     ROUTE = "POST /api/content"
     NEEDS = "gate"
