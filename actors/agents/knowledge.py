@@ -46,7 +46,7 @@ class SearchKnowledge(Tool, frozen=True):
         def is_readable(entry: ArchiveEntry) -> bool:
             return card.may_read(entry.area)
 
-        for entry in search.archived(
+        for entry in search.in_archive(
             store, home, self.query, is_readable, MAX_RESULTS, every=False
         ):
             source = f"archive, {entry.kind} in run {entry.run}"

@@ -225,7 +225,7 @@ class Study:
         rest = [other for other in hunks.hunks_of(self._store, change) if other != hunk]
         if not rest or not change.new:
             return Change(change.path, change.old, change.old)
-        data = hunks.applied(hunks.lines_of(self._store, change.old), rest)
+        data = hunks.apply(hunks.lines_of(self._store, change.old), rest)
         return Change(change.path, change.old, trees.put_bytes(self._store, data, change.new.kind))
 
     def grade(self, tree: str) -> int:

@@ -106,7 +106,7 @@ class Meeting(msgspec.Struct, kw_only=True):
     ending: str = ""
     decisions: list[MeetingDecision] = []
 
-    def on_a_run(self) -> "Meeting":
+    def require_run(self) -> "Meeting":
         if self.task:
             said = f"Meeting {self.id} is on a task, and has no branches."
             raise Error(said, f"See `folkmoot task show {self.task}`.")

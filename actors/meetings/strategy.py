@@ -33,7 +33,7 @@ class Strategy(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
         same = (name for name in self.changes if getattr(one, name) == getattr(other, name))
         return Strategy(**{name: getattr(self, name) for name in same})
 
-    def applied(self, settings: RunSettings) -> RunSettings:
+    def apply_to(self, settings: RunSettings) -> RunSettings:
         limits = {name: value for name, value in self.changes.items() if name in LIMITS}
         policy = {name: value for name, value in self.changes.items() if name not in LIMITS}
         return replace(

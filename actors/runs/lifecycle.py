@@ -81,7 +81,7 @@ def _take_settings(run: Run, message: ResumeWithSettings | FollowUp) -> None:
     configured = Strategy.of(message.settings)
     run.strategy = run.strategy.where_same(run.configured_strategy, configured)
     run.configured_strategy = configured
-    run.settings = run.strategy.applied(message.settings)
+    run.settings = run.strategy.apply_to(message.settings)
     for role, card in message.cards.items():
         if run.replaced_cards.get(role) != card:
             run.replaced_cards.pop(role, None)

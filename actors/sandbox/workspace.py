@@ -12,7 +12,7 @@ from string import Template
 
 from ...storage.errors import Error
 from ...storage.files.checkout import remove
-from ...storage.files.workspaces import companion
+from ...storage.files.workspaces import build_folder
 from ...storage.test_repository import enclosing
 from ...storage.test_repository.history import GitState, History
 from ..kernel.effects import Job
@@ -356,7 +356,9 @@ class SandboxWorkspace:
         }
         cache = caches_of(self.settings, self.home) / self.side
         own = (
-            cache if self.folder == Path(self.settings.repo) else companion(self.folder) / self.side
+            cache
+            if self.folder == Path(self.settings.repo)
+            else build_folder(self.folder) / self.side
         )
         kept = {"$CACHE": cache, "$BUILD": own}
         caches = [kept[value] for value in self.profile.env.values() if value in kept]

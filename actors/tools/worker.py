@@ -98,7 +98,9 @@ def _carry_out(me: Any, parcel: Parcel, objects: transfer.Objects) -> Answer:
     if objects:
         me.log_event(TOPIC, {"objects": len(objects), "bytes": sum(map(len, objects.values()))})
     needed = {order.tree, parcel.needs, parcel.settings.surroundings}
-    if lacks := [address for tree in needed for address in transfer.lacking(store, tree, whole)]:
+    if lacks := [
+        address for tree in needed for address in transfer.missing_objects(store, tree, whole)
+    ]:
         return Answer(me.address, lacks)
     me.log_event(TOPIC, {"order": type(order).__name__})
     try:
@@ -111,7 +113,7 @@ def _carry_out(me: Any, parcel: Parcel, objects: transfer.Objects) -> Answer:
             result = order.do(place)
     finally:
         workspaces.release(order.owned)
-    objects = transfer.made(store, order.tree, order.made(result))
+    objects = transfer.changed_objects(store, order.tree, order.made(result))
     return Answer(me.address, result=result, objects=objects)
 
 

@@ -11,7 +11,7 @@ import msgspec
 from ...storage.content.snapshots import SNAPSHOTS, Snapshot, snapshot_id
 from ...storage.db.store import Store
 from ...storage.files.checkout import checkout
-from ...storage.files.user_folders import look
+from ...storage.files.user_folders import scan_user_folder
 from ...storage.files.workspaces import Workspaces
 from ..agents.tool_call import WORKSPACE_TOOLS
 from ..kernel import documents
@@ -59,12 +59,13 @@ def _ended(state: State, result: Finished | Failed, envelope: Envelope) -> Itera
     yield Send(sender, body, answers=envelope.slot, run=run)
 
 
-def desk() -> Machine[State]:
-    rules = dict.fromkeys((Take, Checkout, UseTool, TryOut, Deliver, Export), _errand)
-    return Machine(State, {**rules, Finished: _ended, Failed: _ended}, lambda s: not s.askers)
+class UserFiles(Machine[State]):
+    def __init__(self) -> None:
+        rules = dict.fromkeys((Take, Checkout, UseTool, TryOut, Deliver, Export), _errand)
+        super().__init__(State, {**rules, Finished: _ended, Failed: _ended}, lambda s: not s.askers)
 
 
-class Errands:
+class FileEffects:
     """Runs in effects' threads."""
 
     def __init__(self, store: Store, workspaces: Workspaces, home: Path) -> None:
@@ -98,7 +99,7 @@ class Errands:
         return Effect(kind, run, lambda _: (pool, size), lambda _: False, costly=True)
 
     def _take(self, take: Take, job: Job) -> Taken:
-        store, found = self._store, look(self._store, self._home, Path(take.folder))
+        store, found = self._store, scan_user_folder(self._store, self._home, Path(take.folder))
         now = time.time()
         id = snapshot_id(found.tree, take.folder, now)
         snapshot = Snapshot(
@@ -117,7 +118,7 @@ class Errands:
         tool = parse(kind, store.get(request.arguments).decode())
 
         def tree() -> str:
-            return look(store, self._home, folder).tree
+            return scan_user_folder(store, self._home, folder).tree
 
         site = SandboxWorkspace(request.settings, folder, self._home)
         extras = Extras(

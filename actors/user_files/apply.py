@@ -16,7 +16,7 @@ from ...storage.errors import Conflict, Error
 from ...storage.files import git
 from ...storage.files.merge import merge_trees
 from ...storage.files.partial import NotCheckedOut
-from ...storage.files.user_folders import is_clutter, look
+from ...storage.files.user_folders import is_clutter, scan_user_folder
 from ...storage.test_repository import surroundings
 from ...storage.text import counted, path_text
 from ..board.records import PROJECTS, MainLine, Project
@@ -89,7 +89,7 @@ def _earlier(history: list[Applied], start: str) -> list[str]:
     return [start, *(applied.tree for applied in history if applied.start in (None, start))]
 
 
-def line_of(store: Store, project: Project, now: str) -> MainLine:
+def current_main_line(store: Store, project: Project, now: str) -> MainLine:
     """Once the directory has all of the line, and has moved on, the line starts afresh from it."""
     if line := project.line:
         with store.read() as txn:
@@ -202,7 +202,7 @@ def _apply(
     unchecked = ""
     changed_outside: list[bytes] = []
     try:
-        folder = look(store, home, root, is_clutter).tree
+        folder = scan_user_folder(store, home, root, is_clutter).tree
         if work.settings and work.settings.surroundings:
             changed_outside = surroundings.changed_since(
                 store, home, root, work.settings.surroundings

@@ -22,7 +22,7 @@ from .requests import TryOut
 def try_out(store: Store, workspaces: Workspaces, home: Path, request: TryOut, job: Job) -> Result:
     """A reviewer can send this, so it takes nothing from the message that widens the sandbox."""
     with store.read() as txn:
-        meeting = MEETINGS.find(txn, request.meeting, "meeting").on_a_run()
+        meeting = MEETINGS.find(txn, request.meeting, "meeting").require_run()
     if meeting.closed is not None:
         raise Conflict(f"Meeting {meeting.id} is closed.")
     kind = Save if request.tool == Save.NAME else TOOLS.get(request.tool)

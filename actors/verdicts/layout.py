@@ -203,8 +203,8 @@ def _without_weakening_hunks(
     if len(edits) > MAX_HUNKS or not change.new:
         return (tester.new if tester else change.old), False
     theirs = hunks.hunks_of(store, tester) if tester else []
-    kept = [hunk for hunk in edits if hunk in theirs or not weakens(hunks.applied(old, [hunk]))]
-    if weakens(hunks.applied(old, [hunk for hunk in kept if hunk not in theirs])):
+    kept = [hunk for hunk in edits if hunk in theirs or not weakens(hunks.apply(old, [hunk]))]
+    if weakens(hunks.apply(old, [hunk for hunk in kept if hunk not in theirs])):
         kept = []
     if not kept:
         return (tester.new if tester else change.old), False
@@ -221,7 +221,7 @@ def _combine_hunks(
     only_ours = [hunk for hunk in ours if hunk not in theirs]
     fitting = [hunk for hunk in only_ours if not any(map(hunk.overlaps, theirs))]
     old = hunks.lines_of(store, change.old)
-    data = hunks.applied(old, [*theirs, *fitting])
+    data = hunks.apply(old, [*theirs, *fitting])
     return trees.put_bytes(store, data, change.new.kind), fitting == only_ours
 
 
@@ -250,14 +250,12 @@ def test_part(store: Store, change: Change, mixture: Mixture) -> Change | None:
         return None
     kept: list[Hunk] = []
     for hunk in hunks.hunks_of(store, change)[:MAX_HUNKS]:
-        data = hunks.applied(old, [hunk])
+        data = hunks.apply(old, [hunk])
         if mixture.tests(data) != tests and mixture.code(data) == code:
             kept.append(hunk)
     if not kept:
         return None
-    return Change(
-        change.path, change.old, trees.put_bytes(store, hunks.applied(old, kept), new.kind)
-    )
+    return Change(change.path, change.old, trees.put_bytes(store, hunks.apply(old, kept), new.kind))
 
 
 def overlay(store: Store, tree: str, changes: list[Change]) -> str:

@@ -39,7 +39,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Eff
         branch.BEHAVIOUR: lambda: branch.BranchActor(store),
         manager.BEHAVIOUR: lambda: manager.BranchManager(store),
         chair.BEHAVIOUR: lambda: chair.MeetingChair(store),
-        actor.BEHAVIOUR: actor.desk,
+        actor.BEHAVIOUR: actor.UserFiles,
         board.BEHAVIOUR: lambda: board.BoardActor(
             store, lambda: runtime.service_id, functools.partial(workspace_of, store)
         ),
@@ -54,6 +54,6 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Eff
         hooks.effect(runtime.secrets.hidden_in),
         merge.effect(store, workspaces, home),
         *launching.effects(runtime),
-        *actor.Errands(store, workspaces, home).effects(),
+        *actor.FileEffects(store, workspaces, home).effects(),
     ]
     return behaviours, effects

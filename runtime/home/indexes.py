@@ -18,7 +18,7 @@ from ...actors.settings.run import RUN_SETTINGS
 from ...storage.content.archive import ARCHIVE
 from ...storage.content.snapshots import SIDES, SNAPSHOTS
 from ...storage.db.database import Table, Txn, numbered, raw
-from ...storage.upkeep.checking import Damage
+from ...storage.upkeep.inspection import Damage
 from .identity import CREDENTIALS, TOKENS
 
 T = TypeVar("T")

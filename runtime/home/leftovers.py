@@ -22,8 +22,8 @@ from ...storage.files import git, secret_files
 from ...storage.files.checkout import remove
 from ...storage.files.ignore import Checker, Rules, outer_rules
 from ...storage.text import path_text
-from ...storage.upkeep import rewriting
-from ...storage.upkeep.rewriting import File
+from ...storage.upkeep import purge
+from ...storage.upkeep.purge import File
 
 Why = Literal["secret", "ignored"]
 SHORTEST_LINE = 8  # A shorter line of a secret file is not looked for elsewhere.
@@ -76,7 +76,7 @@ class Leftovers:
         }
         remove(bytes(home / "workspaces"))
         files = {(path, entry.ref) for _, path, entry in self._found}
-        rewriting.remove_files(store, files, partial(_masked, sorted(lines, key=len, reverse=True)))
+        purge.remove_files(store, files, partial(_masked, sorted(lines, key=len, reverse=True)))
         copied = {
             (folder, path_text(path))
             for folder, path, entry in self._found

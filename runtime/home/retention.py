@@ -10,7 +10,7 @@ from ...actors.kernel.records import AUDIT, REPLIES, REQUESTS
 from ...storage.db.database import Table
 from ...storage.db.store import Store
 from ...storage.files.checkout import remove
-from ...storage.files.user_folders import LOOKS
+from ...storage.files.user_folders import LAST_SCANS
 from .identity import KEYS
 
 BATCH = 2000
@@ -32,7 +32,7 @@ def prune(store: Store, home: Path, before: float) -> int:
         + _prune(store, REQUESTS, lambda _, time: time < before)
         + _prune(store, KEYS, forgotten)
         + _prune(store, REPLIES, lambda _, reply: reply.time < before)
-        + _prune(store, LOOKS, lambda _, look: not os.path.isdir(look.folder))
+        + _prune(store, LAST_SCANS, lambda _, look: not os.path.isdir(look.folder))
     )
 
 

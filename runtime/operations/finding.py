@@ -25,7 +25,7 @@ def any_meeting(caller: Caller, prefix: str) -> Meeting:
 
 def find_meeting(caller: Caller, prefix: str) -> Meeting:
     """One on a run."""
-    return any_meeting(caller, prefix).on_a_run()
+    return any_meeting(caller, prefix).require_run()
 
 
 def area_of(snapshot: Snapshot) -> str:

@@ -75,7 +75,7 @@ def stems(text: str) -> list[str]:
 _indexing = threading.Lock()
 
 
-def archived(
+def in_archive(
     store: Store,
     home: Path,
     query: str,
@@ -100,7 +100,7 @@ def archived(
         raise Error(f"The search index failed: {error}.", f"{path} can be deleted.") from error
 
 
-def fault(store: Store, home: Path) -> str:
+def index_problem(store: Store, home: Path) -> str:
     """What is wrong with the index, if anything."""
     if not (path := home / FILE).exists():
         return ""

@@ -10,7 +10,7 @@ MAX_MADE = 1 << 30
 Objects = dict[str, bytes]
 
 
-def lacking(store: Store, tree: str, whole: set[str]) -> list[str]:
+def missing_objects(store: Store, tree: str, whole: set[str]) -> list[str]:
     """Each may name more. `whole` holds trees that are known to lack nothing, and is added to."""
     if not tree or tree in whole:
         return []
@@ -19,7 +19,7 @@ def lacking(store: Store, tree: str, whole: set[str]) -> list[str]:
     found: list[str] = []
     for entry in trees.listing(store, tree).values():
         if entry.kind == "dir":
-            found += lacking(store, entry.ref, whole)
+            found += missing_objects(store, entry.ref, whole)
         elif store.has(entry.ref):
             found += (ref for ref in trees.chunk_refs(store, entry) if not store.has(ref))
         else:
@@ -40,7 +40,7 @@ def added(store: Store, old: str, new: str) -> Iterator[str]:
                 yield from (entry.ref, *trees.chunk_refs(store, entry))
 
 
-def made(store: Store, old: str, new: str) -> Objects:
+def changed_objects(store: Store, old: str, new: str) -> Objects:
     """All that a worker sends back. It is measured before any of it is read."""
     files = (trees.leaf(change.new) for change in trees.diff(store, old, new))
     if sum(file.size for file in files if file) > MAX_MADE:

@@ -209,8 +209,8 @@ def _refuse_submodules(top: Path, committed: Blobs, paths: set[bytes]) -> None:
             is_repository = os.path.lexists(b"%s/%s/.git" % (bytes(top), folder))
             if is_submodule or (is_repository and path not in committed):
                 raise Error(
-                    f"{path_text(path)} belongs to {path_text(folder)}, which is a repository of its own,"
-                    " so no commit of this one can hold it.",
+                    f"{path_text(path)} belongs to {path_text(folder)}, which is a repository of "
+                    "its own, so no commit of this one can hold it.",
                     BY_HAND,
                 )
 

@@ -117,8 +117,9 @@ class Stage:
         if not self._trusted and (filtered := self._filtered(files)):
             path = min(filtered)
             raise Denied(
-                f"Git passes {path_text(path)} through the filter {filtered[path]}. The repository's "
-                f"git configuration sets {', '.join(self._filters.guarded())}, and is not trusted.",
+                f"Git passes {path_text(path)} through the filter {filtered[path]}. "
+                f"The repository's git configuration sets {', '.join(self._filters.guarded())}, "
+                "and is not trusted.",
                 f"Read it, then run: folkmoot trust --repo {shlex.quote(str(self._top))}",
             )
         self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin=_joined(files))

@@ -288,7 +288,7 @@ def _compare(store: Store, changes: Sequence[Change], *options: str) -> bytes:
         return output(folder, *PLAIN_DIFF, *options, "old", "new")
 
 
-def start(folder: Path, message: str) -> None:
+def init_with_commit(folder: Path, message: str) -> None:
     """Make a folder of Folkmoot's own a repository, with all its files as the first commit."""
     output(folder, "init", "--quiet", "--template=")
     output(folder, "add", "--all")

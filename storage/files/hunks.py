@@ -37,7 +37,7 @@ def hunks_of(store: Store, change: Change) -> list[Hunk]:
     ]
 
 
-def applied(old: Sequence[bytes], hunks: Iterable[Hunk]) -> bytes:
+def apply(old: Sequence[bytes], hunks: Iterable[Hunk]) -> bytes:
     """No two of `hunks` may overlap."""
     lines: list[bytes] = []
     done = 0

@@ -20,14 +20,14 @@ def is_clutter(path: bytes) -> bool:
     return path.rpartition(b"/")[2] in CLUTTER
 
 
-class Look(msgspec.Struct, frozen=True):
+class LastScan(msgspec.Struct, frozen=True):
     folder: bytes
     seen: str  # An address.
     size: int  # Of that object.
     screened: bool = False  # For secret files. An older look may hold some, and is not used.
 
 
-LOOKS = Table("look", Look)  # A digest of the folder's path.
+LAST_SCANS = Table("look", LastScan)  # A digest of the folder's path.
 
 
 @functools.lru_cache(maxsize=1)
@@ -35,13 +35,13 @@ def _load(store: Store, address: str) -> Seen:
     return store.load(address, Seen)
 
 
-def look(
+def scan_user_folder(
     store: Store, home: Path, folder: Path, also_ignore: Callable[[bytes], bool] = NOTHING
 ) -> Scan:
     store.require_room()
     key, seen = xxhash.xxh3_64_hexdigest(bytes(folder)), UNSEEN
     with store.read() as txn:
-        last = LOOKS.get(txn, key)
+        last = LAST_SCANS.get(txn, key)
         if last and last.screened:
             store.keep(last.seen)
         else:
@@ -52,7 +52,7 @@ def look(
     # An older record is still true of what it covers, and a few files are quicker read again.
     if not last or found.effort > last.size:
         data = msgspec.msgpack.encode(found.seen)
-        last = Look(bytes(folder), store.put(data), len(data), screened=True)
+        last = LastScan(bytes(folder), store.put(data), len(data), screened=True)
     with store.write() as txn:
-        LOOKS.put(txn, key, last)
+        LAST_SCANS.put(txn, key, last)
     return found

@@ -21,7 +21,7 @@ from .statcache import UNSEEN
 SPARE = 8
 
 
-def companion(workspace: Path) -> Path:
+def build_folder(workspace: Path) -> Path:
     """A folder for what is built from a workspace, which goes when that does."""
     return workspace.with_name(f"{workspace.name}.built")
 
@@ -141,7 +141,7 @@ class Workspaces:
                 self._all = [w for w in self._all if w not in spare]
             for extra in spare:
                 remove(bytes(extra.path))
-                remove(bytes(companion(extra.path)))
+                remove(bytes(build_folder(extra.path)))
 
     def release(self, owner: str) -> None:
         with self._lock:
@@ -151,7 +151,7 @@ class Workspaces:
                     if not workspace.leased:
                         workspace.stop_git()
 
-    def held(self) -> list[object]:
+    def remembered(self) -> list[object]:
         """All that they remember, which a later snapshot may be built from."""
         with self._lock:
             return [(workspace.tree, workspace.seen) for workspace in self._all]

@@ -6,14 +6,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ..files.checkout import remove
-from ..files.workspaces import companion
+from ..files.workspaces import build_folder
 from .history import GitState, History, make_repository
 
 
 def top_of(workspace: Path, history: History | None) -> Path:
     """The top of the repository that encloses `workspace`."""
     if history and history.prefix.parts:
-        return companion(workspace) / "top"
+        return build_folder(workspace) / "top"
     return workspace
 
 
@@ -34,7 +34,7 @@ def enclosed(
     top = top_of(workspace, history)
     prefix = history.prefix if history else Path()
     untracked = [prefix / path for path in borrowed]
-    companion(workspace).mkdir(exist_ok=True)
+    build_folder(workspace).mkdir(exist_ok=True)
     remove(bytes(workspace / ".git"))  # Git would obey settings that it found there.
     with ExitStack() as undo:
         if history and prefix.parts:
@@ -46,7 +46,7 @@ def enclosed(
             workspace.rename(top / prefix)
             undo.callback(_move_back, top / prefix, workspace)
         undo.callback(remove, bytes(top / ".git"))
-        make_repository(history, top, state, companion(workspace), untracked)
+        make_repository(history, top, state, build_folder(workspace), untracked)
         yield
 
 
@@ -76,7 +76,7 @@ def _mirror(checkout: Path, top: Path, folder: Path, free: set[Path]) -> list[Pa
 
 def _move_back(moved: Path, workspace: Path) -> None:
     """The command may have put a link in its place, or on the way there."""
-    top = companion(workspace)
+    top = build_folder(workspace)
     if moved.is_dir() and moved.resolve() == top.resolve() / moved.relative_to(top):
         moved.rename(workspace)
     else:

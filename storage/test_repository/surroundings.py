@@ -9,7 +9,7 @@ from pathlib import Path
 from ..content import trees
 from ..db.store import Store
 from ..files import commits, git
-from ..files.user_folders import is_clutter, look
+from ..files.user_folders import is_clutter, scan_user_folder
 
 
 def of_folder(store: Store, home: Path, folder: Path) -> str:
@@ -20,7 +20,7 @@ def of_folder(store: Store, home: Path, folder: Path) -> str:
     # In a repository of dotfiles, what git does not track is everything that the user owns.
     holds_user_home = Path.home().resolve().is_relative_to(repository.top)
     also_ignore = _everything if holds_user_home else is_clutter
-    whole = look(store, home, repository.top, also_ignore).tree
+    whole = scan_user_folder(store, home, repository.top, also_ignore).tree
     return _without(store, whole, repository.prefix)
 
 

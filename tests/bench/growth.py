@@ -12,9 +12,9 @@ from folkmoot.actors.board.records import INDEX, TASK_OF_RUN, TASKS
 from folkmoot.actors.runs.records import RUNS
 from folkmoot.storage.content import contexts, snapshots
 from folkmoot.storage.db.store import Store
-from folkmoot.storage.files.user_folders import look
+from folkmoot.storage.files.user_folders import scan_user_folder
 from folkmoot.storage.files.workspaces import Workspaces
-from folkmoot.storage.upkeep.sweeping import records
+from folkmoot.storage.upkeep.garbage import records
 from measuring import PROGRAM, TEXT, Players, by_turns, environment, row, served, service, timed
 from msgspec.structs import replace
 
@@ -38,7 +38,7 @@ def files(work):
         with closing(Store(work / f"store{count}-{n}")) as store:
             began = time.perf_counter()
             with Workspaces(store, work / f"pool{count}-{n}").lease(
-                look(store, work / "home", tree).tree
+                scan_user_folder(store, work / "home", tree).tree
             ):
                 return time.perf_counter() - began
 

@@ -33,7 +33,7 @@ from folkmoot.actors.tools.base import ToolContext
 from folkmoot.actors.tools.files import WriteFile
 from folkmoot.storage.content import trees
 from folkmoot.storage.content.snapshots import SNAPSHOTS, Snapshot
-from folkmoot.storage.files.user_folders import look
+from folkmoot.storage.files.user_folders import scan_user_folder
 from folkmoot.storage.files.workspaces import Workspaces
 from growth import growth
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -130,7 +130,7 @@ def messages(work):
     idle, tree = players.round_trips(), django(work)
     rally = threading.Thread(target=players.play, args=(1, 20_000))
     rally.start()
-    look(runtime.store, runtime.home, tree)
+    scan_user_folder(runtime.store, runtime.home, tree)
     busy = players.round_trips()
     rally.join()
     for name, share in (("p99", 0.99), ("maximum", 1)):
@@ -183,7 +183,9 @@ def snapshots(work):
         return timed(commit)
 
     homes = [service(work / f"home{n}") for n in range(TRIES)]
-    first = by_turns(lambda n: timed(look, homes[n].store, homes[n].home, tree), first_commit)
+    first = by_turns(
+        lambda n: timed(scan_user_folder, homes[n].store, homes[n].home, tree), first_commit
+    )
     compare("First snapshot", *first)
 
     store, home, files = (
@@ -198,7 +200,7 @@ def snapshots(work):
         return timed(snapshot)
 
     root, pool, setup = (
-        look(store, home, tree).tree,
+        scan_user_folder(store, home, tree).tree,
         homes[0].workspaces,
         RunSettings(repo=str(tree)),
     )
@@ -225,7 +227,9 @@ def snapshots(work):
             return spent + timed(store.flush)
 
     theirs, ours, tools = by_turns(
-        lambda _: changed(commit), lambda _: changed(lambda: look(store, home, tree)), by_tools
+        lambda _: changed(commit),
+        lambda _: changed(lambda: scan_user_folder(store, home, tree)),
+        by_tools,
     )
     compare("Ten files changed", ours, theirs)
     compare("Ten files changed, by the file tools", tools, theirs)

@@ -160,7 +160,7 @@ def many_files(w):
 def large_change(w):
     chunks = [w.store.put(b"%d" % n * (trees.CHUNK // 3)) for n in range(100, 999)]
     file = trees.Entry("file", w.store.save(chunks), 5 << 30)
-    transfer.made(w.store, "", trees.put_listing(w.store, {b"f": file}))
+    transfer.changed_objects(w.store, "", trees.put_listing(w.store, {b"f": file}))
 
 
 def endless_fetch(w):

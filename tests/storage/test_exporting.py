@@ -10,7 +10,7 @@ from folkmoot.storage.delivering.filters import TRUSTED, Filters
 from folkmoot.storage.errors import Denied, Error
 from folkmoot.storage.files import git as folkmoot_git
 from folkmoot.storage.files.checkout import remove
-from folkmoot.storage.files.user_folders import look
+from folkmoot.storage.files.user_folders import scan_user_folder
 from support.files import commit, git, picture, write
 from support.marks import heavy
 from test_store import names
@@ -42,7 +42,7 @@ def work(store, tmp_path):
     """Work on a folder as it is now. It writes these files, or for None removes them."""
 
     def make(folder, files):
-        old = look(store, tmp_path, folder).tree
+        old = scan_user_folder(store, tmp_path, folder).tree
         edits = {
             name.encode(): None if text is None else trees.put_bytes(store, _bytes(text))
             for name, text in files.items()
@@ -256,7 +256,7 @@ def test_files_and_folders_change_places(store, tmp_path, repo):
     after = write(tmp_path / "after", {"a": "3", "c/d": "4"})
     (after / "link").symlink_to("a")
     (after / "a").chmod(0o755)
-    old, new = (look(store, tmp_path, folder).tree for folder in (repo, after))
+    old, new = (scan_user_folder(store, tmp_path, folder).tree for folder in (repo, after))
     made = exporting.Work(repo, folkmoot_git.head(repo), old, new)
     exporting.new_branch(store, made, "work", "Work")
     assert git(repo, "rev-parse", "work^{tree}") == git(
@@ -277,7 +277,7 @@ def test_a_url_comes_with_its_submodules_as_they_are_in_that_commit(store, tmp_p
 
     def fetched(ref=""):
         folkmoot_git.fetch(f"file://{repo}{ref}", tmp_path / "clone")
-        found = names(store, look(store, tmp_path / "store", tmp_path / "clone").tree)
+        found = names(store, scan_user_folder(store, tmp_path / "store", tmp_path / "clone").tree)
         return [name for name in found if not name.endswith(".gitmodules")]
 
     for folder in (tmp_path / "deep", tmp_path / "lib", repo):

@@ -8,7 +8,7 @@ from folkmoot.storage.content import trees
 from folkmoot.storage.errors import Error
 from folkmoot.storage.files import ignore, statcache
 from folkmoot.storage.files.scan import scan
-from folkmoot.storage.files.user_folders import look
+from folkmoot.storage.files.user_folders import scan_user_folder
 from folkmoot.storage.files.workspaces import Workspaces
 from support.files import commit, git, picture, write
 from support.marks import heavy
@@ -101,7 +101,7 @@ def test_a_look_keeps_what_git_keeps(store, tmp_path, repo, personal, monkeypatc
     write(folder, random_files(dice, 25))
     for _ in range(3):
         change_rules(dice, repo, top, folder, personal)
-        found = look(store, tmp_path, folder)
+        found = scan_user_folder(store, tmp_path, folder)
         assert set(names(store, found.tree)) == kept_by_git(folder)
 
 
@@ -113,7 +113,7 @@ def test_a_look_outside_a_repository_keeps_what_git_would(store, tmp_path, repo,
     personal.write_text(random_rules(dice))
     write(tmp_path, {".gitignore": "*"})  # It is of no repository, so it does not count.
     before = picture(repo)
-    found = look(store, tmp_path, repo)
+    found = scan_user_folder(store, tmp_path, repo)
     assert picture(repo) == before and not (repo / ".git").exists()
     git(repo, "init", "-q")
     assert set(names(store, found.tree)) == kept_by_git(repo)
@@ -129,7 +129,9 @@ def test_a_workspace_keeps_the_new_files_that_git_would(store, tmp_path, repo, p
     for inner in folder.glob("*/**/.gitignore"):
         git(folder, "add", "--force", inner)
     new = random_files(dice, 25)
-    with Workspaces(store, tmp_path / "pool").lease(look(store, tmp_path, folder).tree) as space:
+    with Workspaces(store, tmp_path / "pool").lease(
+        scan_user_folder(store, tmp_path, folder).tree
+    ) as space:
         expected = kept_by_git(write(folder, new))
         for name in list(new)[:3]:
             write(space.path, {name: "x"})
@@ -145,23 +147,23 @@ def test_the_ignore_file_that_the_settings_name_counts_outside_a_repository_too(
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
     write(repo, {"notes.txt": "", "a.py": "", "s/b.log": "", "s/.gitignore": "*.log"})
-    assert names(store, look(store, tmp_path, repo).tree) == ["a.py", "s/.gitignore"]
+    assert names(store, scan_user_folder(store, tmp_path, repo).tree) == ["a.py", "s/.gitignore"]
 
 
 def test_a_folder_that_its_repository_ignores_as_a_whole_can_be_chosen(store, tmp_path, repo):
     commit(write(repo, {".gitignore": "*", "scratch/a.py": "", "scratch/.env": ""}))
-    assert names(store, look(store, tmp_path, repo / "scratch").tree) == ["a.py"]
+    assert names(store, scan_user_folder(store, tmp_path, repo / "scratch").tree) == ["a.py"]
 
 
 def test_a_repository_that_git_cannot_read_is_not_taken_for_a_plain_folder(store, tmp_path, repo):
     commit(write(repo, {"a": "", "inner/b": ""}))
     commit(write(repo / "broken", {"c": ""}))
     write(repo, {"broken/.git/config": "[", "inner/.git": "gitdir: gone"})
-    found = look(store, tmp_path, repo)
+    found = scan_user_folder(store, tmp_path, repo)
     assert names(store, found.tree) == ["a", "inner/b"]
     assert [skipped.path for skipped in found.skipped] == ["broken"]
     with pytest.raises(Error, match=r"Git cannot read the repository of .*bad config"):
-        look(store, tmp_path, repo / "broken")
+        scan_user_folder(store, tmp_path, repo / "broken")
 
 
 @pytest.mark.parametrize(
@@ -216,7 +218,7 @@ HARMLESS = {
 def test_secret_files_are_named_and_never_stored(store, tmp_path, repo, in_repository):
     if in_repository:
         commit(repo)
-    found = look(store, tmp_path, write(repo, SECRETS | HARMLESS))
+    found = scan_user_folder(store, tmp_path, write(repo, SECRETS | HARMLESS))
     assert names(store, found.tree) == sorted(HARMLESS)
     assert sorted(skipped.path for skipped in found.skipped) == sorted(SECRETS)
     assert not any(b"hush" in store.peek(address) for address in store.uses.since(0))
@@ -226,7 +228,11 @@ def test_a_secret_file_is_in_while_it_is_tracked_or_named(store, tmp_path, repo,
     monkeypatch.setattr(statcache, "TICK_NS", 0)
 
     def kept():
-        return [name for name in names(store, look(store, tmp_path, repo).tree) if name in SECRETS]
+        return [
+            name
+            for name in names(store, scan_user_folder(store, tmp_path, repo).tree)
+            if name in SECRETS
+        ]
 
     commit(write(repo, {"deploy": KEY}))
     write(repo, {".env": "hush", "tls.key": "hush", ".gitignore": "!.env\n!*.key\n"})
@@ -235,6 +241,6 @@ def test_a_secret_file_is_in_while_it_is_tracked_or_named(store, tmp_path, repo,
     assert kept() == [".env"]
     shutil.rmtree(repo / ".git")
     assert kept() == [".env"]
-    assert trees.read(store, look(store, tmp_path, repo).tree, b".env") == b"hush"
+    assert trees.read(store, scan_user_folder(store, tmp_path, repo).tree, b".env") == b"hush"
     write(repo, {".gitignore": ""})
     assert kept() == []

@@ -2,7 +2,7 @@
 
 import pytest
 from folkmoot.actors.board.records import MainLine, Project
-from folkmoot.actors.user_files.apply import APPLIED, Applied, line_of
+from folkmoot.actors.user_files.apply import APPLIED, Applied, current_main_line
 from folkmoot.storage.delivering import delivery, reconciling
 from folkmoot.storage.files.scan import scan
 from support.files import picture, write
@@ -144,4 +144,4 @@ def test_a_main_line_starts_afresh_after_an_edit_but_not_after_a_stash(
     project = Project(id="app", path=str(repo), line=MainLine(start, work, 1, tasks=1))
     with store.write() as txn:
         APPLIED.put(txn, project.applied_as, [Applied(work, [], start)])
-    assert line_of(store, project, now).tree == (work if taken_back else now)
+    assert current_main_line(store, project, now).tree == (work if taken_back else now)

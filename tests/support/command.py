@@ -10,7 +10,7 @@ from pathlib import Path
 from folkmoot.actors.sandbox import sandboxes
 from folkmoot.runtime.home import indexes
 from folkmoot.storage.db.store import Store
-from folkmoot.storage.upkeep.checking import Inspection
+from folkmoot.storage.upkeep.inspection import Inspection
 
 PROGRAM = Path(sys.executable).with_name("folkmoot")
 # Runs are tested in this Python, whose pytest plugins take seconds to load.

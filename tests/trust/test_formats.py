@@ -15,8 +15,8 @@ from folkmoot.storage.content.snapshots import SNAPSHOTS
 from folkmoot.storage.db import database
 from folkmoot.storage.db.database import DATA, FORMAT, Database
 from folkmoot.storage.db.store import Store
-from folkmoot.storage.files.user_folders import LOOKS
-from folkmoot.storage.upkeep import sweeping
+from folkmoot.storage.files.user_folders import LAST_SCANS
+from folkmoot.storage.upkeep import garbage
 from support import schema
 from support.command import branches
 
@@ -64,7 +64,7 @@ def lost_by(kind, data, codec=msgspec.msgpack):
 
 def stored_records(txn):
     """Yield each record's table, key and bytes."""
-    for whole_key, data in sweeping.records(txn):
+    for whole_key, data in garbage.records(txn):
         if whole_key != b"format":
             table, _, key = whole_key.decode().partition(":")
             yield table, key, data
@@ -72,7 +72,7 @@ def stored_records(txn):
 
 def stored_documents(store):
     with store.read() as txn:
-        objects = [store.peek(address, txn) for address in sweeping.addresses(txn)]
+        objects = [store.peek(address, txn) for address in garbage.addresses(txn)]
     for data in objects:
         with suppress(msgspec.DecodeError):
             yield msgspec.msgpack.decode(data, type=Document)
@@ -141,7 +141,7 @@ def test_todays_types_lose_nothing_of_the_other_objects(full_store):
         addresses = {
             "baseline": BASELINES.values(txn),
             "context": [snapshot.context for snapshot in snapshots if snapshot.context],
-            "stat-cache": [look.seen for look in LOOKS.values(txn)],
+            "stat-cache": [look.seen for look in LAST_SCANS.values(txn)],
             "tree": [snapshot.tree for snapshot in snapshots if snapshot.tree],
         }
     for label, examples in addresses.items():

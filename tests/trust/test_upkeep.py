@@ -23,8 +23,8 @@ from folkmoot.storage.content.snapshots import SNAPSHOTS
 from folkmoot.storage.db import uses
 from folkmoot.storage.db.database import Table
 from folkmoot.storage.db.store import Store
-from folkmoot.storage.upkeep import sweeping
-from folkmoot.storage.upkeep.sweeping import addresses, sweep
+from folkmoot.storage.upkeep import garbage
+from folkmoot.storage.upkeep.garbage import addresses, sweep
 from support.command import Folkmoot, branches
 from support.files import commit, git, picture, write
 from support.script import RIGHT, SUBMIT, forking, opening, put, shell
@@ -151,10 +151,10 @@ def test_a_service_gives_back_the_disk_that_gc_frees(fm, run):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_sweep_beside_writers_frees_only_what_nothing_names(store, seed, monkeypatch):
-    monkeypatch.setattr(sweeping, "BATCH", 3)
+    monkeypatch.setattr(garbage, "BATCH", 3)
     monkeypatch.setattr(uses, "HELD", 5)
     # The writer commits within this, and keeps reusing content that has been given up.
-    monkeypatch.setattr(sweeping, "FRESH", 0)
+    monkeypatch.setattr(garbage, "FRESH", 0)
     dice, wanted, stop = random.Random(seed), {}, threading.Event()
 
     def step():

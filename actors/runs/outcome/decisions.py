@@ -62,7 +62,7 @@ def _change_strategy(turn: DecisionTurn) -> None:
     if changes := turn.decision.strategy.changes:
         turn.require_right("run", "The strategy concerns the whole run")
         run.strategy = replace(run.strategy, **changes)
-        run.settings = run.strategy.applied(run.settings)
+        run.settings = run.strategy.apply_to(run.settings)
 
 
 def _adjust_strategy(turn: DecisionTurn) -> Steps:

@@ -9,8 +9,8 @@ from ....actors.kernel.instructions import Announce
 from ....storage.content import search
 from ....storage.db.store import Store
 from ....storage.errors import StoreError
-from ....storage.upkeep.checking import Damage, Inspection
-from ....storage.upkeep.sweeping import sweep
+from ....storage.upkeep.garbage import sweep
+from ....storage.upkeep.inspection import Damage, Inspection
 from ...home import backups, indexes, retention
 from ..base import Caller, Operation
 
@@ -44,7 +44,7 @@ class CheckStore(Operation[Checked], frozen=True):
     NEEDS = "manage"
 
     def perform(self, caller: Caller) -> Checked:
-        why = search.fault(caller.store, caller.runtime.home)
+        why = search.index_problem(caller.store, caller.runtime.home)
         return inspect(caller.store, [Damage(search.FILE, why)] if why else [])
 
 
@@ -67,7 +67,7 @@ class CollectGarbage(Operation[Collected], frozen=True):
             size, days = store.size(), runtime.keeping().keep_days
             records = retention.prune(store, runtime.home, time.time() - days * 86_400)
             try:
-                objects = sweep(store, runtime.workspaces.held())
+                objects = sweep(store, runtime.workspaces.remembered())
             except StoreError as error:
                 raise StoreError(error.message, error.hint or "Run: folkmoot check") from error
             if store.used < store.size() * 0.75:

@@ -13,7 +13,7 @@ from ....actors.board.tasks.entries import ENTRIES, Injection
 from ....actors.board.transaction import BoardTransaction
 from ....actors.kernel import documents
 from ....actors.kernel.records import HUMAN
-from ....actors.user_files.apply import line_of
+from ....actors.user_files.apply import current_main_line
 from ....storage.db.database import numbered
 from ....storage.errors import NotFound
 from ...config import cards
@@ -75,7 +75,9 @@ def _preview(caller: Caller, task: Task, agent: str) -> AgentContext:
         told = background.for_a_run(caller, settings, briefs.gist(task)).experience_log
         return documents.load(store, told, AgentContext)
     if task.tree is None and project.path:
-        task.base = task.tree = line_of(store, project, starting_point(caller, repo).tree).tree
+        task.base = task.tree = current_main_line(
+            store, project, starting_point(caller, repo).tree
+        ).tree
     found = background.for_a_worker(caller, settings, task, task.tree or "")[1]
     able = (name for name, card in team.items() if task.needed_type in card.handles)
     holder = task.holder * (task.status != "pending")

@@ -10,7 +10,7 @@ from ....storage.content import trees
 from ....storage.content.trees import Entry
 from ....storage.db.store import Store
 from ....storage.errors import Conflict, Error, NotFound
-from ....storage.files.user_folders import look
+from ....storage.files.user_folders import scan_user_folder
 from ....storage.text import path_text
 from ..admin.messages import MAX_CONTENT, Done
 from ..base import Caller, Operation
@@ -129,5 +129,5 @@ class BrowseFolder(Operation[Browsed], frozen=True):
     path: str = ""
 
     def perform(self, caller: Caller) -> Browsed:
-        found = look(caller.store, caller.runtime.home, caller.folder(self.dir))
+        found = scan_user_folder(caller.store, caller.runtime.home, caller.folder(self.dir))
         return _browse(caller.store, found.tree, self.path)

@@ -26,7 +26,7 @@ from ....actors.runs.records import MAKERS, RUNS, Run
 from ....actors.safety import guardrails
 from ....actors.sandbox import sandboxes
 from ....actors.settings import runner_profiles
-from ....actors.user_files.apply import line_of
+from ....actors.user_files.apply import current_main_line
 from ....actors.verdicts.runners.runner import Runner
 from ....storage.content import trees
 from ....storage.errors import Error
@@ -81,7 +81,7 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
         found = starting_point(caller, repo)
         settings = in_repository(caller, settings, found)
         if task.tree is None:
-            task.base = task.tree = line_of(store, project, found.tree).tree
+            task.base = task.tree = current_main_line(store, project, found.tree).tree
     if task.definition.verify:
         sandboxes.require(settings)
     runner = Runner(store, runtime.workspaces, runtime.home, settings, job)
@@ -110,7 +110,7 @@ def _launch(caller: Caller, request: Launch) -> Launched:
     line, start = request.line, trees.EMPTY
     if project.path:
         found = starting_point(caller, repo)
-        line = line_of(store, replace(project, line=line), found.tree)
+        line = current_main_line(store, replace(project, line=line), found.tree)
         settings, start = in_repository(caller, settings, found), line.tree
     else:
         settings = replace(settings, repo=WORKSPACE, hooks=())

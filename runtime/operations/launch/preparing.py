@@ -20,7 +20,7 @@ from ....actors.settings.run import RunSettings
 from ....storage.errors import Error
 from ....storage.files import git
 from ....storage.files.scan import Scan
-from ....storage.files.user_folders import is_clutter, look
+from ....storage.files.user_folders import is_clutter, scan_user_folder
 from ....storage.test_repository import surroundings
 from ....storage.text import path_text
 from ...config import cards, settings
@@ -116,7 +116,7 @@ def ready(
 
 
 def starting_point(caller: Caller, repo: Path) -> Scan:
-    return look(caller.store, caller.runtime.home, repo, is_clutter)
+    return scan_user_folder(caller.store, caller.runtime.home, repo, is_clutter)
 
 
 def with_dependencies(run_settings: RunSettings, ignored: list[bytes]) -> RunSettings:

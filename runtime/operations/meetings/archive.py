@@ -51,7 +51,7 @@ class SearchArchive(Paged[ArchiveEntry], frozen=True, kw_only=True):
         if self.text.strip():
             caller.kernel.submit(caller.me, [Note("read", "archive", "", run=run)])
             home = caller.runtime.home
-            found = search.archived(caller.store, home, self.text, fits, end + 1, every=True)
+            found = search.in_archive(caller.store, home, self.text, fits, end + 1, every=True)
         else:
             with caller.store.read() as txn:
                 entries = (

@@ -227,7 +227,7 @@ class StartDemo(Operation[Demo], frozen=True):
                 copy_function=shutil.copyfile,
                 dirs_exist_ok=True,
             )
-            git.start(place / "repo", "Split bills evenly")
+            git.init_with_commit(place / "repo", "Split bills evenly")
         # Code that ships with Folkmoot needs no sandbox. A copy that may have been edited does.
         enabled = not (self.no_sandbox or (as_shipped and sandboxes.unavailable()))
         flags = {"model": f"replay:{place / 'replies.jsonl'}", "sandbox": {"enabled": enabled}}
@@ -272,7 +272,7 @@ class ResumeRun(Operation[Started], frozen=True):
         # The settings go in first, for the steps that were cut off and start again on waking.
         caller.kernel.submit(
             caller.me,
-            [Put(RUN_SETTINGS, run.id, run.strategy.applied(run_settings)), send],
+            [Put(RUN_SETTINGS, run.id, run.strategy.apply_to(run_settings)), send],
             caller.key,
         )
         caller.kernel.redeliver(run.id)

@@ -13,7 +13,7 @@ from ..db.database import Table, Txn
 from ..db.store import DIGEST, Store
 from ..errors import StoreError
 from ..text import path_text
-from .sweeping import addresses, records
+from .garbage import addresses, records
 
 # The fields and tables whose texts are addresses. Any other may hold a person's own words.
 NAMING = {

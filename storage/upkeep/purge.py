@@ -11,8 +11,8 @@ import msgspec
 
 from ..content import trees
 from ..db.store import Store
-from ..files.user_folders import LOOKS
-from .sweeping import digests, records, sweep
+from ..files.user_folders import LAST_SCANS
+from .garbage import digests, records, sweep
 
 Edit = Callable[[bytes], bytes]
 File = tuple[bytes, str]  # A path, and the address of a content that it has.
@@ -21,8 +21,8 @@ File = tuple[bytes, str]  # A path, and the address of a content that it has.
 def remove_files(store: Store, files: Collection[File], edit: Edit) -> None:
     """`edit` may change each object that is neither a tree nor plainly a file's content."""
     with store.write() as txn:
-        for key, _ in list(LOOKS.items(txn)):  # They are caches, which name files too.
-            LOOKS.delete(txn, key)
+        for key, _ in list(LAST_SCANS.items(txn)):  # They are caches, which name files too.
+            LAST_SCANS.delete(txn, key)
     rewriter = _Rewriter(store, files, edit)
     changed: list[tuple[bytes, bytes, bytes]] = []
     with store.read() as txn:
