@@ -158,18 +158,18 @@ class Caller:
         send = Send(board.ADDRESS, proposal, ref, id=self.key)
         return self.kernel.ask(self.me, send).open(Committed)
 
-    def proposed(self) -> Committed | None:
+    def earlier_outcome(self) -> Committed | None:
         """For a repeat, what came of the first call's proposal, whatever has changed since."""
         if not self.repeated:
             return None
         self.runtime.open_board()
         return self.kernel.wait_for_answer(self.key).open(Committed)
 
-    def errand(self, request: FileRequest, result: type[T], run: str = "") -> T:
+    def ask_user_files(self, request: FileRequest, result: type[T], run: str = "") -> T:
         reply = self.kernel.ask(self.me, Send(ADDRESS, request, run=run, id=self.key))
         return documents.load(self.store, reply.open(Finished).result, result)
 
-    def reads(self, area: str, run: str, ref: str) -> None:
+    def authorise_read(self, area: str, run: str, ref: str) -> None:
         """Pass the gate for content of `area`, and leave a record of it."""
         try:
             documents.check_may_read(self.me, run, area)

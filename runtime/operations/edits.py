@@ -49,7 +49,7 @@ def _news(name: str, value: object) -> str:
 
 
 @contextmanager
-def unchanged(
+def guarded_edit(
     caller: Caller, what: str, seen: Seen, read: Callable[[Caller], object]
 ) -> Generator[None]:
     """Make the edit within this block, which no other edit of `what` enters meanwhile."""

@@ -9,7 +9,7 @@ from ...storage.errors import Error, NotFound
 from .base import Caller
 
 
-def any_meeting(caller: Caller, prefix: str) -> Meeting:
+def find_any_meeting(caller: Caller, prefix: str) -> Meeting:
     """A run's id stands for its latest meeting, and a task's for its open one."""
     with caller.store.read() as txn:
         if (task := TASKS.get(txn, prefix.lower()[:200])) and task.gate.step == "meeting":
@@ -23,9 +23,9 @@ def any_meeting(caller: Caller, prefix: str) -> Meeting:
             return MEETINGS.find(txn, runs[0].last_meeting, "meeting")
 
 
-def find_meeting(caller: Caller, prefix: str) -> Meeting:
+def find_run_meeting(caller: Caller, prefix: str) -> Meeting:
     """One on a run."""
-    return any_meeting(caller, prefix).require_run()
+    return find_any_meeting(caller, prefix).require_run()
 
 
 def area_of(snapshot: Snapshot) -> str:
@@ -40,7 +40,7 @@ def open_snapshot(caller: Caller, prefix: str) -> Snapshot:
         snapshot = SNAPSHOTS.find(txn, prefix, "snapshot")
     if not snapshot.run and not caller.sees_secrets:  # No run has read the settings in it.
         caller.runtime.secrets.learn_from_file(snapshot.tree)
-    caller.reads(area_of(snapshot), snapshot.run, snapshot.id)
+    caller.authorise_read(area_of(snapshot), snapshot.run, snapshot.id)
     return snapshot
 
 
@@ -53,5 +53,5 @@ def find_activity(caller: Caller, prefix: str, agent: str) -> Activity:
         raise NotFound(
             f"No agent {agent!r} has worked in run {run.id}.", "Name pm, tester or coder/BRANCH."
         )
-    caller.reads("evidence", run.id, last.context)
+    caller.authorise_read("evidence", run.id, last.context)
     return last

@@ -39,7 +39,7 @@ class Paged(Operation[Page[T]], frozen=True, kw_only=True):
 R = TypeVar("R")
 
 
-def page(
+def page_by_rank(
     asked: Paged[T], records: Iterable[R], rank: Callable[[R], float]
 ) -> tuple[list[R], str | None]:
     """The page of `records` in order of `rank`. Equal ranks stay on one page."""
@@ -60,13 +60,13 @@ class Numbered(Protocol):
 N = TypeVar("N", bound=Numbered)
 
 
-def first(asked: Paged[T], records: Iterable[N]) -> tuple[list[N], str | None]:
+def page_by_number(asked: Paged[T], records: Iterable[N]) -> tuple[list[N], str | None]:
     """The page of `records`, which are in order and begin where it does."""
     found = list(islice(records, asked.limit + 1))
     return found[: asked.limit], str(found[-2].number) if len(found) > asked.limit else None
 
 
-def sliced(asked: Paged[T], records: Iterable[R]) -> tuple[list[R], str | None]:
+def page_by_position(asked: Paged[T], records: Iterable[R]) -> tuple[list[R], str | None]:
     """The page of `records` by position, for those that have no number or time of their own."""
     end = asked.number + asked.limit
     found = list(islice(records, asked.number, end + 1))

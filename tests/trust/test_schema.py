@@ -27,7 +27,7 @@ def registry_for(call, module):
     name = ast.unparse(call.func)
     if name.endswith("store.load"):
         return "OBJECTS"
-    if name in ("documents.load", "documents.pull") or name.endswith("caller.errand"):
+    if name in ("documents.load", "documents.pull") or name.endswith("caller.ask_user_files"):
         return "DOCUMENTS"
     if vars(module).get(name) in (documents.load, documents.pull):
         return "DOCUMENTS"
@@ -39,8 +39,8 @@ def loaded_types(module):
     for call in ast.walk(ast.parse(Path(module.__file__).read_text())):
         if isinstance(call, ast.Call) and (registry := registry_for(call, module)):
             arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
-            is_errand = ast.unparse(call.func).endswith("errand")
-            yield registry, ast.unparse(arguments[1 if is_errand else -1])
+            asks_user_files = ast.unparse(call.func).endswith("ask_user_files")
+            yield registry, ast.unparse(arguments[1 if asks_user_files else -1])
 
 
 def test_every_type_that_the_code_loads_is_registered():

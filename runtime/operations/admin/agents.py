@@ -23,8 +23,8 @@ from ...config.toml import Values
 from ...home import identity, roster
 from ...home.roster import MEMBERS, Member
 from ..base import Caller, Operation
-from ..edits import Seen, require_unchanged, unchanged
-from ..paging import Page, Paged, sliced
+from ..edits import Seen, guarded_edit, require_unchanged
+from ..paging import Page, Paged, page_by_position
 
 CardGiven = Annotated[
     str | Values, msgspec.Meta(description="A shipped card's name, a path, or a card's keys.")
@@ -116,7 +116,7 @@ class ListAgents(Paged[AgentInfo], frozen=True, kw_only=True):
         run = self.run and caller.run(self.run).id
         with caller.store.read() as txn:
             cast = (records.ACTORS.get(txn, a) for a in records.RUN_ACTORS.values(txn, f"{run}|"))
-            found, following = sliced(self, (a for a in cast if a and _is_agent(a)))
+            found, following = page_by_position(self, (a for a in cast if a and _is_agent(a)))
             return Page([_info(caller, txn, actor) for actor in found], following)
 
 
@@ -235,7 +235,7 @@ class SwapCard(Operation[AgentInfo], frozen=True):
         if card.plugin:
             loading.agent_class(card.plugin)
         address = _actor(caller, self.agent).address
-        with unchanged(caller, f"the card of {address}", self.seen, ShowAgent(address).perform):
+        with guarded_edit(caller, f"the card of {address}", self.seen, ShowAgent(address).perform):
             if "version" not in self.seen and not caller.repeated:
                 _require_no_swap_by_another(caller, _actor(caller, address))
             return self._swap(caller, card)

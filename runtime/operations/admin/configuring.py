@@ -15,9 +15,9 @@ from ...config import cards, settings
 from ...config.secret_values import masked_card
 from ...config.settings import Overrides, SettingsFile
 from ..base import Caller, Operation
-from ..edits import Seen, unchanged
+from ..edits import Seen, guarded_edit
 from ..launch.preparing import configure
-from ..paging import Page, Paged, sliced
+from ..paging import Page, Paged, page_by_position
 
 
 class Defaults(msgspec.Struct, frozen=True):
@@ -70,7 +70,7 @@ class ChangeSettings(Operation[Defaults], frozen=True):
 
         if caller.repeated:
             return ShowSettings().perform(caller)
-        with unchanged(caller, "the settings", self.seen, _editable):
+        with guarded_edit(caller, "the settings", self.seen, _editable):
             file = SettingsFile.read(home := caller.runtime.home)
             document = tomlkit.parse(file.text)
             if self.model is not None:
@@ -123,4 +123,4 @@ class ListCards(Paged[CardView], frozen=True, kw_only=True):
         every = (CardView(n, card, card != shipped[n]) for n, card in (shipped | team).items())
         if not caller.sees_secrets:
             every = (CardView(v.name, masked_card(v.card), v.changed) for v in every)
-        return Page(*sliced(self, every))
+        return Page(*page_by_position(self, every))

@@ -24,7 +24,7 @@ from ...config.masking import MASK
 from ...home import roster
 from ..base import Caller, Operation, Wait
 from ..finding import open_snapshot
-from ..paging import Page, Paged, sliced
+from ..paging import Page, Paged, page_by_position
 
 MAX_CONTENT = 16 << 20
 MAX_GROUPS = 1000
@@ -188,7 +188,7 @@ class ListGroups(Paged[Group], frozen=True):
     def perform(self, caller: Caller) -> Page[Group]:
         sees_all = "view" in caller.me.card.capabilities
         seen = (g for g in _groups(caller) if sees_all or caller.me.address in g.members)
-        return Page(*sliced(self, seen))
+        return Page(*page_by_position(self, seen))
 
 
 class JoinGroup(Operation[Done], frozen=True):

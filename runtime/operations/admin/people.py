@@ -18,7 +18,7 @@ from ...home import identity
 from ...home.identity import USERS, Level, User
 from ..base import Caller, Operation
 from ..edits import Seen, require_unchanged
-from ..paging import Page, Paged, page
+from ..paging import Page, Paged, page_by_rank
 
 
 class Me(msgspec.Struct, frozen=True):
@@ -100,7 +100,7 @@ class ListUsers(Paged[User], frozen=True):
 
     def perform(self, caller: Caller) -> Page[User]:
         with caller.store.read() as txn:
-            return Page(*page(self, USERS.values(txn), lambda user: user.added))
+            return Page(*page_by_rank(self, USERS.values(txn), lambda user: user.added))
 
 
 class AddUser(Operation[Issued], frozen=True):

@@ -22,9 +22,9 @@ from ....storage.content import trees
 from ....storage.db.database import Txn
 from ....storage.errors import Conflict, Error, NotFound
 from ..base import Caller, Operation, Wait
-from ..edits import Seen, require_unchanged, unchanged
-from ..paging import Page, Paged, first, sliced
-from .projects import catch_up, find_project
+from ..edits import Seen, guarded_edit, require_unchanged
+from ..paging import Page, Paged, page_by_number, page_by_position
+from .projects import find_project, let_board_catch_up
 from .tasks import ANY, AddTask, TaskView, task_view
 
 Stage = Literal["exploring", "planning", "executing", "reporting", "done", "cancelled"]
@@ -114,11 +114,11 @@ class ListGoals(Paged[GoalView], frozen=True, kw_only=True):
     project: Word = ""
 
     def perform(self, caller: Caller) -> Page[GoalView]:
-        catch_up(caller)
+        let_board_catch_up(caller)
         with caller.store.read() as txn:
             where = find_project(txn, self.project).id if self.project else index.ALL_PROJECTS
             ids = INDEX.items_before(txn, index.goals(where), self.before)
-            return Page(*first(self, (_view(txn, _find(txn, id)) for _, id in ids)))
+            return Page(*page_by_number(self, (_view(txn, _find(txn, id)) for _, id in ids)))
 
 
 class ShowGoal(Operation[Goal], frozen=True):
@@ -131,7 +131,7 @@ class ShowGoal(Operation[Goal], frozen=True):
     wait: Wait = 0
 
     def perform(self, caller: Caller) -> Goal:
-        catch_up(caller)
+        let_board_catch_up(caller)
         caller.kernel.poll(
             lambda txn: _find(txn, self.goal).entry_count > self.seen or None, self.wait
         )
@@ -205,7 +205,7 @@ class SetGoalBudget(Operation[Goal], frozen=True):
             with caller.store.read() as txn:
                 return BUDGETS.find(txn, id, "budget")
 
-        with unchanged(caller, f"the budget of goal {id}", self.seen, read):
+        with guarded_edit(caller, f"the budget of goal {id}", self.seen, read):
             budget = _changed(read(caller), self.tokens, self.dollars)
             said = Announce("goal.budget", id, {"task": id, **msgspec.structs.asdict(budget)})
             caller.kernel.submit(caller.me, [Put(BUDGETS, id, budget), said], caller.key)
@@ -245,7 +245,7 @@ class DecideGoal(Operation[Goal], frozen=True):
     def perform(self, caller: Caller) -> Goal:
         with caller.store.read() as txn:
             view = _view(txn, _find(txn, self.goal))
-        if caller.proposed():
+        if caller.earlier_outcome():
             return ShowGoal(view.id).perform(caller)
         require_unchanged(f"goal {view.id}", self.seen, view.task)
         yes = self.decision == "approve"
@@ -279,4 +279,4 @@ class ListPlans(Paged[Plan], frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Page[Plan]:
         with caller.store.read() as txn:
-            return Page(*sliced(self, PLANS.values(txn, f"{_find(txn, self.goal).id}|")))
+            return Page(*page_by_position(self, PLANS.values(txn, f"{_find(txn, self.goal).id}|")))

@@ -21,9 +21,9 @@ from ....storage.errors import Conflict, Error, NotFound
 from ....storage.text import folded, headline
 from ...config import skills, toml
 from ..base import Caller, Operation
-from ..edits import Seen, unchanged
-from ..paging import Page, Paged, page, sliced
-from .projects import catch_up, find_project, project_of
+from ..edits import Seen, guarded_edit
+from ..paging import Page, Paged, page_by_position, page_by_rank
+from .projects import find_project, let_board_catch_up, load_project
 
 
 class LessonView(msgspec.Struct, frozen=True):
@@ -65,13 +65,13 @@ class ListLessons(Paged[LessonView], frozen=True, kw_only=True):
     text: Annotated[str, Meta(max_length=500, description="Words that it must have.")] = ""
 
     def perform(self, caller: Caller) -> Page[LessonView]:
-        catch_up(caller)
+        let_board_catch_up(caller)
         asked = set(search.stems(self.text))
         with caller.store.read() as txn:
             place = self.project and find_project(txn, self.project).lesson_scope
             found = lessons.in_scope(txn, place) if place else LESSONS.values(txn)
             fit = (x for x in found if self.state in ("", x.state) and asked <= {*x.words})
-            items, following = page(self, fit, lambda lesson: -lesson.number)
+            items, following = page_by_rank(self, fit, lambda lesson: -lesson.number)
             return Page(_views(txn, items), following)
 
 
@@ -101,7 +101,7 @@ class AddLesson(Operation[LessonView], frozen=True):
     project: Word = ""
 
     def perform(self, caller: Caller) -> LessonView:
-        place = self.project and project_of(caller, self.project).lesson_scope
+        place = self.project and load_project(caller, self.project).lesson_scope
         done = caller.propose(m.PutLesson(scope=place, text=self.text, kind=self.kind))
         return ShowLesson(done.id).perform(caller)
 
@@ -119,7 +119,7 @@ class ChangeLesson(Operation[LessonView], frozen=True):
 
     def perform(self, caller: Caller) -> LessonView:
         id = ShowLesson(self.lesson).perform(caller).id
-        with unchanged(caller, f"lesson {id}", self.seen, ShowLesson(id).perform):
+        with guarded_edit(caller, f"lesson {id}", self.seen, ShowLesson(id).perform):
             caller.propose(m.PutLesson(id=id, text=self.text, kind=self.kind, state=self.state))
         return ShowLesson(id).perform(caller)
 
@@ -144,7 +144,7 @@ def _skill(name: str, found: skills.Found) -> SkillView:
 
 
 def _skills(caller: Caller, project: str) -> dict[str, skills.Found]:
-    return skills.found(caller.runtime.home, project and project_of(caller, project).path)
+    return skills.found(caller.runtime.home, project and load_project(caller, project).path)
 
 
 class ListSkills(Paged[SkillView], frozen=True, kw_only=True):
@@ -156,7 +156,7 @@ class ListSkills(Paged[SkillView], frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Page[SkillView]:
         found = _skills(caller, self.project).items()
-        return Page(*sliced(self, (_skill(*item) for item in found)))
+        return Page(*page_by_position(self, (_skill(*item) for item in found)))
 
 
 class ShowSkill(Operation[SkillView], frozen=True):
@@ -192,7 +192,7 @@ class PutSkill(Operation[SkillView], frozen=True):
         name = folded(self.skill)
         if caller.repeated:
             return ShowSkill(name).perform(caller)
-        with unchanged(caller, f"the skill {name}", self.seen, ShowSkill(name).perform):
+        with guarded_edit(caller, f"the skill {name}", self.seen, ShowSkill(name).perform):
             known = _skills(caller, "").get(name)
             if not (known or self.text):
                 raise NotFound(

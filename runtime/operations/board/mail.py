@@ -14,7 +14,7 @@ from ....actors.kernel.instructions import Put
 from ....actors.kernel.records import HUMAN
 from ....storage.db.database import Txn
 from ..base import Caller, Operation
-from ..paging import Page, Paged, first
+from ..paging import Page, Paged, page_by_number
 
 
 class Posted(msgspec.Struct, frozen=True):
@@ -76,7 +76,7 @@ class ListMail(Paged[Mail], frozen=True, kw_only=True):
         with caller.store.read() as txn:
             ids = (UNREAD if self.unread else BOXES).backwards(txn, f"{me}|", self.before)
             mails = (MAILS.find(txn, id, "mail") for id in ids)
-            return Mailbox(*first(self, mails), unread=_unread(txn, me))
+            return Mailbox(*page_by_number(self, mails), unread=_unread(txn, me))
 
 
 class ShowMail(Operation[Page[Mail]], frozen=True):
@@ -120,7 +120,7 @@ class ListNotices(Paged[Notice], frozen=True):
         me = caller.me.address
         with caller.store.read() as txn:
             both = (NOTICES.backwards(txn, f"{who}|", self.before) for who in (me, EVERYONE))
-            found = first(self, heapq.merge(*both, key=lambda notice: -notice.number))
+            found = page_by_number(self, heapq.merge(*both, key=lambda notice: -notice.number))
             return Notices(*found, seen=SEEN.get(txn, me) or 0, unread_mail=_unread(txn, me))
 
 

@@ -15,8 +15,8 @@ from ....storage.db.database import Txn
 from ....storage.errors import NotFound
 from ...config import workflows
 from ..base import Caller, Operation
-from ..edits import Seen, unchanged
-from ..paging import Page, Paged, page
+from ..edits import Seen, guarded_edit
+from ..paging import Page, Paged, page_by_rank
 
 MAX_FOUND = 1000
 
@@ -31,7 +31,7 @@ def find_project(txn: Txn, id: str) -> Project:
     return project
 
 
-def project_of(caller: Caller, id: str) -> Project:
+def load_project(caller: Caller, id: str) -> Project:
     with caller.store.read() as txn:
         return find_project(txn, id)
 
@@ -47,7 +47,9 @@ class ListProjects(Paged[Project], frozen=True, kw_only=True):
         with caller.store.read() as txn:
             found = {GENERAL: find_project(txn, GENERAL), **dict(PROJECTS.items(txn))}.values()
         return Page(
-            *page(self, (p for p in found if self.all or p.state == "active"), lambda p: p.created)
+            *page_by_rank(
+                self, (p for p in found if self.all or p.state == "active"), lambda p: p.created
+            )
         )
 
 
@@ -59,8 +61,8 @@ class ShowProject(Operation[Project], frozen=True):
     project: str
 
     def perform(self, caller: Caller) -> Project:
-        catch_up(caller)
-        return project_of(caller, self.project)
+        let_board_catch_up(caller)
+        return load_project(caller, self.project)
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
@@ -99,7 +101,7 @@ class AddProject(Operation[Project], Options, frozen=True, kw_only=True):
     def perform(self, caller: Caller) -> Project:
         path = str(caller.folder(self.path))
         changes = self.changes(caller, path) | {"path": path}
-        return project_of(
+        return load_project(
             caller, caller.propose(m.PutProject(id=self.id, changes=changes, new=True)).id
         )
 
@@ -115,16 +117,18 @@ class ChangeProject(Operation[Project], Options, frozen=True, kw_only=True):
     seen: Seen = {}
 
     def perform(self, caller: Caller) -> Project:
-        project = project_of(caller, self.project)
+        project = load_project(caller, self.project)
         path = str(caller.folder(self.path)) if self.path else project.path
         changes = self.changes(caller, path)
         if self.path:
             changes["path"] = path
         if self.state:
             changes["state"] = self.state
-        with unchanged(caller, f"project {project.id}", self.seen, ShowProject(project.id).perform):
+        with guarded_edit(
+            caller, f"project {project.id}", self.seen, ShowProject(project.id).perform
+        ):
             caller.propose(m.PutProject(id=project.id, changes=changes))
-        return project_of(caller, project.id)
+        return load_project(caller, project.id)
 
 
 class DiscoverProjects(Operation[Page[Project]], frozen=True):
@@ -157,7 +161,7 @@ class DiscoverProjects(Operation[Page[Project]], frozen=True):
         return Page(added)
 
 
-def catch_up(caller: Caller) -> None:
+def let_board_catch_up(caller: Caller) -> None:
     """With no service, the board may not have heard yet what the last command's run did."""
 
     def read(txn: Txn) -> bool | None:
@@ -181,7 +185,7 @@ class ListRecipes(Operation[Recipes], frozen=True):
     project: str
 
     def perform(self, caller: Caller) -> Recipes:
-        home, path = caller.runtime.home, project_of(caller, self.project).path
+        home, path = caller.runtime.home, load_project(caller, self.project).path
         return Recipes(
             *(sorted(workflows.files(home, path, kind)) for kind in ("templates", "pipelines"))
         )

@@ -8,9 +8,9 @@ from ....actors.board import messages as m
 from ....actors.board.records import GENERAL, SCHEDULES, Schedule, Word
 from ....storage.errors import NotFound
 from ..base import Caller, Operation
-from ..edits import Seen, unchanged
-from ..paging import Page, Paged, sliced
-from .projects import project_of
+from ..edits import Seen, guarded_edit
+from ..paging import Page, Paged, page_by_position
+from .projects import load_project
 from .terms import Given
 
 
@@ -22,7 +22,7 @@ class ListSchedules(Paged[Schedule], frozen=True):
 
     def perform(self, caller: Caller) -> Page[Schedule]:
         with caller.store.read() as txn:
-            return Page(*sliced(self, SCHEDULES.values(txn)))
+            return Page(*page_by_position(self, SCHEDULES.values(txn)))
 
 
 class AddSchedule(Operation[Schedule], Given, frozen=True, kw_only=True):
@@ -37,7 +37,7 @@ class AddSchedule(Operation[Schedule], Given, frozen=True, kw_only=True):
     template: Word = ""
 
     def perform(self, caller: Caller) -> Schedule:
-        project = project_of(caller, self.project)
+        project = load_project(caller, self.project)
         terms, pipeline = self.resolved(caller, project, self.template)
         put = m.PutSchedule(
             id=self.id,
@@ -69,5 +69,5 @@ class RemoveSchedule(Operation[m.Committed], frozen=True):
                     raise NotFound(f"There is no schedule {id!r}.")
             return schedule
 
-        with unchanged(caller, f"the schedule {id}", self.seen, read):
+        with guarded_edit(caller, f"the schedule {id}", self.seen, read):
             return caller.propose(m.PutSchedule(id=id))

@@ -24,9 +24,9 @@ from ....storage.errors import Conflict, Error, NotFound
 from ...config import workflows
 from .. import scratch_edits
 from ..base import Caller, Operation, Wait
-from ..edits import Seen, unchanged
-from ..paging import Page, Paged, first
-from .projects import catch_up, find_project, project_of
+from ..edits import Seen, guarded_edit
+from ..paging import Page, Paged, page_by_number
+from .projects import find_project, let_board_catch_up, load_project
 from .terms import Given
 
 T = TypeVar("T")
@@ -125,10 +125,10 @@ class ListTasks(Paged[TaskView], frozen=True, kw_only=True):
     newest: bool = False  # Newest first.
 
     def perform(self, caller: Caller) -> Page[TaskView]:
-        catch_up(caller)
+        let_board_catch_up(caller)
         with caller.store.read() as txn:
             views = (task_view(task) for id in self._ids(txn) if (task := TASKS.get(txn, id)))
-            return Page(*first(self, filter(self._fits, views)))
+            return Page(*page_by_number(self, filter(self._fits, views)))
 
     @property
     def _statuses(self) -> list[str]:
@@ -186,7 +186,7 @@ class ShowTask(Operation[TaskView], frozen=True):
             merging = task.merging and find_project(txn, task.project).merging
             return not (merging or task.gate.step == "checks") or None
 
-        catch_up(caller)
+        let_board_catch_up(caller)
         if self.wait and not caller.kernel.poll(look, 0):
             caller.runtime.open_board()
         caller.kernel.poll(look, self.wait)
@@ -236,12 +236,12 @@ class OnTask(Operation[T], frozen=True, kw_only=True):
     seen: Seen = {}
 
     def propose(self, caller: Caller, ref: str = "", **own: Any) -> m.Committed:
-        if earlier := caller.proposed():
+        if earlier := caller.earlier_outcome():
             return earlier
         with caller.store.read() as txn:
             task = find_task(txn, self.project, self.task)
         fields = {name: getattr(self, name) for name in self.PROPOSES.__struct_fields__} | own
-        with unchanged(caller, f"task {task.id}", self.seen, ShowTask(ANY, task.id).perform):
+        with guarded_edit(caller, f"task {task.id}", self.seen, ShowTask(ANY, task.id).perform):
             if "version" in self.seen:  # The board moves tasks by itself too, so it looks again.
                 fields["version"] = self.version or task.version
             return caller.propose(self.PROPOSES(**fields), ref)
@@ -264,7 +264,7 @@ class ChangeTask(Changing, frozen=True, kw_only=True):
         if (
             kind
             and kind != was.type
-            and workflows.pipeline_for(caller.runtime.home, project_of(caller, was.project), kind)
+            and workflows.pipeline_for(caller.runtime.home, load_project(caller, was.project), kind)
         ):
             raise Conflict(f"The type {kind} is a pipeline, which only a new task can enter.")
         return ShowTask(ANY, self.propose(caller, changes=self.changes.given).id).perform(caller)
@@ -354,7 +354,7 @@ class ArchiveDone(Operation[Archived], frozen=True):
     project: str
 
     def perform(self, caller: Caller) -> Archived:
-        batch, total = m.ArchiveDone(project=project_of(caller, self.project).id), 0
+        batch, total = m.ArchiveDone(project=load_project(caller, self.project).id), 0
         while count := caller.again(total).propose(batch).number:
             total += count
         return Archived(total)

@@ -5,7 +5,7 @@ import msgspec
 from ....actors.board import index
 from ....actors.board.records import BUILTIN_WORKERS, INDEX, TRACK_RECORDS, TrackRecord, attached
 from ..base import Caller
-from ..paging import Page, Paged, sliced
+from ..paging import Page, Paged, page_by_position
 
 
 class Teammate(msgspec.Struct, frozen=True):
@@ -27,7 +27,7 @@ class ListTeam(Paged[Teammate], frozen=True):
         caller.runtime.prepare()
         with caller.store.read() as txn:
             crew = BUILTIN_WORKERS.get(txn, "") or {}
-            found, following = sliced(self, (crew | attached(txn)).items())
+            found, following = page_by_position(self, (crew | attached(txn)).items())
             return Page(
                 [
                     Teammate(

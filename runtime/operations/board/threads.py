@@ -18,7 +18,7 @@ from ....storage.errors import Error, NotFound
 from ..admin.messages import MAX_CONTENT
 from ..base import Caller, Operation
 from ..files.comparing import File, file_of
-from ..paging import Page, Paged, first
+from ..paging import Page, Paged, page_by_number
 from .tasks import OnTask, WithoutWork, find_task
 
 TASK = "/api/projects/{project}/tasks/{task}"
@@ -147,7 +147,7 @@ class Reading(Paged[AnyEntry], frozen=True, kw_only=True):
                 items = ENTRIES.items_before(txn, prefix, self.before)
             else:
                 items = ENTRIES.items(txn, prefix, numbered(self.number + 1))
-            return Thread(*first(self, (x for _, x in items if isinstance(x, self.KIND))))
+            return Thread(*page_by_number(self, (x for _, x in items if isinstance(x, self.KIND))))
 
 
 class ReadThread(Reading, frozen=True, kw_only=True):

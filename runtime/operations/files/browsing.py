@@ -14,8 +14,8 @@ from ....storage.files.user_folders import scan_user_folder
 from ....storage.text import path_text
 from ..admin.messages import MAX_CONTENT, Done
 from ..base import Caller, Operation
-from ..edits import Seen, unchanged
-from ..finding import find_meeting, open_snapshot
+from ..edits import Seen, guarded_edit
+from ..finding import find_run_meeting, open_snapshot
 from .comparing import File, file_of
 
 
@@ -90,8 +90,8 @@ class BrowseScratch(Operation[Browsed], frozen=True):
     path: str = ""
 
     def perform(self, caller: Caller) -> Browsed:
-        store, meeting = caller.store, find_meeting(caller, self.meeting)
-        caller.reads("evidence", meeting.run, meeting.materials)
+        store, meeting = caller.store, find_run_meeting(caller, self.meeting)
+        caller.authorise_read("evidence", meeting.run, meeting.materials)
         run = documents.load(store, meeting.materials, Run)
         tree = scratch.trees_of(store, meeting.id, run, self.branch.lower())[1]
         return _browse(store, tree, self.path)
@@ -107,7 +107,7 @@ class ResetScratch(Operation[Done], frozen=True):
     seen: Seen = {}  # Of the copy, as `BrowseScratch` shows it.
 
     def perform(self, caller: Caller) -> Done:
-        meeting, branch = find_meeting(caller, self.meeting), self.branch.lower()
+        meeting, branch = find_run_meeting(caller, self.meeting), self.branch.lower()
         if meeting.closed is not None:
             raise Conflict(f"Meeting {meeting.id} is closed.")
         if branch not in caller.run(meeting.run).branches:
@@ -115,7 +115,7 @@ class ResetScratch(Operation[Done], frozen=True):
         told = Announce("meeting.edited", "", {"meeting": meeting.id}, meeting.run, branch=branch)
         discard = Delete(scratch.SCRATCH, f"{meeting.id}|{branch}")
         copy = BrowseScratch(meeting.id, branch)
-        with unchanged(caller, f"the scratch copy of {branch}", self.seen, copy.perform):
+        with guarded_edit(caller, f"the scratch copy of {branch}", self.seen, copy.perform):
             caller.kernel.submit(caller.me, [discard, told])
         return Done()
 

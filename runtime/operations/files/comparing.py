@@ -19,7 +19,7 @@ from ....storage.errors import Error, NotFound
 from ....storage.files import git
 from ....storage.text import path_text
 from ..base import Caller, Operation
-from ..finding import find_activity, find_meeting, open_snapshot
+from ..finding import find_activity, find_run_meeting, open_snapshot
 
 MAX_SHOWN = 2 << 20
 Of = Annotated[
@@ -45,30 +45,30 @@ def changes_of(caller: Caller, of: str) -> list[Change]:
             with caller.store.read() as txn:
                 task = TASKS.find(txn, id, "task")
             ends = task.base or "", task.tree or ""
-            caller.reads("code", "", ends[1])
+            caller.authorise_read("code", "", ends[1])
         case ["projects", id, "line"]:
             with caller.store.read() as txn:
                 line = PROJECTS.find(txn, id, "project").line
             ends = (line.origin, line.tree) if line else ("", "")
-            caller.reads("code", "", ends[1])
+            caller.authorise_read("code", "", ends[1])
         case _:
             raise Error(f"{of!r} names nothing to compare.", "Name snapshots/A/B, for one.")
     return list(trees.diff(caller.store, *ends))
 
 
 def _in_meeting(caller: Caller, prefix: str, target: str) -> tuple[str, str]:
-    store, meeting = caller.store, find_meeting(caller, prefix)
+    store, meeting = caller.store, find_run_meeting(caller, prefix)
     run = documents.load(store, meeting.materials, Run)
     if target == "tests":
-        caller.reads("tests", run.id, run.test_inputs.suite)
+        caller.authorise_read("tests", run.id, run.test_inputs.suite)
         files = load_suite(store, run.test_inputs.suite).files
         return run.test_inputs.start, layout.overlay(store, run.test_inputs.start, files)
     if target.startswith("scratch/"):
-        caller.reads("evidence", run.id, meeting.materials)
+        caller.authorise_read("evidence", run.id, meeting.materials)
         return scratch.trees_of(store, meeting.id, run, target.removeprefix("scratch/"))
     if not (branch := run.branches.get(target)):
         raise Error(f"There is no branch {target!r}.", f"Name tests, {', '.join(run.branches)}.")
-    caller.reads("code", run.id, branch.snapshot)
+    caller.authorise_read("code", run.id, branch.snapshot)
     return run.test_inputs.start, branch.tree
 
 

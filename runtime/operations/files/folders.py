@@ -58,7 +58,9 @@ class RunTool(Operation[Result], frozen=True):
         settings = with_dependencies(settings, os.listdir(bytes(folder)))
         if self.name == LoadSkill.NAME:
             settings = background.gather(caller, settings, settings.repo, settings.repo, "")[0]
-        return caller.errand(UseTool(self.name, caller.store.put(args.encode()), settings), Result)
+        return caller.ask_user_files(
+            UseTool(self.name, caller.store.put(args.encode()), settings), Result
+        )
 
 
 class Trusted(msgspec.Struct, frozen=True):

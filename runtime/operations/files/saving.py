@@ -11,7 +11,7 @@ from ....storage.errors import Conflict, Error
 from ...config.settings import Overrides
 from ..base import Caller, Operation
 from ..edits import Seen
-from ..finding import find_meeting
+from ..finding import find_run_meeting
 from ..launch.preparing import configure
 from ..meetings.taking_part import announce_edit
 
@@ -50,7 +50,7 @@ class SaveFile(Saving, frozen=True, kw_only=True):
         # It reads no settings, so it can mend a broken folkmoot.toml.
         settings = configure(caller, caller.folder(self.dir), Overrides(files=False)).settings
         errand = UseTool(Save.NAME, caller.store.put(self.arguments()), settings)
-        return self.saved(caller.errand(errand, Result))
+        return self.saved(caller.ask_user_files(errand, Result))
 
 
 class SaveScratchFile(Saving, frozen=True, kw_only=True):
@@ -63,8 +63,8 @@ class SaveScratchFile(Saving, frozen=True, kw_only=True):
     branch: str
 
     def perform(self, caller: Caller) -> Saved:
-        meeting = find_meeting(caller, self.meeting)
+        meeting = find_run_meeting(caller, self.meeting)
         errand = TryOut(meeting.id, self.branch.lower(), Save.NAME, self.arguments().decode())
-        saved = self.saved(caller.errand(errand, Result, meeting.run))
+        saved = self.saved(caller.ask_user_files(errand, Result, meeting.run))
         announce_edit(caller, meeting, errand.branch)
         return saved

@@ -14,7 +14,7 @@ from ....storage.files import git
 from ....storage.text import path_text
 from ..base import Caller, Operation
 from ..finding import area_of, find_activity, open_snapshot
-from ..paging import Page, Paged, page, sliced
+from ..paging import Page, Paged, page_by_position, page_by_rank
 from ..runs.views import BranchView, RunView, VersionView, run_view, version_view
 
 
@@ -26,7 +26,7 @@ class TakeSnapshot(Operation[Taken], frozen=True):
     dir: str
 
     def perform(self, caller: Caller) -> Taken:
-        return caller.errand(Take(str(caller.folder(self.dir)), caller.me.address), Taken)
+        return caller.ask_user_files(Take(str(caller.folder(self.dir)), caller.me.address), Taken)
 
 
 class ListSnapshots(Paged[Snapshot], frozen=True, kw_only=True):
@@ -38,7 +38,7 @@ class ListSnapshots(Paged[Snapshot], frozen=True, kw_only=True):
     def perform(self, caller: Caller) -> Page[Snapshot]:
         with caller.store.read() as txn:
             found = (s for _, s in SNAPSHOTS.items(txn) if caller.me.card.may_read(area_of(s)))
-            return Page(*page(self, found, lambda snapshot: -snapshot.time))
+            return Page(*page_by_rank(self, found, lambda snapshot: -snapshot.time))
 
 
 class Contents(msgspec.Struct, frozen=True):
@@ -71,7 +71,7 @@ class CheckOut(Operation[CheckedOut], frozen=True):
             open_snapshot(caller, self.snapshot),
             caller.folder(self.dir, exists=False),
         )
-        return caller.errand(Checkout(snapshot.tree, str(folder)), CheckedOut, snapshot.run)
+        return caller.ask_user_files(Checkout(snapshot.tree, str(folder)), CheckedOut, snapshot.run)
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -129,7 +129,7 @@ class SideChain(Paged[Snapshot], frozen=True, kw_only=True):
     def perform(self, caller: Caller) -> Page[Snapshot]:
         snapshot = open_snapshot(caller, self.snapshot)
         with caller.store.read() as txn:
-            return Page(*sliced(self, snapshots.side_chain(txn, snapshot)))
+            return Page(*page_by_position(self, snapshots.side_chain(txn, snapshot)))
 
 
 class Difference(msgspec.Struct, frozen=True):

@@ -11,14 +11,14 @@ from ....storage.content import snapshots
 from ....storage.content.snapshots import Snapshot
 from ....storage.errors import Error
 from ..base import Caller, Operation
-from ..finding import find_meeting
+from ..finding import find_run_meeting
 
 
 def _frozen(caller: Caller, meeting: str, target: str) -> tuple[Run, Branch]:
-    run = load(caller.store, find_meeting(caller, meeting).materials, Run)
+    run = load(caller.store, find_run_meeting(caller, meeting).materials, Run)
     if not (branch := run.branches.get(target.lower())):
         raise Error(f"There is no branch {target!r}.", f"Name {', '.join(run.branches)}.")
-    caller.reads("code", run.id, branch.snapshot)
+    caller.authorise_read("code", run.id, branch.snapshot)
     return run, branch
 
 

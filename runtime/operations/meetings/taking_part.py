@@ -34,10 +34,10 @@ from ....storage.errors import Error
 from ....storage.files import git
 from .. import scratch_edits
 from ..base import Caller, Operation
-from ..edits import Seen, unchanged
+from ..edits import Seen, guarded_edit
 from ..files.comparing import changes_of
-from ..finding import any_meeting, find_meeting, open_snapshot
-from ..paging import Page, Paged, page
+from ..finding import find_any_meeting, find_run_meeting, open_snapshot
+from ..paging import Page, Paged, page_by_rank
 from ..scratch_edits import DropEdits
 from .evidence import MeetingView, meeting_view
 
@@ -66,7 +66,7 @@ class ListMeetings(Paged[Meeting], frozen=True, kw_only=True):
                 for m in meetings
                 if node.id in documents.load(caller.store, m.materials, Run).tips
             ]
-        return Page(*page(self, meetings, lambda meeting: -meeting.opened))
+        return Page(*page_by_rank(self, meetings, lambda meeting: -meeting.opened))
 
 
 class ShowMeeting(Operation[MeetingView], frozen=True):
@@ -77,8 +77,8 @@ class ShowMeeting(Operation[MeetingView], frozen=True):
     meeting: str
 
     def perform(self, caller: Caller) -> MeetingView:
-        meeting = any_meeting(caller, self.meeting)
-        caller.reads("evidence", meeting.run, meeting.materials)
+        meeting = find_any_meeting(caller, self.meeting)
+        caller.authorise_read("evidence", meeting.run, meeting.materials)
         return meeting_view(caller.store, meeting)
 
 
@@ -97,7 +97,7 @@ class ShowDiff(Operation[Patch], frozen=True):
     target: str
 
     def perform(self, caller: Caller) -> Patch:
-        target, meeting = self.target.lower(), find_meeting(caller, self.meeting)
+        target, meeting = self.target.lower(), find_run_meeting(caller, self.meeting)
         changes = changes_of(caller, f"meetings/{meeting.id}/{target}")
         return Patch(target, git.patch(caller.store, changes).decode(errors="replace"))
 
@@ -137,7 +137,7 @@ class AskInMeeting(Operation[Exchange], frozen=True):
     def perform(self, caller: Caller) -> Exchange:
         if not self.text.strip() or len(self.text) > 10_000:
             raise Error("A question has from 1 to 10,000 characters.")
-        meeting = find_meeting(caller, self.meeting)
+        meeting = find_run_meeting(caller, self.meeting)
         agent = self.agent.strip().lower().replace(f"/{meeting.run}", "")[:100]
         asked = Ask(meeting.id, agent, self.text)
         return caller.ask("@manager", asked, meeting.run, resumes=True).open(Exchange)
@@ -154,12 +154,12 @@ class UseScratch(Operation[Result], frozen=True):
     args: dict[str, Any] | str = {}  # Or their JSON.
 
     def perform(self, caller: Caller) -> Result:
-        meeting = find_meeting(caller, self.meeting)
+        meeting = find_run_meeting(caller, self.meeting)
         if self.name not in TOOLS:
             raise Error(f"There is no tool {self.name!r}.", f"The tools: {', '.join(TOOLS)}.")
         args = self.args if isinstance(self.args, str) else json.dumps(self.args)
         errand = TryOut(meeting.id, self.branch.lower(), self.name, args)
-        result = caller.errand(errand, Result, meeting.run)
+        result = caller.ask_user_files(errand, Result, meeting.run)
         if TOOLS[self.name].RIGHT != "read":
             announce_edit(caller, meeting, errand.branch)
         return result
@@ -182,7 +182,7 @@ class ListPresent(Operation[Presence], frozen=True):
     meeting: str
 
     def perform(self, caller: Caller) -> Presence:
-        return Presence(caller.runtime.presence.within(any_meeting(caller, self.meeting).id))
+        return Presence(caller.runtime.presence.within(find_any_meeting(caller, self.meeting).id))
 
 
 class Attend(Operation[Presence], frozen=True):
@@ -194,7 +194,7 @@ class Attend(Operation[Presence], frozen=True):
     leave: bool = False
 
     def perform(self, caller: Caller) -> Presence:
-        meeting, presence = any_meeting(caller, self.meeting), caller.runtime.presence
+        meeting, presence = find_any_meeting(caller, self.meeting), caller.runtime.presence
         if presence.mark(meeting.id, caller.me.address, here=not self.leave):
             event = "meeting.left" if self.leave else "meeting.joined"
             told = Announce(event, caller.me.address, {"meeting": meeting.id}, meeting.run)
@@ -214,7 +214,7 @@ class NoteInMeeting(Operation[Remark], frozen=True):
     line: Annotated[int, msgspec.Meta(ge=0, le=10**9)] = 0
 
     def perform(self, caller: Caller) -> Remark:
-        meeting, branch = any_meeting(caller, self.meeting), self.branch.lower()
+        meeting, branch = find_any_meeting(caller, self.meeting), self.branch.lower()
         names = () if meeting.task else (*caller.run(meeting.run).branches, "tests")
         if branch and branch not in names:
             raise Error(f"There is no branch {branch!r}.", f"It has: {', '.join(names) or 'none'}.")
@@ -265,7 +265,11 @@ class DecideMeeting(Operation[Outcome], frozen=True):
     def perform(self, caller: Caller) -> Outcome:
         if len(self.prompt) > MAX_PROMPT:
             raise Error(f"A prompt has at most {MAX_PROMPT:,} characters.")
-        meeting, target, ref = any_meeting(caller, self.meeting), self.target.strip().lower(), ""
+        meeting, target, ref = (
+            find_any_meeting(caller, self.meeting),
+            self.target.strip().lower(),
+            "",
+        )
         run = None if meeting.task else caller.run(meeting.run)
         if run and may_be_a_snapshot(target) and target not in run.branches:
             with caller.store.read() as txn:
@@ -294,7 +298,7 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             _require_no_edits_left(caller, meeting, run, decide, ref)
         guard = nullcontext()
         if run and (self.strategy.changes or self.seen):
-            guard = unchanged(
+            guard = guarded_edit(
                 caller,
                 f"the strategy of run {run.id}",
                 self.seen,

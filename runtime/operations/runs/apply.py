@@ -5,7 +5,7 @@ from ....actors.user_files.requests import Deliver, Delivered, Export, Form
 from ....storage.content import trees
 from ....storage.db.database import Txn
 from ..base import Caller, Operation
-from ..board.projects import catch_up, find_project, project_of
+from ..board.projects import find_project, let_board_catch_up, load_project
 
 
 class Apply(Operation[Delivered], frozen=True):
@@ -20,7 +20,9 @@ class Apply(Operation[Delivered], frozen=True):
 
     def perform(self, caller: Caller) -> Delivered:
         run = caller.run(self.run).id
-        return caller.errand(Deliver(run, self.form, self.branch, self.dry_run), Delivered, run)
+        return caller.ask_user_files(
+            Deliver(run, self.form, self.branch, self.dry_run), Delivered, run
+        )
 
 
 class ExportPatch(Operation[Delivered], frozen=True):
@@ -33,19 +35,19 @@ class ExportPatch(Operation[Delivered], frozen=True):
     def perform(self, caller: Caller) -> Delivered:
         run = caller.run(self.run)
         for area in ("code", "tests"):
-            caller.reads(area, run.id, run.accepted)
-        return caller.errand(Export(run.id), Delivered, run.id)
+            caller.authorise_read(area, run.id, run.accepted)
+        return caller.ask_user_files(Export(run.id), Delivered, run.id)
 
 
 def _settled(caller: Caller, id: str) -> Project:
     """Once all that was accepted has gone onto its line, or has been sent back."""
     caller.runtime.open_board()
-    catch_up(caller)
+    let_board_catch_up(caller)
 
     def look(txn: Txn) -> Project | None:
         return None if (project := find_project(txn, id)).merging else project
 
-    return caller.kernel.poll(look, 60) or project_of(caller, id)
+    return caller.kernel.poll(look, 60) or load_project(caller, id)
 
 
 class ShowLine(Operation[trees.Summary], frozen=True):
@@ -56,7 +58,7 @@ class ShowLine(Operation[trees.Summary], frozen=True):
     project: str
 
     def perform(self, caller: Caller) -> trees.Summary:
-        line = project_of(caller, self.project).line
+        line = load_project(caller, self.project).line
         return trees.summarise(trees.diff(caller.store, line.origin, line.tree) if line else ())
 
 
@@ -72,7 +74,9 @@ class ApplyLine(Operation[Delivered], frozen=True):
 
     def perform(self, caller: Caller) -> Delivered:
         id = _settled(caller, self.project).id
-        return caller.errand(Deliver(id, self.form, self.branch, self.dry_run, True), Delivered)
+        return caller.ask_user_files(
+            Deliver(id, self.form, self.branch, self.dry_run, True), Delivered
+        )
 
 
 class ExportLine(Operation[Delivered], frozen=True):
@@ -84,5 +88,5 @@ class ExportLine(Operation[Delivered], frozen=True):
 
     def perform(self, caller: Caller) -> Delivered:
         project = _settled(caller, self.project)
-        caller.reads("code", "", project.line.tree if project.line else "")
-        return caller.errand(Export(project.id, True), Delivered)
+        caller.authorise_read("code", "", project.line.tree if project.line else "")
+        return caller.ask_user_files(Export(project.id, True), Delivered)

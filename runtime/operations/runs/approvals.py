@@ -11,7 +11,7 @@ from ....actors.safety import approvals
 from ....actors.safety.approvals import GRANTS, REQUESTS, Answer, Grant, Request, Scope
 from ....storage.errors import Error
 from ..base import Caller, Operation
-from ..paging import Page, Paged, page
+from ..paging import Page, Paged, page_by_rank
 
 VERDICTS: dict[str, Literal["allowed", "retried", "denied"]] = {
     "allow": "allowed",
@@ -31,7 +31,7 @@ class ListApprovals(Paged[Request], frozen=True, kw_only=True):
     def perform(self, caller: Caller) -> Page[Request]:
         with caller.store.read() as txn:
             found = REQUESTS.values(txn) if self.all else approvals.waiting(txn)
-        return Page(*page(self, found, lambda r: -r.time if self.newest else r.time))
+        return Page(*page_by_rank(self, found, lambda r: -r.time if self.newest else r.time))
 
 
 class Answered(msgspec.Struct, frozen=True):
@@ -100,7 +100,7 @@ class ListGrants(Paged[Grant], frozen=True):
 
     def perform(self, caller: Caller) -> Page[Grant]:
         with caller.store.read() as txn:
-            return Page(*page(self, approvals.in_force(txn), lambda grant: grant.time))
+            return Page(*page_by_rank(self, approvals.in_force(txn), lambda grant: grant.time))
 
 
 class RevokeGrant(Operation[Grant], frozen=True):

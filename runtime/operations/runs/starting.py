@@ -31,8 +31,8 @@ from ...config import cards, settings, toml
 from ...config.settings import Overrides
 from .. import scratch_edits
 from ..base import Caller, Operation
-from ..board.projects import catch_up
-from ..edits import Seen, unchanged
+from ..board.projects import let_board_catch_up
+from ..edits import Seen, guarded_edit
 from ..launch import background
 from ..launch.preparing import Configured, configure, in_repository, ready, starting_point
 from ..meetings.taking_part import MAX_PROMPT
@@ -168,7 +168,7 @@ class StartRun(Operation[Started], frozen=True):
             guardrails.admit_task(run_settings.guardrails, text)
             found = starting_point(caller, repo)
             run_settings = in_repository(caller, run_settings, found)
-            catch_up(caller)  # The last run may have taught something.
+            let_board_catch_up(caller)  # The last run may have taught something.
             run_settings = background.for_a_run(caller, run_settings, text)
         run_settings = replace(
             run_settings,
@@ -253,7 +253,7 @@ class ResumeRun(Operation[Started], frozen=True):
     def perform(self, caller: Caller) -> Started:
         if len(self.objection) > MAX_PROMPT:
             raise Error(f"An objection has at most {MAX_PROMPT:,} characters.")
-        with unchanged(
+        with guarded_edit(
             caller, f"the spec of run {caller.run(self.run).id}", self.seen, self._waiting_spec
         ):
             return self._resume(caller)

@@ -16,7 +16,7 @@ from ....actors.safety.approvals import waiting
 from ....storage.db.database import Txn, numbered
 from ....storage.errors import Error, NotFound
 from ..base import Caller, Operation, Wait
-from ..paging import Page, Paged, first, page
+from ..paging import Page, Paged, page_by_number, page_by_rank
 from .views import RunView, VersionView, run_view, version_view
 
 COMING_AND_GOING = ("meeting.joined", "meeting.left")
@@ -36,7 +36,7 @@ class ListRuns(Paged[RunView], frozen=True, kw_only=True):
                 for r in RUNS.values(txn)
                 if not self.waiting or r.meeting or r.state == "checkpoint"
             )
-            runs, following = page(self, found, lambda run: -run.created)
+            runs, following = page_by_rank(self, found, lambda run: -run.created)
             return Page([run_view(txn, caller.kernel, run) for run in runs], following)
 
 
@@ -72,7 +72,7 @@ class ShowSpec(Operation[SpecText], frozen=True):
         asked = [v for v in run.versions if v.spec and self.version in (0, v.number)]
         if not asked or not (spec := asked[-1].spec):
             raise NotFound(f"Run {run.id} has no such spec yet.")
-        caller.reads("spec", run.id, spec.text)
+        caller.authorise_read("spec", run.id, spec.text)
         versions = [version_view(caller.store, version) for version in run.versions]
         text, fields = load(caller.store, spec.text, str), load(caller.store, spec.spec, Spec)
         return SpecText(text, asked[-1].number, versions, fields)
@@ -132,7 +132,7 @@ class ReadAudit(Paged[Audit], frozen=True, kw_only=True):
 
 def _log(caller: Caller, run: str, asked: Paged[Audit]) -> Page[Audit]:
     with caller.store.read() as txn:
-        return Page(*first(asked, trail(txn, run, asked.number, asked.limit + 1)))
+        return Page(*page_by_number(asked, trail(txn, run, asked.number, asked.limit + 1)))
 
 
 class Progress(msgspec.Struct, frozen=True):
@@ -201,4 +201,4 @@ class ReadTrail(Paged[Audit], frozen=True, kw_only=True):
         with caller.store.read() as txn:
             numbers = TRAIL.backwards(txn, f"{run}|", self.before)
             audits = (AUDIT.get(txn, numbered(number)) for number in numbers)
-            return Page(*first(self, (audit for audit in audits if audit and fits(audit))))
+            return Page(*page_by_number(self, (audit for audit in audits if audit and fits(audit))))
