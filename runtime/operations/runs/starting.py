@@ -31,8 +31,8 @@ from ...config import cards, settings, toml
 from ...config.settings import Overrides
 from .. import scratch_edits
 from ..base import Caller, Operation
-from ..board.projects import catch_up
-from ..edits import Seen, unchanged
+from ..board.projects import let_board_catch_up
+from ..edits import Seen, guarded_edit
 from ..launch import background
 from ..launch.preparing import Configured, configure, in_repository, ready, starting_point
 from ..meetings.taking_part import MAX_PROMPT
@@ -168,7 +168,7 @@ class StartRun(Operation[Started], frozen=True):
             guardrails.admit_task(run_settings.guardrails, text)
             found = starting_point(caller, repo)
             run_settings = in_repository(caller, run_settings, found)
-            catch_up(caller)  # The last run may have taught something.
+            let_board_catch_up(caller)  # The last run may have taught something.
             run_settings = background.for_a_run(caller, run_settings, text)
         run_settings = replace(
             run_settings,
@@ -227,7 +227,7 @@ class StartDemo(Operation[Demo], frozen=True):
                 copy_function=shutil.copyfile,
                 dirs_exist_ok=True,
             )
-            git.start(place / "repo", "Split bills evenly")
+            git.init_with_commit(place / "repo", "Split bills evenly")
         # Code that ships with Folkmoot needs no sandbox. A copy that may have been edited does.
         enabled = not (self.no_sandbox or (as_shipped and sandboxes.unavailable()))
         flags = {"model": f"replay:{place / 'replies.jsonl'}", "sandbox": {"enabled": enabled}}
@@ -253,7 +253,7 @@ class ResumeRun(Operation[Started], frozen=True):
     def perform(self, caller: Caller) -> Started:
         if len(self.objection) > MAX_PROMPT:
             raise Error(f"An objection has at most {MAX_PROMPT:,} characters.")
-        with unchanged(
+        with guarded_edit(
             caller, f"the spec of run {caller.run(self.run).id}", self.seen, self._waiting_spec
         ):
             return self._resume(caller)
@@ -272,7 +272,7 @@ class ResumeRun(Operation[Started], frozen=True):
         # The settings go in first, for the steps that were cut off and start again on waking.
         caller.kernel.submit(
             caller.me,
-            [Put(RUN_SETTINGS, run.id, run.strategy.applied(run_settings)), send],
+            [Put(RUN_SETTINGS, run.id, run.strategy.apply_to(run_settings)), send],
             caller.key,
         )
         caller.kernel.redeliver(run.id)
