@@ -16,7 +16,7 @@ from ..storage.db.database import Txn
 from ..storage.errors import Error
 from .client import Message
 from .config import cards
-from .connection.local import Link
+from .connection.local import LocalConnection
 from .home.runtime import Runtime
 from .operations.admin.agents import AddAgent
 from .operations.admin.messages import AcknowledgeMail, AwaitReply, Receive, SendMessage
@@ -35,7 +35,7 @@ class Harness:
         self, agent: type[Agent], *, card: str = "plugin", model: str = "", timeout: float = 30
     ) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="folkmoot-harness-")
-        self._link, self._timeout = Link(Path(self._folder.name).resolve()), timeout
+        self._link, self._timeout = LocalConnection(Path(self._folder.name).resolve()), timeout
         try:
             given = msgspec.to_builtins(cards.load(cards.locate(card, Path.cwd())))
             given["model"] = (model and catalog.normalise(model, Path.cwd())) or given["model"]
@@ -88,12 +88,12 @@ class Harness:
     def restart(self) -> None:
         """Stop the runtime and start it again. Only what is durable is left."""
         self._link.close()
-        self._runtime.host()
+        self._runtime.start_plugins()
         self._settle()
 
     @property
     def _runtime(self) -> Runtime:
-        owner = self._link.own()
+        owner = self._link.try_to_own()
         assert owner is not None
         return owner.runtime
 

@@ -72,7 +72,9 @@ def overrides_from(
         "limits": without_none(tokens=budget, dollars=dollars),
         "sandbox": {"enabled": False} if no_sandbox else None,
     }
-    overrides = settings.choose({name: value for name, value in flags.items() if value}, os.environ)
+    overrides = settings.read_overrides(
+        {name: value for name, value in flags.items() if value}, os.environ
+    )
     if terminal.on_another_machine:  # This machine's keys and endpoints mean nothing there.
         return Overrides(overrides.flags, overrides.variables)
     return overrides
@@ -84,7 +86,7 @@ def parse_strategy(pairs: Iterable[str]) -> Strategy:
     for pair in pairs:
         key, _, value = (part.strip() for part in pair.lower().partition("="))
         values[key] = value.replace(",", " ").split() if key == "powers" else value
-    return toml.convert(toml.known(values, Strategy, "The strategy"), Strategy, "The strategy")
+    return toml.convert(toml.normalise(values, Strategy, "The strategy"), Strategy, "The strategy")
 
 
 def choose_project(terminal: Terminal, named: str) -> str:

@@ -42,7 +42,7 @@ def _use_one_heap() -> None:
 def _take_home(terminal: Terminal) -> Owner:
     """Become the owner of the data directory, waiting for any command that holds it to end."""
     has_logged = False
-    while not (owner := terminal.link.own()):
+    while not (owner := terminal.link.try_to_own()):
         if url := terminal.link.call(WhoAmI()).service:
             raise Conflict(f"{terminal.link.home} is served already, at {url}.")
         if not has_logged:
@@ -72,7 +72,7 @@ def run_service(
     from ..http.guard import Guard
     from ..http.sessions import Sessions
     from ..service.metrics import Metrics
-    from ..service.task_file import Inbox
+    from ..service.task_file import TaskFileReader
 
     _use_one_heap()
     terminal.remote = None
@@ -88,7 +88,7 @@ def run_service(
 
     me = runtime.kernel.register_person(identity.local_person(), cards.shipped("owner"))
     name = me.address.removeprefix(HUMAN)
-    token = identity.given_token()
+    token = identity.token_from_environment()
     new_token = None
     not_resumed: set[str] = set()
     with runtime.store.read() as txn:
@@ -103,12 +103,12 @@ def run_service(
 
     prometheus_client.disable_created_metrics()
     metrics = Metrics(runtime)
-    runtime.kernel.observe(lambda audits: logs.committed(runtime.secrets, audits))
-    runtime.host()
+    runtime.kernel.observe(lambda audits: logs.log_audits(runtime.secrets, audits))
+    runtime.start_plugins()
     recovered = runtime.kernel.recover(not_resumed)
     runtime.service_id = new_id()
     Caller(runtime, me, runtime.service_id).propose(Serve())
-    task_file = Inbox(runtime, me)
+    task_file = TaskFileReader(runtime, me)
 
     def listening() -> None:
         log.info("serving", extra={"facts": {"url": url, "recovered": recovered}})

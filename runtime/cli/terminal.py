@@ -22,13 +22,13 @@ from ...storage.errors import Error, explain
 from ...storage.files import git
 from ...storage.text import clean, visible
 from ..config import settings
-from ..connection.local import Link
+from ..connection.local import LocalConnection
 from ..operations.admin.people import WhoAmI
 from ..operations.base import Operation
 from ..operations.paging import Paged, every
 
 if TYPE_CHECKING:
-    from ..connection.remote import Remote
+    from ..connection.remote import RemoteConnection
 
 T = TypeVar("T")
 INTERRUPTED = 130
@@ -47,7 +47,7 @@ class Terminal:
         self.interactive = not as_json and sys.stdin.isatty() and sys.stdout.isatty()
         self.out = _console(stderr=False)
         self.err = _console(stderr=True)
-        self.link = Link(settings.home())
+        self.link = LocalConnection(settings.home())
         self.interrupt_message = ""  # What to say after Ctrl-C.
         self._printed_json = False
 
@@ -61,13 +61,13 @@ class Terminal:
         return self.call(build(kind, fields, strict=True))
 
     @functools.cached_property
-    def remote(self) -> "Remote | None":
+    def remote(self) -> "RemoteConnection | None":
         """The service that FOLKMOOT_URL names, which then takes every call."""
         if not os.environ.get("FOLKMOOT_URL"):
             return None
-        from ..connection.remote import Remote
+        from ..connection.remote import RemoteConnection
 
-        return Remote()
+        return RemoteConnection()
 
     @functools.cached_property
     def on_another_machine(self) -> bool:

@@ -52,7 +52,7 @@ def load(located: str) -> Card:
     return _load(Path(located)) if os.path.isabs(located) else shipped(located)
 
 
-def for_the_crew(located: str) -> Card:
+def load_for_board(located: str) -> Card:
     """A role of a new name starts from the generalist's card."""
     card = load(located)
     if card.plugin or card.role in {*shipped_names(), PERSON, ANY} - {GENERALIST, "commander"}:
@@ -82,11 +82,11 @@ def _load(path: Path, like: str = "") -> Card:
     return _card(toml.parse(toml.read_text(path), Card, source), source, path, like)
 
 
-def given(card: str | Values) -> Card:
+def from_argument(card: str | Values) -> Card:
     """A shipped card's name, a path, or the card's own keys."""
     if isinstance(card, str):
         return load(locate(card, Path("/")))
-    return _card(toml.known(card, Card, "The card"), "The card", CONFIGS / "given.toml")
+    return _card(toml.normalise(card, Card, "The card"), "The card", CONFIGS / "given.toml")
 
 
 def _card(values: Values, source: str, path: Path, like: str = "") -> Card:

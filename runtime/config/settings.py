@@ -145,7 +145,7 @@ def home() -> Path:
     ).resolve()
 
 
-def choose(flags: Values, environment: Mapping[str, str]) -> Overrides:
+def read_overrides(flags: Values, environment: Mapping[str, str]) -> Overrides:
     """In the process of the person who gives the command."""
     here = Path.cwd()
     variables: Values = {}
@@ -183,7 +183,7 @@ def _from_text(text: str, kind: inspect.Type, variable: str) -> object:
 
 def _checked(values: Values, source: object, folder: Path) -> Values:
     """One layer, with the files that it names made absolute from `folder`."""
-    values = toml.known(values, Settings, source)
+    values = toml.normalise(values, Settings, source)
     layer = toml.convert(values, Settings, source)
     try:
         if layer.model:

@@ -12,28 +12,28 @@ from . import toml
 MAX_SKILLS = 500  # In one folder.
 
 
-class Found(NamedTuple):
+class SkillFolder(NamedTuple):
     folder: Path
     skill: Skill | None
     problem: str
     at_home: bool
 
 
-def _read(folder: Path, within: Path | None) -> Found:
+def _read(folder: Path, within: Path | None) -> SkillFolder:
     """A repository's links are followed only within it."""
     try:
         if within and not folder.resolve().is_relative_to(within.resolve()):
             raise Error("It is a link to somewhere outside the repository.")
         if (folder / FILE).is_symlink() or not (folder / FILE).exists():
             raise Error(f"It has no plain file {FILE}, in those capitals.")
-        return Found(
+        return SkillFolder(
             folder, skills.parse(toml.read_text(folder / FILE), folder.name), "", not within
         )
     except Error as error:
-        return Found(folder, None, str(error), not within)
+        return SkillFolder(folder, None, str(error), not within)
 
 
-def found(home: Path, directory: str) -> dict[str, Found]:
+def discover(home: Path, directory: str) -> dict[str, SkillFolder]:
     roots = {home / "skills": None} | (
         {Path(directory, ".agents/skills"): Path(directory)} if directory else {}
     )

@@ -43,7 +43,7 @@ def parse(text: str, kind: type[msgspec.Struct], source: object) -> Values:
         values = from_toml(text)
     except (ValueError, RecursionError) as error:
         raise Error(f"{source} is not valid TOML: {error}.", _culprit(text, error)) from error
-    return known(values, kind, source)
+    return normalise(values, kind, source)
 
 
 def _culprit(text: str, error: Exception) -> str:
@@ -55,7 +55,9 @@ def _culprit(text: str, error: Exception) -> str:
     return name and f"The character there is: {name}."
 
 
-def known(values: Values, kind: type[msgspec.Struct], source: object, above: str = "") -> Values:
+def normalise(
+    values: Values, kind: type[msgspec.Struct], source: object, above: str = ""
+) -> Values:
     """`values` with the keys of `kind` in their own letter case. Any other key is an error."""
     fields = fields_of(kind)
     result: Values = {}
@@ -79,7 +81,7 @@ def known(values: Values, kind: type[msgspec.Struct], source: object, above: str
 
 def _settled(value: object, field: inspect.Type, source: object, above: str) -> object:
     if (inner := section(field)) and isinstance(value, dict):
-        return known(cast(Values, value), inner, source, above)
+        return normalise(cast(Values, value), inner, source, above)
     if isinstance(field, inspect.VarTupleType) and isinstance(value, list):
         return [_settled(item, field.item_type, source, above) for item in cast(list[Any], value)]
     if isinstance(field, inspect.DictType) and isinstance(value, dict):

@@ -62,7 +62,7 @@ def take_lock(home: Path) -> int | None:
     return lock
 
 
-class Link:
+class LocalConnection:
     def __init__(self, home: Path) -> None:
         self.home = home
         self.warning = ""  # What the person should hear, whatever they asked.
@@ -72,7 +72,7 @@ class Link:
         key, request = new_id(), msgspec.Raw(msgspec.json.encode(operation))
         unanswered = 0.0
         while unanswered < PATIENCE:
-            if owner := self.own():
+            if owner := self.try_to_own():
                 owner.hosts_runs |= operation.WAKES
                 done = owner.perform(operation, key, agent)
                 self.warning = owner.runtime.store.warning
@@ -87,7 +87,7 @@ class Link:
             unanswered += 0.05
         raise Error(f"Another process holds {self.home} and does not answer.")
 
-    def own(self) -> "Owner | None":
+    def try_to_own(self) -> "Owner | None":
         if not self.owner and (lock := take_lock(self.home)) is not None:
             try:
                 from .owner import Owner  # With all of the runtime, which takes a while.

@@ -13,7 +13,7 @@ from ..operations.catalog import route_of
 T = TypeVar("T")
 
 
-class Remote:
+class RemoteConnection:
     def __init__(self) -> None:
         self._client = Client()
 

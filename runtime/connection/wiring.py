@@ -47,7 +47,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Eff
     effects = [
         ModelCaller(store, home).effect(),
         Programs(store, workspaces, home, runtime).effect(),
-        ToolCaller(store, workspaces, home, runtime.vault).effect(),
+        ToolCaller(store, workspaces, home, runtime.passwords).effect(),
         appraisal.effect(store, checks),
         *checks.effects(),
         merging.effect(store, checks),

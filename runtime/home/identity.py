@@ -60,7 +60,7 @@ def local_person() -> str:
     return HUMAN + (re.sub(r"[^\w.-]", "_", name.lower(), flags=re.ASCII)[:40] or "owner")
 
 
-def given_token() -> str:
+def token_from_environment() -> str:
     """The token of `local_person`, if the environment gives one. No other then works."""
     return os.environ.get("FOLKMOOT_TOKEN", "").strip()
 
@@ -72,7 +72,7 @@ def digest(token: str) -> str:
 
 def issue(txn: Txn, address: str, key: str) -> tuple[str, list[Instruction]]:
     """A token that takes the place of any earlier one, once the instructions commit."""
-    if REQUESTS.get(txn, key) is not None and not repeats(txn, address, key):
+    if REQUESTS.get(txn, key) is not None and not is_repeat(txn, address, key):
         raise Conflict("This request was carried out before, and its token has been revoked since.")
     hashed = digest(token := "fm_" + secrets.token_urlsafe(32))
     fresh = [Put(TOKENS, hashed, address), Put(CREDENTIALS, address, Credential(hashed, key))]
@@ -84,7 +84,7 @@ def revoke(txn: Txn, address: str) -> list[Instruction]:
     return [Delete(TOKENS, held.digest), Delete(CREDENTIALS, address)] if held else []
 
 
-def repeats(txn: Txn, address: str, key: str) -> bool:
+def is_repeat(txn: Txn, address: str, key: str) -> bool:
     """Whether this same call made the token. Its answer was lost, so it gets a new one."""
     return (held := CREDENTIALS.get(txn, address)) is not None and held.key == key
 

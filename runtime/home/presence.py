@@ -11,7 +11,7 @@ class Presence:
         self._until: dict[tuple[str, str], float] = {}
         self._lock = threading.Lock()
 
-    def within(self, meeting: str) -> list[str]:
+    def people_in(self, meeting: str) -> list[str]:
         with self._lock:
             now = time.monotonic()
             self._until = {key: until for key, until in self._until.items() if until > now}
@@ -19,7 +19,7 @@ class Presence:
 
     def mark(self, meeting: str, person: str, *, here: bool) -> bool:
         """Whether that is news."""
-        was = person in self.within(meeting)
+        was = person in self.people_in(meeting)
         with self._lock:
             self._until[meeting, person] = time.monotonic() + STAY if here else 0
         return was != here

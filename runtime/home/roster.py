@@ -52,13 +52,13 @@ class Member(msgspec.Struct, frozen=True):
 MEMBERS = Table("member", Member)
 
 
-def completed(txn: Txn, start: str) -> str:
+def complete_address(txn: Txn, start: str) -> str:
     """The address that a person has named, perhaps by the start of an attached agent's id."""
     name = start.strip().lower()
     return name if ACTORS.get(txn, name) else MEMBERS.completed(txn, name, "agent")
 
 
-def checked(name: str) -> str:
+def checked_id(name: str) -> str:
     if not re.fullmatch(NAME, name := name.strip().lower()) or name in TAKEN:
         raise Error(
             f"{name[:60]!r} cannot be an agent's id.",
@@ -87,7 +87,7 @@ def departure(member: Member) -> list[Instruction]:
 
 
 class Roster:
-    """Callers hold the runtime's `managing` lock."""
+    """Callers hold the runtime's `management_lock`."""
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
@@ -116,7 +116,7 @@ class Roster:
         }
         wanted |= {plugin.id: _member(plugin, "settings") for plugin in found.agents}
         named = (*found.board.workers, *found.board.officers)
-        crew = {checked(Path(name).stem): cards.for_the_crew(name) for name in named}
+        crew = {checked_id(Path(name).stem): cards.load_for_board(name) for name in named}
         own = cards.shipped("board")
         orders = {card.role: own.sends[cards.GENERALIST] for card in crew.values()}
         changes: list[Instruction] = [
@@ -166,5 +166,5 @@ class Roster:
 
 def _member(plugin: Plugin, origin: Origin) -> Member:
     return Member(
-        checked(plugin.id), origin, replace(cards.load(plugin.card), plugin=plugin.source)
+        checked_id(plugin.id), origin, replace(cards.load(plugin.card), plugin=plugin.source)
     )

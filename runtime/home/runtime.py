@@ -38,11 +38,11 @@ class Runtime:
         self.url = ""  # Where it is served, if it is.
         self.service_id = ""  # New at each start of a service.
         self.defaults = Overrides()  # A service's own flags and variables, beneath each caller's.
-        self.managing = threading.RLock()  # Held while people or agents come and go.
-        self.vault: dict[str, str] = {}  # Passwords, by request, until their one use.
+        self.management_lock = threading.RLock()  # Held as people or agents come and go.
+        self.passwords: dict[str, str] = {}  # By request, until their one use.
         self.presence = Presence()
-        self.passes = SignInCodes()
-        self.badges = TaskTokens()
+        self.sign_in_codes = SignInCodes()
+        self.task_tokens = TaskTokens()
         self._hosting: Settings | None = None
         self.store = store = Store(home / "store")
         self.secrets = Secrets(store)
@@ -57,14 +57,14 @@ class Runtime:
         self.roster = Roster(self.kernel)
         self._warned = False
         with suppress(Error):  # Faulty settings are for the commands that need them to report.
-            self.keeping()
+            self.apply_store_settings()
         self.kernel.observe(self._mind_quota)
 
     def _settings(self) -> tuple[Settings, Overrides]:
-        own = self.defaults if self.url else settings.choose({}, os.environ)
+        own = self.defaults if self.url else settings.read_overrides({}, os.environ)
         return settings.load(self.store, self.home, self.home, own)[0], own
 
-    def keeping(self) -> Keeping:
+    def apply_store_settings(self) -> Keeping:
         """The store's settings as they are now, with its quota put in force."""
         found = self._settings()[0].store
         self.store.quota = int(found.quota_gb * 1e9)
@@ -77,9 +77,9 @@ class Runtime:
         if warning and not was:
             self.kernel.post(self._desk, [Announce("store.filling", warning)])
 
-    def prepare(self) -> Settings:
+    def apply_settings(self) -> Settings:
         """Bring the plugins and hooks into line with the home's settings, once in a process."""
-        with self.managing:
+        with self.management_lock:
             if not self._hosting:
                 found, own = self._settings()
                 self.kernel.set_limits(
@@ -97,20 +97,20 @@ class Runtime:
             yield None
             return
         task = worker.address.rpartition("/")[2]
-        with self.badges.issued(worker, task) as token:
+        with self.task_tokens.issued(worker, task) as token:
             yield Badge(self.url, token, task)
 
     def open_board(self) -> None:
         """Without a service, the board keeps its records and starts nothing."""
         if not self.kernel.is_awake(board.ADDRESS):
-            self.prepare()
+            self.apply_settings()
             self.kernel.wake("", only=board.ADDRESS)
 
-    def host(self) -> None:
+    def start_plugins(self) -> None:
         """Set the plugins and hooks going. A command that only looks does not."""
-        with self.managing:
+        with self.management_lock:
             if not self.kernel.is_awake(""):
-                self.prepare()
+                self.apply_settings()
                 self.roster.rouse()
                 self.kernel.wake("")
 

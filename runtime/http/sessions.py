@@ -74,7 +74,7 @@ class Sessions:
         if token and hmac.compare_digest(token.encode(), self._owner_token.encode()):
             return self._owner
         with self._runtime.store.read() as txn:
-            found = identity.holder(txn, token) or self._runtime.badges.holder(token)
+            found = identity.holder(txn, token) or self._runtime.task_tokens.holder(token)
         return None if found and self._given(found.address) else found
 
     def _given(self, address: str) -> bool:
@@ -95,7 +95,7 @@ class Sessions:
         holder, now = self._holder(secret), time.time()
         halves = Halves(secrets.token_urlsafe(32), secrets.token_urlsafe(32))
         with self._runtime.store.read() as txn:
-            address = holder.address if holder else self._runtime.passes.redeem(txn, secret)
+            address = holder.address if holder else self._runtime.sign_in_codes.redeem(txn, secret)
             if not address or not (me := self._person(txn, address)):
                 return None
             session = Session(address, self._seal(txn, halves, address), now + LASTS)

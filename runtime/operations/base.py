@@ -82,7 +82,7 @@ class Caller:
         ):
             self.require(operation.NEEDS, operation.ROUTE, getattr(operation, "run", ""))
         if operation.WAKES:
-            self.runtime.host()
+            self.runtime.start_plugins()
         if operation.NEEDS in ("decide", "manage") and operation.ROUTE.startswith("POST"):
             masking.require_unmasked(operation)
         try:

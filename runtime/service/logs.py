@@ -32,7 +32,7 @@ def to_standard_error() -> None:
     log.setLevel(logging.INFO)
 
 
-def committed(secrets: Secrets, audits: list[Audit]) -> None:
+def log_audits(secrets: Secrets, audits: list[Audit]) -> None:
     for audit in audits:
         trouble = audit.outcome in TROUBLES
         if trouble or (audit.outcome == EVENT and audit.topic not in ROUTINE):

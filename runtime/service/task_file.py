@@ -39,7 +39,7 @@ class Place(msgspec.Struct, frozen=True):
 PLACE = Table("inbox", Place)
 
 
-class Inbox:
+class TaskFileReader:
     def __init__(self, runtime: Runtime, owner: Registration) -> None:
         self._runtime, self._owner = runtime, owner
         self._stop = threading.Event()

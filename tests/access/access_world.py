@@ -15,7 +15,7 @@ import access_rules as rules
 from folkmoot.actors.kernel.envelope import new_id
 from folkmoot.actors.kernel.records import ACTORS
 from folkmoot.runtime.config import cards, settings
-from folkmoot.runtime.connection.local import Link
+from folkmoot.runtime.connection.local import LocalConnection
 from folkmoot.runtime.http import server
 from folkmoot.runtime.http.app import Api
 from folkmoot.runtime.http.guard import Guard
@@ -52,9 +52,9 @@ class World(ExitStack):
     def __enter__(self):
         home = write(self._folder / "home", {"folkmoot.toml": SETTINGS})
         repo = str(write(self._folder / "repo", {"README.md": "Hello.\n"}))
-        self._link = Link(home)
+        self._link = LocalConnection(home)
         self.callback(self._link.close)
-        self.runtime = runtime = self._link.own().runtime
+        self.runtime = runtime = self._link.try_to_own().runtime
         self.callers = [Caller("stranger", "stranger")]
         for card in sorted(rules.CARDS):
             self._register(card, card)
@@ -93,12 +93,12 @@ class World(ExitStack):
     def do(self, operation, as_agent="", **fields):
         """As an owner."""
         built = build(OPERATIONS[operation], fields, strict=False)
-        return self._link.own().perform(built, new_id(), as_agent)
+        return self._link.try_to_own().perform(built, new_id(), as_agent)
 
     def registration(self, who):
         """Of an address, or of a caller with a token."""
         if isinstance(who, Caller):
-            return self.runtime.badges.holder(who.token) or self.registration(who.address)
+            return self.runtime.task_tokens.holder(who.token) or self.registration(who.address)
         with self.runtime.store.read() as txn:
             return ACTORS.get(txn, who)
 
@@ -120,7 +120,7 @@ class World(ExitStack):
         task = self.do("AddTask", project="app", title="Look into it", type="odd").id
         self.do("ClaimTask", self.holder, project="app", task=task)
         for caller, own in zip(self.callers[-2:], (task, "another"), strict=True):
-            badge = self.runtime.badges.issued(self.registration(self.holder), own)
+            badge = self.runtime.task_tokens.issued(self.registration(self.holder), own)
             caller.token = self.enter_context(badge)
         return task
 

@@ -82,7 +82,9 @@ def load(store, tmp_path, repo):
         if trusted:
             with store.write() as txn:
                 settings.TRUSTED.put(txn, settings.SettingsFile.read(repo).digest(), "someone")
-        return settings.load(store, tmp_path / "home", repo, settings.choose({}, environment))[0]
+        return settings.load(
+            store, tmp_path / "home", repo, settings.read_overrides({}, environment)
+        )[0]
 
     yield loading
     assert not (tmp_path / "ran").exists()
@@ -153,7 +155,7 @@ def test_a_recipe_or_a_skill_that_is_a_link_brings_in_nothing_from_outside(tmp_p
     ):
         (repo / name).parent.mkdir(parents=True, exist_ok=True)
         (repo / name).symlink_to(tmp_path / target)
-    found = skills.found(tmp_path / "home", str(repo))
+    found = skills.discover(tmp_path / "home", str(repo))
     assert {name: f.skill for name, f in found.items()} == {"mine": None, "other": None}
     with pytest.raises(Error) as error:
         workflows.protocol(tmp_path / "home", str(repo), "odd")

@@ -19,7 +19,7 @@ from folkmoot.actors.kernel.envelope import Envelope, Kind, UntypedBody, new_id
 from folkmoot.actors.kernel.instructions import Send, answer
 from folkmoot.actors.kernel.records import ACTORS, Registration
 from folkmoot.runtime.config import cards
-from folkmoot.runtime.connection.local import Link
+from folkmoot.runtime.connection.local import LocalConnection
 from folkmoot.runtime.operations.admin.agents import AddAgent
 from folkmoot.runtime.operations.admin.messages import AcknowledgeMail, Receive
 from folkmoot.runtime.operations.base import Caller
@@ -37,8 +37,8 @@ class Board:
     """Half of its tasks are pending, and the others wait for those."""
 
     def __init__(self, home, size):
-        self.link, self.times = Link(home), defaultdict(list)
-        self.runtime = runtime = self.link.own().runtime
+        self.link, self.times = LocalConnection(home), defaultdict(list)
+        self.runtime = runtime = self.link.try_to_own().runtime
         self.me = runtime.kernel.register_person("human://owner", cards.shipped("owner"))
         self.do(AddAgent("bot"))
         runtime.behaviours["echo"] = Echo

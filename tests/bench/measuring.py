@@ -17,7 +17,7 @@ from folkmoot.actors.kernel.envelope import Body
 from folkmoot.actors.kernel.instructions import Send
 from folkmoot.actors.kernel.records import Registration
 from folkmoot.runtime.config import cards
-from folkmoot.runtime.connection.local import Link
+from folkmoot.runtime.connection.local import LocalConnection
 from folkmoot.runtime.service import logs
 from folkmoot.runtime.service.metrics import Metrics
 
@@ -45,9 +45,9 @@ def by_turns(*measures):
 
 
 def service(home):
-    runtime = Link(home).own().runtime
+    runtime = LocalConnection(home).try_to_own().runtime
     Metrics(runtime)
-    runtime.kernel.observe(lambda audits: logs.committed(runtime.secrets, audits))
+    runtime.kernel.observe(lambda audits: logs.log_audits(runtime.secrets, audits))
     return runtime
 
 

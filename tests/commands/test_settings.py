@@ -8,7 +8,7 @@ from support.files import write
 def load(store, tmp_path, repo):
     def loading(own="", home="", flags=None, **environment):
         write(tmp_path, {"home/folkmoot.toml": home, "repo/folkmoot.toml": own})
-        choices = settings.choose(flags or {}, environment)
+        choices = settings.read_overrides(flags or {}, environment)
         return settings.load(store, tmp_path / "home", repo, choices)[0]
 
     return loading
@@ -65,5 +65,8 @@ def test_trust_covers_exactly_the_content_that_was_approved(fm, repo):
 
 def test_a_misspelt_variable_is_named_and_another_programs_is_left_alone():
     with pytest.raises(Error, match="Did you mean FOLKMOOT_LIMITS_WIDTH"):
-        settings.choose({}, {"FOLKMOOT_LIMITS_WIDHT": "2"})
-    assert settings.choose({}, {"FOLKMOOT_HOOK_SECRET": "x", "FOLKMOOT_TOKEN": "x"}).variables == {}
+        settings.read_overrides({}, {"FOLKMOOT_LIMITS_WIDHT": "2"})
+    assert (
+        settings.read_overrides({}, {"FOLKMOOT_HOOK_SECRET": "x", "FOLKMOOT_TOKEN": "x"}).variables
+        == {}
+    )

@@ -1,10 +1,10 @@
 import pytest
-from folkmoot.runtime.connection.local import Link
+from folkmoot.runtime.connection.local import LocalConnection
 
 
 @pytest.fixture(scope="module")
 def link(tmp_path_factory):
     """The operations, on a runtime in this process."""
-    made = Link(tmp_path_factory.mktemp("home"))
+    made = LocalConnection(tmp_path_factory.mktemp("home"))
     yield made
     made.close()

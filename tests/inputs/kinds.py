@@ -25,7 +25,7 @@ class Kind(NamedTuple):
 
 
 def _skill(home, path):
-    (found,) = skills.found(home, "").values()
+    (found,) = skills.discover(home, "").values()
     if found.problem:
         raise Error(found.problem)
     return found.skill

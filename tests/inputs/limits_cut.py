@@ -313,7 +313,9 @@ PAST = {
     "A failed test's output": {"20,000": long_failure},
     "Mentions in a comment": {"20": many_mentions},
     "Skills": {
-        "500": lambda w: len(skills.found(w.folder({f"skills/{n}/f": "" for n in range(501)}), ""))
+        "500": lambda w: len(
+            skills.discover(w.folder({f"skills/{n}/f": "" for n in range(501)}), "")
+        )
     },
     "A file in the workbench": {"2": lambda w: largest_read(w, lambda f: shown_whole(w, f).text)},
     "Browsers signed in as one person": {"50": many_browsers},

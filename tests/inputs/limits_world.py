@@ -14,7 +14,7 @@ from folkmoot.actors.verdicts import specs
 from folkmoot.actors.verdicts.records import Baseline
 from folkmoot.actors.verdicts.runners.runner import Runner
 from folkmoot.runtime.config import cards
-from folkmoot.runtime.connection.local import Link
+from folkmoot.runtime.connection.local import LocalConnection
 from folkmoot.runtime.operations.catalog import OPERATIONS, build
 from folkmoot.storage.content import trees
 from kinds import KINDS
@@ -32,8 +32,12 @@ def x(count):
 
 class World:
     def __init__(self, root):
-        self.link, self._root, self._numbers = Link(root / "home"), root, itertools.count()
-        self.runtime = self.link.own().runtime
+        self.link, self._root, self._numbers = (
+            LocalConnection(root / "home"),
+            root,
+            itertools.count(),
+        )
+        self.runtime = self.link.try_to_own().runtime
         self.store = self.runtime.store
         self.me = self.runtime.kernel.register_person("human://tester", cards.shipped("owner"))
         self.op("AddAgent", id="bot")

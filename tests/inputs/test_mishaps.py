@@ -7,7 +7,7 @@ from folkmoot.actors.models import calling
 from folkmoot.actors.models.base import ModelError, Request, Transient
 from folkmoot.actors.settings.run import Models, RunSettings
 from folkmoot.runtime.config.settings import Overrides
-from folkmoot.runtime.connection.local import Link
+from folkmoot.runtime.connection.local import LocalConnection
 from folkmoot.runtime.operations.meetings.archive import SearchArchive
 from folkmoot.runtime.operations.meetings.taking_part import DecideMeeting, NoteInMeeting
 from folkmoot.runtime.operations.runs.apply import Apply
@@ -24,7 +24,7 @@ ODD = "nul \0 and lone \ud800"
 @pytest.fixture
 def inside(repo):
     """A runtime whose home lies in the repository."""
-    link = Link(repo / "home")
+    link = LocalConnection(repo / "home")
     yield link
     link.close()
 

@@ -111,9 +111,9 @@ def test_a_search_finds_the_first_line_behind_a_bom(store, repo):
 
 
 def test_a_long_line_of_the_inbox_is_refused_before_its_end_and_only_once(link):
-    owner = link.own()
+    owner = link.try_to_own()
     me = owner.runtime.kernel.register_person("human://tester", cards.shipped("owner"))
-    reader = task_file.Inbox(owner.runtime, me)
+    reader = task_file.TaskFileReader(owner.runtime, me)
     reader.stop()
     for piece, titles in ((b"x" * (3 * MAX_LINE), []), (b'x\n{"title": "Next"}\n', ["Next"])):
         with (link.home / task_file.FILE).open("a+b") as file:

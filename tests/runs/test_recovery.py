@@ -12,7 +12,7 @@ import sys
 import pytest
 from folkmoot.actors.kernel.records import EFFECTS
 from folkmoot.runtime.config import settings
-from folkmoot.runtime.connection.local import Link
+from folkmoot.runtime.connection.local import LocalConnection
 from folkmoot.runtime.operations.meetings.taking_part import DecideMeeting
 from folkmoot.runtime.operations.runs.starting import StartRun
 from folkmoot.runtime.operations.runs.status import Follow
@@ -161,8 +161,8 @@ def test_a_store_that_cannot_grow_is_one_error_and_the_run_can_be_resumed(fm, pr
 
 @pytest.mark.parametrize("victim", ["branch", "agent"])
 def test_a_crashing_branch_restarts_then_suspends_while_its_sibling_goes_on(fm, victim):
-    link, crashes = Link(fm.home), []
-    runtime = link.own().runtime
+    link, crashes = LocalConnection(fm.home), []
+    runtime = link.try_to_own().runtime
     make = runtime.behaviours[victim]
 
     class Crashing:
@@ -181,7 +181,7 @@ def test_a_crashing_branch_restarts_then_suspends_while_its_sibling_goes_on(fm, 
     script = forking()
     script.lines.pop()
     model = script.code("b2", RIGHT).save(fm.folder / "replies.jsonl")
-    choices = settings.choose({"model": model}, os.environ | fm.env)
+    choices = settings.read_overrides({"model": model}, os.environ | fm.env)
     try:
         view = settled(link.call(StartRun("Double.", str(fm.repo), choices=choices)).run)
         _, b1, b2 = view.branches

@@ -97,9 +97,11 @@ def _is_agent(actor: Registration) -> bool:
 
 
 def _actor(caller: Caller, id: str) -> Registration:
-    caller.runtime.prepare()
+    caller.runtime.apply_settings()
     with caller.store.read() as txn:
-        if (actor := records.ACTORS.get(txn, roster.completed(txn, id))) and _is_agent(actor):
+        if (actor := records.ACTORS.get(txn, roster.complete_address(txn, id))) and _is_agent(
+            actor
+        ):
             return actor
     raise NotFound(f"There is no agent {id!r}.", "See `folkmoot agent list`.")
 
@@ -112,7 +114,7 @@ class ListAgents(Paged[AgentInfo], frozen=True, kw_only=True):
     run: str = ""
 
     def perform(self, caller: Caller) -> Page[AgentInfo]:
-        caller.runtime.prepare()
+        caller.runtime.apply_settings()
         run = self.run and caller.run(self.run).id
         with caller.store.read() as txn:
             cast = (records.ACTORS.get(txn, a) for a in records.RUN_ACTORS.values(txn, f"{run}|"))
@@ -151,8 +153,8 @@ class AddAgent(Operation[Added], frozen=True):
     source: Annotated[str, msgspec.Meta(description="FILE.py:CLASS or MODULE:CLASS.")] = ""
 
     def perform(self, caller: Caller) -> Added:
-        id, kernel = roster.checked(self.id), caller.kernel
-        card = cards.given(self.card or ("plugin" if self.source else "worker"))
+        id, kernel = roster.checked_id(self.id), caller.kernel
+        card = cards.from_argument(self.card or ("plugin" if self.source else "worker"))
         if source := self.source or card.plugin:
             source = loading.packaged_agents().get(source.lower()) or loading.resolve(
                 source, Path("/")
@@ -160,7 +162,7 @@ class AddAgent(Operation[Added], frozen=True):
             loading.agent_class(source)
         card = replace(card, plugin=source)
         member = Member(id, "attached" if source else "outside", card)
-        with caller.runtime.managing:
+        with caller.runtime.management_lock:
             with caller.store.read() as txn:
                 was = records.ACTORS.get(txn, id)
                 if id in (BUILTIN_WORKERS.get(txn, "") or ()):
@@ -168,7 +170,7 @@ class AddAgent(Operation[Added], frozen=True):
                 known = MEMBERS.get(txn, id)
                 if was and known and source and source in (known.card.plugin, was.card.plugin):
                     member, card = self._reloaded(known, was.card, card)
-                elif was and not identity.repeats(txn, id, caller.key):
+                elif was and not identity.is_repeat(txn, id, caller.key):
                     raise Conflict(f"There is an agent {id} already.", "Detach it first.")
                 token, changes = (None, []) if source else identity.issue(txn, id, caller.key)
             crashes = kernel.pulse(id).restarts
@@ -207,7 +209,7 @@ class DetachAgent(Operation[AgentInfo], frozen=True):
     seen: Seen = {}
 
     def perform(self, caller: Caller) -> AgentInfo:
-        with caller.runtime.managing:
+        with caller.runtime.management_lock:
             actor = _actor(caller, self.id)
             with caller.store.read() as txn:
                 info, member = _info(caller, txn, actor), MEMBERS.get(txn, actor.address)
@@ -231,7 +233,7 @@ class SwapCard(Operation[AgentInfo], frozen=True):
     seen: Seen = {}
 
     def perform(self, caller: Caller) -> AgentInfo:
-        card = cards.given(self.card)
+        card = cards.from_argument(self.card)
         if card.plugin:
             loading.agent_class(card.plugin)
         address = _actor(caller, self.agent).address
@@ -241,7 +243,7 @@ class SwapCard(Operation[AgentInfo], frozen=True):
             return self._swap(caller, card)
 
     def _swap(self, caller: Caller, card: Card) -> AgentInfo:
-        with caller.runtime.managing:
+        with caller.runtime.management_lock:
             actor = _actor(caller, self.agent)
             if actor.run and card.role != actor.card.role:
                 raise Error(

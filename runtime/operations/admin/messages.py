@@ -79,7 +79,7 @@ class SendMessage(Operation[Sent], frozen=True):
         to, fields = self.to.strip().lower(), self.data | ({"text": self.text} if self.text else {})
         if caller.me.address.startswith(HUMAN):
             with caller.store.read() as txn:
-                to = roster.completed(txn, to)
+                to = roster.complete_address(txn, to)
         body, urgency = UntypedBody(self.topic, fields), Priority[self.priority.upper()]
         send = Send(to, body, self.ref, priority=urgency, kind=Kind(self.kind), id=caller.key)
         caller.kernel.submit(caller.me, [send], caller.key)

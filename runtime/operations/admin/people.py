@@ -59,7 +59,7 @@ def _find(caller: Caller, name: str) -> User:
 
 def _require_revocable(name: str) -> None:
     """Refuse to revoke a token that would go on working."""
-    if identity.given_token() and HUMAN + _plain(name) == identity.local_person():
+    if identity.token_from_environment() and HUMAN + _plain(name) == identity.local_person():
         raise Conflict(
             f"The token of {name} is FOLKMOOT_TOKEN, in the process with the data directory.",
             "Change or unset that variable, and start the service again.",
@@ -120,10 +120,10 @@ class AddUser(Operation[Issued], frozen=True):
             raise Error(f"{name[:80]!r} cannot be a name.", "Use a-z, digits and . @ _ -")
         if HUMAN + name == identity.local_person() and self.level != "owner":
             raise Conflict(f"{name} is the account that holds the data directory, and so an owner.")
-        with caller.runtime.managing:
+        with caller.runtime.management_lock:
             with caller.store.read() as txn:
                 known = USERS.get(txn, name)
-                if known and not identity.repeats(txn, HUMAN + name, caller.key):
+                if known and not identity.is_repeat(txn, HUMAN + name, caller.key):
                     raise Conflict(
                         f"There is a user {name} already.", "Renew their token, or remove them."
                     )
@@ -141,7 +141,7 @@ class RenewToken(Operation[Issued], frozen=True):
 
     def perform(self, caller: Caller) -> Issued:
         _require_revocable(self.name)
-        with caller.runtime.managing:
+        with caller.runtime.management_lock:
             return enrol(caller, _find(caller, self.name))
 
 
@@ -155,7 +155,7 @@ class RemoveUser(Operation[User], frozen=True):
 
     def perform(self, caller: Caller) -> User:
         _require_revocable(self.name)
-        with caller.runtime.managing:
+        with caller.runtime.management_lock:
             user = _find(caller, self.name)
             require_unchanged(f"the user {user.name}", self.seen, user)
             address = HUMAN + user.name
@@ -185,4 +185,6 @@ class MakeSignInLink(Operation[SignInLink], frozen=True):
         if not caller.me.address.startswith(HUMAN):
             raise Denied("Only a person can sign in.")
         with caller.store.read() as txn:
-            return SignInLink(f"/sign-in#{caller.runtime.passes.issue(txn, caller.me.address)}")
+            return SignInLink(
+                f"/sign-in#{caller.runtime.sign_in_codes.issue(txn, caller.me.address)}"
+            )

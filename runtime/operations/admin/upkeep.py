@@ -64,7 +64,7 @@ class CollectGarbage(Operation[Collected], frozen=True):
     def perform(self, caller: Caller) -> Collected:
         runtime, store = caller.runtime, caller.store
         with _collecting:
-            size, days = store.size(), runtime.keeping().keep_days
+            size, days = store.size(), runtime.apply_store_settings().keep_days
             records = retention.prune(store, runtime.home, time.time() - days * 86_400)
             try:
                 objects = sweep(store, runtime.workspaces.remembered())

@@ -47,7 +47,7 @@ class ShowContext(Operation[Context], frozen=True):
     number: Annotated[int, Meta(ge=0, le=10**9, description="That of a logged injection.")] = 0
 
     def perform(self, caller: Caller) -> Context:
-        caller.runtime.prepare()
+        caller.runtime.apply_settings()
         with caller.store.read() as txn:
             task = find_task(txn, self.project, self.task)
             entry = ENTRIES.get(txn, f"{task.id}|{numbered(self.number)}")

@@ -178,7 +178,7 @@ class StartGoal(Operation[Goal], frozen=True):
         same = ("id", "risk", "must_haves", "constraints", "verify")
         terms = {name: getattr(self, name) for name in same}
         added = AddTask(project=self.project or ANY, description=self.text, type=GOAL, **terms)
-        usual = caller.runtime.prepare().board
+        usual = caller.runtime.apply_settings().board
         budget = _changed(Budget(usual.goal_tokens, usual.goal_dollars), self.tokens, self.dollars)
         return ShowGoal(added.file(caller, budget).id).perform(caller)
 

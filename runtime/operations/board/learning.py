@@ -136,15 +136,15 @@ class SkillView(msgspec.Struct, frozen=True):
     version: str = ""  # Of that text.
 
 
-def _skill(name: str, found: skills.Found) -> SkillView:
+def _skill(name: str, found: skills.SkillFolder) -> SkillView:
     skill, where = found.skill, (str(found.folder), found.at_home, found.problem)
     if skill:
         return SkillView(name, skill.description, skill.status, skill.kind, *where)
     return SkillView(name, "", "broken", "", *where)
 
 
-def _skills(caller: Caller, project: str) -> dict[str, skills.Found]:
-    return skills.found(caller.runtime.home, project and load_project(caller, project).path)
+def _skills(caller: Caller, project: str) -> dict[str, skills.SkillFolder]:
+    return skills.discover(caller.runtime.home, project and load_project(caller, project).path)
 
 
 class ListSkills(Paged[SkillView], frozen=True, kw_only=True):

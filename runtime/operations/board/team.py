@@ -24,7 +24,7 @@ class ListTeam(Paged[Teammate], frozen=True):
     NEEDS = "board"
 
     def perform(self, caller: Caller) -> Page[Teammate]:
-        caller.runtime.prepare()
+        caller.runtime.apply_settings()
         with caller.store.read() as txn:
             crew = BUILTIN_WORKERS.get(txn, "") or {}
             found, following = page_by_position(self, (crew | attached(txn)).items())

@@ -24,7 +24,7 @@ def gather(
     caller: Caller, settings: RunSettings, directory: str, place: str, text: str
 ) -> tuple[RunSettings, Background]:
     """`setup` comes back with the active skills, as they are now."""
-    store, found = caller.store, skills.found(caller.runtime.home, directory)
+    store, found = caller.store, skills.discover(caller.runtime.home, directory)
     active = {
         n: (f.folder, f.skill) for n, f in found.items() if f.skill and f.skill.status == "active"
     }

@@ -111,7 +111,7 @@ def ready(
             extras.require("acp")
     for source in filter(None, (card.plugin for card in team.values())):
         loading.agent_class(source)
-    with caller.runtime.managing:
+    with caller.runtime.management_lock:
         caller.runtime.roster.welcome(agents, run_settings.hooks)
 
 

@@ -182,7 +182,9 @@ class ListPresent(Operation[Presence], frozen=True):
     meeting: str
 
     def perform(self, caller: Caller) -> Presence:
-        return Presence(caller.runtime.presence.within(find_any_meeting(caller, self.meeting).id))
+        return Presence(
+            caller.runtime.presence.people_in(find_any_meeting(caller, self.meeting).id)
+        )
 
 
 class Attend(Operation[Presence], frozen=True):
@@ -199,7 +201,7 @@ class Attend(Operation[Presence], frozen=True):
             event = "meeting.left" if self.leave else "meeting.joined"
             told = Announce(event, caller.me.address, {"meeting": meeting.id}, meeting.run)
             caller.kernel.submit(caller.me, [told])
-        return Presence(presence.within(meeting.id))
+        return Presence(presence.people_in(meeting.id))
 
 
 class NoteInMeeting(Operation[Remark], frozen=True):

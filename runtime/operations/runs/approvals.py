@@ -68,7 +68,7 @@ class AnswerApproval(Operation[Answered], frozen=True):
             raise Error("A pattern or an expiry needs a grant.", "Allow it for the run, or always.")
         with caller.store.read() as txn:
             of_task = RUNS.get(txn, request.run) is None
-        followed, vault = of_task or caller.kernel.is_awake(request.run), caller.runtime.vault
+        followed, vault = of_task or caller.kernel.is_awake(request.run), caller.runtime.passwords
         answer = Answer(
             request=request.id,
             verdict=VERDICTS[self.answer],

@@ -156,7 +156,7 @@ class StartRun(Operation[Started], frozen=True):
             caller = Caller(
                 caller.runtime, replace(caller.me, card=cards.shipped("owner")), caller.key
             )
-            choices = settings.choose(
+            choices = settings.read_overrides(
                 {"model": model} if model else {}, {} if caller.runtime.url else os.environ
             )
         if self.record and (not self.record.startswith("/") or "\0" in self.record):

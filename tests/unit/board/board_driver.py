@@ -61,7 +61,7 @@ class BoardDriver:
         self.settings = RunSettings(repo="/workspace", board=Board(free_mib=0, **limits))
         with self.store.write() as txn:
             RUN_SETTINGS.put(txn, HOME, self.settings)
-            BUILTIN_WORKERS.put(txn, "", {name: cards.for_the_crew(name) for name in workers})
+            BUILTIN_WORKERS.put(txn, "", {name: cards.load_for_board(name) for name in workers})
             BUILTIN_WORKERS.put(txn, "chair", {"chair": cards.shipped("chair")})
 
     def attach(self, name, handles=(), **temperament):
