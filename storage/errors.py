@@ -36,6 +36,10 @@ class StoreError(Error):
     code = "store"
 
 
+class DamagedStore(StoreError):
+    """The store's file is corrupt."""
+
+
 class Full(Error):
     """The store is at its quota."""
 

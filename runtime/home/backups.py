@@ -7,10 +7,10 @@ from collections.abc import Generator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from ...storage.db.database import DATA, RESTORE, holds_store, sync
+from ...storage.db.database import DATA, holds_store, sync
 from ...storage.db.store import Store
 from ...storage.delivering.delivery import JOURNALS
-from ...storage.errors import Conflict, Error, StoreError
+from ...storage.errors import Conflict, DamagedStore, Error, StoreError
 from ...storage.files.checkout import remove
 
 MARK = "folkmoot-backup"
@@ -63,7 +63,8 @@ def restoring(source: Path, home: Path) -> Generator[Store]:
                     for key, _ in list(JOURNALS.items(txn)):
                         JOURNALS.delete(txn, key)
         except StoreError as error:
-            hint = "It is damaged. Use another backup." if error.hint == RESTORE else error.hint
+            is_damaged = isinstance(error, DamagedStore)
+            hint = "It is damaged. Use another backup." if is_damaged else error.hint
             raise StoreError(error.message.replace(str(folder), str(source)), hint) from error
 
 

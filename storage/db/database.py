@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 import lmdb
 import msgspec
 
-from ..errors import Error, NotFound, StoreError
+from ..errors import DamagedStore, Error, NotFound, StoreError
 
 # Resizing would invalidate open readers. The map is address space, not disk.
 MAP_SIZE = 1 << 38
@@ -123,14 +123,15 @@ class Database:
         self._env.close()
 
     def failure(self, error: lmdb.Error) -> StoreError:
-        hint = "If the disk is full, free some space. Nothing that was saved is lost."
+        message = f"The store in {self.path} failed: {error}."
         if isinstance(error, lmdb.CorruptedError | lmdb.InvalidError | lmdb.PageNotFoundError):
-            hint = RESTORE
-        elif isinstance(error, lmdb.ReadonlyError):
+            return DamagedStore(message, RESTORE)
+        hint = "If the disk is full, free some space. Nothing that was saved is lost."
+        if isinstance(error, lmdb.ReadonlyError):
             hint = ACCOUNT
         elif isinstance(error, lmdb.MapFullError | lmdb.MemoryError) and _address_space():
             hint = ADDRESS_SPACE
-        return StoreError(f"The store in {self.path} failed: {error}.", hint)
+        return StoreError(message, hint)
 
     @contextmanager
     def _explained(self) -> Generator[None]:
