@@ -6,7 +6,7 @@ from ...storage.text import headline
 from ..kernel.envelope import Kind, Priority, Refusal, SystemMessage
 from ..kernel.instructions import Announce, Append, Cancel, Delete, Put, Remind, Start
 from ..safety import approvals
-from ..safety.approvals import GRANTS, REQUESTS, WAITING, Answer, Need, Request, Standing
+from ..safety.approvals import GRANTS, REQUESTS, WAITING, Answer, Need, Request, RequestState
 from . import network_grants
 from .messages import AskApproval, notify_people
 from .state import STEP, AgentTurn, PendingCall, Steps
@@ -135,7 +135,7 @@ def withdraw(turn: AgentTurn) -> Steps:
     yield from _close(turn, "withdrawn", by=turn.me.address)
 
 
-def _close(turn: AgentTurn, outcome: Standing, by: str) -> Steps:
+def _close(turn: AgentTurn, outcome: RequestState, by: str) -> Steps:
     request = turn.state.pending.request
     if not request:
         return

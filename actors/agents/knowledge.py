@@ -37,10 +37,10 @@ class SearchKnowledge(Tool, frozen=True):
 
     def run(self, context: ToolContext) -> Result:
         store = context.store
-        home = context.site.home
+        home = context.sandbox.home
         card = context.job.owner.card
         passages = document_passages(
-            store, context.tree(), context.site.settings, home, context.job.check
+            store, context.tree(), context.sandbox.settings, home, context.job.check
         )
 
         def is_readable(entry: ArchiveEntry) -> bool:

@@ -12,7 +12,7 @@ from ..tools.base import Arguments, Tool
 from . import advice, allowed_calls, assignments, guards, prompts
 from .control_tools.board_tools import BoardTool
 from .control_tools.reports import AskForHelp, GiveUp, Todo
-from .external.effect import Work
+from .external.effect import TakeExternalTurn
 from .messages import RUN_CONTROLS, BoardCall, Reported, RequestNextCall, RunControls, Steer
 from .model_call import CallModel
 from .state import STEP, AgentTurn, Steps
@@ -149,19 +149,19 @@ def _pass_on_steers(turn: AgentTurn, steers: list[Steer]) -> None:
             turn.tell_model(text)
 
 
-def _external_request(turn: AgentTurn) -> Work:
+def _external_request(turn: AgentTurn) -> TakeExternalTurn:
     assignment = turn.assignment
     seconds = NO_TIME_LIMIT
     if assignment.task == assignments.BOARD_TASK:
         seconds = 0.9 * turn.settings.board.turn  # The board cuts a long turn off, which loses it.
-    return Work(
+    return TakeExternalTurn(
         context=turn.activity.context,
         tree=turn.activity.tree,
         allowed=allowed_calls.allowed(turn),
-        usual=assignment.ends[0],
-        keeps=allowed_calls.may_write(turn),
+        default_tool=assignment.ends[0],
+        keeps_changes=allowed_calls.may_write(turn),
         aside=assignment.aside,
-        idle=bool(turn.state.tally.idle_replies),
+        was_idle=bool(turn.state.tally.idle_replies),
         pausable=not assignment.at_once,
-        lasts=seconds,
+        max_seconds=seconds,
     )

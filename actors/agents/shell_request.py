@@ -14,12 +14,13 @@ from ...storage.files.workspaces import Workspace, rules_around
 from ...storage.text import clip, path_text
 from ..network.hosts import Network, Refusals
 from ..safety import passwords
-from ..sandbox.workspace import Extras, SandboxWorkspace
+from ..sandbox.extras import Extras
+from ..sandbox.workspace import SandboxWorkspace
 from ..settings.run import RunSettings
 from ..tools.base import Result, Tool, ToolContext
-from ..tools.executor import ExecutionContext, WorkspaceRequest
 from ..tools.files import EditFile, WriteFile
 from ..tools.toolbox import RunCommand, use
+from ..tools.workspace_request import ExecutionContext, WorkspaceRequest
 
 MAX_UNCUT_OUTPUT = 4 << 20  # Output is searched for a password before it is cut.
 MAX_NAMED = 20
@@ -45,11 +46,11 @@ class ShellRequest(WorkspaceRequest[ToolOutcome], frozen=True):
     ignore_rules: OuterRules | None = None  # For a worker, which cannot see the repository.
 
     @property
-    def owned(self) -> str:
+    def workspace_owner(self) -> str:
         return self.agent
 
     @property
-    def travels(self) -> bool:
+    def may_run_remotely(self) -> bool:
         """A granted path is of this machine, and a password does not leave it."""
         return not (self.write or self.password)
 
@@ -57,10 +58,10 @@ class ShellRequest(WorkspaceRequest[ToolOutcome], frozen=True):
         rules = rules_around(context.store, self.tree, Path(context.settings.repo))
         return msgspec.structs.replace(self, ignore_rules=rules)
 
-    def made(self, result: ToolOutcome) -> str:
+    def resulting_tree(self, result: ToolOutcome) -> str:
         return result.tree
 
-    def do(self, context: ExecutionContext) -> ToolOutcome:
+    def carry_out(self, context: ExecutionContext) -> ToolOutcome:
         refusals = Refusals()
         network = self.network and replace(self.network, ask=refusals.note)
         extras = Extras(write=list(map(Path, self.write)), network=network)

@@ -111,7 +111,7 @@ class LoadSkill(Tool, frozen=True):
     def run(self, context: ToolContext) -> Result:
         store = context.store
         name = folded(self.name)
-        skills = trees.listing(store, context.site.settings.skills)
+        skills = trees.listing(store, context.sandbox.settings.skills)
         if name.encode() not in skills:
             raise NotFound(
                 f"There is no such skill. There are: {', '.join(map(path_text, skills))}."

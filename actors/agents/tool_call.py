@@ -23,14 +23,16 @@ from ..safety import approvals, guardrails
 from ..safety.approvals import Need
 from ..safety.guardrails import Trip
 from ..sandbox import process, sandboxes
-from ..sandbox.workspace import Extras, SandboxWorkspace
+from ..sandbox.extras import Extras
+from ..sandbox.workspace import SandboxWorkspace
 from ..settings.run import RunSettings, settings_of
 from ..tools import mcp_servers
 from ..tools.base import Arguments, Result, Tool, ToolContext, parse
-from ..tools.executor import ExecutionContext, execute
+from ..tools.executor import execute
 from ..tools.install import InstallDependencies
 from ..tools.mcp_servers import ServerCall
 from ..tools.toolbox import TOOLS, RunCommand, use
+from ..tools.workspace_request import ExecutionContext
 from . import network_grants
 from .knowledge import SearchKnowledge
 from .shell_request import ShellRequest, ToolOutcome, not_kept_note, save_changes

@@ -18,7 +18,7 @@ from ..settings.run import RunSettings
 from . import shell
 
 Scope = Literal["once", "run", "always"]
-Standing = Literal["waiting", "allowed", "retried", "denied", "withdrawn"]
+RequestState = Literal["waiting", "allowed", "retried", "denied", "withdrawn"]
 
 
 class Need(msgspec.Struct, frozen=True):
@@ -48,7 +48,7 @@ class Request(msgspec.Struct, kw_only=True):
     need: Need
     said: str  # The line of its output that shows the denial.
     time: float
-    state: Standing = "waiting"
+    state: RequestState = "waiting"
     by: str = ""
     task: str = ""  # For a checkpoint, whose `command` is what it asks.
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ..sandbox.workspace import Extras
+from ..sandbox.extras import Extras
 
 HIDDEN = "[password]"
 

@@ -10,7 +10,7 @@ from ..cards import Access, Card, Program
 from ..network import hosts
 from ..network.hosts import Network
 from . import programs
-from .workspace import Extras
+from .extras import Extras
 
 _ENDPOINT_VARIABLE = re.compile(r"_(URL|BASE|ENDPOINT)$")
 _ENDPOINT_SETTING = re.compile(r"""(?i)(?:base_?url|api_base)["']?\s*[:=]\s*["']?([^\s"']+)""")

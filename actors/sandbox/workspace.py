@@ -1,16 +1,14 @@
 """What a command in the sandbox is shown of this machine."""
 
-import hashlib
 import os
 import tempfile
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from string import Template
 
-from ...storage.errors import Error
 from ...storage.files.checkout import remove
 from ...storage.files.workspaces import build_folder
 from ...storage.test_repository import enclosing
@@ -32,8 +30,10 @@ from . import (
     registries,
     view,
 )
+from .caches import caches_of
+from .extras import Extras
 from .limits import Limits, heap_sizes
-from .sandboxes import KINDS, NONE, filters_hosts, require, tests_network
+from .sandboxes import KINDS, NONE, filters_hosts, require
 from .view import Ports, SandboxError, View
 
 QUIET = {
@@ -50,36 +50,6 @@ QUIET = {
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTEST_ADDOPTS": "-o cache_dir=$TMPDIR/pytest-cache",
 }
-
-
-@dataclass(frozen=True)
-class Extras:
-    """What a test run, a grant or an outside agent adds to a plain command's view."""
-
-    env: Mapping[str, str] = field(default_factory=dict[str, str])
-    read: Sequence[Path] = ()
-    write: Sequence[Path] = ()
-    network: Network | None = None
-    programs: Sequence[Path] = ()
-    installing: Path | None = None  # Where the set-up command is to put dependencies.
-
-
-def for_tests(settings: RunSettings, job: Job, *writable: Path, **more: str) -> Extras:
-    """What the settings give a test run."""
-    tests = settings.tests
-    passed = {name: os.environ[name] for name in tests.pass_env if name in os.environ}
-    bound = [Path(settings.repo, os.path.expanduser(path)) for path in tests.bind]
-    for path in bound:
-        if not path.exists():
-            raise Error(f"There is no {path}.", "Check tests.bind.")
-    env = {**passed, **tests.env, "FOLKMOOT_SLOT": str(job.slot), **more}
-    return Extras(env, bound, writable, tests_network(tests))
-
-
-def caches_of(settings: RunSettings, home: Path) -> Path:
-    """The folder for what is kept between the runs on one repository."""
-    project = hashlib.sha256(os.fsencode(settings.repo)).hexdigest()[:16]
-    return home / "caches" / project
 
 
 @dataclass(frozen=True)

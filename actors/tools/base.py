@@ -12,9 +12,10 @@ from ...storage.db.store import Store
 from ...storage.errors import Error
 from ..cards import Right
 from ..kernel.effects import Job
+from ..sandbox.extras import Extras
 from ..sandbox.limits import Resource
 from ..sandbox.process import Outcome
-from ..sandbox.workspace import Extras, SandboxWorkspace
+from ..sandbox.workspace import SandboxWorkspace
 
 MAX_ARGUMENTS = 4 << 20
 
@@ -29,7 +30,7 @@ class ToolContext:
     """Where a tool works."""
 
     store: Store
-    site: SandboxWorkspace
+    sandbox: SandboxWorkspace
     job: Job
     tree: Callable[[], str]  # The workspace as it is now.
     limit: int  # On the characters of a result.

@@ -14,8 +14,8 @@ from ...storage.errors import Error, coded, explain
 from ..sandbox import dependencies, sandboxes
 from ..settings.run import Cluster, RunSettings
 from . import worker
-from .executor import ExecutionContext, WorkspaceRequest
 from .worker import Answer, Parcel
+from .workspace_request import ExecutionContext, WorkspaceRequest
 
 T = TypeVar("T")
 BATCH = 32 << 20
@@ -44,9 +44,9 @@ def execute(context: ExecutionContext, request: WorkspaceRequest[T]) -> T:
     if answer.error:
         raise coded(answer.error[0], f"On {answer.worker}: {answer.error[1]}", answer.error[2])
     transfer.unpack(store, answer.objects)
-    if (made := request.made(answer.result)) != request.tree:
+    if (made := request.resulting_tree(answer.result)) != request.tree:
         trees.require(store, ((c.path, c.new) for c in trees.diff(store, request.tree, made)))
-    if request.owned:
+    if request.workspace_owner:
         if len(_last) > MAX_AGENTS:
             _last.clear()
         _last[job.owner.address] = answer.worker

@@ -30,7 +30,7 @@ def _located(
         raise Error(f"{path!r} is not a path.")
     if make and ".git" in path.lower().split("/"):
         raise Error("Nothing may be written under .git.")
-    site = context.site
+    site = context.sandbox
     with beneath(
         site.folder, path.encode(), follow=True, make_parents=make, barred=site.home
     ) as place:

@@ -12,8 +12,9 @@ from ..kernel.effects import Job
 from ..network import hosts
 from ..network.hosts import Network, Refusals
 from ..sandbox import dependencies, registries
+from ..sandbox.extras import for_tests
 from ..sandbox.process import Outcome
-from ..sandbox.workspace import SandboxWorkspace, for_tests
+from ..sandbox.workspace import SandboxWorkspace
 from ..settings.run import RunSettings
 from .base import Result, Tool, ToolContext
 
@@ -26,10 +27,10 @@ class InstallDependencies(Tool, frozen=True):
     RIGHT = "run"
 
     def run(self, context: ToolContext) -> Result:
-        if not (command := context.site.settings.tests.setup):
+        if not (command := context.sandbox.settings.tests.setup):
             raise Error("There is no set-up command.", "Set tests.setup in folkmoot.toml.")
-        done = install(context.site, context.job, context.limit, network=context.extras.network)
-        return Result.of(done, context.site.settings.tests.timeout, f"$ {command}\n")
+        done = install(context.sandbox, context.job, context.limit, network=context.extras.network)
+        return Result.of(done, context.sandbox.settings.tests.timeout, f"$ {command}\n")
 
 
 def hosts_for(settings: RunSettings) -> tuple[str, ...]:

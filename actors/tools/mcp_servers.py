@@ -73,7 +73,10 @@ class ServerCall(Tool, frozen=True):
 
     def run(self, context: ToolContext) -> Result:
         done = _with(
-            self.server, context.site, context.job, lambda c: c.call_tool(self.tool, self.arguments)
+            self.server,
+            context.sandbox,
+            context.job,
+            lambda c: c.call_tool(self.tool, self.arguments),
         )
         text = (
             "\n".join(map(_text, done.content))

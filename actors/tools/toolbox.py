@@ -16,9 +16,9 @@ from ...storage.files.checkout import remove
 from ..network import hosts
 from ..network.hosts import Network
 from ..sandbox import registries
+from ..sandbox.extras import Extras
 from ..sandbox.limits import OverLimit
 from ..sandbox.view import SandboxError
-from ..sandbox.workspace import Extras
 from ..settings.run import RunSettings
 from .base import Result, Tool, ToolContext
 from .file_search import ListFiles, SearchFiles
@@ -62,8 +62,8 @@ class RunCommand(Tool, frozen=True):
             raise Error(f"A command has no NUL and at most {MAX_COMMAND:,} bytes.")
         shell = shutil.which("bash", path="/usr/bin:/bin") or "/bin/sh"
         argv = [shell, "-c", self.command]
-        with _with_registries(context.extras, context.site.settings, self.command) as extras:
-            done = context.site.run(argv, self.timeout, context.job, extras, context.limit)
+        with _with_registries(context.extras, context.sandbox.settings, self.command) as extras:
+            done = context.sandbox.run(argv, self.timeout, context.job, extras, context.limit)
         return Result.of(done, self.timeout)
 
 

@@ -24,7 +24,7 @@ from ..sandbox import dependencies
 from ..sandbox.workspace import SandboxWorkspace
 from ..settings.run import RunSettings
 from . import install
-from .executor import ExecutionContext, WorkspaceRequest
+from .workspace_request import ExecutionContext, WorkspaceRequest
 
 VERSION = importlib.metadata.version("folkmoot")
 TOPIC = "folkmoot"  # Of the scheduler's events.
@@ -110,10 +110,10 @@ def _carry_out(me: Any, parcel: Parcel, objects: transfer.Objects) -> Answer:
             if parcel.settings.tests.setup and parcel.needs:
                 settings = replace(parcel.settings, installed=str(_prepared(place, parcel.needs)))
                 place = ExecutionContext(store, workspaces, home, settings, job)
-            result = order.do(place)
+            result = order.carry_out(place)
     finally:
-        workspaces.release(order.owned)
-    objects = transfer.changed_objects(store, order.tree, order.made(result))
+        workspaces.release(order.workspace_owner)
+    objects = transfer.changed_objects(store, order.tree, order.resulting_tree(result))
     return Answer(me.address, result=result, objects=objects)
 
 

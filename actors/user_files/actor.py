@@ -20,7 +20,8 @@ from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Envelope, Failed, Refused
 from ..kernel.instructions import Instruction, Send, Start
 from ..sandbox import process
-from ..sandbox.workspace import Extras, SandboxWorkspace
+from ..sandbox.extras import Extras
+from ..sandbox.workspace import SandboxWorkspace
 from ..tools.base import Result, ToolContext, parse
 from ..tools.files import Save
 from ..tools.toolbox import RunCommand, use

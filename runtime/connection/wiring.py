@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...actors.agents import loop
-from ...actors.agents.external.effect import Programs
+from ...actors.agents.external.effect import ExternalAgents
 from ...actors.agents.messages import LOOP, PLUGIN
 from ...actors.agents.model_call import ModelCaller
 from ...actors.agents.tool_call import ToolCaller
@@ -46,7 +46,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Eff
     }
     effects = [
         ModelCaller(store, home).effect(),
-        Programs(store, workspaces, home, runtime).effect(),
+        ExternalAgents(store, workspaces, home, runtime).effect(),
         ToolCaller(store, workspaces, home, runtime.passwords).effect(),
         appraisal.effect(store, checks),
         *checks.effects(),

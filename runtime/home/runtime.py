@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ...actors.agents.external.turn import Badge
+from ...actors.agents.external.turn import BoardAccess
 from ...actors.board import records as board
 from ...actors.kernel.actor import Behaviour
 from ...actors.kernel.effects import Effect
@@ -91,14 +91,14 @@ class Runtime:
             return self._hosting
 
     @contextmanager
-    def badge(self, worker: Registration) -> Generator[Badge | None]:
+    def board_access(self, worker: Registration) -> Generator[BoardAccess | None]:
         """For a worker of the board. In a run, a shared task would let the two sides talk."""
         if not self.url or worker.supervisor != board.ADDRESS:
             yield None
             return
         task = worker.address.rpartition("/")[2]
         with self.task_tokens.issued(worker, task) as token:
-            yield Badge(self.url, token, task)
+            yield BoardAccess(self.url, token, task)
 
     def open_board(self) -> None:
         """Without a service, the board keeps its records and starts nothing."""

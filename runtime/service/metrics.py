@@ -23,7 +23,7 @@ from ...actors.kernel.records import ACTORS, EVENT, OUTSIDE, Audit
 from ...actors.meetings.records import MEETINGS, Verb
 from ...actors.runs.branches.supervisor import POWERS
 from ...actors.runs.records import RUNS, BranchState, RunState, Suspension
-from ...actors.safety.approvals import WAITING, Standing
+from ...actors.safety.approvals import WAITING, RequestState
 from ...actors.settings.run import Action
 from ...actors.tools.toolbox import TOOLS
 from ..config import cards
@@ -51,7 +51,12 @@ TALLIES: dict[str, tuple[str, str, str, Labels]] = {
         ("solved", "unsolved", "refused"),
     ),
     "supervisor.ruled": ("rulings", "Uses of the supervisor's powers.", "decision", tuple(POWERS)),
-    "approval.answered": ("approvals", "Permission requests.", "outcome", get_args(Standing)[1:]),
+    "approval.answered": (
+        "approvals",
+        "Permission requests.",
+        "outcome",
+        get_args(RequestState)[1:],
+    ),
     "guardrail.tripped": ("guardrails", "Trips of guardrails.", "action", get_args(Action)[1:]),
     "meeting.decided": ("decisions", "Meetings' decisions.", "decision", get_args(Verb)),
     "task.checked": ("checks", "Work put to the gate's checks.", "outcome", ("passed", "failed")),

@@ -10,8 +10,8 @@ from folkmoot.actors.kernel.cards import Card
 from folkmoot.actors.kernel.effects import Job
 from folkmoot.actors.kernel.records import Registration
 from folkmoot.actors.settings.run import RunSettings
-from folkmoot.actors.tools.executor import ExecutionContext
 from folkmoot.actors.tools.toolbox import RunCommand
+from folkmoot.actors.tools.workspace_request import ExecutionContext
 from folkmoot.storage.content import trees
 from folkmoot.storage.files.workspaces import Workspaces
 from support.files import commit, write
@@ -63,6 +63,6 @@ def test_a_command_takes_the_rules_along_to_a_worker_that_lacks_the_repository(
     )
     sent = pickle.dumps(order.for_worker(place))
     shutil.rmtree(repo)
-    used = pickle.loads(sent).do(place)
+    used = pickle.loads(sent).carry_out(place)
     assert list(trees.files(store, used.tree)) == [b"c"]
     assert used.lost == ["a (ignored)", "b (ignored)"]

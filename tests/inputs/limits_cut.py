@@ -4,7 +4,7 @@ import sys
 
 from folkmoot.actors.agents import loop, prompts, state
 from folkmoot.actors.agents.control_tools.reports import Spec
-from folkmoot.actors.agents.external import command, telling
+from folkmoot.actors.agents.external import command, reply_file
 from folkmoot.actors.agents.external.turn import Turn
 from folkmoot.actors.agents.messages import Assign
 from folkmoot.actors.agents.tool_call import ToolCalled
@@ -28,7 +28,8 @@ from folkmoot.actors.runs.outcome import questions
 from folkmoot.actors.runs.records import Branch, Disputed, Run
 from folkmoot.actors.safety.approvals import Need
 from folkmoot.actors.sandbox import dependencies
-from folkmoot.actors.sandbox.workspace import Extras, SandboxWorkspace
+from folkmoot.actors.sandbox.extras import Extras
+from folkmoot.actors.sandbox.workspace import SandboxWorkspace
 from folkmoot.actors.settings.run import RUN_SETTINGS, Hook, Models, RunSettings
 from folkmoot.actors.tools import mcp_servers
 from folkmoot.actors.verdicts import feedback
@@ -306,7 +307,9 @@ PAST = {
     "Tool calls in one reply": {"64": many_calls},
     "The repository's `AGENTS.md`": {"12,000": long_guide},
     "A coding agent's turn": {
-        "32": lambda w: len(telling.handed_in(w.folder({telling.REPLY: str([{}] * 99)}), "submit")),
+        "32": lambda w: len(
+            reply_file.handed_in(w.folder({reply_file.REPLY: str([{}] * 99)}), "submit")
+        ),
         "2,000": long_turn,
         "20,000": long_step,
     },

@@ -12,7 +12,7 @@ import msgspec
 import pytest
 from folkmoot.actors.agents import skills
 from folkmoot.actors.agents.control_tools.reports import Module, Spec
-from folkmoot.actors.agents.external import telling
+from folkmoot.actors.agents.external import reply_file
 from folkmoot.actors.board.reviews import checks
 from folkmoot.actors.models.base import Reply, Request, ToolSpec
 from folkmoot.actors.models.constrained import Constrained
@@ -280,7 +280,7 @@ def test_calls_that_are_written_as_text(store, repo):
 
 def test_what_a_coding_agent_hands_in(repo):
     def read(data):
-        return telling.handed_in(write(repo, {telling.REPLY: data}), "submit")
+        return reply_file.handed_in(write(repo, {reply_file.REPLY: data}), "submit")
 
     fuzz(read, '[{"tool": "todo", "items": [{"text": "a"}]}, {"summary": "Done."}]')
 

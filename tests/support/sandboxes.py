@@ -13,8 +13,9 @@ from types import SimpleNamespace
 
 import pytest
 from folkmoot.actors.sandbox import confine, loopback
+from folkmoot.actors.sandbox.extras import Extras
 from folkmoot.actors.sandbox.sandboxes import KINDS
-from folkmoot.actors.sandbox.workspace import Extras, SandboxWorkspace
+from folkmoot.actors.sandbox.workspace import SandboxWorkspace
 from folkmoot.actors.settings.run import RunSettings, Sandbox
 
 from .bench import new_job

@@ -9,7 +9,8 @@ import sys
 import pytest
 from folkmoot.actors.network.hosts import Network
 from folkmoot.actors.sandbox import confine, landlock
-from folkmoot.actors.sandbox.workspace import Extras, SandboxWorkspace
+from folkmoot.actors.sandbox.extras import Extras
+from folkmoot.actors.sandbox.workspace import SandboxWorkspace
 from folkmoot.actors.settings.run import RunSettings, Sandbox
 from support.bench import new_job
 from support.files import write

@@ -19,9 +19,10 @@ from pydantic import ValidationError
 
 from ....storage.text import clean, clip, headline
 from ...models.base import Usage
+from ...sandbox.extras import Extras
 from ...sandbox.json_lines import Lines
 from ...sandbox.process import Running
-from ...sandbox.workspace import Extras, SandboxWorkspace
+from ...sandbox.workspace import SandboxWorkspace
 from .turn import Step, Trouble, Turn
 
 T = TypeVar("T")

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ....storage.text import clip
-from ...sandbox.workspace import Extras, SandboxWorkspace
+from ...sandbox.extras import Extras
+from ...sandbox.workspace import SandboxWorkspace
 from .turn import Turn
 
 MAX_ARGUMENT = 120_000  # Bytes, which is about Linux's limit.

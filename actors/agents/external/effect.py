@@ -24,7 +24,8 @@ from ...kernel.envelope import Body
 from ...kernel.kernel import Kernel
 from ...kernel.records import Registration
 from ...sandbox import access, credentials, dependencies
-from ...sandbox.workspace import Extras, SandboxWorkspace
+from ...sandbox.extras import Extras
+from ...sandbox.workspace import SandboxWorkspace
 from ...settings import extras as packages
 from ...settings.run import RunSettings, settings_of
 from ...tools.install import InstallDependencies
@@ -34,24 +35,28 @@ from ..messages import EXTERNAL_PREFIX, RUN_CONTROLS, RunControls
 from ..model_call import ModelCalled, specs_of
 from ..shell_request import not_kept
 from ..tool_call import KeepChanges
-from . import command, installed, telling
-from .own_settings import Renamed
+from . import command, installed, prompting, reply_file
 from .permissions import Permissions
-from .turn import Badge, Trouble, Turn
+from .repo_settings import Renamed
+from .turn import BoardAccess, Trouble, Turn
 
 AT_ONCE = 8
 
 
-class Work(Body, frozen=True, kw_only=True):
+class TakeExternalTurn(Body, frozen=True, kw_only=True):
+    """The request for the effect, which the loop makes in the place of a model call."""
+
+    TOPIC = "work"
     context: str
     tree: str
-    allowed: tuple[str, ...]
-    usual: str  # The tool that it is expected to hand in with.
-    keeps: bool  # Whether its changes to files are wanted.
+    allowed: tuple[str, ...]  # The names of the tools that the agent may call.
+    default_tool: str = msgspec.field(name="usual")  # The one that it is expected to hand in with.
+    keeps_changes: bool = msgspec.field(name="keeps")  # Whether its changes to files are wanted.
     aside: bool
-    idle: bool  # Its last turn did nothing.
+    was_idle: bool = msgspec.field(name="idle")  # Its last turn did nothing.
     pausable: bool
-    lasts: float  # Seconds after which it is interrupted, so that its work so far is kept.
+    # After this it is interrupted, so that its work so far is kept.
+    max_seconds: float = msgspec.field(name="lasts")
 
     def summary(self) -> str:
         return "its program's turn"
@@ -61,7 +66,7 @@ class Host(Protocol):
     @property
     def kernel(self) -> Kernel: ...
 
-    def badge(self, worker: Registration) -> AbstractContextManager[Badge | None]: ...
+    def board_access(self, worker: Registration) -> AbstractContextManager[BoardAccess | None]: ...
 
 
 class _Mark(msgspec.Struct, frozen=True):
@@ -74,7 +79,7 @@ class _Mark(msgspec.Struct, frozen=True):
 
 
 @dataclass
-class Programs:
+class ExternalAgents:
     """Runs in effects' threads."""
 
     store: Store
@@ -85,10 +90,10 @@ class Programs:
     def __post_init__(self) -> None:
         self._latest: dict[str, str] = {}  # The token of each session's last turn.
 
-    def effect(self) -> Effect[Work]:
-        return Effect(Work, self._work, lambda _: ("program", AT_ONCE), costly=True)
+    def effect(self) -> Effect[TakeExternalTurn]:
+        return Effect(TakeExternalTurn, self._work, lambda _: ("program", AT_ONCE), costly=True)
 
-    def _work(self, work: Work, job: Job) -> ModelCalled:
+    def _work(self, work: TakeExternalTurn, job: Job) -> ModelCalled:
         me = job.owner
         settings = settings_of(self.store, me.run)
         program = me.card.program
@@ -98,14 +103,14 @@ class Programs:
         with (
             self.workspaces.lease(renamed.tree, me.address) as workspace,
             self._own_home(me, work.aside) as home,
-            self.host.badge(me) as badge,
+            self.host.board_access(me) as badge,
             closing(Permissions(self.host.kernel, job, settings)) as permissions,
         ):
             site = SandboxWorkspace(settings, workspace.path, self.home, me.card.role)
             turn = self._turn(work, job, site, badge, renamed, permissions)
             trouble = _take(turn, site, home, permissions)
-            calls = telling.handed_in(workspace.path, work.usual)
-            if work.keeps and not turn.filled_the_disk:
+            calls = reply_file.handed_in(workspace.path, work.default_tool)
+            if work.keeps_changes and not turn.filled_the_disk:
                 tree, lost = self._saved(workspace, settings, renamed)
             else:
                 workspace.tree = None
@@ -119,7 +124,7 @@ class Programs:
             calls = []
         else:
             calls = calls or _implied(work, turn, tree)
-            if not calls and tree == work.tree and work.idle:
+            if not calls and tree == work.tree and work.was_idle:
                 trouble = turn.failed("handed nothing in, twice", turn.steps[-1].text)
         installs = InstallDependencies.NAME
         if (
@@ -163,10 +168,10 @@ class Programs:
 
     def _turn(
         self,
-        work: Work,
+        work: TakeExternalTurn,
         job: Job,
         site: SandboxWorkspace,
-        badge: Badge | None,
+        badge: BoardAccess | None,
         renamed: Renamed,
         permissions: Permissions,
     ) -> Turn:
@@ -185,9 +190,11 @@ class Programs:
         session = mark.session if usable else ""
         names = [name for name in work.allowed if name not in TOOLS]
         tools = specs_of(names, card, site.settings, self.home, job)
-        ending = telling.closing(tools, work.usual, work.keeps, badge, renamed.names)
-        news = telling.news(history[cut:]) or "Carry on."
-        whole = (card.prompt, telling.summary(history[:cut]), news, ending)
+        ending = prompting.closing(
+            tools, work.default_tool, work.keeps_changes, badge, renamed.names
+        )
+        news = prompting.news(history[cut:]) or "Carry on."
+        whole = (card.prompt, prompting.summary(history[:cut]), news, ending)
         return Turn(
             card.program,
             job,
@@ -201,7 +208,7 @@ class Programs:
             self._interruption(me, work),
         )
 
-    def _interruption(self, me: Registration, work: Work) -> Callable[[], bool]:
+    def _interruption(self, me: Registration, work: TakeExternalTurn) -> Callable[[], bool]:
         """A pause or a steer ends its turn early."""
 
         def orders() -> RunControls:
@@ -209,7 +216,7 @@ class Programs:
                 return RUN_CONTROLS.get(txn, me.run) or RunControls()
 
         heard = len(orders().steers)
-        end = time.monotonic() + work.lasts
+        end = time.monotonic() + work.max_seconds
 
         def interrupted() -> bool:
             now = orders()
@@ -219,7 +226,9 @@ class Programs:
 
         return interrupted
 
-    def _recorded(self, work: Work, turn: Turn, calls: list[tuple[str, str]], sound: bool) -> str:
+    def _recorded(
+        self, work: TakeExternalTurn, turn: Turn, calls: list[tuple[str, str]], sound: bool
+    ) -> str:
         """The context, with all that it said and did, and the calls that are yet to be made."""
         store = self.store
         context = work.context
@@ -244,12 +253,12 @@ class Programs:
         return contexts.extend(store, context, last)
 
 
-def _implied(work: Work, turn: Turn, tree: str) -> list[tuple[str, str]]:
+def _implied(work: TakeExternalTurn, turn: Turn, tree: str) -> list[tuple[str, str]]:
     """Its last words will do as an answer or, if it changed something, to submit with."""
     words = turn.steps[-1].text.strip()[-2000:]
-    if work.usual == Reply.NAME and words:
+    if work.default_tool == Reply.NAME and words:
         return [(Reply.NAME, json.dumps({"text": words}))]
-    if work.usual == Submit.NAME and tree != work.tree:
+    if work.default_tool == Submit.NAME and tree != work.tree:
         return [(Submit.NAME, json.dumps({"summary": words}))]
     return []
 

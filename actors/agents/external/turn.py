@@ -9,9 +9,10 @@ from ....storage.text import clean, clip, headline
 from ...cards import Program
 from ...kernel.effects import Job
 from ...models.base import Usage
+from ...sandbox.extras import Extras
 from ...sandbox.limits import Exceeded
 from ...sandbox.process import Running
-from ...sandbox.workspace import Extras, SandboxWorkspace
+from ...sandbox.workspace import SandboxWorkspace
 
 MAX_STEPS = 2000
 MAX_TEXT = 20_000
@@ -38,7 +39,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Badge:
+class BoardAccess:
     """Lets it reach the board, for one task."""
 
     url: str
@@ -55,7 +56,7 @@ class Turn:
     news: str  # And for one that goes on.
     session: str  # One of its own that has heard all but the news.
     forks: bool  # That session is another branch's.
-    badge: Badge | None
+    badge: BoardAccess | None
     permits: Callable[[str, str], bool]  # By the kind of tool and its line. It may wait.
     interrupted: Callable[[], bool]
     steps: list[Step] = field(default_factory=lambda: [Step()])

@@ -8,7 +8,7 @@ from ....storage.text import clip
 from ...agents.messages import notify_people
 from ...kernel.envelope import Facts, Priority
 from ...kernel.instructions import Announce
-from ...safety.approvals import REQUESTS, WAITING, Answer, Need, Request, Standing
+from ...safety.approvals import REQUESTS, WAITING, Answer, Need, Request, RequestState
 from ..messages import AddCheckpoint, Committed
 from ..records import Task
 from ..transaction import BoardTransaction
@@ -58,7 +58,7 @@ def withdraw(board: BoardTransaction, task: Task) -> None:
         _close(board, task, "withdrawn")
 
 
-def _close(board: BoardTransaction, task: Task, outcome: Standing) -> None:
+def _close(board: BoardTransaction, task: Task, outcome: RequestState) -> None:
     request = board.get(REQUESTS, task.checkpoint)
     task.checkpoint = ""
     if request:

@@ -24,10 +24,13 @@ from ....storage.test_repository import history
 from ....storage.test_repository.history import GitState
 from ....storage.text import path_text
 from ...sandbox import process, programs, python
+from ...sandbox.caches import caches_of
+from ...sandbox.extras import Extras, for_tests
 from ...sandbox.limits import Exceeded
-from ...sandbox.workspace import Extras, SandboxWorkspace, caches_of, for_tests
+from ...sandbox.workspace import SandboxWorkspace
 from ...settings import detection, runner_profiles
-from ...tools.executor import ExecutionContext, WorkspaceRequest, execute
+from ...tools.executor import execute
+from ...tools.workspace_request import ExecutionContext, WorkspaceRequest
 from . import clean_tree, junit, native, reported
 from .cases import Cases, has_failures
 from .inside import exchange
@@ -73,7 +76,7 @@ class RunTests(WorkspaceRequest[Report], frozen=True):
     seconds: int
     observe: Observe | None
 
-    def do(self, context: ExecutionContext) -> Report:
+    def carry_out(self, context: ExecutionContext) -> Report:
         runner = Runner.at(context)
         report, git_trace = self._run_once(runner, "uncommitted")
         if not clean_tree.asks_for_changes(git_trace):
@@ -101,7 +104,7 @@ class Verify(WorkspaceRequest[process.Outcome], frozen=True):
 
     command: str
 
-    def do(self, context: ExecutionContext) -> process.Outcome:
+    def carry_out(self, context: ExecutionContext) -> process.Outcome:
         outcome, git_trace = self._run_once(context, "uncommitted")
         if not clean_tree.asks_for_changes(git_trace):
             return outcome
@@ -129,7 +132,7 @@ class Verify(WorkspaceRequest[process.Outcome], frozen=True):
 class Probe(WorkspaceRequest[str], frozen=True):
     """Find the programs that would run the tests."""
 
-    def do(self, context: ExecutionContext) -> str:
+    def carry_out(self, context: ExecutionContext) -> str:
         return Runner.at(context).toolchain()
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import msgspec
 
-from ....actors.agents.external import installed, own_settings
+from ....actors.agents.external import installed, repo_settings
 from ....actors.board.transaction import BoardTransaction
 from ....actors.cards import Card, Server
 from ....actors.kernel.effects import Job
@@ -91,7 +91,7 @@ class Doctor(Operation[Diagnosis], frozen=True):
 
         def agent_settings() -> str:
             tree = starting_point(caller, repo).tree
-            if not (paths := own_settings.untrusted(caller.store, str(repo), tree)):
+            if not (paths := repo_settings.untrusted(caller.store, str(repo), tree)):
                 return "the repository has no untrusted settings for coding agents"
             names = ", ".join(map(path_text, paths))
             return f"coding agents do not load {names} until: folkmoot trust"

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from ....actors.agents.external import own_settings
+from ....actors.agents.external import repo_settings
 from ....actors.agents.knowledge import SearchKnowledge
 from ....actors.agents.skills import LoadSkill
 from ....actors.agents.tool_call import WORKSPACE_TOOLS
@@ -85,7 +85,7 @@ class Trust(Operation[Trusted], frozen=True):
         with caller.repository(self.repo) as folder:
             file = SettingsFile.read(folder)
             tree = starting_point(caller, folder).tree
-            for_agents = own_settings.digests(caller.store, str(folder), tree)
+            for_agents = repo_settings.digests(caller.store, str(folder), tree)
             repository = git.repository(folder)
             for_git = filters.Filters(repository.top if repository else folder)
         git_filters = {clean(key): clean(command) for key, command in for_git.guarded().items()}
@@ -93,7 +93,7 @@ class Trust(Operation[Trusted], frozen=True):
         if not (file.path.exists() or for_agents or git_filters or opened):
             raise Error(f"There is no {file.path}, and nothing else there needs trust.")
         of_file = digest = file.digest()
-        others = [(own_settings.TRUSTED, each) for each in for_agents.values()]
+        others = [(repo_settings.TRUSTED, each) for each in for_agents.values()]
         if git_filters:
             others.append((filters.TRUSTED, for_git.digest()))
         if others:
@@ -108,7 +108,7 @@ class Trust(Operation[Trusted], frozen=True):
             caller.kernel.submit(
                 caller.me, [Put(TRUSTED, of_file, me), *approvals, note], caller.key
             )
-        waiting = own_settings.untrusted(caller.store, str(folder), tree)
+        waiting = repo_settings.untrusted(caller.store, str(folder), tree)
         trusted = file.trusted(caller.store) and for_git.trusted(caller.store) and not waiting
         if opened and not file.approved(caller.store):
             trusted = False

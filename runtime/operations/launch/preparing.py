@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ....actors.agents.external import own_settings
+from ....actors.agents.external import repo_settings
 from ....actors.cards import Card
 from ....actors.models import catalog
 from ....actors.plugins import loading
@@ -79,7 +79,7 @@ def _has_pytest(repo: Path, environment: str) -> bool:
 
 
 def _needing_trust(repo: Path, team: dict[str, Card]) -> list[str]:
-    names = [name for name in own_settings.NAMES if os.path.lexists(repo / name)]
+    names = [name for name in repo_settings.NAMES if os.path.lexists(repo / name)]
     if not names or not any(card.program.command for card in team.values()):
         return []
     return [f"Coding agents load {', '.join(names)} only as `folkmoot trust` last approved."]

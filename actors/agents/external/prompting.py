@@ -2,22 +2,15 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from ....storage.content.contexts import ChatMessage
-from ....storage.files.checkout import remove
 from ....storage.text import clip, headline, path_text
 from ...models.base import ToolSpec
-from ...tools.base import MAX_ARGUMENTS
 from ..prompts import prompt
 from ..tool_call import KeepChanges
-from .turn import Badge
+from .reply_file import REPLY
+from .turn import BoardAccess
 
-REPLY = ".folkmoot-reply.json"
-MAX_CALLS = 32
 MAX_HISTORY = 30_000
 
 
@@ -25,7 +18,7 @@ def closing(
     tools: Sequence[ToolSpec],
     usual: str,
     keeps: bool,
-    badge: Badge | None,
+    badge: BoardAccess | None,
     renamed: Mapping[bytes, bytes],
 ) -> str:
     listed = (
@@ -67,22 +60,3 @@ def _gist(message: ChatMessage) -> Iterator[str]:
             yield f"You said: {headline(message.text[-1000:], 1000)}"
         used = (call for call in message.calls if call.name != KeepChanges.NAME)
         yield from (f"You used {call.name}: {headline(call.arguments, 300)}" for call in used)
-
-
-def handed_in(workspace: Path, usual: str) -> list[tuple[str, str]]:
-    """Each tool's name and arguments. The file is no part of the work, so it is taken away."""
-    path = workspace / REPLY
-    data = b""
-    if path.is_file() and not path.is_symlink():
-        with path.open("rb") as file:
-            data = file.read(MAX_ARGUMENTS + 1)
-    remove(bytes(path))
-    if not (text := data.decode("utf-8-sig", errors="replace").strip()):
-        return []
-    try:
-        found = msgspec.json.decode(text, type=dict[str, Any] | list[dict[str, Any]])
-    except (msgspec.DecodeError, RecursionError):
-        return [(usual, text)]  # The loop tells it what is wrong.
-    calls = [found] if isinstance(found, dict) else found[:MAX_CALLS]
-    named = ((str(call.pop("tool", usual))[:64], json.dumps(call)) for call in calls)
-    return [call for call in named if call[0] != KeepChanges.NAME]  # That one names any tree.
