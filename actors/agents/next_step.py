@@ -46,10 +46,10 @@ def advance(turn: AgentTurn) -> Steps:
         elif isinstance(arguments, BoardTool):
             yield from _call_board(turn, call, arguments)
         elif isinstance(arguments, Todo):
-            turn.add_result(call, "Noted.")
+            turn.add_result(call, contexts.ACKNOWLEDGED)
             yield from _replace_todo(turn, arguments)
         else:
-            turn.add_result(call, "Noted.")
+            turn.add_result(call, contexts.ACKNOWLEDGED)
             yield from _hand_in(turn, arguments)
 
 

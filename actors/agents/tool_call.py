@@ -213,7 +213,7 @@ class ToolCaller:
     ) -> ToolCalled:
         changes = list(trees.diff(self._store, request.tree, tool.tree))
         trip = _tripped_by_changes(self._store, changes, settings)
-        text = not_kept_note(tool.lost) if tool.lost else "Noted."
+        text = not_kept_note(tool.lost) if tool.lost else contexts.ACKNOWLEDGED
         message = ChatMessage("tool", text, answers=call.id)
         context = contexts.extend(self._store, request.context, message)
         return ToolCalled(request.tool, ok=True, context=context, tree=tool.tree, trip=trip)

@@ -148,7 +148,7 @@ class PluginTurn:
         call = Call(f"call_{activity.context[:16]}", tool, arguments)
         for message in (
             ChatMessage("assistant", calls=(call,)),
-            ChatMessage("tool", "Noted.", answers=call.id),
+            ChatMessage("tool", contexts.ACKNOWLEDGED, answers=call.id),
         ):
             activity.context = contexts.extend(self.store, activity.context, message)
         ref = documents.publish(self.store, self.me.run, assign.area, report)

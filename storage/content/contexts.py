@@ -7,6 +7,9 @@ import msgspec
 
 from ..db.store import Store
 
+# The result of a call that has nothing to report. Stored contexts hold this very text.
+ACKNOWLEDGED = "Noted."
+
 
 class Call(msgspec.Struct, frozen=True):
     """A tool call. `arguments` is JSON as the model wrote it, and may be malformed."""
@@ -26,6 +29,11 @@ class ChatMessage(msgspec.Struct, frozen=True, omit_defaults=True):
     # The provider's own record of its reasoning, as JSON, and the model that must get it back.
     reasoning: str = ""
     model: str = ""
+
+    @property
+    def is_acknowledgement(self) -> bool:
+        """Whether this is a tool's result that says only that the call was received."""
+        return self.role == "tool" and not self.failed and self.text == ACKNOWLEDGED
 
 
 class Link(msgspec.Struct, frozen=True, array_like=True):

@@ -37,9 +37,12 @@ def closing(
 
 
 def news(messages: Sequence[ChatMessage]) -> str:
-    """What has been said to it since its last turn."""
-    said = (m for m in messages if m.role == "user" or m.failed or m.text != "Noted.")
-    return "\n\n".join(m.text for m in said if m.role != "assistant" and m.text)
+    """Return what `messages` say to the agent, without its own words and bare acknowledgements."""
+    return "\n\n".join(
+        message.text
+        for message in messages
+        if message.role != "assistant" and message.text and not message.is_acknowledgement
+    )
 
 
 def summary(messages: Sequence[ChatMessage]) -> str:

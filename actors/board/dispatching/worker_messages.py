@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import asdict
 
+from ....storage.content.contexts import ACKNOWLEDGED
 from ....storage.errors import Conflict, Error
 from ...agents.control_tools import board_tools as tools
 from ...agents.control_tools.by_name import CONTROLS
@@ -42,7 +43,7 @@ def on_board_call(board: BoardTransaction, call: BoardCall) -> BoardAnswer:
         text = _read_board(board, task, arguments.task)
     else:
         _write_board(board, task, arguments, call.tree)
-        text = "Noted."
+        text = ACKNOWLEDGED
     health.pause_if_flooded(board, task)
     return BoardAnswer(text)
 
