@@ -23,8 +23,8 @@ from ...actors.runs.outcome import merging
 from ...actors.user_files import actor
 from ...actors.verdicts.effects import Checks
 from ..home.runtime import Runtime
+from ..launch import board_effects
 from ..operations.catalog import answer_get
-from ..operations.launch import launching
 
 
 def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Effect[Any]]]:
@@ -53,7 +53,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Eff
         merging.effect(store, checks),
         hooks.effect(runtime.secrets.hidden_in),
         merge.effect(store, workspaces, home),
-        *launching.effects(runtime),
+        *board_effects.effects(runtime),
         *actor.FileEffects(store, workspaces, home).effects(),
     ]
     return behaviours, effects

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import os
 import threading
 import typing
 from collections.abc import Generator
@@ -27,6 +26,7 @@ from ...storage.errors import Denied, Error
 from ...storage.files import git
 from ..config import masking
 from ..home.identity import own_task
+from ..launch.folders import user_folder
 
 if TYPE_CHECKING:  # A command that only asks a service has no use for all that these import.
     from ...actors.kernel.kernel import Kernel
@@ -35,17 +35,25 @@ if TYPE_CHECKING:  # A command that only asks a service has no use for all that 
 T = TypeVar("T")
 # A capability on the caller's card. "gate" leaves it to what the card may send and read.
 Need = Literal["view", "note", "decide", "manage", "board", "start", "gate"]
+WHO_HAS: dict[Need, str] = {
+    "view": "a viewer",
+    "board": "a viewer or a worker",
+    "note": "a reviewer",
+    "decide": "a reviewer",
+    "manage": "an owner",
+    "start": "an owner",
+}
 Wait = Annotated[float, msgspec.Meta(ge=0, le=60, description="Seconds to wait, at most.")]
 
 
 class Operation(msgspec.Struct, Generic[T], frozen=True, forbid_unknown_fields=True):
-    """Its docstring is its description in the API."""
+    """One call of the API. A subclass's fields are its arguments, and its docstring is shown."""
 
     NAME: ClassVar[str]  # Set by a class that was renamed, to keep its `public_name`.
     ROUTE: ClassVar[str]  # A method and a path, whose `{names}` are fields.
     NEEDS: ClassVar[Need]
-    WAKES: ClassVar[bool] = False  # It sets a run's paid work going.
-    OWN: ClassVar[bool] = False  # A token that is limited to its `task` may call it.
+    WAKES: ClassVar[bool] = False  # Whether it sets a run's paid work going.
+    OWN: ClassVar[bool] = False  # Whether a token that is limited to one `task` may call it.
     SECRETS: ClassVar[tuple[str, ...]] = ()  # Fields of which not even a digest is stored.
 
     def perform(self, caller: "Caller") -> T:
@@ -64,6 +72,8 @@ class Operation(msgspec.Struct, Generic[T], frozen=True, forbid_unknown_fields=T
 
 @dataclass(frozen=True)
 class Caller:
+    """A person or an agent in one call, with the ways in which an operation acts for them."""
+
     runtime: "Runtime"
     me: Registration
     key: str  # A repeat of a call with the same key changes nothing more.
@@ -77,9 +87,8 @@ class Caller:
         return self.runtime.kernel
 
     def perform(self, operation: Operation[T]) -> T:
-        if not (
-            operation.OWN and self.own_task and getattr(operation, "task", "") == self.own_task
-        ):
+        """Check that the caller may call the operation, carry it out, and mask its result."""
+        if not self._is_on_tokens_task(operation):
             self.require(operation.NEEDS, operation.ROUTE, getattr(operation, "run", ""))
         if operation.WAKES:
             self.runtime.start_plugins()
@@ -92,31 +101,32 @@ class Caller:
             error.hint = self.shown(error.hint)
             raise
 
+    def _is_on_tokens_task(self, operation: Operation[T]) -> bool:
+        task = self.token_task
+        return operation.OWN and bool(task) and getattr(operation, "task", "") == task
+
     @property
     def sees_secrets(self) -> bool:
         return "manage" in self.me.card.capabilities
 
     def shown(self, value: T) -> T:
-        """`value`, with secrets masked unless the caller is an owner."""
+        """Return `value`, with secrets masked unless the caller is an owner."""
         return value if self.sees_secrets else self.runtime.secrets.hidden_in(value)
 
     @property
-    def own_task(self) -> str:
+    def token_task(self) -> str:
+        """The one task to which the caller's token is limited, if it is."""
         return own_task(self.me.card.capabilities)
 
-    def require(self, need: Need, what: str, run: str = "") -> None:
-        if self.own_task:
-            why = f"This token is only for reading and adding to task {self.own_task}."
+    def require(self, need: Need, action: str, run: str = "") -> None:
+        """Refuse `action` unless the caller has the capability that it needs."""
+        if self.token_task:
+            why = f"This token is only for reading and adding to task {self.token_task}."
             self.refuse(Denied(why), need, run)
-        if need != "gate" and need not in (held := self.me.card.capabilities):
-            why = f"{what} takes the capability {need}, which {self.me.address} lacks."
-            level = {
-                "view": "a viewer",
-                "board": "a viewer or a worker",
-                "manage": "an owner",
-                "start": "an owner",
-            }.get(need, "a reviewer")
-            hint = f"It has: {', '.join(held) or 'none'}. That is for {level}."
+        capabilities = self.me.card.capabilities
+        if need != "gate" and need not in capabilities:
+            why = f"{action} takes the capability {need}, which {self.me.address} lacks."
+            hint = f"It has: {', '.join(capabilities) or 'none'}. That is for {WHO_HAS[need]}."
             self.refuse(Denied(why, hint), need, run)
 
     def refuse(self, error: Error, topic: str, run: str = "") -> NoReturn:
@@ -127,6 +137,7 @@ class Caller:
         raise error
 
     def run(self, prefix: str) -> Run:
+        """Find the run whose id starts with `prefix`."""
         with self.store.read() as txn:
             return RUNS.find(txn, prefix, "run")
 
@@ -139,64 +150,63 @@ class Caller:
     def ask(
         self, to: str, body: Body, run: str = "", ref: str = "", *, resumes: bool = False
     ) -> Envelope:
-        """Unless it `resumes`, no paid work starts for a run that nobody is carrying out."""
+        """Send a message to one of a run's actors, and return its answer.
+
+        Unless the message `resumes` the run, no paid work starts if nobody is carrying it out.
+        """
         with self.store.read() as txn:
-            found = None if resumes else RUNS.get(txn, run)
-        if found and found.state in (*WORKING, "checkpoint"):
+            record = RUNS.get(txn, run)
+        if record and not resumes and record.state in (*WORKING, "checkpoint"):
             for role in ("manager", "chair"):
-                self.kernel.wake(run, only=found.address(role))
+                self.kernel.wake(run, only=record.address(role))
         else:
             self.kernel.wake(run)
         return self.kernel.ask(self.me, Send(to, body, ref, run=run, id=self.key))
 
     def again(self, part: object) -> "Caller":
-        """For one of several writes of one operation."""
+        """Return the caller with a key of its own, for one of an operation's several writes."""
         return replace(self, key=snapshot_id(self.key, part))
 
     def propose(self, proposal: Body, ref: str = "") -> Committed:
+        """Send a proposal to the board, and wait for its commit."""
         self.runtime.open_board()
         send = Send(board.ADDRESS, proposal, ref, id=self.key)
         return self.kernel.ask(self.me, send).open(Committed)
 
     def earlier_outcome(self) -> Committed | None:
-        """For a repeat, what came of the first call's proposal, whatever has changed since."""
+        """For a repeat, return what came of the first call's proposal, whatever changed since."""
         if not self.repeated:
             return None
         self.runtime.open_board()
         return self.kernel.wait_for_answer(self.key).open(Committed)
 
     def ask_user_files(self, request: FileRequest, result: type[T], run: str = "") -> T:
+        """Send a request to the actor for people's files, and load its result."""
         reply = self.kernel.ask(self.me, Send(ADDRESS, request, run=run, id=self.key))
         return documents.load(self.store, reply.open(Finished).result, result)
 
     def authorise_read(self, area: str, run: str, ref: str) -> None:
-        """Pass the gate for content of `area`, and leave a record of it."""
+        """Refuse unless the caller's card may read `area`, and leave a record either way."""
         try:
             documents.check_may_read(self.me, run, area)
         except Error as error:
             self.refuse(error, area, run)
         self.kernel.submit(self.me, [Note("read", area, "", ref, run)])
 
-    def folder(self, name: str, *, exists: bool = True) -> Path:
-        if not name.startswith("/") or "\0" in name:
-            raise Error(f"{name!r} is not an absolute path.")
-        path = Path(os.path.realpath(name))
-        if exists and not os.path.isdir(path):
-            raise Error(f"There is no folder {name}.")
-        if path.is_relative_to(self.runtime.home):
-            raise Error(f"{name} is in Folkmoot's own data directory.", "Name another folder.")
-        return path
+    def folder(self, name: str, *, must_exist: bool = True) -> Path:
+        return user_folder(self.runtime.home, name, must_exist=must_exist)
 
     @contextmanager
     def repository(self, name: str) -> Generator[Path]:
-        """A folder, or the home's clone of a git URL, which stays as it is within the block."""
+        """Yield a folder, or the home's clone of a git URL, which stays as it is in the block."""
         if not git.is_url(name) or "\0" in name:
             yield self.folder(name)
             return
         digest = hashlib.sha256(git.without_password(name).encode()).hexdigest()[:16]
-        with _CLONES.setdefault(digest, threading.Lock()):
-            git.fetch(name, clone := self.runtime.home / "clones" / digest)
+        clone = self.runtime.home / "clones" / digest
+        with _CLONE_LOCKS.setdefault(digest, threading.Lock()):
+            git.fetch(name, clone)
             yield clone
 
 
-_CLONES: dict[str, threading.Lock] = {}
+_CLONE_LOCKS: dict[str, threading.Lock] = {}

@@ -14,9 +14,9 @@ from ....actors.settings.run import Guardrail
 from ...config import cards, settings
 from ...config.secret_values import masked_card
 from ...config.settings import Overrides, SettingsFile
+from ...launch.configuring import configure
 from ..base import Caller, Operation
 from ..edits import Seen, guarded_edit
-from ..launch.preparing import configure
 from ..paging import Page, Paged, page_by_position
 
 
@@ -36,24 +36,25 @@ class ShowSettings(Operation[Defaults], frozen=True):
     NEEDS = "view"
 
     def perform(self, caller: Caller) -> Defaults:
-        home, given = caller.runtime.home, caller.runtime.defaults
-        run_settings = configure(caller, home, Overrides()).settings
-        layers = (given.flags, given.variables)
-        set_above = {
-            key
-            for layer in layers
-            for name in ("limits", "suspension")
-            for key in layer.get(name, ())
-        }
-        set_above |= {key for layer in layers for key in layer}
+        runtime = caller.runtime
+        run_settings = configure(runtime, runtime.home, Overrides()).settings
+        overridden = _keys_set_by(runtime.defaults)
         return Defaults(
-            str(home / settings.FILE),
-            run_settings.model,
-            Strategy.of(run_settings),
-            [name for name in ("model", *Strategy.__struct_fields__) if name in set_above],
-            run_settings.sandbox.enabled,
-            run_settings.guardrails,
+            file=str(runtime.home / settings.FILE),
+            model=run_settings.model,
+            strategy=Strategy.of(run_settings),
+            overruled=[key for key in ("model", *Strategy.__struct_fields__) if key in overridden],
+            sandboxed=run_settings.sandbox.enabled,
+            guardrails=run_settings.guardrails,
         )
+
+
+def _keys_set_by(overrides: Overrides) -> set[str]:
+    """Return the keys at the top, and those in the two tables that hold a strategy."""
+    keys: set[str] = set()
+    for layer in (overrides.flags, overrides.variables):
+        keys.update(layer, layer.get("limits", ()), layer.get("suspension", ()))
+    return keys
 
 
 class ChangeSettings(Operation[Defaults], frozen=True):
@@ -66,31 +67,37 @@ class ChangeSettings(Operation[Defaults], frozen=True):
     seen: Seen = {}  # Of the model and of the strategy's fields.
 
     def perform(self, caller: Caller) -> Defaults:
-        import tomlkit
-
         if caller.repeated:
             return ShowSettings().perform(caller)
-        with guarded_edit(caller, "the settings", self.seen, _editable):
-            file = SettingsFile.read(home := caller.runtime.home)
-            document = tomlkit.parse(file.text)
-            if self.model is not None:
-                document[_as_written(document, "model")] = self.model.strip()
-            for key, value in self.strategy.changes.items():
-                name = _as_written(document, "limits" if key in LIMITS else "suspension")
-                table: Any = document.setdefault(name, tomlkit.table())  # pyright: ignore[reportUnknownMemberType]
-                table[_as_written(table, key)] = value
-            SettingsFile.of(home, text := document.as_string())
+        home = caller.runtime.home
+        with guarded_edit(caller, "the settings", self.seen, _editable_fields):
+            file = SettingsFile.read(home)
+            text = self._edited(file.text)
+            SettingsFile.of(home, text)  # This raises if the new text is not valid.
             _rewrite(file.path.resolve(), text)
         caller.kernel.submit(caller.me, [Announce("settings.changed", str(file.path))], caller.key)
         return ShowSettings().perform(caller)
 
+    def _edited(self, text: str) -> str:
+        import tomlkit
 
-def _editable(caller: Caller) -> dict[str, Any]:
-    found = ShowSettings().perform(caller)
-    return {"model": found.model, **found.strategy.changes}
+        document = tomlkit.parse(text)
+        if self.model is not None:
+            document[_as_written(document, "model")] = self.model.strip()
+        for key, value in self.strategy.changes.items():
+            name = _as_written(document, "limits" if key in LIMITS else "suspension")
+            table: Any = document.setdefault(name, tomlkit.table())  # pyright: ignore[reportUnknownMemberType]
+            table[_as_written(table, key)] = value
+        return document.as_string()
+
+
+def _editable_fields(caller: Caller) -> dict[str, Any]:
+    defaults = ShowSettings().perform(caller)
+    return {"model": defaults.model, **defaults.strategy.changes}
 
 
 def _as_written(table: Mapping[str, Any], key: str) -> str:
+    """Return `key` in the capitals that the file uses for it."""
     return next((written for written in table if written.lower() == key), key)
 
 
@@ -117,10 +124,17 @@ class ListCards(Paged[CardView], frozen=True, kw_only=True):
     run: str = ""
 
     def perform(self, caller: Caller) -> Page[CardView]:
-        home = caller.runtime.home
-        team = caller.run(self.run).cards if self.run else configure(caller, home, Overrides()).team
+        if self.run:
+            team = caller.run(self.run).cards
+        else:
+            team = configure(caller.runtime, caller.runtime.home, Overrides()).team
         shipped = {name: cards.shipped(name) for name in cards.shipped_names()}
-        every = (CardView(n, card, card != shipped[n]) for n, card in (shipped | team).items())
-        if not caller.sees_secrets:
-            every = (CardView(v.name, masked_card(v.card), v.changed) for v in every)
-        return Page(*page_by_position(self, every))
+        views = (
+            CardView(
+                name=name,
+                card=card if caller.sees_secrets else masked_card(card),
+                changed=card != shipped[name],
+            )
+            for name, card in (shipped | team).items()
+        )
+        return Page(*page_by_position(self, views))

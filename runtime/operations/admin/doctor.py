@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import msgspec
 
@@ -18,15 +19,15 @@ from ....actors.sandbox.limits import Limits
 from ....actors.settings import extras
 from ....actors.settings.run import RunSettings
 from ....actors.tools import mcp_servers
-from ....actors.verdicts.runners.runner import Runner
 from ....storage.db.database import FORMAT
 from ....storage.errors import Error, explain
 from ....storage.files import git
 from ....storage.text import path_text
 from ...config.settings import Overrides
+from ...launch.configuring import configure
+from ...launch.preparing import make_runner, scan_repository, ways_to_get_a_model, with_dependencies
 from ..base import Caller, Operation
 from ..files.folders import RunTool
-from ..launch.preparing import configure, starting_point, ways, with_dependencies
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -49,64 +50,98 @@ class Doctor(Operation[Diagnosis], frozen=True):
     choices: Overrides = Overrides()
 
     def perform(self, caller: Caller) -> Diagnosis:
-        repo, home = caller.folder(self.repo), caller.runtime.home
-        run_settings = RunSettings(repo=str(repo), model=self.choices.default_model)
-        team: dict[str, Card] = {}
-
-        def settings() -> str:
-            nonlocal run_settings, team
-            run_settings, team, _ = configure(caller, repo, self.choices)
-            return "valid"
-
-        def store() -> str:
-            with caller.store.read() as txn:
-                least = BoardTransaction.read_only(caller.store, txn).limits.free_mib
-            if (free := shutil.disk_usage(home).free) < least << 20:
-                raise Error(f"Only {free >> 20:,} MiB is free in {home}, so no task is started.")
-            if warning := caller.store.warning:
-                raise Error(warning)
-            return f"{home}, format {FORMAT}, {free / 2**30:.1f} GiB free"
-
-        def boundary() -> str:
-            found = sandboxes.isolation(run_settings)
-            why = "off, by your settings" if found.name == sandboxes.NONE else found.name
-            if found.name == "landlock" and run_settings.sandbox.kind == "auto":
-                why += f", since {bubblewrap.unavailable()}"
-            if team:
-                trial = RunTool("run_command", str(repo), '{"command": "true"}', self.choices)
-                if not (tried := trial.perform(caller)).ok:
-                    raise Error(f"A command does not run under {found.name}: {tried.output[-300:]}")
-            limits = f"A command may use {Limits.of(run_settings.sandbox)}."
-            return "\n".join([f"{why}. It does not cover:", *found.gaps, limits])
-
-        def tests() -> str:
-            own = with_dependencies(run_settings, os.listdir(bytes(repo)))
-            return Runner(
-                caller.store, caller.runtime.workspaces, home, own, Job(caller.me)
-            ).probe()
-
-        def server(found: Server) -> str:
-            tools = mcp_servers.describe(found, run_settings, home, Job(caller.me))
-            return f"an MCP server with {len(tools)} tools"
-
-        def agent_settings() -> str:
-            tree = starting_point(caller, repo).tree
-            if not (paths := repo_settings.untrusted(caller.store, str(repo), tree)):
-                return "the repository has no untrusted settings for coding agents"
-            names = ", ".join(map(path_text, paths))
-            return f"coding agents do not load {names} until: folkmoot trust"
-
-        checks = {"store": store, "git": _git, "settings": settings, "sandbox": boundary}
-        checks |= {"tests": tests, "model": lambda: _model(run_settings, team)}
-        findings = [_finding(name, check) for name, check in checks.items()]
-        playing = {card.program.name: card for card in team.values() if card.program.command}
-        checks = {name: partial(_program, card) for name, card in playing.items()}
-        listed = {server.name: server for card in team.values() for server in card.mcp}
-        checks |= {name: partial(server, found) for name, found in listed.items()}
-        findings += [_finding(name, check) for name, check in checks.items()]
-        if playing:
-            findings.append(_finding("trust", agent_settings))
+        findings = _Examination(caller, caller.folder(self.repo), self.choices).findings()
         return Diagnosis(all(finding.ok for finding in findings), findings)
+
+
+class _Examination:
+    """The doctor's checks. Each returns what it saw, or raises what is wrong."""
+
+    def __init__(self, caller: Caller, repo: Path, overrides: Overrides) -> None:
+        self.caller = caller
+        self.repo = repo
+        self.overrides = overrides
+        # The later checks make do with these if the settings are not valid.
+        self.settings = RunSettings(repo=str(repo), model=overrides.default_model)
+        self.team: dict[str, Card] = {}
+
+    def findings(self) -> list[Finding]:
+        findings = [
+            _finding("store", self._check_store),
+            _finding("git", _check_git),
+            _finding("settings", self._read_settings),
+            _finding("sandbox", self._check_sandbox),
+            _finding("tests", self._check_tests),
+            _finding("model", self._check_model),
+        ]
+        cards = self.team.values()
+        external = {card.program.name: card for card in cards if card.program.command}
+        servers = {server.name: server for card in cards for server in card.mcp}
+        checks = {name: partial(_check_external_agent, card) for name, card in external.items()}
+        checks |= {name: partial(self._check_server, server) for name, server in servers.items()}
+        findings += [_finding(name, check) for name, check in checks.items()]
+        if external:
+            findings.append(_finding("trust", self._check_agent_settings))
+        return findings
+
+    def _read_settings(self) -> str:
+        self.settings, self.team, _ = configure(self.caller.runtime, self.repo, self.overrides)
+        return "valid"
+
+    def _check_store(self) -> str:
+        store = self.caller.store
+        home = self.caller.runtime.home
+        with store.read() as txn:
+            needed_mib = BoardTransaction.read_only(store, txn).limits.free_mib
+        free = shutil.disk_usage(home).free
+        if free < needed_mib << 20:
+            raise Error(f"Only {free >> 20:,} MiB is free in {home}, so no task is started.")
+        if warning := store.warning:
+            raise Error(warning)
+        return f"{home}, format {FORMAT}, {free / 2**30:.1f} GiB free"
+
+    def _check_sandbox(self) -> str:
+        isolation = sandboxes.isolation(self.settings)
+        name = isolation.name
+        summary = "off, by your settings" if name == sandboxes.NONE else name
+        if name == "landlock" and self.settings.sandbox.kind == "auto":
+            summary += f", since {bubblewrap.unavailable()}"
+        if self.team:
+            trial = RunTool("run_command", str(self.repo), '{"command": "true"}', self.overrides)
+            result = trial.perform(self.caller)
+            if not result.ok:
+                raise Error(f"A command does not run under {name}: {result.output[-300:]}")
+        limits = f"A command may use {Limits.of(self.settings.sandbox)}."
+        return "\n".join([f"{summary}. It does not cover:", *isolation.gaps, limits])
+
+    def _check_tests(self) -> str:
+        settings = with_dependencies(self.settings, os.listdir(bytes(self.repo)))
+        return make_runner(self.caller.runtime, settings, Job(self.caller.me)).probe()
+
+    def _check_model(self) -> str:
+        model = self.settings.model
+        if not self.team:
+            raise Error("It cannot be checked until the settings are valid.")
+        if not any(self.team[role].needs_model for role in MAKERS):
+            return "none is needed beyond what the cards name"
+        if not model:
+            raise Error("None is named, and no provider's key is set.", ways_to_get_a_model())
+        if model.startswith("local"):
+            extras.require("local")
+        catalog.provider_for(model, self.settings)
+        return f"{model} (not called)"
+
+    def _check_server(self, server: Server) -> str:
+        home = self.caller.runtime.home
+        tools = mcp_servers.describe(server, self.settings, home, Job(self.caller.me))
+        return f"an MCP server with {len(tools)} tools"
+
+    def _check_agent_settings(self) -> str:
+        tree = scan_repository(self.caller.runtime, self.repo).tree
+        paths = repo_settings.untrusted(self.caller.store, str(self.repo), tree)
+        if not paths:
+            return "the repository has no untrusted settings for coding agents"
+        return f"coding agents do not load {', '.join(map(path_text, paths))} until: folkmoot trust"
 
 
 def _finding(name: str, check: Callable[[], str]) -> Finding:
@@ -116,26 +151,12 @@ def _finding(name: str, check: Callable[[], str]) -> Finding:
         return Finding(name, False, explain(error))
 
 
-def _git() -> str:
+def _check_git() -> str:
     return f"Version {git.require()}, at {shutil.which('git')}"
 
 
-def _program(card: Card) -> str:
-    program = card.program
-    found = installed.require(program)
-    if program.protocol == "acp":
+def _check_external_agent(card: Card) -> str:
+    executable = installed.require(card.program)
+    if card.program.protocol == "acp":
         extras.require("acp")
-    return "\n".join([f"{found} (not started)", *access.exposures(card)])
-
-
-def _model(settings: RunSettings, team: dict[str, Card]) -> str:
-    if not team:
-        raise Error("It cannot be checked until the settings are valid.")
-    if not any(team[role].needs_model for role in MAKERS):
-        return "none is needed beyond what the cards name"
-    if not settings.model:
-        raise Error("None is named, and no provider's key is set.", ways())
-    if settings.model.startswith("local"):
-        extras.require("local")
-    catalog.provider_for(settings.model, settings)
-    return f"{settings.model} (not called)"
+    return "\n".join([f"{executable} (not started)", *access.exposures(card)])

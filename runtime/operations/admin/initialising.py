@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 from string import Template
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -18,8 +19,9 @@ from ....storage.errors import Error
 from ....storage.text import counted, headline
 from ...config import cards, settings, toml
 from ...config.settings import Overrides
+from ...launch.configuring import configure
+from ...launch.preparing import make_runner, read_repository
 from ..base import Caller, Operation
-from ..launch.preparing import configure, in_repository, starting_point
 
 
 class Initialised(msgspec.Struct, frozen=True):
@@ -45,82 +47,96 @@ class Init(Operation[Initialised], frozen=True):
     choices: Overrides = Overrides()
 
     def perform(self, caller: Caller) -> Initialised:
-        repo, runtime = caller.folder(self.repo), caller.runtime
-        run_settings = configure(caller, repo, self.choices).settings
-        isolation, start = sandboxes.require(run_settings), starting_point(caller, repo)
-        run_settings = in_repository(caller, run_settings, start)
-        run_settings = replace(run_settings, tests=replace(run_settings.tests, baseline=True))
-        runner = Runner(
-            caller.store, runtime.workspaces, runtime.home, run_settings, Job(caller.me)
-        )
+        runtime = caller.runtime
+        repo = caller.folder(self.repo)
+        configured = configure(runtime, repo, self.choices)
+        isolation = sandboxes.require(configured.settings)
+        start = read_repository(runtime, configured.settings)
+        run_settings = replace(start.settings, tests=replace(start.settings.tests, baseline=True))
+        runner = make_runner(runtime, run_settings, Job(caller.me))
         profile = runner.profile
-        found = Baseline()
+
+        tests = Baseline()
         problem = ""
         try:
-            found = baseline(runner, start.tree)
+            tests = baseline(runner, start.tree)
         except Error as error:
             problem = error.message
-        lint, usable = _tried_linters(runner, start.tree)
-        passed, others = len(found.passed), len(found.others)
-        tried = "they could not run" if problem else f"{passed} of {passed + others} passed"
-        text = Template(toml.read_text(cards.CONFIGS / "init.toml")).substitute(
-            tried=f"When `folkmoot init` tried its tests, {tried}.",
-            runner=_line("runner", profile.name, in_force=bool(passed)),
-            lint=_line("lint", usable or ["make lint"], in_force=bool(usable)),
-            setup=json.dumps(profile.setup),
-            files=json.dumps(profile.files),
-        )
+        linters = _try_linters(runner, start.tree)
+
+        text = _settings_text(runner, tests, problem, linters.usable)
         path = repo / settings.FILE
-        if written := not (path.exists() or path.is_symlink()):
+        is_new = not (path.exists() or path.is_symlink())
+        if is_new:
             with path.open("x", encoding="utf-8") as file:
                 file.write(text)
-        advice = "" if passed else _advice(repo, runner, problem)
-        if not written and set(usable) - set(run_settings.tests.lint):
-            line = _line("lint", usable, in_force=True)
-            advice = (
-                f"{advice} To hold branches to these linters, set under [tests]: {line}".strip()
-            )
+        advice = "" if tests.passed else _advice(repo, runner, problem)
+        if not is_new and set(linters.usable) - set(run_settings.tests.lint):
+            line = _toml_line("lint", linters.usable, in_force=True)
+            advice += f" To hold branches to these linters, set under [tests]: {line}"
         is_python = profile.format == "python"
         return Initialised(
             file=str(path),
-            written=written,
+            written=is_new,
             runner=profile.name if is_python or profile.command else "unknown",
             isolation=isolation,
-            passed=passed,
-            others=others,
+            passed=len(tests.passed),
+            others=len(tests.others),
             problem=problem,
-            advice=advice,
+            advice=advice.strip(),
             environment=str(python.interpreter(run_settings)) if is_python and not problem else "",
-            not_counted=not_counted(found),
-            lint=lint,
+            not_counted=not_counted(tests),
+            lint=linters.outcomes,
         )
 
 
-def _line(key: str, value: object, in_force: bool) -> str:
+def _settings_text(runner: Runner, tests: Baseline, problem: str, linters: list[str]) -> str:
+    profile = runner.profile
+    passed = len(tests.passed)
+    outcome = (
+        "they could not run" if problem else f"{passed} of {passed + len(tests.others)} passed"
+    )
+    return Template(toml.read_text(cards.CONFIGS / "init.toml")).substitute(
+        tried=f"When `folkmoot init` tried its tests, {outcome}.",
+        runner=_toml_line("runner", profile.name, in_force=bool(passed)),
+        lint=_toml_line("lint", linters or ["make lint"], in_force=bool(linters)),
+        setup=json.dumps(profile.setup),
+        files=json.dumps(profile.files),
+    )
+
+
+def _toml_line(key: str, value: object, *, in_force: bool) -> str:
     line = f"{key} = {json.dumps(value, ensure_ascii=False)}"
     return line if in_force else f"# {line}"
 
 
-def _tried_linters(runner: Runner, tree: str) -> tuple[dict[str, str], list[str]]:
-    """How each one fared, and those that can run in the sandbox."""
-    run_settings = runner.settings
-    fared: dict[str, str] = {}
+class _Linters(NamedTuple):
+    outcomes: dict[str, str]  # How each command fared.
+    usable: list[str]  # The commands that can run in the sandbox.
+
+
+def _try_linters(runner: Runner, tree: str) -> _Linters:
+    outcomes: dict[str, str] = {}
     usable: list[str] = []
-    found = detection.lint_commands(Path(run_settings.repo), runner.profile.name)
-    for command in dict.fromkeys([*run_settings.tests.lint, *found]):
-        done = runner.command(tree, command)
-        count = sum(map(len, commands.findings(done).values()))
-        if done.timed_out or (done.exit_code and not count):
-            fared[command] = f"It cannot run here. {headline(done.output, 200)}"
+    detected = detection.lint_commands(Path(runner.settings.repo), runner.profile.name)
+    for command in dict.fromkeys([*runner.settings.tests.lint, *detected]):
+        result = runner.command(tree, command)
+        count = sum(map(len, commands.findings(result).values()))
+        if result.timed_out or (result.exit_code and not count):
+            outcomes[command] = f"It cannot run here. {headline(result.output, 200)}"
             continue
         usable.append(command)
-        fared[command] = "It finds nothing."
-        if done.exit_code:
-            fared[command] = f"It has {counted(count, 'finding')}, which no branch is blamed for."
-    return fared, usable
+        if result.exit_code:
+            outcomes[command] = (
+                f"It has {counted(count, 'finding')}, which no branch is blamed for."
+            )
+        else:
+            outcomes[command] = "It finds nothing."
+    return _Linters(outcomes, usable)
 
 
 def _advice(repo: Path, runner: Runner, problem: str) -> str:
+    """Say what to do about a repository in which no test passes."""
     profile = runner.profile
     if profile.format != "python" and not profile.command:
         return "Set tests.files, and a tests.command that writes a JUnit report."

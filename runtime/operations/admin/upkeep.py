@@ -91,7 +91,7 @@ class BackUp(Operation[BackedUp], frozen=True):
     path: str
 
     def perform(self, caller: Caller) -> BackedUp:
-        target = caller.folder(self.path, exists=False)
+        target = caller.folder(self.path, must_exist=False)
         with _copying:
             if not caller.repeated:
                 backups.back_up(caller.store, caller.runtime.home, target)

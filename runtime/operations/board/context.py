@@ -1,5 +1,6 @@
 """Showing what an agent would be told of a task, or was, and why."""
 
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -7,20 +8,21 @@ from msgspec import Meta
 
 from ....actors.board.briefing import briefs, context
 from ....actors.board.briefing.layers import AgentContext, Piece
-from ....actors.board.dispatching import builtin_workers
+from ....actors.board.dispatching import builtin_workers, starting_tree
 from ....actors.board.records import CODE, Task
 from ....actors.board.tasks.entries import ENTRIES, Injection
 from ....actors.board.transaction import BoardTransaction
+from ....actors.cards import Card
 from ....actors.kernel import documents
 from ....actors.kernel.records import HUMAN
 from ....actors.user_files.apply import current_main_line
 from ....storage.db.database import numbered
 from ....storage.errors import NotFound
 from ...config import cards
+from ...launch import background
+from ...launch.configuring import configure_project
+from ...launch.preparing import scan_repository
 from ..base import Caller, Operation
-from ..launch import background
-from ..launch.launching import configured
-from ..launch.preparing import starting_point
 from .tasks import find_task
 
 
@@ -51,42 +53,59 @@ class ShowContext(Operation[Context], frozen=True):
         with caller.store.read() as txn:
             task = find_task(txn, self.project, self.task)
             entry = ENTRIES.get(txn, f"{task.id}|{numbered(self.number)}")
-        if task.holder != caller.me.address:  # It has the repository's files and docs in it.
+        if task.holder != caller.me.address:  # A context holds the repository's files and docs.
             caller.require("view", "Another's context")
         if isinstance(entry, Injection):
-            told = documents.load(caller.store, entry.context, AgentContext)
+            composed = documents.load(caller.store, entry.context, AgentContext)
         elif self.number:
             raise NotFound(f"Task {task.id} has no injection {self.number}.")
         else:
-            told = _preview(caller, task, self.agent.strip().lower())
-        shown = told.system, told.prompt, told.pieces, told.skipped
-        return Context(task.id, told.agent, bool(self.number), told.budget, told.tokens, *shown)
+            composed = _preview(caller, task, self.agent.strip().lower())
+        return Context(
+            task=task.id,
+            agent=composed.agent,
+            logged=bool(self.number),
+            budget=composed.budget,
+            tokens=composed.tokens,
+            system=composed.system,
+            prompt=composed.prompt,
+            pieces=composed.pieces,
+            skipped=composed.skipped,
+        )
 
 
 def _preview(caller: Caller, task: Task, agent: str) -> AgentContext:
+    """Compose what `agent`, or else the likeliest one, would be told if it took the task now."""
+    runtime = caller.runtime
     store = caller.store
     with store.read() as txn:
         board = BoardTransaction.read_only(store, txn)
-        project, team = board.project(task.project), board.builtin_workers | board.attached
-    repo, (settings, _, _) = configured(caller, project, [])
+        project = board.project(task.project)
+        team = board.builtin_workers | board.attached
+    settings = configure_project(runtime, project, verify=[]).settings
     if agent and agent not in team:
         raise NotFound(f"There is no agent {agent!r}.", f"The team: {', '.join(team)}.")
     if task.needed_type == CODE and not agent:
-        told = background.for_a_run(caller, settings, briefs.gist(task)).experience_log
-        return documents.load(store, told, AgentContext)
+        log = background.for_a_run(runtime, settings, briefs.gist(task)).experience_log
+        return documents.load(store, log, AgentContext)
     if task.tree is None and project.path:
-        task.base = task.tree = current_main_line(
-            store, project, starting_point(caller, repo).tree
-        ).tree
-    found = background.for_a_worker(caller, settings, task, task.tree or "")[1]
-    able = (name for name, card in team.items() if task.needed_type in card.handles)
-    holder = task.holder * (task.status != "pending")
-    name = next((n for n in (agent, holder, task.meant_for, *able) if n in team), "")
+        scan = scan_repository(runtime, Path(settings.repo))
+        starting_tree.put_on_line(task, current_main_line(store, project, scan.tree))
+    gathered = background.for_a_worker(runtime, settings, task, task.tree or "")
+    agent = agent or _likeliest_agent(task, team)
+    card = team.get(agent) or cards.shipped("worker")
     with store.read() as txn:
         board = BoardTransaction.read_only(store, txn)
-        ends = builtin_workers.ending_tools(board, task) if name in board.builtin_workers else ()
-        card = team.get(name) or cards.shipped("worker")
-        return context.compose(board, task, name or "an attached agent", card, found, ends)
+        is_builtin = agent in board.builtin_workers
+        ending_tools = builtin_workers.ending_tools(board, task) if is_builtin else ()
+        name = agent or "an attached agent"
+        return context.compose(board, task, name, card, gathered.background, ending_tools)
+
+
+def _likeliest_agent(task: Task, team: dict[str, Card]) -> str:
+    holder = "" if task.status == "pending" else task.holder
+    able = [name for name, card in team.items() if task.needed_type in card.handles]
+    return next((name for name in (holder, task.meant_for, *able) if name in team), "")
 
 
 class Brief(msgspec.Struct, frozen=True):
@@ -105,11 +124,9 @@ class ShowBrief(Operation[Brief], frozen=True):
 
     def perform(self, caller: Caller) -> Brief:
         with caller.store.read() as txn:
-            task, board = (
-                find_task(txn, self.project, self.task),
-                BoardTransaction.read_only(caller.store, txn),
-            )
+            task = find_task(txn, self.project, self.task)
+            board = BoardTransaction.read_only(caller.store, txn)
             if caller.me.address.startswith(HUMAN):
                 return Brief(task.id, briefs.full(board, task))
-            own = board.held_by(caller.me.address)
-            return Brief(task.id, briefs.seen_from(board, own, task))
+            held = board.held_by(caller.me.address)
+            return Brief(task.id, briefs.seen_from(board, held, task))

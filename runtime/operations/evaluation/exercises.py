@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from ....actors.evidence.grading import Exercise, grade
 from ....actors.kernel.effects import Job
 from ....actors.settings.run import settings_of
-from ....actors.verdicts.runners.runner import Runner
 from ....storage.files.checkout import remove
 from ...config.settings import Overrides
+from ...launch.configuring import configure
+from ...launch.preparing import make_runner
 from ..base import Caller, Operation, Wait
-from ..launch.preparing import configure, ready
 from ..runs.starting import StartRun
-from .trials import TRIALS, Attempt, Strategy, Trial, key_of, model_of
+from .trials import TRIALS, Strategy, Trial, TrialDriver, key_of, new_trial
 
 
 class TryExercise(Operation[Trial], frozen=True):
@@ -32,44 +32,37 @@ class TryExercise(Operation[Trial], frozen=True):
     wait: Wait = 10
 
     def perform(self, caller: Caller) -> Trial:
-        runtime, exercise = caller.runtime, self.exercise
-        found = configure(caller, runtime.home, self.choices)
-        settings = found.settings
-        key = key_of(
-            self.name, exercise, self.strategy, found.team, settings.model, settings.limits
-        )
+        runtime = caller.runtime
+        exercise = self.exercise
+        configured = configure(runtime, runtime.home, self.choices)
+        settings, team, _ = configured
+        key = key_of(self.name, exercise, self.strategy, team, settings.model, settings.limits)
+        trial_caller = Caller(runtime, caller.me, key)
         with caller.store.read() as txn:
             trial = TRIALS.get(txn, key)
         if trial and trial.done:
             return trial
         if not trial:
-            ready(caller, settings, found.team, ())
-            trial = Trial(
-                task=exercise.id,
-                strategy=self.strategy,
-                model=model_of(found),
-                cases=len(exercise.cases),
-                folder=tempfile.mkdtemp(prefix="folkmoot-trial-"),
-            )
+            trial = new_trial(caller, configured, exercise.id, self.strategy)
+            trial.cases = len(exercise.cases)
+            trial.folder = tempfile.mkdtemp(prefix="folkmoot-trial-")
         Path(trial.folder).mkdir(mode=0o700, exist_ok=True)
-        own = Caller(runtime, caller.me, key)
         start = StartRun(exercise.requirement, trial.folder, choices=self.choices)
 
-        def graded(tree: str) -> int:
-            used = settings_of(caller.store, attempt.trial.run)
-            runner = Runner(caller.store, runtime.workspaces, runtime.home, used, Job(caller.me))
-            return grade(runner, tree, exercise)
+        def grade_tree(tree: str) -> int:
+            run_settings = settings_of(caller.store, driver.trial.run)
+            return grade(make_runner(runtime, run_settings, Job(caller.me)), tree, exercise)
 
-        attempt = Attempt(
-            caller=own,
+        driver = TrialDriver(
+            caller=trial_caller,
             trial=trial,
-            found=found._replace(settings=replace(settings, repo=trial.folder)),
-            choices=self.choices,
+            configured=configured._replace(settings=replace(settings, repo=trial.folder)),
+            overrides=self.choices,
             requirement=exercise.requirement,
-            start=lambda: start.perform(own).run,
-            grade=graded,
+            start_run=lambda: start.perform(trial_caller).run,
+            grade=grade_tree,
         )
-        attempt.save()
-        if attempt.advance(self.wait).done:
+        driver.save()
+        if driver.advance(self.wait).done:
             remove(bytes(Path(trial.folder)))
         return trial

@@ -11,44 +11,42 @@ from ....actors.commit_trials.study import Study
 from ....actors.kernel.effects import Job
 from ....actors.kernel.instructions import Put
 from ....actors.runs.outcome.merging import tree_to_deliver
-from ....actors.runs.records import MAIN, ROLES, WORKING
+from ....actors.runs.records import MAIN, WORKING
 from ....actors.sandbox import sandboxes
 from ....actors.settings.run import Meetings, Planning, RunSettings
-from ....actors.verdicts.runners.runner import Runner
 from ....storage.content import trees
 from ....storage.db.database import Table
 from ....storage.errors import Error
 from ....storage.files import commits
 from ....storage.text import headline, path_text, title_of
-from ...config import cards
 from ...config.settings import Overrides
+from ...launch.configuring import Configured, configure, shipped_team
+from ...launch.preparing import make_runner, scan_repository, with_dependencies
 from ..base import Caller, Operation, Wait
-from ..launch.preparing import Configured, configure, ready, starting_point, with_dependencies
 from ..meetings.evidence import MeetingView
 from ..meetings.taking_part import DecideMeeting, ShowMeeting
 from ..runs.starting import begin_run
 from ..runs.status import Follow
-from .trials import TRIALS, TRY_AGAIN, Attempt, Strategy, Trial, key_of, model_of
+from .solo import TRY_AGAIN
+from .trials import TRIALS, Strategy, Trial, TrialDriver, key_of, new_trial
 
 MAX_COMMITS = 5000  # That are looked through for eligible ones.
 CommitId = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
 Name = Annotated[str, Meta(description="Another name starts afresh.")]
 
 
-def _configured(caller: Caller, folder: str, choices: Overrides) -> Configured:
+def _configure(caller: Caller, folder: str, overrides: Overrides) -> Configured:
     repo = caller.folder(folder)
-    found = configure(caller, repo, choices)
-    sandboxes.require(found.settings)
-    settings = with_dependencies(found.settings, starting_point(caller, repo).ignored)
+    configured = configure(caller.runtime, repo, overrides)
+    sandboxes.require(configured.settings)
+    settings = with_dependencies(configured.settings, scan_repository(caller.runtime, repo).ignored)
     # A commit is chosen by its tests alone, so it is judged by them alone.
     tests = replace(settings.tests, baseline=True, lint=(), verify=())
-    return found._replace(settings=replace(settings, tests=tests, hooks=()))
+    return configured._replace(settings=replace(settings, tests=tests, hooks=()))
 
 
 def _study(caller: Caller, settings: RunSettings, commit: str) -> Study:
-    runtime = caller.runtime
-    runner = Runner(caller.store, runtime.workspaces, runtime.home, settings, Job(caller.me))
-    return Study(runner, commit)
+    return Study(make_runner(caller.runtime, settings, Job(caller.me)), commit)
 
 
 class Eligibility(msgspec.Struct, frozen=True):
@@ -67,11 +65,12 @@ class FindCommit(Operation[Eligibility], frozen=True):
     choices: Overrides = Overrides()
 
     def perform(self, caller: Caller) -> Eligibility:
-        settings = _configured(caller, self.repo, self.choices).settings
+        settings = _configure(caller, self.repo, self.choices).settings
         ids = commits.newest(caller.folder(self.repo), MAX_COMMITS)
         if self.after and self.after not in ids:
             raise Error(f"Commit {self.after[:10]} is no longer on the repository's branch.")
-        for id in ids[ids.index(self.after) + 1 if self.after else 0 :]:
+        start = ids.index(self.after) + 1 if self.after else 0
+        for id in ids[start:]:
             study = _study(caller, settings, id)
             if study.may_change_both():
                 return Eligibility(id, title_of(study.requirement), study.why_not_eligible())
@@ -108,28 +107,28 @@ class ReplayCommit(Operation[Replay], frozen=True):
     wait: Wait = 10
 
     def perform(self, caller: Caller) -> Replay:
-        settings = _configured(caller, self.repo, self.choices).settings
+        settings = _configure(caller, self.repo, self.choices).settings
         study = _study(caller, settings, self.commit)
         key = key_of(self.name, settings.repo, self.commit, self.broken, settings.tests)
-        own = Caller(caller.runtime, caller.me, key)
+        replay_caller = Caller(caller.runtime, caller.me, key)
         with caller.store.read() as txn:
             replay = REPLAYS.get(txn, key)
         if not replay:
-            replay = self._begin(own, study)
+            replay = self._begin(replay_caller, study)
         elif replay.done:
             return replay
         caller.kernel.submit(caller.me, [Put(REPLAYS, key, replay)])
         caller.kernel.wake(replay.run)
-        view = Follow(replay.run, wait=self.wait).perform(own).view
+        view = Follow(replay.run, wait=self.wait).perform(replay_caller).view
         if view.error:
             raise Error(view.error, TRY_AGAIN + " Add --name to start afresh.")
         if view.state not in WORKING:
-            _conclude(own, study, replay)
+            _conclude(replay_caller, study, replay)
             caller.kernel.submit(caller.me, [Put(REPLAYS, key, replay)])
         return replay
 
     def _begin(self, caller: Caller, study: Study) -> Replay:
-        play, left_out = study.broken_script() if self.broken else (study.script(), "")
+        script, left_out = study.broken_script() if self.broken else (study.script(), "")
         settings = study.runner.settings
         # No model is called, and guardrails are for what a model might do.
         settings = replace(
@@ -142,13 +141,13 @@ class ReplayCommit(Operation[Replay], frozen=True):
             suspension=replace(settings.suspension, powers=(), cognitive=False),
             limits=replace(settings.limits, depth=0),
         )
-        shipped = {role: cards.shipped(role) for role in (*ROLES, "branch")}
-        team = maintainers.scripted_team(caller.store, play, shipped)
+        team = maintainers.scripted_team(caller.store, script, shipped_team())
         run = begin_run(caller, study.requirement, study.start, "", settings, team)
         return Replay(commit=self.commit, left_out=left_out, run=run)
 
 
 def _conclude(caller: Caller, study: Study, replay: Replay) -> None:
+    """Close the replay's meeting, and note how what `apply` writes compares with the commit."""
     store = caller.store
     meeting = ShowMeeting(caller.run(replay.run).last_meeting).perform(caller)
     replay.done = True
@@ -172,16 +171,18 @@ def _conclude(caller: Caller, study: Study, replay: Replay) -> None:
 
 
 def _cause(meeting: MeetingView) -> str:
+    """Say why the meeting recommends no branch."""
     if meeting.sent_back:
-        back = meeting.sent_back[0]
-        return f"Sent back to the {back.role}: {back.problems.removeprefix('- ')}"
-    for branch in meeting.branches:
-        causes = [branch.problem]
-        causes += [f"{f.test} {f.outcome}: {f.message}" for f in branch.failures]
-        causes += [f"{test} failed" for test in branch.held_out_failed]
-        causes += [f"Unverified: {r.note}" for r in branch.results if r.status == "unverified"]
-        return next(filter(None, causes), branch.reason)
-    return " ".join(meeting.suspended.values()) or meeting.reason
+        sent_back = meeting.sent_back[0]
+        return f"Sent back to the {sent_back.role}: {sent_back.problems.removeprefix('- ')}"
+    if not meeting.branches:
+        return " ".join(meeting.suspended.values()) or meeting.reason
+    branch = meeting.branches[0]
+    causes = [branch.problem]
+    causes += [f"{f.test} {f.outcome}: {f.message}" for f in branch.failures]
+    causes += [f"{test} failed" for test in branch.held_out_failed]
+    causes += [f"Unverified: {r.note}" for r in branch.results if r.status == "unverified"]
+    return next(filter(None, causes), branch.reason)
 
 
 class TryCommit(Operation[Trial], frozen=True):
@@ -198,35 +199,32 @@ class TryCommit(Operation[Trial], frozen=True):
     wait: Wait = 10
 
     def perform(self, caller: Caller) -> Trial:
-        found = _configured(caller, self.repo, self.choices)
-        study = _study(caller, found.settings, self.commit)
-        settings = study.runner.settings
-        same = (
-            settings.repo,
-            self.commit,
-            self.strategy,
-            found.team,
-            settings.model,
-            settings.limits,
-        )
-        own = Caller(caller.runtime, caller.me, key_of(self.name, *same))
+        configured = _configure(caller, self.repo, self.choices)
+        study = _study(caller, configured.settings, self.commit)
+        configured = configured._replace(settings=study.runner.settings)
+        settings, team, _ = configured
+        job = (settings.repo, self.commit)
+        key = key_of(self.name, *job, self.strategy, team, settings.model, settings.limits)
+        trial_caller = Caller(caller.runtime, caller.me, key)
         with caller.store.read() as txn:
-            trial = TRIALS.get(txn, own.key)
+            trial = TRIALS.get(txn, key)
         if trial and trial.done:
             return trial
         if not trial:
-            ready(caller, settings, found.team, ())
-            cases = len(study.after.passed)
-            model = model_of(found)
-            trial = Trial(task=self.commit[:10], strategy=self.strategy, model=model, cases=cases)
-        attempt = Attempt(
-            caller=own,
+            trial = new_trial(caller, configured, self.commit[:10], self.strategy)
+            trial.cases = len(study.after.passed)
+
+        def start_run() -> str:
+            return begin_run(trial_caller, study.requirement, study.start, "", settings, team)
+
+        driver = TrialDriver(
+            caller=trial_caller,
             trial=trial,
-            found=found._replace(settings=settings),
-            choices=self.choices,
+            configured=configured,
+            overrides=self.choices,
             requirement=study.requirement,
-            start=lambda: begin_run(own, study.requirement, study.start, "", settings, found.team),
+            start_run=start_run,
             grade=study.grade,
             tree=study.start,
         )
-        return attempt.advance(self.wait)
+        return driver.advance(self.wait)

@@ -4,40 +4,31 @@ import hashlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
-from msgspec.structs import replace
 
-from ....actors.agents import prompts
-from ....actors.agents.control_tools.reports import Submit
 from ....actors.agents.messages import (
     ACTIVITY,
-    Assign,
-    AssignmentFailed,
-    Reported,
-    ResumeAgent,
-    spawn_agent,
 )
-from ....actors.kernel.instructions import Put, Send
-from ....actors.kernel.kernel import answer_to, trail
-from ....actors.kernel.run_slots import has_work
+from ....actors.kernel.instructions import Put
 from ....actors.models.base import Usage
-from ....actors.runs.records import MAKERS, WORKING
-from ....actors.settings.run import RUN_SETTINGS
+from ....actors.runs.records import WORKING
 from ....storage.content import trees
 from ....storage.db.database import Table
 from ....storage.errors import Error
 from ....storage.text import headline
 from ...config.settings import Overrides
+from ...launch.configuring import Configured
+from ...launch.preparing import make_ready_for_run
 from ..base import Caller
-from ..launch.preparing import Configured
 from ..meetings.taking_part import DecideMeeting, ShowMeeting
 from ..runs.starting import ResumeRun
 from ..runs.status import Follow
+from . import solo
+from .solo import TRY_AGAIN, Ending
 
 Strategy = Literal["full", "solo"]
-TRY_AGAIN = "When that is fixed, give the same command again."
 
 
 class Trial(msgspec.Struct, kw_only=True):
@@ -63,123 +54,89 @@ class Trial(msgspec.Struct, kw_only=True):
 TRIALS = Table("trial", Trial)
 
 
-def key_of(*same: object) -> str:
-    """A trial is resumed, and not begun again, while all of `same` is."""
-    return hashlib.sha256(msgspec.json.encode(same)).hexdigest()[:20]
+def key_of(*identity: object) -> str:
+    """Return a trial's key. A trial of the same `identity` is resumed, and not begun again."""
+    return hashlib.sha256(msgspec.json.encode(identity)).hexdigest()[:20]
 
 
-def model_of(found: Configured) -> str:
-    coder = found.team["coder"]
-    return coder.program.name or coder.model or found.settings.model
-
-
-class _Ended(NamedTuple):
-    tree: str
-    claimed: bool
-    how: str
+def new_trial(caller: Caller, configured: Configured, task: str, strategy: Strategy) -> Trial:
+    """Return the record of a trial that is yet to begin, or raise if it cannot."""
+    make_ready_for_run(caller.runtime, configured._replace(plugins=()))
+    coder = configured.team["coder"]
+    model = coder.program.name or coder.model or configured.settings.model
+    return Trial(task=task, strategy=strategy, model=model, cases=0)
 
 
 @dataclass
-class Attempt:
-    """The caller's key is the trial's, so that a repeat starts nothing twice."""
+class TrialDriver:
+    """Takes a trial forward. The caller's key is the trial's, so a repeat starts nothing twice."""
 
     caller: Caller
     trial: Trial
-    found: Configured
-    choices: Overrides
+    configured: Configured
+    overrides: Overrides
     requirement: str
-    start: Callable[[], str]  # Starts the full run.
-    grade: Callable[[str], int]  # How many cases a tree gets right.
+    start_run: Callable[[], str]  # Starts the full run, and returns its id.
+    grade: Callable[[str], int]  # Returns how many cases a tree gets right.
     tree: str = trees.EMPTY  # What the agent alone starts from.
 
     def advance(self, wait: float) -> Trial:
-        caller, trial = self.caller, self.trial
+        """Let the trial work for up to `wait` seconds, grade it if it has ended, and save it."""
+        trial = self.trial
         began = time.monotonic()
-        ended = self._full(wait) if trial.strategy == "full" else self._solo(wait)
+        ending = self._advance_full(wait) if trial.strategy == "full" else self._advance_solo(wait)
         trial.seconds += time.monotonic() - began
-        with caller.store.read() as txn:
-            agents = ACTIVITY.values(txn, f"{trial.run}|")
-        progress = caller.kernel.progress()
-        trial.usage = sum((agent.usage for agent in agents), Usage())
-        doing = (f"{a.role}: {progress.get(a.address, a.doing)}" for a in agents if a.working)
-        trial.doing = "; ".join(doing)
-        if ended:
-            trial.right = self.grade(ended.tree)
+        self._note_activity()
+        if ending:
+            trial.right = self.grade(ending.tree)
             trial.done = True
-            trial.claimed = ended.claimed
-            trial.ending = headline(ended.how, 300)
+            trial.claimed = ending.claims_pass
+            trial.ending = headline(ending.reason, 300)
         self.save()
-        if ended and trial.strategy == "full":  # Its records stay, and nobody is kept waiting.
-            DecideMeeting(trial.run, "terminate").perform(caller.again("end"))
+        if ending and trial.strategy == "full":  # Its records stay, and nobody is kept waiting.
+            DecideMeeting(trial.run, "terminate").perform(self.caller.again("end"))
         return trial
 
     def save(self) -> None:
         self.caller.kernel.submit(self.caller.me, [Put(TRIALS, self.caller.key, self.trial)])
 
-    def _full(self, wait: float) -> _Ended | None:
-        """It claims a pass if its meeting recommends a branch. If not, the nearest is graded."""
-        caller, trial = self.caller, self.trial
-        if not trial.run:
-            trial.run = self.start()
-        elif (run := caller.run(trial.run)).state == "checkpoint" or (
-            run.state in WORKING and not caller.kernel.is_awake(run.id)
-        ):
-            ResumeRun(run.id, choices=self.choices).perform(caller.again(time.time()))
-        view = Follow(trial.run, wait=wait).perform(caller).view
+    def _note_activity(self) -> None:
+        with self.caller.store.read() as txn:
+            agents = ACTIVITY.values(txn, f"{self.trial.run}|")
+        progress = self.caller.kernel.progress()
+        self.trial.usage = sum((agent.usage for agent in agents), Usage())
+        self.trial.doing = "; ".join(
+            f"{agent.role}: {progress.get(agent.address, agent.doing)}"
+            for agent in agents
+            if agent.working
+        )
+
+    def _advance_full(self, wait: float) -> Ending | None:
+        """A run claims a pass if its meeting recommends a branch. If not, the nearest is graded."""
+        caller = self.caller
+        if self.trial.run:
+            self._resume_if_stopped()
+        else:
+            self.trial.run = self.start_run()
+        view = Follow(self.trial.run, wait=wait).perform(caller).view
         if view.error:
             self.save()
             raise Error(view.error, TRY_AGAIN)
         if view.state in WORKING or view.state == "checkpoint":
             return None
-        run = caller.run(trial.run)
+        run = caller.run(self.trial.run)
         meeting = ShowMeeting(run.last_meeting).perform(caller)
-        chosen = run.branches.get(meeting.recommended or "") or run.furthest_branch(run.version)
-        return _Ended(
-            chosen.tree if chosen else self.tree, bool(meeting.recommended), meeting.reason
-        )
+        branch = run.branches.get(meeting.recommended or "") or run.furthest_branch(run.version)
+        tree = branch.tree if branch else self.tree
+        return Ending(tree, claims_pass=bool(meeting.recommended), reason=meeting.reason)
 
-    def _solo(self, wait: float) -> _Ended | None:
-        """The coder alone, with the whole run's budget, and the steps of all three roles."""
-        caller = self.caller
-        kernel, me = caller.kernel, caller.me
-        settings, team, _ = self.found
-        self.trial.run = run = f"solo-{caller.key[:10]}"
-        coder = team["coder"]
-        address = f"solo/{run}"
-        steps = sum(team[role].temperament.steps for role in MAKERS)
-        card = replace(
-            coder,
-            role="solo",
-            prompt=prompts.prompt("solo" if self.tree == trees.EMPTY else "solo-in-repository"),
-            sends={"person": ("notice", "response", "halted")},
-            temperament=replace(coder.temperament, tokens=settings.limits.tokens, steps=steps),
-        )
-        assign = Assign(
-            task="solo-task",
-            values={"requirement": self.requirement},
-            tree=self.tree,
-            untouched=self.tree,
-            ends=(Submit.NAME,),
-            area="code",
-            overseer=me.address,
-        )
-        spawn = spawn_agent(address, card)
-        spawn.run = run
-        kernel.submit(me, [Put(RUN_SETTINGS, run, settings)])
-        kernel.submit(me, [spawn, Send(address, assign, run=run, id=caller.key)], caller.key)
-        with caller.store.read() as txn:
-            halted = not has_work(txn, run) and not answer_to(txn, caller.key)
-        if halted:
-            kernel.submit(me, [Send(address, ResumeAgent(), run=run)])
-        kernel.wake(run)
-        kernel.poll(lambda txn: not has_work(txn, run) or None, wait)
-        with caller.store.read() as txn:
-            if not (reply := answer_to(txn, caller.key)):
-                if has_work(txn, run):
-                    return None
-                errors = [a.summary for a in trail(txn, run, limit=10**6) if a.topic == "halted"]
-                raise Error("".join(errors[-1:]) or "The agent cannot move.", TRY_AGAIN)
-        if reply.holds(AssignmentFailed):
-            stuck = reply.open(AssignmentFailed)
-            return _Ended(stuck.tree, False, stuck.reason)
-        return _Ended(reply.open(Reported).tree, True, "It handed in.")
+    def _resume_if_stopped(self) -> None:
+        run = self.caller.run(self.trial.run)
+        interrupted = run.state in WORKING and not self.caller.kernel.is_awake(run.id)
+        if interrupted or run.state == "checkpoint":
+            ResumeRun(run.id, choices=self.overrides).perform(self.caller.again(time.time()))
+
+    def _advance_solo(self, wait: float) -> Ending | None:
+        self.trial.run = solo.run_id(self.caller)
+        solo.start_or_resume(self.caller, self.configured, self.requirement, self.tree)
+        return solo.wait_for_ending(self.caller, wait)

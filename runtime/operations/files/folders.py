@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ from ....actors.agents.knowledge import SearchKnowledge
 from ....actors.agents.skills import LoadSkill
 from ....actors.agents.tool_call import WORKSPACE_TOOLS
 from ....actors.kernel.instructions import Note, Put
+from ....actors.settings.run import RunSettings
 from ....actors.tools.base import Result, parse
 from ....actors.tools.toolbox import TOOLS, RunCommand
 from ....actors.user_files.requests import UseTool
@@ -20,9 +22,10 @@ from ....storage.errors import Error
 from ....storage.files import git
 from ....storage.text import clean, path_text
 from ...config.settings import TRUSTED, Overrides, SettingsFile, opened_by_home
+from ...launch import background
+from ...launch.configuring import configure
+from ...launch.preparing import scan_repository, with_dependencies
 from ..base import Caller, Operation
-from ..launch import background
-from ..launch.preparing import configure, starting_point, with_dependencies
 
 
 class RunTool(Operation[Result], frozen=True):
@@ -36,31 +39,38 @@ class RunTool(Operation[Result], frozen=True):
     choices: Overrides = Overrides()
 
     def perform(self, caller: Caller) -> Result:
-        card, folder = caller.me.card, caller.folder(self.dir)
-        mine = [
+        card = caller.me.card
+        folder = caller.folder(self.dir)
+        allowed = [
             name
             for name in card.tools
             if name in WORKSPACE_TOOLS and WORKSPACE_TOOLS[name].RIGHT in card.workspace
         ]
         if self.name == SearchKnowledge.NAME:  # It searches every run's archive.
             caller.require("view", "A search")
-        if self.name not in mine:
-            raise Error(f"There is no tool {self.name!r} for you.", f"Yours: {', '.join(mine)}.")
+        if self.name not in allowed:
+            raise Error(f"There is no tool {self.name!r} for you.", f"Yours: {', '.join(allowed)}.")
         args = self.args if isinstance(self.args, str) else json.dumps(self.args)
         try:
             parse(WORKSPACE_TOOLS[self.name], args)
         except Error as error:
             return Result(False, str(error))
-        # A file tool reads no settings, so it can mend a broken folkmoot.toml.
-        on_files = self.name in TOOLS and self.name != RunCommand.NAME
-        choices = Overrides(files=False) if on_files else self.choices
-        settings = configure(caller, folder, choices).settings
+        settings = self._settings(caller, folder)
+        request = UseTool(self.name, caller.store.put(args.encode()), settings)
+        return caller.ask_user_files(request, Result)
+
+    def _settings(self, caller: Caller, folder: Path) -> RunSettings:
+        # A file tool reads no settings, so it can fix a broken folkmoot.toml.
+        is_file_tool = self.name in TOOLS and self.name != RunCommand.NAME
+        overrides = Overrides(files=False) if is_file_tool else self.choices
+        settings = configure(caller.runtime, folder, overrides).settings
         settings = with_dependencies(settings, os.listdir(bytes(folder)))
-        if self.name == LoadSkill.NAME:
-            settings = background.gather(caller, settings, settings.repo, settings.repo, "")[0]
-        return caller.ask_user_files(
-            UseTool(self.name, caller.store.put(args.encode()), settings), Result
-        )
+        if self.name != LoadSkill.NAME:
+            return settings
+        repo = settings.repo
+        return background.gather(
+            caller.runtime, settings, directory=repo, lesson_scope=repo, query=""
+        ).settings
 
 
 class Trusted(msgspec.Struct, frozen=True):
@@ -82,37 +92,45 @@ class Trust(Operation[Trusted], frozen=True):
     digest: str = ""  # What was shown to the person. Anything else is refused.
 
     def perform(self, caller: Caller) -> Trusted:
+        store = caller.store
+        me = caller.me.address
         with caller.repository(self.repo) as folder:
             file = SettingsFile.read(folder)
-            tree = starting_point(caller, folder).tree
-            for_agents = repo_settings.digests(caller.store, str(folder), tree)
+            tree = scan_repository(caller.runtime, folder).tree
+            agent_settings = repo_settings.digests(store, str(folder), tree)
             repository = git.repository(folder)
-            for_git = filters.Filters(repository.top if repository else folder)
-        git_filters = {clean(key): clean(command) for key, command in for_git.guarded().items()}
-        opened = opened_by_home(caller.runtime.home) if git.is_url(self.repo) else {}
-        if not (file.path.exists() or for_agents or git_filters or opened):
+            git_filters = filters.Filters(repository.top if repository else folder)
+        commands = {clean(key): clean(command) for key, command in git_filters.guarded().items()}
+        from_home = opened_by_home(caller.runtime.home) if git.is_url(self.repo) else {}
+        if not (file.path.exists() or agent_settings or commands or from_home):
             raise Error(f"There is no {file.path}, and nothing else there needs trust.")
-        of_file = digest = file.digest()
-        others = [(repo_settings.TRUSTED, each) for each in for_agents.values()]
-        if git_filters:
-            others.append((filters.TRUSTED, for_git.digest()))
-        if others:
-            together = " ".join([of_file, *(each for _, each in others)])
-            digest = hashlib.sha256(together.encode()).hexdigest()
+
+        approvals = [Put(TRUSTED, file.digest(), me)]
+        approvals += [Put(repo_settings.TRUSTED, digest, me) for digest in agent_settings.values()]
+        if commands:
+            approvals.append(Put(filters.TRUSTED, git_filters.digest(), me))
+        digest = _combined([approval.key for approval in approvals])
         if self.digest not in ("", digest):
             raise Error(f"A setting in {folder} has changed since it was shown.", "Try again.")
         if not self.dry_run:
-            me = caller.me.address
-            approvals = [Put(table, each, me) for table, each in others]
             note = Note("trusted", "settings", str(file.path))
-            caller.kernel.submit(
-                caller.me, [Put(TRUSTED, of_file, me), *approvals, note], caller.key
-            )
-        waiting = repo_settings.untrusted(caller.store, str(folder), tree)
-        trusted = file.trusted(caller.store) and for_git.trusted(caller.store) and not waiting
-        if opened and not file.approved(caller.store):
+            caller.kernel.submit(caller.me, [*approvals, note], caller.key)
+
+        untrusted = repo_settings.untrusted(store, str(folder), tree)
+        trusted = file.trusted(store) and git_filters.trusted(store) and not untrusted
+        if from_home and not file.approved(store):
             trusted = False
-        guarded = opened | file.guarded()
         return Trusted(
-            str(file.path), guarded, digest, trusted, [*map(path_text, for_agents)], git_filters
+            file=str(file.path),
+            settings=from_home | file.guarded(),
+            digest=digest,
+            trusted=trusted,
+            agent_settings=[path_text(path) for path in agent_settings],
+            git_filters=commands,
         )
+
+
+def _combined(digests: list[str]) -> str:
+    if len(digests) == 1:
+        return digests[0]
+    return hashlib.sha256(" ".join(digests).encode()).hexdigest()

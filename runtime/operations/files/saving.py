@@ -9,10 +9,10 @@ from ....actors.tools.files import Save
 from ....actors.user_files.requests import TryOut, UseTool
 from ....storage.errors import Conflict, Error
 from ...config.settings import Overrides
+from ...launch.configuring import configure
 from ..base import Caller, Operation
 from ..edits import Seen
 from ..finding import find_run_meeting
-from ..launch.preparing import configure
 from ..meetings.taking_part import announce_edit
 
 
@@ -27,7 +27,7 @@ class Saving(Operation[Saved], frozen=True, kw_only=True):
     seen: Seen = {}
 
     def arguments(self) -> bytes:
-        """The desk compares the version, in the same step as it writes."""
+        """Return the tool's arguments. It compares the version in the same step as it writes."""
         version = self.seen.get("version", "")
         if self.seen.keys() - {"version"} or not isinstance(version, str):
             raise Error("For a file, `seen` takes only its `version`, as text.")
@@ -47,10 +47,11 @@ class SaveFile(Saving, frozen=True, kw_only=True):
     dir: str
 
     def perform(self, caller: Caller) -> Saved:
-        # It reads no settings, so it can mend a broken folkmoot.toml.
-        settings = configure(caller, caller.folder(self.dir), Overrides(files=False)).settings
-        errand = UseTool(Save.NAME, caller.store.put(self.arguments()), settings)
-        return self.saved(caller.ask_user_files(errand, Result))
+        # This reads no settings, so it can fix a broken folkmoot.toml.
+        folder = caller.folder(self.dir)
+        settings = configure(caller.runtime, folder, Overrides(files=False)).settings
+        request = UseTool(Save.NAME, caller.store.put(self.arguments()), settings)
+        return self.saved(caller.ask_user_files(request, Result))
 
 
 class SaveScratchFile(Saving, frozen=True, kw_only=True):
@@ -64,7 +65,7 @@ class SaveScratchFile(Saving, frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Saved:
         meeting = find_run_meeting(caller, self.meeting)
-        errand = TryOut(meeting.id, self.branch.lower(), Save.NAME, self.arguments().decode())
-        saved = self.saved(caller.ask_user_files(errand, Result, meeting.run))
-        announce_edit(caller, meeting, errand.branch)
+        request = TryOut(meeting.id, self.branch.lower(), Save.NAME, self.arguments().decode())
+        saved = self.saved(caller.ask_user_files(request, Result, meeting.run))
+        announce_edit(caller, meeting, request.branch)
         return saved

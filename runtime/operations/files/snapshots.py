@@ -69,7 +69,7 @@ class CheckOut(Operation[CheckedOut], frozen=True):
     def perform(self, caller: Caller) -> CheckedOut:
         snapshot, folder = (
             open_snapshot(caller, self.snapshot),
-            caller.folder(self.dir, exists=False),
+            caller.folder(self.dir, must_exist=False),
         )
         return caller.ask_user_files(Checkout(snapshot.tree, str(folder)), CheckedOut, snapshot.run)
 

@@ -1,18 +1,18 @@
 """What a meeting is shown. The runtime works it out from the frozen materials."""
 
-import functools
-
 import msgspec
 
 from ....actors.agents.control_tools.reports import Spec
 from ....actors.agents.messages import ACTIVITY
 from ....actors.board.records import TASKS
 from ....actors.board.reviews.deadlocks import Case
-from ....actors.evidence import graph, ranking
+from ....actors.evidence import ranking
 from ....actors.evidence.appraisal import Appraisal
 from ....actors.evidence.graph import GraphModule
 from ....actors.kernel.documents import load
 from ....actors.meetings.records import NOTES, QUESTIONS, Exchange, Meeting, MeetingDecision, Remark
+from ....actors.runs.outcome import recommendation
+from ....actors.runs.outcome.recommendation import Measured
 from ....actors.runs.records import RUNS, Branch, Disputed, Run, SentBack
 from ....actors.settings.run import Isolation
 from ....actors.verdicts.baseline import not_counted
@@ -80,9 +80,8 @@ class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
     criteria: list[Criterion] = []
     ambiguities: list[str] = []
     supersedes: list[str] = []
-    changed_tests: list[
-        str
-    ] = []  # Existing ones that the tester renamed, or made fail at the start.
+    # Existing tests that the tester renamed, or made fail at the start.
+    changed_tests: list[str] = []
     not_counted: dict[str, str] = {}  # Each test that is no evidence, and why.
     sent_back: list[SentBack] = []
     versions: list[VersionView] = []
@@ -95,15 +94,21 @@ class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
     disputes: list[Disputed] = []
     recommended: str | None = None
     ranking: list[str] = []
-    grounds: str = ""
+    grounds: str = ""  # The reason for that ranking.
     invited: list[str] = []
     questions: list[Exchange] = []  # An agent's may have no answer.
 
 
+def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
+    return _deadlock_view(store, meeting) if meeting.task else _run_meeting_view(store, meeting)
+
+
 def _deadlock_view(store: Store, meeting: Meeting) -> MeetingView:
-    case, is_open = load(store, meeting.materials, Case), meeting.closed is None
+    case = load(store, meeting.materials, Case)
+    is_open = meeting.closed is None
     with store.read() as txn:
-        notes, task = NOTES.values(txn, f"{meeting.id}|"), TASKS.get(txn, meeting.task)
+        notes = NOTES.values(txn, f"{meeting.id}|")
+        task = TASKS.get(txn, meeting.task)
     return MeetingView(
         meeting=meeting.id,
         run=meeting.run,
@@ -122,40 +127,25 @@ def _deadlock_view(store: Store, meeting: Meeting) -> MeetingView:
     )
 
 
-def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
-    if meeting.task:
-        return _deadlock_view(store, meeting)
-    run, is_open = load(store, meeting.materials, Run), meeting.closed is None
+def _run_meeting_view(store: Store, meeting: Meeting) -> MeetingView:
+    run = recommendation.frozen_run(store, meeting)
+    is_open = meeting.closed is None
     spec = load(store, run.test_inputs.spec, Spec) if run.test_inputs.spec else None
     suite = load_suite(store, run.test_inputs.suite)
     with store.read() as txn:
         activities = ACTIVITY.values(txn, f"{run.id}|")
         notes = NOTES.values(txn, f"{meeting.id}|")
         questions = QUESTIONS.values(txn, f"{meeting.id}|")
-        now = RUNS.find(txn, run.id, "run")
-    for branch in run.branches.values() if is_open else ():
-        branch.abandoned = now.branches[branch.id].abandoned
-    covered = {test: (n, *suite.also_for.get(test, ())) for test, n in suite.tests.items()}
-    criteria = [
-        Criterion(number, text, [test for test in covered if number in covered[test]])
-        for number, text in enumerate(spec.criteria if spec else (), 1)
-    ]
+        escalated = RUNS.find(txn, run.id, "run").escalated
+    criteria = _criteria(spec, suite) if spec else []
+    measured = recommendation.measure_branches(store, run)
+    recommended = recommendation.recommend(run, measured)
     branches = [
-        _evidence(store, run, run.branches[view.id], view, criteria)
+        _evidence(run.branches[view.id], view, measured[view.id], criteria)
         for view in branch_views(run, activities)
-        if spec
+        if view.id in measured
     ]
-    rewritten = [change for change in suite.files if change.old]
-    passing = {b.id: _measures(b) for b in branches if b.passes}
-    order, grounds = ranking.rank(passing, [b.id for b in branches if b.abandoned])
-    if not order and any(b.verdict == "unverified" and not b.abandoned for b in branches):
-        grounds = "No branch is recommended: those whose tests pass have an unverified criterion."
     tested = [(run.branches[b.id].tree, b.failures) for b in branches if b.criteria]
-    held = run.latest_version.spec if run.latest_version.state == "suspended" else None
-    suspended = {"spec": run.latest_version.reason} if held else {}
-    suspended |= {
-        r: run.author(r).reason for r in ("pm", "tester") if run.author(r).stage == "stuck"
-    }
     return MeetingView(
         meeting=meeting.id,
         run=run.id,
@@ -165,7 +155,7 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         opened=meeting.opened,
         reason=meeting.reason,
         snapshot=meeting.snapshot,
-        escalated=is_open and now.escalated,
+        escalated=is_open and escalated,
         kind=run.kind,
         blind_tested=bool(suite.tests or suite.files),
         tests_tried=suite.all_loaded,
@@ -179,16 +169,16 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         not_counted=_not_counted(store, run, suite),
         sent_back=run.sent_back,
         versions=[version_view(store, version) for version in run.versions],
-        spec=load(store, held.text, str) if held else "",
-        test_changes=git.patch(store, rewritten).decode(errors="replace") if rewritten else "",
-        suspended=suspended,
+        spec=_suspended_spec_text(store, run),
+        test_changes=_rewritten_tests(store, suite),
+        suspended=_suspended(run),
         holding=run.holding,
         branches=branches,
         suspect=ranking.suspect_tests(tested),
         disputes=[dispute for dispute in run.disputes if dispute.version == run.version],
-        recommended=next(iter(order), None),
-        ranking=order,
-        grounds=grounds,
+        recommended=recommended.best,
+        ranking=recommended.ranking,
+        grounds=recommended.reason,
         invited=meeting.invited,
         questions=[*_agents_questions(run, suite.questions), *questions],
         notes=notes,
@@ -197,19 +187,52 @@ def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
     )
 
 
+def _criteria(spec: Spec, suite: Suite) -> list[Criterion]:
+    covers = {test: (number, *suite.also_for.get(test, ())) for test, number in suite.tests.items()}
+    return [
+        Criterion(number, text, [test for test in covers if number in covers[test]])
+        for number, text in enumerate(spec.criteria, 1)
+    ]
+
+
+def _suspended(run: Run) -> dict[str, str]:
+    """Return why the spec, the pm or the tester is suspended, for each that is."""
+    reasons: dict[str, str] = {}
+    version = run.latest_version
+    if version.state == "suspended" and version.spec:
+        reasons["spec"] = version.reason
+    for role in ("pm", "tester"):
+        if run.author(role).stage == "stuck":
+            reasons[role] = run.author(role).reason
+    return reasons
+
+
+def _suspended_spec_text(store: Store, run: Run) -> str:
+    version = run.latest_version
+    if version.state == "suspended" and version.spec:
+        return load(store, version.spec.text, str)
+    return ""
+
+
+def _rewritten_tests(store: Store, suite: Suite) -> str:
+    """Return the tester's changes to existing files, as a patch."""
+    changes = [change for change in suite.files if change.old]
+    return git.patch(store, changes).decode(errors="replace") if changes else ""
+
+
 def _not_counted(store: Store, run: Run, suite: Suite) -> dict[str, str]:
-    start = (
-        load(store, run.test_inputs.baseline, Baseline) if run.test_inputs.baseline else Baseline()
-    )
-    reasons = {test: why for test, why in not_counted(start).items() if test not in suite.tests}
-    if run.test_inputs.baseline and not start.ran:
+    """Return each test that is no evidence, and why."""
+    ref = run.test_inputs.baseline
+    baseline = load(store, ref, Baseline) if ref else Baseline()
+    reasons = {test: why for test, why in not_counted(baseline).items() if test not in suite.tests}
+    if ref and not baseline.ran:
         reasons["The repository's own tests"] = "tests.baseline is false."
     reasons |= dict.fromkeys(suite.skipped, "This new test is skipped, or is marked to fail.")
     return reasons | dict.fromkeys(suite.assertless, "It asserts nothing.")
 
 
 def _results(branch: Branch, verdict: Verdict, criteria: list[Criterion]) -> list[CriterionResult]:
-    """The runtime's own, and a model's opinion where that has none."""
+    """Return the runtime's result for each criterion, or a model's opinion where it has none."""
     results = list(verdict.criteria) or [_from_failures(c, verdict) for c in criteria]
     for number, opinion in branch.current_opinions.items():
         passed = results[number - 1].passed
@@ -220,46 +243,29 @@ def _results(branch: Branch, verdict: Verdict, criteria: list[Criterion]) -> lis
 
 
 def _from_failures(criterion: Criterion, verdict: Verdict) -> CriterionResult:
-    """A verdict of format 1 holds only its failures."""
-    number, count = criterion.number, len(criterion.tests)
-    failed = sum(failure.criterion == number for failure in verdict.failures)
-    if not count:
-        return CriterionResult(number, "unverified", "nothing")
-    return CriterionResult(
-        number, "failed" if failed else "met", "test", "", count - failed, failed
-    )
+    """Work a result out for a verdict of format 1, which holds only its failures."""
+    if not criterion.tests:
+        return CriterionResult(criterion.number, "unverified", "nothing")
+    failed = sum(failure.criterion == criterion.number for failure in verdict.failures)
+    passed = len(criterion.tests) - failed
+    status = "failed" if failed else "met"
+    return CriterionResult(criterion.number, status, "test", passed=passed, failed=failed)
 
 
-def _agents_questions(run: Run, testers: list[str]) -> list[Exchange]:
+def _agents_questions(run: Run, testers_questions: list[str]) -> list[Exchange]:
+    """Return what the agents asked each other, and then the tester's questions that nobody put."""
     exchanges = run.exchanges if run.questioned_work.endswith(f" {run.test_inputs.suite}") else []
-    put = {exchange.question for exchange in exchanges}
-    return [
-        *exchanges,
-        *(Exchange("tester", "coder", run.now, q, "") for q in testers if q not in put),
-    ]
-
-
-@functools.lru_cache(maxsize=256)
-def _measured(
-    store: Store, start: str, tree: str, explanation: str
-) -> tuple[trees.Summary, int, int, list[GraphModule]]:
-    """An open page asks again at every event."""
-    changes = list(trees.diff(store, start, tree))
-    modules = graph.changed_modules(store, changes, explanation)
-    return trees.summarise(changes), *git.line_counts(store, changes), modules
+    asked = {exchange.question for exchange in exchanges}
+    unasked = [question for question in testers_questions if question not in asked]
+    return [*exchanges, *(Exchange("tester", "coder", run.now, text, "") for text in unasked)]
 
 
 def _evidence(
-    store: Store, run: Run, branch: Branch, view: BranchView, criteria: list[Criterion]
+    branch: Branch, view: BranchView, measured: Measured, criteria: list[Criterion]
 ) -> Evidence:
-    tested = None if branch.stale else branch.tested
-    verdict = load(store, tested.verdict, Verdict) if tested else Verdict()
-    results = _results(branch, verdict, criteria) if tested else []
-    files, added, removed, modules = _measured(
-        store, run.test_inputs.start, branch.tree, branch.current_explanation
-    )
-    appraised = branch.tests_pass and branch.appraised and branch.appraisal
-    appraisal = load(store, branch.appraisal, Appraisal) if appraised else None
+    changes, verdict, appraisal = measured
+    results = _results(branch, verdict, criteria) if verdict else []
+    verdict = verdict or Verdict()
     return Evidence(
         **msgspec.structs.asdict(view),
         criteria=[Tally(result.passed, result.failed) for result in results],
@@ -270,21 +276,11 @@ def _evidence(
         problem=verdict.problem,
         flaky=verdict.flaky,
         touched=verdict.touched,
-        files=files,
-        lines_added=added,
-        lines_removed=removed,
-        removed_names=[f"{module.path}: {name}" for module in modules for name in module.removed],
-        modules=modules,
+        files=changes.files,
+        lines_added=changes.lines_added,
+        lines_removed=changes.lines_removed,
+        removed_names=changes.removed_names,
+        modules=changes.modules,
         appraisal=appraisal,
         summary=branch.summary,
-    )
-
-
-def _measures(b: Evidence) -> ranking.Measures:
-    return ranking.measures(
-        b.appraisal or Appraisal(),
-        touched=len(b.touched),
-        removed=len(b.removed_names),
-        flaky=len(b.flaky),
-        lines=b.lines_added + b.lines_removed,
     )

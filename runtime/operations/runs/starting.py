@@ -20,7 +20,6 @@ from ....actors.runs import manager
 from ....actors.runs.messages import Begin, FollowUp, ResumeWithSettings
 from ....actors.runs.outcome import scratch
 from ....actors.runs.records import ROLES, Run, run_id
-from ....actors.safety import guardrails
 from ....actors.sandbox import sandboxes
 from ....actors.settings.run import RUN_SETTINGS, RunSettings
 from ....storage.errors import Denied, Error
@@ -29,12 +28,14 @@ from ....storage.files.scan import Skipped
 from ....storage.text import title_of
 from ...config import cards, settings, toml
 from ...config.settings import Overrides
+from ...launch import background
+from ...launch.configuring import Configured, configure, reconfigure
+from ...launch.folders import require_absolute
+from ...launch.preparing import make_ready_for_run, prepare_work
 from .. import scratch_edits
 from ..base import Caller, Operation
 from ..board.projects import let_board_catch_up
 from ..edits import Seen, guarded_edit
-from ..launch import background
-from ..launch.preparing import Configured, configure, in_repository, ready, starting_point
 from ..meetings.taking_part import MAX_PROMPT
 from .views import spec_digest
 
@@ -57,52 +58,35 @@ class Started(msgspec.Struct, frozen=True):
 def _started(
     caller: Caller, run: str, run_settings: RunSettings, skipped: Sequence[Skipped] = ()
 ) -> Started:
-    served, exposed = bool(caller.runtime.url), run_settings.isolation[-1].exposed
     return Started(
-        run, run_settings.model, run_settings.sandbox.enabled, served, [*skipped], exposed
+        run=run,
+        model=run_settings.model,
+        sandboxed=run_settings.sandbox.enabled,
+        served=bool(caller.runtime.url),
+        skipped=list(skipped),
+        exposed=run_settings.isolation[-1].exposed,
     )
 
 
-def _requirement(given: str) -> str:
-    if not (text := given.replace("\r\n", "\n").strip("\ufeff").strip()):
+def _requirement(written: str) -> str:
+    text = written.replace("\r\n", "\n").strip("\ufeff").strip()
+    if not text:
         raise Error("The requirement is empty.", "Say what should be built.")
     if len(text) > MAX_REQUIREMENT:
         raise Error(f"A requirement has at most {MAX_REQUIREMENT:,} characters.")
     return text
 
 
-def _reconfigure(
-    caller: Caller, run: Run, own: Overrides, confirm: bool, attended: bool
+def _prepare_to_go_on(
+    caller: Caller, run: Run, overrides: Overrides, *, confirm: bool, attended: bool
 ) -> Configured:
-    """The settings as they are now, over the flags that the run was last given."""
-    was = run.settings
-    choices = own.over(msgspec.json.decode(was.overrides, type=Overrides))
-    run_settings, team, agents = configure(caller, Path(was.repo), choices, was.origin)
-    tests = run_settings.tests
-    if tests.runner != was.tests.runner and (was.tests.runner != "other" or was.tests.command):
-        # Its tests are written for the runner that it began with, if it had one.
-        tests = replace(tests, runner=was.tests.runner, invocation=was.tests.invocation)
-    run_settings = replace(
-        run_settings,
-        model=run_settings.model or was.model,
-        confirm=confirm,
-        attended=attended or bool(caller.runtime.url),
-        project=was.project,
-        tests=tests,
-        head=was.head,
-        surroundings=was.surroundings,
-        isolation=(
-            *(i for i in was.isolation if i not in run_settings.isolation),
-            *run_settings.isolation,
-        ),
-        record=was.record,
-        dependency_dirs=was.dependency_dirs,
-        skills=was.skills,
-        experience=was.experience,
-        experience_log=was.experience_log,
-    )
-    ready(caller, run_settings, team, agents)
-    return Configured(run_settings, team, agents)
+    """Return the run's settings and cards as they are now, once it can go on with them."""
+    configured = reconfigure(caller.runtime, run.settings, overrides)
+    attended = attended or bool(caller.runtime.url)
+    run_settings = replace(configured.settings, confirm=confirm, attended=attended)
+    configured = configured._replace(settings=run_settings)
+    make_ready_for_run(caller.runtime, configured)
+    return configured
 
 
 def begin_run(
@@ -113,7 +97,7 @@ def begin_run(
     run_settings: RunSettings,
     team: dict[str, Card],
 ) -> str:
-    """Start a run from `tree`, once for the caller's key. Returns its id."""
+    """Start a run from `tree`, once for the caller's key, and return its id."""
     run = run_id(caller.me.address, caller.key)
     title = title_of(requirement)
     begin = Begin(
@@ -121,11 +105,11 @@ def begin_run(
     )
     ref = documents.publish(caller.store, run, "requirement", requirement)
     send = Send("@manager", begin, ref, run=run, id=caller.key)
-    cast: list[Instruction] = [
+    spawns: list[Instruction] = [
         Spawn(f"{role}/{run}", role, cards.shipped(role), run)
         for role in (manager.BEHAVIOUR, chair.BEHAVIOUR)
     ]
-    caller.kernel.submit(caller.me, [*cast, send], caller.key)
+    caller.kernel.submit(caller.me, [*spawns, send], caller.key)
     caller.kernel.wake(run)
     caller.kernel.ask(caller.me, send)
     return run
@@ -147,57 +131,55 @@ class StartRun(Operation[Started], frozen=True):
     attended: Attended = False
 
     def perform(self, caller: Caller) -> Started:
+        runtime = caller.runtime
         text = _requirement(self.requirement)
-        choices = (
-            Overrides({"model": self.model}).over(self.choices) if self.model else self.choices
-        )
-        if "manage" not in caller.me.card.capabilities:
-            model = self._confine(caller)  # What is left is safe to do with an owner's card.
-            caller = Caller(
-                caller.runtime, replace(caller.me, card=cards.shipped("owner")), caller.key
-            )
-            choices = settings.read_overrides(
-                {"model": model} if model else {}, {} if caller.runtime.url else os.environ
-            )
-        if self.record and (not self.record.startswith("/") or "\0" in self.record):
-            raise Error(f"{self.record!r} is not an absolute path.")
+        if "manage" in caller.me.card.capabilities:
+            overrides = self._owners_overrides()
+        else:
+            overrides = self._confine(caller)  # What is left is safe to do with an owner's card.
+            caller = Caller(runtime, replace(caller.me, card=cards.shipped("owner")), caller.key)
+        if self.record:
+            require_absolute(self.record)
         origin = git.without_password(self.repo) if git.is_url(self.repo) else ""
         with caller.repository(self.repo) as repo:
-            run_settings, team, agents = configure(caller, repo, choices, origin)
-            ready(caller, run_settings, team, agents)
-            guardrails.admit_task(run_settings.guardrails, text)
-            found = starting_point(caller, repo)
-            run_settings = in_repository(caller, run_settings, found)
+            configured = configure(runtime, repo, overrides, origin)
+            make_ready_for_run(runtime, configured)
+            start = prepare_work(runtime, configured.settings, text)
             let_board_catch_up(caller)  # The last run may have taught something.
-            run_settings = background.for_a_run(caller, run_settings, text)
+            run_settings = background.for_a_run(runtime, start.settings, text)
+        uses_model = any(configured.team[role].needs_model for role in ROLES)
         run_settings = replace(
             run_settings,
-            model=run_settings.model * any(team[role].needs_model for role in ROLES),
+            model=run_settings.model if uses_model else "",
             confirm=self.confirm,
-            attended=self.attended or bool(caller.runtime.url),
+            attended=self.attended or bool(runtime.url),
             record=self.record,
         )
-        run = begin_run(caller, text, found.tree, self.kind, run_settings, team)
-        return _started(caller, run, run_settings, found.skipped)
+        run = begin_run(caller, text, start.tree, self.kind, run_settings, configured.team)
+        return _started(caller, run, run_settings, start.skipped)
 
-    def _confine(self, caller: Caller) -> str:
-        """Only an owner says which folders agents may read. Returns the project's model."""
+    def _owners_overrides(self) -> Overrides:
+        return Overrides({"model": self.model}).over(self.choices) if self.model else self.choices
+
+    def _confine(self, caller: Caller) -> Overrides:
+        """Hold a caller who is no owner to the folders and the model that an owner has named."""
         if self.model or self.record or self.confirm or self.choices != Overrides():
             caller.require("manage", "Choosing a run's settings")
-        held = caller.me.card.capabilities
-        given = [name.removeprefix(IN_FOLDER) for name in held if name.startswith(IN_FOLDER)]
         with caller.store.read() as txn:
-            models = {
-                project.path: project.model for project in PROJECTS.values(txn) if project.path
-            }
-        given += models
-        if (
-            not self.repo.startswith("/")
-            or str(caller.folder(self.repo, exists=False)) not in given
-        ):
-            why = f"{caller.me.address} may start runs only in: {', '.join(given) or 'no folder'}."
+            models = {each.path: each.model for each in PROJECTS.values(txn) if each.path}
+        capabilities = caller.me.card.capabilities
+        folders = [
+            name.removeprefix(IN_FOLDER) for name in capabilities if name.startswith(IN_FOLDER)
+        ]
+        folders += models.keys()
+        is_path = self.repo.startswith("/")
+        if not is_path or str(caller.folder(self.repo, must_exist=False)) not in folders:
+            listed = ", ".join(folders) or "no folder"
+            why = f"{caller.me.address} may start runs only in: {listed}."
             caller.refuse(Denied(why, "An owner can add one with `folkmoot project add`."), "start")
-        return models.get(os.path.realpath(self.repo), "")
+        model = models.get(os.path.realpath(self.repo), "")
+        flags = {"model": model} if model else {}
+        return settings.read_overrides(flags, {} if caller.runtime.url else os.environ)
 
 
 class Demo(msgspec.Struct, frozen=True):
@@ -216,24 +198,31 @@ class StartDemo(Operation[Demo], frozen=True):
     no_sandbox: Annotated[bool, msgspec.Meta(description="Consent to running without one.")] = False
 
     def perform(self, caller: Caller) -> Demo:
-        place = caller.folder(self.dir or tempfile.mkdtemp(prefix="folkmoot-demo-"), exists=False)
-        if as_shipped := not (place / "replies.jsonl").exists():
-            if place.exists() and any(place.iterdir()):
-                raise Error(f"{place} is not empty, and holds no example.")
-            shutil.copytree(
-                cards.CONFIGS / "demo",
-                place,
-                ignore=shutil.ignore_patterns("__pycache__"),
-                copy_function=shutil.copyfile,
-                dirs_exist_ok=True,
-            )
-            git.init_with_commit(place / "repo", "Split bills evenly")
+        name = self.dir or tempfile.mkdtemp(prefix="folkmoot-demo-")
+        folder = caller.folder(name, must_exist=False)
+        replies = folder / "replies.jsonl"
+        as_shipped = not replies.exists()
+        if as_shipped:
+            _copy_demo(folder)
         # Code that ships with Folkmoot needs no sandbox. A copy that may have been edited does.
-        enabled = not (self.no_sandbox or (as_shipped and sandboxes.unavailable()))
-        flags = {"model": f"replay:{place / 'replies.jsonl'}", "sandbox": {"enabled": enabled}}
-        requirement = toml.read_text(place / "requirement.md")
-        start = StartRun(requirement, str(place / "repo"), choices=Overrides(flags, files=False))
-        return Demo(start.perform(caller).run, str(place), requirement)
+        sandboxed = not (self.no_sandbox or (as_shipped and sandboxes.unavailable()))
+        flags = {"model": f"replay:{replies}", "sandbox": {"enabled": sandboxed}}
+        requirement = toml.read_text(folder / "requirement.md")
+        start = StartRun(requirement, str(folder / "repo"), choices=Overrides(flags, files=False))
+        return Demo(start.perform(caller).run, str(folder), requirement)
+
+
+def _copy_demo(folder: Path) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        raise Error(f"{folder} is not empty, and holds no example.")
+    shutil.copytree(
+        cards.CONFIGS / "demo",
+        folder,
+        ignore=shutil.ignore_patterns("__pycache__"),
+        copy_function=shutil.copyfile,
+        dirs_exist_ok=True,
+    )
+    git.init_with_commit(folder / "repo", "Split bills evenly")
 
 
 class ResumeRun(Operation[Started], frozen=True):
@@ -253,9 +242,8 @@ class ResumeRun(Operation[Started], frozen=True):
     def perform(self, caller: Caller) -> Started:
         if len(self.objection) > MAX_PROMPT:
             raise Error(f"An objection has at most {MAX_PROMPT:,} characters.")
-        with guarded_edit(
-            caller, f"the spec of run {caller.run(self.run).id}", self.seen, self._waiting_spec
-        ):
+        subject = f"the spec of run {caller.run(self.run).id}"
+        with guarded_edit(caller, subject, self.seen, self._waiting_spec):
             return self._resume(caller)
 
     def _waiting_spec(self, caller: Caller) -> dict[str, str]:
@@ -264,17 +252,16 @@ class ResumeRun(Operation[Started], frozen=True):
     def _resume(self, caller: Caller) -> Started:
         run = caller.run(self.run)
         confirm = run.settings.confirm and self.confirm
-        run_settings, team, _ = _reconfigure(caller, run, self.choices, confirm, self.attended)
-        proceed = ResumeWithSettings(
+        run_settings, team, _ = _prepare_to_go_on(
+            caller, run, self.choices, confirm=confirm, attended=self.attended
+        )
+        resume = ResumeWithSettings(
             settings=run_settings, cards=team, objection=self.objection, confirmed=self.confirmed
         )
-        send = Send("@manager", proceed, priority=Priority.CRITICAL, run=run.id, id=caller.key)
+        send = Send("@manager", resume, priority=Priority.CRITICAL, run=run.id, id=caller.key)
         # The settings go in first, for the steps that were cut off and start again on waking.
-        caller.kernel.submit(
-            caller.me,
-            [Put(RUN_SETTINGS, run.id, run.strategy.apply_to(run_settings)), send],
-            caller.key,
-        )
+        put_settings = Put(RUN_SETTINGS, run.id, run.strategy.apply_to(run_settings))
+        caller.kernel.submit(caller.me, [put_settings, send], caller.key)
         caller.kernel.redeliver(run.id)
         caller.kernel.wake(run.id)
         caller.kernel.ask(caller.me, send)
@@ -295,12 +282,14 @@ class ContinueRun(Operation[Started], frozen=True):
     drop_edits: scratch_edits.DropEdits = False
 
     def perform(self, caller: Caller) -> Started:
-        text, run = _requirement(self.requirement), caller.run(self.run)
+        text = _requirement(self.requirement)
+        run = caller.run(self.run)
         if not (self.drop_edits or caller.repeated):
             scratch_edits.require_none(scratch.edited_in(caller.store, run.meeting))
-        run_settings, team, _ = _reconfigure(caller, run, self.choices, self.confirm, self.attended)
-        ref = documents.publish(caller.store, run.id, "requirement", text)
-        caller.ask(
-            "@manager", FollowUp(settings=run_settings, cards=team), run.id, ref, resumes=True
+        run_settings, team, _ = _prepare_to_go_on(
+            caller, run, self.choices, confirm=self.confirm, attended=self.attended
         )
+        ref = documents.publish(caller.store, run.id, "requirement", text)
+        follow_up = FollowUp(settings=run_settings, cards=team)
+        caller.ask("@manager", follow_up, run.id, ref, resumes=True)
         return _started(caller, run.id, run_settings)
