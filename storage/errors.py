@@ -25,7 +25,7 @@ class Denied(Error):
 
 
 class Conflict(Error):
-    """It might be right at another time, and is not now."""
+    """The request might be right at another time, but is not now."""
 
     code = "conflict"
 
@@ -49,14 +49,15 @@ class Full(Error):
 def coded(
     code: str, message: str, hint: str = "", facts: dict[str, list[str]] | None = None
 ) -> Error:
-    """An error that is known only by its code, having come from another process or actor."""
+    """Return an error that is known only by its code, as one from another process or actor is."""
     error = Error(message, hint)
-    error.code, error.facts = code, facts or {}
+    error.code = code
+    error.facts = facts or {}
     return error
 
 
 def explain(error: BaseException) -> str:
-    """One line on any exception, fit to store."""
+    """Describe any exception in one line that is safe to store."""
     if isinstance(error, Error):
         text = str(error)
     elif isinstance(error, OSError) and error.strerror:

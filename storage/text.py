@@ -7,13 +7,13 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def clean(text: str) -> str:
-    """`text` with lone surrogates, which no encoder accepts, written as escapes."""
+    """Return `text` with lone surrogates, which no encoder accepts, written as escapes."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def visible(text: str) -> str:
-    """With control characters written out, and those that reorder what a reader sees."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], clean(text).replace("\r\n", "\n"))
+    """Escape control characters, and the characters that reorder what a reader sees."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], clean(text).replace("\r\n", "\n"))
 
 
 def path_text(path: bytes) -> str:
@@ -22,7 +22,7 @@ def path_text(path: bytes) -> str:
 
 
 def folded(name: str) -> str:
-    """One spelling, whatever its letter case and however its accents are composed."""
+    """Return one spelling of `name`, whatever its case and however its accents are composed."""
     return unicodedata.normalize("NFC", name.strip().lower())
 
 
@@ -41,9 +41,12 @@ def headline(text: str, limit: int = 120) -> str:
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Return the number with its noun, as in "1 task" or "2,000 tasks"."""
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}"
 
 
 def title_of(text: str) -> str:
-    """Its first line, which may be a heading."""
+    """Return the first line of `text`, shortened and without the marks of a heading."""
     return headline(text.strip().lstrip("# ").partition("\n")[0], 72)

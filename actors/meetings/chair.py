@@ -46,7 +46,7 @@ Steps = Iterator[Instruction]
 
 
 class Overdue(SystemMessage, frozen=True):
-    pass
+    """The reminder that a meeting still waits for a decision."""
 
 
 class State(msgspec.Struct):
@@ -58,12 +58,23 @@ class State(msgspec.Struct):
 
 
 class MeetingChair(Machine[State]):
+    """Holds the meetings of one run or task, and keeps their record.
+
+    From the convener, who calls a meeting, it receives `Convene`, which it answers with `Opened`,
+    and `Adjourn`. From people it receives `AddNote`, which it answers with a `Remark`, and
+    `Decide`. Its own reminder is `Overdue`.
+
+    It sends each `Decide` on to the convener, one at a time, with who sent it and what they may
+    decide. The convener's `Decided` or `Refused` goes back to that sender. It tells people when a
+    meeting opens, and when one is overdue.
+    """
+
     def __init__(self, store: Store) -> None:
         rules = {
             Convene: _convene,
             Adjourn: _adjourn,
-            AddNote: _note,
-            Overdue: _overdue,
+            AddNote: _add_note,
+            Overdue: _remind,
             Decide: self._decide,
             Decided: self._decided,
             Refused: self._refused,
@@ -74,52 +85,65 @@ class MeetingChair(Machine[State]):
     def _decide(self, state: State, _: Decide, envelope: Envelope) -> Steps:
         state.waiting.append(envelope)
         if len(state.waiting) == 1:
-            yield from self._next(state)
+            yield from self._forward_next(state)
 
-    def _next(self, state: State) -> Steps:
+    def _forward_next(self, state: State) -> Steps:
+        """Send the first waiting decision to the convener. Refuse those that come too late."""
         while state.waiting:
             envelope = state.waiting[0]
             decide = envelope.open(Decide)
-            if not (refusal := _too_late(state.meeting, decide, envelope.sender)):
-                vouched = replace(decide, by=envelope.sender, may=self._matters(envelope.sender))
-                yield Send(state.convener, vouched, envelope.ref, id=f"{envelope.id}:passed")
+            refusal = _refusal_if_late(state.meeting, decide, envelope.sender)
+            if not refusal:
+                matters = self._allowed_matters(envelope.sender)
+                vouched = replace(decide, by=envelope.sender, may=matters)
+                yield Send(state.convener, vouched, envelope.ref, id=_forwarded_id(envelope))
                 return
             yield answer(state.waiting.pop(0), refusal)
 
-    def _matters(self, address: str) -> list[str]:
-        """From the sender's card, whatever its message claims."""
+    def _allowed_matters(self, address: str) -> list[str]:
+        """Return what the sender may decide on, by its card and whatever its message claims."""
         with self._store.read() as txn:
-            held = actor.card.capabilities if (actor := ACTORS.get(txn, address)) else ()
-        if "manage" in held:
+            actor = ACTORS.get(txn, address)
+        capabilities = actor.card.capabilities if actor else ()
+        if "manage" in capabilities:
             return [*get_args(Matter), "escalated"]
-        return [matter for matter in get_args(Matter) if f"decide:{matter}" in held]
+        return [matter for matter in get_args(Matter) if f"decide:{matter}" in capabilities]
 
     def _decided(self, state: State, decided: Decided, envelope: Envelope) -> Steps:
-        asked, meeting = _asker(state, envelope), state.meeting
-        if not asked or not meeting:
+        """Record a decision that the convener has carried out, and answer whoever made it."""
+        request = _pop_answered(state, envelope)
+        meeting = state.meeting
+        if not request or not meeting:
             raise Refusal("No decision is waiting for that answer.")
-        decide, by, target = asked.open(Decide), asked.sender, decided.target
-        meeting.decisions.append(
-            MeetingDecision(by, envelope.time, decide.verb, target, decide.prompt, decided.outcome)
+        decide = request.open(Decide)
+        target = decided.target
+        decision = MeetingDecision(
+            by=request.sender,
+            time=envelope.time,
+            verb=decide.verb,
+            target=target,
+            prompt=decide.prompt,
+            outcome=decided.outcome,
         )
-        facts: Facts = {"meeting": meeting.id, "decision": decide.verb, "by": by}
+        meeting.decisions.append(decision)
+        facts: Facts = {"meeting": meeting.id, "decision": decide.verb, "by": request.sender}
         yield Announce("meeting.decided", decided.outcome, {**facts, "target": target})
         text = f"{decide.verb}: {decided.outcome}\n{decide.prompt}".strip()
         branch = "" if target in ("pm", "tester", "spec") else target
-        yield _archived(asked, "decision", meeting.id, text, branch, meeting.snapshot)
+        yield _archive(request, "decision", meeting.id, text, branch, meeting.snapshot)
         if decided.closes:
             yield from _close(meeting, envelope.time, decided.outcome, facts)
         yield Put(MEETINGS, meeting.id, meeting)
-        yield answer(asked, decided)
-        yield from self._next(state)
+        yield answer(request, decided)
+        yield from self._forward_next(state)
 
     def _refused(self, state: State, refused: Refused, envelope: Envelope) -> Steps:
-        if asked := _asker(state, envelope):
-            yield answer(asked, refused)
-            yield from self._next(state)
+        if request := _pop_answered(state, envelope):
+            yield answer(request, refused)
+            yield from self._forward_next(state)
 
 
-def _archived(
+def _archive(
     cause: Envelope, kind: EntryKind, meeting: str, text: str, branch: str, snapshot: str = ""
 ) -> Append[ArchiveEntry]:
     entry = ArchiveEntry(
@@ -139,7 +163,7 @@ def _archived(
 
 def _convene(state: State, call: Convene, envelope: Envelope) -> Steps:
     yield from _adjourn(state, Adjourn(f"Meeting {call.meeting} took its place."), envelope)
-    state.meeting = meeting = Meeting(
+    meeting = Meeting(
         id=call.meeting,
         run=envelope.run,
         reason=call.reason,
@@ -149,72 +173,101 @@ def _convene(state: State, call: Convene, envelope: Envelope) -> Steps:
         opened=envelope.time,
         task=call.task,
     )
-    state.notes[meeting.id], state.convener = 0, envelope.sender
+    state.meeting = meeting
+    state.convener = envelope.sender
+    state.notes[meeting.id] = 0
     yield from (Join(f"#meeting/{meeting.id}", member) for member in meeting.invited)
     yield Put(MEETINGS, meeting.id, meeting)
     yield Remind(REMINDER, call.remind_after, Overdue())
-    yield notify_people(said := f"Meeting {meeting.id} is open: {call.reason}")
-    yield Announce("meeting.opened", said, {"meeting": meeting.id})
-    yield _archived(envelope, "meeting", meeting.id, said, "", meeting.snapshot)
+    text = f"Meeting {meeting.id} is open: {call.reason}"
+    yield notify_people(text)
+    yield Announce("meeting.opened", text, {"meeting": meeting.id})
+    yield _archive(envelope, "meeting", meeting.id, text, "", meeting.snapshot)
     yield answer(envelope, Opened(meeting.id))
 
 
 def _adjourn(state: State, adjourn: Adjourn, envelope: Envelope) -> Steps:
-    if (meeting := state.meeting) and meeting.closed is None:
+    meeting = state.meeting
+    if meeting and meeting.closed is None:
         yield from _close(meeting, envelope.time, adjourn.why, {"meeting": meeting.id})
         yield Put(MEETINGS, meeting.id, meeting)
 
 
 def _close(meeting: Meeting, now: float, why: str, facts: Facts) -> Steps:
-    meeting.closed, meeting.ending = now, why
+    meeting.closed = now
+    meeting.ending = why
     yield Announce("meeting.closed", why, {**facts, "seconds": round(now - meeting.opened, 3)})
     yield Cancel(REMINDER)
     yield from (Join(f"#meeting/{meeting.id}", member, leave=True) for member in meeting.invited)
 
 
-def _note(state: State, note: AddNote, envelope: Envelope) -> Steps:
-    if (count := state.notes.get(note.meeting)) is None:
+def _add_note(state: State, note: AddNote, envelope: Envelope) -> Steps:
+    count = state.notes.get(note.meeting)
+    if count is None:
         raise Refusal(f"This run has no meeting {note.meeting[:100]}.")
     if count >= MAX_NOTES:
         raise Refusal(f"A meeting takes at most {MAX_NOTES} notes.")
     state.notes[note.meeting] += 1
-    remark = Remark(envelope.sender, envelope.time, note.text, note.branch, note.path, note.line)
+    remark = Remark(
+        by=envelope.sender,
+        time=envelope.time,
+        text=note.text,
+        branch=note.branch,
+        path=note.path,
+        line=note.line,
+    )
     yield Put(NOTES, f"{note.meeting}|{numbered(count)}", remark)
     yield Announce("meeting.noted", f"{envelope.sender} left a note.", {"meeting": note.meeting})
-    yield _archived(envelope, "note", note.meeting, note.text, note.branch)
+    yield _archive(envelope, "note", note.meeting, note.text, note.branch)
     yield answer(envelope, remark)
 
 
-def _overdue(state: State, _: Overdue, envelope: Envelope) -> Steps:
-    if (meeting := state.meeting) and meeting.closed is None:
+def _remind(state: State, _: Overdue, envelope: Envelope) -> Steps:
+    meeting = state.meeting
+    if meeting and meeting.closed is None:
         text = f"Meeting {meeting.id} is still waiting for a decision."
         yield notify_people(text, Priority.HIGH)
         yield Announce("meeting.overdue", text, {"meeting": meeting.id})
 
 
-def _too_late(meeting: Meeting | None, decide: Decide, by: str) -> Refused | None:
-    """The first to decide on a target wins, and the second is told what happened."""
+def _refusal_if_late(meeting: Meeting | None, decide: Decide, by: str) -> Refused | None:
+    """Return a refusal if the meeting is closed, or another person has decided on the target.
+
+    The first to decide on a target wins, and the second is told what happened.
+    """
     if not meeting or meeting.id != decide.meeting:
         return Refused(f"Meeting {decide.meeting} is closed.", "See `folkmoot meeting list`.")
-    last = meeting.decisions[-1] if meeting.decisions else None
     if meeting.closed is not None:
-        who = (
-            f"{last.by} decided to {last.verb}. " if last and last.outcome == meeting.ending else ""
-        )
-        return Refused(
-            f"Meeting {meeting.id} is closed: {who}{meeting.ending}",
-            f"See `folkmoot task show {meeting.task}`."
-            if meeting.task
-            else f"To decide again: folkmoot meeting open {meeting.run}",
-        )
-    rivals = (d for d in meeting.decisions if d.target and d.target == decide.target and d.by != by)
-    if not decide.overrule and (first := next(rivals, None)):
-        said = f"{first.by} has decided to {first.verb} {first.target}."
-        return Refused(said, "To reverse that, decide again with --overrule.")
+        return _closed_refusal(meeting)
+    if decide.overrule or not decide.target:
+        return None
+    for earlier in meeting.decisions:
+        if earlier.target == decide.target and earlier.by != by:
+            return Refused(
+                f"{earlier.by} has decided to {earlier.verb} {earlier.target}.",
+                "To reverse that, decide again with --overrule.",
+            )
     return None
 
 
-def _asker(state: State, envelope: Envelope) -> Envelope | None:
-    if state.waiting and envelope.answers == f"{state.waiting[0].id}:passed":
+def _closed_refusal(meeting: Meeting) -> Refused:
+    why = meeting.ending
+    last = meeting.decisions[-1] if meeting.decisions else None
+    if last and last.outcome == meeting.ending:
+        why = f"{last.by} decided to {last.verb}. {why}"
+    if meeting.task:
+        hint = f"See `folkmoot task show {meeting.task}`."
+    else:
+        hint = f"To decide again: folkmoot meeting open {meeting.run}"
+    return Refused(f"Meeting {meeting.id} is closed: {why}", hint)
+
+
+def _forwarded_id(request: Envelope) -> str:
+    return f"{request.id}:passed"
+
+
+def _pop_answered(state: State, envelope: Envelope) -> Envelope | None:
+    """Take the first waiting decision off the queue, if `envelope` answers it."""
+    if state.waiting and envelope.answers == _forwarded_id(state.waiting[0]):
         return state.waiting.pop(0)
     return None

@@ -66,7 +66,7 @@ class MeetingDecision(msgspec.Struct, frozen=True):
 
 
 class Convene(Body, frozen=True):
-    """The envelope refers to the materials, which are frozen as they are."""
+    """Open a meeting. The envelope refers to the materials, which are frozen as they are."""
 
     KIND = Kind.MEETING_CALL
     meeting: str
@@ -81,6 +81,8 @@ class Convene(Body, frozen=True):
 
 
 class Adjourn(Body, frozen=True):
+    """Close the open meeting without a decision."""
+
     KIND = Kind.MEETING_CALL
     why: str
 
@@ -107,9 +109,10 @@ class Meeting(msgspec.Struct, kw_only=True):
     decisions: list[MeetingDecision] = []
 
     def require_run(self) -> "Meeting":
+        """Return this meeting, or raise if it is on a task and not on a run."""
         if self.task:
-            said = f"Meeting {self.id} is on a task, and has no branches."
-            raise Error(said, f"See `folkmoot task show {self.task}`.")
+            message = f"Meeting {self.id} is on a task, and has no branches."
+            raise Error(message, f"See `folkmoot task show {self.task}`.")
         return self
 
 

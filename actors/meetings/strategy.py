@@ -22,14 +22,15 @@ class Strategy(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
 
     @classmethod
     def of(cls, settings: RunSettings) -> "Strategy":
-        both = asdict(settings.limits) | asdict(settings.suspension)
-        return cls(**{name: both[name] for name in cls.__struct_fields__})
+        values = asdict(settings.limits) | asdict(settings.suspension)
+        return cls(**{name: values[name] for name in cls.__struct_fields__})
 
     @property
     def changes(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
     def where_same(self, one: "Strategy", other: "Strategy") -> "Strategy":
+        """Return those of these changes whose settings are the same in `one` and `other`."""
         same = (name for name in self.changes if getattr(one, name) == getattr(other, name))
         return Strategy(**{name: getattr(self, name) for name in same})
 

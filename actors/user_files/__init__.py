@@ -1,1 +1,1 @@
-"""The desk: what people ask of the store, the tools and their own directories."""
+"""What people ask of their own directories: snapshots, checkouts, tools and `apply`."""

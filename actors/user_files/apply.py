@@ -1,8 +1,9 @@
-"""`apply` in all its forms: bringing accepted work home."""
+"""`apply` in all its forms: writing accepted work to a folder, a git branch or a patch."""
 
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -26,6 +27,7 @@ from ..settings.run import RunSettings
 from .requests import Deliver, Delivered
 from .retesting import test_command
 
+# Files that can run code later, outside any sandbox.
 _RUNS_LATER = re.compile(
     rb"(^|/)(\.(github|gitlab|circleci|buildkite|ci|husky|githooks|vscode|devcontainer)/|hooks/"
     rb"|(\.gitlab-ci\.yml|\.travis\.yml|azure-pipelines\.yml|jenkinsfile|folkmoot\.toml|\.envrc"
@@ -35,6 +37,8 @@ _RUNS_LATER = re.compile(
 
 
 class Applied(msgspec.Struct, frozen=True):
+    """One `apply`, kept so that it can be undone and so that the next one builds on it."""
+
     tree: str
     steps: list[Change]
     start: str | None = None  # What the work began on. A main line can start afresh.
@@ -44,28 +48,29 @@ APPLIED = Table("applied", list[Applied])  # run
 
 
 class Work(msgspec.Struct, frozen=True, kw_only=True):
-    """A run's accepted work, or a project's main line."""
+    """A run's accepted work, or a project's accepted changes."""
 
     id: str
     key: str  # In `APPLIED`.
     folder: str
     start: str
-    tree: str | None
+    tree: str | None  # None while nothing is accepted.
     head: str
-    message: str
-    step: str  # What to try while there is none.
+    message: str  # For a commit.
+    next_command: str  # What to try while there is no accepted work.
     settings: RunSettings | None  # That it was tested with.
     from_url: bool = False
 
 
-def _of_run(store: Store, txn: Txn, request: Deliver) -> Work:
+def _work_of_run(store: Store, txn: Txn, request: Deliver) -> Work:
     run = RUNS.find(txn, request.run, "run")
     if run.settings.origin and request.form != "patch":
         raise Error(
             f"Run {run.id} started from a git URL, so it has no directory to apply to.",
             f"In your own clone: folkmoot apply {run.id} --patch | git apply",
         )
-    if (project := run.settings.project) and request.form != "patch":
+    project = run.settings.project
+    if project and request.form != "patch":
         raise Conflict(
             f"Run {run.id} builds on the accepted changes of {project}, and is applied with them.",
             f"Use: folkmoot apply {project}",
@@ -78,36 +83,50 @@ def _of_run(store: Store, txn: Txn, request: Deliver) -> Work:
         tree=tree_to_deliver(store, txn, run) if run.accepted else None,
         head=run.head,
         message=f"{run.title}\n\nFolkmoot run {run.id}, snapshot {run.accepted}.\n",
-        step=f"meeting decide {run.meeting} accept" if run.meeting else f"status {run.id}",
+        next_command=f"meeting decide {run.meeting} accept" if run.meeting else f"status {run.id}",
         settings=run.settings,
         from_url=bool(run.settings.origin),
     )
 
 
-def _earlier(history: list[Applied], start: str) -> list[str]:
+def _earlier_trees(history: list[Applied], start: str) -> list[str]:
     """The tree that the work began on, and then each that was delivered of it."""
     return [start, *(applied.tree for applied in history if applied.start in (None, start))]
 
 
-def current_main_line(store: Store, project: Project, now: str) -> MainLine:
-    """Once the directory has all of the line, and has moved on, the line starts afresh from it."""
-    if line := project.line:
-        with store.read() as txn:
-            delivered = [
-                _earlier(APPLIED.get(txn, project.applied_as) or [], line.origin)[-1],
-                *(applied.tree for applied in APPLIED.get(txn, line.run) or ()),
-            ]
-        bases = {
-            line.origin if reconciling.is_taken_back(store, line.origin, tree, now) else tree
-            for tree in delivered
-        }
-        merges = (merge_trees(store, base, now, line.tree) for base in bases)
-        if line.tree == now or (now, []) not in merges:
-            return line
-    return MainLine(now, now, line.epoch + 1 if line else 1, git.head(Path(project.path)))
+def current_main_line(store: Store, project: Project, folder_tree: str) -> MainLine:
+    """Return the accepted changes that new work builds on, given the project's folder as a tree.
+
+    Once the folder has all of them, and has moved on, the line starts afresh from the folder.
+    """
+    line = project.line
+    if line and not _has_moved_past(store, project, line, folder_tree):
+        return line
+    epoch = line.epoch + 1 if line else 1
+    return MainLine(folder_tree, folder_tree, epoch, git.head(Path(project.path)))
 
 
-def _of_project(txn: Txn, request: Deliver) -> Work:
+def _has_moved_past(store: Store, project: Project, line: MainLine, folder_tree: str) -> bool:
+    """Whether the folder differs from `line`, yet merging `line` into it would change nothing."""
+    with store.read() as txn:
+        delivered = [
+            _earlier_trees(APPLIED.get(txn, project.applied_as) or [], line.origin)[-1],
+            *(applied.tree for applied in APPLIED.get(txn, line.run) or ()),
+        ]
+    bases = {
+        line.origin if reconciling.is_taken_back(store, line.origin, tree, folder_tree) else tree
+        for tree in delivered
+    }
+    if line.tree == folder_tree:
+        return False
+    for base in bases:
+        merged, conflicts = merge_trees(store, base, folder_tree, line.tree)
+        if merged == folder_tree and not conflicts:
+            return True
+    return False
+
+
+def _work_of_project(txn: Txn, request: Deliver) -> Work:
     project = PROJECTS.get(txn, request.run) or Project(id=request.run)
     line = project.line or MainLine("", "", 0)
     last_run = RUNS.get(txn, line.run)
@@ -119,58 +138,64 @@ def _of_project(txn: Txn, request: Deliver) -> Work:
         tree=line.tree if line.tasks else None,
         head=line.head,
         message=f"Merge {counted(line.tasks, 'task')} of the project {project.id}\n",
-        step=f"task list --project {project.id}",
+        next_command=f"task list --project {project.id}",
         settings=last_run.settings if last_run else None,
     )
 
 
 def deliver(store: Store, home: Path, request: Deliver) -> Delivered:
+    """Carry out a request to apply, export or undo, and report what it changes."""
     with store.read() as txn:
-        work = _of_project(txn, request) if request.line else _of_run(store, txn, request)
+        work = _work_of_project(txn, request) if request.line else _work_of_run(store, txn, request)
         history = APPLIED.get(txn, work.key) or []
     name = f"{'Project' if request.line else 'Run'} {work.id}"
     if request.form == "undo":
         if not history:
             raise Error(f"Nothing of {name.lower()} is applied.")
         return _undo(store, work, request, history)
-    if (tree := work.tree) is None:
-        raise Conflict(f"{name} has no accepted work.", f"Try: folkmoot {work.step}")
+    tree = work.tree
+    if tree is None:
+        raise Conflict(f"{name} has no accepted work.", f"Try: folkmoot {work.next_command}")
     if request.form in ("files", "markers"):
-        return _apply(store, home, work, tree, request, history)
+        return _apply_to_folder(store, home, work, tree, request, history)
     export = exporting.Work(Path(work.folder), work.head, work.start, tree, work.from_url)
     if request.form == "patch":
         return _patch(store, work, export)
-    return _branch(store, work, export, request)
+    return _new_branch(store, work, export, request)
 
 
 def _patch(store: Store, work: Work, export: exporting.Work) -> Delivered:
-    result = _listed(work, exporting.file_changes(store, export))
+    result = _report(work, exporting.file_changes(store, export))
     result.patch_base64 = exporting.patch(store, export)
     result.patch = result.patch_base64.decode(errors="replace")
     return result
 
 
-def _branch(store: Store, work: Work, export: exporting.Work, request: Deliver) -> Delivered:
-    done = exporting.new_branch(
+def _new_branch(store: Store, work: Work, export: exporting.Work, request: Deliver) -> Delivered:
+    committed = exporting.new_branch(
         store, export, request.branch, work.message, dry_run=request.dry_run
     )
-    changed = set(done.changed)
+    changed = set(committed.changed)
     changes = [change for change in exporting.file_changes(store, export) if change.path in changed]
-    result = _listed(work, changes)
-    result.commit = done.commit
-    result.overlaps = [path_text(path) for path in done.overlaps]
-    result.untested = [path_text(path) for path in done.untested]
-    if work.settings and done.untested:
+    result = _report(work, changes)
+    result.commit = committed.commit
+    result.overlaps = _as_text(committed.overlaps)
+    result.untested = _as_text(committed.untested)
+    if work.settings and committed.untested:
         result.test_command = test_command(work.settings, request.branch)
     result.written = not request.dry_run
     return result
 
 
+def _as_text(paths: Iterable[bytes]) -> list[str]:
+    return [path_text(path) for path in paths]
+
+
 def _files_in(changes: Iterable[Change]) -> list[bytes]:
-    return [change.path for change in changes if trees.leaf(change.old) or trees.leaf(change.new)]
+    return [change.path for change in changes if trees.is_file_change(change)]
 
 
-def _listed(work: Work, changes: Sequence[Change]) -> Delivered:
+def _report(work: Work, changes: Sequence[Change]) -> Delivered:
     summary = trees.summarise(changes)
     return Delivered(
         run=work.id,
@@ -186,48 +211,62 @@ def _undo(store: Store, work: Work, request: Deliver, history: list[Applied]) ->
     back = [Change(step.path, step.new, step.old) for step in history[-1].steps]
     NotCheckedOut(Path(work.folder)).refuse(_files_in(back))
     plan = delivery.plan(store, Path(work.folder), back)
-    result = _listed(work, plan.steps)
-    result.conflicts = [path_text(path) for path in plan.conflicts]
+    result = _report(work, plan.steps)
+    result.conflicts = _as_text(plan.conflicts)
     if not request.dry_run and not plan.conflicts:
         _write(store, work, plan.steps, history[:-1])
         result.written = True
     return result
 
 
-def _apply(
-    store: Store, home: Path, work: Work, tree: str, request: Deliver, history: list[Applied]
-) -> Delivered:
+@dataclass
+class _FolderState:
+    """What could be read of the person's folder before applying."""
+
+    tree: str | None = None
+    changed_outside: list[bytes] = field(default_factory=list[bytes])  # In its repository.
+    error: str = ""  # Why not all could be read.
+
+
+def _read_folder(store: Store, home: Path, work: Work) -> _FolderState:
     root = Path(work.folder)
-    folder = None
-    unchecked = ""
-    changed_outside: list[bytes] = []
+    state = _FolderState()
     try:
-        folder = scan_user_folder(store, home, root, is_clutter).tree
+        state.tree = scan_user_folder(store, home, root, is_clutter).tree
         if work.settings and work.settings.surroundings:
-            changed_outside = surroundings.changed_since(
+            state.changed_outside = surroundings.changed_since(
                 store, home, root, work.settings.surroundings
             )
     except Error as error:  # The store may be full, and `apply` must work all the same.
-        unchecked = error.message
-    earlier = _earlier(history, work.start)
-    due = reconciling.due(store, root, earlier, tree, folder)
-    absent = NotCheckedOut(root)
+        state.error = error.message
+    return state
+
+
+def _apply_to_folder(
+    store: Store, home: Path, work: Work, tree: str, request: Deliver, history: list[Applied]
+) -> Delivered:
+    """Merge `tree` into the person's folder. A conflict stops that, unless it is marked."""
+    root = Path(work.folder)
+    folder = _read_folder(store, home, work)
+    earlier = _earlier_trees(history, work.start)
+    due = reconciling.due(store, root, earlier, tree, folder.tree)
+    not_checked_out = NotCheckedOut(root)
     undelivered = trees.diff(store, earlier[-1], tree)
-    absent.refuse([*_files_in([*undelivered, *due.changes]), *due.renamed, *due.conflicts])
+    not_checked_out.refuse([*_files_in([*undelivered, *due.changes]), *due.renamed, *due.conflicts])
     plan = delivery.plan(store, root, due.changes)
     written = {step.path for step in plan.steps}
-    unmarkable = {*due.conflicts, *(path for path in plan.conflicts if path not in written)}
+    unmarkable = set(due.conflicts) | (set(plan.conflicts) - written)
 
-    result = _listed(work, plan.steps)
-    result.conflicts = [path_text(path) for path in sorted({*plan.conflicts, *unmarkable})]
-    result.unmarkable = [path_text(path) for path in sorted(unmarkable)]
+    result = _report(work, plan.steps)
+    result.conflicts = _as_text(sorted({*plan.conflicts, *unmarkable}))
+    result.unmarkable = _as_text(sorted(unmarkable))
     result.renamed = {path_text(old): path_text(new) for old, new in due.renamed.items()}
-    result.unchecked = unchecked
-    if folder is not None:
-        differing = _untested(store, root, tree, folder, plan.steps)
-        result.untested = [path_text(path) for path in differing if path not in absent]
-        result.untested += map(path_text, changed_outside)
-    if work.settings and (result.untested or unchecked):
+    result.unchecked = folder.error
+    if folder.tree is not None:
+        differing = _untested(store, root, tree, folder.tree, plan.steps)
+        result.untested = _as_text(path for path in differing if path not in not_checked_out)
+        result.untested += _as_text(folder.changed_outside)
+    if work.settings and (result.untested or result.unchecked):
         result.test_command = test_command(work.settings)
 
     if request.dry_run or unmarkable or (plan.conflicts and request.form != "markers"):
@@ -246,12 +285,14 @@ def _untested(
     paths: list[bytes] = []
     for change in trees.diff(store, tested, merged):
         left_out = not change.new and os.path.lexists(trees.join(bytes(root), change.path))
-        if (trees.leaf(change.old) or trees.leaf(change.new)) and not left_out:
+        if trees.is_file_change(change) and not left_out:
             paths.append(change.path)
     return paths
 
 
 def _write(store: Store, work: Work, steps: list[Change], history: list[Applied]) -> None:
+    """Make `steps` in the folder, and in the same commit store its new `history`."""
+
     def record(txn: Txn) -> None:
         APPLIED.put(txn, work.key, history)
 

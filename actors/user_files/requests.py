@@ -1,4 +1,4 @@
-"""The requests that the desk takes, and their results."""
+"""The requests that `UserFiles` takes, and their results."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from ...storage.files.scan import Skipped
 from ..kernel.envelope import Body, Kind, SystemMessage
 from ..settings.run import RunSettings
 
-ADDRESS = "desk"
+ADDRESS = "desk"  # Stored, and named in cards.
 Form = Literal["files", "markers", "undo", "patch", "git-branch"]
 
 
@@ -17,6 +17,8 @@ class FileRequest(Body, frozen=True):
 
 
 class Take(FileRequest, frozen=True):
+    """Take a snapshot of a person's folder."""
+
     folder: str
     by: str
 
@@ -31,6 +33,8 @@ class Taken(msgspec.Struct, frozen=True):
 
 
 class Checkout(FileRequest, frozen=True):
+    """Write a tree into a new or empty folder."""
+
     tree: str
     folder: str
 
@@ -44,6 +48,8 @@ class CheckedOut(msgspec.Struct, frozen=True):
 
 
 class UseTool(FileRequest, frozen=True):
+    """Use a tool in a person's folder."""
+
     tool: str
     arguments: str  # The address of their JSON.
     settings: RunSettings = msgspec.field(name="setup")
@@ -65,11 +71,13 @@ class TryOut(FileRequest, frozen=True):
 
 
 class Deliver(FileRequest, frozen=True):
+    """Apply accepted work in one of the forms, or undo that."""
+
     run: str
     form: Form
     branch: str = ""
     dry_run: bool = False
-    line: bool = False  # `run` names a project, whose main line it is.
+    line: bool = False  # `run` names a project, whose accepted changes are meant.
 
     def summary(self) -> str:
         return self.form
@@ -103,4 +111,6 @@ class Delivered(msgspec.Struct, kw_only=True):
 
 
 class Finished(SystemMessage, frozen=True):
+    """The result of a request's effect, which is passed on as the answer."""
+
     result: str  # A document.

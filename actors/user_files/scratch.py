@@ -20,7 +20,10 @@ from .requests import TryOut
 
 
 def try_out(store: Store, workspaces: Workspaces, home: Path, request: TryOut, job: Job) -> Result:
-    """A reviewer can send this, so it takes nothing from the message that widens the sandbox."""
+    """Use a tool on a branch's scratch copy, and keep the tree that results.
+
+    A reviewer can send this, so it takes nothing from the message that widens the sandbox.
+    """
     with store.read() as txn:
         meeting = MEETINGS.find(txn, request.meeting, "meeting").require_run()
     if meeting.closed is not None:
@@ -28,17 +31,17 @@ def try_out(store: Store, workspaces: Workspaces, home: Path, request: TryOut, j
     kind = Save if request.tool == Save.NAME else TOOLS.get(request.tool)
     if not kind:
         raise Error(f"There is no tool {request.tool!r}.", f"The tools: {', '.join(TOOLS)}.")
-    run, settings = documents.load(store, meeting.materials, Run), settings_of(store, meeting.run)
+    run = documents.load(store, meeting.materials, Run)
+    settings = settings_of(store, meeting.run)
     tool = parse(kind, request.arguments)
     if tool.RIGHT == "run" and not settings.sandbox.enabled:
         raise Denied("This run has no sandbox, so its meeting runs no commands.", "Check it out.")
     tree = trees_of(store, meeting.id, run, request.branch)[1]
     with workspaces.lease(tree) as workspace:
-        site = SandboxWorkspace(settings, workspace.path, home)
-        result = use(tool, ToolContext(store, site, job, lambda: tree, process.MAX_OUTPUT))
-        after = workspace.save(
-            {name.encode() for name in settings.dependency_dirs}, Path(settings.repo)
-        ).tree
+        sandbox = SandboxWorkspace(settings, workspace.path, home)
+        result = use(tool, ToolContext(store, sandbox, job, lambda: tree, process.MAX_OUTPUT))
+        leave_out = {name.encode() for name in settings.dependency_dirs}
+        after = workspace.save(leave_out, Path(settings.repo)).tree
     if isinstance(tool, Save) and result.ok and not tool.version and after == tree:
         raise Conflict(f"{tool.path} is ignored, so the scratch copy cannot keep it.")
     with store.write() as txn:

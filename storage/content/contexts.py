@@ -44,6 +44,7 @@ class Link(msgspec.Struct, frozen=True, array_like=True):
 
 
 def extend(store: Store, context: str, message: ChatMessage, *, summary: bool = False) -> str:
+    """Return the context that is `context` with `message` added."""
     return store.save(Link(context, message, summary))
 
 
@@ -79,5 +80,5 @@ def window(store: Store, context: str) -> list[ChatMessage]:
 
 
 def since(store: Store, context: str, earlier: str = "") -> list[ChatMessage]:
-    """All that was added after `earlier`."""
+    """Return the messages that were added after the context `earlier`, oldest first."""
     return [link.message for link in _backwards(store, context, earlier)][::-1]

@@ -16,7 +16,7 @@ from .archive import ARCHIVE, ArchiveEntry
 
 FILE = "search.db"
 MAX_TERMS = 100
-_TABLE = (
+_CREATE = (
     "CREATE VIRTUAL TABLE IF NOT EXISTS texts "
     "USING fts5(body, content='', tokenize='porter unicode61 remove_diacritics 2')"
 )
@@ -36,37 +36,45 @@ _COMMON = frozenset(
 )
 
 
-def _terms(text: str, *, asking: bool = False) -> Iterator[str]:
-    """Chinese, Japanese and Korean are cut into overlapping pairs, which needs no dictionary."""
-    for run, word in _WORDS.findall(unicodedata.normalize("NFKC", text)):
-        yield from map("".join, pairwise(run))
-        if word or not asking or len(run) == 1:
-            yield from run or [word]
+def _terms(text: str, *, is_query: bool = False) -> Iterator[str]:
+    """Yield the terms of `text` that are indexed, or looked for.
+
+    Chinese, Japanese and Korean are cut into overlapping pairs, which needs no dictionary. The
+    index has their single characters too, which a query uses only where one stands alone.
+    """
+    for unspaced, word in _WORDS.findall(unicodedata.normalize("NFKC", text)):
+        if word:
+            yield word
+            continue
+        yield from map("".join, pairwise(unspaced))
+        if not is_query or len(unspaced) == 1:
+            yield from unspaced
 
 
-def _find(index: sqlite3.Connection, query: str, joiner: str) -> Iterator[int]:
-    terms = islice(dict.fromkeys(_terms(query, asking=True)), MAX_TERMS)
-    if match := f" {joiner} ".join(f'"{term}"' for term in terms):
-        yield from (row for (row,) in index.execute(_FIND, [match]))
+def _find(index: sqlite3.Connection, query: str, operator: str) -> Iterator[int]:
+    terms = islice(dict.fromkeys(_terms(query, is_query=True)), MAX_TERMS)
+    if expression := f" {operator} ".join(f'"{term}"' for term in terms):
+        yield from (row for (row,) in index.execute(_FIND, [expression]))
 
 
 def rank(texts: Sequence[str], query: str, limit: int) -> list[int]:
-    """The places of the texts that share most with `query`, best first, by BM25."""
+    """Return the indexes of the texts that share most with `query`, best first, by BM25."""
     with closing(sqlite3.connect(":memory:")) as index:
-        index.execute(_TABLE)
+        index.execute(_CREATE)
         index.executemany(_ADD, ((n, " ".join(_terms(text))) for n, text in enumerate(texts)))
         return list(islice(_find(index, query, "OR"), limit))
 
 
 def keywords(text: str) -> list[str]:
     """The words that say what a text is about."""
-    return [w for w in _terms(text, asking=True) if len(w) > 1 and w.casefold() not in _COMMON]
+    terms = _terms(text, is_query=True)
+    return [term for term in terms if len(term) > 1 and term.casefold() not in _COMMON]
 
 
 def stems(text: str) -> list[str]:
-    """Of its keywords."""
+    """Return the stems of the keywords of `text`, each once."""
     with closing(sqlite3.connect(":memory:")) as index:
-        index.execute(_TABLE)
+        index.execute(_CREATE)
         index.execute(_ADD, (1, " ".join(keywords(text))))
         index.execute("CREATE VIRTUAL TABLE words USING fts5vocab(texts, row)")
         return [term for (term,) in index.execute("SELECT term FROM words")]
@@ -84,15 +92,19 @@ def in_archive(
     *,
     every: bool,
 ) -> list[ArchiveEntry]:
-    """Entries with `every` word of the query, or any. The index is a cache, kept up here."""
+    """Return the entries that have `every` word of the query, or else any, best first.
+
+    The index is a cache, which each search first brings up to date.
+    """
     path = home / FILE
     try:
         with _indexing, closing(sqlite3.connect(path)) as index, store.read() as txn:
             with index:
-                index.execute(_TABLE)
+                index.execute(_CREATE)
                 last = index.execute("SELECT max(rowid) FROM texts").fetchone()[0] or 0
                 new = ARCHIVE.items(txn, "", numbered(last + 1))
-                index.executemany(_ADD, ((int(key), " ".join(_terms(e.text))) for key, e in new))
+                texts = ((int(key), " ".join(_terms(entry.text))) for key, entry in new)
+                index.executemany(_ADD, texts)
             rows = _find(index, query, "AND" if every else "OR")
             entries = (ARCHIVE.get(txn, numbered(row)) for row in rows)
             return list(islice(filter(fits, filter(None, entries)), limit))
@@ -102,15 +114,17 @@ def in_archive(
 
 def index_problem(store: Store, home: Path) -> str:
     """What is wrong with the index, if anything."""
-    if not (path := home / FILE).exists():
+    path = home / FILE
+    if not path.exists():
         return ""
     try:
         with _indexing, closing(sqlite3.connect(path)) as index, store.read() as txn:
-            index.execute(_TABLE)
+            index.execute(_CREATE)
             index.execute("INSERT INTO texts(texts) VALUES ('integrity-check')")
             rows = index.execute("SELECT rowid FROM texts")
-            known = all(ARCHIVE.get_encoded(txn, numbered(row)) for (row,) in rows)
-        why = "" if known else "it holds entries that the archive lacks"
+            if all(ARCHIVE.get_encoded(txn, numbered(row)) for (row,) in rows):
+                return ""
+        why = "it holds entries that the archive lacks"
     except sqlite3.Error as error:
         why = str(error)
-    return why and f"It is unsound: {why}. Delete it, and the next search makes it again."
+    return f"It is unsound: {why}. Delete it, and the next search makes it again."

@@ -50,21 +50,28 @@ def lineage(txn: Txn, id: str) -> list[Snapshot]:
     return path[::-1]
 
 
-def _resumes(node: Snapshot, before: Snapshot) -> bool:
-    """Whether `before` is a suspension that was sent back to work, which led to `node`."""
-    same_line = before.kind == "suspend" and before.author == node.author
-    return same_line and not (node.merged or before.merged or {"spec", "tests"} & {*before.tags})
+def _resumes(node: Snapshot, parent: Snapshot) -> bool:
+    """Whether `parent` is a suspension that was sent back to work, which led to `node`."""
+    if parent.kind != "suspend" or parent.author != node.author:
+        return False
+    if node.merged or parent.merged:
+        return False
+    return "spec" not in parent.tags and "tests" not in parent.tags
 
 
 def side_chain(txn: Txn, node: Snapshot) -> list[Snapshot]:
-    """What happened on the way to `node`, newest first, with the suspensions that were resumed."""
+    """Return the saved steps on the way to `node`, newest first, and the resumed suspensions."""
     chain: list[Snapshot] = []
     while True:
-        ids = SIDES.values(txn, f"{node.author}|{node.parent}|")
-        chain += [side for id in ids if (side := get(txn, id)).time <= node.time and id != node.id]
-        if not node.parent or not _resumes(node, before := get(txn, node.parent)):
-            return sorted(chain, key=lambda side: -side.time)
-        chain.append(node := before)
+        for id in SIDES.values(txn, f"{node.author}|{node.parent}|"):
+            step = get(txn, id)
+            if step.time <= node.time and id != node.id:
+                chain.append(step)
+        parent = get(txn, node.parent) if node.parent else None
+        if not parent or not _resumes(node, parent):
+            return sorted(chain, key=lambda step: -step.time)
+        chain.append(parent)
+        node = parent
 
 
 def tree(txn: Txn, tips: Collection[str]) -> list[Snapshot]:
@@ -74,35 +81,44 @@ def tree(txn: Txn, tips: Collection[str]) -> list[Snapshot]:
     """
     nodes = _ancestors(txn, *tips)
     kept = {*tips, *(node.id for node in nodes.values() if not node.parent)}
-    for node in (node for node in nodes.values() if node.parent):
+    for node in nodes.values():
+        if not node.parent:
+            continue
         kept.add(node.merged)
         if not _resumes(node, nodes[node.parent]):
             kept.add(node.parent)
 
-    def nearest(id: str) -> str:
+    def nearest_kept(id: str) -> str:
         while id and id not in kept:
             id = nodes[id].parent
         return id
 
-    shown = (
-        replace(node, parent=nearest(node.parent)) for node in nodes.values() if node.id in kept
+    relinked = (
+        replace(node, parent=nearest_kept(node.parent))
+        for node in nodes.values()
+        if node.id in kept
     )
-    return sorted(shown, key=lambda node: node.time)
+    return sorted(relinked, key=lambda node: node.time)
 
 
 def common_ancestor(txn: Txn, one: str, other: str) -> Snapshot | None:
     """The newest node that both descend from, counting both sources of a merge."""
-    ours, theirs = _ancestors(txn, one), _ancestors(txn, other)
+    ours = _ancestors(txn, one)
+    theirs = _ancestors(txn, other)
     shared = [node for id, node in ours.items() if id in theirs]
     older = {source for node in shared for source in (node.parent, node.merged)}
-    return max((n for n in shared if n.id not in older), key=lambda n: n.time, default=None)
+    latest = (node for node in shared if node.id not in older)
+    return max(latest, key=lambda node: node.time, default=None)
 
 
 def _ancestors(txn: Txn, *ids: str) -> dict[str, Snapshot]:
-    found: dict[str, Snapshot] = {}
+    """Return those snapshots and all that they descend from, by id."""
+    nodes: dict[str, Snapshot] = {}
     pending = [*ids]
     while pending:
-        if (id := pending.pop()) and id not in found:
-            node = found[id] = get(txn, id)
+        id = pending.pop()
+        if id and id not in nodes:
+            node = get(txn, id)
+            nodes[id] = node
             pending += [node.parent, node.merged]
-    return found
+    return nodes

@@ -58,22 +58,33 @@ def leaf(entry: Entry | None) -> Entry | None:
     return None if entry is None or entry.kind == "dir" else entry
 
 
+def is_file_change(change: Change) -> bool:
+    """Whether a file or a link is on either side, and not only folders."""
+    return bool(leaf(change.old) or leaf(change.new))
+
+
 def put_stream(
     store: Store,
     read: Callable[[int], bytes],
     kind: Kind = "file",
     screen: Callable[[bytes], None] | None = None,
 ) -> Entry:
-    """`screen` sees the start of the content before any of it is stored, and may raise."""
+    """Store all that `read` returns as one file.
+
+    `screen` sees the start of the content before any of it is stored, and may raise.
+    """
     refs: list[str] = []
-    size, chunk = 0, read(CHUNK)
+    size = 0
+    chunk = read(CHUNK)
     if screen:
         screen(chunk)
-    while chunk or not refs:
+    while chunk or not refs:  # An empty file is one empty chunk.
+        # A read may be short. Once the chunk is full, `more` is the start of the next.
         while (more := read(CHUNK - len(chunk) or CHUNK)) and len(chunk) < CHUNK:
             chunk += more
         refs.append(store.put(chunk))
-        size, chunk = size + len(chunk), more
+        size += len(chunk)
+        chunk = more
     return Entry(kind, refs[0] if size <= CHUNK else store.save(refs), size)
 
 
@@ -86,7 +97,10 @@ def chunk_refs(store: Store, entry: Entry) -> list[str]:
 
 
 def chunks(store: Store, entry: Entry) -> Iterator[bytes]:
-    """This counts as no use of them, since whatever gave the `entry` keeps them from `gc`."""
+    """Return a file's content in pieces.
+
+    This counts as no use of them, since whatever gave the `entry` keeps them from `gc`.
+    """
     return map(store.peek, chunk_refs(store, entry))
 
 
@@ -110,6 +124,7 @@ def put_listing(store: Store, entries: Listing) -> str:
 
 
 def subtree(entry: Entry | None) -> str:
+    """Return the tree of a folder's entry, and the empty tree for anything else."""
     return entry.ref if entry and entry.kind == "dir" else EMPTY
 
 
@@ -127,55 +142,61 @@ def read(store: Store, tree: str, path: bytes) -> bytes | None:
 
 def files(store: Store, tree: str) -> Listing:
     """Every file and link, by path."""
-    return {c.path: file for c in diff(store, EMPTY, tree) if (file := leaf(c.new))}
+    return {change.path: file for change in diff(store, EMPTY, tree) if (file := leaf(change.new))}
 
 
 def diff(store: Store, old: str, new: str, folder: bytes = b"") -> Iterator[Change]:
-    """What differs, a folder before its content. Equal subtrees are not read."""
+    """Yield what differs, a folder before its content. Equal subtrees are not read."""
     if old == new:
         return
-    before, after = listing(store, old), listing(store, new)
-    for name in sorted(before.keys() | after.keys()):
-        was, now = before.get(name), after.get(name)
-        if was == now:
+    old_entries = listing(store, old)
+    new_entries = listing(store, new)
+    for name in sorted(old_entries.keys() | new_entries.keys()):
+        before = old_entries.get(name)
+        after = new_entries.get(name)
+        if before == after:
             continue
         path = join(folder, name)
-        if flat(was) != flat(now):
-            yield Change(path, flat(was), flat(now))
-        yield from diff(store, subtree(was), subtree(now), path)
+        if flat(before) != flat(after):
+            yield Change(path, flat(before), flat(after))
+        yield from diff(store, subtree(before), subtree(after), path)
 
 
 def flat(entry: Entry | None) -> Entry | None:
+    """Return `entry`, but for a folder `FOLDER`, which says nothing of what it holds."""
     return FOLDER if entry and entry.kind == "dir" else entry
 
 
 def summarise(changes: Iterable[Change]) -> Summary:
-    summary = Summary([], [], [])
+    summary = Summary(added=[], modified=[], removed=[])
     for change in changes:
-        old, new = leaf(change.old), leaf(change.new)
-        if old or new:
-            names = summary.modified if old and new else summary.added if new else summary.removed
-            names.append(path_text(change.path))
+        old = leaf(change.old)
+        new = leaf(change.new)
+        if old and new:
+            summary.modified.append(path_text(change.path))
+        elif new:
+            summary.added.append(path_text(change.path))
+        elif old:
+            summary.removed.append(path_text(change.path))
     return summary
 
 
 def update(store: Store, tree: str, edits: Mapping[bytes, Entry | None]) -> str:
-    """`tree` with paths set or, for None, removed. A folder that still holds something stays."""
+    """Return `tree` with paths set or, for None, removed. A folder that is not empty stays."""
     entries = listing(store, tree)
-    below: dict[bytes, dict[bytes, Entry | None]] = {}
+    edits_below: dict[bytes, dict[bytes, Entry | None]] = {}  # By the first name of their paths.
     for path, entry in edits.items():
         name, _, rest = path.partition(b"/")
+        inner_edits = edits_below.setdefault(name, {})
         if rest:
-            below.setdefault(name, {})[rest] = entry
-        else:
-            below.setdefault(name, {})
-    for name, inner in below.items():
-        was = entries.pop(name, None)
-        now = edits.get(name, flat(was))
-        held = update(store, subtree(was), inner) if inner else subtree(was)
-        if leaf(now) and (name in edits or not held):
-            assert now is not None
-            entries[name] = now
-        elif held or now:
-            entries[name] = Entry("dir", held)
+            inner_edits[rest] = entry
+    for name, inner_edits in edits_below.items():
+        old = entries.pop(name, None)
+        new = edits.get(name, flat(old))
+        inner_tree = update(store, subtree(old), inner_edits) if inner_edits else subtree(old)
+        file = leaf(new)
+        if file and (name in edits or not inner_tree):
+            entries[name] = file
+        elif inner_tree or new:
+            entries[name] = Entry("dir", inner_tree)
     return put_listing(store, entries)

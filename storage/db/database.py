@@ -18,15 +18,18 @@ from ..errors import DamagedStore, Error, NotFound, StoreError
 # Resizing would invalidate open readers. The map is address space, not disk.
 MAP_SIZE = 1 << 38
 MIB = 1 << 20
-MAX_KEY = 511
+MAX_KEY = 511  # Bytes. LMDB takes no longer key.
+MAX_CANDIDATES = 5  # How many keys are named when a shortened id is ambiguous.
 DATA = "data.mdb"
 _COMPACTING = "compacting-"
-RESTORE = "Its file is damaged. Restore a backup into a new data directory."
-ACCOUNT = (
+_RESTORE_HINT = "Its file is damaged. Restore a backup into a new data directory."
+_ACCOUNT_HINT = (
     "Run Folkmoot as the account that owns its data directory, "
     "and give that account all that is in it."
 )
-ADDRESS_SPACE = "It needs more address space. Raise `ulimit -v`. Nothing that was saved is lost."
+_ADDRESS_SPACE_HINT = (
+    "It needs more address space. Raise `ulimit -v`. Nothing that was saved is lost."
+)
 
 T = TypeVar("T")
 Txn: TypeAlias = "lmdb.Transaction[bytes]"
@@ -41,41 +44,42 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self._explained():
+        with self._translating_errors():
             self._env = _open(path)
             self._env.reader_check()
             # LMDB may leave free pages at the end unwritten, but reading past the end of a file
             # that was cut short would kill the process. Zeros are reported as damage instead.
-            whole = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
-            if self.size() < whole:
-                os.truncate(path / DATA, whole)
+            expected_size = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
+            if self.size() < expected_size:
+                os.truncate(path / DATA, expected_size)
         try:
-            self._bring_up_to_date()
+            self._migrate()
         except BaseException:
             self.close()
             raise
-        for left in path.glob(f"{_COMPACTING}*"):
-            shutil.rmtree(left)
+        for leftover in path.glob(f"{_COMPACTING}*"):
+            shutil.rmtree(leftover)
 
-    def _bring_up_to_date(self) -> None:
-        found = self.get(b"format")
-        if found and int(found) > FORMAT:
+    def _migrate(self) -> None:
+        stored = self.get(b"format")
+        version = int(stored) if stored else FORMAT  # A new store needs no migration.
+        if version > FORMAT:
             raise StoreError(
-                f"The store in {self.path} has format {int(found)}. This version reads {FORMAT}.",
+                f"The store in {self.path} has format {version}. This version reads {FORMAT}.",
                 "Upgrade Folkmoot. The store was not changed.",
             )
-        if not found or int(found) < FORMAT:
+        if not stored or version < FORMAT:
             with self.write() as txn:
-                for migrate in MIGRATIONS[int(found or FORMAT) - 1 :]:
+                for migrate in MIGRATIONS[version - 1 :]:
                     migrate(txn)
                 txn.put(b"format", b"%d" % FORMAT)
 
-    def read(self) -> "_Open":
-        return _Open(self, write=False)
+    def read(self) -> "_TransactionBlock":
+        return _TransactionBlock(self, write=False)
 
-    def write(self) -> "_Open":
+    def write(self) -> "_TransactionBlock":
         """A transaction that is on disk when the block ends, or not at all."""
-        return _Open(self, write=True)
+        return _TransactionBlock(self, write=True)
 
     def begin(self, write: bool) -> Txn:
         try:
@@ -94,16 +98,16 @@ class Database:
         return (self.path / DATA).stat().st_size
 
     def used(self) -> int:
-        """The part of the file that holds something. The rest is used again before it grows."""
-        with self._explained():
+        """Return the bytes of the file that hold data. The rest is reused before it grows."""
+        with self._translating_errors():
             pages = self._env.stat()
         return pages["psize"] * (
             pages["branch_pages"] + pages["leaf_pages"] + pages["overflow_pages"]
         )
 
     def copy(self, folder: Path) -> None:
-        """All that is committed now, without the free pages, into an empty folder."""
-        with self._explained():
+        """Copy all that is committed now, without the free pages, into an empty folder."""
+        with self._translating_errors():
             self._env.copy(str(folder), compact=True)
         (folder / DATA).chmod(0o600)
         sync(folder / DATA)
@@ -111,8 +115,9 @@ class Database:
     def compact(self) -> None:
         """Swap the file for a copy. Nobody may write meanwhile. Open readers keep the old one."""
         with tempfile.TemporaryDirectory(prefix=_COMPACTING, dir=self.path) as name:
-            self.copy(folder := Path(name))
-            with self._explained():
+            folder = Path(name)
+            self.copy(folder)
+            with self._translating_errors():
                 fresh = _open(folder)
             (folder / DATA).replace(self.path / DATA)
             self._env = fresh
@@ -123,25 +128,26 @@ class Database:
         self._env.close()
 
     def failure(self, error: lmdb.Error) -> StoreError:
+        """Return the error to raise for one of LMDB's, with a hint on what to do."""
         message = f"The store in {self.path} failed: {error}."
         if isinstance(error, lmdb.CorruptedError | lmdb.InvalidError | lmdb.PageNotFoundError):
-            return DamagedStore(message, RESTORE)
+            return DamagedStore(message, _RESTORE_HINT)
         hint = "If the disk is full, free some space. Nothing that was saved is lost."
         if isinstance(error, lmdb.ReadonlyError):
-            hint = ACCOUNT
-        elif isinstance(error, lmdb.MapFullError | lmdb.MemoryError) and _address_space():
-            hint = ADDRESS_SPACE
+            hint = _ACCOUNT_HINT
+        elif isinstance(error, lmdb.MapFullError | lmdb.MemoryError) and _address_space_limit():
+            hint = _ADDRESS_SPACE_HINT
         return StoreError(message, hint)
 
     @contextmanager
-    def _explained(self) -> Generator[None]:
+    def _translating_errors(self) -> Generator[None]:
         try:
             yield
         except lmdb.Error as error:
             raise self.failure(error) from error
 
 
-class _Open:
+class _TransactionBlock:
     """A transaction for one block. It is a class, since every message passes through a few."""
 
     __slots__ = ("_database", "_txn", "_write")
@@ -158,7 +164,10 @@ class _Open:
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         try:
-            self._txn.abort() if kind else self._txn.commit()
+            if kind:
+                self._txn.abort()
+            else:
+                self._txn.commit()
         except lmdb.Error as failed:
             error = error or failed
         if isinstance(error, lmdb.Error):
@@ -166,8 +175,12 @@ class _Open:
 
 
 def holds_store(home: Path) -> bool:
-    """An empty file is what a failed copy leaves, and LMDB would take it for a new store."""
-    return os.path.isfile(file := home / "store" / DATA) and file.stat().st_size > 0
+    """Whether the data directory `home` has a store.
+
+    An empty file is what a failed copy leaves, and LMDB would take it for a new store.
+    """
+    file = home / "store" / DATA
+    return os.path.isfile(file) and file.stat().st_size > 0
 
 
 def _open(path: Path) -> lmdb.Environment:
@@ -179,18 +192,20 @@ def _map_size(path: Path) -> int:
 
     The rest is for the threads, and for the second map that compacting takes.
     """
-    if not (limit := _address_space()):
+    limit = _address_space_limit()
+    if not limit:
         return MAP_SIZE
     size = (path / DATA).stat().st_size if (path / DATA).exists() else 0
     return min(MAP_SIZE, (size + limit // 8) // MIB * MIB + MIB)
 
 
-def _address_space() -> int | None:
+def _address_space_limit() -> int | None:
     limit = resource.getrlimit(resource.RLIMIT_AS)[0]
     return None if limit == resource.RLIM_INFINITY else limit
 
 
 def sync(path: Path) -> None:
+    """Flush a file or a folder to disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -199,7 +214,7 @@ def sync(path: Path) -> None:
 
 
 def raw(txn: Txn, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
-    """The keys that begin with `prefix`, from `prefix + start` on, with their values."""
+    """Yield the keys that begin with `prefix`, from `prefix + start` on, and their values."""
     with txn.cursor() as cursor:
         if len(prefix + start) <= MAX_KEY and cursor.set_range(prefix + start):
             for key, data in cursor.iternext():
@@ -209,7 +224,7 @@ def raw(txn: Txn, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, by
 
 
 def numbered(number: int) -> str:
-    """As a key, which sorts as the number does."""
+    """Return `number` as a key that sorts as the number does."""
     return f"{number:016d}"
 
 
@@ -232,8 +247,8 @@ class Table(Generic[T]):
         return None if data is None else self.decode(data)
 
     def get_encoded(self, txn: Txn, key: str) -> bytes | None:
-        full = self._key(key)
-        return txn.get(full) if len(full) <= MAX_KEY else None
+        full_key = self._key(key)
+        return txn.get(full_key) if len(full_key) <= MAX_KEY else None
 
     def put(self, txn: Txn, key: str, record: T) -> None:
         txn.put(self._key(key), msgspec.msgpack.encode(record))
@@ -250,23 +265,29 @@ class Table(Generic[T]):
             yield key[len(self._prefix) :].decode(), self.decode(data)
 
     def first(self, txn: Txn, prefix: str) -> tuple[str, T] | None:
-        wanted, cursor = self._key(prefix), txn.cursor()
-        if cursor.set_range(wanted[:MAX_KEY]) and (key := cursor.key()).startswith(wanted):
-            return key[len(self._prefix) :].decode(), self.decode(cursor.value())
-        return None
+        """Return the first record whose key begins with `prefix`, with its key."""
+        full_prefix = self._key(prefix)
+        cursor = txn.cursor()
+        if not cursor.set_range(full_prefix[:MAX_KEY]):
+            return None
+        key = cursor.key()
+        if not key.startswith(full_prefix):
+            return None
+        return key[len(self._prefix) :].decode(), self.decode(cursor.value())
 
     def backwards(self, txn: Txn, prefix: str = "", before: str = "") -> Iterator[T]:
         return (record for _, record in self.items_before(txn, prefix, before))
 
     def items_before(self, txn: Txn, prefix: str, before: str) -> Iterator[tuple[str, T]]:
         """The records whose keys begin with `prefix`, last first, from below `prefix + before`."""
-        wanted = self._key(prefix)
+        full_prefix = self._key(prefix)
         with txn.cursor() as cursor:
-            found = cursor.set_range(wanted + (before.encode() or b"\xff"))
-            for key, data in (
-                cursor.iterprev() if (cursor.prev() if found else cursor.last()) else ()
-            ):
-                if not key.startswith(wanted):
+            has_later_keys = cursor.set_range(full_prefix + (before.encode() or b"\xff"))
+            has_earlier_keys = cursor.prev() if has_later_keys else cursor.last()
+            if not has_earlier_keys:
+                return
+            for key, data in cursor.iterprev():
+                if not key.startswith(full_prefix):
                     return
                 yield key[len(self._prefix) :].decode(), self.decode(data)
 
@@ -274,24 +295,27 @@ class Table(Generic[T]):
         return [record for _, record in self.items(txn, prefix)]
 
     def completed(self, txn: Txn, start: str, noun: str) -> str:
-        """The key that a shortened id stands for or, if there is none, the id itself.
+        """Return the key that a shortened id stands for or, if there is none, the id itself.
 
-        A key does not have to be told from those that continue it after a dot.
+        Keys that continue another after a dot, as `a1.2` does `a1`, do not make it ambiguous.
         """
-        start, found = start.strip().lower(), list[str]()
+        start = start.strip().lower()
         if not start or self.get_encoded(txn, start) is not None:
             return start
-        for whole, _ in raw(txn, self._key(start)):
-            key = whole[len(self._prefix) :].decode()
-            found += [] if key.startswith(tuple(f"{other}." for other in found)) else [key]
-            if len(found) == 5:
+        candidates: list[str] = []
+        for full_key, _ in raw(txn, self._key(start)):
+            key = full_key[len(self._prefix) :].decode()
+            if not key.startswith(tuple(f"{other}." for other in candidates)):
+                candidates.append(key)
+            if len(candidates) == MAX_CANDIDATES:
                 break
-        if len(found) > 1:
-            raise Error(f"More than one {noun} begins with {start!r}: {', '.join(found)}.")
-        return found[0] if found else start
+        if len(candidates) > 1:
+            raise Error(f"More than one {noun} begins with {start!r}: {', '.join(candidates)}.")
+        return candidates[0] if candidates else start
 
     def find(self, txn: Txn, start: str, noun: str) -> T:
-        """The one record that a shortened id names."""
-        if (found := self.get(txn, self.completed(txn, start, noun))) is None:
+        """Return the one record that a shortened id names."""
+        record = self.get(txn, self.completed(txn, start, noun))
+        if record is None:
             raise NotFound(f"There is no {noun} {start!r}.")
-        return found
+        return record

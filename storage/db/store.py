@@ -49,6 +49,7 @@ class Store:
 
     @contextmanager
     def timed(self, work: str) -> Generator[None]:
+        """Tell the observer how long the block took."""
         began = time.perf_counter()
         yield
         self.observe(work, time.perf_counter() - began)
@@ -57,16 +58,18 @@ class Store:
         return self._database.size()
 
     def require_room(self, *, finishing: bool = False) -> None:
-        """Work that is `finishing` may go a tenth past the quota."""
+        """Raise `Full` at the quota. Work that is `finishing` may go a tenth past it."""
         if self.used >= self.quota * (1.1 if finishing else 1):
             raise Full(f"The store has reached its quota of {self.quota / 1e9:g} GB.", MAKE_ROOM)
 
     @property
     def warning(self) -> str:
+        """What to tell people once the store is nearly full. Empty until then."""
         if self.used < self.quota * 0.8:
             return ""
-        share, quota = self.used / self.quota, self.quota / 1e9
-        return f"The store is at {share:.0%} of its quota of {quota:g} GB. {MAKE_ROOM}"
+        share = self.used / self.quota
+        quota_gb = self.quota / 1e9
+        return f"The store is at {share:.0%} of its quota of {quota_gb:g} GB. {MAKE_ROOM}"
 
     def read(self) -> AbstractContextManager[Txn]:
         return self._database.read()
@@ -87,24 +90,28 @@ class Store:
                     self._staged_bytes -= len(packed)
 
     def flush(self) -> None:
+        """Commit the staged objects."""
         with self.write():
             pass
 
     def put(self, data: bytes) -> str:
-        """The address of `data`. Colliding hashes are easy to craft, so a hit compares bytes."""
+        """Stage `data` and return its address.
+
+        Colliding hashes are easy to craft, so a hit compares bytes.
+        """
         digest = xxhash.xxh3_128_hexdigest(data)
         packed = self._codecs.compressor.compress(data)
         address = digest
         with self._staging:
             self.uses.add(digest)
             for collisions in itertools.count(1):
-                present = self._packed(address)
-                if present is None:
+                existing = self._packed(address)
+                if existing is None:
                     # A copy, since zstandard's result keeps all the room that it might have needed.
                     self._staged[address] = bytes(memoryview(packed))
                     self._staged_bytes += len(packed)
                     break
-                if present == packed or self._unpack(address, present) == data:
+                if existing == packed or self._unpack(address, existing) == data:
                     return address
                 address = f"{digest}-{collisions}"
         if len(self._staged) >= STAGED_OBJECTS or self._staged_bytes >= STAGED_BYTES:
@@ -116,12 +123,12 @@ class Store:
         return self.peek(address)
 
     def keep(self, address: str) -> None:
-        """Count it as used, which keeps it and all that it names for some hours."""
+        """Count an object as used, which keeps it and all that it names for some hours."""
         with self._staging:
             self.uses.add(address[:DIGEST])
 
     def peek(self, address: str, txn: "Txn | None" = None) -> bytes:
-        """Read it, as `txn` sees it if one is given, without counting that as a use."""
+        """Read an object, as `txn` sees it if one is given, without counting that as a use."""
         packed = txn.get(_key(address)) if txn else self._packed(address)
         if packed is None:
             raise StoreError(f"Object {address} is missing from the store.")
@@ -171,6 +178,8 @@ class Store:
 
 
 class _Codecs(threading.local):
+    """A compressor and a decompressor for each thread."""
+
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
         self.decompressor = zstandard.ZstdDecompressor()

@@ -1,4 +1,4 @@
-"""When each object was last used. Only the latest uses are in memory, which so stays flat."""
+"""When each object was last used. Older uses spill to disk, so that memory stays flat."""
 
 import sqlite3
 import threading
@@ -8,35 +8,41 @@ from contextlib import suppress
 
 # Work under way may hold an address that no record names yet. No effect lasts longer than this.
 FRESH = 6 * 3600
-HELD = 1000
+IN_MEMORY = 1000  # Uses, before they spill to disk.
 _PAGE = "SELECT digest FROM digests WHERE digest > ? AND value >= ? ORDER BY digest LIMIT ?"
 
 
 class Uses:
-    """It lasts as long as the process, like the work that it protects. Any thread may call."""
+    """The time of each object's last use. Any thread may call.
+
+    The record lasts as long as the process, like the work that it protects from a sweep.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._latest: dict[str, float] = {}
-        self._shelf: sqlite3.Connection | None = None
-        self._shelved = self._aged = time.monotonic()
+        self._spilled: sqlite3.Connection | None = None
+        self._spilled_at = time.monotonic()
+        self._pruned_at = self._spilled_at
 
     def add(self, digest: str) -> None:
         with self._lock:
-            new, self._latest[digest] = digest not in self._latest, time.monotonic()
-            if new and len(self._latest) % HELD == 0:
+            is_new = digest not in self._latest
+            self._latest[digest] = time.monotonic()
+            if is_new and len(self._latest) % IN_MEMORY == 0:
                 with suppress(sqlite3.OperationalError):  # On a full disk they stay in memory.
-                    self._shelve()
+                    self._spill()
 
     def since(self, moment: float) -> Iterator[str]:
-        """The digests that were used from that monotonic time on, some perhaps twice."""
+        """Yield the digests that were used from that monotonic time on, some perhaps twice."""
         with self._lock:
-            page = [digest for digest, at in self._latest.items() if at >= moment]
-            shelf, last = self._shelf if moment <= self._shelved else None, ""
+            page = [digest for digest, used_at in self._latest.items() if used_at >= moment]
+            spilled = self._spilled if moment <= self._spilled_at else None
         yield from page
-        while shelf:
+        last = ""
+        while spilled:
             with self._lock:
-                page = [digest for (digest,) in shelf.execute(_PAGE, [last, moment, HELD])]
+                page = [digest for (digest,) in spilled.execute(_PAGE, [last, moment, IN_MEMORY])]
             if not page:
                 return
             yield from page
@@ -44,23 +50,27 @@ class Uses:
 
     def forget(self) -> None:
         with self._lock:
-            if self._shelf:
-                self._shelf.close()
-            self._latest, self._shelf = {}, None
+            if self._spilled:
+                self._spilled.close()
+            self._latest = {}
+            self._spilled = None
 
-    def _shelve(self) -> None:
-        now, self._shelf = time.monotonic(), self._shelf or on_disk()
-        with self._shelf as shelf:
-            shelf.executemany("REPLACE INTO digests VALUES (?, ?)", sorted(self._latest.items()))
-            if now > self._aged + FRESH / 10:
-                self._aged = now
-                shelf.execute("DELETE FROM digests WHERE value < ?", [now - FRESH])
-        self._latest, self._shelved = {}, now
+    def _spill(self) -> None:
+        now = time.monotonic()
+        if self._spilled is None:
+            self._spilled = digest_table()
+        with self._spilled as table:
+            table.executemany("REPLACE INTO digests VALUES (?, ?)", sorted(self._latest.items()))
+            if now > self._pruned_at + FRESH / 10:
+                self._pruned_at = now
+                table.execute("DELETE FROM digests WHERE value < ?", [now - FRESH])
+        self._latest = {}
+        self._spilled_at = now
 
 
-def on_disk() -> sqlite3.Connection:
-    """A table of digests that takes little memory. SQLite has already unlinked its file."""
-    shelf = sqlite3.connect("", check_same_thread=False)
-    shelf.execute("PRAGMA cache_size = -512")
-    shelf.execute("CREATE TABLE digests (digest TEXT PRIMARY KEY, value REAL) WITHOUT ROWID")
-    return shelf
+def digest_table() -> sqlite3.Connection:
+    """Make a table of digests that takes little memory. SQLite has already unlinked its file."""
+    table = sqlite3.connect("", check_same_thread=False)
+    table.execute("PRAGMA cache_size = -512")
+    table.execute("CREATE TABLE digests (digest TEXT PRIMARY KEY, value REAL) WITHOUT ROWID")
+    return table

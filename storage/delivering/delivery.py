@@ -43,7 +43,7 @@ def require_folder(root: Path) -> None:
 
 
 def current(store: Store, root: Path, path: bytes) -> Entry | None:
-    """What is at `path` now. Nothing is, behind a link or a file."""
+    """Return what is at `path` now. None if a link or a file is on the way there."""
     with suppress(FileNotFoundError, NotADirectoryError), beneath(root, path) as (folder, name):
         if status := status_of(folder, name):
             return FOLDER if stat.S_ISDIR(status.st_mode) else capture(store, name, status, folder)
@@ -61,27 +61,50 @@ def plan(store: Store, root: Path, changes: Iterable[Change]) -> Plan:
     for change in changes:
         trees.require(store, [(change.path, change.old), (change.path, change.new)])
         try:
-            now = current(store, root, change.path)
+            on_disk = current(store, root, change.path)
         except Unreadable:
             conflicts.add(change.path)
             continue
-        merged = merge_entry(store, change.old, now, change.new)
-        if change.old == FOLDER and change.new is None and now != FOLDER:
-            merged = Merged(now)
+        merged = merge_entry(store, change.old, on_disk, change.new)
+        if change.old == FOLDER and change.new is None and on_disk != FOLDER:
+            merged = Merged(on_disk)
         if merged.conflict:
             conflicts.add(change.path)
-        if merged.entry != now:
-            steps[change.path] = Change(change.path, now, merged.entry)
+        if merged.entry != on_disk:
+            steps[change.path] = Change(change.path, on_disk, merged.entry)
+    conflicts |= _keep_occupied_folders(root, steps)
+    conflicts |= _add_parent_folders(store, root, steps)
+    return Plan([steps[path] for path in sorted(steps)], sorted(conflicts))
 
-    for path in sorted(steps, reverse=True):  # A folder goes only if all in it does.
+
+def _keep_occupied_folders(root: Path, steps: dict[bytes, Change]) -> set[bytes]:
+    """Drop each step that removes a folder in which something stays.
+
+    Return the paths that are in conflict, because a file was to take the folder's place.
+    """
+    conflicts: set[bytes] = set()
+    for path in sorted(steps, reverse=True):
         step = steps[path]
-        if step.old == FOLDER:
-            inner = (trees.join(path, name) for name in os.listdir(bytes(root) + b"/" + path))
-            if any(name not in steps or steps[name].new for name in inner):
-                del steps[path]
-                conflicts.update([path] if step.new else [])
-    for path in sorted(steps):  # A new path needs real folders above it.
-        for parent in trees.parents(path) if steps[path].new else ():
+        if step.old != FOLDER:
+            continue
+        children = (trees.join(path, name) for name in os.listdir(bytes(root) + b"/" + path))
+        if any(child not in steps or steps[child].new for child in children):
+            del steps[path]
+            if step.new:
+                conflicts.add(path)
+    return conflicts
+
+
+def _add_parent_folders(store: Store, root: Path, steps: dict[bytes, Change]) -> set[bytes]:
+    """Add steps that make the missing folders above each path that is written.
+
+    Where something other than a real folder is in the way, drop the step. Return those paths.
+    """
+    conflicts: set[bytes] = set()
+    for path in sorted(steps):
+        if not steps[path].new:
+            continue
+        for parent in trees.parents(path):
             try:
                 above = steps[parent].new if parent in steps else current(store, root, parent)
             except Unreadable:
@@ -92,7 +115,7 @@ def plan(store: Store, root: Path, changes: Iterable[Change]) -> Plan:
                 conflicts.add(path)
                 del steps[path]
                 break
-    return Plan([steps[path] for path in sorted(steps)], sorted(conflicts))
+    return conflicts
 
 
 def carry_out(
@@ -135,15 +158,19 @@ def _ordered(steps: Sequence[Change]) -> list[Change]:
         if trees.leaf(step.old) and trees.leaf(step.new):
             writes.append(step)
             continue
-        removals += [Change(step.path, step.old, None)] if step.old else []
-        writes += [Change(step.path, None, step.new)] if step.new else []
+        if step.old:
+            removals.append(Change(step.path, step.old, None))
+        if step.new:
+            writes.append(Change(step.path, None, step.new))
     return removals[::-1] + writes
 
 
 def _make(store: Store, root: Path, step: Change) -> None:
     with beneath(root, step.path) as (folder, name):
-        if step.new is None:
-            (os.rmdir if step.old == FOLDER else os.unlink)(name, dir_fd=folder)
+        if step.new is None and step.old == FOLDER:
+            os.rmdir(name, dir_fd=folder)
+        elif step.new is None:
+            os.unlink(name, dir_fd=folder)
         elif step.new == FOLDER:
             create(store, name, FOLDER, folder)
         else:

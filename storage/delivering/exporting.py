@@ -23,6 +23,8 @@ BY_HAND = "Use `folkmoot apply` without --git-branch, and commit it yourself."
 
 
 class Work(NamedTuple):
+    """A change to export, and the folder that it was made for."""
+
     folder: Path
     head: str  # The commit that the folder was on.
     old: str  # A tree, as is `new`.
@@ -38,17 +40,17 @@ class Committed(NamedTuple):
 
 
 def file_changes(store: Store, work: Work) -> list[Change]:
-    """Git has no folders of their own."""
+    """Return the work's changes to files and links. Git has no folders of their own."""
     return [
         Change(change.path, trees.leaf(change.old), trees.leaf(change.new))
         for change in trees.diff(store, work.old, work.new)
-        if trees.leaf(change.old) or trees.leaf(change.new)
+        if trees.is_file_change(change)
     ]
 
 
 def patch(store: Store, work: Work) -> bytes:
-    """What `git apply` takes, in the folder or anywhere above it in its repository."""
-    if work.from_url and not _is_in_place(work):
+    """Return a patch that `git apply` takes, in the folder or above it in its repository."""
+    if work.from_url and not _has_starting_commit(work):
         return _patch_without_clone(store, work)
     if work.head:
         return _patch_in(store, work, _repository_of(work))
@@ -71,7 +73,10 @@ def _patch_in(store: Store, work: Work, repository: git.Repository) -> bytes:
 
 
 def _patch_without_clone(store: Store, work: Work) -> bytes:
-    """A backup has no clones. All that a patch needs of one is its `.gitattributes` files."""
+    """Make the patch where the clone is gone, as after restoring a backup.
+
+    All that a patch needs of a clone is its `.gitattributes` files.
+    """
     paths = attribute_files([change.path for change in file_changes(store, work)])
     attributes = {path: trees.leaf(trees.lookup(store, work.old, path)) for path in paths}
     present = {path: file for path, file in attributes.items() if file}
@@ -85,7 +90,10 @@ def _patch_without_clone(store: Store, work: Work) -> bytes:
 def new_branch(
     store: Store, work: Work, name: str, message: str, *, dry_run: bool = False
 ) -> Committed:
-    """Where the person had uncommitted work in a file, only the work's own lines are committed."""
+    """Commit the work on a new branch `name`, on top of the commit that it began on.
+
+    Where the person had uncommitted work in a file, only the work's own lines are committed.
+    """
     if not work.head:
         raise Error(
             f"{work.folder} had no git commit when the run began.", "Use apply, or apply --patch."
@@ -95,11 +103,12 @@ def new_branch(
     prefix = repository.prefix
     old, new = _sides(prefix, file_changes(store, work))
     paths = old.keys() | new.keys()
-    absent = NotCheckedOut(repository.top)
+    not_checked_out = NotCheckedOut(repository.top)
     with staging(store, repository.top, work.head, keep_objects=not dry_run) as stage:
         committed = stage.committed()
         _refuse_submodules(repository.top, committed, paths)
-        absent.refuse(new.keys() - old.keys())  # It would replace a file that it never saw.
+        # A file that the work adds there would replace one that it never saw.
+        not_checked_out.refuse(new.keys() - old.keys())
         present = stage.present_attributes(paths)
         at_start, at_end = _attributes(store, work, prefix, paths, present)
         _refuse_lost_filters(stage, new, at_end, [at_start, present])
@@ -108,10 +117,12 @@ def new_branch(
         edits: dict[bytes, Blob | None] = dict.fromkeys(old) | after
         overlaps = [path for path in paths if committed.get(path) != before.get(path)]
         for path in overlaps:
-            edits[path] = _merged(store, stage, before.get(path), committed.get(path), edits[path])
+            edits[path] = _merge_blobs(
+                store, stage, before.get(path), committed.get(path), edits[path]
+            )
         untested = [path for path in overlaps if edits[path] != after.get(path)]
         uncommitted = _uncommitted(store, work, repository, committed, paths)
-        untested += [path for path in uncommitted if path not in absent]
+        untested += [path for path in uncommitted if path not in not_checked_out]
         commit = "" if dry_run else _commit(stage, work, name, message, edits)
 
     def in_folder(paths: Iterable[bytes]) -> list[bytes]:
@@ -126,7 +137,7 @@ def new_branch(
 
 
 def _with_modes(blobs: Blobs, old: Listing, new: Listing) -> Blobs:
-    """With each executable bit that the work has set or cleared.
+    """Return `blobs` with each executable bit that the work has set or cleared.
 
     Under `core.fileMode=false` git takes no mode from a file, as a person's may mean nothing.
     What the work did to one is meant, and was tested.
@@ -163,7 +174,7 @@ def _uncommitted(
 
     shared = (in_commit & in_folder) - changed
     with staging(store, repository.top, work.head) as stage:
-        attributes = _attributes(store, work, prefix, shared, stage.present_attributes(shared))[0]
+        attributes, _ = _attributes(store, work, prefix, shared, stage.present_attributes(shared))
         unfiltered = shared - stage.filters_of(shared, attributes).keys()
         doubtful = {path: files[path] for path in unfiltered if not is_plainly_same(path)}
         blobs = stage.add(doubtful, attributes)
@@ -172,20 +183,24 @@ def _uncommitted(
 
 
 def _sides(prefix: bytes, changes: list[Change]) -> tuple[Listing, Listing]:
+    """Return the changed files before and after, by their paths from the repository's top."""
     old = {prefix + change.path: change.old for change in changes if change.old}
     new = {prefix + change.path: change.new for change in changes if change.new}
     return old, new
 
 
-def _is_in_place(work: Work) -> bool:
+def _has_starting_commit(work: Work) -> bool:
     return work.folder.is_dir() and git.has_commit(work.folder, work.head)
 
 
 def _repository_of(work: Work) -> git.Repository:
-    """No other will do. It has the filters, and says where in it the folder lies."""
+    """Return the repository that the work began in.
+
+    No other will do: it has the filters, and says where in it the folder lies.
+    """
     require_folder(work.folder)
     repository = git.repository(work.folder)
-    if not repository or not _is_in_place(work):
+    if not repository or not _has_starting_commit(work):
         raise Error(
             f"{work.folder} no longer has the commit {work.head[:10]} that the run began on.",
             "Fetch that commit, or use plain `folkmoot apply`.",
@@ -221,21 +236,24 @@ def _attributes(
     """The `.gitattributes` files before and after the work. Those that it never saw are as now."""
     before = dict(present)
     after = dict(present)
-    absent = trees.put_bytes(store, b"")
+    empty_file = trees.put_bytes(store, b"")
     for path in attribute_files(paths):
         if path.startswith(prefix):
             old = trees.leaf(trees.lookup(store, work.old, path.removeprefix(prefix)))
             new = trees.leaf(trees.lookup(store, work.new, path.removeprefix(prefix)))
             if old or new:
-                before[path] = old or absent
-                after[path] = new or absent
+                before[path] = old or empty_file
+                after[path] = new or empty_file
     return before, after
 
 
 def _refuse_lost_filters(
     stage: Stage, files: Listing, attributes: Listing, others: list[Listing]
 ) -> None:
-    """A filter may be all that keeps a secret out of the history."""
+    """Raise if `attributes` take from a file the filter that one of `others` gives it.
+
+    A filter may be all that keeps a secret out of the history.
+    """
     kept = stage.filters_of(files, attributes)
     for other in others:
         for path, name in stage.filters_of(files, other).items():
@@ -247,10 +265,10 @@ def _refuse_lost_filters(
                 )
 
 
-def _merged(
+def _merge_blobs(
     store: Store, stage: Stage, base: Blob | None, ours: Blob | None, theirs: Blob | None
 ) -> Blob | None:
-    """`theirs`, where they conflict."""
+    """Merge three versions of a file. Where they conflict, return `theirs`."""
 
     def entry(blob: Blob | None) -> Entry | None:
         if not blob:
@@ -266,8 +284,8 @@ def _merged(
 def _commit(
     stage: Stage, work: Work, branch: str, message: str, edits: dict[bytes, Blob | None]
 ) -> str:
-    known = git.run(work.folder, "var", "GIT_COMMITTER_IDENT").returncode == 0
-    identity = () if known else git.AS_FOLKMOOT
+    has_identity = git.run(work.folder, "var", "GIT_COMMITTER_IDENT").returncode == 0
+    identity = () if has_identity else git.AS_FOLKMOOT
     options = ("--no-gpg-sign", "-p", work.head, stage.tree(work.head, edits))
     commit = stage.git(*identity, "commit-tree", *options, stdin=message.encode()).decode().strip()
     stage.git("update-ref", f"refs/heads/{branch}", commit, "")  # It must not exist.

@@ -16,11 +16,11 @@ from ..files import git
 TRUSTED = Table("trusted-git-filters", str)  # By digest, who approved them.
 _COMMANDS = r"^(filter\..*\.(clean|process)|lfs\.extension\..*\.clean)$"
 _LFS = ("git-lfs clean -- %f", "git-lfs filter-process")  # As `git lfs install` writes them.
-_STAGING = "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_OBJECT_DIRECTORY"
+_GIT_VARS = "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_OBJECT_DIRECTORY"
 
 
 class Filters:
-    """Those that are configured for one repository."""
+    """The clean filters that are configured for one repository."""
 
     def __init__(self, top: Path) -> None:
         self._top = top
@@ -28,7 +28,7 @@ class Filters:
         self._settings = [setting for setting in in_force.values() if setting.value]
 
     def names(self) -> set[str]:
-        keys = (s.key for s in self._settings if s.key.startswith("filter."))
+        keys = (setting.key for setting in self._settings if setting.key.startswith("filter."))
         return {key.removeprefix("filter.").rpartition(".")[0] for key in keys}
 
     def guarded(self) -> dict[str, str]:
@@ -62,5 +62,5 @@ class Filters:
                 top = shlex.quote(str(self._top))
                 if setting.key.endswith(".clean"):
                     top = top.replace("%", "%%")
-                settings[setting.key] = f"cd {top} || exit; unset {_STAGING}; {setting.value}"
+                settings[setting.key] = f"cd {top} || exit; unset {_GIT_VARS}; {setting.value}"
         return settings

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..content import trees
-from ..content.trees import Change, Entry
+from ..content.trees import Change, Entry, Listing
 from ..db.store import Store
 from ..files import git
 from ..files.merge import merge_entry
@@ -24,86 +24,92 @@ Versions = list[Entry | None]  # Of one path: at the start, then as each deliver
 
 @dataclass
 class Due:
+    """What is still to be delivered to a folder."""
+
     changes: list[Change] = field(default_factory=list[Change])  # To be merged with the folder.
     renamed: dict[bytes, bytes] = field(default_factory=dict[bytes, bytes])  # That were followed.
     conflicts: list[bytes] = field(default_factory=list[bytes])  # That no marker can show.
 
 
 def due(store: Store, root: Path, earlier: Sequence[str], work: str, folder: str | None) -> Due:
-    """`earlier` is the tree that `work` began on, and then those that were delivered.
+    """Return what the folder `root` lacks of the tree `work`.
 
-    `folder` is a tree of `root`, in which renamed files are looked for.
+    `earlier` is the tree that `work` began on, and then those that were delivered. `folder` is a
+    tree of `root`, in which renamed files are looked for.
     """
     versions, wanted = _versions(store, earlier, work)
     result = Due()
     moves = {} if folder is None else _moves(store, root, versions, [*earlier, work], folder)
     for path in sorted(versions):
-        places = moves.get(path, {path})
-        place = min(places)
-        if place != path and (len(places) > 1 or not wanted[path]):
+        targets = moves.get(path, {path})
+        target = min(targets)
+        if target != path and (len(targets) > 1 or not wanted[path]):
             if trees.leaf(wanted[path] or versions[path][-1]):
                 result.conflicts.append(path)
             continue
-        if place != path and trees.leaf(wanted[path]):
-            result.renamed[path] = place
+        if target != path and trees.leaf(wanted[path]):
+            result.renamed[path] = target
         try:
-            now = current(store, root, place)
+            actual = current(store, root, target)
         except Unreadable:
-            result.conflicts.append(place)
+            result.conflicts.append(target)
             continue
-        if now not in (*versions[path], wanted[path]) and MARKER in _lines(store, now):
-            result.conflicts.append(place)
+        if actual not in (*versions[path], wanted[path]) and MARKER in _lines(store, actual):
+            result.conflicts.append(target)
             continue
-        base = _base(store, versions[path], now, goes_on=earlier[-1] != work)
+        base = _base(store, versions[path], actual, is_new_work=earlier[-1] != work)
         if base != wanted[path]:
-            result.changes.append(Change(place, base, wanted[path]))
+            result.changes.append(Change(target, base, wanted[path]))
     return result
 
 
 def _versions(
     store: Store, earlier: Sequence[str], work: str
 ) -> tuple[dict[bytes, Versions], dict[bytes, Entry | None]]:
-    """Of each path that is not the same in all of them: what it was, and what it is in `work`."""
+    """Return what each path was, and what it is in `work`, unless it is the same in every tree."""
     diffs = [{change.path: change for change in trees.diff(store, tree, work)} for tree in earlier]
     wanted = {path: change.new for diff in diffs for path, change in diff.items()}
     versions: dict[bytes, Versions] = {}
     for path in wanted:
-        found = versions[path] = []
+        history: Versions = []
         for diff in diffs:
             entry = diff[path].old if path in diff else wanted[path]
-            if not found or entry != found[-1]:
-                found.append(entry)
+            if not history or entry != history[-1]:
+                history.append(entry)
+        versions[path] = history
     return versions, wanted
 
 
-def _base(store: Store, versions: Versions, now: Entry | None, *, goes_on: bool) -> Entry | None:
-    """The latest version that `now` was made from."""
-    if now in versions:
-        return now
+def _base(
+    store: Store, versions: Versions, actual: Entry | None, *, is_new_work: bool
+) -> Entry | None:
+    """The latest version that `actual` was made from."""
+    if actual in versions:
+        return actual
     for number in range(len(versions) - 1, 0, -1):
         sources = {versions[0], versions[number - 1]}
-        if all(_has(store, now, old, versions[number], goes_on) for old in sources):
+        if all(_has_change(store, actual, old, versions[number], is_new_work) for old in sources):
             return versions[number]
     return versions[0]
 
 
-def _has(
-    store: Store, now: Entry | None, old: Entry | None, new: Entry | None, goes_on: bool
+def _has_change(
+    store: Store, actual: Entry | None, old: Entry | None, new: Entry | None, is_new_work: bool
 ) -> bool:
-    """Whether `now` has the change from `old` to `new`, perhaps with edits on top.
+    """Whether `actual` has the change from `old` to `new`, perhaps with edits on top.
 
-    Where its lines are like neither side, that cannot be known. Work that `goes_on` from there
+    Where its lines are like neither side, that cannot be known. New work, which goes on from there,
     leaves them to the person. Delivering the same work again must not claim that it is there.
     """
-    merged = merge_entry(store, old, now, new)
+    merged = merge_entry(store, old, actual, new)
     if not merged.conflict:
-        return merged.entry == now
-    lines = _lines(store, now)
+        return merged.entry == actual
+    lines = _lines(store, actual)
     from_old = _distance(lines, _lines(store, old))
     from_new = _distance(lines, _lines(store, new))
-    if goes_on:
-        return from_new <= from_old or old is None or now is None
-    return now is not None and from_new < from_old
+    if is_new_work:
+        return from_new <= from_old or old is None or actual is None
+    return actual is not None and from_new < from_old
 
 
 def _lines(store: Store, entry: Entry | None) -> Counter[bytes]:
@@ -123,54 +129,73 @@ def _moves(
     A new file follows its folder, which may have gone to several places.
     """
     start = known[0]
-
-    def is_gone(path: bytes) -> bool:
-        return not os.path.lexists(trees.join(bytes(root), path))
-
-    def moved_folder(path: bytes) -> bytes | None:
-        for parent in reversed(trees.parents(path)):
-            if trees.subtree(trees.lookup(store, start, parent)):
-                return parent if is_gone(parent) else None
-        return None
-
-    gone = [path for path in versions if is_gone(path)]
-    parents = {path: parent for path in gone if (parent := moved_folder(path))}
+    gone = [path for path in versions if _is_gone(root, path)]
+    gone_folders = {
+        path: parent for path in gone if (parent := _gone_folder(store, root, start, path))
+    }
+    # The files that are gone, as they were last delivered and as they were at the start.
     latest = {path: file for path in gone if (file := trees.leaf(versions[path][-1]))}
     first = {path: file for path in latest if (file := trees.leaf(versions[path][0]))}
-    for parent in set(parents.values()):
-        inside = trees.files(store, trees.subtree(trees.lookup(store, start, parent)))
-        first |= {trees.join(parent, name): file for name, file in inside.items()}
+    for parent in set(gone_folders.values()):
+        first |= _files_beneath(store, start, parent)
     if not latest and not first:
         return {}
 
-    added = {
+    renames = _renames(store, first, latest, _added_by_person(store, known, folder))
+    moves = {path: {renames[path]} for path in gone if path in renames}
+    for path, parent in gone_folders.items():
+        is_new = versions[path][0] is None
+        if is_new and path not in moves and (destinations := _destinations(parent, renames)):
+            rest = path[len(parent) + 1 :]
+            moves[path] = {trees.join(destination, rest) for destination in destinations}
+    return moves
+
+
+def _is_gone(root: Path, path: bytes) -> bool:
+    return not os.path.lexists(trees.join(bytes(root), path))
+
+
+def _gone_folder(store: Store, root: Path, start: str, path: bytes) -> bytes | None:
+    """Return the nearest folder above `path` that the tree `start` has, if `root` has lost it."""
+    for parent in reversed(trees.parents(path)):
+        if trees.subtree(trees.lookup(store, start, parent)):
+            return parent if _is_gone(root, parent) else None
+    return None
+
+
+def _files_beneath(store: Store, tree: str, folder: bytes) -> Listing:
+    inside = trees.files(store, trees.subtree(trees.lookup(store, tree, folder)))
+    return {trees.join(folder, name): file for name, file in inside.items()}
+
+
+def _added_by_person(store: Store, known: list[str], folder: str) -> Listing:
+    """Return the files of the tree `folder` at paths that none of the `known` trees has."""
+    return {
         change.path: file
-        for change in trees.diff(store, start, folder)
+        for change in trees.diff(store, known[0], folder)
         if (file := trees.leaf(change.new))
         and not any(trees.lookup(store, tree, change.path) for tree in known)
     }
+
+
+def _renames(store: Store, first: Listing, latest: Listing, added: Listing) -> dict[bytes, bytes]:
+    """Pair the files that are gone with `added`: by their latest content, then their first."""
     renames = git.renames(store, first | latest, added)
-    renames |= git.renames(
+    return renames | git.renames(
         store,
         {path: file for path, file in first.items() if path in latest and path not in renames},
         {path: file for path, file in added.items() if path not in renames.values()},
     )
-    moves = {path: {renames[path]} for path in gone if path in renames}
-    for path, parent in parents.items():
-        is_new = versions[path][0] is None
-        if is_new and path not in moves and (places := _places(parent, renames)):
-            moves[path] = {trees.join(place, path[len(parent) + 1 :]) for place in places}
-    return moves
 
 
-def _places(folder: bytes, renames: dict[bytes, bytes]) -> set[bytes]:
-    """The folders to which the files of `folder` have gone."""
-    places: set[bytes] = set()
+def _destinations(folder: bytes, renames: dict[bytes, bytes]) -> set[bytes]:
+    """Return the folders to which the files of `folder` have gone."""
+    destinations: set[bytes] = set()
     for old, new in renames.items():
         rest = old.removeprefix(folder)
         if old.startswith(folder + b"/") and (b"/" + new).endswith(rest):
-            places.add((b"/" + new).removesuffix(rest)[1:])
-    return places
+            destinations.add((b"/" + new).removesuffix(rest)[1:])
+    return destinations
 
 
 def is_taken_back(store: Store, start: str, work: str, folder: str) -> bool:
@@ -178,11 +203,11 @@ def is_taken_back(store: Store, start: str, work: str, folder: str) -> bool:
 
     New files that were never added stay behind then, so they count only if there are no others.
     """
-    changes = [c for c in trees.diff(store, start, work) if trees.leaf(c.old) or trees.leaf(c.new)]
-    telling = [change for change in changes if trees.leaf(change.old)] or changes
+    changes = list(filter(trees.is_file_change, trees.diff(store, start, work)))
+    evidence = [change for change in changes if trees.leaf(change.old)] or changes
 
     def is_there(change: Change) -> bool:
-        now = trees.flat(trees.lookup(store, folder, change.path))
-        return _base(store, [change.old, change.new], now, goes_on=True) == change.new
+        actual = trees.flat(trees.lookup(store, folder, change.path))
+        return _base(store, [change.old, change.new], actual, is_new_work=True) == change.new
 
-    return bool(telling) and not any(map(is_there, telling))
+    return bool(evidence) and not any(map(is_there, evidence))

@@ -43,12 +43,17 @@ Blobs = dict[bytes, Blob]  # By path from the repository's top, as all paths are
 def staging(
     store: Store, top: Path, head: str, *, keep_objects: bool = False
 ) -> "Generator[Stage]":
-    """Without `keep_objects`, what git makes lasts only for the block. `head` may be empty."""
+    """Give a `Stage` on the commit `head`, which may be empty.
+
+    Without `keep_objects`, what git makes lasts only for the block.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         yield Stage(store, top, head, Path(scratch), keep_objects)
 
 
 class Stage:
+    """A temporary index and work tree for the person's repository at `top`."""
+
     def __init__(
         self, store: Store, top: Path, head: str, scratch: Path, keep_objects: bool
     ) -> None:
@@ -80,17 +85,21 @@ class Stage:
         return git.output(self._work, *args, stdin=stdin, env=self._env)
 
     def committed(self) -> Blobs:
-        self._start_from(self._head)
-        return self._listed()
+        """Return the blobs of the commit."""
+        self._reset_index(self._head)
+        return self._index_blobs()
 
     def present_attributes(self, paths: Collection[bytes]) -> Listing:
         """The `.gitattributes` files that apply to `paths` in the person's folder now."""
-        found: Listing = {}
+        attributes: Listing = {}
         for path in attribute_files(paths):
             file = trees.join(bytes(self._top), path)
-            if os.path.lexists(file) and stat.S_ISREG((status := os.lstat(file)).st_mode):
-                found[path] = capture(self._store, file, status)
-        return found
+            if not os.path.lexists(file):
+                continue
+            status = os.lstat(file)
+            if stat.S_ISREG(status.st_mode):
+                attributes[path] = capture(self._store, file, status)
+        return attributes
 
     def filters_of(self, paths: Collection[bytes], attributes: Listing) -> dict[bytes, str]:
         """The filter of each path that has one. `attributes` lie over those of the commit."""
@@ -122,23 +131,26 @@ class Stage:
                 "and is not trusted.",
                 f"Read it, then run: folkmoot trust --repo {shlex.quote(str(self._top))}",
             )
-        self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin=_joined(files))
-        listed = self._listed()
-        if refused := files.keys() - listed.keys():
+        self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin=_nul_ended(files))
+        blobs = self._index_blobs()
+        if refused := files.keys() - blobs.keys():
             raise Error(f"Git takes no file by the name {path_text(min(refused))}.")
-        return {path: listed[path] for path in files}
+        return {path: blobs[path] for path in files}
 
     def tree(self, base: str, edits: Mapping[bytes, Blob | None]) -> str:
-        """`base`, which may be empty, with paths set or removed."""
-        self._start_from(base)
+        """Return the git tree of `base`, which may be empty, with paths set or removed."""
+        self._reset_index(base)
         removed = [path for path, blob in edits.items() if not blob]
-        self.git("update-index", "--force-remove", "-z", "--stdin", stdin=_joined(removed))
+        self.git("update-index", "--force-remove", "-z", "--stdin", stdin=_nul_ended(removed))
         lines = [b"%s %s\t%s" % (*blob, path) for path, blob in edits.items() if blob]
-        self.git("update-index", "-z", "--index-info", stdin=_joined(lines))
+        self.git("update-index", "-z", "--index-info", stdin=_nul_ended(lines))
         return self.git("write-tree", "--missing-ok").decode().strip()
 
     def patch(self, old: Blobs, new: Blobs) -> bytes:
-        """It is made in an empty repository, where no attribute can turn text into binary data."""
+        """Return the patch from `old` to `new`.
+
+        It is made in an empty repository, where no attribute can turn text into binary data.
+        """
         sides = [self.tree("", blobs) for blobs in (old, new)]
         hashes = b"--object-format=" + self.git("rev-parse", "--show-object-format").strip()
         objects = self.git("rev-parse", "--git-path", "objects").removesuffix(b"\n")
@@ -148,26 +160,27 @@ class Stage:
         return git.output(self._scratch / "empty", *comparing, env=env)
 
     def _lay_out(self, files: Listing) -> None:
-        self._start_from(self._head)
+        """Reset the index to the commit, and make the work tree hold only `files`."""
+        self._reset_index(self._head)
         repoint(self._store, trees.update(self._store, trees.EMPTY, files), bytes(self._work))
 
     def _filtered(self, paths: Collection[bytes]) -> dict[bytes, str]:
-        answers = self.git("check-attr", "-z", "--stdin", "filter", stdin=_joined(paths))
+        answers = self.git("check-attr", "-z", "--stdin", "filter", stdin=_nul_ended(paths))
         fields = answers.split(b"\0")  # Three for each: the path, "filter" and its name.
         named = zip(fields[:-1:3], map(os.fsdecode, fields[2::3]), strict=True)
         defined = self._filters.names()
         return {path: name for path, name in named if name in defined}
 
-    def _start_from(self, commit: str) -> None:
+    def _reset_index(self, commit: str) -> None:
         self.git("read-tree", "--no-recurse-submodules", commit or "--empty")
 
-    def _listed(self) -> Blobs:
-        found: Blobs = {}
+    def _index_blobs(self) -> Blobs:
+        blobs: Blobs = {}
         for line in self.git("ls-files", "--stage", "-z").split(b"\0")[:-1]:
             about, _, path = line.partition(b"\t")
             mode, id, _ = about.split()
-            found[path] = Blob(mode, id)
-        return found
+            blobs[path] = Blob(mode, id)
+        return blobs
 
 
 def attribute_files(paths: Collection[bytes]) -> set[bytes]:
@@ -176,5 +189,5 @@ def attribute_files(paths: Collection[bytes]) -> set[bytes]:
     return {trees.join(folder, ATTRIBUTES) for folder in folders}
 
 
-def _joined(items: Collection[bytes]) -> bytes:
+def _nul_ended(items: Collection[bytes]) -> bytes:
     return b"".join(item + b"\0" for item in items)

@@ -12,6 +12,7 @@ from ..text import path_text
 
 MAX_LINKS = 40
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_PARTIAL = b".folkmoot-partial"
 
 
 class Outside(Error):
@@ -27,55 +28,91 @@ def beneath(
     make_parents: bool = False,
     barred: Path | None = None,
 ) -> Generator[tuple[int, bytes]]:
-    """The open folder that holds `path`, and its name there (`.` for a folder reached by dots).
+    """Give the open folder that holds `path`, and its name there.
+
+    The name is `.` for a folder that is reached by dots.
 
     With `follow`, links are resolved, the last name included, while they stay beneath `root`.
     Without it, a link on the way raises NotADirectoryError. The folder `barred` counts as outside.
     """
-    refusal = Outside(f"{path_text(path)} leaves the workspace.", "Use a relative path inside it.")
-    if path.startswith(b"/"):
-        raise refusal
-    folders = [os.open(root, os.O_RDONLY | os.O_DIRECTORY)]
-    pending, links, last = path.split(b"/")[::-1], 0, b"."
+    walk = _Walk(root, path, follow=follow, make_parents=make_parents, barred=barred)
     try:
-        while pending:
-            name, last = pending.pop(), b"."
+        name = walk.resolve()
+        yield walk.folders[-1], name
+    finally:
+        walk.close_down_to(0)
+
+
+class _Walk:
+    """The way from a root to a path, one name at a time."""
+
+    def __init__(
+        self, root: Path, path: bytes, *, follow: bool, make_parents: bool, barred: Path | None
+    ) -> None:
+        self._root = root
+        self._path = path
+        self._follow = follow
+        self._make_parents = make_parents
+        self._barred = barred
+        self._pending = path.split(b"/")[::-1]  # The next name is last.
+        self._links = 0
+        self.folders: list[int] = []  # Open, from the root down.
+
+    def resolve(self) -> bytes:
+        """Open the folders on the way, and return the last name."""
+        if self._path.startswith(b"/"):
+            raise self._outside()
+        self.folders.append(os.open(self._root, os.O_RDONLY | os.O_DIRECTORY))
+        while self._pending:
+            name = self._pending.pop()
             if name in (b"", b"."):
                 continue
             if name == b"..":
-                if len(folders) == 1:
-                    raise refusal
-                os.close(folders.pop())
-            elif (
-                (status := status_of(folders[-1], name)) and stat.S_ISLNK(status.st_mode) and follow
-            ):
-                if (links := links + 1) > MAX_LINKS:
-                    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
-                target = os.readlink(name, dir_fd=folders[-1])
-                if target.startswith(b"/"):
-                    if not (target + b"/").startswith(bytes(root) + b"/"):
-                        raise refusal
-                    target = target[len(bytes(root)) :]
-                    while len(folders) > 1:
-                        os.close(folders.pop())
-                pending += target.split(b"/")[::-1]
-            elif pending:
-                if status and not stat.S_ISDIR(status.st_mode):
-                    raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path)
-                if make_parents and not status:
-                    if b".." in pending:
-                        raise refusal
-                    with suppress(FileExistsError):
-                        os.mkdir(name, dir_fd=folders[-1])
-                folders.append(os.open(name, _FOLDER, dir_fd=folders[-1]))
-                if barred and os.path.samestat(os.fstat(folders[-1]), barred.stat()):
-                    raise refusal
+                if len(self.folders) == 1:
+                    raise self._outside()
+                os.close(self.folders.pop())
+                continue
+            status = status_of(self.folders[-1], name)
+            if self._follow and status and stat.S_ISLNK(status.st_mode):
+                self._follow_link(name)
+            elif self._pending:
+                self._enter(name, status)
             else:
-                last = name
-        yield folders[-1], last
-    finally:
-        for descriptor in folders:
-            os.close(descriptor)
+                return name
+        return b"."
+
+    def close_down_to(self, depth: int) -> None:
+        while len(self.folders) > depth:
+            os.close(self.folders.pop())
+
+    def _follow_link(self, name: bytes) -> None:
+        self._links += 1
+        if self._links > MAX_LINKS:
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), self._path)
+        target = os.readlink(name, dir_fd=self.folders[-1])
+        if target.startswith(b"/"):
+            root = bytes(self._root)
+            if not (target + b"/").startswith(root + b"/"):
+                raise self._outside()
+            target = target.removeprefix(root)
+            self.close_down_to(1)
+        self._pending += target.split(b"/")[::-1]
+
+    def _enter(self, name: bytes, status: os.stat_result | None) -> None:
+        if status and not stat.S_ISDIR(status.st_mode):
+            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), self._path)
+        if self._make_parents and not status:
+            if b".." in self._pending:
+                raise self._outside()
+            with suppress(FileExistsError):
+                os.mkdir(name, dir_fd=self.folders[-1])
+        self.folders.append(os.open(name, _FOLDER, dir_fd=self.folders[-1]))
+        if self._barred and os.path.samestat(os.fstat(self.folders[-1]), self._barred.stat()):
+            raise self._outside()
+
+    def _outside(self) -> Outside:
+        message = f"{path_text(self._path)} leaves the workspace."
+        return Outside(message, "Use a relative path inside it.")
 
 
 def status_of(folder: int, name: bytes) -> os.stat_result | None:
@@ -87,21 +124,22 @@ def status_of(folder: int, name: bytes) -> os.stat_result | None:
 
 @contextmanager
 def replacing(folder: int, name: bytes) -> Generator[bytes]:
-    """A name to create in `folder`, which then takes the place of `name` in one step.
+    """Give a name to create in `folder`, which then takes the place of `name` in one step.
 
     A replaced file keeps its owner and permissions. Only the executable bit follows the new one.
     """
     discard_partial(folder)
     try:
         yield _PARTIAL
-        old, new = status_of(folder, name), os.lstat(_PARTIAL, dir_fd=folder)
+        old = status_of(folder, name)
+        new = os.lstat(_PARTIAL, dir_fd=folder)
         if stat.S_ISREG(new.st_mode):
             descriptor = os.open(_PARTIAL, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=folder)
             try:
                 if old and stat.S_ISREG(old.st_mode):
                     with suppress(PermissionError):
                         os.fchown(descriptor, old.st_uid, old.st_gid)
-                    os.fchmod(descriptor, _carried(old.st_mode, new.st_mode))
+                    os.fchmod(descriptor, _replacement_mode(old.st_mode, new.st_mode))
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
@@ -110,16 +148,16 @@ def replacing(folder: int, name: bytes) -> Generator[bytes]:
         discard_partial(folder)
 
 
-_PARTIAL = b".folkmoot-partial"
-
-
 def discard_partial(folder: int) -> None:
     with suppress(FileNotFoundError):
         os.unlink(_PARTIAL, dir_fd=folder)
 
 
-def _carried(old: int, new: int) -> int:
-    old = stat.S_IMODE(old)
-    if (old ^ new) & 0o100 == 0:
-        return old
-    return old | (old & 0o444) >> 2 if new & 0o100 else old & ~0o111
+def _replacement_mode(old: int, new: int) -> int:
+    """Return the permissions of the mode `old`, made executable or not as `new` is."""
+    permissions = stat.S_IMODE(old)
+    if old & stat.S_IXUSR == new & stat.S_IXUSR:
+        return permissions
+    if new & stat.S_IXUSR:
+        return permissions | (permissions & 0o444) >> 2  # Whoever may read it may run it.
+    return permissions & ~0o111

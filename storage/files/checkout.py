@@ -7,11 +7,11 @@ import time
 from pathlib import Path
 
 from ..content import trees
-from ..content.trees import Entry
+from ..content.trees import Entry, Listing
 from ..db.store import Store
 from ..errors import Error
 from .scan import Unreadable, capture
-from .statcache import UNSEEN, Seen, settled, stamp
+from .statcache import UNSEEN, Seen, if_reliable, stamp
 
 
 def checkout(store: Store, tree: str, target: Path) -> int:
@@ -26,61 +26,90 @@ def checkout(store: Store, tree: str, target: Path) -> int:
 
 
 def repoint(store: Store, tree: str, root: bytes, seen: Seen = UNSEEN) -> Seen:
-    """Change only what differs. Everything outside `tree` goes, ignored or not.
+    """Make the folder `root` hold `tree`, changing only what differs. Return its new stat cache.
 
-    Nobody else may write to `root` meanwhile.
+    Everything outside `tree` goes, ignored or not. Nobody else may write to `root` meanwhile.
     """
-    made: list[tuple[dict[bytes, Seen], bytes, bytes]] = []
-    began = time.time_ns()
+    writer = _TreeWriter(store)
+    result = writer.update_folder(root, Entry("dir", tree), os.lstat(root), seen)
+    writer.stamp_new_files()
+    return result
 
-    def folder(path: bytes, entry: Entry, status: os.stat_result | None, old: Seen) -> Seen:
-        """With no `status`, it has just been made."""
-        before = old.names or {}
-        if entry == old.entry and before:
-            wanted = {name: was.entry for name, was in before.items() if was.entry}
+
+class _TreeWriter:
+    """One call of `repoint`."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._began = time.time_ns()
+        # For each: the names of its folder in the stat cache, its name and its path.
+        self._new_files: list[tuple[dict[bytes, Seen], bytes, bytes]] = []
+
+    def update_folder(
+        self, path: bytes, entry: Entry, status: os.stat_result, cached: Seen
+    ) -> Seen:
+        """Make a folder that exists hold `entry`."""
+        before = cached.names or {}
+        if entry == cached.entry and before:
+            wanted = {name: seen.entry for name, seen in before.items() if seen.entry}
         else:
-            wanted = trees.listing(store, entry.ref)
-        now, prefix = stamp(status) if status else None, path + b"/"
+            wanted = trees.listing(self._store, entry.ref)
+        folder_stamp = stamp(status)
+        has_same_names = folder_stamp == cached.stamp
+        present = before if has_same_names else os.listdir(path)
+        prefix = path + b"/"
         after: dict[bytes, Seen] = {}
-        for name in () if not now else before if now == old.stamp else os.listdir(path):
-            want = wanted.get(name)
-            if want and (found := kept(prefix + name, want, before.get(name, UNSEEN))):
-                after[name] = found
+        for name in present:
+            child = wanted.get(name)
+            if child and (kept := self._keep(prefix + name, child, before.get(name, UNSEEN))):
+                after[name] = kept
             else:
                 remove(prefix + name)
-                now = None
-        for name in wanted.keys() - after.keys() if len(after) < len(wanted) else ():
-            create(store, prefix + name, want := wanted[name])
-            if want.kind == "dir":
-                after[name] = folder(prefix + name, want, None, UNSEEN)
-            else:
-                after[name] = Seen(want)
-                made.append((after, name, prefix + name))
-            now = None
-        if now and now == old.stamp:
-            same = entry == old.entry and after == before
-            return old if same else Seen(entry, now, after, old.rules, old.ignored)
-        return Seen(entry, now and settled(now, began), after)
+        if len(after) < len(present) or len(after) < len(wanted):
+            # Names go or come, which outdates the folder's stamp.
+            self._create_missing(prefix, wanted, after)
+            return Seen(entry, None, after)
+        if not has_same_names:
+            return Seen(entry, if_reliable(folder_stamp, self._began), after)
+        if entry == cached.entry and after == before:
+            return cached
+        return Seen(entry, folder_stamp, after, cached.rules, cached.ignored)
 
-    def kept(path: bytes, want: Entry, was: Seen) -> Seen | None:
+    def _keep(self, path: bytes, wanted: Entry, cached: Seen) -> Seen | None:
+        """Return what is at `path` if it can stay. A folder is brought up to date."""
         status = os.lstat(path)
         if stat.S_ISDIR(status.st_mode):
-            usable = want.kind == "dir" and status.st_mode & 0o700 == 0o700
-            return folder(path, want, status, was) if usable else None
-        if want.kind == "dir" or status.st_size != want.size or not status.st_mode & 0o200:
+            usable = wanted.kind == "dir" and status.st_mode & 0o700 == 0o700
+            return self.update_folder(path, wanted, status, cached) if usable else None
+        if wanted.kind == "dir" or status.st_size != wanted.size or not status.st_mode & 0o200:
             return None
-        if stamp(status) != was.stamp:
-            try:
-                was = Seen(capture(store, path, status), settled(stamp(status), began))
-            except (Unreadable, PermissionError):
-                return None
-        return was if was.entry == want else None
+        if stamp(status) == cached.stamp:
+            return cached if cached.entry == wanted else None
+        try:
+            entry = capture(self._store, path, status)
+        except (Unreadable, PermissionError):
+            return None
+        return Seen(entry, if_reliable(stamp(status), self._began)) if entry == wanted else None
 
-    found = folder(root, Entry("dir", tree), os.lstat(root), seen)
-    ended = time.time_ns()
-    for names, name, path in made:
-        names[name] = Seen(names[name].entry, settled(stamp(os.lstat(path)), ended))
-    return found
+    def _create_missing(self, prefix: bytes, wanted: Listing, names: dict[bytes, Seen]) -> None:
+        """Create what `names` lacks of `wanted` in the folder `prefix`, and add it to `names`."""
+        for name in wanted.keys() - names.keys():
+            entry = wanted[name]
+            path = prefix + name
+            create(self._store, path, entry)
+            if entry.kind == "dir":
+                children: dict[bytes, Seen] = {}
+                self._create_missing(path + b"/", trees.listing(self._store, entry.ref), children)
+                names[name] = Seen(entry, None, children)
+            else:
+                names[name] = Seen(entry)
+                self._new_files.append((names, name, path))
+
+    def stamp_new_files(self) -> None:
+        """Stamp the files that were created. By the end, many are old enough to rely on."""
+        ended = time.time_ns()
+        for names, name, path in self._new_files:
+            names[name] = Seen(names[name].entry, if_reliable(stamp(os.lstat(path)), ended))
 
 
 def create(store: Store, name: bytes, entry: Entry, at: int | None = None) -> None:
@@ -105,7 +134,8 @@ def remove(path: bytes) -> None:
     pending = [path]
     with contextlib.suppress(FileNotFoundError):
         while pending:
-            if not stat.S_ISDIR(os.lstat(top := pending[-1]).st_mode):
+            top = pending[-1]
+            if not stat.S_ISDIR(os.lstat(top).st_mode):
                 os.unlink(pending.pop())
                 continue
             os.chmod(top, 0o700)

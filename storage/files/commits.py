@@ -18,6 +18,13 @@ class Commit(NamedTuple):
     message: str
 
 
+class _Blob(NamedTuple):
+    path: bytes
+    kind: trees.Kind
+    id: bytes
+    size: int
+
+
 def newest(repo: Path, count: int) -> list[str]:
     """The ids of the current branch's commits that change something in `repo`, newest first."""
     if not git.head(repo):
@@ -27,9 +34,13 @@ def newest(repo: Path, count: int) -> list[str]:
 
 
 def read(repo: Path, id: str) -> Commit:
-    """`id` is a commit's whole id."""
+    """Return the commit whose whole id is `id`."""
     headers, _, message = git.output(repo, "cat-file", "commit", id).partition(b"\n\n")
-    parents = [line[7:] for line in headers.split(b"\n") if line.startswith(b"parent ")]
+    parents = [
+        line.removeprefix(b"parent ")
+        for line in headers.split(b"\n")
+        if line.startswith(b"parent ")
+    ]
     if not parents:
         raise Error(f"Commit {id[:10]} has no parent.")
     return Commit(id, parents[0].decode(), message.decode(errors="replace").strip())
@@ -42,19 +53,19 @@ def changed_paths(repo: Path, commit: Commit) -> list[bytes]:
 
 def tree_of(store: Store, repo: Path, id: str) -> str:
     """The files of `repo` in a commit, as git holds them. Submodules are left out."""
-    blobs: list[tuple[bytes, trees.Kind, bytes, int]] = []
+    blobs: list[_Blob] = []
     for line in git.output(repo, "ls-tree", "-r", "-z", "--long", id).split(b"\0")[:-1]:
         about, _, path = line.partition(b"\t")
-        mode, _, blob, size = about.split()
+        mode, _, blob_id, size = about.split()
         if mode in git.KINDS and size.isdigit() and not {b"..", b".git"} & set(path.split(b"/")):
-            blobs.append((path, git.KINDS[mode], blob, int(size)))
-    if sum(size for *_, size in blobs) > MAX_TREE:
+            blobs.append(_Blob(path, git.KINDS[mode], blob_id, int(size)))
+    if sum(blob.size for blob in blobs) > MAX_TREE:
         raise Error(f"Commit {id[:10]} holds more than {MAX_TREE >> 30} GiB of files.")
-    wanted = b"".join(blob + b"\n" for _, _, blob, _ in blobs)
+    wanted = b"".join(blob.id + b"\n" for blob in blobs)
     contents = io.BytesIO(git.output(repo, "cat-file", "--batch", stdin=wanted))
     files: trees.Listing = {}
-    for path, kind, _, size in blobs:
-        contents.readline()
-        files[path] = trees.put_bytes(store, contents.read(size), kind)
+    for blob in blobs:
+        contents.readline()  # Its header.
+        files[blob.path] = trees.put_bytes(store, contents.read(blob.size), blob.kind)
         contents.readline()
     return trees.update(store, trees.EMPTY, files)

@@ -22,7 +22,7 @@ MODES: dict[Kind, bytes] = {"file": b"100644", "exec": b"100755", "link": b"1200
 KINDS: dict[bytes, Kind] = {mode: kind for kind, mode in MODES.items()}
 SUBMODULE = b"160000"  # Its mode.
 OLDEST = (2, 33)  # An older git ignores the variables that keep filters from running.
-FETCH = 600
+FETCH_TIMEOUT = 600  # Seconds.
 _HUNK = rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))?"
 # Variables that would point git at another repository, or change what it makes of our arguments.
 _MISLEADING = (
@@ -42,23 +42,28 @@ AS_FOLKMOOT = ("-c", "user.name=Folkmoot", "-c", "user.email=folkmoot@localhost"
 
 @functools.cache
 def require() -> str:
-    """The version of git, if it will do."""
+    """Return the version of git. Raise if git is missing or too old."""
     oldest = ".".join(map(str, OLDEST))
     advice = f"Install git {oldest} or later."
     try:
-        said = subprocess.run(["git", "version"], capture_output=True, stdin=subprocess.DEVNULL)
+        process = subprocess.run(["git", "version"], capture_output=True, stdin=subprocess.DEVNULL)
     except FileNotFoundError:
         raise Error("Git is not installed.", advice) from None
-    found = re.match(r"git version ((\d+)\.(\d+)\S*)", said.stdout.decode(errors="replace"))
-    if not found:
-        raise Error(f"`git version` failed: {said.stderr.decode(errors='replace').strip()}", advice)
-    if (int(found[2]), int(found[3])) < OLDEST:
-        raise Error(f"Git {found[1]} is too old.", advice)
-    return found[1]
+    match = re.match(r"git version ((\d+)\.(\d+)\S*)", process.stdout.decode(errors="replace"))
+    if not match:
+        raise Error(f"`git version` failed: {_error_text(process)}", advice)
+    version, major, minor = match.groups()
+    if (int(major), int(minor)) < OLDEST:
+        raise Error(f"Git {version} is too old.", advice)
+    return version
+
+
+def _error_text(process: subprocess.CompletedProcess[bytes]) -> str:
+    return process.stderr.decode(errors="replace").strip()
 
 
 def environment(*, online: bool = False) -> dict[str, str]:
-    """For every git that Folkmoot starts."""
+    """Return the environment of every git that Folkmoot starts."""
     require()
     env = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
     env["GIT_TERMINAL_PROMPT"] = "0"
@@ -88,10 +93,11 @@ def run(
 def output(
     folder: Path, *args: str | bytes, stdin: bytes = b"", env: Mapping[str, str] | None = None
 ) -> bytes:
-    done = run(folder, *args, stdin=stdin, env=env)
-    if done.returncode:
-        raise Error(f"git failed: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout
+    """Run git and return what it printed. Raise if it fails."""
+    process = run(folder, *args, stdin=stdin, env=env)
+    if process.returncode:
+        raise Error(f"git failed: {_error_text(process)}")
+    return process.stdout
 
 
 class Repository(NamedTuple):
@@ -105,11 +111,13 @@ class Inaccessible(Error):
 
 def repository(folder: Path) -> Repository | None:
     """The repository whose work tree holds `folder`."""
-    done = run(folder, "rev-parse", "--is-inside-work-tree", "--show-prefix", env={"LC_ALL": "C"})
-    if done.returncode and not re.search(rb"not a git repository|invalid gitfile", done.stderr):
-        said = " ".join(done.stderr.decode(errors="replace").removeprefix("fatal:").split())
-        raise Inaccessible(f"Git cannot read the repository of {folder}: {said}")
-    inside, _, prefix = done.stdout.removesuffix(b"\n").partition(b"\n")
+    asking = ("rev-parse", "--is-inside-work-tree", "--show-prefix")
+    process = run(folder, *asking, env={"LC_ALL": "C"})
+    is_in_none = re.search(rb"not a git repository|invalid gitfile", process.stderr)
+    if process.returncode and not is_in_none:
+        why = " ".join(process.stderr.decode(errors="replace").removeprefix("fatal:").split())
+        raise Inaccessible(f"Git cannot read the repository of {folder}: {why}")
+    inside, _, prefix = process.stdout.removesuffix(b"\n").partition(b"\n")
     if inside != b"true":
         return None
     folder = folder.resolve()
@@ -118,8 +126,8 @@ def repository(folder: Path) -> Repository | None:
 
 def path_in_git_folder(folder: Path, name: str) -> Path:
     """Where the repository keeps `name`, which a linked worktree may share with the main one."""
-    found = output(folder, "rev-parse", "--git-path", name).removesuffix(b"\n")
-    return folder / os.fsdecode(found)
+    path = output(folder, "rev-parse", "--git-path", name).removesuffix(b"\n")
+    return folder / os.fsdecode(path)
 
 
 class Setting(NamedTuple):
@@ -129,18 +137,21 @@ class Setting(NamedTuple):
 
 
 def settings(folder: Path, pattern: str, *options: str) -> list[Setting]:
-    """Those whose keys match. A later one overrides an earlier one."""
+    """Return the settings whose keys match `pattern`. A later one overrides an earlier one."""
     listed = run(folder, "config", "-z", "--show-scope", *options, "--get-regexp", pattern).stdout
     fields = os.fsdecode(listed).split("\0")[:-1]
-    found: list[Setting] = []
+    matching: list[Setting] = []
     for scope, setting in zip(fields[::2], fields[1::2], strict=True):
         key, _, value = setting.partition("\n")
-        found.append(Setting(scope, key, value))
-    return found
+        matching.append(Setting(scope, key, value))
+    return matching
 
 
 def overriding(values: Mapping[str, str]) -> dict[str, str]:
-    """Variables that set these. Unlike `-c`, they take any key, and show in no process list."""
+    """Return environment variables that give git these settings.
+
+    Unlike `-c`, they take any key, and show in no process list.
+    """
     first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
     env = {"GIT_CONFIG_COUNT": str(first + len(values))}
     for number, (key, value) in enumerate(values.items(), first):
@@ -155,7 +166,7 @@ def tracked(folder: Path) -> list[bytes]:
 
 
 def head(folder: Path) -> str:
-    """Empty outside a repository, and before its first commit."""
+    """Return the id of HEAD. It is empty outside a repository, and before its first commit."""
     return run(folder, "rev-parse", "--verify", "--quiet", "HEAD").stdout.decode().strip()
 
 
@@ -180,32 +191,33 @@ def fetch(url: str, folder: Path) -> None:
 
     Its submodules come with it.
     """
-    place, _, ref = url.partition("#")
+    address, _, ref = url.partition("#")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     output(folder, "init", "--quiet", "--template=")
     # A submodule's URL can be relative to this one. Git stores it, so it gets no password.
-    values = {"remote.origin.url": without_password(place)}
-    if host := re.match(r"\w+://[^/@]*@[^/]*/", place):
+    values = {"remote.origin.url": without_password(address)}
+    if host := re.match(r"\w+://[^/@]*@[^/]*/", address):
         values[f"url.{host[0]}.insteadOf"] = without_password(host[0])
-    if place.startswith("file://") and not settings(folder, r"^protocol\.(file\.)?allow$"):
+    if address.startswith("file://") and not settings(folder, r"^protocol\.(file\.)?allow$"):
         values["protocol.file.allow"] = "always"
-    deadline = time.monotonic() + FETCH
+    deadline = time.monotonic() + FETCH_TIMEOUT
 
     def step(what: str, *args: str) -> None:
         limit = deadline - time.monotonic()
         try:
-            done = run(folder, *args, limit=limit, env=overriding(values), online=True)
+            process = run(folder, *args, limit=limit, env=overriding(values), online=True)
         except subprocess.TimeoutExpired:
-            raise Error(f"Fetching {without_password(url)} took more than {FETCH} s.") from None
-        if done.returncode:
-            said = done.stderr.decode(errors="replace").strip()
-            first = re.search(r"(?m)^(fatal|error): .*", said)
-            why = first[0] if first else said.partition("\n")[0]
+            raise Error(
+                f"Fetching {without_password(url)} took more than {FETCH_TIMEOUT} s."
+            ) from None
+        if process.returncode:
+            stderr = _error_text(process)
+            first = re.search(r"(?m)^(fatal|error): .*", stderr)
+            why = first[0] if first else stderr.partition("\n")[0]
             raise Error(without_password(f"{what} cannot be fetched: {why}"))
 
-    step(
-        url, "fetch", "--quiet", "--depth=1", "--no-recurse-submodules", "--", place, ref or "HEAD"
-    )
+    fetching = ("fetch", "--quiet", "--depth=1", "--no-recurse-submodules")
+    step(url, *fetching, "--", address, ref or "HEAD")
     step(url, "checkout", "--quiet", "--force", "--detach", "--no-recurse-submodules", "FETCH_HEAD")
     tidying = ("clean", "--quiet", "-ffdx")  # Git leaves the files of a submodule that is gone.
     step(url, *tidying)
@@ -217,25 +229,34 @@ def fetch(url: str, folder: Path) -> None:
         step(what, "submodule", "--quiet", "foreach", "--recursive", "git", *tidying)
 
 
-def merge_text(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool] | None:
-    """The merged text and whether it holds conflict markers, or None for binary content."""
+class MergedText(NamedTuple):
+    text: bytes
+    conflict: bool  # Whether it holds conflict markers.
+
+
+def merge_text(base: bytes, ours: bytes, theirs: bytes) -> MergedText | None:
+    """Merge three versions of a text. Return None for binary content."""
     with tempfile.TemporaryDirectory() as folder:
         for name, data in (("yours", ours), ("base", base), ("folkmoot", theirs)):
             Path(folder, name).write_bytes(data)
-        done = run(Path(folder), "merge-file", "--stdout", "yours", "base", "folkmoot")
-    return (done.stdout, done.returncode > 0) if 0 <= done.returncode <= 127 else None
+        process = run(Path(folder), "merge-file", "--stdout", "yours", "base", "folkmoot")
+    if not 0 <= process.returncode <= 127:  # Up to there, it is the number of conflicts.
+        return None
+    return MergedText(process.stdout, conflict=process.returncode > 0)
 
 
 def patch(store: Store, changes: Sequence[Change], *, binary: bool = False) -> bytes:
     """`changes` as a unified diff. With `binary`, `git apply` can make every one of them."""
-    return _compare(store, changes, "-p", *(["--binary"] if binary else []))
+    options = ["-p", "--binary"] if binary else ["-p"]
+    return _compare(store, changes, *options)
 
 
 def hunks(store: Store, change: Change) -> list[tuple[range, range]]:
     """The lines of one file that are replaced, and those that replace them, counted from 0."""
 
     def lines(first: bytes, count: bytes) -> range:
-        start = int(first) - (count != b"0")
+        # Git counts from 1, but for an empty range it names the line before.
+        start = int(first) if count == b"0" else int(first) - 1
         return range(start, start + int(count or 1))
 
     heads = re.findall(_HUNK, _compare(store, [change], "-U0", "--text", "--histogram"))
@@ -245,7 +266,8 @@ def hunks(store: Store, change: Change) -> list[tuple[range, range]]:
 def line_counts(store: Store, changes: Sequence[Change]) -> tuple[int, int]:
     """How many lines `changes` add and remove."""
     rows = [line.split(b"\t") for line in _compare(store, changes, "--numstat").splitlines()]
-    added, removed = (sum(int(row[n]) for row in rows if row[n].isdigit()) for n in (0, 1))
+    added = sum(int(row[0]) for row in rows if row[0].isdigit())  # A binary file has a dash.
+    removed = sum(int(row[1]) for row in rows if row[1].isdigit())
     return added, removed
 
 
@@ -260,8 +282,10 @@ def added_lines(store: Store, change: Change) -> set[int]:
 def renames(store: Store, gone: trees.Listing, added: trees.Listing) -> dict[bytes, bytes]:
     """The new path of each file that git takes to be renamed. Empty files are all alike."""
     sizes = [file.size for file in gone.values() if file.size]
+    if not sizes:
+        return {}
     # Git pairs no files of which one is over twice as long as the other.
-    fitting = range((min(sizes) + 1) // 2, 2 * max(sizes) + 1) if sizes else range(0)
+    fitting = range((min(sizes) + 1) // 2, 2 * max(sizes) + 1)
     changes = [Change(path, None, file) for path, file in added.items() if file.size in fitting]
     if not changes:
         return {}
@@ -272,17 +296,16 @@ def renames(store: Store, gone: trees.Listing, added: trees.Listing) -> dict[byt
 
 
 def _compare(store: Store, changes: Sequence[Change], *options: str) -> bytes:
+    """Commit both sides of `changes` in a temporary repository, and return git's diff."""
     if not changes:
         return b""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         output(folder, "init", "--quiet", "--bare", "--template=")
-        script: list[bytes] = []
-        for ref, side in (
-            (b"old", [(change.path, change.old) for change in changes]),
-            (b"new", [(change.path, change.new) for change in changes]),
-        ):
-            script += _commit(store, ref, side)
+        script = [
+            *_commit(store, b"old", [(change.path, change.old) for change in changes]),
+            *_commit(store, b"new", [(change.path, change.new) for change in changes]),
+        ]
         importing = ("fast-import", "--quiet", "--date-format=now")
         output(folder, "--git-dir=.", *importing, stdin=b"".join(script))
         return output(folder, *PLAIN_DIFF, *options, "old", "new")

@@ -38,10 +38,10 @@ def hunks_of(store: Store, change: Change) -> list[Hunk]:
 
 
 def apply(old: Sequence[bytes], hunks: Iterable[Hunk]) -> bytes:
-    """No two of `hunks` may overlap."""
+    """Return the lines `old` with `hunks` made, as a file's content. No two may overlap."""
     lines: list[bytes] = []
-    done = 0
+    position = 0
     for hunk in sorted(hunks):
-        lines += [*old[done : hunk.start], *hunk.lines]
-        done = hunk.stop
-    return b"".join([*lines, *old[done:]])
+        lines += [*old[position : hunk.start], *hunk.lines]
+        position = hunk.stop
+    return b"".join([*lines, *old[position:]])

@@ -33,7 +33,10 @@ Gitignores = Collection[tuple[bytes, bytes]]  # The folders above those paths th
 
 
 def read(path: bytes, *, follow_links: bool = False) -> bytes:
-    """The rules in a file, if there is one. Going on without them would store what they exclude."""
+    """Return the rules in a file, or nothing if there is no such file.
+
+    Any other failure raises, since going on without the rules would store what they exclude.
+    """
     try:
         status = os.stat(path, follow_symlinks=follow_links)
     except (FileNotFoundError, NotADirectoryError):
@@ -54,7 +57,7 @@ class OuterRules:
     repository: git.Repository | None = None
     exclude: bytes = b""  # The repository's `info/exclude`.
     above: tuple[tuple[bytes, bytes], ...] = ()  # Each folder above it, and its `.gitignore`.
-    own: bytes = b""  # Stands in for the folder's `.gitignore` while it has none.
+    fallback: bytes = b""  # Stands in for the folder's `.gitignore` while it has none.
     ignore_case: bool = False
 
 
@@ -62,12 +65,15 @@ NO_RULES = OuterRules()
 
 
 def outer_rules(folder: Path) -> OuterRules:
-    """A folder that its repository ignores as a whole was still chosen, so it counts as in none."""
+    """Return the ignore rules that apply to `folder` from outside it.
+
+    A folder that its repository ignores as a whole was still chosen, so it counts as in none.
+    """
     if not folder.is_dir():
         return NO_RULES
     repository = git.repository(folder)
-    found = git.settings(folder, r"^core\.(excludesfile|ignorecase)$", "--type=path")
-    settings = {setting.key: setting.value for setting in found}
+    configured = git.settings(folder, r"^core\.(excludesfile|ignorecase)$", "--type=path")
+    settings = {setting.key: setting.value for setting in configured}
     config_home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     personal_file = settings.get("core.excludesfile", f"{config_home}/git/ignore")
     top = repository.top if repository else folder
@@ -125,27 +131,28 @@ class Checker(ExitStack):
         self._copied: set[bytes] = set()
 
     def rules(self) -> "Rules":
+        """Return the outer rules alone, to which `Rules.within` adds each folder's."""
         return Rules(self, key=xxhash.xxh3_64_intdigest(repr(self._outer).encode()))
 
     def tracks(self, path: bytes) -> bool:
-        """Whether git tracks it, or anything in it."""
+        """Whether git tracks `path`, or anything in it."""
         name = path[self._skip :]
-        return self._tracks_one_that_starts(name + b"\0") or self.tracks_inside(path)
+        return self._tracks_prefix(name + b"\0") or self.tracks_inside(path)
 
     def tracks_inside(self, path: bytes) -> bool:
-        return self._tracks_one_that_starts(path[self._skip :] + b"/")
+        return self._tracks_prefix(path[self._skip :] + b"/")
 
-    def _tracks_one_that_starts(self, start: bytes) -> bool:
+    def _tracks_prefix(self, start: bytes) -> bool:
         at = bisect.bisect_left(self._tracked, start)
         return at < len(self._tracked) and self._tracked[at].startswith(start)
 
     @cached_property
     def _tracked(self) -> list[bytes]:
-        """In order, each with a closing NUL."""
+        """The tracked paths in order, each with a closing NUL."""
         return [name + b"\0" for name in git.tracked(self._folder)] if self._in_repository else []
 
     def ignored(self, paths: Names, gitignores: Gitignores) -> set[bytes]:
-        """Those of `paths` that a rule excludes, tracked or not."""
+        """Return the `paths` that a rule excludes, tracked or not."""
         decided = zip(paths, self.patterns(paths, gitignores), strict=True)
         return {path for path, pattern in decided if pattern and not pattern.startswith(b"!")}
 
@@ -155,14 +162,16 @@ class Checker(ExitStack):
             return [b""] * len(paths)
         if paths and not self._in_place:
             self._copy(paths, gitignores)
-        found: list[bytes] = []
+        patterns: list[bytes] = []
         batch = b""
         for path in paths:
             batch += b"./" + path[self._skip :] + b"\0"  # A leading colon would mean something.
             if len(batch) >= BATCH:
-                found += self._ask(batch)
+                patterns += self._ask(batch)
                 batch = b""
-        return found + self._ask(batch) if batch else found
+        if batch:
+            patterns += self._ask(batch)
+        return patterns
 
     def _ask(self, questions: bytes) -> list[bytes]:
         process = self._process
@@ -186,12 +195,12 @@ class Checker(ExitStack):
 
     def _failure(self) -> Error:
         self._process.wait()
-        self._complaints.seek(0)
-        said = self._complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
-        return Error(f"Git cannot say what is ignored in {self._folder}: {said}")
+        self._stderr.seek(0)
+        last_line = self._stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return Error(f"Git cannot say what is ignored in {self._folder}: {last_line}")
 
     @cached_property
-    def _complaints(self) -> IO[bytes]:
+    def _stderr(self) -> IO[bytes]:
         return self.enter_context(tempfile.TemporaryFile())
 
     @cached_property
@@ -210,7 +219,7 @@ class Checker(ExitStack):
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=self._complaints,
+            stderr=self._stderr,
             start_new_session=True,  # Ctrl-C must let a step finish. Git ends when its input does.
         )
         self.enter_context(process)
@@ -219,7 +228,7 @@ class Checker(ExitStack):
 
     @cached_property
     def _scratch(self) -> bytes:
-        """An empty repository with the outer rules. It has a closing slash."""
+        """The path of an empty repository with the outer rules, with a closing slash."""
         name = self.enter_context(tempfile.TemporaryDirectory(dir=self._scratch_parent))
         scratch = os.fsencode(name) + b"/"
         for folder in (b"git", b"git/objects", b"git/refs", b"git/info"):
@@ -231,17 +240,17 @@ class Checker(ExitStack):
 
     @cached_property
     def _copy_of_folder(self) -> bytes:
-        """It has a closing slash."""
+        """The path at which the folder's copy is made, with a closing slash."""
         top = self._scratch + b"work/"
         prefix = self._outer.repository.prefix if self._outer.repository else b""
         os.makedirs(top + prefix)
         for folder, gitignore in self._outer.above:
             _write(top + trees.join(folder, b".gitignore"), gitignore)
-        _write(top + prefix + b".gitignore", self._outer.own)
+        _write(top + prefix + b".gitignore", self._outer.fallback)
         return top + prefix
 
     def _copy(self, paths: Names, gitignores: Gitignores) -> None:
-        """Git looks whether a path is a folder, and reads the `.gitignore` files above it."""
+        """Copy what git looks at: which paths are folders, and the `.gitignore` files above."""
         for folder, gitignore in gitignores:
             if folder not in self._copied:
                 self._copied.add(folder)
@@ -267,7 +276,7 @@ class Rules:
     key: int = 0  # Equal for equal rules.
 
     def within(self, root: bytes, folder: bytes) -> "Rules":
-        """With the `.gitignore` of `folder`, if it has one."""
+        """Return these rules with the `.gitignore` of `folder` added, if it has one."""
         gitignore = read(root + trees.join(folder, b".gitignore"))
         if not gitignore:
             return self

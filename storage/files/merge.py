@@ -11,7 +11,10 @@ _FILES = {"file", "exec"}
 
 
 class Merged(NamedTuple):
-    """On a conflict, `entry` is text with markers if there can be any, and otherwise ours."""
+    """The result of merging one path.
+
+    On a conflict, `entry` is text with markers if there can be any, and otherwise ours.
+    """
 
     entry: Entry | None
     conflict: bool = False
@@ -25,30 +28,38 @@ def merge_entry(
     if ours == base:
         return Merged(theirs)
     if converted := _with_our_line_endings(store, base, ours, theirs):
-        return merge_entry(store, converted[0], ours, converted[1])
+        converted_base, converted_theirs = converted
+        return merge_entry(store, converted_base, ours, converted_theirs)
     if not (ours and theirs and {ours.kind, theirs.kind} <= _FILES):
         return Merged(ours, conflict=True)
-    base = trees.leaf(base)
+    return _merge_files(store, trees.leaf(base), ours, theirs)
+
+
+def _merge_files(store: Store, base: Entry | None, ours: Entry, theirs: Entry) -> Merged:
+    """Merge the executable bit and the content of two regular files, each apart."""
     if ours.kind != theirs.kind and not (base and base.kind in (ours.kind, theirs.kind)):
         return Merged(ours, conflict=True)
     kind = theirs.kind if base and ours.kind == base.kind else ours.kind
     for one, other in ((ours, theirs), (theirs, ours)):
-        if one.ref in (other.ref, base and base.ref):
+        if one.ref == other.ref or (base and one.ref == base.ref):
             return Merged(Entry(kind, other.ref, other.size))
-    text = git.merge_text(
+    merged = git.merge_text(
         trees.content(store, base) if base else b"",
         trees.content(store, ours),
         trees.content(store, theirs),
     )
-    if text is None:
+    if merged is None:
         return Merged(ours, conflict=True)
-    return Merged(trees.put_bytes(store, text[0], kind), text[1])
+    return Merged(trees.put_bytes(store, merged.text, kind), merged.conflict)
 
 
 def _with_our_line_endings(
     store: Store, base: Entry | None, ours: Entry | None, theirs: Entry | None
 ) -> tuple[Entry | None, Entry | None] | None:
-    """`base` and `theirs`, if all of our line endings have changed, as in a git checkout."""
+    """Return `base` and `theirs` with our line endings, if all of ours have changed.
+
+    A git checkout can do that.
+    """
     earlier = base or theirs
     if not (ours and earlier and all(e.kind in _FILES for e in (ours, earlier, theirs) if e)):
         return None
@@ -65,7 +76,10 @@ def _with_our_line_endings(
         return None
 
     def convert(entry: Entry | None) -> Entry | None:
-        if not entry or b"\0" in (text := trees.content(store, entry)):
+        if not entry:
+            return None
+        text = trees.content(store, entry)
+        if b"\0" in text:
             return entry
         return trees.put_bytes(store, _converted(text, ending), entry.kind)
 
@@ -73,7 +87,7 @@ def _with_our_line_endings(
 
 
 def _line_ending(text: bytes) -> bytes:
-    """Empty if there is none, or there are both."""
+    """Return the line ending of `text`. It is empty if there is none, or there are both."""
     if b"\r\n" not in text:
         return b"\n" if b"\n" in text else b""
     return b"\r\n" if text.count(b"\r\n") == text.count(b"\n") else b""
@@ -87,25 +101,34 @@ def merge_trees(store: Store, base: str, ours: str, theirs: str) -> tuple[str, l
     """The merged tree, and the paths in conflict."""
     conflicts: list[bytes] = []
 
-    def folder(path: bytes, base: str, ours: str, theirs: str) -> str:
+    def merge_folder(path: bytes, base: str, ours: str, theirs: str) -> str:
         if theirs in (base, ours):
             return ours
         if ours == base:
             return theirs
-        listings = [trees.listing(store, tree) for tree in (base, ours, theirs)]
+        base_entries = trees.listing(store, base)
+        our_entries = trees.listing(store, ours)
+        their_entries = trees.listing(store, theirs)
         merged: trees.Listing = {}
-        for name in sorted(listings[1].keys() | listings[2].keys()):
-            inner = trees.join(path, name)
-            was, mine, other = (listing.get(name) for listing in listings)
-            if trees.leaf(mine) or trees.leaf(other):
-                entry, conflict = merge_entry(store, was, mine, other)
-                conflicts.extend([inner] if conflict else [])
-            else:
-                held = folder(inner, *map(trees.subtree, (was, mine, other)))
-                deleted = trees.flat(was) == trees.FOLDER and not (mine and other)
-                entry = None if deleted and not held else Entry("dir", held)
+        for name in sorted(our_entries.keys() | their_entries.keys()):
+            child = trees.join(path, name)
+            entry = merge_child(
+                child, base_entries.get(name), our_entries.get(name), their_entries.get(name)
+            )
             if entry:
                 merged[name] = entry
         return trees.put_listing(store, merged)
 
-    return folder(b"", base, ours, theirs), conflicts
+    def merge_child(
+        path: bytes, base: Entry | None, ours: Entry | None, theirs: Entry | None
+    ) -> Entry | None:
+        if trees.leaf(ours) or trees.leaf(theirs):
+            merged = merge_entry(store, base, ours, theirs)
+            if merged.conflict:
+                conflicts.append(path)
+            return merged.entry
+        tree = merge_folder(path, trees.subtree(base), trees.subtree(ours), trees.subtree(theirs))
+        is_deleted = trees.flat(base) == trees.FOLDER and not (ours and theirs)
+        return None if is_deleted and not tree else Entry("dir", tree)
+
+    return merge_folder(b"", base, ours, theirs), conflicts

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
     Specs = list[pathspec.GitIgnoreSpec]
 
-_CLASSES = {  # Git has them, and pathspec does not.
+_POSIX_CLASSES = {  # Git has them, and pathspec does not.
     "alnum": "a-zA-Z0-9",
     "alpha": "a-zA-Z",
     "blank": " \t",
@@ -33,11 +33,15 @@ def matches(patterns: tuple[str, ...], path: bytes) -> bool:
 @functools.cache
 def _compile(patterns: tuple[str, ...]) -> "Specs":
     text = "\n".join(patterns)
-    return _specs(re.sub(r"\[:(\w+):\]", lambda m: _CLASSES.get(m[1], m[0]), text).splitlines())
+    text = re.sub(r"\[:(\w+):\]", lambda match: _POSIX_CLASSES.get(match[1], match[0]), text)
+    return _specs(text.splitlines())
 
 
 def _specs(lines: list[str]) -> "Specs":
-    """The last first. Git passes over a pattern that it cannot read, and RE2 takes only so many."""
+    """Compile `lines` into as few specs as will take them, the last lines first.
+
+    Git passes over a pattern that it cannot read, and RE2 takes only so many.
+    """
     import pathspec  # Slow to import, and most commands match nothing.
 
     try:

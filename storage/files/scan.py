@@ -4,7 +4,7 @@ import os
 import stat
 import time
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +19,7 @@ from ..errors import Error
 from ..text import path_text
 from . import git, secret_files
 from .ignore import NO_RULES, Checker, OuterRules, Rules, outer_rules
-from .statcache import UNSEEN, Seen, Stamp, settled, stamp
+from .statcache import UNSEEN, Seen, Stamp, if_reliable, stamp
 
 MAX_FILE = 256 << 20
 MAX_DEPTH = 100
@@ -41,6 +41,8 @@ class Unreadable(Error):
 
 @dataclass
 class Scan:
+    """The tree that a scan made, and what it left out."""
+
     tree: str = EMPTY
     files: int = 0
     skipped: list[Skipped] = field(default_factory=list[Skipped])
@@ -85,7 +87,9 @@ def scan(
     outer: OuterRules = NO_RULES,
     also_ignore: Callable[[bytes], bool] = NOTHING,
 ) -> Scan:
-    """Read `root`. What `parent` holds, or git tracks, stays in whatever the ignore rules say.
+    """Read `root` into a tree.
+
+    What the tree `parent` holds, or git tracks, stays in whatever the ignore rules say.
 
     `ask_git` is for a person's directory. Its repositories give the rules, and secret files stay
     out. In an agent's, git would read the agent's settings, so `outer` stands in for a repository.
@@ -99,7 +103,7 @@ def scan(
     with store.timed("snapshot"):
         outer = outer_rules(root) if ask_git else outer
         with Checker(walk.root, b"", outer, in_place=ask_git) as checker:
-            walk.result.seen = walk.folder(b"", root.stat(), seen, checker.rules(), False)
+            walk.result.seen = walk.folder(b"", root.stat(), seen, checker.rules(), hidden=False)
     walk.result.tree = trees.subtree(walk.result.seen.entry)
     return walk.result
 
@@ -119,12 +123,14 @@ def admits(root: Path, path: bytes, also_ignore: Callable[[bytes], bool], checke
     return not checker.ignored({path: False}, rules.gitignores)
 
 
-def _allow(files: int) -> None:
+def _check_file_count(files: int) -> None:
     if files > MAX_FILES:
         raise Error(f"The folder holds more than {MAX_FILES:,} files.", "Ignore some of them.")
 
 
 class _Folder(NamedTuple):
+    """A folder that is listed, but of which git has not yet said what is ignored."""
+
     path: bytes
     names: dict[bytes, bool]  # Each, and whether it is a folder.
     old: Seen
@@ -141,6 +147,8 @@ class _Listed(NamedTuple):
 
 @dataclass
 class _Walk:
+    """One scan, folder by folder. Paths are relative to `root`."""
+
     store: Store
     root: bytes  # With its closing slash.
     parent: str
@@ -156,21 +164,21 @@ class _Walk:
     def folder(
         self, path: bytes, status: os.stat_result, old: Seen, rules: Rules, hidden: bool
     ) -> Seen:
-        """It has no entry if all that it holds is ignored.
+        """Read a folder. The result has no entry if all that the folder holds is ignored.
 
         A `hidden` folder is ignored itself, and is read only for what is tracked or held in it.
         """
-        now = stamp(status)
-        found = None if now == old.stamp else self._list(path)
-        if path and b".git" in (found or old.names or ()):
-            with self._nested_repository(path, rules) as own:
-                if own:
-                    return self._contents(path, now, found, old, own, False)
-        return self._contents(path, now, found, old, rules, hidden)
+        folder_stamp = stamp(status)
+        listed = None if folder_stamp == old.stamp else self._list(path)
+        if path and b".git" in (listed or old.names or ()):
+            with self._nested_repository(path, rules) as nested_rules:
+                if nested_rules:
+                    return self._contents(path, folder_stamp, listed, old, nested_rules, False)
+        return self._contents(path, folder_stamp, listed, old, rules, hidden)
 
     @contextmanager
     def _nested_repository(self, path: bytes, rules: Rules) -> Generator[Rules | None]:
-        """A submodule, or any other repository inside this one, has rules of its own."""
+        """Give the rules of a submodule or other repository at `path`, or None if it is none."""
         outer = NO_RULES
         if self.ask_git and not rules.checker.tracks_inside(path):
             try:
@@ -186,76 +194,100 @@ class _Walk:
     def _contents(
         self,
         path: bytes,
-        now: Stamp,
-        found: dict[bytes, bool] | None,
+        folder_stamp: Stamp,
+        listed: dict[bytes, bool] | None,
         old: Seen,
         rules: Rules,
         hidden: bool,
     ) -> Seen:
-        """`found` is None if the folder has the names that it had."""
-        prefix = path and path + b"/"
+        """Read what a folder holds. `listed` is None if the folder has the names that it had."""
         before = old.names or {}
-        names = before if found is None else found
-        if b".gitignore" in names:
+        if b".gitignore" in (before if listed is None else listed):
             rules = rules.within(self.root, path)
-        ignored = old.ignored
-        if found is not None or rules.key != old.rules:
-            names = found = self._list(path) if found is None else found
+        if listed is None and rules.key != old.rules:
+            listed = self._list(path)  # To ask git again, it must be known which are folders.
+        if listed is None:
+            ignored = old.ignored
+        else:
             if path not in self.ahead or self.ahead[path].rules != rules.key:
-                self._read_ahead(_Folder(path, names, old, rules))
+                self._read_ahead(_Folder(path, listed, old, rules))
             ignored = self.ahead[path].ignored
         self.ahead.pop(path, None)
 
+        ignored_before = len(self.result.ignored)
+        names = before if listed is None else listed
+        after = self._children(path, names, before, ignored, rules, hidden)
+        _check_file_count(self.result.files)
+
+        if trees.subtree(old.entry) and after == before:
+            if listed is None:
+                return old
+            entry = old.entry
+        else:
+            holds_ignored = len(self.result.ignored) > ignored_before
+            entry = self._folder_entry(path, after, holds_ignored)
+        return Seen(entry, if_reliable(folder_stamp, self.began), after, rules.key, ignored)
+
+    def _children(
+        self,
+        path: bytes,
+        names: Iterable[bytes],
+        before: dict[bytes, Seen],
+        ignored: frozenset[bytes],
+        rules: Rules,
+        hidden: bool,
+    ) -> dict[bytes, Seen]:
+        """Read each of `names` in the folder `path`. An unchanged file costs one `lstat`."""
+        prefix = path + b"/" if path else b""
         result = self.result
         after: dict[bytes, Seen] = {}
-        ignored_before = len(result.ignored)
         for name in names:
-            inner = prefix + name
-            was = before.get(name, UNSEEN)
-            hide = hidden or name in ignored or self.also_ignore(inner)
+            child = prefix + name
+            cached = before.get(name, UNSEEN)
+            is_hidden = hidden or name in ignored or self.also_ignore(child)
             if name == b".git":
                 after[name] = UNSEEN
                 continue
-            if hide and not (self._held(inner) or rules.checker.tracks(inner)):
+            if is_hidden and not (self._in_parent(child) or rules.checker.tracks(child)):
                 after[name] = UNSEEN
-                result.ignored.append(inner)
+                result.ignored.append(child)
                 continue
             try:
-                status = os.lstat(self.root + inner)
-                if was.names is None and stamp(status) == was.stamp:
-                    after[name] = was
+                status = os.lstat(self.root + child)
+                if cached.names is None and stamp(status) == cached.stamp:
+                    after[name] = cached
                     result.files += 1
                 elif stat.S_ISDIR(status.st_mode):
-                    after[name] = self._subfolder(inner, status, was, rules, hide)
+                    after[name] = self._subfolder(child, status, cached, rules, is_hidden)
                 else:
-                    after[name] = self._file(inner, status, rules)
+                    after[name] = self._file(child, status, rules)
                     result.files += 1
             except FileNotFoundError:
                 continue
             except (Unreadable, OSError) as error:
                 why = error.message if isinstance(error, Unreadable) else error.strerror
-                result.skipped.append(Skipped(path_text(inner), why or "unreadable"))
-                after[name] = Seen(self._held(inner))  # A skipped path is never a deletion.
-        _allow(result.files)
+                result.skipped.append(Skipped(path_text(child), why or "unreadable"))
+                after[name] = Seen(self._in_parent(child))  # A skipped path is never a deletion.
+        return after
 
-        entry = old.entry
-        if trees.subtree(entry) and after == before:
-            if found is None:
-                return old
-        elif entries := {name: seen.entry for name, seen in after.items() if seen.entry}:
-            entry = Entry("dir", trees.put_listing(self.store, entries))
-        else:
-            holds_ignored = len(result.ignored) > ignored_before
-            entry = None if holds_ignored and not self._held(path) else trees.FOLDER
-        return Seen(entry, settled(now, self.began), after, rules.key, ignored)
+    def _folder_entry(
+        self, path: bytes, children: dict[bytes, Seen], holds_ignored: bool
+    ) -> Entry | None:
+        """Store a folder's listing. A new folder that holds only what is ignored gets no entry."""
+        entries = {name: seen.entry for name, seen in children.items() if seen.entry}
+        if entries:
+            return Entry("dir", trees.put_listing(self.store, entries))
+        if holds_ignored and not self._in_parent(path):
+            return None
+        return trees.FOLDER
 
     def _list(self, path: bytes) -> dict[bytes, bool]:
         """Each name, and whether it is a folder."""
         if path in self.ahead:
             return self.ahead[path].names
         self.result.effort += PAGE
-        with os.scandir(self.root + path) as found:
-            return {child.name: child.is_dir(follow_symlinks=False) for child in found}
+        with os.scandir(self.root + path) as children:
+            return {child.name: child.is_dir(follow_symlinks=False) for child in children}
 
     def _subfolder(
         self, path: bytes, status: os.stat_result, old: Seen, rules: Rules, hidden: bool
@@ -275,7 +307,7 @@ class _Walk:
         So git is asked about many folders at once, and too many files are refused before any is
         read.
         """
-        waiting = deque(self._sort_out([first]))
+        waiting = deque(self._classify([first]))
         while waiting:
             batch: list[_Folder] = []
             size = 0
@@ -283,13 +315,14 @@ class _Walk:
                 if folder := self._list_ahead(*waiting.popleft()):
                     batch.append(folder)
                     size += len(folder.names)
-            waiting += self._sort_out(batch) if batch else []
+            if batch:
+                waiting += self._classify(batch)
 
-    def _sort_out(self, folders: list[_Folder]) -> list[tuple[_Folder, bytes]]:
-        """Note what is ignored in each. Returns the sub-folders to list, by parent and name."""
+    def _classify(self, folders: list[_Folder]) -> list[tuple[_Folder, bytes]]:
+        """Note what is ignored in each folder. Return the sub-folders to list next."""
         new: dict[bytes, bool] = {}
         for folder in folders:
-            for name in folder.names.keys() - self._held_in(folder.path).keys() - {b".git"}:
+            for name in folder.names.keys() - self._parent_listing(folder.path).keys() - {b".git"}:
                 new[trees.join(folder.path, name)] = folder.names[name]
         gitignores = {each for folder in folders for each in folder.rules.gitignores}
         excluded = folders[0].rules.checker.ignored(new, gitignores)
@@ -303,11 +336,11 @@ class _Walk:
                     self.files_ahead += 1
                 elif rules.key != old.rules:
                     below.append((folder, name))
-        _allow(self.files_ahead)
+        _check_file_count(self.files_ahead)
         return below
 
     def _list_ahead(self, parent: _Folder, name: bytes) -> _Folder | None:
-        """None for a folder that only the walk can deal with."""
+        """List a sub-folder. Return None for one that only the walk can deal with."""
         path = trees.join(parent.path, name)
         if path.count(b"/") >= MAX_DEPTH or self.also_ignore(path):
             return None
@@ -323,7 +356,7 @@ class _Walk:
 
     def _file(self, path: bytes, status: os.stat_result, rules: Rules) -> Seen:
         self.store.require_room(finishing=True)
-        remembered = settled(stamp(status), self.began)
+        remembered = if_reliable(stamp(status), self.began)
 
         def screen(start: bytes) -> None:
             nonlocal remembered
@@ -338,12 +371,13 @@ class _Walk:
         self.result.effort += PAGE + entry.size
         return Seen(entry, remembered)
 
-    def _held(self, path: bytes) -> Entry | None:
+    def _in_parent(self, path: bytes) -> Entry | None:
+        """Return what the tree `parent` has at `path`."""
         folder, _, name = path.rpartition(b"/")
-        return self._held_in(folder).get(name)
+        return self._parent_listing(folder).get(name)
 
-    def _held_in(self, folder: bytes) -> Listing:
+    def _parent_listing(self, folder: bytes) -> Listing:
         if folder not in self.listings:
-            tree = trees.subtree(self._held(folder)) if folder else self.parent
+            tree = trees.subtree(self._in_parent(folder)) if folder else self.parent
             self.listings[folder] = trees.listing(self.store, tree)
         return self.listings[folder]

@@ -27,7 +27,7 @@ HEAD = 32 << 10  # Bytes. A key may follow a chain of certificates.
 
 
 def is_secret(path: bytes, content: bytes) -> bool:
-    """The first `HEAD` bytes of the content are enough."""
+    """Whether the file may hold a secret. The first `HEAD` bytes of its content are enough."""
     folder, slash, name = path.rpartition(b"/")
     original = _COPY.sub(b"", name).removeprefix(b"#")
     if _NAMES.search(folder + slash + original) and not _EXAMPLES.search(original):

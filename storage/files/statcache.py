@@ -34,8 +34,8 @@ class Seen(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=
 UNSEEN = Seen()
 
 
-def settled(found: Stamp, read_at: int) -> Stamp | None:
-    """The stamp, if any write from `read_at` on must change it."""
-    _, _, modified, changed = found
+def if_reliable(file_stamp: Stamp, read_at: int) -> Stamp | None:
+    """Return the stamp if any write from `read_at` on must change it, and otherwise None."""
+    _, _, modified, changed = file_stamp
     tick = TICK_NS if changed % 1_000_000_000 else WHOLE_SECONDS_TICK_NS
-    return found if max(modified, changed) < read_at - tick else None
+    return file_stamp if max(modified, changed) < read_at - tick else None

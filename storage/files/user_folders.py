@@ -1,4 +1,4 @@
-"""A person's folder as a tree. Only what changed since an earlier look is read."""
+"""A person's folder as a tree. Only what changed since an earlier scan is read."""
 
 import functools
 from collections.abc import Callable
@@ -21,10 +21,12 @@ def is_clutter(path: bytes) -> bool:
 
 
 class LastScan(msgspec.Struct, frozen=True):
+    """Where the stat cache of a person's folder is kept between scans."""
+
     folder: bytes
     seen: str  # An address.
     size: int  # Of that object.
-    screened: bool = False  # For secret files. An older look may hold some, and is not used.
+    screened: bool = False  # For secret files. An older scan may hold some, and is not used.
 
 
 LAST_SCANS = Table("look", LastScan)  # A digest of the folder's path.
@@ -38,21 +40,21 @@ def _load(store: Store, address: str) -> Seen:
 def scan_user_folder(
     store: Store, home: Path, folder: Path, also_ignore: Callable[[bytes], bool] = NOTHING
 ) -> Scan:
+    """Read a person's folder into a tree, by its git rules, and keep the stat cache."""
     store.require_room()
-    key, seen = xxhash.xxh3_64_hexdigest(bytes(folder)), UNSEEN
+    key = xxhash.xxh3_64_hexdigest(bytes(folder))
     with store.read() as txn:
         last = LAST_SCANS.get(txn, key)
         if last and last.screened:
             store.keep(last.seen)
         else:
             last = None
-    if last:
-        seen = _load(store, last.seen)
-    found = scan(store, folder, seen=seen, home=home, ask_git=True, also_ignore=also_ignore)
+    seen = _load(store, last.seen) if last else UNSEEN
+    result = scan(store, folder, seen=seen, home=home, ask_git=True, also_ignore=also_ignore)
     # An older record is still true of what it covers, and a few files are quicker read again.
-    if not last or found.effort > last.size:
-        data = msgspec.msgpack.encode(found.seen)
+    if not last or result.effort > last.size:
+        data = msgspec.msgpack.encode(result.seen)
         last = LastScan(bytes(folder), store.put(data), len(data), screened=True)
     with store.write() as txn:
         LAST_SCANS.put(txn, key, last)
-    return found
+    return result

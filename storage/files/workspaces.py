@@ -32,24 +32,39 @@ def rules_around(store: Store, tree: str, source: Path) -> OuterRules:
     if trees.lookup(store, tree, b".gitignore"):
         return outer
     # A `.gitignore` that ignores itself is in no snapshot.
-    return replace(outer, own=read(bytes(source / ".gitignore")))
+    return replace(outer, fallback=read(bytes(source / ".gitignore")))
 
 
 class Workspace:
+    """A directory that caches a tree, and what is known of its state."""
+
     def __init__(self, store: Store, path: Path) -> None:
         self._store = store
         self.path = path
         self.seen = UNSEEN
         self.owner = ""
-        self.tree: str | None = None
+        self.tree: str | None = None  # What it holds. None if that is unknown.
         self.leased = False
-        self.reserved = False
+        self.reserved = False  # For its owner, between leases.
         self.outer: OuterRules | None = None  # They are read once after each re-pointing.
         self.reported: set[bytes] = set()  # The ignored paths that its owner has been told of.
         self._checker: Checker | None = None  # It serves a series of calls of `save_file`.
 
+    def switch_to(self, tree: str, owner: str) -> None:
+        """Make the directory hold `tree` and nothing else."""
+        self.tree = None
+        self.outer = None
+        self.reported = set()
+        self.stop_git()
+        self.path.mkdir(exist_ok=True, parents=True)
+        self.path.chmod(0o700)
+        self.seen = repoint(self._store, tree, bytes(self.path), self.seen)
+        self.owner = owner
+        self.tree = tree
+
     def stop_git(self) -> None:
-        checker, self._checker = self._checker, None
+        checker = self._checker
+        self._checker = None
         if checker is not None:
             checker.close()
 
@@ -86,14 +101,16 @@ class Workspace:
     def save_file(
         self, path: bytes, leave_out: Collection[bytes] = (), source: Path | None = None
     ) -> str | None:
-        """The tree, if nothing has changed but `path`. None if only a scan can say what is kept."""
-        held = trees.lookup(self._store, self.tree or "", path)
-        plain = (
-            held.kind in ("file", "exec")
-            if held
-            else admits(self.path, path, leave_out.__contains__, self._running_checker(source))
-        )
-        if not plain or path.endswith(b".gitignore"):
+        """Return the tree, given that nothing but `path` has changed.
+
+        None if only a scan can say what is kept.
+        """
+        old = trees.lookup(self._store, self.tree or "", path)
+        if old:
+            is_kept = old.kind in ("file", "exec")
+        else:
+            is_kept = admits(self.path, path, leave_out.__contains__, self._running_checker(source))
+        if not is_kept or path.endswith(b".gitignore"):
             return None
         full = trees.join(bytes(self.path), path)
         entry = capture(self._store, full, os.lstat(full))
@@ -102,7 +119,7 @@ class Workspace:
 
 
 class Workspaces:
-    """Any thread may call. A workspace is in one thread's hands while it is leased."""
+    """The pool. Any thread may call. A workspace is in one thread's hands while it is leased."""
 
     def __init__(self, store: Store, root: Path) -> None:
         self._store = store
@@ -120,30 +137,16 @@ class Workspaces:
         workspace = self._take(owner)
         try:
             if not (owner and workspace.owner == owner and workspace.tree == tree):
-                workspace.tree = None
-                workspace.outer = None
-                workspace.reported = set()
-                workspace.stop_git()
-                workspace.path.mkdir(exist_ok=True, parents=True)
-                workspace.path.chmod(0o700)
-                workspace.seen = repoint(self._store, tree, bytes(workspace.path), workspace.seen)
-                workspace.owner, workspace.tree = owner, tree
+                workspace.switch_to(tree, owner)
             yield workspace
         except BaseException:
             workspace.tree = None
             raise
         finally:
-            with self._lock:
-                if not workspace.reserved:
-                    workspace.stop_git()
-                workspace.leased = False
-                spare = [w for w in self._all if not w.leased and not w.reserved][SPARE:]
-                self._all = [w for w in self._all if w not in spare]
-            for extra in spare:
-                remove(bytes(extra.path))
-                remove(bytes(build_folder(extra.path)))
+            self._give_back(workspace)
 
     def release(self, owner: str) -> None:
+        """End the reservation of `owner`, so that anyone may get its workspace."""
         with self._lock:
             for workspace in self._all:
                 if workspace.owner == owner:
@@ -152,7 +155,7 @@ class Workspaces:
                         workspace.stop_git()
 
     def remembered(self) -> list[object]:
-        """All that they remember, which a later snapshot may be built from."""
+        """Return the workspaces' trees and stat caches, which later snapshots build on."""
         with self._lock:
             return [(workspace.tree, workspace.seen) for workspace in self._all]
 
@@ -164,16 +167,33 @@ class Workspaces:
         remove(bytes(self.root))
 
     def _take(self, owner: str) -> Workspace:
+        """Lease the owner's workspace, or else one that nobody has reserved, or a new one."""
         with self._lock:
-            idle = [w for w in self._all if not w.leased]
-            usable = [w for w in idle if owner and w.owner == owner]
-            usable += sorted((w for w in idle if not w.reserved), key=lambda w: bool(w.owner))
-            if not usable:
+            idle = [each for each in self._all if not each.leased]
+            usable = [each for each in idle if owner and each.owner == owner]
+            unreserved = [each for each in idle if not each.reserved]
+            usable += sorted(unreserved, key=lambda each: bool(each.owner))
+            if usable:
+                workspace = usable[0]
+            else:
                 self.root.mkdir(mode=0o700, exist_ok=True)
-                usable.append(Workspace(self._store, Path(mkdtemp(dir=self.root))))
-                self._all += usable
-            workspace = usable[0]
-            workspace.leased, workspace.reserved = True, bool(owner)
+                workspace = Workspace(self._store, Path(mkdtemp(dir=self.root)))
+                self._all.append(workspace)
+            workspace.leased = True
+            workspace.reserved = bool(owner)
             if not workspace.path.is_dir():
                 workspace.tree = None
             return workspace
+
+    def _give_back(self, workspace: Workspace) -> None:
+        """End a lease, and delete the free workspaces beyond `SPARE`."""
+        with self._lock:
+            if not workspace.reserved:
+                workspace.stop_git()
+            workspace.leased = False
+            free = [each for each in self._all if not each.leased and not each.reserved]
+            surplus = free[SPARE:]
+            self._all = [each for each in self._all if each not in surplus]
+        for extra in surplus:
+            remove(bytes(extra.path))
+            remove(bytes(build_folder(extra.path)))

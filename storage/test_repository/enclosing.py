@@ -25,8 +25,10 @@ def enclosed(
     borrowed: Collection[Path] = (),
     mount_points: Collection[Path] = (),
 ) -> Generator[None]:
-    """Where the run's folder is not the repository's top, the workspace is moved to its place
-    among the rest of the repository.
+    """Make a git repository around `workspace` for the length of the block.
+
+    Where the run's folder is not the repository's top, the workspace is moved to its place among
+    the rest of the repository.
 
     `borrowed` are paths in the workspace that are no part of the work. `mount_points` are paths
     from the top that a sandbox will mount something on.
@@ -75,7 +77,7 @@ def _mirror(checkout: Path, top: Path, folder: Path, free: set[Path]) -> list[Pa
 
 
 def _move_back(moved: Path, workspace: Path) -> None:
-    """The command may have put a link in its place, or on the way there."""
+    """Move the workspace back, unless the command has put a link in its place or above it."""
     top = build_folder(workspace)
     if moved.is_dir() and moved.resolve() == top.resolve() / moved.relative_to(top):
         moved.rename(workspace)

@@ -1,7 +1,7 @@
 """A throw-away git repository around a workspace, with the history of the user's.
 
-It borrows objects from a copy in Folkmoot's home. That copy holds only what led up to the commits
-that runs started from: no other branch, no stash, and nothing that was delivered.
+It borrows objects from a copy in the data directory. That copy holds only what led up to the
+commits that runs started from: no other branch, no stash, and nothing that was delivered.
 """
 
 import hashlib
@@ -52,7 +52,10 @@ class History:
 
 
 def copy_of(store: Store, repo: Path, head: str, surroundings: str, copy: Path) -> History | None:
-    """Copy what `copy` lacks. None if the user's repository is gone, or is on another machine."""
+    """Return the history of `head`, after copying into `copy` what that lacks.
+
+    None if the user's repository is gone, or is on another machine.
+    """
     prefix_file = copy / "heads" / head / "prefix"
     with _copying:
         if not prefix_file.exists():
@@ -76,33 +79,36 @@ def make_repository(
     The folder `cache` keeps git's index between calls, so only changed files are read.
     `borrowed` are paths within `top` that are no part of the work.
     """
-    own = top / ".git"
+    git_folder = top / ".git"
     hashes = _object_format(history.head) if history else ()
     output(top, "init", "--quiet", "--template=", "--initial-branch=main", *hashes)
-    (own / "info").mkdir()
-    (own / "info/exclude").write_bytes(b"".join(map(_ignore_rule, borrowed)))
+    (git_folder / "info").mkdir()
+    (git_folder / "info/exclude").write_bytes(b"".join(map(_ignore_rule, borrowed)))
     if not history:
         _add(top, Path(), state, "--message=The files under test")
         return
-    (own / "objects/info/alternates").write_bytes(bytes(history.objects) + b"\n")
+    (git_folder / "objects/info/alternates").write_bytes(bytes(history.objects) + b"\n")
     for name in ("packed-refs", "shallow"):
         if (history.refs / name).exists():
-            shutil.copyfile(history.refs / name, own / name)
+            shutil.copyfile(history.refs / name, git_folder / name)
     index = cache / f"index-{hashlib.sha256(bytes(history.copy)).hexdigest()[:16]}"
     if index.exists():
-        shutil.copy2(index, own / "index")
+        shutil.copy2(index, git_folder / "index")
     _git(top, "read-tree", "--reset", "HEAD")
     if history.prefix.parts:  # The other folders are links, which git must not take for changes.
         others = _git(top, "ls-files", "-z", "--", b":(exclude,literal)" + bytes(history.prefix))
         _git(top, "update-index", "--assume-unchanged", "-z", "--stdin", stdin=others)
     _git(top, "update-index", "-q", "--refresh")
-    shutil.copy2(own / "index", index)
+    shutil.copy2(git_folder / "index", index)
     # A project may test its commits' messages and authors, so a new commit has those of the last.
     _add(top, history.prefix, state, "--reuse-message=HEAD")
 
 
 def _add(top: Path, folder: Path, state: GitState, message: str) -> None:
-    """Even uncommitted, new files are listed by git, as they will be once the user adds them."""
+    """Bring the files of `folder` into `state`.
+
+    Even uncommitted, new files are listed by git, as they will be once the user adds them.
+    """
     options = {"uncommitted": ["--intent-to-add"], "committed": [], "modes differ": ["--chmod=+x"]}
     pathspec = b":(literal)" + bytes(folder)
     with suppress(Error):  # Git refuses some names, and has no mode for a link. It adds the rest.
@@ -118,7 +124,7 @@ def _ignore_rule(path: Path) -> bytes:
 
 
 def _git(folder: Path, *arguments: str | bytes, stdin: bytes = b"") -> bytes:
-    """Without the user's settings, whose filters a branch's attributes could start."""
+    """Run git without the user's settings, whose filters a branch's attributes could start."""
     unset = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
     return output(folder, *arguments, stdin=stdin, env=unset | {"GIT_CONFIG_COUNT": "0"})
 
@@ -138,8 +144,10 @@ def _copy_commits(repo: Path, head: str, copy: Path) -> None:
     if shallow.is_file():
         shutil.copyfile(shallow, refs / "shallow")
         wanted += [b"--shallow " + commit for commit in shallow.read_bytes().split()]
-    earlier = (path.parent for path in copy.glob("heads/*/prefix"))
-    wanted += [f"^{done.name}".encode() for done in earlier if not (done / "shallow").exists()]
+    for prefix_file in copy.glob("heads/*/prefix"):  # One for each head that was copied before.
+        copied = prefix_file.parent
+        if not (copied / "shallow").exists():
+            wanted.append(f"^{copied.name}".encode())
     # Git works in the copy and only reads the user's objects, so it leaves no file among them.
     objects = quoted(bytes(path_in_git_folder(repo, "objects"))).decode()
     output(

@@ -38,7 +38,7 @@ def changed_since(store: Store, home: Path, folder: Path, earlier: str) -> list[
     if not repository:
         return []
     changes = trees.diff(store, earlier, of_folder(store, home, folder))
-    files = (change.path for change in changes if trees.leaf(change.old) or trees.leaf(change.new))
+    files = (change.path for change in changes if trees.is_file_change(change))
     return [os.path.relpath(b"/" + path, b"/" + repository.prefix) for path in files]
 
 
@@ -47,6 +47,7 @@ def _everything(path: bytes) -> bool:
 
 
 def _without(store: Store, tree: str, prefix: bytes) -> str:
+    """Return `tree` without the folder `prefix`, which has a closing slash."""
     name, _, rest = prefix.partition(b"/")
     entries = trees.listing(store, tree)
     inner = trees.subtree(entries.pop(name, None))

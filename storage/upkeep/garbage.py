@@ -16,7 +16,7 @@ import msgspec
 from ..content import trees
 from ..db.database import Txn
 from ..db.store import DIGEST, OBJECT, Store
-from ..db.uses import FRESH, on_disk
+from ..db.uses import FRESH, digest_table
 from ..errors import StoreError
 
 BATCH = 2000
@@ -24,33 +24,42 @@ _HEX = re.compile(rb"[0-9a-f]{%d,}" % DIGEST)
 
 
 def records(txn: Txn) -> Iterator[tuple[bytes, bytes]]:
-    """All that is not an object."""
+    """Yield the key and the value of all that is not an object."""
     with txn.cursor() as cursor:
         for key, data in cursor.iternext():
             if key.startswith(OBJECT):
                 break
             yield key, data
-        yield from cursor.iternext() if cursor.set_range(OBJECT + b"\xff") else ()
+        if cursor.set_range(OBJECT + b"\xff"):
+            yield from cursor.iternext()
 
 
 def addresses(txn: Txn, after: str = "") -> Iterator[str]:
+    """Yield the objects' addresses in order, beginning past `after`."""
     with txn.cursor() as cursor:
-        found = cursor.set_range(OBJECT + after.encode() + b"\0")
-        for key in cursor.iternext(values=False) if found else ():
+        if not cursor.set_range(OBJECT + after.encode() + b"\0"):
+            return
+        for key in cursor.iternext(values=False):
             if not key.startswith(OBJECT):
                 return
             yield key[len(OBJECT) :].decode()
 
 
 def digests(data: bytes) -> Iterator[str]:
-    """The byte that gives a text's length can look like a part of it, so every place counts."""
-    for found in _HEX.finditer(data):
-        run = found[0].decode()
-        yield from (run[at : at + DIGEST] for at in range(len(run) - DIGEST + 1))
+    """Yield all in `data` that looks like a digest.
+
+    The byte that gives a text's length can look like a part of it, so every offset counts.
+    """
+    for match in _HEX.finditer(data):
+        digits = match[0].decode()
+        yield from (digits[at : at + DIGEST] for at in range(len(digits) - DIGEST + 1))
 
 
 class _Marks:
-    """By digest, so that objects which collide stay together. The value is 1 once it is opened."""
+    """The objects to keep, by digest, so that objects which collide stay together.
+
+    A mark is 0 for an object that is only kept, and 1 once what it names has been followed.
+    """
 
     def __init__(self, store: Store, table: sqlite3.Connection) -> None:
         self._store = store
@@ -64,30 +73,45 @@ class _Marks:
         return [address for address in addresses if self._mark(address[:DIGEST]) is None]
 
     def follow(self, digests: Iterable[str]) -> None:
-        """A damaged object raises: what it names is unknown, so nothing is safe to free."""
+        """Mark those objects and all that they lead to.
+
+        A damaged object raises: what it names is unknown, so nothing is safe to free.
+        """
         for first in digests:
             pending = [first]
             while pending:
-                digest = address = pending.pop()
+                digest = pending.pop()
+                if self._mark(digest):
+                    continue
+                address = digest
                 collisions = 0
-                while (collisions or not self._mark(digest)) and self._store.has(address):
+                while self._store.has(address):
                     self._table.execute("REPLACE INTO digests VALUES (?, 1)", [digest])
-                    pending += self._named_by(self._store.peek(address))
-                    address = f"{digest}-{(collisions := collisions + 1)}"
+                    pending += self._to_follow(self._store.peek(address))
+                    collisions += 1
+                    address = f"{digest}-{collisions}"
 
-    def _named_by(self, data: bytes) -> set[str]:
+    def _to_follow(self, data: bytes) -> set[str]:
+        """Return the digests in `data` that may name more. A folder's files are marked unread."""
         with suppress(msgspec.DecodeError, RecursionError):
             entries = [entry for _, entry in trees.LISTING.decode(data)]
             kept = ([entry.ref[:DIGEST]] for entry in entries)
             self._table.executemany("INSERT OR IGNORE INTO digests VALUES (?, 0)", kept)
-            return {e.ref[:DIGEST] for e in entries if e.kind == "dir" or e.size > trees.CHUNK}
+            return {
+                entry.ref[:DIGEST]
+                for entry in entries
+                if entry.kind == "dir" or entry.size > trees.CHUNK
+            }
         return set(digests(data))
 
 
 def sweep(store: Store, held: object = ()) -> int:
-    """Returns how many objects it freed. Addresses within `held` are kept too."""
+    """Free the objects that nothing names, and return their number.
+
+    Addresses anywhere within `held` are kept too.
+    """
     try:
-        with closing(on_disk()) as table:
+        with closing(digest_table()) as table:
             return _sweep(store, _Marks(store, table), held)
     except sqlite3.OperationalError as error:
         hint = "It needs a little room in the folder for temporary files."
@@ -102,23 +126,30 @@ def _sweep(store: Store, marks: _Marks, held: object) -> int:
         for key, data in records(txn):
             marks.follow(digests(key + b" " + data))
 
-    def catch_up() -> None:
+    unused: list[str] = []  # Of the current page.
+
+    def mark_new_uses() -> None:
         nonlocal since
-        was, since = since, time.monotonic()
-        marks.follow(store.uses.since(was - 1))  # A use is timed just before it is listed.
+        previous = since
+        since = time.monotonic()
+        marks.follow(store.uses.since(previous - 1))  # A use is timed just before it is listed.
 
-    def choose() -> list[str]:
-        catch_up()
-        batch[:] = marks.unmarked(batch)
-        return batch
+    def still_unused() -> list[str]:
+        nonlocal unused
+        mark_new_uses()
+        unused = marks.unmarked(unused)
+        return unused
 
-    freed, last = 0, ""
+    freed = 0
+    last = ""
     while True:
         with store.read() as txn:
             page = list(islice(addresses(txn, last), BATCH))
         if not page:
             return freed
-        if batch := marks.unmarked(page):
-            catch_up()  # Most of it before `drop`, which holds everyone else up.
-            store.drop(choose)
-        freed, last = freed + len(batch), page[-1]
+        unused = marks.unmarked(page)
+        if unused:
+            mark_new_uses()  # Most of them before `drop`, which holds everyone else up.
+            store.drop(still_unused)
+        freed += len(unused)
+        last = page[-1]

@@ -32,30 +32,32 @@ class Damage(msgspec.Struct, frozen=True):
 
 
 class Inspection:
-    """Of the store as one transaction sees it."""
+    """A check of the store as one transaction sees it. `run` fills in `damage` and the counts."""
 
     def __init__(self, store: Store, txn: Txn) -> None:
-        self._store, self._txn = store, txn
+        self._store = store
+        self._txn = txn
         self._sizes: dict[str, int] = {}  # Of the sound objects.
-        self._faults: dict[str, str] = {}
-        self.reached: set[str] = set()
+        self._faults: dict[str, str] = {}  # What is wrong with each of the others.
+        self.reached: set[str] = set()  # The addresses that some record leads to.
         self.damage: list[Damage] = []
-        self.objects = self.records = 0
+        self.objects = 0
+        self.records = 0
 
     def run(self) -> None:
         for address in addresses(self._txn):
             self.objects += 1
-            self._weigh(address)
+            self._check_object(address)
         for key, data in records(self._txn):
             table, _, name = path_text(key).partition(":")
             if key != b"format":
                 self.records += 1
-                self._record(table, name, data)
+                self._check_record(table, name, data)
         for address, why in self._faults.items():
             if address not in self.reached:
                 self.damage.append(Damage(f"object {address}", f"It {why}. Nothing needs it."))
 
-    def _weigh(self, address: str) -> None:
+    def _check_object(self, address: str) -> None:
         try:
             data = self._store.peek(address, self._txn)
         except StoreError:
@@ -66,7 +68,7 @@ class Inspection:
         else:
             self._faults[address] = "does not hold what its address says"
 
-    def _record(self, table: str, key: str, data: bytes) -> None:
+    def _check_record(self, table: str, key: str, data: bytes) -> None:
         try:
             if table in Table.ALL:
                 Table.ALL[table].decode(data)
@@ -74,18 +76,17 @@ class Inspection:
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             self.damage.append(Damage(f"{table} {key}", f"It cannot be read: {error}."))
             return
-        pending = [(entry, b"") for entry in _named(value, table)]
+        pending = [(entry, b"") for entry in _references(value, table)]
         while pending:
             entry, path = pending.pop()
             holder = f"{table} {key}" + (f", for {path_text(path)}" if path else "")
             if entry.ref and entry.ref not in self.reached:
                 self.reached.add(entry.ref)
-                pending += (
-                    (e, trees.join(path, name) or path) for name, e in self._open(entry, holder)
-                )
+                for name, inner in self._follow(entry, holder):
+                    pending.append((inner, trees.join(path, name) or path))
 
-    def _open(self, entry: trees.Entry, holder: str) -> list[tuple[bytes, trees.Entry]]:
-        """What the object names in its turn."""
+    def _follow(self, entry: trees.Entry, holder: str) -> list[tuple[bytes, trees.Entry]]:
+        """Check the object that `holder` names, and return what that object names in its turn."""
         what = f"object {entry.ref}"
         if entry.ref not in self._sizes:
             why = self._faults.get(entry.ref, "is missing")
@@ -101,18 +102,21 @@ class Inspection:
                 chunks = msgspec.msgpack.decode(data, type=list[str])
                 return [(b"", trees.Entry("file", ref)) for ref in chunks]
             return trees.LISTING.decode(data)
-        return [(b"", inner) for inner in _named(data, "")]
+        return [(b"", inner) for inner in _references(data, "")]
 
 
-def _named(value: object, field: str) -> Iterator[trees.Entry]:
-    """An object of unknown kind is given as a folder, since it may name more."""
+def _references(value: object, field: str) -> Iterator[trees.Entry]:
+    """Yield the objects that a decoded value names. `field` is where the value was found.
+
+    An object of unknown kind is given as a folder, since it may name more.
+    """
     match value:
         case str() if field in NAMING and _ADDRESS.fullmatch(value):
             yield trees.Entry("dir", value)
         case bytes():
             with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 codec = msgspec.json if value[:1] in b'{["' else msgspec.msgpack
-                yield from _named(codec.decode(value), field)
+                yield from _references(codec.decode(value), field)
         # What people, plugins and outside agents keep and send can look like anything.
         case {"area": "shared"}:
             pass
@@ -121,13 +125,13 @@ def _named(value: object, field: str) -> Iterator[trees.Entry]:
         case dict():
             for name, inner in cast(dict[object, object], value).items():
                 if name != "kept":  # A plugin's state.
-                    yield from _named(inner, f"{field}.text" if name == "text" else str(name))
+                    yield from _references(inner, f"{field}.text" if name == "text" else str(name))
         case [str(kind), str(ref), int(size)] if kind in get_args(trees.Kind):
             yield trees.Entry(cast(trees.Kind, kind), ref, size)
         case [str(before), object(), bool()]:  # A link of a context.
             yield trees.Entry("dir", before)
         case list():
             for inner in cast(list[object], value):
-                yield from _named(inner, field)
+                yield from _references(inner, field)
         case _:
             pass

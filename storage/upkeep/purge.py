@@ -19,7 +19,10 @@ File = tuple[bytes, str]  # A path, and the address of a content that it has.
 
 
 def remove_files(store: Store, files: Collection[File], edit: Edit) -> None:
-    """`edit` may change each object that is neither a tree nor plainly a file's content."""
+    """Take `files` out of every tree, and free their content.
+
+    `edit` may change each object that is neither a tree nor plainly a file's content.
+    """
     with store.write() as txn:
         for key, _ in list(LAST_SCANS.items(txn)):  # They are caches, which name files too.
             LAST_SCANS.delete(txn, key)
@@ -27,8 +30,8 @@ def remove_files(store: Store, files: Collection[File], edit: Edit) -> None:
     changed: list[tuple[bytes, bytes, bytes]] = []
     with store.read() as txn:
         for key, data in records(txn):
-            new_key = rewriter.renamed(key)
-            new_data = rewriter.renamed(data)
+            new_key = rewriter.readdress(key)
+            new_data = rewriter.readdress(data)
             if (new_key, new_data) != (key, data):
                 changed.append((key, new_key, new_data))
     with store.write() as txn:
@@ -48,18 +51,21 @@ class _Rewriter:
         self._edit = edit
         self._new: dict[str, str] = {}  # Each object's address afterwards.
 
-    def renamed(self, data: bytes) -> bytes:
-        """`data` with the new addresses. They are as long as the old, so any encoding holds."""
-        for address in self._named(data):
+    def readdress(self, data: bytes) -> bytes:
+        """Put the new addresses in `data`. They are as long as the old, so any encoding holds."""
+        for address in self._addresses_in(data):
             self._rewrite(address)
             data = data.replace(address.encode(), self._new[address].encode())
         return data
 
-    def _named(self, data: bytes) -> set[str]:
+    def _addresses_in(self, data: bytes) -> set[str]:
         return set(filter(self._store.has, set(digests(data))))
 
     def _rewrite(self, first: str) -> None:
-        """What an object names comes first. A context is too long a chain for recursion."""
+        """Rewrite an object, after all that it names.
+
+        A context is too long a chain for recursion.
+        """
         pending = [first]
         while pending:
             address = pending[-1]
@@ -68,23 +74,23 @@ class _Rewriter:
                 continue
             data = self._store.peek(address)
             if _decodes(data, trees.LISTING):
-                self._new[address] = self._tree(address, b"") or self._store.save([])
+                self._new[address] = self._rewrite_tree(address, b"") or self._store.save([])
             elif not _decodes(data, _ANYTHING):  # A file's content.
                 self._new[address] = address
-            elif waiting := [inner for inner in self._named(data) if inner not in self._new]:
+            elif waiting := [inner for inner in self._addresses_in(data) if inner not in self._new]:
                 pending += waiting
             else:
-                new = self._edit(self.renamed(data))
+                new = self._edit(self.readdress(data))
                 self._new[address] = address if new == data else self._store.put(new)
 
-    def _tree(self, tree: str, folder: bytes) -> str:
+    def _rewrite_tree(self, tree: str, folder: bytes) -> str:
         before = trees.listing(self._store, tree)
         after: trees.Listing = {}
         for name, entry in before.items():
             path = trees.join(folder, name)
             if trees.subtree(entry) and path in self._folders:
-                if held := self._tree(entry.ref, path):
-                    after[name] = trees.Entry("dir", held)
+                if inner_tree := self._rewrite_tree(entry.ref, path):
+                    after[name] = trees.Entry("dir", inner_tree)
             elif (path, entry.ref) not in self._files:
                 after[name] = entry
         return tree if after == before else trees.put_listing(self._store, after)

@@ -152,7 +152,7 @@ def test_a_service_gives_back_the_disk_that_gc_frees(fm, run):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_sweep_beside_writers_frees_only_what_nothing_names(store, seed, monkeypatch):
     monkeypatch.setattr(garbage, "BATCH", 3)
-    monkeypatch.setattr(uses, "HELD", 5)
+    monkeypatch.setattr(uses, "IN_MEMORY", 5)
     # The writer commits within this, and keeps reusing content that has been given up.
     monkeypatch.setattr(garbage, "FRESH", 0)
     dice, wanted, stop = random.Random(seed), {}, threading.Event()
