@@ -4,7 +4,7 @@ import functools
 import hashlib
 import threading
 import typing
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +21,7 @@ from ...actors.kernel.records import REQUESTS, Registration
 from ...actors.runs.records import RUNS, WORKING, Run
 from ...actors.user_files.requests import ADDRESS, FileRequest, Finished
 from ...storage.content.snapshots import snapshot_id
+from ...storage.db.database import Txn
 from ...storage.db.store import Store
 from ...storage.errors import Denied, Error
 from ...storage.files import git
@@ -162,6 +163,10 @@ class Caller:
         else:
             self.kernel.wake(run)
         return self.kernel.ask(self.me, Send(to, body, ref, run=run, id=self.key))
+
+    def wait_until(self, condition: Callable[[Txn], bool], seconds: float) -> bool:
+        """Wait for a commit after which `condition` holds, and return whether it does."""
+        return bool(self.kernel.poll(lambda txn: condition(txn) or None, seconds))
 
     def again(self, part: object) -> "Caller":
         """Return the caller with a key of its own, for one of an operation's several writes."""

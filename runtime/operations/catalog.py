@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from types import ModuleType
-from typing import Any, Literal, cast, get_args, get_origin
+from typing import Any, Literal, NamedTuple, cast, get_args, get_origin
 
 import msgspec
 
@@ -22,12 +22,17 @@ from .runs import apply, approvals, starting, status
 Kind = type[Operation[Any]]
 
 
-def _within(module: ModuleType) -> list[Kind]:
-    classes = (found for found in vars(module).values() if isinstance(found, type))
-    own = (kind for kind in classes if kind.__module__ == module.__name__)
-    return [cast(Kind, kind) for kind in own if hasattr(kind, "ROUTE")]
+def _operations_in(module: ModuleType) -> list[Kind]:
+    """Return the operations that `module` defines, in order. A base class has no route."""
+    return [
+        cast(Kind, value)
+        for value in vars(module).values()
+        if isinstance(value, type) and value.__module__ == module.__name__
+        if hasattr(value, "ROUTE")
+    ]
 
 
+# The API and MCP list the operations in this order.
 _MODULES = (
     starting,
     status,
@@ -60,40 +65,51 @@ _MODULES = (
     people,
     upkeep,
 )
-OPERATIONS = {kind.public_name(): kind for module in _MODULES for kind in _within(module)}
+OPERATIONS = {kind.public_name(): kind for module in _MODULES for kind in _operations_in(module)}
 
 
-def route_of(kind: Kind) -> tuple[str, str, list[str]]:
-    """Its method, its path, and the fields that the path holds."""
+class Route(NamedTuple):
+    method: str
+    path: str
+    fields: list[str]  # Those that the path holds.
+
+
+def route_of(kind: Kind) -> Route:
     method, path = kind.ROUTE.split()
-    return method, path, re.findall(r"{(\w+)}", path)
+    return Route(method, path, re.findall(r"{(\w+)}", path))
 
 
 def build(kind: Kind, fields: Mapping[str, object], *, strict: bool) -> Operation[Any]:
-    """Unless `strict`, numbers and booleans may come as text, as in a query."""
+    """Make an operation of `fields`. Unless `strict`, numbers and booleans may come as text."""
     try:
         return msgspec.convert(fields, kind, strict=strict)
     except msgspec.ValidationError as error:
-        named = route_of(kind)[2]
-        takes = (
-            field.name + "?" * (not field.required)
-            for field in msgspec.structs.fields(kind)
-            if field.name not in named
-        )
-        hint = f"{kind.ROUTE} takes: {', '.join(takes) or 'nothing more'}."
-        for field in msgspec.structs.fields(kind):
-            if get_origin(field.type) is Literal and f"`$.{field.name}`" in str(error):
-                hint = f"It is one of: {', '.join(filter(None, get_args(field.type)))}."
-        raise Error(f"{str(error)[:500].replace('`$.', '`')}.", hint) from error
+        message = str(error)[:500].replace("`$.", "`")
+        raise Error(f"{message}.", _hint(kind, str(error))) from error
+
+
+def _hint(kind: Kind, problem: str) -> str:
+    """List the values of the field that `problem` names, if they are few, or else the fields."""
+    fields = msgspec.structs.fields(kind)
+    for field in fields:
+        if get_origin(field.type) is Literal and f"`$.{field.name}`" in problem:
+            return f"It is one of: {', '.join(filter(None, get_args(field.type)))}."
+    in_path = route_of(kind).fields
+    names = [
+        field.name if field.required else f"{field.name}?"
+        for field in fields
+        if field.name not in in_path
+    ]
+    return f"{kind.ROUTE} takes: {', '.join(names) or 'nothing more'}."
 
 
 def answer_get(runtime: Runtime, me: Registration, path: str, query: Mapping[str, object]) -> Any:
-    """For a plugin, in its own thread."""
+    """Answer a plugin's GET request, in the plugin's own thread, with plain JSON values."""
     for kind in OPERATIONS.values():
-        method, template, _ = route_of(kind)
-        found = re.fullmatch(re.sub(r"{(\w+)}", r"(?P<\1>[^/]+)", template), path)
-        if found and method == "GET":
-            operation = build(kind, {**query, **found.groupdict()}, strict=False)
+        route = route_of(kind)
+        match = re.fullmatch(re.sub(r"{(\w+)}", r"(?P<\1>[^/]+)", route.path), path)
+        if match and route.method == "GET":
+            operation = build(kind, {**query, **match.groupdict()}, strict=False)
             result = Caller(runtime, me, new_id()).perform(operation)
             return msgspec.json.decode(msgspec.json.encode(result))
     raise NotFound(f"There is no route GET {path}.", "Give a query as keyword arguments.")

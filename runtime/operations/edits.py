@@ -25,37 +25,37 @@ Seen = Annotated[
 ]
 OPAQUE = ("version", "tree", "spec_digest", "added")  # Their values mean nothing to a reader.
 _locks = WeakValueDictionary[str, "threading.RLock"]()  # For the things that are being edited.
-_finding = threading.Lock()
+_locks_lock = threading.Lock()
 
 
-def require_unchanged(what: str, seen: Seen, current: object) -> None:
-    """`current` is the thing as the API shows it."""
+def require_unchanged(subject: str, seen: Seen, current: object) -> None:
+    """Raise if a field in `seen` differs in `current`, which is the subject as the API shows it."""
     if not seen:
         return
-    now = msgspec.json.decode(msgspec.json.encode(current), type=dict[str, Any])
-    if unknown := seen.keys() - now.keys():
-        hint = f"`seen` takes: {', '.join(now)}."
+    fields = msgspec.json.decode(msgspec.json.encode(current), type=dict[str, Any])
+    if unknown := seen.keys() - fields.keys():
+        hint = f"`seen` takes: {', '.join(fields)}."
         raise Error(f"There is no field {min(unknown)[:100]!r} to have seen.", hint)
-    changed = [name for name, value in seen.items() if now[name] != value]
+    changed = [name for name, value in seen.items() if fields[name] != value]
     if changed:
-        news = [_news(name, now[name]) for name in changed if name not in OPAQUE]
-        said = " ".join([f"Someone has changed {what} since you read it.", *news])
-        raise Conflict(said, "Nothing was written. Read it again.")
+        details = [_describe(name, fields[name]) for name in changed if name not in OPAQUE]
+        message = " ".join([f"Someone has changed {subject} since you read it.", *details])
+        raise Conflict(message, "Nothing was written. Read it again.")
 
 
-def _news(name: str, value: object) -> str:
+def _describe(name: str, value: object) -> str:
     text = headline(msgspec.json.encode(value).decode(), 200)
     return f"Its {name.replace('_', ' ')} is now {text}."
 
 
 @contextmanager
 def guarded_edit(
-    caller: Caller, what: str, seen: Seen, read: Callable[[Caller], object]
+    caller: Caller, subject: str, seen: Seen, read: Callable[[Caller], object]
 ) -> Generator[None]:
-    """Make the edit within this block, which no other edit of `what` enters meanwhile."""
-    with _finding:
-        lock = _locks.setdefault(what, threading.RLock())
+    """Check `seen` against what `read` returns, and keep other edits of `subject` out meanwhile."""
+    with _locks_lock:
+        lock = _locks.setdefault(subject, threading.RLock())
     with lock:
         if seen and not caller.repeated:
-            require_unchanged(what, seen, read(caller))
+            require_unchanged(subject, seen, read(caller))
         yield

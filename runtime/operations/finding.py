@@ -10,9 +10,10 @@ from .base import Caller
 
 
 def find_any_meeting(caller: Caller, prefix: str) -> Meeting:
-    """A run's id stands for its latest meeting, and a task's for its open one."""
+    """Find a meeting. A run's id stands for its latest one, and a task's for its open one."""
     with caller.store.read() as txn:
-        if (task := TASKS.get(txn, prefix.lower()[:200])) and task.gate.step == "meeting":
+        task = TASKS.get(txn, prefix.lower()[:200])
+        if task and task.gate.step == "meeting":
             prefix = task.gate.waits_on
         try:
             return MEETINGS.find(txn, prefix, "meeting")
@@ -24,11 +25,12 @@ def find_any_meeting(caller: Caller, prefix: str) -> Meeting:
 
 
 def find_run_meeting(caller: Caller, prefix: str) -> Meeting:
-    """One on a run."""
+    """Find a meeting, and raise if it is on a task and not on a run."""
     return find_any_meeting(caller, prefix).require_run()
 
 
 def area_of(snapshot: Snapshot) -> str:
+    """Return the area that a card must be able to read, to see the snapshot."""
     if not snapshot.run:
         return "snapshots"
     by_author = {"tester": "tests", "pm": "spec", "coder": "code"}
@@ -36,6 +38,7 @@ def area_of(snapshot: Snapshot) -> str:
 
 
 def open_snapshot(caller: Caller, prefix: str) -> Snapshot:
+    """Find a snapshot, if the caller may read it."""
     with caller.store.read() as txn:
         snapshot = SNAPSHOTS.find(txn, prefix, "snapshot")
     if not snapshot.run and not caller.sees_secrets:  # No run has read the settings in it.
@@ -45,6 +48,7 @@ def open_snapshot(caller: Caller, prefix: str) -> Snapshot:
 
 
 def find_activity(caller: Caller, prefix: str, agent: str) -> Activity:
+    """Return the last activity of an agent, such as `pm` or `coder/b1`, in a run."""
     run = caller.run(prefix)
     role, _, name = agent.lower().replace(f"/{run.id}", "").partition("/")
     with caller.store.read() as txn:

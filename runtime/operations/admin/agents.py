@@ -10,7 +10,7 @@ from ....actors.agents.messages import LOOP, PLUGIN
 from ....actors.board.records import BUILTIN_WORKERS
 from ....actors.cards import Card
 from ....actors.kernel import records
-from ....actors.kernel.instructions import Announce, Put, Spawn
+from ....actors.kernel.instructions import Announce, Instruction, Put, Spawn
 from ....actors.kernel.records import Registration
 from ....actors.plugins import loading
 from ....actors.runs.messages import ReplaceCard
@@ -29,7 +29,7 @@ from ..paging import Page, Paged, page_by_position
 CardGiven = Annotated[
     str | Values, msgspec.Meta(description="A shipped card's name, a path, or a card's keys.")
 ]
-START = 3  # Seconds that attaching waits to see a plugin start.
+START_WAIT = 3  # Seconds that attaching waits to see a plugin start.
 
 
 class AgentInfo(msgspec.Struct, frozen=True):
@@ -52,7 +52,7 @@ class Swap(msgspec.Struct, frozen=True):
     version: str  # Of the card that it put in force.
 
 
-SWAPS = Table("card-swap", Swap)  # The last one. See `_swap_key`.
+SWAPS = Table("card-swap", Swap)  # Each agent's last swap, by `_swap_key`.
 
 
 def _version(card: Card) -> str:
@@ -60,8 +60,8 @@ def _version(card: Card) -> str:
     return version_of(msgspec.json.encode(as_stored, order="deterministic"))
 
 
-def _in_force(txn: Txn, actor: Registration) -> Card:
-    """A run gives an agent its role's new card only when that next has work."""
+def _card_in_force(txn: Txn, actor: Registration) -> Card:
+    """Return an agent's card. A run hands a role's new one over only when the agent has work."""
     run = RUNS.get(txn, actor.run) if actor.run else None
     return run.cards.get(actor.card.role, actor.card) if run else actor.card
 
@@ -71,7 +71,8 @@ def _swap_key(actor: Registration) -> str:
 
 
 def _info(caller: Caller, txn: Txn, actor: Registration) -> AgentInfo:
-    pulse, member = caller.kernel.pulse(actor.address), MEMBERS.get(txn, actor.address)
+    pulse = caller.kernel.pulse(actor.address)
+    member = MEMBERS.get(txn, actor.address)
     letters = records.DEAD.values(txn, f"{actor.run}|")
     dead = [letter for letter in letters if letter.envelope.recipient == actor.address]
     last = max(dead, key=lambda letter: letter.envelope.time, default=None)
@@ -88,7 +89,7 @@ def _info(caller: Caller, txn: Txn, actor: Registration) -> AgentInfo:
         throttled=pulse.throttled,
         dead_letters=len(dead),
         error=pulse.error or (last.error if last else ""),
-        version=_version(_in_force(txn, actor)) if caller.sees_secrets else "",
+        version=_version(_card_in_force(txn, actor)) if caller.sees_secrets else "",
     )
 
 
@@ -96,14 +97,13 @@ def _is_agent(actor: Registration) -> bool:
     return actor.behaviour in (LOOP, PLUGIN, records.OUTSIDE)
 
 
-def _actor(caller: Caller, id: str) -> Registration:
+def _find_agent(caller: Caller, id: str) -> Registration:
     caller.runtime.apply_settings()
     with caller.store.read() as txn:
-        if (actor := records.ACTORS.get(txn, roster.complete_address(txn, id))) and _is_agent(
-            actor
-        ):
-            return actor
-    raise NotFound(f"There is no agent {id!r}.", "See `folkmoot agent list`.")
+        actor = records.ACTORS.get(txn, roster.complete_address(txn, id))
+    if not actor or not _is_agent(actor):
+        raise NotFound(f"There is no agent {id!r}.", "See `folkmoot agent list`.")
+    return actor
 
 
 class ListAgents(Paged[AgentInfo], frozen=True, kw_only=True):
@@ -115,11 +115,12 @@ class ListAgents(Paged[AgentInfo], frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Page[AgentInfo]:
         caller.runtime.apply_settings()
-        run = self.run and caller.run(self.run).id
+        run = caller.run(self.run).id if self.run else ""
         with caller.store.read() as txn:
-            cast = (records.ACTORS.get(txn, a) for a in records.RUN_ACTORS.values(txn, f"{run}|"))
-            found, following = page_by_position(self, (a for a in cast if a and _is_agent(a)))
-            return Page([_info(caller, txn, actor) for actor in found], following)
+            addresses = records.RUN_ACTORS.values(txn, f"{run}|")
+            actors = (records.ACTORS.get(txn, address) for address in addresses)
+            page = page_by_position(self, (actor for actor in actors if actor and _is_agent(actor)))
+            return Page([_info(caller, txn, actor) for actor in page.items], page.next)
 
 
 class ShowAgent(Operation[AgentInfo], frozen=True):
@@ -130,7 +131,7 @@ class ShowAgent(Operation[AgentInfo], frozen=True):
     agent: str
 
     def perform(self, caller: Caller) -> AgentInfo:
-        actor = _actor(caller, self.agent)
+        actor = _find_agent(caller, self.agent)
         with caller.store.read() as txn:
             return _info(caller, txn, actor)
 
@@ -153,51 +154,65 @@ class AddAgent(Operation[Added], frozen=True):
     source: Annotated[str, msgspec.Meta(description="FILE.py:CLASS or MODULE:CLASS.")] = ""
 
     def perform(self, caller: Caller) -> Added:
-        id, kernel = roster.checked_id(self.id), caller.kernel
-        card = cards.from_argument(self.card or ("plugin" if self.source else "worker"))
-        if source := self.source or card.plugin:
-            source = loading.packaged_agents().get(source.lower()) or loading.resolve(
-                source, Path("/")
-            )
-            loading.agent_class(source)
-        card = replace(card, plugin=source)
-        member = Member(id, "attached" if source else "outside", card)
+        kernel = caller.kernel
+        id = roster.checked_id(self.id)
+        card = self._card()
         with caller.runtime.management_lock:
             with caller.store.read() as txn:
-                was = records.ACTORS.get(txn, id)
-                if id in (BUILTIN_WORKERS.get(txn, "") or ()):
-                    raise Conflict(f"{id} is one of the board's own workers.", "Choose another id.")
-                known = MEMBERS.get(txn, id)
-                if was and known and source and source in (known.card.plugin, was.card.plugin):
-                    member, card = self._reloaded(known, was.card, card)
-                elif was and not identity.is_repeat(txn, id, caller.key):
-                    raise Conflict(f"There is an agent {id} already.", "Detach it first.")
-                token, changes = (None, []) if source else identity.issue(txn, id, caller.key)
-            crashes = kernel.pulse(id).restarts
-            kernel.submit(
-                caller.me, [*roster.arrival(member, card), *changes], "" if token else caller.key
-            )
-
-        def started(txn: Txn) -> bool | None:
-            waiting = any(mail.topic == "rouse" for _, mail in records.MAIL.items(txn, f"{id}|"))
-            return not waiting or kernel.pulse(id).restarts > crashes or None
-
-        kernel.poll(started, START)
-        pulse = kernel.pulse(id)
-        error = pulse.error if pulse.restarts > crashes else ""
+                member, card = self._admit(txn, id, card, caller.key)
+                token, changes = (None, []) if card.plugin else identity.issue(txn, id, caller.key)
+            restarts = kernel.pulse(id).restarts
+            key = "" if token else caller.key
+            kernel.submit(caller.me, [*roster.arrival(member, card), *changes], key)
+        error = _wait_for_start(caller, id, restarts)
         return Added(id, token, error, swapped=card != member.card)
 
-    def _reloaded(self, known: Member, in_force: Card, given: Card) -> tuple[Member, Card]:
-        """The member and its card, for a plugin that is attached again. A swap stays in force."""
-        if not self.card or given == known.card:
+    def _card(self) -> Card:
+        """Return the agent's card, with its plugin's source resolved and checked."""
+        card = cards.from_argument(self.card or ("plugin" if self.source else "worker"))
+        source = self.source or card.plugin
+        if source:
+            packaged = loading.packaged_agents().get(source.lower())
+            source = packaged or loading.resolve(source, Path("/"))
+            loading.agent_class(source)
+        return replace(card, plugin=source)
+
+    def _admit(self, txn: Txn, id: str, card: Card, key: str) -> tuple[Member, Card]:
+        """Return the member to record and the card to put in force, or raise if `id` is taken."""
+        if id in (BUILTIN_WORKERS.get(txn, "") or ()):
+            raise Conflict(f"{id} is one of the board's own workers.", "Choose another id.")
+        actor = records.ACTORS.get(txn, id)
+        known = MEMBERS.get(txn, id)
+        source = card.plugin
+        if actor and known and source and source in (known.card.plugin, actor.card.plugin):
+            return self._reattach(known, actor.card, card)
+        if actor and not identity.is_repeat(txn, id, key):
+            raise Conflict(f"There is an agent {id} already.", "Detach it first.")
+        return Member(id, "attached" if source else "outside", card), card
+
+    def _reattach(self, known: Member, in_force: Card, card: Card) -> tuple[Member, Card]:
+        """Do the same for a plugin that is attached again, whose swapped card stays in force."""
+        if not self.card or card == known.card:
             member = Member(known.id, "attached", known.card)
-            return member, replace(in_force, plugin=given.plugin)
-        if in_force not in (known.card, given):
+            return member, replace(in_force, plugin=card.plugin)
+        if in_force not in (known.card, card):
             raise Conflict(
                 f"The card of {known.id} has been swapped since it was attached.",
                 "Attach it with no card to keep that one, or swap it again.",
             )
-        return Member(known.id, "attached", given), given
+        return Member(known.id, "attached", card), card
+
+
+def _wait_for_start(caller: Caller, id: str, restarts_before: int) -> str:
+    """Give a plugin a moment to start, and return the error with which it crashed, if it did."""
+
+    def has_started_or_crashed(txn: Txn) -> bool:
+        waiting = any(mail.topic == "rouse" for _, mail in records.MAIL.items(txn, f"{id}|"))
+        return not waiting or caller.kernel.pulse(id).restarts > restarts_before
+
+    caller.wait_until(has_started_or_crashed, START_WAIT)
+    pulse = caller.kernel.pulse(id)
+    return pulse.error if pulse.restarts > restarts_before else ""
 
 
 class DetachAgent(Operation[AgentInfo], frozen=True):
@@ -210,9 +225,10 @@ class DetachAgent(Operation[AgentInfo], frozen=True):
 
     def perform(self, caller: Caller) -> AgentInfo:
         with caller.runtime.management_lock:
-            actor = _actor(caller, self.id)
+            actor = _find_agent(caller, self.id)
             with caller.store.read() as txn:
-                info, member = _info(caller, txn, actor), MEMBERS.get(txn, actor.address)
+                info = _info(caller, txn, actor)
+                member = MEMBERS.get(txn, actor.address)
                 changes = identity.revoke(txn, actor.address)
             if not member:
                 raise Conflict(f"{actor.address} belongs to a run.", "Its meeting decides on it.")
@@ -236,38 +252,44 @@ class SwapCard(Operation[AgentInfo], frozen=True):
         card = cards.from_argument(self.card)
         if card.plugin:
             loading.agent_class(card.plugin)
-        address = _actor(caller, self.agent).address
+        address = _find_agent(caller, self.agent).address
         with guarded_edit(caller, f"the card of {address}", self.seen, ShowAgent(address).perform):
             if "version" not in self.seen and not caller.repeated:
-                _require_no_swap_by_another(caller, _actor(caller, address))
+                _require_no_swap_by_another(caller, _find_agent(caller, address))
             return self._swap(caller, card)
 
     def _swap(self, caller: Caller, card: Card) -> AgentInfo:
         with caller.runtime.management_lock:
-            actor = _actor(caller, self.agent)
-            if actor.run and card.role != actor.card.role:
+            actor = _find_agent(caller, self.agent)
+            if not actor.run:
+                card = replace(card, plugin=card.plugin or actor.card.plugin)
+                spawn = Spawn(actor.address, actor.behaviour, card)
+                caller.kernel.submit(
+                    caller.me, [spawn, *_record_swap(caller, actor, card)], caller.key
+                )
+        if actor.run:
+            if card.role != actor.card.role:
                 raise Error(
                     f"{actor.address} is a {actor.card.role}, and that card is for a {card.role}."
                 )
-            told = Announce("agent.card", actor.address, {"agent": actor.address}, actor.run)
-            if not actor.run:
-                card = replace(card, plugin=card.plugin or actor.card.plugin)
-            swap = Put(SWAPS, _swap_key(actor), Swap(caller.me.address, _version(card)))
-            if not actor.run:
-                spawn = Spawn(actor.address, actor.behaviour, card)
-                caller.kernel.submit(caller.me, [spawn, swap, told], caller.key)
-        if actor.run:
             caller.ask("@manager", ReplaceCard(card), actor.run)
-            caller.kernel.submit(caller.me, [swap, told])
+            caller.kernel.submit(caller.me, _record_swap(caller, actor, card))
         with caller.store.read() as txn:
             return _info(caller, txn, replace(actor, card=card))
 
 
+def _record_swap(caller: Caller, actor: Registration, card: Card) -> list[Instruction]:
+    return [
+        Put(SWAPS, _swap_key(actor), Swap(caller.me.address, _version(card))),
+        Announce("agent.card", actor.address, {"agent": actor.address}, actor.run),
+    ]
+
+
 def _require_no_swap_by_another(caller: Caller, actor: Registration) -> None:
-    """A card that was swapped in may be kept nowhere else."""
+    """Refuse to replace a card that another has swapped in, since it may be kept nowhere else."""
     with caller.store.read() as txn:
         last = SWAPS.get(txn, _swap_key(actor))
-        version = _version(_in_force(txn, actor))
+        version = _version(_card_in_force(txn, actor))
     if last and last.by != caller.me.address and last.version == version:
         raise Conflict(
             f"{last.by} has swapped the card of {actor.address}.",

@@ -137,4 +137,4 @@ class ListCards(Paged[CardView], frozen=True, kw_only=True):
             )
             for name, card in (shipped | team).items()
         )
-        return Page(*page_by_position(self, views))
+        return page_by_position(self, views)

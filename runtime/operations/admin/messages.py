@@ -55,9 +55,12 @@ class Sent(msgspec.Struct, frozen=True):
 
 
 def _sent(caller: Caller, id: str, wait: float) -> Sent:
+    """Wait for the answer to the message `id`, and return it with the id."""
     reply = caller.kernel.poll(lambda txn: answer_to(txn, id), wait)
-    message = reply and message_of(reply)
-    return Sent(id, message and message.text, message)
+    if not reply:
+        return Sent(id)
+    message = message_of(reply)
+    return Sent(id, reply=message.text, answer=message)
 
 
 class SendMessage(Operation[Sent], frozen=True):
@@ -76,15 +79,17 @@ class SendMessage(Operation[Sent], frozen=True):
     wait: Wait = 0
 
     def perform(self, caller: Caller) -> Sent:
-        to, fields = self.to.strip().lower(), self.data | ({"text": self.text} if self.text else {})
+        to = self.to.strip().lower()
         if caller.me.address.startswith(HUMAN):
             with caller.store.read() as txn:
                 to = roster.complete_address(txn, to)
-        body, urgency = UntypedBody(self.topic, fields), Priority[self.priority.upper()]
-        send = Send(to, body, self.ref, priority=urgency, kind=Kind(self.kind), id=caller.key)
+        fields = self.data | {"text": self.text} if self.text else self.data
+        body = UntypedBody(self.topic, fields)
+        priority = Priority[self.priority.upper()]
+        send = Send(to, body, self.ref, priority=priority, kind=Kind(self.kind), id=caller.key)
         caller.kernel.submit(caller.me, [send], caller.key)
         with caller.store.read() as txn:
-            answer_to(txn, caller.key)
+            answer_to(txn, caller.key)  # This raises if the message was refused.
             recipient = ACTORS.get(txn, to)
         caller.kernel.wake(recipient.run if recipient else "")
         return _sent(caller, caller.key, self.wait)
@@ -122,8 +127,8 @@ class Receive(Operation[Page[Message]], frozen=True):
 
     def perform(self, caller: Caller) -> Page[Message]:
         address = caller.me.address
-        found = caller.kernel.poll(lambda txn: mail(txn, address, self.limit) or None, self.wait)
-        return Page([message_of(envelope) for envelope in found or ()])
+        waiting = caller.kernel.poll(lambda txn: mail(txn, address, self.limit) or None, self.wait)
+        return Page([message_of(envelope) for envelope in waiting or ()])
 
 
 class Done(msgspec.Struct, frozen=True):
@@ -188,7 +193,7 @@ class ListGroups(Paged[Group], frozen=True):
     def perform(self, caller: Caller) -> Page[Group]:
         sees_all = "view" in caller.me.card.capabilities
         seen = (g for g in _groups(caller) if sees_all or caller.me.address in g.members)
-        return Page(*page_by_position(self, seen))
+        return page_by_position(self, seen)
 
 
 class JoinGroup(Operation[Done], frozen=True):
@@ -200,14 +205,16 @@ class JoinGroup(Operation[Done], frozen=True):
     leave: bool = False
 
     def perform(self, caller: Caller) -> Done:
-        join, me = Join(self.group.strip().lower(), leave=self.leave), caller.me
-        if not join.group.startswith("#"):
-            raise Error(why_not_join(me, join.group, me.address))
-        if why := why_not_join(me, join.group, me.address):
-            caller.refuse(Denied(why), "join")
+        me = caller.me
+        group = self.group.strip().lower()
+        why_not = why_not_join(me, group, me.address)
+        if not group.startswith("#"):
+            raise Error(why_not)
+        if why_not:
+            caller.refuse(Denied(why_not), "join")
         if not self.leave and sum(me.address in g.members for g in _groups(caller)) >= MAX_GROUPS:
             raise Error(f"An agent is in at most {MAX_GROUPS} groups.")
-        caller.kernel.submit(me, [join])
+        caller.kernel.submit(me, [Join(group, leave=self.leave)])
         return Done()
 
 

@@ -36,8 +36,13 @@ class WhoAmI(Operation[Me], frozen=True):
     NEEDS = "gate"
 
     def perform(self, caller: Caller) -> Me:
-        version, me = importlib.metadata.version("folkmoot"), caller.me
-        return Me(me.address, me.card, version, socket.gethostname(), caller.runtime.url)
+        return Me(
+            address=caller.me.address,
+            card=caller.me.card,
+            version=importlib.metadata.version("folkmoot"),
+            machine=socket.gethostname(),
+            service=caller.runtime.url,
+        )
 
 
 class Issued(msgspec.Struct, frozen=True):
@@ -46,20 +51,20 @@ class Issued(msgspec.Struct, frozen=True):
     token: str  # Shown this once.
 
 
-def _plain(name: str) -> str:
+def _user_name(name: str) -> str:
     return name.strip().lower().removeprefix(HUMAN)
 
 
 def _find(caller: Caller, name: str) -> User:
     with caller.store.read() as txn:
-        if user := USERS.get(txn, _plain(name)):
+        if user := USERS.get(txn, _user_name(name)):
             return user
     raise NotFound(f"There is no user {name!r}.")
 
 
 def _require_revocable(name: str) -> None:
     """Refuse to revoke a token that would go on working."""
-    if identity.token_from_environment() and HUMAN + _plain(name) == identity.local_person():
+    if identity.token_from_environment() and HUMAN + _user_name(name) == identity.local_person():
         raise Conflict(
             f"The token of {name} is FOLKMOOT_TOKEN, in the process with the data directory.",
             "Change or unset that variable, and start the service again.",
@@ -82,13 +87,13 @@ def _forget(caller: Caller, address: str) -> None:
         caller.again("forget").propose(ForgetPerson(address=address))
 
 
-def enrol(caller: Caller, user: User) -> Issued:
+def _issue_token(caller: Caller, user: User) -> Issued:
     me = user.registration()
     with caller.store.read() as txn:
         token, changes = identity.issue(txn, me.address, caller.key)
     caller.kernel.register(me)
-    told = Announce("user.token", f"{user.name} has a new token.", {"level": user.level})
-    caller.kernel.submit(caller.me, [Put(USERS, user.name, user), *changes, told])
+    event = Announce("user.token", f"{user.name} has a new token.", {"level": user.level})
+    caller.kernel.submit(caller.me, [Put(USERS, user.name, user), *changes, event])
     return Issued(user.name, user.level, token)
 
 
@@ -100,7 +105,7 @@ class ListUsers(Paged[User], frozen=True):
 
     def perform(self, caller: Caller) -> Page[User]:
         with caller.store.read() as txn:
-            return Page(*page_by_rank(self, USERS.values(txn), lambda user: user.added))
+            return page_by_rank(self, USERS.values(txn), lambda user: user.added)
 
 
 class AddUser(Operation[Issued], frozen=True):
@@ -129,7 +134,7 @@ class AddUser(Operation[Issued], frozen=True):
                     )
             if not known:  # A removal may have been cut off.
                 _forget(caller, HUMAN + name)
-            return enrol(caller, User(name, self.level, time.time(), self.decides))
+            return _issue_token(caller, User(name, self.level, time.time(), self.decides))
 
 
 class RenewToken(Operation[Issued], frozen=True):
@@ -142,7 +147,7 @@ class RenewToken(Operation[Issued], frozen=True):
     def perform(self, caller: Caller) -> Issued:
         _require_revocable(self.name)
         with caller.runtime.management_lock:
-            return enrol(caller, _find(caller, self.name))
+            return _issue_token(caller, _find(caller, self.name))
 
 
 class RemoveUser(Operation[User], frozen=True):
@@ -185,6 +190,5 @@ class MakeSignInLink(Operation[SignInLink], frozen=True):
         if not caller.me.address.startswith(HUMAN):
             raise Denied("Only a person can sign in.")
         with caller.store.read() as txn:
-            return SignInLink(
-                f"/sign-in#{caller.runtime.sign_in_codes.issue(txn, caller.me.address)}"
-            )
+            code = caller.runtime.sign_in_codes.issue(txn, caller.me.address)
+        return SignInLink(f"/sign-in#{code}")

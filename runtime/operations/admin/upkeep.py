@@ -14,8 +14,9 @@ from ....storage.upkeep.inspection import Damage, Inspection
 from ...home import backups, indexes, retention
 from ..base import Caller, Operation
 
-MAX_DAMAGE = 1000  # That is listed.
-_collecting, _copying = threading.Lock(), threading.Lock()
+MAX_DAMAGE_LISTED = 1000
+_collecting = threading.Lock()
+_backing_up = threading.Lock()
 
 
 class Checked(msgspec.Struct, frozen=True):
@@ -28,13 +29,21 @@ class Checked(msgspec.Struct, frozen=True):
     quota: int
 
 
-def inspect(store: Store, more: list[Damage]) -> Checked:
+def inspect(store: Store, other_damage: list[Damage]) -> Checked:
+    """Verify the store, and report its damage together with `other_damage`."""
     with store.read() as txn:
-        found = Inspection(store, txn)
-        found.run()
-        damage = [*found.damage, *indexes.dangling(txn), *more]
-    counts = found.objects, found.records, len(damage)
-    return Checked(not damage, *counts, damage[:MAX_DAMAGE], store.used, store.quota)
+        inspection = Inspection(store, txn)
+        inspection.run()
+        damage = [*inspection.damage, *indexes.dangling(txn), *other_damage]
+    return Checked(
+        ok=not damage,
+        objects=inspection.objects,
+        records=inspection.records,
+        damaged=len(damage),
+        damage=damage[:MAX_DAMAGE_LISTED],
+        used=store.used,
+        quota=store.quota,
+    )
 
 
 class CheckStore(Operation[Checked], frozen=True):
@@ -62,21 +71,22 @@ class CollectGarbage(Operation[Collected], frozen=True):
     NEEDS = "manage"
 
     def perform(self, caller: Caller) -> Collected:
-        runtime, store = caller.runtime, caller.store
+        runtime = caller.runtime
+        store = caller.store
         with _collecting:
-            size, days = store.size(), runtime.apply_store_settings().keep_days
-            records = retention.prune(store, runtime.home, time.time() - days * 86_400)
+            size_before = store.size()
+            keep_days = runtime.apply_store_settings().keep_days
+            records = retention.prune(store, runtime.home, time.time() - keep_days * 86_400)
             try:
                 objects = sweep(store, runtime.workspaces.remembered())
             except StoreError as error:
                 raise StoreError(error.message, error.hint or "Run: folkmoot check") from error
             if store.used < store.size() * 0.75:
                 store.compact()
-        done = Collected(objects, records, size, store.size())
-        caller.kernel.submit(
-            caller.me, [Announce("store.collected", "", msgspec.to_builtins(done))]
-        )
-        return done
+        collected = Collected(objects, records, before=size_before, after=store.size())
+        event = Announce("store.collected", "", msgspec.to_builtins(collected))
+        caller.kernel.submit(caller.me, [event])
+        return collected
 
 
 class BackedUp(msgspec.Struct, frozen=True):
@@ -92,9 +102,9 @@ class BackUp(Operation[BackedUp], frozen=True):
 
     def perform(self, caller: Caller) -> BackedUp:
         target = caller.folder(self.path, must_exist=False)
-        with _copying:
+        with _backing_up:
             if not caller.repeated:
                 backups.back_up(caller.store, caller.runtime.home, target)
-                said = Announce("store.backed_up", str(target))
-                caller.kernel.submit(caller.me, [said], caller.key)
+                event = Announce("store.backed_up", str(target))
+                caller.kernel.submit(caller.me, [event], caller.key)
         return BackedUp(str(target))

@@ -9,14 +9,14 @@ from msgspec import Meta
 from ....actors.agents.budgets import BUDGETS, Budget, spent
 from ....actors.board import index
 from ....actors.board import messages as m
-from ....actors.board.planning import goals
+from ....actors.board.planning import goals, standing
 from ....actors.board.planning.goals import PLANS, MustHave, Plan
+from ....actors.board.planning.standing import Stage, Waits
 from ....actors.board.records import GOAL, INDEX, TASKS, Lines, Prose, Risk, Task, Word
 from ....actors.board.tasks.entries import ENTRIES, AnyEntry, Checkpoint, Comment, Output, Review
 from ....actors.board.transaction import BoardTransaction
 from ....actors.kernel.instructions import Announce, Put
 from ....actors.models.base import Usage
-from ....actors.safety.approvals import REQUESTS, Answer
 from ....actors.settings.run import Count, Dollars
 from ....storage.content import trees
 from ....storage.db.database import Txn
@@ -27,8 +27,6 @@ from ..paging import Page, Paged, page_by_number, page_by_position
 from .projects import find_project, let_board_catch_up
 from .tasks import ANY, AddTask, TaskView, task_view
 
-Stage = Literal["exploring", "planning", "executing", "reporting", "done", "cancelled"]
-Waits = Literal["", "answer", "approval", "acceptance", "meeting", "help", "resumption"]
 MAX_CHAT = 200
 Tokens = Annotated[Count, Meta(description="For the goal and all its tasks. 0 changes nothing.")]
 
@@ -58,50 +56,27 @@ class Goal(GoalView, frozen=True, kw_only=True):
     served: bool  # A service is running, without which nothing moves.
 
 
-def _waits(txn: Txn, task: Task) -> Waits:
-    request = REQUESTS.get(txn, task.checkpoint)
-    waits: dict[Waits, object] = {
-        "resumption": task.status == "paused",
-        "answer": request and request.need.kind == "question",
-        "approval": request,
-        "meeting": task.gate.step == "meeting",
-        "acceptance": task.gate.step == "person",
-        "help": task.status in ("escalated", "failed", "waiting_human"),
-    }
-    found: list[Waits] = [name for name, holds in waits.items() if holds]
-    return found[0] if found else ""
-
-
-def _view(txn: Txn, task: Task) -> GoalView:
-    assert task.goal_state
-    command = task.goal_state
-    stage: Stage = (
-        "executing" if command.active_plan else "planning" if command.framed else "exploring"
-    )
-    if task.status == "done" or task.status == "cancelled":
-        stage = task.status
-    due = task.status == "pending" and command.needs_turn(task.open_children)
-    replying = (reply := TASKS.get(txn, command.reply_task)) and reply.status in (
-        "pending",
-        "working",
-    )
+def _view(txn: Txn, goal: Task) -> GoalView:
+    state = goal.goal_state
+    assert state
     return GoalView(
-        id=task.id,
-        number=task.number,
-        stage="reporting" if task.gate.handed_in else stage,
-        waits=_waits(txn, task),
-        thinking=bool(due or replying) or task.status == "working",
-        task=task_view(task),
-        ambiguity=command.ambiguity,
-        confidence=command.confidence,
-        active=command.active_plan,
-        proposal=command.proposed_plan,
-        versions=command.plan_count,
+        id=goal.id,
+        number=goal.number,
+        stage=standing.stage_of(goal, state),
+        waits=standing.waits_for(txn, goal),
+        thinking=standing.commander_is_thinking(txn, goal, state),
+        task=task_view(goal),
+        ambiguity=state.ambiguity,
+        confidence=state.confidence,
+        active=state.active_plan,
+        proposal=state.proposed_plan,
+        versions=state.plan_count,
     )
 
 
 def _find(txn: Txn, id: str) -> Task:
-    if not (task := TASKS.get(txn, TASKS.completed(txn, id, "goal"))) or not task.goal_state:
+    task = TASKS.get(txn, TASKS.completed(txn, id, "goal"))
+    if not task or not task.goal_state:
         raise NotFound(f"There is no goal {id[:100]!r}.", "See `folkmoot goal list`.")
     return task
 
@@ -116,9 +91,9 @@ class ListGoals(Paged[GoalView], frozen=True, kw_only=True):
     def perform(self, caller: Caller) -> Page[GoalView]:
         let_board_catch_up(caller)
         with caller.store.read() as txn:
-            where = find_project(txn, self.project).id if self.project else index.ALL_PROJECTS
-            ids = INDEX.items_before(txn, index.goals(where), self.before)
-            return Page(*page_by_number(self, (_view(txn, _find(txn, id)) for _, id in ids)))
+            project = find_project(txn, self.project).id if self.project else index.ALL_PROJECTS
+            ids = INDEX.items_before(txn, index.goals(project), self.before_key)
+            return page_by_number(self, (_view(txn, _find(txn, id)) for _, id in ids))
 
 
 class ShowGoal(Operation[Goal], frozen=True):
@@ -132,29 +107,30 @@ class ShowGoal(Operation[Goal], frozen=True):
 
     def perform(self, caller: Caller) -> Goal:
         let_board_catch_up(caller)
-        caller.kernel.poll(
-            lambda txn: _find(txn, self.goal).entry_count > self.seen or None, self.wait
-        )
+        caller.wait_until(lambda txn: _find(txn, self.goal).entry_count > self.seen, self.wait)
         with caller.store.read() as txn:
-            board, task = BoardTransaction.read_only(caller.store, txn), _find(txn, self.goal)
-            entries = ENTRIES.backwards(txn, f"{task.id}|")
-            chat = (e for e in entries if isinstance(e, Comment | Checkpoint | Review | Output))
-            reports = (
-                trees.content(caller.store, o.file)
-                for o in board.outputs(task)
-                if o.name == "report.md"
-            )
+            board = BoardTransaction.read_only(caller.store, txn)
+            goal = _find(txn, self.goal)
+            reports = [output for output in board.outputs(goal) if output.name == "report.md"]
+            report = trees.content(caller.store, reports[0].file) if reports else b""
             return Goal(
-                **msgspec.structs.asdict(_view(txn, task)),
-                must_haves=goals.must_haves(board, task),
-                tasks=[task_view(child) for child in board.children_of(task)],
-                chat=list[AnyEntry](islice(chat, MAX_CHAT))[::-1],
-                report=next(reports, b"").decode(errors="replace"),
-                usage=spent(txn, task.id),
-                budget=BUDGETS.get(txn, task.id),
-                entries=task.entry_count,
+                **msgspec.structs.asdict(_view(txn, goal)),
+                must_haves=goals.must_haves(board, goal),
+                tasks=[task_view(child) for child in board.children_of(goal)],
+                chat=_chat(txn, goal),
+                report=report.decode(errors="replace"),
+                usage=spent(txn, goal.id),
+                budget=BUDGETS.get(txn, goal.id),
+                entries=goal.entry_count,
                 served=bool(caller.runtime.url),
             )
+
+
+def _chat(txn: Txn, goal: Task) -> list[AnyEntry]:
+    """Return the last entries of the goal's chat, oldest first."""
+    entries = ENTRIES.backwards(txn, f"{goal.id}|")
+    newest_first = (e for e in entries if isinstance(e, Comment | Checkpoint | Review | Output))
+    return list[AnyEntry](islice(newest_first, MAX_CHAT))[::-1]
 
 
 class StartGoal(Operation[Goal], frozen=True):
@@ -175,15 +151,24 @@ class StartGoal(Operation[Goal], frozen=True):
     def perform(self, caller: Caller) -> Goal:
         if not self.text.strip():
             raise Error("The goal is empty.", "Say what you want, however roughly.")
-        same = ("id", "risk", "must_haves", "constraints", "verify")
-        terms = {name: getattr(self, name) for name in same}
-        added = AddTask(project=self.project or ANY, description=self.text, type=GOAL, **terms)
-        usual = caller.runtime.apply_settings().board
-        budget = _changed(Budget(usual.goal_tokens, usual.goal_dollars), self.tokens, self.dollars)
-        return ShowGoal(added.file(caller, budget).id).perform(caller)
+        add_task = AddTask(
+            project=self.project or ANY,
+            id=self.id,
+            type=GOAL,
+            description=self.text,
+            risk=self.risk,
+            must_haves=self.must_haves,
+            constraints=self.constraints,
+            verify=self.verify,
+        )
+        limits = caller.runtime.apply_settings().board
+        default = Budget(limits.goal_tokens, limits.goal_dollars)
+        budget = _changed(default, self.tokens, self.dollars)
+        return ShowGoal(add_task.file(caller, budget).id).perform(caller)
 
 
 def _changed(budget: Budget, tokens: int, dollars: float | None) -> Budget:
+    """Return `budget` with new amounts. 0 tokens, and None for dollars, change nothing."""
     return Budget(tokens or budget.tokens, budget.dollars if dollars is None else dollars)
 
 
@@ -207,8 +192,8 @@ class SetGoalBudget(Operation[Goal], frozen=True):
 
         with guarded_edit(caller, f"the budget of goal {id}", self.seen, read):
             budget = _changed(read(caller), self.tokens, self.dollars)
-            said = Announce("goal.budget", id, {"task": id, **msgspec.structs.asdict(budget)})
-            caller.kernel.submit(caller.me, [Put(BUDGETS, id, budget), said], caller.key)
+            event = Announce("goal.budget", id, {"task": id, **msgspec.structs.asdict(budget)})
+            caller.kernel.submit(caller.me, [Put(BUDGETS, id, budget), event], caller.key)
         return ShowGoal(id).perform(caller)
 
 
@@ -244,30 +229,18 @@ class DecideGoal(Operation[Goal], frozen=True):
 
     def perform(self, caller: Caller) -> Goal:
         with caller.store.read() as txn:
-            view = _view(txn, _find(txn, self.goal))
-        if caller.earlier_outcome():
-            return ShowGoal(view.id).perform(caller)
-        require_unchanged(f"goal {view.id}", self.seen, view.task)
-        yes = self.decision == "approve"
-        if self.plan not in (0, view.proposal):
-            raise Conflict(
-                f"Plan {self.plan} no longer waits.", f"See `folkmoot goal plan {view.id}`."
-            )
-        if not (yes or self.text.strip()):
-            raise Error("Say what is to be different.")
-        if view.waits == "approval":
-            verdict = "allowed" if yes else "denied"
-            caller.propose(Answer(request=view.task.checkpoint, verdict=verdict, text=self.text))
-        elif view.task.own_status == "review":
-            verdict = "approved" if yes else "needs_revision"
+            goal = _find(txn, self.goal)
+            view = _view(txn, goal)
+        if not caller.earlier_outcome():
+            require_unchanged(f"goal {goal.id}", self.seen, view.task)
+            if self.plan not in (0, view.proposal):
+                hint = f"See `folkmoot goal plan {goal.id}`."
+                raise Conflict(f"Plan {self.plan} no longer waits.", hint)
+            approves = self.decision == "approve"
             caller.propose(
-                m.AddReview(
-                    task=view.id, version=view.task.version, verdict=verdict, text=self.text
-                )
+                standing.decision_on(goal, view.waits, approves=approves, text=self.text)
             )
-        else:
-            raise Conflict(f"Goal {view.id} has no plan or report that waits for you.")
-        return ShowGoal(view.id).perform(caller)
+        return ShowGoal(goal.id).perform(caller)
 
 
 class ListPlans(Paged[Plan], frozen=True, kw_only=True):
@@ -279,4 +252,4 @@ class ListPlans(Paged[Plan], frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Page[Plan]:
         with caller.store.read() as txn:
-            return Page(*page_by_position(self, PLANS.values(txn, f"{_find(txn, self.goal).id}|")))
+            return page_by_position(self, PLANS.values(txn, f"{_find(txn, self.goal).id}|"))

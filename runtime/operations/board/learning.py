@@ -1,24 +1,23 @@
 """Reading, editing and retiring lessons and skills."""
 
-import re
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
 
-from ....actors.agents import skills as standard
+from ....actors.agents import skills as skill_format
 from ....actors.agents.control_tools.board_tools import Finding
 from ....actors.agents.skills import FILE, SkillKind, SkillStatus
 from ....actors.board import messages as m
-from ....actors.board.briefing import lessons
-from ....actors.board.briefing.lessons import LESSONS, PROVEN, Lesson, LessonState
+from ....actors.board.briefing import lessons, promotion
+from ....actors.board.briefing.lessons import LESSONS, Lesson, LessonState
 from ....actors.board.records import PROJECTS, Line, Word
 from ....actors.kernel.instructions import Announce
 from ....actors.tools.files import version_of
 from ....storage.content import search
 from ....storage.db.database import Txn
-from ....storage.errors import Conflict, Error, NotFound
-from ....storage.text import folded, headline
+from ....storage.errors import Conflict, NotFound
+from ....storage.text import folded
 from ...config import skills, toml
 from ..base import Caller, Operation
 from ..edits import Seen, guarded_edit
@@ -42,17 +41,24 @@ class LessonView(msgspec.Struct, frozen=True):
     updated: float
 
 
-def _views(txn: Txn, found: list[Lesson]) -> list[LessonView]:
-    names = {p.path: p.id for p in PROJECTS.values(txn) if p.path and p.state != "deleted"}
-    same = set(LessonView.__struct_fields__) - {"where", "proven"}
+def _lesson_views(txn: Txn, records: list[Lesson]) -> list[LessonView]:
+    project_ids = {p.path: p.id for p in PROJECTS.values(txn) if p.path and p.state != "deleted"}
+    copied = set(LessonView.__struct_fields__) - {"where", "proven"}
     return [
         LessonView(
-            **{name: getattr(lesson, name) for name in same},
-            where=names.get(lesson.scope, lesson.scope),
-            proven=lesson.state == "active" and lesson.confidence >= PROVEN,
+            **{name: getattr(lesson, name) for name in copied},
+            where=project_ids.get(lesson.scope, lesson.scope),
+            proven=promotion.is_proven(lesson),
         )
-        for lesson in found
+        for lesson in records
     ]
+
+
+def _find_lesson(txn: Txn, id: str) -> Lesson:
+    lesson = LESSONS.get(txn, id.strip().lower())
+    if not lesson:
+        raise NotFound(f"There is no lesson {id!r}.", "See `folkmoot lesson list`.")
+    return lesson
 
 
 class ListLessons(Paged[LessonView], frozen=True, kw_only=True):
@@ -66,13 +72,17 @@ class ListLessons(Paged[LessonView], frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Page[LessonView]:
         let_board_catch_up(caller)
-        asked = set(search.stems(self.text))
+        stems = set(search.stems(self.text))
         with caller.store.read() as txn:
-            place = self.project and find_project(txn, self.project).lesson_scope
-            found = lessons.in_scope(txn, place) if place else LESSONS.values(txn)
-            fit = (x for x in found if self.state in ("", x.state) and asked <= {*x.words})
-            items, following = page_by_rank(self, fit, lambda lesson: -lesson.number)
-            return Page(_views(txn, items), following)
+            scope = find_project(txn, self.project).lesson_scope if self.project else ""
+            candidates = lessons.in_scope(txn, scope) if scope else LESSONS.values(txn)
+            fitting = (
+                lesson
+                for lesson in candidates
+                if self.state in ("", lesson.state) and stems.issubset(lesson.words)
+            )
+            page = page_by_rank(self, fitting, lambda lesson: -lesson.number)
+            return Page(_lesson_views(txn, page.items), page.next)
 
 
 class ShowLesson(Operation[LessonView], frozen=True):
@@ -84,11 +94,7 @@ class ShowLesson(Operation[LessonView], frozen=True):
 
     def perform(self, caller: Caller) -> LessonView:
         with caller.store.read() as txn:
-            if not (found := LESSONS.get(txn, self.lesson.strip().lower())):
-                raise NotFound(
-                    f"There is no lesson {self.lesson!r}.", "See `folkmoot lesson list`."
-                )
-            return _views(txn, [found])[0]
+            return _lesson_views(txn, [_find_lesson(txn, self.lesson)])[0]
 
 
 class AddLesson(Operation[LessonView], frozen=True):
@@ -101,9 +107,9 @@ class AddLesson(Operation[LessonView], frozen=True):
     project: Word = ""
 
     def perform(self, caller: Caller) -> LessonView:
-        place = self.project and load_project(caller, self.project).lesson_scope
-        done = caller.propose(m.PutLesson(scope=place, text=self.text, kind=self.kind))
-        return ShowLesson(done.id).perform(caller)
+        scope = load_project(caller, self.project).lesson_scope if self.project else ""
+        committed = caller.propose(m.PutLesson(scope=scope, text=self.text, kind=self.kind))
+        return ShowLesson(committed.id).perform(caller)
 
 
 class ChangeLesson(Operation[LessonView], frozen=True):
@@ -136,15 +142,23 @@ class SkillView(msgspec.Struct, frozen=True):
     version: str = ""  # Of that text.
 
 
-def _skill(name: str, found: skills.SkillFolder) -> SkillView:
-    skill, where = found.skill, (str(found.folder), found.at_home, found.problem)
-    if skill:
-        return SkillView(name, skill.description, skill.status, skill.kind, *where)
-    return SkillView(name, "", "broken", "", *where)
+def _skill_view(name: str, on_disk: skills.SkillFolder) -> SkillView:
+    skill = on_disk.skill
+    return SkillView(
+        name=name,
+        description=skill.description if skill else "",
+        status=skill.status if skill else "broken",
+        kind=skill.kind if skill else "",
+        folder=str(on_disk.folder),
+        at_home=on_disk.at_home,
+        problem=on_disk.problem,
+    )
 
 
-def _skills(caller: Caller, project: str) -> dict[str, skills.SkillFolder]:
-    return skills.discover(caller.runtime.home, project and load_project(caller, project).path)
+def _skills(caller: Caller, project: str = "") -> dict[str, skills.SkillFolder]:
+    """Return the home's skills, and those of `project` if one is named."""
+    directory = load_project(caller, project).path if project else ""
+    return skills.discover(caller.runtime.home, directory)
 
 
 class ListSkills(Paged[SkillView], frozen=True, kw_only=True):
@@ -155,8 +169,8 @@ class ListSkills(Paged[SkillView], frozen=True, kw_only=True):
     project: Word = ""
 
     def perform(self, caller: Caller) -> Page[SkillView]:
-        found = _skills(caller, self.project).items()
-        return Page(*page_by_position(self, (_skill(*item) for item in found)))
+        on_disk = _skills(caller, self.project)
+        return page_by_position(self, (_skill_view(name, each) for name, each in on_disk.items()))
 
 
 class ShowSkill(Operation[SkillView], frozen=True):
@@ -168,13 +182,15 @@ class ShowSkill(Operation[SkillView], frozen=True):
     project: Word = ""
 
     def perform(self, caller: Caller) -> SkillView:
-        if not (found := _skills(caller, self.project).get(name := folded(self.skill))):
+        name = folded(self.skill)
+        on_disk = _skills(caller, self.project).get(name)
+        if not on_disk:
             raise NotFound(f"There is no skill {name!r}.", "See `folkmoot skill list`.")
-        readable = found.skill or (found.at_home and (found.folder / FILE).is_file())
-        text = toml.read_text(found.folder / FILE) if readable else ""
-        return msgspec.structs.replace(
-            _skill(name, found), text=text, version=version_of(text.encode())
-        )
+        file = on_disk.folder / FILE
+        readable = on_disk.skill or (on_disk.at_home and file.is_file())
+        text = toml.read_text(file) if readable else ""
+        view = _skill_view(name, on_disk)
+        return msgspec.structs.replace(view, text=text, version=version_of(text.encode()))
 
 
 class PutSkill(Operation[SkillView], frozen=True):
@@ -184,39 +200,41 @@ class PutSkill(Operation[SkillView], frozen=True):
     ROUTE = "POST /api/skills/{skill}"
     NEEDS = "manage"
     skill: Word
-    text: Annotated[str, Meta(max_length=standard.MAX_SKILL)] = ""
+    text: Annotated[str, Meta(max_length=skill_format.MAX_SKILL)] = ""
     status: SkillStatus | None = None
     seen: Seen = {}
 
     def perform(self, caller: Caller) -> SkillView:
         name = folded(self.skill)
-        if caller.repeated:
-            return ShowSkill(name).perform(caller)
-        with guarded_edit(caller, f"the skill {name}", self.seen, ShowSkill(name).perform):
-            known = _skills(caller, "").get(name)
-            if not (known or self.text):
-                raise NotFound(
-                    f"The data directory has no skill {name!r}.",
-                    "A repository's own is changed there.",
-                )
-            was = ShowSkill(name).perform(caller).text if known else ""
-            text = self.text or was
-            standard.parse(text, name)
-            if was not in ("", text) and "version" not in self.seen:
-                raise Conflict(
-                    f"There is a skill {name} already.",
-                    "To replace it, add --replace, or give its `version` in `seen`.",
-                )
-            folder = known.folder if known else caller.runtime.home / "skills" / name
-            folder.mkdir(parents=True, exist_ok=True)
-            (new := folder / f".{FILE}").write_text(
-                standard.with_status(text, self.status) if self.status else text, "utf-8"
+        show = ShowSkill(name)
+        if not caller.repeated:
+            with guarded_edit(caller, f"the skill {name}", self.seen, show.perform):
+                self._write(caller, name)
+            event = Announce("skill.changed", name, {"skill": name})
+            caller.kernel.submit(caller.me, [event], caller.key)
+        return show.perform(caller)
+
+    def _write(self, caller: Caller, name: str) -> None:
+        existing = _skills(caller).get(name)
+        if not (existing or self.text):
+            raise NotFound(
+                f"The data directory has no skill {name!r}.", "A repository's own is changed there."
             )
-            new.replace(folder / FILE)
-        caller.kernel.submit(
-            caller.me, [Announce("skill.changed", name, {"skill": name})], caller.key
-        )
-        return ShowSkill(name).perform(caller)
+        old_text = ShowSkill(name).perform(caller).text if existing else ""
+        text = self.text or old_text
+        skill_format.parse(text, name)
+        if old_text not in ("", text) and "version" not in self.seen:
+            raise Conflict(
+                f"There is a skill {name} already.",
+                "To replace it, add --replace, or give its `version` in `seen`.",
+            )
+        if self.status:
+            text = skill_format.with_status(text, self.status)
+        folder = existing.folder if existing else caller.runtime.home / "skills" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        partial = folder / f".{FILE}"
+        partial.write_text(text, "utf-8")
+        partial.replace(folder / FILE)
 
 
 class PromoteLesson(Operation[SkillView], frozen=True):
@@ -229,24 +247,13 @@ class PromoteLesson(Operation[SkillView], frozen=True):
     kind: SkillKind = "principle"
 
     def perform(self, caller: Caller) -> SkillView:
-        lesson = ShowLesson(self.lesson).perform(caller)
-        if not lesson.proven:
-            said = f"{lesson.id} is {lesson.state}, with a confidence of {lesson.confidence:.2f}."
-            raise Conflict(
-                said, f"An active one is proven at {PROVEN}. Or write the skill yourself."
-            )
-        words = "-".join(search.keywords(lesson.text)[:4])[:64]
-        name = folded(self.name) or re.sub("-$", "", words.lower())
+        with caller.store.read() as txn:
+            lesson = _find_lesson(txn, self.lesson)
+        promotion.require_proven(lesson)
+        name = folded(self.name) or promotion.default_skill_name(lesson)
         writer = caller.again("skill")
-        if name in _skills(caller, "") and not writer.repeated:
+        if name in _skills(caller) and not writer.repeated:
             raise Conflict(f"There is a skill {name} already.", "Give another name.")
-        if not standard.NAME.fullmatch(name):
-            raise Error(
-                f"{name!r} cannot be a skill's name.", "Use up to 64 letters, digits and -."
-            )
-        noted = {"status": "draft", "kind": self.kind, "lesson": lesson.id}
-        head = {"name": name, "description": headline(lesson.text, 200), "metadata": noted}
-        body = f"{lesson.text}\n\nLearned from {'; '.join(lesson.origins)}."
-        made = PutSkill(name, standard.render(head, body)).perform(writer)
+        skill = PutSkill(name, promotion.draft_skill(lesson, name, self.kind)).perform(writer)
         caller.propose(m.PutLesson(id=lesson.id, skill=name))
-        return made
+        return skill

@@ -37,30 +37,26 @@ class SendMail(Operation[Posted], frozen=True):
     in_reply_to: Word | None = None
 
     def perform(self, caller: Caller) -> Posted:
-        asked = m.SendMail(
+        proposal = m.SendMail(
             to=self.to,
             title=self.title,
             text=self.text,
             kind=self.kind,
             in_reply_to=self.in_reply_to or "",
         )
-        id, named = caller.propose(asked).id, self.to.strip().lower().removeprefix("@")
+        id = caller.propose(proposal).id
         with caller.store.read() as txn:
             mail = MAILS.find(txn, id, "mail")
-        return Posted(
-            id,
-            mail.to,
-            mail.thread,
-            mail.kind,
-            bool(named) and mail.to not in (named, HUMAN + named),
-        )
+        named = self.to.strip().lower().removeprefix("@")
+        corrected = bool(named) and mail.to not in (named, HUMAN + named)
+        return Posted(id=id, to=mail.to, thread=mail.thread, kind=mail.kind, corrected=corrected)
 
 
 class Mailbox(Page[Mail], frozen=True, kw_only=True):
     unread: int
 
 
-def _unread(txn: Txn, who: str) -> int:
+def _count_unread(txn: Txn, who: str) -> int:
     return sum(1 for _ in UNREAD.items(txn, f"{who}|"))
 
 
@@ -74,9 +70,9 @@ class ListMail(Paged[Mail], frozen=True, kw_only=True):
     def perform(self, caller: Caller) -> Mailbox:
         me = caller.me.address
         with caller.store.read() as txn:
-            ids = (UNREAD if self.unread else BOXES).backwards(txn, f"{me}|", self.before)
-            mails = (MAILS.find(txn, id, "mail") for id in ids)
-            return Mailbox(*page_by_number(self, mails), unread=_unread(txn, me))
+            ids = (UNREAD if self.unread else BOXES).backwards(txn, f"{me}|", self.before_key)
+            page = page_by_number(self, (MAILS.find(txn, id, "mail") for id in ids))
+            return Mailbox(page.items, page.next, unread=_count_unread(txn, me))
 
 
 class ShowMail(Operation[Page[Mail]], frozen=True):
@@ -119,9 +115,11 @@ class ListNotices(Paged[Notice], frozen=True):
     def perform(self, caller: Caller) -> Notices:
         me = caller.me.address
         with caller.store.read() as txn:
-            both = (NOTICES.backwards(txn, f"{who}|", self.before) for who in (me, EVERYONE))
-            found = page_by_number(self, heapq.merge(*both, key=lambda notice: -notice.number))
-            return Notices(*found, seen=SEEN.get(txn, me) or 0, unread_mail=_unread(txn, me))
+            mine = NOTICES.backwards(txn, f"{me}|", self.before_key)
+            everyones = NOTICES.backwards(txn, f"{EVERYONE}|", self.before_key)
+            page = page_by_number(self, heapq.merge(mine, everyones, key=lambda n: -n.number))
+            seen = SEEN.get(txn, me) or 0
+            return Notices(page.items, page.next, seen=seen, unread_mail=_count_unread(txn, me))
 
 
 class SeeNotices(Operation[m.Committed], frozen=True):

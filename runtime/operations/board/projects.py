@@ -18,14 +18,16 @@ from ..base import Caller, Operation
 from ..edits import Seen, guarded_edit
 from ..paging import Page, Paged, page_by_rank
 
-MAX_FOUND = 1000
+MAX_DISCOVERED = 1000  # The entries of a folder that are looked at.
 
 
 def find_project(txn: Txn, id: str) -> Project:
-    """A deleted one is found too, so that it can be restored."""
-    if (id := id.strip().lower()) == GENERAL:
+    """Find a project, even a deleted one, so that it can be restored."""
+    id = id.strip().lower()
+    if id == GENERAL:
         return PROJECTS.get(txn, id) or Project(id=id)
-    if not (project := PROJECTS.get(txn, PROJECTS.completed(txn, id, "project"))):
+    project = PROJECTS.get(txn, PROJECTS.completed(txn, id, "project"))
+    if not project:
         known = [GENERAL, *(p.id for p in PROJECTS.values(txn) if p.state == "active" and p.path)]
         raise NotFound(f"There is no project {id[:100]!r}.", f"There are: {', '.join(known[:30])}.")
     return project
@@ -45,12 +47,9 @@ class ListProjects(Paged[Project], frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Page[Project]:
         with caller.store.read() as txn:
-            found = {GENERAL: find_project(txn, GENERAL), **dict(PROJECTS.items(txn))}.values()
-        return Page(
-            *page_by_rank(
-                self, (p for p in found if self.all or p.state == "active"), lambda p: p.created
-            )
-        )
+            projects = {GENERAL: find_project(txn, GENERAL), **dict(PROJECTS.items(txn))}
+        listed = (project for project in projects.values() if self.all or project.state == "active")
+        return page_by_rank(self, listed, lambda project: project.created)
 
 
 class ShowProject(Operation[Project], frozen=True):
@@ -79,15 +78,18 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     ) = None
 
     def changes(self, caller: Caller, path: str) -> dict[str, object]:
-        given = {name: getattr(self, name) for name in Options.__struct_fields__}
-        given["model"] = self.model and catalog.normalise(self.model, caller.runtime.home)
-        given["knowledge"] = self.knowledge and [
-            str(caller.folder(name)) for name in self.knowledge
-        ]
-        given["pipelines"] = self.pipelines and {k.lower(): v for k, v in self.pipelines.items()}
-        for name in filter(None, (self.pipelines or {}).values()):
-            workflows.pipeline(caller.runtime.home, path, name)
-        return {name: value for name, value in given.items() if value is not None}
+        """Return the options that are given, checked and normalised, for a project at `path`."""
+        home = caller.runtime.home
+        values = {name: getattr(self, name) for name in Options.__struct_fields__}
+        if self.model:
+            values["model"] = catalog.normalise(self.model, home)
+        if self.knowledge:
+            values["knowledge"] = [str(caller.folder(name)) for name in self.knowledge]
+        if self.pipelines:
+            values["pipelines"] = {type.lower(): name for type, name in self.pipelines.items()}
+            for name in filter(None, self.pipelines.values()):
+                workflows.pipeline(home, path, name)  # This raises if it is missing or not valid.
+        return {name: value for name, value in values.items() if value is not None}
 
 
 class AddProject(Operation[Project], Options, frozen=True, kw_only=True):
@@ -101,9 +103,8 @@ class AddProject(Operation[Project], Options, frozen=True, kw_only=True):
     def perform(self, caller: Caller) -> Project:
         path = str(caller.folder(self.path))
         changes = self.changes(caller, path) | {"path": path}
-        return load_project(
-            caller, caller.propose(m.PutProject(id=self.id, changes=changes, new=True)).id
-        )
+        committed = caller.propose(m.PutProject(id=self.id, changes=changes, new=True))
+        return load_project(caller, committed.id)
 
 
 class ChangeProject(Operation[Project], Options, frozen=True, kw_only=True):
@@ -141,35 +142,37 @@ class DiscoverProjects(Operation[Page[Project]], frozen=True):
     def perform(self, caller: Caller) -> Page[Project]:
         with caller.store.read() as txn:
             known = PROJECTS.values(txn)
-        taken, paths = {GENERAL, *(p.id for p in known)}, {p.path for p in known}
-        added = [p for p in known if caller.again(p.id).repeated]
-        for folder in sorted(caller.folder(self.dir).iterdir())[:MAX_FOUND]:
-            marked = any(os.path.exists(folder / name) for name in (".git", "folkmoot.toml"))
-            if (
-                marked
-                and (path := folder.resolve()) != caller.runtime.home
-                and str(path) not in paths
-            ):
-                name = (
-                    re.sub(r"[^a-z0-9_]+", "-", folder.name.lower()).strip("-_")[:34] or "project"
-                )
-                id = next(
-                    n for n in (name, *(f"{name}-{n}" for n in range(2, 9999))) if n not in taken
-                )
-                added.append(caller.again(id).perform(AddProject(id=id, path=str(path))))
-                taken, paths = taken | {id}, paths | {str(path)}
+        taken_ids = {GENERAL, *(project.id for project in known)}
+        taken_paths = {str(caller.runtime.home), *(project.path for project in known)}
+        # A repeat lists what the first call added, too.
+        added = [project for project in known if caller.again(project.id).repeated]
+        for folder in sorted(caller.folder(self.dir).iterdir())[:MAX_DISCOVERED]:
+            if not any(os.path.exists(folder / name) for name in (".git", "folkmoot.toml")):
+                continue
+            path = str(folder.resolve())
+            if path not in taken_paths:
+                id = _unused_id(folder.name, taken_ids)
+                added.append(caller.again(id).perform(AddProject(id=id, path=path)))
+                taken_ids.add(id)
+                taken_paths.add(path)
         return Page(added)
 
 
+def _unused_id(folder_name: str, taken: set[str]) -> str:
+    name = re.sub(r"[^a-z0-9_]+", "-", folder_name.lower()).strip("-_")[:34] or "project"
+    candidates = (name, *(f"{name}-{number}" for number in range(2, 9999)))
+    return next(id for id in candidates if id not in taken)
+
+
 def let_board_catch_up(caller: Caller) -> None:
-    """With no service, the board may not have heard yet what the last command's run did."""
+    """Have the board read its messages: with no service, it may not know what the last run did."""
 
-    def read(txn: Txn) -> bool | None:
-        return not any(MAIL.items(txn, f"{ADDRESS}|")) or None
+    def has_read_all(txn: Txn) -> bool:
+        return not any(MAIL.items(txn, f"{ADDRESS}|"))
 
-    if not caller.runtime.url and not caller.kernel.poll(read, 0):
+    if not caller.runtime.url and not caller.wait_until(has_read_all, 0):
         caller.runtime.open_board()
-        caller.kernel.poll(read, 10)
+        caller.wait_until(has_read_all, 10)
 
 
 class Recipes(msgspec.Struct, frozen=True):
@@ -185,7 +188,9 @@ class ListRecipes(Operation[Recipes], frozen=True):
     project: str
 
     def perform(self, caller: Caller) -> Recipes:
-        home, path = caller.runtime.home, load_project(caller, self.project).path
+        home = caller.runtime.home
+        path = load_project(caller, self.project).path
         return Recipes(
-            *(sorted(workflows.files(home, path, kind)) for kind in ("templates", "pipelines"))
+            templates=sorted(workflows.files(home, path, "templates")),
+            pipelines=sorted(workflows.files(home, path, "pipelines")),
         )

@@ -10,8 +10,8 @@ from ....storage.errors import NotFound
 from ..base import Caller, Operation
 from ..edits import Seen, guarded_edit
 from ..paging import Page, Paged, page_by_position
+from .definitions import Given
 from .projects import load_project
-from .terms import Given
 
 
 class ListSchedules(Paged[Schedule], frozen=True):
@@ -22,7 +22,7 @@ class ListSchedules(Paged[Schedule], frozen=True):
 
     def perform(self, caller: Caller) -> Page[Schedule]:
         with caller.store.read() as txn:
-            return Page(*page_by_position(self, SCHEDULES.values(txn)))
+            return page_by_position(self, SCHEDULES.values(txn))
 
 
 class AddSchedule(Operation[Schedule], Given, frozen=True, kw_only=True):
@@ -38,13 +38,13 @@ class AddSchedule(Operation[Schedule], Given, frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Schedule:
         project = load_project(caller, self.project)
-        terms, pipeline = self.resolved(caller, project, self.template)
+        definition, pipeline = self.resolve(caller, project, self.template)
         put = m.PutSchedule(
             id=self.id,
             project=project.id,
             cron=self.cron,
             zone=self.zone,
-            terms=terms,
+            terms=definition,
             pipeline=pipeline,
         )
         id = caller.propose(put).id
@@ -65,8 +65,9 @@ class RemoveSchedule(Operation[m.Committed], frozen=True):
 
         def read(caller: Caller) -> Schedule:
             with caller.store.read() as txn:
-                if not (schedule := SCHEDULES.get(txn, id)):
-                    raise NotFound(f"There is no schedule {id!r}.")
+                schedule = SCHEDULES.get(txn, id)
+            if not schedule:
+                raise NotFound(f"There is no schedule {id!r}.")
             return schedule
 
         with guarded_edit(caller, f"the schedule {id}", self.seen, read):

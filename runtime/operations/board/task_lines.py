@@ -1,7 +1,7 @@
 """A JSON line that files a task or reports on one, for the task file and `task add --file`."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -19,11 +19,30 @@ EVENTS: dict[str, Kind] = {
     "output": AddOutput,
     "heartbeat": ReportProgress,
 }
-CHOICES = ("event", "status", "risk", "priority", "agent")
+CASELESS = ("event", "status", "risk", "priority", "agent")  # Their values may be in capitals.
 
 
-def parse(line: bytes, defaults: dict[str, Any]) -> tuple[Operation[Any], str]:
-    """The operation, and the agent that it is from, if any. `defaults` are for a new task."""
+class ParsedLine(NamedTuple):
+    operation: Operation[Any]
+    agent: str  # Whom the line is from, if it says.
+
+
+def parse(line: bytes, defaults: dict[str, Any]) -> ParsedLine:
+    """Read a line as an operation. `defaults` are for a new task."""
+    fields = _read_fields(line)
+    event = fields.pop("event", "task")
+    agent = fields.pop("agent", "")
+    if not isinstance(event, str) or event not in EVENTS or not isinstance(agent, str):
+        raise Error("Its event or agent is not valid.", f"The events: {', '.join(EVENTS)}.")
+    if event != "task":
+        defaults = {}
+    elif "template" in fields:
+        defaults = {key: value for key, value in defaults.items() if key != "type"}
+    operation = build(EVENTS[event], {"project": ANY} | defaults | fields, strict=True)
+    return ParsedLine(operation, agent)
+
+
+def _read_fields(line: bytes) -> dict[str, Any]:
     if len(line) > MAX_LINE:
         raise Error(f"A line holds at most {MAX_LINE >> 20} MiB.")
     try:
@@ -33,18 +52,12 @@ def parse(line: bytes, defaults: dict[str, Any]) -> tuple[Operation[Any], str]:
             f"It is not a JSON object in UTF-8: {error}.", 'Write one such as {"title": "…"}.'
         ) from error
     fields = {key.strip().lower().replace("-", "_"): value for key, value in written.items()}
-    fields |= {
-        key: fields[key].strip().lower() for key in CHOICES if isinstance(fields.get(key), str)
-    }
-    if isinstance(deadline := fields.get("deadline"), str):
+    for key in CASELESS:
+        if isinstance(fields.get(key), str):
+            fields[key] = fields[key].strip().lower()
+    if isinstance(fields.get("deadline"), str):
         try:
-            fields["deadline"] = datetime.fromisoformat(deadline.strip()).timestamp()
+            fields["deadline"] = datetime.fromisoformat(fields["deadline"].strip()).timestamp()
         except (ValueError, OverflowError) as error:
             raise Error("Its deadline is not a date.", "Write one such as 2027-01-31.") from error
-    event, agent = fields.pop("event", "task"), fields.pop("agent", "")
-    if not isinstance(event, str) or event not in EVENTS or not isinstance(agent, str):
-        raise Error("Its event or agent is not valid.", f"The events: {', '.join(EVENTS)}.")
-    if event == "task" and "template" in fields:
-        defaults = {key: value for key, value in defaults.items() if key != "type"}
-    given = {"project": ANY} | (defaults if event == "task" else {}) | fields
-    return build(EVENTS[event], given, strict=True), agent
+    return fields

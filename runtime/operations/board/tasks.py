@@ -12,7 +12,7 @@ from ....actors.agents.budgets import Budget
 from ....actors.agents.control_tools.board_tools import Confidence, Evidence, Proof
 from ....actors.board import index
 from ....actors.board import messages as m
-from ....actors.board.records import INDEX, TASKS, Line, Prose, Task, TaskDefinition, Word
+from ....actors.board.records import GENERAL, INDEX, TASKS, Line, Prose, Task, TaskDefinition, Word
 from ....actors.board.reviews.records import HUMAN_STEPS, Step
 from ....actors.board.tasks.states import AFRESH, HELD, MOVES, NEEDS_A_PERSON, Status
 from ....actors.board.transaction import BoardTransaction
@@ -26,8 +26,8 @@ from .. import scratch_edits
 from ..base import Caller, Operation, Wait
 from ..edits import Seen, guarded_edit
 from ..paging import Page, Paged, page_by_number
+from .definitions import Given
 from .projects import find_project, let_board_catch_up, load_project
-from .terms import Given
 
 T = TypeVar("T")
 ANY = "-"  # In the place of a project, it stands for all.
@@ -72,39 +72,55 @@ class TaskView(TaskDefinition, frozen=True, kw_only=True):
 
 
 def task_view(task: Task) -> TaskView:
-    had = task.holder if task.status not in ("pending", "blocked") else ""
-    same = ("id", "number", "project", "reason", "version", "parent", "created", "updated")
-    same += ("archived", "stage", "progress", "note", "attempts", "checkpoint")
+    holder = "" if task.status in ("pending", "blocked") else task.holder
     return TaskView(
-        **asdict(replace(task.definition, assignee=had or task.definition.assignee)),
-        **{name: getattr(task, name) for name in same},
-        by=task.filed_by,
-        round=task.offer_round,
+        **asdict(replace(task.definition, assignee=holder or task.definition.assignee)),
+        id=task.id,
+        number=task.number,
+        project=task.project,
         status=task.display_status,
         own_status=task.status,
         valid_transitions=list(task.moves),
+        reason=task.reason,
+        version=task.version,
+        parent=task.parent,
         children={status: count for status, count in task.child_counts.items() if count},
+        by=task.filed_by,
+        created=task.created,
+        updated=task.updated,
+        archived=task.archived,
         pipeline=bool(task.pipeline),
+        stage=task.stage,
+        progress=task.progress,
+        note=task.note,
+        attempts=task.attempts,
+        round=task.offer_round,
         run=task.run or task.accepted_run,
-        provisional=list(task.early_start_trees) if task.status != "done" else [],
+        checkpoint=task.checkpoint,
+        provisional=[] if task.status == "done" else list(task.early_start_trees),
         awaits=task.gate.step,
         doubts=task.gate.doubts,
-        meeting=task.gate.waits_on * (task.gate.step == "meeting"),
+        meeting=task.gate.waits_on if task.gate.step == "meeting" else "",
         confidence=task.gate.confidence,
         evidence=task.gate.evidence,
-        yours=(task.status in HELD and task.holder.startswith(HUMAN))
-        or (task.status in NEEDS_A_PERSON and not task.merging and task.gate.step in HUMAN_STEPS),
+        yours=_waits_for_a_person(task),
         merging=task.merging,
         changes=task.tree != task.base,
         has_work=task.has_work,
     )
 
 
+def _waits_for_a_person(task: Task) -> bool:
+    if task.status in HELD and task.holder.startswith(HUMAN):
+        return True
+    return task.status in NEEDS_A_PERSON and not task.merging and task.gate.step in HUMAN_STEPS
+
+
 def find_task(txn: Txn, project: str, id: str) -> Task:
     task = TASKS.get(txn, TASKS.completed(txn, id, "task"))
     if not task or (project != ANY and find_project(txn, project).id != task.project):
-        moved = f"It is in the project {task.project}." if task else "See `folkmoot task list`."
-        raise NotFound(f"There is no task {id[:100]!r} here.", moved)
+        hint = f"It is in the project {task.project}." if task else "See `folkmoot task list`."
+        raise NotFound(f"There is no task {id[:100]!r} here.", hint)
     return task
 
 
@@ -127,8 +143,9 @@ class ListTasks(Paged[TaskView], frozen=True, kw_only=True):
     def perform(self, caller: Caller) -> Page[TaskView]:
         let_board_catch_up(caller)
         with caller.store.read() as txn:
-            views = (task_view(task) for id in self._ids(txn) if (task := TASKS.get(txn, id)))
-            return Page(*page_by_number(self, filter(self._fits, views)))
+            tasks = (TASKS.get(txn, id) for id in self._ids(txn))
+            views = (task_view(task) for task in tasks if task)
+            return page_by_number(self, filter(self._fits, views))
 
     @property
     def _statuses(self) -> list[str]:
@@ -137,37 +154,41 @@ class ListTasks(Paged[TaskView], frozen=True, kw_only=True):
             raise Error(f"{unknown[0]!r} is no status.", f"They are: {', '.join(MOVES)}.")
         return named
 
+    def _index_prefixes(self, txn: Txn) -> list[str]:
+        """Choose the lists of the index that hold all the tasks that may fit."""
+        project = index.ALL_PROJECTS if self.project == ANY else find_project(txn, self.project).id
+        lists = [index.ARCHIVED] if self.archived else self._statuses or [index.UNARCHIVED]
+        prefixes = [index.listed(name, project) for name in lists]
+        if self.parent:
+            prefixes = [index.children(find_task(txn, ANY, self.parent).id)]
+        if self.after_task:
+            prefixes = [index.dependents(find_task(txn, ANY, self.after_task).id)]
+        return prefixes
+
     def _ids(self, txn: Txn) -> Iterator[str]:
-        where = index.ALL_PROJECTS if self.project == ANY else find_project(txn, self.project).id
-        shelves = [index.ARCHIVED] if self.archived else self._statuses or [index.UNARCHIVED]
-        prefixes = [index.listed(shelf, where) for shelf in shelves]
-        for prefix_of, other in (
-            (index.children, self.parent),
-            (index.dependents, self.after_task),
-        ):
-            prefixes = [prefix_of(find_task(txn, ANY, other).id)] if other else prefixes
+        prefixes = self._index_prefixes(txn)
         if self.newest:
-            runs = (INDEX.items_before(txn, prefix, self.before) for prefix in prefixes)
+            lists = (INDEX.items_before(txn, prefix, self.before_key) for prefix in prefixes)
         else:
-            runs = (INDEX.items(txn, prefix, numbered(self.number + 1)) for prefix in prefixes)
-        return (
-            id for _, id in heapq.merge(*runs, key=lambda item: item[0][-16:], reverse=self.newest)
-        )
+            start = numbered(self.after_number + 1)
+            lists = (INDEX.items(txn, prefix, start) for prefix in prefixes)
+        # The last 16 characters of a key are the task's number.
+        merged = heapq.merge(*lists, key=lambda item: item[0][-16:], reverse=self.newest)
+        return (id for _, id in merged)
 
     def _fits(self, task: TaskView) -> bool:
-        assignee, words = self.assignee.lower(), self.text.casefold().split()
-        said = (
-            f"{task.id} {task.title} {task.description} {task.goal} {task.tags}".casefold()
-            if words
-            else ""
-        )
+        assignee = self.assignee.lower()
         return (
             (not self.status or task.status in self._statuses)
             and (not assignee or task.assignee in (assignee, HUMAN + assignee))
             and self.type.lower() in ("", task.type)
             and self.tag.lower() in ("", *task.tags)
-            and all(word in said for word in words)
+            and (not self.text or self._has_the_words(task))
         )
+
+    def _has_the_words(self, task: TaskView) -> bool:
+        text = f"{task.id} {task.title} {task.description} {task.goal} {task.tags}".casefold()
+        return all(word in text for word in self.text.casefold().split())
 
 
 class ShowTask(Operation[TaskView], frozen=True):
@@ -181,17 +202,17 @@ class ShowTask(Operation[TaskView], frozen=True):
     wait: Wait = 0
 
     def perform(self, caller: Caller) -> TaskView:
-        def look(txn: Txn) -> bool | None:
-            task = find_task(txn, self.project, self.task)
-            merging = task.merging and find_project(txn, task.project).merging
-            return not (merging or task.gate.step == "checks") or None
-
         let_board_catch_up(caller)
-        if self.wait and not caller.kernel.poll(look, 0):
+        if self.wait and not caller.wait_until(self._is_at_rest, 0):
             caller.runtime.open_board()
-        caller.kernel.poll(look, self.wait)
+        caller.wait_until(self._is_at_rest, self.wait)
         with caller.store.read() as txn:
             return task_view(find_task(txn, self.project, self.task))
+
+    def _is_at_rest(self, txn: Txn) -> bool:
+        task = find_task(txn, self.project, self.task)
+        merging = task.merging and find_project(txn, task.project).merging
+        return not (merging or task.gate.step == "checks")
 
 
 class AddTask(Operation[TaskView], Given, frozen=True, kw_only=True):
@@ -209,22 +230,22 @@ class AddTask(Operation[TaskView], Given, frozen=True, kw_only=True):
 
     def file(self, caller: Caller, budget: Budget | None = None) -> TaskView:
         with caller.store.read() as txn:
-            above = find_task(txn, ANY, self.parent).project if self.parent else "general"
-            project = find_project(txn, above if self.project == ANY else self.project)
-        terms, pipeline = self.resolved(caller, project, self.template)
-        filing = m.FileTask(
-            definition=terms,
+            default = find_task(txn, ANY, self.parent).project if self.parent else GENERAL
+            project = find_project(txn, default if self.project == ANY else self.project)
+        definition, pipeline = self.resolve(caller, project, self.template)
+        proposal = m.FileTask(
+            definition=definition,
             id=self.id,
             project=project.id,
             parent=self.parent,
             pipeline=pipeline,
             budget=budget,
         )
-        return ShowTask(ANY, caller.propose(filing).id).perform(caller)
+        return ShowTask(ANY, caller.propose(proposal).id).perform(caller)
 
 
 class OnTask(Operation[T], frozen=True, kw_only=True):
-    """It makes the proposal `PROPOSES`, out of its own fields of the same names."""
+    """An operation that makes the proposal `PROPOSES`, out of its own fields of the same names."""
 
     PROPOSES: ClassVar[type[m.OnTask]]
     NEEDS = "board"
@@ -235,12 +256,13 @@ class OnTask(Operation[T], frozen=True, kw_only=True):
     ] = 0
     seen: Seen = {}
 
-    def propose(self, caller: Caller, ref: str = "", **own: Any) -> m.Committed:
+    def propose(self, caller: Caller, ref: str = "", **instead: Any) -> m.Committed:
+        """Make the proposal, with the values in `instead` in the place of the operation's."""
         if earlier := caller.earlier_outcome():
             return earlier
         with caller.store.read() as txn:
             task = find_task(txn, self.project, self.task)
-        fields = {name: getattr(self, name) for name in self.PROPOSES.__struct_fields__} | own
+        fields = {name: getattr(self, name) for name in self.PROPOSES.__struct_fields__} | instead
         with guarded_edit(caller, f"task {task.id}", self.seen, ShowTask(ANY, task.id).perform):
             if "version" in self.seen:  # The board moves tasks by itself too, so it looks again.
                 fields["version"] = self.version or task.version
@@ -260,14 +282,15 @@ class ChangeTask(Changing, frozen=True, kw_only=True):
     changes: Given
 
     def perform(self, caller: Caller) -> TaskView:
-        was, kind = ShowTask(self.project, self.task).perform(caller), self.changes.type
-        if (
-            kind
-            and kind != was.type
-            and workflows.pipeline_for(caller.runtime.home, load_project(caller, was.project), kind)
-        ):
-            raise Conflict(f"The type {kind} is a pipeline, which only a new task can enter.")
-        return ShowTask(ANY, self.propose(caller, changes=self.changes.given).id).perform(caller)
+        task = ShowTask(self.project, self.task).perform(caller)
+        new_type = self.changes.type
+        if new_type and new_type != task.type:
+            project = load_project(caller, task.project)
+            if workflows.pipeline_for(caller.runtime.home, project, new_type):
+                raise Conflict(
+                    f"The type {new_type} is a pipeline, which only a new task can enter."
+                )
+        return ShowTask(ANY, self.propose(caller, changes=self.changes.values).id).perform(caller)
 
 
 class ClaimTask(Changing, frozen=True, kw_only=True):
@@ -354,7 +377,8 @@ class ArchiveDone(Operation[Archived], frozen=True):
     project: str
 
     def perform(self, caller: Caller) -> Archived:
-        batch, total = m.ArchiveDone(project=load_project(caller, self.project).id), 0
-        while count := caller.again(total).propose(batch).number:
+        one_batch = m.ArchiveDone(project=load_project(caller, self.project).id)
+        total = 0
+        while count := caller.again(total).propose(one_batch).number:
             total += count
         return Archived(total)

@@ -26,19 +26,17 @@ class ListTeam(Paged[Teammate], frozen=True):
     def perform(self, caller: Caller) -> Page[Teammate]:
         caller.runtime.apply_settings()
         with caller.store.read() as txn:
-            crew = BUILTIN_WORKERS.get(txn, "") or {}
-            found, following = page_by_position(self, (crew | attached(txn)).items())
-            return Page(
-                [
-                    Teammate(
-                        name,
-                        name in crew,
-                        card.handles,
-                        INDEX.values(txn, index.held_by(name)),
-                        card.temperament.tasks,
-                        TRACK_RECORDS.get(txn, name) or TrackRecord(),
-                    )
-                    for name, card in found
-                ],
-                following,
-            )
+            builtin = BUILTIN_WORKERS.get(txn, "") or {}
+            page = page_by_position(self, (builtin | attached(txn)).items())
+            teammates = [
+                Teammate(
+                    id=name,
+                    own=name in builtin,
+                    handles=card.handles,
+                    holds=INDEX.values(txn, index.held_by(name)),
+                    limit=card.temperament.tasks,
+                    record=TRACK_RECORDS.get(txn, name) or TrackRecord(),
+                )
+                for name, card in page.items
+            ]
+        return Page(teammates, page.next)

@@ -19,7 +19,7 @@ from ..admin.messages import MAX_CONTENT
 from ..base import Caller, Operation
 from ..files.comparing import File, file_of
 from ..paging import Page, Paged, page_by_number
-from .tasks import OnTask, WithoutWork, find_task
+from .tasks import ANY, OnTask, WithoutWork, find_task
 
 TASK = "/api/projects/{project}/tasks/{task}"
 Number = Annotated[int, Meta(ge=1, le=10**9)]
@@ -34,8 +34,8 @@ class Adding(OnTask[AnyEntry], frozen=True, kw_only=True):
     def perform(self, caller: Caller) -> AnyEntry:
         return self.added(caller, self.propose(caller))
 
-    def added(self, caller: Caller, done: m.Committed) -> AnyEntry:
-        entry = _entry(caller, "-", done.id, done.number)
+    def added(self, caller: Caller, committed: m.Committed) -> AnyEntry:
+        entry = _entry(caller, ANY, committed.id, committed.number)
         assert entry is not None
         return entry
 
@@ -72,10 +72,9 @@ class AddOutput(Adding, frozen=True, kw_only=True):
     path: Annotated[str, Meta(max_length=4096)] = ""
 
     def perform(self, caller: Caller) -> AnyEntry:
-        store, me = caller.store, caller.me.address
-        ref = (
-            "" if self.content is None else documents.publish(store, "", "shared", self.content, me)
-        )
+        ref = ""
+        if self.content is not None:
+            ref = documents.publish(caller.store, "", "shared", self.content, caller.me.address)
         return self.added(caller, self.propose(caller, ref, content=None))
 
 
@@ -144,10 +143,13 @@ class Reading(Paged[AnyEntry], frozen=True, kw_only=True):
         with caller.store.read() as txn:
             prefix = f"{find_task(txn, self.project, self.task).id}|"
             if self.newest:
-                items = ENTRIES.items_before(txn, prefix, self.before)
+                items = ENTRIES.items_before(txn, prefix, self.before_key)
             else:
-                items = ENTRIES.items(txn, prefix, numbered(self.number + 1))
-            return Thread(*page_by_number(self, (x for _, x in items if isinstance(x, self.KIND))))
+                items = ENTRIES.items(txn, prefix, numbered(self.after_number + 1))
+            page = page_by_number(
+                self, (entry for _, entry in items if isinstance(entry, self.KIND))
+            )
+        return Thread(page.items, page.next)
 
 
 class ReadThread(Reading, frozen=True, kw_only=True):
@@ -160,51 +162,59 @@ class ReadThread(Reading, frozen=True, kw_only=True):
 class ListComments(Reading, frozen=True, kw_only=True):
     """List a task's comments."""
 
-    ROUTE, KIND = f"GET {TASK}/comments", e.Comment
+    ROUTE = f"GET {TASK}/comments"
+    KIND = e.Comment
     OWN = True
 
 
 class ListOutputs(Reading, frozen=True, kw_only=True):
     """List a task's outputs."""
 
-    ROUTE, KIND = f"GET {TASK}/outputs", e.Output
+    ROUTE = f"GET {TASK}/outputs"
+    KIND = e.Output
     OWN = True
 
 
 class ListDecisions(Reading, frozen=True, kw_only=True):
     """List a task's decisions."""
 
-    ROUTE, KIND = f"GET {TASK}/decisions", e.Decision
+    ROUTE = f"GET {TASK}/decisions"
+    KIND = e.Decision
 
 
 class ListObservations(Reading, frozen=True, kw_only=True):
     """List a task's observations."""
 
-    ROUTE, KIND = f"GET {TASK}/observations", e.Observation
+    ROUTE = f"GET {TASK}/observations"
+    KIND = e.Observation
 
 
 class ListReviews(Reading, frozen=True, kw_only=True):
     """List a task's reviews."""
 
-    ROUTE, KIND = f"GET {TASK}/reviews", e.Review
+    ROUTE = f"GET {TASK}/reviews"
+    KIND = e.Review
 
 
 class ListAttempts(Reading, frozen=True, kw_only=True):
     """List a task's attempts."""
 
-    ROUTE, KIND = f"GET {TASK}/attempts", e.Attempt
+    ROUTE = f"GET {TASK}/attempts"
+    KIND = e.Attempt
 
 
 class ListCheckpoints(Reading, frozen=True, kw_only=True):
     """List the questions and approvals that a task's workers asked for."""
 
-    ROUTE, KIND = f"GET {TASK}/checkpoints", e.Checkpoint
+    ROUTE = f"GET {TASK}/checkpoints"
+    KIND = e.Checkpoint
 
 
 class ListInjections(Reading, frozen=True, kw_only=True):
     """List what agents were told when they took a task up. Its `context` route gives each whole."""
 
-    ROUTE, KIND = f"GET {TASK}/injections", e.Injection
+    ROUTE = f"GET {TASK}/injections"
+    KIND = e.Injection
 
 
 class OutputContent(msgspec.Struct, frozen=True):
@@ -224,12 +234,14 @@ class ShowOutput(Operation[OutputContent], frozen=True):
     number: Number
 
     def perform(self, caller: Caller) -> OutputContent:
-        if not isinstance(output := _entry(caller, self.project, self.task, self.number), e.Output):
+        output = _entry(caller, self.project, self.task, self.number)
+        if not isinstance(output, e.Output):
             raise NotFound(f"Task {self.task} has no output {self.number}.")
         if output.file.size > MAX_CONTENT:
             raise Error(f"That output is larger than {MAX_CONTENT >> 20} MiB.")
-        store = caller.store
         caller.kernel.submit(caller.me, [Note("read", "board", self.task, output.file.ref)])
         return OutputContent(
-            output, file_of(store, output.name, output.file), trees.content(store, output.file)
+            output=output,
+            file=file_of(caller.store, output.name, output.file),
+            content=trees.content(caller.store, output.file),
         )

@@ -73,7 +73,7 @@ def start_or_resume(caller: Caller, configured: Configured, requirement: str, tr
 def wait_for_ending(caller: Caller, wait: float) -> Ending | None:
     """Return how the agent ended, or None if it is still at work. Raise if it has halted."""
     run = run_id(caller)
-    caller.kernel.poll(lambda txn: not has_work(txn, run) or None, wait)
+    caller.wait_until(lambda txn: not has_work(txn, run), wait)
     with caller.store.read() as txn:
         if reply := answer_to(txn, caller.key):
             return _ending(reply)

@@ -3,7 +3,7 @@
 import msgspec
 
 from ....actors.kernel import documents
-from ....actors.kernel.instructions import Announce, Delete
+from ....actors.kernel.instructions import Delete
 from ....actors.runs.outcome import scratch
 from ....actors.runs.records import Run
 from ....storage.content import trees
@@ -16,6 +16,7 @@ from ..admin.messages import MAX_CONTENT, Done
 from ..base import Caller, Operation
 from ..edits import Seen, guarded_edit
 from ..finding import find_run_meeting, open_snapshot
+from ..meetings.taking_part import edit_event
 from .comparing import File, file_of
 
 
@@ -27,24 +28,24 @@ class Browsed(msgspec.Struct, frozen=True):
 
 
 def _find(store: Store, tree: str, path: str) -> Entry:
-    """By its name as it is shown, which for one that is not UTF-8 differs from its bytes."""
+    """Find a file by its name as it is shown, which differs from its bytes if they are no UTF-8."""
     entry: Entry | None = Entry("dir", tree)
-    for name in filter(None, path.split("/")):
-        held = trees.listing(store, trees.subtree(entry))
-        entry = next((found for known, found in held.items() if path_text(known) == name), None)
+    for part in filter(None, path.split("/")):
+        listing = trees.listing(store, trees.subtree(entry))
+        entry = next((child for name, child in listing.items() if path_text(name) == part), None)
     if entry is None:
         raise NotFound(f"There is no file {path}.")
     return entry
 
 
 def _browse(store: Store, tree: str, path: str) -> Browsed:
-    file = trees.leaf(_find(store, tree, path := path.strip("/")))
+    path = path.strip("/")
+    file = trees.leaf(_find(store, tree, path))
     folder = path.rpartition("/")[0] if file else path
-    held = trees.listing(store, _find(store, tree, folder).ref)
-    names = sorted(
-        (e.kind != "dir", path_text(n) + "/" * (e.kind == "dir")) for n, e in held.items()
-    )
-    return Browsed(tree, folder, [name for _, name in names], file and file_of(store, path, file))
+    listing = trees.listing(store, _find(store, tree, folder).ref).items()
+    folders = sorted(f"{path_text(name)}/" for name, entry in listing if entry.kind == "dir")
+    files = sorted(path_text(name) for name, entry in listing if entry.kind != "dir")
+    return Browsed(tree, folder, [*folders, *files], file_of(store, path, file) if file else None)
 
 
 class BrowseSnapshot(Operation[Browsed], frozen=True):
@@ -90,11 +91,12 @@ class BrowseScratch(Operation[Browsed], frozen=True):
     path: str = ""
 
     def perform(self, caller: Caller) -> Browsed:
-        store, meeting = caller.store, find_run_meeting(caller, self.meeting)
+        store = caller.store
+        meeting = find_run_meeting(caller, self.meeting)
         caller.authorise_read("evidence", meeting.run, meeting.materials)
         run = documents.load(store, meeting.materials, Run)
-        tree = scratch.trees_of(store, meeting.id, run, self.branch.lower())[1]
-        return _browse(store, tree, self.path)
+        copy = scratch.trees_of(store, meeting.id, run, self.branch.lower())
+        return _browse(store, copy.edited, self.path)
 
 
 class ResetScratch(Operation[Done], frozen=True):
@@ -107,16 +109,16 @@ class ResetScratch(Operation[Done], frozen=True):
     seen: Seen = {}  # Of the copy, as `BrowseScratch` shows it.
 
     def perform(self, caller: Caller) -> Done:
-        meeting, branch = find_run_meeting(caller, self.meeting), self.branch.lower()
+        meeting = find_run_meeting(caller, self.meeting)
+        branch = self.branch.lower()
         if meeting.closed is not None:
             raise Conflict(f"Meeting {meeting.id} is closed.")
         if branch not in caller.run(meeting.run).branches:
             raise NotFound(f"There is no branch {branch!r}.")
-        told = Announce("meeting.edited", "", {"meeting": meeting.id}, meeting.run, branch=branch)
         discard = Delete(scratch.SCRATCH, f"{meeting.id}|{branch}")
         copy = BrowseScratch(meeting.id, branch)
         with guarded_edit(caller, f"the scratch copy of {branch}", self.seen, copy.perform):
-            caller.kernel.submit(caller.me, [discard, told])
+            caller.kernel.submit(caller.me, [discard, edit_event(meeting, branch)])
         return Done()
 
 
@@ -129,5 +131,5 @@ class BrowseFolder(Operation[Browsed], frozen=True):
     path: str = ""
 
     def perform(self, caller: Caller) -> Browsed:
-        found = scan_user_folder(caller.store, caller.runtime.home, caller.folder(self.dir))
-        return _browse(caller.store, found.tree, self.path)
+        scan = scan_user_folder(caller.store, caller.runtime.home, caller.folder(self.dir))
+        return _browse(caller.store, scan.tree, self.path)

@@ -1,6 +1,6 @@
 """Two trees side by side, a file at a time, for a reader who wants more than a patch."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -32,44 +32,59 @@ Of = Annotated[
 ]
 
 
+class _Sides(NamedTuple):
+    """The two trees that are compared."""
+
+    old: str
+    new: str
+
+
 def changes_of(caller: Caller, of: str) -> list[Change]:
-    """Through the gate."""
+    """Return the changes that `of` names, if the caller may read them."""
+    sides = _open_sides(caller, of)
+    return list(trees.diff(caller.store, sides.old, sides.new))
+
+
+def _open_sides(caller: Caller, of: str) -> _Sides:
     match of.lower().split("/", 2):
-        case ["snapshots", one, other]:
-            ends = open_snapshot(caller, one).tree, open_snapshot(caller, other).tree
+        case ["snapshots", old, new]:
+            return _Sides(open_snapshot(caller, old).tree, open_snapshot(caller, new).tree)
         case ["work", run, agent]:
-            ends = caller.run(run).test_inputs.start, find_activity(caller, run, agent).tree
+            return _Sides(caller.run(run).test_inputs.start, find_activity(caller, run, agent).tree)
         case ["meetings", meeting, target]:
-            ends = _in_meeting(caller, meeting, target)
+            return _sides_in_meeting(caller, meeting, target)
         case ["tasks", id, "files"]:
             with caller.store.read() as txn:
                 task = TASKS.find(txn, id, "task")
-            ends = task.base or "", task.tree or ""
-            caller.authorise_read("code", "", ends[1])
+            sides = _Sides(task.base or "", task.tree or "")
         case ["projects", id, "line"]:
             with caller.store.read() as txn:
                 line = PROJECTS.find(txn, id, "project").line
-            ends = (line.origin, line.tree) if line else ("", "")
-            caller.authorise_read("code", "", ends[1])
+            sides = _Sides(line.origin, line.tree) if line else _Sides("", "")
         case _:
             raise Error(f"{of!r} names nothing to compare.", "Name snapshots/A/B, for one.")
-    return list(trees.diff(caller.store, *ends))
+    caller.authorise_read("code", "", sides.new)
+    return sides
 
 
-def _in_meeting(caller: Caller, prefix: str, target: str) -> tuple[str, str]:
-    store, meeting = caller.store, find_run_meeting(caller, prefix)
+def _sides_in_meeting(caller: Caller, prefix: str, target: str) -> _Sides:
+    store = caller.store
+    meeting = find_run_meeting(caller, prefix)
     run = documents.load(store, meeting.materials, Run)
+    start = run.test_inputs.start
     if target == "tests":
         caller.authorise_read("tests", run.id, run.test_inputs.suite)
         files = load_suite(store, run.test_inputs.suite).files
-        return run.test_inputs.start, layout.overlay(store, run.test_inputs.start, files)
+        return _Sides(start, layout.overlay(store, start, files))
     if target.startswith("scratch/"):
         caller.authorise_read("evidence", run.id, meeting.materials)
-        return scratch.trees_of(store, meeting.id, run, target.removeprefix("scratch/"))
-    if not (branch := run.branches.get(target)):
+        copy = scratch.trees_of(store, meeting.id, run, target.removeprefix("scratch/"))
+        return _Sides(copy.frozen, copy.edited)
+    branch = run.branches.get(target)
+    if not branch:
         raise Error(f"There is no branch {target!r}.", f"Name tests, {', '.join(run.branches)}.")
     caller.authorise_read("code", run.id, branch.snapshot)
-    return run.test_inputs.start, branch.tree
+    return _Sides(start, branch.tree)
 
 
 class File(msgspec.Struct, frozen=True):
@@ -82,11 +97,12 @@ class File(msgspec.Struct, frozen=True):
 
 
 def file_of(store: Store, path: str, entry: Entry) -> File:
-    data = trees.content(store, entry) if entry.size <= MAX_SHOWN else b"\0"
-    if b"\0" in data:
-        return File(path, entry.kind, entry.size, None, False)
+    data = trees.content(store, entry) if entry.size <= MAX_SHOWN else None
+    if data is None or b"\0" in data:
+        return File(path, entry.kind, entry.size, text=None, exact=False)
     text = data.decode(errors="replace")
-    return File(path, entry.kind, entry.size, text, text.encode() == data, version_of(data))
+    exact = text.encode() == data
+    return File(path, entry.kind, entry.size, text=text, exact=exact, version=version_of(data))
 
 
 class ListChanges(Operation[trees.Summary], frozen=True):
@@ -122,15 +138,21 @@ class ShowChange(Operation[FileChange], frozen=True):
     path: str
 
     def perform(self, caller: Caller) -> FileChange:
-        store = caller.store
-        for change in (c for c in changes_of(caller, self.of) if path_text(c.path) == self.path):
-            ends = trees.leaf(change.old), trees.leaf(change.new)
-            old, new = (entry and file_of(store, self.path, entry) for entry in ends)
-            readable = all(file.text is not None for file in (old, new) if file)
-            # Git takes a change of kind for a removal and an addition.
-            plain = (entry and Entry("file", entry.ref, entry.size) for entry in ends)
-            found = git.hunks(store, Change(change.path, *plain)) if readable else []
-            return FileChange(
-                old, new, [Hunk((a.start, a.stop), (b.start, b.stop)) for a, b in found]
-            )
+        for change in changes_of(caller, self.of):
+            if path_text(change.path) == self.path:
+                return _file_change(caller.store, change)
         raise NotFound(f"{self.path} is not among the changes.")
+
+
+def _file_change(store: Store, change: Change) -> FileChange:
+    entries = (trees.leaf(change.old), trees.leaf(change.new))
+    old, new = (file_of(store, path_text(change.path), e) if e else None for e in entries)
+    if any(file and file.text is None for file in (old, new)):
+        return FileChange(old, new, hunks=[])
+    # Git would take a change of kind for a removal and an addition.
+    as_plain_files = (Entry("file", e.ref, e.size) if e else None for e in entries)
+    hunks = [
+        Hunk((old_lines.start, old_lines.stop), (new_lines.start, new_lines.stop))
+        for old_lines, new_lines in git.hunks(store, Change(change.path, *as_plain_files))
+    ]
+    return FileChange(old, new, hunks)

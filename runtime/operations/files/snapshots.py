@@ -37,8 +37,8 @@ class ListSnapshots(Paged[Snapshot], frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Page[Snapshot]:
         with caller.store.read() as txn:
-            found = (s for _, s in SNAPSHOTS.items(txn) if caller.me.card.may_read(area_of(s)))
-            return Page(*page_by_rank(self, found, lambda snapshot: -snapshot.time))
+            readable = (s for _, s in SNAPSHOTS.items(txn) if caller.me.card.may_read(area_of(s)))
+            return page_by_rank(self, readable, lambda snapshot: -snapshot.time)
 
 
 class Contents(msgspec.Struct, frozen=True):
@@ -67,10 +67,8 @@ class CheckOut(Operation[CheckedOut], frozen=True):
     dir: str
 
     def perform(self, caller: Caller) -> CheckedOut:
-        snapshot, folder = (
-            open_snapshot(caller, self.snapshot),
-            caller.folder(self.dir, must_exist=False),
-        )
+        snapshot = open_snapshot(caller, self.snapshot)
+        folder = caller.folder(self.dir, must_exist=False)
         return caller.ask_user_files(Checkout(snapshot.tree, str(folder)), CheckedOut, snapshot.run)
 
 
@@ -82,22 +80,25 @@ class Step(msgspec.Struct, frozen=True):
     messages: list[ChatMessage]
 
 
-def _said(store: Store, context: str, earlier: str = "") -> list[ChatMessage]:
-    said = contexts.since(store, context, earlier)
-    return [msgspec.structs.replace(message, reasoning="") for message in said]
+def _messages(store: Store, context: str, earlier: str = "") -> list[ChatMessage]:
+    """Return the messages that `context` adds to `earlier`, without a provider's reasoning."""
+    messages = contexts.since(store, context, earlier)
+    return [msgspec.structs.replace(message, reasoning="") for message in messages]
 
 
 def _steps(
     store: Store, txn: Txn, end: Snapshot, after: Snapshot | None = None, last: int = 0
 ) -> list[Step]:
+    """Return the steps to `end` from the root, or from `after`: all, or only the `last` few."""
     shared = {node.id for node in snapshots.lineage(txn, after.id)} if after else set[str]()
+    nodes = [node for node in snapshots.lineage(txn, end.id) if node.id not in shared]
+    if last:
+        nodes = nodes[-last:]
     steps: list[Step] = []
-    for node in [node for node in snapshots.lineage(txn, end.id) if node.id not in shared][-last:]:
+    for node in nodes:
         before = snapshots.get(txn, node.parent) if node.parent else node
-        messages = _said(store, node.context, before.context)
-        steps.append(
-            Step(node, trees.summarise(trees.diff(store, before.tree, node.tree)), messages)
-        )
+        files = trees.summarise(trees.diff(store, before.tree, node.tree))
+        steps.append(Step(node, files, _messages(store, node.context, before.context)))
     return steps
 
 
@@ -129,7 +130,7 @@ class SideChain(Paged[Snapshot], frozen=True, kw_only=True):
     def perform(self, caller: Caller) -> Page[Snapshot]:
         snapshot = open_snapshot(caller, self.snapshot)
         with caller.store.read() as txn:
-            return Page(*page_by_position(self, snapshots.side_chain(txn, snapshot)))
+            return page_by_position(self, snapshots.side_chain(txn, snapshot))
 
 
 class Difference(msgspec.Struct, frozen=True):
@@ -152,20 +153,23 @@ class DiffSnapshots(Operation[Difference], frozen=True):
     patch: bool = False
 
     def perform(self, caller: Caller) -> Difference:
-        store, a, b = (
-            caller.store,
-            open_snapshot(caller, self.snapshot),
-            open_snapshot(caller, self.other),
-        )
+        store = caller.store
+        a = open_snapshot(caller, self.snapshot)
+        b = open_snapshot(caller, self.other)
         changes = list(trees.diff(store, a.tree, b.tree))
         files = trees.summarise(changes)
         patch = git.patch(store, changes).decode(errors="replace") if self.patch else ""
-        with caller.store.read() as txn:
-            base = snapshots.common_ancestor(txn, a.id, b.id)
-            one, other = (_steps(store, txn, end, base) if base else [] for end in (a, b))
-        return Difference(
-            files.added, files.modified, files.removed, base and base.id, one, other, patch
-        )
+        with store.read() as txn:
+            ancestor = snapshots.common_ancestor(txn, a.id, b.id)
+            return Difference(
+                added=files.added,
+                modified=files.modified,
+                removed=files.removed,
+                ancestor=ancestor.id if ancestor else None,
+                a=_steps(store, txn, a, after=ancestor) if ancestor else [],
+                b=_steps(store, txn, b, after=ancestor) if ancestor else [],
+                patch=patch,
+            )
 
 
 class SnapshotTree(msgspec.Struct, frozen=True):
@@ -209,10 +213,14 @@ class ShowWork(Operation[Work], frozen=True):
     agent: Annotated[str, msgspec.Meta(max_length=200, description="Such as pm or coder/b1.")]
 
     def perform(self, caller: Caller) -> Work:
-        run, store = caller.run(self.run), caller.store
-        last = find_activity(caller, run.id, self.agent)
-        changes = list(trees.diff(store, run.test_inputs.start, last.tree))
-        patch = git.patch(store, changes).decode(errors="replace")
+        store = caller.store
+        run = caller.run(self.run)
+        activity = find_activity(caller, run.id, self.agent)
+        changes = list(trees.diff(store, run.test_inputs.start, activity.tree))
         return Work(
-            last.address, trees.summarise(changes), last.tree, patch, _said(store, last.context)
+            agent=activity.address,
+            files=trees.summarise(changes),
+            tree=activity.tree,
+            patch=git.patch(store, changes).decode(errors="replace"),
+            messages=_messages(store, activity.context),
         )

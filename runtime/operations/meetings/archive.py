@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from itertools import islice
 from typing import Annotated, Literal
 
 import msgspec
@@ -14,7 +13,7 @@ from ....storage.content import search
 from ....storage.content.archive import ARCHIVE, ArchiveEntry, EntryKind
 from .. import labels, wording
 from ..base import Caller, Operation
-from ..paging import Page, Paged
+from ..paging import Page, Paged, page_by_position
 from .evidence import MeetingView
 from .taking_part import ShowMeeting
 
@@ -35,15 +34,13 @@ class SearchArchive(Paged[ArchiveEntry], frozen=True, kw_only=True):
     newest: bool = False  # With no text, newest first.
 
     def perform(self, caller: Caller) -> Page[ArchiveEntry]:
-        run, start = self.run and caller.run(self.run).id, max(int(self.start or 0), 0)
-        wanted, end = (
-            {"run": run, "branch": self.branch.lower(), "kind": self.kind},
-            start + self.limit,
-        )
+        run = caller.run(self.run).id if self.run else ""
 
         def fits(entry: ArchiveEntry) -> bool:
             return (
-                all(value in ("", getattr(entry, name)) for name, value in wanted.items())
+                run in ("", entry.run)
+                and self.branch.lower() in ("", entry.branch)
+                and self.kind in ("", entry.kind)
                 and self.since <= entry.time <= (self.until or entry.time)
                 and caller.me.card.may_read(entry.area)
             )
@@ -51,14 +48,15 @@ class SearchArchive(Paged[ArchiveEntry], frozen=True, kw_only=True):
         if self.text.strip():
             caller.kernel.submit(caller.me, [Note("read", "archive", "", run=run)])
             home = caller.runtime.home
-            found = search.in_archive(caller.store, home, self.text, fits, end + 1, every=True)
-        else:
-            with caller.store.read() as txn:
-                entries = (
-                    ARCHIVE.backwards(txn) if self.newest else (e for _, e in ARCHIVE.items(txn))
-                )
-                found = list(islice(filter(fits, entries), end + 1))
-        return Page(found[start:end], str(end) if len(found) > end else None)
+            needed = self.after_number + self.limit + 1
+            best = search.in_archive(caller.store, home, self.text, fits, needed, every=True)
+            return page_by_position(self, best)
+        with caller.store.read() as txn:
+            if self.newest:
+                entries = ARCHIVE.backwards(txn)
+            else:
+                entries = (entry for _, entry in ARCHIVE.items(txn))
+            return page_by_position(self, filter(fits, entries))
 
 
 class Minutes(msgspec.Struct, frozen=True):
@@ -78,37 +76,42 @@ class ExportMeeting(Operation[Minutes], frozen=True):
         return Minutes("\n\n".join(_markdown(view)) + "\n")
 
 
-def _text(said: object) -> str:
-    """On one line, with nothing that Markdown, HTML or a terminal would act on."""
-    line = " ".join(re.sub("[\x00-\x1f\x7f-\x9f]", " ", str(said)).split())
+def _escape(text: object) -> str:
+    """Return `text` on one line, with nothing that Markdown, HTML or a terminal would act on."""
+    line = " ".join(re.sub("[\x00-\x1f\x7f-\x9f]", " ", str(text)).split())
     return re.sub(r"[\\`*_\[\]<>|&~]|^[#+=-]|(?<=^\d)\.", r"\\\g<0>", line)
 
 
 def _bullets(lines: Iterable[str]) -> str:
-    return "\n".join(f"- {_text(line)}" for line in lines)
+    return "\n".join(f"- {_escape(line)}" for line in lines)
 
 
 def _markdown(view: MeetingView) -> Iterator[str]:
+    """Yield the record's paragraphs."""
+    yield f"# Meeting {view.meeting}: {_escape(view.title)}"
     opened = datetime.fromtimestamp(view.opened, UTC).strftime("%Y-%m-%d %H:%M UTC")
-    yield f"# Meeting {view.meeting}: {_text(view.title)}"
-    yield _bullets(
-        [
-            f"Task {view.task}" if view.task else f"Run {view.run}, snapshot {view.snapshot}",
-            f"Opened {opened}: {view.reason}",
-            *[f"Invited: {', '.join(view.invited)}"] * bool(view.invited),
-        ]
-    )
-    yield _text(view.description)
+    facts = [
+        f"Task {view.task}" if view.task else f"Run {view.run}, snapshot {view.snapshot}",
+        f"Opened {opened}: {view.reason}",
+    ]
+    if view.invited:
+        facts.append(f"Invited: {', '.join(view.invited)}")
+    yield _bullets(facts)
+    yield _escape(view.description)
     if view.branches:
-        head = ["Criterion", *(_text(branch.id) for branch in view.branches)]
-        rows = [
-            [_text(row.title), *(_text(cell.text) for cell in row.cells)]
-            for row in wording.evidence_rows(view, view.branches)
-        ]
-        yield "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
+        yield _evidence_table(view)
     for branch in view.branches:
         yield f"## Branch {branch.id}: {labels.describe_branch(branch)}"
         details = [detail.text for detail in wording.branch_details(branch)]
         yield _bullets([f"Snapshot {branch.snapshot}", *details])
     for title, lines in wording.meeting_sections(view).items():
-        yield from (f"## {title}", _bullets(lines))
+        yield f"## {title}"
+        yield _bullets(lines)
+
+
+def _evidence_table(view: MeetingView) -> str:
+    head = ["Criterion", *(_escape(branch.id) for branch in view.branches)]
+    rows = [head, ["---" for _ in head]]
+    for row in wording.evidence_rows(view, view.branches):
+        rows.append([_escape(row.title), *(_escape(cell.text) for cell in row.cells)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)

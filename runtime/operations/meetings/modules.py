@@ -9,14 +9,17 @@ from ....actors.kernel.documents import load
 from ....actors.runs.records import Branch, Run
 from ....storage.content import snapshots
 from ....storage.content.snapshots import Snapshot
+from ....storage.db.store import Store
 from ....storage.errors import Error
 from ..base import Caller, Operation
 from ..finding import find_run_meeting
 
 
-def _frozen(caller: Caller, meeting: str, target: str) -> tuple[Run, Branch]:
+def _open_branch(caller: Caller, meeting: str, target: str) -> tuple[Run, Branch]:
+    """Return the run and its branch as the meeting froze them, if the caller may read code."""
     run = load(caller.store, find_run_meeting(caller, meeting).materials, Run)
-    if not (branch := run.branches.get(target.lower())):
+    branch = run.branches.get(target.lower())
+    if not branch:
         raise Error(f"There is no branch {target!r}.", f"Name {', '.join(run.branches)}.")
     caller.authorise_read("code", run.id, branch.snapshot)
     return run, branch
@@ -31,7 +34,7 @@ class ShowGraph(Operation[Graph], frozen=True):
     target: str
 
     def perform(self, caller: Caller) -> Graph:
-        run, branch = _frozen(caller, self.meeting, self.target)
+        run, branch = _open_branch(caller, self.meeting, self.target)
         return graph.graph(
             caller.store, run.test_inputs.start, branch.tree, branch.current_explanation
         )
@@ -60,17 +63,29 @@ class ShowInterface(Operation[Interface], frozen=True):
     path: str
 
     def perform(self, caller: Caller) -> Interface:
-        store, (run, branch) = caller.store, _frozen(caller, self.meeting, self.target)
-        with store.read() as txn:
-            line = snapshots.lineage(txn, branch.snapshot)
-        history, before = list[Revision](), list[str]()
-        for node in line:
-            now = list(graph.public_names(store, node.tree, self.path).values())
-            added, gone = [s for s in now if s not in before], [s for s in before if s not in now]
-            history += [Revision(node, added, gone)] if added or gone else []
-            before = now
-        asked = load(store, run.test_inputs.spec, Spec).contract if run.test_inputs.spec else ()
-        contract = "\n".join(module.signatures for module in asked if module.path == self.path)
+        store = caller.store
+        run, branch = _open_branch(caller, self.meeting, self.target)
+        contract = load(store, run.test_inputs.spec, Spec).contract if run.test_inputs.spec else ()
         return Interface(
-            self.path, graph.public_names(store, branch.tree, self.path), contract, history
+            path=self.path,
+            signatures=graph.public_names(store, branch.tree, self.path),
+            contract="\n".join(
+                module.signatures for module in contract if module.path == self.path
+            ),
+            history=_revisions(store, branch, self.path),
         )
+
+
+def _revisions(store: Store, branch: Branch, path: str) -> list[Revision]:
+    with store.read() as txn:
+        lineage = snapshots.lineage(txn, branch.snapshot)
+    revisions: list[Revision] = []
+    before: list[str] = []
+    for snapshot in lineage:
+        after = list(graph.public_names(store, snapshot.tree, path).values())
+        added = [signature for signature in after if signature not in before]
+        removed = [signature for signature in before if signature not in after]
+        if added or removed:
+            revisions.append(Revision(snapshot, added, removed))
+        before = after
+    return revisions

@@ -2,8 +2,8 @@
 
 import json
 import re
-from contextlib import nullcontext
-from typing import Annotated, Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -55,18 +55,20 @@ class ListMeetings(Paged[Meeting], frozen=True, kw_only=True):
     snapshot: str = ""  # Only those that had it before them.
 
     def perform(self, caller: Caller) -> Page[Meeting]:
-        node = open_snapshot(caller, self.snapshot) if self.snapshot else None
-        run = node.run or "none" if node else self.run and caller.run(self.run).id
         with caller.store.read() as txn:
             meetings = [m for m in MEETINGS.values(txn) if not self.open or m.closed is None]
-        meetings = [meeting for meeting in meetings if run in ("", meeting.run)]
-        if node:
+        if self.snapshot:
+            snapshot = open_snapshot(caller, self.snapshot)
             meetings = [
-                m
-                for m in meetings
-                if node.id in documents.load(caller.store, m.materials, Run).tips
+                meeting
+                for meeting in meetings
+                if snapshot.run and meeting.run == snapshot.run
+                if snapshot.id in documents.load(caller.store, meeting.materials, Run).tips
             ]
-        return Page(*page_by_rank(self, meetings, lambda meeting: -meeting.opened))
+        elif self.run:
+            run = caller.run(self.run).id
+            meetings = [meeting for meeting in meetings if meeting.run == run]
+        return page_by_rank(self, meetings, lambda meeting: -meeting.opened)
 
 
 class ShowMeeting(Operation[MeetingView], frozen=True):
@@ -97,7 +99,8 @@ class ShowDiff(Operation[Patch], frozen=True):
     target: str
 
     def perform(self, caller: Caller) -> Patch:
-        target, meeting = self.target.lower(), find_run_meeting(caller, self.meeting)
+        target = self.target.lower()
+        meeting = find_run_meeting(caller, self.meeting)
         changes = changes_of(caller, f"meetings/{meeting.id}/{target}")
         return Patch(target, git.patch(caller.store, changes).decode(errors="replace"))
 
@@ -115,12 +118,12 @@ class OpenMeeting(Operation[MeetingView], frozen=True):
         run = caller.run(self.run).id
         id = caller.ask("@manager", CallMeeting(self.spec), run).open(Opened).meeting
 
-        def opened(txn: Txn) -> bool | None:
+        def has_opened(txn: Txn) -> bool:
             meeting = MEETINGS.get(txn, id)
-            passed = meeting and meeting.closed is not None
-            return passed or RUNS.find(txn, run, "run").meeting == id or None
+            closed_already = meeting is not None and meeting.closed is not None
+            return closed_already or RUNS.find(txn, run, "run").meeting == id
 
-        caller.kernel.wait(opened)
+        caller.kernel.wait(lambda txn: has_opened(txn) or None)
         return ShowMeeting(id).perform(caller)
 
 
@@ -139,8 +142,8 @@ class AskInMeeting(Operation[Exchange], frozen=True):
             raise Error("A question has from 1 to 10,000 characters.")
         meeting = find_run_meeting(caller, self.meeting)
         agent = self.agent.strip().lower().replace(f"/{meeting.run}", "")[:100]
-        asked = Ask(meeting.id, agent, self.text)
-        return caller.ask("@manager", asked, meeting.run, resumes=True).open(Exchange)
+        question = Ask(meeting.id, agent, self.text)
+        return caller.ask("@manager", question, meeting.run, resumes=True).open(Exchange)
 
 
 class UseScratch(Operation[Result], frozen=True):
@@ -158,16 +161,19 @@ class UseScratch(Operation[Result], frozen=True):
         if self.name not in TOOLS:
             raise Error(f"There is no tool {self.name!r}.", f"The tools: {', '.join(TOOLS)}.")
         args = self.args if isinstance(self.args, str) else json.dumps(self.args)
-        errand = TryOut(meeting.id, self.branch.lower(), self.name, args)
-        result = caller.ask_user_files(errand, Result, meeting.run)
+        request = TryOut(meeting.id, self.branch.lower(), self.name, args)
+        result = caller.ask_user_files(request, Result, meeting.run)
         if TOOLS[self.name].RIGHT != "read":
-            announce_edit(caller, meeting, errand.branch)
+            announce_edit(caller, meeting, request.branch)
         return result
 
 
+def edit_event(meeting: Meeting, branch: str) -> Announce:
+    return Announce("meeting.edited", "", {"meeting": meeting.id}, meeting.run, branch=branch)
+
+
 def announce_edit(caller: Caller, meeting: Meeting, branch: str) -> None:
-    told = Announce("meeting.edited", "", {"meeting": meeting.id}, meeting.run, branch=branch)
-    caller.kernel.submit(caller.me, [told], f"{caller.key}:told")
+    caller.kernel.submit(caller.me, [edit_event(meeting, branch)], f"{caller.key}:told")
 
 
 class Presence(msgspec.Struct, frozen=True):
@@ -182,9 +188,8 @@ class ListPresent(Operation[Presence], frozen=True):
     meeting: str
 
     def perform(self, caller: Caller) -> Presence:
-        return Presence(
-            caller.runtime.presence.people_in(find_any_meeting(caller, self.meeting).id)
-        )
+        meeting = find_any_meeting(caller, self.meeting)
+        return Presence(caller.runtime.presence.people_in(meeting.id))
 
 
 class Attend(Operation[Presence], frozen=True):
@@ -196,11 +201,12 @@ class Attend(Operation[Presence], frozen=True):
     leave: bool = False
 
     def perform(self, caller: Caller) -> Presence:
-        meeting, presence = find_any_meeting(caller, self.meeting), caller.runtime.presence
+        meeting = find_any_meeting(caller, self.meeting)
+        presence = caller.runtime.presence
         if presence.mark(meeting.id, caller.me.address, here=not self.leave):
-            event = "meeting.left" if self.leave else "meeting.joined"
-            told = Announce(event, caller.me.address, {"meeting": meeting.id}, meeting.run)
-            caller.kernel.submit(caller.me, [told])
+            topic = "meeting.left" if self.leave else "meeting.joined"
+            event = Announce(topic, caller.me.address, {"meeting": meeting.id}, meeting.run)
+            caller.kernel.submit(caller.me, [event])
         return Presence(presence.people_in(meeting.id))
 
 
@@ -216,7 +222,8 @@ class NoteInMeeting(Operation[Remark], frozen=True):
     line: Annotated[int, msgspec.Meta(ge=0, le=10**9)] = 0
 
     def perform(self, caller: Caller) -> Remark:
-        meeting, branch = find_any_meeting(caller, self.meeting), self.branch.lower()
+        meeting = find_any_meeting(caller, self.meeting)
+        branch = self.branch.lower()
         names = () if meeting.task else (*caller.run(meeting.run).branches, "tests")
         if branch and branch not in names:
             raise Error(f"There is no branch {branch!r}.", f"It has: {', '.join(names) or 'none'}.")
@@ -234,6 +241,11 @@ class Outcome(msgspec.Struct, frozen=True):
     outcome: str
     closed: bool
     task: str  # If the meeting is on one.
+
+
+class _Target(NamedTuple):
+    name: str
+    fork_from: str = ""  # A snapshot.
 
 
 def may_be_a_snapshot(target: str) -> bool:
@@ -267,25 +279,13 @@ class DecideMeeting(Operation[Outcome], frozen=True):
     def perform(self, caller: Caller) -> Outcome:
         if len(self.prompt) > MAX_PROMPT:
             raise Error(f"A prompt has at most {MAX_PROMPT:,} characters.")
-        meeting, target, ref = (
-            find_any_meeting(caller, self.meeting),
-            self.target.strip().lower(),
-            "",
-        )
+        meeting = find_any_meeting(caller, self.meeting)
         run = None if meeting.task else caller.run(meeting.run)
-        if run and may_be_a_snapshot(target) and target not in run.branches:
-            with caller.store.read() as txn:
-                own = [s for s in SNAPSHOTS.values(txn, target) if s.run == run.id]
-            if len(own) == 1 and self.decision == "fork":
-                ref = own[0].id
-            elif len(own) == 1:
-                target = next(
-                    (b.id for b in run.branches.values() if b.snapshot == own[0].id), target
-                )
+        target = self._resolve_target(caller, run)
         decide = Decide(
             meeting=meeting.id,
             verb=self.decision,
-            target=target[:200],
+            target=target.name[:200],
             prompt=self.prompt,
             into=self.into.lower()[:200],
             replace=self.replace,
@@ -295,34 +295,50 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             edits=self.edits,
             test_changes=[name.strip().removeprefix("./") for name in self.test_changes],
         )
-        resumes = self.decision not in ("abandon", "escalate", "terminate")
         if run and meeting.closed is None and not (self.drop_edits or caller.repeated):
-            _require_no_edits_left(caller, meeting, run, decide, ref)
-        guard = nullcontext()
-        if run and (self.strategy.changes or self.seen):
-            guard = guarded_edit(
-                caller,
-                f"the strategy of run {run.id}",
-                self.seen,
-                lambda caller: Strategy.of(caller.run(meeting.run).settings),
-            )
-        with guard:
-            done = caller.ask("@chair", decide, meeting.run, ref, resumes=resumes).open(Decided)
+            _require_no_edits_left(caller, meeting, run, decide, target.fork_from)
+        resumes = self.decision not in ("abandon", "escalate", "terminate")
+        with self._guard_strategy(caller, run):
+            answer = caller.ask("@chair", decide, meeting.run, target.fork_from, resumes=resumes)
+        decided = answer.open(Decided)
         return Outcome(
-            meeting.run,
-            meeting.id,
-            self.decision,
-            done.target,
-            done.outcome,
-            done.closes,
-            meeting.task,
+            run=meeting.run,
+            meeting=meeting.id,
+            decision=self.decision,
+            target=decided.target,
+            outcome=decided.outcome,
+            closed=decided.closes,
+            task=meeting.task,
         )
+
+    def _resolve_target(self, caller: Caller, run: Run | None) -> _Target:
+        """A snapshot's id names where a fork starts, or otherwise the branch that is at it."""
+        name = self.target.strip().lower()
+        if not run or name in run.branches or not may_be_a_snapshot(name):
+            return _Target(name)
+        with caller.store.read() as txn:
+            ids = [each.id for each in SNAPSHOTS.values(txn, name) if each.run == run.id]
+        if len(ids) != 1:
+            return _Target(name)
+        if self.decision == "fork":
+            return _Target(name, fork_from=ids[0])
+        at_snapshot = (branch.id for branch in run.branches.values() if branch.snapshot == ids[0])
+        return _Target(next(at_snapshot, name))
+
+    def _guard_strategy(self, caller: Caller, run: Run | None) -> AbstractContextManager[None]:
+        if not run or not (self.strategy.changes or self.seen):
+            return nullcontext()
+
+        def read(caller: Caller) -> Strategy:
+            return Strategy.of(caller.run(run.id).settings)
+
+        return guarded_edit(caller, f"the strategy of run {run.id}", self.seen, read)
 
 
 def _require_no_edits_left(
-    caller: Caller, meeting: Meeting, run: Run, decide: Decide, origin: str
+    caller: Caller, meeting: Meeting, run: Run, decide: Decide, fork_from: str
 ) -> None:
-    """Scratch copies end with their meeting. `origin` is the snapshot that a fork starts from."""
+    """Raise if the decision would close the meeting, and so drop edits in its scratch copies."""
     on_spec = decide.target in ("", "spec") and run.latest_version.state == "suspended"
     if decide.verb not in CLOSING and not (decide.verb == "abandon" and on_spec):
         return
@@ -330,6 +346,6 @@ def _require_no_edits_left(
     if decide.edits and not decide.target and len(left) == 1:
         return  # They go to that branch's coder, or the decision is refused.
     if decide.edits:
-        forked = (name for name, snapshot in run.meeting_snapshots.items() if snapshot == origin)
+        forked = (name for name, snapshot in run.meeting_snapshots.items() if snapshot == fork_from)
         left.pop(next(forked, decide.target), None)
     scratch_edits.require_none(left)

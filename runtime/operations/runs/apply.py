@@ -39,15 +39,16 @@ class ExportPatch(Operation[Delivered], frozen=True):
         return caller.ask_user_files(Export(run.id), Delivered, run.id)
 
 
-def _settled(caller: Caller, id: str) -> Project:
-    """Once all that was accepted has gone onto its line, or has been sent back."""
+def _project_once_merged(caller: Caller, id: str) -> Project:
+    """Return a project once all its accepted work is merged or sent back, or after a minute."""
     caller.runtime.open_board()
     let_board_catch_up(caller)
 
-    def look(txn: Txn) -> Project | None:
-        return None if (project := find_project(txn, id)).merging else project
+    def if_merged(txn: Txn) -> Project | None:
+        project = find_project(txn, id)
+        return None if project.merging else project
 
-    return caller.kernel.poll(look, 60) or load_project(caller, id)
+    return caller.kernel.poll(if_merged, 60) or load_project(caller, id)
 
 
 class ShowLine(Operation[trees.Summary], frozen=True):
@@ -73,7 +74,7 @@ class ApplyLine(Operation[Delivered], frozen=True):
     dry_run: bool = False
 
     def perform(self, caller: Caller) -> Delivered:
-        id = _settled(caller, self.project).id
+        id = _project_once_merged(caller, self.project).id
         return caller.ask_user_files(
             Deliver(id, self.form, self.branch, self.dry_run, True), Delivered
         )
@@ -87,6 +88,6 @@ class ExportLine(Operation[Delivered], frozen=True):
     project: str
 
     def perform(self, caller: Caller) -> Delivered:
-        project = _settled(caller, self.project)
+        project = _project_once_merged(caller, self.project)
         caller.authorise_read("code", "", project.line.tree if project.line else "")
         return caller.ask_user_files(Export(project.id, True), Delivered)

@@ -7,9 +7,8 @@ from msgspec import Meta
 
 from ....actors.kernel.instructions import Announce, Delete
 from ....actors.runs.records import RUNS
-from ....actors.safety import approvals
+from ....actors.safety import answers, approvals
 from ....actors.safety.approvals import GRANTS, REQUESTS, Answer, Grant, Request, Scope
-from ....storage.errors import Error
 from ..base import Caller, Operation
 from ..paging import Page, Paged, page_by_rank
 
@@ -30,8 +29,8 @@ class ListApprovals(Paged[Request], frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Page[Request]:
         with caller.store.read() as txn:
-            found = REQUESTS.values(txn) if self.all else approvals.waiting(txn)
-        return Page(*page_by_rank(self, found, lambda r: -r.time if self.newest else r.time))
+            requests = REQUESTS.values(txn) if self.all else approvals.waiting(txn)
+        return page_by_rank(self, requests, lambda each: -each.time if self.newest else each.time)
 
 
 class Answered(msgspec.Struct, frozen=True):
@@ -59,16 +58,7 @@ class AnswerApproval(Operation[Answered], frozen=True):
     def perform(self, caller: Caller) -> Answered:
         with caller.store.read() as txn:
             request = REQUESTS.find(txn, self.id, "request")
-        secret = request.need.kind == "password" and self.answer == "allow"
-        if secret != bool(self.password) or set(self.password) & {"\0", "\n"}:
-            raise Error("A password, of one line, goes with allowing a request for one.")
-        if self.scope != "once" and (secret or request.task or self.answer != "allow"):
-            raise Error("Only the network or a path can be granted for more than once.")
-        if self.scope == "once" and (self.patterns or self.seconds):
-            raise Error("A pattern or an expiry needs a grant.", "Allow it for the run, or always.")
-        with caller.store.read() as txn:
-            of_task = RUNS.get(txn, request.run) is None
-        followed, vault = of_task or caller.kernel.is_awake(request.run), caller.runtime.passwords
+            is_of_a_run = RUNS.get(txn, request.run) is not None
         answer = Answer(
             request=request.id,
             verdict=VERDICTS[self.answer],
@@ -77,8 +67,11 @@ class AnswerApproval(Operation[Answered], frozen=True):
             seconds=self.seconds,
             text=self.text,
         )
-        if secret and request.state == "waiting":
-            vault.setdefault(request.id, self.password)
+        answers.require_fitting(request, answer, self.password)
+        followed = not is_of_a_run or caller.kernel.is_awake(request.run)
+        passwords = caller.runtime.passwords
+        if self.password and request.state == "waiting":
+            passwords.setdefault(request.id, self.password)
         try:
             if request.task:
                 caller.propose(answer)
@@ -88,7 +81,7 @@ class AnswerApproval(Operation[Answered], frozen=True):
             with caller.store.read() as txn:
                 request = REQUESTS.find(txn, request.id, "request")
             if request.state != "allowed":
-                vault.pop(request.id, None)
+                passwords.pop(request.id, None)
         return Answered(request, followed)
 
 
@@ -100,7 +93,7 @@ class ListGrants(Paged[Grant], frozen=True):
 
     def perform(self, caller: Caller) -> Page[Grant]:
         with caller.store.read() as txn:
-            return Page(*page_by_rank(self, approvals.in_force(txn), lambda grant: grant.time))
+            return page_by_rank(self, approvals.in_force(txn), lambda grant: grant.time)
 
 
 class RevokeGrant(Operation[Grant], frozen=True):
@@ -113,6 +106,6 @@ class RevokeGrant(Operation[Grant], frozen=True):
     def perform(self, caller: Caller) -> Grant:
         with caller.store.read() as txn:
             grant = GRANTS.find(txn, self.id, "grant")
-        told = Announce("grant.revoked", str(grant.need), {"grant": grant.id}, grant.run)
-        caller.kernel.submit(caller.me, [Delete(GRANTS, grant.id), told])
+        event = Announce("grant.revoked", str(grant.need), {"grant": grant.id}, grant.run)
+        caller.kernel.submit(caller.me, [Delete(GRANTS, grant.id), event])
         return grant

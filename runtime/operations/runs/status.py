@@ -31,13 +31,11 @@ class ListRuns(Paged[RunView], frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Page[RunView]:
         with caller.store.read() as txn:
-            found = (
-                r
-                for r in RUNS.values(txn)
-                if not self.waiting or r.meeting or r.state == "checkpoint"
-            )
-            runs, following = page_by_rank(self, found, lambda run: -run.created)
-            return Page([run_view(txn, caller.kernel, run) for run in runs], following)
+            runs = RUNS.values(txn)
+            if self.waiting:
+                runs = [run for run in runs if run.meeting or run.state == "checkpoint"]
+            page = page_by_rank(self, runs, lambda run: -run.created)
+            return Page([run_view(txn, caller.kernel, run) for run in page.items], page.next)
 
 
 class ShowRun(Operation[RunView], frozen=True):
@@ -69,13 +67,17 @@ class ShowSpec(Operation[SpecText], frozen=True):
 
     def perform(self, caller: Caller) -> SpecText:
         run = caller.run(self.run)
-        asked = [v for v in run.versions if v.spec and self.version in (0, v.number)]
-        if not asked or not (spec := asked[-1].spec):
+        fitting = [v for v in run.versions if v.spec and self.version in (0, v.number)]
+        spec = fitting[-1].spec if fitting else None
+        if not spec:
             raise NotFound(f"Run {run.id} has no such spec yet.")
         caller.authorise_read("spec", run.id, spec.text)
-        versions = [version_view(caller.store, version) for version in run.versions]
-        text, fields = load(caller.store, spec.text, str), load(caller.store, spec.spec, Spec)
-        return SpecText(text, asked[-1].number, versions, fields)
+        return SpecText(
+            spec=load(caller.store, spec.text, str),
+            version=fitting[-1].number,
+            versions=[version_view(caller.store, version) for version in run.versions],
+            fields=load(caller.store, spec.spec, Spec),
+        )
 
 
 class PauseRun(Operation[RunView], frozen=True):
@@ -86,7 +88,7 @@ class PauseRun(Operation[RunView], frozen=True):
     run: str
 
     def perform(self, caller: Caller) -> RunView:
-        return _order(caller, self.run, Pause())
+        return _tell_manager(caller, self.run, Pause())
 
 
 class SteerRun(Operation[RunView], frozen=True):
@@ -101,11 +103,12 @@ class SteerRun(Operation[RunView], frozen=True):
     def perform(self, caller: Caller) -> RunView:
         if not self.text.strip() or len(self.text) > MAX_STEER:
             raise Error(f"A steer has from 1 to {MAX_STEER:,} characters.")
-        return _order(caller, self.run, AddSteer(self.text, self.to.strip().lower()[:100]))
+        return _tell_manager(caller, self.run, AddSteer(self.text, self.to.strip().lower()[:100]))
 
 
-def _order(caller: Caller, prefix: str, body: Body) -> RunView:
-    caller.ask("@manager", body, (run := caller.run(prefix)).id)
+def _tell_manager(caller: Caller, prefix: str, body: Body) -> RunView:
+    run = caller.run(prefix)
+    caller.ask("@manager", body, run.id)
     return ShowRun(run.id).perform(caller)
 
 
@@ -130,9 +133,9 @@ class ReadAudit(Paged[Audit], frozen=True, kw_only=True):
         return _log(caller, "", self)
 
 
-def _log(caller: Caller, run: str, asked: Paged[Audit]) -> Page[Audit]:
+def _log(caller: Caller, run: str, request: Paged[Audit]) -> Page[Audit]:
     with caller.store.read() as txn:
-        return Page(*page_by_number(asked, trail(txn, run, asked.number, asked.limit + 1)))
+        return page_by_number(request, trail(txn, run, request.after_number, request.limit + 1))
 
 
 class Progress(msgspec.Struct, frozen=True):
@@ -153,27 +156,39 @@ class Follow(Operation[Progress], frozen=True):
     wait: Wait = 30
 
     def perform(self, caller: Caller) -> Progress:
-        id, cursor, notices = caller.run(self.run).id, self.cursor or 0, list[str]()
-        if not (
-            left := caller.kernel.is_left_asleep(id)
-        ):  # Its follower may have become the owner.
-            caller.kernel.wake(id)
+        run_id = caller.run(self.run).id
+        cursor = self.cursor or 0
+        wants_notices = self.cursor is not None
+        notices: list[str] = []
+        left_asleep = caller.kernel.is_left_asleep(run_id)
+        if not left_asleep:  # The run's follower may have become the home's owner.
+            caller.kernel.wake(run_id)
 
-        def look(txn: Txn) -> bool:
+        def read_notices(txn: Txn) -> None:
             nonlocal cursor
-            while audits := trail(txn, id, cursor):
+            while audits := trail(txn, run_id, cursor):
                 cursor = audits[-1].number
-                told = (a for a in audits if a.topic == topic_of(Notice))
-                notices.extend(a.summary for a in told if a.recipient == caller.me.address)
-            working = RUNS.find(txn, id, "run").state in WORKING
-            return left or not working or not (has_work(txn, id) or waiting(txn, id))
+                notices.extend(
+                    audit.summary
+                    for audit in audits
+                    if audit.topic == topic_of(Notice) and audit.recipient == caller.me.address
+                )
 
-        news = self.cursor is not None
-        caller.kernel.poll(lambda txn: look(txn) or (news and bool(notices)) or None, self.wait)
+        def is_settled(txn: Txn) -> bool:
+            if left_asleep or RUNS.find(txn, run_id, "run").state not in WORKING:
+                return True
+            return not (has_work(txn, run_id) or waiting(txn, run_id))
+
+        def has_news(txn: Txn) -> bool:
+            read_notices(txn)
+            return is_settled(txn) or (wants_notices and bool(notices))
+
+        caller.wait_until(has_news, self.wait)
         with caller.store.read() as txn:
-            settled = look(txn)
-            view = run_view(txn, caller.kernel, RUNS.find(txn, id, "run"))
-        return Progress(view, notices if news else [], cursor, settled)
+            read_notices(txn)
+            settled = is_settled(txn)
+            view = run_view(txn, caller.kernel, RUNS.find(txn, run_id, "run"))
+        return Progress(view, notices if wants_notices else [], cursor, settled)
 
 
 class ReadTrail(Paged[Audit], frozen=True, kw_only=True):
@@ -186,19 +201,18 @@ class ReadTrail(Paged[Audit], frozen=True, kw_only=True):
     until: Annotated[float, msgspec.Meta(ge=0, description="Seconds since 1970.")] = 0
 
     def perform(self, caller: Caller) -> Page[Audit]:
-        run, branch = caller.run(self.run).id, self.branch.lower()
-
-        def fits(audit: Audit) -> bool:
-            ends = (audit.sender, audit.recipient)
-            own = branch in ("", audit.branch) or any(e.endswith(f"/{run}/{branch}") for e in ends)
-            return (
-                own
-                and audit.outcome != "read"
-                and audit.topic not in COMING_AND_GOING
-                and audit.time <= (self.until or audit.time)
-            )
-
+        run = caller.run(self.run).id
         with caller.store.read() as txn:
-            numbers = TRAIL.backwards(txn, f"{run}|", self.before)
+            numbers = TRAIL.backwards(txn, f"{run}|", self.before_key)
             audits = (AUDIT.get(txn, numbered(number)) for number in numbers)
-            return Page(*page_by_number(self, (audit for audit in audits if audit and fits(audit))))
+            return page_by_number(self, (a for a in audits if a and self._fits(a, run)))
+
+    def _fits(self, audit: Audit, run: str) -> bool:
+        if audit.outcome == "read" or audit.topic in COMING_AND_GOING:
+            return False
+        if self.until and audit.time > self.until:
+            return False
+        branch = self.branch.lower()
+        if branch in ("", audit.branch):
+            return True
+        return any(party.endswith(f"/{run}/{branch}") for party in (audit.sender, audit.recipient))

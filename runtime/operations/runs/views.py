@@ -107,9 +107,9 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def spec_digest(run: Run) -> str:
-    return (
-        run.latest_version.spec.text if run.awaits_confirmation and run.latest_version.spec else ""
-    )
+    """Return the digest of the spec that awaits confirmation, or "" if none does."""
+    spec = run.latest_version.spec if run.awaits_confirmation else None
+    return spec.text if spec else ""
 
 
 def branch_views(run: Run, activities: list[Activity]) -> list[BranchView]:
@@ -140,11 +140,11 @@ def _branch_view(branch: Branch, usage: Usage) -> BranchView:
     )
 
 
-def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
-    activities, progress = ACTIVITY.values(txn, f"{run.id}|"), kernel.progress()
-    interrupted = run.state in WORKING and not kernel.is_awake(run.id)
-    halted = interrupted or run.state == "checkpoint"
-    agents = [
+def _agent_views(
+    activities: list[Activity], progress: dict[str, str], *, halted: bool
+) -> list[AgentView]:
+    """List the pm, the tester and then the others. A consulted copy shows only while it works."""
+    return [
         AgentView(
             address=activity.address,
             role=activity.role,
@@ -158,15 +158,26 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
         for activity in sorted(activities, key=lambda a: (a.role != "pm", a.role != "tester"))
         if activity.working or not activity.aside
     ]
-    checkers = {run.address("branch", name): f"{name}: " for name in run.branches}
-    checkers[run.address("manager")] = ""
+
+
+def _checks_under_way(run: Run, progress: dict[str, str]) -> list[str]:
+    prefixes = {run.address("branch", name): f"{name}: " for name in run.branches}
+    prefixes[run.address("manager")] = ""
+    return [prefix + progress[actor] for actor, prefix in prefixes.items() if actor in progress]
+
+
+def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
+    activities = ACTIVITY.values(txn, f"{run.id}|")
+    progress = kernel.progress()
+    interrupted = run.state in WORKING and not kernel.is_awake(run.id)
+    halted = interrupted or run.state == "checkpoint"
     models = (run.cards[role].model or run.settings.model for role in ("pm", "coder", "tester"))
     return RunView(
         run=run.id,
         state=run.state,
         meeting=run.meeting or None,
         branches=branch_views(run, activities),
-        agents=agents,
+        agents=_agent_views(activities, progress, halted=halted),
         title=run.title,
         repo=run.settings.origin or run.settings.repo,
         kind=run.kind,
@@ -185,5 +196,5 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
         project=run.settings.project,
         sandboxed=run.settings.sandbox.enabled,
         usage=sum((activity.usage for activity in activities), Usage()),
-        checks=[label + progress[who] for who, label in checkers.items() if who in progress],
+        checks=_checks_under_way(run, progress),
     )

@@ -1,4 +1,4 @@
-"""A task's terms as a caller gives them, where what is left out stays as it is."""
+"""A task's definition as a caller gives them, where what is left out stays as it is."""
 
 from typing import Annotated, Any
 
@@ -54,17 +54,16 @@ class Given(msgspec.Struct, frozen=True, kw_only=True):
     retries: Annotated[int, Meta(ge=0, le=20)] | None = None
 
     @property
-    def given(self) -> dict[str, Any]:
-        values = {name: getattr(self, name) for name in Given.__struct_fields__}
-        return {name: value for name, value in values.items() if value is not None}
+    def values(self) -> dict[str, Any]:
+        """The fields that the caller has not left out."""
+        fields = {name: getattr(self, name) for name in Given.__struct_fields__}
+        return {name: value for name, value in fields.items() if value is not None}
 
-    def resolved(
+    def resolve(
         self, caller: Caller, project: Project, template: str
     ) -> tuple[TaskDefinition, Pipeline | None]:
-        """Over a template's, with the pipeline that their type names."""
+        """Return the definition, over the template's, and the pipeline that its type names."""
         home = caller.runtime.home
-        terms = replace(
-            workflows.template(home, project.path, template) if template else TaskDefinition(),
-            **self.given,
-        )
-        return terms, workflows.pipeline_for(home, project, terms.type)
+        base = workflows.template(home, project.path, template) if template else TaskDefinition()
+        definition = replace(base, **self.values)
+        return definition, workflows.pipeline_for(home, project, definition.type)
