@@ -21,25 +21,27 @@ class NotInstalled(Error):
     pass
 
 
-def _paths(names: tuple[str, ...]) -> list[Path]:
+def _existing_paths(names: tuple[str, ...]) -> list[Path]:
     return [path for name in names if (path := Path(os.path.expanduser(name))).exists()]
 
 
 def located(access: Access) -> Path:
+    """Return the path of the card's program, or raise `NotInstalled`."""
     name = access.command[0]
     if not (program := programs.find(name)):
-        there = os.sep in name and os.path.isfile(name)
+        exists = os.sep in name and os.path.isfile(name)
         raise NotInstalled(
-            f"{name} is not executable." if there else f"There is no program {name}."
+            f"{name} is not executable." if exists else f"There is no program {name}."
         )
     with program.open("rb") as file:
-        if (line := file.readline(500)).startswith(b"#!") and line.endswith(b"\r\n"):
-            raise NotInstalled(f"{name} has Windows line endings, so its #! line names nothing.")
+        line = file.readline(500)
+    if line.startswith(b"#!") and line.endswith(b"\r\n"):
+        raise NotInstalled(f"{name} has Windows line endings, so its #! line names nothing.")
     return program
 
 
 def hosts_of(access: Access) -> tuple[str, ...]:
-    """Those that its card names, and the endpoints that the user has set it up for."""
+    """Return the hosts that the card names, and the endpoints in the user's own settings."""
     if not (access.network or access.hosts):
         return ()
     named = hosts.parse_all(access.hosts)
@@ -47,7 +49,7 @@ def hosts_of(access: Access) -> tuple[str, ...]:
         named = (hosts.ANY_PUBLIC,)
     variables = {name: os.environ.get(name, "") for name in access.pass_env} | access.env
     urls = [value for name, value in variables.items() if _ENDPOINT_VARIABLE.search(name)]
-    for path in filter(Path.is_file, _paths(access.read)):
+    for path in filter(Path.is_file, _existing_paths(access.read)):
         if path.suffix in (".json", ".jsonc", ".toml", ".yaml", ".yml") or path.name == ".env":
             with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
                 urls += _endpoints(file.read(MAX_SETTINGS))
@@ -64,51 +66,56 @@ def _network(access: Access) -> Network | None:
 
 
 def granted(access: Access, home: Path) -> tuple[list[str], Extras]:
-    """Its command, and its view. In `home`, its own, it finds the listed files of the user's."""
+    """Return a program's command and extras. The user's files that its card lists are linked into
+    `home`, which is the program's own."""
     program = located(access)
-    read, credentials = _paths(access.read), _paths(access.credentials)
+    read = _existing_paths(access.read)
+    credentials = _existing_paths(access.credentials)
     for path in (*read, *credentials):
         if path.parent.is_relative_to(Path.home()):
-            _link(home, path.relative_to(Path.home()), path)
+            _link_into(home, path.relative_to(Path.home()), path)
     passed = {name: os.environ[name] for name in access.pass_env if name in os.environ}
     env = {"HOME": str(home), **passed, **access.env}
-    extras = Extras(env, read, [home, *credentials], _network(access), [program])
+    extras = Extras(
+        env=env, read=read, write=[home, *credentials], network=_network(access), programs=[program]
+    )
     return [str(program), *access.command[1:]], extras
 
 
-def _link(home: Path, name: Path, target: Path) -> None:
-    """The program can write in `home`, so no link that it left there is followed."""
-    place = os.open(home, os.O_DIRECTORY)
+def _link_into(home: Path, name: Path, target: Path) -> None:
+    """Make `name` in `home` a link. The program can write there, so no link is followed."""
+    folder = os.open(home, os.O_DIRECTORY)
     try:
         for part in name.parent.parts:
-            if part not in os.listdir(place):
-                os.mkdir(part, dir_fd=place)
-            inner = os.open(part, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=place)
-            os.close(place)
-            place = inner
-        os.symlink(target, name.name, dir_fd=place)
+            if part not in os.listdir(folder):
+                os.mkdir(part, dir_fd=folder)
+            inner = os.open(part, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+            os.close(folder)
+            folder = inner
+        os.symlink(target, name.name, dir_fd=folder)
     except (FileExistsError, NotADirectoryError):
         pass  # It is there from an earlier turn, or within another that is listed.
     finally:
-        os.close(place)
+        os.close(folder)
 
 
 def exposures(card: Card) -> list[str]:
-    """Only what exists on this machine is named."""
+    """Return a line for what each of a card's programs gets, of what exists on this machine."""
     lines = [
         f"The MCP server {s.name} at {s.url} gets what agents send it." for s in card.mcp if s.url
     ]
     named: list[tuple[str, Access]] = [(card.program.name, card.program)]
-    for name, access in named + [(f"The MCP server {server.name}", server) for server in card.mcp]:
-        held = [*map(str, _paths((*access.credentials, *access.read)))]
-        held += [f"${variable}" for variable in access.pass_env if variable in os.environ]
-        if access.command and (held or access.network or access.hosts):
-            gets = f"gets {', '.join(held)}, and " if held else ""
-            lines.append(f"{name} {gets}{_reach(access)}.")
+    named += [(f"The MCP server {server.name}", server) for server in card.mcp]
+    for name, access in named:
+        exposed = [*map(str, _existing_paths((*access.credentials, *access.read)))]
+        exposed += [f"${variable}" for variable in access.pass_env if variable in os.environ]
+        if access.command and (exposed or access.network or access.hosts):
+            gets = f"gets {', '.join(exposed)}, and " if exposed else ""
+            lines.append(f"{name} {gets}{_describe_reach(access)}.")
     return lines
 
 
-def _reach(access: Access) -> str:
+def _describe_reach(access: Access) -> str:
     named = hosts.described(hosts_of(access))
     if access.network and isinstance(access, Program):
         return f"can reach {named}. It asks for any other host" if named else "asks for each host"

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from . import python
 from .view import View
@@ -35,67 +36,103 @@ except OSError as error:
     sys.exit(f"{sys.argv[3]}: {error.strerror}")"""
 
 
+class _Mount(NamedTuple):
+    target: Path  # Where the command finds it.
+    option: str
+    source: Path | None = None
+
+
 @functools.cache
 def unavailable() -> str:
+    """Return why bubblewrap cannot be used here, or nothing."""
     if not (program := shutil.which("bwrap")):
         return "bubblewrap is not installed"
     probe = [program, *ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true"]
-    done = subprocess.run(probe, capture_output=True, text=True, errors="replace")
-    return f"bubblewrap does not work here ({done.stderr.strip()})" if done.returncode else ""
+    trial = subprocess.run(probe, capture_output=True, text=True, errors="replace")
+    return f"bubblewrap does not work here ({trial.stderr.strip()})" if trial.returncode else ""
 
 
 def filters_hosts() -> bool:
     return True
 
 
-def own_python() -> Path:
-    """Folkmoot's, without its environment."""
+def _runtime_python() -> Path:
+    """Return the Python that Folkmoot runs on, without its environment."""
     return Path(os.path.realpath(sys.executable))
 
 
 def needed_for_ports() -> list[Path]:
-    """What a view must show, if it has ports."""
-    return [*python.installation(own_python()), own_python()]
+    """Return what a view must show, if it has ports."""
+    return [*python.installation(_runtime_python()), _runtime_python()]
 
 
 def in_memory(view: View) -> list[Path]:
-    """Where what a command writes takes memory."""
-    made = [Path("/tmp"), Path("/dev"), *(view.place / name for name in view.scratch), *view.opened]
-    covering = {view.top, view.place, *view.read, *view.write}  # Such as a /tmp in sandbox.read.
-    return [path for path in made if path not in covering]
+    """Return the folders in which what a command writes takes memory."""
+    tmpfs = [
+        Path("/tmp"),
+        Path("/dev"),
+        *(view.workspace / name for name in view.scratch),
+        *view.opened,
+    ]
+    covering = {
+        view.top,
+        view.workspace,
+        *view.read,
+        *view.write,
+    }  # Such as a /tmp in sandbox.read.
+    return [path for path in tmpfs if path not in covering]
 
 
 def command(view: View) -> list[str]:
-    mounts = [(path, _showing(path, view)) for path in view.read]
-    mounts += [(view.place / name, ["--tmpfs", view.place / name]) for name in view.scratch]
-    mounts += [(place, ["--ro-bind", path, place]) for place, path in view.lent.items()]
-    for place, folder in view.opened.items():
-        mounts.append((place, ["--tmpfs", place]))
-        shown = (p for p in folder.iterdir() if not p.is_symlink() and p.suffix != ".tsbuildinfo")
-        mounts += [(place / p.name, ["--ro-bind", p, place / p.name]) for p in shown]
-    mounts += [(path, ["--bind", path, path]) for path in view.write]
-    mounts.append((view.place, ["--bind", view.folder / view.prefix, view.place]))
-    if view.prefix.parts:
-        mounts.append((view.top, ["--bind", view.folder, view.top]))
-    for outer in (*view.read, *([view.place] if view.folder == view.place else [])):
-        if view.home.is_relative_to(outer.resolve()):
-            hidden = outer / view.home.relative_to(outer.resolve())
-            mounts.append((hidden, ["--tmpfs", hidden]))
+    """Return the words that, put before a command, confine it to `view`."""
     argv = [shutil.which("bwrap") or "bwrap", *ISOLATION]
     if view.ports.unfiltered:
         argv.append("--share-net")
     argv += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-    for _, mount in sorted(mounts, key=lambda mount: len(mount[0].parts)):
-        argv += map(str, mount)
-    argv += ["--remount-ro", "/", "--chdir", str(view.place), "--"]
+    # A mount covers what was mounted beneath it, so the outer ones go first.
+    for mount in sorted(_mounts(view), key=lambda mount: len(mount.target.parts)):
+        argv.append(mount.option)
+        if mount.source:
+            argv.append(str(mount.source))
+        argv.append(str(mount.target))
+    argv += ["--remount-ro", "/", "--chdir", str(view.workspace), "--"]
     if view.ports.channel is not None:
         ports = " ".join(map(str, view.ports.numbers))
-        argv += [str(own_python()), "-I", "-S", "-c", _LISTEN, str(view.ports.channel), ports]
+        argv += [str(_runtime_python()), "-I", "-S", "-c", _LISTEN, str(view.ports.channel), ports]
     return argv
 
 
-def _showing(path: Path, view: View) -> list[str | Path]:
+def _mounts(view: View) -> list[_Mount]:
+    """Return the mounts for `view`. Of two that have the same target, the later one wins."""
+    mounts = [_read_only_mount(path, view) for path in view.read]
+    mounts += [_Mount(view.workspace / name, "--tmpfs") for name in view.scratch]
+    mounts += [_Mount(target, "--ro-bind", source) for target, source in view.borrowed.items()]
+    for target, folder in view.opened.items():
+        mounts.append(_Mount(target, "--tmpfs"))
+        for source in folder.iterdir():
+            if not source.is_symlink() and source.suffix != ".tsbuildinfo":
+                mounts.append(_Mount(target / source.name, "--ro-bind", source))
+    mounts += [_Mount(path, "--bind", path) for path in view.write]
+    mounts.append(_Mount(view.workspace, "--bind", view.folder / view.prefix))
+    if view.prefix.parts:
+        mounts.append(_Mount(view.top, "--bind", view.folder))
+    return mounts + _hiding_data_directory(view)
+
+
+def _hiding_data_directory(view: View) -> list[_Mount]:
+    """Return an empty mount for each path at which the data directory would be seen."""
+    visible = list(view.read)
+    if view.folder == view.workspace:
+        visible.append(view.workspace)
+    return [
+        _Mount(outer / view.home.relative_to(outer.resolve()), "--tmpfs")
+        for outer in visible
+        if view.home.is_relative_to(outer.resolve())
+    ]
+
+
+def _read_only_mount(path: Path, view: View) -> _Mount:
     """A link to a program stays one, since a program finds its own files from where it is."""
     if path.is_symlink() and path.is_file() and any(map(path.resolve().is_relative_to, view.read)):
-        return ["--symlink", path.resolve(), path]
-    return ["--ro-bind", path, path]
+        return _Mount(path, "--symlink", path.resolve())
+    return _Mount(path, "--ro-bind", path)

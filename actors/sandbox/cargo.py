@@ -22,7 +22,7 @@ _writing = threading.Lock()
 
 
 def settings(users_home: Path) -> dict[str, Any]:
-    """The user's settings, without tokens, passwords in URLs and the table `env`."""
+    """Return the user's settings, without tokens, passwords in URLs and the table `env`."""
     for name in ("config", "config.toml"):  # Cargo prefers the older name.
         path = users_home / name
         if path.is_file():

@@ -36,23 +36,25 @@ class _Loan:
     original: Path
     home: Path
     name: bytes  # Within `home`.
-    agreed: bytes | None = None  # What both held when they were last brought in step.
+    last_synchronised: bytes | None = None  # What both sides held then.
     borrowers: int = 0
 
-    def bring_in_step(self) -> None:
+    def synchronise(self) -> None:
         real = Path(os.path.realpath(self.original))
-        theirs = _read(real.parent, os.fsencode(real.name))
-        if theirs != self.agreed:  # The user's side wins, a sign-out included.
-            self.agreed = theirs
-            self.put(theirs)
+        original = _read(real.parent, os.fsencode(real.name))
+        if original != self.last_synchronised:  # The user's side wins, a sign-out included.
+            self.last_synchronised = original
+            self.replace_copy(original)
             return
         copy = _read(self.home, self.name)
-        if theirs and copy and copy != theirs and _renews(theirs, copy):
+        if original and copy and copy != original and _renews(original, copy):
             _write(real.parent, os.fsencode(real.name), copy)
-            self.agreed = copy
+            self.last_synchronised = copy
 
-    def put(self, content: bytes | None) -> None:
-        with suppress(OSError, Error):  # The program can put anything in the way, in its own home.
+    def replace_copy(self, content: bytes | None) -> None:
+        with suppress(
+            OSError, Error
+        ):  # The program can replace_copy anything in the way, in its own home.
             if content is not None:
                 _write(self.home, self.name, content)
                 return
@@ -66,7 +68,7 @@ _lock = threading.Lock()
 
 @contextmanager
 def lent(access: A, home: Path) -> Generator[A]:
-    """Copy its credential files into `home`. What is yielded may only read their originals."""
+    """Copy a card's credential files into `home`. Yield `access`, changed to only read those."""
     files = [name for name in access.credentials if _is_copied(name, access)]
     with ExitStack() as stack:
         for name in files:
@@ -76,7 +78,8 @@ def lent(access: A, home: Path) -> Generator[A]:
 
 
 def _is_copied(name: str, access: Access) -> bool:
-    """A folder can be linked, since a rename within it reaches the user's."""
+    """Whether a credential is lent as a copy. A folder is linked instead, since a rename within it
+    reaches the user's."""
     path = Path(os.path.expanduser(name))
     listed = {Path(os.path.expanduser(other)) for other in (*access.read, *access.credentials)}
     return (
@@ -95,11 +98,11 @@ def _borrowed(original: Path, home: Path) -> Generator[None]:
         while not returned.wait(POLL):
             # A failure is tried again, and the last try reports it.
             with _lock, suppress(OSError):
-                loan.bring_in_step()
+                loan.synchronise()
 
     with _lock:
         loan = _loans.setdefault((original, home), _Loan(original, home, name))
-        loan.bring_in_step()
+        loan.synchronise()
         loan.borrowers += 1
     watcher = threading.Thread(target=watch, name="credentials", daemon=True)
     watcher.start()
@@ -115,13 +118,15 @@ def _give_back(loan: _Loan) -> None:
     with _lock:
         loan.borrowers -= 1
         try:
-            loan.bring_in_step()
+            loan.synchronise()
         except OSError as error:  # The copy stays, and the next turn goes on with it.
             logging.getLogger(__name__).error("A renewed sign-in was not saved: %s", error)
             return
         if not loan.borrowers:
             del _loans[loan.original, loan.home]
-            loan.put(None)  # Also one that the program made from a key, which is never stored.
+            loan.replace_copy(
+                None
+            )  # Also one that the program made from a key, which is never stored.
 
 
 def _renews(old: bytes, new: bytes) -> bool:
@@ -131,22 +136,22 @@ def _renews(old: bytes, new: bytes) -> bool:
     except (ValueError, RecursionError):
         return bool(new.strip())
     try:
-        return set(_secrets(before)) <= set(_secrets(json.loads(new)))
+        return set(_secret_keys(before)) <= set(_secret_keys(json.loads(new)))
     except (ValueError, RecursionError):
         return False
 
 
-def _secrets(value: object, place: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    """The places that hold a lasting secret. An id token is not always issued again."""
+def _secret_keys(value: object, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """Yield the keys that lead to each lasting secret. An id token is not always issued again."""
     if isinstance(value, dict):
         for key, inner in cast(dict[str, object], value).items():
-            yield from _secrets(inner, (*place, key.lower()))
-    elif place and isinstance(value, str) and value and _SECRET_KEY.fullmatch(place[-1]):
-        yield place
+            yield from _secret_keys(inner, (*keys, key.lower()))
+    elif keys and isinstance(value, str) and value and _SECRET_KEY.fullmatch(keys[-1]):
+        yield keys
 
 
 def _read(root: Path, path: bytes) -> bytes | None:
-    """None for anything but a plain file of a fit size. No link is followed."""
+    """Return a plain file of a fit size, and None for anything else. No link is followed."""
     try:
         with beneath(root, path) as (folder, name):
             descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)

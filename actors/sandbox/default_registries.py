@@ -19,7 +19,7 @@ _ASK_PIP = (
 
 
 def of_pip() -> tuple[str, ...]:
-    """The index, and then the host of its files."""
+    """Return pip's index, and then the host of its files."""
     for python in (sys.executable, f"{sys.base_prefix}/bin/python3"):
         if urls := _urls_from(python, "-I", "-c", _ASK_PIP):
             return urls
@@ -40,7 +40,8 @@ def of_go(variable: str) -> tuple[str, ...]:
 
 @functools.cache
 def _urls_from(program: str, *arguments: str) -> tuple[str, ...]:
-    """It runs outside every repository, and without the person's variables and home."""
+    """Return the URLs that a program prints, run outside every repository and without the person's
+    variables and home."""
     if not (path := shutil.which(program)):
         return ()
     with (
@@ -48,9 +49,9 @@ def _urls_from(program: str, *arguments: str) -> tuple[str, ...]:
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home,
     ):
         env = {"PATH": os.environ.get("PATH", ""), "HOME": home, **_NO_DOWNLOADS}
-        done = subprocess.run(
+        answer = subprocess.run(
             [path, *arguments], cwd="/", env=env, capture_output=True, timeout=TIMEOUT, check=True
         )
-        words = done.stdout.decode(errors="replace").split()
+        words = answer.stdout.decode(errors="replace").split()
         return tuple(word if "://" in word else f"https://{word}" for word in words)
     return ()

@@ -1,4 +1,4 @@
-"""What the set-up command installed. It is kept by the manifests that it was run for."""
+"""What the set-up command installed. Each folder is named after the manifests that it is for."""
 
 import hashlib
 import os
@@ -9,16 +9,16 @@ from ...storage.db.store import Store
 from ..settings import runner_profiles
 from ..settings.run import RunSettings
 
-MAX = 64 << 20  # For a manifest.
+MAX_MANIFEST = 64 << 20
 
 
-def _named(settings: RunSettings, home: Path, manifests: dict[bytes, bytes]) -> Path:
+def _folder_for(settings: RunSettings, home: Path, manifests: dict[bytes, bytes]) -> Path:
     parts = [(name, hashlib.sha256(data).digest()) for name, data in sorted(manifests.items())]
     digest = hashlib.sha256(repr((settings.repo, settings.tests.setup, parts)).encode())
     return home / "dependencies" / digest.hexdigest()[:32]
 
 
-def _in_folder(settings: RunSettings, folder: Path) -> dict[bytes, bytes]:
+def _manifests_in_folder(settings: RunSettings, folder: Path) -> dict[bytes, bytes]:
     patterns = runner_profiles.of(settings.tests).manifests
     named = (
         path
@@ -27,45 +27,50 @@ def _in_folder(settings: RunSettings, folder: Path) -> dict[bytes, bytes]:
     )
     plain = (path for path in named if path.is_file() and not path.is_symlink())
     return {
-        os.fsencode(path.name): path.read_bytes() for path in plain if path.stat().st_size <= MAX
+        os.fsencode(path.name): path.read_bytes()
+        for path in plain
+        if path.stat().st_size <= MAX_MANIFEST
     }
 
 
-def _in_tree(store: Store, settings: RunSettings, tree: str) -> dict[bytes, bytes]:
+def _manifests_in_tree(store: Store, settings: RunSettings, tree: str) -> dict[bytes, bytes]:
     patterns = runner_profiles.of(settings.tests).manifests
     return {
         name: trees.content(store, entry)
         for name, entry in trees.listing(store, tree).items()
         if entry.kind in ("file", "exec")
-        and entry.size <= MAX
+        and entry.size <= MAX_MANIFEST
         and runner_profiles.matches(patterns, name)
     }
 
 
 def folder(settings: RunSettings, workspace: Path, home: Path) -> Path:
-    """Where the dependencies of the workspace, as it is now, are or would be."""
-    return _named(settings, home, _in_folder(settings, workspace))
+    """Return where the dependencies of the workspace, as it is now, are or would be."""
+    return _folder_for(settings, home, _manifests_in_folder(settings, workspace))
 
 
 def of_tree(store: Store, settings: RunSettings, tree: str, home: Path) -> Path:
-    return _named(settings, home, _in_tree(store, settings, tree))
+    return _folder_for(settings, home, _manifests_in_tree(store, settings, tree))
 
 
 def approved(store: Store, settings: RunSettings, tree: str, home: Path) -> str:
-    """`tree` if a person let its dependencies be installed, or else with the repository's own."""
+    """Return the tree whose dependencies may be installed without asking.
+
+    That is `tree` if a person has let them be installed, or else `tree` with the user's manifests.
+    """
     if not tree or of_tree(store, settings, tree, home).is_dir():
         return tree
-    own = {
-        n: trees.put_bytes(store, data)
-        for n, data in _in_folder(settings, Path(settings.repo)).items()
-    }
-    return trees.update(store, tree, dict.fromkeys(_in_tree(store, settings, tree)) | own)
+    users_manifests = _manifests_in_folder(settings, Path(settings.repo))
+    added = {name: trees.put_bytes(store, data) for name, data in users_manifests.items()}
+    removed = dict.fromkeys(_manifests_in_tree(store, settings, tree))
+    return trees.update(store, tree, removed | added)
 
 
 def changed(store: Store, settings: RunSettings, before: str, after: str) -> bool:
     """Whether there is something for the set-up command to do."""
     patterns = runner_profiles.of(settings.tests).manifests if settings.tests.setup else ()
-    old, new = trees.listing(store, before), trees.listing(store, after)
+    old = trees.listing(store, before)
+    new = trees.listing(store, after)
     return any(
         runner_profiles.matches(patterns, name) and new[name] != old.get(name) for name in new
     )

@@ -18,6 +18,7 @@ MAX_LISTENERS = 253  # As many as one message can carry.
 
 @contextmanager
 def opened(network: Network | None, own_loopback: bool) -> Generator[Ports]:
+    """Yield the ports that lead to `network`, and serve them meanwhile."""
     if network is None or network.unfiltered:
         yield Ports(unfiltered=network is not None)
         return
@@ -45,30 +46,32 @@ def opened(network: Network | None, own_loopback: bool) -> Generator[Ports]:
 
 
 def with_proxy(env: dict[str, str], network: Network | None, ports: Ports) -> dict[str, str]:
-    """`env`, with the variables that tell programs about the proxy."""
+    """Return `env` with the variables that tell programs about the proxy."""
     if not (network and ports.proxy):
         return env
     url = f"http://127.0.0.1:{ports.proxy}"
     # Its own servers are reached directly, and so are the machine's, if they all can be.
     direct = "localhost,127.0.0.1,::1" if list(ports.local) == network.local_ports else ""
-    usual = {"http_proxy": url, "https_proxy": url, "no_proxy": direct}
+    proxy_variables = {"http_proxy": url, "https_proxy": url, "no_proxy": direct}
     java = [f"-D{scheme}.proxyHost=127.0.0.1" for scheme in ("http", "https")]
     java += [f"-D{scheme}.proxyPort={ports.proxy}" for scheme in ("http", "https")]
     return {
         **env,
-        **usual,
-        **{name.upper(): value for name, value in usual.items()},
+        **proxy_variables,
+        **{name.upper(): value for name, value in proxy_variables.items()},
         "NODE_USE_ENV_PROXY": "1",
         "JAVA_TOOL_OPTIONS": " ".join([*java, env.get("JAVA_TOOL_OPTIONS", "")]).strip(),
     }
 
 
 def _serve(source: socket.socket, ports: Ports, network: Network, stop: socket.socket) -> None:
+    """Serve the command's connections until `stop` is readable. `source` is the proxy's listener,
+    or the channel on which the sandbox sends its listeners."""
     with ExitStack() as stack:
         stack.enter_context(source)  # If this thread fails, clients are refused and do not wait.
         listeners = {source: 0}
         if ports.channel is not None:
-            if not _wait([source], stop):
+            if not _wait_readable([source], stop):
                 return
             received = socket.recv_fds(source, 1, MAX_LISTENERS)[1]
             sockets = [stack.enter_context(socket.socket(fileno=number)) for number in received]
@@ -76,14 +79,14 @@ def _serve(source: socket.socket, ports: Ports, network: Network, stop: socket.s
             listeners = {
                 listener: port if port in ports.local else 0 for listener, port in bound.items()
             }
-        if _wait(list(listeners), stop):
+        if _wait_readable(list(listeners), stop):
             from ..network import proxy  # Slow to import, and many commands never connect.
 
             proxy.serve(listeners, network, stop)
 
 
-def _wait(sockets: list[socket.socket], stop: socket.socket) -> bool:
-    """Whether one of them became readable before `stop` did."""
+def _wait_readable(sockets: list[socket.socket], stop: socket.socket) -> bool:
+    """Wait, and return whether one of `sockets` became readable before `stop` did."""
     poll = select.poll()
     for watched in (*sockets, stop):
         poll.register(watched, select.POLLIN)

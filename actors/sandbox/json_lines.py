@@ -14,11 +14,16 @@ MAX_STRAY = 200  # Lines that are no JSON-RPC, such as a banner.
 
 
 class Lines:
+    """A JSON-RPC transport over a program's input and output."""
+
     def __init__(self, running: Running) -> None:
-        self._input, self._output = running.input.fileno(), running.output.fileno()
+        self._input = running.input.fileno()
+        self._output = running.output.fileno()
         os.set_blocking(self._input, False)
-        self._buffer, self._searched, self._sending = bytearray(), 0, anyio.Lock()
-        self.stray: list[str] = []
+        self._buffer = bytearray()
+        self._searched = 0  # How much of the buffer is known to hold no end of a line.
+        self._sending = anyio.Lock()
+        self.stray: list[str] = []  # What the program wrote that was no JSON-RPC.
 
     async def send(self, message: dict[str, Any]) -> None:
         data = memoryview(msgspec.json.encode(message) + b"\n")
@@ -28,7 +33,7 @@ class Lines:
                 data = data[os.write(self._input, data) :]
 
     async def receive(self) -> dict[str, Any] | None:
-        """None at the end."""
+        """Return the next JSON-RPC message, or None at the end."""
         while len(self.stray) <= MAX_STRAY and (line := await self._line()) is not None:
             try:
                 message = msgspec.json.decode(line, type=dict[str, Any])
@@ -40,7 +45,7 @@ class Lines:
         return None
 
     async def close(self) -> None:
-        pass
+        """Do nothing: whoever started the program closes its pipes."""
 
     async def _line(self) -> bytes | None:
         while (end := self._buffer.find(b"\n", self._searched)) < 0:
@@ -52,6 +57,7 @@ class Lines:
             if not (data := os.read(self._output, 1 << 16)):
                 return None
             self._buffer += data
-        line, self._searched = bytes(self._buffer[:end]), 0
+        line = bytes(self._buffer[:end])
+        self._searched = 0
         del self._buffer[: end + 1]
         return line

@@ -22,7 +22,7 @@ socket.create_connection(server.getsockname())"""
 
 @functools.cache
 def version() -> int:
-    """0 if the kernel has none."""
+    """Return the kernel's version of Landlock, or 0 if it has none."""
     try:
         return confine.version() if sys.platform == "linux" else 0
     except OSError:
@@ -30,6 +30,7 @@ def version() -> int:
 
 
 def unavailable() -> str:
+    """Return why Landlock cannot be used here, or nothing."""
     if not version():
         return "the kernel has no Landlock"
     if version() < confine.OLDEST:
@@ -40,38 +41,43 @@ def unavailable() -> str:
 
 @functools.cache
 def filters_hosts() -> bool:
-    """Not inside another sandbox of this kind, nor where a parent may not read a child's memory."""
+    """Whether a command can be held to some hosts. It cannot inside another sandbox of this kind,
+    nor where a parent may not read a child's memory."""
     plan: confine.Plan = version(), [], [("/", confine.READ)]
     probe = [*_confined(plan), sys.executable, "-I", "-S", "-c", _PROBE]
     return subprocess.run(probe, capture_output=True).returncode == 0
 
 
 def in_memory(view: View) -> list[Path]:
-    """Where what a command writes takes memory."""
+    """Return the folders in which what a command writes takes memory."""
     return [SHARED_MEMORY]
 
 
 def gaps() -> tuple[str, ...]:
-    found = [
+    """Return what Landlock does not cover on this kernel, for a person to read."""
+    sentences = [
         "A hidden path is denied, not absent: its name, size and times can be learned.",
         "A command can change the mode and times of your files, though not their content.",
         "The command lines of all processes can be read, and /dev/shm is shared.",
         "A command's own servers use ports of this machine's loopback, and it has no UDP.",
     ]
     if version() < confine.SCOPES:
-        found.append("On this kernel a command can signal your processes, and so escape its end.")
+        sentences.append(
+            "On this kernel a command can signal your processes, and so escape its end."
+        )
     if version() < confine.SOCKETS:
-        found.append("On this kernel a command can open no Unix socket, not even its own.")
-    return tuple(found)
+        sentences.append("On this kernel a command can open no Unix socket, not even its own.")
+    return tuple(sentences)
 
 
 def command(view: View) -> list[str]:
+    """Return the words that, put before a command, confine it to `view`."""
     if view.home.is_relative_to(view.folder.resolve()):
         raise SandboxError(
             f"Landlock cannot hide {view.home}, which is inside {view.folder}.",
             "Set FOLKMOOT_HOME to another folder, or install bubblewrap.",
         )
-    readable = [Path("/proc"), Path("/sys/devices/system/cpu"), *view.read, *view.lent.values()]
+    readable = [Path("/proc"), Path("/sys/devices/system/cpu"), *view.read, *view.borrowed.values()]
     writable = [view.folder, *view.write, *(Path("/dev", name) for name in DEVICES)]
     grants = [
         (str(part), rights)
@@ -89,9 +95,13 @@ def _confined(plan: confine.Plan) -> list[str]:
 
 
 def _without(hidden: Path, path: Path) -> Iterator[Path]:
-    """A rule only adds, so the way down to `hidden` is left out, and all beside it is granted."""
+    """Yield the parts of `path` that do not hold `hidden`.
+
+    A rule only adds, so the way down to `hidden` is left out, and all beside it is granted.
+    """
     if not hidden.is_relative_to(path):
         yield path
     elif path != hidden:
         for inner in path.iterdir():
-            yield from () if inner.is_symlink() else _without(hidden, inner)
+            if not inner.is_symlink():
+                yield from _without(hidden, inner)

@@ -35,7 +35,7 @@ class Exceeded:
 
 
 class OverLimit(Error):
-    """For a program that is talked to, and so has no outcome of its own to report this in."""
+    """Raised for a program that is talked to, and so has no outcome to report a limit in."""
 
     def __init__(self, program: str, exceeded: Exceeded) -> None:
         super().__init__(f"{program} was stopped: {exceeded.reason}.")
@@ -44,7 +44,7 @@ class OverLimit(Error):
 
 @dataclass(frozen=True)
 class Limits:
-    """For a command and all that it starts."""
+    """What a command may use, together with all that it starts."""
 
     memory: int  # Bytes.
     processes: int  # Each thread counts as one.
@@ -71,16 +71,16 @@ def memory_limit(settings: Sandbox) -> int:
 
 
 def heap_sizes(settings: Sandbox) -> dict[str, str]:
-    """Variables that make Go, the JVM and Node collect their garbage before they meet the limit.
+    """Return variables that make Go, the JVM and Node collect garbage before they meet the limit.
     Each would otherwise size its heap by the whole machine."""
     heap = int(memory_limit(settings) * HEAP_SHARE)
-    found = {"GOMEMLIMIT": str(heap)}
+    env = {"GOMEMLIMIT": str(heap)}
     # Those two are never given more than they would take by themselves.
     if heap < machine_memory() / 4:
-        found["JAVA_TOOL_OPTIONS"] = f"-XX:MaxRAMPercentage={100 * heap / machine_memory():.4f}"
+        env["JAVA_TOOL_OPTIONS"] = f"-XX:MaxRAMPercentage={100 * heap / machine_memory():.4f}"
     if heap < min(machine_memory() / 4, NODE_HEAP):
-        found["NODE_OPTIONS"] = f"--max-old-space-size={heap // MIB}"
-    return found
+        env["NODE_OPTIONS"] = f"--max-old-space-size={heap // MIB}"
+    return env
 
 
 class Watch:
@@ -92,20 +92,20 @@ class Watch:
         self._kill = kill
         self._tree = ProcessTree(pid, limits.in_memory)
         self._disk = DiskUse(limits.folders, limits.disk)
-        self._over = threading.Event()
-        _involve_the_kernel(pid, limits)
+        self._closed = threading.Event()
+        _set_kernel_limits(pid, limits)
         self._thread = threading.Thread(target=self._watch, name="folkmoot-limits", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
-        """Once the command has ended. It may have filled the disk since it was last measured."""
-        self._over.set()
+        """Stop watching, once the command has ended. It may have filled the disk meanwhile."""
+        self._closed.set()
         self._thread.join()
         self.exceeded = self.exceeded or self._check_disk([])
 
     def _watch(self) -> None:
         pause = INTERVAL
-        while not self.exceeded and not self._over.wait(pause):
+        while not self.exceeded and not self._closed.wait(pause):
             began = time.thread_time()
             self._tree.refresh()
             self.exceeded = self._check_processes() or self._check_memory()
@@ -125,13 +125,14 @@ class Watch:
 
     def _check_memory(self) -> Exceeded | None:
         limit = self._limits.memory
-        used = _memory_in_use[self] = self._tree.memory(exact_above=limit)
+        used = self._tree.memory(exact_above=limit)
+        _memory_in_use[self] = used
         if used > limit:
             reason = f"it used more than {limit // MIB:,} MiB of memory (sandbox.memory_mib)"
             return Exceeded("memory", reason)
         # Parallel branches can each stay within the limit, and take the machine together.
-        everyone = list(_memory_in_use.values())
-        is_largest = used == max(everyone) and sum(everyone) > limit
+        by_command = list(_memory_in_use.values())
+        is_largest = used == max(by_command) and sum(by_command) > limit
         if is_largest and available_memory() < LOW_MEMORY * machine_memory():
             reason = f"the machine was running out of memory, and it used {used // MIB:,} MiB"
             return Exceeded("memory", reason)
@@ -148,9 +149,9 @@ class Watch:
         return None
 
 
-def _involve_the_kernel(pid: int, limits: Limits) -> None:
-    """For a command that outruns the measurements: it is the first to be killed for want of
-    memory, and it cannot fork without end."""
+def _set_kernel_limits(pid: int, limits: Limits) -> None:
+    """Guard against a command that outruns the measurements: make it the first to be killed for
+    want of memory, and unable to fork without end."""
     with suppress(OSError):
         Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
     with suppress(OSError):

@@ -29,10 +29,12 @@ _LOCALHOST = ("127.0.0.1", "::1", "0.0.0.0", "::")
 
 
 class Loopback:
+    """Answers the socket calls that seccomp sends on `notices`."""
+
     def __init__(
         self, notices: int, calls: Mapping[int, str], ports: list[int], unix: bool
     ) -> None:
-        """With `unix`, the command has Unix sockets, and Landlock denies it TCP connections."""
+        """If `unix` is set, the command has Unix sockets, and Landlock denies it TCP."""
         self._notices = notices
         self._calls = calls
         self._ports = ports
@@ -51,7 +53,7 @@ class Loopback:
         id, pid, _, number, _, _, *arguments = _NOTIFICATION.unpack(notice)
         try:
             if self._calls[number] == "socket":
-                self._make(id, family=arguments[0] & 0xFFFF, flags=arguments[1])
+                self._make_socket(id, family=arguments[0] & 0xFFFF, flags=arguments[1])
             elif self._calls[number] == "connect":
                 self._connect(id, pid, arguments[0], address=arguments[1], size=arguments[2])
             else:  # It binds or listens, which the loopback device confines.
@@ -67,17 +69,17 @@ class Loopback:
         with suppress(OSError):
             fcntl.ioctl(self._notices, _SEND, struct.pack("=QqiI", id, 0, -error, flags))
 
-    def _make(self, id: int, family: int, flags: int) -> None:
-        made = socket.socket(family)
-        made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")  # Undoing it takes root.
-        os.set_blocking(made.fileno(), not flags & socket.SOCK_NONBLOCK)
-        inode = os.fstat(made.fileno()).st_ino
+    def _make_socket(self, id: int, family: int, flags: int) -> None:
+        tcp = socket.socket(family)
+        tcp.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")  # Undoing it takes root.
+        os.set_blocking(tcp.fileno(), not flags & socket.SOCK_NONBLOCK)
+        inode = os.fstat(tcp.fileno()).st_ino
         self._made.add(inode)
-        self._unused[inode] = made
+        self._unused[inode] = tcp
         if len(self._unused) > MAX_UNUSED:
             self._unused.pop(next(iter(self._unused))).close()
-        order = struct.pack("=QIIII", id, _AND_ANSWER, made.fileno(), 0, flags & os.O_CLOEXEC)
-        fcntl.ioctl(self._notices, _ADD_DESCRIPTOR, order)
+        addition = struct.pack("=QIIII", id, _AND_ANSWER, tcp.fileno(), 0, flags & os.O_CLOEXEC)
+        fcntl.ioctl(self._notices, _ADD_DESCRIPTOR, addition)
 
     def _connect(self, id: int, pid: int, descriptor: int, address: int, size: int) -> None:
         inode = _inode(pid, descriptor)
@@ -88,7 +90,9 @@ class Loopback:
             fcntl.ioctl(self._notices, _IS_VALID, struct.pack("=Q", id))  # So `pid` was the caller.
             self._require_allowed(host.removeprefix("::ffff:"), port)
             # A server whose queue is full keeps its client waiting.
-            _thread.start_new_thread(self._join, (id, inode, self._unused.pop(inode), host, port))
+            _thread.start_new_thread(
+                self._finish_connecting, (id, inode, self._unused.pop(inode), host, port)
+            )
         elif self._unix:
             self._answer(id, flags=_CONTINUE)
         else:
@@ -103,7 +107,9 @@ class Loopback:
         if not servers or not servers <= self._made:
             raise OSError(errno.ECONNREFUSED, "")
 
-    def _join(self, id: int, inode: int, client: socket.socket, host: str, port: int) -> None:
+    def _finish_connecting(
+        self, id: int, inode: int, client: socket.socket, host: str, port: int
+    ) -> None:
         try:
             with client:
                 error = client.connect_ex((host, port))
@@ -115,7 +121,7 @@ class Loopback:
 
 
 def _inode(pid: int, descriptor: int) -> int:
-    """0 for what is not a socket."""
+    """Return the inode of a process's socket, or 0 for what is not a socket."""
     with suppress(OSError, ValueError):
         name = os.readlink(f"/proc/{pid}/fd/{descriptor & 0xFFFFFFFF}")
         return int(name.removeprefix("socket:[").removesuffix("]"))
@@ -131,7 +137,7 @@ def _read_address(pid: int, address: int, size: int) -> tuple[str, int]:
 
 
 def _listening_on(port: int) -> Iterator[int]:
-    """The inodes of the machine's servers at that port. The kernel lists servers first."""
+    """Yield the inodes of the machine's servers at `port`. The kernel lists servers first."""
     for table in ("/proc/net/tcp", "/proc/net/tcp6"):
         with suppress(FileNotFoundError), open(table, "rb", buffering=512) as rows:
             rows.readline()

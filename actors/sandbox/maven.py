@@ -26,7 +26,7 @@ _KEPT = {
 
 
 def settings(variables: Mapping[str, str]) -> Element:
-    """The user's settings and then the installation's, with only what says where to download."""
+    """Merge the user's settings and the installation's, keeping what says where to download."""
     files = [Path.home() / SETTINGS, *(home / "conf/settings.xml" for home in _installation())]
     sources = [_read(file) for file in files]
     merged = Element("settings")
@@ -45,18 +45,20 @@ def settings(variables: Mapping[str, str]) -> Element:
 
 
 def urls(settings: Element) -> list[str]:
-    """Those of its mirrors and repositories, and Maven's default unless one of them replaces it."""
+    """Return the URLs of the mirrors and repositories, and Maven's default unless one replaces
+    it."""
     mirrors = [m for m in settings.iterfind("mirrors/*") if m.findtext("blocked") != "true"]
     repositories = settings.findall("profiles/*/*/*[url]")
-    found = [entry.findtext("url", "") for entry in (*mirrors, *repositories)]
+    configured = [entry.findtext("url", "") for entry in (*mirrors, *repositories)]
     is_redefined = any(entry.findtext("id") == CENTRAL for entry in repositories)
     if is_redefined or any(map(_mirrors_central, mirrors)):
-        return found
-    return [*found, *_default_urls()]
+        return configured
+    return [*configured, *_default_urls()]
 
 
 def files(settings: Element) -> dict[str, str]:
-    """For the folder that `variables` names. Maven does not start without its logging folder."""
+    """Return the files for the folder that `variables` names, by their paths in it. Maven does not
+    start without its logging folder."""
     logging = ""
     for home in _installation():
         with suppress(OSError):
@@ -65,7 +67,7 @@ def files(settings: Element) -> dict[str, str]:
 
 
 def variables(folder: Path) -> dict[str, str]:
-    """If `folder` holds Maven's files, these make it use them, and keep its downloads there."""
+    """Return what makes Maven use its files in `folder`, if any, and download to there."""
     if not (folder / SETTINGS).is_file():
         return {}
     options = [f"-Duser.home={folder}", f"-Dmaven.conf={folder}/.m2"]
@@ -95,7 +97,7 @@ def _read(file: Path) -> Element:
 
 
 def _parsed(data: bytes) -> Element:
-    """Without namespaces, or white space around values."""
+    """Parse XML, dropping namespaces and the white space around values."""
     root = ElementTree.fromstring(data)
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]

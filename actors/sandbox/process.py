@@ -33,12 +33,13 @@ class Outcome:
     exceeded: Exceeded | None = None  # The output's last line says so too.
 
 
-class _Ends:
+class _HeadAndTail:
     """The head and tail of a stream."""
 
     def __init__(self, limit: int) -> None:
         self._half = limit // 2
-        self._head = self._tail = b""
+        self._head = b""
+        self._tail = b""
         self._size = 0
 
     def drain(self, descriptor: int) -> None:
@@ -56,7 +57,10 @@ class _Ends:
 
 
 class Running:
-    """If it `talks`, it has an `input` and an `output`, and only its errors are collected."""
+    """A program that has been started.
+
+    One that `talks` has an `input` and an `output`, and only its errors are collected.
+    """
 
     input: IO[bytes]
     output: IO[bytes]
@@ -65,9 +69,9 @@ class Running:
         self, child: "subprocess.Popen[bytes]", errors: int, limit: int, limits: Limits | None
     ) -> None:
         self._child = child
-        self._ends = _Ends(limit)
+        self._collected = _HeadAndTail(limit)
         self._stopped = False
-        self._reader = threading.Thread(target=self._ends.drain, args=(errors,), daemon=True)
+        self._reader = threading.Thread(target=self._collected.drain, args=(errors,), daemon=True)
         self._reader.start()
         self._watch = Watch(child.pid, limits, self.kill) if limits else None
         assert child.stdin
@@ -84,6 +88,7 @@ class Running:
             os.killpg(self._child.pid, signal.SIGKILL)
 
     def ended(self, within: float) -> bool:
+        """Wait for up to `within` seconds, and return whether the program has ended."""
         with suppress(subprocess.TimeoutExpired):
             self._child.wait(within)
         return self._child.returncode is not None
@@ -99,9 +104,14 @@ class Running:
             self._watch.close()
 
     def finish(self, timeout: float) -> Outcome:
-        """Wait for its end, or bring that about."""
+        """Wait for the program's end, and kill it if that takes more than `timeout` seconds."""
         late = threading.Event()
-        alarm = threading.Timer(timeout, lambda: (late.set(), self.kill()))
+
+        def time_out() -> None:
+            late.set()
+            self.kill()
+
+        alarm = threading.Timer(timeout, time_out)
         alarm.daemon = True
         try:
             alarm.start()
@@ -109,11 +119,11 @@ class Running:
         finally:
             alarm.cancel()
             self.stop()
-        output = self._ends.text()
+        output = self._collected.text()
         if exceeded := self.exceeded:
             output += f"\n[Stopped: {exceeded.reason}.]"
             return Outcome(128 + signal.SIGKILL, output, exceeded=exceeded)
-        return Outcome(code if code >= 0 else 128 - code, output, late.is_set())
+        return Outcome(code if code >= 0 else 128 - code, output, timed_out=late.is_set())
 
 
 @contextmanager
@@ -127,28 +137,26 @@ def started(
     limits: Limits | None = None,
     inherited: Sequence[int] = (),
 ) -> Generator[Running]:
-    """`limit` is on its output. The `inherited` descriptors must be 10 or above."""
-    with ExitStack() as ours:
-        with ExitStack() as theirs, ExitStack() as unless_started:
+    """Yield a running program, and afterwards kill its process group.
+
+    `limit` is on its output. The `inherited` descriptors must be 10 or above.
+    """
+    with ExitStack() as until_ended:
+        with ExitStack() as until_started, ExitStack() as on_failure:
             errors, sink = os.pipe()
-            unless_started.callback(os.close, errors)
-            theirs.callback(os.close, sink)
+            on_failure.callback(os.close, errors)
+            until_started.callback(os.close, sink)
             passed: list[int] = []
-            feed = None
+            input_pipe = None
             if talks:
                 source, end = os.pipe()
-                feed = ours.enter_context(open(end, "wb", buffering=0))
+                input_pipe = until_ended.enter_context(open(end, "wb", buffering=0))
                 passed = [fcntl.fcntl(source, fcntl.F_DUPFD_CLOEXEC, 10)]  # Clear of the shell's.
                 os.close(source)
-                theirs.callback(os.close, passed[0])
+                until_started.callback(os.close, passed[0])
+            input_file = f"/dev/fd/{passed[0]}" if talks else os.devnull
             child = subprocess.Popen(
-                [
-                    "/bin/sh",
-                    "-c",
-                    _LIFELINE,
-                    f"/dev/fd/{passed[0]}" if talks else os.devnull,
-                    *argv,
-                ],
+                ["/bin/sh", "-c", _LIFELINE, input_file, *argv],
                 cwd=folder,
                 env=env,
                 stdin=subprocess.PIPE,
@@ -157,11 +165,11 @@ def started(
                 pass_fds=[*passed, *inherited],
                 start_new_session=True,
             )
-            unless_started.pop_all()
-        running = Running(ours.enter_context(child), errors, limit, limits)
-        ours.callback(running.stop)
-        if feed and child.stdout:
-            running.input = feed
+            on_failure.pop_all()
+        running = Running(until_ended.enter_context(child), errors, limit, limits)
+        until_ended.callback(running.stop)
+        if input_pipe and child.stdout:
+            running.input = input_pipe
             running.output = child.stdout
         with job.on_cancel(running.kill):
             yield running

@@ -16,12 +16,12 @@ MAX_INTERPRETERS = 4
 
 
 def find(name: str) -> Path | None:
-    found = shutil.which(os.path.expanduser(name))
-    return Path(os.path.abspath(found)) if found else None
+    path = shutil.which(os.path.expanduser(name))
+    return Path(os.path.abspath(path)) if path else None
 
 
 def with_interpreters(program: Path) -> list[Path]:
-    """`program`, and what its `#!` line names, and so on."""
+    """Return `program`, what its `#!` line names, and so on."""
     chain = [program]
     while len(chain) < MAX_INTERPRETERS:
         with chain[-1].open("rb") as file:
@@ -34,13 +34,15 @@ def with_interpreters(program: Path) -> list[Path]:
 
 
 def installation(program: Path) -> list[Path]:
-    real, user = program.resolve(), Path.home()
+    """Return the paths that `program` needs in order to run."""
+    real = program.resolve()
+    users_home = Path.home()
     if of_python := python.installation(program):
         return [*of_python, real, program]
     if packages := [folder for folder in real.parents if folder.name == "node_modules"]:
         return [packages[-1], program]
     prefix = real.parent.parent
-    personal = user.is_relative_to(prefix) or prefix == user / ".local"
+    personal = users_home.is_relative_to(prefix) or prefix == users_home / ".local"
     if real.parent.name != "bin" or personal or any(map(real.is_relative_to, SYSTEM)):
         return [real, program]
     return [*(prefix / name for name in _PARTS), program]

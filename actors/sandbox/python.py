@@ -17,7 +17,8 @@ OWN_ENVIRONMENTS = (".venv", "venv")
 
 
 def interpreter(settings: RunSettings) -> Path:
-    """The one that is set, the repository's own, its owners' elsewhere, or else Folkmoot's."""
+    """Return the Python for a repository: the one that is set, the one in the repository, the one
+    that its owners keep elsewhere, or else Folkmoot's."""
     repo = Path(settings.repo)
     if settings.sandbox.python:
         named = Path(os.path.abspath(repo / os.path.expanduser(settings.sandbox.python)))
@@ -27,12 +28,12 @@ def interpreter(settings: RunSettings) -> Path:
     environments = [repo / name for name in OWN_ENVIRONMENTS if name in settings.dependency_dirs]
     if settings.environment:
         environments.append(Path(settings.environment))
-    found = (folder / "bin/python" for folder in environments)
-    return next((python for python in found if python.exists()), Path(sys.executable))
+    candidates = (folder / "bin/python" for folder in environments)
+    return next((python for python in candidates if python.exists()), Path(sys.executable))
 
 
 def activated(variables: Mapping[str, str]) -> str:
-    """The environment that a person's shell uses, unless that is Folkmoot's own."""
+    """Return the environment that a person's shell uses, unless that is Folkmoot's own."""
     names = ["VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "CONDA_PREFIX"]
     for folder in filter(None, map(variables.get, names)):
         if os.path.realpath(folder) != os.path.realpath(sys.prefix):
@@ -41,14 +42,14 @@ def activated(variables: Mapping[str, str]) -> str:
 
 
 def environment(repo: Path, active: str) -> str:
-    """The environment in which the owners test `repo`, where they keep that outside it."""
+    """Return the environment in which the owners test `repo`, if they keep it outside."""
     chosen = [repo / active] if active else []  # uv's may be relative to the project.
     managed = [*_of_poetry(repo), *_of_conda(repo)]
     if chosen and (chosen[0] / "condabin").is_dir():
         # Conda activates its base environment in every shell, whatever the project.
         chosen = [*managed, *filter(has_pytest, chosen)]
-    found = (folder for folder in (*chosen, *managed) if (folder / "bin/python").exists())
-    return str(next(found, ""))
+    usable = (folder for folder in (*chosen, *managed) if (folder / "bin/python").exists())
+    return str(next(usable, ""))
 
 
 def has_pytest(environment: Path) -> bool:
@@ -64,7 +65,7 @@ def _of_poetry(repo: Path) -> list[Path]:
 
 
 def _of_conda(repo: Path) -> Iterator[Path]:
-    """The user's environment of the name that `environment.yml` gives."""
+    """Yield the user's environments of the name that `environment.yml` gives."""
     listing = Path.home() / ".conda/environments.txt"
     for manifest in filter(Path.is_file, repo.glob("environment.y*ml")):
         with manifest.open(encoding="utf-8-sig", errors="replace") as file:
@@ -75,7 +76,7 @@ def _of_conda(repo: Path) -> Iterator[Path]:
 
 
 def installation(python: Path) -> list[Path]:
-    """The parts of each environment and installation on the way from `python` to its binary."""
+    """Return the parts of each environment and installation from `python` to its binary."""
     hops = [python]
     while hops[-1].is_symlink() and len(hops) < 20:
         hops.append(Path(os.path.normpath(hops[-1].parent / hops[-1].readlink())))

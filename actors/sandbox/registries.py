@@ -37,7 +37,9 @@ _CERTIFICATES = (
 
 @dataclass
 class Registries:
-    given: Collection[str] = ()  # The names of the user's variables that the command gets.
+    """The registries for one command, which each tool's reader adds to."""
+
+    passed: Collection[str] = ()  # The names of the user's variables that the command gets.
     urls: list[str] = field(default_factory=list[str])  # Texts that hold URLs.
     env: dict[str, str] = field(default_factory=dict[str, str])
     files: dict[str, str] = field(default_factory=dict[str, str])  # What no variable can say.
@@ -64,7 +66,7 @@ class Registries:
         return env
 
     def use(self, variable: str, value: str, default: Callable[[], Sequence[str]] = tuple) -> None:
-        """`value` holds the URLs that the user chose. With none, the tool has its `default`."""
+        """Set `variable` to the URLs that the user chose. With none, the tool has its `default`."""
         if value:
             self.env[variable] = _PASSWORD.sub("", value)
             self.urls.append(self.env[variable])
@@ -75,13 +77,14 @@ class Registries:
 Reader = Callable[[Registries, Variables], None]  # Adds those of one tool.
 
 
-def of(settings: RunSettings, line: str, given: Collection[str] = ()) -> Registries:
-    """Those of the tools that `line` names, or else of the repository's language, or else all."""
-    found = Registries(given)
+def of(settings: RunSettings, line: str, passed: Collection[str] = ()) -> Registries:
+    """Return the registries of the tools in `line`, or else of the repository's language, or else
+    of all tools."""
+    registries = Registries(passed)
     named = _readers(line)
     for read in named or _readers(runner_profiles.of(settings.tests).setup) or _TOOLS.values():
         try:
-            read(found, os.environ | settings.tests.env)
+            read(registries, os.environ | settings.tests.env)
         except Error as error:
             problem = error.message
         except (TypeError, AttributeError):
@@ -89,8 +92,8 @@ def of(settings: RunSettings, line: str, given: Collection[str] = ()) -> Registr
         else:
             continue
         if named:
-            found.unreadable = problem
-    return found
+            registries.unreadable = problem
+    return registries
 
 
 def _readers(line: str) -> list[Reader]:
@@ -98,16 +101,17 @@ def _readers(line: str) -> list[Reader]:
 
 
 def is_used_by(line: str) -> bool:
+    """Whether `line` names a tool that uses a registry."""
     return bool(_readers(line))
 
 
 def certificates() -> dict[str, str]:
-    """Variables that name the authorities that the user trusts, as a mirror often needs."""
-    found = {name: os.environ.get(name, "") for name in _CERTIFICATES}
+    """Return the variables that name the authorities the user trusts, as a mirror often needs."""
+    named = {name: os.environ.get(name, "") for name in _CERTIFICATES}
     with suppress(Error):  # A command that names pip is told.
-        found["PIP_CERT"] = found["PIP_CERT"] or _pip_options(os.environ).get("cert", "")
-    found["npm_config_cafile"] = _npm_options(os.environ).get("cafile", "")
-    paths = {name: os.path.expanduser(path) for name, path in found.items()}
+        named["PIP_CERT"] = named["PIP_CERT"] or _pip_options(os.environ).get("cert", "")
+    named["npm_config_cafile"] = _npm_options(os.environ).get("cafile", "")
+    paths = {name: os.path.expanduser(path) for name, path in named.items()}
     return {name: path for name, path in paths.items() if os.path.isabs(path)}
 
 
@@ -130,7 +134,7 @@ def _toml(path: Path) -> dict[str, Any]:
 
 
 def _assignments(text: str) -> dict[str, str]:
-    """Lines of NAME=VALUE, with no quotes, and no comment at the end."""
+    """Parse lines of NAME=VALUE, dropping quotes and a comment at the end."""
     pairs = (re.sub(r"\s[;#].*", "", line).partition("=") for line in text.splitlines())
     return {name.strip().strip("\"'"): value.strip().strip("\"'") for name, _, value in pairs}
 
@@ -154,7 +158,7 @@ def _pip_options(variables: Variables) -> dict[str, str]:
     return {key.replace("_", "-"): value for part in sections for key, value in part.items()}
 
 
-def _pip(found: Registries, variables: Variables) -> None:
+def _add_pip(registries: Registries, variables: Variables) -> None:
     options = _pip_options(variables)
 
     def chosen(option: str) -> tuple[str, str]:
@@ -162,96 +166,98 @@ def _pip(found: Registries, variables: Variables) -> None:
         words = (variables.get(variable) or options.get(option, "")).split()
         return variable, " ".join(word for word in words if not word.startswith(("file:", "/")))
 
-    found.use(*chosen("index-url"), default_registries.of_pip)
+    registries.use(*chosen("index-url"), default_registries.of_pip)
     for option in ("extra-index-url", "find-links", "trusted-host"):
-        found.use(*chosen(option))
-    _add_pypi_files(found)
+        registries.use(*chosen(option))
+    _add_pypi_files(registries)
 
 
-def _uv(found: Registries, variables: Variables) -> None:
+def _add_uv(registries: Registries, variables: Variables) -> None:
     config = _toml(Path("/etc/uv/uv.toml")) | _toml(_user_config(variables) / "uv/uv.toml")
     indexes: list[dict[str, Any]] = config.get("index", [])
     defaults = [variables.get("UV_DEFAULT_INDEX"), variables.get("UV_INDEX_URL")]
     defaults += [index.get("url") for index in indexes if index.get("default")]
     default = next(filter(None, defaults), config.get("index-url", ""))
-    found.use("UV_DEFAULT_INDEX", default, default_registries.of_pip)
+    registries.use("UV_DEFAULT_INDEX", default, default_registries.of_pip)
     others = " ".join(index.get("url", "") for index in indexes if not index.get("default"))
-    found.use("UV_INDEX", variables.get("UV_INDEX") or others)
+    registries.use("UV_INDEX", variables.get("UV_INDEX") or others)
     extra = " ".join(config.get("extra-index-url", []))
-    found.use("UV_EXTRA_INDEX_URL", variables.get("UV_EXTRA_INDEX_URL") or extra)
-    _add_pypi_files(found)
+    registries.use("UV_EXTRA_INDEX_URL", variables.get("UV_EXTRA_INDEX_URL") or extra)
+    _add_pypi_files(registries)
 
 
-def _add_pypi_files(found: Registries) -> None:
+def _add_pypi_files(registries: Registries) -> None:
     """Where PyPI is one index among others, the host of its files is needed too."""
     urls = default_registries.of_pip()
-    if set(hosts.of_urls(urls)) & set(found.hosts):
-        found.urls += urls
+    if set(hosts.of_urls(urls)) & set(registries.hosts):
+        registries.urls += urls
 
 
 def _npm_options(variables: Variables) -> dict[str, str]:
     prefix = "npm_config_"
     lower = {name.lower(): value for name, value in variables.items()}
-    given = {name.removeprefix(prefix): lower[name] for name in lower if name.startswith(prefix)}
+    overrides = {
+        name.removeprefix(prefix): lower[name] for name in lower if name.startswith(prefix)
+    }
     node = Path(os.path.realpath(shutil.which("node") or "/usr/bin/node"))
-    files = ["/etc/npmrc", given.get("globalconfig") or node.parent.parent / "etc/npmrc"]
-    files.append(given.get("userconfig") or Path.home() / ".npmrc")
-    return _assignments("\n".join(map(_text, files))) | given
+    files = ["/etc/npmrc", overrides.get("globalconfig") or node.parent.parent / "etc/npmrc"]
+    files.append(overrides.get("userconfig") or Path.home() / ".npmrc")
+    return _assignments("\n".join(map(_text, files))) | overrides
 
 
-def _npm(found: Registries, variables: Variables) -> None:
+def _add_npm(registries: Registries, variables: Variables) -> None:
     options = _npm_options(variables)
     mirror = _expanded(options.get("registry", ""), variables)
-    found.use("npm_config_registry", mirror, default_registries.of_npm)
-    _add_npmrc(found, options, variables)
+    registries.use("npm_config_registry", mirror, default_registries.of_npm)
+    _add_npmrc(registries, options, variables)
 
 
-def _add_npmrc(found: Registries, options: dict[str, str], variables: Variables) -> None:
-    """Each scope's registry, and each sign-in that only names a variable that the command gets."""
+def _add_npmrc(registries: Registries, options: dict[str, str], variables: Variables) -> None:
+    """Add each scope's registry, and each sign-in that only names a variable the command gets."""
     lines: list[str] = []
     for name, value in options.items():
         reference = _REFERENCE.fullmatch(value)
         if re.fullmatch(r"@[\w.-]+:registry", name):
             url = _expanded(value, variables)
-            found.urls.append(url)
+            registries.urls.append(url)
             lines.append(f"{name}={url}\n")
-        elif name.startswith("//") and reference and reference[1] in found.given:
+        elif name.startswith("//") and reference and reference[1] in registries.passed:
             lines.append(f"{name}={value}\n")
     if lines:
-        found.files["npmrc"] = "".join(lines)
+        registries.files["npmrc"] = "".join(lines)
 
 
-def _yarn(found: Registries, variables: Variables) -> None:
+def _add_yarn(registries: Registries, variables: Variables) -> None:
     """Yarn 1 reads `.yarnrc` and npm's files. Later versions read `.yarnrc.yml` alone."""
     pairs = re.sub(r"(?m)^(\S+)[ \t]+", r"\1=", _text(Path.home() / ".yarnrc"))
     options = _npm_options(variables) | _assignments(pairs)
-    old = variables.get("YARN_REGISTRY") or options.get("registry", "")
+    classic = variables.get("YARN_REGISTRY") or options.get("registry", "")
     config: dict[str, str] = _parsed(Path.home() / ".yarnrc.yml", yaml.safe_load) or {}
-    new = variables.get("YARN_NPM_REGISTRY_SERVER") or config.get("npmRegistryServer", "")
-    found.use("YARN_REGISTRY", _expanded(old, variables))
-    found.use("YARN_NPM_REGISTRY_SERVER", _expanded(new, variables))
-    if not (old or new):  # Its own registry names npm's as the place of the files.
-        found.urls += [*default_registries.of_yarn(), *default_registries.of_npm()]
-    _add_npmrc(found, options, variables)
+    modern = variables.get("YARN_NPM_REGISTRY_SERVER") or config.get("npmRegistryServer", "")
+    registries.use("YARN_REGISTRY", _expanded(classic, variables))
+    registries.use("YARN_NPM_REGISTRY_SERVER", _expanded(modern, variables))
+    if not (classic or modern):  # Its own registry names npm's as the place of the files.
+        registries.urls += [*default_registries.of_yarn(), *default_registries.of_npm()]
+    _add_npmrc(registries, options, variables)
 
 
-def _go(found: Registries, variables: Variables) -> None:
+def _add_go(registries: Registries, variables: Variables) -> None:
     file = variables.get("GOENV") or _user_config(variables) / "go/env"
     options = _assignments(_text(file))
     options |= {name: value for name, value in variables.items() if value}
     for name in ("GOPROXY", "GOSUMDB"):
-        found.use(name, options.get(name, ""), partial(default_registries.of_go, name))
+        registries.use(name, options.get(name, ""), partial(default_registries.of_go, name))
     for name in ("GOPRIVATE", "GONOPROXY", "GONOSUMDB"):
-        found.use(name, options.get(name, ""))
+        registries.use(name, options.get(name, ""))
 
 
-def _cargo(found: Registries, variables: Variables) -> None:
+def _add_cargo(registries: Registries, variables: Variables) -> None:
     """No variable can replace Cargo's own registry, so that part of the user's file is copied."""
     home = Path(variables.get("CARGO_HOME") or Path.home() / ".cargo")
     config = cargo.settings(home)
     for name, value in variables.items():
         if re.fullmatch(r"CARGO_REGISTRIES_\w+_INDEX", name):
-            found.use(name, value)
+            registries.use(name, value)
     kept = {
         table: {
             name: {key: entry[key] for key in ("registry", "index", "replace-with") if key in entry}
@@ -261,29 +267,29 @@ def _cargo(found: Registries, variables: Variables) -> None:
         if table in config
     }
     if kept:
-        found.files["config.toml"] = tomlkit.dumps(kept)  # pyright: ignore[reportUnknownMemberType]
-        found.urls.append(found.files["config.toml"])
+        registries.files["config.toml"] = tomlkit.dumps(kept)  # pyright: ignore[reportUnknownMemberType]
+        registries.urls.append(registries.files["config.toml"])
 
 
-def _maven(found: Registries, variables: Variables) -> None:
+def _add_maven(registries: Registries, variables: Variables) -> None:
     settings = maven.settings(variables)
-    found.urls += maven.urls(settings)
-    found.files |= maven.files(settings)
+    registries.urls += maven.urls(settings)
+    registries.files |= maven.files(settings)
 
 
-def _gradle(found: Registries, variables: Variables) -> None:
-    """It has none: it has no default, and its mirrors are set by scripts, which would have to be
-    run. It is listed so that it does not get the other tools'."""
+def _add_gradle(registries: Registries, variables: Variables) -> None:
+    """Add nothing: Gradle has no default, and its mirrors are set by scripts, which would have to
+    be run. It is listed so that it does not get the other tools' registries."""
 
 
 # By the names of their programs.
 _TOOLS: dict[str, Reader] = {
-    r"\b(pip[3x]?|poetry|pdm)\b": _pip,
-    r"\buvx?\b": _uv,
-    r"\b(npm|npx|pnpm|bun)\b": _npm,
-    r"\byarn\b": _yarn,
-    r"\bgo\b": _go,
-    r"\bcargo\b": _cargo,
-    r"\bmvnw?\b": _maven,
-    r"\bgradlew?\b": _gradle,
+    r"\b(pip[3x]?|poetry|pdm)\b": _add_pip,
+    r"\buvx?\b": _add_uv,
+    r"\b(npm|npx|pnpm|bun)\b": _add_npm,
+    r"\byarn\b": _add_yarn,
+    r"\bgo\b": _add_go,
+    r"\bcargo\b": _add_cargo,
+    r"\bmvnw?\b": _add_maven,
+    r"\bgradlew?\b": _add_gradle,
 }

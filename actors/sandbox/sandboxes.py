@@ -12,18 +12,18 @@ KINDS = {"bubblewrap": bubblewrap, "landlock": landlock}
 NONE = "none"
 
 
-def _wanted(settings: Sandbox) -> list[str]:
+def _candidates(settings: Sandbox) -> list[str]:
     return [name for name in KINDS if settings.kind in ("auto", name)]
 
 
 def unavailable(settings: Sandbox | None = None) -> str:
-    """Why there is no sandbox on this machine, or nothing."""
-    reasons = [KINDS[name].unavailable() for name in _wanted(settings or Sandbox())]
+    """Return why there is no sandbox on this machine, or nothing."""
+    reasons = [KINDS[name].unavailable() for name in _candidates(settings or Sandbox())]
     return ", and ".join(reasons) if all(reasons) else ""
 
 
 def require(settings: RunSettings) -> str:
-    """The name of the one that commands run in."""
+    """Return the name of the sandbox that commands run in, or raise if there is none."""
     if not settings.sandbox.enabled:
         return NONE
     if why := unavailable(settings.sandbox):
@@ -31,7 +31,7 @@ def require(settings: RunSettings) -> str:
             f"There is no sandbox: {why}.",
             "Install bubblewrap, or pass --no-sandbox to let commands run with all your rights.",
         )
-    return next(name for name in _wanted(settings.sandbox) if not KINDS[name].unavailable())
+    return next(name for name in _candidates(settings.sandbox) if not KINDS[name].unavailable())
 
 
 def filters_hosts(settings: RunSettings) -> bool:
@@ -41,6 +41,7 @@ def filters_hosts(settings: RunSettings) -> bool:
 
 
 def tests_network(tests: Tests) -> Network | None:
+    """Return what the settings let a test run reach, if anything."""
     named = hosts.parse_all(tests.hosts)
     if not tests.network:
         return Network(configured=named) if named else None
@@ -50,6 +51,7 @@ def tests_network(tests: Tests) -> Network | None:
 
 
 def isolation(settings: RunSettings) -> Isolation:
+    """Return the sandbox in force, with what it does not cover."""
     if (name := require(settings)) == NONE:
         return Isolation(name, ("Commands have all your rights, and can read the blind tests.",))
     gaps = (

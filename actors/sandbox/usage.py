@@ -19,8 +19,8 @@ _SHARED = (b"RssShmem", b"Pss_Shmem")
 _CLOCK_TICK = 0.02  # A file's times lag the clock by up to this many seconds.
 
 
-def _numbers(path: str) -> Counter[bytes]:
-    """The fields of a file in /proc, in which sizes are KiB. Empty, if it cannot be read."""
+def _proc_fields(path: str) -> Counter[bytes]:
+    """Return the numbers in a file of /proc, where sizes are KiB. Empty if it cannot be read."""
     try:
         with open(path, "rb", buffering=0) as file:
             return Counter({name: int(value) for name, value in _NUMBER.findall(file.read())})
@@ -30,7 +30,7 @@ def _numbers(path: str) -> Counter[bytes]:
 
 @functools.cache
 def machine_memory() -> int:
-    """In a container, the container's."""
+    """Return the bytes of memory that the machine has, or in a container, the container."""
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     with suppress(OSError, ValueError):
         return min(physical, int(Path("/sys/fs/cgroup/memory.max").read_text()))
@@ -38,20 +38,20 @@ def machine_memory() -> int:
 
 
 def available_memory() -> int:
-    return _numbers("/proc/meminfo")[b"MemAvailable"] * 1024
+    return _proc_fields("/proc/meminfo")[b"MemAvailable"] * 1024
 
 
 def _used(folder: Path | str) -> int:
     with suppress(OSError):
-        found = os.statvfs(folder)
-        return (found.f_blocks - found.f_bfree) * found.f_frsize
+        disk = os.statvfs(folder)
+        return (disk.f_blocks - disk.f_bfree) * disk.f_frsize
     return 0
 
 
 def _free(folder: Path) -> int:
     with suppress(OSError):
-        found = os.statvfs(folder)
-        return found.f_bavail * found.f_frsize
+        disk = os.statvfs(folder)
+        return disk.f_bavail * disk.f_frsize
     return 0
 
 
@@ -67,7 +67,7 @@ class ProcessTree:
     def __init__(self, root: int, in_memory: Sequence[Path]) -> None:
         self._root = root
         self._members = {root: Counter[bytes]()}  # The status of each.
-        self._strangers = _processes() - {root}  # It has started nothing yet.
+        self._outsiders = _processes() - {root}  # It has started nothing yet.
         self._in_memory = in_memory
         self._shared_at_first = _used(SHARED_MEMORY)
 
@@ -80,41 +80,46 @@ class ProcessTree:
         return sum(status[b"Threads"] for status in self._members.values())
 
     def refresh(self) -> None:
-        """A process that is not one of them is read once at most."""
+        """Find the members anew. A process that is not one of them is read once at most."""
         alive = _processes()
-        self._strangers &= alive
-        statuses = {pid: _numbers(f"/proc/{pid}/status") for pid in sorted(alive - self._strangers)}
+        self._outsiders &= alive
+        statuses = {
+            pid: _proc_fields(f"/proc/{pid}/status") for pid in sorted(alive - self._outsiders)
+        }
         members: dict[int, Counter[bytes]] = {}
         for pid, status in statuses.items():  # Parents come first, unless the ids have wrapped.
             parent = status[b"PPid"]
             in_session = status[b"NSsid"] == self._root  # With no sandbox, an orphan still is.
             if in_session or pid in self._members or parent in members or parent in self._members:
                 members[pid] = status
-            elif status and (not parent or parent in self._strangers):
-                self._strangers.add(pid)
+            elif status and (not parent or parent in self._outsiders):
+                self._outsiders.add(pid)
         self._members = members
 
     def memory(self, exact_above: int) -> int:
-        """Bytes that the kernel cannot take back, as it can a mapped file's. Pages that forked
-        processes share are slow to count once, so that is done only for a sum that matters."""
+        """Return the bytes that the kernel cannot take back, as it can a mapped file's.
+
+        Pages that forked processes share are slow to count once, so that is done only for a sum
+        that is above `exact_above`.
+        """
         files = self._files_in_memory()
 
-        def total(found: Sequence[Counter[bytes]]) -> int:
-            private = sum(fields[name] for fields in found for name in _PRIVATE)
-            shared = sum(fields[name] for fields in found for name in _SHARED)
+        def total(processes: Sequence[Counter[bytes]]) -> int:
+            private = sum(fields[name] for fields in processes for name in _PRIVATE)
+            shared = sum(fields[name] for fields in processes for name in _SHARED)
             return private * 1024 + max(shared * 1024, files)  # Those files may be mapped.
 
         rough = total(list(self._members.values()))
         if rough <= exact_above:
             return rough
-        return total([self._shares(pid) for pid in self._members])
+        return total([self._proportional_memory(pid) for pid in self._members])
 
-    def _shares(self, pid: int) -> Counter[bytes]:
+    def _proportional_memory(self, pid: int) -> Counter[bytes]:
         """A process can forbid this to be read, and then all its pages count."""
-        return _numbers(f"/proc/{pid}/smaps_rollup") or _numbers(f"/proc/{pid}/status")
+        return _proc_fields(f"/proc/{pid}/smaps_rollup") or _proc_fields(f"/proc/{pid}/status")
 
     def _files_in_memory(self) -> int:
-        """Those of the sandbox's own file systems, and what the machine's /dev/shm has gained."""
+        """Return the bytes in the sandbox's own file systems, or that /dev/shm has gained."""
         if SHARED_MEMORY in self._in_memory:
             return max(0, _used(SHARED_MEMORY) - self._shared_at_first)
         ours = os.stat("/").st_dev
@@ -145,6 +150,7 @@ class DiskUse:
 
     @property
     def took_half(self) -> bool:
+        """Whether the files take more than half of the space that a disk had free at first."""
         return any(self._written[disk] > free / 2 for disk, free in self._free_at_first.items())
 
     def refresh(self, pids: Sequence[int]) -> None:
@@ -158,7 +164,7 @@ class DiskUse:
         self._lost = 0
         changed = {
             (file.st_dev, file.st_ino): file.st_blocks * 512
-            for file in (*_walk(self._folders, self._began), *_deleted_but_open(pids))
+            for file in (*_changed_files(self._folders, self._began), *_deleted_but_open(pids))
             if file.st_dev in self._disks
         }
         self._written.clear()
@@ -166,16 +172,16 @@ class DiskUse:
             self._written[disk] += size
 
 
-def _walk(folders: Sequence[Path], since: float) -> Iterator[os.stat_result]:
-    waiting = [os.path.realpath(folder) for folder in folders]
-    while waiting:
+def _changed_files(folders: Sequence[Path], since: float) -> Iterator[os.stat_result]:
+    pending = [os.path.realpath(folder) for folder in folders]
+    while pending:
         with suppress(OSError):
-            path = waiting.pop()
-            found = os.lstat(path)
-            if found.st_ctime >= since:
-                yield found
-            if stat.S_ISDIR(found.st_mode):
-                waiting += (f"{path}/{name}" for name in os.listdir(path))
+            path = pending.pop()
+            status = os.lstat(path)
+            if status.st_ctime >= since:
+                yield status
+            if stat.S_ISDIR(status.st_mode):
+                pending += (f"{path}/{name}" for name in os.listdir(path))
 
 
 def _deleted_but_open(pids: Sequence[int]) -> Iterator[os.stat_result]:
@@ -183,6 +189,6 @@ def _deleted_but_open(pids: Sequence[int]) -> Iterator[os.stat_result]:
         with suppress(OSError):
             for name in os.listdir(f"/proc/{pid}/fd"):
                 with suppress(OSError):
-                    found = os.stat(f"/proc/{pid}/fd/{name}")
-                    if not found.st_nlink:
-                        yield found
+                    status = os.stat(f"/proc/{pid}/fd/{name}")
+                    if not status.st_nlink:
+                        yield status

@@ -33,26 +33,23 @@ class Ports:
 
     @property
     def numbers(self) -> list[int]:
+        """The ports that are open: the proxy's first."""
         return [self.proxy, *self.local] if self.proxy else []
 
 
 @dataclass(frozen=True)
 class View:
     folder: Path  # The workspace, or the git repository that encloses it.
+    top: Path  # Where the command finds `folder`.
     prefix: Path  # The workspace, from the top of that repository.
-    place: Path  # Where the command finds the workspace.
-    lent: dict[Path, Path]  # Read-only, by their places in the workspace.
+    workspace: Path  # Where the command finds the workspace.
+    borrowed: dict[Path, Path]  # Read-only originals, by where the command finds them.
     readable: list[Path]
     write: list[Path]
-    home: Path  # Folkmoot's, which is hidden even within what can be read.
+    home: Path  # The data directory, which is hidden even within what can be read.
     ports: Ports
-    scratch: list[Path]  # Places in what is lent that a tool must be able to write, for nothing.
+    scratch: list[Path]  # Folders in what is borrowed that a tool can write. That is thrown away.
     opened: dict[Path, Path]  # Likewise, and each shows the files of the folder that it hides.
-
-    @property
-    def top(self) -> Path:
-        """Where the command finds `folder`."""
-        return [self.place, *self.place.parents][len(self.prefix.parts)]
 
     @cached_property
     def read(self) -> list[Path]:
@@ -73,24 +70,25 @@ class View:
         return [
             path.relative_to(self.top)
             for path in (*self.read, *self.write)
-            if path.is_relative_to(self.top) and not path.is_relative_to(self.place)
+            if path.is_relative_to(self.top) and not path.is_relative_to(self.workspace)
         ]
 
 
 def _beside(top: Path, prefix: Path) -> list[Path]:
-    """All that `top` holds apart from git's folder, `prefix` and the folders that lead there."""
+    """Return what `top` holds apart from git's folder, `prefix` and the folders on its way."""
     way = [top / prefix, *(top / folder for folder in prefix.parents)]
     paths = (path for folder in way[1:] for path in folder.glob("*"))
     return [path for path in paths if path not in way and path != top / ".git"]
 
 
 def system() -> list[Path]:
+    """Return the system's files that every command may read."""
     etc = Path("/etc")
     return [*SYSTEM, *(etc / name for name in _ETC), *etc.glob("python3*"), *etc.glob("java*")]
 
 
 def outermost(paths: list[Path]) -> list[Path]:
-    """Those that exist, without any that an earlier one holds."""
+    """Return the paths that exist, without any that an earlier one holds."""
     kept: dict[Path, None] = {}
     for path in paths:
         if kept.keys().isdisjoint(path.parents) and path.exists():

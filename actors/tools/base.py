@@ -20,19 +20,20 @@ from ..sandbox.workspace import SandboxWorkspace
 MAX_ARGUMENTS = 4 << 20
 
 
+# A subclass's docstring is what a model reads of the tool.
 class Arguments(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     NAME: ClassVar[str]
-    RIGHT: ClassVar[Right | None] = None
+    RIGHT: ClassVar[Right | None] = None  # What a card must allow for the tool to be called.
 
 
 @dataclass(frozen=True)
 class ToolContext:
-    """Where a tool works."""
+    """What a tool is given to work with."""
 
     store: Store
     sandbox: SandboxWorkspace
     job: Job
-    tree: Callable[[], str]  # The workspace as it is now.
+    tree: Callable[[], str]  # Returns the tree of the workspace as it is now.
     limit: int  # On the characters of a result.
     extras: Extras = field(default_factory=Extras)
 
@@ -44,14 +45,16 @@ class Result(msgspec.Struct, frozen=True, omit_defaults=True):
     exceeded: Resource | None = None  # The limit at which its command was stopped.
 
     @classmethod
-    def of(cls, done: Outcome, timeout: float, heading: str = "") -> "Result":
-        output = heading + done.output
-        if done.timed_out:
+    def of(cls, outcome: Outcome, timeout: float, heading: str = "") -> "Result":
+        """Return the result of a command that was given `timeout` seconds."""
+        output = heading + outcome.output
+        if outcome.timed_out:
             output += f"\n[Stopped: it timed out after {timeout:g} s.]"
-        exceeded = done.exceeded.resource if done.exceeded else None
-        return cls(done.exit_code == 0, output, done.exit_code, exceeded)
+        exceeded = outcome.exceeded.resource if outcome.exceeded else None
+        return cls(outcome.exit_code == 0, output, outcome.exit_code, exceeded)
 
     def noted(self, note: str) -> "Result":
+        """Return the result with `note` as the last line of its output."""
         return msgspec.structs.replace(self, output=f"{self.output}\n[{note}]")
 
 
@@ -66,7 +69,7 @@ A = TypeVar("A", bound=Arguments)
 
 
 def parse(kind: type[A], arguments: str) -> A:
-    """Strictly: arguments that are cut off or malformed are never repaired."""
+    """Decode a call's arguments strictly: what is cut off or malformed is never repaired."""
     if len(arguments) > MAX_ARGUMENTS:
         raise Error(f"The arguments are larger than {MAX_ARGUMENTS >> 20} MiB.")
     try:
@@ -82,12 +85,13 @@ def parse(kind: type[A], arguments: str) -> A:
 
 
 def description(kind: type) -> str:
+    """Return the docstring of `kind` as one line."""
     return " ".join(inspect.cleandoc(kind.__doc__ or "").split())
 
 
 @functools.cache
 def schema(kind: type[Arguments]) -> dict[str, Any]:
-    """The JSON schema with its references written out, which tool definitions need."""
+    """Return the JSON schema with its references written out, which tool definitions need."""
     (root,), definitions = msgspec.json.schema_components([kind], ref_template="{name}")
 
     def inline(node: dict[str, Any]) -> dict[str, Any]:
@@ -98,6 +102,8 @@ def schema(kind: type[Arguments]) -> dict[str, Any]:
             flat["properties"] = {name: inline(inner) for name, inner in properties.items()}
         if "items" in node:
             flat["items"] = inline(node["items"])
-        return flat | ({"type": "string"} if "enum" in node else {})
+        if "enum" in node:
+            flat["type"] = "string"
+        return flat
 
     return inline(root)

@@ -1,4 +1,4 @@
-"""Sending an order to a Dask worker, with the objects that it asks for."""
+"""Sending a workspace request to a Dask worker, with the objects that it asks for."""
 
 import secrets
 import threading
@@ -18,73 +18,86 @@ from .worker import Answer, Parcel
 from .workspace_request import ExecutionContext, WorkspaceRequest
 
 T = TypeVar("T")
-BATCH = 32 << 20
+BATCH = 32 << 20  # Bytes of objects in one parcel.
 POLL = 0.5
+MAX_AGENTS = 1000
 _clients: dict[Cluster, Any] = {}
 _connecting = threading.Lock()
-_last: dict[str, str] = {}  # Where each agent's ignored files are.
-MAX_AGENTS = 1000
+_last_worker: dict[str, str] = {}  # By agent. Its ignored files are on that worker.
 
 
 def execute(context: ExecutionContext, request: WorkspaceRequest[T]) -> T:
+    """Have a worker carry `request` out, and store the files that it made."""
     store = context.store
     settings = context.settings
-    job = context.job
-    needs = (
-        dependencies.approved(store, settings, request.tree, context.home)
-        if settings.tests.setup
-        else ""
+    agent = context.job.owner.address
+    setup_tree = ""
+    if settings.tests.setup:
+        setup_tree = dependencies.approved(store, settings, request.tree, context.home)
+    parcel = Parcel(
+        request=request.for_worker(context),
+        settings=_settings_for_worker(settings),
+        slot=context.job.slot,
+        setup_tree=setup_tree,
     )
-    parcel = Parcel(request.for_worker(context), _stripped(settings), job.slot, needs)
-    at = _last.get(job.owner.address)
-    objects = transfer.Objects()
-    while (answer := _send(context, parcel, objects, at)).lacks:
-        at = answer.worker
-        objects = transfer.pack(store, answer.lacks, BATCH)
-    if answer.error:
-        raise coded(answer.error[0], f"On {answer.worker}: {answer.error[1]}", answer.error[2])
+
+    answer = _send(context, parcel, transfer.Objects(), _last_worker.get(agent))
+    while answer.missing:
+        objects = transfer.pack(store, answer.missing, BATCH)
+        answer = _send(context, parcel, objects, answer.worker)
+    if error := answer.error:
+        raise coded(error.code, f"On {answer.worker}: {error.message}", error.hint)
+
     transfer.unpack(store, answer.objects)
-    if (made := request.resulting_tree(answer.result)) != request.tree:
-        trees.require(store, ((c.path, c.new) for c in trees.diff(store, request.tree, made)))
+    new_tree = request.resulting_tree(answer.result)
+    if new_tree != request.tree:
+        changes = trees.diff(store, request.tree, new_tree)
+        trees.require(store, ((change.path, change.new) for change in changes))
     if request.workspace_owner:
-        if len(_last) > MAX_AGENTS:
-            _last.clear()
-        _last[job.owner.address] = answer.worker
+        if len(_last_worker) > MAX_AGENTS:
+            _last_worker.clear()
+        _last_worker[agent] = answer.worker
     return answer.result
 
 
-def _stripped(settings: RunSettings) -> RunSettings:
-    """All that a worker is told. It uses the sandbox that the meeting will name."""
+def _settings_for_worker(settings: RunSettings) -> RunSettings:
+    """Return only what a worker needs. It is to use the sandbox that the meeting will name."""
     kind: Any = sandboxes.require(settings)
-    same = settings.sandbox if kind == sandboxes.NONE else replace(settings.sandbox, kind=kind)
+    sandbox = settings.sandbox if kind == sandboxes.NONE else replace(settings.sandbox, kind=kind)
     return RunSettings(
         repo=settings.repo,
         tests=settings.tests,
-        sandbox=same,
+        sandbox=sandbox,
         head=settings.head,
         surroundings=settings.surroundings,
     )
 
 
 def _send(
-    context: ExecutionContext, parcel: Parcel, objects: transfer.Objects, at: str | None
+    context: ExecutionContext,
+    parcel: Parcel,
+    objects: transfer.Objects,
+    preferred_worker: str | None,
 ) -> Answer:
-    """If a worker dies, the scheduler gives the same parcel to another."""
+    """Submit `parcel` and wait. If a worker dies, the scheduler gives the parcel to another."""
     settings = context.settings.cluster
     job = context.job
     try:
         client = _client(settings)
-        wish = {"workers": [at], "allow_other_workers": True} if at else {}
+        placement: dict[str, Any] = {}
+        if preferred_worker:
+            placement = {"workers": [preferred_worker], "allow_other_workers": True}
         key = f"folkmoot-{secrets.token_hex(8)}"
-        future = client.submit(worker.receive, parcel.packed(objects), key=key, **wish)
-        staffed = time.monotonic()
-        done = threading.Event()
-        future.add_done_callback(lambda _: done.set())  # pyright: ignore[reportUnknownLambdaType]
+        future = client.submit(worker.receive, parcel.packed(objects), key=key, **placement)
+        last_had_workers = time.monotonic()
+        ended = threading.Event()
+        future.add_done_callback(lambda _: ended.set())  # pyright: ignore[reportUnknownLambdaType]
         while not job.cancelled:
-            if done.wait(POLL):
+            if ended.wait(POLL):
                 return cast(Answer, future.result())
-            staffed = time.monotonic() if client.nthreads() else staffed
-            if time.monotonic() - staffed > settings.wait:
+            if client.nthreads():
+                last_had_workers = time.monotonic()
+            if time.monotonic() - last_had_workers > settings.wait:
                 future.cancel()
                 raise Error(f"{settings.scheduler} has no worker.", "Start one with `dask worker`.")
         future.cancel()
@@ -101,14 +114,24 @@ def _send(
 
 
 def _client(settings: Cluster) -> Any:
+    """Return the Dask client for a cluster, connecting if there is none that runs."""
     with _connecting:
-        if (client := _clients.get(settings)) is None or client.status != "running":
-            files = {"tls_ca_file": settings.ca, "tls_client_cert": settings.cert}
-            files["tls_client_key"] = settings.key or settings.cert
-            given = {name: str(Path(path).expanduser()) for name, path in files.items()}
-            dask: Any = distributed
-            security = dask.Security(require_encryption=True, **given) if settings.ca else None
-            client = _clients[settings] = dask.Client(
-                settings.scheduler, timeout=settings.wait, security=security, set_as_default=False
-            )
+        client = _clients.get(settings)
+        if client is None or client.status != "running":
+            client = _connect(settings)
+            _clients[settings] = client
         return client
+
+
+def _connect(settings: Cluster) -> Any:
+    dask: Any = distributed
+    files = {
+        "tls_ca_file": settings.ca,
+        "tls_client_cert": settings.cert,
+        "tls_client_key": settings.key or settings.cert,
+    }
+    paths = {name: str(Path(path).expanduser()) for name, path in files.items()}
+    security = dask.Security(require_encryption=True, **paths) if settings.ca else None
+    return dask.Client(
+        settings.scheduler, timeout=settings.wait, security=security, set_as_default=False
+    )

@@ -24,20 +24,21 @@ _saving = threading.Lock()
 
 @contextmanager
 def _located(
-    context: ToolContext, path: str, *, make: bool = False
+    context: ToolContext, path: str, *, for_writing: bool = False
 ) -> Generator[tuple[int, bytes]]:
+    """Yield the descriptor of a file's folder and its name there, if it is in the workspace."""
     if not path.strip() or "\0" in path:
         raise Error(f"{path!r} is not a path.")
-    if make and ".git" in path.lower().split("/"):
+    if for_writing and ".git" in path.lower().split("/"):
         raise Error("Nothing may be written under .git.")
-    site = context.sandbox
+    sandbox = context.sandbox
     with beneath(
-        site.folder, path.encode(), follow=True, make_parents=make, barred=site.home
-    ) as place:
-        status = status_of(*place)
+        sandbox.folder, path.encode(), follow=True, make_parents=for_writing, barred=sandbox.home
+    ) as location:
+        status = status_of(*location)
         if status and not stat.S_ISREG(status.st_mode):
             raise Error(f"{path} is not a file.", "Use list_files for a folder.")
-        yield place
+        yield location
 
 
 def _read(folder: int, name: bytes, path: str) -> bytes:
@@ -49,6 +50,7 @@ def _read(folder: int, name: bytes, path: str) -> bytes:
 
 
 def _write(folder: int, name: bytes, data: bytes) -> None:
+    """Replace a file in one step. One that was executable stays so."""
     old = status_of(folder, name)
     mode = 0o777 if old and old.st_mode & 0o100 else 0o666
     with replacing(folder, name) as partial:
@@ -58,7 +60,7 @@ def _write(folder: int, name: bytes, data: bytes) -> None:
 
 
 def _with_endings(text: str, sample: bytes) -> bytes:
-    """`text` with the line endings that `sample` mostly has."""
+    """Encode `text` with the line endings that `sample` mostly has."""
     data = text.encode()
     if b"\n" not in sample:
         return data
@@ -66,15 +68,20 @@ def _with_endings(text: str, sample: bytes) -> bytes:
     return re.sub(rb"\r?\n", b"\r\n" if crlf else b"\n", data)
 
 
-def _in_place_of(old: bytes, text: str) -> bytes:
-    """`text` with the line endings and the byte order mark that the file had."""
+def _encode_like(old: bytes, text: str) -> bytes:
+    """Encode `text` with the line endings and the byte order mark of the `old` content."""
     data = _with_endings(text, old) if b"\r\n" in old else text.encode()
     if old.startswith(BOM) and not data.startswith(BOM):
         return BOM + data
     return data
 
 
+def is_binary(data: bytes) -> bool:
+    return b"\0" in data[:8000]
+
+
 def version_of(data: bytes) -> str:
+    """Return a short digest, by which an editor says which content it saw."""
     return hashlib.sha256(data).hexdigest()[:16]
 
 
@@ -89,17 +96,21 @@ class ReadFile(Tool, frozen=True):
     def run(self, context: ToolContext) -> Result:
         with _located(context, self.path) as (folder, name):
             data = _read(folder, name, self.path)
-        if b"\0" in data[:8000]:
+        if is_binary(data):
             return Result(True, f"{self.path} is binary, {len(data)} bytes.")
-        stream = io.BytesIO(data := data.removeprefix(BOM))
-        count = data.count(b"\n") + (not data.endswith(b"\n"))
+        data = data.removeprefix(BOM)
+        count = data.count(b"\n")
+        if not data.endswith(b"\n"):
+            count += 1
         if self.line > count:
             raise Error(f"{self.path} has only {count} lines.")
+        stream = io.BytesIO(data)
         for _ in range(self.line - 1):
             stream.readline()
         text = stream.read(context.limit + 1)
         if len(text) > context.limit:
-            text = text[: text.rfind(b"\n", 0, context.limit) + 1 or context.limit]
+            end_of_whole_lines = text.rfind(b"\n", 0, context.limit) + 1
+            text = text[: end_of_whole_lines or context.limit]
             next_line = self.line + max(text.count(b"\n"), 1)
             text += b"\n[Cut. It has %d lines; go on with line=%d.]" % (count, next_line)
         return Result(True, text.decode(errors="replace"))
@@ -114,9 +125,9 @@ class WriteFile(Tool, frozen=True):
     content: str
 
     def run(self, context: ToolContext) -> Result:
-        with _located(context, self.path, make=True) as (folder, name):
+        with _located(context, self.path, for_writing=True) as (folder, name):
             old = _read(folder, name, self.path) if status_of(folder, name) else b""
-            _write(folder, name, _in_place_of(old, self.content))
+            _write(folder, name, _encode_like(old, self.content))
         return Result(True, f"Wrote {self.path}.")
 
 
@@ -131,7 +142,7 @@ class Save(Tool, frozen=True):
     version: str
 
     def run(self, context: ToolContext) -> Result:
-        with _saving, _located(context, self.path, make=True) as (folder, name):
+        with _saving, _located(context, self.path, for_writing=True) as (folder, name):
             exists = status_of(folder, name) is not None
             if exists and not self.version:
                 raise Error(f"There is a file {self.path} already.", "Choose another name.")
@@ -143,7 +154,7 @@ class Save(Tool, frozen=True):
                     f"Someone has changed {self.path} since you read it.",
                     "Nothing was written. Read it again.",
                 )
-            data = _in_place_of(old, self.text)
+            data = _encode_like(old, self.text)
             _write(folder, name, data)
         return Result(True, version_of(data))
 
@@ -171,27 +182,31 @@ class EditFile(Tool, frozen=True):
         return Result(True, f"Edited {self.path}.")
 
     def _match(self, data: bytes) -> tuple[int, int]:
-        """Where `old` is, whatever the line endings on either side."""
+        """Return the start and end of `old` in `data`, whatever the line endings of either."""
         plain = data.replace(b"\r\n", b"\n")
         old = self.old.encode().replace(b"\r\n", b"\n")
         first = plain.find(old)
         if first < 0:
-            lines = plain[: 1 << 20].decode(errors="replace").splitlines()
-            wanted = max(self.old.splitlines(), key=len)[:200]
-            near = difflib.get_close_matches(wanted, [line[:200] for line in lines[:5000]], 1)
-            hint = f"The nearest line is {near[0]!r}." if near else "Read the file again."
-            raise Error(f"`old` is nowhere in {self.path}.", hint)
-        if (second := plain.find(old, first + 1)) >= 0:
-            one, two = (plain.count(b"\n", 0, at) + 1 for at in (first, second))
+            raise Error(f"`old` is nowhere in {self.path}.", self._hint_at_nearest_line(plain))
+        second = plain.find(old, first + 1)
+        if second >= 0:
+            one, two = (plain.count(b"\n", 0, offset) + 1 for offset in (first, second))
             raise Error(
                 f"`old` occurs more than once in {self.path}, on lines {one} and {two}.",
                 "Add the lines around it.",
             )
         start = first
         end = first + len(old)
-        for found in re.finditer(rb"\r\n", data):
-            if found.start() >= end:
+        for crlf in re.finditer(rb"\r\n", data):  # Each one is a byte shorter in `plain`.
+            if crlf.start() >= end:
                 break
-            start = start + (found.start() < start)
-            end = end + 1
+            if crlf.start() < start:
+                start += 1
+            end += 1
         return start, end
+
+    def _hint_at_nearest_line(self, data: bytes) -> str:
+        lines = data[: 1 << 20].decode(errors="replace").splitlines()
+        wanted = max(self.old.splitlines(), key=len)[:200]
+        near = difflib.get_close_matches(wanted, [line[:200] for line in lines[:5000]], 1)
+        return f"The nearest line is {near[0]!r}." if near else "Read the file again."

@@ -27,58 +27,68 @@ class InstallDependencies(Tool, frozen=True):
     RIGHT = "run"
 
     def run(self, context: ToolContext) -> Result:
-        if not (command := context.sandbox.settings.tests.setup):
+        tests = context.sandbox.settings.tests
+        if not tests.setup:
             raise Error("There is no set-up command.", "Set tests.setup in folkmoot.toml.")
-        done = install(context.sandbox, context.job, context.limit, network=context.extras.network)
-        return Result.of(done, context.sandbox.settings.tests.timeout, f"$ {command}\n")
+        network = context.extras.network
+        outcome = install(context.sandbox, context.job, context.limit, network=network)
+        return Result.of(outcome, tests.timeout, heading=f"$ {tests.setup}\n")
 
 
 def hosts_for(settings: RunSettings) -> tuple[str, ...]:
-    """Those that the user's own settings give the set-up command."""
-    found = registries.of(settings, settings.tests.setup).hosts
-    return tuple(dict.fromkeys((*found, *hosts.parse_all(settings.tests.registries))))
+    """Return the hosts that the user's own settings give the set-up command."""
+    of_tools = registries.of(settings, settings.tests.setup).hosts
+    return tuple(dict.fromkeys((*of_tools, *hosts.parse_all(settings.tests.registries))))
 
 
 def install(
-    site: SandboxWorkspace,
+    sandbox: SandboxWorkspace,
     job: Job,
     limit: int,
     target: Path | None = None,
     network: Network | None = None,
 ) -> Outcome:
-    """With no `target`, it is kept by the manifests as the command leaves them. `network` is what
-    a person has granted, beyond the registries."""
-    settings = site.settings
-    own = site.folder == Path(settings.repo)
-    (root := site.home / "dependencies").mkdir(exist_ok=True)
+    """Run the set-up command, and keep what it installs in `target`.
+
+    With no `target`, the folder is named after the manifests as the command leaves them. `network`
+    is what a person has granted, beyond the registries.
+    """
+    settings = sandbox.settings
+    root = sandbox.home / "dependencies"
+    root.mkdir(exist_ok=True)
     staged = Path(tempfile.mkdtemp(prefix="staged-", dir=root))
     refusals = Refusals()
     network = replace(network or Network(ask=refusals.note), configured=hosts_for(settings))
     try:
         extras = for_tests(settings, job)
-        found = registries.of(settings, settings.tests.setup, given=extras.env)
-        env = {**found.write(staged), **extras.env}
+        users_registries = registries.of(settings, settings.tests.setup, passed=extras.env)
+        env = {**users_registries.write(staged), **extras.env}
         extras = replace(extras, env=env, network=network, installing=staged)
-        done = site.run(
-            ["/bin/sh", "-c", settings.tests.setup], settings.tests.timeout, job, extras, limit
-        )
-        if done.exit_code and refusals.hosts:
+        argv = ["/bin/sh", "-c", settings.tests.setup]
+        outcome = sandbox.run(argv, settings.tests.timeout, job, extras, limit)
+        if not outcome.exit_code:
+            _keep(sandbox, staged, target)
+        elif refusals.hosts:
             advice = f"{refusals} To allow that, add it to tests.registries."
-            return replace(done, output=f"{done.output}\n[{advice}]")
-        if done.exit_code:
-            return done
-        for name in site.profile.installs:
-            remove(bytes(staged / name))  # A link there would lend whatever it names.
-            if (made := site.folder / name).is_dir() and not made.is_symlink():
-                if own:  # A person's own folder keeps it too.
-                    shutil.copytree(made, staged / name, symlinks=True)
-                else:
-                    made.rename(staged / name)
-        kept = target or dependencies.folder(settings, site.folder, site.home)
-        if own:  # A person installs again to replace what is there.
-            remove(bytes(kept))
-        with suppress(OSError):  # Another branch has installed the same.
-            staged.rename(kept)
-        return done
+            return replace(outcome, output=f"{outcome.output}\n[{advice}]")
+        return outcome
     finally:
         remove(bytes(staged))
+
+
+def _keep(sandbox: SandboxWorkspace, staged: Path, target: Path | None) -> None:
+    """Gather in `staged` what was installed in the workspace, and give that its lasting name."""
+    for name in sandbox.profile.installs:
+        remove(bytes(staged / name))  # A link there would lend whatever it names.
+        installed = sandbox.folder / name
+        if not installed.is_dir() or installed.is_symlink():
+            continue
+        if sandbox.is_users_folder:  # That keeps it too.
+            shutil.copytree(installed, staged / name, symlinks=True)
+        else:
+            installed.rename(staged / name)
+    target = target or dependencies.folder(sandbox.settings, sandbox.folder, sandbox.home)
+    if sandbox.is_users_folder:  # A person installs again to replace what is there.
+        remove(bytes(target))
+    with suppress(OSError):  # Another branch has installed the same.
+        staged.rename(target)

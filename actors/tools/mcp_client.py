@@ -30,11 +30,13 @@ POLL = 0.25
 
 def talk(
     server: Server,
-    site: SandboxWorkspace,
+    sandbox: SandboxWorkspace,
     job: Job,
     home: Path,
     use: Callable[[Client], Awaitable[T]],
 ) -> T:
+    """Connect to `server` and return what `use` gets of it. A program has `home` as its home."""
+
     async def converse(transport: AbstractAsyncContextManager[Any]) -> T:
         async with anyio.create_task_group() as group:
             group.start_soon(_until_cancelled, job)
@@ -50,28 +52,33 @@ def talk(
             return anyio.run(converse, transport)
         except Exception as error:
             job.check()
-            cause: BaseException = error
-            while inner := getattr(cause, "exceptions", None):
-                cause = inner[0]
-            late = f"It gave no answer in {server.timeout:g} s"
-            why = late if isinstance(cause, TimeoutError) else explain(cause)
-            said = running.finish(0).output.strip()[-500:] if running else ""
-            hint = headline(said, 500) or "Check its entry in the card."
-            raise Error(
-                f"The MCP server {server.name} failed: {headline(why, 500)}.", hint
-            ) from error
+            raise _failure(server, error, running) from error
 
     if server.url:
         return attempt(_over_http(server), None)
     with credentials.lent(server, home) as signed_in:
         argv, extras = access.granted(signed_in, home)
-        with site.started(argv, job, extras, talks=True) as running:
+        with sandbox.started(argv, job, extras, talks=True) as running:
             try:
                 return attempt(_over_pipes(running), running)
             finally:  # A limit that it met is the cause of whatever else went wrong.
                 running.stop()
                 if running.exceeded:
                     raise OverLimit(f"The MCP server {server.name}", running.exceeded)
+
+
+def _failure(server: Server, error: Exception, running: Running | None) -> Error:
+    """Describe the first cause in a group of errors, with the server's last output as the hint."""
+    cause: BaseException = error
+    while inner := getattr(cause, "exceptions", None):
+        cause = inner[0]
+    if isinstance(cause, TimeoutError):
+        reason = f"It gave no answer in {server.timeout:g} s"
+    else:
+        reason = explain(cause)
+    output = running.finish(0).output.strip()[-500:] if running else ""
+    hint = headline(output, 500) or "Check its entry in the card."
+    return Error(f"The MCP server {server.name} failed: {headline(reason, 500)}.", hint)
 
 
 async def _until_cancelled(job: Job) -> None:
@@ -86,15 +93,20 @@ async def _over_http(server: Server) -> AsyncGenerator[Any]:
     if not (token.isascii() and token.isprintable()):  # The client's own error would quote it.
         raise Error(f"{server.token_env} holds characters that no token has")
 
-    async def admitted(response: httpx2.Response) -> None:
-        """The SDK's error does not tell this from any other status."""
-        if response.status_code in (401, 403) and response.request.method == "POST":
-            lacks = f"{server.token_env} is not set" if server.token_env else "it has no token_env"
-            why = f"it refuses {server.token_env}" if token else lacks
-            raise Error(f"It answered {response.status_code}, and {why}")
+    async def raise_if_refused(response: httpx2.Response) -> None:
+        """The SDK's error does not tell a refusal from any other status."""
+        if response.status_code not in (401, 403) or response.request.method != "POST":
+            return
+        if token:
+            reason = f"it refuses {server.token_env}"
+        elif server.token_env:
+            reason = f"{server.token_env} is not set"
+        else:
+            reason = "it has no token_env"
+        raise Error(f"It answered {response.status_code}, and {reason}")
 
     headers = {"Authorization": f"Bearer {token}"} if token else {}
-    hooks = {"response": [admitted]}
+    hooks = {"response": [raise_if_refused]}
     async with (
         httpx2.AsyncClient(headers=headers, timeout=server.timeout, event_hooks=hooks) as http,
         streamable_http_client(server.url, http_client=http) as streams,
@@ -104,7 +116,7 @@ async def _over_http(server: Server) -> AsyncGenerator[Any]:
 
 @asynccontextmanager
 async def _over_pipes(running: Running) -> AsyncGenerator[Any]:
-    """The SDK's own would start the program itself, outside the sandbox."""
+    """Yield a transport to a running program. The SDK's would start one outside the sandbox."""
     lines = Lines(running)
     deliver, received = anyio.create_memory_object_stream[SessionMessage]()
     send, sent = anyio.create_memory_object_stream[SessionMessage]()

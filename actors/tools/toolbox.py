@@ -43,6 +43,7 @@ class RunCommand(Tool, frozen=True):
         hosts.parse_all(self.hosts)
 
     def wanted_hosts(self, settings: RunSettings) -> tuple[str, ...]:
+        """Return the hosts that the call names, and those that `network` stands for."""
         named = hosts.parse_all(self.hosts)
         if not self.network:
             return named
@@ -52,7 +53,7 @@ class RunCommand(Tool, frozen=True):
         return tuple(dict.fromkeys(named))
 
     def for_person(self, settings: RunSettings) -> Network | None:
-        """A person's own call is their approval."""
+        """Return the network for a call that a person makes, which is its own approval."""
         named = self.wanted_hosts(settings)
         granted = (hosts.ANY_PUBLIC,) if self.network else ()
         return Network(granted, configured=named) if named or granted else None
@@ -63,13 +64,13 @@ class RunCommand(Tool, frozen=True):
         shell = shutil.which("bash", path="/usr/bin:/bin") or "/bin/sh"
         argv = [shell, "-c", self.command]
         with _with_registries(context.extras, context.sandbox.settings, self.command) as extras:
-            done = context.sandbox.run(argv, self.timeout, context.job, extras, context.limit)
-        return Result.of(done, self.timeout)
+            outcome = context.sandbox.run(argv, self.timeout, context.job, extras, context.limit)
+        return Result.of(outcome, self.timeout)
 
 
 @contextmanager
 def _with_registries(extras: Extras, settings: RunSettings, command: str) -> Generator[Extras]:
-    """A command that has the proxy is told of the user's registries."""
+    """Yield `extras` with the user's registries, if the command has the network."""
     if not extras.network:
         yield extras
         return
@@ -87,7 +88,7 @@ TOOLS: dict[str, type[Tool]] = {
 
 
 def use(tool: Tool, context: ToolContext) -> Result:
-    """A mistake by the tool's user is a result. A fault of the machine is raised."""
+    """Run `tool`. A mistake by its user is a result, and a fault of the machine is raised."""
     try:
         return tool.run(context)
     except (StoreError, SandboxError):

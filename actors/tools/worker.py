@@ -8,7 +8,7 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import distributed
 from msgspec.structs import replace
@@ -29,57 +29,84 @@ from .workspace_request import ExecutionContext, WorkspaceRequest
 VERSION = importlib.metadata.version("folkmoot")
 TOPIC = "folkmoot"  # Of the scheduler's events.
 POLL = 0.5
-_opening, _installing = threading.Lock(), threading.Lock()
+_opening = threading.Lock()
+_installing = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Parcel:
-    order: WorkspaceRequest[Any]
+    """What the runtime sends to a worker."""
+
+    request: WorkspaceRequest[Any]
     settings: RunSettings
     slot: int
-    needs: str  # A tree, on which to run the set-up command first.
+    setup_tree: str  # The tree on which to run the set-up command first, if any.
 
     def packed(self, objects: transfer.Objects) -> tuple[str, bytes]:
-        """So that the scheduler passes it on without looking into it."""
+        """Return the version and a pickle, which the scheduler passes on without opening it."""
         return VERSION, pickle.dumps((self, objects))
+
+
+class Failure(NamedTuple):
+    """The parts of an `Error` that was raised on a worker."""
+
+    code: str
+    message: str
+    hint: str = ""
 
 
 @dataclass(frozen=True)
 class Answer:
+    """What a worker sends back: the objects that it needs first, an error, or the result."""
+
     worker: str
-    lacks: list[str] = field(default_factory=list[str])
+    missing: list[str] = field(default_factory=list[str])
     result: Any = None
-    objects: transfer.Objects = field(default_factory=transfer.Objects)
-    error: tuple[str, str, str] | None = None
+    objects: transfer.Objects = field(default_factory=transfer.Objects)  # Those that it made.
+    error: Failure | None = None
+
+
+class _Cache(NamedTuple):
+    store: Store
+    workspaces: Workspaces
+    complete_trees: set[str]  # Known to have all their objects in `store`.
 
 
 @functools.cache
-def _cache(home: Path) -> tuple[Store, Workspaces, set[str]]:
+def _open_cache(home: Path) -> _Cache:
     home.mkdir(mode=0o700, exist_ok=True)
-    return (store := Store(home / "cache")), Workspaces(store, home / "workspaces"), set()
+    store = Store(home / "cache")
+    return _Cache(store, Workspaces(store, home / "workspaces"), complete_trees=set())
 
 
 def receive(packed: tuple[str, bytes]) -> Answer:
-    me: Any = distributed.get_worker()
+    """Carry a packed parcel out. This is the task that Dask runs."""
+    worker: Any = distributed.get_worker()
+    version, pickled = packed
     try:
-        if packed[0] != VERSION:
-            raise Error(f"It has Folkmoot {VERSION}, and the runtime has {packed[0]}.")
-        return _carry_out(me, *pickle.loads(packed[1]))
+        if version != VERSION:
+            raise Error(f"It has Folkmoot {VERSION}, and the runtime has {version}.")
+        parcel, objects = pickle.loads(pickled)
+        return _carry_out(worker, parcel, objects)
     except Error as error:
-        return Answer(me.address, error=(error.code, error.message, error.hint))
+        return Answer(worker.address, error=Failure(error.code, error.message, error.hint))
     except (OSError, Cancelled) as error:
-        return Answer(me.address, error=(Error.code, explain(error), ""))
+        return Answer(worker.address, error=Failure(Error.code, explain(error)))
 
 
 @contextmanager
-def _while_wanted(me: Any) -> Generator[Job]:
-    """Dask stops no task that has begun. It only marks one that is cancelled, or whose client has
-    gone, so this watches for that mark."""
-    job, over = Job(Registration("worker", "", Card("worker"))), threading.Event()
-    task = me.state.tasks[me.get_current_task()]
+def _job_of_task(worker: Any) -> Generator[Job]:
+    """Yield a job that is cancelled when the current task is.
+
+    Dask stops no task that has begun. It only marks one that is cancelled, or whose client has
+    gone, so a thread watches for that mark.
+    """
+    job = Job(Registration("worker", "", Card("worker")))
+    ended = threading.Event()
+    task = worker.state.tasks[worker.get_current_task()]
 
     def watch() -> None:
-        while not over.wait(POLL):
+        while not ended.wait(POLL):
             if task.state == "cancelled":
                 job.cancel()
 
@@ -87,42 +114,50 @@ def _while_wanted(me: Any) -> Generator[Job]:
     try:
         yield job
     finally:
-        over.set()
+        ended.set()
 
 
-def _carry_out(me: Any, parcel: Parcel, objects: transfer.Objects) -> Answer:
-    home, order = Path(me.local_directory, "folkmoot"), parcel.order
+def _carry_out(worker: Any, parcel: Parcel, objects: transfer.Objects) -> Answer:
+    home = Path(worker.local_directory, "folkmoot")
+    request = parcel.request
     with _opening:
-        store, workspaces, whole = _cache(home)
+        store, workspaces, complete_trees = _open_cache(home)
     transfer.unpack(store, objects)
     if objects:
-        me.log_event(TOPIC, {"objects": len(objects), "bytes": sum(map(len, objects.values()))})
-    needed = {order.tree, parcel.needs, parcel.settings.surroundings}
-    if lacks := [
-        address for tree in needed for address in transfer.missing_objects(store, tree, whole)
-    ]:
-        return Answer(me.address, lacks)
-    me.log_event(TOPIC, {"order": type(order).__name__})
+        size = sum(map(len, objects.values()))
+        worker.log_event(TOPIC, {"objects": len(objects), "bytes": size})
+    missing: list[str] = []
+    for tree in {request.tree, parcel.setup_tree, parcel.settings.surroundings}:
+        missing += transfer.missing_objects(store, tree, complete_trees)
+    if missing:
+        return Answer(worker.address, missing=missing)
+
+    worker.log_event(TOPIC, {"order": type(request).__name__})
     try:
-        with _while_wanted(me) as job:
+        with _job_of_task(worker) as job:
             job.slot = parcel.slot
-            place = ExecutionContext(store, workspaces, home, parcel.settings, job)
-            if parcel.settings.tests.setup and parcel.needs:
-                settings = replace(parcel.settings, installed=str(_prepared(place, parcel.needs)))
-                place = ExecutionContext(store, workspaces, home, settings, job)
-            result = order.carry_out(place)
+            context = ExecutionContext(store, workspaces, home, parcel.settings, job)
+            if parcel.settings.tests.setup and parcel.setup_tree:
+                installed = _install_once(context, parcel.setup_tree)
+                settings = replace(parcel.settings, installed=str(installed))
+                context = ExecutionContext(store, workspaces, home, settings, job)
+            result = request.carry_out(context)
     finally:
-        workspaces.release(order.workspace_owner)
-    objects = transfer.changed_objects(store, order.tree, order.resulting_tree(result))
-    return Answer(me.address, result=result, objects=objects)
+        workspaces.release(request.workspace_owner)
+    new_objects = transfer.changed_objects(store, request.tree, request.resulting_tree(result))
+    return Answer(worker.address, result=result, objects=new_objects)
 
 
-def _prepared(context: ExecutionContext, tree: str) -> Path:
-    target = dependencies.of_tree(context.store, context.settings, tree, context.home)
+def _install_once(context: ExecutionContext, tree: str) -> Path:
+    """Return the folder of the tree's dependencies, running the set-up command if there is none."""
+    settings = context.settings
+    target = dependencies.of_tree(context.store, settings, tree, context.home)
     with _installing:
-        if not target.is_dir():
-            with context.workspaces.lease(tree) as workspace:
-                site = SandboxWorkspace(context.settings, workspace.path, context.home, "tests")
-                if (done := install.install(site, context.job, 2000, target)).exit_code:
-                    raise Error(f"`{context.settings.tests.setup}` failed: {done.output.strip()}")
+        if target.is_dir():
+            return target
+        with context.workspaces.lease(tree) as workspace:
+            sandbox = SandboxWorkspace(settings, workspace.path, context.home, "tests")
+            outcome = install.install(sandbox, context.job, limit=2000, target=target)
+            if outcome.exit_code:
+                raise Error(f"`{settings.tests.setup}` failed: {outcome.output.strip()}")
     return target

@@ -29,22 +29,24 @@ with distributed.Client(sys.argv[1], security=distributed.Security(**files)) as 
 # Gives a worker a command that stalls, and cancels it on a line of input.
 STALLER = """import sys, threading
 from pathlib import Path
-from folkmoot.actors.agents.commanding import Command
+from folkmoot.actors.agents.shell_request import ShellRequest
 from folkmoot.actors.cards import Card
 from folkmoot.actors.kernel.effects import Cancelled, Job
 from folkmoot.actors.kernel.records import Registration
-from folkmoot.actors.settings import Cluster, Setup
-from folkmoot.actors.tools.executor import Place, execute
+from folkmoot.actors.settings.run import Cluster, RunSettings
+from folkmoot.actors.tools.executor import execute
 from folkmoot.actors.tools.toolbox import RunCommand
-from folkmoot.storage.store import Store
+from folkmoot.actors.tools.workspace_request import ExecutionContext
+from folkmoot.storage.db.store import Store
 scheduler, pem, home, line = sys.argv[1:]
-setup = Setup(repo="/repo", cluster=Cluster(scheduler, pem, pem))
+settings = RunSettings(repo="/repo", cluster=Cluster(scheduler, pem, pem))
 while True:
     job = Job(Registration("coder", "", Card("coder")))
     threading.Thread(target=lambda: (input(), job.cancel())).start()
-    order = Command("", RunCommand(line, 3000), "coder", "coder", 100, None, [], "")
+    request = ShellRequest("", RunCommand(line, 3000), "coder", "coder", 100, None, [], "")
     try:
-        execute(Place(store := Store(Path(home)), None, Path(home), setup, job), order)
+        store = Store(Path(home))
+        execute(ExecutionContext(store, None, Path(home), settings, job), request)
     except Cancelled:
         store.close()
         print("cancelled", flush=True)
@@ -170,7 +172,7 @@ setup = 'touch "$DEPS/$(cat requirements.txt).py"'\n"""
     assert "local" in fm.heard(local["b1"]["snapshot"])
     assert "local" not in fm.heard(branches(run)["b1"]["snapshot"])
     events = hosts.events()
-    assert {"RunTests", "Command"} <= {event.get("order") for event in events}
+    assert {"RunTests", "ShellRequest"} <= {event.get("order") for event in events}
     assert len(ballast) < sum(event.get("bytes", 0) for event in events) < 2 * len(ballast) + 50_000
     a_command_ends_when_it_is_cancelled_or_its_runtime_dies(fm, hosts)
 

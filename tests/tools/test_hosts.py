@@ -202,7 +202,7 @@ def test_a_sign_in_that_only_names_a_variable_is_passed_on(user):
     write(user, {".npmrc": npmrc, ".m2/settings.xml": MAVEN.format(of="*")})
     os.environ |= {"GIVEN": "secret", "OTHER": "secret"}
     said = told(
-        registries.of(RunSettings(repo="/"), "npm ci && mvn", given=["GIVEN"]), user / "told"
+        registries.of(RunSettings(repo="/"), "npm ci && mvn", passed=["GIVEN"]), user / "told"
     )
     assert "_authToken=${GIVEN}" in said and "<password>${env.GIVEN}" in said
     assert "OTHER" not in said and "secret" not in said
