@@ -5,7 +5,7 @@ import sys
 from folkmoot.actors.agents import loop, prompts, state
 from folkmoot.actors.agents.control_tools.reports import Spec
 from folkmoot.actors.agents.external import command, reply_file
-from folkmoot.actors.agents.external.turn import Turn
+from folkmoot.actors.agents.external.turn import ExternalTurn
 from folkmoot.actors.agents.messages import Assign
 from folkmoot.actors.agents.tool_call import ToolCalled
 from folkmoot.actors.board import index
@@ -99,7 +99,7 @@ def longest_list(w):
 
 def program_turn(w, prompt=""):
     program = Program(command=("sh",), name="sh")
-    return Turn(program, new_job(), "", prompt, "", "", False, None, None, lambda: False)
+    return ExternalTurn(program, new_job(), "", prompt, "", "", False, None, None, lambda: False)
 
 
 def long_turn(w):
@@ -124,7 +124,7 @@ def kept(text):
 def long_argument(w):
     turn, runner = program_turn(w, "é" * 10**6), w.runner()
     site = SandboxWorkspace(runner.settings, w.folder(), runner.home)
-    command.take(turn, site, ["sh", "-c", 'printf %s "$0" | wc -c', "{prompt}"], Extras())
+    command.take_turn(turn, site, ["sh", "-c", 'printf %s "$0" | wc -c', "{prompt}"], Extras())
     return round(int(turn.steps[0].text), -3)
 
 

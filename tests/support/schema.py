@@ -24,7 +24,7 @@ from pathlib import Path
 
 import msgspec
 from folkmoot.actors.agents.control_tools.by_name import CONTROLS
-from folkmoot.actors.agents.external.effect import _Mark
+from folkmoot.actors.agents.external.effect import SessionMark
 from folkmoot.actors.board.briefing.layers import AgentContext
 from folkmoot.actors.board.messages import Background, Prepared
 from folkmoot.actors.board.reviews.deadlocks import Case
@@ -79,7 +79,7 @@ OBJECTS = {
     "chunks": list[str],
     "context": Link,
     "document": Document,
-    "external-agent-mark": _Mark,
+    "external-agent-mark": SessionMark,
     "hook-call": CallHook,
     "setup-choices": Overrides,
     "stat-cache": Seen,

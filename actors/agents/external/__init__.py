@@ -1,1 +1,1 @@
-"""Coding agents of others' making, which play a role from inside the sandbox."""
+"""External agents: other people's coding agents, which play a role from inside the sandbox."""

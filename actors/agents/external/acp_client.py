@@ -21,127 +21,146 @@ from ....storage.text import clean, clip, headline
 from ...models.base import Usage
 from ...sandbox.extras import Extras
 from ...sandbox.json_lines import Lines
-from ...sandbox.process import Running
+from ...sandbox.process import Outcome, Running
 from ...sandbox.workspace import SandboxWorkspace
-from .turn import Step, Trouble, Turn
+from .turn import BoardAccess, ExternalTurn, Step, Trouble
 
 T = TypeVar("T")
-START = 120  # Seconds for each request before the prompt.
+REQUEST_TIMEOUT = 120  # Seconds for each request before the prompt.
 GRACE = 5  # After a cancel, and for leaving.
 POLL = 0.25
 AUTH_REQUIRED = -32000
 MAX_OUTPUT = 4000
 
 
-def take(turn: Turn, site: SandboxWorkspace, argv: list[str], extras: Extras) -> None:
-    with turn.running(site, argv, extras) as running:
+def take_turn(
+    turn: ExternalTurn, sandbox: SandboxWorkspace, argv: list[str], extras: Extras
+) -> None:
+    """Start the agent, prompt it and record what it does. Raises `Trouble` if it fails."""
+    with turn.running(sandbox, argv, extras) as running:
         client = _Client(turn, running)
         try:
             asyncio.run(client.converse())
         except acp.RequestError as error:
-            said = f"{error} {json.dumps(error.data) if error.data else ''}"
+            detail = f"{error} {json.dumps(error.data) if error.data else ''}"
             if error.code == AUTH_REQUIRED:
-                raise turn.failed("is not signed in", said) from error
-            raise turn.failed("answered with an error", said) from error
+                raise turn.failed("is not signed in", detail) from error
+            raise turn.failed("answered with an error", detail) from error
         except (ConnectionError, TimeoutError, ValidationError) as error:
             turn.job.check()
-            done = running.finish(1)
-            stray = client.lines.stray
-            if isinstance(error, ValidationError) or (stray and not done.output):
-                raise turn.failed(
-                    "does not speak ACP", "\n".join(stray[:3]) or str(error)
-                ) from error
-            how = "gave no answer" if done.timed_out else f"ended with exit code {done.exit_code}"
-            raise turn.failed(how, "\n".join([*stray[:3], done.output])) from error
+            outcome = running.finish(1)
+            raise _broken_off(turn, error, outcome, client.lines.stray[:3]) from error
         running.input.close()
         running.finish(GRACE)  # It may still be saving its session.
 
 
+def _broken_off(
+    turn: ExternalTurn, error: Exception, outcome: Outcome, stray: list[str]
+) -> Trouble:
+    """Say why the conversation broke off. `stray` are lines that were no JSON-RPC."""
+    if isinstance(error, ValidationError) or (stray and not outcome.output):
+        return turn.failed("does not speak ACP", "\n".join(stray) or str(error))
+    how = "gave no answer" if outcome.timed_out else f"ended with exit code {outcome.exit_code}"
+    return turn.failed(how, "\n".join([*stray, outcome.output]))
+
+
 class _Client:
-    def __init__(self, turn: Turn, running: Running) -> None:
+    """The client's side of ACP. The SDK calls `session_update` and `request_permission`."""
+
+    def __init__(self, turn: ExternalTurn, running: Running) -> None:
         self._turn = turn
         self.lines = Lines(running)
         self._calls: dict[str, Step] = {}
         self._listening = False  # A session that is loaded first tells its whole past.
-        self._thinking = False  # Its last words were thoughts.
-        self._asking = False  # It waits for a permission.
-        self._per_call = False  # It reports the tokens of each model call.
+        self._thinking = False  # The agent's last words were thoughts.
+        self._asking = False  # The agent waits for a permission.
+        self._counts_per_call = False  # The agent reports the tokens of each model call.
         self._one_at_a_time = asyncio.Lock()
 
     async def converse(self) -> None:
         turn = self._turn
         agent = acp.connect_to_agent(
-            cast(acp.Client, self), self.lines, use_unstable_protocol=True, observers=[self._count]
+            cast(acp.Client, self),
+            self.lines,
+            use_unstable_protocol=True,
+            observers=[self._count_tokens],
         )
         try:
-            me = schema.Implementation(
+            client_info = schema.Implementation(
                 name="folkmoot", version=importlib.metadata.version("folkmoot")
             )
             counts = schema.ClientSessionCapabilities(token_usage=schema.TokenUsageCapabilities())
-            can = schema.ClientCapabilities(session=counts)
-            hello = await self._soon(agent.initialize(acp.PROTOCOL_VERSION, can, me))
+            capabilities = schema.ClientCapabilities(session=counts)
+            hello = await self._with_timeout(
+                agent.initialize(acp.PROTOCOL_VERSION, capabilities, client_info)
+            )
             if hello.protocol_version != acp.PROTOCOL_VERSION:
                 raise turn.failed(f"speaks version {hello.protocol_version} of ACP, and not 1", "")
-            text = await self._open_signed_in(agent, hello)
+            text = await self._open_session_signed_in(agent, hello)
             if mode := turn.program.mode:
-                await self._soon(agent.set_session_mode(session_id=turn.session, mode_id=mode))
+                await self._with_timeout(
+                    agent.set_session_mode(session_id=turn.session, mode_id=mode)
+                )
             self._listening = True
             await self._prompt(agent, text)
         finally:
             await agent.close()
 
-    async def _soon(self, request: Awaitable[T]) -> T:
-        return await asyncio.wait_for(request, min(START, self._turn.program.timeout))
+    async def _with_timeout(self, request: Awaitable[T]) -> T:
+        return await asyncio.wait_for(request, min(REQUEST_TIMEOUT, self._turn.program.timeout))
 
-    async def _open_signed_in(self, agent: Any, hello: schema.InitializeResponse) -> str:
-        can = hello.agent_capabilities or schema.AgentCapabilities()
+    async def _open_session_signed_in(self, agent: Any, hello: schema.InitializeResponse) -> str:
+        capabilities = hello.agent_capabilities or schema.AgentCapabilities()
         method = self._turn.program.auth_method
         try:
-            return await self._open(agent, can)
+            return await self._open_session(agent, capabilities)
         except acp.RequestError as refusal:
             if refusal.code != AUTH_REQUIRED or not method:
                 raise
         try:
-            await self._soon(agent.authenticate(method_id=method))
+            await self._with_timeout(agent.authenticate(method_id=method))
         except acp.RequestError as error:
             raise self._turn.failed("is not signed in", str(error)) from error
-        return await self._open(agent, can)
+        return await self._open_session(agent, capabilities)
 
-    async def _open(self, agent: Any, can: schema.AgentCapabilities) -> str:
-        """Go on in its own session where it can. Returns what it must be told."""
+    async def _open_session(self, agent: Any, capabilities: schema.AgentCapabilities) -> str:
+        """Go on in the agent's session if it can, or open a new one. Return the prompt for it."""
         turn = self._turn
-        sessions = can.session_capabilities or schema.SessionCapabilities()
-        place: dict[str, Any] = {"cwd": turn.folder, "mcp_servers": []}
-        if turn.badge and can.mcp_capabilities and can.mcp_capabilities.http:
-            header = schema.HttpHeader(name="Authorization", value=f"Bearer {turn.badge.token}")
-            board = {"name": "folkmoot", "url": f"{turn.badge.url}/mcp", "headers": [header]}
-            place["mcp_servers"] = [schema.HttpMcpServer.model_validate(board | {"type": "http"})]
+        sessions = capabilities.session_capabilities or schema.SessionCapabilities()
+        options: dict[str, Any] = {"cwd": turn.folder, "mcp_servers": []}
+        mcp = capabilities.mcp_capabilities
+        if turn.board_access and mcp and mcp.http:
+            options["mcp_servers"] = [_board_server(turn.board_access)]
         try:
-            if turn.session and turn.forks and sessions.fork:
-                forked = await self._soon(agent.fork_session(session_id=turn.session, **place))
+            if turn.session and turn.must_fork and sessions.fork:
+                forked = await self._with_timeout(
+                    agent.fork_session(session_id=turn.session, **options)
+                )
                 turn.session = forked.session_id
-                return turn.news
-            if turn.session and not turn.forks and (sessions.resume or can.load_session):
-                again = agent.resume_session if sessions.resume else agent.load_session
-                await self._soon(again(session_id=turn.session, **place))
-                return turn.news
+                return turn.follow_up_prompt
+            can_reopen = sessions.resume or capabilities.load_session
+            if turn.session and not turn.must_fork and can_reopen:
+                reopen = agent.resume_session if sessions.resume else agent.load_session
+                await self._with_timeout(reopen(session_id=turn.session, **options))
+                return turn.follow_up_prompt
         except acp.RequestError as error:  # Any other says that it has lost the session.
             if error.code == AUTH_REQUIRED:
                 raise
         turn.session = ""
-        turn.session = (await self._soon(agent.new_session(**place))).session_id
-        return turn.whole
+        turn.session = (await self._with_timeout(agent.new_session(**options))).session_id
+        return turn.full_prompt
 
     async def _prompt(self, agent: Any, text: str) -> None:
+        """Send the prompt and wait. Cancel the turn if it is interrupted or overdue."""
         turn = self._turn
         reply = asyncio.ensure_future(
             agent.prompt(
                 session_id=turn.session, prompt=[schema.TextContentBlock(type="text", text=text)]
             )
         )
-        while not (reply.done() or turn.cut_short or (turn.late and not self._asking)):
+        while not (reply.done() or turn.cut_short or (turn.is_overdue and not self._asking)):
             await asyncio.wait([reply], timeout=POLL)
-            turn.cut_short = not (reply.done() or self._asking) and turn.interrupted()
+            turn.cut_short = not (reply.done() or self._asking) and turn.should_interrupt()
         if not reply.done():
             with suppress(ConnectionError, TimeoutError, acp.RequestError):
                 async with asyncio.timeout(GRACE):
@@ -153,41 +172,47 @@ class _Client:
         if reply.result().stop_reason == "refusal":
             raise Trouble("refused the task.", "Reword the requirement, or resume it with a hint.")
 
-    def _count(self, event: StreamEvent) -> None:
+    def _count_tokens(self, event: StreamEvent) -> None:
         """Newer agents report the tokens of each model call, and older ones those of the turn.
 
         The SDK drops the latter, so both are read off the wire.
         """
-        match event.message if self._listening else None:
-            case {"params": {"update": {"sessionUpdate": "token_usage", "usage": said}}}:
-                self._per_call = True
-            case {"result": {"stopReason": _, "usage": said}} if not self._per_call:
+        if not self._listening:
+            return
+        match event.message:
+            case {"params": {"update": {"sessionUpdate": "token_usage", "usage": counts}}}:
+                self._counts_per_call = True
+            case {"result": {"stopReason": _, "usage": counts}} if not self._counts_per_call:
                 pass
             case _:
                 return
         with suppress(ValidationError):
-            self._turn.usage += _usage(schema.Usage.model_validate(said))
+            self._turn.usage += _usage(schema.Usage.model_validate(counts))
 
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
+        if not self._listening:
+            return
         turn = self._turn
-        match update if self._listening else None:
+        match update:
             case schema.AgentMessageChunk() | schema.AgentThoughtChunk():
                 thinking = isinstance(update, schema.AgentThoughtChunk)
                 if thinking != self._thinking:
-                    turn.say("\nThinking: " if thinking else "\n")
+                    turn.add_text("\nThinking: " if thinking else "\n")
                 self._thinking = thinking
-                turn.say(getattr(update.content, "text", ""))
+                turn.add_text(getattr(update.content, "text", ""))
             case schema.ToolCallStart() | schema.ToolCallProgress():
-                self._note(update)
+                self._record_call(update)
             case schema.AgentPlanUpdate(entries=entries):
-                turn.say("".join(f"\n[{entry.status}] {entry.content}" for entry in entries) + "\n")
+                turn.add_text(
+                    "".join(f"\n[{entry.status}] {entry.content}" for entry in entries) + "\n"
+                )
             case _:
                 pass
 
-    def _note(self, call: Any) -> Step:
-        """Each update gives only what has changed."""
+    def _record_call(self, call: Any) -> Step:
+        """Add a tool call to the turn, or update its step with what has changed."""
         if not (step := self._calls.get(call.tool_call_id)):
-            step = self._turn.use("other", clean(call.title or ""))
+            step = self._turn.add_tool_use("other", clean(call.title or ""))
             self._thinking = False
             if step.tool:
                 self._calls[call.tool_call_id] = step
@@ -195,7 +220,7 @@ class _Client:
         step.title = clean(call.title or step.title)
         step.input = call.raw_input or step.input
         step.failed = step.failed or call.status == "failed"
-        parts = (getattr(getattr(p, "content", 0), "text", "") for p in call.content or ())
+        parts = (getattr(getattr(p, "content", None), "text", "") for p in call.content or ())
         if output := "\n".join(filter(None, parts)) or call.raw_output:
             step.output = clip(clean(str(output)), MAX_OUTPUT)
         return step
@@ -204,10 +229,8 @@ class _Client:
         self, session_id: str, tool_call: Any, options: list[schema.PermissionOption], **_: Any
     ) -> schema.RequestPermissionResponse:
         turn = self._turn
-        step = self._note(tool_call)
-        given = cast(dict[str, Any], step.input if isinstance(step.input, dict) else {})  # pyright: ignore[reportUnknownMemberType]
-        command: Any = given.get("command") or step.title
-        line = command if isinstance(command, str) else shlex.join(map(str, command))
+        step = self._record_call(tool_call)
+        line = _command_line(step)
         async with self._one_at_a_time:
             self._asking = True
             began = time.monotonic()
@@ -215,7 +238,7 @@ class _Client:
                 allowed = await asyncio.to_thread(turn.permits, step.tool, clean(line))
             finally:
                 self._asking = False
-                turn.waited += time.monotonic() - began
+                turn.seconds_waited += time.monotonic() - began
         if not allowed:
             step.output = f"Permission was denied for: {headline(line, 200)}"
             step.failed = True
@@ -225,6 +248,19 @@ class _Client:
         if option := next((option for option in options if option.kind == wanted), None):
             outcome = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
         return schema.RequestPermissionResponse(outcome=outcome)
+
+
+def _board_server(access: BoardAccess) -> schema.HttpMcpServer:
+    header = schema.HttpHeader(name="Authorization", value=f"Bearer {access.token}")
+    server = {"type": "http", "name": "folkmoot", "url": f"{access.url}/mcp", "headers": [header]}
+    return schema.HttpMcpServer.model_validate(server)
+
+
+def _command_line(step: Step) -> str:
+    """Return the command that a step asks to run, or else its title."""
+    arguments = cast(dict[str, Any], step.input if isinstance(step.input, dict) else {})  # pyright: ignore[reportUnknownMemberType]
+    command: Any = arguments.get("command") or step.title
+    return command if isinstance(command, str) else shlex.join(map(str, command))
 
 
 def _usage(used: schema.Usage) -> Usage:

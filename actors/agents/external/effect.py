@@ -1,4 +1,4 @@
-"""The effect in which a program takes a turn. To the loop it is one long reply of a model."""
+"""The effect in which an external agent takes a turn. To the loop it is a model's long reply."""
 
 import json
 import secrets
@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -23,10 +23,8 @@ from ...kernel.effects import Effect, Job
 from ...kernel.envelope import Body
 from ...kernel.kernel import Kernel
 from ...kernel.records import Registration
-from ...sandbox import access, credentials, dependencies
-from ...sandbox.extras import Extras
+from ...sandbox import dependencies
 from ...sandbox.workspace import SandboxWorkspace
-from ...settings import extras as packages
 from ...settings.run import RunSettings, settings_of
 from ...tools.install import InstallDependencies
 from ...tools.toolbox import TOOLS
@@ -35,10 +33,11 @@ from ..messages import EXTERNAL_PREFIX, RUN_CONTROLS, RunControls
 from ..model_call import ModelCalled, specs_of
 from ..shell_request import not_kept
 from ..tool_call import KeepChanges
-from . import command, installed, prompting, reply_file
+from . import launching, prompting, reply_file
 from .permissions import Permissions
+from .reply_file import PlannedCall
 from .repo_settings import Renamed
-from .turn import BoardAccess, Trouble, Turn
+from .turn import BoardAccess, ExternalTurn, Step
 
 AT_ONCE = 8
 
@@ -63,13 +62,15 @@ class TakeExternalTurn(Body, frozen=True, kw_only=True):
 
 
 class Host(Protocol):
+    """What the effect needs of the runtime."""
+
     @property
     def kernel(self) -> Kernel: ...
 
     def board_access(self, worker: Registration) -> AbstractContextManager[BoardAccess | None]: ...
 
 
-class _Mark(msgspec.Struct, frozen=True):
+class SessionMark(msgspec.Struct, frozen=True):
     """Where a session stood after a turn. It is kept with that turn's last message."""
 
     session: str
@@ -80,7 +81,10 @@ class _Mark(msgspec.Struct, frozen=True):
 
 @dataclass
 class ExternalAgents:
-    """Runs in effects' threads."""
+    """Carries out `TakeExternalTurn` in an effect's thread, and returns `ModelCalled`.
+
+    The agent's changes to files and its hand-in become the tool calls of one reply.
+    """
 
     store: Store
     workspaces: Workspaces
@@ -88,33 +92,35 @@ class ExternalAgents:
     host: Host
 
     def __post_init__(self) -> None:
-        self._latest: dict[str, str] = {}  # The token of each session's last turn.
+        self._latest_tokens: dict[str, str] = {}  # The token of each session's last turn.
 
     def effect(self) -> Effect[TakeExternalTurn]:
-        return Effect(TakeExternalTurn, self._work, lambda _: ("program", AT_ONCE), costly=True)
+        return Effect(
+            TakeExternalTurn, self._take_turn, lambda _: ("program", AT_ONCE), costly=True
+        )
 
-    def _work(self, work: TakeExternalTurn, job: Job) -> ModelCalled:
+    def _take_turn(self, request: TakeExternalTurn, job: Job) -> ModelCalled:
         me = job.owner
         settings = settings_of(self.store, me.run)
         program = me.card.program
         self.store.require_room()
         job.progress = f"{program.name} is at work"
-        renamed = Renamed.of(self.store, settings.repo, work.tree)
+        renamed = Renamed.of(self.store, settings.repo, request.tree)
         with (
             self.workspaces.lease(renamed.tree, me.address) as workspace,
-            self._own_home(me, work.aside) as home,
-            self.host.board_access(me) as badge,
+            self._agents_home(me, request.aside) as home,
+            self.host.board_access(me) as board_access,
             closing(Permissions(self.host.kernel, job, settings)) as permissions,
         ):
-            site = SandboxWorkspace(settings, workspace.path, self.home, me.card.role)
-            turn = self._turn(work, job, site, badge, renamed, permissions)
-            trouble = _take(turn, site, home, permissions)
-            calls = reply_file.handed_in(workspace.path, work.default_tool)
-            if work.keeps_changes and not turn.filled_the_disk:
-                tree, lost = self._saved(workspace, settings, renamed)
+            sandbox = SandboxWorkspace(settings, workspace.path, self.home, me.card.role)
+            turn = self._prepare(request, job, sandbox, board_access, renamed, permissions)
+            trouble = launching.run(turn, sandbox, home, permissions)
+            calls = reply_file.handed_in(workspace.path, request.default_tool)
+            if request.keeps_changes and not turn.filled_the_disk:
+                tree, lost = self._save(workspace, settings, renamed)
             else:
                 workspace.tree = None
-                tree = work.tree
+                tree = request.tree
                 lost = []
         if turn.filled_the_disk:
             with self.workspaces.lease(renamed.tree, me.address):
@@ -123,20 +129,15 @@ class ExternalAgents:
         if trouble or turn.cut_short:
             calls = []
         else:
-            calls = calls or _implied(work, turn, tree)
-            if not calls and tree == work.tree and work.was_idle:
+            calls = calls or _implied_calls(request, turn, tree)
+            if calls:
+                calls = self._installing_first(calls, request, settings, tree)
+            elif tree == request.tree and request.was_idle:
                 trouble = turn.failed("handed nothing in, twice", turn.steps[-1].text)
-        installs = InstallDependencies.NAME
-        if (
-            calls
-            and installs in work.allowed
-            and dependencies.changed(self.store, settings, work.tree, tree)
-        ):
-            calls = [(installs, "{}"), *(call for call in calls if call[0] != installs)]
-        if tree != work.tree or lost:
-            calls.insert(0, (KeepChanges.NAME, json.dumps({"tree": tree, "lost": lost})))
+        if tree != request.tree or lost:
+            calls.insert(0, PlannedCall(KeepChanges.NAME, json.dumps({"tree": tree, "lost": lost})))
         return ModelCalled(
-            self._recorded(work, turn, calls, sound=not trouble),
+            self._record(request, turn, calls, resumable=not trouble),
             turn.usage,
             provider=program.name,
             seconds=time.monotonic() - turn.began,
@@ -144,166 +145,166 @@ class ExternalAgents:
             trouble=(f"{program.name} {trouble}", trouble.advice) if trouble else None,
         )
 
-    def _saved(
+    def _installing_first(
+        self, calls: list[PlannedCall], request: TakeExternalTurn, settings: RunSettings, tree: str
+    ) -> list[PlannedCall]:
+        """Return `calls`, led by an install if the agent has changed the dependencies."""
+        install = InstallDependencies.NAME
+        if install in request.allowed and dependencies.changed(
+            self.store, settings, request.tree, tree
+        ):
+            return [PlannedCall(install, "{}"), *(call for call in calls if call.tool != install)]
+        return calls
+
+    def _save(
         self, workspace: Workspace, settings: RunSettings, renamed: Renamed
     ) -> tuple[str, list[str]]:
-        """The tree that the turn leaves, and what is left out of it."""
-        found = workspace.save(
+        """Return the tree that the turn leaves, and the paths that are left out of it."""
+        scan = workspace.save(
             {name.encode() for name in settings.dependency_dirs}, Path(settings.repo)
         )
-        return renamed.restored(self.store, found.tree), not_kept(workspace, found, settings)
+        return renamed.restored(self.store, scan.tree), not_kept(workspace, scan, settings)
 
     @contextmanager
-    def _own_home(self, me: Registration, aside: bool) -> Generator[Path]:
-        """Each role has its own. A copy's is thrown away, since it may hear the other side."""
-        (root := self.workspaces.root / "homes").mkdir(exist_ok=True)
-        home = root / snapshot_id(*me.address.split("/")[:2])
-        home = Path(tempfile.mkdtemp(dir=root)) if aside else home
-        home.mkdir(exist_ok=True)
+    def _agents_home(self, me: Registration, aside: bool) -> Generator[Path]:
+        """Yield the role's home. A copy's is thrown away, since it may hear the other side."""
+        root = self.workspaces.root / "homes"
+        root.mkdir(exist_ok=True)
+        if not aside:
+            home = root / snapshot_id(*me.address.split("/")[:2])
+            home.mkdir(exist_ok=True)
+            yield home
+            return
+        home = Path(tempfile.mkdtemp(dir=root))
         try:
             yield home
         finally:
-            if aside:
-                remove(bytes(home))
+            remove(bytes(home))
 
-    def _turn(
+    def _prepare(
         self,
-        work: TakeExternalTurn,
+        request: TakeExternalTurn,
         job: Job,
-        site: SandboxWorkspace,
-        badge: BoardAccess | None,
+        sandbox: SandboxWorkspace,
+        board_access: BoardAccess | None,
         renamed: Renamed,
         permissions: Permissions,
-    ) -> Turn:
+    ) -> ExternalTurn:
+        """Write the turn's prompts, and find the session in which it can go on."""
         me = job.owner
         card = me.card
-        history = contexts.since(self.store, work.context)
-        cut = max((n + 1 for n, m in enumerate(history) if m.role == "assistant"), default=0)
-        last = history[cut - 1]
-        mark = _Mark(session="", agent=me.address, token="", folder="")
-        if last.model == _model(card.program.name) and last.reasoning and not work.aside:
-            mark = msgspec.json.decode(last.reasoning, type=_Mark)
-        forks = mark.agent != me.address
+        folder = str(sandbox.seen_as)
+        history = contexts.since(self.store, request.context)
+        heard = max((n + 1 for n, m in enumerate(history) if m.role == "assistant"), default=0)
+        mark = _mark_in(history[heard - 1], me, request.aside)
+        must_fork = mark.agent != me.address
+        if must_fork:
+            latest_token = self._latest_tokens.get(mark.session)
+        else:
+            latest_token = self._latest_tokens.pop(mark.session, None)
         # A session that has gone on since, or that a crash cut off, knows more than this context.
-        latest = self._latest.get if forks else self._latest.pop
-        usable = latest(mark.session, None) == mark.token and mark.folder == str(site.seen_as)
-        session = mark.session if usable else ""
-        names = [name for name in work.allowed if name not in TOOLS]
-        tools = specs_of(names, card, site.settings, self.home, job)
-        ending = prompting.closing(
-            tools, work.default_tool, work.keeps_changes, badge, renamed.names
+        is_usable = latest_token == mark.token and mark.folder == folder
+
+        names = [name for name in request.allowed if name not in TOOLS]
+        tools = specs_of(names, card, sandbox.settings, self.home, job)
+        instructions = prompting.instructions(
+            tools, request.default_tool, request.keeps_changes, board_access, renamed.names
         )
-        news = prompting.news(history[cut:]) or "Carry on."
-        whole = (card.prompt, prompting.summary(history[:cut]), news, ending)
-        return Turn(
-            card.program,
-            job,
-            str(site.seen_as),
-            "\n\n".join(filter(None, whole)),
-            f"{news}\n\n{ending}",
-            session,
-            forks,
-            badge,
-            permissions.for_tool,
-            self._interruption(me, work),
+        news = prompting.news(history[heard:]) or "Carry on."
+        parts = (card.prompt, prompting.summary(history[:heard]), news, instructions)
+        return ExternalTurn(
+            program=card.program,
+            job=job,
+            folder=folder,
+            full_prompt="\n\n".join(filter(None, parts)),
+            follow_up_prompt=f"{news}\n\n{instructions}",
+            session=mark.session if is_usable else "",
+            must_fork=must_fork,
+            board_access=board_access,
+            permits=permissions.permits_tool,
+            should_interrupt=self._interruption_check(me, request),
         )
 
-    def _interruption(self, me: Registration, work: TakeExternalTurn) -> Callable[[], bool]:
-        """A pause or a steer ends its turn early."""
+    def _interruption_check(
+        self, me: Registration, request: TakeExternalTurn
+    ) -> Callable[[], bool]:
+        """Return a check of whether a pause, a new steer or the clock ends the turn early."""
 
-        def orders() -> RunControls:
+        def read_controls() -> RunControls:
             with self.store.read() as txn:
                 return RUN_CONTROLS.get(txn, me.run) or RunControls()
 
-        heard = len(orders().steers)
-        end = time.monotonic() + work.max_seconds
+        steers_heard = len(read_controls().steers)
+        deadline = time.monotonic() + request.max_seconds
 
-        def interrupted() -> bool:
-            now = orders()
-            steered = any(s.to in ("", me.card.role, me.branch) for s in now.steers[heard:])
-            ordered = (now.paused and work.pausable) or (steered and not work.aside)
-            return ordered or time.monotonic() > end
+        def should_interrupt() -> bool:
+            controls = read_controls()
+            if controls.paused and request.pausable:
+                return True
+            new_steers = controls.steers[steers_heard:]
+            steered = any(steer.to in ("", me.card.role, me.branch) for steer in new_steers)
+            return (steered and not request.aside) or time.monotonic() > deadline
 
-        return interrupted
+        return should_interrupt
 
-    def _recorded(
-        self, work: TakeExternalTurn, turn: Turn, calls: list[tuple[str, str]], sound: bool
+    def _record(
+        self,
+        request: TakeExternalTurn,
+        turn: ExternalTurn,
+        calls: list[PlannedCall],
+        resumable: bool,
     ) -> str:
-        """The context, with all that it said and did, and the calls that are yet to be made."""
-        store = self.store
-        context = work.context
-        model = _model(turn.program.name)
+        """Return the context with all that the agent said and did, and the calls yet to be made."""
+        context = request.context
         for step in turn.steps[:-1]:
-            arguments = {
-                "title": step.title,
-                "input": clip(json.dumps(step.input, default=str), 4000),
-            }
-            call = Call(f"call_{context[:16]}", step.tool, json.dumps(arguments))
-            context = contexts.extend(store, context, ChatMessage("assistant", step.text, (call,)))
-            result = ChatMessage("tool", step.output, answers=call.id, failed=step.failed)
-            context = contexts.extend(store, context, result)
-        mark = _Mark(turn.session, turn.job.owner.address, secrets.token_hex(8), turn.folder)
-        if sound and turn.session and not work.aside:
-            self._latest[turn.session] = mark.token
-        made = (Call(f"call_{context[:16]}_{n}", *call) for n, call in enumerate(calls))
-        reasoning = msgspec.json.encode(mark).decode()
-        last = ChatMessage(
-            "assistant", turn.steps[-1].text, tuple(made), reasoning=reasoning, model=model
+            context = _record_step(self.store, context, step)
+        mark = SessionMark(
+            session=turn.session,
+            agent=turn.job.owner.address,
+            token=secrets.token_hex(8),
+            folder=turn.folder,
         )
-        return contexts.extend(store, context, last)
+        if resumable and turn.session and not request.aside:
+            self._latest_tokens[turn.session] = mark.token
+        open_calls = tuple(
+            Call(f"call_{context[:16]}_{number}", call.tool, call.arguments)
+            for number, call in enumerate(calls)
+        )
+        last = ChatMessage(
+            "assistant",
+            turn.steps[-1].text,
+            open_calls,
+            reasoning=msgspec.json.encode(mark).decode(),
+            model=_model(turn.program.name),
+        )
+        return contexts.extend(self.store, context, last)
 
 
-def _implied(work: TakeExternalTurn, turn: Turn, tree: str) -> list[tuple[str, str]]:
-    """Its last words will do as an answer or, if it changed something, to submit with."""
+def _record_step(store: Store, context: str, step: Step) -> str:
+    """Return `context` with a tool that the agent used by itself, as a call and its result."""
+    arguments = {"title": step.title, "input": clip(json.dumps(step.input, default=str), 4000)}
+    call = Call(f"call_{context[:16]}", step.tool, json.dumps(arguments))
+    context = contexts.extend(store, context, ChatMessage("assistant", step.text, (call,)))
+    result = ChatMessage("tool", step.output, answers=call.id, failed=step.failed)
+    return contexts.extend(store, context, result)
+
+
+def _mark_in(message: ChatMessage, me: Registration, aside: bool) -> SessionMark:
+    """Return the mark that this agent's program left in `message`, or one of no session."""
+    if message.model == _model(me.card.program.name) and message.reasoning and not aside:
+        return msgspec.json.decode(message.reasoning, type=SessionMark)
+    return SessionMark(session="", agent=me.address, token="", folder="")
+
+
+def _implied_calls(request: TakeExternalTurn, turn: ExternalTurn, tree: str) -> list[PlannedCall]:
+    """Take the agent's last words as its answer or, if it changed something, as its summary."""
     words = turn.steps[-1].text.strip()[-2000:]
-    if work.default_tool == Reply.NAME and words:
-        return [(Reply.NAME, json.dumps({"text": words}))]
-    if work.default_tool == Submit.NAME and tree != work.tree:
-        return [(Submit.NAME, json.dumps({"summary": words}))]
+    if request.default_tool == Reply.NAME and words:
+        return [PlannedCall(Reply.NAME, json.dumps({"text": words}))]
+    if request.default_tool == Submit.NAME and tree != request.tree:
+        return [PlannedCall(Submit.NAME, json.dumps({"summary": words}))]
     return []
 
 
 def _model(name: str) -> str:
     return EXTERNAL_PREFIX + name
-
-
-def _take(
-    turn: Turn, site: SandboxWorkspace, home: Path, permissions: Permissions
-) -> Trouble | None:
-    """What went wrong, if anything. A limit that it met is the cause of whatever else did."""
-    trouble = None
-    try:
-        _run(turn, site, home, permissions)
-    except Trouble as error:
-        trouble = error
-    return turn.over_limit(turn.exceeded) if turn.exceeded else trouble
-
-
-def _run(turn: Turn, site: SandboxWorkspace, home: Path, permissions: Permissions) -> None:
-    try:
-        installed.require(turn.program)
-    except access.NotInstalled as error:
-        advice = f"{error.hint or 'Fix that'}. Then resume it."
-        raise Trouble(f"cannot start. {error.message}", advice) from error
-    with credentials.lent(turn.program, home) as program:
-        argv, extras = access.granted(program, home)
-        if extras.network:
-            extras = replace(extras, network=permissions.network(turn, extras.network))
-        _start(turn, site, argv, extras)
-
-
-def _start(turn: Turn, site: SandboxWorkspace, argv: list[str], extras: Extras) -> None:
-    if badge := turn.badge:
-        board = {
-            "FOLKMOOT_URL": badge.url,
-            "FOLKMOOT_TOKEN": badge.token,
-            "FOLKMOOT_TASK": badge.task,
-        }
-        extras = replace(extras, env={**extras.env, **board})
-    if turn.program.protocol == "command":
-        command.take(turn, site, argv, extras)
-        return
-    packages.require("acp")
-    from . import acp_client
-
-    acp_client.take(turn, site, argv, extras)

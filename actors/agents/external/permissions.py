@@ -1,4 +1,4 @@
-"""What a program asks for in mid-turn: leave to use a tool, or to reach a host."""
+"""What an external agent asks for in mid-turn: to use a tool, or to reach a host."""
 
 import secrets
 import threading
@@ -19,46 +19,47 @@ from ...sandbox import sandboxes
 from ...settings.run import RunSettings
 from .. import network_grants
 from ..messages import AskApproval
-from .turn import Trouble, Turn
+from .turn import ExternalTurn, Trouble
 
 POLL = 0.5
 
 
 class Permissions:
-    """For one turn. The program's client and its proxy call it, each from a thread of its own."""
+    """Decides one turn's requests. The ACP client and the proxy call it from their own threads."""
 
     def __init__(self, kernel: Kernel, job: Job, settings: RunSettings) -> None:
         self._kernel = kernel
         self._job = job
-        self._setup = settings
+        self._settings = settings
         self._program = job.owner.card.program
         self._one_at_a_time = threading.Lock()  # An agent has one request in the queue.
-        self._over = False
+        self._closed = False
 
     def close(self) -> None:
-        self._over = True
+        self._closed = True
 
-    def for_tool(self, kind: str, line: str) -> bool:
-        rules = self._setup.guardrails
+    def permits_tool(self, kind: str, line: str) -> bool:
+        """Whether the agent may run `line`: by the guardrails, its card, a grant or a person."""
+        rules = self._settings.guardrails
         need = Need("approval")
         trip = guardrails.on_command(rules, line) or guardrails.on_output(rules, line)
         if trip:
             self._kernel.submit(self._job.owner, [trip.announced()])
             if trip.action in ("block", "terminate"):
                 return False
-        if not trip and (kind in self._program.allow or need in self._granted(line)):
+        if not trip and (kind in self._program.allow or need in self._grants_for(line)):
             return True
         return self._ask(need, clip(line, 4000), str(trip or ""))
 
-    def network(self, turn: Turn, from_card: Network) -> Network:
-        """Its card's hosts, with the board's and those that a person has granted it."""
-        granted = network_grants.held_hosts(self._granted(self._program.name))
-        board = hosts.of_urls([turn.badge.url]) if turn.badge else ()
+    def network(self, turn: ExternalTurn, from_card: Network) -> Network:
+        """Return the card's network, with the board's host and those that a person has granted."""
+        granted = network_grants.held_hosts(self._grants_for(self._program.name))
+        board = hosts.of_urls([turn.board_access.url]) if turn.board_access else ()
         network = Network(granted, configured=(*from_card.configured, *board))
-        if network.unfiltered or not self._setup.sandbox.enabled:
+        if network.unfiltered or not self._settings.sandbox.enabled:
             return network
-        if not sandboxes.filters_hosts(self._setup):
-            if self._for_host(turn, hosts.UNFILTERED):
+        if not sandboxes.filters_hosts(self._settings):
+            if self._permits_host(turn, hosts.UNFILTERED):
                 return Network((hosts.UNFILTERED,))
             raise Trouble(
                 "was denied the whole network, and Landlock can open nothing less here.",
@@ -66,17 +67,17 @@ class Permissions:
             )
         if not self._program.network:
             return network
-        return replace(network, ask=partial(self._for_host, turn))
+        return replace(network, ask=partial(self._permits_host, turn))
 
-    def _for_host(self, turn: Turn, host: str) -> bool:
+    def _permits_host(self, turn: ExternalTurn, host: str) -> bool:
         need = Need("network", hosts=(host,))
         if self._was_denied(need):
             return False
-        said = "Whatever it can read, its credentials included, could be sent there."
-        return self._ask(need, self._program.name, said, turn)
+        detail = "Whatever it can read, its credentials included, could be sent there."
+        return self._ask(need, self._program.name, detail, turn)
 
     def _was_denied(self, need: Need) -> bool:
-        """A program tries the same hosts at every turn, so a person's no holds for the run."""
+        """An agent tries the same hosts at every turn, so a person's no holds for the run."""
         with self._kernel.store.read() as txn:
             return any(
                 request.run == self._job.owner.run
@@ -88,29 +89,31 @@ class Permissions:
                 for request in REQUESTS.values(txn)
             )
 
-    def _granted(self, line: str) -> set[Need]:
+    def _grants_for(self, line: str) -> set[Need]:
         with self._kernel.store.read() as txn:
-            return approvals.granted(txn, self._job.owner.run, self._setup.repo, line)
+            return approvals.granted(txn, self._job.owner.run, self._settings.repo, line)
 
-    def _ask(self, need: Need, line: str, said: str, clock: Turn | None = None) -> bool:
-        """The wait does not count against the time of `clock`."""
+    def _ask(
+        self, need: Need, line: str, detail: str, timed_turn: ExternalTurn | None = None
+    ) -> bool:
+        """Ask a person, and wait for the answer. The wait does not count against `timed_turn`."""
         job = self._job
-        asks = AskApproval(secrets.token_hex(5), line, said, need)
+        question = AskApproval(secrets.token_hex(5), line, detail, need)
 
         def answered(txn: Txn) -> str | None:
-            request = REQUESTS.get(txn, asks.id)
+            request = REQUESTS.get(txn, question.id)
             return request.state if request and request.state != "waiting" else None
 
         with self._one_at_a_time:
-            if self._over:
+            if self._closed:
                 return False
-            job.progress = f"waiting for approval {asks.id}"
-            self._kernel.submit(job.owner, [Remind("asks", 0, asks)])
-            while not (job.cancelled or self._over):
+            job.progress = f"waiting for approval {question.id}"
+            self._kernel.submit(job.owner, [Remind("asks", 0, question)])
+            while not (job.cancelled or self._closed):
                 began = time.monotonic()
                 state = self._kernel.wait(answered, POLL)
-                if clock:
-                    clock.waited += time.monotonic() - began
+                if timed_turn:
+                    timed_turn.seconds_waited += time.monotonic() - began
                 if state:
                     job.progress = f"{self._program.name} is at work"
                     return state == "allowed"

@@ -1,4 +1,4 @@
-"""What a program is told, and how it hands in. It has none of the loop's tools, only a file."""
+"""What an external agent is told."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,26 +14,29 @@ from .turn import BoardAccess
 MAX_HISTORY = 30_000
 
 
-def closing(
+def instructions(
     tools: Sequence[ToolSpec],
-    usual: str,
-    keeps: bool,
-    badge: BoardAccess | None,
+    default_tool: str,
+    keeps_changes: bool,
+    board_access: BoardAccess | None,
     renamed: Mapping[bytes, bytes],
 ) -> str:
-    listed = (
+    """Return the end of every prompt: how to hand in, and what is special about this turn."""
+    listed = "\n".join(
         f"- {tool.name}: {tool.description}\n  {json.dumps(tool.schema.get('properties', {}))}"
         for tool in tools
     )
-    text = prompt("program", {"file": REPLY, "usual": usual, "tools": "\n".join(listed)})
-    if not keeps:
-        text += "\n\nNo other change to the files is kept this time."
+    paragraphs = [prompt("program", {"file": REPLY, "usual": default_tool, "tools": listed})]
+    if not keeps_changes:
+        paragraphs.append("No other change to the files is kept this time.")
     if renamed:
         names = ", ".join(
             f"{path_text(real)} is {path_text(name)}" for real, name in renamed.items()
         )
-        text += "\n\n" + prompt("program-renamed", {"names": clip(names, 2000)})
-    return text + (f"\n\n{prompt('program-board', {'task': badge.task})}" if badge else "")
+        paragraphs.append(prompt("program-renamed", {"names": clip(names, 2000)}))
+    if board_access:
+        paragraphs.append(prompt("program-board", {"task": board_access.task}))
+    return "\n\n".join(paragraphs)
 
 
 def news(messages: Sequence[ChatMessage]) -> str:
@@ -46,7 +49,7 @@ def news(messages: Sequence[ChatMessage]) -> str:
 
 
 def summary(messages: Sequence[ChatMessage]) -> str:
-    """The first task in full, and then the gist of all that followed. No model is needed."""
+    """Return the first task in full, and the gist of all that followed. No model is needed."""
     if len(messages) < 2:
         return news(messages)
     lines = "\n".join(line for message in messages[1:] for line in _gist(message))

@@ -27,29 +27,33 @@ TRUSTED = Table("trusted-agent-settings", str)  # By digest, who approved it.
 
 
 def digests(store: Store, repo: str, tree: str) -> dict[bytes, str]:
-    """The path of each in `tree`, at any depth, with a digest of the place and the content."""
+    """Return a digest of each settings file or folder in `tree`, at any depth, by its path. It
+    covers the repository, the path and the content."""
     names = {name.encode() for name in NAMES}
-    found: dict[bytes, str] = {}
+    by_path: dict[bytes, str] = {}
     for path, entry in _outermost(store, tree, names):
         digest = hashlib.sha256(os.fsencode(repo))
         for name, file in sorted(_files(store, path, entry).items()):
             digest.update(b"\0%s\0%s\0%d\0" % (name, file.kind.encode(), file.size))
             for chunk in trees.chunks(store, file):
                 digest.update(chunk)
-        found[path] = digest.hexdigest()
-    return found
+        by_path[path] = digest.hexdigest()
+    return by_path
 
 
 def untrusted(store: Store, repo: str, tree: str) -> list[bytes]:
-    found = digests(store, repo, tree)
+    """Return the paths of the settings in `tree` that no person has trusted as they are."""
+    by_path = digests(store, repo, tree)
     with store.read() as txn:
-        return [path for path, digest in found.items() if TRUSTED.get(txn, digest) is None]
+        return [path for path, digest in by_path.items() if TRUSTED.get(txn, digest) is None]
 
 
 @dataclass(frozen=True)
 class Renamed:
+    """A tree in which the untrusted settings go by other names."""
+
     tree: str  # As the agent is given it.
-    names: dict[bytes, bytes]  # The name for the turn of each that is not trusted.
+    names: dict[bytes, bytes]  # Each one's path during the turn, by its real path.
 
     @classmethod
     def of(cls, store: Store, repo: str, tree: str) -> "Renamed":
@@ -63,7 +67,7 @@ class Renamed:
         return cls(tree, names)
 
     def restored(self, store: Store, tree: str) -> str:
-        """`tree`, as the agent left it, with the real names."""
+        """Return `tree`, as the agent left it, with the real names."""
         for path, name in self.names.items():
             tree = _moved(store, tree, name, path)
         return tree
@@ -72,13 +76,13 @@ class Renamed:
 def _outermost(
     store: Store, tree: str, names: set[bytes], folder: bytes = b""
 ) -> list[tuple[bytes, Entry]]:
-    found: list[tuple[bytes, Entry]] = []
+    matches: list[tuple[bytes, Entry]] = []
     for name, entry in trees.listing(store, tree).items():
         if name in names:
-            found.append((trees.join(folder, name), entry))
+            matches.append((trees.join(folder, name), entry))
         elif entry.kind == "dir":
-            found += _outermost(store, entry.ref, names, trees.join(folder, name))
-    return found
+            matches += _outermost(store, entry.ref, names, trees.join(folder, name))
+    return matches
 
 
 def _files(store: Store, path: bytes, entry: Entry) -> dict[bytes, Entry]:
@@ -88,13 +92,13 @@ def _files(store: Store, path: bytes, entry: Entry) -> dict[bytes, Entry]:
 
 
 def _moved(store: Store, tree: str, old: bytes, new: bytes) -> str:
-    """Where there is something at `new` already, that wins, file by file."""
+    """Return `tree` with `old` moved to `new`. What is there already wins, file by file."""
     if not (entry := trees.lookup(store, tree, old)):
         return tree
     edits: dict[bytes, Entry | None] = {}
-    held = {b"": trees.flat(entry)}
-    held |= {b"/" + c.path: c.new for c in trees.diff(store, trees.EMPTY, trees.subtree(entry))}
-    for rest, inner in held.items():
+    entries = {b"": trees.flat(entry)}
+    entries |= {b"/" + c.path: c.new for c in trees.diff(store, trees.EMPTY, trees.subtree(entry))}
+    for rest, inner in entries.items():
         edits[old + rest] = None
         if not trees.lookup(store, tree, new + rest):
             edits[new + rest] = inner

@@ -1,4 +1,4 @@
-"""One turn of a program: what it is given, and the record of what it does."""
+"""One turn of an external agent: what it is given, and the record of what it does."""
 
 import time
 from collections.abc import Callable, Generator
@@ -19,7 +19,7 @@ MAX_TEXT = 20_000
 
 
 class Trouble(Exception):
-    """It cannot go on until a person acts. The message follows the program's name."""
+    """The agent cannot go on until a person acts. The message follows the agent's name."""
 
     def __init__(self, what: str, advice: str = "") -> None:
         super().__init__(what)
@@ -28,7 +28,7 @@ class Trouble(Exception):
 
 @dataclass
 class Step:
-    """What it said, and the one tool that it then used, if it did."""
+    """What the agent said, and the one tool that it then used, if any."""
 
     text: str = ""
     tool: str = ""
@@ -40,7 +40,7 @@ class Step:
 
 @dataclass(frozen=True)
 class BoardAccess:
-    """Lets it reach the board, for one task."""
+    """What lets an agent reach the board, for one task."""
 
     url: str
     token: str
@@ -48,31 +48,33 @@ class BoardAccess:
 
 
 @dataclass
-class Turn:
+class ExternalTurn:
+    """What an agent is given for a turn, and the record that its protocol fills in."""
+
     program: Program
     job: Job
-    folder: str  # The workspace, as it sees that.
-    whole: str  # The prompt for a fresh session.
-    news: str  # And for one that goes on.
-    session: str  # One of its own that has heard all but the news.
-    forks: bool  # That session is another branch's.
-    badge: BoardAccess | None
+    folder: str  # The workspace, as the agent sees it.
+    full_prompt: str  # For a fresh session.
+    follow_up_prompt: str  # For a session that goes on.
+    session: str  # A session of the agent's that has heard all but the follow-up, if there is one.
+    must_fork: bool  # That session is another branch's.
+    board_access: BoardAccess | None
     permits: Callable[[str, str], bool]  # By the kind of tool and its line. It may wait.
-    interrupted: Callable[[], bool]
+    should_interrupt: Callable[[], bool]
     steps: list[Step] = field(default_factory=lambda: [Step()])
     usage: Usage = field(default_factory=lambda: Usage(calls=1, unpriced=1))
     cut_short: bool = False
     exceeded: Exceeded | None = None  # The limit at which it was stopped.
-    waited: float = 0  # For a person, which does not count against its time.
+    seconds_waited: float = 0  # For a person, which does not count against the timeout.
     began: float = field(default_factory=time.monotonic)
 
     @contextmanager
     def running(
-        self, site: SandboxWorkspace, argv: list[str], extras: Extras
+        self, sandbox: SandboxWorkspace, argv: list[str], extras: Extras
     ) -> Generator[Running]:
-        """Start its program. However that ends, a limit that it met is noted."""
+        """Start the agent's program. However that ends, a limit that it met is noted."""
         talks = self.program.protocol != "command"
-        with site.started(argv, self.job, extras, talks=talks) as running:
+        with sandbox.started(argv, self.job, extras, talks=talks) as running:
             try:
                 yield running
             finally:
@@ -83,11 +85,14 @@ class Turn:
     def filled_the_disk(self) -> bool:
         return self.exceeded is not None and self.exceeded.resource == "disk"
 
-    def say(self, text: str) -> None:
+    def add_text(self, text: str) -> None:
+        """Record more of the agent's words. A step does not begin with white space alone."""
         step = self.steps[-1]
-        step.text = clip(step.text + clean(text), MAX_TEXT) if step.text or text.strip() else ""
+        if step.text or text.strip():
+            step.text = clip(step.text + clean(text), MAX_TEXT)
 
-    def use(self, tool: str, title: str) -> Step:
+    def add_tool_use(self, tool: str, title: str) -> Step:
+        """End the current step with a tool, and return it. Past `MAX_STEPS` nothing is kept."""
         self.job.progress = headline(f"{self.program.name}: {title}", 80)
         if len(self.steps) >= MAX_STEPS:
             return Step()
@@ -98,8 +103,8 @@ class Turn:
         return step
 
     @property
-    def late(self) -> bool:
-        return time.monotonic() - self.began - self.waited > self.program.timeout
+    def is_overdue(self) -> bool:
+        return time.monotonic() - self.began - self.seconds_waited > self.program.timeout
 
     def out_of_time(self) -> Trouble:
         return Trouble(
@@ -108,23 +113,23 @@ class Turn:
         )
 
     def over_limit(self, exceeded: Exceeded) -> Trouble:
-        """The program is told too, at its next turn."""
+        """Return the trouble for a limit. The agent is told too, at its next turn."""
         files = "Its files so far are kept."
         if self.filled_the_disk:
             files = "None of this turn's changes were kept."
         what = f"was stopped: {exceeded.reason}. {files}"
-        self.say(f"\n[{self.program.name} {what}]")
+        self.add_text(f"\n[{self.program.name} {what}]")
         return Trouble(what, "Resume it with a hint, or raise that limit in the settings.")
 
     def failed(self, how: str, output: str) -> Trouble:
-        said = f" It said: {headline(output.strip()[-600:], 600)}" if output.strip() else ""
-        return Trouble(f"{how}.{said}".removesuffix(".") + ".", self.advice)
+        quote = f" It said: {headline(output.strip()[-600:], 600)}" if output.strip() else ""
+        return Trouble(f"{how}.{quote}".removesuffix(".") + ".", self.advice)
 
     @property
     def advice(self) -> str:
         sign_in = self.program.sign_in
-        signed = f" If it is not signed in: {sign_in}." if sign_in else ""
+        how_to_sign_in = f" If it is not signed in: {sign_in}." if sign_in else ""
         return (
-            f"Check that `{self.program.command[0]}` works for you.{signed} "
+            f"Check that `{self.program.command[0]}` works for you.{how_to_sign_in} "
             "Its card must list the files and variables that it needs. Then resume it."
         )
