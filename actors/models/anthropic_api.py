@@ -44,7 +44,8 @@ class Anthropic:
         cached = {"type": "ephemeral"}
         drops_stale = self._drops_stale
         options: Block = {"messages": _messages(request.messages), "cache_control": cached}
-        options |= DROP_STALE if drops_stale else {}
+        if drops_stale:
+            options |= DROP_STALE
         if request.system.strip():  # An empty block is refused.
             options["system"] = [{"type": "text", "text": request.system, "cache_control": cached}]
         if request.tools:
@@ -78,18 +79,18 @@ class Anthropic:
 
 def _messages(history: list[ChatMessage]) -> list[Block]:
     messages: list[Block] = []
-    theirs: dict[str, str] = {}  # The ids that calls had among signed blocks, by our own.
+    provider_ids: dict[str, str] = {}  # The ids that calls had among signed blocks, by our own.
     for message in history:
         role = "assistant" if message.role == "assistant" else "user"
         if not messages or messages[-1]["role"] != role:
             messages.append({"role": role, "content": []})
-        messages[-1]["content"] += _blocks(message, theirs)
+        messages[-1]["content"] += _blocks(message, provider_ids)
     return messages
 
 
-def _blocks(message: ChatMessage, theirs: dict[str, str]) -> list[Block]:
+def _blocks(message: ChatMessage, provider_ids: dict[str, str]) -> list[Block]:
     if message.role == "tool":
-        result: Block = {"tool_use_id": theirs.get(message.answers, message.answers)}
+        result: Block = {"tool_use_id": provider_ids.get(message.answers, message.answers)}
         result["is_error"] = message.failed
         return [{"type": "tool_result", "content": message.text or "(empty)", **result}]
     uses: list[Block] = [
@@ -100,8 +101,9 @@ def _blocks(message: ChatMessage, theirs: dict[str, str]) -> list[Block]:
         calls = iter(uses)
         blocks: list[Block] = json.loads(message.reasoning)
         for use, kept in zip(uses, (b for b in blocks if b["type"] == "tool_use"), strict=False):
-            if (id := kept.get("id")) and id not in theirs.values():
-                theirs[use["id"]] = use["id"] = id
+            if (id := kept.get("id")) and id not in provider_ids.values():
+                provider_ids[use["id"]] = id
+                use["id"] = id
         placed = [next(calls, None) if b["type"] == "tool_use" else b for b in blocks]
         return [block for block in placed if block]
     text: list[Block] = [{"type": "text", "text": message.text}] if message.text.strip() else []

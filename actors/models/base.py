@@ -70,11 +70,11 @@ class Provider(Protocol):
 
 
 class ModelError(Error):
-    """Only a person can put it right. The run stops, and can be resumed."""
+    """A failure that only a person can put right. The run stops, and can be resumed."""
 
 
 class Transient(Exception):
-    """Worth another try."""
+    """A failure that is worth another try."""
 
     def __init__(self, why: str, retry_after: float = 0, *, limited: bool = False) -> None:
         super().__init__(why)
@@ -103,12 +103,13 @@ class NoReply(Exception):
 
 
 def declined(reason: str) -> str:
+    """Return the sentence that says that a model refused, and why."""
     reason = headline(clean(reason), 300) or "It gave no reason."
     return f"The model declined to go on: {reason}"
 
 
 def parsed_arguments(call: Call) -> dict[str, Any]:
-    """For the history: a provider refuses one that holds malformed arguments."""
+    """Return a call's arguments, or none if malformed: a provider refuses those in a history."""
     try:
         return msgspec.json.decode(call.arguments, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError):

@@ -32,7 +32,7 @@ def _endpoint(model: str, settings: RunSettings) -> str:
 
 
 def room(model: str, settings: RunSettings) -> tuple[int, int]:
-    """How many bytes a prompt may have, and how many tokens a reply."""
+    """Return how many bytes a prompt may have, and how many tokens a reply."""
     served = model, _endpoint(model, settings)
     window = catalog.window(model, settings.models)
     window = min(window, _STATED_WINDOW.get(served, window))
@@ -42,6 +42,7 @@ def room(model: str, settings: RunSettings) -> tuple[int, int]:
 
 
 def call(model: str, settings: RunSettings, request: Request, job: Job) -> Reply:
+    """Return the model's reply, cleaned and priced, and record it if the run is recorded."""
     texts = request.texts()
     # Reasoning is signed for the model that wrote it.
     history = [m if m.model == model else replace(m, reasoning="") for m in request.messages]
@@ -50,17 +51,15 @@ def call(model: str, settings: RunSettings, request: Request, job: Job) -> Reply
 
     # No tokeniser packs much more than one word into a token.
     words = sum(len(re.findall(r"\w+", text)) for text in texts)
-    seen = reply.usage.input + reply.usage.cached
-    if model.startswith("openai:") and words > 1000 and 0 < seen < 0.7 * words:
+    tokens_read = reply.usage.input + reply.usage.cached
+    if model.startswith("openai:") and words > 1000 and 0 < tokens_read < 0.7 * words:
         raise ModelError(
-            f"{model} read only {seen} tokens of a prompt of {words} words, so the server cut it.",
+            f"{model} read only {tokens_read} tokens of a prompt of {words} words, "
+            "so the server cut it.",
             "Raise the server's context (OLLAMA_CONTEXT_LENGTH, or --ctx-size for llama.cpp), "
             "or set models.context to its real size.",
         )
-    calls = (
-        Call("", re.sub(r"[^\w-]", "_", c.name, flags=re.ASCII)[:64] or "_", clean(c.arguments))
-        for c in reply.calls[:MAX_CALLS]
-    )
+    calls = map(_cleaned, reply.calls[:MAX_CALLS])
     reply = dataclasses.replace(
         reply, text=clean(reply.text), calls=tuple(calls), usage=catalog.priced(model, reply.usage)
     )
@@ -69,8 +68,15 @@ def call(model: str, settings: RunSettings, request: Request, job: Job) -> Reply
     return reply
 
 
+def _cleaned(call: Call) -> Call:
+    """Return `call` with no id, and with a name that any provider accepts in a history."""
+    name = re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)[:64] or "_"
+    return Call("", name, clean(call.arguments))
+
+
 def _within_limits(model: str, settings: RunSettings, request: Request, job: Job) -> Reply:
-    """A limit that the server states is kept to from then on, and may let this request through."""
+    """Make the call. A limit that the server states is kept to from then on, and may let this
+    request through."""
     size = sum(len(text.encode()) for text in request.texts())
     size += len(json.dumps([tool.schema for tool in request.tools]))
     served = model, _endpoint(model, settings)
@@ -90,8 +96,8 @@ def _within_limits(model: str, settings: RunSettings, request: Request, job: Job
 
 
 def _with_room_to_think(model: str, request: Request, settings: RunSettings, job: Job) -> Reply:
-    """A model whose thinking fills a reply gets more room, at once and from then on. The window
-    of a model that is not listed is only a guess, and a low one."""
+    """Make the call, and if thinking fills the reply, give it more room: at once and from then on.
+    The window of a model that is not listed is only a guess, and a low one."""
     served = model, _endpoint(model, settings)
     more = max(2 * request.max_output, USUAL_OUTPUT)
     more = min(more, _STATED_OUTPUT.get(served, more))
@@ -116,20 +122,20 @@ def _with_room_to_think(model: str, request: Request, settings: RunSettings, job
 
 
 def _was_cut_by_thinking(reply: Reply, max_output: int) -> bool:
-    """Whether it reached the limit, though its text and calls took under half of that."""
-    said = reply.text + "".join(call.arguments for call in reply.calls)
-    return reply.cut and len(said.encode()) / BYTES_A_TOKEN < max_output / 2
+    """Whether `reply` reached the limit, though its text and calls took under half of that."""
+    written = reply.text + "".join(call.arguments for call in reply.calls)
+    return reply.cut and len(written.encode()) / BYTES_A_TOKEN < max_output / 2
 
 
 def _with_retries(model: str, request: Request, settings: RunSettings, job: Job) -> Reply:
     provider = catalog.provider_for(model, settings)
     attempt = 0
     name = model.partition(":")[0]
-    place = name, _endpoint(model, settings)
+    server = name, _endpoint(model, settings)
     while True:
-        while (left := _COOLING.get(place, 0) - time.monotonic()) > 0:
-            job.progress = f"waiting {left:.0f} s for {name} to cool down"
-            job.check(left)
+        while (seconds_left := _COOLING.get(server, 0) - time.monotonic()) > 0:
+            job.progress = f"waiting {seconds_left:.0f} s for {name} to cool down"
+            job.check(seconds_left)
         job.progress = "thinking"
         try:
             return provider.complete(request, job)
@@ -137,7 +143,7 @@ def _with_retries(model: str, request: Request, settings: RunSettings, job: Job)
             job.check()
             if error.limited:
                 cool = min(error.retry_after or settings.models.cool_down, MAX_COOLING)
-                _COOLING[place] = max(_COOLING.get(place, 0), time.monotonic() + cool)
+                _COOLING[server] = max(_COOLING.get(server, 0), time.monotonic() + cool)
             if attempt == settings.models.retries:
                 hint = "Check the server and the network."
                 if error.limited:

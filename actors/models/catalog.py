@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -29,13 +30,13 @@ WAYS = """Choose one:
 
 
 def default_model(environment: Mapping[str, str]) -> str:
-    """Empty if there is none."""
+    """Return the model to use when none is named, or nothing."""
     by_key = (model for key, model in BY_KEY.items() if environment.get(key))
     return next(by_key, "local" if local.installed() else "")
 
 
 def normalise(model: str, folder: Path) -> str:
-    """`model` checked, with a path in it made absolute from `folder`."""
+    """Check `model`, and return it with a path in it made absolute from `folder`."""
     provider, _, name = model.strip().partition(":")
     provider = provider.lower()
     if provider not in (*HOSTED, "local", "replay") or not (name or provider == "local"):
@@ -83,21 +84,32 @@ def _hosted(kind: str, name: str, settings: Models) -> Provider:
 
 
 def window(model: str, settings: Models) -> int:
+    """Return the size of the model's context, in tokens."""
     if settings.context:
         return settings.context
-    if not model or model.startswith(("local", "replay")):
-        return local.CONTEXT if model.startswith("local") else MAX_WINDOW
-    listed = _listed(model, Usage())
-    return min(listed[1], MAX_WINDOW) if listed and listed[1] else UNKNOWN_WINDOW
+    if model.startswith("local"):
+        return local.CONTEXT
+    if not model or model.startswith("replay"):
+        return MAX_WINDOW
+    listing = _look_up(model, Usage())
+    return min(listing.window, MAX_WINDOW) if listing and listing.window else UNKNOWN_WINDOW
 
 
 def priced(model: str, usage: Usage) -> Usage:
-    """`usage` as one call, with its cost. Local and replayed calls cost nothing."""
-    listed = (0.0, 0) if model.startswith(("local", "replay")) else _listed(model, usage)
-    return replace(usage, calls=1, cost=listed[0] if listed else 0.0, unpriced=int(not listed))
+    """Return `usage` as one call, with its cost. Local and replayed calls cost nothing."""
+    if model.startswith(("local", "replay")):
+        return replace(usage, calls=1, cost=0.0, unpriced=0)
+    if listing := _look_up(model, usage):
+        return replace(usage, calls=1, cost=listing.cost, unpriced=0)
+    return replace(usage, calls=1, cost=0.0, unpriced=1)
 
 
-def _listed(model: str, usage: Usage) -> tuple[float, int] | None:
+class _Listing(NamedTuple):
+    cost: float  # Of the usage that was looked up.
+    window: int  # 0 if it is not known.
+
+
+def _look_up(model: str, usage: Usage) -> _Listing | None:
     import genai_prices
 
     provider, _, name = model.partition(":")
@@ -111,4 +123,4 @@ def _listed(model: str, usage: Usage) -> tuple[float, int] | None:
         price = genai_prices.calc_price(counts, name, provider_id=provider)
     except (LookupError, ValueError):
         return None
-    return float(price.total_price), price.model.context_window or 0
+    return _Listing(cost=float(price.total_price), window=price.model.context_window or 0)

@@ -48,19 +48,19 @@ def _message(message: ChatMessage) -> Json:
     wire: Json = {"role": message.role, "content": message.text}
     if message.role == "tool":
         wire["tool_call_id"] = _short_id(message.answers)
-    kept: Json = json.loads(message.reasoning or "{}")
-    kept.pop(ITEMS, None)
-    if thinking := kept.pop(THINKING, ""):
+    reasoning: Json = json.loads(message.reasoning or "{}")
+    reasoning.pop(ITEMS, None)
+    if thinking := reasoning.pop(THINKING, ""):
         wire["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}]
         if message.text:
             wire["content"].append({"type": "text", "text": message.text})
-    extras: list[Json] = kept.pop("calls", None) or [{} for _ in message.calls]
+    extras: list[Json] = reasoning.pop("calls", None) or [{} for _ in message.calls]
     for call, extra in zip(message.calls, extras, strict=False):
         function = {"name": call.name, "arguments": arguments_of(call)}
         wire.setdefault("tool_calls", []).append(
             {"id": _short_id(call.id), "type": "function", "function": function, **extra}
         )
-    return wire | kept
+    return wire | reasoning
 
 
 def _short_id(call: str) -> str:
@@ -69,7 +69,7 @@ def _short_id(call: str) -> str:
 
 
 @dataclass
-class _Partial:
+class _PartialCall:
     index: int
     id: str
     name: str
@@ -77,52 +77,71 @@ class _Partial:
     extra: Json = field(default_factory=Json)
 
 
+class _PartialReply:
+    """What a stream has brought so far."""
+
+    def __init__(self) -> None:
+        names = ("content", "refusal", THINKING, *REASONING_TEXT)
+        self.texts: dict[str, list[str]] = {name: [] for name in names}
+        self.reasoning_details: list[Json] = []
+        self.calls: list[_PartialCall] = []
+        self.counts: Json = {}
+        self.finish_reason = ""
+        self.characters = 0
+
+    def add(self, chunk: Json) -> None:
+        self.counts = chunk.get("usage") or self.counts
+        choices: list[Json] = chunk.get("choices") or []
+        if not choices:
+            return
+        self.finish_reason = choices[0].get("finish_reason") or self.finish_reason
+        delta: Json = choices[0].get("delta") or {}
+        for name, piece in _pieces(delta):
+            self.texts[name].append(piece)
+            self.characters += len(piece)
+        self.reasoning_details += delta.get("reasoning_details") or ()
+        for part in delta.get("tool_calls") or ():
+            self.characters += _add_to_calls(self.calls, part)
+
+    def finish(self) -> Reply:
+        usage = usage_of(self.counts, "prompt_tokens", "completion_tokens")
+        if self.texts["refusal"] or self.finish_reason == "content_filter":
+            return Reply(usage=usage, refusal=declined("".join(self.texts["refusal"]) or FILTERED))
+        if self.finish_reason in ("", "error"):
+            raise Transient("the stream ended early")
+        cut = self.finish_reason in ("length", "model_length")
+        blank = "" if cut else "{}"
+        calls = (Call("", call.name, "".join(call.arguments) or blank) for call in self.calls)
+        return Reply(
+            text="".join(self.texts["content"]),
+            calls=tuple(calls),
+            reasoning=self._reasoning(),
+            cut=cut,
+            usage=usage,
+        )
+
+    def _reasoning(self) -> str:
+        """Return, as JSON, what the provider must get back with this reply, if anything."""
+        names = (name for name in (THINKING, *REASONING_TEXT) if self.texts[name])
+        record: Json = {name: "".join(self.texts[name]) for name in names}
+        if self.reasoning_details:
+            record["reasoning_details"] = self.reasoning_details
+        if any(call.extra for call in self.calls):
+            record["calls"] = [call.extra for call in self.calls]
+        return json.dumps(record) if record else ""
+
+
 def read(chunks: Iterable[Json], job: Job) -> Reply:
-    names = ("content", "refusal", THINKING, *REASONING_TEXT)
-    texts: dict[str, list[str]] = {name: [] for name in names}
-    details: list[Json] = []
-    calls: list[_Partial] = []
-    counts: Json = {}
-    finish = ""
-    size = 0
+    reply = _PartialReply()
     for chunk in chunks:
         job.check()
-        counts = chunk.get("usage") or counts
-        choices: list[Json] = chunk.get("choices") or []
-        for choice in choices[:1]:
-            finish = choice.get("finish_reason") or finish
-            delta: Json = choice.get("delta") or {}
-            for name, piece in _pieces(delta):
-                texts[name].append(piece)
-                size += len(piece)
-            details += delta.get("reasoning_details") or ()
-            for part in delta.get("tool_calls") or ():
-                size += _add(calls, part)
-        job.progress = f"writing, {size} characters"
-    usage = usage_of(counts, "prompt_tokens", "completion_tokens")
-    if texts["refusal"] or finish == "content_filter":
-        return Reply(usage=usage, refusal=declined("".join(texts["refusal"]) or FILTERED))
-    if finish in ("", "error"):
-        raise Transient("the stream ended early")
-
-    kept: Json = {name: "".join(texts[name]) for name in (THINKING, *REASONING_TEXT) if texts[name]}
-    if details:
-        kept["reasoning_details"] = details
-    if any(call.extra for call in calls):
-        kept["calls"] = [call.extra for call in calls]
-    cut = finish in ("length", "model_length")
-    blank = "" if cut else "{}"
-    return Reply(
-        text="".join(texts["content"]),
-        calls=tuple(Call("", call.name, "".join(call.arguments) or blank) for call in calls),
-        reasoning=json.dumps(kept) if kept else "",
-        cut=cut,
-        usage=usage,
-    )
+        reply.add(chunk)
+        job.progress = f"writing, {reply.characters} characters"
+    return reply.finish()
 
 
 def _pieces(delta: Json) -> Iterator[tuple[str, str]]:
-    """Each piece of text, with the name of the text that it belongs to."""
+    """Yield each piece of text, with the name of the text that it belongs to."""
     for name in ("content", "refusal", *REASONING_TEXT):
         if piece := _text(delta.get(name)):
             yield name, piece
@@ -156,9 +175,12 @@ def usage_of(counts: Json, prompt: str, output: str) -> Usage:
     )
 
 
-def _add(calls: list[_Partial], part: Json) -> int:
-    """Some servers give every call one index, or one id, or none. A name starts a new call,
-    unless it only repeats that of a call whose arguments are still coming."""
+def _add_to_calls(calls: list[_PartialCall], part: Json) -> int:
+    """Add a piece of a tool call to `calls`, and return how many characters it had.
+
+    Some servers give every call one index, or one id, or none. A name starts a new call, unless it
+    only repeats that of a call whose arguments are still coming.
+    """
     function: Json = part.get("function") or {}
     index = part.get("index") or 0
     id = part.get("id") or ""
@@ -168,15 +190,18 @@ def _add(calls: list[_Partial], part: Json) -> int:
     call = next((call for call in reversed(calls) if call.index == index), None)
     if call and not call.name:
         call.name = name
-    elif call is None or (name and (name != call.name or id not in ("", call.id) or _whole(call))):
-        calls.append(call := _Partial(index, id, name))
+    elif call is None or (
+        name and (name != call.name or id not in ("", call.id) or _has_whole_arguments(call))
+    ):
+        call = _PartialCall(index, id, name)
+        calls.append(call)
     call.arguments.append(piece)
     if extra := part.get("extra_content"):
         call.extra = {"extra_content": extra}
     return len(piece)
 
 
-def _whole(call: _Partial) -> bool:
+def _has_whole_arguments(call: _PartialCall) -> bool:
     if not call.arguments or not call.arguments[-1].rstrip().endswith("}"):
         return False
     try:

@@ -31,13 +31,15 @@ class Constrained:
         if not request.tools:
             return self._provider.complete(request, job)
         lines = [f"- {t.name} {_outline(t.schema)}: {t.description}" for t in request.tools]
-        choices = [_choice(tool) for tool in request.tools if tool.name in request.allowed]
+        call_schemas = [
+            _call_schema(tool) for tool in request.tools if tool.name in request.allowed
+        ]
         plain = replace(
             request,
             system="\n".join([request.system, RULE, *lines]),
-            messages=_plain(request.messages),
+            messages=_as_text(request.messages),
             tools=[],
-            schema=_object(call={"anyOf": choices}),
+            schema=_object(call={"anyOf": call_schemas}),
         )
         reply = self._provider.complete(plain, job)
         try:
@@ -57,7 +59,7 @@ def _object(**properties: Any) -> dict[str, Any]:
     }
 
 
-def _choice(tool: ToolSpec) -> dict[str, Any]:
+def _call_schema(tool: ToolSpec) -> dict[str, Any]:
     return _object(tool={"type": "string", "enum": [tool.name]}, args=_bounded(tool.schema))
 
 
@@ -75,21 +77,22 @@ def _bounded(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _outline(schema: dict[str, Any]) -> str:
-    """The shape of the arguments, in far fewer tokens than their schema."""
+    """Return the shape of the arguments, in far fewer tokens than their schema."""
     if "properties" in schema:
         required = schema.get("required", ())
-        fields = (
-            name + ("" if name in required else "?") + (shape and f": {shape}")
-            for name, inner in schema["properties"].items()
-            for shape in [_outline(inner)]
-        )
+        fields: list[str] = []
+        for name, inner in schema["properties"].items():
+            label = name if name in required else f"{name}?"
+            shape = _outline(inner)
+            fields.append(f"{label}: {shape}" if shape else label)
         return "{" + ", ".join(fields) + "}"
     if "items" in schema:
         return f"[{_outline(schema['items'])}]"
     return "|".join(schema.get("enum", ()))
 
 
-def _plain(history: list[ChatMessage]) -> list[ChatMessage]:
+def _as_text(history: list[ChatMessage]) -> list[ChatMessage]:
+    """Return `history` with its calls and results as text, in turns of user and assistant."""
     messages: list[ChatMessage] = []
     for message in history:
         role = "assistant" if message.role == "assistant" else "user"

@@ -123,36 +123,37 @@ class Fault:
 def failure(
     model: str, variable: str, status: int, body: object, headers: Mapping[str, str]
 ) -> Exception:
-    """`variable` holds the key, which a server may quote."""
+    """Return the exception for a provider's error. `variable` holds the key, which it may quote."""
     fault = Fault.of(body)
     if status == MID_STREAM:
         status = fault.status_mid_stream()
-    said = headline(_without_key(fault.message, variable), 300)
+    message = headline(_without_key(fault.message, variable), 300)
     label = " ".join([str(status), *(code for code in fault.codes[:1] if not code.isdigit())])
     label = headline(label, 60)
 
     if status == 402 or fault.has(_NO_CREDIT_CODES) or _NO_CREDIT_WORDS.search(fault.message):
         return ModelError(
-            f"{model} has no credit or quota left ({label}): {said}",
+            f"{model} has no credit or quota left ({label}): {message}",
             "Check the account's billing and its spending limits.",
         )
     if fault.has(_FILTERED_CODES) or _FILTERED_WORDS.search(fault.message):
-        return NoReply(declined(said))
+        return NoReply(declined(message))
     if status in (400, 422) and (stated := _STATED_OUTPUT.search(fault.message)):
         limit = next(number for number in stated.groups() if number)
-        return OutputLimit(int(limit), f"{model} refused the request ({label}): {said}")
+        return OutputLimit(int(limit), f"{model} refused the request ({label}): {message}")
     if _is_too_long(status, fault):
         stated = _STATED_CONTEXT.search(fault.message)
         return Overflow(int(stated[1]) if stated else 0)
     if status in (401, 403):
-        return ModelError(f"{model} refused the key ({label}): {said}", f"Check {variable}.")
+        return ModelError(f"{model} refused the key ({label}): {message}", f"Check {variable}.")
     if status == 404:
         return ModelError(
-            f"{model} was not found ({label}): {said}", "Check the model's name and the base URL."
+            f"{model} was not found ({label}): {message}",
+            "Check the model's name and the base URL.",
         )
-    if _may_pass(status, headers):
-        return Transient(f"{label}: {said}", _retry_after(headers), limited=status == 429)
-    return ModelError(f"{model} refused the request ({label}): {said}")
+    if _is_transient(status, headers):
+        return Transient(f"{label}: {message}", _retry_after(headers), limited=status == 429)
+    return ModelError(f"{model} refused the request ({label}): {message}")
 
 
 def _without_key(text: str, variable: str) -> str:
@@ -168,14 +169,14 @@ def _is_too_long(status: int, fault: Fault) -> bool:
     return status in (400, 422, 500) and bool(_TOO_LONG_WORDS.search(fault.message))
 
 
-def _may_pass(status: int, headers: Mapping[str, str]) -> bool:
+def _is_transient(status: int, headers: Mapping[str, str]) -> bool:
     if (advice := headers.get("x-should-retry")) in ("true", "false"):
         return advice == "true"
     return status in (408, 409, 429) or status >= 500
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:
-    """In seconds. 0 is for no time given, so one that has come already is just above it."""
+    """Return the seconds to wait, or 0 if none are given. A time that has come is just above 0."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", text := headers.get(name, "").strip()):
             return max(float(text) * unit, 0.001)

@@ -25,7 +25,7 @@ def key_from(variable: str, *, needed: bool = True) -> str:
 
 
 def origin(url: httpx2.URL) -> str:
-    """For a message. The rest of a URL may hold a secret."""
+    """Return the part of `url` that a message may show. The rest may hold a secret."""
     return f"{url.scheme}://{url.netloc.decode()}"
 
 

@@ -39,7 +39,8 @@ class Local:
         with self._lock:
             job.check()
             job.progress = "loading the model"
-            llama = self._llama = self._llama or self._load()
+            self._llama = self._llama or self._load()
+            llama = self._llama
             job.progress = "reading"
             llama_cpp: Any = importlib.import_module("llama_cpp")
             llama_cpp.llama_perf_context_reset(llama.ctx)

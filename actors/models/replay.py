@@ -53,7 +53,8 @@ class Replay:
                     if text.strip():
                         line = msgspec.convert(json.loads(text), Line)
                         who = line.agent.lower(), line.branch.lower()
-                        turns[who] = turns.get(who, -1) + 1 if line.turn is None else line.turn
+                        next_turn = turns.get(who, -1) + 1
+                        turns[who] = next_turn if line.turn is None else line.turn
                         self._lines[*who, turns[who]] = line
         except (OSError, UnicodeError) as error:
             raise ModelError(f"The replies in {path} cannot be read: {explain(error)}") from error
@@ -78,8 +79,16 @@ _recording = threading.Lock()
 
 def record(path: str, request: Request, reply: Reply, job: Job) -> None:
     calls = [ScriptedCall(c.name, parsed_arguments(c) or c.arguments) for c in reply.calls]
+    role, branch = _speaker(job)
     line = Line(
-        *_speaker(job), request.turn, reply.text, calls, reply.cut, reply.usage, reply.refusal
+        agent=role,
+        branch=branch,
+        turn=request.turn,
+        text=reply.text,
+        calls=calls,
+        cut=reply.cut,
+        usage=reply.usage,
+        refusal=reply.refusal,
     )
     with _recording, open(path, "ab") as file:
         file.write(msgspec.json.encode(line) + b"\n")

@@ -11,7 +11,7 @@ from .failures import MID_STREAM
 
 
 class Failed(Exception):
-    """In the middle of a stream."""
+    """An error in the middle of a stream."""
 
     def __init__(self, body: Json) -> None:
         super().__init__(body)
@@ -81,7 +81,8 @@ def read(events: Iterable[Json], job: Job) -> Reply:
                 raise Failed(event)
             case _:
                 size += len(event.get("delta") or "")
-                job.progress = f"writing, {size} characters" if size else job.progress
+                if size:
+                    job.progress = f"writing, {size} characters"
     raise Transient("the stream ended early")
 
 
@@ -95,7 +96,7 @@ def _reply(items: list[Json], response: Json) -> Reply:
         return Reply(usage=usage, refusal=declined(FILTERED))
     cut = response.get("status") == "incomplete"
     # Reasoning is taken back only with the item that it led to.
-    whole = items and not cut and items[-1]["type"] != "reasoning"
+    is_complete = items and not cut and items[-1]["type"] != "reasoning"
     return Reply(
         text="".join(part.get("text", "") for part in parts),
         calls=tuple(
@@ -103,13 +104,15 @@ def _reply(items: list[Json], response: Json) -> Reply:
             for item in items
             if item["type"] == "function_call"
         ),
-        reasoning=json.dumps({ITEMS: [*filter(None, map(_kept, items))]}) if whole else "",
+        reasoning=json.dumps({ITEMS: [*filter(None, map(_to_send_back, items))]})
+        if is_complete
+        else "",
         cut=cut,
         usage=usage,
     )
 
 
-def _kept(item: Json) -> Json | None:
+def _to_send_back(item: Json) -> Json | None:
     if item["type"] == "function_call":  # The rest is in the message's own calls.
         return {key: item[key] for key in ("type", "id") if key in item}
     return None if item["type"] == "reasoning" and not item.get("encrypted_content") else item

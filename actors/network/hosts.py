@@ -41,37 +41,37 @@ Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 def _address(name: str) -> Address | None:
     try:
-        found = ipaddress.ip_address(name)
+        address = ipaddress.ip_address(name)
     except ValueError:
         return None
-    if found.version == 6 and found.ipv4_mapped:
-        return found.ipv4_mapped
-    return found
+    if address.version == 6 and address.ipv4_mapped:
+        return address.ipv4_mapped
+    return address
 
 
-def _plain(name: str) -> str:
-    """The one spelling of a name or an address."""
+def _canonical(name: str) -> str:
+    """Return the one spelling of a name or an address."""
     name = str(_address(name) or name.lower().removesuffix("."))
     return LOCAL if name in ("127.0.0.1", "::1") else name
 
 
 def written(name: str, port: int | None) -> str:
-    """As a person is asked about it. A web port is left out of a public name."""
-    name = _plain(name)
-    shown = f"[{name}]" if ":" in name else name
+    """Return a host as a person is asked about it. A web port is left out of a public name."""
+    name = _canonical(name)
+    host = f"[{name}]" if ":" in name else name
     if port is None or (port in WEB_PORTS and name != LOCAL and not _address(name)):
-        return shown
-    return f"{shown}:{port}"
+        return host
+    return f"{host}:{port}"
 
 
 def parse(text: str) -> str:
-    """A host as a person or a model writes it, or a URL, in the form that is stored and shown."""
+    """Return the stored form of a URL, or of a host as a person or a model writes it."""
     text = text.strip()
     if text.lower() in (ANY_PUBLIC, UNFILTERED):
         return text.lower()
     with suppress(ValueError):  # Which covers a bad port, and a name that IDNA refuses.
         url = urlsplit(text if "://" in text else f"//{text}")
-        name = _plain((url.hostname or "").encode("idna").decode())
+        name = _canonical((url.hostname or "").encode("idna").decode())
         port = url.port or _PORTS.get(url.scheme.partition("+")[0])
         is_name = len(name) <= 253 and _NAME.fullmatch(name) and name != UNFILTERED
         is_range = not url.scheme and url.path.strip("/")
@@ -84,49 +84,49 @@ def parse(text: str) -> str:
 
 
 def parse_all(texts: Iterable[str]) -> tuple[str, ...]:
-    found = tuple(dict.fromkeys(map(parse, texts)))
-    if len(found) > MAX_HOSTS:
+    hosts = tuple(dict.fromkeys(map(parse, texts)))
+    if len(hosts) > MAX_HOSTS:
         raise Error(f"A list of hosts has at most {MAX_HOSTS}.")
-    return found
+    return hosts
 
 
 def of_urls(texts: Iterable[str]) -> tuple[str, ...]:
-    """The hosts of the URLs that occur in `texts`."""
-    found: dict[str, None] = {}
+    """Return the hosts of the URLs that occur in `texts`."""
+    hosts: dict[str, None] = {}
     for url in (url for text in texts for url in _URL.findall(text)):
         with suppress(Error):
-            found[parse(url)] = None
-    return tuple(host for host in found if not host.startswith("*"))[:MAX_HOSTS]
+            hosts[parse(url)] = None
+    return tuple(host for host in hosts if not host.startswith("*"))[:MAX_HOSTS]
 
 
-def _split(host: str) -> tuple[str, tuple[int, ...]]:
+def _name_and_ports(host: str) -> tuple[str, tuple[int, ...]]:
     url = urlsplit(f"//{host}")
     return url.hostname or "", (url.port,) if url.port else WEB_PORTS
 
 
 def _matches(host: str, name: str, port: int) -> bool:
-    pattern, ports = _split(host)
+    pattern, ports = _name_and_ports(host)
     if pattern.startswith("*."):
         return name.endswith(pattern[1:]) and not _address(name) and port in ports
     return pattern == name and port in ports
 
 
 def is_public(address: str) -> bool:
-    """Whether it is neither in a private or reserved range, nor one of this machine's."""
-    found = _address(address)
-    if found and found.version == 6:
-        if found in _NAT64:
-            found = ipaddress.IPv4Address(found.packed[-4:])
-        elif found.is_site_local:
+    """Whether `address` is neither in a private or reserved range, nor one of this machine's."""
+    ip = _address(address)
+    if ip and ip.version == 6:
+        if ip in _NAT64:
+            ip = ipaddress.IPv4Address(ip.packed[-4:])
+        elif ip.is_site_local:
             return False
         else:
-            found = found.sixtofour or found
-    if not found or not found.is_global or found.is_multicast or found.is_reserved:
+            ip = ip.sixtofour or ip
+    if not ip or not ip.is_global or ip.is_multicast or ip.is_reserved:
         return False
-    return found != _AZURE_PLATFORM and not _is_own(found)
+    return ip != _AZURE_PLATFORM and not _is_of_this_machine(ip)
 
 
-def _is_own(address: Address) -> bool:
+def _is_of_this_machine(address: Address) -> bool:
     """Only an address of this machine can be bound."""
     family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
     with suppress(OSError), socket.socket(family) as probe:
@@ -136,18 +136,19 @@ def _is_own(address: Address) -> bool:
 
 
 def is_private(host: str) -> bool:
-    """Whether granting it opens this machine or a private range."""
-    name = _split(host)[0]
+    """Whether granting `host` opens this machine or a private range."""
+    name = _name_and_ports(host)[0]
     return name in (LOCAL, UNFILTERED) or bool(_address(name) and not is_public(name))
 
 
 def covers(granted: Iterable[str], host: str) -> bool:
+    """Whether the `granted` hosts allow all that `host` stands for."""
     granted = list(granted)
     if host in granted or UNFILTERED in granted:
         return True
     if ANY_PUBLIC in granted and not is_private(host):
         return True
-    name, ports = _split(host)
+    name, ports = _name_and_ports(host)
     return all(any(_matches(pattern, name, port) for pattern in granted) for port in ports)
 
 
@@ -197,20 +198,20 @@ class Network:
 
     @property
     def local_ports(self) -> list[int]:
-        """Those of this machine's own services that are named."""
-        named = map(_split, self.hosts)
+        """The ports of this machine's own services that are named."""
+        named = map(_name_and_ports, self.hosts)
         return sorted({port for name, ports in named if name == LOCAL for port in ports})
 
     def allows_name(self, name: str, port: int) -> bool:
-        """Before it is looked up, since a look-up can carry data out too."""
+        """Whether a name may be looked up. That is asked first, since a look-up can carry data."""
         if ANY_PUBLIC in self.hosts:
             return True
-        return any(_matches(host, _plain(name), port) for host in self.hosts)
+        return any(_matches(host, _canonical(name), port) for host in self.hosts)
 
     def allows_address(self, name: str, port: int, address: str) -> bool:
-        """For an allowed name that leads to `address`."""
+        """Whether an allowed name may be reached at `address`, to which it leads."""
         return (
             is_public(address)
-            or any(_matches(host, _plain(name), port) for host in self.configured)
-            or any(_matches(host, _plain(address), port) for host in self.hosts)
+            or any(_matches(host, _canonical(name), port) for host in self.configured)
+            or any(_matches(host, _canonical(address), port) for host in self.hosts)
         )

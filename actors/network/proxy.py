@@ -39,7 +39,8 @@ class _Refused(Exception):
 
 
 def serve(listeners: Mapping[socket.socket, int], network: Network, stop: socket.socket) -> None:
-    """Until `stop` is readable. Each listener leads to a port of this machine, or 0: the proxy."""
+    """Serve until `stop` is readable. Each listener leads to a port of this machine, or, if its
+    port is 0, to the proxy."""
 
     async def run() -> None:
         server = _Server(network)
@@ -57,22 +58,22 @@ class _Server:
         self._network = network
         self._answers: dict[str, bool] = {}
         self._asking = anyio.Lock()
-        self._room = anyio.Semaphore(MAX_CONNECTIONS)
+        self._free_connections = anyio.Semaphore(MAX_CONNECTIONS)
 
     async def accept(self, listener: socket.socket, port: int, group: anyio.abc.TaskGroup) -> None:
         listener.setblocking(False)
         while True:
-            await self._room.acquire()
+            await self._free_connections.acquire()
             await anyio.wait_readable(listener)
             try:
                 group.start_soon(self._handle, listener.accept()[0], port)
             except OSError:  # The client has gone, or there is no descriptor to spare.
-                self._room.release()
+                self._free_connections.release()
                 await anyio.sleep(0.1)
 
     async def _handle(self, connection: socket.socket, port: int) -> None:
         async with AsyncExitStack() as stack:
-            stack.callback(self._room.release)
+            stack.callback(self._free_connections.release)
             stack.enter_context(connection)
             try:
                 await self._relay(connection, port, stack)
@@ -94,7 +95,7 @@ class _Server:
             if b"CONNECT ".startswith(start):
                 remote = await self._tunnel(client, stack)
             else:
-                remote = await self._request(client, stack)
+                remote = await self._forward_request(client, stack)
         except _Refused as refusal:
             await _fail(client, HTTPStatus.FORBIDDEN, f"The sandbox has no grant for {refusal}.")
         except OSError as error:
@@ -103,6 +104,7 @@ class _Server:
             await create_tunnel(client, remote)
 
     async def _tunnel(self, client: SocketStream, stack: AsyncExitStack) -> SocketStream:
+        """Answer a CONNECT, and return the stream to relay to."""
         proxy = HttpProxy(client)
         name, port = await proxy.negotiate()
         upstream = _upstream("https", name, port)
@@ -117,8 +119,9 @@ class _Server:
         await _send(remote, h11.Request(method="CONNECT", target=target, headers=headers))
         return remote  # Its answer is the client's.
 
-    async def _request(self, client: SocketStream, stack: AsyncExitStack) -> SocketStream:
-        """One request a connection, since the next may be meant for another host."""
+    async def _forward_request(self, client: SocketStream, stack: AsyncExitStack) -> SocketStream:
+        """Pass on one plain request. A connection gets no more: the next may be for another
+        host."""
         reader = h11.Connection(h11.SERVER, MAX_HEAD)
         reader.receive_data(await client.receive_until(_END_OF_HEAD, MAX_HEAD) + _END_OF_HEAD)
         request = reader.next_event()
@@ -144,7 +147,7 @@ class _Server:
         return remote
 
     async def _admit(self, name: str, port: int, upstream: SplitResult | None) -> list[str]:
-        """The addresses that passed. A second look-up could give others."""
+        """Return the addresses that may be reached. A second look-up could give others."""
         network = self._network
         try:
             host = hosts.parse(f"[{name}]:{port}" if ":" in name else f"{name}:{port}")
@@ -153,22 +156,22 @@ class _Server:
         if "*" in host or not 0 < port < 1 << 16 or not set(name).isdisjoint("/@?#\\"):
             raise ProxyError("It names no one host.")
         if not network.allows_name(name, port):
-            await self._require(host)
+            await self._require_approval(host)
         try:
-            found = await anyio.getaddrinfo(name, port, type=socket.SOCK_STREAM)
+            records = await anyio.getaddrinfo(name, port, type=socket.SOCK_STREAM)
         except socket.gaierror:
             if upstream:  # Behind a proxy, often only that can look a name up.
                 return []
             raise
-        addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
+        addresses = list(dict.fromkeys(str(entry[4][0]) for entry in records))
         if allowed := [a for a in addresses if network.allows_address(name, port, a)]:
             return allowed
         private = hosts.written(addresses[0], port)
-        await self._require(private)
+        await self._require_approval(private)
         return [address for address in addresses if hosts.written(address, port) == private]
 
-    async def _require(self, host: str) -> None:
-        """Each host is asked about once, and one at a time."""
+    async def _require_approval(self, host: str) -> None:
+        """Raise `_Refused` unless `host` is allowed. Each is asked about once, one at a time."""
         if host not in self._answers:
             async with self._asking:
                 if host not in self._answers and len(self._answers) < hosts.MAX_HOSTS:
@@ -194,15 +197,15 @@ async def _connect(addresses: list[str], port: int, stack: AsyncExitStack) -> So
 
 
 def _upstream(scheme: str, name: str, port: int) -> SplitResult | None:
-    """The proxy that the user's own variables name for this host, if any."""
+    """Return the proxy that the user's own variables name for this host, if any."""
     url = urllib.request.getproxies().get(scheme)
     is_local = hosts.written(name, None) == hosts.LOCAL
     if not url or is_local or urllib.request.proxy_bypass(f"{name}:{port}"):
         return None
-    found = urlsplit(url if "://" in url else f"http://{url}")
-    if found.scheme != "http":
+    proxy = urlsplit(url if "://" in url else f"http://{url}")
+    if proxy.scheme != "http":
         raise OSError(f"{scheme}_proxy must name an http:// proxy")
-    return found
+    return proxy
 
 
 def _credentials(upstream: SplitResult) -> list[tuple[bytes, bytes]]:

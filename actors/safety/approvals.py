@@ -1,4 +1,4 @@
-"""Small suspensions: what a command was denied, the request to a person, and standing grants."""
+"""Approvals: what a command was denied, the request to a person, and standing grants."""
 
 import fnmatch
 import glob
@@ -34,9 +34,11 @@ class Need(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         if self.kind == "network":
             return f"to reach {described(self.granted_hosts)}"
-        wants = {"write": f"to write {self.path}"}
-        wants |= {"password": "a password", "question": "an answer", "approval": "approval"}
-        return wants[self.kind]
+        if self.kind == "write":
+            return f"to write {self.path}"
+        return {"password": "a password", "question": "an answer", "approval": "approval"}[
+            self.kind
+        ]
 
 
 class Request(msgspec.Struct, kw_only=True):
@@ -100,34 +102,43 @@ _PATH = re.compile(r"""['"\u2018](/[^'"\u2019\0]+)['"\u2019]|(?<!\S)(/[^\s:'"\0]
 
 
 def waiting(txn: Txn, run: str = "") -> list[Request]:
-    """With no `run`, those of all."""
+    """Return the requests that wait for an answer in `run`, or with no `run`, in all runs."""
     ids = WAITING.values(txn, run and f"{run}|")
     return list(filter(None, (REQUESTS.get(txn, id) for id in ids)))
 
 
 def denial(output: str, settings: RunSettings, home: Path) -> tuple[Need, str] | None:
-    """What a failed command lacked, going by the last line of its output that says so. That
-    line does not say which host, so a need of the network names none."""
+    """Return what a failed command lacked, and the last line of its output that says so.
+
+    That line does not say which host, so a need of the network names none.
+    """
     for line in reversed(output.splitlines()):
         if _PASSWORD.search(line):
             return Need("password"), line.partition("Traceback")[0]
         if settings.sandbox.enabled and _NETWORK.search(line):
             return Need("network"), line
         if settings.sandbox.enabled and _READ_ONLY.search(line):
-            named = ["".join(found) for found in _PATH.findall(line)]
-            if named and (path := _grantable(named[-1], settings, home)):
+            paths = ["".join(groups) for groups in _PATH.findall(line)]
+            if paths and (path := _grantable(paths[-1], settings, home)):
                 return Need("write", path), line
     return None
 
 
 def _grantable(name: str, settings: RunSettings, home: Path) -> str:
-    """Never the store or the user's own code: an agent words the output that names the path."""
-    path, repo = Path(os.path.realpath(name)), Path(settings.repo)
-    place = next(p for p in (path, *path.parents) if os.path.exists(p))
-    lent = any(place.is_relative_to(repo / folder) for folder in settings.dependency_dirs)
-    overlaps = (place.is_relative_to(p) or p.is_relative_to(place) for p in (home, repo))
-    shared = Path(tempfile.gettempdir()).resolve().is_relative_to(place)  # Test reports are there.
-    return str(place) if lent or not (shared or any(overlaps)) else ""
+    """Return the nearest existing path at or above `name` if it may be granted, or else nothing.
+
+    The store and the user's own code never may, since an agent words the output that names it.
+    """
+    path = Path(os.path.realpath(name))
+    repo = Path(settings.repo)
+    nearest = next(outer for outer in (path, *path.parents) if os.path.exists(outer))
+    if any(nearest.is_relative_to(repo / folder) for folder in settings.dependency_dirs):
+        return str(nearest)
+    if any(nearest.is_relative_to(kept) or kept.is_relative_to(nearest) for kept in (home, repo)):
+        return ""
+    if Path(tempfile.gettempdir()).resolve().is_relative_to(nearest):  # Test reports are there.
+        return ""
+    return str(nearest)
 
 
 def grant_for(request: Request, answer: Answer, repo: str, by: str, now: float) -> Grant:
@@ -145,10 +156,12 @@ def grant_for(request: Request, answer: Answer, repo: str, by: str, now: float) 
 
 
 def in_force(txn: Txn) -> list[Grant]:
+    """Return the grants that have not expired."""
     return [g for g in GRANTS.values(txn) if g.expires is None or g.expires > time.time()]
 
 
 def granted(txn: Txn, run: str, repo: str, line: str) -> set[Need]:
+    """Return the needs that standing grants cover for the command `line`."""
     grants = [g for g in in_force(txn) if g.run == run or (not g.run and g.repo == repo)]
     parts = shell.parts(line) if grants else None
 

@@ -19,6 +19,8 @@ Rules = Iterable[Guardrail]
 
 
 class Trip(msgspec.Struct, frozen=True):
+    """A guardrail that has caught something."""
+
     rule: str
     action: Action
     cause: str
@@ -35,50 +37,53 @@ def compiled(pattern: str) -> Any:
     return compile_pattern(pattern, f"The pattern {pattern!r}", any_case=True)
 
 
-def _fits(patterns: Iterable[str], text: str) -> bool:
+def _matches_any(patterns: Iterable[str], text: str) -> bool:
     return any(compiled(pattern).search(text) for pattern in patterns)
 
 
-def _strictest(found: Iterable[tuple[Guardrail, str]]) -> Trip | None:
-    trips = [Trip(rule.name, rule.action, cause) for rule, cause in found if rule.action != "off"]
+def _strictest(matches: Iterable[tuple[Guardrail, str]]) -> Trip | None:
+    trips = [Trip(rule.name, rule.action, cause) for rule, cause in matches if rule.action != "off"]
     return max(trips, key=lambda trip: get_args(Action).index(trip.action), default=None)
 
 
 def admit_task(rules: Rules, requirement: str) -> Trip | None:
-    """A trip that only pauses the run. A stricter one is raised."""
-    trip = _strictest((rule, "the requirement") for rule in rules if _fits(rule.task, requirement))
+    """Return a trip that only pauses the run, if there is one. A stricter one is raised."""
+    trip = _strictest(
+        (rule, "the requirement") for rule in rules if _matches_any(rule.task, requirement)
+    )
     if trip and trip.action in ("block", "terminate"):
         raise Refusal(str(trip), "Reword it, or change that guardrail.")
     return trip
 
 
 def on_command(rules: Rules, line: str) -> Trip | None:
-    """A part that `unless` excuses does not excuse the others."""
+    """Return the strictest trip by any part of `line`. `unless` excuses only the part it fits."""
     parts = shell.parts(line) or [line]
     return _strictest(
         (rule, f"the command `{headline(part, 200)}`")
         for rule in rules
         for part in parts
-        if _fits(rule.commands, part) and not _fits(rule.unless, part)
+        if _matches_any(rule.commands, part) and not _matches_any(rule.unless, part)
     )
 
 
 def on_output(rules: Rules, text: str, changes: Iterable[Change] = ()) -> Trip | None:
-    """The cause does not repeat the text, which may be a secret."""
+    """Return the strictest trip by a step's output and changes. Its cause does not repeat the text,
+    which may be a secret."""
     files = [change for change in changes if leaf(change.old) or leaf(change.new)]
     removed = sum(not leaf(change.new) for change in files)
-    found: list[tuple[Guardrail, str]] = []
+    matches: list[tuple[Guardrail, str]] = []
     for rule in rules:
-        if _fits(rule.output, text):
-            found.append((rule, "text in the step's output"))
+        if _matches_any(rule.output, text):
+            matches.append((rule, "text in the step's output"))
         if rule.removed and removed >= rule.removed:
-            found.append((rule, f"the removal of {removed} files"))
-        found += [
+            matches.append((rule, f"the removal of {removed} files"))
+        matches += [
             (rule, f"a change to {path}")
             for path in (path_text(change.path) for change in files)
             if any(fnmatch.fnmatchcase(f"/{path}", f"*/{glob}") for glob in rule.paths)
         ]
-    return _strictest(found)
+    return _strictest(matches)
 
 
 _COUNTED = {
@@ -90,6 +95,7 @@ _COUNTED = {
 
 
 def on_counts(rules: Rules, counts: Mapping[str, int]) -> Trip | None:
+    """Return the strictest trip by an agent's counts, which are named as in `_COUNTED`."""
     return _strictest(
         (rule, f"{count:,} {_COUNTED[name]}")
         for rule in rules

@@ -15,7 +15,7 @@ HIDDEN = "[password]"
 
 @contextmanager
 def supplied(command: str, extras: Extras, password: str) -> Generator[tuple[str, Extras]]:
-    """The command with the password on its standard input, and behind the askpass variables."""
+    """Yield a command and extras that have the password as input and in askpass programs."""
     with tempfile.TemporaryDirectory() as folder:
         helper = Path(folder, "askpass")
         helper.write_text('#!/bin/sh\nprintf "%s\\n" "$FOLKMOOT_PASSWORD"\n')
@@ -27,11 +27,12 @@ def supplied(command: str, extras: Extras, password: str) -> Generator[tuple[str
 
 
 def left_in(folder: Path, password: str, since: float) -> bool:
-    """Whether a name, a link or a file that changed `since` holds it."""
+    """Whether a name, a link or a file that changed after `since` holds the password."""
     wanted = password.encode()
     for parent, folders, files in os.walk(bytes(folder)):
         for name in folders + files:
-            if os.lstat(path := os.path.join(parent, name)).st_ctime < since - 1:
+            path = os.path.join(parent, name)
+            if os.lstat(path).st_ctime < since - 1:
                 continue
             link = os.readlink(path) if os.path.islink(path) else b""
             if wanted in name or wanted in link:

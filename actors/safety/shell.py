@@ -22,7 +22,7 @@ def _language() -> tree_sitter.Language:
 
 
 def _parsed(data: bytes) -> tree_sitter.Node | None:
-    """It stops at the first error, since recovering from many takes minutes."""
+    """Return the syntax tree, or None at the first error: recovering from many takes minutes."""
     if len(data) > MAX_COMMAND:
         return None
     try:
@@ -35,19 +35,25 @@ def _parsed(data: bytes) -> tree_sitter.Node | None:
 
 
 def parts(line: str) -> list[str] | None:
-    """Every command, redirection and assignment, nested ones too. None if it does not parse."""
-    if not (root := _parsed(data := line.encode())):
+    """Return every command, redirection and assignment in `line`, nested ones too, or None if it
+    does not parse."""
+    data = line.encode()
+    root = _parsed(data)
+    if not root:
         return None
-    found: list[str] = []
-    pending, room = [(root, True)], 20 * len(line)
+    texts: list[str] = []
+    characters_left = 20 * len(line)
+    pending = [(root, True)]
     while pending:
-        node, stands = pending.pop()
-        opens = node.type in _NESTS or (stands and node.type in _ARRANGES)
-        if not opens and (stands or node.type == "command" or node.type.endswith("_redirect")):
+        node, is_statement = pending.pop()
+        holds_statements = node.type in _NESTS or (is_statement and node.type in _ARRANGES)
+        acts = is_statement or node.type == "command" or node.type.endswith("_redirect")
+        if acts and not holds_statements:
             words = node.children if node.type == "command" else [node]
             text = b" ".join(data[word.start_byte : word.end_byte] for word in words)
-            found.append(text.decode(errors="replace"))
-            if (room := room - len(found[-1])) < 0:  # Nested past all reason.
+            texts.append(text.decode(errors="replace"))
+            characters_left -= len(texts[-1])
+            if characters_left < 0:  # Nested past all reason.
                 return None
-        pending += [(child, opens) for child in reversed(node.named_children)]
-    return [part for part in found if not _HARMLESS.fullmatch(part)]
+        pending += [(child, holds_statements) for child in reversed(node.named_children)]
+    return [text for text in texts if not _HARMLESS.fullmatch(text)]
