@@ -75,8 +75,10 @@ def _cleaned(call: Call) -> Call:
 
 
 def _within_limits(model: str, settings: RunSettings, request: Request, job: Job) -> Reply:
-    """Make the call. A limit that the server states is kept to from then on, and may let this
-    request through."""
+    """Make the call, keeping from then on to any limit that the server states.
+
+    Keeping to it may let this very request through, so the call is then made again.
+    """
     size = sum(len(text.encode()) for text in request.texts())
     size += len(json.dumps([tool.schema for tool in request.tools]))
     served = model, _endpoint(model, settings)

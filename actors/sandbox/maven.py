@@ -45,8 +45,7 @@ def settings(variables: Mapping[str, str]) -> Element:
 
 
 def urls(settings: Element) -> list[str]:
-    """Return the URLs of the mirrors and repositories, and Maven's default unless one replaces
-    it."""
+    """Return the URLs of the mirrors and repositories, and Maven's default if not replaced."""
     mirrors = [m for m in settings.iterfind("mirrors/*") if m.findtext("blocked") != "true"]
     repositories = settings.findall("profiles/*/*/*[url]")
     configured = [entry.findtext("url", "") for entry in (*mirrors, *repositories)]
