@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 
+from ...storage.content import trees
 from ...storage.text import headline, path_text
 from ..agents.control_tools.reports import Covers, Spec, SubmitTests
 from . import assertions, contract, specs
@@ -129,6 +130,8 @@ def _by_name_alone(tryout: Tryout, name: str) -> list[str]:
     files = [p for p in tryout.sources if p in unloaded or load_failure(f"{p}::", tryout.cases)]
     if file_of(name) in files:
         return [name]
+    if trees.lookup(tryout.inputs.store, tryout.inputs.start, file_of(name).encode()):
+        return []  # It names a file that did load, and no test of that file.
     title = title_of(f"::{name}")
     if tryout.inputs.runner.profile.format == "python":
         title = title.rpartition(".")[2]

@@ -238,6 +238,14 @@ def test_a_slow_suite_runs_whole_only_once_the_blind_tests_pass(trial, monkeypat
     assert trial.passes({"calc.py": HALF + RIGHT}).passed == 3
 
 
+def test_a_name_in_a_file_that_loads_is_not_awaited_from_one_that_does_not(trial):
+    trial.start({"calc.py": HALF}).spec({})
+    test = "from calc import double\ndef test_double(): assert double(2) == 4\n"
+    trial.tests({"tests/test_new.py": test}, "test_double", "calc.py::calc.double")
+    assert list(trial.suite.tests) == ["tests/test_new.py::test_double"]
+    trial.passes({"calc.py": HALF + "def double(n): return n * 2\n"})
+
+
 def test_a_refactor_may_bring_tests_that_assert_nothing_and_still_needs_its_review(trial):
     trial.start({"calc.py": HALF, "tests/test_half.py": TABLE}).spec({}, "refactor")
     smoke = "import calc\ndef test_no_crash(): calc.half(3)\n"
