@@ -1,7 +1,6 @@
 """The operations as MCP tools. A caller is shown those that its card allows."""
 
 import importlib.metadata
-import logging
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -12,13 +11,13 @@ from mcp.server import Server
 
 from ..actors.kernel.envelope import snake_case
 from ..actors.tools.base import description
-from ..storage.errors import Error, NotFound, explain
+from ..storage.errors import Error, NotFound
 from .home.identity import own_task
 from .operations.base import Operation
 from .operations.board.tasks import ANY
 from .operations.catalog import OPERATIONS, Kind, build, route_of
+from .problems import to_problem
 
-log = logging.getLogger(__name__)
 Perform = Callable[[Operation[Any]], object]
 _OFFERED = (
     *("StartRun", "ListRuns", "ShowRun", "Follow", "ShowSpec", "SteerRun", "SearchArchive"),
@@ -29,8 +28,8 @@ _OFFERED = (
     *("SendMail", "ListMail", "ShowBrief"),
 )
 TOOLS = {snake_case(name): OPERATIONS[name] for name in _OFFERED}
-CODE = "folkmoot/error"  # In a failed call's `_meta`, the HTTP API's code for it.
-_FOR_PEOPLE = ("choices", "record", "confirm", "attended", "password")
+ERROR_CODE_KEY = "folkmoot/error"  # In a failed call's `_meta`, the HTTP API's code for it.
+_FIELDS_FOR_PEOPLE = ("choices", "record", "confirm", "attended", "password")
 INSTRUCTIONS = """Folkmoot has a coder and a tester work on a requirement blind to each other, and \
 runs the tests itself. Call start_run, then follow until it is settled, then show_meeting for the \
 evidence. A person decides in that meeting. On the board, claim_task, set_status working, \
@@ -38,19 +37,25 @@ add_output, and set_status review."""
 
 
 def server(perform: Perform, capabilities: Collection[str], repo: str = "") -> Server[Any]:
-    """`perform` runs in a worker thread, and checks the caller's rights itself."""
-    own = own_task(capabilities)
-    defaults = {
-        name: text for name, text in {"project": ANY, "task": own, "repo": repo}.items() if text
-    }
+    """Return an MCP server for one caller.
+
+    `perform` runs in a worker thread, and checks the caller's rights itself.
+    """
+    task = own_task(capabilities)
+    defaults = {"project": ANY, "task": task, "repo": repo}
 
     def defaults_of(kind: Kind) -> dict[str, str]:
-        needed = {field.name for field in msgspec.structs.fields(kind) if field.required}
-        return {name: value for name, value in defaults.items() if name in needed}
+        required = {field.name for field in msgspec.structs.fields(kind) if field.required}
+        return {name: value for name, value in defaults.items() if value and name in required}
+
+    def is_offered(kind: Kind) -> bool:
+        return kind.OWN if task else kind.NEEDS in capabilities
 
     async def list_tools(*_: object) -> types.ListToolsResult:
-        usable = {n: k for n, k in TOOLS.items() if (k.OWN if own else k.NEEDS in capabilities)}
-        return types.ListToolsResult(tools=[_tool(n, k, defaults_of(k)) for n, k in usable.items()])
+        tools = [
+            _tool(name, kind, defaults_of(kind)) for name, kind in TOOLS.items() if is_offered(kind)
+        ]
+        return types.ListToolsResult(tools=tools)
 
     def carry_out(name: str, arguments: dict[str, Any]) -> object:
         if not (kind := TOOLS.get(name)):
@@ -58,22 +63,18 @@ def server(perform: Perform, capabilities: Collection[str], repo: str = "") -> S
         try:
             operation = build(kind, defaults_of(kind) | arguments, strict=False)
         except Error as error:
-            fields = (field for field in kind.__struct_fields__ if field not in _FOR_PEOPLE)
+            fields = (field for field in kind.__struct_fields__ if field not in _FIELDS_FOR_PEOPLE)
             raise Error(error.message, f"{name} takes: {', '.join(fields)}.") from error
         return perform(operation)
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            found = await anyio.to_thread.run_sync(
+            result = await anyio.to_thread.run_sync(
                 carry_out, call.name, call.arguments or {}, abandon_on_cancel=True
             )
         except Exception as error:
-            if not isinstance(error, Error | OSError):
-                log.exception("An operation failed")
-            said = types.TextContent(type="text", text=explain(error))
-            code = error.code if isinstance(error, Error) else "fault"
-            return types.CallToolResult(content=[said], is_error=True, _meta={CODE: code})
-        text = types.TextContent(type="text", text=msgspec.json.encode(found).decode())
+            return _failed_call(error)
+        text = types.TextContent(type="text", text=msgspec.json.encode(result).decode())
         return types.CallToolResult(
             content=[text], structured_content=msgspec.json.decode(text.text)
         )
@@ -87,12 +88,21 @@ def server(perform: Perform, capabilities: Collection[str], repo: str = "") -> S
     )
 
 
+def _failed_call(error: Exception) -> types.CallToolResult:
+    problem = to_problem(error)
+    text = types.TextContent(type="text", text=f"{problem.detail} {problem.hint}".strip())
+    return types.CallToolResult(
+        content=[text], is_error=True, _meta={ERROR_CODE_KEY: problem.error}
+    )
+
+
 def _tool(name: str, kind: Kind, defaults: dict[str, str]) -> types.Tool:
     _, definitions = msgspec.json.schema_components([kind])
-    own = definitions.pop(kind.__name__)
-    fields = {key: field for key, field in own["properties"].items() if key not in _FOR_PEOPLE}
+    definition = definitions.pop(kind.__name__)
+    properties = definition["properties"]
+    fields = {key: field for key, field in properties.items() if key not in _FIELDS_FOR_PEOPLE}
     fields |= {key: fields[key] | {"default": value} for key, value in defaults.items()}
-    required = [key for key in own["required"] if key not in defaults]
+    required = [key for key in definition["required"] if key not in defaults]
     schema: dict[str, Any] = {"type": "object", "properties": fields, "required": required}
     if b"$ref" in msgspec.json.encode(fields):
         schema["$defs"] = definitions

@@ -18,7 +18,7 @@ import msgspec
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from ...storage.errors import Error, explain
+from ...storage.errors import Error
 from ...storage.files import git
 from ...storage.text import clean, visible
 from ..config import settings
@@ -26,6 +26,7 @@ from ..connection.local import LocalConnection
 from ..operations.admin.people import WhoAmI
 from ..operations.base import Operation
 from ..operations.paging import Paged, every
+from ..problems import to_problem
 
 if TYPE_CHECKING:
     from ..connection.remote import RemoteConnection
@@ -165,16 +166,11 @@ def _report_errors(terminal: Terminal, work: Callable[[], int | None]) -> int:
     log = _start_log(terminal.link.home)
     try:
         return work() or 0
-    except Error as error:
-        return terminal.fail(error.message, error.hint, error.code, **error.facts)
     except (click.ClickException, click.Abort, BrokenPipeError):
         raise
-    except OSError as error:
-        return terminal.fail(f"{explain(error)}.")
     except Exception as error:
-        logging.getLogger(__name__).exception("A command failed")
-        hint = f"This is a fault in Folkmoot, unless `folkmoot check` finds damage. See {log}."
-        return terminal.fail(explain(error), hint, "fault")
+        problem = to_problem(error, log_name=str(log))
+        return terminal.fail(problem.detail, problem.hint, problem.error, **problem.facts)
 
 
 def _start_log(home: Path) -> Path:

@@ -14,16 +14,20 @@ T = TypeVar("T")
 
 
 class RemoteConnection:
+    """Calls operations at the service that FOLKMOOT_URL names."""
+
     def __init__(self) -> None:
         self._client = Client()
 
     def call(self, operation: Operation[T]) -> T:
-        method, path, named = route_of(type(operation))
+        method, template, path_fields = route_of(type(operation))
         fields = {k: v for k, v in msgspec.to_builtins(operation).items() if v is not None}
-        parts = {name: str(fields.pop(name)) for name in named}
-        for name, part in parts.items():
-            if not part.strip(". ") or "/" in part:
-                raise Error(f"There is no {name} {part!r}.")
-        path = path.format(**{name: quote(part) for name, part in parts.items()})
-        result: Any = operation.result_type()
-        return msgspec.convert(self._client.request(method, path, fields), result)
+        segments: dict[str, str] = {}
+        for name in path_fields:
+            segment = str(fields.pop(name))
+            if not segment.strip(". ") or "/" in segment:
+                raise Error(f"There is no {name} {segment!r}.")
+            segments[name] = quote(segment)
+        answer = self._client.request(method, template.format(**segments), fields)
+        result_type: Any = operation.result_type()
+        return msgspec.convert(answer, result_type)

@@ -28,7 +28,10 @@ from ..operations.catalog import answer_get
 
 
 def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Effect[Any]]]:
-    store, workspaces, home = runtime.store, runtime.workspaces, runtime.home
+    """Return a maker for each kind of actor, by its behaviour's name, and the effects."""
+    store = runtime.store
+    workspaces = runtime.workspaces
+    home = runtime.home
     checks = Checks(store, workspaces, home)
     behaviours: dict[str, Callable[[], Behaviour]] = {
         PLUGIN: lambda: PluginHost(

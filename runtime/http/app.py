@@ -17,6 +17,7 @@ from ...storage.errors import Error
 from ..home.runtime import Runtime
 from ..operations.base import Caller
 from ..operations.catalog import OPERATIONS, Kind, route_of
+from ..problems import Problem
 from ..service.metrics import Metrics
 from ..web.visit import VIEWS, View
 from . import errors, openapi, pages, reading
@@ -29,14 +30,14 @@ THREADS = 1000  # Long polls hold one each. The guard bounds how many one caller
 Handle = Callable[[Incoming], Awaitable[Response[Any]]]
 
 
-class Filter(msgspec.Struct, forbid_unknown_fields=True):
+class EventFilter(msgspec.Struct, forbid_unknown_fields=True):
     after: Annotated[int, msgspec.Meta(ge=0, lt=10**15)] | None = None
     run: str = ""
     type: Annotated[str, msgspec.Meta(max_length=500)] = "*"
 
 
 class Api:
-    """Made in the event loop."""
+    """The handlers of all routes. Make it in the event loop; what may block goes to threads."""
 
     def __init__(self, runtime: Runtime, guard: Guard, metrics: Metrics, heartbeat: float) -> None:
         self._runtime = runtime
@@ -47,14 +48,14 @@ class Api:
         self._document = functools.cache(openapi.document)
 
     def app(self) -> Litestar:
-        handlers = [
-            _handler(*route_of(kind)[:2], functools.partial(self._operation, kind))
-            for kind in OPERATIONS.values()
-        ]
+        handlers: list[HTTPRouteHandler] = []
+        for kind in OPERATIONS.values():
+            method, path, _ = route_of(kind)
+            handlers.append(_route(method, path, functools.partial(self._operation, kind)))
         others = {
             "/healthz": self._health,
             "/metrics": self._scrape,
-            "/openapi.json": self._describe,
+            "/openapi.json": self._openapi,
             "/api/events": self._events,
             "/api/inbox/stream": self._inbox,
             "/static/{digest}/{name}": self._asset,
@@ -62,12 +63,12 @@ class Api:
         }
         others |= {path: functools.partial(self._page, view) for path, view in VIEWS.items()}
         handlers += [
-            _handler("POST", SIGN_IN, self._sign_in),
-            _handler("POST", "/sign-out", self._sign_out),
+            _route("POST", SIGN_IN, self._sign_in),
+            _route("POST", "/sign-out", self._sign_out),
         ]
         return Litestar(
-            handlers + [_handler("GET", path, handle) for path, handle in others.items()],
-            exception_handlers={Exception: _failed},
+            handlers + [_route("GET", path, handle) for path, handle in others.items()],
+            exception_handlers={Exception: _error_response},
             openapi_config=None,
             logging_config=None,
             request_max_body_size=2 * reading.MAX_BODY,
@@ -79,11 +80,12 @@ class Api:
     async def _operation(self, kind: Kind, request: Incoming) -> Response[Any]:
         operation = await reading.operation_of(request, kind)
         key = request.headers.get("idempotency-key", "") if request.method == "POST" else ""
-        runtime, me = self._runtime, request.user
-        return await self._in_thread(lambda: as_json(reading.perform(runtime, me, operation, key)))
+        return await self._in_thread(
+            lambda: as_json(reading.perform(self._runtime, request.user, operation, key))
+        )
 
     async def _page(self, view: View, request: Incoming) -> Response[Any]:
-        return await self._in_thread(lambda: pages.visited(self._runtime, view, request))
+        return await self._in_thread(lambda: pages.render_view(self._runtime, view, request))
 
     async def _asset(self, request: Incoming) -> Response[Any]:
         return pages.asset(request)
@@ -100,9 +102,7 @@ class Api:
 
     async def _health(self, _: Incoming) -> Response[Any]:
         if fault := self._runtime.kernel.fault:
-            return as_json(
-                errors.Problem(fault.code, "The last commit failed.", "See the log."), 503
-            )
+            return as_json(Problem(fault.code, "The last commit failed.", "See the log."), 503)
         return as_json({"ok": True})
 
     async def _scrape(self, _: Incoming) -> Response[Any]:
@@ -111,43 +111,50 @@ class Api:
         )
         return Response(text, media_type="text/plain; version=0.0.4")
 
-    async def _describe(self, _: Incoming) -> Response[Any]:
+    async def _openapi(self, _: Incoming) -> Response[Any]:
         return as_json(await self._in_thread(self._document))
 
     async def _events(self, request: Incoming) -> Response[Any]:
-        caller, query = Caller(self._runtime, request.user, ""), dict(request.query_params)
+        caller = Caller(self._runtime, request.user, "")
         await self._in_thread(lambda: caller.require("view", "GET /api/events"))
-        if last := request.headers.get("last-event-id"):
-            query["after"] = last
-        try:
-            asked = msgspec.convert(query, Filter, strict=False)
-        except msgspec.ValidationError as error:
-            raise Error(f"{error}.", "It takes: after (or Last-Event-ID), run, type.") from error
-        run = asked.run and caller.run(asked.run).id
-        patterns = asked.type.replace(",", " ").split() or ["*"]
-        return _stream(
-            self._streams.events(caller, asked.after, run, patterns, self._still(request))
+        wanted = _event_filter(request)
+        run = caller.run(wanted.run).id if wanted.run else ""
+        patterns = wanted.type.replace(",", " ").split() or ["*"]
+        return _event_stream(
+            self._streams.events(
+                caller, wanted.after, run, patterns, self._is_still_allowed(request)
+            )
         )
 
     async def _inbox(self, request: Incoming) -> Response[Any]:
         caller = Caller(self._runtime, request.user, "")
         await self._in_thread(lambda: caller.require("gate", "GET /api/inbox/stream"))
-        return _stream(self._streams.inbox(caller, self._still(request)))
+        return _event_stream(self._streams.inbox(caller, self._is_still_allowed(request)))
 
-    def _still(self, request: Incoming) -> Callable[[], bool]:
-        """A stream ends when its token is revoked or its card changes."""
+    def _is_still_allowed(self, request: Incoming) -> Callable[[], bool]:
+        """Return a check that ends a stream when its token is revoked or its card changes."""
         return lambda: self._guard.sessions.identify(request.headers) == request.user
 
 
-def _failed(request: Incoming, error: Exception) -> Response[Any]:
-    return pages.failed(error) if wants_page(request) else errors.answer(error)
+def _event_filter(request: Incoming) -> EventFilter:
+    query = dict(request.query_params)
+    if last_id := request.headers.get("last-event-id"):
+        query["after"] = last_id
+    try:
+        return msgspec.convert(query, EventFilter, strict=False)
+    except msgspec.ValidationError as error:
+        raise Error(f"{error}.", "It takes: after (or Last-Event-ID), run, type.") from error
 
 
-def _stream(chunks: AsyncIterator[bytes]) -> Response[Any]:
+def _error_response(request: Incoming, error: Exception) -> Response[Any]:
+    return pages.error_page(error) if wants_page(request) else errors.to_response(error)
+
+
+def _event_stream(chunks: AsyncIterator[bytes]) -> Response[Any]:
     return Stream(chunks, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
 
-def _handler(method: str, path: str, handle: Handle) -> HTTPRouteHandler:
+def _route(method: str, path: str, handle: Handle) -> HTTPRouteHandler:
     async def handler(request: Request[Any, Any, Any]) -> Response[Any]:
         return await handle(request)
 

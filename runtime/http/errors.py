@@ -1,16 +1,17 @@
 """Errors as HTTP answers."""
 
-import logging
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import msgspec
-from litestar import Response
+from litestar import Request, Response
 from litestar.exceptions import HTTPException
+from litestar.types import Receive, Scope, Send
 
-from ...storage.errors import Error, coded, explain
-from ...storage.text import clean, clip
+from ...storage.errors import coded
+from ...storage.text import clip
+from ..problems import Problem, to_problem
 
-log = logging.getLogger(__name__)
+MAX_DETAIL = 4000
 STATUSES = {
     "invalid": 400,
     "unauthenticated": 401,
@@ -30,11 +31,10 @@ STATUSES = {
 HEADERS = {"unauthenticated": {"WWW-Authenticate": "Bearer"}, "too_fast": {"Retry-After": "1"}}
 
 
-class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
-    error: str  # A code, for programs.
-    detail: str
-    hint: str
-    valid_transitions: list[str] | None = None  # After an illegal move of a task.
+class ErrorAnswer(NamedTuple):
+    problem: Problem
+    status: int
+    headers: dict[str, str]
 
 
 def as_json(
@@ -44,22 +44,29 @@ def as_json(
     return Response(content, status_code=status, media_type="application/json", headers=headers)
 
 
-def answer(error: Exception) -> Response[Any]:
-    return as_json(*described(error))
+def to_response(error: Exception) -> Response[Any]:
+    answer = describe(error, route_hint="GET /openapi.json lists the routes.")
+    return as_json(answer.problem, answer.status, answer.headers)
 
 
-def described(error: Exception) -> tuple[Problem, int, dict[str, str]]:
+def describe(error: Exception, route_hint: str = "") -> ErrorAnswer:
+    """Return what to answer. `route_hint` is for a request that the framework itself refused."""
     headers: dict[str, str] = {}
     if isinstance(error, HTTPException) and error.status_code < 500:
         code = next((c for c, status in STATUSES.items() if status == error.status_code), "invalid")
         headers |= error.headers or {}
-        error = coded(code, f"{error.detail}.", "GET /openapi.json lists the routes.")
-    elif isinstance(error, OSError):
-        error = Error(f"{explain(error)}.")
-    elif not isinstance(error, Error):
-        log.error("A request failed", exc_info=error)
-        error = coded("fault", "This is a fault in Folkmoot.", "The service's log has the cause.")
-    problem = Problem(
-        error.code, clip(clean(error.message), 4000), clean(error.hint), **error.facts
+        error = coded(code, f"{error.detail}.", route_hint)
+    problem = to_problem(error, hide_cause=True)
+    return ErrorAnswer(
+        problem=msgspec.structs.replace(problem, detail=clip(problem.detail, MAX_DETAIL)),
+        status=STATUSES.get(problem.error, 400),
+        headers=headers | HEADERS.get(problem.error, {}),
     )
-    return problem, STATUSES.get(error.code, 400), headers | HEADERS.get(error.code, {})
+
+
+async def send_response(
+    response: Response[Any], scope: Scope, receive: Receive, send: Send
+) -> None:
+    """Answer from outside the routes, where the framework does not do so."""
+    request = Request[Any, Any, Any](scope)
+    await cast(Any, response).to_asgi_response(None, request)(scope, receive, send)

@@ -4,7 +4,6 @@ import importlib
 from typing import Any, cast
 
 import anyio.to_thread
-from litestar import Request
 from litestar.types import ASGIApp, HTTPScope, Receive, Scope, Send
 
 from ...actors.kernel.envelope import new_id
@@ -19,7 +18,9 @@ PATH = "/mcp"
 
 
 def beside(app: ASGIApp, runtime: Runtime) -> ASGIApp:
-    async def either(scope: Scope, receive: Receive, send: Send) -> None:
+    """Return an application that serves MCP at `PATH`, and leaves every other path to `app`."""
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"] != PATH:
             await app(scope, receive, send)
             return
@@ -28,14 +29,11 @@ def beside(app: ASGIApp, runtime: Runtime) -> ASGIApp:
             if cast(HTTPScope, scope)["method"] != "POST":
                 raise coded("wrong_method", f"{PATH} takes POST alone.")
         except Error as error:
-            request = Request[Any, Any, Any](scope)
-            await cast(Any, errors.answer(error)).to_asgi_response(None, request)(
-                scope, receive, send
-            )
+            await errors.send_response(errors.to_response(error), scope, receive, send)
         else:
             await _serve(runtime, scope, receive, send)
 
-    return either
+    return dispatch
 
 
 async def _serve(runtime: Runtime, scope: Any, receive: Any, send: Any) -> None:

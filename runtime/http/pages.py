@@ -16,7 +16,7 @@ from .errors import as_json
 from .reading import Incoming
 from .sessions import Sessions
 
-_REGISTERED = (board, goals, meetings, runs, service, snapshots)
+_VIEW_MODULES = (board, goals, meetings, runs, service, snapshots)  # An import registers its views.
 # With no name given, a browser takes the last part of the path.
 DOWNLOAD = {"Content-Disposition": "attachment", "Content-Security-Policy": "sandbox"}
 
@@ -25,18 +25,19 @@ def _html(text: str, status: int = 200) -> Response[Any]:
     return Response(text.encode(errors="replace"), status_code=status, media_type="text/html")
 
 
-def visited(runtime: Runtime, view: View, request: Incoming) -> Response[Any]:
-    """In a worker thread."""
+def render_view(runtime: Runtime, view: View, request: Incoming) -> Response[Any]:
+    """Return the page or the download that `view` makes. Call it in a worker thread."""
     caller = Caller(runtime, request.user, new_id())
     caller.require("view", "A page")
     visit = Visit(caller, request.scope["path"], dict(request.query_params.items()))
-    if isinstance(content := view(visit, **request.path_params), bytes):
+    content = view(visit, **request.path_params)
+    if isinstance(content, bytes):
         return Response(content, media_type="application/octet-stream", headers=DOWNLOAD)
     return _html(content)
 
 
-def failed(error: Exception) -> Response[Any]:
-    problem, status, _ = errors.described(error)
+def error_page(error: Exception) -> Response[Any]:
+    problem, status, _ = errors.describe(error)
     return _html(rendering.render("error", problem=problem, status=status), status)
 
 
@@ -44,9 +45,9 @@ def asset(request: Incoming) -> Response[Any]:
     path = request.scope["path"]
     if path not in rendering.assets():
         raise NotFound("There is no such file.", "Load the page again.")
-    kept = {"Cache-Control": "max-age=31536000, immutable"}
+    cache_for_good = {"Cache-Control": "max-age=31536000, immutable"}
     media = rendering.MEDIA[PurePath(path).suffix]
-    return Response(rendering.assets()[path], media_type=media, headers=kept)
+    return Response(rendering.assets()[path], media_type=media, headers=cache_for_good)
 
 
 def sign_in_page() -> Response[Any]:
@@ -54,21 +55,23 @@ def sign_in_page() -> Response[Any]:
 
 
 def opening_page() -> Response[Any]:
-    """Following a link sends no header, so this asks for the page again with the session's key."""
+    """Return a page that loads itself again with the session's key, which a link cannot send."""
     return _html(rendering.render("opening"))
 
 
-def sign_in(held: Sessions, request: Incoming, fields: dict[str, Any]) -> Response[Any]:
-    if not isinstance(secret := fields.get("secret"), str):
+def sign_in(all_sessions: Sessions, request: Incoming, fields: dict[str, Any]) -> Response[Any]:
+    secret = fields.get("secret")
+    if not isinstance(secret, str):
         raise Error("Give a token as `secret`.")
-    if not (session := held.begin(secret.strip())):
+    session = all_sessions.begin(secret.strip())
+    if not session:
         hint = "A link works once, for five minutes. `folkmoot ui` makes another."
         raise coded("unauthenticated", "That token or link is wrong, used or revoked.", hint)
-    return _with_cookie(request, session.cookie, sessions.LASTS, session_key=session.key)
+    return _with_cookie(request, session.cookie, sessions.LIFETIME, session_key=session.key)
 
 
-def sign_out(held: Sessions, request: Incoming) -> Response[Any]:
-    held.end(request.user, sessions.cookie_of(request.headers))
+def sign_out(all_sessions: Sessions, request: Incoming) -> Response[Any]:
+    all_sessions.end(request.user, sessions.cookie_of(request.headers))
     return _with_cookie(request, "", 0)
 
 

@@ -1,6 +1,7 @@
 """Turning a request into an operation, within the limits on size and nesting."""
 
 import hashlib
+from codecs import BOM_UTF8
 from typing import Any, cast
 
 import msgspec
@@ -34,7 +35,8 @@ async def fields_of(request: Incoming) -> dict[str, Any]:
     if request.query_params:
         raise Error("A POST takes its fields as a JSON body, and no query.")
     body = await _body(request)
-    if (body or request.content_type[0]) and request.content_type[0] != "application/json":
+    media_type = request.content_type[0]
+    if (body or media_type) and media_type != "application/json":
         raise coded("not_json", "A body must be JSON.", "Send `Content-Type: application/json`.")
     return _fields(body or b"{}", "The body")
 
@@ -54,28 +56,37 @@ async def _body(request: Incoming) -> bytes:
 def _fields(body: bytes, what: str) -> dict[str, Any]:
     too_deep = Error(f"JSON may be nested at most {MAX_NESTING} deep.")
     try:
-        fields = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=dict[str, Any])
+        fields = msgspec.json.decode(body.removeprefix(BOM_UTF8), type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeError) as error:
         raise Error(f"{what} is not a JSON object: {error}.") from error
     except RecursionError:
         raise too_deep from None
-    level: list[Any] = [fields]
-    for _ in range(MAX_NESTING):
-        inner = (cast(Any, v).values() if isinstance(v, dict) else v for v in level)
-        level = [value for values in inner for value in values if isinstance(value, dict | list)]
-    if level:
+    if _is_too_deep(fields):
         raise too_deep
     return fields
 
 
-def perform(runtime: Runtime, me: Registration, operation: Operation[Any], header: str) -> object:
-    """In a worker thread. `header` is the idempotency key, which is each caller's own."""
-    if not header:
+def _is_too_deep(fields: dict[str, Any]) -> bool:
+    level: list[Any] = [fields]  # The objects and arrays at one depth.
+    for _ in range(MAX_NESTING):
+        inner = (cast(Any, v).values() if isinstance(v, dict) else v for v in level)
+        level = [value for values in inner for value in values if isinstance(value, dict | list)]
+    return bool(level)
+
+
+def perform(
+    runtime: Runtime, me: Registration, operation: Operation[Any], idempotency_key: str
+) -> object:
+    """Perform `operation`, unless the caller has used its key for another request.
+
+    Call it in a worker thread.
+    """
+    if not idempotency_key:
         return Caller(runtime, me, new_id()).perform(operation)
-    key = hashlib.sha256(f"{me.address} {header}".encode()).hexdigest()[:24]
-    public = msgspec.structs.replace(operation, **dict.fromkeys(operation.SECRETS, ""))
-    asked = msgspec.json.encode([operation.ROUTE, public], order="deterministic")
-    digest = hashlib.sha256(asked).hexdigest()[:24]
+    key = hashlib.sha256(f"{me.address} {idempotency_key}".encode()).hexdigest()[:24]
+    without_secrets = msgspec.structs.replace(operation, **dict.fromkeys(operation.SECRETS, ""))
+    request = msgspec.json.encode([operation.ROUTE, without_secrets], order="deterministic")
+    digest = hashlib.sha256(request).hexdigest()[:24]
     runtime.kernel.submit(me, [Put(KEYS, key, digest)], f"{key}:first")
     with runtime.store.read() as txn:
         if KEYS.get(txn, key) != digest:

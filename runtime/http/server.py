@@ -19,7 +19,7 @@ from .guard import Guard
 
 
 def listen(host: str, port: int) -> tuple[socket.socket, str]:
-    """The socket, and its URL."""
+    """Take the port, and return the listening socket and its URL."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=1024)
@@ -41,7 +41,7 @@ class _Server(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Generator[None]:
-        """Uvicorn's own would raise the signal again, before the runtime has stopped."""
+        """Stop on a signal. Uvicorn would raise it again, before the runtime has stopped."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self.handle_exit)
         yield
@@ -54,8 +54,9 @@ class _Server(uvicorn.Server):
 
 
 def application(runtime: Runtime, guard: Guard, metrics: Metrics, heartbeat: float) -> ASGIApp:
-    """In the event loop."""
-    return guard.around(mcp.beside(Api(runtime, guard, metrics, heartbeat).app(), runtime))
+    """Return the routes and MCP, behind the guard. Call it in the event loop."""
+    routes = Api(runtime, guard, metrics, heartbeat).app()
+    return guard.around(mcp.beside(routes, runtime))
 
 
 def serve(
@@ -66,7 +67,7 @@ def serve(
     listener: socket.socket,
     ready: Callable[[], None],
 ) -> None:
-    """Returns after SIGTERM or Ctrl-C, once the streams and long polls have ended."""
+    """Serve until SIGTERM or Ctrl-C, and return once the streams and long polls have ended."""
 
     async def main() -> None:
         config = uvicorn.Config(

@@ -18,40 +18,42 @@ HEARTBEAT = b": heartbeat\n\n"
 
 
 class Streams:
-    """Made in the event loop."""
+    """The streams of events and of messages. Make it in the event loop."""
 
     def __init__(self, kernel: Kernel, heartbeat: float) -> None:
         self._kernel = kernel
         self._heartbeat = heartbeat
         self._loop = asyncio.get_running_loop()
         self._changed: asyncio.Event | None = None
-        kernel.observe(self._committed)
+        kernel.observe(self._wake_readers)
 
-    def _committed(self, _: list[Audit]) -> None:
-        """In the router's thread."""
-        changed, self._changed = self._changed, None
+    def _wake_readers(self, _: list[Audit]) -> None:
+        """Tell every stream that there was a commit. The router's thread calls this."""
+        changed = self._changed
+        self._changed = None
         if changed:
             with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(changed.set)
 
     async def _follow(
-        self, fresh: Callable[[], bytes | None], allowed: Callable[[], bool]
+        self, read_new: Callable[[], bytes | None], allowed: Callable[[], bool]
     ) -> AsyncIterator[bytes]:
-        """`fresh` gives None when it has caught up."""
+        """Yield heartbeats, and what `read_new` gives, which is None when it has caught up."""
         yield HEARTBEAT
         quiet_since = time.monotonic()
         while True:
-            changed = self._changed = self._changed or asyncio.Event()
+            changed = self._changed or asyncio.Event()
+            self._changed = changed
             if self._kernel.polls_ended or not allowed():
                 return
-            text = fresh()
-            left = quiet_since + self._heartbeat - time.monotonic()
-            if text or left <= 0:
+            text = read_new()
+            until_heartbeat = quiet_since + self._heartbeat - time.monotonic()
+            if text or until_heartbeat <= 0:
                 yield text or HEARTBEAT
                 quiet_since = time.monotonic()
             elif text is None:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), left)
+                    await asyncio.wait_for(changed.wait(), until_heartbeat)
             await asyncio.sleep(0)  # A long replay lets other requests in.
 
     def events(
@@ -62,15 +64,17 @@ class Streams:
         patterns: list[str],
         allowed: Callable[[], bool],
     ) -> AsyncIterator[bytes]:
+        """Stream the events that follow the id `after`, or else those from now on."""
         with self._kernel.store.read() as txn:
             newest = COUNTERS.get(txn, "number") or 0
         cursor = newest if after is None else min(after, newest)
 
-        def fresh() -> bytes | None:
+        def read_new() -> bytes | None:
             nonlocal cursor
             with self._kernel.store.read() as txn:
-                if not (audits := trail(txn, run, cursor, BATCH)):
-                    return None
+                audits = trail(txn, run, cursor, BATCH)
+            if not audits:
+                return None
             cursor = audits[-1].number
             return b"".join(
                 b"id: %d\ndata: %s\n\n" % (event.id, msgspec.json.encode(event))
@@ -78,21 +82,19 @@ class Streams:
                 if any(fnmatch.fnmatchcase(event.type, pattern) for pattern in patterns)
             )
 
-        return self._follow(fresh, allowed)
+        return self._follow(read_new, allowed)
 
     def inbox(self, caller: Caller, allowed: Callable[[], bool]) -> AsyncIterator[bytes]:
-        """Each message once on one connection, and again on the next until it is acknowledged."""
+        """Stream each message once, and again on the next connection until it is acknowledged."""
         sent: set[str] = set()
 
-        def fresh() -> bytes | None:
+        def read_new() -> bytes | None:
             nonlocal sent
             with self._kernel.store.read() as txn:
                 waiting = mail(txn, caller.me.address)
             new = [message_of(envelope) for envelope in waiting if envelope.id not in sent]
             sent = {envelope.id for envelope in waiting}
-            return (
-                b"".join(b"data: %s\n\n" % msgspec.json.encode(m) for m in caller.shown(new))
-                or None
-            )
+            chunks = (b"data: %s\n\n" % msgspec.json.encode(m) for m in caller.shown(new))
+            return b"".join(chunks) or None
 
-        return self._follow(fresh, allowed)
+        return self._follow(read_new, allowed)
