@@ -21,31 +21,33 @@ from . import toml
 from .toml import Values
 
 CONFIGS = Path(str(resources.files("folkmoot.configs") / "cards")).parent
-ANY, GENERALIST = "any", "generalist"
+SHIPPED = CONFIGS / "cards"
+ANY = "any"  # The role of an external agent's card, which fits every role of a run.
+GENERALIST = "generalist"
 MAX_PROMPT = 30_000
 A = TypeVar("A", bound=Access)
 
 
 def shipped_names() -> list[str]:
-    return sorted(path.stem for path in (CONFIGS / "cards").glob("*.toml"))
+    return sorted(path.stem for path in SHIPPED.glob("*.toml"))
 
 
 @functools.cache
 def shipped(name: str) -> Card:
-    return _load(CONFIGS / "cards" / f"{name}.toml")
+    return _load(SHIPPED / f"{name}.toml")
 
 
 def locate(name: str, folder: Path) -> str:
-    """The name of a shipped card, or else an absolute path."""
+    """Return the card's location: the name of a shipped card, or else an absolute path."""
     if name.lower() in shipped_names():
         return name.lower()
-    path = Path(os.path.abspath(folder / os.path.expanduser(name)))
+    path = _absolute(name, folder)
     if not os.path.exists(path):
         raise Error(
             f"There is no card {name!r}.",
             f"Name a TOML file or one of: {', '.join(shipped_names())}.",
         )
-    return str(path)
+    return path
 
 
 def load(located: str) -> Card:
@@ -53,7 +55,7 @@ def load(located: str) -> Card:
 
 
 def load_for_board(located: str) -> Card:
-    """A role of a new name starts from the generalist's card."""
+    """Load a built-in worker's card. A role of a new name starts from the generalist's card."""
     card = load(located)
     if card.plugin or card.role in {*shipped_names(), PERSON, ANY} - {GENERALIST, "commander"}:
         raise Error(
@@ -63,82 +65,102 @@ def load_for_board(located: str) -> Card:
     return card if card.role in shipped_names() else _load(Path(located), GENERALIST)
 
 
-def cast(located: str) -> list[Card]:
-    """The card or, if it is for any role, one for each role of a run."""
-    path = Path(located) if os.path.isabs(located) else CONFIGS / "cards" / f"{located}.toml"
-    if (card := load(located)).role != ANY:
+def load_for_run(located: str) -> list[Card]:
+    """Return the card or, if it is for any role, a copy for each role of a run."""
+    card = load(located)
+    if card.role != ANY:
         return [card]
-    values = toml.parse(toml.read_text(path), Card, path)
-    return [_card(values | {"role": role}, f"The card {path}", path) for role in ROLES]
+    path = Path(located) if os.path.isabs(located) else SHIPPED / f"{located}.toml"
+    values = toml.read(path, Card)
+    return [_build(values | {"role": role}, f"The card {path}", path) for role in ROLES]
 
 
 def programs() -> dict[str, Program]:
-    """The shipped ones, by their cards' names."""
-    return {name: card.program for name in shipped_names() if (card := shipped(name)).role == ANY}
-
-
-def _load(path: Path, like: str = "") -> Card:
-    source = f"The card {path}"
-    return _card(toml.parse(toml.read_text(path), Card, source), source, path, like)
+    """Return the shipped external agents, by their cards' names."""
+    cards = {name: shipped(name) for name in shipped_names()}
+    return {name: card.program for name, card in cards.items() if card.role == ANY}
 
 
 def from_argument(card: str | Values) -> Card:
-    """A shipped card's name, a path, or the card's own keys."""
+    """Load the card that a caller gave: a shipped card's name, a path, or the card's own keys."""
     if isinstance(card, str):
         return load(locate(card, Path("/")))
-    return _card(toml.normalise(card, Card, "The card"), "The card", CONFIGS / "given.toml")
+    return _build(toml.normalise(card, Card, "The card"), "The card", CONFIGS / "given.toml")
 
 
-def _card(values: Values, source: str, path: Path, like: str = "") -> Card:
-    role = values["role"] = str(values.get("role", "")).lower()
+def _load(path: Path, base_role: str = "") -> Card:
+    source = f"The card {path}"
+    return _build(toml.parse(toml.read_text(path), Card, source), source, path, base_role)
+
+
+def _build(values: Values, source: str, path: Path, base_role: str = "") -> Card:
+    """Make a checked card of `values`, over the shipped card of `base_role` or of its own role.
+
+    `source` names the card in errors. Files that it names are looked for beside `path`.
+    """
+    role = str(values.get("role", "")).lower()
     if not role:
         raise Error(f"{source} names no role.", 'Add one, such as role = "coder".')
-    base = CONFIGS / "cards" / f"{like or role}.toml"
+    values = values | {"role": role}
+    base = SHIPPED / f"{base_role or role}.toml"
     if base.stem in shipped_names() and base != path:
-        values = toml.overlaid(toml.parse(toml.read_text(base), Card, base), values)
+        values = toml.overlaid(toml.read(base, Card), values)
     card = toml.convert(values, Card, source)
-    if (agent := card.program.name.lower()) in shipped_names() and agent != path.stem * (
-        path.parent == base.parent
-    ):
-        theirs = toml.parse(toml.read_text(known := base.with_stem(agent)), Card, known)
-        card = toml.convert(
-            toml.overlaid({"program": theirs.get("program", {})}, values), Card, source
-        )
+    agent = card.program.name.lower()
+    agent_card = SHIPPED / f"{agent}.toml"
+    if agent in shipped_names() and agent_card != path:
+        shipped_program = toml.read(agent_card, Card).get("program", {})
+        card = toml.convert(toml.overlaid({"program": shipped_program}, values), Card, source)
     card = _in_lower_case(card)
-    if (card.program != Program() or role == ANY) and not (
-        card.program.command and not card.plugin
-    ):
+    _check(card, role, source)
+    prompt = _prompt_text(card.prompt, path.parent)
+    if len(prompt) > MAX_PROMPT:
+        raise Error(f"{source} has a prompt of more than {MAX_PROMPT:,} characters.")
+    return _with_absolute_paths(replace(card, prompt=prompt.strip()), path)
+
+
+def _check(card: Card, role: str, source: str) -> None:
+    is_external = card.program != Program() or role == ANY
+    if is_external and (card.plugin or not card.program.command):
         raise Error(
             f"{source} needs no plugin, and a program.command or a program.name that is shipped.",
             f"It names {card.program.name!r}. These are: {', '.join(programs())}.",
         )
-    if unknown := [tool for tool in card.tools if tool not in BUILTIN_TOOLS]:
-        raise Error(
-            f"{source} names no tool {unknown[0]!r}.", f"The tools: {', '.join(BUILTIN_TOOLS)}."
-        )
+    for tool in card.tools:
+        if tool not in BUILTIN_TOOLS:
+            raise Error(
+                f"{source} names no tool {tool!r}.", f"The tools: {', '.join(BUILTIN_TOOLS)}."
+            )
     if role in HANDS_IN and HANDS_IN[role] not in card.tools:
         raise Error(f"{source} lacks {HANDS_IN[role]}, the tool with which a {role} hands in.")
-    prompt = card.prompt
-    if prompt.lower().endswith(".md") and "\n" not in prompt and len(prompt) < 200:
-        beside = path.parent / prompt
-        packaged = CONFIGS / "prompts" / prompt
-        prompt = toml.read_text(
-            packaged if os.path.exists(packaged) and not os.path.exists(beside) else beside
-        )
-    if len(prompt) > MAX_PROMPT:
-        raise Error(f"{source} has a prompt of more than {MAX_PROMPT:,} characters.")
-    model = card.model and catalog.normalise(card.model, path.parent)
-    plugin = card.plugin and loading.resolve(card.plugin, path.parent)
-    program = _located(card.program, path.parent)
-    program = replace(program, name=program.name or path.stem * bool(program.command))
-    mcp = tuple(_located(server, path.parent) for server in card.mcp)
-    return replace(
-        card, prompt=prompt.strip(), model=model, plugin=plugin, program=program, mcp=mcp
-    )
+
+
+def _prompt_text(prompt: str, folder: Path) -> str:
+    """Return `prompt`, or the text of the file that it names: in `folder`, or else shipped."""
+    is_file_name = prompt.lower().endswith(".md") and "\n" not in prompt and len(prompt) < 200
+    if not is_file_name:
+        return prompt
+    beside = folder / prompt
+    packaged = CONFIGS / "prompts" / prompt
+    if os.path.exists(packaged) and not os.path.exists(beside):
+        return toml.read_text(packaged)
+    return toml.read_text(beside)
+
+
+def _with_absolute_paths(card: Card, path: Path) -> Card:
+    """Resolve the files that the card at `path` names. A nameless program is named after it."""
+    folder = path.parent
+    model = card.model and catalog.normalise(card.model, folder)
+    plugin = card.plugin and loading.resolve(card.plugin, folder)
+    program = _resolve_access(card.program, folder)
+    if program.command and not program.name:
+        program = replace(program, name=path.stem)
+    mcp = tuple(_resolve_access(server, folder) for server in card.mcp)
+    return replace(card, model=model, plugin=plugin, program=program, mcp=mcp)
 
 
 def _in_lower_case(card: Card) -> Card:
-    """A person's keys come after the shipped card's, and so take their place."""
+    """Lower the card's names. A person's keys come after the shipped ones, and so replace them."""
 
     def words(written: tuple[str, ...]) -> tuple[str, ...]:
         parts = (word.strip().partition(":") for word in written)  # After a colon comes a path.
@@ -151,21 +173,26 @@ def _in_lower_case(card: Card) -> Card:
         capabilities=words(card.capabilities),
         handles=words(card.handles),
         sends={role.lower(): words(topics) for role, topics in card.sends.items()},
-        phases={moment.lower(): name for moment, name in card.phases.items()},
+        phases={phase.lower(): name for phase, name in card.phases.items()},
     )
 
 
-def _located(access: A, folder: Path) -> A:
-    """A word of its command that starts with ./ is a file beside the card, which it may read."""
+def _resolve_access(access: A, folder: Path) -> A:
+    """Make the paths of an external agent or an MCP server absolute.
 
-    def whole(name: str) -> str:
-        return os.path.abspath(folder / os.path.expanduser(name))
-
-    beside = {word: whole(word) for word in access.command if word.startswith(("./", "../"))}
+    A word of its command that starts with ./ is a file beside the card, which it may read.
+    """
+    beside = {
+        word: _absolute(word, folder) for word in access.command if word.startswith(("./", "../"))
+    }
     return replace(
         access,
         command=tuple(beside.get(word, word) for word in access.command),
         hosts=hosts.parse_all(access.hosts),
-        read=(*map(whole, access.read), *beside.values()),
-        credentials=tuple(map(whole, access.credentials)),
+        read=(*(_absolute(name, folder) for name in access.read), *beside.values()),
+        credentials=tuple(_absolute(name, folder) for name in access.credentials),
     )
+
+
+def _absolute(name: str, folder: Path) -> str:
+    return os.path.abspath(folder / os.path.expanduser(name))

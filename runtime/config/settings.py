@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 import platformdirs
@@ -45,7 +45,7 @@ from .toml import Values
 
 FILE = "folkmoot.toml"
 PREFIX = "FOLKMOOT_"
-OWN_VARIABLES = ("HOME", "URL", "TOKEN", "TASK", "SLOT", "EVENT", "PASSWORD")
+OTHER_VARIABLES = ("HOME", "URL", "TOKEN", "TASK", "SLOT", "EVENT", "PASSWORD")  # Not settings.
 TRUSTED = Table("trusted", str)  # A digest of a repository's path and settings, and who approved.
 # What a repository's own file may set, since none of it reaches beyond the sandbox or redirects a
 # key. Any other setting needs a person's trust.
@@ -65,11 +65,11 @@ SAFE = {
 # Nor do these values need it, or an empty list. Another default could undo the home's choice.
 STRICTEST = {"sandbox.enabled": True, "tests.network": False, "approvals.unattended": "deny"}
 # In the home's file, these give a repository's code something of the user's.
-OPENING = (
+OPENS_ACCESS = (
     *("tests.env", "tests.pass_env", "tests.bind", "tests.hosts", "tests.network"),
     *("tests.registries", "sandbox.read", "approvals.unattended"),
 )
-HOMES_ALONE = ("service", "store", "board")
+HOME_ONLY = ("service", "store", "board")
 
 
 class Service(Section, frozen=True):
@@ -83,7 +83,7 @@ class Service(Section, frozen=True):
     metrics_token: bool = False
 
 
-class Keeping(Section, frozen=True):
+class StoreSettings(Section, frozen=True):
     quota_gb: Annotated[float, Meta(gt=0, le=250)] = 50
     keep_days: Annotated[float, Meta(ge=1, le=100_000)] = 90
 
@@ -101,7 +101,7 @@ class Settings(Section, frozen=True):
     agents: tuple[Plugin, ...] = ()
     hooks: tuple[Hook, ...] = ()
     service: Service = Service()
-    store: Keeping = Keeping()  # Like `service`, read from the home's file alone.
+    store: StoreSettings = StoreSettings()  # Like `service`, read from the home's file alone.
     board: Board = Board()
     models: Models = Models()
     limits: Limits = Limits()
@@ -126,51 +126,81 @@ class Overrides(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     environment: str = ""  # The Python environment that is active in their shell.
 
     def over(self, earlier: "Overrides") -> "Overrides":
+        """Return these overrides on top of `earlier`. Variables count only where the files do."""
+        files = earlier.files and self.files
         return Overrides(
-            toml.overlaid(earlier.flags, self.flags),
-            toml.overlaid(earlier.variables, self.variables)
-            if earlier.files and self.files
-            else {},
-            earlier.endpoints | self.endpoints,
-            earlier.default_model or self.default_model,
-            earlier.files and self.files,
-            self.environment or earlier.environment,
+            flags=toml.overlaid(earlier.flags, self.flags),
+            variables=toml.overlaid(earlier.variables, self.variables) if files else {},
+            endpoints=earlier.endpoints | self.endpoints,
+            default_model=earlier.default_model or self.default_model,
+            files=files,
+            environment=self.environment or earlier.environment,
         )
 
 
 def home() -> Path:
-    named = os.environ.get("FOLKMOOT_HOME")
-    return (
-        Path(named).expanduser() if named else platformdirs.user_data_path("folkmoot")
-    ).resolve()
+    """Return the data directory."""
+    if path := os.environ.get("FOLKMOOT_HOME"):
+        return Path(path).expanduser().resolve()
+    return platformdirs.user_data_path("folkmoot").resolve()
+
+
+class _Variable(NamedTuple):
+    """The setting that an environment variable gives."""
+
+    section: str  # Empty for a setting that belongs to none.
+    key: str
+    kind: inspect.Type
+
+
+def _variables() -> dict[str, _Variable]:
+    """Return every setting, by the name of its environment variable."""
+    variables: dict[str, _Variable] = {}
+    for name, field in toml.fields_of(Settings).items():
+        if section := toml.section(field):
+            for key, kind in toml.fields_of(section).items():
+                variables[f"{PREFIX}{name}_{key}".upper()] = _Variable(name, key, kind)
+        else:
+            variables[f"{PREFIX}{name}".upper()] = _Variable("", name, field)
+    return variables
 
 
 def read_overrides(flags: Values, environment: Mapping[str, str]) -> Overrides:
-    """In the process of the person who gives the command."""
+    """Check the flags and read the variables, in the process of whoever gives the command."""
     here = Path.cwd()
-    variables: Values = {}
-    known = [*OWN_VARIABLES]
-    for name, field in toml.fields_of(Settings).items():
-        inner = toml.section(field)
-        for key, kind in toml.fields_of(inner).items() if inner else [("", field)]:
-            variable = "_".join(filter(None, ("folkmoot", name, key))).upper()
-            known.append(variable.removeprefix(PREFIX))
-            if text := environment.get(variable, "").strip():
-                value = _from_text(text, kind, variable)
-                one = {name: {key: value} if key else value}
-                variables = toml.overlaid(variables, _checked(one, variable, here))
-    for given in (name.removeprefix(PREFIX) for name in environment if name.startswith(PREFIX)):
-        # Other programs set such names too, so only a near miss is taken for a mistake.
-        if given not in known and (near := difflib.get_close_matches(given.upper(), known, 1, 0.8)):
-            raise Error(f"{PREFIX}{given} is not a setting.", f"Did you mean {PREFIX}{near[0]}?")
+    variables = _read_variables(environment, here)
     urls = {name: environment.get(f"{name.upper()}_BASE_URL") for name in catalog.HOSTED}
-    endpoints = {name: url for name, url in urls.items() if url}
-    flags = _checked(flags, "A flag", here)
-    model = catalog.default_model(environment)
-    return Overrides(flags, variables, endpoints, model, environment=python.activated(environment))
+    return Overrides(
+        flags=_checked_layer(flags, "A flag", here),
+        variables=variables,
+        endpoints={name: url for name, url in urls.items() if url},
+        default_model=catalog.default_model(environment),
+        environment=python.activated(environment),
+    )
+
+
+def _read_variables(environment: Mapping[str, str], folder: Path) -> Values:
+    variables = _variables()
+    values: Values = {}
+    for name, variable in variables.items():
+        if text := environment.get(name, "").strip():
+            layer: Values = {variable.key: _from_text(text, variable.kind, name)}
+            if variable.section:
+                layer = {variable.section: layer}
+            values = toml.overlaid(values, _checked_layer(layer, name, folder))
+    known = [*OTHER_VARIABLES, *(name.removeprefix(PREFIX) for name in variables)]
+    for name in environment:
+        suffix = name.removeprefix(PREFIX)
+        if not name.startswith(PREFIX) or suffix in known:
+            continue
+        # Other programs set such names too, so only a near miss is taken for a mistake.
+        if near := difflib.get_close_matches(suffix.upper(), known, n=1, cutoff=0.8):
+            raise Error(f"{name} is not a setting.", f"Did you mean {PREFIX}{near[0]}?")
+    return values
 
 
 def _from_text(text: str, kind: inspect.Type, variable: str) -> object:
+    """Parse a variable that holds a list or a table. Any other is converted later."""
     if isinstance(kind, inspect.VarTupleType | inspect.DictType):
         if variable.endswith("HOSTS") and '"' not in text:
             return text.replace(",", " ").split()
@@ -181,53 +211,67 @@ def _from_text(text: str, kind: inspect.Type, variable: str) -> object:
     return text
 
 
-def _checked(values: Values, source: object, folder: Path) -> Values:
-    """One layer, with the files that it names made absolute from `folder`."""
+def _checked_layer(values: Values, source: object, folder: Path) -> Values:
+    """Check one layer of settings, and return it with its files made absolute from `folder`."""
     values = toml.normalise(values, Settings, source)
     layer = toml.convert(values, Settings, source)
     try:
-        if layer.model:
-            values["model"] = catalog.normalise(layer.model, folder)
-        if layer.cards:
-            values["cards"] = [cards.locate(name, folder) for name in layer.cards]
-        for key in {"workers", "officers"}.intersection(values.get("board", ())):
-            values["board"][key] = [cards.locate(n, folder) for n in getattr(layer.board, key)]
-        for plugin, written in zip(layer.agents, values.get("agents", ()), strict=True):
-            written["source"] = loading.resolve(plugin.source, folder)
-            written["card"] = cards.locate(plugin.card, folder)
-        for hook, written in zip(layer.hooks, values.get("hooks", ()), strict=True):
-            written["call"] = hook.call and loading.resolve(hook.call, folder)
-        if named := layer.suspension.knowledge:
-            values["suspension"]["knowledge"] = [_folder(name, folder) for name in named]
-        hosts.parse_all(layer.tests.hosts)
-        hosts.parse_all(layer.tests.registries)
-        for rule in layer.guardrails:
-            for pattern in (*rule.task, *rule.commands, *rule.unless, *rule.output):
-                guardrails.compiled(pattern)
+        _make_absolute(values, layer, folder)
+        _check_patterns(layer)
     except Error as error:
         where = f"{source}: " if isinstance(source, Path) else ""
         raise Error(where + error.message, error.hint) from error
     return values
 
 
-def _folder(name: str, base: Path) -> str:
-    if not os.path.isdir(path := os.path.abspath(base / os.path.expanduser(name))):
+def _make_absolute(values: Values, layer: Settings, folder: Path) -> None:
+    """Rewrite the files that `values` names. `layer` is the same settings, typed."""
+    if layer.model:
+        values["model"] = catalog.normalise(layer.model, folder)
+    if layer.cards:
+        values["cards"] = [cards.locate(name, folder) for name in layer.cards]
+    for key in {"workers", "officers"}.intersection(values.get("board", ())):
+        values["board"][key] = [cards.locate(name, folder) for name in getattr(layer.board, key)]
+    for plugin, written in zip(layer.agents, values.get("agents", ()), strict=True):
+        written["source"] = loading.resolve(plugin.source, folder)
+        written["card"] = cards.locate(plugin.card, folder)
+    for hook, written in zip(layer.hooks, values.get("hooks", ()), strict=True):
+        written["call"] = hook.call and loading.resolve(hook.call, folder)
+    if names := layer.suspension.knowledge:
+        values["suspension"]["knowledge"] = [_knowledge_folder(name, folder) for name in names]
+
+
+def _check_patterns(layer: Settings) -> None:
+    """Raise if a host or a guardrail's pattern does not parse."""
+    hosts.parse_all(layer.tests.hosts)
+    hosts.parse_all(layer.tests.registries)
+    for rule in layer.guardrails:
+        for pattern in (*rule.task, *rule.commands, *rule.unless, *rule.output):
+            guardrails.compiled(pattern)
+
+
+def _knowledge_folder(name: str, base: Path) -> str:
+    path = os.path.abspath(base / os.path.expanduser(name))
+    if not os.path.isdir(path):
         raise Error(f"There is no knowledge folder {path}.")
     return path
 
 
-def _guardrails(layers: list[Values]) -> list[Values]:
-    """Each layer adds rules, and changes what it names of those below."""
-    shipped = cards.CONFIGS / "guardrails.toml"
+def _merge_guardrails(layers: list[Values]) -> list[Values]:
+    """Return the shipped rules, to which each layer adds, or changes what it names of them."""
+    shipped = toml.read(cards.CONFIGS / "guardrails.toml", Settings)
     rules: dict[str, Values] = {}
-    for layer in (toml.parse(toml.read_text(shipped), Settings, shipped), *layers):
+    for layer in (shipped, *layers):
         for rule in layer.get("guardrails", ()):
-            rules[name] = rules.get(name := rule["name"].lower(), {}) | rule
+            name = rule["name"].lower()
+            rules[name] = rules.get(name, {}) | rule
     return list(rules.values())
 
 
 @dataclass(frozen=True)
 class SettingsFile:
+    """A folder's `folkmoot.toml`, checked, and what in it needs a person's trust."""
+
     path: Path
     text: str
     values: Values
@@ -240,46 +284,58 @@ class SettingsFile:
     @classmethod
     def of(cls, folder: Path, text: str) -> "SettingsFile":
         path = folder / FILE
-        return cls(path, text, _checked(toml.parse(text, Settings, path), path, folder))
+        return cls(path, text, _checked_layer(toml.parse(text, Settings, path), path, folder))
 
     @property
     def layer(self) -> Settings:
         return toml.convert(self.values, Settings, self.path)
 
     def guarded(self) -> dict[str, object]:
-        """Its settings that need a person's trust."""
-        layer, found = self.layer, dict[str, object]()
-        for name in self.values.keys() - {"model", "cards", *HOMES_ALONE}:
-            if isinstance(section := getattr(layer, name), Section):
+        """Return the file's settings that need a person's trust, by their dotted names."""
+        layer = self.layer
+        guarded: dict[str, object] = {}
+        for name in self.values.keys() - {"model", "cards", *HOME_ONLY}:
+            setting = getattr(layer, name)
+            if isinstance(setting, Section):
                 keys = self.values[name].keys() - SAFE.get(name, ())
-                found |= {f"{name}.{key}": getattr(section, key) for key in keys}
-            elif section:
-                found[name] = self.values[name]
+                guarded |= {f"{name}.{key}": getattr(setting, key) for key in keys}
+            elif setting:
+                guarded[name] = self.values[name]
         if layer.model.startswith(("local:", "replay:")):
-            found["model"] = layer.model
-        if own := [n for n in layer.cards if os.path.isabs(n) or cards.load(n).program.command]:
-            found["cards"] = own
-        return {k: v for k, v in sorted(found.items()) if v not in ((), {}, STRICTEST.get(k))}
+            guarded["model"] = layer.model
+        risky_cards = [
+            name for name in layer.cards if os.path.isabs(name) or cards.load(name).program.command
+        ]
+        if risky_cards:
+            guarded["cards"] = risky_cards
+        return {
+            name: value
+            for name, value in sorted(guarded.items())
+            if value not in ((), {}, STRICTEST.get(name))
+        }
 
     def guarded_among(self, others: Values, merged: Settings) -> list[str]:
-        """Those that are safe alone, but not with what the `others`, its fellow layers, open."""
-        was, now = (model.partition(":")[0] for model in (others["model"], merged.model))
-        found: list[str] = []
-        if merged.models.base_url and was and was != now and now in catalog.HOSTED:
-            found.append(f"model, so that the key for {now} would go to models.base_url")
+        """Describe the settings that are safe alone, but not with what the other layers open."""
+        old_provider = others["model"].partition(":")[0]
+        provider = merged.model.partition(":")[0]
+        changes_provider = old_provider and old_provider != provider
+        risks: list[str] = []
+        if merged.models.base_url and changes_provider and provider in catalog.HOSTED:
+            risks.append(f"model, so that the key for {provider} would go to models.base_url")
         if merged.cluster.scheduler and self.layer.tests.setup:
-            found.append("tests.setup, which the cluster runs with the registries, unasked")
-        return found
+            risks.append("tests.setup, which the cluster runs with the registries, unasked")
+        return risks
 
     def digest(self) -> str:
-        """It covers the cards, prompts and Python files that the file names."""
+        """Return a digest of the file, and of the cards, prompts and Python files that it names."""
         layer = self.layer
         names = (*layer.cards, *(plugin.card for plugin in layer.agents))
-        named = [cards.load(name) for name in names if os.path.isabs(name)]
-        sources = [card.plugin for card in named] + [plugin.source for plugin in layer.agents]
+        card_files = [cards.load(name) for name in names if os.path.isabs(name)]
+        sources = [card.plugin for card in card_files]
+        sources += [plugin.source for plugin in layer.agents]
         sources += [hook.call for hook in layer.hooks]
-        code = [file.read_bytes() for source in sources if (file := loading.file_of(source))]
-        content = msgspec.json.encode([str(self.path), self.text, named, code])
+        code = [file.read_bytes() for file in map(loading.file_of, sources) if file]
+        content = msgspec.json.encode([str(self.path), self.text, card_files, code])
         return hashlib.sha256(content).hexdigest()
 
     def approved(self, store: Store) -> bool:
@@ -291,40 +347,61 @@ class SettingsFile:
 
 
 def opened_by_home(home: Path) -> dict[str, object]:
-    """A repository that was fetched from a URL, and so may be anyone's, gets these with trust."""
-    guarded = SettingsFile.read(home).guarded()
-    return {name: value for name, value in guarded.items() if name in OPENING and value != "wait"}
+    """Return the home's settings that give a repository's code something of the user's.
 
-
-def load(
-    store: Store, home: Path, repo: Path, choices: Overrides, origin: str = ""
-) -> tuple[Settings, dict[str, Card]]:
-    """The settings, and the card of each role that they change.
-
-    For a repository, `agents` and `hooks` are its file's alone: the home's are always at work.
+    A repository that was fetched from a URL, and so may be anyone's, gets these only with trust.
     """
-    given = [
-        _checked(values, "The settings", repo) for values in (choices.variables, choices.flags)
+    guarded = SettingsFile.read(home).guarded()
+    return {
+        name: value for name, value in guarded.items() if name in OPENS_ACCESS and value != "wait"
+    }
+
+
+class Loaded(NamedTuple):
+    settings: Settings
+    cards: dict[str, Card]  # For each role whose card the settings change.
+
+
+def load(store: Store, home: Path, repo: Path, overrides: Overrides, origin: str = "") -> Loaded:
+    """Merge the layers of settings for `repo`, and raise if it needs trust that it lacks.
+
+    `origin` is the URL that it was fetched from, if any. For a repository, `agents` and `hooks`
+    are its file's alone: the home's are always at work.
+    """
+    above = [
+        _checked_layer(values, "The settings", repo)
+        for values in (overrides.variables, overrides.flags)
     ]
-    below: list[Values] = [{"model": choices.default_model}]
-    below += [SettingsFile.read(home).values] if choices.files else []
-    own = SettingsFile.read(repo) if choices.files and repo != home else SettingsFile.of(repo, "")
-    kept = {name: value for name, value in own.values.items() if name not in HOMES_ALONE}
-    layers = [*below, kept, *given]
-    if repo != home or not choices.files:
-        layers.append({name: kept.get(name, []) for name in ("agents", "hooks")})
-    merged = functools.reduce(toml.overlaid, layers) | {"guardrails": _guardrails(layers)}
-    found = toml.convert(merged, Settings, "The settings")
-    others = functools.reduce(toml.overlaid, [*below, *given])
-    if (guarded := [*own.guarded(), *own.guarded_among(others, found)]) and not own.approved(store):
+    below: list[Values] = [{"model": overrides.default_model}]
+    if overrides.files:
+        below.append(SettingsFile.read(home).values)
+    if overrides.files and repo != home:
+        repo_file = SettingsFile.read(repo)
+    else:
+        repo_file = SettingsFile.of(repo, "")
+    repo_layer = {k: v for k, v in repo_file.values.items() if k not in HOME_ONLY}
+    layers = [*below, repo_layer, *above]
+    if repo != home or not overrides.files:
+        layers.append({name: repo_layer.get(name, []) for name in ("agents", "hooks")})
+    values = functools.reduce(toml.overlaid, layers) | {"guardrails": _merge_guardrails(layers)}
+    settings = toml.convert(values, Settings, "The settings")
+
+    other_layers = functools.reduce(toml.overlaid, [*below, *above])
+    guarded = [*repo_file.guarded(), *repo_file.guarded_among(other_layers, settings)]
+    if guarded and not repo_file.approved(store):
         raise Error(
-            f"{own.path} sets {', '.join(guarded)}, and this content is not trusted.",
+            f"{repo_file.path} sets {', '.join(guarded)}, and this content is not trusted.",
             f"Read it, then run: folkmoot trust --repo {shlex.quote(origin or str(repo))}",
         )
-    if origin and choices.files and (opened := opened_by_home(home)) and not own.approved(store):
+    opened = opened_by_home(home) if origin and overrides.files else {}
+    if opened and not repo_file.approved(store):
         raise Error(
             f"{home / FILE} sets {', '.join(opened)}, and {origin} is not trusted with that.",
             f"If you trust its code, run: folkmoot trust --repo {shlex.quote(origin)}",
         )
-    chosen = [c for layer in layers for name in layer.get("cards", ()) for c in cards.cast(name)]
-    return found, {card.role: card for card in chosen}
+    return Loaded(settings, _cards_by_role(layers))
+
+
+def _cards_by_role(layers: list[Values]) -> dict[str, Card]:
+    names = [name for layer in layers for name in layer.get("cards", ())]
+    return {card.role: card for name in names for card in cards.load_for_run(name)}

@@ -30,7 +30,8 @@ def read_text(path: Path, limit: int = MAX_FILE) -> str:
 
 
 def read_stream(stream: BinaryIO, source: object, limit: int = MAX_FILE) -> str:
-    if len(data := stream.read(limit + 1)) > limit:
+    data = stream.read(limit + 1)
+    if len(data) > limit:
         raise Error(f"{source} is larger than {limit >> 20} MiB.")
     try:
         return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
@@ -38,76 +39,99 @@ def read_stream(stream: BinaryIO, source: object, limit: int = MAX_FILE) -> str:
         raise Error(f"{source} is not UTF-8 text.", "Save it as UTF-8.") from error
 
 
+def read(path: Path, kind: type[msgspec.Struct]) -> Values:
+    return parse(read_text(path), kind, path)
+
+
 def parse(text: str, kind: type[msgspec.Struct], source: object) -> Values:
+    """Return the values in `text`, normalised for `kind`. `source` names the text in errors."""
     try:
         values = from_toml(text)
     except (ValueError, RecursionError) as error:
-        raise Error(f"{source} is not valid TOML: {error}.", _culprit(text, error)) from error
+        raise Error(
+            f"{source} is not valid TOML: {error}.", _odd_character_hint(text, error)
+        ) from error
     return normalise(values, kind, source)
 
 
-def _culprit(text: str, error: Exception) -> str:
-    """It may look right, as a no-break space or a curly quote does."""
-    if not (at := re.search(r"at line (\d+), column (\d+)\)$", str(error))):
+def _odd_character_hint(text: str, error: Exception) -> str:
+    """Name the character at fault if it may look right, as a curly quote does."""
+    position = re.search(r"at line (\d+), column (\d+)\)$", str(error))
+    if not position:
         return ""
-    found = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1]
-    name = "" if found.isascii() else unicodedata.name(found, ascii(found)).lower()
-    return name and f"The character there is: {name}."
+    line, column = map(int, position.groups())
+    character = text.split("\n")[line - 1][column - 1 : column]
+    if character.isascii():
+        return ""
+    return f"The character there is: {unicodedata.name(character, ascii(character)).lower()}."
 
 
 def normalise(
-    values: Values, kind: type[msgspec.Struct], source: object, above: str = ""
+    values: Values, kind: type[msgspec.Struct], source: object, prefix: str = ""
 ) -> Values:
-    """`values` with the keys of `kind` in their own letter case. Any other key is an error."""
+    """Return `values` with keys and choices spelt as `kind` spells them. Refuse any other key.
+
+    `prefix` is the dotted name of the section that they are in.
+    """
     fields = fields_of(kind)
     result: Values = {}
     for written, value in values.items():
         key = written.strip().lower().replace("-", "_")
         if key not in fields:
-            valid = [above + name for name in fields]
-            valid += [
-                f"{n}.{i}" for n, t in fields.items() if (s := section(t)) for i in fields_of(s)
-            ]
-            near = max(valid, key=lambda name: _likeness(key, name.rpartition(".")[2]))
-            hint = f"Did you mean {near!r}?"
-            if above and _likeness(key, near.rpartition(".")[2]) < 0.7:
-                hint += " A key that belongs to no section goes above them all."
-            raise Error(f"{source} has an unknown key {above + written[:100]!r}.", hint)
+            message = f"{source} has an unknown key {prefix + written[:100]!r}."
+            raise Error(message, _suggest_key(key, fields, prefix))
         if key in result:
-            raise Error(f"{source} gives {above + key!r} twice.")
-        result[key] = _settled(value, fields[key], source, f"{above}{key}.")
+            raise Error(f"{source} gives {prefix + key!r} twice.")
+        result[key] = _normalise_value(value, fields[key], source, f"{prefix}{key}.")
     return result
 
 
-def _settled(value: object, field: inspect.Type, source: object, above: str) -> object:
-    if (inner := section(field)) and isinstance(value, dict):
-        return normalise(cast(Values, value), inner, source, above)
+def _suggest_key(key: str, fields: dict[str, inspect.Type], prefix: str) -> str:
+    valid = [prefix + name for name in fields]
+    for name, field in fields.items():
+        if inner := section(field):
+            valid += [f"{name}.{inner_name}" for inner_name in fields_of(inner)]
+
+    def likeness(dotted_name: str) -> float:
+        return difflib.SequenceMatcher(None, key[:100], dotted_name.rpartition(".")[2]).ratio()
+
+    nearest = max(valid, key=likeness)
+    hint = f"Did you mean {nearest!r}?"
+    if prefix and likeness(nearest) < 0.7:
+        hint += " A key that belongs to no section goes above them all."
+    return hint
+
+
+def _normalise_value(value: object, field: inspect.Type, source: object, prefix: str) -> object:
+    inner = section(field)
+    if inner and isinstance(value, dict):
+        return normalise(cast(Values, value), inner, source, prefix)
     if isinstance(field, inspect.VarTupleType) and isinstance(value, list):
-        return [_settled(item, field.item_type, source, above) for item in cast(list[Any], value)]
+        return [
+            _normalise_value(item, field.item_type, source, prefix)
+            for item in cast(list[Any], value)
+        ]
     if isinstance(field, inspect.DictType) and isinstance(value, dict):
         return {
-            key: _settled(item, field.value_type, source, above)
+            key: _normalise_value(item, field.value_type, source, prefix)
             for key, item in cast(Values, value).items()
         }
+    name = prefix.removesuffix(".")
     if isinstance(value, int) and value.bit_length() > 63:
-        raise Error(f"{source} has too large a number in {above[:-1]!r}.")
+        raise Error(f"{source} has too large a number in {name!r}.")
     if not isinstance(value, str):
         return value
     if "\0" in value:
-        raise Error(f"{source} has a NUL in {above[:-1]!r}.")
-    return value.strip().lower() if _is_a_word(value, field) else value
+        raise Error(f"{source} has a NUL in {name!r}.")
+    return value.strip().lower() if _ignores_case(value, field) else value
 
 
-def _is_a_word(value: str, field: inspect.Type) -> bool:
-    """Whether it is a choice, or a name that the field takes only in lower case."""
+def _ignores_case(value: str, field: inspect.Type) -> bool:
+    """Whether `value` is a choice, or a name that the field takes only in lower case."""
     pattern = field.pattern if isinstance(field, inspect.StrType) else None
     if pattern and not re.search(pattern, value):
         return bool(re.search(pattern, value.strip().lower()))
     return isinstance(field, inspect.LiteralType)
-
-
-def _likeness(one: str, other: str) -> float:
-    return difflib.SequenceMatcher(None, one[:100], other).ratio()
 
 
 def fields_of(kind: type[msgspec.Struct]) -> dict[str, inspect.Type]:
@@ -115,6 +139,7 @@ def fields_of(kind: type[msgspec.Struct]) -> dict[str, inspect.Type]:
 
 
 def section(field: inspect.Type) -> type[msgspec.Struct] | None:
+    """Return the struct that `field` holds, if it holds one."""
     return field.cls if isinstance(field, inspect.StructType) else None
 
 
@@ -126,9 +151,12 @@ def convert(values: Values, kind: type[S], source: object) -> S:
 
 
 def overlaid(below: Mapping[str, Any], above: Mapping[str, Any]) -> Values:
+    """Return `below` with the values of `above`. Tables are merged, and all else is replaced."""
     result = dict(below)
     for key, value in above.items():
         under = result.get(key)
-        both = isinstance(value, dict) and isinstance(under, dict)
-        result[key] = overlaid(cast(Values, under), cast(Values, value)) if both else value
+        if isinstance(value, dict) and isinstance(under, dict):
+            result[key] = overlaid(cast(Values, under), cast(Values, value))
+        else:
+            result[key] = value
     return result

@@ -15,16 +15,21 @@ S = TypeVar("S", bound=msgspec.Struct)
 
 
 def files(home: Path, directory: str, kind: str) -> dict[str, Path]:
-    roots = [cards.CONFIGS, home, *[Path(directory, ".folkmoot")] * bool(directory)]
-    found = (path for root in roots for path in sorted((root / kind).glob("*")))
-    return {path.stem.lower(): path for path in found if path.suffix.lower() == ".toml"}
+    """Return the files in the folders named `kind`, by name. A later folder's hides the others'."""
+    roots = [cards.CONFIGS, home]
+    if directory:
+        roots.append(Path(directory, ".folkmoot"))
+    paths = (path for root in roots for path in sorted((root / kind).glob("*")))
+    return {path.stem.lower(): path for path in paths if path.suffix.lower() == ".toml"}
 
 
 def _load(home: Path, directory: str, kind: str, name: str, shape: type[S]) -> S:
-    known = files(home, directory, kind)
-    if not (path := known.get(name.strip().lower())):
-        raise NotFound(f"There is no {kind[:-1]} {name!r}.", f"There are: {', '.join(known)}.")
-    return toml.convert(toml.parse(toml.read_text(path), shape, path), shape, path)
+    paths = files(home, directory, kind)
+    path = paths.get(name.strip().lower())
+    if not path:
+        noun = kind.removesuffix("s")
+        raise NotFound(f"There is no {noun} {name!r}.", f"There are: {', '.join(paths)}.")
+    return toml.convert(toml.read(path, shape), shape, path)
 
 
 def template(home: Path, directory: str, name: str) -> TaskDefinition:
@@ -36,21 +41,21 @@ def pipeline(home: Path, directory: str, name: str) -> Pipeline:
 
 
 def pipeline_for(home: Path, project: Project, type: str) -> Pipeline | None:
-    """The one that the project gives that type of task, or else one of the type's own name."""
+    """Return the pipeline that the project gives a type of task, or else one of the type's name."""
     type = type.strip().lower()
-    name = project.pipelines.get(
-        type, type if type in files(home, project.path, "pipelines") else ""
-    )
+    namesake = type if type in files(home, project.path, "pipelines") else ""
+    name = project.pipelines.get(type, namesake)
     return pipeline(home, project.path, name) if name else None
 
 
 def protocol(home: Path, directory: str, type: str) -> tuple[str, ReviewProtocol]:
-    """That of a type of task, with its name."""
-    name = type if type in (known := files(home, directory, "protocols")) else "default"
-    found = _load(home, directory, "protocols", name, ReviewProtocol)
+    """Return the name and the content of the review protocol for a type of task."""
+    paths = files(home, directory, "protocols")
+    name = type if type in paths else "default"
+    review_protocol = _load(home, directory, "protocols", name, ReviewProtocol)
     try:
-        for pattern in found.forbid:
+        for pattern in review_protocol.forbid:
             guardrails.compiled(pattern)
     except Error as error:
-        raise Error(f"{known[name]}: {error.message}", error.hint) from error
-    return name, found
+        raise Error(f"{paths[name]}: {error.message}", error.hint) from error
+    return name, review_protocol

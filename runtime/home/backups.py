@@ -33,10 +33,10 @@ def back_up(store: Store, home: Path, target: Path) -> None:
     if not target.parent.is_dir():
         raise Error(f"There is no folder {target.parent}.")
     with _new_folder(target, "Name a new folder for each backup.") as folder:
-        # The store first, so that it has read no further in the inbox than the copy of that goes.
+        # The store first, so that it has read no further than the copy of the task file goes.
         (folder / "store").mkdir(mode=0o700)
         store.copy(folder / "store")
-        _copy_rest(home, folder)
+        _copy_other_files(home, folder)
         (folder / MARK).write_text(
             "To restore this into a new data directory: folkmoot restore FOLDER\n"
         )
@@ -44,7 +44,7 @@ def back_up(store: Store, home: Path, target: Path) -> None:
 
 @contextmanager
 def restoring(source: Path, home: Path) -> Generator[Store]:
-    """Gives the copy, which becomes `home` unless the block raises."""
+    """Copy a backup and yield its store. The copy becomes `home` unless the block raises."""
     if not (source / MARK).is_file():
         raise Error(f"{source} is not a backup.", "Name a folder that `folkmoot backup` made.")
     if not holds_store(source):
@@ -54,7 +54,7 @@ def restoring(source: Path, home: Path) -> Generator[Store]:
     with _new_folder(home, hint) as folder:
         (folder / "store").mkdir(mode=0o700)
         shutil.copy(source / "store" / DATA, folder / "store")
-        _copy_rest(source, folder)
+        _copy_other_files(source, folder)
         (folder / "lock").touch(0o600)  # Its owner is the home's.
         try:
             with closing(Store(folder / "store")) as store:
@@ -68,11 +68,11 @@ def restoring(source: Path, home: Path) -> Generator[Store]:
             raise StoreError(error.message.replace(str(folder), str(source)), hint) from error
 
 
-def _entries(folder: Path, but: tuple[str, ...]) -> list[Path]:
-    return [path for path in folder.iterdir() if not any(map(path.match, but))]
+def _entries(folder: Path, ignoring: tuple[str, ...]) -> list[Path]:
+    return [path for path in folder.iterdir() if not any(map(path.match, ignoring))]
 
 
-def _copy_rest(source: Path, target: Path) -> None:
+def _copy_other_files(source: Path, target: Path) -> None:
     for path in _entries(source, _LEFT_OUT):
         if path.is_dir() and not path.is_symlink():
             shutil.copytree(path, target / path.name, symlinks=True)
@@ -82,30 +82,39 @@ def _copy_rest(source: Path, target: Path) -> None:
 
 @contextmanager
 def _new_folder(target: Path, hint: str) -> Generator[Path]:
-    """It appears whole or not at all, and never in the place of anything.
+    """Yield a folder to fill, which becomes `target` whole or not at all, and replaces nothing.
 
     A folder that exists may be a mount, or in one that only root can write to. It is filled from
     within, and what makes it a backup or a home comes last.
     """
-    if (exists := target.exists()) and (not target.is_dir() or _entries(target, _DEBRIS)):
+    exists = target.exists()
+    if exists and (not target.is_dir() or _entries(target, _DEBRIS)):
         raise Conflict(f"{target} is not empty, and nothing is overwritten.", hint)
-    place, name = (target, "") if exists else (target.parent, target.name)
-    partial = Path(tempfile.mkdtemp(prefix=name + _PARTIAL, dir=place))
+    parent = target if exists else target.parent
+    prefix = _PARTIAL if exists else target.name + _PARTIAL
+    partial = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
     try:
         yield partial
-        for folder, _, names in os.walk(partial):
-            for path in (Path(folder), *(Path(folder, name) for name in names)):
-                if not path.is_symlink():
-                    sync(path)
+        _sync_tree(partial)
         if exists:
-            with suppress(PermissionError):  # A volume may be only the group's.
-                target.chmod(0o700)
-            for path in sorted(
-                partial.iterdir(), key=lambda p: (p.name == MARK, p.name == "store")
-            ):
-                path.rename(target / path.name)
+            _move_contents(partial, target)
         else:
             partial.rename(target)
-        sync(place)
+        sync(parent)
     finally:
         remove(bytes(partial))
+
+
+def _sync_tree(root: Path) -> None:
+    for folder, _, names in os.walk(root):
+        for path in (Path(folder), *(Path(folder, name) for name in names)):
+            if not path.is_symlink():
+                sync(path)
+
+
+def _move_contents(source: Path, target: Path) -> None:
+    """Move all that `source` holds, with the store and then the mark last."""
+    with suppress(PermissionError):  # A volume may be only the group's.
+        target.chmod(0o700)
+    for path in sorted(source.iterdir(), key=lambda p: (p.name == MARK, p.name == "store")):
+        path.rename(target / path.name)

@@ -22,7 +22,7 @@ from ...storage.errors import Conflict
 from ..config import cards
 
 OWN_TASK = "task:"  # A capability that names a task, and rules out all else.
-PASS = 300  # Seconds.
+SIGN_IN_CODE_SECONDS = 300
 Level = Literal["viewer", "reviewer", "owner"]
 
 
@@ -35,8 +35,9 @@ class User(msgspec.Struct, frozen=True):
     def registration(self) -> Registration:
         card = cards.shipped(self.level)
         if self.decides is not None:
-            kept = (held for held in card.capabilities if not held.startswith("decide:"))
-            card = replace(card, capabilities=(*kept, *(f"decide:{m}" for m in self.decides)))
+            others = (name for name in card.capabilities if not name.startswith("decide:"))
+            decisions = (f"decide:{matter}" for matter in self.decides)
+            card = replace(card, capabilities=(*others, *decisions))
         return Registration(HUMAN + self.name, PERSON, card)
 
 
@@ -52,7 +53,7 @@ KEYS = Table("http-key", str)  # A caller's idempotency key, and a digest of its
 
 
 def local_person() -> str:
-    """Whoever runs this process."""
+    """Return the address of whoever runs this process."""
     try:
         name = getpass.getuser()
     except (KeyError, OSError):
@@ -70,44 +71,58 @@ def digest(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
 
+def _new_token() -> str:
+    return "fm_" + secrets.token_urlsafe(32)
+
+
 def issue(txn: Txn, address: str, key: str) -> tuple[str, list[Instruction]]:
-    """A token that takes the place of any earlier one, once the instructions commit."""
+    """Return a new token, and the instructions that put it in the place of any earlier one."""
     if REQUESTS.get(txn, key) is not None and not is_repeat(txn, address, key):
         raise Conflict("This request was carried out before, and its token has been revoked since.")
-    hashed = digest(token := "fm_" + secrets.token_urlsafe(32))
-    fresh = [Put(TOKENS, hashed, address), Put(CREDENTIALS, address, Credential(hashed, key))]
-    return token, [*revoke(txn, address), *fresh, Put(REQUESTS, key, time.time())]
+    token = _new_token()
+    hashed = digest(token)
+    return token, [
+        *revoke(txn, address),
+        Put(TOKENS, hashed, address),
+        Put(CREDENTIALS, address, Credential(hashed, key)),
+        Put(REQUESTS, key, time.time()),
+    ]
 
 
 def revoke(txn: Txn, address: str) -> list[Instruction]:
-    held = CREDENTIALS.get(txn, address)
-    return [Delete(TOKENS, held.digest), Delete(CREDENTIALS, address)] if held else []
+    credential = CREDENTIALS.get(txn, address)
+    if not credential:
+        return []
+    return [Delete(TOKENS, credential.digest), Delete(CREDENTIALS, address)]
 
 
 def is_repeat(txn: Txn, address: str, key: str) -> bool:
     """Whether this same call made the token. Its answer was lost, so it gets a new one."""
-    return (held := CREDENTIALS.get(txn, address)) is not None and held.key == key
+    credential = CREDENTIALS.get(txn, address)
+    return credential is not None and credential.key == key
 
 
 def holder(txn: Txn, token: str) -> Registration | None:
-    if (address := TOKENS.get(txn, digest(token))) is None:
+    """Return the person or the agent whose token this is."""
+    address = TOKENS.get(txn, digest(token))
+    if address is None:
         return None
     if address.startswith(HUMAN):
         user = USERS.get(txn, address.removeprefix(HUMAN))
-        return user and user.registration()
+        return user.registration() if user else None
     return ACTORS.get(txn, address)
 
 
 def token_digest(txn: Txn, address: str) -> str:
-    """Empty for someone who has no token."""
-    held = CREDENTIALS.get(txn, address)
-    return held.digest if held else ""
+    """Return the digest of the token of `address`, or "" if it has none."""
+    credential = CREDENTIALS.get(txn, address)
+    return credential.digest if credential else ""
 
 
-class Pass(NamedTuple):
+class _SignIn(NamedTuple):
     address: str
-    token: str  # The digest of the token that its holder had.
-    until: float
+    token_digest: str  # Of the token that its maker had.
+    expires: float
 
 
 class SignInCodes:
@@ -117,43 +132,49 @@ class SignInCodes:
     """
 
     def __init__(self) -> None:
-        self._held: dict[str, Pass] = {}
+        self._by_digest: dict[str, _SignIn] = {}
 
     def issue(self, txn: Txn, address: str) -> str:
-        now, code = time.monotonic(), secrets.token_urlsafe(24)
-        for stale in [key for key, held in self._held.copy().items() if held.until < now]:
-            self._held.pop(stale, None)
-        self._held[digest(code)] = Pass(address, token_digest(txn, address), now + PASS)
+        now = time.monotonic()
+        for key, sign_in in self._by_digest.copy().items():
+            if sign_in.expires < now:
+                self._by_digest.pop(key, None)
+        code = secrets.token_urlsafe(24)
+        expires = now + SIGN_IN_CODE_SECONDS
+        self._by_digest[digest(code)] = _SignIn(address, token_digest(txn, address), expires)
         return code
 
     def redeem(self, txn: Txn, code: str) -> str | None:
-        held = self._held.pop(digest(code), None)
-        if not held or held.until < time.monotonic():
+        """Use up `code`, and return the address that it signs in if it is still good."""
+        sign_in = self._by_digest.pop(digest(code), None)
+        if not sign_in or sign_in.expires < time.monotonic():
             return None
-        return held.address if held.token == token_digest(txn, held.address) else None
+        if sign_in.token_digest != token_digest(txn, sign_in.address):
+            return None
+        return sign_in.address
 
 
 def own_task(capabilities: Iterable[str]) -> str:
-    """The one task that they are limited to, if they are."""
+    """Return the one task that `capabilities` are limited to, or "" if they are not."""
     return next((c.removeprefix(OWN_TASK) for c in capabilities if c.startswith(OWN_TASK)), "")
 
 
 class TaskTokens:
-    """Tokens with which a worker's program reaches its own task, for one turn. Never stored."""
+    """Tokens with which an external agent reaches its own task, for one turn. Never stored."""
 
     def __init__(self) -> None:
-        self._held: dict[str, Registration] = {}
+        self._by_digest: dict[str, Registration] = {}
 
     @contextmanager
     def issued(self, worker: Registration, task: str) -> Generator[str]:
+        """Yield a token that works until the block ends."""
         card = Card(worker.card.role, sends={"board": ("query",)}, capabilities=(OWN_TASK + task,))
-        self._held[hashed := digest(token := "fm_" + secrets.token_urlsafe(32))] = replace(
-            worker, card=card
-        )
+        token = _new_token()
+        self._by_digest[digest(token)] = replace(worker, card=card)
         try:
             yield token
         finally:
-            del self._held[hashed]
+            del self._by_digest[digest(token)]
 
     def holder(self, token: str) -> Registration | None:
-        return self._held.get(digest(token))
+        return self._by_digest.get(digest(token))

@@ -24,60 +24,65 @@ from .identity import CREDENTIALS, TOKENS
 T = TypeVar("T")
 
 
-class Reliance(NamedTuple):
+class Reference(NamedTuple):
+    """Each record of `table` names keys, which must be in other tables."""
+
     table: Table[Any]
     keys: Callable[[str, Any], Iterable[str]]  # From a record's key and the record.
     targets: tuple[Table[Any], ...]  # Each key is in one of these.
 
 
-def _on(table: Table[T], keys: Callable[[str, T], Iterable[str]], *targets: Table[Any]) -> Reliance:
-    return Reliance(table, keys, targets)
+def _refers(
+    table: Table[T], keys: Callable[[str, T], Iterable[str]], *targets: Table[Any]
+) -> Reference:
+    return Reference(table, keys, targets)
 
 
-def _value(_: str, record: str) -> list[str]:
+def _the_value(_: str, record: str) -> list[str]:
     return [record]
 
 
-def _head(key: str, _: object) -> list[str]:
+def _key_prefix(key: str, _: object) -> list[str]:
     return [key.partition("|")[0]]
 
 
-RELIANCES = (
-    _on(kernel.ACTORS, lambda _, actor: [f"{actor.run}|{actor.address}"], kernel.RUN_ACTORS),
-    _on(kernel.RUN_ACTORS, _value, kernel.ACTORS),
-    _on(kernel.MAIL, _head, kernel.ACTORS),
-    _on(kernel.EFFECTS, lambda _, effect: [effect.owner], kernel.ACTORS),
-    _on(kernel.TIMERS, lambda _, timer: [timer.envelope.recipient], kernel.ACTORS),
-    _on(kernel.TRAIL, lambda _, number: [numbered(number)], kernel.AUDIT),
-    _on(kernel.AUDIT, lambda key, audit: [audit.run and f"{audit.run}|{key}"], kernel.TRAIL),
-    _on(SNAPSHOTS, lambda _, node: [node.parent, node.merged], SNAPSHOTS),
-    _on(SIDES, _value, SNAPSHOTS),
-    _on(ARCHIVE, lambda _, entry: [entry.snapshot], SNAPSHOTS),
-    _on(RUNS, lambda _, run: [run.root, *run.tips], SNAPSHOTS),
-    _on(RUNS, lambda _, run: run.meetings, MEETINGS),
-    _on(RUNS, lambda key, _: [key], RUN_SETTINGS),
-    _on(MEETINGS, lambda _, meeting: [meeting.snapshot], SNAPSHOTS),
-    _on(MEETINGS, lambda _, m: [m.task or m.run], RUNS, board.TASKS),
-    _on(NOTES, _head, MEETINGS),
-    _on(QUESTIONS, _head, MEETINGS),
-    _on(approvals.WAITING, _value, approvals.REQUESTS),
-    _on(board.TASKS, lambda _, task: [task.project], board.PROJECTS),
-    _on(board.TASKS, lambda _, task: [task.parent, *task.definition.depends_on], board.TASKS),
-    _on(board.TASKS, lambda _, task: index.keys_of(task), board.INDEX),
-    _on(board.INDEX, _value, board.TASKS, LESSONS),
-    _on(board.TASK_OF_RUN, _value, board.TASKS),
-    _on(ENTRIES, _head, board.TASKS),
-    _on(PLANS, _head, board.TASKS),
-    *(_on(index, _value, mail.MAILS) for index in (mail.BOXES, mail.THREADS, mail.UNREAD)),
-    _on(TOKENS, _value, CREDENTIALS),
-    _on(CREDENTIALS, lambda _, credential: [credential.digest], TOKENS),
+REFERENCES = (
+    _refers(kernel.ACTORS, lambda _, actor: [f"{actor.run}|{actor.address}"], kernel.RUN_ACTORS),
+    _refers(kernel.RUN_ACTORS, _the_value, kernel.ACTORS),
+    _refers(kernel.MAIL, _key_prefix, kernel.ACTORS),
+    _refers(kernel.EFFECTS, lambda _, effect: [effect.owner], kernel.ACTORS),
+    _refers(kernel.TIMERS, lambda _, timer: [timer.envelope.recipient], kernel.ACTORS),
+    _refers(kernel.TRAIL, lambda _, number: [numbered(number)], kernel.AUDIT),
+    _refers(kernel.AUDIT, lambda key, audit: [audit.run and f"{audit.run}|{key}"], kernel.TRAIL),
+    _refers(SNAPSHOTS, lambda _, node: [node.parent, node.merged], SNAPSHOTS),
+    _refers(SIDES, _the_value, SNAPSHOTS),
+    _refers(ARCHIVE, lambda _, entry: [entry.snapshot], SNAPSHOTS),
+    _refers(RUNS, lambda _, run: [run.root, *run.tips], SNAPSHOTS),
+    _refers(RUNS, lambda _, run: run.meetings, MEETINGS),
+    _refers(RUNS, lambda key, _: [key], RUN_SETTINGS),
+    _refers(MEETINGS, lambda _, meeting: [meeting.snapshot], SNAPSHOTS),
+    _refers(MEETINGS, lambda _, m: [m.task or m.run], RUNS, board.TASKS),
+    _refers(NOTES, _key_prefix, MEETINGS),
+    _refers(QUESTIONS, _key_prefix, MEETINGS),
+    _refers(approvals.WAITING, _the_value, approvals.REQUESTS),
+    _refers(board.TASKS, lambda _, task: [task.project], board.PROJECTS),
+    _refers(board.TASKS, lambda _, task: [task.parent, *task.definition.depends_on], board.TASKS),
+    _refers(board.TASKS, lambda _, task: index.keys_of(task), board.INDEX),
+    _refers(board.INDEX, _the_value, board.TASKS, LESSONS),
+    _refers(board.TASK_OF_RUN, _the_value, board.TASKS),
+    _refers(ENTRIES, _key_prefix, board.TASKS),
+    _refers(PLANS, _key_prefix, board.TASKS),
+    *(_refers(table, _the_value, mail.MAILS) for table in (mail.BOXES, mail.THREADS, mail.UNREAD)),
+    _refers(TOKENS, _the_value, CREDENTIALS),
+    _refers(CREDENTIALS, lambda _, credential: [credential.digest], TOKENS),
 )
 
 
 def dangling(txn: Txn) -> Iterator[Damage]:
-    for table, keys, targets in RELIANCES:
-        for whole, data in raw(txn, f"{table.name}:".encode()):
-            key = whole.decode(errors="replace").partition(":")[2]
+    """Yield a `Damage` for each reference to a record that is missing."""
+    for table, keys, targets in REFERENCES:
+        for full_key, data in raw(txn, f"{table.name}:".encode()):
+            key = full_key.decode(errors="replace").partition(":")[2]
             try:
                 record = table.decode(data)
             except (msgspec.DecodeError, UnicodeDecodeError):

@@ -45,76 +45,90 @@ class _Start(NamedTuple):
     tree: str
 
 
+class _Version(NamedTuple):
+    """One content that a file of a person's folder has had."""
+
+    folder: str
+    path: bytes
+    entry: Entry
+
+
 class Leftovers:
+    """Searches the store when it is made, and then lists or removes what it found."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._found: dict[tuple[str, bytes, Entry], Why] = {}
-        starts = _starts(store)
+        self._versions: dict[_Version, Why] = {}
+        starts = _start_trees(store)
         kept: set[File] = set()  # A tree does not say whose it is, so these stay in all.
         for folder in sorted({start.folder for start in starts}):
-            own = [start for start in starts if start.folder == folder]
-            kept |= self._search(folder, own, starts)
-        self._found = {
-            (folder, path, entry): why
-            for (folder, path, entry), why in self._found.items()
-            if (path, entry.ref) not in kept
+            of_folder = {start: later for start, later in starts.items() if start.folder == folder}
+            kept |= self._search(folder, of_folder)
+        self._versions = {
+            version: why
+            for version, why in self._versions.items()
+            if (version.path, version.entry.ref) not in kept
         }
 
     def listed(self) -> list[Leftover]:
         return sorted(
-            {Leftover(f, path_text(path), why) for (f, path, _), why in self._found.items()}
+            {Leftover(v.folder, path_text(v.path), why) for v, why in self._versions.items()}
         )
 
     def remove(self, home: Path) -> list[Leftover]:
-        store = self._store
-        lines = {
-            line.strip()
-            for (_, _, entry), why in self._found.items()
-            if why == "secret" and entry.size <= trees.CHUNK
-            for line in trees.content(store, entry).decode(errors="replace").splitlines()
-            if len(line.strip()) >= SHORTEST_LINE
-        }
+        """Remove the files from every tree, and secret lines from messages. Return the files."""
+        longest_first = sorted(self._secret_lines(), key=len, reverse=True)
         remove(bytes(home / "workspaces"))
-        files = {(path, entry.ref) for _, path, entry in self._found}
-        purge.remove_files(store, files, partial(_masked, sorted(lines, key=len, reverse=True)))
+        files = {(version.path, version.entry.ref) for version in self._versions}
+        purge.remove_files(self._store, files, partial(_without_lines, longest_first))
         copied = {
             (folder, path_text(path))
-            for folder, path, entry in self._found
-            if entry.size and store.has(entry.ref)
+            for folder, path, entry in self._versions
+            if entry.size and self._store.has(entry.ref)
         }
         return [
-            replace(found, has_copy=(found.folder, found.path) in copied) for found in self.listed()
+            replace(leftover, has_copy=(leftover.folder, leftover.path) in copied)
+            for leftover in self.listed()
         ]
 
-    def _search(self, folder: str, own: list[_Start], later: dict[_Start, set[str]]) -> set[File]:
-        """Returns the files that stay."""
+    def _secret_lines(self) -> set[str]:
+        return {
+            line.strip()
+            for (_, _, entry), why in self._versions.items()
+            if why == "secret" and entry.size <= trees.CHUNK
+            for line in trees.content(self._store, entry).decode(errors="replace").splitlines()
+            if len(line.strip()) >= SHORTEST_LINE
+        }
+
+    def _search(self, folder: str, starts: dict[_Start, set[str]]) -> set[File]:
+        """Note the leftovers in the trees that came from `folder`. Return the files that stay."""
         store = self._store
         kept: set[File] = set()
-        # A main line holds what agents have added, which came from no person's folder.
+        # A project's accepted changes hold what agents added, which came from no person's folder.
         added = {
             (change.path, change.new.ref)
-            for start in own
-            for tree in later[start]
+            for start, later_trees in starts.items()
+            for tree in later_trees
             for change in trees.diff(store, start.tree, tree)
             if change.new and not change.old
         }
-        with _Judge(store, Path(folder)) as judge:
-            for start in own:
-                committed = judge.committed(start.head)
+        with _FolderRules(store, Path(folder)) as rules:
+            for start, later_trees in starts.items():
+                committed = rules.committed(start.head)
                 for path, entry in trees.files(store, start.tree).items():
-                    is_own = path not in committed and (path, entry.ref) not in added
-                    why = judge.why_left_out(path, entry) if is_own else None
+                    is_local = path not in committed and (path, entry.ref) not in added
+                    why = rules.why_left_out(path, entry) if is_local else None
                     if not why:
                         kept.add((path, entry.ref))
                         continue
-                    for tree in (start.tree, *later[start]):  # An agent may have edited it.
+                    for tree in (start.tree, *later_trees):  # An agent may have edited it.
                         if version := trees.leaf(trees.lookup(store, tree, path)):
-                            self._found[folder, path, version] = why
+                            self._versions[_Version(folder, path, version)] = why
         return kept
 
 
-def _masked(lines: list[str], data: bytes) -> bytes:
-    """An object without `lines`, if it is an agent's message or the result of a person's tool."""
+def _without_lines(lines: list[str], data: bytes) -> bytes:
+    """Take `lines` out of an object, if it is an agent's message or a person's tool's result."""
 
     def without(text: str) -> str:
         for line in lines:
@@ -134,8 +148,11 @@ def _masked(lines: list[str], data: bytes) -> bytes:
     return data
 
 
-def _starts(store: Store) -> dict[_Start, set[str]]:
-    """Each with the trees that were made from it. All that a git URL gave was committed."""
+def _start_trees(store: Store) -> dict[_Start, set[str]]:
+    """Return each tree that came from a person's folder, with the trees that were made from it.
+
+    Runs on a git URL are left out, since all that it gave was committed.
+    """
     starts: dict[_Start, set[str]] = {}
     with store.read() as txn:
         of_run: dict[str, set[str]] = {}
@@ -159,8 +176,8 @@ def _starts(store: Store) -> dict[_Start, set[str]]:
     return starts
 
 
-class _Judge(ExitStack):
-    """By the folder's repositories and rules as they are now. It may be gone."""
+class _FolderRules(ExitStack):
+    """What a folder's repositories and rules would leave out now. The folder may be gone."""
 
     def __init__(self, store: Store, folder: Path) -> None:
         super().__init__()
@@ -168,7 +185,7 @@ class _Judge(ExitStack):
         self._folder = folder
         self._root = bytes(folder) + b"/"
         self._rules: dict[bytes, Rules] = {}
-        self._verdicts: dict[tuple[bytes, Entry], Why | None] = {}
+        self._reasons: dict[tuple[bytes, Entry], Why | None] = {}
 
     def committed(self, head: str) -> set[bytes]:
         if not (self._folder.is_dir() and git.has_commit(self._folder, head)):
@@ -177,11 +194,11 @@ class _Judge(ExitStack):
         return set(listed.split(b"\0"))
 
     def why_left_out(self, path: bytes, entry: Entry) -> Why | None:
-        if (path, entry) not in self._verdicts:
-            self._verdicts[path, entry] = self._judge(path, entry)
-        return self._verdicts[path, entry]
+        if (path, entry) not in self._reasons:
+            self._reasons[path, entry] = self._decide(path, entry)
+        return self._reasons[path, entry]
 
-    def _judge(self, path: bytes, entry: Entry) -> Why | None:
+    def _decide(self, path: bytes, entry: Entry) -> Why | None:
         rules = self._rules_in(path.rpartition(b"/")[0])
         if rules.checker.tracks(path):
             return None
@@ -199,8 +216,7 @@ class _Judge(ExitStack):
                 rules = self._rules_in(folder.rpartition(b"/")[0])
             else:
                 outer = outer_rules(self._folder / os.fsdecode(folder))
-                rules = self.enter_context(
-                    Checker(self._root, folder, outer, in_place=True)
-                ).rules()
+                checker = Checker(self._root, folder, outer, in_place=True)
+                rules = self.enter_context(checker).rules()
             self._rules[folder] = rules.within(self._root, folder)
         return self._rules[folder]

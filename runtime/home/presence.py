@@ -3,7 +3,7 @@
 import threading
 import time
 
-STAY = 90  # A browser lets a tab in the background run its timers once a minute.
+STAY_SECONDS = 90  # A browser lets a tab in the background run its timers once a minute.
 
 
 class Presence:
@@ -15,11 +15,11 @@ class Presence:
         with self._lock:
             now = time.monotonic()
             self._until = {key: until for key, until in self._until.items() if until > now}
-            return sorted(person for place, person in self._until if place == meeting)
+            return sorted(person for viewed, person in self._until if viewed == meeting)
 
     def mark(self, meeting: str, person: str, *, here: bool) -> bool:
-        """Whether that is news."""
-        was = person in self.people_in(meeting)
+        """Note that `person` is here or has left, and return whether that is a change."""
+        was_here = person in self.people_in(meeting)
         with self._lock:
-            self._until[meeting, person] = time.monotonic() + STAY if here else 0
-        return was != here
+            self._until[meeting, person] = time.monotonic() + STAY_SECONDS if here else 0
+        return was_here != here

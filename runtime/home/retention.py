@@ -18,32 +18,34 @@ T = TypeVar("T")
 
 
 def prune(store: Store, home: Path, before: float) -> int:
-    """Returns how many records went."""
+    """Delete the caches and records that are older than `before`. Return how many records went."""
     for cache in (home / "caches").glob("*"):
         if all(os.stat(folder).st_mtime < before for folder, _, _ in os.walk(cache)):
             remove(bytes(cache))
 
-    def forgotten(key: str, _: str) -> bool:
+    def is_request_gone(key: str, _: str) -> bool:
         with store.read() as txn:
             return REQUESTS.get(txn, f"{key}:first") is None
 
     return (
         _prune(store, AUDIT, lambda _, audit: audit.time < before and not audit.run)
         + _prune(store, REQUESTS, lambda _, time: time < before)
-        + _prune(store, KEYS, forgotten)
+        + _prune(store, KEYS, is_request_gone)
         + _prune(store, REPLIES, lambda _, reply: reply.time < before)
         + _prune(store, LAST_SCANS, lambda _, look: not os.path.isdir(look.folder))
     )
 
 
-def _prune(store: Store, table: Table[T], goes: Callable[[str, T], bool]) -> int:
-    start, pruned = "", 0
+def _prune(store: Store, table: Table[T], is_expired: Callable[[str, T], bool]) -> int:
+    start = ""
+    pruned = 0
     while True:
         with store.read() as txn:
             batch = list(islice(table.items(txn, "", start), BATCH))
         if not batch:
             return pruned
-        if going := [key for key, record in batch if goes(key, record)]:
+        expired = [key for key, record in batch if is_expired(key, record)]
+        if expired:
             with store.write() as txn:
-                pruned += sum(table.delete(txn, key) for key in going)
-        start = batch[-1][0] + "\0"
+                pruned += sum(table.delete(txn, key) for key in expired)
+        start = batch[-1][0] + "\0"  # The first key after this batch.

@@ -37,8 +37,8 @@ from ..config.settings import Plugin, Settings
 
 Origin = Literal["attached", "outside", "settings", "package", "repository"]
 RUNTIME = "runtime"
-TAKEN = (ROUTER, RUNTIME, actor.ADDRESS, hooks.ADDRESS, ADDRESS, RUNNER)
-NAME = r"[a-z][a-z0-9_-]{0,39}"
+RESERVED_IDS = (ROUTER, RUNTIME, actor.ADDRESS, hooks.ADDRESS, ADDRESS, RUNNER)
+ID_PATTERN = r"[a-z][a-z0-9_-]{0,39}"
 WORKSPACE = "/workspace"  # Where such an agent's commands see its files.
 
 
@@ -53,118 +53,163 @@ MEMBERS = Table("member", Member)
 
 
 def complete_address(txn: Txn, start: str) -> str:
-    """The address that a person has named, perhaps by the start of an attached agent's id."""
+    """Return the address that `start` is, or else the attached agent's id that begins so."""
     name = start.strip().lower()
     return name if ACTORS.get(txn, name) else MEMBERS.completed(txn, name, "agent")
 
 
+def _is_valid_id(name: str) -> bool:
+    return bool(re.fullmatch(ID_PATTERN, name)) and name not in RESERVED_IDS
+
+
 def checked_id(name: str) -> str:
-    if not re.fullmatch(NAME, name := name.strip().lower()) or name in TAKEN:
+    """Return `name` as an agent's id, or raise if it cannot be one."""
+    name = name.strip().lower()
+    if not _is_valid_id(name):
         raise Error(
             f"{name[:60]!r} cannot be an agent's id.",
-            f"Use a letter and up to 39 letters, digits, - or _, and none of: {', '.join(TAKEN)}.",
+            "Use a letter and up to 39 letters, digits, - or _, "
+            f"and none of: {', '.join(RESERVED_IDS)}.",
         )
     return name
 
 
 def arrival(member: Member, card: Card) -> list[Instruction]:
-    """`card` is the one in force, which a swap has made other than the member's."""
-    outside = member.origin == "outside"
-    return [
+    """Return the instructions that attach `member`.
+
+    `card` is the one in force, which a swap has made other than the member's.
+    """
+    is_outside = member.origin == "outside"
+    changes: list[Instruction] = [
         Put(MEMBERS, member.id, member),
-        Spawn(member.id, OUTSIDE if outside else PLUGIN, card),
+        Spawn(member.id, OUTSIDE if is_outside else PLUGIN, card),
         Announce("agent.attached", member.id, {"agent": member.id}),
-        *([] if outside else [Send(member.id, StartPlugin(), priority=Priority.CRITICAL)]),
     ]
+    if not is_outside:
+        changes.append(_start_plugin(member.id))
+    return changes
 
 
 def departure(member: Member) -> list[Instruction]:
-    return [
-        Put(MEMBERS, member.id, replace(member, detached=True)),
-        Retire(member.id),
-        Announce("agent.detached", member.id, {"agent": member.id}),
-    ]
+    """Return the instructions that detach `member`, and remember that it was."""
+    return [Put(MEMBERS, member.id, replace(member, detached=True)), *_retire(member)]
+
+
+def _retire(member: Member) -> list[Instruction]:
+    return [Retire(member.id), Announce("agent.detached", member.id, {"agent": member.id})]
+
+
+def _start_plugin(address: str) -> Instruction:
+    return Send(address, StartPlugin(), priority=Priority.CRITICAL)
 
 
 class Roster:
-    """Callers hold the runtime's `management_lock`."""
+    """Keeps the board, plugins and hooks in line with the settings.
+
+    Callers hold the runtime's `management_lock`.
+    """
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self._me = Registration(RUNTIME, PERSON, cards.shipped("owner"))
-        self._fresh: set[str] = set()
+        self._started: set[str] = set()  # The agents that this process has attached.
 
     def members(self) -> dict[str, Member]:
         with self._kernel.store.read() as txn:
             return dict(MEMBERS.items(txn))
 
-    def follow(self, found: Settings, endpoints: Mapping[str, str]) -> None:
+    def follow(self, settings: Settings, endpoints: Mapping[str, str]) -> None:
         """Take on what packages and the home's settings offer, and drop what they no longer do."""
-        settings = RunSettings(
-            repo=WORKSPACE,
-            model=found.model,
-            models=found.models,
-            sandbox=found.sandbox,
-            hooks=found.hooks,
-            board=found.board,
-            endpoints=dict(endpoints),
-        )
-        wanted = {
-            name: Member(name, "package", replace(cards.shipped("plugin"), plugin=source))
-            for name, source in loading.packaged_agents().items()
-            if re.fullmatch(NAME, name) and name not in TAKEN
-        }
-        wanted |= {plugin.id: _member(plugin, "settings") for plugin in found.agents}
-        named = (*found.board.workers, *found.board.officers)
-        crew = {checked_id(Path(name).stem): cards.load_for_board(name) for name in named}
-        own = cards.shipped("board")
-        orders = {card.role: own.sends[cards.GENERALIST] for card in crew.values()}
+        wanted = _packaged_members()
+        wanted |= {plugin.id: _member(plugin, "settings") for plugin in settings.agents}
         changes: list[Instruction] = [
-            Put(RUN_SETTINGS, HOME, settings),
-            Put(BUILTIN_WORKERS, "", crew),
-            Put(BUILTIN_WORKERS, "chair", {"chair": cards.shipped("chair")}),
-            Spawn(ADDRESS, board.BEHAVIOUR, replace(own, sends=orders | own.sends)),
-            *(Join(EVENTS + pattern, ADDRESS) for pattern in board.EVENTS),
+            Put(RUN_SETTINGS, HOME, _settings_outside_runs(settings, endpoints)),
+            *_set_up_board(settings),
         ]
         for member in self.members().values():
             if member.origin in ("package", "settings") and member.id not in wanted:
-                changes += [
-                    *departure(member)[1:] * (not member.detached),
-                    Delete(MEMBERS, member.id),
-                ]
-        self._commit(changes, wanted.values(), found.hooks)
+                if not member.detached:
+                    changes += _retire(member)
+                changes.append(Delete(MEMBERS, member.id))
+        self._commit([*changes, *self._attach(wanted.values()), *_subscribe(settings.hooks)])
 
-    def welcome(self, plugins: Iterable[Plugin], own_hooks: Iterable[Hook]) -> None:
-        """Those of a trusted repository."""
-        self._commit([], [_member(plugin, "repository") for plugin in plugins], own_hooks)
+    def welcome(self, plugins: Iterable[Plugin], repository_hooks: Iterable[Hook]) -> None:
+        """Take on the plugins and hooks of a trusted repository."""
+        members = [_member(plugin, "repository") for plugin in plugins]
+        self._commit([*self._attach(members), *_subscribe(repository_hooks)])
 
-    def rouse(self) -> None:
-        asleep = self.members().keys() - self._fresh
+    def start_earlier_plugins(self) -> None:
+        """Start the plugins that an earlier process attached."""
+        earlier = self.members().keys() - self._started
         with self._kernel.store.read() as txn:
-            actors = (ACTORS.get(txn, id) for id in asleep)
-            plugins = [actor.address for actor in actors if actor and actor.behaviour == PLUGIN]
-        self._commit(
-            [Send(to, StartPlugin(), priority=Priority.CRITICAL) for to in plugins], (), ()
-        )
+            agents = (ACTORS.get(txn, id) for id in earlier)
+            plugins = [agent.address for agent in agents if agent and agent.behaviour == PLUGIN]
+        self._commit([_start_plugin(address) for address in plugins])
 
-    def _commit(
-        self, changes: list[Instruction], wanted: Iterable[Member], subscribed: Iterable[Hook]
-    ) -> None:
+    def _attach(self, wanted: Iterable[Member]) -> list[Instruction]:
+        """Return the arrivals of the new and changed members. One attached by hand is left be."""
         present = self.members()
+        changes: list[Instruction] = []
         for member in wanted:
-            was = present.get(member.id)
-            by_hand = was and was.origin in ("attached", "outside") and not was.detached
-            if not by_hand and (not was or was.card != member.card):
+            old = present.get(member.id)
+            if old and old.origin in ("attached", "outside") and not old.detached:
+                continue
+            if not old or old.card != member.card:
                 changes += arrival(member, member.card)
-                self._fresh.add(member.id)
-        if patterns := {pattern for hook in subscribed for pattern in hook.events}:
-            changes.append(Spawn(hooks.ADDRESS, hooks.BEHAVIOUR, cards.shipped("hooks")))
-            changes += [Join(EVENTS + pattern, hooks.ADDRESS) for pattern in patterns]
+                self._started.add(member.id)
+        return changes
+
+    def _commit(self, changes: list[Instruction]) -> None:
         if changes:
             self._kernel.submit(self._me, changes)
 
 
 def _member(plugin: Plugin, origin: Origin) -> Member:
-    return Member(
-        checked_id(plugin.id), origin, replace(cards.load(plugin.card), plugin=plugin.source)
+    id = checked_id(plugin.id)
+    return Member(id, origin, replace(cards.load(plugin.card), plugin=plugin.source))
+
+
+def _packaged_members() -> dict[str, Member]:
+    """Return the agents that installed packages offer, by id."""
+    return {
+        name: Member(name, "package", replace(cards.shipped("plugin"), plugin=source))
+        for name, source in loading.packaged_agents().items()
+        if _is_valid_id(name)
+    }
+
+
+def _settings_outside_runs(settings: Settings, endpoints: Mapping[str, str]) -> RunSettings:
+    return RunSettings(
+        repo=WORKSPACE,
+        model=settings.model,
+        models=settings.models,
+        sandbox=settings.sandbox,
+        hooks=settings.hooks,
+        board=settings.board,
+        endpoints=dict(endpoints),
     )
+
+
+def _set_up_board(settings: Settings) -> list[Instruction]:
+    """Return the instructions that store the built-in workers' cards, and spawn the board."""
+    card_names = (*settings.board.workers, *settings.board.officers)
+    workers = {checked_id(Path(name).stem): cards.load_for_board(name) for name in card_names}
+    board_card = cards.shipped("board")
+    to_workers = {card.role: board_card.sends[cards.GENERALIST] for card in workers.values()}
+    return [
+        Put(BUILTIN_WORKERS, "", workers),
+        Put(BUILTIN_WORKERS, "chair", {"chair": cards.shipped("chair")}),
+        Spawn(ADDRESS, board.BEHAVIOUR, replace(board_card, sends=to_workers | board_card.sends)),
+        *(Join(EVENTS + pattern, ADDRESS) for pattern in board.EVENTS),
+    ]
+
+
+def _subscribe(wanted: Iterable[Hook]) -> list[Instruction]:
+    """Return the instructions that have the hooks' actor hear the events that `wanted` name."""
+    patterns = {pattern for hook in wanted for pattern in hook.events}
+    if not patterns:
+        return []
+    return [
+        Spawn(hooks.ADDRESS, hooks.BEHAVIOUR, cards.shipped("hooks")),
+        *(Join(EVENTS + pattern, hooks.ADDRESS) for pattern in patterns),
+    ]

@@ -14,14 +14,14 @@ from ...actors.kernel.effects import Effect
 from ...actors.kernel.instructions import Announce
 from ...actors.kernel.kernel import Kernel
 from ...actors.kernel.records import Audit, Registration
-from ...actors.user_files import requests as desk
+from ...actors.user_files import requests as file_requests
 from ...storage.db.store import Store
 from ...storage.delivering import delivery
 from ...storage.errors import Error
 from ...storage.files.workspaces import Workspaces
 from ..config import cards, settings
 from ..config.secret_values import Secrets
-from ..config.settings import Keeping, Overrides, Settings
+from ..config.settings import Overrides, Settings, StoreSettings
 from .identity import SignInCodes, TaskTokens
 from .presence import Presence
 from .roster import Roster
@@ -31,7 +31,7 @@ Wire = Callable[["Runtime"], tuple[dict[str, Callable[[], Behaviour]], list[Effe
 
 
 class Runtime:
-    """Only the process that owns `home` may make one."""
+    """An open home, which every operation works on. Only the home's owner may make one."""
 
     def __init__(self, home: Path, wire: Wire) -> None:
         self.home = home
@@ -43,56 +43,66 @@ class Runtime:
         self.presence = Presence()
         self.sign_in_codes = SignInCodes()
         self.task_tokens = TaskTokens()
-        self._hosting: Settings | None = None
-        self.store = store = Store(home / "store")
-        self.secrets = Secrets(store)
-        self.workspaces = workspaces = Workspaces(store, home / "workspaces")
-        workspaces.clear()
-        delivery.recover(store)
+        self._applied_settings: Settings | None = None
+        self.store = Store(home / "store")
+        self.secrets = Secrets(self.store)
+        self.workspaces = Workspaces(self.store, home / "workspaces")
+        self.workspaces.clear()
+        delivery.recover(self.store)
         self.behaviours, effects = wire(self)
-        self.kernel = Kernel(store, self.behaviours, effects)
-        self._desk = Registration(desk.ADDRESS, desk.ADDRESS, cards.shipped("desk"))
-        self.kernel.register(self._desk)
-        self.kernel.wake("", only=desk.ADDRESS)
+        self.kernel = Kernel(self.store, self.behaviours, effects)
+        address = file_requests.ADDRESS
+        self._user_files = Registration(address, address, cards.shipped("desk"))
+        self.kernel.register(self._user_files)
+        self.kernel.wake("", only=address)
         self.roster = Roster(self.kernel)
         self._warned = False
         with suppress(Error):  # Faulty settings are for the commands that need them to report.
             self.apply_store_settings()
-        self.kernel.observe(self._mind_quota)
+        self.kernel.observe(self._warn_if_filling)
 
-    def _settings(self) -> tuple[Settings, Overrides]:
-        own = self.defaults if self.url else settings.read_overrides({}, os.environ)
-        return settings.load(self.store, self.home, self.home, own)[0], own
+    def _overrides(self) -> Overrides:
+        return self.defaults if self.url else settings.read_overrides({}, os.environ)
 
-    def apply_store_settings(self) -> Keeping:
-        """The store's settings as they are now, with its quota put in force."""
-        found = self._settings()[0].store
-        self.store.quota = int(found.quota_gb * 1e9)
-        return found
+    def _load_settings(self, overrides: Overrides) -> Settings:
+        return settings.load(self.store, self.home, self.home, overrides).settings
 
-    def _mind_quota(self, _: list[Audit]) -> None:
-        """In the router's thread, which cannot wait for a commit."""
+    def apply_store_settings(self) -> StoreSettings:
+        """Read the store's settings afresh, put its quota in force, and return them."""
+        store_settings = self._load_settings(self._overrides()).store
+        self.store.quota = int(store_settings.quota_gb * 1e9)
+        return store_settings
+
+    def _warn_if_filling(self, _: list[Audit]) -> None:
+        """Announce once that the store is filling.
+
+        This runs in the router's thread, which cannot wait for a commit.
+        """
         warning = self.store.warning if self.url else ""
-        was, self._warned = self._warned, bool(warning)
-        if warning and not was:
-            self.kernel.post(self._desk, [Announce("store.filling", warning)])
+        had_warned = self._warned
+        self._warned = bool(warning)
+        if warning and not had_warned:
+            self.kernel.post(self._user_files, [Announce("store.filling", warning)])
 
     def apply_settings(self) -> Settings:
         """Bring the plugins and hooks into line with the home's settings, once in a process."""
         with self.management_lock:
-            if not self._hosting:
-                found, own = self._settings()
-                self.kernel.set_limits(
-                    runs=found.service.runs, turn_deadline=found.service.turn_deadline
-                )
-                self.secrets.learn(found)
-                self.roster.follow(found, own.endpoints)
-                self._hosting = found
-            return self._hosting
+            if not self._applied_settings:
+                overrides = self._overrides()
+                home_settings = self._load_settings(overrides)
+                service = home_settings.service
+                self.kernel.set_limits(runs=service.runs, turn_deadline=service.turn_deadline)
+                self.secrets.learn(home_settings)
+                self.roster.follow(home_settings, overrides.endpoints)
+                self._applied_settings = home_settings
+            return self._applied_settings
 
     @contextmanager
     def board_access(self, worker: Registration) -> Generator[BoardAccess | None]:
-        """For a worker of the board. In a run, a shared task would let the two sides talk."""
+        """Yield a board worker's way to its task in the API, and None for any other agent.
+
+        In a run, a shared task would let the coder and the tester talk.
+        """
         if not self.url or worker.supervisor != board.ADDRESS:
             yield None
             return
@@ -101,7 +111,7 @@ class Runtime:
             yield BoardAccess(self.url, token, task)
 
     def open_board(self) -> None:
-        """Without a service, the board keeps its records and starts nothing."""
+        """Wake the board. Without a service, it keeps its records and starts nothing."""
         if not self.kernel.is_awake(board.ADDRESS):
             self.apply_settings()
             self.kernel.wake("", only=board.ADDRESS)
@@ -111,7 +121,7 @@ class Runtime:
         with self.management_lock:
             if not self.kernel.is_awake(""):
                 self.apply_settings()
-                self.roster.rouse()
+                self.roster.start_earlier_plugins()
                 self.kernel.wake("")
 
     def close(self) -> None:
