@@ -11,7 +11,8 @@ import msgspec
 from ..storage.errors import Error, coded
 
 __all__ = ["Client", "Error", "Message"]
-POLL = 30
+POLL_SECONDS = 30
+RETRIED_STATUSES = (429, 502, 503)
 
 
 class Message(msgspec.Struct, frozen=True, kw_only=True):
@@ -28,7 +29,7 @@ class Message(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Client:
-    """`url` and `token` default to FOLKMOOT_URL and FOLKMOOT_TOKEN.
+    """A connection to a service. `url` and `token` default to FOLKMOOT_URL and FOLKMOOT_TOKEN.
 
     Once it has reached the service, it waits up to `patience` seconds for it to come back. A
     refusal raises `Error`, which has a `code`, a `message` and a `hint`.
@@ -49,7 +50,7 @@ class Client:
             headers={"Authorization": f"Bearer {token}"}, timeout=httpx2.Timeout(None, connect=10)
         )
         self._patience = patience
-        self._reached = False
+        self._has_reached = False
 
     def __enter__(self) -> Self:
         return self
@@ -67,28 +68,25 @@ class Client:
         return self.request("POST", path, fields)
 
     def request(self, method: str, path: str, fields: Mapping[str, Any] | None = None) -> Any:
-        """Every POST has an idempotency key, so that it can be repeated."""
+        """Send a request, again if the service is busy or away, and return the answer's JSON."""
         import httpx2
 
-        options: dict[str, Any] = {"params": fields}
-        if method == "DELETE" and fields and "seen" in fields:
-            options["params"] = {**fields, "seen": msgspec.json.encode(fields["seen"]).decode()}
-        if method == "POST":
-            options = {"json": fields or {}, "headers": {"Idempotency-Key": secrets.token_hex(16)}}
-        since = None
+        options = _request_options(method, fields)
+        failing_since = None
         while True:
             try:
                 response = self._http.request(method, self._url.rstrip("/") + path, **options)
             except (httpx2.TransportError, httpx2.InvalidURL) as error:
                 trouble = f"{self._url} cannot be reached: {error}"
             else:
-                if response.status_code not in (429, 502, 503):
-                    self._reached = True
+                if response.status_code not in RETRIED_STATUSES:
+                    self._has_reached = True
                     return self._read(response.status_code, response.content)
-                self._reached |= response.status_code == 429
+                if response.status_code == 429:  # The others may come from a proxy.
+                    self._has_reached = True
                 trouble = f"{self._url} keeps answering {response.status_code}."
-            since = since or time.monotonic()
-            if not self._reached or time.monotonic() - since >= self._patience:
+            failing_since = failing_since or time.monotonic()
+            if not self._has_reached or time.monotonic() - failing_since >= self._patience:
                 raise coded("unavailable", trouble, "Is `folkmoot serve` running there?")
             time.sleep(0.5)
 
@@ -101,7 +99,7 @@ class Client:
             raise Error(f"{self._url} answered {status}, and not as Folkmoot does.") from error
         return body
 
-    def receive(self, wait: float = POLL) -> list[Message]:
+    def receive(self, wait: float = POLL_SECONDS) -> list[Message]:
         """The mail that is not yet answered or acknowledged, or nothing after `wait` seconds."""
         return msgspec.convert(self.get("/api/inbox", wait=wait)["items"], list[Message])
 
@@ -121,14 +119,15 @@ class Client:
     def send(
         self, to: str, text: str = "", *, topic: str = "text", ref: str = "", **fields: Any
     ) -> str:
-        """Returns the id that a reply will answer."""
+        """Send a message, and return the id that a reply will answer."""
         return self.post("/api/messages", to=to, text=text, topic=topic, ref=ref, data=fields)["id"]
 
-    def ask(self, to: str, text: str, *, wait: float = POLL) -> Message | None:
+    def ask(self, to: str, text: str, *, wait: float = POLL_SECONDS) -> Message | None:
         """The answer, or None if there is none within `wait` seconds, which is at most 60."""
-        found = self.post("/api/messages", to=to, text=text, wait=wait)["answer"]
-        if not (answer := msgspec.convert(found, Message) if found else None):
+        fields = self.post("/api/messages", to=to, text=text, wait=wait)["answer"]
+        if not fields:
             return None
+        answer = msgspec.convert(fields, Message)
         self.acknowledge(answer)
         return answer
 
@@ -144,3 +143,11 @@ class Client:
 
     def pull(self, ref: str) -> Any:
         return self.get("/api/content", ref=ref)["content"]
+
+
+def _request_options(method: str, fields: Mapping[str, Any] | None) -> dict[str, Any]:
+    if method == "POST":  # With an idempotency key, so that it can be repeated.
+        return {"json": fields or {}, "headers": {"Idempotency-Key": secrets.token_hex(16)}}
+    if method == "DELETE" and fields and "seen" in fields:
+        return {"params": {**fields, "seen": msgspec.json.encode(fields["seen"]).decode()}}
+    return {"params": fields}

@@ -22,25 +22,28 @@ from .operations.admin.agents import AddAgent
 from .operations.admin.messages import AcknowledgeMail, AwaitReply, Receive, SendMessage
 
 __all__ = ["Harness"]
-ID = "plugin"
+PLUGIN_ID = "plugin"
 
 
 class Harness:
-    """`card` is a shipped card's name or a path, and `model` is as for `--model`.
+    """Runs one plugin, and lets a test talk to it as a person would.
 
-    Each call waits until the plugin has nothing left to do, and raises if it crashed.
+    `card` is a shipped card's name or a path, and `model` is as for `--model`. Each call waits
+    until the plugin has nothing left to do, and raises if it crashed.
     """
 
     def __init__(
         self, agent: type[Agent], *, card: str = "plugin", model: str = "", timeout: float = 30
     ) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="folkmoot-harness-")
-        self._link, self._timeout = LocalConnection(Path(self._folder.name).resolve()), timeout
+        self._connection = LocalConnection(Path(self._folder.name).resolve())
+        self._timeout = timeout
         try:
-            given = msgspec.to_builtins(cards.load(cards.locate(card, Path.cwd())))
-            given["model"] = (model and catalog.normalise(model, Path.cwd())) or given["model"]
-            self._link.call(AddAgent(ID, given, loading.register_class(agent)))
-            self._settle()
+            card_values = msgspec.to_builtins(cards.load(cards.locate(card, Path.cwd())))
+            if model:
+                card_values["model"] = catalog.normalise(model, Path.cwd())
+            self._connection.call(AddAgent(PLUGIN_ID, card_values, loading.register_class(agent)))
+            self._wait_until_idle()
         except BaseException:
             self.close()
             raise
@@ -52,61 +55,58 @@ class Harness:
         self.close()
 
     def close(self) -> None:
-        self._link.close()
+        self._connection.close()
         self._folder.cleanup()
 
     def tell(self, text: str = "", *, topic: str = "text", **fields: Any) -> str:
-        """Send it a message as a person, and return the message's id."""
-        id = self._link.call(SendMessage(ID, text, topic, fields)).id
-        self._settle()
+        """Send the plugin a message as a person, and return the message's id."""
+        id = self._connection.call(SendMessage(PLUGIN_ID, text, topic, fields)).id
+        self._wait_until_idle()
         return id
 
     def ask(self, text: str = "", *, topic: str = "text", **fields: Any) -> str:
-        """The text of its reply."""
+        """Send the plugin a message, and return the text of its reply."""
         id = self.tell(text, topic=topic, **fields)
-        reply = self._link.call(AwaitReply(id, min(self._timeout, 60))).reply
+        reply = self._connection.call(AwaitReply(id, min(self._timeout, 60))).reply
         if reply is None:
             raise Error(f"The plugin did not reply within {self._timeout:g} s.")
         return reply
 
     def received(self, wait: float = 0) -> list[Message]:
-        """What it has sent to that person unasked, since the last call."""
-        messages = self._link.call(Receive(wait, 1000)).items
-        self._link.call(AcknowledgeMail([message.id for message in messages]))
+        """Return what the plugin has sent to that person unasked, since the last call."""
+        messages = self._connection.call(Receive(wait, 1000)).items
+        self._connection.call(AcknowledgeMail([message.id for message in messages]))
         return messages
 
     @property
     def state(self) -> dict[str, Any]:
         with self._runtime.store.read() as txn:
-            stored = records.STATES.get(txn, ID)
-        return (
-            json.loads(msgspec.msgpack.decode(stored, type=PluginState).agent_state)
-            if stored
-            else {}
-        )
+            stored = records.STATES.get(txn, PLUGIN_ID)
+        if not stored:
+            return {}
+        return json.loads(msgspec.msgpack.decode(stored, type=PluginState).agent_state)
 
     def restart(self) -> None:
         """Stop the runtime and start it again. Only what is durable is left."""
-        self._link.close()
+        self._connection.close()
         self._runtime.start_plugins()
-        self._settle()
+        self._wait_until_idle()
 
     @property
     def _runtime(self) -> Runtime:
-        owner = self._link.try_to_own()
+        owner = self._connection.try_to_own()
         assert owner is not None
         return owner.runtime
 
-    def _settle(self) -> None:
+    def _wait_until_idle(self) -> None:
         kernel = self._runtime.kernel
 
         def idle(txn: Txn) -> bool | None:
-            busy = any(records.MAIL.items(txn, f"{ID}|")) or any(
-                records.EFFECTS.items(txn, f"|{ID}|")
-            )
-            return not busy or None
+            has_mail = any(records.MAIL.items(txn, f"{PLUGIN_ID}|"))
+            has_effects = any(records.EFFECTS.items(txn, f"|{PLUGIN_ID}|"))
+            return None if has_mail or has_effects else True  # The kernel waits while it is None.
 
         if not kernel.wait(idle, self._timeout):
             raise Error(f"The plugin is still busy after {self._timeout:g} s.")
-        if (pulse := kernel.pulse(ID)).state == "failing":
+        if (pulse := kernel.pulse(PLUGIN_ID)).state == "failing":
             raise Error(f"The plugin crashed: {pulse.error}")

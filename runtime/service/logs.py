@@ -12,7 +12,7 @@ ROUTINE = ("model.called", "tool.called")
 TROUBLES = ("refused", "restarted", "throttled", "dead")
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line: dict[str, object] = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -26,17 +26,18 @@ class _Json(logging.Formatter):
 
 def to_standard_error() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Json())
+    handler.setFormatter(_JsonFormatter())
     logging.basicConfig(handlers=[handler], force=True)
     logging.captureWarnings(True)
     log.setLevel(logging.INFO)
 
 
 def log_audits(secrets: Secrets, audits: list[Audit]) -> None:
+    """Log what went wrong in a commit, and its events but for the routine ones."""
     for audit in audits:
-        trouble = audit.outcome in TROUBLES
-        if trouble or (audit.outcome == EVENT and audit.topic not in ROUTINE):
+        is_trouble = audit.outcome in TROUBLES
+        if is_trouble or (audit.outcome == EVENT and audit.topic not in ROUTINE):
             event = secrets.hidden_in_news(audit.event())
             facts = {"id": event.id, "run": event.run, "actor": event.actor, "text": event.text}
-            level = logging.WARNING if trouble else logging.INFO
+            level = logging.WARNING if is_trouble else logging.INFO
             log.log(level, event.type, extra={"facts": facts | {"data": event.data}})

@@ -7,7 +7,7 @@ import itertools
 import time
 from collections import Counter as Tally
 from collections.abc import Iterable, Iterator, Mapping
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import prometheus_client as prometheus
 from prometheus_client.core import GaugeMetricFamily
@@ -26,49 +26,71 @@ from ...actors.runs.records import RUNS, BranchState, RunState, Suspension
 from ...actors.safety.approvals import WAITING, RequestState
 from ...actors.settings.run import Action
 from ...actors.tools.toolbox import TOOLS
+from ...storage.db.database import Txn
 from ..config import cards
 from ..home.roster import MEMBERS
 from ..home.runtime import Runtime
 
-QUICK = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
-SLOW = (0.1, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
-WAITS = (10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86_400, 3 * 86_400, 7 * 86_400)
+QUICK_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+SLOW_BUCKETS = (0.1, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
+WAIT_BUCKETS = (10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86_400, 3 * 86_400, 7 * 86_400)
 PROVIDERS = ("anthropic", "openai", "local", "replay")
 Labels = Iterable[str]
-# For each type of event: its counter, and the fact of the event that labels it.
-TALLIES: dict[str, tuple[str, str, str, Labels]] = {
-    "spec.aligned": (
+
+
+class EventCounter(NamedTuple):
+    name: str
+    about: str
+    label: str  # The fact of the event that labels the count.
+    values: Labels
+
+
+# By the type of event that each counts.
+EVENT_COUNTERS = {
+    "spec.aligned": EventCounter(
         "alignments",
         "Comparisons of readings.",
         "outcome",
         ("agreed", "differed", "skipped"),
     ),
-    "test.ruled": ("disputes", "Disputed tests.", "outcome", ("corrected", "upheld", "amended")),
-    "block.ended": (
+    "test.ruled": EventCounter(
+        "disputes", "Disputed tests.", "outcome", ("corrected", "upheld", "amended")
+    ),
+    "block.ended": EventCounter(
         "blocks",
         "Agents' lacks of knowledge.",
         "outcome",
         ("solved", "unsolved", "refused"),
     ),
-    "supervisor.ruled": ("rulings", "Uses of the supervisor's powers.", "decision", tuple(POWERS)),
-    "approval.answered": (
+    "supervisor.ruled": EventCounter(
+        "rulings", "Uses of the supervisor's powers.", "decision", tuple(POWERS)
+    ),
+    "approval.answered": EventCounter(
         "approvals",
         "Permission requests.",
         "outcome",
         get_args(RequestState)[1:],
     ),
-    "guardrail.tripped": ("guardrails", "Trips of guardrails.", "action", get_args(Action)[1:]),
-    "meeting.decided": ("decisions", "Meetings' decisions.", "decision", get_args(Verb)),
-    "task.checked": ("checks", "Work put to the gate's checks.", "outcome", ("passed", "failed")),
-    "task.reviewed": ("reviews", "Verdicts on tasks.", "verdict", get_args(Judgement)),
-    "goal.plan": ("plans", "Plans of goals, by what became of them.", "state", get_args(PlanState)),
-    "lesson.changed": (
+    "guardrail.tripped": EventCounter(
+        "guardrails", "Trips of guardrails.", "action", get_args(Action)[1:]
+    ),
+    "meeting.decided": EventCounter(
+        "decisions", "Meetings' decisions.", "decision", get_args(Verb)
+    ),
+    "task.checked": EventCounter(
+        "checks", "Work put to the gate's checks.", "outcome", ("passed", "failed")
+    ),
+    "task.reviewed": EventCounter("reviews", "Verdicts on tasks.", "verdict", get_args(Judgement)),
+    "goal.plan": EventCounter(
+        "plans", "Plans of goals, by what became of them.", "state", get_args(PlanState)
+    ),
+    "lesson.changed": EventCounter(
         "lessons",
         "Changes to lessons.",
         "outcome",
         ("learned", "merged", "rated", "deprecated", "edited"),
     ),
-    "health.found": (
+    "health.found": EventCounter(
         "health_findings",
         "What the board's health checks found.",
         "finding",
@@ -86,11 +108,15 @@ TALLIES: dict[str, tuple[str, str, str, Labels]] = {
 
 
 class Metrics:
+    """The registry of all metrics, which it keeps up to date from the runtime's commits."""
+
     def __init__(self, runtime: Runtime) -> None:
         self.registry = prometheus.CollectorRegistry()
         shipped = {cards.shipped(name).role for name in cards.shipped_names()}
-        self._roles = roles = sorted({*shipped, "other"})
-        count, times = self._counter, self._histogram
+        roles = sorted({*shipped, "other"})
+        self._roles = roles
+        count = self._counter
+        times = self._histogram
         outcomes = ("delivered", "refused", "dead")
         self._messages = count("messages", "Envelopes routed.", kind=Kind, outcome=outcomes)
         self._refusals = count("refusals", "Messages, reads and calls that were refused.")
@@ -103,9 +129,9 @@ class Metrics:
             "suspensions", "Suspensions.", kind=(*get_args(Suspension), "spec")
         )
         self._faults = count("faults", "Faults planted in code.", outcome=("caught", "missed"))
-        self._tallies = {
-            event: (count(name, about, **{label: values}), label)
-            for event, (name, about, label, values) in TALLIES.items()
+        self._event_counters = {
+            event: count(name, about, **{label: values})
+            for event, (name, about, label, values) in EVENT_COUNTERS.items()
         }
         self._moves = count("task_moves", "Tasks' moves, by where to.", status=MOVES)
         self._offers = count("task_offers", "Rounds of open offers.")
@@ -126,48 +152,52 @@ class Metrics:
         )
         self._hooks = count("hooks", "Tries of hooks.", outcome=("delivered", "failed", "dropped"))
         self.requests = count("http_requests", "HTTP requests.", status=("2xx", "4xx", "5xx"))
-        self._model = times("model", "Model calls, with their retries.", SLOW, provider=PROVIDERS)
-        self._wait = times("meeting_wait", "From a meeting's opening to its close.", WAITS)
+        self._model = times(
+            "model", "Model calls, with their retries.", SLOW_BUCKETS, provider=PROVIDERS
+        )
+        self._wait = times("meeting_wait", "From a meeting's opening to its close.", WAIT_BUCKETS)
         timers = {
-            "routing": times("routing", "From an envelope's sending to its actor's turn.", QUICK),
-            "commit": times("commit", "Group commits, with their disk sync.", QUICK),
-            "snapshot": times("snapshot", "Reading a directory into the store.", QUICK),
+            "routing": times(
+                "routing", "From an envelope's sending to its actor's turn.", QUICK_BUCKETS
+            ),
+            "commit": times("commit", "Group commits, with their disk sync.", QUICK_BUCKETS),
+            "snapshot": times("snapshot", "Reading a directory into the store.", QUICK_BUCKETS),
         }
         self.registry.register(_Gauges(runtime, roles))
         prometheus.ProcessCollector(registry=self.registry)
         runtime.store.observe = lambda work, seconds: timers[work].observe(seconds)
-        runtime.kernel.observe(self._committed)
+        runtime.kernel.observe(self._count_commit)
 
     def _counter(self, name: str, about: str, **labels: Labels) -> prometheus.Counter:
-        made = prometheus.Counter(f"folkmoot_{name}", about, list(labels), registry=self.registry)
-        _start_at_zero(made, labels)
-        return made
+        metric = prometheus.Counter(f"folkmoot_{name}", about, list(labels), registry=self.registry)
+        _start_at_zero(metric, labels)
+        return metric
 
     def _histogram(
         self, name: str, about: str, buckets: tuple[float, ...], **labels: Labels
     ) -> prometheus.Histogram:
-        made = prometheus.Histogram(
+        metric = prometheus.Histogram(
             f"folkmoot_{name}_seconds", about, list(labels), buckets=buckets, registry=self.registry
         )
-        _start_at_zero(made, labels)
-        return made
+        _start_at_zero(metric, labels)
+        return metric
 
-    def _committed(self, audits: list[Audit]) -> None:
+    def _count_commit(self, audits: list[Audit]) -> None:
         for labels, number in Tally((a.kind, a.outcome) for a in audits if a.kind).items():
             self._messages.labels(*labels).inc(number)
         for audit in audits:
             if audit.outcome == EVENT:
-                self._event(audit)
+                self._count_event(audit)
             if audit.outcome == "refused":
                 self._refusals.inc()
             if trouble := self._troubles.get(audit.outcome):
                 role = audit.data.get("role")
                 trouble.labels(role if role in self._roles else "other").inc()
 
-    def _event(self, audit: Audit) -> None:
+    def _count_event(self, audit: Audit) -> None:
         data = audit.data
-        if tally := self._tallies.get(audit.topic):
-            tally[0].labels(data[tally[1]]).inc()
+        if counter := self._event_counters.get(audit.topic):
+            counter.labels(data[EVENT_COUNTERS[audit.topic].label]).inc()
         match audit.topic.split("."):
             case ["branch", "appraised"]:
                 for outcome in ("caught", "missed"):
@@ -193,10 +223,7 @@ class Metrics:
                 for outcome in ("passed", "failed"):
                     self._tests.labels(outcome).inc(float(data[outcome]))
             case ["model", "called"]:
-                self._model.labels(provider := data["provider"]).observe(float(data["seconds"]))
-                self._cost.labels(provider).inc(max(float(data["cost"]), 0))
-                for kind in ("input", "cached", "output"):
-                    self._tokens.labels(provider, kind).inc(max(float(data[kind]), 0))
+                self._count_model_call(audit)
             case ["tool", "called"]:
                 self._tools.labels(data["tool"], data["outcome"]).inc()
             case ["meeting", "closed"]:
@@ -206,13 +233,22 @@ class Metrics:
             case _:
                 pass
 
+    def _count_model_call(self, audit: Audit) -> None:
+        data = audit.data
+        provider = data["provider"]
+        self._model.labels(provider).observe(float(data["seconds"]))
+        self._cost.labels(provider).inc(max(float(data["cost"]), 0))
+        for kind in ("input", "cached", "output"):
+            self._tokens.labels(provider, kind).inc(max(float(data[kind]), 0))
+
 
 def _start_at_zero(
     metric: prometheus.Counter | prometheus.Histogram, labels: Mapping[str, Labels]
 ) -> None:
-    """`increase` misses the first event of a series that was not there before it."""
-    for values in itertools.product(*labels.values()) if labels else ():
-        metric.labels(*values)
+    """Make every series now, since `increase` misses the first event of a new one."""
+    if labels:
+        for values in itertools.product(*labels.values()):
+            metric.labels(*values)
 
 
 class _Gauges(Collector):
@@ -221,43 +257,69 @@ class _Gauges(Collector):
         self._roles = roles
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        store, kernel = self._runtime.store, self._runtime.kernel
-        runs, branches, depths, queued = Tally[str](), Tally[str](), Tally[str](), 0
+        store = self._runtime.store
         with store.read() as txn:
-            for _, run in RUNS.items(txn):
-                runs[run.state] += 1
-                branches.update(branch.state for branch in run.branches.values())
-                queued += kernel.is_queued(run.id)
-            tasks = sum((Tally(project.counts) for project in PROJECTS.values(txn)), Tally[str]())
-            requests = len(WAITING.values(txn))
-            opened = [m.opened for _, m in MEETINGS.items(txn) if m.closed is None]
-            for address, depth in kernel.mailbox_depths().items():
-                role = actor.card.role if (actor := ACTORS.get(txn, address)) else ""
-                depths[role if role in self._roles else "other"] += depth
-            actors = filter(None, (ACTORS.get(txn, id) for id, _ in MEMBERS.items(txn)))
-            pulses = [kernel.pulse(a.address) for a in actors if a.behaviour in (PLUGIN, OUTSIDE)]
+            gauges = [
+                *self._of_runs(txn),
+                *self._of_board(txn),
+                *self._of_agents(txn),
+                *self._of_waits_for_people(txn),
+            ]
+        yield from gauges
+        yield _gauge("store_bytes", "The size of the store's file.", store.size())
+        yield _gauge("store_used_bytes", "The part of it that is in use.", store.used)
+        yield _gauge("store_quota_bytes", "The use at which new work is refused.", store.quota)
+
+    def _of_runs(self, txn: Txn) -> Iterator[GaugeMetricFamily]:
+        runs = Tally[str]()
+        branches = Tally[str]()
+        queued = 0
+        for _, run in RUNS.items(txn):
+            runs[run.state] += 1
+            branches.update(branch.state for branch in run.branches.values())
+            if self._runtime.kernel.is_queued(run.id):
+                queued += 1
+        yield _gauge_by("runs", "Runs.", "state", get_args(RunState), runs)
+        yield _gauge_by("branches", "Branches.", "state", get_args(BranchState), branches)
+        yield _gauge("runs_queued", "Runs that wait for a seat.", queued)
+
+    def _of_board(self, txn: Txn) -> Iterator[GaugeMetricFamily]:
+        tasks = sum((Tally(project.counts) for project in PROJECTS.values(txn)), Tally[str]())
+        yield _gauge_by("tasks", "Tasks that are not archived.", "status", MOVES, tasks)
+
+    def _of_agents(self, txn: Txn) -> Iterator[GaugeMetricFamily]:
+        kernel = self._runtime.kernel
+        depths = Tally[str]()
+        for address, depth in kernel.mailbox_depths().items():
+            actor = ACTORS.get(txn, address)
+            role = actor.card.role if actor else ""
+            depths[role if role in self._roles else "other"] += depth
+        yield _gauge_by("mailbox_depth", "Envelopes that wait.", "role", self._roles, depths)
+        actors = filter(None, (ACTORS.get(txn, id) for id, _ in MEMBERS.items(txn)))
+        pulses = [kernel.pulse(a.address) for a in actors if a.behaviour in (PLUGIN, OUTSIDE)]
         states = ("idle", "working", "throttled", "failing")
-        yield _by("runs", "Runs.", "state", get_args(RunState), runs)
-        yield _by("branches", "Branches.", "state", get_args(BranchState), branches)
-        yield _by("tasks", "Tasks that are not archived.", "status", MOVES, tasks)
-        yield _by("mailbox_depth", "Envelopes that wait.", "role", self._roles, depths)
-        yield _by("agents", "Attached agents.", "state", states, Tally(p.state for p in pulses))
+        yield _gauge_by(
+            "agents", "Attached agents.", "state", states, Tally(p.state for p in pulses)
+        )
         longest = max((pulse.seconds for pulse in pulses if pulse.state == "working"), default=0)
+        yield _gauge("agent_turn_seconds", "The longest turn that a plugin is taking now.", longest)
+
+    def _of_waits_for_people(self, txn: Txn) -> Iterator[GaugeMetricFamily]:
+        requests = len(WAITING.values(txn))
+        yield _gauge("approvals_waiting", "Permission requests that wait for a person.", requests)
+        opened = [meeting.opened for _, meeting in MEETINGS.items(txn) if meeting.closed is None]
+        yield _gauge("meetings_open", "Meetings that wait for a decision.", len(opened))
         oldest = time.time() - min(opened) if opened else 0
-        for name, about, value in (
-            ("agent_turn_seconds", "The longest turn that a plugin is taking now.", longest),
-            ("approvals_waiting", "Permission requests that wait for a person.", requests),
-            ("runs_queued", "Runs that wait for a seat.", queued),
-            ("meetings_open", "Meetings that wait for a decision.", len(opened)),
-            ("meeting_oldest_seconds", "The age of the oldest open meeting.", oldest),
-            ("store_bytes", "The size of the store's file.", store.size()),
-            ("store_used_bytes", "The part of it that is in use.", store.used),
-            ("store_quota_bytes", "The use at which new work is refused.", store.quota),
-        ):
-            yield GaugeMetricFamily(f"folkmoot_{name}", about, value)
+        yield _gauge("meeting_oldest_seconds", "The age of the oldest open meeting.", oldest)
 
 
-def _by(name: str, about: str, label: str, values: Labels, tally: Tally[str]) -> GaugeMetricFamily:
+def _gauge(name: str, about: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"folkmoot_{name}", about, value)
+
+
+def _gauge_by(
+    name: str, about: str, label: str, values: Labels, tally: Tally[str]
+) -> GaugeMetricFamily:
     family = GaugeMetricFamily(f"folkmoot_{name}", about, labels=[label])
     for value in values:
         family.add_metric([value], tally[value])

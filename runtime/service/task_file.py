@@ -1,8 +1,9 @@
-"""The inbox file: JSON lines that are appended to it become tasks, claims and reports."""
+"""The task file: JSON lines that are appended to it become tasks, claims and reports."""
 
 import hashlib
 import logging
 import threading
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
@@ -22,26 +23,30 @@ from ..operations.base import Caller
 from ..operations.board import task_lines
 
 log = logging.getLogger(__name__)
-FILE, ERRORS = "inbox.jsonl", "inbox.errors.jsonl"
-TAIL = 4096
+FILE = "inbox.jsonl"
+ERRORS = "inbox.errors.jsonl"
+TAIL = 4096  # Bytes before the offset that tell whether the file is still the same.
 
 
-class Place(msgspec.Struct, frozen=True):
+class Position(msgspec.Struct, frozen=True):
+    """How far the file has been read."""
+
     offset: int = 0
     line: int = 0
-    tail: str = (
-        ""  # A digest of what lies just before the offset. If that changes, so has the file.
-    )
-    edition: int = 0
+    tail: str = ""  # A digest of what lies just before the offset.
+    edition: int = 0  # Goes up each time that the file is replaced.
     skipping: bool = False  # The rest of a line that was refused for its length.
 
 
-PLACE = Table("inbox", Place)
+POSITION = Table("inbox", Position)
 
 
 class TaskFileReader:
+    """Watches the file in a thread of its own, and performs each new line once."""
+
     def __init__(self, runtime: Runtime, owner: Registration) -> None:
-        self._runtime, self._owner = runtime, owner
+        self._runtime = runtime
+        self._owner = owner
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="folkmoot-inbox", daemon=True)
         self._thread.start()
@@ -51,7 +56,7 @@ class TaskFileReader:
         self._thread.join(5)
 
     def _watch(self) -> None:
-        """It looks after a quiet second too, for what was written before the watch began."""
+        """Read at each change, and each quiet second for what came before the watch began."""
         changes = watchfiles.watch(
             self._runtime.home,
             watch_filter=lambda _, path: path.endswith(f"/{FILE}"),
@@ -69,27 +74,41 @@ class TaskFileReader:
 
     def _read(self, file: BinaryIO) -> None:
         with self._runtime.store.read() as txn:
-            place = stored = PLACE.get(txn, "") or Place()
-        if place.offset and _tail(file, place.offset) != place.tail:
-            place = Place(edition=place.edition + 1)
-        file.seek(place.offset)
+            position = POSITION.get(txn, "") or Position()
+        is_saved = True
+        if position.offset and _tail_digest(file, position.offset) != position.tail:
+            position = Position(edition=position.edition + 1)
+            is_saved = False
+        file.seek(position.offset)
         for line in _lines(file):
-            tail = _tail(file, end := file.tell())
-            ended, long = line.endswith(b"\n"), len(line) > task_lines.MAX_LINE
-            if not place.skipping and (long or not _blank(line)):
-                self._take(line, place)
-            skipping = (long or place.skipping) and not ended
-            place = Place(end, place.line + ended, tail, place.edition, skipping)
-            self._runtime.kernel.submit(self._owner, [Put(PLACE, "", stored := place)])
+            end = file.tell()
+            tail = _tail_digest(file, end)
+            is_complete = line.endswith(b"\n")
+            is_too_long = len(line) > task_lines.MAX_LINE
+            if not position.skipping and (is_too_long or not _blank(line)):
+                self._perform(line, position)
+            position = Position(
+                offset=end,
+                line=position.line + 1 if is_complete else position.line,
+                tail=tail,
+                edition=position.edition,
+                skipping=(is_too_long or position.skipping) and not is_complete,
+            )
+            self._save(position)
+            is_saved = True
             if self._stop.is_set():
                 return
-        if place != stored:
-            self._runtime.kernel.submit(self._owner, [Put(PLACE, "", place)])
+        if not is_saved:
+            self._save(position)
 
-    def _take(self, line: bytes, place: Place) -> None:
-        """Its key makes it count once, even if a crash comes before its place is saved."""
-        key = hashlib.sha256(b"%d %d %s" % (place.edition, place.offset, line)).hexdigest()[:24]
-        owner = Caller(self._runtime, self._owner, key)
+    def _save(self, position: Position) -> None:
+        self._runtime.kernel.submit(self._owner, [Put(POSITION, "", position)])
+
+    def _perform(self, line: bytes, position: Position) -> None:
+        """Perform the operation on `line`, or report why not."""
+        # The key makes it count once, even if a crash comes before the position is saved.
+        identity = b"%d %d %s" % (position.edition, position.offset, line)
+        key = hashlib.sha256(identity).hexdigest()[:24]
         try:
             operation, agent = task_lines.parse(line, {})
             with self._runtime.store.read() as txn:
@@ -100,34 +119,39 @@ class TaskFileReader:
         except (Stopped, StoreError):
             raise
         except Error as error:
-            said = {
-                "line": place.line + 1,
-                "error": error.code,
-                "detail": error.message,
-                "hint": error.hint,
-            }
-            with (self._runtime.home / ERRORS).open("ab") as errors:
-                errors.write(msgspec.json.encode(said) + b"\n")
-            owner.again("alert").propose(
-                Alert(text=clip(f"Line {place.line + 1} of {FILE}: {error}", 1900))
-            )
+            self._report(error, position.line + 1, key)
+
+    def _report(self, error: Error, line_number: int, key: str) -> None:
+        """Append `error` to the file of errors, and alert the board."""
+        entry = {
+            "line": line_number,
+            "error": error.code,
+            "detail": error.message,
+            "hint": error.hint,
+        }
+        with (self._runtime.home / ERRORS).open("ab") as errors:
+            errors.write(msgspec.json.encode(entry) + b"\n")
+        alert = Alert(text=clip(f"Line {line_number} of {FILE}: {error}", 1900))
+        Caller(self._runtime, self._owner, key).again("alert").propose(alert)
 
 
 def _blank(line: bytes) -> bool:
-    return not line.removeprefix(b"\xef\xbb\xbf").strip()
+    return not line.removeprefix(BOM_UTF8).strip()
 
 
-def _tail(file: BinaryIO, offset: int) -> str:
-    file.seek(start := max(offset - TAIL, 0))
+def _tail_digest(file: BinaryIO, offset: int) -> str:
+    """Return a digest of the bytes just before `offset`, which is where it leaves the file."""
+    start = max(offset - TAIL, 0)
+    file.seek(start)
     return hashlib.sha256(file.read(offset - start)).hexdigest()
 
 
 def _lines(file: BinaryIO) -> Iterator[bytes]:
-    """A last line with no line feed may be half written, so it counts only if it is whole JSON."""
+    """Yield the lines. A last one with no line feed may be half written, so it must parse."""
     while line := file.readline(task_lines.MAX_LINE + 1):
         if len(line) <= task_lines.MAX_LINE and not line.endswith(b"\n"):
             try:
-                msgspec.json.decode(line.removeprefix(b"\xef\xbb\xbf"), type=dict[str, object])
+                msgspec.json.decode(line.removeprefix(BOM_UTF8), type=dict[str, object])
             except (msgspec.DecodeError, UnicodeError, RecursionError):
                 return
         yield line
