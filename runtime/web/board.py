@@ -1,5 +1,7 @@
 """The board, a task's page, the projects, mail and notifications."""
 
+from typing import NamedTuple
+
 from ...actors.board.records import PRIORITIES
 from ...actors.board.tasks import entries
 from ...actors.board.tasks.states import Status
@@ -23,48 +25,62 @@ COLUMNS: dict[str, tuple[Status, ...]] = {
     "Closed": ("done", "cancelled"),
 }
 FILTERS = ("text", "assignee", "type", "tag", "status", "archived")
-IN_A_COLUMN, IN_THE_GRAPH, PREVIEW = 40, 150, 300
+TASKS_IN_A_COLUMN = 40
+TASKS_IN_THE_GRAPH = 150
+PREVIEW_LINES = 300
 
 
-def _filing(visit: Visit, project: str) -> dict[str, object]:
-    """What the form for a task offers."""
-    recipes = visit.do(ListRecipes(project or "general"))
-    return {"recipes": recipes, "team": visit.pages(ListTeam()), "priorities": PRIORITIES}
+def _task_form(visit: Visit, project: str) -> dict[str, object]:
+    """Return what the form for a new task offers."""
+    recipes = visit.perform(ListRecipes(project or "general"))
+    return {"recipes": recipes, "team": visit.all_items(ListTeam()), "priorities": PRIORITIES}
 
 
 @view("/board")
 def board(visit: Visit) -> str:
-    named = visit.get("project") and visit.do(ShowProject(visit.get("project"))).id
-    values = _filing(visit, named) | {
-        "projects": visit.do(ListProjects(limit=1000)).items,
-        "named": named,
+    project = visit.perform(ShowProject(visit.get("project"))).id if visit.get("project") else ""
+    values = _task_form(visit, project) | {
+        "projects": visit.perform(ListProjects(limit=1000)).items,
+        "project_id": project,
     }
-
-    def listed(*names: str, **fields: object) -> Page[TaskView]:
-        return visit.ask(ListTasks, *FILTERS, *names, project=named or ANY, **fields)
-
     if visit.get("view") == "graph":
-        found = listed(limit=IN_THE_GRAPH, newest=True)
-        tasks = {task.id: task for task in reversed(found.items)}
-        edges = [(other, t.id) for t in tasks.values() for other in t.depends_on if other in tasks]
-        edges += [(t.id, t.parent) for t in tasks.values() if t.parent in tasks]
-        layout = layers.lay_out(list(tasks), list(dict.fromkeys(edges)))
-        return visit.page(
-            "board/graph", found=found, tasks=tasks, layout=layout, layers=layers, **values
-        )
+        return visit.page("board/graph", **_graph(visit, project), **values)
     if visit.get("view") == "list":
-        return visit.page("board/list", found=listed("after", limit=100, newest=True), **values)
-    columns = {
-        name: (
-            ",".join(statuses),
-            listed(status=",".join(statuses), limit=IN_A_COLUMN, newest=name == "Closed"),
+        listing = _filtered_tasks(visit, project, "after", limit=100, newest=True)
+        return visit.page("board/list", listing=listing, **values)
+    return visit.page("board/columns", columns=_columns(visit, project), **values)
+
+
+def _filtered_tasks(visit: Visit, project: str, *names: str, **fields: object) -> Page[TaskView]:
+    return visit.perform_with_query(ListTasks, *FILTERS, *names, project=project or ANY, **fields)
+
+
+def _graph(visit: Visit, project: str) -> dict[str, object]:
+    listing = _filtered_tasks(visit, project, limit=TASKS_IN_THE_GRAPH, newest=True)
+    tasks = {task.id: task for task in reversed(listing.items)}
+    edges = [(other, t.id) for t in tasks.values() for other in t.depends_on if other in tasks]
+    edges += [(t.id, t.parent) for t in tasks.values() if t.parent in tasks]
+    layout = layers.lay_out(list(tasks), list(dict.fromkeys(edges)))
+    return {"listing": listing, "tasks": tasks, "layout": layout, "layers": layers}
+
+
+class Column(NamedTuple):
+    statuses: str  # As the filter takes them.
+    listing: Page[TaskView]
+
+
+def _columns(visit: Visit, project: str) -> dict[str, Column]:
+    columns: dict[str, Column] = {}
+    for name, statuses in COLUMNS.items():
+        status = ",".join(statuses)
+        listing = _filtered_tasks(
+            visit, project, status=status, limit=TASKS_IN_A_COLUMN, newest=name == "Closed"
         )
-        for name, statuses in COLUMNS.items()
-    }
-    waiting = columns["Needs you"][1].items  # What agents still review needs nobody yet.
-    columns["At work"][1].items.extend(t for t in waiting if t.awaits and not t.yours)
+        columns[name] = Column(status, listing)
+    waiting = columns["Needs you"].listing.items  # What agents still review needs nobody yet.
+    columns["At work"].listing.items.extend(t for t in waiting if t.awaits and not t.yours)
     waiting[:] = [t for t in waiting if t.yours or not t.awaits]
-    return visit.page("board/columns", columns=columns, **values)
+    return columns
 
 
 def kind_of(entry: entries.Entry) -> str:
@@ -72,63 +88,69 @@ def kind_of(entry: entries.Entry) -> str:
 
 
 @view("/tasks/{id}")
-def task(visit: Visit, id: str) -> str:
-    found = visit.do(ShowTask(ANY, id))
-    of = f"tasks/{found.id}/files"
+def task_page(visit: Visit, id: str) -> str:
+    task = visit.perform(ShowTask(ANY, id))
+    of = f"tasks/{task.id}/files"
 
     def related(**fields: str) -> list[TaskView]:
-        return visit.ask(ListTasks, project=ANY, limit=100, **fields).items
+        return visit.perform_with_query(ListTasks, project=ANY, limit=100, **fields).items
 
     return visit.page(
         "board/task",
-        task=found,
-        thread=visit.ask(ReadThread, "after", project=ANY, task=found.id, newest=True, limit=200),
-        outputs=visit.do(ListOutputs(project=ANY, task=found.id, newest=True)).items,
-        before=[visit.do(ShowTask(ANY, other)) for other in found.depends_on],
-        after=related(after_task=found.id),
-        subtasks=related(parent=found.id),
-        projects=visit.do(ListProjects(limit=1000)).items,
-        files=visit.do(ListChanges(of)) if found.changes else None,
+        task=task,
+        thread=visit.perform_with_query(
+            ReadThread, "after", project=ANY, task=task.id, newest=True, limit=200
+        ),
+        outputs=visit.perform(ListOutputs(project=ANY, task=task.id, newest=True)).items,
+        before=[visit.perform(ShowTask(ANY, other)) for other in task.depends_on],
+        after=related(after_task=task.id),
+        subtasks=related(parent=task.id),
+        projects=visit.perform(ListProjects(limit=1000)).items,
+        files=visit.perform(ListChanges(of)) if task.changes else None,
         of=of,
         kind=kind_of,
-        **_filing(visit, found.project),
+        **_task_form(visit, task.project),
     )
 
 
 @view("/parts/output/{id}")
 def output(visit: Visit, id: str) -> str:
-    file = visit.ask(ShowOutput, "number", project=ANY, task=id).file
+    file = visit.perform_with_query(ShowOutput, "number", project=ANY, task=id).file
     lines = code.source(file)
-    shown = [code.html(lines[n]) for n in range(min(len(lines), PREVIEW))]
-    return visit.part("parts/output", file=file, lines=shown, more=len(lines) - len(shown))
+    preview = [code.html(lines[n]) for n in range(min(len(lines), PREVIEW_LINES))]
+    return visit.part("parts/output", file=file, lines=preview, more=len(lines) - len(preview))
 
 
 @view("/tasks/{id}/download/{name}")
 def download(visit: Visit, id: str, name: str) -> bytes:
-    return visit.ask(ShowOutput, "number", project=ANY, task=id).content
+    return visit.perform_with_query(ShowOutput, "number", project=ANY, task=id).content
 
 
 @view("/projects")
-def projects(visit: Visit) -> str:
-    found = visit.do(ListProjects(all=True, limit=1000)).items
-    return visit.page("board/projects", projects=found, schedules=visit.pages(ListSchedules()))
+def projects_page(visit: Visit) -> str:
+    projects = visit.perform(ListProjects(all=True, limit=1000)).items
+    return visit.page(
+        "board/projects", projects=projects, schedules=visit.all_items(ListSchedules())
+    )
 
 
 @view("/projects/{id}")
-def project(visit: Visit, id: str) -> str:
-    found = visit.do(ShowProject(id))
-    if not found.path:
+def project_page(visit: Visit, id: str) -> str:
+    project = visit.perform(ShowProject(id))
+    if not project.path:
         raise NotFound("The general project has no directory, and so no accepted changes.")
-    return visit.page("board/project", project=found, files=visit.do(ShowLine(found.id)))
+    return visit.page("board/project", project=project, files=visit.perform(ShowLine(project.id)))
 
 
 @view("/mail")
 def mail(visit: Visit) -> str:
-    thread = visit.do(ShowMail(visit.get("id"))).items if visit.get("id") else None
-    box = visit.ask(ListMail, "after", limit=100)
-    return visit.page("board/mail", box=box, thread=thread, team=visit.pages(ListTeam()))
+    thread = visit.perform(ShowMail(visit.get("id"))).items if visit.get("id") else None
+    box = visit.perform_with_query(ListMail, "after", limit=100)
+    return visit.page("board/mail", box=box, thread=thread, team=visit.all_items(ListTeam()))
 
 
 @view("/notifications")
 def notifications(visit: Visit) -> str:
-    return visit.page("board/notifications", found=visit.ask(ListNotices, "after", limit=50))
+    return visit.page(
+        "board/notifications", listing=visit.perform_with_query(ListNotices, "after", limit=50)
+    )

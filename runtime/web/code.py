@@ -39,7 +39,7 @@ Line = list[tuple[str, str]]  # Each token's class and text.
 
 
 @functools.cache
-def _class(token: Any) -> str:
+def _css_class(token: Any) -> str:
     return next((name for family, name in CLASSES if token in family), "")
 
 
@@ -65,15 +65,19 @@ class Source:
 
     def __getitem__(self, number: int) -> Line:
         with self._lock:
-            while (
-                self._tokens
-                and len(self._lexed) <= number + 1
-                and (step := next(self._tokens, None))
-            ):
-                name, (first, *rest) = _class(step[0]), step[1].split("\n")
-                self._lexed[-1].append((name, first))
-                self._lexed += [[(name, piece)] for piece in rest]
-        return self._lexed[number] if number + 1 < len(self._lexed) else [("", self._plain[number])]
+            while self._tokens and len(self._lexed) <= number + 1:
+                token = next(self._tokens, None)
+                if token is None:
+                    break
+                self._add_token(*token)
+        is_lexed = number + 1 < len(self._lexed)  # The last line of `_lexed` is incomplete.
+        return self._lexed[number] if is_lexed else [("", self._plain[number])]
+
+    def _add_token(self, kind: Any, text: str) -> None:
+        name = _css_class(kind)
+        first, *later_lines = text.split("\n")
+        self._lexed[-1].append((name, first))
+        self._lexed += [[(name, piece)] for piece in later_lines]
 
 
 @functools.lru_cache(maxsize=8)
@@ -82,13 +86,16 @@ def source(file: File | None) -> Source:
 
 
 def html(line: Line, changed: range = range(0)) -> Markup:
-    parts, at = list[str](), 0
+    """Return a highlighted line, with the columns in `changed` marked."""
+    parts: list[str] = []
+    column = 0
     for name, text in line:
-        start, stop = (max(edge - at, 0) for edge in (changed.start, changed.stop))
-        at += len(text)
-        inner = f"<mark>{escape(text[start:stop])}</mark>" if text[start:stop] else ""
-        said = f"{escape(text[:start])}{inner}{escape(text[stop:])}"
-        parts.append(f'<span class="{name}">{said}</span>' if name and said else said)
+        start = max(changed.start - column, 0)
+        stop = max(changed.stop - column, 0)
+        column += len(text)
+        marked = f"<mark>{escape(text[start:stop])}</mark>" if text[start:stop] else ""
+        token = f"{escape(text[:start])}{marked}{escape(text[stop:])}"
+        parts.append(f'<span class="{name}">{token}</span>' if name and token else token)
     return Markup("".join(parts))
 
 
@@ -99,6 +106,8 @@ class Row(NamedTuple):
 
 
 class Stretch(NamedTuple):
+    """Rows that are shown or folded together."""
+
     start: int
     stop: int
     folded: bool  # Unchanged, and far from a change.
@@ -106,25 +115,29 @@ class Stretch(NamedTuple):
 
 
 class Sides:
+    """The old and the new version of a file, as rows of a table with two columns."""
+
     def __init__(self, change: FileChange) -> None:
-        self.old, self.new = source(change.old), source(change.new)
+        self.old = source(change.old)
+        self.new = source(change.new)
         self.added = sum(len(range(*hunk.new)) for hunk in change.hunks)
         self.removed = sum(len(range(*hunk.old)) for hunk in change.hunks)
         self.rows: list[Row] = []
-        old = new = 0
+        old = 0
+        new = 0
         for hunk in change.hunks:
-            self._same(old, new, hunk.new[0])
-            self.rows += [
-                Row(a, b, True) for a, b in zip_longest(range(*hunk.old), range(*hunk.new))
-            ]
-            old, new = hunk.old[1], hunk.new[1]
-        self._same(old, new, len(self.new))
+            self._add_unchanged(old, new, hunk.new[0])
+            pairs = zip_longest(range(*hunk.old), range(*hunk.new))
+            self.rows += [Row(old_line, new_line, changed=True) for old_line, new_line in pairs]
+            old = hunk.old[1]
+            new = hunk.new[1]
+        self._add_unchanged(old, new, len(self.new))
 
-    def _same(self, old: int, new: int, until: int) -> None:
-        self.rows += [Row(old + n, new + n, False) for n in range(until - new)]
+    def _add_unchanged(self, old: int, new: int, until: int) -> None:
+        self.rows += [Row(old + n, new + n, changed=False) for n in range(until - new)]
 
     def stretches(self, line: int = 0) -> Iterator[Stretch]:
-        """What is near a change or the new side's `line` is shown, and the rest is folded."""
+        """Divide the rows. All but those near a change or the new side's `line` are folded."""
         marked = [n for n, row in enumerate(self.rows) if row.changed or row.new == line - 1]
         near = {n + step for n in marked for step in range(-CONTEXT, CONTEXT + 1)}
         start = 0
@@ -132,24 +145,27 @@ class Sides:
             full = start in near and n - start == CHUNK
             if n == len(self.rows) or full or (n in near) != (start in near):
                 wanted = any(row.new == line - 1 for row in self.rows[start:n])
-                yield Stretch(start, n, start not in near and n - start > CONTEXT, wanted)
+                folded = start not in near and n - start > CONTEXT
+                yield Stretch(start, n, folded, wanted)
                 start = n
 
     def cells(self, row: Row) -> tuple[Markup, Markup]:
-        """Where two lines are much alike, the part that differs is marked."""
+        """Return the row's two lines. If they are much alike, the part that differs is marked."""
         old = self.old[row.old] if row.old is not None else []
         new = self.new[row.new] if row.new is not None else []
-        a, b = ("".join(text for _, text in line) for line in (old, new))
-        head = _shared(a, b)
-        tail = _shared(a[head:][::-1], b[head:][::-1])
-        alike = len((a[:head] + a[len(a) - tail :]).strip()) * 3 > max(
-            len(a.strip()), len(b.strip())
-        )
-        if not (row.changed and alike):
-            return html(old), html(new)
-        return html(old, range(head, len(a) - tail)), html(new, range(head, len(b) - tail))
+        old_text = "".join(text for _, text in old)
+        new_text = "".join(text for _, text in new)
+        head = _common_prefix_length(old_text, new_text)
+        tail = _common_prefix_length(old_text[head:][::-1], new_text[head:][::-1])
+        old_middle = range(head, len(old_text) - tail)
+        new_middle = range(head, len(new_text) - tail)
+        common = (old_text[:head] + old_text[old_middle.stop :]).strip()
+        longest = max(len(old_text.strip()), len(new_text.strip()))
+        if row.changed and len(common) * 3 > longest:
+            return html(old, old_middle), html(new, new_middle)
+        return html(old), html(new)
 
 
-def _shared(a: str, b: str) -> int:
+def _common_prefix_length(a: str, b: str) -> int:
     pairs = enumerate(zip(a, b, strict=False))
     return next((n for n, (ours, theirs) in pairs if ours != theirs), min(len(a), len(b)))

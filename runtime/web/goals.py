@@ -16,30 +16,36 @@ from .visit import Visit, view
 
 @view("/goals")
 def goals(visit: Visit) -> str:
-    projects = visit.do(ListProjects(limit=1000)).items
+    projects = visit.perform(ListProjects(limit=1000)).items
     return visit.page(
-        "goals/list", found=visit.ask(ListGoals, "after", limit=50), projects=projects
+        "goals/list",
+        listing=visit.perform_with_query(ListGoals, "after", limit=50),
+        projects=projects,
     )
 
 
 @view("/goals/{id}")
-def goal(visit: Visit, id: str) -> str:
-    found, plans = visit.do(ShowGoal(id)), visit.pages(ListPlans(goal=id))
-    number = visit.number("plan", found.proposal or found.active or len(plans))
+def goal_page(visit: Visit, id: str) -> str:
+    goal = visit.perform(ShowGoal(id))
+    plans = visit.all_items(ListPlans(goal=id))
+    number = visit.number("plan", goal.proposal or goal.active or len(plans))
     if number > len(plans):
-        raise NotFound(f"Goal {found.id} has no plan {number}.")
+        raise NotFound(f"Goal {goal.id} has no plan {number}.")
     plan = plans[number - 1] if number else None
     nodes = plan.tasks | plan.dropped if plan else {}
     edges = [
-        (other, id) for id, terms in nodes.items() for other in terms.depends_on if other in nodes
+        (other, id)
+        for id, definition in nodes.items()
+        for other in definition.depends_on
+        if other in nodes
     ]
     return visit.page(
         "goals/goal",
-        goal=found,
+        goal=goal,
         plans=plans,
         plan=plan,
         nodes=nodes,
-        tasks={task.id: task for task in found.tasks},
+        tasks={task.id: task for task in goal.tasks},
         layout=layers.lay_out(list(nodes), edges),
         layers=layers,
         kind=kind_of,
@@ -48,20 +54,25 @@ def goal(visit: Visit, id: str) -> str:
 
 @view("/tasks/{id}/context")
 def context(visit: Visit, id: str) -> str:
-    return visit.page("board/context", told=visit.ask(ShowContext, "number", project=ANY, task=id))
+    agent_context = visit.perform_with_query(ShowContext, "number", project=ANY, task=id)
+    return visit.page("board/context", agent_context=agent_context)
 
 
 @view("/lessons")
 def lessons(visit: Visit) -> str:
     return visit.page(
         "learning/lessons",
-        found=visit.ask(ListLessons, "project", "state", "text", "after", limit=50),
-        skills=visit.pages(ListSkills(project=visit.get("project"))),
-        projects=visit.do(ListProjects(limit=1000)).items,
+        listing=visit.perform_with_query(
+            ListLessons, "project", "state", "text", "after", limit=50
+        ),
+        skills=visit.all_items(ListSkills(project=visit.get("project"))),
+        projects=visit.perform(ListProjects(limit=1000)).items,
         kinds=get_args(Finding),
     )
 
 
 @view("/skills/{name}")
 def skill(visit: Visit, name: str) -> str:
-    return visit.page("learning/skill", skill=visit.ask(ShowSkill, "project", skill=name))
+    return visit.page(
+        "learning/skill", skill=visit.perform_with_query(ShowSkill, "project", skill=name)
+    )

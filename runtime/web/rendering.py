@@ -24,7 +24,7 @@ MEDIA = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 @functools.cache
 def assets() -> dict[str, bytes]:
-    """By path. A path holds a digest of them all, so a browser can keep them for good."""
+    """Return the static files by path. A path holds a digest of them all, so it can be cached."""
     files = {
         f.name: f.read_bytes() for f in sorted((HERE / "static").iterdir()) if f.suffix in MEDIA
     }
@@ -32,7 +32,7 @@ def assets() -> dict[str, bytes]:
     return {f"/static/{digest}/{name}": content for name, content in files.items()}
 
 
-def _shown(value: object) -> object:
+def _visible_text(value: object) -> object:
     return visible(value) if type(value) is str else value
 
 
@@ -43,15 +43,18 @@ def _when(time: float, style: str = "ago") -> Markup:
 
 
 def _who(address: str) -> str:
-    """Without the run's id, which the page gives."""
+    """Return an address as a name, without the run's id, which the page gives."""
     role, *rest = address.removeprefix(HUMAN).split("/")
     return " ".join([role, *rest[1:]])
 
 
 def _fitted(text: str, cells: int, *, tail: bool = False) -> str:
-    """For a drawing, where text does not wrap. A Chinese character takes two cells."""
-    said = visible(headline(text, 1000))
-    line = Text(said[::-1] if tail else said)
+    """Cut `text` to fit a drawing, where it does not wrap. A Chinese character takes two cells.
+
+    With `tail`, the end is kept instead of the start.
+    """
+    full_line = visible(headline(text, 1000))
+    line = Text(full_line[::-1] if tail else full_line)
     line.truncate(cells, overflow="ellipsis")
     return line.plain[::-1] if tail else line.plain
 
@@ -66,7 +69,7 @@ def _arguments(call: Call) -> list[tuple[str, str]]:
 
 
 def _seen(thing: object, *names: str) -> dict[str, object]:
-    """These fields as the API shows them, for a form's `data-seen`."""
+    """Return the fields `names` as the API shows them, for a form's `data-seen`."""
     return {name: msgspec.to_builtins(getattr(thing, name)) for name in names}
 
 
@@ -75,7 +78,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(HERE / "templates"),
         autoescape=True,
-        finalize=_shown,
+        finalize=_visible_text,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

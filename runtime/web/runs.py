@@ -18,101 +18,112 @@ MAX_FOLDS = 100
 
 @view("/")
 def home(visit: Visit) -> str:
-    runs = visit.ask(ListRuns, "after", limit=50)
-    waiting = visit.do(ListRuns(waiting=True)).items
+    runs = visit.perform_with_query(ListRuns, "after", limit=50)
+    waiting = visit.perform(ListRuns(waiting=True)).items
+    model = ""
+    trouble = ""
     try:
-        model, trouble = visit.do(ShowSettings()).model, ""
+        model = visit.perform(ShowSettings()).model
     except Error as error:
-        model, trouble = "", str(error)
-    tasks = visit.do(ListTasks(project=ANY, status=",".join(NEEDS_A_PERSON), limit=200)).items
-    shown = {run.run for run in waiting}
-    tasks = [t for t in tasks if t.yours and t.run not in shown and not t.checkpoint]
+        trouble = str(error)
+    tasks = visit.perform(ListTasks(project=ANY, status=",".join(NEEDS_A_PERSON), limit=200)).items
+    waiting_ids = {run.run for run in waiting}
+    tasks = [t for t in tasks if t.yours and t.run not in waiting_ids and not t.checkpoint]
     return visit.page("home", tasks=tasks, runs=runs, waiting=waiting, model=model, trouble=trouble)
 
 
-def _page(visit: Visit, template: str, run: RunView, **values: object) -> str:
-    meetings = visit.do(ListMeetings(run=run.run, limit=200)).items
+def _run_page(visit: Visit, template: str, run: RunView, **values: object) -> str:
+    meetings = visit.perform(ListMeetings(run=run.run, limit=200)).items
     working = run.state in WORKING
     return visit.page(f"run/{template}", run=run, meetings=meetings, working=working, **values)
 
 
+def _node_ids(visit: Visit, name: str) -> list[str]:
+    return [id for id in visit.get(name).split(",") if id][-MAX_FOLDS:]
+
+
 @view("/runs/{run}")
 def snapshot_tree(visit: Visit, run: str) -> str:
-    found = visit.do(ShowTree(run))
-    nodes = tree.grow(found.nodes, found.view)
-    opened, shut = ([*filter(None, visit.get(n).split(","))][-MAX_FOLDS:] for n in ("open", "shut"))
-    matches, named = tree.search(nodes, visit.get("q")), visit.get("node")
+    history = visit.perform(ShowTree(run))
+    nodes = tree.build(history.nodes, history.view)
+    opened = _node_ids(visit, "open")
+    shut = _node_ids(visit, "shut")
+    matches = tree.search(nodes, visit.get("q"))
+    chosen_id = visit.get("node")
     # Work that was under way when it was chosen has a node by now.
-    same = (n for n in reversed(nodes.values()) if named == tree.LIVE + n.name)
-    chosen = nodes.get(named) or next(same, None)
+    successors = (n for n in reversed(nodes.values()) if chosen_id == tree.LIVE + n.name)
+    chosen = nodes.get(chosen_id) or next(successors, None)
 
     def toggled(node: tree.Node) -> str:
-        was_shut, others = node.id in shut, [id for id in shut if id != node.id]
+        """Return the link that folds `node`, or that shows more of its children."""
+        other_shut = [id for id in shut if id != node.id]
         if not node.folded:
             return visit.link(
-                shut=",".join([*others, node.id]),
+                shut=",".join([*other_shut, node.id]),
                 open=",".join(id for id in opened if id != node.id),
                 node="",
             )
-        more = opened if was_shut else [*opened, node.id]
-        return visit.link(shut=",".join(others), open=",".join(more))
+        now_open = opened if node.id in shut else [*opened, node.id]
+        return visit.link(shut=",".join(other_shut), open=",".join(now_open))
 
     try:
-        spec = visit.do(ShowSpec(run, visit.number("version")))
+        spec = visit.perform(ShowSpec(run, visit.number("version")))
     except NotFound:
         spec = None
-    return _page(
+    return _run_page(
         visit,
         "tree",
-        found.view,
+        history.view,
         tree=tree,
-        total=len(found.nodes),
+        total=len(history.nodes),
         drawing=tree.draw(nodes, chosen or next(iter(matches), None), opened, shut),
         chosen=chosen,
-        named=named,
+        chosen_id=chosen_id,
         matches=matches,
         toggled=toggled,
-        versions=found.versions,
+        versions=history.versions,
         spec=spec,
     )
 
 
 @view("/runs/{run}/messages")
 def messages(visit: Visit, run: str) -> str:
-    trail = visit.ask(ReadTrail, "after", "branch", run=run)
-    return _page(visit, "messages", visit.do(ShowRun(run)), trail=trail)
+    trail = visit.perform_with_query(ReadTrail, "after", "branch", run=run)
+    return _run_page(visit, "messages", visit.perform(ShowRun(run)), trail=trail)
 
 
 @view("/runs/{run}/meetings")
 def meetings(visit: Visit, run: str) -> str:
-    return _page(visit, "meetings", visit.do(ShowRun(run)))
+    return _run_page(visit, "meetings", visit.perform(ShowRun(run)))
 
 
 @view("/runs/{run}/work")
-def work(visit: Visit, run: str) -> str:
-    found = visit.ask(ShowWork, "agent", run=run)
-    return _page(visit, "work", visit.do(ShowRun(run)), work=found)
+def work_page(visit: Visit, run: str) -> str:
+    work = visit.perform_with_query(ShowWork, "agent", run=run)
+    return _run_page(visit, "work", visit.perform(ShowRun(run)), work=work)
 
 
 @view("/parts/work/{run}")
 def work_panel(visit: Visit, run: str) -> str:
     try:
-        return visit.part("parts/work", work=visit.ask(ShowWork, "agent", run=run), run=run)
+        return visit.part(
+            "parts/work", work=visit.perform_with_query(ShowWork, "agent", run=run), run=run
+        )
     except NotFound:
         return visit.part("parts/work", work=None, run=run)
 
 
 @view("/runs/{run}/apply")
 def apply(visit: Visit, run: str) -> str:
-    found = visit.do(ShowRun(run))
+    run_view = visit.perform(ShowRun(run))
     try:
-        plan, trouble = visit.do(Apply(run, dry_run=True)), None
+        plan = visit.perform(Apply(run, dry_run=True))
     except Error as error:
-        plan, trouble = None, error
-    return _page(visit, "apply", found, plan=plan, trouble=trouble)
+        return _run_page(visit, "apply", run_view, plan=None, trouble=error)
+    return _run_page(visit, "apply", run_view, plan=plan, trouble=None)
 
 
 @view("/runs/{run}/work.patch")
 def patch(visit: Visit, run: str) -> bytes:
-    found = visit.do(ExportPatch(run))
-    return found.patch_base64 or found.patch.encode()
+    exported = visit.perform(ExportPatch(run))
+    return exported.patch_base64 or exported.patch.encode()

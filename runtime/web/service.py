@@ -15,38 +15,45 @@ from .visit import Visit, view
 
 @view("/agents")
 def agents(visit: Visit) -> str:
-    return visit.page("agents", agents=visit.ask(ListAgents, "run", "after"))
+    return visit.page("agents", agents=visit.perform_with_query(ListAgents, "run", "after"))
 
 
 @view("/cards")
 def cards(visit: Visit) -> str:
-    return visit.page("cards", cards=visit.pages(ListCards(run=visit.get("run"))))
+    return visit.page("cards", cards=visit.all_items(ListCards(run=visit.get("run"))))
 
 
 @view("/permissions")
 def permissions(visit: Visit) -> str:
-    grants = visit.ask(ListGrants, "after")
-    past = visit.do(ListApprovals(all=True, newest=True, limit=30)).items
+    grants = visit.perform_with_query(ListGrants, "after")
+    past = visit.perform(ListApprovals(all=True, newest=True, limit=30)).items
     return visit.page("permissions", grants=grants, past=past)
 
 
 @view("/settings")
 def settings(visit: Visit) -> str:
-    users = visit.do(ListUsers(limit=1000)).items
-    return visit.page("settings", found=visit.do(ShowSettings()), users=users)
+    users = visit.perform(ListUsers(limit=1000)).items
+    return visit.page("settings", settings=visit.perform(ShowSettings()), users=users)
 
 
-def _day(visit: Visit, name: str, after: timedelta) -> float:
+def _timestamp(visit: Visit, name: str, days_later: int = 0) -> float:
+    """Return the start, in UTC, of the day that the query gives as `name`, or 0 if none."""
+    text = visit.get(name)
+    if not text:
+        return 0
     try:
-        given = visit.get(name) and datetime.fromisoformat(visit.get(name)).replace(tzinfo=UTC)
-        return max((given + after).timestamp(), 1) if given else 0
+        day = datetime.fromisoformat(text).replace(tzinfo=UTC)
+        return max((day + timedelta(days=days_later)).timestamp(), 1)
     except (ValueError, OverflowError):
         raise Error(f"{name} must be a date, such as 2026-01-31.") from None
 
 
 @view("/archive")
 def archive(visit: Visit) -> str:
-    span = {"since": _day(visit, "since", timedelta()), "until": _day(visit, "until", timedelta(1))}
+    since = _timestamp(visit, "since")
+    until = _timestamp(visit, "until", days_later=1)
     names = ("text", "run", "branch", "kind", "after")
-    found = visit.ask(SearchArchive, *names, newest=True, limit=30, **span)
-    return visit.page("archive", found=found, kinds=get_args(EntryKind))
+    listing = visit.perform_with_query(
+        SearchArchive, *names, newest=True, limit=30, since=since, until=until
+    )
+    return visit.page("archive", listing=listing, kinds=get_args(EntryKind))

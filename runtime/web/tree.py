@@ -9,12 +9,18 @@ from ..operations import labels
 from ..operations.labels import Label
 from ..operations.runs.views import BranchView, RunView
 
-WIDTH, HEIGHT = 204, 76
-ACROSS, DOWN, MARGIN = WIDTH + 20, HEIGHT + 50, 24
+WIDTH = 204  # Of a node.
+HEIGHT = 76
+MARGIN = 24
+COLUMN_STEP = WIDTH + 20
+LEVEL_STEP = HEIGHT + 50
 # A tree opens breadth first until it is this wide or this large. A person unfolds the rest.
-LEAVES, NODES, MAX_NODES = 12, 48, 400
-SIBLINGS, DEPTH = 6, 16
-LIVE = "live-"
+UNASKED_LEAVES = 12
+UNASKED_NODES = 48
+MAX_NODES = 400
+SIBLINGS = 6  # Children that show at a time.
+DEPTH = 16
+LIVE = "live-"  # The start of the id of a node for work that is under way.
 
 
 @dataclass(eq=False, slots=True)
@@ -29,76 +35,115 @@ class Node:
     agent: str = ""
     parent: "Node | None" = None
     children: "list[Node]" = field(default_factory=lambda: list[Node]())
-    beneath: int = 0
+    descendants: int = 0
     on_main: bool = False
-    shown: "list[Node]" = field(default_factory=lambda: list[Node]())
+    visible_children: "list[Node]" = field(default_factory=lambda: list[Node]())
     x: float = 0  # Of its middle.
     y: float = 0
 
     @property
     def folded(self) -> int:
-        return self.beneath - sum(child.beneath + 1 for child in self.shown)
+        """How many descendants lie in the children that are hidden."""
+        return self.descendants - sum(child.descendants + 1 for child in self.visible_children)
 
     def path(self) -> "list[Node]":
+        """Return the nodes from the root to this one."""
         nodes: list[Node] = [self]
         while above := nodes[-1].parent:
             nodes.append(above)
         return nodes[::-1]
 
 
-def _frozen(snapshot: Snapshot, run: RunView, branch: BranchView | None) -> Node:
-    name = snapshot.branch or (snapshot.author.partition("/")[0] if snapshot.parent else "start")
-    now = labels.of_snapshot(snapshot)
-    if branch and (branch.snapshot != snapshot.id or branch.state in ("forked", "active")):
-        branch = None
-    now = labels.ACCEPTED if snapshot.id == run.accepted else now
-    now = labels.of_branch(branch) if branch and now != labels.ACCEPTED else now
-    caption = (branch and branch.direction) or (snapshot.reason if snapshot.parent else run.repo)
-    return Node(snapshot.id, name, now, caption, snapshot.version, snapshot, branch)
+def _is_under_way(branch: BranchView) -> bool:
+    return branch.state in ("forked", "active")
 
 
-def grow(snapshots: Sequence[Snapshot], run: RunView) -> dict[str, Node]:
-    """Every node by id, the root first. Work that is under way hangs from what it grew from."""
+def _snapshot_node(snapshot: Snapshot, run: RunView, branch: BranchView | None) -> Node:
+    if branch and (branch.snapshot != snapshot.id or _is_under_way(branch)):
+        branch = None  # Another node stands for the branch as it is now.
+    label = labels.ACCEPTED if snapshot.id == run.accepted else labels.of_snapshot(snapshot)
+    if branch and label != labels.ACCEPTED:
+        label = labels.of_branch(branch)
+    name = snapshot.author.partition("/")[0] if snapshot.parent else "start"
+    caption = snapshot.reason if snapshot.parent else run.repo
+    return Node(
+        id=snapshot.id,
+        name=snapshot.branch or name,
+        label=label,
+        caption=branch.direction if branch and branch.direction else caption,
+        version=snapshot.version,
+        snapshot=snapshot,
+        branch=branch,
+    )
+
+
+def _live_nodes(nodes: dict[str, Node], root: Node, run: RunView) -> list[Node]:
+    """Return a node for each piece of work under way, hung from the snapshot that it grew from."""
+    working = {agent.branch or agent.role: agent for agent in run.agents if agent.working}
+    live = [
+        Node(
+            id=LIVE + role,
+            name=role,
+            label=labels.RUNNING,
+            caption=working[role].doing,
+            version=run.version,
+            agent=role,
+            parent=next((node for node in reversed(nodes.values()) if node.name == role), root),
+        )
+        for role in ("pm", "tester")
+        if role in working
+    ]
+    live += [
+        Node(
+            id=LIVE + branch.id,
+            name=branch.id,
+            label=labels.RUNNING,
+            caption=working[branch.id].doing if branch.id in working else branch.direction,
+            version=branch.version,
+            branch=branch,
+            agent=f"coder/{branch.id}",
+            parent=nodes[branch.snapshot],
+        )
+        for branch in run.branches
+        if run.version and _is_under_way(branch)
+    ]
+    return live
+
+
+def build(snapshots: Sequence[Snapshot], run: RunView) -> dict[str, Node]:
+    """Return every node by id, breadth first from the root."""
     branches = {branch.id: branch for branch in run.branches}
-    nodes = {s.id: _frozen(s, run, branches.get(s.branch)) for s in snapshots}
-    root = next(node for node in nodes.values() if node.snapshot and not node.snapshot.parent)
+    nodes = {s.id: _snapshot_node(s, run, branches.get(s.branch)) for s in snapshots}
+    root = next(nodes[snapshot.id] for snapshot in snapshots if not snapshot.parent)
     for snapshot in snapshots:
         nodes[snapshot.id].parent = nodes.get(snapshot.parent)
-    doing = {agent.branch or agent.role: agent for agent in run.agents if agent.working}
-    for role in (role for role in ("pm", "tester") if role in doing):
-        node = Node(LIVE + role, role, labels.RUNNING, doing[role].doing, run.version, agent=role)
-        own = (n for n in reversed(nodes.values()) if n.name == role)
-        node.parent = next(own, root)
-        nodes[node.id] = node
-    for branch in (b for b in run.branches if run.version and b.state in ("forked", "active")):
-        caption = doing[branch.id].doing if branch.id in doing else branch.direction
-        node = Node(LIVE + branch.id, branch.id, labels.RUNNING, caption, branch.version)
-        node.branch, node.agent, node.parent = branch, f"coder/{branch.id}", nodes[branch.snapshot]
-        nodes[node.id] = node
-
+    nodes |= {node.id: node for node in _live_nodes(nodes, root, run)}
     for node in nodes.values():
         if node.parent:
             node.parent.children.append(node)
-    order = [root]
-    for node in order:
-        order += node.children
-    for node in reversed(order):
-        node.beneath = sum(child.beneath + 1 for child in node.children)
-    for node in (nodes.get(LIVE + "main") or nodes[branches["main"].snapshot]).path():
+    breadth_first = [root]
+    for node in breadth_first:
+        breadth_first += node.children
+    for node in reversed(breadth_first):
+        node.descendants = sum(child.descendants + 1 for child in node.children)
+    main_tip = nodes.get(LIVE + "main") or nodes[branches["main"].snapshot]
+    for node in main_tip.path():
         node.on_main = True
-    return {node.id: node for node in order}
+    return {node.id: node for node in breadth_first}
 
 
 def search(nodes: dict[str, Node], text: str) -> list[Node]:
+    """Return the nodes that have every word of `text`, with those of that very name first."""
     words = text.casefold().split()
+    if not words:
+        return []
 
-    def fits(node: Node) -> bool:
+    def matches(node: Node) -> bool:
         reason = node.snapshot.reason if node.snapshot else ""
-        said = f"{node.id} {node.name} {node.label.text} {node.caption} {reason}".casefold()
-        return all(word in said for word in words)
+        all_text = f"{node.id} {node.name} {node.label.text} {node.caption} {reason}".casefold()
+        return all(word in all_text for word in words)
 
-    found = filter(fits, nodes.values()) if words else ()
-    return sorted(found, key=lambda node: node.name not in words)
+    return sorted(filter(matches, nodes.values()), key=lambda node: node.name not in words)
 
 
 @dataclass
@@ -108,10 +153,10 @@ class Drawing:
     height: float
 
     def edges(self) -> Iterator[tuple[str, str]]:
-        """Each line's kind and path."""
+        """Yield each line's kind and its SVG path."""
         placed = {node.id: node for node in self.nodes}
         for node in self.nodes:
-            for child in node.shown:
+            for child in node.visible_children:
                 yield "main" if child.on_main else "", _curve(node, child)
             if source := node.snapshot and placed.get(node.snapshot.merged):
                 yield "merge", _curve(source, node)
@@ -122,46 +167,72 @@ def _curve(start: Node, end: Node) -> str:
     if end.y > start.y:
         middle = (top + end.y) / 2
         return f"M{start.x},{top} C{start.x},{middle} {end.x},{middle} {end.x},{end.y}"
-    bottom, low = end.y + HEIGHT, top + 34
+    bottom = end.y + HEIGHT
+    low = top + 34
     return f"M{start.x},{top} C{start.x},{low} {end.x},{low} {end.x},{bottom + 3}"
 
 
 def draw(
     nodes: dict[str, Node], chosen: Node | None, opened: Sequence[str], shut: Collection[str]
 ) -> Drawing:
-    """Each time that an id is in `opened`, more of its children show."""
-    path = (chosen.path() if chosen else [next(iter(nodes.values()))])[-DEPTH:]
+    """Choose the nodes that show, and place them.
+
+    Each time that an id is in `opened`, more of its children show.
+    """
+    root = next(iter(nodes.values()))
+    path = (chosen or root).path()[-DEPTH:]
     _unfold(path, Counter(opened), shut)
-    outline = _place(top := path[0])
-    top.x, top.y = MARGIN + WIDTH / 2 - min(left for left, _ in outline), MARGIN
-    order, pending = list[Node](), [top]
+    top = path[0]
+    outline = _place(top)
+    top.x = MARGIN + WIDTH / 2 - min(left for left, _ in outline)
+    top.y = MARGIN
+    placed: list[Node] = []
+    pending = [top]
     while pending:
-        order.append(node := pending.pop())
-        for child in reversed(node.shown):
-            child.x, child.y = node.x + child.x, node.y + DOWN
+        node = pending.pop()
+        placed.append(node)
+        for child in reversed(node.visible_children):
+            child.x += node.x
+            child.y = node.y + LEVEL_STEP
             pending.append(child)
-    width = max(node.x for node in order) + WIDTH / 2 + MARGIN
-    return Drawing(order, width, len(outline) * DOWN + MARGIN)
+    width = max(node.x for node in placed) + WIDTH / 2 + MARGIN
+    return Drawing(placed, width, len(outline) * LEVEL_STEP + MARGIN)
 
 
 def _unfold(path: list[Node], opened: Counter[str], shut: Collection[str]) -> None:
-    """What a person opens or chooses only adds nodes, so the rest stay where they were."""
-    wanted, pending = set(path), deque([(path[0], 0, True)])
-    leaves = count = 1
+    """Set the visible children of each node from `path[0]` down, so that all of `path` shows.
+
+    What a person opens or chooses only adds nodes, so the rest stay where they were.
+    """
+    on_path = set(path)
+    pending = deque([(path[0], 0, True)])
+    unasked_leaves = 1
+    unasked_nodes = 1
     total = 0
     while pending:
-        node, depth, freely = pending.popleft()
-        first = sorted(node.children, key=lambda child: not child.on_main)
-        some = min(len(first), SIBLINGS)
-        freely &= depth < DEPTH and leaves + some - 1 <= LEAVES and count + some <= NODES
-        if freely and some:
-            leaves, count = leaves + some - 1, count + some
-        wants = SIBLINGS * (freely + opened[node.id]) * (node.id not in shut and total < MAX_NODES)
-        kept = {*first[:wants], *(child for child in first if child in wanted)}
-        node.shown = _main_in_the_middle([child for child in node.children if child in kept])
-        total += len(kept)
-        early = set(first[:SIBLINGS])
-        pending += ((child, depth + 1, freely and child in early) for child in node.shown)
+        node, depth, may_open_unasked = pending.popleft()
+        main_first = sorted(node.children, key=lambda child: not child.on_main)
+        first_batch = main_first[:SIBLINGS]
+        opens_unasked = (
+            may_open_unasked
+            and depth < DEPTH
+            and unasked_leaves + len(first_batch) - 1 <= UNASKED_LEAVES
+            and unasked_nodes + len(first_batch) <= UNASKED_NODES
+        )
+        batches = opened[node.id]
+        if opens_unasked and first_batch:
+            batches += 1
+            unasked_leaves += len(first_batch) - 1
+            unasked_nodes += len(first_batch)
+        if node.id in shut or total >= MAX_NODES:
+            batches = 0
+        visible = {*main_first[: batches * SIBLINGS], *on_path.intersection(main_first)}
+        node.visible_children = _main_in_the_middle(
+            [child for child in node.children if child in visible]
+        )
+        total += len(visible)
+        for child in node.visible_children:
+            pending.append((child, depth + 1, opens_unasked and child in first_batch))
 
 
 def _main_in_the_middle(children: list[Node]) -> list[Node]:
@@ -176,15 +247,15 @@ def _main_in_the_middle(children: list[Node]) -> list[Node]:
 def _place(node: Node) -> list[tuple[float, float]]:
     """Set each child's `x` from its parent's, and return how far each level reaches either way."""
     outline: list[tuple[float, float]] = []
-    for child in node.shown:
-        own = _place(child)
-        gaps = (right + ACROSS - left for (_, right), (left, _) in zip(outline, own, strict=False))
-        child.x = max(gaps, default=0)
-        own = [(left + child.x, right + child.x) for left, right in own]
-        joined = [(left, right) for (left, _), (_, right) in zip(outline, own, strict=False)]
-        outline = joined + (outline[len(joined) :] or own[len(joined) :])
-    above = [child for child in node.shown if child.on_main] or node.shown
-    middle = (above[0].x + above[-1].x) / 2 if above else 0
-    for child in node.shown:
+    for child in node.visible_children:
+        subtree = _place(child)
+        levels = zip(outline, subtree, strict=False)
+        child.x = max((right + COLUMN_STEP - left for (_, right), (left, _) in levels), default=0)
+        subtree = [(left + child.x, right + child.x) for left, right in subtree]
+        joined = [(left, right) for (left, _), (_, right) in zip(outline, subtree, strict=False)]
+        outline = joined + (outline[len(joined) :] or subtree[len(joined) :])
+    centred = [child for child in node.visible_children if child.on_main] or node.visible_children
+    middle = (centred[0].x + centred[-1].x) / 2 if centred else 0
+    for child in node.visible_children:
         child.x -= middle
     return [(0, 0), *((left - middle, right - middle) for left, right in outline)]

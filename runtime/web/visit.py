@@ -22,7 +22,7 @@ VIEWS: dict[str, View] = {}
 
 
 def view(*paths: str) -> Callable[[View], View]:
-    """The function gets a `Visit`, and the `{names}` of the path as keywords."""
+    """Register a function for `paths`. It gets a `Visit`, and the path's `{names}` as keywords."""
 
     def register(function: View) -> View:
         VIEWS.update(dict.fromkeys(paths, function))
@@ -32,12 +32,15 @@ def view(*paths: str) -> Callable[[View], View]:
 
 
 def url(path: str, /, **query: object) -> str:
-    given = urlencode({name: value for name, value in query.items() if value}, safe="/,")
-    return f"{path}?{given}" if given else path
+    """Return `path` with the fields of `query` that are not empty."""
+    encoded = urlencode({name: value for name, value in query.items() if value}, safe="/,")
+    return f"{path}?{encoded}" if encoded else path
 
 
 @dataclass
 class Visit:
+    """What a view works with: the caller's operations, the query, and the templates."""
+
     caller: Caller
     path: str
     query: Mapping[str, str]
@@ -47,39 +50,43 @@ class Visit:
         with self.caller.store.read() as txn:
             self.cursor = COUNTERS.get(txn, "number") or 0
 
-    def do(self, operation: Operation[T]) -> T:
+    def perform(self, operation: Operation[T]) -> T:
         return self.caller.perform(operation)
 
-    def ask(self, kind: type[Operation[T]], *names: str, **fields: object) -> T:
-        """With the query's `names` as fields, checked as the API checks them."""
-        given = {name: self.query[name] for name in names if self.query.get(name)}
-        return self.do(build(kind, given | fields, strict=False))
+    def perform_with_query(self, kind: type[Operation[T]], *names: str, **fields: object) -> T:
+        """Perform an operation of `fields` and the query's `names`, checked as the API does."""
+        from_query = {name: self.query[name] for name in names if self.query.get(name)}
+        return self.perform(build(kind, from_query | fields, strict=False))
 
-    def pages(self, operation: Paged[T]) -> list[T]:
-        return list(every(self.do, operation))
+    def all_items(self, operation: Paged[T]) -> list[T]:
+        return list(every(self.perform, operation))
 
     def get(self, name: str) -> str:
         return self.query.get(name, "")
 
     def number(self, name: str, default: int = 0) -> int:
-        if (text := self.get(name)) and not re.fullmatch(r"[0-9]{1,9}", text):
+        text = self.get(name)
+        if text and not re.fullmatch(r"[0-9]{1,9}", text):
             raise Error(f"{name} must be a number.")
         return int(text or default)
 
     def link(self, **changes: object) -> str:
+        """Return this page's URL, with `changes` to its query."""
         return url(self.path, **{**self.query, **changes})
 
     def can(self, capability: str) -> bool:
         return capability in self.caller.me.card.capabilities
 
     def part(self, template: str, **values: Any) -> str:
+        """Render a template that has no frame, for a script to put into a page."""
         return render(template, visit=self, can=self.can, url=url, **values)
 
     def page(self, template: str, **values: Any) -> str:
+        """Render a template with what the frame of every page shows."""
         return self.part(
             template,
-            approvals=self.do(ListApprovals(limit=20)).items,
-            open_meetings=self.do(ListMeetings(open=True)).items,
-            notices=self.do(ListNotices(limit=20)),
+            approvals=self.perform(ListApprovals(limit=20)).items,
+            open_meetings=self.perform(ListMeetings(open=True)).items,
+            notices=self.perform(ListNotices(limit=20)),
             **values,
         )
