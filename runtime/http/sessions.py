@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ...actors.kernel.instructions import Announce, Delete, Put
+from ...actors.kernel.instructions import Announce, Delete, Instruction, Put
 from ...actors.kernel.records import HUMAN, Registration
 from ...storage.db.database import Table, Txn
 from ..home import identity
@@ -115,7 +115,7 @@ class Sessions:
             newest_first = sorted(SESSIONS.items(txn), key=lambda item: -item[1].until)
         surplus = [key for key, old in newest_first if old.address == address][MAX_SESSIONS - 1 :]
         expired = [key for key, old in newest_first if old.until < now]
-        changes = [
+        changes: list[Instruction] = [
             *(Delete(SESSIONS, key) for key in surplus + expired),
             Put(SESSIONS, digest(halves.cookie), session),
             Announce("user.signed_in", address),
