@@ -15,7 +15,7 @@ from ..storage.errors import Error, NotFound
 from .home.identity import own_task
 from .operations.base import Operation
 from .operations.board.tasks import ANY
-from .operations.catalog import OPERATIONS, Kind, build, route_of
+from .operations.catalog import OPERATIONS, OperationType, build, route_of
 from .problems import to_problem
 
 Perform = Callable[[Operation[Any]], object]
@@ -44,12 +44,12 @@ def server(perform: Perform, capabilities: Collection[str], repo: str = "") -> S
     task = own_task(capabilities)
     defaults = {"project": ANY, "task": task, "repo": repo}
 
-    def defaults_of(kind: Kind) -> dict[str, str]:
+    def defaults_of(kind: OperationType) -> dict[str, str]:
         required = {field.name for field in msgspec.structs.fields(kind) if field.required}
         return {name: value for name, value in defaults.items() if value and name in required}
 
-    def is_offered(kind: Kind) -> bool:
-        return kind.OWN if task else kind.NEEDS in capabilities
+    def is_offered(kind: OperationType) -> bool:
+        return kind.FOR_TASK_TOKENS if task else kind.NEEDS in capabilities
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         tools = [
@@ -96,7 +96,7 @@ def _failed_call(error: Exception) -> types.CallToolResult:
     )
 
 
-def _tool(name: str, kind: Kind, defaults: dict[str, str]) -> types.Tool:
+def _tool(name: str, kind: OperationType, defaults: dict[str, str]) -> types.Tool:
     _, definitions = msgspec.json.schema_components([kind])
     definition = definitions.pop(kind.__name__)
     properties = definition["properties"]

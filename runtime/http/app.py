@@ -16,7 +16,7 @@ from litestar.response import Stream
 from ...storage.errors import Error
 from ..home.runtime import Runtime
 from ..operations.base import Caller
-from ..operations.catalog import OPERATIONS, Kind, route_of
+from ..operations.catalog import OPERATIONS, OperationType, route_of
 from ..problems import Problem
 from ..service.metrics import Metrics
 from ..web.visit import VIEWS, View
@@ -77,7 +77,7 @@ class Api:
     async def _in_thread(self, work: Callable[[], Any]) -> Any:
         return await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=self._threads)
 
-    async def _operation(self, kind: Kind, request: Incoming) -> Response[Any]:
+    async def _operation(self, kind: OperationType, request: Incoming) -> Response[Any]:
         operation = await reading.operation_of(request, kind)
         key = request.headers.get("idempotency-key", "") if request.method == "POST" else ""
         return await self._in_thread(

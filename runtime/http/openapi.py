@@ -8,7 +8,7 @@ import msgspec
 
 from ...actors.kernel.envelope import Event, snake_case
 from ..client import Message
-from ..operations.catalog import OPERATIONS, Kind, route_of
+from ..operations.catalog import OPERATIONS, OperationType, route_of
 from ..problems import Problem
 
 Json = dict[str, Any]
@@ -65,7 +65,7 @@ def _other_routes(problem: Json) -> dict[str, Json]:
     }
 
 
-def _operation(kind: Kind, fields: Json) -> Json:
+def _operation(kind: OperationType, fields: Json) -> Json:
     method, path, path_fields = route_of(kind)
     properties: Json = fields["properties"]
     required = [name for name in fields["required"] if name not in path_fields]

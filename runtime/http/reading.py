@@ -14,7 +14,7 @@ from ...storage.errors import Error, coded
 from ..home.identity import KEYS
 from ..home.runtime import Runtime
 from ..operations.base import Caller, Operation
-from ..operations.catalog import Kind, build
+from ..operations.catalog import OperationType, build
 
 MAX_BODY = 8 << 20
 MAX_NESTING = 32
@@ -22,7 +22,7 @@ MAX_NESTING = 32
 Incoming = Request[Registration, Any, Any]
 
 
-async def operation_of(request: Incoming, kind: Kind) -> Operation[Any]:
+async def operation_of(request: Incoming, kind: OperationType) -> Operation[Any]:
     if request.method != "POST":
         query: dict[str, Any] = dict(request.query_params)
         if request.method == "DELETE" and "seen" in query:

@@ -10,7 +10,7 @@ import msgspec
 
 from ...actors.kernel.kernel import Kernel, trail
 from ...actors.kernel.records import COUNTERS, Audit
-from ..operations.admin.messages import mail, message_of
+from ..operations.admin.messages import inbox_of, message_of
 from ..operations.base import Caller
 
 BATCH = 200
@@ -78,7 +78,7 @@ class Streams:
             cursor = audits[-1].number
             return b"".join(
                 b"id: %d\ndata: %s\n\n" % (event.id, msgspec.json.encode(event))
-                for event in (audit.event() for audit in caller.shown(audits))
+                for event in (audit.event() for audit in caller.masked(audits))
                 if any(fnmatch.fnmatchcase(event.type, pattern) for pattern in patterns)
             )
 
@@ -91,10 +91,10 @@ class Streams:
         def read_new() -> bytes | None:
             nonlocal sent
             with self._kernel.store.read() as txn:
-                waiting = mail(txn, caller.me.address)
+                waiting = inbox_of(txn, caller.me.address)
             new = [message_of(envelope) for envelope in waiting if envelope.id not in sent]
             sent = {envelope.id for envelope in waiting}
-            chunks = (b"data: %s\n\n" % msgspec.json.encode(m) for m in caller.shown(new))
+            chunks = (b"data: %s\n\n" % msgspec.json.encode(m) for m in caller.masked(new))
             return b"".join(chunks) or None
 
         return self._follow(read_new, allowed)

@@ -54,7 +54,7 @@ class Operation(msgspec.Struct, Generic[T], frozen=True, forbid_unknown_fields=T
     ROUTE: ClassVar[str]  # A method and a path, whose `{names}` are fields.
     NEEDS: ClassVar[Need]
     WAKES: ClassVar[bool] = False  # Whether it sets a run's paid work going.
-    OWN: ClassVar[bool] = False  # Whether a token that is limited to one `task` may call it.
+    FOR_TASK_TOKENS: ClassVar[bool] = False  # Whether a token limited to its `task` may call it.
     SECRETS: ClassVar[tuple[str, ...]] = ()  # Fields of which not even a digest is stored.
 
     def perform(self, caller: "Caller") -> T:
@@ -96,21 +96,21 @@ class Caller:
         if operation.NEEDS in ("decide", "manage") and operation.ROUTE.startswith("POST"):
             masking.require_unmasked(operation)
         try:
-            return self.shown(operation.perform(self))
+            return self.masked(operation.perform(self))
         except Error as error:
-            error.message = self.shown(error.message)
-            error.hint = self.shown(error.hint)
+            error.message = self.masked(error.message)
+            error.hint = self.masked(error.hint)
             raise
 
     def _is_on_tokens_task(self, operation: Operation[T]) -> bool:
         task = self.token_task
-        return operation.OWN and bool(task) and getattr(operation, "task", "") == task
+        return operation.FOR_TASK_TOKENS and bool(task) and getattr(operation, "task", "") == task
 
     @property
     def sees_secrets(self) -> bool:
         return "manage" in self.me.card.capabilities
 
-    def shown(self, value: T) -> T:
+    def masked(self, value: T) -> T:
         """Return `value`, with secrets masked unless the caller is an owner."""
         return value if self.sees_secrets else self.runtime.secrets.hidden_in(value)
 
@@ -168,9 +168,9 @@ class Caller:
         """Wait for a commit after which `condition` holds, and return whether it does."""
         return bool(self.kernel.poll(lambda txn: condition(txn) or None, seconds))
 
-    def again(self, part: object) -> "Caller":
+    def for_step(self, step: object) -> "Caller":
         """Return the caller with a key of its own, for one of an operation's several writes."""
-        return replace(self, key=snapshot_id(self.key, part))
+        return replace(self, key=snapshot_id(self.key, step))
 
     def propose(self, proposal: Body, ref: str = "") -> Committed:
         """Send a proposal to the board, and wait for its commit."""

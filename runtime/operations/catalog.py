@@ -19,13 +19,13 @@ from .files import browsing, comparing, folders, saving, snapshots
 from .meetings import archive, modules, taking_part
 from .runs import apply, approvals, starting, status
 
-Kind = type[Operation[Any]]
+OperationType = type[Operation[Any]]
 
 
-def _operations_in(module: ModuleType) -> list[Kind]:
+def _operations_in(module: ModuleType) -> list[OperationType]:
     """Return the operations that `module` defines, in order. A base class has no route."""
     return [
-        cast(Kind, value)
+        cast(OperationType, value)
         for value in vars(module).values()
         if isinstance(value, type) and value.__module__ == module.__name__
         if hasattr(value, "ROUTE")
@@ -74,12 +74,12 @@ class Route(NamedTuple):
     fields: list[str]  # Those that the path holds.
 
 
-def route_of(kind: Kind) -> Route:
+def route_of(kind: OperationType) -> Route:
     method, path = kind.ROUTE.split()
     return Route(method, path, re.findall(r"{(\w+)}", path))
 
 
-def build(kind: Kind, fields: Mapping[str, object], *, strict: bool) -> Operation[Any]:
+def build(kind: OperationType, fields: Mapping[str, object], *, strict: bool) -> Operation[Any]:
     """Make an operation of `fields`. Unless `strict`, numbers and booleans may come as text."""
     try:
         return msgspec.convert(fields, kind, strict=strict)
@@ -88,7 +88,7 @@ def build(kind: Kind, fields: Mapping[str, object], *, strict: bool) -> Operatio
         raise Error(f"{message}.", _hint(kind, str(error))) from error
 
 
-def _hint(kind: Kind, problem: str) -> str:
+def _hint(kind: OperationType, problem: str) -> str:
     """List the values of the field that `problem` names, if they are few, or else the fields."""
     fields = msgspec.structs.fields(kind)
     for field in fields:

@@ -132,7 +132,7 @@ class TaskFileReader:
         with (self._runtime.home / ERRORS).open("ab") as errors:
             errors.write(msgspec.json.encode(entry) + b"\n")
         alert = Alert(text=clip(f"Line {line_number} of {FILE}: {error}", 1900))
-        Caller(self._runtime, self._owner, key).again("alert").propose(alert)
+        Caller(self._runtime, self._owner, key).for_step("alert").propose(alert)
 
 
 def _blank(line: bytes) -> bool:

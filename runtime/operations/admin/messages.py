@@ -113,7 +113,7 @@ class AwaitReply(Operation[Sent], frozen=True):
         return _sent(caller, self.id, 0) if reply else Sent(self.id)
 
 
-def mail(txn: Txn, address: str, limit: int | None = None) -> list[Envelope]:
+def inbox_of(txn: Txn, address: str, limit: int | None = None) -> list[Envelope]:
     return [envelope for _, envelope in islice(MAIL.items(txn, f"{address}|"), limit)]
 
 
@@ -127,7 +127,9 @@ class Receive(Operation[Page[Message]], frozen=True):
 
     def perform(self, caller: Caller) -> Page[Message]:
         address = caller.me.address
-        waiting = caller.kernel.poll(lambda txn: mail(txn, address, self.limit) or None, self.wait)
+        waiting = caller.kernel.poll(
+            lambda txn: inbox_of(txn, address, self.limit) or None, self.wait
+        )
         return Page([message_of(envelope) for envelope in waiting or ()])
 
 
@@ -159,7 +161,7 @@ class ReplyToMessage(Operation[Sent], frozen=True):
 
     def perform(self, caller: Caller) -> Sent:
         with caller.store.read() as txn:
-            asked = next((e for e in mail(txn, caller.me.address) if e.id == self.id), None)
+            asked = next((e for e in inbox_of(txn, caller.me.address) if e.id == self.id), None)
             repeat = REQUESTS.get(txn, caller.key) is not None
         if asked:
             send = answer(asked, UntypedBody(TEXT, self.data | {"text": self.text}), self.ref)

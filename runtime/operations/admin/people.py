@@ -84,7 +84,7 @@ def _forget(caller: Caller, address: str) -> None:
     if answers:
         caller.kernel.submit(caller.me, [Delete(REPLIES, key) for key in answers])
     if on_the_board:
-        caller.again("forget").propose(ForgetPerson(address=address))
+        caller.for_step("forget").propose(ForgetPerson(address=address))
 
 
 def _issue_token(caller: Caller, user: User) -> Issued:

@@ -251,7 +251,7 @@ class PromoteLesson(Operation[SkillView], frozen=True):
             lesson = _find_lesson(txn, self.lesson)
         promotion.require_proven(lesson)
         name = folded(self.name) or promotion.default_skill_name(lesson)
-        writer = caller.again("skill")
+        writer = caller.for_step("skill")
         if name in _skills(caller) and not writer.repeated:
             raise Conflict(f"There is a skill {name} already.", "Give another name.")
         skill = PutSkill(name, promotion.draft_skill(lesson, name, self.kind)).perform(writer)

@@ -145,14 +145,14 @@ class DiscoverProjects(Operation[Page[Project]], frozen=True):
         taken_ids = {GENERAL, *(project.id for project in known)}
         taken_paths = {str(caller.runtime.home), *(project.path for project in known)}
         # A repeat lists what the first call added, too.
-        added = [project for project in known if caller.again(project.id).repeated]
+        added = [project for project in known if caller.for_step(project.id).repeated]
         for folder in sorted(caller.folder(self.dir).iterdir())[:MAX_DISCOVERED]:
             if not any(os.path.exists(folder / name) for name in (".git", "folkmoot.toml")):
                 continue
             path = str(folder.resolve())
             if path not in taken_paths:
                 id = _unused_id(folder.name, taken_ids)
-                added.append(caller.again(id).perform(AddProject(id=id, path=path)))
+                added.append(caller.for_step(id).perform(AddProject(id=id, path=path)))
                 taken_ids.add(id)
                 taken_paths.add(path)
         return Page(added)

@@ -7,12 +7,12 @@ import msgspec
 
 from ....storage.errors import Error
 from ..base import Operation
-from ..catalog import Kind, build
+from ..catalog import OperationType, build
 from .tasks import ANY, AddTask, ClaimTask, ReportProgress, SetStatus
 from .threads import AddOutput
 
 MAX_LINE = 1 << 20
-EVENTS: dict[str, Kind] = {
+EVENTS: dict[str, OperationType] = {
     "task": AddTask,
     "claim": ClaimTask,
     "status": SetStatus,

@@ -195,7 +195,7 @@ class ShowTask(Operation[TaskView], frozen=True):
     """Show a task. With `wait`, wait while it is being checked, or merged."""
 
     ROUTE = "GET /api/projects/{project}/tasks/{task}"
-    OWN = True
+    FOR_TASK_TOKENS = True
     NEEDS = "board"
     project: str
     task: str
@@ -342,7 +342,7 @@ class ReportProgress(Changing, frozen=True, kw_only=True):
     """Say how far the task that you hold is. With nothing in it, this is a heartbeat."""
 
     ROUTE = "POST /api/projects/{project}/tasks/{task}/progress"
-    OWN = True
+    FOR_TASK_TOKENS = True
     PROPOSES = m.Progress
     percent: Annotated[int, Meta(ge=0, le=100)] | None = None
     stage: Word = ""
@@ -379,6 +379,6 @@ class ArchiveDone(Operation[Archived], frozen=True):
     def perform(self, caller: Caller) -> Archived:
         one_batch = m.ArchiveDone(project=load_project(caller, self.project).id)
         total = 0
-        while count := caller.again(total).propose(one_batch).number:
+        while count := caller.for_step(total).propose(one_batch).number:
             total += count
         return Archived(total)

@@ -44,7 +44,7 @@ class AddComment(Adding, frozen=True, kw_only=True):
     """Comment on a task. `@name` wakes that agent, or notifies that person."""
 
     ROUTE = f"POST {TASK}/comments"
-    OWN = True
+    FOR_TASK_TOKENS = True
     PROPOSES = m.AddComment
     text: Prose
     kind: e.CommentKind = "general"
@@ -82,7 +82,7 @@ class AddDecision(Adding, frozen=True, kw_only=True):
     """Record a decision. It is never edited."""
 
     ROUTE = f"POST {TASK}/decisions"
-    OWN = True
+    FOR_TASK_TOKENS = True
     PROPOSES = m.AddDecision
     text: Prose
     grounds: Prose = ""
@@ -93,7 +93,7 @@ class AddObservation(Adding, frozen=True, kw_only=True):
     """Record an observation. People are told of a critical one."""
 
     ROUTE = f"POST {TASK}/observations"
-    OWN = True
+    FOR_TASK_TOKENS = True
     PROPOSES = m.AddObservation
     text: Prose
     severity: e.Severity = "info"
@@ -156,7 +156,7 @@ class ReadThread(Reading, frozen=True, kw_only=True):
     """Read all that hangs on a task, with its moves."""
 
     ROUTE = f"GET {TASK}/events"
-    OWN = True
+    FOR_TASK_TOKENS = True
 
 
 class ListComments(Reading, frozen=True, kw_only=True):
@@ -164,7 +164,7 @@ class ListComments(Reading, frozen=True, kw_only=True):
 
     ROUTE = f"GET {TASK}/comments"
     KIND = e.Comment
-    OWN = True
+    FOR_TASK_TOKENS = True
 
 
 class ListOutputs(Reading, frozen=True, kw_only=True):
@@ -172,7 +172,7 @@ class ListOutputs(Reading, frozen=True, kw_only=True):
 
     ROUTE = f"GET {TASK}/outputs"
     KIND = e.Output
-    OWN = True
+    FOR_TASK_TOKENS = True
 
 
 class ListDecisions(Reading, frozen=True, kw_only=True):
@@ -227,7 +227,7 @@ class ShowOutput(Operation[OutputContent], frozen=True):
     """Give an output's text, and its exact bytes."""
 
     ROUTE = f"GET {TASK}/outputs/{{number}}"
-    OWN = True
+    FOR_TASK_TOKENS = True
     NEEDS = "board"
     project: str
     task: str

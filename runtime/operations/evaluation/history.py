@@ -154,7 +154,7 @@ def _conclude(caller: Caller, study: Study, replay: Replay) -> None:
     replay.passed = meeting.recommended == MAIN
     if meeting.open:
         decision = DecideMeeting(meeting.meeting, "accept" if replay.passed else "terminate")
-        decision.perform(caller.again("end"))
+        decision.perform(caller.for_step("end"))
     if not replay.passed:
         replay.cause = headline(_cause(meeting), 600)
         return

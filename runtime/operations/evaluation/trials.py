@@ -94,7 +94,7 @@ class TrialDriver:
             trial.ending = headline(ending.reason, 300)
         self.save()
         if ending and trial.strategy == "full":  # Its records stay, and nobody is kept waiting.
-            DecideMeeting(trial.run, "terminate").perform(self.caller.again("end"))
+            DecideMeeting(trial.run, "terminate").perform(self.caller.for_step("end"))
         return trial
 
     def save(self) -> None:
@@ -134,7 +134,7 @@ class TrialDriver:
         run = self.caller.run(self.trial.run)
         interrupted = run.state in WORKING and not self.caller.kernel.is_awake(run.id)
         if interrupted or run.state == "checkpoint":
-            ResumeRun(run.id, choices=self.overrides).perform(self.caller.again(time.time()))
+            ResumeRun(run.id, choices=self.overrides).perform(self.caller.for_step(time.time()))
 
     def _advance_solo(self, wait: float) -> Ending | None:
         self.trial.run = solo.run_id(self.caller)

@@ -72,7 +72,7 @@ class ExportMeeting(Operation[Minutes], frozen=True):
 
     def perform(self, caller: Caller) -> Minutes:
         # Masked first, since a secret is not recognised once it is escaped.
-        view = caller.shown(ShowMeeting(self.meeting).perform(caller))
+        view = caller.masked(ShowMeeting(self.meeting).perform(caller))
         return Minutes("\n\n".join(_markdown(view)) + "\n")
 
 
