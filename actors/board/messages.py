@@ -302,7 +302,7 @@ class RecommendedBranch(SystemMessage, frozen=True):
 
 
 class Check(Body, frozen=True):
-    """Put a task's work, as it is stored, to the gate's checks."""
+    """Run the review gate's checks on a task's work, as it is stored."""
 
     task: str
     version: int

@@ -78,7 +78,7 @@ EVENT_COUNTERS = {
         "decisions", "Meetings' decisions.", "decision", get_args(Verb)
     ),
     "task.checked": EventCounter(
-        "checks", "Work put to the gate's checks.", "outcome", ("passed", "failed")
+        "checks", "Work that the board has checked.", "outcome", ("passed", "failed")
     ),
     "task.reviewed": EventCounter("reviews", "Verdicts on tasks.", "verdict", get_args(Judgement)),
     "goal.plan": EventCounter(
@@ -281,7 +281,7 @@ class _Gauges(Collector):
                 queued += 1
         yield _gauge_by("runs", "Runs.", "state", get_args(RunState), runs)
         yield _gauge_by("branches", "Branches.", "state", get_args(BranchState), branches)
-        yield _gauge("runs_queued", "Runs that wait for a seat.", queued)
+        yield _gauge("runs_queued", "Runs that wait for a free slot.", queued)
 
     def _of_board(self, txn: Txn) -> Iterator[GaugeMetricFamily]:
         tasks = sum((Tally(project.counts) for project in PROJECTS.values(txn)), Tally[str]())

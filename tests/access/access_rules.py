@@ -426,4 +426,4 @@ EFFECTS = names("""
 FOR_INBOXES = names(
     "text notice offer assigned withdrawn mentioned letter committed remark exchange rouse"
 )
-BASES = names("inner free proposal on_task errand")
+BASES = names("system_message untyped_body proposal on_task file_request")

@@ -167,8 +167,8 @@ class World(ExitStack):
 def sample(kind, known):
     """Valid fields for a struct: those of `known` that it has, and anything for the required."""
     fields = inspect.type_info(kind).fields
-    wanted = (field for field in fields if field.required or field.name in known)
-    return {f.name: known[f.name] if f.name in known else _any(f.type) for f in wanted}
+    wanted = (field for field in fields if field.required or field.encode_name in known)
+    return {field.encode_name: known.get(field.encode_name, _any(field.type)) for field in wanted}
 
 
 def _any(kind):
