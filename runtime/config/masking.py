@@ -26,7 +26,7 @@ class Secret(NamedTuple):
 
 
 class Masker:
-    """Its cost follows the size of what it reads, however many secrets there are."""
+    """Hides secrets, at a cost that follows the size of the text and not their number."""
 
     def __init__(self, secrets: Collection[Secret]) -> None:
         self._pattern = _pattern_of(secrets) if secrets else None

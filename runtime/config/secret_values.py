@@ -230,7 +230,7 @@ def _looks_random(value: str) -> bool:
 
 
 def masked_card(card: Card) -> Card:
-    """With no value of any variable, whatever it looks like."""
+    """Return the card with its secrets masked, and every value of its variables too."""
 
     def without_values(access: A) -> A:
         return replace(access, env=dict.fromkeys(access.env, MASK))
