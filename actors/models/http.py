@@ -31,7 +31,10 @@ def origin(url: httpx2.URL) -> str:
 
 @contextmanager
 def cancellable(response: httpx2.Response, job: Job) -> Generator[None]:
-    """Closing a response does not wake the thread that reads it. Shutting its socket does."""
+    """End the reading of `response` when `job` is cancelled.
+
+    Closing a response does not wake the thread that reads it. Shutting its socket does.
+    """
 
     def hang_up() -> None:
         with suppress(OSError):

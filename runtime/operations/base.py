@@ -143,7 +143,7 @@ class Caller:
             return RUNS.find(txn, prefix, "run")
 
     @property
-    def repeated(self) -> bool:
+    def already_committed(self) -> bool:
         """Whether a write with this call's key has been committed."""
         with self.store.read() as txn:
             return REQUESTS.get(txn, self.key) is not None
@@ -180,7 +180,7 @@ class Caller:
 
     def earlier_outcome(self) -> Committed | None:
         """For a repeat, return what came of the first call's proposal, whatever changed since."""
-        if not self.repeated:
+        if not self.already_committed:
             return None
         self.runtime.open_board()
         return self.kernel.wait_for_answer(self.key).open(Committed)

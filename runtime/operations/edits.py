@@ -52,10 +52,14 @@ def _describe(name: str, value: object) -> str:
 def guarded_edit(
     caller: Caller, subject: str, seen: Seen, read: Callable[[Caller], object]
 ) -> Generator[None]:
-    """Check `seen` against what `read` returns, and keep other edits of `subject` out meanwhile."""
+    """Check `seen` against what `read` returns, and keep other edits of `subject` out meanwhile.
+
+    `subject` words the error and names the lock, so every edit of one thing must spell it alike.
+    A retry of an edit that has committed is not checked, since that edit changed what was seen.
+    """
     with _locks_lock:
         lock = _locks.setdefault(subject, threading.RLock())
     with lock:
-        if seen and not caller.repeated:
+        if seen and not caller.already_committed:
             require_unchanged(subject, seen, read(caller))
         yield

@@ -21,21 +21,24 @@ def instructions(
     board_access: BoardAccess | None,
     renamed: Mapping[bytes, bytes],
 ) -> str:
-    """Return the end of every prompt: how to hand in, and what is special about this turn."""
+    """Return the end of every prompt: how to hand in, and what is special about this turn.
+
+    `renamed` gives the temporary path of each settings file that the agent must not load.
+    """
     listed = "\n".join(
         f"- {tool.name}: {tool.description}\n  {json.dumps(tool.schema.get('properties', {}))}"
         for tool in tools
     )
-    paragraphs = [prompt("program", {"file": REPLY, "usual": default_tool, "tools": listed})]
+    paragraphs = [prompt("external-agent", {"file": REPLY, "usual": default_tool, "tools": listed})]
     if not keeps_changes:
         paragraphs.append("No other change to the files is kept this time.")
     if renamed:
         names = ", ".join(
             f"{path_text(real)} is {path_text(name)}" for real, name in renamed.items()
         )
-        paragraphs.append(prompt("program-renamed", {"names": clip(names, 2000)}))
+        paragraphs.append(prompt("external-agent-renamed", {"names": clip(names, 2000)}))
     if board_access:
-        paragraphs.append(prompt("program-board", {"task": board_access.task}))
+        paragraphs.append(prompt("external-agent-board", {"task": board_access.task}))
     return "\n\n".join(paragraphs)
 
 
@@ -49,11 +52,17 @@ def news(messages: Sequence[ChatMessage]) -> str:
 
 
 def summary(messages: Sequence[ChatMessage]) -> str:
-    """Return the first task in full, and the gist of all that followed. No model is needed."""
+    """Return a recap for a fresh session, which needs no model.
+
+    It has the first message in full. Later prompts, replies, calls and failures are clipped, and
+    successful results are left out.
+    """
     if len(messages) < 2:
         return news(messages)
     lines = "\n".join(line for message in messages[1:] for line in _gist(message))
-    return prompt("program-summary", {"first": messages[0].text, "lines": clip(lines, MAX_HISTORY)})
+    return prompt(
+        "external-agent-summary", {"first": messages[0].text, "lines": clip(lines, MAX_HISTORY)}
+    )
 
 
 def _gist(message: ChatMessage) -> Iterator[str]:

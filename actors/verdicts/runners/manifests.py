@@ -13,6 +13,6 @@ def go_module(manifest: str) -> str:
 
 
 def crate_names(manifest: str) -> list[str]:
-    """Return the names of the package and its targets, in order, as Rust code spells them."""
+    """Return every `name` in the file, in order, with `_` for `-` as Rust code spells it."""
     names: list[str] = re.findall(r'(?m)^name\s*=\s*"(.+?)"', manifest)
     return [name.replace("-", "_") for name in names]

@@ -254,7 +254,7 @@ class SwapCard(Operation[AgentInfo], frozen=True):
             loading.agent_class(card.plugin)
         address = _find_agent(caller, self.agent).address
         with guarded_edit(caller, f"the card of {address}", self.seen, ShowAgent(address).perform):
-            if "version" not in self.seen and not caller.repeated:
+            if "version" not in self.seen and not caller.already_committed:
                 _require_no_swap_by_another(caller, _find_agent(caller, address))
             return self._swap(caller, card)
 

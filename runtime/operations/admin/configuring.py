@@ -67,7 +67,7 @@ class ChangeSettings(Operation[Defaults], frozen=True):
     seen: Seen = {}  # Of the model and of the strategy's fields.
 
     def perform(self, caller: Caller) -> Defaults:
-        if caller.repeated:
+        if caller.already_committed:
             return ShowSettings().perform(caller)
         home = caller.runtime.home
         with guarded_edit(caller, "the settings", self.seen, _editable_fields):

@@ -103,7 +103,7 @@ class BackUp(Operation[BackedUp], frozen=True):
     def perform(self, caller: Caller) -> BackedUp:
         target = caller.folder(self.path, must_exist=False)
         with _backing_up:
-            if not caller.repeated:
+            if not caller.already_committed:
                 backups.back_up(caller.store, caller.runtime.home, target)
                 event = Announce("store.backed_up", str(target))
                 caller.kernel.submit(caller.me, [event], caller.key)

@@ -37,7 +37,7 @@ class GoalView(msgspec.Struct, frozen=True, kw_only=True):
     stage: Stage
     waits: Waits  # For what a person must give.
     thinking: bool  # The commander is at work, or is about to be.
-    task: TaskView  # The goal itself, with its terms.
+    task: TaskView  # The goal itself, with its definition.
     ambiguity: float
     confidence: float
     active: int  # The number of the plan in force.

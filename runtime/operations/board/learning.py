@@ -207,7 +207,7 @@ class PutSkill(Operation[SkillView], frozen=True):
     def perform(self, caller: Caller) -> SkillView:
         name = folded(self.skill)
         show = ShowSkill(name)
-        if not caller.repeated:
+        if not caller.already_committed:
             with guarded_edit(caller, f"the skill {name}", self.seen, show.perform):
                 self._write(caller, name)
             event = Announce("skill.changed", name, {"skill": name})
@@ -252,7 +252,7 @@ class PromoteLesson(Operation[SkillView], frozen=True):
         promotion.require_proven(lesson)
         name = folded(self.name) or promotion.default_skill_name(lesson)
         writer = caller.for_step("skill")
-        if name in _skills(caller) and not writer.repeated:
+        if name in _skills(caller) and not writer.already_committed:
             raise Conflict(f"There is a skill {name} already.", "Give another name.")
         skill = PutSkill(name, promotion.draft_skill(lesson, name, self.kind)).perform(writer)
         caller.propose(m.PutLesson(id=lesson.id, skill=name))

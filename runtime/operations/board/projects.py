@@ -145,7 +145,7 @@ class DiscoverProjects(Operation[Page[Project]], frozen=True):
         taken_ids = {GENERAL, *(project.id for project in known)}
         taken_paths = {str(caller.runtime.home), *(project.path for project in known)}
         # A repeat lists what the first call added, too.
-        added = [project for project in known if caller.for_step(project.id).repeated]
+        added = [project for project in known if caller.for_step(project.id).already_committed]
         for folder in sorted(caller.folder(self.dir).iterdir())[:MAX_DISCOVERED]:
             if not any(os.path.exists(folder / name) for name in (".git", "folkmoot.toml")):
                 continue

@@ -244,10 +244,10 @@ class AddTask(Operation[TaskView], Given, frozen=True, kw_only=True):
         return ShowTask(ANY, caller.propose(proposal).id).perform(caller)
 
 
-class OnTask(Operation[T], frozen=True, kw_only=True):
-    """An operation that makes the proposal `PROPOSES`, out of its own fields of the same names."""
+class TaskOperation(Operation[T], frozen=True, kw_only=True):
+    """An operation that makes the proposal `MESSAGE`, out of its own fields of the same names."""
 
-    PROPOSES: ClassVar[type[m.OnTask]]
+    MESSAGE: ClassVar[type[m.OnTask]]
     NEEDS = "board"
     project: str
     task: Word
@@ -262,23 +262,23 @@ class OnTask(Operation[T], frozen=True, kw_only=True):
             return earlier
         with caller.store.read() as txn:
             task = find_task(txn, self.project, self.task)
-        fields = {name: getattr(self, name) for name in self.PROPOSES.__struct_fields__} | instead
+        fields = {name: getattr(self, name) for name in self.MESSAGE.__struct_fields__} | instead
         with guarded_edit(caller, f"task {task.id}", self.seen, ShowTask(ANY, task.id).perform):
             if "version" in self.seen:  # The board moves tasks by itself too, so it looks again.
                 fields["version"] = self.version or task.version
-            return caller.propose(self.PROPOSES(**fields), ref)
+            return caller.propose(self.MESSAGE(**fields), ref)
 
 
-class Changing(OnTask[TaskView], frozen=True, kw_only=True):
+class TaskChange(TaskOperation[TaskView], frozen=True, kw_only=True):
     def perform(self, caller: Caller) -> TaskView:
         return ShowTask(ANY, self.propose(caller).id).perform(caller)
 
 
-class ChangeTask(Changing, frozen=True, kw_only=True):
-    """Change a task's terms."""
+class ChangeTask(TaskChange, frozen=True, kw_only=True):
+    """Change a task's definition."""
 
     ROUTE = "POST /api/projects/{project}/tasks/{task}"
-    PROPOSES = m.ChangeTask
+    MESSAGE = m.ChangeTask
     changes: Given
 
     def perform(self, caller: Caller) -> TaskView:
@@ -293,25 +293,25 @@ class ChangeTask(Changing, frozen=True, kw_only=True):
         return ShowTask(ANY, self.propose(caller, changes=self.changes.values).id).perform(caller)
 
 
-class ClaimTask(Changing, frozen=True, kw_only=True):
+class ClaimTask(TaskChange, frozen=True, kw_only=True):
     """Claim a pending task. The first claim wins, and every other is a conflict."""
 
     ROUTE = "POST /api/projects/{project}/tasks/{task}/claim"
-    PROPOSES = m.Claim
+    MESSAGE = m.Claim
 
 
-class DeclineTask(Changing, frozen=True, kw_only=True):
+class DeclineTask(TaskChange, frozen=True, kw_only=True):
     """Decline a task that is on offer to you."""
 
     ROUTE = "POST /api/projects/{project}/tasks/{task}/decline"
-    PROPOSES = m.Decline
+    MESSAGE = m.Decline
 
 
-class SetStatus(Changing, frozen=True, kw_only=True):
+class SetStatus(TaskChange, frozen=True, kw_only=True):
     """Move a task. An illegal move is a conflict, with `valid_transitions`."""
 
     ROUTE = "POST /api/projects/{project}/tasks/{task}/status"
-    PROPOSES = m.SetStatus
+    MESSAGE = m.SetStatus
     status: Status
     reason: Prose = ""
     confidence: Annotated[Confidence, Meta(description="In work that is handed in.")] = 1
@@ -320,7 +320,7 @@ class SetStatus(Changing, frozen=True, kw_only=True):
     drop_edits: scratch_edits.DropEdits = False
 
     def perform(self, caller: Caller) -> TaskView:
-        if self.status in AFRESH and not (self.drop_edits or caller.repeated):
+        if self.status in AFRESH and not (self.drop_edits or caller.already_committed):
             for meeting in self._meetings_that_close(caller):
                 scratch_edits.require_none(scratch.edited_in(caller.store, meeting))
         return super().perform(caller)
@@ -338,30 +338,30 @@ class SetStatus(Changing, frozen=True, kw_only=True):
             return [run.meeting for run in runs if run and run.meeting]
 
 
-class ReportProgress(Changing, frozen=True, kw_only=True):
+class ReportProgress(TaskChange, frozen=True, kw_only=True):
     """Say how far the task that you hold is. With nothing in it, this is a heartbeat."""
 
     ROUTE = "POST /api/projects/{project}/tasks/{task}/progress"
     FOR_TASK_TOKENS = True
-    PROPOSES = m.Progress
+    MESSAGE = m.Progress
     percent: Annotated[int, Meta(ge=0, le=100)] | None = None
     stage: Word = ""
     note: Line = ""
 
 
-class ArchiveTask(Changing, frozen=True, kw_only=True):
+class ArchiveTask(TaskChange, frozen=True, kw_only=True):
     """Archive a task that is done or cancelled, with its subtasks, or bring it back."""
 
     ROUTE = "POST /api/projects/{project}/tasks/{task}/archive"
-    PROPOSES = m.ArchiveTask
+    MESSAGE = m.ArchiveTask
     archived: bool = True
 
 
-class MoveTask(Changing, frozen=True, kw_only=True):
+class MoveTask(TaskChange, frozen=True, kw_only=True):
     """Move a task, with its subtasks, to another project."""
 
     ROUTE = "POST /api/projects/{project}/tasks/{task}/move"
-    PROPOSES = m.MoveTask
+    MESSAGE = m.MoveTask
     to: Word
 
 

@@ -19,7 +19,7 @@ from ..admin.messages import MAX_CONTENT
 from ..base import Caller, Operation
 from ..files.comparing import File, file_of
 from ..paging import Page, Paged, page_by_number
-from .tasks import ANY, OnTask, WithoutWork, find_task
+from .tasks import ANY, TaskOperation, WithoutWork, find_task
 
 TASK = "/api/projects/{project}/tasks/{task}"
 Number = Annotated[int, Meta(ge=1, le=10**9)]
@@ -30,7 +30,7 @@ def _entry(caller: Caller, project: str, task: str, number: int) -> AnyEntry | N
         return ENTRIES.get(txn, f"{find_task(txn, project, task).id}|{numbered(number)}")
 
 
-class Adding(OnTask[AnyEntry], frozen=True, kw_only=True):
+class ThreadAddition(TaskOperation[AnyEntry], frozen=True, kw_only=True):
     def perform(self, caller: Caller) -> AnyEntry:
         return self.added(caller, self.propose(caller))
 
@@ -40,21 +40,21 @@ class Adding(OnTask[AnyEntry], frozen=True, kw_only=True):
         return entry
 
 
-class AddComment(Adding, frozen=True, kw_only=True):
+class AddComment(ThreadAddition, frozen=True, kw_only=True):
     """Comment on a task. `@name` wakes that agent, or notifies that person."""
 
     ROUTE = f"POST {TASK}/comments"
     FOR_TASK_TOKENS = True
-    PROPOSES = m.AddComment
+    MESSAGE = m.AddComment
     text: Prose
     kind: e.CommentKind = "general"
 
 
-class HandOff(Adding, frozen=True, kw_only=True):
+class HandOff(ThreadAddition, frozen=True, kw_only=True):
     """Pass the task that you hold to another agent, with all four fields of a handoff."""
 
     ROUTE = f"POST {TASK}/handoff"
-    PROPOSES = m.HandOff
+    MESSAGE = m.HandOff
     done: Prose = ""
     decisions: Prose = ""
     next_steps: Prose = ""
@@ -62,11 +62,11 @@ class HandOff(Adding, frozen=True, kw_only=True):
     needs: Annotated[str, Meta(max_length=100, description="What that agent must handle.")] = ""
 
 
-class AddOutput(Adding, frozen=True, kw_only=True):
+class AddOutput(ThreadAddition, frozen=True, kw_only=True):
     """Add an output, with either its `content` or a `path` in your workspace."""
 
     ROUTE = f"POST {TASK}/outputs"
-    PROPOSES = m.AddOutput
+    MESSAGE = m.AddOutput
     title: Annotated[str, Meta(max_length=300)]
     content: str | None = None
     path: Annotated[str, Meta(max_length=4096)] = ""
@@ -78,52 +78,52 @@ class AddOutput(Adding, frozen=True, kw_only=True):
         return self.added(caller, self.propose(caller, ref, content=None))
 
 
-class AddDecision(Adding, frozen=True, kw_only=True):
+class AddDecision(ThreadAddition, frozen=True, kw_only=True):
     """Record a decision. It is never edited."""
 
     ROUTE = f"POST {TASK}/decisions"
     FOR_TASK_TOKENS = True
-    PROPOSES = m.AddDecision
+    MESSAGE = m.AddDecision
     text: Prose
     grounds: Prose = ""
     alternatives: Lines = []
 
 
-class AddObservation(Adding, frozen=True, kw_only=True):
+class AddObservation(ThreadAddition, frozen=True, kw_only=True):
     """Record an observation. People are told of a critical one."""
 
     ROUTE = f"POST {TASK}/observations"
     FOR_TASK_TOKENS = True
-    PROPOSES = m.AddObservation
+    MESSAGE = m.AddObservation
     text: Prose
     severity: e.Severity = "info"
     lesson: Annotated[Literal["", Finding], Meta(description="Keep it for similar tasks.")] = ""
 
 
-class ResolveObservation(Adding, frozen=True, kw_only=True):
+class ResolveObservation(ThreadAddition, frozen=True, kw_only=True):
     """Mark an observation as resolved."""
 
     ROUTE = f"POST {TASK}/resolutions"
-    PROPOSES = m.Resolve
+    MESSAGE = m.Resolve
     number: Number
 
 
-class AddReview(Adding, frozen=True, kw_only=True):
+class AddReview(ThreadAddition, frozen=True, kw_only=True):
     """Review a task. A person's verdict moves it, and so does that of a pipeline's review stage."""
 
     ROUTE = f"POST {TASK}/reviews"
-    PROPOSES = m.AddReview
+    MESSAGE = m.AddReview
     verdict: e.Judgement
     text: Prose = ""
     confidence: Confidence = 1
     without_work: WithoutWork = False
 
 
-class AddCheckpoint(Adding, frozen=True, kw_only=True):
+class AddCheckpoint(ThreadAddition, frozen=True, kw_only=True):
     """Ask a person about the task that you hold. It waits until they answer."""
 
     ROUTE = f"POST {TASK}/checkpoints"
-    PROPOSES = m.AddCheckpoint
+    MESSAGE = m.AddCheckpoint
     text: Line
     kind: Literal["question", "approval"] = "question"
 

@@ -295,7 +295,7 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             edits=self.edits,
             test_changes=[name.strip().removeprefix("./") for name in self.test_changes],
         )
-        if run and meeting.closed is None and not (self.drop_edits or caller.repeated):
+        if run and meeting.closed is None and not (self.drop_edits or caller.already_committed):
             _require_no_edits_left(caller, meeting, run, decide, target.fork_from)
         resumes = self.decision not in ("abandon", "escalate", "terminate")
         with self._guard_strategy(caller, run):

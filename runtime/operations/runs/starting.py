@@ -284,7 +284,7 @@ class ContinueRun(Operation[Started], frozen=True):
     def perform(self, caller: Caller) -> Started:
         text = _requirement(self.requirement)
         run = caller.run(self.run)
-        if not (self.drop_edits or caller.repeated):
+        if not (self.drop_edits or caller.already_committed):
             scratch_edits.require_none(scratch.edited_in(caller.store, run.meeting))
         run_settings, team, _ = _prepare_to_go_on(
             caller, run, self.choices, confirm=self.confirm, attended=self.attended
