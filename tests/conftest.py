@@ -10,14 +10,40 @@ from support.command import Folkmoot, clear_environment
 from support.provider import Provider
 from support.service import Service
 
+# What the README's command runs: the rules, tried directly, and the main job from end to end.
+# Every other test is `heavy`, as are those in here that say so.
+QUICK = (
+    *("unit/", "kernel/", "storage/", "models/", "web/test_layers", "service/test_harness"),
+    *(
+        "tools/test_credentials",
+        "tools/test_file_tools",
+        "tools/test_hosts",
+        "tools/test_isolation",
+    ),
+    *("inputs/test_fuzzing", "inputs/test_mishaps", "inputs/test_variants"),
+    *("trust/test_schema", "trust/test_formats", "board/test_properties"),
+    *("verdicts/test_additions", "verdicts/test_right_work", "verdicts/test_wrong_work"),
+    *("commands/test_commands", "commands/test_settings"),
+)
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "sandbox(kind): needs that sandbox, or else bubblewrap")
     config.addinivalue_line("markers", "needs(*programs): needs these on the PATH")
-    config.addinivalue_line("markers", "heavy: a trial of size, or a further variant of a test")
+    config.addinivalue_line("markers", "heavy: too slow for the README's command, and run by CI")
     # A shell's background job ignores Ctrl-C, and its children would too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     clear_environment()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Mark the heavy tests. A file that is named on the command line is run all the same."""
+    named = {Path(argument.partition("::")[0]).resolve() for argument in config.args}
+    for item in items:
+        path = item.path.relative_to(Path(__file__).parent).as_posix()
+        if not path.startswith(QUICK) and item.path not in named:
+            item.add_marker("heavy")
 
 
 def pytest_runtest_setup(item):

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from folkmoot.actors.agents.shell_request import ShellRequest
-from folkmoot.actors.kernel.cards import Card
+from folkmoot.actors.cards import Card
 from folkmoot.actors.kernel.effects import Job
 from folkmoot.actors.kernel.records import Registration
 from folkmoot.actors.settings.run import RunSettings

@@ -93,26 +93,26 @@ def shown_whole(w, folder):
 def longest_list(w):
     """What a server that keeps to the schema is told."""
     tool = ToolSpec("a", "", {"properties": {"list": {"items": {}, "maxItems": 99}}})
-    schema = constrained._choice(tool)["properties"]["args"]
+    schema = constrained._call_schema(tool)["properties"]["args"]
     return schema["properties"]["list"]["maxItems"]
 
 
 def program_turn(w, prompt=""):
-    program = Program(command=("sh",), name="sh")
+    program = Program(command=("sh",), name="sh", protocol="command")
     return ExternalTurn(program, new_job(), "", prompt, "", "", False, None, None, lambda: False)
 
 
 def long_turn(w):
     turn = program_turn(w)
     for _ in range(100_000):
-        turn.use("read", "a")
+        turn.add_tool_use("read", "a")
     return len(turn.steps)
 
 
 def long_step(w):
     turn = program_turn(w)
     for _ in range(1000):
-        turn.say(x(1 << 20))
+        turn.add_text(x(1 << 20))
     return kept(turn.steps[0].text)
 
 

@@ -167,7 +167,7 @@ def endless_fetch(w):
     """Ten minutes are too long to wait, so this runs a thousand times as fast."""
     run = subprocess.run
 
-    def hurried(*arguments, timeout, **options):
+    def hurried(*arguments, timeout=None, **options):
         return run(*arguments, timeout=timeout and timeout / 1000, **options)
 
     with socket.create_server(("127.0.0.1", 0)) as mute, patch("subprocess.run", hurried):
@@ -196,6 +196,7 @@ def admitted(w, rate, at_once):
     guard = Guard(Sessions(w.runtime, w.me, "token"), settings, Metrics(w.runtime))
     headers = [(b"host", b"localhost"), (b"authorization", b"Bearer token")]
     scope = {"type": "http", "method": "GET", "path": "/api/me", "headers": headers}
+    scope["client"] = ("127.0.0.1", 1)
 
     async def app(*_):
         passed.append(1)
@@ -256,7 +257,9 @@ PAST = {
     },
     "A meeting's note": {
         "10,000": lambda w: envelope_of(AddNote("m", x(10_001))).open(AddNote),
-        "1,000": lambda w: [*chair._note(chair.State(notes={"m": 1000}), AddNote("m", "a"), None)],
+        "1,000": lambda w: [
+            *chair._add_note(chair.State(notes={"m": 1000}), AddNote("m", "a"), None)
+        ],
     },
     "A meeting's question": {
         "10,000": lambda w: w.op("AskInMeeting", meeting="m", agent="pm", text=x(10_001)),
@@ -348,7 +351,7 @@ PAST = {
     },
     "An HTTP body": {
         "8 MiB": endless_body,
-        "32": lambda w: reading._fields(b'{"a":' * 10**6),
+        "32": lambda w: reading._fields(b'{"a":' * 10**6, "The body"),
     },
     "A long poll": {"60": lambda w: w.op("Receive", wait=61)},
     "A page of a list": {"1,000": lambda w: w.op("ListTasks", project="-", limit=1001)},
