@@ -19,7 +19,7 @@ def readable(
     if installed:
         paths.append(installed)
     if layout.history:
-        paths += [layout.history.objects, layout.history.checkout]
+        paths.append(layout.history.objects)
     paths += [path for path in extras.read if not path.is_relative_to(layout.repo)]
     homes = variables.tool_homes(layout)
     paths += [Path(Template(path).substitute(homes)) for path in layout.profile.read]

@@ -42,7 +42,7 @@ def enclosed(
         if history and prefix.parts:
             remove(bytes(top))
             undo.callback(remove, bytes(top))
-            untracked += _mirror(history.checkout, top, Path(), {prefix, *mount_points})
+            _copy(history.checkout, top, left_free={prefix, *mount_points})
             untracked += mount_points
             (top / prefix).parent.mkdir(parents=True, exist_ok=True)
             workspace.rename(top / prefix)
@@ -52,28 +52,22 @@ def enclosed(
         yield
 
 
-def _mirror(checkout: Path, top: Path, folder: Path, free: set[Path]) -> list[Path]:
-    """Fill one folder of `top` from `checkout`, apart from the `free` paths.
+def _copy(checkout: Path, top: Path, left_free: set[Path]) -> None:
+    """Copy the rest of the repository. Links would be quicker, but a test that walks the
+    repository does not follow them, and would pass without having looked."""
 
-    Files are copied. Folders become links, so that a large repository costs no more than a small
-    one. Returns the links.
-    """
-    (top / folder).mkdir()
-    links: list[Path] = []
-    for source in (checkout / folder).iterdir():
-        path = folder / source.name
-        is_folder = source.is_dir() and not source.is_symlink()
-        if path in free:
-            continue
-        if any(other.is_relative_to(path) for other in free):
-            if is_folder:
-                links += _mirror(checkout, top, path, free)
-        elif is_folder:
-            (top / path).symlink_to(source)
-            links.append(path)
-        else:
-            shutil.copy2(source, top / path, follow_symlinks=False)
-    return links
+    def skipped(folder: str, names: list[str]) -> list[str]:
+        parent = Path(folder).relative_to(checkout)
+        return [name for name in names if is_in_the_way(parent / name)]
+
+    def is_in_the_way(path: Path) -> bool:
+        if path in left_free:
+            return True
+        source = checkout / path
+        return path in on_the_way and (source.is_symlink() or not source.is_dir())
+
+    on_the_way = {parent for path in left_free for parent in path.parents}
+    shutil.copytree(checkout, top, symlinks=True, ignore=skipped)
 
 
 def _move_back(moved: Path, workspace: Path) -> None:

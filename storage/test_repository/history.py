@@ -95,7 +95,7 @@ def make_repository(
     if index.exists():
         shutil.copy2(index, git_folder / "index")
     _git(top, "read-tree", "--reset", "HEAD")
-    if history.prefix.parts:  # The other folders are links, which git must not take for changes.
+    if history.prefix.parts:  # The rest is no part of the work, and git need not read it.
         others = _git(top, "ls-files", "-z", "--", b":(exclude,literal)" + bytes(history.prefix))
         _git(top, "update-index", "--assume-unchanged", "-z", "--stdin", stdin=others)
     _git(top, "update-index", "-q", "--refresh")

@@ -43,6 +43,18 @@ def test_a_run_in_a_sub_folder_finds_the_rest_of_the_repository(trial, kind):
     assert trial.passes({"calc.py": CALC + RIGHT}).passed == 6
 
 
+def test_a_walk_of_the_repository_enters_the_other_folders(trial, kind):
+    trial.kind = kind
+    test = """import calc, pathlib
+def test_users():
+    for user in pathlib.Path("../..").rglob("*.uses"): assert hasattr(calc, user.read_text())
+"""
+    files = {"calc.py": CALC, "tests/test_users.py": test}
+    in_sub_folder(trial, {"apps/web/calc.uses": "UNIT"}, files).spec().tests(*BLIND)
+    assert "test_users: failed" in trial.refusal({"calc.py": RIGHT})
+    trial.passes({"calc.py": CALC + RIGHT})
+
+
 def test_pytests_settings_above_the_folder_hold_as_they_do_for_the_user(trial, kind):
     trial.kind = kind
     settings = """[pytest]
