@@ -15,7 +15,7 @@ from ..kernel.instructions import Announce
 from ..kernel.records import HUMAN
 from .messages import Committed, Letter, ReadMail, SendMail
 from .records import NUMBERS, REMOVED, TASKS, Task
-from .tasks import thread
+from .tasks import replies
 from .tasks.entries import ENTRIES, Injection, Move
 from .transaction import BoardTransaction
 
@@ -111,7 +111,7 @@ def _deliver(board: BoardTransaction, mail: Mail) -> None:
         )
         board.send(mail.to, letter)
     elif mail.kind == "request":
-        reply_task = thread.ask_for_reply(board, mail.to, PRIVATE, about=None)
+        reply_task = replies.ask_for_reply(board, mail.to, PRIVATE, about=None)
         if reply_task:
             reply_task.mail_id = mail.id
 

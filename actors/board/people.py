@@ -84,7 +84,7 @@ def _release(board: BoardTransaction, task: Task, person: str) -> None:
     status = task.paused_from or task.status
     in_progress = was_holder and status in HELD
     if was_assigned and (in_progress or status in ("pending", "blocked")):
-        # It was meant for a person, so no worker starts on it unrequest.
+        # It was meant for a person, so no worker starts on it unasked.
         reason = f"It was assigned to {person}, who is removed. Assign it, and make it pending."
         _stop_work(board, task, "escalated", reason)
     elif in_progress:

@@ -7,8 +7,6 @@ from msgspec.structs import replace
 
 from ...agents.assignments import BOARD_TASK
 from ...agents.control_tools import board_tools as tools
-from ...agents.control_tools.commander_tools import Distil
-from ...agents.control_tools.reports import Reply
 from ...agents.messages import (
     ACTIVITY,
     RUN_CONTROLS,
@@ -26,11 +24,11 @@ from ...safety.approvals import waiting
 from .. import mail
 from ..briefing import briefs, context, layers
 from ..messages import Background, Due
-from ..planning import commander
-from ..records import ADDRESS, DISTIL, REPLY, RESERVED_TYPES, REVIEW, Task
+from ..records import ADDRESS, RESERVED_TYPES, REVIEW, Task
 from ..slots import Slot
 from ..tasks import lifecycle
 from ..transaction import BoardTransaction
+from . import ending_tools
 
 MAX_STEERS = 100
 # What these write goes into the task's thread, for all to see.
@@ -73,30 +71,10 @@ def act_as(board: BoardTransaction, address: str, assignment_id: str = "") -> Ta
     return task
 
 
-def ending_tools(board: BoardTransaction, task: Task) -> tuple[str, ...]:
-    """Return the tools that may end the worker's turn. The first is the usual one."""
-    if task.goal_state:
-        return commander.ending_tools(task, task.goal_state)
-    if task.internal_kind == DISTIL:
-        return (Distil.NAME,)
-    if task.gives_verdict and task.is_internal:
-        return (tools.Verdict.NAME,)
-    if task.gives_verdict:
-        return (tools.Verdict.NAME, tools.AskPerson.NAME)
-    if task.is_internal or task.definition.type == REPLY:
-        return (Reply.NAME,)
-    names = [tools.Finish.NAME, tools.HandOver.NAME, tools.AskPerson.NAME]
-    if task.depth < board.limits.depth:
-        names.append(tools.Delegate.NAME)
-    if task.gate.rebuttable and not task.pipeline:
-        names.append(tools.Rebut.NAME)
-    return tuple(names)
-
-
 def assign(board: BoardTransaction, task: Task) -> None:
     """Send the task's holder its assignment, with all that it needs to know or only the news."""
     card = board.builtin_workers[task.holder]
-    ends = ending_tools(board, task)
+    ends = ending_tools.for_task(board, task)
     if ends[0] not in card.tools:
         board.move(task, "escalated", f"The card of {task.holder} lacks the tool {ends[0]}.")
         return

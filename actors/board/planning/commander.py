@@ -1,4 +1,4 @@
-"""The rules around the commander: when it wakes, what it may end a turn with, and what follows."""
+"""The rules around the commander: when it wakes, and what follows from its reports."""
 
 from msgspec.structs import replace
 
@@ -11,7 +11,7 @@ from ...safety.approvals import REQUESTS, Answer
 from .. import messages as m
 from ..records import ADDRESS, CODE, TRIAGE, Task
 from ..reviews import internal_tasks, risks
-from ..tasks import attempts, checkpoints, lifecycle, thread
+from ..tasks import attempts, checkpoints, lifecycle, replies, thread
 from ..tasks.entries import Comment, Observation
 from ..tasks.states import CLOSED
 from ..transaction import BoardTransaction
@@ -84,7 +84,7 @@ def tell(board: BoardTransaction, goal: Task, message: m.Tell) -> int:
         _wake_for_message(board, goal, state)
     elif goal.holder:
         question = f"{board.actor} wrote to you:\n{text}"
-        if reply := thread.ask_for_reply(board, goal.holder, question, goal):
+        if reply := replies.ask_for_reply(board, goal.holder, question, goal):
             state.reply_task = reply.id
     return entry_number
 
@@ -97,25 +97,6 @@ def _wake_for_message(board: BoardTransaction, goal: Task, state: GoalState) -> 
         goal.failures = 0
         board.move(goal, "pending", by=board.actor)
     board.mark_changed(goal)
-
-
-def ending_tools(goal: Task, state: GoalState) -> tuple[str, ...]:
-    """Return the tools that may end the commander's turn. The first is the usual one.
-
-    A briefing leaves it waiting, so that is allowed only while something is bound to wake it.
-    """
-    if state.phase == "explore":
-        return (tools.Frame.NAME,)
-    if state.phase == "challenge":
-        return (tools.KeepPlan.NAME, tools.Propose.NAME)
-    names = [tools.Propose.NAME, AskPerson.NAME]
-    if goal.open_children or state.proposed_plan:
-        return (tools.Briefing.NAME, *names)
-    if state.has_unanswered_message:
-        names.append(tools.Briefing.NAME)
-    if goal.gate.rebuttable:
-        names.append(Rebut.NAME)
-    return (tools.Conclude.NAME, *names) if state.active_plan else tuple(names)
 
 
 def on_report(board: BoardTransaction, goal: Task, state: GoalState, call: object) -> None:

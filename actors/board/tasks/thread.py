@@ -10,9 +10,9 @@ from ...kernel.records import ACTORS, HUMAN
 from .. import messages as m
 from ..dispatching import builtin_workers
 from ..planning import goals
-from ..records import CODE, REPLY, RESERVED_TYPES, Task, TaskDefinition
+from ..records import CODE, RESERVED_TYPES, Task
 from ..transaction import BoardTransaction
-from . import attempts, create, lifecycle
+from . import attempts, create, lifecycle, replies
 from .entries import Comment, CommentKind, Decision, Observation, Output
 from .states import HELD
 
@@ -82,28 +82,7 @@ def _deliver_mention(board: BoardTransaction, task: Task, address: str, text: st
     elif task.holder == address and task.status == "working":
         builtin_workers.steer(board, task, f"{board.actor}: {text[:5000]}")
     elif not task.pipeline:  # In a pipeline, a mention only notifies.
-        ask_for_reply(board, address, f"{board.actor} wrote to you:\n{text}", task)
-
-
-def ask_for_reply(
-    board: BoardTransaction, worker: str, text: str, about: Task | None
-) -> Task | None:
-    """File the small task in which a built-in worker replies to the sender.
-
-    A built-in worker gets no reply from another, since the two could loop.
-    """
-    if board.actor in board.builtin_workers or not (board.may("note") or board.may("claim")):
-        return None
-    definition = TaskDefinition(
-        title=f"Reply to {board.actor}",
-        description=text[:20_000],
-        type=REPLY,
-        assignee=worker,
-        about=about.id if about else "",
-        retries=0,
-    )
-    filing = m.FileTask(definition=definition, project=about.project if about else "")
-    return create.file_task(board, filing, board.actor)
+        replies.ask_for_reply(board, address, f"{board.actor} wrote to you:\n{text}", task)
 
 
 def hand_off(board: BoardTransaction, task: Task, handoff: m.HandOff) -> int:

@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from ....actors.board.briefing import briefs, context
 from ....actors.board.briefing.layers import AgentContext, Piece
-from ....actors.board.dispatching import builtin_workers, starting_tree
+from ....actors.board.dispatching import ending_tools, starting_tree
 from ....actors.board.records import CODE, Task
 from ....actors.board.tasks.entries import ENTRIES, Injection
 from ....actors.board.transaction import BoardTransaction
@@ -97,9 +97,9 @@ def _preview(caller: Caller, task: Task, agent: str) -> AgentContext:
     with store.read() as txn:
         board = BoardTransaction.read_only(store, txn)
         is_builtin = agent in board.builtin_workers
-        ending_tools = builtin_workers.ending_tools(board, task) if is_builtin else ()
+        ends = ending_tools.for_task(board, task) if is_builtin else ()
         name = agent or "an attached agent"
-        return context.compose(board, task, name, card, gathered.background, ending_tools)
+        return context.compose(board, task, name, card, gathered.background, ends)
 
 
 def _likeliest_agent(task: Task, team: dict[str, Card]) -> str:

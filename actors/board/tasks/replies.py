@@ -1,0 +1,27 @@
+"""Asking a built-in worker to answer a mention, a mail or a question about a goal."""
+
+from .. import messages as m
+from ..records import REPLY, Task, TaskDefinition
+from ..transaction import BoardTransaction
+from . import create
+
+
+def ask_for_reply(
+    board: BoardTransaction, worker: str, text: str, about: Task | None
+) -> Task | None:
+    """File the small task in which a built-in worker replies to the sender.
+
+    A built-in worker gets no reply from another, since the two could loop.
+    """
+    if board.actor in board.builtin_workers or not (board.may("note") or board.may("claim")):
+        return None
+    definition = TaskDefinition(
+        title=f"Reply to {board.actor}",
+        description=text[:20_000],
+        type=REPLY,
+        assignee=worker,
+        about=about.id if about else "",
+        retries=0,
+    )
+    filing = m.FileTask(definition=definition, project=about.project if about else "")
+    return create.file_task(board, filing, board.actor)
