@@ -12,9 +12,10 @@ import xxhash
 
 from ...storage.content.contexts import Call
 from ...storage.db.store import Store
-from ..kernel.actor import Machine, Rule, Turn
+from ..kernel.actor import Turn
 from ..kernel.envelope import Envelope, Failed, Priority, Refused
 from ..kernel.instructions import Cancel, Put, Send, answer
+from ..kernel.machine import Machine, Rule
 from ..kernel.records import Registration
 from ..safety.approvals import Answer
 from . import advice, approval_requests, assignments, guards, prompts

@@ -6,9 +6,10 @@ from typing import Any
 from ...storage.db.store import Store
 from ...storage.errors import Conflict, Error, StoreError
 from ..agents.messages import AssignmentFailed, BoardCall, NeedsPerson, Reported, Understood
-from ..kernel.actor import RuleTable, Turn
+from ..kernel.actor import Actor, Turn
 from ..kernel.envelope import ROUTER, Body, Envelope, Escalation, Event, Failed, Refused
 from ..kernel.instructions import answer
+from ..kernel.machine import RuleTable
 from ..kernel.records import Registration
 from ..meetings.records import Decide
 from ..safety.approvals import Answer
@@ -40,7 +41,7 @@ Rule = Callable[[BoardTransaction, Any], Body | None]
 TaskRule = Callable[[BoardTransaction, Task, Any], int | None]
 
 
-class BoardActor:
+class BoardActor(Actor):
     """Keeps the projects, tasks, mail and lessons, and gets each task to someone who does it.
 
     Receives:
@@ -68,6 +69,7 @@ class BoardActor:
         self, store: Store, service: Callable[[], str], workspace_of: Callable[[str], str | None]
     ) -> None:
         """`service` gives the running service's id, and `workspace_of` a plugin's tree."""
+        super().__init__()
         self._store = store
         self._service = service
         self._workspace_of = workspace_of

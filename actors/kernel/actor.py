@@ -1,19 +1,22 @@
-"""What an actor does with an envelope: its behaviour, and the rules that one is made of."""
+"""The base class of the actors, and what passes between one of them and the router."""
 
-from collections.abc import Callable, Iterable, Mapping
+import ctypes
+import logging
+import queue
+import threading
+from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any
 
-import msgspec
+import pykka
 
-from ...storage.errors import Error
-from .envelope import ROUTER, Body, Envelope, Refusal, SystemMessage, topic_of
-from .instructions import Instruction
+from ...storage.errors import explain
+from .envelope import ROUTER, Envelope, Refusal, Refused
+from .instructions import Instruction, answer
 from .records import Registration
 
-S = TypeVar("S")
-R = TypeVar("R")
-Rule = Callable[[S, Any, Envelope], Iterable[Instruction]]
+log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -25,102 +28,92 @@ class Turn:
     resting: bool = False  # The actor expects nothing soon, so its thread can go.
 
 
-class Behaviour(Protocol):
+@dataclass(slots=True)
+class Delivery:
+    """From the router to an actor: one envelope, with the recipient's committed state."""
+
+    recipient: Registration
+    state: bytes | None
+    envelope: Envelope
+    mail_key: str  # The envelope's key in `MAIL`.
+    thread_id: int = 0  # Set while the turn is being taken.
+
+    def interrupt(self) -> None:
+        """End a turn that spins in Python, and so would slow every other thread for good."""
+        if self.thread_id:
+            stop = ctypes.py_object(SystemExit)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.thread_id), stop)
+
+
+@dataclass(slots=True)
+class TurnTaken:
+    """From an actor to the router: the turn for a delivery, which is yet to be committed."""
+
+    delivery: Delivery
+    turn: Turn
+
+
+@dataclass(slots=True)
+class TurnCrashed:
+    """From an actor to the router: its turn raised an exception."""
+
+    delivery: Delivery
+    error: str
+
+
+class DaemonActor(pykka.ThreadingActor):
+    """A Pykka actor whose thread does not keep the process alive."""
+
+    use_daemon_thread = True
+
+    @staticmethod
+    def _create_actor_inbox() -> "queue.SimpleQueue[Any]":
+        """Return a faster queue than Pykka's default, which is written in Python."""
+        return queue.SimpleQueue()
+
+
+class Actor(DaemonActor):
+    """A Pykka actor whose state and mail are in the store. A subclass gives it `turn`.
+
+    Receives a `Delivery` from the router, one at a time, and sends back `TurnTaken` or
+    `TurnCrashed`. The router makes an instance when there is mail, and stops it when it rests or
+    crashes. An instance that is never started has no thread, so a test can call `turn` itself.
+    """
+
+    @abstractmethod
     def turn(self, me: Registration, state: bytes | None, envelope: Envelope) -> Turn:
         """Decide what to do about `envelope`, in the actor's thread.
 
         `state` is the committed one, so a turn that fails leaves nothing behind.
         """
-        ...
 
+    def start_thread(
+        self, tell_router: Callable[[TurnTaken | TurnCrashed], None]
+    ) -> pykka.ActorRef[Any]:
+        """Do what Pykka's `start` does, for an instance that has been made already."""
+        self._tell_router = tell_router
+        pykka.ActorRegistry.register(self.actor_ref)
+        self._start_actor_loop()
+        return self.actor_ref
 
-@dataclass(slots=True)
-class Match(Generic[R]):
-    """The rule for an envelope, and the envelope's decoded body."""
+    def on_receive(self, message: Delivery) -> None:
+        try:
+            try:
+                message.thread_id = threading.get_ident()
+                outcome = TurnTaken(message, self._take_turn(message))
+            finally:
+                message.thread_id = 0
+        except BaseException as error:  # Pykka would let a SystemExit stop every actor.
+            log.warning("%s crashed", message.recipient.address, exc_info=True)
+            outcome = TurnCrashed(message, explain(error))
+        self._tell_router(outcome)
 
-    rule: R
-    body: Any
-
-
-class RuleTable(Generic[R]):
-    """An actor's rules, one for each type of body.
-
-    An envelope with no rule is refused by raising `refusal`. The text calls the actor `name`, or
-    else by its address, and lists the topics of the bodies that extend `advertised`.
-    """
-
-    def __init__(
-        self,
-        rules: Mapping[Any, R],  # By type of body.
-        *,
-        name: str = "",
-        advertised: type[Body] = Body,
-        refusal: type[Error] = Refusal,
-    ) -> None:
-        self._by_topic = {topic_of(body): (body, rule) for body, rule in rules.items()}
-        self._name = name
-        self._advertised = advertised
-        self._refusal = refusal
-
-    def match(self, envelope: Envelope) -> Match[R] | None:
-        """Return the rule for `envelope`, or None for an answer or a group's copy that has none."""
-        if envelope.topic not in self._by_topic:
-            if envelope.answers or envelope.copy_of:
-                return None
-            raise self._not_understood(envelope)
-        body, rule = self._by_topic[envelope.topic]
-        _check_not_forged(envelope, body)
-        return Match(rule, envelope.open(body))
-
-    def _not_understood(self, envelope: Envelope) -> Error:
-        bodies = (body for body, _ in self._by_topic.values())
-        topics = sorted(topic_of(body) for body in bodies if issubclass(body, self._advertised))
-        return self._refusal(
-            f"{self._name or envelope.recipient} does not understand {envelope.topic!r}.",
-            f"It takes: {', '.join(topics)}.",
-        )
-
-
-def _check_not_forged(envelope: Envelope, body: type[Body]) -> None:
-    """Refuse a system message that the router did not send, and a body under another's kind.
-
-    Cards grant by kind, so the second would get round the sender's card.
-    """
-    impersonates_router = issubclass(body, SystemMessage) and envelope.sender != ROUTER
-    if envelope.kind != body.KIND or impersonates_router:
-        raise Refusal(f"{envelope.topic} cannot be sent as {envelope.kind} by {envelope.sender}.")
-
-
-class Machine(Generic[S]):
-    """A behaviour made of a rule table and a state that is one struct.
-
-    A rule gets its own copy of the state, changes it, and yields instructions.
-    """
-
-    def __init__(
-        self,
-        state: type[S],
-        rules: Mapping[Any, Rule[S]],  # By type of body.
-        resting: Callable[[S], bool],
-    ) -> None:
-        self._type = state
-        self._decoder = msgspec.msgpack.Decoder(state)
-        self._rules = RuleTable(rules)
-        self._resting = resting
-
-    def turn(self, me: Registration, state: bytes | None, envelope: Envelope) -> Turn:
-        current = self._type() if state is None else self._decoder.decode(state)
-        match = self._rules.match(envelope)
-        if match is None:
-            return Turn(resting=self._resting(current))
-        self.before(current, envelope)
-        instructions = list(match.rule(current, match.body, envelope))
-        instructions += self.after(current, envelope)
-        return Turn(msgspec.msgpack.encode(current), instructions, self._resting(current))
-
-    def before(self, state: S, envelope: Envelope) -> None:
-        """Override this to prepare the state for every rule."""
-
-    def after(self, state: S, envelope: Envelope) -> Iterable[Instruction]:
-        """Override this to yield the instructions that follow every rule."""
-        return ()
+    def _take_turn(self, delivery: Delivery) -> Turn:
+        envelope = delivery.envelope
+        try:
+            return self.turn(delivery.recipient, delivery.state, envelope)
+        except Refusal as refusal:
+            if envelope.sender == ROUTER or envelope.holds(Refused):
+                raise  # Neither can be answered, so this counts as a crash.
+            refused = Refused(refusal.message, refusal.hint, refusal.code)
+            return Turn(instructions=[answer(envelope, refused)], resting=True)

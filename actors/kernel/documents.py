@@ -37,7 +37,7 @@ def publish(store: Store, run: str, area: str, value: object, *readers: str) -> 
 
 
 def load(store: Store, ref: str, kind: type[T]) -> T:
-    """Return a document's content with no check of rights. An agent's reads go through `pull`."""
+    """Return a document's content with no check of rights. An actor's reads go through `pull`."""
     return msgspec.json.decode(store.load(ref, Document).content, type=kind)
 
 

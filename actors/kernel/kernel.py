@@ -11,7 +11,7 @@ from ...storage.db.store import Store
 from ...storage.errors import Error, coded
 from ..cards import Card
 from . import records as r
-from .actor import Behaviour
+from .actor import Actor
 from .commits import Commits
 from .effects import Effect
 from .envelope import Envelope, Refused, new_id
@@ -41,7 +41,7 @@ class Kernel:
     def __init__(
         self,
         store: Store,
-        behaviours: Mapping[str, Callable[[], Behaviour]],
+        behaviours: Mapping[str, Callable[[], Actor]],
         effects: Iterable[Effect[Any]] = (),
         policy: Policy | None = None,
         limits: Limits | None = None,

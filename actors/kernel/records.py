@@ -16,10 +16,10 @@ class Registration(msgspec.Struct, frozen=True):
     """An actor's identity. It exists once registered, and has a thread only while it has work."""
 
     address: str
-    behaviour: str  # A key of the kernel's `behaviours`, or `PERSON` or `OUTSIDE`.
+    behaviour: str  # The name under which its class is wired in, or `PERSON` or `OUTSIDE`.
     card: Card
-    run: str = ""
-    branch: str = ""
+    run: str = ""  # Its set of actors: they wake together, and no other run can write to them.
+    branch: str = ""  # A label within the run, which its envelopes and audit records carry.
     supervisor: str = ""  # Empty for the router.
 
     @property

@@ -1,11 +1,9 @@
 """The router: commits turns in batches, delivers what they sent, and supervises every actor."""
 
 import dataclasses
-import functools
 import logging
-import math
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -13,20 +11,20 @@ from typing import Any
 
 import pykka
 
-from ...storage.db.database import Txn
 from ...storage.db.store import Store
 from ...storage.errors import Error, StoreError, explain
 from . import records as r
-from .actor import Behaviour
-from .actor_host import ActorHost, DaemonActor, Delivery, TurnCrashed, TurnTaken
+from .actor import Actor, DaemonActor, Delivery, TurnCrashed, TurnTaken
 from .clock import Clock
 from .commits import Commits
+from .courier import Courier
 from .effects import Effect, EffectRunner
 from .envelope import Body
 from .records import PendingEffect, Registration, Timer
 from .routing import Policy
 from .run_slots import RunSlots
 from .supervision import Health, Limits, Pulse
+from .timers import Timers
 from .turn_writer import TurnWriter
 
 log = logging.getLogger(__name__)
@@ -42,14 +40,6 @@ class Write:
     taken: TurnTaken | None = None  # The turn that it writes, if it is an actor's.
 
 
-@dataclass(slots=True)
-class _OpenTurn:
-    """A delivery whose turn has not been committed yet."""
-
-    delivery: Delivery
-    deadline: float
-
-
 RouterMessage = Write | TurnTaken | TurnCrashed | Callable[[], None]
 
 
@@ -57,20 +47,21 @@ class Router(DaemonActor):
     """The Pykka actor through which every envelope passes.
 
     Receives:
-    - `TurnTaken` or `TurnCrashed`, from an `ActorHost`.
+    - `TurnTaken` or `TurnCrashed`, from an `Actor`.
     - `Write`, from the `Kernel` or from an effect that has ended.
     - A function to call in its thread, from the `Kernel` or the `Clock`.
 
-    Sends a `Delivery` to an `ActorHost`, and the next one only when that turn has been committed.
+    Sends a `Delivery` to an `Actor`, and the next one only when that turn has been committed.
 
-    Its state changes in its own thread, so it takes no locks. Behaviours run in their hosts'
-    threads, and effects in those of the `EffectRunner`. The methods are grouped by who may call.
+    The `Courier` does the delivering, the `TurnWriter` the writing, and the `EffectRunner` and the
+    `Timers` what a turn has asked for. The router's state changes in its own thread, so it takes
+    no locks. Its methods are grouped by who may call.
     """
 
     def __init__(
         self,
         store: Store,
-        behaviours: Mapping[str, Callable[[], Behaviour]],
+        behaviours: Mapping[str, Callable[[], Actor]],
         effects: Iterable[Effect[Any]],
         policy: Policy,
         limits: Limits,
@@ -78,30 +69,20 @@ class Router(DaemonActor):
     ) -> None:
         super().__init__()
         self._store = store
-        self._behaviours = behaviours
         self._policy = policy
         self._limits = limits
         self._commits = commits
         self._clock = Clock()
         self._effects = EffectRunner(effects, self._clock, self._post_effect_result)
         self._run_slots = RunSlots(self._effects)
+        self._timers = Timers(self._clock, self.post, self._fire_timer)
+        self._courier = Courier(store, behaviours, self.post)
 
-        self._awake: set[str] = set()  # Runs, and the addresses of single actors.
         self._wakes_on_mail = False
         self._left_asleep: Container[str] = ()  # The runs that mail does not wake.
-        self._draining = False
-
-        # By address.
-        self._hosts: dict[str, pykka.ActorRef[ActorHost]] = {}
-        self._open_turns: dict[str, _OpenTurn] = {}
-        self._held: set[str] = set()  # Throttled, or waiting for a restart.
-        self._health: defaultdict[str, Health] = defaultdict(Health)
-        self._mailbox_depths: dict[str, int] = {}  # A cache, which the `Mailer` keeps in step.
-
         self._batch: list[Write] = []
         self._writes_to_retry: list[Write] = []
-        self._outbox: deque[tuple[pykka.ActorRef[ActorHost], Delivery]] = deque()
-        self._alarms: dict[str, int] = {}  # The clock's number for each timer, by slot key.
+        self._health: defaultdict[str, Health] = defaultdict(Health)  # By address.
         self._hang_check_is_set = False
 
     # For any thread.
@@ -119,22 +100,22 @@ class Router(DaemonActor):
         self._effects.stop(grace)
 
     def begin_no_more_turns(self) -> None:
-        self._draining = True
+        self._courier.draining = True
 
     def set_limits(self, **changes: Any) -> None:
         self._limits = dataclasses.replace(self._limits, **changes)
 
     def is_awake(self, run_or_address: str) -> bool:
-        return run_or_address in self._awake
+        return run_or_address in self._courier.awake
 
     def is_left_asleep(self, run: str) -> bool:
-        return run in self._left_asleep and run not in self._awake
+        return run in self._left_asleep and run not in self._courier.awake
 
     def is_queued(self, run: str) -> bool:
         return self._run_slots.is_queued(run)
 
     def has_open_turns(self) -> bool:
-        return bool(self._open_turns)
+        return bool(self._courier.open_turns)
 
     def has_costly_effects(self) -> bool:
         return self._effects.any_costly()
@@ -143,32 +124,25 @@ class Router(DaemonActor):
         return self._effects.progress()
 
     def mailbox_depths(self) -> dict[str, int]:
-        return {address: depth for address, depth in self._mailbox_depths.copy().items() if depth}
+        depths = self._courier.mailbox_depths.copy()
+        return {address: depth for address, depth in depths.items() if depth}
 
     def pulse(self, address: str) -> Pulse:
         health = self._health.get(address) or Health()
-        open_turn = self._open_turns.get(address)
+        open_turn = self._courier.open_turns.get(address)
         if health.failing:
             state = "failing"
-        elif address in self._held:
+        elif address in self._courier.held:
             state = "throttled"
         elif open_turn:
             state = "working"
         else:
             state = "idle"
-        seconds = 0
-        if open_turn:
-            began = open_turn.deadline - self._limits.turn_deadline
-            seconds = max(time.monotonic() - began, 0)
+        seconds = max(time.monotonic() - open_turn.began, 0) if open_turn else 0
         return Pulse(state, seconds, health.restarts, health.throttled, health.error)
 
     def _post_effect_result(self, pending: PendingEffect, result: Body, data: bytes) -> None:
         self.post(Write(lambda writer: writer.finish_effect(pending, result, data)))
-
-    def _make_behaviour(self, actor: Registration) -> Behaviour:
-        if actor.behaviour not in self._behaviours:
-            raise Error(f"The behaviour {actor.behaviour} is not installed.")
-        return self._behaviours[actor.behaviour]()
 
     # All the rest is for the router's thread alone.
 
@@ -193,18 +167,17 @@ class Router(DaemonActor):
             log.exception("The router failed")
             self._commits.announce(Error(f"The router failed: {explain(error)}"))
         # Last, because a woken thread would take the interpreter at each read of the store.
-        while self._outbox:
-            host, delivery = self._outbox.popleft()
-            if self._hosts.get(delivery.recipient.address) is host:
-                host.tell(delivery)
+        if self._courier.open_turns:
+            self._courier.flush()
+            if not self._hang_check_is_set:
+                self._set_hang_check()
         return self
 
     def on_stop(self) -> None:
         if self._batch:
             self._commit()
         self._clock.stop()
-        for address in list(self._hosts):
-            self._stop_host(address)
+        self._courier.stop_all()
 
     def wake(self, run: str, only: str = "") -> None:
         """Start delivering a run's mail, and take up the effects and timers that it left.
@@ -214,15 +187,14 @@ class Router(DaemonActor):
         with self._store.read() as txn:
             addresses = [only] if only else r.RUN_ACTORS.values(txn, f"{run}|")
             actors = (r.ACTORS.get(txn, address) for address in addresses)
-            asleep = [actor for actor in actors if actor and not self._actor_is_awake(actor)]
-            self._awake.add(only or run)
+            asleep = [actor for actor in actors if actor and not self._courier.is_awake(actor)]
+            self._courier.awake.add(only or run)
             for actor in asleep:
                 slots = r.slot_key(run, actor.address, "")
                 for pending in r.EFFECTS.values(txn, slots):
                     self._run_slots.start_or_queue(pending, actor, recovered=True)
-                for key, timer in r.TIMERS.items(txn, slots):
-                    self._set_alarm(key, timer)
-                self._deliver_next(txn, actor.address)
+                self._timers.set_stored(txn, slots)
+                self._courier.deliver_next(txn, actor.address)
             self._run_slots.start_queued(txn, self._limits.runs)
 
     def wake_on_mail(self, leave: Container[str]) -> None:
@@ -230,38 +202,13 @@ class Router(DaemonActor):
         self._left_asleep = leave
         self._wakes_on_mail = True
         with self._store.read() as txn:
-            for key, timer in r.TIMERS.items(txn):
-                self._set_alarm(key, timer)
+            self._timers.set_stored(txn)
 
-    def _actor_is_awake(self, actor: Registration) -> bool:
-        return actor.run in self._awake or actor.address in self._awake
-
-    # Delivering.
-
-    def _deliver_next(self, txn: Txn, address: str, actor: Registration | None = None) -> None:
-        """Hand an actor its most urgent envelope, if it has one and may take a turn now."""
-        if address in self._open_turns or address in self._held or self._draining:
-            return
-        mail = r.MAIL.first(txn, f"{address}|")
-        if mail is None:
-            return
-        actor = actor or r.ACTORS.get(txn, address)
-        if actor is None or actor.is_outside or not self._actor_is_awake(actor):
-            return
-        mail_key, envelope = mail
-        self._store.observe("routing", max(time.time() - envelope.time, 0))
-        if address not in self._hosts:
-            make_behaviour = functools.partial(self._make_behaviour, actor)
-            self._hosts[address] = ActorHost.start(make_behaviour, self.post)
-        delivery = Delivery(actor, r.STATES.get(txn, address), envelope, mail_key)
-        deadline = time.monotonic() + self._limits.turn_deadline
-        self._open_turns[address] = _OpenTurn(delivery, deadline)
-        self._outbox.append((self._hosts[address], delivery))
-        self._set_hang_check()
+    # Committing.
 
     def _on_turn_taken(self, taken: TurnTaken) -> None:
         delivery = taken.delivery
-        if not self._is_open(delivery):
+        if not self._courier.end_turn(delivery):
             return
         actor = delivery.recipient
 
@@ -269,25 +216,10 @@ class Router(DaemonActor):
             if actor.address not in writer.retired:
                 writer.write_turn(actor, delivery.mail_key, taken.turn)
 
-        self._open_turns[actor.address].deadline = math.inf  # Waiting for a commit is no hang.
         self._batch.append(Write(write, taken=taken))
 
-    def _on_turn_crashed(self, crashed: TurnCrashed) -> None:
-        if self._is_open(crashed.delivery):
-            self._handle_crash(crashed.delivery, crashed.error)
-
-    def _is_open(self, delivery: Delivery) -> bool:
-        """Whether the delivery's turn still counts. It does not if it hung and was replaced."""
-        open_turn = self._open_turns.get(delivery.recipient.address)
-        return open_turn is not None and open_turn.delivery is delivery
-
-    def _stop_host(self, address: str) -> None:
-        if host := self._hosts.pop(address, None):
-            host.stop(block=False)
-        if not self._mailbox_depths.get(address):
-            self._mailbox_depths.pop(address, None)
-
-    # Committing.
+    def _fire_timer(self, key: str, timer: Timer) -> None:
+        self._batch.append(Write(lambda writer: writer.fire_timer(key, timer.envelope.id)))
 
     def _commit(self) -> None:
         """Write the batch in one transaction, and only then set going what it asks for."""
@@ -295,7 +227,8 @@ class Router(DaemonActor):
         self._batch = []
         try:
             with self._store.timed("commit"), self._store.write() as txn:
-                writer = TurnWriter(txn, self._policy, self._mailbox_depths, self._limits.mailbox)
+                depths = self._courier.mailbox_depths
+                writer = TurnWriter(txn, self._policy, depths, self._limits.mailbox)
                 for write in batch:
                     write.apply(writer)
                 writer.close()
@@ -313,9 +246,9 @@ class Router(DaemonActor):
         with self._store.read() as txn:
             self._run_slots.start_queued(txn, self._limits.runs)
             for address in writer.recipients:
-                self._deliver_next(txn, address, writer.actors.get(address))
+                self._courier.deliver_next(txn, address, writer.actors.get(address))
             for taken in turns:
-                self._continue_or_rest(txn, taken)
+                self._courier.continue_or_rest(txn, taken)
         self._commits.announce(None, writer.audit.written)
         for write in batch:
             if write.committed:
@@ -324,46 +257,37 @@ class Router(DaemonActor):
     def _update_effects_and_timers(self, writer: TurnWriter) -> None:
         for key in writer.emptied_slots:
             self._effects.cancel(key)
-            if key in self._alarms:
-                self._clock.cancel(self._alarms.pop(key))
+            self._timers.cancel(key)
         for pending, owner in writer.new_effects.values():
-            if self._actor_is_awake(owner):
+            if self._courier.is_awake(owner):
                 self._run_slots.start_or_queue(pending, owner)
         for key, timer in writer.new_timers.items():
-            self._set_alarm(key, timer)
+            self._timers.set(key, timer)
 
     def _close_turn(self, taken: TurnTaken) -> None:
         actor = taken.delivery.recipient
-        self._open_turns.pop(actor.address, None)
+        self._courier.open_turns.pop(actor.address, None)
         if actor.address in self._health:
             self._health[actor.address].failing = False
         if actor.card.temperament.rate:
             self._throttle(actor, cost=1 + len(taken.turn.instructions))
 
     def _forget(self, address: str) -> None:
-        self._stop_host(address)
         self._health.pop(address, None)
-        if open_turn := self._open_turns.pop(address, None):
+        if open_turn := self._courier.stop(address):
             open_turn.delivery.interrupt()
 
     def _wake_runs_of(self, actors: Iterable[Registration]) -> None:
         for actor in actors:
-            if actor.run not in self._left_asleep and actor.run not in self._awake:
+            if actor.run not in self._left_asleep and actor.run not in self._courier.awake:
                 self.wake(actor.run)
-
-    def _continue_or_rest(self, txn: Txn, taken: TurnTaken) -> None:
-        address = taken.delivery.recipient.address
-        if self._mailbox_depths.get(address) != 0:  # An unknown depth may hide mail.
-            self._deliver_next(txn, address)
-        if taken.turn.resting and address not in self._open_turns:
-            self._stop_host(address)
 
     def _handle_failed_commit(self, batch: list[Write], error: Exception) -> None:
         """Tell the callers, have the turns taken again, and keep all else for another try."""
         if not isinstance(error, StoreError):
             log.exception("A commit failed")
         fault = error if isinstance(error, Error) else Error(f"A commit failed: {explain(error)}")
-        self._mailbox_depths.clear()
+        self._courier.mailbox_depths.clear()
         for write in batch:
             if write.committed:
                 write.committed.set_exception(fault)
@@ -393,14 +317,17 @@ class Router(DaemonActor):
             )
             self._hold(actor.address, delay + 1)
 
+    def _on_turn_crashed(self, crashed: TurnCrashed) -> None:
+        if self._courier.end_turn(crashed.delivery):
+            self._handle_crash(crashed.delivery, crashed.error)
+
     def _handle_crash(self, delivery: Delivery, error: str) -> None:
         actor = delivery.recipient
         error = error[:1000]
         health = self._health[actor.address]
         remedy = health.record_crash(delivery.envelope.id, error, time.monotonic(), self._limits)
-        self._stop_host(actor.address)
-        self._open_turns.pop(actor.address)
-        self._held.add(actor.address)
+        self._courier.stop(actor.address)
+        self._courier.held.add(actor.address)
 
         def write(writer: TurnWriter) -> None:
             writer.audit.note(actor, "restarted", delivery.envelope.topic, error)
@@ -414,52 +341,34 @@ class Router(DaemonActor):
         self._restart(actor.address, remedy.delay)
 
     def _restart(self, address: str, delay: float) -> None:
-        """Drop an actor's host and its open turn. It goes on from committed state after `delay`."""
-        self._stop_host(address)
-        self._open_turns.pop(address, None)
+        """Drop an actor's thread and open turn. It goes on from committed state after `delay`."""
+        self._courier.stop(address)
         self._hold(address, delay)
 
     def _hold(self, address: str, seconds: float) -> None:
         """Deliver nothing to an actor for a while."""
-        self._held.add(address)
+        self._courier.held.add(address)
 
         def release() -> None:
-            self._held.discard(address)
+            self._courier.held.discard(address)
             with self._store.read() as txn:
-                self._deliver_next(txn, address)
+                self._courier.deliver_next(txn, address)
 
         self._call_later(seconds, release)
 
     def _set_hang_check(self) -> None:
-        if self._open_turns and not self._hang_check_is_set:
-            self._hang_check_is_set = True
-            self._call_later(self._limits.turn_deadline / 4, self._replace_hung_actors)
+        self._hang_check_is_set = True
+        self._call_later(self._limits.turn_deadline / 4, self._replace_hung_actors)
 
     def _replace_hung_actors(self) -> None:
         """Treat each overdue turn as a crash. A thread cannot be killed, so it is left behind."""
         self._hang_check_is_set = False
-        for address, open_turn in list(self._open_turns.items()):
-            if open_turn.deadline < time.monotonic() and address in self._open_turns:
+        limit = self._limits.turn_deadline
+        for address, open_turn in list(self._courier.open_turns.items()):
+            if time.monotonic() - open_turn.began > limit and address in self._courier.open_turns:
                 open_turn.delivery.interrupt()
-                error = f"Its turn took over {self._limits.turn_deadline:g} s."
-                self._handle_crash(open_turn.delivery, error)
-        self._set_hang_check()
+                self._handle_crash(open_turn.delivery, f"Its turn took over {limit:g} s.")
 
-    # Timers.
-
-    def _set_alarm(self, key: str, timer: Timer) -> None:
-        """Have the clock fire a stored timer when it is due."""
-        if key in self._alarms:
-            self._clock.cancel(self._alarms[key])
-
-        def ring() -> None:
-            if self._alarms.get(key) == alarm:
-                del self._alarms[key]
-            self._batch.append(Write(lambda writer: writer.fire_timer(key, timer.envelope.id)))
-
-        alarm = self._call_later(timer.due - time.time(), ring)
-        self._alarms[key] = alarm
-
-    def _call_later(self, seconds: float, call: Callable[[], None]) -> int:
-        """Run `call` in the router's thread after `seconds`. Return the clock's number for it."""
-        return self._clock.after(seconds, lambda: self.post(call))
+    def _call_later(self, seconds: float, call: Callable[[], None]) -> None:
+        """Run `call` in the router's thread after `seconds`."""
+        self._clock.after(seconds, lambda: self.post(call))

@@ -10,7 +10,6 @@ from ...storage.content.archive import ARCHIVE, ArchiveEntry, EntryKind
 from ...storage.db.database import numbered
 from ...storage.db.store import Store
 from ..agents.messages import notify_people
-from ..kernel.actor import Machine
 from ..kernel.envelope import Envelope, Facts, Priority, Refusal, Refused, SystemMessage
 from ..kernel.instructions import (
     Announce,
@@ -23,6 +22,7 @@ from ..kernel.instructions import (
     Send,
     answer,
 )
+from ..kernel.machine import Machine
 from ..kernel.records import ACTORS
 from .records import (
     MEETINGS,

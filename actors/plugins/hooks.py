@@ -14,10 +14,10 @@ import msgspec
 from ...storage.db.store import Store
 from ...storage.errors import Error, explain
 from ...storage.text import headline
-from ..kernel.actor import Machine
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Body, Envelope, Event, Failed, Notice, SystemMessage
 from ..kernel.instructions import Announce, Instruction, Remind, Send, Start
+from ..kernel.machine import Machine
 from ..kernel.routing import PEOPLE
 from ..sandbox import process
 from ..settings.run import Hook, settings_of

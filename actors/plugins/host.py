@@ -1,4 +1,4 @@
-"""The behaviour that runs a plugin's class as an actor."""
+"""The actor that runs a plugin's class."""
 
 import json
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from ..agents.budgets import over_budget
 from ..agents.messages import ACTIVITY, PLUGIN, Assign, ResumeAgent, Stop
 from ..agents.model_call import CallModel, ModelCalled
 from ..agents.tool_call import CallTool, ToolCalled
-from ..kernel.actor import Turn
+from ..kernel.actor import Actor, Turn
 from ..kernel.envelope import ROUTER, Body, Envelope, Failed
 from ..kernel.instructions import Cancel, Put, Start
 from ..kernel.records import ACTORS, EFFECTS, MAIL, STATES, Registration, slot_key
@@ -47,8 +47,8 @@ def _decode(state: bytes | None) -> PluginState:
     return msgspec.msgpack.decode(state, type=PluginState) if state else PluginState()
 
 
-class PluginHost:
-    """The behaviour that turns envelopes into calls of an `Agent`'s methods.
+class PluginHost(Actor):
+    """The actor that turns envelopes into calls of an `Agent`'s methods.
 
     Receives any message, answer or event, `StartPlugin`, its own `TimerDue`, and the results of its
     tool and model calls. In a run it also receives `Assign` and `Stop`. Sends whatever the plugin
@@ -58,6 +58,7 @@ class PluginHost:
     def __init__(
         self, store: Store, read_api: ApiReader, release_workspace: Callable[[str], None]
     ) -> None:
+        super().__init__()
         self._store = store
         self._read_api = read_api
         self._release_workspace = release_workspace

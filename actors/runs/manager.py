@@ -13,9 +13,9 @@ from ..agents.messages import (
     RunControls,
 )
 from ..evidence.appraisal import Appraised
-from ..kernel.actor import Machine
 from ..kernel.envelope import Envelope, Escalation, Failed, Refused
 from ..kernel.instructions import Announce, Put
+from ..kernel.machine import Machine
 from ..meetings.records import Ask, Decide, Opened
 from ..settings.run import RUN_SETTINGS
 from ..verdicts.effects import BaselineRan, Rejected, SpecReady, SuiteReady

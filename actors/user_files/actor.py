@@ -14,10 +14,10 @@ from ...storage.files.user_folders import scan_user_folder
 from ...storage.files.workspaces import Workspaces
 from ..agents.tool_call import WORKSPACE_TOOLS
 from ..kernel import documents
-from ..kernel.actor import Machine
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Envelope, Failed, Refused
 from ..kernel.instructions import Instruction, Send, Start
+from ..kernel.machine import Machine
 from ..sandbox import process
 from ..sandbox.extras import Extras
 from ..sandbox.workspace import SandboxWorkspace

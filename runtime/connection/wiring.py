@@ -1,4 +1,4 @@
-"""Every behaviour and every effect that the product has."""
+"""Every kind of actor and every effect that the product has."""
 
 import functools
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from ...actors.agents.tool_call import ToolCaller
 from ...actors.board import actor as board
 from ...actors.board.reviews import merge
 from ...actors.evidence import appraisal
-from ...actors.kernel.actor import Behaviour
+from ...actors.kernel.actor import Actor
 from ...actors.kernel.effects import Effect
 from ...actors.meetings import chair
 from ...actors.plugins import hooks
@@ -27,13 +27,13 @@ from ..launch import board_effects
 from ..operations.catalog import answer_get
 
 
-def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Behaviour]], list[Effect[Any]]]:
+def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Actor]], list[Effect[Any]]]:
     """Return a maker for each kind of actor, by its behaviour's name, and the effects."""
     store = runtime.store
     workspaces = runtime.workspaces
     home = runtime.home
     checks = Checks(store, workspaces, home)
-    behaviours: dict[str, Callable[[], Behaviour]] = {
+    behaviours: dict[str, Callable[[], Actor]] = {
         PLUGIN: lambda: PluginHost(
             store, functools.partial(answer_get, runtime), workspaces.release
         ),

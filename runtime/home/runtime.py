@@ -9,7 +9,7 @@ from typing import Any
 
 from ...actors.agents.external.turn import BoardAccess
 from ...actors.board import records as board
-from ...actors.kernel.actor import Behaviour
+from ...actors.kernel.actor import Actor
 from ...actors.kernel.effects import Effect
 from ...actors.kernel.instructions import Announce
 from ...actors.kernel.kernel import Kernel
@@ -27,7 +27,7 @@ from .presence import Presence
 from .roster import Roster
 
 # Some behaviours and effects need the operations, which lie above this layer.
-Wire = Callable[["Runtime"], tuple[dict[str, Callable[[], Behaviour]], list[Effect[Any]]]]
+Wire = Callable[["Runtime"], tuple[dict[str, Callable[[], Actor]], list[Effect[Any]]]]
 
 
 class Runtime:

@@ -14,7 +14,7 @@ from folkmoot.actors.board.records import TaskDefinition
 from folkmoot.actors.board.tasks import consequences, create
 from folkmoot.actors.board.transaction import BoardTransaction
 from folkmoot.actors.cards import Card
-from folkmoot.actors.kernel.actor import Turn
+from folkmoot.actors.kernel.actor import Actor, Turn
 from folkmoot.actors.kernel.envelope import Envelope, Kind, UntypedBody, new_id
 from folkmoot.actors.kernel.instructions import Send, answer
 from folkmoot.actors.kernel.records import ACTORS, Registration
@@ -28,7 +28,7 @@ from folkmoot.runtime.operations.board.tasks import AddTask, ClaimTask, ListTask
 SIZES, ROUNDS = (1000, 100_000), 100
 
 
-class Echo:
+class Echo(Actor):
     def turn(self, me, state, envelope):
         return Turn(None, [answer(envelope, UntypedBody("text", {}))])
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import msgspec
 from folkmoot.actors.cards import Card
-from folkmoot.actors.kernel.actor import Machine
 from folkmoot.actors.kernel.envelope import Body
 from folkmoot.actors.kernel.instructions import Send
+from folkmoot.actors.kernel.machine import Machine
 from folkmoot.actors.kernel.records import Registration
 from folkmoot.runtime.config import cards
 from folkmoot.runtime.connection.local import LocalConnection

@@ -8,11 +8,11 @@ import msgspec
 import pytest
 from folkmoot.actors.cards import Card
 from folkmoot.actors.kernel import documents, records
-from folkmoot.actors.kernel.actor import Machine
 from folkmoot.actors.kernel.effects import Effect
 from folkmoot.actors.kernel.envelope import Body, Escalation, Failed, Priority, Refusal, Refused
 from folkmoot.actors.kernel.instructions import Cancel, Join, Remind, Send, Spawn, Start, answer
 from folkmoot.actors.kernel.kernel import Kernel
+from folkmoot.actors.kernel.machine import Machine
 from folkmoot.actors.kernel.records import Registration
 from folkmoot.actors.kernel.run_slots import has_work
 from folkmoot.actors.kernel.supervision import Limits
@@ -308,3 +308,10 @@ def test_an_actor_at_rest_holds_no_thread(world):
     world.heard("a", 1)
     threads[0].join(30)
     assert not threads[0].is_alive()
+
+
+def test_an_actor_whose_class_is_not_installed_crashes_alone(world):
+    world.kernel.register(Registration("odd", "missing", FREE))
+    world.reactions["ask"] = lambda _: [Send("odd", Say("hello"))]
+    world.tell("a", "ask")
+    assert "The behaviour missing is not installed" in world.heard("a", 2)[1]

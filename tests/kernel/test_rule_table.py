@@ -1,7 +1,6 @@
 """Finding an envelope's rule, with no actor around it."""
 
 import pytest
-from folkmoot.actors.kernel.actor import Match, RuleTable
 from folkmoot.actors.kernel.envelope import (
     ROUTER,
     Body,
@@ -13,6 +12,7 @@ from folkmoot.actors.kernel.envelope import (
     encode,
     topic_of,
 )
+from folkmoot.actors.kernel.machine import Match, RuleTable
 from folkmoot.storage.errors import Error
 
 RULES = {Notice: "on notice", Failed: "on failure"}

@@ -10,6 +10,7 @@ import signal
 import sys
 
 import pytest
+from folkmoot.actors.kernel.actor import Actor
 from folkmoot.actors.kernel.records import EFFECTS
 from folkmoot.runtime.config import settings
 from folkmoot.runtime.connection.local import LocalConnection
@@ -165,7 +166,7 @@ def test_a_crashing_branch_restarts_then_suspends_while_its_sibling_goes_on(fm, 
     runtime = link.try_to_own().runtime
     make = runtime.behaviours[victim]
 
-    class Crashing:
+    class Crashing(Actor):
         def turn(self, me, state, envelope):
             if me.branch == "b2" and envelope.topic in ("round", "assign") and len(crashes) < 3:
                 crashes.append(envelope.id)

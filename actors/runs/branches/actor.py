@@ -18,9 +18,9 @@ from ...agents.messages import (
 )
 from ...cards import Card
 from ...kernel import documents
-from ...kernel.actor import Machine
 from ...kernel.envelope import Envelope, Escalation, Failed, Priority, Refused
 from ...kernel.instructions import Cancel, Send, Spawn, Start
+from ...kernel.machine import Machine
 from ...verdicts import specs
 from ...verdicts.commands import PROMPT
 from ...verdicts.effects import BranchTested
