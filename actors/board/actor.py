@@ -25,7 +25,7 @@ from .dispatching import (
     work,
     worker_messages,
 )
-from .planning import commander
+from .planning import budget, commander
 from .records import SCHEDULES, Task
 from .reviews import deadlocks, gate, mainline, verdicts
 from .slots import Slot
@@ -236,6 +236,7 @@ TASK_RULES: dict[type[m.OnTask], TaskRule] = {
     m.Resolve: thread.resolve_observation,
     m.AddCheckpoint: checkpoints.add_checkpoint,
     m.Tell: commander.tell,
+    m.SetBudget: budget.set_budget,
 }
 OTHER_RULES: dict[type[Body], Rule] = {
     # From people and attached agents.

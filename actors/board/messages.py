@@ -9,7 +9,7 @@ from ..agents.budgets import Budget
 from ..agents.control_tools.board_tools import Confidence, Evidence, Finding
 from ..cards import Card
 from ..kernel.envelope import Body, Kind, SystemMessage
-from ..settings.run import RunSettings
+from ..settings.run import Count, Dollars, RunSettings
 from .briefing.lessons import Match
 from .records import Line, Lines, MainLine, Pipeline, Prose, TaskDefinition, Word
 from .tasks.entries import CommentKind, Judgement, Severity
@@ -128,6 +128,13 @@ class Tell(OnTask, frozen=True, kw_only=True):
     """A person's word to the commander of a goal."""
 
     text: Annotated[str, Meta(max_length=10_000)]
+
+
+class SetBudget(OnTask, frozen=True, kw_only=True):
+    """Change what a goal may spend. 0 tokens, and None for dollars, change nothing."""
+
+    tokens: Count = 0
+    dollars: Dollars | None = None
 
 
 class PutLesson(Proposal, frozen=True, kw_only=True):

@@ -13,6 +13,7 @@ import msgspec
 
 from ...storage.db.database import Table, Txn
 from ..kernel.envelope import Body, Kind
+from ..kernel.instructions import Announce, Delete, Instruction
 from ..network.hosts import ANY_PUBLIC, described
 from ..settings.run import RunSettings
 from . import shell
@@ -172,3 +173,8 @@ def granted(txn: Txn, run: str, repo: str, line: str) -> set[Need]:
         )
 
     return {grant.need for grant in grants if grant.command == line or covered(grant.need)}
+
+
+def revoke(grant: Grant) -> list[Instruction]:
+    event = Announce("grant.revoked", str(grant.need), {"grant": grant.id}, grant.run)
+    return [Delete(GRANTS, grant.id), event]

@@ -9,8 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from ...actors.agents.messages import PLUGIN
-from ...actors.board import actor as board
-from ...actors.board.records import ADDRESS, BUILTIN_WORKERS, RUNNER
+from ...actors.board import setup as board_setup
+from ...actors.board.records import ADDRESS, RUNNER
 from ...actors.cards import Card
 from ...actors.kernel.envelope import ROUTER, Priority
 from ...actors.kernel.instructions import (
@@ -191,17 +191,9 @@ def _settings_outside_runs(settings: Settings, endpoints: Mapping[str, str]) -> 
 
 
 def _set_up_board(settings: Settings) -> list[Instruction]:
-    """Return the instructions that store the built-in workers' cards, and spawn the board."""
     card_names = (*settings.board.workers, *settings.board.officers)
     workers = {checked_id(Path(name).stem): cards.load_for_board(name) for name in card_names}
-    board_card = cards.shipped("board")
-    to_workers = {card.role: board_card.sends[cards.GENERALIST] for card in workers.values()}
-    return [
-        Put(BUILTIN_WORKERS, "", workers),
-        Put(BUILTIN_WORKERS, "chair", {"chair": cards.shipped("chair")}),
-        Spawn(ADDRESS, board.BEHAVIOUR, replace(board_card, sends=to_workers | board_card.sends)),
-        *(Join(EVENTS + pattern, ADDRESS) for pattern in board.EVENTS),
-    ]
+    return board_setup.instructions(cards.shipped("board"), workers, cards.shipped("chair"))
 
 
 def _subscribe(wanted: Iterable[Hook]) -> list[Instruction]:

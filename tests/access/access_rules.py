@@ -16,7 +16,7 @@ CARDS = (
     LEVELS
     | GENERALISTS
     | PROGRAMS
-    | names("editor plugin worker commander pm coder tester strict-tester supervisor")
+    | names("editor plugin worker commander pm coder tester strict-tester supervisor solo")
     | names("board branch chair desk hooks manager")
 )
 # Besides those, a `stranger` has no token, and the `holder` is a worker that holds the task in
@@ -330,7 +330,8 @@ PROPOSALS = {
     "send_mail": BOARD,
     "read_mail": BOARD,
     **dict.fromkeys(
-        names("tell put_lesson put_project put_schedule alert serve forget_person"), OWNER
+        names("tell set_budget put_lesson put_project put_schedule alert serve forget_person"),
+        OWNER,
     ),
 }
 
@@ -392,6 +393,7 @@ TAKES = {
     "coder": _agent("manager branch", "manager branch"),
     **dict.fromkeys(("pm", "tester", "supervisor"), _agent("manager", "manager")),
     **dict.fromkeys(("generalist", "commander"), _agent("board")),
+    "solo": _agent(""),
 }
 
 # These roles take whatever reaches them, by its topic or by its kind.
@@ -404,8 +406,9 @@ INBOXES = {
     "person": _ANY_INBOX
     | {
         "text": names("editor plugin worker"),
-        "notice": ADVISED | AUTHORS | CREW | names("board chair hooks manager"),
-        "response": ANSWERERS | ADVISED | CREW,
+        "notice": ADVISED | AUTHORS | CREW | names("board chair hooks manager solo"),
+        "response": ANSWERERS | ADVISED | CREW | {"solo"},
+        "halted": names("solo"),
     },
     "plugin": _ANY_INBOX | _PEERS,
     "worker": _ANY_INBOX | _PEERS,

@@ -2,12 +2,13 @@
 
 from ....storage.errors import Conflict, Denied
 from ...kernel.records import HUMAN
+from ...runs.records import RUNS
 from ..messages import Claim, SetStatus
 from ..records import CODE, Task
 from ..reviews import risks
 from ..transaction import BoardTransaction, illegal_move
 from . import attempts, lifecycle
-from .states import CLOSED, HELD, WORKER_MOVES, Status
+from .states import AFRESH, CLOSED, HELD, WORKER_MOVES, Status
 
 
 def claim(board: BoardTransaction, task: Task, _: Claim) -> None:
@@ -190,3 +191,15 @@ def _obstacle_to_working(board: BoardTransaction, task: Task) -> str:
                 f"{board.limits.at_work} tasks are at work already. Try again when one has ended."
             )
     return ""
+
+
+def meetings_closed_by(board: BoardTransaction, task: Task, status: Status) -> list[str]:
+    """Return the open meetings of the runs that moving the task to `status` would abort.
+
+    Cancelling a task aborts the runs of its subtasks too.
+    """
+    if status not in AFRESH or status not in task.moves or task.paused_from == status:
+        return []
+    tasks = board.family_of(task) if status == "cancelled" else [task]
+    runs = (RUNS.get(board.txn, member.run) for member in tasks if member.run)
+    return [run.meeting for run in runs if run and run.meeting]

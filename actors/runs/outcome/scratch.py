@@ -10,14 +10,16 @@ from ....storage.errors import Error
 from ....storage.text import headline, path_text
 from ...agents.messages import notify_people
 from ...kernel import documents
-from ...kernel.instructions import Put, Send
-from ...meetings.records import MEETINGS, Adjourn
+from ...kernel.instructions import Announce, Delete, Instruction, Put, Send
+from ...meetings.records import MEETINGS, Adjourn, Decide, Meeting, Verb
 from ...verdicts import layout
 from ...verdicts.records import load_suite
 from ..records import Run, Steps
 
 SCRATCH = Table("scratch", str)  # The edited tree, by meeting|branch.
 CACHES = {b"__pycache__", b".pytest_cache"}
+# The decisions that close a meeting.
+CLOSING: tuple[Verb, ...] = ("accept", "resume", "fork", "adjust-requirement", "terminate")
 Edited = dict[str, list[str]]  # Each branch whose copy has edits, and the files that have them.
 
 
@@ -67,6 +69,29 @@ def edited_in(store: Store, meeting: str) -> Edited:
     return {
         branch: [path_text(c.path) for c in changes[branch]] for branch in used if changes[branch]
     }
+
+
+def dropped_by(store: Store, run: Run, decide: Decide, fork_from: str) -> Edited:
+    """Return the edits that a decision would drop, by closing the meeting."""
+    on_spec = decide.target in ("", "spec") and run.latest_version.state == "suspended"
+    if decide.verb not in CLOSING and not (decide.verb == "abandon" and on_spec):
+        return {}
+    left = edited_in(store, decide.meeting)
+    if decide.edits and not decide.target and len(left) == 1:
+        return {}  # They go to that branch's coder, or the decision is refused.
+    if decide.edits:
+        forked = (name for name, snapshot in run.meeting_snapshots.items() if snapshot == fork_from)
+        left.pop(next(forked, decide.target), None)
+    return left
+
+
+def edit_event(meeting: Meeting, branch: str) -> Announce:
+    return Announce("meeting.edited", "", {"meeting": meeting.id}, meeting.run, branch=branch)
+
+
+def discard(meeting: Meeting, branch: str) -> list[Instruction]:
+    """Return the instructions that drop the edits in the scratch copy of `branch`."""
+    return [Delete(SCRATCH, f"{meeting.id}|{branch}"), edit_event(meeting, branch)]
 
 
 def listed(edited: Edited) -> str:

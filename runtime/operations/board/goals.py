@@ -10,12 +10,12 @@ from ....actors.agents.budgets import BUDGETS, Budget, spent
 from ....actors.board import index
 from ....actors.board import messages as m
 from ....actors.board.planning import goals, standing
+from ....actors.board.planning.budget import with_amounts
 from ....actors.board.planning.goals import PLANS, MustHave, Plan
 from ....actors.board.planning.standing import Stage, Waits
 from ....actors.board.records import GOAL, INDEX, TASKS, Lines, Prose, Risk, Task, Word
 from ....actors.board.tasks.entries import ENTRIES, AnyEntry, Checkpoint, Comment, Output, Review
 from ....actors.board.transaction import BoardTransaction
-from ....actors.kernel.instructions import Announce, Put
 from ....actors.models.base import Usage
 from ....actors.settings.run import Count, Dollars
 from ....storage.content import trees
@@ -163,13 +163,8 @@ class StartGoal(Operation[Goal], frozen=True):
         )
         limits = caller.runtime.apply_settings().board
         default = Budget(limits.goal_tokens, limits.goal_dollars)
-        budget = _changed(default, self.tokens, self.dollars)
+        budget = with_amounts(default, self.tokens, self.dollars)
         return ShowGoal(add_task.file(caller, budget).id).perform(caller)
-
-
-def _changed(budget: Budget, tokens: int, dollars: float | None) -> Budget:
-    """Return `budget` with new amounts. 0 tokens, and None for dollars, change nothing."""
-    return Budget(tokens or budget.tokens, budget.dollars if dollars is None else dollars)
 
 
 class SetGoalBudget(Operation[Goal], frozen=True):
@@ -191,9 +186,7 @@ class SetGoalBudget(Operation[Goal], frozen=True):
                 return BUDGETS.find(txn, id, "budget")
 
         with guarded_edit(caller, f"the budget of goal {id}", self.seen, read):
-            budget = _changed(read(caller), self.tokens, self.dollars)
-            event = Announce("goal.budget", id, {"task": id, **msgspec.structs.asdict(budget)})
-            caller.kernel.submit(caller.me, [Put(BUDGETS, id, budget), event], caller.key)
+            caller.propose(m.SetBudget(task=id, tokens=self.tokens, dollars=self.dollars))
         return ShowGoal(id).perform(caller)
 
 

@@ -14,11 +14,11 @@ from ....actors.board import index
 from ....actors.board import messages as m
 from ....actors.board.records import GENERAL, INDEX, TASKS, Line, Prose, Task, TaskDefinition, Word
 from ....actors.board.reviews.records import HUMAN_STEPS, Step
+from ....actors.board.tasks import moves
 from ....actors.board.tasks.states import AFRESH, HELD, MOVES, NEEDS_A_PERSON, Status
 from ....actors.board.transaction import BoardTransaction
 from ....actors.kernel.records import HUMAN
 from ....actors.runs.outcome import scratch
-from ....actors.runs.records import RUNS
 from ....storage.db.database import Txn, numbered
 from ....storage.errors import Conflict, Error, NotFound
 from ...config import workflows
@@ -326,16 +326,10 @@ class SetStatus(TaskChange, frozen=True, kw_only=True):
         return super().perform(caller)
 
     def _meetings_that_close(self, caller: Caller) -> list[str]:
-        """The move aborts the task's run. Cancelling aborts those of its subtasks too."""
         with caller.store.read() as txn:
             task = find_task(txn, self.project, self.task)
-            if self.status not in task.moves or task.paused_from == self.status:
-                return []
-            tasks = [task]
-            if self.status == "cancelled":
-                tasks = BoardTransaction.read_only(caller.store, txn).family_of(task)
-            runs = (RUNS.get(txn, member.run) for member in tasks if member.run)
-            return [run.meeting for run in runs if run and run.meeting]
+            board = BoardTransaction.read_only(caller.store, txn)
+            return moves.meetings_closed_by(board, task, self.status)
 
 
 class ReportProgress(TaskChange, frozen=True, kw_only=True):

@@ -16,6 +16,7 @@ from ....actors.runs.records import MAKERS
 from ....actors.settings.run import RUN_SETTINGS
 from ....storage.content import trees
 from ....storage.errors import Error
+from ...config import cards
 from ...launch.configuring import Configured
 from ..base import Caller
 
@@ -33,15 +34,16 @@ def run_id(caller: Caller) -> str:
 
 
 def _card(configured: Configured, tree: str) -> Card:
-    """Return the coder's card, with the whole run's budget and the steps of all three roles."""
+    """Return the solo card over the coder's, with a whole run's budget and steps."""
     settings, team, _ = configured
+    solo = cards.shipped("solo")
     coder = team["coder"]
     steps = sum(team[role].temperament.steps for role in MAKERS)
     return replace(
         coder,
-        role="solo",
-        prompt=prompts.prompt("solo" if tree == trees.EMPTY else "solo-in-repository"),
-        sends={"person": ("notice", "response", "halted")},
+        role=solo.role,
+        prompt=solo.prompt if tree == trees.EMPTY else prompts.prompt("solo-in-repository"),
+        sends=solo.sends,
         temperament=replace(coder.temperament, tokens=settings.limits.tokens, steps=steps),
     )
 

@@ -3,7 +3,6 @@
 import msgspec
 
 from ....actors.kernel import documents
-from ....actors.kernel.instructions import Delete
 from ....actors.runs.outcome import scratch
 from ....actors.runs.records import Run
 from ....storage.content import trees
@@ -16,7 +15,6 @@ from ..admin.messages import MAX_CONTENT, Done
 from ..base import Caller, Operation
 from ..edits import Seen, guarded_edit
 from ..finding import find_run_meeting, open_snapshot
-from ..meetings.taking_part import edit_event
 from .comparing import File, file_of
 
 
@@ -115,10 +113,9 @@ class ResetScratch(Operation[Done], frozen=True):
             raise Conflict(f"Meeting {meeting.id} is closed.")
         if branch not in caller.run(meeting.run).branches:
             raise NotFound(f"There is no branch {branch!r}.")
-        discard = Delete(scratch.SCRATCH, f"{meeting.id}|{branch}")
         copy = BrowseScratch(meeting.id, branch)
         with guarded_edit(caller, f"the scratch copy of {branch}", self.seen, copy.perform):
-            caller.kernel.submit(caller.me, [discard, edit_event(meeting, branch)])
+            caller.kernel.submit(caller.me, scratch.discard(meeting, branch))
         return Done()
 
 

@@ -42,7 +42,6 @@ from ..scratch_edits import DropEdits
 from .evidence import MeetingView, meeting_view
 
 MAX_PROMPT = 20_000
-CLOSING: tuple[Verb, ...] = ("accept", "resume", "fork", "adjust-requirement", "terminate")
 
 
 class ListMeetings(Paged[Meeting], frozen=True, kw_only=True):
@@ -168,12 +167,8 @@ class UseScratch(Operation[Result], frozen=True):
         return result
 
 
-def edit_event(meeting: Meeting, branch: str) -> Announce:
-    return Announce("meeting.edited", "", {"meeting": meeting.id}, meeting.run, branch=branch)
-
-
 def announce_edit(caller: Caller, meeting: Meeting, branch: str) -> None:
-    caller.kernel.submit(caller.me, [edit_event(meeting, branch)], f"{caller.key}:told")
+    caller.kernel.submit(caller.me, [scratch.edit_event(meeting, branch)], f"{caller.key}:told")
 
 
 class Presence(msgspec.Struct, frozen=True):
@@ -296,7 +291,9 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             test_changes=[name.strip().removeprefix("./") for name in self.test_changes],
         )
         if run and meeting.closed is None and not (self.drop_edits or caller.already_committed):
-            _require_no_edits_left(caller, meeting, run, decide, target.fork_from)
+            scratch_edits.require_none(
+                scratch.dropped_by(caller.store, run, decide, target.fork_from)
+            )
         resumes = self.decision not in ("abandon", "escalate", "terminate")
         with self._guard_strategy(caller, run):
             answer = caller.ask("@chair", decide, meeting.run, target.fork_from, resumes=resumes)
@@ -333,19 +330,3 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             return Strategy.of(caller.run(run.id).settings)
 
         return guarded_edit(caller, f"the strategy of run {run.id}", self.seen, read)
-
-
-def _require_no_edits_left(
-    caller: Caller, meeting: Meeting, run: Run, decide: Decide, fork_from: str
-) -> None:
-    """Raise if the decision would close the meeting, and so drop edits in its scratch copies."""
-    on_spec = decide.target in ("", "spec") and run.latest_version.state == "suspended"
-    if decide.verb not in CLOSING and not (decide.verb == "abandon" and on_spec):
-        return
-    left = scratch.edited_in(caller.store, meeting.id)
-    if decide.edits and not decide.target and len(left) == 1:
-        return  # They go to that branch's coder, or the decision is refused.
-    if decide.edits:
-        forked = (name for name, snapshot in run.meeting_snapshots.items() if snapshot == fork_from)
-        left.pop(next(forked, decide.target), None)
-    scratch_edits.require_none(left)

@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from ....actors.kernel.instructions import Announce, Delete
 from ....actors.runs.records import RUNS
 from ....actors.safety import answers, approvals
 from ....actors.safety.approvals import GRANTS, REQUESTS, Answer, Grant, Request, Scope
@@ -106,6 +105,5 @@ class RevokeGrant(Operation[Grant], frozen=True):
     def perform(self, caller: Caller) -> Grant:
         with caller.store.read() as txn:
             grant = GRANTS.find(txn, self.id, "grant")
-        event = Announce("grant.revoked", str(grant.need), {"grant": grant.id}, grant.run)
-        caller.kernel.submit(caller.me, [Delete(GRANTS, grant.id), event])
+        caller.kernel.submit(caller.me, approvals.revoke(grant))
         return grant

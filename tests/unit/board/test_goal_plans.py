@@ -1,8 +1,11 @@
 """A goal's plans: which are sound, which need a person, and what happens when none can move."""
 
 import pytest
+from board_driver import RefusedError
+from folkmoot.actors.agents.budgets import BUDGETS, Budget
 from folkmoot.actors.agents.control_tools import commander_tools as tools
 from folkmoot.actors.board import messages as m
+from folkmoot.actors.kernel.instructions import Announce
 
 
 @pytest.fixture(autouse=True)
@@ -116,3 +119,21 @@ def test_a_goal_that_waits_for_a_task_outside_its_plan_is_not_stalled(board):
     assert (board.status("g"), state_of(board).stall) == ("pending", "")
     board.move("outside", "cancelled")
     assert (board.status("g"), state_of(board).stall) == ("working", "told")
+
+
+def test_a_budget_changes_only_in_the_amounts_that_are_given(board):
+    board.send(m.SetBudget(task="g", tokens=500, dollars=2))
+    board.send(m.SetBudget(task="g", tokens=700))
+    assert board.read(BUDGETS, "g") == Budget(700, 2)
+    board.send(m.SetBudget(task="g", dollars=0))
+    assert board.read(BUDGETS, "g") == Budget(700, 0)
+    events = [(event.type, event.data) for event in board.issued(Announce)]
+    assert events == [("goal.budget", {"task": "g", "tokens": 700, "dollars": 0})]
+
+
+def test_only_an_owner_changes_a_budget_and_only_a_goals(board):
+    board.file("plain")
+    with pytest.raises(RefusedError, match="capability manage"):
+        board.send(m.SetBudget(task="g", tokens=1), by="ann")
+    with pytest.raises(RefusedError, match="is no goal"):
+        board.send(m.SetBudget(task="plain", tokens=1))
