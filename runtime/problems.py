@@ -15,12 +15,12 @@ class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
     detail: str
     hint: str
     valid_transitions: list[str] | None = None  # After an illegal move of a task.
+    confirm_with: list[str] | None = None  # The fields that, if true, let the request through.
 
     @property
     def facts(self) -> dict[str, list[str]]:
-        if self.valid_transitions is None:
-            return {}
-        return {"valid_transitions": self.valid_transitions}
+        facts = {"valid_transitions": self.valid_transitions, "confirm_with": self.confirm_with}
+        return {name: values for name, values in facts.items() if values is not None}
 
 
 def to_problem(error: Exception, *, hide_cause: bool = False, log_name: str = "the log") -> Problem:
@@ -29,8 +29,13 @@ def to_problem(error: Exception, *, hide_cause: bool = False, log_name: str = "t
     With `hide_cause`, only the log says what the fault was.
     """
     if isinstance(error, Error):
-        transitions = error.facts.get("valid_transitions")
-        return Problem(error.code, clean(error.message), clean(error.hint), transitions)
+        return Problem(
+            error.code,
+            clean(error.message),
+            clean(error.hint),
+            valid_transitions=error.facts.get("valid_transitions"),
+            confirm_with=error.facts.get("confirm_with"),
+        )
     if isinstance(error, OSError):
         return Problem(Error.code, f"{explain(error)}.", "")
     log.error("A call failed", exc_info=error)

@@ -30,6 +30,14 @@ class Conflict(Error):
     code = "conflict"
 
 
+class Unconfirmed(Conflict):
+    """The request goes through if it is sent again with the field `confirm_with` set to true."""
+
+    def __init__(self, message: str, hint: str, *, confirm_with: str) -> None:
+        super().__init__(message, hint)
+        self.facts = {"confirm_with": [confirm_with]}
+
+
 class StoreError(Error):
     """The store cannot be read or written."""
 

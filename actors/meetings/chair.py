@@ -246,6 +246,7 @@ def _refusal_if_late(meeting: Meeting | None, decide: Decide, by: str) -> Refuse
             return Refused(
                 f"{earlier.by} has decided to {earlier.verb} {earlier.target}.",
                 "To reverse that, decide again with --overrule.",
+                facts={"confirm_with": ["overrule"]},
             )
     return None
 

@@ -124,7 +124,7 @@ def _decide(terminal: Terminal, decision: DecideMeeting) -> None:
     try:
         result = terminal.call(decision)
     except Error as error:
-        if "--drop-edits" not in error.hint:
+        if "drop_edits" not in error.facts.get("confirm_with", ()):
             raise
         terminal.show(plain(error.message, "yellow"))
         if not click.confirm("Go on all the same?"):

@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 
 from ...actors.runs.outcome import scratch
-from ...storage.errors import Conflict
+from ...storage.errors import Unconfirmed
 
 DropEdits = Annotated[
     bool, msgspec.Meta(description="Go on though that closes a meeting that has scratch edits.")
@@ -14,7 +14,8 @@ DropEdits = Annotated[
 
 def require_none(edited: scratch.Edited) -> None:
     if edited:
-        raise Conflict(
+        raise Unconfirmed(
             f"That would drop the edits in the scratch copy of {scratch.listed(edited)}.",
             "To keep them, resume or fork that branch with --edits. To go on, add --drop-edits.",
+            confirm_with="drop_edits",
         )

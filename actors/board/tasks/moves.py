@@ -1,6 +1,6 @@
 """The rules for a change of status that someone asks for: who may make it, and what it does."""
 
-from ....storage.errors import Conflict, Denied
+from ....storage.errors import Conflict, Denied, Unconfirmed
 from ...kernel.records import HUMAN
 from ...runs.records import RUNS
 from ..messages import Claim, SetStatus
@@ -140,7 +140,8 @@ def _require_done_without_work(board: BoardTransaction, task: Task, request: Set
     if not board.actor.startswith(HUMAN):
         raise Conflict(problem, "Only a person can make it done all the same.")
     if not request.without_work:
-        raise Conflict(problem, "To make it done and start what waits for it, add --without-work.")
+        hint = "To make it done and start what waits for it, add --without-work."
+        raise Unconfirmed(problem, hint, confirm_with="without_work")
 
 
 def _obstacle(board: BoardTransaction, task: Task, status: Status) -> str:

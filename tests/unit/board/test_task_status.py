@@ -54,8 +54,9 @@ def test_only_its_holder_moves_a_task_and_never_to_done(board):
 
 def test_a_task_without_work_is_made_done_only_knowingly(board):
     board.start("a", "ann")
-    with pytest.raises(RefusedError, match="--without-work"):
+    with pytest.raises(RefusedError, match="--without-work") as caught:
         board.move("a", "done")
+    assert caught.value.refusal.facts == {"confirm_with": ["without_work"]}
     board.move("a", "done", without_work=True)
     assert board.task("a").reason == "It is done without work."
 

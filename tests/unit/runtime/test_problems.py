@@ -5,8 +5,9 @@ import errno
 import pytest
 from folkmoot.runtime import mcp_server
 from folkmoot.runtime.http import errors
+from folkmoot.runtime.operations import scratch_edits
 from folkmoot.runtime.problems import Problem, to_problem
-from folkmoot.storage.errors import coded
+from folkmoot.storage.errors import Conflict, coded
 from litestar.exceptions import NotFoundException
 
 
@@ -39,3 +40,11 @@ def test_a_fault_is_logged_and_http_does_not_tell_its_cause(caplog):
 def test_only_the_api_points_to_the_list_of_routes():
     assert b"GET /openapi.json" in errors.to_response(NotFoundException()).content
     assert errors.describe(NotFoundException()).problem.hint == ""
+
+
+def test_a_request_that_only_needs_confirming_names_the_field():
+    with pytest.raises(Conflict) as refusal:
+        scratch_edits.require_none({"main": ["calc.py"]})
+    problem = to_problem(refusal.value)
+    assert problem.error == "conflict"
+    assert problem.facts == {"confirm_with": ["drop_edits"]}
