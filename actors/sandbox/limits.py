@@ -1,11 +1,9 @@
 """Stopping a command that takes too much memory, too many processes or too much disk.
 
-What it really uses is measured while it runs. A cgroup needs rights that an ordinary user may lack,
-and a limit on address space breaks Node, Go and the JVM, which reserve far more than they use.
-A limit on a file's size would likewise break sparse files.
+What it really uses is measured while it runs. A limit on address space would break Node, Go and the
+JVM, which reserve far more than they use. A limit on a file's size would break sparse files.
 """
 
-import resource
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -16,10 +14,15 @@ from typing import Literal
 
 from ...storage.errors import Error
 from ..settings.run import Sandbox
+from . import forks
 from .usage import MIB, DiskUse, ProcessTree, available_memory, machine_memory
 
-INTERVAL = 0.1  # Seconds between measurements.
-SPARE_TASKS = 2048  # For the user's other programs, which the kernel's own limit counts too.
+# Seconds between measurements, which get more frequent as a command nears a limit.
+LONGEST_PAUSE = 0.1
+SHORTEST_PAUSE = 0.002
+# How much a runaway is thought able to take in a second.
+FASTEST_BYTES = 8192 * MIB
+FASTEST_FORKS = 20_000
 LOW_MEMORY = 0.05  # The share of the machine's that must stay available.
 HEAP_SHARE = 0.7  # Of the limit on memory.
 NODE_HEAP = 4096 * MIB  # The most that Node takes by default.
@@ -93,32 +96,48 @@ class Watch:
         self._tree = ProcessTree(pid, limits.in_memory)
         self._disk = DiskUse(limits.folders, limits.disk)
         self._closed = threading.Event()
-        _set_kernel_limits(pid, limits)
+        self.cgroup = forks.Cgroup.for_root(limits.processes)  # For the command to enter.
+        forks.limit_account(pid, limits.processes)
+        with suppress(OSError):  # If it outruns the measurements, the kernel kills it first.
+            Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
         self._thread = threading.Thread(target=self._watch, name="folkmoot-limits", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
-        """Stop watching, once the command has ended. It may have filled the disk meanwhile."""
+        """Stop watching, once the command has ended. It may have met a limit meanwhile."""
         self._closed.set()
         self._thread.join()
-        self.exceeded = self.exceeded or self._check_disk([])
+        self.exceeded = self.exceeded or self._check_processes() or self._check_disk([])
+        if self.cgroup:
+            self.cgroup.remove()
 
     def _watch(self) -> None:
-        pause = INTERVAL
+        pause = self._safe_pause()
         while not self.exceeded and not self._closed.wait(pause):
             began = time.thread_time()
             self._tree.refresh()
             self.exceeded = self._check_processes() or self._check_memory()
             # A large command is slow to measure, and that must not take a core.
-            pause = max(INTERVAL, 4 * (time.thread_time() - began))
+            pause = max(self._safe_pause(), 4 * (time.thread_time() - began))
             self.exceeded = self.exceeded or self._check_disk(self._tree.pids)
         _memory_in_use.pop(self, None)
         if self.exceeded:
             self._kill()
 
+    def _safe_pause(self) -> float:
+        """Return the seconds in which the command can hardly get past any of its limits."""
+        limits = self._limits
+        soonest = min(
+            (limits.memory - _memory_in_use.get(self, 0)) / FASTEST_BYTES,
+            (limits.processes - self._tree.threads) / FASTEST_FORKS,
+            self._disk.room / FASTEST_BYTES,
+        )
+        return min(max(soonest, SHORTEST_PAUSE), LONGEST_PAUSE)
+
     def _check_processes(self) -> Exceeded | None:
         limit = self._limits.processes
-        if self._tree.threads <= limit:
+        was_refused = self.cgroup and self.cgroup.refused_a_fork
+        if self._tree.threads <= limit and not was_refused:
             return None
         reason = f"it ran more than {limit:,} processes and threads (sandbox.processes)"
         return Exceeded("processes", reason)
@@ -147,16 +166,3 @@ class Watch:
         if self._disk.took_half:
             return Exceeded("disk", "it filled more than half of the disk's free space")
         return None
-
-
-def _set_kernel_limits(pid: int, limits: Limits) -> None:
-    """Guard against a command that outruns the measurements: make it the first to be killed for
-    want of memory, and unable to fork without end."""
-    with suppress(OSError):
-        Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
-    with suppress(OSError):
-        tasks = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
-        wanted = tasks + limits.processes + SPARE_TASKS
-        present = resource.getrlimit(resource.RLIMIT_NPROC)[0]
-        if present == resource.RLIM_INFINITY or wanted < present:
-            resource.prlimit(pid, resource.RLIMIT_NPROC, (wanted, wanted))

@@ -18,8 +18,9 @@ MAX_OUTPUT = 24_000
 
 # Standard input is a pipe that only the runtime holds. However the runtime ends, the pipe
 # closes, and the watcher kills the process group. The program's own input is the file $0.
-# It starts at the pipe's first line, which comes once its limits are set.
-_LIFELINE = """read _ || exit
+# It starts at the pipe's first line, which comes once its limits are set, and may name a cgroup.
+_LIFELINE = """read -r entrance || exit
+[ -z "$entrance" ] || { echo 0 >"$entrance"; } 2>/dev/null
 exec 3<&0 <"$0"
 ( (read _ <&3; kill -9 0) >/dev/null 2>&1 & )
 exec "$@" 3<&-"""
@@ -74,9 +75,11 @@ class Running:
         self._reader = threading.Thread(target=self._collected.drain, args=(errors,), daemon=True)
         self._reader.start()
         self._watch = Watch(child.pid, limits, self.kill) if limits else None
+        cgroup = self._watch.cgroup if self._watch else None
+        entrance = bytes(cgroup.entrance) if cgroup else b""
         assert child.stdin
         with suppress(BrokenPipeError):
-            os.write(child.stdin.fileno(), b"\n")
+            os.write(child.stdin.fileno(), entrance + b"\n")
 
     @property
     def exceeded(self) -> Exceeded | None:

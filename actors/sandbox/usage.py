@@ -153,13 +153,17 @@ class DiskUse:
         """Whether the files take more than half of the space that a disk had free at first."""
         return any(self._written[disk] > free / 2 for disk, free in self._free_at_first.items())
 
+    @property
+    def room(self) -> int:
+        """The bytes that the command can surely still write."""
+        halves = (free // 2 - self._written[disk] for disk, free in self._free_at_first.items())
+        return min([self._limit - self.total, *halves]) - self._lost
+
     def refresh(self, pids: Sequence[int]) -> None:
         free = {disk: _free(folder) for disk, folder in self._disks.items()}
         self._lost += sum(max(0, self._free[disk] - free[disk]) for disk in free)
         self._free = free
-        halves = (size // 2 - self._written[disk] for disk, size in self._free_at_first.items())
-        room = min([self._limit - self.total, *halves])
-        if self._lost <= max(room, MIB):
+        if self.room >= 0 or self._lost <= MIB:
             return
         self._lost = 0
         changed = {

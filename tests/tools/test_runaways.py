@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
 import pytest
-from folkmoot.actors.sandbox import limits, usage
+from folkmoot.actors.sandbox import forks, limits, usage
 from folkmoot.actors.settings.run import Sandbox
 from support.command import branches
 from support.files import write
@@ -84,8 +85,31 @@ time.sleep(0.5)"""
 def test_the_default_is_a_quarter_of_the_memory_and_the_kernel_backs_it_up(tmp_path):
     assert limits.memory_limit(Sandbox()) == usage.machine_memory() // 4
     line = "cat /proc/self/oom_score_adj; grep processes /proc/self/limits"
-    score, forks = run_in(tmp_path, "", ["sh", "-c", line]).output.splitlines()
-    assert score == "1000" and "unlimited" not in forks
+    score, most = run_in(tmp_path, "", ["sh", "-c", line]).output.splitlines()
+    assert score == "1000" and "unlimited" not in most
+
+
+def has_cgroups():
+    own = forks._own_cgroup()
+    return os.getuid() == 0 and own and os.access(own, os.W_OK)
+
+
+@pytest.mark.skipif(not has_cgroups(), reason="It needs root, and cgroups that can be written")
+@pytest.mark.parametrize("sandbox", EACH)
+def test_roots_fork_bomb_never_gets_past_the_limit(tmp_path, sandbox):
+    code = """import os, time
+for _ in range(10):
+    try:
+        if not os.fork():
+            os.write(1, b"#")
+    except OSError:
+        break
+time.sleep(100)"""
+    done = run_in(tmp_path, sandbox, [sys.executable, "-S", "-c", code], **LOW)
+    assert done.exceeded.resource == "processes" and done.output.count("#") < 40
+    groups = run_in(tmp_path, "", ["cat", "/proc/self/cgroup"]).output
+    (name,) = re.findall(r"folkmoot-\w+", groups)
+    assert not (forks._own_cgroup() / name).exists()
 
 
 def test_on_a_nearly_full_disk_a_command_takes_only_half_of_what_is_free(tmp_path, monkeypatch):
