@@ -228,6 +228,7 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
     # The dependency folders that were found in `repo`.
     dependency_dirs: tuple[str, ...] = msgspec.field(default=(), name="lent")
     environment: str = ""  # The owners' Python environment, if it is outside `repo`.
+    in_repository: bool = False  # Whether `repo` lies in a git repository.
     head: str = ""  # The commit whose history the tests find.
     surroundings: str = ""  # A tree: the rest of the repository, if `repo` is a sub-folder.
     appraise: bool = True  # Whether a pass is followed by coverage and planted faults.

@@ -158,7 +158,14 @@ def deliver(store: Store, home: Path, request: Deliver) -> Delivered:
         raise Conflict(f"{name} has no accepted work.", f"Try: folkmoot {work.next_command}")
     if request.form in ("files", "markers"):
         return _apply_to_folder(store, home, work, tree, request, history)
-    export = exporting.Work(Path(work.folder), work.head, work.start, tree, work.from_url)
+    export = exporting.Work(
+        folder=Path(work.folder),
+        head=work.head,
+        old=work.start,
+        new=tree,
+        from_url=work.from_url,
+        in_repository=bool(work.settings and work.settings.in_repository),
+    )
     if request.form == "patch":
         return _patch(store, work, export)
     return _new_branch(store, work, export, request)
@@ -233,7 +240,7 @@ def _read_folder(store: Store, home: Path, work: Work) -> _FolderState:
     state = _FolderState()
     try:
         state.tree = scan_user_folder(store, home, root, is_clutter).tree
-        if work.settings and work.settings.surroundings:
+        if work.settings and (work.settings.surroundings or work.settings.in_repository):
             state.changed_outside = surroundings.changed_since(
                 store, home, root, work.settings.surroundings
             )

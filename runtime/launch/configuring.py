@@ -90,6 +90,7 @@ def reconfigure(runtime: Runtime, previous: RunSettings, overrides: Overrides) -
         model=current.model or previous.model,
         project=previous.project,
         tests=tests,
+        in_repository=previous.in_repository,
         head=previous.head,
         surroundings=previous.surroundings,
         isolation=(*earlier_isolation, *current.isolation),

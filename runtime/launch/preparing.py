@@ -89,6 +89,7 @@ def read_repository(runtime: Runtime, settings: RunSettings) -> Start:
     scan = scan_repository(runtime, repo)
     settings = replace(
         with_dependencies(settings, scan.ignored),
+        in_repository=git.repository(repo) is not None,
         head=git.head(repo),
         surroundings=surroundings.of_folder(runtime.store, runtime.home, repo),
     )

@@ -30,6 +30,7 @@ class Work(NamedTuple):
     old: str  # A tree, as is `new`.
     new: str
     from_url: bool = False  # Then `folder` is Folkmoot's own clone.
+    in_repository: bool = False  # At the start. With no `head`, nothing was committed yet.
 
 
 class Committed(NamedTuple):
@@ -54,6 +55,8 @@ def patch(store: Store, work: Work) -> bytes:
         return _patch_without_clone(store, work)
     if work.head:
         return _patch_in(store, work, _repository_of(work))
+    if work.in_repository:  # Only that repository has the filters, and knows the folder's path.
+        require_folder(work.folder)
     if work.folder.is_dir() and (repository := git.repository(work.folder)):
         return _patch_in(store, work._replace(head=git.head(work.folder)), repository)
     return git.patch(store, file_changes(store, work), binary=True)

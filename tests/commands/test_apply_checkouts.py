@@ -25,6 +25,21 @@ def test_a_patch_for_a_moved_repository_is_refused_until_it_is_found(fm, tmp_pat
     assert fm("apply", run, "--patch")["patch"] == patch
 
 
+def test_a_moved_repository_with_no_commit_gets_no_patch_with_the_wrong_paths(fm, tmp_path):
+    top = write(tmp_path / "new", {"pkg/notes.txt": LINES})
+    git(top, "init", "-q")
+    fm.repo = top / "pkg"
+    run = fm.accepted(script())
+    write(top, {"later.txt": ""})
+    assert fm("apply", run, "--dry-run")["untested"] == ["../later.txt"]
+
+    moved = top.rename(tmp_path / "moved")
+    assert f"There is no folder {top}/pkg. If you moved it" in fm.error("apply", run, "--patch")
+    top.symlink_to(moved)
+    git(moved, "apply", stdin=fm("apply", run, "--patch")["patch"].encode())
+    assert "FIVE" in (moved / "pkg/notes.txt").read_text()
+
+
 @pytest.mark.needs("git-lfs")
 def test_a_patch_for_a_url_needs_nothing_of_the_clone_in_the_home(fm, tmp_path, repo, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
