@@ -50,3 +50,8 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 def title_of(text: str) -> str:
     """Return the first line of `text`, shortened and without the marks of a heading."""
     return headline(text.strip().lstrip("# ").partition("\n")[0], 72)
+
+
+def without_passwords(text: str) -> str:
+    """Return `text` without the user name and the password of any URL in it."""
+    return re.sub(r"(?<=://)[^/\n]*@", "", text)

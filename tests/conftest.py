@@ -75,7 +75,7 @@ def repo(tmp_path):
 
 @pytest.fixture
 def modules(repo):
-    """Gives the repository Vitest and Jest."""
+    """Gives the repository Vitest, Jest and Yarn."""
     installed = Path(__file__).with_name("node_modules")
     if not installed.is_dir():
         missing("Vitest and Jest are not installed. Run `npm install` in tests/.")

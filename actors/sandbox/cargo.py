@@ -13,11 +13,12 @@ from typing import Any, cast
 import tomlkit
 
 from ...storage.errors import Error
+from ...storage.text import without_passwords
 
 VARIABLE = "CARGO_HOME"
 _LINKED = ("bin", "registry", "git")
 _SECRET_KEYS = ("token", "secret-key", "credential-provider", "env")
-_PASSWORD = re.compile(r"(^|(?<=://))[^/\s@]*:[^/\s]*@|(?<=://)[^/\s]*@")
+_BARE_SIGN_IN = re.compile(r"^[^/\s@]*:[^/\s]*@")  # A proxy may be written with no scheme.
 _writing = threading.Lock()
 
 
@@ -53,5 +54,5 @@ def _without_secrets(value: Any) -> Any:
         table = cast(dict[str, Any], value)
         return {key: _without_secrets(table[key]) for key in table if key not in _SECRET_KEYS}
     if isinstance(value, str):
-        return _PASSWORD.sub("", value)
+        return _BARE_SIGN_IN.sub("", without_passwords(value))
     return value

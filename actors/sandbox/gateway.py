@@ -60,6 +60,8 @@ def with_proxy(env: dict[str, str], network: Network | None, ports: Ports) -> di
         **proxy_variables,
         **{name.upper(): value for name, value in proxy_variables.items()},
         "NODE_USE_ENV_PROXY": "1",
+        "YARN_HTTP_PROXY": url,  # From its version 2 on, Yarn reads no other variable.
+        "YARN_HTTPS_PROXY": url,
         "JAVA_TOOL_OPTIONS": " ".join([*java, env.get("JAVA_TOOL_OPTIONS", "")]).strip(),
     }
 

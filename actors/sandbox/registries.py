@@ -21,14 +21,17 @@ import tomlkit
 import yaml
 
 from ...storage.errors import Error
+from ...storage.text import without_passwords
 from ..network import hosts
 from ..settings import runner_profiles
 from ..settings.run import RunSettings
 from . import cargo, default_registries, maven
 
 Variables = Mapping[str, str]
-_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
-_REFERENCE = re.compile(r"\$\{(\w+)\}")  # To a variable, in the files of npm and Yarn.
+YARNRC = ".yarnrc.yml"
+_YARN_SIGN_IN = ("npmAuthToken", "npmAuthIdent")
+# To a variable, in the files of npm and Yarn. Yarn allows a fallback: ${NAME:-fallback}.
+_REFERENCE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}")
 _CERTIFICATES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"),
     *("NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "GIT_SSL_CAINFO"),
@@ -47,7 +50,7 @@ class Registries:
 
     @property
     def hosts(self) -> tuple[str, ...]:
-        plain = (_PASSWORD.sub("", text).replace("sparse+", "") for text in self.urls)
+        plain = (without_passwords(text).replace("sparse+", "") for text in self.urls)
         return hosts.of_urls(plain)
 
     def write(self, folder: Path) -> dict[str, str]:
@@ -59,16 +62,18 @@ class Registries:
             raise Error(f"Not run: {self.unreadable}", "The user has to fix those settings.")
         for name, text in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(_PASSWORD.sub("", text), "utf-8", errors="replace")
+            (folder / name).write_text(without_passwords(text), "utf-8", errors="replace")
         env = self.env | maven.variables(folder)
         if "npmrc" in self.files:
             env["npm_config_userconfig"] = str(folder / "npmrc")
+        if YARNRC in self.files:  # No variable can name this file.
+            env["HOME"] = str(folder)
         return env
 
     def use(self, variable: str, value: str, default: Callable[[], Sequence[str]] = tuple) -> None:
         """Set `variable` to the URLs that the user chose. With none, the tool has its `default`."""
         if value:
-            self.env[variable] = _PASSWORD.sub("", value)
+            self.env[variable] = without_passwords(value)
             self.urls.append(self.env[variable])
         else:
             self.urls += default()
@@ -140,7 +145,7 @@ def _assignments(text: str) -> dict[str, str]:
 
 
 def _expanded(text: str, variables: Variables) -> str:
-    return _REFERENCE.sub(lambda name: variables.get(name[1], name[0]), text)
+    return _REFERENCE.sub(lambda name: variables.get(name[1]) or name[2] or name[0], text)
 
 
 def _user_config(variables: Variables) -> Path:
@@ -212,16 +217,21 @@ def _add_npm(registries: Registries, variables: Variables) -> None:
     _add_npmrc(registries, options, variables)
 
 
+def _names_passed_variable(value: object, registries: Registries) -> bool:
+    """Whether a setting's value is no more than the name of a variable that the command gets."""
+    reference = _REFERENCE.fullmatch(str(value))
+    return bool(reference and reference[1] in registries.passed and not reference[2])
+
+
 def _add_npmrc(registries: Registries, options: dict[str, str], variables: Variables) -> None:
     """Add each scope's registry, and each sign-in that only names a variable the command gets."""
     lines: list[str] = []
     for name, value in options.items():
-        reference = _REFERENCE.fullmatch(value)
         if re.fullmatch(r"@[\w.-]+:registry", name):
             url = _expanded(value, variables)
             registries.urls.append(url)
             lines.append(f"{name}={url}\n")
-        elif name.startswith("//") and reference and reference[1] in registries.passed:
+        elif name.startswith("//") and _names_passed_variable(value, registries):
             lines.append(f"{name}={value}\n")
     if lines:
         registries.files["npmrc"] = "".join(lines)
@@ -232,13 +242,35 @@ def _add_yarn(registries: Registries, variables: Variables) -> None:
     pairs = re.sub(r"(?m)^(\S+)[ \t]+", r"\1=", _text(Path.home() / ".yarnrc"))
     options = _npm_options(variables) | _assignments(pairs)
     classic = variables.get("YARN_REGISTRY") or options.get("registry", "")
-    config: dict[str, str] = _parsed(Path.home() / ".yarnrc.yml", yaml.safe_load) or {}
+    config: dict[str, Any] = _parsed(Path.home() / YARNRC, yaml.safe_load) or {}
     modern = variables.get("YARN_NPM_REGISTRY_SERVER") or config.get("npmRegistryServer", "")
     registries.use("YARN_REGISTRY", _expanded(classic, variables))
     registries.use("YARN_NPM_REGISTRY_SERVER", _expanded(modern, variables))
     if not (classic or modern):  # Its own registry names npm's as the place of the files.
         registries.urls += [*default_registries.of_yarn(), *default_registries.of_npm()]
     _add_npmrc(registries, options, variables)
+    if kept := _yarn_settings(registries, config, variables):
+        registries.files[YARNRC] = yaml.safe_dump(kept)
+
+
+def _yarn_settings(
+    registries: Registries, config: dict[str, Any], variables: Variables
+) -> dict[str, Any]:
+    """Return what a command may know of Yarn's file, or of one scope or registry in it.
+
+    Each registry that it names is added to `registries`.
+    """
+    kept: dict[str, Any] = {}
+    for name, value in config.items():
+        is_safe_sign_in = name in _YARN_SIGN_IN and _names_passed_variable(value, registries)
+        if name == "npmRegistryServer":
+            kept[name] = _expanded(value, variables)
+            registries.urls.append(kept[name])
+        elif name in ("npmScopes", "npmRegistries"):
+            kept[name] = {key: _yarn_settings(registries, value[key], variables) for key in value}
+        elif name in ("npmAlwaysAuth", "unsafeHttpWhitelist") or is_safe_sign_in:
+            kept[name] = value
+    return kept
 
 
 def _add_go(registries: Registries, variables: Variables) -> None:

@@ -25,6 +25,7 @@ from ...storage.db.database import Txn
 from ...storage.db.store import Store
 from ...storage.errors import Denied, Error
 from ...storage.files import git
+from ...storage.text import without_passwords
 from ..config import masking
 from ..home.identity import own_task
 from ..launch.folders import user_folder
@@ -207,7 +208,7 @@ class Caller:
         if not git.is_url(name) or "\0" in name:
             yield self.folder(name)
             return
-        digest = hashlib.sha256(git.without_password(name).encode()).hexdigest()[:16]
+        digest = hashlib.sha256(without_passwords(name).encode()).hexdigest()[:16]
         clone = self.runtime.home / "clones" / digest
         with _CLONE_LOCKS.setdefault(digest, threading.Lock()):
             git.fetch(name, clone)

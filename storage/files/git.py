@@ -17,6 +17,7 @@ from ..content import trees
 from ..content.trees import Change, Entry, Kind
 from ..db.store import Store
 from ..errors import Error
+from ..text import without_passwords
 
 MODES: dict[Kind, bytes] = {"file": b"100644", "exec": b"100755", "link": b"120000"}
 KINDS: dict[bytes, Kind] = {mode: kind for kind, mode in MODES.items()}
@@ -182,10 +183,6 @@ def is_url(name: str) -> bool:
     return bool(re.match(r"(https?|ssh|git|file)://|\w[\w.-]*@\w[\w.-]*:", name))
 
 
-def without_password(url: str) -> str:
-    return re.sub(r"(?<=://)[^/@]*@", "", url)
-
-
 def fetch(url: str, folder: Path) -> None:
     """Make `folder`, which is Folkmoot's own, hold the newest commit of `URL` or `URL#REF`.
 
@@ -195,9 +192,9 @@ def fetch(url: str, folder: Path) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     output(folder, "init", "--quiet", "--template=")
     # A submodule's URL can be relative to this one. Git stores it, so it gets no password.
-    values = {"remote.origin.url": without_password(address)}
+    values = {"remote.origin.url": without_passwords(address)}
     if host := re.match(r"\w+://[^/@]*@[^/]*/", address):
-        values[f"url.{host[0]}.insteadOf"] = without_password(host[0])
+        values[f"url.{host[0]}.insteadOf"] = without_passwords(host[0])
     if address.startswith("file://") and not settings(folder, r"^protocol\.(file\.)?allow$"):
         values["protocol.file.allow"] = "always"
     deadline = time.monotonic() + FETCH_TIMEOUT
@@ -208,13 +205,13 @@ def fetch(url: str, folder: Path) -> None:
             process = run(folder, *args, limit=limit, env=overriding(values), online=True)
         except subprocess.TimeoutExpired:
             raise Error(
-                f"Fetching {without_password(url)} took more than {FETCH_TIMEOUT} s."
+                f"Fetching {without_passwords(url)} took more than {FETCH_TIMEOUT} s."
             ) from None
         if process.returncode:
             stderr = _error_text(process)
             first = re.search(r"(?m)^(fatal|error): .*", stderr)
             why = first[0] if first else stderr.partition("\n")[0]
-            raise Error(without_password(f"{what} cannot be fetched: {why}"))
+            raise Error(without_passwords(f"{what} cannot be fetched: {why}"))
 
     fetching = ("fetch", "--quiet", "--depth=1", "--no-recurse-submodules")
     step(url, *fetching, "--", address, ref or "HEAD")

@@ -144,6 +144,28 @@ def test_a_command_asks_a_scopes_own_registry_for_its_packages(fm):
     assert [request.path for request in ours.requests] == ["/@ours%2fx"] and not usual.requests
 
 
+@pytest.mark.needs("node")
+def test_yarn_asks_a_scopes_own_registry_and_gets_only_a_token_that_is_passed(fm, kind, modules):
+    yarn = (fm.repo / "node_modules/@yarnpkg/cli-dist/bin/yarn.js").read_bytes()
+    (fm.repo / "node_modules").unlink()
+    with Server(files={}) as usual, Server(files={}) as ours, Server(files={}) as theirs:
+        yarnrc = f"""npmRegistryServer: {usual.url}
+unsafeHttpWhitelist: [127.0.0.2]
+npmScopes:
+  ours: {{npmRegistryServer: "{ours.url}", npmAuthToken: "${{GIVEN}}"}}
+  theirs: {{npmRegistryServer: "${{UNSET:-{theirs.url}}}", npmAuthToken: kept-at-home}}
+"""
+        fm.env |= {"HOME": str(write(fm.folder / "user", {".yarnrc.yml": yarnrc})), "GIVEN": "t0k"}
+        write(fm.repo, {"package.json": "{}", "yarn.lock": "", "yarn.cjs": yarn})
+        setup = "cat ~/.yarnrc.yml; for x in @ours/x @theirs/x x; do node yarn.cjs add $x; done"
+        fm.settings(f"[tests]\nsetup = '{setup}'\npass_env = ['GIVEN']\n")
+        output = fm("tool", "install_dependencies", "--dir", fm.repo, status=1)["output"]
+    asked = [[request.path for request in server.requests] for server in (ours, theirs, usual)]
+    assert asked == [["/@ours%2fx"], ["/@theirs%2fx"], ["/x"]], output
+    assert ours.requests[0].headers["authorization"] == "Bearer t0k"
+    assert "npmScopes" in output and "kept-at-home" not in output
+
+
 def test_tests_reach_the_services_that_the_settings_name_and_no_others(fm, kind):
     with Server("127.0.0.1") as named, Server("127.0.0.1") as by_url, Server("127.0.0.1") as other:
         tests = f"""{TESTS}

@@ -25,7 +25,7 @@ from ....actors.settings.run import RUN_SETTINGS, RunSettings
 from ....storage.errors import Denied, Error
 from ....storage.files import git
 from ....storage.files.scan import Skipped
-from ....storage.text import title_of
+from ....storage.text import title_of, without_passwords
 from ...config import cards, settings, toml
 from ...config.settings import Overrides
 from ...launch import background
@@ -140,7 +140,7 @@ class StartRun(Operation[Started], frozen=True):
             caller = Caller(runtime, replace(caller.me, card=cards.shipped("owner")), caller.key)
         if self.record:
             require_absolute(self.record)
-        origin = git.without_password(self.repo) if git.is_url(self.repo) else ""
+        origin = without_passwords(self.repo) if git.is_url(self.repo) else ""
         with caller.repository(self.repo) as repo:
             configured = configure(runtime, repo, overrides, origin)
             make_ready_for_run(runtime, configured)
