@@ -9,7 +9,7 @@ from typing import get_args
 import click
 
 from ...actors.meetings.strategy import Strategy
-from ..config import settings, toml
+from ..config import toml, variables
 from ..config.settings import Overrides
 from ..operations.board.projects import ListProjects
 from .terminal import Terminal
@@ -72,7 +72,7 @@ def overrides_from(
         "limits": without_none(tokens=budget, dollars=dollars),
         "sandbox": {"enabled": False} if no_sandbox else None,
     }
-    overrides = settings.read_overrides(
+    overrides = variables.read_overrides(
         {name: value for name, value in flags.items() if value}, os.environ
     )
     if terminal.on_another_machine:  # This machine's keys and endpoints mean nothing there.

@@ -11,7 +11,7 @@ from ...actors.kernel.records import HUMAN
 from ...actors.runs.records import RUNS, WORKING
 from ...storage.errors import Conflict
 from ..config import cards
-from ..config.settings import load
+from ..config.merging import load
 from ..connection.owner import Owner
 from ..home import identity
 from ..home.identity import USERS

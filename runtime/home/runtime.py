@@ -19,7 +19,7 @@ from ...storage.db.store import Store
 from ...storage.delivering import delivery
 from ...storage.errors import Error
 from ...storage.files.workspaces import Workspaces
-from ..config import cards, settings
+from ..config import cards, merging, variables
 from ..config.secret_values import Secrets
 from ..config.settings import Overrides, Settings, StoreSettings
 from .identity import SignInCodes, TaskTokens
@@ -62,10 +62,10 @@ class Runtime:
         self.kernel.observe(self._warn_if_filling)
 
     def _overrides(self) -> Overrides:
-        return self.defaults if self.url else settings.read_overrides({}, os.environ)
+        return self.defaults if self.url else variables.read_overrides({}, os.environ)
 
     def _load_settings(self, overrides: Overrides) -> Settings:
-        return settings.load(self.store, self.home, self.home, overrides).settings
+        return merging.load(self.store, self.home, self.home, overrides).settings
 
     def apply_store_settings(self) -> StoreSettings:
         """Read the store's settings afresh, put its quota in force, and return them."""

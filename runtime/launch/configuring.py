@@ -15,8 +15,7 @@ from ...actors.sandbox import access, python, sandboxes
 from ...actors.settings import detection
 from ...actors.settings.run import RunSettings
 from ...storage.errors import Error
-from ..config import cards
-from ..config import settings as settings_files
+from ..config import cards, merging
 from ..config.settings import Overrides, Plugin
 from ..home.runtime import Runtime
 from .folders import user_folder
@@ -31,7 +30,7 @@ class Configured(NamedTuple):
 def configure(runtime: Runtime, repo: Path, overrides: Overrides, origin: str = "") -> Configured:
     """Read the settings for `repo`, beneath `overrides`. `origin` is its URL, if it is a clone."""
     overrides = overrides.over(runtime.defaults)
-    loaded, chosen_cards = settings_files.load(runtime.store, runtime.home, repo, overrides, origin)
+    loaded, chosen_cards = merging.load(runtime.store, runtime.home, repo, overrides, origin)
     if unknown := chosen_cards.keys() - set(ROLES):
         raise Error(f"A run has no role {min(unknown)!r}.", f"Its roles: {', '.join(ROLES)}.")
     environment = python.environment(repo, overrides.environment)

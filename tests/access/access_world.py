@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 import access_rules as rules
 from folkmoot.actors.kernel.envelope import new_id
 from folkmoot.actors.kernel.records import ACTORS
-from folkmoot.runtime.config import cards, settings
+from folkmoot.runtime.config import cards, merging, settings
 from folkmoot.runtime.connection.local import LocalConnection
 from folkmoot.runtime.http import server
 from folkmoot.runtime.http.app import Api
@@ -73,7 +73,7 @@ class World(ExitStack):
         self.goal, self.repo = self.do("StartGoal", text="Improve it.", project="app").id, repo
 
         self.held_task()
-        found = settings.load(runtime.store, home, home, settings.Overrides())[0]
+        found = merging.load(runtime.store, home, home, settings.Overrides())[0]
         metrics, owner = Metrics(runtime), self.registration("human://owner")
         parts = runtime, Guard(Sessions(runtime, owner, ""), found, metrics), metrics, 15
 

@@ -10,7 +10,16 @@ from folkmoot.actors.board.reviews.records import ReviewProtocol
 from folkmoot.actors.sandbox.sandboxes import KINDS
 from folkmoot.actors.sandbox.workspace import SandboxWorkspace
 from folkmoot.actors.settings.run import RunSettings, Sandbox
-from folkmoot.runtime.config import cards, settings, skills, toml, workflows
+from folkmoot.runtime.config import (
+    cards,
+    merging,
+    settings,
+    settings_file,
+    skills,
+    toml,
+    variables,
+    workflows,
+)
 from folkmoot.storage.content import trees
 from folkmoot.storage.delivering import exporting
 from folkmoot.storage.errors import Error
@@ -81,9 +90,11 @@ def load(store, tmp_path, repo):
         write(tmp_path, {"home/folkmoot.toml": home, "repo/folkmoot.toml": own})
         if trusted:
             with store.write() as txn:
-                settings.TRUSTED.put(txn, settings.SettingsFile.read(repo).digest(), "someone")
-        return settings.load(
-            store, tmp_path / "home", repo, settings.read_overrides({}, environment)
+                settings_file.TRUSTED.put(
+                    txn, settings_file.SettingsFile.read(repo).digest(), "someone"
+                )
+        return merging.load(
+            store, tmp_path / "home", repo, variables.read_overrides({}, environment)
         )[0]
 
     yield loading

@@ -1,5 +1,5 @@
 import pytest
-from folkmoot.runtime.config import settings
+from folkmoot.runtime.config import merging, variables
 from folkmoot.storage.errors import Error
 from support.files import write
 
@@ -8,8 +8,8 @@ from support.files import write
 def load(store, tmp_path, repo):
     def loading(own="", home="", flags=None, **environment):
         write(tmp_path, {"home/folkmoot.toml": home, "repo/folkmoot.toml": own})
-        choices = settings.read_overrides(flags or {}, environment)
-        return settings.load(store, tmp_path / "home", repo, choices)[0]
+        choices = variables.read_overrides(flags or {}, environment)
+        return merging.load(store, tmp_path / "home", repo, choices)[0]
 
     return loading
 
@@ -65,8 +65,8 @@ def test_trust_covers_exactly_the_content_that_was_approved(fm, repo):
 
 def test_a_misspelt_variable_is_named_and_another_programs_is_left_alone():
     with pytest.raises(Error, match="Did you mean FOLKMOOT_LIMITS_WIDTH"):
-        settings.read_overrides({}, {"FOLKMOOT_LIMITS_WIDHT": "2"})
+        variables.read_overrides({}, {"FOLKMOOT_LIMITS_WIDHT": "2"})
     assert (
-        settings.read_overrides({}, {"FOLKMOOT_HOOK_SECRET": "x", "FOLKMOOT_TOKEN": "x"}).variables
+        variables.read_overrides({}, {"FOLKMOOT_HOOK_SECRET": "x", "FOLKMOOT_TOKEN": "x"}).variables
         == {}
     )

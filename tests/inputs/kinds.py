@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from folkmoot.actors.models.replay import Replay
 from folkmoot.runtime.cli.commands.eval import read_exercises
-from folkmoot.runtime.config import cards, settings, skills, toml, workflows
+from folkmoot.runtime.config import cards, settings_file, skills, toml, workflows
 from folkmoot.runtime.operations.board import task_lines
 from folkmoot.runtime.operations.runs import starting
 from folkmoot.runtime.service import task_file
@@ -67,7 +67,7 @@ on_call = false
     ),
     "settings": Kind(
         "folkmoot.toml",
-        lambda home, path: settings.SettingsFile.read(home).layer,
+        lambda home, path: settings_file.SettingsFile.read(home).layer,
         f"""model = "openai:Mine"
 [limits]
 round = "call"

@@ -22,7 +22,7 @@ from folkmoot.actors.tools.base import parse
 from folkmoot.actors.verdicts import contract, specs
 from folkmoot.actors.verdicts.records import Baseline
 from folkmoot.actors.verdicts.runners import cases, junit, native
-from folkmoot.runtime.config import settings
+from folkmoot.runtime.config import merging, settings
 from folkmoot.runtime.operations.admin.messages import PullContent, ShareContent
 from folkmoot.runtime.operations.board import task_lines
 from folkmoot.runtime.operations.files.snapshots import TakeSnapshot
@@ -152,7 +152,7 @@ def test_patterns_with_classes_or_by_the_thousand():
 
 
 def test_shell_lines(store, tmp_path):
-    rules = settings.load(store, tmp_path, tmp_path, settings.Overrides())[0].guardrails
+    rules = merging.load(store, tmp_path, tmp_path, settings.Overrides())[0].guardrails
     fuzz(
         lambda data: guardrails.on_command(rules, text(data)),
         'A=1 echo "$(git push --force)" | tee >(cat) 2>&1 && (cd x; ls) # Why',

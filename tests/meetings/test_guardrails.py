@@ -1,7 +1,7 @@
 import pytest
 from folkmoot.actors.safety import guardrails
 from folkmoot.runtime.client import Error
-from folkmoot.runtime.config import settings
+from folkmoot.runtime.config import merging, settings
 from support.command import branches
 from support.files import picture, write
 from support.script import RIGHT, SUBMIT, WRONG, Script, call, fork, opening, put, shell, spec
@@ -145,7 +145,7 @@ def test_where_a_round_is_one_call_no_sibling_gets_ahead(service):
     ],
 )
 def test_the_shipped_rules_tell_danger_from_tidying(store, tmp_path, line, name):
-    rules = settings.load(store, tmp_path, tmp_path, settings.Overrides())[0].guardrails
+    rules = merging.load(store, tmp_path, tmp_path, settings.Overrides())[0].guardrails
     trip = guardrails.on_command(rules, line)
     assert (trip and trip.rule) == name
 

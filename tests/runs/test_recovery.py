@@ -12,7 +12,7 @@ import sys
 import pytest
 from folkmoot.actors.kernel.actor import Actor
 from folkmoot.actors.kernel.records import EFFECTS
-from folkmoot.runtime.config import settings
+from folkmoot.runtime.config import variables
 from folkmoot.runtime.connection.local import LocalConnection
 from folkmoot.runtime.operations.meetings.taking_part import DecideMeeting
 from folkmoot.runtime.operations.runs.starting import StartRun
@@ -182,7 +182,7 @@ def test_a_crashing_branch_restarts_then_suspends_while_its_sibling_goes_on(fm, 
     script = forking()
     script.lines.pop()
     model = script.code("b2", RIGHT).save(fm.folder / "replies.jsonl")
-    choices = settings.read_overrides({"model": model}, os.environ | fm.env)
+    choices = variables.read_overrides({"model": model}, os.environ | fm.env)
     try:
         view = settled(link.call(StartRun("Double.", str(fm.repo), choices=choices)).run)
         _, b1, b2 = view.branches

@@ -13,7 +13,8 @@ from ....actors.meetings.strategy import LIMITS, Strategy
 from ....actors.settings.run import Guardrail
 from ...config import cards, settings
 from ...config.secret_values import masked_card
-from ...config.settings import Overrides, SettingsFile
+from ...config.settings import Overrides
+from ...config.settings_file import SettingsFile
 from ...launch.configuring import configure
 from ..base import Caller, Operation
 from ..edits import Seen, guarded_edit

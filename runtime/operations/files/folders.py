@@ -21,7 +21,8 @@ from ....storage.delivering import filters
 from ....storage.errors import Error
 from ....storage.files import git
 from ....storage.text import clean, path_text
-from ...config.settings import TRUSTED, Overrides, SettingsFile, opened_by_home
+from ...config.settings import Overrides
+from ...config.settings_file import TRUSTED, SettingsFile, opened_by_home
 from ...launch import background
 from ...launch.configuring import configure
 from ...launch.preparing import scan_repository, with_dependencies

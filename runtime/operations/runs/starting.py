@@ -26,7 +26,7 @@ from ....storage.errors import Denied, Error
 from ....storage.files import git
 from ....storage.files.scan import Skipped
 from ....storage.text import title_of, without_passwords
-from ...config import cards, settings, toml
+from ...config import cards, toml, variables
 from ...config.settings import Overrides
 from ...launch import background
 from ...launch.configuring import Configured, configure, reconfigure
@@ -179,7 +179,7 @@ class StartRun(Operation[Started], frozen=True):
             caller.refuse(Denied(why, "An owner can add one with `folkmoot project add`."), "start")
         model = models.get(os.path.realpath(self.repo), "")
         flags = {"model": model} if model else {}
-        return settings.read_overrides(flags, {} if caller.runtime.url else os.environ)
+        return variables.read_overrides(flags, {} if caller.runtime.url else os.environ)
 
 
 class Demo(msgspec.Struct, frozen=True):
