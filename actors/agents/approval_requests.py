@@ -1,7 +1,7 @@
 """Asking a person to approve a call, and acting on the answer."""
 
 from ...storage.content import contexts
-from ...storage.content.archive import ARCHIVE, ArchiveEntry
+from ...storage.content.decision_log import DECISION_LOG, DecisionLogEntry
 from ...storage.text import headline
 from ..kernel.envelope import Kind, Priority, Refusal, SystemMessage
 from ..kernel.instructions import Announce, Append, Cancel, Delete, Put, Remind, Start
@@ -147,7 +147,7 @@ def _close(turn: AgentTurn, outcome: RequestState, by: str) -> Steps:
     yield Put(REQUESTS, request.id, request)
     yield Delete(WAITING, f"{request.run}|{request.id}")
     yield Announce("approval.answered", text, {"approval": request.id, "outcome": outcome})
-    entry = ArchiveEntry(
+    entry = DecisionLogEntry(
         run=request.run,
         branch=request.branch,
         time=turn.envelope.time,
@@ -157,4 +157,4 @@ def _close(turn: AgentTurn, outcome: RequestState, by: str) -> Steps:
         text=text,
         message=turn.envelope.id,
     )
-    yield Append(ARCHIVE, entry)
+    yield Append(DECISION_LOG, entry)

@@ -1,4 +1,4 @@
-"""Retrieval from documents and the archive, over what an agent's card lets it read."""
+"""Retrieval from documents and the decision log, over what an agent's card lets it read."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...storage.content import search, trees
-from ...storage.content.archive import ArchiveEntry
+from ...storage.content.decision_log import DecisionLogEntry
 from ...storage.db.store import Store
 from ...storage.errors import Error
 from ...storage.text import clip, path_text
@@ -43,7 +43,7 @@ class SearchKnowledge(Tool, frozen=True):
             store, context.tree(), context.sandbox.settings, home, context.job.check
         )
 
-        def is_readable(entry: ArchiveEntry) -> bool:
+        def is_readable(entry: DecisionLogEntry) -> bool:
             return card.may_read(entry.area)
 
         for entry in search.in_archive(

@@ -176,7 +176,7 @@ class Failed(SystemMessage, frozen=True):
 
 
 class Escalation(SystemMessage, frozen=True):
-    """Tells a supervisor that restarting its child has not helped."""
+    """Tells a parent that restarting its child has not helped."""
 
     child: str
     error: str

@@ -107,14 +107,14 @@ class Cancel:
 
 @dataclass(slots=True)
 class Spawn:
-    """Register an actor, or give a registered one a new card. The spawner supervises it."""
+    """Register an actor, or give a registered one a new card. The spawner is its parent."""
 
     address: str
     behaviour: str
     card: Card
     run: str = ""
     branch: str = ""
-    top: bool = False  # The router supervises it instead.
+    top: bool = False  # It has no parent.
 
     def __post_init__(self) -> None:
         check_name(self.address)

@@ -142,7 +142,7 @@ class Kernel:
         return self.wait_for_answer(send.id)
 
     def redeliver(self, run: str) -> None:
-        """Give a run's dead letters back to those of its actors that have no supervisor."""
+        """Give a run's dead letters back to those of its actors that have no parent."""
         self._commit(lambda writer: writer.redeliver(run))
 
     # Waiting.

@@ -20,7 +20,8 @@ class Registration(msgspec.Struct, frozen=True):
     card: Card
     run: str = ""  # Its set of actors: they wake together, and no other run can write to them.
     branch: str = ""  # A label within the run, which its envelopes and audit records carry.
-    supervisor: str = ""  # Empty for the router.
+    # The actor that spawned this one, and is told if it keeps crashing. Empty if there is none.
+    parent: str = msgspec.field(default="", name="supervisor")
 
     @property
     def is_outside(self) -> bool:

@@ -9,7 +9,7 @@ class Limits:
     """The router's limits. Times are in seconds."""
 
     attempts: int = 3  # Crashes on one envelope before it is a dead letter.
-    restarts: int = 10  # Crashes within `window` before the supervisor hears of them.
+    restarts: int = 10  # Crashes within `window` before the parent hears of them.
     window: float = 60
     backoff: float = 0.05  # Doubles with each crash in the window.
     max_backoff: float = 5
@@ -45,7 +45,7 @@ class Remedy(NamedTuple):
 
     delay: float  # Before the restart.
     dead_letter: bool  # Whether it gives up on the envelope.
-    escalate: bool  # Whether it tells the actor's supervisor.
+    escalate: bool  # Whether it tells the actor's parent.
 
 
 @dataclass
@@ -73,7 +73,7 @@ class Health:
         return Remedy(
             delay=min(limits.backoff * 2 ** min(len(earlier), 20), limits.max_backoff),
             dead_letter=dead_letter,
-            # A lost envelope is lost work, which only the supervisor can make up for.
+            # A lost envelope is lost work, which only the parent can make up for.
             escalate=dead_letter or len(self.recent_crashes) == limits.restarts,
         )
 

@@ -142,17 +142,17 @@ class TurnWriter:
         self._mailer.bounce(envelope, Refused(f"{actor.address} crashed on every try: {error}"))
 
     def escalate(self, actor: Registration, error: str) -> None:
-        """Tell an actor's supervisor, if it has one, that the actor keeps crashing."""
-        if supervisor := self.actors.get(actor.supervisor):
+        """Tell an actor's parent, if it has one, that the actor keeps crashing."""
+        if parent := self.actors.get(actor.parent):
             body = Escalation(actor.address, headline(error, 500))
-            envelope = self._mailer.from_router(supervisor, body, encode(body))
-            self._mailer.deliver(supervisor, envelope)
+            envelope = self._mailer.from_router(parent, body, encode(body))
+            self._mailer.deliver(parent, envelope)
 
     def redeliver(self, run: str) -> None:
-        """Give dead letters back to the actors that have no supervisor to make up for them."""
+        """Give dead letters back to the actors that have no parent to make up for them."""
         for key, letter in list(r.DEAD.items(self._txn, f"{run}|")):
             recipient = self.actors.get(letter.envelope.recipient)
-            if recipient and not recipient.supervisor:
+            if recipient and not recipient.parent:
                 r.DEAD.delete(self._txn, key)
                 self._mailer.deliver(recipient, letter.envelope)
 
@@ -189,26 +189,26 @@ class TurnWriter:
                 if envelope.slot == slot:
                     self._mailer.remove(owner.address, mail_key)
 
-    def _spawn(self, parent: Registration, spawn: Spawn) -> None:
-        run = parent.run or spawn.run
+    def _spawn(self, spawner: Registration, spawn: Spawn) -> None:
+        run = spawner.run or spawn.run
         existing = self.actors.get(spawn.address)
-        if "spawn" not in parent.card.capabilities or (existing and existing.run != run):
-            why = f"{parent.address} may not start {spawn.address}."
-            self.audit.note(parent, "refused", "spawn", why)
+        if "spawn" not in spawner.card.capabilities or (existing and existing.run != run):
+            why = f"{spawner.address} may not start {spawn.address}."
+            self.audit.note(spawner, "refused", "spawn", why)
             return
         if existing:
-            supervisor = existing.supervisor
-        elif spawn.top or parent.behaviour == r.PERSON:
-            supervisor = ""
+            parent = existing.parent
+        elif spawn.top or spawner.behaviour == r.PERSON:
+            parent = ""
         else:
-            supervisor = parent.address
+            parent = spawner.address
         child = Registration(
             address=spawn.address,
             behaviour=spawn.behaviour,
             card=spawn.card,
             run=run,
             branch=spawn.branch,
-            supervisor=supervisor,
+            parent=parent,
         )
         self.actors.add(child)
 

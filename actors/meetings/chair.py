@@ -6,7 +6,7 @@ from typing import get_args
 import msgspec
 from msgspec.structs import replace
 
-from ...storage.content.archive import ARCHIVE, ArchiveEntry, EntryKind
+from ...storage.content.decision_log import DECISION_LOG, DecisionLogEntry, EntryKind
 from ...storage.db.database import numbered
 from ...storage.db.store import Store
 from ..agents.messages import notify_people
@@ -145,8 +145,8 @@ class MeetingChair(Machine[State]):
 
 def _archive(
     cause: Envelope, kind: EntryKind, meeting: str, text: str, branch: str, snapshot: str = ""
-) -> Append[ArchiveEntry]:
-    entry = ArchiveEntry(
+) -> Append[DecisionLogEntry]:
+    entry = DecisionLogEntry(
         run=cause.run,
         branch=branch,
         time=cause.time,
@@ -158,7 +158,7 @@ def _archive(
         meeting=meeting,
         message=cause.id,
     )
-    return Append(ARCHIVE, entry)
+    return Append(DECISION_LOG, entry)
 
 
 def _convene(state: State, call: Convene, envelope: Envelope) -> Steps:

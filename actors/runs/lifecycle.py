@@ -9,7 +9,7 @@ from ..kernel.instructions import Put, answer
 from ..meetings.strategy import Strategy
 from ..verdicts.effects import VerdictInputRefs
 from . import controls
-from .archive import add_to_archive
+from .decision_log import add_to_decision_log
 from .messages import Abort, Begin, FollowUp, ResumeWithSettings
 from .outcome import call_meeting
 from .records import MAIN, Branch, Run, Steps
@@ -102,6 +102,6 @@ def abort(run: Run, store: Store) -> Steps:
         return
     yield from controls.halt(run, store, reason)
     run.move("aborted")
-    yield add_to_archive(run, "decision", f"Aborted. {reason}", by=run.address("manager"))
+    yield add_to_decision_log(run, "decision", f"Aborted. {reason}", by=run.address("manager"))
     yield notify_people(f"The run is aborted. {reason}")
     yield from call_meeting.adjourn(store, run, reason)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from ...storage.content.snapshots import SNAPSHOTS, Snapshot, snapshot_id
 from ..kernel.instructions import Put
-from .archive import add_to_archive
+from .decision_log import add_to_decision_log
 from .records import Branch, Run, Steps
 
 AREAS = {"pm": "spec", "tester": "tests"}  # Where each author's work is published.
@@ -64,6 +64,6 @@ def add_node(
         run.author(owner).snapshot = node.id
         area = AREAS[owner]
     yield Put(SNAPSHOTS, node.id, node)
-    yield add_to_archive(
+    yield add_to_decision_log(
         run, "snapshot", reason, by=node.author, area=area, branch=node.branch, snapshot=node.id
     )

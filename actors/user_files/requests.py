@@ -59,7 +59,7 @@ class UseTool(FileRequest, frozen=True):
 
 
 class TryOut(FileRequest, frozen=True):
-    """Use a tool in a meeting's scratch workspace."""
+    """Use a tool in a meeting's scratch copy."""
 
     meeting: str
     branch: str

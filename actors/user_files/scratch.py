@@ -1,4 +1,4 @@
-"""Using a tool in a meeting's scratch workspace."""
+"""Using a tool in a meeting's scratch copy."""
 
 from pathlib import Path
 

@@ -90,7 +90,7 @@ class SpecReady(SystemMessage, frozen=True):
     criteria: int
     tester_tree: str
     examples: list[str]
-    gist: str  # The description and the criteria, for the archive.
+    gist: str  # The description and the criteria, for the decision log.
 
 
 class SuiteReady(SystemMessage, frozen=True):

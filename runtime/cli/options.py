@@ -16,7 +16,7 @@ from .terminal import Terminal
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 drop_edits_option: Decorator = click.option(
-    "--drop-edits", is_flag=True, help="Go on though that drops a meeting's scratch edits."
+    "--drop-edits", is_flag=True, help="Go on even if a meeting's scratch edits are lost."
 )
 no_sandbox_option: Decorator = click.option(
     "--no-sandbox", is_flag=True, help="Let commands run with all your rights."

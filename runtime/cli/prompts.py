@@ -120,7 +120,7 @@ def _act(terminal: Terminal, view: MeetingView, verb: str, arguments: list[str])
 
 
 def _decide(terminal: Terminal, decision: DecideMeeting) -> None:
-    """Send a decision. If it would drop edits in the scratch workspace, ask first."""
+    """Send a decision. If it would drop edits in the scratch copy, ask first."""
     try:
         result = terminal.call(decision)
     except Error as error:

@@ -15,7 +15,7 @@ from ...actors.meetings.records import MEETINGS, NOTES, QUESTIONS
 from ...actors.runs.records import RUNS
 from ...actors.safety import approvals
 from ...actors.settings.run import RUN_SETTINGS
-from ...storage.content.archive import ARCHIVE
+from ...storage.content.decision_log import DECISION_LOG
 from ...storage.content.snapshots import SIDES, SNAPSHOTS
 from ...storage.db.database import Table, Txn, numbered, raw
 from ...storage.upkeep.inspection import Damage
@@ -56,7 +56,7 @@ REFERENCES = (
     _refers(kernel.AUDIT, lambda key, audit: [audit.run and f"{audit.run}|{key}"], kernel.TRAIL),
     _refers(SNAPSHOTS, lambda _, node: [node.parent, node.merged], SNAPSHOTS),
     _refers(SIDES, _the_value, SNAPSHOTS),
-    _refers(ARCHIVE, lambda _, entry: [entry.snapshot], SNAPSHOTS),
+    _refers(DECISION_LOG, lambda _, entry: [entry.snapshot], SNAPSHOTS),
     _refers(RUNS, lambda _, run: [run.root, *run.tips], SNAPSHOTS),
     _refers(RUNS, lambda _, run: run.meetings, MEETINGS),
     _refers(RUNS, lambda key, _: [key], RUN_SETTINGS),

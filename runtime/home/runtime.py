@@ -103,7 +103,7 @@ class Runtime:
 
         In a run, a shared task would let the coder and the tester talk.
         """
-        if not self.url or worker.supervisor != board.ADDRESS:
+        if not self.url or worker.parent != board.ADDRESS:
             yield None
             return
         task = worker.address.rpartition("/")[2]

@@ -16,7 +16,7 @@ from .base import Caller, Operation
 from .board import context, goals, learning, mail, projects, schedules, tasks, team, threads
 from .evaluation import exercises, history
 from .files import browsing, comparing, folders, saving, snapshots
-from .meetings import archive, modules, taking_part
+from .meetings import decision_log, modules, taking_part
 from .runs import apply, approvals, starting, status
 
 OperationType = type[Operation[Any]]
@@ -38,7 +38,7 @@ _MODULES = (
     status,
     taking_part,
     approvals,
-    archive,
+    decision_log,
     modules,
     comparing,
     snapshots,

@@ -3,7 +3,7 @@
 from ...storage.errors import NotFound
 from ..operations.files.browsing import BrowseScratch
 from ..operations.files.comparing import ListChanges
-from ..operations.meetings.archive import ExportMeeting
+from ..operations.meetings.decision_log import ExportMeeting
 from ..operations.meetings.evidence import Evidence, MeetingView
 from ..operations.meetings.modules import ShowGraph, ShowInterface
 from ..operations.meetings.taking_part import ListPresent, ShowMeeting

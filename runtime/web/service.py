@@ -1,14 +1,14 @@
-"""The pages of the service itself: agents, cards, grants, settings and the archive."""
+"""The pages of the service itself: agents, cards, grants, settings and the decision log."""
 
 from datetime import UTC, datetime, timedelta
 from typing import get_args
 
-from ...storage.content.archive import EntryKind
+from ...storage.content.decision_log import EntryKind
 from ...storage.errors import Error
 from ..operations.admin.agents import ListAgents
 from ..operations.admin.configuring import ListCards, ShowSettings
 from ..operations.admin.people import ListUsers
-from ..operations.meetings.archive import SearchArchive
+from ..operations.meetings.decision_log import SearchDecisionLog
 from ..operations.runs.approvals import ListApprovals, ListGrants
 from .visit import Visit, view
 
@@ -49,11 +49,11 @@ def _timestamp(visit: Visit, name: str, days_later: int = 0) -> float:
 
 
 @view("/archive")
-def archive(visit: Visit) -> str:
+def decision_log(visit: Visit) -> str:
     since = _timestamp(visit, "since")
     until = _timestamp(visit, "until", days_later=1)
     names = ("text", "run", "branch", "kind", "after")
     listing = visit.perform_with_query(
-        SearchArchive, *names, newest=True, limit=30, since=since, until=until
+        SearchDecisionLog, *names, newest=True, limit=30, since=since, until=until
     )
-    return visit.page("archive", listing=listing, kinds=get_args(EntryKind))
+    return visit.page("decision_log", listing=listing, kinds=get_args(EntryKind))

@@ -1,1 +1,1 @@
-"""What the store holds: file trees, agents' contexts, snapshots and the archive."""
+"""What the store holds: file trees, agents' contexts, snapshots and the decision log."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from ..db.database import numbered
 from ..db.store import Store
 from ..errors import Error
-from .archive import ARCHIVE, ArchiveEntry
+from .decision_log import DECISION_LOG, DecisionLogEntry
 
 FILE = "search.db"
 MAX_TERMS = 100
@@ -87,11 +87,11 @@ def in_archive(
     store: Store,
     home: Path,
     query: str,
-    fits: Callable[[ArchiveEntry], bool],
+    fits: Callable[[DecisionLogEntry], bool],
     limit: int,
     *,
     every: bool,
-) -> list[ArchiveEntry]:
+) -> list[DecisionLogEntry]:
     """Return the entries that have `every` word of the query, or else any, best first.
 
     The index is a cache, which each search first brings up to date.
@@ -102,11 +102,11 @@ def in_archive(
             with index:
                 index.execute(_CREATE)
                 last = index.execute("SELECT max(rowid) FROM texts").fetchone()[0] or 0
-                new = ARCHIVE.items(txn, "", numbered(last + 1))
+                new = DECISION_LOG.items(txn, "", numbered(last + 1))
                 texts = ((int(key), " ".join(_terms(entry.text))) for key, entry in new)
                 index.executemany(_ADD, texts)
             rows = _find(index, query, "AND" if every else "OR")
-            entries = (ARCHIVE.get(txn, numbered(row)) for row in rows)
+            entries = (DECISION_LOG.get(txn, numbered(row)) for row in rows)
             return list(islice(filter(fits, filter(None, entries)), limit))
     except sqlite3.Error as error:
         raise Error(f"The search index failed: {error}.", f"{path} can be deleted.") from error
@@ -122,9 +122,9 @@ def index_problem(store: Store, home: Path) -> str:
             index.execute(_CREATE)
             index.execute("INSERT INTO texts(texts) VALUES ('integrity-check')")
             rows = index.execute("SELECT rowid FROM texts")
-            if all(ARCHIVE.get_encoded(txn, numbered(row)) for (row,) in rows):
+            if all(DECISION_LOG.get_encoded(txn, numbered(row)) for (row,) in rows):
                 return ""
-        why = "it holds entries that the archive lacks"
+        why = "it holds entries that the decision log lacks"
     except sqlite3.Error as error:
         why = str(error)
     return f"It is unsound: {why}. Delete it, and the next search makes it again."

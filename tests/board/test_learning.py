@@ -84,7 +84,7 @@ def test_the_preview_is_what_the_model_gets_and_the_budget_trims_from_the_last(f
     long = board.get("long", "/context", agent="researcher")
     kept = {piece["name"]: piece["kept"] for piece in long["pieces"]}
     assert 850 < long["tokens"] <= 900 and len(long["system"] + long["prompt"]) <= 4 * 900
-    assert [kept[n] for n in ("iron rules", "researcher", "terms", "skill tally")] == [
+    assert [kept[n] for n in ("common rules", "researcher", "terms", "skill tally")] == [
         "whole",
         "whole",
         "cut",

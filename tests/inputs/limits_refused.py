@@ -296,7 +296,7 @@ PAST = {
         ),
     },
     "The supervisor's documents": {"64 MiB": many_documents},
-    "A search of the archive": {"2,000": lambda w: w.op("SearchArchive", text=x(2001))},
+    "A search of the decision log": {"2,000": lambda w: w.op("SearchArchive", text=x(2001))},
     "A task's definition": {
         "300": lambda w: w.task(title=x(301)),
         "20,000": lambda w: w.task(description=x(20_001)),

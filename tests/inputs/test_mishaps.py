@@ -8,7 +8,7 @@ from folkmoot.actors.models.base import ModelError, Request, Transient
 from folkmoot.actors.settings.run import Models, RunSettings
 from folkmoot.runtime.config.settings import Overrides
 from folkmoot.runtime.connection.local import LocalConnection
-from folkmoot.runtime.operations.meetings.archive import SearchArchive
+from folkmoot.runtime.operations.meetings.decision_log import SearchDecisionLog
 from folkmoot.runtime.operations.meetings.taking_part import DecideMeeting, NoteInMeeting
 from folkmoot.runtime.operations.runs.apply import Apply
 from folkmoot.runtime.operations.runs.starting import StartRun
@@ -66,7 +66,7 @@ def test_a_nul_or_a_surrogate_from_anyone_is_stored_and_the_run_goes_on(inside, 
     run = meeting_on(inside, repo, typed, *calls, text=ODD).run
     assert inside.call(NoteInMeeting(run, typed)).text == typed
     inside.call(DecideMeeting(run, "accept", prompt=typed))
-    assert typed in [entry.text for entry in inside.call(SearchArchive(text=typed)).items]
+    assert typed in [entry.text for entry in inside.call(SearchDecisionLog(text=typed)).items]
     inside.call(Apply(run))
     assert (repo / "README.md").read_text() == "\0" and (repo / os.fsdecode(b"\xff")).exists()
 

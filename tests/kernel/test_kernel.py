@@ -189,7 +189,7 @@ def test_a_repeated_request_is_carried_out_once(world):
 
 
 @pytest.mark.parametrize("poison", [lambda _: 1 / 0, lambda _: sys.exit(3)])
-def test_a_poison_envelope_becomes_a_dead_letter_and_the_supervisor_hears(world, poison):
+def test_a_poison_envelope_becomes_a_dead_letter_and_the_parent_hears(world, poison):
     world.reactions = {"hire": lambda _: [Spawn("child", "keeper", FREE)], "poison": poison}
     world.tell("a", "hire")
     world.heard("a", 1)

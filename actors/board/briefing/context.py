@@ -57,7 +57,7 @@ def uses_lessons(task: Task) -> bool:
 
 def _rules(background: Background) -> Iterator[Piece]:
     yield Piece(
-        layer="rules", name="iron rules", why="Every agent gets them.", text=prompt("rules")
+        layer="rules", name="common rules", why="Every agent gets them.", text=prompt("rules")
     )
     guardrails = ", ".join(f"{name} ({action})" for name, action in background.guardrails.items())
     if guardrails:

@@ -61,7 +61,7 @@ def act_as(board: BoardTransaction, address: str, assignment_id: str = "") -> Ta
     Nothing happens for any other actor, or for an assignment that is no longer the current one.
     """
     actor = ACTORS.get(board.txn, address)
-    if not actor or actor.supervisor != ADDRESS:
+    if not actor or actor.parent != ADDRESS:
         return None
     task = board.task(address.rpartition("/")[2])
     at_work = task.status == "working" and address == _address(task, task.holder)

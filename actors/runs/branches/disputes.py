@@ -18,7 +18,7 @@ from ...verdicts.feedback import LeakFilter
 from ...verdicts.records import Baseline, Verdict, load_suite
 from ...verdicts.runners.cases import is_within
 from .. import consults
-from ..archive import add_to_archive
+from ..decision_log import add_to_decision_log
 from ..records import Branch, Consult, Disputed, Run, Steps
 from ..spec import authors
 
@@ -163,4 +163,6 @@ def close(
         yield notify_people(f"{ruling} {reason}".strip())
         yield Announce("test.ruled", ruling, {"outcome": outcome}, branch=dispute.branch)
         text = f"{ruling}\nThe coder: {dispute.argument}\nThe {ruled_by}: {reason}"
-        yield add_to_archive(run, "dispute", text, by=run.address(ruled_by), branch=dispute.branch)
+        yield add_to_decision_log(
+            run, "dispute", text, by=run.address(ruled_by), branch=dispute.branch
+        )

@@ -11,7 +11,7 @@ from ...agents.messages import Advised, Assign, NeedsAdvice, notify_people
 from ...kernel.envelope import Envelope, Refusal
 from ...kernel.instructions import Announce, Send
 from .. import consults
-from ..archive import add_to_archive
+from ..decision_log import add_to_decision_log
 from ..records import MAKERS, Branch, Consult, Run, Steps
 from ..snapshot_tree import AREAS
 from . import assignments
@@ -57,7 +57,7 @@ def take_advice(run: Run, consult: Consult, report: Advise | str) -> Steps:
         return
     advice = f"{report.answer}\nSources: {'; '.join(report.sources)}"
     yield Send(consult.asker, Advised(advice), answers=consult.request_id)
-    yield add_to_archive(
+    yield add_to_decision_log(
         run,
         "advice",
         f"{consult.text}\n{advice}",
@@ -123,6 +123,6 @@ def take_ruling(run: Run, consult: Consult, ruling: Ruling | str) -> Steps:
     text = f"The supervisor decided to {decision} {branch.id}: {ruling.reason}"
     yield notify_people(text)
     yield Announce("supervisor.ruled", text, {"decision": decision}, branch=branch.id)
-    yield add_to_archive(
+    yield add_to_decision_log(
         run, "decision", text, by=consult.address, branch=branch.id, snapshot=branch.snapshot
     )

@@ -7,7 +7,7 @@ from ....storage.text import clip
 from ...agents.control_tools.reports import ReviewCriteria
 from ...agents.messages import Assign, notify_people
 from .. import consults
-from ..archive import add_to_archive
+from ..decision_log import add_to_decision_log
 from ..records import Branch, Consult, Run, Steps
 from ..spec import authors
 from . import assignments
@@ -58,7 +58,7 @@ def take_review(run: Run, consult: Consult, review: ReviewCriteria | str) -> Ste
     branch.opinions = [o for o in review.opinions if o.criterion in tested.unchecked]
     text = "\n".join(f"Criterion {o.criterion}, {o.status}: {o.reason}" for o in branch.opinions)
     yield notify_people(f"{branch.id}, in a model's opinion:\n{text}")
-    yield add_to_archive(run, "explanation", text, by=consult.address, branch=branch.id)
+    yield add_to_decision_log(run, "explanation", text, by=consult.address, branch=branch.id)
     failed = [opinion for opinion in branch.opinions if opinion.status == "failed"]
     if failed and branch.review_count <= MAX_REPAIRS and branch.suspension == "review":
         lines = [f"A review finds criterion {o.criterion} not met: {o.reason}" for o in failed]

@@ -20,7 +20,7 @@ from ...settings import runner_profiles
 from ...verdicts.feedback import LeakFilter
 from ...verdicts.records import load_suite
 from .. import consults
-from ..archive import add_to_archive
+from ..decision_log import add_to_decision_log
 from ..records import Author, Branch, Consult, Run, Steps
 
 MAX_QUESTIONS = 1000
@@ -92,7 +92,9 @@ def _changed_modules(run: Run, store: Store, branch: Branch) -> list[str]:
 def take_explanation(run: Run, consult: Consult, report: Explain | str) -> Steps:
     if isinstance(report, Explain):
         text = "\n".join(f"{m.path}: {m.duty} {m.evidence}" for m in report.modules)
-        yield add_to_archive(run, "explanation", text, by=consult.address, branch=consult.subject)
+        yield add_to_decision_log(
+            run, "explanation", text, by=consult.address, branch=consult.subject
+        )
         yield Announce("branch.explained", "", branch=consult.subject)
 
 
@@ -213,7 +215,7 @@ def take_reply(run: Run, consult: Consult, reply: Reply | str) -> Steps:
     if answer:
         text = f"{consult.asker} asked {consult.subject}."
         yield Announce("meeting.asked", text, {"meeting": consult.meeting})
-        yield add_to_archive(
+        yield add_to_decision_log(
             run,
             "question",
             f"{consult.text}\n{answer}",

@@ -11,8 +11,8 @@ from ...verdicts import specs
 from ...verdicts.commands import PROMPT
 from ...verdicts.records import Baseline
 from ...verdicts.runners.cases import file_of
-from ..archive import add_to_archive
 from ..branches import disputes, suspension
+from ..decision_log import add_to_decision_log
 from ..records import Consult, Run, Steps, Version
 from . import authors
 
@@ -86,4 +86,6 @@ def _amend(run: Run, store: Store, spec: Spec, change: str) -> Steps:
     run.version = version.number
     run.test_inputs = replace(run.test_inputs, spec=amended.spec)
     yield Announce("spec.activated", "", {"version": version.number})
-    yield add_to_archive(run, "spec", change, by=version.by, area="spec", snapshot=version.snapshot)
+    yield add_to_decision_log(
+        run, "spec", change, by=version.by, area="spec", snapshot=version.snapshot
+    )

@@ -11,8 +11,8 @@ from ...kernel.instructions import Announce
 from ...safety import guardrails
 from ...verdicts.effects import SpecReady
 from .. import controls
-from ..archive import add_to_archive
 from ..branches import assignments, forks
+from ..decision_log import add_to_decision_log
 from ..records import MAIN, Expectation, Run, Steps, Version
 from ..snapshot_tree import add_node
 from . import alignment, authors
@@ -109,7 +109,7 @@ def activate(run: Run) -> Steps:
     run.test_in_dispute = ""
     run.move("executing")
     yield Announce("spec.activated", "", {"version": version.number})
-    yield add_to_archive(
+    yield add_to_decision_log(
         run, "spec", spec.gist, by=version.by, area="spec", snapshot=version.snapshot
     )
 

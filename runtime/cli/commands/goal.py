@@ -37,7 +37,7 @@ tokens_option = click.option(
     help="Tokens, for all its tasks.",
 )
 dollars_option = click.option(
-    "--dollars", type=click.FloatRange(0, 10**9), help="Likewise. 0 is no limit."
+    "--dollars", type=click.FloatRange(0, 10**9), help="Dollars, for all its tasks. 0 is no limit."
 )
 ENDED = ("done", "cancelled")
 NEXT_STEPS: dict[Waits, tuple[str, ...]] = {

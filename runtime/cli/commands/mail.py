@@ -34,7 +34,7 @@ def send(terminal: Terminal, to: str, text: str, title: str, notice: bool) -> No
 @mail.command()
 @click.argument("id")
 @click.argument("text")
-@click.option("--request", is_flag=True, help="It needs an answer in turn.")
+@click.option("--request", is_flag=True, help="Your reply needs an answer too.")
 @command
 def reply(terminal: Terminal, id: str, text: str, request: bool) -> None:
     """Reply to a mail."""

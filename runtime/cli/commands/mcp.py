@@ -26,7 +26,7 @@ from ..terminal import Terminal, command
 @click.option("--id", help="Its name on the board.  [default: one for the folder]")
 @command
 def mcp(terminal: Terminal, repo: str, name: str | None, id: str | None) -> None:
-    """Serve MCP on standard input and output. With FOLKMOOT_URL, the token's own card holds."""
+    """Serve MCP on standard input and output. With FOLKMOOT_URL, the token sets the rights."""
     extras.require("mcp")
     from mcp.server.stdio import stdio_server
 

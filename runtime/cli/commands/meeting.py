@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from ....actors.meetings.records import Verb
-from ...operations.meetings.archive import ExportMeeting
+from ...operations.meetings.decision_log import ExportMeeting
 from ...operations.meetings.evidence import MeetingView
 from ...operations.meetings.modules import ShowGraph
 from ...operations.meetings.taking_part import (
@@ -104,7 +104,7 @@ def ask(terminal: Terminal, id: str, agent: str, text: str) -> None:
 @click.option("--args", default="{}", metavar="JSON", help="The tool's arguments.")
 @command
 def tool(terminal: Terminal, id: str, name: str, branch: str, args: str) -> int:
-    """Use a tool in the meeting's scratch workspace, which has the blind tests too."""
+    """Use a tool in the meeting's scratch copy, which has the blind tests too."""
     result = terminal.call(UseScratch(id, name, branch, args))
     terminal.result(result, plain(result.output.removesuffix("\n")))
     return 0 if result.ok else 1
@@ -149,14 +149,14 @@ def note(terminal: Terminal, id: str, text: str, branch: str, path: str, line: i
     metavar="FILE",
     help="With accept: deliver the coder's change to this test file too.",
 )
-@click.option("--allow", is_flag=True, help="With resume: let the held step run.")
+@click.option("--allow", is_flag=True, help="With resume: allow the step that a guardrail held.")
 @click.option(
     "--edits", is_flag=True, help="With resume or fork: give the coder the scratch edits."
 )
 @options.drop_edits_option
 @click.option("--overrule", is_flag=True, help="Reverse another person's decision.")
-@click.option("--budget", type=click.IntRange(1, 10**12), help="The run's new tokens.")
-@click.option("--dollars", type=click.FloatRange(0, 10**9), help="The run's new money.")
+@click.option("--budget", type=click.IntRange(1, 10**12), help="The run's new budget in tokens.")
+@click.option("--dollars", type=click.FloatRange(0, 10**9), help="The run's new budget in dollars.")
 @click.option("--set", "pairs", multiple=True, metavar="KEY=VALUE", help="Change the strategy.")
 @command
 def decide(

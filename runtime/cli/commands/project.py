@@ -152,5 +152,7 @@ def _add_state_command(name: str, state: Any, help_text: str) -> None:
 
 
 _add_state_command("archive", "archived", "Put a project aside. None of its tasks is dispatched.")
-_add_state_command("delete", "deleted", "Delete a project softly. Its files and its records stay.")
+_add_state_command(
+    "delete", "deleted", "Mark a project as deleted. Its files and its records stay."
+)
 _add_state_command("restore", "active", "Bring back a project that was archived or deleted.")

@@ -57,7 +57,7 @@ def run(
     drop_edits: bool,
     **flags: Any,
 ) -> int:
-    """Take a requirement through blind tests to a meeting. Your files change only on `apply`."""
+    """Have agents specify, build and test a change. Your files change only on `apply`."""
     if (text is None) == (file is None):
         raise click.UsageError("Give the requirement as TEXT or with --file, and not both.")
     if earlier and (kind or record or repo != "."):

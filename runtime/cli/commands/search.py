@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from ....storage.content.archive import EntryKind
+from ....storage.content.decision_log import EntryKind
 from ....storage.text import headline
-from ...operations.meetings.archive import SearchArchive
+from ...operations.meetings.decision_log import SearchDecisionLog
 from .. import drawing
 from ..options import one_of
 from ..terminal import Terminal, command
@@ -31,9 +31,9 @@ def search(
     until: datetime | None,
     **filters: Any,
 ) -> None:
-    """Search the archive: specs, why each snapshot was made, meetings and decisions."""
+    """Search the decision log: specs, why each snapshot was made, meetings and decisions."""
     page = terminal.call(
-        SearchArchive(kind=kind or "", since=_bound(since), until=_bound(until), **filters)
+        SearchDecisionLog(kind=kind or "", since=_bound(since), until=_bound(until), **filters)
     )
     rows = (
         (

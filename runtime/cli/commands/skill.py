@@ -16,7 +16,7 @@ from ..terminal import Terminal, command, plain
 
 @click.group()
 def skill() -> None:
-    """List skills, and move them through their life. Each is a folder with a SKILL.md."""
+    """List, add and retire skills. Each is a folder with a SKILL.md."""
 
 
 @skill.command("list")
@@ -58,7 +58,7 @@ def show_skill(terminal: Terminal, name: str, project: str) -> None:
 @click.option("--replace", is_flag=True, help="Replace the skill of that name.")
 @command
 def put(terminal: Terminal, name: str, file: Path, replace: bool) -> None:
-    """Add a skill to the data directory, with FILE as its SKILL.md, once that is found valid."""
+    """Add a skill to the data directory, with FILE as its SKILL.md, if that is valid."""
     seen = {}
     if replace and folded(name) in {
         other.name for other in terminal.all_items(learning.ListSkills())

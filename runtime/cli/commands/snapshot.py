@@ -21,7 +21,7 @@ from ..terminal import Terminal, command, plain
 
 @click.group()
 def snapshot() -> None:
-    """Use the snapshot store, on any directory."""
+    """Take, compare and check out snapshots of any directory."""
 
 
 @snapshot.command()

@@ -191,7 +191,9 @@ def _next_step(view: TaskView) -> str:
 @click.argument("id")
 @click.option("--agent", default="", help="By default, the one that is likeliest to get it.")
 @click.option("--log", is_flag=True, help="What the last agent was told.")
-@click.option("--number", default=0, help="What one was told then. `task show` has the numbers.")
+@click.option(
+    "--number", default=0, help="What an agent was told at that entry. `task show` has the numbers."
+)
 @command
 def context(terminal: Terminal, id: str, agent: str, log: bool, number: int) -> None:
     """Show just what an agent would be told, and why."""

@@ -22,7 +22,7 @@ from ..terminal import Terminal, command, plain
 @setting_options
 @command
 def ui(terminal: Terminal, run: str | None, no_open: bool, port: int | None, **flags: Any) -> None:
-    """Open the web page, signed in. If no service is running, run one until Ctrl-C."""
+    """Open the workbench in a browser, signed in. If no service runs, run one until Ctrl-C."""
     page = f"/runs/{terminal.call(ShowRun(run)).run}" if run else ""
 
     def open_page(service: str, token: str | None = None) -> None:

@@ -75,11 +75,11 @@ def check(terminal: Terminal, secrets: bool) -> int:
         return 1 if files else 0
     _require_store(terminal)
     checked = terminal.call(CheckStore())
-    verdict = "Nothing is damaged." if checked.ok else f"{counted(checked.damaged, 'fault')} found."
+    finding = "Nothing is damaged." if checked.ok else f"{counted(checked.damaged, 'fault')} found."
     terminal.result(
         checked,
         *(plain(f"{damage.what}: {damage.why}", "red") for damage in checked.damage),
-        plain(f"Checked {_count_contents(checked)}. {verdict}"),
+        plain(f"Checked {_count_contents(checked)}. {finding}"),
         plain(f"The store holds {decimal(checked.used)} of its quota of {decimal(checked.quota)}."),
     )
     return 0 if checked.ok else 1
@@ -89,7 +89,7 @@ def check(terminal: Terminal, secrets: bool) -> int:
 @click.option("--secrets", is_flag=True, help="Instead, remove what `check --secrets` lists.")
 @command
 def gc(terminal: Terminal, secrets: bool) -> None:
-    """Free what nothing needs, and compact the store. Runs, meetings and tasks all stay."""
+    """Delete unused data, and compact the store. Runs, meetings and tasks all stay."""
     if secrets:
         with _locked_store(terminal) as store:
             files = Leftovers(store).remove(terminal.link.home)

@@ -47,7 +47,7 @@ class RunTool(Operation[Result], frozen=True):
             for name in card.tools
             if name in WORKSPACE_TOOLS and WORKSPACE_TOOLS[name].RIGHT in card.workspace
         ]
-        if self.name == SearchKnowledge.NAME:  # It searches every run's archive.
+        if self.name == SearchKnowledge.NAME:  # It searches every run's decision log.
             caller.require("view", "A search")
         if self.name not in allowed:
             raise Error(f"There is no tool {self.name!r} for you.", f"Yours: {', '.join(allowed)}.")

@@ -1,1 +1,1 @@
-"""Meetings, their evidence and their archive."""
+"""Meetings, their evidence and their decision log."""

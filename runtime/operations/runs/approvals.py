@@ -11,7 +11,7 @@ from ....actors.safety.approvals import GRANTS, REQUESTS, Answer, Grant, Request
 from ..base import Caller, Operation
 from ..paging import Page, Paged, page_by_rank
 
-VERDICTS: dict[str, Literal["allowed", "retried", "denied"]] = {
+OUTCOMES: dict[str, Literal["allowed", "retried", "denied"]] = {
     "allow": "allowed",
     "retry": "retried",
     "deny": "denied",
@@ -60,7 +60,7 @@ class AnswerApproval(Operation[Answered], frozen=True):
             is_of_a_run = RUNS.get(txn, request.run) is not None
         answer = Answer(
             request=request.id,
-            verdict=VERDICTS[self.answer],
+            verdict=OUTCOMES[self.answer],
             scope=self.scope,
             patterns=self.patterns,
             seconds=self.seconds,

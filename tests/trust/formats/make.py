@@ -130,7 +130,7 @@ def add_board_work(service):
 
 
 def add_small_records(service):
-    """A scratch workspace, a dead letter, a browser's session, a snapshot and a trial."""
+    """A scratch copy, a dead letter, a browser's session, a snapshot and a trial."""
     meeting = service.event("meeting.opened")["data"]["meeting"]
     note = {"path": "note.txt", "content": "A note."}
     service.api.post(f"/api/meetings/{meeting}/tools/write_file", branch="b1", args=note)

@@ -110,8 +110,8 @@ class BoardDriver:
                     case Delete(table=table, key=key):
                         table.delete(txn, key)
                     case Spawn(address=address, behaviour=behaviour, card=card, run=run):
-                        supervisor = "" if instruction.top else ADDRESS
-                        actor = Registration(address, behaviour, card, run, supervisor=supervisor)
+                        parent = "" if instruction.top else ADDRESS
+                        actor = Registration(address, behaviour, card, run, parent=parent)
                         ACTORS.put(txn, address, actor)
                     case Start(slot=slot, request=request):
                         self.effects[slot] = request

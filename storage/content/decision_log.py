@@ -1,4 +1,4 @@
-"""The archive: why each snapshot was made, and what each meeting said and decided."""
+"""The decision log: why each snapshot was made, and what each meeting said and decided."""
 
 from typing import Literal
 
@@ -20,7 +20,7 @@ EntryKind = Literal[
 ]
 
 
-class ArchiveEntry(msgspec.Struct, frozen=True, kw_only=True):
+class DecisionLogEntry(msgspec.Struct, frozen=True, kw_only=True):
     run: str
     branch: str = ""
     time: float
@@ -33,4 +33,4 @@ class ArchiveEntry(msgspec.Struct, frozen=True, kw_only=True):
     message: str = ""  # The id of the envelope that led to it, in the audit trail.
 
 
-ARCHIVE = Table("archive", ArchiveEntry)  # Appended to, so its keys are rising numbers.
+DECISION_LOG = Table("archive", DecisionLogEntry)  # Appended to, so its keys are rising numbers.

@@ -1,4 +1,4 @@
-"""Searching the archive, and a meeting's record as Markdown."""
+"""Searching the decision log, and a meeting's record as Markdown."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from ....actors.kernel.instructions import Note
 from ....storage.content import search
-from ....storage.content.archive import ARCHIVE, ArchiveEntry, EntryKind
+from ....storage.content.decision_log import DECISION_LOG, DecisionLogEntry, EntryKind
 from .. import labels, wording
 from ..base import Caller, Operation
 from ..paging import Page, Paged, page_by_position
@@ -20,9 +20,10 @@ from .taking_part import ShowMeeting
 Time = Annotated[float, Meta(ge=0, description="Seconds since 1970.")]
 
 
-class SearchArchive(Paged[ArchiveEntry], frozen=True, kw_only=True):
+class SearchDecisionLog(Paged[DecisionLogEntry], frozen=True, kw_only=True):
     """Find the entries with all the words of `text`, best first. With no text, oldest first."""
 
+    NAME = "SearchArchive"
     ROUTE = "GET /api/archive"
     NEEDS = "view"
     text: Annotated[str, Meta(max_length=2000)] = ""
@@ -33,10 +34,10 @@ class SearchArchive(Paged[ArchiveEntry], frozen=True, kw_only=True):
     until: Time = 0
     newest: bool = False  # With no text, newest first.
 
-    def perform(self, caller: Caller) -> Page[ArchiveEntry]:
+    def perform(self, caller: Caller) -> Page[DecisionLogEntry]:
         run = caller.run(self.run).id if self.run else ""
 
-        def fits(entry: ArchiveEntry) -> bool:
+        def fits(entry: DecisionLogEntry) -> bool:
             return (
                 run in ("", entry.run)
                 and self.branch.lower() in ("", entry.branch)
@@ -53,9 +54,9 @@ class SearchArchive(Paged[ArchiveEntry], frozen=True, kw_only=True):
             return page_by_position(self, best)
         with caller.store.read() as txn:
             if self.newest:
-                entries = ARCHIVE.backwards(txn)
+                entries = DECISION_LOG.backwards(txn)
             else:
-                entries = (entry for _, entry in ARCHIVE.items(txn))
+                entries = (entry for _, entry in DECISION_LOG.items(txn))
             return page_by_position(self, filter(fits, entries))
 
 

@@ -1,11 +1,11 @@
-"""A run's entries in the archive, which people and the supervisor search."""
+"""A run's entries in the decision log, which people and the supervisor search."""
 
-from ...storage.content.archive import ARCHIVE, ArchiveEntry, EntryKind
+from ...storage.content.decision_log import DECISION_LOG, DecisionLogEntry, EntryKind
 from ..kernel.instructions import Append
 from .records import Run
 
 
-def add_to_archive(
+def add_to_decision_log(
     run: Run,
     kind: EntryKind,
     text: str,
@@ -15,9 +15,9 @@ def add_to_archive(
     branch: str = "",
     snapshot: str = "",
     meeting: str = "",
-) -> Append[ArchiveEntry]:
+) -> Append[DecisionLogEntry]:
     """Return the instruction that files `text`, for those whose cards let them read `area`."""
-    entry = ArchiveEntry(
+    entry = DecisionLogEntry(
         run=run.id,
         branch=branch,
         time=run.now,
@@ -29,4 +29,4 @@ def add_to_archive(
         meeting=meeting,
         message=run.envelope_id,
     )
-    return Append(ARCHIVE, entry)
+    return Append(DECISION_LOG, entry)
