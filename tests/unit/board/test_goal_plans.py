@@ -4,8 +4,11 @@ import pytest
 from board_driver import RefusedError
 from folkmoot.actors.agents.budgets import BUDGETS, Budget
 from folkmoot.actors.agents.control_tools import commander_tools as tools
+from folkmoot.actors.agents.control_tools.board_tools import AskPerson
 from folkmoot.actors.board import messages as m
+from folkmoot.actors.board.planning import standing
 from folkmoot.actors.kernel.instructions import Announce
+from folkmoot.storage.errors import Conflict, Error
 
 
 @pytest.fixture(autouse=True)
@@ -137,3 +140,50 @@ def test_only_an_owner_changes_a_budget_and_only_a_goals(board):
         board.send(m.SetBudget(task="g", tokens=1), by="ann")
     with pytest.raises(RefusedError, match="is no goal"):
         board.send(m.SetBudget(task="plain", tokens=1))
+
+
+def standing_of(board):
+    """Return the goal's stage, what it waits for, and whether the commander is thinking."""
+    goal = board.task("g")
+    with board.store.read() as txn:
+        return (
+            standing.stage_of(goal, state_of(board)),
+            standing.waits_for(txn, goal),
+            standing.commander_is_thinking(txn, goal, state_of(board)),
+        )
+
+
+def decide(board, *, approves, text=""):
+    _, waits, _ = standing_of(board)
+    board.send(standing.decision_on(board.task("g"), waits, approves=approves, text=text))
+
+
+def test_approval_means_the_plan_first_and_the_report_later(board):
+    assert standing_of(board) == ("planning", "", True)
+    propose_first(board, planned("a", risk="standard"))
+    assert standing_of(board) == ("planning", "approval", False)
+    decide(board, approves=True)
+    assert standing_of(board) == ("executing", "", False)
+    board.complete("g.a")
+    board.report("g", tools.Conclude("All is tidy.", "Nothing is left.", 0.5))
+    board.pass_checks("g")
+    assert standing_of(board) == ("reporting", "acceptance", False)
+    decide(board, approves=True)
+    assert standing_of(board) == ("done", "", False)
+
+
+def test_a_refusal_needs_a_reason_and_a_decision_needs_something_that_waits(board):
+    with pytest.raises(Conflict, match="no plan or report"):
+        decide(board, approves=True)
+    propose_first(board, planned("a", risk="standard"))
+    with pytest.raises(Error, match="what is to be different"):
+        decide(board, approves=False, text=" ")
+    decide(board, approves=False, text="Too much.")
+    assert standing_of(board) == ("planning", "", True)
+
+
+def test_a_goal_says_when_it_waits_for_an_answer_or_to_be_resumed(board):
+    board.report("g", AskPerson("Which room?"))
+    assert standing_of(board) == ("planning", "answer", False)
+    board.move("g", "paused")
+    assert standing_of(board) == ("planning", "resumption", False)
