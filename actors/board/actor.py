@@ -26,10 +26,11 @@ from .dispatching import (
     worker_messages,
 )
 from .planning import budget, commander
-from .records import SCHEDULES, Task
+from .records import SCHEDULES
 from .reviews import deadlocks, gate, mainline, verdicts
 from .slots import Slot
 from .tasks import checkpoints, consequences, create, edit, moves, thread
+from .tasks.records import Task
 from .transaction import BoardTransaction
 
 BEHAVIOUR = "board"
@@ -138,10 +139,10 @@ def _on_task(rule: TaskRule) -> Rule:
         task = board.task(proposal.task)
         # An external agent that plays a built-in worker writes in that worker's name.
         builtin_workers.act_as(board, board.sender)
-        if proposal.version not in (0, task.version):
+        if proposal.version not in (0, task.meta.version):
             raise Conflict(
                 f"Task {task.id} has changed since version {proposal.version}.",
-                f"Read version {task.version}, and propose it again.",
+                f"Read version {task.meta.version}, and propose it again.",
             )
         health.record_write(board, task)
         entry_number = rule(board, task, proposal)
@@ -163,8 +164,8 @@ def _serve(board: BoardTransaction, _: m.Serve) -> Body:
     mail.clear_from_tasks(board)
     health.fail_tasks_of_departed(board)
     for task in board.held_tasks():
-        task.last_heard = board.now
-        if task.holder in board.builtin_workers and task.request_id:
+        task.work.last_heard = board.now
+        if task.holder in board.builtin_workers and task.work.request_id:
             builtin_workers.set_turn_timer(board, task)
         elif task.holder in board.attached:
             health.set_lapse_timer(board, task)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import xxhash
 
 from ...storage.db.database import numbered
-from .records import PRIORITIES, Task
+from .tasks.definition import PRIORITIES
+from .tasks.records import Task
 from .tasks.states import HELD, MOVES
 
 ALL_PROJECTS = "*"
@@ -88,7 +89,7 @@ class Lane(NamedTuple):
 def keys_of(task: Task) -> set[str]:
     """Return all the keys that the task, as it is now, must have in the index."""
     prefixes = [*_lists_of(task), *_links_of(task), *_queues_of(task)]
-    number = numbered(task.number)
+    number = numbered(task.meta.number)
     return {prefix + number for prefix in prefixes}
 
 
@@ -104,18 +105,18 @@ def _lists_of(task: Task) -> list[str]:
     projects = (task.project, ALL_PROJECTS)
     prefixes: list[str] = []
     if not task.is_internal:
-        names = [ARCHIVED] if task.archived else [task.display_status, UNARCHIVED]
+        names = [ARCHIVED] if task.meta.archived else [task.display_status, UNARCHIVED]
         prefixes += [listed(name, project) for name in names for project in projects]
-    if task.is_goal and not task.archived:
+    if task.is_goal and not task.meta.archived:
         prefixes += [goals(project) for project in projects]
     return prefixes
 
 
 def _links_of(task: Task) -> list[str]:
     prefixes = [dependents(id) for id in task.definition.depends_on]
-    prefixes += [early_starters(id) for id in task.early_start_trees]
-    if task.parent:
-        prefixes.append(children(task.parent))
+    prefixes += [early_starters(id) for id in task.code.early_start_trees]
+    if task.hierarchy.parent:
+        prefixes.append(children(task.hierarchy.parent))
     return prefixes
 
 
@@ -123,14 +124,14 @@ def _queues_of(task: Task) -> list[str]:
     prefixes: list[str] = []
     if task.status in HELD:
         prefixes.append(held_by(task.holder))
-    if task.merging and task.status != "paused":
+    if task.code.merging and task.status != "paused":
         prefixes.append(f"{MERGING}{task.project}|")
     if task.status != "pending":
         return prefixes
     if task.goal_state:
         if task.goal_state.needs_turn(task.open_children):
             prefixes.append(WOKEN_GOALS)
-    elif task.offer_deadlines is not None:
+    elif task.routing.offer:
         prefixes.append(OFFERED)
     elif not task.open_children:
         prefixes.append(_position_in_lane(task))

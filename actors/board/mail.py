@@ -14,9 +14,10 @@ from ..agents.prompts import prompt
 from ..kernel.instructions import Announce
 from ..kernel.records import HUMAN
 from .messages import Committed, Letter, ReadMail, SendMail
-from .records import NUMBERS, REMOVED, TASKS, Task
+from .records import NUMBERS
 from .tasks import replies
 from .tasks.entries import ENTRIES, Injection, Move
+from .tasks.records import REMOVED, TASKS, Task
 from .transaction import BoardTransaction
 
 MAX_THREAD = 1000
@@ -113,12 +114,12 @@ def _deliver(board: BoardTransaction, mail: Mail) -> None:
     elif mail.kind == "request":
         reply_task = replies.ask_for_reply(board, mail.to, PRIVATE, about=None)
         if reply_task:
-            reply_task.mail_id = mail.id
+            reply_task.meta.mail_id = mail.id
 
 
 def text_for_holder(board: BoardTransaction, task: Task) -> str:
     """Return the mail that `task` answers as a prompt, if that mail is to the task's holder."""
-    mail = board.get(MAILS, task.mail_id) if task.mail_id else None
+    mail = board.get(MAILS, task.meta.mail_id) if task.meta.mail_id else None
     if not mail or mail.to != task.holder:
         return ""
     return prompt("mail", {"sender": mail.sender, "title": mail.title, "text": mail.text})
@@ -126,8 +127,8 @@ def text_for_holder(board: BoardTransaction, task: Task) -> str:
 
 def answer(board: BoardTransaction, task: Task, text: str) -> None:
     """Send a worker's answer to its task's mail, unless the sender was removed meanwhile."""
-    if not _find(board, task.mail_id).sender.endswith(REMOVED):
-        send(board, SendMail(text=text, in_reply_to=task.mail_id))
+    if not _find(board, task.meta.mail_id).sender.endswith(REMOVED):
+        send(board, SendMail(text=text, in_reply_to=task.meta.mail_id))
 
 
 def _find(board: BoardTransaction, id: str) -> Mail:
@@ -178,7 +179,7 @@ def clear_from_tasks(board: BoardTransaction) -> None:
     if board.get(NUMBERS, _CLEARED):
         return
     board.put(NUMBERS, _CLEARED, 1)
-    for id in [id for id, task in TASKS.items(board.txn) if task.mail_id]:
+    for id in [id for id, task in TASKS.items(board.txn) if task.meta.mail_id]:
         task = board.task(id)
         if task.definition.description == PRIVATE:
             continue

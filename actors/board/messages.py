@@ -11,7 +11,8 @@ from ..cards import Card
 from ..kernel.envelope import Body, Kind, SystemMessage
 from ..settings.run import Count, Dollars, RunSettings
 from .briefing.lessons import Match
-from .records import Line, Lines, MainLine, Pipeline, Prose, TaskDefinition, Word
+from .records import MainLine
+from .tasks.definition import Line, Lines, Pipeline, Prose, TaskDefinition, Word
 from .tasks.entries import CommentKind, Judgement, Severity
 from .tasks.states import Status
 

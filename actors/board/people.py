@@ -6,9 +6,10 @@ from ...storage.db.database import Txn
 from . import mail
 from .mail import BOXES
 from .messages import Committed, ForgetPerson
-from .records import REMOVED, SCHEDULES, TASKS, Schedule, Task
+from .records import SCHEDULES, Schedule
 from .tasks import attempts
 from .tasks.entries import NOTICES, SEEN
+from .tasks.records import REMOVED, TASKS, Task
 from .tasks.states import HELD, Status
 from .transaction import BoardTransaction
 
@@ -46,11 +47,11 @@ def _tasks_of(txn: Txn, person: str) -> list[str]:
         for id, task in TASKS.items(txn)
         if person
         in (
-            task.filed_by,
+            task.meta.filed_by,
             task.holder,
-            task.preferred_agent,
+            task.routing.preferred_agent,
             task.definition.assignee,
-            *task.stage_holders.values(),
+            *(task.pipeline.holders.values() if task.pipeline else ()),
         )
     ]
 
@@ -70,18 +71,18 @@ def _marked(address: str, person: str) -> str:
 def _release(board: BoardTransaction, task: Task, person: str) -> None:
     was_assigned = task.definition.assignee == person
     was_holder = task.holder == person
-    task.filed_by = _marked(task.filed_by, person)
+    task.meta.filed_by = _marked(task.meta.filed_by, person)
     task.holder = _marked(task.holder, person)
-    task.stage_holders = {
-        stage: agent for stage, agent in task.stage_holders.items() if agent != person
-    }
-    if task.preferred_agent == person:
-        task.preferred_agent = ""
+    if task.pipeline:
+        holders = task.pipeline.holders.items()
+        task.pipeline.holders = {stage: agent for stage, agent in holders if agent != person}
+    if task.routing.preferred_agent == person:
+        task.routing.preferred_agent = ""
     if was_assigned:
         task.definition = replace(task.definition, assignee="")
-    task.version += 1
+    task.meta.version += 1
 
-    status = task.paused_from or task.status
+    status = task.wait.paused_from or task.status
     in_progress = was_holder and status in HELD
     if was_assigned and (in_progress or status in ("pending", "blocked")):
         # It was meant for a person, so no worker starts on it unasked.
@@ -94,7 +95,7 @@ def _release(board: BoardTransaction, task: Task, person: str) -> None:
 def _stop_work(board: BoardTransaction, task: Task, status: Status, reason: str) -> None:
     attempts.close(board, task, "removed")
     if task.status == "paused":
-        task.paused_from = status
+        task.wait.paused_from = status
     else:
         board.move_by_steps(task, status, reason)
     if task.status != "escalated":  # That move tells everyone by itself.

@@ -7,8 +7,9 @@ import msgspec
 from ...storage.errors import Conflict, Error
 from ..kernel.instructions import Announce
 from .messages import Committed, PutProject
-from .records import GENERAL, PROJECTS, Project
+from .records import PROJECTS, Project
 from .tasks import create
+from .tasks.definition import GENERAL
 from .transaction import BoardTransaction
 
 SETTABLE = {"path", "description", "state", "provisional", "model", "knowledge", "pipelines"}

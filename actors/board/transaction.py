@@ -23,20 +23,11 @@ from ..kernel.instructions import Announce, Delete, Instruction, Put, Send
 from ..kernel.records import ACTORS, HUMAN
 from ..settings.run import HOME, RUN_SETTINGS, Board
 from . import index
-from .records import (
-    ADDRESS,
-    BUILTIN_WORKERS,
-    GENERAL,
-    INDEX,
-    NUMBERS,
-    PROJECTS,
-    TASKS,
-    Project,
-    Task,
-    attached,
-)
+from .records import ADDRESS, BUILTIN_WORKERS, INDEX, NUMBERS, PROJECTS, Project, attached
 from .tasks import states
+from .tasks.definition import GENERAL
 from .tasks.entries import ENTRIES, EVERYONE, NOTICES, AnyEntry, Move, Notice, Output, entry_key
+from .tasks.records import TASKS, Task, Wait
 from .tasks.states import Status
 
 T = TypeVar("T")
@@ -140,7 +131,7 @@ class BoardTransaction:
         self._projects[project.id] = _LoadedProject(project, stored=b"")
 
     def lesson_scope_of(self, task: Task) -> str:
-        return task.lesson_scope or self.project(task.project).lesson_scope
+        return task.learning.lesson_scope or self.project(task.project).lesson_scope
 
     # One task.
 
@@ -183,14 +174,11 @@ class BoardTransaction:
         """Make one legal change of status, and record and announce it."""
         if status not in task.moves:
             raise illegal_move(task, status, task.moves)
-        task.paused_from = task.status if status == "paused" else None
+        task.wait = Wait(paused_from=task.status if status == "paused" else None)
         task.status = status
         task.reason = clip(reason, MAX_REASON)
-        task.version += 1
-        task.blocked_by_board = False
-        task.paused_with_parent = False
-        task.archived = False
-        task.stranded = False
+        task.meta.version += 1
+        task.meta.archived = False
         self.add_entry(task, Move(text=task.reason, status=status), by)
         title = task.definition.title
         self.announce(f"task.{status}", task, f"{title}: {reason}".rstrip(": "))
@@ -203,7 +191,7 @@ class BoardTransaction:
         self, task: Task, status: Status, reason: str = "", by: str = ADDRESS
     ) -> None:
         """Take the task to `status` by as many legal moves as that needs, which may be none."""
-        for step in states.shortest_path(task.status, task.paused_from, status):
+        for step in states.shortest_path(task.status, task.wait.paused_from, status):
             self.move(task, step, reason if step == status else "", by)
         task.reason = clip(reason, MAX_REASON)
 
@@ -214,18 +202,18 @@ class BoardTransaction:
 
     def thread(self, task: Task, limit: int = 200) -> Iterator[AnyEntry]:
         """Return the task's entries, newest first."""
-        numbers = range(task.entry_count, max(task.entry_count - limit, 0), -1)
+        numbers = range(task.meta.entry_count, max(task.meta.entry_count - limit, 0), -1)
         return filter(None, (self.entry(task, number) for number in numbers))
 
     def outputs(self, task: Task) -> list[Output]:
         """Return the task's outputs, except those that a newer one has replaced."""
-        entries = (self.entry(task, number) for number in task.outputs.values())
+        entries = (self.entry(task, number) for number in task.progress.outputs.values())
         return [entry for entry in entries if isinstance(entry, Output)]
 
     def add_entry(self, task: Task, entry: E, by: str = "") -> E:
-        task.entry_count += 1
-        task.updated = self.now
-        entry.number = task.entry_count
+        task.meta.entry_count += 1
+        task.meta.updated = self.now
+        entry.number = task.meta.entry_count
         entry.by = by or self.actor
         entry.time = self.now
         self.put_entry(task, entry)
@@ -279,7 +267,7 @@ class BoardTransaction:
         """Return the task and then all that is beneath it."""
         family = [task]
         for member in family:
-            if member.child_counts:
+            if member.hierarchy.child_counts:
                 family += self.children_of(member)
         return family
 

@@ -60,7 +60,7 @@ def on_reported(store: Store, run: Run, reported: Reported, envelope: Envelope) 
     if consult := run.consults.get(envelope.answers):
         report = documents.load(store, envelope.ref, CONSULT_REPORTS[reported.tool])
         if isinstance(report, reports.Explain):
-            run.branches[consult.subject].explanation = envelope.ref
+            run.branches[consult.subject].explanation.ref = envelope.ref
         yield from _end_consult(store, run, envelope.answers, report)
     elif role := authors.role_answering(run, envelope):
         author = run.author(role)
@@ -104,7 +104,7 @@ def on_effect_failed(run: Run, failed: Failed, envelope: Envelope) -> Steps:
     elif slot.startswith(appraisals.SLOT_PREFIX):
         yield from appraisals.give_up(run, slot, failed.error)
     elif slot == baseline.SLOT:
-        run.baseline_running = False
+        run.checks.baseline_running = False
         controls.pause(run, failed.error, since=envelope.time)
     # Any other slot is named after the author whose work was being checked.
     elif failed.cause == "error":
@@ -134,5 +134,5 @@ def on_escalation(store: Store, run: Run, escalation: Escalation, envelope: Enve
             yield Send(child, Stop())
             yield from authors.suspend(run, role, reason)
     for branch in run.branches.values():
-        if child == run.address("branch", branch.id) and branch.round_id:
+        if child == run.address("branch", branch.id) and branch.round.id:
             yield from suspension.suspend_crashed(run, branch, reason)

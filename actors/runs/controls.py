@@ -13,9 +13,10 @@ from ..kernel.instructions import Announce, Cancel, Send, answer
 from . import consults
 from .activity import coder_assignment_id, last_finished_step
 from .branches import appraisals, suspension
+from .branches.records import Branch
 from .messages import AddSteer, Pause, ReplaceCard, ResumeRound, Unpause
 from .outcome import questions
-from .records import AUTHORS, MAKERS, ROLES, WORKING, Branch, Purpose, Run, Steps
+from .records import AUTHORS, MAKERS, ROLES, WORKING, Purpose, Run, Steps
 from .spec import authors, baseline
 
 MAX_STEERS = 100
@@ -30,17 +31,21 @@ def on_pause(run: Run, _: Pause, envelope: Envelope) -> Steps:
 
 def pause(run: Run, error: str = "", *, since: float | None = None) -> None:
     """Pause the run, unless `error` dates from before the last resume and is being tried again."""
-    if since is not None and since < run.resumed_at:
+    if since is not None and since < run.controls.resumed_at:
         return
-    if run.state in WORKING and not run.awaits_meeting:
-        run.state_before_pause = run.state
+    if run.state in WORKING and not run.meetings.awaited:
+        run.controls.state_before_pause = run.state
         run.move("checkpoint")
-    if run.state == "checkpoint" and not run.error:
-        run.error = error
+    if run.state == "checkpoint" and not run.controls.error:
+        run.controls.error = error
 
 
 def on_unpause(run: Run, _: Unpause, envelope: Envelope) -> Steps:
-    if run.state == "checkpoint" and not run.awaits_confirmation and not run.spec_is_suspended:
+    if (
+        run.state == "checkpoint"
+        and not run.controls.awaits_confirmation
+        and not run.spec_is_suspended
+    ):
         yield from unpause(run)
     yield answer(envelope, Understood())
 
@@ -48,16 +53,16 @@ def on_unpause(run: Run, _: Unpause, envelope: Envelope) -> Steps:
 def unpause(run: Run) -> Steps:
     """Give the agents at work their cards as they are now, and resume any step that had halted."""
     if run.state == "checkpoint":
-        run.move(run.state_before_pause)
-    run.error = ""
-    run.awaits_confirmation = False
-    run.resumed_at = run.now
+        run.move(run.controls.state_before_pause)
+    run.controls.error = ""
+    run.controls.awaits_confirmation = False
+    run.controls.resumed_at = run.bookkeeping.now
     for role in AUTHORS:
         if run.author(role).stage == "working":
             yield spawn_agent(run.address(role), run.cards[role])
             yield Send(run.address(role), ResumeAgent())
     for branch in run.branches.values():
-        if branch.round_id:
+        if branch.round.id:
             yield Send(run.address("branch", branch.id), ResumeRound(run.cards["coder"]))
     for consult in run.consults.values():
         yield Send(consult.address, ResumeAgent())
@@ -68,15 +73,17 @@ def on_add_steer(run: Run, steer: AddSteer, envelope: Envelope) -> Steps:
     names = (*MAKERS, *run.branches)
     if steer.to and steer.to not in names:
         raise Refusal(f"There is no {steer.to!r} to steer.", f"Name one of: {', '.join(names)}.")
-    if len(run.steers) >= MAX_STEERS:
+    if len(run.controls.steers) >= MAX_STEERS:
         raise Refusal(f"A run takes at most {MAX_STEERS} steers.")
-    run.steers.append(Steer(number=len(run.steers) + 1, to=steer.to, text=steer.text))
+    run.controls.steers.append(
+        Steer(number=len(run.controls.steers) + 1, to=steer.to, text=steer.text)
+    )
     yield Announce("run.steered", f"{envelope.sender} steered {steer.to or 'everyone'}.")
     yield answer(envelope, Understood())
 
 
 def _require_work(run: Run, verb: str) -> None:
-    if run.state not in (*WORKING, "checkpoint") or run.awaits_meeting:
+    if run.state not in (*WORKING, "checkpoint") or run.meetings.awaited:
         raise Refusal(
             f"Nobody is at work in run {run.id}, so there is nothing to {verb}.",
             "Decide in a meeting, or follow it up with `run --continue`.",
@@ -87,7 +94,7 @@ def on_replace_card(run: Run, message: ReplaceCard, envelope: Envelope) -> Steps
     role = message.card.role
     if role not in ROLES:
         raise Refusal(f"A run has no role {role!r}.")
-    run.replaced_cards.setdefault(role, run.cards[role])
+    run.adjustments.replaced_cards.setdefault(role, run.cards[role])
     take_card(run, message.card)
     if run.state in WORKING:
         yield from unpause(run)  # That hands the card to the agents at work.
@@ -102,14 +109,14 @@ def take_card(run: Run, card: Card) -> None:
 
 def _is_in_mid_task(run: Run, role: str) -> bool:
     if role == "coder":
-        return any(branch.round_id for branch in run.branches.values())
+        return any(branch.round.id for branch in run.branches.values())
     return role in AUTHORS and run.author(role).stage == "working"
 
 
 def halt(run: Run, store: Store, reason: str) -> Steps:
     """Suspend all who are at work, each with its last finished step."""
-    run.error = ""
-    run.awaits_confirmation = False
+    run.controls.error = ""
+    run.controls.awaits_confirmation = False
     yield from baseline.cancel(run)
     yield from _halt_consults(run)
     for role in AUTHORS:
@@ -121,18 +128,18 @@ def halt(run: Run, store: Store, reason: str) -> Steps:
         yield from appraisals.cancel(branch)
         if branch.live:
             yield from _halt_branch(run, store, branch, reason)
-        branch.needs_ruling = False
+        branch.stoppage.needs_ruling = False
 
 
 def _halt_consults(run: Run) -> Steps:
     """Dismiss the copies, and forget that they were asked, so that they are asked again later."""
     if questions.is_preparing_meeting(run):
-        run.questioned_work = ""
+        run.questions.work = ""
     for consult in run.consults.values():
         if consult.purpose == "explain":
-            run.branches[consult.subject].explained_tree = None
+            run.branches[consult.subject].explanation.tree = None
         elif consult.purpose == "review":
-            run.branches[consult.subject].review_of = None
+            run.branches[consult.subject].review.of = None
     if run.latest_version.step == "aligning":
         run.latest_version.step = "written"
     yield from consults.dismiss(run, *get_args(Purpose))
@@ -149,9 +156,9 @@ def _halt_author(run: Run, store: Store, role: str, reason: str) -> Steps:
 
 
 def _halt_branch(run: Run, store: Store, branch: Branch, reason: str) -> Steps:
-    if branch.round_id:
+    if branch.round.id:
         coder = run.address("coder", branch.id)
-        if step := last_finished_step(store, run.id, coder, coder_assignment_id(branch.round_id)):
+        if step := last_finished_step(store, run.id, coder, coder_assignment_id(branch.round.id)):
             branch.tree = step.tree
             branch.context = step.context
         yield Send(run.address("branch", branch.id), Stop())

@@ -20,13 +20,13 @@ def add_to_decision_log(
     entry = DecisionLogEntry(
         run=run.id,
         branch=branch,
-        time=run.now,
+        time=run.bookkeeping.now,
         kind=kind,
         area=area,
         by=by,
         text=text,
         snapshot=snapshot,
         meeting=meeting,
-        message=run.envelope_id,
+        message=run.bookkeeping.envelope_id,
     )
     return Append(DECISION_LOG, entry)

@@ -9,10 +9,11 @@ from ..kernel.instructions import Put, answer
 from ..meetings.strategy import Strategy
 from ..verdicts.effects import VerdictInputRefs
 from . import controls
+from .branches.records import Branch
 from .decision_log import add_to_decision_log
 from .messages import Abort, Begin, FollowUp, ResumeWithSettings
 from .outcome import call_meeting
-from .records import MAIN, Branch, Run, Steps
+from .records import MAIN, Run, Steps
 from .spec import authors, versions
 
 
@@ -20,32 +21,32 @@ def on_begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
     if run.id:
         raise Refusal(f"Run {run.id} has begun already.")
     run.id = envelope.run
-    run.by = envelope.sender
-    run.created = envelope.time
-    run.title = begin.title
-    run.requested_kind = begin.kind
-    run.head = begin.head
+    run.meta.by = envelope.sender
+    run.meta.created = envelope.time
+    run.meta.title = begin.title
+    run.meta.requested_kind = begin.kind
+    run.meta.head = begin.head
     run.settings = begin.settings
-    run.configured_strategy = Strategy.of(begin.settings)
+    run.adjustments.configured_strategy = Strategy.of(begin.settings)
     run.cards = begin.cards
     run.test_inputs = VerdictInputRefs(start=begin.tree)
     yield from _add_root(run, begin.tree)
     requirement = documents.load(store, envelope.ref, str)
-    yield from versions.open_version(run, store, run.by, requirement)
+    yield from versions.open_version(run, store, run.meta.by, requirement)
     yield answer(envelope, Understood())
 
 
 def _add_root(run: Run, tree: str) -> Steps:
     """Make the root of the snapshot tree, and the main branch on it."""
-    run.root = snapshot_id(run.new_id())
-    run.branches[MAIN] = Branch(id=MAIN, snapshot=run.root, tree=tree)
+    run.meta.root = snapshot_id(run.new_id())
+    run.branches[MAIN] = Branch(id=MAIN, snapshot=run.meta.root, tree=tree)
     root = Snapshot(
-        id=run.root,
+        id=run.meta.root,
         kind="root",
         tree=tree,
         run=run.id,
-        author=run.by,
-        time=run.now,
+        author=run.meta.by,
+        time=run.bookkeeping.now,
         reason="The starting point",
     )
     yield Put(SNAPSHOTS, root.id, root)
@@ -65,7 +66,7 @@ def on_follow_up(store: Store, run: Run, follow_up: FollowUp, envelope: Envelope
 
 def on_resume_with_settings(run: Run, resume: ResumeWithSettings, envelope: Envelope) -> Steps:
     _take_settings(run, resume)
-    if (resume.objection or resume.confirmed) and not run.awaits_confirmation:
+    if (resume.objection or resume.confirmed) and not run.controls.awaits_confirmation:
         raise Refusal("No spec is waiting to be confirmed.")
     if not run.spec_is_suspended:  # That waits for its meeting.
         yield from controls.unpause(run)
@@ -79,25 +80,27 @@ def on_resume_with_settings(run: Run, resume: ResumeWithSettings, envelope: Enve
 def _take_settings(run: Run, message: ResumeWithSettings | FollowUp) -> None:
     """Take new settings and cards. What a person overrode stays, until that setting changes."""
     configured = Strategy.of(message.settings)
-    run.strategy = run.strategy.where_same(run.configured_strategy, configured)
-    run.configured_strategy = configured
-    run.settings = run.strategy.apply_to(message.settings)
+    run.adjustments.strategy = run.adjustments.strategy.where_same(
+        run.adjustments.configured_strategy, configured
+    )
+    run.adjustments.configured_strategy = configured
+    run.settings = run.adjustments.strategy.apply_to(message.settings)
     for role, card in message.cards.items():
-        if run.replaced_cards.get(role) != card:
-            run.replaced_cards.pop(role, None)
+        if run.adjustments.replaced_cards.get(role) != card:
+            run.adjustments.replaced_cards.pop(role, None)
             controls.take_card(run, card)
 
 
 def on_abort(run: Run, message: Abort, envelope: Envelope) -> Steps:
     """Note the reason, for `advance` to abort the run once it is not between two steps."""
-    run.abort_reason = "" if run.state in ("suspended", "aborted") else message.why
+    run.controls.abort_reason = "" if run.state in ("suspended", "aborted") else message.why
     yield from ()
 
 
 def abort(run: Run, store: Store) -> Steps:
     """End the run for a guardrail or for the board, unless its work was accepted meanwhile."""
-    reason = run.abort_reason
-    run.abort_reason = ""
+    reason = run.controls.abort_reason
+    run.controls.abort_reason = ""
     if run.state == "suspended":
         return
     yield from controls.halt(run, store, reason)

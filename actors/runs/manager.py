@@ -97,8 +97,8 @@ class BranchManager(Machine[Run]):
         self._store = store
 
     def before(self, state: Run, envelope: Envelope) -> None:
-        state.now = envelope.time
-        state.envelope_id = envelope.id
+        state.bookkeeping.now = envelope.time
+        state.bookkeeping.envelope_id = envelope.id
 
     def after(self, state: Run, envelope: Envelope) -> Steps:
         yield from advance(state, self._store)
@@ -107,7 +107,7 @@ class BranchManager(Machine[Run]):
 
 def advance(run: Run, store: Store) -> Steps:
     """Start whatever is due, in the order of a run's stages. It follows every rule."""
-    if run.abort_reason and not run.between_steps:
+    if run.controls.abort_reason and not run.between_steps:
         yield from lifecycle.abort(run, store)
     if run.state not in WORKING or run.between_steps:
         return
@@ -153,7 +153,9 @@ def _is_busy(run: Run) -> bool:
     """Whether any work is under way that a meeting waits for."""
     if run.pm.busy or run.tester.busy:
         return True
-    if run.state == "executing" and any(b.live or b.appraising for b in run.branches.values()):
+    if run.state == "executing" and any(
+        b.live or b.appraisal.running for b in run.branches.values()
+    ):
         return True
     if consults.under_way(run, "examples", "align", "ruling", "dispute", "review"):
         return True
@@ -162,11 +164,13 @@ def _is_busy(run: Run) -> bool:
 
 def _publish(run: Run) -> Steps:
     """Announce a change of state, and write the records that agents and operations read."""
-    if run.announced_state != run.state:
-        run.announced_state = run.state
-        yield Announce(f"run.{run.state}", run.error or run.title)
+    if run.bookkeeping.announced_state != run.state:
+        run.bookkeeping.announced_state = run.state
+        yield Announce(f"run.{run.state}", run.controls.error or run.meta.title)
     yield Put(
-        RUN_CONTROLS, run.id, RunControls(paused=run.state == "checkpoint", steers=run.steers)
+        RUN_CONTROLS,
+        run.id,
+        RunControls(paused=run.state == "checkpoint", steers=run.controls.steers),
     )
     yield Put(RUN_SETTINGS, run.id, run.settings)
     yield Put(RUNS, run.id, run)

@@ -9,7 +9,7 @@ from ..cards import Card
 from ..kernel.envelope import Body, Kind, SystemMessage
 from ..settings.run import RunSettings
 from ..verdicts.effects import BranchTested, CheckBranch, VerdictInputRefs
-from .records import Disputed
+from .branches.records import Disputed
 
 MAX_STEER = 5000
 

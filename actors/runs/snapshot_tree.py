@@ -4,8 +4,9 @@ from typing import Literal
 
 from ...storage.content.snapshots import SNAPSHOTS, Snapshot, snapshot_id
 from ..kernel.instructions import Put
+from .branches.records import Branch
 from .decision_log import add_to_decision_log
-from .records import Branch, Run, Steps
+from .records import Run, Steps
 
 AREAS = {"pm": "spec", "tester": "tests"}  # Where each author's work is published.
 
@@ -34,13 +35,13 @@ def snapshot_of(
         kind=kind,
         tree=work.tree,
         context=work.context,
-        parent=work.snapshot or run.root,
+        parent=work.snapshot or run.meta.root,
         merged=merged,
         run=run.id,
         branch=branch,
         version=version,
         author=address,
-        time=run.now,
+        time=run.bookkeeping.now,
         reason=reason,
         tags=tags,
     )
@@ -56,7 +57,7 @@ def add_node(
 ) -> Steps:
     """Freeze the work of a branch, or of the author whose role is `owner`, as its newest node."""
     node = snapshot_of(run, owner, kind, reason, *tags, merged=merged)
-    run.newest_snapshot = node.id
+    run.bookkeeping.newest_snapshot = node.id
     if isinstance(owner, Branch):
         owner.snapshot = node.id
         area = "code"

@@ -75,15 +75,17 @@ def _work_of_run(store: Store, txn: Txn, request: Deliver) -> Work:
             f"Run {run.id} builds on the accepted changes of {project}, and is applied with them.",
             f"Use: folkmoot apply {project}",
         )
+    snapshot = run.accepted.snapshot if run.accepted else ""
+    meeting = run.meetings.open
     return Work(
         id=run.id,
         key=run.id,
         folder=run.settings.repo,
         start=run.test_inputs.start,
         tree=tree_to_deliver(store, txn, run) if run.accepted else None,
-        head=run.head,
-        message=f"{run.title}\n\nFolkmoot run {run.id}, snapshot {run.accepted}.\n",
-        next_command=f"meeting decide {run.meeting} accept" if run.meeting else f"status {run.id}",
+        head=run.meta.head,
+        message=f"{run.meta.title}\n\nFolkmoot run {run.id}, snapshot {snapshot}.\n",
+        next_command=f"meeting decide {meeting} accept" if meeting else f"status {run.id}",
         settings=run.settings,
         from_url=bool(run.settings.origin),
     )

@@ -5,8 +5,9 @@ from typing import TypeVar
 
 import msgspec
 
-from ...actors.board.records import Pipeline, Project, TaskDefinition
+from ...actors.board.records import Project
 from ...actors.board.reviews.records import ReviewProtocol
+from ...actors.board.tasks.definition import Pipeline, TaskDefinition
 from ...actors.safety import guardrails
 from ...storage.errors import Error, NotFound
 from . import cards, toml

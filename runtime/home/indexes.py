@@ -10,6 +10,7 @@ from ...actors.board import records as board
 from ...actors.board.briefing.lessons import LESSONS
 from ...actors.board.planning.goals import PLANS
 from ...actors.board.tasks.entries import ENTRIES
+from ...actors.board.tasks.records import TASKS
 from ...actors.kernel import records as kernel
 from ...actors.meetings.records import MEETINGS, NOTES, QUESTIONS
 from ...actors.runs.records import RUNS
@@ -57,21 +58,21 @@ REFERENCES = (
     _refers(SNAPSHOTS, lambda _, node: [node.parent, node.merged], SNAPSHOTS),
     _refers(SIDES, _the_value, SNAPSHOTS),
     _refers(DECISION_LOG, lambda _, entry: [entry.snapshot], SNAPSHOTS),
-    _refers(RUNS, lambda _, run: [run.root, *run.tips], SNAPSHOTS),
-    _refers(RUNS, lambda _, run: run.meetings, MEETINGS),
+    _refers(RUNS, lambda _, run: [run.meta.root, *run.tips], SNAPSHOTS),
+    _refers(RUNS, lambda _, run: run.meetings.opened, MEETINGS),
     _refers(RUNS, lambda key, _: [key], RUN_SETTINGS),
     _refers(MEETINGS, lambda _, meeting: [meeting.snapshot], SNAPSHOTS),
-    _refers(MEETINGS, lambda _, m: [m.task or m.run], RUNS, board.TASKS),
+    _refers(MEETINGS, lambda _, m: [m.task or m.run], RUNS, TASKS),
     _refers(NOTES, _key_prefix, MEETINGS),
     _refers(QUESTIONS, _key_prefix, MEETINGS),
     _refers(approvals.WAITING, _the_value, approvals.REQUESTS),
-    _refers(board.TASKS, lambda _, task: [task.project], board.PROJECTS),
-    _refers(board.TASKS, lambda _, task: [task.parent, *task.definition.depends_on], board.TASKS),
-    _refers(board.TASKS, lambda _, task: index.keys_of(task), board.INDEX),
-    _refers(board.INDEX, _the_value, board.TASKS, LESSONS),
-    _refers(board.TASK_OF_RUN, _the_value, board.TASKS),
-    _refers(ENTRIES, _key_prefix, board.TASKS),
-    _refers(PLANS, _key_prefix, board.TASKS),
+    _refers(TASKS, lambda _, task: [task.project], board.PROJECTS),
+    _refers(TASKS, lambda _, task: [task.hierarchy.parent, *task.definition.depends_on], TASKS),
+    _refers(TASKS, lambda _, task: index.keys_of(task), board.INDEX),
+    _refers(board.INDEX, _the_value, TASKS, LESSONS),
+    _refers(board.TASK_OF_RUN, _the_value, TASKS),
+    _refers(ENTRIES, _key_prefix, TASKS),
+    _refers(PLANS, _key_prefix, TASKS),
     *(_refers(table, _the_value, mail.MAILS) for table in (mail.BOXES, mail.THREADS, mail.UNREAD)),
     _refers(TOKENS, _the_value, CREDENTIALS),
     _refers(CREDENTIALS, lambda _, credential: [credential.digest], TOKENS),

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ...actors.board.records import PROJECTS, TASKS
+from ...actors.board.records import PROJECTS
+from ...actors.board.tasks.records import TASKS
 from ...actors.kernel.documents import Document
 from ...actors.runs.records import RUNS
 from ...actors.tools.base import Result
@@ -158,7 +159,7 @@ def _start_trees(store: Store) -> dict[_Start, set[str]]:
         of_run: dict[str, set[str]] = {}
         for id, run in RUNS.items(txn):
             if not run.settings.origin:
-                start = _Start(run.settings.repo, run.head, run.test_inputs.start)
+                start = _Start(run.settings.repo, run.meta.head, run.test_inputs.start)
                 of_run[id] = starts.setdefault(start, set())
         for _, snapshot in SNAPSHOTS.items(txn):
             if snapshot.run in of_run:
@@ -170,9 +171,11 @@ def _start_trees(store: Store) -> dict[_Start, set[str]]:
             if line := project.line:
                 starts.setdefault(_Start(project.path, line.head, line.origin), set())
         for _, task in TASKS.items(txn):
-            if (project := projects.get(task.project)) and task.base:
-                start = _Start(project.path, project.line.head if project.line else "", task.base)
-                starts.setdefault(start, set()).add(task.tree or task.base)
+            if (project := projects.get(task.project)) and task.code.base:
+                start = _Start(
+                    project.path, project.line.head if project.line else "", task.code.base
+                )
+                starts.setdefault(start, set()).add(task.code.tree or task.code.base)
     return starts
 
 

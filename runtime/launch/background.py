@@ -7,7 +7,9 @@ from msgspec.structs import replace
 from ...actors.agents import knowledge, prompts
 from ...actors.board.briefing import context, lessons, relevance
 from ...actors.board.messages import Background
-from ...actors.board.records import Pipeline, Project, Task
+from ...actors.board.records import Project
+from ...actors.board.tasks.definition import Pipeline
+from ...actors.board.tasks.records import Task
 from ...actors.board.transaction import BoardTransaction
 from ...actors.kernel import documents
 from ...actors.settings.run import RunSettings

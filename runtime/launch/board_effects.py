@@ -54,7 +54,9 @@ def _launch(runtime: Runtime, request: Launch, _: Job) -> Launched:
     configured = configure_project(runtime, project, task.definition.verify)
     _make_ready(runtime, configured, request)
     # An internal task's subject was put to the guardrails, or will be.
-    requirement = None if task.internal_kind else documents.load(store, request.requirement, str)
+    requirement = (
+        None if task.meta.internal_kind else documents.load(store, request.requirement, str)
+    )
     start = preparing.prepare_work(
         runtime, configured.settings, requirement, has_repository=bool(project.path)
     )
@@ -108,7 +110,7 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
     elif starting_tree.checks_need_repository(task, protocol):
         start = preparing.read_repository(runtime, settings)
         settings = start.settings
-        if task.tree is None:
+        if task.code.tree is None:
             starting_tree.put_on_line(task, current_main_line(store, project, start.tree))
     if task.definition.verify:
         sandboxes.require(settings)
@@ -122,7 +124,7 @@ def _find_recommended(
 ) -> RecommendedBranch:
     store = runtime.store
     with store.read() as txn:
-        meeting = MEETINGS.get(txn, RUNS.find(txn, request.run, "run").meeting)
+        meeting = MEETINGS.get(txn, RUNS.find(txn, request.run, "run").meetings.open)
     if not meeting:
         return RecommendedBranch(None)
     run = recommendation.frozen_run(store, meeting)

@@ -1,7 +1,7 @@
 """Finding what a caller names by a shortened id."""
 
 from ...actors.agents.messages import ACTIVITY, Activity
-from ...actors.board.records import TASKS
+from ...actors.board.tasks.records import TASKS
 from ...actors.meetings.records import MEETINGS, Meeting
 from ...actors.runs.records import RUNS
 from ...storage.content.snapshots import SNAPSHOTS, Snapshot

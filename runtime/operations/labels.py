@@ -6,7 +6,7 @@ A colour never comes without its words.
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ...actors.models.base import Usage
-from ...actors.runs.records import SUSPENSION_WORDS, Suspension
+from ...actors.runs.branches.records import SUSPENSION_WORDS, Suspension
 from ...storage.content.snapshots import Snapshot
 from .runs.views import BranchView, RunView
 

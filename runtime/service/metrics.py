@@ -21,8 +21,9 @@ from ...actors.board.tasks.states import MOVES
 from ...actors.kernel.envelope import Kind
 from ...actors.kernel.records import ACTORS, EVENT, OUTSIDE, Audit
 from ...actors.meetings.records import MEETINGS, Verb
+from ...actors.runs.branches.records import BranchState, Suspension
 from ...actors.runs.branches.supervisor import POWERS
-from ...actors.runs.records import RUNS, BranchState, RunState, Suspension
+from ...actors.runs.records import RUNS, RunState
 from ...actors.safety.approvals import WAITING, RequestState
 from ...actors.settings.run import Action
 from ...actors.tools.toolbox import TOOLS

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ...actors.board.records import PRIORITIES
 from ...actors.board.tasks import entries
+from ...actors.board.tasks.definition import PRIORITIES
 from ...actors.board.tasks.states import Status
 from ...storage.errors import NotFound
 from ..operations.board.mail import ListMail, ListNotices, ShowMail

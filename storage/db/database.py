@@ -14,6 +14,7 @@ import lmdb
 import msgspec
 
 from ..errors import DamagedStore, Error, NotFound, StoreError
+from . import to_format_2
 
 # Resizing would invalidate open readers. The map is address space, not disk.
 MAP_SIZE = 1 << 38
@@ -34,7 +35,7 @@ _ADDRESS_SPACE_HINT = (
 T = TypeVar("T")
 Txn: TypeAlias = "lmdb.Transaction[bytes]"
 # The first takes a store from format 1 to 2, and so on.
-MIGRATIONS: tuple[Callable[[Txn], None], ...] = ()
+MIGRATIONS: tuple[Callable[[Txn], None], ...] = (to_format_2.migrate,)
 FORMAT = 1 + len(MIGRATIONS)
 
 

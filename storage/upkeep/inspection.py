@@ -17,11 +17,11 @@ from .garbage import addresses, records
 
 # The fields and tables whose texts are addresses. Any other may hold a person's own words.
 NAMING = {
-    *("tree", "base", "start", "origin", "candidate", "explained", "untouched", "tester_tree"),
-    *("settled", "landed", "scratch", "skills", "context", "seen", "arguments", "ref", "result"),
-    *("requirement", "change", "spec", "spec.text", "handed_in", "tests", "suite", "suites"),
-    *("accepted_suite", "baseline", "verdict", "feedback", "appraisal", "explanation"),
-    *("materials", "background", "told", "delivered", "accepted_tree", "surroundings"),
+    *("tree", "base", "start", "origin", "candidate", "untouched", "tester_tree", "checked_tree"),
+    *("challenged_tree", "landed", "scratch", "skills", "context", "seen", "arguments", "ref"),
+    *("result", "requirement", "change", "spec", "spec.text", "handed_in", "tests", "suite"),
+    *("suites", "last_suite", "baseline", "verdict", "feedback", "appraisal", "materials"),
+    *("background", "told", "delivered", "surroundings"),
 }
 _ADDRESS = re.compile(rf"[0-9a-f]{{{DIGEST}}}(-\d+)?")
 

@@ -9,8 +9,9 @@ from types import SimpleNamespace
 import access_rules as rules
 import pytest
 from crawling import READING, Crawl
-from folkmoot.actors.board.records import NUMBERS, TASKS
+from folkmoot.actors.board.records import NUMBERS
 from folkmoot.actors.board.tasks.entries import ENTRIES, Injection
+from folkmoot.actors.board.tasks.records import TASKS
 from folkmoot.actors.cards import Card, Server
 from folkmoot.actors.kernel import documents
 from folkmoot.actors.settings.run import Hook, Models, RunSettings
@@ -370,7 +371,8 @@ def test_mail_that_the_first_release_copied_into_a_task_is_cleared(fm):
     logged = documents.publish(store, "", "board", "OldMail")
     with store.write() as txn:
         task = TASKS.get(txn, "t1")
-        task.definition, task.entry_count = replace(task.definition, description="OldMail"), 1
+        task.definition = replace(task.definition, description="OldMail")
+        task.meta.entry_count = 1
         TASKS.put(txn, "t1", task)
         entry = Injection(number=1, agent="writer", tokens=1, lessons=[], context=logged)
         ENTRIES.put(txn, f"t1|{1:016d}", entry)

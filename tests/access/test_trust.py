@@ -5,8 +5,8 @@ import os
 import sys
 
 import pytest
-from folkmoot.actors.board.records import Pipeline, Stage, TaskDefinition
 from folkmoot.actors.board.reviews.records import ReviewProtocol
+from folkmoot.actors.board.tasks.definition import Pipeline, Stage, TaskDefinition
 from folkmoot.actors.sandbox.sandboxes import KINDS
 from folkmoot.actors.sandbox.workspace import SandboxWorkspace
 from folkmoot.actors.settings.run import RunSettings, Sandbox

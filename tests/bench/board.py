@@ -10,8 +10,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from folkmoot.actors.board.messages import FileTask, Serve
-from folkmoot.actors.board.records import TaskDefinition
 from folkmoot.actors.board.tasks import consequences, create
+from folkmoot.actors.board.tasks.definition import TaskDefinition
 from folkmoot.actors.board.transaction import BoardTransaction
 from folkmoot.actors.cards import Card
 from folkmoot.actors.kernel.actor import Actor, Turn

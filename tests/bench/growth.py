@@ -8,7 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 from folkmoot.actors.board import index
-from folkmoot.actors.board.records import INDEX, TASK_OF_RUN, TASKS
+from folkmoot.actors.board.records import INDEX, TASK_OF_RUN
+from folkmoot.actors.board.tasks.records import TASKS
 from folkmoot.actors.runs.records import RUNS
 from folkmoot.storage.content import contexts, snapshots
 from folkmoot.storage.db.store import Store
@@ -104,18 +105,22 @@ def multiply(home):
     with closing(Store(home / "store")) as store, store.write() as txn:
         (run,), (task,) = RUNS.values(txn), TASKS.values(txn)
         assert all(branch.state == "suspended" for branch in run.branches.values())
-        own = [(k, v) for k, v in records(txn) if run.id.encode() in k or run.meeting.encode() in k]
+        meeting = run.meetings.open
+        own = [(k, v) for k, v in records(txn) if run.id.encode() in k or meeting.encode() in k]
         for number in range(2, BRANCHES // len(run.branches) + 2):
-            names = {name.encode(): b"%0*x" % (len(name), number) for name in (run.id, run.meeting)}
+            names = {name.encode(): b"%0*x" % (len(name), number) for name in (run.id, meeting)}
             for key, data in own:
                 for old, new in names.items():
                     key, data = key.replace(old, new), data.replace(old, new)
                 txn.put(key, data)
             copy = replace(
-                task, id=f"t{number}", number=number, run=names[run.id.encode()].decode()
+                task,
+                id=f"t{number}",
+                meta=replace(task.meta, number=number),
+                code=replace(task.code, run=names[run.id.encode()].decode()),
             )
             TASKS.put(txn, copy.id, copy)
-            TASK_OF_RUN.put(txn, copy.run, copy.id)
+            TASK_OF_RUN.put(txn, copy.code.run, copy.id)
             for key in index.keys_of(copy):
                 INDEX.put(txn, key, copy.id)
         assert sum(len(run.branches) for run in RUNS.values(txn)) >= BRANCHES

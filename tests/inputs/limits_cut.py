@@ -11,10 +11,11 @@ from folkmoot.actors.agents.tool_call import ToolCalled
 from folkmoot.actors.board import index
 from folkmoot.actors.board.briefing import learning, lessons
 from folkmoot.actors.board.briefing.findings import Finding
-from folkmoot.actors.board.records import INDEX, TASKS
+from folkmoot.actors.board.records import INDEX
 from folkmoot.actors.board.reviews import checks
 from folkmoot.actors.board.reviews.records import ReviewProtocol
 from folkmoot.actors.board.tasks.entries import ENTRIES, Comment, Output
+from folkmoot.actors.board.tasks.records import TASKS
 from folkmoot.actors.board.transaction import BoardTransaction
 from folkmoot.actors.cards import Program, Server
 from folkmoot.actors.evidence import appraisal, grading, graph
@@ -24,8 +25,9 @@ from folkmoot.actors.models import calling, catalog, constrained
 from folkmoot.actors.models.base import Request, ToolSpec
 from folkmoot.actors.plugins import hooks
 from folkmoot.actors.runs.branches import assignments
+from folkmoot.actors.runs.branches.records import Branch, CoderNotes, Disputed
 from folkmoot.actors.runs.outcome import questions
-from folkmoot.actors.runs.records import Branch, Disputed, Run
+from folkmoot.actors.runs.records import Run
 from folkmoot.actors.safety.approvals import Need
 from folkmoot.actors.sandbox import dependencies
 from folkmoot.actors.sandbox.extras import Extras
@@ -179,15 +181,19 @@ def many_disputes(w):
     """How many tests may be disputed, one after the other."""
     tests = [f"t{n}" for n in range(99)]
     failed = BranchTested("", False, 0, 99, "", "", "", tests)
-    branch = Branch(id="main", snapshot="", tree="", last_result=failed)
+    branch = Branch(id="main", snapshot="", tree="", coder=CoderNotes(last_result=failed))
     run = Run(cards={"coder": cards.shipped("coder")})
     assign = Assign(task="", ends=("a",), area="")
     while "dispute" in assignments.ready_to_send(run, branch, assign).ends:
         ruled = Disputed(
-            test=tests[len(run.disputes)], criterion=1, argument="", relayed="", outcome="upheld"
+            test=tests[len(run.checks.disputes)],
+            criterion=1,
+            argument="",
+            relayed="",
+            outcome="upheld",
         )
-        run.disputes.append(ruled)
-    return len(run.disputes)
+        run.checks.disputes.append(ruled)
+    return len(run.checks.disputes)
 
 
 def modules(w, count):

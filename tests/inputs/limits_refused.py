@@ -18,6 +18,7 @@ from folkmoot.actors.agents.control_tools.reports import Module
 from folkmoot.actors.board import mail
 from folkmoot.actors.board.planning import plans
 from folkmoot.actors.board.planning.state import GoalState
+from folkmoot.actors.board.tasks.records import Hierarchy, TaskMetadata, TaskProgress
 from folkmoot.actors.board.transaction import BoardTransaction
 from folkmoot.actors.kernel.envelope import UntypedBody
 from folkmoot.actors.kernel.instructions import Delete, Join, Put, Send
@@ -27,7 +28,7 @@ from folkmoot.actors.meetings.records import MEETINGS, AddNote, Ask, Meeting
 from folkmoot.actors.runs import controls
 from folkmoot.actors.runs.messages import AddSteer
 from folkmoot.actors.runs.outcome import questions
-from folkmoot.actors.runs.records import WORKING, Run
+from folkmoot.actors.runs.records import WORKING, QuestionState, Run
 from folkmoot.actors.runs.spec import versions
 from folkmoot.actors.safety import shell
 from folkmoot.actors.sandbox import process
@@ -185,7 +186,8 @@ def many_questions(w):
     meeting = Meeting(id="m", run="", reason="", materials="", snapshot="", invited=[], opened=0)
     w.commit(Put(MEETINGS, "m", meeting))
     try:
-        return [*questions.on_ask(w.store, Run(question_count=1000), Ask("m", "pm", "Why?"), None)]
+        run = Run(questions=QuestionState(count=1000))
+        return [*questions.on_ask(w.store, run, Ask("m", "pm", "Why?"), None)]
     finally:
         w.commit(Delete(MEETINGS, "m"))
 
@@ -222,6 +224,7 @@ def skill(head="", body=""):
     return f"---\nname: café\ndescription: Brew.{head}\n---\n{body}"
 
 
+A_LONG_THREAD = TaskMetadata(number=1, filed_by="board", created=0, updated=0, entry_count=10_000)
 A_RUN = Run(state=next(iter(WORKING)))
 STAGES = "".join(f"[[stages]]\nname = 's{n}'\nneeds = 'docs'\n" for n in range(21))
 # By the manual's row and its figure. What comes back, or is raised, must give that figure.
@@ -306,11 +309,16 @@ PAST = {
     },
     "A task": {
         "40": lambda w: w.task(id=x(41)),
-        "10,000": lambda w: w.on_task("AddComment", {"entry_count": 10_000}, text="More."),
+        "10,000": lambda w: w.on_task("AddComment", {"meta": A_LONG_THREAD}, text="More."),
         "200": lambda w: w.on_task(
-            "AddOutput", {"outputs": dict.fromkeys(WORDS[:200], 1)}, title="More", content="a"
+            "AddOutput",
+            {"progress": TaskProgress(outputs=dict.fromkeys(WORDS[:200], 1))},
+            title="More",
+            content="a",
         ),
-        "1,000": lambda w: w.task(parent=w.task_with(child_counts={"pending": 1000})),
+        "1,000": lambda w: w.task(
+            parent=w.task_with(hierarchy=Hierarchy(child_counts={"pending": 1000}))
+        ),
         "10": deep_subtasks,
     },
     "A goal": {

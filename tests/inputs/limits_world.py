@@ -5,7 +5,7 @@ import json
 import os
 
 from folkmoot.actors.agents.control_tools.reports import Spec
-from folkmoot.actors.board.records import TASKS
+from folkmoot.actors.board.tasks.records import TASKS
 from folkmoot.actors.kernel.envelope import Envelope, encode, topic_of
 from folkmoot.actors.kernel.instructions import Put
 from folkmoot.actors.settings import runner_profiles

@@ -31,7 +31,8 @@ def _grow(txn, run, count):
     dice, leaves = random.Random(count), ["b1", "b2"]
     while count:
         parent = run.branches[leaves.pop(dice.randrange(len(leaves)))]
-        parent.suspension, origin = "fork", SNAPSHOTS.get(txn, parent.snapshot)
+        parent.stoppage.suspension = "fork"
+        origin = SNAPSHOTS.get(txn, parent.snapshot)
         for number in range(1, min(dice.choice((2, 3, 3, 9)), count) + 1):
             name, kind = f"{parent.id}.{number}", dice.choice(KINDS)
             made = replace(
@@ -49,7 +50,7 @@ def _grow(txn, run, count):
                 id=name,
                 parent=parent.id,
                 snapshot=made.id,
-                suspension=kind,
+                stoppage=replace(parent.stoppage, suspension=kind),
                 direction=f"Try idea{count}x.",
             )
             leaves.append(name)

@@ -71,6 +71,7 @@ def stored_records(txn):
 
 
 def stored_documents(store):
+    garbage.sweep(store)  # A migration leaves behind the documents that it has written anew.
     with store.read() as txn:
         objects = [store.peek(address, txn) for address in garbage.addresses(txn)]
     for data in objects:

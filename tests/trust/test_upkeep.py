@@ -77,7 +77,12 @@ def test_check_names_each_kind_of_damage_and_what_needs_it(fm, run):
                 "",
             ),
             (key(stray), b"rubbish", f"object {stray}", "Nothing needs it"),
-            (f"snapshot:{record.root}".encode(), None, f"snapshot {record.root}", "needed by"),
+            (
+                f"snapshot:{record.meta.root}".encode(),
+                None,
+                f"snapshot {record.meta.root}",
+                "needed by",
+            ),
             (
                 f"run:{record.id}".encode(),
                 b"\x81\xa5state\x01",

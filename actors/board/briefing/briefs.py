@@ -7,8 +7,10 @@ from typing import NamedTuple
 from ....storage.content import trees
 from ....storage.text import clip, headline, path_text
 from ..planning import goals
-from ..records import ADDRESS, TRIAGE, Task
+from ..records import ADDRESS
+from ..tasks.definition import TRIAGE
 from ..tasks.entries import AnyEntry, Checkpoint, Comment, Decision, Observation, Output, Review
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 
 MAX_ENTRY = 3000  # Characters.
@@ -42,7 +44,7 @@ def seen_from(board: BoardTransaction, held: list[Task], other: Task) -> str:
     """Describe `other` in as much detail as is due to an agent that holds the tasks `held`."""
     subjects = [board.subject_of(task) for task in held]
     sees_all = any(subject.is_goal for subject in subjects) or any(
-        task.internal_kind == TRIAGE for task in held
+        task.meta.internal_kind == TRIAGE for task in held
     )
     if sees_all or other in held or other in subjects:
         return full(board, other)
@@ -53,9 +55,9 @@ def seen_from(board: BoardTransaction, held: list[Task], other: Task) -> str:
 
 def _are_neighbours(task: Task, other: Task) -> bool:
     return (
-        other.id == task.parent
-        or other.parent == task.id
-        or (bool(task.parent) and other.parent == task.parent)
+        other.id == task.hierarchy.parent
+        or other.hierarchy.parent == task.id
+        or (bool(task.hierarchy.parent) and other.hierarchy.parent == task.hierarchy.parent)
         or other.id in task.definition.depends_on
         or task.id in other.definition.depends_on
     )
@@ -68,7 +70,7 @@ def requirement(board: BoardTransaction, task: Task) -> str:
         others.append(Related("It is about", board.subject_of(task)))
     approach = task.gate.approach
     plan = f"The plan, which was reviewed:\n{approach}" if approach else ""
-    return _join(*_definition_parts(task), plan, *_summaries(board, others), task.news)
+    return _join(*_definition_parts(task), plan, *_summaries(board, others), task.work.news)
 
 
 def news(board: BoardTransaction, task: Task) -> str:
@@ -76,11 +78,11 @@ def news(board: BoardTransaction, task: Task) -> str:
     parts: list[str] = []
     if stage := task.current_stage:
         parts.append(stage.prompt)
-    if task.child_counts and not task.is_goal:
+    if task.hierarchy.child_counts and not task.is_goal:
         parts += _summaries(board, related(board, task))
     if task.pipeline:
         parts += _results(board, task)
-    return _join(*parts, task.news or "Carry on.")
+    return _join(*parts, task.work.news or "Carry on.")
 
 
 def definition_text(task: Task) -> str:
@@ -121,7 +123,9 @@ def goal_progress(board: BoardTransaction, goal: Task) -> str:
     state = goal.goal_state
     assert state
     parts: list[str] = []
-    if lines := [_plan_line(task) for task in board.children_of(goal) if not task.dropped]:
+    if lines := [
+        _plan_line(task) for task in board.children_of(goal) if not task.hierarchy.dropped
+    ]:
         parts.append("\n".join([f"The tasks, by plan {state.active_plan}:", *lines]))
     if state.active_plan:
         parts.append("\n".join(["The must-haves:", *map(str, goals.must_haves(board, goal))]))
@@ -150,7 +154,7 @@ def team(board: BoardTransaction) -> str:
 def related(board: BoardTransaction, task: Task) -> list[Related]:
     """Return the task's dependencies, and then its subtasks with the newest results first."""
     others = [Related("It builds on", board.task(id)) for id in task.definition.depends_on]
-    for child in sorted(board.children_of(task), key=lambda child: -child.updated):
+    for child in sorted(board.children_of(task), key=lambda child: -child.meta.updated):
         if child.status == "done" or not task.is_goal:
             others.append(Related("Its subtask is", child))
     return others[:MAX_RELATED]
@@ -200,7 +204,7 @@ def _results(board: BoardTransaction, task: Task) -> list[str]:
     """Return the task's three newest outputs, and the names of the files that it has changed."""
     newest = sorted(board.outputs(task), key=lambda output: output.number)[-3:]
     parts = [_entry_text(board, output) for output in newest]
-    changes = islice(trees.diff(board.store, task.base or "", task.tree or ""), 100)
+    changes = islice(trees.diff(board.store, task.code.base or "", task.code.tree or ""), 100)
     if paths := [path_text(change.path) for change in changes if trees.leaf(change.new)]:
         parts.append(f"Files that it has changed: {headline(', '.join(paths), 2000)}")
     return parts

@@ -7,8 +7,9 @@ from ...cards import Card
 from ..messages import Background
 from ..planning import plan_checks
 from ..planning.state import GoalState
-from ..records import DISTIL, REPLY, TRIAGE, Task
+from ..tasks.definition import DISTIL, REPLY, TRIAGE
 from ..tasks.entries import Comment
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 from . import briefs
 from .layers import AgentContext, Piece, fit_to_budget, tokens_in
@@ -52,7 +53,7 @@ def for_a_run(background: Background, budget: int) -> AgentContext:
 
 def uses_lessons(task: Task) -> bool:
     """Whether lessons and knowledge are looked up for the task."""
-    return task.internal_kind in ("", "approach") and task.definition.type != REPLY
+    return task.meta.internal_kind in ("", "approach") and task.definition.type != REPLY
 
 
 def _rules(background: Background) -> Iterator[Piece]:
@@ -76,16 +77,18 @@ def _about_the_task(board: BoardTransaction, task: Task, background: Background)
     """Yield the task layer, most important first."""
     lead = "A person has given you this goal" if task.is_goal else "Your task"
     yield _piece("terms", "What is asked for.", briefs.definition_text(task), f"{lead}, {task.id}:")
-    if task.internal_kind == DISTIL:
+    if task.meta.internal_kind == DISTIL:
         return
-    yield _piece("news", "Why it is back.", task.news, vital=True)
+    yield _piece("news", "Why it is back.", task.work.news, vital=True)
     if task.goal_state:
         yield from _about_the_goal(board, task, task.goal_state)
     elif task.definition.about:
         yield _piece(
             "subject", "It is about that task.", briefs.full(board, board.subject_of(task))
         )
-    if task.internal_kind == TRIAGE or (task.is_goal and task.child_counts.get("escalated")):
+    if task.meta.internal_kind == TRIAGE or (
+        task.is_goal and task.hierarchy.child_counts.get("escalated")
+    ):
         yield _piece("team", "It may reassign a task.", briefs.team(board), "The team:")
     if not task.is_goal:
         yield _piece("plan", "It was reviewed.", task.gate.approach, "The plan:")
@@ -115,7 +118,11 @@ def _about_the_goal(board: BoardTransaction, goal: Task, state: GoalState) -> It
 def _last_handoff(board: BoardTransaction, task: Task) -> str:
     """Return the newest handoff that the task's news does not hold already."""
     for entry in board.thread(task):
-        if isinstance(entry, Comment) and entry.kind == "handoff" and entry.text not in task.news:
+        if (
+            isinstance(entry, Comment)
+            and entry.kind == "handoff"
+            and entry.text not in task.work.news
+        ):
             return entry.text
     return ""
 

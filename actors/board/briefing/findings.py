@@ -10,8 +10,9 @@ from ...meetings.records import MEETINGS
 from ...runs.records import RUNS, Run
 from ...verdicts.feedback import LeakFilter
 from ...verdicts.records import load_suite
-from ..records import ADDRESS, Task
+from ..records import ADDRESS
 from ..tasks.entries import AnyEntry, Attempt, Comment, Decision, Observation, Review
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 
 MAX_FROM_A_TASK = 10
@@ -31,7 +32,7 @@ class Finding(NamedTuple):
 
 def since(board: BoardTransaction, task: Task, last_seen: int) -> list[Finding]:
     """Return the best findings after the entry `last_seen`, with all blind tests masked."""
-    entries = list(board.thread(task, min(task.entry_count - last_seen, MAX_ENTRIES)))
+    entries = list(board.thread(task, min(task.meta.entry_count - last_seen, MAX_ENTRIES)))
     entries.reverse()
     runs = _runs_of(board, task)
     new_run_ids = {entry.run for entry in entries if isinstance(entry, Attempt)}
@@ -86,15 +87,15 @@ def _in_run(board: BoardTransaction, run: Run) -> Iterator[Finding]:
     """
     for branch in run.branches.values():
         origin = f"branch {branch.id} of run {run.id}"
-        if branch.failure_note:
-            yield Finding("pitfall", branch.failure_note, origin, FROM_FAILURE)
+        if branch.coder.failure_note:
+            yield Finding("pitfall", branch.coder.failure_note, origin, FROM_FAILURE)
         if branch.direction and branch.passes and branch.state == "merged":
             yield Finding("best_practice", f"This repair passed: {branch.direction}", origin)
         elif branch.direction and branch.tested and not (branch.tested.ok or branch.stale):
             text = f"This repair did not pass: {branch.direction}"
             yield Finding("pitfall", text, origin, FROM_FAILURE)
     origin = f"a meeting on run {run.id}"
-    for meeting in filter(None, (MEETINGS.get(board.txn, id) for id in run.meetings)):
+    for meeting in filter(None, (MEETINGS.get(board.txn, id) for id in run.meetings.opened)):
         for decision in meeting.decisions:
             if decision.prompt:
                 yield Finding("decision", decision.prompt, origin, FROM_PERSON)
@@ -103,7 +104,7 @@ def _in_run(board: BoardTransaction, run: Run) -> Iterator[Finding]:
 def _leak_filters(board: BoardTransaction, run: Run) -> Iterator[LeakFilter]:
     """Yield a filter for each version of the blind tests, so that no lesson carries one."""
     public = documents.load(board.store, run.spec_text, str) if run.spec_text else ""
-    for suite in run.suites:
+    for suite in run.checks.suites:
         yield LeakFilter.over(board.store, load_suite(board.store, suite).files, public, ())
 
 

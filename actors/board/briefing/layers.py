@@ -6,8 +6,9 @@ import msgspec
 
 from ....storage.text import clip
 from ...kernel import documents
-from ..records import ADDRESS, Task
+from ..records import ADDRESS
 from ..tasks.entries import Injection
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 
 Layer = Literal["rules", "role", "task", "skills"]
@@ -100,7 +101,7 @@ def log(board: BoardTransaction, task: Task, context: AgentContext) -> None:
     """Record in the task's thread what its agent was told, and which lessons were among that."""
     if not context.pieces:
         return
-    task.lessons = list(dict.fromkeys(task.lessons + context.lessons))
+    task.learning.lessons = list(dict.fromkeys(task.learning.lessons + context.lessons))
     entry = Injection(
         text=", ".join(piece.name for piece in context.pieces if piece.text),
         agent=context.agent,

@@ -11,8 +11,10 @@ from ...kernel.instructions import Announce
 from ...kernel.records import HUMAN
 from .. import index
 from ..messages import Committed, PutLesson
-from ..records import DISTIL, INDEX, NUMBERS, REPLY, Task
+from ..records import INDEX, NUMBERS
 from ..reviews import internal_tasks
+from ..tasks.definition import DISTIL, REPLY
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 from . import findings
 from .findings import Finding
@@ -25,28 +27,32 @@ MAX_FOR_SCRIBE = 20
 
 def learn_if_ended(board: BoardTransaction, task: Task) -> None:
     """Rate the lessons that an ended task was told, and keep what it has taught."""
-    ended = task.status in ("done", "cancelled", "failed") or (task.stranded and task.failures)
+    ended = task.status in ("done", "cancelled", "failed") or (
+        task.wait.stranded and task.history.failures
+    )
     if not ended or task.is_internal or task.definition.type == REPLY:
         return
-    last_seen = task.learned_up_to
-    if last_seen == task.entry_count:
+    last_seen = task.learning.learned_up_to
+    if last_seen == task.meta.entry_count:
         return
-    task.learned_up_to = task.entry_count
+    task.learning.learned_up_to = task.meta.entry_count
     scope = board.lesson_scope_of(task)
     _rate_lessons(board, task)
     for finding in findings.since(board, task, last_seen):
         _learn(board, scope, finding, topic=search.stems(task.definition.title))
-    if not last_seen and task.attempts:
+    if not last_seen and task.history.attempts:
         _call_scribe_if_due(board, task, scope)
 
 
 def _rate_lessons(board: BoardTransaction, task: Task) -> None:
     """Rate each lesson once. Cancelling counts against them only if the work had gone badly."""
-    went_badly = task.failures or task.gate.adverse_verdicts or task.run_state == "aborted"
-    if task.lessons_rated or (task.status == "cancelled" and not went_badly):
+    went_badly = (
+        task.history.failures or task.gate.adverse_verdicts or task.code.run_state == "aborted"
+    )
+    if task.learning.lessons_rated or (task.status == "cancelled" and not went_badly):
         return
-    task.lessons_rated = True
-    for lesson in _lessons_by_id(board, task.lessons):
+    task.learning.lessons_rated = True
+    for lesson in _lessons_by_id(board, task.learning.lessons):
         lesson.rate(helped=task.status == "done")
         _save(board, lesson, "deprecated" if lesson.state == "deprecated" else "rated")
 
@@ -138,17 +144,17 @@ def _call_scribe_if_due(board: BoardTransaction, task: Task, scope: str) -> None
     board.put(NUMBERS, last_listed_key, newest[-1].number)
     listing = "\n".join(f"{lesson.id} ({lesson.kind}): {lesson.text}" for lesson in newest)
     internal = internal_tasks.file(board, task, DISTIL, prompt("duty-distil", {"lessons": listing}))
-    internal.lesson_scope = scope
+    internal.learning.lesson_scope = scope
     # The scribe sees only lessons, which have been screened, and none of the subject's files.
-    internal.base = ""
-    internal.tree = ""
+    internal.code.base = ""
+    internal.code.tree = ""
 
 
 def add_distilled(board: BoardTransaction, task: Task, report: Distil) -> None:
     """Keep the lessons that the scribe has drawn from several others."""
     for distilled in report.lessons:
         named = _lessons_by_id(board, [id.strip().lower() for id in set(distilled.sources)])
-        sources = [lesson for lesson in named if lesson.scope == task.lesson_scope]
+        sources = [lesson for lesson in named if lesson.scope == task.learning.lesson_scope]
         if len(sources) < 2:
             raise Error("Each lesson needs the ids of two or more that were listed.")
         sources.sort(key=lambda source: source.number)
@@ -158,7 +164,7 @@ def add_distilled(board: BoardTransaction, task: Task, report: Distil) -> None:
             origin=f"{task.holder}, out of {', '.join(source.id for source in sources)}",
             confidence=round(sum(source.confidence for source in sources) / len(sources), 4),
         )
-        _learn(board, task.lesson_scope, finding, topic=[])
+        _learn(board, task.learning.lesson_scope, finding, topic=[])
 
 
 def put_lesson(board: BoardTransaction, request: PutLesson) -> Committed:

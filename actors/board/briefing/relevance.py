@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ....storage.content import search
 from ...agents.knowledge import Passage
-from ..records import Task
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 from . import briefs, context
 
@@ -22,7 +22,7 @@ class Topic(NamedTuple):
 
 def topic_of(board: BoardTransaction, task: Task) -> Topic:
     """Return a task's topic, which for an internal task is that of the task that it is about."""
-    subject = board.task(task.definition.about) if task.internal_kind else task
+    subject = board.task(task.definition.about) if task.meta.internal_kind else task
     query = briefs.gist(subject) if context.uses_lessons(task) else ""
     return Topic(subject.definition.type, board.lesson_scope_of(task), query)
 

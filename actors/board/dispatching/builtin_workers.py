@@ -24,9 +24,11 @@ from ...safety.approvals import waiting
 from .. import mail
 from ..briefing import briefs, context, layers
 from ..messages import Background, Due
-from ..records import ADDRESS, RESERVED_TYPES, REVIEW, Task
+from ..records import ADDRESS
 from ..slots import Slot
 from ..tasks import lifecycle
+from ..tasks.definition import RESERVED_TYPES, REVIEW
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 from . import ending_tools
 
@@ -65,7 +67,7 @@ def act_as(board: BoardTransaction, address: str, assignment_id: str = "") -> Ta
         return None
     task = board.task(address.rpartition("/")[2])
     at_work = task.status == "working" and address == _address(task, task.holder)
-    if not at_work or not task.request_id or assignment_id not in ("", task.request_id):
+    if not at_work or not task.work.request_id or assignment_id not in ("", task.work.request_id):
         return None
     board.actor = task.holder
     return task
@@ -78,7 +80,7 @@ def assign(board: BoardTransaction, task: Task) -> None:
     if ends[0] not in card.tools:
         board.move(task, "escalated", f"The card of {task.holder} lacks the tool {ends[0]}.")
         return
-    background = documents.load(board.store, task.background, Background)
+    background = documents.load(board.store, task.learning.background, Background)
     agent_context = context.compose(board, task, task.holder, card, background, ends)
     letter = mail.text_for_holder(board, task)
     resumed = _activity_to_resume(board, task)
@@ -94,29 +96,29 @@ def assign(board: BoardTransaction, task: Task) -> None:
     assignment = Assign(
         task=BOARD_TASK,
         values={"task": text},
-        tree=task.tree,
+        tree=task.code.tree,
         context=resumed.context if resumed else "",
         ends=ends,
         area="board",
-        permit=task.permits_held_call and resumed is not None,
-        renew=not (task.failures or task.continuations),
+        permit=task.work.permits_held_call and resumed is not None,
+        renew=not (task.history.failures or task.attempt.continuations),
         private=bool(letter),
         overseer=ADDRESS,
     )
-    task.request_id = f"{task.id}:{board.next_sequence_number()}"
-    task.permits_held_call = False
-    task.news = ""
+    task.work.request_id = f"{task.id}:{board.next_sequence_number()}"
+    task.work.permits_held_call = False
+    task.work.news = ""
     worker = _address(task, task.holder)
     spawn = spawn_agent(worker, replace(card, prompt=agent_context.system), _branch_name(task))
     spawn.run = task.scope
     board.emit(spawn)
     set_turn_timer(board, task)
-    board.send(worker, assignment, id=task.request_id)
+    board.send(worker, assignment, id=task.work.request_id)
 
 
 def _activity_to_resume(board: BoardTransaction, task: Task) -> Activity | None:
     """Return where the holder left off. The commander starts afresh, except to try again."""
-    tries_again = task.failures or task.continuations or task.permits_held_call
+    tries_again = task.history.failures or task.attempt.continuations or task.work.permits_held_call
     if task.is_goal and not tries_again:
         return None
     return _activity(board, task, task.holder)
@@ -131,22 +133,22 @@ def steer(board: BoardTransaction, task: Task, text: str) -> None:
 
 def stop(board: BoardTransaction, task: Task, name: str) -> None:
     _keep_work_so_far(board, task, name)
-    if task.request_id:
+    if task.work.request_id:
         board.send(_address(task, name), Stop())
-    task.request_id = ""
+    task.work.request_id = ""
 
 
 def keep_work(task: Task, tree: str) -> None:
     """Make a worker's tree the task's. What a reviewer or a replier writes is not kept."""
     if not task.is_internal and task.needed_type not in (REVIEW, *RESERVED_TYPES):
-        task.tree = tree
+        task.code.tree = tree
 
 
 def _keep_work_so_far(board: BoardTransaction, task: Task, name: str) -> None:
     activity = _activity(board, task, name)
-    if not activity or not task.request_id or task.tree is None:
+    if not activity or not task.work.request_id or task.code.tree is None:
         return
-    if activity.assignment_id == task.request_id:
+    if activity.assignment_id == task.work.request_id:
         keep_work(task, activity.tree)
 
 
@@ -159,11 +161,11 @@ def on_turn_timer(board: BoardTransaction, task: Task) -> None:
     worker = _address(task, task.holder)
     if any(request.agent == worker for request in waiting(board.txn, task.scope)):
         set_turn_timer(board, task)
-    elif task.continuations >= board.limits.continuations:
-        lifecycle.fail(board, task, f"It ran out of time {task.continuations + 1} times.")
+    elif task.attempt.continuations >= board.limits.continuations:
+        lifecycle.fail(board, task, f"It ran out of time {task.attempt.continuations + 1} times.")
     else:
         _keep_work_so_far(board, task, task.holder)
-        task.continuations += 1
-        task.news = "Your turn ran out of time. Carry on."
+        task.attempt.continuations += 1
+        task.work.news = "Your turn ran out of time. Carry on."
         board.announce("task.continued", task)
         assign(board, task)

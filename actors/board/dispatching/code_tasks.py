@@ -12,20 +12,12 @@ from ...runs.records import RUNS, WORKING, Run, run_id
 from ...settings.run import RunSettings
 from ..briefing import briefs, layers
 from ..messages import FileTask, FindRecommendedBranch, Prepared, RecommendedBranch
-from ..records import (
-    ACCEPTED_TREES,
-    ADDRESS,
-    CODE,
-    GENERAL,
-    PROJECTS,
-    RUNNER,
-    TASK_OF_RUN,
-    Task,
-    TaskDefinition,
-)
+from ..records import ACCEPTED_TREES, ADDRESS, PROJECTS, RUNNER, TASK_OF_RUN
 from ..reviews import risks
 from ..slots import Slot
 from ..tasks import attempts, create, pipelines
+from ..tasks.definition import CODE, GENERAL, TaskDefinition
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 
 # From the task to its run.
@@ -33,7 +25,7 @@ from ..transaction import BoardTransaction
 
 def begin_run(board: BoardTransaction, task: Task, prepared: Prepared) -> None:
     run = run_id(ADDRESS, board.envelope.id)
-    task.run = run
+    task.code.run = run
     cards = dict(prepared.cards)
     for role in ("manager", "chair"):
         board.emit(Spawn(f"{role}/{run}", role, cards.pop(role), run, top=True))
@@ -43,7 +35,7 @@ def begin_run(board: BoardTransaction, task: Task, prepared: Prepared) -> None:
     line = board.project(task.project).line
     begin = Begin(
         title=headline(task.definition.title, 72),
-        tree=task.tree or "",
+        tree=task.code.tree or "",
         head=line.head if line else "",
         kind="",
         settings=prepared.settings,
@@ -52,12 +44,12 @@ def begin_run(board: BoardTransaction, task: Task, prepared: Prepared) -> None:
     requirement = briefs.requirement(board, task)
     ref = documents.publish(board.store, run, "requirement", requirement)
     board.send(_manager(task), begin, ref=ref)
-    if task.unmerged_patch:
+    if task.code.unmerged_patch:
         advice = "An earlier attempt made this change, on older code. Keep what fits:"
-        board.send(_manager(task), AddSteer(f"{advice}\n{task.unmerged_patch}", "coder"))
-    task.run_state = "created"
-    task.unmerged_patch = ""
-    task.news = ""
+        board.send(_manager(task), AddSteer(f"{advice}\n{task.code.unmerged_patch}", "coder"))
+    task.code.run_state = "created"
+    task.code.unmerged_patch = ""
+    task.work.news = ""
     _log_context(board, task, prepared.settings)
 
 
@@ -68,34 +60,34 @@ def _log_context(board: BoardTransaction, task: Task, settings: RunSettings) -> 
 
 
 def resume_run(board: BoardTransaction, task: Task) -> None:
-    if task.run_state == "checkpoint" or task.request_id:
+    if task.code.run_state == "checkpoint" or task.work.request_id:
         _ask_run(board, task, Unpause())
 
 
 def pause_run(board: BoardTransaction, task: Task) -> None:
-    if task.run and (task.run_state in WORKING or task.request_id):
+    if task.code.run and (task.code.run_state in WORKING or task.work.request_id):
         _ask_run(board, task, Pause())
 
 
 def _ask_run(board: BoardTransaction, task: Task, request: Body) -> None:
     """Send the run a request. Until it answers, what the run says of itself is out of date."""
-    task.request_id = f"{task.id}:{board.next_sequence_number()}"
-    board.send(_manager(task), request, id=task.request_id)
+    task.work.request_id = f"{task.id}:{board.next_sequence_number()}"
+    board.send(_manager(task), request, id=task.work.request_id)
 
 
 def release_run(board: BoardTransaction, task: Task) -> None:
     """Part the task from its run, if it has one, and abort that."""
-    if not task.run:
+    if not task.code.run:
         return
     board.emit(Cancel(Slot.RECOMMEND.of(task.id)))
-    if task.run_state != "aborted":  # By the time that it heard, it might have a new meeting.
+    if task.code.run_state != "aborted":  # By the time that it heard, it might have a new meeting.
         board.send(_manager(task), Abort(f"Its task, {task.id}, is {task.status}. {task.reason}"))
-    task.run = ""
-    task.request_id = ""
+    task.code.run = ""
+    task.work.request_id = ""
 
 
 def _manager(task: Task) -> str:
-    return f"manager/{task.run}"
+    return f"manager/{task.code.run}"
 
 
 # From a run to its task.
@@ -109,13 +101,13 @@ def on_run_answer(board: BoardTransaction, _: Understood | Refused) -> None:
     if not from_run or not board.has_task(task_id):
         return
     task = board.task(task_id)
-    if task.request_id != request_id or task.holder != RUNNER:
+    if task.work.request_id != request_id or task.holder != RUNNER:
         return
-    task.request_id = ""
-    run = RUNS.get(board.txn, task.run)
+    task.work.request_id = ""
+    run = RUNS.get(board.txn, task.code.run)
     if run and task.status != "working" and run.state != "suspended":
-        task.run_state = run.state
-    follow_run(board, task.run)
+        task.code.run_state = run.state
+    follow_run(board, task.code.run)
 
 
 def follow_run(board: BoardTransaction, id: str) -> None:
@@ -127,10 +119,10 @@ def follow_run(board: BoardTransaction, id: str) -> None:
     task = board.task(task_id) if task_id else _adopt(board, run)
     if not task:
         return
-    if task.run != id:  # The task has released it.
+    if task.code.run != id:  # The task has released it.
         if run.state in ("suspended", "aborted"):
             board.delete(TASK_OF_RUN, id)
-    elif not task.request_id and (task.run_state != run.state or run.state == "meeting"):
+    elif not task.work.request_id and (task.code.run_state != run.state or run.state == "meeting"):
         _mirror(board, task, run)
 
 
@@ -143,22 +135,22 @@ def _adopt(board: BoardTransaction, run: Run) -> Task | None:
     if run.state not in WORKING and not newly_accepted:
         return None
     is_follow_up = accepted_tree is not None
-    title = f"Follow-up: {run.title}" if is_follow_up else run.title
+    title = f"Follow-up: {run.meta.title}" if is_follow_up else run.meta.title
     requirement = documents.load(board.store, run.latest_version.requirement, str)
     definition = TaskDefinition(
         title=title or "A run", description=clip(requirement, 19_000), type=CODE
     )
     filing = FileTask(definition=definition, project=_project_at(board, run.settings.repo))
-    task = create.file_task(board, filing, run.by, run_started=True)
-    task.run = run.id
-    task.run_state = "created"
-    task.base = task.tree = accepted_tree if is_follow_up else run.test_inputs.start
+    task = create.file_task(board, filing, run.meta.by, run_started=True)
+    task.code.run = run.id
+    task.code.run_state = "created"
+    task.code.base = task.code.tree = accepted_tree if is_follow_up else run.test_inputs.start
     if task.project == GENERAL:
-        task.lesson_scope = run.settings.repo
+        task.learning.lesson_scope = run.settings.repo
     board.put(TASK_OF_RUN, run.id, task.id)
     if not is_follow_up:
         _log_context(board, task, run.settings)
-    attempts.give_to(board, task, RUNNER, f"{run.by} started run {run.id}.")
+    attempts.give_to(board, task, RUNNER, f"{run.meta.by} started run {run.id}.")
     board.move(task, "working")
     return task
 
@@ -171,10 +163,10 @@ def _project_at(board: BoardTransaction, directory: str) -> str:
 
 
 def _mirror(board: BoardTransaction, task: Task, run: Run) -> None:
-    state_changed = task.run_state != run.state
-    task.run_state = run.state
-    if task.base is None:
-        task.base = task.tree = run.test_inputs.start
+    state_changed = task.code.run_state != run.state
+    task.code.run_state = run.state
+    if task.code.base is None:
+        task.code.base = task.code.tree = run.test_inputs.start
     if run.state == "suspended":
         _take_accepted_work(board, task, run)
         return
@@ -191,8 +183,10 @@ def _mirror_status(board: BoardTransaction, task: Task, run: Run) -> None:
         board.move_by_steps(task, "cancelled", "Its run was terminated.")
     elif run.state == "meeting":
         board.move_by_steps(task, "waiting_human", "Its run's meeting is open.")
-    elif run.state == "checkpoint" and (run.error or run.awaits_confirmation):
-        board.move_by_steps(task, "waiting_human", run.error or "Its spec awaits confirmation.")
+    elif run.state == "checkpoint" and (run.controls.error or run.controls.awaits_confirmation):
+        board.move_by_steps(
+            task, "waiting_human", run.controls.error or "Its spec awaits confirmation."
+        )
     elif run.state == "checkpoint":
         board.move_by_steps(task, "working")  # So that this is the status that it resumes in.
         board.move_by_steps(task, "paused", "Its run is paused.")
@@ -201,28 +195,28 @@ def _mirror_status(board: BoardTransaction, task: Task, run: Run) -> None:
 
 
 def _take_accepted_work(board: BoardTransaction, task: Task, run: Run) -> None:
-    task.tree = tree_to_deliver(board.store, board.txn, run)
-    task.run = ""
-    task.accepted_run = run.id
+    task.code.tree = tree_to_deliver(board.store, board.txn, run)
+    task.code.run = ""
+    task.code.accepted_run = run.id
     board.delete(TASK_OF_RUN, run.id)
-    board.put(ACCEPTED_TREES, run.id, task.tree)
+    board.put(ACCEPTED_TREES, run.id, task.code.tree)
     attempts.close(board, task, "accepted")
     summary = f"Its work was accepted in run {run.id}."
     if not pipelines.enter_next_stage(board, task, summary):
-        _set_candidate(board, task, task.tree)
+        _set_candidate(board, task, task.code.tree)
         risks.submit(task.gate, meeting_accepted=True)
         board.move_by_steps(task, "review", summary)
         board.mark_changed(task)
 
 
 def on_recommended(board: BoardTransaction, task: Task, branch: RecommendedBranch) -> None:
-    if task.run_state == "meeting" and task.run:
+    if task.code.run_state == "meeting" and task.code.run:
         _set_candidate(board, task, branch.tree)
 
 
 def _set_candidate(board: BoardTransaction, task: Task, tree: str | None) -> None:
     """Set the tree that the task's dependents may start early from."""
-    if task.candidate != tree:
-        task.candidate = tree
-        task.candidate_since = board.next_sequence_number()
+    if task.code.candidate != tree:
+        task.code.candidate = tree
+        task.code.candidate_since = board.next_sequence_number()
         board.mark_changed(task)

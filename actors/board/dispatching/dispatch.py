@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from ...cards import Card
 from ...kernel.records import HUMAN
-from ..records import CODE, DISTIL, PRIORITIES, RUNNER, TRACK_RECORDS, TRIAGE, Task, TrackRecord
+from ..records import RUNNER, TRACK_RECORDS, TrackRecord
 from ..tasks import attempts
+from ..tasks.definition import CODE, DISTIL, PRIORITIES, TRIAGE
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 from . import offers
 
@@ -37,7 +39,7 @@ def dispatch_one(board: BoardTransaction) -> bool:
             board.project(task.project).served,
             PRIORITIES.index(task.definition.priority),
             task.definition.deadline or float("inf"),
-            task.number,
+            task.meta.number,
         )
 
     # The commander's turns are exempt from the limit, or a full board could not be steered.
@@ -80,22 +82,22 @@ def _hand_out(board: BoardTransaction, task: Task) -> bool:
 def _find_candidates(board: BoardTransaction, task: Task) -> Candidates:
     """Return the agents that may take the task, and why. With none, the caller offers the task."""
     needed = task.needed_type
-    if task.is_goal or task.internal_kind in (TRIAGE, DISTIL):  # Only these have the tools.
+    if task.is_goal or task.meta.internal_kind in (TRIAGE, DISTIL):  # Only these have the tools.
         return Candidates(_handling(needed, board.builtin_workers), f"It handles {needed}")
     excluded = attempts.excluded_agents(board, task)
     everyone = board.builtin_workers | board.attached
     team = {name: card for name, card in everyone.items() if name not in excluded}
-    unbarred = {name: card for name, card in team.items() if name not in task.barred}
+    unbarred = {name: card for name, card in team.items() if name not in task.routing.barred}
     able = _handling(needed, unbarred)
-    if task.preferred_agent in team:
-        agent = task.preferred_agent
+    if task.routing.preferred_agent in team:
+        agent = task.routing.preferred_agent
         return Candidates({agent: team[agent]}, "It goes back to the same agent")
-    if task.handoff_type:
+    if task.routing.handoff_type:
         return Candidates(able, f"A handoff that needs {needed}")
     if task.meant_for in unbarred:
         return Candidates({task.meant_for: team[task.meant_for]}, "It is assigned")
     if task.pipeline:
-        return Candidates(able or _handling(needed, team), f"The stage {task.stage}")
+        return Candidates(able or _handling(needed, team), f"The stage {task.progress.stage}")
     if task.gives_verdict:
         return Candidates(able, "A review, by someone other than the author")
     if task.is_internal:

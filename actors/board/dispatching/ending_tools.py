@@ -3,7 +3,8 @@
 from ...agents.control_tools import board_tools, commander_tools
 from ...agents.control_tools.reports import Reply
 from ..planning.state import GoalState
-from ..records import DISTIL, REPLY, Task
+from ..tasks.definition import DISTIL, REPLY
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 
 
@@ -11,7 +12,7 @@ def for_task(board: BoardTransaction, task: Task) -> tuple[str, ...]:
     """Return the tools that may end the worker's assignment. The first is the usual one."""
     if task.goal_state:
         return _for_commander(task, task.goal_state)
-    if task.internal_kind == DISTIL:
+    if task.meta.internal_kind == DISTIL:
         return (commander_tools.Distil.NAME,)
     if task.gives_verdict and task.is_internal:
         return (board_tools.Verdict.NAME,)
@@ -20,7 +21,7 @@ def for_task(board: BoardTransaction, task: Task) -> tuple[str, ...]:
     if task.is_internal or task.definition.type == REPLY:
         return (Reply.NAME,)
     names = [board_tools.Finish.NAME, board_tools.HandOver.NAME, board_tools.AskPerson.NAME]
-    if task.depth < board.limits.depth:
+    if task.hierarchy.depth < board.limits.depth:
         names.append(board_tools.Delegate.NAME)
     if task.gate.rebuttable and not task.pipeline:
         names.append(board_tools.Rebut.NAME)

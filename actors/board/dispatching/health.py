@@ -8,10 +8,11 @@ from ...kernel.run_slots import has_work
 from ...runs.records import RUNS, WORKING
 from ...safety.approvals import waiting
 from ..messages import Due, Mentioned
-from ..records import ADDRESS, NUMBERS, RUNNER, Task
+from ..records import ADDRESS, NUMBERS, RUNNER
 from ..slots import Slot
 from ..tasks import lifecycle
 from ..tasks.entries import Observation
+from ..tasks.records import Task
 from ..tasks.states import HELD
 from ..transaction import BoardTransaction
 from . import code_tasks
@@ -46,19 +47,18 @@ def record_write(board: BoardTransaction, task: Task) -> None:
     """Count whatever the agent that holds the task writes to it, and take it as a heartbeat."""
     if board.actor != task.holder or task.status not in HELD or task.holder.startswith(HUMAN):
         return
-    minute_began, writes = task.recent_writes
-    if board.now - minute_began < 60:
-        task.recent_writes = (minute_began, writes + 1)
-    else:
-        task.recent_writes = (board.now, 1)
+    if board.now - task.work.minute_began >= 60:
+        task.work.minute_began = board.now
+        task.work.writes_this_minute = 0
+    task.work.writes_this_minute += 1
     if task.status == "working":
-        task.last_heard = board.now
+        task.work.last_heard = board.now
 
 
 def pause_if_flooded(board: BoardTransaction, task: Task) -> None:
-    _, writes = task.recent_writes
-    if writes > board.limits.flood and "paused" in task.moves:
-        task.recent_writes = (0, 0)
+    if task.work.writes_this_minute > board.limits.flood and "paused" in task.moves:
+        task.work.minute_began = 0
+        task.work.writes_this_minute = 0
         warning = f"{task.holder} wrote over {board.limits.flood} times in a minute."
         _report(board, task, "event_flood", warning)
         board.notify("flood", warning, task.id)
@@ -71,7 +71,7 @@ def _allowed_silence(board: BoardTransaction, task: Task) -> float:
 
 def set_lapse_timer(board: BoardTransaction, task: Task) -> None:
     """Set the timer for when an attached agent's claim or work lapses, unless it is heard from."""
-    seconds_left = task.last_heard + _allowed_silence(board, task) - board.now
+    seconds_left = task.work.last_heard + _allowed_silence(board, task) - board.now
     board.emit(Remind(Slot.LAPSE.of(task.id), seconds_left, Due()))
 
 
@@ -79,7 +79,7 @@ def on_lapse_timer(board: BoardTransaction, task: Task) -> None:
     if task.status not in HELD:
         return
     allowed = _allowed_silence(board, task)
-    if board.now < task.last_heard + allowed - 0.01:
+    if board.now < task.work.last_heard + allowed - 0.01:
         set_lapse_timer(board, task)
         return
     fault = "did not start" if task.status == "claimed" else "was silent"
@@ -99,7 +99,7 @@ def set_check_timer(board: BoardTransaction) -> None:
 
 def check_all(board: BoardTransaction) -> None:
     for task in board.tasks_at_work():
-        if board.now - task.attempt_began > board.limits.long:
+        if board.now - task.attempt.began > board.limits.long:
             _check_long_work(board, task)
         if task.holder == RUNNER:
             _check_run(board, task)
@@ -113,30 +113,30 @@ def _check_long_work(board: BoardTransaction, task: Task) -> None:
     """
     limits = board.limits
     is_attached = task.holder in board.attached
-    if not task.flagged_as_long:
-        task.flagged_as_long = True
-        task.last_advanced = board.now
+    if not task.attempt.flagged_as_long:
+        task.attempt.flagged_as_long = True
+        task.attempt.last_advanced = board.now
         warning = f"It has been at work for over {limits.long / 60:,.0f} minutes."
         _report(board, task, "long_work", warning)
         board.notify("long", f"{task.definition.title}. {warning}", task.id)
         if is_attached:
             rule = f"Add an output or raise its progress every {limits.silence:g} s, or it lapses."
             board.send(task.holder, Mentioned(task.id, task.project, ADDRESS, f"{warning} {rule}"))
-    elif is_attached and board.now - task.last_advanced > limits.silence:
+    elif is_attached and board.now - task.attempt.last_advanced > limits.silence:
         why = f"{task.holder} has worked long, and got no further for {limits.silence:g} s."
         _report(board, task, "long_work", why)
         lifecycle.fail(board, task, why, lapsed=True)
 
 
 def _check_run(board: BoardTransaction, task: Task) -> None:
-    code_tasks.follow_run(board, task.run)  # In case an event was dropped.
-    run = RUNS.get(board.txn, task.run)
+    code_tasks.follow_run(board, task.code.run)  # In case an event was dropped.
+    run = RUNS.get(board.txn, task.code.run)
     if not run or run.state not in WORKING or task.status != "working":
         return
     if not (has_work(board.txn, run.id) or waiting(board.txn, run.id)):
-        why = f"Run {task.run} cannot move."
+        why = f"Run {task.code.run} cannot move."
         _report(board, task, "silent_agent", why)
-        board.move(task, "escalated", f"{why} See its log, then: folkmoot resume {task.run}")
+        board.move(task, "escalated", f"{why} See its log, then: folkmoot resume {task.code.run}")
 
 
 def fail_tasks_of_departed(board: BoardTransaction) -> None:

@@ -3,9 +3,9 @@
 from ....storage.errors import Conflict
 from ...kernel.instructions import Cancel, Remind
 from ..messages import Decline, Due, Offer
-from ..records import Task
 from ..slots import Slot
 from ..tasks import attempts
+from ..tasks.records import OpenOffer, Task
 from ..transaction import BoardTransaction
 
 MAX_OPEN = 10
@@ -27,9 +27,8 @@ def begin(board: BoardTransaction, task: Task) -> bool:
     if len(board.offered_tasks(MAX_OPEN)) == MAX_OPEN:
         return False
     task.reason = ""
-    task.preferred_agent = ""
-    task.offer_deadlines = {}
-    task.offer_round = 0
+    task.routing.preferred_agent = ""
+    task.routing.offer = OpenOffer()
     board.reindex(task)
     return True
 
@@ -38,40 +37,41 @@ def _invitees(board: BoardTransaction, task: Task) -> list[str]:
     """Return the agents to ask. Barred ones are asked only if there are no others."""
     excluded = attempts.excluded_agents(board, task)
     team = [name for name in board.on_call if name not in excluded]
-    return [name for name in team if name not in task.barred] or team
+    return [name for name in team if name not in task.routing.barred] or team
 
 
 def advance(board: BoardTransaction) -> None:
     for task in board.offered_tasks():
-        if task.offer_deadlines is not None and task.status == "pending":
-            _advance_offer(board, task, task.offer_deadlines)
+        if task.routing.offer and task.status == "pending":
+            _advance_offer(board, task, task.routing.offer)
 
 
-def _advance_offer(board: BoardTransaction, task: Task, before: dict[str, float]) -> None:
+def _advance_offer(board: BoardTransaction, task: Task, offer: OpenOffer) -> None:
     """Drop the agents whose time is up, start a round if none is left, and ask the free ones."""
     team = board.on_call
+    before = offer.deadlines
     deadlines = {
         name: deadline
         for name, deadline in before.items()
         if name in team and (deadline == NOT_ASKED_YET or deadline > board.now)
     }
-    task.offer_deadlines = deadlines
+    offer.deadlines = deadlines
     if not deadlines:
-        if task.offer_round >= board.limits.rounds:
-            board.move(task, "escalated", f"Nobody claimed it in {task.offer_round} rounds.")
-            task.stranded = True
+        if offer.round >= board.limits.rounds:
+            board.move(task, "escalated", f"Nobody claimed it in {offer.round} rounds.")
+            task.wait.stranded = True
             return
         invitees = _invitees(board, task)
         if not invitees:
-            task.offer_deadlines = None
+            task.routing.offer = None
             return
-        task.offer_round += 1
+        offer.round += 1
         deadlines |= dict.fromkeys(invitees, NOT_ASKED_YET)
-        board.announce("task.offered", task, round=task.offer_round)
+        board.announce("task.offered", task, round=offer.round)
     for name, deadline in deadlines.items():
         if deadline == NOT_ASKED_YET and board.load_of(name) < team[name].temperament.tasks:
             deadlines[name] = board.now + board.limits.offer
-            board.send(name, Offer(task.id, task.project, task.offer_round, task.definition.title))
+            board.send(name, Offer(task.id, task.project, offer.round, task.definition.title))
     if deadlines != before:
         _set_timer(board, task, deadlines)
 
@@ -84,19 +84,18 @@ def _set_timer(board: BoardTransaction, task: Task, deadlines: dict[str, float])
 
 def renew(task: Task) -> None:
     """Have the agents of the current round asked again, with their time afresh."""
-    if task.offer_deadlines is not None:
-        task.offer_deadlines = dict.fromkeys(task.offer_deadlines, NOT_ASKED_YET)
+    if offer := task.routing.offer:
+        offer.deadlines = dict.fromkeys(offer.deadlines, NOT_ASKED_YET)
 
 
 def decline(board: BoardTransaction, task: Task, _: Decline) -> None:
-    deadlines = task.offer_deadlines or {}
+    deadlines = task.routing.offer.deadlines if task.routing.offer else {}
     if deadlines.get(board.actor, NOT_ASKED_YET) == NOT_ASKED_YET:
         raise Conflict(f"Task {task.id} is not on offer to {board.actor}.")
     del deadlines[board.actor]
 
 
 def end(board: BoardTransaction, task: Task) -> None:
-    if task.offer_round:
+    if task.routing.offer and task.routing.offer.round:
         board.emit(Cancel(Slot.OFFER.of(task.id)))
-    task.offer_deadlines = None
-    task.offer_round = 0
+    task.routing.offer = None

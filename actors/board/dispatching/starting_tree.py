@@ -5,9 +5,10 @@ from ....storage.db.store import Store
 from ...settings import runner_profiles
 from ...settings.run import RunSettings
 from ..messages import Launch
-from ..records import MainLine, Task
+from ..records import MainLine
 from ..reviews.merge import EarlyStart, merge_early_work
 from ..reviews.records import ReviewProtocol
+from ..tasks.records import Task
 
 
 def for_work(
@@ -28,10 +29,10 @@ def for_work(
 
 def checks_need_repository(task: Task, protocol: ReviewProtocol) -> bool:
     """Whether the checks run a command, or look for sources in files that the task lacks."""
-    return bool(task.definition.verify or (task.tree is None and protocol.sources))
+    return bool(task.definition.verify or (task.code.tree is None and protocol.sources))
 
 
 def put_on_line(task: Task, line: MainLine) -> None:
     """Give the main line to a task that has no files, as when its agent is in another process."""
-    task.base = line.tree
-    task.tree = line.tree
+    task.code.base = line.tree
+    task.code.tree = line.tree

@@ -11,8 +11,9 @@ from ...settings.run import RUN_SETTINGS
 from .. import mail
 from ..briefing import briefs
 from ..messages import Assigned, Claim, Launch, Launched, Prepared, Withdrawn
-from ..records import RUNNER, Task
+from ..records import RUNNER
 from ..slots import Slot
+from ..tasks.records import StartedWork, Task
 from ..tasks.states import HELD
 from ..transaction import BoardTransaction
 from . import builtin_workers, code_tasks, health
@@ -24,24 +25,23 @@ def start_or_stop(board: BoardTransaction, task: Task) -> None:
     if task.status == "claimed" and starts_by_itself:
         board.move(task, "working")
     is_held = task.status in HELD
-    previous = task.started_for
-    current = (task.status, task.attempts) if is_held else None
-    if previous == current:
-        return
+    previous = task.work.started
     if previous:
-        _, previous_attempt = previous
-        if not is_held or previous_attempt != task.attempts:
-            _stop(board, task, task.started_holder)
-    task.started_for = current
-    task.started_holder = task.holder if is_held else ""
+        is_same_attempt = is_held and previous.attempt == task.history.attempts
+        if is_same_attempt and previous.status == task.status:
+            return
+        if not is_same_attempt:
+            _stop(board, task, previous.holder)
+    task.work.started = None
     if is_held:
+        task.work.started = StartedWork(task.status, task.history.attempts, task.holder)
         _start(board, task, was_held=previous is not None)
 
 
 def _start(board: BoardTransaction, task: Task, *, was_held: bool) -> None:
-    task.last_heard = board.now
+    task.work.last_heard = board.now
     by_holder = board.actor == task.holder
-    if task.holder == RUNNER and task.run:
+    if task.holder == RUNNER and task.code.run:
         code_tasks.resume_run(board, task)
     elif task.holder == RUNNER or task.holder in board.builtin_workers:
         _launch(board, task)
@@ -52,7 +52,7 @@ def _start(board: BoardTransaction, task: Task, *, was_held: bool) -> None:
         health.set_lapse_timer(board, task)
         knows_already = by_holder and (was_held or board.envelope.holds(Claim))
         if not knows_already:
-            text = f"{task.definition.title}\n{task.news}".strip()
+            text = f"{task.definition.title}\n{task.work.news}".strip()
             board.send(task.holder, Assigned(task.id, task.project, text))
 
 
@@ -70,8 +70,8 @@ def _stop(board: BoardTransaction, task: Task, holder: str) -> None:
 
 
 def _launch(board: BoardTransaction, task: Task) -> None:
-    unaccepted = _unaccepted_work(board, task) if task.tree is None else []
-    task.early_start_trees |= {other.id: other.candidate or "" for other in unaccepted}
+    unaccepted = _unaccepted_work(board, task) if task.code.tree is None else []
+    task.code.early_start_trees |= {other.id: other.code.candidate or "" for other in unaccepted}
     worker = board.builtin_workers.get(task.holder)
     requirement = briefs.requirement(board, task)
     if letter := mail.text_for_holder(board, task):  # Guardrails screen it as they do a task.
@@ -80,8 +80,10 @@ def _launch(board: BoardTransaction, task: Task) -> None:
         task=task.id,
         project=task.project,
         line=board.project(task.project).line,
-        tree=task.tree,
-        early_work=[(other.id, other.base or "", other.candidate or "") for other in unaccepted],
+        tree=task.code.tree,
+        early_work=[
+            (other.id, other.code.base or "", other.code.candidate or "") for other in unaccepted
+        ],
         for_run=worker is None,
         has_own_model=worker is not None and not worker.needs_model,
         requirement=documents.publish(board.store, "", "board", requirement),
@@ -91,26 +93,26 @@ def _launch(board: BoardTransaction, task: Task) -> None:
 
 def _unaccepted_work(board: BoardTransaction, task: Task) -> list[Task]:
     """Return the tasks whose work this one starts early from, each after all that it builds on."""
-    direct = [other for other in board.unmet_dependencies(task) if other.candidate is not None]
-    indirect = [board.task(id) for other in direct for id in other.early_start_trees]
+    direct = [other for other in board.unmet_dependencies(task) if other.code.candidate is not None]
+    indirect = [board.task(id) for other in direct for id in other.code.early_start_trees]
     by_id = {other.id: other for other in (*direct, *indirect) if other.status != "done"}
-    return sorted(by_id.values(), key=lambda other: other.candidate_since)
+    return sorted(by_id.values(), key=lambda other: other.code.candidate_since)
 
 
 def on_launched(board: BoardTransaction, task: Task, result: Launched) -> None:
     """Begin the run or assign the worker. If the early work conflicts, wait until it is done."""
     if result.conflicts:
-        task.early_start_trees = {}
-        task.skip_early_start = True
+        task.code.early_start_trees = {}
+        task.code.skip_early_start = True
         board.move(task, "pending", f"What it would start from conflicts in {result.conflicts}.")
         return
     project = board.project(task.project)
     if project.line == result.line_before:
         project.line = result.line
-    if task.tree is None:
-        task.base = task.tree = result.start
+    if task.code.tree is None:
+        task.code.base = task.code.tree = result.start
     prepared = documents.load(board.store, result.prepared, Prepared)
-    task.background = prepared.background
+    task.learning.background = prepared.background
     if task.holder == RUNNER:
         code_tasks.begin_run(board, task, prepared)
     elif task.holder in board.builtin_workers:
@@ -119,5 +121,5 @@ def on_launched(board: BoardTransaction, task: Task, result: Launched) -> None:
 
 
 def on_launch_failed(board: BoardTransaction, task: Task, error: str) -> None:
-    task.early_start_trees = {}
+    task.code.early_start_trees = {}
     board.move_by_steps(task, "escalated", f"It could not be started: {error}")

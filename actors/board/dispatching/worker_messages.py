@@ -22,9 +22,11 @@ from .. import mail
 from .. import messages as m
 from ..briefing import briefs, learning
 from ..planning import commander
-from ..records import ADDRESS, DOCS, GENERAL, Task, TaskDefinition
+from ..records import ADDRESS
 from ..reviews import verdicts
 from ..tasks import attempts, checkpoints, create, lifecycle, thread
+from ..tasks.definition import DOCS, GENERAL, TaskDefinition
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 from . import builtin_workers, health
 
@@ -87,7 +89,7 @@ def _end_assignment(board: BoardTransaction) -> Task | None:
     """Return the task whose current assignment the envelope answers, with that closed."""
     task = builtin_workers.act_as(board, board.sender, board.envelope.answers)
     if task:
-        task.request_id = ""
+        task.work.request_id = ""
     return task
 
 
@@ -132,13 +134,13 @@ def _finish(board: BoardTransaction, task: Task, call: tools.Finish, tree: str) 
             board, task, m.AddOutput(task=task.id, title=path[-300:], path=path), tree
         )
     owes_files = task.needed_type == DOCS and task.project != GENERAL
-    has_outputs = any(name != SUMMARY for name in task.outputs)
+    has_outputs = any(name != SUMMARY for name in task.progress.outputs)
     if task.pipeline or not (owes_files or has_outputs):
-        title = task.stage if task.pipeline else SUMMARY
+        title = task.progress.stage if task.pipeline else SUMMARY
         summary = m.AddOutput(task=task.id, title=title, content=call.summary)
         thread.add_output(board, task, summary, workspace=None)
     else:
-        task.outputs.pop(SUMMARY, None)
+        task.progress.outputs.pop(SUMMARY, None)
     lifecycle.hand_in(board, task, call.summary, call.confidence, call.evidence)
 
 
@@ -148,21 +150,21 @@ def _delegate(board: BoardTransaction, task: Task, call: tools.Delegate) -> None
         definition = msgspec.convert(fields, TaskDefinition)
         create.file_proposed_task(board, m.FileTask(definition=definition, parent=task.id))
     attempts.close(board, task, "delegated")
-    task.preferred_agent = task.holder
-    task.news = "Your subtasks have ended."
+    task.routing.preferred_agent = task.holder
+    task.work.news = "Your subtasks have ended."
     board.move(task, "blocked", "It waits for its subtasks.", task.holder)
-    task.blocked_by_board = True
+    task.wait.blocked_by_board = True
 
 
 def _reply(board: BoardTransaction, task: Task, text: str) -> None:
-    if task.mail_id:
+    if task.meta.mail_id:
         mail.answer(board, task, text)
     else:
         subject = board.task(task.definition.about)
-        comment = m.AddComment(task=subject.id, text=f"@{task.filed_by} {text}")
+        comment = m.AddComment(task=subject.id, text=f"@{task.meta.filed_by} {text}")
         thread.add_comment(board, subject, comment)
     lifecycle.finish(board, task, "It has replied.", ADDRESS)
-    task.archived = True
+    task.meta.archived = True
 
 
 def on_report_refused(board: BoardTransaction, why: str) -> None:
@@ -179,7 +181,7 @@ def on_assignment_failed(board: BoardTransaction, failure: AssignmentFailed) -> 
     if failure.kind == "risk" and failure.action != "terminate":
         approval = m.AddCheckpoint(task=task.id, text=failure.reason, kind="approval")
         checkpoints.add_checkpoint(board, task, approval)
-        task.permits_held_call = True
+        task.work.permits_held_call = True
     elif mail.text_for_holder(board, task):  # The reason may quote the mail, so it stays private.
         mail.answer(board, task, f"No answer could be given. {failure.reason} {failure.suggestion}")
         board.move(task, "escalated", "It gave no answer, and has mailed the sender why.")

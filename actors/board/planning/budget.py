@@ -6,7 +6,7 @@ from ....storage.errors import NotFound
 from ...agents.budgets import BUDGETS, Budget
 from ...kernel.instructions import Announce
 from ..messages import SetBudget
-from ..records import Task
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 
 

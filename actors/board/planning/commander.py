@@ -9,10 +9,12 @@ from ...agents.control_tools.board_tools import AskPerson, Proof, Rebut
 from ...agents.prompts import prompt
 from ...safety.approvals import REQUESTS, Answer
 from .. import messages as m
-from ..records import ADDRESS, CODE, TRIAGE, Task
+from ..records import ADDRESS
 from ..reviews import internal_tasks, risks
 from ..tasks import attempts, checkpoints, lifecycle, replies, thread
+from ..tasks.definition import CODE, TRIAGE
 from ..tasks.entries import Comment, Observation
+from ..tasks.records import Task
 from ..tasks.states import CLOSED
 from ..transaction import BoardTransaction
 from . import goals, plans, stalled
@@ -25,7 +27,7 @@ MAX_LINES = 50  # Of must-haves, and of constraints, as in a task's definition.
 def advance(board: BoardTransaction, task: Task) -> None:
     """Do what a change to a task means for the commander: triage, or a goal's next step."""
     if _needs_triage(board, task):
-        task.rescues = 1
+        task.history.rescues = 1
         internal_tasks.file(board, task, TRIAGE, prompt("duty-triage", {"id": task.id}))
     if task.goal_state and task.status not in (*CLOSED, "paused"):
         _advance_goal(board, task, task.goal_state)
@@ -33,7 +35,7 @@ def advance(board: BoardTransaction, task: Task) -> None:
 
 def _needs_triage(board: BoardTransaction, task: Task) -> bool:
     """Whether nobody took a task that belongs to no goal, and the commander has yet to look."""
-    if not task.stranded or task.failures or task.rescues or task.is_internal:
+    if not task.wait.stranded or task.history.failures or task.history.rescues or task.is_internal:
         return False
     return goals.goal_of(board, task) is None
 
@@ -72,8 +74,8 @@ def tell(board: BoardTransaction, goal: Task, message: m.Tell) -> int:
     if not state:
         raise NotFound(f"Task {goal.id} is no goal.", "See `folkmoot goal list`.")
     text = message.text.strip()
-    entry_number = goal.entry_count + 1
-    request = board.get(REQUESTS, goal.checkpoint)
+    entry_number = goal.meta.entry_count + 1
+    request = board.get(REQUESTS, goal.work.checkpoint)
     if request and request.need.kind == "question":
         checkpoints.on_answer(board, Answer(request=request.id, verdict="allowed", text=text))
         return entry_number
@@ -94,7 +96,7 @@ def _wake_for_message(board: BoardTransaction, goal: Task, state: GoalState) -> 
     state.unattended_plans = 0
     state.steered = bool(state.active_plan or state.proposed_plan)
     if goal.status in ("escalated", "failed") or goal.gate.step == "approval":
-        goal.failures = 0
+        goal.history.failures = 0
         board.move(goal, "pending", by=board.actor)
     board.mark_changed(goal)
 
@@ -127,7 +129,7 @@ def on_report(board: BoardTransaction, goal: Task, state: GoalState, call: objec
     del state.events[:events_read]
     state.messages_answered = messages_read
     state.read_in_turn = (0, messages_read)
-    goal.failures = 0
+    goal.history.failures = 0
     if goal.status == "working":
         attempts.close(board, goal, "done")
         board.move(goal, "pending", by=goal.holder)
@@ -187,7 +189,7 @@ def reassign(board: BoardTransaction, held: Task, call: tools.Reassign) -> None:
     _require_reassignable(board, held, task)
     agent = board.address_of(call.assignee)
     if call.assignee.strip():
-        if task.needed_type == CODE or "assignee" in task.set_by_person:
+        if task.needed_type == CODE or "assignee" in task.meta.set_by_person:
             raise Conflict(f"Task {task.id} takes no other assignee.")
         excluded = attempts.excluded_agents(board, task)
         team = attempts.assignable_agents(board, task.needed_type)
@@ -195,12 +197,12 @@ def reassign(board: BoardTransaction, held: Task, call: tools.Reassign) -> None:
         if agent not in able:
             raise NotFound(f"{call.assignee!r} cannot take it.", f"The team: {', '.join(able)}.")
         task.definition = replace(task.definition, assignee=agent)
-        task.preferred_agent = agent
-    task.rescues += 1
-    task.failures = 0
-    task.barred = []
-    task.offer_deadlines = None
-    task.news = f"{task.news}\nFrom the commander: {call.hint}".strip()
+        task.routing.preferred_agent = agent
+    task.history.rescues += 1
+    task.history.failures = 0
+    task.routing.barred = []
+    task.routing.offer = None
+    task.work.news = f"{task.work.news}\nFrom the commander: {call.hint}".strip()
     board.add_entry(task, Comment(text=f"To {agent or 'be tried again'}: {call.hint}"))
     board.move_by_steps(task, "pending", call.hint, board.actor)
     board.mark_changed(task)
@@ -208,7 +210,7 @@ def reassign(board: BoardTransaction, held: Task, call: tools.Reassign) -> None:
 
 def _require_reassignable(board: BoardTransaction, held: Task, task: Task) -> None:
     """Allow only the commander's own tasks, and none that a guardrail or a person has stopped."""
-    if held.internal_kind == TRIAGE:
+    if held.meta.internal_kind == TRIAGE:
         in_charge = held.definition.about == task.id
     else:
         in_charge = goals.goal_of(board, task) is held
@@ -216,6 +218,6 @@ def _require_reassignable(board: BoardTransaction, held: Task, task: Task) -> No
         raise Denied(f"Task {task.id} is not yours to reassign.")
     is_waiting = task.status == "pending" and not task.is_goal
     # Filing a triage has counted as a rescue already.
-    earlier_rescues = task.rescues - 1 if held.is_internal else task.rescues
-    if not (task.stranded or is_waiting) or earlier_rescues >= MAX_RESCUES:
+    earlier_rescues = task.history.rescues - 1 if held.is_internal else task.history.rescues
+    if not (task.wait.stranded or is_waiting) or earlier_rescues >= MAX_RESCUES:
         raise Conflict(f"Task {task.id} is {task.status}, and is for a person to decide on.")

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from ....storage.text import headline
 from ...agents.control_tools.commander_tools import Planned, Propose
-from ..records import Task, TaskDefinition
 from ..reviews import risks
+from ..tasks.definition import TaskDefinition
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 from . import goals
 from .goals import Plan

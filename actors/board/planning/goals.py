@@ -6,8 +6,9 @@ import msgspec
 
 from ....storage.db.database import Table, numbered
 from ....storage.text import headline
-from ..records import Task, TaskDefinition
+from ..tasks.definition import TaskDefinition
 from ..tasks.entries import Comment
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 
 MAX_EVENTS = 30
@@ -65,8 +66,8 @@ def save_plan(board: BoardTransaction, goal: Task, plan: Plan) -> None:
 
 def goal_of(board: BoardTransaction, task: Task) -> Task | None:
     """Return the goal that the task is, or lies beneath."""
-    while task.parent:
-        task = board.task(task.parent)
+    while task.hierarchy.parent:
+        task = board.task(task.hierarchy.parent)
     return task if task.is_goal else None
 
 

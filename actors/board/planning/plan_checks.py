@@ -8,9 +8,10 @@ from ...kernel.records import HUMAN
 from ...safety import guardrails
 from ...settings.run import RUN_SETTINGS
 from ..messages import Background
-from ..records import CODE, GENERAL, RESERVED_TYPES, REVIEW, Pipeline, Task, TaskDefinition
 from ..reviews import internal_tasks
 from ..tasks import attempts, create
+from ..tasks.definition import CODE, GENERAL, RESERVED_TYPES, REVIEW, Pipeline, TaskDefinition
+from ..tasks.records import Task
 from ..tasks.states import CLOSED
 from ..transaction import BoardTransaction
 from . import drafts
@@ -74,12 +75,12 @@ def _definition_problems(
 
 def _why_unchangeable(task: Task, plan: Plan) -> str:
     planned = plan.tasks.get(task.id, task.definition)
-    if task.status == "done" or task.merging:
+    if task.status == "done" or task.code.merging:
         return "It is done, and stays as it is. Add another task."
     if planned.type != task.definition.type:
         return "Its type is fixed. Drop it, and add a task with another id."
     differing = drafts.differing_fields(task.definition, planned)
-    for name in task.set_by_person:
+    for name in task.meta.set_by_person:
         if name in differing:
             return f"A person has set its {name}, which stays as it is."
     return ""
@@ -135,7 +136,7 @@ def dependency_order(board: BoardTransaction, plan: Plan) -> list[str]:
 
 def pipelines_of(board: BoardTransaction, goal: Task) -> dict[str, Pipeline]:
     """Return the project's pipelines by type of task, as the commander's launch found them."""
-    return documents.load(board.store, goal.background, Background).pipelines
+    return documents.load(board.store, goal.learning.background, Background).pipelines
 
 
 def plannable_types(

@@ -6,9 +6,11 @@ from ....storage.errors import Error
 from ...agents.control_tools.commander_tools import Propose
 from ..dispatching import code_tasks
 from ..messages import FileTask
-from ..records import ADDRESS, Task, TaskDefinition
+from ..records import ADDRESS
 from ..reviews import risks
 from ..tasks import create, edit
+from ..tasks.definition import TaskDefinition
+from ..tasks.records import Task
 from ..tasks.states import CLOSED
 from ..transaction import BoardTransaction
 from . import drafts, goals, plan_checks
@@ -65,7 +67,7 @@ def _approval_reasons(board: BoardTransaction, state: GoalState, plan: Plan) -> 
 
 
 def _is_in_persons_hands(task: Task) -> bool:
-    if task.stranded or task.paused_with_parent:
+    if task.wait.stranded or task.wait.paused_with_parent:
         return False
     return task.status in ("paused", "waiting_human", "escalated", "cancelled")
 
@@ -147,7 +149,7 @@ def _apply_to_tasks(board: BoardTransaction, goal: Task, plan: Plan) -> None:
     touched = [id for id in in_order if id in plan.added or id in plan.changed]
     for task in map(board.task, plan.dropped):
         board.move_by_steps(task, "cancelled", f"It is dropped. {why}", goal.holder)
-        task.dropped = True
+        task.hierarchy.dropped = True
     for id in touched:
         if board.has_task(id):
             _restart(board, board.task(id), plan.tasks[id], why)
@@ -172,9 +174,9 @@ def _restart(board: BoardTransaction, task: Task, planned: TaskDefinition, why: 
             board.move(member, "cancelled", why)
     board.move_by_steps(task, "pending", why, board.actor)
     code_tasks.release_run(board, task)
-    task.failures = 0
-    task.dropped = False
-    task.paused_with_parent = False
-    task.stage = task.first_stage
+    task.history.failures = 0
+    task.hierarchy.dropped = False
+    task.wait.paused_with_parent = False
+    task.progress.stage = task.first_stage
     kept = [id for id in task.definition.depends_on if id in planned.depends_on]
     edit.redefine(board, task, replace(task.definition, depends_on=kept))

@@ -1,7 +1,7 @@
 """A goal none of whose tasks can move. Its commander is woken, and after that a person."""
 
 from ....storage.text import headline
-from ..records import Task
+from ..tasks.records import Task
 from ..tasks.states import CLOSED
 from ..transaction import BoardTransaction
 from . import goals
@@ -44,7 +44,7 @@ def _call_for_help(
 
 def _stuck_tasks(board: BoardTransaction, goal: Task) -> list[Task]:
     """Return the goal's open tasks if none of them will move, and otherwise nothing."""
-    if goal.child_counts.get("blocked", 0) != goal.open_children:
+    if goal.hierarchy.child_counts.get("blocked", 0) != goal.open_children:
         return []
     open_tasks = [task for task in board.children_of(goal) if task.status not in CLOSED]
     if any(_will_move(board, task, open_tasks) for task in open_tasks):
@@ -54,9 +54,9 @@ def _stuck_tasks(board: BoardTransaction, goal: Task) -> list[Task]:
 
 def _will_move(board: BoardTransaction, task: Task, open_tasks: list[Task]) -> bool:
     """Whether the task waits for something beyond the goal's open tasks that can still happen."""
-    if task.status != "blocked" or task.blocked_by_gate or task.open_children:
+    if task.status != "blocked" or task.gate.blocks_task or task.open_children:
         return True
-    if not task.blocked_by_board:
+    if not task.wait.blocked_by_board:
         return False
     unmet = board.unmet_dependencies(task)
     if any(other.status == "cancelled" for other in unmet):

@@ -6,7 +6,7 @@ from ....storage.db.database import Txn
 from ....storage.errors import Conflict, Error
 from ...safety.approvals import REQUESTS, Answer
 from ..messages import AddReview
-from ..records import TASKS, Task
+from ..tasks.records import TASKS, Task
 from .state import GoalState
 
 Stage = Literal["exploring", "planning", "executing", "reporting", "done", "cancelled"]
@@ -27,7 +27,7 @@ def waits_for(txn: Txn, goal: Task) -> Waits:
     """Return what a person must give before the goal can go on, if anything."""
     if goal.status == "paused":
         return "resumption"
-    if request := REQUESTS.get(txn, goal.checkpoint):
+    if request := REQUESTS.get(txn, goal.work.checkpoint):
         return "answer" if request.need.kind == "question" else "approval"
     if goal.gate.step == "meeting":
         return "meeting"
@@ -54,9 +54,9 @@ def decision_on(goal: Task, waits: Waits, *, approves: bool, text: str) -> Answe
         raise Error("Say what is to be different.")
     if waits == "approval":
         return Answer(
-            request=goal.checkpoint, verdict="allowed" if approves else "denied", text=text
+            request=goal.work.checkpoint, verdict="allowed" if approves else "denied", text=text
         )
     if goal.status == "review":
         verdict = "approved" if approves else "needs_revision"
-        return AddReview(task=goal.id, version=goal.version, verdict=verdict, text=text)
+        return AddReview(task=goal.id, version=goal.meta.version, verdict=verdict, text=text)
     raise Conflict(f"Goal {goal.id} has no plan or report that waits for you.")

@@ -3,7 +3,6 @@
 from typing import Literal
 
 import msgspec
-from msgspec import field
 
 CLEAR_ENOUGH = 0.8  # Above this confidence, a goal needs no more questions.
 Phase = Literal["explore", "plan", "challenge", "execute"]
@@ -12,40 +11,40 @@ Phase = Literal["explore", "plan", "challenge", "execute"]
 class GoalState(msgspec.Struct, kw_only=True):
     # Working out what the person wants.
     framed: bool = False
-    question_rounds: int = field(default=0, name="rounds")
+    question_rounds: int = 0
     ambiguity: float = 1
     confidence: float = 0
 
     # Plans, by number. 0 is none.
-    plan_count: int = field(default=0, name="versions")
-    active_plan: int = field(default=0, name="active")
-    proposed_plan: int = field(default=0, name="proposal")
-    plan_refused: bool = field(default=False, name="refused")  # And none was activated since.
-    unattended_plans: int = field(default=0, name="unattended")  # Since a person last had a say.
+    plan_count: int = 0
+    active_plan: int = 0
+    proposed_plan: int = 0
+    plan_refused: bool = False  # And none was activated since.
+    unattended_plans: int = 0  # Since a person last had a say.
 
     # The proposed plan.
     challenged: bool = False  # The commander has looked for its weaknesses.
-    needs_plan_review: bool = field(default=False, name="reviewed")
+    needs_plan_review: bool = False
     # Why a person must approve it.
-    approval_reasons: list[str] = field(default_factory=list[str], name="approval")
+    approval_reasons: list[str] = []
     # The tasks that it would change. They are paused until it is decided.
-    paused_tasks: list[str] = field(default_factory=list[str], name="held")
+    paused_tasks: list[str] = []
 
     # What wakes the commander.
     events: list[str] = []  # What it has not dealt with yet.
-    messages_received: int = field(default=0, name="messages")  # From people.
-    messages_answered: int = field(default=0, name="answered")
+    messages_received: int = 0  # From people.
+    messages_answered: int = 0
     # How many events, and how many messages, its current turn was shown.
-    read_in_turn: tuple[int, int] = field(default=(0, 0), name="reading")
+    read_in_turn: tuple[int, int] = (0, 0)
     # The task in which it answers a message that came after its report.
-    reply_task: str = field(default="", name="reply")
+    reply_task: str = ""
     steered: bool = False  # A person wrote while there was a plan, so the next needs approval.
     # Who has been called on, while no task can move: the commander, and then a person.
-    stall: Literal["", "told", "escalated"] = field(default="", name="jam")
+    stall: Literal["", "told", "escalated"] = ""
 
     # Must-haves that were given up, and those that no task covers any longer.
     waived: list[str] = []
-    uncovered: list[str] = field(default_factory=list[str], name="lost")
+    uncovered: list[str] = []
 
     @property
     def phase(self) -> Phase:

@@ -13,8 +13,9 @@ from ...kernel.records import HUMAN
 from ...safety.guardrails import compiled
 from ...settings import parsers
 from ...verdicts.runners.runner import Runner
-from ..records import REVIEW, Task
+from ..tasks.definition import REVIEW
 from ..tasks.entries import Output
+from ..tasks.records import Task
 from .records import ReviewProtocol
 
 MAX_FILE_BYTES = 4 << 20  # A larger file is not read.
@@ -51,7 +52,7 @@ def problems(
 def _read_work(store: Store, task: Task, outputs: list[Output]) -> Iterator[_WorkFile]:
     entries: list[tuple[str, trees.Entry, trees.Entry | None]] = []
     if task.needs_merge:
-        for change in trees.diff(store, task.base or "", task.tree or ""):
+        for change in trees.diff(store, task.code.base or "", task.code.tree or ""):
             if new := trees.leaf(change.new):
                 entries.append((path_text(change.path), new, trees.leaf(change.old)))
     entries += [(output.name, output.file, None) for output in outputs]
@@ -97,7 +98,7 @@ def _content_problems(
         new_lines = [line for file in files for line in file.new_lines]
         yield from _protocol_problems(protocol, text, new_lines)
         if protocol.sources:
-            yield from _source_problems(runner, task.tree or "", text)
+            yield from _source_problems(runner, task.code.tree or "", text)
     elif not is_review:
         yield "It has no output, and has changed no file that is kept."
     # In a pipeline that ends with a review, the must-haves are that reviewer's to check.
@@ -107,7 +108,7 @@ def _content_problems(
 
 def _failed_commands(runner: Runner, task: Task, outputs: list[Output]) -> Iterator[str]:
     files = {f"outputs/{output.name}".encode(): output.file for output in outputs}
-    tree = trees.update(runner.store, task.tree or "", files)
+    tree = trees.update(runner.store, task.code.tree or "", files)
     for command in task.definition.verify:
         result = runner.command(tree, command)
         if result.exit_code:

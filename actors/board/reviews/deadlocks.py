@@ -12,9 +12,10 @@ from ...meetings import chair
 from ...meetings.records import Adjourn, Convene, Decide, Decided
 from ...settings.run import HOME, RUN_SETTINGS
 from ..briefing import briefs
-from ..records import BUILTIN_WORKERS, Task
+from ..records import BUILTIN_WORKERS
 from ..tasks import lifecycle
 from ..tasks.entries import Comment, Review
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 
 MAX_POSITIONS = 30

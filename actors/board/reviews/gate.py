@@ -5,10 +5,11 @@ from ....storage.text import clip, headline
 from ...agents.prompts import prompt
 from ...kernel.instructions import Cancel, Start
 from ..messages import Check
-from ..records import ADDRESS, RUNNER, Task
+from ..records import ADDRESS, RUNNER
 from ..slots import Slot
 from ..tasks import checkpoints, lifecycle
 from ..tasks.entries import Comment, CommentKind, Observation, Review
+from ..tasks.records import Task
 from ..transaction import BoardTransaction
 from . import deadlocks, internal_tasks, risks
 from .records import MIN_CONFIDENCE, VERDICT_STEPS, InternalResult, Step
@@ -44,7 +45,7 @@ def advance(board: BoardTransaction, task: Task) -> None:
             _begin_step(board, task, step)
     if step:
         return
-    if task.status == "waiting_human" and task.blocked_by_gate and not task.checkpoint:
+    if task.status == "waiting_human" and task.gate.blocks_task and not task.work.checkpoint:
         board.move(task, "pending", "It has changed while its plan waited for approval.")
     elif task.status == "review" and gate.handed_in:
         by = gate.accepted_by or ADDRESS
@@ -69,11 +70,11 @@ def _step_due(task: Task) -> Step | None:
     step = risks.next_step(task)
     if task.status == "waiting_human":
         # An approval is asked for again if the task was paused meanwhile.
-        at_gate = step == "meeting" or (step == "approval" and task.blocked_by_gate)
+        at_gate = step == "meeting" or (step == "approval" and task.gate.blocks_task)
     elif task.gate.handed_in:
         at_gate = task.status == "review"
     else:
-        at_gate = task.blocked_by_gate and (task.blocked_by_board or task.status == "pending")
+        at_gate = task.gate.blocks_task and (task.wait.blocked_by_board or task.status == "pending")
     return step if at_gate else None
 
 
@@ -83,7 +84,7 @@ def _begin_step(board: BoardTransaction, task: Task, step: Step) -> None:
     gate.step = step
     board.announce("task.awaits", task, f"{title}: {step}", step=step)
     if step == "checks":
-        board.emit(Start(Slot.CHECK.of(task.id), Check(task.id, task.version)))
+        board.emit(Start(Slot.CHECK.of(task.id), Check(task.id, task.meta.version)))
     elif step == "person":
         text = f"{title}. {' '.join(gate.doubts) or task.reason}"
         board.announce("task.ready", task, text)
@@ -112,9 +113,9 @@ def _ask_an_agent(board: BoardTransaction, task: Task, step: Step) -> None:
     text = prompt(f"duty-{step.replace('_', '-')}", values)
     internal = internal_tasks.file(board, task, step, text, _preferred_agent(board, task, step))
     task.gate.waits_on = internal.id
-    if internal.tree is not None:
+    if internal.code.tree is not None:
         files = {f"outputs/{output.name}".encode(): output.file for output in board.outputs(task)}
-        internal.tree = trees.update(board.store, internal.tree, files)
+        internal.code.tree = trees.update(board.store, internal.code.tree, files)
 
 
 def _preferred_agent(board: BoardTransaction, task: Task, step: Step) -> str:
@@ -173,7 +174,7 @@ def _collect_result(board: BoardTransaction, task: Task) -> None:
         return
     _stop_step(board, task)
     board.mark_changed(task)
-    result = internal.internal_result
+    result = internal.progress.internal_result
     if not result:
         _leave_to_a_person(board, task, step, internal.reason)
     elif step in VERDICT_STEPS:
@@ -203,8 +204,8 @@ def _take_statement(board: BoardTransaction, task: Task, step: Step, text: str, 
     gate.passed.append(step)
     if step == "approach":
         gate.approach = text
-        if by not in task.authors:
-            task.authors.append(by)
+        if by not in task.history.authors:
+            task.history.authors.append(by)
     elif by not in gate.debaters:
         gate.debaters.append(by)
 
@@ -213,12 +214,12 @@ def _take_verdict(
     board: BoardTransaction, task: Task, step: Step, result: InternalResult, by: str
 ) -> None:
     comment_kind = COMMENT_KINDS.get(step)
-    task.review_count += 1
+    task.history.review_count += 1
     review = Review(
         text="" if comment_kind else result.text,
         verdict=result.verdict,
         confidence=result.confidence,
-        round=task.review_count,
+        round=task.history.review_count,
         step=step,
     )
     board.add_entry(task, review, by)

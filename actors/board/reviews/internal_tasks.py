@@ -2,7 +2,9 @@
 
 from itertools import count
 
-from ..records import ADDRESS, DISTIL, JUDGE, REVIEW, TRIAGE, Task, TaskDefinition
+from ..records import ADDRESS
+from ..tasks.definition import DISTIL, JUDGE, REVIEW, TRIAGE, TaskDefinition
+from ..tasks.records import CodeState, Routing, Task, TaskMetadata
 from ..tasks.states import CLOSED
 from ..transaction import BoardTransaction
 
@@ -37,17 +39,18 @@ def file(
     )
     task = Task(
         id=next(id for id in ids if not board.has_task(id)),
-        number=FIRST_NUMBER + board.next_number("duty"),
         project=subject.project,
         definition=definition,
         scope=subject.scope,
-        filed_by=ADDRESS,
-        created=board.now,
-        updated=board.now,
-        internal_kind=kind,
-        preferred_agent=preferred_agent,
-        base=subject.base,
-        tree=subject.tree,
+        meta=TaskMetadata(
+            number=FIRST_NUMBER + board.next_number("duty"),
+            filed_by=ADDRESS,
+            created=board.now,
+            updated=board.now,
+            internal_kind=kind,
+        ),
+        routing=Routing(preferred_agent=preferred_agent),
+        code=CodeState(base=subject.code.base, tree=subject.code.tree),
     )
     board.add_task(task)
     return task

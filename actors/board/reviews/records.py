@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta, field
+from msgspec import Meta
 
 from ...agents.control_tools.board_tools import Proof
 from ..tasks.entries import Judgement
@@ -22,29 +22,30 @@ class ReviewGate(msgspec.Struct, kw_only=True):
     """Where a task stands in the steps that its risk asks for."""
 
     # Until work is handed in, the steps are those that come before any work.
-    handed_in: bool = field(default=False, name="handed")
+    handed_in: bool = False
     passed: list[Step] = []
     step: Step | None = None  # The one under way.
-    waits_on: str = field(default="", name="out")  # That step's internal task or meeting.
-    restart_step: bool = field(default=False, name="restart")  # It began on an older definition.
+    waits_on: str = ""  # That step's internal task or meeting.
+    restart_step: bool = False  # It began on an older definition.
+    blocks_task: bool = False  # The gate alone keeps the task blocked.
 
     # The work.
     approach: str = ""  # The plan for it.
     confidence: float = 1  # The author's.
     evidence: list[Proof] = []
-    meeting_accepted: bool = field(default=False, name="met")  # By the meeting of its run.
+    meeting_accepted: bool = False  # By the meeting of its run.
     accepted_by: str = ""  # A person who did not wait for the checks.
     doubts: list[str] = []  # Why a person must look, whatever the risk.
 
     # Disagreement.
-    debaters: list[str] = field(default_factory=list[str], name="argued")  # They cannot judge.
+    debaters: list[str] = []  # They cannot judge.
     objection: str = ""  # The last verdict, if that was adverse.
     objector: str = ""
-    objected_at: Step | None = field(default=None, name="objected")
-    adverse_verdicts: int = field(default=0, name="adverse")  # Since a person last had a say.
+    objected_at: Step | None = None
+    adverse_verdicts: int = 0  # Since a person last had a say.
     rebutting: bool = False
     deadlock: str = ""  # Why a meeting must decide.
-    needs_owner: bool = field(default=False, name="escalated")  # Only an owner decides there.
+    needs_owner: bool = False  # Only an owner decides there.
 
     @property
     def rebuttable(self) -> bool:

@@ -1,7 +1,8 @@
 """The steps that each risk needs before work starts, and before a task is done."""
 
 from ..planning.state import GoalState
-from ..records import REVIEW, Risk, Task
+from ..tasks.definition import REVIEW, Risk
+from ..tasks.records import Task
 from .records import ReviewGate, Step
 
 PLAN: tuple[Step, ...] = ("approach", "plan_review")
@@ -52,7 +53,7 @@ def _steps_for_plan(state: GoalState, gate: ReviewGate) -> tuple[Step, ...]:
 
 
 def _steps_before_work(task: Task) -> tuple[Step, ...]:
-    if task.child_counts and not (task.attempts or task.work_requested):
+    if task.hierarchy.child_counts and not (task.history.attempts or task.hierarchy.work_requested):
         return ()  # Nobody works on it. Each subtask has a risk of its own.
     steps = BEFORE_WORK[task.definition.risk]
     return (*steps, "approval") if steps and task.gate.doubts else steps

@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from ....storage.errors import Conflict, Denied, Error
 from ..messages import AddReview, SetStatus
-from ..records import Task
 from ..tasks import attempts, lifecycle, moves, pipelines
 from ..tasks.entries import Judgement, Review
+from ..tasks.records import Task
 from ..tasks.states import HELD, Status
 from ..transaction import BoardTransaction
 from .records import VERDICT_STEPS, InternalResult
@@ -45,13 +45,13 @@ def _require_may_volunteer(board: BoardTransaction, task: Task) -> None:
         raise Conflict(
             f"Task {task.id} is {task.status}, so there is nothing for {reviewer} to review."
         )
-    if reviewer in task.authors and not board.may("decide"):
+    if reviewer in task.history.authors and not board.may("decide"):
         raise Denied(f"{reviewer} worked on task {task.id}, and so cannot review it.")
 
 
 def _record(board: BoardTransaction, subject: Task, review: Review) -> None:
-    subject.review_count += 1
-    review.round = subject.review_count
+    subject.history.review_count += 1
+    review.round = subject.history.review_count
     board.add_entry(subject, review)
     board.announce("task.reviewed", subject, verdict=review.verdict)
 
@@ -74,7 +74,7 @@ def _answer_the_gate(board: BoardTransaction, task: Task, internal: Task, review
     lifecycle.finish_internal(board, internal, result)
     if task.is_internal:
         return board.add_entry(task, review).number
-    return task.entry_count + 1  # The gate adds the review to the subject later in this turn.
+    return task.meta.entry_count + 1  # The gate adds the review to the subject later in this turn.
 
 
 def _end_review_work(board: BoardTransaction, task: Task, review: Review) -> int:

@@ -2,10 +2,12 @@
 
 from ....storage.errors import Conflict
 from ...agents.control_tools.board_tools import Finish, Verdict
-from ..records import ADDRESS, REVIEW, TRACK_RECORDS, Task, TrackRecord
+from ..records import ADDRESS, TRACK_RECORDS, TrackRecord
 from ..reviews import risks
 from ..transaction import BoardTransaction
+from .definition import REVIEW
 from .entries import Attempt
+from .records import CurrentAttempt, Task
 from .states import HELD
 
 
@@ -24,13 +26,13 @@ def excluded_agents(board: BoardTransaction, task: Task) -> set[str]:
 
     Nobody reviews their own work, argues over it, or judges a debate that they were in.
     """
-    if not task.gives_verdict and task.internal_kind not in risks.DEBATE:
+    if not task.gives_verdict and task.meta.internal_kind not in risks.DEBATE:
         return set()
     subject = board.subject_of(task)
-    excluded = set(subject.authors)
+    excluded = set(subject.history.authors)
     if not task.is_internal:
-        excluded.update(task.authors)
-    if task.internal_kind == "judgment":
+        excluded.update(task.history.authors)
+    if task.meta.internal_kind == "judgment":
         excluded.update(subject.gate.debaters)
     return excluded
 
@@ -54,24 +56,21 @@ def give_to(board: BoardTransaction, task: Task, agent: str, reason: str) -> Non
 def begin(board: BoardTransaction, task: Task, agent: str, reason: str) -> None:
     close(board, task, "handed on")
     task.holder = agent
-    task.preferred_agent = ""
-    task.offer_deadlines = None
-    task.offer_round = 0
-    task.attempts += 1
-    task.attempt_began = board.now
-    task.continuations = 0
-    task.flagged_as_long = False
-    attempt = Attempt(text=reason, agent=agent, stage=task.stage, run=task.run)
-    task.attempt_entry = board.add_entry(task, attempt, ADDRESS).number
-    if not task.gives_verdict and agent not in task.authors:
-        task.authors.append(agent)
+    task.routing.preferred_agent = ""
+    task.routing.offer = None
+    task.history.attempts += 1
+    attempt = Attempt(text=reason, agent=agent, stage=task.progress.stage, run=task.code.run)
+    entry = board.add_entry(task, attempt, ADDRESS)
+    task.attempt = CurrentAttempt(entry=entry.number, began=board.now)
+    if not task.gives_verdict and agent not in task.history.authors:
+        task.history.authors.append(agent)
 
 
 def record_run(board: BoardTransaction, task: Task) -> None:
     """Note in the open attempt which run is carrying it out."""
-    attempt = board.entry(task, task.attempt_entry)
+    attempt = board.entry(task, task.attempt.entry)
     if isinstance(attempt, Attempt):
-        attempt.run = task.run
+        attempt.run = task.code.run
         board.put_entry(task, attempt)
 
 
@@ -79,12 +78,12 @@ def close(
     board: BoardTransaction, task: Task, outcome: str, *, succeeded: bool | None = None
 ) -> None:
     """Close the open attempt, if any. `succeeded`, if given, goes on the holder's track record."""
-    attempt = board.entry(task, task.attempt_entry)
+    attempt = board.entry(task, task.attempt.entry)
     if isinstance(attempt, Attempt):
         attempt.ended = board.now
         attempt.outcome = outcome
         board.put_entry(task, attempt)
-        task.attempt_entry = 0
+        task.attempt.entry = 0
     if succeeded is not None and task.holder:
         record = board.get(TRACK_RECORDS, task.holder) or TrackRecord()
         if succeeded:

@@ -10,10 +10,10 @@ from ...kernel.envelope import Facts, Priority
 from ...kernel.instructions import Announce
 from ...safety.approvals import REQUESTS, WAITING, Answer, Need, Request, RequestState
 from ..messages import AddCheckpoint, Committed
-from ..records import Task
 from ..transaction import BoardTransaction
 from . import attempts
 from .entries import Checkpoint, Comment
+from .records import Task
 
 
 def add_checkpoint(board: BoardTransaction, task: Task, checkpoint: AddCheckpoint) -> int:
@@ -31,7 +31,7 @@ def ask_person(
     """Queue a request and make the task wait for it. Return the number of its entry."""
     text = clip(text.strip(), 4000)
     request = Request(
-        id=snapshot_id(task.id, board.envelope.id, task.entry_count)[:10],
+        id=snapshot_id(task.id, board.envelope.id, task.meta.entry_count)[:10],
         run=task.scope,
         branch="",
         agent=by,
@@ -41,7 +41,7 @@ def ask_person(
         time=board.now,
         task=task.id,
     )
-    task.checkpoint = request.id
+    task.work.checkpoint = request.id
     board.put(REQUESTS, request.id, request)
     board.put(WAITING, f"{request.run}|{request.id}", request.id)
     line = f"{by} needs {request.need} on task {task.id}: {text}"
@@ -53,14 +53,14 @@ def ask_person(
 
 
 def withdraw(board: BoardTransaction, task: Task) -> None:
-    if task.checkpoint:
-        task.permits_held_call = False
+    if task.work.checkpoint:
+        task.work.permits_held_call = False
         _close(board, task, "withdrawn")
 
 
 def _close(board: BoardTransaction, task: Task, outcome: RequestState) -> None:
-    request = board.get(REQUESTS, task.checkpoint)
-    task.checkpoint = ""
+    request = board.get(REQUESTS, task.work.checkpoint)
+    task.work.checkpoint = ""
     if request:
         request.state = outcome
         request.by = board.actor
@@ -81,15 +81,15 @@ def on_answer(board: BoardTransaction, answer: Answer) -> Committed:
     allowed = answer.verdict == "allowed"
     _close(board, task, answer.verdict)
     board.add_entry(task, Comment(text=text))
-    task.news = f"{board.actor} answers: {text}"
+    task.work.news = f"{board.actor} answers: {text}"
     if not allowed:
-        task.permits_held_call = False
+        task.work.permits_held_call = False
     if task.gate.step == "approval":
         _decide_on_plan(board, task, allowed)
     elif task.status == "paused":
-        task.paused_from = "working"
+        task.wait.paused_from = "working"
     else:
-        board.move(task, "working", task.news, board.actor)
+        board.move(task, "working", task.work.news, board.actor)
     return Committed(task.id)
 
 
@@ -110,7 +110,9 @@ def _decide_on_plan(board: BoardTransaction, task: Task, approved: bool) -> None
     if approved:
         task.gate.passed.append("approval")
     elif task.is_goal:
-        task.gate.objection = task.news
-    board.move(task, "pending" if approved or task.is_goal else "cancelled", task.news, board.actor)
+        task.gate.objection = task.work.news
+    board.move(
+        task, "pending" if approved or task.is_goal else "cancelled", task.work.news, board.actor
+    )
     if task.is_goal:
-        task.news = ""
+        task.work.news = ""

@@ -6,10 +6,11 @@ Each step brings one thing into line with the task as it now is, so a step can b
 from ..briefing import learning
 from ..dispatching import code_tasks, offers, work
 from ..planning import commander, goals
-from ..records import CODE, Task
 from ..reviews import gate, risks
 from ..transaction import BoardTransaction
 from . import attempts, checkpoints
+from .definition import CODE
+from .records import Task
 from .states import AFRESH, CLOSED, HELD
 
 _NOTHING_TO_SEE = " None"  # What dependents see of an open task that has no candidate.
@@ -20,7 +21,7 @@ def apply_all(board: BoardTransaction) -> None:
     while task := board.pop_changed():
         gate.forget_if_moved_on(task)
         if task.status in HELD:
-            task.blocked_by_gate = False
+            task.gate.blocks_task = False
         _follow_early_start(board, task)
         _block_or_unblock(board, task)
         _update_children(board, task)
@@ -37,20 +38,22 @@ def apply_all(board: BoardTransaction) -> None:
 
 def _follow_early_start(board: BoardTransaction, task: Task) -> None:
     """Restart a task whose early start has gone stale, and forget early work that is now done."""
-    for id, tree in task.early_start_trees.items():
-        if board.task(id).candidate != tree and task.status not in CLOSED:
+    for id, tree in task.code.early_start_trees.items():
+        if board.task(id).code.candidate != tree and task.status not in CLOSED:
             _restart_stale(board, task, f"It is stale: {id} was decided otherwise.")
             return
-    task.early_start_trees = {
-        id: tree for id, tree in task.early_start_trees.items() if board.task(id).status != "done"
+    task.code.early_start_trees = {
+        id: tree
+        for id, tree in task.code.early_start_trees.items()
+        if board.task(id).status != "done"
     }
 
 
 def _restart_stale(board: BoardTransaction, task: Task, reason: str) -> None:
     was_paused = task.status == "paused"
-    task.forget_trees()
-    task.news = ""
-    task.stage = task.first_stage
+    task.code.forget_trees()
+    task.work.news = ""
+    task.progress.stage = task.first_stage
     board.announce("task.stale", task)
     board.move_by_steps(task, "pending", reason)
     code_tasks.release_run(board, task)
@@ -60,19 +63,19 @@ def _restart_stale(board: BoardTransaction, task: Task, reason: str) -> None:
 
 def _block_or_unblock(board: BoardTransaction, task: Task) -> None:
     """Keep a task blocked for as long as other tasks, or the review of its plan, hold it up."""
-    if task.merging and (unmet := board.unmet_dependencies(task)):
+    if task.code.merging and (unmet := board.unmet_dependencies(task)):
         ids = ", ".join(other.id for other in unmet)
         task.reason = f"It is accepted, and is merged after {ids}."
-    if task.status != "pending" and not task.blocked_by_board:
+    if task.status != "pending" and not task.wait.blocked_by_board:
         return
     awaited = _awaited_tasks(board, task)
-    task.blocked_by_gate = not awaited and not task.is_internal and bool(risks.next_step(task))
-    if task.blocked_by_gate and not task.is_goal:
+    task.gate.blocks_task = not awaited and not task.is_internal and bool(risks.next_step(task))
+    if task.gate.blocks_task and not task.is_goal:
         awaited = ["the review of its plan"]
     if awaited:
         board.move_by_steps(task, "blocked", f"It waits for {', '.join(awaited)}.")
-        task.blocked_by_board = True
-    elif task.blocked_by_board:
+        task.wait.blocked_by_board = True
+    elif task.wait.blocked_by_board:
         board.move(task, "pending")
 
 
@@ -83,7 +86,7 @@ def _awaited_tasks(board: BoardTransaction, task: Task) -> list[str]:
         for other in board.unmet_dependencies(task)
         if not _can_start_early(board, task, other)
     ]
-    if task.attempts and task.open_children and not task.is_goal:
+    if task.history.attempts and task.open_children and not task.is_goal:
         awaited.append("its subtasks")
     return awaited
 
@@ -92,36 +95,37 @@ def _can_start_early(board: BoardTransaction, task: Task, dependency: Task) -> b
     return (
         task.needed_type == CODE
         and board.project(task.project).provisional
-        and not task.skip_early_start
-        and dependency.candidate is not None
+        and not task.code.skip_early_start
+        and dependency.code.candidate is not None
         and dependency.project == task.project
     )
 
 
 def _update_children(board: BoardTransaction, task: Task) -> None:
     """Cancel, pause or unpause the subtasks along with their parent."""
-    if not task.child_counts:
+    if not task.hierarchy.child_counts:
         return
     paused_by_plan = task.goal_state.paused_tasks if task.goal_state else ""
     visible = f"{task.status} {paused_by_plan}"
-    if visible == task.seen_by_children:
+    if visible == task.hierarchy.seen_by_children:
         return
-    task.seen_by_children = visible
+    task.hierarchy.seen_by_children = visible
     for child in board.children_of(task):
         if task.status == "cancelled" and child.status not in CLOSED:
             board.move(child, "cancelled", "Its parent is cancelled.")
         elif _why_parent_pauses(task, child):
             _pause_with_parent(board, child)
-        elif child.paused_with_parent and child.paused_from:
-            board.move(child, child.paused_from)
+        elif child.wait.paused_with_parent and child.wait.paused_from:
+            board.move(child, child.wait.paused_from)
 
 
 def _follow_children(board: BoardTransaction, task: Task) -> None:
     """Have a parent that nobody worked on wait for a person while none of its subtasks is open."""
-    if not task.child_counts or task.is_goal or task.attempts:
+    if not task.hierarchy.child_counts or task.is_goal or task.history.attempts:
         return
-    if task.status == "pending" and not (task.open_children or task.work_requested):
-        tally = f"{task.child_counts.get('done', 0)} of {sum(task.child_counts.values())} done"
+    if task.status == "pending" and not (task.open_children or task.hierarchy.work_requested):
+        counts = task.hierarchy.child_counts
+        tally = f"{counts.get('done', 0)} of {sum(counts.values())} done"
         reason = f"Its subtasks have ended, {tally}. Make it done, or pending to have it worked on."
         board.move(task, "waiting_human", reason)
     elif task.status == "waiting_human" and task.open_children:
@@ -137,11 +141,11 @@ def _why_parent_pauses(parent: Task, child: Task) -> str:
 
 def _pause_with_parent(board: BoardTransaction, task: Task) -> None:
     """Pause a subtask if its parent calls for that. A blocked one is paused once it can be."""
-    if not task.parent or "paused" not in task.moves:
+    if not task.hierarchy.parent or "paused" not in task.moves:
         return
-    if why := _why_parent_pauses(board.task(task.parent), task):
+    if why := _why_parent_pauses(board.task(task.hierarchy.parent), task):
         board.move(task, "paused", why)
-        task.paused_with_parent = True
+        task.wait.paused_with_parent = True
 
 
 def _drop_leftovers(board: BoardTransaction, task: Task) -> None:
@@ -150,32 +154,32 @@ def _drop_leftovers(board: BoardTransaction, task: Task) -> None:
     _pause_with_parent(board, task)
     if status != "pending":
         offers.end(board, task)
-    if status in AFRESH or (status == "escalated" and not task.run):
+    if status in AFRESH or (status == "escalated" and not task.code.run):
         attempts.close(board, task, status)
     if status in AFRESH:
-        if not task.is_internal and (task.merged or task.tree == task.base):
-            task.forget_trees()
-            task.merged = False
-        task.candidate = None
+        if not task.is_internal and (task.code.merged or task.code.tree == task.code.base):
+            task.code.forget_trees()
+            task.code.merged = False
+        task.code.candidate = None
         code_tasks.release_run(board, task)
     if status not in ("review", "paused"):
-        task.merging = False
+        task.code.merging = False
     if status not in ("waiting_human", "paused"):
         checkpoints.withdraw(board, task)
 
 
 def _update_parent(board: BoardTransaction, task: Task) -> None:
     """Count the task under its new status, and tell the commander if it has ended or is stuck."""
-    if not task.parent or task.seen_by_parent == task.display_status:
+    if not task.hierarchy.parent or task.hierarchy.seen_by_parent == task.display_status:
         return
     status = task.display_status
-    parent = board.task(task.parent)
-    if task.seen_by_parent:
-        parent.child_counts[task.seen_by_parent] -= 1
-    parent.child_counts[status] = parent.child_counts.get(status, 0) + 1
-    task.seen_by_parent = status
+    parent = board.task(task.hierarchy.parent)
+    if task.hierarchy.seen_by_parent:
+        parent.hierarchy.child_counts[task.hierarchy.seen_by_parent] -= 1
+    parent.hierarchy.child_counts[status] = parent.hierarchy.child_counts.get(status, 0) + 1
+    task.hierarchy.seen_by_parent = status
     board.mark_changed(parent)
-    if parent.is_goal and status in (*CLOSED, "escalated") and not task.dropped:
+    if parent.is_goal and status in (*CLOSED, "escalated") and not task.hierarchy.dropped:
         why = task.reason if task.status == "escalated" else ""
         goals.wake_commander(board, parent, f"{task.id} is {status}. {why}")
 
@@ -183,10 +187,10 @@ def _update_parent(board: BoardTransaction, task: Task) -> None:
 def _update_dependents(board: BoardTransaction, task: Task) -> None:
     """Have the dependents looked at once the task closes, reopens or has another candidate."""
     outcome = task.status if task.status in CLOSED else ""
-    visible = f"{outcome} {task.candidate}"
-    if visible == (task.seen_by_dependents or _NOTHING_TO_SEE):
+    visible = f"{outcome} {task.code.candidate}"
+    if visible == (task.hierarchy.seen_by_dependents or _NOTHING_TO_SEE):
         return
-    task.seen_by_dependents = visible
+    task.hierarchy.seen_by_dependents = visible
     waiting = [other for other in board.dependents_of(task) if other.status not in CLOSED]
     for other in (*waiting, *board.early_starters_of(task)):
         board.mark_changed(other)
@@ -195,7 +199,7 @@ def _update_dependents(board: BoardTransaction, task: Task) -> None:
 
 
 def _report_stuck_dependents(board: BoardTransaction, cancelled: Task, waiting: list[Task]) -> None:
-    stuck = [other.id for other in waiting if not other.attempts]
+    stuck = [other.id for other in waiting if not other.history.attempts]
     if not stuck:
         return
     warning = f"{', '.join(stuck[:10])} cannot start, since {cancelled.id} is cancelled."

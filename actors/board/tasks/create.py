@@ -10,21 +10,12 @@ from ...agents.budgets import BUDGETS, CHARGED_TO, Budget
 from ...kernel.records import HUMAN
 from ..messages import Committed, FileTask
 from ..planning.state import GoalState
-from ..records import (
-    CODE,
-    GENERAL,
-    GOAL,
-    PRIORITIES,
-    RESERVED_TYPES,
-    RUNNER,
-    Pipeline,
-    Project,
-    Task,
-    TaskDefinition,
-)
+from ..records import RUNNER, Project
 from ..reviews import risks
 from ..transaction import BoardTransaction
 from . import pipelines
+from .definition import CODE, GENERAL, GOAL, PRIORITIES, RESERVED_TYPES, Pipeline, TaskDefinition
+from .records import PipelineState, Task, TaskMetadata
 from .states import CLOSED, HELD
 
 MAX_DEPTH = 10
@@ -48,7 +39,7 @@ def _as_agents_subtask(board: BoardTransaction, filing: FileTask) -> FileTask:
     parent = _parent_of(board, filing)
     if not parent or parent.holder != board.actor or parent.status not in HELD:
         raise Denied("Only an owner files a task.", "A worker files subtasks of the one it holds.")
-    if parent.depth >= board.limits.depth:
+    if parent.hierarchy.depth >= board.limits.depth:
         raise Conflict(f"Subtasks go at most {board.limits.depth} deep.", "Do this one yourself.")
     if _has_code(definition, filing.pipeline):
         raise Denied("Only an owner files code tasks, since each run has a budget of its own.")
@@ -83,18 +74,15 @@ def file_task(
     has_own_scope = bool(planned_id) or by.startswith(HUMAN)
     task = Task(
         id=id,
-        number=number,
         project=project.id,
         definition=definition,
-        pipeline=filing.pipeline,
+        pipeline=PipelineState(filing.pipeline) if filing.pipeline else None,
         scope=parent.scope if parent and not has_own_scope else f"task-{id}",
-        filed_by=by,
-        created=board.now,
-        updated=board.now,
+        meta=TaskMetadata(number=number, filed_by=by, created=board.now, updated=board.now),
     )
     if parent:
-        task.parent = parent.id
-        task.depth = parent.depth + 1
+        task.hierarchy.parent = parent.id
+        task.hierarchy.depth = parent.hierarchy.depth + 1
         board.charge(task.scope, board.get(CHARGED_TO, parent.scope))
     if definition.type == GOAL:
         _make_goal(board, task, filing.budget)
@@ -103,7 +91,7 @@ def file_task(
     board.announce("task.filed", task, kind=definition.type)
     if parent and parent.status == "paused":
         board.move(task, "paused", "Its parent is paused.")
-        task.paused_with_parent = True
+        task.wait.paused_with_parent = True
     return task
 
 
@@ -144,13 +132,19 @@ def _make_goal(board: BoardTransaction, task: Task, budget: Budget | None) -> No
 def _require_takes_subtask(parent: Task, project: Project) -> None:
     if parent.project != project.id:
         raise Conflict(f"A subtask is in its parent's project, which is {parent.project}.")
-    if parent.run or parent.merging or (parent.holder == RUNNER and parent.status in HELD):
+    if (
+        parent.code.run
+        or parent.code.merging
+        or (parent.holder == RUNNER and parent.status in HELD)
+    ):
         raise Conflict(f"A run has taken task {parent.id} on.", "File one that depends on it.")
     if parent.status in CLOSED or parent.is_internal or parent.gate.handed_in:
-        raise Conflict(
-            f"Task {parent.id} is {parent.internal_kind or parent.status}, so it takes no subtask."
-        )
-    if parent.depth >= MAX_DEPTH or sum(parent.child_counts.values()) >= MAX_CHILDREN:
+        state = parent.meta.internal_kind or parent.status
+        raise Conflict(f"Task {parent.id} is {state}, so it takes no subtask.")
+    if (
+        parent.hierarchy.depth >= MAX_DEPTH
+        or sum(parent.hierarchy.child_counts.values()) >= MAX_CHILDREN
+    ):
         raise Conflict(f"A task has at most {MAX_CHILDREN:,} subtasks, at most {MAX_DEPTH} deep.")
 
 

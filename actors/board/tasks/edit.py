@@ -9,10 +9,11 @@ from ....storage.errors import Conflict, Denied, Error
 from ....storage.text import title_of
 from ..briefing import briefs
 from ..messages import ArchiveDone, ArchiveTask, ChangeTask, Committed, MoveTask
-from ..records import GOAL, Task, TaskDefinition
 from ..transaction import BoardTransaction
 from . import create
+from .definition import GOAL, TaskDefinition
 from .entries import Move
+from .records import Routing, Task
 from .states import CLOSED, HELD
 
 ARCHIVE_BATCH = 500
@@ -36,15 +37,17 @@ def change_task(board: BoardTransaction, task: Task, request: ChangeTask) -> Non
         )
     by_owner = board.may("manage")
     if not by_owner:
-        if board.actor != task.filed_by:
-            raise Denied(f"Only an owner or {task.filed_by}, who filed it, changes task {task.id}.")
-        protected = {*task.set_by_person, *PERSON_ONLY_FIELDS} & request.changes.keys()
+        if board.actor != task.meta.filed_by:
+            raise Denied(
+                f"Only an owner or {task.meta.filed_by}, who filed it, changes task {task.id}."
+            )
+        protected = {*task.meta.set_by_person, *PERSON_ONLY_FIELDS} & request.changes.keys()
         if protected:
             raise Denied(f"Only a person changes the {min(protected)} of task {task.id}.")
     definition = create.valid_definition(board, _with_changes(task.definition, request.changes))
     changed = redefine(board, task, definition)
     if by_owner:
-        task.set_by_person = sorted({*task.set_by_person, *changed})
+        task.meta.set_by_person = sorted({*task.meta.set_by_person, *changed})
 
 
 def _with_changes(definition: TaskDefinition, changes: dict[str, Any]) -> TaskDefinition:
@@ -64,21 +67,18 @@ def redefine(board: BoardTransaction, task: Task, new: TaskDefinition) -> list[s
     _require_changeable(board, task, new, changed)
     task.definition = new
     if _changes_requirement(new, changed):
-        if task.attempts:
-            task.news = f"The task has changed. It is now:\n{briefs.definition_text(task)}"
+        if task.history.attempts:
+            task.work.news = f"The task has changed. It is now:\n{briefs.definition_text(task)}"
         _restart_gate(task, changed)
     _update_dependencies(board, task, old.depends_on)
     if "assignee" in changed:
-        task.preferred_agent = ""
-        task.handoff_type = ""
-        task.offer_deadlines = None
-        task.barred = []
+        task.routing = Routing()
     if changed:
-        task.version += 1
+        task.meta.version += 1
         board.add_entry(task, Move(text=f"Changed: {', '.join(changed)}."))
         board.announce("task.changed", task)
-    if task.parent:
-        board.mark_changed(board.task(task.parent))
+    if task.hierarchy.parent:
+        board.mark_changed(board.task(task.hierarchy.parent))
     return changed
 
 
@@ -93,11 +93,11 @@ def _require_changeable(
 ) -> None:
     if GOAL in (new.type, task.definition.type) and ("type" in changed or "assignee" in changed):
         raise Conflict("A goal is a goal from the start, and is the commander's.")
-    if ("type" in changed or "stages" in changed) and (task.attempts or task.pipeline):
+    if ("type" in changed or "stages" in changed) and (task.history.attempts or task.pipeline):
         raise Conflict("The type and stages are fixed once work has begun, and in a pipeline.")
-    if task.run and _changes_requirement(new, changed):
+    if task.code.run and _changes_requirement(new, changed):
         raise Conflict(
-            f"Run {task.run} is carrying out task {task.id} as it was.",
+            f"Run {task.code.run} is carrying out task {task.id} as it was.",
             "Follow that up with `run --continue`, or make the task pending first.",
         )
     if "assignee" in changed and task.status in HELD:
@@ -131,7 +131,7 @@ def _update_dependencies(board: BoardTransaction, task: Task, before: list[str])
         kept = [id for id in member.definition.depends_on if id not in removed]
         member.definition = replace(member.definition, depends_on=list(dict.fromkeys(kept + added)))
         if member is not task:
-            member.version += 1
+            member.meta.version += 1
         board.reindex(member)
         board.mark_changed(member)
 
@@ -139,25 +139,29 @@ def _update_dependencies(board: BoardTransaction, task: Task, before: list[str])
 def move_to_project(board: BoardTransaction, task: Task, request: MoveTask) -> None:
     board.require("manage", "Moving a task")
     project = create.active_project(board, request.to)
-    if task.is_goal and task.attempts:
+    if task.is_goal and task.history.attempts:
         raise Conflict(f"The commander has read the project {task.project} for {task.id}.")
-    if task.parent or task.is_internal:
-        raise Conflict(
-            f"Task {task.id} moves only with its parent, {task.parent or task.definition.about}."
-        )
+    if task.hierarchy.parent or task.is_internal:
+        parent = task.hierarchy.parent or task.definition.about
+        raise Conflict(f"Task {task.id} moves only with its parent, {parent}.")
     if project.id == task.project:
         return
     for member in board.family_of(task):
-        create.require_directory(project, member.definition, member.pipeline)
-        if member.status in HELD or member.run or (member.needs_merge and member.status != "done"):
+        pipeline = member.pipeline.definition if member.pipeline else None
+        create.require_directory(project, member.definition, pipeline)
+        if (
+            member.status in HELD
+            or member.code.run
+            or (member.needs_merge and member.status != "done")
+        ):
             raise Conflict(
                 f"Task {member.id} has work under way.", "Finish it, or cancel it first."
             )
         board.add_entry(member, Move(text=f"Moved from {member.project} to {project.id}."))
         member.project = project.id
-        member.version += 1
-        member.base = None
-        member.tree = None
+        member.meta.version += 1
+        member.code.base = None
+        member.code.tree = None
         board.announce("task.moved", member)
         board.mark_changed(member)
 
@@ -171,7 +175,7 @@ def archive(board: BoardTransaction, task: Task, request: ArchiveTask) -> None:
             "Only one that is done or cancelled is archived.",
         )
     for member in board.family_of(task):
-        member.archived = request.archived and member.status in CLOSED
+        member.meta.archived = request.archived and member.status in CLOSED
     board.announce("task.archived", task, archived=int(request.archived))
 
 
@@ -180,7 +184,7 @@ def archive_done(board: BoardTransaction, request: ArchiveDone) -> Committed:
     board.require("decide", "Archiving")
     tasks = board.tasks_with_status(board.project(request.project).id, "done", ARCHIVE_BATCH)
     for task in tasks:
-        task.archived = True
+        task.meta.archived = True
     if tasks:
         board.announce("task.archived", tasks[-1], archived=len(tasks))
     return Committed(request.project, len(tasks))

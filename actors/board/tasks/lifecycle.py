@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from ....storage.errors import Conflict, Error
 from ...agents.control_tools.board_tools import Proof
-from ..records import RUNNER, Task
+from ..records import RUNNER
 from ..reviews import risks
 from ..reviews.records import MIN_CONFIDENCE, InternalResult
 from ..transaction import BoardTransaction
 from . import attempts, pipelines
+from .records import Task
 
 
 def hand_in(
@@ -23,14 +24,14 @@ def hand_in(
         finish_internal(board, task, InternalResult(summary))
         return
     attempts.close(board, task, "handed in", succeeded=True)
-    if task.pipeline and task.stage != task.first_stage:
+    if task.pipeline and task.progress.stage != task.first_stage:
         confidence = min(confidence, task.gate.confidence)
     task.gate.confidence = confidence
     if evidence:
         task.gate.evidence = list(evidence)
     if pipelines.enter_next_stage(board, task, summary):
         return
-    if not (task.outputs or task.needs_merge or task.gives_verdict):
+    if not (task.progress.outputs or task.needs_merge or task.gives_verdict):
         board.announce("health.found", task, "It has no output.", finding="missing_output")
     _submit_for_review(board, task, summary)
 
@@ -48,7 +49,7 @@ def _submit_for_review(
     board: BoardTransaction, task: Task, summary: str, *, rebutting: bool = False
 ) -> None:
     gate = task.gate
-    task.progress = 100
+    task.progress.percent = 100
     risks.submit(gate, rebutting=rebutting)
     if gate.confidence < MIN_CONFIDENCE:
         gate.doubts.append(f"Its author's confidence is only {gate.confidence:g}.")
@@ -57,13 +58,16 @@ def _submit_for_review(
 
 def send_back(board: BoardTransaction, task: Task, why: str, by: str) -> None:
     """Return the task to the agent that had it, which goes on in the same context."""
-    task.news = why or task.news
-    task.merging = False
-    if task.run:
+    task.work.news = why or task.work.news
+    task.code.merging = False
+    if task.code.run:
         board.move(task, "working", why, by)
         return
     _return_to_authors_stage(task)
-    task.preferred_agent = task.stage_holders.get(task.stage, "") if task.pipeline else task.holder
+    if task.pipeline:
+        task.routing.preferred_agent = task.pipeline.holders.get(task.progress.stage, "")
+    else:
+        task.routing.preferred_agent = task.holder
     holder_has_left = board.address_of(task.holder) != task.holder
     if task.pipeline or task.holder == RUNNER or holder_has_left:
         board.move(task, "pending", why, by)
@@ -80,8 +84,8 @@ def reject(board: BoardTransaction, task: Task, why: str) -> None:
 
 def _return_to_authors_stage(task: Task) -> None:
     if task.pipeline and task.gate.handed_in:
-        task.stage = pipelines.last_authoring_stage(task)
-        task.holder = task.stage_holders.get(task.stage, task.holder)
+        task.progress.stage = pipelines.last_authoring_stage(task)
+        task.holder = task.pipeline.holders.get(task.progress.stage, task.holder)
 
 
 def fail(board: BoardTransaction, task: Task, why: str, *, lapsed: bool = False) -> None:
@@ -90,16 +94,16 @@ def fail(board: BoardTransaction, task: Task, why: str, *, lapsed: bool = False)
     A retry goes to the same agent, unless that has gone silent and so `lapsed`.
     """
     attempts.close(board, task, "lapsed" if lapsed else "failed", succeeded=False)
-    task.failures += 1
-    task.news = f"The last attempt failed: {why}"
-    task.preferred_agent = "" if lapsed or task.holder == RUNNER else task.holder
+    task.history.failures += 1
+    task.work.news = f"The last attempt failed: {why}"
+    task.routing.preferred_agent = "" if lapsed or task.holder == RUNNER else task.holder
     if not lapsed:
         board.move_by_steps(task, "failed", why)
-    elif task.holder not in task.barred:
-        task.barred.append(task.holder)
-    if task.failures > task.definition.retries:
+    elif task.holder not in task.routing.barred:
+        task.routing.barred.append(task.holder)
+    if task.history.failures > task.definition.retries:
         board.move_by_steps(task, "escalated", f"{why} It has no retry left.")
-        task.stranded = True
+        task.wait.stranded = True
     else:
         board.move_by_steps(task, "pending", why)
 
@@ -107,11 +111,11 @@ def fail(board: BoardTransaction, task: Task, why: str, *, lapsed: bool = False)
 def finish(board: BoardTransaction, task: Task, reason: str, by: str) -> None:
     """Make accepted work done or, if it has files for the main line, have it merged first."""
     attempts.close(board, task, "done")
-    task.merging = task.needs_merge
-    task.progress = 100
+    task.code.merging = task.needs_merge
+    task.progress.percent = 100
     task.gate.handed_in = False
     task.gate.clear_objections()
-    if task.merging:
+    if task.code.merging:
         board.move_by_steps(task, "review", "It is accepted, and is being merged.", by)
         board.mark_changed(task)
     else:
@@ -123,6 +127,6 @@ def finish_internal(board: BoardTransaction, task: Task, result: InternalResult)
     if not result.text.strip() and not task.gives_verdict:
         raise Error("Give what you have to say as `reason`.")
     attempts.close(board, task, "done", succeeded=True)
-    task.internal_result = result
+    task.progress.internal_result = result
     board.move_by_steps(task, "working", by=task.holder)
     board.move(task, "done")

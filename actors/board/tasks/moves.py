@@ -4,10 +4,11 @@ from ....storage.errors import Conflict, Denied, Unconfirmed
 from ...kernel.records import HUMAN
 from ...runs.records import RUNS
 from ..messages import Claim, SetStatus
-from ..records import CODE, Task
 from ..reviews import risks
 from ..transaction import BoardTransaction, illegal_move
 from . import attempts, lifecycle
+from .definition import CODE
+from .records import Task
 from .states import AFRESH, CLOSED, HELD, WORKER_MOVES, Status
 
 
@@ -29,11 +30,13 @@ def claim(board: BoardTransaction, task: Task, _: Claim) -> None:
 
 
 def _require_open_to_agent(board: BoardTransaction, task: Task, agent: str) -> None:
-    reserved = task.meant_for not in ("", agent, *task.barred) and task.offer_deadlines is None
+    reserved = task.meant_for not in ("", agent, *task.routing.barred) and not task.routing.offer
     if task.needed_type == CODE or task.pipeline or task.is_internal or reserved:
         raise Conflict(f"Task {task.id} is not open to claims: the board assigns it.")
     # A barred agent may claim the task again once all the others are barred too.
-    still_barred = agent in task.barred and any(name not in task.barred for name in board.attached)
+    still_barred = agent in task.routing.barred and any(
+        name not in task.routing.barred for name in board.attached
+    )
     if still_barred or agent in attempts.excluded_agents(board, task):
         raise Conflict(f"Task {task.id} is for someone other than {agent}.")
     card = board.sender_card
@@ -66,7 +69,7 @@ def set_status(board: BoardTransaction, task: Task, request: SetStatus) -> None:
     elif status == "pending":
         _back_to_pending(board, task, reason)
     else:
-        if status == "cancelled" and task.merged:
+        if status == "cancelled" and task.code.merged:
             reason = f"{reason} Its work stays in the accepted changes.".strip()
         board.move(task, status, reason, board.actor)
 
@@ -85,20 +88,20 @@ def _accept(board: BoardTransaction, task: Task, reason: str) -> None:
 
 
 def _back_to_work(board: BoardTransaction, task: Task, reason: str) -> None:
-    task.failures = 0
+    task.history.failures = 0
     task.gate.clear_objections()
     lifecycle.send_back(board, task, reason, board.actor)
 
 
 def _back_to_pending(board: BoardTransaction, task: Task, reason: str) -> None:
     if board.may("decide"):  # A person gives it a fresh start.
-        task.failures = 0
-        task.barred = []
+        task.history.failures = 0
+        task.routing.barred = []
         task.gate.adverse_verdicts = 0
     else:  # Its worker gives it back, for others to take.
-        task.barred.append(board.actor)
-    task.news = reason or task.news
-    task.work_requested = task.status == "waiting_human" and not task.open_children
+        task.routing.barred.append(board.actor)
+    task.work.news = reason or task.work.news
+    task.hierarchy.work_requested = task.status == "waiting_human" and not task.open_children
     board.move(task, "pending", reason, board.actor)
 
 
@@ -126,11 +129,11 @@ def _require_worker_may(board: BoardTransaction, task: Task, status: Status) -> 
 
 def _require_non_owner_may(board: BoardTransaction, task: Task, status: Status) -> None:
     """Allow no more through the task than a meeting, or `resume`, would let the sender do."""
-    if task.run:
-        if status == "working" and task.run_state == "checkpoint":
-            raise Denied(f"That would resume run {task.run}.", "An owner can.")
+    if task.code.run:
+        if status == "working" and task.code.run_state == "checkpoint":
+            raise Denied(f"That would resume run {task.code.run}.", "An owner can.")
         if not _is_unpausing(task, status) and not board.may("decide:run"):
-            raise Denied(f"That would stop run {task.run}.", "An owner can.")
+            raise Denied(f"That would stop run {task.code.run}.", "An owner can.")
     if task.gate.needs_owner:
         raise Denied(f"The meeting on task {task.id} waits for an owner.")
 
@@ -147,7 +150,7 @@ def _require_done_without_work(board: BoardTransaction, task: Task, request: Set
 def _obstacle(board: BoardTransaction, task: Task, status: Status) -> str:
     """Return why a legal move cannot be made now, or nothing if it can."""
     if _is_unpausing(task, status):
-        return f"{task.reason} See {task.parent}." if task.paused_with_parent else ""
+        return f"{task.reason} See {task.hierarchy.parent}." if task.wait.paused_with_parent else ""
     return (
         _obstacle_in_other_tasks(board, task, status)
         or _obstacle_in_review(task, status)
@@ -156,33 +159,37 @@ def _obstacle(board: BoardTransaction, task: Task, status: Status) -> str:
 
 
 def _obstacle_in_other_tasks(board: BoardTransaction, task: Task, status: Status) -> str:
-    if task.status == "cancelled" and task.parent and board.task(task.parent).status in CLOSED:
-        return f"Reopen its parent, {task.parent}, first."
+    if (
+        task.status == "cancelled"
+        and task.hierarchy.parent
+        and board.task(task.hierarchy.parent).status in CLOSED
+    ):
+        return f"Reopen its parent, {task.hierarchy.parent}, first."
     if status in ("done", "review") and task.open_children:
         return f"Task {task.id} has subtasks that are still open."
-    if status == "pending" and task.status == "blocked" and task.blocked_by_board:
+    if status == "pending" and task.status == "blocked" and task.wait.blocked_by_board:
         return f"Task {task.id} is blocked. {task.reason}"
     return ""
 
 
 def _obstacle_in_review(task: Task, status: Status) -> str:
-    leaves_meeting = status == "working" and task.run_state == "meeting"
-    if task.run and (status in ("done", "review") or leaves_meeting):
-        return f"That is decided in its run's meeting: folkmoot meeting open {task.run}"
+    leaves_meeting = status == "working" and task.code.run_state == "meeting"
+    if task.code.run and (status in ("done", "review") or leaves_meeting):
+        return f"That is decided in its run's meeting: folkmoot meeting open {task.code.run}"
     if status == "review" and (task.current_stage or task.is_internal) and task.gives_verdict:
         return "It ends with a verdict: post one to its reviews."
     if status in ("paused", "cancelled"):
         return ""
     if task.gate.step == "approval":
-        return f"It waits for approval: folkmoot approvals allow {task.checkpoint}"
+        return f"It waits for approval: folkmoot approvals allow {task.work.checkpoint}"
     if task.gate.step == "meeting":
         return f"That is decided in its meeting: folkmoot meeting show {task.gate.waits_on}"
     return ""
 
 
 def _obstacle_to_working(board: BoardTransaction, task: Task) -> str:
-    if task.checkpoint:
-        return f"Answer what it asks: folkmoot approvals allow {task.checkpoint}"
+    if task.work.checkpoint:
+        return f"Answer what it asks: folkmoot approvals allow {task.work.checkpoint}"
     if not task.holder:
         return f"Nobody has held task {task.id}. Make it pending."
     if task.status == "claimed" and not task.holder.startswith(HUMAN):
@@ -199,8 +206,8 @@ def meetings_closed_by(board: BoardTransaction, task: Task, status: Status) -> l
 
     Cancelling a task aborts the runs of its subtasks too.
     """
-    if status not in AFRESH or status not in task.moves or task.paused_from == status:
+    if status not in AFRESH or status not in task.moves or task.wait.paused_from == status:
         return []
     tasks = board.family_of(task) if status == "cancelled" else [task]
-    runs = (RUNS.get(board.txn, member.run) for member in tasks if member.run)
-    return [run.meeting for run in runs if run and run.meeting]
+    runs = (RUNS.get(board.txn, member.code.run) for member in tasks if member.code.run)
+    return [run.meetings.open for run in runs if run and run.meetings.open]

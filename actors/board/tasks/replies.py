@@ -1,9 +1,10 @@
 """Asking a built-in worker to answer a mention, a mail or a question about a goal."""
 
 from .. import messages as m
-from ..records import REPLY, Task, TaskDefinition
 from ..transaction import BoardTransaction
 from . import create
+from .definition import REPLY, TaskDefinition
+from .records import Task
 
 
 def ask_for_reply(

@@ -10,10 +10,11 @@ from ...kernel.records import ACTORS, HUMAN
 from .. import messages as m
 from ..dispatching import builtin_workers
 from ..planning import goals
-from ..records import CODE, RESERVED_TYPES, Task
 from ..transaction import BoardTransaction
 from . import attempts, create, lifecycle, replies
+from .definition import CODE, RESERVED_TYPES
 from .entries import Comment, CommentKind, Decision, Observation, Output
+from .records import Task
 from .states import HELD
 
 MAX_ENTRIES = 10_000
@@ -43,7 +44,7 @@ def entry_text(board: BoardTransaction, task: Task, text: str) -> str:
     """Return the text for a new entry, or raise if the sender cannot add it to the task."""
     if not (board.may("note") or board.may("claim") or board.actor in board.builtin_workers):
         raise Denied(f"{board.actor} may only look at a task.")
-    if task.entry_count >= MAX_ENTRIES:
+    if task.meta.entry_count >= MAX_ENTRIES:
         raise coded("too_large", f"A task takes at most {MAX_ENTRIES:,} entries.")
     if not text.strip():
         raise Error("There is no text.")
@@ -95,14 +96,16 @@ def hand_off(board: BoardTransaction, task: Task, handoff: m.HandOff) -> int:
     needed = create.valid_name(handoff.needs or task.needed_type, "what is needed")
     if task.is_internal or (needed in (CODE, *RESERVED_TYPES) and needed != task.needed_type):
         raise Denied(f"Only an owner files {needed} tasks.", "Ask for one in a comment.")
-    if task.attempts > board.limits.handoffs:
-        raise Conflict(f"Task {task.id} has changed hands {task.attempts - 1} times.", "Finish it.")
+    if task.history.attempts > board.limits.handoffs:
+        raise Conflict(
+            f"Task {task.id} has changed hands {task.history.attempts - 1} times.", "Finish it."
+        )
     text = "\n".join(f"{HANDOFF_LABELS[name]}: {note}" for name, note in notes.items())
     entry = board.add_entry(task, Comment(text=text, kind="handoff"))
     attempts.close(board, task, "handed off")
-    task.handoff_type = needed
-    task.barred = [task.holder]
-    task.news = f"From {task.holder}:\n{text}"
+    task.routing.handoff_type = needed
+    task.routing.barred = [task.holder]
+    task.work.news = f"From {task.holder}:\n{text}"
     board.move(task, "pending", f"It is handed off, to someone who handles {needed}.", board.actor)
     return entry.number
 
@@ -118,20 +121,22 @@ def add_output(
         raise Error("An output has either `content` or a `path`.")
     if content is not None:
         file = trees.put_bytes(board.store, content.encode())
-        file_name = title if _FILE_NAME.fullmatch(title) else f"output-{task.entry_count + 1}.md"
+        file_name = (
+            title if _FILE_NAME.fullmatch(title) else f"output-{task.meta.entry_count + 1}.md"
+        )
         key = title
     else:
         file = _file_in(board, workspace, request.path)
         file_name = posixpath.basename(posixpath.normpath(request.path))
         key = file_name
-    if key not in task.outputs and len(task.outputs) >= MAX_OUTPUTS:
+    if key not in task.progress.outputs and len(task.progress.outputs) >= MAX_OUTPUTS:
         raise coded("too_large", f"A task takes at most {MAX_OUTPUTS} outputs of different names.")
     board.announce("task.output", task, title)
-    task.last_advanced = board.now
+    task.attempt.last_advanced = board.now
     if task.status not in HELD:  # Someone may be deciding on the work as they have read it.
-        task.version += 1
+        task.meta.version += 1
     entry = board.add_entry(task, Output(title=title, name=file_name, file=file))
-    task.outputs[key] = entry.number
+    task.progress.outputs[key] = entry.number
     return entry.number
 
 
@@ -188,17 +193,17 @@ def resolve_observation(board: BoardTransaction, task: Task, request: m.Resolve)
 
 def report_progress(board: BoardTransaction, task: Task, report: m.Progress) -> None:
     _require_holder_or_decider(board, task)
-    if report.stage and report.stage != task.stage:
+    if report.stage and report.stage != task.progress.stage:
         _set_stage(task, report.stage)
-        task.last_advanced = board.now
+        task.attempt.last_advanced = board.now
     if report.percent is not None:
-        if report.percent > task.progress:
-            task.last_advanced = board.now
-        task.progress = report.percent
+        if report.percent > task.progress.percent:
+            task.attempt.last_advanced = board.now
+        task.progress.percent = report.percent
     if report.stage or report.note or report.percent is not None:  # More than a heartbeat.
-        task.note = report.note or task.note
-        task.updated = board.now
-        board.announce("task.progress", task, report.note, percent=task.progress)
+        task.progress.note = report.note or task.progress.note
+        task.meta.updated = board.now
+        board.announce("task.progress", task, report.note, percent=task.progress.percent)
 
 
 def _set_stage(task: Task, stage: str) -> None:
@@ -207,4 +212,4 @@ def _set_stage(task: Task, stage: str) -> None:
         raise Error(problem, "The pipeline sets it.")
     if stage not in task.definition.stages:
         raise Error(problem, f"It has: {', '.join(task.definition.stages) or 'none'}.")
-    task.stage = stage
+    task.progress.stage = stage

@@ -29,7 +29,8 @@ from ...verdicts.records import Baseline
 from ...verdicts.runners.cases import Names
 from ..activity import coder_assignment_id, last_finished_step
 from ..messages import ResumeRound, Round, RoundOver
-from ..records import Disputed, Steps
+from ..records import Steps
+from .records import Disputed
 
 BEHAVIOUR = "branch"
 TEST_SLOT = "test"

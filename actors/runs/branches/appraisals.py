@@ -4,33 +4,34 @@ from ...agents.messages import notify_people
 from ...evidence.appraisal import Appraised, RateTests
 from ...kernel.envelope import Envelope, Facts
 from ...kernel.instructions import Announce, Cancel, Start
-from ..records import Branch, Run, Steps
+from ..records import Run, Steps
+from .records import Branch
 
 SLOT_PREFIX = "appraise/"  # Before the branch's name.
 
 
 def start(run: Run, branch: Branch) -> Steps:
     """Start an appraisal, unless one is under way or this test result has had one."""
-    if branch.appraising or branch.appraised:
+    if branch.appraisal.running or branch.appraised:
         return
     if run.settings.appraise and run.test_inputs.suite:
-        branch.appraising = True
-        branch.appraisal_of = branch.tested
+        branch.appraisal.running = True
+        branch.appraisal.of = branch.tested
         request = RateTests(run.test_inputs, run.settings.tests.parallel, branch.tree)
         yield Start(SLOT_PREFIX + branch.id, request)
 
 
 def cancel(branch: Branch) -> Steps:
-    if branch.appraising:
-        branch.appraising = False
-        branch.appraisal_of = None
+    if branch.appraisal.running:
+        branch.appraisal.running = False
+        branch.appraisal.of = None
         yield Cancel(SLOT_PREFIX + branch.id)
 
 
 def on_appraised(run: Run, result: Appraised, envelope: Envelope) -> Steps:
     branch = run.branches[envelope.slot.removeprefix(SLOT_PREFIX)]
-    branch.appraising = False
-    branch.appraisal = result.appraisal
+    branch.appraisal.running = False
+    branch.appraisal.ref = result.appraisal
     facts: Facts = {"caught": result.caught, "missed": result.missed}
     yield Announce("branch.appraised", result.summary(), facts, branch=branch.id)
 
@@ -38,6 +39,6 @@ def on_appraised(run: Run, result: Appraised, envelope: Envelope) -> Steps:
 def give_up(run: Run, slot: str, error: str) -> Steps:
     """Go on without the appraisal in `slot`, which has failed."""
     branch = run.branches[slot.removeprefix(SLOT_PREFIX)]
-    branch.appraising = False
-    branch.appraisal = ""
+    branch.appraisal.running = False
+    branch.appraisal.ref = ""
     yield notify_people(f"The strength of {branch.id}'s tests could not be measured: {error}")

@@ -4,8 +4,9 @@ from msgspec.structs import replace
 
 from ...agents.control_tools.reports import Dispute, Fork, Submit
 from ...agents.messages import Assign
-from ..records import Branch, Run
+from ..records import Run
 from . import disputes
+from .records import Branch
 
 
 def repair_rounds(run: Run) -> int:
@@ -21,9 +22,9 @@ def may_fork(run: Run, branch: Branch) -> bool:
 
 def start_first_branch(run: Run, branch: Branch) -> None:
     """A version's first branch forks at its first failure. It repairs only if it cannot fork."""
-    branch.round_limit = 1
+    branch.round_counts.limit = 1
     if not may_fork(run, branch):
-        branch.round_limit += repair_rounds(run)
+        branch.round_counts.limit += repair_rounds(run)
     queue_coding(run, branch, "build", renew=True)
 
 
@@ -37,22 +38,22 @@ def queue_coding(
     if branch.stale:
         task = "revise"
         branch.tested = None
-        branch.last_result = None
+        branch.coder.last_result = None
     if not branch.context:
         task = "build"
 
     if branch.stale or task == "build":
         documents = {"spec": run.spec_text}
-    elif branch.last_result:
-        documents = {"feedback": branch.last_result.feedback}
+    elif branch.coder.last_result:
+        documents = {"feedback": branch.coder.last_result.feedback}
     else:
         documents = {}
 
     branch.stale = False
     branch.version = run.version
-    branch.failure = None
-    branch.next_round = "code"
-    branch.next_assignment = Assign(
+    branch.stoppage.failure = None
+    branch.round.kind = "code"
+    branch.round.assignment = Assign(
         task=task,
         documents=documents,
         values={"feedback": "", "prompt": "", **values},
@@ -66,8 +67,8 @@ def queue_coding(
 def queue_fork_proposal(run: Run, branch: Branch, feedback: str) -> None:
     """Have the coder say why it failed, and give a direction for each new branch."""
     width = run.settings.limits.width or run.cards["coder"].temperament.fork_width
-    branch.next_round = "fork"
-    branch.next_assignment = Assign(
+    branch.round.kind = "fork"
+    branch.round.assignment = Assign(
         task="propose",
         documents={"feedback": feedback},
         values={"width": str(width)},
@@ -81,22 +82,22 @@ def queue_fork_proposal(run: Run, branch: Branch, feedback: str) -> None:
 def resume(run: Run, branch: Branch, task: str, prompt: str, *, allow: bool = False) -> None:
     """Send a suspended branch back to work. With `allow`, it carries on at the held step."""
     branch.move("active")
-    branch.suspension = None
-    branch.suspension_to_restore = None
+    branch.stoppage.suspension = None
+    branch.stoppage.suspension_to_restore = None
     branch.abandoned = False
-    if allow and branch.last_assignment:
-        branch.next_round = "fork" if Fork.NAME in branch.last_assignment.ends else "code"
-        branch.next_assignment = replace(branch.last_assignment, permit=True)
-        branch.failure = None
+    if allow and branch.coder.last_assignment:
+        branch.round.kind = "fork" if Fork.NAME in branch.coder.last_assignment.ends else "code"
+        branch.round.assignment = replace(branch.coder.last_assignment, permit=True)
+        branch.stoppage.failure = None
     else:
-        branch.rounds_since_resume = 0
-        branch.round_limit = repair_rounds(run)
+        branch.round_counts.since_resume = 0
+        branch.round_counts.limit = repair_rounds(run)
         queue_coding(run, branch, task, renew=task == "resume", prompt=prompt)
 
 
 def ready_to_send(run: Run, branch: Branch, assignment: Assign) -> Assign:
     """Return `assignment` as it goes out, with the news and with what may be disputed by now."""
-    result = branch.last_result
+    result = branch.coder.last_result
     failing = result.failing if result and result.suite == run.test_inputs.suite else []
     ends = assignment.ends[:1]
     also: tuple[str, ...] = ()
@@ -105,8 +106,8 @@ def ready_to_send(run: Run, branch: Branch, assignment: Assign) -> Assign:
             ends += (Dispute.NAME,)
         else:
             also = (Dispute.NAME,)
-    news = branch.news
-    branch.news = ""
+    news = branch.coder.news
+    branch.coder.news = ""
     return replace(
         assignment,
         ends=ends,

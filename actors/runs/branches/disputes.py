@@ -19,8 +19,9 @@ from ...verdicts.records import Baseline, Verdict, load_suite
 from ...verdicts.runners.cases import is_within
 from .. import consults
 from ..decision_log import add_to_decision_log
-from ..records import Branch, Consult, Disputed, Run, Steps
+from ..records import Consult, Run, Steps
 from ..spec import authors
+from .records import Branch, Disputed
 
 MAX_DISPUTES = 10  # Tests, for each version of the spec.
 MAX_REFUSALS = 3  # Of one branch's disputes, until it loses the tool.
@@ -32,14 +33,16 @@ def may_dispute(run: Run, branch: Branch) -> bool:
 
 
 def _refusal_count(run: Run, branch: Branch) -> int:
-    return sum(d.outcome == "refused" and d.branch == branch.id for d in run.disputes)
+    return sum(d.outcome == "refused" and d.branch == branch.id for d in run.checks.disputes)
 
 
 def why_refused(run: Run, branch: Branch, test: str) -> str:
     """Return why the branch's dispute of `test` would be refused, or "" if it would be heard."""
     if run.kind == "docs" and not test.startswith(PROMPT):
         return "A docs run changes no test."
-    admitted = [d for d in run.disputes if d.version == run.version and d.outcome != "refused"]
+    admitted = [
+        d for d in run.checks.disputes if d.version == run.version and d.outcome != "refused"
+    ]
     for dispute in admitted:
         if dispute.test != test:
             continue
@@ -56,25 +59,27 @@ def open_or_refuse(run: Run, branch: Branch, dispute: Disputed) -> Steps:
     dispute = replace(dispute, branch=branch.id, version=run.version)
     refusal = dispute.reply or why_refused(run, branch, dispute.test)
     if not refusal:
-        run.disputes.append(dispute)
+        run.checks.disputes.append(dispute)
         text = f"{branch.id} disputes {dispute.test}."
         yield notify_people(text)
         yield Announce("test.disputed", text, branch=branch.id)
         return
     if _refusal_count(run, branch) + 1 == MAX_REFUSALS:
         refusal += f" After {MAX_REFUSALS} refusals, this branch can dispute nothing more."
-    run.disputes.append(replace(dispute, outcome="refused", reply=refusal, ruled_by="runtime"))
-    branch.news = f"Your dispute is refused. {refusal}"
+    run.checks.disputes.append(
+        replace(dispute, outcome="refused", reply=refusal, ruled_by="runtime")
+    )
+    branch.coder.news = f"Your dispute is refused. {refusal}"
     yield notify_people(f"{branch.id}'s dispute of {dispute.test} is refused. {refusal}")
 
 
 def hear_next(run: Run, store: Store) -> Steps:
     """Hand the first open dispute to whoever answers it: one at a time, once the tester is free."""
-    dispute = next((d for d in run.disputes if d.outcome == "open"), None)
+    dispute = next((d for d in run.checks.disputes if d.outcome == "open"), None)
     tester_is_free = run.tester.stage == "done" or run.kind == "docs"
     if not dispute or not tester_is_free or consults.under_way(run, "dispute"):
         return
-    run.test_in_dispute = dispute.test
+    run.checks.test_in_dispute = dispute.test
     if _is_command_that_fails_by_itself(run, store, dispute):
         spec = documents.load(store, run.test_inputs.spec, Spec)
         if any(PROMPT + check.command == dispute.test for check in spec.commands):
@@ -92,7 +97,7 @@ def hear_next(run: Run, store: Store) -> Steps:
 
 def _is_command_that_fails_by_itself(run: Run, store: Store, dispute: Disputed) -> bool:
     """Whether the dispute is of a command that fails without the blind tests too."""
-    result = run.branches[dispute.branch].last_result
+    result = run.branches[dispute.branch].coder.last_result
     if not result or not dispute.test.startswith(PROMPT):
         return False
     failures = documents.load(store, result.verdict, Verdict).failures
@@ -111,7 +116,7 @@ def _prompt_values(dispute: Disputed) -> dict[str, str]:
 
 
 def _ask_the_pm(run: Run, dispute: Disputed, task: str) -> Steps:
-    result = run.branches[dispute.branch].last_result
+    result = run.branches[dispute.branch].coder.last_result
     failing = result.failing if result else [dispute.test]
     assignment = Assign(
         task=task,
@@ -122,7 +127,7 @@ def _ask_the_pm(run: Run, dispute: Disputed, task: str) -> Steps:
         ends=(Supersede.NAME, Uphold.NAME),
         area="spec",
     )
-    name = f"dispute-{run.disputes.index(dispute) + 1}"
+    name = f"dispute-{run.checks.disputes.index(dispute) + 1}"
     consult = Consult("dispute", subject="pm")
     yield from consults.start(run, run.cards["pm"], name, assignment, consult)
 
@@ -131,7 +136,7 @@ def upheld_by_tester(run: Run, store: Store, reason: str) -> Steps:
     """The coder hears the tester's reason, with whatever it quotes of the tests taken out."""
     run.tester.stage = "done"
     run.tester.tree = run.tester.checked_tree
-    public = f"{run.test_in_dispute} {documents.load(store, run.spec_text, str)}"
+    public = f"{run.checks.test_in_dispute} {documents.load(store, run.spec_text, str)}"
     leak_filter = LeakFilter.over(store, load_suite(store, run.test_inputs.suite).files, public, ())
     yield from close(run, "tester", "upheld", reason, reason_for_coder=leak_filter.prose(reason))
 
@@ -145,20 +150,20 @@ def close(
     reason_for_coder: str | None = None,
 ) -> Steps:
     """Give every branch that disputed the test being heard, if there is one, the same answer."""
-    test = run.test_in_dispute
-    run.test_in_dispute = ""
+    test = run.checks.test_in_dispute
+    run.checks.test_in_dispute = ""
     if reason_for_coder is None:
         reason_for_coder = reason
     noun = "command" if test.startswith(PROMPT) else "test"
     verb = "superseded" if outcome == "amended" else outcome
-    for dispute in run.disputes:
+    for dispute in run.checks.disputes:
         if dispute.outcome != "open" or dispute.test != test:
             continue
         dispute.outcome = outcome
         dispute.reply = reason
         dispute.ruled_by = ruled_by
         news = f"The {ruled_by} {verb} the {noun} that you disputed. {reason_for_coder}"
-        run.branches[dispute.branch].news = news.strip()
+        run.branches[dispute.branch].coder.news = news.strip()
         ruling = f"The {ruled_by} {verb} {test}, which {dispute.branch} disputed."
         yield notify_people(f"{ruling} {reason}".strip())
         yield Announce("test.ruled", ruling, {"outcome": outcome}, branch=dispute.branch)

@@ -2,18 +2,19 @@
 
 from ...agents.messages import notify_people
 from ...kernel.instructions import Announce
-from ..records import MAIN, Branch, Run, Steps
+from ..records import MAIN, Run, Steps
 from ..snapshot_tree import add_node
 from . import assignments
+from .records import Branch, CoderNotes, RoundCounts
 
 
 def fork(run: Run, parent: Branch, reason: str, directions: list[str]) -> Steps:
     """Suspend `parent`, and start a branch from it for each of its coder's directions."""
     parent.move("suspended")
-    parent.suspension = "fork"
-    parent.reason = reason
-    parent.suggestion = ""
-    parent.failure_note = reason
+    parent.stoppage.suspension = "fork"
+    parent.stoppage.reason = reason
+    parent.stoppage.suggestion = ""
+    parent.coder.failure_note = reason
     yield from add_node(run, parent, reason, kind="fork")
     prefix = "b" if parent.id == MAIN else f"{parent.id}."
     names: list[str] = []
@@ -42,8 +43,8 @@ def add_branch(run: Run, name: str, origin: Branch, direction: str) -> Branch:
         snapshot=origin.snapshot,
         tree=origin.tree,
         context=origin.context,
-        last_result=origin.last_result,
-        round_limit=assignments.repair_rounds(run),
+        coder=CoderNotes(last_result=origin.coder.last_result),
+        round_counts=RoundCounts(limit=assignments.repair_rounds(run)),
         version=origin.version,
         stale=origin.version != run.version,
     )

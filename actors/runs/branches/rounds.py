@@ -6,15 +6,16 @@ from ...kernel.envelope import Envelope, Facts
 from ...kernel.instructions import Announce
 from ...verdicts.effects import BranchTested
 from ..messages import RoundOver
-from ..records import Branch, Run, Steps
+from ..records import Run, Steps
 from ..snapshot_tree import snapshot_of
 from . import assignments, disputes, forks, suspension
+from .records import Branch, RoundState
 
 
 def branch_answering(run: Run, envelope: Envelope) -> Branch | None:
     """Return the branch whose round `envelope` answers, if that round is still under way."""
     for branch in run.branches.values():
-        if branch.round_id and branch.round_id == envelope.answers:
+        if branch.round.id and branch.round.id == envelope.answers:
             return branch
     return None
 
@@ -23,7 +24,7 @@ def on_round_over(run: Run, result: RoundOver, envelope: Envelope) -> Steps:
     branch = branch_answering(run, envelope)
     if not branch:
         return
-    was_coding = branch.next_round == "code"
+    was_coding = branch.round.kind == "code"
     wrote_code = was_coding and result.tree != branch.tree
     _record_work(run, branch, result)
 
@@ -32,7 +33,9 @@ def on_round_over(run: Run, result: RoundOver, envelope: Envelope) -> Steps:
         return
     if result.dispute:
         yield from disputes.open_or_refuse(run, branch, result.dispute)
-        if not branch.last_result:  # It has handed nothing in yet, so there is nothing to test.
+        if (
+            not branch.coder.last_result
+        ):  # It has handed nothing in yet, so there is nothing to test.
             assignments.queue_coding(run, branch, "build")
             return
 
@@ -46,31 +49,29 @@ def on_round_over(run: Run, result: RoundOver, envelope: Envelope) -> Steps:
 
 
 def _record_work(run: Run, branch: Branch, result: RoundOver) -> None:
-    branch.round_id = ""
-    branch.next_round = ""
-    branch.next_assignment = None
+    branch.round = RoundState()
     if result.tree != branch.tree:
         branch.tested = None
     branch.tree = result.tree
     branch.context = result.context
     if result.coder_note and not result.directions:
-        branch.summary = result.coder_note
+        branch.coder.summary = result.coder_note
     if failure := result.failure:
-        branch.failure = failure
-        branch.reason = failure.reason
-        branch.suggestion = failure.suggestion
+        branch.stoppage.failure = failure
+        branch.stoppage.reason = failure.reason
+        branch.stoppage.suggestion = failure.suggestion
         if failure.gave_up:
-            branch.failure_note = failure.reason
+            branch.coder.failure_note = failure.reason
         run.note_guardrail_action(failure)
 
 
 def _record_test_result(branch: Branch, tested: BranchTested, *, was_coding: bool) -> Steps:
     # Testing the same files again, after a dispute, costs no round.
-    if was_coding or not branch.last_result or branch.last_result.tree != branch.tree:
-        branch.rounds += 1
-        branch.rounds_since_resume += 1
+    if was_coding or not branch.coder.last_result or branch.coder.last_result.tree != branch.tree:
+        branch.round_counts.total += 1
+        branch.round_counts.since_resume += 1
     branch.tested = tested
-    branch.last_result = tested
+    branch.coder.last_result = tested
     facts: Facts = {
         "passed": tested.passed,
         "failed": tested.failed,
@@ -83,24 +84,24 @@ def _queue_test(run: Run, branch: Branch) -> Steps:
     if branch.blocking_failure and (run.tester.busy or not run.testable):
         # People hear of it now, before any test.
         yield from suspension.suspend_for_failure(run, branch, branch.blocking_failure)
-    branch.next_round = "test"
+    branch.round.kind = "test"
 
 
 def _choose_next_step(run: Run, branch: Branch, *, just_tested: bool) -> Steps:
-    earlier_suspension = branch.suspension_to_restore
-    branch.suspension_to_restore = None
+    earlier_suspension = branch.stoppage.suspension_to_restore
+    branch.stoppage.suspension_to_restore = None
     verdict_stands = (earlier_suspension == "review") == branch.tests_pass
     if earlier_suspension and (branch.blocking_failure or verdict_stands):
         branch.move("suspended")
-        branch.suspension = earlier_suspension
+        branch.stoppage.suspension = earlier_suspension
     elif branch.blocking_failure:
         yield from suspension.suspend_for_failure(run, branch, branch.blocking_failure)
     elif just_tested and branch.tested and branch.tests_pass:
         yield from _suspend_for_review(run, branch, branch.tested)
-    elif branch.failure:
-        yield from suspension.suspend_for_failure(run, branch, branch.failure)
+    elif branch.stoppage.failure:
+        yield from suspension.suspend_for_failure(run, branch, branch.stoppage.failure)
     elif not branch.tested:
-        yield from suspension.suspend(run, branch, "technical", branch.reason)
+        yield from suspension.suspend(run, branch, "technical", branch.stoppage.reason)
     else:
         yield notify_people(f"{branch.id}: {branch.tested.summary()}.")
         yield from _repair_or_fork(run, branch, branch.tested.feedback)
@@ -114,7 +115,7 @@ def _suspend_for_review(run: Run, branch: Branch, tested: BranchTested) -> Steps
 
 
 def _repair_or_fork(run: Run, branch: Branch, feedback: str) -> Steps:
-    if branch.rounds_since_resume < branch.round_limit:
+    if branch.round_counts.since_resume < branch.round_counts.limit:
         attempt = snapshot_of(run, branch, "side", "Before another repair.", "retry")
         yield from put_on_side_chain(attempt)
         assignments.queue_coding(run, branch, "repair")

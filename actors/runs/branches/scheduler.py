@@ -8,16 +8,17 @@ from ...kernel.instructions import Send, Spawn
 from ...verdicts.effects import CheckBranch
 from .. import consults
 from ..messages import Round
-from ..records import Branch, Run, Steps
+from ..records import Run, Steps
 from . import actor, assignments, suspension
+from .records import Branch
 
 
 def schedule(run: Run) -> Steps:
     """Start every round that is due, and let the coders that wait make their next model call."""
     while branch := _next_branch(run):
-        if branch.next_round == "test" and not run.testable:
+        if branch.round.kind == "test" and not run.testable:
             yield from _suspend_for_lack_of_tests(run, branch)
-        elif branch.next_round == "fork" and _any_branch_passes(run):
+        elif branch.round.kind == "fork" and _any_branch_passes(run):
             yield from suspension.suspend_out_of_rounds(run, branch)
         else:
             yield from _start_round(run, branch)
@@ -27,26 +28,26 @@ def schedule(run: Run) -> Steps:
 def _next_branch(run: Run) -> Branch | None:
     """Return a branch that may start a round. None may while another is a round or level behind."""
     live = [branch for branch in run.branches.values() if branch.live]
-    working = [branch for branch in live if branch.round_id]
+    working = [branch for branch in live if branch.round.id]
     if not live or len(working) >= run.settings.limits.concurrency:
         return None
     rearmost = min(map(_position, live))
     for branch in live:
-        is_due = branch.next_round and not branch.round_id and _position(branch) == rearmost
+        is_due = branch.round.kind and not branch.round.id and _position(branch) == rearmost
         if is_due and not _awaits_the_tests(run, branch):
             return branch
     return None
 
 
 def _position(branch: Branch) -> tuple[int, int]:
-    return branch.depth, branch.rounds_since_resume
+    return branch.depth, branch.round_counts.since_resume
 
 
 def _awaits_the_tests(run: Run, branch: Branch) -> bool:
     """Whether the tests are being written or revised, or the branch's dispute is being heard."""
-    if any(d.outcome == "open" and d.branch == branch.id for d in run.disputes):
+    if any(d.outcome == "open" and d.branch == branch.id for d in run.checks.disputes):
         return run.tester.busy or consults.under_way(run, "dispute")
-    return branch.next_round == "test" and run.tester.busy
+    return branch.round.kind == "test" and run.tester.busy
 
 
 def _any_branch_passes(run: Run) -> bool:
@@ -62,23 +63,27 @@ def _suspend_for_lack_of_tests(run: Run, branch: Branch) -> Steps:
         context="",
     )
     yield from suspension.suspend_for_failure(run, branch, failure)
-    branch.next_round = "test"
-    branch.needs_ruling = False
+    branch.round.kind = "test"
+    branch.stoppage.needs_ruling = False
 
 
 def _start_round(run: Run, branch: Branch) -> Steps:
     test_run = None
-    if branch.next_round != "fork" and run.testable and not run.tester.busy:
+    if branch.round.kind != "fork" and run.testable and not run.tester.busy:
         test_run = CheckBranch(
             inputs=run.test_inputs,
             parallel=run.settings.tests.parallel,
             tree=branch.tree,
-            last=branch.last_result.verdict if branch.last_result else "",
+            last=branch.coder.last_result.verdict if branch.coder.last_result else "",
         )
     assignment = None
-    if branch.next_round != "test" and branch.next_assignment:
-        branch.last_assignment = assignments.ready_to_send(run, branch, branch.next_assignment)
-        assignment = replace(branch.last_assignment, paced=run.settings.limits.round == "call")
+    if branch.round.kind != "test" and branch.round.assignment:
+        branch.coder.last_assignment = assignments.ready_to_send(
+            run, branch, branch.round.assignment
+        )
+        assignment = replace(
+            branch.coder.last_assignment, paced=run.settings.limits.round == "call"
+        )
     round = Round(
         coder=run.cards["coder"],
         tree=branch.tree,
@@ -88,29 +93,29 @@ def _start_round(run: Run, branch: Branch) -> Steps:
         test_inputs=run.test_inputs,
     )
     branch.move("active")
-    branch.round_id = run.new_id()
-    branch.calls_this_round = 0
-    branch.next_call_request_id = ""
+    branch.round.id = run.new_id()
+    branch.round.calls = 0
+    branch.round.next_call_request_id = ""
     address = run.address("branch", branch.id)
     yield Spawn(address, actor.BEHAVIOUR, run.cards["branch"], branch=branch.id)
-    yield Send(address, round, id=branch.round_id)
+    yield Send(address, round, id=branch.round.id)
 
 
 def on_request_next_call(run: Run, request: RequestNextCall, envelope: Envelope) -> Steps:
     """Note the coder's request, which `_keep_pace` answers in its turn."""
     branch = run.branches.get(envelope.branch)
-    if branch and branch.round_id:
-        branch.calls_this_round = request.calls
-        branch.next_call_request_id = envelope.id
+    if branch and branch.round.id:
+        branch.round.calls = request.calls
+        branch.round.next_call_request_id = envelope.id
     yield from ()
 
 
 def _keep_pace(run: Run) -> Steps:
     """Where a round is one model call, no coder gets a call ahead of a sibling."""
-    coding = [b for b in run.branches.values() if b.round_id and b.next_round != "test"]
-    fewest_calls = min((branch.calls_this_round for branch in coding), default=0)
+    coding = [b for b in run.branches.values() if b.round.id and b.round.kind != "test"]
+    fewest_calls = min((branch.round.calls for branch in coding), default=0)
     for branch in coding:
-        if branch.next_call_request_id and branch.calls_this_round == fewest_calls:
+        if branch.round.next_call_request_id and branch.round.calls == fewest_calls:
             coder = run.address("coder", branch.id)
-            yield Send(coder, Understood(), answers=branch.next_call_request_id)
-            branch.next_call_request_id = ""
+            yield Send(coder, Understood(), answers=branch.round.next_call_request_id)
+            branch.round.next_call_request_id = ""

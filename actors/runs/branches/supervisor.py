@@ -12,9 +12,10 @@ from ...kernel.envelope import Envelope, Refusal
 from ...kernel.instructions import Announce, Send
 from .. import consults
 from ..decision_log import add_to_decision_log
-from ..records import MAKERS, Branch, Consult, Run, Steps
+from ..records import MAKERS, Consult, Run, Steps
 from ..snapshot_tree import AREAS
 from . import assignments
+from .records import Branch
 
 # The power that each decision needs. All but "life" are named after the suspension they are over.
 POWERS = {"resume": "technical", "allow": "risk", "abandon": "life"}
@@ -69,24 +70,24 @@ def take_advice(run: Run, consult: Consult, report: Advise | str) -> Steps:
 
 
 def _allowed_decisions(run: Run, branch: Branch) -> list[str]:
-    if branch.state != "suspended" or branch.abandoned or branch.stale or run.escalated:
+    if branch.state != "suspended" or branch.abandoned or branch.stale or run.meetings.escalated:
         return []
     return [
         decision
         for decision, power in POWERS.items()
-        if power in run.settings.suspension.powers and power in (branch.suspension, "life")
+        if power in run.settings.suspension.powers and power in (branch.stoppage.suspension, "life")
     ]
 
 
 def ask_for_rulings(run: Run) -> Steps:
     """A branch that has just stopped goes to the supervisor first, if that has a power over it."""
     for branch in run.branches.values():
-        if not branch.needs_ruling:
+        if not branch.stoppage.needs_ruling:
             continue
-        branch.needs_ruling = False
+        branch.stoppage.needs_ruling = False
         decisions = _allowed_decisions(run, branch)
-        if decisions and branch.ruling_count < run.settings.suspension.tries:
-            branch.ruling_count += 1
+        if decisions and branch.stoppage.ruling_count < run.settings.suspension.tries:
+            branch.stoppage.ruling_count += 1
             yield from _ask_for_ruling(run, branch, decisions)
 
 
@@ -97,7 +98,7 @@ def _ask_for_ruling(run: Run, branch: Branch, decisions: list[str]) -> Steps:
     assignment = Assign(
         task="rule",
         documents=documents,
-        values={"reason": branch.reason, "choices": ", ".join(decisions), "feedback": ""},
+        values={"reason": branch.stoppage.reason, "choices": ", ".join(decisions), "feedback": ""},
         context="",
         ends=(Ruling.NAME,),
         area="evidence",

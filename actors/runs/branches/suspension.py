@@ -5,8 +5,9 @@ from ...agents.messages import AssignmentFailed, Stop, notify_people
 from ...kernel.envelope import Envelope, Priority
 from ...kernel.instructions import Announce, Cancel, Remind, Send
 from ..messages import SuspensionOverdue
-from ..records import SUSPENSION_WORDS, Branch, Run, Steps, Suspension
+from ..records import Run, Steps
 from ..snapshot_tree import add_node
+from .records import SUSPENSION_WORDS, Branch, RoundState, Suspension
 
 REMINDER_SLOT_PREFIX = "overdue/"  # Before the branch's name.
 USUAL_SUGGESTION = "Resume it with a hint, or fork."
@@ -17,14 +18,12 @@ def suspend(
 ) -> Steps:
     """Stop `branch` at a new node. If a person stopped it, there is no suggestion or reminder."""
     branch.move("suspended")
-    branch.round_id = ""
-    branch.next_round = ""
-    branch.next_assignment = None
-    branch.suspension = kind
-    branch.suspension_to_restore = None
-    branch.reason = reason
-    branch.suggestion = suggestion
-    branch.needs_ruling = kind in ("technical", "risk")
+    branch.round = RoundState()
+    branch.stoppage.suspension = kind
+    branch.stoppage.suspension_to_restore = None
+    branch.stoppage.reason = reason
+    branch.stoppage.suggestion = suggestion
+    branch.stoppage.needs_ruling = kind in ("technical", "risk")
     yield from add_node(run, branch, reason, kind)
     why = SUSPENSION_WORDS[kind]
     yield notify_people(f"{branch.id} is suspended ({why}): {reason} {suggestion}".strip())
@@ -42,7 +41,7 @@ def suspend_for_failure(run: Run, branch: Branch, failure: AssignmentFailed) -> 
 
 
 def suspend_out_of_rounds(run: Run, branch: Branch) -> Steps:
-    reason = f"Its tests still fail after {counted(branch.rounds_since_resume, 'round')}."
+    reason = f"Its tests still fail after {counted(branch.round_counts.since_resume, 'round')}."
     yield from suspend(run, branch, "technical", reason)
 
 
@@ -76,15 +75,15 @@ def retest_outdated_branches(run: Run) -> None:
         if outdated:
             branch.tested = None
         if branch.state == "suspended" and not branch.abandoned:
-            if outdated or branch.next_round == "test":
+            if outdated or branch.round.kind == "test":
                 _wake_for_test(branch, suspend_again=outdated or bool(branch.blocking_failure))
-        elif outdated and branch.live and not branch.round_id and branch.next_round == "fork":
-            branch.next_round = "test"
+        elif outdated and branch.live and not branch.round.id and branch.round.kind == "fork":
+            branch.round.kind = "test"
 
 
 def _wake_for_test(branch: Branch, *, suspend_again: bool) -> None:
     """Queue a test run. With `suspend_again`, its suspension returns unless its verdict turns."""
     branch.move("active")
-    branch.suspension_to_restore = branch.suspension if suspend_again else None
-    branch.suspension = None
-    branch.next_round = "test"
+    branch.stoppage.suspension_to_restore = branch.stoppage.suspension if suspend_again else None
+    branch.stoppage.suspension = None
+    branch.round.kind = "test"

@@ -8,9 +8,10 @@ from ...agents.control_tools.reports import ReviewCriteria
 from ...agents.messages import Assign, notify_people
 from .. import consults
 from ..decision_log import add_to_decision_log
-from ..records import Branch, Consult, Run, Steps
+from ..records import Consult, Run, Steps
 from ..spec import authors
 from . import assignments
+from .records import Branch
 
 MAX_DIFF = 40_000
 MAX_REPAIRS = 2  # That reviews may send one branch back for.
@@ -19,11 +20,11 @@ MAX_REPAIRS = 2  # That reviews may send one branch back for.
 def start_review(run: Run, store: Store, branch: Branch) -> Steps:
     """Have a copy of the pm read the diff, with no word from the coder and no blind test."""
     tested = branch.tested
-    if not tested or not tested.unchecked or branch.review_of == tested:
+    if not tested or not tested.unchecked or branch.review.of == tested:
         return
-    branch.review_of = tested
-    branch.opinions = []
-    branch.review_count += 1
+    branch.review.of = tested
+    branch.review.opinions = []
+    branch.review.count += 1
     yield from consults.dismiss(run, "review", subject=branch.id)
     changes = list(trees.diff(store, run.test_inputs.start, branch.tree))
     assignment = Assign(
@@ -38,7 +39,7 @@ def start_review(run: Run, store: Store, branch: Branch) -> Steps:
         ends=(ReviewCriteria.NAME,),
         area="evidence",
     )
-    name = f"{branch.id}-review-{branch.review_count}"
+    name = f"{branch.id}-review-{branch.review.count}"
     consult = Consult("review", subject=branch.id)
     yield from consults.start(run, run.cards["pm"], name, assignment, consult)
 
@@ -47,7 +48,7 @@ def take_review(run: Run, consult: Consult, review: ReviewCriteria | str) -> Ste
     """Record the opinions, and send the branch back for repair if one finds a criterion not met."""
     branch = run.branches[consult.subject]
     tested = branch.tested
-    if not tested or branch.review_of != tested:
+    if not tested or branch.review.of != tested:
         return
     if isinstance(review, str):
         criteria = _comma_separated(tested.unchecked)
@@ -55,14 +56,16 @@ def take_review(run: Run, consult: Consult, review: ReviewCriteria | str) -> Ste
             f"{branch.id}: criterion {criteria} is unverified, for lack of a review. {review}"
         )
         return
-    branch.opinions = [o for o in review.opinions if o.criterion in tested.unchecked]
-    text = "\n".join(f"Criterion {o.criterion}, {o.status}: {o.reason}" for o in branch.opinions)
+    branch.review.opinions = [o for o in review.opinions if o.criterion in tested.unchecked]
+    text = "\n".join(
+        f"Criterion {o.criterion}, {o.status}: {o.reason}" for o in branch.review.opinions
+    )
     yield notify_people(f"{branch.id}, in a model's opinion:\n{text}")
     yield add_to_decision_log(run, "explanation", text, by=consult.address, branch=branch.id)
-    failed = [opinion for opinion in branch.opinions if opinion.status == "failed"]
-    if failed and branch.review_count <= MAX_REPAIRS and branch.suspension == "review":
+    failed = [opinion for opinion in branch.review.opinions if opinion.status == "failed"]
+    if failed and branch.review.count <= MAX_REPAIRS and branch.stoppage.suspension == "review":
         lines = [f"A review finds criterion {o.criterion} not met: {o.reason}" for o in failed]
-        branch.news = "\n".join(lines)
+        branch.coder.news = "\n".join(lines)
         assignments.resume(run, branch, "repair", prompt="")
 
 
@@ -84,7 +87,7 @@ def ask_for_new_cases(run: Run) -> Steps:
     if not numbers:
         return
     criteria = _comma_separated(sorted(numbers))
-    run.wants_new_cases = True
+    run.checks.wants_new_cases = True
     yield notify_people(
         f"The code holds values from feedback. The tester adds cases for criterion {criteria}."
     )

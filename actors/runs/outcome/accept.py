@@ -5,7 +5,8 @@ from ...kernel.envelope import Envelope, Refusal, Refused
 from ...kernel.instructions import Send, Start
 from ...meetings.records import Decide
 from .. import controls
-from ..records import MAIN, Acceptance, Branch, Run, Steps
+from ..branches.records import Branch, ExplanationState
+from ..records import MAIN, Acceptance, AcceptedWork, Run, Steps
 from ..snapshot_tree import add_node
 from .call_meeting import answer_decision
 from .merging import REPLACE_HINT, Merge, Merged
@@ -39,7 +40,8 @@ def start_merge(run: Run, source: Branch, decision: Decide, request_id: str) -> 
         request_id=request_id, source=source.id, into=into.id, test_changes=decision.test_changes
     )
     # What a person accepted before is no work to keep: accepting another reverses that decision.
-    reverses = into.id == MAIN and into.snapshot == run.accepted and not into.stale
+    is_accepted = run.accepted is not None and run.accepted.snapshot == into.snapshot
+    reverses = into.id == MAIN and is_accepted and not into.stale
     merge = Merge(
         inputs=run.test_inputs,
         parallel=run.settings.tests.parallel,
@@ -99,14 +101,14 @@ def refuse_acceptance(run: Run, why: str) -> Steps:
 def _take_test_result(into: Branch, source: Branch, merged: Merged) -> None:
     """The test result and the review of `source` hold only if the merge has just its files."""
     same_files = merged.tree == source.tree
-    review_holds = same_files and source.review_of == source.tested
+    review_holds = same_files and source.review.of == source.tested
     tested = merged.tested
     if not tested and same_files:
         tested = source.tested
     into.tested = tested
-    into.last_result = tested
-    into.opinions = source.opinions
-    into.review_of = tested if review_holds else None
+    into.coder.last_result = tested
+    into.review.opinions = source.review.opinions
+    into.review.of = tested if review_holds else None
 
 
 def _take_work(run: Run, into: Branch, source: Branch, tree: str) -> Steps:
@@ -115,28 +117,31 @@ def _take_work(run: Run, into: Branch, source: Branch, tree: str) -> Steps:
     into.move("suspended")
     into.tree = tree
     into.context = source.context
-    into.summary = source.summary
+    into.coder.summary = source.coder.summary
     into.version = source.version
     into.stale = False
-    into.explanation = source.explanation
-    into.explained_tree = tree
-    into.appraisal = source.appraisal
-    into.appraisal_of = source.appraisal_of
-    into.failure = None
-    into.suspension = "review" if into.tests_pass else "technical"
-    into.reason = f"Merged from {source.id}."
-    into.suggestion = ""
-    yield from add_node(run, into, into.reason, into.suspension, merged=source.snapshot)
+    into.explanation = ExplanationState(tree=tree, ref=source.explanation.ref)
+    into.appraisal.ref = source.appraisal.ref
+    into.appraisal.of = source.appraisal.of
+    into.stoppage.failure = None
+    into.stoppage.suspension = "review" if into.tests_pass else "technical"
+    into.stoppage.reason = f"Merged from {source.id}."
+    into.stoppage.suggestion = ""
+    yield from add_node(
+        run, into, into.stoppage.reason, into.stoppage.suspension, merged=source.snapshot
+    )
 
 
 def _accept_main(store: Store, run: Run, acceptance: Acceptance, delivered_tree: str) -> Steps:
     """Stop all work, and make the main branch what `apply` delivers."""
     main = run.branches[MAIN]
     yield from controls.halt(run, store, f"The meeting accepted {acceptance.source}.")
-    run.accepted = main.snapshot
-    run.accepted_tree = delivered_tree
-    run.accepted_suite = run.test_inputs.suite
-    run.accepted_version = main.version
+    run.accepted = AcceptedWork(
+        snapshot=main.snapshot,
+        tree=delivered_tree,
+        suite=run.test_inputs.suite,
+        version=main.version,
+    )
     outcome = f"{acceptance.source} is accepted{CAVEATS[main.verdict]}."
     if acceptance.test_changes:
         outcome += f" So are its changes to {', '.join(acceptance.test_changes)}."

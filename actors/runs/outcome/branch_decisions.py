@@ -11,7 +11,8 @@ from ....storage.text import headline, path_text
 from ...kernel.envelope import Refusal
 from ...verdicts import layout
 from ..branches import assignments, forks
-from ..records import MAIN, Branch, Steps
+from ..branches.records import Branch
+from ..records import MAIN, Steps
 from . import accept, scratch
 from .decision_turn import DecisionTurn
 
@@ -41,13 +42,13 @@ def target_branch(
         raise Refusal(f"There is no branch {target!r} to {verb}.", turn.targets_hint)
 
     branch = run.branches[target]
-    has_moved_on = branch.live or run.meeting_snapshots.get(branch.id) != branch.snapshot
+    has_moved_on = branch.live or run.meetings.snapshots.get(branch.id) != branch.snapshot
     if has_moved_on and not may_have_moved_on:
         raise Refusal(
             f"{branch.id} is at work, or has moved on from this meeting's materials.",
             f"Steer it or, once it has stopped: folkmoot meeting open {run.id}",
         )
-    matter = branch.suspension
+    matter = branch.stoppage.suspension
     if matter is None or matter == "fork":
         matter = "technical"
     turn.require_right(matter, f"{branch.id}'s suspension is {matter}")
@@ -70,9 +71,13 @@ def _abandon(turn: DecisionTurn) -> Steps:
 
 
 def _resume(turn: DecisionTurn) -> Steps:
-    branch = target_branch(turn, lambda branch: branch.suspension != "fork" and not branch.stale)
+    branch = target_branch(
+        turn, lambda branch: branch.stoppage.suspension != "fork" and not branch.stale
+    )
     turn.require_active_spec()
-    turn.require_held_step_if_allowing(branch.id, None if branch.stale else branch.suspension)
+    turn.require_held_step_if_allowing(
+        branch.id, None if branch.stale else branch.stoppage.suspension
+    )
     notes = _write_edits(turn, copied=branch, into=branch)
     hint = turn.hint + notes.for_coder
     assignments.resume(turn.run, branch, "resume", hint, allow=turn.decision.allow)
@@ -101,7 +106,9 @@ def _fork_origin(turn: DecisionTurn) -> Branch:
         if branch.live:  # Its files have moved on from its node, which is what is forked.
             return _as_it_was(branch, _load_snapshot(turn, branch.snapshot))
         return branch
-    if snapshot.run != run.id or not (snapshot.branch in run.branches or snapshot.id == run.root):
+    if snapshot.run != run.id or not (
+        snapshot.branch in run.branches or snapshot.id == run.meta.root
+    ):
         raise Refusal(f"Snapshot {snapshot.id} is not of this run's code.", turn.targets_hint)
     turn.require_right("technical", "A fork from a snapshot is technical")
     return _as_it_was(run.branches[snapshot.branch or MAIN], snapshot)
@@ -113,13 +120,14 @@ def _load_snapshot(turn: DecisionTurn, id: str) -> Snapshot:
 
 
 def _as_it_was(branch: Branch, snapshot: Snapshot) -> Branch:
+    last_result = branch.coder.last_result if branch.tree == snapshot.tree else None
     return replace(
         branch,
         snapshot=snapshot.id,
         tree=snapshot.tree,
         context=snapshot.context,
         version=snapshot.version,
-        last_result=branch.last_result if branch.tree == snapshot.tree else None,
+        coder=replace(branch.coder, last_result=last_result),
     )
 
 
@@ -139,7 +147,7 @@ def _write_edits(turn: DecisionTurn, *, copied: Branch, into: Branch) -> _EditNo
     if not turn.decision.edits:
         return _EditNotes()
     turn.require_right("edits", "That writes into a coder's workspace")
-    if copied.live or turn.run.meeting_snapshots.get(copied.id) != into.snapshot:
+    if copied.live or turn.run.meetings.snapshots.get(copied.id) != into.snapshot:
         raise Refusal(f"The scratch copy is of {copied.id} as this meeting froze it.")
     changes = scratch.edits_for_coder(turn.store, turn.decision.meeting, turn.run, copied.id)
     if not changes:

@@ -17,22 +17,22 @@ from . import scratch
 
 def convene(run: Run, store: Store, reason: str, *, work_goes_on: bool = False) -> Steps:
     """Ask the chair to open a meeting, with a frozen copy of the run as its materials."""
-    run.called_meeting = snapshot_id(run.new_id())[:10]
-    run.awaits_meeting = not work_goes_on
-    run.meeting_snapshots = {b.id: b.snapshot for b in run.branches.values() if not b.live}
+    run.meetings.called = snapshot_id(run.new_id())[:10]
+    run.meetings.awaited = not work_goes_on
+    run.meetings.snapshots = {b.id: b.snapshot for b in run.branches.values() if not b.live}
     authors = [run.address(role) for role in AUTHORS if run.author(role).context]
     coders = [run.address("coder", b.id) for b in run.branches.values() if b.context]
     call = Convene(
-        meeting=run.called_meeting,
+        meeting=run.meetings.called,
         reason=reason,
-        invited=[run.by, *authors, *coders],
+        invited=[run.meta.by, *authors, *coders],
         remind_after=run.settings.limits.remind_after,
-        snapshot=run.newest_snapshot or run.root,
+        snapshot=run.bookkeeping.newest_snapshot or run.meta.root,
     )
     if not work_goes_on:
         for branch in run.branches.values():
             yield suspension.cancel_reminder(branch)
-    yield from scratch.carry_over(store, run, run.called_meeting)
+    yield from scratch.carry_over(store, run, run.meetings.called)
     yield Send("@chair", call, ref=documents.publish(store, run.id, "evidence", run))
 
 
@@ -44,8 +44,8 @@ def reason_to_meet(run: Run) -> str:
     if run.author(role).stage == "stuck":
         return f"the {role} cannot go on."
     current = [b for b in run.branches.values() if not b.stale and not b.abandoned]
-    reasons = [f"{b.id} holds a risky step" for b in current if b.suspension == "risk"]
-    reasons += [f"{b.id} lacks knowledge" for b in current if b.suspension == "cognitive"]
+    reasons = [f"{b.id} holds a risky step" for b in current if b.stoppage.suspension == "risk"]
+    reasons += [f"{b.id} lacks knowledge" for b in current if b.stoppage.suspension == "cognitive"]
     reasons += [f"{b.id} has an unverified criterion" for b in current if b.verdict == "unverified"]
     passing = ", ".join(branch.id for branch in current if branch.passes)
     reasons.append(f"{passing or 'no branch'} passed.")
@@ -53,11 +53,11 @@ def reason_to_meet(run: Run) -> str:
 
 
 def on_opened(run: Run, opened: Opened, envelope: Envelope) -> Steps:
-    run.meeting = opened.meeting
-    run.meetings.append(opened.meeting)
-    if run.awaits_meeting and opened.meeting == run.called_meeting:
+    run.meetings.open = opened.meeting
+    run.meetings.opened.append(opened.meeting)
+    if run.meetings.awaited and opened.meeting == run.meetings.called:
         run.move("meeting")
-        run.awaits_meeting = False
+        run.meetings.awaited = False
     yield from ()
 
 
@@ -70,10 +70,10 @@ def on_call_meeting(store: Store, run: Run, call: CallMeeting, envelope: Envelop
             raise Refusal("The pm is still writing the spec.", "Steer it, or pause the run.")
         controls.pause(run)
         yield from alignment.suspend_spec(run, f"{envelope.sender} suspended it.")
-    if not run.awaits_meeting and (run.state != "meeting" or call.spec):
+    if not run.meetings.awaited and (run.state != "meeting" or call.spec):
         work_goes_on = run.state in (*WORKING, "checkpoint")
         yield from convene(run, store, f"{envelope.sender} called it.", work_goes_on=work_goes_on)
-    yield answer(envelope, Opened(run.called_meeting))
+    yield answer(envelope, Opened(run.meetings.called))
 
 
 def answer_decision(
@@ -91,6 +91,8 @@ def answer_decision(
 
 def adjourn(store: Store, run: Run, why: str) -> Steps:
     """Close the open meeting, which the run has moved on from without a decision."""
-    if run.meeting:
-        yield from scratch.adjourn(run.meeting, why, scratch.edited_in(store, run.meeting))
+    if run.meetings.open:
+        yield from scratch.adjourn(
+            run.meetings.open, why, scratch.edited_in(store, run.meetings.open)
+        )
     run.close_meeting()

@@ -44,7 +44,9 @@ class DecisionTurn:
         rights = self.decision.may
         if matter in rights:
             return
-        advice = "It waits for an owner." if self.run.escalated else "They can also escalate."
+        advice = (
+            "It waits for an owner." if self.run.meetings.escalated else "They can also escalate."
+        )
         raise NotAllowed(
             f"{why_needed}, which {self.decision.by} may not decide on.",
             f"They may decide on: {', '.join(rights) or 'nothing'}. {advice}",

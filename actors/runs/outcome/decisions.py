@@ -24,11 +24,11 @@ VERBS_FOR_A_SPEC = (
 
 
 def on_decide(store: Store, run: Run, decision: Decide, envelope: Envelope) -> Steps:
-    is_current = decision.meeting == run.meeting == run.called_meeting
+    is_current = decision.meeting == run.meetings.open == run.meetings.called
     if not is_current or run.pending_acceptance:
         raise Refusal(f"Meeting {decision.meeting} takes no decision now.")
     turn = DecisionTurn(store, run, decision, envelope)
-    if run.escalated:
+    if run.meetings.escalated:
         turn.require_right("escalated", "This meeting is escalated")
     _check_options(decision)
     _change_strategy(turn)
@@ -61,8 +61,8 @@ def _change_strategy(turn: DecisionTurn) -> None:
     run = turn.run
     if changes := turn.decision.strategy.changes:
         turn.require_right("run", "The strategy concerns the whole run")
-        run.strategy = replace(run.strategy, **changes)
-        run.settings = run.strategy.apply_to(run.settings)
+        run.adjustments.strategy = replace(run.adjustments.strategy, **changes)
+        run.settings = run.adjustments.strategy.apply_to(run.settings)
 
 
 def _adjust_strategy(turn: DecisionTurn) -> Steps:
@@ -95,7 +95,7 @@ def _escalate(turn: DecisionTurn) -> Steps:
     decision = turn.decision
     if "escalated" in decision.may:
         raise Refusal("No level is above an owner's.", "Decide, or leave a note.")
-    turn.run.escalated = True
+    turn.run.meetings.escalated = True
     outcome = f"{decision.by} hands meeting {decision.meeting} over to an owner."
     yield Announce("meeting.escalated", outcome, {"meeting": decision.meeting})
     notice = f"Meeting {decision.meeting} needs an owner. {decision.prompt}"

@@ -81,8 +81,10 @@ def _layout_to_deliver(checks: Checks, request: Merge, tree: str, job: Job) -> l
 
 def tree_to_deliver(store: Store, txn: Txn, run: Run) -> str:
     """Return the accepted files, with their blind tests."""
-    if run.accepted_tree:
-        return run.accepted_tree
+    accepted = run.accepted
+    assert accepted is not None
+    if accepted.tree:
+        return accepted.tree
     # A store of format 1 can hold an acceptance of a whole branch, which stands as it was given.
-    tests = load_suite(store, run.accepted_suite).files
-    return layout.with_tests(store, snapshots.get(txn, run.accepted).tree, tests)
+    tests = load_suite(store, accepted.suite).files
+    return layout.with_tests(store, snapshots.get(txn, accepted.snapshot).tree, tests)

@@ -20,8 +20,10 @@ from ...settings import runner_profiles
 from ...verdicts.feedback import LeakFilter
 from ...verdicts.records import load_suite
 from .. import consults
+from ..branches.records import Branch, ExplanationState
 from ..decision_log import add_to_decision_log
-from ..records import Author, Branch, Consult, Run, Steps
+from ..records import Consult, Run, Steps
+from ..spec.records import Author
 
 MAX_QUESTIONS = 1000
 MAX_EXPLAINED = 30
@@ -35,10 +37,10 @@ def prepare_meeting(run: Run, store: Store) -> Steps:
         return
     yield from ask_for_explanation(run, store, branch)
     work = f"{branch.tree} {run.test_inputs.suite}"
-    if work == run.questioned_work:
+    if work == run.questions.work:
         return
-    run.questioned_work = work
-    run.exchanges = []
+    run.questions.work = work
+    run.questions.exchanges = []
     if not run.settings.meetings.questions:
         return
     yield from _put_testers_questions(run, store, branch)
@@ -58,10 +60,9 @@ def ask_for_explanation(run: Run, store: Store, branch: Branch) -> Steps:
     """Have a copy of the coder explain each module that it changed, once for these files."""
     if not run.settings.meetings.explain or not branch.context:
         return
-    if branch.explained_tree == branch.tree:
+    if branch.explanation.tree == branch.tree:
         return
-    branch.explained_tree = branch.tree
-    branch.explanation = ""
+    branch.explanation = ExplanationState(tree=branch.tree)
     yield from consults.dismiss(run, "explain", subject=branch.id)
     modules = _changed_modules(run, store, branch)[:MAX_EXPLAINED]
     if not modules:
@@ -156,7 +157,7 @@ def on_ask(store: Store, run: Run, question: Ask, envelope: Envelope) -> Steps:
         meeting = MEETINGS.get(txn, question.meeting)
     if not meeting or meeting.run != run.id:
         raise Refusal(f"This run has no meeting {question.meeting[:40]}.")
-    if run.question_count >= MAX_QUESTIONS:
+    if run.questions.count >= MAX_QUESTIONS:
         raise Refusal(f"A run takes at most {MAX_QUESTIONS} questions.")
 
     frozen = documents.load(store, meeting.materials, Run)
@@ -182,7 +183,7 @@ def on_ask(store: Store, run: Run, question: Ask, envelope: Envelope) -> Steps:
 
 def _put_question(run: Run, agent: Author | Branch, consult: Consult, text: str) -> Steps:
     """A copy answers, from its own frozen files and context, and hears no other exchange."""
-    run.question_count += 1
+    run.questions.count += 1
     assignment = Assign(
         task="question",
         values={"question": text},
@@ -193,21 +194,27 @@ def _put_question(run: Run, agent: Author | Branch, consult: Consult, text: str)
         at_once=bool(consult.meeting),
     )
     card = run.cards["coder" if isinstance(agent, Branch) else consult.subject]
-    yield from consults.start(run, card, f"ask-{run.question_count}", assignment, consult)
+    yield from consults.start(run, card, f"ask-{run.questions.count}", assignment, consult)
 
 
 def take_reply(run: Run, consult: Consult, reply: Reply | str) -> Steps:
     """An agent that asked is not told the answer, which could carry the other side's work."""
     answer = reply.text if isinstance(reply, Reply) else ""
     exchange = Exchange(
-        by=consult.asker, to=consult.subject, time=run.now, question=consult.text, answer=answer
+        by=consult.asker,
+        to=consult.subject,
+        time=run.bookkeeping.now,
+        question=consult.text,
+        answer=answer,
     )
     if not consult.meeting:
         role = consult.asker.partition("/")[0]
-        run.exchanges.append(replace(exchange, by=role, answer=clip(answer, MAX_KEPT_ANSWER)))
+        run.questions.exchanges.append(
+            replace(exchange, by=role, answer=clip(answer, MAX_KEPT_ANSWER))
+        )
     elif answer:
-        run.serial += 1
-        yield Put(QUESTIONS, f"{consult.meeting}|{numbered(run.serial)}", exchange)
+        run.bookkeeping.serial += 1
+        yield Put(QUESTIONS, f"{consult.meeting}|{numbered(run.bookkeeping.serial)}", exchange)
         yield Send(consult.asker, exchange, answers=consult.request_id)
     else:
         refused = Refused(f"{consult.subject} did not answer. {reply}")

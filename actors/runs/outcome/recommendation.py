@@ -12,7 +12,8 @@ from ...evidence.graph import GraphModule
 from ...kernel import documents
 from ...meetings.records import Meeting
 from ...verdicts.records import Verdict
-from ..records import RUNS, Branch, Run
+from ..branches.records import Branch
+from ..records import RUNS, Run
 
 
 class Changes(NamedTuple):
@@ -68,8 +69,8 @@ def _measure(store: Store, run: Run, branch: Branch) -> Measured:
     if branch.tested and not branch.stale:
         verdict = documents.load(store, branch.tested.verdict, Verdict)
     appraisal = None
-    if branch.tests_pass and branch.appraised and branch.appraisal:
-        appraisal = documents.load(store, branch.appraisal, Appraisal)
+    if branch.tests_pass and branch.appraised and branch.appraisal.ref:
+        appraisal = documents.load(store, branch.appraisal.ref, Appraisal)
     changes = _changes(store, run.test_inputs.start, branch.tree, branch.current_explanation)
     return Measured(changes, verdict, appraisal)
 

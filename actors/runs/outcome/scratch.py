@@ -31,7 +31,7 @@ class ScratchTrees(NamedTuple):
 def trees_of(store: Store, meeting: str, run: Run, branch: str) -> ScratchTrees:
     if branch not in run.branches:
         raise Error(f"There is no branch {branch!r}.", f"Name one of: {', '.join(run.branches)}.")
-    suite = load_suite(store, run.last_suite)
+    suite = load_suite(store, run.checks.last_suite)
     frozen = layout.with_tests(store, run.branches[branch].tree, suite.files)
     with store.read() as txn:
         edited = SCRATCH.get(txn, f"{meeting}|{branch}")
@@ -47,7 +47,7 @@ def all_edits(store: Store, meeting: str, run: Run, branch: str) -> list[Change]
 
 def edits_for_coder(store: Store, meeting: str, run: Run, branch: str) -> list[Change]:
     """Return the edits that a coder may see: no blind test's file, and no copy of one."""
-    blind_files = load_suite(store, run.last_suite).files
+    blind_files = load_suite(store, run.checks.last_suite).files
     blind_paths = {file.path for file in blind_files}
     blind_contents = {file.new.ref for file in blind_files if file.new and file.new.size}
     return [
@@ -80,7 +80,9 @@ def dropped_by(store: Store, run: Run, decide: Decide, fork_from: str) -> Edited
     if decide.edits and not decide.target and len(left) == 1:
         return {}  # They go to that branch's coder, or the decision is refused.
     if decide.edits:
-        forked = (name for name, snapshot in run.meeting_snapshots.items() if snapshot == fork_from)
+        forked = (
+            name for name, snapshot in run.meetings.snapshots.items() if snapshot == fork_from
+        )
         left.pop(next(forked, decide.target), None)
     return left
 
@@ -111,10 +113,10 @@ def adjourn(meeting: str, why: str, unused: Edited) -> Steps:
 
 def carry_over(store: Store, run: Run, next_meeting: str) -> Steps:
     """Give the meeting that replaces the open one its scratch copies of unchanged branches."""
-    if not run.meeting:
+    if not run.meetings.open:
         return
     with store.read() as txn:
-        meeting = MEETINGS.get(txn, run.meeting)
+        meeting = MEETINGS.get(txn, run.meetings.open)
     if not meeting:
         return
     materials = documents.load(store, meeting.materials, Run)

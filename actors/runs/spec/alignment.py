@@ -12,8 +12,9 @@ from ...agents.messages import Assign, notify_people
 from ...kernel.instructions import Announce
 from ...verdicts import source
 from .. import consults
-from ..records import Consult, Expectation, Run, Steps
+from ..records import Consult, Run, Steps
 from . import authors
+from .records import Expectation
 
 READERS = ("coder", "tester")
 

@@ -13,8 +13,9 @@ from ...verdicts.records import Baseline
 from ...verdicts.runners.cases import file_of
 from ..branches import disputes, suspension
 from ..decision_log import add_to_decision_log
-from ..records import Consult, Run, Steps, Version
+from ..records import Consult, Run, Steps
 from . import authors
+from .records import Version
 
 
 def take_pms_answer(store: Store, run: Run, _: Consult, report: Supersede | Uphold | str) -> Steps:
@@ -22,7 +23,7 @@ def take_pms_answer(store: Store, run: Run, _: Consult, report: Supersede | Upho
         yield from disputes.close(run, "pm", "upheld", f"It gave no answer. {report}")
     elif isinstance(report, Uphold):
         yield from disputes.close(run, "pm", "upheld", report.reason)
-    elif run.test_in_dispute.startswith(PROMPT):
+    elif run.checks.test_in_dispute.startswith(PROMPT):
         yield from _replace_command(run, store, report)
     else:
         yield from _supersede_tests(run, store, report)
@@ -30,7 +31,7 @@ def take_pms_answer(store: Store, run: Run, _: Consult, report: Supersede | Upho
 
 def _replace_command(run: Run, store: Store, report: Supersede) -> Steps:
     spec = documents.load(store, run.test_inputs.spec, Spec)
-    old = run.test_in_dispute.removeprefix(PROMPT)
+    old = run.checks.test_in_dispute.removeprefix(PROMPT)
     new = report.command.strip().removeprefix(PROMPT)
     checks = [replace(c, command=new) if c.command == old else c for c in spec.commands]
     spec = replace(spec, commands=[check for check in checks if check.command])
@@ -44,7 +45,7 @@ def _replace_command(run: Run, store: Store, report: Supersede) -> Steps:
 def _supersede_tests(run: Run, store: Store, report: Supersede) -> Steps:
     spec = documents.load(store, run.test_inputs.spec, Spec)
     baseline = documents.load(store, run.test_inputs.baseline, Baseline)
-    tests, _ = specs.existing_tests([run.test_in_dispute, *report.tests], baseline)
+    tests, _ = specs.existing_tests([run.checks.test_in_dispute, *report.tests], baseline)
     spec = replace(spec, supersedes=list(dict.fromkeys([*spec.supersedes, *tests])))
     yield from _amend(run, store, spec, f"It also supersedes {', '.join(tests)}. {report.reason}")
     yield from disputes.close(run, "pm", "amended", report.reason)
@@ -72,7 +73,7 @@ def _amend(run: Run, store: Store, spec: Spec, change: str) -> Steps:
         state="active",
         step="confirmed",
         by=run.address("pm"),
-        time=run.now,
+        time=run.bookkeeping.now,
         requirement=previous.requirement,
         change=documents.publish(store, run.id, "requirement", change),
         spec=amended,
@@ -80,7 +81,7 @@ def _amend(run: Run, store: Store, spec: Spec, change: str) -> Steps:
     )
     previous.state = "superseded"
     run.versions.append(version)
-    for record in (*run.branches.values(), *run.disputes):
+    for record in (*run.branches.values(), *run.checks.disputes):
         if record.version == run.version:
             record.version = version.number
     run.version = version.number

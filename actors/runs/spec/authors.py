@@ -9,8 +9,10 @@ from ...agents.messages import Assign, Block, notify_people, spawn_agent
 from ...kernel.envelope import Envelope
 from ...kernel.instructions import Announce, Send, Start
 from ...verdicts.effects import CheckSpec, CheckTests, Rejected
-from ..records import AUTHORS, SUSPENSION_WORDS, Run, SentBack, Steps
+from ..branches.records import SUSPENSION_WORDS
+from ..records import AUTHORS, Run, Steps
 from ..snapshot_tree import AREAS, add_node
+from .records import SentBack
 
 MAX_SENT_BACK = 20
 HOW_TO_CHOOSE_A_KIND = (
@@ -23,7 +25,7 @@ def _required_kind(run: Run) -> str:
     """Return the kind that the spec must have, or "" if the pm chooses."""
     if run.kind == "change":  # A spec is always whole, so the run stays a change.
         return "change"
-    return "" if run.version else run.requested_kind
+    return "" if run.version else run.meta.requested_kind
 
 
 def assign(
@@ -77,7 +79,7 @@ def _send(run: Run, role: str, assignment: Assign) -> Steps:
         tree=author.tree,
         context=author.context,
         version=run.latest_version.number,
-        node=author.snapshot or run.root,
+        node=author.snapshot or run.meta.root,
     )
     yield spawn_agent(run.address(role), run.cards[role])
     yield Send(run.address(role), assignment, id=author.request_id)
@@ -132,7 +134,7 @@ def _check_for(run: Run, role: str) -> CheckSpec | CheckTests:
             handed_in=run.pm.handed_in,
             kind=_required_kind(run),
             tester_sees_start=tester_sees_start,
-            tests=run.last_suite,
+            tests=run.checks.last_suite,
         )
     return CheckTests(
         inputs=run.test_inputs,
@@ -150,8 +152,8 @@ def on_rejected(run: Run, rejected: Rejected, envelope: Envelope) -> Steps:
     work = AREAS[role]  # "spec" or "tests".
     problems = rejected.problems
     author.tries += 1
-    run.sent_back.append(SentBack(role, run.latest_version.number, clip(problems, 2000)))
-    del run.sent_back[:-MAX_SENT_BACK]
+    run.checks.sent_back.append(SentBack(role, run.latest_version.number, clip(problems, 2000)))
+    del run.checks.sent_back[:-MAX_SENT_BACK]
     if author.tries >= run.cards[role].temperament.attempts:
         reason = f"It could not fix its {work} in {author.tries} tries:\n{problems}"
         yield from suspend(run, role, reason)
@@ -162,8 +164,8 @@ def on_rejected(run: Run, rejected: Rejected, envelope: Envelope) -> Steps:
 
 def suspend(run: Run, role: str, reason: str, kind: Block = "technical") -> Steps:
     author = run.author(role)
-    if role == "tester" and run.wants_new_cases:
-        run.wants_new_cases = False
+    if role == "tester" and run.checks.wants_new_cases:
+        run.checks.wants_new_cases = False
         if kind == "technical" and not author.guardrail_action:  # Its earlier tests stand.
             author.stage = "done"
             author.tree = author.checked_tree

@@ -12,18 +12,18 @@ SLOT = "baseline"
 
 
 def start(run: Run) -> Steps:
-    if not run.baseline_running:
-        run.baseline_running = True
+    if not run.checks.baseline_running:
+        run.checks.baseline_running = True
         yield Start(SLOT, RunBaseline(run.test_inputs, run.settings.tests.parallel))
 
 
 def cancel(run: Run) -> Steps:
-    run.baseline_running = False
+    run.checks.baseline_running = False
     yield Cancel(SLOT)
 
 
 def on_baseline_ran(run: Run, result: BaselineRan, envelope: Envelope) -> Steps:
     run.test_inputs = replace(run.test_inputs, baseline=result.baseline)
-    run.baseline_running = False
+    run.checks.baseline_running = False
     if result.passed or result.others:
         yield notify_people(f"The repository's own tests: {result.summary()}.")

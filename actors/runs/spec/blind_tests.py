@@ -15,9 +15,9 @@ def on_suite_ready(run: Run, ready: SuiteReady, envelope: Envelope) -> Steps:
     """Judge the branches by these tests from now on. They also answer any dispute being heard."""
     previous_suite = run.test_inputs.suite
     run.test_inputs = replace(run.test_inputs, suite=ready.suite)
-    run.suites.append(ready.suite)
-    run.last_suite = ready.suite
-    run.wants_new_cases = False
+    run.checks.suites.append(ready.suite)
+    run.checks.last_suite = ready.suite
+    run.checks.wants_new_cases = False
     run.tester.stage = "done"
     run.tester.checked_tree = run.tester.tree
     if previous_suite == ready.suite:

@@ -13,9 +13,10 @@ from ...verdicts.effects import SpecReady
 from .. import controls
 from ..branches import assignments, forks
 from ..decision_log import add_to_decision_log
-from ..records import MAIN, Expectation, Run, Steps, Version
+from ..records import MAIN, Run, Steps
 from ..snapshot_tree import add_node
 from . import alignment, authors
+from .records import Expectation, Version
 
 MAX_VERSIONS = 200
 REQUIREMENT_CHANGED = "The requirement changed."
@@ -40,7 +41,7 @@ def open_version(run: Run, store: Store, by: str, change: str, source_branch: st
     draft = Version(
         number=len(run.versions) + 1,
         by=by,
-        time=run.now,
+        time=run.bookkeeping.now,
         requirement=documents.publish(store, run.id, "requirement", requirement),
         change=documents.publish(store, run.id, "requirement", new_to_the_pm),
         source_branch=source_branch,
@@ -75,7 +76,7 @@ def advance_draft(run: Run) -> Steps:
         yield from alignment.start(run)
     elif draft.step in ("written", "aligned") and must_be_confirmed:
         controls.pause(run)
-        run.awaits_confirmation = True
+        run.controls.awaits_confirmation = True
     elif draft.step in ("written", "aligned", "confirmed"):
         yield from activate(run)
 
@@ -105,8 +106,8 @@ def activate(run: Run) -> Steps:
     version.reason = ""
     run.version = version.number
     run.test_inputs = replace(run.test_inputs, spec=spec.spec, suite="")
-    run.disputes = [dispute for dispute in run.disputes if dispute.outcome != "open"]
-    run.test_in_dispute = ""
+    run.checks.disputes = [dispute for dispute in run.checks.disputes if dispute.outcome != "open"]
+    run.checks.test_in_dispute = ""
     run.move("executing")
     yield Announce("spec.activated", "", {"version": version.number})
     yield add_to_decision_log(
@@ -127,7 +128,7 @@ def activate(run: Run) -> Steps:
 
 def _best_origin(run: Run, version: int) -> str:
     """Name the branch to go on from: the accepted work, or else that version's furthest."""
-    if run.accepted_version == version:
+    if run.accepted and run.accepted.version == version:
         return MAIN
     furthest = run.furthest_branch(version)
     return furthest.id if furthest else MAIN
@@ -137,7 +138,7 @@ def _branch_for_new_version(run: Run, origin: str) -> Steps:
     """Mark every branch stale, and have a new one take the work on from `origin`."""
     for older in run.branches.values():
         older.stale = True
-        older.next_round = ""
+        older.round.kind = ""
     direction = f"Version {run.version} of the spec."
     branch = forks.add_branch(run, f"v{run.version}", run.branches[origin], direction)
     branch.depth = 0

@@ -7,8 +7,8 @@ import click
 from rich.console import RenderableType
 
 from ....actors.board.planning.goals import Plan
-from ....actors.board.records import GENERAL, Risk
 from ....actors.board.tasks import entries as e
+from ....actors.board.tasks.definition import GENERAL, Risk
 from ....actors.kernel.records import HUMAN
 from ....storage.errors import NotFound
 from ....storage.text import headline

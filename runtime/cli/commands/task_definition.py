@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ....actors.board.records import CODE, GENERAL, PRIORITIES, Risk
+from ....actors.board.tasks.definition import CODE, GENERAL, PRIORITIES, Risk
 from ....storage.errors import Error
 from ...operations.admin.people import WhoAmI
 from ...operations.board import task_lines

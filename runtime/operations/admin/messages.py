@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from ....actors.board.mail import MAILS, require_party
-from ....actors.board.records import TASKS
+from ....actors.board.tasks.records import TASKS
 from ....actors.kernel import documents
 from ....actors.kernel.envelope import TEXT, Envelope, Kind, Priority, UntypedBody
 from ....actors.kernel.instructions import Acknowledge, Instruction, Join, Note, Send, answer
@@ -280,5 +280,5 @@ def _require_party(caller: Caller, scope: str) -> None:
     """What a worker hands in while it answers a mail is for that mail's two parties."""
     with caller.store.read() as txn:
         task = TASKS.get(txn, scope.removeprefix("task-")) if scope.startswith("task-") else None
-        if task and task.mail_id:
-            require_party(MAILS.get(txn, task.mail_id), task.mail_id, caller.me.address)
+        if task and task.meta.mail_id:
+            require_party(MAILS.get(txn, task.meta.mail_id), task.meta.mail_id, caller.me.address)

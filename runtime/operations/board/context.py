@@ -9,8 +9,9 @@ from msgspec import Meta
 from ....actors.board.briefing import briefs, context
 from ....actors.board.briefing.layers import AgentContext, Piece
 from ....actors.board.dispatching import ending_tools, starting_tree
-from ....actors.board.records import CODE, Task
+from ....actors.board.tasks.definition import CODE
 from ....actors.board.tasks.entries import ENTRIES, Injection
+from ....actors.board.tasks.records import Task
 from ....actors.board.transaction import BoardTransaction
 from ....actors.cards import Card
 from ....actors.kernel import documents
@@ -88,10 +89,10 @@ def _preview(caller: Caller, task: Task, agent: str) -> AgentContext:
     if task.needed_type == CODE and not agent:
         log = background.for_a_run(runtime, settings, briefs.gist(task)).experience_log
         return documents.load(store, log, AgentContext)
-    if task.tree is None and project.path:
+    if task.code.tree is None and project.path:
         scan = scan_repository(runtime, Path(settings.repo))
         starting_tree.put_on_line(task, current_main_line(store, project, scan.tree))
-    gathered = background.for_a_worker(runtime, settings, task, task.tree or "")
+    gathered = background.for_a_worker(runtime, settings, task, task.code.tree or "")
     agent = agent or _likeliest_agent(task, team)
     card = team.get(agent) or cards.shipped("worker")
     with store.read() as txn:

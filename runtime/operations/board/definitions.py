@@ -6,12 +6,12 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from ....actors.board.records import (
+from ....actors.board.records import Project
+from ....actors.board.tasks.definition import (
     Line,
     Lines,
     Pipeline,
     Priority,
-    Project,
     Prose,
     Risk,
     TaskDefinition,

@@ -13,8 +13,10 @@ from ....actors.board.planning import goals, standing
 from ....actors.board.planning.budget import with_amounts
 from ....actors.board.planning.goals import PLANS, MustHave, Plan
 from ....actors.board.planning.standing import Stage, Waits
-from ....actors.board.records import GOAL, INDEX, TASKS, Lines, Prose, Risk, Task, Word
+from ....actors.board.records import INDEX
+from ....actors.board.tasks.definition import GOAL, Lines, Prose, Risk, Word
 from ....actors.board.tasks.entries import ENTRIES, AnyEntry, Checkpoint, Comment, Output, Review
+from ....actors.board.tasks.records import TASKS, Task
 from ....actors.board.transaction import BoardTransaction
 from ....actors.models.base import Usage
 from ....actors.settings.run import Count, Dollars
@@ -61,7 +63,7 @@ def _view(txn: Txn, goal: Task) -> GoalView:
     assert state
     return GoalView(
         id=goal.id,
-        number=goal.number,
+        number=goal.meta.number,
         stage=standing.stage_of(goal, state),
         waits=standing.waits_for(txn, goal),
         thinking=standing.commander_is_thinking(txn, goal, state),
@@ -107,7 +109,7 @@ class ShowGoal(Operation[Goal], frozen=True):
 
     def perform(self, caller: Caller) -> Goal:
         let_board_catch_up(caller)
-        caller.wait_until(lambda txn: _find(txn, self.goal).entry_count > self.seen, self.wait)
+        caller.wait_until(lambda txn: _find(txn, self.goal).meta.entry_count > self.seen, self.wait)
         with caller.store.read() as txn:
             board = BoardTransaction.read_only(caller.store, txn)
             goal = _find(txn, self.goal)
@@ -121,7 +123,7 @@ class ShowGoal(Operation[Goal], frozen=True):
                 report=report.decode(errors="replace"),
                 usage=spent(txn, goal.id),
                 budget=BUDGETS.get(txn, goal.id),
-                entries=goal.entry_count,
+                entries=goal.meta.entry_count,
                 served=bool(caller.runtime.url),
             )
 

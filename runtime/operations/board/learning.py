@@ -11,7 +11,8 @@ from ....actors.agents.skills import FILE, SkillKind, SkillStatus
 from ....actors.board import messages as m
 from ....actors.board.briefing import lessons, promotion
 from ....actors.board.briefing.lessons import LESSONS, Lesson, LessonState
-from ....actors.board.records import PROJECTS, Line, Word
+from ....actors.board.records import PROJECTS
+from ....actors.board.tasks.definition import Line, Word
 from ....actors.kernel.instructions import Announce
 from ....actors.tools.files import version_of
 from ....storage.content import search

@@ -8,7 +8,8 @@ from msgspec import Meta
 
 from ....actors.board import messages as m
 from ....actors.board.mail import BOXES, MAILS, THREADS, UNREAD, Mail, require_party
-from ....actors.board.records import NUMBERS, Prose, Word
+from ....actors.board.records import NUMBERS
+from ....actors.board.tasks.definition import Prose, Word
 from ....actors.board.tasks.entries import EVERYONE, NOTICES, SEEN, Notice
 from ....actors.kernel.instructions import Put
 from ....actors.kernel.records import HUMAN

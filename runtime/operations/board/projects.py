@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Meta
 
 from ....actors.board import messages as m
-from ....actors.board.records import ADDRESS, GENERAL, PROJECTS, Project, Word
+from ....actors.board.records import ADDRESS, PROJECTS, Project
+from ....actors.board.tasks.definition import GENERAL, Word
 from ....actors.kernel.records import MAIL
 from ....actors.models import catalog
 from ....storage.db.database import Txn

@@ -5,7 +5,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from ....actors.board import messages as m
-from ....actors.board.records import GENERAL, SCHEDULES, Schedule, Word
+from ....actors.board.records import SCHEDULES, Schedule
+from ....actors.board.tasks.definition import GENERAL, Word
 from ....storage.errors import NotFound
 from ..base import Caller, Operation
 from ..edits import Seen, guarded_edit

@@ -12,9 +12,11 @@ from ....actors.agents.budgets import Budget
 from ....actors.agents.control_tools.board_tools import Confidence, Evidence, Proof
 from ....actors.board import index
 from ....actors.board import messages as m
-from ....actors.board.records import GENERAL, INDEX, TASKS, Line, Prose, Task, TaskDefinition, Word
+from ....actors.board.records import INDEX
 from ....actors.board.reviews.records import HUMAN_STEPS, Step
 from ....actors.board.tasks import moves
+from ....actors.board.tasks.definition import GENERAL, Line, Prose, TaskDefinition, Word
+from ....actors.board.tasks.records import TASKS, Task
 from ....actors.board.tasks.states import AFRESH, HELD, MOVES, NEEDS_A_PERSON, Status
 from ....actors.board.transaction import BoardTransaction
 from ....actors.kernel.records import HUMAN
@@ -76,36 +78,36 @@ def task_view(task: Task) -> TaskView:
     return TaskView(
         **asdict(replace(task.definition, assignee=holder or task.definition.assignee)),
         id=task.id,
-        number=task.number,
+        number=task.meta.number,
         project=task.project,
         status=task.display_status,
         own_status=task.status,
         valid_transitions=list(task.moves),
         reason=task.reason,
-        version=task.version,
-        parent=task.parent,
-        children={status: count for status, count in task.child_counts.items() if count},
-        by=task.filed_by,
-        created=task.created,
-        updated=task.updated,
-        archived=task.archived,
+        version=task.meta.version,
+        parent=task.hierarchy.parent,
+        children={status: count for status, count in task.hierarchy.child_counts.items() if count},
+        by=task.meta.filed_by,
+        created=task.meta.created,
+        updated=task.meta.updated,
+        archived=task.meta.archived,
         pipeline=bool(task.pipeline),
-        stage=task.stage,
-        progress=task.progress,
-        note=task.note,
-        attempts=task.attempts,
-        round=task.offer_round,
-        run=task.run or task.accepted_run,
-        checkpoint=task.checkpoint,
-        provisional=[] if task.status == "done" else list(task.early_start_trees),
+        stage=task.progress.stage,
+        progress=task.progress.percent,
+        note=task.progress.note,
+        attempts=task.history.attempts,
+        round=task.routing.offer.round if task.routing.offer else 0,
+        run=task.code.run or task.code.accepted_run,
+        checkpoint=task.work.checkpoint,
+        provisional=[] if task.status == "done" else list(task.code.early_start_trees),
         awaits=task.gate.step,
         doubts=task.gate.doubts,
         meeting=task.gate.waits_on if task.gate.step == "meeting" else "",
         confidence=task.gate.confidence,
         evidence=task.gate.evidence,
         yours=_waits_for_a_person(task),
-        merging=task.merging,
-        changes=task.tree != task.base,
+        merging=task.code.merging,
+        changes=task.code.tree != task.code.base,
         has_work=task.has_work,
     )
 
@@ -113,7 +115,7 @@ def task_view(task: Task) -> TaskView:
 def _waits_for_a_person(task: Task) -> bool:
     if task.status in HELD and task.holder.startswith(HUMAN):
         return True
-    return task.status in NEEDS_A_PERSON and not task.merging and task.gate.step in HUMAN_STEPS
+    return task.status in NEEDS_A_PERSON and not task.code.merging and task.gate.step in HUMAN_STEPS
 
 
 def find_task(txn: Txn, project: str, id: str) -> Task:
@@ -211,7 +213,7 @@ class ShowTask(Operation[TaskView], frozen=True):
 
     def _is_at_rest(self, txn: Txn) -> bool:
         task = find_task(txn, self.project, self.task)
-        merging = task.merging and find_project(txn, task.project).merging
+        merging = task.code.merging and find_project(txn, task.project).merging
         return not (merging or task.gate.step == "checks")
 
 
@@ -265,7 +267,7 @@ class TaskOperation(Operation[T], frozen=True, kw_only=True):
         fields = {name: getattr(self, name) for name in self.MESSAGE.__struct_fields__} | instead
         with guarded_edit(caller, f"task {task.id}", self.seen, ShowTask(ANY, task.id).perform):
             if "version" in self.seen:  # The board moves tasks by itself too, so it looks again.
-                fields["version"] = self.version or task.version
+                fields["version"] = self.version or task.meta.version
             return caller.propose(self.MESSAGE(**fields), ref)
 
 

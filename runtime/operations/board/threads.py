@@ -7,8 +7,8 @@ from msgspec import Meta
 
 from ....actors.agents.control_tools.board_tools import Confidence, Finding
 from ....actors.board import messages as m
-from ....actors.board.records import Line, Lines, Prose, Word
 from ....actors.board.tasks import entries as e
+from ....actors.board.tasks.definition import Line, Lines, Prose, Word
 from ....actors.board.tasks.entries import ENTRIES, AnyEntry
 from ....actors.kernel import documents
 from ....actors.kernel.instructions import Note

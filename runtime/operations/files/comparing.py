@@ -5,7 +5,8 @@ from typing import Annotated, NamedTuple
 import msgspec
 from msgspec import Meta
 
-from ....actors.board.records import PROJECTS, TASKS
+from ....actors.board.records import PROJECTS
+from ....actors.board.tasks.records import TASKS
 from ....actors.kernel import documents
 from ....actors.runs.outcome import scratch
 from ....actors.runs.records import Run
@@ -56,7 +57,7 @@ def _open_sides(caller: Caller, of: str) -> _Sides:
         case ["tasks", id, "files"]:
             with caller.store.read() as txn:
                 task = TASKS.find(txn, id, "task")
-            sides = _Sides(task.base or "", task.tree or "")
+            sides = _Sides(task.code.base or "", task.code.tree or "")
         case ["projects", id, "line"]:
             with caller.store.read() as txn:
                 line = PROJECTS.find(txn, id, "project").line

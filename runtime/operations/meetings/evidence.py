@@ -4,16 +4,18 @@ import msgspec
 
 from ....actors.agents.control_tools.reports import Spec
 from ....actors.agents.messages import ACTIVITY
-from ....actors.board.records import TASKS
 from ....actors.board.reviews.deadlocks import Case
+from ....actors.board.tasks.records import TASKS
 from ....actors.evidence import ranking
 from ....actors.evidence.appraisal import Appraisal
 from ....actors.evidence.graph import GraphModule
 from ....actors.kernel.documents import load
 from ....actors.meetings.records import NOTES, QUESTIONS, Exchange, Meeting, MeetingDecision, Remark
+from ....actors.runs.branches.records import Branch, Disputed
 from ....actors.runs.outcome import recommendation
 from ....actors.runs.outcome.recommendation import Measured
-from ....actors.runs.records import RUNS, Branch, Disputed, Run, SentBack
+from ....actors.runs.records import RUNS, Run
+from ....actors.runs.spec.records import SentBack
 from ....actors.settings.run import Isolation
 from ....actors.verdicts.baseline import not_counted
 from ....actors.verdicts.records import (
@@ -136,7 +138,7 @@ def _run_meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         activities = ACTIVITY.values(txn, f"{run.id}|")
         notes = NOTES.values(txn, f"{meeting.id}|")
         questions = QUESTIONS.values(txn, f"{meeting.id}|")
-        escalated = RUNS.find(txn, run.id, "run").escalated
+        escalated = RUNS.find(txn, run.id, "run").meetings.escalated
     criteria = _criteria(spec, suite) if spec else []
     measured = recommendation.measure_branches(store, run)
     recommended = recommendation.recommend(run, measured)
@@ -150,7 +152,7 @@ def _run_meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         meeting=meeting.id,
         run=run.id,
         project=run.settings.project,
-        title=run.title,
+        title=run.meta.title,
         open=is_open,
         opened=meeting.opened,
         reason=meeting.reason,
@@ -167,7 +169,7 @@ def _run_meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         supersedes=spec.supersedes if spec else [],
         changed_tests=[*suite.changed, *suite.renamed],
         not_counted=_not_counted(store, run, suite),
-        sent_back=run.sent_back,
+        sent_back=run.checks.sent_back,
         versions=[version_view(store, version) for version in run.versions],
         spec=_suspended_spec_text(store, run),
         test_changes=_rewritten_tests(store, suite),
@@ -175,7 +177,7 @@ def _run_meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         holding=run.holding,
         branches=branches,
         suspect=ranking.suspect_tests(tested),
-        disputes=[dispute for dispute in run.disputes if dispute.version == run.version],
+        disputes=[dispute for dispute in run.checks.disputes if dispute.version == run.version],
         recommended=recommended.best,
         ranking=recommended.ranking,
         grounds=recommended.reason,
@@ -254,10 +256,15 @@ def _from_failures(criterion: Criterion, verdict: Verdict) -> CriterionResult:
 
 def _agents_questions(run: Run, testers_questions: list[str]) -> list[Exchange]:
     """Return what the agents asked each other, and then the tester's questions that nobody put."""
-    exchanges = run.exchanges if run.questioned_work.endswith(f" {run.test_inputs.suite}") else []
+    exchanges = (
+        run.questions.exchanges if run.questions.work.endswith(f" {run.test_inputs.suite}") else []
+    )
     asked = {exchange.question for exchange in exchanges}
     unasked = [question for question in testers_questions if question not in asked]
-    return [*exchanges, *(Exchange("tester", "coder", run.now, text, "") for text in unasked)]
+    return [
+        *exchanges,
+        *(Exchange("tester", "coder", run.bookkeeping.now, text, "") for text in unasked),
+    ]
 
 
 def _evidence(
@@ -282,5 +289,5 @@ def _evidence(
         removed_names=changes.removed_names,
         modules=changes.modules,
         appraisal=appraisal,
-        summary=branch.summary,
+        summary=branch.coder.summary,
     )

@@ -6,7 +6,8 @@ from ....actors.agents.control_tools.reports import Spec
 from ....actors.evidence import graph
 from ....actors.evidence.graph import Graph
 from ....actors.kernel.documents import load
-from ....actors.runs.records import Branch, Run
+from ....actors.runs.branches.records import Branch
+from ....actors.runs.records import Run
 from ....storage.content import snapshots
 from ....storage.content.snapshots import Snapshot
 from ....storage.db.store import Store

@@ -120,7 +120,7 @@ class OpenMeeting(Operation[MeetingView], frozen=True):
         def has_opened(txn: Txn) -> bool:
             meeting = MEETINGS.get(txn, id)
             closed_already = meeting is not None and meeting.closed is not None
-            return closed_already or RUNS.find(txn, run, "run").meeting == id
+            return closed_already or RUNS.find(txn, run, "run").meetings.open == id
 
         caller.kernel.wait(lambda txn: has_opened(txn) or None)
         return ShowMeeting(id).perform(caller)

@@ -34,8 +34,9 @@ class ExportPatch(Operation[Delivered], frozen=True):
 
     def perform(self, caller: Caller) -> Delivered:
         run = caller.run(self.run)
+        snapshot = run.accepted.snapshot if run.accepted else ""
         for area in ("code", "tests"):
-            caller.authorise_read(area, run.id, run.accepted)
+            caller.authorise_read(area, run.id, snapshot)
         return caller.ask_user_files(Export(run.id), Delivered, run.id)
 
 

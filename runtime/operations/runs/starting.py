@@ -260,7 +260,7 @@ class ResumeRun(Operation[Started], frozen=True):
         )
         send = Send("@manager", resume, priority=Priority.CRITICAL, run=run.id, id=caller.key)
         # The settings go in first, for the steps that were cut off and start again on waking.
-        put_settings = Put(RUN_SETTINGS, run.id, run.strategy.apply_to(run_settings))
+        put_settings = Put(RUN_SETTINGS, run.id, run.adjustments.strategy.apply_to(run_settings))
         caller.kernel.submit(caller.me, [put_settings, send], caller.key)
         caller.kernel.redeliver(run.id)
         caller.kernel.wake(run.id)
@@ -285,7 +285,7 @@ class ContinueRun(Operation[Started], frozen=True):
         text = _requirement(self.requirement)
         run = caller.run(self.run)
         if not (self.drop_edits or caller.already_committed):
-            scratch_edits.require_none(scratch.edited_in(caller.store, run.meeting))
+            scratch_edits.require_none(scratch.edited_in(caller.store, run.meetings.open))
         run_settings, team, _ = _prepare_to_go_on(
             caller, run, self.choices, confirm=self.confirm, attended=self.attended
         )

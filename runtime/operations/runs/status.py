@@ -33,8 +33,8 @@ class ListRuns(Paged[RunView], frozen=True, kw_only=True):
         with caller.store.read() as txn:
             runs = RUNS.values(txn)
             if self.waiting:
-                runs = [run for run in runs if run.meeting or run.state == "checkpoint"]
-            page = page_by_rank(self, runs, lambda run: -run.created)
+                runs = [run for run in runs if run.meetings.open or run.state == "checkpoint"]
+            page = page_by_rank(self, runs, lambda run: -run.meta.created)
             return Page([run_view(txn, caller.kernel, run) for run in page.items], page.next)
 
 

@@ -11,17 +11,9 @@ from ....actors.kernel.documents import load
 from ....actors.kernel.kernel import Kernel
 from ....actors.meetings.strategy import Strategy
 from ....actors.models.base import Usage
-from ....actors.runs.records import (
-    WORKING,
-    Branch,
-    BranchState,
-    BranchVerdict,
-    Expectation,
-    Run,
-    RunState,
-    Suspension,
-    Version,
-)
+from ....actors.runs.branches.records import Branch, BranchState, BranchVerdict, Suspension
+from ....actors.runs.records import WORKING, Run, RunState
+from ....actors.runs.spec.records import Expectation, Version
 from ....actors.safety.approvals import Request, waiting
 from ....storage.db.database import Txn
 from ....storage.db.store import Store
@@ -108,7 +100,7 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
 
 def spec_digest(run: Run) -> str:
     """Return the digest of the spec that awaits confirmation, or "" if none does."""
-    spec = run.latest_version.spec if run.awaits_confirmation else None
+    spec = run.latest_version.spec if run.controls.awaits_confirmation else None
     return spec.text if spec else ""
 
 
@@ -132,10 +124,10 @@ def _branch_view(branch: Branch, usage: Usage) -> BranchView:
         verdict=branch.verdict,
         parent=branch.parent,
         direction=branch.direction,
-        suspension=branch.suspension,
-        reason="" if branch.live else branch.reason,
-        suggestion="" if branch.live else branch.suggestion,
-        rounds=branch.rounds,
+        suspension=branch.stoppage.suspension,
+        reason="" if branch.live else branch.stoppage.reason,
+        suggestion="" if branch.live else branch.stoppage.suggestion,
+        rounds=branch.round_counts.total,
         usage=usage,
     )
 
@@ -175,24 +167,24 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
     return RunView(
         run=run.id,
         state=run.state,
-        meeting=run.meeting or None,
+        meeting=run.meetings.open or None,
         branches=branch_views(run, activities),
         agents=_agent_views(activities, progress, halted=halted),
-        title=run.title,
+        title=run.meta.title,
         repo=run.settings.origin or run.settings.repo,
         kind=run.kind,
         version=run.version,
-        created=run.created,
+        created=run.meta.created,
         model=run.settings.model,
         replayed=any(model.startswith("replay:") for model in models),
         interrupted=interrupted,
         queued=kernel.is_queued(run.id),
-        error=run.error,
-        awaits_confirmation=run.awaits_confirmation,
+        error=run.controls.error,
+        awaits_confirmation=run.controls.awaits_confirmation,
         spec_digest=spec_digest(run),
         approvals=waiting(txn, run.id),
         strategy=Strategy.of(run.settings),
-        accepted=run.accepted or None,
+        accepted=run.accepted.snapshot if run.accepted else None,
         project=run.settings.project,
         sandboxed=run.settings.sandbox.enabled,
         usage=sum((activity.usage for activity in activities), Usage()),

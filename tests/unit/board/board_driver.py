@@ -9,14 +9,10 @@ from itertools import count
 from folkmoot.actors.agents.messages import Assign, Reported
 from folkmoot.actors.board import messages as m
 from folkmoot.actors.board.actor import BEHAVIOUR, BoardActor
-from folkmoot.actors.board.records import (
-    ADDRESS,
-    BUILTIN_WORKERS,
-    PROJECTS,
-    TASKS,
-    TaskDefinition,
-)
+from folkmoot.actors.board.records import ADDRESS, BUILTIN_WORKERS, PROJECTS
+from folkmoot.actors.board.tasks.definition import TaskDefinition
 from folkmoot.actors.board.tasks.entries import ENTRIES, NOTICES
+from folkmoot.actors.board.tasks.records import TASKS
 from folkmoot.actors.kernel import documents
 from folkmoot.actors.kernel.envelope import ROUTER, Envelope, Refused, encode, topic_of
 from folkmoot.actors.kernel.instructions import Cancel, Delete, Put, Remind, Send, Spawn, Start
@@ -158,7 +154,7 @@ class BoardDriver:
         self.move(id, "done")
 
     def answer(self, id, verdict, text=""):
-        self.send(Answer(request=self.task(id).checkpoint, verdict=verdict, text=text))
+        self.send(Answer(request=self.task(id).work.checkpoint, verdict=verdict, text=text))
 
     # What the router and the built-in workers do.
 

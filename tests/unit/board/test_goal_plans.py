@@ -57,8 +57,8 @@ def test_a_first_plan_takes_effect_only_after_the_commander_has_challenged_it(bo
 )
 def test_nothing_of_an_unsound_plan_is_taken(board, tasks, why):
     board.report("g", tools.Propose("A start.", tasks))
-    assert why in board.task("g").news
-    assert (state_of(board).plan_count, board.task("g").failures) == (0, 1)
+    assert why in board.task("g").work.news
+    assert (state_of(board).plan_count, board.task("g").history.failures) == (0, 1)
 
 
 def test_a_plan_past_low_risk_waits_for_approval(board):
@@ -83,7 +83,7 @@ def test_tasks_that_a_proposal_would_change_are_paused_until_it_is_decided(board
     board.report("g", tools.Propose("As asked.", [], drop=["b"]))
     assert (board.status("g.a"), board.status("g.b")) == ("pending", "paused")
     board.answer("g", "allowed")
-    assert (board.status("g.b"), board.task("g.b").dropped) == ("cancelled", True)
+    assert (board.status("g.b"), board.task("g.b").hierarchy.dropped) == ("cancelled", True)
 
 
 def test_the_commander_reports_only_once_every_must_have_is_shown(board):
@@ -91,7 +91,7 @@ def test_the_commander_reports_only_once_every_must_have_is_shown(board):
     board.complete("g.b")
     conclusion = tools.Conclude("All is tidy.", "Nothing is left.", 0.9)
     board.report("g", conclusion)
-    assert "These have no evidence yet" in board.task("g").news
+    assert "These have no evidence yet" in board.task("g").work.news
     board.complete("g.a")
     board.report("g", conclusion)
     assert (board.status("g"), board.task("g").gate.step) == ("review", "checks")

@@ -46,8 +46,8 @@ def test_work_that_fails_its_checks_costs_a_retry(board):
     board.hand_in("a", "ann")
     board.end_effect("check/a", m.Checked(["It is empty."]))
     task = board.task("a")
-    assert (task.status, task.holder, task.failures) == ("claimed", "ann", 1)
-    assert "It is empty." in task.news
+    assert (task.status, task.holder, task.history.failures) == ("claimed", "ann", 1)
+    assert "It is empty." in task.work.news
 
 
 def test_an_unsure_author_needs_a_person_whatever_the_risk(board):
@@ -143,10 +143,10 @@ def test_accepted_files_are_done_only_once_they_are_merged(board, problem):
     work = trees.update(board.store, trees.EMPTY, {b"a.md": trees.put_bytes(board.store, b"A")})
     board.report("a", Finish(summary="Written.", confidence=1), work)
     board.pass_checks("a")
-    assert (board.status("a"), board.task("a").merging) == ("review", True)
+    assert (board.status("a"), board.task("a").code.merging) == ("review", True)
     line = board.effects["land/app"].line
     board.end_effect("land/app", m.MergeResult(line, work, work, problem))
     if problem:
-        assert (board.task("a").failures, board.project("app").line) == (1, line)
+        assert (board.task("a").history.failures, board.project("app").line) == (1, line)
     else:
         assert (board.status("a"), board.project("app").line.tree) == ("done", work)

@@ -72,4 +72,4 @@ def test_a_parent_whose_subtasks_have_ended_waits_for_a_person(board, family):
     assert board.status("left") == "waiting_human"
     assert "1 of 1 done" in board.task("left").reason
     board.move("left", "pending")
-    assert (board.status("left"), board.task("left").work_requested) == ("pending", True)
+    assert (board.status("left"), board.task("left").hierarchy.work_requested) == ("pending", True)

@@ -3,7 +3,7 @@
 import pytest
 from board_driver import OWNER, RefusedError
 from folkmoot.actors.board import messages as m
-from folkmoot.actors.board.records import TaskDefinition
+from folkmoot.actors.board.tasks.definition import TaskDefinition
 from folkmoot.actors.kernel.instructions import Announce, Send
 
 
@@ -11,7 +11,7 @@ def test_a_filed_task_is_numbered_pending_counted_and_announced(board):
     definition = TaskDefinition(description="Count the cats.", tags=["A", " a ", ""])
     assert board.send(m.FileTask(definition=definition)) == m.Committed("t1")
     task = board.task("t1")
-    assert (task.status, task.filed_by, task.definition.tags) == ("pending", OWNER, ["a"])
+    assert (task.status, task.meta.filed_by, task.definition.tags) == ("pending", OWNER, ["a"])
     assert task.definition.title.startswith("Count the cats")
     assert board.project("general").counts == {"pending": 1}
     assert [event.type for event in board.issued(Announce)] == ["task.filed"]
@@ -99,7 +99,7 @@ def test_only_a_closed_task_is_archived(board):
         board.send(m.ArchiveTask(task="a"))
     board.complete("a")
     assert board.send(m.ArchiveDone(project="general")).number == 1
-    assert board.task("a").archived
+    assert board.task("a").meta.archived
 
 
 def test_a_schedule_files_no_task_while_its_last_is_open(board):

@@ -5,7 +5,7 @@ from board_driver import OWNER, RefusedError
 from folkmoot.actors.agents.control_tools.board_tools import Finish
 from folkmoot.actors.agents.messages import Assign, Stop
 from folkmoot.actors.board import messages as m
-from folkmoot.actors.board.records import Pipeline, Stage
+from folkmoot.actors.board.tasks.definition import Pipeline, Stage
 from folkmoot.actors.runs.messages import Abort, Begin
 
 
@@ -51,7 +51,7 @@ def test_a_built_in_worker_is_launched_assigned_and_stopped(board):
     board.move("a", "paused")
     assert board.recipients(Stop) == ["researcher/task-a/a"]
     board.report("a", Finish(summary="Too late.", confidence=1))
-    assert (board.status("a"), board.task("a").outputs) == ("paused", {})
+    assert (board.status("a"), board.task("a").progress.outputs) == ("paused", {})
 
 
 def test_a_code_task_begins_a_run_which_ends_with_the_task(board):
@@ -59,7 +59,7 @@ def test_a_code_task_begins_a_run_which_ends_with_the_task(board):
     board.serve()
     board.file("a", project="app", type="code")
     board.launch("a")
-    manager = f"manager/{board.task('a').run}"
+    manager = f"manager/{board.task('a').code.run}"
     assert board.recipients(Begin) == [manager]
     board.move("a", "cancelled")
     assert board.recipients(Abort) == [manager]
@@ -73,9 +73,9 @@ def test_a_pipeline_goes_back_a_stage_until_its_limit(board):
     board.file("a", pipeline=Pipeline(stages))
     for expected in ("claimed", "escalated"):
         board.hand_in("a", "ann")
-        assert (board.task("a").stage, board.task("a").holder) == ("audit", "bob")
+        assert (board.task("a").progress.stage, board.task("a").holder) == ("audit", "bob")
         board.send(m.AddReview(task="a", verdict="needs_revision", text="Thin."), "bob")
-        assert (board.task("a").stage, board.status("a")) == ("draft", expected)
+        assert (board.task("a").progress.stage, board.status("a")) == ("draft", expected)
 
 
 def test_a_handoff_goes_to_another_agent_that_handles_what_is_needed(board):
@@ -102,16 +102,16 @@ def offered(board):
 def test_a_task_is_offered_to_all_on_call_until_one_claims_it(board, offered):
     assert board.recipients(m.Offer) == ["ann", "bob"]
     board.claim("a", "bob")
-    assert board.task("a").offer_deadlines is None
+    assert board.task("a").routing.offer is None
     with pytest.raises(RefusedError, match="not on offer"):
         board.send(m.Decline(task="a"), "ann")
 
 
 def test_a_round_ends_by_declining_or_by_time_and_the_last_one_escalates(board, offered):
     board.send(m.Decline(task="a"), "ann")
-    assert board.task("a").offer_round == 1
+    assert board.task("a").routing.offer.round == 1
     board.send(m.Decline(task="a"), "bob")
-    assert board.task("a").offer_round == 2
+    assert board.task("a").routing.offer.round == 2
     assert board.recipients(m.Offer) == ["ann", "bob"]
     board.fire("offer/a")
     assert board.task("a").reason == "Nobody claimed it in 2 rounds."
@@ -131,7 +131,7 @@ def test_a_busy_agent_gets_its_offer_once_it_is_free(board):
 def test_a_claim_that_is_not_started_lapses_and_goes_to_the_others(board, offered):
     board.claim("a", "ann")
     board.fire("lapse/a")
-    assert board.task("a").barred == ["ann"]
+    assert board.task("a").routing.barred == ["ann"]
     assert board.recipients(m.Offer) == ["bob"]
 
 

@@ -73,14 +73,14 @@ def test_a_paused_task_goes_back_to_where_it_was_and_its_agent_hears_of_both(boa
 def test_a_failure_is_retried_by_the_same_agent_and_then_escalated(board):
     board.start("a", "ann")
     board.move("a", "failed", "ann", reason="No luck.")
-    assert (board.status("a"), board.task("a").preferred_agent) == ("pending", "ann")
+    assert (board.status("a"), board.task("a").routing.preferred_agent) == ("pending", "ann")
     board.start("a", "ann")
     board.move("a", "failed", "ann", reason="No luck.")
     assert board.status("a") == "escalated"
     assert board.notices() == [("escalated", "a")]
     assert board.read(TRACK_RECORDS, "ann") == TrackRecord(done=0, failed=2)
     board.move("a", "pending")
-    assert board.task("a").failures == 0
+    assert board.task("a").history.failures == 0
 
 
 def test_an_agent_that_gives_a_task_back_leaves_it_to_others(board):
@@ -107,7 +107,7 @@ def test_a_question_holds_the_task_until_it_is_answered(board):
         board.move("a", "working")
     board.answer("a", "allowed", "The red one.")
     assert board.status("a") == "working"
-    assert board.task("a").news == f"{OWNER} answers: The red one."
+    assert board.task("a").work.news == f"{OWNER} answers: The red one."
 
 
 def test_the_way_between_two_statuses_takes_only_legal_moves():

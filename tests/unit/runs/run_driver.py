@@ -13,9 +13,10 @@ from folkmoot.actors.kernel.envelope import ROUTER, Envelope, Notice, SystemMess
 from folkmoot.actors.kernel.instructions import Announce, Put, Send, Start
 from folkmoot.actors.kernel.records import Registration
 from folkmoot.actors.meetings.records import MEETINGS, Convene, Decide, Meeting, Opened
+from folkmoot.actors.runs.branches.records import Disputed
 from folkmoot.actors.runs.manager import BranchManager
 from folkmoot.actors.runs.messages import Begin, Round, RoundOver
-from folkmoot.actors.runs.records import ROLES, Disputed, Run
+from folkmoot.actors.runs.records import ROLES, Run
 from folkmoot.actors.settings.run import RunSettings
 from folkmoot.actors.verdicts import specs
 from folkmoot.actors.verdicts.effects import BaselineRan, BranchTested, SpecReady, SuiteReady
@@ -249,7 +250,7 @@ class ManagerDriver(Driver):
         return self.receive(Opened(meeting.id), f"chair/{RUN}")
 
     def decide(self, verb, may=OWNER, ref="", **fields):
-        fields = {"meeting": self.run.meeting, "by": PERSON} | fields
+        fields = {"meeting": self.run.meetings.open, "by": PERSON} | fields
         return self.receive(Decide(verb=verb, may=may, **fields), f"chair/{RUN}", ref=ref)
 
 

@@ -29,7 +29,7 @@ def test_code_with_no_tests_to_run_is_suspended_until_the_tester_is_resumed(stor
     manager.fail("tester/r")
     output = manager.hand_in(ok=True)
     assert output.sent(Convene)["@chair"].reason == "the tester cannot go on."
-    assert manager.branch().reason == "There are no blind tests to run it against."
+    assert manager.branch().stoppage.reason == "There are no blind tests to run it against."
     manager.open_meeting()
     manager.decide("resume")
     assert manager.write_tests().rounds == {"main": "test"}
@@ -38,7 +38,7 @@ def test_code_with_no_tests_to_run_is_suspended_until_the_tester_is_resumed(stor
 def test_a_pass_is_suspended_for_review(store):
     manager = under_test(store)
     output = manager.hand_in(ok=True)
-    assert manager.branch().suspension == "review" and manager.branch().passes
+    assert manager.branch().stoppage.suspension == "review" and manager.branch().passes
     assert output.sent(Convene)["@chair"].reason == "main passed."
 
 
@@ -47,7 +47,7 @@ def test_the_main_branch_forks_at_its_first_failure(store):
     assert manager.hand_in(ok=False).rounds == {"main": "propose"}
     assert manager.propose().rounds == {"b1": "follow", "b2": "follow"}
     main, child = manager.branch(), manager.branch("b2")
-    assert (main.suspension, main.failure_note) == ("fork", "It is off by one.")
+    assert (main.stoppage.suspension, main.coder.failure_note) == ("fork", "It is off by one.")
     assert (child.direction, child.tree, child.context) == ("Right.", main.tree, main.context)
 
 
@@ -56,7 +56,7 @@ def test_a_branch_that_cannot_fork_is_repaired_until_its_rounds_are_used(store):
     assert manager.round().summary() == "repair"
     assert manager.hand_in(ok=False).rounds == {"main": "repair"}
     assert manager.hand_in(ok=False).sent(Convene)["@chair"].reason == "no branch passed."
-    assert manager.branch().reason == "Its tests still fail after 3 rounds."
+    assert manager.branch().stoppage.reason == "Its tests still fail after 3 rounds."
 
 
 def test_no_branch_gets_a_round_ahead_of_a_sibling(store):
@@ -67,7 +67,7 @@ def test_no_branch_gets_a_round_ahead_of_a_sibling(store):
 
 def test_only_so_many_branches_work_at_once(store):
     manager = forked(store, limits={"concurrency": 1})
-    assert not manager.branch("b2").round_id
+    assert not manager.branch("b2").round.id
     assert manager.hand_in("b1", ok=False).rounds == {"b2": "follow"}
 
 
@@ -89,15 +89,18 @@ def test_no_branch_forks_once_another_has_passed(store):
     manager = forked(store, limits={"rounds": 1})
     manager.hand_in("b2", ok=True)
     assert not manager.hand_in("b1", ok=False).rounds
-    assert manager.branch("b1").suspension == "technical"
+    assert manager.branch("b1").stoppage.suspension == "technical"
 
 
 def test_only_a_coder_that_gave_up_leaves_a_note_whatever_the_words(store):
     manager = forked(store)
     manager.get_stuck("b1", "No way in.", gave_up=True)
     manager.get_stuck("b2", "It gave up: or so this text says.")
-    assert manager.branch("b1").failure_note == "No way in."
-    assert (manager.branch("b2").failure_note, manager.branch("b2").suspension) == ("", "technical")
+    assert manager.branch("b1").coder.failure_note == "No way in."
+    assert (manager.branch("b2").coder.failure_note, manager.branch("b2").stoppage.suspension) == (
+        "",
+        "technical",
+    )
 
 
 def test_people_are_reminded_of_a_suspended_branch_while_its_sibling_works(store):
@@ -110,7 +113,7 @@ def test_a_branch_that_keeps_crashing_is_suspended_and_its_sibling_goes_on(store
     manager = forked(store)
     output = manager.receive(Escalation("branch/r/b1", "KeyError"))
     assert set(output.sent(Stop)) == {"coder/r/b1", "branch/r/b1"}
-    assert manager.branch("b1").reason == "It keeps crashing: KeyError"
+    assert manager.branch("b1").stoppage.reason == "It keeps crashing: KeyError"
     assert manager.branch("b2").live and not output.sent(Convene)
 
 

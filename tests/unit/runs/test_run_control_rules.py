@@ -26,11 +26,11 @@ def test_an_agent_that_needs_a_person_pauses_the_run_and_is_resumed_with_it(stor
     manager = planning(store)
     manager.write_spec()
     manager.receive(NeedsPerson("The key is wrong.", since=1), "tester/r")
-    assert (manager.run.state, manager.run.error) == ("checkpoint", "The key is wrong.")
+    assert (manager.run.state, manager.run.controls.error) == ("checkpoint", "The key is wrong.")
     output = manager.receive(Unpause())
     assert list(output.sent(ResumeAgent)) == ["tester/r"]
     assert list(output.sent(ResumeRound)) == ["branch/r/main"]
-    assert manager.run.error == ""
+    assert manager.run.controls.error == ""
 
 
 def test_an_error_from_before_the_last_resume_does_not_pause_the_run_again(store):

@@ -10,7 +10,7 @@ LINT = f"{PROMPT}make lint"
 
 
 def outcomes(manager):
-    return [(dispute.outcome, dispute.ruled_by) for dispute in manager.run.disputes]
+    return [(dispute.outcome, dispute.ruled_by) for dispute in manager.run.checks.disputes]
 
 
 def active_spec(manager):

@@ -38,7 +38,7 @@ def test_a_meeting_is_called_when_the_last_branch_stops(store):
     materials = documents.load(store, manager.last_sent["@chair", Convene].ref, Run)
     assert materials.branches == manager.run.branches
     manager.open_meeting()
-    assert (manager.run.state, manager.run.meeting) == ("meeting", call.meeting)
+    assert (manager.run.state, manager.run.meetings.open) == ("meeting", call.meeting)
 
 
 def test_a_meeting_that_a_person_calls_lets_the_work_go_on(store):
@@ -58,19 +58,19 @@ def test_the_meeting_waits_for_the_explanation_and_the_testers_questions(store):
     output = manager.receive(NeedsPerson("The server is down.", 0), "coder/r/main-why")
     assert output.tasks == {"coder/r/ask-1": "question"} and manager.run.state == "executing"
     assert manager.report("coder/r/ask-1", reports.Reply("It is short.")).sent(Convene)
-    assert [(e.by, e.to, e.answer) for e in manager.run.exchanges] == [
+    assert [(e.by, e.to, e.answer) for e in manager.run.questions.exchanges] == [
         ("tester", "main", "It is short.")
     ]
 
 
 def test_a_copy_of_the_agent_answers_a_persons_question(store):
     manager = in_meeting(store)
-    output = manager.receive(Ask(manager.run.meeting, "coder/b1", "Why so?"))
+    output = manager.receive(Ask(manager.run.meetings.open, "coder/b1", "Why so?"))
     assert output.sent(Assign)["coder/r/ask-1"].context == manager.branch("b1").context
     output = manager.report("coder/r/ask-1", reports.Reply("It is short."))
     assert output.sent(Exchange)[PERSON].answer == "It is short."
     with pytest.raises(Refusal, match="Nobody called 'coder'"):
-        manager.receive(Ask(manager.run.meeting, "coder", "Which of you?"))
+        manager.receive(Ask(manager.run.meetings.open, "coder", "Which of you?"))
 
 
 def test_accept_merges_the_branch_that_passes_into_main(store):
@@ -78,7 +78,7 @@ def test_accept_merges_the_branch_that_passes_into_main(store):
     assert manager.decide("accept").started(Merge)["merge"].theirs == manager.branch("b1").snapshot
     assert merge(manager, "b1").sent(Decided)["@chair"] == Decided("b1", "b1 is accepted.", True)
     assert (manager.run.state, manager.branch("b1").state) == ("suspended", "merged")
-    assert manager.run.accepted == manager.branch().snapshot and manager.branch().passes
+    assert manager.run.accepted.snapshot == manager.branch().snapshot and manager.branch().passes
 
 
 def test_accepting_a_branch_that_fails_says_so(store):
@@ -92,7 +92,7 @@ def test_a_merge_that_fails_the_tests_is_refused_and_the_meeting_stays_open(stor
     manager.decide("accept")
     output = merge(manager, "b1", manager.result("b1", manager.branch("b1").tree, ok=False))
     assert "does not pass as it would be delivered" in output.sent(Refused)["@chair"].reason
-    assert (manager.run.state, manager.run.accepted) == ("meeting", "")
+    assert (manager.run.state, manager.run.accepted) == ("meeting", None)
 
 
 def test_accepting_into_another_branch_leads_to_a_new_meeting(store):
@@ -106,7 +106,7 @@ def test_resume_sends_the_branch_back_to_work_with_the_hint(store):
     manager = in_meeting(store)
     assert manager.decide("resume", target="b2", prompt="Try x.").rounds == {"b2": "resume"}
     assert manager.round("b2").assignment.values["prompt"] == "Try x."
-    assert (manager.run.state, manager.run.meeting) == ("executing", "")
+    assert (manager.run.state, manager.run.meetings.open) == ("executing", "")
 
 
 def test_resume_with_allow_lets_the_held_step_through(store):
@@ -121,10 +121,10 @@ def test_resume_with_allow_lets_the_held_step_through(store):
 def test_resume_with_edits_gives_the_coder_all_but_the_blind_tests(store):
     manager = in_meeting(store)
     run = manager.run
-    frozen, _ = scratch.trees_of(store, run.meeting, run, "b2")
+    frozen, _ = scratch.trees_of(store, run.meetings.open, run, "b2")
     edited = manager.tree({"calc.py": "fixed = 1\n", "tests/test_double.py": "pass\n"}, frozen)
     with store.write() as txn:
-        scratch.SCRATCH.put(txn, f"{run.meeting}|b2", edited)
+        scratch.SCRATCH.put(txn, f"{run.meetings.open}|b2", edited)
     assert f"{PERSON} edited calc.py." in manager.decide("resume", target="b2", edits=True).notices
     assert list(trees.files(store, manager.round("b2").tree)) == [b"calc.py"]
     assert trees.read(store, manager.round("b2").tree, b"calc.py") == b"fixed = 1\n"
@@ -152,9 +152,9 @@ def test_fork_starts_a_branch_from_the_target(store):
 
 def test_fork_from_the_root_snapshot_builds_afresh(store):
     manager = in_meeting(store)
-    assert manager.decide("fork", prompt="Start over.", ref=manager.run.root).rounds.keys() == {
-        "f1"
-    }
+    assert manager.decide(
+        "fork", prompt="Start over.", ref=manager.run.meta.root
+    ).rounds.keys() == {"f1"}
     assert (manager.round("f1").tree, manager.round("f1").context) == (manager.start, "")
 
 

@@ -43,7 +43,7 @@ def test_a_baseline_that_fails_pauses_the_run_and_runs_again_on_resume(store):
     manager = ManagerDriver(store)
     manager.begin()
     manager.receive(Failed("error", "The disk is full."), slot="baseline")
-    assert (manager.run.state, manager.run.error) == ("checkpoint", "The disk is full.")
+    assert (manager.run.state, manager.run.controls.error) == ("checkpoint", "The disk is full.")
     assert resume(manager).started(RunBaseline)
 
 
@@ -67,7 +67,7 @@ def test_a_rejected_spec_goes_back_until_the_pm_has_used_its_attempts(store):
     manager.report("pm/r", a_spec())
     output = manager.receive(Rejected("- Vague."), slot="pm")
     assert output.sent(Convene)["@chair"].reason == "the pm cannot go on."
-    assert manager.run.sent_back[-1].problems == "- Vague."
+    assert manager.run.checks.sent_back[-1].problems == "- Vague."
 
 
 def test_the_pm_is_asked_for_examples_if_the_spec_has_none(store):
@@ -106,7 +106,7 @@ def test_the_pm_clarifies_once_and_then_the_spec_is_suspended(store):
 def test_a_spec_waits_for_confirmation_and_an_objection_sends_it_back(store):
     manager = planning(store, confirm=True)
     assert not manager.write_spec().rounds
-    assert manager.run.state == "checkpoint" and manager.run.awaits_confirmation
+    assert manager.run.state == "checkpoint" and manager.run.controls.awaits_confirmation
     assert resume(manager, objection="Shorter.").sent(Assign)["pm/r"].values["prompt"] == "Shorter."
     manager.write_spec()
     assert resume(manager, confirmed=True).rounds == {"main": "build"}

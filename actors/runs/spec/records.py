@@ -1,0 +1,72 @@
+"""The versions of a spec, and the authors of the spec and the blind tests, as data."""
+
+from typing import Literal
+
+import msgspec
+
+from ...agents.messages import Assign, Block
+from ...verdicts.effects import SpecReady
+
+
+class Author(msgspec.Struct, kw_only=True):
+    """The pm or the tester. What it hands in is checked, and may go back to it."""
+
+    # Its assignment.
+    stage: Literal["idle", "working", "handed_in", "checking", "done", "stuck"] = "idle"
+    request_id: str = ""
+    last_assignment: Assign | None = None
+    tries: int = 0  # How often the check has sent this work back.
+
+    # Its work.
+    handed_in: str = ""  # The document of its report.
+    tree: str = ""
+    context: str = ""
+    snapshot: str = ""
+    checked_tree: str = ""  # The last that passed the check.
+
+    # Why it is stuck.
+    reason: str = ""
+    suspension: Block = "technical"
+    guardrail_action: str = ""
+
+    @property
+    def busy(self) -> bool:
+        return self.stage in ("working", "handed_in", "checking")
+
+
+class Expectation(msgspec.Struct):
+    """What the coder and the tester each expect, before any code."""
+
+    question: str
+    answers: dict[str, str] = {}  # By role.
+    agreed: bool = False
+
+    def __str__(self) -> str:
+        answers = (f"the {role} expects {text}" for role, text in sorted(self.answers.items()))
+        return f"{self.question}: {', '.join(answers)}"
+
+
+class Version(msgspec.Struct, kw_only=True):
+    """One version of the requirement, with the spec that the pm wrote for it."""
+
+    number: int
+    state: Literal["draft", "active", "superseded", "suspended"] = "draft"
+    step: Literal["new", "writing", "written", "aligning", "aligned", "confirmed"] = "new"
+    by: str
+    time: float
+    requirement: str  # A document of the whole of it, with all that was added.
+    change: str  # A document of what this version adds.
+    source_branch: str = ""  # To go on from, if a person named one.
+    spec: SpecReady | None = None
+    snapshot: str = ""
+    examples: list[Expectation] = []
+    clarified: bool = False  # The pm has had its one try at making the readers agree.
+    reason: str = ""  # Why it is suspended.
+
+
+class SentBack(msgspec.Struct, frozen=True):
+    """A spec or tests that the runtime's check did not accept."""
+
+    role: str
+    version: int
+    problems: str

@@ -1,0 +1,378 @@
+"""The migration from format 1 to format 2.
+
+It works on plain data and uses nothing else of Folkmoot, so it stays right when the types change.
+A record that cannot be read is left as it is, for `check` to report.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any, TypeAlias
+
+import lmdb
+import msgspec
+import xxhash
+import zstandard
+
+Txn: TypeAlias = "lmdb.Transaction[bytes]"
+Record = dict[str, Any]
+# Where each field goes: its old name, and its new path with dots. Any other stays where it is.
+Moves = dict[str, str]
+
+# What reading a damaged record or object can raise.
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, zstandard.ZstdError)
+
+
+def migrate(txn: Txn) -> None:
+    """Take every step, in order. A step is a function of the transaction."""
+    _split_tasks(txn)
+    _split_runs(txn)
+    _split_meeting_materials(txn)
+
+
+# Tasks.
+
+TASK: Moves = {
+    "terms": "definition",
+    "command": "goal_state",
+    "number": "meta.number",
+    "by": "meta.filed_by",
+    "created": "meta.created",
+    "updated": "meta.updated",
+    "mail": "meta.mail_id",
+    "duty": "meta.internal_kind",
+    "set_by_person": "meta.set_by_person",
+    "version": "meta.version",
+    "entries": "meta.entry_count",
+    "archived": "meta.archived",
+    "parent": "hierarchy.parent",
+    "depth": "hierarchy.depth",
+    "children": "hierarchy.child_counts",
+    "own_work": "hierarchy.work_requested",
+    "dropped": "hierarchy.dropped",
+    "counted": "hierarchy.seen_by_parent",
+    "led": "hierarchy.seen_by_children",
+    "gives": "hierarchy.seen_by_dependents",
+    "pipeline": "pipeline.definition",
+    "loops": "pipeline.rollbacks",
+    "did": "pipeline.holders",
+    "paused_from": "wait.paused_from",
+    "paused_with_parent": "wait.paused_with_parent",
+    "unblocks": "wait.blocked_by_board",
+    "stranded": "wait.stranded",
+    "prefers": "routing.preferred_agent",
+    "needs": "routing.handoff_type",
+    "barred": "routing.barred",
+    "round": "routing.offer.round",
+    "asked": "routing.offer.deadlines",
+    "attempt": "attempt.entry",
+    "began": "attempt.began",
+    "continued": "attempt.continuations",
+    "flagged": "attempt.flagged_as_long",
+    "gained": "attempt.last_advanced",
+    "attempts": "history.attempts",
+    "failures": "history.failures",
+    "authors": "history.authors",
+    "rescues": "history.rescues",
+    "reviews": "history.review_count",
+    "news": "work.news",
+    "ticket": "work.request_id",
+    "checkpoint": "work.checkpoint",
+    "permit": "work.permits_held_call",
+    "heard": "work.last_heard",
+    "stage": "progress.stage",
+    "progress": "progress.percent",
+    "note": "progress.note",
+    "outputs": "progress.outputs",
+    "result": "progress.internal_result",
+    "run": "code.run",
+    "run_state": "code.run_state",
+    "accepted": "code.accepted_run",
+    "base": "code.base",
+    "tree": "code.tree",
+    "candidate": "code.candidate",
+    "candidate_since": "code.candidate_since",
+    "provisional": "code.early_start_trees",
+    "wary": "code.skip_early_start",
+    "earlier": "code.unmerged_patch",
+    "landing": "code.merging",
+    "merged": "code.merged",
+    "gated": "gate.blocks_task",
+    "background": "learning.background",
+    "place": "learning.lesson_scope",
+    "lessons": "learning.lessons",
+    "rated": "learning.lessons_rated",
+    "learned": "learning.learned_up_to",
+}
+GATE: Moves = {
+    "handed": "handed_in",
+    "out": "waits_on",
+    "restart": "restart_step",
+    "met": "meeting_accepted",
+    "argued": "debaters",
+    "objected": "objected_at",
+    "adverse": "adverse_verdicts",
+    "escalated": "needs_owner",
+}
+GOAL_STATE: Moves = {
+    "rounds": "question_rounds",
+    "versions": "plan_count",
+    "active": "active_plan",
+    "proposal": "proposed_plan",
+    "refused": "plan_refused",
+    "unattended": "unattended_plans",
+    "reviewed": "needs_plan_review",
+    "approval": "approval_reasons",
+    "held": "paused_tasks",
+    "messages": "messages_received",
+    "answered": "messages_answered",
+    "reading": "read_in_turn",
+    "reply": "reply_task",
+    "jam": "stall",
+    "lost": "uncovered",
+}
+
+
+def _split_tasks(txn: Txn) -> None:
+    _rewrite_table(txn, "task", split_task)
+
+
+def split_task(old: Record) -> Record:
+    task = _moved(old, TASK)
+    task["gate"] = _moved(task["gate"], GATE)
+    if task["goal_state"]:
+        task["goal_state"] = _moved(task["goal_state"], GOAL_STATE)
+    if old["pipeline"] is None:
+        task["pipeline"] = None
+    if old["asked"] is None:
+        task["routing"]["offer"] = None
+
+    work = task["work"]
+    minute_began, writes = task.pop("writes")
+    work["minute_began"] = minute_began
+    work["writes_this_minute"] = writes
+    started_holder = task.pop("engaged_with")
+    if started_for := task.pop("engaged"):
+        status, attempt = started_for
+        work["started"] = {"status": status, "attempt": attempt, "holder": started_holder}
+    return task
+
+
+# Runs and their branches.
+
+RUN: Moves = {
+    "setup": "settings",
+    "grounds": "test_inputs",
+    "accepting": "pending_acceptance",
+    "title": "meta.title",
+    "by": "meta.by",
+    "created": "meta.created",
+    "asked_kind": "meta.requested_kind",
+    "head": "meta.head",
+    "root": "meta.root",
+    "measuring": "checks.baseline_running",
+    "sent_back": "checks.sent_back",
+    "tests": "checks.last_suite",
+    "suites": "checks.suites",
+    "wants_new_cases": "checks.wants_new_cases",
+    "disputes": "checks.disputes",
+    "hearing": "checks.test_in_dispute",
+    "paused_in": "controls.state_before_pause",
+    "error": "controls.error",
+    "confirming": "controls.awaits_confirmation",
+    "resumed": "controls.resumed_at",
+    "steers": "controls.steers",
+    "doomed": "controls.abort_reason",
+    "strategy": "adjustments.strategy",
+    "given": "adjustments.configured_strategy",
+    "swapped": "adjustments.replaced_cards",
+    "questions": "questions.count",
+    "inquired": "questions.work",
+    "exchanges": "questions.exchanges",
+    "meeting": "meetings.open",
+    "meetings": "meetings.opened",
+    "called": "meetings.called",
+    "convening": "meetings.awaited",
+    "frozen": "meetings.snapshots",
+    "escalated": "meetings.escalated",
+    "accepted": "accepted.snapshot",
+    "accepted_tree": "accepted.tree",
+    "accepted_suite": "accepted.suite",
+    "accepted_version": "accepted.version",
+    "now": "bookkeeping.now",
+    "cause": "bookkeeping.envelope_id",
+    "serial": "bookkeeping.serial",
+    "newest": "bookkeeping.newest_snapshot",
+    "announced": "bookkeeping.announced_state",
+}
+BRANCH: Moves = {
+    "summary": "coder.summary",
+    "finding": "coder.failure_note",
+    "news": "coder.news",
+    "last": "coder.last_assignment",
+    "inherited": "coder.last_result",
+    "wants": "round.kind",
+    "assign": "round.assignment",
+    "ticket": "round.id",
+    "calls": "round.calls",
+    "gate": "round.next_call_request_id",
+    "rounds": "round_counts.total",
+    "lap": "round_counts.since_resume",
+    "allowance": "round_counts.limit",
+    "suspension": "stoppage.suspension",
+    "reason": "stoppage.reason",
+    "suggestion": "stoppage.suggestion",
+    "stuck": "stoppage.failure",
+    "rest": "stoppage.suspension_to_restore",
+    "unruled": "stoppage.needs_ruling",
+    "rulings": "stoppage.ruling_count",
+    "explained": "explanation.tree",
+    "explanation": "explanation.ref",
+    "appraisal_of": "appraisal.of",
+    "appraising": "appraisal.running",
+    "appraisal": "appraisal.ref",
+    "review_of": "review.of",
+    "opinions": "review.opinions",
+    "reviews": "review.count",
+    "challenged": "challenged_tree",
+}
+AUTHOR: Moves = {
+    "ticket": "request_id",
+    "last": "last_assignment",
+    "settled": "checked_tree",
+    "action": "guardrail_action",
+}
+VERSION: Moves = {"source": "source_branch"}
+CONSULT: Moves = {"about": "subject", "asked": "request_id"}
+ACCEPTANCE: Moves = {"asked": "request_id"}
+
+
+def _split_runs(txn: Txn) -> None:
+    _rewrite_table(txn, "run", split_run)
+    _rewrite_states(txn, "manager", split_run)
+
+
+def split_run(old: Record) -> Record:
+    run = _moved(old, RUN)
+    run["branches"] = {id: _moved(branch, BRANCH) for id, branch in old["branches"].items()}
+    run["consults"] = {id: _moved(consult, CONSULT) for id, consult in old["consults"].items()}
+    run["versions"] = [_moved(version, VERSION) for version in old["versions"]]
+    run["pm"] = _moved(old["pm"], AUTHOR)
+    run["tester"] = _moved(old["tester"], AUTHOR)
+    if old["accepting"]:
+        run["pending_acceptance"] = _moved(old["accepting"], ACCEPTANCE)
+    if not old["accepted"]:
+        run["accepted"] = None
+    return run
+
+
+# A meeting's materials, which are a document with a frozen run.
+
+
+def _split_meeting_materials(txn: Txn) -> None:
+    """Write each such document anew, and put its new address in every record that names it.
+
+    The old document stays until `gc` finds that nothing names it.
+    """
+    new_address = cache(partial(_split_document, txn))
+
+    def in_meeting(meeting: Record) -> Record:
+        return meeting | {"materials": new_address(meeting["materials"])}
+
+    def in_chair(state: Record) -> Record:
+        return state | {"meeting": state["meeting"] and in_meeting(state["meeting"])}
+
+    def in_envelope(envelope: Record) -> Record:
+        if envelope["topic"] == "convene" and "ref" in envelope:
+            return envelope | {"ref": new_address(envelope["ref"])}
+        return envelope
+
+    def in_dead_letter(letter: Record) -> Record:
+        return letter | {"envelope": in_envelope(letter["envelope"])}
+
+    def in_audit(audit: Record) -> Record:
+        if audit["outcome"] == "read" and audit["topic"] == "evidence" and "ref" in audit:
+            return audit | {"ref": new_address(audit["ref"])}
+        return in_envelope(audit)
+
+    _rewrite_table(txn, "meeting", in_meeting)
+    _rewrite_states(txn, "chair", in_chair)
+    _rewrite_table(txn, "mail", in_envelope)
+    _rewrite_table(txn, "dead", in_dead_letter)
+    _rewrite_table(txn, "audit", in_audit)
+
+
+def _split_document(txn: Txn, address: str) -> str:
+    """Return the address of the document with its run split, or the same if it holds no run."""
+    with suppress(*_DAMAGE):
+        document = msgspec.msgpack.decode(_get_object(txn, address) or b"")
+        content = msgspec.json.decode(document["content"])
+        if document["area"] == "evidence" and "grounds" in content:
+            document["content"] = msgspec.json.encode(split_run(content))
+            return _put_object(txn, msgspec.msgpack.encode(document))
+    return address
+
+
+# What the steps share.
+
+
+def _moved(old: Record, moves: Moves) -> Record:
+    """Return the record with each field at its new path. A missing field keeps its default."""
+    new = {name: value for name, value in old.items() if name not in moves}
+    for name, path in moves.items():
+        if name in old:
+            *parents, last = path.split(".")
+            part = new
+            for parent in parents:
+                part = part.setdefault(parent, {})
+            part[last] = old[name]
+    return new
+
+
+def _records(txn: Txn, table: str) -> Iterator[tuple[bytes, Any]]:
+    """Yield the whole key and the value of each of the table's records that can be read."""
+    prefix = f"{table}:".encode()
+    with txn.cursor() as cursor:
+        if not cursor.set_range(prefix):
+            return
+        for key, data in cursor.iternext():
+            if not key.startswith(prefix):
+                return
+            try:
+                record = msgspec.msgpack.decode(data)
+            except _DAMAGE:
+                continue
+            yield key, record
+
+
+def _rewrite_table(txn: Txn, table: str, change: Callable[[Record], Record]) -> None:
+    for key, old in _records(txn, table):
+        with suppress(*_DAMAGE):
+            if (new := change(old)) != old:
+                txn.put(key, msgspec.msgpack.encode(new))
+
+
+def _rewrite_states(txn: Txn, behaviour: str, change: Callable[[Record], Record]) -> None:
+    """Change the state of each actor with that behaviour. A state is MessagePack within bytes."""
+    for _, actor in _records(txn, "actor"):
+        with suppress(*_DAMAGE):
+            key = f"state:{actor['address']}".encode()
+            if actor["behaviour"] == behaviour and (data := txn.get(key)):
+                old = msgspec.msgpack.decode(msgspec.msgpack.decode(data))
+                txn.put(key, msgspec.msgpack.encode(msgspec.msgpack.encode(change(old))))
+
+
+def _get_object(txn: Txn, address: str) -> bytes | None:
+    packed = txn.get(f"object:{address}".encode())
+    return None if packed is None else zstandard.decompress(packed)
+
+
+def _put_object(txn: Txn, data: bytes) -> str:
+    digest = xxhash.xxh3_128_hexdigest(data)
+    after_collisions = (f"{digest}-{number}" for number in itertools.count(1))
+    candidates = itertools.chain([digest], after_collisions)
+    address = next(each for each in candidates if _get_object(txn, each) in (None, data))
+    packed = zstandard.ZstdCompressor(level=1, write_checksum=True).compress(data)
+    txn.put(f"object:{address}".encode(), packed)
+    return address
