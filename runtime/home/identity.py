@@ -2,15 +2,18 @@
 
 import getpass
 import hashlib
+import math
 import os
 import re
 import secrets
+import threading
 import time
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 import msgspec
+from cachetools import TTLCache
 from msgspec.structs import replace
 
 from ...actors.cards import Card
@@ -122,7 +125,6 @@ def token_digest(txn: Txn, address: str) -> str:
 class _SignIn(NamedTuple):
     address: str
     token_digest: str  # Of the token that its maker had.
-    expires: float
 
 
 class SignInCodes:
@@ -132,24 +134,20 @@ class SignInCodes:
     """
 
     def __init__(self) -> None:
-        self._by_digest: dict[str, _SignIn] = {}
+        self._by_digest = TTLCache[str, _SignIn](maxsize=math.inf, ttl=SIGN_IN_CODE_SECONDS)
+        self._lock = threading.Lock()
 
     def issue(self, txn: Txn, address: str) -> str:
-        now = time.monotonic()
-        for key, sign_in in self._by_digest.copy().items():
-            if sign_in.expires < now:
-                self._by_digest.pop(key, None)
         code = secrets.token_urlsafe(24)
-        expires = now + SIGN_IN_CODE_SECONDS
-        self._by_digest[digest(code)] = _SignIn(address, token_digest(txn, address), expires)
+        with self._lock:
+            self._by_digest[digest(code)] = _SignIn(address, token_digest(txn, address))
         return code
 
     def redeem(self, txn: Txn, code: str) -> str | None:
         """Use up `code`, and return the address that it signs in if it is still good."""
-        sign_in = self._by_digest.pop(digest(code), None)
-        if not sign_in or sign_in.expires < time.monotonic():
-            return None
-        if sign_in.token_digest != token_digest(txn, sign_in.address):
+        with self._lock:
+            sign_in = self._by_digest.pop(digest(code), None)
+        if not sign_in or sign_in.token_digest != token_digest(txn, sign_in.address):
             return None
         return sign_in.address
 
