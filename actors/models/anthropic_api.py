@@ -12,7 +12,7 @@ from ..kernel.effects import Job
 from ..settings.run import Models
 from .base import Reply, Request, Transient, Usage, declined, parsed_arguments
 from .failures import Fault, failure
-from .http import cancellable, key_from, origin
+from .http import broken_connection, cancellable, key_from
 
 KEY = "ANTHROPIC_API_KEY"
 Block = dict[str, Any]
@@ -72,9 +72,7 @@ class Anthropic:
             headers = error.response.headers
             raise failure(model, KEY, error.status_code, error.body, headers) from error
         except (anthropic.APIError, httpx2.HTTPError, json.JSONDecodeError) as error:
-            raise Transient(
-                f"{origin(self._client.base_url)}: {error.__cause__ or error}"
-            ) from error
+            raise broken_connection(self._client.base_url, error) from error
 
 
 def _messages(history: list[ChatMessage]) -> list[Block]:

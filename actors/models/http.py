@@ -1,4 +1,4 @@
-"""What the two hosted providers share: keys and cancelling."""
+"""What the two hosted providers share: keys, broken connections and cancelling."""
 
 import os
 import socket
@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import httpx2
 
 from ..kernel.effects import Job
-from .base import ModelError
+from .base import ModelError, Transient
 
 
 def key_from(variable: str, *, needed: bool = True) -> str:
@@ -24,9 +24,9 @@ def key_from(variable: str, *, needed: bool = True) -> str:
     return key
 
 
-def origin(url: httpx2.URL) -> str:
-    """Return the part of `url` that a message may show. The rest may hold a secret."""
-    return f"{url.scheme}://{url.netloc.decode()}"
+def broken_connection(url: httpx2.URL, error: Exception) -> Transient:
+    """Return the failure, naming only the origin of `url`. The rest may hold a secret."""
+    return Transient(f"{url.scheme}://{url.netloc.decode()}: {error.__cause__ or error}")
 
 
 @contextmanager

@@ -9,9 +9,9 @@ import openai
 from ..kernel.effects import Job
 from ..settings.run import Models
 from . import chat, responses
-from .base import Reply, Request, Transient
+from .base import Reply, Request
 from .failures import MID_STREAM, Fault, failure
-from .http import cancellable, key_from, origin
+from .http import broken_connection, cancellable, key_from
 
 KEY = "OPENAI_API_KEY"
 # A gateway passes these on from one of OpenAI's reasoning models, which needs Responses.
@@ -36,9 +36,7 @@ class OpenAI:
         try:
             return self._chat(request, job) if by_chat else self._respond(request, job)
         except (openai.APIConnectionError, httpx2.HTTPError, json.JSONDecodeError) as error:
-            raise Transient(
-                f"{origin(self._client.base_url)}: {error.__cause__ or error}"
-            ) from error
+            raise broken_connection(self._client.base_url, error) from error
         except openai.APIError as error:
             if by_chat and _asks_for_responses(Fault.of(error.body)):
                 self._by_chat = False
