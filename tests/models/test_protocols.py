@@ -149,6 +149,28 @@ def test_mistrals_content_in_parts_is_read_and_goes_back_as_it_asks(talk, provid
     assert re.fullmatch("[A-Za-z0-9]{9}", result["tool_call_id"])
 
 
+def test_the_signatures_that_a_gateway_passes_on_go_back_unchanged(talk, provider):
+    details = [{"type": "reasoning.encrypted", "data": "sealed"}]
+    extra = {"google": {"thought_signature": "signed"}}
+    called = {"function": {"name": "read_file", "arguments": "{}"}, "extra_content": extra}
+    events = [chunk(reasoning_details=details), chunk("tool_calls", tool_calls=[called])]
+    ask = talk(OpenAI, Stream(events), {"text": "On."})
+    ask(*answered(ask()))
+    sent = provider.requests[-1].body["messages"][-2]
+    assert sent["reasoning_details"] == details
+    assert sent["tool_calls"][0]["extra_content"] == extra
+
+
+@pytest.mark.parametrize(
+    ("reason", "cut"), [("stop", False), ("eos", False), ("model_length", True)]
+)
+def test_a_gateway_may_end_a_reply_with_its_own_word_and_no_delta(talk, reason, cut):
+    end = {"choices": [{"index": 0, "finish_reason": reason}]}
+    reply = talk(OpenAI, Stream([chunk(content="Done."), end]))()
+    assert reply.text == "Done."
+    assert reply.cut == cut
+
+
 def test_signed_thinking_goes_back_with_its_own_call_and_is_dropped_once_stale(talk, provider):
     events = anthropic_events({"thinking": "Hm.", "calls": [call("read_file")]}, None)
     theirs = next(id for event in events if (id := event.get("content_block", {}).get("id")))

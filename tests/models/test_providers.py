@@ -81,6 +81,13 @@ def test_parallel_calls_with_one_index_stay_separate(ask, ids):
 
 
 @both
+@pytest.mark.parametrize("arguments", ['{"path": "a", "text": "ha', '{"path": a}'])
+def test_broken_arguments_are_not_repaired(ask, model, arguments):
+    reply = ask(model, {"calls": [{"name": "read_file", "args": arguments}]})
+    assert [call.arguments for call in reply.calls] == [arguments]
+
+
+@both
 @pytest.mark.parametrize("trouble", ["429", "503", "dropped", "silence"])
 def test_a_passing_trouble_is_tried_again_but_not_for_ever(ask, provider, model, trouble):
     begun = events(model, FINE)[:3]
