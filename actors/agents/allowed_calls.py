@@ -9,7 +9,6 @@ from ..tools import mcp_servers
 from ..tools.base import Arguments, parse
 from ..tools.files import EditFile, WriteFile
 from ..tools.toolbox import TOOLS, RunCommand
-from . import knowledge
 from .control_tools.board_tools import Finish
 from .control_tools.reports import (
     Advise,
@@ -151,5 +150,4 @@ def _is_file(turn: AgentTurn, path: str) -> bool:
 
 def _sources_seen(turn: AgentTurn) -> set[str]:
     messages = contexts.since(turn.store, turn.activity.context)
-    results = (message.text for message in messages if message.role == "tool")
-    return {source for text in results for source in knowledge.sources_in(text)}
+    return {source for message in messages for source in message.sources}

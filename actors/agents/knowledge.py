@@ -19,7 +19,6 @@ PASSAGE_LENGTH = 1200  # Characters.
 MAX_FILE = 4 << 20
 MAX_TEXT = 64 << 20
 MAX_RESULTS = 6
-_SOURCE_LINE = re.compile(r"^Source: (.+)$", re.MULTILINE)
 
 
 class Passage(NamedTuple):
@@ -54,16 +53,8 @@ class SearchKnowledge(Tool, frozen=True):
         texts = [f"{passage.source} {passage.text}" for passage in passages]
         best = [passages[index] for index in search.rank(texts, self.query, MAX_RESULTS)]
         output = "\n\n".join(f"Source: {passage.source}\n{passage.text}" for passage in best)
-        return Result(True, clip(output, context.limit) or "Nothing fits. Try other words.")
-
-
-def sources_in(output: str) -> list[str]:
-    """Return the sources that a tool's output names.
-
-    They are read from the text because a model cites them by copying the lines that it was shown,
-    whether a search or an MCP server gave those.
-    """
-    return _SOURCE_LINE.findall(output)
+        output = clip(output, context.limit) or "Nothing fits. Try other words."
+        return Result(True, output, sources=tuple(passage.source for passage in best))
 
 
 def document_passages(

@@ -179,7 +179,13 @@ class ToolCaller:
             text += f"\n[exit code {outcome.result.exit_code}]"
         if outcome.lost:
             text += f"\n{not_kept_note(outcome.lost)}"
-        message = ChatMessage("tool", text, answers=call.id, failed=not outcome.result.ok)
+        message = ChatMessage(
+            "tool",
+            text,
+            answers=call.id,
+            failed=not outcome.result.ok,
+            sources=outcome.result.sources,
+        )
         changes = trees.diff(store, request.tree, outcome.tree)
         return ToolCalled(
             tool=request.tool,

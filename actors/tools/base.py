@@ -43,6 +43,7 @@ class Result(msgspec.Struct, frozen=True, omit_defaults=True):
     output: str
     exit_code: int | None = None
     exceeded: Resource | None = None  # The limit at which its command was stopped.
+    sources: tuple[str, ...] = ()  # Where the output comes from, by the names that may be cited.
 
     @classmethod
     def of(cls, outcome: Outcome, timeout: float, heading: str = "") -> "Result":

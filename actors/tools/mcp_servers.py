@@ -96,8 +96,10 @@ class ServerCall(Tool, frozen=True):
         text = text or msgspec.json.encode(reply.structured_content).decode()
         text = clip(text, context.limit)
         if "search_knowledge" in context.job.owner.card.tools and not reply.is_error:
-            # So that a supervisor can cite it, as it does a search.
-            text = f"Source: {self.server.name}__{self.tool}\n{text}"
+            source = (
+                f"{self.server.name}__{self.tool}"  # A supervisor cites it as it does a search.
+            )
+            return Result(True, f"Source: {source}\n{text}", sources=(source,))
         return Result(not reply.is_error, text)
 
 

@@ -25,6 +25,7 @@ class ChatMessage(msgspec.Struct, frozen=True, omit_defaults=True):
     calls: tuple[Call, ...] = ()
     answers: str = ""  # For a tool's result, the id of the call.
     failed: bool = False
+    sources: tuple[str, ...] = ()  # For a tool's result, those that may be cited for it.
     brief: bool = False  # It sets a task, and so outlives a summary.
     # The provider's own record of its reasoning, as JSON, and the model that must get it back.
     reasoning: str = ""
