@@ -29,8 +29,11 @@ from .messages import (
     BoardAnswer,
     NeedsPerson,
     ResumeAgent,
+    SetPaused,
+    Steer,
     Stop,
     Understood,
+    is_pause_or_steer,
 )
 from .model_call import ModelCalled
 from .next_step import advance
@@ -38,14 +41,16 @@ from .state import STEP, AgentTurn, PendingCall, State, Steps, Tally
 from .tool_call import ToolCalled
 
 MAX_RECENT_CALLS = 50
+MAX_UNHEARD_STEERS = 100
 
 
 class AgentLoop(Machine[State]):
     """The actor that plays a role: the pm, the tester, a coder, a worker of the board, and so on.
 
-    It receives `Assign`, `Stop` and `ResumeAgent` from whoever gives it work, and the results of
-    its own effects: `ModelCalled`, `ToolCalled` or `Failed`. It ends each assignment by sending
-    `Reported` or `AssignmentFailed`. On the way it may wait for one of these:
+    It receives `Assign`, `Stop` and `ResumeAgent` from whoever gives it work, `SetPaused` and
+    `Steer` from the manager or the board, and the results of its own effects: `ModelCalled`,
+    `ToolCalled` or `Failed`. It ends each assignment by sending `Reported` or `AssignmentFailed`.
+    On the way it may wait for one of these:
 
     | It sends | To | And receives |
     |---|---|---|
@@ -63,6 +68,8 @@ class AgentLoop(Machine[State]):
             Assign: _on_assign,
             Stop: _on_stop,
             ResumeAgent: _on_resume,
+            SetPaused: _on_set_paused,
+            Steer: _on_steer,
             ModelCalled: _on_model_called,
             ToolCalled: _on_tool_called,
             Failed: _on_effect_failed,
@@ -93,6 +100,8 @@ class AgentLoop(Machine[State]):
 
     def after(self, state: State, envelope: Envelope) -> Steps:
         """Publish the agent's activity, and free its workspace if it is not working."""
+        if is_pause_or_steer(envelope):
+            return  # These change no activity, and may come before the agent has any.
         me = self._me
         activity = state.activity
         activity.address = me.address
@@ -153,6 +162,20 @@ def _on_resume(turn: AgentTurn, _: ResumeAgent) -> Steps:
     elif turn.state.pending.request:
         yield from approval_requests.answer_if_unattended(turn)
         yield from _advance_after_approval(turn)
+
+
+def _on_set_paused(turn: AgentTurn, message: SetPaused) -> Steps:
+    turn.state.paused = message.paused
+    yield from ()
+
+
+def _on_steer(turn: AgentTurn, steer: Steer) -> Steps:
+    """Keep a new steer for the next model call. Each assignment brings the earlier ones again."""
+    state = turn.state
+    if steer.number > state.last_steer:
+        state.last_steer = steer.number
+        state.unheard_steers = [*state.unheard_steers, steer][-MAX_UNHEARD_STEERS:]
+    yield from ()
 
 
 def _on_model_called(turn: AgentTurn, result: ModelCalled) -> Steps:

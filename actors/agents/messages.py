@@ -9,7 +9,7 @@ from ...storage.content.snapshots import SIDES, SNAPSHOTS, Snapshot
 from ...storage.db.database import Table
 from ...storage.text import clip
 from ..cards import Card
-from ..kernel.envelope import Body, Kind, Notice, Priority, SystemMessage
+from ..kernel.envelope import Body, Envelope, Kind, Notice, Priority, SystemMessage
 from ..kernel.instructions import Instruction, Put, Send, Spawn
 from ..kernel.routing import PEOPLE
 from ..models.base import Usage
@@ -180,6 +180,29 @@ class Stop(Body, frozen=True):
     """Drop the current assignment."""
 
 
+class SetPaused(Body, frozen=True):
+    """Make no further model call, or be free to again. An agent that waits needs `ResumeAgent`."""
+
+    paused: bool
+
+
+class Steer(Body, frozen=True):
+    """A person's correction, which the agent passes to its model before the next call."""
+
+    number: int  # It rises with each steer, so that a repeat can be told from a new one.
+    to: str  # A role or a branch. Empty for everyone.
+    text: str
+
+
+def send_ahead(address: str, body: SetPaused | Steer) -> Send:
+    """Send a pause or a steer past the `Assign` or the result that would lead to a model call."""
+    return Send(address, body, priority=Priority.HIGH)
+
+
+def is_pause_or_steer(envelope: Envelope) -> bool:
+    return envelope.holds(SetPaused) or envelope.holds(Steer)
+
+
 class Activity(msgspec.Struct, kw_only=True):
     """Where an agent is and what it is doing, for other actors and for people to read."""
 
@@ -198,25 +221,3 @@ class Activity(msgspec.Struct, kw_only=True):
 
 
 ACTIVITY = Table("activity", Activity)  # run|address
-
-
-class Steer(msgspec.Struct, frozen=True):
-    """A person's correction to agents that are at work."""
-
-    number: int
-    to: str  # A role or a branch. Empty for everyone.
-    text: str
-
-
-class RunControls(msgspec.Struct, frozen=True):
-    """What every agent of a run looks up before a model call.
-
-    These are the one thing that reaches an agent through a table and not in an envelope, so an
-    agent that starts later sees them too.
-    """
-
-    paused: bool = False
-    steers: list[Steer] = []
-
-
-RUN_CONTROLS = Table("orders", RunControls)  # run

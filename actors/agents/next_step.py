@@ -13,7 +13,7 @@ from . import advice, allowed_calls, assignments, guards, prompts
 from .control_tools.board_tools import BoardTool
 from .control_tools.reports import AskForHelp, GiveUp, Todo
 from .external.effect import TakeExternalTurn
-from .messages import RUN_CONTROLS, BoardCall, Reported, RequestNextCall, RunControls, Steer
+from .messages import BoardCall, Reported, RequestNextCall
 from .model_call import CallModel
 from .state import STEP, AgentTurn, Steps
 from .tool_call import CallTool, missing_grant
@@ -101,9 +101,7 @@ def _call_model(turn: AgentTurn) -> Steps:
         reason, suggestion = state.external_trouble
         yield from turn.fail(reason, suggestion)
         return
-    with turn.store.read() as txn:
-        controls = RUN_CONTROLS.get(txn, turn.me.run) or RunControls()
-    if controls.paused and not turn.assignment.at_once:
+    if state.is_held_by_pause:
         state.halted = True
         return
     yield from guards.enforce_limits(turn)
@@ -117,8 +115,7 @@ def _call_model(turn: AgentTurn) -> Steps:
 
     if tally.idle_replies and turn.last_message().role == "tool":
         turn.tell_model(prompts.prompt("repeated"))
-    if not turn.assignment.aside:
-        _pass_on_steers(turn, controls.steers)
+    _pass_on_steers(turn)
     activity.doing = "thinking"
     state.external_running = bool(turn.me.card.program.command)
     if state.external_running:
@@ -133,20 +130,15 @@ def _call_model(turn: AgentTurn) -> Steps:
         yield Start(STEP, request)
 
 
-def _pass_on_steers(turn: AgentTurn, steers: list[Steer]) -> None:
-    """Add the new steers to the context. A fork hears old ones too, unless its parent had."""
-    state = turn.state
-    for steer in steers:
-        if steer.number <= state.last_steer:
-            continue
-        state.last_steer = steer.number
-        if steer.to not in ("", turn.me.card.role, turn.me.branch):
-            continue
+def _pass_on_steers(turn: AgentTurn) -> None:
+    """Add the unheard steers to the context, but for those that a fork's parent had heard."""
+    for steer in turn.state.unheard_steers:
         text = prompts.prompt("steer", {"text": steer.text})
         history = contexts.window(turn.store, turn.activity.context)
         is_first_call = not turn.activity.usage.calls
         if not (is_first_call and any(message.text == text for message in history)):
             turn.tell_model(text)
+    turn.state.unheard_steers = []
 
 
 def _external_request(turn: AgentTurn) -> TakeExternalTurn:
@@ -162,6 +154,5 @@ def _external_request(turn: AgentTurn) -> TakeExternalTurn:
         keeps_changes=allowed_calls.may_write(turn),
         aside=assignment.aside,
         was_idle=bool(turn.state.tally.idle_replies),
-        pausable=not assignment.at_once,
         max_seconds=seconds,
     )

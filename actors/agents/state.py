@@ -19,7 +19,7 @@ from ..kernel.records import Registration
 from ..safety.approvals import Need, Request
 from ..settings.run import RunSettings, settings_of
 from . import assignments
-from .messages import Activity, Assign, AssignmentFailed, Block, put_on_side_chain
+from .messages import Activity, Assign, AssignmentFailed, Block, Steer, put_on_side_chain
 from .tool_call import ToolCalled
 
 STEP = "step"  # The slot of an agent's effect. It has one at a time.
@@ -61,7 +61,10 @@ class State(msgspec.Struct):
     awaited_id: str = field(default="", name="awaits")  # The message whose answer it waits for.
     # A call that a guardrail held, and that a person has let through.
     permitted_call_id: str = field(default="", name="permitted")
-    last_steer: int = field(default=0, name="heard")  # The number of the last one that it saw.
+    paused: bool = False  # Its run is.
+    # Those that it has yet to pass to its model.
+    unheard_steers: list[Steer] = field(default_factory=list[Steer])
+    last_steer: int = field(default=0, name="heard")  # The number of the last one that it got.
     # The card's limit on tokens counts from here.
     tokens_at_renewal: int = field(default=0, name="allowance_from")
     call_failed: bool = field(default=False, name="slipped")  # Any call of the current reply.
@@ -72,6 +75,10 @@ class State(msgspec.Struct):
     external_running: bool = field(default=False, name="delegated")  # An external agent's turn.
     # Why the external agent cannot go on, and what to do. Reported once its changes are kept.
     external_trouble: tuple[str, str] | None = field(default=None, name="trouble")
+
+    @property
+    def is_held_by_pause(self) -> bool:
+        return self.paused and not (self.assignment and self.assignment.at_once)
 
 
 @dataclass

@@ -54,7 +54,7 @@ class BoardActor(Actor):
     Sends:
     - to whoever asked, `Committed`, `BoardAnswer`, `Decided` or `Refused`;
     - to attached agents, `Offer`, `Assigned`, `Withdrawn`, `Mentioned` and `Letter`;
-    - to built-in workers, `Assign` and `Stop`;
+    - to built-in workers, `Assign`, `Steer` and `Stop`;
     - to a run's manager, `Begin`, `AddSteer`, `Pause`, `Unpause` and `Abort`;
     - to a task's chair, `Convene` and `Adjourn`, and to people, a `Notice`.
 

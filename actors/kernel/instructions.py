@@ -114,7 +114,7 @@ class Spawn:
     card: Card
     run: str = ""
     branch: str = ""
-    top: bool = False  # It has no parent.
+    parent: str | None = None  # Another actor that is to be its parent, or "" for none.
 
     def __post_init__(self) -> None:
         check_name(self.address)

@@ -198,7 +198,9 @@ class TurnWriter:
             return
         if existing:
             parent = existing.parent
-        elif spawn.top or spawner.behaviour == r.PERSON:
+        elif spawn.parent is not None:
+            parent = spawn.parent
+        elif spawner.behaviour == r.PERSON:
             parent = ""
         else:
             parent = spawner.address

@@ -11,7 +11,7 @@ from ...storage.errors import Error
 from ...storage.files.merge import merge_trees
 from ..agents import assignments
 from ..agents.budgets import over_budget
-from ..agents.messages import ACTIVITY, PLUGIN, Assign, ResumeAgent, Stop
+from ..agents.messages import ACTIVITY, PLUGIN, Assign, ResumeAgent, Stop, is_pause_or_steer
 from ..agents.model_call import CallModel, ModelCalled
 from ..agents.tool_call import CallTool, ToolCalled
 from ..kernel.actor import Actor, Turn
@@ -51,8 +51,9 @@ class PluginHost(Actor):
     """The actor that turns envelopes into calls of an `Agent`'s methods.
 
     Receives any message, answer or event, `StartPlugin`, its own `TimerDue`, and the results of its
-    tool and model calls. In a run it also receives `Assign` and `Stop`. Sends whatever the plugin
-    sends, and answers an `Assign` with `Reported` or `AssignmentFailed`.
+    tool and model calls. In a run it also receives `Assign` and `Stop`, and ignores pauses and
+    steers. Sends whatever the plugin sends, and answers an `Assign` with `Reported` or
+    `AssignmentFailed`.
     """
 
     def __init__(
@@ -67,6 +68,8 @@ class PluginHost(Actor):
 
     def turn(self, me: Registration, state: bytes | None, envelope: Envelope) -> Turn:
         current = _decode(state)
+        if me.run and is_pause_or_steer(envelope):
+            return Turn(resting=not current.activity.working)
         turn = PluginTurn(
             store=self._store,
             read_api=self._read_api,

@@ -1,6 +1,7 @@
 """Pausing, steering and halting the work under way, and taking it up again.
 
-A pause only keeps new steps from starting. A halt ends the agents' assignments.
+A pause only keeps new steps from starting. A halt ends the agents' assignments. The rules here
+record a pause or a steer, and `agent_controls` then sends it to the agents.
 """
 
 from typing import get_args

@@ -4,13 +4,11 @@ from functools import partial
 
 from ...storage.db.store import Store
 from ..agents.messages import (
-    RUN_CONTROLS,
     AssignmentFailed,
     NeedsAdvice,
     NeedsPerson,
     Reported,
     RequestNextCall,
-    RunControls,
 )
 from ..evidence.appraisal import Appraised
 from ..kernel.envelope import Envelope, Escalation, Failed, Refused
@@ -19,7 +17,7 @@ from ..kernel.machine import Machine
 from ..meetings.records import Ask, Decide, Opened
 from ..settings.run import RUN_SETTINGS
 from ..verdicts.effects import BaselineRan, Rejected, SpecReady, SuiteReady
-from . import answers, consults, controls, lifecycle
+from . import agent_controls, answers, consults, controls, lifecycle
 from .branches import appraisals, disputes, rounds, scheduler, supervisor, suspension, unverified
 from .messages import (
     Abort,
@@ -48,6 +46,7 @@ class BranchManager(Machine[Run]):
     It receives the messages in its table of rules, which says who sends each. It sends:
 
     - `Assign`, `ResumeAgent` and `Stop` to the pm, the tester and the copies that it consults
+    - `SetPaused` and `Steer` to those agents and to the coders
     - `Round`, `ResumeRound` and `Stop` to each `BranchActor`
     - `Convene` and `Adjourn` to the meeting chair
     - notices to people, and an answer to each request
@@ -102,6 +101,7 @@ class BranchManager(Machine[Run]):
 
     def after(self, state: Run, envelope: Envelope) -> Steps:
         yield from advance(state, self._store)
+        yield from agent_controls.tell_agents(state)
         yield from _publish(state)
 
 
@@ -167,10 +167,5 @@ def _publish(run: Run) -> Steps:
     if run.bookkeeping.announced_state != run.state:
         run.bookkeeping.announced_state = run.state
         yield Announce(f"run.{run.state}", run.controls.error or run.meta.title)
-    yield Put(
-        RUN_CONTROLS,
-        run.id,
-        RunControls(paused=run.state == "checkpoint", steers=run.controls.steers),
-    )
     yield Put(RUN_SETTINGS, run.id, run.settings)
     yield Put(RUNS, run.id, run)

@@ -119,6 +119,8 @@ class ControlState(msgspec.Struct, kw_only=True):
     awaits_confirmation: bool = False  # Of its spec, while it is paused.
     resumed_at: float = 0
     steers: list[Steer] = []
+    steers_sent: dict[str, int] = {}  # How many, by the id of an assignment or a round under way.
+    paused_agents: list[str] = []  # The addresses of those that have been told of the pause.
     abort_reason: str = ""  # It is aborted as soon as it can be.
 
 

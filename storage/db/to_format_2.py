@@ -5,6 +5,7 @@ A record that cannot be read is left as it is, for `check` to report.
 """
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
@@ -29,6 +30,8 @@ def migrate(txn: Txn) -> None:
     _split_tasks(txn)
     _split_runs(txn)
     _split_meeting_materials(txn)
+    _hand_controls_to_agents(txn)
+    _let_cards_send_controls(txn)
 
 
 # Tasks.
@@ -312,6 +315,112 @@ def _split_document(txn: Txn, address: str) -> str:
             document["content"] = msgspec.json.encode(split_run(content))
             return _put_object(txn, msgspec.msgpack.encode(document))
     return address
+
+
+# Pauses and steers, which format 1 has in the table `orders`, and format 2 in each agent's state.
+
+
+def _hand_controls_to_agents(txn: Txn) -> None:
+    _register_awaited_coders(txn)
+    orders = {key.decode().partition(":")[2]: value for key, value in _records(txn, "orders")}
+    paused_agents: defaultdict[str, list[str]] = defaultdict(list)  # By run.
+    for _, actor in _records(txn, "actor"):
+        with suppress(*_DAMAGE):
+            controls = orders.get(actor["run"])
+            if actor["behaviour"] == "agent" and controls:
+                _hand_controls_to(txn, actor, controls)
+                if controls["paused"]:
+                    paused_agents[actor["run"]].append(actor["address"])
+
+    def in_run(run: Record) -> Record:
+        return run | {"controls": run["controls"] | {"paused_agents": paused_agents[run["id"]]}}
+
+    def in_effect(effect: Record) -> Record:
+        if effect["topic"] != "work":
+            return effect
+        request = msgspec.json.decode(effect["request"])
+        del request["pausable"]
+        return effect | {"request": msgspec.json.encode(request)}
+
+    _rewrite_table(txn, "run", in_run)
+    _rewrite_states(txn, "manager", in_run)
+    _rewrite_table(txn, "effect", in_effect)
+    with txn.cursor() as cursor:
+        while cursor.set_range(b"orders:") and cursor.key().startswith(b"orders:"):
+            cursor.delete()
+
+
+def _register_awaited_coders(txn: Txn) -> None:
+    """Register each coder whose first round is still in the mail, so that it can be told."""
+    for _, envelope in list(_records(txn, "mail")):
+        with suppress(*_DAMAGE):
+            branch = envelope["recipient"]
+            if envelope["topic"] != "round" or not branch.startswith("branch/"):
+                continue
+            _, run, name = branch.split("/")
+            address = f"coder/{run}/{name}"
+            card = msgspec.json.decode(envelope["body"])["coder"]
+            coder = {
+                "address": address,
+                "behaviour": "plugin" if card["plugin"] else "agent",
+                "card": card,
+                "run": run,
+                "branch": name,
+                "supervisor": branch,
+            }
+            txn.put(f"actor:{address}".encode(), msgspec.msgpack.encode(coder), overwrite=False)
+            txn.put(f"cast:{run}|{address}".encode(), msgspec.msgpack.encode(address))
+
+
+def _hand_controls_to(txn: Txn, agent: Record, controls: Record) -> None:
+    """Put the run's pause, and the steers that the agent has yet to hear, in its state."""
+    key = f"state:{agent['address']}".encode()
+    data = txn.get(key)
+    state: Record = msgspec.msgpack.decode(msgspec.msgpack.decode(data)) if data else {}
+    is_copy = agent["supervisor"].startswith("manager/") and agent["branch"]
+    names = () if is_copy else ("", agent["card"]["role"], agent["branch"])
+    heard = state.get("heard", 0)
+    unheard = [
+        each for each in controls["steers"] if each["number"] > heard and each["to"] in names
+    ]
+    if controls["paused"] or unheard:
+        state["paused"] = controls["paused"]
+        state["unheard_steers"] = unheard
+        state["heard"] = unheard[-1]["number"] if unheard else heard
+        txn.put(key, msgspec.msgpack.encode(msgspec.msgpack.encode(state)))
+
+
+def _let_cards_send_controls(txn: Txn) -> None:
+    """Add the topics to the cards of the board, of each manager, and of one about to be spawned."""
+
+    def in_actor(actor: Record) -> Record:
+        if actor["behaviour"] in ("manager", "board"):
+            return actor | {"card": _sending_controls(actor["card"])}
+        return actor
+
+    def in_envelope(envelope: Record) -> Record:
+        if envelope["topic"] != "launched":
+            return envelope
+        launched = msgspec.json.decode(envelope["body"])
+        document = msgspec.msgpack.decode(_get_object(txn, launched["prepared"]) or b"")
+        prepared = msgspec.json.decode(document["content"])
+        prepared["cards"]["manager"] = _sending_controls(prepared["cards"]["manager"])
+        document["content"] = msgspec.json.encode(prepared)
+        launched["prepared"] = _put_object(txn, msgspec.msgpack.encode(document))
+        return envelope | {"body": msgspec.json.encode(launched)}
+
+    _rewrite_table(txn, "actor", in_actor)
+    _rewrite_table(txn, "mail", in_envelope)
+
+
+def _sending_controls(card: Record) -> Record:
+    """Return the card with the new topics for each role to which it may send `assign`."""
+    added = ["set_paused", "steer"] if card["role"] == "manager" else ["steer"]
+    sends = {
+        role: [*topics, *added] if "assign" in topics else topics
+        for role, topics in card["sends"].items()
+    }
+    return card | {"sends": sends}
 
 
 # What the steps share.

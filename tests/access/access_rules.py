@@ -344,11 +344,13 @@ ADVISED = TESTERS | {"pm", "coder"}
 AUTHORS = TESTERS | {"pm", "supervisor"}
 
 
-def _agent(boss, resumed_by=""):
+def _agent(boss, resumed_by="", paused_by="", steered_by=""):
     return {
         "assign": names(boss),
         "stop": names(boss),
         "carry_on": names(resumed_by),
+        "set_paused": names(paused_by),
+        "steer": names(steered_by),
         "answer": names(""),
         **dict.fromkeys(names("advised heard understood refused"), ANSWERERS),
     }
@@ -390,9 +392,11 @@ TAKES = {
         **dict.fromkeys(names("reported stuck understood refused"), ANSWERERS | CREW),
     },
     "hooks": {},
-    "coder": _agent("manager branch", "manager branch"),
-    **dict.fromkeys(("pm", "tester", "supervisor"), _agent("manager", "manager")),
-    **dict.fromkeys(("generalist", "commander"), _agent("board")),
+    "coder": _agent("manager branch", "manager branch", "manager", "manager"),
+    **dict.fromkeys(
+        ("pm", "tester", "supervisor"), _agent("manager", "manager", "manager", "manager")
+    ),
+    **dict.fromkeys(("generalist", "commander"), _agent("board", steered_by="board")),
     "solo": _agent(""),
 }
 

@@ -4,7 +4,7 @@ import json
 import secrets
 import tempfile
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,16 +22,17 @@ from ....storage.text import clip
 from ...kernel.effects import Effect, Job
 from ...kernel.envelope import Body
 from ...kernel.kernel import Kernel
-from ...kernel.records import Registration
+from ...kernel.records import STATES, Registration
 from ...sandbox import dependencies
 from ...sandbox.workspace import SandboxWorkspace
 from ...settings.run import RunSettings, settings_of
 from ...tools.install import InstallDependencies
 from ...tools.toolbox import TOOLS
 from ..control_tools.reports import Reply, Submit
-from ..messages import EXTERNAL_PREFIX, RUN_CONTROLS, RunControls
+from ..messages import EXTERNAL_PREFIX
 from ..model_call import ModelCalled, specs_of
 from ..shell_request import not_kept
+from ..state import State
 from ..tool_call import KeepChanges
 from . import launching, prompting, reply_file
 from .permissions import Permissions
@@ -53,7 +54,6 @@ class TakeExternalTurn(Body, frozen=True, kw_only=True):
     keeps_changes: bool = msgspec.field(name="keeps")  # Whether its changes to files are wanted.
     aside: bool
     was_idle: bool = msgspec.field(name="idle")  # Its last turn did nothing.
-    pausable: bool
     # After this it is interrupted, so that its work so far is kept.
     max_seconds: float = msgspec.field(name="lasts")
 
@@ -212,6 +212,7 @@ class ExternalAgents:
         )
         news = prompting.news(history[heard:]) or "Carry on."
         parts = (card.prompt, prompting.summary(history[:heard]), news, instructions)
+        deadline = time.monotonic() + request.max_seconds
         return ExternalTurn(
             program=card.program,
             job=job,
@@ -222,30 +223,8 @@ class ExternalAgents:
             must_fork=must_fork,
             board_access=board_access,
             permits=permissions.permits_tool,
-            should_interrupt=self._interruption_check(me, request),
+            should_interrupt=lambda: is_interrupted(self.store, me) or time.monotonic() > deadline,
         )
-
-    def _interruption_check(
-        self, me: Registration, request: TakeExternalTurn
-    ) -> Callable[[], bool]:
-        """Return a check of whether a pause, a new steer or the clock ends the turn early."""
-
-        def read_controls() -> RunControls:
-            with self.store.read() as txn:
-                return RUN_CONTROLS.get(txn, me.run) or RunControls()
-
-        steers_heard = len(read_controls().steers)
-        deadline = time.monotonic() + request.max_seconds
-
-        def should_interrupt() -> bool:
-            controls = read_controls()
-            if controls.paused and request.pausable:
-                return True
-            new_steers = controls.steers[steers_heard:]
-            steered = any(steer.to in ("", me.card.role, me.branch) for steer in new_steers)
-            return (steered and not request.aside) or time.monotonic() > deadline
-
-        return should_interrupt
 
     def _record(
         self,
@@ -278,6 +257,14 @@ class ExternalAgents:
             model=_model(turn.program.name),
         )
         return contexts.extend(self.store, context, last)
+
+
+def is_interrupted(store: Store, agent: Registration) -> bool:
+    """Whether the agent's loop has received a pause or a steer, which ends the turn early."""
+    with store.read() as txn:
+        stored = STATES.get(txn, agent.address)
+    state = msgspec.msgpack.decode(stored, type=State) if stored else State()
+    return state.is_held_by_pause or bool(state.unheard_steers)
 
 
 def _record_step(store: Store, context: str, step: Step) -> str:

@@ -7,16 +7,8 @@ from msgspec.structs import replace
 
 from ...agents.assignments import BOARD_TASK
 from ...agents.control_tools import board_tools as tools
-from ...agents.messages import (
-    ACTIVITY,
-    RUN_CONTROLS,
-    Activity,
-    Assign,
-    RunControls,
-    Steer,
-    Stop,
-    spawn_agent,
-)
+from ...agents.messages import ACTIVITY, Activity, Assign, Steer, Stop, send_ahead, spawn_agent
+from ...cards import Card
 from ...kernel import documents
 from ...kernel.instructions import Remind
 from ...kernel.records import ACTORS
@@ -32,7 +24,6 @@ from ..tasks.records import Task
 from ..transaction import BoardTransaction
 from . import ending_tools
 
-MAX_STEERS = 100
 # What these write goes into the task's thread, for all to see.
 PUBLIC_TOOLS = (
     tools.AddOutput.NAME,
@@ -109,11 +100,15 @@ def assign(board: BoardTransaction, task: Task) -> None:
     task.work.permits_held_call = False
     task.work.news = ""
     worker = _address(task, task.holder)
-    spawn = spawn_agent(worker, replace(card, prompt=agent_context.system), _branch_name(task))
-    spawn.run = task.scope
-    board.emit(spawn)
+    _spawn(board, task, replace(card, prompt=agent_context.system))
     set_turn_timer(board, task)
     board.send(worker, assignment, id=task.work.request_id)
+
+
+def _spawn(board: BoardTransaction, task: Task, card: Card) -> None:
+    spawn = spawn_agent(_address(task, task.holder), card, _branch_name(task))
+    spawn.run = task.scope
+    board.emit(spawn)
 
 
 def _activity_to_resume(board: BoardTransaction, task: Task) -> Activity | None:
@@ -126,9 +121,10 @@ def _activity_to_resume(board: BoardTransaction, task: Task) -> Activity | None:
 
 def steer(board: BoardTransaction, task: Task, text: str) -> None:
     """Pass a message to the task's worker, which reads it before its next model call."""
-    controls = board.get(RUN_CONTROLS, task.scope) or RunControls()
-    steers = [*controls.steers, Steer(board.next_sequence_number(), _branch_name(task), text)]
-    board.put(RUN_CONTROLS, task.scope, RunControls(steers=steers[-MAX_STEERS:]))
+    if not task.work.request_id:  # It is still being prepared, so there may be no worker yet.
+        _spawn(board, task, board.builtin_workers[task.holder])
+    message = Steer(board.next_sequence_number(), _branch_name(task), text)
+    board.emit(send_ahead(_address(task, task.holder), message))
 
 
 def stop(board: BoardTransaction, task: Task, name: str) -> None:

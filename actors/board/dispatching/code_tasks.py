@@ -28,7 +28,7 @@ def begin_run(board: BoardTransaction, task: Task, prepared: Prepared) -> None:
     task.code.run = run
     cards = dict(prepared.cards)
     for role in ("manager", "chair"):
-        board.emit(Spawn(f"{role}/{run}", role, cards.pop(role), run, top=True))
+        board.emit(Spawn(f"{role}/{run}", role, cards.pop(role), run, parent=""))
     board.put(TASK_OF_RUN, run, task.id)
     board.charge(run, board.get(CHARGED_TO, task.scope))
     attempts.record_run(board, task)

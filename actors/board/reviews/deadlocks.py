@@ -56,7 +56,7 @@ def convene(board: BoardTransaction, task: Task) -> None:
     meeting_id = snapshot_id(task.id, board.envelope.id)[:10]
     task.gate.waits_on = meeting_id
     address = _CHAIR_PREFIX + task.id
-    board.emit(Spawn(address, chair.BEHAVIOUR, cards["chair"], scope, top=True))
+    board.emit(Spawn(address, chair.BEHAVIOUR, cards["chair"], scope, parent=""))
     call = Convene(meeting_id, task.gate.deadlock, [], settings.limits.remind_after, "", task.id)
     board.send(address, call, ref=documents.publish(board.store, scope, "evidence", case))
 

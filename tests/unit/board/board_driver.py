@@ -106,7 +106,7 @@ class BoardDriver:
                     case Delete(table=table, key=key):
                         table.delete(txn, key)
                     case Spawn(address=address, behaviour=behaviour, card=card, run=run):
-                        parent = "" if instruction.top else ADDRESS
+                        parent = ADDRESS if instruction.parent is None else instruction.parent
                         actor = Registration(address, behaviour, card, run, parent=parent)
                         ACTORS.put(txn, address, actor)
                     case Start(slot=slot, request=request):

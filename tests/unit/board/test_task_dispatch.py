@@ -3,9 +3,10 @@
 import pytest
 from board_driver import OWNER, RefusedError
 from folkmoot.actors.agents.control_tools.board_tools import Finish
-from folkmoot.actors.agents.messages import Assign, Stop
+from folkmoot.actors.agents.messages import Assign, Steer, Stop
 from folkmoot.actors.board import messages as m
 from folkmoot.actors.board.tasks.definition import Pipeline, Stage
+from folkmoot.actors.kernel.records import ACTORS
 from folkmoot.actors.runs.messages import Abort, Begin
 
 
@@ -39,6 +40,20 @@ def test_a_task_for_a_busy_agent_holds_up_no_other(board):
         board.file(f"a{number}", assignee="ann")
     board.file("b", assignee="bob", priority="low")
     assert (board.status("a1"), board.status("b")) == ("pending", "claimed")
+
+
+def test_a_mention_steers_a_built_in_worker_even_before_it_is_assigned(board):
+    board.configure("researcher")
+    board.serve()
+    board.file("a", type="research")
+    worker = "researcher/task-a/a"
+    board.send(m.AddComment(task="a", text="@researcher Be brief."))
+    assert board.recipients(Steer) == [worker] and board.read(ACTORS, worker)
+    board.launch("a")
+    card_with_its_prompt = board.read(ACTORS, worker).card
+    board.send(m.AddComment(task="a", text="@researcher Be briefer."))
+    assert board.recipients(Steer) == [worker]
+    assert board.read(ACTORS, worker).card == card_with_its_prompt
 
 
 def test_a_built_in_worker_is_launched_assigned_and_stopped(board):

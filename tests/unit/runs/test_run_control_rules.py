@@ -1,25 +1,90 @@
 """Pausing, steering, replacing a card and aborting."""
 
 import pytest
-from folkmoot.actors.agents.messages import RUN_CONTROLS, NeedsPerson, ResumeAgent, Steer, Stop
+from folkmoot.actors.agents.messages import (
+    NeedsAdvice,
+    NeedsPerson,
+    ResumeAgent,
+    SetPaused,
+    Steer,
+    Stop,
+)
 from folkmoot.actors.kernel.envelope import Refusal
-from folkmoot.actors.runs.messages import Abort, AddSteer, Pause, ReplaceCard, ResumeRound, Unpause
+from folkmoot.actors.kernel.instructions import Send, Spawn
+from folkmoot.actors.runs.messages import (
+    Abort,
+    AddSteer,
+    FollowUp,
+    Pause,
+    ReplaceCard,
+    ResumeRound,
+    Unpause,
+)
 from msgspec.structs import replace
-from run_driver import RUN, forked, in_meeting, planning, team, under_test
+from run_driver import forked, in_meeting, planning, team, under_test
 
 
-def controls(store):
-    with store.read() as txn:
-        return RUN_CONTROLS.get(txn, RUN)
+def steers_in(output):
+    sends = [send for send in output.of(Send) if isinstance(send.body, Steer)]
+    return [(send.to, send.body.number) for send in sends]
 
 
 def test_a_paused_run_starts_nothing_until_it_is_unpaused(store):
     manager = under_test(store)
+    assert manager.receive(Pause()).sent(SetPaused) == {"coder/r/main": SetPaused(True)}
+    output = manager.hand_in(ok=False)
+    assert not output.rounds and not output.sent(SetPaused)
+    output = manager.receive(Unpause())
+    assert output.rounds == {"main": "propose"}
+    assert output.sent(SetPaused) == {"coder/r/main": SetPaused(False)}  # Though it was idle.
+    assert manager.run.state == "executing"
+
+
+def test_a_run_that_is_never_paused_or_steered_sends_neither(store):
+    assert not {SetPaused, Steer} & {body for _, body in forked(store).last_sent}
+
+
+def test_a_coder_is_spawned_under_its_branch_before_it_is_told_of_a_pause(store):
+    output = under_test(store).receive(Pause())
+    (spawn,) = output.of(Spawn)
+    assert (spawn.address, spawn.parent) == ("coder/r/main", "branch/r/main")
+    (send,) = (send for send in output.of(Send) if send.to == spawn.address)
+    assert output.index(spawn) < output.index(send)
+
+
+def test_an_agent_that_is_assigned_during_a_pause_is_told_in_the_same_turn(store):
+    manager = forked(store, suspension={"cognitive": True})
+    manager.receive(AddSteer("Keep it short."))
     manager.receive(Pause())
-    assert controls(store).paused
-    assert not manager.hand_in(ok=False).rounds
-    assert manager.receive(Unpause()).rounds == {"main": "propose"}
-    assert manager.run.state == "executing" and not controls(store).paused
+    output = manager.receive(NeedsAdvice("Which factor?", 1), "coder/r/b1", branch="b1")
+    assert output.sent(SetPaused) == dict.fromkeys(output.tasks, SetPaused(True))
+    assert list(output.tasks) == ["supervisor/r/b1"]
+    assert not steers_in(output)  # It is a copy.
+
+
+def test_a_follow_up_ends_the_pause_for_the_agents_too(store):
+    manager = planning(store)
+    manager.receive(Pause())
+    follow_up = FollowUp(settings=manager.run.settings, cards=team())
+    output = manager.receive(follow_up, ref=manager.publish("Add triple."))
+    assert output.sent(SetPaused) == {"pm/r": SetPaused(False)}
+
+
+def test_agents_that_start_later_are_sent_the_steers_that_name_them(store):
+    manager = planning(store)
+    assert steers_in(manager.receive(AddSteer("Keep it short."))) == [("pm/r", 1)]
+    assert steers_in(manager.receive(AddSteer("Use a loop.", "coder"))) == []
+    later = steers_in(manager.write_spec())
+    assert later == [("tester/r", 1), ("coder/r/main", 1), ("coder/r/main", 2)]
+    assert steers_in(manager.write_tests()) == []
+
+
+def test_a_fork_is_sent_the_earlier_steers_but_not_those_for_its_parent_alone(store):
+    manager = under_test(store)
+    manager.receive(AddSteer("Keep it short."))
+    manager.receive(AddSteer("Use a loop.", "main"))
+    manager.hand_in(ok=False)
+    assert steers_in(manager.propose()) == [("coder/r/b1", 1), ("coder/r/b2", 1)]
 
 
 def test_an_agent_that_needs_a_person_pauses_the_run_and_is_resumed_with_it(store):
@@ -50,9 +115,10 @@ def test_unpausing_does_not_confirm_a_spec(store):
 
 def test_steers_are_numbered_and_name_a_role_or_a_branch(store):
     manager = forked(store)
-    manager.receive(AddSteer("Keep it short."))
-    manager.receive(AddSteer("Use a loop.", "b2"))
-    assert controls(store).steers == [Steer(1, "", "Keep it short."), Steer(2, "b2", "Use a loop.")]
+    for_all = manager.receive(AddSteer("Keep it short.")).sent(Steer)
+    assert for_all == dict.fromkeys(("coder/r/b1", "coder/r/b2"), Steer(1, "", "Keep it short."))
+    for_one = manager.receive(AddSteer("Use a loop.", "b2")).sent(Steer)
+    assert for_one == {"coder/r/b2": Steer(2, "b2", "Use a loop.")}
     with pytest.raises(Refusal, match="no 'b3' to steer"):
         manager.receive(AddSteer("Hello.", "b3"))
 
