@@ -87,6 +87,7 @@ OBJECTS = {
 }
 # Large types that many others hold. Each is listed once, as `type LABEL`.
 SHARED = {"card": Card, "envelope": Envelope, "run": Run, "setup": RunSettings}
+SETTINGS = "type setup."  # How the key of each setting begins.
 # The states of the behaviours that are not a `Machine`. The board keeps only the service's id.
 OTHER_STATES = {"plugin": PluginState, "board": bytes}
 
@@ -290,12 +291,22 @@ def breaking_changes(listed, schema):
         new = schema.entries.get(key)
         if new is None:
             changes.append(f"{key} was removed, renamed or moved")
-        elif not _still_reads(old, new):
+        elif not _still_reads(_binding(key, old, new), new):
             changes.append(f"{key} was {json.dumps(old)} and is now {json.dumps(new)}")
     for key, record in schema.required.items():
         if key not in listed and record in listed:
             changes.append(f"{key} is new and has no default")
     return changes
+
+
+def _binding(key, old, new):
+    """Return what must still hold of the entry `old`, which is all but a setting's default.
+
+    Settings are stored whole, so a run keeps the values that it started with.
+    """
+    if key.startswith(SETTINGS) and "default" in old and "default" in new:
+        return old | {"default": new["default"]}
+    return old
 
 
 def _still_reads(old, new):

@@ -8,6 +8,7 @@ import msgspec
 import pytest
 from folkmoot.actors.kernel import documents
 from folkmoot.actors.kernel.envelope import Body, topic_of
+from folkmoot.actors.settings.run import Board, RunSettings
 from folkmoot.runtime.operations.base import Operation
 from folkmoot.storage.db import database
 from support import schema
@@ -145,6 +146,25 @@ def test_an_addition_must_be_listed_and_is_guarded_from_then_on(tmp_path, change
     schema.update(path, described(new))
     assert schema.differences(path, described(new)) == ""
     assert schema.HOW_TO_CHANGE in schema.differences(path, described(old))
+
+
+def test_a_setting_may_get_another_default_but_may_not_lose_it(tmp_path):
+    def settings(*workers):
+        description = schema.Schema()
+        description.add("type setup", record(("board", record(("workers", str, *workers)))))
+        return description
+
+    path = tmp_path / "schema.json"
+    schema.write(path, settings("writer"))
+    assert schema.HOW_TO_ADD in schema.differences(path, settings("translator"))
+    assert schema.HOW_TO_CHANGE in schema.differences(path, settings())
+
+
+def test_settings_are_stored_whole():
+    """That is why their defaults are free to change."""
+    stored = msgspec.msgpack.decode(msgspec.msgpack.encode(RunSettings(repo="")))
+    assert stored.keys() == set(RunSettings.__struct_encode_fields__)
+    assert stored["board"]["workers"] == list(Board().workers)
 
 
 def test_new_python_names_over_the_stored_ones_change_nothing(tmp_path):
