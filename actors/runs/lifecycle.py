@@ -80,11 +80,10 @@ def on_resume_with_settings(run: Run, resume: ResumeWithSettings, envelope: Enve
 def _take_settings(run: Run, message: ResumeWithSettings | FollowUp) -> None:
     """Take new settings and cards. What a person overrode stays, until that setting changes."""
     configured = Strategy.of(message.settings)
-    run.adjustments.strategy = run.adjustments.strategy.where_same(
-        run.adjustments.configured_strategy, configured
-    )
-    run.adjustments.configured_strategy = configured
-    run.settings = run.adjustments.strategy.apply_to(message.settings)
+    adjusted = run.adjustments
+    adjusted.strategy = adjusted.strategy.where_same(adjusted.configured_strategy, configured)
+    adjusted.configured_strategy = configured
+    run.settings = adjusted.strategy.apply_to(message.settings)
     for role, card in message.cards.items():
         if run.adjustments.replaced_cards.get(role) != card:
             run.adjustments.replaced_cards.pop(role, None)

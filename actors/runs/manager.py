@@ -153,9 +153,8 @@ def _is_busy(run: Run) -> bool:
     """Whether any work is under way that a meeting waits for."""
     if run.pm.busy or run.tester.busy:
         return True
-    if run.state == "executing" and any(
-        b.live or b.appraisal.running for b in run.branches.values()
-    ):
+    branches = run.branches.values()
+    if run.state == "executing" and any(b.live or b.appraisal.running for b in branches):
         return True
     if consults.under_way(run, "examples", "align", "ruling", "dispute", "review"):
         return True

@@ -86,9 +86,8 @@ def _about_the_task(board: BoardTransaction, task: Task, background: Background)
         yield _piece(
             "subject", "It is about that task.", briefs.full(board, board.subject_of(task))
         )
-    if task.meta.internal_kind == TRIAGE or (
-        task.is_goal and task.hierarchy.child_counts.get("escalated")
-    ):
+    has_escalated_child = task.hierarchy.child_counts.get("escalated")
+    if task.meta.internal_kind == TRIAGE or (task.is_goal and has_escalated_child):
         yield _piece("team", "It may reassign a task.", briefs.team(board), "The team:")
     if not task.is_goal:
         yield _piece("plan", "It was reviewed.", task.gate.approach, "The plan:")

@@ -27,9 +27,8 @@ MAX_FOR_SCRIBE = 20
 
 def learn_if_ended(board: BoardTransaction, task: Task) -> None:
     """Rate the lessons that an ended task was told, and keep what it has taught."""
-    ended = task.status in ("done", "cancelled", "failed") or (
-        task.wait.stranded and task.history.failures
-    )
+    out_of_retries = task.wait.stranded and task.history.failures
+    ended = task.status in ("done", "cancelled", "failed") or out_of_retries
     if not ended or task.is_internal or task.definition.type == REPLY:
         return
     last_seen = task.learning.learned_up_to

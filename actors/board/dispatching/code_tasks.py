@@ -144,7 +144,8 @@ def _adopt(board: BoardTransaction, run: Run) -> Task | None:
     task = create.file_task(board, filing, run.meta.by, run_started=True)
     task.code.run = run.id
     task.code.run_state = "created"
-    task.code.base = task.code.tree = accepted_tree if is_follow_up else run.test_inputs.start
+    task.code.base = accepted_tree if is_follow_up else run.test_inputs.start
+    task.code.tree = task.code.base
     if task.project == GENERAL:
         task.learning.lesson_scope = run.settings.repo
     board.put(TASK_OF_RUN, run.id, task.id)
@@ -166,7 +167,8 @@ def _mirror(board: BoardTransaction, task: Task, run: Run) -> None:
     state_changed = task.code.run_state != run.state
     task.code.run_state = run.state
     if task.code.base is None:
-        task.code.base = task.code.tree = run.test_inputs.start
+        task.code.base = run.test_inputs.start
+        task.code.tree = task.code.base
     if run.state == "suspended":
         _take_accepted_work(board, task, run)
         return

@@ -34,9 +34,8 @@ def _require_open_to_agent(board: BoardTransaction, task: Task, agent: str) -> N
     if task.needed_type == CODE or task.pipeline or task.is_internal or reserved:
         raise Conflict(f"Task {task.id} is not open to claims: the board assigns it.")
     # A barred agent may claim the task again once all the others are barred too.
-    still_barred = agent in task.routing.barred and any(
-        name not in task.routing.barred for name in board.attached
-    )
+    barred = task.routing.barred
+    still_barred = agent in barred and any(name not in barred for name in board.attached)
     if still_barred or agent in attempts.excluded_agents(board, task):
         raise Conflict(f"Task {task.id} is for someone other than {agent}.")
     card = board.sender_card

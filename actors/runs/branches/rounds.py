@@ -33,9 +33,8 @@ def on_round_over(run: Run, result: RoundOver, envelope: Envelope) -> Steps:
         return
     if result.dispute:
         yield from disputes.open_or_refuse(run, branch, result.dispute)
-        if (
-            not branch.coder.last_result
-        ):  # It has handed nothing in yet, so there is nothing to test.
+        if not branch.coder.last_result:
+            # It has handed nothing in yet, so there is nothing to test.
             assignments.queue_coding(run, branch, "build")
             return
 

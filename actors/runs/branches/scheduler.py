@@ -78,12 +78,9 @@ def _start_round(run: Run, branch: Branch) -> Steps:
         )
     assignment = None
     if branch.round.kind != "test" and branch.round.assignment:
-        branch.coder.last_assignment = assignments.ready_to_send(
-            run, branch, branch.round.assignment
-        )
-        assignment = replace(
-            branch.coder.last_assignment, paced=run.settings.limits.round == "call"
-        )
+        ready = assignments.ready_to_send(run, branch, branch.round.assignment)
+        branch.coder.last_assignment = ready
+        assignment = replace(ready, paced=run.settings.limits.round == "call")
     round = Round(
         coder=run.cards["coder"],
         tree=branch.tree,

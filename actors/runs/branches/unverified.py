@@ -11,7 +11,7 @@ from ..decision_log import add_to_decision_log
 from ..records import Consult, Run, Steps
 from ..spec import authors
 from . import assignments
-from .records import Branch
+from .records import Branch, ReviewState
 
 MAX_DIFF = 40_000
 MAX_REPAIRS = 2  # That reviews may send one branch back for.
@@ -22,9 +22,7 @@ def start_review(run: Run, store: Store, branch: Branch) -> Steps:
     tested = branch.tested
     if not tested or not tested.unchecked or branch.review.of == tested:
         return
-    branch.review.of = tested
-    branch.review.opinions = []
-    branch.review.count += 1
+    branch.review = ReviewState(of=tested, count=branch.review.count + 1)
     yield from consults.dismiss(run, "review", subject=branch.id)
     changes = list(trees.diff(store, run.test_inputs.start, branch.tree))
     assignment = Assign(
@@ -56,13 +54,12 @@ def take_review(run: Run, consult: Consult, review: ReviewCriteria | str) -> Ste
             f"{branch.id}: criterion {criteria} is unverified, for lack of a review. {review}"
         )
         return
-    branch.review.opinions = [o for o in review.opinions if o.criterion in tested.unchecked]
-    text = "\n".join(
-        f"Criterion {o.criterion}, {o.status}: {o.reason}" for o in branch.review.opinions
-    )
+    opinions = [o for o in review.opinions if o.criterion in tested.unchecked]
+    branch.review.opinions = opinions
+    text = "\n".join(f"Criterion {o.criterion}, {o.status}: {o.reason}" for o in opinions)
     yield notify_people(f"{branch.id}, in a model's opinion:\n{text}")
     yield add_to_decision_log(run, "explanation", text, by=consult.address, branch=branch.id)
-    failed = [opinion for opinion in branch.review.opinions if opinion.status == "failed"]
+    failed = [opinion for opinion in opinions if opinion.status == "failed"]
     if failed and branch.review.count <= MAX_REPAIRS and branch.stoppage.suspension == "review":
         lines = [f"A review finds criterion {o.criterion} not met: {o.reason}" for o in failed]
         branch.coder.news = "\n".join(lines)

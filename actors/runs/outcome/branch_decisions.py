@@ -106,9 +106,8 @@ def _fork_origin(turn: DecisionTurn) -> Branch:
         if branch.live:  # Its files have moved on from its node, which is what is forked.
             return _as_it_was(branch, _load_snapshot(turn, branch.snapshot))
         return branch
-    if snapshot.run != run.id or not (
-        snapshot.branch in run.branches or snapshot.id == run.meta.root
-    ):
+    holds_code = snapshot.branch in run.branches or snapshot.id == run.meta.root
+    if snapshot.run != run.id or not holds_code:
         raise Refusal(f"Snapshot {snapshot.id} is not of this run's code.", turn.targets_hint)
     turn.require_right("technical", "A fork from a snapshot is technical")
     return _as_it_was(run.branches[snapshot.branch or MAIN], snapshot)
