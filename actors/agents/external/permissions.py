@@ -11,6 +11,7 @@ from ....storage.text import clip
 from ...kernel.effects import Job
 from ...kernel.instructions import Remind
 from ...kernel.kernel import Kernel
+from ...kernel.records import HUMAN
 from ...network import hosts
 from ...network.hosts import Network
 from ...safety import approvals, guardrails
@@ -84,7 +85,7 @@ class Permissions:
                 and request.need == need
                 and request.command == self._program.name
                 and request.state == "denied"
-                and request.by.startswith("human://")
+                and request.by.startswith(HUMAN)
                 and hosts.UNFILTERED not in need.hosts
                 for request in REQUESTS.values(txn)
             )
