@@ -130,13 +130,14 @@ def add_board_work(service):
 
 
 def add_small_records(service):
-    """A scratch copy, a dead letter, a browser's session, a snapshot and a trial."""
+    """A scratch copy, a dead letter, a new card, a browser's session, a snapshot and a trial."""
     meeting = service.event("meeting.opened")["data"]["meeting"]
     note = {"path": "note.txt", "content": "A note."}
     service.api.post(f"/api/meetings/{meeting}/tools/write_file", branch="b1", args=note)
     service.attach("crasher", CRASHER)
     service.api.send("crasher", "Go.")
     eventually(lambda: service.agents()["crasher"]["dead_letters"])
+    service.api.post("/api/cards", agent="listener", card="plugin")
     service.http.post("/sign-in", json={"secret": service.token}).raise_for_status()
     service.api.post("/api/snapshots", dir=str(service.fm.repo))
     exercise = {"id": "double", "requirement": "Double.", "module": "calc", "function": "double"}
@@ -144,6 +145,28 @@ def add_small_records(service):
     script = Script().say("solo/main", put("calc.py", RIGHT), SUBMIT)
     choices = {"flags": {"model": script.save(PLACE / "solo.jsonl")}}
     service.api.post("/api/trials", exercise=exercise, strategy="solo", choices=choices, wait=60)
+
+
+def add_records_of_a_git_repository(service):
+    """A replayed commit, and trust in a git filter and in a coding agent's settings."""
+    repo = write(PLACE / "history", OLD_PROJECT)
+
+    def git(*arguments):
+        identity = ["-c", "user.name=Owner", "-c", "user.email=owner@example.com"]
+        return subprocess.check_output(["git", *identity, *arguments], cwd=repo, text=True).strip()
+
+    git("init")
+    git("add", ".")
+    git("commit", "-m", "Begin")
+    write(repo, {"calc.py": RIGHT + HALF, "tests/test_calc.py": TESTS})
+    git("commit", "-am", "Make double() double")
+    commit = git("rev-parse", "HEAD")
+    eventually(
+        lambda: service.api.post("/api/history/replays", repo=str(repo), commit=commit)["done"]
+    )
+    git("config", "filter.plain.clean", "cat")
+    write(repo, {".gitattributes": "*.py filter=plain\n", ".mcp.json": '{"mcpServers": {}}\n'})
+    service.api.post("/api/trust", repo=str(repo))
 
 
 def add_interrupted_run(service):
@@ -183,6 +206,7 @@ def full_store(fm):
     add_applied_run(service)
     add_board_work(service)
     add_small_records(service)
+    add_records_of_a_git_repository(service)
     add_interrupted_run(service)
     copy = PLACE / "copy"
     copy.mkdir()
