@@ -58,7 +58,7 @@ def _open_request(turn: AgentTurn, id: str, line: str, need: Need, detail: str) 
     text = f"The {me.card.role} needs {need} for `{headline(line, 80)}`."
     yield Announce("approval.requested", text, {"approval": id, "need": need.kind})
     if turn.assignment.private:
-        yield from apply_answer(turn, Answer(request=id, verdict="denied"), by=POLICY)
+        yield from apply_answer(turn, Answer(request=id, outcome="denied"), by=POLICY)
     yield from answer_if_unattended(turn)
     if pending.request:
         turn.activity.doing = f"waiting for approval {id}"
@@ -75,10 +75,10 @@ def answer_if_unattended(turn: AgentTurn) -> Steps:
     request = turn.state.pending.request
     if not request or turn.settings.attended or policy == "wait":
         return
-    verdict = "allowed" if policy == "allow-network" and _is_routine(turn, request) else "denied"
+    outcome = "allowed" if policy == "allow-network" and _is_routine(turn, request) else "denied"
     command = headline(request.command, 80)
-    yield notify_people(f"`{command}` needs {request.need}: {verdict}, unattended.")
-    yield from apply_answer(turn, Answer(request=request.id, verdict=verdict), by=POLICY)
+    yield notify_people(f"`{command}` needs {request.need}: {outcome}, unattended.")
+    yield from apply_answer(turn, Answer(request=request.id, outcome=outcome), by=POLICY)
 
 
 def _is_routine(turn: AgentTurn, request: Request) -> bool:
@@ -97,8 +97,8 @@ def apply_answer(turn: AgentTurn, answer: Answer, by: str) -> Steps:
     failed_try = pending.failed_try
     if not request or request.id != answer.request:
         raise _not_waiting(turn, answer.request)
-    yield from _close(turn, answer.verdict, by)
-    if answer.verdict == "allowed" and request.need.kind != "password":
+    yield from _close(turn, answer.outcome, by)
+    if answer.outcome == "allowed" and request.need.kind != "password":
         if failed_try:
             pending.granted.append(request.need)
         if answer.scope != "once":
@@ -106,7 +106,7 @@ def apply_answer(turn: AgentTurn, answer: Answer, by: str) -> Steps:
             yield Put(GRANTS, grant.id, grant)
     if not failed_try:
         return
-    if answer.verdict == "denied":
+    if answer.outcome == "denied":
         error = contexts.last(turn.store, failed_try.context).text
         text = f"{error}\n[It needs {request.need}: denied.]"
         turn.add_result(turn.open_calls()[0], text, failed=True)

@@ -269,7 +269,7 @@ def _on_approval_answer(turn: AgentTurn, decision: Answer) -> Steps:
 
 def _on_approval_timeout(turn: AgentTurn, _: ApprovalTimedOut) -> Steps:
     if request := turn.state.pending.request:
-        denial = Answer(request=request.id, verdict="denied")
+        denial = Answer(request=request.id, outcome="denied")
         yield from approval_requests.apply_answer(turn, denial, by="time-out")
         yield from _advance_after_approval(turn)
 

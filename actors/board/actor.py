@@ -27,7 +27,7 @@ from .dispatching import (
 )
 from .planning import budget, commander
 from .records import SCHEDULES
-from .reviews import deadlocks, gate, mainline, verdicts
+from .reviews import deadlocks, gate, mainline, outcomes
 from .slots import Slot
 from .tasks import checkpoints, consequences, create, edit, moves, thread
 from .tasks.records import Task
@@ -228,7 +228,7 @@ TASK_RULES: dict[type[m.OnTask], TaskRule] = {
     m.Claim: moves.claim,
     m.SetStatus: moves.set_status,
     m.Decline: offers.decline,
-    m.AddReview: verdicts.add_review,
+    m.AddReview: outcomes.add_review,
     m.Progress: thread.report_progress,
     m.AddComment: thread.add_comment,
     m.HandOff: thread.hand_off,

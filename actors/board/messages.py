@@ -13,7 +13,7 @@ from ..settings.run import Count, Dollars, RunSettings
 from .briefing.lessons import Match
 from .records import MainLine
 from .tasks.definition import Line, Lines, Pipeline, Prose, TaskDefinition, Word
-from .tasks.entries import CommentKind, Judgement, Severity
+from .tasks.entries import CommentKind, ReviewOutcome, Severity
 from .tasks.states import Status
 
 
@@ -114,7 +114,7 @@ class Resolve(OnTask, frozen=True, kw_only=True):
 
 
 class AddReview(OnTask, frozen=True, kw_only=True):
-    verdict: Judgement
+    outcome: ReviewOutcome = field(name="verdict")
     text: Prose = ""
     confidence: Confidence = 1
     without_work: bool = False

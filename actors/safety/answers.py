@@ -6,7 +6,7 @@ from .approvals import Answer, Request
 
 def require_fitting(request: Request, answer: Answer, password: str) -> None:
     """Raise unless `answer` and `password`, which is empty if there is none, fit the request."""
-    allows = answer.verdict == "allowed"
+    allows = answer.outcome == "allowed"
     needs_password = allows and request.need.kind == "password"
     if needs_password != bool(password) or "\0" in password or "\n" in password:
         raise Error("A password, of one line, goes with allowing a request for one.")

@@ -73,14 +73,14 @@ class Answer(Body, frozen=True, kw_only=True):
 
     KIND = Kind.DECISION
     request: str
-    verdict: Literal["allowed", "retried", "denied"]
+    outcome: Literal["allowed", "retried", "denied"] = msgspec.field(name="verdict")
     scope: Scope = "once"
     patterns: list[str] = []
     seconds: Annotated[float, msgspec.Meta(ge=0)] = 0
     text: str = ""  # For a checkpoint.
 
     def summary(self) -> str:
-        return self.verdict
+        return self.outcome
 
 
 REQUESTS = Table("approval", Request)

@@ -16,7 +16,7 @@ from prometheus_client.registry import Collector
 from ...actors.agents.messages import PLUGIN
 from ...actors.board.planning.goals import PlanState
 from ...actors.board.records import PROJECTS
-from ...actors.board.tasks.entries import Judgement
+from ...actors.board.tasks.entries import ReviewOutcome
 from ...actors.board.tasks.states import MOVES
 from ...actors.kernel.envelope import Kind
 from ...actors.kernel.records import ACTORS, EVENT, OUTSIDE, Audit
@@ -81,7 +81,9 @@ EVENT_COUNTERS = {
     "task.checked": EventCounter(
         "checks", "Work that the board has checked.", "outcome", ("passed", "failed")
     ),
-    "task.reviewed": EventCounter("reviews", "Verdicts on tasks.", "verdict", get_args(Judgement)),
+    "task.reviewed": EventCounter(
+        "reviews", "Reviews of tasks.", "verdict", get_args(ReviewOutcome)
+    ),
     "goal.plan": EventCounter(
         "plans", "Plans of goals, by what became of them.", "state", get_args(PlanState)
     ),

@@ -107,7 +107,7 @@ def test_a_deadlock_opens_a_meeting(service):
     meeting = board.until("d", "waiting_human")["meeting"]
     service.event("meeting.opened", lambda event: event["data"]["meeting"] == meeting)
     shown = service.fm.text("meeting", "show", "d")[0]
-    assert "still disagree after 3 verdicts" in shown and "researcher, rebuttal: No." in shown
+    assert "still disagree after 3 reviews" in shown and "researcher, rebuttal: No." in shown
     assert "Wrong." in service.http.get(f"/meetings/{meeting}").text
     reviewer = Client(
         service.url, service.api.post("/api/users", name="rev", level="reviewer")["token"]

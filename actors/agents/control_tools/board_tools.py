@@ -103,7 +103,7 @@ class Rebut(Report, frozen=True):
     text: LongText
 
 
-class Verdict(Report, frozen=True):
+class SubmitReview(Report, frozen=True):
     """End your review. Unless you approve, `text` says what must change."""
 
     NAME = "verdict"

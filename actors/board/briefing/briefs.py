@@ -224,7 +224,7 @@ def _entry_text(board: BoardTransaction, entry: AnyEntry) -> str:
         case Observation():
             return f"{entry.by} observed ({entry.severity}): {text}"
         case Review():
-            return f"{entry.by} reviewed it, {entry.verdict}. {text}".strip()
+            return f"{entry.by} reviewed it, {entry.outcome}. {text}".strip()
         case _:
             return ""
 

@@ -67,9 +67,9 @@ def _in_thread(task: Task, entries: list[AnyEntry]) -> Iterator[Finding]:
                 yield Finding("pitfall", entry.text, origin, confidence - 0.1)
             case Decision():
                 yield Finding("decision", f"{entry.text} {entry.grounds}", origin, confidence)
-            case Review(step="reconsider", verdict="approved"):
+            case Review(step="reconsider", outcome="approved"):
                 del objections[-1:]  # The rebuttal held.
-            case Review() if entry.verdict != "approved" and entry.step != "reconsider":
+            case Review() if entry.outcome != "approved" and entry.step != "reconsider":
                 # A judge's reasons are in the comment that follows its review.
                 text = entry.text or (following.text if isinstance(following, Comment) else "")
                 objections.append(Finding("pitfall", text, f"a review by {origin}", confidence))

@@ -46,7 +46,7 @@ def learn_if_ended(board: BoardTransaction, task: Task) -> None:
 def _rate_lessons(board: BoardTransaction, task: Task) -> None:
     """Rate each lesson once. Cancelling counts against them only if the work had gone badly."""
     went_badly = (
-        task.history.failures or task.gate.adverse_verdicts or task.code.run_state == "aborted"
+        task.history.failures or task.gate.adverse_reviews or task.code.run_state == "aborted"
     )
     if task.learning.lessons_rated or (task.status == "cancelled" and not went_badly):
         return

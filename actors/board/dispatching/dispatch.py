@@ -98,7 +98,7 @@ def _find_candidates(board: BoardTransaction, task: Task) -> Candidates:
         return Candidates({task.meant_for: team[task.meant_for]}, "It is assigned")
     if task.pipeline:
         return Candidates(able or _handling(needed, team), f"The stage {task.progress.stage}")
-    if task.gives_verdict:
+    if task.ends_in_review:
         return Candidates(able, "A review, by someone other than the author")
     if task.is_internal:
         return Candidates(able, f"It handles {needed}")

@@ -14,10 +14,10 @@ def for_task(board: BoardTransaction, task: Task) -> tuple[str, ...]:
         return _for_commander(task, task.goal_state)
     if task.meta.internal_kind == DISTIL:
         return (commander_tools.Distil.NAME,)
-    if task.gives_verdict and task.is_internal:
-        return (board_tools.Verdict.NAME,)
-    if task.gives_verdict:
-        return (board_tools.Verdict.NAME, board_tools.AskPerson.NAME)
+    if task.ends_in_review and task.is_internal:
+        return (board_tools.SubmitReview.NAME,)
+    if task.ends_in_review:
+        return (board_tools.SubmitReview.NAME, board_tools.AskPerson.NAME)
     if task.is_internal or task.definition.type == REPLY:
         return (Reply.NAME,)
     names = [board_tools.Finish.NAME, board_tools.HandOver.NAME, board_tools.AskPerson.NAME]

@@ -23,7 +23,7 @@ from .. import messages as m
 from ..briefing import briefs, learning
 from ..planning import commander
 from ..records import ADDRESS
-from ..reviews import verdicts
+from ..reviews import outcomes
 from ..tasks import attempts, checkpoints, create, lifecycle, thread
 from ..tasks.definition import DOCS, GENERAL, TaskDefinition
 from ..tasks.records import Task
@@ -105,8 +105,8 @@ def on_report(board: BoardTransaction, report: Reported) -> None:
     match call:
         case tools.Finish():
             _finish(board, task, call, report.tree)
-        case tools.Verdict():
-            verdicts.add_review(board, task, _as_proposal(m.AddReview, task, call))
+        case tools.SubmitReview():
+            outcomes.add_review(board, task, _as_proposal(m.AddReview, task, call))
         case tools.Rebut():
             rebuttal = m.AddComment(task=task.id, text=call.text, kind="rebuttal")
             thread.add_comment(board, task, rebuttal)

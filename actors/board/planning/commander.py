@@ -77,7 +77,7 @@ def tell(board: BoardTransaction, goal: Task, message: m.Tell) -> int:
     entry_number = goal.meta.entry_count + 1
     request = board.get(REQUESTS, goal.work.checkpoint)
     if request and request.need.kind == "question":
-        checkpoints.on_answer(board, Answer(request=request.id, verdict="allowed", text=text))
+        checkpoints.on_answer(board, Answer(request=request.id, outcome="allowed", text=text))
         return entry_number
     board.add_entry(goal, Comment(text=thread.entry_text(board, goal, text)))
     board.announce("task.commented", goal, f"{board.actor} wrote to the commander.")

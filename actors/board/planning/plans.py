@@ -132,7 +132,7 @@ def activate(board: BoardTransaction, goal: Task, state: GoalState) -> None:
     else:
         state.unattended_plans += 1
         close_proposal(board, goal, state, "active", "Every task is of low risk.")
-    goal.gate.adverse_verdicts = 0
+    goal.gate.adverse_reviews = 0
     goal.gate.doubts = []
     briefing = f"Plan {plan.number} is in force. Tasks: {_tally(plan)}. {plan.reason}"
     goals.brief_people(board, goal, briefing, ADDRESS)

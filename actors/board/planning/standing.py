@@ -54,9 +54,9 @@ def decision_on(goal: Task, waits: Waits, *, approves: bool, text: str) -> Answe
         raise Error("Say what is to be different.")
     if waits == "approval":
         return Answer(
-            request=goal.work.checkpoint, verdict="allowed" if approves else "denied", text=text
+            request=goal.work.checkpoint, outcome="allowed" if approves else "denied", text=text
         )
     if goal.status == "review":
-        verdict = "approved" if approves else "needs_revision"
-        return AddReview(task=goal.id, version=goal.meta.version, verdict=verdict, text=text)
+        outcome = "approved" if approves else "needs_revision"
+        return AddReview(task=goal.id, version=goal.meta.version, outcome=outcome, text=text)
     raise Conflict(f"Goal {goal.id} has no plan or report that waits for you.")

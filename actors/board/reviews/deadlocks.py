@@ -138,7 +138,7 @@ def _send_back(board: BoardTransaction, task: Task, verb: str, text: str) -> Non
     """Have the work or, if there is none yet, its plan done again."""
     gate = task.gate
     news = f"{gate.objection}\nA meeting has decided that the work goes on. {text}".strip()
-    gate.adverse_verdicts = 0
+    gate.adverse_reviews = 0
     if gate.handed_in:
         lifecycle.send_back(board, task, news, board.actor)
     else:

@@ -217,7 +217,7 @@ def _take_verdict(
     task.history.review_count += 1
     review = Review(
         text="" if comment_kind else result.text,
-        verdict=result.verdict,
+        outcome=result.outcome,
         confidence=result.confidence,
         round=task.history.review_count,
         step=step,
@@ -225,8 +225,8 @@ def _take_verdict(
     board.add_entry(task, review, by)
     if comment_kind:
         board.add_entry(task, Comment(text=result.text, kind=comment_kind), by)
-    board.announce("task.reviewed", task, verdict=result.verdict)
-    if result.verdict != "approved":
+    board.announce("task.reviewed", task, verdict=result.outcome)
+    if result.outcome != "approved":
         _take_objection(board, task, step, result, by)
         return
     gate = task.gate
@@ -241,19 +241,19 @@ def _take_objection(
 ) -> None:
     """Send the plan or the work back to its author, or call a meeting if that is no use."""
     gate = task.gate
-    gate.adverse_verdicts += 1
+    gate.adverse_reviews += 1
     gate.objector = by
-    gate.objection = f"{by} says {result.verdict.replace('_', ' ')}: {result.text}"
+    gate.objection = f"{by} says {result.outcome.replace('_', ' ')}: {result.text}"
     if step != "reconsider":
         gate.objected_at = step
     if gate.meeting_accepted:
         _declare_deadlock(board, task, f"{by} objects to work that a meeting accepted.")
-    elif gate.adverse_verdicts >= board.limits.verdicts:
-        why = f"{by} and the author still disagree after {gate.adverse_verdicts} verdicts."
+    elif gate.adverse_reviews >= board.limits.verdicts:
+        why = f"{by} and the author still disagree after {gate.adverse_reviews} reviews."
         _declare_deadlock(board, task, why)
     elif not gate.handed_in:
         gate.passed = []  # The plan is written again.
-    elif result.verdict == "rejected" or task.holder == RUNNER:
+    elif result.outcome == "rejected" or task.holder == RUNNER:
         lifecycle.reject(board, task, gate.objection)
     else:
         lifecycle.send_back(board, task, gate.objection, by)

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from ...agents.control_tools.board_tools import Proof
-from ..tasks.entries import Judgement
+from ..tasks.entries import ReviewOutcome
 
 # What the gate asks of an agent other than the author. Each is an internal task of its own.
 AgentStep = Literal[
@@ -39,10 +39,10 @@ class ReviewGate(msgspec.Struct, kw_only=True):
 
     # Disagreement.
     debaters: list[str] = []  # They cannot judge.
-    objection: str = ""  # The last verdict, if that was adverse.
+    objection: str = ""  # The last review, if that was adverse.
     objector: str = ""
     objected_at: Step | None = None
-    adverse_verdicts: int = 0  # Since a person last had a say.
+    adverse_reviews: int = 0  # Since a person last had a say.
     rebutting: bool = False
     deadlock: str = ""  # Why a meeting must decide.
     needs_owner: bool = False  # Only an owner decides there.
@@ -53,14 +53,14 @@ class ReviewGate(msgspec.Struct, kw_only=True):
 
     def clear_objections(self) -> None:
         self.objection = ""
-        self.adverse_verdicts = 0
+        self.adverse_reviews = 0
 
 
 class InternalResult(msgspec.Struct, frozen=True):
     """What the agent of an internal task has answered."""
 
     text: str
-    verdict: Judgement = "approved"
+    outcome: ReviewOutcome = field(default="approved", name="verdict")
     confidence: float = 1
 
 

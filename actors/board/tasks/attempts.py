@@ -1,7 +1,7 @@
 """Who may hold a task, and the attempt that records each holder's turn at it."""
 
 from ....storage.errors import Conflict
-from ...agents.control_tools.board_tools import Finish, Verdict
+from ...agents.control_tools.board_tools import Finish, SubmitReview
 from ..records import ADDRESS, TRACK_RECORDS, TrackRecord
 from ..reviews import risks
 from ..transaction import BoardTransaction
@@ -16,7 +16,7 @@ def assignable_agents(board: BoardTransaction, type: str) -> list[str]:
 
     That leaves out built-in workers such as the commander, which have no tool to hand it in with.
     """
-    tool = Verdict.NAME if type == REVIEW else Finish.NAME
+    tool = SubmitReview.NAME if type == REVIEW else Finish.NAME
     workers = [name for name, card in board.builtin_workers.items() if tool in card.tools]
     return [*workers, *board.on_call]
 
@@ -26,7 +26,7 @@ def excluded_agents(board: BoardTransaction, task: Task) -> set[str]:
 
     Nobody reviews their own work, argues over it, or judges a debate that they were in.
     """
-    if not task.gives_verdict and task.meta.internal_kind not in risks.DEBATE:
+    if not task.ends_in_review and task.meta.internal_kind not in risks.DEBATE:
         return set()
     subject = board.subject_of(task)
     excluded = set(subject.history.authors)
@@ -62,7 +62,7 @@ def begin(board: BoardTransaction, task: Task, agent: str, reason: str) -> None:
     attempt = Attempt(text=reason, agent=agent, stage=task.progress.stage, run=task.code.run)
     entry = board.add_entry(task, attempt, ADDRESS)
     task.attempt = CurrentAttempt(entry=entry.number, began=board.now)
-    if not task.gives_verdict and agent not in task.history.authors:
+    if not task.ends_in_review and agent not in task.history.authors:
         task.history.authors.append(agent)
 
 

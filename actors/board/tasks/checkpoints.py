@@ -78,8 +78,8 @@ def on_answer(board: BoardTransaction, answer: Answer) -> Committed:
         raise Conflict(f"Request {answer.request[:40]} {outcome}.")
     task = board.task(request.task)
     text = _answer_text(request, answer)
-    allowed = answer.verdict == "allowed"
-    _close(board, task, answer.verdict)
+    allowed = answer.outcome == "allowed"
+    _close(board, task, answer.outcome)
     board.add_entry(task, Comment(text=text))
     task.work.news = f"{board.actor} answers: {text}"
     if not allowed:
@@ -95,9 +95,9 @@ def on_answer(board: BoardTransaction, answer: Answer) -> Committed:
 
 def _answer_text(request: Request, answer: Answer) -> str:
     text = answer.text.strip()
-    allowed = answer.verdict == "allowed"
+    allowed = answer.outcome == "allowed"
     answers_question = allowed and request.need.kind == "question"
-    if answer.verdict == "retried" or (answers_question and not text):
+    if answer.outcome == "retried" or (answers_question and not text):
         raise Error("Allow it with your answer as text, or deny it.")
     if answers_question:
         return text

@@ -23,7 +23,7 @@ CommentKind = Literal[
     "debate_judgment",
 ]
 Severity = Literal["info", "warning", "critical"]
-Judgement = Literal["approved", "needs_revision", "rejected"]
+ReviewOutcome = Literal["approved", "needs_revision", "rejected"]
 
 
 class Entry(msgspec.Struct, kw_only=True, tag_field="entry"):
@@ -58,7 +58,7 @@ class Observation(Entry, kw_only=True, tag="observation"):
 
 
 class Review(Entry, kw_only=True, tag="review"):
-    verdict: Judgement
+    outcome: ReviewOutcome = msgspec.field(name="verdict")
     confidence: float
     round: int
     step: str = ""  # Of the gate, if that asked for it.

@@ -31,7 +31,7 @@ def hand_in(
         task.gate.evidence = list(evidence)
     if pipelines.enter_next_stage(board, task, summary):
         return
-    if not (task.progress.outputs or task.needs_merge or task.gives_verdict):
+    if not (task.progress.outputs or task.needs_merge or task.ends_in_review):
         board.announce("health.found", task, "It has no output.", finding="missing_output")
     _submit_for_review(board, task, summary)
 
@@ -40,7 +40,7 @@ def rebut(board: BoardTransaction, task: Task, text: str) -> None:
     """Have the reviewer who objected think again, after the checks have run once more."""
     attempts.require_holder(board, task)
     if not task.gate.rebuttable or task.pipeline:
-        raise Conflict(f"Task {task.id} has no verdict to rebut.")
+        raise Conflict(f"Task {task.id} has no review to rebut.")
     attempts.close(board, task, "rebutted")
     _submit_for_review(board, task, text, rebutting=True)
 
@@ -124,7 +124,7 @@ def finish(board: BoardTransaction, task: Task, reason: str, by: str) -> None:
 
 def finish_internal(board: BoardTransaction, task: Task, result: InternalResult) -> None:
     """Make an internal task done, with a result that the gate passes on to its subject."""
-    if not result.text.strip() and not task.gives_verdict:
+    if not result.text.strip() and not task.ends_in_review:
         raise Error("Give what you have to say as `reason`.")
     attempts.close(board, task, "done", succeeded=True)
     task.progress.internal_result = result

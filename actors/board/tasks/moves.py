@@ -96,7 +96,7 @@ def _back_to_pending(board: BoardTransaction, task: Task, reason: str) -> None:
     if board.may("decide"):  # A person gives it a fresh start.
         task.history.failures = 0
         task.routing.barred = []
-        task.gate.adverse_verdicts = 0
+        task.gate.adverse_reviews = 0
     else:  # Its worker gives it back, for others to take.
         task.routing.barred.append(board.actor)
     task.work.news = reason or task.work.news
@@ -175,8 +175,8 @@ def _obstacle_in_review(task: Task, status: Status) -> str:
     leaves_meeting = status == "working" and task.code.run_state == "meeting"
     if task.code.run and (status in ("done", "review") or leaves_meeting):
         return f"That is decided in its run's meeting: folkmoot meeting open {task.code.run}"
-    if status == "review" and (task.current_stage or task.is_internal) and task.gives_verdict:
-        return "It ends with a verdict: post one to its reviews."
+    if status == "review" and (task.current_stage or task.is_internal) and task.ends_in_review:
+        return "It ends with a review: post one to its reviews."
     if status in ("paused", "cancelled"):
         return ""
     if task.gate.step == "approval":

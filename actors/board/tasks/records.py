@@ -264,7 +264,7 @@ class Task(msgspec.Struct, kw_only=True):
         return "" if self.routing.handoff_type or self.pipeline else self.definition.assignee
 
     @property
-    def gives_verdict(self) -> bool:
+    def ends_in_review(self) -> bool:
         """Whether the next agent ends its work with a verdict."""
         return self.needed_type in (REVIEW, JUDGE)
 
@@ -279,7 +279,7 @@ class Task(msgspec.Struct, kw_only=True):
             return True
         by_person = self.holder.startswith(HUMAN)
         if self.gate.handed_in:  # An agent that has nothing to show has only said so.
-            return by_person or self.gives_verdict or self.gate.meeting_accepted or self.is_goal
+            return by_person or self.ends_in_review or self.gate.meeting_accepted or self.is_goal
         return by_person and self.status == "working"
 
     @property

@@ -72,7 +72,7 @@ def goal() -> None:
 def _chat_line(entry: e.AnyEntry) -> RenderableType:
     text = entry.text
     if isinstance(entry, e.Review):
-        text = f"{entry.verdict.replace('_', ' ').capitalize()}. {text}"
+        text = f"{entry.outcome.replace('_', ' ').capitalize()}. {text}"
     elif isinstance(entry, e.Output):
         text = f"It hands in {entry.title}."
     style = "dim" if entry.by.startswith(HUMAN) else ""

@@ -105,7 +105,7 @@ def _describe_entry(entry: e.AnyEntry) -> str:
             return f"attempt by {entry.agent} {entry.run} ({entry.outcome or 'open'}). {entry.text}"
         case e.Review():
             step = (entry.step or "review").replace("_", " ")
-            return f"{step}, {entry.verdict} ({entry.confidence:g}). {entry.text}"
+            return f"{step}, {entry.outcome} ({entry.confidence:g}). {entry.text}"
         case e.Observation():
             state = f", resolved by {entry.resolved_by}" if entry.resolved_by else ""
             return f"observation {entry.number}, {entry.severity}{state}: {entry.text}"
@@ -235,7 +235,7 @@ def status(terminal: Terminal, id: str, status: str, **fields: Any) -> None:
 
 @task.command()
 @click.argument("id")
-@click.argument("verdict", type=one_of(e.Judgement))
+@click.argument("verdict", type=one_of(e.ReviewOutcome))
 @click.argument("text", default="")
 @without_work_option
 @task_definition.version_option

@@ -264,7 +264,8 @@ class TaskOperation(Operation[T], frozen=True, kw_only=True):
             return earlier
         with caller.store.read() as txn:
             task = find_task(txn, self.project, self.task)
-        fields = {name: getattr(self, name) for name in self.MESSAGE.__struct_fields__} | instead
+        own = (name for name in self.MESSAGE.__struct_fields__ if name not in instead)
+        fields = {name: getattr(self, name) for name in own} | instead
         with guarded_edit(caller, f"task {task.id}", self.seen, ShowTask(ANY, task.id).perform):
             if "version" in self.seen:  # The board moves tasks by itself too, so it looks again.
                 fields["version"] = self.version or task.meta.version

@@ -109,14 +109,17 @@ class ResolveObservation(ThreadAddition, frozen=True, kw_only=True):
 
 
 class AddReview(ThreadAddition, frozen=True, kw_only=True):
-    """Review a task. A person's verdict moves it, and so does that of a pipeline's review stage."""
+    """Review a task. A person's review moves it, and so does that of a pipeline's review stage."""
 
     ROUTE = f"POST {TASK}/reviews"
     MESSAGE = m.AddReview
-    verdict: e.Judgement
+    verdict: e.ReviewOutcome
     text: Prose = ""
     confidence: Confidence = 1
     without_work: WithoutWork = False
+
+    def perform(self, caller: Caller) -> AnyEntry:
+        return self.added(caller, self.propose(caller, outcome=self.verdict))
 
 
 class AddCheckpoint(ThreadAddition, frozen=True, kw_only=True):

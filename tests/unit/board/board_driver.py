@@ -153,8 +153,8 @@ class BoardDriver:
         self.start(id, OWNER)
         self.move(id, "done")
 
-    def answer(self, id, verdict, text=""):
-        self.send(Answer(request=self.task(id).work.checkpoint, verdict=verdict, text=text))
+    def answer(self, id, outcome, text=""):
+        self.send(Answer(request=self.task(id).work.checkpoint, outcome=outcome, text=text))
 
     # What the router and the built-in workers do.
 

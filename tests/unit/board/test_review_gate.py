@@ -2,7 +2,7 @@
 
 import pytest
 from board_driver import OWNER, RefusedError
-from folkmoot.actors.agents.control_tools.board_tools import Finish, Verdict
+from folkmoot.actors.agents.control_tools.board_tools import Finish, SubmitReview
 from folkmoot.actors.agents.control_tools.reports import Reply
 from folkmoot.actors.board import messages as m
 from folkmoot.actors.meetings.records import Convene, Decide
@@ -26,8 +26,8 @@ def take_step(board, call):
     board.report(board.task("a").gate.waits_on, call)
 
 
-def verdict(judgement, confidence=1):
-    return Verdict(verdict=judgement, text="As I see it.", confidence=confidence)
+def review(outcome, confidence=1):
+    return SubmitReview(verdict=outcome, text="As I see it.", confidence=confidence)
 
 
 def hand_in(board, **fields):
@@ -60,9 +60,9 @@ def test_work_of_standard_risk_needs_a_reviewer_and_then_a_person(board):
     board.file("a")
     hand_in(board)
     assert board.task("a.review.1").holder == "critic"
-    take_step(board, verdict("approved"))
+    take_step(board, review("approved"))
     assert step_of(board) == "person"
-    board.send(m.AddReview(task="a", verdict="approved"))
+    board.send(m.AddReview(task="a", outcome="approved"))
     assert board.status("a") == "done"
 
 
@@ -86,7 +86,7 @@ def test_a_review_that_nobody_can_give_is_no_pass(board):
 def test_a_rebuttal_goes_to_the_reviewer_who_objected(board):
     board.file("a")
     hand_in(board)
-    take_step(board, verdict("needs_revision"))
+    take_step(board, review("needs_revision"))
     assert board.recipients(m.Assigned) == ["ann"]
     board.send(m.AddComment(task="a", text="It is there.", kind="rebuttal"), "ann")
     board.pass_checks("a")
@@ -97,7 +97,7 @@ def test_repeated_objections_go_to_a_meeting_which_alone_decides(board):
     board.file("a")
     for _ in range(2):
         hand_in(board)
-        take_step(board, verdict("needs_revision"))
+        take_step(board, review("needs_revision"))
     assert board.recipients(Convene) == ["chair/task-a"]
     with pytest.raises(RefusedError, match="decided in its meeting"):
         board.move("a", "done")
@@ -110,12 +110,12 @@ def test_high_risk_needs_a_reviewed_plan_first_and_a_debate_afterwards(board):
     board.file("a", risk="high", assignee="ann")
     assert (board.status("a"), step_of(board)) == ("blocked", "approach")
     take_step(board, Reply(text="Carefully."))
-    take_step(board, verdict("approved"))
+    take_step(board, review("approved"))
     hand_in(board)
     for step in ("for", "against", "counter"):
         assert step_of(board) == step
         take_step(board, Reply(text="So I argue."))
-    take_step(board, verdict("approved"))
+    take_step(board, review("approved"))
     assert step_of(board) == "person"
 
 
@@ -123,7 +123,7 @@ def test_high_risk_needs_a_reviewed_plan_first_and_a_debate_afterwards(board):
 def test_extreme_risk_starts_only_on_a_persons_approval(board, answer, status):
     board.file("a", risk="extreme", assignee="ann")
     take_step(board, Reply(text="Carefully."))
-    take_step(board, verdict("approved"))
+    take_step(board, review("approved"))
     assert (board.status("a"), step_of(board)) == ("waiting_human", "approval")
     board.answer("a", answer)
     assert board.status("a") == status

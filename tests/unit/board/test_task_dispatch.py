@@ -89,7 +89,7 @@ def test_a_pipeline_goes_back_a_stage_until_its_limit(board):
     for expected in ("claimed", "escalated"):
         board.hand_in("a", "ann")
         assert (board.task("a").progress.stage, board.task("a").holder) == ("audit", "bob")
-        board.send(m.AddReview(task="a", verdict="needs_revision", text="Thin."), "bob")
+        board.send(m.AddReview(task="a", outcome="needs_revision", text="Thin."), "bob")
         assert (board.task("a").progress.stage, board.status("a")) == ("draft", expected)
 
 

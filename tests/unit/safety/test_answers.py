@@ -6,14 +6,14 @@ from folkmoot.actors.safety.approvals import Answer, Need, Request
 from folkmoot.storage.errors import Error
 
 
-def refusal(need, verdict="allowed", password="", task="", **fields):
+def refusal(need, outcome="allowed", password="", task="", **fields):
     """Return why the answer does not fit, or None if it does."""
     request = Request(
         id="q", run="r", branch="", agent="", command="make", need=Need(need), said="", time=0
     )
     request.task = task
     try:
-        require_fitting(request, Answer(request="q", verdict=verdict, **fields), password)
+        require_fitting(request, Answer(request="q", outcome=outcome, **fields), password)
     except Error as error:
         return error.message
     return None

@@ -1,17 +1,17 @@
-"""The rule for a review. Its verdict moves the task if it was asked for, or is a person's."""
+"""The rule for a review. Its outcome moves the task if it was asked for, or is a person's."""
 
 from msgspec.structs import replace
 
 from ....storage.errors import Conflict, Denied, Error
 from ..messages import AddReview, SetStatus
 from ..tasks import attempts, lifecycle, moves, pipelines
-from ..tasks.entries import Judgement, Review
+from ..tasks.entries import Review, ReviewOutcome
 from ..tasks.records import Task
 from ..tasks.states import HELD, Status
 from ..transaction import BoardTransaction
 from .records import VERDICT_STEPS, InternalResult
 
-STATUS_AFTER: dict[Judgement, Status] = {
+STATUS_AFTER: dict[ReviewOutcome, Status] = {
     "approved": "done",
     "needs_revision": "working",
     "rejected": "failed",
@@ -19,17 +19,17 @@ STATUS_AFTER: dict[Judgement, Status] = {
 
 
 def add_review(board: BoardTransaction, task: Task, request: AddReview) -> int:
-    # The task in which a verdict may have been asked for: the gate's internal one, or this one.
+    # The task in which a review may have been asked for: the gate's internal one, or this one.
     reviewing = board.task(task.gate.waits_on) if task.gate.step in VERDICT_STEPS else task
     was_asked = (
-        reviewing.holder == board.actor and reviewing.status in HELD and reviewing.gives_verdict
+        reviewing.holder == board.actor and reviewing.status in HELD and reviewing.ends_in_review
     )
     if not was_asked:
         _require_may_volunteer(board, task)
     text = request.text.strip()
-    if request.verdict != "approved" and not text:
+    if request.outcome != "approved" and not text:
         raise Error("Say what is wrong with it, as `text`.")
-    review = Review(text=text, verdict=request.verdict, confidence=request.confidence, round=1)
+    review = Review(text=text, outcome=request.outcome, confidence=request.confidence, round=1)
     if not was_asked:
         return _take_volunteered(board, task, review, request.without_work)
     if reviewing.is_internal:
@@ -53,7 +53,7 @@ def _record(board: BoardTransaction, subject: Task, review: Review) -> None:
     subject.history.review_count += 1
     review.round = subject.history.review_count
     board.add_entry(subject, review)
-    board.announce("task.reviewed", subject, verdict=review.verdict)
+    board.announce("task.reviewed", subject, verdict=review.outcome)
 
 
 def _take_volunteered(
@@ -62,7 +62,7 @@ def _take_volunteered(
     """Keep a review that nobody asked for. Only that of a person who may decide moves the task."""
     _record(board, task, review)
     if board.may("decide"):
-        status = STATUS_AFTER[review.verdict]
+        status = STATUS_AFTER[review.outcome]
         move = SetStatus(task=task.id, status=status, reason=review.text, without_work=without_work)
         moves.set_status(board, task, move)
     return review.number
@@ -70,7 +70,7 @@ def _take_volunteered(
 
 def _answer_the_gate(board: BoardTransaction, task: Task, internal: Task, review: Review) -> int:
     """End the gate's internal task. `task` is that one or its subject, as the reviewer chose."""
-    result = InternalResult(review.text, review.verdict, review.confidence)
+    result = InternalResult(review.text, review.outcome, review.confidence)
     lifecycle.finish_internal(board, internal, result)
     if task.is_internal:
         return board.add_entry(task, review).number
@@ -84,12 +84,12 @@ def _end_review_work(board: BoardTransaction, task: Task, review: Review) -> int
     if subject is not task:
         review = board.add_entry(task, replace(review))
     board.move_by_steps(task, "working", by=board.actor)
-    approved = review.verdict == "approved"
+    approved = review.outcome == "approved"
     if not approved and task.current_stage:
-        attempts.close(board, task, review.verdict, succeeded=True)
+        attempts.close(board, task, review.outcome, succeeded=True)
         pipelines.roll_back(board, task, review.text)
     else:
-        lifecycle.hand_in(board, task, f"{review.verdict}. {review.text}", review.confidence)
+        lifecycle.hand_in(board, task, f"{review.outcome}. {review.text}", review.confidence)
         if not approved and subject is task:
             task.gate.doubts.append(f"{board.actor} did not approve it.")
     return review.number
