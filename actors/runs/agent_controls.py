@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..agents.messages import SetPaused, Steer, send_ahead, spawn_agent
 from ..kernel.instructions import Spawn
-from .records import AUTHORS, Run, Steps
+from .records import SPECIFIERS, Run, Steps
 
 
 class _AgentAtWork(NamedTuple):
@@ -45,10 +45,10 @@ def tell_agents(run: Run) -> Steps:
 
 
 def _agents_at_work(run: Run) -> Iterator[_AgentAtWork]:
-    for role in AUTHORS:
-        author = run.author(role)
-        if author.stage == "working":
-            yield _AgentAtWork(run.address(role), author.request_id, steered_as=("", role))
+    for role in SPECIFIERS:
+        specifier = run.specifier(role)
+        if specifier.stage == "working":
+            yield _AgentAtWork(run.address(role), specifier.request_id, steered_as=("", role))
     for branch in run.branches.values():
         if branch.round.id:
             # The branch spawns its coder, but its `Round` may still be in its mailbox.

@@ -1,4 +1,4 @@
-"""Reports and failures can come from a consult, an author, a branch or an effect.
+"""Reports and failures can come from a consult, a specifier, a branch or an effect.
 
 These rules find out which, and hand each to the rule for its subject.
 """
@@ -16,8 +16,8 @@ from ..kernel.instructions import Send
 from . import consults, controls
 from .branches import appraisals, disputes, rounds, supervisor, suspension, unverified
 from .outcome import accept, questions
-from .records import AUTHORS, Consult, Purpose, Run, Steps
-from .spec import alignment, amendments, authors, baseline
+from .records import SPECIFIERS, Consult, Purpose, Run, Steps
+from .spec import alignment, amendments, baseline, specifiers
 
 # The reports that can end a consult, by their tools' names.
 CONSULT_REPORTS = {
@@ -62,12 +62,12 @@ def on_reported(store: Store, run: Run, reported: Reported, envelope: Envelope) 
         if isinstance(report, reports.Explain):
             run.branches[consult.subject].explanation.ref = envelope.ref
         yield from _end_consult(store, run, envelope.answers, report)
-    elif role := authors.role_answering(run, envelope):
-        author = run.author(role)
-        author.stage = "handed_in"
-        author.handed_in = envelope.ref
-        author.tree = reported.tree
-        author.context = reported.context
+    elif role := specifiers.role_answering(run, envelope):
+        specifier = run.specifier(role)
+        specifier.stage = "handed_in"
+        specifier.handed_in = envelope.ref
+        specifier.tree = reported.tree
+        specifier.context = reported.context
         if reported.tool == reports.Uphold.NAME:
             uphold = documents.load(store, envelope.ref, reports.Uphold)
             yield from disputes.upheld_by_tester(run, store, uphold.reason)
@@ -78,14 +78,14 @@ def on_assignment_failed(
 ) -> Steps:
     if envelope.answers in run.consults:
         yield from _end_consult(store, run, envelope.answers, failure.reason)
-    elif role := authors.role_answering(run, envelope):
-        author = run.author(role)
-        author.tree = failure.tree
-        author.context = failure.context
-        author.guardrail_action = failure.action
+    elif role := specifiers.role_answering(run, envelope):
+        specifier = run.specifier(role)
+        specifier.tree = failure.tree
+        specifier.context = failure.context
+        specifier.guardrail_action = failure.action
         run.note_guardrail_action(failure)
         reason = f"{failure.reason} {failure.suggestion}".strip()
-        yield from authors.suspend(run, role, reason, failure.kind)
+        yield from specifiers.suspend(run, role, reason, failure.kind)
 
 
 def on_needs_person(store: Store, run: Run, message: NeedsPerson, envelope: Envelope) -> Steps:
@@ -106,19 +106,19 @@ def on_effect_failed(run: Run, failed: Failed, envelope: Envelope) -> Steps:
     elif slot == baseline.SLOT:
         run.checks.baseline_running = False
         controls.pause(run, failed.error, since=envelope.time)
-    # Any other slot is named after the author whose work was being checked.
+    # Any other slot is named after the specifier whose work was being checked.
     elif failed.cause == "error":
-        run.author(slot).stage = "handed_in"
+        run.specifier(slot).stage = "handed_in"
         controls.pause(run, failed.error, since=envelope.time)
     else:
-        yield from authors.suspend(run, slot, f"Its work could not be checked: {failed.error}")
+        yield from specifiers.suspend(run, slot, f"Its work could not be checked: {failed.error}")
 
 
 def on_refused(store: Store, run: Run, refused: Refused, envelope: Envelope) -> Steps:
     if envelope.answers in run.consults:
         yield from _end_consult(store, run, envelope.answers, refused.reason)
-    elif role := authors.role_answering(run, envelope):
-        yield from authors.suspend(run, role, refused.reason)
+    elif role := specifiers.role_answering(run, envelope):
+        yield from specifiers.suspend(run, role, refused.reason)
     elif branch := rounds.branch_answering(run, envelope):
         yield from suspension.suspend_crashed(run, branch, refused.reason)
 
@@ -129,10 +129,10 @@ def on_escalation(store: Store, run: Run, escalation: Escalation, envelope: Enve
     if request_id := consults.request_id_of(run, child):
         yield Send(child, Stop())
         yield from _end_consult(store, run, request_id, reason)
-    for role in AUTHORS:
-        if child == run.address(role) and run.author(role).stage == "working":
+    for role in SPECIFIERS:
+        if child == run.address(role) and run.specifier(role).stage == "working":
             yield Send(child, Stop())
-            yield from authors.suspend(run, role, reason)
+            yield from specifiers.suspend(run, role, reason)
     for branch in run.branches.values():
         if child == run.address("branch", branch.id) and branch.round.id:
             yield from suspension.suspend_crashed(run, branch, reason)

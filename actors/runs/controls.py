@@ -17,8 +17,8 @@ from .branches import appraisals, suspension
 from .branches.records import Branch
 from .messages import AddSteer, Pause, ReplaceCard, ResumeRound, Unpause
 from .outcome import questions
-from .records import AUTHORS, MAKERS, ROLES, WORKING, Purpose, Run, Steps
-from .spec import authors, baseline
+from .records import MAKERS, ROLES, SPECIFIERS, WORKING, Purpose, Run, Steps
+from .spec import baseline, specifiers
 
 MAX_STEERS = 100
 
@@ -58,8 +58,8 @@ def unpause(run: Run) -> Steps:
     run.controls.error = ""
     run.controls.awaits_confirmation = False
     run.controls.resumed_at = run.bookkeeping.now
-    for role in AUTHORS:
-        if run.author(role).stage == "working":
+    for role in SPECIFIERS:
+        if run.specifier(role).stage == "working":
             yield spawn_agent(run.address(role), run.cards[role])
             yield Send(run.address(role), ResumeAgent())
     for branch in run.branches.values():
@@ -111,7 +111,7 @@ def take_card(run: Run, card: Card) -> None:
 def _is_in_mid_task(run: Run, role: str) -> bool:
     if role == "coder":
         return any(branch.round.id for branch in run.branches.values())
-    return role in AUTHORS and run.author(role).stage == "working"
+    return role in SPECIFIERS and run.specifier(role).stage == "working"
 
 
 def halt(run: Run, store: Store, reason: str) -> Steps:
@@ -120,9 +120,9 @@ def halt(run: Run, store: Store, reason: str) -> Steps:
     run.controls.awaits_confirmation = False
     yield from baseline.cancel(run)
     yield from _halt_consults(run)
-    for role in AUTHORS:
-        if run.author(role).busy:
-            yield from _halt_author(run, store, role, reason)
+    for role in SPECIFIERS:
+        if run.specifier(role).busy:
+            yield from _halt_specifier(run, store, role, reason)
     if not run.version:  # The main branch has not started.
         return
     for branch in run.branches.values():
@@ -146,14 +146,14 @@ def _halt_consults(run: Run) -> Steps:
     yield from consults.dismiss(run, *get_args(Purpose))
 
 
-def _halt_author(run: Run, store: Store, role: str, reason: str) -> Steps:
-    author = run.author(role)
-    if step := last_finished_step(store, run.id, run.address(role), author.request_id):
-        author.tree = step.tree
-        author.context = step.context
+def _halt_specifier(run: Run, store: Store, role: str, reason: str) -> Steps:
+    specifier = run.specifier(role)
+    if step := last_finished_step(store, run.id, run.address(role), specifier.request_id):
+        specifier.tree = step.tree
+        specifier.context = step.context
     yield Send(run.address(role), Stop())
     yield Cancel(role)  # The check of its work.
-    yield from authors.suspend(run, role, reason)
+    yield from specifiers.suspend(run, role, reason)
 
 
 def _halt_branch(run: Run, store: Store, branch: Branch, reason: str) -> Steps:

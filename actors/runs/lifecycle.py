@@ -14,7 +14,7 @@ from .decision_log import add_to_decision_log
 from .messages import Abort, Begin, FollowUp, ResumeWithSettings
 from .outcome import call_meeting
 from .records import MAIN, Run, Steps
-from .spec import authors, versions
+from .spec import specifiers, versions
 
 
 def on_begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
@@ -71,7 +71,9 @@ def on_resume_with_settings(run: Run, resume: ResumeWithSettings, envelope: Enve
     if not run.spec_is_suspended:  # That waits for its meeting.
         yield from controls.unpause(run)
     if resume.objection:
-        yield from authors.rewrite_spec(run, "resume", {"feedback": "", "prompt": resume.objection})
+        yield from specifiers.rewrite_spec(
+            run, "resume", {"feedback": "", "prompt": resume.objection}
+        )
     elif resume.confirmed:
         run.latest_version.step = "confirmed"
     yield answer(envelope, Understood())

@@ -35,7 +35,7 @@ from .messages import (
 from .outcome import accept, call_meeting, decisions, questions
 from .outcome.merging import Merged
 from .records import RUNS, WORKING, Run, Steps
-from .spec import authors, baseline, blind_tests, versions
+from .spec import baseline, blind_tests, specifiers, versions
 
 BEHAVIOUR = "manager"
 
@@ -81,7 +81,7 @@ class BranchManager(Machine[Run]):
             Decide: partial(decisions.on_decide, store),
             # From its own effects and timers.
             BaselineRan: baseline.on_baseline_ran,
-            Rejected: authors.on_rejected,
+            Rejected: specifiers.on_rejected,
             SpecReady: versions.on_spec_ready,
             SuiteReady: blind_tests.on_suite_ready,
             Appraised: appraisals.on_appraised,
@@ -122,7 +122,7 @@ def advance(run: Run, store: Store) -> Steps:
         run.move("planning")
     if run.state == "planning":
         yield from versions.advance_draft(run)
-    yield from authors.check_handed_in_work(run)
+    yield from specifiers.check_handed_in_work(run)
 
     if run.state == "executing":
         # 3. The branches are built, tested, repaired and forked.

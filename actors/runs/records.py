@@ -1,6 +1,6 @@
 """A run as data, with the moves that it may make.
 
-A branch is in `branches/records.py`, and the spec and its authors are in `spec/records.py`.
+A branch is in `branches/records.py`, and the spec and its specifiers are in `spec/records.py`.
 """
 
 from collections.abc import Iterator
@@ -19,12 +19,12 @@ from ..meetings.strategy import Strategy
 from ..settings.run import RunSettings
 from ..verdicts.effects import SpecReady, VerdictInputRefs
 from .branches.records import Branch, Disputed
-from .spec.records import Author, SentBack, Version
+from .spec.records import SentBack, Specifier, Version
 
 Steps = Iterator[Instruction]  # What a rule yields, while it changes the run.
 
 MAIN = "main"
-AUTHORS = ("pm", "tester")  # The roles that write what a branch is judged by.
+SPECIFIERS = ("pm", "tester")  # The roles that write what a branch is judged by.
 MAKERS = ("pm", "coder", "tester")  # The roles that every run needs.
 ROLES = (*MAKERS, "supervisor")
 
@@ -165,8 +165,8 @@ class Run(msgspec.Struct, kw_only=True):
     # The work.
     versions: list[Version] = []
     version: int = 0  # The number of the one that the code is built for.
-    pm: Author = field(default_factory=Author)
-    tester: Author = field(default_factory=Author)
+    pm: Specifier = field(default_factory=Specifier)
+    tester: Specifier = field(default_factory=Specifier)
     test_inputs: VerdictInputRefs = VerdictInputRefs()
     checks: Checks = field(default_factory=Checks)
     branches: dict[str, Branch] = {}
@@ -220,13 +220,15 @@ class Run(msgspec.Struct, kw_only=True):
         return bool(self.pending_acceptance) or self.meetings.awaited
 
     @property
-    def stuck_authors(self) -> list[str]:
-        return [role for role in AUTHORS if self.author(role).stage == "stuck"]
+    def stuck_specifiers(self) -> list[str]:
+        return [role for role in SPECIFIERS if self.specifier(role).stage == "stuck"]
 
     @property
     def holding(self) -> list[str]:
-        """The authors and branches whose next step a guardrail holds."""
-        roles = [role for role in self.stuck_authors if self.author(role).suspension == "risk"]
+        """The specifiers and branches whose next step a guardrail holds."""
+        roles = [
+            role for role in self.stuck_specifiers if self.specifier(role).suspension == "risk"
+        ]
         branches = [
             b.id for b in self.branches.values() if b.stoppage.suspension == "risk" and not b.stale
         ]
@@ -249,7 +251,7 @@ class Run(msgspec.Struct, kw_only=True):
         candidates = (b for b in self.branches.values() if b.version == version and not b.abandoned)
         return max(candidates, key=progress, default=None)
 
-    def author(self, role: str) -> Author:
+    def specifier(self, role: str) -> Specifier:
         return {"pm": self.pm, "tester": self.tester}[role]
 
     def address(self, role: str, branch: str = "") -> str:
@@ -276,7 +278,7 @@ class Run(msgspec.Struct, kw_only=True):
         """Forget the open meeting. An escalation lasts while the guardrail's step is held."""
         waiting = (b for b in self.branches.values() if not (b.abandoned or b.stale))
         actions = {branch.stoppage.failure.action for branch in waiting if branch.stoppage.failure}
-        actions |= {self.author(role).guardrail_action for role in self.stuck_authors}
+        actions |= {self.specifier(role).guardrail_action for role in self.stuck_specifiers}
         self.meetings.open = ""
         self.meetings.escalated = not actions.isdisjoint(ESCALATING_ACTIONS)
 

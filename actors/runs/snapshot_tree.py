@@ -1,4 +1,4 @@
-"""Adding the work of a branch or an author to the run's snapshot tree."""
+"""Adding the work of a branch or a specifier to the run's snapshot tree."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from .branches.records import Branch
 from .decision_log import add_to_decision_log
 from .records import Run, Steps
 
-AREAS = {"pm": "spec", "tester": "tests"}  # Where each author's work is published.
+AREAS = {"pm": "spec", "tester": "tests"}  # Where each specifier's work is published.
 
 
 def snapshot_of(
@@ -19,14 +19,14 @@ def snapshot_of(
     *tags: str,
     merged: str = "",
 ) -> Snapshot:
-    """Return a new snapshot of a branch, or of the author whose role is `owner`."""
+    """Return a new snapshot of a branch, or of the specifier whose role is `owner`."""
     if isinstance(owner, Branch):
         work = owner
         branch = owner.id
         version = owner.version
         address = run.address("coder", owner.id)
     else:
-        work = run.author(owner)
+        work = run.specifier(owner)
         branch = ""
         version = run.latest_version.number
         address = run.address(owner)
@@ -55,14 +55,14 @@ def add_node(
     kind: Literal["fork", "suspend"] = "suspend",
     merged: str = "",
 ) -> Steps:
-    """Freeze the work of a branch, or of the author whose role is `owner`, as its newest node."""
+    """Freeze the work of `owner`, a branch or a specifier's role, as its newest node."""
     node = snapshot_of(run, owner, kind, reason, *tags, merged=merged)
     run.bookkeeping.newest_snapshot = node.id
     if isinstance(owner, Branch):
         owner.snapshot = node.id
         area = "code"
     else:
-        run.author(owner).snapshot = node.id
+        run.specifier(owner).snapshot = node.id
         area = AREAS[owner]
     yield Put(SNAPSHOTS, node.id, node)
     yield add_to_decision_log(

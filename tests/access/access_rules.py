@@ -341,7 +341,7 @@ ANSWERERS = names("board chair desk manager plugin")
 TESTERS = names("tester strict-tester")
 CREW = GENERALISTS | {"commander"}
 ADVISED = TESTERS | {"pm", "coder"}
-AUTHORS = TESTERS | {"pm", "supervisor"}
+SPECIFIERS = TESTERS | {"pm", "supervisor"}
 
 
 def _agent(boss, resumed_by="", paused_by="", steered_by=""):
@@ -365,9 +365,9 @@ TAKES = {
         "decide": names("chair"),
         "blocked": ADVISED,
         "turned": names("coder"),
-        "halted": AUTHORS | {"coder", "branch"},
+        "halted": SPECIFIERS | {"coder", "branch"},
         **dict.fromkeys(
-            names("reported stuck round_over opened refused"), ANSWERERS | AUTHORS | {"branch"}
+            names("reported stuck round_over opened refused"), ANSWERERS | SPECIFIERS | {"branch"}
         ),
     },
     "branch": {
@@ -410,7 +410,7 @@ INBOXES = {
     "person": _ANY_INBOX
     | {
         "text": names("editor plugin worker"),
-        "notice": ADVISED | AUTHORS | CREW | names("board chair hooks manager solo"),
+        "notice": ADVISED | SPECIFIERS | CREW | names("board chair hooks manager solo"),
         "response": ANSWERERS | ADVISED | CREW | {"solo"},
         "halted": names("solo"),
     },

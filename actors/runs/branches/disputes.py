@@ -20,7 +20,7 @@ from ...verdicts.runners.cases import is_within
 from .. import consults
 from ..decision_log import add_to_decision_log
 from ..records import Consult, Run, Steps
-from ..spec import authors
+from ..spec import specifiers
 from .records import Branch, Disputed
 
 MAX_DISPUTES = 10  # Tests, for each version of the spec.
@@ -92,7 +92,7 @@ def hear_next(run: Run, store: Store) -> Steps:
     else:
         values = _prompt_values(dispute)
         ends = (SubmitTests.NAME, Uphold.NAME)
-        yield from authors.assign(run, "tester", "dispute", values=values, renew=True, ends=ends)
+        yield from specifiers.assign(run, "tester", "dispute", values=values, renew=True, ends=ends)
 
 
 def _is_command_that_fails_by_itself(run: Run, store: Store, dispute: Disputed) -> bool:

@@ -9,7 +9,7 @@ from ...agents.messages import Assign, notify_people
 from .. import consults
 from ..decision_log import add_to_decision_log
 from ..records import Consult, Run, Steps
-from ..spec import authors
+from ..spec import specifiers
 from . import assignments
 from .records import Branch, ReviewState
 
@@ -89,7 +89,7 @@ def ask_for_new_cases(run: Run) -> Steps:
         f"The code holds values from feedback. The tester adds cases for criterion {criteria}."
     )
     values = {"criteria": criteria, "tests": "\n".join(sorted(tests))}
-    yield from authors.assign(run, "tester", "more-tests", values=values, renew=True)
+    yield from specifiers.assign(run, "tester", "more-tests", values=values, renew=True)
 
 
 def _comma_separated(numbers: list[int]) -> str:

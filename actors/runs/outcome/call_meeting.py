@@ -10,7 +10,7 @@ from ...meetings.records import Convene, Decided, Opened
 from .. import controls
 from ..branches import suspension
 from ..messages import CallMeeting
-from ..records import AUTHORS, WORKING, Run, RunState, Steps
+from ..records import SPECIFIERS, WORKING, Run, RunState, Steps
 from ..spec import alignment
 from . import scratch
 
@@ -20,12 +20,12 @@ def convene(run: Run, store: Store, reason: str, *, work_goes_on: bool = False) 
     run.meetings.called = snapshot_id(run.new_id())[:10]
     run.meetings.awaited = not work_goes_on
     run.meetings.snapshots = {b.id: b.snapshot for b in run.branches.values() if not b.live}
-    authors = [run.address(role) for role in AUTHORS if run.author(role).context]
+    specifiers = [run.address(role) for role in SPECIFIERS if run.specifier(role).context]
     coders = [run.address("coder", b.id) for b in run.branches.values() if b.context]
     call = Convene(
         meeting=run.meetings.called,
         reason=reason,
-        invited=[run.meta.by, *authors, *coders],
+        invited=[run.meta.by, *specifiers, *coders],
         remind_after=run.settings.limits.remind_after,
         snapshot=run.bookkeeping.newest_snapshot or run.meta.root,
     )
@@ -41,7 +41,7 @@ def reason_to_meet(run: Run) -> str:
     if run.spec_is_suspended:
         return "the spec is suspended."
     role = "pm" if run.state == "planning" else "tester"
-    if run.author(role).stage == "stuck":
+    if run.specifier(role).stage == "stuck":
         return f"the {role} cannot go on."
     current = [b for b in run.branches.values() if not b.stale and not b.abandoned]
     reasons = [f"{b.id} holds a risky step" for b in current if b.stoppage.suspension == "risk"]

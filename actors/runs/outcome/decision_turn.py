@@ -35,7 +35,7 @@ class DecisionTurn:
         """What a person who named no fitting target is told."""
         run = self.run
         targets = list(run.branches) if run.version else []
-        targets += run.stuck_authors
+        targets += run.stuck_specifiers
         if run.spec_is_suspended:
             targets.append(SPEC)
         return f"The targets: {', '.join(targets)}."

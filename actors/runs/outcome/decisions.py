@@ -1,4 +1,4 @@
-"""Carrying out a meeting's decision on the whole run, on the spec or on an author.
+"""Carrying out a meeting's decision on the whole run, on the spec or on a specifier.
 
 Decisions on a branch are in `branch_decisions`.
 """
@@ -13,8 +13,8 @@ from ...kernel.envelope import Envelope, Priority, Refusal
 from ...kernel.instructions import Announce
 from ...meetings.records import Decide
 from .. import controls
-from ..records import AUTHORS, Run, Steps
-from ..spec import authors, versions
+from ..records import SPECIFIERS, Run, Steps
+from ..spec import specifiers, versions
 from . import branch_decisions
 from .decision_turn import SPEC, DecisionTurn
 
@@ -110,7 +110,7 @@ def _terminate(turn: DecisionTurn) -> Steps:
 
 
 def _decide_on_target(turn: DecisionTurn) -> Steps:
-    """Carry out accept, resume, abandon or fork, on the spec, an author or a branch."""
+    """Carry out accept, resume, abandon or fork, on the spec, a specifier or a branch."""
     verb = turn.decision.verb
     # Edits are always to a branch, whatever else waits.
     if not turn.decision.edits:
@@ -118,8 +118,8 @@ def _decide_on_target(turn: DecisionTurn) -> Steps:
         if turn.decision.target == SPEC:
             yield from _decide_on_spec(turn)
             return
-        if verb == "resume" and turn.decision.target in AUTHORS:
-            yield from _resume_author(turn, turn.decision.target)
+        if verb == "resume" and turn.decision.target in SPECIFIERS:
+            yield from _resume_specifier(turn, turn.decision.target)
             return
     yield from branch_decisions.RULES[verb](turn)
 
@@ -134,8 +134,8 @@ def _usual_target(turn: DecisionTurn) -> str:
             names = ", ".join(run.holding) or "nobody"
             raise Refusal("Say whose step to allow, with --target.", f"A step is held by: {names}.")
         return run.holding[0]
-    if turn.decision.verb == "resume" and run.stuck_authors:
-        return run.stuck_authors[0]
+    if turn.decision.verb == "resume" and run.stuck_specifiers:
+        return run.stuck_specifiers[0]
     return ""
 
 
@@ -168,11 +168,11 @@ def _accept_spec(turn: DecisionTurn) -> Steps:
     yield from turn.answer(outcome, target=SPEC, next_state="executing")
 
 
-def _resume_author(turn: DecisionTurn, role: str) -> Steps:
-    author = turn.run.author(role)
-    if author.stage == "stuck":
-        matter = author.suspension
-    elif role == "tester" and author.stage == "done":
+def _resume_specifier(turn: DecisionTurn, role: str) -> Steps:
+    specifier = turn.run.specifier(role)
+    if specifier.stage == "stuck":
+        matter = specifier.suspension
+    elif role == "tester" and specifier.stage == "done":
         # Finished tests can be sent back too, as when a person sides with a coder's dispute.
         matter = SPEC
     else:
@@ -181,6 +181,6 @@ def _resume_author(turn: DecisionTurn, role: str) -> Steps:
         turn.require_active_spec()
     turn.require_right(matter, f"The {role}'s suspension is {matter}")
     turn.require_held_step_if_allowing(role, matter)
-    yield from authors.resume(turn.run, role, turn.hint, allow=turn.decision.allow)
+    yield from specifiers.resume(turn.run, role, turn.hint, allow=turn.decision.allow)
     next_state = "planning" if role == "pm" else "executing"
     yield from turn.answer(f"The {role} is back at work.", target=role, next_state=next_state)

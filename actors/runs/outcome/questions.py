@@ -23,7 +23,7 @@ from .. import consults
 from ..branches.records import Branch, ExplanationState
 from ..decision_log import add_to_decision_log
 from ..records import Consult, Run, Steps
-from ..spec.records import Author
+from ..spec.records import Specifier
 
 MAX_QUESTIONS = 1000
 MAX_EXPLAINED = 30
@@ -144,7 +144,7 @@ def take_supervisors_questions(run: Run, inquiry: Consult, report: RaiseQuestion
             agent = run.branches[name]
         else:
             name = question.to
-            agent = run.author(name)
+            agent = run.specifier(name)
         if agent.context:
             asker = run.address("supervisor")
             consult = Consult("question", subject=name, asker=asker, text=question.text)
@@ -181,7 +181,7 @@ def on_ask(store: Store, run: Run, question: Ask, envelope: Envelope) -> Steps:
     yield from _put_question(run, present[name], consult, question.text)
 
 
-def _put_question(run: Run, agent: Author | Branch, consult: Consult, text: str) -> Steps:
+def _put_question(run: Run, agent: Specifier | Branch, consult: Consult, text: str) -> Steps:
     """A copy answers, from its own frozen files and context, and hears no other exchange."""
     run.questions.count += 1
     assignment = Assign(

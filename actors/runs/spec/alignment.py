@@ -13,7 +13,7 @@ from ...kernel.instructions import Announce
 from ...verdicts import source
 from .. import consults
 from ..records import Consult, Run, Steps
-from . import authors
+from . import specifiers
 from .records import Expectation
 
 READERS = ("coder", "tester")
@@ -98,7 +98,7 @@ def _compare_readings(run: Run) -> Steps:
         yield notify_people(
             "The coder and the tester read the spec differently. The pm clarifies it."
         )
-        yield from authors.rewrite_spec(run, "clarify", {"differences": differences})
+        yield from specifiers.rewrite_spec(run, "clarify", {"differences": differences})
     else:
         reason = f"The coder and the tester still read it differently:\n{differences}"
         yield from suspend_spec(run, reason)

@@ -14,7 +14,7 @@ from ...verdicts.runners.cases import file_of
 from ..branches import disputes, suspension
 from ..decision_log import add_to_decision_log
 from ..records import Consult, Run, Steps
-from . import authors
+from . import specifiers
 from .records import Version
 
 
@@ -56,7 +56,7 @@ def _supersede_tests(run: Run, store: Store, report: Supersede) -> Steps:
     lacking = [path for path in paths if not trees.lookup(store, run.tester.tree, path)]
     files = {path: trees.lookup(store, run.test_inputs.start, path) for path in lacking}
     run.tester.tree = trees.update(store, run.tester.tree, files)
-    yield from authors.revise_tests(run)
+    yield from specifiers.revise_tests(run)
 
 
 def _amend(run: Run, store: Store, spec: Spec, change: str) -> Steps:

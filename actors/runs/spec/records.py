@@ -1,4 +1,4 @@
-"""The versions of a spec, and the authors of the spec and the blind tests, as data."""
+"""The versions of a spec, and the specifiers of the spec and the blind tests, as data."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from ...agents.messages import Assign, Block
 from ...verdicts.effects import SpecReady
 
 
-class Author(msgspec.Struct, kw_only=True):
+class Specifier(msgspec.Struct, kw_only=True):
     """The pm or the tester. What it hands in is checked, and may go back to it."""
 
     # Its assignment.

@@ -15,7 +15,7 @@ from ..branches import assignments, forks
 from ..decision_log import add_to_decision_log
 from ..records import MAIN, Run, Steps
 from ..snapshot_tree import add_node
-from . import alignment, authors
+from . import alignment, specifiers
 from .records import Expectation, Version
 
 MAX_VERSIONS = 200
@@ -71,7 +71,7 @@ def advance_draft(run: Run) -> Steps:
     if draft.step == "new":
         draft.step = "writing"
         change = {"change": draft.change}
-        yield from authors.assign(run, "pm", "revise-spec", documents=change, renew=True)
+        yield from specifiers.assign(run, "pm", "revise-spec", documents=change, renew=True)
     elif draft.step == "written" and alignment.is_needed(run):
         yield from alignment.start(run)
     elif draft.step in ("written", "aligned") and must_be_confirmed:
@@ -123,7 +123,7 @@ def activate(run: Run) -> Steps:
         run.tester.stage = "idle"
     else:
         run.tester.tree = spec.tester_tree
-        yield from authors.revise_tests(run)
+        yield from specifiers.revise_tests(run)
 
 
 def _best_origin(run: Run, version: int) -> str:

@@ -204,8 +204,8 @@ def _suspended(run: Run) -> dict[str, str]:
     if version.state == "suspended" and version.spec:
         reasons["spec"] = version.reason
     for role in ("pm", "tester"):
-        if run.author(role).stage == "stuck":
-            reasons[role] = run.author(role).reason
+        if run.specifier(role).stage == "stuck":
+            reasons[role] = run.specifier(role).reason
     return reasons
 
 

@@ -10,7 +10,7 @@ from ...kernel.envelope import Envelope
 from ...kernel.instructions import Announce, Send, Start
 from ...verdicts.effects import CheckSpec, CheckTests, Rejected
 from ..branches.records import SUSPENSION_WORDS
-from ..records import AUTHORS, Run, Steps
+from ..records import SPECIFIERS, Run, Steps
 from ..snapshot_tree import AREAS, add_node
 from .records import SentBack
 
@@ -38,10 +38,10 @@ def assign(
     renew: bool = False,
     ends: tuple[str, ...] = (),
 ) -> Steps:
-    """Give an author a task. One that has no context starts from the beginning instead."""
-    author = run.author(role)
+    """Give a specifier a task. One that has no context starts from the beginning instead."""
+    specifier = run.specifier(role)
     if role == "pm":
-        author.tree = run.test_inputs.start
+        specifier.tree = run.test_inputs.start
     kind = _required_kind(run)
     assignment = Assign(
         task=task,
@@ -51,7 +51,7 @@ def assign(
         area=AREAS[role],
         renew=renew,
     )
-    if not author.context:
+    if not specifier.context:
         assignment = _as_first_assignment(run, role, assignment)
     yield from _send(run, role, assignment)
 
@@ -66,23 +66,23 @@ def _as_first_assignment(run: Run, role: str, assignment: Assign) -> Assign:
 
 
 def _send(run: Run, role: str, assignment: Assign) -> Steps:
-    author = run.author(role)
-    author.stage = "working"
-    author.request_id = run.new_id()
-    author.last_assignment = assignment
-    author.reason = ""
-    author.guardrail_action = ""
+    specifier = run.specifier(role)
+    specifier.stage = "working"
+    specifier.request_id = run.new_id()
+    specifier.last_assignment = assignment
+    specifier.reason = ""
+    specifier.guardrail_action = ""
     if assignment.renew:
-        author.tries = 0
+        specifier.tries = 0
     assignment = replace(
         assignment,
-        tree=author.tree,
-        context=author.context,
+        tree=specifier.tree,
+        context=specifier.context,
         version=run.latest_version.number,
-        node=author.snapshot or run.meta.root,
+        node=specifier.snapshot or run.meta.root,
     )
     yield spawn_agent(run.address(role), run.cards[role])
-    yield Send(run.address(role), assignment, id=author.request_id)
+    yield Send(run.address(role), assignment, id=specifier.request_id)
 
 
 def rewrite_spec(run: Run, task: str, values: dict[str, str]) -> Steps:
@@ -97,31 +97,31 @@ def revise_tests(run: Run) -> Steps:
 
 
 def resume(run: Run, role: str, prompt: str, *, allow: bool) -> Steps:
-    """Send an author back to work. With `allow`, it carries on at the step that was held."""
-    author = run.author(role)
-    last = author.last_assignment
+    """Send a specifier back to work. With `allow`, it carries on at the step that was held."""
+    specifier = run.specifier(role)
+    last = specifier.last_assignment
     if allow and last:
         yield from _send(run, role, replace(last, permit=True))
     else:
-        values = {"feedback": author.reason, "prompt": prompt}
-        ends = last.ends if last and author.stage == "stuck" else ()
+        values = {"feedback": specifier.reason, "prompt": prompt}
+        ends = last.ends if last and specifier.stage == "stuck" else ()
         yield from assign(run, role, "resume", values=values, renew=True, ends=ends)
 
 
 def role_answering(run: Run, envelope: Envelope) -> str:
-    """Return the author whose open assignment `envelope` answers, or "" if there is none."""
-    for role in AUTHORS:
-        author = run.author(role)
-        if author.stage == "working" and author.request_id == envelope.answers:
+    """Return the specifier whose open assignment `envelope` answers, or "" if there is none."""
+    for role in SPECIFIERS:
+        specifier = run.specifier(role)
+        if specifier.stage == "working" and specifier.request_id == envelope.answers:
             return role
     return ""
 
 
 def check_handed_in_work(run: Run) -> Steps:
-    """Start the checks that are due, each in a slot that is named after the author's role."""
-    for role in AUTHORS:
-        if run.author(role).stage == "handed_in":
-            run.author(role).stage = "checking"
+    """Start the checks that are due, each in a slot that is named after the specifier's role."""
+    for role in SPECIFIERS:
+        if run.specifier(role).stage == "handed_in":
+            run.specifier(role).stage = "checking"
             yield Start(role, _check_for(run, role))
 
 
@@ -146,16 +146,16 @@ def _check_for(run: Run, role: str) -> CheckSpec | CheckTests:
 
 
 def on_rejected(run: Run, rejected: Rejected, envelope: Envelope) -> Steps:
-    """Send the work back to its author, or suspend an author that has used its attempts."""
+    """Send the work back to its specifier, or suspend a specifier that has used its attempts."""
     role = envelope.slot
-    author = run.author(role)
+    specifier = run.specifier(role)
     work = AREAS[role]  # "spec" or "tests".
     problems = rejected.problems
-    author.tries += 1
+    specifier.tries += 1
     run.checks.sent_back.append(SentBack(role, run.latest_version.number, clip(problems, 2000)))
     del run.checks.sent_back[:-MAX_SENT_BACK]
-    if author.tries >= run.cards[role].temperament.attempts:
-        reason = f"It could not fix its {work} in {author.tries} tries:\n{problems}"
+    if specifier.tries >= run.cards[role].temperament.attempts:
+        reason = f"It could not fix its {work} in {specifier.tries} tries:\n{problems}"
         yield from suspend(run, role, reason)
     else:
         yield notify_people(f"The check sent the {work} back to the {role}:\n{problems}")
@@ -163,17 +163,17 @@ def on_rejected(run: Run, rejected: Rejected, envelope: Envelope) -> Steps:
 
 
 def suspend(run: Run, role: str, reason: str, kind: Block = "technical") -> Steps:
-    author = run.author(role)
+    specifier = run.specifier(role)
     if role == "tester" and run.checks.wants_new_cases:
         run.checks.wants_new_cases = False
-        if kind == "technical" and not author.guardrail_action:  # Its earlier tests stand.
-            author.stage = "done"
-            author.tree = author.checked_tree
+        if kind == "technical" and not specifier.guardrail_action:  # Its earlier tests stand.
+            specifier.stage = "done"
+            specifier.tree = specifier.checked_tree
             yield notify_people(f"The tester added no cases. {reason}")
             return
-    author.stage = "stuck"
-    author.reason = reason
-    author.suspension = kind
+    specifier.stage = "stuck"
+    specifier.reason = reason
+    specifier.suspension = kind
     yield from add_node(run, role, reason, kind)
     yield notify_people(f"The {role} is suspended ({SUSPENSION_WORDS[kind]}): {reason}")
     yield Announce("agent.suspended", reason, {"kind": kind, "role": role})
