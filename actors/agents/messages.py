@@ -161,7 +161,7 @@ class NeedsPerson(Body, frozen=True):
 
 
 class AskApproval(SystemMessage, frozen=True):
-    """An external agent needs approval in mid-turn, and waits for the request `id` to close."""
+    """An external agent needs approval while it runs, and waits for the request `id` to close."""
 
     TOPIC = "asks"
     id: str

@@ -67,7 +67,7 @@ class CallModel(Body, frozen=True):
 
 
 class ModelCalled(SystemMessage, frozen=True):
-    """The result of a `CallModel`, or of an external agent's turn."""
+    """The result of a `CallModel`, or of an external agent's invocation."""
 
     TOPIC = "thought"
     context: str
@@ -77,7 +77,7 @@ class ModelCalled(SystemMessage, frozen=True):
     no_reply: str = ""  # Why there is no reply.
     provider: str = ""
     seconds: float = 0
-    interrupted: bool = False  # The external agent's turn was ended early.
+    interrupted: bool = False  # The external agent's invocation was ended early.
     trouble: tuple[str, str] | None = None  # Why the external agent cannot go on, and what to do.
 
     def summary(self) -> str:

@@ -12,7 +12,7 @@ from ..tools.base import Arguments, Tool
 from . import advice, allowed_calls, assignments, guards, prompts
 from .control_tools.board_tools import BoardTool
 from .control_tools.reports import AskForHelp, GiveUp, Todo
-from .external.effect import TakeExternalTurn
+from .external.effect import InvokeProgram
 from .messages import BoardCall, Reported, RequestNextCall
 from .model_call import CallModel
 from .state import STEP, AgentTurn, Steps
@@ -141,12 +141,12 @@ def _pass_on_steers(turn: AgentTurn) -> None:
     turn.state.unheard_steers = []
 
 
-def _external_request(turn: AgentTurn) -> TakeExternalTurn:
+def _external_request(turn: AgentTurn) -> InvokeProgram:
     assignment = turn.assignment
     seconds = NO_TIME_LIMIT
     if assignment.task == assignments.BOARD_TASK:
         seconds = 0.9 * turn.settings.board.turn  # The board cuts a long turn off, which loses it.
-    return TakeExternalTurn(
+    return InvokeProgram(
         context=turn.activity.context,
         tree=turn.activity.tree,
         allowed=allowed_calls.allowed(turn),

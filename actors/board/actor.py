@@ -166,7 +166,7 @@ def _serve(board: BoardTransaction, _: m.Serve) -> Body:
     for task in board.held_tasks():
         task.work.last_heard = board.now
         if task.holder in board.builtin_workers and task.work.request_id:
-            builtin_workers.set_turn_timer(board, task)
+            builtin_workers.set_assignment_timer(board, task)
         elif task.holder in board.attached:
             health.set_lapse_timer(board, task)
     for task in board.offered_tasks():
@@ -212,7 +212,7 @@ def _on_timer(board: BoardTransaction, _: m.Due) -> None:
             if task.holder not in board.builtin_workers:
                 health.on_lapse_timer(board, task)
             elif task.status == "working":
-                builtin_workers.on_turn_timer(board, task)
+                builtin_workers.on_assignment_timer(board, task)
         case Slot.SCHEDULE:
             schedules.on_timer(board, id)
         case Slot.HEALTH:

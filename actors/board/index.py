@@ -129,7 +129,7 @@ def _queues_of(task: Task) -> list[str]:
     if task.status != "pending":
         return prefixes
     if task.goal_state:
-        if task.goal_state.needs_turn(task.open_children):
+        if task.goal_state.needs_commander(task.open_children):
             prefixes.append(WOKEN_GOALS)
     elif task.routing.offer:
         prefixes.append(OFFERED)

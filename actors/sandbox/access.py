@@ -94,7 +94,7 @@ def _link_into(home: Path, name: Path, target: Path) -> None:
             folder = inner
         os.symlink(target, name.name, dir_fd=folder)
     except (FileExistsError, NotADirectoryError):
-        pass  # It is there from an earlier turn, or within another that is listed.
+        pass  # It is there from an earlier invocation, or within another that is listed.
     finally:
         os.close(folder)
 

@@ -119,7 +119,7 @@ def _give_back(loan: _Loan) -> None:
         loan.borrowers -= 1
         try:
             loan.synchronise()
-        except OSError as error:  # The copy stays, and the next turn goes on with it.
+        except OSError as error:  # The copy stays, and the next invocation goes on with it.
             logging.getLogger(__name__).error("A renewed sign-in was not saved: %s", error)
             return
         if not loan.borrowers:

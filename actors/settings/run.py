@@ -159,7 +159,7 @@ class Board(Section, frozen=True):
     goal_tokens: Positive = 2_000_000  # For a goal's commander and all its tasks together.
     goal_dollars: Dollars = 0
     context: Annotated[int, Meta(ge=500, le=50_000)] = 4096  # Tokens that an agent starts with.
-    distil: Count = 10  # Tasks that end, between the scribe's turns. 0 is never.
+    distil: Count = 10  # Tasks that end, between the scribe's tasks. 0 is never.
     at_work: Annotated[int, Meta(ge=1, le=1000)] = 5  # Tasks at once.
     depth: Annotated[int, Meta(ge=0, le=9)] = 3  # Of the subtasks that workers file.
     handoffs: Positive = 20

@@ -158,7 +158,7 @@ def own_task(capabilities: Iterable[str]) -> str:
 
 
 class TaskTokens:
-    """Tokens with which an external agent reaches its own task, for one turn. Never stored."""
+    """Tokens with which an external agent reaches its task, for one invocation. Never stored."""
 
     def __init__(self) -> None:
         self._by_digest: dict[str, Registration] = {}

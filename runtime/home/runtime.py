@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ...actors.agents.external.turn import BoardAccess
+from ...actors.agents.external.invocation import BoardAccess
 from ...actors.board import records as board
 from ...actors.kernel.actor import Actor
 from ...actors.kernel.effects import Effect

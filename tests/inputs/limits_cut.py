@@ -5,7 +5,7 @@ import sys
 from folkmoot.actors.agents import loop, prompts, state
 from folkmoot.actors.agents.control_tools.reports import Spec
 from folkmoot.actors.agents.external import command, reply_file
-from folkmoot.actors.agents.external.turn import ExternalTurn
+from folkmoot.actors.agents.external.invocation import Invocation
 from folkmoot.actors.agents.messages import Assign
 from folkmoot.actors.agents.tool_call import ToolCalled
 from folkmoot.actors.board import index
@@ -101,7 +101,7 @@ def longest_list(w):
 
 def program_turn(w, prompt=""):
     program = Program(command=("sh",), name="sh", protocol="command")
-    return ExternalTurn(program, new_job(), "", prompt, "", "", False, None, None, lambda: False)
+    return Invocation(program, new_job(), "", prompt, "", "", False, None, None, lambda: False)
 
 
 def long_turn(w):
@@ -126,7 +126,7 @@ def kept(text):
 def long_argument(w):
     turn, runner = program_turn(w, "é" * 10**6), w.runner()
     site = SandboxWorkspace(runner.settings, w.folder(), runner.home)
-    command.take_turn(turn, site, ["sh", "-c", 'printf %s "$0" | wc -c', "{prompt}"], Extras())
+    command.invoke(turn, site, ["sh", "-c", 'printf %s "$0" | wc -c', "{prompt}"], Extras())
     return round(int(turn.steps[0].text), -3)
 
 
@@ -312,7 +312,7 @@ PAST = {
     "Words of a search": {"100": lambda w: len(search.rank(WORDS, " ".join(WORDS), 1000))},
     "Tool calls in one reply": {"64": many_calls},
     "The repository's `AGENTS.md`": {"12,000": long_guide},
-    "A coding agent's turn": {
+    "A coding agent's invocation": {
         "32": lambda w: len(
             reply_file.handed_in(w.folder({reply_file.REPLY: str([{}] * 99)}), "submit")
         ),

@@ -169,7 +169,7 @@ env.LINE = {json.dumps(line)}"""
     run = service.settled(service.begin(opening()))
     assert not list(fm.home.rglob("big-*"))
     main = branches(run)["main"]
-    told = "(sandbox.disk_mib). None of this turn's changes were kept."
+    told = "(sandbox.disk_mib). None of this invocation's changes were kept."
     assert told in main["reason"]
     assert told in json.dumps(fm("snapshot", "trace", main["snapshot"]))
     assert not fm.evidence(run)["main"]["files"].get("added")

@@ -1,4 +1,4 @@
-"""A built-in worker's tools for the board, and those that end its turn on a task."""
+"""A built-in worker's tools for the board, and those that end its assignment."""
 
 from typing import Annotated, Literal
 

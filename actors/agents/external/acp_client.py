@@ -1,4 +1,4 @@
-"""A turn of an agent that speaks the Agent Client Protocol.
+"""An invocation of an agent that speaks the Agent Client Protocol.
 
 It is offered no files and no terminal: it uses its own, inside the sandbox.
 """
@@ -23,7 +23,7 @@ from ...sandbox.extras import Extras
 from ...sandbox.json_lines import Lines
 from ...sandbox.process import Outcome, Running
 from ...sandbox.workspace import SandboxWorkspace
-from .turn import BoardAccess, ExternalTurn, Step, Trouble
+from .invocation import BoardAccess, Invocation, Step, Trouble
 
 T = TypeVar("T")
 REQUEST_TIMEOUT = 120  # Seconds for each request before the prompt.
@@ -33,42 +33,42 @@ AUTH_REQUIRED = -32000
 MAX_OUTPUT = 4000
 
 
-def take_turn(
-    turn: ExternalTurn, sandbox: SandboxWorkspace, argv: list[str], extras: Extras
+def invoke(
+    invocation: Invocation, sandbox: SandboxWorkspace, argv: list[str], extras: Extras
 ) -> None:
     """Start the agent, prompt it and record what it does. Raises `Trouble` if it fails."""
-    with turn.running(sandbox, argv, extras) as running:
-        client = _Client(turn, running)
+    with invocation.running(sandbox, argv, extras) as running:
+        client = _Client(invocation, running)
         try:
             asyncio.run(client.converse())
         except acp.RequestError as error:
             detail = f"{error} {json.dumps(error.data) if error.data else ''}"
             if error.code == AUTH_REQUIRED:
-                raise turn.failed("is not signed in", detail) from error
-            raise turn.failed("answered with an error", detail) from error
+                raise invocation.failed("is not signed in", detail) from error
+            raise invocation.failed("answered with an error", detail) from error
         except (ConnectionError, TimeoutError, ValidationError) as error:
-            turn.job.check()
+            invocation.job.check()
             outcome = running.finish(1)
-            raise _broken_off(turn, error, outcome, client.lines.stray[:3]) from error
+            raise _broken_off(invocation, error, outcome, client.lines.stray[:3]) from error
         running.input.close()
         running.finish(GRACE)  # It may still be saving its session.
 
 
 def _broken_off(
-    turn: ExternalTurn, error: Exception, outcome: Outcome, stray: list[str]
+    invocation: Invocation, error: Exception, outcome: Outcome, stray: list[str]
 ) -> Trouble:
     """Say why the conversation broke off. `stray` are lines that were no JSON-RPC."""
     if isinstance(error, ValidationError) or (stray and not outcome.output):
-        return turn.failed("does not speak ACP", "\n".join(stray) or str(error))
+        return invocation.failed("does not speak ACP", "\n".join(stray) or str(error))
     how = "gave no answer" if outcome.timed_out else f"ended with exit code {outcome.exit_code}"
-    return turn.failed(how, "\n".join([*stray, outcome.output]))
+    return invocation.failed(how, "\n".join([*stray, outcome.output]))
 
 
 class _Client:
     """The client's side of ACP. The SDK calls `session_update` and `request_permission`."""
 
-    def __init__(self, turn: ExternalTurn, running: Running) -> None:
-        self._turn = turn
+    def __init__(self, invocation: Invocation, running: Running) -> None:
+        self._invocation = invocation
         self.lines = Lines(running)
         self._calls: dict[str, Step] = {}
         self._listening = False  # A session that is loaded first tells its whole past.
@@ -78,7 +78,7 @@ class _Client:
         self._one_at_a_time = asyncio.Lock()
 
     async def converse(self) -> None:
-        turn = self._turn
+        invocation = self._invocation
         agent = acp.connect_to_agent(
             cast(acp.Client, self),
             self.lines,
@@ -95,11 +95,13 @@ class _Client:
                 agent.initialize(acp.PROTOCOL_VERSION, capabilities, client_info)
             )
             if hello.protocol_version != acp.PROTOCOL_VERSION:
-                raise turn.failed(f"speaks version {hello.protocol_version} of ACP, and not 1", "")
+                raise invocation.failed(
+                    f"speaks version {hello.protocol_version} of ACP, and not 1", ""
+                )
             text = await self._open_session_signed_in(agent, hello)
-            if mode := turn.program.mode:
+            if mode := invocation.program.mode:
                 await self._with_timeout(
-                    agent.set_session_mode(session_id=turn.session, mode_id=mode)
+                    agent.set_session_mode(session_id=invocation.session, mode_id=mode)
                 )
             self._listening = True
             await self._prompt(agent, text)
@@ -107,11 +109,13 @@ class _Client:
             await agent.close()
 
     async def _with_timeout(self, request: Awaitable[T]) -> T:
-        return await asyncio.wait_for(request, min(REQUEST_TIMEOUT, self._turn.program.timeout))
+        return await asyncio.wait_for(
+            request, min(REQUEST_TIMEOUT, self._invocation.program.timeout)
+        )
 
     async def _open_session_signed_in(self, agent: Any, hello: schema.InitializeResponse) -> str:
         capabilities = hello.agent_capabilities or schema.AgentCapabilities()
-        method = self._turn.program.auth_method
+        method = self._invocation.program.auth_method
         try:
             return await self._open_session(agent, capabilities)
         except acp.RequestError as refusal:
@@ -120,60 +124,65 @@ class _Client:
         try:
             await self._with_timeout(agent.authenticate(method_id=method))
         except acp.RequestError as error:
-            raise self._turn.failed("is not signed in", str(error)) from error
+            raise self._invocation.failed("is not signed in", str(error)) from error
         return await self._open_session(agent, capabilities)
 
     async def _open_session(self, agent: Any, capabilities: schema.AgentCapabilities) -> str:
         """Go on in the agent's session if it can, or open a new one. Return the prompt for it."""
-        turn = self._turn
+        invocation = self._invocation
         sessions = capabilities.session_capabilities or schema.SessionCapabilities()
-        options: dict[str, Any] = {"cwd": turn.folder, "mcp_servers": []}
+        options: dict[str, Any] = {"cwd": invocation.folder, "mcp_servers": []}
         mcp = capabilities.mcp_capabilities
-        if turn.board_access and mcp and mcp.http:
-            options["mcp_servers"] = [_board_server(turn.board_access)]
+        if invocation.board_access and mcp and mcp.http:
+            options["mcp_servers"] = [_board_server(invocation.board_access)]
         try:
-            if turn.session and turn.must_fork and sessions.fork:
+            if invocation.session and invocation.must_fork and sessions.fork:
                 forked = await self._with_timeout(
-                    agent.fork_session(session_id=turn.session, **options)
+                    agent.fork_session(session_id=invocation.session, **options)
                 )
-                turn.session = forked.session_id
-                return turn.follow_up_prompt
+                invocation.session = forked.session_id
+                return invocation.follow_up_prompt
             can_reopen = sessions.resume or capabilities.load_session
-            if turn.session and not turn.must_fork and can_reopen:
+            if invocation.session and not invocation.must_fork and can_reopen:
                 reopen = agent.resume_session if sessions.resume else agent.load_session
-                await self._with_timeout(reopen(session_id=turn.session, **options))
-                return turn.follow_up_prompt
+                await self._with_timeout(reopen(session_id=invocation.session, **options))
+                return invocation.follow_up_prompt
         except acp.RequestError as error:  # Any other says that it has lost the session.
             if error.code == AUTH_REQUIRED:
                 raise
-        turn.session = ""
-        turn.session = (await self._with_timeout(agent.new_session(**options))).session_id
-        return turn.full_prompt
+        invocation.session = ""
+        invocation.session = (await self._with_timeout(agent.new_session(**options))).session_id
+        return invocation.full_prompt
 
     async def _prompt(self, agent: Any, text: str) -> None:
-        """Send the prompt and wait. Cancel the turn if it is interrupted or overdue."""
-        turn = self._turn
+        """Send the prompt and wait. Cancel the invocation if it is interrupted or overdue."""
+        invocation = self._invocation
         reply = asyncio.ensure_future(
             agent.prompt(
-                session_id=turn.session, prompt=[schema.TextContentBlock(type="text", text=text)]
+                session_id=invocation.session,
+                prompt=[schema.TextContentBlock(type="text", text=text)],
             )
         )
-        while not (reply.done() or turn.cut_short or (turn.is_overdue and not self._asking)):
+        while not (
+            reply.done() or invocation.cut_short or (invocation.is_overdue and not self._asking)
+        ):
             await asyncio.wait([reply], timeout=POLL)
-            turn.cut_short = not (reply.done() or self._asking) and turn.should_interrupt()
+            invocation.cut_short = (
+                not (reply.done() or self._asking) and invocation.should_interrupt()
+            )
         if not reply.done():
             with suppress(ConnectionError, TimeoutError, acp.RequestError):
                 async with asyncio.timeout(GRACE):
-                    await agent.cancel(session_id=turn.session)
+                    await agent.cancel(session_id=invocation.session)
                     await reply
-            if not turn.cut_short:
-                raise turn.out_of_time()
+            if not invocation.cut_short:
+                raise invocation.out_of_time()
             return
         if reply.result().stop_reason == "refusal":
             raise Trouble("refused the task.", "Reword the requirement, or resume it with a hint.")
 
     def _count_tokens(self, event: StreamEvent) -> None:
-        """Newer agents report the tokens of each model call, and older ones those of the turn.
+        """Newer agents report the tokens of each model call, and older ones their total.
 
         The SDK drops the latter, so both are read off the wire.
         """
@@ -187,32 +196,32 @@ class _Client:
             case _:
                 return
         with suppress(ValidationError):
-            self._turn.usage += _usage(schema.Usage.model_validate(counts))
+            self._invocation.usage += _usage(schema.Usage.model_validate(counts))
 
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
         if not self._listening:
             return
-        turn = self._turn
+        invocation = self._invocation
         match update:
             case schema.AgentMessageChunk() | schema.AgentThoughtChunk():
                 thinking = isinstance(update, schema.AgentThoughtChunk)
                 if thinking != self._thinking:
-                    turn.add_text("\nThinking: " if thinking else "\n")
+                    invocation.add_text("\nThinking: " if thinking else "\n")
                 self._thinking = thinking
-                turn.add_text(getattr(update.content, "text", ""))
+                invocation.add_text(getattr(update.content, "text", ""))
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 self._record_call(update)
             case schema.AgentPlanUpdate(entries=entries):
-                turn.add_text(
+                invocation.add_text(
                     "".join(f"\n[{entry.status}] {entry.content}" for entry in entries) + "\n"
                 )
             case _:
                 pass
 
     def _record_call(self, call: Any) -> Step:
-        """Add a tool call to the turn, or update its step with what has changed."""
+        """Add a tool call to the invocation, or update its step with what has changed."""
         if not (step := self._calls.get(call.tool_call_id)):
-            step = self._turn.add_tool_use("other", clean(call.title or ""))
+            step = self._invocation.add_tool_use("other", clean(call.title or ""))
             self._thinking = False
             if step.tool:
                 self._calls[call.tool_call_id] = step
@@ -228,17 +237,17 @@ class _Client:
     async def request_permission(
         self, session_id: str, tool_call: Any, options: list[schema.PermissionOption], **_: Any
     ) -> schema.RequestPermissionResponse:
-        turn = self._turn
+        invocation = self._invocation
         step = self._record_call(tool_call)
         line = _command_line(step)
         async with self._one_at_a_time:
             self._asking = True
             began = time.monotonic()
             try:
-                allowed = await asyncio.to_thread(turn.permits, step.tool, clean(line))
+                allowed = await asyncio.to_thread(invocation.permits, step.tool, clean(line))
             finally:
                 self._asking = False
-                turn.seconds_waited += time.monotonic() - began
+                invocation.seconds_waited += time.monotonic() - began
         if not allowed:
             step.output = f"Permission was denied for: {headline(line, 200)}"
             step.failed = True

@@ -1,4 +1,4 @@
-"""The effect in which an external agent takes a turn. To the loop it is a model's long reply."""
+"""The effect that invokes an external agent. To the loop it is a model's long reply."""
 
 import json
 import secrets
@@ -35,15 +35,15 @@ from ..shell_request import not_kept
 from ..state import State
 from ..tool_call import KeepChanges
 from . import launching, prompting, reply_file
+from .invocation import BoardAccess, Invocation, Step
 from .permissions import Permissions
 from .reply_file import PlannedCall
 from .repo_settings import Renamed
-from .turn import BoardAccess, ExternalTurn, Step
 
 AT_ONCE = 8
 
 
-class TakeExternalTurn(Body, frozen=True, kw_only=True):
+class InvokeProgram(Body, frozen=True, kw_only=True):
     """The request for the effect, which the loop makes in the place of a model call."""
 
     TOPIC = "work"
@@ -53,12 +53,12 @@ class TakeExternalTurn(Body, frozen=True, kw_only=True):
     default_tool: str = msgspec.field(name="usual")  # The one that it is expected to hand in with.
     keeps_changes: bool = msgspec.field(name="keeps")  # Whether its changes to files are wanted.
     aside: bool
-    was_idle: bool = msgspec.field(name="idle")  # Its last turn did nothing.
+    was_idle: bool = msgspec.field(name="idle")  # Its last invocation did nothing.
     # After this it is interrupted, so that its work so far is kept.
     max_seconds: float = msgspec.field(name="lasts")
 
     def summary(self) -> str:
-        return "its program's turn"
+        return "its program's invocation"
 
 
 class Host(Protocol):
@@ -71,7 +71,7 @@ class Host(Protocol):
 
 
 class SessionMark(msgspec.Struct, frozen=True):
-    """Where a session stood after a turn. It is kept with that turn's last message."""
+    """Where a session stood after an invocation. It is kept with that invocation's last message."""
 
     session: str
     agent: str
@@ -81,7 +81,7 @@ class SessionMark(msgspec.Struct, frozen=True):
 
 @dataclass
 class ExternalAgents:
-    """Carries out `TakeExternalTurn` in an effect's thread, and returns `ModelCalled`.
+    """Carries out `InvokeProgram` in an effect's thread, and returns `ModelCalled`.
 
     The agent's changes to files and its hand-in become the tool calls of one reply.
     """
@@ -92,14 +92,12 @@ class ExternalAgents:
     host: Host
 
     def __post_init__(self) -> None:
-        self._latest_tokens: dict[str, str] = {}  # The token of each session's last turn.
+        self._latest_tokens: dict[str, str] = {}  # The token of each session's last invocation.
 
-    def effect(self) -> Effect[TakeExternalTurn]:
-        return Effect(
-            TakeExternalTurn, self._take_turn, lambda _: ("program", AT_ONCE), costly=True
-        )
+    def effect(self) -> Effect[InvokeProgram]:
+        return Effect(InvokeProgram, self._invoke, lambda _: ("program", AT_ONCE), costly=True)
 
-    def _take_turn(self, request: TakeExternalTurn, job: Job) -> ModelCalled:
+    def _invoke(self, request: InvokeProgram, job: Job) -> ModelCalled:
         me = job.owner
         settings = settings_of(self.store, me.run)
         program = me.card.program
@@ -113,40 +111,40 @@ class ExternalAgents:
             closing(Permissions(self.host.kernel, job, settings)) as permissions,
         ):
             sandbox = SandboxWorkspace(settings, workspace.path, self.home, me.card.role)
-            turn = self._prepare(request, job, sandbox, board_access, renamed, permissions)
-            trouble = launching.run(turn, sandbox, home, permissions)
+            invocation = self._prepare(request, job, sandbox, board_access, renamed, permissions)
+            trouble = launching.run(invocation, sandbox, home, permissions)
             calls = reply_file.handed_in(workspace.path, request.default_tool)
-            if request.keeps_changes and not turn.filled_the_disk:
+            if request.keeps_changes and not invocation.filled_the_disk:
                 tree, lost = self._save(workspace, settings, renamed)
             else:
                 workspace.tree = None
                 tree = request.tree
                 lost = []
-        if turn.filled_the_disk:
+        if invocation.filled_the_disk:
             with self.workspaces.lease(renamed.tree, me.address):
                 pass  # That empties the workspace of what it wrote.
 
-        if trouble or turn.cut_short:
+        if trouble or invocation.cut_short:
             calls = []
         else:
-            calls = calls or _implied_calls(request, turn, tree)
+            calls = calls or _implied_calls(request, invocation, tree)
             if calls:
                 calls = self._installing_first(calls, request, settings, tree)
             elif tree == request.tree and request.was_idle:
-                trouble = turn.failed("handed nothing in, twice", turn.steps[-1].text)
+                trouble = invocation.failed("handed nothing in, twice", invocation.steps[-1].text)
         if tree != request.tree or lost:
             calls.insert(0, PlannedCall(KeepChanges.NAME, json.dumps({"tree": tree, "lost": lost})))
         return ModelCalled(
-            self._record(request, turn, calls, resumable=not trouble),
-            turn.usage,
+            self._record(request, invocation, calls, resumable=not trouble),
+            invocation.usage,
             provider=program.name,
-            seconds=time.monotonic() - turn.began,
-            interrupted=turn.cut_short,
+            seconds=time.monotonic() - invocation.began,
+            interrupted=invocation.cut_short,
             trouble=(f"{program.name} {trouble}", trouble.advice) if trouble else None,
         )
 
     def _installing_first(
-        self, calls: list[PlannedCall], request: TakeExternalTurn, settings: RunSettings, tree: str
+        self, calls: list[PlannedCall], request: InvokeProgram, settings: RunSettings, tree: str
     ) -> list[PlannedCall]:
         """Return `calls`, led by an install if the agent has changed the dependencies."""
         install = InstallDependencies.NAME
@@ -159,7 +157,7 @@ class ExternalAgents:
     def _save(
         self, workspace: Workspace, settings: RunSettings, renamed: Renamed
     ) -> tuple[str, list[str]]:
-        """Return the tree that the turn leaves, and the paths that are left out of it."""
+        """Return the tree that the invocation leaves, and the paths that are left out of it."""
         scan = workspace.save(
             {name.encode() for name in settings.dependency_dirs}, Path(settings.repo)
         )
@@ -183,14 +181,14 @@ class ExternalAgents:
 
     def _prepare(
         self,
-        request: TakeExternalTurn,
+        request: InvokeProgram,
         job: Job,
         sandbox: SandboxWorkspace,
         board_access: BoardAccess | None,
         renamed: Renamed,
         permissions: Permissions,
-    ) -> ExternalTurn:
-        """Write the turn's prompts, and find the session in which it can go on."""
+    ) -> Invocation:
+        """Write the invocation's prompts, and find the session in which it can go on."""
         me = job.owner
         card = me.card
         folder = str(sandbox.seen_as)
@@ -213,7 +211,7 @@ class ExternalAgents:
         news = prompting.news(history[heard:]) or "Carry on."
         parts = (card.prompt, prompting.summary(history[:heard]), news, instructions)
         deadline = time.monotonic() + request.max_seconds
-        return ExternalTurn(
+        return Invocation(
             program=card.program,
             job=job,
             folder=folder,
@@ -228,39 +226,39 @@ class ExternalAgents:
 
     def _record(
         self,
-        request: TakeExternalTurn,
-        turn: ExternalTurn,
+        request: InvokeProgram,
+        invocation: Invocation,
         calls: list[PlannedCall],
         resumable: bool,
     ) -> str:
         """Return the context with all that the agent said and did, and the calls yet to be made."""
         context = request.context
-        for step in turn.steps[:-1]:
+        for step in invocation.steps[:-1]:
             context = _record_step(self.store, context, step)
         mark = SessionMark(
-            session=turn.session,
-            agent=turn.job.owner.address,
+            session=invocation.session,
+            agent=invocation.job.owner.address,
             token=secrets.token_hex(8),
-            folder=turn.folder,
+            folder=invocation.folder,
         )
-        if resumable and turn.session and not request.aside:
-            self._latest_tokens[turn.session] = mark.token
+        if resumable and invocation.session and not request.aside:
+            self._latest_tokens[invocation.session] = mark.token
         open_calls = tuple(
             Call(f"call_{context[:16]}_{number}", call.tool, call.arguments)
             for number, call in enumerate(calls)
         )
         last = ChatMessage(
             "assistant",
-            turn.steps[-1].text,
+            invocation.steps[-1].text,
             open_calls,
             reasoning=msgspec.json.encode(mark).decode(),
-            model=_model(turn.program.name),
+            model=_model(invocation.program.name),
         )
         return contexts.extend(self.store, context, last)
 
 
 def is_interrupted(store: Store, agent: Registration) -> bool:
-    """Whether the agent's loop has received a pause or a steer, which ends the turn early."""
+    """Whether the agent's loop has received a pause or a steer, which ends the invocation early."""
     with store.read() as txn:
         stored = STATES.get(txn, agent.address)
     state = msgspec.msgpack.decode(stored, type=State) if stored else State()
@@ -283,9 +281,9 @@ def _mark_in(message: ChatMessage, me: Registration, aside: bool) -> SessionMark
     return SessionMark(session="", agent=me.address, token="", folder="")
 
 
-def _implied_calls(request: TakeExternalTurn, turn: ExternalTurn, tree: str) -> list[PlannedCall]:
+def _implied_calls(request: InvokeProgram, invocation: Invocation, tree: str) -> list[PlannedCall]:
     """Take the agent's last words as its answer or, if it changed something, as its summary."""
-    words = turn.steps[-1].text.strip()[-2000:]
+    words = invocation.steps[-1].text.strip()[-2000:]
     if request.default_tool == Reply.NAME and words:
         return [PlannedCall(Reply.NAME, json.dumps({"text": words}))]
     if request.default_tool == Submit.NAME and tree != request.tree:

@@ -1,4 +1,4 @@
-"""What an external agent asks for in mid-turn: to use a tool, or to reach a host."""
+"""What an external agent asks for while it runs: to use a tool, or to reach a host."""
 
 import secrets
 import threading
@@ -20,13 +20,13 @@ from ...sandbox import sandboxes
 from ...settings.run import RunSettings
 from .. import network_grants
 from ..messages import AskApproval
-from .turn import ExternalTurn, Trouble
+from .invocation import Invocation, Trouble
 
 POLL = 0.5
 
 
 class Permissions:
-    """Decides one turn's requests. The ACP client and the proxy call it from their own threads."""
+    """Decides one invocation's requests. The ACP client's and the proxy's threads call it."""
 
     def __init__(self, kernel: Kernel, job: Job, settings: RunSettings) -> None:
         self._kernel = kernel
@@ -52,15 +52,15 @@ class Permissions:
             return True
         return self._ask(need, clip(line, 4000), str(trip or ""))
 
-    def network(self, turn: ExternalTurn, from_card: Network) -> Network:
+    def network(self, invocation: Invocation, from_card: Network) -> Network:
         """Return the card's network, with the board's host and those that a person has granted."""
         granted = network_grants.held_hosts(self._grants_for(self._program.name))
-        board = hosts.of_urls([turn.board_access.url]) if turn.board_access else ()
+        board = hosts.of_urls([invocation.board_access.url]) if invocation.board_access else ()
         network = Network(granted, configured=(*from_card.configured, *board))
         if network.unfiltered or not self._settings.sandbox.enabled:
             return network
         if not sandboxes.filters_hosts(self._settings):
-            if self._permits_host(turn, hosts.UNFILTERED):
+            if self._permits_host(invocation, hosts.UNFILTERED):
                 return Network((hosts.UNFILTERED,))
             raise Trouble(
                 "was denied the whole network, and Landlock can open nothing less here.",
@@ -68,17 +68,17 @@ class Permissions:
             )
         if not self._program.network:
             return network
-        return replace(network, ask=partial(self._permits_host, turn))
+        return replace(network, ask=partial(self._permits_host, invocation))
 
-    def _permits_host(self, turn: ExternalTurn, host: str) -> bool:
+    def _permits_host(self, invocation: Invocation, host: str) -> bool:
         need = Need("network", hosts=(host,))
         if self._was_denied(need):
             return False
         detail = "Whatever it can read, its credentials included, could be sent there."
-        return self._ask(need, self._program.name, detail, turn)
+        return self._ask(need, self._program.name, detail, invocation)
 
     def _was_denied(self, need: Need) -> bool:
-        """An agent tries the same hosts at every turn, so a person's no holds for the run."""
+        """An agent tries the same hosts at every invocation, so a person's no holds for the run."""
         with self._kernel.store.read() as txn:
             return any(
                 request.run == self._job.owner.run
@@ -94,10 +94,8 @@ class Permissions:
         with self._kernel.store.read() as txn:
             return approvals.granted(txn, self._job.owner.run, self._settings.repo, line)
 
-    def _ask(
-        self, need: Need, line: str, detail: str, timed_turn: ExternalTurn | None = None
-    ) -> bool:
-        """Ask a person, and wait for the answer. The wait does not count against `timed_turn`."""
+    def _ask(self, need: Need, line: str, detail: str, timed: Invocation | None = None) -> bool:
+        """Ask a person, and wait for the answer. The wait does not count against `timed`."""
         job = self._job
         question = AskApproval(secrets.token_hex(5), line, detail, need)
 
@@ -113,8 +111,8 @@ class Permissions:
             while not (job.cancelled or self._closed):
                 began = time.monotonic()
                 state = self._kernel.wait(answered, POLL)
-                if timed_turn:
-                    timed_turn.seconds_waited += time.monotonic() - began
+                if timed:
+                    timed.seconds_waited += time.monotonic() - began
                 if state:
                     job.progress = f"{self._program.name} is at work"
                     return state == "allowed"

@@ -8,8 +8,8 @@ from ....storage.text import clip, headline, path_text
 from ...models.base import ToolSpec
 from ..prompts import prompt
 from ..tool_call import KeepChanges
+from .invocation import BoardAccess
 from .reply_file import REPLY
-from .turn import BoardAccess
 
 MAX_HISTORY = 30_000
 
@@ -21,7 +21,7 @@ def instructions(
     board_access: BoardAccess | None,
     renamed: Mapping[bytes, bytes],
 ) -> str:
-    """Return the end of every prompt: how to hand in, and what is special about this turn.
+    """Return the end of every prompt: how to hand in, and what is special about this invocation.
 
     `renamed` gives the temporary path of each settings file that the agent must not load.
     """

@@ -1,6 +1,6 @@
 """A repository's settings for coding agents, which count only once a person has trusted them.
 
-They can allow commands before we are asked, and start hooks and servers. So for a turn each
+They can allow commands before we are asked, and start hooks and servers. So for an invocation each
 untrusted one goes by another name, under which the agent can read and edit it but loads nothing.
 """
 
@@ -53,7 +53,7 @@ class Renamed:
     """A tree in which the untrusted settings go by other names."""
 
     tree: str  # As the agent is given it.
-    names: dict[bytes, bytes]  # Each one's path during the turn, by its real path.
+    names: dict[bytes, bytes]  # Each one's path during the invocation, by its real path.
 
     @classmethod
     def of(cls, store: Store, repo: str, tree: str) -> "Renamed":

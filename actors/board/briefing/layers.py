@@ -34,7 +34,7 @@ class AgentContext(msgspec.Struct, frozen=True):
     budget: int
     pieces: list[Piece]
     skipped: list[str]
-    closing: str = ""  # The last line of the prompt, which says how to end the turn.
+    closing: str = ""  # The last line of the prompt, which says how to end the assignment.
 
     def text(self, *layers: Layer) -> str:
         return "\n\n".join(p.text for p in self.pieces if p.layer in layers and p.text)

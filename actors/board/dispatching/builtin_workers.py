@@ -81,7 +81,7 @@ def assign(board: BoardTransaction, task: Task) -> None:
         layers.log(board, task, agent_context)  # The mail is private, so it stays out of the log.
         text = f"{letter}\n\n{agent_context.prompt}" if letter else agent_context.prompt
         if state := task.goal_state:
-            state.read_in_turn = (len(state.events), state.messages_received)
+            state.shown_in_assignment = (len(state.events), state.messages_received)
     if letter:
         card = replace(card, tools=tuple(name for name in card.tools if name not in PUBLIC_TOOLS))
     assignment = Assign(
@@ -101,7 +101,7 @@ def assign(board: BoardTransaction, task: Task) -> None:
     task.work.news = ""
     worker = _address(task, task.holder)
     _spawn(board, task, replace(card, prompt=agent_context.system))
-    set_turn_timer(board, task)
+    set_assignment_timer(board, task)
     board.send(worker, assignment, id=task.work.request_id)
 
 
@@ -148,15 +148,15 @@ def _keep_work_so_far(board: BoardTransaction, task: Task, name: str) -> None:
         keep_work(task, activity.tree)
 
 
-def set_turn_timer(board: BoardTransaction, task: Task) -> None:
+def set_assignment_timer(board: BoardTransaction, task: Task) -> None:
     board.emit(Remind(Slot.LAPSE.of(task.id), board.limits.turn, Due()))
 
 
-def on_turn_timer(board: BoardTransaction, task: Task) -> None:
-    """Cut a long turn off and start another. Time spent waiting for a person does not count."""
+def on_assignment_timer(board: BoardTransaction, task: Task) -> None:
+    """Cut a long assignment off and start another. Waiting for a person does not count."""
     worker = _address(task, task.holder)
     if any(request.agent == worker for request in waiting(board.txn, task.scope)):
-        set_turn_timer(board, task)
+        set_assignment_timer(board, task)
     elif task.attempt.continuations >= board.limits.continuations:
         lifecycle.fail(board, task, f"It ran out of time {task.attempt.continuations + 1} times.")
     else:

@@ -42,7 +42,7 @@ def dispatch_one(board: BoardTransaction) -> bool:
             task.meta.number,
         )
 
-    # The commander's turns are exempt from the limit, or a full board could not be steered.
+    # The commander is exempt from the limit, or a full board could not be steered.
     ready = [goal for goal in board.woken_goals(MAX_WOKEN_GOALS) if _is_active(board, goal.project)]
     if len(at_work) < board.limits.at_work:
         for lane in board.lanes():

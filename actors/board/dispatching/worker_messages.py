@@ -1,4 +1,4 @@
-"""The rules for what a built-in worker sends: calls of board tools, and how its turn ends.
+"""The rules for what a built-in worker sends: calls of board tools, and how its assignment ends.
 
 A tool does what the same call to the API would, so most are turned into that proposal.
 """

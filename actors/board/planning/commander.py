@@ -81,8 +81,8 @@ def tell(board: BoardTransaction, goal: Task, message: m.Tell) -> int:
         return entry_number
     board.add_entry(goal, Comment(text=thread.entry_text(board, goal, text)))
     board.announce("task.commented", goal, f"{board.actor} wrote to the commander.")
-    takes_no_more_turns = goal.status in ("review", *CLOSED) or goal.gate.deadlock
-    if not takes_no_more_turns:
+    is_past_planning = goal.status in ("review", *CLOSED) or goal.gate.deadlock
+    if not is_past_planning:
         _wake_for_message(board, goal, state)
     elif goal.holder:
         question = f"{board.actor} wrote to you:\n{text}"
@@ -102,8 +102,8 @@ def _wake_for_message(board: BoardTransaction, goal: Task, state: GoalState) -> 
 
 
 def on_report(board: BoardTransaction, goal: Task, state: GoalState, call: object) -> None:
-    """Carry out the tool call that ended the commander's turn."""
-    events_read, messages_read = state.read_in_turn
+    """Carry out the tool call that ended the commander's assignment."""
+    events_read, messages_read = state.shown_in_assignment
     match call:
         case tools.Frame():
             _frame(board, goal, state, call)
@@ -125,10 +125,10 @@ def on_report(board: BoardTransaction, goal: Task, state: GoalState, call: objec
             rebuttal = m.AddComment(task=goal.id, text=call.text, kind="rebuttal")
             thread.add_comment(board, goal, rebuttal)
         case _:
-            raise Error("That ends no turn of the commander's.")
+            raise Error("That ends no assignment of the commander's.")
     del state.events[:events_read]
     state.messages_answered = messages_read
-    state.read_in_turn = (0, messages_read)
+    state.shown_in_assignment = (0, messages_read)
     goal.history.failures = 0
     if goal.status == "working":
         attempts.close(board, goal, "done")

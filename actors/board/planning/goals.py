@@ -75,7 +75,7 @@ def wake_commander(board: BoardTransaction, goal: Task, event: str) -> None:
     """Give the commander an event. Past the limit it still wakes, and reads the board instead."""
     state = goal.goal_state
     assert state
-    events_read, _ = state.read_in_turn
+    events_read, _ = state.shown_in_assignment
     if len(state.events) < max(MAX_EVENTS, events_read + 1):
         state.events.append(headline(event, 1000))
     board.mark_changed(goal)

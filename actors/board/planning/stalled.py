@@ -15,7 +15,7 @@ def check(board: BoardTransaction, goal: Task, state: GoalState) -> None:
     commander_is_idle = (
         goal.status == "pending"
         and not state.proposed_plan
-        and not state.needs_turn(goal.open_children)
+        and not state.needs_commander(goal.open_children)
     )
     if not commander_is_idle and state.stall != "escalated":
         return
@@ -34,7 +34,7 @@ def _call_for_help(
     reasons = " ".join(f"{task.id}: {headline(task.reason, 150)}" for task in stuck[:5])
     warning = f"The plan is stuck, since no task can move. {reasons}"
     board.announce("health.found", goal, warning, finding="stuck_plan")
-    if state.stall:  # The commander has had its turn.
+    if state.stall:  # The commander has had its chance.
         state.stall = "escalated"
         board.move(goal, "escalated", warning)
     else:

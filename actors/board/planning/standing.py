@@ -42,7 +42,7 @@ def commander_is_thinking(txn: Txn, goal: Task, state: GoalState) -> bool:
     """Whether the commander is at work on the goal or on a reply, or is about to be."""
     if goal.status == "working":
         return True
-    if goal.status == "pending" and state.needs_turn(goal.open_children):
+    if goal.status == "pending" and state.needs_commander(goal.open_children):
         return True
     reply = TASKS.get(txn, state.reply_task)
     return reply is not None and reply.status in ("pending", "working")

@@ -1,4 +1,4 @@
-"""All that the commander remembers of a goal. Its context is made afresh from this at each turn."""
+"""All that the commander remembers of a goal. Each assignment's context is made from this."""
 
 from typing import Literal
 
@@ -34,8 +34,8 @@ class GoalState(msgspec.Struct, kw_only=True):
     events: list[str] = []  # What it has not dealt with yet.
     messages_received: int = 0  # From people.
     messages_answered: int = 0
-    # How many events, and how many messages, its current turn was shown.
-    read_in_turn: tuple[int, int] = (0, 0)
+    # How many events, and how many messages, its current assignment was shown.
+    shown_in_assignment: tuple[int, int] = (0, 0)
     # The task in which it answers a message that came after its report.
     reply_task: str = ""
     steered: bool = False  # A person wrote while there was a plan, so the next needs approval.
@@ -63,7 +63,7 @@ class GoalState(msgspec.Struct, kw_only=True):
         """Whether the commander is finished with the proposed plan, which is now the gate's."""
         return bool(self.proposed_plan) and self.challenged and not self.has_unanswered_message
 
-    def needs_turn(self, open_tasks: int) -> bool:
+    def needs_commander(self, open_tasks: int) -> bool:
         """Whether there is anything for the commander to do."""
         if self.proposed_plan:
             return not self.plan_at_gate

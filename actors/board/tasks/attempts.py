@@ -1,4 +1,4 @@
-"""Who may hold a task, and the attempt that records each holder's turn at it."""
+"""Who may hold a task, and the attempt that records each holder's try at it."""
 
 from ....storage.errors import Conflict
 from ...agents.control_tools.board_tools import Finish, SubmitReview

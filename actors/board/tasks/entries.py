@@ -65,7 +65,7 @@ class Review(Entry, kw_only=True, tag="review"):
 
 
 class Attempt(Entry, kw_only=True, tag="attempt"):
-    """One agent's turn at the task. `text` says why that agent was chosen."""
+    """One agent's try at the task. `text` says why that agent was chosen."""
 
     agent: str
     stage: str = ""

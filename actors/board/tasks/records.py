@@ -106,7 +106,7 @@ class CurrentAttempt(msgspec.Struct, kw_only=True):
 
     entry: int = 0  # Its number in the thread, while it is open.
     began: float = 0
-    continuations: int = 0  # After turns that ran out of time.
+    continuations: int = 0  # After assignments that ran out of time.
     flagged_as_long: bool = False
     last_advanced: float = 0  # When it was flagged, or last got an output or further progress.
 

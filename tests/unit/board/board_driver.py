@@ -179,7 +179,7 @@ class BoardDriver:
         self.end_effect(f"launch/{id}", m.Launched(trees.EMPTY, line, line, prepared))
 
     def report(self, id, call, tree=trees.EMPTY):
-        """End the turn of a task's built-in worker with a scripted tool call."""
+        """End the assignment of a task's built-in worker with a scripted tool call."""
         if f"launch/{id}" in self.effects:
             self.launch(id)
         assignment = self.assignments[id]

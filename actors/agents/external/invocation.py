@@ -1,4 +1,4 @@
-"""One turn of an external agent: what it is given, and the record of what it does."""
+"""One invocation of an external agent: what it is given, and the record of what it does."""
 
 import time
 from collections.abc import Callable, Generator
@@ -48,8 +48,8 @@ class BoardAccess:
 
 
 @dataclass
-class ExternalTurn:
-    """What an agent is given for a turn, and the record that its protocol fills in."""
+class Invocation:
+    """What an agent is given for an invocation, and the record that its protocol fills in."""
 
     program: Program
     job: Job
@@ -113,10 +113,10 @@ class ExternalTurn:
         )
 
     def over_limit(self, exceeded: Exceeded) -> Trouble:
-        """Return the trouble for a limit. The agent is told too, at its next turn."""
+        """Return the trouble for a limit. The agent is told too, at its next invocation."""
         files = "Its files so far are kept."
         if self.filled_the_disk:
-            files = "None of this turn's changes were kept."
+            files = "None of this invocation's changes were kept."
         what = f"was stopped: {exceeded.reason}. {files}"
         self.add_text(f"\n[{self.program.name} {what}]")
         return Trouble(what, "Resume it with a hint, or raise that limit in the settings.")
