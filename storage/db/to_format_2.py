@@ -240,7 +240,7 @@ BRANCH: Moves = {
     "reviews": "review.count",
     "challenged": "challenged_tree",
 }
-AUTHOR: Moves = {
+SPECIFIER: Moves = {
     "ticket": "request_id",
     "last": "last_assignment",
     "settled": "checked_tree",
@@ -261,8 +261,8 @@ def split_run(old: Record) -> Record:
     run["branches"] = {id: _moved(branch, BRANCH) for id, branch in old["branches"].items()}
     run["consults"] = {id: _moved(consult, CONSULT) for id, consult in old["consults"].items()}
     run["versions"] = [_moved(version, VERSION) for version in old["versions"]]
-    run["pm"] = _moved(old["pm"], AUTHOR)
-    run["tester"] = _moved(old["tester"], AUTHOR)
+    run["pm"] = _moved(old["pm"], SPECIFIER)
+    run["tester"] = _moved(old["tester"], SPECIFIER)
     if old["accepting"]:
         run["pending_acceptance"] = _moved(old["accepting"], ACCEPTANCE)
     if not old["accepted"]:

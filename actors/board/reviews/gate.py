@@ -12,7 +12,7 @@ from ..tasks.entries import Comment, CommentKind, Observation, Review
 from ..tasks.records import Task
 from ..transaction import BoardTransaction
 from . import deadlocks, internal_tasks, risks
-from .records import MIN_CONFIDENCE, VERDICT_STEPS, InternalResult, Step
+from .records import MIN_CONFIDENCE, REVIEW_STEPS, InternalResult, Step
 
 # The steps whose result goes into the thread as a comment, and the kind of that.
 COMMENT_KINDS: dict[Step, CommentKind] = {
@@ -177,8 +177,8 @@ def _collect_result(board: BoardTransaction, task: Task) -> None:
     result = internal.progress.internal_result
     if not result:
         _leave_to_a_person(board, task, step, internal.reason)
-    elif step in VERDICT_STEPS:
-        _take_verdict(board, task, step, result, internal.holder)
+    elif step in REVIEW_STEPS:
+        _take_review(board, task, step, result, internal.holder)
     else:
         _take_statement(board, task, step, result.text, internal.holder)
 
@@ -210,7 +210,7 @@ def _take_statement(board: BoardTransaction, task: Task, step: Step, text: str, 
         gate.debaters.append(by)
 
 
-def _take_verdict(
+def _take_review(
     board: BoardTransaction, task: Task, step: Step, result: InternalResult, by: str
 ) -> None:
     comment_kind = COMMENT_KINDS.get(step)

@@ -9,7 +9,7 @@ from ..tasks.entries import Review, ReviewOutcome
 from ..tasks.records import Task
 from ..tasks.states import HELD, Status
 from ..transaction import BoardTransaction
-from .records import VERDICT_STEPS, InternalResult
+from .records import REVIEW_STEPS, InternalResult
 
 STATUS_AFTER: dict[ReviewOutcome, Status] = {
     "approved": "done",
@@ -20,7 +20,7 @@ STATUS_AFTER: dict[ReviewOutcome, Status] = {
 
 def add_review(board: BoardTransaction, task: Task, request: AddReview) -> int:
     # The task in which a review may have been asked for: the gate's internal one, or this one.
-    reviewing = board.task(task.gate.waits_on) if task.gate.step in VERDICT_STEPS else task
+    reviewing = board.task(task.gate.waits_on) if task.gate.step in REVIEW_STEPS else task
     was_asked = (
         reviewing.holder == board.actor and reviewing.status in HELD and reviewing.ends_in_review
     )

@@ -13,7 +13,7 @@ AgentStep = Literal[
     "approach", "plan_review", "review", "for", "against", "counter", "judgment", "reconsider"
 ]
 Step = Literal[AgentStep, "approval", "checks", "meeting", "person"]
-VERDICT_STEPS: tuple[Step, ...] = ("plan_review", "review", "judgment", "reconsider")
+REVIEW_STEPS: tuple[Step, ...] = ("plan_review", "review", "judgment", "reconsider")
 HUMAN_STEPS: tuple[Step | None, ...] = (None, "approval", "meeting", "person")
 MIN_CONFIDENCE = 0.6  # Below this, a person reviews.
 
@@ -60,7 +60,7 @@ class InternalResult(msgspec.Struct, frozen=True):
     """What the agent of an internal task has answered."""
 
     text: str
-    outcome: ReviewOutcome = field(default="approved", name="verdict")
+    outcome: ReviewOutcome = msgspec.field(default="approved", name="verdict")
     confidence: float = 1
 
 

@@ -35,12 +35,12 @@ PRIORITIES: tuple[Priority, ...] = ("critical", "high", "normal", "low")
 
 class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: Name
-    needs: Name  # What its agent must handle. `code` is a run, and `review` gives a verdict.
+    needs: Name  # What its agent must handle. `code` is a run, and `review` ends in a review.
     prompt: Prose = ""
     risks: tuple[Risk, ...] = ()  # If any are given, the stage is only for tasks with one of them.
     tags: tuple[str, ...] = ()  # The same, for tags.
     skip_tags: tuple[str, ...] = ()
-    back_to: str = ""  # The stage that a verdict other than approval rolls back to.
+    back_to: str = ""  # The stage that any review but an approval rolls back to.
     loops: Annotated[int, Meta(ge=0, le=20)] = 2  # How often it may roll back.
 
     def __post_init__(self) -> None:

@@ -265,7 +265,7 @@ class Task(msgspec.Struct, kw_only=True):
 
     @property
     def ends_in_review(self) -> bool:
-        """Whether the next agent ends its work with a verdict."""
+        """Whether the next agent ends its work with a review."""
         return self.needed_type in (REVIEW, JUDGE)
 
     @property
