@@ -115,7 +115,7 @@ GATE: Moves = {
     "met": "meeting_accepted",
     "argued": "debaters",
     "objected": "objected_at",
-    "adverse": "adverse_verdicts",
+    "adverse": "adverse_reviews",
     "escalated": "needs_owner",
 }
 GOAL_STATE: Moves = {
@@ -130,7 +130,7 @@ GOAL_STATE: Moves = {
     "held": "paused_tasks",
     "messages": "messages_received",
     "answered": "messages_answered",
-    "reading": "read_in_turn",
+    "reading": "shown_in_assignment",
     "reply": "reply_task",
     "jam": "stall",
     "lost": "uncovered",
