@@ -22,7 +22,7 @@ from folkmoot.storage.delivering import delivery
 from support import schema
 from support.board import KEEP, Project, finish, frame, part, plan, saying
 from support.command import Folkmoot, clear_environment
-from support.files import write
+from support.files import commit, git, write
 from support.load import LISTENER
 from support.script import (
     RIGHT,
@@ -150,21 +150,11 @@ def add_small_records(service):
 def add_records_of_a_git_repository(service):
     """A replayed commit, and trust in a git filter and in a coding agent's settings."""
     repo = write(PLACE / "history", OLD_PROJECT)
-
-    def git(*arguments):
-        identity = ["-c", "user.name=Owner", "-c", "user.email=owner@example.com"]
-        return subprocess.check_output(["git", *identity, *arguments], cwd=repo, text=True).strip()
-
-    git("init")
-    git("add", ".")
-    git("commit", "-m", "Begin")
+    commit(repo)
     write(repo, {"calc.py": RIGHT + HALF, "tests/test_calc.py": TESTS})
-    git("commit", "-am", "Make double() double")
-    commit = git("rev-parse", "HEAD")
-    eventually(
-        lambda: service.api.post("/api/history/replays", repo=str(repo), commit=commit)["done"]
-    )
-    git("config", "filter.plain.clean", "cat")
+    replay = {"repo": str(repo), "commit": commit(repo)}
+    eventually(lambda: service.api.post("/api/history/replays", **replay)["done"])
+    git(repo, "config", "filter.plain.clean", "cat")
     write(repo, {".gitattributes": "*.py filter=plain\n", ".mcp.json": '{"mcpServers": {}}\n'})
     service.api.post("/api/trust", repo=str(repo))
 
