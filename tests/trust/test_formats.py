@@ -158,7 +158,8 @@ def test_a_full_store_opens_whole_and_shows_its_applied_and_interrupted_runs(fm,
     runs = {Path(run["repo"]).name: run["run"] for run in fm("status")["items"]}
     assert "+    return n * 2" in fm("apply", runs["applied"], "--patch")["patch"]
     interrupted = fm("status", runs["interrupted"])
-    assert branches(interrupted)["main"]["tests"] == {"passed": 1, "failed": 1}
+    passed = 1 if number == 1 else 2  # A verdict of format 1 ran the blind tests alone at first.
+    assert branches(interrupted)["main"]["tests"] == {"passed": passed, "failed": 1}
     assert fm("spec", runs["interrupted"])["fields"]["supersedes"]
 
 
