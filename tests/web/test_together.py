@@ -171,3 +171,43 @@ def test_an_event_in_the_middle_of_a_change_of_view_does_not_end_the_updates(ser
     expect(page.locator("#exchanges")).to_be_visible()
     service.api.post(f"/api{path}/notes", text="Still live.")
     expect(page.locator("#notes")).to_contain_text("Still live.")
+
+
+def test_a_banner_that_appears_disturbs_nothing_beneath_it(service, browsers):
+    run = service.begin(passing().say("pm", spec()))
+    service.settled(run)
+    page = browsers.open(f"/runs/{run}")
+    search = page.get_by_label("Search the snapshots")
+    search.fill("Half-typ")
+    page.locator("#agents h2").dblclick(position={"x": 10, "y": 8})
+    selected = page.evaluate("String(getSelection())")
+    assert selected.lower().strip() == "agents"
+
+    service.api.post(f"/api/runs/{run}/versions", requirement="Faster.", confirm=True)
+    expect(page.locator("#confirming")).to_be_visible()
+    assert search.input_value() == "Half-typ"
+    assert page.evaluate("String(getSelection())") == selected
+
+
+def test_an_update_leaves_the_focus_where_it_is_in_a_dialog(service, browsers):
+    path = room(service, passing())
+    page = browsers.open(path)
+    more(page, "Terminate the run").get_by_role("button", name="Terminate").focus()
+    service.api.post(f"/api{path}/notes", text="Meanwhile.")
+    expect(page.locator("#notes")).to_contain_text("Meanwhile.")
+    assert page.evaluate("document.activeElement.textContent.trim()") == "Terminate"
+
+
+def test_an_update_leaves_a_refusal_in_its_form(service, browsers):
+    service.settled(service.begin(passing()))
+    page = browsers.open()
+    page.get_by_label("Requirement").fill("Triple a number.")
+    page.get_by_label("Repository").fill("/nowhere/at/all")
+    press(page, "Start the run")
+    expect(page.get_by_role("alert")).to_be_visible()
+    assert len(browsers.refusals()) == 1
+
+    run = service.begin(passing(), requirement="Meanwhile.")
+    service.settled(run)
+    expect(page.locator("main")).to_contain_text("Meanwhile.")
+    assert page.get_by_role("alert").count() == 1
