@@ -1,129 +1,207 @@
 // Panning and zooming a drawing, by pointer, wheel, buttons and keys.
 
-import { all, on, one, updated } from "./dom.js";
+import { all, on, onCapture, one, onUpdate } from "./dom.js";
 
-const READABLE = 0.7; // A drawing that is too large to fit at this scale opens in part.
+const MIN_SCALE = 0.05;
+const MAX_SCALE = 2.5;
+const MAX_FITTED_SCALE = 1.1;
+// A drawing that is too large to fit at a readable scale opens in part.
+const READABLE_SCALE = 0.7;
+const READABLE_SCALE_ON_PHONE = 0.5;
+const PHONE_WIDTH = 500;
+const DRAG_THRESHOLD = 4; // In pixels. A shorter movement is a click.
+const PAN_KEYS = {
+  ArrowLeft: { dx: 80, dy: 0 },
+  ArrowRight: { dx: -80, dy: 0 },
+  ArrowUp: { dx: 0, dy: 80 },
+  ArrowDown: { dx: 0, dy: -80 },
+};
+const ZOOM_KEYS = { "+": "in", "=": "in", "-": "out", 0: "fit" };
+
+// Each canvas has a view:
+//   x, y, scale     Where the drawing is.
+//   moved           Whether the person has panned or zoomed it.
+//   anchor          The node that stays where it is on the screen while the layout changes.
+//   anchorPosition  Where that node was in the drawing.
+//   centre          The node that the server last asked to have in view.
 const views = new WeakMap();
-const pointers = new Map();
-let dragged = 0;
+const pointers = new Map(); // Those that are down, by id.
+let dragDistance = 0;
 
-function apply(canvas, changes) {
-  const view = Object.assign(views.get(canvas), changes);
-  one(".drawing", canvas).style.transform = `translate(${view.x}px, ${view.y}px) scale(${view.scale})`;
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+function setView(canvas, changes) {
+  const { x, y, scale } = Object.assign(views.get(canvas), changes);
+  one(".drawing", canvas).style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
 }
 
 function pan(canvas, dx, dy) {
   const { x, y } = views.get(canvas);
-  apply(canvas, { x: x + dx, y: y + dy, moved: true });
+  setView(canvas, { x: x + dx, y: y + dy, moved: true });
 }
 
-function zoom(canvas, factor, at = [canvas.clientWidth / 2, canvas.clientHeight / 2]) {
-  const { x, y, scale } = views.get(canvas);
-  const next = Math.min(Math.max(scale * factor, 0.05), 2.5);
-  const [left, top] = [x, y].map((offset, axis) => at[axis] - ((at[axis] - offset) * next) / scale);
-  apply(canvas, { x: left, y: top, scale: next, moved: true });
+/** Zoom by `factor`, and keep `point` of the canvas still. */
+function zoom(canvas, factor, point) {
+  const view = views.get(canvas);
+  const scale = clamp(view.scale * factor, MIN_SCALE, MAX_SCALE);
+  const x = point.x - ((point.x - view.x) * scale) / view.scale;
+  const y = point.y - ((point.y - view.y) * scale) / view.scale;
+  setView(canvas, { x, y, scale, moved: true });
 }
 
-const origin = (node) => node.transform.baseVal[0].matrix;
+function positionOf(node) {
+  const { matrix } = node.transform.baseVal[0];
+  return { x: matrix.e, y: matrix.f };
+}
 
-function fit(canvas, least) {
-  const [width, height] = ["width", "height"].map((side) => one(".drawing", canvas)[side].baseVal.value);
-  const scale = Math.max(Math.min(canvas.clientWidth / width, canvas.clientHeight / height, 1.1), least);
-  const first = one(".node", canvas);
-  const fits = width * scale <= canvas.clientWidth + 1;
-  const middle = fits || !first ? width / 2 : origin(first).e + first.getBBox().width / 2;
+function pointOnCanvas(canvas, clientX, clientY) {
+  const { left, top } = canvas.getBoundingClientRect();
+  return { x: clientX - left, y: clientY - top };
+}
+
+/** Return the view that shows the whole drawing or, if that needs under `minScale`, its root. */
+function fittedView(canvas, minScale) {
+  const drawing = one(".drawing", canvas);
+  const width = drawing.width.baseVal.value;
+  const height = drawing.height.baseVal.value;
+  const wholeScale = Math.min(canvas.clientWidth / width, canvas.clientHeight / height);
+  const scale = clamp(wholeScale, minScale, MAX_FITTED_SCALE);
+
+  const root = one(".node", canvas);
+  const isTooWide = width * scale > canvas.clientWidth + 1;
+  const middle = isTooWide && root ? positionOf(root).x + root.getBBox().width / 2 : width / 2;
+  const x = canvas.clientWidth / 2 - middle * scale;
   const y = Math.max((canvas.clientHeight - height * scale) / 3, 0);
-  apply(canvas, { scale, x: canvas.clientWidth / 2 - middle * scale, y, moved: !least });
+  return { x, y, scale };
 }
 
+/** Centre `node`, along each axis on which it sticks out of the canvas. */
 function reveal(canvas, node) {
-  const [outer, inner] = [canvas, node].map((element) => element.getBoundingClientRect());
-  const shift = (low, high) => (inner[low] >= outer[low] && inner[high] <= outer[high] ? 0 : (outer[low] + outer[high] - inner[low] - inner[high]) / 2);
-  const [dx, dy] = [shift("left", "right"), shift("top", "bottom")];
+  const outer = canvas.getBoundingClientRect();
+  const inner = node.getBoundingClientRect();
+  function shift(start, end) {
+    if (inner[start] >= outer[start] && inner[end] <= outer[end]) return 0;
+    return (outer[start] + outer[end] - inner[start] - inner[end]) / 2;
+  }
   const { x, y } = views.get(canvas);
-  apply(canvas, { x: x + dx, y: y + dy });
+  setView(canvas, { x: x + shift("left", "right"), y: y + shift("top", "bottom") });
 }
 
-function arrange() {
-  for (const canvas of all(".canvas")) {
-    if (!views.has(canvas)) views.set(canvas, {});
-    const view = views.get(canvas);
-    // The node that was last used, or the root, stays where it is while the layout changes.
-    const anchor = view.anchor?.isConnected ? view.anchor : one(".node", canvas);
-    const centre = one("[data-centre]", canvas);
-    if (!view.moved) fit(canvas, canvas.clientWidth < 500 ? 0.5 : READABLE);
-    else if (anchor === view.anchor) pan(canvas, (view.at.e - origin(anchor).e) * view.scale, (view.at.f - origin(anchor).f) * view.scale);
-    if (centre && (centre !== view.centre || !view.moved)) reveal(canvas, centre);
-    hold(view, anchor);
-    view.centre = centre;
+function setAnchor(view, node) {
+  view.anchor = node;
+  view.anchorPosition = positionOf(node);
+}
+
+/** Place a drawing whose content or canvas may have changed. */
+function placeDrawing(canvas) {
+  if (!views.has(canvas)) views.set(canvas, {});
+  const view = views.get(canvas);
+  const anchor = view.anchor?.isConnected ? view.anchor : one(".node", canvas);
+  if (!view.moved) {
+    const isPhone = canvas.clientWidth < PHONE_WIDTH;
+    setView(canvas, fittedView(canvas, isPhone ? READABLE_SCALE_ON_PHONE : READABLE_SCALE));
+  } else if (anchor === view.anchor) {
+    const before = view.anchorPosition;
+    const after = positionOf(anchor);
+    pan(canvas, (before.x - after.x) * view.scale, (before.y - after.y) * view.scale);
+  }
+  if (anchor) setAnchor(view, anchor);
+
+  const centre = one("[data-centre]", canvas);
+  if (centre && (centre !== view.centre || !view.moved)) reveal(canvas, centre);
+  view.centre = centre;
+}
+
+function placeDrawings() {
+  for (const canvas of all(".canvas")) placeDrawing(canvas);
+}
+
+/** Zoom "in", "out" or to "fit". */
+function zoomStep(canvas, step) {
+  if (step === "fit") {
+    setView(canvas, { ...fittedView(canvas, 0), moved: true });
+    return;
+  }
+  const middle = { x: canvas.clientWidth / 2, y: canvas.clientHeight / 2 };
+  zoom(canvas, step === "in" ? 1.25 : 0.8, middle);
+}
+
+function onWheel(canvas, event) {
+  if (event.ctrlKey || event.metaKey) {
+    event.preventDefault();
+    const factor = Math.exp(-clamp(event.deltaY, -50, 50) / 200);
+    zoom(canvas, factor, pointOnCanvas(canvas, event.clientX, event.clientY));
+  } else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
+    event.preventDefault();
+    pan(canvas, -event.deltaX, 0);
   }
 }
 
-function hold(view, node) {
-  if (node) Object.assign(view, { anchor: node, at: { e: origin(node).e, f: origin(node).f } });
+/** Zoom around the finger that rests, by how much the other one has moved away from it. */
+function pinch(resting, moving, event) {
+  const distanceTo = (x, y) => Math.hypot(x - resting.x, y - resting.y) || 1;
+  const factor = distanceTo(event.clientX, event.clientY) / distanceTo(moving.x, moving.y);
+  zoom(moving.canvas, factor, pointOnCanvas(moving.canvas, resting.x, resting.y));
 }
 
-updated(arrange);
-addEventListener("resize", arrange);
+onUpdate(placeDrawings);
+addEventListener("resize", placeDrawings);
 
 on("click", ".canvas .fold", (fold) => {
   const view = views.get(fold.closest(".canvas"));
-  hold(view, fold.closest(".node"));
+  setAnchor(view, fold.closest(".node"));
   view.moved = true;
 });
 
-const act = (canvas, name) => (name === "fit" ? fit(canvas, 0) : zoom(canvas, name === "in" ? 1.25 : 0.8));
-on("click", "[data-zoom]", (button) => act(button.closest(".canvas"), button.dataset.zoom));
+on("click", "[data-zoom]", (button) => zoomStep(button.closest(".canvas"), button.dataset.zoom));
 
 on("keydown", ".canvas", (canvas, event) => {
-  const step = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] }[event.key];
-  const name = { "+": "in", "=": "in", "-": "out", 0: "fit" }[event.key];
-  if (!(step || name) || event.ctrlKey || event.metaKey || event.altKey) return;
-  event.preventDefault();
-  step ? pan(canvas, ...step) : act(canvas, name);
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.key in PAN_KEYS) {
+    event.preventDefault();
+    const { dx, dy } = PAN_KEYS[event.key];
+    pan(canvas, dx, dy);
+  } else if (event.key in ZOOM_KEYS) {
+    event.preventDefault();
+    zoomStep(canvas, ZOOM_KEYS[event.key]);
+  }
 });
 
-on("focusin", ".drawing a", (link) => link.matches(":focus-visible") && reveal(link.closest(".canvas"), link));
+on("focusin", ".drawing a", (link) => {
+  if (link.matches(":focus-visible")) reveal(link.closest(".canvas"), link);
+});
 
-function within(canvas, x, y) {
-  const { left, top } = canvas.getBoundingClientRect();
-  return [x - left, y - top];
-}
-
-on("wheel", ".canvas", (canvas, event) => {
-  if (event.ctrlKey || event.metaKey) zoom(canvas, Math.exp(-Math.max(-50, Math.min(event.deltaY, 50)) / 200), within(canvas, event.clientX, event.clientY));
-  else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) pan(canvas, -event.deltaX, 0);
-  else return;
-  event.preventDefault();
-}, { passive: false });
+on("wheel", ".canvas", onWheel, { passive: false });
 
 on("dragstart", ".canvas", (_, event) => event.preventDefault());
 
 on("pointerdown", ".canvas", (canvas, event) => {
-  if (event.button === 0) pointers.set(event.pointerId, { canvas, x: event.clientX, y: event.clientY });
-  dragged = 0;
+  dragDistance = 0;
+  if (event.button !== 0) return;
+  pointers.set(event.pointerId, { canvas, x: event.clientX, y: event.clientY });
 });
 
 addEventListener("pointermove", (event) => {
-  const last = pointers.get(event.pointerId);
-  if (!last) return;
-  const [dx, dy] = [event.clientX - last.x, event.clientY - last.y];
-  const other = [...pointers.values()].find((pointer) => pointer !== last);
-  dragged += Math.hypot(dx, dy);
-  if (other) {
-    const apart = (x, y) => Math.hypot(x - other.x, y - other.y) || 1;
-    zoom(last.canvas, apart(event.clientX, event.clientY) / apart(last.x, last.y), within(last.canvas, other.x, other.y));
-  } else if (dragged > 4) {
-    pan(last.canvas, dx, dy);
-  }
-  Object.assign(last, { x: event.clientX, y: event.clientY });
+  const pointer = pointers.get(event.pointerId);
+  if (!pointer) return;
+  const dx = event.clientX - pointer.x;
+  const dy = event.clientY - pointer.y;
+  dragDistance += Math.hypot(dx, dy);
+  const otherPointer = [...pointers.values()].find((other) => other !== pointer);
+  if (otherPointer) pinch(otherPointer, pointer, event);
+  else if (dragDistance > DRAG_THRESHOLD) pan(pointer.canvas, dx, dy);
+  pointer.x = event.clientX;
+  pointer.y = event.clientY;
 });
 
-for (const type of ["pointerup", "pointercancel"]) addEventListener(type, (event) => pointers.delete(event.pointerId));
+for (const type of ["pointerup", "pointercancel"]) {
+  addEventListener(type, (event) => pointers.delete(event.pointerId));
+}
 
 // The end of a drag is no click.
-on("click", ".drawing", (_, event) => {
-  if (dragged <= 4 || !event.detail) return;
+onCapture("click", ".drawing", (_, event) => {
+  const isFromKeyboard = event.detail === 0;
+  if (isFromKeyboard || dragDistance <= DRAG_THRESHOLD) return;
   event.preventDefault();
   event.stopImmediatePropagation();
-}, { capture: true });
+});

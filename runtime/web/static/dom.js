@@ -1,29 +1,44 @@
-// Helpers that the other modules share.
+// Finding, making and listening to elements, for the other scripts.
 
 export const one = (selector, within = document) => within.querySelector(selector);
 export const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
+const TOAST_MS = 6000;
+
 /** Call `handle(element, event)` for an event within any element that fits, now or later. */
 export function on(type, selector, handle, options) {
-  const listener = (event) => {
+  function listener(event) {
     const element = event.target.closest?.(selector);
     if (element) handle(element, event);
-  };
+  }
   document.addEventListener(type, listener, options);
 }
 
+/** Like `on`, but ahead of its handlers, and also for events that do not bubble. */
+export function onCapture(type, selector, handle) {
+  on(type, selector, handle, { capture: true });
+}
+
 /** Call `handle` whenever the page has new content. */
-export const updated = (handle) => document.addEventListener("updated", handle);
+export function onUpdate(handle) {
+  document.addEventListener("updated", handle);
+}
+
+export function hasModifier(event) {
+  return event.ctrlKey || event.metaKey || event.shiftKey || event.altKey;
+}
 
 export function make(tag, properties, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
+  const element = document.createElement(tag);
+  Object.assign(element, properties);
   element.append(...children);
   return element;
 }
 
+/** Show a short message in the corner, for a few seconds. */
 export function toast(text) {
   if (!text.trim()) return;
-  const shown = make("p", { className: "toast" }, text);
-  one("#toasts").append(shown);
-  setTimeout(() => shown.remove(), 6000);
+  const message = make("p", { className: "toast" }, text);
+  one("#toasts").append(message);
+  setTimeout(() => message.remove(), TOAST_MS);
 }

@@ -1,16 +1,27 @@
-// Indenting in the editor, and not losing what is unsaved.
+// The file editor: indenting, and a warning before unsaved edits are lost.
 
-import { on, one } from "./dom.js";
+import { hasModifier, on, one } from "./dom.js";
 
-let leaving = false;
+let lastKeyWasEscape = false; // Escape and then Tab moves the focus on.
 
-on("keydown", ".editor textarea", (area, event) => {
-  const modified = event.shiftKey || event.ctrlKey || event.metaKey || event.altKey;
-  const line = area.value.slice(0, area.selectionStart).split("\n").pop();
-  const tab = /^\t/m.test(area.value) ? "\t" : "    ";
-  const text = { Tab: !leaving && tab, Enter: `\n${line.match(/^[ \t]*/)[0]}` }[event.key];
-  leaving = event.key === "Escape";
-  if (!text || modified || event.isComposing) return;
+/** Return the text that `key` inserts, or "" to leave the key to the browser. */
+function textFor(key, textarea) {
+  if (key === "Tab" && !lastKeyWasEscape) {
+    const usesTabs = /^\t/m.test(textarea.value);
+    return usesTabs ? "\t" : "    ";
+  }
+  if (key === "Enter") {
+    const line = textarea.value.slice(0, textarea.selectionStart).split("\n").pop();
+    const indentation = line.match(/^[ \t]*/)[0];
+    return `\n${indentation}`;
+  }
+  return "";
+}
+
+on("keydown", ".editor textarea", (textarea, event) => {
+  const text = textFor(event.key, textarea);
+  lastKeyWasEscape = event.key === "Escape";
+  if (!text || hasModifier(event) || event.isComposing) return;
   event.preventDefault();
   document.execCommand("insertText", false, text); // The one way that keeps undo working.
 });

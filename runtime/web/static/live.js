@@ -1,86 +1,113 @@
-// Follow the event stream, and refresh the page when something that it shows has changed.
+// Following the event stream, and refreshing the page when something that it shows has changed.
 //
-// A browser opens few connections to one host, so one tab holds the stream and tells the others.
+// A browser opens few connections to one host, so one tab leads: it holds the stream and tells the
+// others. A message between tabs is "hello", `{ event }`, or `{ connected, lastEventId }`.
 
 import { one } from "./dom.js";
 import { refresh } from "./page.js";
 import { notify } from "./preferences.js";
 import { request } from "./session.js";
 
-// Not `audit.read` or `audit.delivered`, which showing a page causes.
-const TYPES = "[b-z]*,agent.*,approval.*,audit.refused,audit.restarted,audit.dead";
-const EVERYWHERE = /^(approval\.|mail\.|goal\.briefing|meeting\.(opened|closed)|task\.(ready|escalated|commented)$)/;
-const tabs = new BroadcastChannel("events");
-let last = Number(one("#top").dataset.cursor);
-let connected = true;
-let leading = false;
-let behind = false;
+// Every event but `audit.read` and `audit.delivered`, which showing a page causes.
+const EVENT_TYPES = "[b-z]*,agent.*,approval.*,audit.refused,audit.restarted,audit.dead";
+const SHOWN_ON_EVERY_PAGE =
+  /^(approval\.|mail\.|goal\.briefing|meeting\.(opened|closed)|task\.(ready|escalated|commented)$)/;
+const RECONNECT_MS = 1500;
+const POLL_MS = 5000;
 
-function catchUp() {
-  behind = document.hidden;
-  if (!behind) refresh();
+const otherTabs = new BroadcastChannel("events");
+let lastEventId = Number(one("#top").dataset.cursor);
+let connected = true;
+let isLeader = false;
+let refreshPostponed = false;
+
+function refreshWhenVisible() {
+  refreshPostponed = document.hidden;
+  if (!refreshPostponed) refresh();
 }
 
-function hear(news) {
-  const { run } = one("#top").dataset;
-  if (news.event) {
-    if (EVERYWHERE.test(news.event.type)) refresh();
-    else if (!run || run === news.event.run) catchUp();
-    last = Math.max(last, news.event.id);
-    return;
-  }
-  if (news.connected && (!connected || news.last > last)) catchUp();
-  connected = news.connected;
+function receiveEvent(event) {
+  const shownRun = one("#top").dataset.run;
+  if (SHOWN_ON_EVERY_PAGE.test(event.type)) refresh();
+  else if (!shownRun || shownRun === event.run) refreshWhenVisible();
+  lastEventId = Math.max(lastEventId, event.id);
+}
+
+function receiveStatus(status) {
+  const mayHaveMissedEvents = !connected || status.lastEventId > lastEventId;
+  if (status.connected && mayHaveMissedEvents) refreshWhenVisible();
+  connected = status.connected;
   one("#link-state").textContent = connected ? "" : "Reconnecting…";
 }
 
-function tell(news) {
-  tabs.postMessage(news);
-  hear(news);
+function receive(message) {
+  if (message.event) receiveEvent(message.event);
+  else receiveStatus(message);
 }
 
-/** An EventSource can send no header, so the stream is read here. */
-async function* events(body) {
-  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-    const lines = (rest + chunk.value).split("\n");
-    rest = lines.pop();
-    for (const line of lines) if (line.startsWith("data: ")) yield JSON.parse(line.slice(6));
+function tellAllTabs(message) {
+  otherTabs.postMessage(message);
+  receive(message);
+}
+
+/** Yield the events of a response. An EventSource would, but cannot send the session's key. */
+async function* readEvents(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let partialLine = "";
+  while (true) {
+    const chunk = await reader.read();
+    if (chunk.done) return;
+    const lines = (partialLine + chunk.value).split("\n");
+    partialLine = lines.pop();
+    for (const line of lines) {
+      if (line.startsWith("data: ")) yield JSON.parse(line.slice("data: ".length));
+    }
   }
 }
 
-async function follow() {
-  leading = true;
+async function followStream() {
+  isLeader = true;
   try {
-    const response = await request(`/api/events?type=${encodeURIComponent(TYPES)}&after=${last}`);
+    const types = encodeURIComponent(EVENT_TYPES);
+    const response = await request(`/api/events?type=${types}&after=${lastEventId}`);
     if (response.ok) {
-      tell({ connected: true });
-      for await (const event of events(response.body)) {
-        tell({ event });
+      tellAllTabs({ connected: true });
+      for await (const event of readEvents(response)) {
+        tellAllTabs({ event });
         notify(event);
       }
     } else {
       refresh(); // That leads to the sign-in page, if the session has ended.
     }
   } catch {
-    // The connection was lost, which is shown and mended like its end.
+    // A lost connection is handled like the end of the stream.
   }
-  tell({ connected: false });
-  setTimeout(follow, 1500);
+  tellAllTabs({ connected: false });
+  setTimeout(followStream, RECONNECT_MS);
 }
 
-tabs.onmessage = ({ data }) => {
-  if (data !== "hello") hear(data);
-  else if (leading) tabs.postMessage({ connected, last });
+otherTabs.onmessage = ({ data: message }) => {
+  if (message !== "hello") receive(message);
+  else if (isLeader) otherTabs.postMessage({ connected, lastEventId });
 };
-tabs.postMessage("hello");
-document.addEventListener("visibilitychange", () => behind && catchUp());
-addEventListener("pageshow", (event) => event.persisted && refresh());
+otherTabs.postMessage("hello");
+
+document.addEventListener("visibilitychange", () => {
+  if (refreshPostponed) refreshWhenVisible();
+});
+
+addEventListener("pageshow", (event) => {
+  if (event.persisted) refresh();
+});
 
 // Some things change with no event: who has gone quiet, an agent's health, a test's progress.
-setInterval(() => connected && !document.hidden && one("[data-poll]") && refresh(), 5000);
+setInterval(() => {
+  if (connected && !document.hidden && one("[data-poll]")) refresh();
+}, POLL_MS);
 
-// Locks need HTTPS or loopback. Without them, each tab has its own stream.
-if (navigator.locks) navigator.locks.request("events", () => new Promise(follow));
-else follow();
+if (navigator.locks) {
+  // The promise never resolves, so the leader holds the lock until its tab closes.
+  navigator.locks.request("events", () => new Promise(followStream));
+} else {
+  followStream(); // Locks need HTTPS or loopback. Without them, each tab has its own stream.
+}

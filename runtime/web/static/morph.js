@@ -1,56 +1,95 @@
-// Bring the page into line with new HTML, and touch nothing that is the same. That is what keeps
-// the scroll position, the selection, the focus and half-typed text.
+// Changing the page to match new HTML, without touching what is the same. That keeps the scroll
+// position, the selection, the focus and half-typed text.
 //
-//   data-own   A script's element or content, which the server knows nothing of.
-//   data-src   Its content is fetched apart.
+//   data-own   A script made this element or its content, and the server knows nothing of it.
+//   data-src   Its content is fetched separately, by parts.js.
+
+const MADE_BY_SCRIPT = "[data-own]";
+const FILLED_BY_SCRIPT = "[data-own], [data-src]";
+const IN_USE = "dialog[open], [data-seen][data-dirty]"; // An open dialog, or an unsaved edit.
+const BROWSER_ATTRIBUTES = [
+  "style",
+  "open",
+  "data-dirty",
+  "data-loaded",
+  "data-picked",
+  "aria-busy",
+];
 
 const isElement = (node) => node.nodeType === Node.ELEMENT_NODE;
-const is = (node, selector) => isElement(node) && node.matches(selector);
-const OWN = "[data-own]";
-const PRECIOUS = "dialog[open], [data-seen][data-dirty]";
-const LOCAL = ["style", "open", "data-dirty", "data-loaded", "data-picked", "aria-busy"];
+const matches = (node, selector) => isElement(node) && node.matches(selector);
 
-/** Unless `leaving`, an open dialog or an unsaved edit stays even if the server has dropped it. */
-export function morphChildren(ours, theirs, leaving) {
-  const named = new Map();
-  const unnamed = new Map();
-  for (const node of [...ours.childNodes].reverse()) {
-    if (node.id) named.set(node.id, node);
-    else if (unnamed.has(node.nodeName)) unnamed.get(node.nodeName).push(node);
-    else unnamed.set(node.nodeName, [node]);
-  }
-  const match = (next) => (next.id ? named.get(next.id) : unnamed.get(next.nodeName)?.pop());
-  const pairs = [...theirs.childNodes].map((next) => [match(next), next]);
-  const kept = new Set(pairs.map(([node]) => node));
-  for (const node of [...ours.childNodes]) {
-    if (!kept.has(node) && !is(node, leaving ? OWN : `${OWN}, ${PRECIOUS}`)) node.remove();
-  }
-  // Moving an element loses its focus, so elements stay put and the text goes around them.
-  let before = null;
-  let element = null;
-  for (const [node, next] of pairs) {
-    const follows = (other) => !other || other.compareDocumentPosition(node) & Node.DOCUMENT_POSITION_FOLLOWING;
-    const spot = before ? before.nextSibling : ours.firstChild;
-    const stays = node && (node === spot || (isElement(node) && follows(element)));
-    if (!stays) ours.insertBefore(node ?? next, spot);
-    if (node) morph(node, next, leaving);
-    before = node ?? next;
-    element = isElement(before) ? before : element;
+/**
+ * Make the children of `parent` match those of `newParent`.
+ *
+ * What is in use stays even if the server has dropped it, unless the person is `leaving` the view.
+ */
+export function morphChildren(parent, newParent, { leaving = false } = {}) {
+  const pairs = pairChildren(parent, newParent);
+  removeUnpaired(parent, pairs, leaving);
+
+  let previous = null;
+  let previousElement = null;
+  for (const { oldNode, newNode } of pairs) {
+    const node = oldNode ?? newNode;
+    const position = previous ? previous.nextSibling : parent.firstChild;
+    const staysPut = oldNode && isInOrder(oldNode, position, previousElement);
+    if (!staysPut) parent.insertBefore(node, position);
+    if (oldNode) morphNode(oldNode, newNode, leaving);
+    previous = node;
+    if (isElement(node)) previousElement = node;
   }
 }
 
-function morph(node, next, leaving) {
+/** Pair each new child with the old one that has its id, or else the next old one of its tag. */
+function pairChildren(parent, newParent) {
+  const byId = new Map();
+  const byTag = new Map();
+  for (const node of [...parent.childNodes].reverse()) {
+    if (node.id) byId.set(node.id, node);
+    else if (byTag.has(node.nodeName)) byTag.get(node.nodeName).push(node);
+    else byTag.set(node.nodeName, [node]);
+  }
+  return [...newParent.childNodes].map((newNode) => {
+    const oldNode = newNode.id ? byId.get(newNode.id) : byTag.get(newNode.nodeName)?.pop();
+    return { oldNode, newNode };
+  });
+}
+
+function removeUnpaired(parent, pairs, leaving) {
+  const paired = new Set(pairs.map((pair) => pair.oldNode));
+  for (const node of [...parent.childNodes]) {
+    if (paired.has(node) || matches(node, MADE_BY_SCRIPT)) continue;
+    if (leaving || !matches(node, IN_USE)) node.remove();
+  }
+}
+
+/** Moving an element loses its focus, so elements stay put and the text goes around them. */
+function isInOrder(node, position, previousElement) {
+  if (node === position) return true;
+  if (!isElement(node)) return false;
+  if (!previousElement) return true;
+  return Boolean(previousElement.compareDocumentPosition(node) & Node.DOCUMENT_POSITION_FOLLOWING);
+}
+
+function morphNode(node, newNode, leaving) {
   if (!isElement(node)) {
-    if (node.nodeValue !== next.nodeValue) node.nodeValue = next.nodeValue;
+    if (node.nodeValue !== newNode.nodeValue) node.nodeValue = newNode.nodeValue;
     return;
   }
-  if (is(node, PRECIOUS)) return;
-  for (const { name } of [...node.attributes]) {
-    if (!next.hasAttribute(name) && !LOCAL.includes(name)) node.removeAttribute(name);
+  if (node.matches(IN_USE)) return;
+  copyAttributes(node, newNode);
+  if (!node.matches(FILLED_BY_SCRIPT)) morphChildren(node, newNode, { leaving });
+}
+
+function copyAttributes(element, newElement) {
+  for (const { name } of [...element.attributes]) {
+    if (BROWSER_ATTRIBUTES.includes(name)) continue;
+    if (!newElement.hasAttribute(name)) element.removeAttribute(name);
   }
-  for (const { name, value } of next.attributes) {
-    const differs = node.getAttribute(name) !== value && !LOCAL.includes(name);
-    if (differs) node.setAttributeNode(next.getAttributeNode(name).cloneNode());
+  for (const attribute of newElement.attributes) {
+    if (BROWSER_ATTRIBUTES.includes(attribute.name)) continue;
+    if (element.getAttribute(attribute.name) === attribute.value) continue;
+    element.setAttributeNode(attribute.cloneNode());
   }
-  if (!node.matches("[data-own], [data-src]")) morphChildren(node, next, leaving);
 }

@@ -1,73 +1,112 @@
-// Loading: the page again, another view of the same run or meeting, and parts on demand.
+// Loading a page in place: the same page again, or another view of the same run or meeting.
 
-import { all, make, on, one, toast } from "./dom.js";
+import { hasModifier, on, one, toast } from "./dom.js";
 import { morphChildren } from "./morph.js";
 import { request } from "./session.js";
-import { localise } from "./times.js";
+import { localiseTimes } from "./times.js";
 
-const PAUSE = 250; // Between two refreshes, in milliseconds, and no less than the last one took.
-let latest = 0;
+const MIN_PAUSE_MS = 250; // Between two refreshes. A slow one is followed by a pause as long.
+
+let latestLoad = 0;
 let navigating = false;
 let refreshing = false;
-let again = false;
-let shownAt = location.href;
+let refreshWanted = false;
+let shownUrl = location.href;
 
-async function load(url) {
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const scriptUrl = (page) => one("script[type=module]", page).getAttribute("src");
+
+/** Fetch and parse a page or a part. If the session has ended, go to the sign-in page. */
+export async function fetchHtml(url) {
   const response = await request(url, { headers: { Accept: "text/html" } });
-  if (response.redirected) location.assign(`/sign-in?next=${encodeURIComponent(location.pathname + location.search)}`);
+  if (response.redirected) {
+    const here = location.pathname + location.search;
+    location.assign(`/sign-in?next=${encodeURIComponent(here)}`);
+  }
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (!response.ok || response.redirected) throw new Error(one("#problem", page)?.textContent ?? "The service did not answer.");
-  localise(page);
+  if (!response.ok || response.redirected) {
+    throw new Error(one("#problem", page)?.textContent ?? "The service did not answer.");
+  }
+  localiseTimes(page);
   return page;
 }
 
-async function show(url, leaving) {
-  const mine = ++latest;
-  const page = await load(url);
-  if (mine !== latest) return false;
-  // After an upgrade, the page needs its new scripts.
-  if (one("script[type=module]", page).getAttribute("src") !== one("script[type=module]").getAttribute("src") && !one("[data-dirty]")) location.assign(url);
+/** Show the page at `url`. Return false if a later load has overtaken this one. */
+async function show(url, { leaving }) {
+  latestLoad += 1;
+  const thisLoad = latestLoad;
+  const page = await fetchHtml(url);
+  if (thisLoad !== latestLoad) return false;
+
+  const serviceWasUpgraded = scriptUrl(page) !== scriptUrl(document);
+  if (serviceWasUpgraded && !one("[data-dirty]")) location.assign(url);
   document.title = page.title;
-  morphChildren(document.body, page.body, leaving);
+  morphChildren(document.body, page.body, { leaving });
   return true;
 }
 
+/** Tell the other scripts that the content has changed. */
+export function announceUpdate() {
+  localiseTimes(document);
+  const title = document.title.replace(/^\(\d+\) /, "");
+  const waitingCount = one("#top .due")?.textContent;
+  document.title = waitingCount ? `(${waitingCount}) ${title}` : title;
+  document.dispatchEvent(new Event("updated"));
+}
+
+/** Load this page again. Calls that come during a refresh add up to one more. */
 export async function refresh() {
-  again = true;
+  refreshWanted = true;
   if (refreshing) return;
   refreshing = true;
   try {
-    while (again && !navigating) {
-      again = false;
-      const began = performance.now();
+    while (refreshWanted && !navigating) {
+      refreshWanted = false;
+      const start = performance.now();
       // A failure shows as a lost connection, whose return refreshes the page.
-      if (await show(location.href, false).catch(() => false)) settle();
-      await new Promise((done) => setTimeout(done, Math.max(PAUSE, performance.now() - began)));
+      const shown = await show(location.href, { leaving: false }).catch(() => false);
+      if (shown) announceUpdate();
+      await sleep(Math.max(MIN_PAUSE_MS, performance.now() - start));
     }
   } finally {
     refreshing = false;
   }
 }
 
-const place = (url) => url.pathname.split("/").slice(0, 3).join("/");
+/** Whether `url` starts as this page's does, such as with /runs/ID. */
+function isSameSection(url) {
+  const section = ({ pathname }) => pathname.split("/").slice(0, 3).join("/");
+  return section(url) === section(location);
+}
 
-/** Within one run or meeting the page stays, and with it whatever was typed. */
-export async function go(target, remember = true) {
+/** Ask before unsaved edits are dropped. */
+function mayLeave() {
+  const editor = one("[data-unsaved][data-dirty]");
+  if (!editor) return true;
+  if (!confirm("Leave without saving your edits?")) return false;
+  delete editor.dataset.dirty;
+  return true;
+}
+
+/** Go to `target`. Within one run or meeting the page stays, and with it whatever was typed. */
+export async function navigate(target, { fromHistory = false } = {}) {
   const url = new URL(target, location.href);
-  if (place(url) !== place(location) || !one("#top")) return location.assign(url);
-  const editing = one("[data-unsaved][data-dirty]");
-  if (editing && !confirm("Leave without saving your edits?")) {
-    if (!remember) history.pushState(null, "", shownAt); // The browser has gone back already.
+  if (!isSameSection(url) || !one("#top")) {
+    location.assign(url);
     return;
   }
-  if (editing) delete editing.dataset.dirty;
+  if (!mayLeave()) {
+    if (fromHistory) history.pushState(null, "", shownUrl); // The browser has gone back already.
+    return;
+  }
   navigating = true;
   document.documentElement.setAttribute("aria-busy", "true");
   try {
-    if (!(await show(url, true))) return;
-    if (remember && url.href !== location.href) history.pushState(null, "", url);
-    shownAt = location.href;
-    settle();
+    const shown = await show(url, { leaving: true });
+    if (!shown) return;
+    if (!fromHistory && url.href !== location.href) history.pushState(null, "", url);
+    shownUrl = location.href;
+    announceUpdate();
     document.dispatchEvent(new Event("navigated"));
     if (url.hash) document.getElementById(url.hash.slice(1))?.scrollIntoView({ block: "nearest" });
   } catch (error) {
@@ -75,64 +114,26 @@ export async function go(target, remember = true) {
   } finally {
     navigating = false;
     document.documentElement.removeAttribute("aria-busy");
-    if (again) refresh();
+    if (refreshWanted) refresh();
   }
 }
 
 on("click", "a[href]:not([download])", (link, event) => {
+  if (hasModifier(event) || event.defaultPrevented) return;
   const href = link.getAttribute("href");
-  const plain = !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey || event.defaultPrevented);
-  if (!plain || href.startsWith("#") || place(new URL(href, location.href)) !== place(location)) return;
+  if (href.startsWith("#") || !isSameSection(new URL(href, location.href))) return;
   event.preventDefault();
   link.closest("details.menu")?.removeAttribute("open");
-  go(href);
+  navigate(href);
 });
 
+// A form with an action only reads, as a search does. Those that write are in forms.js.
 on("submit", "form[action]", (form, event) => {
   event.preventDefault();
-  const fields = [...new FormData(form)].filter(([, value]) => value);
-  go(`${form.getAttribute("action")}?${new URLSearchParams(fields)}`);
+  const filledFields = [...new FormData(form)].filter(([, value]) => value);
+  navigate(`${form.getAttribute("action")}?${new URLSearchParams(filledFields)}`);
 });
 
-addEventListener("popstate", () => one("#top") && go(location.href, false));
-
-async function fill(part) {
-  const src = (part.dataset.loaded = part.dataset.src);
-  part.setAttribute("aria-busy", "true");
-  try {
-    const page = await load(src);
-    if (part.dataset.loaded !== src) return;
-    await new Promise((done) => setTimeout(done)); // Parsing it was long enough for one task.
-    if (one(":scope > .loading, :scope > .unfold", part)) part.replaceChildren(...page.body.childNodes);
-    else morphChildren(part, page.body, false);
-  } catch (error) {
-    const retry = make("button", { className: "button retry" }, "Try again");
-    part.replaceChildren(make("p", { className: "problem" }, `This did not load. ${error.message} `, retry));
-  }
-  part.removeAttribute("aria-busy");
-  settle();
-}
-
-const near = new IntersectionObserver(
-  (entries) => {
-    for (const { target, isIntersecting } of entries) {
-      if (!isIntersecting) continue;
-      near.unobserve(target);
-      if (target.dataset.loaded !== target.dataset.src) fill(target);
-    }
-  },
-  { rootMargin: "600px" },
-);
-
-on("click", "button.unfold, button.retry", (button) => fill(button.closest("[data-src]")));
-
-/** Call this after the content has changed. */
-export function settle() {
-  localise(document);
-  for (const part of all("[data-src]:not([data-asked])")) {
-    if (part.dataset.loaded !== part.dataset.src) near.observe(part);
-  }
-  const due = one("#top .due")?.textContent;
-  document.title = (due ? `(${due}) ` : "") + document.title.replace(/^\(\d+\) /, "");
-  document.dispatchEvent(new Event("updated"));
-}
+addEventListener("popstate", () => {
+  if (one("#top")) navigate(location.href, { fromHistory: true });
+});

@@ -1,8 +1,9 @@
 // What is chosen for this browser alone: the theme, the layout of diffs, and notifications.
 
-import { all, on, toast, updated } from "./dom.js";
+import { all, on, onUpdate, toast } from "./dom.js";
 
-const TITLES = {
+const STYLE_PREFERENCES = ["theme", "diff"];
+const NOTIFICATION_TITLES = {
   "meeting.opened": "A meeting needs you",
   "meeting.escalated": "A meeting needs an owner",
   "meeting.overdue": "A meeting is still waiting",
@@ -12,38 +13,52 @@ const TITLES = {
   "approval.requested": "An agent asks for permission",
 };
 
-const notifying = () => localStorage.getItem("notify") && globalThis.Notification?.permission === "granted";
+function notificationsAreOn() {
+  const isAllowed = globalThis.Notification?.permission === "granted";
+  return isAllowed && Boolean(localStorage.getItem("notify"));
+}
 
-export async function notify(event) {
-  if (!(event.type in TITLES) || !notifying()) return;
-  const shown = new Notification(TITLES[event.type], { body: event.text, tag: `folkmoot-${event.id}` });
+function pageAbout(event) {
   const { meeting, task } = event.data;
-  shown.onclick = () => open(meeting ? `/meetings/${meeting}` : task ? `/${event.type.split(".")[0] === "goal" ? "goals" : "tasks"}/${task}` : "/");
+  if (meeting) return `/meetings/${meeting}`;
+  if (!task) return "/";
+  return event.type.startsWith("goal.") ? `/goals/${task}` : `/tasks/${task}`;
 }
 
-const CHOICES = ["theme", "diff"];
-
-function show() {
-  for (const name of CHOICES) {
-    const value = (document.documentElement.dataset[name] = localStorage.getItem(name) ?? "");
-    for (const control of all(`[data-preference=${name}]`)) control.value = value;
-  }
-  for (const control of all("[data-preference=notify]")) control.checked = Boolean(notifying());
+/** Show a browser notification, if the event needs the person and they want to be told. */
+export async function notify(event) {
+  const title = NOTIFICATION_TITLES[event.type];
+  if (!title || !notificationsAreOn()) return;
+  const notification = new Notification(title, { body: event.text, tag: `folkmoot-${event.id}` });
+  notification.onclick = () => open(pageAbout(event));
 }
 
-on("change", "select[data-preference]", (control) => {
-  localStorage.setItem(control.dataset.preference, control.value);
-  show();
-});
-
-on("change", "[data-preference=notify]", async (control) => {
-  const wanted = control.checked;
-  localStorage.setItem("notify", wanted ? "on" : "");
-  if (wanted && (await globalThis.Notification?.requestPermission()) !== "granted") {
-    toast("The browser does not allow notifications here. They need HTTPS or loopback, and your leave.");
+function applyPreferences() {
+  for (const name of STYLE_PREFERENCES) {
+    const value = localStorage.getItem(name) ?? "";
+    document.documentElement.dataset[name] = value;
+    for (const select of all(`[data-preference=${name}]`)) select.value = value;
   }
-  show();
+  for (const checkbox of all("[data-preference=notify]")) checkbox.checked = notificationsAreOn();
+}
+
+on("change", "select[data-preference]", (select) => {
+  localStorage.setItem(select.dataset.preference, select.value);
+  applyPreferences();
 });
 
-updated(show);
-addEventListener("storage", show);
+on("change", "[data-preference=notify]", async (checkbox) => {
+  localStorage.setItem("notify", checkbox.checked ? "on" : "");
+  if (checkbox.checked) {
+    const permission = await globalThis.Notification?.requestPermission();
+    if (permission !== "granted") {
+      toast(
+        "The browser does not allow notifications here. They need HTTPS or loopback, and your permission.",
+      );
+    }
+  }
+  applyPreferences();
+});
+
+onUpdate(applyPreferences);
+addEventListener("storage", applyPreferences);

@@ -1,18 +1,26 @@
-// Tell a meeting that this person is in it, until the page is left.
+// Telling a meeting that this person is in it, until the page is left.
 
 import { one } from "./dom.js";
 import { request } from "./session.js";
 
-const path = one("[data-presence]")?.dataset.presence;
+const HEARTBEAT_MS = 25_000;
+const url = one("[data-presence]")?.dataset.presence;
 
-function say(leave) {
-  const options = { method: "POST", headers: { "Content-Type": "application/json" }, keepalive: true };
-  request(path, { ...options, body: JSON.stringify({ leave }) }).catch(() => {});
+function reportPresence({ leave }) {
+  const options = {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify({ leave }),
+    keepalive: true,
+  };
+  request(url, options).catch(() => {}); // The next heartbeat makes up for a lost one.
 }
 
-if (path) {
-  say(false);
-  setInterval(say, 25_000, false);
-  addEventListener("pagehide", () => say(true));
-  addEventListener("pageshow", (event) => event.persisted && say(false));
+if (url) {
+  reportPresence({ leave: false });
+  setInterval(() => reportPresence({ leave: false }), HEARTBEAT_MS);
+  addEventListener("pagehide", () => reportPresence({ leave: true }));
+  addEventListener("pageshow", (event) => {
+    if (event.persisted) reportPresence({ leave: false });
+  });
 }

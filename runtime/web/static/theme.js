@@ -1,2 +1,3 @@
-// Not a module, so that it runs before the first paint.
+// Setting the chosen theme. This is not a module, so that it runs before the first paint.
+
 document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";

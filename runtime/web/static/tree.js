@@ -1,43 +1,64 @@
-// Picking two snapshots to compare, and checking one out.
+// The snapshot tree: picking two snapshots to compare, and checking one out.
 
-import { all, on, one, updated } from "./dom.js";
-import { openDialog } from "./forms.js";
+import { openDialog } from "./dialogs.js";
+import { all, on, onCapture, one, onUpdate } from "./dom.js";
 
-let first = "";
-let waiting = false; // For any click, and not only one with Ctrl.
+let pickedId = ""; // The first of the two.
+let plainClickPicks = false; // After "Compare…", the second needs no Ctrl.
 
-function mark() {
-  for (const link of all("[data-snapshot]")) link.toggleAttribute("data-picked", link.dataset.snapshot === first);
+function showPick() {
+  for (const link of all("[data-snapshot]")) {
+    link.toggleAttribute("data-picked", link.dataset.snapshot === pickedId);
+  }
   const hint = one("#picking");
-  const text = first ? "Pick the snapshot to compare it with. Escape cancels." : "";
+  const text = pickedId ? "Pick the snapshot to compare it with. Escape cancels." : "";
   if (hint && hint.textContent !== text) hint.textContent = text;
 }
 
-function pick(id, anyClick) {
-  if (first && first !== id) location.assign(`/snapshots/${first}/diff/${id}`);
-  first = first ? "" : id;
-  waiting = Boolean(first) && anyClick;
-  mark();
+function pickFirst(id, { byButton }) {
+  pickedId = id;
+  plainClickPicks = byButton;
+  showPick();
 }
 
-on("click", "[data-snapshot]", (link, event) => {
-  if (!(event.ctrlKey || event.metaKey || waiting) || event.defaultPrevented) return;
+function clearPick() {
+  pickedId = "";
+  plainClickPicks = false;
+  showPick();
+}
+
+function pickSecond(id) {
+  if (id !== pickedId) location.assign(`/snapshots/${pickedId}/diff/${id}`);
+  clearPick();
+}
+
+onCapture("click", "[data-snapshot]", (link, event) => {
+  const isPick = event.ctrlKey || event.metaKey || plainClickPicks;
+  if (!isPick || event.defaultPrevented) return;
   event.preventDefault();
-  pick(link.dataset.snapshot, false);
-}, { capture: true });
+  if (pickedId) pickSecond(link.dataset.snapshot);
+  else pickFirst(link.dataset.snapshot, { byButton: false });
+});
 
 on("click", "[data-compare]", (button) => {
-  first = "";
-  pick(button.dataset.compare, true);
+  pickFirst(button.dataset.compare, { byButton: true });
   one("#tree [data-picked]")?.focus();
 });
 
-on("dblclick", "[data-snapshot]", (link) => openDialog("checkout", { snapshot: link.dataset.snapshot }));
+on("dblclick", "[data-snapshot]", (link) => {
+  openDialog("checkout", { snapshot: link.dataset.snapshot });
+});
 
-addEventListener("keydown", (event) => event.key === "Escape" && first && pick(first));
-updated(mark);
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape") clearPick();
+});
+
+onUpdate(showPick);
 
 // On a narrow screen, the details are beneath the tree.
 document.addEventListener("navigated", () => {
-  if (one("#tree [aria-current]") && matchMedia("(width < 1100px)").matches) one("#panel header")?.scrollIntoView({ block: "nearest" });
+  const isNarrow = matchMedia("(width < 1100px)").matches;
+  if (isNarrow && one("#tree [aria-current]")) {
+    one("#panel header")?.scrollIntoView({ block: "nearest" });
+  }
 });
