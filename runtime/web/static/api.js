@@ -7,7 +7,7 @@ const idempotencyKeys = new Map();
 
 const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
-/** Return the API's answer, or throw an error whose message is meant for the person. */
+/** Return the API's answer, or throw an error for the person, whose `cause` is the refusal. */
 export async function callApi(method, path, fields) {
   const body = method === "POST" ? JSON.stringify(fields) : undefined;
   let url = path;
@@ -30,6 +30,6 @@ export async function callApi(method, path, fields) {
     throw new Error("The service did not answer. Nothing you typed is lost: try again.");
   }
   idempotencyKeys.delete(requestText);
-  if (!response.ok) throw new Error(`${answer.detail} ${answer.hint}`);
+  if (!response.ok) throw new Error(`${answer.detail} ${answer.hint}`, { cause: answer });
   return answer;
 }

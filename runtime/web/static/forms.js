@@ -6,7 +6,7 @@
 //   data-output   The answer is a tool's result, and is shown.
 //   data-at-once  The form is sent as soon as it appears.
 //   data-once     The form is removed once it is sent or cancelled.
-//   data-after    On a hidden field: it appears after a refusal that contains this text.
+//   data-after    On a hidden field: it appears after a refusal that has this in `confirm_with`.
 //   data-close    On a button: it discards what was typed.
 
 import { callApi } from "./api.js";
@@ -24,10 +24,11 @@ function fillIn(template, lookUp) {
   return (template ?? "").replace(/\{(\w+)\}/g, (_, name) => lookUp(name));
 }
 
-function showProblem(form, text) {
+function showProblem(form, text, refusal = {}) {
   const problem = make("p", { className: "problem", role: "alert" }, text);
   problem.dataset.own = "";
-  if (form.matches("[data-seen][data-dirty]") && text.includes("since you read it")) {
+  const isBlocked = refusal.error === "conflict" && !refusal.confirm_with;
+  if (isBlocked && form.matches("[data-seen][data-dirty]")) {
     const button = make("button", { type: "button", className: "button" }, "Discard my edits");
     button.dataset.close = "";
     problem.append(" ", button);
@@ -36,7 +37,7 @@ function showProblem(form, text) {
   else toast(text);
   problem.scrollIntoView({ block: "nearest" });
   for (const field of all("[data-after]", form)) {
-    if (text.includes(field.dataset.after)) field.hidden = false;
+    if (refusal.confirm_with?.includes(field.dataset.after)) field.hidden = false;
   }
 }
 
@@ -140,7 +141,7 @@ on("submit", "form[data-api]", async (form, event) => {
     moveOn(form, fields, answer);
   } catch (error) {
     one("output", form)?.replaceChildren();
-    showProblem(form, error.message);
+    showProblem(form, error.message, error.cause);
   } finally {
     form.removeAttribute("aria-busy");
   }
