@@ -15,7 +15,8 @@ from ...storage.files.hunks import Hunk
 from ...storage.test_repository import surroundings
 from ...storage.text import clip, headline, path_text, title_of
 from ..agents.control_tools.reports import Covers, Spec, SubmitTests
-from ..verdicts import layout, source
+from ..parsing import source
+from ..verdicts import layout
 from ..verdicts.baseline import UnstableIds, baseline, results, time_limit
 from ..verdicts.records import Baseline
 from ..verdicts.runners.cases import file_of, function_of

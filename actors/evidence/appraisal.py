@@ -17,7 +17,7 @@ from ...storage.text import path_text
 from ..kernel.documents import publish
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import SystemMessage
-from ..verdicts import source
+from ..parsing import source
 from ..verdicts.blind import BlindTests
 from ..verdicts.effects import Check, Checks, pool
 from ..verdicts.judging import Judge

@@ -12,10 +12,9 @@ from ...storage.db.store import Store
 from ...storage.text import path_text
 from ..agents.control_tools.reports import Explain
 from ..kernel import documents
-from ..verdicts.runners import manifests
-from . import go, javascript, python, rust
-from .languages import SUFFIXES, outline
-from .outlines import Outline, Resolver
+from ..parsing import go, javascript, manifests, python, rust
+from ..parsing.languages import SUFFIXES, outline
+from ..parsing.outlines import Outline, Resolver
 
 MAX_SOURCE = 1 << 20
 MAX_MODULES = 500

@@ -8,8 +8,8 @@ from ...storage.content import trees
 from ...storage.db.store import Store
 from ...storage.errors import Error
 from ..agents.control_tools.reports import Module
+from ..parsing import source, syntax
 from ..settings.runner_profiles import RunnerProfile
-from . import source, syntax
 
 MAX_DEPTH = 100  # Writing Python out is recursive.
 

@@ -10,7 +10,7 @@ from ...storage.content import trees
 from ...storage.content.trees import Change
 from ...storage.db.store import Store
 from ...storage.text import path_text
-from . import source
+from ..parsing import source
 from .records import Failure, Verdict
 from .runners.cases import Case, exception_of, frames_of
 

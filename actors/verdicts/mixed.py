@@ -10,7 +10,7 @@ from typing import Any
 
 from tree_sitter import Node
 
-from . import source, syntax
+from ..parsing import source, syntax
 
 # By a test's name, the pieces that it is made of. A test that loses a piece is weakened.
 Tests = dict[str, set[str]]

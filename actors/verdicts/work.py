@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ...storage.content import trees
 from ...storage.content.trees import Change
-from . import source
+from ..parsing import source
 from .inputs import VerdictInputs
 from .layout import MAX_SPLIT, Layout, lay_out, lines_added
 from .sides import Sides

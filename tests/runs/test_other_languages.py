@@ -5,7 +5,7 @@ import tarfile
 import threading
 
 import pytest
-from folkmoot.actors.verdicts import syntax
+from folkmoot.actors.parsing import syntax
 from folkmoot.actors.verdicts.runners import junit, native
 from support.command import branches
 from support.files import write

@@ -11,11 +11,11 @@ from ....storage.db.store import Store
 from ....storage.text import clip, path_text
 from ...agents.control_tools.reports import Explain, RaiseQuestions, Reply
 from ...agents.messages import Assign
-from ...evidence.languages import SUFFIXES
 from ...kernel import documents
 from ...kernel.envelope import Envelope, Refusal, Refused
 from ...kernel.instructions import Announce, Put, Send
 from ...meetings.records import MEETINGS, QUESTIONS, Ask, Exchange
+from ...parsing.languages import SUFFIXES
 from ...settings import runner_profiles
 from ...verdicts.feedback import LeakFilter
 from ...verdicts.records import load_suite

@@ -10,7 +10,7 @@ from ....storage.text import counted
 from ...agents.control_tools.reports import Examples, Expect
 from ...agents.messages import Assign, notify_people
 from ...kernel.instructions import Announce
-from ...verdicts import source
+from ...parsing import source
 from .. import consults
 from ..records import Consult, Run, Steps
 from . import specifiers

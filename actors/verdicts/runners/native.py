@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from ....storage.text import clip
-from . import manifests
+from ...parsing import manifests
 from .cases import Case, Cases, Outcome, file_of, function_of, title_of, with_unique_ids
 from .inside.exchange import MAX_DETAIL
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from tree_sitter import Node
 
 from ...storage.text import headline
-from ..verdicts import syntax
-from ..verdicts.runners.manifests import go_module
+from . import syntax
+from .manifests import go_module
 from .outlines import Import, Outline, Target, field_of, head_of, text_of
 
 _SPECS = ("type_spec", "type_alias", "var_spec", "const_spec")

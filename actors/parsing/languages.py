@@ -1,7 +1,6 @@
 """Choosing the reader for a source file, by its language."""
 
-from ..verdicts import syntax
-from . import go, javascript, python, rust
+from . import go, javascript, python, rust, syntax
 from .outlines import Outline
 
 SUFFIXES = (".py", ".go", ".rs", *javascript.SUFFIXES)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from ..verdicts import syntax
+from . import syntax
 from .outlines import Import, Outline, Target, field_of, first_existing, head_of, text_of
 
 SUFFIXES = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")

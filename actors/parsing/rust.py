@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tree_sitter import Node
 
-from ..verdicts.runners.manifests import crate_names
+from .manifests import crate_names
 from .outlines import Import, Outline, Target, field_of, head_of, text_of
 
 _CRATE_ROOTS = ("lib.rs", "main.rs")

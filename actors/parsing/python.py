@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Iterator
 
 from ...storage.text import headline
-from ..verdicts import source
+from . import source
 from .outlines import Import, Outline, Target, first_existing
 
 

@@ -1,0 +1,1 @@
+"""Reading source code: its syntax, its definitions and its imports."""
