@@ -40,20 +40,16 @@ def _is_allowed(turn: AgentTurn, name: str) -> bool:
     tool = BUILTIN_TOOLS.get(name)
     if not tool:
         server, _ = mcp_servers.listed(card)[name]
-        return may_write(turn) or not server.writes
+        return turn.may_write or not server.writes
     if tool.RIGHT is not None and tool.RIGHT not in card.workspace:
         return False
     if assignment.read_only and tool.RIGHT in ("write", "run"):
-        return False
+        return tool is RunCommand  # What it writes is dropped.
     if tool is AskForHelp:
         return not assignment.aside
     if issubclass(tool, Report):
         return tool is GiveUp or name in (*assignment.ends, *assignment.also)
     return True
-
-
-def may_write(turn: AgentTurn) -> bool:
-    return "write" in turn.me.card.workspace and not turn.assignment.read_only
 
 
 def worth_offering(turn: AgentTurn) -> tuple[str, ...]:
@@ -108,12 +104,21 @@ def admit(turn: AgentTurn, call: Call) -> Arguments:
         raise Error(f"{call.name} is refused{why}.", f"You may call: {', '.join(names)}.")
     builtin = BUILTIN_TOOLS.get(call.name)
     arguments = parse(builtin, call.arguments) if builtin else tool_of(turn.me.card, call)
-    if isinstance(arguments, Report) and turn.state.call_failed:
-        raise Error("Not handed in, because an earlier call of this reply failed.")
+    if isinstance(arguments, Report):
+        _require_earlier_success(turn)
     if call.name == turn.assignment.ends[0] and turn.activity.tree == turn.assignment.untouched:
         raise Error("Not handed in: you have changed no file.", "Write your work first.")
     _check_report(turn, arguments)
     return arguments
+
+
+def _require_earlier_success(turn: AgentTurn) -> None:
+    """Raise if a call of this reply has failed, since the model handed in without knowing that."""
+    if failed := contexts.failed_calls(turn.store, turn.activity.context):
+        raise Error(
+            f"Not handed in, because an earlier call of this reply failed: {failed[0].name}.",
+            "The other calls stand. Fix that or, if you expected it, just hand in again.",
+        )
 
 
 def _check_report(turn: AgentTurn, report: Arguments) -> None:

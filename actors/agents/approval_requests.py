@@ -119,6 +119,7 @@ def apply_answer(turn: AgentTurn, answer: Answer, by: str) -> Steps:
             tree=turn.activity.tree,
             allowed=pending.granted,
             password=request.id,
+            read_only=not turn.may_write,
         )
         yield Start(STEP, retry)
 

@@ -38,7 +38,7 @@ from .messages import (
 from .model_call import ModelCalled
 from .next_step import advance
 from .state import STEP, AgentTurn, PendingCall, State, Steps, Tally
-from .tool_call import ToolCalled
+from .tool_call import ToolCalled, ToolsCalled
 
 MAX_RECENT_CALLS = 50
 MAX_UNHEARD_STEERS = 100
@@ -49,8 +49,8 @@ class AgentLoop(Machine[State]):
 
     It receives `Assign`, `Stop` and `ResumeAgent` from whoever gives it work, `SetPaused` and
     `Steer` from the manager or the board, and the results of its own effects: `ModelCalled`,
-    `ToolCalled` or `Failed`. It ends each assignment by sending `Reported` or `AssignmentFailed`.
-    On the way it may wait for one of these:
+    `ToolCalled`, `ToolsCalled` or `Failed`. It ends each assignment by sending `Reported` or
+    `AssignmentFailed`. On the way it may wait for one of these:
 
     | It sends | To | And receives |
     |---|---|---|
@@ -72,6 +72,7 @@ class AgentLoop(Machine[State]):
             Steer: _on_steer,
             ModelCalled: _on_model_called,
             ToolCalled: _on_tool_called,
+            ToolsCalled: _on_tools_called,
             Failed: _on_effect_failed,
             AskApproval: approval_requests.request_for_external_agent,
             Answer: _on_approval_answer,
@@ -234,6 +235,20 @@ def _on_tool_called(turn: AgentTurn, result: ToolCalled) -> Steps:
         yield from approval_requests.request_for_call(turn, result)
         yield from _advance_after_approval(turn)
         return
+    yield from _take_result(turn, result)
+    yield from advance(turn)
+
+
+def _on_tools_called(turn: AgentTurn, reads: ToolsCalled) -> Steps:
+    for result in reads.results:
+        yield result.announced()
+        yield from _take_result(turn, result)
+    yield from advance(turn)
+
+
+def _take_result(turn: AgentTurn, result: ToolCalled) -> Steps:
+    """Take over the result of the first open call, unless a guardrail stops it."""
+    state = turn.state
     state.pending = PendingCall()
     if result.trip and turn.open_calls()[0].id != state.permitted_call_id:
         yield from guards.refuse_or_hold(turn, result.trip)
@@ -241,7 +256,6 @@ def _on_tool_called(turn: AgentTurn, result: ToolCalled) -> Steps:
         turn.activity.context = result.context
         turn.activity.tree = result.tree
         turn.count_call(ok=result.ok)
-    yield from advance(turn)
 
 
 def _on_effect_failed(turn: AgentTurn, failure: Failed) -> Steps:

@@ -1,5 +1,8 @@
 """Choosing an agent's next step: a tool call that its model has asked for, or else a model call."""
 
+from functools import partial
+from itertools import takewhile
+
 import msgspec
 
 from ...storage.content import contexts
@@ -19,6 +22,7 @@ from .state import STEP, AgentTurn, Steps
 from .tool_call import CallTool, missing_grant
 
 MAX_TODO_ITEMS = 100
+MAX_READS_TOGETHER = 32
 NO_TIME_LIMIT = 10**9  # Seconds.
 
 
@@ -39,7 +43,7 @@ def advance(turn: AgentTurn) -> Steps:
         if trip := guards.tripped_by(turn, call, arguments):
             yield from guards.refuse_or_hold(turn, trip)
         elif isinstance(arguments, Tool):
-            yield from _call_tool(turn, call, arguments)
+            yield from _call_tool(turn, arguments, calls)
             return
         elif isinstance(arguments, AskForHelp):
             yield from advice.request(turn, arguments)
@@ -53,13 +57,33 @@ def advance(turn: AgentTurn) -> Steps:
             yield from _hand_in(turn, arguments)
 
 
-def _call_tool(turn: AgentTurn, call: Call, tool: Tool) -> Steps:
+def _call_tool(turn: AgentTurn, tool: Tool, calls: list[Call]) -> Steps:
+    """Start the first of `calls`, which is for `tool`. A read takes the next reads with it."""
     activity = turn.activity
+    call = calls[0]
     turn.enter_phase(call.name, tool.RIGHT or "")
     detail = getattr(tool, "command", "") or getattr(tool, "path", "")
     activity.doing = headline(f"{call.name} {detail}", 80)
     lacks = missing_grant(turn.store, turn.me.run, turn.settings, tool)
-    yield Start(STEP, CallTool(call.name, activity.context, activity.tree, lacks=lacks))
+    reads = takewhile(partial(_is_permitted_read, turn), calls[:MAX_READS_TOGETHER])
+    request = CallTool(
+        tool=call.name,
+        context=activity.context,
+        tree=activity.tree,
+        lacks=lacks,
+        read_only=not turn.may_write,
+        count=len(list(reads)) if tool.RIGHT == "read" else 1,
+    )
+    yield Start(STEP, request)
+
+
+def _is_permitted_read(turn: AgentTurn, call: Call) -> bool:
+    try:
+        tool = allowed_calls.admit(turn, call)
+    except Error:
+        return False
+    is_read = isinstance(tool, Tool) and tool.RIGHT == "read"
+    return is_read and not guards.tripped_by(turn, call, tool)
 
 
 def _call_board(turn: AgentTurn, call: Call, arguments: BoardTool) -> Steps:
@@ -151,7 +175,7 @@ def _external_request(turn: AgentTurn) -> InvokeProgram:
         tree=turn.activity.tree,
         allowed=allowed_calls.allowed(turn),
         default_tool=assignment.ends[0],
-        keeps_changes=allowed_calls.may_write(turn),
+        keeps_changes=turn.may_write,
         aside=assignment.aside,
         was_idle=bool(turn.state.tally.idle_replies),
         max_seconds=seconds,

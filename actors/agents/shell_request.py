@@ -24,6 +24,7 @@ from ..tools.workspace_request import ExecutionContext, WorkspaceRequest
 
 MAX_UNCUT_OUTPUT = 4 << 20  # Output is searched for a password before it is cut.
 MAX_NAMED = 20
+NOTHING_IS_KEPT = "Nothing that your commands write is kept, not even for your next command."
 
 
 class ToolOutcome(msgspec.Struct, frozen=True):
@@ -43,6 +44,7 @@ class ShellRequest(WorkspaceRequest[ToolOutcome], frozen=True):
     network: Network | None
     write: list[str]  # The paths outside the workspace that it has been granted.
     password: str
+    read_only: bool = False  # What it writes is dropped.
     ignore_rules: OuterRules | None = None  # For a worker, which cannot see the repository.
 
     @property
@@ -65,10 +67,11 @@ class ShellRequest(WorkspaceRequest[ToolOutcome], frozen=True):
         refusals = Refusals()
         network = self.network and replace(self.network, ask=refusals.note)
         extras = Extras(write=list(map(Path, self.write)), network=network)
+        side = side_of(self.role, read_only=self.read_only)
         with context.workspaces.lease(self.tree, self.agent) as workspace:
             if self.ignore_rules:
                 workspace.outer = self.ignore_rules
-            sandbox = SandboxWorkspace(context.settings, workspace.path, context.home, self.role)
+            sandbox = SandboxWorkspace(context.settings, workspace.path, context.home, side)
             tool_context = ToolContext(
                 context.store, sandbox, context.job, lambda: self.tree, self.limit, extras
             )
@@ -80,6 +83,9 @@ class ShellRequest(WorkspaceRequest[ToolOutcome], frozen=True):
                 outcome = save_changes(
                     workspace, self.tool, context.settings, ToolOutcome(result, self.tree)
                 )
+                if self.read_only and (outcome.tree != self.tree or outcome.lost):
+                    workspace.tree = None
+                    outcome = ToolOutcome(result.noted(NOTHING_IS_KEPT), self.tree)
                 return msgspec.structs.replace(outcome, refused=list(refusals.hosts))
             workspace.tree = None
         with context.workspaces.lease(self.tree, self.agent):  # This frees the space.
@@ -97,6 +103,11 @@ class ShellRequest(WorkspaceRequest[ToolOutcome], frozen=True):
             note = "It wrote the password to a file, so none of its changes were kept."
             return Result(False, f"{output}\n[{note}]", result.exit_code)
         return msgspec.structs.replace(result, output=output)
+
+
+def side_of(role: str, *, read_only: bool) -> str:
+    """Return whose build caches an agent uses. A read-only copy may have heard the other side."""
+    return f"{role}.read-only" if read_only else role
 
 
 def save_changes(

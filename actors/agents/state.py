@@ -103,6 +103,11 @@ class AgentTurn:
     def activity(self) -> Activity:
         return self.state.activity
 
+    @property
+    def may_write(self) -> bool:
+        """Whether the agent's changes to files are kept."""
+        return "write" in self.me.card.workspace and not self.assignment.read_only
+
     def fresh_id(self) -> str:
         """Return an id for a message or a snapshot. A turn that is taken again gets the same."""
         return snapshot_id(self.me.address, self.envelope.id, self.activity.context)

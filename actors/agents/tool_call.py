@@ -122,9 +122,11 @@ class CallTool(Body, frozen=True):
     allowed: list[Need] = []  # Granted for this call alone.
     password: str = ""  # The id of the request that one was given for.
     lacks: Need | None = None  # If set, nothing runs, so a crash leaves no outcome unknown.
+    read_only: bool = False  # What a command writes is dropped.
+    count: int = 1  # More makes the next calls too. Then all are reads.
 
     def summary(self) -> str:
-        return self.tool
+        return self.tool if self.count == 1 else f"{self.count} reads"
 
 
 class ToolCalled(SystemMessage, frozen=True):
@@ -147,6 +149,15 @@ class ToolCalled(SystemMessage, frozen=True):
         return Announce("tool.called", self.tool, {"tool": self.tool, "outcome": self.summary()})
 
 
+class ToolsCalled(SystemMessage, frozen=True):
+    """The results of several reads, in order. One that trips a guardrail is the last."""
+
+    results: list[ToolCalled]
+
+    def summary(self) -> str:
+        return ", ".join(result.summary() for result in self.results)
+
+
 class ToolCaller:
     """Carries out `CallTool`, in the effects' threads."""
 
@@ -164,7 +175,16 @@ class ToolCaller:
             CallTool, self._call, lambda _: ("tool", MAX_PARALLEL_CALLS), _is_harmless, costly=True
         )
 
-    def _call(self, request: CallTool, job: Job) -> ToolCalled:
+    def _call(self, request: CallTool, job: Job) -> ToolCalled | ToolsCalled:
+        """Make the calls one after another. Reads hold the interpreter, so threads gain nothing."""
+        results = [self._call_first(request, job)]
+        while len(results) < request.count and not results[-1].trip:
+            job.check()
+            rest = msgspec.structs.replace(request, context=results[-1].context)
+            results.append(self._call_first(rest, job))
+        return results[0] if len(results) == 1 else ToolsCalled(results)
+
+    def _call_first(self, request: CallTool, job: Job) -> ToolCalled:
         store = self._store
         settings = settings_of(store, job.owner.run)
         call = contexts.unanswered(store, request.context)[0]
@@ -188,7 +208,7 @@ class ToolCaller:
         )
         changes = trees.diff(store, request.tree, outcome.tree)
         return ToolCalled(
-            tool=request.tool,
+            tool=call.name,
             ok=outcome.result.ok,
             context=contexts.extend(store, request.context, message),
             tree=outcome.tree,
@@ -247,6 +267,7 @@ class ToolCaller:
                 network=network,
                 write=[need.path for need in held if need.path],
                 password=password,
+                read_only=request.read_only,
             )
             return execute(context, shell_request)
 

@@ -178,7 +178,8 @@ def _start_next_call(agent: Agent, turn: PluginTurn) -> None:
     while state.calls and state.calls[0].start_tree is None:
         call = state.calls[0]
         if call.tool:
-            request = CallTool(call.tool, call.context, state.activity.tree)
+            read_only = "write" not in turn.me.card.workspace
+            request = CallTool(call.tool, call.context, state.activity.tree, read_only=read_only)
         elif why := _why_over_budget(turn):
             _finish_call(agent, turn, Result(ok=False, output=why))
             continue

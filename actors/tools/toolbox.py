@@ -28,7 +28,9 @@ MAX_COMMAND = 100_000
 
 
 class RunCommand(Tool, frozen=True):
-    """Run a shell command in the workspace, with no input. `timeout` is seconds. There is no
+    """Run a shell command in the workspace, with no input. You can hand in later in the same
+    reply: that goes through only if every call before it succeeds, a command by exit status 0. A
+    pipe hides that status, and long output is cut anyway. `timeout` is seconds. There is no
     network unless you name `hosts`, such as example.com or localhost:5432, or set `network` for
     the package registries and the command's own URLs. Either waits for a person's approval."""
 

@@ -70,6 +70,17 @@ def unanswered(store: Store, context: str) -> list[Call]:
     return []
 
 
+def failed_calls(store: Store, context: str) -> list[Call]:
+    """The calls of the last reply that have failed."""
+    failed: set[str] = set()
+    for link in _backwards(store, context):
+        if link.message.role != "tool":
+            return [call for call in link.message.calls if call.id in failed]
+        if link.message.failed:
+            failed.add(link.message.answers)
+    return []
+
+
 def window(store: Store, context: str) -> list[ChatMessage]:
     """The messages that a model is sent."""
     messages: list[ChatMessage] = []
