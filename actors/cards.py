@@ -81,6 +81,7 @@ class Card(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     program: Program = Program()
     model: str = ""
     prompt: str = ""
+    short_prompt: str = ""  # In the place of `prompt`, for a small model.
     tools: tuple[str, ...] = ()
     mcp: tuple[Server, ...] = ()
     workspace: tuple[Right, ...] = ()

@@ -22,7 +22,8 @@ from .control_tools.reports import (
     Todo,
 )
 from .messages import EXTERNAL_PREFIX
-from .model_call import BUILTIN_TOOLS, tools_of
+from .model_call import BUILTIN_TOOLS
+from .roles import tools_of
 from .state import AgentTurn
 from .tool_call import KeepChanges, tool_of
 

@@ -5,11 +5,14 @@ from typing import NamedTuple
 from ...storage.content import contexts
 from ...storage.content.contexts import ChatMessage
 from ...storage.db.store import Store
+from ..cards import Card
 from ..kernel import documents
 from ..kernel.instructions import Note
 from ..kernel.records import Registration
-from ..settings.run import settings_of
-from . import prompts
+from ..models import calling
+from ..models.base import Request
+from ..settings.run import RunSettings, settings_of
+from . import prompts, roles
 from .messages import Activity, Assign
 
 BOARD_TASK = "task"  # The prompt for a task on the board, which describes the workspace itself.
@@ -38,20 +41,54 @@ def take_up(store: Store, me: Registration, assignment: Assign, activity: Activi
     stopped = "Stopped. Your files are as they were before this call."
     context = fail_open_calls(store, context, stopped)
 
-    workspace = ""
-    if not context and assignment.task != BOARD_TASK:
-        workspace = prompts.describe_workspace(store, activity.tree)
     settings = settings_of(store, me.run)
+    forks = not context and _fits(store, assignment.fork_point, me.card, settings)
+    if forks:
+        context = assignment.fork_point
+    texts = {"role": roles.introduction(me.card, settings)}
+    if not context and assignment.task != BOARD_TASK:
+        texts["workspace"] = prompts.describe_workspace(store, activity.tree)
+        texts["experience"] = settings.experience
+    if "requirement" in values:
+        texts["requirement"] = prompts.prompt("requirement", values)
+    texts["spec"] = values.get("spec", "")
+    held = contexts.standing(contexts.window(store, context))
+    news = {name: text for name, text in texts.items() if text and text != held.get(name)}
+
+    message = _compose(assignment.task, values, news, settings, forks=forks)
+    activity.context = contexts.extend(store, context, message)
+    return Brief(message.text, values, reads)
+
+
+def _fits(store: Store, context: str, card: Card, settings: RunSettings) -> bool:
+    """Whether there is a context, and it leaves the agent half of its model's room to work in."""
+    if not context:
+        return False
+    size = Request("", contexts.window(store, context)).size()
+    return 2 * size <= calling.room(roles.model_of(card, settings), settings)[0]
+
+
+def _compose(
+    task: str, values: dict[str, str], news: dict[str, str], settings: RunSettings, *, forks: bool
+) -> ChatMessage:
+    """Return the brief. `news` holds the standing texts that the context lacks, by name."""
     placeholders = {
         "news": "",
         **values,
-        "workspace": workspace,
-        "experience": settings.experience,
+        "workspace": news.get("workspace", ""),
+        "experience": news.get("experience", ""),
+        "requirement": news.get("requirement", ""),
+        "spec": news.get("spec", "The spec is the last one that you were given."),
         **prompts.about_test_runner(settings),
     }
-    prompt = prompts.prompt(assignment.task, placeholders)
-    activity.context = contexts.extend(store, context, ChatMessage("user", prompt, brief=True))
-    return Brief(prompt, values, reads)
+    if forks:  # The pm's own call holds the spec.
+        placeholders["spec"] = prompts.prompt("forked", values)
+    text = prompts.prompt(task, placeholders)
+    for name in ("requirement", "role"):  # Every task gets these, wherever else it puts them.
+        if news.get(name, "") not in text:
+            text = f"{news[name]}\n\n{text}"
+    standing = {name: told for name, told in news.items() if forks or told.strip() in text}
+    return ChatMessage("user", text, brief=True, forks=forks, standing=standing)
 
 
 def fail_open_calls(store: Store, context: str, text: str) -> str:

@@ -50,6 +50,7 @@ class Assign(Body, frozen=True, kw_only=True):
     values: dict[str, str] = {}
     tree: str | None = None  # None carries on from where the agent is.
     context: str | None = None  # None keeps the conversation that the agent has.
+    fork_point: str = ""  # The pm's context, to start from if the agent has none and it fits.
     ends: tuple[str, ...]  # The first is the usual one.
     also: tuple[str, ...] = ()  # Tools that may end it too, though nothing calls for them.
     area: str  # Where its report is published.

@@ -20,23 +20,15 @@ from ..models.base import NoReply, Overflow, Reply, Request, ToolSpec, Usage
 from ..settings.run import RunSettings, settings_of
 from ..tools import mcp_servers
 from ..tools.base import Arguments, description, schema
-from ..tools.install import InstallDependencies
+from . import roles
 from .control_tools.by_name import CONTROLS
 from .prompts import prompt
-from .skills import LoadSkill
 from .tool_call import WORKSPACE_TOOLS
 
 BUILTIN_TOOLS: dict[str, type[Arguments]] = {**WORKSPACE_TOOLS, **CONTROLS}
 MAX_PARALLEL_CALLS = 16
 SUMMARY_TRIES = 4
 MAX_CUT_REPLY = 1000  # Characters kept of a reply that ran into the output limit.
-
-
-def tools_of(card: Card, settings: RunSettings) -> tuple[str, ...]:
-    """Return the names of the card's tools, less those that this run has no use for."""
-    is_useful = {LoadSkill.NAME: settings.skills, InstallDependencies.NAME: settings.tests.setup}
-    builtin = (name for name in card.tools if is_useful.get(name, True))
-    return (*builtin, *mcp_servers.listed(card))
 
 
 def specs_of(
@@ -120,10 +112,12 @@ class ModelCaller:
         self, request: CallModel, model: str, settings: RunSettings, job: Job
     ) -> ModelCalled:
         card = job.owner.card
-        history = contexts.window(self._store, request.context)
-        names = tools_of(card, settings) if request.allowed else ()
+        context = self._with_role(request.context, card, settings)
+        history = contexts.window(self._store, context)
+        names = roles.tools_shown(card, settings) if request.allowed else ()
         tools = specs_of(names, card, settings, self._home, job)
-        query = Request(card.prompt, history, tools, frozenset(request.allowed), turn=request.turn)
+        system = roles.system_prompt(card, settings)
+        query = Request(system, history, tools, frozenset(request.allowed), turn=request.turn)
         reply = calling.call(model, settings, query, job)
         if reply.refusal:
             return ModelCalled(request.context, reply.usage, no_reply=reply.refusal)
@@ -134,26 +128,37 @@ class ModelCaller:
         )
         text = clip(reply.text, MAX_CUT_REPLY) if reply.cut else reply.text
         message = ChatMessage("assistant", text, calls, reasoning=reply.reasoning, model=model)
-        context = contexts.extend(self._store, request.context, message)
+        context = contexts.extend(self._store, context, message)
         return ModelCalled(context, reply.usage, cut=reply.cut)
+
+    def _with_role(self, context: str, card: Card, settings: RunSettings) -> str:
+        """Tell the agent its role again, if its card or its model has changed since its brief."""
+        role = roles.introduction(card, settings)
+        if not role or contexts.standing(contexts.window(self._store, context)).get("role") == role:
+            return context
+        message = ChatMessage("user", role, standing={"role": role})
+        return contexts.extend(self._store, context, message)
 
     def _compact(
         self, request: CallModel, model: str, settings: RunSettings, job: Job
     ) -> ModelCalled:
-        """Replace the history with its first and last briefs and a summary of the rest."""
+        """Replace the history with its first and last briefs, its standing texts and a summary."""
         history = contexts.window(self._store, request.context)
         transcript = "\n".join(map(_transcript_line, history))
         reply = _summarise(transcript, model, settings, request.turn, job)
         if reply.refusal:
             return ModelCalled(request.context, reply.usage, no_reply=reply.refusal)
         messages = contexts.since(self._store, request.context)
-        briefs = [message.text for message in messages if message.brief]
+        briefs = [message.text for message in contexts.own(messages) if message.brief]
+        last = briefs[-1] if len(briefs) > 1 else ""
         values = {
             "first": briefs[0],
+            "standing": contexts.standing_beyond(messages, briefs[0] + last),
             "summary": reply.text,
-            "last": briefs[-1] if len(briefs) > 1 else "",
+            "last": last,
         }
-        summary = ChatMessage("user", prompt("summarised", values))
+        text = prompt("summarised", values)
+        summary = ChatMessage("user", text, standing=contexts.standing(messages))
         context = contexts.extend(self._store, request.context, summary, summary=True)
         return ModelCalled(context, reply.usage)
 

@@ -16,6 +16,7 @@ from .http import broken_connection, cancellable, key_from
 
 KEY = "ANTHROPIC_API_KEY"
 Block = dict[str, Any]
+CACHED = {"type": "ephemeral"}
 # Thinking is signed for all that came before it, so a new card or a new tool makes it stale.
 STALE = "bound to a different conversation"
 DROP_STALE: Block = {
@@ -41,13 +42,14 @@ class Anthropic:
         self._drops_stale = False  # Only a model that has refused some is known to take that.
 
     def complete(self, request: Request, job: Job) -> Reply:
-        cached = {"type": "ephemeral"}
         drops_stale = self._drops_stale
-        options: Block = {"messages": _messages(request.messages), "cache_control": cached}
+        messages = _messages(request.messages)
+        _mark_previous_request(messages)
+        options: Block = {"messages": messages, "cache_control": CACHED}
         if drops_stale:
             options |= DROP_STALE
         if request.system.strip():  # An empty block is refused.
-            options["system"] = [{"type": "text", "text": request.system, "cache_control": cached}]
+            options["system"] = [{"type": "text", "text": request.system, "cache_control": CACHED}]
         if request.tools:
             options["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
@@ -84,6 +86,16 @@ def _messages(history: list[ChatMessage]) -> list[Block]:
             messages.append({"role": role, "content": []})
         messages[-1]["content"] += _blocks(message, provider_ids)
     return messages
+
+
+def _mark_previous_request(messages: list[Block]) -> None:
+    """Set a cache breakpoint where the request before this one ended, and so wrote to the cache.
+
+    The API looks only 20 blocks back from a breakpoint, and ten calls with their results fill that.
+    """
+    prompts = [message for message in messages if message["role"] == "user"]
+    if len(prompts) > 1:
+        prompts[-2]["content"][-1]["cache_control"] = CACHED
 
 
 def _blocks(message: ChatMessage, provider_ids: dict[str, str]) -> list[Block]:

@@ -1,5 +1,6 @@
 """What every provider takes and gives."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -53,6 +54,11 @@ class Request:
         for message in self.messages:
             texts += [message.text, *(call.arguments for call in message.calls)]
         return texts
+
+    def size(self) -> int:
+        """Return the bytes of its texts and of its tools' schemas."""
+        schemas = json.dumps([tool.schema for tool in self.tools])
+        return len(schemas) + sum(len(text.encode()) for text in self.texts())
 
 
 @dataclass(frozen=True)

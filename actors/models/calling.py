@@ -1,7 +1,6 @@
 """One model call, whatever the provider: retries, checks, cost and recording."""
 
 import dataclasses
-import json
 import random
 import re
 import time
@@ -79,8 +78,7 @@ def _within_limits(model: str, settings: RunSettings, request: Request, job: Job
 
     Keeping to it may let this very request through, so the call is then made again.
     """
-    size = sum(len(text.encode()) for text in request.texts())
-    size += len(json.dumps([tool.schema for tool in request.tools]))
+    size = request.size()
     served = model, _endpoint(model, settings)
     while True:
         limit, output = room(model, settings)

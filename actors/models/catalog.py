@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,9 @@ BY_KEY = {
 HOSTED = ("anthropic", "openai")
 UNKNOWN_WINDOW = 32_768
 MAX_WINDOW = 200_000  # Past this, each step costs more than a summary would.
+SMALL_WINDOW = 16_384
+SMALL_BILLIONS = 14  # Of parameters.
+_BILLIONS = re.compile(r"(?<![a-z0-9.])([0-9]{1,4}(?:\.[0-9]{1,2})?)b(?![a-z0-9])")
 WAYS = """Choose one:
   set ANTHROPIC_API_KEY or OPENAI_API_KEY, or pass --model anthropic:NAME or openai:NAME
   for Ollama, vLLM or llama.cpp, set OPENAI_BASE_URL and pass --model openai:NAME
@@ -63,7 +67,24 @@ def provider_for(model: str, run_settings: RunSettings) -> Provider:
     if kind == "local":
         return Constrained(_local(name, window(model, settings)))
     hosted = _hosted(kind, name, settings)
-    return Constrained(hosted) if settings.calls == "json" else hosted
+    return Constrained(hosted) if is_constrained(model, settings) else hosted
+
+
+def is_constrained(model: str, settings: Models) -> bool:
+    """Whether the model makes its calls as schema-constrained JSON."""
+    return model.startswith("local") or settings.calls == "json"
+
+
+def is_small(model: str, settings: Models) -> bool:
+    """Whether the model has a small context, or few parameters by its name, as in `qwen3:8b`."""
+    kind, _, name = model.lower().partition(":")
+    if 0 < settings.context <= SMALL_WINDOW:
+        return True
+    if kind == "local" and not settings.context:
+        return True
+    if size := kind != "replay" and _BILLIONS.search(name.rpartition("/")[2]):
+        return float(size[1]) <= SMALL_BILLIONS
+    return kind == "local"
 
 
 @functools.lru_cache(maxsize=2)

@@ -59,7 +59,8 @@ class OpenAI:
 
     def _respond(self, request: Request, job: Job) -> Reply:
         options = responses.options(request)
-        options["prompt_cache_key"] = f"{job.owner.card.role}/{job.owner.run}"[:64]
+        # Requests with one key reach one cache, and a run's roles share their prefix.
+        options["prompt_cache_key"] = (job.owner.run or job.owner.address)[:64]
         with (
             self._client.responses.create(model=self._name, stream=True, **options) as stream,
             cancellable(stream.response, job),

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ..agents.messages import Assign, Stop, spawn_agent
 from ..cards import Card
 from ..kernel.instructions import Send
+from . import briefing
 from .records import Consult, Purpose, Run, Steps
 
 
@@ -20,6 +21,7 @@ def start(run: Run, card: Card, name: str, assignment: Assign, consult: Consult)
     run.consults[request_id] = replace(consult, address=address)
     tools = tuple(dict.fromkeys((*card.tools, *assignment.ends)))
     card = replace(card, tools=tools, sends=card.sends | {"manager": ("response", "halted")})
+    assignment = briefing.with_requirement(run, card, assignment)
     yield spawn_agent(address, card, name)
     yield Send(address, replace(assignment, aside=True, read_only=True, renew=True), id=request_id)
 

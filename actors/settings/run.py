@@ -25,6 +25,7 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Models(Section, frozen=True):
     calls: Literal["native", "json"] = "native"  # `local` always uses "json".
+    prompts: Literal["auto", "full", "short"] = "auto"  # "auto" is short for a small model.
     context: Count = 0  # In tokens. 0 takes the model's own.
     max_output: Count = 0  # 0 takes a quarter of the context, up to 32,000.
     idle_timeout: Seconds = 300
@@ -221,6 +222,7 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
     endpoints: dict[str, str] = {}  # Each provider's base URL, where the environment named one.
     # The flags and variables behind all this, as JSON, for a resume.
     overrides: bytes = msgspec.field(default=b"{}", name="chosen")
+    team_tools: tuple[str, ...] = ()  # Described to the pm, the coder and the tester alike.
     skills: str = ""  # A tree, with a folder for each that is active.
     experience: str = ""  # What a run's pm and coder are told of lessons and skills.
     # A document that says how `experience` was chosen.

@@ -91,6 +91,7 @@ class SpecReady(SystemMessage, frozen=True):
     tester_tree: str
     examples: list[str]
     gist: str  # The description and the criteria, for the decision log.
+    settled: str = ""  # What the check made of it, for one who has read the pm's call.
 
 
 class SuiteReady(SystemMessage, frozen=True):
@@ -195,6 +196,7 @@ class Checks:
             tester_tree=tree,
             examples=spec.examples,
             gist=gist,
+            settled=specs.settled(load(store, check.handed_in, Spec), spec),
         )
 
     def check_tests(self, check: CheckTests, job: Job) -> SuiteReady | Rejected:

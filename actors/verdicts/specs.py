@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from ...storage.errors import Error
+from ...storage.text import headline
 from ..agents.control_tools.reports import Module, Spec
 from ..settings.runner_profiles import RunnerProfile
 from . import contract
@@ -11,6 +12,8 @@ from .runners.cases import Names
 
 MAX_SPEC = 100_000
 MAX_CRITERIA = 200
+MAX_START = 50  # Characters by which a criterion is known again.
+IMPORTS = "Test files begin with"
 
 
 def check(
@@ -73,15 +76,39 @@ def existing_tests(names: list[str], baseline: Baseline) -> tuple[list[str], lis
 
 
 def render(spec: Spec) -> str:
-    sections = {
+    return _joined(_sections(spec))
+
+
+def settled(handed_in: Spec, accepted: Spec) -> str:
+    """Return the criteria's numbers, and the sections that the check has changed."""
+    before = _sections(handed_in)
+    sections = _sections(accepted)
+    changed = {
+        title: body or ["None."]
+        for title, body in sections.items()
+        if _without_layout(body) != _without_layout(before.get(title, []))
+    }
+    starts = [f"{n}. {headline(text, MAX_START)}" for n, text in enumerate(accepted.criteria, 1)]
+    return _joined({"Its criteria's numbers": starts, IMPORTS: sections[IMPORTS], **changed})
+
+
+def _without_layout(lines: list[str]) -> str:
+    return "".join("".join(lines).split()).replace('"', "'")
+
+
+def _sections(spec: Spec) -> dict[str, list[str]]:
+    return {
         f"Spec ({spec.kind})": [spec.description],
         "Criteria": [f"{number}. {text}" for number, text in enumerate(spec.criteria, 1)],
         "Checked by a command": [f"{c.criterion}. {c.command}" for c in spec.commands],
         "Boundary cases": [f"- {text}" for text in spec.boundaries],
         "Known ambiguities": [f"- {text}" for text in spec.ambiguities],
         "Contract": [f"# {module.path}\n{module.signatures}" for module in spec.contract],
-        "Test files begin with": contract.imports(spec.contract),
+        IMPORTS: contract.imports(spec.contract),
         "Superseded tests": [f"- {test}" for test in spec.supersedes],
         "Design notes": [spec.design] if spec.design.strip() else [],
     }
+
+
+def _joined(sections: dict[str, list[str]]) -> str:
     return "\n\n".join("\n".join([f"{title}:", *body]) for title, body in sections.items() if body)

@@ -102,6 +102,8 @@ def _build(values: Values, source: str, path: Path, base_role: str = "") -> Card
     if not role:
         raise Error(f"{source} names no role.", 'Add one, such as role = "coder".')
     values = values | {"role": role}
+    if "prompt" in values:  # A person's own prompt holds for a small model too.
+        values.setdefault("short_prompt", "")
     base = SHIPPED / f"{base_role or role}.toml"
     if base.stem in shipped_names() and base != path:
         values = toml.overlaid(toml.read(base, Card), values)
@@ -114,9 +116,11 @@ def _build(values: Values, source: str, path: Path, base_role: str = "") -> Card
     card = _in_lower_case(card)
     _check(card, role, source)
     prompt = _prompt_text(card.prompt, path.parent)
-    if len(prompt) > MAX_PROMPT:
+    short_prompt = _prompt_text(card.short_prompt, path.parent)
+    if max(len(prompt), len(short_prompt)) > MAX_PROMPT:
         raise Error(f"{source} has a prompt of more than {MAX_PROMPT:,} characters.")
-    return _with_absolute_paths(replace(card, prompt=prompt.strip()), path)
+    card = replace(card, prompt=prompt.strip(), short_prompt=short_prompt.strip())
+    return _with_absolute_paths(card, path)
 
 
 def _check(card: Card, role: str, source: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from ...actors.agents import roles
 from ...actors.agents.external import repo_settings
 from ...actors.board.records import Project
 from ...actors.cards import Card
@@ -54,6 +55,7 @@ def configure(runtime: Runtime, repo: Path, overrides: Overrides, origin: str = 
         overrides=msgspec.json.encode(overrides),
     )
     team = shipped_team() | chosen_cards
+    settings = replace(settings, team_tools=roles.team_tools(team.values()))
     if not (settings.sandbox.enabled and sandboxes.unavailable(settings.sandbox)):
         exposed = _exposures(repo, chosen_cards)
         isolation = replace(sandboxes.isolation(settings), exposed=exposed)

@@ -1,6 +1,6 @@
 """An agent's context: a chain of messages in which a fork shares all that came before it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 import msgspec
@@ -27,6 +27,9 @@ class ChatMessage(msgspec.Struct, frozen=True, omit_defaults=True):
     failed: bool = False
     sources: tuple[str, ...] = ()  # For a tool's result, those that may be cited for it.
     brief: bool = False  # It sets a task, and so outlives a summary.
+    forks: bool = False  # With this brief, another role takes the context over.
+    # What holds from here on, by name, such as the requirement. It outlives a summary too.
+    standing: dict[str, str] = {}
     # The provider's own record of its reasoning, as JSON, and the model that must get it back.
     reasoning: str = ""
     model: str = ""
@@ -94,3 +97,19 @@ def window(store: Store, context: str) -> list[ChatMessage]:
 def since(store: Store, context: str, earlier: str = "") -> list[ChatMessage]:
     """Return the messages that were added after the context `earlier`, oldest first."""
     return [link.message for link in _backwards(store, context, earlier)][::-1]
+
+
+def standing(messages: Iterable[ChatMessage]) -> dict[str, str]:
+    """Return the newest standing text of each name."""
+    return {name: text for message in messages for name, text in message.standing.items()}
+
+
+def standing_beyond(messages: Iterable[ChatMessage], known: str) -> str:
+    """Return the standing texts that `known` does not quote in full."""
+    return "\n\n".join(text for text in standing(messages).values() if text not in known)
+
+
+def own(messages: Sequence[ChatMessage]) -> Sequence[ChatMessage]:
+    """Return the messages without those of the role whose context was forked."""
+    start = max((number for number, message in enumerate(messages) if message.forks), default=0)
+    return messages[start:]

@@ -42,7 +42,7 @@ def test_bad_replies_are_never_run_and_the_history_stays_valid(fm, provider, mod
     parts = blocks + [p for m in last.body["messages"] for p in (m, *m.get("tool_calls", ()))]
     asked = [part["id"] for part in parts if "id" in part]
     answered = [id for p in parts if (id := p.get("tool_use_id") or p.get("tool_call_id"))]
-    assert asked == answered and len(set(asked)) == 10
+    assert asked == answered and len(set(asked)) == 11  # With the pm's call.
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -57,7 +57,9 @@ def test_reasoning_goes_back_unchanged_after_a_restart_and_a_fork(fm, provider, 
     release.set()
     fm("resume", fm("status")["items"][0]["run"])
     (forked,) = (r for r in provider.requests if r.place == ("coder", "b1", 0))
-    first = next(message for message in forked.body["messages"] if message["role"] == "assistant")
+    _, first, *_ = (
+        m for m in forked.body["messages"] if m["role"] == "assistant"
+    )  # The pm's first.
     if model.startswith("openai"):
         assert first["reasoning_content"] == "Add two, I think."
     else:

@@ -7,7 +7,13 @@ import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-ROLES = {"product manager": "pm", "coder": "coder", "tester": "tester"}
+ROLES = {"product manager": "pm", "pm": "pm", "coder": "coder", "tester": "tester"}
+
+
+def role_in(message):
+    pattern = rf"(?:You are the|Your role from here on:) ({'|'.join(ROLES)})"
+    named = re.findall(pattern, json.dumps(message))
+    return ROLES[named[-1]] if named else ""
 
 
 @dataclass
@@ -23,14 +29,16 @@ class Request:
     @property
     def place(self):
         """Its role, branch and turn. `script.fork` names the branch in its direction."""
-        role = re.search(r"You are the (product manager|coder|tester)", self.text)
-        branch, turn = "main", 0
+        role, branch, turn = role_in(self.body.get("system")), "main", 0
         for message in self.body["messages"]:
             if message["role"] == "assistant":
                 turn += 1
-            elif named := re.findall(r"Go the way of <([\w.]+)>", json.dumps(message)):
+                continue
+            if role_in(message) not in ("", role):  # It has forked the pm's context.
+                role, turn = role_in(message), 0
+            if named := re.findall(r"Go the way of <([\w.]+)>", json.dumps(message)):
                 branch, turn = named[-1], 0
-        return ROLES[role[1]] if role else "", branch, turn
+        return role, branch, turn
 
 
 @dataclass

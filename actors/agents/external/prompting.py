@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
+from ....storage.content import contexts
 from ....storage.content.contexts import ChatMessage
 from ....storage.text import clip, headline, path_text
 from ...models.base import ToolSpec
@@ -54,15 +55,15 @@ def news(messages: Sequence[ChatMessage]) -> str:
 def summary(messages: Sequence[ChatMessage]) -> str:
     """Return a recap for a fresh session, which needs no model.
 
-    It has the first message in full. Later prompts, replies, calls and failures are clipped, and
-    successful results are left out.
+    It has the first message and the standing texts in full. Later prompts, replies, calls and
+    failures are clipped, and successful results are left out.
     """
     if len(messages) < 2:
         return news(messages)
-    lines = "\n".join(line for message in messages[1:] for line in _gist(message))
-    return prompt(
-        "external-agent-summary", {"first": messages[0].text, "lines": clip(lines, MAX_HISTORY)}
-    )
+    first, *later = contexts.own(messages)
+    lines = "\n".join(line for message in later for line in _gist(message))
+    opening = f"{first.text}\n\n{contexts.standing_beyond(messages, first.text)}".strip()
+    return prompt("external-agent-summary", {"first": opening, "lines": clip(lines, MAX_HISTORY)})
 
 
 def _gist(message: ChatMessage) -> Iterator[str]:

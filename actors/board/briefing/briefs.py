@@ -24,9 +24,17 @@ class Related(NamedTuple):
 
 
 def full(board: BoardTransaction, task: Task) -> str:
+    return _join(asked_for(task), progress(board, task))
+
+
+def asked_for(task: Task) -> str:
+    """Return the task's status, and its definition with nothing cut."""
     status = f"Task {task.id} is {task.display_status}."
-    progress = goal_progress(board, task) if task.is_goal else ""
-    return _join(status, *_definition_parts(task), progress, history(board, task))
+    return "\n\n".join(filter(None, (status, *_definition_parts(task))))
+
+
+def progress(board: BoardTransaction, task: Task) -> str:
+    return _join(goal_progress(board, task) if task.is_goal else "", history(board, task))
 
 
 def summary(board: BoardTransaction, task: Task) -> str:

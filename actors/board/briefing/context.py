@@ -82,6 +82,8 @@ def _about_the_task(board: BoardTransaction, task: Task, background: Background)
     yield _piece("news", "Why it is back.", task.work.news, vital=True)
     if task.goal_state:
         yield from _about_the_goal(board, task, task.goal_state)
+    elif task.definition.about and task.is_internal:
+        yield from _about_the_subject(board, board.subject_of(task))
     elif task.definition.about:
         yield _piece(
             "subject", "It is about that task.", briefs.full(board, board.subject_of(task))
@@ -104,6 +106,18 @@ def _about_the_task(board: BoardTransaction, task: Task, background: Background)
     for source, text in background.knowledge:
         heading = f"This may help. Source: {source}"
         yield _piece(source, "It shares words with the task.", text, heading)
+
+
+def _about_the_subject(board: BoardTransaction, subject: Task) -> Iterator[Piece]:
+    """Yield what a reviewer judges: what was asked for, word for word, and what came of it."""
+    yield Piece(
+        layer="task",
+        name="requirement",
+        why="The work is judged by it.",
+        text=briefs.asked_for(subject),
+        verbatim=True,
+    )
+    yield _piece("subject", "It is about that task.", briefs.progress(board, subject))
 
 
 def _about_the_goal(board: BoardTransaction, goal: Task, state: GoalState) -> Iterator[Piece]:

@@ -23,6 +23,7 @@ class Piece(msgspec.Struct):
     text: str
     lesson: str = ""
     vital: bool = False  # Without it, the agent would not know why it is at work.
+    verbatim: bool = False  # It is never cut, and the budget does not count it.
     tokens: int = 0
     kept: Literal["whole", "cut", "left out"] = "whole"
 
@@ -71,6 +72,9 @@ def fit_to_budget(pieces: list[Piece], budget: int) -> list[Piece]:
     room = budget
     for piece in sorted(pieces, key=lambda piece: (piece.layer not in NEVER_CUT, not piece.vital)):
         needed = tokens_in(piece.text)
+        if piece.verbatim:
+            piece.tokens = needed
+            continue
         allowed = min(room, budget // 5) if piece.vital else room
         if needed > allowed and piece.layer not in NEVER_CUT:
             _shorten(piece, allowed)

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from ...agents.control_tools.reports import Dispute, Fork, Submit
 from ...agents.messages import Assign
+from .. import briefing
 from ..records import Run
 from . import disputes
 from .records import Branch
@@ -106,6 +107,9 @@ def ready_to_send(run: Run, branch: Branch, assignment: Assign) -> Assign:
             ends += (Dispute.NAME,)
         else:
             also = (Dispute.NAME,)
+    assignment = briefing.with_requirement(run, run.cards["coder"], assignment)
+    if not branch.context:
+        assignment = briefing.with_fork_point(run, "coder", assignment)
     news = branch.coder.news
     branch.coder.news = ""
     return replace(

@@ -59,6 +59,7 @@ class Version(msgspec.Struct, kw_only=True):
     source_branch: str = ""  # To go on from, if a person named one.
     spec: SpecReady | None = None
     snapshot: str = ""
+    fork_point: str = ""  # The pm's context, if the coder and the tester may start from it.
     examples: list[Expectation] = []
     clarified: bool = False  # The pm has had its one try at making the readers agree.
     reason: str = ""  # Why it is suspended.

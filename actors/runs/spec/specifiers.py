@@ -9,6 +9,7 @@ from ...agents.messages import Assign, Block, notify_people, spawn_agent
 from ...kernel.envelope import Envelope
 from ...kernel.instructions import Announce, Send, Start
 from ...verdicts.effects import CheckSpec, CheckTests, Rejected
+from .. import briefing
 from ..branches.records import SUSPENSION_WORDS
 from ..records import SPECIFIERS, Run, Steps
 from ..snapshot_tree import AREAS, add_node
@@ -62,7 +63,8 @@ def _as_first_assignment(run: Run, role: str, assignment: Assign) -> Assign:
         documents = {"requirement": run.latest_version.requirement}
         return replace(assignment, task="write-spec", documents=documents)
     documents = {"spec": run.spec_text}
-    return replace(assignment, task="write-tests", documents=documents, untouched=run.tester.tree)
+    first = replace(assignment, task="write-tests", documents=documents, untouched=run.tester.tree)
+    return briefing.with_fork_point(run, role, first)
 
 
 def _send(run: Run, role: str, assignment: Assign) -> Steps:
@@ -75,7 +77,7 @@ def _send(run: Run, role: str, assignment: Assign) -> Steps:
     if assignment.renew:
         specifier.tries = 0
     assignment = replace(
-        assignment,
+        briefing.with_requirement(run, run.cards[role], assignment),
         tree=specifier.tree,
         context=specifier.context,
         version=run.latest_version.number,

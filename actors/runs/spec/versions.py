@@ -10,7 +10,7 @@ from ...kernel.envelope import Envelope, Refusal
 from ...kernel.instructions import Announce
 from ...safety import guardrails
 from ...verdicts.effects import SpecReady
-from .. import controls
+from .. import briefing, controls
 from ..branches import assignments, forks
 from ..decision_log import add_to_decision_log
 from ..records import MAIN, Run, Steps
@@ -90,6 +90,7 @@ def on_spec_ready(run: Run, spec: SpecReady, envelope: Envelope) -> Steps:
     draft.examples = [Expectation(question) for question in questions]
     yield from add_node(run, "pm", f"The spec, version {draft.number}", "spec")
     draft.snapshot = run.pm.snapshot
+    briefing.keep_fork_point(run)
     criteria = counted(spec.criteria, "criterion", "criteria")
     yield notify_people(f"The spec is written: a {spec.kind}, with {criteria}.")
 

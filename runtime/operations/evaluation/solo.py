@@ -39,10 +39,14 @@ def _card(configured: Configured, tree: str) -> Card:
     solo = cards.shipped("solo")
     coder = team["coder"]
     steps = sum(team[role].temperament.steps for role in MAKERS)
+    short_prompt = solo.short_prompt
+    if tree != trees.EMPTY:
+        short_prompt = prompts.prompt("solo-in-repository-short")
     return replace(
         coder,
         role=solo.role,
-        prompt=solo.prompt if tree == trees.EMPTY else prompts.prompt("solo-in-repository"),
+        prompt=f"{solo.prompt}\n\n{prompts.prompt('economy')}",
+        short_prompt=short_prompt,
         sends=solo.sends,
         temperament=replace(coder.temperament, tokens=settings.limits.tokens, steps=steps),
     )

@@ -81,9 +81,9 @@ class Step(msgspec.Struct, frozen=True):
 
 
 def _messages(store: Store, context: str, earlier: str = "") -> list[ChatMessage]:
-    """Return the messages that `context` adds to `earlier`, without a provider's reasoning."""
+    """Return the messages that `context` adds to `earlier`, as people read them."""
     messages = contexts.since(store, context, earlier)
-    return [msgspec.structs.replace(message, reasoning="") for message in messages]
+    return [msgspec.structs.replace(message, reasoning="", standing={}) for message in messages]
 
 
 def _steps(
