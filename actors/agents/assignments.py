@@ -47,7 +47,9 @@ def take_up(store: Store, me: Registration, assignment: Assign, activity: Activi
         context = assignment.fork_point
     texts = {"role": roles.introduction(me.card, settings)}
     if not context and assignment.task != BOARD_TASK:
-        texts["workspace"] = prompts.describe_workspace(store, activity.tree)
+        topic = values.get("requirement") or values.get("spec", "")
+        room = calling.room(roles.model_of(me.card, settings), settings)[0]
+        texts["workspace"] = prompts.describe_workspace(store, activity.tree, settings, topic, room)
         texts["experience"] = settings.experience
     if "requirement" in values:
         texts["requirement"] = prompts.prompt("requirement", values)

@@ -9,9 +9,11 @@ from ...storage.db.store import Store
 from ...storage.text import clip
 from ..settings import runner_profiles
 from ..settings.run import RunSettings
-from ..tools.file_search import overview
+from ..tools.repository_map import repository_map
 
-MAX_OVERVIEW = 2500
+# In characters.
+MAX_MAP = 4000
+MAX_COMMANDS = 1000
 MAX_GUIDE = 12_000
 
 
@@ -38,9 +40,36 @@ def about_test_runner(settings: RunSettings) -> dict[str, str]:
     return {"for_pm": profile.for_pm, "for_tester": for_tester, "lint": lint}
 
 
-def describe_workspace(store: Store, tree: str) -> str:
-    """Return a list of the files, and the repository's guide for agents if it has one."""
-    text = f"Files in your workspace:\n{overview(store, tree, MAX_OVERVIEW)}"
+def describe_workspace(
+    store: Store, tree: str, settings: RunSettings, topic: str, room: int
+) -> str:
+    """Return a map of `tree` for work on `topic`, the commands that check it, and its AGENTS.md.
+
+    `room` is how many bytes the reader's prompt may have. Nothing but `tree` is read.
+    """
+    parts = [
+        repository_map(store, tree, topic, min(MAX_MAP, room // 30)),
+        clip(_commands(settings), MAX_COMMANDS),
+        _guide(store, tree, min(MAX_GUIDE, room // 8)),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _commands(settings: RunSettings) -> str:
+    lines: list[str] = []
+    by_hand = runner_profiles.commands_by_hand(settings.tests)
+    if by_hand.all_tests:
+        lines.append(f"All tests: `{by_hand.all_tests}`")
+    if by_hand.one_file:
+        lines.append(f"Some tests: `{by_hand.one_file}`")
+    linters = settings.tests.lint or settings.detected_linters
+    if linters:
+        label = "Lint and types" if settings.tests.lint else "Lint and types, if installed"
+        lines.append(f"{label}: " + ", ".join(f"`{command}`" for command in linters))
+    return "\n".join(lines)
+
+
+def _guide(store: Store, tree: str, limit: int) -> str:
     top = trees.listing(store, tree)
     for name, entry in top.items():
         if name.lower() != b"agents.md":
@@ -48,5 +77,5 @@ def describe_workspace(store: Store, tree: str) -> str:
         file = top.get(trees.content(store, entry)) if entry.kind == "link" else entry
         if file and file.kind in ("file", "exec"):
             guide = trees.content(store, file).decode("utf-8-sig", errors="replace")
-            return f"{text}\n\nFollow the repository's AGENTS.md:\n{clip(guide, MAX_GUIDE)}"
-    return text
+            return f"Follow the repository's AGENTS.md:\n{clip(guide, limit)}"
+    return ""

@@ -27,7 +27,7 @@ from ..sandbox.extras import Extras
 from ..sandbox.workspace import SandboxWorkspace
 from ..settings.run import RunSettings, settings_of
 from ..tools import mcp_servers
-from ..tools.base import Arguments, Result, Tool, ToolContext, parse
+from ..tools.base import MAX_READ, Arguments, Result, Tool, ToolContext, parse
 from ..tools.executor import execute
 from ..tools.install import InstallDependencies
 from ..tools.mcp_servers import ServerCall
@@ -224,8 +224,7 @@ class ToolCaller:
         """Run the tool with the grants that it holds, unless it is known to lack one."""
         me = context.job.owner
         settings = context.settings
-        room = calling.room(me.card.model or settings.model, settings)[0]
-        limit = min(process.MAX_OUTPUT, room // 6)
+        limit = min(process.MAX_OUTPUT, _room_for_result(context))
         held = _held_grants(self._store, me.run, settings, tool, request.allowed)
         if need := request.lacks or _first_unmet_need(tool, settings, held):
             return ToolOutcome(Result(False, "Not run."), request.tree), _Denial(need)
@@ -297,6 +296,12 @@ class ToolCaller:
         return msgspec.structs.replace(outcome, result=result), None
 
 
+def _room_for_result(context: ExecutionContext) -> int:
+    """Return how many bytes of its context the agent can spare for the result of one call."""
+    model = context.job.owner.card.model or context.settings.model
+    return calling.room(model, context.settings)[0] // 6
+
+
 def _is_harmless(request: CallTool) -> bool:
     """Whether the call may be made again after a crash.
 
@@ -342,7 +347,10 @@ def _run_in_workspace(
     extras = Extras(network=network and replace(network, ask=refusals.note))
     with context.workspaces.lease(tree, me.address) as workspace:
         sandbox = SandboxWorkspace(settings, workspace.path, context.home, me.card.role)
-        tool_context = ToolContext(context.store, sandbox, context.job, lambda: tree, limit, extras)
+        read_limit = min(MAX_READ, _room_for_result(context))
+        tool_context = ToolContext(
+            context.store, sandbox, context.job, lambda: tree, limit, extras, read_limit
+        )
         result = use(tool, tool_context)
         if result.exceeded == "disk" or (isinstance(tool, ServerCall) and not tool.server.writes):
             workspace.tree = None  # Its changes are dropped.

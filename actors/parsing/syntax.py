@@ -1,16 +1,21 @@
-"""Contracts in JavaScript, TypeScript, Go and Rust: taking bodies out, and laying stubs."""
+"""Parsing with tree-sitter, and contracts by it: taking bodies out, and laying stubs."""
 
 import functools
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import tree_sitter
 import tree_sitter_go
+import tree_sitter_java
+import tree_sitter_python
 import tree_sitter_rust
 import tree_sitter_typescript
 from tree_sitter import Node
 
 from ...storage.text import headline
+
+MAX_SOURCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -45,13 +50,49 @@ def grammar_of(path: str) -> Grammar | None:
     return _GRAMMARS.get(path.rpartition(".")[2])
 
 
+PYTHON = Grammar(tree_sitter_python.language, b"...")
+JAVA = Grammar(tree_sitter_java.language, b"{ throw new UnsupportedOperationException(); }")
+
+
+def any_grammar_of(path: str) -> Grammar | None:
+    """Return a file's grammar, even in a language whose contracts are not made with one."""
+    others = {"py": PYTHON, "pyi": PYTHON, "java": JAVA}
+    return grammar_of(path) or others.get(path.rpartition(".")[2])
+
+
 @functools.cache
-def _language(grammar: Grammar) -> tree_sitter.Language:
+def language(grammar: Grammar) -> tree_sitter.Language:
     return tree_sitter.Language(grammar.load())
 
 
 def parse(grammar: Grammar, data: bytes) -> Node:
-    return tree_sitter.Parser(_language(grammar)).parse(data).root_node
+    return tree_sitter.Parser(language(grammar)).parse(data).root_node
+
+
+def timer_for(data: bytes) -> Callable[[], bool]:
+    """Return a function that says whether this thread has used more CPU than `data` deserves.
+
+    Sound code takes a tenth of that. Code with many errors could take minutes.
+    """
+    deadline = time.thread_time() + 0.1 + 3 * len(data) / MAX_SOURCE
+    return lambda: time.thread_time() > deadline
+
+
+def parse_within_limits(grammar: Grammar, data: bytes) -> Node | None:
+    """Parse a file that may hold anything. Return None if it is too large or takes too long."""
+    if len(data) > MAX_SOURCE:
+        return None
+    is_late = timer_for(data)
+
+    def gives_up(_: int, has_error: bool) -> bool:
+        return has_error and is_late()
+
+    parser = tree_sitter.Parser(language(grammar))
+    try:
+        tree = parser.parse(lambda at, _: data[at : at + 4096], progress_callback=gives_up)
+    except ValueError:
+        return None
+    return tree.root_node
 
 
 def walk(root: Node, into: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:

@@ -230,6 +230,8 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
     # The dependency folders that were found in `repo`.
     dependency_dirs: tuple[str, ...] = msgspec.field(default=(), name="lent")
     environment: str = ""  # The owners' Python environment, if it is outside `repo`.
+    # The lint and type commands that the repository is set up for. Agents are only told of them.
+    detected_linters: tuple[str, ...] = ()
     in_repository: bool = False  # Whether `repo` lies in a git repository.
     head: str = ""  # The commit whose history the tests find.
     surroundings: str = ""  # A tree: the rest of the repository, if `repo` is a sub-folder.

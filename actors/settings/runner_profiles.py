@@ -5,7 +5,7 @@ import re
 import shlex
 import tomllib
 from importlib import resources
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from .run import Tests
 
 NAMES = ("pytest", "unittest", "django", "cargo", "go", "vitest", "jest", "node", "other")
 FILES = resources.files("folkmoot.configs") / "runners"
+_SHELL_WORD = re.compile(r"""(?:[^\s"']|"[^"]*"|'[^']*')+""")  # With its quotes.
 
 
 class RunnerProfile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -45,6 +46,8 @@ class RunnerProfile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_
     quotes: tuple[str, ...] = ()  # Where a message quotes a test.
     broken: tuple[str, ...] = ()  # The errors of a test file that no code could mend.
     undefined: str = ""  # The name that a test uses, and that nothing defines.
+    by_hand: str = ""  # How a person runs all the tests, if `invocation` does not say.
+    by_hand_for_file: str = ""  # How a person runs one file, if not by adding its path.
     for_pm: str = ""  # Advice in the pm's prompt.
     for_tester: str = ""  # Advice in the tester's prompt.
     programs: tuple[str, ...] = ()  # The executables that it needs.
@@ -102,3 +105,35 @@ def _with_invocation(profile: RunnerProfile, line: str) -> RunnerProfile:
     arguments = line[program.end() :]
     command = f'{line[: program.end()]} {profile.options} {arguments} "$@"'
     return replace(profile, arguments=arguments, command=command)
+
+
+class CommandsByHand(NamedTuple):
+    """How an agent runs the tests in a shell. Each is "" if that is not known."""
+
+    all_tests: str
+    one_file: str
+
+
+def commands_by_hand(tests: Tests) -> CommandsByHand:
+    if tests.command:
+        line = f"REPORT=$TMPDIR/report.xml sh -c {shlex.quote(tests.command)}"
+        return CommandsByHand(line, f"{line} sh FILE" if "$@" in tests.command else "")
+    profile = of(tests)
+    line = tests.invocation or profile.invocation
+    if profile.by_hand:
+        line = f"{profile.by_hand} {profile.arguments.strip()}".strip()
+    if not line:
+        return CommandsByHand("", "")
+    return CommandsByHand(line, profile.by_hand_for_file or _for_one_file(line, profile.arguments))
+
+
+def _for_one_file(line: str, arguments: str) -> str:
+    """Return `line` with FILE in the place of the paths that end its `arguments`."""
+    words: list[str] = _SHELL_WORD.findall(line)
+    for _ in _SHELL_WORD.findall(arguments):
+        may_be_a_value = words[-2].startswith("-") and "=" not in words[-2]
+        is_pattern = "*" in words[-1] or words[-1].rstrip("/") in ("test", "tests")
+        if words[-1].startswith("-") or (may_be_a_value and not is_pattern):
+            break
+        words.pop()
+    return " ".join([*words, "FILE"])

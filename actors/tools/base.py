@@ -18,6 +18,7 @@ from ..sandbox.process import Outcome
 from ..sandbox.workspace import SandboxWorkspace
 
 MAX_ARGUMENTS = 4 << 20
+MAX_READ = 100_000  # Bytes that one call of `read_file` gives.
 
 
 # A subclass's docstring is what a model reads of the tool.
@@ -36,6 +37,7 @@ class ToolContext:
     tree: Callable[[], str]  # Returns the tree of the workspace as it is now.
     limit: int  # On the characters of a result.
     extras: Extras = field(default_factory=Extras)
+    read_limit: int = MAX_READ  # In the place of `limit`, for `read_file`.
 
 
 class Result(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -2,19 +2,31 @@
 
 import fnmatch
 import posixpath
+import re
+from collections.abc import Callable, Iterator
+from typing import Annotated
+
+from msgspec import Meta
 
 from ...storage.content import trees
 from ...storage.db.store import Store
 from ...storage.errors import Error
-from ...storage.text import path_text
+from ...storage.text import clip, path_text
+from . import line_search, symbol_search
 from .base import Result, Tool, ToolContext
+from .excerpts import TextFile
 from .files import BOM, is_binary
-from .patterns import compile_pattern
 
 MAX_SEARCHED = 4 << 20
 
 
-def overview(store: Store, tree: str, limit: int, folder: bytes = b"") -> str:
+def overview(
+    store: Store,
+    tree: str,
+    limit: int,
+    folder: bytes = b"",
+    stays_closed: Callable[[str], bool] = lambda _: False,
+) -> str:
     """List the names under `folder`, breadth first, as deep as `limit` characters allow."""
     names: list[bytes] = []
     pending = [(folder, tree)]
@@ -22,13 +34,17 @@ def overview(store: Store, tree: str, limit: int, folder: bytes = b"") -> str:
     for path, subtree in pending:
         inside = {trees.join(path, n): e for n, e in trees.listing(store, subtree).items()}
         size = sum(len(name) + 2 for name in inside)
-        if path != folder and (used + size > limit or not inside):
+        is_closed = used + size > limit or not inside or stays_closed(path_text(path) + "/")
+        if path != folder and is_closed:
             names.append(path + b"/")
             continue
         used += size
         names += [name for name, entry in inside.items() if entry.kind != "dir"]
         pending += [(name, entry.ref) for name, entry in inside.items() if entry.kind == "dir"]
-    return _join_up_to([path_text(name) for name in sorted(names)], limit) or "(no files)"
+    names.sort()
+    if used > limit:  # The list will be cut, which should hide no folder.
+        names.sort(key=lambda name: not name.endswith(b"/"))
+    return _join_up_to([path_text(name) for name in names], limit) or "(no files)"
 
 
 def _join_up_to(lines: list[str], limit: int) -> str:
@@ -67,20 +83,42 @@ class ListFiles(Tool, frozen=True):
 
 
 class SearchFiles(Tool, frozen=True):
-    """Find the lines that match a regular expression, under `path`, in names like `glob`."""
+    """Find the lines that match the regular expression `pattern`, with `context` lines around, or
+    the whole definition of each `symbol`, such as "parse Reader.close". It looks under `path`, in
+    names like `glob`."""
 
     NAME = "search_files"
     RIGHT = "read"
-    pattern: str
+    pattern: str = ""
+    symbol: str = ""
     path: str = "."
     glob: str = "*"
+    context: Annotated[int, Meta(ge=0, le=100)] = 2
 
     def run(self, context: ToolContext) -> Result:
-        pattern = compile_pattern(b"(?m)" + self.pattern.encode())
+        symbols = symbol_search.names_in(self.symbol)
+        if not symbols and not self.pattern:
+            raise Error("Give a `pattern` or a `symbol`.")
+        parts: list[str] = []
+        if symbols:
+            found = symbol_search.find(self._texts(context), symbols, context.limit)
+            parts.append(found.text)
+            if found.missing:
+                parts.append(f"No definition of {', '.join(found.missing)}. As text:")
+                words = "|".join(re.escape(name.rpartition(".")[2]) for name in found.missing)
+                parts.append(self._lines_matching(words, context))
+        if self.pattern:
+            parts.append(self._lines_matching(self.pattern, context))
+        return Result(True, clip("\n".join(filter(None, parts)), context.limit))
+
+    def _lines_matching(self, pattern: str, context: ToolContext) -> str:
+        return line_search.find(self._texts(context), pattern, self.context, context.limit // 2)
+
+    def _texts(self, context: ToolContext) -> Iterator[TextFile]:
+        """Yield the text files under `path` whose names fit `glob`."""
         folder, entry = _look_up(context, self.path)
         files = {b"": entry} if entry.kind != "dir" else trees.files(context.store, entry.ref)
         glob = self.glob.removeprefix("**/")
-        matches: list[str] = []
         for relative, file in files.items():
             context.job.check()
             name = path_text(trees.join(folder, relative) if relative else folder)
@@ -88,9 +126,5 @@ class SearchFiles(Tool, frozen=True):
             if not fits or file.kind == "link" or file.size > MAX_SEARCHED:
                 continue
             data = trees.content(context.store, file).removeprefix(BOM).replace(b"\r\n", b"\n")
-            if is_binary(data) or not pattern.search(data):
-                continue
-            for number, line in enumerate(data.split(b"\n"), 1):
-                if len(matches) < context.limit // 8 and pattern.search(line):
-                    matches.append(f"{name}:{number}: {line[:300].decode(errors='replace')}")
-        return Result(True, _join_up_to(matches, context.limit // 2) or "No matches.")
+            if not is_binary(data):
+                yield TextFile(name, data)

@@ -1,8 +1,6 @@
 """Reading, writing and editing one file."""
 
-import difflib
 import hashlib
-import io
 import os
 import re
 import stat
@@ -15,9 +13,14 @@ from msgspec import Meta
 
 from ...storage.errors import Error
 from ...storage.files.beneath import beneath, replacing, status_of
+from ...storage.text import counted
+from ..parsing import syntax_errors
+from . import edit_hints
 from .base import Result, Tool, ToolContext
+from .excerpts import excerpt, line_count
 
 MAX_FILE = 16 << 20
+MAX_QUOTED = 600  # Bytes of the lines around a syntax error.
 BOM = b"\xef\xbb\xbf"
 _saving = threading.Lock()
 
@@ -86,34 +89,48 @@ def version_of(data: bytes) -> str:
 
 
 class ReadFile(Tool, frozen=True):
-    """Read a file, from `line` on."""
+    """Read a file, or from `line` to `end`. Lines are numbered, unless `plain`."""
 
     NAME = "read_file"
     RIGHT = "read"
     path: str
     line: Annotated[int, Meta(ge=1)] = 1
+    end: Annotated[int, Meta(ge=0)] = 0  # 0 is the file's end.
+    plain: bool = False
 
     def run(self, context: ToolContext) -> Result:
+        if 0 < self.end < self.line:
+            raise Error("`end` is before `line`.", "It is the number of the last line to read.")
         with _located(context, self.path) as (folder, name):
             data = _read(folder, name, self.path)
         if is_binary(data):
             return Result(True, f"{self.path} is binary, {len(data)} bytes.")
         data = data.removeprefix(BOM)
-        count = data.count(b"\n")
-        if not data.endswith(b"\n"):
-            count += 1
-        if self.line > count:
-            raise Error(f"{self.path} has only {count} lines.")
-        stream = io.BytesIO(data)
-        for _ in range(self.line - 1):
-            stream.readline()
-        text = stream.read(context.limit + 1)
-        if len(text) > context.limit:
-            end_of_whole_lines = text.rfind(b"\n", 0, context.limit) + 1
-            text = text[: end_of_whole_lines or context.limit]
-            next_line = self.line + max(text.count(b"\n"), 1)
-            text += b"\n[Cut. It has %d lines; go on with line=%d.]" % (count, next_line)
-        return Result(True, text.decode(errors="replace"))
+        count = line_count(data)
+        if self.line > max(count, 1):
+            raise Error(f"{self.path} has only {counted(count, 'line')}.")
+        last = min(self.end or count, count)
+        shown = excerpt(data, self.line, last, context.read_limit, plain=self.plain)
+        if shown.last < last or shown.ends_in_mid_line:
+            onward = f"; go on with line={shown.last + 1}" if shown.last < last else ""
+            within = f" within line {shown.last}" if shown.ends_in_mid_line else ""
+            return Result(True, f"{shown.text}\n[Cut{within}. It has {count} lines{onward}.]")
+        if self.plain:
+            return Result(True, shown.text)
+        return Result(True, f"{shown.text}[{self.path} has {counted(count, 'line')}.]")
+
+
+def _with_syntax_note(result: Result, path: str, before: bytes, after: bytes) -> Result:
+    """Return `result` with the syntax error that a change to a file has brought in, if any."""
+    error = syntax_errors.brought_in(path, before, after)
+    if not error:
+        return result
+    kind = "a syntax error" if error.is_certain else "what looks like a syntax error"
+    if not error.line:
+        return result.noted(f"It now has {kind}: {error.message}")
+    noted = result.noted(f"It now has {kind} on line {error.line}: {error.message}")
+    nearby = excerpt(after, max(error.line - 2, 1), error.line + 2, MAX_QUOTED).text
+    return Result(True, f"{noted.output}\n{nearby}".rstrip("\n"))
 
 
 class WriteFile(Tool, frozen=True):
@@ -127,8 +144,9 @@ class WriteFile(Tool, frozen=True):
     def run(self, context: ToolContext) -> Result:
         with _located(context, self.path, for_writing=True) as (folder, name):
             old = _read(folder, name, self.path) if status_of(folder, name) else b""
-            _write(folder, name, _encode_like(old, self.content))
-        return Result(True, f"Wrote {self.path}.")
+            new = _encode_like(old, self.content)
+            _write(folder, name, new)
+        return _with_syntax_note(Result(True, f"Wrote {self.path}."), self.path, old, new)
 
 
 class Save(Tool, frozen=True):
@@ -178,8 +196,9 @@ class EditFile(Tool, frozen=True):
             start, end = self._match(data) if data or self.old else (0, 0)
             line_end = data.find(b"\n", end)
             nearby = data[start : line_end + 1] if line_end >= 0 else data
-            _write(folder, name, data[:start] + _with_endings(self.new, nearby) + data[end:])
-        return Result(True, f"Edited {self.path}.")
+            new = data[:start] + _with_endings(self.new, nearby) + data[end:]
+            _write(folder, name, new)
+        return _with_syntax_note(Result(True, f"Edited {self.path}."), self.path, data, new)
 
     def _match(self, data: bytes) -> tuple[int, int]:
         """Return the start and end of `old` in `data`, whatever the line endings of either."""
@@ -187,7 +206,7 @@ class EditFile(Tool, frozen=True):
         old = self.old.encode().replace(b"\r\n", b"\n")
         first = plain.find(old)
         if first < 0:
-            raise Error(f"`old` is nowhere in {self.path}.", self._hint_at_nearest_line(plain))
+            raise Error(f"`old` is nowhere in {self.path}.", edit_hints.hint(plain, old))
         second = plain.find(old, first + 1)
         if second >= 0:
             one, two = (plain.count(b"\n", 0, offset) + 1 for offset in (first, second))
@@ -204,9 +223,3 @@ class EditFile(Tool, frozen=True):
                 start += 1
             end += 1
         return start, end
-
-    def _hint_at_nearest_line(self, data: bytes) -> str:
-        lines = data[: 1 << 20].decode(errors="replace").splitlines()
-        wanted = max(self.old.splitlines(), key=len)[:200]
-        near = difflib.get_close_matches(wanted, [line[:200] for line in lines[:5000]], 1)
-        return f"The nearest line is {near[0]!r}." if near else "Read the file again."

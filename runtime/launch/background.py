@@ -16,11 +16,12 @@ from ...actors.settings.run import RunSettings
 from ...storage.content import trees
 from ...storage.errors import Error
 from ...storage.files.scan import scan
-from ...storage.text import clip
 from ..config import skills, workflows
 from ..home.runtime import Runtime
 
-MAX_WORKSPACE_TEXT = 4000
+# A worker's context grows well past the tokens that it starts with. Its workspace is described
+# as if to a model with this many bytes of room for each of those.
+ROOM_FOR_A_STARTING_TOKEN = 8
 
 
 class Gathered(NamedTuple):
@@ -75,6 +76,7 @@ def for_a_worker(runtime: Runtime, settings: RunSettings, task: Task, tree: str)
         board = BoardTransaction.read_only(store, txn)
         project = board.project(task.project)
         topic = relevance.topic_of(board, task)
+        room = board.limits.context * ROOM_FOR_A_STARTING_TOKEN
     settings, background = gather(
         runtime,
         settings,
@@ -91,10 +93,11 @@ def for_a_worker(runtime: Runtime, settings: RunSettings, task: Task, tree: str)
             passages = relevance.best_passages(known, topic.query)
         except Error as error:
             skipped.append(f"Knowledge: {error}")
+    workspace = prompts.describe_workspace(store, tree, settings, topic.query, room) if tree else ""
     background = replace(
         background,
         protocol=(protocol_name, str(protocol) if task.reviewable else ""),
-        workspace=clip(prompts.describe_workspace(store, tree), MAX_WORKSPACE_TEXT) if tree else "",
+        workspace=workspace,
         knowledge=passages,
         skipped=skipped,
         pipelines=_pipelines(runtime, project) if task.goal_state else {},

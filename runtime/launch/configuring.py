@@ -35,6 +35,7 @@ def configure(runtime: Runtime, repo: Path, overrides: Overrides, origin: str = 
     if unknown := chosen_cards.keys() - set(ROLES):
         raise Error(f"A run has no role {min(unknown)!r}.", f"Its roles: {', '.join(ROLES)}.")
     environment = python.environment(repo, overrides.environment)
+    tests = detection.fill_in(loaded.tests, repo, _has_pytest(repo, environment))
     settings = RunSettings(
         repo=str(repo),
         origin=origin,
@@ -42,7 +43,8 @@ def configure(runtime: Runtime, repo: Path, overrides: Overrides, origin: str = 
         model=loaded.model,
         models=loaded.models,
         limits=loaded.limits,
-        tests=detection.fill_in(loaded.tests, repo, _has_pytest(repo, environment)),
+        tests=tests,
+        detected_linters=tuple(detection.lint_commands(repo, tests.runner)),
         environment=environment,
         sandbox=loaded.sandbox,
         cluster=loaded.cluster,

@@ -84,6 +84,13 @@ def test_a_person_uses_the_agents_tools(fm, repo):
         "exit_code": 4,
     }
     assert "takes: path, line" in tool("read_file", 1, file="a")["output"]
+    assert "syntax error on line 2" in tool("write_file", path="m.py", content="\nx = (")["output"]
+    tool("edit_file", path="m.py", old="x = (", new="def f():\n    return 1\n")
+    assert (
+        tool("read_file", path="m.py", line=2, end=2)["output"]
+        == "2\tdef f():\n[m.py has 3 lines.]"
+    )
+    assert tool("search_files", symbol="f")["output"] == "m.py:2-3 f\n2\tdef f():\n3\t    return 1"
     assert "run_command" in fm.error("tool", "submit")
     tool("write_file", path="docs/sheep.md", content="Black sheep graze north.")
     assert "Source: docs/sheep.md:1" in tool("search_knowledge", query="sheep")["output"]

@@ -23,6 +23,8 @@ from folkmoot.actors.kernel.envelope import Event, UntypedBody
 from folkmoot.actors.kernel.instructions import Put
 from folkmoot.actors.models import calling, catalog, constrained
 from folkmoot.actors.models.base import Request, ToolSpec
+from folkmoot.actors.parsing.definitions import definitions
+from folkmoot.actors.parsing.syntax_errors import brought_in
 from folkmoot.actors.plugins import hooks
 from folkmoot.actors.runs.branches import assignments
 from folkmoot.actors.runs.branches.records import Branch, CoderNotes, Disputed
@@ -67,7 +69,7 @@ def many_calls(w):
 
 def long_guide(w):
     tree = scan(w.store, w.folder({"AGENTS.md": "§" * 100_000})).tree
-    return prompts.describe_workspace(w.store, tree).count("§")
+    return prompts.describe_workspace(w.store, tree, RunSettings(repo=""), "", 1 << 20).count("§")
 
 
 def many_mentions(w):
@@ -305,6 +307,17 @@ PAST = {
     },
     "A tool's result": {
         "24,000": lambda w: w.tool("run_command", command="head -c 99M /dev/zero").count("\0")
+    },
+    "A read of a file": {
+        "100,000": lambda w: w.tool(
+            "read_file", w.folder({"f": "z" * 200_000}), path="f", plain=True
+        ).count("z")
+    },
+    "A file whose definitions or syntax errors are looked for": {
+        "1": lambda w: max(n for n in (1, 2) if definitions("f.py", b"a = 1".ljust(n << 20))),
+        "1 (errors)": lambda w: max(
+            n for n in (1, 2) if brought_in("f.py", b"", b"(".ljust(n << 20))
+        ),
     },
     "A file for `search_files`, the supervisor or the guardrails on output": {
         "4": lambda w: largest_read(w, lambda f: "f.md" in w.tool("search_files", f, pattern="x"))

@@ -107,7 +107,9 @@ def chain_of_links(w):
     folder = w.folder({"0": "Reached."})
     for n in range(1, 60):
         (folder / f"{n}").symlink_to(f"{n - 1}")
-    return sum(w.tool("read_file", folder, path=f"{n}") == "Reached." for n in range(1, 60))
+    return sum(
+        w.tool("read_file", folder, path=f"{n}", plain=True) == "Reached." for n in range(1, 60)
+    )
 
 
 def plugin_that(act):

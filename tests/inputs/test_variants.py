@@ -107,7 +107,7 @@ def test_accents_match_however_they_are_composed(tmp_path):
 def test_a_search_finds_the_first_line_behind_a_bom(store, repo):
     write(repo, {"a.py": "\ufeffimport b\r\n"})
     found = use_tool(store, repo, "search_files", '{"pattern": "^import b$"}')
-    assert found.output == "a.py:1: import b"
+    assert found.output == "a.py\n1:import b"
 
 
 def test_a_long_line_of_the_inbox_is_refused_before_its_end_and_only_once(link):

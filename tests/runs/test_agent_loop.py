@@ -129,10 +129,14 @@ def test_a_recording_replays_to_the_same_outcome(fm, provider):
     assert [b["tests"] for b in again["branches"]] == [b["tests"] for b in live["branches"]]
 
 
-def test_agents_are_given_the_repositorys_guide(fm, repo, provider):
-    write(repo, {"AGENTS.md": "\ufeffUse tabs, always.\r\n"})
+def test_agents_are_given_a_map_the_commands_and_the_repositorys_guide(fm, repo, provider):
+    write(repo, {"AGENTS.md": "\ufeffUse tabs, always.\r\n", "ruff.toml": ""})
+    write(repo, {"a.py": "def other(): ...\n", "z.py": "def double(n):\n    return n\n"})
     fm.run(provider.serve(fm, Script()), status=1)
-    assert "Use tabs, always." in provider.requests[0].text
+    told = provider.requests[0].text
+    assert told.index("z.py (2 lines): double 1-2") < told.index("a.py (1 line): other 1")
+    assert "`python -m pytest -q FILE`" in told and "if installed: `ruff check" in told
+    assert "Use tabs, always." in told
 
 
 def test_a_constrained_schema_has_no_lengths_for_a_grammar_to_spell_out(fm, provider):

@@ -91,9 +91,11 @@ def test_neither_side_learns_the_others_source(fm, provider, kind):
 
 
 def test_a_strict_card_withholds_the_starting_code_too(fm, repo, provider):
-    write(repo, {"calc.py": f"# {IN_CODE}\n", "other.py": f"# {IN_CODE}\n"})
+    write(repo, {"calc.py": f"# {IN_CODE}\n", "other.py": f"def {IN_CODE}(): ...\n"})
     script = Script().say("pm", spec()).say("tester", *looking_for(IN_CODE, fm))
     script.say("tester", put("tests/test_calc.py", TESTS), NAMES).code("main", RIGHT)
     fm.run(provider.serve(fm, script), "--agent", "strict-tester")
     heard = provider.sent_for("tester")[-1].text
     assert "NotImplementedError" in heard and IN_CODE not in heard
+    assert f"other.py (1 line): {IN_CODE}" in provider.sent_for("pm")[0].text
+    assert "other.py" not in heard
