@@ -1,126 +1,31 @@
-"""The statements on a file's changed lines, and small deliberate faults in them."""
+"""A changed file, and a small deliberate fault in it."""
 
-import ast
-import copy
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from ...storage.text import headline
 
-_PAIRS: list[tuple[type[ast.AST], type[ast.AST]]] = [
-    (ast.Add, ast.Sub),
-    (ast.Mult, ast.Add),
-    (ast.Div, ast.Mult),
-    (ast.FloorDiv, ast.Mult),
-    (ast.Mod, ast.FloorDiv),
-    (ast.Pow, ast.Mult),
-    (ast.BitAnd, ast.BitOr),
-    (ast.LShift, ast.RShift),
-    (ast.And, ast.Or),
-    (ast.Lt, ast.LtE),
-    (ast.Gt, ast.GtE),
-    (ast.Eq, ast.NotEq),
-    (ast.Is, ast.IsNot),
-    (ast.In, ast.NotIn),
-]
-_SWAPS: dict[type[ast.AST], Any] = {new: old for old, new in _PAIRS} | dict(_PAIRS)
-# Changing these changes no behaviour that a spec would settle.
-_LEFT_ALONE = ("annotation", "returns", "type_params", "decorator_list", "exc", "msg", "pattern")
+SHOWN = 60  # Characters of the code, in a fault's description.
 
 
-@dataclass(frozen=True)
-class Fault:
-    node: ast.expr | ast.stmt
-    text: str  # What takes the node's place.
+class ChangedFile(NamedTuple):
+    path: str
+    data: bytes
+    added_lines: set[int]
 
-    def __str__(self) -> str:
-        return f"`{headline(ast.unparse(self.node), 60)}` as `{headline(self.text, 60)}`"
+
+class Fault(NamedTuple):
+    """Some bytes of a file, and the wrong ones that take their place."""
+
+    line: int
+    start: int
+    end: int
+    text: bytes
+    description: str
 
     def planted(self, source: bytes) -> bytes:
         """Return `source` with the fault in it."""
-        node = self.node
-        lines = source.splitlines(keepends=True)
-        start = sum(map(len, lines[: node.lineno - 1])) + node.col_offset
-        end = sum(map(len, lines[: (node.end_lineno or 1) - 1])) + (node.end_col_offset or 0)
-        text = f"({self.text})" if isinstance(node, ast.expr) else self.text
-        return source[:start] + text.encode() + source[end:]
+        return source[: self.start] + self.text + source[self.end :]
 
 
-def head_lines(statement: ast.stmt) -> range:
-    """Return the numbers of a statement's lines, without those of any body that it has."""
-    body = [node for node in ast.iter_child_nodes(statement) if isinstance(node, ast.stmt)]
-    if isinstance(statement, ast.Match):
-        last = statement.subject.end_lineno
-    elif body:
-        last = min(node.lineno for node in body) - 1
-    else:
-        last = statement.end_lineno
-    return range(statement.lineno, max(last or 0, statement.lineno) + 1)
-
-
-def statements(module: ast.Module, changed: Collection[int]) -> list[ast.stmt]:
-    """Return the statements that do something, and that lie on the lines `changed`."""
-    return [
-        node
-        for node in ast.walk(module)
-        if isinstance(node, ast.stmt) and not _does_nothing(node)
-        if any(line in changed for line in head_lines(node))
-    ]
-
-
-def _does_nothing(node: ast.stmt) -> bool:
-    only_declares = isinstance(node, ast.AnnAssign) and node.value is None
-    is_constant = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return only_declares or is_constant or isinstance(node, ast.Global | ast.Nonlocal)
-
-
-def faults(statement: ast.stmt, changed: Collection[int]) -> Iterator[Fault]:
-    """Yield the faults that could be planted in `statement`, on the lines `changed`."""
-    for node in _alterable_nodes(statement):
-        if node.lineno in changed:
-            yield from (Fault(node, text) for text in _variants(node))
-    if isinstance(statement, ast.If):
-        yield Fault(statement.test, f"not ({ast.unparse(statement.test)})")
-
-
-def _alterable_nodes(statement: ast.stmt) -> Iterator[ast.expr | ast.stmt]:
-    """Yield `statement` and its expressions, without the statements of its body."""
-    pending: list[ast.AST] = [statement]
-    for node in pending:
-        if isinstance(node, ast.expr | ast.stmt):
-            yield node
-        if isinstance(node, ast.JoinedStr):  # Older Pythons misplace what is inside.
-            continue
-        left_alone = [getattr(node, name, None) for name in _LEFT_ALONE]
-        left_alone += getattr(node, "decorator_list", [])
-        for child in ast.iter_child_nodes(node):
-            if not isinstance(child, ast.stmt) and child not in left_alone:
-                pending.append(child)
-
-
-def _variants(node: ast.expr | ast.stmt) -> Iterator[str]:
-    """Yield the source of each wrong form that `node` could take."""
-    match node:
-        case ast.BinOp() | ast.BoolOp() | ast.AugAssign() if type(node.op) in _SWAPS:
-            swapped = copy.copy(node)
-            swapped.op = _SWAPS[type(node.op)]()
-            yield ast.unparse(swapped)
-        case ast.Compare(ops=ops):
-            for index, op in enumerate(ops):
-                others = [*ops[:index], _SWAPS[type(op)](), *ops[index + 1 :]]
-                yield ast.unparse(ast.Compare(node.left, others, node.comparators))
-        case ast.UnaryOp(op=ast.Not() | ast.USub()):
-            yield ast.unparse(node.operand)
-        case ast.Constant(value=bool() as value):
-            yield repr(not value)
-        case ast.Constant(value=int() | float() as value):
-            yield repr(value + 1)
-        case ast.Constant(value=str() as value):
-            yield repr(f"X{value}")
-        case ast.Return(value=value) if value and not isinstance(value, ast.Constant):
-            yield "return None"
-        case ast.Raise() | ast.Break() | ast.Continue() | ast.Expr(value=ast.Call()):
-            yield "pass"
-        case _:
-            pass
+def describe(right: str, wrong: str) -> str:
+    return f"`{headline(right, SHOWN)}` as `{headline(wrong, SHOWN)}`"

@@ -17,8 +17,8 @@ from .inputs import VerdictInputs
 from .records import Suite
 from .runners.cases import Cases, file_of, function_of, has_failures, title_of
 from .runners.inside.cheats import EQUALS_EVERYTHING, READS_TESTS
+from .runners.observing import Observe, Watch
 from .runners.report import Report
-from .runners.runner import Observe, Watch
 from .suite_runs import UNTRUSTED, test_files
 from .work import BranchWork
 

@@ -112,7 +112,7 @@ DOCSTRINGS = Mixture(_doctests, source.without_comments)
 PROSE = Mixture(lambda data: {"<module>": _examples(data.decode(errors="replace"))}, lambda _: None)
 
 
-def _is_for_tests(node: Node) -> bool:
+def is_for_tests(node: Node) -> bool:
     """Whether an attribute such as `#[test]` or `#[cfg(test)]` is on `node`, or is `node`."""
     mark = node if node.type == "attribute_item" else node.prev_named_sibling
     while mark and mark.type == "attribute_item":
@@ -124,8 +124,8 @@ def _is_for_tests(node: Node) -> bool:
 
 def _rust_tests(data: bytes) -> Tests:
     tests = Tests()
-    for node in syntax.walk(syntax.parse(syntax.RUST, data), lambda n: not _is_for_tests(n)):
-        if node.type == "attribute_item" or not _is_for_tests(node):
+    for node in syntax.walk(syntax.parse(syntax.RUST, data), lambda n: not is_for_tests(n)):
+        if node.type == "attribute_item" or not is_for_tests(node):
             continue
         body = node.child_by_field_name("body") if node.type == "mod_item" else None
         for item in body.named_children if body else [node]:
@@ -138,7 +138,7 @@ def _rust_tests(data: bytes) -> Tests:
 
 
 def _rust_code(data: bytes) -> object:
-    return syntax.tokens(syntax.parse(syntax.RUST, data), lambda node: not _is_for_tests(node))
+    return syntax.tokens(syntax.parse(syntax.RUST, data), lambda node: not is_for_tests(node))
 
 
 RUST = Mixture(_rust_tests, _rust_code)

@@ -2,7 +2,7 @@ import ast
 import random
 from pathlib import Path
 
-from folkmoot.actors.evidence import faults
+from folkmoot.actors.evidence import python_faults as faults
 from folkmoot.actors.evidence.graph import graph
 from folkmoot.storage.content import trees
 from support.command import branches
@@ -191,11 +191,13 @@ def test_every_fault_in_real_code_parses_and_differs():
     for path in dice.sample(sorted((Path(__file__).parents[2] / "actors").rglob("*.py")), 25):
         source = path.read_bytes().replace(b"\n", b"\r\n")
         module, lines = ast.parse(source), range(10**6)
-        found = [f for s in faults.statements(module, lines) for f in faults.faults(s, lines)]
+        starts = faults.line_starts(source)
+        statements = faults.statements(module, lines)
+        found = [f for s in statements for f in faults.faults(s, lines, starts)]
         for fault in dice.sample(found, min(len(found), 15)):
             count += 1
             assert ast.dump(ast.parse(fault.planted(source))) != ast.dump(module), (
                 path,
-                str(fault),
+                fault.description,
             )
     assert count > 200

@@ -15,6 +15,7 @@ class Report:
     timed_out: bool = False
     seconds: float = 0
     why_no_cases: str = "The test run ended without a report."
+    marks: set[int] = field(default_factory=set[int])  # Those that the marked files made.
     # Only Python's runners give the rest.
     canary_passed: bool = False
     lines_run: dict[str, list[int]] = field(default_factory=dict[str, list[int]])  # By traced file.

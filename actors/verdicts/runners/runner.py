@@ -31,9 +31,10 @@ from ...sandbox.workspace import SandboxWorkspace
 from ...settings import detection, runner_profiles
 from ...tools.executor import execute
 from ...tools.workspace_request import ExecutionContext, WorkspaceRequest
-from . import clean_tree, junit, native, reported
+from . import clean_tree, junit, native, observing, reported
 from .cases import Cases, has_failures
 from .inside import exchange
+from .observing import Observe
 from .report import Report
 
 T = TypeVar("T")
@@ -51,22 +52,6 @@ branch = ["", *os.environ["PYTHONPATH"].split(os.pathsep)]
 sys.path[:] = [sys.argv[1], *(entry for entry in whole if entry not in branch)]
 from {exchange.PACKAGE}.launcher import main
 main([*whole, sys.argv[1]])"""
-
-
-class Watch(msgspec.Struct, frozen=True):
-    """What to look for cheats in."""
-
-    added: dict[str, list[int]]  # The lines that the branch wrote, by file.
-    blind: list[str]
-    uses_any: bool  # Whether the tests use `mock.ANY` themselves.
-
-
-class Observe(msgspec.Struct, frozen=True):
-    """Run Python's tests in one process, without coverage, so that they can be observed."""
-
-    only: Sequence[str] = ()  # Test functions. The runner may run more.
-    trace: Sequence[str] = ()  # Files whose lines are recorded.
-    watch: Watch | None = None
 
 
 class RunTests(WorkspaceRequest[Report], frozen=True):
@@ -225,7 +210,9 @@ def _run_by_command(
     runner.toolchain()
     profile = runner.profile
     written = scratch / exchange.REPORT
-    env = {"REPORT": str(written)}
+    observe = request.observe or Observe()
+    observing.aim_marks(sandbox.folder, observe.trace, scratch)
+    env = {"REPORT": str(written), observing.ONLY: observing.selection(profile, observe.only)}
     if profile.helper:
         helper = scratch / profile.helper
         env["HELPER"] = str(helper)
@@ -252,6 +239,7 @@ def _run_by_command(
         discounted=profile.format == "json",
         timed_out=outcome.timed_out,
         seconds=seconds,
+        marks=observing.read_marks(scratch),
     )
 
 
