@@ -14,8 +14,6 @@ from .control_tools.reports import (
     Advise,
     AskForHelp,
     Dispute,
-    Expect,
-    Explain,
     Fork,
     GiveUp,
     Report,
@@ -128,15 +126,8 @@ def _check_report(turn: AgentTurn, report: Arguments) -> None:
     match report:
         case Fork() if len(report.directions) > assignment.width:
             raise Error(f"A fork has at most {assignment.width} directions.")
-        case Expect() if len(report.answers) != assignment.width:
-            raise Error(f"Give {assignment.width} answers, one for each example, in order.")
         case GiveUp() if not _may_give_up(turn):
             raise Error("This run's policy does not let you give up.", "Press on.")
-        case Explain():
-            unexplained = set(assignment.subjects) - {module.path for module in report.modules}
-            if unexplained:
-                paths = ", ".join(sorted(unexplained))
-                raise Error(f"Explain every module. These are missing: {paths}")
         case Finish():
             for path in report.outputs:
                 if not _is_file(turn, path):

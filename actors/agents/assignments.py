@@ -57,7 +57,7 @@ def take_up(store: Store, me: Registration, assignment: Assign, activity: Activi
     held = contexts.standing(contexts.window(store, context))
     news = {name: text for name, text in texts.items() if text and text != held.get(name)}
 
-    message = _compose(assignment.task, values, news, settings, forks=forks)
+    message = _compose(assignment, values, news, settings, forks=forks)
     activity.context = contexts.extend(store, context, message)
     return Brief(message.text, values, reads)
 
@@ -71,7 +71,12 @@ def _fits(store: Store, context: str, card: Card, settings: RunSettings) -> bool
 
 
 def _compose(
-    task: str, values: dict[str, str], news: dict[str, str], settings: RunSettings, *, forks: bool
+    assignment: Assign,
+    values: dict[str, str],
+    news: dict[str, str],
+    settings: RunSettings,
+    *,
+    forks: bool,
 ) -> ChatMessage:
     """Return the brief. `news` holds the standing texts that the context lacks, by name."""
     placeholders = {
@@ -85,7 +90,9 @@ def _compose(
     }
     if forks:  # The pm's own call holds the spec.
         placeholders["spec"] = prompts.prompt("forked", values)
-    text = prompts.prompt(task, placeholders)
+    text = prompts.prompt(assignment.task, placeholders)
+    if assignment.postscript:
+        text += f"\n\n{assignment.postscript}"
     for name in ("requirement", "role"):  # Every task gets these, wherever else it puts them.
         if news.get(name, "") not in text:
             text = f"{news[name]}\n\n{text}"

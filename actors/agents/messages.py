@@ -48,6 +48,7 @@ class Assign(Body, frozen=True, kw_only=True):
     task: str  # The name of a prompt file.
     documents: dict[str, str] = {}  # References, which fill the prompt as `values` do.
     values: dict[str, str] = {}
+    postscript: str = ""  # Follows the prompt, and says what else to give with the hand-in.
     tree: str | None = None  # None carries on from where the agent is.
     context: str | None = None  # None keeps the conversation that the agent has.
     fork_point: str = ""  # The pm's context, to start from if the agent has none and it fits.
@@ -57,10 +58,10 @@ class Assign(Body, frozen=True, kw_only=True):
     read_only: bool = False
     untouched: str | None = None  # A tree that holds no work yet, and so cannot be handed in.
     bare: bool = False  # The prompt shows all of `untouched`, so there is nothing to read.
-    width: int = 0  # The most directions of a fork, or the number of examples.
+    width: int = 0  # The most directions of a fork.
     renew: bool = False  # A person sent it back to work, with a fresh allowance of tokens.
     permit: bool = False  # Carry on at the call that a guardrail held, and let that one through.
-    subjects: list[str] = []  # The tests that may be disputed, or the modules to explain.
+    subjects: list[str] = []  # The tests that may be disputed.
     paced: bool = False  # It asks the manager before each further model call.
     aside: bool = False  # For a copy of an agent, whose context is thrown away afterwards.
     at_once: bool = False  # Even while the run is paused.

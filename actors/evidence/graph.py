@@ -10,7 +10,7 @@ from ...storage.content import trees
 from ...storage.content.trees import Change, Entry
 from ...storage.db.store import Store
 from ...storage.text import path_text
-from ..agents.control_tools.reports import Explain
+from ..agents.control_tools.reports import ModuleAccount
 from ..kernel import documents
 from ..parsing import go, javascript, manifests, python, rust
 from ..parsing.languages import SUFFIXES, outline
@@ -20,6 +20,12 @@ MAX_SOURCE = 1 << 20
 MAX_MODULES = 500
 # A manifest, `crate` or `super` may name such a file, so an import need not spell its name.
 _IMPORTED_NAMELESSLY = (".go", ".rs")
+
+
+class Explanation(msgspec.Struct, frozen=True):
+    """What a coder says of the modules that it changed."""
+
+    modules: list[ModuleAccount]
 
 
 class GraphModule(msgspec.Struct, frozen=True):
@@ -53,8 +59,8 @@ def public_names(store: Store, tree: str, path: str) -> dict[str, str]:
 def changed_modules(
     store: Store, changes: Iterable[Change], explanation: str = ""
 ) -> list[GraphModule]:
-    """Describe the source files among `changes`. `explanation` refers to the coder's `Explain`."""
-    explained = documents.load(store, explanation, Explain).modules if explanation else ()
+    """Describe the source files among `changes`. `explanation` refers to an `Explanation`."""
+    explained = documents.load(store, explanation, Explanation).modules if explanation else ()
     accounts = {account.path: account for account in explained}
     modules: list[GraphModule] = []
     for change in changes:

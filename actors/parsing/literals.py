@@ -67,7 +67,7 @@ _ESCAPE = re.compile(
     r"\\(?:x([\da-fA-F]{2})|u([\da-fA-F]{4})|u\{([\da-fA-F]{1,5})\}|(.))", re.DOTALL
 )
 _NUMBER = re.compile(
-    r"(?P<sign>[-+−]?) ?(?:(?P<radix>0x[\da-fA-F]+|0o[0-7]+|0b[01]+)"
+    r"(?P<sign>[-+]?) ?(?:(?P<radix>0x[\da-fA-F]+|0o[0-7]+|0b[01]+)"
     r"|(?P<digits>(?:[1-9][\d_]*|0)(?:\.\d+)?|\.\d+)(?P<power>[eE][-+]?\d{1,3})?"
     r"(?:_?[iuf](?:8|16|32|64|128|size)|[nLlfF])?)(?!\w|\.\d)",
     re.ASCII,
@@ -228,4 +228,4 @@ def _number(match: re.Match[str]) -> Value:
         number = Decimal(int(match["radix"], 0))
     else:
         number = Decimal(match["digits"].replace("_", "") + (match["power"] or ""))
-    return Value("number", number=number.copy_negate() if match["sign"] in ("-", "−") else number)
+    return Value("number", number=number.copy_negate() if match["sign"] == "-" else number)

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from ...storage.db.store import Store
 from ..agents.control_tools import reports
 from ..agents.messages import AssignmentFailed, NeedsPerson, Reported, Stop
@@ -15,7 +17,8 @@ from ..kernel.envelope import Envelope, Escalation, Failed, Refused
 from ..kernel.instructions import Send
 from . import consults, controls
 from .branches import appraisals, disputes, rounds, supervisor, suspension, unverified
-from .outcome import accept, questions
+from .messages import RoundOver
+from .outcome import accept, explanations, questions
 from .records import SPECIFIERS, Consult, Purpose, Run, Steps
 from .spec import alignment, amendments, baseline, specifiers
 
@@ -23,12 +26,8 @@ from .spec import alignment, amendments, baseline, specifiers
 CONSULT_REPORTS = {
     report.NAME: report
     for report in (
-        reports.Examples,
-        reports.Expect,
         reports.Advise,
         reports.Ruling,
-        reports.Explain,
-        reports.RaiseQuestions,
         reports.Reply,
         reports.ReviewCriteria,
         reports.Supersede,
@@ -36,18 +35,14 @@ CONSULT_REPORTS = {
     )
 }
 # A provider's error ends these consults, and pauses the run for any other.
-DISPENSABLE: tuple[Purpose, ...] = ("examples", "explain", "inquiry", "question", "review")
+DISPENSABLE: tuple[Purpose, ...] = ("question", "review")
 
 
 def _end_consult(store: Store, run: Run, request_id: str, report: reports.Report | str) -> Steps:
     """Hand `report` to the rule for the consult's purpose. Text in its place says why none came."""
     rules: dict[Purpose, Callable[[Run, Consult, Any], Steps]] = {
-        "examples": alignment.take_examples,
-        "align": alignment.take_expectations,
         "advice": supervisor.take_advice,
         "ruling": supervisor.take_ruling,
-        "explain": questions.take_explanation,
-        "inquiry": questions.take_supervisors_questions,
         "question": questions.take_reply,
         "dispute": partial(amendments.take_pms_answer, store),
         "review": unverified.take_review,
@@ -59,8 +54,8 @@ def _end_consult(store: Store, run: Run, request_id: str, report: reports.Report
 def on_reported(store: Store, run: Run, reported: Reported, envelope: Envelope) -> Steps:
     if consult := run.consults.get(envelope.answers):
         report = documents.load(store, envelope.ref, CONSULT_REPORTS[reported.tool])
-        if isinstance(report, reports.Explain):
-            run.branches[consult.subject].explanation.ref = envelope.ref
+        if isinstance(report, reports.Advise | reports.Ruling):
+            questions.take_supervisors_questions(run, consult.subject, report.questions)
         yield from _end_consult(store, run, envelope.answers, report)
     elif role := specifiers.role_answering(run, envelope):
         specifier = run.specifier(role)
@@ -71,6 +66,22 @@ def on_reported(store: Store, run: Run, reported: Reported, envelope: Envelope) 
         if reported.tool == reports.Uphold.NAME:
             uphold = documents.load(store, envelope.ref, reports.Uphold)
             yield from disputes.upheld_by_tester(run, store, uphold.reason)
+        elif reported.tool == reports.SubmitTests.NAME:
+            tests = documents.load(store, envelope.ref, reports.SubmitTests)
+            alignment.take_answers(run, "tester", tests.expected)
+
+
+def on_round_over(store: Store, run: Run, result: RoundOver, envelope: Envelope) -> Steps:
+    """Take what the coder gave with its work, before the round's result."""
+    branch = rounds.branch_answering(run, envelope)
+    if branch and result.handed_in:
+        submit = documents.load(store, result.handed_in, reports.Submit)
+        alignment.take_answers(run, "coder", submit.expected)
+        yield from explanations.take(run, store, branch, result.tree, submit.modules)
+        yield from questions.take_coders_answers(run, branch, submit.answers)
+    if alignment.has_unsettled_difference(run):
+        result = replace(result, tested=None)
+    yield from rounds.on_round_over(run, result, envelope)
 
 
 def on_assignment_failed(

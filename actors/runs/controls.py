@@ -16,7 +16,6 @@ from .activity import coder_assignment_id, last_finished_step
 from .branches import appraisals, suspension
 from .branches.records import Branch
 from .messages import AddSteer, Pause, ReplaceCard, ResumeRound, Unpause
-from .outcome import questions
 from .records import MAKERS, ROLES, SPECIFIERS, WORKING, Purpose, Run, Steps
 from .spec import baseline, specifiers
 
@@ -134,15 +133,9 @@ def halt(run: Run, store: Store, reason: str) -> Steps:
 
 def _halt_consults(run: Run) -> Steps:
     """Dismiss the copies, and forget that they were asked, so that they are asked again later."""
-    if questions.is_preparing_meeting(run):
-        run.questions.work = ""
     for consult in run.consults.values():
-        if consult.purpose == "explain":
-            run.branches[consult.subject].explanation.tree = None
-        elif consult.purpose == "review":
+        if consult.purpose == "review":
             run.branches[consult.subject].review.of = None
-    if run.latest_version.step == "aligning":
-        run.latest_version.step = "written"
     yield from consults.dismiss(run, *get_args(Purpose))
 
 

@@ -18,7 +18,7 @@ from ..meetings.records import Ask, Decide, Opened
 from ..settings.run import RUN_SETTINGS
 from ..verdicts.effects import BaselineRan, Rejected, SpecReady, SuiteReady
 from . import agent_controls, answers, consults, controls, lifecycle
-from .branches import appraisals, disputes, rounds, scheduler, supervisor, suspension, unverified
+from .branches import appraisals, disputes, scheduler, supervisor, suspension, unverified
 from .messages import (
     Abort,
     AddSteer,
@@ -35,7 +35,7 @@ from .messages import (
 from .outcome import accept, call_meeting, decisions, questions
 from .outcome.merging import Merged
 from .records import RUNS, WORKING, Run, Steps
-from .spec import baseline, blind_tests, specifiers, versions
+from .spec import alignment, baseline, blind_tests, specifiers, versions
 
 BEHAVIOUR = "manager"
 
@@ -75,7 +75,7 @@ class BranchManager(Machine[Run]):
             NeedsAdvice: supervisor.on_needs_advice,
             RequestNextCall: scheduler.on_request_next_call,
             # From a branch.
-            RoundOver: rounds.on_round_over,
+            RoundOver: partial(answers.on_round_over, store),
             # From the chair.
             Opened: call_meeting.on_opened,
             Decide: partial(decisions.on_decide, store),
@@ -125,7 +125,11 @@ def advance(run: Run, store: Store) -> Steps:
     yield from specifiers.check_handed_in_work(run)
 
     if run.state == "executing":
+        yield from alignment.conclude_when_due(run, store)
+
+    if run.state == "executing" and not run.spec_is_suspended:
         # 3. The branches are built, tested, repaired and forked.
+        questions.take_testers_questions(run, store)
         yield from disputes.hear_next(run, store)
         yield from scheduler.schedule(run)
         yield from supervisor.ask_for_rulings(run)
@@ -142,11 +146,8 @@ def _gather_evidence(run: Run, store: Store) -> Steps:
         if branch.tests_pass and not (branch.live or branch.abandoned):
             yield from appraisals.start(run, branch)
             yield from unverified.start_review(run, store, branch)
-            yield from questions.ask_for_explanation(run, store, branch)
     if not _is_busy(run):
         yield from unverified.ask_for_new_cases(run)
-    if not _is_busy(run):
-        yield from questions.prepare_meeting(run, store)
 
 
 def _is_busy(run: Run) -> bool:
@@ -156,9 +157,7 @@ def _is_busy(run: Run) -> bool:
     branches = run.branches.values()
     if run.state == "executing" and any(b.live or b.appraisal.running for b in branches):
         return True
-    if consults.under_way(run, "examples", "align", "ruling", "dispute", "review"):
-        return True
-    return questions.is_preparing_meeting(run)
+    return consults.under_way(run, "ruling", "dispute", "review")
 
 
 def _publish(run: Run) -> Steps:

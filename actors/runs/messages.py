@@ -129,6 +129,7 @@ class RoundOver(Body, frozen=True, kw_only=True):
     tree: str
     context: str
     coder_note: str = field(default="", name="said")  # Its summary, or its reason for a fork.
+    handed_in: str = ""  # The document of its `Submit`.
     directions: list[str] = []  # For a fork.
     dispute: Disputed | None = None
     failure: AssignmentFailed | None = field(default=None, name="stuck")

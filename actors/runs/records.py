@@ -31,9 +31,7 @@ ROLES = (*MAKERS, "supervisor")
 RunState = Literal[
     "created", "planning", "executing", "checkpoint", "meeting", "suspended", "aborted"
 ]
-Purpose = Literal[
-    "examples", "align", "advice", "ruling", "explain", "inquiry", "question", "dispute", "review"
-]
+Purpose = Literal["advice", "ruling", "question", "dispute", "review"]
 
 ESCALATING_ACTIONS = ("escalate", "terminate")  # Of a guardrail. Only an owner decides after them.
 WORKING: tuple[RunState, ...] = ("created", "planning", "executing")
@@ -128,8 +126,9 @@ class QuestionState(msgspec.Struct, kw_only=True):
     """The questions that people and agents have put to a run's agents."""
 
     count: int = 0  # From people.
-    work: str = ""  # The tree and the suite that the agents last asked about.
-    exchanges: list[Exchange] = []  # What the agents asked, for the meeting.
+    suite: str = field(default="", name="work")  # The blind tests that `for_coder` came with.
+    for_coder: list[str] = []  # The tester's questions that show nothing of those tests.
+    exchanges: list[Exchange] = []  # The coders' answers to them, and the supervisor's questions.
 
 
 class RunMeetings(msgspec.Struct, kw_only=True):
@@ -250,6 +249,13 @@ class Run(msgspec.Struct, kw_only=True):
 
         candidates = (b for b in self.branches.values() if b.version == version and not b.abandoned)
         return max(candidates, key=progress, default=None)
+
+    def examples_for(self, role: str) -> list[str]:
+        """Return the examples that `role` has yet to answer, for the active version's alignment."""
+        version = self.latest_version
+        if version.number != self.version or version.step != "aligning" or role in version.heard:
+            return []
+        return [example.question for example in version.examples]
 
     def specifier(self, role: str) -> Specifier:
         return {"pm": self.pm, "tester": self.tester}[role]

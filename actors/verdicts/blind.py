@@ -6,6 +6,7 @@ from .expectations import Expectations, under_earlier_ids
 from .inputs import VerdictInputs
 from .records import Suite
 from .runners.cases import Cases, Names, file_of, function_of, tests_in
+from .slips import LooseNames
 
 
 @dataclass
@@ -25,7 +26,7 @@ class BlindTests:
         for name, first in suite.tests.items():
             tests = [name]
             if not suite.all_loaded and name not in cases:
-                tests = names.tests(name) or tests
+                tests = names.tests(name) or self._meant_by(name, cases) or tests
             for test in tests:
                 numbers = [*by_test.get(test, ()), first, *suite.also_for.get(name, ())]
                 by_test[test] = list(dict.fromkeys(numbers))
@@ -40,7 +41,13 @@ class BlindTests:
         if self.suite.all_loaded:
             return set(tests)
         names = Names(cases)
-        return {test for name in tests for test in names.tests(name) or [name]}
+        found = (names.tests(name) or self._meant_by(name, cases) or [name] for name in tests)
+        return {test for ids in found for test in ids}
+
+    def _meant_by(self, name: str, cases: Cases) -> list[str]:
+        """Return the new tests of its file that a stand-in id means, if it has a slip in it."""
+        in_file = (test for test in tests_in(cases) if file_of(test) == file_of(name))
+        return LooseNames(test for test in in_file if test not in self.inputs.old_cases).tests(name)
 
     def read(self, cases: Cases) -> tuple[Cases, Expectations]:
         """Return `cases` under the ids that are expected, and what is expected of them.

@@ -23,6 +23,7 @@ from .runners.cases import (
     tests_in,
     title_of,
 )
+from .slips import LooseNames
 from .tryout import Tryout, try_out
 
 MAX_PROBLEMS = 10
@@ -73,17 +74,27 @@ def vet(
 def _criteria_by_test(tryout: Tryout, claims: list[Covers]) -> Criteria:
     count = len(tryout.inputs.spec.criteria)
     names = Names(tests_in(tryout.cases))
+    loose_names = LooseNames([*tryout.new, *tryout.changed])
     criteria = Criteria()
     for claim in (claim for claim in claims if 1 <= claim.criterion <= count):
         tests = names.tests(claim.test)
         by_the_tester = [
             test for test in tests if file_of(test) in tryout.edited or tryout.is_new(test)
         ]
-        for test in by_the_tester or _by_name_alone(tryout, claim.test) or tests:
+        meant = by_the_tester or _by_name_alone(tryout, claim.test) or tests
+        for test in meant or loose_names.tests(claim.test):
             criteria[test] = list(dict.fromkeys([*criteria.get(test, ()), claim.criterion]))
+    criteria |= _cases_left_out(tryout, criteria)
     if count == 1:
         criteria |= {test: [1] for test in (*tryout.new, *tryout.changed)}
     return criteria
+
+
+def _cases_left_out(tryout: Tryout, criteria: Criteria) -> Criteria:
+    """Give each new case that the tester did not name a criterion of its function's other cases."""
+    by_function = {function_of(test): numbers[:1] for test, numbers in criteria.items()}
+    left_out = (test for test in tryout.new if test not in criteria)
+    return {t: by_function[function_of(t)] for t in left_out if function_of(t) in by_function}
 
 
 def _excused_skips(tryout: Tryout, claims: list[Covers]) -> list[str]:

@@ -52,7 +52,7 @@ def module_graph(graph: Graph) -> Iterator[RenderableType]:
         yield plain(f"{module.path}  {module.change}".strip(), "bold" if module.change else "")
         if module.duty:
             yield Padding(
-                plain(f"The coder says: {module.duty}\nIts evidence: {module.evidence}"),
+                plain(f"The coder says: {module.duty}\nIts evidence: {module.evidence or 'none'}"),
                 (0, 2),
                 expand=False,
             )
@@ -74,6 +74,8 @@ def next_steps(view: MeetingView) -> Text:
     current = [branch for branch in view.branches if not branch.stale]
     example = view.recommended or (current[-1].id if current else "")
     steps = [f"meeting show {view.meeting} --diff {example}"] if example else []
+    if view.open_questions:
+        steps.append(f"meeting ask {view.meeting}  # Puts the open questions.")
     decide = f"meeting decide {view.meeting}"
     steps += [f"{decide} resume --target {name} --allow" for name in view.holding]
     unverified = [branch.id for branch in current if branch.verdict == "unverified"]

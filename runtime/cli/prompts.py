@@ -39,7 +39,11 @@ PROMPTS = {
 
 def confirm_spec(terminal: Terminal, run: str, spec_digest: str) -> None:
     """Show the spec, and resume the run with the person's yes or their objection."""
-    terminal.show("", plain(terminal.call(ShowSpec(run)).spec), "")
+    view = terminal.call(ShowSpec(run))
+    terminal.show("", plain(view.spec), "")
+    if examples := view.versions[view.version - 1].examples:
+        lines = [f"- {example.question}" for example in examples]
+        terminal.show(plain("\n".join(["Examples, for the coder and the tester:", *lines])), "")
     objection = ""
     while not objection and not click.confirm("Build this?", default=True):
         question = "What the pm should change (nothing goes back)"
@@ -100,8 +104,7 @@ def _act(terminal: Terminal, view: MeetingView, verb: str, arguments: list[str])
     elif verb == "graph":
         terminal.show(*meeting_drawing.module_graph(terminal.call(ShowGraph(id, target_or_best))))
     elif verb == "ask":
-        exchange = terminal.call(AskInMeeting(id, target_or_best, click.prompt("Your question")))
-        terminal.show(plain(f"{exchange.to} says: {exchange.answer}"))
+        _ask(terminal, view, target_or_best)
     elif verb == "note":
         terminal.call(NoteInMeeting(id, click.prompt("Your note"), target))
     elif verb == "allow":
@@ -117,6 +120,15 @@ def _act(terminal: Terminal, view: MeetingView, verb: str, arguments: list[str])
     else:
         prompt = click.prompt(PROMPTS[verb]) if verb in PROMPTS else ""
         _decide(terminal, DecideMeeting(id, cast(Verb, verb), target, prompt))
+
+
+def _ask(terminal: Terminal, view: MeetingView, agent: str) -> None:
+    """Put the person's question to `agent` or, if they type none, its first open one."""
+    waiting = next((each.question for each in view.open_questions if each.to == agent), None)
+    label = "Your question (nothing puts the first open one)" if waiting else "Your question"
+    text = click.prompt(label, default=waiting, show_default=False)
+    exchange = terminal.call(AskInMeeting(view.meeting, agent, text))
+    terminal.show(plain(f"{exchange.to} says: {exchange.answer}"))
 
 
 def _decide(terminal: Terminal, decision: DecideMeeting) -> None:

@@ -167,7 +167,7 @@ def _describe_work(branch: Evidence) -> Iterator[str]:
     explanations: list[str] = []
     for module in branch.modules:
         if module.duty:
-            explanation = headline(f"{module.duty} Evidence: {module.evidence}", 400)
+            explanation = headline(f"{module.duty} Evidence: {module.evidence or 'none'}", 400)
             explanations.append(f"{module.path}, says the coder: {explanation}")
     yield from _first_few(explanations)
     if appraisal:
@@ -188,6 +188,7 @@ def meeting_sections(view: MeetingView) -> dict[str, list[str]]:
         "Suspended": [f"The {role}: {reason}" for role, reason in view.suspended.items()],
         "Versions of the spec": _spec_versions(view),
         "The suspended spec": view.spec.splitlines(),
+        "Alignment": view.alignment,
         "Known ambiguities": view.ambiguities,
         "Superseded tests": view.supersedes,
         "Existing tests that the tester changed": view.changed_tests,
@@ -233,7 +234,7 @@ def _questions(view: MeetingView) -> list[str]:
         if exchange.answer:
             lines.append(f"{exchange.to} says: {exchange.answer}")
         else:
-            lines.append("There is no answer.")
+            lines.append("It is open.")
     return lines
 
 

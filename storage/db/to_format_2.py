@@ -28,6 +28,7 @@ _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, zstandard.ZstdErr
 def migrate(txn: Txn) -> None:
     """Take every step, in order. A step is a function of the transaction."""
     _split_tasks(txn)
+    _dismiss_retired_consults(txn)
     _split_runs(txn)
     _split_meeting_materials(txn)
     _hand_controls_to_agents(txn)
@@ -259,7 +260,11 @@ def _split_runs(txn: Txn) -> None:
 def split_run(old: Record) -> Record:
     run = _moved(old, RUN)
     run["branches"] = {id: _moved(branch, BRANCH) for id, branch in old["branches"].items()}
-    run["consults"] = {id: _moved(consult, CONSULT) for id, consult in old["consults"].items()}
+    run["consults"] = {
+        id: _moved(consult, CONSULT)
+        for id, consult in old["consults"].items()
+        if not _is_retired(consult)
+    }
     run["versions"] = [_moved(version, VERSION) for version in old["versions"]]
     run["pm"] = _moved(old["pm"], SPECIFIER)
     run["tester"] = _moved(old["tester"], SPECIFIER)
@@ -268,6 +273,41 @@ def split_run(old: Record) -> Record:
     if not old["accepted"]:
         run["accepted"] = None
     return run
+
+
+# The consults whose answers now come with hand-ins.
+
+
+def _is_retired(consult: Record) -> bool:
+    if consult["purpose"] == "question":
+        return not consult.get("meeting")
+    return consult["purpose"] in ("examples", "align", "explain", "inquiry")
+
+
+def _dismiss_retired_consults(txn: Txn) -> None:
+    """Stop each such copy, and tell its manager, which then goes on without it."""
+    for _, run in list(_records(txn, "run")):
+        with suppress(*_DAMAGE):
+            for request_id, consult in run["consults"].items():
+                if _is_retired(consult):
+                    _dismiss(txn, run, consult["address"], request_id)
+
+
+def _dismiss(txn: Txn, run: Record, copy: str, request_id: str) -> None:
+    manager = f"manager/{run['id']}"
+    _delete_keys(txn, f"mail:{copy}|")
+    _delete_keys(txn, f"effect:{run['id']}|{copy}|")
+    _post(txn, run, {"sender": manager, "recipient": copy, "kind": "notify", "topic": "stop"}, {})
+    failure = {"reason": "It is no longer asked.", "suggestion": "", "tree": "", "context": ""}
+    answer = {"kind": "response", "topic": "stuck", "answers": request_id}
+    _post(txn, run, {"sender": copy, "recipient": manager, **answer}, failure)
+
+
+def _post(txn: Txn, run: Record, header: Record, body: Record) -> None:
+    """Put an envelope first in its recipient's mailbox."""
+    id = f"upgrade:{header['recipient']}"
+    rest = {"id": id, "time": run["now"], "run": run["id"], "body": msgspec.json.encode(body)}
+    txn.put(f"mail:{header['recipient']}|0".encode(), msgspec.msgpack.encode(header | rest))
 
 
 # A meeting's materials, which are a document with a frozen run.
@@ -345,9 +385,7 @@ def _hand_controls_to_agents(txn: Txn) -> None:
     _rewrite_table(txn, "run", in_run)
     _rewrite_states(txn, "manager", in_run)
     _rewrite_table(txn, "effect", in_effect)
-    with txn.cursor() as cursor:
-        while cursor.set_range(b"orders:") and cursor.key().startswith(b"orders:"):
-            cursor.delete()
+    _delete_keys(txn, "orders:")
 
 
 def _register_awaited_coders(txn: Txn) -> None:
@@ -453,6 +491,12 @@ def _records(txn: Txn, table: str) -> Iterator[tuple[bytes, Any]]:
             except _DAMAGE:
                 continue
             yield key, record
+
+
+def _delete_keys(txn: Txn, prefix: str) -> None:
+    with txn.cursor() as cursor:
+        while cursor.set_range(prefix.encode()) and cursor.key().startswith(prefix.encode()):
+            cursor.delete()
 
 
 def _rewrite_table(txn: Txn, table: str, change: Callable[[Record], Record]) -> None:

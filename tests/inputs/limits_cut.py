@@ -3,7 +3,7 @@
 import sys
 
 from folkmoot.actors.agents import loop, prompts, state
-from folkmoot.actors.agents.control_tools.reports import Spec
+from folkmoot.actors.agents.control_tools.reports import ModuleAccount, Spec
 from folkmoot.actors.agents.external import command, reply_file
 from folkmoot.actors.agents.external.invocation import Invocation
 from folkmoot.actors.agents.messages import Assign
@@ -19,6 +19,8 @@ from folkmoot.actors.board.tasks.records import TASKS
 from folkmoot.actors.board.transaction import BoardTransaction
 from folkmoot.actors.cards import Program, Server
 from folkmoot.actors.evidence import appraisal, grading, graph
+from folkmoot.actors.evidence.graph import Explanation
+from folkmoot.actors.kernel import documents
 from folkmoot.actors.kernel.envelope import Event, UntypedBody
 from folkmoot.actors.kernel.instructions import Put
 from folkmoot.actors.models import calling, catalog, constrained
@@ -28,7 +30,7 @@ from folkmoot.actors.parsing.syntax_errors import brought_in
 from folkmoot.actors.plugins import hooks
 from folkmoot.actors.runs.branches import assignments
 from folkmoot.actors.runs.branches.records import Branch, CoderNotes, Disputed
-from folkmoot.actors.runs.outcome import questions
+from folkmoot.actors.runs.outcome import explanations
 from folkmoot.actors.runs.records import Run
 from folkmoot.actors.safety.approvals import Need
 from folkmoot.actors.sandbox import dependencies
@@ -203,10 +205,10 @@ def modules(w, count):
 
 
 def many_explained(w):
-    branch = Branch(id="main", snapshot="", tree=modules(w, 99), context="a")
-    run = Run(id="r", cards={"coder": cards.shipped("coder")})
-    run.settings = w.runner(runner="pytest").settings
-    return len([*questions.ask_for_explanation(run, w.store, branch)][-1].body.subjects)
+    branch = Branch(id="main", snapshot="", tree=modules(w, 99))
+    accounts = [ModuleAccount(f"m{n}.py", "It counts.") for n in range(99)]
+    list(explanations.take(Run(id="r"), w.store, branch, branch.tree, accounts))
+    return len(documents.load(w.store, branch.explanation.ref, Explanation).modules)
 
 
 def appraised(w, tree):

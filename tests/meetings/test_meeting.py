@@ -134,10 +134,9 @@ def test_the_agent_asked_answers_and_the_record_is_exported_as_text(service):
     script = opening()
     script.lines[-1]["calls"][-1]["args"]["questions"] = ["Are floats meant?"]
     told = {"duty": "It doubles.", "evidence": "Line 2."}
-    script.code("main", RIGHT).say("coder/ask-2", shell("rm calc.py"))
-    for path in ("other.py", "calc.py"):  # The first is sent back.
-        script.say("coder/main-why", call("explain", modules=[{"path": path, **told}]))
-    script.say("coder/ask-2", call("answer", text="<b>Line 2</b> | [here](x)\n# Done"))
+    submit = call("submit", summary="Done.", modules=[{"path": "calc.py", **told}])
+    script.say("main", put("calc.py", RIGHT), submit).say("coder/ask-1", shell("rm calc.py"))
+    script.say("coder/ask-1", call("answer", text="<b>Line 2</b> | [here](x)\n# Done"))
     run = service.begin(script)
     before = service.settled(run)["branches"]
     assert "Line 2" in service.fm.text("meeting", "ask", run, "coder", "Where?")[0]
@@ -150,7 +149,7 @@ def test_the_agent_asked_answers_and_the_record_is_exported_as_text(service):
     for line in (
         r"| 1\. It doubles. | ok 2/2 |",
         "- calc.py, says the coder: It doubles. Evidence: Line 2.",
-        "- tester asks main: Are floats meant?\n- There is no answer.",
+        "- tester asks main: Are floats meant?\n- It is open.",
         r"- main says: \<b\>Line 2\</b\> \| \[here\](x) # Done",
         "accept. main is accepted.",
     ):
@@ -186,24 +185,24 @@ def test_the_archive_is_filtered_and_searched_in_chinese_as_in_english(service):
     assert found("缓存") == ["缓存失效导致测试失败"]
 
 
-def test_the_testers_and_the_supervisors_questions_are_answered_for_the_meeting_alone(service):
+def test_the_testers_questions_are_answered_for_the_meeting_alone(service):
     script = opening(TESTS + "# secret_marker_77\n")
     asked = ["Are floats meant?", "Does `assert double(5) == 10` hold?"]
     script.lines[-1]["calls"][-1]["args"]["questions"] = asked
-    raised = [{"to": "tester", "text": "Is zero tested?"}]
-    script.code("main", RIGHT).say("supervisor/meeting", call("raise_questions", questions=raised))
-    script.say("coder/ask-1", call("answer", text="Yes: `return n * 2`."))
-    script.say("tester/ask-2", call("answer", text="No, see secret_marker_77."))
+    submit = call("submit", summary="Done.", answers=["Yes: `return n * 2`."])
+    script.code("main", WRONG).say("main", put("calc.py", RIGHT), submit)
+    script.say("tester/ask-1", call("answer", text="No, see secret_marker_77."))
     script.say("tester", hand_in("test_two", "test_five"))
-    run = service.begin(script, {"suspension": {"cognitive": True}})
+    run = service.begin(script, {"limits": {"depth": 0}})
     service.settled(run)
+    service.api.post(f"/api/meetings/{run}/questions", agent="tester", text="Is zero tested?")
     found = service.api.get(f"/api/meetings/{run}")["questions"]
-    assert sorted((q["by"], q["to"], q["question"], q["answer"][:3]) for q in found) == [
-        ("supervisor", "tester", "Is zero tested?", "No,"),
-        ("tester", "coder", asked[1], ""),
-        ("tester", "main", asked[0], "Yes"),
+    assert [(q["to"], q["question"], q["answer"][:3]) for q in found] == [
+        ("main", asked[0], "Yes"),
+        ("main", asked[1], ""),
+        ("tester", "Is zero tested?", "No,"),
     ]
-    assert "double(5)" not in str(service.api.get(f"/api/runs/{run}/work", agent="coder/ask-1"))
+    assert asked[1] not in str(service.api.get(f"/api/runs/{run}/work", agent="coder/main"))
 
     service.decide(run, "resume", target="tester", prompt="Look again.")
     service.settled(run)

@@ -7,6 +7,7 @@ from support.script import (
     TESTS,
     Script,
     call,
+    hand_in,
     online,
     opening,
     passing,
@@ -21,16 +22,17 @@ REVISED = TESTS + "\n\ndef test_negative():\n    assert double(-1) == 0\n"
 CLAMPED = "def double(n):\n    return max(n, 0) * 2\n"
 
 
-def reading(script, coder, tester):
-    script.say("coder/align", call("expect", answers=[coder, "raises TypeError"]))
-    return script.say("tester/align", call("expect", answers=[tester, "Raises TypeError('no')."]))
+def reading(script, branch, coder, tester):
+    """The pm's spec, and the work of the coder and the tester, each with its answers."""
+    tests = hand_in("test_two", "test_five", expected=[tester, "Raises TypeError('no')."])
+    code = call("submit", summary="Done.", expected=[coder, "raises TypeError"])
+    script.say("pm", VAGUE).say("tester", put("tests/test_calc.py", TESTS), tests)
+    return script.say(branch, put("calc.py", RIGHT), code)
 
 
 def ambiguous():
-    script = Script().say("pm", VAGUE).say("pm", VAGUE)
-    reading(reading(script, "'abab'", "raises TypeError"), "'abab'", "raises TypeError")
-    script.lines += opening().lines[1:]
-    return script.code("main", RIGHT)
+    script = reading(Script(), "main", "'abab'", "raises TypeError")
+    return reading(script, "v2", "'abab'", "raises TypeError")
 
 
 def revised(script):
@@ -44,19 +46,19 @@ def chain(service, run):
     return [version["state"] for version in service.api.get(f"/api/runs/{run}/spec")["versions"]]
 
 
-def test_an_ambiguous_requirement_stops_before_any_code_and_goes_on_once_clarified(fm):
-    run = fm.run(reading(ambiguous().say("pm", VAGUE), "'abab'", '`"abab"`'), status=3)
-    assert [agent["role"] for agent in run["agents"]] == ["pm"]
+def test_an_ambiguous_requirement_stops_before_any_pass_and_goes_on_once_clarified(fm):
+    run = fm.run(reading(ambiguous(), "v3", "'abab'", '`"abab"`'), status=3)
+    assert [branch["tests"] for branch in run["branches"]] == [None, None]
     shown = fm.text("meeting", "show", run["meeting"])[0]
     assert "double('ab'): the coder expects 'abab', the tester expects raises TypeError" in shown
     assert "double({})" not in shown
     assert "adjust-requirement" in fm.error("meeting", "decide", run["run"], "fork", "--prompt=x")
 
     after = fm("meeting", "decide", run["run"], "resume", "--prompt", "Text is repeated.")
-    assert branches(after)["main"]["passes"] and after["version"] == 2
+    assert branches(after)["v3"]["passes"] and after["version"] == 3
     versions = fm("spec", run["run"])["versions"]
-    assert [version["state"] for version in versions] == ["superseded", "active"]
-    assert "Text is repeated." in fm.heard(versions[1]["snapshot"])
+    assert [version["state"] for version in versions] == ["superseded", "superseded", "active"]
+    assert "Text is repeated." in fm.heard(versions[2]["snapshot"])
 
 
 def test_a_suspended_spec_can_be_accepted_or_written_anew(service):
@@ -65,13 +67,15 @@ def test_a_suspended_spec_can_be_accepted_or_written_anew(service):
     assert service.metric("suspensions_total", kind="spec") == 1
     assert service.metric("alignments_total", outcome="differed") == 2
     service.decide(run, "accept")
-    assert branches(service.settled(run))["main"]["passes"] and chain(service, run) == ["active"]
+    assert branches(service.settled(run))["v2"]["passes"]
+    assert chain(service, run) == ["superseded", "active"]
 
-    run = service.begin(ambiguous().say("pm", spec()))
+    script = ambiguous().say("pm", spec()).say("tester", hand_in("test_two", "test_five"))
+    run = service.begin(script.say("v3", SUBMIT))
     service.settled(run)
     service.decide(run, "abandon", prompt="Numbers only.")
-    assert branches(service.settled(run))["main"]["passes"]
-    heard = service.heard(service.api.get(f"/api/runs/{run}/spec")["versions"][1]["snapshot"])
+    assert branches(service.settled(run))["v3"]["passes"]
+    heard = service.heard(service.api.get(f"/api/runs/{run}/spec")["versions"][2]["snapshot"])
     assert "Double a number.\n\nLater: Numbers only." in heard
 
 
@@ -172,11 +176,28 @@ def test_a_person_suspends_the_spec_and_the_work_waits(service):
     assert branches(service.settled(run))["main"]["passes"] and chain(service, run) == ["active"]
 
 
-def test_a_spec_with_no_examples_gets_some_and_is_aligned_on_them(service):
-    script = passing().say("pm/examples", call("examples", examples=["double(-1)"]))
-    script.say("coder/align", call("expect", answers=["-2"]))
-    script.say("tester/align", call("expect", answers=["- 2"]))
-    run = service.begin(script)
+def test_a_spec_is_aligned_on_its_examples_if_it_has_any(service):
+    run = service.begin(reading(Script(), "main", "-2", "- 2"))
     assert service.event("spec.aligned", run=run)["data"]["outcome"] == "agreed"
     run = service.begin(passing())
     assert service.event("spec.aligned", run=run)["data"]["outcome"] == "skipped"
+
+
+def test_a_run_that_passes_first_time_calls_a_model_only_for_the_three_assignments(fm):
+    tests = hand_in("TestCalc::test_two[2]", expected=["true"], questions=["Are floats meant?"])
+    tests["args"]["tests"].append({"test": "calc_test.py::test_five", "criterion": 2})
+    module = {"path": "calc.py", "duty": "It doubles.", "evidence": "Line 2."}
+    code = call("submit", summary="Done.", expected=["It returns `True`."], modules=[module])
+    script = Script().say("pm", spec(criteria=["Two.", "Five."], examples=["double(1) > 1"]))
+    script.say("tester", put("tests/test_calc.py", TESTS), tests)
+    script.say("main", put("calc.py", RIGHT), code).say("coder/ask-1", call("answer", text="No."))
+    run = fm.run(script)
+    assert run["usage"]["calls"] == 3 and len(run["agents"]) == 3
+    shown = fm.text("meeting", "show", run["meeting"])[0]
+    assert "agree on 1 example." in shown and "calc.py, says the coder: It doubles." in shown
+    assert "Are floats meant?\n  It is open." in shown and f"meeting ask {run['meeting']}" in shown
+
+    assert "main says: No." in fm.text("meeting", "ask", run["meeting"])[0]
+    (exchange,) = fm("meeting", "show", run["meeting"])["questions"]
+    assert (exchange["by"], exchange["answer"]) == ("tester", "No.")
+    assert "No question is open" in fm.error("meeting", "ask", run["meeting"])

@@ -31,6 +31,7 @@ from folkmoot.actors.board.reviews.deadlocks import Case
 from folkmoot.actors.cards import Card
 from folkmoot.actors.commit_trials.maintainers import Script
 from folkmoot.actors.evidence.appraisal import Appraisal
+from folkmoot.actors.evidence.graph import Explanation
 from folkmoot.actors.kernel.documents import Document
 from folkmoot.actors.kernel.envelope import Body, Envelope, UntypedBody, topic_of
 from folkmoot.actors.plugins.hooks import CallHook
@@ -63,6 +64,7 @@ DOCUMENTS = {
     "case": Case,
     "checked-out": CheckedOut,
     "delivered": Delivered,
+    "explanation": Explanation,
     "play": Script,
     "prepared": Prepared,
     "run": Run,

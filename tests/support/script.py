@@ -46,8 +46,8 @@ def spec(**changes):
     return call("submit_spec", **fields | changes)
 
 
-def hand_in(*tests):
-    return call("submit_tests", tests=[{"test": test, "criterion": 1} for test in tests])
+def hand_in(*tests, **fields):
+    return call("submit_tests", tests=[{"test": test, "criterion": 1} for test in tests], **fields)
 
 
 def fork(*branches):

@@ -203,7 +203,7 @@ def test_a_coding_agent_reaches_its_provider_and_asks_for_other_hosts(fm, kind):
         urls = ["$PROVIDER_BASE_URL", docs.url, docs.url, thief.url, thief.url]
         script = "\n".join(f"python fetch.py {url}/key" for url in urls)
         card = agent(fm, script, 'network = true\npass_env = ["PROVIDER_BASE_URL"]')
-        service = Service(fm, f"cards = ['{card}']\n[meetings]\nexplain = true\n")
+        service = Service(fm, f"cards = ['{card}']\n")
         run = service.begin(opening())
         request = service.request(run)
         assert (request["command"], request["need"]["hosts"]) == ("mine", [docs.host])
@@ -213,7 +213,8 @@ def test_a_coding_agent_reaches_its_provider_and_asks_for_other_hosts(fm, kind):
         assert request["need"]["hosts"] == [thief.host]
         service.answer(request, "deny")
         assert branches(service.settled(run))["main"]["passes"]
-    # Both answers held for its next turn, in which it explained its work.
+        service.http.post(f"/api/meetings/{run}/questions", json={"agent": "main", "text": "Why?"})
+    # Both answers held for its next turn, in which it was asked a question.
     assert len(docs.requests) == 2 * len(provider.requests) > 2 and not thief.requests
     assert len(fm("approvals", "--all")["items"]) == 2
 

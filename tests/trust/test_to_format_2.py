@@ -11,7 +11,8 @@ import pytest
 from folkmoot.actors.board.tasks.records import TASKS, OpenOffer, StartedWork, Task
 from folkmoot.actors.kernel import documents
 from folkmoot.actors.kernel import records as kernel
-from folkmoot.actors.meetings.records import MEETINGS
+from folkmoot.actors.meetings.records import MEETINGS, Convene
+from folkmoot.actors.runs.manager import BranchManager
 from folkmoot.actors.runs.records import RUNS, Run
 from folkmoot.storage.db import to_format_2
 from folkmoot.storage.db.database import DATA
@@ -123,6 +124,29 @@ def test_a_run_with_every_part_in_use_keeps_every_value(tmp_path):
     assert run.accepted.snapshot == old["accepted"]
     assert run.consults["r:1"].request_id == "r:2"
     assert run.pending_acceptance.request_id == "r:3"
+
+
+@pytest.mark.parametrize("purpose", ["examples", "align", "explain", "inquiry", "question"])
+def test_a_run_in_the_middle_of_a_retired_consult_goes_on_to_its_meeting(tmp_path, purpose):
+    old = OldStore(tmp_path, "1")
+    (id,) = (id for id, run in old.table("run").items() if run["state"] == "meeting")
+    copy = f"coder/{id}/main-why"
+    consult = {"purpose": purpose, "about": "main", "address": copy}
+    run = old.table("run")[id] | {"state": "executing", "consults": {"r:99": consult}}
+    old.put(f"run:{id}", msgpack.encode(run))
+    old.put(f"state:manager/{id}", msgpack.encode(msgpack.encode(run)))
+    old.put(f"mail:{copy}|2000", b"Its assignment.")
+    old.put(f"effect:{id}|{copy}|step", b"Its model call.")
+    with old.migrated() as store, store.read() as txn:
+        assert not RUNS.get(txn, id).consults
+        assert [mail.topic for mail in kernel.MAIL.values(txn, f"{copy}|")] == ["stop"]
+        assert not kernel.EFFECTS.values(txn, f"{id}|")
+        me = kernel.ACTORS.get(txn, f"manager/{id}")
+        state = kernel.STATES.get(txn, me.address)
+        (mail,) = kernel.MAIL.values(txn, f"{me.address}|")
+    with old.migrated() as store:
+        turn = BranchManager(store).turn(me, state, mail)
+    assert any(isinstance(getattr(each, "body", None), Convene) for each in turn.instructions)
 
 
 def test_a_part_that_was_empty_is_none(tmp_path):

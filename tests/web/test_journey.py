@@ -15,9 +15,9 @@ def script():
     todo = call("todo", items=[{"text": "Sketch it", "state": "DONE"}])
     told = {"path": "calc.py", "duty": "It doubles.", "evidence": "Line 2."}
     made = opening().say("main", todo, put("calc.py", WRONG), SUBMIT).say("main", fork("b1", "b2"))
-    made.say("b1", online("echo fetched"), put("calc.py", RIGHT), SUBMIT)
+    submit = call("submit", summary="Done.", modules=[told])
+    made.say("b1", online("echo fetched"), put("calc.py", RIGHT), submit)
     made.say("b2", put("calc.py", WRONG + "# No.\n"), call("give_up", tried="All.", suggestion="-"))
-    made.say("coder/b1-why", call("explain", modules=[told]))
     return made.say("coder/ask-1", call("answer", text="Floats work too."))
 
 

@@ -78,56 +78,38 @@ class Covers(Part, frozen=True):
 
 
 class SubmitTests(Report, frozen=True):
-    """Hand in the tests that you wrote: each one's name, and its criterion's number.
-    `questions` go to the coder, and the people who review the work read its answers."""
+    """Hand in the tests that you wrote: each one's name, and its criterion's number. Give the
+    rest only if asked."""
 
     NAME = "submit_tests"
     tests: Annotated[list[Covers], Meta(min_length=1)]
     questions: Annotated[list[Paragraph], Meta(max_length=10)] = []
-
-
-class Submit(Report, frozen=True):
-    """Hand in your work for testing, with a line on what you did."""
-
-    NAME = "submit"
-    summary: str
+    expected: list[str] = []  # The result of each of the spec's examples.
 
 
 class ModuleAccount(Part, frozen=True):
     """The coder's account of one module: its responsibility, and what shows that it works."""
 
-    path: Paragraph
-    duty: Paragraph
-    evidence: Paragraph
+    path: str
+    duty: str
+    evidence: str = ""
 
 
-class Explain(Report, frozen=True):
-    """For each module, its `duty`: what it is for and what you changed. And your `evidence`:
-    the lines, and the commands that you ran, that show that it works."""
+class Submit(Report, frozen=True):
+    """Hand in your work for testing, with a line on what you did. Give the rest only if asked."""
 
-    NAME = "explain"
-    modules: Annotated[list[ModuleAccount], Meta(min_length=1, max_length=200)]
-
-
-class Examples(Report, frozen=True):
-    """Give up to 5 expressions, without their results, on which readers might differ."""
-
-    NAME = "examples"
-    examples: Annotated[list[Paragraph], Meta(min_length=1, max_length=5)]
+    NAME = "submit"
+    summary: str
+    expected: list[str] = []  # The result of each of the spec's examples.
+    modules: list[ModuleAccount] = []
+    answers: list[str] = []  # To the tester's questions.
 
 
 class Question(Part, frozen=True):
-    """A question for one role."""
+    """The supervisor's question for one role, which a meeting shows."""
 
     to: Literal["pm", "tester", "coder"]
     text: Paragraph
-
-
-class RaiseQuestions(Report, frozen=True):
-    """Give the questions whose answers would help a person decide, or none."""
-
-    NAME = "raise_questions"
-    questions: Annotated[list[Question], Meta(max_length=3)]
 
 
 class Dispute(Report, frozen=True):
@@ -172,13 +154,6 @@ class Uphold(Report, frozen=True):
     reason: Paragraph
 
 
-class Expect(Report, frozen=True):
-    """Give each example's result, in order, as a Python literal or as `raises ErrorName`."""
-
-    NAME = "expect"
-    answers: Annotated[list[Paragraph], Meta(min_length=1)]
-
-
 class Reply(Report, frozen=True):
     """Answer the question, naming the files and lines that show it."""
 
@@ -187,19 +162,23 @@ class Reply(Report, frozen=True):
 
 
 class Advise(Report, frozen=True):
-    """Answer from what you found. `sources` are the Source lines that bear it out."""
+    """Answer from what you found. `sources` are the Source lines that bear it out.
+    `questions` are for a meeting, and rare."""
 
     NAME = "advise"
     answer: Annotated[str, Meta(min_length=1, max_length=10_000)]
     sources: Annotated[list[Paragraph], Meta(min_length=1, max_length=20)]
+    questions: Annotated[list[Question], Meta(max_length=3)] = []
 
 
 class Ruling(Report, frozen=True):
-    """Decide on the suspended branch. For `resume`, `reason` is the hint that it gets."""
+    """Decide on the suspended branch. For `resume`, `reason` is the hint that it gets.
+    `questions` are those whose answers would help a person decide."""
 
     NAME = "rule"
     decision: Literal["resume", "allow", "abandon", "leave"]
     reason: Paragraph
+    questions: Annotated[list[Question], Meta(max_length=3)] = []
 
 
 class AskForHelp(Arguments, frozen=True):

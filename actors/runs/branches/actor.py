@@ -133,7 +133,8 @@ class BranchActor(Machine[RoundState]):
             yield from _end_round(state, replace(result, dispute=disputed))
         else:
             summary = documents.load(self._store, envelope.ref, Submit).summary
-            yield from _test(state, replace(result, coder_note=clip(summary, MAX_CODER_TEXT)))
+            note = clip(summary, MAX_CODER_TEXT)
+            yield from _test(state, replace(result, coder_note=note, handed_in=envelope.ref))
 
     def _on_assignment_failed(
         self, state: RoundState, failure: AssignmentFailed, envelope: Envelope

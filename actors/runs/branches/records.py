@@ -35,6 +35,7 @@ class CoderNotes(msgspec.Struct, kw_only=True):
     failure_note: str = ""  # The coder's own word on why it failed, for those who come later.
     news: str = ""  # For the coder, with its next assignment.
     last_assignment: Assign | None = None
+    questions: list[str] = []  # The tester's, that went with that assignment.
     # The test result that the coder was last told, perhaps on the parent branch.
     last_result: BranchTested | None = None
 
@@ -73,8 +74,8 @@ class Stoppage(msgspec.Struct, kw_only=True):
 class ExplanationState(msgspec.Struct, kw_only=True):
     """The coder's own word on each module."""
 
-    tree: str | None = None  # The one that the coder was last asked to explain.
-    ref: str = ""  # The document, once the coder has answered.
+    tree: str | None = None  # The one that the coder last explained.
+    ref: str = ""  # The document.
 
 
 class AppraisalState(msgspec.Struct, kw_only=True):

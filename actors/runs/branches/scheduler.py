@@ -6,7 +6,7 @@ from ...agents.messages import AssignmentFailed, RequestNextCall, Understood
 from ...kernel.envelope import Envelope
 from ...kernel.instructions import Send, Spawn
 from ...verdicts.effects import CheckBranch
-from .. import consults
+from .. import consults, hand_ins
 from ..messages import Round
 from ..records import Run, Steps
 from . import actor, assignments, suspension
@@ -80,6 +80,7 @@ def _start_round(run: Run, branch: Branch) -> Steps:
     if branch.round.kind != "test" and branch.round.assignment:
         ready = assignments.ready_to_send(run, branch, branch.round.assignment)
         branch.coder.last_assignment = ready
+        ready = hand_ins.ask_of_coder(run, branch, ready)
         assignment = replace(ready, paced=run.settings.limits.round == "call")
     round = Round(
         coder=run.cards["coder"],

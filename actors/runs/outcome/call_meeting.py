@@ -11,7 +11,7 @@ from .. import controls
 from ..branches import suspension
 from ..messages import CallMeeting
 from ..records import SPECIFIERS, WORKING, Run, RunState, Steps
-from ..spec import alignment
+from ..spec import versions
 from . import scratch
 
 
@@ -69,7 +69,7 @@ def on_call_meeting(store: Store, run: Run, call: CallMeeting, envelope: Envelop
         if not run.latest_version.spec or run.latest_version.step == "writing":
             raise Refusal("The pm is still writing the spec.", "Steer it, or pause the run.")
         controls.pause(run)
-        yield from alignment.suspend_spec(run, f"{envelope.sender} suspended it.")
+        yield from versions.suspend(run, f"{envelope.sender} suspended it.")
     if not run.meetings.awaited and (run.state != "meeting" or call.spec):
         work_goes_on = run.state in (*WORKING, "checkpoint")
         yield from convene(run, store, f"{envelope.sender} called it.", work_goes_on=work_goes_on)

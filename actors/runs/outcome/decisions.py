@@ -13,6 +13,7 @@ from ...kernel.envelope import Envelope, Priority, Refusal
 from ...kernel.instructions import Announce
 from ...meetings.records import Decide
 from .. import controls
+from ..branches import suspension
 from ..records import SPECIFIERS, Run, Steps
 from ..spec import specifiers, versions
 from . import branch_decisions
@@ -164,6 +165,8 @@ def _accept_spec(turn: DecisionTurn) -> Steps:
     version.reason = ""
     if version.number != run.version:
         yield from versions.activate(run)
+    else:
+        suspension.retest_outdated_branches(run)
     outcome = f"Version {version.number} is active."
     yield from turn.answer(outcome, target=SPEC, next_state="executing")
 

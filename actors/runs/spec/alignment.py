@@ -1,135 +1,112 @@
-"""Before any code, copies of the coder and the tester say what they expect of some examples.
+"""With their first work, the coder and the tester each say what the spec's examples give.
 
-If they differ, the pm clarifies the spec once. If they still differ, the spec is suspended.
+The answers are compared before any branch is tested. If they differ, the pm clarifies the spec
+once, in a new version. If they still differ, the spec is suspended.
 """
 
-import ast
-from contextlib import suppress
-
+from ....storage.db.store import Store
 from ....storage.text import counted
-from ...agents.control_tools.reports import Examples, Expect
-from ...agents.messages import Assign, notify_people
+from ...agents.messages import notify_people
+from ...kernel import documents
 from ...kernel.instructions import Announce
-from ...parsing import source
-from .. import consults
-from ..records import Consult, Run, Steps
-from . import specifiers
-from .records import Expectation
+from .. import controls
+from ..records import Run, Steps
+from . import meanings, specifiers, versions
+from .records import READERS, Expectation, Version
 
-READERS = ("coder", "tester")
-
-
-def is_needed(run: Run) -> bool:
-    spec = run.latest_version.spec
-    return run.settings.spec.align and spec is not None and spec.kind != "docs"
+DIFFERENT_READINGS = "The coder and the tester read the spec differently."
 
 
-def start(run: Run) -> Steps:
-    run.latest_version.step = "aligning"
-    if run.latest_version.examples:
-        yield from _ask_the_readers(run)
-    else:
-        yield from _ask_for_examples(run)
-
-
-def _ask_for_examples(run: Run) -> Steps:
-    assignment = Assign(
-        task="examples",
-        tree=run.pm.tree,
-        context=run.pm.context,
-        ends=(Examples.NAME,),
-        area="spec",
-    )
-    consult = Consult("examples", subject="pm")
-    yield from consults.start(run, run.cards["pm"], "examples", assignment, consult)
-
-
-def take_examples(run: Run, _: Consult, report: Examples | str) -> Steps:
-    if isinstance(report, str):
-        yield from _skip(run, "the pm gave no examples.")
-    else:
-        run.latest_version.examples = [Expectation(question) for question in report.examples]
-        yield from _ask_the_readers(run)
-
-
-def _ask_the_readers(run: Run) -> Steps:
-    draft = run.latest_version
-    assert draft.spec is not None
-    examples = "\n".join(f"{n}. {example.question}" for n, example in enumerate(draft.examples, 1))
-    for role in READERS:
-        assignment = Assign(
-            task="align",
-            documents={"spec": draft.spec.text},
-            values={"examples": examples},
-            tree=run.test_inputs.start if role == "coder" else draft.spec.tester_tree,
-            context="",
-            ends=(Expect.NAME,),
-            area="evidence",
-            width=len(draft.examples),
-        )
-        consult = Consult("align", subject=role)
-        yield from consults.start(run, run.cards[role], "align", assignment, consult)
-
-
-def take_expectations(run: Run, consult: Consult, report: Expect | str) -> Steps:
-    """Record one reader's answers, and compare them once both have answered."""
-    examples = run.latest_version.examples
-    if isinstance(report, str) or len(report.answers) != len(examples):
-        yield from _skip(run, f"the {consult.subject} did not answer. {report}")
+def take_answers(run: Run, role: str, answers: list[str]) -> None:
+    """Record a reader's first answers. Too few or too many cannot be matched, and count as none."""
+    if not run.examples_for(role):
         return
-    for example, answer in zip(examples, report.answers, strict=True):
-        example.answers[consult.subject] = answer
-    if not consults.under_way(run, "align"):
-        yield from _compare_readings(run)
-
-
-def _compare_readings(run: Run) -> Steps:
-    draft = run.latest_version
-    for example in draft.examples:
-        example.agreed = _meaning(example.answers["coder"]) == _meaning(example.answers["tester"])
-    differences = "\n".join(f"- {example}" for example in draft.examples if not example.agreed)
-    yield Announce("spec.aligned", "", {"outcome": "differed" if differences else "agreed"})
-    if not differences:
-        draft.step = "aligned"
-        examples = counted(len(draft.examples), "example")
-        yield notify_people(f"The coder and the tester agree on {examples}.")
-    elif not draft.clarified:
-        draft.clarified = True
-        yield notify_people(
-            "The coder and the tester read the spec differently. The pm clarifies it."
-        )
-        yield from specifiers.rewrite_spec(run, "clarify", {"differences": differences})
-    else:
-        reason = f"The coder and the tester still read it differently:\n{differences}"
-        yield from suspend_spec(run, reason)
-
-
-def _meaning(answer: str) -> object:
-    """Return `answer` in a form where quotes, spacing and the order of a dict's keys are lost."""
-    text = answer.strip().strip("`").strip()
-    with suppress(SyntaxError, ValueError, TypeError, IndexError, MemoryError, RecursionError):
-        statement = source.parse(text).body[0]
-        if isinstance(statement, ast.Expr):
-            return ["value", ast.literal_eval(statement.value)]
-    words = text.casefold().rstrip(".").split()
-    if len(words) > 1 and words[0] in ("raise", "raises"):
-        exception = words[1].partition("(")[0].rstrip(":,")
-        return [exception]
-    return words
-
-
-def _skip(run: Run, why: str) -> Steps:
-    run.latest_version.step = "aligned"
-    yield from consults.dismiss(run, "align")
-    yield notify_people(f"The spec is not aligned, since {why}")
-    yield Announce("spec.aligned", "", {"outcome": "skipped"})
-
-
-def suspend_spec(run: Run, reason: str) -> Steps:
-    """End any alignment, and leave the newest version for a meeting to decide on."""
-    yield from consults.dismiss(run, "examples", "align")
     version = run.latest_version
-    version.state = "suspended"
-    version.reason = reason
-    yield notify_people(f"Version {version.number} of the spec is suspended. {reason}")
-    yield Announce("spec.suspended", reason, {"kind": "spec", "version": version.number})
+    if len(answers) == len(version.examples):
+        for example, answer in zip(version.examples, answers, strict=True):
+            _record(example, role, answer)
+        version.heard.append(role)
+    elif role == "coder":  # Its next hand-in follows feedback from the tests, and is not blind.
+        version.heard.append(role)
+
+
+def _record(example: Expectation, role: str, answer: str) -> None:
+    example.answers[role] = answer[: meanings.MAX_ANSWER]
+    if example.is_answered:
+        answers = example.answers
+        comparison = meanings.compare(answers["coder"], answers["tester"], example.question)
+        example.agreed = comparison == "same"
+        example.comparable = comparison != "unclear"
+
+
+def has_unsettled_difference(run: Run) -> bool:
+    """Whether the answers differ and nothing has been done about it, so that no verdict counts."""
+    version = run.latest_version
+    return version.step == "aligning" and any(example.differs for example in version.examples)
+
+
+def conclude_when_due(run: Run, store: Store) -> Steps:
+    """Act on the answers once the blind tests are ready, and there is code to run them on."""
+    version = run.latest_version
+    if version.state != "active" or version.step != "aligning" or run.tester.stage != "done":
+        return
+    is_tested = any(branch.tested and not branch.stale for branch in run.branches.values())
+    if "coder" not in version.heard and not is_tested:
+        return
+    version.step = "aligned"
+    if any(example.differs for example in version.examples):
+        yield Announce("spec.aligned", "", {"outcome": "differed"})
+        yield from _settle_differences(run, store, version)
+    else:
+        is_agreed = any(example.agreed for example in version.examples)
+        yield Announce("spec.aligned", "", {"outcome": "agreed" if is_agreed else "skipped"})
+        yield notify_people(summary(version))
+
+
+def summary(version: Version) -> str:
+    """Say how a version's alignment came out, or return "" if it has had none."""
+    if version.step == "aligning":
+        return "The spec is not aligned yet."
+    if version.step != "aligned":
+        return ""
+    examples = version.examples
+    if not examples:
+        return versions.NO_EXAMPLES
+    silent = [role for role in READERS if role not in examples[0].answers]
+    if silent:
+        return f"The spec is not aligned, since the {' and the '.join(silent)} gave no answers."
+    if any(example.differs for example in examples):
+        return DIFFERENT_READINGS
+    agreed = sum(example.agreed for example in examples)
+    if not agreed:
+        return "The spec is not aligned, since the answers could not be compared."
+    text = f"The coder and the tester agree on {counted(agreed, 'example')}."
+    if agreed < len(examples):
+        text += f" Their answers to {len(examples) - agreed} more could not be compared."
+    return text
+
+
+def _settle_differences(run: Run, store: Store, version: Version) -> Steps:
+    differences = "\n".join(f"- {example}" for example in version.examples if example.differs)
+    yield from _hold_the_work(run, store)
+    if version.clarified or len(run.versions) >= versions.MAX_VERSIONS:
+        reason = f"The coder and the tester still read it differently:\n{differences}"
+        yield from versions.suspend(run, reason)
+        return
+    yield notify_people(f"{DIFFERENT_READINGS} The pm clarifies it.\n{differences}")
+    yield from versions.open_version(run, store, run.address("pm"), change="")
+    draft = run.latest_version
+    draft.clarified = True
+    draft.change = documents.publish(store, run.id, "requirement", DIFFERENT_READINGS)
+    # These stand if the pm gives none.
+    draft.examples = [Expectation(example.question) for example in version.examples]
+    yield from specifiers.rewrite_spec(run, "clarify", {"differences": differences})
+
+
+def _hold_the_work(run: Run, store: Store) -> Steps:
+    """Stop the branches, with no verdict. They are tested if a person accepts the spec as it is."""
+    yield from controls.halt(run, store, "It waits for the spec to be settled.")
+    for branch in run.branches.values():
+        if not branch.stale:
+            branch.tested = None
+            branch.round.kind = "test"

@@ -71,13 +71,16 @@ def _amend(run: Run, store: Store, spec: Spec, change: str) -> Steps:
     version = Version(
         number=len(run.versions) + 1,
         state="active",
-        step="confirmed",
+        step=previous.step,
         by=run.address("pm"),
         time=run.bookkeeping.now,
         requirement=previous.requirement,
         change=documents.publish(store, run.id, "requirement", change),
         spec=amended,
         snapshot=previous.snapshot,
+        examples=previous.examples,
+        heard=previous.heard,
+        clarified=previous.clarified,
     )
     previous.state = "superseded"
     run.versions.append(version)

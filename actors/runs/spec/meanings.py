@@ -35,7 +35,9 @@ _LEAD = re.compile(
     re.IGNORECASE,
 )
 # What may follow a value: nothing, or a remark on it.
-_REMARK = re.compile(r"[.;]?\s*$|\s+(?:\(|#|//|[—–]|--? [a-z]{2})|[,;.]?\s+(?i:because|since|as)\b")
+_REMARK = re.compile(
+    r"[.;]?\s*$|\s+(?:\(|#|//|[\u2013\u2014]|--? [a-z]{2})|[,;.]?\s+(?i:because|since|as)\b"
+)
 _HEDGE = re.compile(r"\b(?:or|unless|otherwise|maybe|probably|either|depend\w*|but)\b|\?", re.I)
 _NO_ANSWER = re.compile(
     r"\W*$|n/a$|.*\b(?:unknown|unspecified|unclear|ambiguous|depends|not sure|not specified)\b",
@@ -53,7 +55,9 @@ _RAISES = re.compile(
     r"(?::|\s+with\b)?\s*(?:an? |new )?",
     re.IGNORECASE,
 )
-_ERROR_NAME = re.compile(r"(?:\w+\.)*(?:[A-Z]\w*(?:Error|Exception)|Err[A-Z]\w*)(?:\.\w+)?")
+_ERROR_NAME = re.compile(
+    r"(?:\w+\.)*(?:[A-Z]\w*(?:Error|Exception)\b|Err[A-Z])|errors\.New\(|fmt\.Errorf\("
+)
 _TYPE = re.compile(r"`?((?:\w+(?:\.|::))*[A-Z]\w*(?:(?:\.|::)\w+)*)`?")
 _QUOTED = re.compile(r"""(?<!\w)(["'])(.+)\1""")
 _NEGATION = re.compile(r"(?:no|not|nothing|none|nil|null|never)\b", re.IGNORECASE)
@@ -166,8 +170,7 @@ def _failure(text: str, *, is_returned: bool) -> Failure | None:
         if raises["panic"]:
             manner = "panic"
     elif not _ERROR_NAME.match(text.removeprefix("new ").replace("::", ".")):
-        if not text.startswith(("errors.New(", "fmt.Errorf(")):
-            return None
+        return None
     text = text.removeprefix("new ")
     quoted = _QUOTED.search(text)
     unquoted = _QUOTED.sub("", text).partition(": ")[0]

@@ -7,6 +7,8 @@ import msgspec
 from ...agents.messages import Assign, Block
 from ...verdicts.effects import SpecReady
 
+READERS = ("coder", "tester")  # The roles that answer a spec's examples.
+
 
 class Specifier(msgspec.Struct, kw_only=True):
     """The pm or the tester. What it hands in is checked, and may go back to it."""
@@ -35,15 +37,25 @@ class Specifier(msgspec.Struct, kw_only=True):
 
 
 class Expectation(msgspec.Struct):
-    """What the coder and the tester each expect, before any code."""
+    """What the coder and the tester each expect of one example."""
 
     question: str
     answers: dict[str, str] = {}  # By role.
     agreed: bool = False
+    comparable: bool = True  # False if nothing tells whether the answers mean the same.
+
+    @property
+    def is_answered(self) -> bool:
+        return all(role in self.answers for role in READERS)
+
+    @property
+    def differs(self) -> bool:
+        return self.is_answered and self.comparable and not self.agreed
 
     def __str__(self) -> str:
         answers = (f"the {role} expects {text}" for role, text in sorted(self.answers.items()))
-        return f"{self.question}: {', '.join(answers)}"
+        text = f"{self.question}: {', '.join(answers)}" if self.answers else self.question
+        return text if self.comparable else f"{text} (these cannot be compared)"
 
 
 class Version(msgspec.Struct, kw_only=True):
@@ -51,7 +63,7 @@ class Version(msgspec.Struct, kw_only=True):
 
     number: int
     state: Literal["draft", "active", "superseded", "suspended"] = "draft"
-    step: Literal["new", "writing", "written", "aligning", "aligned", "confirmed"] = "new"
+    step: Literal["new", "writing", "written", "confirmed", "aligning", "aligned"] = "new"
     by: str
     time: float
     requirement: str  # A document of the whole of it, with all that was added.
@@ -61,7 +73,8 @@ class Version(msgspec.Struct, kw_only=True):
     snapshot: str = ""
     fork_point: str = ""  # The pm's context, if the coder and the tester may start from it.
     examples: list[Expectation] = []
-    clarified: bool = False  # The pm has had its one try at making the readers agree.
+    heard: list[str] = []  # The readers that are asked for their answers no more.
+    clarified: bool = False  # It is the pm's one try at making the readers agree.
     reason: str = ""  # Why it is suspended.
 
 

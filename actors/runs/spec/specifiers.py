@@ -9,7 +9,7 @@ from ...agents.messages import Assign, Block, notify_people, spawn_agent
 from ...kernel.envelope import Envelope
 from ...kernel.instructions import Announce, Send, Start
 from ...verdicts.effects import CheckSpec, CheckTests, Rejected
-from .. import briefing
+from .. import briefing, hand_ins
 from ..branches.records import SUSPENSION_WORDS
 from ..records import SPECIFIERS, Run, Steps
 from ..snapshot_tree import AREAS, add_node
@@ -83,6 +83,8 @@ def _send(run: Run, role: str, assignment: Assign) -> Steps:
         version=run.latest_version.number,
         node=specifier.snapshot or run.meta.root,
     )
+    if role == "tester":
+        assignment = hand_ins.ask_of_tester(run, assignment)
     yield spawn_agent(run.address(role), run.cards[role])
     yield Send(run.address(role), assignment, id=specifier.request_id)
 

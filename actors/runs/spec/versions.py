@@ -1,4 +1,4 @@
-"""The spec's versions: a draft is written, aligned and confirmed, and then made active."""
+"""The spec's versions: a draft is written and confirmed, and then made active."""
 
 from msgspec.structs import replace
 
@@ -15,11 +15,12 @@ from ..branches import assignments, forks
 from ..decision_log import add_to_decision_log
 from ..records import MAIN, Run, Steps
 from ..snapshot_tree import add_node
-from . import alignment, specifiers
+from . import specifiers
 from .records import Expectation, Version
 
 MAX_VERSIONS = 200
 REQUIREMENT_CHANGED = "The requirement changed."
+NO_EXAMPLES = "The spec is not aligned, since the pm gave no examples."
 
 
 def open_version(run: Run, store: Store, by: str, change: str, source_branch: str = "") -> Steps:
@@ -72,12 +73,12 @@ def advance_draft(run: Run) -> Steps:
         draft.step = "writing"
         change = {"change": draft.change}
         yield from specifiers.assign(run, "pm", "revise-spec", documents=change, renew=True)
-    elif draft.step == "written" and alignment.is_needed(run):
-        yield from alignment.start(run)
-    elif draft.step in ("written", "aligned") and must_be_confirmed:
+    elif draft.step == "writing":
+        return
+    elif must_be_confirmed and draft.step != "confirmed":
         controls.pause(run)
         run.controls.awaits_confirmation = True
-    elif draft.step in ("written", "aligned", "confirmed"):
+    else:
         yield from activate(run)
 
 
@@ -111,6 +112,8 @@ def activate(run: Run) -> Steps:
     run.checks.test_in_dispute = ""
     run.move("executing")
     yield Announce("spec.activated", "", {"version": version.number})
+    if run.settings.spec.align and spec.kind != "docs":
+        yield from _await_answers(version)
     yield add_to_decision_log(
         run, "spec", spec.gist, by=version.by, area="spec", snapshot=version.snapshot
     )
@@ -125,6 +128,25 @@ def activate(run: Run) -> Steps:
     else:
         run.tester.tree = spec.tester_tree
         yield from specifiers.revise_tests(run)
+
+
+def _await_answers(version: Version) -> Steps:
+    """Have the coder and the tester answer the examples with their work. See `alignment`."""
+    if not version.examples:
+        version.step = "aligned"
+        yield notify_people(NO_EXAMPLES)
+        yield Announce("spec.aligned", "", {"outcome": "skipped"})
+    elif not all(example.is_answered for example in version.examples):
+        version.step = "aligning"
+
+
+def suspend(run: Run, reason: str) -> Steps:
+    """Leave the newest version for a meeting to decide on."""
+    version = run.latest_version
+    version.state = "suspended"
+    version.reason = reason
+    yield notify_people(f"Version {version.number} of the spec is suspended. {reason}")
+    yield Announce("spec.suspended", reason, {"kind": "spec", "version": version.number})
 
 
 def _best_origin(run: Run, version: int) -> str:

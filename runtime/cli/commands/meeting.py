@@ -6,6 +6,7 @@ import click
 import msgspec
 
 from ....actors.meetings.records import Verb
+from ....storage.errors import Error
 from ...operations.meetings.decision_log import ExportMeeting
 from ...operations.meetings.evidence import MeetingView
 from ...operations.meetings.modules import ShowGraph
@@ -88,13 +89,26 @@ def open_meeting(terminal: Terminal, run: str, spec: bool) -> None:
 
 @meeting.command()
 @click.argument("id")
-@click.argument("agent")
-@click.argument("text")
+@click.argument("agent", required=False)
+@click.argument("text", required=False)
 @command
-def ask(terminal: Terminal, id: str, agent: str, text: str) -> None:
-    """Ask the pm, the tester, or the coder of a branch: AGENT is pm, tester or the branch."""
-    exchange = terminal.call(AskInMeeting(id, agent, text))
-    terminal.result(exchange, plain(exchange.answer))
+def ask(terminal: Terminal, id: str, agent: str | None, text: str | None) -> None:
+    """Ask the pm, the tester, or the coder of a branch: AGENT is pm, tester or the branch.
+
+    With no TEXT, put the agents' open questions: all of them, or those for AGENT.
+    """
+    if agent is not None and text is not None:
+        exchange = terminal.call(AskInMeeting(id, agent, text))
+        terminal.result(exchange, plain(exchange.answer))
+        return
+    view = terminal.call(ShowMeeting(id))
+    questions = [each for each in view.open_questions if agent in (None, each.to)]
+    if not questions:
+        whose = f" for {agent}" if agent else ""
+        raise Error(f"No question{whose} is open.", "To ask your own, give AGENT and TEXT.")
+    answered = [terminal.call(AskInMeeting(view.meeting, q.to, q.question)) for q in questions]
+    lines = (plain(f"{each.question}\n  {each.to} says: {each.answer}") for each in answered)
+    terminal.result(Page(answered), *lines)
 
 
 @meeting.command()

@@ -1,6 +1,7 @@
 """What a meeting is shown. The runtime works it out from the frozen materials."""
 
 import msgspec
+from msgspec.structs import replace
 
 from ....actors.agents.control_tools.reports import Spec
 from ....actors.agents.messages import ACTIVITY
@@ -14,7 +15,8 @@ from ....actors.meetings.records import NOTES, QUESTIONS, Exchange, Meeting, Mee
 from ....actors.runs.branches.records import Branch, Disputed
 from ....actors.runs.outcome import recommendation
 from ....actors.runs.outcome.recommendation import Measured
-from ....actors.runs.records import RUNS, Run
+from ....actors.runs.records import MAIN, RUNS, Run
+from ....actors.runs.spec import alignment
 from ....actors.runs.spec.records import SentBack
 from ....actors.settings.run import Isolation
 from ....actors.verdicts.baseline import not_counted
@@ -98,7 +100,12 @@ class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
     ranking: list[str] = []
     grounds: str = ""  # The reason for that ranking.
     invited: list[str] = []
-    questions: list[Exchange] = []  # An agent's may have no answer.
+    alignment: list[str] = []  # How it came out, and then each example that is not agreed on.
+    questions: list[Exchange] = []  # One with no answer is open.
+
+    @property
+    def open_questions(self) -> list[Exchange]:
+        return [exchange for exchange in self.questions if not exchange.answer]
 
 
 def meeting_view(store: Store, meeting: Meeting) -> MeetingView:
@@ -182,7 +189,8 @@ def _run_meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         ranking=recommended.ranking,
         grounds=recommended.reason,
         invited=meeting.invited,
-        questions=[*_agents_questions(run, suite.questions), *questions],
+        alignment=_alignment(run),
+        questions=_questions(run, suite, recommended.best, questions),
         notes=notes,
         decisions=meeting.decisions,
         ending=meeting.ending,
@@ -254,11 +262,41 @@ def _from_failures(criterion: Criterion, verdict: Verdict) -> CriterionResult:
     return CriterionResult(criterion.number, status, "test", passed=passed, failed=failed)
 
 
+def _alignment(run: Run) -> list[str]:
+    """A suspended spec's reason says the same, and so stands alone."""
+    if not run.version or run.spec_is_suspended:
+        return []
+    version = run.versions[run.version - 1]
+    summary = alignment.summary(version)
+    doubts = [str(each) for each in version.examples if each.is_answered and not each.agreed]
+    return [summary, *doubts] if summary else []
+
+
+def _questions(
+    run: Run, suite: Suite, best: str | None, by_people: list[Exchange]
+) -> list[Exchange]:
+    """Return the agents' questions and then people's. A person who puts an open one closes it."""
+    furthest = run.furthest_branch(run.version)
+    coder = best or (furthest.id if furthest else MAIN)
+    exchanges: list[Exchange] = []
+    others = list(by_people)
+    for exchange in _agents_questions(run, suite.questions):
+        if exchange.to == "coder":
+            exchange = replace(exchange, to=coder)
+        puts = (e for e in others if (e.to, e.question) == (exchange.to, exchange.question))
+        if not exchange.answer and (put := next(puts, None)):
+            others.remove(put)
+            exchange = replace(exchange, answer=put.answer)
+        exchanges.append(exchange)
+    return exchanges + others
+
+
 def _agents_questions(run: Run, testers_questions: list[str]) -> list[Exchange]:
-    """Return what the agents asked each other, and then the tester's questions that nobody put."""
-    exchanges = (
-        run.questions.exchanges if run.questions.work.endswith(f" {run.test_inputs.suite}") else []
-    )
+    """Return the agents' exchanges, and then the tester's questions that no coder has answered."""
+    if not run.settings.meetings.questions:
+        return []
+    stale = {branch.id for branch in run.branches.values() if branch.stale}
+    exchanges = [exchange for exchange in run.questions.exchanges if exchange.to not in stale]
     asked = {exchange.question for exchange in exchanges}
     unasked = [question for question in testers_questions if question not in asked]
     return [

@@ -15,7 +15,7 @@ from folkmoot.actors.kernel.records import Registration
 from folkmoot.actors.meetings.records import MEETINGS, Convene, Decide, Meeting, Opened
 from folkmoot.actors.runs.branches.records import Disputed
 from folkmoot.actors.runs.manager import BranchManager
-from folkmoot.actors.runs.messages import Begin, Round, RoundOver
+from folkmoot.actors.runs.messages import Begin, ResumeWithSettings, Round, RoundOver
 from folkmoot.actors.runs.records import ROLES, Run
 from folkmoot.actors.settings.run import RunSettings
 from folkmoot.actors.verdicts import specs
@@ -29,7 +29,7 @@ PERSON = "person/ada"
 OWNER = ["review", "technical", "cognitive", "risk", "spec", "run", "edits", "escalated"]
 BLIND_TEST = "tests/test_double.py::test_two"
 EXISTING_TEST = "tests/test_half.py::test_half"
-# The stages that would add a consult to every test are off, until a test turns them on.
+# The stages that most tests have no use for are off, until a test turns them on.
 QUIET = {
     "repo": "/repo",
     "spec": {"align": False},
@@ -179,9 +179,16 @@ class ManagerDriver(Driver):
         ready = SpecReady(ref, text, spec.kind, 1, self.start, spec.examples, spec.description)
         return self.receive(ready, slot="pm")
 
-    def write_tests(self, source="assert double(2) == 4\n", questions=()):
+    def confirm(self):
+        return self.receive(
+            ResumeWithSettings(settings=self.run.settings, cards={}, confirmed=True)
+        )
+
+    def write_tests(self, source="assert double(2) == 4\n", questions=(), expected=()):
         tree = self.tree({"tests/test_double.py": source}, self.start)
-        self.report(f"tester/{RUN}", SubmitTests([Covers(BLIND_TEST, 1)]), tree)
+        self.report(
+            f"tester/{RUN}", SubmitTests([Covers(BLIND_TEST, 1)], expected=list(expected)), tree
+        )
         files = list(trees.diff(self.store, self.start, tree))
         suite = Suite(files=files, tests={BLIND_TEST: 1}, questions=list(questions))
         return self.receive(SuiteReady(self.publish(suite), 1), slot="tester")
@@ -210,14 +217,15 @@ class ManagerDriver(Driver):
             **{"failing": [] if ok else [BLIND_TEST]} | fields,
         )
 
-    def hand_in(self, name="main", *, ok, **fields):
+    def hand_in(self, name="main", *, ok, report=None, **fields):
         """End the round with new code if it had an assignment, tested if it had a test run."""
         work = self.round(name)
         tree = work.tree
         if work.assignment:
             tree = self.tree({"calc.py": f"attempt = {next(self.clock)}\n"}, tree)
         tested = self.result(name, tree, ok, **fields) if work.test_run else None
-        return self.end_round(name, tree=tree, tested=tested)
+        handed_in = self.publish(report) if report else ""
+        return self.end_round(name, tree=tree, tested=tested, handed_in=handed_in)
 
     def propose(self, name="main", directions=("Left.", "Right.")):
         return self.end_round(name, coder_note="It is off by one.", directions=list(directions))

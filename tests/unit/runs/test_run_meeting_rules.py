@@ -51,16 +51,12 @@ def test_a_meeting_that_a_person_calls_lets_the_work_go_on(store):
         manager.decide("accept", target="b1")
 
 
-def test_the_meeting_waits_for_the_explanation_and_the_testers_questions(store):
-    manager = under_test(store, questions=["Why so?"], meetings={})
-    output = manager.hand_in(ok=True)
-    assert output.tasks == {"coder/r/main-why": "explain"}
-    output = manager.receive(NeedsPerson("The server is down.", 0), "coder/r/main-why")
-    assert output.tasks == {"coder/r/ask-1": "question"} and manager.run.state == "executing"
-    assert manager.report("coder/r/ask-1", reports.Reply("It is short.")).sent(Convene)
-    assert [(e.by, e.to, e.answer) for e in manager.run.questions.exchanges] == [
-        ("tester", "main", "It is short.")
-    ]
+def test_a_providers_error_ends_a_question_and_does_not_pause_the_run(store):
+    manager = in_meeting(store)
+    manager.receive(Ask(manager.run.meetings.open, "coder/b1", "Why so?"))
+    output = manager.receive(NeedsPerson("The server is down.", 0), "coder/r/ask-1")
+    assert "The server is down." in output.sent(Refused)[PERSON].reason
+    assert manager.run.state == "meeting" and not manager.run.consults
 
 
 def test_a_copy_of_the_agent_answers_a_persons_question(store):

@@ -1,7 +1,6 @@
 """From a requirement to an active spec, and on to later versions."""
 
 import pytest
-from folkmoot.actors.agents.control_tools.reports import Examples, Expect
 from folkmoot.actors.agents.messages import Assign, Stop
 from folkmoot.actors.kernel import documents
 from folkmoot.actors.kernel.envelope import Failed, Refusal
@@ -19,11 +18,6 @@ def resume(manager, **fields):
 
 def follow_up(manager, text="Also triple."):
     return manager.receive(FollowUp(settings=settings(), cards=team()), ref=manager.publish(text))
-
-
-def expect(manager, coder, tester):
-    manager.report("coder/r/align", Expect([coder]))
-    return manager.report("tester/r/align", Expect([tester]))
 
 
 def test_the_baseline_runs_before_the_pm_starts(store):
@@ -70,46 +64,13 @@ def test_a_rejected_spec_goes_back_until_the_pm_has_used_its_attempts(store):
     assert manager.run.checks.sent_back[-1].problems == "- Vague."
 
 
-def test_the_pm_is_asked_for_examples_if_the_spec_has_none(store):
-    manager = planning(store, spec=ALIGN)
-    assert manager.write_spec().tasks == {"pm/r/examples": "examples"}
-    output = manager.report("pm/r/examples", Examples(["double(2)"]))
-    assert output.tasks == {"coder/r/align": "align", "tester/r/align": "align"}
-
-
-def test_alignment_is_skipped_if_a_reader_does_not_answer(store):
-    manager = planning(store, spec=ALIGN)
-    manager.write_spec(examples=["double(2)"])
-    output = manager.fail("coder/r/align")
-    assert "tester/r/align" in output.sent(Stop) and output.rounds == {"main": "build"}
-
-
-@pytest.mark.parametrize(
-    ("coder", "tester"),
-    [("{'a': 1, 'b': 2}", '`{"b":2,"a":1}`'), ("raises ValueError", "raise ValueError('no')")],
-)
-def test_readers_agree_if_their_answers_mean_the_same(store, coder, tester):
-    manager = planning(store, spec=ALIGN)
-    manager.write_spec(examples=["double(2)"])
-    assert expect(manager, coder, tester).rounds == {"main": "build"}
-
-
-def test_the_pm_clarifies_once_and_then_the_spec_is_suspended(store):
-    manager = planning(store, spec=ALIGN)
-    manager.write_spec(examples=["double(2)"])
-    assert expect(manager, "4", "22").tasks == {"pm/r": "clarify"}
-    manager.write_spec()
-    assert expect(manager, "4", "22").sent(Convene)["@chair"].reason == "the spec is suspended."
-    assert "the coder expects 4, the tester expects 22" in manager.run.latest_version.reason
-
-
 def test_a_spec_waits_for_confirmation_and_an_objection_sends_it_back(store):
     manager = planning(store, confirm=True)
     assert not manager.write_spec().rounds
     assert manager.run.state == "checkpoint" and manager.run.controls.awaits_confirmation
     assert resume(manager, objection="Shorter.").sent(Assign)["pm/r"].values["prompt"] == "Shorter."
     manager.write_spec()
-    assert resume(manager, confirmed=True).rounds == {"main": "build"}
+    assert manager.confirm().rounds == {"main": "build"}
     with pytest.raises(Refusal, match="No spec is waiting"):
         resume(manager, confirmed=True)
 
