@@ -40,8 +40,10 @@ _CONSTANTS = {
     "undefined": "undefined",
 }
 # The calls and types that only wrap one value, and those that only collect their arguments.
-_WRAPPERS = {"Ok", "Some", "Optional.of", "Promise.resolve", "String.from", "Box.new", "Vec.from"}
-_WRAPPERS |= {"Array.from", "int32", "int64", "uint", "uint32", "uint64", "float64"}
+_WRAPPERS = {
+    *("Ok", "Some", "Optional.of", "Promise.resolve", "String.from", "Box.new", "Vec.from"),
+    *("Array.from", "int32", "int64", "uint", "uint32", "uint64", "float64"),
+}
 _COLLECTIONS: dict[str, Kind] = {
     **dict.fromkeys(("vec", "Vec.new", "List.of", "Arrays.asList"), "list"),
     **dict.fromkeys(("Set.of", "HashSet.new"), "set"),

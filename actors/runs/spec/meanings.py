@@ -264,7 +264,7 @@ def _compare_collections(one: Value, other: Value) -> Comparison:
     if one.entries or other.entries:
         return "different"
     if "set" in (one.kind, other.kind):
-        found = [_best_match(item, other.items) for item in one.items]
+        found: list[Comparison] = [_best_match(item, other.items) for item in one.items]
         found += [_best_match(item, one.items) for item in other.items]
         result = _overall(found)
     elif len(one.items) != len(other.items):

@@ -5,8 +5,8 @@ from folkmoot.actors.verdicts.slips import LooseNames
 
 ONE = "tests/test_calc.py::TestDouble::test_many[1-2]"
 TWO = "tests/test_calc.py::TestDouble::test_many[2-4]"
-PARENT = "calc_test.go::TestDouble"
-SUBTEST = "calc_test.go::TestDouble/empty_input"
+PARENT = "calc_test.go::TestTwice"
+SUBTEST = "calc_test.go::TestTwice/empty_input"
 TITLE = "test/calc.test.ts::double > with text > repeats it"
 ROWS = ["test/calc.test.ts::double > makes 1 into 2", "test/calc.test.ts::double > makes 2 into 4"]
 RUST = "src/lib.rs::tests::doubles_two"
@@ -24,8 +24,8 @@ TESTS = [ONE, TWO, PARENT, SUBTEST, TITLE, *ROWS, RUST, *TWINS, "half_test.go::T
         ("TestWrong::test_many", [ONE, TWO]),
         ("test/test_wrong.py::TestDouble.test_many", [ONE, TWO]),
         ("other.py::TestB::test_zero", TWINS[1:]),
-        ("TestDouble/empty input", [SUBTEST]),
-        ("calc.TestDouble/not run", [PARENT, SUBTEST]),
+        ("TestTwice/empty input", [SUBTEST]),
+        ("calc.TestTwice/not run", [PARENT, SUBTEST]),
         ("TestHalf/empty input", ["half_test.go::TestHalf"]),
         ("double with text repeats it", [TITLE]),
         ("double \u203a with text \u203a repeats it", [TITLE]),
