@@ -21,7 +21,7 @@ from .control_tools.reports import (
 )
 from .messages import EXTERNAL_PREFIX
 from .model_call import BUILTIN_TOOLS
-from .roles import tools_of
+from .roles import tools_of, wants_short_prompts
 from .state import AgentTurn
 from .tool_call import KeepChanges, tool_of
 
@@ -72,8 +72,8 @@ def _pointless_on_these_files(turn: AgentTurn) -> set[str]:
         pointless |= {assignment.ends[0], GiveUp.NAME, RunCommand.NAME}
     if is_untouched and 2 * turn.state.tally.steps >= turn.me.card.temperament.steps:
         pointless |= _READING_TOOLS
-    if assignment.untouched == trees.EMPTY:  # There is no test yet.
-        pointless.add(Dispute.NAME)
+    if not assignment.subjects and wants_short_prompts(turn.me.card, turn.settings):
+        pointless.add(Dispute.NAME)  # A small model disputes only once a test has failed.
     if tree == trees.EMPTY or (assignment.bare and is_untouched):
         pointless |= {*_READING_TOOLS, EditFile.NAME}
     return pointless

@@ -138,7 +138,7 @@ class PluginTurn:
 
     def hand_in(self, tool: str, args: dict[str, Any]) -> None:
         assign = self.state.assignment
-        if not assign or tool not in assign.ends:
+        if not assign or tool not in (*assign.ends, *assign.also):
             ends = " or ".join(assign.ends) if assign else "nothing, as there is no assignment"
             raise Error(f"{tool} is not due. Hand in with: {ends}.")
         arguments = json.dumps(args)

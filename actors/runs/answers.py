@@ -66,6 +66,9 @@ def on_reported(store: Store, run: Run, reported: Reported, envelope: Envelope) 
         if reported.tool == reports.Uphold.NAME:
             uphold = documents.load(store, envelope.ref, reports.Uphold)
             yield from disputes.upheld_by_tester(run, store, uphold.reason)
+        elif reported.tool == reports.Dispute.NAME:
+            dispute = documents.load(store, envelope.ref, reports.Dispute)
+            yield from disputes.raised_by_tester(run, store, dispute)
         elif reported.tool == reports.SubmitTests.NAME:
             tests = documents.load(store, envelope.ref, reports.SubmitTests)
             alignment.take_answers(run, "tester", tests.expected)

@@ -11,6 +11,7 @@ from msgspec import field
 
 from ...storage.content.snapshots import snapshot_id
 from ...storage.db.database import Table
+from ..agents.control_tools.reports import Dispute
 from ..agents.messages import AssignmentFailed, Steer
 from ..cards import Card
 from ..kernel.instructions import Instruction
@@ -27,6 +28,7 @@ MAIN = "main"
 SPECIFIERS = ("pm", "tester")  # The roles that write what a branch is judged by.
 MAKERS = ("pm", "coder", "tester")  # The roles that every run needs.
 ROLES = (*MAKERS, "supervisor")
+MAX_REFUSED_DISPUTES = 3  # Of one branch or of the tester, until it loses the tool.
 
 RunState = Literal[
     "created", "planning", "executing", "checkpoint", "meeting", "suspended", "aborted"
@@ -55,7 +57,7 @@ class Consult(msgspec.Struct, frozen=True):
     subject: str  # A role or a branch.
     asker: str = ""
     request_id: str = ""  # The asker's, which the answer names.
-    text: str = ""  # The question or, for a ruling, the snapshot that is ruled on.
+    text: str = ""  # The question, the snapshot that is ruled on, or the spec's disputed part.
     meeting: str = ""  # If a person asked there.
     address: str = ""  # The copy's.
 
@@ -256,6 +258,14 @@ class Run(msgspec.Struct, kw_only=True):
         if version.number != self.version or version.step != "aligning" or role in version.heard:
             return []
         return [example.question for example in version.examples]
+
+    def refused_disputes(self, branch: str) -> int:
+        """Count those of a branch's coder or, with "" for the branch, those of the tester."""
+        return sum(d.outcome == "refused" and d.branch == branch for d in self.checks.disputes)
+
+    def may_dispute(self, branch: str) -> bool:
+        card = self.cards["coder" if branch else "tester"]
+        return Dispute.NAME in card.tools and self.refused_disputes(branch) < MAX_REFUSED_DISPUTES
 
     def specifier(self, role: str) -> Specifier:
         return {"pm": self.pm, "tester": self.tester}[role]

@@ -219,9 +219,9 @@ def _spec_versions(view: MeetingView) -> list[str]:
 def _disputes(view: MeetingView) -> list[str]:
     lines: list[str] = []
     for dispute in view.disputes:
-        coder = f"The coder of {dispute.branch}, citing criterion {dispute.criterion}"
+        who = f"The coder of {dispute.branch}" if dispute.branch else "The tester"
         lines.append(f"{dispute.test}: {dispute.outcome}")
-        lines.append(f"{coder}: {dispute.argument}")
+        lines.append(f"{who}, citing criterion {dispute.criterion}: {dispute.argument}")
         if dispute.reply:
             lines.append(f"The {dispute.ruled_by}: {dispute.reply}")
     return lines

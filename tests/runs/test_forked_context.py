@@ -1,10 +1,11 @@
-"""The coder and the tester fork the pm's context. The replies are scripted."""
+"""What the coder and the tester are told, and how they object. The replies are scripted."""
 
 import json
 
 import pytest
+from support.command import branches
 from support.files import write
-from support.script import RIGHT, TESTS, Script, call, hand_in, put, spec
+from support.script import RIGHT, TESTS, WRONG, Script, call, hand_in, put, spec
 
 REQUIREMENT = "Double a number, and mind the $dollar “quotes”."
 READ_BY_PM = "read_by_the_pm_4e1d"
@@ -71,3 +72,18 @@ def test_a_small_model_gets_short_prompts_and_only_its_own_tools(fm, repo, provi
     system, brief = (message["content"] for message in tester.body["messages"])
     assert system.startswith("You are the tester") and len(system.split()) < 80
     assert REQUIREMENT in brief and "submit_spec" not in tester.text
+
+
+def test_a_conflict_with_the_requirement_is_corrected_by_the_pm_and_shown(fm):
+    script = Script().say("pm", spec(criteria=["It triples."])).say("pm", spec())
+    script.say("tester", call("dispute", criterion=1, argument="The user said double."))
+    script.say("pm/dispute-1", call("supersede", reason="It must double, not triple."))
+    script.say("tester", put("tests/test_calc.py", TESTS), hand_in("test_two", "test_five"))
+    result = fm.run(script.code("main", WRONG).code("v2", RIGHT))
+
+    assert branches(result)["v2"]["passes"]
+    shown = fm.text("meeting", "show", result["meeting"])[0]
+    assert "criterion 1 of the spec: corrected" in shown
+    assert "The tester, citing criterion 1: The user said double." in shown
+    assert "The pm: It must double, not triple." in shown
+    assert "The user said double." not in fm.heard(branches(result)["v2"]["snapshot"])

@@ -112,20 +112,21 @@ class Question(Part, frozen=True):
     text: Paragraph
 
 
-class Dispute(Report, frozen=True):
-    """Only if a test or a command contradicts the spec: name it, cite the criterion's
-    number, and say what the spec demands. The tester may read this, so quote none of your code."""
+class Dispute(Report, frozen=True, kw_only=True):
+    """Only if a test or a command contradicts the spec, or the spec contradicts the requirement.
+    Name the `test` or command, or leave that out to dispute the spec. Cite the criterion's number,
+    and say what is demanded instead. Others read this, so quote none of your work."""
 
     NAME = "dispute"
-    test: Paragraph
+    test: Annotated[str, Meta(max_length=2000)] = ""
     criterion: int
     argument: Paragraph
 
 
 class Supersede(Report, frozen=True):
-    """The disputed test pins behaviour that the requirement changes: say why. In `tests`, name
-    any other existing tests that must change with it. For a disputed command, give the right one
-    in `command`, or none to have its criterion checked in another way."""
+    """What is disputed goes against the requirement: say why, and what must change. In `tests`,
+    name any other existing tests that must change with a disputed one. For a disputed command, give
+    the right one in `command`, or none to have its criterion checked in another way."""
 
     NAME = "supersede"
     reason: Paragraph
@@ -147,8 +148,8 @@ class ReviewCriteria(Report, frozen=True):
 
 
 class Uphold(Report, frozen=True):
-    """When a test is disputed and is right as it is: say why, from the spec. The coder reads
-    this, so quote no blind test."""
+    """What is disputed is right as it is: say why, from the requirement and the spec. The coder
+    may read this, so quote no blind test."""
 
     NAME = "uphold"
     reason: Paragraph

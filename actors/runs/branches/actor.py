@@ -30,6 +30,7 @@ from ...verdicts.runners.cases import Names
 from ..activity import coder_assignment_id, last_finished_step
 from ..messages import ResumeRound, Round, RoundOver
 from ..records import Steps
+from . import disputes
 from .records import Disputed
 
 BEHAVIOUR = "branch"
@@ -221,13 +222,19 @@ def _record_of(store: Store, dispute: Dispute, round: Round, tree: str) -> Dispu
     """
     assert round.assignment is not None
     inputs = round.test_inputs
+    changes = trees.diff(store, inputs.start, tree)
+    public = specs.render(documents.load(store, inputs.spec, Spec))
+    if requirement := round.assignment.documents.get("requirement"):
+        public += f" {documents.load(store, requirement, str)}"
+    if not dispute.test.strip():
+        relayed = LeakFilter.over(store, changes, public, ()).prose(dispute.argument)
+        return disputes.of_spec(dispute, relayed)
     failing = round.assignment.subjects
     existing = documents.load(store, inputs.baseline, Baseline).passed
     matches = [command for command in failing if command == PROMPT + dispute.test]
     matches += Names(failing).groups(dispute.test) or Names(existing).groups(dispute.test)
     test = matches[0] if matches else dispute.test
-    public = f"{test} {specs.render(documents.load(store, inputs.spec, Spec))}"
-    leak_filter = LeakFilter.over(store, trees.diff(store, inputs.start, tree), public, ())
+    leak_filter = LeakFilter.over(store, changes, f"{test} {public}", ())
     return Disputed(
         test=test,
         criterion=dispute.criterion,

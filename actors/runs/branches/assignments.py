@@ -102,8 +102,8 @@ def ready_to_send(run: Run, branch: Branch, assignment: Assign) -> Assign:
     failing = result.failing if result and result.suite == run.test_inputs.suite else []
     ends = assignment.ends[:1]
     also: tuple[str, ...] = ()
-    if disputes.may_dispute(run, branch):
-        if any(not disputes.why_refused(run, branch, test) for test in failing):
+    if run.may_dispute(branch.id):
+        if any(not disputes.why_refused(run, branch.id, test) for test in failing):
             ends += (Dispute.NAME,)
         else:
             also = (Dispute.NAME,)

@@ -1,13 +1,14 @@
-"""A coder disputes a test or a command.
+"""A coder disputes a test, a command or the spec. The tester can dispute the spec too.
 
 The tester answers for a blind test: it upholds it, or hands in new tests (`spec/blind_tests.py`).
-The pm answers for an existing test, and for its own commands (`spec/amendments.py`).
+The pm answers for the spec, its commands and an existing test (`spec/amendments.py`).
 """
 
 from typing import Literal
 
 from msgspec.structs import replace
 
+from ....storage.content import trees
 from ....storage.db.store import Store
 from ...agents.control_tools.reports import Dispute, Spec, SubmitTests, Supersede, Uphold
 from ...agents.messages import Assign, notify_people
@@ -19,27 +20,38 @@ from ...verdicts.records import Baseline, Verdict, load_suite
 from ...verdicts.runners.cases import is_within
 from .. import consults
 from ..decision_log import add_to_decision_log
-from ..records import Consult, Run, Steps
+from ..records import MAX_REFUSED_DISPUTES, Consult, Run, Steps
 from ..spec import specifiers
-from .records import Branch, Disputed
+from ..spec.records import MAX_VERSIONS
+from .records import Disputed
 
 MAX_DISPUTES = 10  # Tests, for each version of the spec.
-MAX_REFUSALS = 3  # Of one branch's disputes, until it loses the tool.
+MAX_CORRECTIONS = 3  # Of the spec, for one requirement.
 FROM_SETTINGS = "The command is in the settings, which only a person can change."
+Outcome = Literal["upheld", "corrected", "amended"]
+VERBS: dict[Outcome, str] = {"upheld": "upheld", "corrected": "corrected", "amended": "superseded"}
 
 
-def may_dispute(run: Run, branch: Branch) -> bool:
-    return Dispute.NAME in run.cards["coder"].tools and _refusal_count(run, branch) < MAX_REFUSALS
+def of_spec(dispute: Dispute, relayed: str) -> Disputed:
+    """Return the record of a dispute that names no test."""
+    part = f"criterion {dispute.criterion} of the spec" if dispute.criterion > 0 else "the spec"
+    return Disputed(
+        test=part,
+        criterion=dispute.criterion,
+        argument=dispute.argument,
+        relayed=relayed,
+        of_spec=True,
+    )
 
 
-def _refusal_count(run: Run, branch: Branch) -> int:
-    return sum(d.outcome == "refused" and d.branch == branch.id for d in run.checks.disputes)
-
-
-def why_refused(run: Run, branch: Branch, test: str) -> str:
+def why_refused(run: Run, branch: str, test: str, *, is_spec: bool = False) -> str:
     """Return why the branch's dispute of `test` would be refused, or "" if it would be heard."""
-    if run.kind == "docs" and not test.startswith(PROMPT):
+    if run.kind == "docs" and not (is_spec or test.startswith(PROMPT)):
         return "A docs run changes no test."
+    if is_spec and _correction_count(run) >= MAX_CORRECTIONS:
+        return f"The pm has corrected the spec {MAX_CORRECTIONS} times. The meeting will see this."
+    if is_spec and len(run.versions) >= MAX_VERSIONS:
+        return "The spec can have no more versions."
     admitted = [
         d for d in run.checks.disputes if d.version == run.version and d.outcome != "refused"
     ]
@@ -48,36 +60,75 @@ def why_refused(run: Run, branch: Branch, test: str) -> str:
             continue
         if dispute.outcome in ("upheld", "corrected"):
             return f"The {dispute.ruled_by} has {dispute.outcome} it already."
-        if dispute.outcome == "open" and dispute.branch == branch.id:
+        if dispute.outcome == "open" and dispute.branch == branch:
             return "It is waiting to be heard already."
     if len({dispute.test for dispute in admitted}) >= MAX_DISPUTES:
         return f"A run hears disputes of at most {MAX_DISPUTES} tests."
     return ""
 
 
-def open_or_refuse(run: Run, branch: Branch, dispute: Disputed) -> Steps:
-    dispute = replace(dispute, branch=branch.id, version=run.version)
-    refusal = dispute.reply or why_refused(run, branch, dispute.test)
+def _correction_count(run: Run) -> int:
+    """Count the versions that disputes have had corrected, since the requirement last changed."""
+    corrected = {d.version for d in run.checks.disputes if d.of_spec and d.outcome == "corrected"}
+    requirement = run.latest_version.requirement
+    return sum(run.versions[number - 1].requirement == requirement for number in corrected)
+
+
+def open_or_refuse(run: Run, branch: str, dispute: Disputed) -> Steps:
+    """Take the dispute of a branch's coder or, with "" for the branch, that of the tester."""
+    dispute = replace(dispute, branch=branch, version=run.version)
+    refusal = dispute.reply or why_refused(run, branch, dispute.test, is_spec=dispute.of_spec)
+    who = branch or "The tester"
     if not refusal:
         run.checks.disputes.append(dispute)
-        text = f"{branch.id} disputes {dispute.test}."
+        text = f"{who} disputes {dispute.test}."
         yield notify_people(text)
-        yield Announce("test.disputed", text, branch=branch.id)
+        yield Announce("test.disputed", text, branch=branch)
         return
-    if _refusal_count(run, branch) + 1 == MAX_REFUSALS:
-        refusal += f" After {MAX_REFUSALS} refusals, this branch can dispute nothing more."
+    if run.refused_disputes(branch) + 1 == MAX_REFUSED_DISPUTES:
+        raiser = "this branch" if branch else "the tester"
+        refusal += f" After {MAX_REFUSED_DISPUTES} refusals, {raiser} can dispute nothing more."
     run.checks.disputes.append(
         replace(dispute, outcome="refused", reply=refusal, ruled_by="runtime")
     )
-    branch.coder.news = f"Your dispute is refused. {refusal}"
-    yield notify_people(f"{branch.id}'s dispute of {dispute.test} is refused. {refusal}")
+    yield notify_people(f"{who}'s dispute of {dispute.test} is refused. {refusal}")
+    yield from _tell(run, branch, f"Your dispute is refused. {refusal}")
+
+
+def raised_by_tester(run: Run, store: Store, dispute: Dispute) -> Steps:
+    """The tester waits for the pm, who hears its argument with whatever it quotes taken out."""
+    assert run.spec is not None
+    run.tester.stage = "disputing"
+    tests = trees.diff(store, run.test_inputs.start, run.tester.tree)
+    texts = (run.latest_version.requirement, run.spec_text)
+    public = " ".join(documents.load(store, ref, str) for ref in texts)
+    record = of_spec(dispute, LeakFilter.over(store, tests, public, ()).prose(dispute.argument))
+    if dispute.test.strip():
+        record = replace(record, reply="The tester disputes only the spec, so leave out `test`.")
+    yield from open_or_refuse(run, "", record)
+
+
+def _tell(run: Run, branch: str, news: str) -> Steps:
+    """Give the answer to whoever disputed. A tester that waits for it goes back to work."""
+    if branch:
+        run.branches[branch].coder.news = news
+    elif run.tester.stage == "disputing":
+        yield from specifiers.assign(run, "tester", "spec-stands", values={"answer": news})
 
 
 def hear_next(run: Run, store: Store) -> Steps:
-    """Hand the first open dispute to whoever answers it: one at a time, once the tester is free."""
-    dispute = next((d for d in run.checks.disputes if d.outcome == "open"), None)
-    tester_is_free = run.tester.stage == "done" or run.kind == "docs"
-    if not dispute or not tester_is_free or consults.under_way(run, "dispute"):
+    """Hand an open dispute to whoever answers it, one at a time.
+
+    Those of the spec come first. Any other waits until the tester is free.
+    """
+    waiting = [dispute for dispute in run.checks.disputes if dispute.outcome == "open"]
+    if not waiting or consults.under_way(run, "dispute"):
+        return
+    dispute = min(waiting, key=lambda dispute: not dispute.of_spec)
+    if dispute.of_spec:
+        yield from _ask_the_pm(run, dispute, "amend-spec")
+        return
+    if run.tester.stage != "done" and run.kind != "docs":
         return
     run.checks.test_in_dispute = dispute.test
     if _is_command_that_fails_by_itself(run, store, dispute):
@@ -116,11 +167,15 @@ def _prompt_values(dispute: Disputed) -> dict[str, str]:
 
 
 def _ask_the_pm(run: Run, dispute: Disputed, task: str) -> Steps:
-    result = run.branches[dispute.branch].coder.last_result
-    failing = result.failing if result else [dispute.test]
+    values = _prompt_values(dispute)
+    if dispute.of_spec:
+        values["role"] = "coder" if dispute.branch else "tester"
+    else:
+        result = run.branches[dispute.branch].coder.last_result
+        values["failing"] = "\n".join(result.failing if result else [dispute.test])
     assignment = Assign(
         task=task,
-        values=_prompt_values(dispute) | {"failing": "\n".join(failing)},
+        values=values,
         documents={"spec": run.spec_text},
         tree=run.test_inputs.start,
         context=run.pm.context,
@@ -128,7 +183,7 @@ def _ask_the_pm(run: Run, dispute: Disputed, task: str) -> Steps:
         area="spec",
     )
     name = f"dispute-{run.checks.disputes.index(dispute) + 1}"
-    consult = Consult("dispute", subject="pm")
+    consult = Consult("dispute", subject="pm", text=dispute.test if dispute.of_spec else "")
     yield from consults.start(run, run.cards["pm"], name, assignment, consult)
 
 
@@ -144,7 +199,7 @@ def upheld_by_tester(run: Run, store: Store, reason: str) -> Steps:
 def close(
     run: Run,
     ruled_by: str,
-    outcome: Literal["upheld", "corrected", "amended"],
+    outcome: Outcome,
     reason: str,
     *,
     reason_for_coder: str | None = None,
@@ -155,19 +210,33 @@ def close(
     if reason_for_coder is None:
         reason_for_coder = reason
     noun = "command" if test.startswith(PROMPT) else "test"
-    verb = "superseded" if outcome == "amended" else outcome
-    for dispute in run.checks.disputes:
-        if dispute.outcome != "open" or dispute.test != test:
-            continue
-        dispute.outcome = outcome
-        dispute.reply = reason
-        dispute.ruled_by = ruled_by
-        news = f"The {ruled_by} {verb} the {noun} that you disputed. {reason_for_coder}"
-        run.branches[dispute.branch].coder.news = news.strip()
-        ruling = f"The {ruled_by} {verb} {test}, which {dispute.branch} disputed."
-        yield notify_people(f"{ruling} {reason}".strip())
-        yield Announce("test.ruled", ruling, {"outcome": outcome}, branch=dispute.branch)
-        text = f"{ruling}\nThe coder: {dispute.argument}\nThe {ruled_by}: {reason}"
-        yield add_to_decision_log(
-            run, "dispute", text, by=run.address(ruled_by), branch=dispute.branch
-        )
+    news = f"The {ruled_by} {VERBS[outcome]} the {noun} that you disputed. {reason_for_coder}"
+    for dispute in _open_disputes_of(run, test):
+        yield from _record_answer(run, dispute, ruled_by, outcome, reason)
+        yield from _tell(run, dispute.branch, news.strip())
+
+
+def close_of_spec(run: Run, part: str, outcome: Outcome, reason: str) -> Steps:
+    """Give the pm's answer to all who disputed `part`. A correction reaches them as a new spec."""
+    for dispute in _open_disputes_of(run, part):
+        yield from _record_answer(run, dispute, "pm", outcome, reason)
+        if outcome == "upheld":
+            yield from _tell(run, dispute.branch, f"The pm upheld {part}. {reason}")
+
+
+def _open_disputes_of(run: Run, test: str) -> list[Disputed]:
+    return [d for d in run.checks.disputes if d.outcome == "open" and d.test == test]
+
+
+def _record_answer(
+    run: Run, dispute: Disputed, ruled_by: str, outcome: Outcome, reason: str
+) -> Steps:
+    dispute.outcome = outcome
+    dispute.reply = reason
+    dispute.ruled_by = ruled_by
+    ruling = f"The {ruled_by} {VERBS[outcome]} {dispute.test}, which {dispute.raised_by} disputed."
+    yield notify_people(f"{ruling} {reason}".strip())
+    yield Announce("test.ruled", ruling, {"outcome": outcome}, branch=dispute.branch)
+    role = "coder" if dispute.branch else "tester"
+    text = f"{ruling}\nThe {role}: {dispute.argument}\nThe {ruled_by}: {reason}"
+    yield add_to_decision_log(run, "dispute", text, by=run.address(ruled_by), branch=dispute.branch)

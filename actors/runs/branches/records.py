@@ -1,4 +1,4 @@
-"""A branch as data, with the moves that it may make, and a coder's dispute."""
+"""A branch as data, with the moves that it may make, and a dispute."""
 
 from typing import Literal
 
@@ -180,14 +180,19 @@ class Branch(msgspec.Struct, kw_only=True):
 
 
 class Disputed(msgspec.Struct, kw_only=True):
-    """A coder's dispute of a test or a command, and what came of it."""
+    """A dispute of a test, a command or the spec, and what came of it."""
 
-    test: str
+    test: str  # Or the command, or the part of the spec. Disputes of the same get one answer.
     criterion: int
     argument: str
-    relayed: str  # What the tester is told of the argument.
-    branch: str = ""
+    relayed: str  # What whoever answers is told of the argument.
+    of_spec: bool = False  # It says that the spec contradicts the requirement.
+    branch: str = ""  # Empty for the tester's.
     version: int = 0
     outcome: Literal["open", "corrected", "upheld", "amended", "refused"] = "open"
     reply: str = ""
     ruled_by: str = "tester"  # Or the pm, or the runtime.
+
+    @property
+    def raised_by(self) -> str:
+        return self.branch or "the tester"

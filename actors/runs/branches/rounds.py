@@ -32,7 +32,7 @@ def on_round_over(run: Run, result: RoundOver, envelope: Envelope) -> Steps:
         yield from forks.fork(run, branch, result.coder_note, result.directions)
         return
     if result.dispute:
-        yield from disputes.open_or_refuse(run, branch, result.dispute)
+        yield from disputes.open_or_refuse(run, branch.id, result.dispute)
         if not branch.coder.last_result:
             # It has handed nothing in yet, so there is nothing to test.
             assignments.queue_coding(run, branch, "build")

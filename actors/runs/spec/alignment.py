@@ -12,7 +12,7 @@ from ...kernel.instructions import Announce
 from .. import controls
 from ..records import Run, Steps
 from . import meanings, specifiers, versions
-from .records import READERS, Expectation, Version
+from .records import MAX_VERSIONS, READERS, Expectation, Version
 
 DIFFERENT_READINGS = "The coder and the tester read the spec differently."
 
@@ -89,7 +89,7 @@ def summary(version: Version) -> str:
 def _settle_differences(run: Run, store: Store, version: Version) -> Steps:
     differences = "\n".join(f"- {example}" for example in version.examples if example.differs)
     yield from _hold_the_work(run, store)
-    if version.clarified or len(run.versions) >= versions.MAX_VERSIONS:
+    if version.clarified or len(run.versions) >= MAX_VERSIONS:
         reason = f"The coder and the tester still read it differently:\n{differences}"
         yield from versions.suspend(run, reason)
         return

@@ -1,4 +1,4 @@
-"""The pm's answer to a dispute of an existing test or of one of the spec's commands."""
+"""The pm's answer to a dispute of the spec, of one of its commands or of an existing test."""
 
 from msgspec.structs import replace
 
@@ -11,22 +11,41 @@ from ...verdicts import specs
 from ...verdicts.commands import PROMPT
 from ...verdicts.records import Baseline
 from ...verdicts.runners.cases import file_of
+from .. import controls
 from ..branches import disputes, suspension
 from ..decision_log import add_to_decision_log
 from ..records import Consult, Run, Steps
-from . import specifiers
+from . import specifiers, versions
 from .records import Version
 
 
-def take_pms_answer(store: Store, run: Run, _: Consult, report: Supersede | Uphold | str) -> Steps:
+def take_pms_answer(
+    store: Store, run: Run, consult: Consult, report: Supersede | Uphold | str
+) -> Steps:
     if isinstance(report, str):
-        yield from disputes.close(run, "pm", "upheld", f"It gave no answer. {report}")
+        report = Uphold(f"It gave no answer. {report}")
+    if consult.text and isinstance(report, Uphold):
+        yield from disputes.close_of_spec(run, consult.text, "upheld", report.reason)
+    elif consult.text:
+        yield from _correct_spec(run, store, consult.text, report.reason)
     elif isinstance(report, Uphold):
         yield from disputes.close(run, "pm", "upheld", report.reason)
     elif run.checks.test_in_dispute.startswith(PROMPT):
         yield from _replace_command(run, store, report)
     else:
         yield from _supersede_tests(run, store, report)
+
+
+def _correct_spec(run: Run, store: Store, part: str, reason: str) -> Steps:
+    """Have the pm write a new version. It hears its copy's reason, and nothing of the argument."""
+    yield from disputes.close_of_spec(run, part, "corrected", reason)
+    if run.tester.stage == "disputing":
+        run.tester.stage = "idle"
+    yield from controls.halt(run, store, "The pm corrects the spec.")
+    yield from versions.open_version(run, store, run.address("pm"), change="")
+    correction = f"The requirement contradicts {part}. {reason}"
+    run.latest_version.change = documents.publish(store, run.id, "requirement", correction)
+    yield from specifiers.rewrite_spec(run, "mend-spec", {"problems": correction})
 
 
 def _replace_command(run: Run, store: Store, report: Supersede) -> Steps:

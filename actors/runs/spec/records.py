@@ -8,13 +8,15 @@ from ...agents.messages import Assign, Block
 from ...verdicts.effects import SpecReady
 
 READERS = ("coder", "tester")  # The roles that answer a spec's examples.
+MAX_VERSIONS = 200
+Stage = Literal["idle", "working", "disputing", "handed_in", "checking", "done", "stuck"]
 
 
 class Specifier(msgspec.Struct, kw_only=True):
     """The pm or the tester. What it hands in is checked, and may go back to it."""
 
     # Its assignment.
-    stage: Literal["idle", "working", "handed_in", "checking", "done", "stuck"] = "idle"
+    stage: Stage = "idle"
     request_id: str = ""
     last_assignment: Assign | None = None
     tries: int = 0  # How often the check has sent this work back.
@@ -33,7 +35,7 @@ class Specifier(msgspec.Struct, kw_only=True):
 
     @property
     def busy(self) -> bool:
-        return self.stage in ("working", "handed_in", "checking")
+        return self.stage in ("working", "disputing", "handed_in", "checking")
 
 
 class Expectation(msgspec.Struct):

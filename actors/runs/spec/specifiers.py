@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ....storage.content import trees
 from ....storage.text import clip
-from ...agents.control_tools.reports import HANDS_IN
+from ...agents.control_tools.reports import HANDS_IN, Dispute
 from ...agents.messages import Assign, Block, notify_people, spawn_agent
 from ...kernel.envelope import Envelope
 from ...kernel.instructions import Announce, Send, Start
@@ -26,7 +26,8 @@ def _required_kind(run: Run) -> str:
     """Return the kind that the spec must have, or "" if the pm chooses."""
     if run.kind == "change":  # A spec is always whole, so the run stays a change.
         return "change"
-    return "" if run.version else run.meta.requested_kind
+    has_grown = run.latest_version.requirement != run.versions[0].requirement
+    return "" if run.version and has_grown else run.meta.requested_kind
 
 
 def assign(
@@ -52,6 +53,9 @@ def assign(
         area=AREAS[role],
         renew=renew,
     )
+    is_answering = ends or run.checks.wants_new_cases
+    if role == "tester" and not is_answering and run.may_dispute(""):
+        assignment = replace(assignment, also=(Dispute.NAME,))
     if not specifier.context:
         assignment = _as_first_assignment(run, role, assignment)
     yield from _send(run, role, assignment)

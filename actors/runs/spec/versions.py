@@ -16,9 +16,8 @@ from ..decision_log import add_to_decision_log
 from ..records import MAIN, Run, Steps
 from ..snapshot_tree import add_node
 from . import specifiers
-from .records import Expectation, Version
+from .records import MAX_VERSIONS, Expectation, Version
 
-MAX_VERSIONS = 200
 REQUIREMENT_CHANGED = "The requirement changed."
 NO_EXAMPLES = "The spec is not aligned, since the pm gave no examples."
 

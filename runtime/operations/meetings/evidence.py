@@ -184,7 +184,7 @@ def _run_meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         holding=run.holding,
         branches=branches,
         suspect=ranking.suspect_tests(tested),
-        disputes=[dispute for dispute in run.checks.disputes if dispute.version == run.version],
+        disputes=[d for d in run.checks.disputes if d.of_spec or d.version == run.version],
         recommended=recommended.best,
         ranking=recommended.ranking,
         grounds=recommended.reason,

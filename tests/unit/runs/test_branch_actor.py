@@ -43,7 +43,8 @@ def test_a_fork_ends_the_round_without_a_test_run(branch):
 
 @pytest.mark.parametrize(("named", "heard"), [("test_two", BLIND_TEST), ("test_nine", None)])
 def test_a_dispute_must_name_a_failing_or_an_existing_test(branch, named, heard):
-    dispute = branch.report(CODER, Dispute(named, 1, "No.")).sent(RoundOver)["@manager"].dispute
+    report = Dispute(test=named, criterion=1, argument="No.")
+    dispute = branch.report(CODER, report).sent(RoundOver)["@manager"].dispute
     assert (None if dispute.reply else dispute.test) == heard
 
 

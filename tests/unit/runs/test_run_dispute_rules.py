@@ -1,10 +1,17 @@
 """Who hears a coder's dispute, and what follows from each answer."""
 
-from folkmoot.actors.agents.control_tools.reports import CommandCheck, Spec, Supersede, Uphold
+from folkmoot.actors.agents.control_tools.reports import (
+    CommandCheck,
+    Dispute,
+    Spec,
+    Supersede,
+    Uphold,
+)
 from folkmoot.actors.agents.messages import Assign
 from folkmoot.actors.kernel import documents
+from folkmoot.actors.runs.branches import disputes
 from folkmoot.actors.verdicts.commands import PROMPT
-from run_driver import BLIND_TEST, EXISTING_TEST, repairing
+from run_driver import BLIND_TEST, EXISTING_TEST, planning, repairing
 
 LINT = f"{PROMPT}make lint"
 
@@ -90,3 +97,67 @@ def test_a_command_of_the_settings_is_upheld_without_asking_anyone(store):
     output = manager.dispute(LINT)
     assert not output.tasks and output.rounds == {"main": "repair"}
     assert outcomes(manager) == [("upheld", "runtime")]
+
+
+CONFLICT = Dispute(criterion=1, argument="The user said to add double.")
+PART = "criterion 1 of the spec"
+
+
+def at_work(store):
+    manager = planning(store)
+    manager.write_spec()
+    return manager
+
+
+def coder_disputes_the_spec(manager, branch="main"):
+    return manager.end_round(branch, dispute=disputes.of_spec(CONFLICT, "Relayed."))
+
+
+def test_the_pm_hears_of_a_conflict_at_once_and_the_testers_work_does_not_answer_it(store):
+    manager = at_work(store)
+    output = coder_disputes_the_spec(manager)
+    assert output.tasks == {"pm/r/dispute-1": "amend-spec"} and not output.rounds
+    assert not manager.write_tests().rounds and outcomes(manager) == [("open", "tester")]
+    assert manager.report("pm/r/dispute-1", Uphold("It says so.")).rounds == {"main": "build"}
+    assert manager.round().assignment.values["news"] == f"The pm upheld {PART}. It says so."
+
+
+def test_the_tester_waits_for_the_pm_and_then_carries_on(store):
+    manager = at_work(store)
+    assert manager.report("tester/r", CONFLICT).tasks == {"pm/r/dispute-1": "amend-spec"}
+    assert not manager.hand_in(ok=False).rounds and manager.branch().live
+    assert manager.report("pm/r/dispute-1", Uphold("No.")).tasks == {"tester/r": "spec-stands"}
+    for _ in range(3):
+        assert manager.last_sent["tester/r", Assign].body.also == ("dispute",)
+        assert "has upheld it already" in manager.report("tester/r", CONFLICT).notices
+    assert not manager.last_sent["tester/r", Assign].body.also
+
+
+def test_the_pm_is_not_told_what_the_tester_quotes_of_its_tests(store):
+    manager = at_work(store)
+    line = "assert double(unusual_name) == 2468"
+    tree = manager.tree({"tests/test_double.py": f"{line}\n"}, manager.start)
+    output = manager.report("tester/r", Dispute(criterion=1, argument=f"See {line}"), tree)
+    assert "unusual_name" not in str(output.sent(Assign)["pm/r/dispute-1"].values)
+
+
+def test_a_correction_is_a_new_version_for_both_and_the_pm_hears_no_argument(store):
+    manager = at_work(store)
+    manager.report("tester/r", CONFLICT)
+    output = manager.report("pm/r/dispute-1", Supersede("It must double."))
+    rewrite = output.sent(Assign)["pm/r"]
+    assert rewrite.task == "mend-spec" and rewrite.context == "context of pm/r"
+    assert "It must double." in rewrite.values["problems"] and "user said" not in str(rewrite)
+    output = manager.write_spec()
+    assert output.tasks == {"tester/r": "revise-tests"} and list(output.rounds) == ["v2"]
+    assert outcomes(manager) == [("corrected", "pm")]
+    assert len({version.requirement for version in manager.run.versions}) == 1
+
+
+def test_one_requirement_has_its_spec_corrected_at_most_three_times(store):
+    manager = at_work(store)
+    for number, branch in enumerate(["main", "v2", "v3"], 1):
+        coder_disputes_the_spec(manager, branch)
+        manager.report(f"pm/r/dispute-{number}", Supersede("It must double."))
+        manager.write_spec()
+    assert "corrected the spec 3 times" in coder_disputes_the_spec(manager, "v4").notices
