@@ -150,3 +150,11 @@ def test_accepted_files_are_done_only_once_they_are_merged(board, problem):
         assert (board.task("a").history.failures, board.project("app").line) == (1, line)
     else:
         assert (board.status("a"), board.project("app").line.tree) == ("done", work)
+
+
+def test_a_reviewer_gets_what_was_asked_word_for_word_beyond_its_budget(board):
+    description = " ".join(f"Point {number} matters." for number in range(1000))
+    board.file("a", description=description)
+    hand_in(board)
+    board.launch("a.review.1")
+    assert description in board.assignments["a.review.1"].body.values["task"]
