@@ -29,7 +29,7 @@ from ..paging import Page, Paged, page_by_position
 MAX_CONTENT = 16 << 20
 MAX_GROUPS = 1000
 # Fields of the runtime's own documents that hold settings, or text in which no mask can be put.
-OWNERS_FIELDS = {"setup", "cards", "team", "patch_base64"}
+OWNERS_FIELDS = {"settings", "setup", "cards", "adjustments", "team", "patch_base64"}
 
 
 def message_of(envelope: Envelope) -> Message:
