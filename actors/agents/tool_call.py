@@ -33,7 +33,7 @@ from ..tools.install import InstallDependencies
 from ..tools.mcp_servers import ServerCall
 from ..tools.toolbox import TOOLS, RunCommand, use
 from ..tools.workspace_request import ExecutionContext
-from . import network_grants
+from . import network_grants, roles
 from .knowledge import SearchKnowledge
 from .shell_request import ShellRequest, ToolOutcome, not_kept_note, save_changes
 from .skills import LoadSkill
@@ -298,7 +298,7 @@ class ToolCaller:
 
 def _room_for_result(context: ExecutionContext) -> int:
     """Return how many bytes of its context the agent can spare for the result of one call."""
-    model = context.job.owner.card.model or context.settings.model
+    model = roles.model_of(context.job.owner.card, context.settings)
     return calling.room(model, context.settings)[0] // 6
 
 

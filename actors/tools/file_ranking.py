@@ -1,7 +1,7 @@
 """Ranking source files by what a topic names, and by how much other files refer to them.
 
-Each pass is dearer than the last, and reads less. The limits are in bytes and not in seconds, so
-that the same tree and topic always give the same ranking.
+Each pass is dearer than the last, and reads less. The limits are on files and bytes, so that the
+same tree and topic give the same ranking. `MAX_SECONDS` is only for an overloaded machine.
 
 1. Paths are compared with the topic.
 2. Text is searched for what looks like a definition of one of the topic's names.
@@ -9,21 +9,27 @@ that the same tree and topic always give the same ranking.
 4. The best files are parsed.
 """
 
+import functools
 import math
 import re
-from collections import Counter
+import time
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice, takewhile
 
 from ...storage.content import search, trees
 from ...storage.db.store import Store
 from ...storage.text import path_text, visible
 from ..parsing import syntax
 from ..parsing.definitions import Definition, definitions
+from . import source_files
 from .excerpts import line_count
 from .patterns import compile_pattern
-from .source_files import is_incidental, is_test
 
+MAX_SECONDS = 10  # The ranking is made in an agent's turn, which may take 30.
+MAX_LISTED = 50_000  # Files and folders.
+# Bytes, for the second, third and fourth passes.
 MAX_SEARCHED = 96 << 20
 MAX_COUNTED = 12 << 20
 MAX_PARSED = 1 << 20
@@ -64,7 +70,15 @@ class RankedFile:
     definitions: list[Definition] = field(default_factory=list[Definition])
     line_count: int = 0
 
-    @property
+    @functools.cached_property
+    def is_test(self) -> bool:
+        return source_files.is_test(self.path)
+
+    @functools.cached_property
+    def is_incidental(self) -> bool:
+        return source_files.is_incidental(self.path)
+
+    @functools.cached_property
     def module(self) -> str:
         """The word by which other files import it."""
         *folders, name = self.path.lower().split("/")
@@ -77,6 +91,7 @@ class Ranking:
 
     def __init__(self, store: Store, tree: str, topic: str) -> None:
         self._store = store
+        self._deadline = time.monotonic() + MAX_SECONDS
         self._weights = _weights_of_terms(topic)
         self.files = list(_source_files(store, tree, topic, set(self._weights)))
         self._namesakes = Counter(file.module for file in self.files)
@@ -90,27 +105,27 @@ class Ranking:
         if not names:
             return
         pattern = compile_pattern(rf"{_DEFINES}({'|'.join(names)})\b".encode(), any_case=True)
-        for file in _up_to(self.files, MAX_SEARCHED):
+        for file in self._in_time(MAX_SEARCHED):
             data = trees.content(self._store, file.entry)
             file.defined = {name.decode().lower() for name in pattern.findall(data)}
         self._sort()
 
     def count_words(self) -> None:
         terms = {term.encode() for term in self._weights}
-        for file in _up_to(self.files, MAX_COUNTED):
+        for file in self._in_time(MAX_COUNTED):
             words = set(trees.content(self._store, file.entry).translate(_WORDS_ONLY).split())
             file.in_text = {word.decode() for word in words & terms}
             self._mentions.update(words)
             self._counted += 1
         for term, weight in self._weights.items():
-            rarity = math.log(1 + self._counted / max(self._mentions[term.encode()], 1))
+            rarity = math.log(1 + (self._counted + 1) / (self._mentions[term.encode()] + 1))
             self._values[term] = weight * rarity
         self._sort()
 
     def keep_best(self) -> None:
         """Keep the best files, and parse them. The best test comes early, to show the layout."""
-        tests = [file for file in self.files if is_test(file.path)][:MAX_TESTS]
-        code = [file for file in self.files if not is_test(file.path)]
+        tests = [file for file in self.files if file.is_test][:MAX_TESTS]
+        code = [file for file in self.files if not file.is_test]
         self.files = [*code[: MAX_FILES - len(tests)], *tests]
         self._sort()
         for file in self.files:
@@ -120,7 +135,7 @@ class Ranking:
             names = {each.short_name.lower() for each in file.definitions if not each.is_variable}
             file.defined = names & self._weights.keys()
         self._sort()
-        best_test = next((file for file in self.files if is_test(file.path)), None)
+        best_test = next((file for file in self.files if file.is_test), None)
         if best_test and self.files.index(best_test) > 2:
             self.files.remove(best_test)
             self.files.insert(2, best_test)
@@ -135,6 +150,9 @@ class Ranking:
         worth = {name: self._worth(definition) for name, definition in by_name.items()}
         best_first = sorted(by_name, key=lambda name: -worth[name])
         return [by_name[name] for name in best_first if worth[name] > 0]
+
+    def _in_time(self, limit: int) -> Iterator[RankedFile]:
+        return takewhile(lambda _: time.monotonic() < self._deadline, _up_to(self.files, limit))
 
     def _worth(self, definition: Definition) -> float:
         name = definition.short_name
@@ -167,11 +185,11 @@ class Ranking:
             + DEFINED * self._value_of(code_terms)
             + IN_TEXT * (self._value_of(file.in_text) + self._value_of(file.defined)) / length
         )
-        if is_test(file.path):
+        if file.is_test:
             score /= 2
         else:
             score += POPULARITY * math.log1p(self._popularity(file)) + 0.1
-        if is_incidental(file.path):
+        if file.is_incidental:
             score /= 3
         return score + NAMED_FILE * file.is_named
 
@@ -208,17 +226,28 @@ def _terms_in(text: str) -> set[str]:
 
 
 def _source_files(store: Store, tree: str, topic: str, terms: set[str]) -> Iterator[RankedFile]:
-    named = set(re.findall(r"[\w./-]*\w", topic))
+    named = {word.rstrip(".") for word in re.findall(r"[\w./-]+", topic)}
     endings = tuple(f"/{name.lstrip('./')}" for name in named if "." in name)
-    for name, entry in trees.files(store, tree).items():
+    for name, entry in islice(_breadth_first(store, tree), MAX_LISTED):
         path = visible(path_text(name))
         if (
-            entry.kind != "link"
+            entry.kind in ("file", "exec")
             and 0 < entry.size <= syntax.MAX_SOURCE
             and syntax.any_grammar_of(path)
         ):
             in_path = _terms_in(path.rpartition(".")[0]) & terms
             yield RankedFile(path, entry, f"/{path}".endswith(endings), in_path)
+
+
+def _breadth_first(store: Store, tree: str) -> Iterator[tuple[bytes, trees.Entry]]:
+    folders = deque([(b"", tree)])
+    while folders:
+        folder, subtree = folders.popleft()
+        for name, entry in trees.listing(store, subtree).items():
+            path = trees.join(folder, name)
+            if entry.kind == "dir":
+                folders.append((path, entry.ref))
+            yield path, entry
 
 
 def _up_to(files: Iterable[RankedFile], limit: int) -> Iterator[RankedFile]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from ...storage.text import counted
 from .excerpts import TextFile, line_count
@@ -39,7 +40,7 @@ def find(files: Iterable[TextFile], pattern: str, context: int, limit: int) -> s
         if not bare.is_cut:
             lines = file.data.split(b"\n")[: line_count(file.data)]
             matching = (index for index, line in enumerate(lines) if compiled.search(line))
-            matches = [index for index, _ in zip(matching, range(limit), strict=False)]
+            matches = list(islice(matching, limit))
             with_context.add(_shown(file.path, lines, matches, context))
             bare.add(_shown(file.path, lines, matches, 0))
         if bare.is_cut:

@@ -3,6 +3,7 @@
 import pytest
 from folkmoot.actors.agents.prompts import describe_workspace
 from folkmoot.actors.settings import run, runner_profiles
+from folkmoot.actors.tools import file_ranking
 from folkmoot.storage.content import trees
 
 FILES = {
@@ -79,3 +80,10 @@ def test_the_test_commands_follow_the_settings(settings, all_tests, one_file):
 @pytest.mark.parametrize("runner", [name for name in runner_profiles.NAMES if name != "other"])
 def test_every_runner_says_how_it_is_run_by_hand(runner):
     assert all(runner_profiles.commands_by_hand(run.Tests(runner=runner)))
+
+
+def test_past_its_limits_the_map_goes_by_the_nearest_paths(describe, monkeypatch):
+    monkeypatch.setattr(file_ranking, "MAX_SECONDS", 0)
+    assert ranked(describe("The zone is wrong."))[0].startswith("app/zone.py")
+    monkeypatch.setattr(file_ranking, "MAX_LISTED", 6)
+    assert len(ranked(describe("The zone is wrong."))) == 2
