@@ -14,6 +14,7 @@ from ...storage.files.workspaces import Workspace, rules_around
 from ...storage.text import clip, path_text
 from ..network.hosts import Network, Refusals
 from ..safety import passwords
+from ..sandbox import repositories
 from ..sandbox.extras import Extras
 from ..sandbox.workspace import SandboxWorkspace
 from ..settings.run import RunSettings
@@ -45,6 +46,7 @@ class ShellRequest(WorkspaceRequest[ToolOutcome], frozen=True):
     write: list[str]  # The paths outside the workspace that it has been granted.
     password: str
     read_only: bool = False  # What it writes is dropped.
+    sees_start: bool = False  # Whether git may show it the starting code and its history.
     ignore_rules: OuterRules | None = None  # For a worker, which cannot see the repository.
 
     @property
@@ -68,10 +70,13 @@ class ShellRequest(WorkspaceRequest[ToolOutcome], frozen=True):
         network = self.network and replace(self.network, ask=refusals.note)
         extras = Extras(write=list(map(Path, self.write)), network=network)
         side = side_of(self.role, read_only=self.read_only)
+        git = repositories.for_agent(
+            context.store, context.settings, context.home, self.tree, sees_start=self.sees_start
+        )
         with context.workspaces.lease(self.tree, self.agent) as workspace:
             if self.ignore_rules:
                 workspace.outer = self.ignore_rules
-            sandbox = SandboxWorkspace(context.settings, workspace.path, context.home, side)
+            sandbox = SandboxWorkspace(context.settings, workspace.path, context.home, side, git)
             tool_context = ToolContext(
                 context.store, sandbox, context.job, lambda: self.tree, self.limit, extras
             )
@@ -79,6 +84,8 @@ class ShellRequest(WorkspaceRequest[ToolOutcome], frozen=True):
                 result = self._run_with_password(tool_context, workspace)
             else:
                 result = use(self.tool, tool_context)
+            if sandbox.recovery.failed:
+                workspace.tree = None
             if result.exceeded != "disk":
                 outcome = save_changes(
                     workspace, self.tool, context.settings, ToolOutcome(result, self.tree)

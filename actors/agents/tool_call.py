@@ -267,6 +267,7 @@ class ToolCaller:
                 write=[need.path for need in held if need.path],
                 password=password,
                 read_only=request.read_only,
+                sees_start=me.card.may_read("start"),
             )
             return execute(context, shell_request)
 

@@ -95,6 +95,8 @@ def command(view: View) -> list[str]:
         if mount.source:
             argv.append(str(mount.source))
         argv.append(str(mount.target))
+    if view.fixed_surroundings:
+        argv += ["--remount-ro", str(view.top)]
     argv += ["--remount-ro", "/", "--chdir", str(view.workspace), "--"]
     if view.ports.channel is not None:
         ports = " ".join(map(str, view.ports.numbers))
@@ -116,6 +118,8 @@ def _mounts(view: View) -> list[_Mount]:
     mounts.append(_Mount(view.workspace, "--bind", view.folder / view.prefix))
     if view.prefix.parts:
         mounts.append(_Mount(view.top, "--bind", view.folder))
+    if view.fixed_surroundings:
+        mounts.append(_Mount(view.top / ".git", "--bind", view.folder / ".git"))
     return mounts + _hiding_data_directory(view)
 
 

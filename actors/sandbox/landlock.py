@@ -78,7 +78,12 @@ def command(view: View) -> list[str]:
             "Set FOLKMOOT_HOME to another folder, or install bubblewrap.",
         )
     readable = [Path("/proc"), Path("/sys/devices/system/cpu"), *view.read, *view.borrowed.values()]
-    writable = [view.folder, *view.write, *(Path("/dev", name) for name in DEVICES)]
+    writable = [*view.write, *(Path("/dev", name) for name in DEVICES)]
+    if view.fixed_surroundings:
+        readable.append(view.folder)
+        writable += [view.folder / view.prefix, view.folder / ".git"]
+    else:
+        writable.append(view.folder)
     grants = [
         (str(part), rights)
         for paths, rights in ((readable, confine.READ), (writable, confine.WRITE))

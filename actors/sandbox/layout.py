@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ...storage.test_repository import enclosing
-from ...storage.test_repository.history import GitState, History
+from ...storage.test_repository.repository import Repository
 from ..settings import runner_profiles
 from ..settings.run import RunSettings
 from . import sandboxes
@@ -24,8 +24,7 @@ class Layout:
     folder: Path  # The workspace.
     home: Path  # The data directory.
     side: str = "person"  # A build cache holds what it compiled, so each side has its own.
-    git: GitState | None = None  # If a command finds a git repository, the work's state in it.
-    history: History | None = None  # The user's, for that repository.
+    git: Repository | None = None  # The one that a command finds, if any.
 
     @cached_property
     def kind(self) -> str:
@@ -53,7 +52,7 @@ class Layout:
     @property
     def prefix(self) -> Path:
         """The way from the top of the git repository to the workspace."""
-        return self.history.prefix if self.history else Path()
+        return self.git.prefix if self.git else Path()
 
     @cached_property
     def original_top(self) -> Path:
@@ -63,7 +62,7 @@ class Layout:
     @property
     def real_top(self) -> Path:
         """The top of the git repository that encloses the workspace, or else the workspace."""
-        return enclosing.top_of(self.folder, self.history)
+        return enclosing.top_of(self.folder, self.prefix)
 
     @property
     def real_folder(self) -> Path:

@@ -42,6 +42,7 @@ class View:
     folder: Path  # The workspace, or the git repository that encloses it.
     top: Path  # Where the command finds `folder`.
     prefix: Path  # The workspace, from the top of that repository.
+    fixed_surroundings: bool  # Beside the workspace, it can write only git's folder there.
     workspace: Path  # Where the command finds the workspace.
     borrowed: dict[Path, Path]  # Read-only originals, by where the command finds them.
     readable: list[Path]

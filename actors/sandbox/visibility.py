@@ -18,8 +18,8 @@ def readable(
     paths = [*view.system(), *layout.configured_reads]
     if installed:
         paths.append(installed)
-    if layout.history:
-        paths.append(layout.history.objects)
+    if layout.git:
+        paths += layout.git.object_folders
     paths += [path for path in extras.read if not path.is_relative_to(layout.repo)]
     homes = variables.tool_homes(layout)
     paths += [Path(Template(path).substitute(homes)) for path in layout.profile.read]
@@ -41,6 +41,7 @@ def make_view(
         folder=layout.real_top,
         top=layout.seen_top,
         prefix=layout.prefix,
+        fixed_surroundings=bool(layout.prefix.parts and layout.git and layout.git.is_for_agent),
         workspace=layout.seen_as,
         borrowed=by_seen_path,
         readable=[path for path in read if not any(map(path.is_relative_to, by_seen_path))],

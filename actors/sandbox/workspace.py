@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...storage.files.checkout import remove
@@ -10,16 +11,30 @@ from ...storage.test_repository import enclosing
 from ..kernel.effects import Job
 from ..network import hosts
 from ..network.hosts import Network
-from . import borrowing, dependencies, gateway, process, programs, registries, variables, visibility
+from . import (
+    borrowing,
+    dependencies,
+    gateway,
+    process,
+    programs,
+    recovery,
+    registries,
+    variables,
+    visibility,
+)
 from .extras import Extras
 from .layout import Layout
 from .limits import Limits
+from .recovery import Recovery
 from .sandboxes import KINDS, NONE, filters_hosts
-from .view import SandboxError
+from .view import Ports, SandboxError, View
 
 
+@dataclass(frozen=True)
 class SandboxWorkspace(Layout):
     """A workspace that runs commands, with its dependencies and its toolchain."""
+
+    recovery: Recovery = field(default_factory=Recovery)
 
     def run(
         self,
@@ -62,29 +77,46 @@ class SandboxWorkspace(Layout):
 
             mount_points: list[Path] = []
             in_memory: list[Path] = []
+            view = None
             if self.kind != NONE:
                 read = visibility.readable(self, extras, toolchain, installed, ports)
                 read += map(Path, certificates.values())
                 view = visibility.make_view(self, borrowed, read, write, ports)
-                argv = [*KINDS[self.kind].command(view), *argv]
                 mount_points = view.mount_points if self.can_mount else []
                 in_memory = KINDS[self.kind].in_memory(view)
+            limits = Limits.of(self.settings.sandbox, [self.real_top, *write], in_memory)
             if self.git:
                 stack.enter_context(
-                    enclosing.enclosed(self.folder, self.history, self.git, borrowed, mount_points)
+                    enclosing.enclosed(self.folder, self.git, borrowed, mount_points)
                 )
+            if self.git and self.git.is_for_agent:
+                stack.callback(self._recover_work, view, env, job, limits)
 
             command = process.started(
-                argv,
+                self._confined(argv, view),
                 self.real_folder,
                 env,
                 job,
                 limit=limit,
                 talks=talks,
-                limits=Limits.of(self.settings.sandbox, [self.real_top, *write], in_memory),
+                limits=limits,
                 inherited=[] if ports.channel is None else [ports.channel],
             )
             yield stack.enter_context(command)
+
+    def _confined(self, argv: Sequence[str], view: View | None) -> Sequence[str]:
+        return [*KINDS[self.kind].command(view), *argv] if view else argv
+
+    def _recover_work(
+        self, view: View | None, env: dict[str, str], job: Job, limits: Limits
+    ) -> None:
+        """Bring back what the command left in git's folder. Git obeys that, so it is confined."""
+        self.recovery.was_needed = recovery.is_needed(self.real_top) and not job.cancelled
+        if not self.recovery.was_needed:
+            return
+        argv = self._confined(recovery.COMMAND, view and replace(view, ports=Ports()))
+        with process.started(argv, self.real_top, env, job, limits=limits) as running:
+            self.recovery.failed = running.finish(recovery.TIMEOUT).exit_code != 0
 
     @contextmanager
     def _scratch_folder(self) -> Generator[Path]:

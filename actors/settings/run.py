@@ -233,7 +233,8 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
     # The lint and type commands that the repository is set up for. Agents are only told of them.
     detected_linters: tuple[str, ...] = ()
     in_repository: bool = False  # Whether `repo` lies in a git repository.
-    head: str = ""  # The commit whose history the tests find.
+    head: str = ""  # The commit whose history commands find.
+    start: str | None = None  # The tree that the work began with, which git compares it to.
     surroundings: str = ""  # A tree: the rest of the repository, if `repo` is a sub-folder.
     appraise: bool = True  # Whether a pass is followed by coverage and planted faults.
 

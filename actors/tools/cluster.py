@@ -1,5 +1,6 @@
 """Sending a workspace request to a Dask worker, with the objects that it asks for."""
 
+import dataclasses
 import secrets
 import threading
 import time
@@ -11,7 +12,8 @@ from msgspec.structs import replace
 
 from ...storage.content import transfer, trees
 from ...storage.errors import Error, coded, explain
-from ..sandbox import dependencies, sandboxes
+from ...storage.test_repository import history
+from ..sandbox import dependencies, repositories, sandboxes
 from ..settings.run import Cluster, RunSettings
 from . import worker
 from .worker import Answer, Parcel
@@ -42,7 +44,11 @@ def execute(context: ExecutionContext, request: WorkspaceRequest[T]) -> T:
     )
 
     answer = _send(context, parcel, transfer.Objects(), _last_worker.get(agent))
-    while answer.missing:
+    while answer.missing or answer.lacks_history:
+        if answer.lacks_history:
+            copy = repositories.history_of(settings, context.home)
+            tree = history.as_tree(store, copy) if copy else trees.EMPTY
+            parcel = dataclasses.replace(parcel, history_tree=tree)
         objects = transfer.pack(store, answer.missing, BATCH)
         answer = _send(context, parcel, objects, answer.worker)
     if error := answer.error:
@@ -69,6 +75,7 @@ def _settings_for_worker(settings: RunSettings) -> RunSettings:
         tests=settings.tests,
         sandbox=sandbox,
         head=settings.head,
+        start=settings.start,
         surroundings=settings.surroundings,
     )
 

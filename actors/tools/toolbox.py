@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta
 
 from ...storage.errors import Error, StoreError, explain
@@ -67,7 +68,11 @@ class RunCommand(Tool, frozen=True):
         argv = [shell, "-c", self.command]
         with _with_registries(context.extras, context.sandbox.settings, self.command) as extras:
             outcome = context.sandbox.run(argv, self.timeout, context.job, extras, context.limit)
-        return Result.of(outcome, self.timeout)
+        result = Result.of(outcome, self.timeout)
+        recovery = context.sandbox.recovery
+        if recovery.failed:
+            result = msgspec.structs.replace(result, ok=False)
+        return result.noted(recovery.note) if recovery.was_needed else result
 
 
 @contextmanager

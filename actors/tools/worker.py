@@ -17,10 +17,11 @@ from ...storage.content import transfer
 from ...storage.db.store import Store
 from ...storage.errors import Error, explain
 from ...storage.files.workspaces import Workspaces
+from ...storage.test_repository import history
 from ..cards import Card
 from ..kernel.effects import Cancelled, Job
 from ..kernel.records import Registration
-from ..sandbox import dependencies
+from ..sandbox import dependencies, repositories
 from ..sandbox.workspace import SandboxWorkspace
 from ..settings.run import RunSettings
 from . import install
@@ -41,6 +42,7 @@ class Parcel:
     settings: RunSettings
     slot: int
     setup_tree: str  # The tree on which to run the set-up command first, if any.
+    history_tree: str | None = None  # The copy of the git history, once a worker has asked.
 
     def packed(self, objects: transfer.Objects) -> tuple[str, bytes]:
         """Return the version and a pickle, which the scheduler passes on without opening it."""
@@ -61,6 +63,7 @@ class Answer:
 
     worker: str
     missing: list[str] = field(default_factory=list[str])
+    lacks_history: bool = False  # It has neither the repository nor a copy of its history.
     result: Any = None
     objects: transfer.Objects = field(default_factory=transfer.Objects)  # Those that it made.
     error: Failure | None = None
@@ -126,11 +129,25 @@ def _carry_out(worker: Any, parcel: Parcel, objects: transfer.Objects) -> Answer
     if objects:
         size = sum(map(len, objects.values()))
         worker.log_event(TOPIC, {"objects": len(objects), "bytes": size})
+    settings = parcel.settings
+    may_ask_for_history = settings.head and parcel.history_tree is None
+    if may_ask_for_history and not repositories.history_of(settings, home):
+        return Answer(worker.address, lacks_history=True)
+    needed = {
+        request.tree,
+        parcel.setup_tree,
+        parcel.history_tree,
+        settings.start,
+        settings.surroundings,
+    }
     missing: list[str] = []
-    for tree in {request.tree, parcel.setup_tree, parcel.settings.surroundings}:
+    for tree in filter(None, needed):
         missing += transfer.missing_objects(store, tree, complete_trees)
     if missing:
         return Answer(worker.address, missing=missing)
+    if parcel.history_tree:
+        cache_folder = repositories.cache_folder(settings, home)
+        history.from_tree(store, parcel.history_tree, settings.head, cache_folder)
 
     worker.log_event(TOPIC, {"order": type(request).__name__})
     try:

@@ -10,7 +10,7 @@ from ..kernel.effects import Job
 from ..meetings.records import MEETINGS
 from ..runs.outcome.scratch import SCRATCH, trees_of
 from ..runs.records import Run
-from ..sandbox import process
+from ..sandbox import process, repositories
 from ..sandbox.workspace import SandboxWorkspace
 from ..settings.run import settings_of
 from ..tools.base import Result, ToolContext, parse
@@ -37,9 +37,14 @@ def try_out(store: Store, workspaces: Workspaces, home: Path, request: TryOut, j
     if tool.RIGHT == "run" and not settings.sandbox.enabled:
         raise Denied("This run has no sandbox, so its meeting runs no commands.", "Check it out.")
     tree = trees_of(store, meeting.id, run, request.branch)[1]
+    git = None
+    if tool.RIGHT == "run":
+        git = repositories.for_agent(store, settings, home, tree, sees_start=True)
     with workspaces.lease(tree) as workspace:
-        sandbox = SandboxWorkspace(settings, workspace.path, home)
+        sandbox = SandboxWorkspace(settings, workspace.path, home, git=git)
         result = use(tool, ToolContext(store, sandbox, job, lambda: tree, process.MAX_OUTPUT))
+        if sandbox.recovery.failed:
+            return result
         leave_out = {name.encode() for name in settings.dependency_dirs}
         after = workspace.save(leave_out, Path(settings.repo)).tree
     if isinstance(tool, Save) and result.ok and not tool.version and after == tree:

@@ -95,6 +95,7 @@ def reconfigure(runtime: Runtime, previous: RunSettings, overrides: Overrides) -
         tests=tests,
         in_repository=previous.in_repository,
         head=previous.head,
+        start=previous.start,
         surroundings=previous.surroundings,
         isolation=(*earlier_isolation, *current.isolation),
         record=previous.record,

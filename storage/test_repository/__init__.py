@@ -1,1 +1,1 @@
-"""The throw-away git repository that tests find around a workspace."""
+"""The throw-away git repository that tests and agents find around a workspace."""

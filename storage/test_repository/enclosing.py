@@ -1,27 +1,28 @@
 """Putting a workspace into a git repository for the length of one command."""
 
-import shutil
+import functools
 from collections.abc import Collection, Generator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from ..db.store import Store
 from ..files.checkout import remove
-from ..files.workspaces import build_folder
-from .history import GitState, History, make_repository
+from ..files.workspaces import Workspace, build_folder
+from . import surroundings
+from .repository import Repository, make
+
+MAX_REMEMBERED = 32  # Stat caches. Without its own, a folder's files are read again.
 
 
-def top_of(workspace: Path, history: History | None) -> Path:
-    """The top of the repository that encloses `workspace`."""
-    if history and history.prefix.parts:
-        return build_folder(workspace) / "top"
-    return workspace
+def top_of(workspace: Path, prefix: Path) -> Path:
+    """The top of the repository that encloses `workspace` at `prefix`."""
+    return build_folder(workspace) / "top" if prefix.parts else workspace
 
 
 @contextmanager
 def enclosed(
     workspace: Path,
-    history: History | None,
-    state: GitState,
+    repository: Repository,
     borrowed: Collection[Path] = (),
     mount_points: Collection[Path] = (),
 ) -> Generator[None]:
@@ -33,41 +34,42 @@ def enclosed(
     `borrowed` are paths in the workspace that are no part of the work. `mount_points` are paths
     from the top that a sandbox will mount something on.
     """
-    top = top_of(workspace, history)
-    prefix = history.prefix if history else Path()
+    prefix = repository.prefix
+    top = top_of(workspace, prefix)
     untracked = [prefix / path for path in borrowed]
     build_folder(workspace).mkdir(exist_ok=True)
     remove(bytes(workspace / ".git"))  # Git would obey settings that it found there.
     with ExitStack() as undo:
-        if history and prefix.parts:
-            remove(bytes(top))
-            undo.callback(remove, bytes(top))
-            _copy(history.checkout, top, left_free={prefix, *mount_points})
+        if prefix.parts:
+            _check_out_surroundings(repository, top, left_free={prefix, *mount_points})
             untracked += mount_points
             (top / prefix).parent.mkdir(parents=True, exist_ok=True)
             workspace.rename(top / prefix)
             undo.callback(_move_back, top / prefix, workspace)
-        undo.callback(remove, bytes(top / ".git"))
-        make_repository(history, top, state, build_folder(workspace), untracked)
+        undo.callback(_remove_git_folder, top)
+        make(repository, top, build_folder(workspace), untracked)
         yield
 
 
-def _copy(checkout: Path, top: Path, left_free: set[Path]) -> None:
-    """Copy the rest of the repository. Links would be quicker, but a test that walks the
-    repository does not follow them, and would pass without having looked."""
+def _check_out_surroundings(repository: Repository, top: Path, left_free: set[Path]) -> None:
+    """Make `top` hold the rest of the repository, and nothing that an earlier command left."""
+    store = repository.store
+    tree = repository.surroundings
+    for path in left_free:
+        tree = surroundings.without(store, tree, bytes(path))
+    if top.is_symlink() or not top.is_dir():
+        remove(bytes(top))
+    _folder_at(store, top).switch_to(tree, owner="")
 
-    def skipped(folder: str, names: list[str]) -> list[str]:
-        parent = Path(folder).relative_to(checkout)
-        return [name for name in names if is_in_the_way(parent / name)]
 
-    def is_in_the_way(path: Path) -> bool:
-        if path in left_free:
-            return True
-        source = checkout / path
-        return path in on_the_way and (source.is_symlink() or not source.is_dir())
+@functools.lru_cache(MAX_REMEMBERED)
+def _folder_at(store: Store, path: Path) -> Workspace:
+    return Workspace(store, path)
 
-    on_the_way = {parent for path in left_free for parent in path.parents}
-    shutil.copytree(checkout, top, symlinks=True, ignore=skipped)
+
+def _remove_git_folder(top: Path) -> None:
+    if not top.is_symlink():
+        remove(bytes(top / ".git"))
 
 
 def _move_back(moved: Path, workspace: Path) -> None:

@@ -1,173 +1,137 @@
-"""A throw-away git repository around a workspace, with the history of the user's.
+"""A copy of the user's git history, from which throw-away repositories borrow their objects.
 
-It borrows objects from a copy in the data directory. That copy holds only what led up to the
-commits that runs started from: no other branch, no stash, and nothing that was delivered.
+A copy holds only what led up to one commit: no other branch, no stash and nothing later. Nor does
+it hold a secret file that this commit no longer has. Git shows a notice in the place of each.
 """
 
-import hashlib
 import os
-import re
 import shutil
-import threading
-import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal
 
+from ..content import trees
 from ..db.store import Store
 from ..errors import Error
-from ..files.checkout import checkout, remove
-from ..files.git import AS_FOLKMOOT, output, path_in_git_folder, quoted
+from ..files.checkout import checkout
+from ..files.git import output, path_in_git_folder, quoted
+from ..files.scan import capture
+from . import cache, git_folder, past_secrets
 
-# How the work stands in the repository: as `apply` leaves it, as a commit, or as a commit from
-# which the files differ in nothing but their modes.
-GitState = Literal["uncommitted", "committed", "modes differ"]
-KEEP_CHECKOUTS = 24 * 3600  # Seconds after their last use.
-_copying = threading.Lock()
+NOTICE = b"[Folkmoot has left this secret file out of the history.]\n"
+MAX_SHARED_PACKS = 30  # Each slows git down, so after that many a copy starts afresh.
+_SHARED_PACK = "objects/pack/shared"  # It holds no secret file, so later copies can link to it.
+_OWN_PACK = "objects/pack/own"
 
 
 @dataclass(frozen=True)
 class History:
-    """What led up to the commit `head`, as it lies in the folder `copy`."""
+    """What led up to the commit `head`, as it lies in `folder`."""
 
-    copy: Path
+    folder: Path
     head: str
-    prefix: Path  # The run's folder, from the top of the repository.
-    surroundings: str  # The tree of the files outside that folder.
 
     @property
     def objects(self) -> Path:
-        return self.copy / "objects"
+        return self.folder / "objects"
 
-    @property
-    def refs(self) -> Path:
-        return self.copy / "heads" / self.head
+    @cached_property
+    def prefix(self) -> Path:
+        """The run's folder, from the top of the repository."""
+        return Path(os.fsdecode((self.folder / "prefix").read_bytes()))
 
-    @property
-    def checkout(self) -> Path:
-        """Where `surroundings` is written out."""
-        return self.copy / "checkouts" / (self.surroundings or "empty")
+    def copy_refs(self, target: Path) -> None:
+        """Give the git folder `target` the branch and the tags."""
+        for name in ("packed-refs", "shallow"):
+            if (self.folder / name).exists():
+                shutil.copyfile(self.folder / name, target / name)
 
 
-def copy_of(store: Store, repo: Path, head: str, surroundings: str, copy: Path) -> History | None:
-    """Return the history of `head`, after copying into `copy` what that lacks.
+def copy_of(repo: Path, head: str, cache_folder: Path) -> History | None:
+    """Return the history of `head`, after copying it into `cache_folder` if it is not there.
 
     None if the user's repository is gone, or is on another machine.
     """
-    prefix_file = copy / "heads" / head / "prefix"
-    with _copying:
-        if not prefix_file.exists():
-            try:
-                _copy_commits(repo, head, copy)
-                prefix = output(repo, "rev-parse", "--show-prefix").removesuffix(b"\n")
-            except (Error, OSError):
-                return None
-            prefix_file.write_bytes(prefix)
-        history = History(copy, head, Path(os.fsdecode(prefix_file.read_bytes())), surroundings)
-        if history.prefix.parts:
-            _check_out_surroundings(store, history)
-    return history
+    try:
+        return History(cache.part(cache_folder, head, partial(_copy, repo, head)), head)
+    except (Error, OSError):
+        return None
 
 
-def make_repository(
-    history: History | None, top: Path, state: GitState, cache: Path, borrowed: Iterable[Path]
-) -> None:
-    """Make `top` a repository, in which the files of the run's folder are in that `state`.
-
-    The folder `cache` keeps git's index between calls, so only changed files are read.
-    `borrowed` are paths within `top` that are no part of the work.
-    """
-    git_folder = top / ".git"
-    hashes = _object_format(history.head) if history else ()
-    output(top, "init", "--quiet", "--template=", "--initial-branch=main", *hashes)
-    (git_folder / "info").mkdir()
-    (git_folder / "info/exclude").write_bytes(b"".join(map(_ignore_rule, borrowed)))
-    if not history:
-        _add(top, Path(), state, "--message=The files under test")
-        return
-    (git_folder / "objects/info/alternates").write_bytes(bytes(history.objects) + b"\n")
-    for name in ("packed-refs", "shallow"):
-        if (history.refs / name).exists():
-            shutil.copyfile(history.refs / name, git_folder / name)
-    index = cache / f"index-{hashlib.sha256(bytes(history.copy)).hexdigest()[:16]}"
-    if index.exists():
-        shutil.copy2(index, git_folder / "index")
-    _git(top, "read-tree", "--reset", "HEAD")
-    if history.prefix.parts:  # The rest is no part of the work, and git need not read it.
-        others = _git(top, "ls-files", "-z", "--", b":(exclude,literal)" + bytes(history.prefix))
-        _git(top, "update-index", "--assume-unchanged", "-z", "--stdin", stdin=others)
-    _git(top, "update-index", "-q", "--refresh")
-    shutil.copy2(git_folder / "index", index)
-    # A project may test its commits' messages and authors, so a new commit has those of the last.
-    _add(top, history.prefix, state, "--reuse-message=HEAD")
+def as_tree(store: Store, history: History) -> str:
+    """Store a copy's files, for another machine."""
+    files = {
+        bytes(path.relative_to(history.folder)): capture(store, bytes(path), path.lstat())
+        for path in history.folder.rglob("*")
+        if path.is_file()
+    }
+    return trees.update(store, trees.EMPTY, files)
 
 
-def _add(top: Path, folder: Path, state: GitState, message: str) -> None:
-    """Bring the files of `folder` into `state`.
-
-    Even uncommitted, new files are listed by git, as they will be once the user adds them.
-    """
-    options = {"uncommitted": ["--intent-to-add"], "committed": [], "modes differ": ["--chmod=+x"]}
-    pathspec = b":(literal)" + bytes(folder)
-    with suppress(Error):  # Git refuses some names, and has no mode for a link. It adds the rest.
-        _git(top, "add", "--all", "--ignore-errors", *options[state], "--", pathspec)
-    if state != "uncommitted":
-        with suppress(Error):  # Nothing has changed.
-            commit = ("commit", "--quiet", "--allow-empty-message", message)
-            _git(top, *AS_FOLKMOOT, "-c", "maintenance.auto=false", *commit)
+def from_tree(store: Store, tree: str, head: str, cache_folder: Path) -> None:
+    """Put what `as_tree` stored into `cache_folder`."""
+    cache.part(cache_folder, head, partial(checkout, store, tree))
 
 
-def _ignore_rule(path: Path) -> bytes:
-    return b"/" + re.sub(rb"[][*?\\ ]", rb"\\\g<0>", bytes(path)) + b"\n"
+def _copy(repo: Path, head: str, copy: Path) -> None:
+    prefix = output(repo, "rev-parse", "--show-prefix").removesuffix(b"\n")
+    (copy / "prefix").write_bytes(prefix)
+    git_folder.init(copy, head)
+    # Git works in the copy and only reads the user's objects, so it leaves no file among them.
+    users_objects = quoted(bytes(path_in_git_folder(repo, "objects"))).decode()
+    env = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": users_objects}
+    git = partial(git_folder.git, copy, "--git-dir=.", env=env)
 
-
-def _git(folder: Path, *arguments: str | bytes, stdin: bytes = b"") -> bytes:
-    """Run git without the user's settings, whose filters a branch's attributes could start."""
-    unset = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
-    return output(folder, *arguments, stdin=stdin, env=unset | {"GIT_CONFIG_COUNT": "0"})
-
-
-def _object_format(head: str) -> tuple[str, ...]:
-    return ("--object-format=sha256",) if len(head) == 64 else ()
-
-
-def _copy_commits(repo: Path, head: str, copy: Path) -> None:
-    refs = copy / "heads" / head
-    refs.mkdir(mode=0o700, parents=True, exist_ok=True)
-    output(copy, "init", "--quiet", "--bare", "--template=", *_object_format(head))
     form = "--format=%(objectname) %(refname)"
     tags = output(repo, "for-each-ref", form, f"--merged={head}", "refs/tags")
-    wanted = [head.encode(), *(line.split()[0] for line in tags.splitlines())]
+    revisions = [head.encode(), *(line.split()[0] for line in tags.splitlines())]
+    secrets: set[bytes] = set()
     shallow = path_in_git_folder(repo, "shallow")
     if shallow.is_file():
-        shutil.copyfile(shallow, refs / "shallow")
-        wanted += [b"--shallow " + commit for commit in shallow.read_bytes().split()]
-    for prefix_file in copy.glob("heads/*/prefix"):  # One for each head that was copied before.
-        copied = prefix_file.parent
-        if not (copied / "shallow").exists():
-            wanted.append(f"^{copied.name}".encode())
-    # Git works in the copy and only reads the user's objects, so it leaves no file among them.
-    objects = quoted(bytes(path_in_git_folder(repo, "objects"))).decode()
-    output(
-        copy,
-        *("--git-dir=.", "pack-objects", "--revs", "--quiet", "--missing=allow-any"),
-        "objects/pack/pack",
-        stdin=b"\n".join(wanted) + b"\n",
-        env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": objects},
-    )
-    (refs / "packed-refs").write_bytes(f"{head} refs/heads/main\n".encode() + tags)
+        shutil.copyfile(shallow, copy / "shallow")
+    elif earlier := _copy_of_ancestor(copy.parent, head, git):
+        revisions.append(f"^{earlier.name}".encode())
+        secrets.update((earlier / "secrets").read_bytes().split())
+        for pack in earlier.glob(f"{_SHARED_PACK}-*"):
+            os.link(pack, copy / pack.relative_to(earlier))
+
+    listing = ("rev-list", "--objects", "--missing=allow-any", "--stdin")
+    objects = git(*listing, stdin=b"\n".join(revisions) + b"\n")
+    secrets |= past_secrets.among(objects, git)
+    (copy / "secrets").write_bytes(b"\n".join(secrets))
+    shared = [line for line in objects.split(b"\n")[:-1] if line[: len(head)] not in secrets]
+    _pack(git, shared, _SHARED_PACK)
+
+    entries = git("ls-tree", "-r", "-z", head).split(b"\0")[:-1]
+    still_tracked = secrets & {entry.split()[2] for entry in entries}
+    _pack(git, sorted(still_tracked), _OWN_PACK)
+    notice = git_folder.git(copy, "--git-dir=.", "hash-object", "-w", "--stdin", stdin=NOTICE)
+    replaced = [b"%s refs/replace/%s\n" % (notice.strip(), id) for id in secrets - still_tracked]
+    branch = f"{head} refs/heads/main\n".encode()
+    (copy / "packed-refs").write_bytes(b"".join([branch, tags, *replaced]))
 
 
-def _check_out_surroundings(store: Store, history: History) -> None:
-    if history.checkout.exists():
-        history.checkout.touch()
-        return
-    for earlier in history.checkout.parent.glob("*"):
-        if earlier.stat().st_mtime < time.time() - KEEP_CHECKOUTS:
-            remove(bytes(earlier))
-    partial = history.checkout.with_name("partial")
-    remove(bytes(partial))
-    checkout(store, history.surroundings, partial)
-    partial.rename(history.checkout)
+def _pack(git: Callable[..., bytes], objects: list[bytes], name: str) -> None:
+    if objects:
+        git(
+            "pack-objects",
+            "--quiet",
+            "--delta-base-offset",
+            name,
+            stdin=b"\n".join(objects) + b"\n",
+        )
+
+
+def _copy_of_ancestor(cache_folder: Path, head: str, git: Callable[..., bytes]) -> Path | None:
+    """Return the copy of the nearest commit before `head`, if its packs are worth sharing."""
+    copies = {
+        path.parent.name: path.parent
+        for path in cache_folder.glob("*/secrets")
+        if not (path.parent / "shallow").exists()
+    }
+    ancestors = git("rev-list", head).decode().split() if copies else []
+    nearest = next((copies[id] for id in ancestors if id in copies), None)
+    if nearest and len(list(nearest.glob(f"{_SHARED_PACK}-*.pack"))) < MAX_SHARED_PACKS:
+        return nearest
+    return None

@@ -1,6 +1,6 @@
 """The rest of the repository, for a run in one of its sub-folders.
 
-Tests may read it, as a package's tests read the packages beside it. No agent can change it.
+Commands may read it, as a package's tests read the packages beside it. No agent can change it.
 """
 
 import os
@@ -21,7 +21,7 @@ def of_folder(store: Store, home: Path, folder: Path) -> str:
     holds_user_home = Path.home().resolve().is_relative_to(repository.top)
     also_ignore = _everything if holds_user_home else is_clutter
     whole = scan_user_folder(store, home, repository.top, also_ignore).tree
-    return _without(store, whole, repository.prefix)
+    return without(store, whole, repository.prefix)
 
 
 def of_commit(store: Store, folder: Path, commit: str) -> str:
@@ -29,7 +29,7 @@ def of_commit(store: Store, folder: Path, commit: str) -> str:
     repository = git.repository(folder)
     if not repository or not repository.prefix:
         return trees.EMPTY
-    return _without(store, commits.tree_of(store, repository.top, commit), repository.prefix)
+    return without(store, commits.tree_of(store, repository.top, commit), repository.prefix)
 
 
 def changed_since(store: Store, home: Path, folder: Path, earlier: str) -> list[bytes]:
@@ -46,11 +46,11 @@ def _everything(path: bytes) -> bool:
     return True
 
 
-def _without(store: Store, tree: str, prefix: bytes) -> str:
-    """Return `tree` without the folder `prefix`, which has a closing slash."""
-    name, _, rest = prefix.partition(b"/")
+def without(store: Store, tree: str, path: bytes) -> str:
+    """Return `tree` without `path`, and with nothing but folders on the way there."""
+    name, _, rest = path.partition(b"/")
     entries = trees.listing(store, tree)
     inner = trees.subtree(entries.pop(name, None))
     if rest:
-        entries[name] = trees.Entry("dir", _without(store, inner, rest))
+        entries[name] = trees.Entry("dir", without(store, inner, rest))
     return trees.put_listing(store, entries)

@@ -18,12 +18,13 @@ from ....storage.content.snapshots import snapshot_id
 from ....storage.db.store import Store
 from ....storage.files.checkout import remove
 from ....storage.files.workspaces import Workspace, Workspaces
+from ....storage.test_repository.repository import Repository
 from ....storage.text import clip
 from ...kernel.effects import Effect, Job
 from ...kernel.envelope import Body
 from ...kernel.kernel import Kernel
 from ...kernel.records import STATES, Registration
-from ...sandbox import dependencies
+from ...sandbox import dependencies, repositories
 from ...sandbox.workspace import SandboxWorkspace
 from ...settings.run import RunSettings, settings_of
 from ...tools.install import InstallDependencies
@@ -31,7 +32,7 @@ from ...tools.toolbox import TOOLS
 from ..control_tools.reports import Reply, Submit
 from ..messages import EXTERNAL_PREFIX
 from ..model_call import ModelCalled, specs_of
-from ..shell_request import not_kept
+from ..shell_request import not_kept, side_of
 from ..state import State
 from ..tool_call import KeepChanges
 from . import launching, prompting, reply_file
@@ -110,7 +111,9 @@ class ExternalAgents:
             self.host.board_access(me) as board_access,
             closing(Permissions(self.host.kernel, job, settings)) as permissions,
         ):
-            sandbox = SandboxWorkspace(settings, workspace.path, self.home, me.card.role)
+            side = side_of(me.card.role, read_only=not request.keeps_changes)
+            git = self._repository(me, settings, renamed)
+            sandbox = SandboxWorkspace(settings, workspace.path, self.home, side, git)
             invocation = self._prepare(request, job, sandbox, board_access, renamed, permissions)
             trouble = launching.run(invocation, sandbox, home, permissions)
             calls = reply_file.handed_in(workspace.path, request.default_tool)
@@ -141,6 +144,16 @@ class ExternalAgents:
             seconds=time.monotonic() - invocation.began,
             interrupted=invocation.cut_short,
             trouble=(f"{program.name} {trouble}", trouble.advice) if trouble else None,
+        )
+
+    def _repository(self, me: Registration, settings: RunSettings, renamed: Renamed) -> Repository:
+        """Return the agent's git repository, in which the renaming of settings is no change."""
+        if settings.start:
+            start = Renamed.of(self.store, settings.repo, settings.start).tree
+            settings = msgspec.structs.replace(settings, start=start)
+        sees_start = me.card.may_read("start")
+        return repositories.for_agent(
+            self.store, settings, self.home, renamed.tree, sees_start=sees_start
         )
 
     def _installing_first(

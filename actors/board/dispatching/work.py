@@ -4,6 +4,8 @@ A person is notified and an attached agent gets a message. A run or a built-in w
 launch first: an effect that reads the project's settings and works out the tree to start from.
 """
 
+from msgspec.structs import replace
+
 from ...kernel import documents
 from ...kernel.instructions import Cancel, Start
 from ...kernel.records import HUMAN
@@ -116,7 +118,7 @@ def on_launched(board: BoardTransaction, task: Task, result: Launched) -> None:
     if task.holder == RUNNER:
         code_tasks.begin_run(board, task, prepared)
     elif task.holder in board.builtin_workers:
-        board.put(RUN_SETTINGS, task.scope, prepared.settings)
+        board.put(RUN_SETTINGS, task.scope, replace(prepared.settings, start=task.code.base))
         builtin_workers.assign(board, task)
 
 

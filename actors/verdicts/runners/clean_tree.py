@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from ....storage.test_repository.history import GitState
+from ....storage.test_repository.repository import GitState
 from ...sandbox.process import Outcome
 from .cases import Cases, has_failures
 from .report import Report

@@ -20,11 +20,9 @@ import msgspec
 from ....storage.content import trees
 from ....storage.errors import Error
 from ....storage.files.checkout import remove
-from ....storage.test_repository import history
-from ....storage.test_repository.history import GitState
+from ....storage.test_repository.repository import GitState
 from ....storage.text import path_text
-from ...sandbox import process, programs, python
-from ...sandbox.caches import caches_of
+from ...sandbox import process, programs, python, repositories
 from ...sandbox.extras import Extras, for_tests
 from ...sandbox.limits import Exceeded
 from ...sandbox.workspace import SandboxWorkspace
@@ -319,13 +317,8 @@ def _run_python(
 
 def _sandbox_for(context: ExecutionContext, workspace: Path, state: GitState) -> SandboxWorkspace:
     settings = context.settings
-    if not settings.head:
-        return SandboxWorkspace(settings, workspace, context.home, SIDE)
-    copy = caches_of(settings, context.home) / "history.git"
-    repository = history.copy_of(
-        context.store, Path(settings.repo), settings.head, settings.surroundings, copy
-    )
-    return SandboxWorkspace(settings, workspace, context.home, SIDE, state, repository)
+    git = repositories.for_tests(context.store, settings, context.home, state)
+    return SandboxWorkspace(settings, workspace, context.home, SIDE, git)
 
 
 def _extras(context: ExecutionContext, scratch: Path, **env: str) -> Extras:

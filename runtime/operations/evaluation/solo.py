@@ -67,7 +67,7 @@ def start_or_resume(caller: Caller, configured: Configured, requirement: str, tr
     )
     spawn = spawn_agent(address, _card(configured, tree))
     spawn.run = run
-    kernel.submit(caller.me, [Put(RUN_SETTINGS, run, configured.settings)])
+    kernel.submit(caller.me, [Put(RUN_SETTINGS, run, replace(configured.settings, start=tree))])
     kernel.submit(caller.me, [spawn, Send(address, assign, run=run, id=caller.key)], caller.key)
     with caller.store.read() as txn:
         halted = not has_work(txn, run) and not answer_to(txn, caller.key)
