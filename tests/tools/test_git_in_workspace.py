@@ -1,8 +1,15 @@
 """The git repository that an agent's command finds."""
 
+import shutil
+from dataclasses import replace
+
+import distributed
+import msgspec
 import pytest
 from folkmoot.actors.agents.shell_request import ShellRequest
-from folkmoot.actors.settings.run import RunSettings, Sandbox
+from folkmoot.actors.settings.run import Cluster, RunSettings, Sandbox
+from folkmoot.actors.tools import cluster
+from folkmoot.actors.tools.executor import execute
 from folkmoot.actors.tools.toolbox import RunCommand
 from folkmoot.actors.tools.workspace_request import ExecutionContext
 from folkmoot.storage.content import trees
@@ -36,7 +43,7 @@ class Agent:
         request = ShellRequest(
             self.tree, RunCommand(line), "a", "coder", 9999, None, [], "", False, self.sees_start
         )
-        outcome = request.carry_out(self.context)
+        outcome = execute(self.context, request)
         assert outcome.result.ok == ok, outcome.result.output
         self.tree = outcome.tree
         return outcome.result.output
@@ -129,3 +136,24 @@ def test_a_strict_tester_finds_nothing_of_the_starting_code(store, tmp_path, ori
     assert agent.run("git status --short") == "AM test_it.py\n"
     objects = agent.run("git cat-file --batch-all-objects --batch; cat ../a.py || true")
     assert "A = " not in objects and "gone.py" not in objects and "Work" not in objects
+
+
+@pytest.mark.sandbox
+def test_a_cluster_worker_that_lacks_the_repository_is_sent_its_history(store, tmp_path, origin):
+    agent = Agent(store, tmp_path / "home", origin / "pkg", "auto")
+    agent.run(WORK)
+    here = agent.run("git log; git diff")
+    shutil.rmtree(origin)
+    options = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(
+        n_workers=1, processes=False, local_directory=tmp_path / "dask", **options
+    ) as workers:
+        where = Cluster(workers.scheduler_address)
+        settings = msgspec.structs.replace(agent.context.settings, cluster=where)
+        agent.context = replace(agent.context, settings=settings)
+        with cluster._client(where) as client:
+            assert agent.run("git log; git diff") == here
+            transfers = sum("bytes" in event for _, event in client.get_events("folkmoot"))
+            agent.run("git blame a.py")
+            events = client.get_events("folkmoot")
+            assert 0 < transfers == sum("bytes" in event for _, event in events)
