@@ -137,6 +137,9 @@ def _hiding_data_directory(view: View) -> list[_Mount]:
 
 def _read_only_mount(path: Path, view: View) -> _Mount:
     """A link to a program stays one, since a program finds its own files from where it is."""
+    if view.folder == view.workspace and path.is_relative_to(view.workspace):
+        # A person's own folder shows its links already, and nothing can be mounted on a link.
+        return _Mount(path.resolve(), "--ro-bind", path.resolve())
     if path.is_symlink() and path.is_file() and any(map(path.resolve().is_relative_to, view.read)):
         return _Mount(path, "--symlink", path.resolve())
     return _Mount(path, "--ro-bind", path)

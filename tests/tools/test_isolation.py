@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import venv
 
 import pytest
 from folkmoot.actors.network.hosts import Network
@@ -133,3 +134,13 @@ def test_doctor_names_the_sandbox_and_its_gaps_where_bubblewrap_is_forbidden(fm,
     (tmp_path / "bin/bwrap").write_text('#!/bin/sh\ncase "$*" in *--chdir*) exit 1;; esac')
     said = fm.text("doctor", "--repo", fm.repo, "--model", "local", status=1)[0]
     assert "A command does not run under bubblewrap" in said
+
+
+def test_a_command_runs_in_a_persons_folder_that_has_a_virtual_environment(fm, kind):
+    environment = fm.repo / ".venv"
+    venv.create(environment, symlinks=True)
+    if not (environment / "lib64").exists():
+        (environment / "lib64").symlink_to("lib")
+    line = json.dumps({"command": "ls .venv/lib64/ && python -c 'import sys; print(sys.prefix)'"})
+    result = fm("tool", "run_command", "--dir", fm.repo, "--args", line)
+    assert str(environment) in result["output"]
