@@ -1,4 +1,4 @@
-"""Restart policy, as data, and the count of crashes that it is applied to."""
+"""The router's limits, each actor's record of crashes, and the limiter of rates."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple

@@ -18,7 +18,10 @@ T = TypeVar("T")
 
 
 def prune(store: Store, home: Path, before: float) -> int:
-    """Delete the caches and records that are older than `before`. Return how many records went."""
+    """Delete the caches and records that are older than `before`. Return how many records went.
+
+    The last scan of a folder goes when that folder is gone, whatever its age.
+    """
     for cache in (home / "caches").glob("*"):
         if all(os.stat(folder).st_mtime < before for folder, _, _ in os.walk(cache)):
             remove(bytes(cache))

@@ -26,7 +26,10 @@ class _Blob(NamedTuple):
 
 
 def newest(repo: Path, count: int) -> list[str]:
-    """The ids of the current branch's commits that change something in `repo`, newest first."""
+    """Return the ids of up to `count` commits that change something in `repo`, newest first.
+
+    They are those of the current branch by first parent, without its first commit.
+    """
     if not git.head(repo):
         raise Error(f"{repo} is not in a git repository that has commits.")
     options = ("--first-parent", "--min-parents=1", f"--max-count={count}")
@@ -52,7 +55,7 @@ def changed_paths(repo: Path, commit: Commit) -> list[bytes]:
 
 
 def tree_of(store: Store, repo: Path, id: str) -> str:
-    """The files of `repo` in a commit, as git holds them. Submodules are left out."""
+    """Store the files of `repo` in a commit, without submodules, and return their tree."""
     blobs: list[_Blob] = []
     for line in git.output(repo, "ls-tree", "-r", "-z", "--long", id).split(b"\0")[:-1]:
         about, _, path = line.partition(b"\t")

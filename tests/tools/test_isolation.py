@@ -137,6 +137,7 @@ def test_doctor_names_the_sandbox_and_its_gaps_where_bubblewrap_is_forbidden(fm,
 
 
 def test_a_command_runs_in_a_persons_folder_that_has_a_virtual_environment(fm, kind):
+    fm.env["FOLKMOOT_SANDBOX_KIND"] = kind
     environment = fm.repo / ".venv"
     venv.create(environment, symlinks=True)
     if not (environment / "lib64").exists():

@@ -31,7 +31,7 @@ class Defaults(msgspec.Struct, frozen=True):
 
 
 class ShowSettings(Operation[Defaults], frozen=True):
-    """Show the model, policy and guardrails that a run gets unless its repository has its own."""
+    """Show the model, strategy and guardrails that a run gets unless its repository sets them."""
 
     ROUTE = "GET /api/settings"
     NEEDS = "view"
@@ -51,7 +51,7 @@ class ShowSettings(Operation[Defaults], frozen=True):
 
 
 def _keys_set_by(overrides: Overrides) -> set[str]:
-    """Return the keys at the top, and those in the two tables that hold a strategy."""
+    """Return the keys that flags or variables set: top ones, `[limits]` and `[suspension]`."""
     keys: set[str] = set()
     for layer in (overrides.flags, overrides.variables):
         keys.update(layer, layer.get("limits", ()), layer.get("suspension", ()))
