@@ -74,7 +74,17 @@ class Tryout:
 
     @cached_property
     def new(self) -> list[str]:
-        return [test for test in tests_in(self.cases) if self.is_new(test)]
+        """The tester's new tests.
+
+        When a stub ends a run early, tests that never run, such as one for another platform, are
+        reported missing. They are not in the baseline, and yet are not new.
+        """
+        return [
+            test
+            for test in tests_in(self.cases)
+            if self.is_new(test)
+            if self.outcome(test) != "missing" or file_of(test) in self.edited
+        ]
 
     @cached_property
     def lost(self) -> list[str]:
