@@ -295,3 +295,12 @@ def test_a_test_that_hangs_on_the_starting_code_has_failed_there(trial, monkeypa
         patched.setattr(VerdictInputs, "time_limit", 2)
         trial.tests(tests, "test_low")
     assert trial.passes({"calc.py": HALF}).passed == 2
+
+
+def test_a_slip_in_the_name_of_a_test_or_of_its_case_does_not_send_it_back(trial):
+    table = "\n@pytest.mark.parametrize('n', [1, 3])\ndef test_odd(n): assert double(n) == n + n\n"
+    files = {"tests/test_calc.py": f"import pytest\n{TESTS}{table}"}
+    trial.start({"calc.py": HALF}).spec(criteria=["Two.", "Five.", "Odd."])
+    trial.tests(files, ("TestCalc.test_two", 1), ("test_five[5]", 2), ("test_odd[1]", 3))
+    assert sorted(trial.suite.tests.values()) == [1, 2, 3, 3]
+    trial.passes({"calc.py": HALF + RIGHT})

@@ -221,6 +221,29 @@ def test_go_down_to_the_subtest_and_up_to_the_exit_status(trial):
     trial.passes(half("return (n + 1) >> 1"))
 
 
+@pytest.mark.needs("go")
+def test_go_tests_that_a_stub_cuts_short_need_no_exact_name(trial):
+    never_runs = {"calc/example_test.go": "package calc\n\nfunc Example() {}\n"}
+    test = """package calc
+
+import "testing"
+
+func TestTriple(t *testing.T) {
+	for _, name := range []string{"once", "once more"} {
+		t.Run(name, func(t *testing.T) {
+			if Triple(2) != 6 {
+				t.Fail()
+			}
+		})
+	}
+}
+"""
+    signature = "package calc\n\nfunc Triple(n int) int"
+    trial.start(GO.files | never_runs).spec({"calc/triple.go": signature})
+    trial.tests({"calc/triple_test.go": test}, "TestTriple/once more")
+    trial.passes({"calc/triple.go": signature + " { return 3 * n }\n"})
+
+
 @pytest.mark.needs("cargo")
 def test_cargo_in_colour_with_a_noisy_child_and_tests_among_the_code(trial):
     unit = "\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn halves() {\n"

@@ -18,7 +18,9 @@ def script():
     submit = call("submit", summary="Done.", modules=[told])
     made.say("b1", online("echo fetched"), put("calc.py", RIGHT), submit)
     made.say("b2", put("calc.py", WRONG + "# No.\n"), call("give_up", tried="All.", suggestion="-"))
-    return made.say("coder/ask-1", call("answer", text="Floats work too."))
+    made.lines[1]["calls"][-1]["args"]["questions"] = ["What of double('ab')?"]
+    made.say("coder/ask-1", call("answer", text="Text is repeated."))
+    return made.say("coder/ask-2", call("answer", text="Floats work too."))
 
 
 def test_from_a_new_run_to_an_accepted_and_applied_branch(service, browsers):
@@ -78,6 +80,10 @@ def test_from_a_new_run_to_an_accepted_and_applied_branch(service, browsers):
     page.keyboard.press("Control+Enter")
     expect(page.locator('.line[data-line="2"] aside')).to_contain_text("Neat.")
     follow(page, "Questions")
+    expect(page.locator("#exchanges")).to_contain_text("It is open.")
+    press(page, "Put it to b1")
+    expect(page.locator("#exchanges")).to_contain_text("Text is repeated.")
+    expect(page.locator("#exchanges")).not_to_contain_text("It is open.")
     page.get_by_label("Question").fill("And floats?")
     press(page, "Ask")
     expect(page.locator("#exchanges")).to_contain_text("Floats work too.")
