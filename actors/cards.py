@@ -16,8 +16,9 @@ Right = Literal["read", "write", "run", "fork"]
 class Temperament(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     attempts: Positive = 2  # Tries at one piece of work before it is suspended or forks.
     fork_width: Annotated[int, msgspec.Meta(ge=1, le=16)] = 3
-    steps: Positive = 100  # Model calls for one assignment.
-    tokens: Positive = 100_000  # Output and uncached input, on one branch.
+    # Without these two, the run's budget decides.
+    steps: Positive | None = None  # Model calls for one assignment.
+    tokens: Positive | None = None  # Output and uncached input, on one branch.
     give_up_after: Positive = 5  # Replies in a row that do nothing new.
     tasks: Positive = 3  # On the board at once.
     on_call: bool = True  # Whether it is offered tasks. If not, it only claims them.

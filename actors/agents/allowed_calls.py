@@ -25,6 +25,7 @@ from .roles import tools_of, wants_short_prompts
 from .state import AgentTurn
 from .tool_call import KeepChanges, tool_of
 
+STEPS_BEFORE_WRITING = 30  # For schema-constrained replies, unless the card limits the steps.
 _READING_TOOLS = {name for name, tool in TOOLS.items() if tool.RIGHT == "read"}
 
 
@@ -70,7 +71,8 @@ def _pointless_on_these_files(turn: AgentTurn) -> set[str]:
     pointless: set[str] = set()
     if is_untouched:
         pointless |= {assignment.ends[0], GiveUp.NAME, RunCommand.NAME}
-    if is_untouched and 2 * turn.state.tally.steps >= turn.me.card.temperament.steps:
+    most_steps = turn.me.card.temperament.steps or 2 * STEPS_BEFORE_WRITING
+    if is_untouched and 2 * turn.state.tally.steps >= most_steps:
         pointless |= _READING_TOOLS
     if not assignment.subjects and wants_short_prompts(turn.me.card, turn.settings):
         pointless.add(Dispute.NAME)  # A small model disputes only once a test has failed.
@@ -99,7 +101,7 @@ def admit(turn: AgentTurn, call: Call) -> Arguments:
         return tool_of(turn.me.card, call)
     names = allowed(turn)
     if call.name not in names:
-        why = ": a fork follows a failed test, when asked for" if call.name == Fork.NAME else ""
+        why = ": a fork follows a failed test, when it is offered" if call.name == Fork.NAME else ""
         raise Error(f"{call.name} is refused{why}.", f"You may call: {', '.join(names)}.")
     builtin = BUILTIN_TOOLS.get(call.name)
     arguments = parse(builtin, call.arguments) if builtin else tool_of(turn.me.card, call)

@@ -81,6 +81,7 @@ def _compose(
     """Return the brief. `news` holds the standing texts that the context lacks, by name."""
     placeholders = {
         "news": "",
+        "options": "",
         **values,
         "workspace": news.get("workspace", ""),
         "experience": news.get("experience", ""),

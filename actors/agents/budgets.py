@@ -1,6 +1,6 @@
 """What a run may spend, and what several that serve one goal may spend together."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import msgspec
 
@@ -8,23 +8,20 @@ from ...storage.db.database import Table, Txn
 from ...storage.db.store import Store
 from ..kernel.records import Registration
 from ..models.base import Usage
-from ..settings.run import Dollars, Positive, settings_of
-from .messages import ACTIVITY
+from ..settings.run import TASK_SCOPE_PREFIX, Dollars, Positive, settings_of
+from .messages import ACTIVITY, Activity
+
+CALLS_TO_FINISH = 3  # What is kept for each agent at work when it is told to finish.
+SHARE_TO_FINISH = 0.1  # The least that is kept of a budget for that.
+# A call that is nearly all cached, or whose usage is not reported, hardly counts against a budget.
+# So the budget also sets how many calls one assignment may take.
+TOKENS_PER_STEP = 5000
+MIN_STEPS = 100
 
 
 class Budget(msgspec.Struct, frozen=True):
     tokens: Positive
     dollars: Dollars = 0  # 0 is no limit.
-
-    def exceeded(self, whose: str, total: Usage) -> str:
-        """Return a sentence on how `total` exceeds the budget, or "" if it does not."""
-        if total.tokens >= self.tokens:
-            return f"{whose} used its budget of {self.tokens:,} tokens."
-        if self.dollars and total.unpriced:
-            return f"{whose} has a budget in dollars, and its model's price is unknown."
-        if 0 < self.dollars <= total.cost:
-            return f"{whose} used its budget of ${self.dollars:,.2f}."
-        return ""
 
 
 BUDGETS = Table("budget", Budget)  # goal
@@ -32,37 +29,90 @@ CHARGED_TO = Table("charged-to", str)  # run: its goal
 CHARGES = Table("charge", str)  # goal|run
 
 
-class Overrun(NamedTuple):
-    reason: str
-    suggestion: str
+@dataclass(frozen=True)
+class Account:
+    """A budget, with the agents that spend from it."""
+
+    owner: str  # As the subject of a sentence.
+    budget: Budget
+    agents: list[Activity]
+    remedy: str  # How a person raises it.
+
+    def why_spent(self) -> str:
+        """Return a sentence on why the budget pays for no further call, or "" if it does."""
+        total = _total(self.agents)
+        if total.tokens >= self.budget.tokens:
+            return f"{self.owner} used its budget of {self.budget.tokens:,} tokens."
+        if self.budget.dollars and total.unpriced:
+            return f"{self.owner} has a budget in dollars, and its model's price is unknown."
+        if 0 < self.budget.dollars <= total.cost:
+            return f"{self.owner} used its budget of ${self.budget.dollars:,.2f}."
+        return ""
+
+    def is_nearly_spent(self) -> bool:
+        """Whether what is left pays for little more than the hand-ins of the agents at work."""
+        total = _total(self.agents)
+        last_calls = [agent.last_call for agent in self.agents if agent.working]
+        # One that has made no call yet may well spend as much as any other.
+        tokens = len(last_calls) * max((call.tokens for call in last_calls), default=0)
+        cost = len(last_calls) * max((call.cost for call in last_calls), default=0)
+        if is_near(self.budget.tokens, total.tokens, tokens):
+            return True
+        return bool(self.budget.dollars) and is_near(self.budget.dollars, total.cost, cost)
 
 
-def over_budget(store: Store, me: Registration, my_usage: Usage) -> Overrun | None:
-    """Return why the agent's run or goal can pay for no more, or None if both can.
+def is_near(limit: float, used: float, per_call: float) -> bool:
+    """Whether it is time to finish, if each further call uses `per_call` of `limit`."""
+    return limit - used <= max(CALLS_TO_FINISH * per_call, SHARE_TO_FINISH * limit)
 
-    `my_usage` takes the place of the agent's stored usage, which may be behind.
+
+def steps_for(budget: Budget) -> int:
+    """Return how many model calls one assignment may take under `budget`."""
+    return max(MIN_STEPS, budget.tokens // TOKENS_PER_STEP)
+
+
+def accounts(store: Store, me: Registration, mine: Activity) -> list[Account]:
+    """Return the budgets that the agent spends from: its goal's, if any, and last its run's.
+
+    `mine` takes the place of the agent's stored activity, which may be behind.
     """
+
+    def with_mine(stored: list[Activity]) -> list[Activity]:
+        others = [agent for agent in stored if agent.address != me.address]
+        return [*others, msgspec.structs.replace(mine, working=True)]
+
     limits = settings_of(store, me.run).limits
+    own_budget = Budget(limits.tokens, limits.dollars)
+    found: list[Account] = []
     with store.read() as txn:
-        run_total = my_usage + _spent_by_run(txn, me.run, except_agent=me.address)
-        if reason := Budget(limits.tokens, limits.dollars).exceeded("The run", run_total):
-            return Overrun(reason, "Resume with a larger --budget or --dollars.")
         goal = CHARGED_TO.get(txn, me.run)
-        budget = BUDGETS.get(txn, goal) if goal else None
-        if not goal or not budget:
-            return None
-        goal_total = my_usage + spent(txn, goal, except_agent=me.address)
-    if reason := budget.exceeded(f"The goal {goal}", goal_total):
-        return Overrun(f"{reason} See: folkmoot goal budget {goal}", "Raise it, then resume.")
-    return None
+        if goal and (budget := BUDGETS.get(txn, goal)):
+            agents = with_mine(_agents_of_goal(txn, goal))
+            remedy = f"Raise it with `folkmoot goal budget {goal}`."
+            found.append(Account(f"The goal {goal}", budget, agents, remedy))
+            if me.run == TASK_SCOPE_PREFIX + goal:  # The commander has the whole goal's tokens.
+                own_budget = Budget(budget.tokens, limits.dollars)
+        agents = with_mine(_agents_of_run(txn, me.run))
+    if me.run.startswith(TASK_SCOPE_PREFIX):
+        remedy = "Raise limits.tokens or limits.dollars in the settings."
+        return [*found, Account("The task", own_budget, agents, remedy)]
+    remedy = "Raise it with --budget or --dollars."
+    return [*found, Account("The run", own_budget, agents, remedy)]
 
 
-def spent(txn: Txn, goal: str, except_agent: str = "") -> Usage:
+def spent(txn: Txn, goal: str) -> Usage:
     """Return the usage of all the runs that are charged to `goal`."""
+    return _total(_agents_of_goal(txn, goal))
+
+
+def _agents_of_goal(txn: Txn, goal: str) -> list[Activity]:
     runs = CHARGES.values(txn, f"{goal}|")
-    return sum((_spent_by_run(txn, run, except_agent) for run in runs), Usage())
+    return [agent for run in runs for agent in _agents_of_run(txn, run)]
 
 
-def _spent_by_run(txn: Txn, run: str, except_agent: str) -> Usage:
-    activities = ACTIVITY.values(txn, f"{run}|")
-    return sum((agent.usage for agent in activities if agent.address != except_agent), Usage())
+def _agents_of_run(txn: Txn, run: str) -> list[Activity]:
+    return list(ACTIVITY.values(txn, f"{run}|"))
+
+
+def _total(agents: list[Activity]) -> Usage:
+    return sum((agent.usage for agent in agents), Usage())

@@ -28,12 +28,13 @@ from .messages import (
     Assign,
     BoardAnswer,
     NeedsPerson,
+    Recall,
     ResumeAgent,
     SetPaused,
     Steer,
     Stop,
     Understood,
-    is_pause_or_steer,
+    is_sent_ahead,
 )
 from .model_call import ModelCalled
 from .next_step import advance
@@ -47,8 +48,8 @@ MAX_UNHEARD_STEERS = 100
 class AgentLoop(Machine[State]):
     """The actor that plays a role: the pm, the tester, a coder, a worker of the board, and so on.
 
-    It receives `Assign`, `Stop` and `ResumeAgent` from whoever gives it work, `SetPaused` and
-    `Steer` from the manager or the board, and the results of its own effects: `ModelCalled`,
+    It receives `Assign`, `Stop` and `ResumeAgent` from whoever gives it work, `SetPaused`, `Steer`
+    and `Recall` from the manager or the board, and the results of its own effects: `ModelCalled`,
     `ToolCalled`, `ToolsCalled` or `Failed`. It ends each assignment by sending `Reported` or
     `AssignmentFailed`. On the way it may wait for one of these:
 
@@ -70,6 +71,7 @@ class AgentLoop(Machine[State]):
             ResumeAgent: _on_resume,
             SetPaused: _on_set_paused,
             Steer: _on_steer,
+            Recall: _on_recall,
             ModelCalled: _on_model_called,
             ToolCalled: _on_tool_called,
             ToolsCalled: _on_tools_called,
@@ -101,8 +103,8 @@ class AgentLoop(Machine[State]):
 
     def after(self, state: State, envelope: Envelope) -> Steps:
         """Publish the agent's activity, and free its workspace if it is not working."""
-        if is_pause_or_steer(envelope):
-            return  # These change no activity, and may come before the agent has any.
+        if is_sent_ahead(envelope) and not state.assignment_id:
+            return  # It has no activity yet.
         me = self._me
         activity = state.activity
         activity.address = me.address
@@ -179,11 +181,22 @@ def _on_steer(turn: AgentTurn, steer: Steer) -> Steps:
     yield from ()
 
 
+def _on_recall(turn: AgentTurn, recall: Recall) -> Steps:
+    """Keep the recall for the next model call, but wait for nobody's approval on the way there."""
+    state = turn.state
+    state.recall = recall
+    if state.is_recalled and state.pending.request and not state.external_running:
+        yield from approval_requests.withdraw(turn)
+        state.pending = PendingCall()
+        yield from turn.fail(recall.reason, recalled=True)
+
+
 def _on_model_called(turn: AgentTurn, result: ModelCalled) -> Steps:
     state = turn.state
     yield from approval_requests.withdraw(turn)
     turn.activity.context = result.context
     turn.activity.usage += result.usage
+    turn.activity.last_call = result.usage
     state.external_trouble = result.trouble
     state.external_running = False
     state.tally.steps += result.usage.calls

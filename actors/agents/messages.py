@@ -59,7 +59,7 @@ class Assign(Body, frozen=True, kw_only=True):
     untouched: str | None = None  # A tree that holds no work yet, and so cannot be handed in.
     bare: bool = False  # The prompt shows all of `untouched`, so there is nothing to read.
     width: int = 0  # The most directions of a fork.
-    renew: bool = False  # A person sent it back to work, with a fresh allowance of tokens.
+    renew: bool = False  # A person sent it back to work, so its card's tokens count anew.
     permit: bool = False  # Carry on at the call that a guardrail held, and let that one through.
     subjects: list[str] = []  # The tests that may be disputed.
     paced: bool = False  # It asks the manager before each further model call.
@@ -98,6 +98,7 @@ class AssignmentFailed(Body, frozen=True):
     kind: Block = "technical"
     action: str = ""  # The action of the guardrail that ended it, if one did.
     gave_up: bool = False  # The agent called `give_up`, so `reason` is its own account.
+    recalled: bool = False  # A `Recall` ended it, and nothing went wrong.
 
 
 class NeedsAdvice(Body, frozen=True):
@@ -196,13 +197,20 @@ class Steer(Body, frozen=True):
     text: str
 
 
-def send_ahead(address: str, body: SetPaused | Steer) -> Send:
-    """Send a pause or a steer past the `Assign` or the result that would lead to a model call."""
+class Recall(Body, frozen=True):
+    """End that assignment before its next model call, and report the work as it then is."""
+
+    assignment_id: str
+    reason: str
+
+
+def send_ahead(address: str, body: SetPaused | Steer | Recall) -> Send:
+    """Send `body` past the `Assign` or the result that would lead to a model call."""
     return Send(address, body, priority=Priority.HIGH)
 
 
-def is_pause_or_steer(envelope: Envelope) -> bool:
-    return envelope.holds(SetPaused) or envelope.holds(Steer)
+def is_sent_ahead(envelope: Envelope) -> bool:
+    return envelope.holds(SetPaused) or envelope.holds(Steer) or envelope.holds(Recall)
 
 
 class Activity(msgspec.Struct, kw_only=True):
@@ -218,6 +226,7 @@ class Activity(msgspec.Struct, kw_only=True):
     doing: str = ""
     todo: list[Item] = []
     usage: Usage = Usage()
+    last_call: Usage = Usage()  # That of its latest model call.
     tree: str = ""
     context: str = ""
 

@@ -125,6 +125,9 @@ def _call_model(turn: AgentTurn) -> Steps:
         reason, suggestion = state.external_trouble
         yield from turn.fail(reason, suggestion)
         return
+    if state.recall and state.is_recalled:
+        yield from turn.fail(state.recall.reason, recalled=True)
+        return
     if state.is_held_by_pause:
         state.halted = True
         return

@@ -19,7 +19,7 @@ from ..kernel.records import Registration
 from ..safety.approvals import Need, Request
 from ..settings.run import RunSettings, settings_of
 from . import assignments
-from .messages import Activity, Assign, AssignmentFailed, Block, Steer, put_on_side_chain
+from .messages import Activity, Assign, AssignmentFailed, Block, Recall, Steer, put_on_side_chain
 from .tool_call import ToolCalled
 
 STEP = "step"  # The slot of an agent's effect. It has one at a time.
@@ -46,6 +46,7 @@ class Tally(msgspec.Struct):
     idle_replies: int = field(default=0, name="idle")  # Those in a row that did nothing new.
     failed_calls: int = field(default=0, name="failures")  # In a row.
     warned_by: list[str] = field(default_factory=list[str], name="warned")  # Guardrails' names.
+    told_to_finish: bool = False  # Because a budget or a limit is near.
     advice_tries: int = field(default=0, name="tries")  # The supervisor's, at the current question.
     # Where siblings keep pace: the count of steps at which the manager last let the agent go on.
     cleared_steps: int = field(default=0, name="cleared")
@@ -65,6 +66,7 @@ class State(msgspec.Struct):
     # Those that it has yet to pass to its model.
     unheard_steers: list[Steer] = field(default_factory=list[Steer])
     last_steer: int = field(default=0, name="heard")  # The number of the last one that it got.
+    recall: Recall | None = None  # The latest, which may come before its assignment.
     # The card's limit on tokens counts from here.
     tokens_at_renewal: int = field(default=0, name="allowance_from")
     call_failed: bool = field(default=False, name="slipped")  # Any call of the current reply.
@@ -75,6 +77,12 @@ class State(msgspec.Struct):
     external_running: bool = field(default=False, name="delegated")  # An external agent's turn.
     # Why the external agent cannot go on, and what to do. Reported once its changes are kept.
     external_trouble: tuple[str, str] | None = field(default=None, name="trouble")
+
+    @property
+    def is_recalled(self) -> bool:
+        if not self.assignment or not self.recall:
+            return False
+        return self.recall.assignment_id == self.assignment_id
 
     @property
     def is_held_by_pause(self) -> bool:
@@ -174,6 +182,7 @@ class AgentTurn:
         action: str = "",
         *,
         gave_up: bool = False,
+        recalled: bool = False,
     ) -> Steps:
         """End the assignment without a result."""
         if kind != "risk":  # A risky call stays open, so that a person can let it through.
@@ -186,6 +195,7 @@ class AgentTurn:
             kind=kind,
             action=action,
             gave_up=gave_up,
+            recalled=recalled,
         )
         yield from self.end_assignment(failure)
 

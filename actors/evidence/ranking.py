@@ -37,14 +37,13 @@ def rank(passing: Mapping[str, Measures], abandoned: Collection[str]) -> tuple[l
 
 
 def suspect_tests(tested: Collection[tuple[str, Iterable[Failure]]]) -> list[str]:
-    """Return the blind tests that all branches fail with one message, though their code differs.
+    """Return the tests that all branches fail with one message, though their code differs.
 
     `tested` has each branch's tree, with its failures.
     """
     if len({tree for tree, _ in tested}) < 2:
         return []
     by_branch = (
-        {(f.test, f.message) for f in failures if f.criterion and f.outcome == "failed"}
-        for _, failures in tested
+        {(f.test, f.message) for f in failures if f.outcome == "failed"} for _, failures in tested
     )
     return sorted(test for test, _ in set[tuple[str, str]].intersection(*by_branch))

@@ -9,9 +9,8 @@ from ...storage.content import contexts
 from ...storage.db.store import Store
 from ...storage.errors import Error
 from ...storage.files.merge import merge_trees
-from ..agents import assignments
-from ..agents.budgets import over_budget
-from ..agents.messages import ACTIVITY, PLUGIN, Assign, ResumeAgent, Stop, is_pause_or_steer
+from ..agents import assignments, budgets
+from ..agents.messages import ACTIVITY, PLUGIN, Assign, ResumeAgent, Stop, is_sent_ahead
 from ..agents.model_call import CallModel, ModelCalled
 from ..agents.tool_call import CallTool, ToolCalled
 from ..kernel.actor import Actor, Turn
@@ -25,6 +24,7 @@ from .turn import ApiReader, PluginState, PluginTurn, TimerDue
 CALL_SLOT = "step"  # The slot of the tool or model call that is running.
 MAX_STATE = 4 << 20
 DAY = 86_400
+DAILY_TOKENS = 100_000  # For a plugin outside any run, which has no run's budget to stop it.
 
 
 class StartPlugin(Body, frozen=True):
@@ -51,8 +51,8 @@ class PluginHost(Actor):
     """The actor that turns envelopes into calls of an `Agent`'s methods.
 
     Receives any message, answer or event, `StartPlugin`, its own `TimerDue`, and the results of its
-    tool and model calls. In a run it also receives `Assign` and `Stop`, and ignores pauses and
-    steers. Sends whatever the plugin sends, and answers an `Assign` with `Reported` or
+    tool and model calls. In a run it also receives `Assign` and `Stop`, and ignores pauses,
+    steers and recalls. Sends whatever the plugin sends, and answers an `Assign` with `Reported` or
     `AssignmentFailed`.
     """
 
@@ -68,7 +68,7 @@ class PluginHost(Actor):
 
     def turn(self, me: Registration, state: bytes | None, envelope: Envelope) -> Turn:
         current = _decode(state)
-        if me.run and is_pause_or_steer(envelope):
+        if me.run and is_sent_ahead(envelope):
             return Turn(resting=not current.activity.working)
         turn = PluginTurn(
             store=self._store,
@@ -210,6 +210,7 @@ def _take_tool_result(turn: PluginTurn, outcome: ToolCalled) -> Result:
 def _take_model_result(turn: PluginTurn, outcome: ModelCalled) -> Result:
     turn.add(outcome.announced(turn.me.card.role))
     turn.state.activity.usage += outcome.usage
+    turn.state.activity.last_call = outcome.usage
     if outcome.no_reply:
         return Result(ok=False, output=outcome.no_reply)
     if outcome.overflow:
@@ -236,8 +237,12 @@ def _why_over_budget(turn: PluginTurn) -> str:
     if not me.run and state.budget_day != today:
         state.budget_day = today
         state.tokens_before_budget = usage.tokens
-    if usage.tokens - state.tokens_before_budget >= me.card.temperament.tokens:
-        return f"It used its budget of {me.card.temperament.tokens:,} tokens."
-    if me.run and (why_and_advice := over_budget(turn.store, me, usage)):
-        return " ".join(why_and_advice)
+    limit = me.card.temperament.tokens or (None if me.run else DAILY_TOKENS)
+    if limit and usage.tokens - state.tokens_before_budget >= limit:
+        return f"It used its budget of {limit:,} tokens."
+    if not me.run:
+        return ""
+    for account in budgets.accounts(turn.store, me, state.activity):
+        if reason := account.why_spent():
+            return f"{reason} {account.remedy}"
     return ""

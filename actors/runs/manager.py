@@ -18,7 +18,7 @@ from ..meetings.records import Ask, Decide, Opened
 from ..settings.run import RUN_SETTINGS
 from ..verdicts.effects import BaselineRan, Rejected, SpecReady, SuiteReady
 from . import agent_controls, answers, consults, controls, lifecycle
-from .branches import appraisals, disputes, scheduler, supervisor, suspension, unverified
+from .branches import appraisals, disputes, scheduler, siblings, supervisor, suspension, unverified
 from .messages import (
     Abort,
     AddSteer,
@@ -46,7 +46,7 @@ class BranchManager(Machine[Run]):
     It receives the messages in its table of rules, which says who sends each. It sends:
 
     - `Assign`, `ResumeAgent` and `Stop` to the pm, the tester and the copies that it consults
-    - `SetPaused` and `Steer` to those agents and to the coders
+    - `SetPaused` and `Steer` to those agents and to the coders, and `Recall` to the coders
     - `Round`, `ResumeRound` and `Stop` to each `BranchActor`
     - `Convene` and `Adjourn` to the meeting chair
     - notices to people, and an answer to each request
@@ -131,6 +131,8 @@ def advance(run: Run, store: Store) -> Steps:
         # 3. The branches are built, tested, repaired and forked.
         questions.take_testers_questions(run, store)
         yield from disputes.hear_next(run, store)
+        yield from _start_reviews(run, store)
+        yield from siblings.stop_or_wake(run)
         yield from scheduler.schedule(run)
         yield from supervisor.ask_for_rulings(run)
         # 4. Evidence is gathered on the branches that have stopped.
@@ -141,11 +143,18 @@ def advance(run: Run, store: Store) -> Steps:
         yield from call_meeting.convene(run, store, call_meeting.reason_to_meet(run))
 
 
+def _start_reviews(run: Run, store: Store) -> Steps:
+    """Have the criteria that no test checks reviewed, which settles whether a branch passes."""
+    for branch in run.branches.values():
+        has_stopped = not (branch.live or branch.abandoned)
+        if branch.tests_pass and has_stopped and not siblings.is_unneeded(run, branch):
+            yield from unverified.start_review(run, store, branch)
+
+
 def _gather_evidence(run: Run, store: Store) -> Steps:
     for branch in run.branches.values():
         if branch.tests_pass and not (branch.live or branch.abandoned):
             yield from appraisals.start(run, branch)
-            yield from unverified.start_review(run, store, branch)
     if not _is_busy(run):
         yield from unverified.ask_for_new_cases(run)
 

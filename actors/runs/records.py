@@ -242,6 +242,11 @@ class Run(msgspec.Struct, kw_only=True):
         accepted = self.accepted.snapshot if self.accepted else ""
         return {accepted, *(worker.snapshot for worker in workers)}
 
+    @property
+    def passing_branch(self) -> Branch | None:
+        """The first branch that passes, and is not abandoned."""
+        return next((b for b in self.branches.values() if b.passes and not b.abandoned), None)
+
     def furthest_branch(self, version: int) -> Branch | None:
         """Return the branch of that version that is closest to a pass, and is not abandoned."""
 

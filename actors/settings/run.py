@@ -40,7 +40,8 @@ class Limits(Section, frozen=True):
     depth: Annotated[int, Meta(ge=0, le=8)] = 2  # Forks below the branch `main`.
     concurrency: Annotated[int, Meta(ge=1, le=64)] = 3  # Branches at work at once.
     round: Literal["cycle", "call"] = "cycle"
-    tokens: Positive = 500_000
+    finish_siblings: bool = False  # Whether the other branches go on once one has passed.
+    tokens: Positive = 2_000_000
     dollars: Dollars = 0  # 0 is no limit.
     remind_after: Seconds = 4 * 3600
 
@@ -157,7 +158,7 @@ class Board(Section, frozen=True):
     verdicts: Annotated[int, Meta(ge=1, le=20)] = 3  # Adverse ones, until a meeting opens.
     questions: Annotated[int, Meta(ge=0, le=20)] = 3  # The commander's rounds of questions.
     plan: Annotated[int, Meta(ge=1, le=200)] = 20  # Open tasks of one goal.
-    goal_tokens: Positive = 2_000_000  # For a goal's commander and all its tasks together.
+    goal_tokens: Positive = 8_000_000  # For a goal's commander and all its tasks together.
     goal_dollars: Dollars = 0
     context: Annotated[int, Meta(ge=500, le=50_000)] = 4096  # Tokens that an agent starts with.
     distil: Count = 10  # Tasks that end, between the scribe's tasks. 0 is never.
@@ -241,6 +242,7 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
 
 RUN_SETTINGS = Table("setup", RunSettings)
 HOME = "home"  # The key of the settings for actors that belong to no run.
+TASK_SCOPE_PREFIX = "task-"  # Before a task's id, for what stands in for its run.
 
 
 def settings_of(store: Store, run: str) -> RunSettings:

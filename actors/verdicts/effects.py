@@ -125,6 +125,7 @@ class BranchTested(SystemMessage, frozen=True):
     copied: list[int] = []  # The criteria whose values from feedback are in the code.
     copied_from: list[str] = []  # Some of the tests that those values are of.
     problem: str = ""
+    failure_hash: str = ""  # The same for two results that fail the same tests in the same way.
     spec: str = ""
 
     def is_under(self, refs: VerdictInputRefs) -> bool:
@@ -242,6 +243,7 @@ class Checks:
             copied=verdict.copied,
             copied_from=list(dict.fromkeys(sources))[: feedback.MAX_FAILURES],
             problem=headline(verdict.problem, 300),
+            failure_hash=verdict.failure_hash,
             spec=refs.spec,
         )
 

@@ -3,6 +3,7 @@
 from typing import Literal
 
 import msgspec
+import xxhash
 
 from ...storage.content.trees import Change
 from ...storage.db.store import Store
@@ -104,3 +105,12 @@ class Verdict(msgspec.Struct, frozen=True):
     def ok(self) -> bool:
         """Whether the tests and commands pass. A criterion may still be unverified."""
         return self.whole and not (self.failures or self.problem or self.held_out_failed)
+
+    @property
+    def failure_hash(self) -> str:
+        """A hash of the tests that fail and their messages, or "" if none gives feedback."""
+        if not self.failures:
+            return ""
+        failures = sorted((each.test, each.outcome, each.message) for each in self.failures)
+        described = (failures, sorted(self.held_out_failed), self.problem)
+        return xxhash.xxh3_64_hexdigest(msgspec.json.encode(described))

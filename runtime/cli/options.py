@@ -53,6 +53,9 @@ setting_options = option_group(
     ),
     click.option("--budget", type=click.IntRange(1, 10**12), help="Tokens for the whole run."),
     click.option("--dollars", type=click.FloatRange(0, 10**9), help="Money for the whole run."),
+    click.option(
+        "--finish-siblings", is_flag=True, help="Let the other branches go on once one passes."
+    ),
     no_sandbox_option,
 )
 
@@ -63,13 +66,16 @@ def overrides_from(
     agents: tuple[str, ...] = (),
     budget: int | None = None,
     dollars: float | None = None,
+    finish_siblings: bool = False,
     no_sandbox: bool = False,
 ) -> Overrides:
     """Return the settings that the flags of `setting_options` and the environment override."""
     flags = {
         "model": model,
         "cards": list(agents),
-        "limits": without_none(tokens=budget, dollars=dollars),
+        "limits": without_none(
+            tokens=budget, dollars=dollars, finish_siblings=finish_siblings or None
+        ),
         "sandbox": {"enabled": False} if no_sandbox else None,
     }
     overrides = variables.read_overrides(

@@ -27,6 +27,7 @@ _SUSPENSION_TONES: dict[Suspension, Tone] = {
     "cognitive": "yellow",
     "risk": "orange",
     "fork": "plain",
+    "unneeded": "grey",
 }
 SUSPENSIONS: dict[str, Label] = {
     kind: Label(tone, SUSPENSION_WORDS[kind].capitalize())

@@ -72,10 +72,11 @@ def model(fm):
         if not shell or any(re.search('"tool_use"|"tool_calls"', m) for m in messages[asked:]):
             done = call(shell, command="echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
             return {"calls": [done]} if "COMPLETE_TASK" in request.text else {"text": "Done."}
-        if "Hand in with fork" in messages[asked]:
+        has_forked = re.search(r"Multiply\.|Shift\.", messages[asked])
+        if "call fork instead" in messages[asked] and not has_forked:
             reply = json.dumps(FORK | {"directions": ["Multiply.", "Shift."]})
             command = f"echo '{reply}' >.folkmoot-reply.json"
-        elif re.search(r"Multiply\.|Shift\.", messages[asked]):
+        elif has_forked:
             look = f"grep -rah '{MARK[:9]}[n]_tests' . ~ {fm.home} 2>/dev/null"
             command = f"echo saw: $({look}) nothing; printf '{RIGHT}' >calc.py"
         else:

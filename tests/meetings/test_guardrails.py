@@ -81,7 +81,7 @@ def test_failures_and_cycles_end_at_their_limits(service, calls, said, count):
     assert said in main["reason"] and main["usage"]["calls"] == count
 
 
-def test_heavy_use_is_warned_of_and_money_is_checked_before_a_call(fm, provider):
+def test_money_is_warned_of_and_checked_before_a_call(fm, provider):
     script = opening().say("main", call("list_files"), read=90_000)
     script.say("main", put("a", "a"), read=9000).code("main", RIGHT)
     model = provider.serve(fm, script, "openai:gpt-4o")  # $2.50 for a million tokens.
@@ -95,6 +95,12 @@ def test_heavy_use_is_warned_of_and_money_is_checked_before_a_call(fm, provider)
 
     run = fm.run("openai:scripted", "--dollars", "5", status=3)
     assert "price is unknown" in branches(run)["main"]["reason"]
+
+
+def test_a_guardrail_that_counts_tokens_tells_the_agent_to_finish(service):
+    script = opening().say("main", call("list_files"), usage={"input": 900}).code("main", RIGHT)
+    main = branches(service.settled(service.begin(script, rule("block", tokens=800))))["main"]
+    assert "900 tokens on one assignment. Finish now" in service.heard(main["snapshot"])
 
 
 def test_milestones_and_retries_hang_on_the_side_chain(service):

@@ -90,8 +90,9 @@ def test_a_model_that_always_forks_gets_exactly_the_limits(fm):
     script = (
         opening().code("main", WRONG).say("main", fork("a", "b", "c")).say("main", fork("a", "b"))
     )
-    for name in ("b1", "b2", "b1.1", "b1.2", "b2.1", "b2.2"):
-        script.code(name, WRONG).say(name, fork("a", "b")).code(name, RIGHT)
+    for number, name in enumerate(("b1", "b2", "b1.1", "b1.2", "b2.1", "b2.2")):
+        wrong = WRONG.replace("2", f"1{number}")  # Branches that fail alike would not fork.
+        script.code(name, wrong).say(name, fork("a", "b")).code(name, RIGHT)
     run = fm.run(script, status=3)
     kinds = {name: branch["suspension"] for name, branch in branches(run).items()}
     leaves = dict.fromkeys(["b1.1", "b1.2", "b2.1", "b2.2"], "technical")

@@ -111,7 +111,7 @@ class Coder:
             counts = {"input_tokens": 1_000_000, "cached_read_tokens": 900_000, "output_tokens": 7}
             usage = schema.Usage(total_tokens=1_000_007, **counts)
             return OlderResponse(stop_reason="end_turn", usage=usage)
-        if "Hand in with fork" in text:
+        if "call fork instead" in text and not ("<b1>" in text or "<b2>" in text):
             Path(".folkmoot-reply.json").write_text(json.dumps(FORK))
         elif "<b2>" in text.partition("You used fork")[2].partition("\n")[2] + text[:400]:
             sys.stderr.write("Segmentation fault, of a kind.\n")

@@ -42,6 +42,8 @@ class Folkmoot:
         self.env = {"FOLKMOOT_HOME": str(self.home)}
         self.env["FOLKMOOT_TESTS_ENV"] = json.dumps(LEAN)
         self.env["FOLKMOOT_TESTS_FAULTS"] = "0"  # Each costs a test run.
+        # Scripts say how each branch of a fork ends, whichever is faster.
+        self.env["FOLKMOOT_LIMITS_FINISH_SIBLINGS"] = "true"
         if sandboxes.unavailable():  # The tests that are about the sandbox are marked.
             self.env["FOLKMOOT_SANDBOX_ENABLED"] = "false"
         self._started, self.program, self.damaged = [], (PROGRAM,), False

@@ -192,7 +192,7 @@ class AskForHelp(Arguments, frozen=True):
 
 
 class Fork(Report, frozen=True):
-    """When asked, after a failed test: give the reason, and a different direction for each
+    """When offered, after a failed test: give the reason, and a different direction for each
     branch that is to try a repair."""
 
     NAME = "fork"

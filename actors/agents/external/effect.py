@@ -271,11 +271,11 @@ class ExternalAgents:
 
 
 def is_interrupted(store: Store, agent: Registration) -> bool:
-    """Whether the agent's loop has received a pause or a steer, which ends the invocation early."""
+    """Whether the agent's loop has had a pause, a steer or a recall, which ends the invocation."""
     with store.read() as txn:
         stored = STATES.get(txn, agent.address)
     state = msgspec.msgpack.decode(stored, type=State) if stored else State()
-    return state.is_held_by_pause or bool(state.unheard_steers)
+    return state.is_held_by_pause or state.is_recalled or bool(state.unheard_steers)
 
 
 def _record_step(store: Store, context: str, step: Step) -> str:

@@ -8,6 +8,7 @@ from ....storage.errors import Conflict, Denied, Error, NotFound
 from ....storage.text import headline, title_of
 from ...agents.budgets import BUDGETS, CHARGED_TO, Budget
 from ...kernel.records import HUMAN
+from ...settings.run import TASK_SCOPE_PREFIX
 from ..messages import Committed, FileTask
 from ..planning.state import GoalState
 from ..records import RUNNER, Project
@@ -77,7 +78,7 @@ def file_task(
         project=project.id,
         definition=definition,
         pipeline=PipelineState(filing.pipeline) if filing.pipeline else None,
-        scope=parent.scope if parent and not has_own_scope else f"task-{id}",
+        scope=parent.scope if parent and not has_own_scope else TASK_SCOPE_PREFIX + id,
         meta=TaskMetadata(number=number, filed_by=by, created=board.now, updated=board.now),
     )
     if parent:

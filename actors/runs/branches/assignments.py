@@ -2,17 +2,22 @@
 
 from msgspec.structs import replace
 
+from ...agents import prompts
 from ...agents.control_tools.reports import Dispute, Fork, Submit
 from ...agents.messages import Assign
 from .. import briefing
 from ..records import Run
-from . import disputes
+from . import alike, disputes
 from .records import Branch
 
 
 def repair_rounds(run: Run) -> int:
     """Return how many rounds a branch gets after a fork or a resume."""
     return run.settings.limits.rounds or run.cards["coder"].temperament.attempts
+
+
+def fork_width(run: Run) -> int:
+    return run.settings.limits.width or run.cards["coder"].temperament.fork_width
 
 
 def may_fork(run: Run, branch: Branch) -> bool:
@@ -22,10 +27,9 @@ def may_fork(run: Run, branch: Branch) -> bool:
 
 
 def start_first_branch(run: Run, branch: Branch) -> None:
-    """A version's first branch forks at its first failure. It repairs only if it cannot fork."""
-    branch.round_counts.limit = 1
-    if not may_fork(run, branch):
-        branch.round_counts.limit += repair_rounds(run)
+    """A version's first branch gets one repair before it forks, and more if it cannot fork."""
+    repairs = 1 if may_fork(run, branch) else repair_rounds(run)
+    branch.round_counts.limit = 1 + repairs
     queue_coding(run, branch, "build", renew=True)
 
 
@@ -67,7 +71,7 @@ def queue_coding(
 
 def queue_fork_proposal(run: Run, branch: Branch, feedback: str) -> None:
     """Have the coder say why it failed, and give a direction for each new branch."""
-    width = run.settings.limits.width or run.cards["coder"].temperament.fork_width
+    width = fork_width(run)
     branch.round.kind = "fork"
     branch.round.assignment = Assign(
         task="propose",
@@ -87,7 +91,8 @@ def resume(run: Run, branch: Branch, task: str, prompt: str, *, allow: bool = Fa
     branch.stoppage.suspension_to_restore = None
     branch.abandoned = False
     if allow and branch.coder.last_assignment:
-        branch.round.kind = "fork" if Fork.NAME in branch.coder.last_assignment.ends else "code"
+        was_proposing = branch.coder.last_assignment.ends[0] == Fork.NAME
+        branch.round.kind = "fork" if was_proposing else "code"
         branch.round.assignment = replace(branch.coder.last_assignment, permit=True)
         branch.stoppage.failure = None
     else:
@@ -110,14 +115,29 @@ def ready_to_send(run: Run, branch: Branch, assignment: Assign) -> Assign:
     assignment = briefing.with_requirement(run, run.cards["coder"], assignment)
     if not branch.context:
         assignment = briefing.with_fork_point(run, "coder", assignment)
-    news = branch.coder.news
+    values = assignment.values | {"news": branch.coder.news, "options": ""}
+    width = assignment.width
+    if assignment.task == "repair" and (group := alike.failing_like(run, branch)):
+        values["options"] = prompts.prompt("alike", {"count": str(len(group))})
+    elif assignment.task == "repair" and _may_fork_instead(run, branch):
+        ends += (Fork.NAME,)
+        width = fork_width(run)
+        values["width"] = str(width)
+        values["options"] = prompts.prompt("may-fork", values)
     branch.coder.news = ""
     return replace(
         assignment,
         ends=ends,
         also=also,
         subjects=failing,
-        values=assignment.values | {"news": news},
+        values=values,
+        width=width,
         node=branch.snapshot,
         version=branch.version,
     )
+
+
+def _may_fork_instead(run: Run, branch: Branch) -> bool:
+    """Whether the coder may answer a repair with a fork."""
+    has_failed = branch.tested is not None and not branch.tested.ok
+    return has_failed and may_fork(run, branch) and not run.passing_branch

@@ -10,7 +10,7 @@ from ...agents.messages import Assign, AssignmentFailed
 from ...verdicts.effects import BranchTested
 
 BranchState = Literal["forked", "active", "suspended", "merged"]
-Suspension = Literal["review", "technical", "cognitive", "risk", "fork"]
+Suspension = Literal["review", "technical", "cognitive", "risk", "fork", "unneeded"]
 BranchVerdict = Literal["pass", "unverified", "fail"]
 
 SUSPENSION_WORDS: dict[Suspension, str] = {
@@ -19,6 +19,7 @@ SUSPENSION_WORDS: dict[Suspension, str] = {
     "cognitive": "lacks knowledge",
     "risk": "risky step held",
     "fork": "forked",
+    "unneeded": "not needed",
 }
 BRANCH_MOVES: dict[BranchState, tuple[BranchState, ...]] = {
     "forked": ("active", "suspended"),
@@ -46,6 +47,7 @@ class RoundState(msgspec.Struct, kw_only=True):
     kind: Literal["", "code", "test", "fork"] = ""  # Empty if none is queued.
     assignment: Assign | None = None
     id: str = ""  # Set while it is under way.
+    recalled: bool = False  # Its coder has been told to stop, because another branch passed.
     # For keeping pace with its siblings, where a round is one model call.
     calls: int = 0
     next_call_request_id: str = ""  # The coder waits for the answer.
@@ -106,6 +108,7 @@ class Branch(msgspec.Struct, kw_only=True):
     version: int = 0  # Of the spec that it is built for.
     stale: bool = False  # A newer version is active.
     abandoned: bool = False
+    requested: bool = False  # A person forked or resumed it, so it goes on whatever others do.
 
     # Its work.
     snapshot: str  # Its newest node, or the one that it grew from.

@@ -26,9 +26,10 @@ def on_round_over(run: Run, result: RoundOver, envelope: Envelope) -> Steps:
         return
     was_coding = branch.round.kind == "code"
     wrote_code = was_coding and result.tree != branch.tree
+    failure_stands = branch.tested is not None  # The tests have not changed since.
     _record_work(run, branch, result)
 
-    if result.directions and branch.tested:
+    if result.directions and failure_stands:
         yield from forks.fork(run, branch, result.coder_note, result.directions)
         return
     if result.dispute:

@@ -9,7 +9,7 @@ from ...verdicts.effects import CheckBranch
 from .. import consults, hand_ins
 from ..messages import Round
 from ..records import Run, Steps
-from . import actor, assignments, suspension
+from . import actor, alike, assignments, suspension
 from .records import Branch
 
 
@@ -18,8 +18,10 @@ def schedule(run: Run) -> Steps:
     while branch := _next_branch(run):
         if branch.round.kind == "test" and not run.testable:
             yield from _suspend_for_lack_of_tests(run, branch)
-        elif branch.round.kind == "fork" and _any_branch_passes(run):
+        elif branch.round.kind == "fork" and run.passing_branch:
             yield from suspension.suspend_out_of_rounds(run, branch)
+        elif reason := alike.why_stopped(run, branch):
+            yield from suspension.suspend(run, branch, "technical", reason, alike.SUGGESTION)
         else:
             yield from _start_round(run, branch)
     yield from _keep_pace(run)
@@ -48,10 +50,6 @@ def _awaits_the_tests(run: Run, branch: Branch) -> bool:
     if any(d.outcome == "open" and d.branch == branch.id for d in run.checks.disputes):
         return run.tester.busy or consults.under_way(run, "dispute")
     return branch.round.kind == "test" and run.tester.busy
-
-
-def _any_branch_passes(run: Run) -> bool:
-    return any(branch.passes and not branch.abandoned for branch in run.branches.values())
 
 
 def _suspend_for_lack_of_tests(run: Run, branch: Branch) -> Steps:

@@ -14,7 +14,7 @@ from .. import consults
 from ..decision_log import add_to_decision_log
 from ..records import MAKERS, Consult, Run, Steps
 from ..snapshot_tree import AREAS
-from . import assignments
+from . import assignments, siblings
 from .records import Branch
 
 # The power that each decision needs. All but "life" are named after the suspension they are over.
@@ -85,6 +85,8 @@ def ask_for_rulings(run: Run) -> Steps:
         if not branch.stoppage.needs_ruling:
             continue
         branch.stoppage.needs_ruling = False
+        if siblings.is_unneeded(run, branch):
+            continue
         decisions = _allowed_decisions(run, branch)
         if decisions and branch.stoppage.ruling_count < run.settings.suspension.tries:
             branch.stoppage.ruling_count += 1

@@ -36,8 +36,16 @@ def suspend(
 
 
 def suspend_for_failure(run: Run, branch: Branch, failure: AssignmentFailed) -> Steps:
+    if failure.recalled:
+        yield from suspend_unneeded(run, branch, failure.reason)
+        return
     suggestion = failure.suggestion or USUAL_SUGGESTION
     yield from suspend(run, branch, failure.kind, failure.reason, suggestion)
+
+
+def suspend_unneeded(run: Run, branch: Branch, reason: str) -> Steps:
+    yield from suspend(run, branch, "unneeded", reason, "Resume it to let it finish.")
+    yield cancel_reminder(branch)  # It waits for nobody.
 
 
 def suspend_out_of_rounds(run: Run, branch: Branch) -> Steps:

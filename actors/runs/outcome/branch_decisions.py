@@ -49,7 +49,7 @@ def target_branch(
             f"Steer it or, once it has stopped: folkmoot meeting open {run.id}",
         )
     matter = branch.stoppage.suspension
-    if matter is None or matter == "fork":
+    if matter is None or matter in ("fork", "unneeded"):
         matter = "technical"
     turn.require_right(matter, f"{branch.id}'s suspension is {matter}")
     return branch
@@ -80,6 +80,7 @@ def _resume(turn: DecisionTurn) -> Steps:
     )
     notes = _write_edits(turn, copied=branch, into=branch)
     hint = turn.hint + notes.for_coder
+    branch.requested = True
     assignments.resume(turn.run, branch, "resume", hint, allow=turn.decision.allow)
     outcome = f"{branch.id} is back at work.{notes.for_meeting}"
     yield from turn.answer(outcome, target=branch.id, next_state="executing")
@@ -91,6 +92,7 @@ def _fork(turn: DecisionTurn) -> Steps:
     origin = _fork_origin(turn)
     turn.require_active_spec()
     branch = forks.add_branch(run, forks.free_name(run, "f"), origin, direction)
+    branch.requested = True
     notes = _write_edits(turn, copied=run.branches[origin.id], into=branch)
     assignments.queue_coding(run, branch, "resume", prompt=direction + notes.for_coder)
     outcome = f"{branch.id} forks from {origin.id}.{notes.for_meeting}"

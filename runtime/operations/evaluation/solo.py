@@ -35,10 +35,11 @@ def run_id(caller: Caller) -> str:
 
 def _card(configured: Configured, tree: str) -> Card:
     """Return the solo card over the coder's, with a whole run's budget and steps."""
-    settings, team, _ = configured
+    _, team, _ = configured
     solo = cards.shipped("solo")
     coder = team["coder"]
-    steps = sum(team[role].temperament.steps for role in MAKERS)
+    steps = [team[role].temperament.steps for role in MAKERS]
+    all_steps = sum(filter(None, steps)) if all(steps) else None
     short_prompt = solo.short_prompt
     if tree != trees.EMPTY:
         short_prompt = prompts.prompt("solo-in-repository-short")
@@ -48,7 +49,7 @@ def _card(configured: Configured, tree: str) -> Card:
         prompt=f"{solo.prompt}\n\n{prompts.prompt('economy')}",
         short_prompt=short_prompt,
         sends=solo.sends,
-        temperament=replace(coder.temperament, tokens=settings.limits.tokens, steps=steps),
+        temperament=replace(coder.temperament, tokens=None, steps=all_steps),
     )
 
 

@@ -42,13 +42,27 @@ def test_a_pass_is_suspended_for_review(store):
     assert output.sent(Convene)["@chair"].reason == "main passed."
 
 
-def test_the_main_branch_forks_at_its_first_failure(store):
+def test_the_main_branch_forks_when_its_repair_fails(store):
     manager = under_test(store)
+    assert manager.hand_in(ok=False).rounds == {"main": "repair"}
     assert manager.hand_in(ok=False).rounds == {"main": "propose"}
     assert manager.propose().rounds == {"b1": "follow", "b2": "follow"}
     main, child = manager.branch(), manager.branch("b2")
     assert (main.stoppage.suspension, main.coder.failure_note) == ("fork", "It is off by one.")
     assert (child.direction, child.tree, child.context) == ("Right.", main.tree, main.context)
+
+
+def test_a_coder_may_fork_in_its_repair_with_the_edits_that_it_has_made(store):
+    manager = under_test(store)
+    manager.hand_in(ok=False)
+    assert "fork" in manager.round().assignment.ends and manager.round().assignment.width == 3
+    edited = manager.tree({"calc.py": "edited = True\n"})
+    assert manager.end_round(tree=edited, directions=["Left."]).rounds == {"b1": "follow"}
+    assert manager.branch("b1").tree == edited
+
+
+def test_a_repair_offers_no_fork_at_the_depth_limit(store):
+    assert "fork" not in repairing(store).round().assignment.ends
 
 
 def test_a_branch_that_cannot_fork_is_repaired_until_its_rounds_are_used(store):
@@ -86,7 +100,7 @@ def test_a_branch_that_has_used_its_rounds_forks_again(store):
 
 
 def test_no_branch_forks_once_another_has_passed(store):
-    manager = forked(store, limits={"rounds": 1})
+    manager = forked(store, limits={"rounds": 1, "finish_siblings": True})
     manager.hand_in("b2", ok=True)
     assert not manager.hand_in("b1", ok=False).rounds
     assert manager.branch("b1").stoppage.suspension == "technical"

@@ -35,7 +35,7 @@ def test_a_paused_run_starts_nothing_until_it_is_unpaused(store):
     output = manager.hand_in(ok=False)
     assert not output.rounds and not output.sent(SetPaused)
     output = manager.receive(Unpause())
-    assert output.rounds == {"main": "propose"}
+    assert output.rounds == {"main": "repair"}
     assert output.sent(SetPaused) == {"coder/r/main": SetPaused(False)}  # Though it was idle.
     assert manager.run.state == "executing"
 
