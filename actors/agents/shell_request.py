@@ -84,7 +84,7 @@ class ShellRequest(WorkspaceRequest[ToolOutcome], frozen=True):
                 result = self._run_with_password(tool_context, workspace)
             else:
                 result = use(self.tool, tool_context)
-            if sandbox.recovery.failed:
+            if sandbox.salvage.failed:
                 workspace.tree = None
             if result.exceeded != "disk":
                 outcome = save_changes(

@@ -176,7 +176,7 @@ class ToolCaller:
         )
 
     def _call(self, request: CallTool, job: Job) -> ToolCalled | ToolsCalled:
-        """Make the calls one after another. Reads hold the interpreter, so threads gain nothing."""
+        """Make the calls in order, since they share a workspace and a guardrail may stop one."""
         results = [self._call_first(request, job)]
         while len(results) < request.count and not results[-1].trip:
             job.check()

@@ -17,15 +17,15 @@ from . import (
     gateway,
     process,
     programs,
-    recovery,
     registries,
+    salvage,
     variables,
     visibility,
 )
 from .extras import Extras
 from .layout import Layout
 from .limits import Limits
-from .recovery import Recovery
+from .salvage import Salvage
 from .sandboxes import KINDS, NONE, filters_hosts
 from .view import Ports, SandboxError, View
 
@@ -34,7 +34,7 @@ from .view import Ports, SandboxError, View
 class SandboxWorkspace(Layout):
     """A workspace that runs commands, with its dependencies and its toolchain."""
 
-    recovery: Recovery = field(default_factory=Recovery)
+    salvage: Salvage = field(default_factory=Salvage)
 
     def run(
         self,
@@ -90,7 +90,7 @@ class SandboxWorkspace(Layout):
                     enclosing.enclosed(self.folder, self.git, borrowed, mount_points)
                 )
             if self.git and self.git.is_for_agent:
-                stack.callback(self._recover_work, view, env, job, limits)
+                stack.callback(self._salvage_work, view, env, job, limits)
 
             command = process.started(
                 self._confined(argv, view),
@@ -107,16 +107,16 @@ class SandboxWorkspace(Layout):
     def _confined(self, argv: Sequence[str], view: View | None) -> Sequence[str]:
         return [*KINDS[self.kind].command(view), *argv] if view else argv
 
-    def _recover_work(
+    def _salvage_work(
         self, view: View | None, env: dict[str, str], job: Job, limits: Limits
     ) -> None:
         """Bring back what the command left in git's folder. Git obeys that, so it is confined."""
-        self.recovery.was_needed = recovery.is_needed(self.real_top) and not job.cancelled
-        if not self.recovery.was_needed:
+        self.salvage.was_needed = salvage.is_needed(self.real_top) and not job.cancelled
+        if not self.salvage.was_needed:
             return
-        argv = self._confined(recovery.COMMAND, view and replace(view, ports=Ports()))
+        argv = self._confined(salvage.COMMAND, view and replace(view, ports=Ports()))
         with process.started(argv, self.real_top, env, job, limits=limits) as running:
-            self.recovery.failed = running.finish(recovery.TIMEOUT).exit_code != 0
+            self.salvage.failed = running.finish(salvage.TIMEOUT).exit_code != 0
 
     @contextmanager
     def _scratch_folder(self) -> Generator[Path]:

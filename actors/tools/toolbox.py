@@ -69,10 +69,10 @@ class RunCommand(Tool, frozen=True):
         with _with_registries(context.extras, context.sandbox.settings, self.command) as extras:
             outcome = context.sandbox.run(argv, self.timeout, context.job, extras, context.limit)
         result = Result.of(outcome, self.timeout)
-        recovery = context.sandbox.recovery
-        if recovery.failed:
+        salvage = context.sandbox.salvage
+        if salvage.failed:
             result = msgspec.structs.replace(result, ok=False)
-        return result.noted(recovery.note) if recovery.was_needed else result
+        return result.noted(salvage.note) if salvage.was_needed else result
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def try_out(store: Store, workspaces: Workspaces, home: Path, request: TryOut, j
     with workspaces.lease(tree) as workspace:
         sandbox = SandboxWorkspace(settings, workspace.path, home, git=git)
         result = use(tool, ToolContext(store, sandbox, job, lambda: tree, process.MAX_OUTPUT))
-        if sandbox.recovery.failed:
+        if sandbox.salvage.failed:
             return result
         leave_out = {name.encode() for name in settings.dependency_dirs}
         after = workspace.save(leave_out, Path(settings.repo)).tree

@@ -1,13 +1,17 @@
 """A commit of the files that work began with, so that git shows an agent only its own changes."""
 
+import hashlib
+import os
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from ..content import trees
 from ..db.store import Store
 from ..errors import Error
 from ..files.checkout import checkout, remove
+from ..files.git import MODES, SUBMODULE
 from . import cache, git_folder
 from .history import History
 
@@ -36,18 +40,16 @@ def _commit(
 ) -> None:
     top = folder / "top"
     git = partial(git_folder.git, top)
-    checkout(store, surroundings, top)
     if history:
-        remove(bytes(top / history.prefix))
-        checkout(store, start, top / history.prefix)
-        git_folder.init(top / ".git", history.head, [history.objects])
-        history.copy_refs(top / ".git")
-        git("read-tree", "HEAD")
+        files = trees.files(store, surroundings)
+        for path, file in trees.files(store, start).items():
+            files[bytes(history.prefix / os.fsdecode(path))] = file
+        _check_out_changes(store, files, history, top)
     else:
         checkout(store, start, top)
         git_folder.init(top / ".git", "")
     with suppress(Error):  # Git refuses some names. It adds the rest.
-        git("add", "--all", "--force", "--ignore-errors")
+        git("add", "--force", "--ignore-removal", "--ignore-errors", ".")
     date = git("log", "-1", "--format=%cI").decode().strip() if history else _ANY_DATE
     if not history or git("diff-index", "--cached", "--name-only", "HEAD"):
         dates = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
@@ -56,3 +58,33 @@ def _commit(
     remove(bytes(top / ".git/objects/info"))
     (top / ".git/objects").rename(folder / "objects")
     remove(bytes(top))
+
+
+def _check_out_changes(store: Store, files: trees.Listing, history: History, top: Path) -> None:
+    """Make a repository with only those `files` that differ from HEAD, and stage the removals.
+
+    Writing out all the files of a large repository would take seconds.
+    """
+    listed = git_folder.git(history.folder, "--git-dir=.", "ls-tree", "-r", "-z", history.head)
+    changed = dict(files)
+    removed: list[bytes] = []
+    for line in listed.split(b"\0")[:-1]:
+        about, _, path = line.partition(b"\t")
+        mode, _, id = about.split()
+        if file := files.get(path):
+            if MODES[file.kind] == mode and _has_id(store, file, id.decode()):
+                del changed[path]
+        elif mode != SUBMODULE:
+            removed.append(path + b"\0")
+    checkout(store, trees.update(store, trees.EMPTY, changed), top)
+    git_folder.init(top / ".git", history.head, [history.objects])
+    history.copy_refs(top / ".git")
+    git_folder.git(top, "read-tree", "HEAD")
+    git_folder.git(top, "update-index", "--force-remove", "-z", "--stdin", stdin=b"".join(removed))
+
+
+def _has_id(store: Store, file: trees.Entry, id: str) -> bool:
+    digest = hashlib.new("sha256" if len(id) == 64 else "sha1", b"blob %d\0" % file.size)
+    for chunk in trees.chunks(store, file):
+        digest.update(chunk)
+    return digest.hexdigest() == id

@@ -104,6 +104,20 @@ def test_nothing_that_an_agent_does_with_git_loses_its_work(store, tmp_path, ori
     assert agent.run("cat a.py") == "changed\n"
 
 
+@pytest.mark.sandbox
+@pytest.mark.parametrize("hashes", ["sha1", "sha256"])
+def test_what_the_user_has_not_committed_is_no_work_of_the_agent(store, tmp_path, repo, hashes):
+    git(repo, "init", "-q", f"--object-format={hashes}")
+    if hashes == "sha1":
+        commit(write(repo / "module", {"inner.py": ""}))
+    files = {".gitattributes": "*.bat text eol=crlf", "a.bat": "a\r\n", "gone": "", "tool": ""}
+    commit(write(repo, files))
+    (repo / "gone").unlink()
+    (repo / "tool").chmod(0o755)
+    agent = Agent(store, tmp_path / "home", repo, "auto")
+    assert agent.run("git status --short; git show --format= --name-status") == "D\tgone\nM\ttool\n"
+
+
 @pytest.mark.parametrize("kind", EACH)
 def test_an_agents_hooks_and_settings_start_nothing_outside(store, tmp_path, origin, kind):
     agent = Agent(store, tmp_path / "home", origin, kind)

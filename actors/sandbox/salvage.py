@@ -25,7 +25,7 @@ _FAILED = (
 
 
 @dataclass
-class Recovery:
+class Salvage:
     """How it went after a workspace's last command."""
 
     was_needed: bool = False
