@@ -20,7 +20,7 @@ from .branches import appraisals, disputes, rounds, supervisor, suspension, unve
 from .messages import RoundOver
 from .outcome import accept, explanations, questions
 from .records import SPECIFIERS, Consult, Purpose, Run, Steps
-from .spec import alignment, amendments, baseline, specifiers
+from .spec import alignment, amendments, baseline, folder, specifiers
 
 # The reports that can end a consult, by their tools' names.
 CONSULT_REPORTS = {
@@ -117,8 +117,10 @@ def on_effect_failed(run: Run, failed: Failed, envelope: Envelope) -> Steps:
         yield from accept.refuse_acceptance(run, failed.error)
     elif slot.startswith(appraisals.SLOT_PREFIX):
         yield from appraisals.give_up(run, slot, failed.error)
-    elif slot == baseline.SLOT:
+    elif slot in (folder.SLOT, baseline.SLOT):
         run.checks.baseline_running = False
+        if len(run.versions) > 1:  # The person may mend the cause in the folder.
+            folder.require_reading(run)
         controls.pause(run, failed.error, since=envelope.time)
     # Any other slot is named after the specifier whose work was being checked.
     elif failed.cause == "error":

@@ -17,7 +17,7 @@ from .branches import appraisals, suspension
 from .branches.records import Branch
 from .messages import AddSteer, Pause, ReplaceCard, ResumeRound, Unpause
 from .records import MAKERS, ROLES, SPECIFIERS, WORKING, Purpose, Run, Steps
-from .spec import baseline, specifiers
+from .spec import baseline, folder, specifiers
 
 MAX_STEERS = 100
 
@@ -117,6 +117,7 @@ def halt(run: Run, store: Store, reason: str) -> Steps:
     """Suspend all who are at work, each with its last finished step."""
     run.controls.error = ""
     run.controls.awaits_confirmation = False
+    yield from folder.cancel(run)
     yield from baseline.cancel(run)
     yield from _halt_consults(run)
     for role in SPECIFIERS:

@@ -16,7 +16,7 @@ from .decision_log import add_to_decision_log
 from .messages import Abort, Begin, FollowUp, ResumeWithSettings
 from .outcome import call_meeting
 from .records import MAIN, Run, Steps
-from .spec import specifiers, versions
+from .spec import folder, specifiers, versions
 
 
 def on_begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
@@ -66,6 +66,14 @@ def on_follow_up(store: Store, run: Run, follow_up: FollowUp, envelope: Envelope
     yield answer(envelope, Understood())
 
 
+def on_folder_read(store: Store, run: Run, read: folder.FolderRead, envelope: Envelope) -> Steps:
+    if conflict := folder.conflict_to_settle(run, read):
+        folder.require_reading(run)
+        controls.pause(run, conflict)
+    else:
+        yield from folder.take(store, run, read)
+
+
 def on_resume_with_settings(run: Run, resume: ResumeWithSettings, envelope: Envelope) -> Steps:
     _take_settings(run, resume)
     if (resume.objection or resume.confirmed) and not run.controls.awaits_confirmation:
@@ -87,7 +95,8 @@ def _take_settings(run: Run, message: ResumeWithSettings | FollowUp) -> None:
     adjusted = run.adjustments
     adjusted.strategy = adjusted.strategy.where_same(adjusted.configured_strategy, configured)
     adjusted.configured_strategy = configured
-    run.settings = adjusted.strategy.apply_to(message.settings)
+    facts = folder.FolderFacts.of(run.settings)  # The folder may have been read again meanwhile.
+    run.settings = facts.put_in(adjusted.strategy.apply_to(message.settings))
     for role, card in message.cards.items():
         if run.adjustments.replaced_cards.get(role) != card:
             run.adjustments.replaced_cards.pop(role, None)

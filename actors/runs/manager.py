@@ -35,7 +35,7 @@ from .messages import (
 from .outcome import accept, call_meeting, decisions, questions
 from .outcome.merging import Merged
 from .records import RUNS, WORKING, Run, Steps
-from .spec import alignment, baseline, blind_tests, specifiers, versions
+from .spec import alignment, baseline, blind_tests, folder, specifiers, versions
 
 BEHAVIOUR = "manager"
 
@@ -51,7 +51,8 @@ class BranchManager(Machine[Run]):
     - `Convene` and `Adjourn` to the meeting chair
     - notices to people, and an answer to each request
 
-    Its effects are the baseline, the checks of a spec and of blind tests, appraisals and merges.
+    Its effects are reading the folder for a new version, the baseline, the checks of a spec and of
+    blind tests, appraisals and merges.
     Rules that need the store only read it, or add documents to it.
     """
 
@@ -80,6 +81,7 @@ class BranchManager(Machine[Run]):
             Opened: call_meeting.on_opened,
             Decide: partial(decisions.on_decide, store),
             # From its own effects and timers.
+            folder.FolderRead: partial(lifecycle.on_folder_read, store),
             BaselineRan: baseline.on_baseline_ran,
             Rejected: specifiers.on_rejected,
             SpecReady: versions.on_spec_ready,
@@ -112,7 +114,10 @@ def advance(run: Run, store: Store) -> Steps:
     if run.state not in WORKING or run.between_steps:
         return
 
-    # 1. The repository's own tests run once, on the starting snapshot.
+    # 1. The repository's own tests run on the starting snapshot, which a new version takes anew.
+    if run.folder.reading:
+        yield from folder.start(run, store)
+        return
     if not run.test_inputs.baseline:
         yield from baseline.start(run)
         return

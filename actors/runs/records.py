@@ -20,7 +20,7 @@ from ..meetings.strategy import Strategy
 from ..settings.run import RunSettings
 from ..verdicts.effects import SpecReady, VerdictInputRefs
 from .branches.records import Branch, Disputed
-from .spec.records import SentBack, Specifier, Version
+from .spec.records import FolderState, SentBack, Specifier, Version
 
 Steps = Iterator[Instruction]  # What a rule yields, while it changes the run.
 
@@ -78,6 +78,10 @@ class AcceptedWork(msgspec.Struct, frozen=True, kw_only=True):
     tree: str = ""  # Its files with the blind tests, as they were tested.
     suite: str = ""
     version: int = 0  # Of the spec.
+    # What it is built on, once the run has moved on to another starting snapshot or git commit.
+    start: str | None = None
+    head: str = ""
+    without_work: str | None = None  # As in `FolderState`.
 
 
 class RunMetadata(msgspec.Struct, kw_only=True):
@@ -169,6 +173,7 @@ class Run(msgspec.Struct, kw_only=True):
     pm: Specifier = field(default_factory=Specifier)
     tester: Specifier = field(default_factory=Specifier)
     test_inputs: VerdictInputRefs = VerdictInputRefs()
+    folder: FolderState = field(default_factory=FolderState)
     checks: Checks = field(default_factory=Checks)
     branches: dict[str, Branch] = {}
     consults: dict[str, Consult] = {}  # By the id of each one's assignment.
@@ -246,6 +251,28 @@ class Run(msgspec.Struct, kw_only=True):
     def passing_branch(self) -> Branch | None:
         """The first branch that passes, and is not abandoned."""
         return next((b for b in self.branches.values() if b.passes and not b.abandoned), None)
+
+    @property
+    def next_origin(self) -> str:
+        """The branch that a new version goes on from: the named, the accepted or the furthest."""
+        if self.latest_version.source_branch:
+            return self.latest_version.source_branch
+        if self.accepted and self.accepted.version == self.version:
+            return MAIN
+        furthest = self.furthest_branch(self.version)
+        return furthest.id if furthest else MAIN
+
+    @property
+    def has_unapplied_code(self) -> bool:
+        """Whether a new version would go on from code that the starting snapshot lacks."""
+        if self.folder.without_work is None:
+            return bool(self.version)
+        return self.branches[self.next_origin].tree != self.test_inputs.start
+
+    def start_of(self, version: int) -> str:
+        """Return the starting snapshot that a version's work was built on."""
+        start = self.versions[version - 1].start if version else None
+        return self.test_inputs.start if start is None else start
 
     def furthest_branch(self, version: int) -> Branch | None:
         """Return the branch of that version that is closest to a pass, and is not abandoned."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ...storage.content import trees
 from ...storage.content.trees import Change
@@ -60,6 +61,9 @@ class Work(msgspec.Struct, frozen=True, kw_only=True):
     next_command: str  # What to try while there is no accepted work.
     settings: RunSettings | None  # That it was tested with.
     from_url: bool = False
+    without_work: str | None = None  # If `start` holds earlier work of the run, `start` less that.
+    # For trees of the run that were accepted before it moved on to `start`: each as built on that.
+    carried: dict[str, str] = {}
 
 
 def _work_of_run(store: Store, txn: Txn, request: Deliver) -> Work:
@@ -77,7 +81,7 @@ def _work_of_run(store: Store, txn: Txn, request: Deliver) -> Work:
         )
     snapshot = run.accepted.snapshot if run.accepted else ""
     meeting = run.meetings.open
-    return Work(
+    work = Work(
         id=run.id,
         key=run.id,
         folder=run.settings.repo,
@@ -88,12 +92,37 @@ def _work_of_run(store: Store, txn: Txn, request: Deliver) -> Work:
         next_command=f"meeting decide {meeting} accept" if meeting else f"status {run.id}",
         settings=run.settings,
         from_url=bool(run.settings.origin),
+        without_work=run.folder.without_work,
+        carried={each.accepted_as: each.delivered for each in run.folder.deliverables},
     )
+    accepted = run.accepted
+    if accepted and accepted.start is not None:  # A newer version is under way.
+        return replace(
+            work,
+            start=accepted.start,
+            head=accepted.head,
+            without_work=accepted.without_work,
+            carried={},
+        )
+    return work
 
 
 def _earlier_trees(history: list[Applied], start: str) -> list[str]:
     """The tree that the work began on, and then each that was delivered of it."""
     return [start, *(applied.tree for applied in history if applied.start in (None, start))]
+
+
+def _trees_to_look_for(history: list[Applied], work: Work) -> list[str]:
+    """Return what the folder may have been made from, oldest first."""
+    if work.without_work is None:
+        return _earlier_trees(history, work.start)
+    earlier = [work.without_work, work.start]
+    for applied in history:
+        if applied.start == work.start:
+            earlier.append(applied.tree)
+        elif applied.tree in work.carried:
+            earlier.append(work.carried[applied.tree])
+    return earlier
 
 
 def current_main_line(store: Store, project: Project, folder_tree: str) -> MainLine:
@@ -181,6 +210,8 @@ def _patch(store: Store, work: Work, export: exporting.Work) -> Delivered:
 
 
 def _new_branch(store: Store, work: Work, export: exporting.Work, request: Deliver) -> Delivered:
+    if work.without_work is not None:
+        export = exporting.with_uncommitted_work(store, export, work.without_work)
     committed = exporting.new_branch(
         store, export, request.branch, work.message, dry_run=request.dry_run
     )
@@ -257,7 +288,7 @@ def _apply_to_folder(
     """Merge `tree` into the person's folder. A conflict stops that, unless it is marked."""
     root = Path(work.folder)
     folder = _read_folder(store, home, work)
-    earlier = _earlier_trees(history, work.start)
+    earlier = _trees_to_look_for(history, work)
     due = reconciling.due(store, root, earlier, tree, folder.tree)
     not_checked_out = NotCheckedOut(root)
     undelivered = trees.diff(store, earlier[-1], tree)

@@ -66,6 +66,7 @@ class CheckSpec(Check, frozen=True):
     kind: str
     tester_sees_start: bool
     tests: str  # Those of an earlier version, which the tester goes on from.
+    is_applied: bool = False  # The starting snapshot has all the code of the earlier versions.
 
 
 class CheckTests(Check, frozen=True):
@@ -179,7 +180,7 @@ class Checks:
         for line in dict.fromkeys(listed.command for listed in spec.commands):
             if program := commands.lacking_program(self._runner(job), start, line):
                 problems.append(f"`{line}` cannot run here, since there is no {program}.")
-        if check.tests and spec.kind == "docs":
+        if check.tests and spec.kind == "docs" and not check.is_applied:
             problems.append("An earlier version changed code, so the kind is not docs.")
         if problems:
             return _rejected(problems)

@@ -23,7 +23,7 @@ from ...actors.runs.outcome import merging
 from ...actors.user_files import actor
 from ...actors.verdicts.effects import Checks
 from ..home.runtime import Runtime
-from ..launch import board_effects
+from ..launch import board_effects, follow_ups
 from ..operations.catalog import answer_get
 
 
@@ -56,6 +56,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Actor]], list[Effect[
         merging.effect(store, checks),
         hooks.effect(runtime.secrets.hidden_in),
         merge.effect(store, workspaces, home),
+        follow_ups.effect(runtime),
         *board_effects.effects(runtime),
         *actor.FileEffects(store, workspaces, home).effects(),
     ]

@@ -156,14 +156,18 @@ def _start_trees(store: Store) -> dict[_Start, set[str]]:
     """
     starts: dict[_Start, set[str]] = {}
     with store.read() as txn:
-        of_run: dict[str, set[str]] = {}
+        of_run: dict[str, list[set[str]]] = {}
         for id, run in RUNS.items(txn):
             if not run.settings.origin:
-                start = _Start(run.settings.repo, run.meta.head, run.test_inputs.start)
-                of_run[id] = starts.setdefault(start, set())
+                tops = {run.start_of(version.number) for version in run.versions}
+                of_run[id] = [
+                    starts.setdefault(_Start(run.settings.repo, run.meta.head, tree), set())
+                    for tree in tops | {run.test_inputs.start}
+                ]
         for _, snapshot in SNAPSHOTS.items(txn):
             if snapshot.run in of_run:
-                of_run[snapshot.run].add(snapshot.tree)
+                for made in of_run[snapshot.run]:
+                    made.add(snapshot.tree)
             elif snapshot.kind == "root" and not snapshot.run:
                 starts.setdefault(_Start(snapshot.reason, "", snapshot.tree), set())
         projects = {id: project for id, project in PROJECTS.items(txn) if project.path}

@@ -1,9 +1,17 @@
-"""Checking a folder that a person names."""
+"""Checking a folder that a person names, and cloning a git URL."""
 
+import hashlib
 import os
+import threading
+from collections.abc import Generator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ...storage.errors import Error
+from ...storage.files import git
+from ...storage.text import without_passwords
+
+_CLONE_LOCKS: dict[str, threading.Lock] = {}
 
 
 def require_absolute(name: str) -> None:
@@ -20,3 +28,13 @@ def user_folder(home: Path, name: str, *, must_exist: bool = True) -> Path:
     if path.is_relative_to(home):
         raise Error(f"{name} is in Folkmoot's own data directory.", "Name another folder.")
     return path
+
+
+@contextmanager
+def fresh_clone(home: Path, url: str) -> Generator[Path]:
+    """Yield the data directory's clone of `url`, just fetched. It stays as it is in the block."""
+    digest = hashlib.sha256(without_passwords(url).encode()).hexdigest()[:16]
+    clone = home / "clones" / digest
+    with _CLONE_LOCKS.setdefault(digest, threading.Lock()):
+        git.fetch(url, clone)
+        yield clone

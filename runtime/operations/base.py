@@ -1,8 +1,6 @@
 """What an operation is, and who carries it out for whom."""
 
 import functools
-import hashlib
-import threading
 import typing
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
@@ -25,10 +23,9 @@ from ...storage.db.database import Txn
 from ...storage.db.store import Store
 from ...storage.errors import Denied, Error
 from ...storage.files import git
-from ...storage.text import without_passwords
 from ..config import masking
 from ..home.identity import own_task
-from ..launch.folders import user_folder
+from ..launch.folders import fresh_clone, user_folder
 
 if TYPE_CHECKING:  # A command that only asks a service has no use for all that these import.
     from ...actors.kernel.kernel import Kernel
@@ -208,11 +205,5 @@ class Caller:
         if not git.is_url(name) or "\0" in name:
             yield self.folder(name)
             return
-        digest = hashlib.sha256(without_passwords(name).encode()).hexdigest()[:16]
-        clone = self.runtime.home / "clones" / digest
-        with _CLONE_LOCKS.setdefault(digest, threading.Lock()):
-            git.fetch(name, clone)
+        with fresh_clone(self.runtime.home, name) as clone:
             yield clone
-
-
-_CLONE_LOCKS: dict[str, threading.Lock] = {}

@@ -16,6 +16,7 @@ from ..files.checkout import checkout
 from ..files.merge import merge_entry
 from ..files.partial import NotCheckedOut
 from ..text import path_text
+from . import reconciling
 from .delivery import require_folder
 from .staging import Blob, Blobs, Stage, attribute_files, staging
 
@@ -88,6 +89,27 @@ def _patch_without_clone(store: Store, work: Work) -> bytes:
         checkout(store, trees.update(store, trees.EMPTY, present), top)
         git.output(top, "init", "--quiet", "--template=")
         return _patch_in(store, work._replace(head=""), git.Repository(top, b""))
+
+
+def with_uncommitted_work(store: Store, work: Work, without: str) -> Work:
+    """Return `work`, extended to the earlier work that it builds on and that its commit lacks.
+
+    `without` is the tree `work.old` as it would be with none of the earlier work.
+    """
+    earlier = file_changes(store, work._replace(old=without, new=work.old))
+    if not (earlier and work.head):
+        return work
+    repository = _repository_of(work)
+    lacking: dict[bytes, Entry | None] = {}
+    with staging(store, repository.top, work.head) as stage:
+        committed = stage.committed()
+        for change in earlier:
+            blob = committed.get(repository.prefix + change.path)
+            if blob and blob.mode == git.SUBMODULE:
+                continue
+            if not reconciling.is_made_in(store, change, _entry_of(store, stage, blob)):
+                lacking[change.path] = change.old
+    return work._replace(old=trees.update(store, work.old, lacking))
 
 
 def new_branch(
@@ -268,17 +290,17 @@ def _refuse_lost_filters(
                 )
 
 
+def _entry_of(store: Store, stage: Stage, blob: Blob | None) -> Entry | None:
+    if not blob:
+        return None
+    return trees.put_bytes(store, stage.git("cat-file", "blob", blob.id), git.KINDS[blob.mode])
+
+
 def _merge_blobs(
     store: Store, stage: Stage, base: Blob | None, ours: Blob | None, theirs: Blob | None
 ) -> Blob | None:
     """Merge three versions of a file. Where they conflict, return `theirs`."""
-
-    def entry(blob: Blob | None) -> Entry | None:
-        if not blob:
-            return None
-        return trees.put_bytes(store, stage.git("cat-file", "blob", blob.id), git.KINDS[blob.mode])
-
-    merged = merge_entry(store, entry(base), entry(ours), entry(theirs))
+    merged = merge_entry(store, *(_entry_of(store, stage, blob) for blob in (base, ours, theirs)))
     if merged.conflict:
         return theirs
     return stage.add_unfiltered(merged.entry) if merged.entry else None

@@ -54,7 +54,7 @@ def due(store: Store, root: Path, earlier: Sequence[str], work: str, folder: str
         except Unreadable:
             result.conflicts.append(target)
             continue
-        if actual not in (*versions[path], wanted[path]) and MARKER in _lines(store, actual):
+        if actual not in (*versions[path], wanted[path]) and MARKER in lines_of(store, actual):
             result.conflicts.append(target)
             continue
         base = _base(store, versions[path], actual, is_new_work=earlier[-1] != work)
@@ -104,20 +104,22 @@ def _has_change(
     merged = merge_entry(store, old, actual, new)
     if not merged.conflict:
         return merged.entry == actual
-    lines = _lines(store, actual)
-    from_old = _distance(lines, _lines(store, old))
-    from_new = _distance(lines, _lines(store, new))
+    lines = lines_of(store, actual)
+    from_old = distance(lines, lines_of(store, old))
+    from_new = distance(lines, lines_of(store, new))
     if is_new_work:
         return from_new <= from_old or old is None or actual is None
     return actual is not None and from_new < from_old
 
 
-def _lines(store: Store, entry: Entry | None) -> Counter[bytes]:
+def lines_of(store: Store, entry: Entry | None) -> Counter[bytes]:
+    """Return how often a file has each line."""
     file = trees.leaf(entry)
     return Counter(trees.content(store, file).splitlines() if file else ())
 
 
-def _distance(one: Counter[bytes], other: Counter[bytes]) -> int:
+def distance(one: Counter[bytes], other: Counter[bytes]) -> int:
+    """Return how many lines only one of two files has."""
     return (one - other).total() + (other - one).total()
 
 
@@ -207,7 +209,11 @@ def is_taken_back(store: Store, start: str, work: str, folder: str) -> bool:
     evidence = [change for change in changes if trees.leaf(change.old)] or changes
 
     def is_there(change: Change) -> bool:
-        actual = trees.flat(trees.lookup(store, folder, change.path))
-        return _base(store, [change.old, change.new], actual, is_new_work=True) == change.new
+        return is_made_in(store, change, trees.flat(trees.lookup(store, folder, change.path)))
 
     return bool(evidence) and not any(map(is_there, evidence))
+
+
+def is_made_in(store: Store, change: Change, actual: Entry | None) -> bool:
+    """Whether the file `actual` comes from the new side of `change`, and not from the old."""
+    return _base(store, [change.old, change.new], actual, is_new_work=True) == change.new

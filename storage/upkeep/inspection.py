@@ -21,7 +21,7 @@ NAMING = {
     *("challenged_tree", "landed", "scratch", "skills", "context", "seen", "arguments", "ref"),
     *("result", "requirement", "change", "spec", "spec.text", "handed_in", "tests", "suite"),
     *("suites", "last_suite", "baseline", "verdict", "feedback", "appraisal", "materials"),
-    *("background", "told", "delivered", "surroundings"),
+    *("background", "told", "delivered", "surroundings", "without_work", "accepted_as"),
 }
 _ADDRESS = re.compile(rf"[0-9a-f]{{{DIGEST}}}(-\d+)?")
 

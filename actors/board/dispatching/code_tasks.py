@@ -198,6 +198,9 @@ def _mirror_status(board: BoardTransaction, task: Task, run: Run) -> None:
 
 def _take_accepted_work(board: BoardTransaction, task: Task, run: Run) -> None:
     task.code.tree = tree_to_deliver(board.store, board.txn, run)
+    if run.folder.without_work is not None:  # The person's own edits are no part of the task.
+        earlier = run.folder.deliverables[:-1]
+        task.code.base = earlier[-1].delivered if earlier else run.test_inputs.start
     task.code.run = ""
     task.code.accepted_run = run.id
     board.delete(TASK_OF_RUN, run.id)

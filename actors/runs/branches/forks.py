@@ -43,7 +43,9 @@ def add_branch(run: Run, name: str, origin: Branch, direction: str) -> Branch:
         snapshot=origin.snapshot,
         tree=origin.tree,
         context=origin.context,
-        coder=CoderNotes(last_result=origin.coder.last_result),
+        coder=CoderNotes(
+            news=origin.coder.news if origin.stale else "", last_result=origin.coder.last_result
+        ),
         round_counts=RoundCounts(limit=assignments.repair_rounds(run)),
         version=origin.version,
         stale=origin.version != run.version,

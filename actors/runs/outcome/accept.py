@@ -8,6 +8,7 @@ from .. import controls
 from ..branches.records import Branch, ExplanationState
 from ..records import MAIN, Acceptance, AcceptedWork, Run, Steps
 from ..snapshot_tree import add_node
+from ..spec import folder
 from .call_meeting import answer_decision
 from .merging import REPLACE_HINT, Merge, Merged
 
@@ -42,12 +43,14 @@ def start_merge(run: Run, source: Branch, decision: Decide, request_id: str) -> 
     # What a person accepted before is no work to keep: accepting another reverses that decision.
     is_accepted = run.accepted is not None and run.accepted.snapshot == into.snapshot
     reverses = into.id == MAIN and is_accepted and not into.stale
+    # The snapshots of a branch from before the folder changed would bring the old files back.
+    is_outdated = run.start_of(into.version) != run.test_inputs.start and into.stale
     merge = Merge(
         inputs=run.test_inputs,
         parallel=run.settings.tests.parallel,
         ours=into.snapshot,
         theirs=source.snapshot,
-        replace=decision.replace or reverses or source is into,
+        replace=decision.replace or reverses or is_outdated or source is into,
         testable=run.testable,
         tested=source.tested,
         test_changes=decision.test_changes,
@@ -142,6 +145,7 @@ def _accept_main(store: Store, run: Run, acceptance: Acceptance, delivered_tree:
         suite=run.test_inputs.suite,
         version=main.version,
     )
+    folder.note_acceptance(run, store, main.tree, delivered_tree)
     outcome = f"{acceptance.source} is accepted{CAVEATS[main.verdict]}."
     if acceptance.test_changes:
         outcome += f" So are its changes to {', '.join(acceptance.test_changes)}."

@@ -13,6 +13,7 @@ from ...verdicts import layout
 from ..branches import assignments, forks
 from ..branches.records import Branch
 from ..records import MAIN, Steps
+from ..spec import carrying
 from . import accept, scratch
 from .decision_turn import DecisionTurn
 
@@ -106,13 +107,13 @@ def _fork_origin(turn: DecisionTurn) -> Branch:
     if snapshot is None or not run.version:
         branch = target_branch(turn, may_have_moved_on=True)
         if branch.live:  # Its files have moved on from its node, which is what is forked.
-            return _as_it_was(branch, _load_snapshot(turn, branch.snapshot))
+            return _as_it_was(turn, branch, _load_snapshot(turn, branch.snapshot))
         return branch
     holds_code = snapshot.branch in run.branches or snapshot.id == run.meta.root
     if snapshot.run != run.id or not holds_code:
         raise Refusal(f"Snapshot {snapshot.id} is not of this run's code.", turn.targets_hint)
     turn.require_right("technical", "A fork from a snapshot is technical")
-    return _as_it_was(run.branches[snapshot.branch or MAIN], snapshot)
+    return _as_it_was(turn, run.branches[snapshot.branch or MAIN], snapshot)
 
 
 def _load_snapshot(turn: DecisionTurn, id: str) -> Snapshot:
@@ -120,12 +121,17 @@ def _load_snapshot(turn: DecisionTurn, id: str) -> Snapshot:
         return snapshots.get(txn, id)
 
 
-def _as_it_was(branch: Branch, snapshot: Snapshot) -> Branch:
+def _as_it_was(turn: DecisionTurn, branch: Branch, snapshot: Snapshot) -> Branch:
+    """Return `branch` at that snapshot, whose work is carried over if the folder has changed."""
+    run = turn.run
+    start = run.test_inputs.start
+    built_on = snapshot.tree if snapshot.id == run.meta.root else run.start_of(snapshot.version)
+    tree = carrying.carry(turn.store, built_on, start, snapshot.tree).tree
     last_result = branch.coder.last_result if branch.tree == snapshot.tree else None
     return replace(
         branch,
         snapshot=snapshot.id,
-        tree=snapshot.tree,
+        tree=tree,
         context=snapshot.context,
         version=snapshot.version,
         coder=replace(branch.coder, last_result=last_result),

@@ -20,6 +20,7 @@ class Specifier(msgspec.Struct, kw_only=True):
     request_id: str = ""
     last_assignment: Assign | None = None
     tries: int = 0  # How often the check has sent this work back.
+    news: str = ""  # For its next assignment.
 
     # Its work.
     handed_in: str = ""  # The document of its report.
@@ -71,6 +72,7 @@ class Version(msgspec.Struct, kw_only=True):
     requirement: str  # A document of the whole of it, with all that was added.
     change: str  # A document of what this version adds.
     source_branch: str = ""  # To go on from, if a person named one.
+    start: str | None = None  # Its starting snapshot, once the run has moved on to another.
     spec: SpecReady | None = None
     snapshot: str = ""
     fork_point: str = ""  # The pm's context, if the coder and the tester may start from it.
@@ -78,6 +80,25 @@ class Version(msgspec.Struct, kw_only=True):
     heard: list[str] = []  # The readers that are asked for their answers no more.
     clarified: bool = False  # It is the pm's one try at making the readers agree.
     reason: str = ""  # Why it is suspended.
+
+
+class Deliverable(msgspec.Struct, frozen=True):
+    """Work that a meeting has accepted, as trees that are built on today's starting snapshot."""
+
+    accepted_as: str  # The tree that `apply` writes, which is built on that of its own day.
+    tree: str  # The branch's.
+    tests: str  # The starting snapshot with the blind tests.
+    delivered: str  # Both together.
+
+
+class FolderState(msgspec.Struct, kw_only=True):
+    """What a run knows of the person's folder, which is read again for each new version."""
+
+    reading: Literal["", "due", "running"] = ""
+    known_conflicts: list[str] = []  # With unapplied work. The run has paused for them once.
+    # The starting snapshot, less the applied work in it. None while the run has its first.
+    without_work: str | None = None
+    deliverables: list[Deliverable] = []  # Those that the starting snapshot lacks, oldest first.
 
 
 class SentBack(msgspec.Struct, frozen=True):

@@ -24,7 +24,7 @@ HOW_TO_CHOOSE_A_KIND = (
 
 def _required_kind(run: Run) -> str:
     """Return the kind that the spec must have, or "" if the pm chooses."""
-    if run.kind == "change":  # A spec is always whole, so the run stays a change.
+    if run.kind == "change" and run.has_unapplied_code:  # The spec covers that code too.
         return "change"
     has_grown = run.latest_version.requirement != run.versions[0].requirement
     return "" if run.version and has_grown else run.meta.requested_kind
@@ -80,6 +80,8 @@ def _send(run: Run, role: str, assignment: Assign) -> Steps:
     specifier.guardrail_action = ""
     if assignment.renew:
         specifier.tries = 0
+    assignment = replace(assignment, values=assignment.values | {"news": specifier.news})
+    specifier.news = ""
     assignment = replace(
         briefing.with_requirement(run, run.cards[role], assignment),
         tree=specifier.tree,
@@ -143,6 +145,7 @@ def _check_for(run: Run, role: str) -> CheckSpec | CheckTests:
             kind=_required_kind(run),
             tester_sees_start=tester_sees_start,
             tests=run.checks.last_suite,
+            is_applied=not run.has_unapplied_code,
         )
     return CheckTests(
         inputs=run.test_inputs,

@@ -15,7 +15,7 @@ from ..branches import assignments, forks
 from ..decision_log import add_to_decision_log
 from ..records import MAIN, Run, Steps
 from ..snapshot_tree import add_node
-from . import specifiers
+from . import folder, specifiers
 from .records import MAX_VERSIONS, Expectation, Version
 
 REQUIREMENT_CHANGED = "The requirement changed."
@@ -34,6 +34,8 @@ def open_version(run: Run, store: Store, by: str, change: str, source_branch: st
 
     requirement = change
     if run.versions:
+        if run.latest_version.number != run.version:  # A draft that never became active.
+            source_branch = source_branch or run.latest_version.source_branch
         yield from _return_to_planning(run, store)
         requirement = documents.load(store, run.latest_version.requirement, str)
         if change:
@@ -60,6 +62,7 @@ def _return_to_planning(run: Run, store: Store) -> Steps:
         run.latest_version.state = "superseded"
     run.pm.stage = "idle"
     run.move("planning")
+    folder.require_reading(run)
 
 
 def advance_draft(run: Run) -> Steps:
@@ -100,7 +103,7 @@ def activate(run: Run) -> Steps:
     version = run.latest_version
     spec = version.spec
     assert spec is not None
-    previous_number = run.version
+    origin = run.next_origin if run.version else ""
     for earlier in run.versions:
         earlier.state = "superseded"
     version.state = "active"
@@ -117,8 +120,7 @@ def activate(run: Run) -> Steps:
         run, "spec", spec.gist, by=version.by, area="spec", snapshot=version.snapshot
     )
 
-    if previous_number:
-        origin = version.source_branch or _best_origin(run, previous_number)
+    if origin:
         yield from _branch_for_new_version(run, origin)
     else:
         assignments.start_first_branch(run, run.branches[MAIN])
@@ -146,14 +148,6 @@ def suspend(run: Run, reason: str) -> Steps:
     version.reason = reason
     yield notify_people(f"Version {version.number} of the spec is suspended. {reason}")
     yield Announce("spec.suspended", reason, {"kind": "spec", "version": version.number})
-
-
-def _best_origin(run: Run, version: int) -> str:
-    """Name the branch to go on from: the accepted work, or else that version's furthest."""
-    if run.accepted and run.accepted.version == version:
-        return MAIN
-    furthest = run.furthest_branch(version)
-    return furthest.id if furthest else MAIN
 
 
 def _branch_for_new_version(run: Run, origin: str) -> Steps:

@@ -17,6 +17,8 @@ from folkmoot.actors.runs.branches.records import Disputed
 from folkmoot.actors.runs.manager import BranchManager
 from folkmoot.actors.runs.messages import Begin, ResumeWithSettings, Round, RoundOver
 from folkmoot.actors.runs.records import ROLES, Run
+from folkmoot.actors.runs.spec.carrying import carry_work
+from folkmoot.actors.runs.spec.folder import FolderFacts, FolderRead, ReadFolder
 from folkmoot.actors.settings.run import RunSettings
 from folkmoot.actors.verdicts import specs
 from folkmoot.actors.verdicts.effects import BaselineRan, BranchTested, SpecReady, SuiteReady
@@ -148,6 +150,18 @@ class ManagerDriver(Driver):
     def __init__(self, store):
         super().__init__(store, BranchManager(store), f"manager/{RUN}")
         self.start = self.tree({"calc.py": "def half(n): ...\n"})
+        self.folder = self.start  # The person's files. With None, a test answers `ReadFolder`.
+        self.applied = set()  # The trees that `apply` has written there.
+
+    def receive(self, body, sender=PERSON, **header):
+        output = super().receive(body, sender, **header)
+        request = output.started(ReadFolder).get("folder")
+        if request and self.folder is not None:
+            carried = carry_work(self.store, request.work, self.folder, self.applied)
+            facts = FolderFacts.of(self.run.settings)
+            read = FolderRead(tree=self.folder, facts=facts, carried=carried)
+            output += self.receive(read, slot="folder")
+        return output
 
     @property
     def run(self):
