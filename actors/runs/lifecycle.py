@@ -62,6 +62,7 @@ def on_follow_up(store: Store, run: Run, follow_up: FollowUp, envelope: Envelope
     yield from controls.halt(run, store, versions.REQUIREMENT_CHANGED)
     _take_settings(run, follow_up)
     yield from versions.open_version(run, store, envelope.sender, change)
+    folder.require_reading(run)
     yield from call_meeting.adjourn(store, run, f"{envelope.sender} followed the run up.")
     yield answer(envelope, Understood())
 

@@ -15,7 +15,7 @@ from ...meetings.records import Decide
 from .. import controls
 from ..branches import suspension
 from ..records import SPECIFIERS, Run, Steps
-from ..spec import specifiers, versions
+from ..spec import folder, specifiers, versions
 from . import branch_decisions
 from .decision_turn import SPEC, DecisionTurn
 
@@ -87,6 +87,7 @@ def _adjust_requirement(turn: DecisionTurn) -> Steps:
 def _open_version(turn: DecisionTurn, change: str, source_branch: str = "") -> Steps:
     run = turn.run
     yield from versions.open_version(run, turn.store, turn.decision.by, change, source_branch)
+    folder.require_reading(run)
     outcome = f"The pm writes version {run.latest_version.number}."
     # The run is planning now, or paused if a guardrail caught the change.
     yield from turn.answer(outcome, target=SPEC, next_state=run.state)

@@ -1,4 +1,4 @@
-"""Starting each new version from the person's folder as it is now.
+"""Starting each version that a person asks for from their folder as it is now.
 
 The folder is read before the baseline. It becomes the run's starting snapshot, and `carrying`
 moves the work over to it.

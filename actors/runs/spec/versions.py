@@ -15,7 +15,7 @@ from ..branches import assignments, forks
 from ..decision_log import add_to_decision_log
 from ..records import MAIN, Run, Steps
 from ..snapshot_tree import add_node
-from . import folder, specifiers
+from . import specifiers
 from .records import MAX_VERSIONS, Expectation, Version
 
 REQUIREMENT_CHANGED = "The requirement changed."
@@ -62,7 +62,6 @@ def _return_to_planning(run: Run, store: Store) -> Steps:
         run.latest_version.state = "superseded"
     run.pm.stage = "idle"
     run.move("planning")
-    folder.require_reading(run)
 
 
 def advance_draft(run: Run) -> Steps:
