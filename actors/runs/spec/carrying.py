@@ -142,4 +142,10 @@ def _without_work(store: Store, folder: str, with_work: str, without_work: str) 
         for path in conflicts
         if trees.leaf(trees.lookup(store, folder, path))
     }
-    return trees.update(store, merged, earlier)
+    emptied = {
+        parent: None
+        for path in earlier
+        for parent in trees.parents(path)
+        if not trees.lookup(store, without_work, parent)
+    }
+    return trees.update(store, merged, emptied | earlier)
