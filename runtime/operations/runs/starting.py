@@ -209,7 +209,6 @@ class StartDemo(Operation[Demo], frozen=True):
         flags = {
             "model": f"replay:{replies}",
             "sandbox": {"enabled": sandboxed},
-            "limits": {"finish_siblings": True},  # So it ends the same, whichever branch is faster.
         }
         requirement = toml.read_text(folder / "requirement.md")
         start = StartRun(requirement, str(folder / "repo"), choices=Overrides(flags, files=False))
