@@ -13,6 +13,7 @@ def test_the_demo_forks_and_follows_its_example(fm):
     passes = {name: branch["passes"] for name, branch in branches(json.loads(out)).items()}
     assert passes == {"main": False, "b1": False, "b2": True, "b3": False}
     assert "replayed" in err and "real model" in err
+    assert "agree on 2 examples" in err and "has no reply" not in err
     fm("meeting", "decide", json.loads(out)["meeting"], "accept", "--target", "b2")
     assert fm("apply", json.loads(out)["run"], "--git-branch", "weights")["commit"]
     replies = fm.folder / "demo/replies.jsonl"

@@ -206,10 +206,7 @@ class StartDemo(Operation[Demo], frozen=True):
             _copy_demo(folder)
         # Code that ships with Folkmoot needs no sandbox. A copy that may have been edited does.
         sandboxed = not (self.no_sandbox or (as_shipped and sandboxes.unavailable()))
-        flags = {
-            "model": f"replay:{replies}",
-            "sandbox": {"enabled": sandboxed},
-        }
+        flags = {"model": f"replay:{replies}", "sandbox": {"enabled": sandboxed}}
         requirement = toml.read_text(folder / "requirement.md")
         start = StartRun(requirement, str(folder / "repo"), choices=Overrides(flags, files=False))
         return Demo(start.perform(caller).run, str(folder), requirement)
