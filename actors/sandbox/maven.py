@@ -1,8 +1,12 @@
-"""Maven's settings: where it gets artifacts, and a copy of that part for a command to use."""
+"""Maven's settings: where it gets artifacts, and a copy of that part for a command to use.
+
+The user's own settings may hold passwords, so no command is shown them.
+"""
 
 import os
 import re
 import shutil
+import threading
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -11,6 +15,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from ...storage.errors import Error
+from ...storage.text import without_passwords
 
 SETTINGS = ".m2/settings.xml"
 LOGGING = "logging/simplelogger.properties"
@@ -23,6 +28,7 @@ _KEPT = {
     "profiles": ("id", "activation", "repositories", "pluginRepositories"),
     "servers": ("id", "username", "password"),
 }
+_writing = threading.Lock()
 
 
 def settings(variables: Mapping[str, str]) -> Element:
@@ -72,6 +78,45 @@ def variables(folder: Path) -> dict[str, str]:
     options = [f"-Duser.home={folder}", f"-Dmaven.conf={folder}/.m2"]
     options.append("-Daether.connector.http.useSystemProperties=true")  # For the proxy, since 3.9.
     return {"MAVEN_OPTS": " ".join(options)}
+
+
+def local_repository() -> Path:
+    """Return the folder in which the user's Maven keeps what it has downloaded."""
+    named = _read(Path.home() / SETTINGS).findtext("localRepository", "")
+    named = _VARIABLE.sub(lambda name: os.environ.get(name[1], name[0]), named)
+    return Path.home() / (named.replace("${user.home}", str(Path.home())) or ".m2/repository")
+
+
+def shown() -> dict[str, Path]:
+    """Return what a command may read of the user's, by its name in a `.m2` folder."""
+    users = Path(os.environ.get("MAVEN_USER_HOME") or Path.home() / ".m2")
+    return {
+        "repository": local_repository(),
+        "wrapper": users / "wrapper",
+        "toolchains.xml": Path.home() / ".m2/toolchains.xml",
+    }
+
+
+def make_home(folder: Path) -> dict[str, str]:
+    """Make `folder`, which commands can only read, stand in for the user's home.
+
+    Return the variables that lead Maven there. The mirrors are kept though it is offline, since
+    Maven uses an artifact only for the repository that it came from.
+    """
+    offline = settings({})
+    ElementTree.SubElement(offline, "offline").text = "true"
+    with _writing:
+        draft = folder / "draft"  # Another command may be reading, so each entry is swapped whole.
+        for name, text in files(offline).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            draft.unlink(missing_ok=True)
+            draft.write_text(without_passwords(text), "utf-8", errors="replace")
+            os.replace(draft, folder / name)
+        for name, original in shown().items():
+            if original.exists():
+                draft.symlink_to(original)
+                os.replace(draft, folder / ".m2" / name)
+    return variables(folder) | {"MAVEN_USER_HOME": str(folder / ".m2")}
 
 
 def _installation() -> Iterator[Path]:

@@ -11,6 +11,7 @@ from .view import SYSTEM
 _PARTS = (
     *("bin", "lib", "lib64", "libexec", "include", "ssl"),
     *("go", "pkg", "src", "VERSION", "go.env"),
+    "boot",  # Maven's. Its `conf` may hold passwords.
 )
 MAX_INTERPRETERS = 4
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from string import Template
 
 from ...storage.files.workspaces import build_folder
-from . import cargo, maven, python
+from . import cargo, jvm, maven, python
 from .caches import caches_of
 from .layout import Layout
 from .limits import heap_sizes
@@ -32,7 +32,7 @@ QUIET = {
 def for_command(
     layout: Layout, scratch: Path, toolchain: list[Path], installed: Path | None
 ) -> dict[str, str]:
-    """Return a plain command's variables. In a sandbox, this makes the home that Cargo is given."""
+    """Return a plain command's variables. This makes the homes that build tools are given."""
     env = {
         **QUIET,
         **heap_sizes(layout.settings.sandbox),
@@ -47,6 +47,8 @@ def for_command(
     if cargo.VARIABLE in env and layout.kind != NONE:
         cargo.make_home(Path(env[cargo.VARIABLE]), cargo_home(layout))
         env[cargo.VARIABLE] = str(cargo_home(layout))
+    if layout.profile.name in jvm.TOOLS:
+        env |= jvm.variables(layout, env)
     if installed:
         env["DEPS"] = str(installed)
         env |= maven.variables(installed)

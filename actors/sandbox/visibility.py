@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from string import Template
 
-from . import borrowing, bubblewrap, cargo, programs, python, variables, view
+from . import borrowing, bubblewrap, cargo, jvm, programs, python, variables, view
 from .borrowing import Borrowed
 from .extras import Extras
 from .layout import Layout
@@ -25,6 +25,8 @@ def readable(
     paths += [Path(Template(path).substitute(homes)) for path in layout.profile.read]
     if cargo.VARIABLE in layout.profile.homes:
         paths.append(variables.cargo_home(layout))
+    if layout.profile.name in jvm.TOOLS:
+        paths += jvm.readable(layout)
     of_python = python.installation(python.interpreter(layout.settings))
     paths += [part for part in of_python if _is_part_of_python(part, layout.repo)]
     paths += [part for program in toolchain for part in programs.installation(program)]

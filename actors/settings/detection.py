@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,8 +23,6 @@ _COMMAND_FILES = ("tox.ini", "Makefile", "justfile", "noxfile.py", ".github/work
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "pytest.ini", "pytest.toml", "requirements*.txt")
 # Build tools whose tests need a `tests.command`, by their manifests.
 _UNKNOWN_TOOLS = {
-    "pom.xml": "Maven",
-    "build.gradle*": "Gradle",
     "build.sbt": "sbt",
     "Gemfile": "Ruby",
     "composer.json": "PHP",
@@ -34,7 +33,8 @@ _UNKNOWN_TOOLS = {
     "CMakeLists.txt": "CMake",
     "deno.json*": "Deno",
 }
-_UNKNOWN_SCRIPT = r"\b(mocha|ava|jasmine|tap|tape|karma|uvu|bun test)\b"
+_UNKNOWN_SCRIPT = r"\b(ava|jasmine|tap|tape|karma|uvu|bun test)\b"
+_STARTS = r"(?<![\w/.-])"  # Where a program's name may begin in a script.
 # pytest's options that choose tests, and those whose value may look like a path to tests.
 _SELECTING_OPTIONS = ("-m", "-k", "--ignore", "--deselect", "--doctest-glob")
 _PATH_OPTIONS = ("--cov", "--cov-config", "-c", "-p", "--rootdir", "--basetemp", "--junitxml")
@@ -57,6 +57,23 @@ _PYTHON_LINTERS = (
     _Linter(("mypy.ini", ".mypy.ini"), r"\[(tool\.)?mypy\]", "mypy"),
     _Linter(("pyrightconfig.json",), r"\[tool\.pyright\]", "pyright"),
 )
+
+
+class _Wrapper(NamedTuple):
+    """A repository's script that runs the version of a build tool that its owners chose."""
+
+    script: str
+    properties: str  # The file that names that version.
+    home: str  # Where it downloads to, in the user's home.
+    home_variable: str  # What names another folder for that.
+
+
+_WRAPPERS = {
+    "maven": _Wrapper("mvnw", ".mvn/wrapper/maven-wrapper.properties", ".m2", "MAVEN_USER_HOME"),
+    "gradle": _Wrapper(
+        "gradlew", "gradle/wrapper/gradle-wrapper.properties", ".gradle", "GRADLE_USER_HOME"
+    ),
+}
 
 
 class _TestCommand(NamedTuple):
@@ -127,11 +144,17 @@ def fitting_runners(repo: Path) -> list[str]:
     if len(fitting) < 2:
         return fitting
     names = _file_names_near_top(repo)
+    script = " && ".join(_script_steps(_package_scripts(repo), "test"))
+
+    def is_passed_over(runner: str) -> bool:
+        """Whether it is for JavaScript, and the owners' test script does not start it."""
+        profile = runner_profiles.shipped(runner)
+        return profile.format == "json" and not re.search(_STARTS + profile.program, script)
 
     def lacks_sources(runner: str) -> bool:
         return not any(name.endswith(runner_profiles.shipped(runner).sources) for name in names)
 
-    return sorted(fitting, key=lacks_sources)
+    return sorted(sorted(fitting, key=is_passed_over), key=lacks_sources)
 
 
 def _file_names_near_top(repo: Path) -> list[str]:
@@ -139,7 +162,9 @@ def _file_names_near_top(repo: Path) -> list[str]:
     skipped = (".", "node_modules", "venv")
     for folder, subfolders, files in os.walk(repo):
         subfolders[:] = [name for name in subfolders if not name.startswith(skipped)]
-        if len(Path(folder).relative_to(repo).parts) >= 3 or len(names) > MAX_FILES_SEEN:
+        parts = Path(folder).relative_to(repo).parts
+        is_near = len(parts) < 3 or "main" in parts[:3]  # Java's sources lie deep in src/main.
+        if not is_near or len(names) > MAX_FILES_SEEN:
             subfolders.clear()
         names += files
     return names
@@ -147,7 +172,7 @@ def _file_names_near_top(repo: Path) -> list[str]:
 
 def _fits(repo: Path, profile: RunnerProfile) -> bool:
     return any(
-        (repo / file).is_file() and text in _read_all(repo, file)
+        any(map(Path.is_file, repo.glob(file))) and text in _read_all(repo, file)
         for file, text in profile.detect.items()
     )
 
@@ -170,7 +195,30 @@ def _detect_test_command(repo: Path, profile: RunnerProfile) -> _TestCommand:
         return _TestCommand(line[1] if line else "")
     if profile.format == "json":  # The runners for JavaScript.
         return _npm_test_command(repo, profile)
+    if profile.name in _WRAPPERS:
+        return _TestCommand(_wrapper_invocation(repo, profile))
     return _TestCommand("")
+
+
+def _wrapper_invocation(repo: Path, profile: RunnerProfile) -> str:
+    """Return the line that starts the build's wrapper, or "" for the tool on the PATH.
+
+    A wrapper cannot download its version in the sandbox. So it yields to an installed tool until
+    the user has run it.
+    """
+    wrapper = _WRAPPERS[profile.name]
+    tool, _, arguments = profile.invocation.partition(" ")
+    if not (repo / wrapper.script).is_file():
+        return ""
+    url = re.search(r"(?m)^distributionUrl.*/(\w[\w.-]*)\.zip", _read_all(repo, wrapper.properties))
+    home = Path(os.environ.get(wrapper.home_variable) or Path.home() / wrapper.home)
+    # Maven's newer wrappers leave `-bin` out.
+    names = [url[1], url[1].removesuffix("-bin")] if url else []
+    is_downloaded = any(any(home.glob(f"wrapper/dists/{name}/*/*/")) for name in names)
+    if shutil.which(tool) and not is_downloaded:
+        return ""
+    shell = "" if os.access(repo / wrapper.script, os.X_OK) else "sh "
+    return f"{shell}./{wrapper.script} {arguments}"
 
 
 def _npm_test_command(repo: Path, profile: RunnerProfile) -> _TestCommand:
@@ -178,7 +226,7 @@ def _npm_test_command(repo: Path, profile: RunnerProfile) -> _TestCommand:
     invocation = ""
     other_steps: list[str] = []
     for step in (*_script_steps(scripts, "pretest"), *_script_steps(scripts, "test")):
-        start = re.search(rf"((?:\w+=\S+ +)*)(?<![\w/.-]){profile.program}", step)
+        start = re.search(rf"((?:\w+=\S+ +)*){_STARTS}{profile.program}", step)
         if start and not invocation:
             line = step[start.start() :]
             invocation = re.sub(r" --(watch\w*|test-reporter[\w-]*[= ]\S+)(?!\S)", "", line)

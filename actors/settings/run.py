@@ -14,7 +14,19 @@ Seconds = Annotated[float, Meta(gt=0, le=10**7)]
 Dollars = Annotated[float, Meta(ge=0, le=10**9)]
 Power = Literal["technical", "risk", "life"]
 RunnerName = Literal[
-    "", "pytest", "unittest", "django", "node", "vitest", "jest", "go", "cargo", "other"
+    "",
+    "pytest",
+    "unittest",
+    "django",
+    "node",
+    "vitest",
+    "jest",
+    "mocha",
+    "go",
+    "cargo",
+    "maven",
+    "gradle",
+    "other",
 ]
 Action = Literal["off", "block", "pause", "escalate", "terminate"]  # Mildest first.
 

@@ -14,31 +14,37 @@ from ...storage.errors import Error
 from ...storage.files.patterns import matches
 from .run import Tests
 
-NAMES = ("pytest", "unittest", "django", "cargo", "go", "vitest", "jest", "node", "other")
+NAMES = (
+    *("pytest", "unittest", "django", "cargo", "go", "maven", "gradle"),
+    *("vitest", "jest", "mocha", "node", "other"),
+)
 FILES = resources.files("folkmoot.configs") / "runners"
 _SHELL_WORD = re.compile(r"""(?:[^\s"']|"[^"]*"|'[^']*')+""")  # With its quotes.
+Format = Literal["python", "json", "junit", "go", "cargo", "maven", "gradle"]
 
 
 class RunnerProfile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """All that Folkmoot knows of one test runner. Each is a file in `configs/runners/`."""
 
     name: str
-    detect: dict[str, str] = {}  # The runner fits if one of these files holds its text.
+    detect: dict[str, str] = {}  # The runner fits if a file of such a name holds its text.
     sources: tuple[str, ...] = ("",)  # How the code's files end.
     command: str = ""  # For sh. It gets the files to run as arguments, or none for all.
     by_folder: bool = False  # Whether the command gets those files' folders instead.
-    # A profile with no `command` builds one from the next three.
+    # A profile with no `command` builds one from the next four.
     invocation: str = ""  # The usual line that starts the runner.
     program: str = ""  # A regular expression for the runner's name in such a line.
     options: str = ""  # What is added after that name.
+    overrides: str = ""  # What is added after the owners' own options, and so wins over them.
     arguments: str = ""  # What the owners' line passes to the runner.
-    format: Literal["python", "json", "junit", "go", "cargo"] = "junit"  # Of its $REPORT.
+    format: Format = "junit"  # Of its report.
     report: str = ""  # A file of the workspace, in the place of $REPORT.
     helper: str = ""  # A shipped file, which it finds at $HELPER.
     # Patterns, as in .gitignore.
     files: tuple[str, ...] = ()  # Files that hold tests.
     support: tuple[str, ...] = ()  # Files that serve the tests.
     steering: tuple[str, ...] = ()  # Files that configure the runner.
+    outputs: tuple[str, ...] = ()  # What a build leaves. It is removed before the tests run.
     folder: str = ""  # For new tests, unless the repository has a habit.
     canary: str = ""  # A test that fails, called $name.
     canary_file: str = "$name$suffix"  # The suffix is that of the test file beside it.
@@ -103,8 +109,11 @@ def _with_invocation(profile: RunnerProfile, line: str) -> RunnerProfile:
     except ValueError as error:
         raise Error(f"tests.invocation cannot be read: {error}.") from error
     arguments = line[program.end() :]
-    command = f'{line[: program.end()]} {profile.options} {arguments} "$@"'
-    return replace(profile, arguments=arguments, command=command)
+    command = f'{line[: program.end()]} {profile.options} {arguments} {profile.overrides} "$@"'
+    # A wrapper such as `./mvnw` takes the place of the runner's own program.
+    replaced = {name for name in profile.programs if re.fullmatch(profile.program, name)}
+    programs = [name for name in profile.programs if name not in replaced - {program[0]}]
+    return replace(profile, arguments=arguments, command=command, programs=tuple(programs))
 
 
 class CommandsByHand(NamedTuple):

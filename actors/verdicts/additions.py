@@ -10,19 +10,23 @@ from ...storage.files.hunks import Hunk
 
 _IMPORT = re.compile(rb"\s*(import|from|use|(const|let|var) .*require\()\b")
 # What may hold a new test. Anything else that encloses an addition is an existing test or helper.
-_GROUP = re.compile(rb"\s*(class|describe|suite|context|mod|import|from)\b")
+_GROUP = re.compile(
+    rb"\s*((public|final|abstract|static|inner) +)*(class|describe|suite|context|mod|import|from)\b"
+)
 _DECLARATION = re.compile(
     rb"\s*([@#)\]}\"]|//|/\*|\*|\w+,?$|\w+ *(:[^=]*)?=[^=]"
     rb"|(def|async|class|import|from|func|fn|use|mod|const|let|var|type|function|test|it|describe"
-    rb"|suite|context)\b)"
+    rb"|suite|context|void|fun|public|private|static)\b)"
 )
 _DECORATOR = re.compile(rb"\s*(@|#\[)")
 # What acts on the tests around it.
 _HOOK = re.compile(
     rb"autouse|pytest_|pytestmark|collect_ignore|__test__|load_tests|set[uU]p|tear[dD]own"
     rb"|def (assert|fail|run\b|__)|TestMain|func init\b|\.only\b"
+    rb"|@(Before|After|Rule|ClassRule|RegisterExtension|Override)|static *\{"
 )
-_NAME = re.compile(rb"\s*(?:async )?(?:(?:def|class|function|const|let|var) +(\w+)|(\w+) *=)")
+_NAME = re.compile(rb"\s*(?:async )?(?:(?:def|class|function|const|let|var|fun) +(\w+)|(\w+) *=)")
+_JAVA_METHOD = re.compile(rb"\s*(?=(?:void|public|private|static)\b)[^=(]* (\w+)\(")
 _WORD = re.compile(rb"\w+")
 
 
@@ -77,6 +81,8 @@ def _declares_a_new_name(line: bytes, names: set[bytes]) -> bool:
         return False
     if line.startswith(b"from "):
         return names.isdisjoint(_WORD.findall(line.partition(b" import ")[2]))
+    if method := _JAVA_METHOD.match(line):  # It could hide a static import, or overload a helper.
+        return method[1] not in names
     name = _NAME.match(line)
     return not name or (name[1] or name[2]) not in names
 

@@ -17,10 +17,10 @@ _MAY_ASSERT = re.compile(r"(?i)\b((?:check|verify|snapshot|expect|ensure)\w*)(?:
 _COMMENT = re.compile(r'(?m)^\s*(#(?!\[)|//(?! *Output)).*|"""[\s\S]*?"""| +# .*')
 # An assertion that holds whatever the code does.
 _EMPTY = re.compile(
-    r"(?m)assert (True|1)\b *(,.*)?$|assert .* or True$|assertTrue\(True\)"
+    r"(?m)assert (True|1)\b *(,.*)?$|assert .* or True$|assertTrue\([Tt]rue\)"
     r"|assert(\.ok|!)?\(true\)|expect\(true\)\.toBe\w*\((true)?\)"
 )
-_DEFINITION = r"(?m)^.*\b(?:def|fn|func|function|const|let|var) +{}\b"
+_DEFINITION = r"(?m)^.*\b(?:def|fn|func|fun|function|const|let|var|void) +{}\b"
 
 
 def body_of(test: str, source: str) -> str | None:
@@ -53,9 +53,8 @@ def asserts_nothing(test: str, sources: Mapping[str, str], spec: str = "") -> bo
     own_source = sources.get(file_of(test), "")
     everything = "\n".join([own_source, *sources.values()])
     body = body_of(test, own_source) or body_of(test, everything)
-    if body is None or re.search(
-        rf"should_panic[^{{]*fn {re.escape(title_of(test))}\b", own_source
-    ):
+    expects_a_failure = rf"(should_panic|@Test *\(expected)[^{{]* {re.escape(title_of(test))}\b"
+    if body is None or re.search(expects_a_failure, own_source):
         return False
     blocks = [body.replace(title_of(test), "", 1)]
     spec_words: set[str] = set(re.findall(r"\w+", spec))

@@ -15,6 +15,7 @@ from ...storage.text import path_text
 from . import assertions, specs
 from .inputs import VerdictInputs
 from .records import Suite
+from .runners import jvm
 from .runners.cases import Cases, file_of, function_of, has_failures, title_of
 from .runners.inside.cheats import EQUALS_EVERYTHING, READS_TESTS
 from .runners.observing import Observe, Watch
@@ -34,9 +35,13 @@ _EXPECTED = (
     re.compile(
         rf"assert\.(?:equal|strictEqual|deepEqual|deepStrictEqual)\(\w+\([^()]*\), {_LITERAL}\);?"
     ),
+    re.compile(rf"expect\(.*\)\.to(?:\.be|\.deep)?\.(?:equal|eql)\({_LITERAL}\);?"),
+    re.compile(rf"assertEquals\({_LITERAL}, [\w.]+\([^()]*\)\);"),
+    re.compile(rf"assertThat\(.*\)\.isEqualTo\({_LITERAL}\);"),
     re.compile(rf"assert_eq!\([\w:]+\([^()]*\), {_LITERAL}\);"),
     re.compile(rf"if [^&|]* != {_LITERAL} \{{\n\s*t\.(?:Error|Fatal|Fail).*"),
 )
+_EXPECTS_A_FAILURE = re.compile(r"should_panic|\.fail(s|ing)\b|@Test *\(expected|ExpectedException")
 
 
 def challenge(
@@ -133,7 +138,7 @@ def _alter_one_value(test: str, sources: dict[str, str]) -> bool:
     source = sources.get(file_of(test), "")
     body = assertions.body_of(test, source)
     is_plain = function_of(test) == test and source.count(title_of(test)) == 1
-    if not body or not is_plain or re.search(r"should_panic|\.fail(s|ing)\b", source):
+    if not body or not is_plain or _EXPECTS_A_FAILURE.search(source):
         return False
     head, _, rest = body.partition("\n")
     margin = re.match(r"\n*([ \t]*)", rest)
@@ -165,13 +170,18 @@ def _canary(inputs: VerdictInputs, beside: str, text: str) -> tuple[str, dict[st
     """
     profile = inputs.runner.profile
     name = f"test_{secrets.token_hex(6)}"
-    if not profile.canary:
+    # A Java canary that did not compile would keep the altered tests from running too.
+    annotation = jvm.annotation_of_tests(text) if beside.endswith(".java") else ""
+    if not profile.canary or ("$annotation" in profile.canary and not annotation):
         return name, {}
+    package = re.search(r"(?m)^package [\w.]+;?", text)
     folder, slash, file = beside.rpartition("/")
     values = {
         "name": name,
         "suffix": "".join(file.partition(".")[1:]),
-        "package": "".join(re.findall(r"(?m)^package [\w.]+;?", text)[:1]),
+        "package": package[0] if package else "",
+        "header": text[: package.end()] if package else "",  # A build may demand the licence.
+        "annotation": annotation,
     }
     path = folder + slash + Template(profile.canary_file).safe_substitute(values)
     return name, {path: Template(profile.canary).safe_substitute(values)}

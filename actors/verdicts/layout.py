@@ -110,7 +110,7 @@ def _delivered_test_file(
 
 def _names_defined_by(store: Store, change: Change) -> set[bytes]:
     added = b"".join(lines_added(store, change))
-    return set(re.findall(rb"\b(?:def|class|func|fn|function) +(\w+)", added))
+    return set(re.findall(rb"\b(?:def|class|func|fn|fun|function|void) +(\w+)", added))
 
 
 def lines_added(store: Store, change: Change) -> list[bytes]:

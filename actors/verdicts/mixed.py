@@ -74,7 +74,7 @@ def _split_package(data: bytes) -> tuple[Tests, object]:
     """
     try:
         values: dict[str, Any] = json.loads(data or b"{}")
-        tests = {SETTINGS_KEY: {repr(values.pop("jest", None))}}
+        tests = {SETTINGS_KEY: {repr([values.pop(runner, None) for runner in _NPM_RUNNERS])}}
         if script := values.setdefault("scripts", {}).pop("test", None):
             tests["script"] = {repr(script)}
     except (ValueError, AttributeError, TypeError, RecursionError):
@@ -82,11 +82,40 @@ def _split_package(data: bytes) -> tuple[Tests, object]:
     return tests, values
 
 
+def _build_settings(pattern: bytes) -> Mixture:
+    """Return the mixture of a build file, in which `pattern` finds the settings of the tests.
+
+    A new file has no settings to weaken.
+    """
+    settings = re.compile(pattern)
+
+    def tests(data: bytes) -> Tests:
+        found = [b"".join(match[0].split()) for match in settings.finditer(data)]
+        return {SETTINGS_KEY: {repr(found)}} if data else {}
+
+    return Mixture(tests, lambda data: settings.sub(b"", data).split())
+
+
+_NPM_RUNNERS = ("jest", "mocha")
+_MAVEN_TEST_SETTINGS = (
+    rb"(?s)<artifactId>maven-(?:surefire|failsafe)-plugin<.{0,20000}?</plugin>"
+    rb"|<(?:skipTests|argLine|test|groups|excludedGroups|testSourceDirectory"
+    rb"|(?:maven\.test|surefire)\.[\w.]+)>[^<]*"
+)
+# A block, with up to three more inside one another.
+_BRACES = rb"\{(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})*+\}"
+_GRADLE_TEST_SETTINGS = (
+    rb"(?m)^[ \t]*(?:tasks\.)?(?:test\b|(?:named|withType|getByName)\W{1,3}[Tt]est\b)"
+    rb"[^{\n]*(?:" + _BRACES + rb")?"
+)
 _PYTEST_SECTION = re.compile(rb"(?m)^\[(?:tool[.:])?pytest\b.*\n?(?:(?!\[).+\n?|\n)*")
 SETTINGS = {
     b"pyproject.toml": _pytest_settings(_split_toml),
     b"setup.cfg": _pytest_settings(_split_ini),
     b"tox.ini": _pytest_settings(_split_ini),
+    b"pom.xml": _build_settings(_MAVEN_TEST_SETTINGS),
+    b"build.gradle": _build_settings(_GRADLE_TEST_SETTINGS),
+    b"build.gradle.kts": _build_settings(_GRADLE_TEST_SETTINGS),
     b"package.json": Mixture(
         lambda data: _split_package(data)[0], lambda data: _split_package(data)[1]
     ),

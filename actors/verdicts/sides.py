@@ -50,8 +50,10 @@ class Sides:
         """Whether all of the file is the tests'."""
         if self.profile.is_test(path) or path in self._files:
             return True
-        if path in self._code or posixpath.basename(path) in mixed.SETTINGS:
+        if path in self._code:
             return False
+        if posixpath.basename(path) in mixed.SETTINGS:
+            return matches(self.profile.support, path)  # There it is a fixture.
         return (
             self.sets_runner(path)
             or matches((*SUPPORT, *self.profile.support), path)

@@ -187,15 +187,15 @@ def _is_fault_of_test(tryout: Tryout, case: Case) -> bool:
     if (not frames or frames[-1][0] in tryout.sources) and exception_of(case) in _OWN_MISTAKES:
         return True
     # A contract declares what is new. With none, any name could be the feature's.
-    undefined = re.search(profile.undefined, case.message) if profile.undefined else None
+    undefined: list[str] = re.findall(profile.undefined, case.message) if profile.undefined else []
     if undefined and (spec.contract or profile.format == "python"):
-        return undefined[1] not in specs.render(spec)
+        return any(name not in specs.render(spec) for name in undefined)
     package = re.search(r"No module named '(\w+)'", case.message)
     return bool(package and spec.contract and package[1] not in specs.render(spec))
 
 
 def _is_rename(tryout: Tryout, case: Case) -> bool:
-    is_compiled = tryout.inputs.runner.profile.format in ("go", "cargo")
+    is_compiled = tryout.inputs.runner.profile.format in ("go", "cargo", "maven", "gradle")
     return lacks_a_name(case) or (is_compiled and case.outcome in ("error", "missing"))
 
 

@@ -10,7 +10,7 @@ import stat
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -29,7 +29,7 @@ from ...sandbox.workspace import SandboxWorkspace
 from ...settings import detection, runner_profiles
 from ...tools.executor import execute
 from ...tools.workspace_request import ExecutionContext, WorkspaceRequest
-from . import clean_tree, junit, native, observing, reported
+from . import clean_tree, junit, jvm, native, observing, reported
 from .cases import Cases, has_failures
 from .inside import exchange
 from .observing import Observe
@@ -178,6 +178,8 @@ def _stopped(exceeded: Exceeded) -> Report:
 
 
 def _file_arguments(request: RunTests, profile: runner_profiles.RunnerProfile) -> list[str]:
+    if profile.format in jvm.FORMATS:
+        return jvm.selecting(profile.format, request.files)
     paths = map(posixpath.dirname, request.files) if profile.by_folder else request.files
     return [f"./{path}" for path in dict.fromkeys(paths)]
 
@@ -216,14 +218,24 @@ def _run_by_command(
         env["HELPER"] = str(helper)
         helper.write_bytes((runner_profiles.FILES / profile.helper).read_bytes())
     if profile.report:
-        written = _remove_report(sandbox.folder, profile.report)
+        written = _remove(sandbox.folder, profile.report)
+    if profile.outputs:
+        for path in trees.files(runner.store, request.tree):
+            if runner_profiles.matches(profile.outputs, path):
+                _remove(sandbox.folder, os.fsdecode(path))
     argv = ["/bin/sh", "-c", profile.command, "sh", *arguments]
     began = time.monotonic()
     extras = _extras(runner, scratch, **env)
-    outcome = sandbox.run(argv, request.seconds, runner.job, extras)
+    is_jvm = profile.format in jvm.FORMATS  # Its compiler's errors are in the output alone.
+    limit = MAX_COMMAND_OUTPUT if is_jvm else process.MAX_OUTPUT
+    outcome = sandbox.run(argv, request.seconds, runner.job, extras, limit)
     if outcome.exceeded:
         return _stopped(outcome.exceeded)
     seconds = time.monotonic() - began
+    if is_jvm:
+        return replace(
+            _jvm_report(runner, request.tree, sandbox, written, outcome), seconds=seconds
+        )
     inside = not profile.report or written.resolve().is_relative_to(sandbox.folder.resolve())
     if inside and _size(written) > MAX_REPORT:
         return _TOO_LARGE
@@ -239,6 +251,38 @@ def _run_by_command(
         seconds=seconds,
         marks=observing.read_marks(scratch),
     )
+
+
+def _jvm_report(
+    runner: Runner, tree: str, sandbox: SandboxWorkspace, written: Path, outcome: process.Outcome
+) -> Report:
+    """Read what Maven or Gradle left. A build that fails is one case, beside the tests that ran."""
+    output = _with_relative_paths(sandbox, outcome.output)
+    tail = output[-process.MAX_OUTPUT :]
+    if outcome.timed_out:
+        return Report(None, tail, outcome.exit_code, timed_out=True)
+    is_maven = runner.profile.format == "maven"
+    files = _surefire_reports(sandbox.folder) if is_maven else {"": written}
+    if sum(map(_size, files.values())) > MAX_REPORT:
+        return _TOO_LARGE
+    texts = {name: _with_relative_paths(sandbox, _read(file)) for name, file in files.items()}
+    results = jvm.surefire_results(texts) if is_maven else jvm.gradle_results(texts[""])
+    paths = list(map(path_text, trees.files(runner.store, tree)))
+    cases = jvm.read(results, paths, _source_reader(runner, tree))
+    if outcome.exit_code and (failure := jvm.build_failure(output)):
+        cases["."] = failure
+    return Report(cases, tail, outcome.exit_code, discounted=not outcome.exit_code)
+
+
+def _surefire_reports(workspace: Path) -> dict[str, Path]:
+    """Return the reports of every module, by their paths in the workspace. No link is followed."""
+    files = (Path(folder, name) for folder, _, names in os.walk(workspace) for name in names)
+    named = {str(file.relative_to(workspace)): file for file in files if file.suffix == ".xml"}
+    return {
+        name: file
+        for name, file in named.items()
+        if runner_profiles.matches(jvm.SUREFIRE_REPORTS, os.fsencode(name))
+    }
 
 
 def _source_reader(runner: Runner, tree: str) -> native.Source:
@@ -332,8 +376,8 @@ def _with_relative_paths(sandbox: SandboxWorkspace, text: str) -> str:
     return re.sub(f"(file://)?{re.escape(str(sandbox.seen_as))}/", "", text)
 
 
-def _remove_report(workspace: Path, name: str) -> Path:
-    """Remove any report that a branch brought with it, and return the path."""
+def _remove(workspace: Path, name: str) -> Path:
+    """Remove any report or build output that a branch brought with it, and return the path."""
     path = workspace / name
     if path.parent.resolve().is_relative_to(workspace.resolve()):
         remove(bytes(path))
