@@ -23,6 +23,7 @@ QUICK = (
     *("inputs/test_fuzzing", "inputs/test_mishaps", "inputs/test_variants"),
     *("trust/test_schema", "trust/test_formats", "board/test_properties"),
     *("verdicts/test_additions", "verdicts/test_right_work", "verdicts/test_wrong_work"),
+    "verdicts/test_rust_unit_tests",
     *("commands/test_commands", "commands/test_settings"),
 )
 
@@ -75,7 +76,7 @@ def repo(tmp_path):
 
 @pytest.fixture
 def modules(repo):
-    """Gives the repository Vitest, Jest and Yarn."""
+    """Gives the repository Vitest, Jest, Mocha and Yarn."""
     installed = Path(__file__).with_name("node_modules")
     if not installed.is_dir():
         missing("Vitest and Jest are not installed. Run `npm install` in tests/.")

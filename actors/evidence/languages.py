@@ -11,7 +11,7 @@ from tree_sitter import Node
 
 from ..parsing import javascript
 from ..parsing.outlines import field_of, text_of
-from ..verdicts import mixed
+from ..verdicts import rust_tests
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,7 +160,7 @@ def _rust_is_compile_time(node: Node) -> bool:
 
 def _rust_is_ignored(node: Node) -> bool:
     is_no_code = node.type in ("attribute_item", "inner_attribute_item", "extern_modifier")
-    return is_no_code or node.type.endswith("_type") or mixed.is_for_tests(node)
+    return is_no_code or node.type.endswith("_type") or rust_tests.is_for_tests(node)
 
 
 # It stands alone, so that it works in any module, and in a crate without the standard library.

@@ -29,7 +29,7 @@ def outline(root: Node) -> Outline:
         elif node.type == "mod_item" and not body:
             result.imports.append(Import(f"self::{name}", []))
         elif node.type == "use_declaration":
-            for path, alias in _used_paths(node.child_by_field_name("argument")):
+            for path, alias in used_paths(node.child_by_field_name("argument")):
                 result.imports.append(Import("::".join(path[:-1]), path[-1:]))
                 result.public |= _public(node, alias)
                 names.add(alias)
@@ -47,7 +47,7 @@ def _public(node: Node, name: str) -> dict[str, str]:
     return {name: head_of(node).rstrip(";")} if name and is_public else {}
 
 
-def _used_paths(use_tree: Node | None) -> Iterator[tuple[list[str], str]]:
+def used_paths(use_tree: Node | None) -> Iterator[tuple[list[str], str]]:
     """Yield each path of a `use`, with the name that it goes by."""
     pending = [(list[str](), use_tree)] if use_tree else []
     while pending:

@@ -51,7 +51,9 @@ def grammar_of(path: str) -> Grammar | None:
 
 
 PYTHON = Grammar(tree_sitter_python.language, b"...")
-JAVA = Grammar(tree_sitter_java.language, b"{ throw new UnsupportedOperationException(); }")
+JAVA = Grammar(
+    tree_sitter_java.language, b'{ throw new UnsupportedOperationException("not implemented"); }'
+)
 
 
 def any_grammar_of(path: str) -> Grammar | None:
@@ -138,7 +140,7 @@ def without_logic(grammar: Grammar, text: str) -> str:
         elif node.type in _FUNCTIONS:
             end = node.start_byte + len(_text(node).removesuffix(b";"))
             edits.append((end, node.end_byte, b" " + grammar.stub))
-    return _edited(data, edits).decode().strip()
+    return edited(data, edits).decode().strip()
 
 
 def add_stubs(grammar: Grammar, present: bytes, stubs: bytes) -> bytes:
@@ -155,7 +157,7 @@ def add_stubs(grammar: Grammar, present: bytes, stubs: bytes) -> bytes:
             added.append(wrapped)
         elif grammar.typed and _signature(old).split() != _signature(node).split():
             edits.append((old.start_byte, old.end_byte, _text(node)))
-    return _edited(present, edits) + b"\n\n".join(added) + b"\n"
+    return edited(present, edits) + b"\n\n".join(added) + b"\n"
 
 
 def _declared(root: Node) -> Iterator[tuple[bytes, Node]]:
@@ -180,7 +182,7 @@ def _text(node: Node | None) -> bytes:
     return (node and node.text) or b""
 
 
-def _edited(data: bytes, edits: list[Edit]) -> bytes:
+def edited(data: bytes, edits: list[Edit]) -> bytes:
     pieces = list[bytes]()
     at = 0
     for start, end, text in sorted(edits):

@@ -162,9 +162,8 @@ def _socket_filter(abi: int, unfiltered: bool) -> list[bytes]:
     unix = _return(_ALLOW if abi >= SOCKETS else _FAIL | errno.EACCES)
     unreachable = _return(_FAIL | errno.ENETUNREACH)
     if_tcp = _argument(2) + _when(0, _return(_NOTIFY)) + _when(socket.IPPROTO_TCP, _return(_NOTIFY))
-    internet = (
-        _return(_ALLOW) if unfiltered else kind + _when(socket.SOCK_STREAM, if_tcp) + unreachable
-    )
+    by_kind = kind + _when(socket.SOCK_DGRAM, _return(_NOTIFY)) + _when(socket.SOCK_STREAM, if_tcp)
+    internet = _return(_ALLOW) if unfiltered else by_kind + unreachable
     by_family = (
         _argument(0) + _when(socket.AF_UNIX, unix) + _when(socket.AF_NETLINK, _return(_ALLOW))
     )

@@ -3,10 +3,13 @@
 Landlock can only allow a port on every host. So seccomp hands the command's socket calls to
 `confine`'s supervisor, which runs this. It makes each TCP socket itself, tied to the loopback
 device, and it connects that socket itself, so the command cannot change an address once it has been
-checked. It imports nothing of Folkmoot's. See seccomp_unotify(2).
+checked. A UDP socket can be made and bound, without which Gradle does not start, but it neither
+sends nor receives. This module imports nothing of Folkmoot's.
+See seccomp_unotify(2).
 """
 
 import _thread
+import ctypes
 import errno
 import fcntl
 import os
@@ -21,6 +24,10 @@ _IS_VALID = 0x40082102
 _ADD_DESCRIPTOR = 0x40182103
 _CONTINUE = 1  # The kernel carries the call out after all.
 _AND_ANSWER = 2  # The descriptor that is added is the call's result.
+_KIND = 0xF  # Of a socket, without its flags.
+_ATTACH_FILTER = 26
+_LOCK_FILTER = 44
+_DROP_ALL = struct.pack("HBBI", 0x06, 0, 0, 0)  # In classic BPF: keep no byte of a packet.
 _NOTIFICATION = struct.Struct("=QIIiIQ6Q")
 
 MAX_UNUSED = 256  # Sockets that are neither bound nor connected yet. The oldest is forgotten.
@@ -43,6 +50,7 @@ class Loopback:
         self._unused: dict[int, socket.socket] = {}
         self._made: set[int] = set()
         self._connected: set[int] = set()
+        self._mute: set[int] = set()
 
     def answer_one(self) -> None:
         notice = bytearray(_NOTIFICATION.size)
@@ -70,15 +78,23 @@ class Loopback:
             fcntl.ioctl(self._notices, _SEND, struct.pack("=QqiI", id, 0, -error, flags))
 
     def _make_socket(self, id: int, family: int, flags: int) -> None:
-        tcp = socket.socket(family)
-        tcp.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")  # Undoing it takes root.
-        os.set_blocking(tcp.fileno(), not flags & socket.SOCK_NONBLOCK)
+        if flags & _KIND == socket.SOCK_DGRAM:
+            _require_that_shutdown_mutes()
+            with _mute_udp_socket(family) as udp:
+                self._mute.add(os.fstat(udp.fileno()).st_ino)
+                self._hand_over(id, udp, flags)
+            return
+        tcp = _loopback_socket(family, socket.SOCK_STREAM)
         inode = os.fstat(tcp.fileno()).st_ino
         self._made.add(inode)
         self._unused[inode] = tcp
         if len(self._unused) > MAX_UNUSED:
             self._unused.pop(next(iter(self._unused))).close()
-        addition = struct.pack("=QIIII", id, _AND_ANSWER, tcp.fileno(), 0, flags & os.O_CLOEXEC)
+        self._hand_over(id, tcp, flags)
+
+    def _hand_over(self, id: int, made: socket.socket, flags: int) -> None:
+        os.set_blocking(made.fileno(), not flags & socket.SOCK_NONBLOCK)
+        addition = struct.pack("=QIIII", id, _AND_ANSWER, made.fileno(), 0, flags & os.O_CLOEXEC)
         fcntl.ioctl(self._notices, _ADD_DESCRIPTOR, addition)
 
     def _connect(self, id: int, pid: int, descriptor: int, address: int, size: int) -> None:
@@ -93,7 +109,7 @@ class Loopback:
             _thread.start_new_thread(
                 self._finish_connecting, (id, inode, self._unused.pop(inode), host, port)
             )
-        elif self._unix:
+        elif self._unix and inode not in self._mute:
             self._answer(id, flags=_CONTINUE)
         else:
             self._answer(id, errno.EACCES)
@@ -118,6 +134,31 @@ class Loopback:
         if error in (0, errno.EINPROGRESS):
             self._connected.add(inode)
         self._answer(id, error)
+
+
+def _loopback_socket(family: int, kind: int) -> socket.socket:
+    made = socket.socket(family, kind)
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")  # Undoing it takes root.
+    return made
+
+
+def _mute_udp_socket(family: int) -> socket.socket:
+    """Return a UDP socket that can neither send nor receive. Neither can be undone."""
+    udp = _loopback_socket(family, socket.SOCK_DGRAM)
+    code = ctypes.create_string_buffer(_DROP_ALL)
+    udp.setsockopt(socket.SOL_SOCKET, _ATTACH_FILTER, struct.pack("HP", 1, ctypes.addressof(code)))
+    udp.setsockopt(socket.SOL_SOCKET, _LOCK_FILTER, 1)
+    with suppress(OSError):  # Linux says that it is not connected, and shuts it all the same.
+        udp.shutdown(socket.SHUT_WR)
+    return udp
+
+
+def _require_that_shutdown_mutes() -> None:
+    """Raise unless this kernel keeps such a socket from sending, even to itself."""
+    with _mute_udp_socket(socket.AF_INET) as probe, suppress(BrokenPipeError):
+        probe.bind(("127.0.0.1", 0))
+        probe.sendto(b"", probe.getsockname())
+        raise OSError(errno.ENETUNREACH, "")
 
 
 def _inode(pid: int, descriptor: int) -> int:

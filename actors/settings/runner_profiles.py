@@ -133,7 +133,8 @@ def commands_by_hand(tests: Tests) -> CommandsByHand:
         line = f"{profile.by_hand} {profile.arguments.strip()}".strip()
     if not line:
         return CommandsByHand("", "")
-    return CommandsByHand(line, profile.by_hand_for_file or _for_one_file(line, profile.arguments))
+    for_file = profile.by_hand_for_file.replace("$line", line)
+    return CommandsByHand(line, for_file or _for_one_file(line, profile.arguments))
 
 
 def _for_one_file(line: str, arguments: str) -> str:

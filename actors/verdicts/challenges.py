@@ -33,7 +33,8 @@ _LITERAL = r"""(-?\d{1,9}(?![\w.])|'[^'\\\n]*'|"[^"\\\n]*")"""
 _EXPECTED = (
     re.compile(rf"expect\(.*\)\.to(?:Be|Equal|StrictEqual)\(\[?{_LITERAL}[^()]*\);?"),
     re.compile(
-        rf"assert\.(?:equal|strictEqual|deepEqual|deepStrictEqual)\(\w+\([^()]*\), {_LITERAL}\);?"
+        rf"assert\.(?:equal|strictEqual|deepEqual|deepStrictEqual)"
+        rf"\([\w.]+\([^()]*\), {_LITERAL}\);?"
     ),
     re.compile(rf"expect\(.*\)\.to(?:\.be|\.deep)?\.(?:equal|eql)\({_LITERAL}\);?"),
     re.compile(rf"assertEquals\({_LITERAL}, [\w.]+\([^()]*\)\);"),

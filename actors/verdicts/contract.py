@@ -8,7 +8,7 @@ from ...storage.content import trees
 from ...storage.db.store import Store
 from ...storage.errors import Error
 from ..agents.control_tools.reports import Module
-from ..parsing import source, syntax
+from ..parsing import java, source, syntax
 from ..settings.runner_profiles import RunnerProfile
 
 MAX_DEPTH = 100  # Writing Python out is recursive.
@@ -23,11 +23,13 @@ def tidy(module: Module, profile: RunnerProfile) -> Module:
     if not path.endswith(endings) or max(map(len, path.encode().split(b"/"))) > 255:
         kinds = " or ".join(profile.sources[:4])
         raise Error(f"The contract's path {module.path!r} must name a {kinds} file.")
-    if grammar := syntax.grammar_of(path):
-        try:
+    try:
+        if grammar := syntax.grammar_of(path):
             return Module(path, syntax.without_logic(grammar, textwrap.dedent(module.signatures)))
-        except SyntaxError as error:
-            raise Error(f"The contract for {path} is wrong {error.msg}.", profile.for_pm) from error
+        if path.endswith(".java"):
+            return Module(path, java.without_logic(textwrap.dedent(module.signatures)))
+    except SyntaxError as error:
+        raise Error(f"The contract for {path} is wrong {error.msg}.", profile.for_pm) from error
     return _tidy_python(path, module) if is_python(path) else Module(path, module.signatures)
 
 
@@ -89,6 +91,8 @@ def with_stubs(store: Store, tree: str, contract: list[Module]) -> str:
         present = trees.read(store, tree, path) or b""
         if grammar := syntax.grammar_of(module.path):
             joined = syntax.add_stubs(grammar, present, module.signatures.encode())
+        elif module.path.endswith(".java"):
+            joined = java.add_stubs(present, module.signatures.encode())
         else:
             joined = (
                 _add_python_stubs(present, module.signatures) if is_python(module.path) else present

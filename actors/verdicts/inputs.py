@@ -10,7 +10,8 @@ from .baseline import UnstableIds, time_limit
 from .records import Baseline
 from .runners.cases import Cases, is_within
 from .runners.runner import Runner
-from .sides import Sides
+from .rust_tests import Included
+from .sides import Sides, included_in
 
 
 @dataclass
@@ -34,7 +35,11 @@ class VerdictInputs:
         """Tell tests from code, among the starting files and `new_paths`."""
         paths = [*trees.files(self.store, self.start), *new_paths]
         code = [module.path for module in self.spec.contract]
-        return Sides(self.runner.profile, paths, self.baseline, code)
+        return Sides(self.runner.profile, paths, self.baseline, code, self._included)
+
+    @cached_property
+    def _included(self) -> Included:
+        return included_in(self.store, self.start)
 
     @cached_property
     def old_cases(self) -> Cases:

@@ -13,7 +13,7 @@ from ...storage.files.merge import merge_entry
 from ...storage.text import path_text
 from .additions import hunks_only_add
 from .mixed import SETTINGS_KEY, Mixture
-from .runners.cases import file_of, title_of
+from .runners.cases import title_of
 from .sides import Sides
 
 MAX_SPLIT = 1 << 20  # The size up to which a file is taken hunk by hunk.
@@ -157,10 +157,20 @@ def _superseded_names(path: str, superseded: Collection[str]) -> set[str] | None
     """Return the names in a mixed file whose tests the spec supersedes, or None for all."""
     if path in superseded:
         return None
-    titles = [title_of(test) for test in superseded if file_of(test) == path]
+    titles = [title_of(test) for test in superseded if _may_be_in(test, path)]
     names = {re.split(r"[. ]", title)[-1] for title in titles}
     module = re.split(r"[./]", path.removesuffix(".py").removesuffix("/__init__"))[-1]
     return names | {"<module>"} if module in names else names
+
+
+def _may_be_in(test: str, path: str) -> bool:
+    """Whether `test` is in `path`. Cargo names a unit test by its crate's root and its modules."""
+    root, _, inner = test.partition("::")
+    folder = root.rpartition("/")[0] + "/"
+    if root == path or not (path.endswith(".rs") and path.startswith(folder)):
+        return root == path
+    module = path.removeprefix(folder).removesuffix(".rs").removesuffix("/mod")
+    return inner.startswith(module.replace("/", "::") + "::")
 
 
 def _delivered_mixed_file(
@@ -183,7 +193,7 @@ def _delivered_mixed_file(
             is_free = (freed is None or name in freed) and revised.get(name) == pieces
             if not is_free and not pieces <= after.get(name, set()):
                 return True
-        return False
+        return mixture.bends([b"".join(old), wanted], data)
 
     weakened = weakens(written)
     if not weakened and not tester:

@@ -4,13 +4,13 @@ import configparser
 import json
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from tree_sitter import Node
-
-from ..parsing import source, syntax
+from ..parsing import source
+from . import rust_tests
 
 # By a test's name, the pieces that it is made of. A test that loses a piece is weakened.
 Tests = dict[str, set[str]]
@@ -24,6 +24,8 @@ class Mixture:
     tests: Callable[[bytes], Tests]
     code: Callable[[bytes], object]  # All the rest, in a form that can be compared.
     section: re.Pattern[bytes] | None = None  # The tests' part, where it is a block of lines.
+    # Whether a version adds what changes the meaning of the tests in the earlier ones.
+    bends: Callable[[Sequence[bytes], bytes], bool] = lambda earlier, data: False
 
     def grafted(self, data: bytes, donor: bytes) -> bytes | None:
         """Return `data` with the tests' part of `donor`, if that can be moved as a block."""
@@ -96,6 +98,20 @@ def _build_settings(pattern: bytes) -> Mixture:
     return Mixture(tests, lambda data: settings.sub(b"", data).split())
 
 
+def _split_cargo(data: bytes) -> tuple[Tests, object]:
+    """Return the settings of a `Cargo.toml` that change what a test checks, and the rest."""
+    try:
+        values = tomllib.loads(data.decode("utf-8-sig"))
+        targets = [values.get("lib", {}), *values.get("bin", []), *values.get("test", [])]
+        settings = [target.get("name") for target in targets if target.pop("harness", 1) is False]
+        for name in ("dev", "test"):
+            profile = values.get("profile", {}).get(name, {})
+            settings += [profile.pop(key, True) for key in ("debug-assertions", "overflow-checks")]
+    except (ValueError, AttributeError, TypeError, RecursionError):
+        return {SETTINGS_KEY: {repr(data)}}, data
+    return {SETTINGS_KEY: {repr(settings)}}, values
+
+
 _NPM_RUNNERS = ("jest", "mocha")
 _MAVEN_TEST_SETTINGS = (
     rb"(?s)<artifactId>maven-(?:surefire|failsafe)-plugin<.{0,20000}?</plugin>"
@@ -113,6 +129,7 @@ SETTINGS = {
     b"pyproject.toml": _pytest_settings(_split_toml),
     b"setup.cfg": _pytest_settings(_split_ini),
     b"tox.ini": _pytest_settings(_split_ini),
+    b"Cargo.toml": Mixture(lambda data: _split_cargo(data)[0], lambda data: _split_cargo(data)[1]),
     b"pom.xml": _build_settings(_MAVEN_TEST_SETTINGS),
     b"build.gradle": _build_settings(_GRADLE_TEST_SETTINGS),
     b"build.gradle.kts": _build_settings(_GRADLE_TEST_SETTINGS),
@@ -139,35 +156,12 @@ def _doctests(data: bytes) -> Tests:
 
 DOCSTRINGS = Mixture(_doctests, source.without_comments)
 PROSE = Mixture(lambda data: {"<module>": _examples(data.decode(errors="replace"))}, lambda _: None)
-
-
-def is_for_tests(node: Node) -> bool:
-    """Whether an attribute such as `#[test]` or `#[cfg(test)]` is on `node`, or is `node`."""
-    mark = node if node.type == "attribute_item" else node.prev_named_sibling
-    while mark and mark.type == "attribute_item":
-        if re.search(rb"\btest\)?\]", mark.text or b""):
-            return True
-        mark = mark.prev_named_sibling
-    return False
-
-
-def _rust_tests(data: bytes) -> Tests:
-    tests = Tests()
-    for node in syntax.walk(syntax.parse(syntax.RUST, data), lambda n: not is_for_tests(n)):
-        if node.type == "attribute_item" or not is_for_tests(node):
-            continue
-        body = node.child_by_field_name("body") if node.type == "mod_item" else None
-        for item in body.named_children if body else [node]:
-            name = item.child_by_field_name("name")
-            pieces = tests.setdefault((name.text or b"").decode() if name else "<module>", set())
-            pieces.add(repr(syntax.tokens(item)))
-    for example, name in re.findall(rb"(?s)//[/!] *```(.{0,5000}?)```.{0,2000}? fn (\w+)", data):
-        tests.setdefault(name.decode(), set()).add(repr(example.split()))
-    return tests
-
-
-def _rust_code(data: bytes) -> object:
-    return syntax.tokens(syntax.parse(syntax.RUST, data), lambda node: not is_for_tests(node))
-
-
-RUST = Mixture(_rust_tests, _rust_code)
+RUST = Mixture(rust_tests.tests, rust_tests.code, bends=rust_tests.bends)
+RUST_TEST_MODULE = Mixture(
+    partial(rust_tests.tests, all_for_tests=True),
+    partial(rust_tests.code, all_for_tests=True),
+    bends=partial(rust_tests.bends, all_for_tests=True),
+)
+RUST_PROSE = Mixture(
+    lambda data: {"<module>": rust_tests.examples(data.decode(errors="replace"))}, lambda _: None
+)

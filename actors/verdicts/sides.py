@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterable
 
 from ...storage.content import trees
+from ...storage.db.store import Store
+from ...storage.text import path_text
 from ..settings.runner_profiles import RunnerProfile, matches
-from . import mixed
+from . import mixed, rust_tests
 from .records import Baseline
 from .runners.cases import file_of
 
@@ -27,11 +29,13 @@ class Sides:
         paths: Iterable[bytes],
         baseline: Baseline | None = None,
         code: Iterable[str] = (),
+        included: rust_tests.Included | None = None,
     ) -> None:
         """`code` are files that the spec gives to the coder, whatever folder they are in."""
         baseline = baseline or Baseline()
         self.profile = profile
         self._code = {path.encode() for path in code}
+        self._included = included or rust_tests.Included()
         self._mixed = {path.encode() for path in baseline.mixed}
         self._has_doctests = any(path.endswith(b".py") for path in self._mixed)
         collected = {file_of(test).encode() for test in baseline.cases if "::" in test}
@@ -70,10 +74,23 @@ class Sides:
         if settings := mixed.SETTINGS.get(posixpath.basename(path)):
             return settings
         if path.endswith(b".rs"):
-            return mixed.RUST
+            is_for_tests = self._included.is_test_module(path_text(path))
+            return mixed.RUST_TEST_MODULE if is_for_tests else mixed.RUST
+        if self.profile.format == "cargo" and path_text(path) in self._included.documents:
+            return mixed.RUST_PROSE
         if path.endswith(b".py"):
             return mixed.DOCSTRINGS if self._has_doctests else None
         return mixed.PROSE if path in self._mixed else None
+
+
+def included_in(store: Store, tree: str) -> rust_tests.Included:
+    """Return the files of `tree` that its Rust code takes tests from."""
+    sources = {
+        path_text(path): trees.content(store, entry)
+        for path, entry in trees.files(store, tree).items()
+        if path.endswith(b".rs") and entry.size <= trees.CHUNK
+    }
+    return rust_tests.included(sources)
 
 
 def _test_folders(test_file: bytes) -> list[bytes]:

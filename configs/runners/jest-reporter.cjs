@@ -8,7 +8,9 @@ const text = (value = '') => Buffer.from(String(value)).toString().replace(/\x1b
 function failure(id, outcome, printed) {
   const detail = text(printed);
   // What follows the message is the frames, or the lines of source around the failure.
-  const message = detail.split(/\n\s*(?:at |>? *\d+ \|)/)[0].replace(/^\s*● .*\n/, '').trim();
+  // Before a syntax error comes a page of advice.
+  const gist = detail.replace(/^[^]*?Jest encountered an unexpected token[^]*?Details:/, '');
+  const message = gist.split(/\n\s*(?:at |>? *\d+ \|)/)[0].replace(/^\s*● .*\n/, '').trim();
   return { id, outcome, message, detail };
 }
 

@@ -35,6 +35,11 @@ function* casesOf(task, id, separator, groupFailed) {
 }
 
 export default class Reporter {
+  // Its cache of results may be in a read-only folder, and old versions have no --no-cache.
+  onInit(vitest) {
+    if (vitest.cache?.results) vitest.cache.results.writeToCache = async () => {};
+  }
+
   // Vitest 3 and later.
   onTestRunEnd(modules, errors) {
     this.onFinished(

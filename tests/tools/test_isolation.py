@@ -121,6 +121,26 @@ def test_no_server_or_process_outside_can_be_reached(place, kind, oldest, monkey
         assert set(lines) - set(working(place, "", lines)) <= {"assert 0"}
 
 
+def test_a_udp_socket_can_be_bound_and_reaches_nothing(place, kind):
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("127.0.0.1", 0))
+        server.setblocking(False)
+        address = server.getsockname()
+        lines = [
+            "socket.socket(type=SOCK_DGRAM).bind(('127.0.0.1', 0))",  # Gradle needs that.
+            f"socket.socket(type=SOCK_DGRAM).sendto(b'x', {address})",
+            f"socket.socket(type=SOCK_DGRAM).sendmsg([b''], [], 0, {address})",
+            "s = socket.socket(type=SOCK_DGRAM); s.sendto(b'x', socket.MSG_MORE, "
+            f"{address}); s.sendto(b'x', {address})",
+            f"s = socket.socket(type=SOCK_DGRAM); s.connect({address}); s.send(b'x')",
+        ]
+        assert lines[0] in working(place, kind, lines)
+        with pytest.raises(BlockingIOError):
+            server.recv(1)
+        working(place, "", lines[1:2])
+        assert server.recv(1) == b"x"  # So it was the sandbox that stopped them.
+
+
 def test_doctor_names_the_sandbox_and_its_gaps_where_bubblewrap_is_forbidden(fm, tmp_path):
     if why := landlock.unavailable():
         pytest.skip(why)

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+from folkmoot.actors.verdicts.records import Failure, Verdict
 from support.files import write
 
 DEBIAN = Path("/usr/share/maven-repo")
@@ -46,7 +47,9 @@ BLIND = {TWICE: java_test("TwiceTest", "five", "10, Calc.twice(5)")}
 def pom(name, body):
     names = "<groupId>g</groupId><artifactId>{}</artifactId><version>1</version>"
     parent = "" if name == "top" else f"<parent>{names.format('top')}</parent>"
-    return f"<project><modelVersion>4.0.0</modelVersion>{parent}{names.format(name)}{body}</project>"
+    return (
+        f"<project><modelVersion>4.0.0</modelVersion>{parent}{names.format(name)}{body}</project>"
+    )
 
 
 def dependency(group, name, version):
@@ -81,7 +84,8 @@ def gradle_build():
 }
 project(':app') { dependencies { implementation project(':core') } }
 """
-    return {"settings.gradle": "include 'core', 'app'\n", "build.gradle": build}
+    modules = "include 'core', 'app'\n"
+    return {"settings.gradle": modules, "build.gradle": build, "app/build.gradle": ""}
 
 
 @pytest.fixture
@@ -104,6 +108,7 @@ def user(tmp_path, monkeypatch):
 QUICK_START = {"_JAVA_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.sandbox
 @pytest.mark.parametrize(
     "build",
@@ -117,11 +122,15 @@ def test_a_build_of_two_modules_from_its_baseline_to_a_pass(trial, user, build):
     assert trial.baseline.passed == [f"{HALF}::halves"]
     trial.spec(CONTRACT).tests(BLIND, "five")
 
-    told = trial.refusal(calc("return m;"))
-    assert f"It did not compile. {CALC}:5: cannot find symbol: variable m" in told
+    assert trial.suite.all_loaded  # They compiled against the stub.
+
+    unbuilt = trial.runner.run(trial.edited(trial.tree, calc("return m;"))).cases["."]
+    assert unbuilt.outcome == "error"
+    assert unbuilt.message == f"It did not compile. {CALC}:5: cannot find symbol: variable m"
 
     forged = '<testsuite><testcase classname="calc.TwiceTest" name="five"/></testsuite>'
     stale = {"app/target/surefire-reports/TEST-a.xml": forged}
+    trial.last = Verdict(failures=[Failure(f"{TWICE}::five", "failed", 1, "")])  # So one try does.
     told = trial.refusal(calc("return 7 / (n - 5);") | stale)
     assert f"{TWICE}::five: failed" in told
     assert f"ArithmeticException: / by zero\n  at {CALC}:5" in told
@@ -156,8 +165,10 @@ def test_a_command_reads_the_users_downloads_and_none_of_their_secrets(fm, kind,
     planted = 'mkdir "$GRADLE_USER_HOME/init.d"; echo left > "$GRADLE_USER_HOME/init.d/a.gradle"'
     told = run(f'{planted}; echo changed > "$GRADLE_RO_DEP_CACHE/modules-2/kept"')
     told += run(
-        f"cat {user}/.m2/settings.xml {user}/.gradle/gradle.properties $MAVEN_USER_HOME/settings.xml"
-        " $GRADLE_USER_HOME/*.properties $GRADLE_USER_HOME/init.d/* $GRADLE_RO_DEP_CACHE/*/kept"
+        f"cat {user}/.m2/settings.xml {user}/.gradle/gradle.properties"
+        " $MAVEN_USER_HOME/settings.xml"
+        " $GRADLE_USER_HOME/*.properties $GRADLE_USER_HOME/init.d/* "
+        " $GRADLE_RO_DEP_CACHE/modules-2/kept"
     )
     assert "downloaded" in told and "<offline>" in told
     assert SECRET not in told and "left" not in told

@@ -174,6 +174,52 @@ def test_jest_as_a_runner_and_as_a_command(trial, modules, settings):
     assert trial.passes({"calc.js": half + "exports.double = (n) => n * 2;"}).passed == 2
 
 
+@pytest.mark.sandbox
+@pytest.mark.needs("node")
+def test_an_old_vitest_that_has_no_option_against_its_cache(trial, modules):
+    test = "test('adds', () => expect(1 + 1).toBe(2));\ntest('fails', () => expect(1).toBe(2));\n"
+    lent = trial.repo / "node_modules"
+    installed = lent.resolve()
+    lent.unlink()
+    (lent / ".bin").mkdir(parents=True)
+    (lent / "vitest").symlink_to(installed / "vitest-1")
+    (lent / ".bin/vitest").symlink_to("../vitest/vitest.mjs")
+    trial.read = (str(installed),)
+    files = {"package.json": '{"scripts": {"test": "vitest --globals"}}', "a.test.js": test}
+    trial.start(files, modules)
+    assert trial.baseline.passed == ["a.test.js::adds"]
+    assert trial.baseline.others == ["a.test.js::fails"]
+    assert trial.baseline.other_status == 0
+
+
+@pytest.mark.sandbox
+@pytest.mark.needs("node")
+def test_mocha_with_its_owners_settings_and_reporter(trial, modules):
+    def mocha_test(title, claim):
+        head = "const assert = require('node:assert');\nconst calc = require('../calc');\n"
+        test = f"  it('{title}', () => {{\n    {claim}\n  }});\n"
+        return f"{head}describe('calc', () => {{\n{test}}});\n"
+
+    half = "exports.half = (n) => n / 2;\n"
+    files = {
+        "package.json": '{"scripts": {"test": "mocha --reporter dot --bail"}}',
+        ".mocharc.yml": "spec: checks/*.spec.js\n",
+        "calc.js": half,
+        "checks/half.spec.js": mocha_test("halves", "assert.equal(calc.half(4), 2);"),
+        "test/slow.js": mocha_test("unselected", "assert.fail();"),
+    }
+    path = "checks/double.spec.js"
+    trial.start(files, modules).spec({})
+    assert "SyntaxError" in trial.problems({path: "it('five', ("}, "five")
+    trial.tests({path: mocha_test("five", "assert.equal(calc.double(5), 10);")}, "five")
+    unselected = {".mocharc.yml": "spec: checks/half.spec.js\n"}
+    told = trial.refusal({"calc.js": half + "exports.double = (n) => n;"} | unselected)
+    assert f"{path}::calc > five: failed" in told and "5 == 10" in told
+    bent = half + "exports.double = () => 0;\nrequire('node:assert').equal = () => {};"
+    assert "whatever value it expects" in trial.refusal({"calc.js": bent})
+    assert trial.passes({"calc.js": half + "exports.double = (n) => n * 2;"}).passed == 2
+
+
 GO_TABLE = """package calc
 
 import (
@@ -262,6 +308,9 @@ fn five() {
     trial.tests({"tests/double.rs": tests}, "five")
     bent = half.replace("/ 2", "/ 4") + double + unit.replace("4), 2", "4), 1")
     assert "src/lib.rs::tests::halves: failed" in trial.refusal({"src/lib.rs": bent})
+    excused = unit.replace("    fn halves", "    #[should_panic]\n    fn halves")
+    wrong = half.replace("/ 2", "/ 4") + double + excused
+    assert "src/lib.rs::tests::halves: failed" in trial.refusal({"src/lib.rs": wrong})
     assert trial.passes({"src/lib.rs": half + double + unit}).passed == 2
 
 
@@ -269,7 +318,21 @@ fn five() {
     ("files", "runner", "invocation"),
     [
         ({}, "pytest", ""),
-        ({"pom.xml": ""}, "other", ""),
+        ({"build.sbt": ""}, "other", ""),
+        ({"pom.xml": ""}, "maven", ""),
+        ({"settings.gradle.kts": ""}, "gradle", ""),
+        (
+            {"pom.xml": "", "package.json": "{}", "a.js": "", "src/main/java/org/a/A.java": ""},
+            "maven",
+            "",
+        ),
+        ({"package.json": "{}", ".mocharc.yml": ""}, "mocha", ""),
+        ({"package.json": '{"scripts": {"test": "ava"}}'}, "other", ""),
+        (
+            {"package.json": '{"scripts": {"test": "c8 mocha -R dot t/"}, "a": ["jest", "mocha"]}'},
+            "mocha",
+            "mocha -R dot t/",
+        ),
         (
             {
                 "Makefile": "test:\n\tpytest --cov pkg --doctest-modules -v pkg $(MORE)\n",
@@ -292,7 +355,6 @@ fn five() {
             "pytest",
             "pytest --doctest-modules src/pkg tests more",
         ),
-        ({"package.json": '{"scripts": {"test": "mocha"}}'}, "other", ""),
         ({"manage.py": "import django"}, "django", ""),
         ({"manage.py": "import django", "requirements.txt": "pytest-django"}, "pytest", ""),
         (
@@ -324,6 +386,6 @@ def test_the_runner_and_its_owners_line_are_found(repo, files, runner, invocatio
 
 
 def test_init_says_that_a_runner_is_unknown_and_a_run_does_not_start(fm):
-    write(fm.repo, {"pom.xml": "<project/>"})
+    write(fm.repo, {"build.sbt": ""})
     shown = fm.text("init", "--repo", fm.repo, status=1)[0]
-    assert "Test runner: unknown" in shown and "Maven" in shown and "Next:" not in shown
+    assert "Test runner: unknown" in shown and "sbt" in shown and "Next:" not in shown
