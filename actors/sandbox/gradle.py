@@ -5,6 +5,7 @@ init scripts may hold passwords, and are not shown.
 """
 
 import os
+import threading
 from pathlib import Path
 
 from ...storage.files.checkout import remove
@@ -15,6 +16,7 @@ _DISTRIBUTIONS = "wrapper/dists"
 _JDKS = "jdks"
 # Gradle runs these at its start, so no command may leave one for the next.
 _MADE_ANEW = ("init.d", "init.gradle", "init.gradle.kts", "gradle.properties", "wrapper")
+_writing = threading.Lock()
 
 
 def users_home() -> Path:
@@ -34,6 +36,11 @@ def variables() -> dict[str, str]:
 
 def make_home(folder: Path) -> None:
     """Make `folder` stand in for the user's home for Gradle."""
+    with _writing:
+        _fill(folder)
+
+
+def _fill(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in _MADE_ANEW:
         remove(bytes(folder / name))

@@ -180,19 +180,24 @@ def _is_marked_to_skip(name: str, source: str) -> bool:
     return bool(re.search(rf"{mark}\b(?:class|{method} *\()", source))
 
 
-def build_failure(output: str) -> Case | None:
-    """Return why a build failed, or None if it was only that tests did."""
+def build_failures(output: str) -> Cases:
+    """Return why a build failed, unless it was only that tests did.
+
+    The first file that does not compile is a case too, so that a build which failed for another
+    cause at the start does not excuse it.
+    """
     lines = [line[:MAX_LINE] for line in output.splitlines()]
     if errors := _compile_errors(lines):
         shown = "; ".join(errors[:MAX_ERRORS])
-        return Case("error", f"It did not compile. {shown}", "\n".join(errors[:MAX_ERRORS]))
+        case = Case("error", f"It did not compile. {shown}", "\n".join(errors[:MAX_ERRORS]))
+        return {".": case, errors[0].partition(":")[0]: case}
     if "There are test failures" in output.rpartition("BUILD FAILURE")[2]:
-        return None
+        return {}
     reason = re.search(r"(?m)^\* What went wrong:\n((?:.+\n){1,5})", output)
     reason = reason or re.search(r"(?m)^\[ERROR\] (Failed to execute goal .*)", output)
     reason = reason or re.search(r"(?m)^\[ERROR\] +(\S.*)", output)
     text = reason[1] if reason else output[-MAX_LINE:]
-    return Case("error", f"The build failed. {clip(' '.join(text.split()), MAX_LINE)}")
+    return {".": Case("error", f"The build failed. {clip(' '.join(text.split()), MAX_LINE)}")}
 
 
 def _compile_errors(lines: list[str]) -> list[str]:

@@ -256,7 +256,7 @@ def _run_by_command(
 def _jvm_report(
     runner: Runner, tree: str, sandbox: SandboxWorkspace, written: Path, outcome: process.Outcome
 ) -> Report:
-    """Read what Maven or Gradle left. A build that fails is one case, beside the tests that ran."""
+    """Read what Maven or Gradle left. A failed build is reported beside the tests that ran."""
     output = _with_relative_paths(sandbox, outcome.output)
     tail = output[-process.MAX_OUTPUT :]
     if outcome.timed_out:
@@ -269,8 +269,8 @@ def _jvm_report(
     results = jvm.surefire_results(texts) if is_maven else jvm.gradle_results(texts[""])
     paths = list(map(path_text, trees.files(runner.store, tree)))
     cases = jvm.read(results, paths, _source_reader(runner, tree))
-    if outcome.exit_code and (failure := jvm.build_failure(output)):
-        cases["."] = failure
+    if outcome.exit_code:
+        cases |= jvm.build_failures(output)
     return Report(cases, tail, outcome.exit_code, discounted=not outcome.exit_code)
 
 

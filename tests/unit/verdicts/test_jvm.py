@@ -52,7 +52,9 @@ def test_each_result_is_traced_to_the_file_in_its_own_module():
     ],
 )
 def test_a_compile_error_quotes_no_source(output):
-    case = jvm.build_failure(output)
+    cases = jvm.build_failures(output)
+    assert list(cases) == [".", "A.java"]
+    case = cases["."]
     assert case.message == "It did not compile. A.java:3: cannot find symbol: method twice(int)"
     assert "secret" not in case.detail
 
@@ -60,9 +62,10 @@ def test_a_compile_error_quotes_no_source(output):
 def test_a_build_that_fails_for_another_cause_says_which():
     gradle = "* What went wrong:\nCould not resolve a:b.\n> Offline.\n\n* Try:\nAgain."
     assert (
-        jvm.build_failure(gradle).message == "The build failed. Could not resolve a:b. > Offline."
+        jvm.build_failures(gradle)["."].message
+        == "The build failed. Could not resolve a:b. > Offline."
     )
-    assert jvm.build_failure("BUILD FAILURE\n[ERROR] There are test failures.") is None
+    assert not jvm.build_failures("BUILD FAILURE\n[ERROR] There are test failures.")
 
 
 def test_stubs_go_into_the_class_that_exists():
