@@ -35,7 +35,7 @@ from .messages import (
 from .outcome import accept, call_meeting, decisions, questions
 from .outcome.merging import Merged
 from .records import RUNS, WORKING, Run, Steps
-from .spec import alignment, baseline, blind_tests, folder, specifiers, versions
+from .spec import alignment, amendments, baseline, blind_tests, folder, specifiers, versions
 
 BEHAVIOUR = "manager"
 
@@ -129,6 +129,8 @@ def advance(run: Run, store: Store) -> Steps:
         yield from versions.advance_draft(run)
     yield from specifiers.check_handed_in_work(run)
 
+    if run.state == "executing" and not run.spec_is_suspended:
+        yield from amendments.correct_spec_when_due(run, store)
     if run.state == "executing":
         yield from alignment.conclude_when_due(run, store)
 

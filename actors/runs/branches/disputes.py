@@ -211,20 +211,20 @@ def close(
         reason_for_coder = reason
     noun = "command" if test.startswith(PROMPT) else "test"
     news = f"The {ruled_by} {VERBS[outcome]} the {noun} that you disputed. {reason_for_coder}"
-    for dispute in _open_disputes_of(run, test):
+    for dispute in open_disputes_of(run, test):
         yield from _record_answer(run, dispute, ruled_by, outcome, reason)
         yield from _tell(run, dispute.branch, news.strip())
 
 
 def close_of_spec(run: Run, part: str, outcome: Outcome, reason: str) -> Steps:
     """Give the pm's answer to all who disputed `part`. A correction reaches them as a new spec."""
-    for dispute in _open_disputes_of(run, part):
+    for dispute in open_disputes_of(run, part):
         yield from _record_answer(run, dispute, "pm", outcome, reason)
         if outcome == "upheld":
             yield from _tell(run, dispute.branch, f"The pm upheld {part}. {reason}")
 
 
-def _open_disputes_of(run: Run, test: str) -> list[Disputed]:
+def open_disputes_of(run: Run, test: str) -> list[Disputed]:
     return [d for d in run.checks.disputes if d.outcome == "open" and d.test == test]
 
 

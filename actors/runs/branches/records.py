@@ -190,6 +190,7 @@ class Disputed(msgspec.Struct, kw_only=True):
     argument: str
     relayed: str  # What whoever answers is told of the argument.
     of_spec: bool = False  # It says that the spec contradicts the requirement.
+    correction: str = ""  # What the pm will change in the spec, as soon as the run is at work.
     branch: str = ""  # Empty for the tester's.
     version: int = 0
     outcome: Literal["open", "corrected", "upheld", "amended", "refused"] = "open"

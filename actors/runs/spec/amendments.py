@@ -27,7 +27,8 @@ def take_pms_answer(
     if consult.text and isinstance(report, Uphold):
         yield from disputes.close_of_spec(run, consult.text, "upheld", report.reason)
     elif consult.text:
-        yield from _correct_spec(run, store, consult.text, report.reason)
+        for dispute in disputes.open_disputes_of(run, consult.text):
+            dispute.correction = report.reason
     elif isinstance(report, Uphold):
         yield from disputes.close(run, "pm", "upheld", report.reason)
     elif run.checks.test_in_dispute.startswith(PROMPT):
@@ -36,8 +37,13 @@ def take_pms_answer(
         yield from _supersede_tests(run, store, report)
 
 
-def _correct_spec(run: Run, store: Store, part: str, reason: str) -> Steps:
+def correct_spec_when_due(run: Run, store: Store) -> Steps:
     """Have the pm write a new version. It hears its copy's reason, and nothing of the argument."""
+    due = next((d for d in run.checks.disputes if d.outcome == "open" and d.correction), None)
+    if not due:
+        return
+    part = due.test
+    reason = due.correction
     yield from disputes.close_of_spec(run, part, "corrected", reason)
     if run.tester.stage == "disputing":
         run.tester.stage = "idle"

@@ -10,6 +10,7 @@ from folkmoot.actors.agents.control_tools.reports import (
 from folkmoot.actors.agents.messages import Assign
 from folkmoot.actors.kernel import documents
 from folkmoot.actors.runs.branches import disputes
+from folkmoot.actors.runs.messages import Pause, Unpause
 from folkmoot.actors.verdicts.commands import PROMPT
 from run_driver import BLIND_TEST, EXISTING_TEST, planning, repairing
 
@@ -152,6 +153,15 @@ def test_a_correction_is_a_new_version_for_both_and_the_pm_hears_no_argument(sto
     assert output.tasks == {"tester/r": "revise-tests"} and list(output.rounds) == ["v2"]
     assert outcomes(manager) == [("corrected", "pm")]
     assert len({version.requirement for version in manager.run.versions}) == 1
+
+
+def test_a_correction_waits_while_the_run_is_paused(store):
+    manager = at_work(store)
+    manager.report("tester/r", CONFLICT)
+    manager.receive(Pause())
+    assert not manager.report("pm/r/dispute-1", Supersede("It must double.")).tasks
+    assert manager.run.state == "checkpoint"
+    assert manager.receive(Unpause()).tasks == {"pm/r": "mend-spec"}
 
 
 def test_one_requirement_has_its_spec_corrected_at_most_three_times(store):
