@@ -26,6 +26,13 @@ class Cancelled(Exception):
     """Raised in an effect that notices its cancel."""
 
 
+class Update(msgspec.Struct, frozen=True):
+    """One line that a running effect has for people."""
+
+    time: float
+    text: str
+
+
 class Job:
     """An effect's view of itself while it runs."""
 
@@ -33,6 +40,7 @@ class Job:
         self.owner = owner
         self.slot = 0  # The lowest number that no other running job of its pool has.
         self.progress = ""  # Shown to people while it runs, and not stored.
+        self.updates: tuple[Update, ...] = ()  # Likewise. The newest few, oldest first.
         self._cancelled = threading.Event()
         self._callbacks: list[Callable[[], object]] = []
         self._lock = threading.Lock()
@@ -155,6 +163,15 @@ class EffectRunner:
                 execution.pending.owner: execution.job.progress
                 for execution in self._executions.values()
                 if execution.job.progress
+            }
+
+    def updates(self) -> dict[str, tuple[Update, ...]]:
+        """Return each running effect's newest lines, by its owner's address."""
+        with self._lock:
+            return {
+                execution.pending.owner: execution.job.updates
+                for execution in self._executions.values()
+                if execution.job.updates
             }
 
     def any_costly(self) -> bool:

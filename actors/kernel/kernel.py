@@ -13,7 +13,7 @@ from ..cards import Card
 from . import records as r
 from .actor import Actor
 from .commits import Commits
-from .effects import Effect
+from .effects import Effect, Update
 from .envelope import Envelope, Refused, new_id
 from .instructions import Instruction, Join, Send, check_name
 from .records import Audit, Registration
@@ -190,6 +190,10 @@ class Kernel:
     def progress(self) -> dict[str, str]:
         """Return what each running effect says of itself, by its owner's address."""
         return self._router.effect_progress()
+
+    def updates(self) -> dict[str, tuple[Update, ...]]:
+        """Return each running effect's newest lines, by its owner's address."""
+        return self._router.effect_updates()
 
     def pulse(self, address: str) -> Pulse:
         return self._router.pulse(address)

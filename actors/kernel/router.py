@@ -18,7 +18,7 @@ from .actor import Actor, DaemonActor, Delivery, TurnCrashed, TurnTaken
 from .clock import Clock
 from .commits import Commits
 from .courier import Courier
-from .effects import Effect, EffectRunner
+from .effects import Effect, EffectRunner, Update
 from .envelope import Body
 from .records import PendingEffect, Registration, Timer
 from .routing import Policy
@@ -122,6 +122,9 @@ class Router(DaemonActor):
 
     def effect_progress(self) -> dict[str, str]:
         return self._effects.progress()
+
+    def effect_updates(self) -> dict[str, tuple[Update, ...]]:
+        return self._effects.updates()
 
     def mailbox_depths(self) -> dict[str, int]:
         depths = self._courier.mailbox_depths.copy()

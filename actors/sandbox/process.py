@@ -34,6 +34,14 @@ class Outcome:
     exceeded: Exceeded | None = None  # The output's last line says so too.
 
 
+@dataclass(frozen=True)
+class News:
+    """What a running program has printed since it was last asked."""
+
+    data: bytes
+    after_gap: bool  # It printed more than is kept, so the start is missing.
+
+
 class _HeadAndTail:
     """The head and tail of a stream."""
 
@@ -42,14 +50,25 @@ class _HeadAndTail:
         self._head = b""
         self._tail = b""
         self._size = 0
+        self._taken = 0  # How much of the stream `news` has been through.
+        self._lock = threading.Lock()
 
     def drain(self, descriptor: int) -> None:
         with open(descriptor, "rb", buffering=0) as stream:
             while data := stream.read(1 << 16):
-                self._size += len(data)
-                free = self._half - len(self._head)
-                self._head += data[:free]
-                self._tail = (self._tail + data[free:])[-self._half :]
+                with self._lock:
+                    self._size += len(data)
+                    free = self._half - len(self._head)
+                    self._head += data[:free]
+                    self._tail = (self._tail + data[free:])[-self._half :]
+
+    def news(self) -> News:
+        with self._lock:
+            count = self._size - self._taken
+            self._taken = self._size
+            is_whole = self._size == len(self._head) + len(self._tail)
+            kept = self._head + self._tail if is_whole else self._tail
+        return News(kept[-count:] if count else b"", after_gap=count > len(kept))
 
     def text(self) -> str:
         cut = self._size - len(self._head) - len(self._tail)
@@ -85,6 +104,9 @@ class Running:
     def exceeded(self) -> Exceeded | None:
         """The limit that it went past, if any. This is final once it has been stopped."""
         return self._watch.exceeded if self._watch else None
+
+    def news(self) -> News:
+        return self._collected.news()
 
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):

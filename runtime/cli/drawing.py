@@ -36,6 +36,7 @@ DIFF_STYLES = {
     "-": "red",
 }
 MAX_TODO_ITEMS = 12
+MAX_UPDATES = 6  # For each agent.
 REPLAYED = "The model's replies are replayed. Everything else is real."
 
 
@@ -83,6 +84,9 @@ def run_panel(view: RunView) -> RenderableType:
     if view.agents:
         parts += ["", _agent_table(view.agents)]
     for agent in view.agents:
+        if agent.updates:
+            parts += ["", plain(agent_name(agent), "bold")]
+            parts += [plain(update.text, "dim") for update in agent.updates[-MAX_UPDATES:]]
         if agent.working and agent.todo:
             parts += ["", plain(f"Todo, {agent.branch}", "bold")]
             for item in agent.todo[:MAX_TODO_ITEMS]:
@@ -97,10 +101,14 @@ def run_panel(view: RunView) -> RenderableType:
     return Group(*parts)
 
 
+def agent_name(agent: AgentView) -> str:
+    return f"{agent.role} {agent.branch}".strip()
+
+
 def _agent_table(agents: list[AgentView]) -> Table:
     rows = (
         (
-            f"{agent.role} {agent.branch}",
+            agent_name(agent),
             agent.phase,
             headline(agent.doing, 60) if agent.working else plain("waiting", "dim"),
             f"{agent.usage.tokens:,}",

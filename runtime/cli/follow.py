@@ -77,14 +77,27 @@ def _show_progress(terminal: Terminal, run: str, cursor: int | None) -> tuple[Ru
     """Print the run's notices until it stops or asks permission. Return it and the new cursor."""
     live = Live(console=terminal.err, transient=True, auto_refresh=False)
     is_live = terminal.err.is_terminal
-    interval = 0.25 if is_live else 5
+    interval = 0.25 if is_live else 2
+    printed_until: dict[str, float] = {}  # By agent, the time of its last update.
     with live if is_live else nullcontext():
         while True:
             progress = terminal.call(Follow(run, cursor, wait=0 if cursor is None else interval))
             cursor = progress.cursor
             for notice in progress.notices:
                 terminal.say(notice)
+            if not is_live:
+                _print_updates(terminal, progress.view, printed_until)
             if progress.settled or (terminal.interactive and progress.view.approvals):
                 return progress.view, cursor
             if is_live:
                 live.update(drawing.run_panel(progress.view), refresh=True)
+
+
+def _print_updates(terminal: Terminal, view: RunView, printed_until: dict[str, float]) -> None:
+    """Print the external agents' new lines, where there is no live panel to show them."""
+    for agent in view.agents:
+        last_printed = printed_until.get(agent.address, 0)
+        for update in agent.updates:
+            if update.time > last_printed:
+                terminal.say(f"{drawing.agent_name(agent)}: {update.text}", "dim")
+                printed_until[agent.address] = update.time

@@ -49,7 +49,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Actor]], list[Effect[
     }
     effects = [
         ModelCaller(store, home).effect(),
-        ExternalAgents(store, workspaces, home, runtime).effect(),
+        ExternalAgents(store, workspaces, home, runtime, runtime.secrets.hidden_in_news).effect(),
         ToolCaller(store, workspaces, home, runtime.passwords).effect(),
         appraisal.effect(store, checks),
         *checks.effects(),

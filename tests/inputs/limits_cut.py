@@ -6,6 +6,7 @@ from folkmoot.actors.agents import loop, prompts, state
 from folkmoot.actors.agents.control_tools.reports import ModuleAccount, Spec
 from folkmoot.actors.agents.external import command, reply_file
 from folkmoot.actors.agents.external.invocation import Invocation
+from folkmoot.actors.agents.external.updates import Updates
 from folkmoot.actors.agents.messages import Assign
 from folkmoot.actors.agents.tool_call import ToolCalled
 from folkmoot.actors.board import index
@@ -105,7 +106,10 @@ def longest_list(w):
 
 def program_turn(w, prompt=""):
     program = Program(command=("sh",), name="sh", protocol="command")
-    return Invocation(program, new_job(), "", prompt, "", "", False, None, None, lambda: False)
+    job = new_job()
+    return Invocation(
+        program, job, "", prompt, "", "", False, None, None, lambda: False, Updates(job, str)
+    )
 
 
 def long_turn(w):

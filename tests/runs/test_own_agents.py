@@ -4,6 +4,7 @@ import base64
 import fcntl
 import json
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,45 @@ def test_a_person_answers_its_request_and_a_steer_cancels_its_turn(fm):
     main = branches(service.settled(run))["main"]
     assert main["passes"] and '"text": "dawdling"' in said(fm, main)
     assert "draft.txt" in fm("meeting", "show", run)["branches"][0]["files"]["added"]
+
+
+KEY = "k3y-Zq81mPx4Lw0v"
+
+
+def updates(api, run):
+    agents = api.get(f"/api/runs/{run}")["agents"]
+    return [update["text"] for agent in agents for update in agent["updates"]]
+
+
+def test_an_acp_agents_progress_shows_while_it_works_but_not_to_the_other_side(fm):
+    narrating = acp_card(fm, "narrates", "dawdles", more=f'env.API_TOKEN = "{KEY}"')
+    service = Service(fm, f'cards = ["{narrating}"]\n{QUICK}')
+    run = service.begin(opening())
+    eventually(lambda: "Tool: echo dawdling" in updates(service.api, run))
+    seen = updates(service.api, run)
+    assert seen[0] == "Thinking: Let me see." and "Plan: [in_progress] Double it" in seen
+    assert "I use <b>[red]•••secret••• today." in " ".join(seen) and KEY[:9] not in str(seen)
+    assert "Plan: [in_progress] Double it" in fm.text("status", run)[0]
+    page = service.http.get(f"/runs/{run}").text
+    assert "Tool: echo dawdling" in page and "&lt;b&gt;[red]" in page
+
+    blind = {"role": "worker", "reads": ["spec", "tests"], "capabilities": ["view"]}
+    assert updates(service.outsider("blind", card=blind), run) == []
+    service.api.post(f"/api/runs/{run}/steer", text="Hurry.")  # It has waited for this.
+    assert branches(service.settled(run))["main"]["passes"]
+    assert updates(service.api, run) == []
+
+
+def test_a_commands_output_shows_in_the_terminal_while_it_works(fm):
+    script = f"""if grep -q Hurry; then printf '%s' '{RIGHT}' >calc.py; exit; fi
+seq 100000; echo "Using $API_TOKEN"; echo Halfway; sleep 3000"""
+    fm.settings(QUICK)
+    agent = shell_card(fm, script, f'env.API_TOKEN = "{KEY}"')
+    process = fm.start(*fm.run_arguments(opening()), "--agent", agent)
+    printed = list(takewhile(lambda line: line != "coder main: Halfway\n", process.stderr))
+    assert printed[-1] == "coder main: Using •••secret•••\n" and len(printed) < 200
+    fm("steer", fm("status")["items"][0]["run"], "Hurry.")
+    fm.finish(process)
 
 
 HOLD = 'setsid flock "$HELD" sleep 3000 & while flock -n "$HELD" true; do :; done\n'

@@ -98,6 +98,15 @@ class Coder:
         )
         heard = words(f"[{past}; summary: {'So far:' in text}]")
         await tell(schema.AgentMessageChunk(session_update="agent_message_chunk", **heard))
+        if "narrates" in HABITS and "Hurry" not in text:
+            key = os.environ["API_TOKEN"]
+            for chunk in (f"\nI use \x1b[1m<b>[red]{key[:9]}", f"{key[9:]} today."):
+                await tell(
+                    schema.AgentMessageChunk(session_update="agent_message_chunk", **words(chunk))
+                )
+                await asyncio.sleep(0.6)  # So that the halves of the key arrive apart.
+            entry = schema.PlanEntry(content="Double it", priority="high", status="in_progress")
+            await tell(schema.AgentPlanUpdate(session_update="plan", entries=[entry]))
         if "dawdles" in HABITS and "Hurry" not in text:
             Path("draft.txt").write_text("so far")
             await run("echo dawdling", "other" if "asks" in HABITS else "execute")

@@ -71,6 +71,7 @@ class _Client:
         self._invocation = invocation
         self.lines = Lines(running)
         self._calls: dict[str, Step] = {}
+        self._plan: list[str] = []  # Its lines, as they were last shown.
         self._listening = False  # A session that is loaded first tells its whole past.
         self._thinking = False  # The agent's last words were thoughts.
         self._asking = False  # The agent waits for a permission.
@@ -167,6 +168,7 @@ class _Client:
             reply.done() or invocation.cut_short or (invocation.is_overdue and not self._asking)
         ):
             await asyncio.wait([reply], timeout=POLL)
+            invocation.updates.publish()
             invocation.cut_short = (
                 not (reply.done() or self._asking) and invocation.should_interrupt()
             )
@@ -201,26 +203,38 @@ class _Client:
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
         if not self._listening:
             return
-        invocation = self._invocation
         match update:
             case schema.AgentMessageChunk() | schema.AgentThoughtChunk():
                 thinking = isinstance(update, schema.AgentThoughtChunk)
                 if thinking != self._thinking:
-                    invocation.add_text("\nThinking: " if thinking else "\n")
+                    self._say("\nThinking: " if thinking else "\n")
                 self._thinking = thinking
-                invocation.add_text(getattr(update.content, "text", ""))
+                self._say(getattr(update.content, "text", ""))
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 self._record_call(update)
             case schema.AgentPlanUpdate(entries=entries):
-                invocation.add_text(
-                    "".join(f"\n[{entry.status}] {entry.content}" for entry in entries) + "\n"
-                )
+                self._record_plan([f"[{entry.status}] {entry.content}" for entry in entries])
             case _:
                 pass
 
+    def _say(self, text: str) -> None:
+        self._invocation.add_text(text)
+        self._invocation.updates.add_text(clean(text))
+
+    def _record_plan(self, plan: list[str]) -> None:
+        """The agent sends its whole plan each time. People are shown what has changed."""
+        self._invocation.add_text("".join(f"\n{line}" for line in plan) + "\n")
+        shown = set(self._plan)
+        for line in plan:
+            if line not in shown:
+                self._invocation.updates.add_line(f"Plan: {clean(line)}")
+        self._plan = plan
+
     def _record_call(self, call: Any) -> Step:
         """Add a tool call to the invocation, or update its step with what has changed."""
-        if not (step := self._calls.get(call.tool_call_id)):
+        step = self._calls.get(call.tool_call_id)
+        shown = _describe(step) if step else ""
+        if not step:
             step = self._invocation.add_tool_use("other", clean(call.title or ""))
             self._thinking = False
             if step.tool:
@@ -232,6 +246,8 @@ class _Client:
         parts = (getattr(getattr(p, "content", None), "text", "") for p in call.content or ())
         if output := "\n".join(filter(None, parts)) or call.raw_output:
             step.output = clip(clean(str(output)), MAX_OUTPUT)
+        if _describe(step) != shown:
+            self._invocation.updates.add_line(_describe(step))
         return step
 
     async def request_permission(
@@ -265,11 +281,18 @@ def _board_server(access: BoardAccess) -> schema.HttpMcpServer:
     return schema.HttpMcpServer.model_validate(server)
 
 
+def _describe(step: Step) -> str:
+    """Return the line by which people see a tool call."""
+    return clean(f"{'Failed' if step.failed else 'Tool'}: {_command_line(step)}")
+
+
 def _command_line(step: Step) -> str:
     """Return the command that a step asks to run, or else its title."""
     arguments = cast(dict[str, Any], step.input if isinstance(step.input, dict) else {})  # pyright: ignore[reportUnknownMemberType]
     command: Any = arguments.get("command") or step.title
-    return command if isinstance(command, str) else shlex.join(map(str, command))
+    if isinstance(command, list):
+        return shlex.join(map(str, cast(list[object], command)))
+    return str(command)
 
 
 def _usage(used: schema.Usage) -> Usage:

@@ -4,9 +4,10 @@ import json
 import secrets
 import tempfile
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -40,6 +41,7 @@ from .invocation import BoardAccess, Invocation, Step
 from .permissions import Permissions
 from .reply_file import PlannedCall
 from .repo_settings import Renamed
+from .updates import Updates
 
 AT_ONCE = 8
 
@@ -91,6 +93,7 @@ class ExternalAgents:
     workspaces: Workspaces
     home: Path
     host: Host
+    mask: Callable[[str], str]  # Hides the secrets in a text.
 
     def __post_init__(self) -> None:
         self._latest_tokens: dict[str, str] = {}  # The token of each session's last invocation.
@@ -235,7 +238,11 @@ class ExternalAgents:
             board_access=board_access,
             permits=permissions.permits_tool,
             should_interrupt=lambda: is_interrupted(self.store, me) or time.monotonic() > deadline,
+            updates=Updates(job, partial(self._masked, board_access)),
         )
+
+    def _masked(self, board_access: BoardAccess | None, text: str) -> str:
+        return self.mask(text.replace(board_access.token, "…") if board_access else text)
 
     def _record(
         self,

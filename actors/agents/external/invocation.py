@@ -13,6 +13,7 @@ from ...sandbox.extras import Extras
 from ...sandbox.limits import Exceeded
 from ...sandbox.process import Running
 from ...sandbox.workspace import SandboxWorkspace
+from .updates import Updates
 
 MAX_STEPS = 2000
 MAX_TEXT = 20_000
@@ -61,6 +62,7 @@ class Invocation:
     board_access: BoardAccess | None
     permits: Callable[[str, str], bool]  # By the kind of tool and its line. It may wait.
     should_interrupt: Callable[[], bool]
+    updates: Updates
     steps: list[Step] = field(default_factory=lambda: [Step()])
     usage: Usage = field(default_factory=lambda: Usage(calls=1, unpriced=1))
     cut_short: bool = False
@@ -93,7 +95,7 @@ class Invocation:
 
     def add_tool_use(self, tool: str, title: str) -> Step:
         """End the current step with a tool, and return it. Past `MAX_STEPS` nothing is kept."""
-        self.job.progress = headline(f"{self.program.name}: {title}", 80)
+        self.job.progress = headline(self.updates.shown(f"{self.program.name}: {title}"), 80)
         if len(self.steps) >= MAX_STEPS:
             return Step()
         self.steps.append(Step())

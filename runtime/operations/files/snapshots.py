@@ -191,7 +191,7 @@ class ShowTree(Operation[SnapshotTree], frozen=True):
         run = caller.run(self.run)
         with caller.store.read() as txn:
             nodes = snapshots.tree(txn, run.tips)
-            view = run_view(txn, caller.kernel, run)
+            view = run_view(txn, caller.kernel, run, caller.me.card)
         versions = [version_view(caller.store, version) for version in run.versions]
         return SnapshotTree(run.id, nodes, view.branches, versions, view)
 

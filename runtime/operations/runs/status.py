@@ -35,7 +35,9 @@ class ListRuns(Paged[RunView], frozen=True, kw_only=True):
             if self.waiting:
                 runs = [run for run in runs if run.meetings.open or run.state == "checkpoint"]
             page = page_by_rank(self, runs, lambda run: -run.meta.created)
-            return Page([run_view(txn, caller.kernel, run) for run in page.items], page.next)
+            return Page(
+                [run_view(txn, caller.kernel, run, caller.me.card) for run in page.items], page.next
+            )
 
 
 class ShowRun(Operation[RunView], frozen=True):
@@ -47,7 +49,7 @@ class ShowRun(Operation[RunView], frozen=True):
 
     def perform(self, caller: Caller) -> RunView:
         with caller.store.read() as txn:
-            return run_view(txn, caller.kernel, RUNS.find(txn, self.run, "run"))
+            return run_view(txn, caller.kernel, RUNS.find(txn, self.run, "run"), caller.me.card)
 
 
 class SpecText(msgspec.Struct, frozen=True):
@@ -187,7 +189,7 @@ class Follow(Operation[Progress], frozen=True):
         with caller.store.read() as txn:
             read_notices(txn)
             settled = is_settled(txn)
-            view = run_view(txn, caller.kernel, RUNS.find(txn, run_id, "run"))
+            view = run_view(txn, caller.kernel, RUNS.find(txn, run_id, "run"), caller.me.card)
         return Progress(view, notices if wants_notices else [], cursor, settled)
 
 

@@ -7,12 +7,15 @@ from msgspec.structs import replace
 
 from ....actors.agents.control_tools.reports import Item
 from ....actors.agents.messages import ACTIVITY, Activity
+from ....actors.cards import Card
 from ....actors.kernel.documents import load
+from ....actors.kernel.effects import Update
 from ....actors.kernel.kernel import Kernel
 from ....actors.meetings.strategy import Strategy
 from ....actors.models.base import Usage
 from ....actors.runs.branches.records import Branch, BranchState, BranchVerdict, Suspension
 from ....actors.runs.records import WORKING, Run, RunState
+from ....actors.runs.snapshot_tree import AREAS
 from ....actors.runs.spec.records import Expectation, Version
 from ....actors.safety.approvals import Request, waiting
 from ....storage.db.database import Txn
@@ -67,6 +70,7 @@ class AgentView(msgspec.Struct, frozen=True, kw_only=True):
     working: bool
     phase: str
     doing: str
+    updates: list[Update]  # What an external agent has just said and done.
     todo: list[Item]
     usage: Usage
 
@@ -132,8 +136,20 @@ def _branch_view(branch: Branch, usage: Usage) -> BranchView:
     )
 
 
+def _may_hear(reader: Card, activity: Activity) -> bool:
+    """An agent's words give its work away. A copy's may be about both sides' work."""
+    if activity.aside:
+        return reader.may_read("code") and reader.may_read("tests")
+    return reader.may_read(AREAS.get(activity.role, "code"))
+
+
 def _agent_views(
-    activities: list[Activity], progress: dict[str, str], *, halted: bool
+    activities: list[Activity],
+    progress: dict[str, str],
+    updates: dict[str, tuple[Update, ...]],
+    reader: Card,
+    *,
+    halted: bool,
 ) -> list[AgentView]:
     """List the pm, the tester and then the others. A consulted copy shows only while it works."""
     return [
@@ -144,6 +160,7 @@ def _agent_views(
             working=activity.working and (not halted or activity.address in progress),
             phase=activity.phase if activity.working else "",
             doing=progress.get(activity.address, activity.doing),
+            updates=list(updates.get(activity.address, ())) if _may_hear(reader, activity) else [],
             todo=activity.todo,
             usage=activity.usage,
         )
@@ -158,7 +175,7 @@ def _checks_under_way(run: Run, progress: dict[str, str]) -> list[str]:
     return [prefix + progress[actor] for actor, prefix in prefixes.items() if actor in progress]
 
 
-def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
+def run_view(txn: Txn, kernel: Kernel, run: Run, reader: Card) -> RunView:
     activities = ACTIVITY.values(txn, f"{run.id}|")
     progress = kernel.progress()
     interrupted = run.state in WORKING and not kernel.is_awake(run.id)
@@ -169,7 +186,7 @@ def run_view(txn: Txn, kernel: Kernel, run: Run) -> RunView:
         state=run.state,
         meeting=run.meetings.open or None,
         branches=branch_views(run, activities),
-        agents=_agent_views(activities, progress, halted=halted),
+        agents=_agent_views(activities, progress, kernel.updates(), reader, halted=halted),
         title=run.meta.title,
         repo=run.settings.origin or run.settings.repo,
         kind=run.kind,
