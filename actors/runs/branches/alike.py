@@ -8,7 +8,7 @@ from ....storage.text import headline
 from ..records import Run
 from .records import Branch
 
-SUGGESTION = "If the test is wrong, use adjust-requirement or resume the tester. Else give a hint."
+SUGGESTION = "If a test is wrong, use adjust-requirement or resume the tester. If not, give a hint."
 
 
 def failing_like(run: Run, branch: Branch) -> list[Branch]:
@@ -40,4 +40,4 @@ def why_stopped(run: Run, branch: Branch) -> str:
         return ""
     names = ", ".join(b.id for b in group)
     tests = headline(", ".join(branch.tested.failing), 500)
-    return f"{names} fail the same tests with the same values, so a fork would not help: {tests}"
+    return f"{names} fail the same tests with the same values, so a fork would not help: {tests}."
