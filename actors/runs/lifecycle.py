@@ -1,7 +1,5 @@
 """Beginning a run, following it up, resuming it under new settings, and aborting it."""
 
-from msgspec.structs import replace
-
 from ...storage.content.snapshots import SNAPSHOTS, Snapshot, snapshot_id
 from ...storage.db.store import Store
 from ..agents.messages import Understood, notify_people
@@ -28,7 +26,7 @@ def on_begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
     run.meta.title = begin.title
     run.meta.requested_kind = begin.kind
     run.meta.head = begin.head
-    run.settings = replace(begin.settings, start=begin.tree)
+    run.settings = begin.settings
     run.adjustments.configured_strategy = Strategy.of(begin.settings)
     run.cards = begin.cards
     run.test_inputs = VerdictInputRefs(start=begin.tree)

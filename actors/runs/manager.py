@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from msgspec.structs import replace
+
 from ...storage.db.store import Store
 from ..agents.messages import (
     AssignmentFailed,
@@ -181,5 +183,6 @@ def _publish(run: Run) -> Steps:
     if run.bookkeeping.announced_state != run.state:
         run.bookkeeping.announced_state = run.state
         yield Announce(f"run.{run.state}", run.controls.error or run.meta.title)
+    run.settings = replace(run.settings, start=run.test_inputs.start)  # A follow-up moves it.
     yield Put(RUN_SETTINGS, run.id, run.settings)
     yield Put(RUNS, run.id, run)

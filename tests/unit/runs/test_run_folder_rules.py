@@ -57,6 +57,7 @@ def test_unapplied_work_moves_onto_the_folder_and_its_tests_stay_blind(store):
     follow_up(manager)  # The best branch is still known, though its files have moved on.
     pm = manager.finish_baseline().sent(Assign)["pm/r"]
     assert pm.tree == manager.folder and "mine.py" in pm.values["news"]
+    assert manager.run.settings.start == manager.folder  # What git compares the work to.
     assert pm.values["kind"] == "The kind is change." and blind_files(manager) == [BLIND]
     manager.write_spec()
     assert manager.round("v3").tree == expected and manager.branch("v3").parent == "b1"
