@@ -167,3 +167,15 @@ def test_a_run_from_a_url_goes_on_from_the_newest_commit(fm, repo):
     fm("meeting", "decide", run, "accept")
     git(repo, "apply", stdin=fm("apply", run, "--patch")["patch"].encode())
     assert (repo / "calc.py").read_text() == CLAMPED
+
+
+def test_a_follow_up_in_a_projects_folder_adds_only_its_own_work_to_the_project(fm, repo):
+    write(repo, {"README.md": "Sums.\n"})
+    fm("project", "add", "app", repo)
+    run = fm.accepted(clamping(passing(), "test_two", "test_five"))
+    assert "calc.py" in fm("apply", "app", "--patch")["patch"]
+    write(repo, MINE)
+    follow_up(fm, run)
+    fm("meeting", "decide", run, "accept")
+    patch = fm("apply", "app", "--patch")["patch"]
+    assert "max(n, 0)" in patch and "test_five" in patch and "mine.py" not in patch
