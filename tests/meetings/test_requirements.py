@@ -110,8 +110,8 @@ def test_a_change_in_mid_run_leaves_a_line_of_versions_and_a_new_branch_that_pas
 def test_a_follow_up_to_an_applied_run_applies_again_on_the_same_lines(fm, repo):
     run = fm.accepted(revised(opening().code("main", RIGHT)))
     fm("apply", run)
-    (repo / "calc.py").write_text("# Mine.\n\n\n" + RIGHT)
     after = fm("run", "--continue", run, "Clamp at zero.")
+    (repo / "calc.py").write_text("# Mine.\n\n\n" + RIGHT)
     assert "Implement this" in fm.heard(branches(after)["v2"]["snapshot"])
     assert "test_negative" not in fm("apply", run, "--patch")["patch"]  # Not accepted yet.
     fm("meeting", "decide", run, "accept")

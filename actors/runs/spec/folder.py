@@ -148,9 +148,12 @@ def take(store: Store, run: Run, read: FolderRead) -> Steps:
     _take_branches(run, carried)
     _take_tests(store, run, carried.tests)
     _tell_agents(run, carried)
-    edits = counted(len(carried.edited), "file")
-    applied = "the applied work and " if carried.took_work else ""
-    yield notify_people(f"The run goes on from {applied}your changes to {edits}.")
+    notice = "The run goes on from your folder as it is now."
+    if carried.took_work:
+        notice += " That holds the accepted work."
+    if carried.edited:
+        notice += f" You have changed {counted(len(carried.edited), 'file')}."
+    yield notify_people(notice)
     if carried.tests.conflicts:
         paths = _listed(carried.tests.conflicts)
         yield notify_people(f"The tester goes on from your version of {paths}, and not its own.")
