@@ -264,9 +264,9 @@ def _compare_collections(one: Value, other: Value) -> Comparison:
     if one.entries or other.entries:
         return "different"
     if "set" in (one.kind, other.kind):
-        found: list[Comparison] = [_best_match(item, other.items) for item in one.items]
-        found += [_best_match(item, one.items) for item in other.items]
-        result = _overall(found)
+        in_other = _overall(_best_match(item, other.items) for item in one.items)
+        in_one = _overall(_best_match(item, one.items) for item in other.items)
+        result = _overall([in_other, in_one])
     elif len(one.items) != len(other.items):
         result = "different"
     else:
