@@ -453,11 +453,13 @@ def _let_cards_send_controls(txn: Txn) -> None:
 
 def _sending_controls(card: Record) -> Record:
     """Return the card with the new topics for each role to which it may send `assign`."""
-    added = ["set_paused", "steer", "recall"] if card["role"] == "manager" else ["steer"]
+    added = ["set_paused", "steer"] if card["role"] == "manager" else ["steer"]
     sends = {
         role: [*topics, *added] if "assign" in topics else topics
         for role, topics in card["sends"].items()
     }
+    if card["role"] == "manager":
+        sends["coder"] = [*sends["coder"], "recall"]
     return card | {"sends": sends}
 
 
