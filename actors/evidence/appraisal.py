@@ -2,7 +2,6 @@
 
 import codecs
 import random
-import re
 import time
 from collections.abc import Iterator
 
@@ -12,12 +11,14 @@ from ...storage.content import trees
 from ...storage.content.trees import Change
 from ...storage.db.store import Store
 from ...storage.files import git
+from ...storage.files.patterns import matches
 from ...storage.text import path_text
 from ..kernel.documents import publish
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import SystemMessage
 from ..verdicts.effects import Check, Checks, pool
 from ..verdicts.judging import Judge
+from ..verdicts.sides import included_in
 from . import coverage
 from .blind_runs import BlindRuns, Fate
 from .coverage import Candidate, Coverage
@@ -162,11 +163,14 @@ def _changes(judge: Judge, start: str) -> Iterator[Change]:
 def _changed_files(judge: Judge, start: str) -> Iterator[ChangedFile]:
     """Yield the changed files that can be appraised."""
     store = judge.inputs.store
+    included = included_in(store, judge.work.layout.guarded)
     count = 0
     for change in _changes(judge, start):
         path = path_text(change.path)
         file = trees.leaf(change.new)
         if not file or path.encode() != change.path or not _can_appraise(judge, path):
+            continue
+        if path.endswith(".rs") and included.is_test_module(path):
             continue
         if file.kind != "link" and file.size <= MAX_SOURCE and count < MAX_FILES:
             count += 1
@@ -178,6 +182,6 @@ def _can_appraise(judge: Judge, path: str) -> bool:
     if _is_traced(judge):
         return path.endswith(".py")
     language = language_of(path)
-    if not language or re.search(language.ignored_files, path):
+    if not language or matches(language.ignored_files, path.encode()):
         return False
     return path.endswith(judge.inputs.runner.profile.sources)

@@ -26,7 +26,7 @@ class Language:
     results: Mapping[str, str]  # By node, the field that may hold an expression for a body.
     is_ignored: Callable[[Node], bool]  # It holds no code to appraise, as types and tests do not.
     is_compile_time: Callable[[Node], bool] = lambda _: False  # No mark can run in it.
-    ignored_files: str  # A pattern for paths.
+    ignored_files: tuple[str, ...] = ()  # Patterns, as in .gitignore.
 
     # Marks. `$number` is a statement's, `$file` a file's, and `$path` what the number is added to.
     mark: str
@@ -102,7 +102,7 @@ SCRIPT = Language(
     },
     results={"arrow_function": "body"},
     is_ignored=_script_is_ignored,
-    ignored_files=r"\.d\.[cm]?ts$",
+    ignored_files=("*.d.ts", "*.d.[cm]ts"),
     mark="folkmootMark$file($number)",
     marked_result=("($mark, ", ")"),
     heading="// @ts-nocheck\n",
@@ -140,7 +140,7 @@ GO = Language(
     bodies={"if_statement": ("alternative",)},
     results={},
     is_ignored=lambda node: node.type in ("import_declaration", "type_declaration", "struct_type"),
-    ignored_files=r"(^|/)vendor/",
+    ignored_files=("vendor/",),
     mark='folkmootMark$file($index, "$number")',
     heading='; import folkmootOS "os"; import folkmootSync "sync"',
     ending=_GO_ENDING,
@@ -178,7 +178,6 @@ RUST = Language(
     results={"match_arm": "value", "closure_expression": "body"},
     is_ignored=_rust_is_ignored,
     is_compile_time=_rust_is_compile_time,
-    ignored_files=r"(^|/|_)tests?(\.rs$|/)",
     mark=_RUST_MARK,
     swaps=_SWAPS,
     removable=r"(call|try|break|continue|return)_expression",

@@ -42,18 +42,28 @@ def script_job(trial, package, heading, lent=(), new=NEW, **settings):
 
 
 @pytest.mark.needs("node")
-@pytest.mark.parametrize("runner", ["node", "jest", "vitest"])
+@pytest.mark.parametrize("runner", ["node", "jest", "vitest", "mocha"])
 def test_only_the_blind_tests_count_in_javascript(trial, modules, runner):
     package = {
         "node": "{}",
         "jest": f"{{{THRESHOLD}}}",
         "vitest": '{"scripts": {"test": "vitest run --globals"}}',
+        "mocha": '{"scripts": {"test": "mocha"}}',
     }
-    script_job(trial, package[runner], NODE_TEST if runner == "node" else "", modules, faults=2)
+    headings = {"node": NODE_TEST, "mocha": "const test = it;\n"}
+    script_job(trial, package[runner], headings.get(runner, ""), modules, faults=2)
     found = appraised(trial, {"calc.js": SCRIPT_CODE})
     assert (found.ran, found.statements, found.problem) == (4, 6, "")
     assert found.not_run == ["calc.js:3", "calc.js:5"]
     assert found.tried == 2 == found.caught + len(found.missed)
+
+
+@pytest.mark.needs("node")
+def test_a_fault_that_makes_javascript_hang_is_caught(trial):
+    script_job(trial, "{}", NODE_TEST)
+    code = "module.exports.double = (n) => {\n  for (;;) break\n  return n + n\n}\n"
+    found = appraised(trial, {"calc.js": SCRIPT + code})
+    assert (found.caught, found.tried) == (3, 3)
 
 
 @pytest.mark.needs("node")
@@ -128,13 +138,15 @@ const fn zero() -> i32 { 0 }
 fn halves() { assert_eq!(half(4), 2); }
 #[test]
 fn inline() { let four = 2 + 2; assert_eq!(half(four), 2); }
+#[cfg(test)]
+mod checks;
 """
     files = RUST.files | {"src/lib.rs": heading + RUST.files["src/lib.rs"]}
     trial.start(files, faults=3, fault_seconds=600).spec({"src/lib.rs": RUST.contract})
     test = "#[test]\nfn five() { assert_eq!(calc::double(5), 10); }\n"
-    found = appraised(
-        trial.tests({"tests/double.rs": test}, "five"), {"src/lib.rs": heading + code}
-    )
+    trial.tests({"tests/double.rs": test}, "five")
+    checks = "fn four() -> i32 { 4 }\n#[test]\nfn apart() { assert_eq!(four(), 4); }\n"
+    found = appraised(trial, {"src/lib.rs": heading + code, "src/checks.rs": checks})
     assert (found.ran, found.statements, found.tried) == (5, 8, 3)
     assert found.not_run == ["src/lib.rs:3", "src/lib.rs:6", "src/lib.rs:9"]
     assert found.problem == f"{coverage.UNMARKABLE} src/lib.rs:11."
