@@ -71,7 +71,12 @@ def as_tree(store: Store, history: History) -> str:
 
 def from_tree(store: Store, tree: str, head: str, cache_folder: Path) -> None:
     """Put what `as_tree` stored into `cache_folder`."""
-    cache.part(cache_folder, head, partial(checkout, store, tree))
+
+    def write(copy: Path) -> None:
+        checkout(store, tree, copy)
+        (copy / "refs").mkdir(exist_ok=True)  # Git needs this empty folder, which the tree lacks.
+
+    cache.part(cache_folder, head, write)
 
 
 def _copy(repo: Path, head: str, copy: Path) -> None:
