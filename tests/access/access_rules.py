@@ -344,13 +344,14 @@ ADVISED = TESTERS | {"pm", "coder"}
 SPECIFIERS = TESTERS | {"pm", "supervisor"}
 
 
-def _agent(boss, resumed_by="", paused_by="", steered_by=""):
+def _agent(boss, resumed_by="", paused_by="", steered_by="", recalled_by=""):
     return {
         "assign": names(boss),
         "stop": names(boss),
         "carry_on": names(resumed_by),
         "set_paused": names(paused_by),
         "steer": names(steered_by),
+        "recall": names(recalled_by),
         "answer": names(""),
         **dict.fromkeys(names("advised heard understood refused"), ANSWERERS),
     }
@@ -392,7 +393,7 @@ TAKES = {
         **dict.fromkeys(names("reported stuck understood refused"), ANSWERERS | CREW),
     },
     "hooks": {},
-    "coder": _agent("manager branch", "manager branch", "manager", "manager"),
+    "coder": _agent("manager branch", "manager branch", "manager", "manager", "manager"),
     **dict.fromkeys(
         ("pm", "tester", "supervisor"), _agent("manager", "manager", "manager", "manager")
     ),
@@ -424,11 +425,11 @@ INBOXES = {
 FROM_THE_ROUTER = names("""
     event failed escalation acted thought asks lapsed landed launched surveyed checked due finished
     appraised overdue fired again ring merged waited measured rejected tested spec_settled
-    suite_settled
+    suite_settled tools_called folder_read
 """)
 EFFECTS = names("""
     act think work land launch survey check appraise fire merge examine check_tests check_spec
-    measure
+    measure read_folder
 """)
 FOR_INBOXES = names(
     "text notice offer assigned withdrawn mentioned letter committed remark exchange rouse"
