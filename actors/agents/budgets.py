@@ -90,8 +90,7 @@ def accounts(store: Store, me: Registration, mine: Activity) -> list[Account]:
             agents = with_mine(_agents_of_goal(txn, goal))
             remedy = f"Raise it with `folkmoot goal budget {goal}`."
             found.append(Account(f"The goal {goal}", budget, agents, remedy))
-            if me.run == TASK_SCOPE_PREFIX + goal:  # The commander has the whole goal's tokens.
-                own_budget = Budget(budget.tokens, limits.dollars)
+            own_budget = Budget(budget.tokens, limits.dollars)  # It may use the goal's tokens.
         agents = with_mine(_agents_of_run(txn, me.run))
     if me.run.startswith(TASK_SCOPE_PREFIX):
         remedy = "Raise limits.tokens or limits.dollars in the settings."

@@ -84,12 +84,13 @@ def test_calls_that_count_nothing_end_too_and_a_larger_budget_allows_more(store,
     assert agent.calls == steps and "--budget" in agent.failure.suggestion
 
 
-def test_only_its_goals_budget_limits_a_commander(store):
-    agent = Spender(store, run="task-g", tokens=200)
+@pytest.mark.parametrize("run", ["task-g", "task-g.part", "r"])
+def test_only_its_goals_tokens_limit_a_commander_a_task_or_a_run(store, run):
+    agent = Spender(store, run=run, tokens=200)
     with store.write() as txn:
         BUDGETS.put(txn, "g", Budget(1000))
-        CHARGED_TO.put(txn, "task-g", "g")
-        CHARGES.put(txn, "g|task-g", "task-g")
+        CHARGED_TO.put(txn, run, "g")
+        CHARGES.put(txn, f"g|{run}", run)
     assert agent.work(input=100) == 3
     assert agent.calls == 10 and "folkmoot goal budget g" in agent.failure.reason
 
