@@ -1,7 +1,20 @@
 """Several calls in one reply, and a read-only role's commands. The replies are scripted."""
 
 from support.files import write
-from support.script import RIGHT, SUBMIT, TESTS, WRONG, Script, call, hand_in, put, shell, spec
+from support.script import (
+    RIGHT,
+    SUBMIT,
+    TESTS,
+    WRONG,
+    Script,
+    call,
+    hand_in,
+    passing,
+    put,
+    shell,
+    spec,
+)
+from support.service import Service
 
 
 def results(request):
@@ -44,3 +57,17 @@ def test_reads_take_one_effect_and_each_meets_the_guardrails(fm, repo, provider)
     results_of_effects = [each["summary"] for each in log if each["topic"] == "tools_called"]
     assert results_of_effects == ["ok, failed, ok", "ok, ok"]
     assert sum(each["topic"] == "tool.called" for each in log) == 6
+
+
+def test_what_a_consulted_copys_commands_write_is_dropped(fm):
+    script = passing().say("coder/ask-1", shell("echo spoiled > calc.py; touch stray; cat calc.py"))
+    script.say("coder/ask-1", shell("ls; cat calc.py"))
+    script.say("coder/ask-1", call("answer", text="It multiplies."))
+    run = fm.run(script)
+    assert "It multiplies." in str(fm("meeting", "ask", run["meeting"], "main", "How?"))
+
+    work = Service(fm).api.get(f"/api/runs/{run['run']}/work", agent="coder/ask-1")
+    results = [each["text"] for each in work["messages"] if each["role"] == "tool"]
+    wrote, looked, _ = results[-3:]
+    assert "spoiled" in wrote and "Nothing that your commands write is kept" in wrote
+    assert "n * 2" in looked and "stray" not in looked

@@ -17,9 +17,21 @@ from folkmoot.runtime.connection.local import LocalConnection
 from folkmoot.runtime.operations.meetings.taking_part import DecideMeeting
 from folkmoot.runtime.operations.runs.starting import StartRun
 from folkmoot.runtime.operations.runs.status import Follow
+from support.files import write
 from support.marks import heavy
 from support.provider import Failure
-from support.script import RIGHT, SUBMIT, forking, online, opening, passing, put, shell
+from support.script import (
+    RIGHT,
+    SUBMIT,
+    Script,
+    call,
+    forking,
+    online,
+    opening,
+    passing,
+    put,
+    shell,
+)
 
 # The real command, which kills itself straight after the commit of a chosen audit record.
 DYING = """
@@ -33,6 +45,20 @@ def closing(self):
     due.extend(a for a in self.audit.written if a.topic == topic and a.sender.startswith(sender))
 turn_writer.TurnWriter.close = closing
 commits.Commits.announce = lambda *a: os.kill(os.getpid(), 9) if due else commit(*a)
+main()
+"""
+# The same, which kills itself between the first call of a batch and the second.
+DYING_IN_A_READ = """
+import os
+from folkmoot.actors.agents.tool_call import ToolCaller
+from folkmoot.runtime.cli.main import main
+made, call_first = [], ToolCaller._call_first
+def calling(self, request, job):
+    if made and request.count > 1:
+        os.kill(os.getpid(), 9)
+    made.append(request)
+    return call_first(self, request, job)
+ToolCaller._call_first = calling
 main()
 """
 PHASES = {
@@ -96,6 +122,23 @@ def test_a_kill_between_a_command_and_its_result_is_an_unknown_outcome(fm):
     main = fm.evidence(fm("resume", only_run(fm)["run"]))["main"]
     assert "Interrupted, outcome unknown" in fm.heard(main["snapshot"])
     assert main["files"]["added"] == ["calc.py"]
+
+
+def test_a_kill_in_a_batch_of_reads_makes_them_again_and_gives_each_one_result(fm, repo, provider):
+    files = {"a.txt": "first", "b.txt": "second", "c.txt": "third"}
+    write(repo, files)
+    script = Script().say("pm", *(call("read_file", path=path) for path in files))
+    script.lines += passing().lines
+    arguments = fm.run_arguments(provider.serve(fm, script))
+    dying = (sys.executable, "-c", DYING_IN_A_READ)
+    assert fm.start(*arguments, program=dying).wait() == -signal.SIGKILL
+    assert len(provider.requests) == 1
+
+    assert fm.evidence(fm("resume", only_run(fm)["run"]))["main"]["passes"]
+    _, second = provider.sent_for("pm")
+    results = [each["content"] for each in second.body["messages"] if each["role"] == "tool"]
+    for text, result in zip(files.values(), results, strict=True):
+        assert text in result and "Interrupted" not in result
 
 
 def test_a_command_that_is_killed_before_it_asks_still_asks(fm):
