@@ -41,7 +41,7 @@ class _Loan:
 
     def synchronise(self) -> None:
         real = Path(os.path.realpath(self.original))
-        original = _read(real.parent, os.fsencode(real.name))
+        original = content_of(real)
         if original != self.last_synchronised:  # The user's side wins, a sign-out included.
             self.last_synchronised = original
             self.replace_copy(original)
@@ -148,6 +148,12 @@ def _secret_keys(value: object, keys: tuple[str, ...] = ()) -> Iterator[tuple[st
             yield from _secret_keys(inner, (*keys, key.lower()))
     elif keys and isinstance(value, str) and value and _SECRET_KEY.fullmatch(keys[-1]):
         yield keys
+
+
+def content_of(path: Path) -> bytes | None:
+    """Return what one of the user's credential files holds, or None if it is no such file."""
+    real = Path(os.path.realpath(path))
+    return _read(real.parent, os.fsencode(real.name))
 
 
 def _read(root: Path, path: bytes) -> bytes | None:

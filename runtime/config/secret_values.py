@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, unquote
 
@@ -17,6 +18,7 @@ from ...actors.cards import Access, Card
 from ...actors.kernel.records import ACTORS, AUDIT, COUNTERS, RUN_ACTORS
 from ...actors.models import catalog
 from ...actors.runs.records import RUNS
+from ...actors.sandbox import credentials
 from ...actors.settings.parsers import from_toml
 from ...actors.settings.run import HOME, RUN_SETTINGS
 from ...storage.content import trees
@@ -42,9 +44,12 @@ _NAMED_VALUE = re.compile(
     rf"(?:{_SECRET_NAME})[\w-]{{0,40}}(?:=|:? +)[\"']?(?:(?:bearer|basic) +)?([^\s\"'&]+)",
     re.IGNORECASE,
 )
+# A word of a credential file, after its name if it has one, as in "name": "word" and name = word.
+_SIGN_IN_VALUE = re.compile(r"""(?:([\w-]{1,80})["']?[ \t]*[=:][ \t]*["']?)?([^\s"',={}\[\]]+)""")
+_TOKEN_NAME = re.compile(rf"{_SECRET_NAME}|access|refresh", re.IGNORECASE)
 _NO_VALUE = re.compile(r"\$.*|-.*|[A-Z_]+|[a-z_./]+")  # A variable, an option, a name or a path.
 _URL = re.compile(r"://(?:(?P<user>[^\s/@]*)@)?[^\s/?#\"']*(?P<rest>[^\s\"']*)")
-_PROSE = ("prompt", "description", "experience", "guardrails", "isolation")
+_PROSE = ("prompt", "description", "experience", "pm_experience", "guardrails", "isolation")
 _VARIABLE_NAMES = ("pass_env", "token_env", "secret_env")
 
 
@@ -59,6 +64,7 @@ class Secrets:
         self._searched: set[int] = set()  # Hashes of settings and cards.
         self._searched_trees: set[str] = set()
         self._starting_trees: set[str] = set()  # Of runs. Their files have not been searched yet.
+        self._sign_ins: dict[Path, bytes | None] = {}  # Lent files, with what each last held.
         self._history_lock = threading.Lock()
         self._has_read_history = False
         with store.read() as txn:  # The last audit record that `_known` takes account of.
@@ -81,6 +87,7 @@ class Secrets:
         """Mask what has just happened. This never waits for old runs or for files to be read."""
         with self._lock:
             self._learn_from_news()
+            self._learn_from_sign_ins()
             if self._masker is None:
                 self._masker = Masker(self._known)
             masker = self._masker
@@ -93,6 +100,25 @@ class Secrets:
             self._learn_from_runs(txn, {audit.run for _, audit in news})
             self._cursor = COUNTERS.get(txn, "number") or 0
 
+    def _learn_from_sign_ins(self) -> None:
+        """The files are read every time, since a token may be renewed at any moment."""
+        for path, last in self._sign_ins.items():
+            content = credentials.content_of(path)
+            if content and content != last:
+                self._sign_ins[path] = content
+                self._add(set(_with_escaped(_in_sign_in(content.decode(errors="replace")))))
+
+    def _add(self, secrets: set[Secret]) -> None:
+        if new := secrets - self._known:
+            self._known |= new
+            self._masker = None
+
+    def _note_sign_ins(self, card: Card) -> None:
+        with self._lock:
+            for access in (card.program, *card.mcp):
+                for name in access.credentials:
+                    self._sign_ins.setdefault(Path(os.path.expanduser(name)), None)
+
     def learn(self, settings: object) -> None:
         """Take note of the secrets in settings or cards."""
         digest = hash(msgspec.msgpack.encode(settings))
@@ -100,9 +126,7 @@ class Secrets:
             if digest in self._searched:
                 return
             self._searched.add(digest)
-            if new := secrets_in(settings) - self._known:
-                self._known |= new
-                self._masker = None
+            self._add(secrets_in(settings))
 
     def learn_from_files(self, tree: str) -> None:
         """Take note of the secrets in every settings file of an owner's folder.
@@ -125,6 +149,8 @@ class Secrets:
         for id in runs:
             for settings in _settings_and_cards(txn, id):
                 self.learn(settings)
+                if isinstance(settings, Card):  # An actor's, and so one that is in use.
+                    self._note_sign_ins(settings)
             run = RUNS.get(txn, id) if id else None
             if run and run.test_inputs.start not in self._searched_trees:
                 self._starting_trees.add(run.test_inputs.start)
@@ -176,6 +202,16 @@ def _search(value: object) -> Iterator[Secret]:
             yield from _in_text(value)
         case _:
             pass
+
+
+def _in_sign_in(text: str) -> Iterator[Secret]:
+    """Yield the tokens in a credential file, whatever its format."""
+    yield from _in_text(text)
+    words: list[tuple[str, str]] = _SIGN_IN_VALUE.findall(text)
+    for name, value in words:
+        is_named = _TOKEN_NAME.search(name) and _is_distinct(value)
+        if is_named or _looks_random(value):
+            yield Secret(value)
 
 
 def _passed_on(names: Iterable[str]) -> Iterator[Secret]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from folkmoot.actors.sandbox import landlock
+from folkmoot.runtime.client import Client
 from support.board import Project
 from support.command import branches
 from support.files import write
@@ -106,6 +107,29 @@ seq 100000; echo "Using $API_TOKEN"; echo Halfway; sleep 3000"""
     assert printed[-1] == "coder main: Using •••secret•••\n" and len(printed) < 200
     fm("steer", fm("status")["items"][0]["run"], "Hurry.")
     fm.finish(process)
+
+
+def test_the_tokens_of_a_lent_sign_in_are_masked_and_so_is_a_renewed_one(fm, tmp_path):
+    renewed = "1//renewed-Hq72nVx9"
+    sign_in = json.dumps({"oauth": {"accessToken": KEY, "refresh": "1//first-Wm41kPz6"}})
+    user = write(tmp_path / "user", {".auth.json": sign_in, ".key": "plain-Jd83bRt5Yc2s\n"})
+    fm.env["HOME"] = str(user)
+    script = f"""if grep -q Hurry; then printf '%s' '{RIGHT}' >calc.py; exit; fi
+cat ~/.auth.json; echo; cat ~/.key; sed -i 's|1//first-Wm41kPz6|{renewed}|' ~/.auth.json
+echo Halfway; sleep 3000"""
+    agent = shell_card(fm, script, 'credentials = ["~/.auth.json", "~/.key"]')
+    service = Service(fm, f'cards = ["{agent}"]\n{QUICK}')
+    run = service.begin(opening())
+    eventually(lambda: "Halfway" in updates(service.api, run))
+    assert "".join(updates(service.api, run)).count("•••secret•••") == 3
+    eventually(lambda: renewed in (user / ".auth.json").read_text())
+    service.api.post(f"/api/runs/{run}/steer", text=f"Hurry, with {renewed}.")
+    main = branches(service.settled(run))["main"]
+
+    token = service.api.post("/api/users", name="viewer", level="viewer")["token"]
+    trace = str(Client(service.url, token).get(f"/api/snapshots/{main['snapshot']}/trace"))
+    assert "accessToken" in trace and "Hurry, with •••secret•••" in trace
+    assert KEY not in trace and "Wm41kPz6" not in trace and "Jd83bRt5Yc2s" not in trace
 
 
 HOLD = 'setsid flock "$HELD" sleep 3000 & while flock -n "$HELD" true; do :; done\n'

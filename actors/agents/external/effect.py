@@ -107,6 +107,7 @@ class ExternalAgents:
         program = me.card.program
         self.store.require_room()
         job.progress = f"{program.name} is at work"
+        self.mask("")  # This takes note of the agent's tokens, before it can renew them.
         renamed = Renamed.of(self.store, settings.repo, request.tree)
         with (
             self.workspaces.lease(renamed.tree, me.address) as workspace,
