@@ -50,7 +50,9 @@ def take_up(store: Store, me: Registration, assignment: Assign, activity: Activi
         topic = values.get("requirement") or values.get("spec", "")
         room = calling.room(roles.model_of(me.card, settings), settings)[0]
         texts["workspace"] = prompts.describe_workspace(store, activity.tree, settings, topic, room)
-        texts["experience"] = settings.experience
+        texts["experience"] = _experience(me.card, settings)
+    elif forks:
+        texts["experience"] = _experience(me.card, settings)
     if "requirement" in values:
         texts["requirement"] = prompts.prompt("requirement", values)
     texts["spec"] = values.get("spec", "")
@@ -60,6 +62,11 @@ def take_up(store: Store, me: Registration, assignment: Assign, activity: Activi
     message = _compose(assignment, values, news, settings, forks=forks)
     activity.context = contexts.extend(store, context, message)
     return Brief(message.text, values, reads)
+
+
+def _experience(card: Card, settings: RunSettings) -> str:
+    """Return the lessons and skills that a role is told of."""
+    return {"pm": settings.pm_experience, "tester": ""}.get(card.role, settings.experience)
 
 
 def _fits(store: Store, context: str, card: Card, settings: RunSettings) -> bool:

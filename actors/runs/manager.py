@@ -20,7 +20,16 @@ from ..meetings.records import Ask, Decide, Opened
 from ..settings.run import RUN_SETTINGS
 from ..verdicts.effects import BaselineRan, Rejected, SpecReady, SuiteReady
 from . import agent_controls, answers, consults, controls, lifecycle
-from .branches import appraisals, disputes, scheduler, siblings, supervisor, suspension, unverified
+from .branches import (
+    appraisals,
+    disputes,
+    faulty_tests,
+    scheduler,
+    siblings,
+    supervisor,
+    suspension,
+    unverified,
+)
 from .messages import (
     Abort,
     AddSteer,
@@ -140,6 +149,7 @@ def advance(run: Run, store: Store) -> Steps:
         # 3. The branches are built, tested, repaired and forked.
         questions.take_testers_questions(run, store)
         yield from disputes.hear_next(run, store)
+        yield from faulty_tests.send_back(run, store)
         yield from _start_reviews(run, store)
         yield from siblings.stop_or_wake(run)
         yield from scheduler.schedule(run)

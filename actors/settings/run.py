@@ -237,7 +237,8 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
     overrides: bytes = msgspec.field(default=b"{}", name="chosen")
     team_tools: tuple[str, ...] = ()  # Described to the pm, the coder and the tester alike.
     skills: str = ""  # A tree, with a folder for each that is active.
-    experience: str = ""  # What a run's pm and coder are told of lessons and skills.
+    experience: str = ""  # What a run's coder is told of lessons and skills.
+    pm_experience: str = ""  # The part of that which tells of no coder's work.
     # A document that says how `experience` was chosen.
     experience_log: str = msgspec.field(default="", name="told")
     # The dependency folders that were found in `repo`.

@@ -1,6 +1,8 @@
 """Checks that are commands: `tests.verify`, `tests.lint`, and those that a spec gives."""
 
+import posixpath
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from ...storage.text import clip, counted
@@ -22,6 +24,8 @@ class CommandResult:
     note: str = ""  # For people.
     cannot_run: bool = False  # It is a linter that fails at the start too, and so shows nothing.
     by_blind_tests: bool = False  # It fails only with those in place, and may quote them.
+    # What it then reports that it does not without them, as keys of `findings`.
+    added_findings: frozenset[str] = frozenset()
 
 
 def check(
@@ -33,11 +37,52 @@ def check(
     test.
     """
     runner.job.progress = f"running {command}"
-    whole = _check(runner, command, start, delivered)
+    with_tests = runner.command(delivered, command)
+    whole = _result(runner, command, start, with_tests)
     if whole.ok or delivered == without_blind_tests:
         return whole
-    alone = _check(runner, command, start, without_blind_tests)
-    return CommandResult(False, whole.message, by_blind_tests=True) if alone.ok else alone
+    without_tests = runner.command(without_blind_tests, command)
+    alone = _result(runner, command, start, without_tests)
+    if not alone.ok:
+        return alone
+    known = findings(without_tests)
+    added = (
+        key for key, lines in findings(with_tests).items() if len(lines) > len(known.get(key, ()))
+    )
+    return CommandResult(False, whole.message, by_blind_tests=True, added_findings=frozenset(added))
+
+
+def fault_of_tests(
+    runner: Runner,
+    command: str,
+    result: CommandResult,
+    *,
+    tests_on_start: str,
+    files: Collection[str],
+    tests: Collection[str],
+) -> str | None:
+    """Return the command's output on the starting code, if the tester's `files` are at fault.
+
+    They are if all that it reports is in them, and is the same whatever the code. A failure for
+    lack of the implementation is gone on a branch that has one, or is the failure of a test.
+    """
+    names = [posixpath.basename(path) for path in files]
+    added = result.added_findings
+    if not all(any(name in finding for name in names) for finding in added):
+        return None
+    outcome = runner.command(tests_on_start, command)
+    if not outcome.exit_code or outcome.timed_out or any(test in outcome.output for test in tests):
+        return None
+    output = clip(outcome.output.strip(), MAX_OUTPUT)
+    if not added:
+        return output if output == result.message else None
+    on_start = findings(outcome)
+    if not added <= on_start.keys():
+        return None
+    if output == outcome.output.strip():
+        return output
+    lines = (line for key in on_start if key in added for line in on_start[key])
+    return clip("\n".join(lines), MAX_OUTPUT)
 
 
 def lacking_program(runner: Runner, start: str, command: str) -> str:
@@ -48,9 +93,8 @@ def lacking_program(runner: Runner, start: str, command: str) -> str:
     return ""
 
 
-def _check(runner: Runner, command: str, start: str, tree: str) -> CommandResult:
-    """Run `command` on `tree`. A linter fails only for findings that it did not have at `start`."""
-    outcome = runner.command(tree, command)
+def _result(runner: Runner, command: str, start: str, outcome: Outcome) -> CommandResult:
+    """Judge a command's outcome. A linter fails only for findings that it lacked at `start`."""
     if not outcome.exit_code:
         return CommandResult(True)
     output = "It timed out." if outcome.timed_out else clip(outcome.output.strip(), MAX_OUTPUT)

@@ -128,6 +128,7 @@ class BranchTested(SystemMessage, frozen=True):
     problem: str = ""
     failure_hash: str = ""  # The same for two results that fail the same tests in the same way.
     spec: str = ""
+    tests_at_fault: bool = False  # A command fails for a fault in the tester's files.
 
     def is_under(self, refs: VerdictInputRefs) -> bool:
         """Whether the branch was tested by the spec and the tests in `refs`."""
@@ -246,6 +247,7 @@ class Checks:
             problem=headline(verdict.problem, 300),
             failure_hash=verdict.failure_hash,
             spec=refs.spec,
+            tests_at_fault=bool(verdict.faults_of_tests),
         )
 
     def _inputs(self, refs: VerdictInputRefs, job: Job) -> VerdictInputs:

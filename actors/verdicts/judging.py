@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ...storage.content import trees
 from ...storage.text import path_text
-from . import commands, copying, specs
+from . import commands, contract, copying, layout, specs
 from .baseline import results
 from .blind import BlindTests
 from .branch_runs import BranchRuns
@@ -63,7 +63,12 @@ class Judge:
             for test, case in run.failed.items()
             if test not in held_out
         ]
-        in_feedback = failures[:MAX_FAILURES]
+        # The values of a test with no criterion are watched for too, under the first criterion.
+        in_feedback = [
+            replace(failure, criterion=failure.criterion or 1)
+            for failure in failures[:MAX_FAILURES]
+            if failure.test in blind
+        ]
         notes = [result.note for result in command_results.values() if result.note]
         for path in work.layout.displaced:
             notes.append(f"The coder's {path} is not delivered: the tester's has the same name.")
@@ -90,6 +95,7 @@ class Judge:
             copied=copied,
             tree=work.tree,
             suite=suite_ref,
+            faults_of_tests=self._faults_of_tests(command_results),
         )
 
     def _run_commands(self) -> dict[str, CommandResult]:
@@ -107,6 +113,25 @@ class Judge:
             )
             for line in dict.fromkeys(lines)
         }
+
+    def _faults_of_tests(self, command_results: dict[str, CommandResult]) -> dict[str, str]:
+        inputs = self.inputs
+        faults: dict[str, str] = {}
+        for line, result in command_results.items():
+            if not result.by_blind_tests:
+                continue
+            laid = layout.overlay(inputs.store, inputs.start, self.suite.files)
+            output = commands.fault_of_tests(
+                inputs.runner,
+                line,
+                result,
+                tests_on_start=contract.with_stubs(inputs.store, laid, inputs.spec.contract),
+                files=[path_text(change.path) for change in self.suite.files],
+                tests=self.suite.tests,
+            )
+            if output is not None:
+                faults[line] = output
+        return faults
 
     def _command_failures(
         self, command_results: dict[str, CommandResult], leak_filter: LeakFilter

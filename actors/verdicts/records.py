@@ -37,7 +37,7 @@ class Suite(msgspec.Struct, frozen=True):
     """The blind tests."""
 
     files: list[Change] = []  # From the starting snapshot.
-    tests: dict[str, int] = {}  # Each with its criterion's number.
+    tests: dict[str, int] = {}  # Each with its criterion's number, or 0 if it has none.
     held_out: list[str] = []  # Those of them that give no feedback.
     questions: list[str] = []  # The tester's, for the meeting.
     # Whether all of them loaded at the start. If not, some are only the names that the tester gave.
@@ -100,6 +100,8 @@ class Verdict(msgspec.Struct, frozen=True):
     copied: list[int] = []  # The criteria whose revealed values are now in the code.
     tree: str = ""  # The branch's.
     suite: str = ""
+    # The commands that fail by the tester's fault, each with its output on the starting code.
+    faults_of_tests: dict[str, str] = {}
 
     @property
     def ok(self) -> bool:

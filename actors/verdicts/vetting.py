@@ -43,6 +43,7 @@ def vet(
     """Return the blind tests, and any reasons why they must go back to the tester."""
     tryout = try_out(inputs, tree, sees_start)
     criteria = _criteria_by_test(tryout, handed_in.tests)
+    criteria |= {test: [] for test in tryout.new if test not in criteria}
     assertless = _assertless(tryout, criteria)
     skipped = _excused_skips(tryout, handed_in.tests)
     renamed = _renamed_tests(tryout)
@@ -54,7 +55,7 @@ def vet(
         or [*_without_effect(tryout, criteria, skipped)]
         or [*_without_evidence(inputs.spec, criteria, assertless)]
     )
-    tests = {test: numbers[0] for test, numbers in criteria.items()}
+    tests = {test: numbers[0] if numbers else 0 for test, numbers in criteria.items()}
     suite = Suite(
         files=tryout.files,
         tests=tests,
@@ -228,9 +229,13 @@ def _lost_or_left(tryout: Tryout, renamed: list[str]) -> Iterator[str]:
 
 
 def _without_criterion(tryout: Tryout, criteria: Criteria, claims: list[Covers]) -> Iterator[str]:
-    unclaimed = [function_of(test) for test in tryout.new if test not in criteria]
-    if unclaimed:
-        count = len(tryout.inputs.spec.criteria)
+    """Object to a test with no criterion only if it may be the one check of some criterion."""
+    spec = tryout.inputs.spec
+    count = len(spec.criteria)
+    unclaimed = [function_of(test) for test, numbers in criteria.items() if not numbers]
+    checked = {number for numbers in criteria.values() for number in numbers}
+    checked |= {check.criterion for check in spec.commands}
+    if unclaimed and not checked.issuperset(range(1, count + 1)):
         yield f"Tie each of these to a criterion from 1 to {count}: {_listed(unclaimed)}"
     elif not criteria:
         names = _listed([claim.test for claim in claims])

@@ -67,7 +67,8 @@ def for_a_run(runtime: Runtime, settings: RunSettings, requirement: str) -> RunS
         budget = BoardTransaction.read_only(store, txn).limits.context
     experience = context.for_a_run(background, budget)
     log = documents.publish(store, "", "board", experience)
-    return replace(settings, experience=experience.prompt, experience_log=log)
+    for_pm = context.for_a_pm(background, experience)
+    return replace(settings, experience=experience.prompt, pm_experience=for_pm, experience_log=log)
 
 
 def for_a_worker(runtime: Runtime, settings: RunSettings, task: Task, tree: str) -> Gathered:

@@ -102,6 +102,7 @@ def reconfigure(runtime: Runtime, previous: RunSettings, overrides: Overrides) -
         dependency_dirs=previous.dependency_dirs,
         skills=previous.skills,
         experience=previous.experience,
+        pm_experience=previous.pm_experience,
         experience_log=previous.experience_log,
     )
     return configured._replace(settings=settings)

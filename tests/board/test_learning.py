@@ -131,9 +131,17 @@ def test_a_run_teaches_the_next_and_passes_on_no_blind_test(fm):
     )
     texts = [lesson["text"] for lesson in fm("lesson", "list")["items"]]
     assert len(texts) == 2 and not any("HIDDEN" in text or "21" in text for text in texts)
-    heard = fm.heard(fm.run(passing())["branches"][0]["snapshot"])
+    fm("lesson", "add", "To double a number, mind the sign.")
+    rerun = fm.run(passing())
+    heard = fm.heard(rerun["branches"][0]["snapshot"])
     assert f"from branch main of run {run['run']}" in heard and "Multiply the number" in heard
-    assert len(fm("task", "context", "t2", "--log")["pieces"]) == 2
+    assert len(fm("task", "context", "t2", "--log")["pieces"]) == 3
+    nodes = fm("tree", rerun["run"])["nodes"]
+    newest = {node["author"].split("/")[0]: node["id"] for node in nodes}
+    for role in ("pm", "tester"):  # They hear nothing of how a coder went about it.
+        heard = fm.heard(newest[role])
+        assert "Multiply the number" not in heard and "Adding two" not in heard
+    assert "mind the sign" in fm.heard(newest["pm"])
 
 
 def test_the_scribe_distils_across_tasks(fm):

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from ...agents.prompts import prompt
 from ...cards import Card
 from ..messages import Background
@@ -46,9 +48,19 @@ def compose(
 
 
 def for_a_run(background: Background, budget: int) -> AgentContext:
-    """Return what a run's pm and coder get beside the requirement and spec, which are never cut."""
+    """Return what a run's coder gets beside the requirement and spec, which are never cut."""
     pieces = fit_to_budget([*_lessons(background), *_skills(background)], budget)
     return AgentContext(agent="run", budget=budget, pieces=pieces, skipped=background.skipped)
+
+
+def for_a_pm(background: Background, coders: AgentContext) -> str:
+    """Return the part of what a run's coder gets that its pm gets too.
+
+    The tester may fork the pm's context, and a lesson that was learned may tell how a coder went
+    about this very requirement.
+    """
+    learned = {match.id for match in background.lessons if not match.by_hand}
+    return replace(coders, pieces=[p for p in coders.pieces if p.lesson not in learned]).prompt
 
 
 def uses_lessons(task: Task) -> bool:

@@ -96,7 +96,14 @@ def _learn(board: BoardTransaction, scope: str, finding: Finding, topic: list[st
         _save(board, lesson, "merged")
 
 
-def _add(board: BoardTransaction, scope: str, finding: Finding, topic: list[str]) -> Lesson:
+def _add(
+    board: BoardTransaction,
+    scope: str,
+    finding: Finding,
+    topic: list[str],
+    *,
+    by_hand: bool = False,
+) -> Lesson:
     _make_room(board, scope)
     text = headline(finding.text, MAX_TEXT)
     number = board.next_number("lesson")
@@ -111,6 +118,7 @@ def _add(board: BoardTransaction, scope: str, finding: Finding, topic: list[str]
         updated=board.now,
         words=search.stems(text),
         topic=topic,
+        by_hand=by_hand,
     )
     board.put(INDEX, index.lessons(scope) + numbered(number), lesson.id)
     _save(board, lesson, "learned")
@@ -190,7 +198,7 @@ def _add_by_hand(board: BoardTransaction, request: PutLesson) -> Lesson:
         origin=board.actor.removeprefix(HUMAN),
         confidence=findings.FROM_PERSON,
     )
-    return _add(board, request.scope, finding, topic=[])
+    return _add(board, request.scope, finding, topic=[], by_hand=True)
 
 
 def _edit(board: BoardTransaction, request: PutLesson) -> Lesson:

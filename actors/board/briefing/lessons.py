@@ -39,6 +39,7 @@ class Lesson(msgspec.Struct, kw_only=True):
     updated: float
     words: list[str]  # The stems of its text,
     topic: list[str]  # and of the titles of the tasks that taught it.
+    by_hand: bool = False  # A person added it. Any other may tell of some coder's work.
 
     @property
     def all_stems(self) -> set[str]:
@@ -88,6 +89,7 @@ class Match(msgspec.Struct, frozen=True):
     id: str
     text: str  # As an agent is told it.
     shared: list[str]  # The stems that it has in common with the task.
+    by_hand: bool = False
 
 
 def matching(txn: Txn, scope: str, text: str) -> list[Match]:
@@ -100,7 +102,7 @@ def matching(txn: Txn, scope: str, text: str) -> list[Match]:
         reverse=True,
     )
     return [
-        Match(lesson.id, _as_told(lesson), sorted(lesson.all_stems & stems))
+        Match(lesson.id, _as_told(lesson), sorted(lesson.all_stems & stems), lesson.by_hand)
         for lesson in fitting[:MAX_MATCHES]
     ]
 

@@ -8,7 +8,7 @@ from ...verdicts.effects import BranchTested
 from ..messages import RoundOver
 from ..records import Run, Steps
 from ..snapshot_tree import snapshot_of
-from . import assignments, disputes, forks, suspension
+from . import assignments, disputes, faulty_tests, forks, suspension
 from .records import Branch, RoundState
 
 
@@ -102,6 +102,8 @@ def _choose_next_step(run: Run, branch: Branch, *, just_tested: bool) -> Steps:
         yield from suspension.suspend_for_failure(run, branch, branch.stoppage.failure)
     elif not branch.tested:
         yield from suspension.suspend(run, branch, "technical", branch.stoppage.reason)
+    elif faulty_tests.waits_for_tester(run, branch):
+        branch.round.kind = "test"
     else:
         yield notify_people(f"{branch.id}: {branch.tested.summary()}.")
         yield from _repair_or_fork(run, branch, branch.tested.feedback)

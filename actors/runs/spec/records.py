@@ -80,6 +80,7 @@ class Version(msgspec.Struct, kw_only=True):
     heard: list[str] = []  # The readers that are asked for their answers no more.
     clarified: bool = False  # It is the pm's one try at making the readers agree.
     reason: str = ""  # Why it is suspended.
+    faulty_suites: list[str] = []  # The blind tests that went back for a command's findings.
 
 
 class Deliverable(msgspec.Struct, frozen=True):

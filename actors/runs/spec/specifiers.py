@@ -163,14 +163,24 @@ def on_rejected(run: Run, rejected: Rejected, envelope: Envelope) -> Steps:
     work = AREAS[role]  # "spec" or "tests".
     problems = rejected.problems
     specifier.tries += 1
-    run.checks.sent_back.append(SentBack(role, run.latest_version.number, clip(problems, 2000)))
-    del run.checks.sent_back[:-MAX_SENT_BACK]
     if specifier.tries >= run.cards[role].temperament.attempts:
+        _record_sent_back(run, role, problems)
         reason = f"It could not fix its {work} in {specifier.tries} tries:\n{problems}"
         yield from suspend(run, role, reason)
     else:
-        yield notify_people(f"The check sent the {work} back to the {role}:\n{problems}")
+        yield from note_sent_back(run, role, problems)
         yield from assign(run, role, f"mend-{work}", values={"problems": problems})
+
+
+def note_sent_back(run: Run, role: str, problems: str) -> Steps:
+    """Tell people, and the meeting, why a specifier's work goes back to it."""
+    _record_sent_back(run, role, problems)
+    yield notify_people(f"The check sent the {AREAS[role]} back to the {role}:\n{problems}")
+
+
+def _record_sent_back(run: Run, role: str, problems: str) -> None:
+    run.checks.sent_back.append(SentBack(role, run.latest_version.number, clip(problems, 2000)))
+    del run.checks.sent_back[:-MAX_SENT_BACK]
 
 
 def suspend(run: Run, role: str, reason: str, kind: Block = "technical") -> Steps:

@@ -203,7 +203,7 @@ def context(terminal: Terminal, id: str, agent: str, log: bool, number: int) -> 
             raise Error(f"No agent has been told anything of task {id} yet.")
         number = logged[0].number
     view = _call_on_task(terminal, ShowContext, id, agent=agent, number=number)
-    who = "Beside the requirement, the run's pm and coder" if view.agent == "run" else view.agent
+    who = "Beside the requirement, the run's coder" if view.agent == "run" else view.agent
     gets = "got" if view.logged else "would get"
     terminal.result(
         view,

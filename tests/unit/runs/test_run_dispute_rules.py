@@ -1,5 +1,6 @@
 """Who hears a coder's dispute, and what follows from each answer."""
 
+import pytest
 from folkmoot.actors.agents.control_tools.reports import (
     CommandCheck,
     Dispute,
@@ -12,7 +13,9 @@ from folkmoot.actors.kernel import documents
 from folkmoot.actors.runs.branches import disputes
 from folkmoot.actors.runs.messages import Pause, Unpause
 from folkmoot.actors.verdicts.commands import PROMPT
-from run_driver import BLIND_TEST, EXISTING_TEST, planning, repairing
+from folkmoot.actors.verdicts.records import Verdict
+from msgspec.structs import replace
+from run_driver import BLIND_TEST, EXISTING_TEST, planning, repairing, under_test
 
 LINT = f"{PROMPT}make lint"
 
@@ -171,3 +174,29 @@ def test_one_requirement_has_its_spec_corrected_at_most_three_times(store):
         manager.report(f"pm/r/dispute-{number}", Supersede("It must double."))
         manager.write_spec()
     assert "corrected the spec 3 times" in coder_disputes_the_spec(manager, "v4").notices
+
+
+def fail_by_the_tests(manager):
+    tested = manager.result("main", manager.round().tree, False, failing=[LINT])
+    verdict = manager.publish(Verdict(faults_of_tests={"make lint": "Untidy."}))
+    return manager.end_round(tested=replace(tested, verdict=verdict, tests_at_fault=True))
+
+
+def test_a_fault_in_the_testers_files_goes_to_it_until_it_has_used_its_attempts(store):
+    manager = under_test(store)
+    for number in range(manager.run.cards["tester"].temperament.attempts):
+        output = fail_by_the_tests(manager)
+        assert output.tasks == {"tester/r": "mend-findings"} and not output.rounds
+        assert "Untidy." in output.sent(Assign)["tester/r"].values["problems"]
+        assert manager.write_tests(f"assert {number}\n").rounds == {"main": "test"}
+    assert fail_by_the_tests(manager).rounds == {"main": "repair"}
+    assert manager.branch().round_counts.total == 1
+
+
+@pytest.mark.parametrize("upholds", [True, False])
+def test_the_coder_hears_of_a_fault_that_the_tester_upholds_or_gives_up_on(store, upholds):
+    manager = under_test(store)
+    fail_by_the_tests(manager)
+    output = manager.report("tester/r", Uphold("No.")) if upholds else manager.fail("tester/r")
+    assert output.rounds == {"main": "test"}
+    assert fail_by_the_tests(manager).rounds == {"main": "repair"}
