@@ -29,7 +29,7 @@ SAFE = {
     "limits": Limits.__struct_fields__,
     "spec": Planning.__struct_fields__,
     "meetings": Meetings.__struct_fields__,
-    "models": ("calls", "context", "max_output", "idle_timeout", "retries", "cool_down"),
+    "models": ("calls", "prompts", "context", "max_output", "idle_timeout", "retries", "cool_down"),
     "tests": (
         *("runner", "command", "report", "files", "folder", "canary", "manifests", "setup"),
         *("invocation", "support", "lint"),

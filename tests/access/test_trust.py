@@ -33,7 +33,7 @@ SAFE = """
     model cards
     limits.width limits.rounds limits.depth limits.concurrency limits.round limits.tokens
     limits.dollars limits.remind_after limits.finish_siblings
-    models.calls models.context models.max_output models.idle_timeout models.retries
+    models.calls models.prompts models.context models.max_output models.idle_timeout models.retries
     models.cool_down
     tests.runner tests.command tests.report tests.files tests.folder tests.canary tests.manifests
     tests.invocation tests.support tests.lint
