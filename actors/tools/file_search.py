@@ -52,7 +52,7 @@ def _join_up_to(lines: list[str], limit: int) -> str:
     for count, line in enumerate(lines):
         used += len(line) + 1
         if used > limit:
-            return "\n".join([*lines[:count], "[Cut. Narrow it down.]"])
+            return "\n".join([*lines[:count], f"[And {len(lines) - count} more.]"])
     return "\n".join(lines)
 
 

@@ -41,12 +41,15 @@ def find(files: Iterable[TextFile], symbols: list[str], limit: int) -> Found:
     """Return the definitions of `symbols`, in about `limit` characters."""
     hits = _hits(files, symbols)
     defined = [symbol for symbol in symbols if hits[symbol]]
-    parts: list[str] = []
     room = limit * 3 // 4  # The rest is for the places of those that do not fit.
-    for count, symbol in enumerate(defined):
-        parts.append(_shown(hits[symbol], room // (len(defined) - count)))
-        room = max(room - len(parts[-1]), 0)
-    return Found("\n".join(parts), [symbol for symbol in symbols if not hits[symbol]])
+    # The short ones go first, so that what they leave of their shares goes to the long ones.
+    shortest_first = sorted(defined, key=lambda symbol: len(_shown(hits[symbol], room)))
+    parts: dict[str, str] = {}
+    for count, symbol in enumerate(shortest_first):
+        parts[symbol] = _shown(hits[symbol], room // (len(defined) - count))
+        room = max(room - len(parts[symbol]), 0)
+    text = "\n".join(parts[symbol] for symbol in defined)
+    return Found(text, [symbol for symbol in symbols if not hits[symbol]])
 
 
 def _hits(files: Iterable[TextFile], symbols: list[str]) -> dict[str, list[_Hit]]:

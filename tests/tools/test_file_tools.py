@@ -123,6 +123,14 @@ def test_a_symbol_is_shown_with_its_body(tool, repo):
     assert undefined == "No definition of fast. As text:\nm/a.py\n7:    A().go(fast)"
 
 
+def test_a_long_definition_gets_the_room_that_short_ones_leave(tool, repo):
+    short = "".join(f"def short{n}(): ...\n" for n in range(9))
+    write(repo, {"a.py": "def long():\n" + "    step = 1\n" * 600 + "    return 7\n" + short})
+    names = " ".join(f"short{n}" for n in range(9))
+    output = tool("search_files", symbol=f"long {names}").output
+    assert output.index("return 7") < output.index("short0") and "[Cut" not in output
+
+
 def test_a_class_that_is_too_long_gives_its_start_and_its_members(tool, repo):
     body = "        x = 1\n" * 3000
     write(repo, {"a.py": f"class A:\n    def one(self):\n{body}    def two(self): ...\n"})
