@@ -7,6 +7,7 @@ the tester upholds them or has used its attempts, the coder hears of the failure
 from ....storage.db.store import Store
 from ....storage.text import clip
 from ...agents.control_tools.reports import SubmitTests, Uphold
+from ...agents.prompts import prompt
 from ...kernel import documents
 from ...verdicts.records import Verdict
 from .. import consults
@@ -51,8 +52,8 @@ def send_back(run: Run, store: Store) -> Steps:
         yield from specifiers.assign(
             run,
             "tester",
-            "mend-findings",
-            values={"problems": problems},
+            "mend-tests",
+            values={"problems": prompt("findings", {"findings": problems})},
             renew=True,
             ends=(SubmitTests.NAME, Uphold.NAME),
         )

@@ -186,7 +186,7 @@ def test_a_fault_in_the_testers_files_goes_to_it_until_it_has_used_its_attempts(
     manager = under_test(store)
     for number in range(manager.run.cards["tester"].temperament.attempts):
         output = fail_by_the_tests(manager)
-        assert output.tasks == {"tester/r": "mend-findings"} and not output.rounds
+        assert output.tasks == {"tester/r": "mend-tests"} and not output.rounds
         assert "Untidy." in output.sent(Assign)["tester/r"].values["problems"]
         assert manager.write_tests(f"assert {number}\n").rounds == {"main": "test"}
     assert fail_by_the_tests(manager).rounds == {"main": "repair"}
