@@ -19,6 +19,7 @@ from . import to_format_2
 # Resizing would invalidate open readers. The map is address space, not disk.
 MAP_SIZE = 1 << 38
 MIB = 1 << 20
+COPY_BATCH = 4 * MIB  # Of a copy, in one transaction.
 MAX_KEY = 511  # Bytes. LMDB takes no longer key.
 MAX_CANDIDATES = 5  # How many keys are named when a shortened id is ambiguous.
 DATA = "data.mdb"
@@ -107,10 +108,19 @@ class Database:
         )
 
     def copy(self, folder: Path) -> None:
-        """Copy all that is committed now, without the free pages, into an empty folder."""
-        with self._translating_errors():
-            self._env.copy(str(folder), compact=True)
-        (folder / DATA).chmod(0o600)
+        """Write all that is committed now into an empty folder, record by record.
+
+        LMDB's own copy is of pages, whose unused parts can still hold what was deleted.
+        """
+        map_size = _map_size(self.path)
+        with (
+            self.read() as source,
+            lmdb.open(str(folder), map_size=map_size, mode=0o600, lock=False, sync=False) as target,
+        ):
+            records = source.cursor().iternext()
+            while batch := _next_batch(records):
+                with target.begin(write=True) as txn:
+                    txn.cursor().putmulti(batch, append=True)
         sync(folder / DATA)
 
     def compact(self) -> None:
@@ -182,6 +192,17 @@ def holds_store(home: Path) -> bool:
     """
     file = home / "store" / DATA
     return os.path.isfile(file) and file.stat().st_size > 0
+
+
+def _next_batch(records: Iterator[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+    batch: list[tuple[bytes, bytes]] = []
+    size = 0
+    for key, data in records:
+        batch.append((key, data))
+        size += len(key) + len(data)
+        if size > COPY_BATCH:
+            break
+    return batch
 
 
 def _open(path: Path) -> lmdb.Environment:

@@ -256,3 +256,21 @@ def test_a_scan_refuses_too_many_files_before_it_has_read_them(store, repo, monk
     assert not list(store.uses.since(0))
     write(repo, {"b/.gitignore": "*"})
     assert scan(store, repo).files == 40
+
+
+def test_a_compacted_store_holds_no_byte_of_what_was_deleted(store):
+    rng = random.Random(0)
+    kept = {}
+    for round in range(30):
+        with store.write() as txn:
+            for n in range(20):
+                txn.put(b"gone:%d:%d" % (n, round), b"deleted!" * rng.randrange(1, 100))
+                kept[b"kept:%d:%d" % (n, round)] = rng.randbytes(rng.randrange(5000))
+                txn.put(b"kept:%d:%d" % (n, round), kept[b"kept:%d:%d" % (n, round)])
+        with store.write() as txn:
+            for n in range(20):
+                txn.delete(b"gone:%d:%d" % (n, round))
+    store.compact()
+    assert b"deleted!" not in (store.path / "data.mdb").read_bytes()
+    with store.read() as txn:
+        assert {key: data for key, data in txn.cursor() if key.startswith(b"kept:")} == kept
