@@ -64,7 +64,11 @@ def _commands(settings: RunSettings) -> str:
         lines.append(f"Some tests: `{by_hand.one_file}`")
     linters = settings.tests.lint or settings.detected_linters
     if linters:
-        label = "Lint and types" if settings.tests.lint else "Lint and types, if installed"
+        label = (
+            "Lint and types"
+            if settings.tests.lint
+            else "Lint and types (not required, and may fail on old code)"
+        )
         lines.append(f"{label}: " + ", ".join(f"`{command}`" for command in linters))
     return "\n".join(lines)
 

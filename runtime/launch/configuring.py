@@ -1,6 +1,7 @@
 """Working out the settings and the cards for work on a repository."""
 
 import os
+import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,7 +45,7 @@ def configure(runtime: Runtime, repo: Path, overrides: Overrides, origin: str = 
         models=loaded.models,
         limits=loaded.limits,
         tests=tests,
-        detected_linters=tuple(detection.lint_commands(repo, tests.runner)),
+        detected_linters=_installed_linters(repo, tests.runner, environment),
         environment=environment,
         sandbox=loaded.sandbox,
         cluster=loaded.cluster,
@@ -117,6 +118,15 @@ def _has_pytest(repo: Path, environment: str) -> bool:
     folders = [repo / name for name in (*python.OWN_ENVIRONMENTS, environment) if name]
     folder = next(filter(Path.is_dir, folders), None)
     return folder is None or python.has_pytest(folder)
+
+
+def _installed_linters(repo: Path, runner: str, environment: str) -> tuple[str, ...]:
+    """Return the repository's lint and type commands, less those whose program is missing."""
+    environments = filter(None, (*python.OWN_ENVIRONMENTS, environment))
+    folders = [repo / "node_modules/.bin", *(repo / name / "bin" for name in environments)]
+    path = os.pathsep.join([*map(str, folders), *os.get_exec_path()])
+    commands = detection.lint_commands(repo, runner)
+    return tuple(line for line in commands if shutil.which(line.split()[0], path=path))
 
 
 def _exposures(repo: Path, team: dict[str, Card]) -> tuple[str, ...]:

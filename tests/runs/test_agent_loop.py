@@ -1,6 +1,7 @@
 """What the loop makes of replies that go wrong."""
 
 import json
+import shutil
 
 import pytest
 from support.command import branches
@@ -130,12 +131,15 @@ def test_a_recording_replays_to_the_same_outcome(fm, provider):
 
 
 def test_agents_are_given_a_map_the_commands_and_the_repositorys_guide(fm, repo, provider):
-    write(repo, {"AGENTS.md": "\ufeffUse tabs, always.\r\n", "ruff.toml": ""})
+    write(repo, {"AGENTS.md": "\ufeffUse tabs, always.\r\n", "ruff.toml": "", ".flake8": ""})
+    (write(fm.folder, {"bin/ruff": ""}) / "bin/ruff").chmod(0o755)
+    fm.env["PATH"] = f"{fm.folder}/bin:/usr/bin:/bin"
     write(repo, {"a.py": "def other(): ...\n", "z.py": "def double(n):\n    return n\n"})
     fm.run(provider.serve(fm, Script()), status=1)
     told = provider.requests[0].text
     assert told.index("z.py (2 lines): double 1-2") < told.index("a.py (1 line): other 1")
-    assert "`python -m pytest -q FILE`" in told and "if installed: `ruff check" in told
+    assert "`python -m pytest -q FILE`" in told and "old code): `ruff check" in told
+    assert "`flake8" not in told or shutil.which("flake8", path="/usr/bin:/bin")
     assert "Use tabs, always." in told
 
 
