@@ -37,6 +37,8 @@ def with_fork_point(run: Run, role: str, assignment: Assign) -> Assign:
     may_fork = roles.shares_prefix(card, run.settings) and _may_see_all_of(card, run.cards["pm"])
     if not (may_fork and version.fork_point and version.spec):
         return assignment
+    if role == "tester" and version.spec.had_logic:  # Its tests would follow the pm's code.
+        return assignment
     values = assignment.values | {"settled": version.spec.settled}
     return replace(assignment, fork_point=version.fork_point, values=values)
 

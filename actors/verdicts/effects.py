@@ -93,6 +93,7 @@ class SpecReady(SystemMessage, frozen=True):
     examples: list[str]
     gist: str  # The description and the criteria, for the decision log.
     settled: str = ""  # What the check made of it, for one who has read the pm's call.
+    had_logic: bool = False  # That call's contract holds code, which the check took out.
 
 
 class SuiteReady(SystemMessage, frozen=True):
@@ -175,9 +176,8 @@ class Checks:
             path_text(path).endswith(profile.sources) for path in trees.files(store, start)
         )
         at_start = load(store, check.inputs.baseline, Baseline)
-        spec, problems = specs.check(
-            load(store, check.handed_in, Spec), check.kind, profile, at_start, has_code
-        )
+        handed_in = load(store, check.handed_in, Spec)
+        spec, problems = specs.check(handed_in, check.kind, profile, at_start, has_code)
         for line in dict.fromkeys(listed.command for listed in spec.commands):
             if program := commands.lacking_program(self._runner(job), start, line):
                 problems.append(f"`{line}` cannot run here, since there is no {program}.")
@@ -199,7 +199,8 @@ class Checks:
             tester_tree=tree,
             examples=spec.examples,
             gist=gist,
-            settled=specs.settled(load(store, check.handed_in, Spec), spec),
+            settled=specs.settled(handed_in, spec),
+            had_logic=specs.had_logic(handed_in, spec),
         )
 
     def check_tests(self, check: CheckTests, job: Job) -> SuiteReady | Rejected:

@@ -1,5 +1,7 @@
 """Checking a spec that the pm handed in, and writing it out for those who work from it."""
 
+import re
+
 from msgspec.structs import replace
 
 from ...storage.errors import Error
@@ -13,6 +15,7 @@ from .runners.cases import Names
 MAX_SPEC = 100_000
 MAX_CRITERIA = 200
 MAX_START = 50  # Characters by which a criterion is known again.
+PLACEHOLDERS = {"pass", "raise", "NotImplementedError", "todo", "unimplemented"}
 IMPORTS = "Test files begin with"
 
 
@@ -90,6 +93,16 @@ def settled(handed_in: Spec, accepted: Spec) -> str:
     }
     starts = [f"{n}. {headline(text, MAX_START)}" for n, text in enumerate(accepted.criteria, 1)]
     return _joined({"Its criteria's numbers": starts, IMPORTS: sections[IMPORTS], **changed})
+
+
+def had_logic(handed_in: Spec, accepted: Spec) -> bool:
+    """Whether the check has taken code out of the contract, beyond comments and placeholders."""
+
+    def words(spec: Spec) -> set[str]:
+        code = "\n".join(module.signatures for module in spec.contract)
+        return set(re.findall(r"\w+", re.sub(r"(#|//) .*", "", code)))
+
+    return bool(words(handed_in) - words(accepted) - PLACEHOLDERS)
 
 
 def _without_layout(lines: list[str]) -> str:
