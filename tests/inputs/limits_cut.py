@@ -33,6 +33,7 @@ from folkmoot.actors.runs.branches import assignments
 from folkmoot.actors.runs.branches.records import Branch, CoderNotes, Disputed
 from folkmoot.actors.runs.outcome import explanations
 from folkmoot.actors.runs.records import Run
+from folkmoot.actors.runs.spec.records import Version
 from folkmoot.actors.safety.approvals import Need
 from folkmoot.actors.sandbox import dependencies
 from folkmoot.actors.sandbox.extras import Extras
@@ -190,7 +191,8 @@ def many_disputes(w):
     tests = [f"t{n}" for n in range(99)]
     failed = BranchTested("", False, 0, 99, "", "", "", tests)
     branch = Branch(id="main", snapshot="", tree="", coder=CoderNotes(last_result=failed))
-    run = Run(cards={"coder": cards.shipped("coder")})
+    version = Version(number=1, by="", time=0, requirement="", change="")
+    run = Run(cards={role: cards.shipped(role) for role in ("pm", "coder")}, versions=[version])
     assign = Assign(task="", ends=("a",), area="")
     while "dispute" in assignments.ready_to_send(run, branch, assign).ends:
         ruled = Disputed(

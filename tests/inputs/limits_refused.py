@@ -28,7 +28,7 @@ from folkmoot.actors.meetings.records import MEETINGS, AddNote, Ask, Meeting
 from folkmoot.actors.runs import controls
 from folkmoot.actors.runs.messages import AddSteer
 from folkmoot.actors.runs.outcome import questions
-from folkmoot.actors.runs.records import WORKING, QuestionState, Run
+from folkmoot.actors.runs.records import WORKING, ControlState, QuestionState, Run
 from folkmoot.actors.runs.spec import versions
 from folkmoot.actors.safety import shell
 from folkmoot.actors.sandbox import process
@@ -253,7 +253,9 @@ PAST = {
     "A steer": {
         "5,000": lambda w: w.op("SteerRun", run="r", text=x(5001)),
         "100": lambda w: [
-            *controls.on_add_steer(replace(A_RUN, steers=[None] * 100), AddSteer("a"), None)
+            *controls.on_add_steer(
+                replace(A_RUN, controls=ControlState(steers=[None] * 100)), AddSteer("a"), None
+            )
         ],
     },
     "A meeting's prompt, or an objection to a spec": {
