@@ -155,8 +155,8 @@ setup = 'touch "$DEPS/$(cat requirements.txt).py"'\n"""
     def stalled():
         assert process.poll() is None, process.communicate()
         for name, worker in zip(hosts.names, hosts.workers, strict=True):
-            for file in (tmp_path / name).glob("**/workspaces/*/calc.py"):
-                with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(FileNotFoundError):  # Folders come and go meanwhile.
+                for file in (tmp_path / name).glob("**/workspaces/*/calc.py"):
                     if file.read_text() == RIGHT and (file.parent / "stalled").exists():
                         return worker
         return None
