@@ -104,7 +104,7 @@ def _compose(
     for name in ("requirement", "role"):  # Every task gets these, wherever else it puts them.
         if news.get(name, "") not in text:
             text = f"{news[name]}\n\n{text}"
-    standing = {name: told for name, told in news.items() if forks or told.strip() in text}
+    standing = {name: part for name, part in news.items() if forks or part.strip() in text}
     return ChatMessage("user", text, brief=True, forks=forks, standing=standing)
 
 

@@ -83,20 +83,20 @@ def accounts(store: Store, me: Registration, mine: Activity) -> list[Account]:
 
     limits = settings_of(store, me.run).limits
     own_budget = Budget(limits.tokens, limits.dollars)
-    found: list[Account] = []
+    goal_accounts: list[Account] = []
     with store.read() as txn:
         goal = CHARGED_TO.get(txn, me.run)
         if goal and (budget := BUDGETS.get(txn, goal)):
             agents = with_mine(_agents_of_goal(txn, goal))
             remedy = f"Raise it with `folkmoot goal budget {goal}`."
-            found.append(Account(f"The goal {goal}", budget, agents, remedy))
+            goal_accounts.append(Account(f"The goal {goal}", budget, agents, remedy))
             own_budget = Budget(budget.tokens, limits.dollars)  # It may use the goal's tokens.
         agents = with_mine(_agents_of_run(txn, me.run))
     if me.run.startswith(TASK_SCOPE_PREFIX):
         remedy = "Raise limits.tokens or limits.dollars in the settings."
-        return [*found, Account("The task", own_budget, agents, remedy)]
+        return [*goal_accounts, Account("The task", own_budget, agents, remedy)]
     remedy = "Raise it with --budget or --dollars."
-    return [*found, Account("The run", own_budget, agents, remedy)]
+    return [*goal_accounts, Account("The run", own_budget, agents, remedy)]
 
 
 def spent(txn: Txn, goal: str) -> Usage:

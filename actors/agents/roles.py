@@ -68,11 +68,11 @@ def tools_of(card: Card, settings: RunSettings) -> tuple[str, ...]:
 
 def tools_shown(card: Card, settings: RunSettings) -> tuple[str, ...]:
     """Return the names of the tools that are described to the agent's model."""
-    own = tools_of(card, settings)
+    usable = tools_of(card, settings)
     is_constrained = catalog.is_constrained(model_of(card, settings), settings.models)
     if is_constrained or not shares_prefix(card, settings):
-        return own
-    return tuple(dict.fromkeys((*_useful(settings.team_tools, settings), *own)))
+        return usable
+    return tuple(dict.fromkeys((*_useful(settings.team_tools, settings), *usable)))
 
 
 def _useful(names: Iterable[str], settings: RunSettings) -> list[str]:

@@ -118,7 +118,7 @@ def definitions(path: str, data: bytes) -> list[Definition]:
         return []
     query = _query(grammar, _PATTERNS.get(path.rpartition(".")[2], _SCRIPT))
     lines = data.split(b"\n")
-    found: list[Definition] = []
+    in_order: list[Definition] = []
     scopes: list[_Scope] = []
     for match in _matches(query, root, syntax.timer_for(data)):
         while scopes and scopes[-1].end_byte <= match.node.start_byte:
@@ -138,9 +138,9 @@ def definitions(path: str, data: bytes) -> list[Definition]:
             first=_first_line(match.node, lines),
             last=match.node.end_point.row + 1,
         )
-        found.append(definition)
+        in_order.append(definition)
         scopes.append(_Scope(definition, match.node.end_byte))
-    return found
+    return in_order
 
 
 @functools.cache

@@ -55,8 +55,8 @@ def _fill(folder: Path) -> None:
         file.writelines(f"{key}={value}\n" for key, value in properties.items())
     # The wrapper writes a lock beside each distribution, so only the distribution is linked.
     for mark in (users_home() / _DISTRIBUTIONS).glob("*/*/*.ok"):
-        own = folder / mark.parent.relative_to(users_home())
-        own.mkdir(parents=True, exist_ok=True)
+        distribution = folder / mark.parent.relative_to(users_home())
+        distribution.mkdir(parents=True, exist_ok=True)
         for entry in mark.parent.iterdir():
             if entry.suffix != ".lck":
-                (own / entry.name).symlink_to(entry)
+                (distribution / entry.name).symlink_to(entry)

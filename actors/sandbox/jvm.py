@@ -44,5 +44,5 @@ def _jdk() -> Path | None:
     """Return the folder of the user's JDK, as their build tool would find it."""
     java = programs.find("java")
     folders = [os.environ.get("JAVA_HOME"), java and java.resolve().parent.parent]
-    found = (Path(folder).resolve() for folder in folders if folder)
-    return next((folder for folder in found if (folder / "release").is_file()), None)
+    candidates = (Path(folder).resolve() for folder in folders if folder)
+    return next((folder for folder in candidates if (folder / "release").is_file()), None)

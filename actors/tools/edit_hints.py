@@ -35,11 +35,11 @@ def hint(data: bytes, old: bytes) -> str:
     skipped = max(first_difference - 3, 0) if len(window) > MAX_SHOWN_LINES else 0
     first = start + skipped + 1
     last = min(start + len(window), first + MAX_SHOWN_LINES - 1)
-    shown = excerpt(data, first, last, MAX_SHOWN).text.rstrip("\n")
+    nearest = excerpt(data, first, last, MAX_SHOWN).text.rstrip("\n")
     if b"".join(b"".join(window).split()) == b"".join(old.split()):
-        return f"{advice}These lines differ from it only in white space:\n{shown}"
+        return f"{advice}These lines differ from it only in white space:\n{nearest}"
     differing = start + first_difference + 1
-    return f"{advice}The nearest match, which differs on line {differing}:\n{shown}"
+    return f"{advice}The nearest match, which differs on line {differing}:\n{nearest}"
 
 
 def _nearest_start(lines: list[bytes], wanted: list[bytes]) -> int | None:

@@ -26,15 +26,15 @@ def excerpt(data: bytes, first: int, last: int, limit: int, *, plain: bool = Fal
 
     Each starts with its number and a tab, unless `plain`. Only the first line is ever cut.
     """
-    shown = bytearray()
+    content = bytearray()
     reached = first - 1
     for line in islice(io.BytesIO(data), first - 1, last):
         if not plain:
             line = b"%d\t%s\n" % (reached + 1, line.rstrip(b"\r\n"))
-        if len(shown) + len(line) > limit:
-            if not shown:
+        if len(content) + len(line) > limit:
+            if not content:
                 return Excerpt(line[:limit].decode(errors="replace"), first, ends_in_mid_line=True)
             break
-        shown += line
+        content += line
         reached += 1
-    return Excerpt(shown.decode(errors="replace"), reached)
+    return Excerpt(content.decode(errors="replace"), reached)

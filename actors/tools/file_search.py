@@ -101,11 +101,11 @@ class SearchFiles(Tool, frozen=True):
             raise Error("Give a `pattern` or a `symbol`.")
         parts: list[str] = []
         if symbols:
-            found = symbol_search.find(self._texts(context), symbols, context.limit)
-            parts.append(found.text)
-            if found.missing:
-                parts.append(f"No definition of {', '.join(found.missing)}. As text:")
-                words = "|".join(re.escape(name.rpartition(".")[2]) for name in found.missing)
+            lookup = symbol_search.find(self._texts(context), symbols, context.limit)
+            parts.append(lookup.text)
+            if lookup.missing:
+                parts.append(f"No definition of {', '.join(lookup.missing)}. As text:")
+                words = "|".join(re.escape(name.rpartition(".")[2]) for name in lookup.missing)
                 parts.append(self._lines_matching(words, context))
         if self.pattern:
             parts.append(self._lines_matching(self.pattern, context))

@@ -110,14 +110,14 @@ class ReadFile(Tool, frozen=True):
         if self.line > max(count, 1):
             raise Error(f"{self.path} has only {counted(count, 'line')}.")
         last = min(self.end or count, count)
-        shown = excerpt(data, self.line, last, context.read_limit, plain=self.plain)
-        if shown.last < last or shown.ends_in_mid_line:
-            onward = f"; go on with line={shown.last + 1}" if shown.last < last else ""
-            within = f" within line {shown.last}" if shown.ends_in_mid_line else ""
-            return Result(True, f"{shown.text}\n[Cut{within}. It has {count} lines{onward}.]")
+        part = excerpt(data, self.line, last, context.read_limit, plain=self.plain)
+        if part.last < last or part.ends_in_mid_line:
+            onward = f"; go on with line={part.last + 1}" if part.last < last else ""
+            within = f" within line {part.last}" if part.ends_in_mid_line else ""
+            return Result(True, f"{part.text}\n[Cut{within}. It has {count} lines{onward}.]")
         if self.plain:
-            return Result(True, shown.text)
-        return Result(True, f"{shown.text}[{self.path} has {counted(count, 'line')}.]")
+            return Result(True, part.text)
+        return Result(True, f"{part.text}[{self.path} has {counted(count, 'line')}.]")
 
 
 def _with_syntax_note(result: Result, path: str, before: bytes, after: bytes) -> Result:

@@ -41,8 +41,8 @@ class BlindTests:
         if self.suite.all_loaded:
             return set(tests)
         names = Names(cases)
-        found = (names.tests(name) or self._meant_by(name, cases) or [name] for name in tests)
-        return {test for ids in found for test in ids}
+        id_groups = (names.tests(name) or self._meant_by(name, cases) or [name] for name in tests)
+        return {test for ids in id_groups for test in ids}
 
     def _meant_by(self, name: str, cases: Cases) -> list[str]:
         """Return the new tests of its file that a stand-in id means, if it has a slip in it."""

@@ -92,8 +92,8 @@ def _build_settings(pattern: bytes) -> Mixture:
     settings = re.compile(pattern)
 
     def tests(data: bytes) -> Tests:
-        found = [b"".join(match[0].split()) for match in settings.finditer(data)]
-        return {SETTINGS_KEY: {repr(found)}} if data else {}
+        compacted = [b"".join(match[0].split()) for match in settings.finditer(data)]
+        return {SETTINGS_KEY: {repr(compacted)}} if data else {}
 
     return Mixture(tests, lambda data: settings.sub(b"", data).split())
 

@@ -170,26 +170,26 @@ def _makes_tests(node: Node, test_macros: set[str]) -> bool:
 
 def examples(markdown: str) -> set[str]:
     """Return the blocks of code that rustdoc tests, each with the words that say how."""
-    found: set[str] = set()
+    fenced: set[str] = set()
     for block in _FENCED.finditer(markdown):
         labels: list[str] = re.findall(r"[\w-]+", block[2])
         if "ignore" not in labels and (not labels or any(map(_RUNS.fullmatch, labels))):
-            found.add(repr(([label for label in labels if label != "rust"], block[3].split())))
+            fenced.add(repr(([label for label in labels if label != "rust"], block[3].split())))
     indented: list[str] = _INDENTED.findall(_FENCED.sub("", markdown))
-    return found | {repr(block.split()) for block in indented if "assert" in block}
+    return fenced | {repr(block.split()) for block in indented if "assert" in block}
 
 
 def tests(data: bytes, all_for_tests: bool = False) -> dict[str, set[str]]:
     """Return the pieces of each test, helper and example, by its name."""
     file = _read(data, all_for_tests)
-    pieces = {name: set(found) for name, found in file.examples.items()}
+    pieces = {name: set(blocks) for name, blocks in file.examples.items()}
     for item in (item for item in file.items if item.for_tests):
         if item.node.type == "use_declaration":  # More names may be added to one.
             paths = rust.used_paths(item.node.child_by_field_name("argument"))
-            found = {repr((item.context, item.attributes, path)) for path in paths}
+            item_pieces = {repr((item.context, item.attributes, path)) for path in paths}
         else:
-            found = {item.piece}
-        pieces.setdefault(item.name or MODULE, set()).update(found)
+            item_pieces = {item.piece}
+        pieces.setdefault(item.name or MODULE, set()).update(item_pieces)
     return pieces
 
 
@@ -224,25 +224,35 @@ def _tricks(file: _File, modules: set[str]) -> Iterator[tuple[str, int]]:
     That is code that asks whether it is being tested, a new meaning for an assertion, and
     another place for one of the `modules`.
     """
+    tricks = ["asks" for _ in range(_times_asking(file))]
+    tricks += _redefined_names(file, modules)
+    for item in file.items:
+        if item.node.type == "mod_item" and item.name in modules:
+            tricks += [mark for mark in item.attributes if re.search(r"\bpath=", mark)]
+    counts: dict[str, int] = {}
+    for trick in tricks:
+        counts[trick] = counts.get(trick, 0) + 1
+        yield trick, counts[trick]
+
+
+def _times_asking(file: _File) -> int:
+    """Count the places where a file's code asks whether it is being tested."""
     text = b" ".join(token for token in file.code if not token.startswith(b'"')).decode("latin-1")
     asking = r"cfg (?:! )?\([^;\]{]{0,200}\btest\b|cfg_attr \( [^\]]{0,200}\btest\b[^\]]{0,200}path"
     marks = [mark for item in file.items if not item.for_tests for mark in item.attributes]
     offered = len([mark for mark in marks if _ALSO_FOR_TESTS.match(mark)])
-    found = ["asks"] * (len(re.findall(asking, text)) - offered)
+    return max(len(re.findall(asking, text)) - offered, 0)
+
+
+def _redefined_names(file: _File, modules: set[str]) -> Iterator[str]:
+    """Yield each assertion that a file defines anew, and each of `modules` that it has inline."""
     for first, name, then in zip(file.words, file.words[1:], file.words[2:], strict=False):
         name = name.removeprefix("r#")
         redefines = name in _ASSERTIONS and (
             first == "macro_rules!" or first + then in ("as;", "as,", "as}")
         )
         if redefines or (first == "mod" and name in modules and then == "{"):
-            found.append(name)
-    for item in file.items:
-        if item.node.type == "mod_item" and item.name in modules:
-            found += [mark for mark in item.attributes if re.search(r"\bpath=", mark)]
-    counts: dict[str, int] = {}
-    for trick in found:
-        counts[trick] = counts.get(trick, 0) + 1
-        yield trick, counts[trick]
+            yield name
 
 
 class _Shadows:
@@ -335,10 +345,11 @@ def included(sources: Mapping[str, bytes]) -> Included:
             documents.append(posixpath.normpath(posixpath.join(folder, named.decode("latin-1"))))
         if b"test" not in data or not re.search(rb"\bmod +\w+ *;", data):
             continue
-        own = folder if name in ("lib.rs", "main.rs", "mod.rs") else path.removesuffix(".rs")
+        stands_for_folder = name in ("lib.rs", "main.rs", "mod.rs")
+        module_folder = folder if stands_for_folder else path.removesuffix(".rs")
         for item in _read(data, False).items:
             if item.for_tests and item.node.type == "mod_item":
                 moved = re.search(r'#\[path="(.+?)\.rs"\]', "".join(item.attributes))
-                parts = [folder, moved[1]] if moved else [own, *item.modules, item.name]
+                parts = [folder, moved[1]] if moved else [module_folder, *item.modules, item.name]
                 modules.append(posixpath.normpath(posixpath.join(*parts)))
     return Included(tuple(modules), tuple(documents))

@@ -224,16 +224,16 @@ class _Client:
     def _record_plan(self, plan: list[str]) -> None:
         """The agent sends its whole plan each time. People are shown what has changed."""
         self._invocation.add_text("".join(f"\n{line}" for line in plan) + "\n")
-        shown = set(self._plan)
+        earlier_lines = set(self._plan)
         for line in plan:
-            if line not in shown:
+            if line not in earlier_lines:
                 self._invocation.updates.add_line(f"Plan: {clean(line)}")
         self._plan = plan
 
     def _record_call(self, call: Any) -> Step:
         """Add a tool call to the invocation, or update its step with what has changed."""
         step = self._calls.get(call.tool_call_id)
-        shown = _describe(step) if step else ""
+        earlier_description = _describe(step) if step else ""
         if not step:
             step = self._invocation.add_tool_use("other", clean(call.title or ""))
             self._thinking = False
@@ -246,7 +246,7 @@ class _Client:
         parts = (getattr(getattr(p, "content", None), "text", "") for p in call.content or ())
         if output := "\n".join(filter(None, parts)) or call.raw_output:
             step.output = clip(clean(str(output)), MAX_OUTPUT)
-        if _describe(step) != shown:
+        if _describe(step) != earlier_description:
             self._invocation.updates.add_line(_describe(step))
         return step
 

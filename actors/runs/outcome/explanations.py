@@ -21,15 +21,16 @@ def take(run: Run, store: Store, branch: Branch, tree: str, modules: list[Module
     """Record what the coder says of `tree`. What it said before holds while a file is unchanged."""
     if not run.settings.meetings.explain:
         return
-    given = [_tidy(module) for module in modules[:MAX_EXPLAINED]]
-    accounts = {account.path: account for account in _still_true(run, store, branch, tree) + given}
+    handed_in = [_tidy(module) for module in modules[:MAX_EXPLAINED]]
+    earlier = _still_true(run, store, branch, tree)
+    accounts = {account.path: account for account in earlier + handed_in}
     if not accounts:
         return
     explanation = Explanation(list(accounts.values())[-MAX_EXPLAINED:])
     ref = documents.publish(store, run.id, "evidence", explanation)
     branch.explanation = ExplanationState(tree=tree, ref=ref)
-    if given:
-        text = "\n".join(f"{m.path}: {m.duty} {m.evidence}" for m in given)
+    if handed_in:
+        text = "\n".join(f"{m.path}: {m.duty} {m.evidence}" for m in handed_in)
         coder = run.address("coder", branch.id)
         yield add_to_decision_log(run, "explanation", text, by=coder, branch=branch.id)
         yield Announce("branch.explained", "", branch=branch.id)

@@ -82,6 +82,10 @@ def compare(first: str, second: str, example: str = "") -> Comparison:
         return "same" if not one or not other or _is_word(one) or _is_word(other) else "unclear"
     if not one or not other:
         return "unclear"
+    return _compare_meanings(one, other)
+
+
+def _compare_meanings(one: Value | Failure, other: Value | Failure) -> Comparison:
     if isinstance(one, Value) and isinstance(other, Value):
         return _compare_values(one, other)
     if isinstance(one, Failure) and isinstance(other, Failure):

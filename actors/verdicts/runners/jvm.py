@@ -188,8 +188,8 @@ def build_failures(output: str) -> Cases:
     """
     lines = [line[:MAX_LINE] for line in output.splitlines()]
     if errors := _compile_errors(lines):
-        shown = "; ".join(errors[:MAX_ERRORS])
-        case = Case("error", f"It did not compile. {shown}", "\n".join(errors[:MAX_ERRORS]))
+        summary = "; ".join(errors[:MAX_ERRORS])
+        case = Case("error", f"It did not compile. {summary}", "\n".join(errors[:MAX_ERRORS]))
         return {".": case, errors[0].partition(":")[0]: case}
     if "There are test failures" in output.rpartition("BUILD FAILURE")[2]:
         return {}

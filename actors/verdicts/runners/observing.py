@@ -78,5 +78,5 @@ def aim_marks(workspace: Path, files: Sequence[str], scratch: Path) -> None:
 
 
 def read_marks(scratch: Path) -> set[int]:
-    found = (re.fullmatch(rf"{_MARK}([0-9]{{1,9}})", name) for name in os.listdir(scratch))
-    return {int(match[1]) for match in found if match}
+    matches = (re.fullmatch(rf"{_MARK}([0-9]{{1,9}})", name) for name in os.listdir(scratch))
+    return {int(match[1]) for match in matches if match}
