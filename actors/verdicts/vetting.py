@@ -24,7 +24,7 @@ from .runners.cases import (
     title_of,
 )
 from .slips import LooseNames
-from .tryout import Tryout, try_out
+from .tryout import Tryout, tester_tree, try_out
 
 MAX_PROBLEMS = 10
 MAX_LISTED = 300  # Characters.
@@ -50,6 +50,7 @@ def vet(
     # Each check makes sense only once those before it are met.
     problems = (
         [*_broken_tests(tryout, tryout.unloaded, sees_start), *_lost_or_left(tryout, renamed)]
+        or [*_code_in_place_of_tests(tryout, criteria, tree, sees_start)]
         or [*_without_criterion(tryout, criteria, handed_in.tests)]
         or _broken_tests(tryout, [*criteria, *tryout.changed], sees_start)
         or [*_without_effect(tryout, criteria, skipped)]
@@ -226,6 +227,22 @@ def _lost_or_left(tryout: Tryout, renamed: list[str]) -> Iterator[str]:
         is_the_testers = function_of(name) == name and file_of(name) not in inputs.baseline.mixed
         if is_the_testers and file_of(name) not in edited and passing.tests(name):
             yield f"{name} is superseded. Rewrite or remove it."
+
+
+def _code_in_place_of_tests(
+    tryout: Tryout, criteria: Criteria, tree: str, sees_start: bool
+) -> Iterator[str]:
+    """Object to work that holds no test, since all that it changed is code."""
+    if tryout.files or criteria:
+        return
+    inputs = tryout.inputs
+    before = tester_tree(inputs.store, inputs.start, inputs.spec, sees_start)
+    changes = filter(trees.is_file_change, trees.diff(inputs.store, before, tree))
+    if dropped := [path_text(change.path) for change in changes]:
+        yield (
+            f"You changed only {_listed(dropped)}, where no test runs, so that was dropped. "
+            "The coder writes the code. Write your tests in a test file, as your task says."
+        )
 
 
 def _without_criterion(tryout: Tryout, criteria: Criteria, claims: list[Covers]) -> Iterator[str]:

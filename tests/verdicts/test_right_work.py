@@ -136,6 +136,11 @@ def test_a_test_outside_the_owners_selection_goes_back_to_the_tester(trial):
     assert "ran no test of these names: test_two" in trial.spec().problems(*BLIND)
 
 
+def test_a_tester_that_writes_the_code_is_told_so(trial):
+    problems = trial.start({"calc.py": HALF}).spec().problems({"calc.py": RIGHT}, "test_two")
+    assert "You changed only calc.py, where no test runs" in problems
+
+
 @pytest.mark.parametrize("options", ["--cov=calc --cov-fail-under=50", "-n 2"])
 def test_coverage_and_workers_in_the_settings_leave_the_evidence_the_same(trial, options):
     plugins = "-p xdist.plugin -p pytest_cov.plugin"
