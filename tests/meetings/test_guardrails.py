@@ -84,7 +84,7 @@ def test_failures_and_cycles_end_at_their_limits(service, calls, said, count):
 def test_money_is_warned_of_and_checked_before_a_call(fm, provider):
     script = opening()
     for line in script.lines:
-        line["read"] = 100  # Whatever the size of the prompts.
+        line["read"] = 2000  # A fixed cost, and enough not to look as if the prompt had been cut.
     script.say("main", call("list_files"), read=90_000)
     script.say("main", put("a", "a"), read=9000).code("main", RIGHT)
     model = provider.serve(fm, script, "openai:gpt-4o")  # $2.50 for a million tokens.

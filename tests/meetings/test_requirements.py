@@ -144,7 +144,7 @@ def test_pause_stops_the_spending_and_a_steer_is_heard_before_the_next_call(fm, 
 
     assert branches(fm("resume", run))["main"]["passes"]
     first, second = provider.sent_for("coder")
-    assert "one line" not in first.text and second.text.count("Keep it to one line.") == 1
+    assert "Keep it to" not in first.text and second.text.count("Keep it to one line.") == 1
     assert "nothing to pause" in fm.error("pause", run)
 
 
