@@ -56,10 +56,14 @@ def patch(store: Store, work: Work) -> bytes:
         return _patch_without_clone(store, work)
     if work.head:
         return _patch_in(store, work, _repository_of(work))
-    if work.in_repository:  # Only that repository has the filters, and knows the folder's path.
-        require_folder(work.folder)
     if work.folder.is_dir() and (repository := git.repository(work.folder)):
         return _patch_in(store, work._replace(head=git.head(work.folder)), repository)
+    if work.in_repository:  # Only that repository has the filters, and knows the folder's path.
+        require_folder(work.folder)
+        raise Error(
+            f"{work.folder} is no longer in a git repository.",
+            "Put the repository back, or use plain `folkmoot apply`.",
+        )
     return git.patch(store, file_changes(store, work), binary=True)
 
 

@@ -35,6 +35,9 @@ def test_a_moved_repository_with_no_commit_gets_no_patch_with_the_wrong_paths(fm
 
     moved = top.rename(tmp_path / "moved")
     assert f"There is no folder {top}/pkg. If you moved it" in fm.error("apply", run, "--patch")
+    write(top, {"pkg/other": ""})
+    assert "is no longer in a git repository" in fm.error("apply", run, "--patch")
+    shutil.rmtree(top)
     top.symlink_to(moved)
     git(moved, "apply", stdin=fm("apply", run, "--patch")["patch"].encode())
     assert "FIVE" in (moved / "pkg/notes.txt").read_text()
