@@ -21,6 +21,7 @@ from ..settings.run import RunSettings
 from ..verdicts.effects import SpecReady, VerdictInputRefs
 from .branches.records import Branch, Disputed
 from .spec.records import FolderState, SentBack, Specifier, Version
+from .verifying.records import FailureCheck, VerificationState
 
 Steps = Iterator[Instruction]  # What a rule yields, while it changes the run.
 
@@ -31,22 +32,24 @@ ROLES = (*MAKERS, "supervisor")
 MAX_REFUSED_DISPUTES = 3  # Of one branch or of the tester, until it loses the tool.
 
 RunState = Literal[
-    "created", "planning", "executing", "checkpoint", "meeting", "suspended", "aborted"
+    "created", "planning", "executing", "checkpoint", "meeting", "suspended", "aborted", "concluded"
 ]
 Purpose = Literal["advice", "ruling", "question", "dispute", "review"]
 
 ESCALATING_ACTIONS = ("escalate", "terminate")  # Of a guardrail. Only an owner decides after them.
 WORKING: tuple[RunState, ...] = ("created", "planning", "executing")
 # A run in "checkpoint" is paused, and one in "suspended" has had its work accepted.
-_STOPPED: tuple[RunState, ...] = ("checkpoint", "meeting", "suspended", "aborted")
+# One that is "concluded" is a verification that has its verdict, and waits for nobody.
+_STOPPED: tuple[RunState, ...] = ("checkpoint", "meeting", "suspended", "aborted", "concluded")
 RUN_MOVES: dict[RunState, tuple[RunState, ...]] = {
-    "created": ("planning", "checkpoint", "aborted"),
+    "created": ("planning", "checkpoint", "aborted", "concluded"),
     "planning": ("executing", *_STOPPED),
     "executing": ("planning", *_STOPPED),
     "checkpoint": (*WORKING, "suspended", "aborted"),
     "meeting": ("planning", "executing", "suspended", "aborted"),
     "suspended": ("meeting", "planning"),
     "aborted": ("meeting", "planning"),
+    "concluded": ("meeting", "planning"),
 }
 
 
@@ -166,6 +169,7 @@ class Run(msgspec.Struct, kw_only=True):
     meta: RunMetadata = field(default_factory=RunMetadata)
     settings: RunSettings = RunSettings(repo="")
     cards: dict[str, Card] = {}  # By role.
+    verification: VerificationState | None = None
 
     # The work.
     versions: list[Version] = []
@@ -219,6 +223,29 @@ class Run(msgspec.Struct, kw_only=True):
     def testable(self) -> bool:
         """Whether the blind tests are there, or none are needed."""
         return self.kind == "docs" or bool(self.test_inputs.suite)
+
+    @property
+    def submitted(self) -> list[Branch]:
+        """The branches of a verification's changes, in the order that they were given."""
+        return [branch for branch in self.branches.values() if branch.submission]
+
+    @property
+    def obstacle(self) -> str:
+        """Why a verification could not check all that it was asked to, or "" if it could."""
+        if not self.verification:
+            return ""
+        if self.tester.stage == "stuck" and not self.test_inputs.suite:
+            return f"The tester could not write the blind tests. {self.tester.reason}"
+        return self.verification.obstacle
+
+    def failure_checks(self, branch: str) -> dict[str, FailureCheck]:
+        """Return the checks of a change's failures under today's spec and blind tests, by test."""
+        inputs = self.test_inputs
+        return {
+            check.test: check
+            for check in (self.verification.failure_checks if self.verification else ())
+            if check.branch == branch and check.spec == inputs.spec and check.suite == inputs.suite
+        }
 
     @property
     def between_steps(self) -> bool:

@@ -8,6 +8,7 @@ from msgspec import field
 from ...agents.control_tools.reports import Opinion
 from ...agents.messages import Assign, AssignmentFailed
 from ...verdicts.effects import BranchTested
+from ..verifying.records import Submission
 
 BranchState = Literal["forked", "active", "suspended", "merged"]
 Suspension = Literal["review", "technical", "cognitive", "risk", "fork", "unneeded"]
@@ -109,6 +110,8 @@ class Branch(msgspec.Struct, kw_only=True):
     stale: bool = False  # A newer version is active.
     abandoned: bool = False
     requested: bool = False  # A person forked or resumed it, so it goes on whatever others do.
+    submission: Submission | None = None  # If it is a submitted change, which has no coder.
+    repairs: str = ""  # The branch of the submitted change that it grew from, if any.
 
     # Its work.
     snapshot: str  # Its newest node, or the one that it grew from.

@@ -1,0 +1,1 @@
+"""A verification: a run whose first branches are changes that someone else wrote."""

@@ -1,0 +1,1 @@
+"""Verifying a change that someone else wrote."""
