@@ -4,6 +4,8 @@ import re
 import unicodedata
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# What a forge would turn into a mention, a reference, a link or an emoji.
+_LINKED = re.compile(r"[@#!~%$&](?=[\w\"/.+-])|:(?=//|[\w+-]+:)|\bwww(?=\.)|\bGH(?=-\d)", re.I)
 
 
 def clean(text: str) -> str:
@@ -14,6 +16,17 @@ def clean(text: str) -> str:
 def visible(text: str) -> str:
     """Escape control characters, and the characters that reorder what a reader sees."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], clean(text).replace("\r\n", "\n"))
+
+
+def without_ci_commands(text: str) -> str:
+    """Put a backslash into whatever a CI runner would obey in a job's log, such as `::error::`."""
+    text = re.sub(r"^([^\S\n]*)::", r"\1\\::", text, flags=re.MULTILINE)
+    return re.sub(r"(##(?:vso|teamcity)?)\[", r"\1\\[", text)
+
+
+def unlinked(text: str) -> str:
+    """Put an invisible word joiner into each mention, reference and address, which breaks it."""
+    return _LINKED.sub("\\g<0>\N{WORD JOINER}", text)
 
 
 def path_text(path: bytes) -> str:

@@ -18,6 +18,7 @@ from .evaluation import exercises, history
 from .files import browsing, comparing, folders, saving, snapshots
 from .meetings import decision_log, modules, taking_part
 from .runs import apply, approvals, starting, status
+from .verify import report
 
 OperationType = type[Operation[Any]]
 
@@ -36,6 +37,7 @@ def _operations_in(module: ModuleType) -> list[OperationType]:
 _MODULES = (
     starting,
     status,
+    report,
     taking_part,
     approvals,
     decision_log,

@@ -121,6 +121,7 @@ _ROUTES = {
         GET /api/runs
         GET /api/runs/{run}
         GET /api/runs/{run}/spec
+        GET /api/runs/{run}/verification
         GET /api/runs/{run}/log
         GET /api/runs/{run}/follow
         GET /api/runs/{run}/trail

@@ -1,0 +1,96 @@
+"""A verification's report, as data. Each format, and the meeting room, is drawn from it."""
+
+from typing import Literal
+
+import msgspec
+
+from ....actors.models.base import Usage
+from ....actors.verdicts.records import Method, Status
+from ..runs.views import Tally
+
+Outcome = Literal["verified", "refuted", "unverified"]
+OUTCOME_WORDS: dict[Outcome, str] = {
+    "verified": "Verified",
+    "refuted": "Refuted",
+    "unverified": "Not verified",
+}
+
+
+class CriterionReport(msgspec.Struct, frozen=True, kw_only=True):
+    """One criterion, and how one change fared on it."""
+
+    number: int
+    text: str
+    status: Status
+    method: Method
+    evidence: str  # What the status rests on, in words.
+    tests: list[str] = []  # The blind tests that are tied to it.
+
+
+class FindingReport(msgspec.Struct, frozen=True, kw_only=True):
+    """One thing that was found in a change."""
+
+    kind: str
+    title: str  # The kind in words. It holds nothing from the change.
+    verdict: Outcome  # The best that a change with this finding can get.
+    test: str = ""
+    criterion: int = 0
+    path: str = ""  # From the folder of the run.
+    line: int = 0
+    message: str = ""
+    old: str = ""  # A test as it was at the base.
+    new: str = ""  # That test in the change.
+    command: str = ""  # Reproduces it.
+
+    @property
+    def blocks(self) -> bool:
+        return self.verdict != "verified"
+
+    @property
+    def subject(self) -> str:
+        """The test that it is about, or else its place."""
+        place = f"{self.path}:{self.line}" if self.line else self.path
+        return self.test or place
+
+
+class Measure(msgspec.Struct, frozen=True):
+    """A count, such as of the planted faults that were caught."""
+
+    title: str
+    value: str
+
+
+class ChangeReport(msgspec.Struct, frozen=True, kw_only=True):
+    """The verdict on one submitted change, or on a branch that a coder wrote."""
+
+    branch: str
+    name: str  # What a person calls it, such as the ref after --head.
+    verdict: Outcome
+    summary: str  # Why, or what a verified change is shown to do.
+    tests: Tally | None = None
+    criteria: list[CriterionReport] = []
+    findings: list[FindingReport] = []  # Those that refute come first.
+    measures: list[Measure] = []
+
+    def findings_by_title(self) -> list[list[FindingReport]]:
+        """Group the findings that have the same title and the same effect on the verdict."""
+        groups: dict[tuple[str, Outcome], list[FindingReport]] = {}
+        for finding in self.findings:
+            groups.setdefault((finding.title, finding.verdict), []).append(finding)
+        return list(groups.values())
+
+
+class Verification(msgspec.Struct, frozen=True, kw_only=True):
+    """What was asked, what is proved, and what is not. Its secrets are masked."""
+
+    verdict: Outcome  # That of the best submitted change.
+    run: str
+    summary: str
+    requirement: str = ""
+    base: str = ""  # The git commit that the changes are compared with.
+    folder: str = ""  # The run's folder, from the root of its git repository.
+    meeting: str = ""
+    changes: list[ChangeReport] = []
+    recommended: str = ""  # A branch.
+    notes: list[str] = []  # What else a reader should know, such as that there was no sandbox.
+    usage: Usage = Usage()
