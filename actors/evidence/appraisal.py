@@ -17,6 +17,7 @@ from ..kernel.documents import publish
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import SystemMessage
 from ..verdicts.effects import Check, Checks, pool
+from ..verdicts.findings import Finding, Submission
 from ..verdicts.judging import Judge
 from ..verdicts.sides import included_in
 from . import coverage
@@ -47,6 +48,7 @@ class Appraisal(msgspec.Struct, kw_only=True):
     held_out: int = 0  # Cases that gave no feedback.
     held_out_failed: list[str] = []  # Only in format 1, where a branch could pass with some.
     problem: str = ""
+    findings: list[Finding] = []  # For a submitted change, one for each missed fault.
 
     @property
     def score(self) -> float:
@@ -62,6 +64,10 @@ class RateTests(Check, frozen=True):
 
     TOPIC = "appraise"
     tree: str
+    # With it, the faults are planted under the change's whole suite too. Coverage is then taken
+    # from `verdict`, which refers to the branch's, so this is not needed if `tests.faults` is 0.
+    submitted: Submission | None = None
+    verdict: str = ""
 
 
 class Appraised(SystemMessage, frozen=True):

@@ -99,6 +99,13 @@ class Meetings(Section, frozen=True):
     questions: bool = True
 
 
+class Verification(Section, frozen=True):
+    """The table `[verify]`."""
+
+    # What becomes of a change that rewrites an old test, whose old form fails on the new code.
+    rewritten: Literal["unverified", "refute", "allow"] = "unverified"
+
+
 class Policy(Section, frozen=True):
     """The table `[suspension]`: what happens when an agent cannot go on."""
 
@@ -227,6 +234,7 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
     attended: bool = False  # Whether a person can be expected to answer a request.
     spec: Planning = Planning()
     meetings: Meetings = Meetings()
+    verify: Verification = Verification()
     suspension: Policy = Policy()
     approvals: Approvals = Approvals()
     guardrails: tuple[Guardrail, ...] = ()

@@ -8,6 +8,7 @@ import msgspec
 
 from ...storage.content import trees
 from ...storage.db.store import Store
+from ...storage.errors import Error
 from ...storage.files.workspaces import Workspaces
 from ...storage.text import clip, headline, path_text
 from ..agents.control_tools.reports import Spec, SubmitTests
@@ -17,7 +18,8 @@ from ..kernel.envelope import Body, SystemMessage
 from ..settings.run import settings_of
 from . import commands, feedback, layout, specs, vetting
 from .baseline import baseline
-from .inputs import VerdictInputs
+from .findings import Submission
+from .inputs import NO_SPEC, VerdictInputs
 from .judging import Judge
 from .records import Baseline, Suite, Verdict, load_suite
 from .runners.runner import Runner
@@ -47,6 +49,8 @@ class RunBaseline(Check, frozen=True):
     """Run the repository's own tests on the starting snapshot. `BaselineRan` answers."""
 
     TOPIC = "measure"
+    # For a submitted change, a suite that cannot run is no error. It is the baseline's `problem`.
+    for_submission: bool = False
 
 
 class BaselineRan(SystemMessage, frozen=True):
@@ -108,6 +112,7 @@ class CheckBranch(Check, frozen=True):
     TOPIC = "examine"
     tree: str
     last: str = ""  # The verdict before.
+    submitted: Submission | None = None  # With it, `inputs` needs no spec and no suite.
 
 
 class BranchTested(SystemMessage, frozen=True):
@@ -163,7 +168,12 @@ class Checks:
 
     def run_baseline(self, check: RunBaseline, job: Job) -> BaselineRan:
         job.progress = "running the repository's own tests"
-        results = baseline(self._runner(job), check.inputs.start)
+        try:
+            results = baseline(self._runner(job), check.inputs.start)
+        except Error as error:
+            if not check.for_submission:
+                raise
+            results = Baseline(problem=error.message)
         ref = publish(self._store, job.owner.run, "start", results)
         return BaselineRan(ref, len(results.passed), len(results.others))
 
@@ -252,7 +262,7 @@ class Checks:
         )
 
     def _inputs(self, refs: VerdictInputRefs, job: Job) -> VerdictInputs:
-        spec = load(self._store, refs.spec, Spec)
+        spec = load(self._store, refs.spec, Spec) if refs.spec else NO_SPEC
         at_start = load(self._store, refs.baseline, Baseline)
         return VerdictInputs(self._runner(job), refs.start, spec, at_start)
 

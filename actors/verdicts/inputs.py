@@ -13,6 +13,8 @@ from .runners.runner import Runner
 from .rust_tests import Included
 from .sides import Sides, included_in
 
+NO_SPEC = Spec("change", description="", criteria=[], contract=[])  # Without a requirement.
+
 
 @dataclass
 class VerdictInputs:

@@ -8,6 +8,7 @@ import xxhash
 from ...storage.content.trees import Change
 from ...storage.db.store import Store
 from ..kernel.documents import load
+from .findings import ChangeFacts, Finding
 from .runners.cases import Case, Cases, Outcome
 
 Status = Literal["met", "failed", "unverified"]
@@ -26,6 +27,7 @@ class Baseline(msgspec.Struct, frozen=True):
     seconds: float = 0
     mixed: list[str] = []  # The files whose tests are written among code or prose.
     uncollected: list[str] = []  # Files that are named like tests, and that gave none.
+    problem: str = ""  # Why the suite cannot run, at the base of a submitted change.
 
     @property
     def cases(self) -> Cases:
@@ -102,6 +104,10 @@ class Verdict(msgspec.Struct, frozen=True):
     suite: str = ""
     # The commands that fail by the tester's fault, each with its output on the starting code.
     faults_of_tests: dict[str, str] = {}
+    # The next two are only for a submitted change. Each finding that refutes it is also among
+    # `failures`, or is the `problem`. One that leaves it unverified does not affect `ok`.
+    findings: list[Finding] = []  # The weightiest first.
+    change: ChangeFacts | None = None
 
     @property
     def ok(self) -> bool:

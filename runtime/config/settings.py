@@ -25,6 +25,7 @@ from ...actors.settings.run import (
     Seconds,
     Section,
     Tests,
+    Verification,
 )
 from . import toml
 from .toml import Values
@@ -70,6 +71,7 @@ class Settings(Section, frozen=True):
     cluster: Cluster = Cluster()
     spec: Planning = Planning()
     meetings: Meetings = Meetings()
+    verify: Verification = Verification()
     suspension: Policy = Policy()
     approvals: Approvals = Approvals()
     guardrails: tuple[Guardrail, ...] = ()

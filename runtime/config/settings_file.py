@@ -14,6 +14,7 @@ from ...actors.settings.run import (
     Meetings,
     Planning,
     Section,
+    Verification,
 )
 from ...storage.db.database import Table
 from ...storage.db.store import Store
@@ -29,6 +30,7 @@ SAFE = {
     "limits": Limits.__struct_fields__,
     "spec": Planning.__struct_fields__,
     "meetings": Meetings.__struct_fields__,
+    "verify": Verification.__struct_fields__,
     "models": ("calls", "prompts", "context", "max_output", "idle_timeout", "retries", "cool_down"),
     "tests": (
         *("runner", "command", "report", "files", "folder", "canary", "manifests", "setup"),

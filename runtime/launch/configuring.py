@@ -51,6 +51,7 @@ def configure(runtime: Runtime, repo: Path, overrides: Overrides, origin: str = 
         cluster=loaded.cluster,
         spec=loaded.spec,
         meetings=loaded.meetings,
+        verify=loaded.verify,
         suspension=loaded.suspension,
         approvals=loaded.approvals,
         guardrails=loaded.guardrails,
