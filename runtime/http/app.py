@@ -19,11 +19,12 @@ from ..operations.base import Caller
 from ..operations.catalog import OPERATIONS, OperationType, route_of
 from ..problems import Problem
 from ..service.metrics import Metrics
-from ..web.visit import VIEWS, View
+from ..web.visit import VIEWS, View, plain_text
 from . import errors, openapi, pages, reading
 from .errors import as_json
 from .guard import SIGN_IN, Guard, wants_page
 from .reading import Incoming
+from .sessions import KEY_HEADER
 from .streams import Streams
 
 THREADS = 1000  # Long polls hold one each. The guard bounds how many one caller can have.
@@ -68,11 +69,18 @@ class Api:
         ]
         return Litestar(
             handlers + [_route("GET", path, handle) for path, handle in others.items()],
-            exception_handlers={Exception: _error_response},
+            exception_handlers={Exception: self._error_response},
             openapi_config=None,
             logging_config=None,
             request_max_body_size=2 * reading.MAX_BODY,
         )
+
+    def _error_response(self, request: Incoming, error: Exception) -> Response[Any]:
+        if wants_page(request):
+            return pages.error_page(self._runtime, request, error)
+        if KEY_HEADER in request.headers:
+            return pages.form_error(self._runtime, request, error)
+        return errors.to_response(error)
 
     async def _in_thread(self, work: Callable[[], Any]) -> Any:
         return await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=self._threads)
@@ -120,10 +128,11 @@ class Api:
         wanted = _event_filter(request)
         run = caller.run(wanted.run).id if wanted.run else ""
         patterns = wanted.type.replace(",", " ").split() or ["*"]
+        # A page shows an event's text in a notification. A program may want its ids.
+        worded = functools.partial(plain_text, caller) if KEY_HEADER in request.headers else str
+        allowed = self._is_still_allowed(request)
         return _event_stream(
-            self._streams.events(
-                caller, wanted.after, run, patterns, self._is_still_allowed(request)
-            )
+            self._streams.events(caller, wanted.after, run, patterns, allowed, worded)
         )
 
     async def _inbox(self, request: Incoming) -> Response[Any]:
@@ -144,10 +153,6 @@ def _event_filter(request: Incoming) -> EventFilter:
         return msgspec.convert(query, EventFilter, strict=False)
     except msgspec.ValidationError as error:
         raise Error(f"{error}.", "It takes: after (or Last-Event-ID), run, type.") from error
-
-
-def _error_response(request: Incoming, error: Exception) -> Response[Any]:
-    return pages.error_page(error) if wants_page(request) else errors.to_response(error)
 
 
 def _event_stream(chunks: AsyncIterator[bytes]) -> Response[Any]:

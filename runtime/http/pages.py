@@ -3,14 +3,16 @@
 from pathlib import PurePath
 from typing import Any
 
+import msgspec
 from litestar import Response
 
 from ...actors.kernel.envelope import new_id
 from ...storage.errors import Error, NotFound, coded
 from ..home.runtime import Runtime
 from ..operations.base import Caller
-from ..web import board, goals, meetings, rendering, runs, service, snapshots
-from ..web.visit import View, Visit
+from ..operations.names import Names
+from ..web import advice, board, goals, meetings, rendering, runs, service, snapshots
+from ..web.visit import View, Visit, names_for
 from . import errors, sessions
 from .errors import as_json
 from .reading import Incoming
@@ -36,9 +38,22 @@ def render_view(runtime: Runtime, view: View, request: Incoming) -> Response[Any
     return _html(content)
 
 
-def error_page(error: Exception) -> Response[Any]:
+def _names(runtime: Runtime, request: Incoming) -> Names:
+    return names_for(Caller(runtime, request.user, "")) if request.user else Names(None)
+
+
+def error_page(runtime: Runtime, request: Incoming, error: Exception) -> Response[Any]:
     problem, status, _ = errors.describe(error)
-    return _html(rendering.render("error", problem=problem, status=status), status)
+    page = rendering.render("error", _names(runtime, request), problem=problem, status=status)
+    return _html(page, status)
+
+
+def form_error(runtime: Runtime, request: Incoming, error: Exception) -> Response[Any]:
+    """Return the API's error, and in `shown` the text and the links that a page shows for it."""
+    problem, status, headers = errors.describe(error)
+    text = f"{problem.detail} {problem.hint}".strip()
+    shown = [piece._asdict() for piece in advice.in_error(text, _names(runtime, request))]
+    return as_json(msgspec.to_builtins(problem) | {"shown": shown}, status, headers)
 
 
 def asset(request: Incoming) -> Response[Any]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import msgspec
 
+from ...actors.kernel.envelope import Event
 from ...actors.kernel.kernel import Kernel, trail
 from ...actors.kernel.records import COUNTERS, Audit
 from ..operations.admin.messages import inbox_of, message_of
@@ -15,6 +16,10 @@ from ..operations.base import Caller
 
 BATCH = 200
 HEARTBEAT = b": heartbeat\n\n"
+
+
+def _encoded(event: Event) -> bytes:
+    return b"id: %d\ndata: %s\n\n" % (event.id, msgspec.json.encode(event))
 
 
 class Streams:
@@ -63,8 +68,12 @@ class Streams:
         run: str,
         patterns: list[str],
         allowed: Callable[[], bool],
+        worded: Callable[[str], str],
     ) -> AsyncIterator[bytes]:
-        """Stream the events that follow the id `after`, or else those from now on."""
+        """Stream the events that follow the id `after`, or else those from now on.
+
+        `worded` gives the text that is sent for an event's own.
+        """
         with self._kernel.store.read() as txn:
             newest = COUNTERS.get(txn, "number") or 0
         cursor = newest if after is None else min(after, newest)
@@ -77,7 +86,7 @@ class Streams:
                 return None
             cursor = audits[-1].number
             return b"".join(
-                b"id: %d\ndata: %s\n\n" % (event.id, msgspec.json.encode(event))
+                _encoded(msgspec.structs.replace(event, text=worded(event.text)))
                 for event in (audit.event() for audit in caller.masked(audits))
                 if any(fnmatch.fnmatchcase(event.type, pattern) for pattern in patterns)
             )

@@ -1,8 +1,13 @@
-"""The templates and the static files. Every value is escaped, and shown as text."""
+"""The templates and the static files. Every value is escaped, and shown as text.
+
+docs/workbench.md says which filter suits which text.
+"""
 
 import functools
 import hashlib
 import json
+from collections.abc import Iterable
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, cast
@@ -12,14 +17,16 @@ import msgspec
 from markupsafe import Markup, escape
 from rich.text import Text
 
-from ...actors.kernel.records import HUMAN
 from ...actors.models.base import parsed_arguments
 from ...storage.content.contexts import Call
 from ...storage.text import clip, counted, headline, visible
 from ..operations import labels, wording
+from ..operations.names import Names, Piece, name_of, without_addresses
+from . import advice, markdown
 
 HERE = Path(__file__).parent
 MEDIA = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_NAMES = ContextVar[Names]("names")  # For the page being rendered. Macros see none of its values.
 
 
 @functools.cache
@@ -42,10 +49,44 @@ def _when(time: float, style: str = "ago") -> Markup:
     return form.format(style, moment.isoformat(timespec="seconds"), f"{moment:%Y-%m-%d %H:%M} UTC")
 
 
-def _who(address: str) -> str:
-    """Return an address as a name, without the run's id, which the page gives."""
-    role, *rest = address.removeprefix(HUMAN).split("/")
-    return " ".join([role, *rest[1:]])
+def _linked(pieces: Iterable[Piece]) -> Markup:
+    link = Markup('<a href="{}">{}</a>')
+    return Markup().join(
+        link.format(page, visible(text)) if page else visible(text) for text, page in pieces
+    )
+
+
+def _told(text: str) -> Markup:
+    """Return the runtime's own text, with names for its addresses and links for its commands."""
+    return _linked(advice.in_text(text, _NAMES.get()))
+
+
+def _failure(error: object) -> Markup:
+    return _linked(advice.in_error(str(error), _NAMES.get()))
+
+
+def _named(text: str) -> str:
+    """As `_told`, for a place that takes no link."""
+    return "".join(piece.text for piece in advice.in_text(text, _NAMES.get()))
+
+
+def _markdown(text: str, *, told: bool = False) -> Markup:
+    """Render an agent's or a person's text. With `told`, the runtime wrote it around theirs."""
+    return markdown.to_html(text, _told if told else lambda words: escape(without_addresses(words)))
+
+
+def gist(text: str, names: Names, limit: int) -> str:
+    """Return the start of any text on one line, with names and without Markdown's marks."""
+    named = "".join(piece.text for piece in advice.in_text(text[: limit * 10], names))
+    return headline(markdown.to_text(named), limit)
+
+
+def _gist(text: str, limit: int = 200) -> str:
+    return gist(text, _NAMES.get(), limit)
+
+
+def _title_of(id: str) -> str:
+    return _NAMES.get().title(id)
 
 
 def _fitted(text: str, cells: int, *, tail: bool = False) -> str:
@@ -88,7 +129,13 @@ def _environment() -> jinja2.Environment:
         when=_when,
         cost=labels.format_cost,
         seen=_seen,
-        who=_who,
+        who=name_of,
+        title_of=_title_of,
+        told=_told,
+        failure=_failure,
+        named=_named,
+        markdown=_markdown,
+        gist=_gist,
         arguments=_arguments,
         clip=clip,
         headline=headline,
@@ -103,5 +150,9 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def render(template: str, **values: Any) -> str:
-    return _environment().get_template(f"{template}.html").render(values)
+def render(template: str, names: Names | None = None, /, **values: Any) -> str:
+    previous = _NAMES.set(names or Names(None))
+    try:
+        return _environment().get_template(f"{template}.html").render(values)
+    finally:
+        _NAMES.reset(previous)

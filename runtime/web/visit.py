@@ -12,13 +12,15 @@ from ..operations.base import Caller, Operation
 from ..operations.board.mail import ListNotices
 from ..operations.catalog import build
 from ..operations.meetings.taking_part import ListMeetings
+from ..operations.names import Names
 from ..operations.paging import Paged, every
 from ..operations.runs.approvals import ListApprovals
-from .rendering import render
+from .rendering import gist, render
 
 T = TypeVar("T")
 View = Callable[..., str | bytes]  # Bytes are a download.
 VIEWS: dict[str, View] = {}
+NOTIFICATION_LENGTH = 300
 
 
 def view(*paths: str) -> Callable[[View], View]:
@@ -35,6 +37,17 @@ def url(path: str, /, **query: object) -> str:
     """Return `path` with the fields of `query` that are not empty."""
     encoded = urlencode({name: value for name, value in query.items() if value}, safe="/,")
     return f"{path}?{encoded}" if encoded else path
+
+
+def names_for(caller: Caller) -> Names:
+    """Return the titles that the caller may read."""
+    may_view = "view" in caller.me.card.capabilities
+    return Names(caller.store if may_view else None, caller.masked)
+
+
+def plain_text(caller: Caller, text: str) -> str:
+    """Return any text as a browser's notification shows it."""
+    return gist(text, names_for(caller), NOTIFICATION_LENGTH)
 
 
 @dataclass
@@ -79,7 +92,8 @@ class Visit:
 
     def part(self, template: str, **values: Any) -> str:
         """Render a template that has no frame, for a script to put into a page."""
-        return render(template, visit=self, can=self.can, url=url, **values)
+        names = names_for(self.caller)
+        return render(template, names, visit=self, can=self.can, url=url, **values)
 
     def page(self, template: str, **values: Any) -> str:
         """Render a template with what the frame of every page shows."""

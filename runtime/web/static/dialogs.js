@@ -3,6 +3,8 @@
 //   data-open      The dialog's id.
 //   data-set-NAME  A value for its field NAME.
 //   data-seen      What its form has seen, so that one dialog can serve every row of a list.
+//
+// A link that ends in #ID opens that dialog too.
 
 import { all, on, onCapture, one } from "./dom.js";
 import { textFields } from "./drafts.js";
@@ -34,6 +36,17 @@ on("click", "[data-open]", (button) => {
   openDialog(button.dataset.open, values);
   if (button.dataset.seen) one("dialog[open] form").dataset.seen = button.dataset.seen;
 });
+
+function openLinkedDialog() {
+  const id = location.hash.slice(1);
+  if (!document.getElementById(id)?.matches("dialog")) return;
+  history.replaceState(null, "", location.pathname + location.search);
+  one("dialog[open]")?.close();
+  openDialog(id, {});
+}
+
+openLinkedDialog();
+document.addEventListener("navigated", openLinkedDialog);
 
 // Escape does not throw away what was typed into a dialog. Its Cancel does.
 onCapture("cancel", "dialog", (dialog, event) => {

@@ -35,10 +35,10 @@ export function make(tag, properties, ...children) {
   return element;
 }
 
-/** Show a short message in the corner, for a few seconds. */
-export function toast(text) {
-  if (!text.trim()) return;
-  const message = make("p", { className: "toast" }, text);
+/** Show a short message, of texts and links, in the corner for a few seconds. */
+export function toast(...content) {
+  const message = make("p", { className: "toast" }, ...content);
+  if (!message.textContent.trim()) return;
   one("#toasts").append(message);
   setTimeout(() => message.remove(), TOAST_MS);
 }

@@ -24,8 +24,17 @@ function fillIn(template, lookUp) {
   return (template ?? "").replace(/\{(\w+)\}/g, (_, name) => lookUp(name));
 }
 
+/** Return a refusal's text and links, or else `text`. */
+function problemContent(text, refusal) {
+  if (!refusal.shown) return [text];
+  return refusal.shown.map((piece) =>
+    piece.page ? make("a", { href: piece.page }, piece.text) : piece.text,
+  );
+}
+
 function showProblem(form, text, refusal = {}) {
-  const problem = make("p", { className: "problem", role: "alert" }, text);
+  const content = problemContent(text, refusal);
+  const problem = make("p", { className: "problem", role: "alert" }, ...content);
   problem.dataset.own = "";
   const isBlocked = refusal.error === "conflict" && !refusal.confirm_with;
   if (isBlocked && form.matches("[data-seen][data-dirty]")) {
@@ -34,7 +43,7 @@ function showProblem(form, text, refusal = {}) {
     problem.append(" ", button);
   }
   if (form.matches(HAS_ROOM_FOR_A_PROBLEM) && form.isConnected) form.append(problem);
-  else toast(text);
+  else toast(...content);
   problem.scrollIntoView({ block: "nearest" });
   for (const field of all("[data-after]", form)) {
     if (refusal.confirm_with?.includes(field.dataset.after)) field.hidden = false;
