@@ -96,7 +96,8 @@ def _recipient(board: BoardTransaction, request: SendMail, original: Mail | None
     address = board.address_of(name)
     if not address:
         raise NotFound(
-            f"There is nobody called {name!r}.", "See `folkmoot agent list` and `user list`."
+            f"There is nobody called {name!r}.",
+            "See `folkmoot agent list` and `folkmoot user list`.",
         )
     if address == board.actor:
         raise Error("Mail cannot go to its own sender.")

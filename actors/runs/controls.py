@@ -86,7 +86,7 @@ def _require_work(run: Run, verb: str) -> None:
     if run.state not in (*WORKING, "checkpoint") or run.meetings.awaited:
         raise Refusal(
             f"Nobody is at work in run {run.id}, so there is nothing to {verb}.",
-            "Decide in a meeting, or follow it up with `run --continue`.",
+            f"Decide in a meeting, or use `folkmoot run --continue {run.id} TEXT`.",
         )
 
 

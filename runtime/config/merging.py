@@ -49,13 +49,13 @@ def load(store: Store, home: Path, repo: Path, overrides: Overrides, origin: str
     if guarded and not repo_file.approved(store):
         raise Error(
             f"{repo_file.path} sets {', '.join(guarded)}, and this content is not trusted.",
-            f"Read it, then run: folkmoot trust --repo {shlex.quote(origin or str(repo))}",
+            f"Read it, then approve it: folkmoot trust --repo {shlex.quote(origin or str(repo))}",
         )
     opened = opened_by_home(home) if origin and overrides.files else {}
     if opened and not repo_file.approved(store):
         raise Error(
             f"{home / FILE} sets {', '.join(opened)}, and {origin} is not trusted with that.",
-            f"If you trust its code, run: folkmoot trust --repo {shlex.quote(origin)}",
+            f"If you trust its code, say so: folkmoot trust --repo {shlex.quote(origin)}",
         )
     return Loaded(settings, _cards_by_role(layers))
 

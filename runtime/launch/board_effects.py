@@ -32,7 +32,7 @@ from ..home.runtime import Runtime
 from . import background, preparing
 from .configuring import Configured, configure_project
 
-MODEL_HINT = "Give the service a key or --model, or use `folkmoot project set ID --model`."
+MODEL_HINT = "Give the service a key or a model, or use `folkmoot project set ID --model MODEL`."
 
 
 def effects(runtime: Runtime) -> list[Effect[Any]]:

@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 from ...actors.agents.budgets import Budget
 from ...actors.board.planning.goals import Plan
 from ...actors.board.reviews.records import Step
-from ...actors.kernel.records import HUMAN
 from ...actors.models.base import Usage
 from ...storage.text import headline
 from .labels import format_cost
 from .meetings.evidence import Criterion, Evidence, MeetingView
+from .names import without_addresses
 
 MAX_LISTED = 5
 LEFT_OUT_TITLE = "Its changes to tests that are left out, unless you accept them by name"
@@ -279,8 +279,8 @@ def plan_remarks(plan: Plan) -> list[str]:
     remarks += [f"It gives up the must-have: {text}" for text in plan.waived]
     if plan.weaknesses:
         remarks.append(f"Where it is weakest, says the commander: {plan.weaknesses}")
-    if outcome := plan.outcome.replace(HUMAN, ""):
-        remarks.append(outcome)
+    if plan.outcome:
+        remarks.append(without_addresses(plan.outcome))
     return remarks
 
 

@@ -27,7 +27,7 @@ class Control(NamedTuple):
 COMMANDS = {
     "agent list": Control("the agents", "/agents"),
     "apply --markers": Control("“Write conflict markers”", "/runs/{id}/apply"),
-    "apply --patch": Control("use the run's “Patch”", "/runs/{id}"),
+    "apply --patch": Control("apply the run's “Patch”", "/runs/{id}"),
     "apply": Control("“Apply”", "/runs/{id}/apply"),
     "approvals": Control("the permission requests", "/permissions"),
     "check": Control("“Check the store”", "/settings#upkeep"),
@@ -37,6 +37,7 @@ COMMANDS = {
     "goal list": Control("the goals", "/goals"),
     "goal plan": Control("the goal's plan", "/goals/{id}"),
     "lesson list": Control("the lessons", "/lessons"),
+    "meeting decide": Control("the meeting room", "/meetings/{id}"),
     "meeting list": Control("what needs you", "/"),
     "meeting open": Control("“Call a meeting”", "/runs/{id}"),
     "meeting show --diff": Control("the scratch copy", "/meetings/{id}/scratch"),
@@ -49,6 +50,7 @@ COMMANDS = {
     "resume": Control("“Resume”", "/runs/{id}"),
     "run --continue": Control("“Follow up”", "/runs/{id}#follow-up"),
     "skill list": Control("the skills", "/lessons#skills"),
+    "status": Control("the run's page", "/runs/{id}"),
     "task list": Control("the board", "/board"),
     "task": Control("the task's page", "/tasks/{id}"),
     "trust": Control("“Trust a repository”", "/trust?repo={id}"),
@@ -59,6 +61,7 @@ GROUPS = ("project", "task")  # Their second word is a verb, and no argument.
 OPTIONS = {
     "--agent": "the coding agent",
     "--allow": "“Allow the step”",
+    "--budget": "budget",
     "--drop-edits": "“Drop the scratch edits”",
     "--edits": "“Write the scratch edits”",
     "--git-branch": "“Commit to a git branch”",

@@ -1,9 +1,10 @@
 """Agents' and people's Markdown as HTML that can run nothing and load nothing."""
 
-import functools
 import re
+import threading
 from collections.abc import Callable, Iterator, Sequence
 
+from cachetools import LRUCache, cached
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
@@ -30,17 +31,27 @@ _PARSER = _Parser("commonmark", {"html": False, "maxNesting": MAX_NESTING + 2})
 _PARSER.enable(["table", "strikethrough"]).disable("reference")
 
 
-@functools.lru_cache(maxsize=256)  # A live page is rendered again on each event.
+def _count(tokens: Sequence[Token] | None) -> int:
+    return sum(1 + len(token.children or ()) for token in tokens or ())
+
+
+# A live page is rendered again on each event.
+@cached(LRUCache(10 * MAX_TOKENS, lambda tokens: 100 + _count(tokens)), lock=threading.Lock())
 def _parse(text: str) -> Sequence[Token] | None:
-    """Return the tokens of `text`, or None if it is too deep or too intricate."""
     tokens = _PARSER.parse(visible(text))
     inner = [child for token in tokens for child in token.children or ()]
-    too_deep = any(token.level > MAX_NESTING for token in (*tokens, *inner))
-    return None if too_deep or len(tokens) + len(inner) > MAX_TOKENS else tokens
+    too_deep = any(token.level + token.nesting > MAX_NESTING for token in (*tokens, *inner))
+    return None if too_deep or _count(tokens) > MAX_TOKENS else tokens
 
 
 def _tokens(text: str) -> Sequence[Token] | None:
-    return _parse(text) if len(text) <= MAX_LENGTH else None
+    """Return the tokens of `text`, or None if it is past a limit."""
+    if len(text) > MAX_LENGTH:
+        return None
+    # The parser fills up a table's short rows, so a little text can make very many cells.
+    lines = text.splitlines()
+    most_cells = len(lines) * max((line.count("|") for line in lines), default=0)
+    return None if most_cells > MAX_TOKENS else _parse(text)
 
 
 def to_html(text: str, prose: Prose = escape) -> Markup:

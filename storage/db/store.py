@@ -22,7 +22,7 @@ STAGED_BYTES = 4 << 20
 OBJECT = b"object:"
 DIGEST = 32  # Characters. After a collision, an address has a number too.
 MAKE_ROOM = (
-    "Raise store.quota_gb in the data directory's folkmoot.toml if need be, and run: folkmoot gc"
+    "Raise store.quota_gb in the data directory's folkmoot.toml if need be, and then: folkmoot gc"
 )
 
 T = TypeVar("T")

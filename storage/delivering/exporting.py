@@ -125,7 +125,8 @@ def new_branch(
     """
     if not work.head:
         raise Error(
-            f"{work.folder} had no git commit when the run began.", "Use apply, or apply --patch."
+            f"{work.folder} had no git commit when the run began.",
+            "Use `folkmoot apply`, or a patch.",
         )
     repository = _repository_of(work)
     _require_free_name(work.folder, name)

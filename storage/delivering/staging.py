@@ -129,7 +129,7 @@ class Stage:
                 f"Git passes {path_text(path)} through the filter {filtered[path]}. "
                 f"The repository's git configuration sets {', '.join(self._filters.guarded())}, "
                 "and is not trusted.",
-                f"Read it, then run: folkmoot trust --repo {shlex.quote(str(self._top))}",
+                f"Read it, then approve it: folkmoot trust --repo {shlex.quote(str(self._top))}",
             )
         self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin=_nul_ended(files))
         blobs = self._index_blobs()

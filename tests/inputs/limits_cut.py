@@ -1,5 +1,6 @@
 """Going past each limit at which the work goes on without the rest."""
 
+import bisect
 import sys
 
 from folkmoot.actors.agents import loop, prompts, state
@@ -50,6 +51,7 @@ from folkmoot.actors.verdicts.runners.cases import Case
 from folkmoot.runtime.config import cards, skills
 from folkmoot.runtime.http.sessions import Sessions
 from folkmoot.runtime.operations.files import comparing
+from folkmoot.runtime.web import markdown
 from folkmoot.storage.content import search, trees
 from folkmoot.storage.db.database import numbered
 from folkmoot.storage.files.scan import scan
@@ -57,6 +59,13 @@ from limits_world import WORDS, envelope_of, x
 from msgspec.structs import replace
 from support.bench import new_job
 from support.script import SUBMIT, Script
+
+
+def most_rendered(make):
+    """The largest n for which `make(n)` is rendered."""
+    return (
+        bisect.bisect(range(30_000), False, key=lambda n: "prose" in markdown.to_html(make(n))) - 1
+    )
 
 
 def many_browsers(w):
@@ -348,6 +357,11 @@ PAST = {
         )
     },
     "A file in the workbench": {"2": lambda w: largest_read(w, lambda f: shown_whole(w, f).text)},
+    "Markdown in the workbench": {
+        "20,000": lambda w: most_rendered(lambda n: "a" * n),
+        "16": lambda w: most_rendered(lambda n: ">" * n),
+        "10,000": lambda w: 4 * most_rendered(lambda n: "a\n\n" * n),
+    },
     "Browsers signed in as one person": {"50": many_browsers},
     "Items of a list in a schema-constrained reply": {"8": longest_list},
     "A model's context, unless `models.context` is set": {

@@ -120,7 +120,9 @@ def test_a_goal_is_talked_through_in_the_chat_and_its_lesson_is_edited(service, 
     page.get_by_role("button", name="Edit l").click()
     dialog(page).get_by_label("Text").fill(f"Prices change daily. {MARKUP}")
     press(dialog(page), "Save")
-    expect(page.locator("#lessons p.prose").first).to_contain_text("daily")  # And its new version.
+    expect(page.locator("#lessons .markdown").first).to_contain_text(
+        "daily"
+    )  # And its new version.
     page.get_by_role("button", name="Retire l").click()
     expect(page.locator("#lessons")).to_contain_text("Retired")
     assert "daily" in service.api.get("/api/lessons", state="retired")["items"][0]["text"]

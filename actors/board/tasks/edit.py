@@ -98,7 +98,7 @@ def _require_changeable(
     if task.code.run and _changes_requirement(new, changed):
         raise Conflict(
             f"Run {task.code.run} is carrying out task {task.id} as it was.",
-            "Follow that up with `run --continue`, or make the task pending first.",
+            f"Use `folkmoot run --continue {task.code.run} TEXT`, or make the task pending first.",
         )
     if "assignee" in changed and task.status in HELD:
         raise Conflict(f"{task.holder} holds task {task.id}.", "Make it pending or pause it first.")

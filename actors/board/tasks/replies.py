@@ -1,5 +1,6 @@
 """Asking a built-in worker to answer a mention, a mail or a question about a goal."""
 
+from ...kernel.records import HUMAN
 from .. import messages as m
 from ..transaction import BoardTransaction
 from . import create
@@ -17,7 +18,7 @@ def ask_for_reply(
     if board.actor in board.builtin_workers or not (board.may("note") or board.may("claim")):
         return None
     definition = TaskDefinition(
-        title=f"Reply to {board.actor}",
+        title=f"Reply to {board.actor.removeprefix(HUMAN)}",
         description=text[:20_000],
         type=REPLY,
         assignee=worker,

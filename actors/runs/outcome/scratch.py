@@ -104,7 +104,7 @@ def listed(edited: Edited) -> str:
 def adjourn(meeting: str, why: str, unused: Edited) -> Steps:
     """Close a meeting without a decision, and say where to find the edits that it leaves."""
     if unused:
-        command = f"folkmoot meeting show {meeting} --diff scratch/{next(iter(unused))}"
+        command = f"`folkmoot meeting show {meeting} --diff scratch/{next(iter(unused))}`"
         notice = f"Scratch edits were left unused, in {listed(unused)}. To see them: {command}"
         yield notify_people(f"Meeting {meeting} is closed. {notice}")
         why = f"{why} {notice}"

@@ -80,7 +80,7 @@ class CollectGarbage(Operation[Collected], frozen=True):
             try:
                 objects = sweep(store, runtime.workspaces.remembered())
             except StoreError as error:
-                raise StoreError(error.message, error.hint or "Run: folkmoot check") from error
+                raise StoreError(error.message, error.hint or "Try: folkmoot check") from error
             if store.used < store.size() * 0.75:
                 store.compact()
         collected = Collected(objects, records, before=size_before, after=store.size())
