@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar, cast
 
 import click
 import msgspec
@@ -20,7 +20,7 @@ from rich.text import Text
 
 from ...storage.errors import Error
 from ...storage.files import git
-from ...storage.text import clean, visible
+from ...storage.text import clean, visible, without_ci_commands
 from ..config import settings
 from ..connection.local import LocalConnection
 from ..operations.admin.people import WhoAmI
@@ -107,7 +107,9 @@ class Terminal:
         """Print `value` for a program, or `parts` for a person. Only the first value counts."""
         if self.as_json and not self._printed_json:
             self._printed_json = True
-            click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
+            document = json.dumps(msgspec.to_builtins(value), indent=2)
+            # A CI runner obeys `##[…]` anywhere in a line. This spelling means the same in JSON.
+            click.echo(document.replace("##", "#\\u0023"))
         self.show(*parts)
 
     def fail(self, message: str, hint: str = "", code: str = Error.code, **facts: object) -> int:
@@ -119,12 +121,29 @@ class Terminal:
         return 1
 
 
+class _Log:
+    """A stream that is no terminal, and so may be the log of a CI job.
+
+    It is guarded here, after the layout, since wrapping can bring any word to the start of a line.
+    """
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(without_ci_commands(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def _console(*, stderr: bool) -> Console:
     stream = sys.stderr if stderr else sys.stdout
     if isinstance(stream, io.TextIOWrapper):  # The locale's encoding may lack a character.
         stream.reconfigure(errors="backslashreplace")
     width = None if stream.isatty() or "COLUMNS" in os.environ else 120
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+    log = None if stream.isatty() else cast(TextIO, _Log(stream))
+    return Console(file=log, stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
 def command(function: Callable[..., int | None]) -> Callable[..., None]:

@@ -7,7 +7,7 @@ Whatever comes from a repository, a model or a requirement goes through `_prose`
 import re
 from collections.abc import Iterable, Iterator
 
-from ....storage.text import clip, counted, headline, unlinked, visible, without_ci_commands
+from ....storage.text import clip, headline, unlinked, visible, without_ci_commands
 from .records import OUTCOME_WORDS, ChangeReport, FindingReport, Outcome, Verification
 from .tables import comparison
 
@@ -59,7 +59,7 @@ def _change(report: Verification, change: ChangeReport) -> Iterator[str]:
     for findings in change.findings_by_title():
         first = findings[0]
         mark = f"{_MARKS[first.verdict]} " if first.blocks else ""
-        yield f"\n#### {mark}{first.title} ({len(findings):,})\n"
+        yield f"\n#### {mark}{first.heading}\n"
         yield from map(_finding, findings[:MAX_OF_A_KIND])
         if len(findings) > MAX_OF_A_KIND:
             yield f"\nAnd {len(findings) - MAX_OF_A_KIND:,} more."
@@ -69,7 +69,7 @@ def _finding(finding: FindingReport) -> str:
     heading = _code(finding.subject) if finding.subject else ""
     if finding.criterion:
         heading += f" (criterion {finding.criterion})"
-    if not (finding.subject and (finding.blocks or finding.old)):
+    if finding.is_brief:
         return "- " + ": ".join(filter(None, (heading, _prose(finding.message))))
     parts = [f"\n{heading}"]
     if finding.message:
@@ -94,9 +94,7 @@ def _ending(report: Verification) -> Iterator[str]:
         requirement = _fenced(report.requirement)
         yield f"\n<details><summary>The requirement</summary>\n\n{requirement}\n\n</details>"
     yield from (f"\n> {_prose(f'Note: {note}')}" for note in report.notes)
-    base = f" against {_code(report.base[:10])}" if report.base else ""
-    calls = counted(report.usage.calls, "model call")
-    yield f"\n<sub>Folkmoot run `{report.run}`{base}, with {calls}.</sub>"
+    yield f"\n<sub>{_prose(report.footer)}</sub>"
 
 
 def _verdict(outcome: Outcome) -> str:

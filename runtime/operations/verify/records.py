@@ -1,11 +1,13 @@
 """A verification's report, as data. Each format, and the meeting room, is drawn from it."""
 
+import posixpath
 from typing import Literal
 
 import msgspec
 
 from ....actors.models.base import Usage
 from ....actors.verdicts.records import Method, Status
+from ....storage.text import counted
 from ..runs.views import Tally
 
 Outcome = Literal["verified", "refuted", "unverified"]
@@ -13,6 +15,16 @@ OUTCOME_WORDS: dict[Outcome, str] = {
     "verified": "Verified",
     "refuted": "Refuted",
     "unverified": "Not verified",
+}
+_EFFECT_WORDS: dict[Outcome, str] = {
+    "verified": "does not block",
+    "refuted": "refutes the change",
+    "unverified": "leaves it not verified",
+}
+_STATUS_OUTCOMES: dict[Status, Outcome] = {
+    "met": "verified",
+    "failed": "refuted",
+    "unverified": "unverified",
 }
 
 
@@ -25,6 +37,10 @@ class CriterionReport(msgspec.Struct, frozen=True, kw_only=True):
     method: Method
     evidence: str  # What the status rests on, in words.
     tests: list[str] = []  # The blind tests that are tied to it.
+
+    @property
+    def verdict(self) -> Outcome:
+        return _STATUS_OUTCOMES[self.status]
 
 
 class FindingReport(msgspec.Struct, frozen=True, kw_only=True):
@@ -47,10 +63,30 @@ class FindingReport(msgspec.Struct, frozen=True, kw_only=True):
         return self.verdict != "verified"
 
     @property
+    def heading(self) -> str:
+        """Its title, with what it does to the verdict."""
+        return f"{self.title} ({_EFFECT_WORDS[self.verdict]})"
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether one line says enough of it."""
+        return not (self.blocks or self.old)
+
+    @property
     def subject(self) -> str:
         """The test that it is about, or else its place."""
         place = f"{self.path}:{self.line}" if self.line else self.path
         return self.test or place
+
+    def as_text(self) -> str:
+        """Return all that is known of it besides its title and its subject."""
+        parts = {
+            "": self.message,
+            "Old:\n": self.old,
+            "New:\n": self.new,
+            "To reproduce it: ": self.command,
+        }
+        return "\n".join(label + text for label, text in parts.items() if text)
 
 
 class Measure(msgspec.Struct, frozen=True):
@@ -67,6 +103,7 @@ class ChangeReport(msgspec.Struct, frozen=True, kw_only=True):
     name: str  # What a person calls it, such as the ref after --head.
     verdict: Outcome
     summary: str  # Why, or what a verified change is shown to do.
+    files: list[str] = []  # Those that it adds, edits or removes.
     tests: Tally | None = None
     criteria: list[CriterionReport] = []
     findings: list[FindingReport] = []  # Those that refute come first.
@@ -94,3 +131,11 @@ class Verification(msgspec.Struct, frozen=True, kw_only=True):
     recommended: str = ""  # A branch.
     notes: list[str] = []  # What else a reader should know, such as that there was no sandbox.
     usage: Usage = Usage()
+
+    @property
+    def footer(self) -> str:
+        base = f" against {self.base[:10]}" if self.base else ""
+        return f"Folkmoot run {self.run}{base}, with {counted(self.usage.calls, 'model call')}."
+
+    def path_from_root(self, path: str) -> str:
+        return posixpath.normpath(posixpath.join(self.folder, path))

@@ -7,11 +7,6 @@ from ....storage.text import headline
 from .records import OUTCOME_WORDS, ChangeReport, CriterionReport, Outcome, Verification
 
 _STATUS_WORDS: dict[Status, str] = {"met": "met", "failed": "FAILED", "unverified": "not verified"}
-_STATUS_OUTCOMES: dict[Status, Outcome] = {
-    "met": "verified",
-    "failed": "refuted",
-    "unverified": "unverified",
-}
 
 
 class Cell(NamedTuple):
@@ -43,7 +38,7 @@ def comparison(report: Verification) -> Table:
 
 def _criterion_cell(criterion: CriterionReport) -> Cell:
     text = f"{_STATUS_WORDS[criterion.status]}: {headline(criterion.evidence, 300)}"
-    return Cell(text, _STATUS_OUTCOMES[criterion.status])
+    return Cell(text, criterion.verdict)
 
 
 def _measure_cell(change: ChangeReport, title: str) -> Cell:

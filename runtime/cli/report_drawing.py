@@ -1,0 +1,82 @@
+"""A report as a terminal shows it."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from ...storage.text import clip, headline
+from ..operations.verify.records import (
+    OUTCOME_WORDS,
+    ChangeReport,
+    FindingReport,
+    Outcome,
+    Verification,
+)
+from ..operations.verify.tables import Cell, comparison
+from . import drawing
+from .terminal import plain
+
+MAX_OF_A_KIND = 10
+MAX_TEXT = 2000
+STYLES: dict[Outcome, str] = {"verified": "green", "refuted": "red", "unverified": "yellow"}
+
+
+def page(report: Verification) -> Iterator[RenderableType]:
+    """Draw the verdict, then the criteria with their evidence, and then the findings."""
+    yield Text.assemble(_verdict(report.verdict), " ", plain(report.summary))
+    table = comparison(report)
+    if table.rows:
+        yield ""
+        yield drawing.table(*table.header, rows=(map(_cell, row) for row in table.rows))
+    for change in report.changes:
+        if len(report.changes) > 1:
+            name = plain(f"\n{change.name}: ", "bold")
+            yield Text.assemble(name, _verdict(change.verdict), " ", plain(change.summary))
+        yield from _findings(change)
+    yield ""
+    yield from (plain(note, "yellow") for note in report.notes)
+    yield plain(report.footer, "dim")
+
+
+def _verdict(outcome: Outcome) -> Text:
+    return plain(f"{OUTCOME_WORDS[outcome]}.", f"bold {STYLES[outcome]}")
+
+
+def _cell(cell: Cell) -> Text:
+    return plain(cell.text, STYLES[cell.outcome] if cell.outcome else "")
+
+
+def _findings(change: ChangeReport) -> Iterator[RenderableType]:
+    for findings in change.findings_by_title():
+        first = findings[0]
+        style = f"bold {STYLES[first.verdict]}" if first.blocks else "bold"
+        yield plain(f"\n{first.heading}", style)
+        for finding in findings[:MAX_OF_A_KIND]:
+            yield from _finding(finding)
+        if len(findings) > MAX_OF_A_KIND:
+            yield f"  And {len(findings) - MAX_OF_A_KIND:,} more, which --json lists."
+
+
+def _finding(finding: FindingReport) -> Iterator[RenderableType]:
+    if finding.is_brief:
+        parts = (finding.subject, headline(finding.message, 400))
+        yield _indented(": ".join(filter(None, parts)), 2)
+        return
+    criterion = f" (criterion {finding.criterion})" if finding.criterion else ""
+    if finding.subject:
+        yield _indented(finding.subject + criterion, 2)
+    if finding.message:
+        yield _indented(finding.message, 4)
+    if finding.old:
+        sides = (clip(finding.old, MAX_TEXT), clip(finding.new, MAX_TEXT) or "It is gone.")
+        table = drawing.table("Old", "New", rows=[[side.strip("\n") for side in sides]])
+        yield Padding(table, (0, 0, 0, 4), expand=False)
+    if finding.command:
+        yield plain(f"    $ {finding.command}", "cyan")
+
+
+def _indented(text: str, width: int) -> Text:
+    lines = clip(text, MAX_TEXT).strip("\n").split("\n")
+    return plain("\n".join(" " * width + line for line in lines))
