@@ -176,6 +176,12 @@ def _convene(state: State, call: Convene, envelope: Envelope) -> Steps:
     state.meeting = meeting
     state.convener = envelope.sender
     state.notes[meeting.id] = 0
+    if call.closed:
+        meeting.closed = envelope.time
+        meeting.ending = "The verdict needs no decision."
+        yield Put(MEETINGS, meeting.id, meeting)
+        yield answer(envelope, Opened(meeting.id, closed=True))
+        return
     yield from (Join(f"#meeting/{meeting.id}", member) for member in meeting.invited)
     yield Put(MEETINGS, meeting.id, meeting)
     yield Remind(REMINDER, call.remind_after, Overdue())

@@ -75,6 +75,7 @@ class Convene(Body, frozen=True):
     remind_after: float
     snapshot: str  # The one that led to it.
     task: str = ""
+    closed: bool = False  # It is only put on record, and calls nobody.
 
     def summary(self) -> str:
         return self.reason
@@ -90,6 +91,7 @@ class Adjourn(Body, frozen=True):
 class Opened(Body, frozen=True):
     KIND = Kind.RESPONSE
     meeting: str
+    closed: bool = False  # As `Convene` asked.
 
     def summary(self) -> str:
         return self.meeting

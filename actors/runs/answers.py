@@ -21,12 +21,14 @@ from .messages import RoundOver
 from .outcome import accept, explanations, questions
 from .records import SPECIFIERS, Consult, Purpose, Run, Steps
 from .spec import alignment, amendments, baseline, folder, specifiers
+from .verifying import failures
 
 # The reports that can end a consult, by their tools' names.
 CONSULT_REPORTS = {
     report.NAME: report
     for report in (
         reports.Advise,
+        reports.CheckFailures,
         reports.Ruling,
         reports.Reply,
         reports.ReviewCriteria,
@@ -46,6 +48,7 @@ def _end_consult(store: Store, run: Run, request_id: str, report: reports.Report
         "question": questions.take_reply,
         "dispute": partial(amendments.take_pms_answer, store),
         "review": unverified.take_review,
+        "failures": partial(failures.take_readings, store),
     }
     consult = run.consults.pop(request_id)
     yield from rules[consult.purpose](run, consult, report)

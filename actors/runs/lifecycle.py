@@ -13,8 +13,9 @@ from .branches.records import Branch
 from .decision_log import add_to_decision_log
 from .messages import Abort, Begin, FollowUp, ResumeWithSettings
 from .outcome import call_meeting
-from .records import MAIN, Run, Steps
+from .records import ENDED, MAIN, Run, Steps
 from .spec import folder, specifiers, versions
+from .verifying import course
 
 
 def on_begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
@@ -30,16 +31,20 @@ def on_begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
     run.adjustments.configured_strategy = Strategy.of(begin.settings)
     run.cards = begin.cards
     run.test_inputs = VerdictInputRefs(start=begin.tree)
+    run.verification = begin.verification
     yield from _add_root(run, begin.tree)
+    if begin.submissions:
+        course.add_branches(run, begin.submissions)
+    else:
+        run.branches[MAIN] = Branch(id=MAIN, snapshot=run.meta.root, tree=begin.tree)
     requirement = documents.load(store, envelope.ref, str)
     yield from versions.open_version(run, store, run.meta.by, requirement)
     yield answer(envelope, Understood())
 
 
 def _add_root(run: Run, tree: str) -> Steps:
-    """Make the root of the snapshot tree, and the main branch on it."""
+    """Make the root of the snapshot tree."""
     run.meta.root = snapshot_id(run.new_id())
-    run.branches[MAIN] = Branch(id=MAIN, snapshot=run.meta.root, tree=tree)
     root = Snapshot(
         id=run.meta.root,
         kind="root",
@@ -104,7 +109,7 @@ def _take_settings(run: Run, message: ResumeWithSettings | FollowUp) -> None:
 
 def on_abort(run: Run, message: Abort, envelope: Envelope) -> Steps:
     """Note the reason, for `advance` to abort the run once it is not between two steps."""
-    run.controls.abort_reason = "" if run.state in ("suspended", "aborted") else message.why
+    run.controls.abort_reason = "" if run.state in ENDED else message.why
     yield from ()
 
 

@@ -47,6 +47,7 @@ from .outcome import accept, call_meeting, decisions, questions
 from .outcome.merging import Merged
 from .records import RUNS, WORKING, Run, Steps
 from .spec import alignment, amendments, baseline, blind_tests, folder, specifiers, versions
+from .verifying import course, failures, repairs
 
 BEHAVIOUR = "manager"
 
@@ -95,7 +96,7 @@ class BranchManager(Machine[Run]):
             folder.FolderRead: partial(lifecycle.on_folder_read, store),
             BaselineRan: baseline.on_baseline_ran,
             Rejected: specifiers.on_rejected,
-            SpecReady: versions.on_spec_ready,
+            SpecReady: partial(versions.on_spec_ready, store),
             SuiteReady: blind_tests.on_suite_ready,
             Appraised: appraisals.on_appraised,
             Merged: partial(accept.on_merged, store),
@@ -137,11 +138,14 @@ def advance(run: Run, store: Store) -> Steps:
     if run.state == "created":
         run.move("planning")
     if run.state == "planning":
+        yield from course.do_without_spec_if_need_be(run, store)
         yield from versions.advance_draft(run)
     yield from specifiers.check_handed_in_work(run)
 
     if run.state == "executing" and not run.spec_is_suspended:
         yield from amendments.correct_spec_when_due(run, store)
+    if run.state == "executing" and not run.spec_is_suspended:
+        yield from failures.check_when_due(run, store)
     if run.state == "executing":
         yield from alignment.conclude_when_due(run, store)
 
@@ -151,6 +155,7 @@ def advance(run: Run, store: Store) -> Steps:
         yield from disputes.hear_next(run, store)
         yield from faulty_tests.send_back(run, store)
         yield from _start_reviews(run, store)
+        yield from repairs.start_when_due(run, store)
         yield from siblings.stop_or_wake(run)
         yield from scheduler.schedule(run)
         yield from supervisor.ask_for_rulings(run)
@@ -159,7 +164,7 @@ def advance(run: Run, store: Store) -> Steps:
 
     # 5. When nothing else can move, people decide.
     if run.state in WORKING and not _is_busy(run):
-        yield from call_meeting.convene(run, store, call_meeting.reason_to_meet(run))
+        yield from call_meeting.when_nothing_moves(run, store)
 
 
 def _start_reviews(run: Run, store: Store) -> Steps:
@@ -185,7 +190,7 @@ def _is_busy(run: Run) -> bool:
     branches = run.branches.values()
     if run.state == "executing" and any(b.live or b.appraisal.running for b in branches):
         return True
-    return consults.under_way(run, "ruling", "dispute", "review")
+    return consults.under_way(run, "ruling", "dispute", "review", "failures")
 
 
 def _publish(run: Run) -> Steps:

@@ -10,6 +10,7 @@ from ..kernel.envelope import Body, Kind, SystemMessage
 from ..settings.run import RunSettings
 from ..verdicts.effects import BranchTested, CheckBranch, VerdictInputRefs
 from .branches.records import Disputed
+from .verifying.records import Submission, VerificationState
 
 MAX_STEER = 5000
 
@@ -26,6 +27,8 @@ class Begin(Body, frozen=True, kw_only=True):
     kind: str
     settings: RunSettings = field(name="setup")
     cards: dict[str, Card]
+    verification: VerificationState | None = None
+    submissions: list[Submission] = []  # For a verification, whose base is `tree`.
 
 
 class FollowUp(Body, frozen=True, kw_only=True):
@@ -110,6 +113,12 @@ class Round(Body, frozen=True, kw_only=True):
     assignment: Assign | None = field(name="assign")
     test_run: CheckBranch | None = field(name="exam")
     test_inputs: VerdictInputRefs = field(name="grounds")
+
+    @property
+    def is_submitted(self) -> bool:
+        """Whether it tests a submitted change, which no coder has touched."""
+        submitted = self.test_run.submitted if self.test_run else None
+        return submitted is not None and submitted.tree == self.tree and not self.assignment
 
     def summary(self) -> str:
         return self.assignment.task if self.assignment else "test"

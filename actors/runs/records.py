@@ -18,6 +18,7 @@ from ..kernel.instructions import Instruction
 from ..meetings.records import Exchange
 from ..meetings.strategy import Strategy
 from ..settings.run import RunSettings
+from ..verdicts import findings
 from ..verdicts.effects import SpecReady, VerdictInputRefs
 from .branches.records import Branch, Disputed
 from .spec.records import FolderState, SentBack, Specifier, Version
@@ -34,15 +35,16 @@ MAX_REFUSED_DISPUTES = 3  # Of one branch or of the tester, until it loses the t
 RunState = Literal[
     "created", "planning", "executing", "checkpoint", "meeting", "suspended", "aborted", "concluded"
 ]
-Purpose = Literal["advice", "ruling", "question", "dispute", "review"]
+Purpose = Literal["advice", "ruling", "question", "dispute", "review", "failures"]
 
 ESCALATING_ACTIONS = ("escalate", "terminate")  # Of a guardrail. Only an owner decides after them.
 WORKING: tuple[RunState, ...] = ("created", "planning", "executing")
 # A run in "checkpoint" is paused, and one in "suspended" has had its work accepted.
 # One that is "concluded" is a verification that has its verdict, and waits for nobody.
-_STOPPED: tuple[RunState, ...] = ("checkpoint", "meeting", "suspended", "aborted", "concluded")
+ENDED: tuple[RunState, ...] = ("suspended", "aborted", "concluded")
+_STOPPED: tuple[RunState, ...] = ("checkpoint", "meeting", *ENDED)
 RUN_MOVES: dict[RunState, tuple[RunState, ...]] = {
-    "created": ("planning", "checkpoint", "aborted", "concluded"),
+    "created": ("planning", "checkpoint", "aborted"),
     "planning": ("executing", *_STOPPED),
     "executing": ("planning", *_STOPPED),
     "checkpoint": (*WORKING, "suspended", "aborted"),
@@ -63,6 +65,7 @@ class Consult(msgspec.Struct, frozen=True):
     text: str = ""  # The question, the snapshot that is ruled on, or the spec's disputed part.
     meeting: str = ""  # If a person asked there.
     address: str = ""  # The copy's.
+    tests: list[str] = []  # The failing ones that it checks.
 
 
 class Acceptance(msgspec.Struct, frozen=True):
@@ -222,6 +225,8 @@ class Run(msgspec.Struct, kw_only=True):
     @property
     def testable(self) -> bool:
         """Whether the blind tests are there, or none are needed."""
+        if self.verification and not self.tester.busy:  # It goes on with whatever tests there are.
+            return True
         return self.kind == "docs" or bool(self.test_inputs.suite)
 
     @property
@@ -234,9 +239,15 @@ class Run(msgspec.Struct, kw_only=True):
         """Why a verification could not check all that it was asked to, or "" if it could."""
         if not self.verification:
             return ""
+        reasons = [self.verification.obstacle, self.verification.no_spec]
         if self.tester.stage == "stuck" and not self.test_inputs.suite:
-            return f"The tester could not write the blind tests. {self.tester.reason}"
-        return self.verification.obstacle
+            reasons.append(f"The tester could not write the blind tests. {self.tester.reason}")
+        return " ".join(filter(None, reasons))
+
+    def submitted_under(self, branch: Branch) -> findings.Submission | None:
+        """Return, for a verdict, the submitted change that `branch` is or grew from."""
+        change = self.branches.get(branch.repairs, branch)
+        return findings.Submission(change.tree) if change.submission else None
 
     def failure_checks(self, branch: str) -> dict[str, FailureCheck]:
         """Return the checks of a change's failures under today's spec and blind tests, by test."""

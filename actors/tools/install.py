@@ -2,12 +2,15 @@
 
 import shutil
 import tempfile
+import threading
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ...storage.db.store import Store
 from ...storage.errors import Error
 from ...storage.files.checkout import remove
+from ...storage.files.workspaces import Workspaces
 from ..kernel.effects import Job
 from ..network import hosts
 from ..network.hosts import Network, Refusals
@@ -17,6 +20,8 @@ from ..sandbox.process import Outcome
 from ..sandbox.workspace import SandboxWorkspace
 from ..settings.run import RunSettings
 from .base import Result, Tool, ToolContext
+
+_installing = threading.Lock()
 
 
 class InstallDependencies(Tool, frozen=True):
@@ -74,6 +79,22 @@ def install(
         return outcome
     finally:
         remove(bytes(staged))
+
+
+def once(
+    store: Store, workspaces: Workspaces, home: Path, settings: RunSettings, tree: str, job: Job
+) -> Path:
+    """Return the folder of the tree's dependencies, running the set-up command if there is none."""
+    target = dependencies.of_tree(store, settings, tree, home)
+    with _installing:
+        if target.is_dir():
+            return target
+        with workspaces.lease(tree) as workspace:
+            sandbox = SandboxWorkspace(settings, workspace.path, home, "tests")
+            outcome = install(sandbox, job, limit=2000, target=target)
+            if outcome.exit_code:
+                raise Error(f"`{settings.tests.setup}` failed: {outcome.output.strip()}")
+    return target
 
 
 def _keep(sandbox: SandboxWorkspace, staged: Path, target: Path | None) -> None:

@@ -21,8 +21,7 @@ from ...storage.test_repository import history
 from ..cards import Card
 from ..kernel.effects import Cancelled, Job
 from ..kernel.records import Registration
-from ..sandbox import dependencies, repositories
-from ..sandbox.workspace import SandboxWorkspace
+from ..sandbox import repositories
 from ..settings.run import RunSettings
 from . import install
 from .workspace_request import ExecutionContext, WorkspaceRequest
@@ -31,7 +30,6 @@ VERSION = importlib.metadata.version("folkmoot")
 TOPIC = "folkmoot"  # Of the scheduler's events.
 POLL = 0.5
 _opening = threading.Lock()
-_installing = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -155,7 +153,9 @@ def _carry_out(worker: Any, parcel: Parcel, objects: transfer.Objects) -> Answer
             job.slot = parcel.slot
             context = ExecutionContext(store, workspaces, home, parcel.settings, job)
             if parcel.settings.tests.setup and parcel.setup_tree:
-                installed = _install_once(context, parcel.setup_tree)
+                installed = install.once(
+                    store, workspaces, home, parcel.settings, parcel.setup_tree, job
+                )
                 settings = replace(parcel.settings, installed=str(installed))
                 context = ExecutionContext(store, workspaces, home, settings, job)
             result = request.carry_out(context)
@@ -163,18 +163,3 @@ def _carry_out(worker: Any, parcel: Parcel, objects: transfer.Objects) -> Answer
         workspaces.release(request.workspace_owner)
     new_objects = transfer.changed_objects(store, request.tree, request.resulting_tree(result))
     return Answer(worker.address, result=result, objects=new_objects)
-
-
-def _install_once(context: ExecutionContext, tree: str) -> Path:
-    """Return the folder of the tree's dependencies, running the set-up command if there is none."""
-    settings = context.settings
-    target = dependencies.of_tree(context.store, settings, tree, context.home)
-    with _installing:
-        if target.is_dir():
-            return target
-        with context.workspaces.lease(tree) as workspace:
-            sandbox = SandboxWorkspace(settings, workspace.path, context.home, "tests")
-            outcome = install.install(sandbox, context.job, limit=2000, target=target)
-            if outcome.exit_code:
-                raise Error(f"`{settings.tests.setup}` failed: {outcome.output.strip()}")
-    return target

@@ -34,6 +34,8 @@ def check(
         problems.append("There is no code to refactor, so the kind is change.")
     if spec.kind == "change" and not has_code and not modules and not problems:
         problems.append("The contract is empty. Name the file and the signatures to be tested.")
+    if not spec.criteria:
+        problems.append("A spec needs at least one criterion.")
     problems += _commands_without_a_criterion(spec)
     supersedes, unknown = existing_tests(spec.supersedes, baseline)
     problems += [

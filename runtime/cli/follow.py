@@ -8,12 +8,56 @@ from rich.live import Live
 from ...actors.runs.records import WORKING
 from ...storage.errors import Error
 from ..operations.meetings.taking_part import ShowMeeting
+from ..operations.runs.starting import Started
 from ..operations.runs.status import Follow, ShowRun
 from ..operations.runs.views import RunView
+from ..operations.verify.records import Verification
+from ..operations.verify.report import GetVerification
 from . import drawing, meeting_drawing, prompts
+from .reporting import show_report
 from .terminal import Terminal, plain
 
 NO_PASS = 3  # The exit status.
+
+
+def announce(terminal: Terminal, started: Started) -> None:
+    """Say which run has started, and all that the person should be warned of."""
+    agents = started.model or ("the agents of its cards" if started.has_agents else "no model")
+    terminal.say(f"Run {started.run}, with {agents}.", "bold")
+    for warning in started.warnings:
+        terminal.say(warning, "yellow")
+    if started.served:
+        terminal.interrupt_message = (
+            f"The service carries on. To follow it: folkmoot resume {started.run}"
+        )
+    if started.model.startswith("replay:"):
+        terminal.say(drawing.REPLAYED, "yellow")
+    if not started.sandboxed:
+        terminal.say("There is no sandbox: commands run with all your rights.", "yellow")
+    for line in started.exposed:
+        terminal.say(line, "yellow")
+    for skipped in started.skipped[:20]:
+        terminal.say(f"Left out: {skipped.path} ({skipped.why})")
+
+
+def follow_verification(terminal: Terminal, run: str, cursor: int | None = None) -> Verification:
+    """Follow a verification to its end, asking nothing. Return its report, or raise without one."""
+    terminal.interactive = False
+    _expect_interruption(terminal, run)
+    view, _ = _show_progress(terminal, run, cursor)
+    _require_a_stop(run, view)
+    if view.state == "checkpoint":
+        raise Error(f"Run {run} is paused, with no verdict.", f"To go on: folkmoot resume {run}")
+    if view.state == "aborted":
+        raise Error(f"Run {run} was aborted, with no verdict.", f"See `folkmoot log {run}`.")
+    if view.meeting:
+        terminal.say(f"To decide: folkmoot meeting show {view.meeting}")
+    return terminal.call(GetVerification(run))
+
+
+def _expect_interruption(terminal: Terminal, run: str) -> None:
+    if not terminal.interrupt_message:
+        terminal.interrupt_message = f"Interrupted. Nothing is lost: folkmoot resume {run}"
 
 
 def follow_run(
@@ -23,8 +67,7 @@ def follow_run(
 
     Notices are printed from `cursor` on, or with None from now on. `extra` is added to the JSON.
     """
-    if not terminal.interrupt_message:
-        terminal.interrupt_message = f"Interrupted. Nothing is lost: folkmoot resume {run}"
+    _expect_interruption(terminal, run)
     while True:
         view, cursor = _show_progress(terminal, run, cursor)
         if not terminal.interactive:
@@ -37,6 +80,8 @@ def follow_run(
             cursor = None
         else:
             break
+    if view.state == "concluded":
+        return show_report(terminal, terminal.call(GetVerification(run)), {})
     if terminal.interactive and view.meeting:  # It was held here, and may have changed the run.
         view = terminal.call(ShowRun(run))
     else:
@@ -59,14 +104,19 @@ def _show_result(terminal: Terminal, view: RunView, extra: dict[str, object]) ->
         )
 
 
-def _exit_status(run: str, view: RunView) -> int:
-    """Return the exit status for a run that has stopped, or raise if it should not have."""
+def _require_a_stop(run: str, view: RunView) -> None:
+    """Raise unless the run has stopped where it should."""
     if view.error:
         raise Error(view.error, f"The run is paused. When that is fixed: folkmoot resume {run}")
     if view.interrupted:
         raise Error(f"Run {run} was interrupted.", f"Nothing is lost: folkmoot resume {run}")
     if view.state in WORKING:
         raise Error(f"Run {run} cannot move.", f"See `folkmoot log {run}`, then resume it.")
+
+
+def _exit_status(run: str, view: RunView) -> int:
+    """Return the exit status for a run that has stopped, or raise if it should not have."""
+    _require_a_stop(run, view)
     if view.state == "checkpoint":
         return 0
     is_accepted = view.accepted and view.state == "suspended"

@@ -14,6 +14,7 @@ COMMANDS = {
     "demo": ("demo", "Watch a whole run on a bundled example. Needs no key."),
     "init": ("init", "Try a repository's tests, and write its folkmoot.toml."),
     "run": ("run", "Have agents specify, build and test a change, for you to decide on."),
+    "verify": ("verify", "Judge a change that exists already, whoever wrote it."),
     "resume": ("run", "Carry on with a run that was paused or interrupted."),
     "pause": ("run", "Stop a run's spending."),
     "steer": ("run", "Correct the working agents before their next model call."),

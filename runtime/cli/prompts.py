@@ -91,7 +91,7 @@ def hold_meeting(terminal: Terminal, meeting: str) -> bool:
         except Error as error:
             terminal.fail(error.message, error.hint)
         view = terminal.call(ShowMeeting(meeting))
-    return terminal.call(ShowRun(view.run)).state not in ("suspended", "aborted")
+    return terminal.call(ShowRun(view.run)).state not in ("suspended", "aborted", "concluded")
 
 
 def _act(terminal: Terminal, view: MeetingView, verb: str, arguments: list[str]) -> None:

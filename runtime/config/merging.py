@@ -20,11 +20,18 @@ class Loaded(NamedTuple):
     cards: dict[str, Card]  # For each role whose card the settings change.
 
 
-def load(store: Store, home: Path, repo: Path, overrides: Overrides, origin: str = "") -> Loaded:
+def load(
+    store: Store,
+    home: Path,
+    repo: Path,
+    overrides: Overrides,
+    origin: str = "",
+    base: Path | None = None,
+) -> Loaded:
     """Merge the layers of settings for `repo`, and raise if it needs trust that it lacks.
 
     `origin` is the URL that it was fetched from, if any. For a repository, `agents` and `hooks`
-    are its file's alone: the home's are always at work.
+    are its file's alone: the home's are always at work. With `base`, the file is that folder's.
     """
     above = [
         checked_layer(values, "The settings", repo)
@@ -34,7 +41,7 @@ def load(store: Store, home: Path, repo: Path, overrides: Overrides, origin: str
     if overrides.files:
         below.append(SettingsFile.read(home).values)
     if overrides.files and repo != home:
-        repo_file = SettingsFile.read(repo)
+        repo_file = SettingsFile.of_base(repo, base) if base else SettingsFile.read(repo)
     else:
         repo_file = SettingsFile.of(repo, "")
     repo_layer = {k: v for k, v in repo_file.values.items() if k not in HOME_ONLY}
@@ -47,9 +54,10 @@ def load(store: Store, home: Path, repo: Path, overrides: Overrides, origin: str
     other_layers = functools.reduce(toml.overlaid, [*below, *above])
     guarded = [*repo_file.guarded(), *repo_file.guarded_among(other_layers, settings)]
     if guarded and not repo_file.approved(store):
+        first = "Check the base out, since its settings count. Read it" if base else "Read it"
         raise Error(
             f"{repo_file.path} sets {', '.join(guarded)}, and this content is not trusted.",
-            f"Read it, then approve it: folkmoot trust --repo {shlex.quote(origin or str(repo))}",
+            f"{first}, then approve it: folkmoot trust --repo {shlex.quote(origin or str(repo))}",
         )
     opened = opened_by_home(home) if origin and overrides.files else {}
     if opened and not repo_file.approved(store):

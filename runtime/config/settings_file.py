@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -18,6 +18,8 @@ from ...actors.settings.run import (
 )
 from ...storage.db.database import Table
 from ...storage.db.store import Store
+from ...storage.errors import Error
+from ...storage.files import git
 from . import cards, toml
 from .settings import FILE, Settings
 from .settings_layer import checked_layer
@@ -57,6 +59,7 @@ class SettingsFile:
     path: Path
     text: str
     values: Values
+    copy: Path | None = None  # If it was read from a copy of its folder, in which it names files.
 
     @classmethod
     def read(cls, folder: Path) -> "SettingsFile":
@@ -67,6 +70,23 @@ class SettingsFile:
     def of(cls, folder: Path, text: str) -> "SettingsFile":
         path = folder / FILE
         return cls(path, text, checked_layer(toml.parse(text, Settings, path), path, folder))
+
+    @classmethod
+    def of_base(cls, repo: Path, base: Path) -> "SettingsFile":
+        """Return the file of `repo` as the folder `base` has it, with the files that it names.
+
+        What git ignores is the person's own, and no part of a change. So that is taken from `repo`.
+        """
+        path = base / FILE
+        if not path.exists():
+            return cls.read(repo) if git.ignores(repo, FILE) else cls.of(repo, "")
+        text = toml.read_text(path)
+        try:
+            file = replace(cls.of(base, text), path=repo / FILE, copy=base)
+            file.digest()
+        except (Error, OSError):
+            return cls.of(repo, text)  # Its trust covers the files that it names there.
+        return file
 
     @property
     def layer(self) -> Settings:
@@ -118,6 +138,9 @@ class SettingsFile:
         sources += [hook.call for hook in layer.hooks]
         code = [file.read_bytes() for file in map(loading.file_of, sources) if file]
         content = msgspec.json.encode([str(self.path), self.text, card_files, code])
+        if self.copy:  # The same content has the same trust.
+            copy = msgspec.json.encode(str(self.copy)).strip(b'"')
+            content = content.replace(copy, msgspec.json.encode(str(self.path.parent)).strip(b'"'))
         return hashlib.sha256(content).hexdigest()
 
     def approved(self, store: Store) -> bool:

@@ -1,5 +1,6 @@
 """Gathering what an agent may be told beside its task: lessons, skills, protocol and knowledge."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -57,11 +58,17 @@ def gather(
     return Gathered(replace(settings, skills=trees.put_listing(store, folders)), background)
 
 
-def for_a_run(runtime: Runtime, settings: RunSettings, requirement: str) -> RunSettings:
-    """Return the settings with the lessons and the skills that the run's agents are told of."""
+def for_a_run(
+    runtime: Runtime, settings: RunSettings, requirement: str, base: Path | None = None
+) -> RunSettings:
+    """Return the settings with the lessons and the skills that the run's agents are told of.
+
+    A verification's skills are those in the folder `base`.
+    """
+    directory = str(base or settings.repo)
     store = runtime.store
     settings, background = gather(
-        runtime, settings, directory=settings.repo, lesson_scope=settings.repo, query=requirement
+        runtime, settings, directory=directory, lesson_scope=settings.repo, query=requirement
     )
     with store.read() as txn:
         budget = BoardTransaction.read_only(store, txn).limits.context

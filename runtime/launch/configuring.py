@@ -29,14 +29,20 @@ class Configured(NamedTuple):
     plugins: tuple[Plugin, ...]
 
 
-def configure(runtime: Runtime, repo: Path, overrides: Overrides, origin: str = "") -> Configured:
-    """Read the settings for `repo`, beneath `overrides`. `origin` is its URL, if it is a clone."""
+def configure(
+    runtime: Runtime, repo: Path, overrides: Overrides, origin: str = "", base: Path | None = None
+) -> Configured:
+    """Read the settings for `repo`, beneath `overrides`. `origin` is its URL, if it is a clone.
+
+    For a verification, `base` holds the files to read. What is installed is still that of `repo`.
+    """
+    files = base or repo
     overrides = overrides.over(runtime.defaults)
-    loaded, chosen_cards = merging.load(runtime.store, runtime.home, repo, overrides, origin)
+    loaded, chosen_cards = merging.load(runtime.store, runtime.home, repo, overrides, origin, base)
     if unknown := chosen_cards.keys() - set(ROLES):
         raise Error(f"A run has no role {min(unknown)!r}.", f"Its roles: {', '.join(ROLES)}.")
     environment = python.environment(repo, overrides.environment)
-    tests = detection.fill_in(loaded.tests, repo, _has_pytest(repo, environment))
+    tests = detection.fill_in(loaded.tests, files, _has_pytest(repo, environment))
     settings = RunSettings(
         repo=str(repo),
         origin=origin,
@@ -45,7 +51,7 @@ def configure(runtime: Runtime, repo: Path, overrides: Overrides, origin: str = 
         models=loaded.models,
         limits=loaded.limits,
         tests=tests,
-        detected_linters=_installed_linters(repo, tests.runner, environment),
+        detected_linters=_installed_linters(repo, files, tests.runner, environment),
         environment=environment,
         sandbox=loaded.sandbox,
         cluster=loaded.cluster,
@@ -61,7 +67,7 @@ def configure(runtime: Runtime, repo: Path, overrides: Overrides, origin: str = 
     team = shipped_team() | chosen_cards
     settings = replace(settings, team_tools=roles.team_tools(team.values()))
     if not (settings.sandbox.enabled and sandboxes.unavailable(settings.sandbox)):
-        exposed = _exposures(repo, chosen_cards)
+        exposed = _exposures(files, chosen_cards)
         isolation = replace(sandboxes.isolation(settings), exposed=exposed)
         settings = replace(settings, isolation=(isolation,))
     runtime.secrets.learn((settings, team))
@@ -79,10 +85,12 @@ def configure_project(runtime: Runtime, project: Project, verify: list[str]) -> 
     return configure(runtime, repo, Overrides(flags))
 
 
-def reconfigure(runtime: Runtime, previous: RunSettings, overrides: Overrides) -> Configured:
+def reconfigure(
+    runtime: Runtime, previous: RunSettings, overrides: Overrides, base: Path | None = None
+) -> Configured:
     """Read a run's settings again, and keep its flags and all that was fixed at its start."""
     overrides = overrides.over(msgspec.json.decode(previous.overrides, type=Overrides))
-    configured = configure(runtime, Path(previous.repo), overrides, previous.origin)
+    configured = configure(runtime, Path(previous.repo), overrides, previous.origin, base)
     current = configured.settings
     tests = current.tests
     had_a_runner = previous.tests.runner != "other" or previous.tests.command
@@ -121,12 +129,12 @@ def _has_pytest(repo: Path, environment: str) -> bool:
     return folder is None or python.has_pytest(folder)
 
 
-def _installed_linters(repo: Path, runner: str, environment: str) -> tuple[str, ...]:
+def _installed_linters(repo: Path, files: Path, runner: str, environment: str) -> tuple[str, ...]:
     """Return the repository's lint and type commands, less those whose program is missing."""
     environments = filter(None, (*python.OWN_ENVIRONMENTS, environment))
     folders = [repo / "node_modules/.bin", *(repo / name / "bin" for name in environments)]
     path = os.pathsep.join([*map(str, folders), *os.get_exec_path()])
-    commands = detection.lint_commands(repo, runner)
+    commands = detection.lint_commands(files, runner)
     return tuple(line for line in commands if shutil.which(line.split()[0], path=path))
 
 

@@ -1,6 +1,7 @@
 """Checking that configured work can start, and reading the files that it starts from."""
 
 import fnmatch
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,10 +46,15 @@ def require_model(settings: RunSettings, hint: str = "") -> None:
         raise Error("No model is named, and no provider's key is set.", hint)
 
 
-def make_ready_for_run(runtime: Runtime, configured: Configured, model_hint: str = "") -> None:
-    """Raise if anything that a run needs is missing, and attach its plugins and hooks."""
+def make_ready_for_run(
+    runtime: Runtime, configured: Configured, model_hint: str = "", roles: Sequence[str] = MAKERS
+) -> None:
+    """Raise if anything that a run needs is missing, and attach its plugins and hooks.
+
+    `roles` are those that it cannot do without.
+    """
     settings, team, plugins = configured
-    if any(team[role].needs_model for role in MAKERS):
+    if any(team[role].needs_model for role in roles):
         require_model(settings, model_hint)
     sandboxes.require(settings)
     if settings.cluster.scheduler:

@@ -19,6 +19,7 @@ from .files import browsing, comparing, folders, saving, snapshots
 from .meetings import decision_log, modules, taking_part
 from .runs import apply, approvals, starting, status
 from .verify import report
+from .verify import starting as verifying
 
 OperationType = type[Operation[Any]]
 
@@ -37,6 +38,7 @@ def _operations_in(module: ModuleType) -> list[OperationType]:
 _MODULES = (
     starting,
     status,
+    verifying,
     report,
     taking_part,
     approvals,

@@ -28,6 +28,7 @@ _SUSPENSION_TONES: dict[Suspension, Tone] = {
     "risk": "orange",
     "fork": "plain",
     "unneeded": "grey",
+    "failed": "red",
 }
 SUSPENSIONS: dict[str, Label] = {
     kind: Label(tone, SUSPENSION_WORDS[kind].capitalize())
@@ -129,6 +130,8 @@ def of_run(run: RunView) -> Label:
         return Label("red", "Stopped") if run.error else Label("yellow", "Paused")
     if run.state == "suspended":
         return ACCEPTED
+    if run.state == "concluded":
+        return Label("grey", "Concluded")
     if run.state == "aborted":
         return Label("grey", "Aborted")
     if run.queued:

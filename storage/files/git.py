@@ -166,6 +166,11 @@ def tracked(folder: Path) -> list[bytes]:
     return output(folder, "ls-files", "-z").split(b"\0")[:-1]
 
 
+def ignores(folder: Path, name: str) -> bool:
+    """Whether git ignores the file, and does not track it."""
+    return run(folder, "check-ignore", "--quiet", "--", name).returncode == 0
+
+
 def head(folder: Path) -> str:
     """Return the id of HEAD. It is empty outside a repository, and before its first commit."""
     return run(folder, "rev-parse", "--verify", "--quiet", "HEAD").stdout.decode().strip()

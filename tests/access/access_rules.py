@@ -207,7 +207,10 @@ _ROUTES = {
         GET /tasks/{id}/download/{name}
     """,
     NOTERS: "POST /api/meetings/{meeting}/notes",
-    STARTERS: "POST /api/runs",
+    STARTERS: """
+        POST /api/runs
+        POST /api/verifications
+    """,
     DECIDERS: f"""
         POST /api/runs/{{run}}/pause
         POST /api/meetings

@@ -43,7 +43,7 @@ def _inbox(home, path):
 KINDS = {
     "requirement": Kind(
         "requirement.md",
-        lambda home, path: starting._requirement(toml.read_text(path)),
+        lambda home, path: starting.checked_requirement(toml.read_text(path)),
         f"# Totals\n\nSum {WORDS}.\n",
     ),
     "card": Kind(

@@ -26,7 +26,7 @@ ADDS = f"""
     /api/meetings/{{meeting}}/notes /api/approvals/{{id}} /api/snapshots /api/discoveries
     /api/goals/{{goal}}/messages /api/mail /api/messages /api/inbox/{{id}}/reply /api/content
     /api/trials /api/history/commits /api/history/replays /api/history/trials /api/doctor
-    /api/me/link /api/projects/{{project}}/archive /api/store/gc
+    /api/verifications /api/me/link /api/projects/{{project}}/archive /api/store/gc
     {TASK}/comments {TASK}/outputs {TASK}/decisions {TASK}/observations {TASK}/resolutions
     {TASK}/checkpoints {TASK}/handoff {TASK}/claim {TASK}/decline
 """

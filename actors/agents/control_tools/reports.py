@@ -60,7 +60,8 @@ class Spec(Report, frozen=True):
     NAME = "submit_spec"
     kind: RunKind
     description: Text
-    criteria: Annotated[list[Text], Meta(min_length=1)]
+    # The check asks for one. The spec that a verification has without a pm has none.
+    criteria: Annotated[list[Text], Meta(extra_json_schema={"minItems": 1})]
     contract: list[Module]
     boundaries: list[str] = []
     ambiguities: list[str] = []
@@ -145,6 +146,25 @@ class ReviewCriteria(Report, frozen=True):
 
     NAME = "review_criteria"
     opinions: Annotated[list[Opinion], Meta(min_length=1, max_length=200)]
+
+
+class Reading(Part, frozen=True, kw_only=True):
+    """How one test, by its number, stands to the requirement."""
+
+    test: int
+    quote: Annotated[str, Meta(max_length=2000)]
+    reason: Paragraph
+    finding: Literal[
+        "required", "test_invented", "criterion_invented", "other_names", "contradicted"
+    ]
+
+
+class CheckFailures(Report, frozen=True):
+    """Say of each failing test whether the requirement asks for what it expects. `quote` is the
+    requirement's exact words, or empty if it has none on that."""
+
+    NAME = "check_failures"
+    readings: Annotated[list[Reading], Meta(min_length=1, max_length=200)]
 
 
 class Uphold(Report, frozen=True):

@@ -113,7 +113,7 @@ def on_run_answer(board: BoardTransaction, _: Understood | Refused) -> None:
 def follow_run(board: BoardTransaction, id: str) -> None:
     """Bring a run's task into line with the run."""
     run = RUNS.get(board.txn, id)
-    if not run:
+    if not run or run.verification:  # That is no work to track, and nothing to learn from.
         return
     task_id = board.get(TASK_OF_RUN, id)
     task = board.task(task_id) if task_id else _adopt(board, run)

@@ -172,7 +172,8 @@ class BranchActor(Machine[RoundState]):
 
     def _on_test_run_failed(self, state: RoundState, failed: Failed, envelope: Envelope) -> Steps:
         result = state.untested_result
-        if failed.cause == "error":
+        is_submitted = state.round is not None and state.round.is_submitted
+        if failed.cause == "error" and not is_submitted:  # That gets its verdict in any case.
             state.halted = True
             yield Send("@manager", NeedsPerson(failed.error, envelope.time), priority=Priority.HIGH)
         elif result:

@@ -14,10 +14,18 @@ def start(run: Run, branch: Branch) -> Steps:
     """Start an appraisal, unless one is under way or this test result has had one."""
     if branch.appraisal.running or branch.appraised:
         return
-    if run.settings.appraise and run.test_inputs.suite:
+    submitted = run.submitted_under(branch)
+    has_use = run.settings.tests.faults if submitted else run.test_inputs.suite
+    if run.settings.appraise and has_use and branch.tested:
         branch.appraisal.running = True
         branch.appraisal.of = branch.tested
-        request = RateTests(run.test_inputs, run.settings.tests.parallel, branch.tree)
+        request = RateTests(
+            run.test_inputs,
+            run.settings.tests.parallel,
+            branch.tree,
+            submitted=submitted,
+            verdict=branch.tested.verdict if submitted else "",
+        )
         yield Start(SLOT_PREFIX + branch.id, request)
 
 

@@ -45,14 +45,13 @@ def queue_coding(
         branch.tested = None
         branch.coder.last_result = None
     if not branch.context:
-        task = "build"
+        task = "fix" if branch.repairs else "build"
 
-    if branch.stale or task == "build":
-        documents = {"spec": run.spec_text}
-    elif branch.coder.last_result:
-        documents = {"feedback": branch.coder.last_result.feedback}
-    else:
-        documents = {}
+    documents: dict[str, str] = {}
+    if branch.stale or task in ("build", "fix"):
+        documents["spec"] = run.spec_text
+    if branch.coder.last_result and task != "build":
+        documents["feedback"] = branch.coder.last_result.feedback
 
     branch.stale = False
     branch.version = run.version

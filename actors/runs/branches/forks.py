@@ -40,11 +40,13 @@ def add_branch(run: Run, name: str, origin: Branch, direction: str) -> Branch:
         parent=origin.id,
         depth=origin.depth + 1,
         direction=direction,
+        repairs=origin.id if origin.submission else origin.repairs,
         snapshot=origin.snapshot,
         tree=origin.tree,
         context=origin.context,
         coder=CoderNotes(
-            news=origin.coder.news if origin.stale else "", last_result=origin.coder.last_result
+            news=origin.coder.news if origin.stale or origin.submission else "",
+            last_result=origin.coder.last_result,
         ),
         round_counts=RoundCounts(limit=assignments.repair_rounds(run)),
         version=origin.version,

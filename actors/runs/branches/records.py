@@ -11,7 +11,7 @@ from ...verdicts.effects import BranchTested
 from ..verifying.records import Submission
 
 BranchState = Literal["forked", "active", "suspended", "merged"]
-Suspension = Literal["review", "technical", "cognitive", "risk", "fork", "unneeded"]
+Suspension = Literal["review", "technical", "cognitive", "risk", "fork", "unneeded", "failed"]
 BranchVerdict = Literal["pass", "unverified", "fail"]
 
 SUSPENSION_WORDS: dict[Suspension, str] = {
@@ -21,6 +21,7 @@ SUSPENSION_WORDS: dict[Suspension, str] = {
     "risk": "risky step held",
     "fork": "forked",
     "unneeded": "not needed",
+    "failed": "fails its tests",  # Only a submitted change stops for that.
 }
 BRANCH_MOVES: dict[BranchState, tuple[BranchState, ...]] = {
     "forked": ("active", "suspended"),

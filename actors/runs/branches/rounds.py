@@ -91,7 +91,9 @@ def _choose_next_step(run: Run, branch: Branch, *, just_tested: bool) -> Steps:
     earlier_suspension = branch.stoppage.suspension_to_restore
     branch.stoppage.suspension_to_restore = None
     verdict_stands = (earlier_suspension == "review") == branch.tests_pass
-    if earlier_suspension and (branch.blocking_failure or verdict_stands):
+    if branch.submission and not faulty_tests.waits_for_tester(run, branch):
+        yield from suspension.suspend_submitted(run, branch)
+    elif earlier_suspension and (branch.blocking_failure or verdict_stands):
         branch.move("suspended")
         branch.stoppage.suspension = earlier_suspension
     elif branch.blocking_failure:

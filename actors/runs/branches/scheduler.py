@@ -68,11 +68,14 @@ def _suspend_for_lack_of_tests(run: Run, branch: Branch) -> Steps:
 def _start_round(run: Run, branch: Branch) -> Steps:
     test_run = None
     if branch.round.kind != "fork" and run.testable and not run.tester.busy:
+        # The author of a submitted change has been told nothing.
+        told = None if branch.submission else branch.coder.last_result
         test_run = CheckBranch(
             inputs=run.test_inputs,
             parallel=run.settings.tests.parallel,
             tree=branch.tree,
-            last=branch.coder.last_result.verdict if branch.coder.last_result else "",
+            last=told.verdict if told else "",
+            submitted=run.submitted_under(branch),
         )
     assignment = None
     if branch.round.kind != "test" and branch.round.assignment:

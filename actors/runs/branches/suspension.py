@@ -17,14 +17,9 @@ def suspend(
     run: Run, branch: Branch, kind: Suspension, reason: str, suggestion: str = USUAL_SUGGESTION
 ) -> Steps:
     """Stop `branch` at a new node. If a person stopped it, there is no suggestion or reminder."""
-    branch.move("suspended")
-    branch.round = RoundState()
-    branch.stoppage.suspension = kind
-    branch.stoppage.suspension_to_restore = None
-    branch.stoppage.reason = reason
+    yield from _stop(run, branch, kind, reason)
     branch.stoppage.suggestion = suggestion
     branch.stoppage.needs_ruling = kind in ("technical", "risk")
-    yield from add_node(run, branch, reason, kind)
     why = SUSPENSION_WORDS[kind]
     yield notify_people(f"{branch.id} is suspended ({why}): {reason} {suggestion}".strip())
     yield Announce("branch.suspended", reason, {"kind": kind}, branch=branch.id)
@@ -33,6 +28,25 @@ def suspend(
         yield Remind(slot, run.settings.limits.remind_after, SuspensionOverdue(branch.snapshot))
     else:
         yield cancel_reminder(branch)
+
+
+def _stop(run: Run, branch: Branch, kind: Suspension, reason: str) -> Steps:
+    branch.move("suspended")
+    branch.round = RoundState()
+    branch.stoppage.suspension = kind
+    branch.stoppage.suspension_to_restore = None
+    branch.stoppage.reason = reason
+    yield from add_node(run, branch, reason, kind)
+
+
+def suspend_submitted(run: Run, branch: Branch) -> Steps:
+    """Stop a submitted change after its test run, whatever came of that. It waits for nobody."""
+    if branch.tested:
+        kind = "review" if branch.tests_pass else "failed"
+        yield from _stop(run, branch, kind, f"{branch.tested.summary()}.")
+    else:
+        yield from _stop(run, branch, "technical", branch.stoppage.reason)
+    yield notify_people(f"{branch.id}: {branch.stoppage.reason}")
 
 
 def suspend_for_failure(run: Run, branch: Branch, failure: AssignmentFailed) -> Steps:

@@ -6,6 +6,7 @@ from ....storage.files import git
 from ....storage.text import clip
 from ...agents.control_tools.reports import ReviewCriteria
 from ...agents.messages import Assign, notify_people
+from ...agents.prompts import prompt
 from .. import consults
 from ..decision_log import add_to_decision_log
 from ..records import Consult, Run, Steps
@@ -36,6 +37,7 @@ def start_review(run: Run, store: Store, branch: Branch) -> Steps:
         context="",
         ends=(ReviewCriteria.NAME,),
         area="evidence",
+        postscript=prompt("review-submitted") if branch.submission else "",
     )
     name = f"{branch.id}-review-{branch.review.count}"
     consult = Consult("review", subject=branch.id)
@@ -63,7 +65,8 @@ def take_review(run: Run, consult: Consult, review: ReviewCriteria | str) -> Ste
     if failed and branch.review.count <= MAX_REPAIRS and branch.stoppage.suspension == "review":
         lines = [f"A review finds criterion {o.criterion} not met: {o.reason}" for o in failed]
         branch.coder.news = "\n".join(lines)
-        assignments.resume(run, branch, "repair", prompt="")
+        if not branch.submission:  # That keeps the news for a repair that forks from it.
+            assignments.resume(run, branch, "repair", prompt="")
 
 
 def ask_for_new_cases(run: Run) -> Steps:

@@ -27,10 +27,14 @@ def start_merge(run: Run, source: Branch, decision: Decide, request_id: str) -> 
             f"{source.id} is stale: it was built for version {source.version} of the spec.",
             "Resume it to bring it up to date, or go back with adjust-requirement.",
         )
+    if decision.into == MAIN and MAIN not in run.branches:
+        run.branches[MAIN] = _empty_main(run)
     into = run.branches.get(decision.into)
     if not into:
         names = ", ".join(run.branches)
         raise Refusal(f"There is no branch {decision.into!r}.", f"Merge into one of: {names}.")
+    if into.submission:
+        raise Refusal(f"{into.id} was submitted, and stays as it is.", f"Accept into {MAIN}.")
     if source is into and into.id != MAIN:
         raise Refusal(f"{source.id} cannot be merged into itself.")
     if decision.test_changes and into.id != MAIN:
@@ -42,7 +46,7 @@ def start_merge(run: Run, source: Branch, decision: Decide, request_id: str) -> 
     )
     # What a person accepted before is no work to keep: accepting another reverses that decision.
     is_accepted = run.accepted is not None and run.accepted.snapshot == into.snapshot
-    reverses = into.id == MAIN and is_accepted and not into.stale
+    reverses = into.id == MAIN and is_accepted and (not into.stale or bool(run.verification))
     # The snapshots of a branch from before the folder changed would bring the old files back.
     is_outdated = run.start_of(into.version) != run.test_inputs.start and into.stale
     merge = Merge(
@@ -54,8 +58,20 @@ def start_merge(run: Run, source: Branch, decision: Decide, request_id: str) -> 
         testable=run.testable,
         tested=source.tested,
         test_changes=decision.test_changes,
+        submitted=run.submitted_under(source),
     )
     yield Start(MERGE_SLOT, merge)
+
+
+def _empty_main(run: Run) -> Branch:
+    """Return the branch that takes the first work that a verification accepts."""
+    return Branch(
+        id=MAIN,
+        state="suspended",
+        version=run.version,
+        snapshot=run.meta.root,
+        tree=run.test_inputs.start,
+    )
 
 
 def on_merged(store: Store, run: Run, merged: Merged, envelope: Envelope) -> Steps:
@@ -98,6 +114,8 @@ def refuse_acceptance(run: Run, why: str) -> Steps:
     assert run.pending_acceptance is not None
     request_id = run.pending_acceptance.request_id
     run.pending_acceptance = None
+    if run.verification and not run.accepted:
+        run.branches.pop(MAIN, None)
     yield Send("@chair", Refused(why), answers=request_id)
 
 
@@ -119,6 +137,7 @@ def _take_work(run: Run, into: Branch, source: Branch, tree: str) -> Steps:
     source.move("merged")
     into.move("suspended")
     into.tree = tree
+    into.repairs = source.id if source.submission else source.repairs
     into.context = source.context
     into.coder.summary = source.coder.summary
     into.version = source.version

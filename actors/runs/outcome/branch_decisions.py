@@ -50,7 +50,7 @@ def target_branch(
             f"Steer it or, once it has stopped: folkmoot meeting open {run.id}",
         )
     matter = branch.stoppage.suspension
-    if matter is None or matter in ("fork", "unneeded"):
+    if matter is None or matter in ("fork", "unneeded", "failed"):
         matter = "technical"
     turn.require_right(matter, f"{branch.id}'s suspension is {matter}")
     return branch
@@ -73,9 +73,11 @@ def _abandon(turn: DecisionTurn) -> Steps:
 
 def _resume(turn: DecisionTurn) -> Steps:
     branch = target_branch(
-        turn, lambda branch: branch.stoppage.suspension != "fork" and not branch.stale
+        turn, lambda b: b.stoppage.suspension != "fork" and not (b.stale or b.submission)
     )
     turn.require_active_spec()
+    if branch.submission:
+        raise Refusal(f"{branch.id} was submitted, and has no coder.", "Fork a repair from it.")
     turn.require_held_step_if_allowing(
         branch.id, None if branch.stale else branch.stoppage.suspension
     )
@@ -109,7 +111,8 @@ def _fork_origin(turn: DecisionTurn) -> Branch:
         if branch.live:  # Its files have moved on from its node, which is what is forked.
             return _as_it_was(turn, branch, _load_snapshot(turn, branch.snapshot))
         return branch
-    holds_code = snapshot.branch in run.branches or snapshot.id == run.meta.root
+    is_start_of_code = snapshot.id == run.meta.root and not run.verification
+    holds_code = snapshot.branch in run.branches or is_start_of_code
     if snapshot.run != run.id or not holds_code:
         raise Refusal(f"Snapshot {snapshot.id} is not of this run's code.", turn.targets_hint)
     turn.require_right("technical", "A fork from a snapshot is technical")

@@ -12,10 +12,18 @@ from ..branches import suspension
 from ..messages import CallMeeting
 from ..records import SPECIFIERS, WORKING, Run, RunState, Steps
 from ..spec import versions
+from ..verifying import course
 from . import scratch
 
 
-def convene(run: Run, store: Store, reason: str, *, work_goes_on: bool = False) -> Steps:
+def when_nothing_moves(run: Run, store: Store) -> Steps:
+    """Call people to a meeting. One that would only hear a verdict is just put on record."""
+    yield from convene(run, store, reason_to_meet(run), closed=course.awaits_no_decision(run))
+
+
+def convene(
+    run: Run, store: Store, reason: str, *, work_goes_on: bool = False, closed: bool = False
+) -> Steps:
     """Ask the chair to open a meeting, with a frozen copy of the run as its materials."""
     run.meetings.called = snapshot_id(run.new_id())[:10]
     run.meetings.awaited = not work_goes_on
@@ -28,6 +36,7 @@ def convene(run: Run, store: Store, reason: str, *, work_goes_on: bool = False) 
         invited=[run.meta.by, *specifiers, *coders],
         remind_after=run.settings.limits.remind_after,
         snapshot=run.bookkeeping.newest_snapshot or run.meta.root,
+        closed=closed,
     )
     if not work_goes_on:
         for branch in run.branches.values():
@@ -53,10 +62,10 @@ def reason_to_meet(run: Run) -> str:
 
 
 def on_opened(run: Run, opened: Opened, envelope: Envelope) -> Steps:
-    run.meetings.open = opened.meeting
+    run.meetings.open = "" if opened.closed else opened.meeting
     run.meetings.opened.append(opened.meeting)
     if run.meetings.awaited and opened.meeting == run.meetings.called:
-        run.move("meeting")
+        run.move("concluded" if opened.closed else "meeting")
         run.meetings.awaited = False
     yield from ()
 

@@ -11,6 +11,7 @@ from ...kernel.effects import Effect, Job
 from ...kernel.envelope import SystemMessage
 from ...verdicts import layout
 from ...verdicts.effects import BranchTested, Check, CheckBranch, Checks, pool
+from ...verdicts.findings import Submission
 from ...verdicts.records import load_suite
 from ..records import Run
 
@@ -24,6 +25,7 @@ class Merge(Check, frozen=True):
     testable: bool
     tested: BranchTested | None = None  # Of `theirs`.
     test_changes: list[str] = []  # The coder's, by file, that are to be delivered too.
+    submitted: Submission | None = None  # The change that `theirs` is or grew from.
 
 
 class Merged(SystemMessage, frozen=True):
@@ -41,6 +43,8 @@ def effect(store: Store, checks: Checks) -> Effect[Merge]:
         tree = theirs.tree
         if base and not request.replace:
             tree = _merge_files(store, base, ours, theirs)
+        if request.submitted:
+            return _with_submitted(checks, request, tree, job)
 
         files = _layout_to_deliver(checks, request, tree, job)
         is_new = tree != theirs.tree
@@ -55,6 +59,16 @@ def effect(store: Store, checks: Checks) -> Effect[Merge]:
         return Merged(tree, tested, files.delivered)
 
     return Effect(Merge, merge, pool, awaited=True)
+
+
+def _with_submitted(checks: Checks, request: Merge, tree: str, job: Job) -> Merged:
+    """Deliver a submitted change, or its repair, just as it is tested."""
+    earlier = request.tested
+    if earlier and earlier.tree == tree and not request.test_changes:
+        return Merged(tree, None, earlier.delivered or tree)
+    test_run = CheckBranch(request.inputs, request.parallel, tree, submitted=request.submitted)
+    tested = checks.check_branch(test_run, job, request.test_changes)
+    return Merged(tree, tested, tested.delivered or tree)
 
 
 def _merge_files(store: Store, base: Snapshot, ours: Snapshot, theirs: Snapshot) -> str:

@@ -34,7 +34,8 @@ def take_pms_answer(
     elif run.checks.test_in_dispute.startswith(PROMPT):
         yield from _replace_command(run, store, report)
     else:
-        yield from _supersede_tests(run, store, report)
+        tests = [run.checks.test_in_dispute, *report.tests]
+        yield from supersede(run, store, tests, report.reason)
 
 
 def correct_spec_when_due(run: Run, store: Store) -> Steps:
@@ -47,9 +48,13 @@ def correct_spec_when_due(run: Run, store: Store) -> Steps:
     yield from disputes.close_of_spec(run, part, "corrected", reason)
     if run.tester.stage == "disputing":
         run.tester.stage = "idle"
+    yield from correct_spec(run, store, f"The requirement contradicts {part}. {reason}")
+
+
+def correct_spec(run: Run, store: Store, correction: str) -> Steps:
+    """Stop all work, and have the pm write a new version with that put right."""
     yield from controls.halt(run, store, "The pm corrects the spec.")
     yield from versions.open_version(run, store, run.address("pm"), change="")
-    correction = f"The requirement contradicts {part}. {reason}"
     run.latest_version.change = documents.publish(store, run.id, "requirement", correction)
     yield from specifiers.rewrite_spec(run, "mend-spec", {"problems": correction})
 
@@ -67,13 +72,14 @@ def _replace_command(run: Run, store: Store, report: Supersede) -> Steps:
     suspension.retest_outdated_branches(run)
 
 
-def _supersede_tests(run: Run, store: Store, report: Supersede) -> Steps:
+def supersede(run: Run, store: Store, named: list[str], reason: str) -> Steps:
+    """Add existing tests to those that the spec supersedes, and have the tester follow."""
     spec = documents.load(store, run.test_inputs.spec, Spec)
     baseline = documents.load(store, run.test_inputs.baseline, Baseline)
-    tests, _ = specs.existing_tests([run.checks.test_in_dispute, *report.tests], baseline)
+    tests, _ = specs.existing_tests(named, baseline)
     spec = replace(spec, supersedes=list(dict.fromkeys([*spec.supersedes, *tests])))
-    yield from _amend(run, store, spec, f"It also supersedes {', '.join(tests)}. {report.reason}")
-    yield from disputes.close(run, "pm", "amended", report.reason)
+    yield from _amend(run, store, spec, f"It also supersedes {', '.join(tests)}. {reason}")
+    yield from disputes.close(run, "pm", "amended", reason)
     run.test_inputs = replace(run.test_inputs, suite="")
 
     # A strict tester has no file of the repository but those that hold superseded tests.

@@ -14,7 +14,8 @@ SLOT = "baseline"
 def start(run: Run) -> Steps:
     if not run.checks.baseline_running:
         run.checks.baseline_running = True
-        yield Start(SLOT, RunBaseline(run.test_inputs, run.settings.tests.parallel))
+        parallel = run.settings.tests.parallel
+        yield Start(SLOT, RunBaseline(run.test_inputs, parallel, bool(run.verification)))
 
 
 def cancel(run: Run) -> Steps:

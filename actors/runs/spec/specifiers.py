@@ -13,6 +13,7 @@ from .. import briefing, hand_ins
 from ..branches.records import SUSPENSION_WORDS
 from ..records import SPECIFIERS, Run, Steps
 from ..snapshot_tree import AREAS, add_node
+from ..verifying import names
 from .records import SentBack
 
 MAX_SENT_BACK = 20
@@ -24,6 +25,8 @@ HOW_TO_CHOOSE_A_KIND = (
 
 def _required_kind(run: Run) -> str:
     """Return the kind that the spec must have, or "" if the pm chooses."""
+    if run.verification:
+        return ""
     if run.kind == "change" and run.has_unapplied_code:  # The spec covers that code too.
         return "change"
     has_grown = run.latest_version.requirement != run.versions[0].requirement
@@ -62,7 +65,8 @@ def assign(
 
 
 def _as_first_assignment(run: Run, role: str, assignment: Assign) -> Assign:
-    assignment = replace(assignment, bare=run.test_inputs.start == trees.EMPTY)
+    is_bare = run.test_inputs.start == trees.EMPTY
+    assignment = replace(assignment, bare=is_bare, postscript=names.briefing_for(run, role))
     if role == "pm":
         documents = {"requirement": run.latest_version.requirement}
         return replace(assignment, task="write-spec", documents=documents)

@@ -9,12 +9,13 @@ from ...kernel import documents
 from ...kernel.envelope import Envelope, Refusal
 from ...kernel.instructions import Announce
 from ...safety import guardrails
-from ...verdicts.effects import SpecReady
+from ...verdicts.effects import Rejected, SpecReady
 from .. import briefing, controls
 from ..branches import assignments, forks
 from ..decision_log import add_to_decision_log
 from ..records import MAIN, Run, Steps
 from ..snapshot_tree import add_node
+from ..verifying import course, names
 from . import specifiers
 from .records import MAX_VERSIONS, Expectation, Version
 
@@ -83,7 +84,10 @@ def advance_draft(run: Run) -> Steps:
         yield from activate(run)
 
 
-def on_spec_ready(run: Run, spec: SpecReady, envelope: Envelope) -> Steps:
+def on_spec_ready(store: Store, run: Run, spec: SpecReady, envelope: Envelope) -> Steps:
+    if not run.pm.tries and (problems := names.problems_of(run, store, spec.spec)):
+        yield from specifiers.on_rejected(run, Rejected(problems), envelope)
+        return
     run.pm.stage = "done"
     draft = run.latest_version
     draft.step = "written"
@@ -119,11 +123,13 @@ def activate(run: Run) -> Steps:
         run, "spec", spec.gist, by=version.by, area="spec", snapshot=version.snapshot
     )
 
-    if origin:
+    if run.verification:
+        course.test_changes(run)
+    elif origin:
         yield from _branch_for_new_version(run, origin)
     else:
         assignments.start_first_branch(run, run.branches[MAIN])
-    if run.kind == "docs":
+    if run.kind == "docs" or not spec.criteria:
         run.tester.stage = "idle"
     else:
         run.tester.tree = spec.tester_tree

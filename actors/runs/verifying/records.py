@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 # What the requirement says of a failing test:
-# "required": it asks for what the test expects, so the failure is the change's.
+# "required": it asks for what the test expects, or leaves an old test standing.
 # "invented": it does not. Unless the test is then corrected or dropped, nothing is shown.
 # "superseded": it changes what an old test expects, so the change may rewrite that.
 # "untestable": the test needs names that it leaves open, and that this change does not have.
@@ -22,9 +22,9 @@ class Submission(msgspec.Struct, frozen=True, kw_only=True):
 
     source: Literal["folder", "head", "patch"]
     name: str = ""  # The ref or the patch's file, as the person gave it.
-    tree: str
+    tree: str = ""
     commit: str = ""  # The head's, or the one that the folder was on. A patch has none.
-    signatures: str = ""  # A document of its new public signatures, as text.
+    signatures: str = ""  # Its new public ones, as the pm and the tester read them.
     outside: list[str] = []  # The files that it changes outside the run's folder, unjudged.
 
 
@@ -40,6 +40,7 @@ class FailureCheck(msgspec.Struct, frozen=True, kw_only=True):
     conclusion: Conclusion
     quote: str = ""  # The requirement's own words, for "required" and "superseded".
     reason: str = ""
+    in_spec: bool = False  # What is invented is the pm's, and not only the tester's.
 
 
 class VerificationState(msgspec.Struct, kw_only=True):
@@ -49,7 +50,10 @@ class VerificationState(msgspec.Struct, kw_only=True):
     has_requirement: bool = False
     has_model: bool = False  # Whether the pm and the tester can work.
     fix: bool = False  # Whether a repair is forked from each change that fails.
-    # Why there is no baseline, or no spec for the requirement. See `Run.obstacle`.
-    obstacle: str = ""
+    # See `Run.obstacle` for the next two.
+    obstacle: str = ""  # What was known at the start to keep the changes from being verified.
+    no_spec: str = ""  # Why the requirement has no spec.
     failure_checks: list[FailureCheck] = []  # Oldest first, with those of earlier tests.
     corrections: int = 0  # How often inventions have been sent back.
+    last_corrected: str = ""  # The spec and the blind tests for which that was last done.
+    asked: int = 0  # How many copies have checked failures.

@@ -5,29 +5,12 @@ from typing import Any, Literal
 import click
 
 from ....storage.errors import Error
-from ...operations.runs.starting import ContinueRun, ResumeRun, Started, StartRun
+from ...operations.runs.starting import ContinueRun, ResumeRun, StartRun
 from ...operations.runs.status import PauseRun, SteerRun
-from ..drawing import REPLAYED
-from ..follow import follow_run
+from ..follow import announce, follow_run, follow_verification
 from ..options import drop_edits_option, overrides_from, read_input, setting_options
+from ..reporting import show_report
 from ..terminal import Terminal, command, plain
-
-
-def _announce(terminal: Terminal, started: Started) -> None:
-    """Say which run has started, and all that the person should be warned of."""
-    terminal.say(f"Run {started.run}, with {started.model or 'the agents of its cards'}.", "bold")
-    if started.served:
-        terminal.interrupt_message = (
-            f"The service carries on. To follow it: folkmoot resume {started.run}"
-        )
-    if started.model.startswith("replay:"):
-        terminal.say(REPLAYED, "yellow")
-    if not started.sandboxed:
-        terminal.say("There is no sandbox: commands run with all your rights.", "yellow")
-    for line in started.exposed:
-        terminal.say(line, "yellow")
-    for skipped in started.skipped[:20]:
-        terminal.say(f"Left out: {skipped.path} ({skipped.why})")
 
 
 @click.command()
@@ -86,7 +69,7 @@ def run(
             attended=terminal.interactive,
         )
     started = terminal.call(operation)
-    _announce(terminal, started)
+    announce(terminal, started)
     return follow_run(terminal, started.run, cursor=None if earlier else 0)
 
 
@@ -108,7 +91,9 @@ def resume(terminal: Terminal, run: str, **flags: Any) -> int:
     overrides = overrides_from(terminal, **flags)
     attended = terminal.interactive
     started = terminal.call(ResumeRun(run, confirm=attended, choices=overrides, attended=attended))
-    _announce(terminal, started)
+    announce(terminal, started)
+    if started.verifies:
+        return show_report(terminal, follow_verification(terminal, started.run), {})
     return follow_run(terminal, started.run)
 
 

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from ....actors.meetings import chair
 from ....actors.runs import manager
 from ....actors.runs.messages import Begin, FollowUp, ResumeWithSettings
 from ....actors.runs.outcome import scratch
-from ....actors.runs.records import ROLES, Run, run_id
+from ....actors.runs.records import MAKERS, ROLES, Run, run_id
 from ....actors.sandbox import sandboxes
 from ....actors.settings.run import RUN_SETTINGS, RunSettings
 from ....storage.errors import Denied, Error
@@ -28,7 +28,7 @@ from ....storage.files.scan import Skipped
 from ....storage.text import title_of, without_passwords
 from ...config import cards, toml, variables
 from ...config.settings import Overrides
-from ...launch import background
+from ...launch import background, bases
 from ...launch.configuring import Configured, configure, reconfigure
 from ...launch.folders import require_absolute
 from ...launch.preparing import make_ready_for_run, prepare_work
@@ -44,6 +44,7 @@ Attended = Annotated[
     bool, msgspec.Meta(description="A person will answer requests. So in a service.")
 ]
 IN_FOLDER = "start:"  # A capability that names a folder.
+CHOOSING = "Choosing a run's settings"
 
 
 class Started(msgspec.Struct, frozen=True):
@@ -53,9 +54,12 @@ class Started(msgspec.Struct, frozen=True):
     served: bool  # A service carries it out, so it goes on without its caller.
     skipped: list[Skipped] = []
     exposed: tuple[str, ...] = ()  # What its cards give to their programs and servers.
+    verifies: bool = False  # It is a verification.
+    has_agents: bool = True  # A verification may have none at work.
+    warnings: list[str] = []
 
 
-def _started(
+def started(
     caller: Caller, run: str, run_settings: RunSettings, skipped: Sequence[Skipped] = ()
 ) -> Started:
     return Started(
@@ -68,7 +72,7 @@ def _started(
     )
 
 
-def _requirement(written: str) -> str:
+def checked_requirement(written: str) -> str:
     text = written.replace("\r\n", "\n").strip("\ufeff").strip()
     if not text:
         raise Error("The requirement is empty.", "Say what should be built.")
@@ -81,11 +85,19 @@ def _prepare_to_go_on(
     caller: Caller, run: Run, overrides: Overrides, *, confirm: bool, attended: bool
 ) -> Configured:
     """Return the run's settings and cards as they are now, once it can go on with them."""
-    configured = reconfigure(caller.runtime, run.settings, overrides)
-    attended = attended or bool(caller.runtime.url)
+    roles = MAKERS
+    if run.verification:  # It asks nobody, and needs a model only for a coder.
+        with bases.folder_of(caller.runtime, run.test_inputs.start) as base:
+            configured = reconfigure(caller.runtime, run.settings, overrides, base)
+        confirm = False
+        attended = False
+        roles = ("coder",) if run.verification.fix else ()
+    else:
+        configured = reconfigure(caller.runtime, run.settings, overrides)
+        attended = attended or bool(caller.runtime.url)
     run_settings = replace(configured.settings, confirm=confirm, attended=attended)
     configured = configured._replace(settings=run_settings)
-    make_ready_for_run(caller.runtime, configured)
+    make_ready_for_run(caller.runtime, configured, roles=roles)
     return configured
 
 
@@ -98,11 +110,16 @@ def begin_run(
     team: dict[str, Card],
 ) -> str:
     """Start a run from `tree`, once for the caller's key, and return its id."""
-    run = run_id(caller.me.address, caller.key)
     title = title_of(requirement)
     begin = Begin(
         title=title, tree=tree, head=run_settings.head, kind=kind, settings=run_settings, cards=team
     )
+    return send_begin(caller, requirement, begin)
+
+
+def send_begin(caller: Caller, requirement: str, begin: Begin) -> str:
+    """Spawn a run's manager and chair, once for the caller's key, and return the run's id."""
+    run = run_id(caller.me.address, caller.key)
     ref = documents.publish(caller.store, run, "requirement", requirement)
     send = Send("@manager", begin, ref, run=run, id=caller.key)
     spawns: list[Instruction] = [
@@ -113,6 +130,36 @@ def begin_run(
     caller.kernel.wake(run)
     caller.kernel.ask(caller.me, send)
     return run
+
+
+class Admitted(NamedTuple):
+    """Who starts a run, and with which settings."""
+
+    caller: Caller
+    overrides: Overrides
+
+
+def admit(caller: Caller, repo: str, chosen: Overrides) -> Admitted:
+    """Hold a caller who is no owner to the folders and the model that an owner has named."""
+    capabilities = caller.me.card.capabilities
+    if "manage" in capabilities:
+        return Admitted(caller, chosen)
+    if chosen != Overrides():
+        caller.require("manage", CHOOSING)
+    with caller.store.read() as txn:
+        models = {each.path: each.model for each in PROJECTS.values(txn) if each.path}
+    folders = [name.removeprefix(IN_FOLDER) for name in capabilities if name.startswith(IN_FOLDER)]
+    folders += models.keys()
+    if not repo.startswith("/") or str(caller.folder(repo, must_exist=False)) not in folders:
+        listed = ", ".join(folders) or "no folder"
+        why = f"{caller.me.address} may start runs only in: {listed}."
+        caller.refuse(Denied(why, "An owner can add one with `folkmoot project add`."), "start")
+    model = models.get(os.path.realpath(repo), "")
+    flags = {"model": model} if model else {}
+    overrides = variables.read_overrides(flags, {} if caller.runtime.url else os.environ)
+    # What is left is safe to do with an owner's card.
+    as_owner = replace(caller.me, card=cards.shipped("owner"))
+    return Admitted(Caller(caller.runtime, as_owner, caller.key), overrides)
 
 
 class StartRun(Operation[Started], frozen=True):
@@ -132,12 +179,10 @@ class StartRun(Operation[Started], frozen=True):
 
     def perform(self, caller: Caller) -> Started:
         runtime = caller.runtime
-        text = _requirement(self.requirement)
-        if "manage" in caller.me.card.capabilities:
-            overrides = self._owners_overrides()
-        else:
-            overrides = self._confine(caller)  # What is left is safe to do with an owner's card.
-            caller = Caller(runtime, replace(caller.me, card=cards.shipped("owner")), caller.key)
+        text = checked_requirement(self.requirement)
+        if self.record or self.confirm:
+            caller.require("manage", CHOOSING)
+        caller, overrides = admit(caller, self.repo, self._owners_overrides())
         if self.record:
             require_absolute(self.record)
         origin = without_passwords(self.repo) if git.is_url(self.repo) else ""
@@ -156,30 +201,10 @@ class StartRun(Operation[Started], frozen=True):
             record=self.record,
         )
         run = begin_run(caller, text, start.tree, self.kind, run_settings, configured.team)
-        return _started(caller, run, run_settings, start.skipped)
+        return started(caller, run, run_settings, start.skipped)
 
     def _owners_overrides(self) -> Overrides:
         return Overrides({"model": self.model}).over(self.choices) if self.model else self.choices
-
-    def _confine(self, caller: Caller) -> Overrides:
-        """Hold a caller who is no owner to the folders and the model that an owner has named."""
-        if self.model or self.record or self.confirm or self.choices != Overrides():
-            caller.require("manage", "Choosing a run's settings")
-        with caller.store.read() as txn:
-            models = {each.path: each.model for each in PROJECTS.values(txn) if each.path}
-        capabilities = caller.me.card.capabilities
-        folders = [
-            name.removeprefix(IN_FOLDER) for name in capabilities if name.startswith(IN_FOLDER)
-        ]
-        folders += models.keys()
-        is_path = self.repo.startswith("/")
-        if not is_path or str(caller.folder(self.repo, must_exist=False)) not in folders:
-            listed = ", ".join(folders) or "no folder"
-            why = f"{caller.me.address} may start runs only in: {listed}."
-            caller.refuse(Denied(why, "An owner can add one with `folkmoot project add`."), "start")
-        model = models.get(os.path.realpath(self.repo), "")
-        flags = {"model": model} if model else {}
-        return variables.read_overrides(flags, {} if caller.runtime.url else os.environ)
 
 
 class Demo(msgspec.Struct, frozen=True):
@@ -265,7 +290,8 @@ class ResumeRun(Operation[Started], frozen=True):
         caller.kernel.redeliver(run.id)
         caller.kernel.wake(run.id)
         caller.kernel.ask(caller.me, send)
-        return _started(caller, run.id, run_settings)
+        resumed = started(caller, run.id, run_settings)
+        return replace(resumed, verifies=True, has_agents=False) if run.verification else resumed
 
 
 class ContinueRun(Operation[Started], frozen=True):
@@ -282,7 +308,7 @@ class ContinueRun(Operation[Started], frozen=True):
     drop_edits: scratch_edits.DropEdits = False
 
     def perform(self, caller: Caller) -> Started:
-        text = _requirement(self.requirement)
+        text = checked_requirement(self.requirement)
         run = caller.run(self.run)
         if not (self.drop_edits or caller.already_committed):
             scratch_edits.require_none(scratch.edited_in(caller.store, run.meetings.open))
@@ -292,4 +318,4 @@ class ContinueRun(Operation[Started], frozen=True):
         ref = documents.publish(caller.store, run.id, "requirement", text)
         follow_up = FollowUp(settings=run_settings, cards=team)
         caller.ask("@manager", follow_up, run.id, ref, resumes=True)
-        return _started(caller, run.id, run_settings)
+        return started(caller, run.id, run_settings)

@@ -84,6 +84,7 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     title: str
     repo: str
     kind: str
+    verifies: bool = False  # It is a verification.
     version: int
     created: float
     model: str
@@ -190,6 +191,7 @@ def run_view(txn: Txn, kernel: Kernel, run: Run, reader: Card) -> RunView:
         title=run.meta.title,
         repo=run.settings.origin or run.settings.repo,
         kind=run.kind,
+        verifies=run.verification is not None,
         version=run.version,
         created=run.meta.created,
         model=run.settings.model,
