@@ -128,7 +128,8 @@ class FileEffects:
         return deliver(self._store, self._home, request)
 
     def _export(self, request: Export, job: Job) -> Delivered:
-        return deliver(self._store, self._home, Deliver(request.run, "patch", line=request.line))
+        as_patch = Deliver(request.run, "patch", line=request.line, tests_only=request.tests_only)
+        return deliver(self._store, self._home, as_patch)
 
     def _checkout(self, request: Checkout, job: Job) -> CheckedOut:
         return CheckedOut(request.folder, checkout(self._store, request.tree, Path(request.folder)))

@@ -23,8 +23,10 @@ from ...storage.test_repository import surroundings
 from ...storage.text import counted, path_text
 from ..board.records import PROJECTS, MainLine, Project
 from ..runs.outcome.merging import tree_to_deliver
-from ..runs.records import RUNS
+from ..runs.records import MAIN, RUNS, Run
 from ..settings.run import RunSettings
+from ..verdicts import layout
+from ..verdicts.records import load_suite
 from .requests import Deliver, Delivered
 from .retesting import test_command
 
@@ -43,6 +45,7 @@ class Applied(msgspec.Struct, frozen=True):
     tree: str
     steps: list[Change]
     start: str | None = None  # What the work began on. A main line can start afresh.
+    tests_only: bool = False  # Then no later delivery builds on it.
 
 
 APPLIED = Table("applied", list[Applied])  # run
@@ -95,6 +98,10 @@ def _work_of_run(store: Store, txn: Txn, request: Deliver) -> Work:
         without_work=run.folder.without_work,
         carried={each.accepted_as: each.delivered for each in run.folder.deliverables},
     )
+    if request.tests_only:
+        return _blind_tests(store, run, work)
+    if run.verification:
+        return _on_submitted_change(run, work, request)
     accepted = run.accepted
     if accepted and accepted.start is not None:  # A newer version is under way.
         return replace(
@@ -105,6 +112,36 @@ def _work_of_run(store: Store, txn: Txn, request: Deliver) -> Work:
             carried={},
         )
     return work
+
+
+def _blind_tests(store: Store, run: Run, work: Work) -> Work:
+    """Return the blind tests alone, in the place of the run's `work`."""
+    files = load_suite(store, run.test_inputs.suite).files
+    if not files:
+        raise Conflict(f"Run {run.id} has no blind tests.", "They are written for a requirement.")
+    commits = {branch.submission.commit for branch in run.submitted if branch.submission}
+    return replace(
+        work,
+        tree=layout.overlay(store, work.start, files),
+        head=(commits.pop() if len(commits) == 1 else "") or work.head,
+        message=f"Test: {run.meta.title}\n\nThe blind tests of Folkmoot run {run.id}.\n",
+        without_work=None,
+    )
+
+
+def _on_submitted_change(run: Run, work: Work, request: Deliver) -> Work:
+    """Return what a verification adds to the change that it has accepted.
+
+    A folder or a commit that lacks that change gets it too, as it would get earlier work of a run.
+    """
+    main = run.branches.get(MAIN)
+    change = run.branches[main.repairs].submission if main and main.repairs else None
+    if not change:
+        return replace(work, next_command=f"meeting decide {run.id} accept")
+    head = change.commit or work.head
+    is_there = change.source == "folder" and request.form != "git-branch"
+    without_work = None if is_there else work.start
+    return replace(work, start=change.tree, head=head, without_work=without_work, carried={})
 
 
 def _earlier_trees(history: list[Applied], start: str) -> list[str]:
@@ -288,7 +325,8 @@ def _apply_to_folder(
     """Merge `tree` into the person's folder. A conflict stops that, unless it is marked."""
     root = Path(work.folder)
     folder = _read_folder(store, home, work)
-    earlier = _trees_to_look_for(history, work)
+    built_on = [] if request.tests_only else [each for each in history if not each.tests_only]
+    earlier = _trees_to_look_for(built_on, work)
     due = reconciling.due(store, root, earlier, tree, folder.tree)
     not_checked_out = NotCheckedOut(root)
     undelivered = trees.diff(store, earlier[-1], tree)
@@ -302,7 +340,7 @@ def _apply_to_folder(
     result.unmarkable = _as_text(sorted(unmarkable))
     result.renamed = {path_text(old): path_text(new) for old, new in due.renamed.items()}
     result.unchecked = folder.error
-    if folder.tree is not None:
+    if folder.tree is not None and not request.tests_only:
         differing = _untested(store, root, tree, folder.tree, plan.steps)
         result.untested = _as_text(path for path in differing if path not in not_checked_out)
         result.untested += _as_text(folder.changed_outside)
@@ -312,7 +350,8 @@ def _apply_to_folder(
     if request.dry_run or unmarkable or (plan.conflicts and request.form != "markers"):
         return result
     if plan.steps or earlier[-1] != tree:
-        _write(store, work, plan.steps, [*history, Applied(tree, plan.steps, work.start)])
+        applied = Applied(tree, plan.steps, work.start, request.tests_only)
+        _write(store, work, plan.steps, [*history, applied])
     result.written = True
     return result
 

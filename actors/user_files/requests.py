@@ -78,6 +78,7 @@ class Deliver(FileRequest, frozen=True):
     branch: str = ""
     dry_run: bool = False
     line: bool = False  # `run` names a project, whose accepted changes are meant.
+    tests_only: bool = False  # The run's blind tests are meant, whether or not it is accepted.
 
     def summary(self) -> str:
         return self.form
@@ -88,6 +89,7 @@ class Export(FileRequest, frozen=True):
 
     run: str
     line: bool = False
+    tests_only: bool = False
 
 
 class Delivered(msgspec.Struct, kw_only=True):

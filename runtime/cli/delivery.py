@@ -1,6 +1,7 @@
 """Applying accepted work, and telling the person what that did."""
 
 import sys
+from functools import partial
 
 import click
 
@@ -15,15 +16,24 @@ MAX_NAMED = 10
 
 
 def deliver(
-    terminal: Terminal, run: str, form: Form = "files", branch: str = "", dry_run: bool = False
+    terminal: Terminal,
+    run: str,
+    form: Form = "files",
+    branch: str = "",
+    dry_run: bool = False,
+    *,
+    tests_only: bool = False,
 ) -> None:
     """Apply the accepted work of a run, or of the project with that id, in the given form."""
     projects = terminal.all_items(ListProjects(all=True))
     is_project = run.lower() in (project.id for project in projects)
+    if is_project and tests_only:
+        raise Error("--tests-only is for a run, and not for a project.")
     if form == "patch":
-        _print_patch(terminal, terminal.call(ExportLine(run) if is_project else ExportPatch(run)))
+        export = ExportLine(run) if is_project else ExportPatch(run, tests_only)
+        _print_patch(terminal, terminal.call(export))
         return
-    apply = ApplyLine if is_project else Apply
+    apply = ApplyLine if is_project else partial(Apply, tests_only=tests_only)
     if terminal.interactive and form in ("files", "markers") and not dry_run:
         preview = terminal.call(apply(run, form, dry_run=True))
         if preview.flagged:

@@ -160,6 +160,8 @@ def next_step(view: RunView) -> Text:
     if view.state == "checkpoint" or view.interrupted:
         why = "Its spec awaits your confirmation." if view.awaits_confirmation else view.error
         return plain(f"{why}\nNext: folkmoot resume {view.run}".strip())
+    if view.state == "concluded":
+        return plain(f"Its verdict: folkmoot report {view.run}")
     reopening = "To take it up again, use `meeting open` or `run --continue`."
     if view.state == "suspended":
         return plain(f"{reopening}\nNext: folkmoot apply {view.project or view.run}")

@@ -47,6 +47,7 @@ class Service(Section, frozen=True):
 class StoreSettings(Section, frozen=True):
     quota_gb: Annotated[float, Meta(gt=0, le=250)] = 50
     keep_days: Annotated[float, Meta(ge=1, le=100_000)] = 90
+    verification_days: Annotated[float, Meta(ge=0, le=100_000)] = 7
 
 
 class Plugin(Section, frozen=True):

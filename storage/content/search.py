@@ -112,6 +112,12 @@ def in_archive(
         raise Error(f"The search index failed: {error}.", f"{path} can be deleted.") from error
 
 
+def drop_index(home: Path) -> None:
+    """Delete the index, after entries have gone from the log. The next search makes it again."""
+    with _indexing:
+        (home / FILE).unlink(missing_ok=True)
+
+
 def index_problem(store: Store, home: Path) -> str:
     """What is wrong with the index, if anything."""
     path = home / FILE

@@ -13,6 +13,7 @@ from ..terminal import Terminal, command
 @click.option("--patch", is_flag=True, help="Print it as a patch for `git apply`.")
 @click.option("--markers", is_flag=True, help="Write conflict markers instead of stopping.")
 @click.option("--undo", is_flag=True, help="Take the last apply back.")
+@click.option("--tests-only", is_flag=True, help="Only the blind tests, accepted or not.")
 @click.option("--dry-run", is_flag=True, help="Only list what would change.")
 @command
 def apply(
@@ -22,6 +23,7 @@ def apply(
     patch: bool,
     markers: bool,
     undo: bool,
+    tests_only: bool,
     dry_run: bool,
 ) -> None:
     """Merge a run's or a project's accepted changes into your directory as it is now."""
@@ -34,4 +36,4 @@ def apply(
     forms: list[Form] = [form for form, is_set in flags.items() if is_set] or ["files"]
     if len(forms) > 1:
         raise click.UsageError("Give only one of --git-branch, --patch, --markers and --undo.")
-    deliver(terminal, run, forms[0], git_branch or "", dry_run)
+    deliver(terminal, run, forms[0], git_branch or "", dry_run, tests_only=tests_only)

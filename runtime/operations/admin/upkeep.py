@@ -11,10 +11,11 @@ from ....storage.db.store import Store
 from ....storage.errors import StoreError
 from ....storage.upkeep.garbage import sweep
 from ....storage.upkeep.inspection import Damage, Inspection
-from ...home import backups, indexes, retention
+from ...home import backups, indexes, retention, verifications
 from ..base import Caller, Operation
 
 MAX_DAMAGE_LISTED = 1000
+DAY = 86_400  # Seconds.
 _collecting = threading.Lock()
 _backing_up = threading.Lock()
 
@@ -75,8 +76,10 @@ class CollectGarbage(Operation[Collected], frozen=True):
         store = caller.store
         with _collecting:
             size_before = store.size()
-            keep_days = runtime.apply_store_settings().keep_days
-            records = retention.prune(store, runtime.home, time.time() - keep_days * 86_400)
+            kept = runtime.apply_store_settings()
+            now = time.time()
+            records = retention.prune(store, runtime.home, now - kept.keep_days * DAY)
+            records += verifications.forget(store, runtime.home, now - kept.verification_days * DAY)
             try:
                 objects = sweep(store, runtime.workspaces.remembered())
             except StoreError as error:

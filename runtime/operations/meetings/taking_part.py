@@ -276,6 +276,9 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             raise Error(f"A prompt has at most {MAX_PROMPT:,} characters.")
         meeting = find_any_meeting(caller, self.meeting)
         run = None if meeting.task else caller.run(meeting.run)
+        if run and run.state == "concluded":  # Its meeting was only put on record.
+            opened = OpenMeeting(run.id).perform(caller.for_step("open"))
+            meeting = find_any_meeting(caller, opened.meeting)
         target = self._resolve_target(caller, run)
         decide = Decide(
             meeting=meeting.id,

@@ -1,11 +1,17 @@
 """Applying accepted work: a run's, or a project's."""
 
+from typing import Annotated
+
+import msgspec
+
 from ....actors.board.records import Project
 from ....actors.user_files.requests import Deliver, Delivered, Export, Form
 from ....storage.content import trees
 from ....storage.db.database import Txn
 from ..base import Caller, Operation
 from ..board.projects import find_project, let_board_catch_up, load_project
+
+TestsOnly = Annotated[bool, msgspec.Meta(description="The blind tests alone, accepted or not.")]
 
 
 class Apply(Operation[Delivered], frozen=True):
@@ -17,12 +23,12 @@ class Apply(Operation[Delivered], frozen=True):
     form: Form = "files"
     branch: str = ""
     dry_run: bool = False
+    tests_only: TestsOnly = False
 
     def perform(self, caller: Caller) -> Delivered:
         run = caller.run(self.run).id
-        return caller.ask_user_files(
-            Deliver(run, self.form, self.branch, self.dry_run), Delivered, run
-        )
+        request = Deliver(run, self.form, self.branch, self.dry_run, tests_only=self.tests_only)
+        return caller.ask_user_files(request, Delivered, run)
 
 
 class ExportPatch(Operation[Delivered], frozen=True):
@@ -31,13 +37,14 @@ class ExportPatch(Operation[Delivered], frozen=True):
     ROUTE = "GET /api/runs/{run}/patch"
     NEEDS = "view"
     run: str
+    tests_only: TestsOnly = False
 
     def perform(self, caller: Caller) -> Delivered:
         run = caller.run(self.run)
         snapshot = run.accepted.snapshot if run.accepted else ""
         for area in ("code", "tests"):
             caller.authorise_read(area, run.id, snapshot)
-        return caller.ask_user_files(Export(run.id), Delivered, run.id)
+        return caller.ask_user_files(Export(run.id, tests_only=self.tests_only), Delivered, run.id)
 
 
 def _project_once_merged(caller: Caller, id: str) -> Project:
