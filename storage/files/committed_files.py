@@ -94,7 +94,7 @@ class CommittedFiles:
 
         Only a filter from the person's own configuration runs, and LFS never, since it would fetch.
         """
-        settings = dict.fromkeys(("core.splitIndex", "core.sparseCheckout"), "false")
+        settings = {"core.splitIndex": "false", "core.sparseCheckout": "false"}
         for setting in git.settings(self._top, _FILTERS):
             section = setting.key.rpartition(".")[0]
             if setting.scope in ("local", "worktree") or section == "filter.lfs":

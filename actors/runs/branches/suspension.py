@@ -46,7 +46,6 @@ def suspend_submitted(run: Run, branch: Branch) -> Steps:
         yield from _stop(run, branch, kind, f"{branch.tested.summary()}.")
     else:
         yield from _stop(run, branch, "technical", branch.stoppage.reason)
-    yield notify_people(f"{branch.id}: {branch.stoppage.reason}")
 
 
 def suspend_for_failure(run: Run, branch: Branch, failure: AssignmentFailed) -> Steps:

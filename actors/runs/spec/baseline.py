@@ -26,5 +26,5 @@ def cancel(run: Run) -> Steps:
 def on_baseline_ran(run: Run, result: BaselineRan, envelope: Envelope) -> Steps:
     run.test_inputs = replace(run.test_inputs, baseline=result.baseline)
     run.checks.baseline_running = False
-    if result.passed or result.others:
+    if (result.passed or result.others) and not run.verification:  # That would fill inboxes.
         yield notify_people(f"The repository's own tests: {result.summary()}.")
