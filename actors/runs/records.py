@@ -20,7 +20,7 @@ from ..meetings.strategy import Strategy
 from ..settings.run import RunSettings
 from ..verdicts import findings
 from ..verdicts.effects import SpecReady, VerdictInputRefs
-from .branches.records import Branch, Disputed
+from .branches.records import Branch, BranchVerdict, Disputed
 from .spec.records import FolderState, SentBack, Specifier, Version
 from .verifying.records import FailureCheck, VerificationState
 
@@ -84,6 +84,7 @@ class AcceptedWork(msgspec.Struct, frozen=True, kw_only=True):
     tree: str = ""  # Its files with the blind tests, as they were tested.
     suite: str = ""
     version: int = 0  # Of the spec.
+    verdict: BranchVerdict | None = None  # When it was accepted. Older records have none.
     # What it is built on, once the run has moved on to another starting snapshot or git commit.
     start: str | None = None
     head: str = ""
@@ -284,6 +285,15 @@ class Run(msgspec.Struct, kw_only=True):
         workers = (self.pm, self.tester, *self.branches.values())
         accepted = self.accepted.snapshot if self.accepted else ""
         return {accepted, *(worker.snapshot for worker in workers)}
+
+    @property
+    def accepted_verdict(self) -> BranchVerdict | None:
+        """The verdict on the accepted work, if there is such work and its verdict is known."""
+        if not self.accepted:
+            return None
+        main = self.branches[MAIN]
+        is_unchanged = main.snapshot == self.accepted.snapshot and not (main.stale or main.live)
+        return self.accepted.verdict or (main.verdict if is_unchanged else None)
 
     @property
     def passing_branch(self) -> Branch | None:

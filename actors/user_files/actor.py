@@ -2,30 +2,37 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from ...storage.content.snapshots import SNAPSHOTS, Snapshot, snapshot_id
 from ...storage.db.store import Store
+from ...storage.errors import Error
 from ...storage.files.checkout import checkout
 from ...storage.files.user_folders import scan_user_folder
 from ...storage.files.workspaces import Workspaces
+from ...storage.text import clip
+from ..agents.messages import Understood
 from ..agents.tool_call import WORKSPACE_TOOLS
 from ..kernel import documents
 from ..kernel.effects import Effect, Job
-from ..kernel.envelope import Envelope, Failed, Refused
-from ..kernel.instructions import Instruction, Send, Start
+from ..kernel.envelope import Envelope, Failed, Refusal, Refused
+from ..kernel.instructions import Cancel, Instruction, Send, Start, answer
 from ..kernel.machine import Machine
+from ..kernel.records import HUMAN
 from ..sandbox import process
 from ..sandbox.extras import Extras
 from ..sandbox.workspace import SandboxWorkspace
 from ..tools.base import Result, ToolContext, parse
 from ..tools.files import Save
 from ..tools.toolbox import RunCommand, use
-from . import scratch
+from . import commands, scratch
 from .apply import deliver
+from .commands import Command
 from .requests import (
     ADDRESS,
     CheckedOut,
@@ -35,6 +42,7 @@ from .requests import (
     Export,
     FileRequest,
     Finished,
+    StopCommand,
     Take,
     Taken,
     TryOut,
@@ -42,45 +50,119 @@ from .requests import (
 )
 
 BEHAVIOUR = ADDRESS
+MAX_SHOWN_COMMAND = 2000
+Steps = Iterator[Instruction]
 R = TypeVar("R", bound=FileRequest)
 
 
 class State(msgspec.Struct):
     askers: dict[str, tuple[str, str]] = {}  # By envelope id: its sender and run.
+    commands: dict[str, Command] = {}  # Likewise, those that run in scratch copies.
 
 
 class UserFiles(Machine[State]):
     """Runs each request as an effect, and passes its result on.
 
-    Receives a `FileRequest`: `Take`, `Checkout`, `UseTool`, `TryOut`, `Deliver` or `Export`. From
-    the request's effect it receives `Finished` or `Failed`.
+    Receives a `FileRequest`: `Take`, `Checkout`, `UseTool`, `TryOut`, `StopCommand`, `Deliver` or
+    `Export`. From the request's effect it receives `Finished` or `Failed`.
 
-    Sends whoever asked `Finished`, which names a document with the result, or `Refused`.
+    Sends whoever asked `Finished`, which names a document with the result, or `Refused`. A request
+    that has no result gets `Understood`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, store: Store) -> None:
         rules = {
             Take: _start,
             Checkout: _start,
             UseTool: _start,
-            TryOut: _start,
+            TryOut: partial(_try_out, store),
+            StopCommand: partial(_stop, store),
             Deliver: _start,
             Export: _start,
-            Finished: _answer,
-            Failed: _answer,
+            Finished: _on_finished,
+            Failed: partial(_on_failed, store),
         }
-        super().__init__(State, rules, lambda state: not state.askers)
+        super().__init__(State, rules, lambda state: not (state.askers or state.commands))
 
 
-def _start(state: State, request: FileRequest, envelope: Envelope) -> Iterator[Instruction]:
+def _start(state: State, request: FileRequest, envelope: Envelope) -> Steps:
     state.askers[envelope.id] = (envelope.sender, envelope.run)
     yield Start(envelope.id, request)
 
 
-def _answer(state: State, result: Finished | Failed, envelope: Envelope) -> Iterator[Instruction]:
-    sender, run = state.askers.pop(envelope.slot)
-    body = Refused(result.error) if isinstance(result, Failed) else result
-    yield Send(sender, body, answers=envelope.slot, run=run)
+def _try_out(store: Store, state: State, request: TryOut, envelope: Envelope) -> Steps:
+    if request.tool != RunCommand.NAME:
+        yield from _start(state, request, envelope)
+        return
+    try:
+        meeting = scratch.open_copy(store, request.meeting, request.branch).meeting
+        line = parse(RunCommand, request.arguments).command
+    except Error as error:
+        raise Refusal(error.message, error.hint) from error
+    command = Command(
+        id=envelope.id,
+        run=meeting.run,
+        meeting=meeting.id,
+        branch=request.branch,
+        line=clip(line, MAX_SHOWN_COMMAND),
+        by=envelope.sender,
+        started=envelope.time,
+    )
+    state.commands[command.id] = command
+    yield from commands.record_start(command)
+    if request.detached:
+        yield Start(command.id, request)
+        yield answer(envelope, Understood())
+    else:
+        yield from _start(state, request, envelope)
+
+
+def _stop(store: Store, state: State, request: StopCommand, envelope: Envelope) -> Steps:
+    for command in list(state.commands.values()):
+        is_in_copy = command.meeting == request.meeting and command.branch == request.branch
+        if is_in_copy and request.id in ("", command.id):
+            stopped = _without_result(store, f"{envelope.sender.removeprefix(HUMAN)} stopped it.")
+            yield Cancel(command.id)
+            yield from _end_command(state, command.id, stopped)
+            yield from _answer(state, command.id, stopped)
+    yield answer(envelope, Understood())
+
+
+def _on_finished(state: State, finished: Finished, envelope: Envelope) -> Steps:
+    yield from _end_command(state, envelope.slot, finished)
+    yield from _answer(state, envelope.slot, finished)
+
+
+def _on_failed(store: Store, state: State, failed: Failed, envelope: Envelope) -> Steps:
+    if envelope.slot in state.commands:
+        yield from _end_command(state, envelope.slot, _without_result(store, failed.error))
+    yield from _answer(state, envelope.slot, Refused(failed.error))
+
+
+def _without_result(store: Store, why: str) -> Finished:
+    """Return the end of a command that was cut short."""
+    return _finished(store, Result(False, why))
+
+
+def _finished(store: Store, result: object, tree: str | None = None) -> Finished:
+    return Finished(documents.publish(store, "", "desk", result), tree)
+
+
+def _end_command(state: State, id: str, finished: Finished) -> Steps:
+    if command := state.commands.pop(id, None):
+        yield from commands.record_end(replace(command, result=finished.result, tree=finished.tree))
+
+
+def _answer(state: State, id: str, body: Finished | Refused) -> Steps:
+    """Answer whoever waits. Nobody does for a command that is detached, or was stopped."""
+    if id in state.askers:
+        sender, run = state.askers.pop(id)
+        yield Send(sender, body, answers=id, run=run)
+
+
+def _scratch_pool(request: TryOut) -> tuple[str, int]:
+    """Keep commands apart, so that no save waits for one."""
+    return ("scratch command", 4) if request.tool == RunCommand.NAME else ("scratch", 1)
 
 
 class FileEffects:
@@ -96,7 +178,7 @@ class FileEffects:
             self._effect(Take, self._take_snapshot, pool="scan", size=2),
             self._effect(Checkout, self._checkout, pool="scan", size=2),
             self._effect(UseTool, self._use_tool, pool="person's tool", size=8),
-            self._effect(TryOut, self._try_out, pool="scratch", size=1),
+            Effect(TryOut, self._try_out, _scratch_pool, harmless=lambda _: False, costly=True),
             self._effect(Deliver, self._deliver, pool="apply", size=1),
             self._effect(Export, self._export, pool="scan", size=2),
         ]
@@ -105,7 +187,7 @@ class FileEffects:
         self, kind: type[R], perform: Callable[[R, Job], object], *, pool: str, size: int
     ) -> Effect[R]:
         def run(request: R, job: Job) -> Finished:
-            return Finished(documents.publish(self._store, "", "desk", perform(request, job)))
+            return _finished(self._store, perform(request, job))
 
         # Whoever asked may be gone, so nothing is begun again after a crash.
         return Effect(kind, run, pool=lambda _: (pool, size), harmless=lambda _: False, costly=True)
@@ -121,8 +203,9 @@ class FileEffects:
             SNAPSHOTS.put(txn, id, snapshot)
         return Taken(id, scan.files, scan.skipped)
 
-    def _try_out(self, request: TryOut, job: Job) -> Result:
-        return scratch.try_out(self._store, self._workspaces, self._home, request, job)
+    def _try_out(self, request: TryOut, job: Job) -> Finished:
+        tried = scratch.try_out(self._store, self._workspaces, self._home, request, job)
+        return _finished(self._store, tried.result, tried.tree)
 
     def _deliver(self, request: Deliver, job: Job) -> Delivered:
         return deliver(self._store, self._home, request)

@@ -65,9 +65,18 @@ class TryOut(FileRequest, frozen=True):
     branch: str
     tool: str
     arguments: str
+    detached: bool = False  # For a command: the answer comes at its start, and has no result.
 
     def summary(self) -> str:
         return self.tool
+
+
+class StopCommand(FileRequest, frozen=True):
+    """Stop a command in a meeting's scratch copy or, with no `id`, all that run there."""
+
+    meeting: str
+    branch: str
+    id: str = ""
 
 
 class Deliver(FileRequest, frozen=True):
@@ -116,3 +125,4 @@ class Finished(SystemMessage, frozen=True):
     """The result of a request's effect, which is passed on as the answer."""
 
     result: str  # A document.
+    tree: str | None = None  # After `TryOut`: the files as the tool left them.

@@ -1,6 +1,6 @@
 """Runs, branches, tables, files and diffs as a terminal shows them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 
 from rich import box
@@ -12,6 +12,7 @@ from ...actors.models.base import Usage
 from ...storage.text import headline
 from ..operations import labels
 from ..operations.runs.views import AgentView, BranchView, RunView
+from ..operations.runs.waiting import Waiting
 from .terminal import plain
 
 STYLES: dict[labels.Tone, str] = {
@@ -70,6 +71,8 @@ def test_counts(branch: BranchView) -> Text:
     if not branch.tests:
         return plain("not tested", "dim")
     counts = f"{branch.tests.passed} passed, {branch.tests.failed} failed"
+    if branch.tests_stale:
+        return plain(f"{counts} (stale)", "dim")
     return plain(counts, VERDICT_STYLES[branch.verdict])
 
 
@@ -149,6 +152,34 @@ def _diff_line(line: str) -> Text:
 def facts(values: Mapping[str, object]) -> list[Text]:
     """Return a line of "Name: value" for each value that is not empty."""
     return [plain(f"{name}: {value}") for name, value in values.items() if value]
+
+
+def command_for(item: Waiting) -> str:
+    """Return the command with which a person takes up something that waits."""
+    match item.kind:
+        case "permission" | "question":
+            return "approvals"
+        case "meeting":
+            return f"meeting show {item.id}"
+        case "spec" | "stopped" | "paused" | "interrupted":
+            return f"resume {item.id}"
+        case "acceptance" | "task":
+            return f"{'goal' if item.subject.is_goal else 'task'} show {item.id}"
+
+
+def needs_you(items: list[Waiting]) -> Iterator[Text]:
+    """Draw all that waits for a person, each with its place and its command."""
+    yield plain("Needs you", "bold")
+    for item in items:
+        label = labels.WAITING[item.kind]
+        subject = item.subject
+        name = f"run {subject.run}" if subject.run else f"task {subject.task}"
+        yield plain(f"  {label.text}: {subject.title}", STYLES[label.tone])
+        yield plain(f"    {name}, in {subject.repo or subject.project}", "dim")
+        if item.why:
+            yield plain(f"    {item.why}")
+        yield plain(f"    folkmoot {command_for(item)}")
+    yield plain("")
 
 
 def next_step(view: RunView) -> Text:

@@ -42,7 +42,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Actor]], list[Effect[
         branch.BEHAVIOUR: lambda: branch.BranchActor(store),
         manager.BEHAVIOUR: lambda: manager.BranchManager(store),
         chair.BEHAVIOUR: lambda: chair.MeetingChair(store),
-        actor.BEHAVIOUR: actor.UserFiles,
+        actor.BEHAVIOUR: lambda: actor.UserFiles(store),
         board.BEHAVIOUR: lambda: board.BoardActor(
             store, lambda: runtime.service_id, functools.partial(workspace_of, store)
         ),

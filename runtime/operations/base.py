@@ -183,9 +183,13 @@ class Caller:
         self.runtime.open_board()
         return self.kernel.wait_for_answer(self.key).open(Committed)
 
+    def tell_user_files(self, request: FileRequest, run: str = "") -> Envelope:
+        """Send a request to the actor for people's files, and return its answer."""
+        return self.kernel.ask(self.me, Send(ADDRESS, request, run=run, id=self.key))
+
     def ask_user_files(self, request: FileRequest, result: type[T], run: str = "") -> T:
         """Send a request to the actor for people's files, and load its result."""
-        reply = self.kernel.ask(self.me, Send(ADDRESS, request, run=run, id=self.key))
+        reply = self.tell_user_files(request, run)
         return documents.load(self.store, reply.open(Finished).result, result)
 
     def authorise_read(self, area: str, run: str, ref: str) -> None:

@@ -16,8 +16,8 @@ from .base import Caller, Operation
 from .board import context, goals, learning, mail, projects, schedules, tasks, team, threads
 from .evaluation import exercises, history
 from .files import browsing, comparing, folders, saving, snapshots
-from .meetings import decision_log, modules, taking_part
-from .runs import apply, approvals, starting, status
+from .meetings import commands, decision_log, modules, taking_part
+from .runs import apply, approvals, starting, status, waiting
 from .verify import report
 from .verify import starting as verifying
 
@@ -40,6 +40,7 @@ _MODULES = (
     status,
     verifying,
     report,
+    waiting,
     taking_part,
     approvals,
     decision_log,
@@ -48,6 +49,7 @@ _MODULES = (
     snapshots,
     browsing,
     saving,
+    commands,
     projects,
     apply,
     schedules,

@@ -1,27 +1,49 @@
 """Finding what a caller names by a shortened id."""
 
 from ...actors.agents.messages import ACTIVITY, Activity
-from ...actors.board.tasks.records import TASKS
+from ...actors.board.tasks.records import TASKS, Task
 from ...actors.meetings.records import MEETINGS, Meeting
-from ...actors.runs.records import RUNS
+from ...actors.runs.records import RUNS, Run
 from ...storage.content.snapshots import SNAPSHOTS, Snapshot
+from ...storage.db.database import Txn
 from ...storage.errors import Error, NotFound
 from .base import Caller
 
 
 def find_any_meeting(caller: Caller, prefix: str) -> Meeting:
-    """Find a meeting. A run's id stands for its latest one, and a task's for its open one."""
+    """Find a meeting. A run's id stands for its latest, and a task's for its own or its run's."""
     with caller.store.read() as txn:
-        task = TASKS.get(txn, prefix.lower()[:200])
-        if task and task.gate.step == "meeting":
-            prefix = task.gate.waits_on
+        if task := TASKS.get(txn, prefix.lower()[:200]):
+            return _meeting_of_task(txn, task)
         try:
             return MEETINGS.find(txn, prefix, "meeting")
         except Error:
             runs = RUNS.values(txn, prefix.lower()) if prefix else []
-            if len(runs) != 1 or not runs[0].last_meeting:
+            if len(runs) != 1:
                 raise
-            return MEETINGS.find(txn, runs[0].last_meeting, "meeting")
+            return _meeting_of_run(txn, runs[0])
+
+
+def _meeting_of_run(txn: Txn, run: Run) -> Meeting:
+    if not run.last_meeting:
+        hint = f"To see what it is doing: folkmoot status {run.id}"
+        if run.state == "checkpoint":
+            hint = f"It is paused. To carry on: folkmoot resume {run.id}"
+        raise NotFound(f"Run {run.id} has had no meeting yet.", hint)
+    return MEETINGS.find(txn, run.last_meeting, "meeting")
+
+
+def _meeting_of_task(txn: Txn, task: Task) -> Meeting:
+    if task.gate.step == "meeting":
+        return MEETINGS.find(txn, task.gate.waits_on, "meeting")
+    if run := RUNS.get(txn, task.code.run):
+        return _meeting_of_run(txn, run)
+    if task.status == "review":
+        hint = f"It is in review. To accept it: folkmoot task review {task.id} approved"
+        raise NotFound(f"Task {task.id} has no open meeting.", hint)
+    if run := RUNS.get(txn, task.code.accepted_run):
+        return _meeting_of_run(txn, run)
+    raise NotFound(f"Task {task.id} has no meeting.", f"See: folkmoot task show {task.id}")
 
 
 def find_run_meeting(caller: Caller, prefix: str) -> Meeting:

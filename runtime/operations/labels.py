@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from ...actors.models.base import Usage
 from ...actors.runs.branches.records import SUSPENSION_WORDS, Suspension
 from ...storage.content.snapshots import Snapshot
+from ...storage.text import counted
 from .runs.views import BranchView, RunView
 
 if TYPE_CHECKING:  # `folkmoot status` must start without loading the board.
@@ -46,6 +47,17 @@ SNAPSHOTS = {  # By a snapshot's tag or kind.
 RUNNING = Label("green", "Running")
 UNVERIFIED = Label("yellow", "Unverified")
 ACCEPTED = Label("violet", "Accepted")
+HALTS = {"paused": Label("yellow", "Paused"), "interrupted": Label("yellow", "Interrupted")}
+WAITING = {  # By the kind of an item under "Needs you".
+    "permission": Label("orange", "Asks permission"),
+    "question": Label("orange", "Asks you"),
+    "meeting": Label("blue", "In a meeting"),
+    "spec": Label("blue", "Spec to confirm"),
+    "stopped": Label("red", "Stopped"),
+    **HALTS,
+    "acceptance": Label("blue", "To accept"),
+    "task": Label("orange", "Waits for you"),
+}
 VERSIONS = {
     "draft": Label("green", "Draft"),
     "active": Label("blue", "Active"),
@@ -103,7 +115,7 @@ def of_branch(branch: BranchView) -> Label:
     if branch.abandoned:
         return Label("grey", "Abandoned")
     if branch.state in ("forked", "active"):
-        return RUNNING
+        return HALTS.get(branch.halt, RUNNING)
     if branch.stale:
         return Label("grey", "Stale")
     if branch.state == "merged":
@@ -121,15 +133,23 @@ def describe_branch(branch: BranchView) -> str:
     return label.text.lower()
 
 
+def of_accepted_work(run: RunView) -> Label:
+    if run.accepted_verdict == "fail":
+        return Label("red", "Accepted, no pass")
+    if run.accepted_verdict == "unverified":
+        return Label("yellow", "Accepted, unverified")
+    return ACCEPTED
+
+
 def of_run(run: RunView) -> Label:
     if run.state == "meeting":
-        return Label("blue", "In a meeting")
+        return WAITING["meeting"]
     if run.state == "checkpoint":
         if run.awaits_confirmation:
-            return Label("blue", "Spec to confirm")
-        return Label("red", "Stopped") if run.error else Label("yellow", "Paused")
+            return WAITING["spec"]
+        return WAITING["stopped" if run.error else "paused"]
     if run.state == "suspended":
-        return ACCEPTED
+        return of_accepted_work(run)
     if run.state == "concluded":
         return Label("grey", "Concluded")
     if run.state == "aborted":
@@ -137,9 +157,9 @@ def of_run(run: RunView) -> Label:
     if run.queued:
         return Label("yellow", "Queued")
     if run.interrupted:
-        return Label("yellow", "Interrupted")
+        return WAITING["interrupted"]
     if run.approvals:
-        return Label("orange", "Asks permission")
+        return WAITING["permission"]
     return Label("green", "Executing" if run.state == "executing" else "Planning")
 
 
@@ -147,6 +167,8 @@ def of_goal(goal: "GoalView") -> Label:
     if goal.waits:
         tone = "orange" if goal.waits == "help" else "blue"
         return Label(tone, f"Waits for your {goal.waits}")
+    if goal.waiting_tasks:
+        return Label("blue", f"Waits for you, on {counted(len(goal.waiting_tasks), 'task')}")
     return TASKS.get(goal.stage) or Label("green", goal.stage.capitalize())
 
 

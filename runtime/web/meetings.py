@@ -3,6 +3,7 @@
 from ...storage.errors import NotFound
 from ..operations.files.browsing import BrowseScratch
 from ..operations.files.comparing import ListChanges
+from ..operations.meetings.commands import ShowScratchCommands
 from ..operations.meetings.decision_log import ExportMeeting
 from ..operations.meetings.evidence import Evidence, MeetingView
 from ..operations.meetings.modules import ShowGraph, ShowInterface
@@ -113,6 +114,7 @@ def scratch(visit: Visit, id: str) -> str:
         page=snapshots.PAGE,
         of=of,
         files=visit.perform(ListChanges(of)),
+        commands=visit.perform(ShowScratchCommands(meeting.meeting, branch.id)),
     )
 
 

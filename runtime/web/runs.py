@@ -1,10 +1,10 @@
 """The home page, and a run's pages."""
 
-from ...actors.board.tasks.states import NEEDS_A_PERSON
+import time
+
 from ...actors.runs.records import WORKING
 from ...storage.errors import Error, NotFound
 from ..operations.admin.configuring import ShowSettings
-from ..operations.board.tasks import ANY, ListTasks
 from ..operations.files.snapshots import ShowTree, ShowWork
 from ..operations.meetings.taking_part import ListMeetings
 from ..operations.runs.apply import Apply, ExportPatch
@@ -19,17 +19,13 @@ MAX_FOLDS = 100
 @view("/")
 def home(visit: Visit) -> str:
     runs = visit.perform_with_query(ListRuns, "after", limit=50)
-    waiting = visit.perform(ListRuns(waiting=True)).items
     model = ""
     trouble = ""
     try:
         model = visit.perform(ShowSettings()).model
     except Error as error:
         trouble = str(error)
-    tasks = visit.perform(ListTasks(project=ANY, status=",".join(NEEDS_A_PERSON), limit=200)).items
-    waiting_ids = {run.run for run in waiting}
-    tasks = [t for t in tasks if t.yours and t.run not in waiting_ids and not t.checkpoint]
-    return visit.page("home", tasks=tasks, runs=runs, waiting=waiting, model=model, trouble=trouble)
+    return visit.page("home", runs=runs, model=model, trouble=trouble)
 
 
 def _run_page(visit: Visit, template: str, run: RunView, **values: object) -> str:
@@ -120,7 +116,18 @@ def apply(visit: Visit, run: str) -> str:
         plan = visit.perform(Apply(run, dry_run=True))
     except Error as error:
         return _run_page(visit, "apply", run_view, plan=None, trouble=error)
-    return _run_page(visit, "apply", run_view, plan=plan, trouble=None)
+    return _run_page(
+        visit, "apply", run_view, plan=plan, looked=time.time(), can_undo=_can_undo(visit, run)
+    )
+
+
+def _can_undo(visit: Visit, run: str) -> bool:
+    """Whether the folder has anything of the last apply."""
+    try:
+        undo = visit.perform(Apply(run, "undo", dry_run=True))
+    except Error:
+        return False
+    return bool(undo.added or undo.modified or undo.removed or undo.conflicts)
 
 
 @view("/runs/{run}/work.patch")

@@ -61,9 +61,9 @@ def _is_under_way(branch: BranchView) -> bool:
 def _snapshot_node(snapshot: Snapshot, run: RunView, branch: BranchView | None) -> Node:
     if branch and (branch.snapshot != snapshot.id or _is_under_way(branch)):
         branch = None  # Another node stands for the branch as it is now.
-    label = labels.ACCEPTED if snapshot.id == run.accepted else labels.of_snapshot(snapshot)
-    if branch and label != labels.ACCEPTED:
-        label = labels.of_branch(branch)
+    label = labels.of_branch(branch) if branch else labels.of_snapshot(snapshot)
+    if snapshot.id == run.accepted:
+        label = labels.of_accepted_work(run)
     name = snapshot.author.partition("/")[0] if snapshot.parent else "start"
     caption = snapshot.reason if snapshot.parent else run.repo
     return Node(
@@ -97,7 +97,7 @@ def _live_nodes(nodes: dict[str, Node], root: Node, run: RunView) -> list[Node]:
         Node(
             id=LIVE + branch.id,
             name=branch.id,
-            label=labels.RUNNING,
+            label=labels.of_branch(branch),
             caption=working[branch.id].doing if branch.id in working else branch.direction,
             version=branch.version,
             branch=branch,

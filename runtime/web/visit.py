@@ -11,10 +11,10 @@ from ...storage.errors import Error
 from ..operations.base import Caller, Operation
 from ..operations.board.mail import ListNotices
 from ..operations.catalog import build
-from ..operations.meetings.taking_part import ListMeetings
 from ..operations.names import Names
 from ..operations.paging import Paged, every
 from ..operations.runs.approvals import ListApprovals
+from ..operations.runs.waiting import ListWaiting
 from .rendering import gist, render
 
 T = TypeVar("T")
@@ -100,7 +100,7 @@ class Visit:
         return self.part(
             template,
             approvals=self.perform(ListApprovals(limit=20)).items,
-            open_meetings=self.perform(ListMeetings(open=True)).items,
+            needs_you=self.all_items(ListWaiting(limit=1000)),
             notices=self.perform(ListNotices(limit=20)),
             **values,
         )

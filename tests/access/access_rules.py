@@ -118,6 +118,7 @@ _ROUTES = {
     VIEWERS: """
         GET /api/events
         GET /api/log
+        GET /api/waiting
         GET /api/runs
         GET /api/runs/{run}
         GET /api/runs/{run}/spec
@@ -135,6 +136,7 @@ _ROUTES = {
         GET /api/meetings/{meeting}/interface
         GET /api/meetings/{meeting}/record
         GET /api/meetings/{meeting}/scratch/{branch}
+        GET /api/meetings/{meeting}/scratch/{branch}/commands
         GET /api/meetings/{meeting}/presence
         POST /api/meetings/{meeting}/presence
         GET /api/approvals
@@ -219,6 +221,8 @@ _ROUTES = {
         POST /api/meetings/{{meeting}}/decisions
         POST /api/meetings/{{meeting}}/scratch/{{branch}}
         DELETE /api/meetings/{{meeting}}/scratch/{{branch}}
+        POST /api/meetings/{{meeting}}/scratch/{{branch}}/commands
+        POST /api/meetings/{{meeting}}/scratch/{{branch}}/stop
         POST /api/projects/{{project}}/archive
         POST {TASK}/archive
         POST /api/goals/{{goal}}/decisions
@@ -387,7 +391,7 @@ TAKES = {
     },
     "desk": {
         **dict.fromkeys(names("take checkout use_tool deliver"), names("")),
-        "try_out": names("reviewer"),
+        **dict.fromkeys(names("try_out stop_command"), names("reviewer")),
         "export": VIEWERS,
     },
     "board": {

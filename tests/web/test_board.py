@@ -73,7 +73,7 @@ def test_tasks_are_filed_followed_answered_and_accepted_live(service, browsers):
     (board.folder / "mine.md").touch()
     press(page, "Apply…")
     press(dialog(page), "Apply")
-    expect(dialog(page)).to_contain_text("differs from what was tested, as in: mine.md.")
+    expect(page.get_by_role("alert")).to_contain_text("differs from what was tested, in: mine.md.")
 
     page.set_viewport_size(PHONE)
     for path in (

@@ -36,7 +36,10 @@ OWN = f"""
     /api/inbox/acknowledgements {TASK}/progress
 """
 # The caller names just what goes: a token, or a file or a command for an agent's tool.
-EXPLICIT = "/api/users/{name}/token /api/tools/{name} /api/meetings/{meeting}/tools/{name}"
+EXPLICIT = """
+    /api/users/{name}/token /api/tools/{name} /api/meetings/{meeting}/tools/{name}
+    /api/meetings/{meeting}/scratch/{branch}/commands /api/meetings/{meeting}/scratch/{branch}/stop
+"""
 # These compare with the folder itself, and have their tests beside its other rules.
 ON_FOLDERS = """
     /api/runs/{run}/apply /api/projects/{project}/apply /api/trust /api/init

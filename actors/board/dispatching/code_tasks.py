@@ -7,6 +7,7 @@ from ...kernel import documents
 from ...kernel.envelope import ROUTER, Body, Refused
 from ...kernel.instructions import Cancel, Spawn, Start
 from ...runs.messages import Abort, AddSteer, Begin, Pause, Unpause
+from ...runs.outcome.accept import CAVEATS
 from ...runs.outcome.merging import tree_to_deliver
 from ...runs.records import RUNS, WORKING, Run, run_id
 from ...settings.run import RunSettings
@@ -206,7 +207,7 @@ def _take_accepted_work(board: BoardTransaction, task: Task, run: Run) -> None:
     board.delete(TASK_OF_RUN, run.id)
     board.put(ACCEPTED_TREES, run.id, task.code.tree)
     attempts.close(board, task, "accepted")
-    summary = f"Its work was accepted in run {run.id}."
+    summary = f"Its work was accepted in run {run.id}{CAVEATS[run.accepted_verdict or 'pass']}."
     if not pipelines.enter_next_stage(board, task, summary):
         _set_candidate(board, task, task.code.tree)
         risks.submit(task.gate, meeting_accepted=True)

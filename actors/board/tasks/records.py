@@ -6,7 +6,7 @@ from msgspec import field
 from ....storage.db.database import Table
 from ...kernel.records import HUMAN
 from ..planning.state import GoalState
-from ..reviews.records import InternalResult, ReviewGate
+from ..reviews.records import HUMAN_STEPS, InternalResult, ReviewGate
 from .definition import (
     CODE,
     DISTIL,
@@ -20,7 +20,7 @@ from .definition import (
     Stage,
     TaskDefinition,
 )
-from .states import CLOSED, URGENCY, Status, moves_from
+from .states import CLOSED, HELD, NEEDS_A_PERSON, URGENCY, Status, moves_from
 
 REMOVED = " (removed)"  # After a person's address. No name has a space, so nobody has that one.
 
@@ -216,6 +216,13 @@ class Task(msgspec.Struct, kw_only=True):
     def moves(self) -> tuple[Status, ...]:
         """The statuses that the task can legally move to."""
         return moves_from(self.status, self.wait.paused_from)
+
+    @property
+    def waits_for_a_person(self) -> bool:
+        if self.status in HELD and self.holder.startswith(HUMAN):
+            return True
+        is_at_a_human_step = self.gate.step in HUMAN_STEPS
+        return self.status in NEEDS_A_PERSON and is_at_a_human_step and not self.code.merging
 
     @property
     def open_children(self) -> int:

@@ -163,6 +163,7 @@ def _accept_main(store: Store, run: Run, acceptance: Acceptance, delivered_tree:
         tree=delivered_tree,
         suite=run.test_inputs.suite,
         version=main.version,
+        verdict=main.verdict,
     )
     folder.note_acceptance(run, store, main.tree, delivered_tree)
     outcome = f"{acceptance.source} is accepted{CAVEATS[main.verdict]}."

@@ -28,9 +28,13 @@ class ScratchTrees(NamedTuple):
     edited: str  # As it is now.
 
 
-def trees_of(store: Store, meeting: str, run: Run, branch: str) -> ScratchTrees:
+def require_branch(run: Run, branch: str) -> None:
     if branch not in run.branches:
         raise Error(f"There is no branch {branch!r}.", f"Name one of: {', '.join(run.branches)}.")
+
+
+def trees_of(store: Store, meeting: str, run: Run, branch: str) -> ScratchTrees:
+    require_branch(run, branch)
     suite = load_suite(store, run.checks.last_suite)
     frozen = layout.with_tests(store, run.branches[branch].tree, suite.files)
     with store.read() as txn:
@@ -38,11 +42,15 @@ def trees_of(store: Store, meeting: str, run: Run, branch: str) -> ScratchTrees:
     return ScratchTrees(frozen, frozen if edited is None else edited)
 
 
-def all_edits(store: Store, meeting: str, run: Run, branch: str) -> list[Change]:
-    """Return the edits, without the caches that running the tests leaves."""
-    copy = trees_of(store, meeting, run, branch)
-    changes = trees.diff(store, copy.frozen, copy.edited)
+def edits_between(store: Store, old: str, new: str) -> list[Change]:
+    """Return the changes, without the caches that running the tests leaves."""
+    changes = trees.diff(store, old, new)
     return [change for change in changes if CACHES.isdisjoint(change.path.split(b"/"))]
+
+
+def all_edits(store: Store, meeting: str, run: Run, branch: str) -> list[Change]:
+    copy = trees_of(store, meeting, run, branch)
+    return edits_between(store, copy.frozen, copy.edited)
 
 
 def edits_for_coder(store: Store, meeting: str, run: Run, branch: str) -> list[Change]:

@@ -8,7 +8,13 @@ import click
 from ....actors.safety.approvals import Scope
 from ....storage.text import headline
 from ...operations.paging import Page
-from ...operations.runs.approvals import AnswerApproval, ListApprovals, ListGrants, RevokeGrant
+from ...operations.runs.approvals import (
+    AnswerApproval,
+    ListApprovals,
+    ListGrants,
+    RequestView,
+    RevokeGrant,
+)
 from .. import drawing
 from ..follow import follow_run
 from ..options import one_of
@@ -32,9 +38,14 @@ def approvals(context: click.Context, everything: bool, as_json: bool) -> None:
 @command
 def _list(terminal: Terminal, everything: bool) -> None:
     requests = list(terminal.all_items(ListApprovals(all=everything)))
-    rows = ((r.id, f"{r.run} {r.branch}", r.need, r.command, r.said, r.state) for r in requests)
+    rows = ((r.id, _place_of(r), r.need, r.command, r.said, r.state) for r in requests)
     listed = drawing.table("Request", "Run", "Needs", "Command", "It said", "State", rows=rows)
     terminal.result(Page(requests), listed if requests else "No request is waiting.")
+
+
+def _place_of(request: RequestView) -> str:
+    lines = (f"{request.run} {request.branch}", request.subject.title, request.subject.repo)
+    return "\n".join(filter(None, lines))
 
 
 def _answer(terminal: Terminal, answer: AnswerApproval) -> int:

@@ -83,6 +83,8 @@ def _chat_line(entry: e.AnyEntry) -> RenderableType:
 
 def _draw_goal(view: Goal) -> Iterator[RenderableType]:
     waits = f", and waits for your {view.waits}" if view.waits else ""
+    if view.waiting_tasks and not view.waits:
+        waits = f", and waits for you on {', '.join(view.waiting_tasks)}"
     yield plain(f"\n{view.id} is {view.stage}{waits}: {view.task.title}", "bold")
     yield plain(wording.budget_use(view.usage, view.budget), "dim")
     if view.waits == "help":
@@ -256,7 +258,16 @@ def show(terminal: Terminal, id: str) -> None:
 def list_goals(terminal: Terminal, project: str) -> None:
     """List the goals, newest first."""
     goals = list(terminal.all_items(ListGoals(project=project)))
-    rows = ((g.id, g.task.project, g.stage, g.waits, headline(g.task.title, 70)) for g in goals)
+    rows = (
+        (
+            goal.id,
+            goal.task.project,
+            goal.stage,
+            goal.waits or ", ".join(goal.waiting_tasks),
+            headline(goal.task.title, 70),
+        )
+        for goal in goals
+    )
     listed = drawing.table("Goal", "Project", "Stage", "Waits for", "Title", rows=rows)
     terminal.result(Page(goals), listed if goals else "No goals.")
 

@@ -2,8 +2,8 @@
 
 import click
 
-from ...operations.paging import Page
 from ...operations.runs.status import ListRuns, ShowRun
+from ...operations.runs.waiting import ListWaiting
 from .. import drawing
 from ..terminal import Terminal, command
 
@@ -12,7 +12,7 @@ from ..terminal import Terminal, command
 @click.argument("run", required=False)
 @command
 def status(terminal: Terminal, run: str | None) -> None:
-    """List the runs, or show one."""
+    """List what needs you and the runs, or show one run."""
     if run is not None:
         view = terminal.call(ShowRun(run))
         terminal.result(view, drawing.run_panel(view), drawing.next_step(view))
@@ -30,4 +30,8 @@ def status(terminal: Terminal, run: str | None) -> None:
         for view in runs
     )
     listed = drawing.table("Run", "State", "Meeting", "Started", "Tokens", "Requirement", rows=rows)
-    terminal.result(Page(runs), listed if runs else "No runs yet. Try: folkmoot demo")
+    waiting = list(terminal.all_items(ListWaiting()))
+    if waiting:
+        terminal.show(*drawing.needs_you(waiting))
+    result = {"items": runs, "next": None, "waiting": waiting}
+    terminal.result(result, listed if runs else "No runs yet. Try: folkmoot demo")

@@ -1,6 +1,7 @@
 """`folkmoot task`."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from ...operations.board.context import ShowContext
 from ...operations.board.tasks import ANY, ListTasks, ShowTask, TaskView
 from ...operations.board.team import ListTeam
 from ...operations.paging import Page
+from ...operations.runs.waiting import ListWaiting
 from .. import drawing
 from ..options import drop_edits_option, one_of
 from ..terminal import Terminal, command, plain
@@ -139,7 +141,7 @@ def show(terminal: Terminal, id: str) -> None:
         time = drawing.timestamp(entry.time, "%m-%d %H:%M")
         style = "dim" if isinstance(entry, e.Move | e.Injection) else ""
         terminal.show(plain(f"{time} {entry.by}  {_describe_entry(entry)}", style))
-    if step := _next_step(view):
+    if step := _next_step(view) or _next_step_of_run(terminal, view):
         terminal.show(plain(f"\nNext: folkmoot {step}"))
 
 
@@ -182,8 +184,17 @@ def _next_step(view: TaskView) -> str:
         return f"meeting show {view.meeting}"
     if view.checkpoint:
         return f"approvals allow {view.checkpoint} --text '…'"
-    if view.status == "waiting_human" and view.run:
-        return f"meeting show {view.run}"
+    return ""
+
+
+def _next_step_of_run(terminal: Terminal, view: TaskView) -> str:
+    """Return the command that the task's run needs from a person, if any."""
+    if not view.run:
+        return ""
+    with suppress(Error):  # A worker may see its task, and not what waits for people.
+        for item in terminal.all_items(ListWaiting()):
+            if item.subject.run == view.run and item.id != view.id:
+                return drawing.command_for(item)
     return ""
 
 

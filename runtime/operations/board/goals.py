@@ -38,6 +38,7 @@ class GoalView(msgspec.Struct, frozen=True, kw_only=True):
     number: int
     stage: Stage
     waits: Waits  # For what a person must give.
+    waiting_tasks: list[str]  # Those of its tasks that wait for a person.
     thinking: bool  # The commander is at work, or is about to be.
     task: TaskView  # The goal itself, with its definition.
     ambiguity: float
@@ -61,11 +62,13 @@ class Goal(GoalView, frozen=True, kw_only=True):
 def _view(txn: Txn, goal: Task) -> GoalView:
     state = goal.goal_state
     assert state
+    tasks = (TASKS.get(txn, id) for id in INDEX.values(txn, index.children(goal.id)))
     return GoalView(
         id=goal.id,
         number=goal.meta.number,
         stage=standing.stage_of(goal, state),
         waits=standing.waits_for(txn, goal),
+        waiting_tasks=[task.id for task in tasks if task and task.waits_for_a_person],
         thinking=standing.commander_is_thinking(txn, goal, state),
         task=task_view(goal),
         ambiguity=state.ambiguity,

@@ -13,11 +13,11 @@ from ....actors.agents.control_tools.board_tools import Confidence, Evidence, Pr
 from ....actors.board import index
 from ....actors.board import messages as m
 from ....actors.board.records import INDEX
-from ....actors.board.reviews.records import HUMAN_STEPS, Step
+from ....actors.board.reviews.records import Step
 from ....actors.board.tasks import moves
 from ....actors.board.tasks.definition import GENERAL, Line, Prose, TaskDefinition, Word
 from ....actors.board.tasks.records import TASKS, Task
-from ....actors.board.tasks.states import AFRESH, HELD, MOVES, NEEDS_A_PERSON, Status
+from ....actors.board.tasks.states import AFRESH, MOVES, Status
 from ....actors.board.transaction import BoardTransaction
 from ....actors.kernel.records import HUMAN
 from ....actors.runs.outcome import scratch
@@ -105,17 +105,11 @@ def task_view(task: Task) -> TaskView:
         meeting=task.gate.waits_on if task.gate.step == "meeting" else "",
         confidence=task.gate.confidence,
         evidence=task.gate.evidence,
-        yours=_waits_for_a_person(task),
+        yours=task.waits_for_a_person,
         merging=task.code.merging,
         changes=task.code.tree != task.code.base,
         has_work=task.has_work,
     )
-
-
-def _waits_for_a_person(task: Task) -> bool:
-    if task.status in HELD and task.holder.startswith(HUMAN):
-        return True
-    return task.status in NEEDS_A_PERSON and not task.code.merging and task.gate.step in HUMAN_STEPS
 
 
 def find_task(txn: Txn, project: str, id: str) -> Task:

@@ -4,12 +4,14 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import asdict
 
 from ....actors.runs.records import RUNS
 from ....actors.safety import answers, approvals
 from ....actors.safety.approvals import GRANTS, REQUESTS, Answer, Grant, Request, Scope
 from ..base import Caller, Operation
 from ..paging import Page, Paged, page_by_rank
+from .subjects import Subject, subject_of_request
 
 OUTCOMES: dict[str, Literal["allowed", "retried", "denied"]] = {
     "allow": "allowed",
@@ -18,7 +20,11 @@ OUTCOMES: dict[str, Literal["allowed", "retried", "denied"]] = {
 }
 
 
-class ListApprovals(Paged[Request], frozen=True, kw_only=True):
+class RequestView(Request, kw_only=True):
+    subject: Subject
+
+
+class ListApprovals(Paged[RequestView], frozen=True, kw_only=True):
     """List the requests that wait for an answer or, with `all`, every one. Oldest first."""
 
     ROUTE = "GET /api/approvals"
@@ -26,10 +32,18 @@ class ListApprovals(Paged[Request], frozen=True, kw_only=True):
     all: bool = False
     newest: bool = False  # Newest first.
 
-    def perform(self, caller: Caller) -> Page[Request]:
+    def perform(self, caller: Caller) -> Page[RequestView]:
         with caller.store.read() as txn:
             requests = REQUESTS.values(txn) if self.all else approvals.waiting(txn)
-        return page_by_rank(self, requests, lambda each: -each.time if self.newest else each.time)
+            page = page_by_rank(self, requests, self._rank)
+            views = [
+                RequestView(**asdict(request), subject=subject_of_request(txn, request))
+                for request in page.items
+            ]
+        return Page(views, page.next)
+
+    def _rank(self, request: Request) -> float:
+        return -request.time if self.newest else request.time
 
 
 class Answered(msgspec.Struct, frozen=True):

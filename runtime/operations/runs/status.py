@@ -18,6 +18,7 @@ from ....storage.errors import Error, NotFound
 from ..base import Caller, Operation, Wait
 from ..paging import Page, Paged, page_by_number, page_by_rank
 from .views import RunView, VersionView, run_view, version_view
+from .waiting import all_waiting
 
 COMING_AND_GOING = ("meeting.joined", "meeting.left")
 
@@ -27,13 +28,14 @@ class ListRuns(Paged[RunView], frozen=True, kw_only=True):
 
     ROUTE = "GET /api/runs"
     NEEDS = "view"
-    waiting: bool = False  # Only those that have a meeting open, or are paused.
+    waiting: bool = False  # Only those that wait for a person.
 
     def perform(self, caller: Caller) -> Page[RunView]:
         with caller.store.read() as txn:
             runs = RUNS.values(txn)
             if self.waiting:
-                runs = [run for run in runs if run.meetings.open or run.state == "checkpoint"]
+                waits = {item.subject.run for item in all_waiting(txn, caller.kernel)}
+                runs = [run for run in runs if run.id in waits]
             page = page_by_rank(self, runs, lambda run: -run.meta.created)
             return Page(
                 [run_view(txn, caller.kernel, run, caller.me.card) for run in page.items], page.next

@@ -1,6 +1,7 @@
 """A run as people see it."""
 
 from collections import defaultdict
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -22,6 +23,8 @@ from ....storage.db.database import Txn
 from ....storage.db.store import Store
 from ....storage.text import clip
 
+Halt = Literal["", "paused", "interrupted"]
+
 
 class Tally(msgspec.Struct, frozen=True):
     passed: int
@@ -35,7 +38,9 @@ class BranchView(msgspec.Struct, frozen=True, kw_only=True):
     stale: bool  # It was built for an older version of the spec.
     version: int
     snapshot: str
+    halt: Halt  # Why nobody works on it, though it has work to do.
     tests: Tally | None
+    tests_stale: bool  # They are of earlier code or earlier tests, or its coder is at work again.
     passes: bool  # Its tests pass, and every criterion is met.
     verdict: BranchVerdict
     parent: str
@@ -97,6 +102,7 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     approvals: list[Request]  # Those that wait.
     strategy: Strategy
     accepted: str | None
+    accepted_verdict: BranchVerdict | None  # Of that work. A person may accept what did not pass.
     sandboxed: bool
     project: str  # If the board started it, its work is applied with that project's main line.
     usage: Usage
@@ -109,14 +115,32 @@ def spec_digest(run: Run) -> str:
     return spec.text if spec else ""
 
 
-def branch_views(run: Run, activities: list[Activity]) -> list[BranchView]:
+def is_interrupted(run: Run, kernel: Kernel) -> bool:
+    """Whether the run has work to do, and no process is doing it."""
+    return run.state in WORKING and not kernel.is_awake(run.id)
+
+
+def branch_views(
+    run: Run, activities: list[Activity], *, interrupted: bool = False
+) -> list[BranchView]:
     spent = defaultdict[str, Usage](Usage)
     for activity in activities:
         spent[activity.branch] += activity.usage
-    return [_branch_view(branch, spent[branch.id]) for branch in run.branches.values()]
+    halt: Halt = "interrupted" if interrupted else ""
+    if run.state == "checkpoint":
+        halt = "paused"
+    return [_branch_view(run, branch, spent[branch.id], halt) for branch in run.branches.values()]
 
 
-def _branch_view(branch: Branch, usage: Usage) -> BranchView:
+def _tests_are_stale(run: Run, branch: Branch) -> bool:
+    tested = branch.tested
+    if not tested:
+        return False
+    is_of_its_files = tested.tree == branch.tree and not branch.live
+    return branch.stale or not (is_of_its_files and tested.is_under(run.test_inputs))
+
+
+def _branch_view(run: Run, branch: Branch, usage: Usage, halt: Halt) -> BranchView:
     return BranchView(
         id=branch.id,
         state=branch.state,
@@ -124,7 +148,9 @@ def _branch_view(branch: Branch, usage: Usage) -> BranchView:
         stale=branch.stale,
         version=branch.version,
         snapshot=branch.snapshot,
+        halt=halt if branch.live else "",
         tests=branch.tested and Tally(branch.tested.passed, branch.tested.failed),
+        tests_stale=_tests_are_stale(run, branch),
         passes=branch.passes,
         verdict=branch.verdict,
         parent=branch.parent,
@@ -179,14 +205,14 @@ def _checks_under_way(run: Run, progress: dict[str, str]) -> list[str]:
 def run_view(txn: Txn, kernel: Kernel, run: Run, reader: Card) -> RunView:
     activities = ACTIVITY.values(txn, f"{run.id}|")
     progress = kernel.progress()
-    interrupted = run.state in WORKING and not kernel.is_awake(run.id)
+    interrupted = is_interrupted(run, kernel)
     halted = interrupted or run.state == "checkpoint"
     models = (run.cards[role].model or run.settings.model for role in ("pm", "coder", "tester"))
     return RunView(
         run=run.id,
         state=run.state,
         meeting=run.meetings.open or None,
-        branches=branch_views(run, activities),
+        branches=branch_views(run, activities, interrupted=interrupted),
         agents=_agent_views(activities, progress, kernel.updates(), reader, halted=halted),
         title=run.meta.title,
         repo=run.settings.origin or run.settings.repo,
@@ -204,6 +230,7 @@ def run_view(txn: Txn, kernel: Kernel, run: Run, reader: Card) -> RunView:
         approvals=waiting(txn, run.id),
         strategy=Strategy.of(run.settings),
         accepted=run.accepted.snapshot if run.accepted else None,
+        accepted_verdict=run.accepted_verdict,
         project=run.settings.project,
         sandboxed=run.settings.sandbox.enabled,
         usage=sum((activity.usage for activity in activities), Usage()),

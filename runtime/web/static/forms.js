@@ -4,20 +4,22 @@
 //   data-go       Where to go afterwards. A {name} takes that part of the answer.
 //   data-done     What to say afterwards, likewise.
 //   data-output   The answer is a tool's result, and is shown.
+//   data-keep     What was typed stays in the form, to be sent again.
 //   data-at-once  The form is sent as soon as it appears.
 //   data-once     The form is removed once it is sent or cancelled.
 //   data-after    On a hidden field: it appears after a refusal that has this in `confirm_with`.
 //   data-close    On a button: it discards what was typed.
 
 import { callApi } from "./api.js";
+import { isDelivery, showDelivery } from "./delivery.js";
 import { all, make, on, one, onUpdate, toast } from "./dom.js";
 import { drafts } from "./drafts.js";
 import { readFields } from "./fields.js";
 import { navigate, refresh } from "./page.js";
+import { showResult, showRunning } from "./runner.js";
 import { storeSessionKey } from "./session.js";
 
-const HAS_ROOM_FOR_A_PROBLEM = ".stack, .editor, .banner, .runner";
-const MAX_PATHS_SHOWN = 10;
+const HAS_ROOM_FOR_A_PROBLEM = ".stack, .editor, .banner, .runner, .command";
 
 /** Replace each {name} in `template` with `lookUp(name)`. */
 function fillIn(template, lookUp) {
@@ -54,28 +56,6 @@ function clearProblems(form) {
   for (const problem of all(".problem[data-own]", form)) problem.remove();
 }
 
-function showOutput(form, className, heading, text) {
-  one("output", form).replaceChildren(
-    make("strong", { className }, heading),
-    make("pre", {}, text ?? ""),
-  );
-}
-
-function showToolResult(form, result) {
-  if (result.ok) {
-    showOutput(form, "good", "✓ It passed", result.output);
-  } else {
-    const heading = `✗ It failed, with exit code ${result.exit_code ?? "none"}`;
-    showOutput(form, "bad", heading, result.output);
-  }
-}
-
-function untestedWarning(answer) {
-  const paths = answer.untested.slice(0, MAX_PATHS_SHOWN).join(", ");
-  const warning = `It is done, but differs from what was tested, as in: ${paths}.`;
-  return answer.test_command ? `${warning} To test it: ${answer.test_command}` : warning;
-}
-
 export function resetForm(form) {
   delete form.dataset.dirty;
   drafts.delete(form.id);
@@ -107,16 +87,9 @@ function sendFields(form, fields) {
 }
 
 function showAnswer(form, answer) {
-  if ("output" in form.dataset) {
-    showToolResult(form, answer);
-  } else if (answer.conflicts?.length && !answer.written) {
-    const paths = answer.conflicts.join(", ");
-    throw new Error(`Nothing was written. Your own changes conflict in: ${paths}`);
-  } else if (answer.untested?.length) {
-    showProblem(form, untestedWarning(answer));
-  } else {
-    closeForm(form);
-  }
+  if (isDelivery(answer)) showDelivery(answer);
+  if ("output" in form.dataset) showResult(form, answer);
+  else if (!("keep" in form.dataset)) closeForm(form);
   if (answer.token) {
     one("#token input").value = answer.token;
     one("#token").showModal();
@@ -143,7 +116,7 @@ on("submit", "form[data-api]", async (form, event) => {
   clearProblems(form);
   form.setAttribute("aria-busy", "true");
   try {
-    if ("output" in form.dataset) showOutput(form, "loading", "Running…", "");
+    if ("output" in form.dataset) showRunning(form);
     const answer = await sendFields(form, fields);
     if (answer.session_key) storeSessionKey(answer.session_key);
     showAnswer(form, answer);

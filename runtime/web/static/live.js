@@ -12,6 +12,8 @@ import { request } from "./session.js";
 const EVENT_TYPES = "[b-z]*,agent.*,approval.*,audit.refused,audit.restarted,audit.dead";
 const SHOWN_ON_EVERY_PAGE =
   /^(approval\.|mail\.|goal\.briefing|meeting\.(opened|closed)|task\.(ready|escalated|commented)$)/;
+// These can change how much is waiting for a person, which the top of every page counts.
+const CHANGES_WHAT_WAITS = /^(run\.|task\.(waiting_human|failed|paused|pending|done|cancelled)$)/;
 const RECONNECT_MS = 1500;
 const POLL_MS = 5000;
 
@@ -29,6 +31,7 @@ function refreshWhenVisible() {
 function receiveEvent(event) {
   const shownRun = one("#top").dataset.run;
   if (SHOWN_ON_EVERY_PAGE.test(event.type)) refresh();
+  else if (CHANGES_WHAT_WAITS.test(event.type)) refreshWhenVisible();
   else if (!shownRun || shownRun === event.run) refreshWhenVisible();
   lastEventId = Math.max(lastEventId, event.id);
 }
@@ -94,6 +97,11 @@ otherTabs.postMessage("hello");
 
 document.addEventListener("visibilitychange", () => {
   if (refreshPostponed) refreshWhenVisible();
+});
+
+// A person's folder changes with no event, while they are in another window.
+addEventListener("focus", () => {
+  if (one("[data-from-folder]")) refresh();
 });
 
 addEventListener("pageshow", (event) => {

@@ -1,0 +1,148 @@
+"""All that waits for a person. The page's "Needs you", `status` and the API show this one list."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+
+from ....actors.board import index
+from ....actors.board.planning import standing
+from ....actors.board.records import INDEX, PROJECTS
+from ....actors.board.tasks.records import TASKS, Task
+from ....actors.board.tasks.states import NEEDS_A_PERSON
+from ....actors.kernel.kernel import Kernel
+from ....actors.kernel.records import HUMAN
+from ....actors.meetings.records import MEETINGS
+from ....actors.runs.records import RUNS, Run
+from ....actors.safety import approvals
+from ....storage.db.database import Txn
+from ....storage.text import headline
+from ..base import Caller
+from ..board.projects import let_board_catch_up
+from ..paging import Page, Paged, page_by_position
+from .subjects import Subject, subject_of_request, subject_of_run, subject_of_task
+from .views import is_interrupted
+
+Kind = Literal[
+    "permission",  # An agent asks for a host, a path or a password.
+    "question",  # A worker or the commander asks for an answer, or for approval.
+    "meeting",
+    "spec",  # It awaits confirmation.
+    "stopped",  # An error has paused a run.
+    "paused",  # A person has paused a run.
+    "interrupted",
+    "acceptance",  # Of a task's work, or of a goal's report.
+    "task",  # It is stuck or paused, or a person holds it.
+]
+MAX_WHY = 300
+
+
+class Waiting(msgspec.Struct, frozen=True, kw_only=True):
+    kind: Kind
+    id: str  # Of the request, the meeting, the run or the task that waits.
+    why: str
+    since: float
+    subject: Subject
+
+
+class ListWaiting(Paged[Waiting], frozen=True, kw_only=True):
+    """List all that waits for a person, the longest wait first."""
+
+    ROUTE = "GET /api/waiting"
+    NEEDS = "view"
+
+    def perform(self, caller: Caller) -> Page[Waiting]:
+        with caller.store.read() as txn:
+            has_projects = any(project.path for project in PROJECTS.values(txn))
+        if has_projects:  # Without any, `status` need not take the time to start the board.
+            let_board_catch_up(caller)
+        with caller.store.read() as txn:
+            return page_by_position(self, all_waiting(txn, caller.kernel))
+
+
+def all_waiting(txn: Txn, kernel: Kernel) -> list[Waiting]:
+    items = [*_requests(txn), *_runs(txn, kernel), *_tasks(txn)]
+    return sorted(items, key=lambda item: item.since)
+
+
+def _requests(txn: Txn) -> Iterator[Waiting]:
+    for request in approvals.waiting(txn):
+        yield Waiting(
+            kind="question" if request.task else "permission",
+            id=request.id,
+            why=headline(f"It needs {request.need}: {request.command}", MAX_WHY),
+            since=request.time,
+            subject=subject_of_request(txn, request),
+        )
+
+
+def _runs(txn: Txn, kernel: Kernel) -> Iterator[Waiting]:
+    for _, run in RUNS.items(txn):
+        if run.meetings.open:
+            yield from _meeting(txn, run.meetings.open, subject_of_run(txn, run))
+        if kind := _halt_of(run, kernel):
+            yield Waiting(
+                kind=kind,
+                id=run.id,
+                why=headline(run.controls.error, MAX_WHY),
+                since=run.bookkeeping.now,
+                subject=subject_of_run(txn, run),
+            )
+
+
+def _halt_of(run: Run, kernel: Kernel) -> Kind | None:
+    """Return why the run does no work until someone resumes it, if that is so."""
+    if run.state != "checkpoint":
+        return "interrupted" if is_interrupted(run, kernel) else None
+    if run.meetings.open and run.spec_is_suspended:
+        return None  # Only its meeting can set it going.
+    if run.controls.awaits_confirmation:
+        return "spec"
+    return "stopped" if run.controls.error else "paused"
+
+
+def _meeting(txn: Txn, id: str, subject: Subject) -> Iterator[Waiting]:
+    meeting = MEETINGS.get(txn, id)
+    if meeting and meeting.closed is None:
+        why = headline(meeting.reason, MAX_WHY)
+        yield Waiting(kind="meeting", id=id, why=why, since=meeting.opened, subject=subject)
+
+
+def _tasks(txn: Txn) -> Iterator[Waiting]:
+    statuses = (*NEEDS_A_PERSON, "failed", "paused", "blocked")
+    prefixes = [index.listed(status, index.ALL_PROJECTS) for status in statuses]
+    prefixes.append(index.ALL_HELD + HUMAN)
+    for id in dict.fromkeys(id for prefix in prefixes for id in INDEX.values(txn, prefix)):
+        task = TASKS.get(txn, id)
+        if not task or not _is_an_item(txn, task):
+            continue
+        subject = subject_of_task(txn, task)
+        if task.gate.step == "meeting":
+            yield from _meeting(txn, task.gate.waits_on, subject)
+            continue
+        awaits_acceptance = task.status == "review"
+        why = task.reason or f"Its status is {task.status}."
+        if awaits_acceptance:
+            why = " ".join(["Its work waits for your acceptance.", *task.gate.doubts])
+        yield Waiting(
+            kind="acceptance" if awaits_acceptance else "task",
+            id=task.id,
+            why=headline(why, MAX_WHY),
+            since=task.meta.updated,
+            subject=subject,
+        )
+
+
+def _is_an_item(txn: Txn, task: Task) -> bool:
+    """Whether the task waits for a person, in a way that no request or run of its own shows."""
+    if task.work.checkpoint and task.status != "paused":
+        return False
+    if task.code.run and task.status in ("waiting_human", "paused"):
+        return False
+    if task.status == "paused":
+        return not task.wait.paused_with_parent
+    if task.status in ("failed", "blocked") and not task.is_goal:
+        parent = TASKS.get(txn, task.hierarchy.parent)
+        has_commander = parent is not None and parent.is_goal
+        return not (has_commander or task.wait.blocked_by_board or task.gate.blocks_task)
+    return task.waits_for_a_person or (task.is_goal and bool(standing.waits_for(txn, task)))
