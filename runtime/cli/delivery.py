@@ -7,8 +7,10 @@ import click
 
 from ...actors.user_files.requests import Delivered, Form
 from ...storage.errors import Error
+from ..operations import labels
 from ..operations.board.projects import ListProjects
 from ..operations.runs.apply import Apply, ApplyLine, ExportLine, ExportPatch
+from ..operations.runs.status import ShowRun
 from . import drawing
 from .terminal import Terminal, plain
 
@@ -29,6 +31,8 @@ def deliver(
     is_project = run.lower() in (project.id for project in projects)
     if is_project and tests_only:
         raise Error("--tests-only is for a run, and not for a project.")
+    if not (is_project or tests_only or form == "undo"):
+        _warn_of_verdict(terminal, run)
     if form == "patch":
         export = ExportLine(run) if is_project else ExportPatch(run, tests_only)
         _print_patch(terminal, terminal.call(export))
@@ -65,6 +69,12 @@ def deliver(
             plain(f"Applied to {delivered.folder}. To undo: folkmoot apply {delivered.run} --undo")
         )
     _report_untested(terminal, delivered, form)
+
+
+def _warn_of_verdict(terminal: Terminal, run: str) -> None:
+    verdict = terminal.call(ShowRun(run)).accepted_verdict
+    if warning := labels.ACCEPTED_WITHOUT_A_PASS.get(verdict or ""):
+        terminal.say(warning, "yellow")
 
 
 def _print_patch(terminal: Terminal, delivered: Delivered) -> None:

@@ -47,6 +47,10 @@ SNAPSHOTS = {  # By a snapshot's tag or kind.
 RUNNING = Label("green", "Running")
 UNVERIFIED = Label("yellow", "Unverified")
 ACCEPTED = Label("violet", "Accepted")
+ACCEPTED_WITHOUT_A_PASS = {  # By verdict.
+    "fail": "The accepted work has not passed the tests.",
+    "unverified": "The accepted work has a criterion that is unverified.",
+}
 HALTS = {"paused": Label("yellow", "Paused"), "interrupted": Label("yellow", "Interrupted")}
 WAITING = {  # By the kind of an item under "Needs you".
     "permission": Label("orange", "Asks permission"),
