@@ -29,7 +29,7 @@ from ..sandbox.extras import Extras
 from ..sandbox.workspace import SandboxWorkspace
 from ..tools.base import Result, ToolContext, parse
 from ..tools.files import Save
-from ..tools.toolbox import RunCommand, use
+from ..tools.toolbox import MAX_COMMAND, RunCommand, use
 from . import commands, scratch
 from .apply import deliver
 from .commands import Command
@@ -50,7 +50,6 @@ from .requests import (
 )
 
 BEHAVIOUR = ADDRESS
-MAX_SHOWN_COMMAND = 2000
 Steps = Iterator[Instruction]
 R = TypeVar("R", bound=FileRequest)
 
@@ -95,16 +94,16 @@ def _try_out(store: Store, state: State, request: TryOut, envelope: Envelope) ->
         yield from _start(state, request, envelope)
         return
     try:
-        meeting = scratch.open_copy(store, request.meeting, request.branch).meeting
+        copy = scratch.open_copy(store, request.meeting, request.branch)
         line = parse(RunCommand, request.arguments).command
     except Error as error:
         raise Refusal(error.message, error.hint) from error
     command = Command(
         id=envelope.id,
-        run=meeting.run,
-        meeting=meeting.id,
-        branch=request.branch,
-        line=clip(line, MAX_SHOWN_COMMAND),
+        run=copy.run,
+        meeting=copy.meeting,
+        branch=copy.branch,
+        line=clip(line, MAX_COMMAND),
         by=envelope.sender,
         started=envelope.time,
     )

@@ -15,7 +15,7 @@ from ...storage.files.workspaces import Workspaces
 from ...storage.text import headline, path_text
 from ..kernel import documents
 from ..kernel.effects import Job
-from ..meetings.records import MEETINGS, Meeting
+from ..meetings.records import MEETINGS
 from ..runs.outcome.scratch import SCRATCH, ScratchTrees, edits_between, trees_of
 from ..runs.records import Run
 from ..sandbox import process, repositories
@@ -28,8 +28,9 @@ from .requests import TryOut
 
 
 class Copy(NamedTuple):
-    meeting: Meeting
-    key: str  # In `SCRATCH`.
+    run: str
+    meeting: str
+    branch: str
     trees: ScratchTrees
 
 
@@ -45,7 +46,7 @@ def open_copy(store: Store, meeting_id: str, branch: str) -> Copy:
     if meeting.closed is not None:
         raise Conflict(f"Meeting {meeting.id} is closed.")
     run = documents.load(store, meeting.materials, Run)
-    return Copy(meeting, f"{meeting.id}|{branch}", trees_of(store, meeting.id, run, branch))
+    return Copy(meeting.run, meeting.id, branch, trees_of(store, meeting.id, run, branch))
 
 
 def try_out(store: Store, workspaces: Workspaces, home: Path, request: TryOut, job: Job) -> Tried:
@@ -57,7 +58,7 @@ def try_out(store: Store, workspaces: Workspaces, home: Path, request: TryOut, j
     kind = Save if request.tool == Save.NAME else TOOLS.get(request.tool)
     if not kind:
         raise Error(f"There is no tool {request.tool!r}.", f"The tools: {', '.join(TOOLS)}.")
-    settings = settings_of(store, copy.meeting.run)
+    settings = settings_of(store, copy.run)
     tool = parse(kind, request.arguments)
     if tool.RIGHT == "run" and not settings.sandbox.enabled:
         raise Denied("This run has no sandbox, so its meeting runs no commands.", "Check it out.")
@@ -77,7 +78,7 @@ def try_out(store: Store, workspaces: Workspaces, home: Path, request: TryOut, j
         raise Conflict(f"{tool.path} is ignored, so the scratch copy cannot keep it.")
     job.check()
     edited = trees.update(store, tree, {edit.path: edit.new for edit in edits})
-    conflicts = _merge_into_copy(store, copy, edited) if edits else []
+    conflicts = merge_into_copy(store, copy, edited) if edits else []
     if not conflicts:
         return Tried(result, edited)
     paths = headline(", ".join(map(path_text, conflicts)), 300)
@@ -87,16 +88,17 @@ def try_out(store: Store, workspaces: Workspaces, home: Path, request: TryOut, j
     return Tried(result.noted(f"{changed} So none of this command's edits are kept."), edited)
 
 
-def _merge_into_copy(store: Store, copy: Copy, edited: str) -> list[bytes]:
+def merge_into_copy(store: Store, copy: Copy, edited: str) -> list[bytes]:
     """Merge a tree that was made from `copy` with the copy as it is now, unless they conflict."""
+    key = f"{copy.meeting}|{copy.branch}"
     while True:
         with store.read() as txn:
-            stored = SCRATCH.get(txn, copy.key)
+            stored = SCRATCH.get(txn, key)
         current = copy.trees.frozen if stored is None else stored
         merged, conflicts = merge_trees(store, copy.trees.edited, current, edited)
         if conflicts:
             return conflicts
         with store.write() as txn:
-            if SCRATCH.get(txn, copy.key) == stored:
-                SCRATCH.put(txn, copy.key, merged)
+            if SCRATCH.get(txn, key) == stored:
+                SCRATCH.put(txn, key, merged)
                 return []

@@ -177,7 +177,7 @@ def needs_you(items: list[Waiting]) -> Iterator[Text]:
         yield plain(f"  {label.text}: {subject.title}", STYLES[label.tone])
         yield plain(f"    {name}, in {subject.repo or subject.project}", "dim")
         if item.why:
-            yield plain(f"    {item.why}")
+            yield plain(f"    {headline(item.why, 200)}")
         yield plain(f"    folkmoot {command_for(item)}")
     yield plain("")
 

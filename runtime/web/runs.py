@@ -124,7 +124,7 @@ def apply(visit: Visit, run: str) -> str:
 def _can_undo(visit: Visit, run: str) -> bool:
     """Whether the folder has anything of the last apply."""
     try:
-        undo = visit.perform(Apply(run, "undo", dry_run=True))
+        undo = visit.caller.for_step("undo").perform(Apply(run, "undo", dry_run=True))
     except Error:
         return False
     return bool(undo.added or undo.modified or undo.removed or undo.conflicts)

@@ -16,7 +16,6 @@ from ....actors.meetings.records import MEETINGS
 from ....actors.runs.records import RUNS, Run
 from ....actors.safety import approvals
 from ....storage.db.database import Txn
-from ....storage.text import headline
 from ..base import Caller
 from ..board.projects import let_board_catch_up
 from ..paging import Page, Paged, page_by_position
@@ -34,7 +33,6 @@ Kind = Literal[
     "acceptance",  # Of a task's work, or of a goal's report.
     "task",  # It is stuck or paused, or a person holds it.
 ]
-MAX_WHY = 300
 
 
 class Waiting(msgspec.Struct, frozen=True, kw_only=True):
@@ -70,7 +68,9 @@ def _requests(txn: Txn) -> Iterator[Waiting]:
         yield Waiting(
             kind="question" if request.task else "permission",
             id=request.id,
-            why=headline(f"It needs {request.need}: {request.command}", MAX_WHY),
+            why=request.command
+            if request.task
+            else f"It needs {request.need} for: {request.command}",
             since=request.time,
             subject=subject_of_request(txn, request),
         )
@@ -84,7 +84,7 @@ def _runs(txn: Txn, kernel: Kernel) -> Iterator[Waiting]:
             yield Waiting(
                 kind=kind,
                 id=run.id,
-                why=headline(run.controls.error, MAX_WHY),
+                why=run.controls.error,
                 since=run.bookkeeping.now,
                 subject=subject_of_run(txn, run),
             )
@@ -104,8 +104,9 @@ def _halt_of(run: Run, kernel: Kernel) -> Kind | None:
 def _meeting(txn: Txn, id: str, subject: Subject) -> Iterator[Waiting]:
     meeting = MEETINGS.get(txn, id)
     if meeting and meeting.closed is None:
-        why = headline(meeting.reason, MAX_WHY)
-        yield Waiting(kind="meeting", id=id, why=why, since=meeting.opened, subject=subject)
+        yield Waiting(
+            kind="meeting", id=id, why=meeting.reason, since=meeting.opened, subject=subject
+        )
 
 
 def _tasks(txn: Txn) -> Iterator[Waiting]:
@@ -127,7 +128,7 @@ def _tasks(txn: Txn) -> Iterator[Waiting]:
         yield Waiting(
             kind="acceptance" if awaits_acceptance else "task",
             id=task.id,
-            why=headline(why, MAX_WHY),
+            why=why,
             since=task.meta.updated,
             subject=subject,
         )
