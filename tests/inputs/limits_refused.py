@@ -40,6 +40,7 @@ from folkmoot.runtime.http import reading
 from folkmoot.runtime.http.guard import Guard
 from folkmoot.runtime.http.sessions import Sessions
 from folkmoot.runtime.operations.board import task_lines as inbox_lines
+from folkmoot.runtime.operations.verify.starting import StartVerification
 from folkmoot.runtime.service import task_file
 from folkmoot.runtime.service.metrics import Metrics
 from folkmoot.storage.content import transfer, trees
@@ -350,6 +351,10 @@ PAST = {
         "256 KiB": lambda w: w.op("SendMessage", to="bot", text=x(256 << 10)),
         "2,000": lambda w: w.op("SendMessage", to="bot", ref=x(2001)),
         "150": lambda w: w.op("SendMessage", to=x(151)),
+    },
+    "A verification": {
+        "16": lambda w: w.op("StartVerification", repo="/", heads=WORDS[:17]),
+        "64 MiB": lambda w: StartVerification("/", patch=bytes((64 << 20) + 1))._patch(),
     },
     "A mailbox": {"1,000": full_mailbox},
     "An agent's groups": {"1,000": many_groups},

@@ -34,6 +34,7 @@ MAX_AT_ONCE = 20  # Tests that one copy is asked about.
 MAX_CHECKED = 100  # Tests of one change, under the same blind tests.
 MAX_CORRECTIONS = 3
 MAX_SOURCE = 20_000  # Characters of the tests that a copy is shown. It can read the rest.
+_WORD = re.compile(r"[a-z0-9]+|[^\W_]")  # Some scripts have no spaces, so each letter counts.
 
 
 class _Doubt(NamedTuple):
@@ -208,11 +209,11 @@ def is_quotation(quote: str, text: str) -> bool:
     """Whether `text` has the words of `quote` in a row, whatever their case and punctuation."""
 
     def words(written: str) -> str:
-        return " ".join(re.findall(r"[^\W_]+", written.casefold()))
+        return " ".join(_WORD.findall(written.casefold()))
 
     parts = [words(part) for part in re.split(r"\.\.\.|…", quote) if words(part)]
     whole = words(text)
-    return bool(parts) and all(part in whole for part in parts)
+    return bool(parts) and all(f" {part} " in f" {whole} " for part in parts)
 
 
 def _record(
