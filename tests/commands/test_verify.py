@@ -12,7 +12,7 @@ from folkmoot.actors.runs.records import RUNS
 from folkmoot.storage.content import contexts
 from folkmoot.storage.db.store import Store
 from support.files import commit, git, picture, write
-from support.script import GIVE_UP, SUBMIT, Script, call, hand_in, put, shell, spec
+from support.script import GIVE_UP, Script, call, hand_in, put, shell, spec
 from support.service import Service, eventually
 
 REQUIREMENT = "Add double(n) to calc. It returns twice the number."
@@ -222,8 +222,7 @@ def test_a_change_gets_the_dependency_that_it_adds(fm, repo):
     assert "--install" in fm.error("verify", "--repo", repo, "--base", "HEAD")
 
 
-@pytest.mark.sandbox
-def test_the_folders_environment_serves_the_base_and_the_change_each_its_own_code(fm, repo):
+def test_the_folders_environment_serves_the_base_and_the_change_each_its_own_code(fm, repo, kind):
     git(repo, "rm", "-q", "calc.py")
     commit(write(repo, {"src/calc.py": HALF}))
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", repo / ".venv"], check=True)
@@ -231,7 +230,9 @@ def test_the_folders_environment_serves_the_base_and_the_change_each_its_own_cod
     write(packages, {"editable.pth": f"{repo}/src\n{pytest.__path__[0]}/..\n"})
     fm.settings(f"[sandbox]\nread = ['{sys.prefix}']\n")
     write(repo, {"src/calc.py": WRONG.replace("n / 2", "0")})
-    look = shell("python -c 'import calc; print(open(calc.__file__).read())'")
+    look = shell(
+        f"python -c 'import calc; print(open(calc.__file__).read())'; cat {repo}/src/*.py src/*.py"
+    )
     script = Script().say("pm", look).say("pm", GIVE_UP)
     report = with_model(fm, script, "--base", "HEAD", status=3)
     told = heard(fm, report)["pm"]

@@ -10,7 +10,9 @@ from support.files import commit, git, write
 
 
 def everything(root):
-    return {p: (p.read_bytes(), p.stat().st_mtime_ns) for p in root.rglob("*") if p.is_file()}
+    """Git moves the time of an object that it need not write again, so that is left out."""
+    files = (path for path in root.rglob("*") if path.is_file())
+    return {p: (p.read_bytes(), "objects" in p.parts or p.stat().st_mtime_ns) for p in files}
 
 
 @pytest.fixture
