@@ -67,14 +67,14 @@ def _finding(finding: FindingReport) -> Iterator[RenderableType]:
     criterion = f" (criterion {finding.criterion})" if finding.criterion else ""
     if finding.subject:
         yield _indented(finding.subject + criterion, 2)
-    if finding.message:
-        yield _indented(finding.message, 4)
-    if finding.old:
-        sides = (clip(finding.old, MAX_TEXT), clip(finding.new, MAX_TEXT) or "It is gone.")
-        table = drawing.table("Old", "New", rows=[[side.strip("\n") for side in sides]])
+    for text in filter(None, (finding.message, finding.output)):
+        yield _indented(text, 4 if finding.subject else 2)
+    if finding.old or finding.new:
+        sides = [clip(side, MAX_TEXT).strip("\n") for side in (finding.old, finding.new)]
+        table = drawing.table("Old", "New", rows=[[side or "Nothing." for side in sides]])
         yield Padding(table, (0, 0, 0, 4), expand=False)
-    if finding.command:
-        yield plain(f"    $ {finding.command}", "cyan")
+    if command := finding.command or finding.by_hand:
+        yield plain(f"    $ {command}", "cyan")
 
 
 def _indented(text: str, width: int) -> Text:

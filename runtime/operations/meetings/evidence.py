@@ -20,6 +20,7 @@ from ....actors.runs.spec import alignment
 from ....actors.runs.spec.records import SentBack
 from ....actors.settings.run import Isolation
 from ....actors.verdicts.baseline import not_counted
+from ....actors.verdicts.findings import ChangeFacts, Finding
 from ....actors.verdicts.records import (
     Baseline,
     CriterionResult,
@@ -56,6 +57,9 @@ class Evidence(BranchView, frozen=True, kw_only=True):
     modules: list[GraphModule]
     appraisal: Appraisal | None  # For a branch that passes.
     summary: str  # The coder's own word.
+    # These two are for a submitted change, or a repair of one.
+    findings: list[Finding] = []
+    change: ChangeFacts | None = None
 
 
 class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
@@ -328,4 +332,6 @@ def _evidence(
         modules=changes.modules,
         appraisal=appraisal,
         summary=branch.coder.summary,
+        findings=verdict.findings,
+        change=verdict.change,
     )

@@ -67,25 +67,26 @@ def _change(report: Verification, change: ChangeReport) -> Iterator[str]:
 
 def _finding(finding: FindingReport) -> str:
     heading = _code(finding.subject) if finding.subject else ""
-    if finding.criterion:
+    if finding.subject and finding.criterion:
         heading += f" (criterion {finding.criterion})"
     if finding.is_brief:
         return "- " + ": ".join(filter(None, (heading, _prose(finding.message))))
-    parts = [f"\n{heading}"]
-    if finding.message:
-        parts.append(_fenced(finding.message))
-    if finding.old:
+    parts = ["\n" + ": ".join(filter(None, (heading, _prose(finding.message))))]
+    if finding.output:
+        parts.append(_fenced(finding.output))
+    if finding.old or finding.new:
         parts.append(_old_beside_new(finding))
-    if finding.command:
-        parts += ["To reproduce it:", _fenced(finding.command, "sh")]
+    if command := finding.by_hand or finding.command:
+        parts += ["To reproduce it:", _fenced(command, "sh")]
     return "\n\n".join(parts) + "\n"
 
 
 def _old_beside_new(finding: FindingReport) -> str:
-    new = _fenced(finding.new) if finding.new else "It is gone."
+    old = _fenced(finding.old) if finding.old else "Nothing."
+    new = _fenced(finding.new) if finding.new else "Nothing."
     return (
         "<table><tr><th>Old</th><th>New</th></tr><tr><td>\n\n"
-        f"{_fenced(finding.old)}\n\n</td><td>\n\n{new}\n\n</td></tr></table>"
+        f"{old}\n\n</td><td>\n\n{new}\n\n</td></tr></table>"
     )
 
 

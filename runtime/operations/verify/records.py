@@ -11,6 +11,7 @@ from ....storage.text import counted
 from ..runs.views import Tally
 
 Outcome = Literal["verified", "refuted", "unverified"]
+BEST_FIRST: tuple[Outcome, ...] = ("verified", "unverified", "refuted")
 OUTCOME_WORDS: dict[Outcome, str] = {
     "verified": "Verified",
     "refuted": "Refuted",
@@ -54,9 +55,11 @@ class FindingReport(msgspec.Struct, frozen=True, kw_only=True):
     path: str = ""  # From the folder of the run.
     line: int = 0
     message: str = ""
+    output: str = ""  # What the failing test or command said.
     old: str = ""  # A test as it was at the base.
     new: str = ""  # That test in the change.
-    command: str = ""  # Reproduces it.
+    command: str = ""  # Reproduces it in the sandbox, from the data directory.
+    by_hand: str = ""  # Reproduces it in a checkout of the change, where that is enough.
 
     @property
     def blocks(self) -> bool:
@@ -70,7 +73,7 @@ class FindingReport(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def is_brief(self) -> bool:
         """Whether one line says enough of it."""
-        return not (self.blocks or self.old)
+        return not (self.blocks or self.old or self.new)
 
     @property
     def subject(self) -> str:
@@ -81,10 +84,10 @@ class FindingReport(msgspec.Struct, frozen=True, kw_only=True):
     def as_text(self) -> str:
         """Return all that is known of it besides its title and its subject."""
         parts = {
-            "": self.message,
+            "": "\n".join(filter(None, (self.message, self.output))),
             "Old:\n": self.old,
             "New:\n": self.new,
-            "To reproduce it: ": self.command,
+            "To reproduce it: ": self.by_hand or self.command,
         }
         return "\n".join(label + text for label, text in parts.items() if text)
 
@@ -101,6 +104,7 @@ class ChangeReport(msgspec.Struct, frozen=True, kw_only=True):
 
     branch: str
     name: str  # What a person calls it, such as the ref after --head.
+    repairs: str = ""  # The branch of the submitted change that it grew from, if any.
     verdict: Outcome
     summary: str  # Why, or what a verified change is shown to do.
     files: list[str] = []  # Those that it adds, edits or removes.

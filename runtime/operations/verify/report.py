@@ -1,24 +1,24 @@
-"""A run's report, made from the evidence of its last meeting."""
+"""A run's report, made from the evidence of a meeting."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
+from ....actors.agents.messages import ACTIVITY
 from ....actors.kernel.documents import load
+from ....actors.meetings.records import Meeting
 from ....actors.models.base import Usage
-from ....actors.runs.branches.records import BranchVerdict
-from ....actors.verdicts.records import CriterionResult
+from ....actors.runs.outcome.recommendation import frozen_run
+from ....actors.runs.records import MAIN, WORKING, Run
+from ....storage.db.store import Store
 from ....storage.errors import Conflict
-from ....storage.text import counted
+from ....storage.files import git
+from ....storage.text import counted, headline, path_text
+from ...config.settings import FILE
 from ..base import Caller, Operation
 from ..finding import find_run_meeting
-from ..meetings.evidence import Criterion, Evidence, MeetingView, meeting_view
-from .records import ChangeReport, CriterionReport, FindingReport, Outcome, Verification
-
-_OUTCOMES: dict[BranchVerdict, Outcome] = {
-    "pass": "verified",
-    "unverified": "unverified",
-    "fail": "refuted",
-}
-_BEST_FIRST: tuple[Outcome, ...] = ("verified", "unverified", "refuted")
+from ..meetings.evidence import Evidence, MeetingView, meeting_view
+from .judgment import change_report
+from .records import BEST_FIRST, ChangeReport, Verification
 
 
 class GetVerification(Operation[Verification], frozen=True):
@@ -30,70 +30,106 @@ class GetVerification(Operation[Verification], frozen=True):
 
     def perform(self, caller: Caller) -> Verification:
         run = caller.run(self.run)
-        if not run.last_meeting:
+        if not run.last_meeting or (run.verification and run.state in WORKING):
             raise Conflict(f"Run {run.id} has no verdict yet.", f"See `folkmoot status {run.id}`.")
         meeting = find_run_meeting(caller, run.last_meeting)
         caller.authorise_read("evidence", run.id, meeting.materials)
-        view = meeting_view(caller.store, meeting)
-        changes = [_change(view, branch) for branch in view.branches if not branch.stale]
-        verdicts = [change.verdict for change in changes]
-        report = Verification(
-            verdict=min(verdicts, key=_BEST_FIRST.index, default="unverified"),
-            run=run.id,
-            summary=view.reason,
-            requirement=load(caller.store, run.latest_version.requirement, str),
-            base=run.meta.head,
-            meeting=view.meeting,
-            changes=changes,
-            recommended=view.recommended or "",
-            usage=sum((branch.usage for branch in view.branches), Usage()),
-        )
+        report = report_on(caller.store, meeting)
         return caller.runtime.secrets.hidden_in(report)  # An owner's report is published too.
 
 
-def _change(view: MeetingView, branch: Evidence) -> ChangeReport:
-    return ChangeReport(
-        branch=branch.id,
-        name=branch.id,
-        verdict=_OUTCOMES[branch.verdict],
-        summary=branch.reason,
-        tests=branch.tests,
-        criteria=[_criterion(criterion, branch) for criterion in view.criteria],
-        findings=list(_findings(branch)),
+def report_on(store: Store, meeting: Meeting) -> Verification:
+    """Return the report on a run as one of its meetings froze it. Nothing in it is masked yet."""
+    run = frozen_run(store, meeting)
+    view = meeting_view(store, meeting)
+    branches = _reported_branches(run, view)
+    changes = [change_report(run, view, branch) for branch in branches]
+    # A repair is offered beside the verdict, and does not alter it.
+    judged = [change for change in changes if not change.repairs] or changes
+    best = min(judged, key=lambda change: _rank(view, change), default=None)
+    verified = [change for change in changes if change.verdict == "verified"]
+    recommended = min(verified, key=lambda change: _rank(view, change), default=None)
+    with store.read() as txn:
+        activities = ACTIVITY.values(txn, f"{run.id}|")
+    return Verification(
+        verdict=best.verdict if best else "unverified",
+        run=run.id,
+        summary=_summary(judged, best, recommended) if best else view.reason,
+        requirement=load(store, run.latest_version.requirement, str).strip(),
+        base=run.meta.head,
+        folder=_folder_in_repository(run),
+        meeting=view.meeting,
+        changes=changes,
+        recommended=recommended.branch if recommended else "",
+        notes=list(dict.fromkeys(_notes(run, view, branches))),
+        usage=sum((activity.usage for activity in activities), Usage()),
     )
 
 
-def _criterion(criterion: Criterion, branch: Evidence) -> CriterionReport:
-    untested = CriterionResult(criterion.number, "unverified", "nothing", "It was not tested.")
-    result = branch.results[criterion.number - 1] if branch.results else untested
-    return CriterionReport(
-        number=criterion.number,
-        text=criterion.text,
-        status=result.status,
-        method=result.method,
-        evidence=_evidence(result),
-        tests=criterion.tests,
-    )
+def _reported_branches(run: Run, view: MeetingView) -> list[Evidence]:
+    """Return the submitted changes and their repairs or, of any other run, what was accepted."""
+    last = view.decisions[-1] if view.decisions else None
+    accepted = [b for b in view.branches if last and last.verb == "accept" and b.id == last.target]
+    if accepted and not run.verification:
+        return accepted
+
+    def is_reported(branch: Evidence) -> bool:
+        if run.branches[branch.id].submission or branch in accepted:
+            return True
+        is_a_copy = branch.id == MAIN and run.verification is not None
+        return not (is_a_copy or branch.stale or branch.abandoned or branch.suspension == "fork")
+
+    return list(filter(is_reported, view.branches))
 
 
-def _evidence(result: CriterionResult) -> str:
-    if result.method == "test":
-        tests = counted(result.passed + result.failed, "blind test")
-        return f"{result.passed} of {tests} passed. {result.note}".strip()
-    if result.method == "review":
-        return f"In a model's opinion: {result.note}"
-    if result.method == "command" and result.status != "unverified":
-        return f"By the command {result.note}"
-    return result.note or "Nothing checks it."
+def _rank(view: MeetingView, change: ChangeReport) -> tuple[int, int]:
+    order = [*view.ranking, change.branch]
+    return BEST_FIRST.index(change.verdict), order.index(change.branch)
 
 
-def _findings(branch: Evidence) -> Iterator[FindingReport]:
-    for failure in branch.failures:
-        yield FindingReport(
-            kind="failed_test",
-            title="Tests that fail",
-            verdict="refuted",
-            test=failure.test,
-            criterion=failure.criterion,
-            message=failure.message,
-        )
+def _summary(
+    judged: list[ChangeReport], best: ChangeReport, recommended: ChangeReport | None
+) -> str:
+    summary = best.summary
+    if len(judged) > 1:
+        verified = sum(change.verdict == "verified" for change in judged)
+        count = f"{verified or 'None'} of {len(judged)} changes {'are' if verified > 1 else 'is'}"
+        summary = f"{count} verified." + (f" The best is {best.name}." if verified else "")
+    if recommended and recommended.repairs:
+        summary += f" The repair {recommended.name} is verified."
+    return summary
+
+
+def _folder_in_repository(run: Run) -> str:
+    folder = Path(run.settings.repo)
+    repository = git.repository(folder) if folder.is_dir() else None
+    return path_text(repository.prefix) if repository else ""
+
+
+def _notes(run: Run, view: MeetingView, branches: list[Evidence]) -> Iterator[str]:
+    if view.criteria and run.settings.model.startswith("replay:"):
+        yield "The model's replies are replayed. Everything else is real."
+    if not run.settings.sandbox.enabled:
+        yield "There was no sandbox."
+    yield from (f"The spec leaves open: {text}" for text in view.ambiguities)
+    checks = run.verification.failure_checks if run.verification else []
+    if invented := {check.test for check in checks if check.conclusion == "invented"}:
+        tests = counted(len(invented), "failing test")
+        yield f"{tests} went beyond the requirement, and did not count against any change."
+    for branch in branches:
+        name = f"{branch.id}: " if len(branches) > 1 else ""
+        yield from (name + note for note in _notes_on(run, branch) if note)
+
+
+def _notes_on(run: Run, branch: Evidence) -> Iterator[str]:
+    if submission := run.branches[branch.id].submission:
+        if FILE in (*branch.files.added, *branch.files.modified, *branch.files.removed):
+            yield f"The change's {FILE} did not count. The settings are the base's."
+        if submission.outside:
+            paths = headline(", ".join(submission.outside), 300)
+            yield f"These changes are outside the folder, and were left out: {paths}"
+    if branch.change:
+        yield branch.change.coverage_problem
+    if branch.appraisal:
+        yield branch.appraisal.problem
+    yield from branch.remarks
