@@ -43,7 +43,8 @@ class SearchKnowledge(Tool, frozen=True):
         )
 
         def is_readable(entry: DecisionLogEntry) -> bool:
-            return card.may_read(entry.area)
+            # A requirement is a wish. Its spec says what became of it.
+            return entry.kind != "requirement" and card.may_read(entry.area)
 
         for entry in search.in_archive(
             store, home, self.query, is_readable, MAX_RESULTS, every=False

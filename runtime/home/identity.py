@@ -35,6 +35,12 @@ class User(msgspec.Struct, frozen=True):
     added: float
     decides: tuple[Matter, ...] | None = None  # For a reviewer, in the place of the card's.
 
+    @property
+    def matters(self) -> list[str]:
+        """What their card lets them decide on."""
+        capabilities = self.registration().card.capabilities
+        return [name.removeprefix("decide:") for name in capabilities if name.startswith("decide:")]
+
     def registration(self) -> Registration:
         card = cards.shipped(self.level)
         if self.decides is not None:

@@ -20,7 +20,12 @@ def require_absolute(name: str) -> None:
 
 
 def user_folder(home: Path, name: str, *, must_exist: bool = True) -> Path:
-    """Return the real path of `name`, which must be absolute and outside the data directory."""
+    """Return the real path of `name`, which must be absolute and outside the data directory.
+
+    A `~` at its start is the home of this process's account.
+    """
+    if "\0" not in name:
+        name = os.path.expanduser(name)
     require_absolute(name)
     path = Path(os.path.realpath(name))
     if must_exist and not os.path.isdir(path):
@@ -30,11 +35,15 @@ def user_folder(home: Path, name: str, *, must_exist: bool = True) -> Path:
     return path
 
 
+def clone_of(home: Path, url: str) -> Path:
+    """Return where the data directory keeps its clone of `url`, if it has fetched that."""
+    return home / "clones" / hashlib.sha256(without_passwords(url).encode()).hexdigest()[:16]
+
+
 @contextmanager
 def fresh_clone(home: Path, url: str) -> Generator[Path]:
     """Yield the data directory's clone of `url`, just fetched. It stays as it is in the block."""
-    digest = hashlib.sha256(without_passwords(url).encode()).hexdigest()[:16]
-    clone = home / "clones" / digest
-    with _CLONE_LOCKS.setdefault(digest, threading.Lock()):
+    clone = clone_of(home, url)
+    with _CLONE_LOCKS.setdefault(clone.name, threading.Lock()):
         git.fetch(url, clone)
         yield clone

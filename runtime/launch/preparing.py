@@ -29,11 +29,17 @@ from ..home.runtime import Runtime
 from .configuring import Configured
 
 
+def installed_agents() -> list[str]:
+    """Return the names of the shipped coding agents whose programs are installed."""
+    return [name for name, program in cards.programs().items() if programs.find(program.command[0])]
+
+
 def ways_to_get_a_model() -> str:
     """Return a hint, which begins with the external agents that the user already has."""
     lines: list[str] = []
+    installed = installed_agents()
     for name, program in cards.programs().items():
-        if programs.find(program.command[0]):
+        if name in installed:
             lines.append(f"{name} is installed. To use it in every role, pass --agent {name}")
         elif program.known_by and programs.find(program.known_by):
             lines.append(f"{name} is installed. Run `{program.install}`, and pass --agent {name}")

@@ -100,6 +100,15 @@ LESSONS_AND_SKILLS = {
     "retired": Label("grey", "Retired"),
     "broken": Label("red", "Broken"),
 }
+MATTERS = {  # That a reviewer may be granted.
+    "review": "Work that is ready for review",
+    "technical": "Technical blocks",
+    "cognitive": "Agents that lack knowledge",
+    "risk": "Risky steps",
+    "spec": "The spec",
+    "run": "A run's strategy and its end",
+    "edits": "Edits to a coder's workspace",
+}
 AGENTS = {
     "idle": Label("plain", "Idle"),
     "working": Label("green", "Working"),

@@ -109,6 +109,10 @@ def _arguments(call: Call) -> list[tuple[str, str]]:
     ]
 
 
+def _assignments(values: dict[str, object]) -> str:
+    return "\n".join(f"{key} = {msgspec.json.encode(v).decode()}" for key, v in values.items())
+
+
 def _seen(thing: object, *names: str) -> dict[str, object]:
     """Return the fields `names` as the API shows them, for a form's `data-seen`."""
     return {name: msgspec.to_builtins(getattr(thing, name)) for name in names}
@@ -137,6 +141,7 @@ def _environment() -> jinja2.Environment:
         markdown=_markdown,
         gist=_gist,
         arguments=_arguments,
+        assignments=_assignments,
         clip=clip,
         headline=headline,
         fitted=_fitted,

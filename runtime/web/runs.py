@@ -4,6 +4,7 @@ import time
 
 from ...actors.runs.records import WORKING
 from ...storage.errors import Error, NotFound
+from ..launch.preparing import installed_agents
 from ..operations.admin.configuring import ShowSettings
 from ..operations.files.snapshots import ShowTree, ShowWork
 from ..operations.meetings.taking_part import ListMeetings
@@ -19,13 +20,8 @@ MAX_FOLDS = 100
 @view("/")
 def home(visit: Visit) -> str:
     runs = visit.perform_with_query(ListRuns, "after", limit=50)
-    model = ""
-    trouble = ""
-    try:
-        model = visit.perform(ShowSettings()).model
-    except Error as error:
-        trouble = str(error)
-    return visit.page("home", runs=runs, model=model, trouble=trouble)
+    defaults = visit.attempt(ShowSettings())
+    return visit.page("home", runs=runs, defaults=defaults, coding_agents=installed_agents())
 
 
 def _run_page(visit: Visit, template: str, run: RunView, **values: object) -> str:

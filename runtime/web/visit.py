@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
 
 from ...actors.kernel.records import COUNTERS
@@ -50,6 +50,14 @@ def plain_text(caller: Caller, text: str) -> str:
     return gist(text, names_for(caller), NOTIFICATION_LENGTH)
 
 
+@dataclass(frozen=True)
+class Attempt(Generic[T]):
+    """What came of an operation that a page can do without: its result, or else its error."""
+
+    result: T | None = None
+    error: Error | None = None
+
+
 @dataclass
 class Visit:
     """What a view works with: the caller's operations, the query, and the templates."""
@@ -65,6 +73,12 @@ class Visit:
 
     def perform(self, operation: Operation[T]) -> T:
         return self.caller.perform(operation)
+
+    def attempt(self, operation: Operation[T]) -> Attempt[T]:
+        try:
+            return Attempt(result=self.perform(operation))
+        except Error as error:
+            return Attempt(error=error)
 
     def perform_with_query(self, kind: type[Operation[T]], *names: str, **fields: object) -> T:
         """Perform an operation of `fields` and the query's `names`, checked as the API does."""

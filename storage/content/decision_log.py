@@ -7,6 +7,7 @@ import msgspec
 from ..db.database import Table
 
 EntryKind = Literal[
+    "requirement",
     "spec",
     "snapshot",
     "meeting",

@@ -33,6 +33,7 @@ def migrate(txn: Txn) -> None:
     _split_meeting_materials(txn)
     _hand_controls_to_agents(txn)
     _let_cards_send_controls(txn)
+    _log_requirements(txn)
 
 
 # Tasks.
@@ -461,6 +462,36 @@ def _sending_controls(card: Record) -> Record:
     if card["role"] == "manager":
         sends["coder"] = [*sends["coder"], "recall"]
     return card | {"sends": sends}
+
+
+# Requirements, which format 1 leaves out of the decision log.
+
+
+def _log_requirements(txn: Txn) -> None:
+    entries: list[Record] = []
+    for _, run in _records(txn, "run"):
+        with suppress(*_DAMAGE):
+            entries += [_requirement_entry(txn, run["id"], each) for each in run["versions"]]
+    with suppress(*_DAMAGE):
+        counter = txn.get(b"counter:archive")
+        number = msgspec.msgpack.decode(counter) if counter else 0
+        for entry in sorted(entries, key=lambda entry: entry["time"]):
+            if entry["text"]:
+                number += 1
+                txn.put(f"archive:{number:016d}".encode(), msgspec.msgpack.encode(entry))
+                txn.put(b"counter:archive", msgspec.msgpack.encode(number))
+
+
+def _requirement_entry(txn: Txn, run: str, version: Record) -> Record:
+    document = msgspec.msgpack.decode(_get_object(txn, version["change"]) or b"")
+    return {
+        "run": run,
+        "time": version["time"],
+        "kind": "requirement",
+        "area": "requirement",
+        "by": version["by"],
+        "text": msgspec.json.decode(document["content"])[:20_000],
+    }
 
 
 # What the steps share.

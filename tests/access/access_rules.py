@@ -260,7 +260,12 @@ _ROUTES = {
         POST /api/users
         POST /api/users/{name}/token
         DELETE /api/users/{name}
+        POST /api/users/{name}
         GET /workspace
+        GET /trust
+        GET /parts/check
+        GET /api/settings/file
+        POST /api/settings/file
         GET /api/folders
         POST /api/folders
         POST /api/tools/{name}

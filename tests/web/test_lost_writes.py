@@ -122,6 +122,18 @@ def settings(service):
     return Edit(path, lambda: service.api.get(path)["strategy"], ("tries",), first, second, other)
 
 
+def settings_file(service):
+    text = service.api.get("/api/settings/file")["text"]
+    first, second = {"text": f"{text}# One.\n"}, {"text": f"{text}# Two.\n"}
+    return at(service, "/api/settings/file", ("version",), first, second)
+
+
+def user(service):
+    service.api.post("/api/users", name=(id := name()))
+    read = listed(service, "/api/users", "name", id)
+    return Edit(f"/api/users/{id}", read, ("level",), {"level": "reviewer"}, {"level": "owner"})
+
+
 def lesson(service):
     path = f"/api/lessons/{service.api.post('/api/lessons', text=f'Count {name()}.')['id']}"
     first, second = {"text": "Count the sheep."}, {"text": "Count the goats."}
@@ -202,6 +214,8 @@ EDITS = {
     f"{TASK}/move": task_move,
     "/api/projects/{project}": project,
     "/api/settings": settings,
+    "/api/settings/file": settings_file,
+    "/api/users/{name}": user,
     "/api/lessons/{lesson}": lesson,
     "/api/skills/{skill}": skill,
     "/api/goals/{goal}/budget": budget,

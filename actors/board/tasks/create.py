@@ -15,7 +15,16 @@ from ..records import RUNNER, Project
 from ..reviews import risks
 from ..transaction import BoardTransaction
 from . import pipelines
-from .definition import CODE, GENERAL, GOAL, PRIORITIES, RESERVED_TYPES, Pipeline, TaskDefinition
+from .definition import (
+    CODE,
+    GENERAL,
+    GOAL,
+    PRIORITIES,
+    RESERVED_TYPES,
+    Pipeline,
+    TaskDefinition,
+    bare_tag,
+)
 from .records import PipelineState, Task, TaskMetadata
 from .states import CLOSED, HELD
 
@@ -173,7 +182,7 @@ def valid_definition(board: BoardTransaction, definition: TaskDefinition) -> Tas
         if not board.has_task(id):
             newest = ", ".join(board.newest_ids()) or "none"
             raise NotFound(f"There is no task {id!r} to depend on.", f"The newest are: {newest}.")
-    tags = [tag.strip().lower() for tag in definition.tags if tag.strip()]
+    tags = filter(None, map(bare_tag, definition.tags))
     return replace(
         definition,
         title=title,

@@ -85,3 +85,8 @@ class TaskDefinition(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     stages: Words = []
     tags: Words = []
     retries: Annotated[int, Meta(ge=0, le=20)] = 2
+
+
+def bare_tag(written: str) -> str:
+    """Return a tag as it is stored, without the # that a task's card shows before it."""
+    return written.strip().lower().lstrip("#")

@@ -11,6 +11,7 @@ from ....storage.db.store import Store
 from ...agents.messages import notify_people
 from ...kernel.envelope import Envelope, Priority, Refusal
 from ...kernel.instructions import Announce
+from ...kernel.records import HUMAN
 from ...meetings.records import Decide
 from .. import controls
 from ..branches import suspension
@@ -98,7 +99,7 @@ def _escalate(turn: DecisionTurn) -> Steps:
     if "escalated" in decision.may:
         raise Refusal("No level is above an owner's.", "Decide, or leave a note.")
     turn.run.meetings.escalated = True
-    outcome = f"{decision.by} hands meeting {decision.meeting} over to an owner."
+    outcome = f"{decision.by.removeprefix(HUMAN)} hands the meeting over to an owner."
     yield Announce("meeting.escalated", outcome, {"meeting": decision.meeting})
     notice = f"Meeting {decision.meeting} needs an owner. {decision.prompt}"
     yield notify_people(notice, Priority.HIGH)

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ....storage.db.store import Store
-from ....storage.text import counted, headline
+from ....storage.text import clip, counted, headline
 from ...agents.messages import notify_people
 from ...kernel import documents
 from ...kernel.envelope import Envelope, Refusal
@@ -19,6 +19,7 @@ from ..verifying import course, names
 from . import specifiers
 from .records import MAX_VERSIONS, Expectation, Version
 
+MAX_LOGGED = 20_000  # Characters of a requirement.
 REQUIREMENT_CHANGED = "The requirement changed."
 NO_EXAMPLES = "The spec is not aligned, since the pm gave no examples."
 
@@ -50,6 +51,9 @@ def open_version(run: Run, store: Store, by: str, change: str, source_branch: st
         source_branch=source_branch,
     )
     run.versions.append(draft)
+    if change:
+        text = clip(change, MAX_LOGGED)
+        yield add_to_decision_log(run, "requirement", text, by=by, area="requirement")
     yield Announce("spec.drafted", headline(change), {"version": draft.number})
     if trip:
         yield trip.announced()

@@ -8,6 +8,7 @@ import click
 from ....storage.content.decision_log import EntryKind
 from ....storage.text import headline
 from ...operations.meetings.decision_log import SearchDecisionLog
+from ...operations.names import without_addresses
 from .. import drawing
 from ..options import one_of
 from ..terminal import Terminal, command
@@ -31,17 +32,17 @@ def search(
     until: datetime | None,
     **filters: Any,
 ) -> None:
-    """Search the decision log: specs, why each snapshot was made, meetings and decisions."""
+    """Search the decision log: requirements, specs, snapshots, meetings and decisions."""
     page = terminal.call(
         SearchDecisionLog(kind=kind or "", since=_bound(since), until=_bound(until), **filters)
     )
     rows = (
         (
             drawing.timestamp(entry.time),
-            f"{entry.run} {entry.branch}",
+            f"{headline(entry.title, 40)}\n{entry.run} {entry.branch}",
             entry.kind,
             entry.meeting or entry.snapshot,
-            headline(entry.text, 300),
+            headline(without_addresses(entry.text), 300),
         )
         for entry in page.items
     )

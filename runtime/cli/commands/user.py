@@ -4,11 +4,25 @@ import click
 
 from ....actors.meetings.records import Matter
 from ...home.identity import Level
-from ...operations.admin.people import AddUser, Issued, ListUsers, RemoveUser, RenewToken
+from ...operations.admin.people import (
+    AddUser,
+    ChangeUser,
+    Issued,
+    ListUsers,
+    RemoveUser,
+    RenewToken,
+)
 from ...operations.paging import Page
 from .. import drawing
 from ..options import one_of
 from ..terminal import Terminal, command, plain
+
+_decides_option = click.option(
+    "--decides",
+    multiple=True,
+    type=one_of(Matter),
+    help="What a reviewer may decide on. Repeat it. A new one gets review and technical.",
+)
 
 
 @click.group()
@@ -26,16 +40,22 @@ def _show_token(terminal: Terminal, issued: Issued) -> None:
 @click.option(
     "--level", type=one_of(Level), default="viewer", show_default=True, help="What they may do."
 )
-@click.option(
-    "--decides",
-    multiple=True,
-    type=one_of(Matter),
-    help="What a reviewer may decide on. Repeat it.  [default: review, technical]",
-)
+@_decides_option
 @command
 def add(terminal: Terminal, name: str, level: Level, decides: tuple[Matter, ...]) -> None:
     """Add a person, and print their token."""
     _show_token(terminal, terminal.call(AddUser(name, level, decides or None)))
+
+
+@user.command("set")
+@click.argument("name")
+@click.option("--level", type=one_of(Level), help="What they may do.")
+@_decides_option
+@command
+def change(terminal: Terminal, name: str, level: Level | None, decides: tuple[Matter, ...]) -> None:
+    """Change a person's level, or what a reviewer decides on."""
+    person = terminal.call(ChangeUser(name, level, decides or None))
+    terminal.result(person, plain(f"The level of {person.name} is {person.level}."))
 
 
 @user.command()

@@ -1,5 +1,6 @@
 """The data directory's settings and the role cards, as the next run will find them."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,8 @@ from ....actors.cards import Card
 from ....actors.kernel.instructions import Announce
 from ....actors.meetings.strategy import LIMITS, Strategy
 from ....actors.settings.run import Guardrail
-from ...config import cards, settings
+from ....storage.errors import Error
+from ...config import cards, settings, toml
 from ...config.secret_values import masked_card
 from ...config.settings import Overrides
 from ...config.settings_file import SettingsFile
@@ -72,11 +74,7 @@ class ChangeSettings(Operation[Defaults], frozen=True):
             return ShowSettings().perform(caller)
         home = caller.runtime.home
         with guarded_edit(caller, "the settings", self.seen, _editable_fields):
-            file = SettingsFile.read(home)
-            text = self._edited(file.text)
-            SettingsFile.of(home, text)  # This raises if the new text is not valid.
-            _rewrite(file.path.resolve(), text)
-        caller.kernel.submit(caller.me, [Announce("settings.changed", str(file.path))], caller.key)
+            _save(caller, self._edited(SettingsFile.read(home).text))
         return ShowSettings().perform(caller)
 
     def _edited(self, text: str) -> str:
@@ -90,6 +88,50 @@ class ChangeSettings(Operation[Defaults], frozen=True):
             table: Any = document.setdefault(name, tomlkit.table())  # pyright: ignore[reportUnknownMemberType]
             table[_as_written(table, key)] = value
         return document.as_string()
+
+
+class SettingsText(msgspec.Struct, frozen=True):
+    text: str
+    version: str
+
+
+class ShowSettingsFile(Operation[SettingsText], frozen=True):
+    """Show the data directory's folkmoot.toml as it is written, even if it is not valid."""
+
+    ROUTE = "GET /api/settings/file"
+    NEEDS = "manage"
+
+    def perform(self, caller: Caller) -> SettingsText:
+        path = caller.runtime.home / settings.FILE
+        text = toml.read_text(path) if path.exists() else ""
+        return SettingsText(text, hashlib.sha256(text.encode()).hexdigest()[:16])
+
+
+class SaveSettingsFile(Operation[SettingsText], frozen=True):
+    """Replace the data directory's folkmoot.toml, if the new text is valid."""
+
+    ROUTE = "POST /api/settings/file"
+    NEEDS = "manage"
+    SECRETS = ("text",)
+    seen: Seen
+    text: Annotated[str, msgspec.Meta(max_length=toml.MAX_FILE)] = ""
+
+    def perform(self, caller: Caller) -> SettingsText:
+        if "version" not in self.seen:
+            raise Error("This replaces the whole file.", "Give its `version` in `seen`.")
+        with guarded_edit(caller, "the settings", self.seen, ShowSettingsFile().perform):
+            if not caller.already_committed:
+                _save(caller, self.text)
+        return ShowSettingsFile().perform(caller)
+
+
+def _save(caller: Caller, text: str) -> None:
+    """Write the data directory's folkmoot.toml, or raise if `text` is not valid."""
+    if len(text.encode()) > toml.MAX_FILE:
+        raise Error(f"The settings are larger than {toml.MAX_FILE >> 20} MiB.")
+    path = SettingsFile.of(caller.runtime.home, text).path
+    _rewrite(path.resolve(), text)
+    caller.kernel.submit(caller.me, [Announce("settings.changed", str(path))], caller.key)
 
 
 def _editable_fields(caller: Caller) -> dict[str, Any]:

@@ -71,6 +71,14 @@ def _require_revocable(name: str) -> None:
         )
 
 
+def _require_allowed(user: User) -> None:
+    if user.decides is not None and user.level != "reviewer":
+        raise Error("Only a reviewer is granted some decisions and not others.")
+    if HUMAN + user.name == identity.local_person() and user.level != "owner":
+        why = f"{user.name} is the account that holds the data directory, and so an owner."
+        raise Conflict(why)
+
+
 def _forget(caller: Caller, address: str) -> None:
     """Leave nothing under their name that the next to get it would inherit.
 
@@ -118,13 +126,11 @@ class AddUser(Operation[Issued], frozen=True):
     decides: tuple[Matter, ...] | None = None
 
     def perform(self, caller: Caller) -> Issued:
-        if self.decides is not None and self.level != "reviewer":
-            raise Error("Only a reviewer is granted some decisions and not others.")
         name = self.name.strip().lower()
         if not re.fullmatch(r"\w[\w.@-]{0,59}", name, re.ASCII):
             raise Error(f"{name[:80]!r} cannot be a name.", "Use a-z, digits and . @ _ -")
-        if HUMAN + name == identity.local_person() and self.level != "owner":
-            raise Conflict(f"{name} is the account that holds the data directory, and so an owner.")
+        user = User(name, self.level, time.time(), self.decides)
+        _require_allowed(user)
         with caller.runtime.management_lock:
             with caller.store.read() as txn:
                 known = USERS.get(txn, name)
@@ -134,7 +140,41 @@ class AddUser(Operation[Issued], frozen=True):
                     )
             if not known:  # A removal may have been cut off.
                 _forget(caller, HUMAN + name)
-            return _issue_token(caller, User(name, self.level, time.time(), self.decides))
+            return _issue_token(caller, user)
+
+
+class ChangeUser(Operation[User], frozen=True):
+    """Change a person's level, or what a reviewer decides on. Their token stays as it is."""
+
+    ROUTE = "POST /api/users/{name}"
+    NEEDS = "manage"
+    name: str
+    level: Level | None = None
+    decides: tuple[Matter, ...] | None = None
+    seen: Seen = {}
+
+    def perform(self, caller: Caller) -> User:
+        if self.level is None and self.decides is None:
+            raise Error("Nothing is changed.", "Give a level, or what they decide on.")
+        with caller.runtime.management_lock:
+            known = _find(caller, self.name)
+            if caller.already_committed:
+                return known
+            require_unchanged(f"the user {known.name}", self.seen, known)
+            user = self._changed(known)
+            _require_allowed(user)
+            text = f"The level of {user.name} is {user.level}."
+            event = Announce("user.changed", text, {"level": user.level})
+            caller.kernel.register(user.registration())
+            caller.kernel.submit(caller.me, [Put(USERS, user.name, user), event], caller.key)
+        return user
+
+    def _changed(self, user: User) -> User:
+        level = self.level or user.level
+        decides = self.decides
+        if decides is None and level == user.level:
+            decides = user.decides
+        return msgspec.structs.replace(user, level=level, decides=decides)
 
 
 class RenewToken(Operation[Issued], frozen=True):

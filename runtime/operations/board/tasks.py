@@ -15,7 +15,7 @@ from ....actors.board import messages as m
 from ....actors.board.records import INDEX
 from ....actors.board.reviews.records import Step
 from ....actors.board.tasks import moves
-from ....actors.board.tasks.definition import GENERAL, Line, Prose, TaskDefinition, Word
+from ....actors.board.tasks.definition import GENERAL, Line, Prose, TaskDefinition, Word, bare_tag
 from ....actors.board.tasks.records import TASKS, Task
 from ....actors.board.tasks.states import AFRESH, MOVES, Status
 from ....actors.board.transaction import BoardTransaction
@@ -173,17 +173,19 @@ class ListTasks(Paged[TaskView], frozen=True, kw_only=True):
         return (id for _, id in merged)
 
     def _fits(self, task: TaskView) -> bool:
-        assignee = self.assignee.lower()
+        assignee = self.assignee.strip().lower().removeprefix("@")
+        tag = bare_tag(self.tag)
         return (
             (not self.status or task.status in self._statuses)
             and (not assignee or task.assignee in (assignee, HUMAN + assignee))
-            and self.type.lower() in ("", task.type)
-            and self.tag.lower() in ("", *task.tags)
+            and self.type.strip().lower() in ("", task.type)
+            and tag in ("", *map(bare_tag, task.tags))
             and (not self.text or self._has_the_words(task))
         )
 
     def _has_the_words(self, task: TaskView) -> bool:
-        text = f"{task.id} {task.title} {task.description} {task.goal} {task.tags}".casefold()
+        tags = " ".join(f"#{tag}" for tag in task.tags)
+        text = f"{task.id} {task.title} {task.description} {task.goal} {tags}".casefold()
         return all(word in text for word in self.text.casefold().split())
 
 

@@ -13,6 +13,7 @@ from ....storage.content import search
 from ....storage.content.decision_log import DECISION_LOG, DecisionLogEntry, EntryKind
 from .. import labels, wording
 from ..base import Caller, Operation
+from ..names import Names
 from ..paging import Page, Paged, page_by_position
 from .evidence import MeetingView
 from .taking_part import ShowMeeting
@@ -20,7 +21,11 @@ from .taking_part import ShowMeeting
 Time = Annotated[float, Meta(ge=0, description="Seconds since 1970.")]
 
 
-class SearchDecisionLog(Paged[DecisionLogEntry], frozen=True, kw_only=True):
+class Hit(DecisionLogEntry, frozen=True, kw_only=True):
+    title: str  # Of its run or task.
+
+
+class SearchDecisionLog(Paged[Hit], frozen=True, kw_only=True):
     """Find the entries with all the words of `text`, best first. With no text, oldest first."""
 
     NAME = "SearchArchive"
@@ -34,7 +39,16 @@ class SearchDecisionLog(Paged[DecisionLogEntry], frozen=True, kw_only=True):
     until: Time = 0
     newest: bool = False  # With no text, newest first.
 
-    def perform(self, caller: Caller) -> Page[DecisionLogEntry]:
+    def perform(self, caller: Caller) -> Page[Hit]:
+        page = self._entries(caller)
+        names = Names(caller.store)
+        hits = [
+            Hit(**msgspec.structs.asdict(entry), title=names.title(entry.run))
+            for entry in page.items
+        ]
+        return Page(hits, page.next)
+
+    def _entries(self, caller: Caller) -> Page[DecisionLogEntry]:
         run = caller.run(self.run).id if self.run else ""
 
         def fits(entry: DecisionLogEntry) -> bool:

@@ -150,11 +150,12 @@ def admit(caller: Caller, repo: str, chosen: Overrides) -> Admitted:
         models = {each.path: each.model for each in PROJECTS.values(txn) if each.path}
     folders = [name.removeprefix(IN_FOLDER) for name in capabilities if name.startswith(IN_FOLDER)]
     folders += models.keys()
-    if not repo.startswith("/") or str(caller.folder(repo, must_exist=False)) not in folders:
+    folder = str(caller.folder(repo, must_exist=False)) if repo.startswith(("/", "~")) else ""
+    if not folder or folder not in folders:
         listed = ", ".join(folders) or "no folder"
         why = f"{caller.me.address} may start runs only in: {listed}."
         caller.refuse(Denied(why, "An owner can add one with `folkmoot project add`."), "start")
-    model = models.get(os.path.realpath(repo), "")
+    model = models.get(folder, "")
     flags = {"model": model} if model else {}
     overrides = variables.read_overrides(flags, {} if caller.runtime.url else os.environ)
     # What is left is safe to do with an owner's card.

@@ -26,11 +26,11 @@ function fillIn(template, lookUp) {
   return (template ?? "").replace(/\{(\w+)\}/g, (_, name) => lookUp(name));
 }
 
-/** Return a refusal's text and links, or else `text`. */
+/** Return a refusal's text and links, or else `text`. A link leaves this form as it is typed. */
 function problemContent(text, refusal) {
   if (!refusal.shown) return [text];
   return refusal.shown.map((piece) =>
-    piece.page ? make("a", { href: piece.page }, piece.text) : piece.text,
+    piece.page ? make("a", { href: piece.page, target: "_blank" }, piece.text) : piece.text,
   );
 }
 

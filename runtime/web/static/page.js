@@ -1,6 +1,6 @@
 // Loading a page in place: the same page again, or another view of the same run or meeting.
 
-import { hasModifier, on, one, toast } from "./dom.js";
+import { all, hasModifier, on, one, toast } from "./dom.js";
 import { morphChildren } from "./morph.js";
 import { request } from "./session.js";
 import { localiseTimes } from "./times.js";
@@ -19,7 +19,8 @@ const scriptUrl = (page) => one("script[type=module]", page).getAttribute("src")
 /** Fetch and parse a page or a part. If the session has ended, go to the sign-in page. */
 export async function fetchHtml(url) {
   const response = await request(url, { headers: { Accept: "text/html" } });
-  if (response.redirected) {
+  // Renewing one's own token ends the session, and the new token must be seen first.
+  if (response.redirected && !one("#token[open], dialog form[aria-busy]")) {
     const here = location.pathname + location.search;
     location.assign(`/sign-in?next=${encodeURIComponent(here)}`);
   }
@@ -88,6 +89,14 @@ function mayLeave() {
   return true;
 }
 
+/** Make the search boxes and filters show the new URL's values, in the place of what was typed. */
+function resetQueryForms(oldUrl, url) {
+  const hasChanged = ({ name }) => oldUrl.searchParams.get(name) !== url.searchParams.get(name);
+  for (const form of all("form[action]")) {
+    if (all("[name]", form).some(hasChanged)) form.reset();
+  }
+}
+
 /** Go to `target`. Within one run or meeting the page stays, and with it whatever was typed. */
 export async function navigate(target, { fromHistory = false } = {}) {
   const url = new URL(target, location.href);
@@ -105,6 +114,7 @@ export async function navigate(target, { fromHistory = false } = {}) {
     const shown = await show(url, { leaving: true });
     if (!shown) return;
     if (!fromHistory && url.href !== location.href) history.pushState(null, "", url);
+    resetQueryForms(new URL(shownUrl), url);
     shownUrl = location.href;
     announceUpdate();
     document.dispatchEvent(new Event("navigated"));
@@ -119,7 +129,7 @@ export async function navigate(target, { fromHistory = false } = {}) {
 }
 
 on("click", "a[href]:not([download])", (link, event) => {
-  if (hasModifier(event) || event.defaultPrevented) return;
+  if (hasModifier(event) || event.defaultPrevented || link.getAttribute("target")) return;
   const href = link.getAttribute("href");
   if (href.startsWith("#") || !isSameSection(new URL(href, location.href))) return;
   event.preventDefault();
