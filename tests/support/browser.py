@@ -10,9 +10,9 @@ expect.set_options(timeout=60_000)
 
 
 @contextmanager
-def chromium():
+def chromium(*flags):
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
 
 
 class Browsers:

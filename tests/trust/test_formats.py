@@ -160,6 +160,9 @@ def test_a_full_store_opens_whole_and_shows_its_applied_and_interrupted_runs(fm,
     interrupted = fm("status", runs["interrupted"])
     passed = 1 if number == 1 else 2  # A verdict of format 1 ran the blind tests alone at first.
     assert branches(interrupted)["main"]["tests"] == {"passed": passed, "failed": 1}
+    if number == 1:  # Its decision log had no requirements.
+        found = fm("search", "--kind", "requirement", "--limit", 1000)["results"]
+        assert {hit["run"] for hit in found} >= set(runs.values())
     assert fm("spec", runs["interrupted"])["fields"]["supersedes"]
 
 
