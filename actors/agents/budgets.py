@@ -95,7 +95,7 @@ def accounts(store: Store, me: Registration, mine: Activity) -> list[Account]:
     if me.run.startswith(TASK_SCOPE_PREFIX):
         remedy = "Raise limits.tokens or limits.dollars in the settings."
         return [*goal_accounts, Account("The task", own_budget, agents, remedy)]
-    remedy = f"Raise it with `folkmoot resume {me.run} --budget TOKENS --dollars DOLLARS`."
+    remedy = f"Raise it with `folkmoot meeting decide {me.run} resume --budget N --dollars N`."
     return [*goal_accounts, Account("The run", own_budget, agents, remedy)]
 
 

@@ -75,7 +75,9 @@ def add_runs(service, dana):
     asking = service.begin(opening().say("main", online("true")), requirement="Ask first")
     service.request(asking)
     spent = service.begin(opening(), {"limits": {"tokens": 1}}, requirement="Spend little")
-    eventually(lambda: service.api.get(f"/api/runs/{spent}")["error"])
+    service.settled(spent)
+    stopped = service.begin(Script(), requirement="Have no replies")
+    service.settled(stopped)
 
 
 def add_board(service, dana):

@@ -65,14 +65,16 @@ def test_a_run_gets_past_a_mistyped_model_missing_trust_and_a_spent_budget(servi
     assert (hit["title"], hit["run"]) == ("Quokka arithmetic", run)
     assert "Quokka" in service.fm.text("search", "quokka")[0]
 
-    press(page, "Model and budget")
+    press(page, "Change the model")
     dialog(page).get_by_label("Model").fill("openai:scripted")
     press(dialog(page), "Resume")
-    expect(page.locator("#stopped")).to_contain_text("used its budget")
-    follow(page.locator("#stopped"), "Model and budget")
-    dialog(page).get_by_label("Tokens").fill("500000")
-    press(dialog(page), "Resume")
-    expect(page.get_by_role("link", name="Join the meeting")).to_be_visible()
+    follow(page, "Join the meeting")
+    expect(page.locator("#materials")).to_contain_text("used its budget")
+    follow(page.locator("#materials"), "Adjust the strategy")
+    dialog(page).get_by_label("Tokens a run").fill("500000")
+    press(dialog(page), "Adjust")
+    expect(dialog(page)).to_have_count(0)
+    assert service.api.get(f"/api/runs/{run}")["strategy"]["tokens"] == 500_000
 
     page.goto("/archive")
     for words in ("quokka ARITHMETIC", "wombat", "doubles"):
@@ -162,12 +164,12 @@ def test_filters_and_the_folder_box_say_what_is_shown(service, browsers):
     page = browsers.open("/board?view=list")
     names = page.locator("#tasks .name")
     for label in ("Tag", "Search the tasks"):
-        page.get_by_label(label).fill("#office")
+        page.get_by_label(label, exact=True).fill("#office")
         press(page, "Filter")
         expect(names).to_have_text(["Order ink"])
         page.go_back()
         expect(names).to_have_count(2)
-        expect(page.get_by_label(label)).to_be_empty()
+        expect(page.get_by_label(label, exact=True)).to_be_empty()
     follow(page, "Archived")
     expect(names).to_have_text(["Order paper"])
     page.get_by_label("Search the tasks").fill("order")
