@@ -77,6 +77,13 @@ FOR_THE_TERMINAL = (
     "runtime/http/server.py",
     "runtime/web/advice.py",
     "actors/commit_trials/",
+    # Only commands and the API start a verification, or open a pull request.
+    "runtime/forge/",
+    "runtime/launch/changes.py",
+    "runtime/launch/installing.py",
+    "runtime/operations/verify/",
+    "storage/files/committed_files.py",
+    "storage/files/revisions.py",
 )
 NO_BUTTON = (
     "folkmoot ui",  # For a person who is not signed in.

@@ -117,7 +117,7 @@ class SaveSettingsFile(Operation[SettingsText], frozen=True):
     text: Annotated[str, msgspec.Meta(max_length=toml.MAX_FILE)] = ""
 
     def perform(self, caller: Caller) -> SettingsText:
-        if "version" not in self.seen:
+        if not self.seen:
             raise Error("This replaces the whole file.", "Give its `version` in `seen`.")
         with guarded_edit(caller, "the settings", self.seen, ShowSettingsFile().perform):
             if not caller.already_committed:
