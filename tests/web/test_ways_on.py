@@ -65,7 +65,7 @@ def test_a_run_gets_past_a_mistyped_model_missing_trust_and_a_spent_budget(servi
     assert (hit["title"], hit["run"]) == ("Quokka arithmetic", run)
     assert "Quokka" in service.fm.text("search", "quokka")[0]
 
-    press(page, "Change the model")
+    press(page, "Model and budget")
     dialog(page).get_by_label("Model").fill("openai:scripted")
     press(dialog(page), "Resume")
     follow(page, "Join the meeting")
