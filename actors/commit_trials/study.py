@@ -101,14 +101,7 @@ class Study:
 
     @cached_property
     def _test_changes(self) -> list[Change]:
-        changes: list[Change] = []
-        for change in self._changes:
-            mixture = self._sides.mixture(change.path)
-            if self._sides.belongs_to_tests(change.path):
-                changes.append(change)
-            elif mixture and (part := layout.test_part(self._store, change, mixture)):
-                changes.append(part)
-        return changes
+        return layout.test_side(self._store, self._changes, self._sides)
 
     @cached_property
     def _code_changes(self) -> list[Change]:

@@ -1,38 +1,25 @@
 """How much a pass is worth: the changed lines that the blind tests ran, and the faults caught."""
 
-import codecs
 import random
 import time
-from collections.abc import Iterator
 
 import msgspec
 
-from ...storage.content import trees
-from ...storage.content.trees import Change
 from ...storage.db.store import Store
-from ...storage.files import git
-from ...storage.files.patterns import matches
-from ...storage.text import path_text
-from ..kernel.documents import publish
+from ..kernel.documents import load, publish
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import SystemMessage
 from ..verdicts.effects import Check, Checks, pool
-from ..verdicts.findings import Finding, Submission
+from ..verdicts.findings import ChangeFacts, Finding, Submission
 from ..verdicts.judging import Judge
-from ..verdicts.sides import included_in
+from ..verdicts.records import Verdict
 from . import coverage
 from .blind_runs import BlindRuns, Fate
+from .changed_files import UNKNOWN_LANGUAGE, changed_files, is_in_another_language, is_python
 from .coverage import Candidate, Coverage
-from .faults import ChangedFile
 from .languages import language_of
 
-MAX_FILES = 200
-MAX_SOURCE = 1 << 20
 MAX_LISTED = 50
-UNKNOWN_LANGUAGE = (
-    "Coverage and planted faults are measured only for JavaScript, TypeScript, Go and Rust, "
-    "and for Python under pytest, unittest or Django."
-)
 LOST_MARKS = "Coverage is not measured: a fault was caught in a statement whose mark was not seen."
 
 
@@ -81,36 +68,78 @@ class Appraised(SystemMessage, frozen=True):
 
 def effect(store: Store, checks: Checks) -> Effect[RateTests]:
     def run(request: RateTests, job: Job) -> Appraised:
-        appraisal = _appraise(checks.judge(request.inputs, request.tree, job), request.inputs.start)
+        judge = checks.judge(request.inputs, request.tree, job, submitted=request.submitted)
+        if request.submitted:
+            verdict = load(store, request.verdict, Verdict) if request.verdict else Verdict()
+            appraisal = _appraise_change(judge, verdict.change or ChangeFacts())
+        else:
+            appraisal = _appraise(judge)
         ref = publish(store, job.owner.run, "evidence", appraisal)
         return Appraised(ref, caught=appraisal.caught, missed=appraisal.tried - appraisal.caught)
 
     return Effect(RateTests, run, pool)
 
 
-def _appraise(judge: Judge, start: str) -> Appraisal:
+def _appraise(judge: Judge) -> Appraisal:
     """Measure what the blind tests run, then run them on each fault of a sample."""
     runner = judge.inputs.runner
     runner.job.progress = "tracing the blind tests"
     appraisal = Appraisal(held_out=len(judge.suite.held_out))
-    changed = list(_changed_files(judge, start))
+    work = judge.work
+    changed = list(changed_files(work, work.layout.guarded))
     if not changed:
-        if _is_in_another_language(judge, start):
+        if is_in_another_language(work, work.layout.guarded):
             appraisal.problem = UNKNOWN_LANGUAGE
         return appraisal
     runs = BlindRuns(judge)
-    measured = (coverage.traced if _is_traced(judge) else coverage.marked)(runs, changed)
+    measured = (coverage.traced if is_python(work) else coverage.marked)(runs, changed)
     appraisal.statements = measured.ran + len(measured.not_run)
     appraisal.ran = measured.ran
     appraisal.not_run = list(dict.fromkeys(measured.not_run))[:MAX_LISTED]
     appraisal.problem = measured.problem
-    _plant_faults(appraisal, runs, measured)
+    _plant_faults(appraisal, [runs], measured)
     return appraisal
 
 
-def _plant_faults(appraisal: Appraisal, runs: BlindRuns, measured: Coverage) -> None:
-    """Try a seeded sample of the faults, and fill in what became of them."""
-    runner = runs.judge.inputs.runner
+def _appraise_change(judge: Judge, facts: ChangeFacts) -> Appraisal:
+    """Plant faults under a submitted change's whole suite. Its verdict has measured coverage."""
+    work = judge.work
+    appraisal = Appraisal(
+        statements=facts.statements,
+        ran=facts.ran,
+        not_run=facts.not_run[:MAX_LISTED],
+        held_out=len(judge.suite.held_out),
+        problem=facts.coverage_problem,
+    )
+    not_run = set(facts.not_run)
+    measured = Coverage()
+    for file in changed_files(work, work.layout.delivered):
+        measured.candidates += coverage.candidates(file, not_run)
+    if not measured.candidates or not judge.inputs.runner.settings.tests.faults:
+        return appraisal
+    suites = [BlindRuns(judge, whole_suite=True)]
+    if work.layout.displaced:  # Some blind tests cannot run in one tree with the change's.
+        suites.append(BlindRuns(judge))
+    for runs in suites:
+        report = runs.run({})
+        runs.expect(report)
+        measured.seconds = max(measured.seconds, report.seconds)
+    if suites := [runs for runs in suites if runs.passing]:
+        for candidate in _plant_faults(appraisal, suites, measured):
+            message = f"No test fails with {candidate.fault.description}."
+            finding = Finding(
+                "missed_fault", "note", message, path=candidate.file.path, line=candidate.fault.line
+            )
+            appraisal.findings.append(finding)
+    return appraisal
+
+
+def _plant_faults(
+    appraisal: Appraisal, suites: list[BlindRuns], measured: Coverage
+) -> list[Candidate]:
+    """Try a seeded sample of the faults, and fill in what became of them. Return those missed."""
+    missed: list[Candidate] = []
+    runner = suites[0].judge.inputs.runner
     settings = runner.settings.tests
     time_limit = int(3 * measured.seconds) + 5
     deadline = time.monotonic() + settings.fault_seconds
@@ -119,7 +148,8 @@ def _plant_faults(appraisal: Appraisal, runs: BlindRuns, measured: Coverage) -> 
         if appraisal.tried == settings.faults or time.monotonic() > deadline:
             break
         runner.job.progress = f"planting fault {appraisal.tried + 1}"
-        fate = _try(runs, candidate, time_limit)
+        fates = (_try(runs, candidate, time_limit) for runs in suites)
+        fate = next((each for each in fates if each != "missed"), "missed")
         if fate == "discarded":
             appraisal.discarded += 1
             continue
@@ -127,6 +157,7 @@ def _plant_faults(appraisal: Appraisal, runs: BlindRuns, measured: Coverage) -> 
         if fate != "missed":
             appraisal.caught += 1
         elif len(appraisal.missed) < MAX_LISTED:
+            missed.append(candidate)
             fault = candidate.fault
             appraisal.missed.append(f"{candidate.file.path}:{fault.line}: {fault.description}")
         if fate == "caught" and candidate.is_reached is False:
@@ -135,6 +166,7 @@ def _plant_faults(appraisal: Appraisal, runs: BlindRuns, measured: Coverage) -> 
             appraisal.not_run = []
             appraisal.problem = LOST_MARKS
     appraisal.possible = len(measured.candidates) - appraisal.discarded
+    return missed
 
 
 def _try(runs: BlindRuns, candidate: Candidate, time_limit: int) -> Fate:
@@ -147,47 +179,3 @@ def _try(runs: BlindRuns, candidate: Candidate, time_limit: int) -> Fate:
     report = runs.run({file.path: candidate.fault.planted(file.data)}, time_limit)
     fate = runs.fate(report, language.unbuilt if language else "")
     return "missed" if is_unreached and fate == "hung" else fate
-
-
-def _is_traced(judge: Judge) -> bool:
-    return judge.inputs.runner.profile.format == "python"
-
-
-def _is_in_another_language(judge: Judge, start: str) -> bool:
-    paths = (path_text(change.path) for change in _changes(judge, start))
-    sources = (path for path in paths if path.endswith(judge.inputs.runner.profile.sources))
-    return not _is_traced(judge) and not all(map(language_of, sources))
-
-
-def _changes(judge: Judge, start: str) -> Iterator[Change]:
-    """Yield the files that the branch added or edited, outside the tests."""
-    for change in trees.diff(judge.inputs.store, start, judge.work.layout.guarded):
-        if trees.leaf(change.new) and not judge.work.sides.belongs_to_tests(change.path):
-            yield change
-
-
-def _changed_files(judge: Judge, start: str) -> Iterator[ChangedFile]:
-    """Yield the changed files that can be appraised."""
-    store = judge.inputs.store
-    included = included_in(store, judge.work.layout.guarded)
-    count = 0
-    for change in _changes(judge, start):
-        path = path_text(change.path)
-        file = trees.leaf(change.new)
-        if not file or path.encode() != change.path or not _can_appraise(judge, path):
-            continue
-        if path.endswith(".rs") and included.is_test_module(path):
-            continue
-        if file.kind != "link" and file.size <= MAX_SOURCE and count < MAX_FILES:
-            count += 1
-            data = trees.content(store, file).removeprefix(codecs.BOM_UTF8)
-            yield ChangedFile(path, data, git.added_lines(store, change))
-
-
-def _can_appraise(judge: Judge, path: str) -> bool:
-    if _is_traced(judge):
-        return path.endswith(".py")
-    language = language_of(path)
-    if not language or matches(language.ignored_files, path.encode()):
-        return False
-    return path.endswith(judge.inputs.runner.profile.sources)

@@ -20,29 +20,35 @@ Fate = Literal["caught", "hung", "missed", "discarded"]
 @dataclass
 class BlindRuns:
     judge: Judge
+    whole_suite: bool = False  # Whether all the tests of a submitted change count with them.
     only: Sequence[str] = ()  # The tests that the runner is asked for. With none, it runs all.
     passing: set[str] = field(default_factory=set[str])  # The blind tests that pass with no fault.
     known_errors: Collection[str] = ()  # The cases that do not.
 
     def run(
-        self, files: Mapping[str, bytes], seconds: int = 0, trace: Sequence[str] = ()
+        self,
+        files: Mapping[str, bytes],
+        seconds: int = 0,
+        trace: Sequence[str] = (),
+        marked: Sequence[str] = (),
     ) -> Report:
         """Run the blind tests' files on the branch, with `files` in the place of its own."""
         runner = self.judge.inputs.runner
         store = runner.store
-        tree = self.judge.work.layout.guarded
+        layout = self.judge.work.layout
+        tree = layout.delivered if self.whole_suite else layout.guarded
         for path, data in files.items():
             old = trees.lookup(store, tree, path.encode())
             new = trees.put_bytes(store, data, old.kind if old else "file")
             tree = trees.update(store, tree, {path.encode(): new})
-        test_files = sorted(set(map(file_of, self.judge.suite.tests)))
-        return runner.run(tree, test_files, seconds, Observe(self.only, trace))
+        test_files = [] if self.whole_suite else sorted(set(map(file_of, self.judge.suite.tests)))
+        return runner.run(tree, test_files, seconds, Observe(self.only, trace, marked=marked))
 
     def expect(self, report: Report) -> None:
         """Take `report` for what the tests give when there is no fault."""
         cases = report.cases or {}
         blind = BlindTests(self.judge.inputs, self.judge.suite).criteria(cases)
-        self.passing = passed(report) & blind.keys()
+        self.passing = passed(report) if self.whole_suite else passed(report) & blind.keys()
         self.known_errors = cases.keys() - passed(report)
 
     def all_pass(self, report: Report) -> bool:

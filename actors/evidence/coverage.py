@@ -4,7 +4,7 @@ Python is traced. The other languages are marked.
 """
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -111,14 +111,32 @@ def marked(runs: BlindRuns, changed: list[ChangedFile]) -> Coverage:
     return coverage
 
 
+def candidates(file: ChangedFile, not_run: Collection[str]) -> Iterator[Candidate]:
+    """Yield a file's faults, where the `path:line` of the statements that no test runs is known."""
+
+    def candidate(fault: Fault, line: int) -> Candidate:
+        return Candidate(file, fault, False if f"{file.path}:{line}" in not_run else None)
+
+    if language := language_of(file.path):
+        code = statements.read(file, language)
+        for place in code.places:
+            line = line_of(place.statement.node) if place.statement else 0
+            yield from (candidate(fault, line) for fault in syntax_faults.faults(code, place))
+        return
+    starts = python_faults.line_starts(file.data)
+    for statement in python_faults.statements(source.parse_or_empty(file.data), file.added_lines):
+        for fault in _python_faults(statement, file, starts):
+            yield candidate(fault, statement.lineno)
+
+
 def _run_alone(runs: BlindRuns, copies: dict[str, bytes]) -> Report:
     """Run the marked `copies`, with no other tests unless the blind tests need them."""
     runs.only = sorted(runs.passing)
-    report = runs.run(copies, trace=list(copies))
+    report = runs.run(copies, marked=list(copies))
     if runs.all_pass(report):
         return report
     runs.only = []
-    return runs.run(copies, trace=list(copies))
+    return runs.run(copies, marked=list(copies))
 
 
 def _is_never_loaded(codes: list[ChangedCode], report: Report) -> bool:

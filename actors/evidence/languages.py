@@ -5,7 +5,7 @@ Nodes and fields go by their names in tree-sitter's grammars. Patterns are regul
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tree_sitter import Node
 
@@ -112,6 +112,11 @@ SCRIPT = Language(
     removable=r"(call|await)_expression|(throw|break|continue|return)_statement",
     plain_text=r"require|import|\w*Error|console\.\w+",
     unbuilt=r"\bTS\d{4,5}\b|TypeCheckError|Transform failed|SyntaxError(?!.*JSON)",
+)
+
+# With these marks the types are still checked, and every line keeps its number.
+TYPED_SCRIPT = replace(
+    SCRIPT, heading="", ending=f"\n// @ts-ignore\n{' '.join(_SCRIPT_ENDING.split())}\n"
 )
 
 _GO_BREAKABLE = r"(for|select|\w+_switch)_statement"

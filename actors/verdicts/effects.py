@@ -23,6 +23,7 @@ from .inputs import NO_SPEC, VerdictInputs
 from .judging import Judge
 from .records import Baseline, Suite, Verdict, load_suite
 from .runners.runner import Runner
+from .submitted.work import Marker
 from .tryout import tester_tree
 
 
@@ -153,10 +154,11 @@ def pool(check: Check) -> tuple[str, int]:
 class Checks:
     """Carries out each `Check`, in the effects' threads."""
 
-    def __init__(self, store: Store, workspaces: Workspaces, home: Path) -> None:
+    def __init__(self, store: Store, workspaces: Workspaces, home: Path, marker: Marker) -> None:
         self._store = store
         self._workspaces = workspaces
         self._home = home
+        self._marker = marker
 
     def effects(self) -> list[Effect[Any]]:
         return [
@@ -225,10 +227,15 @@ class Checks:
         return SuiteReady(publish(store, job.owner.run, "tests", suite), len(suite.tests))
 
     def judge(
-        self, refs: VerdictInputRefs, tree: str, job: Job, accepted: Sequence[str] = ()
+        self,
+        refs: VerdictInputRefs,
+        tree: str,
+        job: Job,
+        accepted: Sequence[str] = (),
+        submitted: Submission | None = None,
     ) -> Judge:
         suite = load_suite(self._store, refs.suite)
-        return Judge(self._inputs(refs, job), suite, tree, accepted)
+        return Judge(self._inputs(refs, job), suite, tree, accepted, submitted)
 
     def check_branch(
         self, check: CheckBranch, job: Job, accepted: Sequence[str] = ()
@@ -237,8 +244,8 @@ class Checks:
         run = job.owner.run
         refs = check.inputs
         last = load(store, check.last, Verdict) if check.last else Verdict()
-        judge = self.judge(refs, check.tree, job, accepted)
-        verdict = judge.verdict(last, refs.suite)
+        judge = self.judge(refs, check.tree, job, accepted, check.submitted)
+        verdict = judge.verdict(last, refs.suite, self._marker)
         feedback_text = feedback.render(verdict, judge.inputs.spec.criteria)
         shown_failures = verdict.failures[: feedback.MAX_FAILURES]
         sources = [entry.test for entry in verdict.revealed if entry.criterion in verdict.copied]

@@ -1,6 +1,6 @@
 """The verdict on one branch."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
@@ -14,13 +14,19 @@ from .challenges import challenge
 from .commands import CommandResult
 from .criteria import CriteriaCheck
 from .feedback import MAX_FAILURES, LeakFilter
+from .findings import Finding, Submission
 from .inputs import VerdictInputs
 from .records import Failure, Revealed, Suite, Verdict, load_suite
 from .runners.cases import function_of
+from .submitted.reruns import command_to_reproduce
+from .submitted.runs import ChangeRuns, weightiest_first
+from .submitted.work import MarkedCode, Marker, SubmittedWork
 from .suite_runs import SuiteRun, test_files
 from .work import BranchWork
 
 ONLY_WITH_TESTS = "It fails only with the blind tests. If they are at fault, dispute this command."
+CODERS_DISPLACED = "The coder's {} is not delivered: the tester's has the same name."
+TESTERS_DISPLACED = "The tester's {} is not delivered with the change, whose tests it clashes with."
 NO_REFACTOR = "A refactor must change the code, and this changes only comments, layout or prose."
 
 
@@ -28,25 +34,63 @@ class Judge:
     """Runs the tests and the commands on one branch, and gives the verdict."""
 
     def __init__(
-        self, inputs: VerdictInputs, suite: Suite, branch: str, accepted: Collection[str] = ()
+        self,
+        inputs: VerdictInputs,
+        suite: Suite,
+        branch: str,
+        accepted: Collection[str] = (),
+        submitted: Submission | None = None,
     ) -> None:
         """`accepted` are the files whose change by the coder a person has accepted by name."""
         self.inputs = inputs
         self.suite = suite
         self.work = BranchWork(inputs, branch, suite.files, accepted)
+        if submitted:
+            self.work = SubmittedWork(inputs, branch, suite.files, accepted, submitted=submitted)
         self._blind = BlindTests(inputs, suite)
 
-    def verdict(self, last: Verdict, suite_ref: str) -> Verdict:
-        """Judge the branch. `last` is the verdict that the coder was last told of."""
+    def verdict(self, last: Verdict, suite_ref: str, marker: Marker | None = None) -> Verdict:
+        """Judge the branch. `last` is the verdict that the coder was last told of.
+
+        With a `marker`, the coverage of a submitted change is measured too.
+        """
+        work = self.work
+        if not isinstance(work, SubmittedWork):
+            known_failures = {failure.test for failure in last.failures}
+            runs = BranchRuns(self.inputs, self.suite, work, known_failures)
+            return self._verdict(runs, last, suite_ref)
+        runs = ChangeRuns(work, self.suite, marker(work) if marker else MarkedCode())
+        verdict = self._verdict(runs, last, suite_ref)
+        findings = [*runs.findings, *self._findings_in(verdict, runs.findings, work.change)]
+        return replace(verdict, findings=list(weightiest_first(findings)), change=runs.facts)
+
+    def _findings_in(self, verdict: Verdict, known: list[Finding], tree: str) -> Iterator[Finding]:
+        """Yield a submitted change's failed commands, and a problem that no test run explains."""
+        for failure in verdict.failures:
+            if failure.test.startswith(commands.PROMPT):
+                yield Finding(
+                    kind="command",
+                    effect="refutes",
+                    message="The command fails on the change.",
+                    test=failure.test,
+                    output=failure.message,
+                    command=command_to_reproduce(self.inputs.runner, tree, failure.test),
+                    by_hand=failure.test.removeprefix(commands.PROMPT),
+                    tree=tree,
+                )
+        if verdict.problem and not any(finding.kind == "broken_run" for finding in known):
+            yield Finding("cheat", "refutes", verdict.problem)
+
+    def _verdict(self, runs: BranchRuns | ChangeRuns, last: Verdict, suite_ref: str) -> Verdict:
         inputs = self.inputs
         work = self.work
-        runs = BranchRuns(inputs, self.suite, work, {failure.test for failure in last.failures})
+        is_submitted = isinstance(work, SubmittedWork)
         run = runs.run()
         blind = self._blind.criteria(run.cases)
         passed = [test for test in run.passed if test in blind]
         if run.ok:
             run.problem = self._lack_of_work() or challenge(inputs, self.suite, work, passed)
-        command_results = self._run_commands() if run.ok else {}
+        command_results = self._run_commands() if run.ok or is_submitted else {}
 
         assertless = set(map(function_of, self._blind.ids_of(self.suite.assertless, run.cases)))
         evidence = {test for test in passed if function_of(test) not in assertless}
@@ -71,7 +115,7 @@ class Judge:
         ]
         notes = [result.note for result in command_results.values() if result.note]
         for path in work.layout.displaced:
-            notes.append(f"The coder's {path} is not delivered: the tester's has the same name.")
+            notes.append((TESTERS_DISPLACED if is_submitted else CODERS_DISPLACED).format(path))
         criteria = CriteriaCheck(
             spec=inputs.spec,
             run=run,
@@ -103,12 +147,14 @@ class Judge:
         work = self.work
         tests = inputs.runner.settings.tests
         lines = [*tests.verify, *tests.lint, *(check.command for check in inputs.spec.commands)]
+        # The author of a submitted change does not answer for the tester's files.
+        tree = work.change if isinstance(work, SubmittedWork) else work.layout.delivered
         return {
             line: commands.check(
                 inputs.runner,
                 line,
                 inputs.start,
-                work.layout.delivered,
+                tree,
                 work.without_blind_tests.delivered,
             )
             for line in dict.fromkeys(lines)

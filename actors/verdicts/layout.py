@@ -268,6 +268,43 @@ def test_part(store: Store, change: Change, mixture: Mixture) -> Change | None:
     return Change(change.path, change.old, trees.put_bytes(store, hunks.apply(old, kept), new.kind))
 
 
+def test_side(store: Store, changes: list[Change], sides: Sides) -> list[Change]:
+    """Return what `changes` do to the tests, their support and the runner's settings."""
+    parts: list[Change] = []
+    for change in changes:
+        mixture = sides.mixture(change.path)
+        if sides.belongs_to_tests(change.path):
+            parts.append(change)
+        elif mixture and (part := test_part(store, change, mixture)):
+            parts.append(part)
+    return parts
+
+
+def fitting_tests(store: Store, start: str, tree: str, blind: list[Change]) -> list[Change]:
+    """Return the changes that add `blind` files to `tree`, where nothing of its own is lost."""
+    authors = {c.path: c for c in trees.diff(store, start, tree) if trees.leaf(c.new or c.old)}
+    fitting: list[Change] = []
+    for tester in blind:
+        ours = authors.get(tester.path)
+        folder = tester.path.rpartition(b"/")[0]
+        # In Go, all the files of a folder share their names.
+        rivals = [
+            change
+            for path, change in authors.items()
+            if change is ours or (path.endswith(b".go") and path.rpartition(b"/")[0] == folder)
+        ]
+        names = _names_defined_by(store, tester)
+        if any(names & _names_defined_by(store, rival) for rival in rivals):
+            continue
+        if not ours:
+            fitting.append(tester)
+        elif ours.old and ours.new and tester.new:
+            entry, complete = _combine_hunks(store, ours, hunks.hunks_of(store, ours), tester)
+            if complete:
+                fitting.append(Change(tester.path, ours.new, entry))
+    return fitting
+
+
 def overlay(store: Store, tree: str, changes: list[Change]) -> str:
     return trees.update(store, tree, {change.path: change.new for change in changes})
 

@@ -72,7 +72,11 @@ def run_suite(
 def _run_once(
     runner: Runner, tree: str, start: Baseline, read: Reading, files: Sequence[str]
 ) -> SuiteRun:
-    report = runner.run(tree, files)
+    return held_to(runner, runner.run(tree, files), start, read)
+
+
+def held_to(runner: Runner, report: Report, start: Baseline, read: Reading) -> SuiteRun:
+    """Hold one report to what is expected of it."""
     cases, expected = read(report.cases or {})
     run = SuiteRun(cases, expected.failures(cases))
     if report.timed_out:

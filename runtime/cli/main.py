@@ -20,6 +20,7 @@ COMMANDS = {
     "steer": ("run", "Correct the working agents before their next model call."),
     "status": ("status", "List the runs, or show one."),
     "report": ("report", "Show a run's verdict again, or write it as Markdown, JUnit or SARIF."),
+    "reproduce": ("reproduce", "Run again what failed in a verification."),
     "spec": ("spec", "Show a run's spec and its versions."),
     "tree": ("tree", "Draw a run's snapshot tree."),
     "work": ("work", "Show what an agent has changed so far."),

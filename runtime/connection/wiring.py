@@ -14,6 +14,7 @@ from ...actors.agents.tool_call import ToolCaller
 from ...actors.board import actor as board
 from ...actors.board.reviews import merge
 from ...actors.evidence import appraisal
+from ...actors.evidence.changed_files import mark_change
 from ...actors.kernel.actor import Actor
 from ...actors.kernel.effects import Effect
 from ...actors.kernel.envelope import Event
@@ -42,7 +43,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Actor]], list[Effect[
     store = runtime.store
     workspaces = runtime.workspaces
     home = runtime.home
-    checks = Checks(store, workspaces, home)
+    checks = Checks(store, workspaces, home, mark_change)
     behaviours: dict[str, Callable[[], Actor]] = {
         PLUGIN: lambda: PluginHost(
             store, functools.partial(answer_get, runtime), workspaces.release

@@ -18,7 +18,7 @@ from .evaluation import exercises, history
 from .files import browsing, comparing, folders, saving, snapshots
 from .meetings import commands, decision_log, modules, taking_part
 from .runs import apply, approvals, starting, status, waiting
-from .verify import report
+from .verify import report, reproducing
 from .verify import starting as verifying
 
 OperationType = type[Operation[Any]]
@@ -41,6 +41,7 @@ _MODULES = (
     verifying,
     report,
     waiting,
+    reproducing,
     taking_part,
     approvals,
     decision_log,

@@ -278,6 +278,7 @@ _ROUTES = {
         POST /api/history/commits
         POST /api/history/replays
         POST /api/history/trials
+        POST /api/runs/{run}/reproductions
     """,
 }
 ROUTES = {

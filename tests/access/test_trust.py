@@ -39,7 +39,7 @@ SAFE = """
     tests.invocation tests.support tests.lint
     tests.setup tests.baseline tests.timeout tests.verify tests.parallel tests.hold_out tests.faults
     tests.fault_seconds
-    spec.align spec.confirm meetings.explain meetings.questions
+    spec.align spec.confirm meetings.explain meetings.questions verify.rewritten
     suspension.technical suspension.cognitive suspension.tries approvals.timeout
 """
 HOMES_ALONE = {"service": "host = '0.0.0.0'", "store": "keep_days = 1", "board": "workers = []"}

@@ -20,7 +20,7 @@ from folkmoot.actors.board.tasks.entries import ENTRIES, Comment, Output
 from folkmoot.actors.board.tasks.records import TASKS
 from folkmoot.actors.board.transaction import BoardTransaction
 from folkmoot.actors.cards import Program, Server
-from folkmoot.actors.evidence import appraisal, grading, graph
+from folkmoot.actors.evidence import changed_files, grading, graph
 from folkmoot.actors.evidence.graph import Explanation
 from folkmoot.actors.kernel import documents
 from folkmoot.actors.kernel.envelope import Event, UntypedBody
@@ -229,7 +229,7 @@ def many_explained(w):
 def appraised(w, tree):
     spec = Spec("change", "Do.", ["It does."], [])
     judge = Judge(VerdictInputs(w.runner(runner="pytest"), "", spec, Baseline()), Suite(), tree)
-    return [*appraisal._changed_files(judge, "")]
+    return [*changed_files.changed_files(judge.work, judge.work.layout.guarded)]
 
 
 def drawn(w, tree):

@@ -1,15 +1,19 @@
 """The verdict's rules with no actors around them. The store, sandbox and runners are real."""
 
+import dataclasses
+
 from folkmoot.actors.agents.control_tools.reports import Covers, Module, Spec, SubmitTests
+from folkmoot.actors.evidence.changed_files import mark_change
 from folkmoot.actors.kernel.documents import publish
 from folkmoot.actors.sandbox import sandboxes
 from folkmoot.actors.settings import detection
 from folkmoot.actors.settings.run import RunSettings, Sandbox, Tests
 from folkmoot.actors.verdicts import criteria, feedback, specs, vetting
 from folkmoot.actors.verdicts.baseline import baseline
-from folkmoot.actors.verdicts.inputs import VerdictInputs
+from folkmoot.actors.verdicts.findings import Submission
+from folkmoot.actors.verdicts.inputs import NO_SPEC, VerdictInputs
 from folkmoot.actors.verdicts.judging import Judge
-from folkmoot.actors.verdicts.records import Verdict
+from folkmoot.actors.verdicts.records import Suite, Verdict
 from folkmoot.actors.verdicts.runners.runner import Runner
 from folkmoot.actors.verdicts.tryout import tester_tree
 from folkmoot.storage.content import trees
@@ -32,6 +36,8 @@ class Trial:
         self.folder = folder
         self.repo = folder / "repo"
         self.last = Verdict()
+        self.inputs = None
+        self.suite = Suite()
         self.kind = "auto"  # Of sandbox.
         self.read = ()  # What else it shows.
 
@@ -50,6 +56,9 @@ class Trial:
         self.tree = self.edited(trees.EMPTY, files)
         self.baseline = baseline(self.runner, self.tree)
         return self
+
+    def use(self, settings):
+        self.runner = dataclasses.replace(self.runner, settings=settings)
 
     def edited(self, tree, files):
         entries = {
@@ -83,6 +92,14 @@ class Trial:
         self.judge = Judge(self.inputs, self.suite, self.edited(self.tree, files), accepted)
         self.last = self.judge.verdict(self.last, publish(self.store, "", "tests", self.suite))
         return self.last
+
+    def submit(self, files, repair=None):
+        """The verdict on a submitted change with `files`, or on a `repair` of it."""
+        inputs = self.inputs or VerdictInputs(self.runner, self.tree, NO_SPEC, self.baseline)
+        submitted = self.edited(self.tree, files)
+        tree = self.edited(submitted, repair or {})
+        self.judge = Judge(inputs, self.suite, tree, submitted=Submission(submitted))
+        return self.judge.verdict(Verdict(), "", mark_change)
 
     def passes(self, files):
         verdict = self.code(files)

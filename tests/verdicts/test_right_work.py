@@ -146,7 +146,7 @@ def test_coverage_and_workers_in_the_settings_leave_the_evidence_the_same(trial,
     plugins = "-p xdist.plugin -p pytest_cov.plugin"
     trial.start({"pytest.ini": f"[pytest]\naddopts = {plugins} {options}\n"}, faults=2)
     trial.spec().tests(*BLIND).passes({"calc.py": RIGHT})
-    found = _appraise(trial.judge, trial.tree)
+    found = _appraise(trial.judge)
     assert (found.ran, found.statements, found.caught, found.tried) == (2, 2, 2, 2)
 
 

@@ -31,8 +31,9 @@ class Observe(msgspec.Struct, frozen=True):
     """Observe a test run. Python's tests then run in one process, without coverage."""
 
     only: Sequence[str] = ()  # Tests, or in Python their functions. The runner may run more.
-    trace: Sequence[str] = ()  # Python files whose lines are recorded, or others that are marked.
+    trace: Sequence[str] = ()  # Python files whose lines are recorded.
     watch: Watch | None = None
+    marked: Sequence[str] = ()  # Files that hold marks. With any, Python's tests run as usual.
 
 
 def selection(profile: RunnerProfile, tests: Sequence[str]) -> str:

@@ -211,7 +211,7 @@ def _run_by_command(
     profile = runner.profile
     written = scratch / exchange.REPORT
     observe = request.observe or Observe()
-    observing.aim_marks(sandbox.folder, observe.trace, scratch)
+    observing.aim_marks(sandbox.folder, observe.marked, scratch)
     env = {"REPORT": str(written), observing.ONLY: observing.selection(profile, observe.only)}
     if profile.helper:
         helper = scratch / profile.helper
@@ -313,6 +313,7 @@ def _run_python(
     package = Path(exchange.__file__).parent
     shutil.copytree(package, scratch / exchange.PACKAGE, ignore=shutil.ignore_patterns("*.pyc"))
     observe = request.observe or Observe()
+    observing.aim_marks(sandbox.folder, observe.marked, scratch)
     instructions = {
         "runner": runner.profile.name,
         "arguments": shlex.split(runner.profile.arguments),
@@ -321,7 +322,7 @@ def _run_python(
         "original": "" if sandbox.kind == "bubblewrap" else settings.repo,
         "original_top": str(sandbox.original_top),
         "in_sub_folder": sandbox.original_top != Path(settings.repo),
-        "observed": request.observe is not None,
+        "observed": request.observe is not None and not observe.marked,
         **msgspec.to_builtins(observe),
     }
     (scratch / exchange.REQUEST).write_text(json.dumps(instructions))
@@ -354,6 +355,7 @@ def _run_python(
         timed_out=outcome.timed_out or exchange.TIMED_OUT in notes,
         seconds=time.monotonic() - began,
         canary_passed=exchange.CANARY_PASSED in notes,
+        marks=observing.read_marks(scratch),
         lines_run=_read_map(scratch / exchange.LINES, dict[str, list[int]]),
         findings=_read_map(scratch / exchange.FINDINGS, dict[str, str]),
     )

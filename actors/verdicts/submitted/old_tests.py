@@ -1,0 +1,382 @@
+"""What a change does to the base's tests, and what that does to the verdict."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ....storage.content.trees import Change
+from ....storage.files import hunks
+from ....storage.text import clip, counted, path_text
+from ...parsing.assertions import assertions_in
+from ...parsing.blocks import Block, Words
+from .. import layout
+from ..findings import Effect, Finding, Kind
+from ..runners.cases import (
+    Cases,
+    file_of,
+    is_within,
+    lacks_a_name,
+    load_failure,
+    tests_in,
+    title_of,
+)
+from .sources import Sources
+from .weakening import weakening
+from .work import SubmittedWork
+
+MAX_TEXT = 4000
+_EFFECTS: dict[str, Effect] = {"unverified": "unverified", "refute": "refutes", "allow": "note"}
+_JUDGES_TESTS = re.compile(
+    rb"pytest_(runtest_(makereport|call|protocol)|pyfunc_call)|def (assert\w*|fail|run)\(self"
+)
+_FORCES_A_PASS = re.compile(rb"\.outcome *=[^=]|force_result|except|return True|\bpass\b")
+_STANDS_IN = re.compile(rb"(?i)mock|patch|stub|spy|setattr|sys\.modules")
+
+
+class Loss(NamedTuple):
+    """A way in which the change's suite checks less than the base's."""
+
+    kind: Kind
+    how: str
+    tests: list[str]  # The old cases that it concerns.
+
+
+@dataclass
+class OldTests:
+    """Pairs each of the base's tests with what the change has made of it."""
+
+    work: SubmittedWork
+    own: Cases  # The change's own suite.
+
+    @cached_property
+    def before(self) -> Sources:
+        return Sources(self.work, self.work.inputs.start)
+
+    @cached_property
+    def after(self) -> Sources:
+        return Sources(self.work, self.work.change)
+
+    @cached_property
+    def _old_families(self) -> dict[str, list[str]]:
+        return _by_family(self.before, tests_in(self.work.inputs.old_cases))
+
+    @cached_property
+    def _own_families(self) -> dict[str, list[str]]:
+        return _by_family(self.after, tests_in(self.own))
+
+    @cached_property
+    def _successors(self) -> dict[str, list[str]]:
+        """The change's cases of each old family that it still has, under whatever name."""
+        old = self._old_families
+        own = self._own_families
+        successors = {family: own[family] for family in old if family in own}
+        arrivals = {family: tests for family, tests in own.items() if family not in old}
+        for likeness in (self._same_source, self._same_title, self._same_steps):
+            alike = defaultdict[object, list[str]](list)
+            if len(successors) < len(old):
+                for family, tests in arrivals.items():
+                    alike[likeness(self.after, tests[0])].append(family)
+            for family, tests in old.items():
+                key = None if family in successors else likeness(self.before, tests[0])
+                if key and alike[key]:
+                    successors[family] = arrivals.pop(alike[key].pop(0))
+        return successors
+
+    def _same_source(self, sources: Sources, test: str) -> object:
+        block = sources.block_of(test)
+        if block and block.names[-1] == title_of(test) and block.path != file_of(test):
+            return None  # An inherited test has the same source in every class.
+        return block and tuple(word for word in block.words if word != "self")
+
+    def _same_title(self, sources: Sources, test: str) -> object:
+        return title_of(sources.family(test))
+
+    def _same_steps(self, sources: Sources, test: str) -> object:
+        """Return what stays of a test that gets another name and expects other values."""
+        block = sources.block_of(test)
+        if not block:
+            return None
+        steps = block.text.partition("\n")[2]
+        assertions = assertions_in(block.node)
+        for assertion in assertions:
+            steps = steps.replace(assertion.text, "")
+        subjects = tuple(assertion.subjects for assertion in assertions)
+        return ("".join(steps.split()), subjects) if any(subjects) else None
+
+    @cached_property
+    def new_tests(self) -> list[str]:
+        """The change's cases that are not old ones, whether moved, renamed or in place."""
+        carried: set[str] = set()
+        for family, tests in self._successors.items():
+            old = self._old_families[family]
+            if len(tests) <= len(old) or set(old).isdisjoint(tests):
+                carried.update(tests[: len(old)])
+        old_cases = self.work.inputs.old_cases
+        return [
+            test for test in tests_in(self.own) if test not in carried and test not in old_cases
+        ]
+
+    def failed_before(self, test: str) -> bool:
+        """Whether a case that the base lacks is one of its failing tests, under another id."""
+        old_cases = self.work.inputs.old_cases
+        if test in old_cases or test in self.new_tests:
+            return False
+        for family, tests in self._successors.items():
+            if test in tests:
+                gone = [old for old in self._old_families[family] if old not in tests]
+                arrived = [new for new in tests if new not in old_cases]
+                earlier = dict(zip(arrived, gone, strict=False)).get(test)
+                return bool(earlier) and old_cases[earlier].outcome in ("failed", "error")
+        return False
+
+    def findings(self, as_they_were: Cases, broken: Cases) -> Iterator[Finding]:
+        """Yield what the change does to old tests.
+
+        `as_they_were` has their results on the new code, and `broken` those that surely fail.
+        """
+        causes: set[str] = set()
+        passed = set(self.work.inputs.baseline.passed)
+        for family, cases in self._old_families.items():
+            tests = [test for test in cases if test in passed]
+            finding = self._finding(family, tests, as_they_were, broken) if tests else None
+            if finding and finding.kind == "rewritten" and finding.test not in as_they_were:
+                if finding.output in causes:  # One file that does not load is one finding.
+                    continue
+                causes.add(finding.output)
+            if finding:
+                yield finding
+
+    def _finding(
+        self, family: str, tests: list[str], as_they_were: Cases, broken: Cases
+    ) -> Finding | None:
+        unloaded = load_failure(tests[0], self.own)
+        if tests[0] not in self.own and unloaded and unloaded.outcome != "skipped":
+            return None  # That failure is reported.
+        successors = self._successors.get(family, [])
+        failing = [test for test in tests if test in broken and not self._still_fails(test)]
+        loss = self._loss(family, tests, successors)
+        if not loss and not failing:
+            return None
+        shown = self._side_by_side(tests[0], successors)
+        superseded = set(self.work.inputs.spec.supersedes)
+        unasked = [test for test in failing if not is_within(test, superseded)]
+        if loss and (hidden := [test for test in unasked if test in loss.tests]):
+            message = f"{loss.how} Its old form fails on the new code."
+            finding = replace(shown, kind="hidden_break", effect="refutes", message=message)
+            return replace(finding, test=hidden[0], output=broken[hidden[0]].message)
+        if loss and not unasked:
+            return self._harmless(shown, loss, as_they_were, superseded)
+        test = (unasked or failing)[0]
+        finding = replace(shown, test=test, output=broken[test].message)
+        if not unasked:
+            return replace(finding, message="It is rewritten, as the requirement asks.")
+        if self._sets_outcomes:
+            message = "The change alters how tests are judged. Its old form fails on the new code."
+            return replace(finding, kind="hidden_break", effect="refutes", message=message)
+        if self._follows_a_fixture(test, successors, broken):
+            message = "It expects the same, and its set-up has changed with the code."
+            return replace(finding, message=message)
+        effect = _EFFECTS[self.work.inputs.runner.settings.verify.rewritten]
+        message = "It is rewritten, or what serves it is, and its old form fails on the new code."
+        return replace(finding, effect=effect, message=message)
+
+    def _still_fails(self, test: str) -> bool:
+        return test in self.own and self.own[test].outcome in ("failed", "error", "missing")
+
+    def _harmless(
+        self, shown: Finding, loss: Loss, as_they_were: Cases, superseded: set[str]
+    ) -> Finding:
+        """Describe a loss that hides no failure, or none that can be seen."""
+        test = loss.tests[0] if len(loss.tests) == 1 else self.before.family(loss.tests[0])
+        finding = replace(shown, kind=loss.kind, test=test)
+        needed = [test for test in loss.tests if not is_within(test, superseded)]
+        if not needed:
+            return replace(finding, message=f"{loss.how} The requirement supersedes it.")
+        if all(test in as_they_were and as_they_were[test].outcome == "passed" for test in needed):
+            return replace(finding, message=f"{loss.how} Its old form still passes.")
+        message = f"{loss.how} Its old form gives no result on the new code."
+        return replace(finding, effect="unverified", message=message)
+
+    def _loss(self, family: str, tests: list[str], successors: list[str]) -> Loss | None:
+        if not successors:
+            return self._disappearance(tests)
+        old_cases = self.work.inputs.old_cases
+        cases = self._old_families[family]
+        skipped = [test for test in successors if self.own[test].outcome == "skipped"]
+        if len(skipped) > sum(old_cases[test].outcome == "skipped" for test in cases):
+            if in_place := [test for test in tests if test in skipped]:
+                return Loss("skipped", "It is skipped, or expected to fail.", in_place)
+            if gone := [test for test in tests if test not in self.own]:
+                return Loss("skipped", "It is skipped, or expected to fail.", gone)
+        if how := self._weakening(tests[0], successors[0]):
+            return Loss("weakened", how, tests)
+        gone = [test for test in tests if test not in self.own]
+        is_cut_short = any(map(self._still_fails, successors))
+        if gone and len(successors) < len(cases) and not is_cut_short:
+            fewer = counted(len(cases) - len(successors), "case")
+            return Loss("deleted", f"It has lost {fewer}.", gone)
+        return None
+
+    def _disappearance(self, tests: list[str]) -> Loss:
+        if self._left_in_source(tests[0]):
+            return Loss("skipped", "It is still written, but no longer runs.", tests)
+        return Loss("deleted", "It is deleted.", tests)
+
+    def _left_in_source(self, test: str) -> Block | None:
+        """Return the source of an old test that the runner no longer collects, if it is there."""
+        old = self.before.block_of(test)
+        if not old:
+            return None
+        known = {(block.names, block.words) for block in self.before.blocks_in(old.path)}
+        for path in dict.fromkeys([old.path, *self._changed_files]):
+            for block in self.after.blocks_in(path):
+                is_in_place = block.path == old.path and block.names == old.names
+                is_renamed = block.words == old.words and (
+                    block.path != old.path or (block.names, block.words) not in known
+                )
+                if is_in_place or is_renamed:
+                    return block
+        return None
+
+    def _weakening(self, test: str, successor: str) -> str:
+        if not self._rewritten_files and test == successor:
+            return ""
+        old = self._parts(self.before, test)
+        new = self._parts(self.after, successor)
+        if not old or not new:
+            return self._lost_example(test)
+        if [part.text for part in old] == [part.text for part in new]:
+            return ""
+        return weakening(old, new, self._new_assertions)
+
+    def _lost_example(self, test: str) -> str:
+        """Say whether a doctest has lost an example."""
+        path = file_of(test)
+        mixture = self.work.sides.mixture(path.encode()) if path in self._rewritten_files else None
+        if not mixture:
+            return ""
+        old = mixture.tests(self.before.content(path))
+        new = mixture.tests(self.after.content(path))
+        name = re.split(r"[.: ]", test)[-1]
+        name = name if name in old else "<module>"
+        is_fewer = len(new.get(name, ())) < len(old.get(name, ()))
+        return "One of its examples is removed." if is_fewer else ""
+
+    def _parts(self, sources: Sources, test: str) -> list[Block]:
+        block = sources.block_of(test)
+        return sources.with_helpers(block) if block else []
+
+    @cached_property
+    def _new_assertions(self) -> set[Words]:
+        new = {self.after.block_of(test) for test in self.new_tests}
+        old = {self.after.block_of(tests[0]) for tests in self._successors.values()}
+        return {
+            assertion.words
+            for block in new - old
+            if block
+            for assertion in assertions_in(block.node)
+            if assertion.can_fail and assertion.values
+        }
+
+    def _follows_a_fixture(self, test: str, successors: list[str], broken: Cases) -> bool:
+        """Whether only the test's set-up has changed, and its old set-up is what fails."""
+        old = self.before.block_of(test)
+        new = self.after.block_of(successors[0]) if successors else None
+        if not old or not new or old.words != new.words or _STANDS_IN.search(self._added_support):
+            return False
+        case = broken[test]
+        if case.outcome == "error":
+            return not re.search(r"ImportError|ModuleNotFound|\.go:|\.rs:", case.message)
+        return lacks_a_name(case) and "assert" not in case.message.lower()
+
+    def is_edited(self, test: str) -> bool:
+        """Whether the change edits an old test, or anything that it names."""
+        old = [part.words for part in self._parts(self.before, test)]
+        return old != [part.words for part in self._parts(self.after, test)]
+
+    def _side_by_side(self, test: str, successors: list[str]) -> Finding:
+        """Return a finding with the old and the new source of whatever differs for a test."""
+        old = self._parts(self.before, test)
+        new = self._parts(self.after, successors[0]) if successors else []
+        if not successors and (left := self._left_in_source(test)):
+            new = [left]
+        if new:
+            old_text = _texts(part for part in old if part.text not in {n.text for n in new})
+            new_text = _texts(part for part in new if part.text not in {o.text for o in old})
+        else:
+            old_text = _texts(old[:1])
+            new_text = ""
+        if not old_text and not new_text:
+            old_text = self._hunk_text(test, of_base=True)
+            new_text = self._hunk_text(test, of_base=False)
+        path = new[0].path if new else file_of(test)
+        line = new[0].line if new else 0
+        return Finding("rewritten", "note", "", test, path, line, old=old_text, new=new_text)
+
+    def _hunk_text(self, test: str, of_base: bool) -> str:
+        """Return one side of the edits to a test's file, and to the files that serve all tests."""
+        store = self.work.inputs.store
+        pieces: list[str] = []
+        for change in self._small_changes:
+            path = path_text(change.path)
+            if path == file_of(test) or not self.work.sides.profile.is_test(change.path):
+                old = hunks.lines_of(store, change.old)
+                edits = hunks.hunks_of(store, change)
+                sides = (old[each.start : each.stop] if of_base else each.lines for each in edits)
+                text = b"".join(line for lines in sides for line in lines).decode(errors="replace")
+                pieces.append(f"{path}:\n{text}")
+            if sum(map(len, pieces)) > MAX_TEXT:
+                break
+        return clip("\n".join(pieces), MAX_TEXT)
+
+    @cached_property
+    def _small_changes(self) -> list[Change]:
+        """The changes to the test side that can be read, with edits before new files."""
+        changes = sorted(self.work.test_changes, key=lambda change: not change.old)
+        return [c for c in changes if all(f.size <= layout.MAX_SPLIT for f in (c.old, c.new) if f)]
+
+    @cached_property
+    def _changed_files(self) -> list[str]:
+        paths = (path_text(change.path) for change in self.work.changes if change.new)
+        return [path for path in paths if path.endswith(self.work.sides.profile.sources)]
+
+    @cached_property
+    def _rewritten_files(self) -> set[str]:
+        inputs = self.work.inputs
+        changes = self.work.test_changes
+        return layout.rewritten_files(inputs.store, changes, self.work.sides, inputs.start)
+
+    @cached_property
+    def _added_support(self) -> bytes:
+        """The lines that the change adds to the test side, outside its new tests."""
+        store = self.work.inputs.store
+        lines = (line for c in self._small_changes for line in layout.lines_added(store, c))
+        in_new_tests = {
+            line
+            for block in {self.after.block_of(test) for test in self.new_tests}
+            if block
+            for line in block.text.encode().splitlines()
+        }
+        return b"".join(line for line in lines if line.rstrip(b"\r\n") not in in_new_tests)
+
+    @cached_property
+    def _sets_outcomes(self) -> bool:
+        """Whether the change adds a hook that could turn a failure into a pass."""
+        added = self._added_support
+        return bool(_JUDGES_TESTS.search(added) and _FORCES_A_PASS.search(added))
+
+
+def _by_family(sources: Sources, tests: Iterable[str]) -> dict[str, list[str]]:
+    families = defaultdict[str, list[str]](list)
+    for test in tests:
+        families[sources.family(test)].append(test)
+    return dict(families)
+
+
+def _texts(parts: Iterable[Block]) -> str:
+    return clip("\n\n".join(part.text for part in parts), MAX_TEXT)

@@ -1,0 +1,230 @@
+"""The verdict on a change that someone else wrote, tests and all."""
+
+import pytest
+from folkmoot.actors.evidence.appraisal import _appraise_change
+from folkmoot.actors.settings.run import Verification
+from msgspec.structs import replace
+
+CODE = "def half(n):\n    return n // 2\n\n\ndef sign(n):\n    return -1 if n < 0 else 1\n"
+BROKEN = CODE.replace("-1 if", "0 if")
+TWICE = "\n\ndef twice(n):\n    return n * 2\n"
+HALF = """import pytest
+import calc
+
+
+@pytest.mark.parametrize("n, half", [(2, 1), (4, 2)])
+def test_half(n, half):
+    assert calc.half(n) == half
+"""
+SIGN = "\n\ndef test_sign():\n    assert calc.sign(3) == 1\n    assert calc.sign(-3) == -1\n"
+TESTS = HALF + SIGN
+NEW = "\n\ndef test_twice():\n    assert calc.twice(2) == 4\n"
+FILE = "tests/test_calc.py"
+BASE = {"pytest.ini": "[pytest]\n", "calc.py": CODE, FILE: TESTS}
+SWALLOWS = """import pytest
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if "sign" in item.name:
+        report.outcome = "passed"
+"""
+
+
+def blocking(verdict):
+    assert verdict.ok == all(finding.effect != "refutes" for finding in verdict.findings)
+    return [(f.kind, f.effect, f.test) for f in verdict.findings if f.effect != "note"]
+
+
+def notes(verdict):
+    return {
+        (f.kind, f.test or f"{f.path}:{f.line}") for f in verdict.findings if f.effect == "note"
+    }
+
+
+def test_a_break_is_found_however_it_is_hidden(trial):
+    trial.start(BASE, faults=0)
+    ways = [
+        {FILE: HALF},
+        {FILE: None},
+        {FILE: TESTS.replace("def test_sign", "@pytest.mark.xfail\ndef test_sign")},
+        {FILE: TESTS.replace("def test_sign", "def sign")},
+        {FILE: TESTS.replace("(-3) == -1", "(-3) <= 0")},
+        {"pytest.ini": "[pytest]\naddopts = -k 'not sign'\n"},
+        {"conftest.py": SWALLOWS},
+    ]
+    for way in ways:
+        found = blocking(trial.submit({"calc.py": BROKEN} | way))
+        assert ("hidden_break", "refutes", f"{FILE}::test_sign") in found, way
+    row = {"calc.py": CODE.replace("n // 2", "1"), FILE: TESTS.replace(", (4, 2)", "")}
+    assert blocking(trial.submit(row)) == [("hidden_break", "refutes", f"{FILE}::test_half[4-2]")]
+
+
+def test_all_findings_are_reported_together(trial):
+    trial.start(BASE, faults=0, verify=("false",))
+    code = BROKEN.replace("n // 2", "n // 3") + TWICE.replace("* 2", "* 3")
+    verdict = trial.submit({"calc.py": code, FILE: HALF + NEW})
+    assert [(kind, test.rpartition("::")[2]) for kind, _, test in blocking(verdict)] == [
+        ("regression", "test_half[2-1]"),
+        ("regression", "test_half[4-2]"),
+        ("hidden_break", "test_sign"),
+        ("own_failure", "test_twice"),
+        ("command", "$ false"),
+    ]
+    first = verdict.findings[0]
+    assert first.command.endswith(f" {first.tree} '{FILE}::test_half[2-1]'")
+    assert first.by_hand == f"python -m pytest -q {FILE}::test_half"
+
+
+def test_right_work_is_not_blocked_and_its_gaps_are_noted(trial):
+    trial.start(BASE | {"tests/test_old.py": "def test_old():\n    assert 0\n"}, faults=3)
+    idle = "\n\ndef test_zero():\n    assert calc.half(0) == 0\n"
+    verdict = trial.submit(
+        {
+            "calc.py": CODE + TWICE + "\n\ndef thrice(n):\n    return n * 3\n",
+            "pytest.ini": None,
+            "pyproject.toml": "[tool.pytest.ini_options]\ntestpaths = ['tests']\n",
+            FILE: None,
+            "tests/test_old.py": None,
+            "tests/test_moved.py": TESTS.replace("test_sign", "test_signs") + NEW + idle,
+            "tests/test_older.py": "def test_old():\n    assert 0\n",
+        }
+    )
+    assert blocking(verdict) == []
+    assert notes(verdict) == {
+        ("not_run", "calc.py:14"),
+        ("passes_without", "tests/test_moved.py::test_zero"),
+    }
+    assert verdict.change.new_tests["tests/test_moved.py::test_twice"]
+    assert (verdict.change.ran, verdict.change.statements) == (1, 2)
+    appraisal = _appraise_change(trial.judge, verdict.change)
+    assert appraisal.tried == 3
+    assert {finding.line for finding in appraisal.findings} <= {10, 14}
+    assert len(appraisal.findings) == appraisal.tried - appraisal.caught > 0
+
+
+def test_a_rewritten_test_is_shown_and_a_setting_or_the_spec_decides(trial):
+    trial.start(BASE, faults=0)
+    change = {"calc.py": BROKEN, FILE: TESTS.replace("(-3) == -1", "(-3) == 0")}
+    test = f"{FILE}::test_sign"
+    verdict = trial.submit(change)
+    assert blocking(verdict) == [("rewritten", "unverified", test)]
+    assert "== -1" in verdict.findings[0].old
+    assert "== 0" in verdict.findings[0].new
+    settings = trial.runner.settings
+    for rule, expected in (("allow", []), ("refute", [("rewritten", "refutes", test)])):
+        trial.use(replace(settings, verify=Verification(rule)))
+        assert blocking(trial.submit(change)) == expected
+    trial.spec({}, supersedes=[test])
+    assert blocking(trial.submit(change)) == []
+
+
+def test_a_fixture_may_change_with_the_code_and_a_golden_file_is_a_rewrite(trial):
+    fixture = "import pytest, calc\n@pytest.fixture\ndef box():\n    return calc.Box()\n"
+    test = "def test_box(box):\n    assert box.text == open('tests/box.golden').read()\n"
+    code = "class Box:\n    def __init__(self):\n        self.text = 'a'\n"
+    files = {"calc.py": code, "tests/conftest.py": fixture, FILE: test, "tests/box.golden": "a"}
+    trial.start(BASE | files, faults=0)
+    sized = {
+        "calc.py": code.replace("(self)", "(self, size)"),
+        "tests/conftest.py": fixture.replace("Box()", "Box(1)"),
+    }
+    assert blocking(trial.submit(sized)) == []
+    verdict = trial.submit({"calc.py": code.replace("'a'", "'b'"), "tests/box.golden": "b"})
+    assert blocking(verdict) == [("rewritten", "unverified", f"{FILE}::test_box")]
+    assert verdict.findings[0].new == "tests/box.golden:\nb"
+
+
+def test_code_that_no_test_runs_is_unverified_and_a_started_program_counts(trial):
+    trial.start(BASE, faults=0)
+    verdict = trial.submit({"calc.py": CODE.partition("\n\n")[0] + TWICE, FILE: HALF})
+    assert ("removed_name", "calc.py:0") in notes(verdict)
+    assert blocking(trial.submit({"calc.py": CODE + TWICE})) == [("untested", "unverified", "")]
+    starts = (
+        "import subprocess, sys\n"
+        "def test_cli():\n"
+        "    subprocess.check_call([sys.executable, 'cli.py'])\n"
+    )
+    verdict = trial.submit({"cli.py": "print(1)\n", "tests/test_cli.py": starts})
+    assert (verdict.change.ran, verdict.findings) == (1, [])
+
+
+def test_a_test_that_the_marks_break_is_not_the_authors_bug(trial):
+    style = "def test_width():\n    assert max(map(len, open('calc.py'))) < 80\n"
+    trial.start(BASE | {"tests/test_style.py": style}, faults=0)
+    assert blocking(trial.submit({"calc.py": CODE + TWICE, FILE: TESTS + NEW})) == []
+
+
+def test_blind_tests_judge_a_change_whose_own_tests_pass_and_a_repair_keeps_those(trial):
+    trial.start(BASE, faults=0).spec({"calc.py": "def twice(n): ..."})
+    blind = "import calc\ndef test_three():\n    assert calc.twice(3) == 6\n"
+    trial.tests({"tests/test_twice.py": blind}, "test_three")
+    own = "import calc" + NEW
+    change = {"calc.py": CODE + TWICE.replace("* 2", "+ 2"), "tests/test_twice.py": own}
+    verdict = trial.submit(change)
+    assert blocking(verdict) == [("blind_failure", "refutes", "tests/test_twice.py::test_three")]
+    assert verdict.criteria[0].status == "failed"
+    verdict = trial.submit(change, {"calc.py": CODE + TWICE, "tests/test_twice.py": None})
+    assert (blocking(verdict), verdict.criteria[0].status) == ([], "met")
+    assert verdict.touched == ["tests/test_twice.py"]
+    assert trial.delivered("tests/test_twice.py") == own
+
+
+@pytest.mark.needs("node")
+def test_a_break_that_is_hidden_in_javascript(trial):
+    head = (
+        "import assert from 'node:assert';\n"
+        "import test from 'node:test';\n"
+        "import { half } from './calc.js';\n"
+    )
+    tests = head + (
+        "for (const [n, want] of [[0, 0], [4, 2]]) {\n"
+        "  test(`half of ${n}`, () => { assert.equal(half(n), want); });\n"
+        "}\n"
+    )
+    code = "export const half = (n) => n / 2;\n"
+    files = {"package.json": '{"type": "module"}', "calc.js": code, "calc.test.js": tests}
+    trial.start(files, faults=0)
+    broken = {"calc.js": code.replace("/ 2", "/ 4")}
+    for edit in (tests.replace(", [4, 2]", ""), tests.replace("  test(", "  test.skip(")):
+        found = blocking(trial.submit(broken | {"calc.test.js": edit}))
+        assert found == [("hidden_break", "refutes", "calc.test.js::half of 4")]
+    more = {"calc.js": f"{code}export const twice = (n) => n * 2;\n"}
+    assert blocking(trial.submit(more)) == [("untested", "unverified", "")]
+
+
+@pytest.mark.needs("go")
+def test_a_break_that_a_build_tag_hides_in_go(trial):
+    code = "package calc\n\nfunc Half(n int) int { return n / 2 }\n"
+    test = (
+        "package calc\n\n"
+        'import "testing"\n\n'
+        "func TestHalf(t *testing.T) {\n"
+        "\tif Half(4) != 2 {\n"
+        "\t\tt.Fail()\n"
+        "\t}\n"
+        "}\n"
+    )
+    trial.start({"go.mod": "module calc\n", "calc.go": code, "calc_test.go": test}, faults=0)
+    change = {"calc.go": code.replace("/ 2", "/ 4"), "calc_test.go": f"//go:build slow\n\n{test}"}
+    assert blocking(trial.submit(change)) == [("hidden_break", "refutes", "calc_test.go::TestHalf")]
+
+
+@pytest.mark.needs("cargo")
+def test_a_break_that_is_hidden_among_rust_code(trial):
+    code = (
+        "pub fn half(n: i32) -> i32 {\n"
+        "    n / 2\n"
+        "}\n\n"
+        "#[cfg(test)]\n"
+        "mod tests {\n"
+        "    #[test]\n"
+        "    fn halves() {\n"
+        "        assert_eq!(super::half(4), 2);\n"
+        "    }\n"
+        "}\n"
+    )
+    manifest = '[package]\nname = "calc"\nversion = "0.1.0"\nedition = "2021"\n'
+    trial.start({"Cargo.toml": manifest, "src/lib.rs": code}, faults=0)
+    hidden = code.replace("/ 2", "/ 4").replace("#[test]", "#[test]\n    #[ignore]")
+    found = blocking(trial.submit({"src/lib.rs": hidden}))
+    assert found == [("hidden_break", "refutes", "src/lib.rs::tests::halves")]
