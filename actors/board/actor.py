@@ -244,6 +244,7 @@ OTHER_RULES: dict[type[Body], Rule] = {
     m.FileTask: create.file_proposed_task,
     m.ArchiveDone: edit.archive_done,
     m.PutProject: projects.put_project,
+    m.PutLine: mainline.put_line,
     m.PutSchedule: schedules.put_schedule,
     m.PutLesson: learning.put_lesson,
     m.SendMail: mail.send,

@@ -64,6 +64,7 @@ class SetStatus(OnTask, frozen=True, kw_only=True):
     confidence: Confidence = 1
     evidence: Evidence = []
     without_work: bool = False
+    keep_merged: bool = False
 
 
 class Progress(OnTask, frozen=True, kw_only=True):
@@ -167,6 +168,17 @@ class PutProject(Proposal, frozen=True, kw_only=True):
     new: bool = False
 
 
+class PutLine(Proposal, frozen=True, kw_only=True):
+    """Replace a project's main line with one that was made from `before`."""
+
+    project: Word
+    before: MainLine | None
+    line: MainLine
+    reverted: list[str] = []  # The tasks whose work it takes out.
+    redo: Word = ""  # A task whose work it takes out, and that is to be done again.
+    patch: str = ""  # That work, for the coder.
+
+
 class PutSchedule(Proposal, frozen=True, kw_only=True):
     """Add a schedule or, with no `cron`, remove it."""
 
@@ -253,7 +265,7 @@ class Due(SystemMessage, frozen=True):
 
 
 class Launch(Body, frozen=True, kw_only=True):
-    """Read the project's settings, and work out the tree that a run or a worker starts from."""
+    """Sync the project's main line, and work out the tree that a run or a worker starts from."""
 
     task: str
     project: str
@@ -340,7 +352,9 @@ class MergeResult(SystemMessage, frozen=True):
     TOPIC = "landed"
     onto: MainLine
     work: str
-    tree: str = ""
+    tree: str = ""  # Empty with no problem too, if the main line has a conflict of its own.
     problem: str = ""
     # With a problem, the work's change to the code, for the coder who makes it again.
     patch: str = field(default="", name="earlier")
+    # The main line as the merge found it or, with a `tree`, as it is with the work.
+    line: MainLine | None = None

@@ -14,14 +14,21 @@ RUNNER = "run"  # The holder of a task that a run carries out.
 
 
 class MainLine(msgspec.Struct, frozen=True):
-    """The project's directory as it once was, with the work that was accepted since."""
+    """The project's folder as it was last read, with the accepted changes that it lacked.
 
-    origin: str  # The directory's tree.
+    `main_line/syncing.py` makes a new one. `main_line/records.py` has the changes.
+    """
+
+    origin: str  # The folder's tree.
     tree: str
-    epoch: int  # It starts afresh from the directory once all of it is applied.
-    head: str = ""  # The git commit that the directory was on.
+    epoch: int  # It rises with each merge, revert or settled conflict, and not with a sync.
+    head: str = ""  # The git commit that the folder was on.
     tasks: int = 0  # How many have been merged.
-    run: str = ""  # That of the last merged task. A person may have applied that instead.
+    run: str = ""  # That of the last merged task.
+    # The address of the changes that a sync looks for. Empty if an earlier release stored it.
+    open: str = ""
+    closed: str = ""  # And of those that are delivered, or were withdrawn.
+    conflicts: list[str] = []  # The names of the changes that are in conflict with the folder.
 
 
 class Project(msgspec.Struct, kw_only=True):
@@ -43,6 +50,10 @@ class Project(msgspec.Struct, kw_only=True):
     def lesson_scope(self) -> str:
         """The scope of the project's lessons: its directory, so that a run there has them too."""
         return self.path or GENERAL
+
+    @property
+    def conflicts(self) -> list[str]:
+        return self.line.conflicts if self.line else []
 
     @property
     def applied_as(self) -> str:

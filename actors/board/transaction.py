@@ -399,12 +399,24 @@ class BoardTransaction:
         self.emit(Announce(event, line, {"task": task.id, "project": task.project, **facts}))
 
     def notify(
-        self, kind: str, text: str, task: str = "", to: str = EVERYONE, mail: str = ""
+        self,
+        kind: str,
+        text: str,
+        task: str = "",
+        to: str = EVERYONE,
+        mail: str = "",
+        project: str = "",
     ) -> None:
         """Add a notification for one person, or for all."""
         number = self.next_number("notice")
         notice = Notice(
-            number=number, time=self.now, kind=kind, text=headline(text, 300), task=task, mail=mail
+            number=number,
+            time=self.now,
+            kind=kind,
+            text=headline(text, 300),
+            task=task,
+            mail=mail,
+            project=project,
         )
         self.put(NOTICES, f"{to}|{numbered(number)}", notice)
 

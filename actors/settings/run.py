@@ -220,7 +220,7 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
 
     repo: str
     origin: str = ""  # The git URL that `repo` was fetched from.
-    project: str = ""  # The project whose accepted changes the run started from.
+    project: str = ""  # The project whose main line the run started from.
     model: str = ""
     record: str = ""  # A file to which the model's replies are recorded.
     confirm: bool = False  # Whether a person sees the spec before coding starts.

@@ -18,6 +18,8 @@ from ...storage.files.workspaces import Workspaces
 from ...storage.text import clip
 from ..agents.messages import Understood
 from ..agents.tool_call import WORKSPACE_TOOLS
+from ..board.main_line.reverting import RevertPlan
+from ..board.records import PROJECTS, Project
 from ..kernel import documents
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import Envelope, Failed, Refusal, Refused
@@ -30,9 +32,11 @@ from ..sandbox.workspace import SandboxWorkspace
 from ..tools.base import Result, ToolContext, parse
 from ..tools.files import Save
 from ..tools.toolbox import MAX_COMMAND, RunCommand, use
-from . import commands, scratch
+from ..verdicts.runners.runner import Runner
+from . import commands, project_revert, scratch
 from .apply import deliver
 from .commands import Command
+from .project_delivery import ProjectDelivery
 from .requests import (
     ADDRESS,
     CheckedOut,
@@ -42,6 +46,7 @@ from .requests import (
     Export,
     FileRequest,
     Finished,
+    PlanRevert,
     StopCommand,
     Take,
     Taken,
@@ -62,8 +67,8 @@ class State(msgspec.Struct):
 class UserFiles(Machine[State]):
     """Runs each request as an effect, and passes its result on.
 
-    Receives a `FileRequest`: `Take`, `Checkout`, `UseTool`, `TryOut`, `StopCommand`, `Deliver` or
-    `Export`. From the request's effect it receives `Finished` or `Failed`.
+    Receives a `FileRequest`: `Take`, `Checkout`, `UseTool`, `TryOut`, `StopCommand`, `Deliver`,
+    `Export` or `PlanRevert`. From the request's effect it receives `Finished` or `Failed`.
 
     Sends whoever asked `Finished`, which names a document with the result, or `Refused`. A request
     that has no result gets `Understood`.
@@ -78,6 +83,7 @@ class UserFiles(Machine[State]):
             StopCommand: partial(_stop, store),
             Deliver: _start,
             Export: _start,
+            PlanRevert: _start,
             Finished: _on_finished,
             Failed: partial(_on_failed, store),
         }
@@ -167,7 +173,15 @@ def _scratch_pool(request: TryOut) -> tuple[str, int]:
 class FileEffects:
     """The work behind each `FileRequest`. Its methods run in the effects' threads."""
 
-    def __init__(self, store: Store, workspaces: Workspaces, home: Path) -> None:
+    def __init__(
+        self,
+        store: Store,
+        workspaces: Workspaces,
+        home: Path,
+        runner_for: Callable[[Project, Job], Runner],
+    ) -> None:
+        """`runner_for` gives what tests a project's trees."""
+        self._runner_for = runner_for
         self._store = store
         self._workspaces = workspaces
         self._home = home
@@ -179,6 +193,7 @@ class FileEffects:
             self._effect(UseTool, self._use_tool, pool="person's tool", size=8),
             Effect(TryOut, self._try_out, _scratch_pool, harmless=lambda _: False, costly=True),
             self._effect(Deliver, self._deliver, pool="apply", size=1),
+            self._effect(PlanRevert, self._plan_revert, pool="revert", size=1),
             self._effect(Export, self._export, pool="scan", size=2),
         ]
 
@@ -207,11 +222,26 @@ class FileEffects:
         return _finished(self._store, tried.result, tried.tree)
 
     def _deliver(self, request: Deliver, job: Job) -> Delivered:
-        return deliver(self._store, self._home, request)
+        if not request.line:
+            return deliver(self._store, self._home, request)
+        project = self._project(request.run)
+        make_runner = partial(self._runner_for, project, job)
+        return ProjectDelivery(self._store, self._home, project, request, make_runner).carry_out()
+
+    def _plan_revert(self, request: PlanRevert, job: Job) -> RevertPlan:
+        project = self._project(request.project)
+        make_runner = partial(self._runner_for, project, job)
+        return project_revert.plan(self._store, self._home, project, request, make_runner)
+
+    def _project(self, id: str) -> Project:
+        with self._store.read() as txn:
+            return PROJECTS.get(txn, id) or Project(id=id)
 
     def _export(self, request: Export, job: Job) -> Delivered:
-        as_patch = Deliver(request.run, "patch", line=request.line, tests_only=request.tests_only)
-        return deliver(self._store, self._home, as_patch)
+        as_patch = Deliver(
+            request.run, "patch", line=request.line, tests_only=request.tests_only, untested=True
+        )
+        return self._deliver(as_patch, job)
 
     def _checkout(self, request: Checkout, job: Job) -> CheckedOut:
         return CheckedOut(request.folder, checkout(self._store, request.tree, Path(request.folder)))

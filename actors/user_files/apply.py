@@ -1,4 +1,4 @@
-"""`apply` in all its forms: writing accepted work to a folder, a git branch or a patch."""
+"""`apply RUN` in all its forms: writing accepted work to a folder, a git branch or a patch."""
 
 import os
 import re
@@ -15,13 +15,10 @@ from ...storage.db.database import Table, Txn
 from ...storage.db.store import Store
 from ...storage.delivering import delivery, exporting, reconciling
 from ...storage.errors import Conflict, Error
-from ...storage.files import git
-from ...storage.files.merge import merge_trees
 from ...storage.files.partial import NotCheckedOut
 from ...storage.files.user_folders import is_clutter, scan_user_folder
 from ...storage.test_repository import surroundings
-from ...storage.text import counted, path_text
-from ..board.records import PROJECTS, MainLine, Project
+from ...storage.text import path_text
 from ..runs.outcome.merging import tree_to_deliver
 from ..runs.records import MAIN, RUNS, Run
 from ..settings.run import RunSettings
@@ -44,19 +41,25 @@ class Applied(msgspec.Struct, frozen=True):
 
     tree: str
     steps: list[Change]
-    start: str | None = None  # What the work began on. A main line can start afresh.
+    start: str | None = None  # What the work began on.
     tests_only: bool = False  # Then no later delivery builds on it.
+    changes: list[int] = []  # For a project, the numbers of its main line's changes.
 
 
 APPLIED = Table("applied", list[Applied])  # run
 
 
-class Work(msgspec.Struct, frozen=True, kw_only=True):
-    """A run's accepted work, or a project's accepted changes."""
+class Target(msgspec.Struct, frozen=True, kw_only=True):
+    """A run or a project, and the folder that its work is for."""
 
     id: str
     key: str  # In `APPLIED`.
     folder: str
+
+
+class Work(Target, frozen=True, kw_only=True):
+    """A run's accepted work."""
+
     start: str
     tree: str | None  # None while nothing is accepted.
     head: str
@@ -79,7 +82,7 @@ def _work_of_run(store: Store, txn: Txn, request: Deliver) -> Work:
     project = run.settings.project
     if project and request.form != "patch":
         raise Conflict(
-            f"Run {run.id} builds on the accepted changes of {project}, and is applied with them.",
+            f"Run {run.id} builds on the main line of {project}, and is applied from there.",
             f"Use: folkmoot apply {project}",
         )
     snapshot = run.accepted.snapshot if run.accepted else ""
@@ -162,68 +165,18 @@ def _trees_to_look_for(history: list[Applied], work: Work) -> list[str]:
     return earlier
 
 
-def current_main_line(store: Store, project: Project, folder_tree: str) -> MainLine:
-    """Return the accepted changes that new work builds on, given the project's folder as a tree.
-
-    Once the folder has all of them, and has moved on, the line starts afresh from the folder.
-    """
-    line = project.line
-    if line and not _has_moved_past(store, project, line, folder_tree):
-        return line
-    epoch = line.epoch + 1 if line else 1
-    return MainLine(folder_tree, folder_tree, epoch, git.head(Path(project.path)))
-
-
-def _has_moved_past(store: Store, project: Project, line: MainLine, folder_tree: str) -> bool:
-    """Whether the folder differs from `line`, yet merging `line` into it would change nothing."""
-    with store.read() as txn:
-        delivered = [
-            _earlier_trees(APPLIED.get(txn, project.applied_as) or [], line.origin)[-1],
-            *(applied.tree for applied in APPLIED.get(txn, line.run) or ()),
-        ]
-    bases = {
-        line.origin if reconciling.is_taken_back(store, line.origin, tree, folder_tree) else tree
-        for tree in delivered
-    }
-    if line.tree == folder_tree:
-        return False
-    for base in bases:
-        merged, conflicts = merge_trees(store, base, folder_tree, line.tree)
-        if merged == folder_tree and not conflicts:
-            return True
-    return False
-
-
-def _work_of_project(txn: Txn, request: Deliver) -> Work:
-    project = PROJECTS.get(txn, request.run) or Project(id=request.run)
-    line = project.line or MainLine("", "", 0)
-    last_run = RUNS.get(txn, line.run)
-    return Work(
-        id=project.id,
-        key=project.applied_as,
-        folder=project.path,
-        start=line.origin,
-        tree=line.tree if line.tasks else None,
-        head=line.head,
-        message=f"Merge {counted(line.tasks, 'task')} of the project {project.id}\n",
-        next_command=f"task list --project {project.id}",
-        settings=last_run.settings if last_run else None,
-    )
-
-
 def deliver(store: Store, home: Path, request: Deliver) -> Delivered:
     """Carry out a request to apply, export or undo, and report what it changes."""
     with store.read() as txn:
-        work = _work_of_project(txn, request) if request.line else _work_of_run(store, txn, request)
+        work = _work_of_run(store, txn, request)
         history = APPLIED.get(txn, work.key) or []
-    name = f"{'Project' if request.line else 'Run'} {work.id}"
     if request.form == "undo":
         if not history:
-            raise Error(f"Nothing of {name.lower()} is applied.")
-        return _undo(store, work, request, history)
+            raise Error(f"Nothing of run {work.id} is applied.")
+        return undo(store, work, request, history)
     tree = work.tree
     if tree is None:
-        raise Conflict(f"{name} has no accepted work.", f"Try: folkmoot {work.next_command}")
+        raise Conflict(f"Run {work.id} has no accepted work.", f"Try: folkmoot {work.next_command}")
     if request.form in ("files", "markers"):
         return _apply_to_folder(store, home, work, tree, request, history)
     export = exporting.Work(
@@ -235,12 +188,12 @@ def deliver(store: Store, home: Path, request: Deliver) -> Delivered:
         in_repository=bool(work.settings and work.settings.in_repository),
     )
     if request.form == "patch":
-        return _patch(store, work, export)
+        return patch(store, work, export)
     return _new_branch(store, work, export, request)
 
 
-def _patch(store: Store, work: Work, export: exporting.Work) -> Delivered:
-    result = _report(work, exporting.file_changes(store, export))
+def patch(store: Store, work: Target, export: exporting.Work) -> Delivered:
+    result = report(work, exporting.file_changes(store, export))
     result.patch_base64 = exporting.patch(store, export)
     result.patch = result.patch_base64.decode(errors="replace")
     return result
@@ -254,25 +207,29 @@ def _new_branch(store: Store, work: Work, export: exporting.Work, request: Deliv
     )
     changed = set(committed.changed)
     changes = [change for change in exporting.file_changes(store, export) if change.path in changed]
-    result = _report(work, changes)
+    result = report(work, changes)
     result.commit = committed.commit
-    result.overlaps = _as_text(committed.overlaps)
-    result.untested = _as_text(committed.untested)
+    result.overlaps = as_text(committed.overlaps)
+    result.untested = as_text(committed.untested)
     if work.settings and committed.untested:
         result.test_command = test_command(work.settings, request.branch)
     result.written = not request.dry_run
     return result
 
 
-def _as_text(paths: Iterable[bytes]) -> list[str]:
+def as_text(paths: Iterable[bytes]) -> list[str]:
     return [path_text(path) for path in paths]
 
 
-def _files_in(changes: Iterable[Change]) -> list[bytes]:
+def files_in(changes: Iterable[Change]) -> list[bytes]:
     return [change.path for change in changes if trees.is_file_change(change)]
 
 
-def _report(work: Work, changes: Sequence[Change]) -> Delivered:
+def flagged_in(changes: Iterable[Change]) -> list[str]:
+    return [path_text(path) for path in files_in(changes) if _RUNS_LATER.search(path)]
+
+
+def report(work: Target, changes: Sequence[Change]) -> Delivered:
     summary = trees.summarise(changes)
     return Delivered(
         run=work.id,
@@ -280,18 +237,18 @@ def _report(work: Work, changes: Sequence[Change]) -> Delivered:
         added=summary.added,
         modified=summary.modified,
         removed=summary.removed,
-        flagged=[path_text(path) for path in _files_in(changes) if _RUNS_LATER.search(path)],
+        flagged=flagged_in(changes),
     )
 
 
-def _undo(store: Store, work: Work, request: Deliver, history: list[Applied]) -> Delivered:
+def undo(store: Store, work: Target, request: Deliver, history: list[Applied]) -> Delivered:
     back = [Change(step.path, step.new, step.old) for step in history[-1].steps]
-    NotCheckedOut(Path(work.folder)).refuse(_files_in(back))
+    NotCheckedOut(Path(work.folder)).refuse(files_in(back))
     plan = delivery.plan(store, Path(work.folder), back)
-    result = _report(work, plan.steps)
-    result.conflicts = _as_text(plan.conflicts)
+    result = report(work, plan.steps)
+    result.conflicts = as_text(plan.conflicts)
     if not request.dry_run and not plan.conflicts:
-        _write(store, work, plan.steps, history[:-1])
+        write(store, work, plan.steps, history[:-1])
         result.written = True
     return result
 
@@ -330,20 +287,20 @@ def _apply_to_folder(
     due = reconciling.due(store, root, earlier, tree, folder.tree)
     not_checked_out = NotCheckedOut(root)
     undelivered = trees.diff(store, earlier[-1], tree)
-    not_checked_out.refuse([*_files_in([*undelivered, *due.changes]), *due.renamed, *due.conflicts])
+    not_checked_out.refuse([*files_in([*undelivered, *due.changes]), *due.renamed, *due.conflicts])
     plan = delivery.plan(store, root, due.changes)
     written = {step.path for step in plan.steps}
     unmarkable = set(due.conflicts) | (set(plan.conflicts) - written)
 
-    result = _report(work, plan.steps)
-    result.conflicts = _as_text(sorted({*plan.conflicts, *unmarkable}))
-    result.unmarkable = _as_text(sorted(unmarkable))
+    result = report(work, plan.steps)
+    result.conflicts = as_text(sorted({*plan.conflicts, *unmarkable}))
+    result.unmarkable = as_text(sorted(unmarkable))
     result.renamed = {path_text(old): path_text(new) for old, new in due.renamed.items()}
     result.unchecked = folder.error
     if folder.tree is not None and not request.tests_only:
         differing = _untested(store, root, tree, folder.tree, plan.steps)
-        result.untested = _as_text(path for path in differing if path not in not_checked_out)
-        result.untested += _as_text(folder.changed_outside)
+        result.untested = as_text(path for path in differing if path not in not_checked_out)
+        result.untested += as_text(folder.changed_outside)
     if work.settings and (result.untested or result.unchecked):
         result.test_command = test_command(work.settings)
 
@@ -351,7 +308,7 @@ def _apply_to_folder(
         return result
     if plan.steps or earlier[-1] != tree:
         applied = Applied(tree, plan.steps, work.start, request.tests_only)
-        _write(store, work, plan.steps, [*history, applied])
+        write(store, work, plan.steps, [*history, applied])
     result.written = True
     return result
 
@@ -369,7 +326,7 @@ def _untested(
     return paths
 
 
-def _write(store: Store, work: Work, steps: list[Change], history: list[Applied]) -> None:
+def write(store: Store, work: Target, steps: list[Change], history: list[Applied]) -> None:
     """Make `steps` in the folder, and in the same commit store its new `history`."""
 
     def record(txn: Txn) -> None:

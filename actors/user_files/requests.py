@@ -5,11 +5,13 @@ from typing import Literal
 import msgspec
 
 from ...storage.files.scan import Skipped
+from ..board.records import MainLine
 from ..kernel.envelope import Body, Kind, SystemMessage
 from ..settings.run import RunSettings
 
 ADDRESS = "desk"  # Stored, and named in cards.
-Form = Literal["files", "markers", "undo", "patch", "git-branch"]
+# "commits" commits the work on no branch, for a pull request.
+Form = Literal["files", "markers", "undo", "patch", "git-branch", "commits"]
 
 
 class FileRequest(Body, frozen=True):
@@ -86,8 +88,10 @@ class Deliver(FileRequest, frozen=True):
     form: Form
     branch: str = ""
     dry_run: bool = False
-    line: bool = False  # `run` names a project, whose accepted changes are meant.
+    line: bool = False  # `run` names a project, whose main line is meant.
     tests_only: bool = False  # The run's blind tests are meant, whether or not it is accepted.
+    tasks: list[str] = []  # Of that project. With none, all are meant.
+    untested: bool = False  # A project's work is delivered with no test run.
 
     def summary(self) -> str:
         return self.form
@@ -99,6 +103,35 @@ class Export(FileRequest, frozen=True):
     run: str
     line: bool = False
     tests_only: bool = False
+
+
+class PlanRevert(FileRequest, frozen=True):
+    """Work out and test a project's main line without the work of `tasks`."""
+
+    project: str
+    line: MainLine | None
+    tasks: list[str]
+
+    def summary(self) -> str:
+        return self.project
+
+
+class DeliveredChange(msgspec.Struct, kw_only=True):
+    """One of a main line's changes in a delivery."""
+
+    name: str
+    task: str
+    title: str
+    run: str
+    needed: bool  # It was not asked for, but another change needs it.
+    earlier_branch: str  # A git branch that has it already, and is not merged.
+    commit: str = ""
+    # The rest is for the form "commits".
+    parent: str = ""  # Of its commit.
+    needs: list[str] = []  # The changes between HEAD and its commit.
+    branch: str = ""  # A name for its pull request's branch.
+    body: str = ""  # Of its commit message.
+    tested: bool = False
 
 
 class Delivered(msgspec.Struct, kw_only=True):
@@ -119,6 +152,11 @@ class Delivered(msgspec.Struct, kw_only=True):
     commit: str = ""
     patch: str = ""  # Where it is not UTF-8, only `patch_base64` is exact.
     patch_base64: bytes = b""
+    # The rest is for a project.
+    changes: list[DeliveredChange] = []
+    tested: bool = False  # As it is delivered.
+    head: str = ""  # The commit that the form "commits" builds on.
+    undone: list[int] = []  # The numbers of the changes that an undo takes out of the folder.
 
 
 class Finished(SystemMessage, frozen=True):

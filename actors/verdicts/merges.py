@@ -18,9 +18,9 @@ class MergeCheck:
     """Tests the merge of `work` into `mainline`. Each field that is a string is a tree."""
 
     runner: Runner
-    origin: str  # What the main line began from.
+    origin: str  # The project's folder.
     base: str  # What the work began from.
-    mainline: str  # The project's accepted changes.
+    mainline: str
     work: str
     merged: str
     reviewed: bool  # Whether a meeting saw the work. If not, it may take no test away.

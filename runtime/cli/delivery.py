@@ -1,20 +1,27 @@
 """Applying accepted work, and telling the person what that did."""
 
 import sys
-from functools import partial
 
 import click
+from msgspec.structs import replace
 
-from ...actors.user_files.requests import Delivered, Form
+from ...actors.user_files.requests import Delivered, DeliveredChange, Form
 from ...storage.errors import Error
 from ..operations import labels
+from ..operations.admin.people import WhoAmI
+from ..operations.board.main_line import ApplyLine, ExportLine
 from ..operations.board.projects import ListProjects
-from ..operations.runs.apply import Apply, ApplyLine, ExportLine, ExportPatch
+from ..operations.runs.apply import Apply, ExportPatch
 from ..operations.runs.status import ShowRun
 from . import drawing
 from .terminal import Terminal, plain
 
 MAX_NAMED = 10
+
+
+def is_project(terminal: Terminal, name: str) -> bool:
+    projects = terminal.all_items(ListProjects(all=True))
+    return name.lower() in (project.id for project in projects)
 
 
 def deliver(
@@ -26,24 +33,38 @@ def deliver(
     *,
     tests_only: bool = False,
 ) -> None:
-    """Apply the accepted work of a run, or of the project with that id, in the given form."""
-    projects = terminal.all_items(ListProjects(all=True))
-    is_project = run.lower() in (project.id for project in projects)
-    if is_project and tests_only:
-        raise Error("--tests-only is for a run, and not for a project.")
-    if not (is_project or tests_only or form == "undo"):
+    """Apply the accepted work of a run in the given form."""
+    if not (tests_only or form == "undo"):
         _warn_of_verdict(terminal, run)
     if form == "patch":
-        export = ExportLine(run) if is_project else ExportPatch(run, tests_only)
-        _print_patch(terminal, terminal.call(export))
+        _print_patch(terminal, terminal.call(ExportPatch(run, tests_only)))
+    else:
+        _apply(terminal, Apply(run, form, branch, dry_run, tests_only=tests_only))
+
+
+def deliver_line(terminal: Terminal, request: ApplyLine) -> None:
+    """Deliver a project's changes. Whoever may only view can still get all of them as a patch."""
+    if request.form != "patch":
+        _apply(terminal, request)
         return
-    apply = ApplyLine if is_project else partial(Apply, tests_only=tests_only)
+    if request.tasks or "manage" in terminal.call(WhoAmI()).card.capabilities:
+        delivered = terminal.call(request)
+    else:
+        delivered = terminal.call(ExportLine(request.project))
+    _print_patch(terminal, delivered)
+    _report_untested(terminal, delivered, request.form)
+
+
+def _apply(terminal: Terminal, request: Apply | ApplyLine) -> None:
+    form = request.form
+    branch = request.branch
+    dry_run = request.dry_run
     if terminal.interactive and form in ("files", "markers") and not dry_run:
-        preview = terminal.call(apply(run, form, dry_run=True))
+        preview = terminal.call(replace(request, dry_run=True))
         if preview.flagged:
             _warn(terminal, preview)
             click.confirm("Apply it all the same?", abort=True)
-    delivered = terminal.call(apply(run, form, branch, dry_run))
+    delivered = terminal.call(request)
     terminal.result(delivered)
     if delivered.conflicts and not delivered.written:
         names = ", ".join(delivered.conflicts)
@@ -52,7 +73,7 @@ def deliver(
             _conflict_hint(delivered, form),
         )
     files = drawing.changed_files(delivered.added, delivered.modified, delivered.removed)
-    terminal.show(*files)
+    terminal.show(*(plain(_describe(change)) for change in delivered.changes), *files)
     for old, new in delivered.renamed.items():
         terminal.show(plain(f"You renamed {old}, so its changes go to {new}."))
     _warn(terminal, delivered)
@@ -86,9 +107,26 @@ def _print_patch(terminal: Terminal, delivered: Delivered) -> None:
     _warn(terminal, delivered)
 
 
+def _describe(change: DeliveredChange) -> str:
+    line = f"{change.commit[:10]} {change.name}: {change.title}".strip()
+    if change.needed:
+        line += " (needed by what you chose)"
+    if change.earlier_branch:
+        line += f" (also on the branch {change.earlier_branch}, which is not merged)"
+    return line
+
+
+def report_risks(terminal: Terminal, delivered: Delivered, form: Form) -> None:
+    _warn(terminal, delivered)
+    _report_untested(terminal, delivered, form)
+
+
 def _conflict_hint(delivered: Delivered, form: Form) -> str:
     if form == "undo":
         return ""
+    if delivered.changes:
+        markers = "" if delivered.unmarkable else "Pass --markers. "
+        return f"{markers}For all the ways on: folkmoot project show {delivered.run}"
     if delivered.unmarkable:
         names = ", ".join(delivered.unmarkable)
         return (
@@ -99,7 +137,11 @@ def _conflict_hint(delivered: Delivered, form: Form) -> str:
 
 
 def _report_untested(terminal: Terminal, delivered: Delivered, form: Form) -> None:
-    if delivered.unchecked:
+    if delivered.tested and delivered.changes:
+        terminal.say("It was tested as it is delivered.")
+    if delivered.unchecked and delivered.changes:
+        terminal.say(f"It could not be tested. {delivered.unchecked}", "yellow")
+    elif delivered.unchecked:
         terminal.say(f"The folder may differ from what was tested. {delivered.unchecked}", "yellow")
     if delivered.untested:
         names = ", ".join(delivered.untested[:MAX_NAMED])

@@ -160,7 +160,7 @@ def _accept(terminal: Terminal, view: MeetingView, target: str) -> None:
     ]
     _decide(terminal, DecideMeeting(view.meeting, "accept", target, test_changes=test_changes))
     if view.project:
-        terminal.show(plain(f"It joins the accepted changes. Then: folkmoot apply {view.project}"))
+        terminal.show(plain(f"It joins the main line. Then: folkmoot apply {view.project}"))
     elif click.confirm("Apply it to your directory now?", default=not lacks_pass):
         deliver(terminal, view.run)
     else:

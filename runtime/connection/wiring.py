@@ -69,6 +69,8 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Actor]], list[Effect[
         merge.effect(store, workspaces, home),
         follow_ups.effect(runtime),
         *board_effects.effects(runtime),
-        *actor.FileEffects(store, workspaces, home).effects(),
+        *actor.FileEffects(
+            store, workspaces, home, functools.partial(board_effects.project_runner, runtime)
+        ).effects(),
     ]
     return behaviours, effects

@@ -105,7 +105,7 @@ class Leftovers:
         """Note the leftovers in the trees that came from `folder`. Return the files that stay."""
         store = self._store
         kept: set[File] = set()
-        # A project's accepted changes hold what agents added, which came from no person's folder.
+        # A project's main line holds what agents added, which came from no person's folder.
         added = {
             (change.path, change.new.ref)
             for start, later_trees in starts.items()

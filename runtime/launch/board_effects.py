@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ...actors.board.briefing import briefs
 from ...actors.board.dispatching import starting_tree
+from ...actors.board.main_line import syncing
 from ...actors.board.messages import (
     Check,
     Checked,
@@ -16,6 +17,7 @@ from ...actors.board.messages import (
     Prepared,
     RecommendedBranch,
 )
+from ...actors.board.records import Project
 from ...actors.board.reviews import checks
 from ...actors.board.transaction import BoardTransaction
 from ...actors.kernel import documents
@@ -24,7 +26,7 @@ from ...actors.meetings.records import MEETINGS
 from ...actors.runs.outcome import recommendation
 from ...actors.runs.records import RUNS
 from ...actors.sandbox import sandboxes
-from ...actors.user_files.apply import current_main_line
+from ...actors.verdicts.runners.runner import Runner
 from ...storage.errors import Error
 from ..config import cards, workflows
 from ..home.roster import WORKSPACE
@@ -41,6 +43,15 @@ def effects(runtime: Runtime) -> list[Effect[Any]]:
         Effect(Check, partial(_check, runtime), lambda _: ("checks", 4)),
         Effect(FindRecommendedBranch, partial(_find_recommended, runtime), lambda _: ("scan", 2)),
     ]
+
+
+def project_runner(runtime: Runtime, project: Project, job: Job) -> Runner:
+    """Return what tests a project's trees, with the settings that its folder has now."""
+    settings = configure_project(runtime, project, verify=[]).settings
+    sandboxes.require(settings)
+    return preparing.make_runner(
+        runtime, preparing.read_repository(runtime, settings).settings, job
+    )
 
 
 def _launch(runtime: Runtime, request: Launch, _: Job) -> Launched:
@@ -62,13 +73,13 @@ def _launch(runtime: Runtime, request: Launch, _: Job) -> Launched:
     )
     line = None
     if project.path:
-        line = current_main_line(store, replace(project, line=request.line), start.tree)
+        line = syncing.sync_with(store, replace(project, line=request.line), start.tree)
     tree, conflicts = starting_tree.for_work(store, start.settings, request, line)
     if conflicts:
         return Launched(
             start=tree,
             line_before=request.line,
-            line=request.line,
+            line=line,
             prepared="",
             conflicts=conflicts,
         )
@@ -111,7 +122,7 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
         start = preparing.read_repository(runtime, settings)
         settings = start.settings
         if task.code.tree is None:
-            starting_tree.put_on_line(task, current_main_line(store, project, start.tree))
+            starting_tree.put_on_line(task, syncing.sync_with(store, project, start.tree))
     if task.definition.verify:
         sandboxes.require(settings)
     runner = preparing.make_runner(runtime, settings, job)

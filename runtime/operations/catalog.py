@@ -13,7 +13,18 @@ from ...storage.errors import Error, NotFound
 from ..home.runtime import Runtime
 from .admin import agents, configuring, doctor, initialising, messages, people, upkeep
 from .base import Caller, Operation
-from .board import context, goals, learning, mail, projects, schedules, tasks, team, threads
+from .board import (
+    context,
+    goals,
+    learning,
+    mail,
+    main_line,
+    projects,
+    schedules,
+    tasks,
+    team,
+    threads,
+)
 from .evaluation import exercises, history
 from .files import browsing, comparing, folders, saving, snapshots
 from .meetings import commands, decision_log, modules, taking_part
@@ -53,6 +64,7 @@ _MODULES = (
     commands,
     projects,
     apply,
+    main_line,
     schedules,
     team,
     tasks,

@@ -81,6 +81,14 @@ TASKS = {
     "done": Label("violet", "Done"),
     "cancelled": Label("grey", "Cancelled"),
 }
+CHANGES = {
+    "waiting": Label("blue", "Not delivered"),
+    "applied": Label("green", "In the folder"),
+    "conflict": Label("red", "In conflict"),
+    "marked": Label("red", "Markers in the folder"),
+    "delivered": Label("green", "Delivered"),
+    "withdrawn": Label("grey", "Withdrawn"),
+}
 PLAN_CHANGES = {
     "new": Label("green", "New"),
     "changed": Label("yellow", "Changed"),

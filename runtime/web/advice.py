@@ -52,6 +52,7 @@ COMMANDS = {
     "skill list": Control("the skills", "/lessons#skills"),
     "status": Control("the run's page", "/runs/{id}"),
     "task list": Control("the board", "/board"),
+    "task revert": Control("the task's “Revert”", "/tasks/{id}#revert"),
     "task": Control("the task's page", "/tasks/{id}"),
     "trust": Control("“Trust a repository”", "/trust?repo={id}"),
     "user list": Control("the people", "/settings#people"),
@@ -65,11 +66,14 @@ OPTIONS = {
     "--drop-edits": "“Drop the scratch edits”",
     "--edits": "“Write the scratch edits”",
     "--git-branch": "“Commit to a git branch”",
+    "--keep-merged": "“Keep the merged work”",
     "--model": "the model",
     "--overrule": "“Reverse their decision”",
     "--prompt": "the text box",
     "--replace": "“Take its files as they are”",
     "--target": "“Target”",
+    "--untested": "“Deliver it untested”",
+    "--yes": "“Go on all the same”",
     "--without-work": "“Make it done”",
 }
 _COMMAND = re.compile(r"`folkmoot ([^`\n]{1,1000})`|(?<=: )folkmoot ([^`\n]{1,1000})$", re.M)

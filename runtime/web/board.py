@@ -7,6 +7,7 @@ from ...actors.board.tasks.definition import PRIORITIES
 from ...actors.board.tasks.states import Status
 from ...storage.errors import NotFound
 from ..operations.board.mail import ListMail, ListNotices, ShowMail
+from ..operations.board.main_line import ExportLine, ShowLine
 from ..operations.board.projects import ListProjects, ListRecipes, ShowProject
 from ..operations.board.schedules import ListSchedules
 from ..operations.board.tasks import ANY, ListTasks, ShowTask, TaskView
@@ -14,7 +15,6 @@ from ..operations.board.team import ListTeam
 from ..operations.board.threads import ListOutputs, ReadThread, ShowOutput
 from ..operations.files.comparing import ListChanges
 from ..operations.paging import Page
-from ..operations.runs.apply import ShowLine
 from . import code, layers
 from .visit import Visit, view
 
@@ -138,8 +138,14 @@ def projects_page(visit: Visit) -> str:
 def project_page(visit: Visit, id: str) -> str:
     project = visit.perform(ShowProject(id))
     if not project.path:
-        raise NotFound("The general project has no directory, and so no accepted changes.")
-    return visit.page("board/project", project=project, files=visit.perform(ShowLine(project.id)))
+        raise NotFound("The general project has no directory, and so no main line.")
+    return visit.page("board/project", project=project, line=visit.perform(ShowLine(project.id)))
+
+
+@view("/projects/{id}/work.patch")
+def project_patch(visit: Visit, id: str) -> bytes:
+    exported = visit.perform(ExportLine(id))
+    return exported.patch_base64 or exported.patch.encode()
 
 
 @view("/mail")

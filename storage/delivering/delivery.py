@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -30,6 +31,7 @@ class Journal(msgspec.Struct, frozen=True):
 
 
 JOURNALS = Table("journal", Journal)
+_WRITING = threading.Lock()  # A folder has one journal.
 
 
 class Plan(NamedTuple):
@@ -122,6 +124,13 @@ def carry_out(
     store: Store, root: Path, steps: Sequence[Change], record: Callable[[Txn], None]
 ) -> None:
     """Make all of `steps` and commit `record`, or do neither."""
+    with _WRITING:
+        _carry_out(store, root, steps, record)
+
+
+def _carry_out(
+    store: Store, root: Path, steps: Sequence[Change], record: Callable[[Txn], None]
+) -> None:
     journal = Journal(bytes(root), list(steps))
     key = store.put(journal.folder)
     with store.write() as txn:

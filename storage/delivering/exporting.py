@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -129,22 +129,13 @@ def new_branch(
             "Use `folkmoot apply`, or a patch.",
         )
     repository = _repository_of(work)
-    _require_free_name(work.folder, name)
+    require_free_name(work.folder, name)
     prefix = repository.prefix
-    old, new = _sides(prefix, file_changes(store, work))
-    paths = old.keys() | new.keys()
     not_checked_out = NotCheckedOut(repository.top)
     with staging(store, repository.top, work.head, keep_objects=not dry_run) as stage:
         committed = stage.committed()
-        _refuse_submodules(repository.top, committed, paths)
-        # A file that the work adds there would replace one that it never saw.
-        not_checked_out.refuse(new.keys() - old.keys())
-        present = stage.present_attributes(paths)
-        at_start, at_end = _attributes(store, work, prefix, paths, present)
-        _refuse_lost_filters(stage, new, at_end, [at_start, present])
-        before = stage.add(old, at_start)
-        after = _with_modes(stage.add(new, at_end), old, new)
-        edits: dict[bytes, Blob | None] = dict.fromkeys(old) | after
+        before, after, edits = _staged(store, stage, work, repository, committed)
+        paths = set(edits)
         overlaps = [path for path in paths if committed.get(path) != before.get(path)]
         for path in overlaps:
             edits[path] = _merge_blobs(
@@ -153,7 +144,9 @@ def new_branch(
         untested = [path for path in overlaps if edits[path] != after.get(path)]
         uncommitted = _uncommitted(store, work, repository, committed, paths)
         untested += [path for path in uncommitted if path not in not_checked_out]
-        commit = "" if dry_run else _commit(stage, work, name, message, edits)
+        commit = "" if dry_run else _commit(stage, work, message, edits)
+    if commit:
+        create_branch(store, work, name, commit)
 
     def in_folder(paths: Iterable[bytes]) -> list[bytes]:
         return sorted(path.removeprefix(prefix) for path in paths)
@@ -164,6 +157,82 @@ def new_branch(
         overlaps=in_folder(overlaps),
         untested=in_folder(untested),
     )
+
+
+def committed_tree(
+    store: Store, folder: Path, head: str, tree: str, known: Sequence[Change]
+) -> str:
+    """Return `tree`, which is the folder's, without all that is not committed.
+
+    A file that git filters is compared only if it is among the `known` changes, whose sides are
+    what it may be in the commit.
+    """
+    work = Work(folder, head, tree, tree)
+    repository = _repository_of(work)
+    prefix = repository.prefix
+    not_checked_out = NotCheckedOut(repository.top)
+    files: dict[bytes, Entry | None] = {}
+    with staging(store, repository.top, head) as stage:
+        committed = stage.committed()
+        for path in _uncommitted(store, work, repository, committed, set()):
+            if path not in not_checked_out:
+                files[path] = _entry_of(store, stage, committed.get(path))
+        versions = [_sides(prefix, [change]) for change in known]
+        paths = {path for old, new in versions for path in (*old, *new)} & committed.keys()
+        attributes = stage.present_attributes(paths)
+        for path in stage.filters_of(paths, attributes):
+            candidates = [trees.leaf(trees.lookup(store, tree, path.removeprefix(prefix)))]
+            candidates += [side.get(path) for sides in versions for side in sides]
+            matching = (
+                file
+                for file in filter(None, candidates)
+                if stage.add({path: file}, attributes)[path].id == committed[path].id
+            )
+            files[path] = next(matching, None) or _entry_of(store, stage, committed[path])
+    return trees.update(store, tree, {path.removeprefix(prefix): f for path, f in files.items()})
+
+
+def commit_on_head(store: Store, work: Work, message: str, *, dry_run: bool = False) -> str:
+    """Commit work whose `old` is the files of its `head`, on no branch. Return the commit.
+
+    That is `head` itself in a dry run, and if git sees no change.
+    """
+    repository = _repository_of(work)
+    with staging(store, repository.top, work.head, keep_objects=not dry_run) as stage:
+        committed = stage.committed()
+        edits = _staged(store, stage, work, repository, committed).edits
+        if dry_run or all(committed.get(path) == blob for path, blob in edits.items()):
+            return work.head
+        return _commit(stage, work, message, edits)
+
+
+def create_branch(store: Store, work: Work, name: str, commit: str) -> None:
+    """Make a branch, which must not exist."""
+    with staging(store, _repository_of(work).top, commit, keep_objects=True) as stage:
+        stage.git("update-ref", f"refs/heads/{name}", commit, "")
+
+
+class _Staged(NamedTuple):
+    before: Blobs
+    after: Blobs
+    edits: dict[bytes, Blob | None]  # For each changed path.
+
+
+def _staged(
+    store: Store, stage: Stage, work: Work, repository: git.Repository, committed: Blobs
+) -> _Staged:
+    """Have git make the blobs of the work's files, unless no commit may hold one of them."""
+    old, new = _sides(repository.prefix, file_changes(store, work))
+    paths = old.keys() | new.keys()
+    _refuse_submodules(repository.top, committed, paths)
+    # A file that the work adds there would replace one that it never saw.
+    NotCheckedOut(repository.top).refuse(new.keys() - old.keys())
+    present = stage.present_attributes(paths)
+    at_start, at_end = _attributes(store, work, repository.prefix, paths, present)
+    _refuse_lost_filters(stage, new, at_end, [at_start, present])
+    before = stage.add(old, at_start)
+    after = _with_modes(stage.add(new, at_end), old, new)
+    return _Staged(before, after, dict.fromkeys(old) | after)
 
 
 def _with_modes(blobs: Blobs, old: Listing, new: Listing) -> Blobs:
@@ -238,7 +307,7 @@ def _repository_of(work: Work) -> git.Repository:
     return repository
 
 
-def _require_free_name(folder: Path, branch: str) -> None:
+def require_free_name(folder: Path, branch: str) -> None:
     ref = f"refs/heads/{branch}"
     unusable = branch.startswith("-") or branch == "HEAD" or "\0" in branch
     if unusable or git.run(folder, "check-ref-format", ref).returncode:
@@ -311,12 +380,8 @@ def _merge_blobs(
     return stage.add_unfiltered(merged.entry) if merged.entry else None
 
 
-def _commit(
-    stage: Stage, work: Work, branch: str, message: str, edits: dict[bytes, Blob | None]
-) -> str:
+def _commit(stage: Stage, work: Work, message: str, edits: dict[bytes, Blob | None]) -> str:
     has_identity = git.run(work.folder, "var", "GIT_COMMITTER_IDENT").returncode == 0
     identity = () if has_identity else git.AS_FOLKMOOT
     options = ("--no-gpg-sign", "-p", work.head, stage.tree(work.head, edits))
-    commit = stage.git(*identity, "commit-tree", *options, stdin=message.encode()).decode().strip()
-    stage.git("update-ref", f"refs/heads/{branch}", commit, "")  # It must not exist.
-    return commit
+    return stage.git(*identity, "commit-tree", *options, stdin=message.encode()).decode().strip()

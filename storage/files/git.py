@@ -180,6 +180,16 @@ def has_commit(folder: Path, commit: str) -> bool:
     return bool(commit) and run(folder, "cat-file", "-e", f"{commit}^{{commit}}").returncode == 0
 
 
+def is_ancestor(folder: Path, older: str, newer: str) -> bool:
+    return run(folder, "merge-base", "--is-ancestor", older, newer).returncode == 0
+
+
+def tips(folder: Path, branch: str) -> set[str]:
+    """Return the commits that a branch is at, here and as each remote was last fetched."""
+    patterns = (f"refs/heads/{branch}", f"refs/remotes/*/{branch}")
+    return set(output(folder, "for-each-ref", "--format=%(objectname)", *patterns).decode().split())
+
+
 def quoted(path: bytes) -> bytes:
     return b'"' + b"".join(b"\\%03o" % byte for byte in path) + b'"'
 

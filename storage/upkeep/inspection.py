@@ -22,6 +22,7 @@ NAMING = {
     *("result", "requirement", "change", "spec", "spec.text", "handed_in", "tests", "suite"),
     *("suites", "last_suite", "baseline", "verdict", "feedback", "appraisal", "materials"),
     *("background", "told", "delivered", "surroundings", "without_work", "accepted_as"),
+    *("open", "closed", "before", "after", "message"),
 }
 _ADDRESS = re.compile(rf"[0-9a-f]{{{DIGEST}}}(-\d+)?")
 

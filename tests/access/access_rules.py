@@ -193,6 +193,7 @@ _ROUTES = {
         GET /permissions
         GET /projects
         GET /projects/{id}
+        GET /projects/{id}/work.patch
         GET /runs/{run}
         GET /runs/{run}/apply
         GET /runs/{run}/meetings
@@ -242,6 +243,9 @@ _ROUTES = {
         POST /api/projects
         POST /api/projects/{project}
         POST /api/projects/{project}/apply
+        POST /api/projects/{project}/sync
+        POST /api/projects/{project}/resolutions
+        POST /api/projects/{project}/tasks/{task}/revert
         POST /api/projects/{project}/tasks/{task}
         POST /api/projects/{project}/tasks/{task}/move
         POST /api/discoveries
@@ -347,6 +351,7 @@ PROPOSALS = {
         names("tell set_budget put_lesson put_project put_schedule alert serve forget_person"),
         OWNER,
     ),
+    "put_line": OWNER,
 }
 
 # For each role that the runtime plays, the topics that it takes, and from whom besides an owner.
@@ -396,7 +401,7 @@ TAKES = {
         **dict.fromkeys(names("decided refused"), ANSWERERS),
     },
     "desk": {
-        **dict.fromkeys(names("take checkout use_tool deliver"), names("")),
+        **dict.fromkeys(names("take checkout use_tool deliver plan_revert"), names("")),
         **dict.fromkeys(names("try_out stop_command"), names("reviewer")),
         "export": VIEWERS,
     },

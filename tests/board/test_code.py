@@ -5,68 +5,20 @@ import sys
 
 import pytest
 from folkmoot.runtime.client import Client, Error
-from support.board import Project, finish, verdict
+from support.board import finish, verdict
+from support.code_tasks import START, accept, code, project, service_with_roles
 from support.command import Folkmoot
 from support.files import write
 from support.script import Script, passing, put
-from support.service import Service
 
 pytestmark = pytest.mark.sandbox
-START = "".join(f"{name} = 0\n\n\n\n\n" for name in "ABCDE")
-# The requirement "Set B to A + 1, so 2" is the whole job.
-ROLES = """import re
-from folkmoot.actors import Agent
-
-def job_of(text):
-    return re.search(r"Set (\\w) to (.+), so (\\d+)", text).groups()
-
-class Pm(Agent):
-    def on_assignment(self, job):
-        said = "Set %s to %s, so %s" % job_of(job.prompt)
-        self.hand_in("submit_spec", kind="change", description=said, criteria=[said], contract=[])
-
-class Tester(Agent):
-    def on_assignment(self, job):
-        name, formula, value = job_of(job.prompt)
-        test = f"test_{name}_{value}"
-        file = "test_v.py" if "test_v.py" not in self.files() else f"{test}.py"
-        check = f"v.{name} == {value}" if formula[0].isalpha() else f"v.{name} >= {value}"
-        self.write(file, f"import v\\n\\n\\ndef {test}():\\n    assert {check}\\n")
-        self.hand_in("submit_tests", tests=[{"test": test, "criterion": 1}])
-
-class Coder(Agent):
-    def on_assignment(self, job):
-        name, formula, _ = job_of(job.prompt)
-        self.write("v.py", re.sub(f"(?m)^{name} = .*", f"{name} = {formula}", self.read("v.py")))
-        self.hand_in("submit", summary="Set.")
-"""
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     folder = tmp_path_factory.mktemp("line")
     with Folkmoot(folder, folder) as fm:
-        roles = ("pm", "tester", "coder")
-        cards = {f"{r}.toml": f'role = "{r}"\nplugin = "roles.py:{r.title()}"\n' for r in roles}
-        write(fm.home, {"roles.py": ROLES, **cards})
-        more = "[spec]\nalign = false\n[meetings]\nexplain = false\n[service]\nrate = 10000\n"
-        yield Service(fm, f"cards = {[*cards]}\n{more}")
-
-
-def project(service, script=None, **fields):
-    made = Project(service, script, **fields)
-    write(made.folder, {"v.py": START})
-    return made
-
-
-def code(board, id, title, *after, **fields):
-    return board.add(id, title=title, depends_on=after, **{"type": "code"} | fields)
-
-
-def accept(board, id):
-    run = board.until(id, "waiting_human")["run"]
-    board.service.decide(run, "accept")
-    return run
+        yield service_with_roles(fm)
 
 
 def test_a_diamond_of_five_ends_on_one_line_that_passes_all_their_tests(service):
@@ -118,7 +70,7 @@ def test_a_conflict_and_a_merge_that_breaks_a_test_go_back_to_work(service):
     assert "test_uses_v.py::test_B_7" in board.until("uses", "escalated")["reason"]
     service.decide(runs[1], "accept")
     again = board.until("two", "waiting_human", attempts=2)["run"]
-    assert "conflicts with the accepted changes in v.py" in str(board.entries("two", "events"))
+    assert "conflicts with the main line in v.py" in str(board.entries("two", "events"))
     assert service.event("run.steered", run=again)
     service.decide(again, "accept")
     board.until("two", "done")

@@ -193,7 +193,7 @@ def test_a_must_have_that_a_run_dropped_comes_to_a_meeting(service):
     assert not service.api.get(f"/api/projects/{board.id}/line")["added"]
     eventually(lambda: service.http.get(f"/api/meetings/{meeting}").is_success)
     service.decide(meeting, "accept")
-    assert "accepted changes" in board.until("c", "done")["reason"]
+    assert "main line" in board.until("c", "done")["reason"]
 
 
 @pytest.mark.parametrize("paused", [False, True])

@@ -1,8 +1,6 @@
 """What is delivered depends on what the folder holds, whatever was delivered before."""
 
 import pytest
-from folkmoot.actors.board.records import MainLine, Project
-from folkmoot.actors.user_files.apply import APPLIED, Applied, current_main_line
 from folkmoot.storage.delivering import delivery, reconciling
 from folkmoot.storage.files.scan import scan
 from support.files import picture, write
@@ -131,17 +129,3 @@ def test_a_renamed_file_is_followed(deliver, folder, versions, expected):
 def test_a_new_file_follows_its_folder(deliver, folder, expected):
     start = {"d/a": text(), "d/b": NEW}
     assert deliver(folder, start, start | {"d/sub/c": "x"}) == expected
-
-
-@pytest.mark.parametrize(
-    ("folder", "taken_back"),
-    [(START, True), (START | {"new": NEW}, True), ({"a": FIRST["a"]}, False), (SECOND, False)],
-)
-def test_a_main_line_starts_afresh_after_an_edit_but_not_after_a_stash(
-    store, repo, folder, taken_back
-):
-    start, work, now = (tree_of(store, files) for files in (START, FIRST, folder))
-    project = Project(id="app", path=str(repo), line=MainLine(start, work, 1, tasks=1))
-    with store.write() as txn:
-        APPLIED.put(txn, project.applied_as, [Applied(work, [], start)])
-    assert current_main_line(store, project, now).tree == (work if taken_back else now)

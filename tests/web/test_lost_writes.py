@@ -44,7 +44,8 @@ EXPLICIT = """
 # These compare with the folder itself, and have their tests beside its other rules.
 ON_FOLDERS = """
     /api/runs/{run}/apply /api/projects/{project}/apply /api/trust /api/init
-    /api/lessons/{lesson}/skill
+    /api/lessons/{lesson}/skill /api/projects/{project}/sync /api/projects/{project}/resolutions
+    /api/projects/{project}/tasks/{task}/revert
 """
 # A grant never changes, and its id is not used again.
 FIXED = "DELETE /api/grants/{id}"

@@ -14,6 +14,7 @@ from .. import mail
 from ..briefing import briefs
 from ..messages import Assigned, Claim, Launch, Launched, Prepared, Withdrawn
 from ..records import RUNNER
+from ..reviews import mainline
 from ..slots import Slot
 from ..tasks.records import StartedWork, Task
 from ..tasks.states import HELD
@@ -102,15 +103,19 @@ def _unaccepted_work(board: BoardTransaction, task: Task) -> list[Task]:
 
 
 def on_launched(board: BoardTransaction, task: Task, result: Launched) -> None:
-    """Begin the run or assign the worker. If the early work conflicts, wait until it is done."""
+    """Begin the run or assign the worker, unless what it would start from has a conflict."""
+    project = board.project(task.project)
+    mainline.take_synced(board, project, result.line_before, result.line)
+    if result.line and result.line.conflicts and task.needs_whole_line:
+        task.code.early_start_trees = {}
+        board.move(task, "blocked", f"It waits for {mainline.conflict_of(project)}.")
+        task.wait.blocked_by_board = True
+        return
     if result.conflicts:
         task.code.early_start_trees = {}
         task.code.skip_early_start = True
         board.move(task, "pending", f"What it would start from conflicts in {result.conflicts}.")
         return
-    project = board.project(task.project)
-    if project.line == result.line_before:
-        project.line = result.line
     if task.code.tree is None:
         task.code.base = task.code.tree = result.start
     prepared = documents.load(board.store, result.prepared, Prepared)

@@ -1,11 +1,13 @@
-"""The rules for getting accepted work onto its project's main line. `merge.py` does the merging."""
+"""The rules for a project's main line: merging accepted work into it, and taking a new one.
 
-from msgspec.structs import replace
+`merge.py` does the merging, and `main_line/` derives the line from the project's folder.
+"""
 
+from ....storage.errors import Conflict
 from ...kernel.envelope import Failed
-from ...kernel.instructions import Start
+from ...kernel.instructions import Announce, Start
 from ...settings.run import RUN_SETTINGS
-from ..messages import Merge, MergeResult
+from ..messages import Committed, Merge, MergeResult, PutLine
 from ..records import MainLine, Project
 from ..slots import Slot
 from ..tasks import lifecycle
@@ -17,7 +19,11 @@ def start_merges(board: BoardTransaction) -> None:
     """Start merging accepted work: one task at a time for a project, after its dependencies."""
     for task in board.merging_tasks():
         project = board.project(task.project)
-        if task.code.merging and not project.merging and not board.unmet_dependencies(task):
+        if not task.code.merging or project.merging or board.unmet_dependencies(task):
+            continue
+        if project.conflicts:
+            task.reason = f"It is accepted, and is merged after {conflict_of(project)}."
+        else:
             _start_merge(board, project, task)
 
 
@@ -46,21 +52,75 @@ def on_merge_ended(board: BoardTransaction, project: Project, result: MergeResul
     if not task.code.merging or task.status != "review":
         return
     if isinstance(result, Failed):
-        why = f"It could not be tested with the accepted changes: {result.error}"
+        why = f"It could not be tested on the main line: {result.error}"
         board.move(task, "escalated", why)
-    elif project.line != result.onto or task.code.tree != result.work:
+        return
+    is_current = project.line and project.line.epoch == result.onto.epoch
+    if not (result.line and is_current) or task.code.tree != result.work:
         return  # One of them has changed meanwhile, so `start_merges` tries again.
-    elif result.problem:
+    _take(board, project, result.line)
+    if result.problem:
         board.announce("line.refused", task, result.problem)
         task.code.forget_trees()
         task.code.unmerged_patch = result.patch
         task.progress.stage = task.first_stage
         lifecycle.fail(board, task, f"It was accepted, but {result.problem}")
-    else:
-        line = result.onto
-        project.line = replace(
-            line, tree=result.tree, tasks=line.tasks + 1, run=task.code.accepted_run
-        )
+    elif not project.conflicts:
         task.code.merged = True
         board.announce("line.merged", task)
-        board.move(task, "done", "It is merged into the accepted changes.")
+        board.move(task, "done", "It is merged into the main line.")
+
+
+def conflict_of(project: Project) -> str:
+    """Name what holds up the project's tasks."""
+    names = ", ".join(project.conflicts[:10])
+    return f"the conflict of {names} on the main line (see `folkmoot project show {project.id}`)"
+
+
+def take_synced(
+    board: BoardTransaction, project: Project, before: MainLine | None, line: MainLine | None
+) -> None:
+    """Take the result of a sync, unless the main line has moved on since that began."""
+    if line and project.line == before:
+        _take(board, project, line)
+
+
+def put_line(board: BoardTransaction, request: PutLine) -> Committed:
+    board.require("manage", "Changing a main line")
+    project = board.project(request.project)
+    if project.line != request.before:
+        raise Conflict(f"The main line of {project.id} has changed meanwhile.", "Try again.")
+    _take(board, project, request.line)
+    for task in map(board.task, request.reverted):
+        _cancel(board, task, "Its work is reverted.")
+        board.announce("line.reverted", task)
+    if request.redo:
+        task = board.task(request.redo)
+        _cancel(board, task, "Its work conflicts with the project's folder.")
+        task.code.forget_trees()
+        task.code.unmerged_patch = request.patch
+        task.progress.stage = task.first_stage
+        task.history.failures = 0
+        board.move(task, "pending", "It is done again, on today's files.", board.actor)
+    return Committed(project.id)
+
+
+def _cancel(board: BoardTransaction, task: Task, reason: str) -> None:
+    if task.status == "done":
+        board.move(task, "cancelled", reason, board.actor)
+
+
+def _take(board: BoardTransaction, project: Project, line: MainLine) -> None:
+    """Make `line` the project's, and tell people and waiting tasks of its conflicts."""
+    if line == project.line:
+        return
+    known = project.conflicts
+    project.line = line
+    board.emit(Announce("line.changed", project.id, {"project": project.id}))
+    if new := [name for name in line.conflicts if name not in known]:
+        text = f"In {project.id}, {', '.join(new[:10])} conflicts with the folder. Its tasks wait."
+        board.notify("conflict", text, project=project.id)
+        board.emit(Announce("line.conflict", text, {"project": project.id}))
+    if known != line.conflicts:
+        for task in board.tasks_with_status(project.id, "blocked"):
+            board.mark_changed(task)

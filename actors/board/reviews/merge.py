@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ....storage.content import trees
 from ....storage.db.store import Store
 from ....storage.files import git
 from ....storage.files.merge import merge_trees
@@ -17,8 +16,14 @@ from ...settings.run import settings_of
 from ...settings.runner_profiles import RunnerProfile
 from ...verdicts.merges import MergeCheck
 from ...verdicts.runners.runner import Runner
-from ...verdicts.sides import Sides
+from ..main_line import accepting, moving, syncing
+from ..main_line.clashes import rename_clashing_tests
+from ..main_line.recognising import Search
+from ..main_line.records import AcceptedChange
 from ..messages import Merge, MergeResult
+from ..records import MainLine
+from ..tasks.records import Task
+from ..transaction import BoardTransaction
 
 
 class EarlyStart(NamedTuple):
@@ -31,7 +36,7 @@ def merge_early_work(
 ) -> EarlyStart:
     """Merge into `tree` the unaccepted work of each task that another starts early from."""
     for task_id, base, work in early_work:
-        work = _rename_clashing_tests(store, profile, base, tree, work, task_id)
+        work = rename_clashing_tests(store, profile, base, tree, work, task_id)
         tree, conflicts = merge_trees(store, base, tree, work)
         if conflicts:
             return EarlyStart(tree, _list_paths(conflicts))
@@ -40,52 +45,63 @@ def merge_early_work(
 
 def effect(store: Store, workspaces: Workspaces, home: Path) -> Effect[Merge]:
     def merge(request: Merge, job: Job) -> MergeResult:
+        with store.read() as txn:
+            board = BoardTransaction.read_only(store, txn)
+            task = board.task(request.task)
+            project = replace(board.project(task.project), line=request.line)
+        line = syncing.sync(store, home, project)
+        if line.conflicts:
+            return MergeResult(request.line, request.tree, line=line)
         runner = Runner(store, workspaces, home, settings_of(store, request.settings), job)
-        return _merge_and_test(runner, request)
+        return replace(
+            _merge_and_test(runner, task, replace(request, line=line)), onto=request.line
+        )
 
     return Effect(Merge, merge, lambda request: ("tests", request.parallel))
 
 
-def _merge_and_test(runner: Runner, request: Merge) -> MergeResult:
+def _merge_and_test(runner: Runner, task: Task, request: Merge) -> MergeResult:
     store = runner.store
     line = request.line
-    work = _rename_clashing_tests(
+
+    def change(before: str, after: str) -> AcceptedChange:
+        return accepting.change_of(
+            store, runner.profile, task, number=line.epoch + 1, before=before, after=after
+        )
+
+    def merged_as(accepted: AcceptedChange, tree: str) -> MergeResult:
+        return MergeResult(
+            line, request.tree, tree, line=accepting.added(store, line, accepted, tree)
+        )
+
+    own = change(request.base, request.tree)
+    if _was_applied(store, line, own):
+        return merged_as(own.becomes("applied"), line.tree)
+    work = rename_clashing_tests(
         store, runner.profile, request.base, line.tree, request.tree, request.task
     )
-    merged, conflicts = merge_trees(store, request.base, line.tree, work)
+    merged, conflicts = moving.onto(store, replace(own, after=work), line.tree)
     if conflicts:
-        problem = f"it conflicts with the accepted changes in {_list_paths(conflicts)}."
+        problem = f"it conflicts with the main line in {_list_paths(conflicts)}."
     elif merged == request.tree and request.tested:
         problem = ""
     else:
         problem = _test(runner, replace(request, tree=work), merged)
     if problem:
-        return MergeResult(line, request.tree, problem=problem, patch=_code_patch(runner, request))
-    return MergeResult(line, request.tree, tree=merged)
+        patch = code_patch(store, own)
+        return MergeResult(line, request.tree, problem=problem, patch=patch, line=line)
+    return merged_as(change(line.tree, merged), merged)
+
+
+def _was_applied(store: Store, line: MainLine, change: AcceptedChange) -> bool:
+    """Whether a person has applied the work of their own run, before the board came to merge it."""
+    if not change.out_elsewhere:
+        return False
+    return bool(Search(store, [change], {change.number}, in_folder=True).held_by(line.origin))
 
 
 def _list_paths(paths: list[bytes]) -> str:
     return ", ".join(map(path_text, paths[:20]))
-
-
-def _rename_clashing_tests(
-    store: Store, profile: RunnerProfile, base: str, ours: str, theirs: str, task_id: str
-) -> str:
-    """Return `theirs` with another name for each new test file that `ours` has added too.
-
-    Two testers who never met may have given their files one name.
-    """
-    _, conflicts = merge_trees(store, base, ours, theirs)
-    mark = task_id.replace("-", "_").encode()
-    for path in conflicts:
-        if not profile.is_test(path) or trees.lookup(store, base, path):
-            continue
-        folder, _, name = path.rpartition(b"/")
-        prefix = b"test_" if name.endswith(b".py") else b""
-        new_path = trees.join(folder, prefix + mark + b"_" + name.removeprefix(prefix))
-        file = trees.lookup(store, theirs, path)
-        theirs = trees.update(store, theirs, {path: None, new_path: file})
-    return theirs
 
 
 def _test(runner: Runner, request: Merge, merged: str) -> str:
@@ -97,22 +113,19 @@ def _test(runner: Runner, request: Merge, merged: str) -> str:
     run = check.run_tests()
     if run.failed:
         failed = headline(", ".join(run.failed), 1000)
-        return f"with the accepted changes these tests do not pass: {failed}."
+        return f"on the main line these tests do not pass: {failed}."
     if run.problem:
-        return f"with the accepted changes: {run.problem}"
+        return f"on the main line: {run.problem}"
     tests = runner.settings.tests
     for command in dict.fromkeys((*tests.verify, *tests.lint, *request.verify)):
         result = check.run_command(command)
         if not result.ok:
             output = clip(result.message, 1000)
-            return f"with the accepted changes `{command}` fails. {output}".strip()
+            return f"on the main line `{command}` fails. {output}".strip()
     return ""
 
 
-def _code_patch(runner: Runner, request: Merge) -> str:
-    """Return the work's changes without its tests, short enough for a steer."""
-    store = runner.store
-    sides = Sides(runner.profile, trees.files(store, request.tree))
-    changes = trees.diff(store, request.base, request.tree)
-    code = [change for change in changes if not sides.belongs_to_tests(change.path)]
+def code_patch(store: Store, change: AcceptedChange) -> str:
+    """Return a change without its tests, short enough for a steer."""
+    code = [file for file in change.files(store) if file.path not in change.tests]
     return clip(git.patch(store, code).decode(errors="replace"), MAX_STEER - 500)

@@ -6,7 +6,7 @@ Each step brings one thing into line with the task as it now is, so a step can b
 from ..briefing import learning
 from ..dispatching import code_tasks, offers, work
 from ..planning import commander, goals
-from ..reviews import gate, risks
+from ..reviews import gate, mainline, risks
 from ..transaction import BoardTransaction
 from . import attempts, checkpoints
 from .definition import CODE
@@ -88,6 +88,11 @@ def _awaited_tasks(board: BoardTransaction, task: Task) -> list[str]:
     ]
     if task.history.attempts and task.open_children and not task.is_goal:
         awaited.append("its subtasks")
+    # A pending task is launched all the same, since its sync may find the conflict gone.
+    if task.status == "blocked" and task.needs_whole_line:
+        project = board.project(task.project)
+        if project.conflicts:
+            awaited.append(mainline.conflict_of(project))
     return awaited
 
 

@@ -157,6 +157,8 @@ def move_to_project(board: BoardTransaction, task: Task, request: MoveTask) -> N
             raise Conflict(
                 f"Task {member.id} has work under way.", "Finish it, or cancel it first."
             )
+        if member.code.merged:
+            raise Conflict(f"The work of {member.id} is on the main line of {member.project}.")
         board.add_entry(member, Move(text=f"Moved from {member.project} to {project.id}."))
         member.project = project.id
         member.meta.version += 1

@@ -110,6 +110,7 @@ class Notice(msgspec.Struct, frozen=True):
     text: str
     task: str = ""
     mail: str = ""
+    project: str = ""  # If it is about a main line.
 
 
 EVERYONE = "*"

@@ -49,6 +49,8 @@ def set_status(board: BoardTransaction, task: Task, request: SetStatus) -> None:
     status = request.status
     reason = request.reason.strip()
     _require_allowed(board, task, status)
+    if status == "cancelled":
+        _require_no_merged_work(board, task, request)
     if status == "done" and not task.has_work:
         _require_done_without_work(board, task, request)
         reason = f"It is done without work. {reason}".strip()
@@ -68,8 +70,6 @@ def set_status(board: BoardTransaction, task: Task, request: SetStatus) -> None:
     elif status == "pending":
         _back_to_pending(board, task, reason)
     else:
-        if status == "cancelled" and task.code.merged:
-            reason = f"{reason} Its work stays in the accepted changes.".strip()
         board.move(task, status, reason, board.actor)
 
 
@@ -135,6 +135,23 @@ def _require_non_owner_may(board: BoardTransaction, task: Task, status: Status) 
             raise Denied(f"That would stop run {task.code.run}.", "An owner can.")
     if task.gate.needs_owner:
         raise Denied(f"The meeting on task {task.id} waits for an owner.")
+
+
+def _require_no_merged_work(board: BoardTransaction, task: Task, request: SetStatus) -> None:
+    """Refuse to cancel a task whose work would be delivered all the same."""
+    revert = f"`folkmoot task revert {task.id}`"
+    if task.code.merged:
+        raise Conflict(
+            f"The work of {task.id} is on the main line of {task.project}.",
+            f"To take it out and cancel the task, use {revert}.",
+        )
+    merged = [member.id for member in board.family_of(task) if member.code.merged]
+    if merged and not request.keep_merged:
+        raise Unconfirmed(
+            f"Work under {task.id} is on the main line: {', '.join(merged[:10])}.",
+            f"Add --keep-merged to cancel only the rest. To take it out first, use {revert}.",
+            confirm_with="keep_merged",
+        )
 
 
 def _require_done_without_work(board: BoardTransaction, task: Task, request: SetStatus) -> None:

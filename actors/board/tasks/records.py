@@ -295,6 +295,11 @@ class Task(msgspec.Struct, kw_only=True):
         return not self.is_goal and self.definition.type not in (REPLY, TRIAGE, DISTIL)
 
     @property
+    def needs_whole_line(self) -> bool:
+        """Whether its work would start from the main line, and so must wait out a conflict."""
+        return self.code.tree is None and not self.is_goal and not self.is_internal
+
+    @property
     def needs_merge(self) -> bool:
         """Whether the task has changed files that belong on its project's main line."""
         if self.project == GENERAL or self.code.tree == self.code.base:

@@ -69,7 +69,7 @@ class FolderRead(SystemMessage, frozen=True, kw_only=True):
 def require_reading(run: Run) -> None:
     """Have the folder read before the next step.
 
-    A project's runs build on its accepted changes instead, and a verification on its base.
+    A project's runs build on its main line instead, and a verification on its base.
     """
     if not (run.settings.project or run.verification):
         run.folder.reading = "due"

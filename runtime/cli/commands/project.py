@@ -8,6 +8,7 @@ import click
 
 from ....actors.board.records import Project
 from ....actors.models import catalog
+from ...operations.board.main_line import ResolveConflict, ShowLine, SyncLine
 from ...operations.board.projects import (
     AddProject,
     ChangeProject,
@@ -16,15 +17,14 @@ from ...operations.board.projects import (
     ShowProject,
 )
 from ...operations.paging import Page
-from ...operations.runs.apply import ShowLine
-from .. import drawing
+from .. import drawing, main_line
 from ..options import option_group
 from ..terminal import Terminal, command, plain
 
 
 @click.group()
 def project() -> None:
-    """Manage the board's projects. `folkmoot apply PROJECT` applies one's accepted changes."""
+    """Manage the board's projects. `folkmoot apply PROJECT` delivers one's main line."""
 
 
 project_settings = option_group(
@@ -111,9 +111,8 @@ def list_projects(terminal: Terminal, everything: bool) -> None:
 @click.argument("id")
 @command
 def show(terminal: Terminal, id: str) -> None:
-    """Show a project, and the files of its accepted changes."""
+    """Show a project, and its main line."""
     view = terminal.call(ShowProject(id))
-    changes = terminal.call(ShowLine(id))
     facts = {
         "Directory": view.path,
         "Description": view.description,
@@ -124,8 +123,30 @@ def show(terminal: Terminal, id: str) -> None:
         "Pipelines": ", ".join(f"{kind}={name}" for kind, name in view.pipelines.items()),
     }
     terminal.result(view, plain(f"{view.id} ({view.state})", "bold"), *drawing.facts(facts))
-    if files := drawing.changed_files(changes.added, changes.modified, changes.removed):
-        terminal.show(plain(f"\nIts accepted changes, for `folkmoot apply {view.id}`:"), *files)
+    if view.line:
+        terminal.show("", *main_line.draw(terminal.call(ShowLine(id))))
+
+
+@project.command()
+@click.argument("id")
+@command
+def sync(terminal: Terminal, id: str) -> int:
+    """Bring the folder's new commits and edits into the main line. A conflict gives status 1."""
+    line = terminal.call(SyncLine(id))
+    terminal.result(line, *main_line.draw(line))
+    return int(any(change.conflicts for change in line.changes))
+
+
+@project.command()
+@click.argument("id")
+@click.argument("change", metavar="TASK")
+@click.argument("way", type=click.Choice(["redo", "delivered"], case_sensitive=False))
+@command
+def resolve(terminal: Terminal, id: str, change: str, way: str) -> None:
+    """Settle a conflict: have the task done again, or count it as delivered and keep your files."""
+    line = terminal.call_with(ResolveConflict, project=id, change=change, way=way)
+    outcome = "is done again, on today's files" if way == "redo" else "counts as delivered"
+    terminal.result(line, plain(f"{change} {outcome}."), *main_line.draw(line))
 
 
 @project.command("set")

@@ -17,6 +17,7 @@ from ...operations import wording
 from ...operations.base import Operation
 from ...operations.board import tasks, threads
 from ...operations.board.context import ShowContext
+from ...operations.board.main_line import RevertTask, concerns_of
 from ...operations.board.tasks import ANY, ListTasks, ShowTask, TaskView
 from ...operations.board.team import ListTeam
 from ...operations.paging import Page
@@ -231,6 +232,7 @@ def context(terminal: Terminal, id: str, agent: str, log: bool, number: int) -> 
 @click.argument("id")
 @click.argument("status", type=click.Choice([*MOVES, "resume"], case_sensitive=False))
 @click.option("--reason", default="", help="Whoever works on it next is told this.")
+@click.option("--keep-merged", is_flag=True, help="Cancel it, and keep its merged subtasks.")
 @without_work_option
 @drop_edits_option
 @task_definition.version_option
@@ -242,6 +244,25 @@ def status(terminal: Terminal, id: str, status: str, **fields: Any) -> None:
         status = view.valid_transitions[0] if view.own_status == "paused" else "pending"
     _call_on_task(terminal, tasks.SetStatus, id, status=status, **fields)
     _show_status(terminal, id)
+
+
+@task.command()
+@click.argument("id")
+@click.option("--yes", "confirmed", is_flag=True, help="Take out what builds on it too.")
+@click.option(
+    "--dry-run", is_flag=True, help="Only say what would go, and whether the rest passes."
+)
+@command
+def revert(terminal: Terminal, id: str, **fields: Any) -> None:
+    """Take a task's merged work out of the main line, test the rest, and cancel the task."""
+    result = _call_on_task(terminal, RevertTask, id, **fields)
+    lines = [f"{'Reverted' if result.done else 'It would revert'}: {', '.join(result.tasks)}."]
+    lines += concerns_of(result)
+    if not (result.failing or result.unchecked):
+        lines.append("No test fails for lack of it.")
+    if result.done and result.to_deliver:
+        lines.append(f"Your folder still has the work. Next: folkmoot apply {result.project}")
+    terminal.result(result, *map(plain, lines))
 
 
 @task.command()

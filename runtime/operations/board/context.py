@@ -9,6 +9,7 @@ from msgspec import Meta
 from ....actors.board.briefing import briefs, context
 from ....actors.board.briefing.layers import AgentContext, Piece
 from ....actors.board.dispatching import ending_tools, starting_tree
+from ....actors.board.main_line import syncing
 from ....actors.board.tasks.definition import CODE
 from ....actors.board.tasks.entries import ENTRIES, Injection
 from ....actors.board.tasks.records import Task
@@ -16,7 +17,6 @@ from ....actors.board.transaction import BoardTransaction
 from ....actors.cards import Card
 from ....actors.kernel import documents
 from ....actors.kernel.records import HUMAN
-from ....actors.user_files.apply import current_main_line
 from ....storage.db.database import numbered
 from ....storage.errors import NotFound
 from ...config import cards
@@ -91,7 +91,7 @@ def _preview(caller: Caller, task: Task, agent: str) -> AgentContext:
         return documents.load(store, log, AgentContext)
     if task.code.tree is None and project.path:
         scan = scan_repository(runtime, Path(settings.repo))
-        starting_tree.put_on_line(task, current_main_line(store, project, scan.tree))
+        starting_tree.put_on_line(task, syncing.sync_with(store, project, scan.tree))
     gathered = background.for_a_worker(runtime, settings, task, task.code.tree or "")
     agent = agent or _likeliest_agent(task, team)
     card = team.get(agent) or cards.shipped("worker")

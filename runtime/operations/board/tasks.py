@@ -69,6 +69,7 @@ class TaskView(TaskDefinition, frozen=True, kw_only=True):
     evidence: list[Proof]
     yours: bool  # It waits for a person.
     merging: bool
+    merged: bool  # Its work is on the main line, or was delivered from there.
     changes: bool  # It has changed files.
     has_work: bool  # Without any, it is made done only with `without_work`.
 
@@ -107,6 +108,7 @@ def task_view(task: Task) -> TaskView:
         evidence=task.gate.evidence,
         yours=task.waits_for_a_person,
         merging=task.code.merging,
+        merged=task.code.merged,
         changes=task.code.tree != task.code.base,
         has_work=task.has_work,
     )
@@ -316,6 +318,9 @@ class SetStatus(TaskChange, frozen=True, kw_only=True):
     confidence: Annotated[Confidence, Meta(description="In work that is handed in.")] = 1
     evidence: Annotated[Evidence, Meta(description="A quote for each must-have.")] = []
     without_work: WithoutWork = False
+    keep_merged: Annotated[bool, Meta(description="Cancel it, and keep its merged subtasks.")] = (
+        False
+    )
     drop_edits: scratch_edits.DropEdits = False
 
     def perform(self, caller: Caller) -> TaskView:

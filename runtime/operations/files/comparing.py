@@ -20,6 +20,7 @@ from ....storage.errors import Error, NotFound
 from ....storage.files import git
 from ....storage.text import path_text
 from ..base import Caller, Operation
+from ..board.main_line import current_line
 from ..finding import find_activity, find_run_meeting, open_snapshot
 
 MAX_SHOWN = 2 << 20
@@ -60,7 +61,8 @@ def _open_sides(caller: Caller, of: str) -> _Sides:
             sides = _Sides(task.code.base or "", task.code.tree or "")
         case ["projects", id, "line"]:
             with caller.store.read() as txn:
-                line = PROJECTS.find(txn, id, "project").line
+                project = PROJECTS.find(txn, id, "project")
+            line = current_line(caller, project)
             sides = _Sides(line.origin, line.tree) if line else _Sides("", "")
         case _:
             raise Error(f"{of!r} names nothing to compare.", "Name snapshots/A/B, for one.")

@@ -34,6 +34,7 @@ from ....storage.errors import Error
 from ....storage.files import git
 from .. import scratch_edits
 from ..base import Caller, Operation
+from ..board.main_line import refuse_to_abandon_merged
 from ..edits import Seen, guarded_edit
 from ..files.comparing import changes_of
 from ..finding import find_any_meeting, find_run_meeting, open_snapshot
@@ -293,6 +294,8 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             edits=self.edits,
             test_changes=[name.strip().removeprefix("./") for name in self.test_changes],
         )
+        if run and not caller.already_committed:
+            refuse_to_abandon_merged(caller, run, decide.verb, decide.target)
         if run and meeting.closed is None and not (self.drop_edits or caller.already_committed):
             scratch_edits.require_none(
                 scratch.dropped_by(caller.store, run, decide, target.fork_from)

@@ -7,6 +7,7 @@ from folkmoot.actors.agents.control_tools.reports import Reply
 from folkmoot.actors.board import messages as m
 from folkmoot.actors.meetings.records import Convene, Decide
 from folkmoot.storage.content import trees
+from msgspec.structs import replace
 
 
 @pytest.fixture(autouse=True)
@@ -145,7 +146,8 @@ def test_accepted_files_are_done_only_once_they_are_merged(board, problem):
     board.pass_checks("a")
     assert (board.status("a"), board.task("a").code.merging) == ("review", True)
     line = board.effects["land/app"].line
-    board.end_effect("land/app", m.MergeResult(line, work, work, problem))
+    merged = line if problem else replace(line, tree=work)
+    board.end_effect("land/app", m.MergeResult(line, work, work, problem, line=merged))
     if problem:
         assert (board.task("a").history.failures, board.project("app").line) == (1, line)
     else:
