@@ -21,6 +21,7 @@ from .control_tools.reports import (
 )
 from .messages import EXTERNAL_PREFIX
 from .model_call import BUILTIN_TOOLS
+from .prompts import prompt
 from .roles import tools_of, wants_short_prompts
 from .state import AgentTurn
 from .tool_call import KeepChanges, tool_of
@@ -107,6 +108,8 @@ def admit(turn: AgentTurn, call: Call) -> Arguments:
     arguments = parse(builtin, call.arguments) if builtin else tool_of(turn.me.card, call)
     if isinstance(arguments, Report):
         _require_earlier_success(turn)
+        if turn.state.has_new_steer and call.id != turn.state.permitted_call_id:
+            raise Error(prompt("came-meanwhile"))
     if call.name == turn.assignment.ends[0] and turn.activity.tree == turn.assignment.untouched:
         raise Error("Not handed in: you have changed no file.", "Write your work first.")
     _check_report(turn, arguments)

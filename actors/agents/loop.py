@@ -18,7 +18,7 @@ from ..kernel.instructions import Cancel, Put, Send, answer
 from ..kernel.machine import Machine, Rule
 from ..kernel.records import Registration
 from ..safety.approvals import Answer
-from . import advice, approval_requests, assignments, guards, prompts
+from . import advice, approval_requests, assignments, guards, prompts, steers
 from .approval_requests import ApprovalTimedOut
 from .control_tools.reports import AskForHelp
 from .messages import (
@@ -42,7 +42,6 @@ from .state import STEP, AgentTurn, PendingCall, State, Steps, Tally
 from .tool_call import ToolCalled, ToolsCalled
 
 MAX_RECENT_CALLS = 50
-MAX_UNHEARD_STEERS = 100
 
 
 class AgentLoop(Machine[State]):
@@ -177,7 +176,7 @@ def _on_steer(turn: AgentTurn, steer: Steer) -> Steps:
     state = turn.state
     if steer.number > state.last_steer:
         state.last_steer = steer.number
-        state.unheard_steers = [*state.unheard_steers, steer][-MAX_UNHEARD_STEERS:]
+        state.unheard_steers = [*state.unheard_steers, steer][-steers.MAX_UNHEARD :]
     yield from ()
 
 
@@ -202,6 +201,8 @@ def _on_model_called(turn: AgentTurn, result: ModelCalled) -> Steps:
     state.tally.steps += result.usage.calls
     if result.usage.calls:
         yield result.announced(turn.me.card.role)
+    if result.usage.calls and not (state.compacting or result.trouble):
+        yield from _mark_steers_read(turn)
     if result.no_reply:
         yield from turn.fail(result.no_reply)
         return
@@ -214,6 +215,16 @@ def _on_model_called(turn: AgentTurn, result: ModelCalled) -> Steps:
     if not (state.just_compacted or state.compacting or result.interrupted or result.trouble):
         _count_reply(turn, was_cut=result.cut)
     yield from advance(turn)
+
+
+def _mark_steers_read(turn: AgentTurn) -> Steps:
+    """Announce the steers that were in the prompt which the model has just answered."""
+    state = turn.state
+    read = [steer for steer in state.unheard_steers if steer.number <= state.last_prompted_steer]
+    state.unheard_steers = state.unheard_steers[len(read) :]
+    if read:
+        state.tally.recent_calls = []  # After new words, an earlier call may be right again.
+    yield from steers.mark_read(turn.activity, read)
 
 
 def _count_reply(turn: AgentTurn, *, was_cut: bool) -> None:

@@ -190,11 +190,13 @@ class SetPaused(Body, frozen=True):
 
 
 class Steer(Body, frozen=True):
-    """A person's correction, which the agent passes to its model before the next call."""
+    """Words for an agent, which it passes to its model before the next call."""
 
     number: int  # It rises with each steer, so that a repeat can be told from a new one.
     to: str  # A role or a branch. Empty for everyone.
     text: str
+    by: str = ""  # Whose words they are.
+    receipt: str = ""  # What the agent announces once it has read them.
 
 
 class Recall(Body, frozen=True):
@@ -227,6 +229,7 @@ class Activity(msgspec.Struct, kw_only=True):
     todo: list[Item] = []
     usage: Usage = Usage()
     last_call: Usage = Usage()  # That of its latest model call.
+    last_read_steer: int = 0  # The number of the last one that was in a prompt.
     tree: str = ""
     context: str = ""
 

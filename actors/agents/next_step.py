@@ -12,7 +12,7 @@ from ...storage.text import headline
 from ..kernel import documents
 from ..kernel.instructions import Send, Start
 from ..tools.base import Arguments, Tool
-from . import advice, allowed_calls, assignments, guards, prompts
+from . import advice, allowed_calls, assignments, guards, prompts, steers
 from .control_tools.board_tools import BoardTool
 from .control_tools.reports import AskForHelp, GiveUp, Todo
 from .external.effect import InvokeProgram
@@ -142,7 +142,8 @@ def _call_model(turn: AgentTurn) -> Steps:
 
     if tally.idle_replies and turn.last_message().role == "tool":
         turn.tell_model(prompts.prompt("repeated"))
-    _pass_on_steers(turn)
+    activity.context = steers.add_to_context(turn.store, activity.context, state.unheard_steers)
+    state.last_prompted_steer = state.last_steer
     activity.doing = "thinking"
     state.external_running = bool(turn.me.card.program.command)
     if state.external_running:
@@ -155,17 +156,6 @@ def _call_model(turn: AgentTurn) -> Steps:
             compact=state.compacting,
         )
         yield Start(STEP, request)
-
-
-def _pass_on_steers(turn: AgentTurn) -> None:
-    """Add the unheard steers to the context, but for those that a fork's parent had heard."""
-    for steer in turn.state.unheard_steers:
-        text = prompts.prompt("steer", {"text": steer.text})
-        history = contexts.window(turn.store, turn.activity.context)
-        is_first_call = not turn.activity.usage.calls
-        if not (is_first_call and any(message.text == text for message in history)):
-            turn.tell_model(text)
-    turn.state.unheard_steers = []
 
 
 def _external_request(turn: AgentTurn) -> InvokeProgram:

@@ -63,9 +63,10 @@ class State(msgspec.Struct):
     # A call that a guardrail held, and that a person has let through.
     permitted_call_id: str = field(default="", name="permitted")
     paused: bool = False  # Its run is.
-    # Those that it has yet to pass to its model.
+    # Those that its model has yet to answer.
     unheard_steers: list[Steer] = field(default_factory=list[Steer])
     last_steer: int = field(default=0, name="heard")  # The number of the last one that it got.
+    last_prompted_steer: int = 0  # And that of the last one when its latest model call began.
     recall: Recall | None = None  # The latest, which may come before its assignment.
     # The card's limit on tokens counts from here.
     tokens_at_renewal: int = field(default=0, name="allowance_from")
@@ -83,6 +84,11 @@ class State(msgspec.Struct):
         if not self.assignment or not self.recall:
             return False
         return self.recall.assignment_id == self.assignment_id
+
+    @property
+    def has_new_steer(self) -> bool:
+        """Whether a steer has come since its latest model call began."""
+        return any(steer.number > self.last_prompted_steer for steer in self.unheard_steers)
 
     @property
     def is_held_by_pause(self) -> bool:

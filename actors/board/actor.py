@@ -5,6 +5,7 @@ from typing import Any
 
 from ...storage.db.store import Store
 from ...storage.errors import Conflict, Error, StoreError
+from ..agents import steers
 from ..agents.messages import AssignmentFailed, BoardCall, NeedsPerson, Reported, Understood
 from ..kernel.actor import Actor, Turn
 from ..kernel.envelope import ROUTER, Body, Envelope, Escalation, Event, Failed, Refused
@@ -25,6 +26,7 @@ from .dispatching import (
     work,
     worker_messages,
 )
+from .hearing import marks, posting
 from .planning import budget, commander
 from .records import SCHEDULES
 from .reviews import deadlocks, gate, mainline, outcomes
@@ -34,7 +36,7 @@ from .tasks.records import Task
 from .transaction import BoardTransaction
 
 BEHAVIOUR = "board"
-EVENTS = ("run.*", "agent.attached", "agent.detached", "agent.card", "meeting.decided")
+EVENTS = ("run.*", "agent.attached", "agent.detached", "agent.card", "meeting.decided", steers.READ)
 
 # A rule returns the answer to its message, if there is one. To refuse, it raises an `Error`.
 Rule = Callable[[BoardTransaction, Any], Body | None]
@@ -55,7 +57,7 @@ class BoardActor(Actor):
     - to whoever asked, `Committed`, `BoardAnswer`, `Decided` or `Refused`;
     - to attached agents, `Offer`, `Assigned`, `Withdrawn`, `Mentioned` and `Letter`;
     - to built-in workers, `Assign`, `Steer` and `Stop`;
-    - to a run's manager, `Begin`, `AddSteer`, `Pause`, `Unpause` and `Abort`;
+    - to a run's manager, `Begin`, `AddSteer`, `Redefine`, `Pause`, `Unpause` and `Abort`;
     - to a task's chair, `Convene` and `Adjourn`, and to people, a `Notice`.
 
     Starts the effects `Launch`, `FindRecommendedBranch`, `Check` and `Merge`.
@@ -177,8 +179,12 @@ def _serve(board: BoardTransaction, _: m.Serve) -> Body:
 
 
 def _on_event(board: BoardTransaction, event: Event) -> None:
-    if event.run:
+    if event.type == steers.READ:
+        marks.on_read(board, event)
+    elif event.run:
         code_tasks.follow_run(board, event.run)
+        if event.type == "run.steered":
+            posting.on_run_steered(board, event)
     elif board.live:
         health.fail_tasks_of_departed(board)
 

@@ -3,49 +3,34 @@
 Everyone can see a task, so the one in which a worker answers a mail holds only that mail's id.
 """
 
-from typing import Literal
+from itertools import islice
 
 import msgspec
 
-from ...storage.db.database import Table, numbered
+from ...storage.db.database import numbered
 from ...storage.errors import Denied, Error, NotFound
-from ...storage.text import headline
+from ...storage.text import clip, headline
 from ..agents.prompts import prompt
 from ..kernel.instructions import Announce
 from ..kernel.records import HUMAN
+from .hearing import marks, posting
+from .mail_records import BOXES, MAILS, THREADS, UNREAD, Mail
 from .messages import Committed, Letter, ReadMail, SendMail
 from .records import NUMBERS
 from .tasks import replies
-from .tasks.entries import ENTRIES, Injection, Move
+from .tasks.entries import ENTRIES, Injection, Move, ReadMark
 from .tasks.records import REMOVED, TASKS, Task
 from .transaction import BoardTransaction
 
 MAX_THREAD = 1000
+MAX_EARLIER = 10  # The mails of its thread that a worker is shown with a request.
+MAX_QUOTE = 3000  # Characters of each.
 PRIVATE = "It answers a private mail."
 _CLEARED = "mail-cleared-from-tasks"
 
 
-class Mail(msgspec.Struct, kw_only=True):
-    id: str
-    number: int
-    thread: str  # The id of its first mail.
-    sender: str
-    to: str
-    title: str
-    text: str
-    kind: Literal["request", "notice"]
-    in_reply_to: str
-    time: float
-    read: bool = False
-
-
-MAILS = Table("letter", Mail)
-BOXES = Table("letter-box", str)  # person|number, for both parties
-THREADS = Table("letter-thread", str)  # thread|number
-UNREAD = Table("letter-unread", str)  # person|number
-
-
-def send(board: BoardTransaction, request: SendMail) -> Committed:
+def send(board: BoardTransaction, request: SendMail, task_id: str = "") -> Committed:
+    """Send a mail. A reply to one from a built-in worker goes to its work on the task `task_id`."""
     text = request.text.strip()
     if not text:
         raise Error("The mail has no text.")
@@ -64,23 +49,20 @@ def send(board: BoardTransaction, request: SendMail) -> Committed:
         kind=request.kind or ("notice" if original else "request"),
         in_reply_to=original.id if original else "",
         time=board.now,
+        task=task_id or (original.task if original else ""),
     )
     board.put(MAILS, id, mail)
-    board.put(BOXES, _key(mail.sender, mail), id)
-    board.put(BOXES, _key(recipient, mail), id)
-    board.put(UNREAD, _key(recipient, mail), id)
-    board.put(THREADS, _key(mail.thread, mail), id)
-    if original and original.to == board.actor:
-        _mark_read(board, original)
+    board.put(BOXES, mail.key_under(mail.sender), id)
+    board.put(BOXES, mail.key_under(recipient), id)
+    board.put(UNREAD, mail.key_under(recipient), id)
+    board.put(THREADS, mail.key_under(mail.thread), id)
+    if original and original.to == board.actor and board.actor not in board.builtin_workers:
+        marks.mark_mail_read(board, original)
     # The event is for all to see, so it holds none of the text.
     line = f"From {mail.sender} to {recipient}."
     board.emit(Announce("mail.sent", line, {"mail": id, "to": recipient}))
     _deliver(board, mail)
     return Committed(id)
-
-
-def _key(person_or_thread: str, mail: Mail) -> str:
-    return f"{person_or_thread}|{numbered(mail.number)}"
 
 
 def _recipient(board: BoardTransaction, request: SendMail, original: Mail | None) -> str:
@@ -101,29 +83,68 @@ def _recipient(board: BoardTransaction, request: SendMail, original: Mail | None
         )
     if address == board.actor:
         raise Error("Mail cannot go to its own sender.")
+    if not (address.startswith(HUMAN) or board.may_write):
+        raise Denied(
+            f"{address} is an agent, and takes no mail from someone who may only look.",
+            "Write to a person, or ask an owner to make you a reviewer.",
+        )
     return address
 
 
 def _deliver(board: BoardTransaction, mail: Mail) -> None:
     if mail.to.startswith(HUMAN):
         board.notify("mail", f"{mail.sender}: {mail.title}", to=mail.to, mail=mail.id)
-    elif mail.to not in board.builtin_workers:
-        letter = Letter(
-            id=mail.id, by=mail.sender, kind=mail.kind, title=mail.title, text=mail.text
+        return
+    mail.read_mark = ReadMark(to=mail.to)
+    if mail.to not in board.builtin_workers:
+        board.send(
+            mail.to, Letter(mail.id, mail.sender, mail.kind, mail.title, mail.text, [mail.id])
         )
-        board.send(mail.to, letter)
-    elif mail.kind == "request":
-        reply_task = replies.ask_for_reply(board, mail.to, PRIVATE, about=None)
-        if reply_task:
-            reply_task.meta.mail_id = mail.id
+        mail.read_mark.note = f"It is in the inbox of {mail.to}."
+    elif task := _task_that_asked(board, mail):
+        posting.post_mail(board, task, mail)
+    elif mail.kind == "request" and (reply := replies.ask_for_reply(board, mail.to, PRIVATE, None)):
+        reply.meta.mail_id = mail.id
+        mail.read_mark.note = f"{mail.to} answers it in the task {reply.id}."
+    else:
+        mail.read_mark.state = "unheard"
+        mail.read_mark.note = f"{mail.to} is not at work on this, and wakes only for a request."
+
+
+def _task_that_asked(board: BoardTransaction, mail: Mail) -> Task | None:
+    """Return the task from which the recipient wrote, if it may yet go on with that."""
+    task = board.task(mail.task) if mail.task else None
+    if task and task.holder == mail.to and not marks.is_over(task):
+        return task
+    return None
 
 
 def text_for_holder(board: BoardTransaction, task: Task) -> str:
     """Return the mail that `task` answers as a prompt, if that mail is to the task's holder."""
+    mails = _shown_to_holder(board, task)
+    if not mails:
+        return ""
+    *earlier, mail = mails
+    lines = [f"Earlier, {each.sender} wrote: {clip(each.text, MAX_QUOTE)}" for each in earlier]
+    text = "\n\n".join([*lines, mail.text])
+    return prompt("mail", {"sender": mail.sender, "title": mail.title, "text": text})
+
+
+def _shown_to_holder(board: BoardTransaction, task: Task) -> list[Mail]:
+    """Return the mail that `task` answers, after the last ones before it in its thread."""
     mail = board.get(MAILS, task.meta.mail_id) if task.meta.mail_id else None
     if not mail or mail.to != task.holder:
-        return ""
-    return prompt("mail", {"sender": mail.sender, "title": mail.title, "text": mail.text})
+        return []
+    ids = THREADS.items_before(board.txn, f"{mail.thread}|", numbered(mail.number))
+    earlier = [board.get(MAILS, id) for _, id in islice(ids, MAX_EARLIER)]
+    return [*filter(None, reversed(earlier)), mail]
+
+
+def mark_read_by_holder(board: BoardTransaction, task: Task) -> None:
+    """Mark the mail that was in the prompt of the worker who answers it."""
+    for mail in _shown_to_holder(board, task):
+        if mail.to == task.holder:
+            marks.mark_mail_read(board, mail)
 
 
 def answer(board: BoardTransaction, task: Task, text: str) -> None:
@@ -145,18 +166,12 @@ def require_party(mail: Mail | None, id: str, reader: str) -> Mail:
     return mail
 
 
-def _mark_read(board: BoardTransaction, mail: Mail) -> None:
-    mail.read = True
-    board.put(MAILS, mail.id, mail)
-    board.delete(UNREAD, _key(mail.to, mail))
-
-
 def mark_thread_read(board: BoardTransaction, request: ReadMail) -> Committed:
     ids = THREADS.values(board.txn, f"{_find(board, request.id).thread}|")
     mails = [_find(board, id) for id in ids]
     unread = [mail for mail in mails if mail.to == board.actor and not mail.read]
     for mail in unread:
-        _mark_read(board, mail)
+        marks.mark_mail_read(board, mail)
     return Committed(request.id, len(unread))
 
 

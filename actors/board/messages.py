@@ -8,10 +8,10 @@ from msgspec import Meta, field
 from ..agents.budgets import Budget
 from ..agents.control_tools.board_tools import Confidence, Evidence, Finding
 from ..cards import Card
-from ..kernel.envelope import Body, Kind, SystemMessage
+from ..kernel.envelope import Body, Envelope, Kind, SystemMessage
 from ..settings.run import Count, Dollars, RunSettings
 from .briefing.lessons import Match
-from .records import MainLine
+from .records import ADDRESS, MainLine
 from .tasks.definition import Line, Lines, Pipeline, Prose, TaskDefinition, Word
 from .tasks.entries import CommentKind, ReviewOutcome, Severity
 from .tasks.states import Status
@@ -235,6 +235,7 @@ class Assigned(Body, frozen=True):
     task: str
     project: str
     text: str
+    receipts: list[str] = []
 
 
 class Withdrawn(Body, frozen=True):
@@ -250,6 +251,7 @@ class Mentioned(Body, frozen=True):
     project: str
     by: str
     text: str
+    receipts: list[str] = []
 
 
 class Letter(Body, frozen=True):
@@ -258,6 +260,12 @@ class Letter(Body, frozen=True):
     kind: str
     title: str
     text: str
+    receipts: list[str] = []
+
+
+def receipts_in(envelope: Envelope) -> list[str]:
+    """Return the receipts of the messages that an attached agent reads with this envelope."""
+    return envelope.data.get("receipts", []) if envelope.sender == ADDRESS else []
 
 
 class Due(SystemMessage, frozen=True):

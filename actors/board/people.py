@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ...storage.db.database import Txn
 from . import mail
-from .mail import BOXES
+from .mail_records import BOXES
 from .messages import Committed, ForgetPerson
 from .records import SCHEDULES, Schedule
 from .tasks import attempts

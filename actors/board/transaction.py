@@ -106,7 +106,7 @@ class BoardTransaction:
         return number
 
     def next_sequence_number(self) -> int:
-        """Return a new number from the counter that requests, steers and candidates share."""
+        """Return a new number from the counter that requests, messages and candidates share."""
         return self.next_number("ticket")
 
     def charge(self, scope: str, goal: str | None) -> None:
@@ -376,6 +376,11 @@ class BoardTransaction:
     def may(self, capability: str) -> bool:
         """Whether the sender has the capability."""
         return bool(self.sender_card and capability in self.sender_card.capabilities)
+
+    @property
+    def may_write(self) -> bool:
+        """Whether the sender may add to tasks and write to agents, as a viewer may not."""
+        return self.may("note") or self.may("claim") or self.actor in self.builtin_workers
 
     def require(self, capability: str, action: str) -> None:
         if not self.may(capability):

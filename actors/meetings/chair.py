@@ -172,6 +172,7 @@ def _convene(state: State, call: Convene, envelope: Envelope) -> Steps:
         invited=call.invited,
         opened=envelope.time,
         task=call.task,
+        earlier=list(state.notes),
     )
     state.meeting = meeting
     state.convener = envelope.sender

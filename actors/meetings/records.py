@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from ...storage.db.database import Table
+from ...storage.db.database import Table, Txn
 from ...storage.errors import Error
 from ..kernel.envelope import Body, Kind
 from .strategy import Strategy
@@ -106,6 +106,7 @@ class Meeting(msgspec.Struct, kw_only=True):
     invited: list[str]
     opened: float
     task: str = ""  # If it is on a task's deadlock, and not on a run.
+    earlier: list[str] = []  # The meetings of that run or task before this one.
     closed: float | None = None
     ending: str = ""
     decisions: list[MeetingDecision] = []
@@ -137,6 +138,7 @@ class Remark(Body, frozen=True):
     branch: str
     path: str
     line: int
+    is_earlier: bool = False  # It is shown in a later meeting, where its line may have moved.
 
 
 class Ask(Body, frozen=True):
@@ -158,3 +160,10 @@ class Exchange(Body, frozen=True):
 QUESTIONS = Table("question", Exchange)  # meeting|number
 MEETINGS = Table("meeting", Meeting)
 NOTES = Table("note", Remark)  # meeting|number
+
+
+def notes_of(txn: Txn, meeting: Meeting) -> list[Remark]:
+    """Return the meeting's notes, after those of the meetings before it."""
+    earlier = [note for id in meeting.earlier for note in NOTES.values(txn, f"{id}|")]
+    marked = [msgspec.structs.replace(note, is_earlier=True) for note in earlier]
+    return marked + NOTES.values(txn, f"{meeting.id}|")

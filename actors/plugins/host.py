@@ -9,10 +9,11 @@ from ...storage.content import contexts
 from ...storage.db.store import Store
 from ...storage.errors import Error
 from ...storage.files.merge import merge_trees
-from ..agents import assignments, budgets
-from ..agents.messages import ACTIVITY, PLUGIN, Assign, ResumeAgent, Stop, is_sent_ahead
+from ..agents import assignments, budgets, steers
+from ..agents.messages import ACTIVITY, PLUGIN, Assign, ResumeAgent, Steer, Stop, is_sent_ahead
 from ..agents.model_call import CallModel, ModelCalled
 from ..agents.tool_call import CallTool, ToolCalled
+from ..board.messages import receipts_in
 from ..kernel.actor import Actor, Turn
 from ..kernel.envelope import ROUTER, Body, Envelope, Failed
 from ..kernel.instructions import Cancel, Put, Start
@@ -51,9 +52,9 @@ class PluginHost(Actor):
     """The actor that turns envelopes into calls of an `Agent`'s methods.
 
     Receives any message, answer or event, `StartPlugin`, its own `TimerDue`, and the results of its
-    tool and model calls. In a run it also receives `Assign` and `Stop`, and ignores pauses,
-    steers and recalls. Sends whatever the plugin sends, and answers an `Assign` with `Reported` or
-    `AssignmentFailed`.
+    tool and model calls. In a run it also receives `Assign` and `Stop`, keeps each `Steer` for the
+    next assignment, and ignores pauses and recalls. Sends whatever the plugin sends, and answers an
+    `Assign` with `Reported` or `AssignmentFailed`.
     """
 
     def __init__(
@@ -68,6 +69,9 @@ class PluginHost(Actor):
 
     def turn(self, me: Registration, state: bytes | None, envelope: Envelope) -> Turn:
         current = _decode(state)
+        if me.run and envelope.holds(Steer):
+            _keep_steer(current, envelope.open(Steer))
+            return Turn(msgspec.msgpack.encode(current), resting=not current.activity.working)
         if me.run and is_sent_ahead(envelope):
             return Turn(resting=not current.activity.working)
         turn = PluginTurn(
@@ -128,6 +132,11 @@ class PluginHost(Actor):
         return Turn(msgspec.msgpack.encode(state), turn.instructions, resting)
 
 
+def _keep_steer(state: PluginState, steer: Steer) -> None:
+    if steer.number > state.activity.last_read_steer and steer not in state.unheard_steers:
+        state.unheard_steers = [*state.unheard_steers, steer][-steers.MAX_UNHEARD :]
+
+
 def _dispatch(agent: Agent, turn: PluginTurn, envelope: Envelope) -> None:
     """Call the method of `agent` that the envelope is for."""
     plays_role = bool(turn.me.run)
@@ -143,6 +152,7 @@ def _dispatch(agent: Agent, turn: PluginTurn, envelope: Envelope) -> None:
     elif envelope.answers:
         agent.on_reply(envelope)
     elif not (envelope.holds(StartPlugin) or envelope.holds(ResumeAgent)):
+        turn.instructions += map(steers.announce_read, receipts_in(envelope))
         agent.on_message(envelope)
 
 
@@ -162,9 +172,14 @@ def _begin_assignment(agent: Agent, turn: PluginTurn, envelope: Envelope) -> Non
     turn.instructions += brief.reads
     state.activity.assignment_id = envelope.id
     state.tokens_before_budget = state.activity.usage.tokens
+    unheard = state.unheard_steers
+    state.unheard_steers = []
+    state.activity.context = steers.add_to_context(turn.store, state.activity.context, unheard)
+    turn.instructions += steers.mark_read(state.activity, unheard)
+    prompt = "\n\n".join([brief.prompt, *map(steers.as_prompt, unheard)])
     try:
         agent.on_assignment(
-            Assignment(step=assign.task, prompt=brief.prompt, inputs=brief.values, ends=assign.ends)
+            Assignment(step=assign.task, prompt=prompt, inputs=brief.values, ends=assign.ends)
         )
     except Error as error:  # A class need not know the tasks that go to a copy.
         if not assign.aside:

@@ -14,7 +14,7 @@ from ...storage.db.store import Store
 from ...storage.errors import Denied, Error
 from ...storage.text import clean, clip, path_text
 from ..agents.control_tools.by_name import CONTROLS
-from ..agents.messages import Activity, Assign, AssignmentFailed, Reported
+from ..agents.messages import Activity, Assign, AssignmentFailed, Reported, Steer
 from ..cards import Right
 from ..kernel import documents
 from ..kernel.envelope import ROUTER, TEXT, Body, Envelope, Kind, SystemMessage, UntypedBody, new_id
@@ -58,6 +58,7 @@ class PluginState(msgspec.Struct):
     # The tokens that it had used when its assignment or its `budget_day` began.
     tokens_before_budget: int = msgspec.field(default=0, name="allowance_from")
     budget_day: int = msgspec.field(default=0, name="day")
+    unheard_steers: list[Steer] = []  # For the prompt of its next assignment.
 
 
 @dataclass

@@ -69,17 +69,29 @@ def unpause(run: Run) -> Steps:
 
 
 def on_add_steer(run: Run, steer: AddSteer, envelope: Envelope) -> Steps:
-    _require_work(run, "steer")
+    if not steer.receipt:
+        _require_work(run, "steer")
     names = (*MAKERS, *run.branches)
     if steer.to and steer.to not in names:
         raise Refusal(f"There is no {steer.to!r} to steer.", f"Name one of: {', '.join(names)}.")
-    if len(run.controls.steers) >= MAX_STEERS:
+    if len(run.controls.steers) >= MAX_STEERS and not steer.receipt:  # The board checks its own.
         raise Refusal(f"A run takes at most {MAX_STEERS} steers.")
-    run.controls.steers.append(
-        Steer(number=len(run.controls.steers) + 1, to=steer.to, text=steer.text)
-    )
-    yield Announce("run.steered", f"{envelope.sender} steered {steer.to or 'everyone'}.")
+    yield add_steer(run, steer, envelope.sender)
     yield answer(envelope, Understood())
+
+
+def add_steer(run: Run, request: AddSteer, sender: str) -> Announce:
+    number = len(run.controls.steers) + 1
+    steer = Steer(
+        number=number,
+        to=request.to,
+        text=request.text,
+        by=request.by or sender,
+        receipt=request.receipt or f"{run.id}|{number}",
+    )
+    run.controls.steers.append(steer)
+    text = f"{steer.by} steered {steer.to or 'everyone'}."
+    return Announce("run.steered", text, {"steer": number})
 
 
 def _require_work(run: Run, verb: str) -> None:

@@ -19,7 +19,7 @@ from ..kernel.machine import Machine
 from ..meetings.records import Ask, Decide, Opened
 from ..settings.run import RUN_SETTINGS
 from ..verdicts.effects import BaselineRan, Rejected, SpecReady, SuiteReady
-from . import agent_controls, answers, consults, controls, lifecycle
+from . import agent_controls, answers, call_backs, consults, controls, lifecycle
 from .branches import (
     appraisals,
     disputes,
@@ -37,6 +37,7 @@ from .messages import (
     CallMeeting,
     FollowUp,
     Pause,
+    Redefine,
     ReplaceCard,
     ResumeWithSettings,
     RoundOver,
@@ -46,7 +47,16 @@ from .messages import (
 from .outcome import accept, call_meeting, decisions, questions
 from .outcome.merging import Merged
 from .records import RUNS, WORKING, Run, Steps
-from .spec import alignment, amendments, baseline, blind_tests, folder, specifiers, versions
+from .spec import (
+    alignment,
+    amendments,
+    baseline,
+    blind_tests,
+    folder,
+    redefining,
+    specifiers,
+    versions,
+)
 from .verifying import course, failures, repairs
 
 BEHAVIOUR = "manager"
@@ -78,6 +88,7 @@ class BranchManager(Machine[Run]):
             Pause: controls.on_pause,
             Unpause: controls.on_unpause,
             AddSteer: controls.on_add_steer,
+            Redefine: redefining.on_redefine,
             ReplaceCard: controls.on_replace_card,
             CallMeeting: partial(call_meeting.on_call_meeting, store),
             Ask: partial(questions.on_ask, store),
@@ -123,6 +134,8 @@ def advance(run: Run, store: Store) -> Steps:
     """Start whatever is due, in the order of a run's stages. It follows every rule."""
     if run.controls.abort_reason and not run.between_steps:
         yield from lifecycle.abort(run, store)
+    if run.controls.new_requirement and not run.between_steps:
+        yield from redefining.redefine(run, store)
     if run.state not in WORKING or run.between_steps:
         return
 
@@ -133,6 +146,8 @@ def advance(run: Run, store: Store) -> Steps:
     if not run.test_inputs.baseline:
         yield from baseline.start(run)
         return
+
+    yield from call_backs.call_back(run, store)
 
     # 2. The pm writes the spec. Once that is active, the tester writes the blind tests.
     if run.state == "created":

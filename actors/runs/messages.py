@@ -1,8 +1,6 @@
 """What people, the manager and the branches of a run send each other."""
 
-from typing import Annotated
-
-from msgspec import Meta, field
+from msgspec import field
 
 from ..agents.messages import Assign, AssignmentFailed
 from ..cards import Card
@@ -70,8 +68,17 @@ class AddSteer(Body, frozen=True):
 
     TOPIC = "correct"
     KIND = Kind.QUERY
-    text: Annotated[str, Meta(max_length=MAX_STEER)]
+    text: str
     to: str = ""  # A role or a branch. With none, everyone.
+    # Of a message that the board passes on, which waits if nobody is at work.
+    by: str = ""
+    receipt: str = ""
+
+
+class Redefine(Body, frozen=True):
+    """Open a new version, whose requirement the envelope refers to. `steer` says who changed it."""
+
+    steer: AddSteer
 
 
 class ReplaceCard(Body, frozen=True):

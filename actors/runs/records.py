@@ -131,8 +131,11 @@ class ControlState(msgspec.Struct, kw_only=True):
     resumed_at: float = 0
     steers: list[Steer] = []
     steers_sent: dict[str, int] = {}  # How many, by the id of an assignment or a round under way.
+    called_back_for: list[int] = []  # The steers for which an agent was put back to work.
     paused_agents: list[str] = []  # The addresses of those that have been told of the pause.
     abort_reason: str = ""  # It is aborted as soon as it can be.
+    new_requirement: str = ""  # A document, which replaces the requirement as soon as it can.
+    last_redefinition: str = ""  # The last such document that did.
 
 
 class QuestionState(msgspec.Struct, kw_only=True):

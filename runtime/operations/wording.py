@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from ...actors.agents.budgets import Budget
 from ...actors.board.planning.goals import Plan
 from ...actors.board.reviews.records import Step
+from ...actors.board.tasks.entries import ReadMark
 from ...actors.models.base import Usage
 from ...storage.text import headline
 from .labels import format_cost
@@ -68,6 +69,12 @@ CRITERION_STATUSES = {
     "unverified": Cell("unverified", "unverified"),
     "failed": Cell("FAIL", "bad"),
 }
+
+
+def read_mark(mark: ReadMark) -> str:
+    """Say whether an agent has read a person's words."""
+    lead = {"read": "", "unread": "Not read yet: ", "unheard": "Unheard: "}
+    return lead[mark.state] + mark.note
 
 
 def evidence_rows(view: MeetingView, branches: list[Evidence]) -> list[Row]:
@@ -243,6 +250,8 @@ def _notes(view: MeetingView) -> list[str]:
     for note in view.notes:
         location = f"{note.path}:{note.line}" if note.line else note.path
         heading = f"{note.by} {note.branch} {location}".strip()
+        if note.is_earlier:
+            heading += ", in an earlier meeting"
         lines.append(f"{heading}: {note.text}")
     return lines
 

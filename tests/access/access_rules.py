@@ -378,7 +378,7 @@ def _agent(boss, resumed_by="", paused_by="", steered_by="", recalled_by=""):
 
 TAKES = {
     "manager": {
-        **dict.fromkeys(names("begin correct go_on abort"), names("board")),
+        **dict.fromkeys(names("begin correct redefine go_on abort"), names("board")),
         **dict.fromkeys(names("follow_up proceed recast"), names("")),
         **dict.fromkeys(names("call_meeting ask"), names("reviewer")),
         "pause": names("board reviewer"),

@@ -52,8 +52,8 @@ def test_a_diamond_of_five_ends_on_one_line_that_passes_all_their_tests(service)
     code(board, "later", "Set E to 11, so 11")
     tree = service.api.get(f"/api/runs/{board.until('later', 'waiting_human')['run']}/tree")
     assert "extra.py" in service.api.get(f"/api/snapshots/{tree['nodes'][0]['id']}")["files"]
-    with pytest.raises(Error, match="as it was"):
-        board.post("later", "", changes={"description": "Set E to 12, so 12"})
+    with pytest.raises(Error, match="keeps the commands"):
+        board.post("later", "", changes={"verify": ["true"]})
     service.fm("apply", board.id, "--undo")
     assert sorted(path.name for path in board.folder.iterdir()) == ["extra.py", "v.py"]
 

@@ -91,6 +91,14 @@ def many_mentions(w):
     return len(w.on_task("AddComment", {}, text=" ".join(f"@a{n}" for n in range(22))).mentions)
 
 
+def many_messages(w):
+    task = w.op("AddTask", project="general", title="Talked to")
+    for _ in range(101):
+        w.op("AddComment", project="general", task=task.id, text="Hello.")
+    thread = w.op("ReadThread", project="general", task=task.id, limit=1000).items
+    return sum(mark.state == "unread" for entry in thread for mark in entry.read_marks)
+
+
 def long_failure(w):
     report = (
         f'<testsuite><testcase name="a"><failure>{"§" * 10**6}</failure></testcase></testsuite>'
@@ -351,6 +359,7 @@ PAST = {
     },
     "A failed test's output": {"20,000": long_failure},
     "Mentions in a comment": {"20": many_mentions},
+    "Messages that wait for a task's agent": {"100": many_messages},
     "Skills": {
         "500": lambda w: len(
             skills.discover(w.folder({f"skills/{n}/f": "" for n in range(501)}), "")

@@ -74,6 +74,7 @@ class Mail(BoardTool, frozen=True):
     to: Label
     title: Label
     text: LongText
+    in_reply_to: Annotated[str, Meta(max_length=100)] = ""
 
 
 class Proof(Part, frozen=True):  # A line of the work that meets a must-have.

@@ -283,7 +283,7 @@ def is_interrupted(store: Store, agent: Registration) -> bool:
     with store.read() as txn:
         stored = STATES.get(txn, agent.address)
     state = msgspec.msgpack.decode(stored, type=State) if stored else State()
-    return state.is_held_by_pause or state.is_recalled or bool(state.unheard_steers)
+    return state.is_held_by_pause or state.is_recalled or state.has_new_steer
 
 
 def _record_step(store: Store, context: str, step: Step) -> str:

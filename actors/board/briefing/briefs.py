@@ -1,6 +1,6 @@
 """A task in words, at three levels of detail: in full, as a summary, and as one line."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -9,13 +9,23 @@ from ....storage.text import clip, headline, path_text
 from ..planning import goals
 from ..records import ADDRESS
 from ..tasks.definition import TRIAGE
-from ..tasks.entries import AnyEntry, Checkpoint, Comment, Decision, Observation, Output, Review
+from ..tasks.entries import (
+    AnyEntry,
+    Checkpoint,
+    Comment,
+    Decision,
+    Move,
+    Observation,
+    Output,
+    Review,
+)
 from ..tasks.records import Task
 from ..transaction import BoardTransaction
 
 MAX_ENTRY = 3000  # Characters.
 MAX_BRIEF = 40_000
 MAX_RELATED = 20
+MAX_SAID = 12  # Entries.
 
 
 class Related(NamedTuple):
@@ -78,7 +88,7 @@ def requirement(board: BoardTransaction, task: Task) -> str:
         others.append(Related("It is about", board.subject_of(task)))
     approach = task.gate.approach
     plan = f"The plan, which was reviewed:\n{approach}" if approach else ""
-    return _join(*_definition_parts(task), plan, *_summaries(board, others), task.work.news)
+    return _join(*_definition_parts(task), plan, *_summaries(board, others))
 
 
 def news(board: BoardTransaction, task: Task) -> str:
@@ -90,7 +100,9 @@ def news(board: BoardTransaction, task: Task) -> str:
         parts += _summaries(board, related(board, task))
     if task.pipeline:
         parts += _results(board, task)
-    return _join(*parts, task.work.news or "Carry on.")
+    if task.work.news or task.unread_messages:
+        return _join(*parts, task.work.news)
+    return _join(*parts, "Carry on.")
 
 
 def definition_text(task: Task) -> str:
@@ -104,26 +116,40 @@ def gist(task: Task) -> str:
     return " ".join([*texts, *definition.must_haves, *definition.tags])
 
 
-def history(board: BoardTransaction, task: Task) -> str:
-    """Return the task's results, its author's evidence and the end of its thread."""
+def history(board: BoardTransaction, task: Task, without: Collection[int] = ()) -> str:
+    """Return the task's results, its author's evidence and the end of its thread.
+
+    `without` has the numbers of entries to leave out.
+    """
     parts = [] if task.is_internal else _results(board, task)
     if not task.is_goal:
         for proof in task.gate.evidence:
             parts.append(f"For must-have {proof.must_have}, its author quotes: {proof.quote}")
-    parts += last_entries(board, task, 12, Comment, Decision, Observation, Review)
-    return _join(*parts)
+    said = (
+        entry
+        for entry in board.thread(task)
+        if entry.read_marks or isinstance(entry, Comment | Decision | Observation | Review)
+    )
+    return _join(*parts, *_last_of(board, said, without))
 
 
-def chat(board: BoardTransaction, goal: Task) -> str:
+def chat(board: BoardTransaction, goal: Task, without: Collection[int]) -> str:
     """Return the end of the conversation on a goal, without the board's own remarks."""
     spoken = (
         entry
         for entry in board.thread(goal, 1000)
-        if isinstance(entry, Review)
+        if entry.read_marks
+        or isinstance(entry, Review)
         or (isinstance(entry, Comment | Checkpoint) and entry.by != ADDRESS)
     )
-    newest_first = [_entry_text(board, entry) for entry in islice(spoken, 12)]
-    return "\n".join(reversed(newest_first))
+    return "\n".join(_last_of(board, spoken, without))
+
+
+def _last_of(
+    board: BoardTransaction, newest_first: Iterator[AnyEntry], without: Collection[int]
+) -> list[str]:
+    entries = (entry for entry in newest_first if entry.number not in without)
+    return [_entry_text(board, entry) for entry in islice(entries, MAX_SAID)][::-1]
 
 
 def goal_progress(board: BoardTransaction, goal: Task) -> str:
@@ -227,7 +253,7 @@ def _entry_text(board: BoardTransaction, entry: AnyEntry) -> str:
             return f"Output {entry.title!r}:\n{clip(data.decode(errors='replace'), MAX_ENTRY)}"
         case Comment() if entry.kind != "general":
             return f"{entry.by}, {entry.kind.replace('_', ' ')}: {text}"
-        case Comment() | Decision() | Checkpoint():
+        case Comment() | Decision() | Checkpoint() | Move():
             return f"{entry.by}: {text}"
         case Observation():
             return f"{entry.by} observed ({entry.severity}): {text}"

@@ -6,12 +6,13 @@ from msgspec.structs import replace
 
 from ...agents.prompts import prompt
 from ...cards import Card
+from ..hearing import sending
 from ..messages import Background
 from ..planning import plan_checks
 from ..planning.state import GoalState
 from ..tasks.definition import DISTIL, REPLY, TRIAGE
 from ..tasks.entries import Comment
-from ..tasks.records import Task
+from ..tasks.records import Message, Task
 from ..transaction import BoardTransaction
 from . import briefs
 from .layers import AgentContext, Piece, fit_to_budget, tokens_in
@@ -26,16 +27,21 @@ def compose(
     ending_tools: tuple[str, ...],
 ) -> AgentContext:
     """Return all that `agent` is told when it takes the task up afresh."""
+    messages = _messages_for(task, agent)
     pieces = [
         *_rules(background),
         Piece(layer="role", name=agent, why="From its card.", text=card.prompt),
-        *_about_the_task(board, task, background),
+        *_about_the_task(board, task, background, {message.entry for message in messages}),
     ]
     if "load_skill" in card.tools:
         pieces += _skills(background)
     if task.goal_state:
         # This comes last, apart from the person's words, which a small model would mistake it for.
         pieces.append(_phase(board, task, task.goal_state, background))
+    for message in messages:
+        text = sending.text_of(board, message)
+        why = "It is for whoever does the work."
+        pieces.append(Piece(layer="messages", name="message", why=why, text=text, verbatim=True))
     closing = _closing(task, ending_tools)
     budget = board.limits.context
     return AgentContext(
@@ -45,6 +51,12 @@ def compose(
         skipped=background.skipped,
         closing=closing,
     )
+
+
+def _messages_for(task: Task, agent: str) -> list[Message]:
+    """Return the messages that follow the prompt, but for mail. A goal's chat has the read ones."""
+    messages = [message for message in sending.for_agent(task, agent) if not message.mail_id]
+    return [message for message in messages if not (task.is_goal and message.is_read)]
 
 
 def for_a_run(background: Background, budget: int) -> AgentContext:
@@ -85,15 +97,17 @@ def _piece(name: str, why: str, text: str, heading: str = "", *, vital: bool = F
     return Piece(layer="task", name=name, why=why, text=text, vital=vital)
 
 
-def _about_the_task(board: BoardTransaction, task: Task, background: Background) -> Iterator[Piece]:
-    """Yield the task layer, most important first."""
+def _about_the_task(
+    board: BoardTransaction, task: Task, background: Background, steered: set[int]
+) -> Iterator[Piece]:
+    """Yield the task layer, most important first. The entries `steered` come as steers instead."""
     lead = "A person has given you this goal" if task.is_goal else "Your task"
     yield _piece("terms", "What is asked for.", briefs.definition_text(task), f"{lead}, {task.id}:")
     if task.meta.internal_kind == DISTIL:
         return
     yield _piece("news", "Why it is back.", task.work.news, vital=True)
     if task.goal_state:
-        yield from _about_the_goal(board, task, task.goal_state)
+        yield from _about_the_goal(board, task, task.goal_state, steered)
     elif task.definition.about and task.is_internal:
         yield from _about_the_subject(board, board.subject_of(task))
     elif task.definition.about:
@@ -114,7 +128,9 @@ def _about_the_task(board: BoardTransaction, task: Task, background: Background)
         yield _piece(other.id, f"{how} that task.", briefs.summary(board, other), f"{how}:")
     yield _piece("files", "Its workspace.", background.workspace)
     if not task.is_goal:
-        yield _piece("thread", "What was said and done.", briefs.history(board, task), "So far:")
+        yield _piece(
+            "thread", "What was said and done.", briefs.history(board, task, steered), "So far:"
+        )
     for source, text in background.knowledge:
         heading = f"This may help. Source: {source}"
         yield _piece(source, "It shares words with the task.", text, heading)
@@ -132,10 +148,12 @@ def _about_the_subject(board: BoardTransaction, subject: Task) -> Iterator[Piece
     yield _piece("subject", "It is about that task.", briefs.progress(board, subject))
 
 
-def _about_the_goal(board: BoardTransaction, goal: Task, state: GoalState) -> Iterator[Piece]:
+def _about_the_goal(
+    board: BoardTransaction, goal: Task, state: GoalState, steered: set[int]
+) -> Iterator[Piece]:
     events = "\n".join(state.events)
     yield _piece("events", "What woke it.", events, "Since your last turn:", vital=True)
-    chat = briefs.chat(board, goal)
+    chat = briefs.chat(board, goal, steered)
     yield _piece("chat", "What people have said.", chat, "The chat:", vital=True)
     yield _piece("tasks", "The commander sees all.", briefs.goal_progress(board, goal))
 

@@ -11,7 +11,8 @@ from ..tasks.entries import Injection
 from ..tasks.records import Task
 from ..transaction import BoardTransaction
 
-Layer = Literal["rules", "role", "task", "skills"]
+# The messages are only listed here, since each follows the prompt as a steer.
+Layer = Literal["rules", "role", "task", "skills", "messages"]
 NEVER_CUT: tuple[Layer, ...] = ("rules", "role")
 MIN_CUT = 80  # Tokens. A smaller part of a piece says nothing.
 

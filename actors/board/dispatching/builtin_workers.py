@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ...agents.assignments import BOARD_TASK
 from ...agents.control_tools import board_tools as tools
-from ...agents.messages import ACTIVITY, Activity, Assign, Steer, Stop, send_ahead, spawn_agent
+from ...agents.messages import ACTIVITY, Activity, Assign, Stop, send_ahead, spawn_agent
 from ...cards import Card
 from ...kernel import documents
 from ...kernel.instructions import Remind
@@ -15,6 +15,7 @@ from ...kernel.records import ACTORS
 from ...safety.approvals import waiting
 from .. import mail
 from ..briefing import briefs, context, layers
+from ..hearing import sending
 from ..messages import Background, Due
 from ..records import ADDRESS
 from ..slots import Slot
@@ -40,7 +41,7 @@ def _address(task: Task, name: str) -> str:
 
 
 def _branch_name(task: Task) -> str:
-    """Return what the task's worker goes by, in a steer and in a recording."""
+    """Return what the task's worker goes by, in a recording."""
     return f"{task.id}-{task.holder}"
 
 
@@ -76,7 +77,7 @@ def assign(board: BoardTransaction, task: Task) -> None:
     letter = mail.text_for_holder(board, task)
     resumed = _activity_to_resume(board, task)
     if resumed:
-        text = f"{briefs.news(board, task)}\n\n{agent_context.closing}"
+        text = f"{briefs.news(board, task)}\n\n{agent_context.closing}".strip()
     else:
         layers.log(board, task, agent_context)  # The mail is private, so it stays out of the log.
         text = f"{letter}\n\n{agent_context.prompt}" if letter else agent_context.prompt
@@ -102,6 +103,7 @@ def assign(board: BoardTransaction, task: Task) -> None:
     worker = _address(task, task.holder)
     _spawn(board, task, replace(card, prompt=agent_context.system))
     set_assignment_timer(board, task)
+    steer(board, task, starts_afresh=not resumed)
     board.send(worker, assignment, id=task.work.request_id)
 
 
@@ -119,12 +121,10 @@ def _activity_to_resume(board: BoardTransaction, task: Task) -> Activity | None:
     return _activity(board, task, task.holder)
 
 
-def steer(board: BoardTransaction, task: Task, text: str) -> None:
-    """Pass a message to the task's worker, which reads it before its next model call."""
-    if not task.work.request_id:  # It is still being prepared, so there may be no worker yet.
-        _spawn(board, task, board.builtin_workers[task.holder])
-    message = Steer(board.next_sequence_number(), _branch_name(task), text)
-    board.emit(send_ahead(_address(task, task.holder), message))
+def steer(board: BoardTransaction, task: Task, *, starts_afresh: bool = False) -> None:
+    """Pass the task's new messages to its worker, which reads them before its next model call."""
+    for message in sending.steers_for_worker(board, task, starts_afresh=starts_afresh):
+        board.emit(send_ahead(_address(task, task.holder), message))
 
 
 def stop(board: BoardTransaction, task: Task, name: str) -> None:

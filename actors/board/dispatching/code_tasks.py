@@ -12,6 +12,7 @@ from ...runs.outcome.merging import tree_to_deliver
 from ...runs.records import RUNS, WORKING, Run, run_id
 from ...settings.run import RunSettings
 from ..briefing import briefs, layers
+from ..hearing import sending
 from ..messages import FileTask, FindRecommendedBranch, Prepared, RecommendedBranch
 from ..records import ACCEPTED_TREES, ADDRESS, PROJECTS, RUNNER, TASK_OF_RUN
 from ..reviews import risks
@@ -43,11 +44,19 @@ def begin_run(board: BoardTransaction, task: Task, prepared: Prepared) -> None:
         cards=cards,
     )
     requirement = briefs.requirement(board, task)
+    # Once there was code, the news may quote it, as a reviewer's objection does.
+    objection = task.work.news if task.code.accepted_run else ""
+    if task.work.news and not objection:
+        requirement = f"{requirement}\n\n{task.work.news}"
     ref = documents.publish(board.store, run, "requirement", requirement)
     board.send(_manager(task), begin, ref=ref)
+    if objection:
+        for role in sending.roles_that_may_see_code(board, task):
+            board.send(_manager(task), AddSteer(objection, role))
     if task.code.unmerged_patch:
         advice = "An earlier attempt made this change, on older code. Keep what fits:"
         board.send(_manager(task), AddSteer(f"{advice}\n{task.code.unmerged_patch}", "coder"))
+    sending.to_run(board, task, is_new=True)
     task.code.run_state = "created"
     task.code.unmerged_patch = ""
     task.work.news = ""

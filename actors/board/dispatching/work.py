@@ -12,7 +12,8 @@ from ...kernel.records import HUMAN
 from ...settings.run import RUN_SETTINGS
 from .. import mail
 from ..briefing import briefs
-from ..messages import Assigned, Claim, Launch, Launched, Prepared, Withdrawn
+from ..hearing import sending
+from ..messages import Claim, Launch, Launched, Prepared, Withdrawn
 from ..records import RUNNER
 from ..reviews import mainline
 from ..slots import Slot
@@ -22,7 +23,21 @@ from ..transaction import BoardTransaction
 from . import builtin_workers, code_tasks, health
 
 
-def start_or_stop(board: BoardTransaction, task: Task) -> None:
+def advance(board: BoardTransaction, task: Task) -> None:
+    """Start or stop the work, and send whoever does it the task's new messages."""
+    if task.code.run:  # Ahead of the request that may resume the run.
+        sending.to_run(board, task)
+    _start_or_stop(board, task)
+    if task.status not in HELD:
+        return
+    if task.holder in board.builtin_workers:
+        if task.work.request_id:  # Otherwise they go with its assignment.
+            builtin_workers.steer(board, task)
+    elif task.holder != RUNNER and not task.holder.startswith(HUMAN):
+        sending.to_attached(board, task, task.holder)
+
+
+def _start_or_stop(board: BoardTransaction, task: Task) -> None:
     """Bring the work into line with the task's status and its current attempt."""
     starts_by_itself = task.holder == RUNNER or task.holder in board.builtin_workers
     if task.status == "claimed" and starts_by_itself:
@@ -55,8 +70,7 @@ def _start(board: BoardTransaction, task: Task, *, was_held: bool) -> None:
         health.set_lapse_timer(board, task)
         knows_already = by_holder and (was_held or board.envelope.holds(Claim))
         if not knows_already:
-            text = f"{task.definition.title}\n{task.work.news}".strip()
-            board.send(task.holder, Assigned(task.id, task.project, text))
+            sending.assign_attached(board, task)
 
 
 def _stop(board: BoardTransaction, task: Task, holder: str) -> None:
@@ -76,7 +90,7 @@ def _launch(board: BoardTransaction, task: Task) -> None:
     unaccepted = _unaccepted_work(board, task) if task.code.tree is None else []
     task.code.early_start_trees |= {other.id: other.code.candidate or "" for other in unaccepted}
     worker = board.builtin_workers.get(task.holder)
-    requirement = briefs.requirement(board, task)
+    requirement = f"{briefs.requirement(board, task)}\n\n{task.work.news}".strip()
     if letter := mail.text_for_holder(board, task):  # Guardrails screen it as they do a task.
         requirement = f"{requirement}\n\n{letter}"
     request = Launch(

@@ -15,12 +15,14 @@ from ...agents.control_tools.by_name import CONTROLS
 from ...agents.control_tools.commander_tools import Distil, Reassign
 from ...agents.control_tools.reports import Reply
 from ...agents.messages import AssignmentFailed, BoardAnswer, BoardCall, NeedsPerson, Reported
+from ...agents.prompts import prompt
 from ...kernel import documents
 from ...kernel.envelope import Escalation
 from ...tools.base import parse
 from .. import mail
 from .. import messages as m
 from ..briefing import briefs, learning
+from ..hearing import marks, sending
 from ..planning import commander
 from ..records import ADDRESS
 from ..reviews import outcomes
@@ -70,7 +72,7 @@ def _write_board(board: BoardTransaction, task: Task, call: object, tree: str) -
         case tools.AddOutput():
             thread.add_output(board, task, _as_proposal(m.AddOutput, task, call), tree)
         case tools.Mail():
-            mail.send(board, _as_proposal(m.SendMail, task, call))
+            mail.send(board, _as_proposal(m.SendMail, task, call), task.id)
         case Reassign():
             commander.reassign(board, task, call)
         case _:
@@ -98,6 +100,10 @@ def on_report(board: BoardTransaction, report: Reported) -> None:
     if not task:
         return
     builtin_workers.keep_work(task, report.tree)
+    if sending.holds_up_hand_in(task):
+        task.work.news = prompt("came-meanwhile")
+        builtin_workers.assign(board, task)
+        return
     call = documents.load(board.store, board.envelope.ref, CONTROLS[report.tool])
     if task.goal_state:
         commander.on_report(board, task, task.goal_state, call)
@@ -158,8 +164,10 @@ def _delegate(board: BoardTransaction, task: Task, call: tools.Delegate) -> None
 
 def _reply(board: BoardTransaction, task: Task, text: str) -> None:
     if task.meta.mail_id:
+        mail.mark_read_by_holder(board, task)
         mail.answer(board, task, text)
     else:
+        marks.mark_read(board, task.meta.mention, task.holder)
         subject = board.task(task.definition.about)
         comment = m.AddComment(task=subject.id, text=f"@{task.meta.filed_by} {text}")
         thread.add_comment(board, subject, comment)

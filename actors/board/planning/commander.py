@@ -9,9 +9,10 @@ from ...agents.control_tools.board_tools import AskPerson, Proof, Rebut
 from ...agents.prompts import prompt
 from ...safety.approvals import REQUESTS, Answer
 from .. import messages as m
+from ..hearing import mentions, posting
 from ..records import ADDRESS
 from ..reviews import internal_tasks, risks
-from ..tasks import attempts, checkpoints, lifecycle, replies, thread
+from ..tasks import attempts, checkpoints, lifecycle, thread
 from ..tasks.definition import CODE, TRIAGE
 from ..tasks.entries import Comment, Observation
 from ..tasks.records import Task
@@ -79,15 +80,16 @@ def tell(board: BoardTransaction, goal: Task, message: m.Tell) -> int:
     if request and request.need.kind == "question":
         checkpoints.on_answer(board, Answer(request=request.id, outcome="allowed", text=text))
         return entry_number
-    board.add_entry(goal, Comment(text=thread.entry_text(board, goal, text)))
+    comment = board.add_entry(goal, Comment(text=thread.entry_text(board, goal, text)))
     board.announce("task.commented", goal, f"{board.actor} wrote to the commander.")
     is_past_planning = goal.status in ("review", *CLOSED) or goal.gate.deadlock
+    if is_past_planning and goal.holder:  # If the report is sent back, the chat has it.
+        if reply := mentions.ask_aside(board, goal, comment, goal.holder):
+            state.reply_task = reply.id
+        return entry_number
+    posting.post_comment(board, goal, comment)
     if not is_past_planning:
         _wake_for_message(board, goal, state)
-    elif goal.holder:
-        question = f"{board.actor} wrote to you:\n{text}"
-        if reply := replies.ask_for_reply(board, goal.holder, question, goal):
-            state.reply_task = reply.id
     return entry_number
 
 

@@ -12,6 +12,7 @@ from ...meetings import chair
 from ...meetings.records import Adjourn, Convene, Decide, Decided
 from ...settings.run import HOME, RUN_SETTINGS
 from ..briefing import briefs
+from ..hearing import posting
 from ..records import BUILTIN_WORKERS
 from ..tasks import lifecycle
 from ..tasks.entries import Comment, Review
@@ -78,7 +79,8 @@ def decide(board: BoardTransaction, decision: Decide) -> Decided:
     if decision.verb == "adjust-requirement":
         _add_to_description(task, text)
     if text:
-        board.add_entry(task, Comment(text=text, kind="decision"))
+        entry = board.add_entry(task, Comment(text=text, kind="decision"))
+        posting.post_reason(board, task, entry, f"decided in a meeting to {decision.verb}", text)
 
     # The chair closes the meeting on this answer, so the gate need not adjourn it.
     gate = task.gate
@@ -137,11 +139,12 @@ def _accept(board: BoardTransaction, task: Task) -> None:
 def _send_back(board: BoardTransaction, task: Task, verb: str, text: str) -> None:
     """Have the work or, if there is none yet, its plan done again."""
     gate = task.gate
-    news = f"{gate.objection}\nA meeting has decided that the work goes on. {text}".strip()
+    news = f"{gate.objection}\nA meeting has decided that the work goes on.".strip()
     gate.adverse_reviews = 0
     if gate.handed_in:
+        task.work.news = news
         lifecycle.send_back(board, task, news, board.actor)
     else:
         gate.passed = []
-        gate.objection = news
+        gate.objection = f"{news} {text}".strip()  # For whoever writes the plan.
         board.move(task, "pending", f"Its meeting decided to {verb}.", board.actor)

@@ -256,6 +256,7 @@ def _take_objection(
     elif result.outcome == "rejected" or task.holder == RUNNER:
         lifecycle.reject(board, task, gate.objection)
     else:
+        task.work.news = gate.objection
         lifecycle.send_back(board, task, gate.objection, by)
 
 

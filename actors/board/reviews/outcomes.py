@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from ....storage.errors import Conflict, Denied, Error
+from ..hearing import posting
 from ..messages import AddReview, SetStatus
 from ..tasks import attempts, lifecycle, moves, pipelines
 from ..tasks.entries import Review, ReviewOutcome
@@ -64,7 +65,10 @@ def _take_volunteered(
     if board.may("decide"):
         status = STATUS_AFTER[review.outcome]
         move = SetStatus(task=task.id, status=status, reason=review.text, without_work=without_work)
-        moves.set_status(board, task, move)
+        deed = moves.deed_of(task, status)
+        moves.move(board, task, move)
+        if review.text:
+            posting.post_reason(board, task, review, deed, review.text)
     return review.number
 
 

@@ -9,6 +9,7 @@ from ...agents.messages import notify_people
 from ...kernel.envelope import Facts, Priority
 from ...kernel.instructions import Announce
 from ...safety.approvals import REQUESTS, WAITING, Answer, Need, Request, RequestState
+from ..hearing import posting
 from ..messages import AddCheckpoint, Committed
 from ..transaction import BoardTransaction
 from . import attempts
@@ -21,6 +22,7 @@ def add_checkpoint(board: BoardTransaction, task: Task, checkpoint: AddCheckpoin
     text = checkpoint.text.strip()
     if not text:
         raise Error("There is no text.")
+    task.work.news = ""
     board.move_by_steps(task, "working", by=board.actor)
     return ask_person(board, task, checkpoint.kind, text, board.actor)
 
@@ -80,16 +82,20 @@ def on_answer(board: BoardTransaction, answer: Answer) -> Committed:
     text = _answer_text(request, answer)
     allowed = answer.outcome == "allowed"
     _close(board, task, answer.outcome)
-    board.add_entry(task, Comment(text=text))
-    task.work.news = f"{board.actor} answers: {text}"
+    entry = board.add_entry(task, Comment(text=text))
+    reason = f"{board.actor} answers: {text}"
+    # A plan or a held step that is let through with no word just goes ahead.
+    goes_ahead = allowed and (task.gate.step == "approval" or task.work.permits_held_call)
+    if answer.text.strip() or not goes_ahead:
+        posting.post_reason(board, task, entry, "answers", text)
     if not allowed:
         task.work.permits_held_call = False
     if task.gate.step == "approval":
-        _decide_on_plan(board, task, allowed)
+        _decide_on_plan(board, task, allowed, reason)
     elif task.status == "paused":
         task.wait.paused_from = "working"
     else:
-        board.move(task, "working", task.work.news, board.actor)
+        board.move(task, "working", reason, board.actor)
     return Committed(task.id)
 
 
@@ -105,14 +111,10 @@ def _answer_text(request: Request, answer: Answer) -> str:
     return f"{decision} {text}".strip()
 
 
-def _decide_on_plan(board: BoardTransaction, task: Task, approved: bool) -> None:
+def _decide_on_plan(board: BoardTransaction, task: Task, approved: bool, reason: str) -> None:
     """End the gate's approval step. A refusal cancels a task, but a goal gets another plan."""
     if approved:
         task.gate.passed.append("approval")
     elif task.is_goal:
-        task.gate.objection = task.work.news
-    board.move(
-        task, "pending" if approved or task.is_goal else "cancelled", task.work.news, board.actor
-    )
-    if task.is_goal:
-        task.work.news = ""
+        task.gate.objection = reason
+    board.move(task, "pending" if approved or task.is_goal else "cancelled", reason, board.actor)

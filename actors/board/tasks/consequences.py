@@ -5,6 +5,7 @@ Each step brings one thing into line with the task as it now is, so a step can b
 
 from ..briefing import learning
 from ..dispatching import code_tasks, offers, work
+from ..hearing import marks
 from ..planning import commander, goals
 from ..reviews import gate, mainline, risks
 from ..transaction import BoardTransaction
@@ -27,9 +28,11 @@ def apply_all(board: BoardTransaction) -> None:
         _update_children(board, task)
         _follow_children(board, task)
         _drop_leftovers(board, task)
+        marks.doubt_work_if_unread(task)
         gate.advance(board, task)
         commander.advance(board, task)
-        work.start_or_stop(board, task)
+        work.advance(board, task)
+        marks.refresh(board, task)
         _update_parent(board, task)
         _update_dependents(board, task)
         learning.learn_if_ended(board, task)

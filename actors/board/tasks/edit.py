@@ -6,8 +6,10 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from ....storage.errors import Conflict, Denied, Error
-from ....storage.text import title_of
-from ..briefing import briefs
+from ....storage.text import headline
+from ...runs.records import RUNS
+from ...runs.spec.records import MAX_VERSIONS
+from ..hearing import posting
 from ..messages import ArchiveDone, ArchiveTask, ChangeTask, Committed, MoveTask
 from ..transaction import BoardTransaction
 from . import create
@@ -30,7 +32,8 @@ REQUIREMENT_FIELDS = {
 PERSON_ONLY_FIELDS = {"type", "priority", "risk", "must_haves", "verify"}
 
 
-def change_task(board: BoardTransaction, task: Task, request: ChangeTask) -> None:
+def change_task(board: BoardTransaction, task: Task, request: ChangeTask) -> int:
+    """Edit the task. Return the number of the entry that records the edit, if it changes it."""
     if task.is_internal:
         raise Conflict(
             f"{task.id} is an internal task. Change {task.definition.about}, which it is for."
@@ -48,16 +51,27 @@ def change_task(board: BoardTransaction, task: Task, request: ChangeTask) -> Non
     changed = redefine(board, task, definition)
     if by_owner:
         task.meta.set_by_person = sorted({*task.meta.set_by_person, *changed})
+    return task.meta.entry_count if changed else 0
 
 
 def _with_changes(definition: TaskDefinition, changes: dict[str, Any]) -> TaskDefinition:
-    if "description" in changes and definition.title == title_of(definition.description):
-        definition = replace(definition, title="")  # It is taken from the new description.
+    keeps_title = changes.get("title", definition.title) == definition.title
+    if changes.get("description") and keeps_title and _title_is_first_line(definition):
+        changes = changes | {"title": ""}  # It is taken from the new description.
     try:
         return msgspec.convert(asdict(definition) | changes, TaskDefinition)
     except msgspec.ValidationError as error:
         known = ", ".join(TaskDefinition.__struct_fields__)
         raise Error(f"{error}.", f"It takes: {known}.") from error
+
+
+def _title_is_first_line(definition: TaskDefinition) -> bool:
+    """Whether the title is the description's first line, or all of it, whole or shortened."""
+    start = definition.title.removesuffix("…")
+    if start != definition.title:
+        return headline(definition.description.strip().lstrip("# "), 300).startswith(start)
+    first_line = definition.description.strip().lstrip("# ").partition("\n")[0]
+    return definition.title in (headline(first_line, 300), headline(definition.description, 300))
 
 
 def redefine(board: BoardTransaction, task: Task, new: TaskDefinition) -> list[str]:
@@ -67,15 +81,15 @@ def redefine(board: BoardTransaction, task: Task, new: TaskDefinition) -> list[s
     _require_changeable(board, task, new, changed)
     task.definition = new
     if _changes_requirement(new, changed):
-        if task.history.attempts:
-            task.work.news = f"The task has changed. It is now:\n{briefs.definition_text(task)}"
         _restart_gate(task, changed)
     _update_dependencies(board, task, old.depends_on)
     if "assignee" in changed:
         task.routing = Routing()
     if changed:
         task.meta.version += 1
-        board.add_entry(task, Move(text=f"Changed: {', '.join(changed)}."))
+        entry = board.add_entry(task, Move(text=f"Changed: {', '.join(changed)}."))
+        if _changes_requirement(new, changed) and (task.history.attempts or task.status in CLOSED):
+            posting.post_edit(board, task, entry, changed)
         board.announce("task.changed", task)
     if task.hierarchy.parent:
         board.mark_changed(board.task(task.hierarchy.parent))
@@ -96,14 +110,21 @@ def _require_changeable(
     if ("type" in changed or "stages" in changed) and (task.history.attempts or task.pipeline):
         raise Conflict("The type and stages are fixed once work has begun, and in a pipeline.")
     if task.code.run and _changes_requirement(new, changed):
-        raise Conflict(
-            f"Run {task.code.run} is carrying out task {task.id} as it was.",
-            f"Use `folkmoot run --continue {task.code.run} TEXT`, or make the task pending first.",
-        )
+        _require_run_can_follow(board, task, changed)
     if "assignee" in changed and task.status in HELD:
         raise Conflict(f"{task.holder} holds task {task.id}.", "Make it pending or pause it first.")
     if "type" in changed:
         create.require_directory(board.project(task.project), new, pipeline=None)
+
+
+def _require_run_can_follow(board: BoardTransaction, task: Task, changed: list[str]) -> None:
+    board.require("manage", "Changing the requirement of a run")
+    run = RUNS.get(board.txn, task.code.run)
+    hint = "Make the task pending first, which starts a new run."
+    if "verify" in changed:
+        raise Conflict(f"Run {task.code.run} keeps the commands that it began with.", hint)
+    if run and len(run.versions) >= MAX_VERSIONS:
+        raise Conflict(f"A run has at most {MAX_VERSIONS} versions.", hint)
 
 
 def _restart_gate(task: Task, changed: list[str]) -> None:

@@ -15,6 +15,7 @@ CommentKind = Literal[
     "observation",
     "briefing",
     "decision",
+    "steer",
     "approach",
     "rebuttal",
     "rebuttal_response",
@@ -26,6 +27,15 @@ Severity = Literal["info", "warning", "critical"]
 ReviewOutcome = Literal["approved", "needs_revision", "rejected"]
 
 
+class ReadMark(msgspec.Struct, kw_only=True):
+    """Whether the agent that some words are for has read them."""
+
+    to: str = ""  # An agent or a run's role. Empty for whoever does the work.
+    state: Literal["unread", "read", "unheard"] = "unread"  # Nobody can read what is unheard.
+    note: str = ""  # For people: who has read it, when it will be read, or why it will not.
+    read_by: list[str] = []
+
+
 class Entry(msgspec.Struct, kw_only=True, tag_field="entry"):
     """One item in a task's thread. Each subclass gives the tag that it is stored under."""
 
@@ -33,6 +43,11 @@ class Entry(msgspec.Struct, kw_only=True, tag_field="entry"):
     by: str = ""
     time: float = 0
     text: str = ""
+    read_marks: list[ReadMark] = []
+
+    @property
+    def notice(self) -> str:
+        return " ".join(mark.note for mark in self.read_marks)
 
 
 class Comment(Entry, kw_only=True, tag="comment"):

@@ -24,6 +24,7 @@ def hand_in(
         finish_internal(board, task, InternalResult(summary))
         return
     attempts.close(board, task, "handed in", succeeded=True)
+    task.work.news = ""
     if task.pipeline and task.progress.stage != task.first_stage:
         confidence = min(confidence, task.gate.confidence)
     task.gate.confidence = confidence
@@ -58,7 +59,6 @@ def _submit_for_review(
 
 def send_back(board: BoardTransaction, task: Task, why: str, by: str) -> None:
     """Return the task to the agent that had it, which goes on in the same context."""
-    task.work.news = why or task.work.news
     task.code.merging = False
     if task.code.run:
         board.move(task, "working", why, by)

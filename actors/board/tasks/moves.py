@@ -3,11 +3,13 @@
 from ....storage.errors import Conflict, Denied, Unconfirmed
 from ...kernel.records import HUMAN
 from ...runs.records import RUNS
+from ..hearing import posting
 from ..messages import Claim, SetStatus
 from ..reviews import risks
 from ..transaction import BoardTransaction, illegal_move
 from . import attempts, lifecycle
 from .definition import CODE
+from .entries import Comment, Move
 from .records import Task
 from .states import AFRESH, CLOSED, HELD, WORKER_MOVES, Status
 
@@ -45,7 +47,36 @@ def _require_open_to_agent(board: BoardTransaction, task: Task, agent: str) -> N
         )
 
 
-def set_status(board: BoardTransaction, task: Task, request: SetStatus) -> None:
+def set_status(board: BoardTransaction, task: Task, request: SetStatus) -> int:
+    """Move the task. Return the number of the entry that shows who reads the reason, if any."""
+    reason = request.reason.strip()
+    deed = deed_of(task, request.status)
+    is_own_hand_in = request.status == "review" and task.holder == board.actor
+    first_new = task.meta.entry_count + 1
+    move(board, task, request)
+    if not reason or is_own_hand_in or not board.may("decide"):
+        return 0
+    added = (board.entry(task, number) for number in range(first_new, task.meta.entry_count + 1))
+    moves = (entry for entry in added if isinstance(entry, Move) and entry.by == board.actor)
+    entry = next((entry for entry in moves if reason[:100] in entry.text), None)
+    entry = entry or board.add_entry(task, Comment(text=reason))
+    posting.post_reason(board, task, entry, deed, reason)
+    posting.wake_commander(board, task)
+    return entry.number
+
+
+def deed_of(task: Task, status: Status) -> str:
+    """Return what a person does by moving the task, as its worker is told."""
+    if _is_unpausing(task, status):
+        return "resumed the task"
+    if task.status == "review" and status == "working":
+        return "sent the work back"
+    if task.status == "review" and status == "failed":
+        return "rejected the work"
+    return f"made the task {status}"
+
+
+def move(board: BoardTransaction, task: Task, request: SetStatus) -> None:
     status = request.status
     reason = request.reason.strip()
     _require_allowed(board, task, status)
@@ -99,7 +130,7 @@ def _back_to_pending(board: BoardTransaction, task: Task, reason: str) -> None:
         task.gate.adverse_reviews = 0
     else:  # Its worker gives it back, for others to take.
         task.routing.barred.append(board.actor)
-    task.work.news = reason or task.work.news
+        task.work.news = reason or task.work.news
     task.hierarchy.work_requested = task.status == "waiting_human" and not task.open_children
     board.move(task, "pending", reason, board.actor)
 

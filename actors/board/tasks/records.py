@@ -1,5 +1,7 @@
 """A task as data: its definition, and the small records that say how far it has come."""
 
+from typing import Literal
+
 import msgspec
 from msgspec import field
 
@@ -23,6 +25,7 @@ from .definition import (
 from .states import CLOSED, HELD, NEEDS_A_PERSON, URGENCY, Status, moves_from
 
 REMOVED = " (removed)"  # After a person's address. No name has a space, so nobody has that one.
+MessageKind = Literal["comment", "reason", "edit", "mail", "steer"]
 
 
 class TaskMetadata(msgspec.Struct, kw_only=True):
@@ -33,6 +36,7 @@ class TaskMetadata(msgspec.Struct, kw_only=True):
     created: float
     updated: float
     mail_id: str = ""  # The mail that it replies to.
+    mention: str = ""  # Or the receipt of the mention that it replies to.
     # Set if the board filed it for itself. `definition.about` is then its subject.
     internal_kind: str = ""
     set_by_person: list[str] = []  # The fields of its definition that no agent may change.
@@ -129,11 +133,34 @@ class StartedWork(msgspec.Struct, frozen=True):
     holder: str
 
 
+class Message(msgspec.Struct, kw_only=True):
+    """Words for the agent that does a task's work. See `hearing`."""
+
+    number: int
+    receipt: str  # What its reader announces.
+    kind: MessageKind
+    by: str
+    to: str = ""  # As in its `ReadMark`.
+    # Where its mark is shown: on an entry of the thread, or else on a mail.
+    entry: int = 0
+    mail_id: str = ""
+    text: str = ""  # A document, with the words as the agent reads them.
+    sent_to: list[str] = []  # Agents and runs.
+    is_read: bool = False
+    is_assignment: bool = False  # An attached agent got it with the task, and so works by it.
+    has_held_up: bool = False  # A hand-in was not taken, since this was unread.
+
+    @property
+    def is_persons(self) -> bool:
+        return self.by.startswith(HUMAN)
+
+
 class WorkState(msgspec.Struct, kw_only=True):
     """What passes between the board and whoever works on a task."""
 
     started: StartedWork | None = None
-    news: str = ""  # For whoever works on it next.
+    news: str = ""  # From the board, for whoever works on it next: why it is back.
+    messages: list[Message] = []  # Oldest first.
     # The id of its built-in worker's assignment, or of an unanswered request to its run.
     request_id: str = ""
     checkpoint: str = ""  # The id of its open request for a person's answer or approval.
@@ -245,6 +272,10 @@ class Task(msgspec.Struct, kw_only=True):
             if status in present:
                 return status
         return self.status
+
+    @property
+    def unread_messages(self) -> list[Message]:
+        return [message for message in self.work.messages if not message.is_read]
 
     @property
     def first_stage(self) -> str:

@@ -15,7 +15,7 @@ def ask_for_reply(
 
     A built-in worker gets no reply from another, since the two could loop.
     """
-    if board.actor in board.builtin_workers or not (board.may("note") or board.may("claim")):
+    if board.actor in board.builtin_workers:
         return None
     definition = TaskDefinition(
         title=f"Reply to {board.actor.removeprefix(HUMAN)}",

@@ -6,12 +6,12 @@ import re
 from ....storage.content import trees
 from ....storage.errors import Conflict, Denied, Error, NotFound, coded
 from ...kernel import documents
-from ...kernel.records import ACTORS, HUMAN
+from ...kernel.records import ACTORS
 from .. import messages as m
-from ..dispatching import builtin_workers
+from ..hearing import mentions
 from ..planning import goals
 from ..transaction import BoardTransaction
-from . import attempts, create, lifecycle, replies
+from . import attempts, create, lifecycle
 from .definition import CODE, RESERVED_TYPES
 from .entries import Comment, CommentKind, Decision, Observation, Output
 from .records import Task
@@ -19,10 +19,10 @@ from .states import HELD
 
 MAX_ENTRIES = 10_000
 MAX_OUTPUTS = 200
-MAX_MENTIONS = 20
 # Only the board, or a person who may decide, writes a comment of these kinds.
 RESERVED_COMMENTS: tuple[CommentKind, ...] = (
     "approach",
+    "steer",
     "briefing",
     "decision",
     "debate_argument",
@@ -36,13 +36,12 @@ HANDOFF_LABELS = {
     "next_steps": "Next steps",
     "risks": "Risks",
 }
-_MENTION = re.compile(r"(?<![\w@])@((?:human://)?\w(?:[\w.@-]{0,58}\w)?)", re.ASCII)
 _FILE_NAME = re.compile(r"[\w.-]+\.\w{1,8}")
 
 
 def entry_text(board: BoardTransaction, task: Task, text: str) -> str:
     """Return the text for a new entry, or raise if the sender cannot add it to the task."""
-    if not (board.may("note") or board.may("claim") or board.actor in board.builtin_workers):
+    if not board.may_write:
         raise Denied(f"{board.actor} may only look at a task.")
     if task.meta.entry_count >= MAX_ENTRIES:
         raise coded("too_large", f"A task takes at most {MAX_ENTRIES:,} entries.")
@@ -62,28 +61,12 @@ def add_comment(board: BoardTransaction, task: Task, comment: m.AddComment) -> i
         raise Denied(f"Only the board records a comment of the kind {comment.kind}.")
     if comment.kind == "rebuttal":
         _require_holder_or_decider(board, task)
-    addresses = [board.address_of(name) for name in _MENTION.findall(text)[:MAX_MENTIONS]]
-    mentions = [
-        address for address in dict.fromkeys(addresses) if address and address != board.actor
-    ]
-    entry = board.add_entry(task, Comment(text=text, kind=comment.kind, mentions=mentions))
+    entry = board.add_entry(task, Comment(text=text, kind=comment.kind))
     board.announce("task.commented", task, f"{board.actor} commented.")
     if comment.kind == "rebuttal" and task.holder == board.actor:
         lifecycle.rebut(board, task, text)
-    for address in mentions:
-        _deliver_mention(board, task, address, text)
+    mentions.deliver(board, task, entry)
     return entry.number
-
-
-def _deliver_mention(board: BoardTransaction, task: Task, address: str, text: str) -> None:
-    if address.startswith(HUMAN):
-        board.notify("mention", f"{board.actor}: {text}", task.id, address)
-    elif address not in board.builtin_workers:
-        board.send(address, m.Mentioned(task.id, task.project, board.actor, text))
-    elif task.holder == address and task.status == "working":
-        builtin_workers.steer(board, task, f"{board.actor}: {text[:5000]}")
-    elif not task.pipeline:  # In a pipeline, a mention only notifies.
-        replies.ask_for_reply(board, address, f"{board.actor} wrote to you:\n{text}", task)
 
 
 def hand_off(board: BoardTransaction, task: Task, handoff: m.HandOff) -> int:

@@ -24,15 +24,20 @@ REQUIREMENT_CHANGED = "The requirement changed."
 NO_EXAMPLES = "The spec is not aligned, since the pm gave no examples."
 
 
-def open_version(run: Run, store: Store, by: str, change: str, source_branch: str = "") -> Steps:
-    """Open a draft. `change` is what a person adds to the requirement, or at first all of it."""
+def open_version(
+    run: Run, store: Store, by: str, change: str, source_branch: str = "", *, replacement: str = ""
+) -> Steps:
+    """Open a draft. `change` is what a person adds to the requirement, or at first all of it.
+
+    A `replacement` is the whole new requirement, and `change` then only tells the pm of it.
+    """
     if len(run.versions) >= MAX_VERSIONS:
         raise Refusal(f"A run has at most {MAX_VERSIONS} versions.", "Start a new run.")
     new_to_the_pm = change
     if run.versions and run.latest_version.step == "new":  # The pm never heard that, held or not.
         unheard = documents.load(store, run.latest_version.change, str)
         new_to_the_pm = f"{unheard}\n\n{change}".strip()
-    trip = guardrails.admit_task(run.settings.guardrails, new_to_the_pm)
+    trip = guardrails.admit_task(run.settings.guardrails, replacement or new_to_the_pm)
 
     requirement = change
     if run.versions:
@@ -46,7 +51,7 @@ def open_version(run: Run, store: Store, by: str, change: str, source_branch: st
         number=len(run.versions) + 1,
         by=by,
         time=run.bookkeeping.now,
-        requirement=documents.publish(store, run.id, "requirement", requirement),
+        requirement=documents.publish(store, run.id, "requirement", replacement or requirement),
         change=documents.publish(store, run.id, "requirement", new_to_the_pm),
         source_branch=source_branch,
     )

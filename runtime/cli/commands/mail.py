@@ -5,6 +5,7 @@ from typing import cast
 import click
 
 from ....storage.text import headline
+from ...operations import wording
 from ...operations.board.mail import ListMail, Mailbox, ReadMail, SendMail, ShowMail
 from .. import drawing
 from ..terminal import Terminal, command, plain
@@ -17,7 +18,8 @@ def mail() -> None:
 
 def _send(terminal: Terminal, **fields: object) -> None:
     sent = terminal.call_with(SendMail, **fields)
-    terminal.result(sent, plain(f"Mail {sent.id} is sent to {sent.to}, as a {sent.kind}."))
+    text = f"Mail {sent.id} is sent to {sent.to}, as a {sent.kind}. {sent.notice}"
+    terminal.result(sent, plain(text.strip()))
 
 
 @mail.command()
@@ -75,3 +77,5 @@ def read(terminal: Terminal, id: str) -> None:
             plain(f"\n{letter.id}, {drawing.timestamp(letter.time)}, from {letter.sender}", "dim"),
             plain(letter.text),
         )
+        if letter.read_mark:
+            terminal.show(plain(wording.read_mark(letter.read_mark), "dim"))

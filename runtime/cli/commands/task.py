@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from ....actors.board.tasks import entries as e
 from ....actors.board.tasks.states import MOVES
@@ -28,6 +28,7 @@ from ..terminal import Terminal, command, plain
 from . import task_definition
 
 T = TypeVar("T")
+MARK_STYLES = {"read": "green", "unread": "yellow", "unheard": "red"}
 
 without_work_option = click.option(
     "--without-work", is_flag=True, help="Make it done though nobody has done any work."
@@ -44,7 +45,7 @@ def _call_on_task(terminal: Terminal, kind: type[Operation[T]], id: str, **field
     return terminal.call_with(kind, project=ANY, task=id, **fields)
 
 
-def _show_status(terminal: Terminal, id: str) -> None:
+def _show_status(terminal: Terminal, id: str, notice: str = "") -> None:
     """Say where a task stands, and why, once its checks and its merge are over.
 
     With no service, it is this process that merges an accepted task, so it must wait for that.
@@ -57,7 +58,8 @@ def _show_status(terminal: Terminal, id: str) -> None:
     elif view.status == "working" and not reason:  # It may have failed, and be on its next try.
         moves = [entry for entry in recent if isinstance(entry, e.Move)]
         reason = next((move.text for move in moves if move.status == "failed"), "")
-    terminal.result(view, plain(f"{view.id} is {view.status}. {reason}".strip()))
+    status = f"{view.id} is {view.status}. {reason}".strip()
+    terminal.result(replace(view, notice=notice), plain(f"{status}\n{notice}".strip()))
 
 
 @task.command("list")
@@ -142,6 +144,8 @@ def show(terminal: Terminal, id: str) -> None:
         time = drawing.timestamp(entry.time, "%m-%d %H:%M")
         style = "dim" if isinstance(entry, e.Move | e.Injection) else ""
         terminal.show(plain(f"{time} {entry.by}  {_describe_entry(entry)}", style))
+        for mark in entry.read_marks:
+            terminal.show(plain(f"    {wording.read_mark(mark)}", MARK_STYLES[mark.state]))
     if step := _next_step(view) or _next_step_of_run(terminal, view):
         terminal.show(plain(f"\nNext: folkmoot {step}"))
 
@@ -242,8 +246,8 @@ def status(terminal: Terminal, id: str, status: str, **fields: Any) -> None:
     if status == "resume":
         view = terminal.call(ShowTask(ANY, id))
         status = view.valid_transitions[0] if view.own_status == "paused" else "pending"
-    _call_on_task(terminal, tasks.SetStatus, id, status=status, **fields)
-    _show_status(terminal, id)
+    moved = _call_on_task(terminal, tasks.SetStatus, id, status=status, **fields)
+    _show_status(terminal, id, moved.notice)
 
 
 @task.command()
@@ -274,8 +278,8 @@ def revert(terminal: Terminal, id: str, **fields: Any) -> None:
 @command
 def review(terminal: Terminal, id: str, **fields: Any) -> None:
     """Accept a task that is in review, send it back with TEXT, or reject it."""
-    _call_on_task(terminal, threads.AddReview, id, **fields)
-    _show_status(terminal, id)
+    entry = _call_on_task(terminal, threads.AddReview, id, **fields)
+    _show_status(terminal, id, entry.notice)
 
 
 @task.command()
@@ -298,14 +302,13 @@ def claim(terminal: Terminal, id: str) -> None:
 )
 @command
 def comment(terminal: Terminal, id: str, text: str, kind: str) -> None:
-    """Add to a task's thread. In a comment, @name wakes that agent."""
+    """Add to a task's thread. A comment goes to whoever does the work, or to @name."""
     kinds: dict[str, type[Operation[Any]]] = {
         "decision": threads.AddDecision,
         "observation": threads.AddObservation,
     }
-    terminal.result(
-        _call_on_task(terminal, kinds.get(kind, threads.AddComment), id, text=text), "Added."
-    )
+    entry = _call_on_task(terminal, kinds.get(kind, threads.AddComment), id, text=text)
+    terminal.result(entry, plain(f"Added. {entry.notice}".strip()))
 
 
 @task.command()

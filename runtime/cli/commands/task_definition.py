@@ -13,7 +13,14 @@ from ...operations.board.schedules import AddSchedule, ListSchedules, RemoveSche
 from ...operations.board.tasks import ANY, AddTask, ChangeTask, TaskView
 from ...operations.paging import Page
 from .. import drawing
-from ..options import choose_project, one_of, option_group, project_option, read_input
+from ..options import (
+    choose_project,
+    drop_edits_option,
+    one_of,
+    option_group,
+    project_option,
+    read_input,
+)
 from ..terminal import Terminal, command, plain
 
 LISTS = ("constraints", "must_haves", "verify", "stages")
@@ -97,7 +104,8 @@ def _parse_definition(text: str | None, options: dict[str, Any]) -> dict[str, An
 
 
 def _summary(task: TaskView) -> str:
-    return f"{task.id} ({task.status}) in {task.project}: {task.title}\n{task.reason}".strip()
+    heading = f"{task.id} ({task.status}) in {task.project}: {task.title}"
+    return "\n".join(filter(None, (heading, task.reason, task.notice)))
 
 
 @click.command()
@@ -182,14 +190,17 @@ def _add_many(terminal: Terminal, file: str, defaults: dict[str, Any]) -> int:
 @click.argument("text", required=False)
 @definition_options
 @version_option
+@drop_edits_option
 @command
-def edit(terminal: Terminal, task: str, text: str | None, version: int, **options: Any) -> None:
+def edit(
+    terminal: Terminal, task: str, text: str | None, version: int, drop_edits: bool, **options: Any
+) -> None:
     """Change a task. A list's flags replace that list."""
     changes = _parse_definition(text, options)
     if not changes:
         raise click.UsageError("Give a new TEXT, or a flag.")
     changed = terminal.call_with(
-        ChangeTask, project=ANY, task=task, changes=changes, version=version
+        ChangeTask, project=ANY, task=task, changes=changes, version=version, drop_edits=drop_edits
     )
     terminal.result(changed, plain(_summary(changed)))
 

@@ -8,7 +8,10 @@ from typing import Annotated, Any, Literal, cast
 import msgspec
 from msgspec import Meta
 
-from ....actors.board.mail import MAILS, require_party
+from ....actors.agents.steers import announce_read
+from ....actors.board.mail import require_party
+from ....actors.board.mail_records import MAILS
+from ....actors.board.messages import receipts_in
 from ....actors.board.tasks.records import TASKS
 from ....actors.kernel import documents
 from ....actors.kernel.envelope import TEXT, Envelope, Kind, Priority, UntypedBody
@@ -145,8 +148,19 @@ class AcknowledgeMail(Operation[Done], frozen=True):
     ids: list[str]
 
     def perform(self, caller: Caller) -> Done:
-        caller.kernel.submit(caller.me, [Acknowledge(frozenset(self.ids))])
+        ids = frozenset(self.ids)
+        with caller.store.read() as txn:
+            read = [each for each in inbox_of(txn, caller.me.address) if each.id in ids]
+        caller.kernel.submit(caller.me, [Acknowledge(ids), *_receipts(caller, read)])
         return Done()
+
+
+def _receipts(caller: Caller, envelopes: list[Envelope]) -> list[Instruction]:
+    """Return what tells the board that the caller has read its messages among `envelopes`."""
+    receipts = [receipt for envelope in envelopes for receipt in receipts_in(envelope)]
+    if receipts:
+        caller.runtime.open_board()
+    return [announce_read(receipt) for receipt in receipts]
 
 
 class ReplyToMessage(Operation[Sent], frozen=True):
@@ -167,6 +181,7 @@ class ReplyToMessage(Operation[Sent], frozen=True):
             send = answer(asked, UntypedBody(TEXT, self.data | {"text": self.text}), self.ref)
             send.id = caller.key
             changes: list[Instruction] = [send, Acknowledge(frozenset([asked.id]), send.id)]
+            changes += _receipts(caller, [asked])
             caller.kernel.submit(caller.me, changes, caller.key)
         elif not repeat:
             raise NotFound(f"There is no message {self.id!r} waiting for you.")

@@ -69,7 +69,7 @@ class ShowContext(Operation[Context], frozen=True):
             budget=composed.budget,
             tokens=composed.tokens,
             system=composed.system,
-            prompt=composed.prompt,
+            prompt=f"{composed.prompt}\n\n{composed.text('messages')}".strip(),
             pieces=composed.pieces,
             skipped=composed.skipped,
         )

@@ -7,7 +7,8 @@ import msgspec
 from msgspec import Meta
 
 from ....actors.board import messages as m
-from ....actors.board.mail import BOXES, MAILS, THREADS, UNREAD, Mail, require_party
+from ....actors.board.mail import require_party
+from ....actors.board.mail_records import BOXES, MAILS, THREADS, UNREAD, Mail
 from ....actors.board.records import NUMBERS
 from ....actors.board.tasks.definition import Prose, Word
 from ....actors.board.tasks.entries import EVERYONE, NOTICES, SEEN, Notice
@@ -24,6 +25,7 @@ class Posted(msgspec.Struct, frozen=True):
     thread: str
     kind: str
     corrected: bool  # `to` was not the other party of the thread, whom a reply always goes to.
+    notice: str  # For mail to an agent: when it will be read, or why it will not.
 
 
 class SendMail(Operation[Posted], frozen=True):
@@ -50,7 +52,14 @@ class SendMail(Operation[Posted], frozen=True):
             mail = MAILS.find(txn, id, "mail")
         named = self.to.strip().lower().removeprefix("@")
         corrected = bool(named) and mail.to not in (named, HUMAN + named)
-        return Posted(id=id, to=mail.to, thread=mail.thread, kind=mail.kind, corrected=corrected)
+        return Posted(
+            id=id,
+            to=mail.to,
+            thread=mail.thread,
+            kind=mail.kind,
+            corrected=corrected,
+            notice=mail.read_mark.note if mail.read_mark else "",
+        )
 
 
 class Mailbox(Page[Mail], frozen=True, kw_only=True):

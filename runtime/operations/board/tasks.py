@@ -16,11 +16,14 @@ from ....actors.board.records import INDEX
 from ....actors.board.reviews.records import Step
 from ....actors.board.tasks import moves
 from ....actors.board.tasks.definition import GENERAL, Line, Prose, TaskDefinition, Word, bare_tag
+from ....actors.board.tasks.edit import REQUIREMENT_FIELDS
+from ....actors.board.tasks.entries import ENTRIES, entry_key
 from ....actors.board.tasks.records import TASKS, Task
 from ....actors.board.tasks.states import AFRESH, MOVES, Status
 from ....actors.board.transaction import BoardTransaction
 from ....actors.kernel.records import HUMAN
 from ....actors.runs.outcome import scratch
+from ....actors.runs.records import RUNS
 from ....storage.db.database import Txn, numbered
 from ....storage.errors import Conflict, Error, NotFound
 from ...config import workflows
@@ -72,6 +75,7 @@ class TaskView(TaskDefinition, frozen=True, kw_only=True):
     merged: bool  # Its work is on the main line, or was delivered from there.
     changes: bool  # It has changed files.
     has_work: bool  # Without any, it is made done only with `without_work`.
+    notice: str = ""  # In the answer to a reason or an edit: when it is read, or why it is not.
 
 
 def task_view(task: Task) -> TaskView:
@@ -272,7 +276,14 @@ class TaskOperation(Operation[T], frozen=True, kw_only=True):
 
 class TaskChange(TaskOperation[TaskView], frozen=True, kw_only=True):
     def perform(self, caller: Caller) -> TaskView:
-        return ShowTask(ANY, self.propose(caller).id).perform(caller)
+        return _changed_task(caller, self.propose(caller))
+
+
+def _changed_task(caller: Caller, committed: m.Committed) -> TaskView:
+    view = ShowTask(ANY, committed.id).perform(caller)
+    with caller.store.read() as txn:
+        entry = ENTRIES.get(txn, entry_key(view.id, committed.number))
+    return replace(view, notice=entry.notice) if entry else view
 
 
 class ChangeTask(TaskChange, frozen=True, kw_only=True):
@@ -281,6 +292,7 @@ class ChangeTask(TaskChange, frozen=True, kw_only=True):
     ROUTE = "POST /api/projects/{project}/tasks/{task}"
     MESSAGE = m.ChangeTask
     changes: Given
+    drop_edits: scratch_edits.DropEdits = False
 
     def perform(self, caller: Caller) -> TaskView:
         task = ShowTask(self.project, self.task).perform(caller)
@@ -291,7 +303,16 @@ class ChangeTask(TaskChange, frozen=True, kw_only=True):
                 raise Conflict(
                     f"The type {new_type} is a pipeline, which only a new task can enter."
                 )
-        return ShowTask(ANY, self.propose(caller, changes=self.changes.values).id).perform(caller)
+        if not (self.drop_edits or caller.already_committed):
+            self._require_no_scratch_edits(caller, task)
+        return _changed_task(caller, self.propose(caller, changes=self.changes.values))
+
+    def _require_no_scratch_edits(self, caller: Caller, task: TaskView) -> None:
+        """A new requirement closes the meeting of the task's run."""
+        with caller.store.read() as txn:
+            run = RUNS.get(txn, task.run)
+        if run and run.meetings.open and REQUIREMENT_FIELDS & self.changes.values.keys():
+            scratch_edits.require_none(scratch.edited_in(caller.store, run.meetings.open))
 
 
 class ClaimTask(TaskChange, frozen=True, kw_only=True):

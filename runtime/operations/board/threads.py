@@ -41,7 +41,7 @@ class ThreadAddition(TaskOperation[AnyEntry], frozen=True, kw_only=True):
 
 
 class AddComment(ThreadAddition, frozen=True, kw_only=True):
-    """Comment on a task. `@name` wakes that agent, or notifies that person."""
+    """Comment on a task, to whoever does the work or to `@name`. `read_marks` says who reads it."""
 
     ROUTE = f"POST {TASK}/comments"
     FOR_TASK_TOKENS = True

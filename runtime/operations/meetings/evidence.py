@@ -11,7 +11,14 @@ from ....actors.evidence import ranking
 from ....actors.evidence.appraisal import Appraisal
 from ....actors.evidence.graph import GraphModule
 from ....actors.kernel.documents import load
-from ....actors.meetings.records import NOTES, QUESTIONS, Exchange, Meeting, MeetingDecision, Remark
+from ....actors.meetings.records import (
+    QUESTIONS,
+    Exchange,
+    Meeting,
+    MeetingDecision,
+    Remark,
+    notes_of,
+)
 from ....actors.runs.branches.records import Branch, Disputed
 from ....actors.runs.outcome import recommendation
 from ....actors.runs.outcome.recommendation import Measured
@@ -120,7 +127,7 @@ def _deadlock_view(store: Store, meeting: Meeting) -> MeetingView:
     case = load(store, meeting.materials, Case)
     is_open = meeting.closed is None
     with store.read() as txn:
-        notes = NOTES.values(txn, f"{meeting.id}|")
+        notes = notes_of(txn, meeting)
         task = TASKS.get(txn, meeting.task)
     return MeetingView(
         meeting=meeting.id,
@@ -147,7 +154,7 @@ def _run_meeting_view(store: Store, meeting: Meeting) -> MeetingView:
     suite = load_suite(store, run.test_inputs.suite)
     with store.read() as txn:
         activities = ACTIVITY.values(txn, f"{run.id}|")
-        notes = NOTES.values(txn, f"{meeting.id}|")
+        notes = notes_of(txn, meeting)
         questions = QUESTIONS.values(txn, f"{meeting.id}|")
         escalated = RUNS.find(txn, run.id, "run").meetings.escalated
     criteria = _criteria(spec, suite) if spec else []

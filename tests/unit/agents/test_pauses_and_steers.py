@@ -13,6 +13,7 @@ from folkmoot.actors.agents.messages import (
     send_ahead,
 )
 from folkmoot.actors.agents.model_call import CallModel, ModelCalled
+from folkmoot.actors.agents.steers import READ
 from folkmoot.actors.kernel.envelope import (
     ROUTER,
     Envelope,
@@ -21,7 +22,7 @@ from folkmoot.actors.kernel.envelope import (
     new_id,
     topic_of,
 )
-from folkmoot.actors.kernel.instructions import Send, Start
+from folkmoot.actors.kernel.instructions import Announce, Send, Start
 from folkmoot.actors.kernel.kernel import Kernel
 from folkmoot.actors.kernel.records import EFFECTS, MAIL, STATES, Registration
 from folkmoot.actors.models.base import Usage
@@ -29,7 +30,7 @@ from folkmoot.actors.plugins.host import PluginHost
 from folkmoot.actors.settings.run import RUN_SETTINGS, RunSettings
 from folkmoot.runtime.config import cards
 from folkmoot.storage.content import contexts
-from folkmoot.storage.content.contexts import ChatMessage
+from folkmoot.storage.content.contexts import Call, ChatMessage
 from msgspec.structs import replace
 
 ASSIGN = Assign(task="task", values={"task": "Add double."}, ends=("submit",), area="code")
@@ -114,6 +115,40 @@ def test_a_fork_hears_only_what_its_parent_had_not(store):
     assert [fork.times_heard(STEER), fork.times_heard(later)] == [1, 1]
 
 
+def receipts(coder):
+    events = [each for each in coder.instructions if isinstance(each, Announce)]
+    return [event.data["receipt"] for event in events if event.type == READ]
+
+
+def test_a_steer_is_read_only_once_a_model_has_answered_a_prompt_with_it(store):
+    coder = Coder(store)
+    coder.receive(replace(STEER, receipt="a|1|"))
+    coder.receive(ASSIGN)
+    coder.receive(ModelCalled(coder.context, no_reply="It is down."))
+    assert receipts(coder) == []
+    coder.receive(replace(ASSIGN, context=""))
+    assert coder.times_heard(STEER) == 1
+    coder.receive(Steer(2, "", "Too late for this call.", receipt="a|2|"))
+    coder.get_reply()
+    assert receipts(coder) == ["a|1|"]
+    coder.get_reply()
+    assert receipts(coder) == ["a|2|"]
+
+
+def test_a_hand_in_that_a_steer_has_crossed_is_not_taken(store):
+    def hand_in():
+        call = Call(f"call_{coder.context[:16]}", "submit", '{"summary": "Done."}')
+        context = contexts.extend(store, coder.context, ChatMessage("assistant", "", (call,)))
+        return coder.receive(ModelCalled(context, Usage(calls=1)))
+
+    coder = Coder(store)
+    coder.receive(ASSIGN)
+    coder.receive(STEER)
+    assert hand_in() and coder.times_heard(STEER) == 1
+    assert not hand_in()
+    assert [each.topic for each in coder.instructions if isinstance(each, Send)] == ["reported"]
+
+
 def test_a_paused_agent_calls_no_model_until_it_is_unpaused_and_resumed(store):
     coder = Coder(store)
     assert coder.receive(ASSIGN)
@@ -143,7 +178,7 @@ def test_a_plugin_in_a_role_is_not_even_loaded_for_them(store, message):
     coder = Coder(store)
     me = replace(coder.me, card=replace(coder.me.card, plugin="missing.py:Coder"))
     turn = PluginHost(store, None, None).turn(me, None, coder.envelope(message))
-    assert turn.state is None and not turn.instructions
+    assert (turn.state is not None) == (message == STEER) and not turn.instructions
 
 
 def test_a_pause_overtakes_an_earlier_assignment_across_a_restart(store):

@@ -6,7 +6,8 @@ results and lets timers fire. What it reports in the name of a built-in worker i
 
 from itertools import count
 
-from folkmoot.actors.agents.messages import Assign, Reported
+from folkmoot.actors.agents.messages import Assign, Reported, Steer
+from folkmoot.actors.agents.steers import READ
 from folkmoot.actors.board import messages as m
 from folkmoot.actors.board.actor import BEHAVIOUR, BoardActor
 from folkmoot.actors.board.records import ADDRESS, BUILTIN_WORKERS, PROJECTS
@@ -14,7 +15,7 @@ from folkmoot.actors.board.tasks.definition import TaskDefinition
 from folkmoot.actors.board.tasks.entries import ENTRIES, NOTICES
 from folkmoot.actors.board.tasks.records import TASKS
 from folkmoot.actors.kernel import documents
-from folkmoot.actors.kernel.envelope import ROUTER, Envelope, Refused, encode, topic_of
+from folkmoot.actors.kernel.envelope import ROUTER, Envelope, Event, Refused, encode, topic_of
 from folkmoot.actors.kernel.instructions import Cancel, Delete, Put, Remind, Send, Spawn, Start
 from folkmoot.actors.kernel.records import ACTORS, OUTSIDE, PERSON, RUN_ACTORS, Registration
 from folkmoot.actors.safety.approvals import Answer
@@ -43,6 +44,7 @@ class BoardDriver:
         self.effects = {}  # The requests that are running, by slot.
         self.timers = {}  # When each is due, by slot.
         self.assignments = {}  # The last that each task's built-in worker was sent.
+        self.unread = {}  # The steers that each task's built-in worker was sent.
         self._actor = BoardActor(store, lambda: SERVICE_ID, lambda address: None)
         self._me = Registration(ADDRESS, BEHAVIOUR, cards.shipped("board"))
         self._state = None
@@ -118,6 +120,8 @@ class BoardDriver:
                         self.timers.pop(slot, None)
                     case Send(body=Assign(), to=worker):
                         self.assignments[worker.rpartition("/")[2]] = instruction
+                    case Send(body=Steer(), to=worker):
+                        self.unread.setdefault(worker.rpartition("/")[2], []).append(instruction)
 
     # What people and attached agents do.
 
@@ -178,10 +182,26 @@ class BoardDriver:
         prepared = self._publish(m.Prepared(self.settings, team, background))
         self.end_effect(f"launch/{id}", m.Launched(trees.EMPTY, line, line, prepared))
 
-    def report(self, id, call, tree=trees.EMPTY):
+    def acknowledge(self, reader, *receipts):
+        for receipt in receipts:
+            event = Event(1, READ, self.now, "", "", reader, "", {"receipt": receipt})
+            self.send(event, ROUTER)
+
+    def read_steers(self, id):
+        """Have a task's built-in worker read its steers, and return their texts."""
+        if f"launch/{id}" in self.effects:
+            self.launch(id)
+        sent = self.unread.pop(id, [])
+        for send in sent:
+            self.acknowledge(send.to, send.body.receipt)
+        return [send.body.text for send in sent]
+
+    def report(self, id, call, tree=trees.EMPTY, reads=True):
         """End the assignment of a task's built-in worker with a scripted tool call."""
         if f"launch/{id}" in self.effects:
             self.launch(id)
+        if reads:
+            self.read_steers(id)
         assignment = self.assignments[id]
         report = Reported(call.NAME, tree, "")
         self.send(report, assignment.to, answers=assignment.id, ref=self._publish(call))

@@ -6,6 +6,7 @@ from folkmoot.actors.agents.control_tools.board_tools import Finish
 from folkmoot.actors.agents.messages import Assign, Steer, Stop
 from folkmoot.actors.board import messages as m
 from folkmoot.actors.board.tasks.definition import Pipeline, Stage
+from folkmoot.actors.kernel.instructions import Send
 from folkmoot.actors.kernel.records import ACTORS
 from folkmoot.actors.runs.messages import Abort, Begin
 
@@ -48,8 +49,9 @@ def test_a_mention_steers_a_built_in_worker_even_before_it_is_assigned(board):
     board.file("a", type="research")
     worker = "researcher/task-a/a"
     board.send(m.AddComment(task="a", text="@researcher Be brief."))
-    assert board.recipients(Steer) == [worker] and board.read(ACTORS, worker)
     board.launch("a")
+    assert board.recipients(Steer | Assign) == [worker, worker]
+    assert isinstance(board.issued(Send)[0].body, Steer)
     card_with_its_prompt = board.read(ACTORS, worker).card
     board.send(m.AddComment(task="a", text="@researcher Be briefer."))
     assert board.recipients(Steer) == [worker]

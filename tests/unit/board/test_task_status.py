@@ -8,6 +8,7 @@ from folkmoot.actors.board import messages as m
 from folkmoot.actors.board.records import TRACK_RECORDS, TrackRecord
 from folkmoot.actors.board.tasks import states
 from folkmoot.actors.board.tasks.entries import Attempt
+from folkmoot.actors.kernel.instructions import Send
 
 
 @pytest.fixture(autouse=True)
@@ -107,7 +108,7 @@ def test_a_question_holds_the_task_until_it_is_answered(board):
         board.move("a", "working")
     board.answer("a", "allowed", "The red one.")
     assert board.status("a") == "working"
-    assert board.task("a").work.news == f"{OWNER} answers: The red one."
+    assert board.issued(Send)[0].body.text == f"a\n{OWNER} answers: The red one."
 
 
 def test_the_way_between_two_statuses_takes_only_legal_moves():

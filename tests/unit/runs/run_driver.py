@@ -7,7 +7,7 @@ import itertools
 
 import msgspec
 from folkmoot.actors.agents.control_tools.reports import Covers, Spec, SubmitTests
-from folkmoot.actors.agents.messages import Assign, AssignmentFailed, Reported
+from folkmoot.actors.agents.messages import ACTIVITY, Activity, Assign, AssignmentFailed, Reported
 from folkmoot.actors.kernel import documents
 from folkmoot.actors.kernel.envelope import ROUTER, Envelope, Notice, SystemMessage, topic_of
 from folkmoot.actors.kernel.instructions import Announce, Put, Send, Start
@@ -192,6 +192,12 @@ class ManagerDriver(Driver):
         text = self.publish(specs.render(spec))
         ready = SpecReady(ref, text, spec.kind, 1, self.start, spec.examples, spec.description)
         return self.receive(ready, slot="pm")
+
+    def read_steers(self, address):
+        """The agent at `address` has had all of the run's steers in a prompt."""
+        activity = Activity(address=address, last_read_steer=len(self.run.controls.steers))
+        with self.store.write() as txn:
+            ACTIVITY.put(txn, f"{RUN}|{address}", activity)
 
     def confirm(self):
         return self.receive(

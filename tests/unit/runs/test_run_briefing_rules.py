@@ -48,6 +48,7 @@ def test_a_role_forks_only_what_its_card_lets_it_see(store, role, changes, fork_
 def test_a_steer_for_the_pm_alone_reaches_nobody_else(store):
     manager = planning(store)
     manager.receive(AddSteer(to="pm", text="Between us."))
+    manager.read_steers("pm/r")
     assert [assignment.fork_point for assignment in first_assignments(manager)] == ["", ""]
 
 

@@ -21,7 +21,7 @@ from folkmoot.actors.runs.messages import (
     Unpause,
 )
 from msgspec.structs import replace
-from run_driver import forked, in_meeting, planning, team, under_test
+from run_driver import PERSON, forked, in_meeting, planning, team, under_test
 
 
 def steers_in(output):
@@ -116,9 +116,10 @@ def test_unpausing_does_not_confirm_a_spec(store):
 def test_steers_are_numbered_and_name_a_role_or_a_branch(store):
     manager = forked(store)
     for_all = manager.receive(AddSteer("Keep it short.")).sent(Steer)
-    assert for_all == dict.fromkeys(("coder/r/b1", "coder/r/b2"), Steer(1, "", "Keep it short."))
+    first = Steer(1, "", "Keep it short.", PERSON, "r|1")
+    assert for_all == dict.fromkeys(("coder/r/b1", "coder/r/b2"), first)
     for_one = manager.receive(AddSteer("Use a loop.", "b2")).sent(Steer)
-    assert for_one == {"coder/r/b2": Steer(2, "b2", "Use a loop.")}
+    assert for_one == {"coder/r/b2": Steer(2, "b2", "Use a loop.", PERSON, "r|2")}
     with pytest.raises(Refusal, match="no 'b3' to steer"):
         manager.receive(AddSteer("Hello.", "b3"))
 
