@@ -38,7 +38,7 @@ def test_the_page_says_whether_each_message_has_been_read(service, browsers):
     comment("@ghost Are you there?")
     expect(marks.locator(".badge")).to_have_text(["Not read yet", "Not read yet", "Unheard"])
     expect(marks.last).to_contain_text("nobody called ghost")
-    expect(page.locator("#awaits")).to_contain_text("without a person's message or edit")
+    expect(page.locator("#awaits")).to_contain_text("before a person's message or edit was read")
 
     board.until("cats", "review", yours=True)
     page.reload()

@@ -11,7 +11,7 @@ from ..tasks.states import CLOSED, HELD
 from ..transaction import BoardTransaction
 
 EVERYONE = "everyone"  # As the `to` of a message, all the agents of a run.
-UNREAD_DOUBT = "The work was done without a person's message or edit: see the thread."
+UNREAD_DOUBT = "It was handed in before a person's message or edit was read."
 
 
 def receipt_for(task: Task, entry_number: int, to: str) -> str:
