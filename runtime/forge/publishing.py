@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ...storage.errors import Conflict, Error
 from ...storage.files import git
 from ...storage.text import headline
-from . import api, outgoing, posted_text
+from . import api, outgoing, description
 from .addresses import Link, Repository, find_link
 from .records import PullRequest
 from .remotes import Remotes
@@ -216,14 +216,14 @@ def _describe(to: Destination, change: Change, base: str, pull: PullRequest | No
     """Open the pull request, or renew the evidence in `pull`. Return that if nothing is new."""
     if pull:
         written = (pull.body or "").replace("\r\n", "\n")
-        body = posted_text.with_evidence(written, change.evidence)
+        body = description.with_evidence(written, change.evidence)
         if body == written:
             return pull
         return to.forge.edit_pull_request(Link(to.target, "pull request", pull.number), body=body)
     head = change.branch
     if not to.source.is_same(to.target):
         head = f"{to.source.owner}:{head}"
-    body = posted_text.with_evidence(_closing_line(change.issue, to.target), change.evidence)
+    body = description.with_evidence(_closing_line(change.issue, to.target), change.evidence)
     title = headline(change.title, 200)
     return to.forge.create_pull_request(to.target, head=head, base=base, title=title, body=body)
 
