@@ -4,8 +4,9 @@ import os
 from typing import NamedTuple
 
 from ...storage.errors import Denied
-from .addresses import Link
+from ...storage.files import git
 from .api import Forge
+from .reading import Submitted
 from .records import Comment
 
 _MARKER = "<!-- folkmoot:verdict "
@@ -17,15 +18,25 @@ class Commented(NamedTuple):
     is_overtaken: bool = False  # It is about the newest commit, ours is not, and so it was left.
 
 
-def keep_comment(forge: Forge, link: Link, commit: str, markdown: str) -> Commented:
-    """Put the verdict on `commit` in the token's one comment on the pull request."""
+def keep_comment(submitted: Submitted, judged: str, markdown: str) -> Commented:
+    """Put a verdict in the token's one comment on the pull request.
+
+    `judged` is the pull request's head, or else a commit that the person made of it by a merge.
+    """
+    forge = submitted.forge
+    link = submitted.link
+    parents = git.output(submitted.folder, "rev-parse", f"{judged}^@").decode().split()
+    is_merge = len(parents) > 1 and submitted.head in parents
+    commit = submitted.head if is_merge else judged
     newest = forge.pull_request(link).head.sha
     marked = [comment for comment in forge.comments(link) if comment.body.startswith(_MARKER)]
     ours = _written_by(marked, _own_login(forge)) if marked else []
     if ours and commit != newest and ours[0].body.startswith(_marker_for(newest)):
         return Commented(ours[0].html_url, is_overtaken=True)
-    outdated = "" if commit == newest else " **The pull request has moved on since.**"
-    body = f"{_marker_for(commit)}\nFolkmoot judged commit {commit}.{outdated}\n\n{markdown}"
+    line = f"Folkmoot judged commit {commit}{', merged with its base' if is_merge else ''}."
+    if commit != newest:
+        line += " **That is not the newest commit of this pull request.**"
+    body = f"{_marker_for(commit)}\n{line}\n\n{markdown}"
     kept = forge.edit_comment(link, ours[0].id, body) if ours else forge.create_comment(link, body)
     # A token that cannot ask who it is learns that from its comment. And two jobs may have raced.
     for comment in _written_by(marked, kept.user.login if kept.user else ""):

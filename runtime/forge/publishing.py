@@ -208,7 +208,8 @@ def _push(
     commit = outgoing.on_published_start(remote, start, change.commit, base_tip, base)
     if not dry_run:
         remote.push(to.source, commit, branch.name, replacing=branch.tip)
-        git.output(to.folder, "update-ref", branch.record, commit)
+        no_hooks = git.overriding(git.hooks_turned_off(to.folder))
+        git.output(to.folder, "update-ref", branch.record, commit, env=no_hooks)
     return replace(result, base=base, commit=commit, pushed=not dry_run)
 
 

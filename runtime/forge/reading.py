@@ -1,7 +1,6 @@
 """Reading a requirement from an issue, and a change with its requirement from a pull request."""
 
 import re
-from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from .description import without_evidence
 from .records import Issue, PullRequest
 from .remotes import Remotes
 from .shown_text import shown, without_invisible
-from .transfer import Transfer, transfer
+from .transfer import transfer
 
 MAX_TEXT = 200_000  # Characters of one description.
 MAX_CLOSED_ISSUES = 10
@@ -40,11 +39,11 @@ class Submitted:
     """A pull request whose commits are in the user's repository, under no ref."""
 
     forge: api.Forge
+    folder: Path
     link: Link
-    url: str
+    pull: PullRequest
     head: str
-    base: str  # The merge base.
-    requirement: Requirement
+    base: str
 
 
 def read_issue(url: str) -> Requirement:
@@ -89,15 +88,13 @@ def fetch_pull_request(url: str, folder: Path, *, to_comment: bool = False) -> S
         head = remote.fetch(link.repository, f"refs/pull/{link.number}/head")
         if pull.state == "open" and head != pull.head.sha:
             raise Conflict(f"{link} is getting new commits just now.", "Try again.")
-        base = remote.merge_base(remote.fetch(link.repository, _base_of(pull)), head)
-        if not base:
+        base = remote.fetch(link.repository, _base_of(pull))
+        if not remote.merge_base(base, head):
             raise Error(
                 f"The head and the base of {link} have no commit in common in this repository.",
                 "In a shallow clone, first run: git fetch --unshallow",
             )
-        added_lines = _added_lines(remote, base, head)
-    requirement = _from_pull_request(forge, link, pull, added_lines)
-    return Submitted(forge, link, pull.html_url, head, base, requirement)
+    return Submitted(forge, folder, link, pull, head, base)
 
 
 def _read_pull_request(forge: api.Forge, link: Link) -> PullRequest:
@@ -130,18 +127,21 @@ def _base_of(pull: PullRequest) -> str:
     return pull.merge_base or pull.base.sha
 
 
-def _added_lines(remote: Transfer, base: str, head: str) -> set[str]:
+def _added_lines(submitted: Submitted) -> set[str]:
     paths = [f":(exclude,icase){pattern}" for pattern in _PROSE_FILES]
-    patch = remote.text("diff-tree", "-r", "-p", "-U0", "--no-renames", base, head, "--", *paths)
+    with transfer(submitted.forge, submitted.folder) as scratch:
+        start = scratch.merge_base(submitted.base, submitted.head)
+        options = ("-r", "-p", "-U0", "--no-renames")
+        patch = scratch.text("diff-tree", *options, start, submitted.head, "--", *paths)
     lines = (line.strip("-+> \t\r") for line in patch.split("\n") if line.startswith("+"))
     return {line for line in lines if len(line) >= MIN_SECRET_LINE}
 
 
-def _from_pull_request(
-    forge: api.Forge, link: Link, pull: PullRequest, added_lines: Set[str]
-) -> Requirement:
-    """The issues come first, since they say what was asked for. The author says what was done."""
-    body = shown(without_evidence(_bounded(link, pull.body)), added_lines)
+def requirement_of(submitted: Submitted) -> Requirement:
+    """Return the issues that a pull request closes, and then its description without its code."""
+    link = submitted.link
+    pull = submitted.pull
+    body = shown(without_evidence(_bounded(link, pull.body)), _added_lines(submitted))
     texts: list[str] = []
     notes: list[str] = []
     issues = _closed_issues(link.repository, f"{pull.title}\n{body.prose}")
@@ -153,7 +153,7 @@ def _from_pull_request(
             notes.append(f"{closed} is in another repository, and is not read.")
             continue
         try:
-            issue = forge.issue(closed)
+            issue = submitted.forge.issue(closed)
         except NotFound:
             notes.append(f"{link} says that it closes #{closed.number}, which is not found.")
             continue

@@ -66,9 +66,7 @@ class Stage:
         self._filters = Filters(top)
         self._trusted = self._filters.trusted(store)
         settings = _PLAIN_INDEX | self._filters.for_staging(trusted=self._trusted)
-        # A recent git takes hooks from its settings too, wherever `core.hooksPath` points.
-        for hook in git.settings(top, r"^hook\..*\.event$"):
-            settings[hook.key.removesuffix("event") + "enabled"] = "false"
+        settings |= git.hooks_turned_off(top)
         git_folder = git.output(top, "rev-parse", "--absolute-git-dir").removesuffix(b"\n")
         self._env = git.overriding(settings) | {
             "GIT_DIR": os.fsdecode(git_folder),

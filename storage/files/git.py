@@ -148,6 +148,12 @@ def settings(folder: Path, pattern: str, *options: str) -> list[Setting]:
     return matching
 
 
+def hooks_turned_off(folder: Path) -> dict[str, str]:
+    """Return settings against the hooks that a recent git takes from the repository's own."""
+    hooks = settings(folder, r"^hook\..*\.event$")
+    return {hook.key.removesuffix("event") + "enabled": "false" for hook in hooks}
+
+
 def overriding(values: Mapping[str, str]) -> dict[str, str]:
     """Return environment variables that give git these settings.
 
