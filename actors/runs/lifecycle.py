@@ -27,6 +27,7 @@ def on_begin(store: Store, run: Run, begin: Begin, envelope: Envelope) -> Steps:
     run.meta.title = begin.title
     run.meta.requested_kind = begin.kind
     run.meta.head = begin.head
+    run.meta.issue = begin.issue
     run.settings = begin.settings
     run.adjustments.configured_strategy = Strategy.of(begin.settings)
     run.cards = begin.cards

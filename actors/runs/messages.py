@@ -25,6 +25,7 @@ class Begin(Body, frozen=True, kw_only=True):
     kind: str
     settings: RunSettings = field(name="setup")
     cards: dict[str, Card]
+    issue: str = ""
     verification: VerificationState | None = None
     submissions: list[Submission] = []  # For a verification, whose base is `tree`.
 

@@ -99,6 +99,7 @@ class RunMetadata(msgspec.Struct, kw_only=True):
     created: float = 0
     requested_kind: str = ""
     head: str = ""  # The git commit that the directory was on.
+    issue: str = ""  # The URL of the issue that the requirement was read from.
     root: str = ""  # The first node of its snapshot tree.
 
 

@@ -202,9 +202,8 @@ def patch(store: Store, work: Target, export: exporting.Work) -> Delivered:
 def _new_branch(store: Store, work: Work, export: exporting.Work, request: Deliver) -> Delivered:
     if work.without_work is not None:
         export = exporting.with_uncommitted_work(store, export, work.without_work)
-    committed = exporting.new_branch(
-        store, export, request.branch, work.message, dry_run=request.dry_run
-    )
+    name = None if request.form == "commits" else request.branch
+    committed = exporting.new_branch(store, export, name, work.message, dry_run=request.dry_run)
     changed = set(committed.changed)
     changes = [change for change in exporting.file_changes(store, export) if change.path in changed]
     result = report(work, changes)

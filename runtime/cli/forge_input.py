@@ -1,4 +1,4 @@
-"""`--issue`, `--pr` and `--comment`. The forge's client is slow to import, so that waits for use."""
+"""`--issue`, `--pr` and `--comment`. The forge's client is slow to import, so it comes late."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ...storage.errors import Error
-from ...storage.files import git
+from ..config.settings import Overrides
 from ..operations.verify.markdown import markdown
 from ..operations.verify.records import OUTCOME_WORDS, Verification
 from .terminal import Terminal
@@ -25,10 +25,13 @@ def read_issue(terminal: Terminal, url: str) -> "Requirement":
     return _noted(terminal, reading.read_issue(url))
 
 
-def fetch_pull_request(url: str, folder: str, *, to_comment: bool) -> "Submitted":
+def fetch_pull_request(
+    terminal: Terminal, url: str, repo: str, head: str, *, to_comment: bool
+) -> "Submitted":
     from ..forge import reading
 
-    return reading.fetch_pull_request(url, Path(folder), to_comment=to_comment)
+    folder = Path(terminal.local_path(repo))
+    return reading.fetch_pull_request(url, folder, head, to_comment=to_comment)
 
 
 def read_pull_request(terminal: Terminal, submitted: "Submitted") -> "Requirement":
@@ -43,21 +46,20 @@ def _noted(terminal: Terminal, requirement: "Requirement") -> "Requirement":
     return requirement
 
 
-def commit_of(folder: str, ref: str) -> str:
-    """Return the commit that `ref` names now."""
-    asking = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
-    commit = git.run(Path(folder), *asking).stdout.decode().strip()
-    if not commit:
-        raise Error(f"There is no commit {ref!r} in {folder}.")
-    return commit
+def guarded_against(terminal: Terminal, submitted: "Submitted", overrides: Overrides) -> Overrides:
+    """Keep the person's variables and secret files from a fork's code, which may be anyone's."""
+    if not submitted.is_from_fork:
+        return overrides
+    terminal.say("It comes from a fork, so tests.pass_env and tests.bind do not count.")
+    return Overrides({"tests": {"pass_env": [], "bind": []}}).over(overrides)
 
 
-def comment(terminal: Terminal, submitted: "Submitted", commit: str, report: Verification) -> None:
-    """Put the verdict on `commit` in the one comment on the pull request."""
+def comment(terminal: Terminal, submitted: "Submitted", report: Verification) -> None:
+    """Put the verdict in the one comment on the pull request."""
     from ..forge import commenting
 
     try:
-        commented = commenting.keep_comment(submitted, commit, markdown(report))
+        commented = commenting.keep_comment(submitted, markdown(report))
     except Error as error:
         verdict = OUTCOME_WORDS[report.verdict].lower()
         error.message = f"The change is {verdict}, but that is not posted. {error.message}"

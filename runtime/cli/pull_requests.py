@@ -62,8 +62,7 @@ def propose_run(terminal: Terminal, run: str, options: PullRequestOptions) -> No
         title=view.title,
         evidence=evidence_of(terminal, view, untested=delivered.untested),
         issue=view.issue,
-        # Where the person's lines could not be told from the work's, the commit has the whole file.
-        holds_uncommitted=tuple(set(delivered.overlaps) - set(delivered.untested)),
+        holds_uncommitted=_with_uncommitted_work(delivered),
         may_publish=options.may_publish,
     )
     terminal.show(*files)
@@ -76,6 +75,12 @@ def propose_run(terminal: Terminal, run: str, options: PullRequestOptions) -> No
     if delivered.untested:
         names = ", ".join(delivered.untested[:10])
         terminal.say(f"The commit differs from what was tested, in: {names}", "yellow")
+
+
+def _with_uncommitted_work(delivered: Delivered) -> tuple[str, ...]:
+    """Where the person's lines could not be told from the work's, the commit has the whole file."""
+    whole = set(delivered.overlaps) - set(delivered.untested)
+    return tuple(whole & {*delivered.added, *delivered.modified})
 
 
 def told(published: Published) -> str:
@@ -96,7 +101,9 @@ def confirm_flagged(terminal: Terminal, flagged: Sequence[str], *, dry_run: bool
     """A forge's CI runs what is pushed, and with the repository's secrets."""
     if not flagged:
         return
-    terminal.say(f"These can run code outside the sandbox, so read them: {', '.join(flagged)}", "yellow")
+    terminal.say(
+        f"These can run code outside the sandbox, so read them: {', '.join(flagged)}", "yellow"
+    )
     if terminal.interactive and not dry_run:
         click.confirm("Push it all the same?", abort=True)
 
@@ -115,7 +122,7 @@ def _require_accepted(view: RunView) -> None:
 
 def _commit(terminal: Terminal, view: RunView, destination: Destination) -> Delivered:
     if not git.is_url(view.repo):
-        return terminal.call(Apply(view.run, "commit"))
+        return terminal.call(Apply(view.run, "commits"))
     delivered = terminal.call(ExportPatch(view.run))
     if not delivered.patch_base64:
         return Delivered(run=view.run, folder=delivered.folder)

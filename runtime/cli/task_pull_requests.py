@@ -1,7 +1,6 @@
 """`apply PROJECT --pr`: a pull request for each task."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import msgspec
 
@@ -14,6 +13,7 @@ from ..operations.board.projects import ShowProject
 from ..operations.verify.markdown import markdown
 from ..operations.verify.report import GetVerification
 from .delivery import report_risks
+from .pull_requests import confirm_flagged, local_folder
 from .terminal import Terminal, plain
 
 _OUTCOMES = {
@@ -47,9 +47,10 @@ def open_all(
     may_publish: Sequence[str] = (),
 ) -> int:
     """Open or renew the pull request of each change, and return the exit status."""
-    folder = terminal.local_path(terminal.call(ShowProject(request.project)).path or ".")
-    to = publishing.find_destination(Path(folder), remote, base)
+    folder = local_folder(terminal, terminal.call(ShowProject(request.project)).path or ".")
+    to = publishing.find_destination(folder, remote, base)
     delivered = terminal.call(request)
+    confirm_flagged(terminal, delivered.flagged, dry_run=request.dry_run)
     changes = [change for change in delivered.changes if change.commit]
     results: list[TaskPullRequest] = []
     open_branches: dict[str, str] = {}  # Of the pull requests so far, by commit.
@@ -70,7 +71,7 @@ def open_all(
             open_branches[change.commit] = change.branch
     lines = [_describe(result) for result in results] or ["There is nothing to deliver."]
     terminal.result(TaskPullRequests(delivered, results), *map(plain, lines))
-    report_risks(terminal, delivered, "git-branch")
+    report_risks(terminal, msgspec.structs.replace(delivered, flagged=[]), "git-branch")
     return int(any(result.problem for result in results))
 
 

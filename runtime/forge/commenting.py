@@ -18,13 +18,11 @@ class Commented(NamedTuple):
     is_overtaken: bool = False  # It is about the newest commit, ours is not, and so it was left.
 
 
-def keep_comment(submitted: Submitted, judged: str, markdown: str) -> Commented:
-    """Put a verdict in the token's one comment on the pull request.
-
-    `judged` is the pull request's head, or else a commit that the person made of it by a merge.
-    """
+def keep_comment(submitted: Submitted, markdown: str) -> Commented:
+    """Put a verdict in the token's one comment on the pull request."""
     forge = submitted.forge
     link = submitted.link
+    judged = submitted.judged
     parents = git.output(submitted.folder, "rev-parse", f"{judged}^@").decode().split()
     is_merge = len(parents) > 1 and submitted.head in parents
     commit = submitted.head if is_merge else judged

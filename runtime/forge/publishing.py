@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ...storage.errors import Conflict, Error
 from ...storage.files import git
 from ...storage.text import headline
-from . import api, outgoing, description
+from . import api, description, outgoing
 from .addresses import Link, Repository, find_link
 from .records import PullRequest
 from .remotes import Remotes

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...storage.errors import Conflict, Error, NotFound
+from ...storage.files import git
 from . import api
 from .addresses import Link, Repository, find_link, parse_link, wrong_subject
 from .description import without_evidence
@@ -44,6 +45,12 @@ class Submitted:
     pull: PullRequest
     head: str
     base: str
+    judged: str  # The head, or a commit that the person names, such as its merge with the base.
+
+    @property
+    def is_from_fork(self) -> bool:
+        source = self.pull.head.repo
+        return not source or source.full_name.lower() != self.link.repository.full_name.lower()
 
 
 def read_issue(url: str) -> Requirement:
@@ -75,8 +82,11 @@ def _hidden_note(link: Link) -> str:
     return f"{link} has text that its page does not show, such as a comment. That is left out."
 
 
-def fetch_pull_request(url: str, folder: Path, *, to_comment: bool = False) -> Submitted:
-    """Read a pull request, and fetch its commits into the repository that holds `folder`."""
+def fetch_pull_request(url: str, folder: Path, judged: str, *, to_comment: bool) -> Submitted:
+    """Read a pull request, and fetch its commits into the repository that holds `folder`.
+
+    `judged` is a ref to judge in the place of its head, or "".
+    """
     link = parse_link(url, "pull request")
     remotes = Remotes.of(folder)
     forge = api.connect(link.repository.site)
@@ -94,7 +104,15 @@ def fetch_pull_request(url: str, folder: Path, *, to_comment: bool = False) -> S
                 f"The head and the base of {link} have no commit in common in this repository.",
                 "In a shallow clone, first run: git fetch --unshallow",
             )
-    return Submitted(forge, folder, link, pull, head, base)
+    return Submitted(forge, folder, link, pull, head, base, _commit_of(folder, judged or head))
+
+
+def _commit_of(folder: Path, ref: str) -> str:
+    asking = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    commit = git.run(folder, *asking).stdout.decode().strip()
+    if not commit:
+        raise Error(f"There is no commit {ref!r} in {folder}.")
+    return commit
 
 
 def _read_pull_request(forge: api.Forge, link: Link) -> PullRequest:
@@ -144,7 +162,7 @@ def requirement_of(submitted: Submitted) -> Requirement:
     body = shown(without_evidence(_bounded(link, pull.body)), _added_lines(submitted))
     texts: list[str] = []
     notes: list[str] = []
-    issues = _closed_issues(link.repository, f"{pull.title}\n{body.prose}")
+    issues = closed_issues(link.repository, f"{pull.title}\n{body.prose}")
     if len(issues) > MAX_CLOSED_ISSUES:
         notes.append(f"Only the first {MAX_CLOSED_ISSUES} issues that {link} closes are read.")
     for closed in issues[:MAX_CLOSED_ISSUES]:
@@ -170,7 +188,7 @@ def requirement_of(submitted: Submitted) -> Requirement:
     return Requirement("\n\n---\n\n".join(texts), notes)
 
 
-def _closed_issues(home: Repository, prose: str) -> list[Link]:
+def closed_issues(home: Repository, prose: str) -> list[Link]:
     links: dict[str, Link] = {}
     for match in _CLOSING.finditer(prose):
         repository = match["repository"] or home.full_name

@@ -35,7 +35,9 @@ _KNOWN = frozenset(
         *("tr", "ul"),
     ]
 )
-_FOOTNOTE = re.compile(r"(?m)^[ >]{0,9}(\[\^[^\]\s]{1,100}\]):.*(?:\n(?:[ \t]*\n)?(?: {4}|\t).*|\n[^\s\[].*)*")
+_FOOTNOTE = re.compile(
+    r"(?m)^[ >]{0,9}(\[\^[^\]\s]{1,100}\]):.*(?:\n(?:[ \t]*\n)?(?: {4}|\t).*|\n[^\s\[].*)*"
+)
 _FOOTNOTE_USE = re.compile(r"\[\^[^\]\s]{1,100}\](?!:)")
 # Emphasis stays as it was typed, so that `__init__` and `*args` survive.
 _MARKDOWN = MarkdownIt("commonmark").enable("table").disable("emphasis")

@@ -117,9 +117,9 @@ def with_uncommitted_work(store: Store, work: Work, without: str) -> Work:
 
 
 def new_branch(
-    store: Store, work: Work, name: str, message: str, *, dry_run: bool = False
+    store: Store, work: Work, name: str | None, message: str, *, dry_run: bool = False
 ) -> Committed:
-    """Commit the work on a new branch `name`, on top of the commit that it began on.
+    """Commit the work on a new branch `name`, or on none, on top of the commit that it began on.
 
     Where the person had uncommitted work in a file, only the work's own lines are committed.
     """
@@ -129,7 +129,8 @@ def new_branch(
             "Use `folkmoot apply`, or a patch.",
         )
     repository = _repository_of(work)
-    require_free_name(work.folder, name)
+    if name is not None:
+        require_free_name(work.folder, name)
     prefix = repository.prefix
     not_checked_out = NotCheckedOut(repository.top)
     with staging(store, repository.top, work.head, keep_objects=not dry_run) as stage:
@@ -145,7 +146,7 @@ def new_branch(
         uncommitted = _uncommitted(store, work, repository, committed, paths)
         untested += [path for path in uncommitted if path not in not_checked_out]
         commit = "" if dry_run else _commit(stage, work, message, edits)
-    if commit:
+    if commit and name:
         create_branch(store, work, name, commit)
 
     def in_folder(paths: Iterable[bytes]) -> list[bytes]:

@@ -8,6 +8,7 @@ from ....storage.errors import Error
 from ...operations.runs.starting import ContinueRun, ResumeRun, StartRun
 from ...operations.runs.status import PauseRun, SteerRun
 from ..follow import announce, follow_run, follow_verification
+from ..forge_input import issue_option, read_issue
 from ..options import drop_edits_option, overrides_from, read_input, setting_options
 from ..reporting import show_report
 from ..terminal import Terminal, command, plain
@@ -16,6 +17,7 @@ from ..terminal import Terminal, command, plain
 @click.command()
 @click.argument("text", required=False)
 @click.option("--file", help="Read the requirement from a file, or with - from standard input.")
+@issue_option
 @click.option("--repo", default=".", metavar="DIR", help="A directory or a git URL.  [default: .]")
 @click.option(
     "--kind",
@@ -32,6 +34,7 @@ def run(
     terminal: Terminal,
     text: str | None,
     file: str | None,
+    issue: str | None,
     repo: str,
     kind: Literal["change", "refactor", "docs"] | None,
     record: str | None,
@@ -41,11 +44,16 @@ def run(
     **flags: Any,
 ) -> int:
     """Have agents specify, build and test a change. Your files change only on `apply`."""
-    if (text is None) == (file is None):
-        raise click.UsageError("Give the requirement as TEXT or with --file, and not both.")
+    if [text, file, issue].count(None) != 2:
+        raise click.UsageError("Give the requirement as TEXT, with --file or with --issue.")
     if earlier and (kind or record or repo != "."):
         raise click.UsageError("A follow-up keeps its run's --repo, --kind and --record.")
     requirement = (text or "") if file is None else read_input(file)
+    issue_url = ""
+    if issue is not None:
+        from_issue = read_issue(terminal, issue)
+        requirement = from_issue.text
+        issue_url = from_issue.issue
     recording = _create_recording(terminal, record) if record else ""
     confirm = terminal.interactive and not yes
     overrides = overrides_from(terminal, **flags)
@@ -65,6 +73,7 @@ def run(
             kind=kind or "",
             confirm=confirm,
             record=recording,
+            issue=issue_url,
             choices=overrides,
             attended=terminal.interactive,
         )

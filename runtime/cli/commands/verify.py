@@ -9,6 +9,7 @@ import click
 from ....storage.errors import Error
 from ...config.settings import Overrides
 from ...operations.verify.starting import MAX_PATCH, StartVerification
+from .. import forge_input
 from ..follow import announce, follow_verification
 from ..options import overrides_from, read_input, setting_options
 from ..reporting import ReportFiles, report_options, show_report
@@ -18,6 +19,12 @@ from ..terminal import Terminal, command
 @click.command()
 @click.argument("text", metavar="[REQUIREMENT]", required=False)
 @click.option("--file", help="Read the requirement from a file, or with - from standard input.")
+@forge_input.issue_option
+@click.option(
+    "--pr", metavar="URL", help="Judge a pull request, by its issues and its description."
+)
+@click.option("--no-requirement", is_flag=True, help="With --pr: read none, and call no model.")
+@click.option("--comment", is_flag=True, help="With --pr: keep the verdict in one comment there.")
 @click.option("--base", default="", metavar="REF", help="By default, the main git branch.")
 @click.option(
     "--head",
@@ -40,6 +47,10 @@ def verify(
     terminal: Terminal,
     text: str | None,
     file: str | None,
+    issue: str | None,
+    pr: str | None,
+    no_requirement: bool,
+    comment: bool,
     base: str,
     heads: tuple[str, ...],
     patch: str | None,
@@ -54,8 +65,15 @@ def verify(
 
     The exit status is 0 if it is verified, 3 if it is refuted, and 4 if it is not verified.
     """
-    if text is not None and file is not None:
-        raise click.UsageError("Give the requirement as text or with --file, and not both.")
+    given = [each for each in (text, file, issue) if each is not None]
+    if len(given) + no_requirement > 1:
+        raise click.UsageError(
+            "Give only one of REQUIREMENT, --file, --issue and --no-requirement."
+        )
+    if pr is None and comment:
+        raise click.UsageError("--comment needs --pr URL, to know where to post.")
+    if pr is not None and (patch is not None or len(heads) > 1):
+        raise click.UsageError("--pr is one change. It takes no --patch, and one --head at most.")
     if file == "-" and patch == "-":
         raise click.UsageError("Only one of --file and --patch can read standard input.")
     requirement = text if file is None else read_input(file)
@@ -64,6 +82,17 @@ def verify(
     overrides = overrides_from(terminal, **flags)
     if faults is not None:
         overrides = Overrides({"tests": {"faults": faults}}).over(overrides)
+    if issue is not None:
+        requirement = forge_input.read_issue(terminal, issue).text
+    pull = None
+    if pr is not None:
+        head = heads[0] if heads else ""
+        pull = forge_input.fetch_pull_request(terminal, pr, repo, head, to_comment=comment)
+        base = base or pull.base
+        heads = (pull.judged,)
+        overrides = forge_input.guarded_against(terminal, pull, overrides)
+        if not (given or no_requirement):
+            requirement = forge_input.read_pull_request(terminal, pull).text
     operation = StartVerification(
         repo=terminal.repository(repo),
         requirement=requirement or "",
@@ -78,7 +107,10 @@ def verify(
     started = terminal.call(operation)
     announce(terminal, started)
     report = follow_verification(terminal, started.run, cursor=0)
-    return show_report(terminal, report, files)
+    status = show_report(terminal, report, files)
+    if pull and comment:
+        forge_input.comment(terminal, pull, report)
+    return status
 
 
 def _read_patch(name: str) -> bytes:

@@ -43,6 +43,9 @@ MAX_REQUIREMENT = 200_000
 Attended = Annotated[
     bool, msgspec.Meta(description="A person will answer requests. So in a service.")
 ]
+IssueUrl = Annotated[
+    str, msgspec.Meta(max_length=2000, description="For a pull request to close. It is not read.")
+]
 IN_FOLDER = "start:"  # A capability that names a folder.
 CHOOSING = "Choosing a run's settings"
 
@@ -108,13 +111,14 @@ def begin_run(
     kind: str,
     run_settings: RunSettings,
     team: dict[str, Card],
+    issue: str = "",
 ) -> str:
     """Start a run from `tree`, once for the caller's key, and return its id."""
     title = title_of(requirement)
     begin = Begin(
         title=title, tree=tree, head=run_settings.head, kind=kind, settings=run_settings, cards=team
     )
-    return send_begin(caller, requirement, begin)
+    return send_begin(caller, requirement, replace(begin, issue=issue))
 
 
 def send_begin(caller: Caller, requirement: str, begin: Begin) -> str:
@@ -177,6 +181,7 @@ class StartRun(Operation[Started], frozen=True):
     record: str = ""
     choices: Overrides = Overrides()
     attended: Attended = False
+    issue: IssueUrl = ""
 
     def perform(self, caller: Caller) -> Started:
         runtime = caller.runtime
@@ -201,7 +206,9 @@ class StartRun(Operation[Started], frozen=True):
             attended=self.attended or bool(runtime.url),
             record=self.record,
         )
-        run = begin_run(caller, text, start.tree, self.kind, run_settings, configured.team)
+        run = begin_run(
+            caller, text, start.tree, self.kind, run_settings, configured.team, self.issue
+        )
         return started(caller, run, run_settings, start.skipped)
 
     def _owners_overrides(self) -> Overrides:

@@ -90,6 +90,8 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     repo: str
     kind: str
     verifies: bool = False  # It is a verification.
+    head: str = ""  # The git commit that it builds on.
+    issue: str = ""  # The URL of the issue that its requirement was read from.
     version: int
     created: float
     model: str
@@ -217,6 +219,8 @@ def run_view(txn: Txn, kernel: Kernel, run: Run, reader: Card) -> RunView:
         title=run.meta.title,
         repo=run.settings.origin or run.settings.repo,
         kind=run.kind,
+        head=run.meta.head,
+        issue=run.meta.issue,
         verifies=run.verification is not None,
         version=run.version,
         created=run.meta.created,
