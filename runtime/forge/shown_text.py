@@ -180,7 +180,7 @@ class _Page(HTMLParser):
             return
         self.prose.append(data)
         if data.strip("\n"):  # Otherwise it only lays out the tags.
-            self.parts.append(data)
+            self.parts.append(data.removesuffix("\n") if self._lists else data)
             self._at_item = False
 
     def handle_comment(self, data: str) -> None:

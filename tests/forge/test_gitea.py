@@ -54,7 +54,7 @@ def test_an_issue_becomes_one_pull_request(gitea, fm, repo, tmp_path):
     branch = f"folkmoot/{run}"
     fm.env |= gitea.environment()
     assert fm("apply", run, "--pr", "--dry-run")["pull_request"]["outcome"] == "planned"
-    assert not gitea.tip(repo, project, branch)
+    assert not gitea.tip(project, branch)
 
     # Where the forge takes the branch and no pull request, it says so, and can be finished.
     gitea.call("PATCH", f"/repos/{project}", has_pull_requests=False)
@@ -90,7 +90,7 @@ def test_uncommitted_work_is_not_published_and_a_service_lends_no_token(gitea, f
     service = Service(fm)
     fm.env |= {"FOLKMOOT_URL": service.url, "FOLKMOOT_TOKEN": service.token}
     assert "uncommitted work of yours in: calc.py" in fm.error("apply", run, "--pr")
-    assert not gitea.tip(repo, project, f"folkmoot/{run}")
+    assert not gitea.tip(project, f"folkmoot/{run}")
     del fm.env["GITEA_TOKEN"]
     assert "needs a token" in fm.error("apply", run, "--pr", "--publish", "calc.py")
 
@@ -154,7 +154,7 @@ def test_a_forks_pull_request_is_judged_in_one_comment(gitea, fm, repo, tmp_path
     assert f"judged commit {wrong}." in first["body"] and "Refuted" in first["body"]
 
     right = push("def double(n):\n    return n + n\n")
-    eventually(lambda: gitea.tip(repo, project, f"refs/pull/{pull['number']}/head") == right)
+    eventually(lambda: gitea.tip(project, f"refs/pull/{pull['number']}/head") == right)
     assert fm(*verify, "--no-requirement", "--comment")["verdict"] == "verified"
     [strangers, second] = gitea.call("GET", comments)
     assert strangers["body"] == copied["body"]
@@ -197,14 +197,14 @@ def test_a_branch_is_replaced_only_while_it_is_ours(gitea, repo, propose):
     first = propose("one", {"a": "1"})
     second = propose("one", {"a": "2"})
     assert (first.outcome, second.outcome, second.url) == ("opened", "updated", first.url)
-    assert gitea.tip(repo, project, "one") == second.commit
+    assert gitea.tip(project, "one") == second.commit
 
     reviewers = propose.commit_on(second.commit, {"b": "A reviewer's."})
     git(repo, "push", "-q", gitea.git_url(project), f"{reviewers}:refs/heads/one")
     assert propose("one", {"a": "2"}).outcome == "overtaken"
     with pytest.raises(Error, match="commits that were not pushed from here"):
         propose("one", {"a": "3"})
-    assert gitea.tip(repo, project, "one") == reviewers
+    assert gitea.tip(project, "one") == reviewers
 
     gitea.call("PATCH", f"/repos/{project}/pulls/1", state="closed")
     assert propose("one", {"a": "2"}).outcome == "closed"
@@ -223,7 +223,7 @@ def test_nothing_of_the_users_is_pushed_unawares(gitea, repo, propose):
         propose("trunk", {"a": "1"})
     with pytest.raises(Error, match="has no branch nowhere"):
         propose("one", {"a": "1"}, base="nowhere")
-    assert not gitea.tip(repo, propose.project, "one")
+    assert not gitea.tip(propose.project, "one")
 
 
 def test_stacked_pull_requests_are_found_again_past_the_first_page(gitea, repo, propose):

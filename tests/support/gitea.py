@@ -132,5 +132,5 @@ class Gitea:
         eventually(lambda: not self.call("GET", f"/repos/{repository}")["empty"])
         eventually(lambda: self.send("GET", f"/repos/{repository}/branches/{branch}").is_success)
 
-    def tip(self, folder, repository, ref):
-        return git(folder, "ls-remote", self.git_url(repository), ref).partition("\t")[0]
+    def tip(self, repository, ref):
+        return git("/", "ls-remote", self.git_url(repository), ref).partition("\t")[0]
