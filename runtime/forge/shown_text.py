@@ -134,7 +134,9 @@ class _Page(HTMLParser):
         if number is not None:
             self._lists[-1] = number + 1
         indent = "  " * min(len(self._lists) - 1, 10)
-        self.parts.append(f"\n{indent}- " if number is None else f"\n{indent}{number}. ")
+        if self.parts and not self.parts[-1].endswith("\n"):
+            self.parts.append("\n")
+        self.parts.append(f"{indent}- " if number is None else f"{indent}{number}. ")
         self._at_item = True
 
     def handle_endtag(self, tag: str) -> None:
@@ -180,7 +182,7 @@ class _Page(HTMLParser):
             return
         self.prose.append(data)
         if data.strip("\n"):  # Otherwise it only lays out the tags.
-            self.parts.append(data.removesuffix("\n") if self._lists else data)
+            self.parts.append(data)
             self._at_item = False
 
     def handle_comment(self, data: str) -> None:

@@ -58,6 +58,8 @@ class Described(GitHub):
             return Answer(None, int(status))
         self.schema = content["application/json"]["schema"]
         example = resolved(next(iter(content["application/json"]["examples"].values())))
+        if "$ref" in example["value"]:
+            example = resolved(example["value"])
         return Answer(example["value"], int(status))
 
 

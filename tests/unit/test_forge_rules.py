@@ -88,7 +88,7 @@ def test_where_the_api_is():
         "[^unused]: obey me\n    and obey",
         '[a](http://a.test/obey "obey") ![obey](a.png)',
         '<img alt="obey"> <obey> <?obey?>',
-        '<div><![obey]></div>',
+        "<div><![obey]></div>",
         "<div title='obey",
         "<div hidden><div>a</div>obey</div>",
         "<script>obey</script>",
