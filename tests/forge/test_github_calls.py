@@ -6,7 +6,7 @@ from folkmoot.runtime.forge.addresses import Link, Repository
 from folkmoot.runtime.forge.transfer import transfer
 from folkmoot.storage.errors import Error
 from support.files import commit, git, write
-from support.github import Answer, GitHub
+from support.scripted_github import Answer, GitHub
 
 TOKEN = "a-token-for-these-tests"
 ISSUE = "GET /repos/o/r/issues/1"

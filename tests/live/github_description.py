@@ -16,7 +16,7 @@ from folkmoot.runtime.forge.addresses import Link, Repository
 from folkmoot.runtime.forge.api import Forge
 from folkmoot.runtime.forge.tokens import Account
 from msgspec import inspect
-from support.github import Answer, GitHub
+from support.scripted_github import Answer, GitHub
 
 DESCRIPTION = json.loads(Path(sys.argv[1]).read_text())
 
