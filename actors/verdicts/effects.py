@@ -136,6 +136,7 @@ class BranchTested(SystemMessage, frozen=True):
     failure_hash: str = ""  # The same for two results that fail the same tests in the same way.
     spec: str = ""
     tests_at_fault: bool = False  # A command fails for a fault in the tester's files.
+    in_doubt: bool = False  # Something leaves a submitted change unverified, whatever passes.
 
     def is_under(self, refs: VerdictInputRefs) -> bool:
         """Whether the branch was tested by the spec and the tests in `refs`."""
@@ -266,6 +267,7 @@ class Checks:
             failure_hash=verdict.failure_hash,
             spec=refs.spec,
             tests_at_fault=bool(verdict.faults_of_tests),
+            in_doubt=any(finding.effect == "unverified" for finding in verdict.findings),
         )
 
     def _inputs(self, refs: VerdictInputRefs, job: Job) -> VerdictInputs:

@@ -206,19 +206,22 @@ def test_trust_and_cards_are_those_of_the_base(fm, repo):
     commit(write(repo, {"folkmoot.toml": 'cards = ["pm.toml"]\n', "pm.toml": card.format("base")}))
     write(repo, {"calc.py": RIGHT})
     assert "not trusted" in fm.error("verify", "--repo", repo, "--base", "HEAD")
-    fm("trust", "--repo", repo, "--yes")
+    fm("trust", "--repo", repo)
     write(repo, {"pm.toml": card.format("change's")})
     report = with_model(fm, opening(), "--base", "HEAD")
     assert "The base card." in heard(fm, report)["pm"]
 
 
 def test_a_change_gets_the_dependency_that_it_adds(fm, repo):
-    setup = "mkdir -p .venv && cp requirements.txt .venv/installed"
+    setup = "cp requirements.txt $DEPS/installed.py"
     commit(write(repo, {"folkmoot.toml": f'[tests]\nsetup = "{setup}"\n', "requirements.txt": ""}))
-    uses = "\n\ndef test_it():\n    assert open('.venv/installed').read() == 'new'\n"
-    write(repo, {"calc.py": RIGHT, "tests/test_own.py": OWN_TEST + uses, "requirements.txt": "new"})
+    uses = "\n\ndef test_it():\n    from installed import new\n\n    assert new\n"
+    write(
+        repo,
+        {"calc.py": RIGHT, "tests/test_own.py": OWN_TEST + uses, "requirements.txt": "new = 1"},
+    )
     assert verify(fm, "--base", "HEAD", "--install")["verdict"] == "verified"
-    write(repo, {"requirements.txt": "newer"})
+    write(repo, {"requirements.txt": "new = 2"})
     assert "--install" in fm.error("verify", "--repo", repo, "--base", "HEAD")
 
 

@@ -153,7 +153,8 @@ class Branch(msgspec.Struct, kw_only=True):
         statuses = {number: opinion.status for number, opinion in self.current_opinions.items()}
         if "failed" in statuses.values():
             return "fail"
-        if self.tested.copied or any(statuses.get(n) != "met" for n in self.tested.unchecked):
+        lacks_a_review = any(statuses.get(n) != "met" for n in self.tested.unchecked)
+        if self.tested.copied or self.tested.in_doubt or lacks_a_review:
             return "unverified"
         return "pass"
 

@@ -1,5 +1,7 @@
 """What follows a branch's round: a test run, a repair, a fork or a suspension."""
 
+from msgspec.structs import replace
+
 from ....storage.text import counted
 from ...agents.messages import notify_people, put_on_side_chain
 from ...kernel.envelope import Envelope, Facts
@@ -40,7 +42,8 @@ def on_round_over(run: Run, result: RoundOver, envelope: Envelope) -> Steps:
             return
 
     if result.tested and result.tested.is_under(run.test_inputs):
-        yield from _record_test_result(branch, result.tested, was_coding=was_coding)
+        tested = replace(result.tested, in_doubt=True) if run.obstacle else result.tested
+        yield from _record_test_result(branch, tested, was_coding=was_coding)
         yield from _choose_next_step(run, branch, just_tested=True)
     elif result.failure and not result.tested and not wrote_code:
         yield from _choose_next_step(run, branch, just_tested=False)

@@ -55,7 +55,8 @@ def reason_to_meet(run: Run) -> str:
     current = [b for b in run.branches.values() if not b.stale and not b.abandoned]
     reasons = [f"{b.id} holds a risky step" for b in current if b.stoppage.suspension == "risk"]
     reasons += [f"{b.id} lacks knowledge" for b in current if b.stoppage.suspension == "cognitive"]
-    reasons += [f"{b.id} has an unverified criterion" for b in current if b.verdict == "unverified"]
+    doubt = "is not verified" if run.verification else "has an unverified criterion"
+    reasons += [f"{b.id} {doubt}" for b in current if b.verdict == "unverified"]
     passing = ", ".join(branch.id for branch in current if branch.passes)
     reasons.append(f"{passing or 'no branch'} passed.")
     return "; ".join(reasons)
