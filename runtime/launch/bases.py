@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from ...storage.content import trees
+from ...storage.db.store import Store
+from ...storage.errors import Error
 from ...storage.files.checkout import checkout, remove
 from ...storage.test_repository import cache
 from ..config import toml
@@ -20,8 +22,7 @@ _NAMING_FILES = ("model", "cards", "agents", "hooks", "suspension")  # Keys of t
 def folder_of(runtime: Runtime, tree: str) -> Generator[Path]:
     """Yield a folder with the files of `tree`. It lasts if its settings may name some of them."""
     store = runtime.store
-    text = (trees.read(store, tree, FILE.encode()) or b"").decode("utf-8-sig", errors="replace")
-    if toml.parse(text, Settings, f"The base's {FILE}").keys() & _NAMING_FILES:
+    if _may_name_files(store, tree):
         yield cache.part(runtime.home / "caches/bases", tree, partial(checkout, store, tree))
         return
     folder = Path(tempfile.mkdtemp(prefix="folkmoot-base-"))
@@ -30,3 +31,11 @@ def folder_of(runtime: Runtime, tree: str) -> Generator[Path]:
         yield folder
     finally:
         remove(bytes(folder))
+
+
+def _may_name_files(store: Store, tree: str) -> bool:
+    text = (trees.read(store, tree, FILE.encode()) or b"").decode("utf-8-sig", errors="replace")
+    try:
+        return not toml.parse(text, Settings, FILE).keys().isdisjoint(_NAMING_FILES)
+    except Error:  # It may be a link. If it is wrong, reading the settings says so.
+        return True
