@@ -80,6 +80,7 @@ class CheckTests(Check, frozen=True):
     handed_in: str
     tree: str
     tester_sees_start: bool
+    was_sent_back: bool = False
 
 
 class Rejected(SystemMessage, frozen=True):
@@ -222,7 +223,9 @@ class Checks:
         job.progress = "checking the blind tests on the starting code"
         handed_in = load(store, check.handed_in, SubmitTests)
         inputs = self._inputs(refs, job)
-        suite, problems = vetting.vet(inputs, check.tree, handed_in, check.tester_sees_start)
+        suite, problems = vetting.vet(
+            inputs, check.tree, handed_in, check.tester_sees_start, check.was_sent_back
+        )
         if problems:
             return _rejected(problems)
         return SuiteReady(publish(store, job.owner.run, "tests", suite), len(suite.tests))

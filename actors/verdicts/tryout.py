@@ -43,6 +43,7 @@ class Tryout:
     inputs: VerdictInputs
     files: list[Change]
     cases: Cases  # Of the starting code, with the stubs, under those files.
+    dropped: list[str]  # The other files that the tester changed.
 
     def outcome(self, test: str) -> Outcome:
         """Return a test's outcome. One that could not load has an error."""
@@ -134,7 +135,9 @@ class Tryout:
 
 def try_out(inputs: VerdictInputs, tree: str, sees_start: bool) -> Tryout:
     """Run the tests in the tester's `tree` on the starting code, without its changes to code."""
-    files, unplaced = _tester_changes(inputs, tree, sees_start)
+    before = tester_tree(inputs.store, inputs.start, inputs.spec, sees_start)
+    changes = list(filter(trees.is_file_change, trees.diff(inputs.store, before, tree)))
+    files, unplaced = _on_the_test_side(inputs, tree, changes)
     cases = _run_on_start(inputs, [*files, *unplaced])
     with_tests = set(map(file_of, cases))
     text = b"".join(trees.content(inputs.store, change.new) for change in files if change.new)
@@ -147,11 +150,14 @@ def try_out(inputs: VerdictInputs, tree: str, sees_start: bool) -> Tryout:
 
     kept = list(filter(serves_the_tests, unplaced))
     files += kept
-    return Tryout(inputs, files, cases if kept == unplaced else _run_on_start(inputs, files))
+    if kept != unplaced:
+        cases = _run_on_start(inputs, files)
+    dropped = {change.path for change in changes} - {change.path for change in files}
+    return Tryout(inputs, files, cases, sorted(map(path_text, dropped)))
 
 
-def _tester_changes(
-    inputs: VerdictInputs, tree: str, sees_start: bool
+def _on_the_test_side(
+    inputs: VerdictInputs, tree: str, changes: list[Change]
 ) -> tuple[list[Change], list[Change]]:
     """Return the changes on the test side, and the new files whose side only a run can show."""
     store = inputs.store
@@ -159,11 +165,11 @@ def _tester_changes(
     sides = inputs.sides(*trees.files(store, tree))
     files: list[Change] = []
     unplaced: list[Change] = []
-    for made in trees.diff(store, tester_tree(store, start, inputs.spec, sees_start), tree):
+    for made in changes:
         old = trees.leaf(trees.lookup(store, start, made.path))
         change = Change(made.path, old, trees.leaf(made.new))
         mixture = sides.mixture(made.path)
-        if change.old == change.new or not (trees.leaf(made.old) or change.new):
+        if change.old == change.new:
             continue
         if sides.belongs_to_tests(made.path):
             files.append(change)

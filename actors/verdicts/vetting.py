@@ -24,7 +24,7 @@ from .runners.cases import (
     title_of,
 )
 from .slips import LooseNames
-from .tryout import Tryout, tester_tree, try_out
+from .tryout import Tryout, try_out
 
 MAX_PROBLEMS = 10
 MAX_LISTED = 300  # Characters.
@@ -38,7 +38,11 @@ Criteria = dict[str, list[int]]  # For each blind test, the numbers of those tha
 
 
 def vet(
-    inputs: VerdictInputs, tree: str, handed_in: SubmitTests, sees_start: bool
+    inputs: VerdictInputs,
+    tree: str,
+    handed_in: SubmitTests,
+    sees_start: bool,
+    was_sent_back: bool = False,
 ) -> tuple[Suite, list[str]]:
     """Return the blind tests, and any reasons why they must go back to the tester."""
     tryout = try_out(inputs, tree, sees_start)
@@ -50,8 +54,8 @@ def vet(
     # Each check makes sense only once those before it are met.
     problems = (
         [*_broken_tests(tryout, tryout.unloaded, sees_start), *_lost_or_left(tryout, renamed)]
-        or [*_code_in_place_of_tests(tryout, criteria, tree, sees_start)]
-        or [*_without_criterion(tryout, criteria, handed_in.tests)]
+        or [*_without_tests(tryout, criteria, handed_in.tests)]
+        or [*_without_criterion(tryout, criteria, was_sent_back)]
         or _broken_tests(tryout, [*criteria, *tryout.changed], sees_start)
         or [*_without_effect(tryout, criteria, skipped)]
         or [*_without_evidence(inputs.spec, criteria, assertless)]
@@ -229,24 +233,30 @@ def _lost_or_left(tryout: Tryout, renamed: list[str]) -> Iterator[str]:
             yield f"{name} is superseded. Rewrite or remove it."
 
 
-def _code_in_place_of_tests(
-    tryout: Tryout, criteria: Criteria, tree: str, sees_start: bool
-) -> Iterator[str]:
-    """Object to work that holds no test, since all that it changed is code."""
-    if tryout.files or criteria:
+def _without_tests(tryout: Tryout, criteria: Criteria, claims: list[Covers]) -> Iterator[str]:
+    """Object to work in which the runner found no test."""
+    if criteria:
         return
-    inputs = tryout.inputs
-    before = tester_tree(inputs.store, inputs.start, inputs.spec, sees_start)
-    changes = filter(trees.is_file_change, trees.diff(inputs.store, before, tree))
-    if dropped := [path_text(change.path) for change in changes]:
+    if tryout.dropped and not tryout.files:
         yield (
-            f"You changed only {_listed(dropped)}, where no test runs, so that was dropped. "
+            f"You changed only {_listed(tryout.dropped)}, where no test runs, so that was dropped. "
             "The coder writes the code. Write your tests in a test file, as your task says."
+        )
+    else:
+        names = _listed([claim.test for claim in claims])
+        yield (
+            f"{tryout.inputs.runner.profile.name} ran no test of these names: {names}. Write tests "
+            "where the repository's settings select them, and give each a criterion's number."
         )
 
 
-def _without_criterion(tryout: Tryout, criteria: Criteria, claims: list[Covers]) -> Iterator[str]:
-    """Object to a test with no criterion only if it may be the one check of some criterion."""
+def _without_criterion(tryout: Tryout, criteria: Criteria, was_sent_back: bool) -> Iterator[str]:
+    """Object to a test with no criterion, if it may be the one check of some criterion.
+
+    Work that was sent back is spared: such a test must still pass, and the criterion is reviewed.
+    """
+    if was_sent_back:
+        return
     spec = tryout.inputs.spec
     count = len(spec.criteria)
     unclaimed = [function_of(test) for test, numbers in criteria.items() if not numbers]
@@ -254,12 +264,6 @@ def _without_criterion(tryout: Tryout, criteria: Criteria, claims: list[Covers])
     checked |= {check.criterion for check in spec.commands}
     if unclaimed and not checked.issuperset(range(1, count + 1)):
         yield f"Tie each of these to a criterion from 1 to {count}: {_listed(unclaimed)}"
-    elif not criteria:
-        names = _listed([claim.test for claim in claims])
-        yield (
-            f"{tryout.inputs.runner.profile.name} ran no test of these names: {names}. Write tests "
-            "where the repository's settings select them, and give each a criterion's number."
-        )
 
 
 def _without_effect(tryout: Tryout, criteria: Criteria, excused: list[str]) -> Iterator[str]:

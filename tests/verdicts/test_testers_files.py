@@ -59,9 +59,19 @@ def test_a_test_that_is_not_named_is_kept_and_must_pass(fm):
     assert "test_large: failed" in fm.heard(main["snapshot"]) and run["usage"]["calls"] == 4
 
 
-def test_a_test_that_is_not_named_goes_back_if_a_criterion_has_no_check(trial):
-    trial.start({}).spec(criteria=TWO_CRITERIA)
-    assert "Tie each of these" in trial.problems({"tests/test_calc.py": TESTS}, "test_two")
+def test_a_test_that_is_not_named_goes_back_once_if_a_criterion_has_no_check(fm):
+    hand_in = call("submit_tests", tests=[{"test": "test_two", "criterion": 1}])
+    script = Script().say("pm", spec(criteria=TWO_CRITERIA))
+    script.say("tester", put("tests/test_calc.py", TESTS), hand_in).say("tester", hand_in)
+    script.code("main", RIGHT)
+    opinion = {"criterion": 2, "status": "unverified", "reason": "The diff does not show it."}
+    script.say("pm/main-review-1", call("review_criteria", opinions=[opinion]))
+    run = fm.run(script, status=3)
+
+    [sent_back] = fm("meeting", "show", run["meeting"])["sent_back"]
+    assert "Tie each of these" in sent_back["problems"]
+    main = branches(run)["main"]
+    assert not main["passes"] and main["tests"] == {"passed": 2, "failed": 0}
 
 
 def test_answers_to_a_test_that_is_not_named_cannot_be_learned_by_heart(trial):

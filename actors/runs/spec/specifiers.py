@@ -157,6 +157,7 @@ def _check_for(run: Run, role: str) -> CheckSpec | CheckTests:
         handed_in=run.tester.handed_in,
         tree=run.tester.tree,
         tester_sees_start=tester_sees_start,
+        was_sent_back=run.tester.tries > 0,
     )
 
 
