@@ -20,6 +20,7 @@ from .problems import to_problem
 
 Perform = Callable[[Operation[Any]], object]
 _OFFERED = (
+    "Verify",
     *("StartRun", "ListRuns", "ShowRun", "Follow", "ShowSpec", "SteerRun", "SearchArchive"),
     *("ListMeetings", "ShowMeeting", "ShowDiff", "NoteInMeeting", "DecideMeeting"),
     *("ListApprovals", "AnswerApproval", "ListProjects", "ListTasks", "ShowTask", "AddTask"),
@@ -32,7 +33,8 @@ ERROR_CODE_KEY = "folkmoot/error"  # In a failed call's `_meta`, the HTTP API's 
 _FIELDS_FOR_PEOPLE = ("choices", "record", "confirm", "attended", "password")
 INSTRUCTIONS = """Folkmoot has a coder and a tester work on a requirement blind to each other, and \
 runs the tests itself. Call start_run, then follow until it is settled, then show_meeting for the \
-evidence. A person decides in that meeting. On the board, claim_task, set_status working, \
+evidence. A person decides in that meeting. To check a change of your own, call verify. \
+On the board, claim_task, set_status working, \
 add_output, and set_status review."""
 
 

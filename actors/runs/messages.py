@@ -38,6 +38,13 @@ class FollowUp(Body, frozen=True, kw_only=True):
     cards: dict[str, Card]
 
 
+class Resubmit(Body, frozen=True):
+    """Judge the next attempt of a change's author, by the spec and the tests that there are."""
+
+    KIND = Kind.QUERY
+    submission: Submission
+
+
 class Pause(Body, frozen=True):
     KIND = Kind.QUERY
 

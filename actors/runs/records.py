@@ -51,7 +51,7 @@ RUN_MOVES: dict[RunState, tuple[RunState, ...]] = {
     "meeting": ("planning", "executing", "suspended", "aborted"),
     "suspended": ("meeting", "planning"),
     "aborted": ("meeting", "planning"),
-    "concluded": ("meeting", "planning"),
+    "concluded": ("meeting", "planning", "executing"),
 }
 
 
@@ -248,6 +248,16 @@ class Run(msgspec.Struct, kw_only=True):
         if self.tester.stage == "stuck" and not self.test_inputs.suite:
             reasons.append(f"The tester could not write the blind tests. {self.tester.reason}")
         return " ".join(filter(None, reasons))
+
+    @property
+    def coders_job(self) -> str:
+        """What names the job, if it is a verification that gives feedback to a change's author."""
+        return self.verification.coders_job if self.verification else ""
+
+    @property
+    def takes_another_attempt(self) -> bool:
+        """Whether it has given a verdict on one change, in full, and nobody has gone on from it."""
+        return self.state == "concluded" and len(self.branches) == 1 and not self.obstacle
 
     def submitted_under(self, branch: Branch) -> findings.Submission | None:
         """Return, for a verdict, the submitted change that `branch` is or grew from."""

@@ -40,6 +40,7 @@ COMMANDS = {
     "serve": ("serve", "Run the service: HTTP API, plugins, hooks and metrics."),
     "ui": ("ui", "Open the workbench in a browser, signed in."),
     "mcp": ("mcp", "Serve MCP on standard input and output, for an editor's agent."),
+    "stop-hook": ("stop_hook", "Send a coding agent back to work while its change is refuted."),
     "agent": ("agent", "List, attach and detach agents, and swap their cards."),
     "send": ("messages", "Send a plain message to an agent, a person or a group."),
     "inbox": ("messages", "Read the messages and notices that were sent to you."),
@@ -74,7 +75,7 @@ class Commands(click.Group):
         module = importlib.import_module(f".commands.{module_name}", __package__)
         gc.freeze()
         gc.enable()
-        return getattr(module, cmd_name)
+        return getattr(module, cmd_name.replace("-", "_"))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args[:1] == ["--json"] and len(args) > 1:  # People also put it before the command.

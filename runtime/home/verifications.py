@@ -42,7 +42,8 @@ def forget(store: Store, home: Path, before: float) -> int:
 
 
 def _has_expired(txn: Txn, run: Run, before: float) -> bool:
-    is_only_a_verdict = run.state == "concluded" and len(run.meetings.opened) == 1
+    verdicts = 1 + (run.verification.resubmissions if run.verification else 0)
+    is_only_a_verdict = run.state == "concluded" and len(run.meetings.opened) == verdicts
     return is_only_a_verdict and run.bookkeeping.now < before and not APPLIED.get(txn, run.id)
 
 
@@ -56,9 +57,10 @@ def _delete_run(txn: Txn, run: Run) -> None:
         kernel.AUDIT.delete(txn, numbered(number))
     for table in _BY_RUN:
         _delete_under(txn, table, prefix)
-    for table in (NOTES, QUESTIONS):
-        _delete_under(txn, table, f"{run.last_meeting}|")
-    MEETINGS.delete(txn, run.last_meeting)
+    for meeting in run.meetings.opened:
+        for table in (NOTES, QUESTIONS):
+            _delete_under(txn, table, f"{meeting}|")
+        MEETINGS.delete(txn, meeting)
     RUN_SETTINGS.delete(txn, run.id)
     RUNS.delete(txn, run.id)
 

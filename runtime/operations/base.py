@@ -138,7 +138,25 @@ class Caller:
     def run(self, prefix: str) -> Run:
         """Find the run whose id starts with `prefix`."""
         with self.store.read() as txn:
-            return RUNS.find(txn, prefix, "run")
+            run = RUNS.find(txn, prefix, "run")
+        self._keep_blind(run.id)
+        return run
+
+    @property
+    def may_be_a_coder(self) -> bool:
+        """Whether it is an editor's agent or the like, which has its own changes verified."""
+        capabilities = self.me.card.capabilities
+        return "start" in capabilities and "manage" not in capabilities
+
+    def _keep_blind(self, run: str) -> None:
+        """Refuse a coder anything of a run that gives a coder feedback."""
+        if not (self.may_be_a_coder and run):
+            return
+        with self.store.read() as txn:
+            record = RUNS.get(txn, run)
+        if record and record.coders_job:
+            why = f"Run {run} judges a coder's work by tests that you may not see."
+            self.refuse(Denied(why, "Its feedback comes from verify."), "tests", run)
 
     @property
     def already_committed(self) -> bool:
@@ -194,6 +212,7 @@ class Caller:
 
     def authorise_read(self, area: str, run: str, ref: str) -> None:
         """Refuse unless the caller's card may read `area`, and leave a record either way."""
+        self._keep_blind(run)
         try:
             documents.check_may_read(self.me, run, area)
         except Error as error:

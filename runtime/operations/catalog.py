@@ -29,7 +29,7 @@ from .evaluation import exercises, history
 from .files import browsing, comparing, folders, saving, snapshots
 from .meetings import commands, decision_log, modules, taking_part
 from .runs import apply, approvals, starting, status, waiting
-from .verify import report, reproducing
+from .verify import feedback, report, reproducing
 from .verify import starting as verifying
 
 OperationType = type[Operation[Any]]
@@ -50,6 +50,7 @@ _MODULES = (
     starting,
     status,
     verifying,
+    feedback,
     report,
     waiting,
     reproducing,

@@ -213,6 +213,7 @@ _ROUTES = {
     STARTERS: """
         POST /api/runs
         POST /api/verifications
+        POST /api/feedback
     """,
     DECIDERS: f"""
         POST /api/runs/{{run}}/pause
@@ -291,6 +292,7 @@ ROUTES = {
 
 # An MCP tool has the rule of its route.
 TOOLS = {
+    "verify": "POST /api/feedback",
     "start_run": "POST /api/runs",
     "list_runs": "GET /api/runs",
     "show_run": "GET /api/runs/{run}",
@@ -379,7 +381,7 @@ def _agent(boss, resumed_by="", paused_by="", steered_by="", recalled_by=""):
 TAKES = {
     "manager": {
         **dict.fromkeys(names("begin correct redefine go_on abort"), names("board")),
-        **dict.fromkeys(names("follow_up proceed recast"), names("")),
+        **dict.fromkeys(names("follow_up resubmit proceed recast"), names("")),
         **dict.fromkeys(names("call_meeting ask"), names("reviewer")),
         "pause": names("board reviewer"),
         "decide": names("chair"),

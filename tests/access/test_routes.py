@@ -45,6 +45,7 @@ def fields_for(world, route):
     known |= {
         "POST /api/runs": {"repo": world.repo},  # It has no model, so no run comes of it.
         "POST /api/verifications": {"repo": world.repo, "base": "no-such-ref"},
+        "POST /api/feedback": {"repo": world.repo, "base": "no-such-ref"},
         "POST /api/demo": {"dir": "nowhere"},
         "POST /api/trials": {"exercise": EXERCISE, "choices": {"flags": {"no_such_setting": 1}}},
         "POST /api/history/replays": {"commit": "0" * 40},

@@ -27,7 +27,7 @@ ADDS = f"""
     /api/goals/{{goal}}/messages /api/mail /api/messages /api/inbox/{{id}}/reply /api/content
     /api/runs/{{run}}/reproductions
     /api/trials /api/history/commits /api/history/replays /api/history/trials /api/doctor
-    /api/verifications /api/me/link /api/projects/{{project}}/archive /api/store/gc
+    /api/verifications /api/feedback /api/me/link /api/projects/{{project}}/archive /api/store/gc
     {TASK}/comments {TASK}/outputs {TASK}/decisions {TASK}/observations {TASK}/resolutions
     {TASK}/checkpoints {TASK}/handoff {TASK}/claim {TASK}/decline
 """

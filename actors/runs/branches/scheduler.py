@@ -68,8 +68,9 @@ def _suspend_for_lack_of_tests(run: Run, branch: Branch) -> Steps:
 def _start_round(run: Run, branch: Branch) -> Steps:
     test_run = None
     if branch.round.kind != "fork" and run.testable and not run.tester.busy:
-        # The author of a submitted change has been told nothing.
-        told = None if branch.submission else branch.coder.last_result
+        # The author of a submitted change has been told nothing, unless it is resubmitted.
+        is_resubmitted = run.verification and run.verification.resubmissions
+        told = None if branch.submission and not is_resubmitted else branch.coder.last_result
         test_run = CheckBranch(
             inputs=run.test_inputs,
             parallel=run.settings.tests.parallel,

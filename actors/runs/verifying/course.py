@@ -3,13 +3,16 @@
 from msgspec.structs import replace
 
 from ....storage.db.store import Store
-from ...agents.messages import notify_people
+from ...agents.messages import Understood, notify_people
 from ...agents.prompts import prompt
 from ...kernel import documents
+from ...kernel.envelope import Envelope, Refusal
+from ...kernel.instructions import answer
 from ...verdicts.effects import SpecReady
 from ...verdicts.inputs import NO_SPEC
 from ...verdicts.records import Baseline
 from ..branches.records import Branch
+from ..messages import Resubmit
 from ..records import SPECIFIERS, Run, Steps
 from .records import Submission
 
@@ -84,6 +87,18 @@ def test_changes(run: Run) -> None:
         branch.stoppage.suspension = None
         branch.stoppage.failure = None
         branch.round.kind = "test"
+
+
+def on_resubmit(run: Run, message: Resubmit, envelope: Envelope) -> Steps:
+    if not (run.verification and run.takes_another_attempt):
+        raise Refusal(f"Run {run.id} takes no other attempt now.", "Try again.")
+    change = run.submitted[0]
+    change.submission = message.submission
+    change.tree = message.submission.tree
+    run.verification.resubmissions += 1
+    test_changes(run)
+    run.move("executing")
+    yield answer(envelope, Understood())
 
 
 def awaits_no_decision(run: Run) -> bool:

@@ -56,4 +56,6 @@ class VerificationState(msgspec.Struct, kw_only=True):
     failure_checks: list[FailureCheck] = []  # Oldest first, with those of earlier tests.
     corrections: int = 0  # How often inventions have been sent back.
     last_corrected: str = ""  # The spec and the blind tests for which that was last done.
+    coders_job: str = ""  # If its coder asked for it, a digest of all that the verdict rests on.
+    resubmissions: int = 0  # How often that coder has sent other files, after feedback.
     asked: int = 0  # How many copies have checked failures.

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from ....actors.kernel.instructions import Note
+from ....actors.runs.records import RUNS
 from ....storage.content import search
 from ....storage.content.decision_log import DECISION_LOG, DecisionLogEntry, EntryKind
 from .. import labels, wording
@@ -51,6 +52,10 @@ class SearchDecisionLog(Paged[Hit], frozen=True, kw_only=True):
     def _entries(self, caller: Caller) -> Page[DecisionLogEntry]:
         run = caller.run(self.run).id if self.run else ""
 
+        with caller.store.read() as txn:
+            runs = RUNS.values(txn) if caller.may_be_a_coder else []
+        hidden = {each.id for each in runs if each.coders_job}
+
         def fits(entry: DecisionLogEntry) -> bool:
             return (
                 run in ("", entry.run)
@@ -58,6 +63,7 @@ class SearchDecisionLog(Paged[Hit], frozen=True, kw_only=True):
                 and self.kind in ("", entry.kind)
                 and self.since <= entry.time <= (self.until or entry.time)
                 and caller.me.card.may_read(entry.area)
+                and entry.run not in hidden
             )
 
         if self.text.strip():

@@ -1,7 +1,7 @@
 """Starting a verification."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -19,6 +19,7 @@ from ....storage.content import trees
 from ....storage.db.store import Store
 from ....storage.errors import Error
 from ....storage.files import git
+from ....storage.files.scan import Skipped
 from ....storage.text import headline, title_of
 from ...config.settings import FILE, Overrides
 from ...launch import background, bases, changes, installing
@@ -31,6 +32,15 @@ from ..runs.starting import Started, admit, checked_requirement, send_begin, sta
 MAX_HEADS = 16
 MAX_PATCH = 64 << 20
 NO_ALIGNMENT = Overrides({"spec": {"align": False}})  # There is no coder to answer the examples.
+
+
+class Prepared(NamedTuple):
+    """A verification that is ready to be sent."""
+
+    begin: Begin
+    requirement: str
+    skipped: list[Skipped]
+    warnings: list[str]
 
 
 class StartVerification(Operation[Started], frozen=True):
@@ -59,6 +69,20 @@ class StartVerification(Operation[Started], frozen=True):
 
     def begin(self, caller: Caller, repo: Path, overrides: Overrides) -> Started:
         """Start the verification in `repo`, for a caller who may."""
+        begin, requirement, skipped, warnings = self.prepare(caller, repo, overrides)
+        run = send_begin(caller, requirement, begin)
+        has_work = bool(requirement or self.fix)
+        uses_model = any(begin.cards[role].needs_model for role in ROLES)
+        return replace(
+            started(caller, run, begin.settings, skipped),
+            model=begin.settings.model if has_work and uses_model else "",
+            verifies=True,
+            has_agents=has_work and not uses_model,
+            warnings=warnings,
+        )
+
+    def prepare(self, caller: Caller, repo: Path, overrides: Overrides) -> Prepared:
+        """Read the changes, and the settings that they are judged by."""
         runtime = caller.runtime
         requirement = checked_requirement(self.requirement) if self.requirement else ""
         read = changes.read(runtime, repo, self.base, self._heads(), self._patch())
@@ -89,16 +113,7 @@ class StartVerification(Operation[Started], frozen=True):
             ),
             submissions=[_signed(caller.store, settings, read, each) for each in read.submissions],
         )
-        run = send_begin(caller, requirement, begin)
-        has_work = bool(requirement or self.fix)
-        uses_model = any(configured.team[role].needs_model for role in ROLES)
-        return replace(
-            started(caller, run, settings, read.scan.skipped),
-            model=settings.model if has_work and uses_model else "",
-            verifies=True,
-            has_agents=has_work and not uses_model,
-            warnings=warnings,
-        )
+        return Prepared(begin, requirement, list(read.scan.skipped), warnings)
 
     def _heads(self) -> list[str]:
         heads = list(dict.fromkeys(self.heads))
