@@ -5,6 +5,7 @@ import os
 import pytest
 from folkmoot.runtime.forge import publishing
 from folkmoot.storage.errors import Error
+from support import code_tasks
 from support.files import commit, git, picture, write
 from support.gitea import Gitea
 from support.script import RIGHT, SUBMIT, TESTS, WRONG, Script, opening, passing, put
@@ -160,8 +161,35 @@ def test_a_forks_pull_request_is_judged_in_one_comment(gitea, fm, repo, tmp_path
     assert strangers["body"] == copied["body"]
     assert second["id"] == first["id"]
     assert f"judged commit {right}." in second["body"] and "Refuted" not in second["body"]
+
+    # A token that may not ask who it is still leaves one comment. This is a merge, as CI judges.
+    merge = git(repo, "commit-tree", "-p", "trunk", "-p", right, "-m", "Merge", f"{right}^{{tree}}")
+    fm.env["GITEA_TOKEN"] = gitea.token("ann", "write:issue,read:repository")
+    fm(*verify, "--no-requirement", "--comment", "--base", "HEAD", "--head", merge)
+    [strangers, third] = gitea.call("GET", comments)
+    assert strangers["body"] == copied["body"]
+    assert f"judged commit {right}, merged with its base.\n" in third["body"]
     assert (picture(repo), git(repo, "for-each-ref"), os.listdir(repo / ".git")) == before
     assert not holds(fm.home, gitea.tokens["ann"])
+
+
+@pytest.mark.sandbox
+def test_a_projects_tasks_become_stacked_pull_requests(gitea, fm):
+    board = code_tasks.project(code_tasks.service_with_roles(fm))
+    commit(board.folder)
+    project = gitea.publish(board.folder)
+    code_tasks.code(board, "a", "Set A to 1, so 1")
+    code_tasks.code(board, "b", "Set B to A + 1, so 2", "a")
+    for task in "ab":
+        code_tasks.accept(board, task)
+    board.until("b", "done")
+    fm.env |= gitea.environment()
+    for outcome in ("opened", "unchanged"):
+        results = fm("apply", board.id, "--pr")["pull_requests"]
+        assert [each["pull_request"]["outcome"] for each in results] == [outcome] * 2
+    upper, lower = pulls(gitea, project)
+    assert (lower["base"]["ref"], upper["base"]["ref"]) == ("trunk", lower["head"]["ref"])
+    assert "Verified" in upper["body"]
 
 
 @pytest.fixture

@@ -12,12 +12,13 @@ import traceback
 from pathlib import Path
 
 import limits_cut
+import limits_forge
 import limits_refused
 from folkmoot.storage.errors import Error
 from limits_world import World
 
 MEMORY, SECONDS = 512 << 20, 120
-PAST = limits_refused.PAST | limits_cut.PAST
+PAST = limits_refused.PAST | limits_cut.PAST | limits_forge.PAST
 
 if __name__ == "__main__":
     # The store's map is read-only, and so does not count as data.
